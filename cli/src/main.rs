@@ -1,0 +1,3 @@
+//! A replacement for Apache Hadoop YARN.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Real Hadoop and Spark clients against Spinnery and against Apache YARN.

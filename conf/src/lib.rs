@@ -1,0 +1,1 @@
+//! Hadoop's configuration files as typed settings.

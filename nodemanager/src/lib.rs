@@ -1,0 +1,1 @@
+//! The NodeManager: localizes, launches and watches containers.

@@ -1,0 +1,45 @@
+use std::sync::Arc;
+
+use crate::{ContainerId, ContainerState, ExitStatus, NodeId, RequestKey, Resources, Timestamp};
+
+/// What the ResourceManager granted. A container token is this record, signed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContainerGrant {
+    pub id: ContainerId,
+    pub node: NodeId,
+    /// Who submitted the application.
+    pub user: Arc<str>,
+    pub resources: Resources,
+    pub request: RequestKey,
+    /// The node label, or empty for the default partition.
+    pub partition: Arc<str>,
+    pub is_master: bool,
+    /// Counts the changes of the container's size.
+    pub version: u32,
+    pub granted_at: Timestamp,
+}
+
+/// A container as its node last saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContainerStatus {
+    pub id: ContainerId,
+    pub state: ContainerState,
+    pub exit_status: ExitStatus,
+    pub diagnostics: String,
+}
+
+impl ContainerStatus {
+    pub fn running(id: ContainerId) -> Self {
+        let (state, exit_status) = (ContainerState::Running, ExitStatus::UNSET);
+        ContainerStatus { id, state, exit_status, diagnostics: String::new() }
+    }
+
+    pub fn complete(
+        id: ContainerId,
+        exit_status: ExitStatus,
+        diagnostics: impl Into<String>,
+    ) -> Self {
+        let diagnostics = diagnostics.into();
+        ContainerStatus { id, state: ContainerState::Complete, exit_status, diagnostics }
+    }
+}

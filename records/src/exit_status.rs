@@ -1,0 +1,35 @@
+use std::fmt;
+
+/// A process's exit code, or one of YARN's negative reasons for ending a container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ExitStatus(pub i32);
+
+impl ExitStatus {
+    pub const SUCCESS: Self = Self(0);
+    /// The container has not ended, or ended before it had a process.
+    pub const UNSET: Self = Self(-1000);
+    /// Released by its master, or lost with its node.
+    pub const ABORTED: Self = Self(-100);
+    pub const DISKS_FAILED: Self = Self(-101);
+    pub const PREEMPTED: Self = Self(-102);
+    pub const EXCEEDED_VIRTUAL_MEMORY: Self = Self(-103);
+    pub const EXCEEDED_PHYSICAL_MEMORY: Self = Self(-104);
+    pub const KILLED_BY_MASTER: Self = Self(-105);
+    pub const KILLED_BY_RESOURCE_MANAGER: Self = Self(-106);
+    pub const KILLED_AFTER_APPLICATION_ENDED: Self = Self(-107);
+
+    /// Whether the cluster, and not the application, ended the container. A master that ends so
+    /// uses up none of its attempts (`RMAppAttemptImpl.shouldCountTowardsMaxAttemptRetry`).
+    pub fn is_clusters_doing(self) -> bool {
+        matches!(
+            self,
+            Self::ABORTED | Self::DISKS_FAILED | Self::PREEMPTED | Self::KILLED_BY_RESOURCE_MANAGER
+        )
+    }
+}
+
+impl fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

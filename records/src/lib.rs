@@ -1,0 +1,25 @@
+//! The vocabulary that every other crate shares: ids, resource vectors and states.
+//!
+//! Nothing here knows protobuf or does I/O.
+
+mod container;
+mod exit_status;
+mod ids;
+mod launch;
+mod node;
+mod request;
+mod resources;
+mod states;
+mod time;
+
+pub use container::{ContainerGrant, ContainerStatus};
+pub use exit_status::ExitStatus;
+pub use ids::{ApplicationId, AttemptId, ContainerId, NodeId, ParseIdError};
+pub use launch::{
+    ApplicationAcls, LaunchContext, LocalResource, ResourceKind, ResourceUrl, Signal, Visibility,
+};
+pub use node::{DEFAULT_RACK, NodeHealth};
+pub use request::{Ask, Location, Priority, RequestKey};
+pub use resources::{MAX_RESOURCE_TYPES, ResourceError, ResourceTypes, Resources};
+pub use states::{ApplicationState, AttemptState, ContainerState, FinalStatus, NodeState};
+pub use time::Timestamp;

@@ -1,0 +1,19 @@
+use crate::Timestamp;
+
+/// The rack of every node that the site's topology does not place.
+pub const DEFAULT_RACK: &str = "/default-rack";
+
+/// A node's verdict on itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeHealth {
+    pub is_healthy: bool,
+    /// What is wrong, if anything.
+    pub report: String,
+    pub checked_at: Timestamp,
+}
+
+impl NodeHealth {
+    pub fn healthy(checked_at: Timestamp) -> Self {
+        NodeHealth { is_healthy: true, report: String::new(), checked_at }
+    }
+}

@@ -1,0 +1,1 @@
+//! The ResourceManager: a deterministic core and its edges.

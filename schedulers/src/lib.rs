@@ -1,0 +1,1 @@
+//! The queue tree, its limits and orderings, and the choice of nodes.

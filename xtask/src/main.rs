@@ -1,0 +1,3 @@
+//! The project's demo, test and benchmark commands.
+
+fn main() {}
