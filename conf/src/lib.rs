@@ -1,1 +1,3 @@
 //! Hadoop's configuration files as typed settings.
+
+pub mod queues;

@@ -1,0 +1,486 @@
+//! A queue tree and its limits as plain data: what the Capacity and Fair schedulers' files say,
+//! and all that the one scheduling engine reads.
+//!
+//! Every value is final. Defaults and inheritance from parents are resolved before a plan is
+//! made, for the templates of automatic queues too.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources};
+
+/// The partition of the nodes that have no label.
+pub const DEFAULT_PARTITION: &str = "";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueuePlan {
+    pub kind: SchedulerKind,
+    pub root: QueueSpec,
+    /// Fair's queues choose by their [`Ordering`] instead.
+    pub calculator: Calculator,
+    /// Whether Capacity keeps `legacy-queue-mode`, in which siblings share one kind of [`Amount`].
+    pub legacy_queue_mode: bool,
+    pub allocation: AllocationSizes,
+    /// Whether requests and nodes may have labels at all.
+    pub labels_enabled: bool,
+    /// Higher application priorities are lowered to this one.
+    pub maximum_priority: Priority,
+    /// Capacity's `maximum-applications`: the cluster's limit, which queues divide.
+    pub maximum_applications: u32,
+    /// How many applications each user may run at once, in all queues together.
+    pub running_per_user: PerUser<Option<u32>>,
+    pub locality: LocalityDelay,
+    /// How often a NodeManager reports, which turns Hadoop's counts of missed offers into time.
+    pub heartbeat_interval: Duration,
+    pub reservations: Reservations,
+    pub preemption: Option<Preemption>,
+}
+
+/// Which of Hadoop's schedulers the plan comes from. It decides the arithmetic of shares, and the
+/// keys and sentences in messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SchedulerKind {
+    Capacity,
+    Fair,
+    Fifo,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Calculator {
+    /// `DefaultResourceCalculator`
+    #[default]
+    MemoryOnly,
+    /// `DominantResourceCalculator`
+    Dominant,
+}
+
+/// A request is raised to `minimum` and rounded up to `step`; above `maximum` it is refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AllocationSizes {
+    pub minimum: Resources,
+    pub step: Resources,
+    pub maximum: Resources,
+}
+
+/// A setting with exceptions for named users.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PerUser<T> {
+    pub default: T,
+    pub named: BTreeMap<String, T>,
+}
+
+/// How long a request waits for the hosts and racks that it names, in missed offers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LocalityDelay {
+    Off,
+    /// Capacity's `node-locality-delay` and `rack-locality-additional-delay`; `None` is -1.
+    Offers {
+        node: Option<u32>,
+        additional_rack: Option<u32>,
+    },
+    /// Fair's `locality.threshold.node` and `.rack`, as fractions of the number of nodes.
+    Fractions {
+        node: f32,
+        rack: f32,
+    },
+    /// Fair's `locality-delay-node-ms` and `-rack-ms`, under continuous scheduling.
+    Times {
+        node: Duration,
+        rack: Duration,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Reservations {
+    /// Whether a request that has reserved a node may take room on another instead.
+    pub keep_looking: bool,
+    /// A request reserves a node only if it is at least this large.
+    pub smallest_request: Resources,
+    /// The fraction of the nodes that one application may reserve, rounded up.
+    pub node_fraction: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Preemption {
+    /// How often starvation is looked for.
+    pub interval: Duration,
+    pub wait_before_kill: Duration,
+    /// Nothing is preempted until this fraction of the cluster is in use. Capacity has 0.
+    pub utilization_threshold: f32,
+    /// Queues within this fraction above their guarantee are spared. Fair has 0.
+    pub ignored_over_capacity: f32,
+    /// The fraction of the cluster that one round may take. Fair has 1.
+    pub total_per_round: f32,
+    /// The fraction of an excess that one round takes. Fair has 1.
+    pub natural_termination_factor: f32,
+    /// Capacity's `observe_only`: nobody is warned and nothing killed.
+    pub observe_only: bool,
+    /// Capacity's `intra-queue-preemption`.
+    pub within_queues: Option<IntraQueuePreemption>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct IntraQueuePreemption {
+    /// A queue that uses less than this fraction of its guarantee is left alone.
+    pub minimum_threshold: f32,
+    /// The fraction of a queue's guarantee that one round may take.
+    pub max_allowable_limit: f32,
+    /// `priority_first`, rather than `userlimit_first`.
+    pub priority_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueSpec {
+    /// The last part of the queue's path.
+    pub name: String,
+    pub children: Vec<QueueSpec>,
+    /// Set on every queue beneath which queues are made on demand: under Fair, on every parent.
+    pub templates: Option<Box<Templates>>,
+    pub state: QueueState,
+    pub ordering: Ordering,
+    /// The queue's rank among its siblings under [`Ordering::PriorityUtilization`].
+    pub priority: Priority,
+    /// By node label. In a partition without an entry the queue has [`Share::default`].
+    pub shares: BTreeMap<String, Share>,
+    pub accessible_labels: AccessibleLabels,
+    pub default_label: Option<String>,
+    /// `None` where users are not limited, as under Fair.
+    pub user_limits: Option<UserLimits>,
+    /// The fraction of the queue that masters may hold, unless a [`Share`] has its own.
+    pub master_fraction: Option<f32>,
+    /// Submissions beyond this are refused. Without it, a Capacity queue takes its part of
+    /// [`QueuePlan::maximum_applications`].
+    pub maximum_applications: Option<u32>,
+    /// `max-parallel-apps` or `maxRunningApps`. Applications beyond it wait.
+    pub maximum_running: Option<u32>,
+    /// The largest container, where it is below the cluster's.
+    pub maximum_allocation: Option<Resources>,
+    pub default_priority: Priority,
+    pub lifetimes: Lifetimes,
+    pub preemption: QueuePreemption,
+}
+
+/// What a queue is given in one partition.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Share {
+    /// Capacity's `capacity`, with percentages of the parent's; or Fair's `weight`.
+    pub capacity: Amounts,
+    /// Fair's `minResources`, with percentages of the cluster.
+    pub minimum: Amounts,
+    /// Percentages are of the parent's maximum under Capacity, and of the cluster under Fair.
+    pub maximum: Amounts,
+    /// A label's own `maximum-am-resource-percent`.
+    pub master_fraction: Option<f32>,
+}
+
+/// One [`Amount`] per resource type.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Amounts(pub [Amount; MAX_RESOURCE_TYPES]);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Amount {
+    /// From 0 to 100.
+    Percent(f32),
+    Weight(f32),
+    Absolute(u64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum QueueState {
+    #[default]
+    Running,
+    Stopped,
+}
+
+/// Which child queue, or which of a leaf's applications, is served first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ordering {
+    /// The least use of its guarantee.
+    Utilization,
+    /// Those below their guarantee, then queue priority, then [`Ordering::Utilization`].
+    PriorityUtilization,
+    /// Application priority, then age.
+    Fifo,
+    /// The least memory for its weight.
+    Fair { size_based_weight: bool },
+    /// The least dominant share for its weight.
+    Drf { size_based_weight: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum AccessibleLabels {
+    Any,
+    /// These, and the default partition, which is open to all.
+    Only(BTreeSet<String>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct UserLimits {
+    /// `minimum-user-limit-percent`, from 0 to 100.
+    pub minimum_percent: f32,
+    /// `user-limit-factor`; `None` is -1.
+    pub factor: Option<f32>,
+    /// Users who are not named weigh 1.
+    pub weights: BTreeMap<String, f32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lifetimes {
+    pub default: Option<Duration>,
+    pub maximum: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct QueuePreemption {
+    /// False under `disable_preemption`, or where `allowPreemptionFrom` is.
+    pub preemptable: bool,
+    /// False under `intra-queue-preemption.disable_preemption`.
+    pub preemptable_within: bool,
+    /// Fair: how long the queue may stay below its minimum; `None` is for ever.
+    pub minimum_share_timeout: Option<Duration>,
+    /// Fair: how long an application may stay below `fair_share_threshold` of its share.
+    pub fair_share_timeout: Option<Duration>,
+    pub fair_share_threshold: f32,
+}
+
+/// How queues are made on demand beneath a parent. The templates' names are not used.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Templates {
+    pub style: CreationStyle,
+    pub leaf: QueueSpec,
+    /// For the queues between this parent and a new leaf; `None` allows children only. If it has
+    /// no templates of its own, these apply beneath it too.
+    pub parent: Option<QueueSpec>,
+    /// How many levels beneath this parent a new leaf may be.
+    pub maximum_depth: u32,
+    /// How many children the parent may have.
+    pub maximum_queues: u32,
+    /// A queue made on demand goes when it has been empty for this long.
+    pub expiry: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CreationStyle {
+    /// `auto-create-child-queue`: leaves get the template's capacity while the parent has any
+    /// left, and after that nothing, or a refusal.
+    Managed { refuse_when_full: bool },
+    /// `auto-queue-creation-v2`, and Fair's undeclared queues.
+    Flexible,
+}
+
+impl QueuePlan {
+    /// Hadoop's defaults for the Capacity Scheduler, with these queues beneath the root.
+    pub fn capacity(queues: impl IntoIterator<Item = QueueSpec>) -> Self {
+        let minimum = Resources::new(1024, 1);
+        let mut maximum = Resources::UNLIMITED;
+        (maximum[Resources::MEMORY], maximum[Resources::VCORES]) = (8192, 4);
+        QueuePlan {
+            kind: SchedulerKind::Capacity,
+            root: QueueSpec::percent("root", 100.0).with_children(queues),
+            calculator: Calculator::MemoryOnly,
+            legacy_queue_mode: true,
+            allocation: AllocationSizes { minimum, step: minimum, maximum },
+            labels_enabled: false,
+            maximum_priority: Priority(0),
+            maximum_applications: 10_000,
+            running_per_user: PerUser::default(),
+            locality: LocalityDelay::Offers { node: Some(40), additional_rack: None },
+            heartbeat_interval: Duration::from_secs(1),
+            reservations: Reservations {
+                keep_looking: true,
+                smallest_request: Resources::ZERO,
+                node_fraction: 1.0,
+            },
+            preemption: None,
+        }
+    }
+
+    /// Hadoop's defaults for the Fair Scheduler, with these queues beneath the root.
+    pub fn fair(queues: impl IntoIterator<Item = QueueSpec>) -> Self {
+        QueuePlan {
+            kind: SchedulerKind::Fair,
+            root: QueueSpec::fair("root", 1.0).with_children(queues),
+            calculator: Calculator::Dominant,
+            locality: LocalityDelay::Off,
+            reservations: Reservations {
+                keep_looking: true,
+                smallest_request: Resources::new(2048, 2),
+                node_fraction: 0.05,
+            },
+            ..QueuePlan::capacity([])
+        }
+    }
+
+    /// `FifoScheduler`: the one queue `default`, with no limits.
+    pub fn fifo() -> Self {
+        let default = QueueSpec {
+            user_limits: None,
+            master_fraction: None,
+            maximum_applications: Some(u32::MAX),
+            ..QueueSpec::percent("default", 100.0)
+        };
+        QueuePlan { kind: SchedulerKind::Fifo, ..QueuePlan::capacity([default]) }
+    }
+}
+
+impl QueueSpec {
+    /// A leaf with the Capacity Scheduler's defaults.
+    pub fn new(name: &str, capacity: Amounts) -> Self {
+        QueueSpec {
+            name: name.to_owned(),
+            children: Vec::new(),
+            templates: None,
+            state: QueueState::Running,
+            ordering: Ordering::Fifo,
+            priority: Priority(0),
+            shares: [(DEFAULT_PARTITION.to_owned(), Share { capacity, ..Share::default() })].into(),
+            accessible_labels: AccessibleLabels::Any,
+            default_label: None,
+            user_limits: Some(UserLimits::default()),
+            master_fraction: Some(0.1),
+            maximum_applications: None,
+            maximum_running: None,
+            maximum_allocation: None,
+            default_priority: Priority(0),
+            lifetimes: Lifetimes::default(),
+            preemption: QueuePreemption::default(),
+        }
+    }
+
+    /// A Capacity leaf with a percentage of its parent.
+    pub fn percent(name: &str, percent: f32) -> Self {
+        QueueSpec::new(name, Amounts::percent(percent))
+    }
+
+    /// A leaf with the Fair Scheduler's defaults.
+    pub fn fair(name: &str, weight: f32) -> Self {
+        QueueSpec {
+            ordering: Ordering::Fair { size_based_weight: false },
+            user_limits: None,
+            master_fraction: Some(0.5),
+            ..QueueSpec::new(name, Amounts::weight(weight))
+        }
+    }
+
+    /// Makes this a parent. An ordering that is only for leaves becomes the default for parents.
+    pub fn with_children(mut self, children: impl IntoIterator<Item = QueueSpec>) -> Self {
+        self.children = children.into_iter().collect();
+        if self.ordering == Ordering::Fifo {
+            self.ordering = Ordering::Utilization;
+        }
+        self
+    }
+
+    pub fn with_maximum(mut self, maximum: Amounts) -> Self {
+        self.share_mut(DEFAULT_PARTITION).maximum = maximum;
+        self
+    }
+
+    pub fn is_parent(&self) -> bool {
+        !self.children.is_empty() || self.templates.is_some()
+    }
+
+    pub fn share(&self, label: &str) -> Share {
+        self.shares.get(label).copied().unwrap_or_default()
+    }
+
+    pub fn share_mut(&mut self, label: &str) -> &mut Share {
+        self.shares.entry(label.to_owned()).or_default()
+    }
+}
+
+impl Default for Share {
+    fn default() -> Self {
+        Share {
+            capacity: Amounts::percent(0.0),
+            minimum: Amounts::absolute(Resources::ZERO),
+            maximum: Amounts::percent(100.0),
+            master_fraction: None,
+        }
+    }
+}
+
+impl Amounts {
+    pub fn percent(percent: f32) -> Self {
+        Amounts([Amount::Percent(percent); MAX_RESOURCE_TYPES])
+    }
+
+    pub fn weight(weight: f32) -> Self {
+        Amounts([Amount::Weight(weight); MAX_RESOURCE_TYPES])
+    }
+
+    pub fn absolute(resources: Resources) -> Self {
+        Amounts(resources.amounts().map(Amount::Absolute))
+    }
+
+    /// The amount of memory, which stands for all where Hadoop shows a single figure.
+    pub fn memory(&self) -> Amount {
+        self.0[Resources::MEMORY]
+    }
+}
+
+impl AccessibleLabels {
+    pub fn allows(&self, label: &str) -> bool {
+        match self {
+            AccessibleLabels::Any => true,
+            AccessibleLabels::Only(labels) => label == DEFAULT_PARTITION || labels.contains(label),
+        }
+    }
+}
+
+impl<T> PerUser<T> {
+    pub fn of(&self, user: &str) -> &T {
+        self.named.get(user).unwrap_or(&self.default)
+    }
+}
+
+impl Default for UserLimits {
+    fn default() -> Self {
+        UserLimits { minimum_percent: 100.0, factor: Some(1.0), weights: BTreeMap::new() }
+    }
+}
+
+impl Default for QueuePreemption {
+    fn default() -> Self {
+        QueuePreemption {
+            preemptable: true,
+            preemptable_within: true,
+            minimum_share_timeout: None,
+            fair_share_timeout: None,
+            fair_share_threshold: 0.5,
+        }
+    }
+}
+
+impl Preemption {
+    /// The defaults of Capacity's preemption monitor.
+    pub const CAPACITY: Preemption = Preemption {
+        interval: Duration::from_secs(3),
+        wait_before_kill: Duration::from_secs(15),
+        utilization_threshold: 0.0,
+        ignored_over_capacity: 0.1,
+        total_per_round: 0.1,
+        natural_termination_factor: 0.2,
+        observe_only: false,
+        within_queues: None,
+    };
+
+    pub const FAIR: Preemption = Preemption {
+        interval: Duration::from_millis(500),
+        utilization_threshold: 0.8,
+        ignored_over_capacity: 0.0,
+        total_per_round: 1.0,
+        natural_termination_factor: 1.0,
+        ..Preemption::CAPACITY
+    };
+}
+
+impl Default for IntraQueuePreemption {
+    fn default() -> Self {
+        IntraQueuePreemption {
+            minimum_threshold: 0.5,
+            max_allowable_limit: 0.2,
+            priority_first: false,
+        }
+    }
+}
