@@ -1,1 +1,70 @@
-fn main() {}
+//! Turns `proto/` into message types, and each `rpc` line into an impl of `Call`.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use protobuf_codegen::{Codegen, Customize};
+
+/// The name by which Hadoop's peers know each of our services.
+fn protocol_name(service: &str) -> Option<&'static str> {
+    Some(match service {
+        "Client" => "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB",
+        "Master" => "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB",
+        "Containers" => "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB",
+        "Tracker" => "org.apache.hadoop.yarn.server.api.ResourceTrackerPB",
+        _ => return None,
+    })
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let mut files = Vec::new();
+    for entry in fs::read_dir("proto")? {
+        files.push(entry?.path());
+    }
+    files.sort();
+
+    Codegen::new()
+        .pure()
+        .include("proto")
+        .inputs(&files)
+        .customize(Customize::default().lite_runtime(true))
+        .cargo_out_dir("wire")
+        .run()?;
+
+    let out_dir = env::var("OUT_DIR")?;
+    fs::write(Path::new(&out_dir).join("calls.rs"), exports_and_calls(&files)?)?;
+    Ok(())
+}
+
+fn exports_and_calls(files: &[PathBuf]) -> Result<String, Box<dyn Error>> {
+    let schema = protobuf_parse::Parser::new()
+        .pure()
+        .include("proto")
+        .inputs(files)
+        .file_descriptor_set()?;
+    let mut code = String::new();
+    for file in &schema.file {
+        writeln!(code, "pub use generated::{}::*;", file.name().trim_end_matches(".proto"))?;
+        for service in &file.service {
+            let protocol = protocol_name(service.name())
+                .ok_or_else(|| format!("name the protocol of service {}", service.name()))?;
+            for method in &service.method {
+                writeln!(
+                    code,
+                    "impl crate::Call for {request} {{
+                        const PROTOCOL: &str = {protocol:?};
+                        const METHOD: &str = {name:?};
+                        type Reply = {reply};
+                    }}",
+                    request = method.input_type().trim_start_matches(".spinnery."),
+                    reply = method.output_type().trim_start_matches(".spinnery."),
+                    name = method.name(),
+                )?;
+            }
+        }
+    }
+    Ok(code)
+}

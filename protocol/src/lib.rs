@@ -1,1 +1,30 @@
-//! Hadoop RPC, SASL and tokens.
+//! Hadoop's wire: messages, both ends of its RPC, SASL and tokens.
+//!
+//! Nothing here knows about scheduling. The daemons use [`wire`] types at their edges only, and
+//! turn them into `spinnery_records` types with `From`, `TryFrom` and [`Typed`].
+
+mod convert;
+mod exception;
+pub mod rpc;
+pub mod security;
+
+pub use convert::{Typed, enumeration, field, known};
+pub use exception::{Exception, ExceptionClass};
+
+/// The Hadoop release whose behaviour Spinnery follows, which is what it tells its peers it is.
+pub const HADOOP_VERSION: &str = "3.5.0";
+
+/// The messages of `proto/`.
+pub mod wire {
+    mod generated {
+        include!(concat!(env!("OUT_DIR"), "/wire/mod.rs"));
+    }
+    include!(concat!(env!("OUT_DIR"), "/calls.rs"));
+}
+
+/// A request message, which knows the method that it calls and the reply that it gets.
+pub trait Call: protobuf::Message {
+    const PROTOCOL: &str;
+    const METHOD: &str;
+    type Reply: protobuf::Message;
+}

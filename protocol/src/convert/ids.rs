@@ -1,0 +1,87 @@
+//! Ids are unsigned here and signed in Java. The casts keep every bit, so an id that a peer made
+//! up comes back to it unchanged.
+
+use spinnery_records::{ApplicationId, AttemptId, ContainerId, NodeId, Priority};
+
+use crate::{Exception, ExceptionClass, field, wire};
+
+/// The longest name that DNS allows.
+const MAX_HOST_BYTES: usize = 255;
+
+impl From<ApplicationId> for wire::ApplicationId {
+    fn from(id: ApplicationId) -> Self {
+        Self {
+            number: Some(id.number.cast_signed()),
+            cluster_timestamp: Some(id.cluster_timestamp.cast_signed()),
+            ..Default::default()
+        }
+    }
+}
+
+impl wire::ApplicationId {
+    pub fn decode(&self) -> ApplicationId {
+        ApplicationId {
+            cluster_timestamp: self.cluster_timestamp().cast_unsigned(),
+            number: self.number().cast_unsigned(),
+        }
+    }
+}
+
+impl From<AttemptId> for wire::AttemptId {
+    fn from(id: AttemptId) -> Self {
+        let number = Some(id.number.cast_signed());
+        Self { application: field(id.application), number, ..Default::default() }
+    }
+}
+
+impl wire::AttemptId {
+    pub fn decode(&self) -> AttemptId {
+        self.application.decode().attempt(self.number().cast_unsigned())
+    }
+}
+
+impl From<ContainerId> for wire::ContainerId {
+    fn from(id: ContainerId) -> Self {
+        let number = Some(id.number.cast_signed());
+        Self { attempt: field(id.attempt), number, ..Default::default() }
+    }
+}
+
+impl wire::ContainerId {
+    pub fn decode(&self) -> ContainerId {
+        ContainerId { attempt: self.attempt.decode(), number: self.number().cast_unsigned() }
+    }
+}
+
+impl From<&NodeId> for wire::NodeId {
+    fn from(id: &NodeId) -> Self {
+        Self { host: Some(id.host.to_string()), port: Some(id.port.into()), ..Default::default() }
+    }
+}
+
+impl wire::NodeId {
+    pub fn decode(&self) -> Result<NodeId, Exception> {
+        let host = self.host();
+        // A host name ends up in URLs, logs and a topology script's arguments.
+        let is_plain = |c: char| c.is_alphanumeric() || "-_.:[]%".contains(c);
+        let is_host = (1..=MAX_HOST_BYTES).contains(&host.len())
+            && host.chars().all(is_plain)
+            && !host.starts_with('-');
+        match u16::try_from(self.port()) {
+            Ok(port) if is_host => Ok(NodeId::new(host, port)),
+            _ => Err(ExceptionClass::YARN.with("A node id needs a host name and a port number")),
+        }
+    }
+}
+
+impl From<Priority> for wire::Priority {
+    fn from(priority: Priority) -> Self {
+        Self { value: Some(priority.0), ..Default::default() }
+    }
+}
+
+impl wire::Priority {
+    pub fn decode(&self) -> Priority {
+        Priority(self.value())
+    }
+}

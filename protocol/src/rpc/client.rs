@@ -1,0 +1,209 @@
+//! Calls one server, one call at a time.
+
+use std::io;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use protobuf::Message;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::frame::{self, Frame, FrameWriter};
+use super::session::sasl_step;
+use crate::security::digest::{self, Answer};
+use crate::security::random_client_id;
+use crate::wire::call_header::{Encoding, Operation};
+use crate::wire::reply_header::Status;
+use crate::wire::sasl_step::State;
+use crate::{Call, Exception, ExceptionClass, enumeration, field, wire};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(20);
+const CALL_LIMIT: Duration = Duration::from_secs(120);
+const MAX_REPLY_BYTES: usize = 128 * 1024 * 1024;
+
+#[derive(Clone)]
+pub enum Login {
+    User(String),
+    Token(wire::Token),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The server answered, with an exception.
+    #[error(transparent)]
+    Refused(#[from] Exception),
+    /// No answer came. The call may have taken effect all the same.
+    #[error(transparent)]
+    Unreachable(#[from] io::Error),
+}
+
+impl CallError {
+    /// Whether the same call may succeed later.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            CallError::Unreachable(_) => true,
+            CallError::Refused(Exception { class, .. }) => {
+                [ExceptionClass::RETRIABLE, ExceptionClass::NODE_NOT_READY].contains(class)
+            }
+        }
+    }
+}
+
+/// Connects on the first call, and again on the call after a failed or abandoned one.
+pub struct Client {
+    address: String,
+    login: Login,
+    connection: Option<Connection>,
+}
+
+impl Client {
+    /// `address` is `host:port`.
+    pub fn new(address: impl ToString, login: Login) -> Self {
+        Client { address: address.to_string(), login, connection: None }
+    }
+
+    /// Changes the login of later connections, as when a token has been renewed.
+    pub fn set_login(&mut self, login: Login) {
+        self.login = login;
+    }
+
+    pub async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, CallError> {
+        let mut connection = match self.connection.take().filter(Connection::is_open) {
+            Some(connection) => connection,
+            None => {
+                let opening = Connection::open(&self.address, &self.login, C::PROTOCOL);
+                timeout(CONNECT_LIMIT, opening).await.map_err(io::Error::from)??
+            }
+        };
+        let reply =
+            timeout(CALL_LIMIT, connection.call(request)).await.map_err(io::Error::from)??;
+        self.connection = Some(connection);
+        Ok(reply)
+    }
+}
+
+struct Connection {
+    socket: TcpStream,
+    received: BytesMut,
+    client_id: [u8; 16],
+    next_call_id: i32,
+}
+
+impl Connection {
+    async fn open(address: &str, login: &Login, protocol: &str) -> Result<Self, CallError> {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        let mut connection = Connection {
+            socket,
+            received: BytesMut::new(),
+            client_id: random_client_id(),
+            next_call_id: 0,
+        };
+        let mut context = wire::ConnectionContext::new();
+        context.set_protocol(protocol.to_owned());
+        match login {
+            Login::User(name) => {
+                connection.send_preamble(frame::NO_SASL).await?;
+                let effective = Some(name.clone());
+                context.user =
+                    field(wire::connection_context::User { effective, ..Default::default() });
+            }
+            Login::Token(token) => {
+                connection.send_preamble(frame::SASL).await?;
+                connection.prove_possession(token).await?;
+            }
+        }
+        let context = connection.frame(frame::CONTEXT_ID).and(&context).finish();
+        connection.socket.write_all(&context).await?;
+        Ok(connection)
+    }
+
+    /// Servers hang up on idle connections.
+    fn is_open(&self) -> bool {
+        self.socket.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
+
+    async fn send_preamble(&mut self, sasl: u8) -> io::Result<()> {
+        self.socket.write_all(&[frame::MAGIC, &[frame::VERSION, 0, sasl][..]].concat()).await
+    }
+
+    async fn prove_possession(&mut self, token: &wire::Token) -> Result<(), CallError> {
+        let refuse = |why| ExceptionClass::SASL.with(why);
+        let offered = self.exchange_sasl(&sasl_step(State::NEGOTIATE, None)).await?;
+        let mut offer = (offered.offers.into_iter())
+            .find(|offer| offer.mechanism() == digest::MECHANISM)
+            .ok_or_else(|| refuse("The server takes no tokens"))?;
+        let uri = format!("{}/{}", offer.protocol(), offer.server_id());
+        let answer =
+            Answer::to(&offer.take_challenge(), &uri, token.identifier(), token.password())?;
+
+        let mut step = sasl_step(State::INITIATE, Some(answer.response));
+        step.offers.push(offer);
+        if self.exchange_sasl(&step).await?.token() != answer.expected_proof {
+            return Err(refuse("The server does not know the token's password").into());
+        }
+        Ok(())
+    }
+
+    async fn exchange_sasl(&mut self, step: &wire::SaslStep) -> Result<wire::SaslStep, CallError> {
+        self.exchange(frame::SASL_ID, self.frame(frame::SASL_ID).and(step)).await
+    }
+
+    async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, CallError> {
+        let call_id = self.next_call_id;
+        self.next_call_id = call_id.checked_add(1).unwrap_or(0);
+        let method = wire::MethodHeader {
+            method: Some(C::METHOD.to_owned()),
+            protocol: Some(C::PROTOCOL.to_owned()),
+            protocol_version: Some(1),
+            ..Default::default()
+        };
+        self.exchange(call_id, self.frame(call_id).and(&method).and(request)).await
+    }
+
+    fn frame(&self, call_id: i32) -> FrameWriter {
+        FrameWriter::starting_with(&wire::CallHeader {
+            encoding: enumeration(Encoding::PROTOCOL_BUFFER),
+            operation: enumeration(Operation::FINAL_PACKET),
+            call_id: Some(call_id),
+            client_id: Some(self.client_id.into()),
+            retry_count: Some(0),
+            ..Default::default()
+        })
+    }
+
+    async fn exchange<R: Message>(
+        &mut self,
+        call_id: i32,
+        call: FrameWriter,
+    ) -> Result<R, CallError> {
+        self.socket.write_all(&call.finish()).await?;
+        let mut frame = self.receive().await?;
+        let header: wire::ReplyHeader = frame.read().map_err(io::Error::from)?;
+        if header.status != enumeration(Status::SUCCESS) {
+            let class = ExceptionClass::named(header.exception_class().to_owned());
+            return Err(class.with(header.exception_message()).into());
+        }
+        if header.call_id().cast_signed() != call_id {
+            return Err(io::Error::other("the server answered another call").into());
+        }
+        Ok(frame.read().map_err(io::Error::from)?)
+    }
+
+    async fn receive(&mut self) -> io::Result<Frame> {
+        let not_rpc =
+            |_| io::Error::other("the reply is too large, or this is not a Hadoop RPC port");
+        loop {
+            if let Some(frame) =
+                Frame::take(&mut self.received, MAX_REPLY_BYTES).map_err(not_rpc)?
+            {
+                return Ok(frame);
+            }
+            self.received.reserve(2048);
+            if self.socket.read_buf(&mut self.received).await? == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the server hung up"));
+            }
+        }
+    }
+}

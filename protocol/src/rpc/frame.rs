@@ -1,0 +1,77 @@
+//! A frame is a 4-byte length and then messages, each after its own length.
+
+use bytes::{Buf, Bytes, BytesMut};
+use protobuf::{CodedInputStream, Message};
+
+pub const MAGIC: &[u8; 4] = b"hrpc";
+pub const VERSION: u8 = 9;
+pub const PREAMBLE_BYTES: usize = 7;
+
+/// The last byte of the preamble.
+pub const NO_SASL: u8 = 0;
+pub const SASL: u8 = 0xdf;
+
+/// Call ids that are not calls.
+pub const WHOLE_CONNECTION_ID: i32 = -1;
+pub const CONTEXT_ID: i32 = -3;
+pub const PING_ID: i32 = -4;
+pub const SASL_ID: i32 = -33;
+
+const LENGTH_BYTES: usize = 4;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("Requested data length {length} is longer than maximum configured RPC length {limit}")]
+pub struct Oversized {
+    length: usize,
+    limit: usize,
+}
+
+/// What is left to read of one frame.
+pub struct Frame(Bytes);
+
+impl Frame {
+    /// Takes the first frame out of `received`, if all of it is there.
+    pub fn take(received: &mut BytesMut, limit: usize) -> Result<Option<Frame>, Oversized> {
+        let Some(&length) = received.first_chunk() else { return Ok(None) };
+        let length = u32::from_be_bytes(length) as usize;
+        if length > limit {
+            return Err(Oversized { length, limit });
+        }
+        if received.len() < LENGTH_BYTES + length {
+            return Ok(None);
+        }
+        received.advance(LENGTH_BYTES);
+        Ok(Some(Frame(received.split_to(length).freeze())))
+    }
+
+    pub fn read<M: Message>(&mut self) -> protobuf::Result<M> {
+        let mut stream = CodedInputStream::from_bytes(&self.0);
+        let message = stream.read_message()?;
+        let consumed = stream.pos() as usize;
+        drop(stream);
+        self.0.advance(consumed);
+        Ok(message)
+    }
+}
+
+/// Builds one frame.
+pub struct FrameWriter(Vec<u8>);
+
+impl FrameWriter {
+    pub fn starting_with(header: &impl Message) -> Self {
+        let mut bytes = Vec::with_capacity(256);
+        bytes.resize(LENGTH_BYTES, 0);
+        FrameWriter(bytes).and(header)
+    }
+
+    pub fn and(mut self, message: &impl Message) -> Self {
+        message.write_length_delimited_to_vec(&mut self.0).expect("we set every required field");
+        self
+    }
+
+    pub fn finish(mut self) -> Vec<u8> {
+        let length = (self.0.len() - LENGTH_BYTES) as u32;
+        self.0[..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
+        self.0
+    }
+}

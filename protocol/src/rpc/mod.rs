@@ -1,0 +1,13 @@
+//! Hadoop RPC, version 9.
+//!
+//! `frame` and `session` are bytes in, bytes out. `server` and `client` add the sockets.
+
+mod client;
+mod frame;
+mod router;
+mod server;
+mod session;
+
+pub use client::{CallError, Client, Login};
+pub use router::{ClaimedUser, Router, Service};
+pub use server::Server;

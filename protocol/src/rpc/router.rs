@@ -1,0 +1,117 @@
+//! What a daemon plugs into a server: who may call, and a function for each method.
+
+use std::collections::HashMap;
+use std::future::ready;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::frame::Frame;
+use super::session::{IncomingCall, ReplyTo};
+use crate::security::Password;
+use crate::wire::reply_header::Cause;
+use crate::{Call, Exception, ExceptionClass};
+
+/// Whom a connection without a token says that it speaks for. Nothing proves it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClaimedUser {
+    pub name: String,
+    /// The user who acts in that name, if another.
+    pub proxy: Option<String>,
+    pub address: IpAddr,
+}
+
+/// The state behind one port. It admits either users or token holders, by overriding one of the
+/// two `admit` methods.
+pub trait Service: Send + Sync + Sized + 'static {
+    /// Who is on the other end of a connection. Each call gets a clone.
+    type Caller: Clone + Send + Sync + 'static;
+
+    /// Whether callers must prove that they hold a token.
+    const NEEDS_TOKEN: bool;
+
+    fn routes() -> Router<Self>;
+
+    fn admit_user(
+        &self,
+        _: ClaimedUser,
+    ) -> impl Future<Output = Result<Self::Caller, Exception>> + Send {
+        ready(Err(ExceptionClass::ACCESS_CONTROL.with("This service admits only token holders")))
+    }
+
+    /// Says whom a token's identifier names, and which password its holder must know.
+    fn admit_token(&self, _identifier: &[u8]) -> Result<(Self::Caller, Password), Exception> {
+        Err(ExceptionClass::INVALID_TOKEN.with("This service takes no tokens"))
+    }
+}
+
+/// A call under way. It ends in the reply's frame.
+pub(super) type PendingReply = BoxFuture<'static, Vec<u8>>;
+
+type Handler<S> =
+    Box<dyn Fn(Arc<S>, <S as Service>::Caller, Frame, ReplyTo) -> PendingReply + Send + Sync>;
+
+pub struct Router<S: Service> {
+    methods: HashMap<&'static str, (&'static str, Handler<S>)>,
+}
+
+impl<S: Service> Default for Router<S> {
+    fn default() -> Self {
+        Router { methods: HashMap::new() }
+    }
+}
+
+impl<S: Service> Router<S> {
+    /// Adds the method that takes the handler's request type.
+    pub fn route<C, F>(mut self, handler: fn(Arc<S>, S::Caller, C) -> F) -> Self
+    where
+        C: Call,
+        F: Future<Output = Result<C::Reply, Exception>> + Send + 'static,
+    {
+        let handler: Handler<S> = Box::new(move |service, caller, mut frame, reply_to| {
+            let Ok(request) = frame.read() else {
+                let unreadable = format_args!("The request for {} cannot be read", C::METHOD);
+                let refusal = ExceptionClass::RPC_SERVER.with(unreadable);
+                return ready(reply_to.error(Cause::ERROR_RPC_SERVER, refusal)).boxed();
+            };
+            let reply = handler(service, caller, request).map(move |outcome| match outcome {
+                Ok(reply) => reply_to.success(&reply),
+                Err(exception) => reply_to.error(Cause::ERROR_APPLICATION, exception),
+            });
+            reply.boxed()
+        });
+        self.methods.insert(C::METHOD, (C::PROTOCOL, handler));
+        self
+    }
+
+    pub(super) fn dispatch(
+        &self,
+        service: &Arc<S>,
+        caller: &S::Caller,
+        call: IncomingCall,
+    ) -> PendingReply {
+        let IncomingCall { method: header, request, reply_to } = call;
+        let (protocol, method) = (header.protocol(), header.method());
+        let (cause, refusal) = match self.methods.get(method) {
+            Some((known, handler)) if *known == protocol => {
+                return handler(Arc::clone(service), caller.clone(), request, reply_to);
+            }
+            _ if self.methods.values().any(|(known, _)| *known == protocol) => (
+                Cause::ERROR_NO_SUCH_METHOD,
+                ExceptionClass::NO_SUCH_METHOD.with(format_args!(
+                    "Unknown method {method:.200} called on {protocol} protocol. \
+                     Spinnery does not support it."
+                )),
+            ),
+            _ => (
+                Cause::ERROR_NO_SUCH_PROTOCOL,
+                ExceptionClass::NO_SUCH_PROTOCOL.with(format_args!(
+                    "Unknown protocol: {protocol:.200}. This port serves another; check the address."
+                )),
+            ),
+        };
+        ready(reply_to.error(cause, refusal)).boxed()
+    }
+}

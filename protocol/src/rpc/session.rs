@@ -1,0 +1,262 @@
+//! The server's half of one connection, from the preamble to the calls. No sockets here.
+
+use std::net::IpAddr;
+
+use bytes::{Buf, BytesMut};
+use protobuf::Message;
+
+use super::frame::{self, Frame, FrameWriter};
+use super::router::{ClaimedUser, Service};
+use crate::security::digest::{self, Challenge};
+use crate::wire::call_header::Encoding;
+use crate::wire::reply_header::{Cause, Status};
+use crate::wire::sasl_step::{Offer, State};
+use crate::{Exception, ExceptionClass, enumeration, wire};
+
+/// Until a peer has said who it is, it cannot make the server hold more than this.
+const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 * 1024;
+const MAX_USER_NAME_BYTES: usize = 256;
+
+const HTTP_METHODS: [&[u8]; 6] = [b"GET ", b"HEAD", b"POST", b"PUT ", b"DELE", b"OPTI"];
+const HTTP_REFUSAL: &str = "HTTP/1.1 404 Not Found\r\n\
+    Content-Type: text/plain\r\nConnection: close\r\n\r\n\
+    This is a Hadoop IPC port, which does not speak HTTP. Use the daemon's web address.\r\n";
+
+pub struct Session<Caller> {
+    stage: Stage<Caller>,
+    peer: IpAddr,
+    max_frame_bytes: usize,
+}
+
+enum Stage<Caller> {
+    Preamble,
+    Negotiation,
+    Response(Challenge),
+    /// Holds the caller if a token has proved who it is.
+    Context(Option<Caller>),
+    Calls,
+}
+
+pub enum Event<Caller> {
+    Send(Vec<u8>),
+    TokenHolder(Caller),
+    User(ClaimedUser),
+    Call(IncomingCall),
+    /// A frame that needs no answer.
+    Nothing,
+}
+
+pub struct IncomingCall {
+    pub method: wire::MethodHeader,
+    pub request: Frame,
+    pub reply_to: ReplyTo,
+}
+
+/// Why a connection ends, and the last bytes that its peer gets.
+pub struct Fatal {
+    pub reason: String,
+    pub farewell: Vec<u8>,
+}
+
+impl<Caller> Session<Caller> {
+    pub fn new(peer: IpAddr, max_frame_bytes: usize) -> Self {
+        Session { stage: Stage::Preamble, peer, max_frame_bytes }
+    }
+
+    /// Consumes the next whole unit of `received`, if there is one.
+    pub fn advance<S: Service<Caller = Caller>>(
+        &mut self,
+        service: &S,
+        received: &mut BytesMut,
+    ) -> Result<Option<Event<Caller>>, Fatal> {
+        let limit = match self.stage {
+            Stage::Preamble => return self.read_preamble(received, S::NEEDS_TOKEN),
+            Stage::Calls => self.max_frame_bytes,
+            _ => MAX_HANDSHAKE_FRAME_BYTES,
+        };
+        let whole = ReplyTo::whole_connection;
+        let taken = Frame::take(received, limit).map_err(|error| whole().malformed(error))?;
+        let Some(mut frame) = taken else { return Ok(None) };
+        let header: wire::CallHeader = whole().read(&mut frame)?;
+        if header.call_id() == frame::PING_ID {
+            return Ok(Some(Event::Nothing));
+        }
+        let is_protobuf = header.encoding == enumeration(Encoding::PROTOCOL_BUFFER);
+        let reply_to = ReplyTo::from(header);
+
+        let event = match (std::mem::replace(&mut self.stage, Stage::Calls), reply_to.call_id) {
+            (Stage::Calls, 0..) if is_protobuf => {
+                let method = reply_to.read(&mut frame)?;
+                Event::Call(IncomingCall { method, request: frame, reply_to })
+            }
+            (Stage::Negotiation, frame::SASL_ID) => self.negotiate(&reply_to, S::NEEDS_TOKEN),
+            (Stage::Response(challenge), frame::SASL_ID) => {
+                let step: wire::SaslStep = reply_to.read(&mut frame)?;
+                let (caller, proof) = challenge
+                    .verify(step.token(), |identifier| service.admit_token(identifier))
+                    .map_err(|refusal| reply_to.unauthorized(refusal))?;
+                self.stage = Stage::Context(Some(caller));
+                Event::Send(reply_to.success(&sasl_step(State::SUCCESS, Some(proof))))
+            }
+            (Stage::Context(Some(caller)), frame::CONTEXT_ID) => Event::TokenHolder(caller),
+            (Stage::Context(None), frame::CONTEXT_ID) => {
+                let user = self.claimed_user(&reply_to.read(&mut frame)?);
+                Event::User(user.map_err(|refusal| whole().unauthorized(refusal))?)
+            }
+            _ => return Err(reply_to.malformed("A frame is out of order, or not protobuf")),
+        };
+        Ok(Some(event))
+    }
+
+    fn read_preamble(
+        &mut self,
+        received: &mut BytesMut,
+        needs_token: bool,
+    ) -> Result<Option<Event<Caller>>, Fatal> {
+        let Some(&[ref magic @ .., version, _service_class, sasl]) =
+            received.first_chunk::<{ frame::PREAMBLE_BYTES }>()
+        else {
+            return Ok(None);
+        };
+        if HTTP_METHODS.contains(&&magic[..]) {
+            return Err(Fatal {
+                reason: "HTTP on an RPC port".into(),
+                farewell: HTTP_REFUSAL.into(),
+            });
+        }
+        let whole = ReplyTo::whole_connection();
+        if magic != frame::MAGIC || version != frame::VERSION {
+            let mismatch = ExceptionClass::VERSION_MISMATCH.with(format_args!(
+                "Server IPC version {} cannot communicate with client version {version}",
+                frame::VERSION
+            ));
+            return Err(whole.fatal(Cause::FATAL_VERSION_MISMATCH, mismatch));
+        }
+        self.stage = match sasl {
+            frame::SASL => Stage::Negotiation,
+            frame::NO_SASL if needs_token => {
+                let refusal = "SIMPLE authentication is not enabled.  Available:[TOKEN]";
+                return Err(whole.unauthorized(ExceptionClass::ACCESS_CONTROL.with(refusal)));
+            }
+            frame::NO_SASL => Stage::Context(None),
+            _ => return Err(whole.malformed("Unknown auth protocol")),
+        };
+        received.advance(frame::PREAMBLE_BYTES);
+        Ok(Some(Event::Nothing))
+    }
+
+    fn negotiate(&mut self, reply_to: &ReplyTo, needs_token: bool) -> Event<Caller> {
+        if !needs_token {
+            // A process that holds any token at all opens with SASL. Success at once sends it
+            // back to naming its user.
+            self.stage = Stage::Context(None);
+            return Event::Send(reply_to.success(&sasl_step(State::SUCCESS, None)));
+        }
+        let challenge = Challenge::new();
+        let mut step = sasl_step(State::NEGOTIATE, None);
+        step.offers.push(Offer {
+            method: Some("TOKEN".into()),
+            mechanism: Some(digest::MECHANISM.into()),
+            protocol: Some(String::new()),
+            server_id: Some(digest::REALM.into()),
+            challenge: Some(challenge.to_bytes()),
+            ..Default::default()
+        });
+        self.stage = Stage::Response(challenge);
+        Event::Send(reply_to.success(&step))
+    }
+
+    fn claimed_user(&self, context: &wire::ConnectionContext) -> Result<ClaimedUser, Exception> {
+        let proxy = context.user.real.as_deref();
+        Ok(ClaimedUser {
+            name: short_name(context.user.effective())?,
+            proxy: proxy.map(short_name).transpose()?,
+            address: self.peer,
+        })
+    }
+}
+
+/// `alice` of `alice/host@REALM`, as Hadoop has it without Kerberos. The name goes on into paths,
+/// logs and commands, so it has to be a plain one.
+fn short_name(principal: &str) -> Result<String, Exception> {
+    let name = principal.split(['/', '@']).next().unwrap_or_default();
+    let is_plain = (1..=MAX_USER_NAME_BYTES).contains(&name.len())
+        && !name.contains(char::is_control)
+        && !name.starts_with(['-', '.']);
+    is_plain.then(|| name.to_owned()).ok_or_else(|| {
+        ExceptionClass::ACCESS_CONTROL.with(format_args!(
+            "A user name has 1 to {MAX_USER_NAME_BYTES} bytes, no control characters, and does \
+             not begin with - or ."
+        ))
+    })
+}
+
+pub fn sasl_step(state: State, token: Option<Vec<u8>>) -> wire::SaslStep {
+    wire::SaslStep { state: enumeration(state), token, ..Default::default() }
+}
+
+/// What a reply must echo of its call.
+pub struct ReplyTo {
+    call_id: i32,
+    client_id: Vec<u8>,
+    retry_count: i32,
+}
+
+impl From<wire::CallHeader> for ReplyTo {
+    fn from(mut header: wire::CallHeader) -> Self {
+        let client_id = header.take_client_id();
+        ReplyTo { call_id: header.call_id(), client_id, retry_count: header.retry_count() }
+    }
+}
+
+impl ReplyTo {
+    pub fn whole_connection() -> Self {
+        ReplyTo { call_id: frame::WHOLE_CONNECTION_ID, client_id: Vec::new(), retry_count: -1 }
+    }
+
+    pub fn success(&self, reply: &impl Message) -> Vec<u8> {
+        FrameWriter::starting_with(&self.header(Status::SUCCESS)).and(reply).finish()
+    }
+
+    pub fn error(&self, cause: Cause, exception: Exception) -> Vec<u8> {
+        self.failure(Status::ERROR, cause, exception)
+    }
+
+    pub fn unauthorized(&self, exception: Exception) -> Fatal {
+        self.fatal(Cause::FATAL_UNAUTHORIZED, exception)
+    }
+
+    fn malformed(&self, what: impl std::fmt::Display) -> Fatal {
+        self.fatal(Cause::FATAL_INVALID_RPC_HEADER, ExceptionClass::RPC_SERVER.with(what))
+    }
+
+    fn read<M: Message>(&self, frame: &mut Frame) -> Result<M, Fatal> {
+        frame.read().map_err(|_| self.malformed(format_args!("Error decoding the {}", M::NAME)))
+    }
+
+    fn fatal(&self, cause: Cause, exception: Exception) -> Fatal {
+        let reason = exception.message.clone();
+        Fatal { reason, farewell: self.failure(Status::FATAL, cause, exception) }
+    }
+
+    fn failure(&self, status: Status, cause: Cause, exception: Exception) -> Vec<u8> {
+        let header = wire::ReplyHeader {
+            exception_class: Some(exception.class.name().to_owned()),
+            exception_message: Some(exception.message),
+            cause: enumeration(cause),
+            ..self.header(status)
+        };
+        FrameWriter::starting_with(&header).finish()
+    }
+
+    fn header(&self, status: Status) -> wire::ReplyHeader {
+        wire::ReplyHeader {
+            call_id: Some(self.call_id.cast_unsigned()),
+            status: enumeration(status),
+            rpc_version: Some(frame::VERSION.into()),
+            client_id: Some(self.client_id.clone()),
+            retry_count: Some(self.retry_count),
+            ..Default::default()
+        }
+    }
+}

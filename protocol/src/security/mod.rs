@@ -1,0 +1,24 @@
+//! Tokens, the keys that sign them, and the DIGEST-MD5 exchange that proves their possession.
+//!
+//! YARN uses all of this even with Kerberos off: it is what keeps one application from touching
+//! another's containers.
+
+mod credentials;
+pub(crate) mod digest;
+mod keys;
+mod tokens;
+
+pub use credentials::{Credentials, CredentialsError};
+pub use keys::{KeyRing, MasterKey, Password};
+pub use tokens::{ContainerToken, MasterToken, NodeToken};
+
+fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the kernel supplies random bytes");
+    bytes
+}
+
+/// Identifies one client to the servers that it calls.
+pub(crate) fn random_client_id() -> [u8; 16] {
+    random_bytes()
+}

@@ -1,0 +1,209 @@
+//! What YARN's three kinds of token attest.
+//!
+//! `parse` only reads an identifier, and returns the id of the key that it names. The reader
+//! then owes a check against that key: [`MasterKey::signed`], or the SASL exchange.
+
+use std::sync::Arc;
+
+use protobuf::Message;
+use spinnery_records::{AttemptId, ContainerGrant, NodeId, RequestKey, ResourceTypes, Timestamp};
+
+use super::MasterKey;
+use crate::wire::container_token_identifier::Role;
+use crate::{Exception, ExceptionClass, Typed, enumeration, field, wire};
+
+/// Lets an application master speak for its attempt at the ResourceManager.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MasterToken {
+    pub attempt: AttemptId,
+}
+
+/// Lets an application master connect to one NodeManager.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeToken {
+    pub attempt: AttemptId,
+    pub node: NodeId,
+    pub user: Arc<str>,
+}
+
+/// Lets its holder start one container, once, before it expires.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContainerToken {
+    pub grant: ContainerGrant,
+    pub expires_at: Timestamp,
+    /// Tells one run of the ResourceManager from the next.
+    pub resource_manager_id: i64,
+}
+
+impl MasterToken {
+    pub const KIND: &str = "YARN_AM_RM_TOKEN";
+
+    pub fn sign(&self, key: &MasterKey) -> wire::Token {
+        let identifier = wire::MasterTokenIdentifier {
+            attempt: field(self.attempt),
+            key_id: Some(key.id()),
+            ..Default::default()
+        };
+        sign(&identifier, key, Self::KIND, String::new())
+    }
+
+    pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
+        let identifier: wire::MasterTokenIdentifier = parse(identifier, Self::KIND)?;
+        Ok((MasterToken { attempt: identifier.attempt.decode() }, identifier.key_id()))
+    }
+}
+
+impl NodeToken {
+    pub const KIND: &str = "NMToken";
+
+    pub fn sign(&self, key: &MasterKey) -> wire::Token {
+        let identifier = wire::NodeTokenIdentifier {
+            attempt: field(self.attempt),
+            node: field(&self.node),
+            user: Some(self.user.to_string()),
+            key_id: Some(key.id()),
+            ..Default::default()
+        };
+        sign(&identifier, key, Self::KIND, self.node.to_string())
+    }
+
+    pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
+        let identifier: wire::NodeTokenIdentifier = parse(identifier, Self::KIND)?;
+        let token = NodeToken {
+            attempt: identifier.attempt.decode(),
+            node: identifier.node.decode().map_err(|_| unreadable(Self::KIND))?,
+            user: identifier.user().into(),
+        };
+        Ok((token, identifier.key_id()))
+    }
+}
+
+impl ContainerToken {
+    pub const KIND: &str = "ContainerToken";
+
+    pub fn sign(&self, key: &MasterKey, types: &ResourceTypes) -> wire::Token {
+        let grant = &self.grant;
+        let node = grant.node.to_string();
+        let identifier = wire::ContainerTokenIdentifier {
+            container: field(grant.id),
+            node: Some(node.clone()),
+            user: Some(grant.user.to_string()),
+            resources: field(wire::Resources::encode(&grant.resources, types)),
+            expires_at: Some(self.expires_at.as_i64()),
+            key_id: Some(key.id()),
+            resource_manager_id: Some(self.resource_manager_id),
+            priority: field(grant.request.priority),
+            granted_at: Some(grant.granted_at.as_i64()),
+            partition: Some(grant.partition.to_string()),
+            role: enumeration(if grant.is_master { Role::APPLICATION_MASTER } else { Role::TASK }),
+            execution_type: enumeration(wire::ExecutionType::GUARANTEED),
+            version: Some(grant.version.cast_signed()),
+            request_id: Some(grant.request.request_id),
+            ..Default::default()
+        };
+        sign(&identifier, key, Self::KIND, node)
+    }
+
+    pub fn parse(identifier: &[u8], types: &ResourceTypes) -> Result<(Self, i32), Exception> {
+        let identifier: wire::ContainerTokenIdentifier = parse(identifier, Self::KIND)?;
+        let grant = ContainerGrant {
+            id: identifier.container.decode(),
+            node: identifier.node().parse().map_err(|_| unreadable(Self::KIND))?,
+            user: identifier.user().into(),
+            resources: identifier.resources.decode(types).map_err(|_| unreadable(Self::KIND))?,
+            request: RequestKey {
+                priority: identifier.priority.decode(),
+                request_id: identifier.request_id(),
+            },
+            partition: identifier.partition().into(),
+            is_master: identifier.role == enumeration(Role::APPLICATION_MASTER),
+            version: identifier.version().cast_unsigned(),
+            granted_at: Timestamp::from_i64(identifier.granted_at()),
+        };
+        let token = ContainerToken {
+            grant,
+            expires_at: Timestamp::from_i64(identifier.expires_at()),
+            resource_manager_id: identifier.resource_manager_id(),
+        };
+        Ok((token, identifier.key_id()))
+    }
+}
+
+fn sign(identifier: &impl Message, key: &MasterKey, kind: &str, service: String) -> wire::Token {
+    let identifier = identifier.write_to_bytes().expect("identifiers have no required fields");
+    wire::Token {
+        password: Some(key.password(&identifier).into()),
+        identifier: Some(identifier),
+        kind: Some(kind.to_owned()),
+        service: Some(service),
+        ..Default::default()
+    }
+}
+
+fn parse<M: Message>(identifier: &[u8], kind: &str) -> Result<M, Exception> {
+    M::parse_from_bytes(identifier).map_err(|_| unreadable(kind))
+}
+
+fn unreadable(kind: &str) -> Exception {
+    ExceptionClass::INVALID_TOKEN.with(format_args!("The token is not a readable {kind}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use spinnery_records::{ApplicationId, Priority, Resources};
+
+    use super::*;
+
+    fn container_token() -> ContainerToken {
+        let attempt = ApplicationId { cluster_timestamp: 5, number: 1 }.attempt(2);
+        let grant = ContainerGrant {
+            id: attempt.container(0, 3),
+            node: NodeId::new("n", 1),
+            user: "u".into(),
+            resources: Resources::new(64, 1),
+            request: RequestKey { priority: Priority(7), request_id: 9 },
+            partition: "".into(),
+            is_master: false,
+            version: 0,
+            granted_at: Timestamp(10),
+        };
+        ContainerToken { grant, expires_at: Timestamp(20), resource_manager_id: 5 }
+    }
+
+    #[test]
+    fn a_container_identifier_has_its_fields_in_number_order() {
+        let token = container_token().sign(&MasterKey::new(4, b"k"), &ResourceTypes::default());
+        let fields = [
+            "0a0c12080a040801100510021803",
+            "12036e3a31",
+            "1a0175",
+            "220408401001",
+            "2814",
+            "3004",
+            "3805",
+            "42020807",
+            "480a",
+            "5a00",
+            "6002",
+            "6801",
+            "7000",
+            "7809",
+        ];
+        assert_eq!(hex::encode(token.identifier()), fields.concat());
+    }
+
+    #[test]
+    fn a_change_to_any_byte_breaks_the_signature() {
+        let (key, types) = (MasterKey::generate(), ResourceTypes::default());
+        let token = container_token().sign(&key, &types);
+        assert!(key.signed(&token));
+        assert!(!key.successor().signed(&token));
+        let parsed = ContainerToken::parse(token.identifier(), &types);
+        assert_eq!(parsed, Ok((container_token(), key.id())));
+        for index in 0..token.identifier().len() {
+            let mut forged = token.clone();
+            forged.mut_identifier()[index] ^= 1;
+            assert!(!key.signed(&forged));
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Our client against our server. This guards the plumbing; compatibility is shown by Hadoop's
+//! own clients in `compat-tests`.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use spinnery_protocol::rpc::{CallError, ClaimedUser, Client, Login, Router, Server, Service};
+use spinnery_protocol::security::{MasterKey, MasterToken, Password};
+use spinnery_protocol::{Exception, ExceptionClass, field, wire};
+use spinnery_records::{ApplicationId, AttemptId};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+const MAX_FRAME_BYTES: usize = 100_000;
+const ATTEMPT: AttemptId =
+    AttemptId { application: ApplicationId { cluster_timestamp: 1, number: 2 }, number: 3 };
+
+/// Answers with the caller's name.
+struct ForUsers;
+
+impl Service for ForUsers {
+    type Caller = String;
+    const NEEDS_TOKEN: bool = false;
+
+    fn routes() -> Router<Self> {
+        Router::default().route(|_, user, _: wire::QueueRequest| async {
+            let report = wire::QueueReport { name: Some(user), ..Default::default() };
+            Ok(wire::QueueReply { report: field(report), ..Default::default() })
+        })
+    }
+
+    async fn admit_user(&self, user: ClaimedUser) -> Result<String, Exception> {
+        Ok(user.name)
+    }
+}
+
+/// Answers with the caller's attempt.
+struct ForMasters(MasterKey);
+
+impl Service for ForMasters {
+    type Caller = AttemptId;
+    const NEEDS_TOKEN: bool = true;
+
+    fn routes() -> Router<Self> {
+        Router::default().route(
+            |_, attempt: AttemptId, _: wire::RegisterMasterRequest| async move {
+                Ok(wire::RegisterMasterReply {
+                    queue: Some(attempt.to_string()),
+                    ..Default::default()
+                })
+            },
+        )
+    }
+
+    fn admit_token(&self, identifier: &[u8]) -> Result<(AttemptId, Password), Exception> {
+        Ok((MasterToken::parse(identifier)?.0.attempt, self.0.password(identifier)))
+    }
+}
+
+async fn serve(service: impl Service) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(Server::new(listener, MAX_FRAME_BYTES).serve(Arc::new(service)));
+    address
+}
+
+fn refusal<T: std::fmt::Debug>(outcome: Result<T, CallError>) -> ExceptionClass {
+    match outcome {
+        Err(CallError::Refused(exception)) => exception.class,
+        other => panic!("expected a refusal, got {other:?}"),
+    }
+}
+
+async fn who_am_i(address: SocketAddr, user: &str) -> Result<String, CallError> {
+    let reply =
+        Client::new(address, Login::User(user.into())).call(&wire::QueueRequest::new()).await?;
+    Ok(reply.report.name().to_owned())
+}
+
+async fn answer_to(address: SocketAddr, bytes: &[u8]) -> String {
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    socket.write_all(bytes).await.unwrap();
+    socket.shutdown().await.unwrap();
+    let mut answer = Vec::new();
+    socket.read_to_end(&mut answer).await.unwrap();
+    String::from_utf8_lossy(&answer).into_owned()
+}
+
+#[tokio::test]
+async fn a_user_is_known_by_a_short_and_plain_name() {
+    let address = serve(ForUsers).await;
+    assert_eq!(who_am_i(address, "alice/host@REALM").await.unwrap(), "alice");
+    for name in ["", "..", "-rf", "a\nb"] {
+        assert_eq!(refusal(who_am_i(address, name).await), ExceptionClass::ACCESS_CONTROL);
+    }
+}
+
+#[tokio::test]
+async fn only_the_holder_of_a_signed_token_is_admitted() {
+    let key = MasterKey::generate();
+    let address = serve(ForMasters(key.clone())).await;
+    let register =
+        async |login| Client::new(address, login).call(&wire::RegisterMasterRequest::new()).await;
+    let signed_by = |key| Login::Token(MasterToken { attempt: ATTEMPT }.sign(key));
+
+    assert_eq!(register(signed_by(&key)).await.unwrap().queue(), ATTEMPT.to_string());
+    assert_eq!(refusal(register(signed_by(&MasterKey::generate())).await), ExceptionClass::SASL);
+    assert_eq!(
+        refusal(register(Login::User("alice".into())).await),
+        ExceptionClass::ACCESS_CONTROL
+    );
+}
+
+#[tokio::test]
+async fn unknown_methods_and_protocols_are_named() {
+    let mut client = Client::new(serve(ForUsers).await, Login::User("alice".into()));
+    assert_eq!(
+        refusal(client.call(&wire::NodesRequest::new()).await),
+        ExceptionClass::NO_SUCH_METHOD
+    );
+    assert_eq!(
+        refusal(client.call(&wire::AllocateRequest::new()).await),
+        ExceptionClass::NO_SUCH_PROTOCOL
+    );
+}
+
+#[tokio::test]
+async fn an_oversized_call_gets_its_refusal_and_not_a_reset() {
+    let mut client = Client::new(serve(ForUsers).await, Login::User("alice".into()));
+    let request = wire::QueueRequest { queue: Some("q".repeat(8 << 20)), ..Default::default() };
+    assert_eq!(refusal(client.call(&request).await), ExceptionClass::RPC_SERVER);
+    assert_eq!(client.call(&wire::QueueRequest::new()).await.unwrap().report.name(), "alice");
+}
+
+#[tokio::test]
+async fn bad_input_harms_only_its_sender() {
+    let address = serve(ForUsers).await;
+    let mut stalled = TcpStream::connect(address).await.unwrap();
+    stalled.write_all(b"hrpc\x09\0\0\0\0\0\x09half").await.unwrap();
+
+    assert!(answer_to(address, b"GET / HTTP/1.1\r\n\r\n").await.starts_with("HTTP/1.1 404"));
+    assert!(answer_to(address, b"hrpc\x07\0\0").await.contains("client version 7"));
+    assert!(
+        answer_to(address, b"hrpc\x09\0\0\xff\xff\xff\xff").await.contains("longer than maximum")
+    );
+    assert!(answer_to(address, b"hrpc\x09\0\0\0\0\0\x02\x7f\xff").await.contains("Error decoding"));
+    assert_eq!(answer_to(address, b"hrpc\x09\0\0\0\0\0\x09half").await, "");
+
+    assert_eq!(who_am_i(address, "alice").await.unwrap(), "alice");
+}
