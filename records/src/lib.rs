@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows protobuf or does I/O.
 
+mod acl;
 mod container;
 mod exit_status;
 mod ids;
@@ -12,6 +13,7 @@ mod resources;
 mod states;
 mod time;
 
+pub use acl::Acl;
 pub use container::{ContainerGrant, ContainerStatus};
 pub use exit_status::ExitStatus;
 pub use ids::{ApplicationId, AttemptId, ContainerId, NodeId, ParseIdError};
