@@ -14,6 +14,7 @@ fn protocol_name(service: &str) -> Option<&'static str> {
         "Master" => "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB",
         "Containers" => "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB",
         "Tracker" => "org.apache.hadoop.yarn.server.api.ResourceTrackerPB",
+        "Admin" => "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB",
         _ => return None,
     })
 }

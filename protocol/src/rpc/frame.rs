@@ -18,6 +18,8 @@ pub const PING_ID: i32 = -4;
 pub const SASL_ID: i32 = -33;
 
 const LENGTH_BYTES: usize = 4;
+/// No request of ours nests deeper.
+const MAX_NESTING: u32 = 8;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("Requested data length {length} is longer than maximum configured RPC length {limit}")]
@@ -44,6 +46,15 @@ impl Frame {
         Ok(Some(Frame(received.split_to(length).freeze())))
     }
 
+    /// Whether what is left has more than `limit` nested parts. Two bytes of a message can make
+    /// a hundred times as many of memory, so its size alone does not bound what it costs to read.
+    pub fn has_more_parts_than(&self, limit: usize) -> bool {
+        let mut rest = &self.0[..];
+        rest.len() / 2 > limit
+            && read_varint(&mut rest).is_some()
+            && count_parts(rest, MAX_NESTING) > limit
+    }
+
     pub fn read<M: Message>(&mut self) -> protobuf::Result<M> {
         let mut stream = CodedInputStream::from_bytes(&self.0);
         let message = stream.read_message()?;
@@ -52,6 +63,39 @@ impl Frame {
         self.0.advance(consumed);
         Ok(message)
     }
+}
+
+/// Counts the fields that may be messages, without a schema. Text that happens to look like
+/// fields adds a few.
+fn count_parts(mut bytes: &[u8], depth: u32) -> usize {
+    let mut parts = 0;
+    while depth > 0
+        && let Some(tag) = read_varint(&mut bytes)
+    {
+        let length = match tag & 7 {
+            0 => read_varint(&mut bytes).map(|_| 0),
+            1 => Some(8),
+            2 => read_varint(&mut bytes),
+            5 => Some(4),
+            // The two ends of a group have no content.
+            _ => Some(0),
+        };
+        let Some(content) = length.and_then(|length| bytes.split_off(..length)) else { break };
+        if tag & 7 == 2 {
+            parts += 1 + count_parts(content, depth - 1);
+        }
+    }
+    parts
+}
+
+fn read_varint(bytes: &mut &[u8]) -> Option<usize> {
+    let width = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
+    Some(
+        bytes
+            .split_off(..width)?
+            .iter()
+            .rfold(0, |value, byte| value << 7 | usize::from(byte & 0x7f)),
+    )
 }
 
 /// Builds one frame.
@@ -73,5 +117,24 @@ impl FrameWriter {
         let length = (self.0.len() - LENGTH_BYTES) as u32;
         self.0[..LENGTH_BYTES].copy_from_slice(&length.to_be_bytes());
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{field, wire};
+
+    #[test]
+    fn parts_are_counted_at_every_depth() {
+        let ask = wire::Ask {
+            size: field(wire::Resources::new()),
+            count: Some(-1),
+            ..Default::default()
+        };
+        let request = wire::AllocateRequest { asks: vec![ask; 50], ..Default::default() };
+        let frame = Frame(request.write_length_delimited_to_bytes().unwrap().into());
+        assert!(frame.has_more_parts_than(99));
+        assert!(!frame.has_more_parts_than(100));
     }
 }

@@ -14,6 +14,9 @@ use crate::security::Password;
 use crate::wire::reply_header::Cause;
 use crate::{Call, Exception, ExceptionClass};
 
+/// About 200,000 asks. A master that names every host of a very large cluster has a quarter of that.
+const MAX_REQUEST_PARTS: usize = 1_000_000;
+
 /// Whom a connection without a token says that it speaks for. Nothing proves it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClaimedUser {
@@ -95,6 +98,10 @@ impl<S: Service> Router<S> {
         let IncomingCall { method: header, request, reply_to } = call;
         let (protocol, method) = (header.protocol(), header.method());
         let (cause, refusal) = match self.methods.get(method) {
+            _ if request.has_more_parts_than(MAX_REQUEST_PARTS) => (
+                Cause::ERROR_RPC_SERVER,
+                ExceptionClass::RPC_SERVER.with(format_args!("The request has more than {MAX_REQUEST_PARTS} parts")),
+            ),
             Some((known, handler)) if *known == protocol => {
                 return handler(Arc::clone(service), caller.clone(), request, reply_to);
             }

@@ -260,3 +260,65 @@ impl ReplyTo {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::rpc::Router;
+    use crate::security::Password;
+
+    struct Guarded;
+
+    impl Service for Guarded {
+        type Caller = ();
+        const NEEDS_TOKEN: bool = true;
+
+        fn routes() -> Router<Self> {
+            Router::default()
+        }
+
+        fn admit_token(&self, _: &[u8]) -> Result<((), Password), Exception> {
+            Ok(((), [7; 20]))
+        }
+    }
+
+    fn frame_of(call_id: i32, body: &[u8]) -> Vec<u8> {
+        let header = wire::CallHeader {
+            encoding: enumeration(Encoding::PROTOCOL_BUFFER),
+            call_id: Some(call_id),
+            client_id: Some(Vec::new()),
+            ..Default::default()
+        };
+        FrameWriter::starting_with(&header)
+            .and(&sasl_step(State::INITIATE, Some(body.to_vec())))
+            .finish()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_order_of_frames_whole_or_damaged_gets_past_the_token_check(
+            frames in prop::collection::vec((prop::sample::select(&[-33, -4, -3, -1, 0]), any::<Vec<u8>>()), 0..6),
+            damage in prop::option::of(any::<(prop::sample::Index, u8)>()),
+            chunk in 1..64usize,
+        ) {
+            let mut bytes = b"hrpc\x09\0\xdf".to_vec();
+            bytes.extend(frames.iter().flat_map(|(call_id, body)| frame_of(*call_id, body)));
+            if let Some((place, byte)) = damage {
+                *place.get_mut(&mut bytes) = byte;
+            }
+            let (mut session, mut received) = (Session::new([127, 0, 0, 1].into(), 1024), BytesMut::new());
+            'connection: for chunk in bytes.chunks(chunk) {
+                received.extend_from_slice(chunk);
+                while let Some(event) = session.advance(&Guarded, &mut received).transpose() {
+                    let Ok(event) = event else { break 'connection };
+                    prop_assert!(matches!(event, Event::Send(_) | Event::Nothing));
+                }
+            }
+        }
+    }
+}
