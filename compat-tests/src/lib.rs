@@ -1,1 +1,50 @@
-//! Real Hadoop and Spark clients against Spinnery and against Apache YARN.
+//! Runs Hadoop's and Spark's own clients against Spinnery or Apache YARN, and compares what they
+//! observe with recordings of Apache YARN. It knows Spinnery only as a program and its ports.
+//!
+//! The cases need Java, so `cargo xtask compat` runs them. `cargo test` checks the harness alone.
+
+pub mod build;
+pub mod cache;
+mod cluster;
+pub mod downloads;
+pub mod java;
+mod process;
+mod recording;
+mod run;
+mod session;
+mod site;
+mod suite;
+pub mod tools;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub use run::{Options, Tally, run};
+
+/// The checkout. Cargo's word at run time wins, since a target folder may have been moved.
+pub fn workspace_folder() -> PathBuf {
+    let package =
+        std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    Path::new(&package).ancestors().nth(1).map(Path::to_owned).unwrap_or_default()
+}
+
+fn crate_folder() -> PathBuf {
+    workspace_folder().join("compat-tests")
+}
+
+/// Every file below `folder`, sorted.
+fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
+        let path = entry?.path();
+        if path.is_dir() {
+            files.extend(files_under(&path)?);
+        } else {
+            files.push(path);
+        }
+    }
+    files.sort();
+    Ok(files)
+}

@@ -1,3 +1,51 @@
-//! The project's demo, test and benchmark commands.
+//! `cargo xtask`: the commands that need more than cargo.
 
-fn main() {}
+mod demo;
+mod test;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use compat_tests::{Options, Tally};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Spinnery's demo and tests")]
+enum Task {
+    /// Build Spinnery, fetch Spark, and compute pi on a local cluster
+    Demo,
+    /// Run the linters, the Rust tests, and Hadoop's and Spark's clients against Spinnery
+    Test {
+        /// Record Apache YARN again first, and add the slow cases
+        #[arg(long)]
+        full: bool,
+    },
+    /// Run the linters alone
+    Lint,
+    /// Run compatibility cases alone
+    Compat(Options),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo => demo::run().map(|()| ExitCode::SUCCESS),
+        Task::Test { full } => counted(|tally| test::run(full, tally)),
+        Task::Lint => counted(test::lint),
+        Task::Compat(options) if options.list => {
+            compat_tests::run(&options, &mut Tally::default()).map(|()| ExitCode::SUCCESS)
+        }
+        Task::Compat(options) => counted(|tally| compat_tests::run(&options, tally)),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Runs checks, and closes with their count.
+fn counted(checks: impl FnOnce(&mut Tally) -> Result<()>) -> Result<ExitCode> {
+    let mut tally = Tally::default();
+    checks(&mut tally)?;
+    println!("\n{tally}");
+    Ok(if tally.failed.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,3 @@
+<configuration>
+  <property><name>fs.defaultFS</name><value>file:///</value></property>
+</configuration>

@@ -1,0 +1,145 @@
+package cases;
+
+import static harness.Records.ask;
+import static harness.Records.show;
+import static java.util.stream.Collectors.counting;
+import static java.util.stream.Collectors.groupingBy;
+
+import harness.Case;
+import harness.Master;
+import harness.Suite;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import org.apache.hadoop.yarn.api.protocolrecords.AllocateRequest;
+import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.NodeState;
+import org.apache.hadoop.yarn.api.records.ResourceBlacklistRequest;
+import org.apache.hadoop.yarn.api.records.ResourceRequest;
+
+/** Where containers land, among simulated nodes in two racks. */
+public final class Placement extends Suite {
+  private static final String EAST_1 = "127.0.1.1";
+  private static final String EAST_2 = "127.0.1.2";
+  private static final String WEST_1 = "127.0.2.1";
+  private static final String WEST_2 = "127.0.2.2";
+
+  /** Long enough for many heartbeats, had there been anything to grant. */
+  private static final int QUIET_MS = 1500;
+
+  private Master masterOnFourNodes() throws Exception {
+    for (String host : List.of(EAST_1, EAST_2, WEST_1, WEST_2)) {
+      node(host, 4096, 8);
+    }
+    return application().submitUnmanaged().registered();
+  }
+
+  private static ResourceRequest strict(ResourceRequest ask) {
+    ask.setRelaxLocality(false);
+    return ask;
+  }
+
+  private static Map<String, Long> byHost(List<Container> containers) {
+    return containers.stream()
+        .collect(groupingBy(container -> container.getNodeId().getHost(), TreeMap::new, counting()));
+  }
+
+  private static int grantedAfterAWhile(Master master) throws Exception {
+    Thread.sleep(QUIET_MS);
+    master.heartbeat();
+    return master.granted.size();
+  }
+
+  private static void blacklist(Master master, List<String> added, List<String> removed)
+      throws Exception {
+    var change = ResourceBlacklistRequest.newInstance(added, removed);
+    master.allocate(AllocateRequest.newBuilder().resourceBlacklistRequest(change).build());
+  }
+
+  @Case(alone = true)
+  public void racksComeFromTheTable() throws Exception {
+    masterOnFourNodes();
+    node("127.0.3.1", 1024, 1);
+    Map<String, String> racks = new TreeMap<>();
+    cluster.client.getNodeReports(NodeState.RUNNING)
+        .forEach(node -> racks.put(node.getNodeId().getHost(), node.getRackName()));
+    see("racks", racks);
+  }
+
+  @Case(alone = true)
+  public void strictNodeRequest() throws Exception {
+    Master master = masterOnFourNodes();
+    master.obtain(4, ask(1, WEST_2, 1024, 6), strict(ask(1, "/west", 1024, 6)), strict(ask(1, "*", 1024, 6)));
+    see("granted of 6, when 4 fit the node", grantedAfterAWhile(master));
+    see("hosts", byHost(master.granted));
+  }
+
+  @Case(alone = true)
+  public void strictRackRequest() throws Exception {
+    Master master = masterOnFourNodes();
+    master.obtain(8, ask(1, "/east", 1024, 10), strict(ask(1, "*", 1024, 10)));
+    see("granted of 10, when 8 fit the rack", grantedAfterAWhile(master));
+    see("hosts", byHost(master.granted));
+  }
+
+  @Case(alone = true)
+  public void preferredNodeWithRoom() throws Exception {
+    Master master = masterOnFourNodes();
+    var asks = new ResourceRequest[] {ask(1, WEST_1, 1024, 2), ask(1, "/west", 1024, 2), ask(1, "*", 1024, 2)};
+    see("hosts", byHost(master.obtain(2, asks)));
+  }
+
+  @Case(alone = true)
+  public void preferenceRelaxesWhenTheNodeIsFull() throws Exception {
+    Master master = masterOnFourNodes();
+    master.obtain(14, ask(1, WEST_1, 1024, 14), ask(1, "/west", 1024, 14), ask(1, "*", 1024, 14));
+    see("granted", grantedAfterAWhile(master));
+    see("on the preferred node", byHost(master.granted).get(WEST_1));
+  }
+
+  @Case(alone = true)
+  public void blacklistedHostsAndRacks() throws Exception {
+    Master master = masterOnFourNodes();
+    blacklist(master, List.of("/east", WEST_1), List.of());
+    master.obtain(4, ask(1, "*", 1024, 8));
+    see("granted of 8, with one node left", grantedAfterAWhile(master));
+    see("hosts", byHost(master.granted));
+    blacklist(master, List.of(), List.of(WEST_1));
+    master.heartbeatUntil("the rest", () -> master.granted.size() == 8);
+    see("hosts, after one is taken off the list", byHost(master.granted));
+    seeOutcome("blacklisting *", () -> blacklist(master, List.of("*"), List.of()),
+        "Cannot add \\* to the blacklist");
+  }
+
+  @Case(alone = true)
+  public void anAskReplacesTheEarlierCount() throws Exception {
+    Master master = application().submitUnmanaged().registered();
+    master.ask(ask(1, "*", 1024, 5), ask(2, "*", 1024, 3));
+    master.ask(ask(1, "*", 1024, 2), ask(2, "*", 1024, 0));
+    node(EAST_1, 8192, 8);
+    master.heartbeatUntil("two containers", () -> master.granted.size() >= 2);
+    see("granted", grantedAfterAWhile(master));
+    see("priorities", master.granted.stream().map(Container::getPriority).toList());
+  }
+
+  @Case(alone = true)
+  public void lowerPriorityNumbersComeFirst() throws Exception {
+    Master master = application().submitUnmanaged().registered();
+    master.ask(ask(20, "*", 1024, 4), ask(10, "*", 1024, 3));
+    node(EAST_1, 4096, 8);
+    master.heartbeatUntil("a full node", () -> master.granted.size() >= 4);
+    see("priorities", master.granted.stream().map(got -> got.getPriority().getPriority()).sorted().toList());
+  }
+
+  @Case(alone = true)
+  public void releaseMakesRoom() throws Exception {
+    node(EAST_1, 4096, 8);
+    Master master = application().submitUnmanaged().registered();
+    List<Container> first = master.obtain(2, ask(1, "*", 2048, 3));
+    see("granted of 3, when 2 fit", grantedAfterAWhile(master));
+    see("headroom", master.heartbeat().getAvailableResources().getMemorySize());
+    master.release(first.get(0).getId());
+    master.heartbeatUntil("the third", () -> master.granted.size() == 3);
+    see("the third", show(master.granted.get(2).getResource()));
+  }
+}

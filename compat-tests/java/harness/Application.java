@@ -1,0 +1,151 @@
+package harness;
+
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.Set;
+import org.apache.hadoop.io.Text;
+import org.apache.hadoop.security.Credentials;
+import org.apache.hadoop.security.token.Token;
+import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
+import org.apache.hadoop.yarn.api.protocolrecords.GetApplicationReportRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.GetNewApplicationRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.KillApplicationRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.SubmitApplicationRequest;
+import org.apache.hadoop.yarn.api.records.ApplicationAttemptId;
+import org.apache.hadoop.yarn.api.records.ApplicationId;
+import org.apache.hadoop.yarn.api.records.ApplicationReport;
+import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
+import org.apache.hadoop.yarn.api.records.YarnApplicationAttemptState;
+import org.apache.hadoop.yarn.api.records.YarnApplicationState;
+import org.apache.hadoop.yarn.exceptions.ApplicationNotFoundException;
+import org.apache.hadoop.yarn.util.ConverterUtils;
+
+/**
+ * An application whose master is played by the case itself.
+ *
+ * <p>A managed master's container is a few lines of shell that hand over their token and wait to be
+ * told their exit code. So a master costs no JVM, and the case controls its every call.
+ */
+public final class Application {
+  private static final Set<YarnApplicationState> ENDED =
+      Set.of(YarnApplicationState.FINISHED, YarnApplicationState.FAILED, YarnApplicationState.KILLED);
+
+  private static final String STAND_IN =
+      """
+      attempt=${CONTAINER_ID%_*}
+      mailbox=$1_$((10#${attempt##*_}))
+      mkfifo "$mailbox.exit"
+      env > "$mailbox.env"
+      echo $$ > "$mailbox.pid"
+      cp "$HADOOP_TOKEN_FILE_LOCATION" "$mailbox.part" && mv "$mailbox.part" "$mailbox.tokens"
+      read -r code < "$mailbox.exit"
+      exit "$code"
+      """;
+
+  public final ApplicationId id;
+
+  /** What will be submitted. Change it before {@link #submit}. */
+  public final ApplicationSubmissionContext context =
+      org.apache.hadoop.yarn.util.Records.newRecord(ApplicationSubmissionContext.class);
+
+  public final ApplicationClientProtocol protocol;
+  private final Cluster cluster;
+  private final Path scratch;
+
+  Application(Cluster cluster, String user, String name, Path scratch) throws Exception {
+    this.cluster = cluster;
+    this.scratch = scratch;
+    protocol = cluster.protocolFor(user);
+    id = protocol.getNewApplication(GetNewApplicationRequest.newInstance()).getApplicationId();
+    Path script = Files.writeString(scratch.resolve(id + ".sh"), STAND_IN);
+    context.setApplicationId(id);
+    context.setApplicationName(name);
+    context.setResource(Records.resource(128, 1));
+    context.setAMContainerSpec(Records.launchContext("bash " + script + " " + scratch.resolve(id.toString())));
+  }
+
+  public Application submit() throws Exception {
+    protocol.submitApplication(SubmitApplicationRequest.newInstance(context));
+    return this;
+  }
+
+  /** Submits this application as unmanaged, and returns its master, not yet registered. */
+  public Master submitUnmanaged() throws Exception {
+    context.setUnmanagedAM(true);
+    submit();
+    ApplicationReport report =
+        Wait.until("the master's token", this::report,
+            seen -> seen.getAMRMToken() != null || ENDED.contains(seen.getYarnApplicationState()));
+    if (report.getAMRMToken() == null) {
+      throw new IllegalStateException(id + " ended: " + report.getDiagnostics());
+    }
+    return master(1, ConverterUtils.convertFromYarn(report.getAMRMToken(), (Text) null));
+  }
+
+  /** Waits for the container of a managed attempt to run, and returns its unregistered master. */
+  public Master awaitMaster(int attempt) throws Exception {
+    for (Token<?> token : masterCredentials(attempt).getAllTokens()) {
+      if (token.getKind().toString().equals("YARN_AM_RM_TOKEN")) {
+        return master(attempt, token);
+      }
+    }
+    throw new IllegalStateException("the master's credentials hold no YARN_AM_RM_TOKEN");
+  }
+
+  public Credentials masterCredentials(int attempt) throws Exception {
+    Path tokens = masterFile(attempt, "tokens");
+    Wait.until("attempt " + attempt + " of " + id + " to start", () -> Files.exists(tokens));
+    return Credentials.readTokenStorageFile(tokens.toFile(), cluster.configuration);
+  }
+
+  private Master master(int attempt, Token<?> token) throws Exception {
+    // Apache YARN mishandles a master that registers before its launch has been noted.
+    Wait.until("attempt " + attempt + " to be launched",
+        () -> cluster.client.getApplicationAttemptReport(attempt(attempt)).getYarnApplicationAttemptState(),
+        state -> state.compareTo(YarnApplicationAttemptState.LAUNCHED) >= 0);
+    return new Master(cluster, attempt(attempt), token);
+  }
+
+  /** What a managed master's container left for the case: {@code env} or {@code pid}. */
+  public Path masterFile(int attempt, String suffix) {
+    return scratch.resolve(id + "_" + attempt + "." + suffix);
+  }
+
+  public void exitMaster(int attempt, int code) throws IOException {
+    Files.writeString(masterFile(attempt, "exit"), code + "\n");
+  }
+
+  public ApplicationAttemptId attempt(int number) {
+    return ApplicationAttemptId.newInstance(id, number);
+  }
+
+  public ApplicationReport report() throws Exception {
+    return protocol
+        .getApplicationReport(GetApplicationReportRequest.newInstance(id))
+        .getApplicationReport();
+  }
+
+  public ApplicationReport await(YarnApplicationState state) throws Exception {
+    Wait.until(id + " to be " + state, () -> report().getYarnApplicationState(), state::equals);
+    return report();
+  }
+
+  public ApplicationReport awaitEnd() throws Exception {
+    Wait.until(id + " to end", () -> report().getYarnApplicationState(), ENDED::contains);
+    return report();
+  }
+
+  public void kill() throws Exception {
+    KillApplicationRequest request = KillApplicationRequest.newInstance(id);
+    Wait.until("the kill", () -> protocol.forceKillApplication(request).getIsKillCompleted());
+  }
+
+  void discard() throws Exception {
+    try {
+      kill();
+    } catch (ApplicationNotFoundException neverAccepted) {
+      // Then there is nothing to clean up.
+    }
+  }
+}

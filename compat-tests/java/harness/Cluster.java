@@ -1,0 +1,77 @@
+package harness;
+
+import java.io.IOException;
+import java.net.InetSocketAddress;
+import java.nio.file.Path;
+import java.security.PrivilegedAction;
+import java.time.Duration;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import org.apache.hadoop.security.SecurityUtil;
+import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.security.token.Token;
+import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
+import org.apache.hadoop.yarn.api.records.NodeState;
+import org.apache.hadoop.yarn.client.api.YarnClient;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.exceptions.YarnException;
+import org.apache.hadoop.yarn.ipc.YarnRPC;
+
+/** The cluster under test, as its configuration directory describes it to any client. */
+public final class Cluster {
+  /** Who the cases are, unless they say otherwise. No such account needs to exist. */
+  public static final String USER = "alice";
+
+  public final YarnConfiguration configuration = new YarnConfiguration();
+
+  /** Hadoop's ordinary client, which retries as it does for users. */
+  public final YarnClient client = YarnClient.createYarnClient();
+
+  /** The suite's folder in the checkout, for data files. */
+  public final Path suiteFolder;
+
+  /** The run's folder: {@code conf}, and the folders of {@code node1}, {@code node2} and so on. */
+  public final Path root;
+
+  private final Map<String, ApplicationClientProtocol> protocols = new ConcurrentHashMap<>();
+
+  Cluster(Path suiteFolder, Path root) {
+    this.suiteFolder = suiteFolder;
+    this.root = root;
+    client.init(configuration);
+    client.start();
+  }
+
+  void awaitNodes(int count) throws Exception {
+    Wait.until(count + " nodes", Duration.ofMinutes(4), this::runningNodes, found -> found == count);
+  }
+
+  public int runningNodes() throws IOException, YarnException {
+    return client.getNodeReports(NodeState.RUNNING).size();
+  }
+
+  /** One of the ResourceManager's addresses: {@code address}, {@code scheduler.address}, ... */
+  public InetSocketAddress address(String key) {
+    return configuration.getSocketAddr(YarnConfiguration.RM_PREFIX + key, null, 0);
+  }
+
+  /** The client protocol without retries, so that a case sees each refusal as it was sent. */
+  public ApplicationClientProtocol protocolFor(String user) {
+    return protocols.computeIfAbsent(
+        user, name -> connect(ApplicationClientProtocol.class, address("address"), name));
+  }
+
+  /** A proxy without retries, on a connection of its own, that logs in with any tokens given. */
+  public <T> T connect(
+      Class<T> protocol, InetSocketAddress address, String user, Token<?>... tokens) {
+    UserGroupInformation identity = UserGroupInformation.createRemoteUser(user);
+    for (Token<?> token : tokens) {
+      Token<?> copy = token.copyToken();
+      SecurityUtil.setTokenService(copy, address);
+      identity.addToken(copy);
+    }
+    PrivilegedAction<Object> proxy =
+        () -> YarnRPC.create(configuration).getProxy(protocol, address, configuration);
+    return protocol.cast(identity.doAs(proxy));
+  }
+}

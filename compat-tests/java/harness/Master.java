@@ -1,0 +1,133 @@
+package harness;
+
+import java.net.InetSocketAddress;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Callable;
+import org.apache.hadoop.net.NetUtils;
+import org.apache.hadoop.security.token.Token;
+import org.apache.hadoop.yarn.api.ApplicationMasterProtocol;
+import org.apache.hadoop.yarn.api.ContainerManagementProtocol;
+import org.apache.hadoop.yarn.api.protocolrecords.AllocateRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.AllocateResponse;
+import org.apache.hadoop.yarn.api.protocolrecords.FinishApplicationMasterRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.RegisterApplicationMasterRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.RegisterApplicationMasterResponse;
+import org.apache.hadoop.yarn.api.records.ApplicationAttemptId;
+import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.ContainerId;
+import org.apache.hadoop.yarn.api.records.ContainerStatus;
+import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
+import org.apache.hadoop.yarn.api.records.NMToken;
+import org.apache.hadoop.yarn.api.records.NodeId;
+import org.apache.hadoop.yarn.api.records.NodeReport;
+import org.apache.hadoop.yarn.api.records.ResourceRequest;
+import org.apache.hadoop.yarn.util.ConverterUtils;
+
+/** An application master that makes one call at a time, and remembers what it was told. */
+public final class Master {
+  public final ApplicationAttemptId attempt;
+  public final Token<?> token;
+  public final ApplicationMasterProtocol protocol;
+  public final List<Container> granted = new ArrayList<>();
+  public final Map<ContainerId, ContainerStatus> completed = new HashMap<>();
+  public final Map<NodeId, org.apache.hadoop.yarn.api.records.Token> nodeTokens = new HashMap<>();
+  public final List<NodeReport> updatedNodes = new ArrayList<>();
+  public int responseId;
+
+  private final Cluster cluster;
+  private final Map<NodeId, NodeClient> nodes = new HashMap<>();
+  private int lastPriority = 100;
+
+  public Master(Cluster cluster, ApplicationAttemptId attempt, Token<?> token) {
+    this.cluster = cluster;
+    this.attempt = attempt;
+    this.token = token;
+    InetSocketAddress scheduler = cluster.address("scheduler.address");
+    protocol = cluster.connect(ApplicationMasterProtocol.class, scheduler, attempt.toString(), token);
+  }
+
+  public RegisterApplicationMasterResponse register() throws Exception {
+    var response =
+        protocol.registerApplicationMaster(
+            RegisterApplicationMasterRequest.newInstance("localhost", 4242, ""));
+    remember(response.getNMTokensFromPreviousAttempts());
+    return response;
+  }
+
+  public Master registered() throws Exception {
+    register();
+    return this;
+  }
+
+  /** Sends {@code request} with the right response id. */
+  public AllocateResponse allocate(AllocateRequest request) throws Exception {
+    request.setResponseId(responseId);
+    AllocateResponse response = protocol.allocate(request);
+    responseId = response.getResponseId();
+    granted.addAll(response.getAllocatedContainers());
+    response.getCompletedContainersStatuses().forEach(end -> completed.put(end.getContainerId(), end));
+    updatedNodes.addAll(response.getUpdatedNodes());
+    remember(response.getNMTokens());
+    return response;
+  }
+
+  private void remember(List<NMToken> tokens) {
+    tokens.forEach(sent -> nodeTokens.put(sent.getNodeId(), sent.getToken()));
+  }
+
+  public AllocateResponse ask(ResourceRequest... asks) throws Exception {
+    return allocate(AllocateRequest.newBuilder().askList(List.of(asks)).build());
+  }
+
+  public AllocateResponse heartbeat() throws Exception {
+    return ask();
+  }
+
+  public AllocateResponse release(ContainerId... containers) throws Exception {
+    return allocate(AllocateRequest.newBuilder().releaseList(List.of(containers)).build());
+  }
+
+  public void heartbeatUntil(String what, Callable<Boolean> condition) throws Exception {
+    Wait.until(what, () -> condition.call() || heartbeat() != null && condition.call());
+  }
+
+  /** Sends {@code asks}, and returns the next {@code count} containers. */
+  public List<Container> obtain(int count, ResourceRequest... asks) throws Exception {
+    int before = granted.size();
+    ask(asks);
+    heartbeatUntil(count + " containers", () -> granted.size() >= before + count);
+    return List.copyOf(granted.subList(before, granted.size()));
+  }
+
+  /** One small container, anywhere. */
+  public Container obtain() throws Exception {
+    return obtain(1, Records.ask(++lastPriority, ResourceRequest.ANY, 128, 1)).get(0);
+  }
+
+  /** How the ResourceManager says that a container ended. */
+  public ContainerStatus awaitEnd(ContainerId container) throws Exception {
+    heartbeatUntil(container + " to end", () -> completed.containsKey(container));
+    return completed.get(container);
+  }
+
+  public void finish(FinalApplicationStatus status, String diagnostics) throws Exception {
+    var request = FinishApplicationMasterRequest.newInstance(status, diagnostics, "");
+    Wait.until("unregistration", () -> protocol.finishApplicationMaster(request).getIsUnregistered());
+  }
+
+  /** The NodeManager that holds {@code container}, called with this master's first token for it. */
+  public NodeClient nodeOf(Container container) {
+    return nodes.computeIfAbsent(container.getNodeId(), node -> connect(node, nodeTokens.get(node)));
+  }
+
+  /** A new connection to a NodeManager, with any token. */
+  public NodeClient connect(NodeId node, org.apache.hadoop.yarn.api.records.Token nodeToken) {
+    InetSocketAddress address = NetUtils.createSocketAddrForHost(node.getHost(), node.getPort());
+    Token<?> login = ConverterUtils.convertFromYarn(nodeToken, address);
+    return new NodeClient(
+        cluster.connect(ContainerManagementProtocol.class, address, attempt.toString(), login));
+  }
+}

@@ -1,0 +1,166 @@
+package harness;
+
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.Executors;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.ScheduledFuture;
+import java.util.concurrent.TimeUnit;
+import org.apache.hadoop.yarn.api.records.ApplicationId;
+import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.ContainerExitStatus;
+import org.apache.hadoop.yarn.api.records.ContainerId;
+import org.apache.hadoop.yarn.api.records.ContainerState;
+import org.apache.hadoop.yarn.api.records.ContainerStatus;
+import org.apache.hadoop.yarn.api.records.NodeId;
+import org.apache.hadoop.yarn.api.records.NodeReport;
+import org.apache.hadoop.yarn.api.records.NodeState;
+import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.server.api.ResourceTracker;
+import org.apache.hadoop.yarn.server.api.protocolrecords.NodeHeartbeatRequest;
+import org.apache.hadoop.yarn.server.api.protocolrecords.NodeHeartbeatResponse;
+import org.apache.hadoop.yarn.server.api.protocolrecords.RegisterNodeManagerRequest;
+import org.apache.hadoop.yarn.server.api.protocolrecords.RegisterNodeManagerResponse;
+import org.apache.hadoop.yarn.server.api.protocolrecords.UnRegisterNodeManagerRequest;
+import org.apache.hadoop.yarn.server.api.records.MasterKey;
+import org.apache.hadoop.yarn.server.api.records.NodeAction;
+import org.apache.hadoop.yarn.server.api.records.NodeHealthStatus;
+import org.apache.hadoop.yarn.server.api.records.NodeStatus;
+
+/**
+ * A node that registers and heartbeats but runs nothing, so only unmanaged masters can use it.
+ * Name it by a loopback address such as 127.0.1.1: then no name is ever resolved.
+ */
+public final class SimulatedNode {
+  private static final int HEARTBEAT_MS = 100;
+  private static final ScheduledExecutorService CLOCK = Executors.newScheduledThreadPool(2);
+
+  public final NodeId id;
+  private final Cluster cluster;
+  private final Resource capacity;
+  private final ResourceTracker tracker;
+  private final Map<ContainerId, ContainerStatus> containers = new HashMap<>();
+  private final Set<Object> toldToCleanUp = new HashSet<>();
+  private NodeHealthStatus health = NodeHealthStatus.newInstance(true, "", 1);
+  private MasterKey containerKey;
+  private MasterKey nodeKey;
+  private int responseId;
+  private ScheduledFuture<?> heartbeats;
+
+  public SimulatedNode(Cluster cluster, String host, Resource capacity) {
+    this.cluster = cluster;
+    this.capacity = capacity;
+    id = NodeId.newInstance(host, 8041);
+    tracker = cluster.connect(ResourceTracker.class, cluster.address("resource-tracker.address"), "yarn");
+  }
+
+  /** Registers, keeps heartbeating, and returns once clients see the node. */
+  public void join() throws Exception {
+    register();
+    heartbeats =
+        CLOCK.scheduleWithFixedDelay(this::beat, HEARTBEAT_MS, HEARTBEAT_MS, TimeUnit.MILLISECONDS);
+    await(NodeState.RUNNING);
+  }
+
+  public synchronized RegisterNodeManagerResponse register() throws Exception {
+    responseId = 0;
+    var request =
+        RegisterNodeManagerRequest.newInstance(id, 8042, capacity, "3.5.0", List.of(), List.of());
+    request.setNodeStatus(status(0));
+    RegisterNodeManagerResponse response = tracker.registerNodeManager(request);
+    containerKey = response.getContainerTokenMasterKey();
+    nodeKey = response.getNMTokenMasterKey();
+    return response;
+  }
+
+  private void beat() {
+    try {
+      heartbeat(0);
+    } catch (Exception failure) {
+      failure.printStackTrace();
+    }
+  }
+
+  /** One heartbeat, whose response id is {@code behind} less than it should be. */
+  public synchronized NodeHeartbeatResponse heartbeat(int behind) throws Exception {
+    var request =
+        NodeHeartbeatRequest.newInstance(status(responseId - behind), containerKey, nodeKey, null);
+    NodeHeartbeatResponse response = tracker.nodeHeartbeat(request);
+    if (response.getNodeAction() == NodeAction.NORMAL) {
+      responseId = response.getResponseId();
+      containers.values().removeIf(sent -> sent.getState() == ContainerState.COMPLETE);
+      toldToCleanUp.addAll(response.getApplicationsToCleanup());
+      for (ContainerId container : response.getContainersToCleanup()) {
+        toldToCleanUp.add(container);
+        if (containers.containsKey(container)) {
+          end(container, ContainerExitStatus.KILLED_BY_RESOURCEMANAGER, "");
+        }
+      }
+    }
+    return response;
+  }
+
+  private NodeStatus status(int lastResponseId) {
+    return NodeStatus.newInstance(
+        id, lastResponseId, new ArrayList<>(containers.values()), List.of(), health, null, null, null);
+  }
+
+  /** Reports {@code container} as running from now on. */
+  public synchronized void run(Container container) {
+    ContainerId running = container.getId();
+    var status =
+        ContainerStatus.newInstance(running, ContainerState.RUNNING, "", ContainerExitStatus.INVALID);
+    status.setCapability(container.getResource());
+    containers.put(running, status);
+  }
+
+  public synchronized void end(ContainerId container, int exitStatus, String diagnostics) {
+    containers.put(
+        container,
+        ContainerStatus.newInstance(container, ContainerState.COMPLETE, diagnostics, exitStatus));
+  }
+
+  public synchronized void setHealth(boolean healthy, String report) {
+    health = NodeHealthStatus.newInstance(healthy, report, System.currentTimeMillis());
+  }
+
+  public synchronized boolean wasToldToStop(ContainerId container) {
+    return toldToCleanUp.contains(container);
+  }
+
+  public synchronized boolean wasToldToForget(ApplicationId application) {
+    return toldToCleanUp.contains(application);
+  }
+
+  /** Stops heartbeating, as a crashed node does. */
+  public synchronized void fallSilent() {
+    if (heartbeats != null) {
+      heartbeats.cancel(false);
+    }
+  }
+
+  public void unregister() throws Exception {
+    fallSilent();
+    tracker.unRegisterNodeManager(UnRegisterNodeManagerRequest.newInstance(id));
+  }
+
+  public NodeReport await(NodeState state) throws Exception {
+    return Wait.until(id + " to be " + state, () -> reportIn(state), report -> report != null);
+  }
+
+  private NodeReport reportIn(NodeState... states) throws Exception {
+    return cluster.client.getNodeReports(states).stream()
+        .filter(report -> report.getNodeId().equals(id))
+        .findAny()
+        .orElse(null);
+  }
+
+  void discard() throws Exception {
+    unregister();
+    Wait.until(id + " to leave", () -> reportIn(NodeState.RUNNING, NodeState.UNHEALTHY) == null);
+  }
+}

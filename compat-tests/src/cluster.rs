@@ -1,0 +1,95 @@
+//! Starts and stops the daemons of either implementation, as separate processes.
+
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::java::Java;
+use crate::process::{Process, wait_for};
+use crate::site::{NODE_VARIABLE, Site};
+use crate::tools::java_home;
+
+const START_LIMIT: Duration = Duration::from_secs(240);
+pub const STOP_LIMIT: Duration = Duration::from_secs(60);
+
+pub enum Implementation {
+    /// With the path of the `spinnery` program.
+    Spinnery(PathBuf),
+    Apache,
+}
+
+#[derive(Clone, Copy)]
+enum Daemon {
+    ResourceManager,
+    NodeManager,
+}
+
+impl Implementation {
+    fn command(&self, daemon: Daemon, site: &Site, java: &Java) -> Result<Command> {
+        let (verb, class) = match daemon {
+            Daemon::ResourceManager => ("resourcemanager", "ResourceManager"),
+            Daemon::NodeManager => ("nodemanager", "NodeManager"),
+        };
+        let mut command;
+        match self {
+            Self::Spinnery(program) => {
+                command = Command::new(program);
+                command.arg(verb).arg("--config").arg(&site.folder);
+            }
+            Self::Apache => {
+                command = java.command(Some(&site.folder))?;
+                command.arg(format!("org.apache.hadoop.yarn.server.{verb}.{class}"));
+            }
+        }
+        // Hadoop's scripts export these before they start a daemon.
+        command.env("JAVA_HOME", java_home()?).env("HADOOP_CONF_DIR", &site.folder);
+        // No container may see this: it is on no whitelist.
+        command.env("COMPAT_DAEMON_SECRET", "leaked");
+        Ok(command)
+    }
+}
+
+/// Running daemons. Dropping them kills them.
+pub struct Cluster {
+    /// The ResourceManager comes first.
+    daemons: Vec<Process>,
+}
+
+impl Cluster {
+    /// Returns once the ResourceManager listens. Nodes may not have registered yet.
+    pub fn start(
+        implementation: &Implementation,
+        site: &Site,
+        nodes: usize,
+        java: &Java,
+        root: &Path,
+    ) -> Result<Self> {
+        let start = |name: &str, daemon| {
+            let mut command = implementation.command(daemon, site, java)?;
+            Process::start(name, command.current_dir(root).env(NODE_VARIABLE, name), root)
+        };
+        let mut cluster =
+            Self { daemons: vec![start("resourcemanager", Daemon::ResourceManager)?] };
+        let listens = |address| TcpStream::connect(address).is_ok();
+        wait_for("the ResourceManager to listen", START_LIMIT, || {
+            cluster.ensure_running()?;
+            Ok(site.rpc_addresses.iter().all(listens).then_some(()))
+        })?;
+        for number in 1..=nodes {
+            cluster.daemons.push(start(&format!("node{number}"), Daemon::NodeManager)?);
+        }
+        Ok(cluster)
+    }
+
+    pub fn ensure_running(&mut self) -> Result<()> {
+        self.daemons.iter_mut().try_for_each(Process::ensure_running)
+    }
+
+    /// Fails if a daemon does not stop on SIGTERM.
+    pub fn stop(mut self) -> Result<()> {
+        self.daemons.iter_mut().rev().try_for_each(|daemon| daemon.stop(STOP_LIMIT).map(drop))
+    }
+}

@@ -1,0 +1,82 @@
+//! Jars and Spark releases, fetched by name through Maven and pip as `pins/` pins them.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use flate2::read::GzDecoder;
+
+use crate::tools::{Tool, output_of};
+use crate::{cache, crate_folder};
+
+const MAVEN_COPY: &str = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy";
+
+/// The jars that a file in `pins/` lists, in its order.
+pub fn jars(pins: &str) -> Result<Vec<PathBuf>> {
+    fs::read_to_string(crate_folder().join("pins").join(pins))?
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(|line| jar(line).with_context(|| format!("pins/{pins}: {line}")))
+        .collect()
+}
+
+fn jar(pin: &str) -> Result<PathBuf> {
+    let (coordinates, checksum) = pin.split_once(' ').context("the checksum is missing")?;
+    let name = coordinates.split(':').skip(1).collect::<Vec<_>>().join("-");
+    let file = format!("{name}.jar");
+    let entry = cache::entry(&name, pin.as_bytes(), |entry| {
+        eprintln!("Fetching {coordinates}");
+        output_of(
+            Tool::MAVEN
+                .command()?
+                .current_dir(entry)
+                .env("MAVEN_OPTS", maven_options())
+                .args(["--batch-mode", "--quiet", "--strict-checksums", MAVEN_COPY])
+                .arg(format!("-Dartifact={coordinates}"))
+                .arg(format!("-DoutputDirectory={}", entry.display())),
+        )?;
+        let found = cache::sha256(&fs::read(entry.join(&file))?);
+        ensure!(found == checksum, "Maven delivered a file whose SHA-256 is {found}");
+        Ok(())
+    })?;
+    Ok(entry.join(file))
+}
+
+fn maven_options() -> String {
+    let own = std::env::var("MAVEN_OPTS").unwrap_or_default();
+    format!("-XX:TieredStopAtLevel=1 {own}")
+}
+
+/// A `SPARK_HOME` for the `pyspark` release that a file in `pins/` names.
+pub fn spark_home(pins: &str) -> Result<PathBuf> {
+    let pins = crate_folder().join("pins").join(pins);
+    let entry = cache::entry("spark", &fs::read(&pins)?, |entry| {
+        eprintln!("Fetching Spark with pip (about 450 MB, once) into {}", entry.display());
+        let download = tempfile::tempdir_in(entry)?;
+        output_of(
+            Tool::PYTHON
+                .command()?
+                .args(["-m", "pip", "download", "--no-deps", "--require-hashes", "--requirement"])
+                .arg(&pins)
+                .arg("--dest")
+                .arg(download.path()),
+        )?;
+        eprintln!("Unpacking Spark");
+        tar::Archive::new(GzDecoder::new(File::open(only_child(download.path())?)?))
+            .unpack(download.path().join("unpacked"))?;
+        lay_out_spark(&only_child(&download.path().join("unpacked"))?, &entry.join("home"))
+    })?;
+    Ok(entry.join("home"))
+}
+
+/// Rearranges the source package as a Spark release, which spares pip building a wheel of it.
+fn lay_out_spark(package: &Path, home: &Path) -> Result<()> {
+    fs::rename(package.join("deps"), home)?;
+    fs::rename(package, home.join("python"))?;
+    Ok(())
+}
+
+fn only_child(folder: &Path) -> Result<PathBuf> {
+    let child = fs::read_dir(folder)?.next();
+    Ok(child.with_context(|| format!("{} is empty", folder.display()))??.path())
+}

@@ -1,0 +1,164 @@
+//! Chooses cases, runs their suites one after another, and judges what they observed.
+
+use std::fmt::{self, Display};
+use std::fs;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::cluster::Implementation;
+use crate::java::{Case, Java};
+use crate::recording::{Recording, compare};
+use crate::session::Session;
+use crate::suite::{Launch, Suite};
+use crate::{build, process};
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// Run only the cases whose SUITE/CASE name contains one of these, slow or not
+    pub filters: Vec<String>,
+    /// Run Apache YARN instead of Spinnery, and compare it with its own recordings
+    #[arg(long)]
+    pub apache: bool,
+    /// Run Apache YARN, and write what it does to the recordings
+    #[arg(long, conflicts_with = "apache")]
+    pub record: bool,
+    /// Add the slow cases
+    #[arg(long)]
+    pub slow: bool,
+    /// Name the cases instead of running them
+    #[arg(long)]
+    pub list: bool,
+    /// Test this program instead of building the checkout
+    #[arg(long, value_name = "PROGRAM", conflicts_with_all = ["apache", "record"])]
+    pub spinnery: Option<PathBuf>,
+}
+
+impl Options {
+    fn against_apache(&self) -> bool {
+        self.apache || self.record
+    }
+
+    fn selects(&self, suite: &Suite, case: &Case) -> bool {
+        let name = format!("{}/{}", suite.name, case.name);
+        let wanted = match self.filters.as_slice() {
+            [] => self.slow || !(suite.slow || case.slow),
+            filters => filters.iter().any(|filter| name.contains(filter)),
+        };
+        let has_counterpart =
+            !case.spinnery_only && matches!(suite.launch, Launch::Daemons | Launch::Local);
+        wanted && (has_counterpart || !self.against_apache())
+    }
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub passed: usize,
+    pub failed: Vec<String>,
+}
+
+impl Tally {
+    /// Counts and prints one result. No faults is a pass.
+    pub fn report(&mut self, name: &str, faults: &[String]) {
+        if faults.is_empty() {
+            self.passed += 1;
+            println!("ok      {name}");
+        } else {
+            self.failed.push(name.to_owned());
+            println!("FAILED  {name}");
+            faults.iter().flat_map(|fault| fault.lines()).for_each(|line| println!("    {line}"));
+        }
+    }
+}
+
+impl Display for Tally {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.failed.iter().try_for_each(|name| writeln!(out, "failed: {name}"))?;
+        write!(out, "{} passed, {} failed", self.passed, self.failed.len())
+    }
+}
+
+/// Runs the chosen cases into `tally`. An error means that the harness itself could not work.
+pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
+    let java = Java::prepare()?;
+    let suites = Suite::all()?;
+    let mut chosen = Vec::new();
+    for suite in &suites {
+        let mut cases: Vec<_> = java.cases_of(&suite.class)?.iter().collect();
+        cases.retain(|case| options.selects(suite, case));
+        if !cases.is_empty() {
+            chosen.push((suite, cases));
+        }
+    }
+    ensure!(!chosen.is_empty(), "no case matches; `--list --slow` names them all");
+    if options.list {
+        for (suite, cases) in chosen {
+            cases.iter().for_each(|case| println!("{}/{}", suite.name, case.name));
+        }
+        return Ok(());
+    }
+
+    let implementation = match &options.spinnery {
+        _ if options.against_apache() => Implementation::Apache,
+        Some(program) => Implementation::Spinnery(program.canonicalize()?),
+        None => Implementation::Spinnery(build::spinnery()?),
+    };
+    process::take_charge()?;
+    for (suite, cases) in chosen {
+        let target = if options.against_apache() { "Apache YARN" } else { "Spinnery" };
+        println!("\n{} against {target}", suite.name);
+        let (started, failed_before) = (Instant::now(), tally.failed.len());
+        let session = Session::create()?;
+        let ended = session.run(suite, &cases, &implementation, &java);
+        ensure!(!process::interrupted(), "interrupted");
+        judge(options, suite, &cases, &java, &session, tally)?;
+        if let Err(error) = ended {
+            tally.report(&suite.name, &[format!("{error:#}")]);
+        }
+        if tally.failed.len() > failed_before {
+            session.show_logs()?;
+        }
+        println!("({} s)", started.elapsed().as_secs());
+    }
+    Ok(())
+}
+
+fn judge(
+    options: &Options,
+    suite: &Suite,
+    cases: &[&Case],
+    java: &Java,
+    session: &Session,
+    tally: &mut Tally,
+) -> Result<()> {
+    let mut apache = Recording::read(&suite.recording_file())?;
+    let differences = match options.against_apache() {
+        true => Recording::default(),
+        false => Recording::read(&suite.differences_file())?,
+    };
+    for Case { name, .. } in cases {
+        let (observed, failure) = session.outcome(name)?;
+        if options.record && failure.is_none() {
+            apache.0.insert(name.clone(), observed.clone());
+        }
+        let mut faults = compare(&observed, apache.of(name), differences.of(name));
+        if let Some(failure) = failure {
+            faults.retain(|fault| !fault.ends_with("observed: (not observed)"));
+            faults.push(failure);
+        }
+        tally.report(&format!("{}/{name}", suite.name), &faults);
+    }
+
+    let known = java.cases_of(&suite.class)?;
+    let exists = |name: &String| known.iter().any(|case| case.name == *name);
+    if options.record {
+        apache.0.retain(|name, _| exists(name));
+        fs::write(suite.recording_file(), apache.to_string())?;
+    }
+    for name in apache.0.keys().chain(differences.0.keys()).filter(|name| !exists(name)) {
+        let fault = format!("it is recorded, but {} has no such case", suite.class);
+        tally.report(&format!("{}/{name}", suite.name), &[fault]);
+    }
+    Ok(())
+}

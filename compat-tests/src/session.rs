@@ -1,0 +1,105 @@
+//! One run of a suite: its cluster, and the JVM that runs its cases.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use tempfile::TempDir;
+
+use crate::cluster::{Cluster, Implementation};
+use crate::java::{Case, Java};
+use crate::process::{Process, Sweep, wait_for};
+use crate::recording::{Observation, Recording};
+use crate::site::Site;
+use crate::suite::{Launch, Suite};
+use crate::tools::java_home;
+use crate::{build, downloads};
+
+/// The Java side limits each case. This catches a JVM that cannot.
+const SUITE_LIMIT: Duration = Duration::from_secs(30 * 60);
+const LOG_TAIL_LINES: usize = 25;
+
+/// The folder that holds a run's configuration, logs and results. Dropping it removes them.
+pub struct Session {
+    root: TempDir,
+}
+
+impl Session {
+    pub fn create() -> Result<Self> {
+        let root = tempfile::Builder::new().prefix("spinnery-compat-").tempdir()?;
+        // A PUBLIC resource must be reachable by everyone.
+        fs::set_permissions(&root, fs::Permissions::from_mode(0o755))?;
+        Ok(Self { root })
+    }
+
+    /// Runs `cases`, and leaves no process behind. An error concerns the suite as a whole.
+    pub fn run(
+        &self,
+        suite: &Suite,
+        cases: &[&Case],
+        implementation: &Implementation,
+        java: &Java,
+    ) -> Result<()> {
+        let _sweep = Sweep;
+        let root = self.root.path();
+        let mut runner = java.command(None)?;
+        runner.arg("harness.Runner").arg(&suite.class).arg(&suite.folder).arg(root);
+        runner.arg(suite.nodes.to_string()).args(cases.iter().map(|case| &case.name));
+
+        let (mut command, mut cluster) = match implementation {
+            Implementation::Spinnery(program) if suite.launch != Launch::Daemons => {
+                let mut local = Command::new(build::program_for(suite.launch, program, root)?);
+                local.args(["local", "--nodes", &suite.nodes.to_string(), "--"]);
+                local.arg(runner.get_program()).args(runner.get_args());
+                local.env_remove("HADOOP_CONF_DIR");
+                (local, None)
+            }
+            _ => {
+                let site = Site::create(root, suite)?;
+                runner.env("HADOOP_CONF_DIR", &site.folder);
+                (runner, Some(Cluster::start(implementation, &site, suite.nodes, java, root)?))
+            }
+        };
+        command.current_dir(root).env_remove("YARN_CONF_DIR").env("JAVA_HOME", java_home()?);
+        if suite.spark {
+            command.env("SPARK_HOME", downloads::spark_home("spark.txt")?);
+        }
+
+        let mut cases = Process::start("cases", &mut command, root)?;
+        let status = wait_for("the cases to end", SUITE_LIMIT, || {
+            cluster.iter_mut().try_for_each(Cluster::ensure_running)?;
+            cases.status()
+        })?;
+        ensure!(status.success(), "the JVM that runs the cases failed ({status})");
+        cluster.map_or(Ok(()), Cluster::stop)
+    }
+
+    /// What a case observed, and why it did not reach its end, if it did not.
+    pub fn outcome(&self, case: &str) -> Result<(Vec<Observation>, Option<String>)> {
+        let results = self.root.path().join("results");
+        let observed = Recording::read(&results.join(format!("{case}.txt")))?.0.remove(case);
+        let failure = fs::read_to_string(results.join(format!("{case}.failure"))).ok();
+        let failure = failure.or(observed.is_none().then(|| "it did not run".to_owned()));
+        Ok((observed.unwrap_or_default(), failure))
+    }
+
+    /// Shows how each log ends, and keeps the folder for a closer look.
+    pub fn show_logs(self) -> Result<()> {
+        let root = self.root.keep();
+        let mut logs: Vec<_> = fs::read_dir(&root)?.flatten().map(|entry| entry.path()).collect();
+        logs.retain(|file| file.extension().is_some_and(|suffix| suffix == "log"));
+        logs.sort();
+        for log in &logs {
+            let text = String::from_utf8_lossy(&fs::read(log)?).into_owned();
+            let lines: Vec<_> = text.lines().collect();
+            println!("--- the end of {}", log.display());
+            for line in &lines[lines.len().saturating_sub(LOG_TAIL_LINES)..] {
+                println!("{line:.240}");
+            }
+        }
+        println!("--- configuration, logs and results are kept in {}", root.display());
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! A suite is a folder under `suites/`: one cluster, and the cases that share it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::{crate_folder, files_under};
+
+/// The contents of `suite.json`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Suite {
+    /// The folder's path below `suites/`.
+    #[serde(skip)]
+    pub name: String,
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// The Java class whose `@Case` methods are the cases.
+    pub class: String,
+    /// How many real NodeManagers run. With none, the cases simulate their nodes.
+    #[serde(default)]
+    pub nodes: usize,
+    #[serde(default)]
+    pub launch: Launch,
+    /// Whether the cases need `SPARK_HOME`.
+    #[serde(default)]
+    pub spark: bool,
+    /// Whether every case is left to `--slow`.
+    #[serde(default)]
+    pub slow: bool,
+    /// Added to yarn-site.xml.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+}
+
+/// How Spinnery is started. Apache YARN always runs as separate daemons.
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Launch {
+    #[default]
+    Daemons,
+    /// `spinnery local`, which makes its own configuration.
+    Local,
+    /// `spinnery local`, after `cargo install --path`.
+    InstalledFromPath,
+    /// `spinnery local`, after `cargo install --git`.
+    InstalledFromGit,
+}
+
+impl Suite {
+    pub fn all() -> Result<Vec<Self>> {
+        let root = crate_folder().join("suites");
+        files_under(&root)?
+            .iter()
+            .filter(|file| file.ends_with("suite.json"))
+            .map(|file| Self::read(&root, file).with_context(|| file.display().to_string()))
+            .collect()
+    }
+
+    fn read(root: &Path, file: &Path) -> Result<Self> {
+        let mut suite: Self = serde_json::from_slice(&fs::read(file)?)?;
+        suite.folder = file.with_file_name("").components().collect();
+        suite.name = suite.folder.strip_prefix(root)?.display().to_string();
+        Ok(suite)
+    }
+
+    /// What Apache YARN was seen to do.
+    pub fn recording_file(&self) -> PathBuf {
+        self.folder.join("apache.txt")
+    }
+
+    /// Where Spinnery is meant to do something else, and why.
+    pub fn differences_file(&self) -> PathBuf {
+        self.folder.join("spinnery.txt")
+    }
+}
