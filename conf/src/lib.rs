@@ -1,3 +1,5 @@
 //! Hadoop's configuration files as typed settings.
 
+pub mod accounts;
+pub mod node;
 pub mod queues;

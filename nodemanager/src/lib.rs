@@ -1,1 +1,44 @@
-//! The NodeManager: localizes, launches and watches containers.
+//! The NodeManager: it fetches containers' files, runs them, holds them to their limits, serves
+//! their logs and cleans up after them.
+//!
+//! Each container is one task, in `container`, over shared books, in `ledger`. The edges are `rpc`
+//! and `web`. Fetching and supervising happen in short-lived processes; see `helper`.
+
+mod application;
+mod cgroups;
+mod confined;
+mod container;
+mod daemon;
+mod disks;
+mod executor;
+mod health;
+mod helper;
+mod launch;
+mod layout;
+mod ledger;
+mod leftovers;
+mod localize;
+mod logs;
+mod monitor;
+mod node;
+mod os;
+mod rpc;
+mod tasks;
+mod web;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+pub use daemon::{NodeManager, StartError};
+pub use helper::helper_main;
+pub use rpc::tracker::RunError;
+use spinnery_records::Timestamp;
+
+fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+/// A panic in one container's task must not take the others with it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,37 @@
+//! The machine's users and groups. A look-up may ask LDAP, and so may block for long.
+
+use std::ffi::CString;
+
+use nix::unistd::{Group, Uid, User, getgrouplist};
+
+pub fn name_of(uid: u32) -> Option<String> {
+    Some(User::from_uid(Uid::from_raw(uid)).ok()??.name)
+}
+
+pub fn exists(user: &str) -> bool {
+    find(user).is_some()
+}
+
+/// The names of a user's groups, the primary one first. An unknown user has none.
+pub fn groups_of(user: &str) -> Vec<String> {
+    let ids = || getgrouplist(&CString::new(user).ok()?, find(user)?.gid).ok();
+    ids().into_iter().flatten().filter_map(|id| Some(Group::from_gid(id).ok()??.name)).collect()
+}
+
+fn find(user: &str) -> Option<User> {
+    User::from_name(user).ok().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn root_is_known_and_odd_names_are_not() {
+        assert_eq!(name_of(0).as_deref(), Some("root"));
+        assert_eq!(groups_of("root").first().map(String::as_str), Some("root"));
+        for name in ["", "no such user", "root\0"] {
+            assert!(!exists(name) && groups_of(name).is_empty());
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What a container's master is told about its end, in the words that people search for.
+
+use std::fmt::{Display, Write};
+use std::io::{Read, Seek, SeekFrom};
+use std::time::SystemTime;
+
+use spinnery_conf::node::DiagnosticsSettings;
+use spinnery_records::ContainerId;
+
+use crate::launch::work_folder::PRELAUNCH_ERRORS;
+use crate::logs::ContainerLogs;
+
+/// Whether an exit code is that of SIGKILL or SIGTERM.
+pub fn is_kill(exit_code: i32) -> bool {
+    matches!(exit_code, 137 | 143)
+}
+
+/// Dated notes, held to a size.
+pub struct Diagnostics {
+    text: String,
+    max_bytes: usize,
+}
+
+impl Diagnostics {
+    pub fn new(settings: &DiagnosticsSettings) -> Self {
+        Diagnostics { text: String::new(), max_bytes: settings.max_bytes }
+    }
+
+    pub fn add(&mut self, note: impl Display) {
+        let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let _ = writeln!(self.text, "[{}]{note}", time.trim_end_matches('Z').replace('T', " "));
+        if self.text.len() > self.max_bytes {
+            // The cause tends to stand first, and the job's own last words last.
+            const GAP: &str = "\n...\n";
+            let room = self.max_bytes.saturating_sub(GAP.len());
+            let head = self.text.floor_char_boundary(room / 4);
+            let tail = self.text.ceil_char_boundary(self.text.len() - (room - head));
+            self.text.replace_range(head..tail, GAP);
+        }
+    }
+
+    pub fn add_kill(&mut self, exit_code: i32) {
+        self.add(format_args!("Container killed on request. Exit code is {exit_code}"));
+        self.add(format_args!("Container exited with a non-zero exit code {exit_code}. "));
+    }
+
+    pub fn add_failure(&mut self, id: ContainerId, exit_code: i32, last_words: &str) {
+        self.add(format_args!(
+            "Exception from container-launch.\nContainer id: {id}\nExit code: {exit_code}\n"
+        ));
+        self.add(format_args!(
+            "Container exited with a non-zero exit code {exit_code}. {last_words}"
+        ));
+    }
+
+    pub fn into_text(self) -> String {
+        self.text
+    }
+}
+
+/// The ends of `prelaunch.err` and of the job's newest error file.
+pub fn last_words(logs: &ContainerLogs, settings: &DiagnosticsSettings) -> String {
+    let tail = |name: &str| {
+        let (mut file, length) = logs.open(name)?;
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(length.saturating_sub(settings.tail_bytes))).ok()?;
+        file.take(settings.tail_bytes).read_to_end(&mut bytes).ok()?;
+        let text = String::from_utf8_lossy(&bytes);
+        Some(format!("Last {} bytes of {name} :\n{text}", settings.tail_bytes))
+    };
+    let mut words = format!("Error file: {PRELAUNCH_ERRORS}.\n");
+    words.extend(tail(PRELAUNCH_ERRORS));
+    let mut files = logs.list();
+    files.retain(|file| settings.error_files.is_match(&file.name));
+    if files.len() > 1 {
+        let names: Vec<&str> = files.iter().take(20).map(|file| file.name.as_str()).collect();
+        let _ = writeln!(words, "Error files: {}.", names.join(", "));
+    }
+    words.extend(files.iter().max_by_key(|file| file.modified).and_then(|file| tail(&file.name)));
+    words
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_diagnostics_keep_their_beginning_and_their_end() {
+        let mut diagnostics = Diagnostics { text: String::new(), max_bytes: 200 };
+        diagnostics.add("the cause");
+        diagnostics.add(format_args!("{}the last words", "é".repeat(500)));
+        let text = diagnostics.into_text();
+        assert!(text.len() <= 200, "{text}");
+        assert!(text.contains("]the cause\n") && text.ends_with("éthe last words\n"), "{text}");
+    }
+}

@@ -1,0 +1,54 @@
+//! Running a failed container again in place, where its launch context asks for that.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+#[derive(Debug, Default)]
+pub struct Retry {
+    /// The exit codes that are worth another run. None means any.
+    pub exit_codes: Option<Vec<i32>>,
+    /// None means no end.
+    pub limit: Option<usize>,
+    pub pause: Duration,
+    /// Failures older than this no longer count against the limit.
+    pub window: Option<Duration>,
+    pub failures: VecDeque<Instant>,
+}
+
+impl Retry {
+    pub fn never() -> Self {
+        Retry { limit: Some(0), ..Default::default() }
+    }
+
+    /// Notes an exit, and tells whether the container should run again.
+    pub fn follows(&mut self, exit_code: i32, now: Instant) -> bool {
+        let is_wanted = self.exit_codes.as_ref().is_none_or(|codes| codes.contains(&exit_code));
+        if exit_code == 0 || super::diagnostics::is_kill(exit_code) || !is_wanted {
+            return false;
+        }
+        let Some(limit) = self.limit else { return true };
+        if let Some(window) = self.window {
+            self.failures.retain(|&failure| now.duration_since(failure) <= window);
+        }
+        self.failures.push_back(now);
+        self.failures.len() <= limit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_recent_failures_of_the_chosen_kind_count() {
+        let window = Some(Duration::from_secs(10));
+        let exit_codes = Some(vec![3, 137]);
+        let mut retry = Retry { exit_codes, limit: Some(1), window, ..Default::default() };
+        let start = Instant::now();
+        let mut follows = |code, second| retry.follows(code, start + Duration::from_secs(second));
+        assert!(!follows(0, 0) && !follows(4, 0) && !follows(137, 0));
+        assert!(follows(3, 0) && follows(3, 11));
+        assert!(!follows(3, 12));
+        assert!(!Retry::never().follows(3, start));
+    }
+}

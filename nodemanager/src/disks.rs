@@ -1,0 +1,238 @@
+//! The local and log folders, and which of them are fit for use.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use spinnery_conf::node::DiskSettings;
+
+use crate::layout::{FILE_CACHE, PRIVATE, SET_ASIDE, USER_CACHE};
+use crate::os::Doing;
+use crate::{StartError, lock, now};
+
+#[derive(Clone, Debug, Default)]
+pub struct Folders {
+    pub local: Vec<PathBuf>,
+    pub logs: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Local,
+    Logs,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Fault {
+    Broken(String),
+    Full(String),
+}
+
+#[derive(Clone)]
+struct Disk {
+    kind: Kind,
+    path: PathBuf,
+    fault: Option<Fault>,
+}
+
+pub struct Disks {
+    settings: DiskSettings,
+    all: Folders,
+    disks: Mutex<Vec<Disk>>,
+    /// The local folders that this NodeManager has made its own, each with the lock on it.
+    claimed: Mutex<Vec<(PathBuf, File)>>,
+    turn: AtomicUsize,
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Kind::Local => "local-dirs",
+            Kind::Logs => "log-dirs",
+        }
+    }
+}
+
+impl Disks {
+    /// Makes and claims the folders. A node runs without a few of its disks, so this fails only if
+    /// too many are broken.
+    pub fn open(settings: &DiskSettings) -> Result<Disks, StartError> {
+        let all = Folders { local: settings.local.clone(), logs: settings.logs.clone() };
+        let disk = |kind, path: &PathBuf| Disk { kind, path: path.clone(), fault: None };
+        let local = all.local.iter().map(|path| disk(Kind::Local, path));
+        let disks = local.chain(all.logs.iter().map(|path| disk(Kind::Logs, path))).collect();
+        let (settings, disks) = (settings.clone(), Mutex::new(disks));
+        let opened = Disks { settings, all, disks, claimed: Mutex::default(), turn: 0.into() };
+        let examined = opened.examine_all();
+        for kind in [Kind::Local, Kind::Logs] {
+            let of_kind = examined.iter().filter(|disk| disk.kind == kind);
+            let causes = of_kind.clone().filter_map(|disk| match &disk.fault {
+                Some(Fault::Broken(cause)) => Some(cause.as_str()),
+                _ => None,
+            });
+            let causes: Vec<&str> = causes.collect();
+            if !opened.are_enough(of_kind.count(), causes.len()) {
+                let key = format!("yarn.nodemanager.{}", kind.name());
+                return Err(StartError::new(&key, causes.join("; ")));
+            }
+        }
+        opened.adopt(examined);
+        Ok(opened)
+    }
+
+    pub fn all(&self) -> &Folders {
+        &self.all
+    }
+
+    /// The folders that are fit for use, with a different one first each time to spread the load.
+    pub fn usable(&self) -> Result<Folders, String> {
+        let (is_healthy, report) = self.verdict();
+        let turn = self.turn.fetch_add(1, Ordering::Relaxed);
+        let disks = lock(&self.disks);
+        let usable = |kind| {
+            let fit = disks.iter().filter(|disk| disk.kind == kind && disk.fault.is_none());
+            let mut paths: Vec<PathBuf> = fit.map(|disk| disk.path.clone()).collect();
+            let first = turn.checked_rem(paths.len())?;
+            paths.rotate_left(first);
+            Some(paths)
+        };
+        match (is_healthy, usable(Kind::Local), usable(Kind::Logs)) {
+            (true, Some(local), Some(logs)) => Ok(Folders { local, logs }),
+            _ => Err(format!("Most of the disks failed. {report}")),
+        }
+    }
+
+    /// Whether enough folders are fit for use, and what is wrong with the others.
+    pub fn verdict(&self) -> (bool, String) {
+        let disks = lock(&self.disks);
+        let (mut is_healthy, mut report) = (true, Vec::new());
+        for kind in [Kind::Local, Kind::Logs] {
+            let of_kind = disks.iter().filter(|disk| disk.kind == kind);
+            let faults: Vec<String> = of_kind.clone().filter_map(Disk::describe_fault).collect();
+            let total = of_kind.count();
+            is_healthy &= self.are_enough(total, faults.len());
+            if !faults.is_empty() {
+                let (bad, name) = (faults.len(), kind.name());
+                report.push(format!("{bad}/{total} {name} are bad: [ {} ]", faults.join(", ")));
+            }
+        }
+        (is_healthy, report.join("; "))
+    }
+
+    /// Looks at every folder again. This blocks, on a dying disk for long.
+    pub fn check(&self) {
+        self.adopt(self.examine_all());
+    }
+
+    fn are_enough(&self, total: usize, bad: usize) -> bool {
+        bad < total && (total - bad) as f32 / total as f32 >= self.settings.min_healthy_fraction
+    }
+
+    fn examine_all(&self) -> Vec<Disk> {
+        let mut disks = lock(&self.disks).clone();
+        for disk in &mut disks {
+            disk.fault = match self.make_ready(disk) {
+                Err(error) if error.kind() == ErrorKind::StorageFull => {
+                    Some(Fault::Full(error.to_string()))
+                }
+                Err(error) => Some(Fault::Broken(error.to_string())),
+                Ok(()) => self.fullness(disk).map(Fault::Full),
+            };
+        }
+        disks
+    }
+
+    fn adopt(&self, examined: Vec<Disk>) {
+        let before = std::mem::replace(&mut *lock(&self.disks), examined.clone());
+        for (before, after) in before.iter().zip(&examined) {
+            match (&before.fault, after.describe_fault()) {
+                (None, Some(fault)) => tracing::warn!("not using the folder {fault}"),
+                (Some(_), None) => tracing::info!("using {} again", after.path.display()),
+                _ => {}
+            }
+        }
+    }
+
+    fn make_ready(&self, disk: &Disk) -> io::Result<()> {
+        let root = &disk.path;
+        make_folder(root, 0o755)?;
+        if disk.kind == Kind::Local {
+            self.claim(root)?;
+            for (name, mode) in [(FILE_CACHE, 0o755), (USER_CACHE, 0o755), (PRIVATE, 0o700)] {
+                make_folder(&root.join(name), mode)?;
+            }
+        }
+        // Permission bits say nothing of a disk that has turned read-only.
+        let probe = root.join(format!(".probe-{}-{:p}", std::process::id(), self));
+        let written = fs::write(&probe, b"probe");
+        written.and(fs::remove_file(&probe)).doing("write in", root)
+    }
+
+    /// Takes a local folder for this NodeManager alone, and sets aside what an earlier one left.
+    fn claim(&self, root: &Path) -> io::Result<()> {
+        let mut claimed = lock(&self.claimed);
+        if claimed.iter().any(|(path, _)| path == root) {
+            return Ok(());
+        }
+        let folder = File::open(root).doing("open", root)?;
+        // Some network file systems have no locks, which is no reason to refuse them.
+        if let Err(TryLockError::WouldBlock) = folder.try_lock() {
+            return Err(io::Error::other(format!("another NodeManager uses {}", root.display())));
+        }
+        for name in [FILE_CACHE, USER_CACHE, PRIVATE] {
+            let old = root.join(name);
+            match fs::rename(&old, root.join(format!("{name}{SET_ASIDE}{}", now().0))) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                renamed => renamed.doing("set aside", &old)?,
+            }
+        }
+        claimed.push((root.to_owned(), folder));
+        Ok(())
+    }
+
+    fn fullness(&self, disk: &Disk) -> Option<String> {
+        // A full disk is taken back at stricter marks, so that it does not flap.
+        let was_full = matches!(disk.fault, Some(Fault::Full(_)));
+        let marks = if was_full { &self.settings.recovers_at } else { &self.settings.fails_at };
+        let space = rustix::fs::statvfs(&disk.path).ok().filter(|space| space.f_blocks > 0)?;
+        let used = 100.0 - 100.0 * space.f_bavail as f32 / space.f_blocks as f32;
+        let free_mb = space.f_bavail.saturating_mul(space.f_frsize) >> 20;
+        if used > marks.used_percentage {
+            return Some(format!(
+                "used space above threshold of {:.1}%: {used:.1}% is used (yarn.nodemanager.\
+                 disk-health-checker.max-disk-utilization-per-disk-percentage)",
+                marks.used_percentage
+            ));
+        }
+        (free_mb < marks.free_mb).then(|| {
+            format!(
+                "free space below limit of {}MB: {free_mb}MB is free (yarn.nodemanager.\
+                 disk-health-checker.min-free-space-per-disk-mb)",
+                marks.free_mb
+            )
+        })
+    }
+}
+
+impl Disk {
+    fn describe_fault(&self) -> Option<String> {
+        let (Fault::Broken(cause) | Fault::Full(cause)) = self.fault.as_ref()?;
+        Some(format!("{} : {cause}", self.path.display()))
+    }
+}
+
+/// Makes a folder and those above it. Jobs' users must pass through them, whatever the umask.
+fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    if let Some(above) = path.parent().filter(|above| !above.exists()) {
+        make_folder(above, 0o755)?;
+    }
+    let made = DirBuilder::new().recursive(true).mode(mode).create(path);
+    made.and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
+        .doing("make the folder", path)
+}

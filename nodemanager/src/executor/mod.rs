@@ -1,0 +1,191 @@
+//! Acting as a job's user: directly with the default executor, and otherwise through the setuid
+//! `container-executor`. Whatever touches a job's processes or files comes through here.
+
+mod signal;
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use rustix::fs::{Access, access};
+use rustix::process::geteuid;
+use serde::{Deserialize, Serialize};
+use spinnery_conf::node::{ExecutorSettings, LinuxExecutorSettings};
+use spinnery_records::ApplicationId;
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+pub use self::signal::Target;
+use crate::disks::Folders;
+use crate::helper::Role;
+use crate::os::Doing;
+use crate::os::remove::remove_tree;
+use crate::tasks::blocking;
+use spinnery_conf::accounts;
+
+/// This program, even after an upgrade has replaced its file.
+const OWN_PROGRAM: &str = "/proc/self/exe";
+const EXECUTOR_VERSION: &str = "spinnery container-executor 1";
+
+pub struct Executor {
+    linux: Option<LinuxExecutorSettings>,
+    /// This program's file, for the executor to run.
+    program: PathBuf,
+    folders: Folders,
+    removals: Semaphore,
+}
+
+/// How to become one user.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UserSwitch {
+    pub executor: PathBuf,
+    pub user: String,
+}
+
+impl Executor {
+    /// Fails unless the setuid executor, if one is configured, is installed correctly.
+    pub async fn open(settings: &ExecutorSettings, folders: &Folders) -> io::Result<Self> {
+        let program = std::env::current_exe().doing("resolve", Path::new(OWN_PROGRAM))?;
+        if let Some(LinuxExecutorSettings { path, .. }) = &settings.linux {
+            check_setup(path).await.map_err(io::Error::other).doing("use the executor", path)?;
+            check_runnable_by_all(&program)?;
+        }
+        let removals = Semaphore::new(settings.parallel_removals);
+        Ok(Executor { linux: settings.linux.clone(), program, folders: folders.clone(), removals })
+    }
+
+    /// Whether jobs of this user are let in at all.
+    pub fn admits(&self, submitter: &str) -> bool {
+        self.linux.as_ref().is_none_or(|linux| linux.user_pattern.is_match(submitter))
+    }
+
+    /// The way to a folder's owner. None means the NodeManager's own user.
+    pub async fn owner_of(&self, folder: &Path) -> io::Result<Option<UserSwitch>> {
+        let uid = tokio::fs::symlink_metadata(folder).await?.uid();
+        let Some(linux) = self.linux.as_ref().filter(|_| uid != geteuid().as_raw()) else {
+            return Ok(None);
+        };
+        let name = blocking(move || accounts::name_of(uid)).await;
+        Ok(name.map(|user| UserSwitch { executor: linux.path.clone(), user }))
+    }
+
+    /// The way to the user that runs what `submitter` submits. None means the NodeManager's own.
+    pub fn switch_for(&self, submitter: &str) -> Option<UserSwitch> {
+        let linux = self.linux.as_ref()?;
+        let user = linux.local_user.as_deref().unwrap_or(submitter).to_owned();
+        Some(UserSwitch { executor: linux.path.clone(), user })
+    }
+
+    /// A helper that runs as the NodeManager's user.
+    pub fn own_helper(role: Role) -> Command {
+        let mut command = Command::new(OWN_PROGRAM);
+        command.arg0("spinnery").arg(role.flag());
+        command
+    }
+
+    /// The executor's arguments to make an application's folders and run a helper in `cgroups`.
+    pub fn helper_arguments(
+        &self,
+        switch: &UserSwitch,
+        (submitter, application): (&str, ApplicationId),
+        folders: &Folders,
+        cgroups: &[PathBuf],
+        role: Role,
+    ) -> Vec<String> {
+        let mut arguments =
+            vec!["run".into(), switch.user.clone(), submitter.into(), application.to_string()];
+        arguments.extend(flags("--local-dir", &folders.local));
+        arguments.extend(flags("--log-dir", &folders.logs));
+        arguments.extend(flags("--cgroup", cgroups));
+        arguments.extend(["--".into(), self.program.display().to_string(), role.flag().into()]);
+        arguments
+    }
+
+    /// Removes trees as their owner. A failure is logged, since nobody waits for the answer.
+    pub async fn remove(&self, owner: Option<&UserSwitch>, paths: Vec<PathBuf>) {
+        let _turn = self.removals.acquire().await;
+        if let Some(owner) = owner {
+            let mut command = Command::new(&owner.executor);
+            command
+                .arg("delete")
+                .arg(&owner.user)
+                .args(self.bases_of(&paths))
+                .arg("--")
+                .args(&paths);
+            if let Err(failure) = run(&mut command).await {
+                return tracing::warn!("cannot remove {paths:?} as {}: {failure}", owner.user);
+            }
+        }
+        let is_emptied = owner.is_some();
+        blocking(move || {
+            for path in paths {
+                // A user cannot remove the top of a tree that stands in the NodeManager's folder.
+                if is_emptied {
+                    let _ = std::fs::remove_dir(&path);
+                } else if let Err(error) = remove_tree(&path).doing("remove", &path) {
+                    tracing::warn!("{error}");
+                }
+            }
+        })
+        .await;
+    }
+
+    /// The arguments that name the local and log folders in which `paths` lie.
+    fn bases_of(&self, paths: &[PathBuf]) -> Vec<String> {
+        let used = |bases: &[PathBuf]| -> Vec<PathBuf> {
+            bases
+                .iter()
+                .filter(|base| paths.iter().any(|it| it.starts_with(base)))
+                .cloned()
+                .collect()
+        };
+        let Folders { local, logs } = &self.folders;
+        flags("--local-dir", &used(local)).chain(flags("--log-dir", &used(logs))).collect()
+    }
+}
+
+fn flags(flag: &str, paths: &[PathBuf]) -> impl Iterator<Item = String> {
+    paths.iter().flat_map(move |path| [flag.to_owned(), path.display().to_string()])
+}
+
+async fn check_setup(executor: &Path) -> Result<(), String> {
+    match run(Command::new(executor).arg("--version")).await {
+        Ok(version) if version.trim_ascii() == EXECUTOR_VERSION.as_bytes() => {}
+        Err(_) if access(executor, Access::EXEC_OK).is_err() => {
+            return Err("it is missing, or the NodeManager's user is not in its group".to_owned());
+        }
+        other => {
+            let said = other.map_or_else(|it| it, |it| String::from_utf8_lossy(&it).into_owned());
+            return Err(format!(
+                "it is not the container-executor that comes with this Spinnery; Apache's takes \
+                 other arguments. Asked for its --version, it said: {:.300}",
+                said.trim()
+            ));
+        }
+    }
+    run(Command::new(executor).arg("--checksetup")).await.map(drop)
+}
+
+/// Jobs' users run this program too, to fetch their files and to enter their work folders.
+fn check_runnable_by_all(program: &Path) -> io::Result<()> {
+    let is_closed = |path: &&Path| path.metadata().is_ok_and(|it| it.mode() & 0o001 == 0);
+    program.ancestors().find(is_closed).map_or(Ok(()), |closed| {
+        Err(io::Error::other(format!(
+            "jobs' users must be able to run {}, but {} is closed to them. Install it in \
+             /usr/local/bin, for example",
+            program.display(),
+            closed.display()
+        )))
+    })
+}
+
+/// Runs the executor to its end. The error is what it said.
+pub async fn run(command: &mut Command) -> Result<Vec<u8>, String> {
+    let output = command.env_clear().process_group(0).stdin(Stdio::null()).output().await;
+    let output = output.map_err(|error| error.to_string())?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    Err(format!("{} ({})", String::from_utf8_lossy(output.stderr.trim_ascii()), output.status))
+}

@@ -1,0 +1,178 @@
+//! The node's verdict on itself, from its disks and the site's health scripts.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::pin::pin;
+use std::process::Stdio;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use rustix::process::Signal;
+use spinnery_conf::node::HealthScript;
+use spinnery_records::{NodeHealth, Timestamp};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
+
+use crate::executor::Target;
+use crate::node::Node;
+use crate::tasks::blocking;
+use crate::{lock, now};
+
+/// The most of a script's output that goes into a report, and so into every heartbeat.
+const MAX_REPORT_BYTES: usize = 4096;
+const DISK_PATIENCE: Duration = Duration::from_secs(120);
+/// The name of the disks among the scripts, none of which can have it.
+const DISKS: &str = "";
+
+pub struct Health(Mutex<Findings>);
+
+struct Findings {
+    /// What each check that fails has to say.
+    complaints: BTreeMap<String, String>,
+    checked_at: Timestamp,
+}
+
+impl Health {
+    pub fn new() -> Self {
+        Health(Mutex::new(Findings { complaints: BTreeMap::new(), checked_at: now() }))
+    }
+}
+
+pub fn verdict(node: &Node) -> NodeHealth {
+    let (disks_suffice, disks) = node.disks.verdict();
+    let findings = lock(&node.health.0);
+    let reports = findings.complaints.values().chain([&disks]).filter(|it| !it.is_empty());
+    NodeHealth {
+        is_healthy: disks_suffice && findings.complaints.is_empty(),
+        report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
+        checked_at: findings.checked_at,
+    }
+}
+
+/// Runs every script once.
+pub async fn check_scripts(node: &Node) {
+    let scripts = node.settings.health.scripts.iter();
+    join_all(scripts.map(async |script| record(node, &script.name, consult(script).await))).await;
+}
+
+pub async fn run(node: &Arc<Node>) {
+    let settings = &node.settings.health;
+    let scripts = join_all(settings.scripts.iter().map(async |script| {
+        if settings.checks_before_joining {
+            sleep(script.interval).await;
+        }
+        loop {
+            record(node, &script.name, consult(script).await);
+            sleep(script.interval).await;
+        }
+    }));
+    tokio::join!(scripts, watch_disks(node));
+}
+
+async fn watch_disks(node: &Arc<Node>) {
+    while let Some(interval) = node.settings.disks.check_interval {
+        sleep(interval).await;
+        let checked = Arc::clone(node);
+        let mut check = pin!(blocking(move || checked.disks.check()));
+        if timeout(DISK_PATIENCE, &mut check).await.is_err() {
+            record(node, DISKS, Some("A disk has not answered for two minutes".to_owned()));
+            check.await;
+        }
+        record(node, DISKS, None);
+    }
+}
+
+fn record(node: &Node, check: &str, complaint: Option<String>) {
+    let mut findings = lock(&node.health.0);
+    findings.checked_at = now();
+    let earlier = match &complaint {
+        Some(complaint) => findings.complaints.insert(check.to_owned(), complaint.clone()),
+        None => findings.complaints.remove(check),
+    };
+    match (earlier, complaint) {
+        (None, Some(report)) => tracing::warn!(check, report, "the node is unhealthy"),
+        (Some(_), None) => tracing::info!(check, "the health check passes again"),
+        _ => {}
+    }
+    node.news.notify_one();
+}
+
+/// Runs a script, and returns its complaint if it has one.
+async fn consult(script: &HealthScript) -> Option<String> {
+    match timeout(script.timeout, run_script(script)).await {
+        Ok(Ok(complaint)) => complaint,
+        Ok(Err(error)) => Some(format!("Cannot run {}: {error}", script.path.display())),
+        Err(_) => Some("Node health script timed out".to_owned()),
+    }
+}
+
+/// Kills a script's process group, unless the script has been waited for.
+struct Running(tokio::process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0.id() {
+            Target::Group(leader.cast_signed()).signal(Signal::KILL, None);
+        }
+    }
+}
+
+async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
+    let mut command = Command::new(&script.path);
+    command.args(&script.arguments).process_group(0).stdin(Stdio::null()).stdout(Stdio::piped());
+    let mut running = Running(command.spawn()?);
+    let complaint = match running.0.stdout.take() {
+        Some(output) => complaint_in(output).await?,
+        None => None,
+    };
+    let status = running.0.wait().await?;
+    if !status.success() {
+        // As in `NodeHealthScriptRunner`, so that a slip in a script cannot empty the cluster.
+        let path = script.path.display();
+        tracing::warn!("the health script {path} ended with {status}, which counts as healthy");
+    }
+    Ok(complaint.filter(|_| status.success()))
+}
+
+/// The output from its first line that starts with ERROR, if one does.
+async fn complaint_in(output: impl AsyncRead + Unpin) -> io::Result<Option<String>> {
+    let (mut output, mut complaint) = (BufReader::new(output), Vec::new());
+    let (mut piece, mut is_line_start) = (Vec::new(), true);
+    while (&mut output).take(MAX_REPORT_BYTES as u64).read_until(b'\n', &mut piece).await? > 0 {
+        if !complaint.is_empty() || is_line_start && piece.starts_with(b"ERROR") {
+            complaint.extend(piece.iter().take(MAX_REPORT_BYTES - complaint.len()));
+        }
+        is_line_start = piece.ends_with(b"\n");
+        piece.clear();
+    }
+    Ok((!complaint.is_empty())
+        .then(|| String::from_utf8_lossy(complaint.trim_ascii()).into_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn complaint(text: &str, timeout: Duration) -> Option<String> {
+        let (name, path) = ("script".to_owned(), "/bin/sh".into());
+        let arguments = vec!["-c".to_owned(), text.to_owned()];
+        consult(&HealthScript { name, path, arguments, timeout, interval: timeout }).await
+    }
+
+    #[tokio::test]
+    async fn only_a_line_that_starts_with_error_fails_the_node() {
+        let run = |text| complaint(text, Duration::from_secs(600));
+        assert_eq!(run("echo no ERROR here").await, None);
+        assert_eq!(run("seq 99999; echo ERROR fan; echo why").await.unwrap(), "ERROR fan\nwhy");
+        assert_eq!(run("echo ERROR; seq 99999").await.unwrap().len(), MAX_REPORT_BYTES);
+        assert_eq!(run("echo ERROR fan; exit 1").await, None);
+    }
+
+    #[tokio::test]
+    async fn a_script_that_hangs_fails_the_node() {
+        let complaint = complaint("sleep 600", Duration::from_millis(50)).await;
+        assert_eq!(complaint.unwrap(), "Node health script timed out");
+    }
+}

@@ -1,0 +1,134 @@
+//! The small processes that the NodeManager starts by running its own program again.
+//!
+//! A helper's standard input is a socket, on which both sides write one JSON value a line. The
+//! socket closes when the NodeManager dies, which is how a helper knows not to outlive it.
+
+use std::io::{self, BufRead, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{ExitCode, Stdio};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+
+use crate::{launch, localize, os};
+
+/// The longest line that a helper may send. It may be running as a job's user.
+const MAX_REPORT_BYTES: u64 = 64 * 1024;
+
+#[derive(Clone, Copy)]
+pub enum Role {
+    Supervise,
+    Start,
+    Localize,
+}
+
+impl Role {
+    pub fn flag(self) -> &'static str {
+        match self {
+            Role::Supervise => "--helper=supervise",
+            Role::Start => "--helper=start",
+            Role::Localize => "--helper=localize",
+        }
+    }
+}
+
+/// Does a helper's work, if this process was started as one. Call it first thing in `main`.
+pub fn helper_main() -> Option<ExitCode> {
+    let flag = std::env::args_os().nth(1)?;
+    let roles = [Role::Supervise, Role::Start, Role::Localize];
+    let role = roles.into_iter().find(|role| flag == role.flag())?;
+    os::sys::set_process_name(c"spinnery-helper");
+    let outcome = match role {
+        Role::Supervise => launch::supervisor::run(),
+        Role::Start => launch::work_folder::enter(),
+        Role::Localize => localize::fetch::run(),
+    };
+    Some(outcome.map_or_else(
+        |error| {
+            // The NodeManager, and the pipe that it logged to, may be gone.
+            let _ = writeln!(io::stderr(), "{error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    ))
+}
+
+pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// A helper's end of the socket.
+pub struct Parent(io::BufReader<UnixStream>);
+
+impl Parent {
+    pub fn connect() -> io::Result<Parent> {
+        let socket = io::stdin().as_fd().try_clone_to_owned()?;
+        Ok(Parent(io::BufReader::new(socket.into())))
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let mut line = Vec::new();
+        self.0.read_until(b'\n', &mut line)?;
+        Ok(serde_json::from_slice(&line)?)
+    }
+
+    pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
+        self.0.get_ref().write_all(&encode(message)?)
+    }
+
+    /// Whether a message has been read ahead, where polling the socket does not show it.
+    pub fn has_message(&self) -> bool {
+        !self.0.buffer().is_empty()
+    }
+
+    pub fn socket(&self) -> &UnixStream {
+        self.0.get_ref()
+    }
+}
+
+/// The NodeManager's end of the socket, and the process at the other.
+pub struct Helper {
+    pub process: Child,
+    socket: BufReader<tokio::net::UnixStream>,
+    line: Vec<u8>,
+}
+
+impl Helper {
+    pub fn spawn(mut command: Command) -> io::Result<Helper> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let socket = BufReader::with_capacity(256, tokio::net::UnixStream::from_std(ours)?);
+        // In a group of its own, Ctrl-C reaches it only by way of the NodeManager's shutdown.
+        command.env_clear().process_group(0).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
+        Ok(Helper { process: command.spawn()?, socket, line: Vec::new() })
+    }
+
+    pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        self.socket.write_all(&encode(message)?).await
+    }
+
+    /// The next message, or none if the helper has gone. Safe to cancel.
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> Option<T> {
+        let room = MAX_REPORT_BYTES.saturating_sub(self.line.len() as u64);
+        (&mut self.socket).take(room).read_until(b'\n', &mut self.line).await.ok()?;
+        serde_json::from_slice(&std::mem::take(&mut self.line)).ok()
+    }
+
+    /// Closes the socket, which tells the helper to end, and waits until it has. Returns how it
+    /// ended, with what it wrote to its standard error if that is a pipe.
+    pub async fn hang_up(self) -> String {
+        let Helper { mut process, socket, .. } = self;
+        drop(socket);
+        let mut said = Vec::new();
+        if let Some(errors) = process.stderr.take() {
+            let _ = errors.take(MAX_REPORT_BYTES).read_to_end(&mut said).await;
+        }
+        let status = process.wait().await.map_or_else(|it| it.to_string(), |it| it.to_string());
+        format!("{} ({status})", String::from_utf8_lossy(&said).trim()).trim_start().to_owned()
+    }
+}

@@ -1,0 +1,7 @@
+//! From a launch context to running processes.
+
+pub mod environment;
+pub mod exit_file;
+pub mod script;
+pub mod supervisor;
+pub mod work_folder;

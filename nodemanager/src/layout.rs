@@ -1,0 +1,36 @@
+//! Where things go under a local folder and a log folder. Tools and shuffle services know these
+//! paths, so they are Hadoop's.
+
+use std::path::{Path, PathBuf};
+
+use spinnery_records::{ApplicationId, ContainerId};
+
+pub const FILE_CACHE: &str = "filecache";
+pub const USER_CACHE: &str = "usercache";
+pub const PRIVATE: &str = "nmPrivate";
+/// Follows one of those names in a folder that an earlier run left, and that is being removed.
+pub const SET_ASIDE: &str = "_DEL_";
+
+pub fn user_folder(local: &Path, user: &str) -> PathBuf {
+    local.join(USER_CACHE).join(user)
+}
+
+pub fn application_folder(local: &Path, user: &str, application: ApplicationId) -> PathBuf {
+    user_folder(local, user).join(format!("appcache/{application}"))
+}
+
+pub fn work_folder(local: &Path, user: &str, container: ContainerId) -> PathBuf {
+    application_folder(local, user, container.application()).join(container.to_string())
+}
+
+pub fn exit_file(local: &Path, container: ContainerId) -> PathBuf {
+    local.join(format!("{PRIVATE}/{container}.exit"))
+}
+
+pub fn application_logs(logs: &Path, application: ApplicationId) -> PathBuf {
+    logs.join(application.to_string())
+}
+
+pub fn container_logs(logs: &Path, container: ContainerId) -> PathBuf {
+    application_logs(logs, container.application()).join(container.to_string())
+}

@@ -1,0 +1,196 @@
+//! The node's books: its applications and containers, and what the ResourceManager has heard.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use spinnery_records::{
+    ApplicationId, ContainerGrant, ContainerId, ContainerState, ContainerStatus, ExitStatus,
+    Resources, Signal, Timestamp,
+};
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use crate::application::Application;
+use crate::monitor::Reading;
+
+/// How long a container is known to have been here, as in Hadoop.
+const MEMORY_OF_ENDED: Duration = Duration::from_secs(600);
+
+/// Why a container is being ended.
+#[derive(Clone, Debug)]
+pub struct Stop {
+    pub exit_status: ExitStatus,
+    pub reason: String,
+}
+
+impl Stop {
+    pub fn new(exit_status: ExitStatus, reason: impl Into<String>) -> Self {
+        Stop { exit_status, reason: reason.into() }
+    }
+}
+
+/// The processes of a container that has been launched.
+#[derive(Clone, Copy, Debug)]
+pub struct Processes {
+    pub supervisor: i32,
+    pub leader: i32,
+    pub since: Instant,
+}
+
+pub struct Container {
+    pub grant: ContainerGrant,
+    pub status: ContainerStatus,
+    pub processes: Option<Processes>,
+    pub usage: Option<Reading>,
+    /// It has been let through to launch, and has not ended.
+    holds_room: bool,
+    /// It grew, and the ResourceManager takes that back unless it is told.
+    pub has_unreported_growth: bool,
+    is_end_reported: bool,
+    stop: Option<oneshot::Sender<Stop>>,
+    signals: mpsc::Sender<Signal>,
+    resized: Arc<Notify>,
+}
+
+/// What a container's task is told.
+pub struct Orders {
+    pub stop: oneshot::Receiver<Stop>,
+    pub signals: mpsc::Receiver<Signal>,
+    pub resized: Arc<Notify>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    /// The ResourceManager may change it, and a restarted one must be told.
+    pub capacity: Resources,
+    pub machine_usage: Reading,
+    pub applications: HashMap<ApplicationId, Arc<Application>>,
+    /// Those that run, and those that ended but that a master may still ask about.
+    pub containers: BTreeMap<ContainerId, Container>,
+    /// Until when each container that was here must not start again.
+    seen: HashMap<ContainerId, Timestamp>,
+    /// The size of `seen` at which it is next pruned.
+    prune_at: usize,
+}
+
+impl Container {
+    pub fn has_ended(&self) -> bool {
+        self.status.state == ContainerState::Complete
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop.is_none()
+    }
+
+    /// The first reason given is the one that counts.
+    pub fn stop(&mut self, stop: &Stop) {
+        if let Some(task) = self.stop.take() {
+            let _ = task.send(stop.clone());
+        }
+    }
+
+    pub fn resize(&mut self, grant: ContainerGrant) {
+        self.has_unreported_growth |= !grant.resources.fits_in(&self.grant.resources);
+        self.grant = grant;
+        self.resized.notify_one();
+    }
+
+    /// Like the kernel, this drops signals that come faster than they are taken.
+    pub fn signal(&self, signal: Signal) {
+        let _ = self.signals.try_send(signal);
+    }
+}
+
+impl Ledger {
+    pub fn new(capacity: Resources) -> Self {
+        Ledger { capacity, ..Default::default() }
+    }
+
+    pub fn admit(&mut self, grant: ContainerGrant) -> Orders {
+        let (stop, stop_order) = oneshot::channel();
+        let (signals, signal_orders) = mpsc::channel(8);
+        let resized = Arc::new(Notify::new());
+        let container = Container {
+            status: ContainerStatus::running(grant.id),
+            grant,
+            processes: None,
+            usage: None,
+            holds_room: false,
+            resized: Arc::clone(&resized),
+            has_unreported_growth: false,
+            is_end_reported: false,
+            stop: Some(stop),
+            signals,
+        };
+        self.containers.insert(container.grant.id, container);
+        Orders { stop: stop_order, signals: signal_orders, resized }
+    }
+
+    /// Gives a container its memory if that is free, or else if `anyway`. Vcores do not count,
+    /// since the default calculator grants more of them than a node has.
+    pub fn take_room(&mut self, id: ContainerId, anyway: bool) -> bool {
+        let holders = self.containers.values().filter(|it| it.holds_room || it.grant.id == id);
+        let needed: u64 = holders.map(|container| container.grant.resources.memory_mb()).sum();
+        let is_given = anyway || needed <= self.capacity.memory_mb();
+        self.containers.entry(id).and_modify(|container| container.holds_room = is_given);
+        is_given
+    }
+
+    /// Keeps a container from being started again, at least until `until`.
+    pub fn remember(&mut self, id: ContainerId, until: Timestamp, now: Timestamp) {
+        if self.seen.len() >= self.prune_at {
+            self.seen.retain(|_, until| *until >= now);
+            self.prune_at = self.seen.len() * 2 + 64;
+            self.seen.shrink_to(self.prune_at);
+        }
+        let known = self.seen.entry(id).or_default();
+        *known = until.max(*known);
+    }
+
+    pub fn has_seen(&self, id: ContainerId) -> bool {
+        self.containers.contains_key(&id) || self.seen.contains_key(&id)
+    }
+
+    pub fn complete(&mut self, status: ContainerStatus, now: Timestamp) {
+        self.remember(status.id, now + MEMORY_OF_ENDED, now);
+        if let Some(container) = self.containers.get_mut(&status.id) {
+            container.status = status;
+            container.holds_room = false;
+            container.usage = None;
+        }
+    }
+
+    pub fn containers_of(&mut self, id: ApplicationId) -> impl Iterator<Item = &mut Container> {
+        let from_its_first = self.containers.range_mut(id.attempt(0).container(0, 0)..);
+        from_its_first.take_while(move |it| it.0.application() == id).map(|it| it.1)
+    }
+
+    /// The containers that a heartbeat tells of: those that run, and news of an end.
+    pub fn to_report(&self) -> impl Iterator<Item = &Container> {
+        self.containers.values().filter(|container| !container.is_end_reported)
+    }
+
+    /// The ResourceManager has heard that a container ended.
+    pub fn end_was_reported(&mut self, id: ContainerId) {
+        if !self.applications.contains_key(&id.application()) {
+            self.containers.remove(&id);
+        } else if let Some(container) = self.containers.get_mut(&id) {
+            container.is_end_reported = true;
+        }
+    }
+
+    /// A container's master has heard that it ended.
+    pub fn forget(&mut self, id: ContainerId) {
+        if self.containers.get(&id).is_some_and(Container::has_ended) {
+            self.containers.remove(&id);
+        }
+    }
+
+    pub fn remove_application(&mut self, id: ApplicationId) {
+        self.applications.remove(&id);
+        let reported = self.containers_of(id).filter(|container| container.is_end_reported);
+        for id in reported.map(|container| container.grant.id).collect::<Vec<_>>() {
+            self.containers.remove(&id);
+        }
+    }
+}

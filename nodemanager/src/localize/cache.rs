@@ -1,0 +1,229 @@
+//! Which resources the node has or is fetching, and who uses them.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use spinnery_records::{ApplicationId, ResourceKind, ResourceUrl};
+use tokio::sync::watch;
+
+use crate::executor::UserSwitch;
+use crate::lock;
+
+/// What an entry counts as at least, so that empty files cannot pile up without end.
+const MIN_ENTRY_BYTES: u64 = 4096;
+
+/// Who shares a copy.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Public,
+    User(Arc<str>),
+    Application(ApplicationId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub scope: Scope,
+    pub url: ResourceUrl,
+    pub kind: ResourceKind,
+    pub timestamp: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    /// The folder that holds the copy.
+    pub entry: PathBuf,
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub owner: Option<UserSwitch>,
+}
+
+/// None while the fetch is under way.
+type Progress = Option<Result<Stored, String>>;
+
+/// One container's use of an entry.
+pub struct Lease(watch::Receiver<Progress>);
+
+/// The duty to fill a new entry.
+pub struct Claim {
+    /// Names the entry's folder. No two entries get the same.
+    pub number: u64,
+    progress: watch::Sender<Progress>,
+}
+
+struct Entry {
+    /// Its receivers are the leases.
+    progress: watch::Sender<Progress>,
+    last_use: u64,
+}
+
+#[derive(Default)]
+pub struct Cache(Mutex<Entries>);
+
+#[derive(Default)]
+struct Entries {
+    by_scope: HashMap<Scope, HashMap<Key, Entry>>,
+    /// Counts the leases given, and so orders the uses.
+    leases: u64,
+}
+
+impl Lease {
+    pub async fn ready(&mut self) -> Result<PathBuf, String> {
+        match self.0.wait_for(Option::is_some).await.as_deref() {
+            Ok(Some(Ok(stored))) => Ok(stored.path.clone()),
+            Ok(Some(Err(reason))) => Err(reason.clone()),
+            _ => Err("The fetch was given up".to_owned()),
+        }
+    }
+}
+
+impl Cache {
+    /// Joins those who use a resource. The first to ask must also see to the fetch.
+    pub fn lease(&self, key: &Key) -> (Lease, Option<Claim>) {
+        let mut entries = lock(&self.0);
+        entries.leases += 1;
+        let number = entries.leases;
+        let in_scope = entries.by_scope.entry(key.scope.clone()).or_default();
+        // Cleaners of /tmp, and people, remove files behind the NodeManager's back.
+        if let Some(entry) = in_scope.get_mut(key).filter(|entry| !entry.has_vanished()) {
+            entry.last_use = number;
+            return (Lease(entry.progress.subscribe()), None);
+        }
+        let (progress, lease) = watch::channel(None);
+        in_scope.insert(key.clone(), Entry { progress: progress.clone(), last_use: number });
+        (Lease(lease), Some(Claim { number, progress }))
+    }
+
+    /// Ends a fetch. A failure is told to those who wait, and not remembered.
+    pub fn settle(&self, key: &Key, claim: &Claim, outcome: Result<Stored, String>) {
+        if outcome.is_err() {
+            lock(&self.0).remove(key);
+        }
+        claim.progress.send_replace(Some(outcome));
+    }
+
+    /// Waits until nobody waits for a fetch any more, and then withdraws its entry.
+    pub async fn abandoned(&self, key: &Key, claim: &Claim) {
+        loop {
+            claim.progress.closed().await;
+            let mut entries = lock(&self.0);
+            if claim.progress.is_closed() {
+                return entries.remove(key);
+            }
+        }
+    }
+
+    pub fn forget(&self, scope: &Scope) {
+        lock(&self.0).by_scope.remove(scope);
+    }
+
+    /// Withdraws unused public and private entries, the longest unused first, until those kinds
+    /// take no more than `target_bytes`. The caller removes their files.
+    pub fn trim(&self, target_bytes: u64) -> Vec<Stored> {
+        let mut entries = lock(&self.0);
+        let now = entries.leases;
+        let (mut total, mut unused) = (0, Vec::new());
+        let shared =
+            entries.by_scope.iter_mut().filter(|it| !matches!(it.0, Scope::Application(_)));
+        for (key, entry) in shared.flat_map(|(_, in_scope)| in_scope) {
+            let Some(Ok(stored)) = entry.progress.borrow().clone() else { continue };
+            total += stored.bytes.max(MIN_ENTRY_BYTES);
+            if entry.progress.is_closed() {
+                unused.push((entry.last_use, key.clone(), stored));
+            } else {
+                entry.last_use = now;
+            }
+        }
+        unused.sort_by_key(|(last_use, ..)| *last_use);
+        let mut withdrawn = Vec::new();
+        for (_, key, stored) in unused {
+            if total <= target_bytes {
+                break;
+            }
+            total -= stored.bytes.max(MIN_ENTRY_BYTES);
+            entries.remove(&key);
+            withdrawn.push(stored);
+        }
+        withdrawn
+    }
+}
+
+impl Entries {
+    fn remove(&mut self, key: &Key) {
+        if let Some(in_scope) = self.by_scope.get_mut(&key.scope) {
+            in_scope.remove(key);
+            if in_scope.is_empty() {
+                self.by_scope.remove(&key.scope);
+            }
+        }
+    }
+}
+
+impl Entry {
+    fn has_vanished(&self) -> bool {
+        // Another user's entry is closed to the NodeManager, which is no sign of loss.
+        let is_missing = |path: &PathBuf| matches!(path.try_exists(), Ok(false));
+        matches!(&*self.progress.borrow(), Some(Ok(stored)) if is_missing(&stored.path))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn key(scope: Scope, path: &str) -> Key {
+        let url = ResourceUrl { path: path.to_owned(), ..Default::default() };
+        Key { scope, url, kind: ResourceKind::File, timestamp: 1 }
+    }
+
+    fn fill(cache: &Cache, key: &Key, megabytes: u64) -> Lease {
+        let (lease, claim) = cache.lease(key);
+        let entry = key.url.path.clone().into();
+        let stored = Stored { entry, path: "/".into(), bytes: megabytes << 20, owner: None };
+        cache.settle(key, &claim.unwrap(), Ok(stored));
+        lease
+    }
+
+    #[tokio::test]
+    async fn one_fetch_serves_all_in_its_scope_and_a_failure_is_not_kept() {
+        let (cache, alices) = (Cache::default(), key(Scope::User("alice".into()), "a"));
+        let (_first, claim) = cache.lease(&alices);
+        let (mut second, no_claim) = cache.lease(&alices);
+        assert!(no_claim.is_none());
+        assert!(cache.lease(&key(Scope::User("bob".into()), "a")).1.is_some());
+
+        cache.settle(&alices, &claim.unwrap(), Err("no such file".to_owned()));
+        assert_eq!(second.ready().await, Err("no such file".to_owned()));
+        assert!(cache.lease(&alices).1.is_some());
+    }
+
+    #[tokio::test]
+    async fn a_fetch_is_abandoned_only_by_its_last_waiter() {
+        let (cache, key) = (Cache::default(), key(Scope::Public, "a"));
+        let (first, claim) = cache.lease(&key);
+        let (second, claim) = (cache.lease(&key).0, claim.unwrap());
+        drop(first);
+        assert!(futures_util::FutureExt::now_or_never(cache.abandoned(&key, &claim)).is_none());
+        drop(second);
+        cache.abandoned(&key, &claim).await;
+        assert!(cache.lease(&key).1.is_some());
+    }
+
+    #[test]
+    fn trimming_takes_the_longest_unused_and_spares_what_is_in_use() {
+        let cache = Cache::default();
+        let application = Scope::Application(ApplicationId { cluster_timestamp: 1, number: 1 });
+        fill(&cache, &key(application, "the application's"), 100);
+        let _held = fill(&cache, &key(Scope::Public, "held"), 1);
+        for name in ["used again", "oldest", "newer"] {
+            fill(&cache, &key(Scope::Public, name), 1);
+        }
+        cache.lease(&key(Scope::Public, "used again"));
+
+        let trim = |target: u64| -> Vec<PathBuf> {
+            cache.trim(target << 20).into_iter().map(|stored| stored.entry).collect()
+        };
+        assert_eq!(trim(2), ["oldest", "newer"].map(PathBuf::from));
+        assert_eq!(trim(0), ["used again"].map(PathBuf::from));
+    }
+}

@@ -1,0 +1,199 @@
+//! Getting a container's resources onto the node, once for all who want the same file.
+
+mod cache;
+mod copy;
+pub mod fetch;
+#[cfg(test)]
+mod tests;
+mod unpack;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use spinnery_conf::node::LocalizerSettings;
+use spinnery_records::{LocalResource, ResourceKind, Visibility};
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+pub use self::cache::Lease;
+use self::cache::{Cache, Claim, Key, Scope, Stored};
+use self::copy::Limits;
+use self::fetch::{Fetch, Fetched, Treatment};
+use crate::application::Application;
+use crate::executor::{Executor, UserSwitch};
+use crate::helper::{Helper, Role};
+use crate::layout;
+use crate::node::Node;
+
+const MAX_SIZE_KEY: &str = "spinnery.nodemanager.localizer.max-resource-size-mb";
+const MAX_ENTRIES_KEY: &str = "spinnery.nodemanager.localizer.max-resource-entries";
+
+pub struct Localizer {
+    cache: Cache,
+    /// Turns to fetch public resources. Each application has its own for the rest.
+    public_fetches: Semaphore,
+}
+
+/// A resource under one of a container's names. The copy stays while the lease is held.
+pub struct Localized {
+    pub name: String,
+    pub path: PathBuf,
+    pub lease: Lease,
+}
+
+impl Localizer {
+    pub fn new(settings: &LocalizerSettings) -> Self {
+        let public_fetches = Semaphore::new(settings.parallel_fetches);
+        Localizer { cache: Cache::default(), public_fetches }
+    }
+
+    /// Forgets an ended application's resources, which go with its folders.
+    pub fn forget(&self, application: &Application) {
+        self.cache.forget(&Scope::Application(application.id));
+    }
+}
+
+/// Dropping the future gives up the fetches that no other container waits for.
+pub async fn localize(
+    node: &Arc<Node>,
+    application: &Arc<Application>,
+    resources: BTreeMap<String, LocalResource>,
+) -> Result<Vec<Localized>, String> {
+    try_join_all(resources.into_iter().map(async |(name, resource)| {
+        let scope = match resource.visibility {
+            Visibility::Public => Scope::Public,
+            Visibility::Private => Scope::User(Arc::clone(&application.user)),
+            Visibility::Application => Scope::Application(application.id),
+        };
+        let LocalResource { url, kind, timestamp, .. } = resource;
+        let key = Key { scope, url, kind, timestamp };
+        let (mut lease, claim) = node.localizer.cache.lease(&key);
+        if let Some(claim) = claim {
+            node.tasks.spawn(fill(Arc::clone(node), Arc::clone(application), key, claim));
+        }
+        Ok(Localized { name, path: lease.ready().await?, lease })
+    }))
+    .await
+}
+
+/// Removes unused copies now and then, until the cache is down to its target size.
+pub async fn trim_cache(node: &Node) {
+    let settings = &node.settings.localizer;
+    while node.tasks.pause(settings.cleanup_interval).await {
+        for Stored { entry, owner, .. } in node.localizer.cache.trim(settings.cache_target_bytes) {
+            node.executor.remove(owner.as_ref(), vec![entry]).await;
+        }
+    }
+}
+
+fn fill(
+    node: Arc<Node>,
+    application: Arc<Application>,
+    key: Key,
+    claim: Claim,
+) -> impl Future<Output = ()> {
+    // The application's folders must not be removed while its own resources are being written.
+    let unfinished = matches!(key.scope, Scope::Application(_)).then(|| application.tasks.begin());
+    async move {
+        let cache = &node.localizer.cache;
+        let (turns, owner) = match key.scope {
+            Scope::Public => (&node.localizer.public_fetches, None),
+            _ => (&application.fetches, application.switch.as_ref()),
+        };
+        let _turn = tokio::select! {
+            turn = turns.acquire() => turn,
+            () = cache.abandoned(&key, &claim) => return,
+        };
+        let (command, fetch) = match plan(&node, &application, &key, claim.number, owner) {
+            Ok(planned) => planned,
+            Err(reason) => return cache.settle(&key, &claim, Err(reason)),
+        };
+        let outcome = supervise(command, &fetch, cache.abandoned(&key, &claim)).await;
+        let entry = fetch.entry;
+        let leftovers = vec![fetch::draft_of(&entry), entry.clone()];
+        if let Some(Ok(bytes)) = outcome {
+            let path = entry.join(fetch.source.file_name().unwrap_or_default());
+            let stored = Stored { entry, path, bytes, owner: owner.cloned() };
+            return cache.settle(&key, &claim, Ok(stored));
+        }
+        node.executor.remove(owner, leftovers).await;
+        if let Some(Err(reason)) = outcome {
+            cache.settle(&key, &claim, Err(reason));
+        }
+        drop(unfinished);
+    }
+}
+
+fn plan(
+    node: &Node,
+    application: &Application,
+    key: &Key,
+    number: u64,
+    owner: Option<&UserSwitch>,
+) -> Result<(Command, Fetch), String> {
+    let settings = &node.settings.localizer;
+    let url = &key.url;
+    let scheme = if url.scheme.is_empty() { &settings.default_scheme } else { &url.scheme };
+    let refuse = |why: &str| Err(format!("Failed to download resource {url}: {why}"));
+    if !scheme.eq_ignore_ascii_case("file") {
+        return refuse(&format!("No FileSystem for scheme {scheme:?}. Spinnery reads only file:"));
+    }
+    if !url.path.starts_with('/') {
+        return refuse("its path is not absolute");
+    }
+    let folders = node.disks.usable()?;
+    let local = &folders.local[0];
+    let parent = match key.scope {
+        Scope::Public => local.clone(),
+        Scope::User(_) => layout::user_folder(local, &application.user),
+        Scope::Application(id) => layout::application_folder(local, &application.user, id),
+    };
+    let fetch = Fetch {
+        url: url.to_string(),
+        source: url.path.clone().into(),
+        timestamp: key.timestamp,
+        treatment: match &key.kind {
+            ResourceKind::File => Treatment::Copy,
+            ResourceKind::Archive => Treatment::Unpack,
+            ResourceKind::Pattern(pattern) => Treatment::UnpackMatching(pattern.clone()),
+        },
+        is_public: key.scope == Scope::Public,
+        entry: parent.join(layout::FILE_CACHE).join(number.to_string()),
+        limits: Limits {
+            bytes: settings.max_resource_bytes,
+            entries: settings.max_resource_entries,
+        },
+    };
+    let Some(owner) = owner else { return Ok((Executor::own_helper(Role::Localize), fetch)) };
+    let (mut command, job) = (Command::new(&owner.executor), (&*application.user, application.id));
+    // An application that has ended must not get a log folder again.
+    let folders = crate::disks::Folders { local: vec![local.clone()], logs: Vec::new() };
+    command.args(node.executor.helper_arguments(owner, job, &folders, &[], Role::Localize));
+    Ok((command, fetch))
+}
+
+/// Runs the helper to its end, or until the fetch is abandoned, which gives no outcome.
+async fn supervise(
+    mut command: Command,
+    fetch: &Fetch,
+    abandoned: impl Future<Output = ()>,
+) -> Option<Fetched> {
+    let failed = |why| Some(Err(format!("Failed to download resource {}: {why}", fetch.url)));
+    command.stderr(std::process::Stdio::piped());
+    let mut helper = match Helper::spawn(command) {
+        Ok(helper) => helper,
+        Err(error) => return failed(format!("cannot start the localizer: {error}")),
+    };
+    let exchange = async {
+        helper.send(fetch).await.ok()?;
+        helper.receive::<Fetched>().await
+    };
+    let answer = tokio::select! {
+        answer = exchange => Some(answer),
+        () = abandoned => None,
+    };
+    let last_words = helper.hang_up().await;
+    answer?.or_else(|| failed(last_words))
+}

@@ -1,0 +1,33 @@
+//! How busy the whole machine is.
+
+use std::fs::read_to_string;
+use std::time::Instant;
+
+use spinnery_conf::node::Hardware;
+
+use super::Reading;
+
+#[derive(Default)]
+pub struct MachineMeter {
+    last: Option<(u64, Instant)>,
+}
+
+impl MachineMeter {
+    pub fn look(&mut self) -> Option<Reading> {
+        let memory = read_to_string("/proc/meminfo").ok()?;
+        let used = |total, free| {
+            Hardware::bytes_in(&memory, total)?.checked_sub(Hardware::bytes_in(&memory, free)?)
+        };
+        let physical_bytes = used("MemTotal", "MemAvailable")?;
+        let virtual_bytes = physical_bytes + used("SwapTotal", "SwapFree")?;
+
+        // The first line starts with the ticks spent in user mode, niced, and in the kernel.
+        let counters = read_to_string("/proc/stat").ok()?;
+        let busy = counters.split_whitespace().skip(1).take(3);
+        let ticks: u64 = busy.filter_map(|ticks| ticks.parse::<u64>().ok()).sum();
+        let cores = self.last.replace((ticks, Instant::now())).map_or(0.0, |(before, then)| {
+            super::meter::cores(ticks.saturating_sub(before), then.elapsed())
+        });
+        Some(Reading { physical_bytes, virtual_bytes, peak_bytes: physical_bytes, cores })
+    }
+}

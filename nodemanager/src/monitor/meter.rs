@@ -1,0 +1,141 @@
+//! Turning looks at a container's processes into its use of memory and CPU.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use crate::os::processes::Process;
+
+pub fn page_bytes() -> u64 {
+    rustix::param::page_size() as u64
+}
+
+/// How many logical processors it takes to spend so many clock ticks in that time.
+pub fn cores(ticks: u64, time: Duration) -> f32 {
+    ticks as f32 / rustix::param::clock_ticks_per_second() as f32 / time.as_secs_f32().max(0.01)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reading {
+    pub physical_bytes: u64,
+    pub virtual_bytes: u64,
+    /// The most physical memory that any look has found.
+    pub peak_bytes: u64,
+    /// Logical processors kept busy since the last look.
+    pub cores: f32,
+}
+
+/// The memory of all processes, and of those that were there at the last look too.
+#[derive(Clone, Copy, Default)]
+pub struct Memory {
+    all: u64,
+    lasting: u64,
+}
+
+impl Memory {
+    /// A JVM that forks seems for a moment to take twice its memory, so new processes count only
+    /// from twice the limit, as in `ContainersMonitorImpl.isProcessTreeOverLimit`.
+    pub fn exceeds(self, limit: u64) -> bool {
+        self.all > limit.saturating_mul(2) || self.lasting > limit
+    }
+
+    fn add(&mut self, bytes: u64, is_lasting: bool) {
+        self.all = self.all.saturating_add(bytes);
+        self.lasting = self.lasting.saturating_add(if is_lasting { bytes } else { 0 });
+    }
+}
+
+pub struct Look {
+    pub reading: Reading,
+    pub physical: Memory,
+    pub virtual_: Memory,
+}
+
+pub struct Meter {
+    known: HashSet<(i32, u64)>,
+    peak_bytes: u64,
+    ticks: u64,
+    looked_at: Instant,
+}
+
+impl Meter {
+    pub fn new(launched_at: Instant) -> Self {
+        Meter { known: HashSet::new(), peak_bytes: 0, ticks: 0, looked_at: launched_at }
+    }
+
+    /// `collected_ticks` is the CPU time of the processes that the supervisor has collected.
+    pub fn look(
+        &mut self,
+        processes: &[&Process],
+        collected_ticks: u64,
+        physical_bytes: impl Fn(&Process) -> u64,
+        now: Instant,
+    ) -> Look {
+        let (mut physical, mut virtual_) = (Memory::default(), Memory::default());
+        for process in processes {
+            let is_lasting = self.known.contains(&(process.pid, process.started));
+            physical.add(physical_bytes(process), is_lasting);
+            virtual_.add(process.virtual_bytes, is_lasting);
+        }
+        self.known = processes.iter().map(|process| (process.pid, process.started)).collect();
+        self.peak_bytes = self.peak_bytes.max(physical.all);
+
+        let ticks: u64 = processes.iter().map(|it| it.own_ticks + it.collected_ticks).sum();
+        let ticks = ticks + collected_ticks;
+        let cores = cores(ticks.saturating_sub(self.ticks), now.duration_since(self.looked_at));
+        (self.ticks, self.looked_at) = (ticks, now);
+
+        let (physical_bytes, virtual_bytes) = (physical.all, virtual_.all);
+        let reading = Reading { physical_bytes, virtual_bytes, peak_bytes: self.peak_bytes, cores };
+        Look { reading, physical, virtual_ }
+    }
+}
+
+/// A process's memory with shared pages split among their sharers, if this user may see that.
+pub fn proportional_bytes(pid: i32) -> Option<u64> {
+    let totals = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+    spinnery_conf::node::Hardware::bytes_in(&totals, "Pss")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn process(pid: i32, resident_pages: u64, own_ticks: u64) -> Process {
+        Process {
+            pid,
+            parent: 1,
+            session: 1,
+            name: String::new(),
+            is_zombie: false,
+            own_ticks,
+            collected_ticks: 0,
+            started: 0,
+            virtual_bytes: 0,
+            resident_pages,
+        }
+    }
+
+    #[test]
+    fn a_fork_may_double_the_memory_for_one_look_only() {
+        let start = Instant::now();
+        let mut meter = Meter::new(start);
+        let mut exceeds = |processes: &[&Process]| {
+            meter.look(processes, 0, |it| it.resident_pages, start).physical.exceeds(100)
+        };
+        let (jvm, fork) = (process(2, 100, 0), process(3, 100, 0));
+        assert!(!exceeds(&[&jvm]) && !exceeds(&[&jvm, &fork]));
+        assert!(exceeds(&[&jvm, &fork]));
+        assert!(exceeds(&[&process(4, 201, 0)]));
+    }
+
+    #[test]
+    fn the_cpu_time_of_processes_that_have_ended_counts_once() {
+        let (start, second) = (Instant::now(), rustix::param::clock_ticks_per_second());
+        let mut meter = Meter::new(start);
+        let mut cores = |process: Process, collected, at| {
+            meter.look(&[&process], collected, |_| 0, start + Duration::from_secs(at)).reading.cores
+        };
+        assert_eq!(cores(process(2, 0, second), 0, 2), 0.5);
+        assert_eq!(cores(process(3, 0, second), 3 * second, 4), 1.5);
+    }
+}

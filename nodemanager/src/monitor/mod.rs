@@ -1,0 +1,134 @@
+//! Measuring what containers use, and ending those that take more memory than they were granted.
+
+mod machine;
+mod meter;
+mod overrun;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use spinnery_records::ContainerId;
+
+use self::machine::MachineMeter;
+use self::meter::Meter;
+pub use self::meter::Reading;
+use self::overrun::{Cause, Limits, Overrun};
+use crate::cgroups::MemoryAccount;
+use crate::ledger::{Processes, Stop};
+use crate::node::Node;
+use crate::os::processes::{Process, ProcessTable};
+use crate::tasks::blocking;
+
+#[derive(Default)]
+struct Monitor {
+    machine: MachineMeter,
+    /// By supervisor, so that a container that is run again starts afresh.
+    meters: HashMap<(ContainerId, i32), Meter>,
+}
+
+pub async fn run(node: &Arc<Node>) {
+    let mut monitor = Monitor::default();
+    loop {
+        let watched = Arc::clone(node);
+        monitor = blocking(move || {
+            monitor.look(&watched);
+            monitor
+        })
+        .await;
+        tokio::time::sleep(node.settings.monitor.interval).await;
+    }
+}
+
+impl Monitor {
+    fn look(&mut self, node: &Node) {
+        let machine = self.machine.look();
+        let mut ledger = node.ledger();
+        ledger.machine_usage = machine.unwrap_or_default();
+        let running = ledger.containers.values().filter_map(|container| {
+            Some((container.grant.id, container.processes?, container.grant.resources.memory_mb()))
+        });
+        let running: Vec<_> = running.filter(|_| node.settings.monitor.is_enabled).collect();
+        drop(ledger);
+
+        let mut earlier = std::mem::take(&mut self.meters);
+        if running.is_empty() {
+            return;
+        }
+        // One pass over /proc serves all containers.
+        let table = ProcessTable::read();
+        for (id, processes, memory_mb) in running {
+            let key = (id, processes.supervisor);
+            let mut meter = earlier.remove(&key).unwrap_or_else(|| Meter::new(processes.since));
+            let (reading, stop) = judge(node, (id, processes, memory_mb), &table, &mut meter);
+            self.meters.insert(key, meter);
+            let _ = node.with_container(id, |container| {
+                container.usage = Some(reading);
+                // It may have been given more memory while /proc was being read.
+                if let Some(stop) =
+                    stop.filter(|_| container.grant.resources.memory_mb() <= memory_mb)
+                {
+                    container.stop(&stop);
+                }
+            });
+        }
+    }
+}
+
+fn judge(
+    node: &Node,
+    (id, Processes { supervisor, leader, .. }, memory_mb): (ContainerId, Processes, u64),
+    table: &ProcessTable,
+    meter: &mut Meter,
+) -> (Reading, Option<Stop>) {
+    let settings = &node.settings.monitor;
+    let processes = table.below(supervisor);
+    let supervisors = table.children(std::process::id().cast_signed());
+    let collected =
+        supervisors.iter().find(|it| it.pid == supervisor).map_or(0, |it| it.collected_ticks);
+    let physical_bytes = |process: &Process| {
+        let shared_out =
+            settings.splits_shared_pages.then(|| meter::proportional_bytes(process.pid));
+        shared_out.flatten().unwrap_or(process.resident_pages * meter::page_bytes())
+    };
+    let look = meter.look(&processes, collected, physical_bytes, Instant::now());
+
+    let (mut reading, limits) = (look.reading, Limits::new(memory_mb, settings.virtual_ratio));
+    let account = node.cgroups.as_ref().and_then(|cgroups| cgroups.memory_account(id));
+    // The group's real limit decides, since the kernel can refuse to lower one.
+    let is_enforced = account.as_ref().is_some_and(|it| it.limit_bytes <= limits.physical);
+    let cause = if let Some(account) = account.filter(|account| account.was_overrun(false)) {
+        reading = at_the_limit(reading, &account);
+        Cause::Kernel
+    } else if settings.checks_virtual && look.virtual_.exceeds(limits.virtual_) {
+        Cause::Virtual
+    } else if settings.checks_physical && !is_enforced && look.physical.exceeds(limits.physical) {
+        Cause::Physical
+    } else {
+        return (reading, None);
+    };
+    (reading, Some(Overrun { cause, id, leader, reading, limits }.into_stop(processes)))
+}
+
+/// Why a container that has just ended must count as stopped, if the kernel killed in it for want
+/// of memory. `was_killed` says whether its exit code is that of SIGKILL.
+pub fn overrun_at_exit(
+    node: &Node,
+    id: ContainerId,
+    leader: i32,
+    was_killed: bool,
+) -> Option<Stop> {
+    let account =
+        node.cgroups.as_ref()?.memory_account(id).filter(|it| it.was_overrun(was_killed))?;
+    let usage = node.with_container(id, |container| container.usage).ok().flatten();
+    let reading = at_the_limit(usage.unwrap_or_default(), &account);
+    let limits = Limits::new(account.limit_bytes >> 20, node.settings.monitor.virtual_ratio);
+    Some(Overrun { cause: Cause::Kernel, id, leader, reading, limits }.into_stop(Vec::new()))
+}
+
+/// What the container used when the kernel stepped in, which no look was there to see.
+fn at_the_limit(last: Reading, account: &MemoryAccount) -> Reading {
+    let peak_bytes = account.peak_bytes.unwrap_or(account.limit_bytes);
+    let virtual_bytes = last.virtual_bytes.max(peak_bytes);
+    Reading { physical_bytes: peak_bytes, peak_bytes, virtual_bytes, ..last }
+}

@@ -1,0 +1,222 @@
+//! The node that the calls, the heartbeats and the web server all act on.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use spinnery_conf::node::NodeManagerSettings;
+use spinnery_records::{
+    ApplicationId, ContainerGrant, ContainerId, ExitStatus, LaunchContext, NodeId, Timestamp,
+};
+use tokio::sync::Notify;
+
+use crate::application::Application;
+use crate::cgroups::Cgroups;
+use crate::container::{self, Retry};
+use crate::disks::Disks;
+use crate::executor::{Executor, UserSwitch};
+use crate::health::Health;
+use crate::launch::environment::NodeEnvironment;
+use crate::launch::work_folder::{SCRIPT, TOKENS};
+use crate::ledger::{Ledger, Stop};
+use crate::localize::Localizer;
+use crate::logs::Logs;
+use crate::tasks::Tasks;
+use crate::{confined, lock, now};
+
+const MAX_RESOURCES: usize = 100_000;
+
+pub struct Node {
+    pub id: NodeId,
+    pub web_port: u16,
+    pub settings: NodeManagerSettings,
+    pub environment: NodeEnvironment,
+    pub disks: Disks,
+    pub executor: Executor,
+    pub cgroups: Option<Cgroups>,
+    pub health: Health,
+    pub localizer: Localizer,
+    pub logs: Logs,
+    pub ledger: Mutex<Ledger>,
+    /// Something has happened that the ResourceManager should hear of at once.
+    pub news: Notify,
+    pub room_freed: Notify,
+    /// All that must finish before the NodeManager exits.
+    pub tasks: Tasks,
+}
+
+/// Why a request about a container was turned down. Clients show these words, which are Hadoop's
+/// where it has any.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error(
+        "Unauthorized request to start container.\n Attempt to relaunch the same container with id {0}."
+    )]
+    Relaunch(ContainerId),
+    #[error("Container {0} was recently stopped on node manager.")]
+    RecentlyStopped(ContainerId),
+    #[error("Container {0} is not handled by this NodeManager")]
+    Unknown(ContainerId),
+    #[error("Container {id} has update version [{current}] >= requested version [{requested}]")]
+    OldVersion { id: ContainerId, current: u32, requested: u32 },
+    #[error("Container start failed as the NodeManager is in the process of shutting down")]
+    ShuttingDown,
+    #[error("Container start failed as {0} has ended")]
+    ApplicationEnded(ApplicationId),
+    #[error("The auxService:{0} does not exist")]
+    NoSuchService(String),
+    #[error("Invalid user name {0:?}: a folder cannot be named after it")]
+    BadUser(String),
+    #[error(
+        "Invalid user name {0:?}, it must match \
+         yarn.nodemanager.linux-container-executor.nonsecure-mode.user-pattern"
+    )]
+    UnlistedUser(Arc<str>),
+    #[error("Invalid local resource name {0:?}: it must be a path inside the container's folder")]
+    BadResourceName(String),
+    #[error("Invalid local resource name {0:?}: the NodeManager needs that name itself")]
+    ReservedResourceName(String),
+    #[error("The container has {0} local resources, and the limit is {MAX_RESOURCES}")]
+    TooManyResources(usize),
+}
+
+impl Node {
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        lock(&self.ledger)
+    }
+
+    /// Starts a container, whose token is good until `expires_at`.
+    pub fn start(
+        self: &Arc<Self>,
+        grant: ContainerGrant,
+        expires_at: Timestamp,
+        context: LaunchContext,
+        retry: Retry,
+    ) -> Result<(), Refusal> {
+        check_launch(&grant.user, &context)?;
+        if !self.executor.admits(&grant.user) {
+            return Err(Refusal::UnlistedUser(grant.user));
+        }
+        let id = grant.id;
+        let mut ledger = self.ledger();
+        if self.tasks.is_ending() {
+            return Err(Refusal::ShuttingDown);
+        }
+        if ledger.has_seen(id) {
+            return Err(Refusal::Relaunch(id));
+        }
+        let application = ledger.applications.entry(id.application()).or_insert_with(|| {
+            let application = Arc::new(Application::new(self, id.application(), &grant.user));
+            self.logs.application_started(&application, context.acls.view.as_deref());
+            self.tasks.spawn(Arc::clone(&application).clean_up_after(Arc::clone(self)));
+            application
+        });
+        let application = Arc::clone(application);
+        if application.tasks.is_ending() {
+            return Err(Refusal::ApplicationEnded(application.id));
+        }
+        tracing::info!(container = %id, user = ?grant.user, "starting");
+        ledger.remember(id, expires_at, now());
+        let orders = ledger.admit(grant);
+        let life =
+            container::Life { node: Arc::clone(self), application: Arc::clone(&application), id };
+        application.tasks.spawn(life.run(context, retry, orders));
+        Ok(())
+    }
+
+    /// Does something with a container that is in the ledger.
+    pub fn with_container<T>(
+        &self,
+        id: ContainerId,
+        action: impl FnOnce(&mut crate::ledger::Container) -> T,
+    ) -> Result<T, Refusal> {
+        let mut ledger = self.ledger();
+        match ledger.containers.get_mut(&id).map(action) {
+            Some(value) => Ok(value),
+            None if ledger.has_seen(id) => Err(Refusal::RecentlyStopped(id)),
+            None => Err(Refusal::Unknown(id)),
+        }
+    }
+
+    pub fn stop(&self, id: ContainerId, stop: &Stop) -> Result<(), Refusal> {
+        match self.with_container(id, |container| container.stop(stop)) {
+            Err(Refusal::RecentlyStopped(_)) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Gives a container the size in a newer grant.
+    pub fn resize(&self, grant: ContainerGrant, expires_at: Timestamp) -> Result<(), Refusal> {
+        let id = grant.id;
+        self.with_container(id, |container| {
+            let (current, requested) = (container.grant.version, grant.version);
+            if container.has_ended() {
+                return Err(Refusal::RecentlyStopped(id));
+            } else if requested <= current {
+                return Err(Refusal::OldVersion { id, current, requested });
+            }
+            container.resize(grant);
+            Ok(())
+        })??;
+        // The new token would start the container just as the first did.
+        self.ledger().remember(id, expires_at, now());
+        self.news.notify_one();
+        self.room_freed.notify_waiters();
+        Ok(())
+    }
+
+    pub fn end_application(&self, id: ApplicationId, reason: &str) {
+        let reason = format!("Container killed on application-finish event: {reason}");
+        let stop = Stop::new(ExitStatus::KILLED_AFTER_APPLICATION_ENDED, reason);
+        let mut ledger = self.ledger();
+        ledger.containers_of(id).for_each(|container| container.stop(&stop));
+        if let Some(application) = ledger.applications.get(&id) {
+            application.tasks.end();
+        }
+    }
+
+    /// Ends every container and takes no more.
+    pub fn wind_up(&self) {
+        let mut ledger = self.ledger();
+        self.tasks.end();
+        // The applications are not to blame, and Spark and MapReduce read this status so.
+        let stop = Stop::new(ExitStatus::ABORTED, "Container killed as its NodeManager shut down");
+        ledger.containers.values_mut().for_each(|container| container.stop(&stop));
+        ledger.applications.values().for_each(|application| application.tasks.end());
+    }
+
+    /// Removes what a job has left: now, or later if the site keeps it for debugging.
+    pub async fn discard(self: &Arc<Self>, owner: Option<UserSwitch>, paths: Vec<PathBuf>) {
+        let node = Arc::clone(self);
+        match self.settings.executor.removal_delay {
+            None => {}
+            Some(delay) if delay.is_zero() => self.executor.remove(owner.as_ref(), paths).await,
+            Some(delay) => self.tasks.spawn(async move {
+                if node.tasks.pause(delay).await {
+                    node.executor.remove(owner.as_ref(), paths).await;
+                }
+            }),
+        }
+    }
+}
+
+fn check_launch(user: &str, context: &LaunchContext) -> Result<(), Refusal> {
+    // A comma would split LOCAL_DIRS.
+    if matches!(user, "" | "." | "..") || user.contains(['/', '\0', ',']) {
+        return Err(Refusal::BadUser(user.to_owned()));
+    }
+    if let Some(service) = context.service_data.keys().next() {
+        return Err(Refusal::NoSuchService(service.clone()));
+    }
+    if context.resources.len() > MAX_RESOURCES {
+        return Err(Refusal::TooManyResources(context.resources.len()));
+    }
+    for name in context.resources.keys() {
+        let path = confined::normalize(Path::new(name))
+            .filter(|path| path.file_name().is_some() && !name.contains('\0'))
+            .ok_or_else(|| Refusal::BadResourceName(name.clone()))?;
+        if path.starts_with(SCRIPT) || path.starts_with(TOKENS) {
+            return Err(Refusal::ReservedResourceName(name.clone()));
+        }
+    }
+    Ok(())
+}

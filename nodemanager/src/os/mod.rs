@@ -1,0 +1,22 @@
+//! What the NodeManager asks of Linux.
+
+pub mod processes;
+pub mod remove;
+pub mod sys;
+
+use std::io;
+use std::path::Path;
+
+/// Names the operation and the path in an I/O error, which by itself has neither.
+pub trait Doing<T> {
+    fn doing(self, operation: &str, path: &Path) -> io::Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, operation: &str, path: &Path) -> io::Result<T> {
+        self.map_err(|error| {
+            let error = error.into();
+            io::Error::new(error.kind(), format!("cannot {operation} {}: {error}", path.display()))
+        })
+    }
+}

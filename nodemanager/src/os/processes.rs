@@ -1,0 +1,164 @@
+//! The processes of this machine, as `/proc` shows them.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::Read;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: i32,
+    pub parent: i32,
+    pub session: i32,
+    pub name: String,
+    /// It has ended, and only waits for its parent to collect the exit code.
+    pub is_zombie: bool,
+    /// Clock ticks of CPU time.
+    pub own_ticks: u64,
+    /// Clock ticks that its ended and collected descendants used.
+    pub collected_ticks: u64,
+    /// Clock ticks from boot to its start. With the pid, this names a process for good.
+    pub started: u64,
+    pub virtual_bytes: u64,
+    pub resident_pages: u64,
+}
+
+impl Process {
+    fn read(pid: i32) -> Option<Process> {
+        let mut line = [0; 1024];
+        let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
+        Process::parse(pid, &String::from_utf8_lossy(&line[..length]))
+    }
+
+    fn parse(pid: i32, line: &str) -> Option<Process> {
+        // A process chooses its name, which may hold spaces and parentheses.
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
+        let fields: Vec<&str> = rest.split_ascii_whitespace().take(22).collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
+        Some(Process {
+            pid,
+            parent: field(4)?.try_into().ok()?,
+            session: field(6)?.try_into().ok()?,
+            name: name.to_owned(),
+            // A process whose first thread has ended shows as a zombie while the others run.
+            is_zombie: fields.first() == Some(&"Z") && field(20)? <= 1,
+            own_ticks: field(14)? + field(15)?,
+            collected_ticks: field(16)? + field(17)?,
+            started: field(22)?,
+            virtual_bytes: field(23)?,
+            resident_pages: field(24)?,
+        })
+    }
+}
+
+/// Every process, by ascending pid, each read only when it is asked for.
+fn scan() -> impl Iterator<Item = Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?))
+}
+
+/// All processes at about one moment, by their parent's pid.
+pub struct ProcessTable(HashMap<i32, Vec<Process>>);
+
+impl ProcessTable {
+    pub fn read() -> Self {
+        scan().collect()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Process> + Clone {
+        self.0.values().flatten()
+    }
+
+    pub fn children(&self, parent: i32) -> &[Process] {
+        self.0.get(&parent).map_or(&[], Vec::as_slice)
+    }
+
+    /// The descendants of `root`, parents first.
+    pub fn below(&self, root: i32) -> Vec<&Process> {
+        let mut found: Vec<&Process> = self.children(root).iter().collect();
+        let mut next = 0;
+        while let Some(process) = found.get(next) {
+            // A pid that was reused during the scan can make the root seem its own descendant.
+            if process.pid != root {
+                found.extend(self.children(process.pid));
+            }
+            next += 1;
+        }
+        found
+    }
+}
+
+impl FromIterator<Process> for ProcessTable {
+    fn from_iter<I: IntoIterator<Item = Process>>(processes: I) -> Self {
+        let mut by_parent: HashMap<i32, Vec<Process>> = HashMap::new();
+        for process in processes {
+            by_parent.entry(process.parent).or_default().push(process);
+        }
+        ProcessTable(by_parent)
+    }
+}
+
+/// Signals every descendant of `root` that this process may signal, except itself.
+///
+/// A process born meanwhile can be missed, so whoever wants them all dead calls this until they are.
+pub fn signal_below(root: i32, signal: Signal) {
+    let send = |pid: i32| {
+        if let Some(pid) = Pid::from_raw(pid).filter(|&pid| pid != rustix::process::getpid()) {
+            // It has ended, or is another user's.
+            let _ = kill_process(pid, signal);
+        }
+    };
+    // Signalling during the scan, which ends at the newest pids, catches a process that keeps
+    // forking and exiting. It would be gone by the time a whole table was read.
+    let mut family = HashSet::from([root]);
+    let table: ProcessTable = scan()
+        .inspect(|process| {
+            if family.contains(&process.parent) && family.insert(process.pid) {
+                send(process.pid);
+            }
+        })
+        .collect();
+    // Once pids have wrapped around, a child comes before its parent.
+    let missed = table.below(root).into_iter().filter(|process| !family.contains(&process.pid));
+    missed.for_each(|process| send(process.pid));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn process(pid: i32, parent: i32, name: &str) -> Process {
+        let line = format!(
+            "{pid} ({name}) S {parent} 7 8 0 -1 4194304 90 0 0 0 11 12 13 14 20 0 1 0 555 8192 3 0"
+        );
+        Process::parse(pid, &line).unwrap()
+    }
+
+    #[test]
+    fn a_name_cannot_pose_as_other_fields() {
+        let expected = Process {
+            pid: 9,
+            parent: 4,
+            session: 8,
+            name: "a) Z 1 (b".to_owned(),
+            is_zombie: false,
+            own_ticks: 23,
+            collected_ticks: 27,
+            started: 555,
+            virtual_bytes: 8192,
+            resident_pages: 3,
+        };
+        assert_eq!(process(9, 4, "a) Z 1 (b"), expected);
+    }
+
+    #[test]
+    fn descendants_are_found_whatever_the_order_of_their_pids() {
+        let family = [(3, 900), (5, 3), (6, 1), (900, 800), (800, 5)];
+        let table: ProcessTable =
+            family.into_iter().map(|(pid, parent)| process(pid, parent, "sh")).collect();
+        let pids: Vec<i32> = table.below(800).iter().map(|process| process.pid).collect();
+        assert_eq!(pids, [900, 3, 5, 800]);
+    }
+}

@@ -1,0 +1,132 @@
+//! Removing a tree that a job has had its hands on.
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, chmod, fstat, openat, unlinkat};
+use rustix::io::Errno;
+
+const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+/// A folder on the way down, which is closed while the walk is below it.
+struct Level {
+    name: CString,
+    identity: (u64, u64),
+    subfolders: Vec<CString>,
+}
+
+/// Removes whatever is at `path`, following no link. It is fine if nothing is.
+///
+/// Unlike `std::fs::remove_dir_all`, this gets into folders without permission bits, and needs
+/// neither a descriptor nor a stack frame for each level of nesting.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    match unlinkat(CWD, &path, AtFlags::empty()) {
+        Ok(()) | Err(Errno::NOENT) => return Ok(()),
+        Err(_) => {}
+    }
+    let mut first_failure = Ok(());
+    let (mut folder, top) = enter(CWD, path.clone(), &mut first_failure)?;
+    let mut levels = vec![top];
+    while let Some(mut level) = levels.pop() {
+        if let Some(name) = level.subfolders.pop() {
+            levels.push(level);
+            match enter(folder.as_fd(), name, &mut first_failure) {
+                Ok((inner, level)) => {
+                    folder = inner;
+                    levels.push(level);
+                }
+                Err(error) => note(&mut first_failure, Err(error)),
+            }
+        } else if let Some(above) = levels.last() {
+            folder = openat(&folder, c"..", FOLDER, Mode::empty())?;
+            if identity(&folder)? != above.identity {
+                return Err(io::Error::other("a folder was moved while it was being removed"));
+            }
+            note(&mut first_failure, unlinkat(&folder, &level.name, AtFlags::REMOVEDIR));
+        }
+    }
+    note(&mut first_failure, unlinkat(CWD, &path, AtFlags::REMOVEDIR));
+    Ok(first_failure?)
+}
+
+/// Opens a folder and removes all in it but its subfolders.
+fn enter(
+    parent: BorrowedFd<'_>,
+    name: CString,
+    first_failure: &mut Result<(), Errno>,
+) -> Result<(OwnedFd, Level), Errno> {
+    let folder = open_as_owner(parent, &name)?;
+    let mut subfolders = Vec::new();
+    for entry in Dir::read_from(&folder)? {
+        let entry = entry?;
+        if entry.file_name() != c"." && entry.file_name() != c".." {
+            match unlinkat(&folder, entry.file_name(), AtFlags::empty()) {
+                Err(Errno::ISDIR) => subfolders.push(entry.file_name().to_owned()),
+                outcome => note(first_failure, outcome),
+            }
+        }
+    }
+    let level = Level { name, identity: identity(&folder)?, subfolders };
+    Ok((folder, level))
+}
+
+fn open_as_owner(parent: BorrowedFd<'_>, name: &CStr) -> Result<OwnedFd, Errno> {
+    let place = openat(parent, name, FOLDER | OFlags::PATH, Mode::empty())?;
+    if !Mode::from_raw_mode(fstat(&place)?.st_mode).contains(Mode::RWXU) {
+        // `fchmod` refuses such a descriptor, and going by name could follow a new link.
+        chmod(format!("/proc/self/fd/{}", place.as_raw_fd()), Mode::RWXU)?;
+    }
+    openat(&place, c".", FOLDER, Mode::empty())
+}
+
+fn identity(folder: &OwnedFd) -> Result<(u64, u64), Errno> {
+    fstat(folder).map(|status| (status.st_dev, status.st_ino))
+}
+
+fn note(first_failure: &mut Result<(), Errno>, outcome: Result<(), Errno>) {
+    if first_failure.is_ok() && outcome != Err(Errno::NOENT) {
+        *first_failure = outcome;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn links_go_and_their_targets_stay() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (tree, kept) = (scratch.path().join("tree"), scratch.path().join("kept"));
+        fs::create_dir_all(tree.join("a/locked")).unwrap();
+        fs::create_dir_all(kept.join("inner")).unwrap();
+        symlink(&kept, tree.join("a/locked/link")).unwrap();
+        symlink(&kept, scratch.path().join("link")).unwrap();
+        fs::set_permissions(tree.join("a/locked"), fs::Permissions::from_mode(0o0)).unwrap();
+
+        for name in ["tree", "link", "missing"] {
+            remove_tree(&scratch.path().join(name)).unwrap();
+        }
+        assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 1);
+        assert!(kept.join("inner").exists());
+    }
+
+    #[test]
+    fn nesting_beyond_the_longest_path_is_removed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut folder = openat(CWD, scratch.path(), FOLDER, Mode::empty()).unwrap();
+        for _ in 0..5000 {
+            rustix::fs::mkdirat(&folder, "d", Mode::RWXU).unwrap();
+            folder = openat(&folder, "d", FOLDER, Mode::empty()).unwrap();
+        }
+        drop(folder);
+        remove_tree(&scratch.path().join("d")).unwrap();
+        assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
+    }
+}

@@ -1,0 +1,80 @@
+//! The system calls that have no safe wrapper. All of this crate's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{mem, ptr};
+
+/// Signals that arrive as readable data instead of interrupting the process.
+pub struct SignalQueue(File);
+
+impl SignalQueue {
+    /// Diverts `signals` to a new queue. The process must have one thread only.
+    pub fn divert(signals: &[libc::c_int]) -> io::Result<Self> {
+        let set = signal_set(signals);
+        // SAFETY: `set` is initialized, and a descriptor that `signalfd` returns is ours alone.
+        unsafe {
+            // An inherited "ignore" would have the kernel discard the exit codes of children.
+            libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            libc::sigprocmask(libc::SIG_BLOCK, &set, ptr::null_mut());
+            match libc::signalfd(-1, &set, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
+                -1 => Err(io::Error::last_os_error()),
+                descriptor => Ok(SignalQueue(File::from_raw_fd(descriptor))),
+            }
+        }
+    }
+
+    /// The number of a signal that has arrived, if any has.
+    pub fn take(&mut self) -> Option<libc::c_int> {
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        self.0.read_exact(&mut info).ok()?;
+        info.first_chunk().copied().map(libc::c_int::from_ne_bytes)
+    }
+}
+
+impl AsFd for SignalQueue {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn signal_set(signals: &[libc::c_int]) -> libc::sigset_t {
+    // SAFETY: a `sigset_t` is plain integers, and both calls only write into it.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        for &signal in signals {
+            libc::sigaddset(&mut set, signal);
+        }
+        set
+    }
+}
+
+/// Has `command` start as the leader of a new session, with no signal blocked or ignored.
+///
+/// Both are inherited, and a daemon that a script started with `nohup … &` ignores SIGQUIT, which
+/// is how a JVM is asked for a thread dump.
+pub fn start_afresh(command: &mut Command) -> &mut Command {
+    let none = signal_set(&[]);
+    // SAFETY: between fork and exec, the closure makes only async-signal-safe system calls.
+    unsafe {
+        command.pre_exec(move || {
+            for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM] {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            rustix::process::setsid()?;
+            libc::sigprocmask(libc::SIG_SETMASK, &none, ptr::null_mut());
+            Ok(())
+        })
+    }
+}
+
+/// Sets the name that `top` shows, which after running `/proc/self/exe` is "exe".
+pub fn set_process_name(name: &CStr) {
+    // SAFETY: the kernel copies at most 16 bytes from the terminated string.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+}

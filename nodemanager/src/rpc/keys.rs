@@ -1,0 +1,134 @@
+//! The ResourceManager's keys, and the checks of tokens against them.
+
+use std::collections::BTreeMap;
+
+use spinnery_protocol::security::{ContainerToken, KeyRing, MasterKey, NodeToken, Password};
+use spinnery_protocol::{Exception, ExceptionClass, wire};
+use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestamp};
+
+/// An application master, or the ResourceManager on its behalf, that has proved its NM token.
+#[derive(Clone)]
+pub struct Caller {
+    pub token: NodeToken,
+    key_id: i32,
+}
+
+pub struct Keys {
+    pub container_tokens: KeyRing,
+    pub node_tokens: KeyRing,
+    pub resource_manager_id: i64,
+    /// The key with which each attempt last started a container. A master gets a new NM token only
+    /// with a new container, so it must be able to stop its old ones after any number of rolls.
+    in_use: BTreeMap<AttemptId, MasterKey>,
+}
+
+impl Keys {
+    pub fn new(
+        container_tokens: MasterKey,
+        node_tokens: MasterKey,
+        resource_manager_id: i64,
+    ) -> Self {
+        Keys {
+            container_tokens: KeyRing::new(container_tokens),
+            node_tokens: KeyRing::new(node_tokens),
+            resource_manager_id,
+            in_use: BTreeMap::new(),
+        }
+    }
+
+    pub fn admit(&self, identifier: &[u8], node: &NodeId) -> Result<(Caller, Password), Exception> {
+        let (token, key_id) = NodeToken::parse(identifier)?;
+        if token.node != *node {
+            return Err(ExceptionClass::INVALID_TOKEN.with(format_args!(
+                "Given NMToken for application : {} is not valid for current node manager.\
+                 expected : {node} found : {}",
+                token.attempt, token.node
+            )));
+        }
+        let caller = Caller { token, key_id };
+        let password = self.key_of(&caller)?.password(identifier);
+        Ok((caller, password))
+    }
+
+    fn key_of(&self, caller: &Caller) -> Result<&MasterKey, Exception> {
+        let attempt = caller.token.attempt;
+        let kept = self.in_use.get(&attempt).filter(|key| key.id() == caller.key_id);
+        self.node_tokens.find(caller.key_id).or(kept).ok_or_else(|| {
+            ExceptionClass::INVALID_TOKEN.with(format_args!(
+                "Given NMToken for application : {attempt} seems to have been generated illegally."
+            ))
+        })
+    }
+
+    /// Keeps the caller's key for as long as its application runs.
+    pub fn keep_key_of(&mut self, caller: &Caller) -> Result<(), Exception> {
+        let key = self.key_of(caller)?.clone();
+        self.in_use.insert(caller.token.attempt, key);
+        Ok(())
+    }
+
+    pub fn forget(&mut self, application: ApplicationId) {
+        let attempts = application.attempt(0)..=application.attempt(u32::MAX);
+        self.in_use.extract_if(attempts, |_, _| true).for_each(drop);
+    }
+
+    /// Reads a container token that the ResourceManager has signed for this node.
+    pub fn verify(
+        &self,
+        token: &wire::Token,
+        node: &NodeId,
+        types: &ResourceTypes,
+    ) -> Result<ContainerToken, Exception> {
+        let (content, key_id) = ContainerToken::parse(token.identifier(), types)?;
+        let (id, granted_on) = (content.grant.id, &content.grant.node);
+        let fault = match self.container_tokens.find(key_id) {
+            None => format!("Given Container {id} seems to have an illegally generated token."),
+            Some(key) if !key.signed(token) => {
+                format!("Invalid container token used for starting container on : {node}")
+            }
+            Some(_) if granted_on != node => format!(
+                "Given Container {id} identifier is not valid for current Node manager. \
+                 Expected : {node} Found : {granted_on}"
+            ),
+            Some(_) => return Ok(content),
+        };
+        Err(ExceptionClass::INVALID_TOKEN.with(fault))
+    }
+
+    /// Checks that the caller may use a genuine token now. `purpose` ends "request to …".
+    pub fn authorize(
+        &self,
+        caller: &Caller,
+        token: &ContainerToken,
+        purpose: &str,
+        now: Timestamp,
+    ) -> Result<(), Exception> {
+        let (holder, grant) = (&caller.token, &token.grant);
+        let fault = if holder.attempt.application != grant.id.application() {
+            format!(
+                "NMToken for application attempt : {} was used with container token issued for \
+                 application attempt : {}",
+                holder.attempt, grant.id.attempt
+            )
+        } else if holder.user != grant.user {
+            format!(
+                "NMToken of user {} was used with container token issued for user {}",
+                holder.user, grant.user
+            )
+        } else if token.expires_at < now {
+            format!(
+                "This token is expired. current time is {} found {}\nNote: System times on \
+                 machines may be out of sync. Check system time and time zones.",
+                now.0, token.expires_at.0
+            )
+        } else if token.resource_manager_id != self.resource_manager_id {
+            return Err(ExceptionClass::INVALID_CONTAINER.with(format_args!(
+                "\nContainer {} rejected as it is allocated by a previous RM",
+                grant.id
+            )));
+        } else {
+            return Ok(());
+        };
+        Err(ExceptionClass::YARN.with(format_args!("Unauthorized request to {purpose}.\n{fault}")))
+    }
+}

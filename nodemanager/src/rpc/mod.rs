@@ -1,0 +1,6 @@
+//! The NodeManager's two Hadoop protocols. Wire types go no further than this module.
+
+pub mod container_service;
+pub mod keys;
+mod reports;
+pub mod tracker;

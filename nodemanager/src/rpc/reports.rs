@@ -1,0 +1,120 @@
+//! The node and its containers, as messages.
+
+use spinnery_protocol::wire::container_status::Phase;
+use spinnery_protocol::wire::register_node_request::KnownContainer;
+use spinnery_protocol::{HADOOP_VERSION, Typed, enumeration, field, wire};
+use spinnery_records::Resources;
+
+use crate::health;
+use crate::ledger::Container;
+use crate::monitor::Reading;
+use crate::node::Node;
+
+fn amounts(node: &Node, resources: &Resources) -> wire::Resources {
+    wire::Resources::encode(resources, &node.settings.resource_types)
+}
+
+pub fn status(node: &Node, container: &Container) -> wire::ContainerStatus {
+    let phase = match container.processes {
+        _ if container.has_ended() => Phase::DONE,
+        _ if container.is_stopping() => Phase::COMPLETING,
+        Some(_) => Phase::RUNNING,
+        None => Phase::SCHEDULED,
+    };
+    wire::ContainerStatus {
+        resources: field(amounts(node, &container.grant.resources)),
+        phase: enumeration(phase),
+        attributes: container.usage.iter().flat_map(usage_attributes).collect(),
+        ..(&container.status).into()
+    }
+}
+
+/// Hadoop's messages have room only for the node's total, so a container's own use travels among
+/// its free-form attributes, which Apache's ResourceManager ignores.
+fn usage_attributes(usage: &Reading) -> [wire::TextEntry; 3] {
+    let figures = [
+        ("spinnery.used-memory-mb", (usage.physical_bytes >> 20).to_string()),
+        ("spinnery.peak-memory-mb", (usage.peak_bytes >> 20).to_string()),
+        ("spinnery.used-cores", format!("{:.2}", usage.cores)),
+    ];
+    figures.map(|(key, value)| wire::TextEntry {
+        key: Some(key.to_owned()),
+        value: Some(value),
+        ..Default::default()
+    })
+}
+
+fn utilization(
+    readings: impl Iterator<Item = Reading> + Clone,
+    cpu_per_core: f32,
+) -> wire::Utilization {
+    let megabytes = |bytes: fn(Reading) -> u64| {
+        let total: u64 = readings.clone().map(|reading| bytes(reading) >> 20).sum();
+        Some(i32::try_from(total).unwrap_or(i32::MAX))
+    };
+    wire::Utilization {
+        physical_memory_mb: megabytes(|reading| reading.physical_bytes),
+        virtual_memory_mb: megabytes(|reading| reading.virtual_bytes),
+        cpu: Some(readings.fold(0.0, |sum, reading| sum + reading.cores) * cpu_per_core),
+        ..Default::default()
+    }
+}
+
+pub fn registration(node: &Node) -> wire::RegisterNodeRequest {
+    let (status, hardware) = (node_status(node, 0), &node.settings.hardware);
+    let ledger = node.ledger();
+    let known = ledger.containers.values().map(|Container { grant, status, .. }| KnownContainer {
+        id: field(grant.id),
+        state: enumeration(status.state),
+        resources: field(amounts(node, &grant.resources)),
+        priority: field(grant.request.priority),
+        diagnostics: Some(status.diagnostics.clone()),
+        exit_status: Some(status.exit_status.0),
+        granted_at: Some(grant.granted_at.as_i64()),
+        partition: Some(grant.partition.to_string()),
+        version: Some(grant.version.cast_signed()),
+        request_id: Some(grant.request.request_id),
+        ..Default::default()
+    });
+    let running = ledger.applications.values().filter(|it| !it.tasks.is_ending());
+    wire::RegisterNodeRequest {
+        node: field(&node.id),
+        web_port: Some(node.web_port.into()),
+        hardware: field(amounts(
+            node,
+            &Resources::new(hardware.memory_mb, hardware.logical_processors.into()),
+        )),
+        capacity: field(amounts(node, &ledger.capacity)),
+        version: Some(HADOOP_VERSION.to_owned()),
+        containers: known.collect(),
+        applications: running.map(|application| application.id.into()).collect(),
+        status: field(status),
+        ..Default::default()
+    }
+}
+
+pub fn node_status(node: &Node, response_id: i32) -> wire::NodeStatus {
+    let health = health::verdict(node);
+    let ledger = node.ledger();
+    let grown = ledger.to_report().filter(|container| container.has_unreported_growth);
+    let grown = grown.map(|Container { grant, .. }| wire::Container {
+        id: field(grant.id),
+        resources: field(amounts(node, &grant.resources)),
+        version: Some(grant.version.cast_signed()),
+        ..Default::default()
+    });
+    // As in `ContainersMonitorImpl`, containers' CPU is in vcores and the machine's in cores.
+    let hardware = &node.settings.hardware;
+    let cores = (hardware.logical_processors * hardware.cpu_percentage) as f32 / 100.0;
+    let usages = ledger.containers.values().filter_map(|container| container.usage);
+    wire::NodeStatus {
+        containers_utilization: field(utilization(usages, ledger.capacity.vcores() as f32 / cores)),
+        node_utilization: field(utilization([ledger.machine_usage].into_iter(), 1.0)),
+        node: field(&node.id),
+        response_id: Some(response_id),
+        containers: ledger.to_report().map(|container| status(node, container)).collect(),
+        health: field(&health),
+        increased_containers: grown.collect(),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,283 @@
+//! `ResourceTracker`: registering with the ResourceManager, and the heartbeats that follow.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::wire::NodeAction;
+use spinnery_protocol::{Call, Typed, field, known, wire};
+use spinnery_records::ExitStatus;
+use tokio::time::{sleep, timeout};
+
+use super::keys::Keys;
+use super::reports;
+use crate::ledger::Stop;
+use crate::lock;
+use crate::node::Node;
+
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+/// Hadoop waits 30 s between tries. A node that is back within a second loses less work.
+const LONGEST_RETRY: Duration = Duration::from_secs(1);
+const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
+
+/// Why a NodeManager stopped without being asked to.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error(
+        "the ResourceManager at {addresses} (yarn.resourcemanager.resource-tracker.address) has \
+         not answered for {seconds} s: {cause}"
+    )]
+    Unreachable { addresses: String, seconds: u64, cause: String },
+    #[error("the ResourceManager at {address} refused this node: {reason}")]
+    Refused { address: String, reason: String },
+}
+
+/// The way to whichever ResourceManager is active.
+pub struct Link {
+    node: Arc<Node>,
+    login: Login,
+    client: Client,
+    /// Which of the configured addresses `client` calls.
+    current: usize,
+}
+
+/// A registered node's dealings with the ResourceManager.
+pub struct Tracker {
+    link: Link,
+    pub keys: Arc<Mutex<Keys>>,
+    response_id: i32,
+    /// The ResourceManager has told the node to stop, and has struck it off already.
+    is_dismissed: bool,
+}
+
+impl Link {
+    pub fn new(node: Arc<Node>) -> Self {
+        let login = Login::User(node.settings.user.clone());
+        let client = Client::new(&node.settings.tracker.addresses[0], login.clone());
+        Link { node, login, client, current: 0 }
+    }
+
+    pub async fn join(mut self) -> Result<Tracker, RunError> {
+        let keys = Arc::new(Mutex::new(self.register().await?));
+        Ok(Tracker { link: self, keys, response_id: 0, is_dismissed: false })
+    }
+
+    async fn register(&mut self) -> Result<Keys, RunError> {
+        let request = reports::registration(&self.node);
+        let reply = self.call(&request).await?;
+        let (Some(container_tokens), Some(node_tokens), NodeAction::NORMAL) =
+            (reply.container_token_key.as_ref(), reply.node_token_key.as_ref(), reply.action())
+        else {
+            return Err(self.refused(reply.diagnostics()));
+        };
+        self.adopt_capacity(reply.capacity.as_ref());
+        let capacity = self.node.settings.resource_types.show(self.node.ledger().capacity);
+        tracing::info!("registered with {} as {}, with {capacity}", self.address(), self.node.id);
+        Ok(Keys::new(container_tokens.decode(), node_tokens.decode(), reply.resource_manager_id()))
+    }
+
+    fn adopt_capacity(&self, given: Option<&wire::Resources>) {
+        if let Some(Ok(capacity)) = given.map(|it| it.decode(&self.node.settings.resource_types)) {
+            self.node.ledger().capacity = capacity;
+        }
+    }
+
+    /// Calls until there is an answer. A repeated heartbeat must be the very same request: the
+    /// ResourceManager may only replay its reply, and would miss any news in it.
+    async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, RunError> {
+        let node = Arc::clone(&self.node);
+        let settings = &node.settings.tracker;
+        let (start, mut pause) = (Instant::now(), FIRST_RETRY);
+        loop {
+            let error = match self.client.call(request).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) if is_final(&error) => return Err(self.refused(&error.to_string())),
+                Err(error) => error,
+            };
+            if settings.patience.is_some_and(|patience| start.elapsed() >= patience) {
+                let addresses: Vec<String> =
+                    settings.addresses.iter().map(|it| it.to_string()).collect();
+                let (addresses, seconds) = (addresses.join(", "), start.elapsed().as_secs());
+                return Err(RunError::Unreachable { addresses, seconds, cause: error.to_string() });
+            }
+            if pause == FIRST_RETRY {
+                tracing::warn!("waiting for the ResourceManager at {}: {error}", self.address());
+            }
+            self.current = (self.current + 1) % settings.addresses.len();
+            self.client = Client::new(self.address(), self.login.clone());
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_RETRY);
+        }
+    }
+
+    fn address(&self) -> String {
+        self.node.settings.tracker.addresses[self.current].to_string()
+    }
+
+    fn refused(&self, reason: &str) -> RunError {
+        RunError::Refused { address: self.address(), reason: reason.to_owned() }
+    }
+}
+
+/// Whether asking again is pointless. A running node outlasts a ResourceManager's other errors.
+fn is_final(error: &spinnery_protocol::rpc::CallError) -> bool {
+    use spinnery_protocol::ExceptionClass as Class;
+    let hopeless = [
+        Class::NO_SUCH_PROTOCOL,
+        Class::NO_SUCH_METHOD,
+        Class::VERSION_MISMATCH,
+        Class::ACCESS_CONTROL,
+        Class::AUTHORIZATION,
+    ];
+    matches!(error, spinnery_protocol::rpc::CallError::Refused(it) if hopeless.contains(&it.class))
+}
+
+impl Tracker {
+    /// Sends heartbeats until the ResourceManager tells the node to shut down.
+    pub async fn run(&mut self) -> Result<(), RunError> {
+        let node = Arc::clone(&self.link.node);
+        loop {
+            let reply = self.heartbeat().await?;
+            match reply.action() {
+                NodeAction::SHUTDOWN => {
+                    tracing::warn!(
+                        reason = reply.diagnostics(),
+                        "the ResourceManager says to stop"
+                    );
+                    self.is_dismissed = true;
+                    return Ok(());
+                }
+                NodeAction::RESYNC => self.resync(reply.diagnostics()).await?,
+                NodeAction::NORMAL => {
+                    self.obey(&reply);
+                    let interval =
+                        u64::try_from(reply.next_heartbeat_ms()).ok().filter(|&ms| ms > 0);
+                    let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);
+                    let _ = timeout(interval, node.news.notified()).await;
+                }
+            }
+        }
+    }
+
+    /// Reports the last ends, and gives up the node's place.
+    pub async fn leave(mut self) {
+        if self.is_dismissed {
+            return;
+        }
+        let node = field(&self.link.node.id);
+        let goodbye = wire::UnregisterNodeRequest { node, ..Default::default() };
+        let last = self.next_heartbeat();
+        let farewell = async {
+            self.link.client.call(&last).await?;
+            self.link.client.call(&goodbye).await
+        };
+        if !matches!(timeout(FAREWELL_LIMIT, farewell).await, Ok(Ok(_))) {
+            tracing::info!("the ResourceManager could not be told that this node is leaving");
+        }
+    }
+
+    fn next_heartbeat(&self) -> wire::HeartbeatRequest {
+        let status = field(reports::node_status(&self.link.node, self.response_id));
+        let keys = lock(&self.keys);
+        // Apache's ResourceManager reads only the ids, but fails on a key with no secret at all.
+        let known =
+            |id| wire::MasterKey { id: Some(id), secret: Some(Vec::new()), ..Default::default() };
+        wire::HeartbeatRequest {
+            status,
+            container_token_key: field(known(keys.container_tokens.newest().id())),
+            node_token_key: field(known(keys.node_tokens.newest().id())),
+            ..Default::default()
+        }
+    }
+
+    async fn heartbeat(&mut self) -> Result<wire::HeartbeatReply, RunError> {
+        let request = self.next_heartbeat();
+        let reply = self.link.call(&request).await?;
+        if reply.action() == NodeAction::NORMAL {
+            self.response_id = reply.response_id();
+            let mut ledger = self.link.node.ledger();
+            for status in &request.status.containers {
+                if status.state() == wire::ContainerState::C_COMPLETE {
+                    ledger.end_was_reported(status.id.decode());
+                }
+            }
+            for grown in &request.status.increased_containers {
+                if let Some(container) = ledger.containers.get_mut(&grown.id.decode()) {
+                    container.has_unreported_growth =
+                        container.grant.version.cast_signed() != grown.version();
+                }
+            }
+        }
+        Ok(reply)
+    }
+
+    fn obey(&self, reply: &wire::HeartbeatReply) {
+        self.link.adopt_capacity(reply.capacity.as_ref());
+        let node = &self.link.node;
+        let mut keys = lock(&self.keys);
+        if let Some(key) = reply.container_token_key.as_ref() {
+            keys.container_tokens.roll(key.decode());
+        }
+        if let Some(key) = reply.node_token_key.as_ref() {
+            keys.node_tokens.roll(key.decode());
+        }
+        for id in &reply.containers_to_forget {
+            node.ledger().forget(id.decode());
+        }
+        // An order about a container that is not here, or no longer, needs no answer.
+        for id in &reply.containers_to_stop {
+            let _ = node.stop(id.decode(), &killed_by_resource_manager());
+        }
+        for id in reply.ended_applications.iter().map(|id| id.decode()) {
+            node.end_application(id, "Application killed by ResourceManager");
+            keys.forget(id);
+        }
+        for request in &reply.signals {
+            if let Ok(signal) = known(request.signal) {
+                let _ =
+                    node.with_container(request.container.decode(), |it| it.signal(signal.into()));
+            }
+        }
+        for container in &reply.resized_containers {
+            let token = keys.verify(&container.token, &node.id, &node.settings.resource_types);
+            if let Err(error) = token.and_then(|it| Ok(node.resize(it.grant, it.expires_at)?)) {
+                tracing::info!(container = %container.id.decode(), "not resized: {error}");
+            }
+        }
+    }
+
+    /// Registers again, with a ResourceManager that has restarted or had given the node up.
+    async fn resync(&mut self, reason: &str) -> Result<(), RunError> {
+        tracing::warn!(reason, "the ResourceManager asks this node to register again");
+        let node = Arc::clone(&self.link.node);
+        if !node.settings.tracker.keeps_containers_on_resync {
+            let stop = killed_by_resource_manager();
+            node.ledger().containers.values_mut().for_each(|container| container.stop(&stop));
+            let all_end = async {
+                while node
+                    .ledger()
+                    .containers
+                    .values()
+                    .any(|it| it.is_stopping() && !it.has_ended())
+                {
+                    node.news.notified().await;
+                }
+            };
+            let _ = timeout(node.settings.launch.kill_patience, all_end).await;
+        }
+        // A ResourceManager that forgets the node at once must not be hammered.
+        sleep(FIRST_RETRY).await;
+        let new = self.link.register().await?;
+        let mut keys = lock(&self.keys);
+        keys.container_tokens.roll(new.container_tokens.newest().clone());
+        keys.node_tokens.roll(new.node_tokens.newest().clone());
+        keys.resource_manager_id = new.resource_manager_id;
+        self.response_id = 0;
+        Ok(())
+    }
+}
+
+fn killed_by_resource_manager() -> Stop {
+    Stop::new(ExitStatus::KILLED_BY_RESOURCE_MANAGER, "Container Killed by ResourceManager")
+}

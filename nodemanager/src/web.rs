@@ -1,0 +1,147 @@
+//! The web server, which serves containers' logs.
+
+use std::fmt::Write;
+use std::io::{Seek, SeekFrom};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use serde::Deserialize;
+use spinnery_records::{Acl, ContainerId};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+use crate::logs::ContainerLogs;
+use crate::node::Node;
+use crate::tasks::blocking;
+use spinnery_conf::accounts;
+
+/// Past this, the oldest connection makes way, so that stalled readers cannot shut others out.
+const MAX_CONNECTIONS: usize = 1024;
+const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
+const CHUNK_BYTES: usize = 64 * 1024;
+
+type Failure = (StatusCode, String);
+
+#[derive(Deserialize)]
+struct Place {
+    container: String,
+    file: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Options {
+    /// Where to begin. Hadoop's pages call it `start`, and count a negative one from the end.
+    #[serde(default, alias = "start")]
+    offset: i64,
+    #[serde(rename = "user.name")]
+    user: Option<String>,
+}
+
+/// Serves until it is dropped, which closes every connection.
+pub async fn serve(listener: TcpListener, node: Arc<Node>) {
+    let mut router =
+        Router::new().route("/spinnery/v1/containers/{container}/logs/{file}", get(logs));
+    for below in ["", "/", "/{file}", "/{file}/"] {
+        let page = format!("/node/containerlogs/{{container}}/{{user}}{below}");
+        router = router.route(&page, get(logs));
+    }
+    let service = TowerToHyperService::new(router.with_state(node));
+    let mut http = hyper::server::conn::http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE).max_buf_size(CHUNK_BYTES);
+    let (mut connections, mut by_age) = (JoinSet::new(), std::collections::VecDeque::new());
+    loop {
+        let Ok((socket, _)) = listener.accept().await else {
+            // Out of descriptors, most likely.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let _ = socket.set_nodelay(true);
+        by_age.push_back(
+            connections.spawn(http.serve_connection(TokioIo::new(socket), service.clone())),
+        );
+        while connections.try_join_next().is_some() {}
+        by_age.retain(|connection| !connection.is_finished());
+        if by_age.len() > MAX_CONNECTIONS {
+            by_age.pop_front().inspect(|oldest| oldest.abort());
+        }
+    }
+}
+
+async fn logs(
+    State(node): State<Arc<Node>>,
+    Path(place): Path<Place>,
+    Query(options): Query<Options>,
+) -> Response {
+    // A browser must not take a job's output for a page of this server.
+    let as_text = [
+        (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    (as_text, blocking(move || answer(&node, place, options)).await).into_response()
+}
+
+fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failure> {
+    let id: ContainerId =
+        place.container.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
+    let missing = |what: String| (StatusCode::NOT_FOUND, format!("{what} on this node\n"));
+    let logs = ContainerLogs::find(&node.disks.all().logs, id);
+    if !logs.exist() {
+        return Err(missing(format!("{id} has no logs")));
+    }
+    authorize(node, id, options.user.as_deref())?;
+    let Some(name) = place.file else {
+        let mut listing =
+            format!("Logs of {id}. Add a name to this address to read that file.\n\n");
+        for file in logs.list() {
+            let _ = writeln!(listing, "{} : {} bytes", file.name.escape_debug(), file.length);
+        }
+        return Ok(listing.into_response());
+    };
+    let (mut file, length) =
+        logs.open(&name).ok_or_else(|| missing(format!("{id} has no log {name:?}")))?;
+    let start = match u64::try_from(options.offset) {
+        Ok(offset) => offset.min(length),
+        Err(_) => length.saturating_add_signed(options.offset),
+    };
+    file.seek(SeekFrom::Start(start))
+        .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))?;
+    // The answer ends where the file ended now, however fast the job writes.
+    let rest = tokio::fs::File::from_std(file).take(length - start);
+    let chunks = futures_util::stream::try_unfold(rest, async |mut rest| {
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+        let read = rest.read_buf(&mut chunk).await?;
+        std::io::Result::Ok((read > 0).then_some((chunk, rest)))
+    });
+    Ok(([(header::CONTENT_LENGTH, length - start)], Body::from_stream(chunks)).into_response())
+}
+
+/// As with Hadoop's simple authentication, callers are who they say they are.
+fn authorize(node: &Node, id: ContainerId, user: Option<&str>) -> Result<(), Failure> {
+    let Some(access) = &node.settings.access else { return Ok(()) };
+    let user = user.unwrap_or(&access.anonymous_user);
+    let viewers = node.logs.viewers(id.application());
+    let is_owner = viewers.as_ref().is_some_and(|viewers| *viewers.owner == *user);
+    let view_acl = viewers.and_then(|viewers| viewers.acl).map(|acl| Acl::parse(&acl));
+    let admits = |groups: &[String]| {
+        view_acl.iter().chain([&access.admins]).any(|acl| acl.allows(user, groups))
+    };
+    if is_owner || admits(&[]) || admits(&accounts::groups_of(user)) {
+        return Ok(());
+    }
+    let refusal = format!(
+        "User [{}] is not authorized to view the logs for application {}. \
+         Say who you are with ?user.name=NAME.\n",
+        user.escape_debug(),
+        id.application()
+    );
+    Err((StatusCode::FORBIDDEN, refusal))
+}
