@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources};
 
+use super::{Placement, PlacementRules, QueueAcls};
+
 /// The partition of the nodes that have no label.
 pub const DEFAULT_PARTITION: &str = "";
 
@@ -34,6 +36,9 @@ pub struct QueuePlan {
     pub heartbeat_interval: Duration,
     pub reservations: Reservations,
     pub preemption: Option<Preemption>,
+    /// `yarn.acl.enable`. Without it no queue's [`QueueAcls`] count.
+    pub acls_enabled: bool,
+    pub placement: Placement,
 }
 
 /// Which of Hadoop's schedulers the plan comes from. It decides the arithmetic of shares, and the
@@ -158,6 +163,7 @@ pub struct QueueSpec {
     pub default_priority: Priority,
     pub lifetimes: Lifetimes,
     pub preemption: QueuePreemption,
+    pub acls: QueueAcls,
 }
 
 /// What a queue is given in one partition.
@@ -276,7 +282,8 @@ impl QueuePlan {
         (maximum[Resources::MEMORY], maximum[Resources::VCORES]) = (8192, 4);
         QueuePlan {
             kind: SchedulerKind::Capacity,
-            root: QueueSpec::percent("root", 100.0).with_children(queues),
+            root: QueueSpec { acls: QueueAcls::OPEN, ..QueueSpec::percent("root", 100.0) }
+                .with_children(queues),
             calculator: Calculator::MemoryOnly,
             legacy_queue_mode: true,
             allocation: AllocationSizes { minimum, step: minimum, maximum },
@@ -292,6 +299,8 @@ impl QueuePlan {
                 node_fraction: 1.0,
             },
             preemption: None,
+            acls_enabled: false,
+            placement: Placement::default(),
         }
     }
 
@@ -299,7 +308,8 @@ impl QueuePlan {
     pub fn fair(queues: impl IntoIterator<Item = QueueSpec>) -> Self {
         QueuePlan {
             kind: SchedulerKind::Fair,
-            root: QueueSpec::fair("root", 1.0).with_children(queues),
+            root: QueueSpec { acls: QueueAcls::OPEN, ..QueueSpec::fair("root", 1.0) }
+                .with_children(queues),
             calculator: Calculator::Dominant,
             locality: LocalityDelay::Off,
             reservations: Reservations {
@@ -319,7 +329,8 @@ impl QueuePlan {
             maximum_applications: Some(u32::MAX),
             ..QueueSpec::percent("default", 100.0)
         };
-        QueuePlan { kind: SchedulerKind::Fifo, ..QueuePlan::capacity([default]) }
+        let placement = Placement { rules: PlacementRules::AlwaysDefault, ..Placement::default() };
+        QueuePlan { kind: SchedulerKind::Fifo, placement, ..QueuePlan::capacity([default]) }
     }
 }
 
@@ -344,6 +355,7 @@ impl QueueSpec {
             default_priority: Priority(0),
             lifetimes: Lifetimes::default(),
             preemption: QueuePreemption::default(),
+            acls: QueueAcls::default(),
         }
     }
 
