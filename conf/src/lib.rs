@@ -1,5 +1,28 @@
 //! Hadoop's configuration files as typed settings.
+//!
+//! A [`Site`] holds what a directory's files say. Each daemon reads its settings from it through
+//! a [`Reader`], which collects every [`Problem`] instead of stopping at the first.
 
 pub mod accounts;
+mod client;
+mod environment;
+mod files;
+pub mod keys;
 pub mod node;
+mod problem;
 pub mod queues;
+mod reader;
+mod resource_types;
+mod resourcemanager;
+mod site;
+pub mod values;
+
+pub use client::{Addresses, ClientSettings};
+pub use environment::Environment;
+pub use files::{to_xml, xml};
+pub use problem::{Loaded, Origin, Problem, Refused, Severity, printable, quoted};
+pub use reader::Reader;
+pub use resource_types::parse_amount;
+pub use resourcemanager::ResourceManagerSettings;
+pub use site::Site;
+pub use values::Address;

@@ -1,0 +1,100 @@
+//! The one declaration of each key that Spinnery honours.
+//!
+//! An area declares its keys with [`keys!`], next to the code that reads them, and is listed in
+//! [`AREAS`]. The manual's table and `spinnery check` follow from that.
+
+pub(crate) mod hadoop;
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::sync::LazyLock;
+
+use crate::values::Kind;
+
+/// In the manual's order.
+pub const AREAS: &[&Area] =
+    &[&crate::client::AREA, &crate::resourcemanager::AREA, &crate::resource_types::AREA];
+
+pub struct Area {
+    pub title: &'static str,
+    /// Who reads these keys.
+    pub readers: &'static str,
+    pub keys: &'static [Declaration],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Declaration {
+    /// A part in angle brackets, such as `<queue>`, stands for a name of the site's choosing.
+    pub name: &'static str,
+    pub kind: &'static str,
+    pub default: Option<&'static str>,
+    pub about: &'static str,
+}
+
+pub struct Key<K> {
+    pub name: &'static str,
+    pub default: Option<&'static str>,
+    kind: PhantomData<K>,
+}
+
+impl<K: Kind> Key<K> {
+    pub const fn new(name: &'static str, default: Option<&'static str>) -> Self {
+        Key { name, default, kind: PhantomData }
+    }
+
+    /// The name with each `<part>` filled in, in order.
+    pub fn name_for(&self, parts: &[&str]) -> String {
+        let mut pieces = self.name.split(['<', '>']).step_by(2);
+        let start = pieces.next().unwrap_or_default().to_owned();
+        parts.iter().zip(pieces).fold(start, |name, (part, piece)| name + part + piece)
+    }
+}
+
+/// Declares an area's keys, and the constant `AREA` that lists them.
+///
+/// ```text
+/// keys! {
+///     "Title in the manual", read by "NodeManager";
+///     WITH_DEFAULT: Count = "yarn.some.key" or "4", "What it does.";
+///     WITHOUT: Text = "yarn.some.<name>.key", "What it does.";
+/// }
+/// ```
+macro_rules! keys {
+    (
+        $title:literal, read by $readers:literal;
+        $($key:ident: $kind:ty = $name:literal $(or $default:literal)?, $about:literal;)*
+    ) => {
+        $(
+            pub(crate) const $key: $crate::keys::Key<$kind> =
+                $crate::keys::Key::new($name, $crate::keys::keys!(@default $($default)?));
+        )*
+        pub(crate) const AREA: $crate::keys::Area = $crate::keys::Area {
+            title: $title,
+            readers: $readers,
+            keys: &[$($crate::keys::Declaration {
+                name: $key.name,
+                kind: <$kind as $crate::values::Kind>::NAME,
+                default: $key.default,
+                about: $about,
+            }),*],
+        };
+    };
+    (@default) => { None };
+    (@default $default:literal) => { Some($default) };
+}
+pub(crate) use keys;
+
+pub(crate) fn declared(name: &str) -> Option<&'static Declaration> {
+    static BY_NAME: LazyLock<BTreeMap<&str, &Declaration>> =
+        LazyLock::new(|| declarations().map(|key| (key.name, key)).collect());
+    BY_NAME.get(name).copied()
+}
+
+pub fn declarations() -> impl Iterator<Item = &'static Declaration> {
+    AREAS.iter().flat_map(|area| area.keys)
+}
+
+/// The value of a key that no file sets, before substitution.
+pub(crate) fn default_of(name: &str) -> Option<&'static str> {
+    declared(name).and_then(|key| key.default).or_else(|| hadoop::default_of(name))
+}

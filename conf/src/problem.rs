@@ -1,0 +1,137 @@
+//! What is wrong with a configuration, and where.
+
+use std::fmt::{self, Write};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// A daemon that it concerns does not start.
+    Error,
+    /// The daemon starts, but does not do all that the files ask.
+    Warning,
+}
+
+/// A place in a file, which is named relative to the configuration directory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub file: Arc<str>,
+    pub line: Option<u32>,
+}
+
+impl Origin {
+    /// A file as a whole.
+    pub fn file(name: &str) -> Self {
+        Origin { file: name.into(), line: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Problem {
+    pub severity: Severity,
+    pub file: String,
+    pub line: Option<u32>,
+    pub key: Option<String>,
+    /// The cause, then the remedy.
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(severity: Severity, origin: &Origin, message: impl Into<String>) -> Self {
+        let (file, line) = (origin.file.to_string(), origin.line);
+        Problem { severity, file, line, key: None, message: message.into() }
+    }
+
+    pub fn error(origin: &Origin, message: impl Into<String>) -> Self {
+        Problem::new(Severity::Error, origin, message)
+    }
+
+    pub fn warning(origin: &Origin, message: impl Into<String>) -> Self {
+        Problem::new(Severity::Warning, origin, message)
+    }
+
+    pub fn about(self, key: &str) -> Self {
+        Problem { key: Some(key.to_owned()), ..self }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// `file:line: key: message` on one line, safe to print to a terminal.
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", printable(&self.file))?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(key) = &self.key {
+            write!(f, ": {}", printable(key))?;
+        }
+        write!(f, ": {}", printable(&self.message))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.file)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}
+
+/// Text from a file, with control characters and other invisible ones escaped.
+pub fn printable(text: &str) -> impl fmt::Display {
+    fmt::from_fn(move |f| {
+        text.chars().try_for_each(|character| match character {
+            '"' | '\'' | '\\' => f.write_char(character),
+            _ => write!(f, "{}", character.escape_debug()),
+        })
+    })
+}
+
+/// A value as a message shows it: in quotes, and cut short if it is long.
+pub fn quoted(text: &str) -> String {
+    match text.char_indices().nth(120) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// Settings, with everything found wrong on the way. Defaults stand in for wrong values.
+#[derive(Clone, Debug)]
+pub struct Loaded<T> {
+    pub settings: T,
+    pub problems: Vec<Problem>,
+}
+
+impl<T> Loaded<T> {
+    /// Gives the settings unless there is an error, and then logs the warnings.
+    pub fn accept(self) -> Result<T, Refused> {
+        let (errors, warnings): (Vec<_>, _) =
+            self.problems.into_iter().partition(Problem::is_error);
+        if !errors.is_empty() {
+            return Err(Refused(errors));
+        }
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        Ok(self.settings)
+    }
+}
+
+/// The errors for which a configuration cannot be used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct Refused(pub Vec<Problem>);
+
+impl fmt::Display for Refused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let [only] = &self.0[..] {
+            return only.fmt(f);
+        }
+        write!(f, "the configuration has {} errors:", self.0.len())?;
+        self.0.iter().try_for_each(|error| write!(f, "\n  {error}"))
+    }
+}

@@ -1,0 +1,141 @@
+//! Typed access to a site's keys.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::files::substitution::first_reference;
+use crate::keys::Key;
+use crate::site::YARN_SITE;
+use crate::values::Kind;
+use crate::{Loaded, Origin, Problem, Severity, Site, quoted};
+
+/// Reads keys. A wrong value is noted as a [`Problem`] and gives the default, so reading goes on.
+pub struct Reader {
+    site: Site,
+    asked: HashSet<String>,
+    problems: BTreeSet<Problem>,
+}
+
+impl Site {
+    /// Builds settings, and returns them with the problems of the files and of the keys read.
+    pub fn read<T>(&self, build: impl FnOnce(&mut Reader) -> T) -> Loaded<T> {
+        let mut reader =
+            Reader { site: self.clone(), asked: HashSet::new(), problems: BTreeSet::new() };
+        let settings = build(&mut reader);
+        reader.problems.extend(reader.site.problems);
+        Loaded { settings, problems: reader.problems.into_iter().collect() }
+    }
+}
+
+impl Reader {
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    /// Lays a file such as capacity-scheduler.xml on top, and says whether there is one.
+    pub fn add_file(&mut self, name: &str) -> bool {
+        self.site.add_file(name)
+    }
+
+    /// The site's value, or else the key's default, or else the type's.
+    pub fn get<K: Kind>(&mut self, key: &Key<K>) -> K::Value {
+        self.get_for(key, &[])
+    }
+
+    /// The site's value alone.
+    pub fn optional<K: Kind>(&mut self, key: &Key<K>) -> Option<K::Value> {
+        self.named::<K>(key.name)
+    }
+
+    /// As [`Reader::get`], for a key whose name has `<parts>`.
+    pub fn get_for<K: Kind>(&mut self, key: &Key<K>, parts: &[&str]) -> K::Value {
+        let name = key.name_for(parts);
+        self.named::<K>(&name).or_else(|| self.parse::<K>(&name, key.default?)).unwrap_or_default()
+    }
+
+    /// As [`Reader::optional`], for a key whose name has `<parts>`.
+    pub fn optional_for<K: Kind>(&mut self, key: &Key<K>, parts: &[&str]) -> Option<K::Value> {
+        self.named::<K>(&key.name_for(parts))
+    }
+
+    /// The site's value for a name that is worked out at run time.
+    pub fn named<K: Kind>(&mut self, name: &str) -> Option<K::Value> {
+        let written = self.site.properties.get(name)?.value.clone();
+        self.asked.insert(name.to_owned());
+        self.parse::<K>(name, &written)
+    }
+
+    fn parse<K: Kind>(&mut self, name: &str, written: &str) -> Option<K::Value> {
+        let text = match self.site.expand(written) {
+            Ok(text) => text,
+            Err(error) => {
+                self.error(name, error.to_string());
+                return None;
+            }
+        };
+        let expected = match K::parse(&text) {
+            Ok(value) => return Some(value),
+            Err(expected) => expected,
+        };
+        let mut message = format!("{} is not valid; write {expected}", quoted(&text));
+        if let Some(reference) = first_reference(&text) {
+            message += &format!(", or define {}", quoted(&text[reference]));
+        }
+        if K::IS_LENIENT {
+            self.warn(name, message + ". The default is used");
+        } else {
+            // A default goes wrong only through a key that it refers to.
+            let referred = first_reference(written).map(|it| &written[it.start + 2..it.end - 1]);
+            match referred.filter(|referred| !self.is_set(name) && self.is_set(referred)) {
+                Some(referred) => {
+                    let value = quoted(&self.site.look_up(referred).unwrap_or_default());
+                    self.error(referred, format!("{value} does not fit in keys whose defaults use it; look for a stray space, port or unit"));
+                }
+                None => self.error(name, message),
+            }
+        }
+        None
+    }
+
+    pub fn is_set(&self, name: &str) -> bool {
+        self.site.properties.get(name).is_some()
+    }
+
+    /// The keys that the site sets and that start with `prefix`, in order.
+    pub fn names_under(&self, prefix: &str) -> Vec<String> {
+        self.site.properties.starting_with(prefix).map(|property| property.name.clone()).collect()
+    }
+
+    /// Whether the site sets this key and it has been read.
+    pub fn was_read(&self, name: &str) -> bool {
+        self.asked.contains(name)
+    }
+
+    /// Where a key is set.
+    pub fn origin(&self, name: &str) -> Option<&Origin> {
+        self.site.properties.get(name).map(|property| &property.origin)
+    }
+
+    /// Notes an error at the place where the key `name` is set.
+    pub fn error(&mut self, name: &str, message: impl Into<String>) {
+        self.report_key(Severity::Error, name, message.into());
+    }
+
+    pub fn warn(&mut self, name: &str, message: impl Into<String>) {
+        self.report_key(Severity::Warning, name, message.into());
+    }
+
+    fn report_key(&mut self, severity: Severity, name: &str, message: String) {
+        let is_capacity = name.starts_with("yarn.scheduler.capacity.");
+        let home = || Origin::file(if is_capacity { "capacity-scheduler.xml" } else { YARN_SITE });
+        let origin = self.origin(name).cloned().unwrap_or_else(home);
+        self.report(Problem::new(severity, &origin, message).about(name));
+    }
+
+    pub fn report(&mut self, problem: Problem) {
+        self.problems.insert(problem);
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.problems.iter().chain(&self.site.problems).any(Problem::is_error)
+    }
+}

@@ -1,0 +1,150 @@
+//! The ResourceManager's settings.
+
+use std::time::Duration;
+
+use spinnery_records::{Acl, ResourceTypes};
+
+use crate::client::MAX_FRAME_BYTES;
+use crate::keys::keys;
+use crate::queues::{self, QueuePlan};
+use crate::values::{AccessList, Count, Flag, Float, Interval, Millis, Positive, Seconds, Text};
+use crate::{Addresses, Loaded, Reader, Site, resource_types};
+
+keys! {
+    "ResourceManager", read by "the ResourceManager";
+    BIND_HOST: Text = "yarn.resourcemanager.bind-host",
+        "The interface to listen on, in place of the host of each address.";
+    DEFAULT_ATTEMPTS: Positive = "yarn.resourcemanager.am.max-attempts" or "2",
+        "Attempts for an application that names no limit.";
+    MAX_ATTEMPTS: Positive = "yarn.resourcemanager.am.global.max-attempts",
+        "The most attempts that an application may ask for. Unset, it is the key above.";
+    MASTER_EXPIRY: Interval = "yarn.am.liveness-monitor.expiry-interval-ms" or "900000",
+        "An application master that is silent for this long has failed.";
+    NODE_EXPIRY: Interval = "yarn.nm.liveness-monitor.expiry-interval-ms" or "600000",
+        "A node that is silent for this long is lost.";
+    LAUNCH_EXPIRY: Interval = "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms"
+        or "600000",
+        "A container that is not started within this time is taken back.";
+    HEARTBEAT_INTERVAL: Interval = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms" or "1000",
+        "How often a NodeManager reports when it has no news.";
+    NODE_GATHERING: Millis = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
+        or "10000",
+        "This long after the start, the largest container shrinks to the largest node.";
+    MASTER_KEY_ROLL: Seconds = "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs"
+        or "86400",
+        "How often the key of application masters' tokens changes.";
+    NODE_KEY_ROLL: Seconds = "yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs"
+        or "86400",
+        "How often the key of NodeManager tokens changes.";
+    CONTAINER_KEY_ROLL: Seconds =
+        "yarn.resourcemanager.container-tokens.master-key-rolling-interval-secs" or "86400",
+        "How often the key of container tokens changes.";
+    MAX_ENDED: Count = "yarn.resourcemanager.max-completed-applications" or "1000",
+        "How many ended applications are kept.";
+    MAX_TAGS: Count = "yarn.resourcemanager.application.max-tags" or "10",
+        "An application with more tags is refused.";
+    MAX_TAG_LENGTH: Count = "yarn.resourcemanager.application.max-tag.length" or "100",
+        "An application with a longer tag is refused.";
+    MAX_DIAGNOSTICS: Positive = "yarn.app.attempt.diagnostics.limit.kc" or "64",
+        "How much of the end of an attempt's diagnostics is kept, in KiB.";
+    MASTER_BLACKLISTING: Flag = "yarn.resourcemanager.am-scheduling.node-blacklisting-enabled"
+        or "true",
+        "Whether a new master avoids the hosts on which earlier ones failed.";
+    MASTER_BLACKLIST_LIMIT: Float =
+        "yarn.resourcemanager.am-scheduling.node-blacklisting-disable-threshold" or "0.2",
+        "It stops avoiding them when they make up this fraction of the nodes.";
+    PUSH_INCREASES: Flag = "yarn.resourcemanager.auto-update.containers" or "false",
+        "Whether nodes hear of a container's growth directly, and not from its master.";
+    ACLS_ENABLED: Flag = "yarn.acl.enable" or "false",
+        "Whether the access lists of queues, applications and administrators apply.";
+    ADMIN_ACL: AccessList = "yarn.admin.acl" or "*",
+        "Who administers the cluster, besides the daemon's own user.";
+    FILTER_LISTS: Flag = "yarn.webapp.filter-entity-list-by-user" or "false",
+        "Whether lists leave out the applications that the caller may not view.";
+}
+
+#[derive(Clone, Debug)]
+pub struct ResourceManagerSettings {
+    /// As others call them.
+    pub addresses: Addresses,
+    /// The same, on the bind host.
+    pub listen: Addresses,
+    /// The user whom the daemon runs as.
+    pub user: String,
+    pub max_frame_bytes: usize,
+    /// For an application that names no limit.
+    pub default_attempts: u32,
+    pub max_attempts: u32,
+    pub master_expiry: Duration,
+    pub node_expiry: Duration,
+    /// How long a master has to start a container that it was given.
+    pub launch_expiry: Duration,
+    pub heartbeat_interval: Duration,
+    /// How long after the start the largest node that has registered is taken to be the largest.
+    pub node_gathering: Duration,
+    pub master_key_roll: Duration,
+    pub node_key_roll: Duration,
+    pub container_key_roll: Duration,
+    pub max_ended_applications: usize,
+    pub max_tags: usize,
+    pub max_tag_length: usize,
+    pub max_diagnostics_bytes: usize,
+    /// A fraction of the nodes; 0 where masters avoid none.
+    pub master_blacklist_limit: f32,
+    pub push_increases: bool,
+    pub acls_enabled: bool,
+    /// With the daemon's own user.
+    pub admin_acl: Acl,
+    pub filters_lists: bool,
+    pub resource_types: ResourceTypes,
+    pub plan: QueuePlan,
+}
+
+impl ResourceManagerSettings {
+    /// Start-up, refresh and `spinnery check` all come through here, and so agree.
+    pub fn load(site: &Site) -> Loaded<Self> {
+        site.read(ResourceManagerSettings::read)
+    }
+
+    pub(crate) fn read(reader: &mut Reader) -> Self {
+        let addresses = Addresses::read(reader);
+        let user = reader.site().environment().user().to_owned();
+        let default_attempts = reader.get(&DEFAULT_ATTEMPTS);
+        let heartbeat_interval = reader.get(&HEARTBEAT_INTERVAL);
+        let resource_types = resource_types::read(reader);
+        let allocation = resource_types::allocation_sizes(reader, &resource_types);
+        let blacklist_limit = reader.get(&MASTER_BLACKLIST_LIMIT);
+        ResourceManagerSettings {
+            listen: addresses.bound_to(reader.optional(&BIND_HOST).as_deref()),
+            addresses,
+            max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
+            default_attempts,
+            max_attempts: reader.optional(&MAX_ATTEMPTS).unwrap_or(default_attempts),
+            master_expiry: reader.get(&MASTER_EXPIRY),
+            node_expiry: reader.get(&NODE_EXPIRY),
+            launch_expiry: reader.get(&LAUNCH_EXPIRY),
+            heartbeat_interval,
+            node_gathering: reader.get(&NODE_GATHERING),
+            master_key_roll: reader.get(&MASTER_KEY_ROLL),
+            node_key_roll: reader.get(&NODE_KEY_ROLL),
+            container_key_roll: reader.get(&CONTAINER_KEY_ROLL),
+            max_ended_applications: reader.get(&MAX_ENDED) as usize,
+            max_tags: reader.get(&MAX_TAGS) as usize,
+            max_tag_length: reader.get(&MAX_TAG_LENGTH) as usize,
+            max_diagnostics_bytes: reader.get(&MAX_DIAGNOSTICS) as usize * 1024,
+            master_blacklist_limit: if reader.get(&MASTER_BLACKLISTING) {
+                blacklist_limit
+            } else {
+                0.0
+            },
+            push_increases: reader.get(&PUSH_INCREASES),
+            acls_enabled: reader.get(&ACLS_ENABLED),
+            admin_acl: reader.get(&ADMIN_ACL).with_user(&user),
+            filters_lists: reader.get(&FILTER_LISTS),
+            user,
+            // Last, since a scheduler's own file is laid on top of the site's.
+            plan: queues::read_plan(reader, &resource_types, allocation, heartbeat_interval),
+            resource_types,
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A configuration directory, loaded in Hadoop's order.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::files::properties::Properties;
+use crate::files::substitution::{self, SubstitutionError};
+use crate::keys::{self, hadoop};
+use crate::{Environment, Origin, Problem, xml};
+
+pub(crate) const YARN_SITE: &str = "yarn-site.xml";
+
+/// What the site files say, before any of it is given a type.
+#[derive(Clone, Debug, Default)]
+pub struct Site {
+    directory: Option<PathBuf>,
+    environment: Environment,
+    pub(crate) properties: Properties,
+    /// These win over files that are added later, too.
+    overrides: Vec<(String, String)>,
+    pub(crate) problems: Vec<Problem>,
+}
+
+impl Site {
+    /// Reads core-site.xml, yarn-site.xml and resource-types.xml. What is wrong with them comes
+    /// out with the settings that are read from the result.
+    pub fn load(directory: &Path) -> Self {
+        Site::load_in(directory, Environment::of_process())
+    }
+
+    /// As [`Site::load`], with the environment given.
+    pub fn load_in(directory: &Path, environment: Environment) -> Self {
+        let absolute = std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned());
+        let mut site = Site { directory: Some(absolute), environment, ..Site::default() };
+        if let Err(error) = directory.read_dir() {
+            let message = format!("cannot be read as the configuration directory: {error}");
+            let origin = Origin::file(&directory.display().to_string());
+            site.problems.push(Problem::error(&origin, message));
+            return site;
+        }
+        site.add_file("core-site.xml");
+        // yarn-default.xml loads between the two site files.
+        for lost in site.properties.remove(|name| hadoop::default_of(name).is_some()) {
+            let message = "is ignored here, as YARN's defaults override core-site.xml; \
+                           move it to yarn-site.xml";
+            site.problems.push(Problem::warning(&lost.origin, message).about(&lost.name));
+        }
+        site.add_file(YARN_SITE);
+        site.add_file("resource-types.xml");
+        site
+    }
+
+    /// A site without files.
+    pub fn from_pairs(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
+        Site { environment: Environment::of_process(), ..Site::default() }.with(pairs)
+    }
+
+    /// Sets these keys, whatever any file says and even if it calls them final.
+    pub fn with(
+        mut self,
+        pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+    ) -> Self {
+        let owned =
+            pairs.into_iter().map(|(name, value)| (name.as_ref().into(), value.as_ref().into()));
+        self.overrides.extend(owned);
+        self.apply_overrides();
+        self
+    }
+
+    fn apply_overrides(&mut self) {
+        for (name, value) in &self.overrides {
+            self.properties.set(name, value, Origin::file(YARN_SITE));
+        }
+    }
+
+    /// Lays one more of the directory's files on top, and says whether there is such a file.
+    pub(crate) fn add_file(&mut self, name: &str) -> bool {
+        let Some(directory) = &self.directory else { return false };
+        // A dangling link is a file that cannot be read, not one that is absent.
+        if directory.join(name).symlink_metadata().is_err() {
+            return false;
+        }
+        match xml::read(directory, Path::new(name)) {
+            Ok(root) => self.properties.add(&root, &mut self.problems),
+            Err(problem) => self.problems.push(problem),
+        }
+        self.apply_overrides();
+        true
+    }
+
+    /// Absolute; `None` for a site made from pairs.
+    pub fn directory(&self) -> Option<&Path> {
+        self.directory.as_deref()
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    /// Every key that is set, with its value as written, for [`crate::to_xml`].
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.properties.iter().map(|property| (property.name.as_str(), property.value.as_str()))
+    }
+
+    /// Every key that is set, with `${...}` expanded wherever that can be done.
+    pub fn resolved(&self) -> BTreeMap<String, String> {
+        let resolve = |value: &str| self.expand(value).unwrap_or_else(|_| value.to_owned());
+        self.pairs().map(|(name, value)| (name.to_owned(), resolve(value))).collect()
+    }
+
+    pub(crate) fn expand(&self, value: &str) -> Result<String, SubstitutionError> {
+        substitution::expand(value, |name| self.look_up(name))
+    }
+
+    pub(crate) fn look_up(&self, name: &str) -> Option<Cow<'_, str>> {
+        let key = || self.properties.get(name).map(|property| property.value.as_str());
+        let in_files = || key().or_else(|| keys::default_of(name)).map(Cow::Borrowed);
+        self.environment.look_up(name).map(Cow::Owned).or_else(in_files)
+    }
+}
