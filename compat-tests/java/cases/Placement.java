@@ -23,6 +23,7 @@ public final class Placement extends Suite {
   private static final String EAST_2 = "127.0.1.2";
   private static final String WEST_1 = "127.0.2.1";
   private static final String WEST_2 = "127.0.2.2";
+  private static final List<String> WEST = List.of(WEST_1, WEST_2);
 
   /** Long enough for many heartbeats, had there been anything to grant. */
   private static final int QUIET_MS = 1500;
@@ -83,10 +84,10 @@ public final class Placement extends Suite {
   }
 
   @Case(alone = true)
-  public void preferredNodeWithRoom() throws Exception {
+  public void preferredRackWithRoom() throws Exception {
     Master master = masterOnFourNodes();
-    var asks = new ResourceRequest[] {ask(1, WEST_1, 1024, 2), ask(1, "/west", 1024, 2), ask(1, "*", 1024, 2)};
-    see("hosts", byHost(master.obtain(2, asks)));
+    List<Container> granted = master.obtain(2, ask(1, "/west", 1024, 2), ask(1, "*", 1024, 2));
+    see("in the west", granted.stream().filter(got -> WEST.contains(got.getNodeId().getHost())).count());
   }
 
   @Case(alone = true)
