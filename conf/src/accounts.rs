@@ -2,10 +2,14 @@
 
 use std::ffi::CString;
 
-use nix::unistd::{Group, Uid, User, getgrouplist};
+use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 
 pub fn name_of(uid: u32) -> Option<String> {
     Some(User::from_uid(Uid::from_raw(uid)).ok()??.name)
+}
+
+pub fn group_name_of(gid: u32) -> Option<String> {
+    Some(Group::from_gid(Gid::from_raw(gid)).ok()??.name)
 }
 
 pub fn exists(user: &str) -> bool {
@@ -15,7 +19,7 @@ pub fn exists(user: &str) -> bool {
 /// The names of a user's groups, the primary one first. An unknown user has none.
 pub fn groups_of(user: &str) -> Vec<String> {
     let ids = || getgrouplist(&CString::new(user).ok()?, find(user)?.gid).ok();
-    ids().into_iter().flatten().filter_map(|id| Some(Group::from_gid(id).ok()??.name)).collect()
+    ids().into_iter().flatten().filter_map(|id| group_name_of(id.as_raw())).collect()
 }
 
 fn find(user: &str) -> Option<User> {

@@ -5,7 +5,8 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use spinnery_conf::node::{Listen, NodeManagerSettings};
+use spinnery_conf::Address;
+use spinnery_conf::node::NodeManagerSettings;
 use spinnery_protocol::rpc::Server;
 use spinnery_records::NodeId;
 use tokio::net::TcpListener;
@@ -23,8 +24,8 @@ use crate::logs::{self, Logs};
 use crate::node::Node;
 use crate::rpc::container_service::ContainerService;
 use crate::rpc::tracker::{Link, RunError, Tracker};
-use crate::tasks::Tasks;
-use crate::{leftovers, monitor, web};
+use crate::tasks::{Tasks, blocking};
+use crate::{leftovers, monitor, os, web};
 
 const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
 const CGROUPS_KEY: &str = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy";
@@ -60,7 +61,11 @@ impl NodeManager {
         let (calls, port) = bind(&settings.address, "yarn.nodemanager.address").await?;
         let (pages, web_port) =
             bind(&settings.web_address, "yarn.nodemanager.webapp.address").await?;
-        let id = NodeId::new(&settings.host, port);
+        let host = match &settings.host {
+            Some(host) => host.clone(),
+            None => blocking(os::sys::full_host_name).await,
+        };
+        let id = NodeId::new(&host, port);
         let disks = Disks::open(&settings.disks)?;
         let executor = Executor::open(&settings.executor, disks.all()).await;
         let executor = executor.map_err(|problem| StartError::new(EXECUTOR_KEY, problem))?;
@@ -139,7 +144,7 @@ impl NodeManager {
     }
 }
 
-async fn bind(address: &Listen, key: &str) -> Result<(TcpListener, u16), StartError> {
+async fn bind(address: &Address, key: &str) -> Result<(TcpListener, u16), StartError> {
     let bound = async {
         let listener = TcpListener::bind((address.host.as_str(), address.port)).await?;
         listener.local_addr().map(|local| (listener, local.port()))

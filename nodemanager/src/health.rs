@@ -60,12 +60,12 @@ pub async fn check_scripts(node: &Node) {
 pub async fn run(node: &Arc<Node>) {
     let settings = &node.settings.health;
     let scripts = join_all(settings.scripts.iter().map(async |script| {
-        if settings.checks_before_joining {
-            sleep(script.interval).await;
-        }
-        loop {
+        if !settings.checks_before_joining {
             record(node, &script.name, consult(script).await);
+        }
+        while !script.interval.is_zero() {
             sleep(script.interval).await;
+            record(node, &script.name, consult(script).await);
         }
     }));
     tokio::join!(scripts, watch_disks(node));

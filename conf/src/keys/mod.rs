@@ -12,8 +12,17 @@ use std::sync::LazyLock;
 use crate::values::Kind;
 
 /// In the manual's order.
-pub const AREAS: &[&Area] =
-    &[&crate::client::AREA, &crate::resourcemanager::AREA, &crate::resource_types::AREA];
+pub const AREAS: &[&Area] = &[
+    &crate::client::AREA,
+    &crate::resourcemanager::AREA,
+    &crate::resource_types::AREA,
+    &crate::node::AREA,
+    &crate::node::hardware::AREA,
+    &crate::node::launch::AREA,
+    &crate::node::monitor::AREA,
+    &crate::node::health::AREA,
+    &crate::node::executor::AREA,
+];
 
 pub struct Area {
     pub title: &'static str,

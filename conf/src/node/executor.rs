@@ -1,9 +1,68 @@
 //! Whose processes containers are, and which cgroups hold them.
 
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use regex_lite::Regex;
+
+use super::hardware::{CPU_PERCENTAGE, DETECT};
+use super::{OrUnset, up_to, whole_match};
+use crate::keys::{Key, keys};
+use crate::values::{Count, Flag, Float, Int, Millis, Positive, Text};
+use crate::{Reader, accounts, quoted};
+
+keys! {
+    "Executors and cgroups", read by "the NodeManager";
+    CLASS: Text = "yarn.nodemanager.container-executor.class"
+        or "org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor",
+        "Or `LinuxContainerExecutor` of the same package, to run jobs as other users.";
+    REMOVAL_DELAY: Int = "yarn.nodemanager.delete.debug-delay-sec" or "0",
+        "How many seconds an ended job's folders stay, for debugging. -1 is for ever.";
+    PARALLEL_REMOVALS: Positive = "yarn.nodemanager.delete.thread-count" or "4",
+        "How many folders are removed at once.";
+    PATH: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.path",
+        "Spinnery's `container-executor`. Unset, it is beside `spinnery`, or else in `$HADOOP_YARN_HOME/bin`.";
+    GROUP: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.group",
+        "The group that may run it, as in container-executor.cfg.";
+    LIMIT_USERS: Flag = "yarn.nodemanager.linux-container-executor.nonsecure-mode.limit-users"
+        or "true", "Whether all jobs run as one user, and not each as whoever claims to submit it.";
+    LOCAL_USER: Text = "yarn.nodemanager.linux-container-executor.nonsecure-mode.local-user"
+        or "nobody", "That user.";
+    USER_PATTERN: Text = "yarn.nodemanager.linux-container-executor.nonsecure-mode.user-pattern"
+        or "^[_.A-Za-z0-9][-@_.A-Za-z0-9]{0,255}?[$]?$", "What a submitter's name must match.";
+    HANDLER: Text = "yarn.nodemanager.linux-container-executor.resources-handler.class"
+        or "org.apache.hadoop.yarn.server.nodemanager.util.DefaultLCEResourcesHandler",
+        "Or `CgroupsLCEResourcesHandler` of the same package, which is the same as the next key.";
+    LIMIT_CPU: Flag = "yarn.nodemanager.resource.cpu.enabled" or "false",
+        "Whether each container gets a CPU cgroup.";
+    STRICT: Flag = "yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage"
+        or "false", "Whether a container is held to its vcores even while the node has CPU to spare.";
+    LIMIT_MEMORY: Flag = "yarn.nodemanager.resource.memory.enabled" or "false",
+        "Whether each container gets a memory cgroup.";
+    ENFORCE_MEMORY: Flag = "yarn.nodemanager.resource.memory.enforced" or "true",
+        "Whether that cgroup has the container's memory as its limit.";
+    SOFT_LIMIT: Float = "yarn.nodemanager.resource.memory.cgroups.soft-limit-percentage" or "90.0",
+        "The part of the limit that the kernel reclaims last.";
+    SWAPPINESS: Count = "yarn.nodemanager.resource.memory.cgroups.swappiness" or "0",
+        "The cgroup's swappiness. With cgroup v2, 0 forbids swap and any other value allows it.";
+    HIERARCHY: Text = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy" or "/hadoop-yarn",
+        "The cgroup under which containers' cgroups go.";
+    MOUNT: Flag = "yarn.nodemanager.linux-container-executor.cgroups.mount" or "false",
+        "Whether the executor makes that cgroup if it is missing, and mounts a controller that is mounted nowhere.";
+    MOUNT_PATH: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.cgroups.mount-path",
+        "Where controllers are looked for before the mount table, and where they are mounted.";
+    V2_MOUNT_PATH: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.cgroups.v2.mount-path",
+        "Where cgroup v2 is looked for before that.";
+    V2_ENABLED: Flag = "yarn.nodemanager.linux-container-executor.cgroups.v2.enabled" or "false",
+        "Makes no difference: each controller is used in the version that it is mounted with.";
+    CGROUP_PATIENCE: Millis = "yarn.nodemanager.linux-container-executor.cgroups.delete-timeout-ms"
+        or "1000", "How long to keep trying to remove an empty cgroup.";
+    CGROUP_PAUSE: Millis = "yarn.nodemanager.linux-container-executor.cgroups.delete-delay-ms"
+        or "20", "The pause between those tries.";
+}
+
+const PACKAGE: &str = "org.apache.hadoop.yarn.server.nodemanager.";
 
 #[derive(Clone, Debug)]
 pub struct ExecutorSettings {
@@ -27,8 +86,9 @@ pub struct LinuxExecutorSettings {
 pub struct CgroupSettings {
     /// The parent group, relative to a controller's top.
     pub hierarchy: PathBuf,
-    /// Where to look before the mount table. A missing controller is mounted under the last.
-    pub mount_paths: Vec<PathBuf>,
+    /// Where to look before the mount table. A missing controller is mounted here.
+    pub mount_path: Option<PathBuf>,
+    pub v2_mount_path: Option<PathBuf>,
     pub may_mount: bool,
     pub limits_cpu: bool,
     pub is_strict: bool,
@@ -42,4 +102,133 @@ pub struct MemoryCgroupSettings {
     pub is_enforced: bool,
     pub soft_percentage: f32,
     pub swappiness: u64,
+}
+
+impl ExecutorSettings {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let is_linux = chooses(reader, &CLASS, "LinuxContainerExecutor");
+        let linux = LinuxExecutorSettings::read(reader, is_linux);
+        ExecutorSettings {
+            linux: is_linux.then_some(linux),
+            parallel_removals: reader.get(&PARALLEL_REMOVALS) as usize,
+            removal_delay: reader.get(&REMOVAL_DELAY).try_into().ok().map(Duration::from_secs),
+        }
+    }
+}
+
+/// Whether a key names the class `other`, and not its default. Any third class is an error, since
+/// going on without it could be less safe than the site asked.
+fn chooses(reader: &mut Reader, key: &Key<Text>, other: &str) -> bool {
+    let (class, other) = (reader.get(key), format!("{PACKAGE}{other}"));
+    let default = key.default.unwrap_or_default();
+    if class != other && class != default {
+        reader.error(
+            key.name,
+            format!("{} is not supported; write {other} or {default}", quoted(&class)),
+        );
+    }
+    class == other
+}
+
+impl LinuxExecutorSettings {
+    fn read(reader: &mut Reader, is_in_use: bool) -> Self {
+        let path = reader.get(&PATH).map_or_else(|| default_path(reader), PathBuf::from);
+        let (user, pattern) = (reader.get(&LOCAL_USER), reader.get(&USER_PATTERN));
+        let local_user = reader.get(&LIMIT_USERS).then_some(user);
+        let installed_for = path.metadata().ok().and_then(|it| accounts::group_name_of(it.gid()));
+        let group = reader.get(&GROUP).or(installed_for);
+        if let Some(user) = local_user.as_deref().filter(|_| is_in_use) {
+            judge_job_user(reader, user, group.as_deref());
+        }
+        LinuxExecutorSettings {
+            path: std::path::absolute(&path).unwrap_or(path),
+            local_user,
+            user_pattern: whole_match(reader, USER_PATTERN.name, &pattern),
+            cgroups: CgroupSettings::read(reader, is_in_use),
+        }
+    }
+}
+
+fn default_path(reader: &Reader) -> PathBuf {
+    const NAME: &str = "container-executor";
+    let beside = std::env::current_exe().unwrap_or_default().with_file_name(NAME);
+    let variables = &reader.site().environment().variables;
+    match variables.get("HADOOP_YARN_HOME").or(variables.get("HADOOP_HOME")) {
+        Some(home) if !beside.exists() => Path::new(home).join("bin").join(NAME),
+        _ => beside,
+    }
+}
+
+fn judge_job_user(reader: &mut Reader, user: &str, group: Option<&str>) {
+    let (name, is_known) = (quoted(user), accounts::exists(user));
+    // Where the user is unknown, as on an administrator's own machine, the names are the evidence.
+    let is_member = |group: &&str| match is_known {
+        true => accounts::groups_of(user).iter().any(|own| own == group),
+        false => user == *group,
+    };
+    if user == "root" {
+        reader.error(LOCAL_USER.name, "jobs cannot run as root; name a user that is only for jobs");
+    } else if let Some(group) = group.filter(is_member) {
+        let message = format!(
+            "{name} belongs to the executor's group {}, so any job can run container-executor as \
+             the NodeManager does; name a user that is only for jobs, outside that group",
+            quoted(group)
+        );
+        reader.warn(LOCAL_USER.name, message);
+    } else if !is_known {
+        reader.warn(
+            LOCAL_USER.name,
+            format!("this machine has no user {name}; add it on every node"),
+        );
+    }
+}
+
+impl CgroupSettings {
+    fn read(reader: &mut Reader, has_executor: bool) -> Option<Self> {
+        let has_handler = chooses(reader, &HANDLER, "util.CgroupsLCEResourcesHandler");
+        let (limits_cpu, limits_memory) = (reader.get(&LIMIT_CPU), reader.get(&LIMIT_MEMORY));
+        let switches = [
+            (HANDLER.name, has_handler),
+            (LIMIT_CPU.name, limits_cpu),
+            (LIMIT_MEMORY.name, limits_memory),
+        ];
+        for (key, _) in switches.into_iter().filter(|&(_, is_on)| is_on && !has_executor) {
+            let message =
+                format!("makes no cgroups until {} is {PACKAGE}LinuxContainerExecutor", CLASS.name);
+            reader.warn(key, message);
+        }
+        let (limits_cpu, is_strict) = (limits_cpu || has_handler, reader.get(&STRICT));
+        let is_capped = reader.get(&CPU_PERCENTAGE) < 100 && !reader.get(&DETECT);
+        let caps = [(STRICT.name, is_strict), (CPU_PERCENTAGE.name, is_capped)];
+        for (key, _) in caps.into_iter().filter(|&(_, is_on)| is_on && !limits_cpu) {
+            reader.warn(key, format!("limits nothing until {} is true", LIMIT_CPU.name));
+        }
+
+        let hierarchy = PathBuf::from(reader.get(&HIERARCHY).trim_matches('/'));
+        let is_plain = hierarchy.components().all(|part| matches!(part, Component::Normal(_)));
+        if !is_plain || hierarchy.as_os_str().is_empty() {
+            reader.error(HIERARCHY.name, "must name a group below the top, such as /hadoop-yarn");
+        }
+        let memory = MemoryCgroupSettings {
+            is_enforced: reader.get(&ENFORCE_MEMORY),
+            soft_percentage: up_to(reader, &SOFT_LIMIT, 100.0),
+            swappiness: reader.get(&SWAPPINESS).into(),
+        };
+        if memory.swappiness > 100 {
+            reader.error(SWAPPINESS.name, "is out of range; write a number from 0 to 100");
+        }
+        reader.get(&V2_ENABLED);
+        let settings = CgroupSettings {
+            hierarchy,
+            mount_path: reader.get(&MOUNT_PATH).map(PathBuf::from),
+            v2_mount_path: reader.get(&V2_MOUNT_PATH).map(PathBuf::from),
+            may_mount: reader.get(&MOUNT),
+            limits_cpu,
+            is_strict,
+            memory: limits_memory.then_some(memory),
+            removal_patience: reader.get(&CGROUP_PATIENCE),
+            removal_pause: reader.get(&CGROUP_PAUSE),
+        };
+        (limits_cpu || limits_memory).then_some(settings)
+    }
 }

@@ -3,6 +3,32 @@
 use std::collections::BTreeMap;
 use std::fs::read_to_string;
 
+use spinnery_records::{ResourceTypes, Resources};
+
+use crate::keys::keys;
+use crate::values::{Flag, Float, Int, Long, Positive, Text};
+use crate::{Reader, parse_amount};
+
+keys! {
+    "What a node offers", read by "the NodeManager";
+    MEMORY: Long = "yarn.nodemanager.resource.memory-mb" or "-1",
+        "Memory for containers. -1 is 8192, or what is detected.";
+    VCORES: Long = "yarn.nodemanager.resource.cpu-vcores" or "-1",
+        "Vcores for containers. -1 is 8, or what is detected.";
+    AMOUNT: Text = "yarn.nodemanager.resource-type.<type>",
+        "How much of a resource type the node has. It may stand in node-resources.xml.";
+    DETECT: Flag = "yarn.nodemanager.resource.detect-hardware-capabilities" or "false",
+        "Whether memory and vcores that are not set follow from the machine.";
+    RESERVED: Int = "yarn.nodemanager.resource.system-reserved-memory-mb" or "-1",
+        "Detected memory that is not offered. -1 is a fifth of it.";
+    MULTIPLIER: Float = "yarn.nodemanager.resource.pcores-vcores-multiplier" or "1.0",
+        "Vcores for each detected core.";
+    COUNT_LOGICAL: Flag = "yarn.nodemanager.resource.count-logical-processors-as-cores" or "false",
+        "Whether hyperthreads count as cores, for detection and for CPU limits.";
+    CPU_PERCENTAGE: Positive = "yarn.nodemanager.resource.percentage-physical-cpu-limit" or "100",
+        "The share of the cores for all containers together. CPU cgroups enforce it.";
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hardware {
     pub memory_mb: u64,
@@ -14,7 +40,9 @@ pub struct Hardware {
 }
 
 impl Hardware {
-    pub fn detect(counts_logical: bool, cpu_percentage: u32) -> Hardware {
+    pub(super) fn read(reader: &mut Reader) -> Hardware {
+        let counts_logical = reader.get(&COUNT_LOGICAL);
+        let cpu_percentage = reader.get(&CPU_PERCENTAGE).clamp(1, 100);
         let read = |path| read_to_string(path).unwrap_or_default();
         let (logical_processors, physical) = count_processors(&read("/proc/cpuinfo"));
         Hardware {
@@ -23,6 +51,49 @@ impl Hardware {
             cores: if counts_logical { logical_processors } else { physical },
             cpu_percentage,
         }
+    }
+
+    /// What the node offers: what the site says, else what is detected, else Hadoop's defaults.
+    pub(super) fn offer(&self, reader: &mut Reader, types: &ResourceTypes) -> Resources {
+        reader.add_file("node-resources.xml");
+        let detected = self.detected(reader);
+        let mut offer = if reader.get(&DETECT) { detected } else { Resources::new(8192, 8) };
+        for (index, key) in [(Resources::MEMORY, &MEMORY), (Resources::VCORES, &VCORES)] {
+            match reader.get(key) {
+                -1 if offer[index] == 0 => {
+                    reader.error(RESERVED.name, "leaves no memory for containers")
+                }
+                -1 => {}
+                amount @ 1.. => offer[index] = amount.unsigned_abs(),
+                _ => reader.error(key.name, "must be at least 1, or -1 to leave it unset"),
+            }
+        }
+        for (index, (name, _)) in types.iter().enumerate() {
+            let Some(text) = reader.optional_for(&AMOUNT, &[name]) else { continue };
+            match parse_amount(types, index, &text) {
+                Ok(amount) => offer[index] = amount,
+                Err(message) => reader.error(&AMOUNT.name_for(&[name]), message),
+            }
+        }
+        offer
+    }
+
+    /// As `NodeManagerHardwareUtils`, which also takes off twice the heap that we do not have.
+    fn detected(&self, reader: &mut Reader) -> Resources {
+        let memory_mb = match u64::try_from(reader.get(&RESERVED)) {
+            Ok(reserved) => self.memory_mb.saturating_sub(reserved),
+            Err(_) => (0.8 * self.memory_mb as f32) as u64,
+        };
+        let multiplier = reader.get(&MULTIPLIER);
+        if multiplier <= 0.0 {
+            reader.error(MULTIPLIER.name, "must be greater than 0");
+        }
+        Resources::new(memory_mb, ((self.cpus() * multiplier).round() as u64).max(1))
+    }
+
+    /// How many cores' worth of time containers may have.
+    pub fn cpus(&self) -> f32 {
+        (self.cpu_percentage * self.cores) as f32 / 100.0
     }
 
     /// The figure on a line such as `MemTotal:  1024 kB`.

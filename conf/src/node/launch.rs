@@ -3,7 +3,54 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use regex_lite::Regex;
+use regex_lite::{Captures, Regex};
+
+use super::OrUnset;
+use crate::keys::keys;
+use crate::values::{
+    Count, Flag, Int, Interval, List, LongCount, Millis, Positive, Text, Verbatim, trim,
+};
+use crate::{Reader, quoted};
+
+keys! {
+    "Launching containers", read by "the NodeManager";
+    WHITELIST: List = "yarn.nodemanager.env-whitelist"
+        or "JAVA_HOME,HADOOP_COMMON_HOME,HADOOP_HDFS_HOME,HADOOP_CONF_DIR,CLASSPATH_PREPEND_DISTCACHE,HADOOP_YARN_HOME,HADOOP_HOME,PATH,LANG,TZ",
+        "The NodeManager's variables that containers inherit.";
+    ADMIN_ENV: Text = "yarn.nodemanager.admin-env" or "MALLOC_ARENA_MAX=$MALLOC_ARENA_MAX",
+        "`NAME=value` pairs, with commas between them, that every container gets.";
+    ADMIN_VARIABLE: Verbatim = "yarn.nodemanager.admin-env.<name>", "One more, whose value may have commas.";
+    FORCE_PATH: OrUnset<Text> = "yarn.nodemanager.force.path", "What goes first in every container's `PATH`.";
+    HOME: Text = "yarn.nodemanager.user-home-dir" or "/home/", "Every container's `HOME`.";
+    NICENESS: OrUnset<Int> = "yarn.nodemanager.container-executor.os.sched.priority.adjustment",
+        "What is added to containers' niceness.";
+    GRACE: Millis = "yarn.nodemanager.sleep-delay-before-sigkill.ms" or "250",
+        "The time between SIGTERM and SIGKILL.";
+    KILL_PATIENCE: Millis = "yarn.nodemanager.process-kill-wait.ms" or "5000",
+        "How long a shutdown, or a launch that needs their memory, waits for killed processes.";
+    MIN_RETRY_PAUSE: Millis = "yarn.nodemanager.container-retry-minimum-interval-ms" or "1000",
+        "The shortest pause before a container that asks for retries runs again.";
+    LOG_FOLDER_MODE: Text = "yarn.nodemanager.default-container-executor.log-dirs.permissions"
+        or "710", "The octal mode of containers' log folders under the default executor.";
+    DEBUG_INFO: Flag = "yarn.nodemanager.log-container-debug-info.enabled" or "true",
+        "Whether the launch script and a list of the container's links go among its logs.";
+    MAX_DIAGNOSTICS: Positive = "yarn.nodemanager.container-diagnostics-maximum-size" or "10000",
+        "The most bytes of one container's diagnostics.";
+    ERROR_FILES: Text = "yarn.nodemanager.container.stderr.pattern" or "{*stderr*,*STDERR*}",
+        "The log files of which the newest one's end goes into a failure's diagnostics.";
+    TAIL_BYTES: Count = "yarn.nodemanager.container.stderr.tail.bytes" or "4096", "How much of it.";
+    DEFAULT_FILE_SYSTEM: Text = "fs.defaultFS" or "file:///", "Where a resource without a scheme is.";
+    PARALLEL_FETCHES: Positive = "yarn.nodemanager.localizer.fetch.thread-count" or "4",
+        "How many public resources are fetched at once, and how many others for each application.";
+    CACHE_TARGET: LongCount = "yarn.nodemanager.localizer.cache.target-size-mb" or "10240",
+        "Unused public and private resources are removed down to this size.";
+    CLEANUP_INTERVAL: Interval = "yarn.nodemanager.localizer.cache.cleanup.interval-ms" or "600000",
+        "How often that is done.";
+    MAX_RESOURCE_SIZE: Positive = "spinnery.nodemanager.localizer.max-resource-size-mb" or "65536",
+        "A resource that is larger, once unpacked, fails its container.";
+    MAX_RESOURCE_ENTRIES: Positive = "spinnery.nodemanager.localizer.max-resource-entries"
+        or "1000000", "So does one with more files, folders and links.";
+}
 
 #[derive(Clone, Debug)]
 pub struct LaunchSettings {
@@ -41,4 +88,123 @@ pub struct DiagnosticsSettings {
     pub tail_bytes: u64,
     /// Matches the names of the log files that hold a job's errors.
     pub error_files: Regex,
+}
+
+impl LaunchSettings {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let mut variables = reader.site().environment().variables.clone();
+        // Hadoop's scripts set these two, and jobs count on both.
+        variables.entry("MALLOC_ARENA_MAX".into()).or_insert("4".into());
+        if let Some(directory) = reader.site().directory() {
+            variables.insert("HADOOP_CONF_DIR".into(), directory.display().to_string());
+        }
+        let whitelist = reader.get(&WHITELIST);
+        let inherited = whitelist.iter().filter_map(|name| variables.get_key_value(name));
+        let mode = reader.get(&LOG_FOLDER_MODE);
+        let log_folder_mode =
+            u32::from_str_radix(&mode, 8).ok().filter(|mode| mode & !0o7077 == 0o700);
+        if log_folder_mode.is_none() {
+            let message = format!("{} is not a mode such as 750 or 755", quoted(&mode));
+            reader.error(LOG_FOLDER_MODE.name, message);
+        }
+        LaunchSettings {
+            inherited: inherited.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            forced: forced_variables(reader, &variables),
+            forced_path: reader.get(&FORCE_PATH),
+            home: reader.get(&HOME),
+            grace: reader.get(&GRACE),
+            kill_patience: reader.get(&KILL_PATIENCE),
+            min_retry_pause: reader.get(&MIN_RETRY_PAUSE),
+            niceness: reader.get(&NICENESS).unwrap_or(0),
+            log_folder_mode: log_folder_mode.unwrap_or_default(),
+            logs_debug_info: reader.get(&DEBUG_INFO),
+        }
+    }
+}
+
+/// A `$NAME` that the NodeManager's environment has is replaced here. Any other is left to the
+/// container's shell.
+fn forced_variables(
+    reader: &mut Reader,
+    own: &BTreeMap<String, String>,
+) -> BTreeMap<String, String> {
+    let mut forced = BTreeMap::new();
+    let pairs = reader.get(&ADMIN_ENV);
+    let mut is_quoted = false;
+    let ends_pair = |character| {
+        is_quoted ^= character == '"' || character == '\'';
+        character == ',' && !is_quoted
+    };
+    for pair in pairs.split(ends_pair).map(trim).filter(|pair| !pair.is_empty()) {
+        match pair.split_once('=').filter(|(name, _)| is_variable_name(trim(name))) {
+            Some((name, value)) => drop(forced.insert(trim(name).to_owned(), value.to_owned())),
+            None => reader.warn(
+                ADMIN_ENV.name,
+                format!("{} is not NAME=value, and is left out", quoted(pair)),
+            ),
+        }
+    }
+    let prefix = ADMIN_VARIABLE.name_for(&[""]);
+    for key in reader.names_under(&prefix) {
+        let (name, value) = (&key[prefix.len()..], reader.named::<Verbatim>(&key));
+        if is_variable_name(name) {
+            forced.extend(value.map(|value| (name.to_owned(), value)));
+        } else {
+            reader.error(&key, "does not end in the name of a variable");
+        }
+    }
+    let reference = Regex::new(r"\$([A-Za-z_]\w*)").expect("the pattern is valid");
+    let resolve =
+        |found: &Captures<'_>| own.get(&found[1]).map_or(&found[0], |value| value).to_owned();
+    forced
+        .values_mut()
+        .for_each(|value| *value = reference.replace_all(value, resolve).into_owned());
+    forced
+}
+
+/// Whether a shell can export a variable of this name.
+pub fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
+}
+
+impl LocalizerSettings {
+    pub const MAX_SIZE_KEY: &str = MAX_RESOURCE_SIZE.name;
+    pub const MAX_ENTRIES_KEY: &str = MAX_RESOURCE_ENTRIES.name;
+
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let file_system = reader.get(&DEFAULT_FILE_SYSTEM);
+        LocalizerSettings {
+            default_scheme: file_system.split_once(":/").map_or("hdfs", |it| it.0).to_owned(),
+            parallel_fetches: reader.get(&PARALLEL_FETCHES) as usize,
+            cleanup_interval: reader.get(&CLEANUP_INTERVAL),
+            cache_target_bytes: reader.get(&CACHE_TARGET).saturating_mul(1 << 20),
+            max_resource_bytes: u64::from(reader.get(&MAX_RESOURCE_SIZE)) << 20,
+            max_resource_entries: reader.get(&MAX_RESOURCE_ENTRIES).into(),
+        }
+    }
+}
+
+impl DiagnosticsSettings {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let glob = reader.get(&ERROR_FILES);
+        DiagnosticsSettings {
+            max_bytes: reader.get(&MAX_DIAGNOSTICS) as usize,
+            tail_bytes: reader.get(&TAIL_BYTES).into(),
+            error_files: super::whole_match(reader, ERROR_FILES.name, &glob_to_regex(&glob)),
+        }
+    }
+}
+
+fn glob_to_regex(glob: &str) -> String {
+    let piece = |character| match character {
+        '*' => ".*".to_owned(),
+        '?' => ".".to_owned(),
+        '{' => "(?:".to_owned(),
+        ',' => "|".to_owned(),
+        '}' => ")".to_owned(),
+        '.' | '+' | '(' | ')' | '|' | '$' => format!("\\{character}"),
+        _ => character.to_string(),
+    };
+    glob.replace("[!", "[^").chars().map(piece).collect()
 }

@@ -1,14 +1,14 @@
 //! What a NodeManager is configured to do.
 
-mod executor;
-mod hardware;
-mod health;
-mod launch;
-mod monitor;
+pub(crate) mod executor;
+pub(crate) mod hardware;
+pub(crate) mod health;
+pub(crate) mod launch;
+pub(crate) mod monitor;
 
-use std::fmt;
 use std::time::Duration;
 
+use regex_lite::Regex;
 use spinnery_records::{Acl, ResourceTypes, Resources};
 
 pub use self::executor::{
@@ -16,17 +16,47 @@ pub use self::executor::{
 };
 pub use self::hardware::Hardware;
 pub use self::health::{DiskMarks, DiskSettings, HealthScript, HealthSettings};
-pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings};
+pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings, is_variable_name};
 pub use self::monitor::MonitorSettings;
+
+use crate::client::MAX_FRAME_BYTES;
+use crate::keys::{Key, keys};
+use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL};
+use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Seconds, Text, trim};
+use crate::{Address, ClientSettings, Loaded, Reader, Site};
+
+keys! {
+    "NodeManager", read by "the NodeManager";
+    HOSTNAME: Text = "yarn.nodemanager.hostname" or "0.0.0.0",
+        "The host in each NodeManager address that is not set. `0.0.0.0` goes by the machine's name.";
+    ADDRESS: HostPort<0> = "yarn.nodemanager.address" or "${yarn.nodemanager.hostname}:0",
+        "Where application masters start containers. Port 0 takes any free one.";
+    WEB_ADDRESS: HostPort<8042> = "yarn.nodemanager.webapp.address"
+        or "${yarn.nodemanager.hostname}:8042",
+        "Where containers' logs are served.";
+    BIND_HOST: Text = "yarn.nodemanager.bind-host",
+        "The interface to listen on, in place of the host of each address.";
+    CONNECT_PATIENCE: OrUnset<Long> = "yarn.nodemanager.resourcemanager.connect.max-wait.ms",
+        "Replaces `yarn.resourcemanager.connect.max-wait.ms` for NodeManagers.";
+    CONNECT_PAUSE: OrUnset<Interval> = "yarn.nodemanager.resourcemanager.connect.retry-interval.ms",
+        "Replaces `yarn.resourcemanager.connect.retry-interval.ms` for NodeManagers, which never pause for more than a second.";
+    KEEP_ON_RESYNC: Flag = "yarn.resourcemanager.work-preserving-recovery.enabled" or "true",
+        "Whether containers go on running when their node has to register again.";
+    LOG_RETENTION: Seconds = "yarn.nodemanager.log.retain-seconds" or "10800",
+        "How long an application's logs stay after its end.";
+    ANONYMOUS_USER: Text = "hadoop.http.staticuser.user" or "dr.who",
+        "Who a web request is from if it has no `user.name`.";
+}
 
 #[derive(Clone, Debug)]
 pub struct NodeManagerSettings {
-    /// The name by which others reach this node.
-    pub host: String,
+    /// The name by which others reach this node. None means the machine's own.
+    pub host: Option<String>,
     /// The NodeManager's own user, in whose name it calls the ResourceManager.
     pub user: String,
-    pub address: Listen,
-    pub web_address: Listen,
+    /// Where to listen for calls.
+    pub address: Address,
+    pub web_address: Address,
     pub max_frame_bytes: usize,
     pub capacity: Resources,
     pub resource_types: ResourceTypes,
@@ -45,23 +75,11 @@ pub struct NodeManagerSettings {
 }
 
 #[derive(Clone, Debug)]
-pub struct Listen {
-    pub host: String,
-    pub port: u16,
-}
-
-impl fmt::Display for Listen {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
-    }
-}
-
-#[derive(Clone, Debug)]
 pub struct TrackerSettings {
-    /// One for each ResourceManager, and never none.
-    pub addresses: Vec<Listen>,
+    pub address: Address,
     /// How long to go on without an answer. None means for ever.
     pub patience: Option<Duration>,
+    pub longest_pause: Duration,
     pub keeps_containers_on_resync: bool,
 }
 
@@ -71,3 +89,82 @@ pub struct AccessSettings {
     /// Who a web request is from if it does not say.
     pub anonymous_user: String,
 }
+
+impl NodeManagerSettings {
+    /// Start-up and `spinnery check` both come through here, and so agree.
+    pub fn load(site: &Site) -> Loaded<Self> {
+        site.read(NodeManagerSettings::read)
+    }
+
+    pub(crate) fn read(reader: &mut Reader) -> Self {
+        let ClientSettings { addresses, connect_patience, connect_pause, resource_types } =
+            ClientSettings::read(reader);
+        let user = reader.site().environment().user().to_owned();
+        let (address, bind_host) = (reader.get(&ADDRESS), reader.optional(&BIND_HOST));
+        let hardware = Hardware::read(reader);
+        let patience = reader.get(&CONNECT_PATIENCE);
+        let access = AccessSettings {
+            admins: reader.get(&ADMIN_ACL).with_user(&user),
+            anonymous_user: reader.get(&ANONYMOUS_USER),
+        };
+        NodeManagerSettings {
+            host: (!address.is_wildcard()).then(|| address.host.clone()),
+            address: address.bound_to(bind_host.as_deref()),
+            web_address: reader.get(&WEB_ADDRESS).bound_to(bind_host.as_deref()),
+            max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
+            capacity: hardware.offer(reader, &resource_types),
+            tracker: TrackerSettings {
+                address: addresses.tracker,
+                patience: patience.map_or(connect_patience, |millis| {
+                    millis.try_into().ok().map(Duration::from_millis)
+                }),
+                longest_pause: reader.get(&CONNECT_PAUSE).unwrap_or(connect_pause),
+                keeps_containers_on_resync: reader.get(&KEEP_ON_RESYNC),
+            },
+            disks: DiskSettings::read(reader),
+            executor: ExecutorSettings::read(reader),
+            launch: LaunchSettings::read(reader),
+            localizer: LocalizerSettings::read(reader),
+            diagnostics: DiagnosticsSettings::read(reader),
+            monitor: MonitorSettings::read(reader),
+            health: HealthSettings::read(reader),
+            log_retention: reader.get(&LOG_RETENTION),
+            access: reader.get(&ACLS_ENABLED).then_some(access),
+            user,
+            resource_types,
+            hardware,
+        }
+    }
+}
+
+/// A value that may be left empty, as yarn-default.xml and its copies leave it.
+pub(crate) struct OrUnset<K>(std::marker::PhantomData<K>);
+
+impl<K: Kind> Kind for OrUnset<K> {
+    type Value = Option<K::Value>;
+    const NAME: &str = K::NAME;
+
+    fn parse(text: &str) -> Result<Self::Value, String> {
+        if trim(text).is_empty() { Ok(None) } else { K::parse(text).map(Some) }
+    }
+}
+
+/// What matches a whole text, as Java's `Matcher.matches` does.
+fn whole_match(reader: &mut Reader, key: &str, pattern: &str) -> Regex {
+    Regex::new(&format!("^(?:{pattern})$")).unwrap_or_else(|error| {
+        reader.error(key, format!("is not a pattern that can be used: {error}"));
+        Regex::new("").expect("the empty pattern is valid")
+    })
+}
+
+/// A number that must lie between 0 and `most`.
+fn up_to(reader: &mut Reader, key: &Key<Float>, most: f32) -> f32 {
+    let value = reader.get(key);
+    if !(0.0..=most).contains(&value) {
+        reader.error(key.name, format!("{value} is out of range; write a number from 0 to {most}"));
+    }
+    value.clamp(0.0, most)
+}
+
+#[cfg(test)]
+mod tests;

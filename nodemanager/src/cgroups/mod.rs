@@ -16,7 +16,6 @@ use spinnery_records::{ContainerId, Resources};
 
 use self::group::Group;
 pub use self::group::MemoryAccount;
-use self::quota::CpuBudget;
 use crate::executor::{Target, UserSwitch};
 use crate::os::Doing;
 
@@ -24,7 +23,7 @@ use crate::os::Doing;
 pub struct Cgroups {
     cpu: Option<Group>,
     memory: Option<Group>,
-    budget: CpuBudget,
+    hardware: Hardware,
     settings: CgroupSettings,
 }
 
@@ -45,11 +44,10 @@ impl Cgroups {
         };
         let cpu = prepare("cpu", settings.limits_cpu).await?;
         let memory = prepare("memory", settings.memory.is_some()).await?;
-        let budget = CpuBudget { cores: hardware.cores, percentage: hardware.cpu_percentage };
         if let Some(parent) = &cpu {
-            parent.set_cpu_cap(budget.for_parent().map_err(io::Error::other)?)?;
+            parent.set_cpu_cap(quota::for_parent(hardware).map_err(io::Error::other)?)?;
         }
-        Ok(Cgroups { cpu, memory, budget, settings: settings.clone() })
+        Ok(Cgroups { cpu, memory, hardware: hardware.clone(), settings: settings.clone() })
     }
 
     fn groups(&self, id: ContainerId) -> Vec<Group> {
@@ -71,7 +69,7 @@ impl Cgroups {
         if let Some(group) = self.cpu.as_ref().map(|parent| parent.child(id)) {
             group.set_cpu_weight(size.vcores())?;
             if self.settings.is_strict {
-                let cap = self.budget.for_container(size.vcores(), node_vcores);
+                let cap = quota::for_container(&self.hardware, size.vcores(), node_vcores);
                 group.set_cpu_cap(cap.map_err(io::Error::other)?)?;
             }
         }

@@ -61,7 +61,8 @@ fn locate(controller: &str, settings: &CgroupSettings) -> io::Result<Option<Grou
         version: mount.version,
         path: base.join(&settings.hierarchy),
     };
-    let configured = settings.mount_paths.iter().flat_map(|path| named_by(path, controller));
+    let configured = settings.v2_mount_path.iter().chain(&settings.mount_path);
+    let configured = configured.flat_map(|path| named_by(path, controller));
     let mut configured = configured.filter_map(|base| {
         let base = base.canonicalize().ok()?;
         Some(group(mounts.iter().rfind(|mount| base.starts_with(&mount.point))?, &base))
@@ -143,7 +144,7 @@ fn pass_on(controller: &str, group: &Group) -> io::Result<()> {
 }
 
 async fn mount(controller: &str, settings: &CgroupSettings, executor: &Path) -> io::Result<()> {
-    let Some(mount_path) = settings.mount_paths.last().filter(|_| settings.may_mount) else {
+    let Some(mount_path) = settings.mount_path.as_ref().filter(|_| settings.may_mount) else {
         return Err(not_mounted(controller));
     };
     let point = mount_path.join(controller);

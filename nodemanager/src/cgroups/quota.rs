@@ -3,6 +3,8 @@
 //! It is done in `f32`, in the order of `CGroupsCpuResourceHandlerImpl`, and truncated. Exact
 //! arithmetic would differ in the last digit from the figures that administrators know.
 
+use spinnery_conf::node::Hardware;
+
 /// The longest period that the kernel takes, in microseconds.
 const MAX_MICROS: u32 = 1_000_000;
 const MIN_PERIOD_MICROS: u32 = 1000;
@@ -18,36 +20,23 @@ pub struct Bandwidth {
 #[error("{0} of a CPU is less than 0.01, the least that can be enforced")]
 pub struct TooLittleCpu(f32);
 
-/// The processors that containers may use.
-#[derive(Clone, Copy, Debug)]
-pub struct CpuBudget {
-    pub cores: u32,
-    pub percentage: u32,
+/// The cap on all containers together, if there is one.
+pub fn for_parent(hardware: &Hardware) -> Result<Option<Bandwidth>, TooLittleCpu> {
+    if hardware.cpus() as u32 == hardware.cores { Ok(None) } else { bandwidth(hardware.cpus()) }
 }
 
-impl CpuBudget {
-    fn cpus(self) -> f32 {
-        (self.percentage * self.cores) as f32 / 100.0
+/// The strict cap on a container with `vcores` of the node's `node_vcores`, if there is one.
+pub fn for_container(
+    hardware: &Hardware,
+    vcores: u64,
+    node_vcores: u64,
+) -> Result<Option<Bandwidth>, TooLittleCpu> {
+    // The default calculator can grant more than the node has, and cgroup v1 refuses a cap above
+    // the parent's.
+    if vcores >= node_vcores {
+        return Ok(None);
     }
-
-    /// The cap on all containers together, if there is one.
-    pub fn for_parent(self) -> Result<Option<Bandwidth>, TooLittleCpu> {
-        if self.cpus() as u32 == self.cores { Ok(None) } else { bandwidth(self.cpus()) }
-    }
-
-    /// The strict cap on a container with `vcores` of the node's `node_vcores`, if there is one.
-    pub fn for_container(
-        self,
-        vcores: u64,
-        node_vcores: u64,
-    ) -> Result<Option<Bandwidth>, TooLittleCpu> {
-        // The default calculator can grant more than the node has, and cgroup v1 refuses a cap
-        // above the parent's.
-        if vcores >= node_vcores {
-            return Ok(None);
-        }
-        bandwidth(vcores as f32 * self.cpus() / node_vcores as f32)
-    }
+    bandwidth(vcores as f32 * hardware.cpus() / node_vcores as f32)
 }
 
 fn bandwidth(cpus: f32) -> Result<Option<Bandwidth>, TooLittleCpu> {
@@ -89,10 +78,15 @@ mod tests {
             (1, 1, 8, 1, "10000/1000000", "error"),
             (2048, 90, 8, 7, "none", "none"),
         ];
-        for (cores, percentage, node_vcores, vcores, parent, container) in vectors {
-            let budget = CpuBudget { cores, percentage };
-            assert_eq!(show(budget.for_parent()), parent, "{budget:?}");
-            assert_eq!(show(budget.for_container(vcores, node_vcores)), container, "{budget:?}");
+        for (cores, cpu_percentage, node_vcores, vcores, parent, container) in vectors {
+            let machine =
+                Hardware { memory_mb: 0, logical_processors: cores, cores, cpu_percentage };
+            assert_eq!(show(for_parent(&machine)), parent, "{machine:?}");
+            assert_eq!(
+                show(for_container(&machine, vcores, node_vcores)),
+                container,
+                "{machine:?}"
+            );
         }
     }
 }

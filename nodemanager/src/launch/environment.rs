@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use spinnery_conf::node::LaunchSettings;
+use spinnery_conf::node::{LaunchSettings, is_variable_name};
 use spinnery_records::{ContainerId, LaunchContext, NodeId};
 
-use super::script::{Script, is_variable_name, replace_markers};
+use super::script::{Script, replace_markers};
 use super::work_folder::TOKENS;
 use crate::disks::Folders;
 use crate::layout;

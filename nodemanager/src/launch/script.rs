@@ -31,14 +31,6 @@ impl Script<'_> {
     }
 }
 
-pub fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit()) && name.chars().all(is_name_character)
-}
-
-fn is_name_character(character: char) -> bool {
-    character.is_ascii_alphanumeric() || character == '_'
-}
-
 /// Replaces the markers that clients write so as not to depend on the node's operating system.
 pub fn replace_markers(text: &str, log_folder: &str, java_options: &str) -> String {
     let markers = [
@@ -61,7 +53,7 @@ fn references(value: &str) -> impl Iterator<Item = &str> {
     unescaped.filter_map(|(at, _)| {
         let rest = &value[at + 1..];
         let rest = rest.strip_prefix("{#").or(rest.strip_prefix('{')).unwrap_or(rest);
-        rest.split(|character| !is_name_character(character)).next()
+        rest.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').next()
     })
 }
 

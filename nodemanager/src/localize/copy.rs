@@ -6,6 +6,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use spinnery_conf::node::LocalizerSettings;
 
 use crate::confined::Confined;
 use crate::os::Doing;
@@ -84,7 +85,7 @@ impl<'a> LocalCopy<'a> {
         let megabytes = self.limits.bytes >> 20;
         Err(io::Error::other(format!(
             "it takes more than {megabytes} MB, the limit set by {}",
-            super::MAX_SIZE_KEY
+            LocalizerSettings::MAX_SIZE_KEY
         )))
     }
 
@@ -97,7 +98,7 @@ impl<'a> LocalCopy<'a> {
         Err(io::Error::other(format!(
             "it has more than {} entries, the limit set by {}",
             self.limits.entries,
-            super::MAX_ENTRIES_KEY
+            LocalizerSettings::MAX_ENTRIES_KEY
         )))
     }
 }

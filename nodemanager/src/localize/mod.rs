@@ -27,9 +27,6 @@ use crate::helper::{Helper, Role};
 use crate::layout;
 use crate::node::Node;
 
-const MAX_SIZE_KEY: &str = "spinnery.nodemanager.localizer.max-resource-size-mb";
-const MAX_ENTRIES_KEY: &str = "spinnery.nodemanager.localizer.max-resource-entries";
-
 pub struct Localizer {
     cache: Cache,
     /// Turns to fetch public resources. Each application has its own for the rest.

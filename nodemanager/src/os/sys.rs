@@ -73,6 +73,26 @@ pub fn start_afresh(command: &mut Command) -> &mut Command {
     }
 }
 
+/// This machine's name with its domain, which is how HDFS and the site's host lists know it.
+pub fn full_host_name() -> String {
+    let system = rustix::system::uname();
+    let short = system.nodename();
+    // SAFETY: zeroed hints are valid, and the answer is read only on success and before it is freed.
+    unsafe {
+        let hints = libc::addrinfo { ai_flags: libc::AI_CANONNAME, ..mem::zeroed() };
+        let mut found = ptr::null_mut();
+        if libc::getaddrinfo(short.as_ptr(), ptr::null(), &hints, &mut found) != 0 {
+            return short.to_string_lossy().into_owned();
+        }
+        let full = ptr::NonNull::new((*found).ai_canonname).map(|it| CStr::from_ptr(it.as_ptr()));
+        // An /etc/hosts that lists the machine after "localhost" must not rename it.
+        let name = full.filter(|full| !full.to_bytes().starts_with(b"localhost")).unwrap_or(short);
+        let name = name.to_string_lossy().into_owned();
+        libc::freeaddrinfo(found);
+        name
+    }
+}
+
 /// Sets the name that `top` shows, which after running `/proc/self/exe` is "exe".
 pub fn set_process_name(name: &CStr) {
     // SAFETY: the kernel copies at most 16 bytes from the terminated string.

@@ -25,21 +25,18 @@ const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error(
-        "the ResourceManager at {addresses} (yarn.resourcemanager.resource-tracker.address) has \
+        "the ResourceManager at {address} (yarn.resourcemanager.resource-tracker.address) has \
          not answered for {seconds} s: {cause}"
     )]
-    Unreachable { addresses: String, seconds: u64, cause: String },
+    Unreachable { address: String, seconds: u64, cause: String },
     #[error("the ResourceManager at {address} refused this node: {reason}")]
     Refused { address: String, reason: String },
 }
 
-/// The way to whichever ResourceManager is active.
+/// The way to the ResourceManager.
 pub struct Link {
     node: Arc<Node>,
-    login: Login,
     client: Client,
-    /// Which of the configured addresses `client` calls.
-    current: usize,
 }
 
 /// A registered node's dealings with the ResourceManager.
@@ -54,8 +51,8 @@ pub struct Tracker {
 impl Link {
     pub fn new(node: Arc<Node>) -> Self {
         let login = Login::User(node.settings.user.clone());
-        let client = Client::new(&node.settings.tracker.addresses[0], login.clone());
-        Link { node, login, client, current: 0 }
+        let client = Client::new(&node.settings.tracker.address, login);
+        Link { node, client }
     }
 
     pub async fn join(mut self) -> Result<Tracker, RunError> {
@@ -96,23 +93,19 @@ impl Link {
                 Err(error) => error,
             };
             if settings.patience.is_some_and(|patience| start.elapsed() >= patience) {
-                let addresses: Vec<String> =
-                    settings.addresses.iter().map(|it| it.to_string()).collect();
-                let (addresses, seconds) = (addresses.join(", "), start.elapsed().as_secs());
-                return Err(RunError::Unreachable { addresses, seconds, cause: error.to_string() });
+                let (address, seconds) = (self.address(), start.elapsed().as_secs());
+                return Err(RunError::Unreachable { address, seconds, cause: error.to_string() });
             }
             if pause == FIRST_RETRY {
                 tracing::warn!("waiting for the ResourceManager at {}: {error}", self.address());
             }
-            self.current = (self.current + 1) % settings.addresses.len();
-            self.client = Client::new(self.address(), self.login.clone());
-            sleep(pause).await;
+            sleep(pause.min(settings.longest_pause)).await;
             pause = (pause * 2).min(LONGEST_RETRY);
         }
     }
 
     fn address(&self) -> String {
-        self.node.settings.tracker.addresses[self.current].to_string()
+        self.node.settings.tracker.address.to_string()
     }
 
     fn refused(&self, reason: &str) -> RunError {

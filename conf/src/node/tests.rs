@@ -1,0 +1,118 @@
+use std::path::PathBuf;
+
+use super::*;
+
+type Pairs<'a> = &'a [(&'a str, &'a str)];
+
+const LINUX: (&str, &str) = (
+    ".container-executor.class",
+    "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor",
+);
+const LOCAL_USER: &str = ".linux-container-executor.nonsecure-mode.local-user";
+
+/// A key that starts with a dot follows `yarn.nodemanager`.
+fn load(pairs: Pairs<'_>) -> Loaded<NodeManagerSettings> {
+    let full =
+        |key: &str| key.strip_prefix('.').map_or(key.into(), |it| format!("yarn.nodemanager.{it}"));
+    NodeManagerSettings::load(&Site::from_pairs(
+        pairs.iter().map(|(key, value)| (full(key), value)),
+    ))
+}
+
+fn settings(pairs: Pairs<'_>) -> NodeManagerSettings {
+    let loaded = load(pairs);
+    assert_eq!(loaded.problems, []);
+    loaded.settings
+}
+
+#[test]
+fn the_defaults_are_hadoops() {
+    let settings = settings(&[]);
+    assert_eq!((settings.host, settings.capacity), (None, Resources::new(8192, 8)));
+    assert_eq!(settings.web_address.to_string(), "0.0.0.0:8042");
+    assert_eq!(settings.launch.log_folder_mode, 0o710);
+    assert!(settings.executor.linux.is_none() && !settings.monitor.checks_virtual);
+    let is_error_file = |name| settings.diagnostics.error_files.is_match(name);
+    assert!(
+        is_error_file("AppMaster.stderr") && is_error_file("STDERR") && !is_error_file("stdout")
+    );
+}
+
+#[test]
+fn detection_offers_what_java_would() {
+    let machine =
+        Hardware { memory_mb: 65536, logical_processors: 48, cores: 24, cpu_percentage: 90 };
+    let offer = |pairs: Pairs<'_>| {
+        let detect = [("detect-hardware-capabilities", "true")];
+        let pairs = pairs
+            .iter()
+            .chain(&detect)
+            .map(|it| (format!("yarn.nodemanager.resource.{}", it.0), it.1));
+        let offer =
+            Site::from_pairs(pairs).read(|reader| machine.offer(reader, &Default::default()));
+        offer.accept().ok().map(|offer| (offer.memory_mb(), offer.vcores()))
+    };
+    assert_eq!(offer(&[]), Some((52428, 22)));
+    assert_eq!(
+        offer(&[("system-reserved-memory-mb", "4096"), ("pcores-vcores-multiplier", "2")]),
+        Some((61440, 43))
+    );
+    assert_eq!(
+        offer(&[("memory-mb", "1024"), ("pcores-vcores-multiplier", "0.01")]),
+        Some((1024, 1))
+    );
+    assert_eq!(offer(&[("system-reserved-memory-mb", "99999")]), None);
+}
+
+#[test]
+fn a_node_has_the_sites_own_resource_types() {
+    let settings = settings(&[("yarn.resource-types", "fpga"), (".resource-type.fpga", "2")]);
+    assert_eq!(settings.capacity[2], 2);
+}
+
+#[test]
+fn folders_may_be_spelled_as_uris_and_repeated() {
+    let local =
+        settings(&[(".local-dirs", "file:///a/yarn/,\n  /b//yarn, file:/a/yarn")]).disks.local;
+    assert_eq!(local, ["/a/yarn", "/b/yarn"].map(PathBuf::from));
+    assert_eq!(local[1].to_str(), Some("/b/yarn"));
+}
+
+#[test]
+fn the_administrators_variables_are_read_in_both_forms() {
+    let pairs = [(".admin-env", "A=$NOT_THE_DAEMONS:/a, B=\"1,2\""), (".admin-env.C", "3,4")];
+    let forced: Vec<_> = settings(&pairs).launch.forced.into_values().collect();
+    assert_eq!(forced, ["$NOT_THE_DAEMONS:/a", "\"1,2\"", "3,4"]);
+    assert!(settings(&[]).launch.forced["MALLOC_ARENA_MAX"].parse::<u32>().is_ok());
+}
+
+#[test]
+fn each_wrong_or_idle_setting_is_one_problem_at_its_key() {
+    let group = ".linux-container-executor.group";
+    let daemons_group = crate::accounts::groups_of("daemon").remove(0);
+    let cases: &[(Pairs<'_>, bool, &str)] = &[
+        (&[(".resource.memory-mb", "0")], true, "at least 1"),
+        (&[(".resource.percentage-physical-cpu-limit", "90")], false, "limits nothing"),
+        (&[(".local-dirs", "hdfs://host/yarn")], true, "not a local folder"),
+        (&[(".log-dirs", " ")], true, "names no folder"),
+        (&[(".disk-health-checker.min-healthy-disks", "25")], true, "from 0 to 1"),
+        (&[(".health-checker.script.path", "/no/such/script")], false, "will not be run"),
+        (&[(".default-container-executor.log-dirs.permissions", "644")], true, "not a mode"),
+        (&[(".container-executor.class", "com.example.Sandbox")], true, "not supported"),
+        (&[(".resource.cpu.enabled", "true")], false, "makes no cgroups"),
+        (&[(".linux-container-executor.cgroups.hierarchy", "/../x")], true, "below the top"),
+        (&[(LOCAL_USER, "root"), LINUX], true, "cannot run as root"),
+        (&[(LOCAL_USER, "daemon"), (group, &daemons_group), LINUX], false, "executor's group"),
+        (&[(LOCAL_USER, "not-here"), (group, "not-here"), LINUX], false, "executor's group"),
+        (&[(LOCAL_USER, "not-here"), LINUX], false, "has no user"),
+    ];
+    for (pairs, is_error, words) in cases {
+        let problems = load(pairs).problems;
+        let [problem] = &problems[..] else { panic!("{pairs:?}: {problems:?}") };
+        assert_eq!(problem.key, Some(format!("yarn.nodemanager{}", pairs[0].0)));
+        assert!(problem.is_error() == *is_error && problem.message.contains(words), "{problem:?}");
+    }
+    assert!(
+        settings(&[(LOCAL_USER, "daemon"), (group, "yarn-only"), LINUX]).executor.linux.is_some()
+    );
+}
