@@ -1,1 +1,147 @@
-//! The queue tree, its limits and orderings, and the choice of nodes.
+//! One scheduling engine for Hadoop's Capacity, Fair and FIFO configurations.
+//!
+//! A [`Scheduler`] keeps the books: nodes, queues, applications, requests and containers. Its
+//! owner reports what changed, calls [`Scheduler::schedule`], and carries out the [`Decision`]s.
+//! It reads no clock and does no I/O, so the same calls always give the same decisions.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `books` | The records |
+//! | `orderings` | Who goes first; one file each |
+//! | `limits` | What a queue or user may have, and which limit binds |
+//! | `engine` | Every change to the books, and the choice of a request and a node |
+//! | `preemption` | Whose containers make way for a starved request |
+//! | `explain` | Reports, the reasons for waiting, and the audit |
+//!
+//! Calls that name an unknown application, container or node do nothing.
+
+mod books;
+mod collections;
+mod engine;
+mod explain;
+mod limits;
+mod measure;
+mod orderings;
+mod preemption;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use spinnery_conf::queues::QueuePlan;
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ResourceTypes, Timestamp};
+
+use books::{
+    AppKey, Application, Claim, ClaimKey, Cluster, Container, ContainerKey, QueueKey, QueueTree,
+    Request, RequestSlot, Shapes, User, UserKey,
+};
+use collections::{Arena, WaitingLine};
+use engine::Agenda;
+pub use engine::{Accepted, AskError, Rejection, ResizeError, Submission};
+pub use explain::{
+    ApplicationUsage, ClusterUsage, LabelReport, NodeUsage, QueueReport, QueueStatus, UserReport,
+    Wait, WaitKind,
+};
+use preemption::Preemptions;
+
+pub struct Scheduler {
+    plan: QueuePlan,
+    types: ResourceTypes,
+    /// The time of the latest call of `schedule`.
+    now: Timestamp,
+    /// Counts queues, applications and claims, to tell which came first.
+    last_seniority: u64,
+
+    cluster: Cluster,
+    queues: QueueTree,
+    users: Arena<UserKey, User>,
+    applications: Arena<AppKey, Application>,
+    requests: Arena<RequestSlot, Request>,
+    claims: Arena<ClaimKey, Claim>,
+    containers: Arena<ContainerKey, Container>,
+    shapes: Shapes,
+    by_id: FxHashMap<ApplicationId, AppKey>,
+
+    running_by_user: FxHashMap<Arc<str>, u32>,
+    /// The applications behind a limit on running applications.
+    held: WaitingLine<UserKey, (u64, AppKey)>,
+    /// The leaves that have applications behind a limit on masters.
+    leaves_with_runnable: BTreeSet<QueueKey>,
+    /// Sleeping requests, by each host, rack or `*` whose gaining room wakes them.
+    sleepers: BTreeMap<Arc<str>, BTreeSet<RequestSlot>>,
+    preemptions: Preemptions,
+    agenda: Agenda,
+
+    /// Whether no container may be larger than the largest node.
+    nodes_limit_allocations: bool,
+    has_noted_ignored_vcores: bool,
+}
+
+/// What the scheduler's owner is to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Grant(ContainerGrant),
+    /// A container has the size that was asked for with [`Scheduler::resize`].
+    Resized(ContainerGrant),
+    /// Tell the container's master that it will be preempted.
+    Warn(ContainerId),
+    /// A container that was warned may stay after all.
+    Withdraw(ContainerId),
+    /// End a container as preempted, and release it.
+    Kill(ContainerId),
+    /// Something for the administrator's log.
+    Notice(String),
+}
+
+/// Why a submission or an administrator's change was refused, in Hadoop's words if it has any.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);
+
+impl Scheduler {
+    pub fn new(plan: QueuePlan, types: ResourceTypes) -> Self {
+        let mut scheduler = Scheduler {
+            cluster: Cluster::new(plan.calculator, plan.allocation.minimum),
+            queues: QueueTree::new(&plan.root),
+            plan,
+            types,
+            now: Timestamp::default(),
+            last_seniority: 0,
+            users: Arena::default(),
+            applications: Arena::default(),
+            requests: Arena::default(),
+            claims: Arena::default(),
+            containers: Arena::default(),
+            shapes: Shapes::default(),
+            by_id: FxHashMap::default(),
+            running_by_user: FxHashMap::default(),
+            held: WaitingLine::default(),
+            leaves_with_runnable: BTreeSet::new(),
+            sleepers: BTreeMap::new(),
+            preemptions: Preemptions::default(),
+            agenda: Agenda::default(),
+            nodes_limit_allocations: false,
+            has_noted_ignored_vcores: false,
+        };
+        scheduler.adopt_plan();
+        scheduler
+    }
+
+    pub fn plan(&self) -> &QueuePlan {
+        &self.plan
+    }
+
+    fn next_seniority(&mut self) -> u64 {
+        self.last_seniority += 1;
+        self.last_seniority
+    }
+
+    fn application(&self, id: ApplicationId) -> Option<AppKey> {
+        self.by_id.get(&id).copied()
+    }
+
+    fn applications_of(&self, leaf: QueueKey) -> impl Iterator<Item = AppKey> {
+        let users = self.queues[leaf].leaf.users.values();
+        users.flat_map(|&user| self.users[user].applications.iter().copied())
+    }
+}

@@ -412,6 +412,15 @@ impl Default for Share {
     }
 }
 
+impl Amount {
+    pub fn as_weight(self) -> Option<f32> {
+        match self {
+            Amount::Weight(weight) => Some(weight),
+            _ => None,
+        }
+    }
+}
+
 impl Amounts {
     pub fn percent(percent: f32) -> Self {
         Amounts([Amount::Percent(percent); MAX_RESOURCE_TYPES])
@@ -428,6 +437,14 @@ impl Amounts {
     /// The amount of memory, which stands for all where Hadoop shows a single figure.
     pub fn memory(&self) -> Amount {
         self.0[Resources::MEMORY]
+    }
+
+    /// The percentage, if it is the same one for every resource.
+    pub fn as_percent(&self) -> Option<f32> {
+        match self.memory() {
+            Amount::Percent(percent) if *self == Amounts::percent(percent) => Some(percent),
+            _ => None,
+        }
     }
 }
 

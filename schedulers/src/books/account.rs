@@ -1,0 +1,91 @@
+//! What applications, users and queues have in common: totals, and a place in line.
+
+use std::iter::Sum;
+use std::ops::{AddAssign, SubAssign};
+
+use spinnery_records::Resources;
+
+use super::Wants;
+use crate::collections::Lineup;
+use crate::orderings::Rank;
+
+/// The totals of an application, a user or a queue, in one partition.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Account {
+    pub used: Resources,
+    pub reserved: Resources,
+    /// Asked for and not granted, whether reserved or not.
+    pub pending: Resources,
+    pub containers: usize,
+}
+
+impl Account {
+    pub fn container(size: Resources) -> Self {
+        Account { used: size, containers: 1, ..Account::default() }
+    }
+
+    pub fn reserved(reserved: Resources) -> Self {
+        Account { reserved, ..Account::default() }
+    }
+
+    pub fn pending(pending: Resources) -> Self {
+        Account { pending, ..Account::default() }
+    }
+
+    /// What counts against limits and in orderings.
+    pub fn held(&self) -> Resources {
+        self.used + self.reserved
+    }
+
+    pub fn demand(&self) -> Resources {
+        self.used + self.pending
+    }
+}
+
+impl AddAssign<&Account> for Account {
+    fn add_assign(&mut self, other: &Account) {
+        self.used += other.used;
+        self.reserved += other.reserved;
+        self.pending += other.pending;
+        self.containers += other.containers;
+    }
+}
+
+impl SubAssign<&Account> for Account {
+    fn sub_assign(&mut self, other: &Account) {
+        self.used -= other.used;
+        self.reserved -= other.reserved;
+        self.pending -= other.pending;
+        self.containers -= other.containers;
+    }
+}
+
+impl<'a> Sum<&'a Account> for Account {
+    fn sum<I: Iterator<Item = &'a Account>>(parts: I) -> Account {
+        let mut total = Account::default();
+        parts.for_each(|part| total += part);
+        total
+    }
+}
+
+/// One level of the line for one lane: who waits beneath, and where their owner stands above.
+pub(crate) struct Standing<K, M> {
+    pub members: Lineup<K, M>,
+    /// The owner's key in the lineup above, while it is in it.
+    pub filed: Option<Rank>,
+    /// A limit was found to stop every member, so the owner stays out of the lineup above.
+    pub blocked: bool,
+}
+
+impl<K, M> Standing<K, M> {
+    /// Notes the owner's new place in the lineup above, and returns the key it had there.
+    pub fn move_to(&mut self, place: &Option<(Rank, Wants)>) -> Option<Rank> {
+        std::mem::replace(&mut self.filed, place.as_ref().map(|(rank, _)| *rank))
+    }
+}
+
+impl<K, M> Default for Standing<K, M> {
+    fn default() -> Self {
+        Standing { members: Lineup::default(), filed: None, blocked: false }
+    }
+}

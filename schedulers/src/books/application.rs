@@ -1,0 +1,151 @@
+//! Applications, their containers, and their users.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use spinnery_records::{
+    ApplicationId, Ask, AttemptId, ContainerId, Location, Priority, RequestKey, Resources,
+    Timestamp,
+};
+
+use super::{
+    Account, Closeness, Lane, Node, NodeKey, PartitionKey, Purpose, QueueKey, RequestSlot,
+    Standing, Wants,
+};
+use crate::collections::{Table, key};
+use crate::orderings::Rank;
+
+key!(AppKey);
+key!(UserKey);
+key!(ContainerKey);
+
+pub(crate) struct Application {
+    pub id: ApplicationId,
+    pub user: UserKey,
+    pub queue: QueueKey,
+    pub priority: Priority,
+    pub seniority: u64,
+    /// For asks that name no label.
+    pub default_label: Option<Arc<str>>,
+    pub master: Master,
+    pub stage: Stage,
+    /// The latest attempt, with the epoch and the last sequence number of its containers.
+    pub attempt: (AttemptId, u32, u64),
+    pub accounts: Table<PartitionKey, Account>,
+    pub containers: BTreeMap<ContainerId, ContainerKey>,
+    pub requests: BTreeMap<Purpose, RequestSlot>,
+    /// Asks for hosts and racks that came before the ask that says how many containers are wanted.
+    pub early_asks: BTreeMap<(RequestKey, Location), Ask>,
+    /// How many hosts and racks `requests` name.
+    pub named_places: usize,
+    pub claims: usize,
+    /// Hosts and racks.
+    pub blacklist: BTreeSet<Arc<str>>,
+    pub master_blacklist: BTreeSet<Arc<str>>,
+    pub lanes: Table<Lane, Standing<Purpose, RequestSlot>>,
+}
+
+pub(crate) struct Master {
+    /// Empty if the master is unmanaged.
+    pub asks: Vec<Ask>,
+    /// What the application counts for against the limit on masters.
+    pub size: Resources,
+    pub partition: PartitionKey,
+    /// Whether the attempt's next container is the master's.
+    pub is_awaited: bool,
+}
+
+/// How far an attempt has come. Only an active one is given containers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    NoAttempt,
+    /// Behind a limit on running applications.
+    Held,
+    /// Counted as running, and behind a limit on masters.
+    Runnable,
+    Active,
+}
+
+pub(crate) struct Container {
+    pub id: ContainerId,
+    pub application: AppKey,
+    pub node: NodeKey,
+    pub size: Resources,
+    pub request: RequestKey,
+    /// The partition that was asked for, which a borrowed node is not in.
+    pub asked_partition: PartitionKey,
+    pub closeness: Closeness,
+    /// Whether its request would have taken any node.
+    pub could_go_anywhere: bool,
+    pub is_master: bool,
+    pub version: u32,
+    pub granted_at: Timestamp,
+}
+
+/// A user within one leaf queue.
+pub(crate) struct User {
+    pub name: Arc<str>,
+    pub queue: QueueKey,
+    pub weight: f32,
+    pub applications: BTreeSet<AppKey>,
+    /// How many of them are [`Stage::Runnable`].
+    pub runnable: u32,
+    /// How many are [`Stage::Active`].
+    pub active: u32,
+    /// How many are active and have requests. Hadoop calls a user with any an active user.
+    pub asking: u32,
+    pub accounts: Table<PartitionKey, Account>,
+    pub masters: Table<PartitionKey, Resources>,
+    pub lanes: Table<Lane, Standing<Rank, AppKey>>,
+}
+
+impl Application {
+    pub fn is_asking(&self) -> bool {
+        self.stage == Stage::Active && !self.requests.is_empty()
+    }
+
+    /// The totals over all partitions.
+    pub fn total(&self) -> Account {
+        self.accounts.values().sum()
+    }
+
+    pub fn shuns(&self, node: &Node) -> bool {
+        let blacklist =
+            if self.master.is_awaited { &self.master_blacklist } else { &self.blacklist };
+        blacklist.contains(&node.id.host) || blacklist.contains(&node.rack)
+    }
+
+    pub fn mint_container_id(&mut self) -> ContainerId {
+        let (attempt, epoch, sequence) = &mut self.attempt;
+        *sequence += 1;
+        attempt.container(*epoch, *sequence)
+    }
+}
+
+impl User {
+    pub fn new(name: Arc<str>, queue: QueueKey, weight: f32) -> Self {
+        User {
+            name,
+            queue,
+            weight,
+            applications: BTreeSet::new(),
+            runnable: 0,
+            active: 0,
+            asking: 0,
+            accounts: Table::default(),
+            masters: Table::default(),
+            lanes: Table::default(),
+        }
+    }
+
+    /// A user stands in the leaf's lineup where the user's first application would.
+    pub fn place(&self, lane: Lane) -> Option<(Rank, Wants)> {
+        let standing = self.lanes.get(lane).filter(|standing| !standing.blocked)?;
+        Some((standing.members.first_key()?, standing.members.wants()))
+    }
+
+    /// The weight in millionths, whose sums do not drift.
+    pub fn fixed_weight(&self) -> u64 {
+        (f64::from(self.weight.min(1e6)) * 1e6).round() as u64
+    }
+}

@@ -1,0 +1,249 @@
+//! Nodes and their partitions, indexed by what is free.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
+use spinnery_records::{NodeId, Resources};
+
+use super::{ClaimKey, ContainerKey, Shape, Wants};
+use crate::collections::{Arena, FreeIndex, key};
+use crate::measure::{Measure, counted};
+
+key!(NodeKey);
+key!(PartitionKey);
+key! {
+    /// A line of requests for the nodes of one partition: either those that asked for it, or those
+    /// of the default partition that would borrow its idle room.
+    Lane
+}
+
+pub(crate) struct Cluster {
+    calculator: Calculator,
+    /// A node with less free than this is not worth reserving.
+    minimum_allocation: Resources,
+    pub nodes: Arena<NodeKey, Node>,
+    pub partitions: Arena<PartitionKey, Partition>,
+    by_id: FxHashMap<NodeId, NodeKey>,
+    /// By host and by rack, whose names start with a slash and so cannot clash.
+    by_place: FxHashMap<Arc<str>, BTreeSet<NodeKey>>,
+    by_label: BTreeMap<Arc<str>, PartitionKey>,
+    /// The labels that nodes have or will have. Port 0 stands for a whole host.
+    pub node_labels: BTreeMap<NodeId, Arc<str>>,
+}
+
+pub(crate) struct Node {
+    pub id: NodeId,
+    pub rack: Arc<str>,
+    pub partition: PartitionKey,
+    pub capacity: Resources,
+    pub used: Resources,
+    pub containers: Vec<ContainerKey>,
+    /// Served in this order. A node with any is closed to everyone else.
+    pub claims: Vec<ClaimKey>,
+}
+
+#[derive(Default)]
+pub(crate) struct Partition {
+    pub label: Arc<str>,
+    /// Whether requests without a label may borrow idle room here.
+    pub is_shared: bool,
+    pub capacity: Resources,
+    /// How many nodes there are of each capacity.
+    pub node_sizes: BTreeMap<Resources, usize>,
+    /// Open nodes, grouped by what they have free besides memory.
+    by_room: FreeIndex<NodeKey>,
+    /// Open nodes with some room, grouped by capacity.
+    by_capacity: FreeIndex<NodeKey>,
+    /// Everything that some open node can satisfy, and perhaps more: a want is added when a node
+    /// gains room, and removed when a search for it fails.
+    pub offer: Wants,
+    /// The claims on these nodes, by shape and then by age.
+    pub claims: BTreeMap<Shape, BTreeMap<u64, ClaimKey>>,
+}
+
+impl PartitionKey {
+    pub const DEFAULT: PartitionKey = PartitionKey(0);
+
+    pub fn own_lane(self) -> Lane {
+        Lane(self.0 * 2)
+    }
+
+    pub fn borrowing_lane(self) -> Lane {
+        Lane(self.0 * 2 + 1)
+    }
+}
+
+impl Lane {
+    pub fn partition(self) -> PartitionKey {
+        PartitionKey(self.0 / 2)
+    }
+
+    pub fn borrows(self) -> bool {
+        self.0 % 2 == 1
+    }
+}
+
+impl Node {
+    pub fn free(&self) -> Resources {
+        self.capacity - self.used
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.claims.is_empty()
+    }
+}
+
+impl Partition {
+    pub fn node_count(&self) -> usize {
+        self.node_sizes.values().sum()
+    }
+
+    pub fn has_node_as_large_as(&self, size: &Resources) -> bool {
+        self.node_sizes.keys().any(|capacity| size.fits_in(capacity))
+    }
+
+    /// The open nodes on which `size` fits now, the roomiest first.
+    pub fn nodes_with_room(&self, size: Resources) -> impl Iterator<Item = NodeKey> {
+        self.by_room.search(besides_memory(size), size.memory_mb())
+    }
+
+    /// The open nodes that have some room and on which `size` would fit if they were empty.
+    pub fn nodes_to_reserve(&self, size: Resources) -> impl Iterator<Item = NodeKey> {
+        self.by_capacity.search(size, 0)
+    }
+}
+
+impl Cluster {
+    pub fn new(calculator: Calculator, minimum_allocation: Resources) -> Self {
+        let mut cluster = Cluster {
+            calculator,
+            minimum_allocation: counted(calculator, minimum_allocation),
+            nodes: Arena::default(),
+            partitions: Arena::default(),
+            by_id: FxHashMap::default(),
+            by_place: FxHashMap::default(),
+            by_label: BTreeMap::new(),
+            node_labels: BTreeMap::new(),
+        };
+        cluster.add_partition(DEFAULT_PARTITION.into(), false);
+        cluster
+    }
+
+    pub fn node(&self, id: &NodeId) -> Option<NodeKey> {
+        self.by_id.get(id).copied()
+    }
+
+    /// The nodes on a host or in a rack.
+    pub fn nodes_at(&self, place: &str) -> impl Iterator<Item = NodeKey> {
+        self.by_place.get(place).into_iter().flatten().copied()
+    }
+
+    pub fn partition(&self, label: &str) -> Option<PartitionKey> {
+        self.by_label.get(label).copied()
+    }
+
+    pub fn measure(&self, partition: PartitionKey) -> Measure {
+        Measure { calculator: self.calculator, total: self.partitions[partition].capacity }
+    }
+
+    /// The lanes in which a request for `partition` stands.
+    pub fn lanes_of(&self, partition: PartitionKey) -> impl Iterator<Item = Lane> {
+        let may_borrow = partition == PartitionKey::DEFAULT;
+        let shared = self.partitions.iter().filter(move |(_, other)| may_borrow && other.is_shared);
+        [partition.own_lane()].into_iter().chain(shared.map(|(key, _)| key.borrowing_lane()))
+    }
+
+    pub fn is_worth_reserving(&self, node: &Node) -> bool {
+        self.minimum_allocation.fits_in(&node.free())
+    }
+
+    pub fn add_partition(&mut self, label: Arc<str>, is_shared: bool) {
+        let partition = Partition { label: label.clone(), is_shared, ..Partition::default() };
+        self.by_label.insert(label, self.partitions.insert(partition));
+    }
+
+    pub fn remove_partition(&mut self, partition: PartitionKey) {
+        self.by_label.remove(&self.partitions.remove(partition).label);
+    }
+
+    pub fn add_node(&mut self, node: Node) -> NodeKey {
+        let (id, rack) = (node.id.clone(), node.rack.clone());
+        let key = self.nodes.insert(node);
+        for place in [id.host.clone(), rack] {
+            self.by_place.entry(place).or_default().insert(key);
+        }
+        self.by_id.insert(id, key);
+        self.count_in(key);
+        key
+    }
+
+    pub fn remove_node(&mut self, key: NodeKey) {
+        self.count_out(key);
+        let node = self.nodes.remove(key);
+        self.by_id.remove(&node.id);
+        for place in [node.id.host, node.rack] {
+            if self.by_place.get_mut(&place).is_some_and(|at| at.remove(&key) && at.is_empty()) {
+                self.by_place.remove(&place);
+            }
+        }
+    }
+
+    /// Changes a node's use or its claims.
+    pub fn edit_load(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
+        self.index(key, FreeIndex::remove);
+        edit(&mut self.nodes[key]);
+        self.index(key, FreeIndex::insert);
+    }
+
+    /// Changes a node's capacity or its partition.
+    pub fn edit_node(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
+        self.count_out(key);
+        edit(&mut self.nodes[key]);
+        self.count_in(key);
+    }
+
+    fn count_in(&mut self, key: NodeKey) {
+        let node = &self.nodes[key];
+        let partition = &mut self.partitions[node.partition];
+        partition.capacity += node.capacity;
+        *partition.node_sizes.entry(node.capacity).or_default() += 1;
+        self.index(key, FreeIndex::insert);
+    }
+
+    fn count_out(&mut self, key: NodeKey) {
+        self.index(key, FreeIndex::remove);
+        let node = &self.nodes[key];
+        let partition = &mut self.partitions[node.partition];
+        partition.capacity -= node.capacity;
+        match partition.node_sizes.get_mut(&node.capacity) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(partition.node_sizes.remove(&node.capacity)),
+        }
+    }
+
+    fn index(
+        &mut self,
+        key: NodeKey,
+        apply: impl Fn(&mut FreeIndex<NodeKey>, Resources, u64, NodeKey),
+    ) {
+        let node = &self.nodes[key];
+        if !node.is_open() {
+            return;
+        }
+        let (free, worth_reserving) =
+            (counted(self.calculator, node.free()), self.is_worth_reserving(node));
+        let partition = &mut self.partitions[node.partition];
+        apply(&mut partition.by_room, besides_memory(free), free.memory_mb(), key);
+        if worth_reserving {
+            let capacity = counted(self.calculator, node.capacity);
+            apply(&mut partition.by_capacity, capacity, free.memory_mb(), key);
+        }
+    }
+}
+
+fn besides_memory(mut resources: Resources) -> Resources {
+    resources[Resources::MEMORY] = 0;
+    resources
+}

@@ -1,0 +1,17 @@
+//! The records: who holds what and who wants what. They are changed only by the engine.
+
+mod account;
+mod application;
+mod cluster;
+mod queue;
+mod request;
+mod shapes;
+
+pub(crate) use account::{Account, Standing};
+pub(crate) use application::{
+    AppKey, Application, Container, ContainerKey, Master, Stage, User, UserKey,
+};
+pub(crate) use cluster::{Cluster, Lane, Node, NodeKey, Partition, PartitionKey};
+pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, Unresolved, is_managed};
+pub(crate) use request::{Claim, ClaimKey, Closeness, Places, Purpose, Request, RequestSlot};
+pub(crate) use shapes::{Shape, Shapes, Want, Wants};

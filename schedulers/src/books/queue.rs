@@ -1,0 +1,242 @@
+//! The tree of queues.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use spinnery_conf::queues::{CreationStyle, QueueSpec};
+use spinnery_records::{Priority, Resources, Timestamp};
+
+use super::{Account, AppKey, Lane, PartitionKey, Standing, UserKey};
+use crate::collections::{Arena, Table, WaitingLine, key};
+use crate::orderings::Rank;
+
+key!(QueueKey);
+
+pub(crate) struct QueueTree {
+    queues: Arena<QueueKey, Queue>,
+    by_path: BTreeMap<Arc<str>, QueueKey>,
+    by_name: BTreeMap<String, BTreeSet<QueueKey>>,
+    pub root: QueueKey,
+}
+
+pub(crate) struct Queue {
+    pub path: Arc<str>,
+    pub parent: Option<QueueKey>,
+    pub children: Vec<QueueKey>,
+    /// Its `children` are left out.
+    pub spec: Box<QueueSpec>,
+    pub is_parent: bool,
+    /// Made on demand from a template.
+    pub is_automatic: bool,
+    pub seniority: u64,
+    pub limits: Table<PartitionKey, Limits>,
+    pub accounts: Table<PartitionKey, Account>,
+    pub lanes: Table<Lane, Standing<Rank, Child>>,
+    /// How many applications are in it or beneath it.
+    pub applications: u32,
+    /// How many of those count as running.
+    pub running: u32,
+    /// When an automatic queue that has stayed empty goes.
+    pub expires_at: Option<Timestamp>,
+    pub leaf: Leaf,
+}
+
+/// What only a leaf uses.
+#[derive(Default)]
+pub(crate) struct Leaf {
+    pub users: BTreeMap<Arc<str>, UserKey>,
+    /// The users that were found above their limit, to be looked at again when anything changes.
+    pub capped_users: Vec<(Lane, UserKey)>,
+    /// The sum of the fixed weights of the users who are asking.
+    pub asking_weight: u64,
+    /// What those users hold.
+    pub asking_held: Table<PartitionKey, Resources>,
+    pub masters: Table<PartitionKey, Resources>,
+    /// The applications behind a limit on masters.
+    pub runnable: WaitingLine<LikeMasters, (Reverse<Priority>, u64, AppKey)>,
+    /// The seniority of the application that ended the queue's last idle spell.
+    pub busy_since: u64,
+}
+
+/// Masters of one user, partition and size, which every limit treats alike.
+type LikeMasters = (UserKey, PartitionKey, Resources);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Child {
+    Queue(QueueKey),
+    User(UserKey),
+}
+
+/// A queue's settings in one partition, worked out for the partition's present size.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Limits {
+    pub maximum: Resources,
+    /// Capacity's effective capacity, or Fair's instantaneous share.
+    pub guarantee: Resources,
+    /// Fair's `minResources`.
+    pub minimum: Resources,
+    /// Fair's share if every queue were busy.
+    pub steady_share: Resources,
+    pub weight: f32,
+    /// Capacity's guarantee as a fraction of the partition.
+    pub guarantee_fraction: f32,
+    pub maximum_fraction: f32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unresolved {
+    Missing,
+    /// A short name that several queues have.
+    Ambiguous,
+}
+
+impl Queue {
+    fn new(path: Arc<str>, parent: Option<QueueKey>, spec: &QueueSpec, seniority: u64) -> Self {
+        Queue {
+            path,
+            parent,
+            children: Vec::new(),
+            spec: childless(spec),
+            is_parent: spec.is_parent(),
+            is_automatic: false,
+            seniority,
+            limits: Table::default(),
+            accounts: Table::default(),
+            lanes: Table::default(),
+            applications: 0,
+            running: 0,
+            expires_at: None,
+            leaf: Leaf::default(),
+        }
+    }
+
+    /// Gives the queue new settings, under the name it has.
+    pub fn respecify(&mut self, spec: &QueueSpec) {
+        let name = std::mem::take(&mut self.spec.name);
+        self.spec = childless(spec);
+        self.spec.name = name;
+    }
+
+    /// Whether this is a parent under `auto-create-child-queue`.
+    pub fn is_managed(&self) -> bool {
+        is_managed(&self.spec)
+    }
+
+    pub fn user_weight(&self, user: &str) -> f32 {
+        let limits = self.spec.user_limits.as_ref();
+        limits.and_then(|limits| limits.weights.get(user).copied()).unwrap_or(1.0)
+    }
+}
+
+pub(crate) fn is_managed(spec: &QueueSpec) -> bool {
+    let style = spec.templates.as_ref().map(|templates| templates.style);
+    matches!(style, Some(CreationStyle::Managed { .. }))
+}
+
+fn childless(spec: &QueueSpec) -> Box<QueueSpec> {
+    Box::new(QueueSpec { children: Vec::new(), ..spec.clone() })
+}
+
+impl QueueTree {
+    /// A tree of the root alone.
+    pub fn new(root: &QueueSpec) -> Self {
+        let mut queues = Arena::default();
+        let path: Arc<str> = root.name.as_str().into();
+        let key =
+            queues.insert(Queue { is_parent: true, ..Queue::new(path.clone(), None, root, 0) });
+        QueueTree { queues, by_path: [(path, key)].into(), by_name: BTreeMap::new(), root: key }
+    }
+
+    pub fn add(
+        &mut self,
+        parent: QueueKey,
+        name: &str,
+        spec: &QueueSpec,
+        seniority: u64,
+    ) -> QueueKey {
+        let path: Arc<str> = format!("{}.{name}", self[parent].path).into();
+        let mut queue = Queue::new(path.clone(), Some(parent), spec, seniority);
+        name.clone_into(&mut queue.spec.name);
+        let key = self.queues.insert(queue);
+        self.by_path.insert(path, key);
+        self.by_name.entry(name.to_owned()).or_default().insert(key);
+        self[parent].children.push(key);
+        key
+    }
+
+    /// Removes a queue that has no children.
+    pub fn remove(&mut self, key: QueueKey) {
+        let Queue { path, parent, spec, .. } = self.queues.remove(key);
+        self.by_path.remove(&path);
+        if self.by_name.get_mut(&spec.name).is_some_and(|all| all.remove(&key) && all.is_empty()) {
+            self.by_name.remove(&spec.name);
+        }
+        if let Some(parent) = parent {
+            self[parent].children.retain(|&child| child != key);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.queues.len()
+    }
+
+    pub fn at_path(&self, path: &str) -> Option<QueueKey> {
+        self.by_path.get(path).copied()
+    }
+
+    pub fn child(&self, parent: QueueKey, name: &str) -> Option<QueueKey> {
+        self.at_path(&format!("{}.{name}", self[parent].path))
+    }
+
+    /// The queue with this full path, or the only one with this short name.
+    pub fn named(&self, name: &str) -> Result<QueueKey, Unresolved> {
+        match (self.at_path(name), self.by_name.get(name)) {
+            (Some(key), _) => Ok(key),
+            (None, Some(all)) if all.len() > 1 => Err(Unresolved::Ambiguous),
+            (None, all) => all.and_then(|all| all.first().copied()).ok_or(Unresolved::Missing),
+        }
+    }
+
+    /// The queue, its parent, and so on to the root.
+    pub fn upward(&self, key: QueueKey) -> impl Iterator<Item = (QueueKey, &Queue)> {
+        std::iter::successors(Some(key), |&key| self[key].parent).map(|key| (key, &self[key]))
+    }
+
+    pub fn for_each_upward(&mut self, key: QueueKey, mut change: impl FnMut(&mut Queue)) {
+        let mut next = Some(key);
+        while let Some(key) = next {
+            change(&mut self[key]);
+            next = self[key].parent;
+        }
+    }
+
+    /// The queue and all beneath it, each before its children.
+    pub fn downward(&self, key: QueueKey) -> Vec<QueueKey> {
+        let (mut order, mut stack) = (Vec::new(), vec![key]);
+        while let Some(key) = stack.pop() {
+            order.push(key);
+            stack.extend(self[key].children.iter().rev());
+        }
+        order
+    }
+
+    pub fn all(&self) -> Vec<QueueKey> {
+        self.downward(self.root)
+    }
+}
+
+impl Index<QueueKey> for QueueTree {
+    type Output = Queue;
+
+    fn index(&self, key: QueueKey) -> &Queue {
+        &self.queues[key]
+    }
+}
+
+impl IndexMut<QueueKey> for QueueTree {
+    fn index_mut(&mut self, key: QueueKey) -> &mut Queue {
+        &mut self.queues[key]
+    }
+}

@@ -1,0 +1,163 @@
+//! Container sizes as small numbers, and sets of them.
+//!
+//! However many requests wait, they come in few sizes. So "is there anyone in this queue whose
+//! container would fit?" is one test of two bit sets, exact in any number of resources.
+
+use rustc_hash::FxHashMap;
+use spinnery_records::Resources;
+
+use crate::collections::{Arena, Key, key};
+
+key! {
+    /// A size that some request has.
+    Shape
+}
+
+#[derive(Default)]
+pub(crate) struct Shapes {
+    /// Each size, and how many requests have it.
+    sizes: Arena<Shape, (Resources, usize)>,
+    by_size: FxHashMap<Resources, Shape>,
+}
+
+impl Shapes {
+    /// The shape of `size`, and whether it is new. It lasts until released as often as acquired.
+    pub fn acquire(&mut self, size: Resources) -> (Shape, bool) {
+        let shape = *self.by_size.entry(size).or_insert_with(|| self.sizes.insert((size, 0)));
+        self.sizes[shape].1 += 1;
+        (shape, self.sizes[shape].1 == 1)
+    }
+
+    pub fn release(&mut self, shape: Shape) {
+        self.sizes[shape].1 -= 1;
+        if self.sizes[shape].1 == 0 {
+            self.by_size.remove(&self.sizes.remove(shape).0);
+        }
+    }
+
+    pub fn size(&self, shape: Shape) -> &Resources {
+        &self.sizes[shape].0
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Shape, &Resources)> {
+        self.sizes.iter().map(|(shape, (size, _))| (shape, size))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Want {
+    /// To be granted a container of this shape.
+    Take(Shape),
+    /// To have room kept for one.
+    Reserve(Shape),
+}
+
+/// A set of [`Want`]s, which allocates only when there are more than 64 shapes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Wants {
+    first: Word,
+    /// Never ends with an empty word, so that equal sets compare equal.
+    rest: Vec<Word>,
+}
+
+type Word = u128;
+const WORD_BITS: usize = Word::BITS as usize;
+
+impl Want {
+    fn from_position(word: usize, bit: u32) -> Want {
+        let position = word * WORD_BITS + bit as usize;
+        let shape = Shape::from_index(position / 2);
+        if position.is_multiple_of(2) { Want::Take(shape) } else { Want::Reserve(shape) }
+    }
+
+    /// The index of its word, and its mask there.
+    fn position(self) -> (usize, Word) {
+        let position = match self {
+            Want::Take(shape) => shape.index() * 2,
+            Want::Reserve(shape) => shape.index() * 2 + 1,
+        };
+        (position / WORD_BITS, 1 << (position % WORD_BITS))
+    }
+}
+
+impl Wants {
+    pub fn is_empty(&self) -> bool {
+        self.first == 0 && self.rest.is_empty()
+    }
+
+    pub fn contains(&self, want: Want) -> bool {
+        let (index, mask) = want.position();
+        self.word(index) & mask != 0
+    }
+
+    pub fn overlaps(&self, other: &Wants) -> bool {
+        self.first & other.first != 0 || self.rest.iter().zip(&other.rest).any(|(a, b)| a & b != 0)
+    }
+
+    pub fn insert(&mut self, want: Want) {
+        let (index, mask) = want.position();
+        *self.word_mut(index) |= mask;
+    }
+
+    pub fn remove(&mut self, want: Want) {
+        let (index, mask) = want.position();
+        *self.word_mut(index) &= !mask;
+        self.trim();
+    }
+
+    pub fn add(&mut self, other: &Wants) {
+        self.first |= other.first;
+        for (index, word) in other.rest.iter().enumerate().rev() {
+            *self.word_mut(index + 1) |= word;
+        }
+    }
+
+    pub fn keep_only(&mut self, other: &Wants) {
+        for index in 0..=self.rest.len() {
+            *self.word_mut(index) &= other.word(index);
+        }
+        self.trim();
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(Want) -> bool) {
+        for index in 0..=self.rest.len() {
+            let word = self.word_mut(index);
+            let mut unseen = *word;
+            while unseen != 0 {
+                let bit = unseen.trailing_zeros();
+                unseen &= unseen - 1;
+                if !keep(Want::from_position(index, bit)) {
+                    *word &= !(1 << bit);
+                }
+            }
+        }
+        self.trim();
+    }
+
+    pub fn drop_reservations(&mut self) {
+        self.retain(|want| matches!(want, Want::Take(_)));
+    }
+
+    fn word(&self, index: usize) -> Word {
+        index.checked_sub(1).map_or(self.first, |index| self.rest.get(index).map_or(0, |w| *w))
+    }
+
+    fn word_mut(&mut self, index: usize) -> &mut Word {
+        if self.rest.len() < index {
+            self.rest.resize(index, 0);
+        }
+        index.checked_sub(1).map_or(&mut self.first, |index| &mut self.rest[index])
+    }
+
+    fn trim(&mut self) {
+        while self.rest.pop_if(|word| *word == 0).is_some() {}
+    }
+}
+
+impl FromIterator<Want> for Wants {
+    fn from_iter<I: IntoIterator<Item = Want>>(wants: I) -> Self {
+        let mut set = Wants::default();
+        wants.into_iter().for_each(|want| set.insert(want));
+        set
+    }
+}

@@ -1,0 +1,120 @@
+//! Storage indexed by small typed keys, so that records can refer to one another.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+pub(crate) trait Key: Copy {
+    fn from_index(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+/// Declares a [`Key`].
+macro_rules! key {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(crate) struct $name(u32);
+
+        impl $crate::collections::Key for $name {
+            fn from_index(index: usize) -> Self {
+                $name(index as u32)
+            }
+
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+pub(crate) use key;
+
+/// Owns records and hands out their keys. The key of a removed record is used again.
+pub(crate) struct Arena<K, T>(Slab<T>, PhantomData<K>);
+
+impl<K: Key, T> Arena<K, T> {
+    pub fn insert(&mut self, record: T) -> K {
+        K::from_index(self.0.insert(record))
+    }
+
+    pub fn remove(&mut self, key: K) -> T {
+        self.0.remove(key.index())
+    }
+
+    pub fn contains(&self, key: K) -> bool {
+        self.0.contains(key.index())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (K, &T)> {
+        self.0.iter().map(|(index, record)| (K::from_index(index), record))
+    }
+
+    /// A copy of the keys, for loops that change the records.
+    pub fn keys(&self) -> Vec<K> {
+        self.iter().map(|(key, _)| key).collect()
+    }
+}
+
+impl<K, T> Default for Arena<K, T> {
+    fn default() -> Self {
+        Arena(Slab::new(), PhantomData)
+    }
+}
+
+impl<K: Key, T> Index<K> for Arena<K, T> {
+    type Output = T;
+
+    fn index(&self, key: K) -> &T {
+        &self.0[key.index()]
+    }
+}
+
+impl<K: Key, T> IndexMut<K> for Arena<K, T> {
+    fn index_mut(&mut self, key: K) -> &mut T {
+        &mut self.0[key.index()]
+    }
+}
+
+/// A value for each partition or lane, made when first written. Most clusters have only one,
+/// which is stored in place.
+pub(crate) struct Table<K, T>(SmallVec<[T; 1]>, PhantomData<K>);
+
+impl<K: Key, T: Default> Table<K, T> {
+    pub fn get(&self, key: K) -> Option<&T> {
+        self.0.get(key.index())
+    }
+
+    pub fn at(&self, key: K) -> T
+    where
+        T: Copy,
+    {
+        self.get(key).copied().unwrap_or_default()
+    }
+
+    pub fn at_mut(&mut self, key: K) -> &mut T {
+        if self.0.len() <= key.index() {
+            self.0.resize_with(key.index() + 1, T::default);
+        }
+        &mut self.0[key.index()]
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = K> + use<K, T> {
+        (0..self.0.len()).map(K::from_index)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+}
+
+impl<K, T> Default for Table<K, T> {
+    fn default() -> Self {
+        Table(SmallVec::new(), PhantomData)
+    }
+}

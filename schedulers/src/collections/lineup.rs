@@ -1,0 +1,203 @@
+//! An ordered set that finds its first member that wants what is on offer, in logarithmic time.
+
+use std::cmp::Ordering;
+use std::hash::{BuildHasher, Hash};
+
+use rustc_hash::FxBuildHasher;
+
+use crate::books::Wants;
+
+/// A treap in which every entry also knows what its whole subtree wants, so that a search skips
+/// any number of members whose containers are too large for the room there is.
+pub(crate) struct Lineup<K, M>(Option<Box<Entry<K, M>>>);
+
+pub(crate) struct Entry<K, M> {
+    pub key: K,
+    pub member: M,
+    pub wants: Wants,
+    subtree_wants: Wants,
+    /// Pseudo-random, and at least that of any entry beneath, which keeps the tree shallow.
+    height: u32,
+    before: Lineup<K, M>,
+    after: Lineup<K, M>,
+}
+
+impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
+    /// What the members want between them.
+    pub fn wants(&self) -> Wants {
+        self.0.as_ref().map(|top| top.subtree_wants.clone()).unwrap_or_default()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn first_key(&self) -> Option<K> {
+        self.0.as_ref().map(|top| top.before.first_key().unwrap_or(top.key))
+    }
+
+    /// The first member, of those whose key is above `after`, that wants something in `offer`.
+    pub fn first_wanting(&self, offer: &Wants, after: Option<K>) -> Option<&Entry<K, M>> {
+        let top = self.0.as_deref().filter(|top| top.subtree_wants.overlaps(offer))?;
+        if after.is_some_and(|after| top.key <= after) {
+            return top.after.first_wanting(offer, after);
+        }
+        (top.before.first_wanting(offer, after))
+            .or_else(|| top.wants.overlaps(offer).then_some(top))
+            .or_else(|| top.after.first_wanting(offer, None))
+    }
+
+    /// Moves `member` from the key it was filed under to a new place, or with none, out.
+    pub fn refile(&mut self, member: M, filed: Option<K>, place: Option<(K, Wants)>) {
+        let Some((key, wants)) = place else {
+            filed.and_then(|filed| self.take(filed));
+            return;
+        };
+        let entry = match filed.and_then(|filed| self.take(filed)) {
+            Some(mut entry) => {
+                (entry.key, entry.wants) = (key, wants);
+                entry
+            }
+            None => Box::new(Entry::new(key, member, wants)),
+        };
+        self.insert(entry);
+    }
+
+    /// The members in order.
+    pub fn entries(&self) -> Vec<&Entry<K, M>> {
+        let Some(top) = &self.0 else { return Vec::new() };
+        [top.before.entries(), vec![top], top.after.entries()].concat()
+    }
+
+    fn insert(&mut self, mut entry: Box<Entry<K, M>>) {
+        match &mut self.0 {
+            Some(top) if top.height >= entry.height => {
+                top.subtree_wants.add(&entry.wants);
+                if entry.key < top.key { &mut top.before } else { &mut top.after }.insert(entry);
+            }
+            _ => {
+                (entry.before, entry.after) = Lineup(self.0.take()).split(entry.key);
+                *self = entry.summed_up();
+            }
+        }
+    }
+
+    fn take(&mut self, key: K) -> Option<Box<Entry<K, M>>> {
+        let top = self.0.as_mut()?;
+        let taken = match key.cmp(&top.key) {
+            Ordering::Less => top.before.take(key),
+            Ordering::Greater => top.after.take(key),
+            Ordering::Equal => {
+                let rest = Lineup(top.before.0.take()).join(Lineup(top.after.0.take()));
+                return std::mem::replace(self, rest).0;
+            }
+        };
+        top.sum_up();
+        taken
+    }
+
+    fn split(self, key: K) -> (Self, Self) {
+        let Some(mut top) = self.0 else { return (Lineup(None), Lineup(None)) };
+        if top.key < key {
+            let after;
+            (top.after, after) = Lineup(top.after.0.take()).split(key);
+            (top.summed_up(), after)
+        } else {
+            let before;
+            (before, top.before) = Lineup(top.before.0.take()).split(key);
+            (before, top.summed_up())
+        }
+    }
+
+    fn join(self, later: Self) -> Self {
+        match (self.0, later.0) {
+            (Some(mut top), Some(later)) if top.height >= later.height => {
+                top.after = Lineup(top.after.0.take()).join(Lineup(Some(later)));
+                top.summed_up()
+            }
+            (earlier @ Some(_), Some(mut top)) => {
+                top.before = Lineup(earlier).join(Lineup(top.before.0.take()));
+                top.summed_up()
+            }
+            (only, None) | (None, only) => Lineup(only),
+        }
+    }
+}
+
+impl<K, M: Hash> Entry<K, M> {
+    fn new(key: K, member: M, wants: Wants) -> Self {
+        let height = FxBuildHasher.hash_one(FxBuildHasher.hash_one(&member)) as u32;
+        let (before, after) = (Lineup(None), Lineup(None));
+        Entry { key, member, wants, subtree_wants: Wants::default(), height, before, after }
+    }
+
+    fn sum_up(&mut self) {
+        self.subtree_wants = self.wants.clone();
+        for side in [&self.before.0, &self.after.0].into_iter().flatten() {
+            self.subtree_wants.add(&side.subtree_wants);
+        }
+    }
+
+    fn summed_up(mut self: Box<Self>) -> Lineup<K, M> {
+        self.sum_up();
+        Lineup(Some(self))
+    }
+}
+
+impl<K, M> Default for Lineup<K, M> {
+    fn default() -> Self {
+        Lineup(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::books::{Shape, Want};
+    use crate::collections::Key;
+
+    fn wanting(shape: usize) -> Wants {
+        [Want::Take(Shape::from_index(shape * 20))].into_iter().collect()
+    }
+
+    fn depth(lineup: &Lineup<u32, u32>) -> u32 {
+        lineup.0.as_ref().map_or(0, |top| 1 + depth(&top.before).max(depth(&top.after)))
+    }
+
+    #[test]
+    fn members_that_arrive_in_order_make_a_shallow_tree() {
+        let mut lineup = Lineup::default();
+        for member in 0..10_000 {
+            lineup.refile(member, None, Some((member, wanting(0))));
+        }
+        assert!(depth(&lineup) < 50, "{}", depth(&lineup));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_search_finds_what_a_scan_finds(
+            moves in prop::collection::vec((0..20u8, prop::option::of((0..9u8, 0..8usize))), 0..80),
+            offered in 0..8usize,
+            after in prop::option::of((0..9u8, 0..20u8)),
+        ) {
+            let mut lineup = Lineup::default();
+            let mut places = BTreeMap::new();
+            for (member, place) in moves {
+                let place = place.map(|(rank, shape)| ((rank, member), wanting(shape)));
+                let filed = places.insert(member, place.clone()).flatten().map(|(key, _)| key);
+                lineup.refile(member, filed, place);
+            }
+            let offer = wanting(offered);
+            let wanting = places.values().flatten().filter(|(_, wants)| *wants == offer);
+            let scanned = wanting.map(|(key, _)| *key).filter(|key| Some(*key) > after).min();
+            prop_assert_eq!(lineup.first_wanting(&offer, after).map(|entry| entry.key), scanned);
+        }
+    }
+}

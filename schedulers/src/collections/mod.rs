@@ -1,0 +1,11 @@
+//! The containers that the books are kept in. None of them knows what a queue or a node is.
+
+mod arena;
+mod free_index;
+mod lineup;
+mod waiting_line;
+
+pub(crate) use arena::{Arena, Key, Table, key};
+pub(crate) use free_index::FreeIndex;
+pub(crate) use lineup::Lineup;
+pub(crate) use waiting_line::WaitingLine;

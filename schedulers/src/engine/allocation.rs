@@ -1,0 +1,180 @@
+//! One step of placement: find whose turn it is, and act on it.
+//!
+//! A step either grants or reserves a container, or takes out of line the most that its failure
+//! speaks for: a shape, a queue, a user or one request. So no step is ever repeated in vain.
+
+use spinnery_conf::queues::SchedulerKind;
+
+use crate::Scheduler;
+use crate::books::{Account, AppKey, Child, Lane, NodeKey, Queue, RequestSlot, Want, Wants};
+use crate::collections::Lineup;
+use crate::limits::Limit;
+use crate::orderings::Rank;
+
+/// The request that is first in line, and those of its wants that brought it there.
+struct Turn {
+    request: RequestSlot,
+    lane: Lane,
+    wants: Wants,
+}
+
+enum Outcome {
+    Grant(NodeKey),
+    Reserve(NodeKey),
+    /// No node of the partition can satisfy this want, whoever has it.
+    NotOnOffer(Want),
+    /// Under Fair only the starved reserve, and the first in line is not.
+    NobodyStarved,
+    /// There is room, but not where the request may go.
+    Sleep,
+}
+
+impl Scheduler {
+    /// Takes a step, unless there is none to take.
+    pub(super) fn place_next(&mut self) -> bool {
+        let lanes = || self.queues[self.queues.root].lanes.keys();
+        let own_first =
+            lanes().filter(|lane| !lane.borrows()).chain(lanes().filter(|l| l.borrows()));
+        let turn = { own_first }.find_map(|lane| self.next_turn(lane));
+        turn.map(|turn| self.take_turn(&turn)).is_some()
+    }
+
+    fn next_turn(&self, lane: Lane) -> Option<Turn> {
+        let mut queue = &self.queues[self.queues.root];
+        let mut offer = self.queue_wants(queue, lane);
+        if offer.is_empty() {
+            return None;
+        }
+        offer.keep_only(&self.cluster.partitions[lane.partition()].offer);
+        loop {
+            let first = queue.lanes.get(lane)?.members.first_wanting(&offer, None)?;
+            let Child::Queue(child) = first.member else { break };
+            offer.keep_only(&first.wants);
+            queue = &self.queues[child];
+        }
+        let (app, wants) = self.first_application(queue, lane, &offer)?;
+        offer.keep_only(wants);
+        let first = self.applications[app].lanes.get(lane)?.members.first_wanting(&offer, None)?;
+        offer.keep_only(&first.wants);
+        Some(Turn { request: first.member, lane, wants: offer })
+    }
+
+    /// A user's first application may want nothing on offer, so the next user is asked too, for as
+    /// long as that user could have a better one.
+    fn first_application<'a>(
+        &'a self,
+        leaf: &'a Queue,
+        lane: Lane,
+        offer: &Wants,
+    ) -> Option<(AppKey, &'a Wants)> {
+        let users: &Lineup<Rank, Child> = &leaf.lanes.get(lane)?.members;
+        let (mut best, mut after) = (None::<(Rank, AppKey, &Wants)>, None);
+        while let Some(entry) = users.first_wanting(offer, after)
+            && best.is_none_or(|(rank, ..)| entry.key < rank)
+            && let Child::User(user) = entry.member
+        {
+            let first = self.users[user].lanes.get(lane)?.members.first_wanting(offer, None)?;
+            if best.is_none_or(|(rank, ..)| first.key < rank) {
+                best = Some((first.key, first.member, &first.wants));
+            }
+            after = Some(entry.key);
+        }
+        best.map(|(_, app, wants)| (app, wants))
+    }
+
+    fn take_turn(&mut self, turn: &Turn) {
+        let &Turn { request: slot, lane, .. } = turn;
+        let request = &self.requests[slot];
+        let application = &self.applications[request.application];
+        if self.check_user_limit(application.user, lane).is_err() {
+            return self.cap_user(application.user, lane);
+        }
+        let outcome = self.find_outcome(turn);
+        if let Outcome::Grant(_) | Outcome::Reserve(_) = outcome
+            && let size = self.shapes.size(request.shape)
+            && let Err(limit) =
+                self.check_queue_maximums(application.queue, lane, size, Account::held)
+            && let Limit::QueueMaximum { queue, .. } = *limit
+        {
+            return self.stall_queue(queue, lane);
+        }
+        let offer = &mut self.cluster.partitions[lane.partition()].offer;
+        match outcome {
+            Outcome::Grant(node) => self.grant(slot, node),
+            Outcome::Reserve(node) => drop(self.claim(slot, node, false)),
+            Outcome::NotOnOffer(want) => offer.remove(want),
+            Outcome::NobodyStarved => offer.drop_reservations(),
+            Outcome::Sleep => self.put_to_sleep(slot, lane),
+        }
+    }
+
+    fn find_outcome(&self, turn: &Turn) -> Outcome {
+        let request = &self.requests[turn.request];
+        let partition = &self.cluster.partitions[turn.lane.partition()];
+        let (take, reserve) = (Want::Take(request.shape), Want::Reserve(request.shape));
+        let size = *self.shapes.size(request.shape);
+
+        if partition.offer.contains(take) {
+            if partition.nodes_with_room(size).next().is_none() {
+                return Outcome::NotOnOffer(take);
+            }
+            if let Some(node) = self.node_to_take(request, turn.lane.partition()) {
+                return Outcome::Grant(node);
+            }
+        }
+        if turn.wants.contains(reserve) {
+            if partition.nodes_to_reserve(size).next().is_none() {
+                return Outcome::NotOnOffer(reserve);
+            }
+            if self.plan.kind == SchedulerKind::Fair
+                && !self.is_below_fair_share(request.application)
+            {
+                return Outcome::NobodyStarved;
+            }
+            if let Some(node) = self.node_to_reserve(request) {
+                return Outcome::Reserve(node);
+            }
+        }
+        Outcome::Sleep
+    }
+
+    /// Lets claims, and then everybody, know of the room that nodes have gained.
+    pub(super) fn offer_freed_room(&mut self) {
+        while !self.agenda.freed.is_empty() {
+            let mut partitions = Vec::new();
+            while let Some(node) = self.agenda.freed.pop() {
+                if self.cluster.nodes.contains(node) {
+                    self.serve_claims_on(node);
+                    self.offer_node(node);
+                    partitions.push(self.cluster.nodes[node].partition);
+                }
+            }
+            partitions.sort_unstable();
+            partitions.dedup();
+            partitions.into_iter().for_each(|partition| self.serve_claims_elsewhere(partition));
+        }
+    }
+
+    fn offer_node(&mut self, key: NodeKey) {
+        let node = &self.cluster.nodes[key];
+        if !node.is_open() {
+            return;
+        }
+        let (free, worth_reserving) = (node.free(), self.cluster.is_worth_reserving(node));
+        let offer = &mut self.cluster.partitions[node.partition].offer;
+        for (shape, size) in self.shapes.iter() {
+            if size.fits_in(&free) {
+                offer.insert(Want::Take(shape));
+            }
+            if worth_reserving && size.fits_in(&node.capacity) {
+                offer.insert(Want::Reserve(shape));
+            }
+        }
+        self.wake_sleepers_for(key);
+    }
+
+    pub(super) fn note_freed(&mut self, node: NodeKey) {
+        self.agenda.freed.push(node);
+        self.agenda.changed = true;
+    }
+}

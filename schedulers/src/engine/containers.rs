@@ -1,0 +1,220 @@
+//! Grants, resizes and releases containers.
+
+use spinnery_records::{ContainerGrant, ContainerId, Resources};
+
+use crate::books::{
+    Account, Closeness, Container, ContainerKey, NodeKey, PartitionKey, Places, Purpose,
+    RequestSlot, Stage,
+};
+use crate::measure::counted;
+use crate::{Decision, Scheduler};
+
+/// Each prints as the reason that Hadoop's `UpdateContainerError` gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ResizeError {
+    #[error("INVALID_CONTAINER_ID")]
+    UnknownContainer,
+    #[error("UPDATE_OUTSTANDING_ERROR")]
+    Outstanding,
+    /// Above the maximum allocation, or larger in one resource and smaller in another.
+    #[error("RESOURCE_OUTSIDE_ALLOWED_RANGE")]
+    OutOfRange,
+}
+
+impl Scheduler {
+    /// Frees a container's room, and returns what it was.
+    pub fn release(&mut self, id: ContainerId) -> Option<ContainerGrant> {
+        self.container_key(id).map(|key| self.release_container(key))
+    }
+
+    /// Releases a container of which its master never heard, and puts back the ask for it.
+    pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
+        let key = self.container_key(id)?;
+        let container = &self.containers[key];
+        let (app, purpose) = (container.application, Purpose::Containers(container.request));
+        let application = &self.applications[app];
+        let is_wanted =
+            application.stage != Stage::NoAttempt && application.attempt.0 == id.attempt;
+        if is_wanted && self.cluster.partitions.contains(container.asked_partition) {
+            self.applications[app].master.is_awaited |= container.is_master;
+            let slot = self.applications[app].requests.get(&purpose).copied();
+            let mut places = slot.map_or(
+                Places { anywhere: container.could_go_anywhere, ..Places::default() },
+                |slot| self.requests[slot].places.clone(),
+            );
+            places.count_in(&self.cluster.nodes[container.node], container.closeness);
+            match slot {
+                Some(slot) => self.edit_request(slot, |request| {
+                    (request.count, request.places) = (request.count.saturating_add(1), places);
+                }),
+                None => self.open_request(
+                    app,
+                    purpose,
+                    container.asked_partition,
+                    container.size,
+                    1,
+                    places,
+                ),
+            }
+        }
+        Some(self.release_container(key))
+    }
+
+    /// Shrinks a container at once, or puts it in line to grow on its node. Either way a
+    /// [`Decision::Resized`] follows.
+    pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
+        let key = self.container_key(id).ok_or(ResizeError::UnknownContainer)?;
+        let Container { application: app, node, size: before, .. } = self.containers[key];
+        if self.applications[app].requests.contains_key(&Purpose::Growth(key)) {
+            return Err(ResizeError::Outstanding);
+        }
+        let maximum = self.maximum_allocation_in(self.applications[app].queue);
+        if !size.fits_in(&maximum) {
+            return Err(ResizeError::OutOfRange);
+        }
+        let size = self.normalize(size, maximum);
+        if size.fits_in(&before) {
+            self.set_size(key, size);
+        } else if before.fits_in(&size) && !counted(self.plan.calculator, size - before).is_zero() {
+            self.ask_to_grow(key, self.cluster.nodes[node].partition, size - before);
+        } else {
+            return Err(ResizeError::OutOfRange);
+        }
+        self.refile(app);
+        Ok(())
+    }
+
+    /// Gives one container of a request, or the growth that it stands for, on `node`.
+    pub(super) fn grant(&mut self, slot: RequestSlot, node: NodeKey) {
+        let request = &self.requests[slot];
+        let (app, size) = (request.application, request.size);
+        match request.purpose {
+            Purpose::Growth(container) => {
+                self.set_size(container, self.containers[container].size + size);
+                self.close_request(slot);
+            }
+            Purpose::Containers(key) => {
+                let application = &mut self.applications[app];
+                let closeness = request.places.closeness(&self.cluster.nodes[node]);
+                let container = Container {
+                    id: application.mint_container_id(),
+                    application: app,
+                    node,
+                    size,
+                    request: key,
+                    asked_partition: request.partition,
+                    closeness: closeness.unwrap_or(Closeness::Anywhere),
+                    could_go_anywhere: request.places.anywhere,
+                    is_master: std::mem::take(&mut application.master.is_awaited),
+                    version: 0,
+                    granted_at: self.now,
+                };
+                let container = self.add_container(container);
+                self.agenda.decisions.push(Decision::Grant(self.describe(container)));
+                self.count_off(slot, node, closeness);
+            }
+        }
+    }
+
+    fn count_off(&mut self, slot: RequestSlot, node: NodeKey, closeness: Option<Closeness>) {
+        let node = &self.cluster.nodes[node];
+        let (host, rack) = (node.id.host.clone(), node.rack.clone());
+        let (app, is_last) = (self.requests[slot].application, self.requests[slot].count == 1);
+        self.edit_request(slot, |request| {
+            request.count -= 1;
+            request.places.count_off(&host, &rack);
+            if closeness == Some(Closeness::Host) {
+                request.waiting_since = None;
+            }
+        });
+        if !is_last {
+            self.refile(app);
+            if closeness != Some(Closeness::Anywhere) {
+                self.cancel_claims_of(app, Self::is_misplaced);
+            }
+        }
+    }
+
+    fn add_container(&mut self, container: Container) -> ContainerKey {
+        let Container { id, application: app, node, size, .. } = container;
+        let key = self.containers.insert(container);
+        self.applications[app].containers.insert(id, key);
+        self.cluster.edit_load(node, |node| {
+            node.used += size;
+            node.containers.push(key);
+        });
+        self.charge(app, self.cluster.nodes[node].partition, &Account::container(size));
+        key
+    }
+
+    pub(super) fn release_container(&mut self, key: ContainerKey) -> ContainerGrant {
+        let grant = self.describe(key);
+        self.cancel_growth(key);
+        self.preemptions.forget(grant.id);
+        let Container { id, application: app, node, size, .. } = self.containers.remove(key);
+        self.applications[app].containers.remove(&id);
+        self.cluster.edit_load(node, |node| {
+            node.used -= size;
+            node.containers.retain(|&container| container != key);
+        });
+        self.refund(app, self.cluster.nodes[node].partition, &Account::container(size));
+        self.refile(app);
+        self.note_freed(node);
+        grant
+    }
+
+    /// Drops a container's request to grow, and returns by how much it was.
+    fn cancel_growth(&mut self, key: ContainerKey) -> Option<Resources> {
+        let requests = &self.applications[self.containers[key].application].requests;
+        let slot = *requests.get(&Purpose::Growth(key))?;
+        let growth = self.requests[slot].size;
+        self.close_request(slot);
+        Some(growth)
+    }
+
+    /// Takes a container's request to grow along to its node's new partition.
+    pub(super) fn move_growth(&mut self, key: ContainerKey, partition: PartitionKey) {
+        if let Some(growth) = self.cancel_growth(key) {
+            self.ask_to_grow(key, partition, growth);
+        }
+    }
+
+    fn ask_to_grow(&mut self, key: ContainerKey, partition: PartitionKey, growth: Resources) {
+        let Container { application, node, .. } = self.containers[key];
+        let places = Places::only_host(self.cluster.nodes[node].id.host.clone());
+        self.open_request(application, Purpose::Growth(key), partition, growth, 1, places);
+    }
+
+    fn set_size(&mut self, key: ContainerKey, size: Resources) {
+        let container = &mut self.containers[key];
+        let before = std::mem::replace(&mut container.size, size);
+        container.version = container.version.saturating_add(1);
+        let (app, node) = (container.application, container.node);
+        self.cluster.edit_load(node, |node| node.used = node.used - before + size);
+        let partition = self.cluster.nodes[node].partition;
+        self.refund(app, partition, &Account::container(before));
+        self.charge(app, partition, &Account::container(size));
+        self.note_freed(node);
+        self.agenda.decisions.push(Decision::Resized(self.describe(key)));
+    }
+
+    pub(crate) fn container_key(&self, id: ContainerId) -> Option<ContainerKey> {
+        self.applications[self.application(id.application())?].containers.get(&id).copied()
+    }
+
+    pub(crate) fn describe(&self, key: ContainerKey) -> ContainerGrant {
+        let container = &self.containers[key];
+        let node = &self.cluster.nodes[container.node];
+        ContainerGrant {
+            id: container.id,
+            node: node.id.clone(),
+            user: self.users[self.applications[container.application].user].name.clone(),
+            resources: container.size,
+            request: container.request,
+            partition: self.cluster.partitions[node.partition].label.clone(),
+            is_master: container.is_master,
+            version: container.version,
+            granted_at: container.granted_at,
+        }
+    }
+}

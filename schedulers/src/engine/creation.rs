@@ -1,0 +1,205 @@
+//! Finds the leaf for a submission, and makes and removes automatic queues.
+
+use std::mem::take;
+
+use spinnery_conf::queues::{CreationStyle, QueueSpec, SchedulerKind, Templates};
+
+use super::{Rejection, Submission, Timer};
+use crate::books::{Queue, QueueKey, Unresolved};
+use crate::{Refusal, Scheduler};
+
+const MAX_PATH_LENGTH: usize = 1024;
+const MAX_DEPTH: usize = 64;
+/// No more queues are made on demand once the tree has this many.
+const MAX_QUEUES: usize = 100_000;
+
+impl Scheduler {
+    /// The queue that a name from a user stands for. Capacity allows a queue's short name if no
+    /// other has it, and Fair a path without its `root.`.
+    pub(crate) fn find_queue(&self, name: &str) -> Result<QueueKey, Unresolved> {
+        match self.plan.kind {
+            SchedulerKind::Fair => self.queues.at_path(&rooted(name)).ok_or(Unresolved::Missing),
+            _ => self.queues.named(name),
+        }
+    }
+
+    pub(super) fn leaf_for(&mut self, submission: &Submission) -> Result<QueueKey, Rejection> {
+        let Submission { id, user, .. } = submission;
+        let name = match (self.plan.kind, submission.queue.as_str()) {
+            (SchedulerKind::Fifo, _) | (_, "") => "default".to_owned(),
+            (SchedulerKind::Fair, name) => rooted(name),
+            (SchedulerKind::Capacity, name) => name.to_owned(),
+        };
+        let is_mapped = self.plan.kind == SchedulerKind::Fair;
+        let unknown =
+            || format!("Application {id} submitted by user {user} to unknown queue: {name}");
+        let refusal = match self.find_queue(&name) {
+            Ok(queue) if !self.queues[queue].is_parent => return Ok(queue),
+            Ok(_) if self.plan.kind == SchedulerKind::Fair => format!("{name} is not a leaf queue"),
+            Ok(_) => {
+                format!("Application {id} submitted by user : {user} to non-leaf queue : {name}")
+            }
+            Err(Unresolved::Ambiguous) => format!(
+                "Application {id} submitted by user {user} to ambiguous queue: {name} please use \
+                 full queue path instead."
+            ),
+            Err(Unresolved::Missing) => match self.create_leaf(&name) {
+                Ok(leaf) => return Ok(leaf),
+                Err(cause) if is_mapped => format!(
+                    "Application {id} submission by user : {user} to queue : {name} failed : {cause}"
+                ),
+                Err(_) => unknown(),
+            },
+        };
+        Err(Refusal(refusal).into())
+    }
+
+    /// Makes a leaf, and the parents that it lacks.
+    fn create_leaf(&mut self, path: &str) -> Result<QueueKey, String> {
+        self.update_limits();
+        let (mut parent, names) = self.plan_creation(path)?;
+        self.agenda.to_apportion.insert(parent);
+        for (depth, name) in names.iter().enumerate() {
+            let is_parent = depth + 1 < names.len();
+            // Only the first can lack a template, so nothing is left half made.
+            let spec = self.template_under(parent, is_parent).cloned().ok_or_else(|| {
+                let parent = &self.queues[parent].path;
+                format!("Auto creation of queue {path} is not enabled under parent {parent}")
+            })?;
+            let seniority = self.next_seniority();
+            parent = self.queues.add(parent, name, &spec, seniority);
+            (self.queues[parent].is_parent, self.queues[parent].is_automatic) = (is_parent, true);
+        }
+        Ok(parent)
+    }
+
+    /// The existing parent beneath which `path` may be made, and the names from there down.
+    fn plan_creation<'a>(&self, path: &'a str) -> Result<(QueueKey, Vec<&'a str>), String> {
+        let cannot = |why: &str| format!("Could not auto create queue {path}. {why}");
+        let is_name = |name: &str| {
+            !name.is_empty() && name.trim() == name && !name.contains(char::is_control)
+        };
+        if path.len() > MAX_PATH_LENGTH || path.split('.').count() > MAX_DEPTH {
+            return Err(format!(
+                "A queue's path may have {MAX_PATH_LENGTH} bytes in {MAX_DEPTH} parts"
+            ));
+        } else if !path.split('.').all(is_name) {
+            return Err(cannot("A part of its path is empty, padded or not printable."));
+        } else if self.queues.len() >= MAX_QUEUES {
+            return Err(cannot(&format!("There are {MAX_QUEUES} queues already.")));
+        }
+
+        let existing = |(dot, _)| Some((self.find_queue(&path[..dot]).ok()?, &path[dot + 1..]));
+        let found = path.rmatch_indices('.').find_map(existing);
+        let (parent, rest) = found.ok_or_else(|| cannot("Its parent queue does not exist."))?;
+        let (queue, names) = (&self.queues[parent], Vec::from_iter(rest.split('.')));
+        let templates =
+            self.templates_for(parent).filter(|_| queue.is_parent).ok_or_else(|| {
+                format!("Auto creation of queue {path} is not enabled under parent {}", queue.path)
+            })?;
+
+        let automatic =
+            self.queues.upward(parent).take_while(|(_, queue)| queue.is_automatic).count();
+        let declared = self
+            .queues
+            .upward(parent)
+            .nth(automatic)
+            .and_then(|(_, q)| q.spec.templates.as_deref());
+        let distance = automatic + names.len();
+        if distance > declared.unwrap_or(templates).maximum_depth as usize {
+            return Err(cannot(&format!(
+                "The distance of the LeafQueue from the first static ParentQueue is {distance}, \
+                 which is above the limit."
+            )));
+        }
+        if queue.children.len() >= templates.maximum_queues as usize {
+            return Err(cannot(&format!(
+                "Max Child Queue limit exceeded which is configured as: {} and number of child \
+                 queues is: {}",
+                templates.maximum_queues,
+                queue.children.len()
+            )));
+        }
+        let needs_capacity = templates.style == CreationStyle::Managed { refuse_when_full: true };
+        if needs_capacity && !self.has_capacity_for_leaf(parent) {
+            return Err(cannot(&format!(
+                "Child queues capacities have reached parent queue : {}'s guaranteed capacity",
+                queue.path
+            )));
+        }
+        Ok((parent, names))
+    }
+
+    /// A parent's own templates or, if it is automatic and has none, those it was made under.
+    fn templates_for(&self, parent: QueueKey) -> Option<&Templates> {
+        let decides =
+            |(_, queue): &(_, &Queue)| queue.spec.templates.is_some() || !queue.is_automatic;
+        self.queues.upward(parent).find(decides)?.1.spec.templates.as_deref()
+    }
+
+    pub(super) fn template_under(&self, parent: QueueKey, is_parent: bool) -> Option<&QueueSpec> {
+        let templates = self.templates_for(parent)?;
+        if is_parent { templates.parent.as_ref() } else { Some(&templates.leaf) }
+    }
+
+    /// A leaf has gained its first application, or lost its last.
+    pub(super) fn note_busy_or_idle(&mut self, leaf: QueueKey) {
+        let parent = self.queues[leaf].parent;
+        self.agenda.to_apportion.extend(parent.filter(|&parent| self.queues[parent].is_managed()));
+        let upward: Vec<QueueKey> = self.queues.upward(leaf).map(|(key, _)| key).collect();
+        upward.into_iter().for_each(|queue| self.cancel_expiry(queue));
+        if self.queues[leaf].applications == 0 {
+            self.agenda.emptied.insert(leaf);
+        }
+        self.agenda.changed = true;
+    }
+
+    pub(super) fn start_expiries(&mut self) {
+        if self.agenda.plan_is_deferred && !self.agenda.emptied.is_empty() {
+            self.adopt_plan();
+        }
+        for key in take(&mut self.agenda.emptied) {
+            let queue = &self.queues[key];
+            let is_empty = queue.applications == 0 && queue.children.is_empty();
+            if let Some(parent) = queue.parent
+                && is_empty
+                && queue.is_automatic
+                && queue.expires_at.is_none()
+                && let Some(expiry) =
+                    self.templates_for(parent).and_then(|templates| templates.expiry)
+            {
+                self.queues[key].expires_at = Some(self.now + expiry);
+                self.agenda.timers.insert((self.now + expiry, Timer::Expire(key)));
+            }
+        }
+    }
+
+    pub(super) fn cancel_expiry(&mut self, queue: QueueKey) {
+        if let Some(at) = self.queues[queue].expires_at.take() {
+            self.agenda.timers.remove(&(at, Timer::Expire(queue)));
+        }
+    }
+
+    /// Removes a queue that has no applications, with all beneath it.
+    pub(super) fn remove_queue(&mut self, top: QueueKey) {
+        let Some(parent) = self.queues[top].parent else { return };
+        for queue in self.queues.downward(top).into_iter().rev() {
+            self.cancel_expiry(queue);
+            self.agenda.forget(queue);
+            self.queues.remove(queue);
+        }
+        self.agenda.to_apportion.insert(parent);
+        if self.queues[parent].is_automatic {
+            self.agenda.emptied.insert(parent);
+        }
+        self.agenda.changed = true;
+    }
+}
+
+fn rooted(name: &str) -> String {
+    if name == "root" || name.starts_with("root.") {
+        name.to_owned()
+    } else {
+        format!("root.{name}")
+    }
+}

@@ -1,0 +1,298 @@
+//! Keeps totals and lineups true after a change, along one path from a request to the root.
+
+use std::ops::{AddAssign, SubAssign};
+
+use spinnery_conf::queues::{Ordering, SchedulerKind};
+use spinnery_records::Resources;
+
+use crate::Scheduler;
+use crate::books::{
+    Account, AppKey, Application, Child, Lane, PartitionKey, Queue, QueueKey, Request, RequestSlot,
+    Stage, UserKey, Want, Wants,
+};
+use crate::orderings::{Contender, Rank, application_weight, rank};
+
+impl Scheduler {
+    /// Adds to the accounts of an application, its user and its queues. Refiling is left to the
+    /// caller, who may have more to change.
+    pub(super) fn charge(&mut self, app: AppKey, partition: PartitionKey, amount: &Account) {
+        *self.applications[app].accounts.at_mut(partition) += amount;
+        self.post(app, partition, amount, |to, amount| *to += amount, Resources::add_assign);
+    }
+
+    pub(super) fn refund(&mut self, app: AppKey, partition: PartitionKey, amount: &Account) {
+        *self.applications[app].accounts.at_mut(partition) -= amount;
+        self.post(app, partition, amount, |to, amount| *to -= amount, Resources::sub_assign);
+    }
+
+    fn post(
+        &mut self,
+        app: AppKey,
+        partition: PartitionKey,
+        amount: &Account,
+        to_account: impl Fn(&mut Account, &Account),
+        to_total: impl Fn(&mut Resources, Resources),
+    ) {
+        let user = &mut self.users[self.applications[app].user];
+        to_account(user.accounts.at_mut(partition), amount);
+        if user.asking > 0 {
+            to_total(self.queues[user.queue].leaf.asking_held.at_mut(partition), amount.held());
+        }
+        let post = |queue: &mut Queue| to_account(queue.accounts.at_mut(partition), amount);
+        self.queues.for_each_upward(user.queue, post);
+    }
+
+    /// Runs a change that may start or end an application's asking, which its user's limit and
+    /// those of the other users depend on.
+    pub(super) fn tracking_asking(&mut self, app: AppKey, change: impl FnOnce(&mut Application)) {
+        let application = &mut self.applications[app];
+        let was_asking = application.is_asking();
+        change(application);
+        let user = &mut self.users[application.user];
+        let user_was_asking = user.asking > 0;
+        user.asking = user.asking + u32::from(application.is_asking()) - u32::from(was_asking);
+        if user_was_asking == (user.asking > 0) {
+            return;
+        }
+        let leaf = &mut self.queues[user.queue].leaf;
+        for partition in user.accounts.keys() {
+            let (total, held) =
+                (leaf.asking_held.at_mut(partition), user.accounts.at(partition).held());
+            *total = if user_was_asking { *total - held } else { *total + held };
+        }
+        if user_was_asking {
+            leaf.asking_weight -= user.fixed_weight();
+        } else {
+            leaf.asking_weight += user.fixed_weight();
+        }
+    }
+
+    /// Files a request in its application's lineups. The application is still to be refiled.
+    pub(super) fn refile_request(&mut self, slot: RequestSlot) {
+        let request = &self.requests[slot];
+        for lane in self.cluster.lanes_of(request.partition) {
+            let wants = self.request_wants(request, lane);
+            let place = (!wants.is_empty()).then_some((request.purpose, wants));
+            let standing = self.applications[request.application].lanes.at_mut(lane);
+            standing.members.refile(slot, Some(request.purpose), place);
+        }
+    }
+
+    pub(crate) fn request_wants(&self, request: &Request, lane: Lane) -> Wants {
+        let mut wants = Wants::default();
+        // A claim has the first turn at room in its own partition, but cannot follow to another.
+        let count = if lane.borrows() { request.count } else { request.unclaimed() };
+        if count == 0 || request.asleep_in.contains(&lane) {
+            return wants;
+        }
+        if !lane.borrows() || self.may_borrow(request) {
+            wants.insert(Want::Take(request.shape));
+        }
+        if !lane.borrows() && self.is_large_enough_to_reserve(request) {
+            wants.insert(Want::Reserve(request.shape));
+        }
+        wants
+    }
+
+    /// Files an application, its user and its queues by their present figures.
+    pub(super) fn refile(&mut self, app: AppKey) {
+        self.refile_application(app);
+        let user = self.applications[app].user;
+        self.refile_user(user);
+        self.refile_path(self.users[user].queue);
+    }
+
+    /// Refiles a leaf and the queues above it after a change that may have lifted their limits.
+    pub(super) fn refile_path(&mut self, leaf: QueueKey) {
+        self.uncap_users(leaf);
+        let mut next = Some(leaf);
+        while let Some(queue) = next {
+            self.unblock_and_refile(queue);
+            next = self.queues[queue].parent;
+        }
+        self.agenda.changed = true;
+    }
+
+    /// Refiles all the queues from `top` down and up, after their limits changed.
+    pub(super) fn refile_beneath(&mut self, top: QueueKey) {
+        for queue in self.queues.downward(top).into_iter().rev() {
+            // Only dominant shares, and how many nodes one may reserve, move with the cluster's size.
+            let Queue { spec, accounts, .. } = &self.queues[queue];
+            let has_claims = accounts.values().any(|account| !account.reserved.is_zero());
+            if has_claims || matches!(spec.ordering, Ordering::Drf { .. }) {
+                self.refile_members(queue);
+            }
+            self.uncap_users(queue);
+            self.unblock_and_refile(queue);
+        }
+        self.refile_path(top);
+    }
+
+    /// Refiles the applications and users of a leaf, but not the leaf.
+    pub(super) fn refile_members(&mut self, leaf: QueueKey) {
+        let applications: Vec<AppKey> = self.applications_of(leaf).collect();
+        applications.into_iter().for_each(|app| self.refile_application(app));
+        let users: Vec<UserKey> = self.queues[leaf].leaf.users.values().copied().collect();
+        users.into_iter().for_each(|user| self.refile_user(user));
+    }
+
+    /// Takes a user who is above the limit out of line, until that is no longer so.
+    pub(super) fn cap_user(&mut self, user: UserKey, lane: Lane) {
+        let leaf = self.users[user].queue;
+        self.users[user].lanes.at_mut(lane).blocked = true;
+        self.queues[leaf].leaf.capped_users.push((lane, user));
+        self.refile_user(user);
+        self.refile_path(leaf);
+    }
+
+    /// Keeps what room a queue has left for the request that is first in it and needs more. The
+    /// queue stays out of line until anything beneath it changes.
+    pub(super) fn stall_queue(&mut self, queue: QueueKey, lane: Lane) {
+        self.queues[queue].lanes.at_mut(lane).blocked = true;
+        let upward: Vec<QueueKey> = self.queues.upward(queue).map(|(key, _)| key).collect();
+        upward.into_iter().for_each(|queue| self.refile_queue(queue, lane));
+    }
+
+    fn refile_application(&mut self, app: AppKey) {
+        for lane in self.applications[app].lanes.keys() {
+            let place = self.application_place(&self.applications[app], lane);
+            let application = &mut self.applications[app];
+            let filed = application.lanes.at_mut(lane).move_to(&place);
+            self.users[application.user].lanes.at_mut(lane).members.refile(app, filed, place);
+        }
+    }
+
+    pub(crate) fn application_place(
+        &self,
+        application: &Application,
+        lane: Lane,
+    ) -> Option<(Rank, Wants)> {
+        let mut wants = application.lanes.get(lane)?.members.wants();
+        if application.claims > 0 && application.claims >= self.reservable_nodes() {
+            wants.drop_reservations();
+        }
+        let is_in_line = !wants.is_empty() && application.stage == Stage::Active;
+        is_in_line.then(|| (self.application_rank(application, lane.partition()), wants))
+    }
+
+    pub(crate) fn application_rank(
+        &self,
+        application: &Application,
+        partition: PartitionKey,
+    ) -> Rank {
+        let (ordering, total) = (self.queues[application.queue].spec.ordering, application.total());
+        let contender = Contender {
+            held: total.held(),
+            demand: total.demand(),
+            guarantee: Resources::ZERO,
+            minimum: Resources::ZERO,
+            weight: application_weight(ordering, total.demand()),
+            priority: application.priority,
+            seniority: application.seniority,
+        };
+        rank(ordering, &contender, &self.cluster.measure(partition))
+    }
+
+    fn refile_user(&mut self, key: UserKey) {
+        let user = &mut self.users[key];
+        for lane in user.lanes.keys() {
+            let place = user.place(lane);
+            let filed = user.lanes.at_mut(lane).move_to(&place);
+            let members = &mut self.queues[user.queue].lanes.at_mut(lane).members;
+            members.refile(Child::User(key), filed, place);
+        }
+    }
+
+    fn uncap_users(&mut self, leaf: QueueKey) {
+        if self.queues[leaf].leaf.capped_users.is_empty() {
+            return;
+        }
+        let mut capped = std::mem::take(&mut self.queues[leaf].leaf.capped_users);
+        capped.sort_unstable();
+        let mut freed = Vec::new();
+        for of_lane in capped.chunk_by(|a, b| a.0 == b.0) {
+            let lane = of_lane[0].0;
+            let limit = self.user_limit(&self.queues[leaf], lane);
+            let is_within =
+                |user| limit.is_none_or(|l| self.check_user_against(user, lane, &l).is_ok());
+            freed.extend(of_lane.iter().filter(|(_, user)| is_within(&self.users[*user])));
+        }
+        capped.retain(|entry| freed.binary_search(entry).is_err());
+        self.queues[leaf].leaf.capped_users = capped;
+        for (lane, user) in freed {
+            self.users[user].lanes.at_mut(lane).blocked = false;
+            self.refile_user(user);
+        }
+    }
+
+    fn unblock_and_refile(&mut self, queue: QueueKey) {
+        for lane in self.queues[queue].lanes.keys() {
+            self.queues[queue].lanes.at_mut(lane).blocked = false;
+            self.refile_queue(queue, lane);
+        }
+    }
+
+    fn refile_queue(&mut self, key: QueueKey, lane: Lane) {
+        let Some(parent) = self.queues[key].parent else { return };
+        let place = self.queue_place(&self.queues[key], &self.queues[parent], lane);
+        let filed = self.queues[key].lanes.at_mut(lane).move_to(&place);
+        self.queues[parent].lanes.at_mut(lane).members.refile(Child::Queue(key), filed, place);
+    }
+
+    pub(crate) fn queue_place(
+        &self,
+        queue: &Queue,
+        parent: &Queue,
+        lane: Lane,
+    ) -> Option<(Rank, Wants)> {
+        let wants = Some(self.queue_wants(queue, lane)).filter(|wants| !wants.is_empty())?;
+        let account = queue.accounts.at(lane.partition());
+        let limits = queue.limits.at(lane.partition());
+        let contender = Contender {
+            held: account.held(),
+            demand: account.demand().each_min(limits.maximum),
+            guarantee: limits.guarantee,
+            minimum: limits.minimum,
+            weight: limits.weight.into(),
+            priority: queue.spec.priority,
+            seniority: queue.seniority,
+        };
+        let measure = self.cluster.measure(lane.partition());
+        Some((rank(parent.spec.ordering, &contender, &measure), wants))
+    }
+
+    /// What is wanted beneath a queue and allowed by its maximum.
+    pub(super) fn queue_wants(&self, queue: &Queue, lane: Lane) -> Wants {
+        let Some(standing) = queue.lanes.get(lane).filter(|s| !s.blocked && !s.members.is_empty())
+        else {
+            return Wants::default();
+        };
+        let maximum = self.maximum_in(queue, lane);
+        let room =
+            maximum - queue.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
+        // Under Capacity a request that is too large for the room still takes its turn, and keeps
+        // the room from those behind it. Under Fair it is passed over.
+        let keeps_room = self.plan.kind == SchedulerKind::Capacity && room.memory_mb() > 0;
+        let bound_of_reservations = if keeps_room { &maximum } else { &room };
+        let mut wants = standing.members.wants();
+        wants.retain(|want| match want {
+            Want::Take(shape) => self.shapes.size(shape).fits_in(&room),
+            Want::Reserve(shape) => self.shapes.size(shape).fits_in(bound_of_reservations),
+        });
+        wants
+    }
+
+    fn is_large_enough_to_reserve(&self, request: &Request) -> bool {
+        let (settings, size) = (&self.plan.reservations, request.size);
+        let is_large = || {
+            let queue = &self.queues[self.applications[request.application].queue];
+            !self.fair_measure(queue).exceeds(settings.smallest_request, size)
+        };
+        settings.node_fraction > 0.0 && (settings.smallest_request.is_zero() || is_large())
+    }
+
+    /// How many nodes one application may have claimed.
+    fn reservable_nodes(&self) -> usize {
+        (self.cluster.nodes.len() as f32 * self.plan.reservations.node_fraction).ceil() as usize
+    }
+}

@@ -1,0 +1,150 @@
+//! Every change to the books, and the loop that follows a change with placements.
+//!
+//! Whoever waits stands in a tree of lineups: requests in their application, applications under
+//! their user, users in their leaf, and queues in their parent. Each entry shows which container
+//! shapes are wanted beneath it and allowed by its limits, and each partition shows which shapes
+//! its nodes have room for. A placement walks down that tree once and refiles one path on the way
+//! back up, so its cost grows only with the logarithm of the cluster's size.
+
+mod access;
+mod admission;
+mod allocation;
+mod asks;
+mod claims;
+mod containers;
+mod creation;
+mod filing;
+mod labels;
+mod locality;
+mod nodes;
+mod refresh;
+mod requests;
+mod submission;
+mod transfer;
+
+use std::collections::BTreeSet;
+use std::mem::take;
+
+pub use asks::AskError;
+pub use containers::ResizeError;
+use spinnery_records::Timestamp;
+pub use submission::{Accepted, Rejection, Submission};
+
+use crate::books::{NodeKey, QueueKey, RequestSlot};
+use crate::{Decision, Scheduler};
+
+/// After this many steps `schedule` returns, so that its caller can attend to other things.
+const STEPS_PER_CALL: usize = 10_000;
+
+/// What the next call of `schedule` has to look at.
+#[derive(Default)]
+pub(crate) struct Agenda {
+    /// Whether a placement may have become possible.
+    pub changed: bool,
+    /// Nodes that gained room.
+    pub freed: Vec<NodeKey>,
+    /// Parents whose children's limits are out of date.
+    pub to_apportion: BTreeSet<QueueKey>,
+    /// Fair parents with a child that became busy or idle.
+    pub to_reshare: BTreeSet<QueueKey>,
+    /// Leaves in which another master may now be allowed.
+    pub to_admit: BTreeSet<QueueKey>,
+    /// Automatic queues that became empty.
+    pub emptied: BTreeSet<QueueKey>,
+    /// Whether some of the plan waits for a queue to empty before it can apply.
+    pub plan_is_deferred: bool,
+    pub timers: BTreeSet<(Timestamp, Timer)>,
+    pub review_at: Option<Timestamp>,
+    pub decisions: Vec<Decision>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    /// A request has waited long enough for a closer node.
+    Relax(RequestSlot),
+    Expire(QueueKey),
+}
+
+impl Agenda {
+    fn forget(&mut self, queue: QueueKey) {
+        let Agenda { to_apportion, to_reshare, to_admit, emptied, .. } = self;
+        for queues in [to_apportion, to_reshare, to_admit, emptied] {
+            queues.remove(&queue);
+        }
+    }
+}
+
+impl Scheduler {
+    /// Places whatever the changes since the last call allow, and does what is due at `now`.
+    /// It costs next to nothing if there were none.
+    pub fn schedule(&mut self, now: Timestamp, decisions: &mut Vec<Decision>) {
+        self.now = now;
+        self.run_timers();
+        self.update_limits();
+        self.admit_masters();
+        self.place_all();
+        if !self.agenda.changed {
+            self.preempt_if_due();
+            self.place_all();
+        }
+        decisions.append(&mut self.agenda.decisions);
+    }
+
+    /// When `schedule` next has something to do although nothing else happens. A time that is
+    /// already past means at once.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        let timer = self.agenda.timers.first().map(|&(at, _)| at);
+        let unfinished = self.agenda.changed.then_some(self.now);
+        [unfinished, timer, self.agenda.review_at, self.preemptions.next_round]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    fn run_timers(&mut self) {
+        while let Some(&(at, timer)) = self.agenda.timers.first().filter(|(at, _)| *at <= self.now)
+        {
+            self.agenda.timers.remove(&(at, timer));
+            match timer {
+                Timer::Relax(request) => self.wake(request),
+                Timer::Expire(queue) => self.remove_queue(queue),
+            }
+        }
+        self.start_expiries();
+        if self.agenda.review_at.take_if(|at| *at <= self.now).is_some() {
+            self.agenda.to_admit.extend(&self.leaves_with_runnable);
+        }
+    }
+
+    /// Brings limits up to date. It is put off until they are needed, because nodes come in crowds.
+    fn update_limits(&mut self) {
+        for top in take(&mut self.agenda.to_apportion) {
+            self.apportion(top);
+            self.refile_beneath(top);
+            self.agenda.to_admit.extend(&self.leaves_with_runnable);
+        }
+        for top in take(&mut self.agenda.to_reshare) {
+            self.reshare(top);
+            self.agenda.to_admit.extend(&self.leaves_with_runnable);
+        }
+    }
+
+    fn place_all(&mut self) {
+        if !self.agenda.changed {
+            return;
+        }
+        for _ in 0..STEPS_PER_CALL {
+            self.offer_freed_room();
+            if !self.place_next() && self.agenda.freed.is_empty() {
+                self.agenda.changed = false;
+                break;
+            }
+        }
+        // The limits on masters, and who is starved, depend on what everybody holds. They are
+        // looked at again from time to time, and never on the path of a placement.
+        if !self.leaves_with_runnable.is_empty() {
+            self.agenda.review_at.get_or_insert(self.now + self.plan.heartbeat_interval);
+        }
+        self.plan_preemption_round();
+    }
+}

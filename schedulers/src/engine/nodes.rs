@@ -1,0 +1,57 @@
+//! Nodes come, go and change size.
+
+use spinnery_records::{ContainerGrant, NodeId, Resources};
+
+use crate::Scheduler;
+use crate::books::Node;
+
+/// Larger capacities are taken as this, so that no report from a node can overflow a total.
+const MAX_CAPACITY: u64 = 1 << 44;
+
+impl Scheduler {
+    /// Adds an empty node. If the scheduler has it already, only its capacity changes.
+    pub fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
+        if self.cluster.node(&id).is_some() {
+            return self.set_node_capacity(&id, capacity);
+        }
+        let node = self.cluster.add_node(Node {
+            partition: self.partition_labelled(self.node_label(&id)),
+            id,
+            rack: rack.into(),
+            capacity: capacity.map(|amount| amount.min(MAX_CAPACITY)),
+            used: Resources::ZERO,
+            containers: Vec::new(),
+            claims: Vec::new(),
+        });
+        self.note_freed(node);
+        self.note_cluster_changed();
+    }
+
+    /// Removes a node, and returns the containers that it had, now released.
+    pub fn remove_node(&mut self, id: &NodeId) -> Vec<ContainerGrant> {
+        let Some(node) = self.cluster.node(id) else { return Vec::new() };
+        self.cancel_claims_on(node);
+        let containers = self.cluster.nodes[node].containers.clone();
+        let released = containers.into_iter().map(|key| self.release_container(key)).collect();
+        self.cluster.remove_node(node);
+        self.note_cluster_changed();
+        released
+    }
+
+    /// A node that shrinks below what it runs keeps its containers, and gets no more.
+    pub fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
+        let Some(node) = self.cluster.node(id) else { return };
+        let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
+        if self.cluster.nodes[node].capacity != capacity {
+            self.cancel_claims_on(node);
+            self.cluster.edit_node(node, |node| node.capacity = capacity);
+            self.note_freed(node);
+            self.note_cluster_changed();
+        }
+    }
+
+    pub(super) fn note_cluster_changed(&mut self) {
+        self.agenda.to_apportion.insert(self.queues.root);
+        self.agenda.changed = true;
+    }
+}

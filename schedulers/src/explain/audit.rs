@@ -1,0 +1,249 @@
+//! Recomputes from scratch what the engine keeps up to date step by step.
+
+use std::fmt::{Debug, Display};
+
+use spinnery_records::Resources;
+
+use crate::Scheduler;
+use crate::books::{
+    Account, AppKey, Application, Child, Lane, PartitionKey, Queue, QueueKey, Stage, User, Wants,
+};
+use crate::collections::{Lineup, Table};
+
+type Audit = Result<(), String>;
+
+impl Scheduler {
+    /// Checks every total and every lineup against the containers, requests and claims that it
+    /// stands for. It reads all the books, so it is for tests and for an operator's occasional use.
+    pub fn check_invariants(&self) -> Audit {
+        self.audit_nodes()?;
+        self.applications
+            .iter()
+            .try_for_each(|(_, application)| self.audit_application(application))?;
+        self.users.iter().try_for_each(|(_, user)| self.audit_user(user))?;
+        self.queues.all().into_iter().try_for_each(|queue| self.audit_queue(queue))?;
+        let running: u32 = self.running_by_user.values().sum();
+        agree("all users", "running applications", running, self.queues[self.queues.root].running)
+    }
+
+    fn audit_nodes(&self) -> Audit {
+        let nodes = || self.cluster.nodes.iter();
+        for (key, node) in nodes() {
+            let own =
+                node.containers.iter().map(|&key| &self.containers[key]).filter(|c| c.node == key);
+            agree(&node.id, "use", node.used, own.map(|container| container.size).sum())?;
+            let own = node.claims.iter().filter(|&&claim| self.claims[claim].node == key);
+            agree(&node.id, "claims", node.claims.len(), own.count())?;
+        }
+        agree(
+            "all nodes",
+            "containers",
+            nodes().map(|(_, node)| node.containers.len()).sum(),
+            self.containers.len(),
+        )?;
+        agree(
+            "all nodes",
+            "claims",
+            nodes().map(|(_, node)| node.claims.len()).sum(),
+            self.claims.len(),
+        )?;
+        for (key, partition) in self.cluster.partitions.iter() {
+            let name = format!("partition {:?}", partition.label);
+            let own = || nodes().filter(|(_, node)| node.partition == key);
+            agree(
+                &name,
+                "capacity",
+                partition.capacity,
+                own().map(|(_, node)| node.capacity).sum(),
+            )?;
+            agree(&name, "node count", partition.node_count(), own().count())?;
+            let mut indexed: Vec<_> = partition.nodes_with_room(Resources::ZERO).collect();
+            indexed.sort_unstable();
+            agree(
+                &name,
+                "open nodes",
+                indexed,
+                own().filter(|(_, node)| node.is_open()).map(|(key, _)| key).collect(),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn audit_application(&self, application: &Application) -> Audit {
+        let id = application.id;
+        let mut accounts = Table::<PartitionKey, Account>::default();
+        for container in application.containers.values().map(|&key| &self.containers[key]) {
+            *accounts.at_mut(self.cluster.nodes[container.node].partition) +=
+                &Account::container(container.size);
+        }
+        let requests = || application.requests.values().map(|&slot| (slot, &self.requests[slot]));
+        for (_, request) in requests() {
+            let claimed = request.claims.len() as u64;
+            agree(id, "claims within the count", claimed.min(request.count.into()), claimed)?;
+            *accounts.at_mut(request.partition) += &Account::pending(request.pending());
+            *accounts.at_mut(request.partition) += &Account::reserved(request.size.times(claimed));
+        }
+        self.agree_by_partition(id, "account", &application.accounts, |key| accounts.at(key))?;
+        agree(
+            id,
+            "claims",
+            application.claims,
+            requests().map(|(_, request)| request.claims.len()).sum(),
+        )?;
+        agree(
+            id,
+            "named places",
+            application.named_places,
+            requests().map(|(_, request)| request.places.len()).sum(),
+        )?;
+        for lane in self.lanes() {
+            let in_lane = requests()
+                .filter(|(_, request)| self.cluster.lanes_of(request.partition).any(|l| l == lane));
+            let places = in_lane.map(|(slot, request)| {
+                (slot, Some((request.purpose, self.request_wants(request, lane))))
+            });
+            agree_lineup(
+                id,
+                application.lanes.get(lane).map(|standing| &standing.members),
+                places,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn audit_user(&self, user: &User) -> Audit {
+        let name = format!("user {} in {}", user.name, self.queues[user.queue].path);
+        let applications = || user.applications.iter().map(|&app| &self.applications[app]);
+        let at = |stage| applications().filter(move |application| application.stage == stage);
+        self.agree_by_partition(&name, "account", &user.accounts, |key| {
+            applications().filter_map(|application| application.accounts.get(key)).sum()
+        })?;
+        self.agree_by_partition(&name, "masters", &user.masters, |key| {
+            at(Stage::Active)
+                .filter(|app| app.master.partition == key)
+                .map(|app| app.master.size)
+                .sum()
+        })?;
+        let counts = [
+            at(Stage::Runnable).count(),
+            at(Stage::Active).count(),
+            applications().filter(|app| app.is_asking()).count(),
+        ];
+        agree(
+            &name,
+            "counts",
+            [user.runnable, user.active, user.asking].map(|count| count as usize),
+            counts,
+        )?;
+        for lane in self.lanes().filter(|_| self.ranks_are_current()) {
+            let place =
+                |&app: &AppKey| (app, self.application_place(&self.applications[app], lane));
+            agree_lineup(
+                &name,
+                user.lanes.get(lane).map(|standing| &standing.members),
+                user.applications.iter().map(place),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn audit_queue(&self, key: QueueKey) -> Audit {
+        let queue = &self.queues[key];
+        let (path, leaf) = (&queue.path, &queue.leaf);
+        let children = || queue.children.iter().map(|&child| &self.queues[child]);
+        let users = || leaf.users.values().map(|&user| &self.users[user]);
+        let asking = || users().filter(|user| user.asking > 0);
+        self.agree_by_partition(path, "account", &queue.accounts, |key| {
+            let accounts =
+                children().map(|child| &child.accounts).chain(users().map(|user| &user.accounts));
+            accounts.filter_map(|accounts| accounts.get(key)).sum()
+        })?;
+        self.agree_by_partition(path, "masters", &leaf.masters, |key| {
+            users().map(|user| user.masters.at(key)).sum()
+        })?;
+        self.agree_by_partition(path, "asking users' use", &leaf.asking_held, |key| {
+            asking().map(|user| user.accounts.at(key).held()).sum()
+        })?;
+        agree(
+            path,
+            "asking users' weight",
+            leaf.asking_weight,
+            asking().map(User::fixed_weight).sum(),
+        )?;
+        let total = |of_child: fn(&Queue) -> u32, of_user: fn(&User) -> u32| {
+            children().map(of_child).chain(users().map(of_user)).sum()
+        };
+        agree(
+            path,
+            "applications",
+            queue.applications,
+            total(|child| child.applications, |user| user.applications.len() as u32),
+        )?;
+        agree(
+            path,
+            "running applications",
+            queue.running,
+            total(|child| child.running, |user| user.runnable + user.active),
+        )?;
+
+        for lane in self.lanes().filter(|_| self.ranks_are_current()) {
+            let children = queue.children.iter().map(|&child| {
+                (Child::Queue(child), self.queue_place(&self.queues[child], queue, lane))
+            });
+            let users =
+                leaf.users.values().map(|&user| (Child::User(user), self.users[user].place(lane)));
+            agree_lineup(
+                path,
+                queue.lanes.get(lane).map(|standing| &standing.members),
+                children.chain(users),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Ranks follow a change of the cluster's size only at the next call of `schedule`.
+    fn ranks_are_current(&self) -> bool {
+        self.agenda.to_apportion.is_empty()
+    }
+
+    fn lanes(&self) -> impl Iterator<Item = Lane> {
+        self.cluster.partitions.iter().flat_map(|(key, _)| [key.own_lane(), key.borrowing_lane()])
+    }
+
+    fn agree_by_partition<T: Copy + Debug + Default + PartialEq>(
+        &self,
+        owner: impl Display,
+        what: &str,
+        kept: &Table<PartitionKey, T>,
+        recompute: impl Fn(PartitionKey) -> T,
+    ) -> Audit {
+        self.cluster
+            .partitions
+            .iter()
+            .try_for_each(|(key, _)| agree(&owner, what, kept.at(key), recompute(key)))
+    }
+}
+
+fn agree_lineup<K: Copy + Debug + Ord, M: Copy + Debug + PartialEq + std::hash::Hash>(
+    owner: impl Display,
+    lineup: Option<&Lineup<K, M>>,
+    places: impl Iterator<Item = (M, Option<(K, Wants)>)>,
+) -> Audit {
+    let entries = lineup.into_iter().flat_map(Lineup::entries);
+    let kept: Vec<_> =
+        entries.map(|entry| (entry.key, entry.member, entry.wants.clone())).collect();
+    let placed =
+        places.filter_map(|(member, place)| place.map(|(key, wants)| (key, member, wants)));
+    let mut recomputed: Vec<_> = placed.filter(|(.., wants)| !wants.is_empty()).collect();
+    recomputed.sort_by_key(|&(key, ..)| key);
+    agree(owner, "lineup", kept, recomputed)
+}
+
+fn agree<T: Debug + PartialEq>(owner: impl Display, what: &str, kept: T, recomputed: T) -> Audit {
+    if kept == recomputed {
+        return Ok(());
+    }
+    Err(format!(
+        "the books give {kept:?} for the {what} of {owner}, but a recount gives {recomputed:?}"
+    ))
+}

@@ -1,0 +1,130 @@
+//! The Fair Scheduler's minimums, maximums and shares.
+
+use spinnery_conf::queues::{Amount, Calculator, Ordering};
+use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
+
+use super::capacity::resolve;
+use super::{Vessel, fill};
+use crate::Scheduler;
+use crate::books::{AppKey, PartitionKey, Queue, QueueKey, Stage};
+use crate::measure::Measure;
+use crate::orderings::application_weight;
+
+/// The Fair Scheduler knows no labels.
+const WHOLE: PartitionKey = PartitionKey::DEFAULT;
+
+impl Scheduler {
+    /// Sets the limits of the children of `parent` from its own.
+    pub(super) fn apportion_fair(&mut self, parent: QueueKey, partition: PartitionKey) {
+        if partition != WHOLE {
+            return;
+        }
+        if parent == self.queues.root {
+            self.resolve_fair_settings(parent);
+            let limits = self.queues[parent].limits.at_mut(WHOLE);
+            limits.guarantee = self.cluster.partitions[WHOLE].capacity;
+            limits.steady_share = limits.guarantee;
+        }
+        let children = self.queues[parent].children.clone();
+        children.iter().for_each(|&child| self.resolve_fair_settings(child));
+        let steady = self.queues[parent].limits.at(WHOLE).steady_share;
+        for (&child, share) in children.iter().zip(self.divide_among(parent, &children, steady)) {
+            self.queues[child].limits.at_mut(WHOLE).steady_share = share;
+        }
+        self.divide_instantaneous_share(parent);
+    }
+
+    /// Works out the instantaneous shares beneath `top`, after a queue became busy or idle.
+    pub(crate) fn reshare(&mut self, top: QueueKey) {
+        for queue in self.queues.downward(top) {
+            self.divide_instantaneous_share(queue);
+        }
+    }
+
+    fn resolve_fair_settings(&mut self, queue: QueueKey) {
+        let total = self.cluster.partitions[WHOLE].capacity;
+        let share = self.queues[queue].spec.share("");
+        let limits = self.queues[queue].limits.at_mut(WHOLE);
+        limits.weight = share.capacity.memory().as_weight().unwrap_or(1.0);
+        limits.minimum = resolve(&share.minimum, total);
+        limits.maximum = resolve(&share.maximum, total).each_max(limits.minimum);
+        for (kind, amount) in share.maximum.0.into_iter().enumerate() {
+            if amount == Amount::Percent(100.0) {
+                limits.maximum[kind] = u64::MAX;
+            }
+        }
+    }
+
+    fn divide_instantaneous_share(&mut self, parent: QueueKey) {
+        let queue = &self.queues[parent];
+        if queue.children.is_empty() {
+            return;
+        }
+        let (busy, idle): (Vec<_>, Vec<_>) =
+            queue.children.iter().partition(|&&child| self.queues[child].running > 0);
+        let shares = self.divide_among(parent, &busy, queue.limits.at(WHOLE).guarantee);
+        let nothing = idle.into_iter().map(|child| (child, Resources::ZERO));
+        for (child, share) in busy.into_iter().zip(shares).chain(nothing) {
+            self.queues[child].limits.at_mut(WHOLE).guarantee = share;
+        }
+    }
+
+    fn divide_among(
+        &self,
+        parent: QueueKey,
+        among: &[QueueKey],
+        whole: Resources,
+    ) -> Vec<Resources> {
+        let whole = self.fair_measure(&self.queues[parent]).counted(whole);
+        let mut shares = vec![Resources::ZERO; among.len()];
+        for kind in (0..MAX_RESOURCE_TYPES).filter(|&kind| whole[kind] > 0) {
+            let vessel = |&child: &QueueKey| {
+                let limits = self.queues[child].limits.at(WHOLE);
+                let (floor, ceiling) = (limits.minimum[kind], limits.maximum[kind]);
+                Vessel { weight: limits.weight.into(), floor, ceiling }
+            };
+            let vessels: Vec<Vessel> = among.iter().map(vessel).collect();
+            for (share, part) in shares.iter_mut().zip(fill(whole[kind], &vessels)) {
+                share[kind] = part;
+            }
+        }
+        shares
+    }
+
+    /// Only `drf` shares out more than memory.
+    pub(crate) fn fair_measure(&self, queue: &Queue) -> Measure {
+        let calculator = match queue.spec.ordering {
+            Ordering::Drf { .. } => Calculator::Dominant,
+            _ => Calculator::MemoryOnly,
+        };
+        Measure { calculator, total: self.cluster.partitions[WHOLE].capacity }
+    }
+
+    /// The running applications of a leaf, each with its part of the leaf's share.
+    pub(crate) fn application_shares(&self, leaf: QueueKey) -> Vec<(AppKey, Resources)> {
+        let queue = &self.queues[leaf];
+        let whole = self.fair_measure(queue).counted(queue.limits.at(WHOLE).guarantee);
+        let running: Vec<AppKey> = (self.applications_of(leaf))
+            .filter(|&app| self.applications[app].stage >= Stage::Runnable)
+            .collect();
+        let oldest = running.iter().min_by_key(|&&app| self.applications[app].seniority).copied();
+        let weight = |&app: &AppKey| match queue.spec.ordering {
+            Ordering::Fifo => f64::from(Some(app) == oldest),
+            ordering => application_weight(ordering, self.applications[app].total().demand()),
+        };
+        let weights: f64 = running.iter().map(weight).sum();
+        let share = |app| whole.map(|amount| (amount as f64 * weight(app) / weights) as u64);
+        running.iter().map(|app| (*app, share(app))).collect()
+    }
+
+    /// Whether an application has less than an equal part of its leaf's share.
+    pub(crate) fn is_below_fair_share(&self, app: AppKey) -> bool {
+        let application = &self.applications[app];
+        let queue = &self.queues[application.queue];
+        // Under `fifo` the share is all the first application's, and the first is who asks.
+        let parts = if queue.spec.ordering == Ordering::Fifo { 1 } else { queue.running.max(1) };
+        let measure = self.fair_measure(queue);
+        measure.share(application.total().used) * f64::from(parts)
+            < measure.share(queue.limits.at(WHOLE).guarantee)
+    }
+}

@@ -1,0 +1,85 @@
+//! The Capacity Scheduler's limit on each user of a leaf, after `UsersManager.computeUserLimit`.
+
+use spinnery_records::Resources;
+
+use super::{Limit, UserLimitCause, Verdict};
+use crate::Scheduler;
+use crate::books::{Account, Lane, Queue, User, UserKey};
+use crate::measure::{round_down, round_up, scale, scale_up};
+
+/// The limit of a user of weight 1.
+#[derive(Clone, Copy)]
+pub(crate) struct UserLimit {
+    unweighted: Resources,
+    cause: UserLimitCause,
+}
+
+impl Scheduler {
+    /// The limit that holds among the users who are asking for more, if the leaf limits users.
+    pub(crate) fn user_limit(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
+        let held = leaf.leaf.asking_held.at(lane.partition()) + self.plan.allocation.minimum;
+        self.user_limit_among(leaf, lane, |_| held, leaf.leaf.asking_weight)
+    }
+
+    /// The limit that would hold if every user of the leaf were asking.
+    pub(crate) fn limit_among_all_users(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
+        let weights = leaf.leaf.users.values().map(|&user| self.users[user].fixed_weight());
+        self.user_limit_among(leaf, lane, |capacity| capacity, weights.sum())
+    }
+
+    fn user_limit_among(
+        &self,
+        leaf: &Queue,
+        lane: Lane,
+        to_divide: impl FnOnce(Resources) -> Resources,
+        fixed_weights: u64,
+    ) -> Option<UserLimit> {
+        let settings = leaf.spec.user_limits.as_ref()?;
+        let (partition, minimum) = (lane.partition(), self.plan.allocation.minimum);
+        let measure = self.cluster.measure(partition);
+        let guarantee = leaf.limits.get(partition).map_or(Resources::ZERO, |l| l.guarantee);
+        let capacity = measure.larger(guarantee, minimum);
+
+        // A queue that has outgrown its guarantee divides what it holds, and a little more.
+        let held = leaf.accounts.get(partition).map_or(Resources::ZERO, Account::held);
+        let held = round_up(scale_up(measure.total, measure.share(held)), minimum);
+        let current = if measure.exceeds(capacity, held) { capacity } else { held + minimum };
+        let equal_part = match fixed_weights {
+            0 => Resources::ZERO,
+            weights => scale_up(to_divide(current), 1e6 / weights as f64),
+        };
+        let least_part = scale_up(current, f64::from(settings.minimum_percent) / 100.0);
+        let part = measure.larger(equal_part, least_part);
+
+        let (cap, cause) = match settings.factor {
+            Some(factor) if !lane.borrows() && !guarantee.is_zero() => {
+                (scale(capacity, factor.into()), UserLimitCause::Factor)
+            }
+            _ => (round_down(self.maximum_in(leaf, lane), minimum), UserLimitCause::Maximum),
+        };
+        let (limit, cause) =
+            if measure.exceeds(cap, part) { (part, UserLimitCause::Sharing) } else { (cap, cause) };
+        Some(UserLimit { unweighted: round_up(limit, minimum), cause })
+    }
+
+    pub(crate) fn weighted(&self, limit: &UserLimit, user: &User) -> Resources {
+        round_down(scale(limit.unweighted, user.weight.into()), self.plan.allocation.minimum)
+    }
+
+    pub(crate) fn check_user_limit(&self, user: UserKey, lane: Lane) -> Verdict {
+        let user = &self.users[user];
+        let limit = self.user_limit(&self.queues[user.queue], lane);
+        limit.map_or(Ok(()), |limit| self.check_user_against(user, lane, &limit))
+    }
+
+    /// As in `AbstractLeafQueue.canAssignToUser`, only a user who is already above the limit is
+    /// refused, so the last container may overshoot it.
+    pub(crate) fn check_user_against(&self, user: &User, lane: Lane, limit: &UserLimit) -> Verdict {
+        let held = user.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
+        let (limit, cause) = (self.weighted(limit, user), limit.cause);
+        if self.cluster.measure(lane.partition()).exceeds(held, limit) {
+            return Err(Limit::User { held, limit, cause }.into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,21 @@
+//! Dominant Resource Fairness: max-min fairness in whichever resource each holds the largest
+//! share of, after those below their minimum in that resource.
+
+use spinnery_records::MAX_RESOURCE_TYPES;
+
+use super::{Contender, Rank};
+use crate::measure::Measure;
+
+pub(super) fn rank(contender: &Contender, measure: &Measure) -> Rank {
+    let Contender { held, minimum, .. } = contender;
+    if !minimum.is_zero() {
+        let share = |kind: &usize| held[*kind] as f64 / measure.total[*kind].max(1) as f64;
+        // Of equal shares `max_by` takes the last, and memory is to win.
+        let kinds = (0..MAX_RESOURCE_TYPES).rev();
+        let dominant = kinds.max_by(|a, b| share(a).total_cmp(&share(b)));
+        if let Some(kind) = dominant.filter(|&kind| held[kind] < minimum[kind]) {
+            return contender.rank(0, [held[kind] as f64 / minimum[kind] as f64, 0.0]);
+        }
+    }
+    contender.rank_by_weight(measure.shares(*held).into())
+}

@@ -1,0 +1,77 @@
+//! Who is served first. An ordering gives each child queue, or each application of a leaf, a
+//! [`Rank`] from its own figures; the engine keeps them sorted and applies every limit.
+
+mod drf;
+mod fair;
+mod fifo;
+mod utilization;
+
+use spinnery_conf::queues::Ordering;
+use spinnery_records::{Priority, Resources};
+
+use crate::measure::Measure;
+
+/// What an ordering may know of a queue or an application.
+pub(crate) struct Contender {
+    /// In use or reserved.
+    pub held: Resources,
+    /// Held or asked for.
+    pub demand: Resources,
+    /// A Capacity queue's capacity.
+    pub guarantee: Resources,
+    /// A Fair queue's `minResources`.
+    pub minimum: Resources,
+    pub weight: f64,
+    pub priority: Priority,
+    /// Lower for whoever came first, and never the same for two.
+    pub seniority: u64,
+}
+
+/// A place in line: the lowest goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    tier: i64,
+    figures: [i64; 2],
+    seniority: u64,
+}
+
+pub(crate) fn rank(ordering: Ordering, contender: &Contender, measure: &Measure) -> Rank {
+    match ordering {
+        Ordering::Utilization => utilization::rank(contender, measure),
+        Ordering::PriorityUtilization => utilization::rank_with_priority(contender, measure),
+        Ordering::Fifo => fifo::rank(contender),
+        Ordering::Fair { .. } => fair::rank(contender),
+        Ordering::Drf { .. } => drf::rank(contender, measure),
+    }
+}
+
+/// Applications weigh the same, unless the ordering favours those that want much.
+pub(crate) fn application_weight(ordering: Ordering, demand: Resources) -> f64 {
+    match ordering {
+        Ordering::Fair { size_based_weight: true } | Ordering::Drf { size_based_weight: true } => {
+            (demand.memory_mb() as f64 + 1.0).log2()
+        }
+        _ => 1.0,
+    }
+}
+
+impl Contender {
+    /// Ranks by `tier`, then by each of `figures`, then by seniority.
+    fn rank(&self, tier: i64, figures: [f64; 2]) -> Rank {
+        // A float's bits sort as the float does, once those of a negative one are turned over.
+        let sortable = |figure: f64| match figure.to_bits().cast_signed() {
+            bits @ 0.. => bits,
+            bits => bits ^ i64::MAX,
+        };
+        Rank { tier, figures: figures.map(sortable), seniority: self.seniority }
+    }
+
+    /// Ranks one that has its minimum by `usage` for its weight, and one of no weight last.
+    fn rank_by_weight(&self, usage: [f64; 2]) -> Rank {
+        if self.weight > 0.0 {
+            self.rank(1, usage.map(|usage| usage / self.weight))
+        } else {
+            self.rank(2, usage)
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Between Capacity queues: each is entitled to what it would hold had everybody asked at once.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+use spinnery_conf::queues::{Ordering, Preemption};
+use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
+
+use super::Judge;
+use super::outlook::{Holder, Outlook};
+use crate::Scheduler;
+use crate::books::{AppKey, Container, PartitionKey, QueueKey, User};
+use crate::limits::{Vessel, fill};
+use crate::measure::{round_down, scale, scale_up};
+
+pub(super) struct IdealShares(FxHashMap<QueueKey, Entitlement>);
+
+#[derive(Clone, Copy, Default)]
+struct Entitlement {
+    /// In use, or asked for within the limits.
+    demand: Resources,
+    /// In use where preemption is disabled.
+    untouchable: Resources,
+    ideal: Resources,
+    /// The share of the partition that a leaf may lose in one round.
+    allowance: f64,
+}
+
+impl IdealShares {
+    pub fn new(books: &Scheduler, partition: PartitionKey, settings: &Preemption) -> Self {
+        let measure = books.cluster.measure(partition);
+        let queues = books.queues.all();
+        let mut shares = IdealShares(FxHashMap::default());
+        queues.iter().rev().for_each(|&queue| shares.sum_demand(books, queue, partition));
+        shares.of(books.queues.root).ideal = measure.counted(measure.total);
+        queues.iter().for_each(|&queue| shares.divide(books, queue, partition));
+
+        let step = books.plan.allocation.minimum;
+        let mut total_excess = 0.0;
+        for &key in queues.iter().filter(|&&key| !books.queues[key].is_parent) {
+            let (queue, share) = (&books.queues[key], shares.of(key));
+            // To the nearest container, so that a megabyte lost to rounding decides nothing.
+            share.ideal = round_down(share.ideal + scale(step, 0.5), step);
+            let used = queue.accounts.at(partition).used;
+            let spared = scale(
+                queue.limits.at(partition).guarantee,
+                1.0 + f64::from(settings.ignored_over_capacity),
+            );
+            if queue.spec.preemption.preemptable && measure.exceeds(used, spared) {
+                share.allowance = measure.share(used - share.ideal);
+                total_excess += share.allowance;
+            }
+        }
+        let within_round = (f64::from(settings.total_per_round) / total_excess).min(1.0);
+        for share in shares.0.values_mut() {
+            share.allowance *= within_round * f64::from(settings.natural_termination_factor);
+        }
+        shares
+    }
+
+    fn of(&mut self, queue: QueueKey) -> &mut Entitlement {
+        self.0.entry(queue).or_default()
+    }
+
+    fn sum_demand(&mut self, books: &Scheduler, key: QueueKey, partition: PartitionKey) {
+        let queue = &books.queues[key];
+        let (used, maximum) =
+            (queue.accounts.at(partition).used, queue.limits.at(partition).maximum);
+        let own = self.of(key);
+        if !queue.is_parent {
+            own.demand = used + allowed_pending(books, key, partition);
+            own.untouchable =
+                if queue.spec.preemption.preemptable { Resources::ZERO } else { used };
+        }
+        own.demand = own.demand.each_min(maximum).each_max(own.untouchable);
+        let Entitlement { demand, untouchable, .. } = *own;
+        if let Some(parent) = queue.parent {
+            self.of(parent).demand += demand;
+            self.of(parent).untouchable += untouchable;
+        }
+    }
+
+    /// Every child gets its guarantee if it wants it. The rest goes to the highest priority where
+    /// the parent has priorities, in proportion to guarantees, and last to those that have none.
+    fn divide(&mut self, books: &Scheduler, parent: QueueKey, partition: PartitionKey) {
+        let has_priorities = books.queues[parent].spec.ordering == Ordering::PriorityUtilization;
+        let limits = |child: QueueKey| books.queues[child].limits.at(partition);
+        let turn = |child: &QueueKey| {
+            let priority = has_priorities.then_some(books.queues[*child].spec.priority);
+            (limits(*child).guarantee_fraction == 0.0, Reverse(priority))
+        };
+        let mut children = books.queues[parent].children.clone();
+        children.sort_by_key(turn);
+
+        let mut rest = self.of(parent).ideal;
+        for &child in &children {
+            let share = self.of(child);
+            let floor = share.demand.each_min(limits(child).guarantee).each_max(share.untouchable);
+            share.ideal = books.cluster.measure(partition).counted(floor);
+            rest -= share.ideal;
+        }
+        for peers in children.chunk_by(|a, b| turn(a) == turn(b)) {
+            for kind in 0..MAX_RESOURCE_TYPES {
+                if rest[kind] == 0 {
+                    continue;
+                }
+                let vessel = |&child: &QueueKey| Vessel {
+                    weight: f64::from(limits(child).guarantee_fraction).max(1e-6),
+                    floor: self.0[&child].ideal[kind],
+                    ceiling: self.0[&child].demand[kind],
+                };
+                let vessels: Vec<Vessel> = peers.iter().map(vessel).collect();
+                let available = rest[kind] + vessels.iter().map(|vessel| vessel.floor).sum::<u64>();
+                let parts = fill(available, &vessels);
+                rest[kind] = available.saturating_sub(parts.iter().sum());
+                peers
+                    .iter()
+                    .zip(parts)
+                    .for_each(|(&child, part)| self.of(child).ideal[kind] = part);
+            }
+        }
+    }
+
+    fn leaf_of(&self, outlook: &Outlook, app: AppKey) -> (Resources, &Entitlement) {
+        let leaf = outlook.books.applications[app].queue;
+        (outlook.used(Holder::Queue(leaf)), &self.0[&leaf])
+    }
+}
+
+/// What the active applications of a leaf ask for, as far as their users' limits go.
+fn allowed_pending(books: &Scheduler, leaf: QueueKey, partition: PartitionKey) -> Resources {
+    let (queue, measure) = (&books.queues[leaf], books.cluster.measure(partition));
+    let limit = books.user_limit(queue, partition.own_lane());
+    let of_user = |user: &User| {
+        let asking = user
+            .applications
+            .iter()
+            .map(|&app| &books.applications[app])
+            .filter(|app| app.is_asking());
+        let pending: Resources = asking.map(|app| app.accounts.at(partition).pending).sum();
+        let Some(limit) = &limit else { return pending };
+        let room = measure.share(books.weighted(limit, user))
+            - measure.share(user.accounts.at(partition).used);
+        scale_up(pending, (room / measure.share(pending)).clamp(0.0, 1.0))
+    };
+    queue.leaf.users.values().map(|&user| of_user(&books.users[user])).sum()
+}
+
+/// Whether the user of an application would be served, as far as the user limit goes.
+pub(super) fn is_within_user_limit(outlook: &Outlook, app: AppKey) -> bool {
+    let (books, application) = (outlook.books, &outlook.books.applications[app]);
+    let limit = books.user_limit(&books.queues[application.queue], outlook.partition.own_lane());
+    let limit = limit.map(|limit| books.weighted(&limit, &books.users[application.user]));
+    limit.is_none_or(|limit| {
+        !outlook.measure.exceeds(outlook.used(Holder::User(application.user)), limit)
+    })
+}
+
+impl Judge for IdealShares {
+    fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
+        let (used, share) = self.leaf_of(outlook, app);
+        (0..MAX_RESOURCE_TYPES).all(|kind| size[kind] == 0 || used[kind] < share.ideal[kind])
+            && is_within_user_limit(outlook, app)
+    }
+
+    fn is_exposed(&self, outlook: &Outlook, app: AppKey) -> bool {
+        let (used, share) = self.leaf_of(outlook, app);
+        share.allowance > 0.0 && !used.fits_in(&share.ideal)
+    }
+
+    /// Either the victim keeps its ideal share, or the taker stays within its own. In neither case
+    /// is the victim then owed the room back, so preemption settles.
+    fn may_take(
+        &self,
+        outlook: &Outlook,
+        taker: AppKey,
+        size: &Resources,
+        victim: &Container,
+    ) -> bool {
+        let (books, partition) = (outlook.books, outlook.partition);
+        let leaf = books.applications[victim.application].queue;
+        if !self.is_exposed(outlook, victim.application) || leaf == books.applications[taker].queue
+        {
+            return false;
+        }
+        if victim.is_master {
+            // As in Hadoop, a queue keeps the masters that its guarantee has room for.
+            let queue = &books.queues[leaf];
+            let fraction = books.master_fraction(leaf, partition).unwrap_or(0.0);
+            let kept = scale(queue.limits.at(partition).guarantee, fraction.into());
+            if !outlook.measure.exceeds(queue.leaf.masters.at(partition), kept) {
+                return false;
+            }
+        }
+        let (used, share) = self.leaf_of(outlook, victim.application);
+        let keeps = |kind: usize| {
+            used[kind] > share.ideal[kind] && (used - victim.size)[kind] >= share.ideal[kind]
+        };
+        let (taker_used, taker_share) = self.leaf_of(outlook, taker);
+        (0..MAX_RESOURCE_TYPES).any(keeps) || (taker_used + *size).fits_in(&taker_share.ideal)
+    }
+
+    fn has_allowance(&self, outlook: &Outlook, app: AppKey) -> bool {
+        let leaf = outlook.books.applications[app].queue;
+        // The margin keeps a fifth of ten containers from coming to three.
+        outlook.measure.share(outlook.loss(Holder::Queue(leaf)))
+            < self.0[&leaf].allowance * (1.0 - 1e-6)
+    }
+}
