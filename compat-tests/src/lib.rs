@@ -11,6 +11,7 @@ pub mod java;
 mod process;
 mod recording;
 mod run;
+mod schema;
 mod session;
 mod site;
 mod suite;

@@ -12,7 +12,10 @@ use crate::java::{Case, Java};
 use crate::recording::{Recording, compare};
 use crate::session::Session;
 use crate::suite::{Launch, Suite};
-use crate::{build, process};
+use crate::{build, process, schema};
+
+/// The one check that needs Hadoop's jars but no cluster.
+const SCHEMA: &str = "schema";
 
 #[derive(clap::Args, Default)]
 pub struct Options {
@@ -91,11 +94,22 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
             chosen.push((suite, cases));
         }
     }
-    ensure!(!chosen.is_empty(), "no case matches; `--list --slow` names them all");
+    let wants_schema = !options.against_apache()
+        && (options.filters.is_empty() || options.filters.iter().any(|filter| filter == SCHEMA));
+    ensure!(wants_schema || !chosen.is_empty(), "no case matches; `--list --slow` names them all");
     if options.list {
+        if wants_schema {
+            println!("{SCHEMA}");
+        }
         for (suite, cases) in chosen {
             cases.iter().for_each(|case| println!("{}/{}", suite.name, case.name));
         }
+        return Ok(());
+    }
+    if wants_schema {
+        tally.report(SCHEMA, &schema::faults(&java)?);
+    }
+    if chosen.is_empty() {
         return Ok(());
     }
 

@@ -1,7 +1,6 @@
 //! `cargo xtask test`. A failing step does not stop the later ones: one run shows every fault.
 
 use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -10,7 +9,8 @@ use compat_tests::java::Java;
 use compat_tests::tools::{Tool, output_of};
 use compat_tests::{Options, Tally, cache, workspace_folder};
 
-const LINTERS: &str = include_str!("../linters.txt");
+const LINTERS: &str = include_str!("../pins/linters.txt");
+const MYPY: &str = include_str!("../pins/mypy.txt");
 
 pub fn run(full: bool, tally: &mut Tally) -> Result<()> {
     Tool::require(&[Tool::JAVA, Tool::JAVAC, Tool::MAVEN, Tool::PYTHON])?;
@@ -28,24 +28,22 @@ pub fn lint(tally: &mut Tally) -> Result<()> {
     step(tally, "clippy", cargo().args(clippy))?;
     tally.report("javac", Java::prepare().err().map(|error| format!("{error:#}")).as_slice());
 
-    let linters = install_linters()?;
-    let linter = |name: &str| {
-        let mut command = Command::new(linters.join(name));
-        command.current_dir(workspace_folder());
-        command
-    };
     let python = tracked_files(&["*.py"])?;
-    step(tally, "ruff check", linter("ruff").args(["check", "--no-cache"]).args(&python))?;
+    step(
+        tally,
+        "ruff check",
+        linter("ruff", LINTERS)?.args(["check", "--no-cache"]).args(&python),
+    )?;
     let format = ["format", "--check", "--no-cache"];
-    step(tally, "ruff format", linter("ruff").args(format).args(&python))?;
+    step(tally, "ruff format", linter("ruff", LINTERS)?.args(format).args(&python))?;
     let python_source = tracked_files(&["*.py", ":!compat-tests/", ":!*/tests/*"])?;
     if !python_source.is_empty() {
         let strict = ["--strict", "--cache-dir=/dev/null"];
-        step(tally, "mypy", linter("mypy").args(strict).args(python_source))?;
+        step(tally, "mypy", linter("mypy", MYPY)?.args(strict).args(python_source))?;
     }
     // Samples of what administrators write are data for the parsers, with their faults.
     let shell = tracked_files(&["*.sh", ".ci/run", ":!*/fixtures/*"])?;
-    step(tally, "shellcheck", linter("shellcheck").args(shell))
+    step(tally, "shellcheck", linter("shellcheck", LINTERS)?.args(shell))
 }
 
 fn step(tally: &mut Tally, name: &str, command: &mut Command) -> Result<()> {
@@ -75,17 +73,19 @@ fn rust_tests(tally: &mut Tally) -> Result<()> {
     Ok(())
 }
 
-/// The folder that holds the linters of `linters.txt`.
-fn install_linters() -> Result<PathBuf> {
-    let environment = cache::entry("linters", LINTERS.as_bytes(), |entry| {
-        eprintln!("Fetching the Python and shell linters with pip");
+/// A program from the Python packages that `pins` lists, ready to run in the checkout.
+fn linter(program: &str, pins: &str) -> Result<Command> {
+    let environment = cache::entry("linters", pins.as_bytes(), |entry| {
+        eprintln!("Fetching {program} with pip");
         output_of(Tool::PYTHON.command()?.args(["-m", "venv"]).arg(entry))?;
         let requirements = entry.join("requirements.txt");
-        std::fs::write(&requirements, LINTERS)?;
+        std::fs::write(&requirements, pins)?;
         let install = ["install", "--require-hashes", "--only-binary=:all:", "--requirement"];
         output_of(Command::new(entry.join("bin/pip")).args(install).arg(requirements)).map(drop)
     })?;
-    Ok(environment.join("bin"))
+    let mut command = Command::new(environment.join("bin").join(program));
+    command.current_dir(workspace_folder());
+    Ok(command)
 }
 
 /// The checkout's files that match git's `patterns`, committed or not.

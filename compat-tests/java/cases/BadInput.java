@@ -34,6 +34,7 @@ import org.apache.hadoop.yarn.proto.YarnSecurityTokenProtos.ContainerTokenIdenti
 public final class BadInput extends ContainerSuite {
   private static final String CLIENT = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
   private static final byte[] EMPTY_REQUEST = {0};
+  private static final byte[] SASL_PREAMBLE = {'h', 'r', 'p', 'c', 9, 0, -33};
 
   private interface Exchange {
     String with(RawConnection connection) throws Exception;
@@ -101,7 +102,7 @@ public final class BadInput extends ContainerSuite {
     see("truncated", client().send(length(100)).send(noise(10)).stopSending().repliesToTheEnd());
     see("oversized", client().send(length((128 << 20) + 1)).repliesToTheEnd());
     see("negative length", client().send(length(-2)).repliesToTheEnd());
-    onEveryPort("oversized before logging in", port -> port.send(PREAMBLE).send(length(Integer.MAX_VALUE)).repliesToTheEnd());
+    onEveryPort("oversized before logging in", port -> port.send(SASL_PREAMBLE).send(length(Integer.MAX_VALUE)).repliesToTheEnd());
     byte[] early = call(CLIENT, 1, "getClusterMetrics", EMPTY_REQUEST);
     see("a call before the context", open(cluster.address("address")).send(PREAMBLE).send(early).repliesToTheEnd());
     seeOthersServed();
@@ -127,7 +128,7 @@ public final class BadInput extends ContainerSuite {
       for (int connection = 0; connection < 20; connection++) {
         open(address);
         open(address).send(Arrays.copyOf(PREAMBLE, 3));
-        open(address).send(PREAMBLE).send(length(1000)).send(noise(10));
+        open(address).send(SASL_PREAMBLE).send(length(1000)).send(noise(10));
       }
     }
     byte[] request = call(CLIENT, 1, "getClusterNodes", EMPTY_REQUEST);

@@ -1,0 +1,290 @@
+//! Holds our `.proto` files against the descriptors in Hadoop's jars.
+//!
+//! Our names are our own, so both graphs are walked in step from each method and each root, and
+//! fields are matched by number.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use protobuf::Message;
+use protobuf::descriptor::field_descriptor_proto::{Label, Type};
+use protobuf::descriptor::{
+    DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorSet,
+    ServiceDescriptorProto,
+};
+
+use crate::java::Java;
+use crate::tools::output_of;
+use crate::{files_under, workspace_folder};
+
+const SERVICES: &[(&str, &str)] = &[
+    ("Client", "ApplicationClientProtocolService"),
+    ("Master", "ApplicationMasterProtocolService"),
+    ("Containers", "ContainerManagementProtocolService"),
+    ("Tracker", "ResourceTrackerService"),
+    ("Admin", "ResourceManagerAdministrationProtocolService"),
+];
+
+/// Messages that no method reaches.
+const ROOTS: &[(&str, &str)] = &[
+    ("CallHeader", "common.RpcRequestHeaderProto"),
+    ("ReplyHeader", "common.RpcResponseHeaderProto"),
+    ("MethodHeader", "common.RequestHeaderProto"),
+    ("ConnectionContext", "common.IpcConnectionContextProto"),
+    ("SaslStep", "common.RpcSaslProto"),
+    ("TokenFile", "common.CredentialsProto"),
+    ("MasterTokenIdentifier", "yarn.AMRMTokenIdentifierProto"),
+    ("NodeTokenIdentifier", "yarn.NMTokenIdentifierProto"),
+    ("ContainerTokenIdentifier", "yarn.ContainerTokenIdentifierProto"),
+];
+
+/// Stands for any message whose fields we ignore.
+const EMPTY: &str = ".spinnery.Empty";
+
+/// Every way in which our schema departs from Hadoop's.
+pub fn faults(java: &Java) -> Result<Vec<String>> {
+    let folder = workspace_folder().join("protocol/proto");
+    let ours = protobuf_parse::Parser::new()
+        .pure()
+        .include(&folder)
+        .inputs(files_under(&folder)?)
+        .file_descriptor_set()?;
+    let dump = output_of(java.command(None)?.arg("harness.Descriptors"))?;
+    Ok(compare(&ours, &FileDescriptorSet::parse_from_bytes(&dump)?, SERVICES, ROOTS))
+}
+
+/// Types by full name, and services by short name.
+#[derive(Default)]
+struct Schema<'a> {
+    messages: BTreeMap<String, &'a DescriptorProto>,
+    enums: BTreeMap<String, &'a EnumDescriptorProto>,
+    services: BTreeMap<&'a str, &'a ServiceDescriptorProto>,
+}
+
+impl<'a> Schema<'a> {
+    fn of(files: &'a FileDescriptorSet) -> Self {
+        let mut schema = Self::default();
+        for file in &files.file {
+            schema.add(&format!(".{}", file.package()), &file.message_type, &file.enum_type);
+            schema.services.extend(file.service.iter().map(|service| (service.name(), service)));
+        }
+        schema
+    }
+
+    fn add(
+        &mut self,
+        scope: &str,
+        messages: &'a [DescriptorProto],
+        enums: &'a [EnumDescriptorProto],
+    ) {
+        self.enums.extend(enums.iter().map(|each| (format!("{scope}.{}", each.name()), each)));
+        for message in messages {
+            let name = format!("{scope}.{}", message.name());
+            self.add(&name, &message.nested_type, &message.enum_type);
+            self.messages.insert(name, message);
+        }
+    }
+
+    /// What a reader sees when the field is absent.
+    fn default_of(&self, field: &FieldDescriptorProto) -> String {
+        let given = field.default_value();
+        match field.type_() {
+            Type::TYPE_ENUM if field.label() != Label::LABEL_REPEATED => {
+                let mut values = self.enums[field.type_name()].value.iter();
+                let value = values.find(|value| given.is_empty() || value.name() == given);
+                value.map(|value| value.number().to_string()).unwrap_or_default()
+            }
+            Type::TYPE_STRING | Type::TYPE_BYTES => format!("{given:?}"),
+            _ if ["", "false"].contains(&given) => "0".to_owned(),
+            _ => given.parse::<f64>().map_or(given.to_owned(), |number| number.to_string()),
+        }
+    }
+
+    fn describe(&self, field: &FieldDescriptorProto) -> String {
+        let packed = if field.options.packed() { " packed" } else { "" };
+        format!(
+            "{:?} {:?}{packed}, default {}",
+            field.label(),
+            field.type_(),
+            self.default_of(field)
+        )
+    }
+}
+
+struct Walk<'a> {
+    ours: Schema<'a>,
+    hadoop: Schema<'a>,
+    compared: BTreeSet<(String, String)>,
+    faults: Vec<String>,
+}
+
+fn compare(
+    ours: &FileDescriptorSet,
+    hadoop: &FileDescriptorSet,
+    services: &[(&str, &str)],
+    roots: &[(&str, &str)],
+) -> Vec<String> {
+    let (ours, hadoop) = (Schema::of(ours), Schema::of(hadoop));
+    let mut walk = Walk { ours, hadoop, compared: BTreeSet::new(), faults: Vec::new() };
+    for (name, service) in walk.ours.services.clone() {
+        let counterpart = services.iter().find(|(ours, _)| *ours == name);
+        match counterpart.and_then(|(_, theirs)| walk.hadoop.services.get(theirs)) {
+            Some(theirs) => walk.service(service, theirs),
+            None => walk.faults.push(format!("service {name} has no counterpart in SERVICES")),
+        }
+    }
+    for (ours, theirs) in roots {
+        walk.message(&format!(".spinnery.{ours}"), &format!(".hadoop.{theirs}"));
+    }
+    for name in walk.ours.messages.keys().chain(walk.ours.enums.keys()) {
+        if !walk.compared.iter().any(|(ours, _)| ours == name) {
+            walk.faults.push(format!("{name} is reached from no method and none of ROOTS"));
+        }
+    }
+    walk.faults
+}
+
+impl Walk<'_> {
+    fn service(&mut self, ours: &ServiceDescriptorProto, hadoop: &ServiceDescriptorProto) {
+        for method in &ours.method {
+            let Some(theirs) = hadoop.method.iter().find(|theirs| theirs.name() == method.name())
+            else {
+                self.faults.push(format!("{} has no method {}", hadoop.name(), method.name()));
+                continue;
+            };
+            self.message(method.input_type(), theirs.input_type());
+            self.message(method.output_type(), theirs.output_type());
+        }
+    }
+
+    fn message(&mut self, name: &str, their_name: &str) {
+        if !self.compared.insert((name.to_owned(), their_name.to_owned())) || name == EMPTY {
+            return;
+        }
+        let (Some(&ours), Some(&hadoop)) =
+            (self.ours.messages.get(name), self.hadoop.messages.get(their_name))
+        else {
+            return self.faults.push(format!("{name} or {their_name} does not exist"));
+        };
+        for field in &ours.field {
+            let place = format!("{name}.{} = {}", field.name(), field.number());
+            match hadoop.field.iter().find(|theirs| theirs.number == field.number) {
+                Some(theirs) => self.field(&place, field, theirs),
+                None => self.faults.push(format!("{place}: {their_name} has no such number")),
+            }
+        }
+        for required in hadoop.field.iter().filter(|field| field.label() == Label::LABEL_REQUIRED) {
+            if !ours.field.iter().any(|field| field.number == required.number) {
+                self.faults
+                    .push(format!("{name} lacks {their_name}'s required {}", required.name()));
+            }
+        }
+    }
+
+    fn field(&mut self, place: &str, ours: &FieldDescriptorProto, hadoop: &FieldDescriptorProto) {
+        let (found, wanted) = (self.ours.describe(ours), self.hadoop.describe(hadoop));
+        if found != wanted {
+            self.faults.push(format!("{place} is {found}; Hadoop's {} is {wanted}", hadoop.name()));
+        }
+        match (ours.type_(), hadoop.type_()) {
+            (Type::TYPE_MESSAGE, Type::TYPE_MESSAGE) => {
+                self.message(ours.type_name(), hadoop.type_name())
+            }
+            (Type::TYPE_ENUM, Type::TYPE_ENUM) => {
+                self.enumeration(ours.type_name(), hadoop.type_name())
+            }
+            _ => {}
+        }
+    }
+
+    /// A value that we lack would read as the default, so both sides must have the same numbers.
+    fn enumeration(&mut self, name: &str, their_name: &str) {
+        if !self.compared.insert((name.to_owned(), their_name.to_owned())) {
+            return;
+        }
+        let [ours, hadoop] = [self.ours.enums[name], self.hadoop.enums[their_name]].map(|each| {
+            each.value
+                .iter()
+                .map(|value| (value.number(), value.name()))
+                .collect::<BTreeMap<_, _>>()
+        });
+        for number in ours.keys().chain(hadoop.keys()).collect::<BTreeSet<_>>() {
+            let (found, wanted) = (ours.get(number), hadoop.get(number));
+            if !found.zip(wanted).is_some_and(|(found, wanted)| same_but_for_prefix(found, wanted))
+            {
+                let [found, wanted] = [found, wanted].map(|value| value.unwrap_or(&"missing"));
+                self.faults.push(format!("{name} {number} is {found}; in {their_name}, {wanted}"));
+            }
+        }
+    }
+}
+
+fn same_but_for_prefix(ours: &str, theirs: &str) -> bool {
+    let extends =
+        |long: &str, short| long.strip_suffix(short).is_some_and(|rest| rest.ends_with('_'));
+    ours == theirs || extends(ours, theirs) || extends(theirs, ours)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HADOOP: &str = "package hadoop;
+        enum StateProto { S_NEW = 1; S_DONE = 2; }
+        message IdProto { required int32 id = 1; }
+        message ReportProto {
+            optional IdProto id = 1;
+            optional int32 port = 2 [default = -1];
+            repeated int64 times = 3 [packed = true];
+            optional StateProto state = 4;
+            optional string unused = 5;
+        }
+        service Reports { rpc get(IdProto) returns (ReportProto); }";
+
+    const OURS: &str = "package spinnery;
+        enum State { NEW = 1; DONE = 2; }
+        message Id { required int32 number = 1; }
+        message Report {
+            optional Id id = 1;
+            optional int32 port = 2 [default = -1];
+            repeated int64 times = 3 [packed = true];
+            optional State state = 4;
+        }
+        service Client { rpc get(Id) returns (Report); }";
+
+    fn faults_of(ours: &str) -> Vec<String> {
+        let folder = tempfile::tempdir().unwrap();
+        let [ours, hadoop] = [ours, HADOOP].map(|text| {
+            let file = folder.path().join("test.proto");
+            std::fs::write(&file, format!("syntax = \"proto2\"; {text}")).unwrap();
+            let mut parser = protobuf_parse::Parser::new();
+            parser.pure().include(folder.path()).input(file).file_descriptor_set().unwrap()
+        });
+        compare(&ours, &hadoop, &[("Client", "Reports")], &[])
+    }
+
+    #[test]
+    fn other_names_and_fewer_fields_are_no_fault() {
+        assert_eq!(faults_of(OURS), [""; 0]);
+    }
+
+    #[test]
+    fn each_kind_of_slip_is_found() {
+        for (right, wrong, fault) in [
+            ("int32 port", "sint32 port", "TYPE_SINT32"),
+            ("optional Id", "repeated Id", "LABEL_REPEATED"),
+            (" [default = -1]", "", "default 0"),
+            (" [packed = true]", "", "packed"),
+            ("state = 4", "state = 6", "no such number"),
+            ("NEW = 1; DONE = 2", "DONE = 2; NEW = 1", "default 2"),
+            ("DONE = 2", "GONE = 2", "is GONE"),
+            ("DONE = 2;", "", "is missing"),
+            ("required int32 number = 1;", "", "required id"),
+            ("rpc get", "rpc fetch", "no method fetch"),
+            ("service Client", "message Spare {} service Client", "Spare is reached from no"),
+        ] {
+            let faults = faults_of(&OURS.replace(right, wrong));
+            assert!(faults.iter().any(|found| found.contains(fault)), "{wrong}: {faults:?}");
+        }
+    }
+}
