@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal as UnixSignal;
+use spinnery_container_executor::processes::ProcessTable;
 use spinnery_records::Signal;
 
 use super::Life;
@@ -14,7 +15,6 @@ use crate::launch::exit_file::{self, Outcome};
 use crate::launch::supervisor::{Assignment, Order, Report};
 use crate::ledger::{Orders, Processes, Stop};
 use crate::monitor;
-use crate::os::processes::ProcessTable;
 use crate::tasks::blocking;
 
 impl Life {

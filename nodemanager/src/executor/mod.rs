@@ -12,6 +12,7 @@ use rustix::fs::{Access, access};
 use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 use spinnery_conf::node::{ExecutorSettings, LinuxExecutorSettings};
+use spinnery_container_executor::remove::remove_tree;
 use spinnery_records::ApplicationId;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
@@ -20,7 +21,6 @@ pub use self::signal::Target;
 use crate::disks::Folders;
 use crate::helper::Role;
 use crate::os::Doing;
-use crate::os::remove::remove_tree;
 use crate::tasks::blocking;
 use spinnery_conf::accounts;
 

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use spinnery_container_executor::processes;
 
 use super::UserSwitch;
-use crate::os::processes;
 
 /// Whom a signal is for.
 pub enum Target {
@@ -47,7 +47,7 @@ impl Target {
             Target::Group(leader) => {
                 let _ = Pid::from_raw(*leader).map(|group| kill_process_group(group, signal));
             }
-            Target::Below(root) => processes::signal_below(*root, signal),
+            Target::Below(root) => _ = processes::signal_below(*root, signal),
             Target::Cgroup(_) => {}
         }
     }

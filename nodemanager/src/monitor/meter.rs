@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use crate::os::processes::Process;
+use spinnery_container_executor::processes::Process;
 
 pub fn page_bytes() -> u64 {
     rustix::param::page_size() as u64
@@ -104,6 +104,7 @@ mod tests {
         Process {
             pid,
             parent: 1,
+            group: 1,
             session: 1,
             name: String::new(),
             is_zombie: false,

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use spinnery_container_executor::processes::{Process, ProcessTable};
 use spinnery_records::ContainerId;
 
 use self::machine::MachineMeter;
@@ -17,7 +18,6 @@ use self::overrun::{Cause, Limits, Overrun};
 use crate::cgroups::MemoryAccount;
 use crate::ledger::{Processes, Stop};
 use crate::node::Node;
-use crate::os::processes::{Process, ProcessTable};
 use crate::tasks::blocking;
 
 #[derive(Default)]

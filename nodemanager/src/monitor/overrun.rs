@@ -2,11 +2,11 @@
 
 use std::fmt::{self, Write};
 
+use spinnery_container_executor::processes::Process;
 use spinnery_records::{ContainerId, ExitStatus};
 
 use super::meter::{Reading, page_bytes};
 use crate::ledger::Stop;
-use crate::os::processes::Process;
 
 /// How many processes a message lists, the largest first.
 const LISTED_PROCESSES: usize = 10;

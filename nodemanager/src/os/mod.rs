@@ -1,7 +1,5 @@
 //! What the NodeManager asks of Linux.
 
-pub mod processes;
-pub mod remove;
 pub mod sys;
 
 use std::io;

@@ -10,6 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
+    pub group: i32,
     pub session: i32,
     pub name: String,
     /// It has ended, and only waits for its parent to collect the exit code.
@@ -25,7 +26,7 @@ pub struct Process {
 }
 
 impl Process {
-    fn read(pid: i32) -> Option<Process> {
+    pub fn read(pid: i32) -> Option<Process> {
         let mut line = [0; 1024];
         let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut line).ok()?;
         Process::parse(pid, &String::from_utf8_lossy(&line[..length]))
@@ -40,6 +41,7 @@ impl Process {
         Some(Process {
             pid,
             parent: field(4)?.try_into().ok()?,
+            group: field(5)?.try_into().ok()?,
             session: field(6)?.try_into().ok()?,
             name: name.to_owned(),
             // A process whose first thread has ended shows as a zombie while the others run.
@@ -103,11 +105,13 @@ impl FromIterator<Process> for ProcessTable {
 /// Signals every descendant of `root` that this process may signal, except itself.
 ///
 /// A process born meanwhile can be missed, so whoever wants them all dead calls this until they are.
-pub fn signal_below(root: i32, signal: Signal) {
-    let send = |pid: i32| {
+/// Tells whether any process was signalled.
+pub fn signal_below(root: i32, signal: Signal) -> bool {
+    let mut reached_any = false;
+    let mut send = |pid: i32| {
         if let Some(pid) = Pid::from_raw(pid).filter(|&pid| pid != rustix::process::getpid()) {
-            // It has ended, or is another user's.
-            let _ = kill_process(pid, signal);
+            // Otherwise it has ended, or is another user's.
+            reached_any |= kill_process(pid, signal).is_ok();
         }
     };
     // Signalling during the scan, which ends at the newest pids, catches a process that keeps
@@ -123,6 +127,7 @@ pub fn signal_below(root: i32, signal: Signal) {
     // Once pids have wrapped around, a child comes before its parent.
     let missed = table.below(root).into_iter().filter(|process| !family.contains(&process.pid));
     missed.for_each(|process| send(process.pid));
+    reached_any
 }
 
 #[cfg(test)]
@@ -141,6 +146,7 @@ mod tests {
         let expected = Process {
             pid: 9,
             parent: 4,
+            group: 7,
             session: 8,
             name: "a) Z 1 (b".to_owned(),
             is_zombie: false,

@@ -23,13 +23,28 @@ struct Level {
 /// Unlike `std::fs::remove_dir_all`, this gets into folders without permission bits, and needs
 /// neither a descriptor nor a stack frame for each level of nesting.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
-    let path = CString::new(path.as_os_str().as_bytes())?;
-    match unlinkat(CWD, &path, AtFlags::empty()) {
-        Ok(()) | Err(Errno::NOENT) => return Ok(()),
-        Err(_) => {}
+    remove_at(CWD, &CString::new(path.as_os_str().as_bytes())?)
+}
+
+/// Like [`remove_tree`], for a name in an open folder.
+pub fn remove_at(parent: BorrowedFd<'_>, name: &CStr) -> io::Result<()> {
+    if let Ok(()) | Err(Errno::NOENT) = unlinkat(parent, name, AtFlags::empty()) {
+        return Ok(());
     }
+    empty_at(parent, name)?;
+    match unlinkat(parent, name, AtFlags::REMOVEDIR) {
+        Ok(()) | Err(Errno::NOENT) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Removes all that a folder holds, and goes on past what cannot be removed.
+pub fn empty_at(parent: BorrowedFd<'_>, name: &CStr) -> io::Result<()> {
     let mut first_failure = Ok(());
-    let (mut folder, top) = enter(CWD, path.clone(), &mut first_failure)?;
+    let (mut folder, top) = match enter(parent, name.to_owned(), &mut first_failure) {
+        Err(Errno::NOENT) => return Ok(()),
+        entered => entered?,
+    };
     let mut levels = vec![top];
     while let Some(mut level) = levels.pop() {
         if let Some(name) = level.subfolders.pop() {
@@ -49,7 +64,6 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
             note(&mut first_failure, unlinkat(&folder, &level.name, AtFlags::REMOVEDIR));
         }
     }
-    note(&mut first_failure, unlinkat(CWD, &path, AtFlags::REMOVEDIR));
     Ok(first_failure?)
 }
 
@@ -59,7 +73,7 @@ fn enter(
     name: CString,
     first_failure: &mut Result<(), Errno>,
 ) -> Result<(OwnedFd, Level), Errno> {
-    let folder = open_as_owner(parent, &name)?;
+    let folder = openat(unlock(parent, &name)?, c".", FOLDER, Mode::empty())?;
     let mut subfolders = Vec::new();
     for entry in Dir::read_from(&folder)? {
         let entry = entry?;
@@ -74,13 +88,15 @@ fn enter(
     Ok((folder, level))
 }
 
-fn open_as_owner(parent: BorrowedFd<'_>, name: &CStr) -> Result<OwnedFd, Errno> {
+/// Finds a folder, following no link, and gives its owner back any right that it took from itself.
+pub fn unlock(parent: BorrowedFd<'_>, name: &CStr) -> Result<OwnedFd, Errno> {
     let place = openat(parent, name, FOLDER | OFlags::PATH, Mode::empty())?;
-    if !Mode::from_raw_mode(fstat(&place)?.st_mode).contains(Mode::RWXU) {
+    let mode = Mode::from_raw_mode(fstat(&place)?.st_mode);
+    if !mode.contains(Mode::RWXU) {
         // `fchmod` refuses such a descriptor, and going by name could follow a new link.
-        chmod(format!("/proc/self/fd/{}", place.as_raw_fd()), Mode::RWXU)?;
+        chmod(format!("/proc/self/fd/{}", place.as_raw_fd()), mode | Mode::RWXU)?;
     }
-    openat(&place, c".", FOLDER, Mode::empty())
+    Ok(place)
 }
 
 fn identity(folder: &OwnedFd) -> Result<(u64, u64), Errno> {

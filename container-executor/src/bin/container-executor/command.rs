@@ -1,0 +1,225 @@
+//! The command line. Whatever has the wrong form is refused here, before any file is opened.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::process::{Pid, Signal};
+
+use crate::failure::{Code, Failure, Result};
+
+const USAGE: &str = "\
+Usage: container-executor --checksetup
+       container-executor --version
+       container-executor --mount-cgroups HIERARCHY CONTROLLERS=PATH...
+       container-executor create-cgroup DIR
+       container-executor run RUN_AS APP_USER APP_ID [DISK]... [--cgroup DIR]... -- PROGRAM [ARG]...
+       container-executor signal RUN_AS NUMBER (PID | group:PGID | below:PID | cgroup:DIR)...
+       container-executor delete RUN_AS DISK... -- PATH...
+A DISK is --local-dir DIR or --log-dir DIR.";
+
+const MAX_PATH_BYTES: usize = 4095;
+const MAX_NAME_BYTES: usize = 255;
+
+/// Any other word would reach the kernel as a mount option, and `release_agent=` runs as root.
+const CONTROLLERS: &str =
+    "blkio cpu cpuacct cpuset devices freezer hugetlb memory net_cls net_prio perf_event pids";
+
+pub enum Command {
+    CheckSetup,
+    Run {
+        run_as: String,
+        application: Application,
+        disks: Disks,
+        cgroups: Vec<PathBuf>,
+        program: Program,
+    },
+    Signal {
+        run_as: String,
+        signal: Signal,
+        targets: Vec<Target>,
+    },
+    Delete {
+        run_as: String,
+        disks: Disks,
+        paths: Vec<PathBuf>,
+    },
+    CreateCgroup(PathBuf),
+    MountCgroups {
+        hierarchy: PathBuf,
+        mounts: Vec<Mount>,
+    },
+}
+
+pub struct Application {
+    /// Who submitted it, which only names a folder.
+    pub user: String,
+    pub id: String,
+}
+
+#[derive(Default)]
+pub struct Disks {
+    pub local: Vec<PathBuf>,
+    pub log: Vec<PathBuf>,
+}
+
+pub struct Program {
+    pub path: PathBuf,
+    pub arguments: Vec<OsString>,
+}
+
+pub enum Target {
+    Process(Pid),
+    Group(Pid),
+    Below(Pid),
+    Cgroup(PathBuf),
+}
+
+pub struct Mount {
+    pub controllers: String,
+    pub path: PathBuf,
+}
+
+impl Command {
+    /// Gives no command for `--version`, which must answer whatever the set-up is like.
+    pub fn parse(words: Vec<OsString>) -> Result<Option<Command>> {
+        let (verb, words) = words.split_first().ok_or_else(usage)?;
+        Ok(Some(match (text(verb)?, words) {
+            ("--version", []) => return Ok(None),
+            ("--checksetup", []) => Command::CheckSetup,
+            ("run", [run_as, user, id, rest @ ..]) => {
+                let mut cgroups = Vec::new();
+                let (disks, rest) = options(rest, Some(&mut cgroups))?;
+                let (program, arguments) = rest.split_first().ok_or_else(usage)?;
+                Command::Run {
+                    run_as: name(run_as)?,
+                    application: Application { user: name(user)?, id: application_id(id)? },
+                    disks,
+                    cgroups,
+                    program: Program { path: path(program)?, arguments: arguments.to_vec() },
+                }
+            }
+            ("signal", [run_as, number, targets @ ..]) => Command::Signal {
+                run_as: name(run_as)?,
+                signal: signal(number)?,
+                targets: one_or_more(targets, target)?,
+            },
+            ("delete", [run_as, rest @ ..]) => {
+                let (disks, paths) = options(rest, None)?;
+                Command::Delete { run_as: name(run_as)?, disks, paths: one_or_more(paths, path)? }
+            }
+            ("create-cgroup", [group]) => Command::CreateCgroup(path(group)?),
+            ("--mount-cgroups", [group, mounts @ ..]) => Command::MountCgroups {
+                hierarchy: hierarchy(group)?,
+                mounts: one_or_more(mounts, mount)?,
+            },
+            (
+                "--version" | "--checksetup" | "run" | "signal" | "delete" | "create-cgroup"
+                | "--mount-cgroups" | "--help",
+                _,
+            ) => return Err(usage()),
+            _ => return Err(Code::Command.because(format!("{verb:?} is no command\n{USAGE}"))),
+        }))
+    }
+}
+
+/// Reads up to `--`, and returns what follows it.
+fn options<'a>(
+    mut words: &'a [OsString],
+    mut cgroups: Option<&mut Vec<PathBuf>>,
+) -> Result<(Disks, &'a [OsString])> {
+    let mut disks = Disks::default();
+    while let [option, value, rest @ ..] = words {
+        match (text(option)?, &mut cgroups) {
+            ("--", _) => return Ok((disks, &words[1..])),
+            ("--local-dir", _) => disks.local.push(path(value)?),
+            ("--log-dir", _) => disks.log.push(path(value)?),
+            ("--cgroup", Some(cgroups)) => cgroups.push(path(value)?),
+            _ => return Err(not(option, "an option of this command")),
+        }
+        words = rest;
+    }
+    Err(usage())
+}
+
+fn one_or_more<T>(words: &[OsString], parse: fn(&OsStr) -> Result<T>) -> Result<Vec<T>> {
+    if words.is_empty() { Err(usage()) } else { words.iter().map(|word| parse(word)).collect() }
+}
+
+fn text(word: &OsStr) -> Result<&str> {
+    word.to_str().ok_or_else(|| not(word, "UTF-8"))
+}
+
+/// A user's name, which must also be fit to name one folder.
+fn name(word: &OsStr) -> Result<String> {
+    let name = text(word)?;
+    let is_fit = !matches!(name, "" | "." | "..")
+        && name.len() <= MAX_NAME_BYTES
+        && !name.contains(|it: char| it == '/' || it.is_control());
+    is_fit.then(|| name.to_owned()).ok_or_else(|| not(word, "a user's name"))
+}
+
+pub fn is_application_id(word: &str) -> bool {
+    let is_number =
+        |it: &str| it.bytes().all(|it| it.is_ascii_digit()) && it.parse::<u64>().is_ok();
+    let numbers = word.strip_prefix("application_").and_then(|rest| rest.split_once('_'));
+    numbers.is_some_and(|(cluster, number)| is_number(cluster) && is_number(number))
+}
+
+fn application_id(word: &OsStr) -> Result<String> {
+    let id = text(word)?;
+    is_application_id(id).then(|| id.to_owned()).ok_or_else(|| not(word, "an application id"))
+}
+
+/// A path that lies below each of its prefixes, links aside.
+fn path(word: &OsStr) -> Result<PathBuf> {
+    let path = Path::new(word);
+    let climbs = path.components().any(|it| it == Component::ParentDir);
+    if !path.is_absolute() || climbs || word.len() > MAX_PATH_BYTES {
+        return Err(not(word, "an absolute path without \"..\", of under 4096 bytes"));
+    }
+    Ok(path.components().collect())
+}
+
+fn hierarchy(word: &OsStr) -> Result<PathBuf> {
+    let rooted = path(Path::new("/").join(word).as_os_str())?;
+    rooted.file_name().ok_or_else(|| not(word, "a cgroup's name"))?;
+    Ok(rooted.components().skip(1).collect())
+}
+
+fn signal(word: &OsStr) -> Result<Signal> {
+    let signal = text(word)?.parse().ok().and_then(Signal::from_named_raw);
+    signal.ok_or_else(|| not(word, "a signal's number"))
+}
+
+fn target(word: &OsStr) -> Result<Target> {
+    // To `kill`, 0 and the negative numbers mean many processes, and group 1 means all of them.
+    let pid = |digits: &str| {
+        let pid = digits.parse().ok().filter(|&pid| pid > 1).and_then(Pid::from_raw);
+        pid.ok_or_else(|| not(word, "a target: an id must be above 1"))
+    };
+    match text(word)?.split_once(':') {
+        None => pid(text(word)?).map(Target::Process),
+        Some(("group", digits)) => pid(digits).map(Target::Group),
+        Some(("below", digits)) => pid(digits).map(Target::Below),
+        Some(("cgroup", group)) => path(group.as_ref()).map(Target::Cgroup),
+        Some(_) => Err(not(word, "a target")),
+    }
+}
+
+fn mount(word: &OsStr) -> Result<Mount> {
+    let is_known = |name: &str| CONTROLLERS.split(' ').any(|known| known == name);
+    match text(word)?.split_once('=') {
+        Some((controllers, place)) if controllers.split(',').all(is_known) => {
+            Ok(Mount { controllers: controllers.to_owned(), path: path(place.as_ref())? })
+        }
+        _ => Err(not(word, &format!("CONTROLLERS=PATH, with controllers from: {CONTROLLERS}"))),
+    }
+}
+
+fn usage() -> Failure {
+    Code::ArgumentCount.because(format!("wrong number of arguments\n{USAGE}"))
+}
+
+fn not(word: &OsStr, wanted: &str) -> Failure {
+    Code::Command.because(format!("{word:?} is not {wanted}"))
+}

@@ -1,0 +1,83 @@
+//! The setuid program through which the NodeManager acts as a job's user.
+//!
+//! It distrusts its caller; docs/threat-model.md has the rules. After the checks in [`execute`] it
+//! has only the caller's rights, and whatever needs more says so with `sys::acting_as`.
+
+mod accounts;
+mod cgroups;
+mod command;
+mod deletion;
+mod failure;
+mod folders;
+mod paths;
+mod setup;
+mod signals;
+mod sys;
+
+use std::convert::Infallible;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{self, ExitCode};
+
+use rustix::fs::Mode;
+use rustix::process::umask;
+
+use crate::cgroups::Cgroup;
+use crate::command::{Command, Program};
+use crate::failure::{Code, Doing, Result};
+
+/// The NodeManager tells this program from Hadoop's by it. The number is the command line's.
+const VERSION: &str = "spinnery container-executor 1";
+
+fn main() -> ExitCode {
+    match execute() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => failure.report().into(),
+    }
+}
+
+fn execute() -> Result<()> {
+    sys::forget_inheritance()?;
+    let Some(command) = Command::parse(std::env::args_os().skip(1).collect())? else {
+        return writeln!(io::stdout(), "{VERSION}").doing(Code::Command, "write", "the version");
+    };
+    let setup = setup::check()?;
+    sys::act_as_caller(setup.group)?;
+    let config = &setup.config;
+
+    match command {
+        Command::CheckSetup => Ok(()),
+        Command::Run { run_as, application, disks, cgroups, program } => {
+            let user = accounts::admit(config, &run_as)?;
+            let cgroups = cgroups.iter().map(|path| Cgroup::open(config, path));
+            let cgroups = cgroups.collect::<Result<Vec<_>>>()?;
+            folders::prepare(&setup, &disks, &application, &user)?;
+            cgroups.iter().try_for_each(Cgroup::join)?;
+            sys::become_for_good(&user, user.uid)?;
+            match exec(program)? {}
+        }
+        Command::Signal { run_as, signal, targets } => {
+            let user = accounts::admit(config, &run_as)?;
+            let targets = signals::verify(config, targets)?;
+            sys::become_for_good(&user, accounts::NO_ACCOUNT)?;
+            signals::send(signal, &targets)
+        }
+        Command::Delete { run_as, disks, paths } => {
+            let user = accounts::admit(config, &run_as)?;
+            let deletions = deletion::verify(config, &disks, &paths)?;
+            sys::become_for_good(&user, accounts::NO_ACCOUNT)?;
+            deletion::carry_out(&deletions)
+        }
+        Command::CreateCgroup(path) => cgroups::create(config, &path),
+        Command::MountCgroups { hierarchy, mounts } => mounts.iter().try_for_each(|mount| {
+            cgroups::mount(config, mount)?;
+            cgroups::create(config, &mount.path.join(&hierarchy))
+        }),
+    }
+}
+
+fn exec(Program { path, arguments }: Program) -> Result<Infallible> {
+    umask(Mode::from_raw_mode(0o027));
+    let error = process::Command::new(&path).args(arguments).env_clear().exec();
+    Err(error).doing(Code::Exec, "run", &path)
+}

@@ -1,0 +1,98 @@
+//! Signalling a job's processes, and no others of the same user.
+
+use std::{fs, iter};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, Uid, getuid, kill_process, kill_process_group};
+use spinnery_container_executor::config::Config;
+use spinnery_container_executor::processes::{Process, ProcessTable, signal_below};
+
+use crate::cgroups::Cgroup;
+use crate::command::Target;
+use crate::failure::{Code, Doing, Result};
+use crate::sys;
+
+/// Only ends a walk that a reused pid has sent in a circle.
+const MAX_ANCESTORS: usize = 100_000;
+
+pub enum Verified {
+    Process(Pid),
+    Group(Pid),
+    Below(Pid),
+    Members(Vec<Pid>),
+}
+
+/// Keeps the targets that still exist, and fails if one of those is not YARN's.
+pub fn verify(config: &Config, targets: Vec<Target>) -> Result<Vec<Verified>> {
+    let mut verified = Vec::new();
+    for target in targets {
+        verified.extend(match target {
+            Target::Process(pid) => exists_in_yarn(pid)?.then_some(Verified::Process(pid)),
+            Target::Below(pid) => exists_in_yarn(pid)?.then_some(Verified::Below(pid)),
+            Target::Group(id) => group_exists_in_yarn(id)?.then_some(Verified::Group(id)),
+            Target::Cgroup(path) => match Cgroup::open(config, &path) {
+                Err(failure) if failure.errno == Some(Errno::NOENT) => None,
+                cgroup => Some(Verified::Members(cgroup?.members()?)),
+            },
+        });
+    }
+    Ok(verified)
+}
+
+/// A process is YARN's if it or an ancestor is the NodeManager account's. An orphan stays so,
+/// because its container's supervisor adopts it.
+fn exists_in_yarn(pid: Pid) -> Result<bool> {
+    let (pid, caller) = (pid.as_raw_pid(), getuid().as_raw());
+    // As root, because `/proc` may be mounted to hide other users' processes.
+    sys::acting_as(Uid::ROOT, || {
+        let line = iter::successors(Process::read(pid), |child| Process::read(child.parent));
+        if line.take(MAX_ANCESTORS).any(|process| real_uid(process.pid) == Some(caller)) {
+            return Ok(true);
+        }
+        match Process::read(pid) {
+            None => Ok(false),
+            Some(_) => Err(Code::Signal
+                .because(format!("process {pid} was not started by the NodeManager's account"))),
+        }
+    })
+}
+
+fn group_exists_in_yarn(group: Pid) -> Result<bool> {
+    let table = sys::acting_as(Uid::ROOT, ProcessTable::read);
+    let members = table.iter().filter(|process| process.group == group.as_raw_pid());
+    let mut members = members.filter_map(|process| Pid::from_raw(process.pid));
+    members.try_fold(false, |any, pid| Ok(exists_in_yarn(pid)? || any))
+}
+
+fn real_uid(pid: i32) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status
+        .lines()
+        .find_map(|line| line.strip_prefix("Uid:"))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+pub fn send(signal: Signal, targets: &[Verified]) -> Result<()> {
+    let reached = |outcome: rustix::io::Result<()>, id: Pid| match outcome {
+        Err(Errno::SRCH) => Ok(false),
+        outcome => {
+            outcome.map(|()| true).doing(Code::Signal, "signal", id.as_raw_pid().to_string())
+        }
+    };
+    let mut reached_any = false;
+    for target in targets {
+        reached_any |= match *target {
+            Verified::Process(pid) => reached(kill_process(pid, signal), pid)?,
+            Verified::Group(id) => reached(kill_process_group(id, signal), id)?,
+            Verified::Below(pid) => signal_below(pid.as_raw_pid(), signal),
+            Verified::Members(ref pids) => {
+                pids.iter().filter(|&&pid| kill_process(pid, signal).is_ok()).count() > 0
+            }
+        };
+    }
+    reached_any.then_some(()).ok_or_else(|| Code::NoProcess.because("no such process"))
+}

@@ -1,0 +1,112 @@
+//! Mounting, and changes to the top group. What succeeds at either is ignored unless asked for,
+//! since it changes the machine: `cargo xtask guest` asks for it in a virtual one.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use spinnery_testbed::own_cgroup;
+
+use crate::node::{Expect, Node, is_empty, link, rights, text};
+
+const ALLOWED: &str = "feature.mount-cgroup.enabled=true";
+
+fn words(controllers: &str, place: &Path) -> [String; 3] {
+    ["--mount-cgroups".into(), "/hadoop-yarn".into(), format!("{controllers}={}", text(place))]
+}
+
+fn mount(node: &Node, controllers: &str, place: &Path) -> Command {
+    node.call(&words(controllers, place).each_ref().map(String::as_str))
+}
+
+/// In a namespace of its own, so that a mount that should have been refused goes with it.
+fn try_mount(node: &Node, place: &Path) -> Command {
+    node.call_after("", &words("cpu", place).each_ref().map(String::as_str))
+}
+
+fn require_guest() {
+    assert!(std::env::var_os("SPINNERY_TEST_CGROUPS").is_some(), "run `cargo xtask guest`");
+}
+
+#[test]
+fn mounting_needs_the_feature_flag() {
+    let node = node!();
+    let place = node.folder("cpu", &node.nodemanager);
+    try_mount(&node, &place).fails(32, "set feature.mount-cgroup.enabled=true");
+}
+
+#[test]
+fn only_an_empty_folder_meant_for_it_is_mounted_on() {
+    let node = node!();
+    node.configure(ALLOWED);
+    let (cron, place) = (node.folder("cron.d", &node.nodemanager), node.local.join("cpu"));
+    try_mount(&node, &cron).fails(3, "not named after a controller");
+    try_mount(&node, &place).fails(3, "mkdir -p");
+    link(&node.nodemanager, &cron, &place);
+    try_mount(&node, &place).fails(3, "Not a directory");
+
+    let place = node.folder("cpu", &node.other_user);
+    try_mount(&node, &place).fails(3, "not to the NodeManager's account");
+    node.nodemanager.own(&place);
+    fs::write(place.join("file"), "").unwrap();
+    try_mount(&node, &place).fails(3, "is not empty");
+
+    node.configure(&format!("{ALLOWED}\n[cgroups]\nroot={}", text(&node.local)));
+    try_mount(&node, &node.folder("logs/cpu", &node.nodemanager)).fails(3, "is not in the root");
+}
+
+#[test]
+#[ignore = "mounts cgroups"]
+fn guest_v1_controllers_are_mounted_and_given_a_hierarchy() {
+    require_guest();
+    let node = node!();
+    node.configure(ALLOWED);
+    for (controllers, name, file) in
+        [("pids", "pids", "pids.max"), ("cpu,cpuacct", "cpu", "cpu.shares")]
+    {
+        let place = node.path().join(name);
+        fs::create_dir(&place).unwrap();
+        mount(&node, controllers, &place).succeeds();
+        mount(&node, controllers, &place).succeeds();
+        let mounts = fs::read_to_string("/proc/mounts").unwrap();
+        let entries: Vec<_> = mounts.lines().filter(|line| line.contains(text(&place))).collect();
+        assert!(matches!(entries[..], [it] if it.contains("nosuid,nodev,noexec")), "{mounts}");
+        assert_eq!(rights(place.join("hadoop-yarn").join(file)).0, node.nodemanager.uid);
+        assert_eq!(rights(place.join("cgroup.procs")).0, 0);
+        fs::remove_dir(place.join("hadoop-yarn")).unwrap();
+        Command::new("umount").arg(&place).succeeds();
+    }
+}
+
+#[test]
+#[ignore = "mounts cgroups"]
+fn guest_v1_one_of_two_co_mounted_controllers_cannot_be_mounted_alone() {
+    require_guest();
+    let node = node!();
+    node.configure(ALLOWED);
+    let place = node.folder("cpu", &node.nodemanager);
+    mount(&node, "cpu", &place).fails(255, "together with other controllers");
+    assert!(is_empty(place));
+}
+
+#[test]
+#[ignore = "changes the top cgroup"]
+fn guest_v2_controllers_are_passed_down_only_from_groups_open_to_yarn() {
+    require_guest();
+    let node = node!();
+    let controllers_of_new = |group: &Path| {
+        node.call(&["create-cgroup", text(group)]).succeeds();
+        fs::read_to_string(group.join("cgroup.controllers")).unwrap().trim().to_owned()
+    };
+    let top = own_cgroup("cpu");
+    fs::write(top.join("cgroup.subtree_control"), "-cpu -memory").unwrap();
+    assert_eq!(controllers_of_new(&top.join("site/hadoop-yarn")), "cpu memory");
+    for made in ["site/hadoop-yarn", "site"] {
+        fs::remove_dir(top.join(made)).unwrap();
+    }
+
+    let service = node.cgroup("cpu");
+    assert_eq!(controllers_of_new(&service.join("hadoop-yarn")), "");
+    node.configure(&format!("[cgroups]\nroot={}", text(&service)));
+    assert_eq!(controllers_of_new(&service.join("hadoop-yarn")), "cpu memory");
+}
