@@ -15,6 +15,8 @@ mod reader;
 mod resource_types;
 mod resourcemanager;
 mod site;
+mod topology;
+mod users;
 pub mod values;
 
 pub use client::{Addresses, ClientSettings};
@@ -25,4 +27,6 @@ pub use reader::Reader;
 pub use resource_types::parse_amount;
 pub use resourcemanager::ResourceManagerSettings;
 pub use site::Site;
+pub use topology::Topology;
+pub use users::{GroupSettings, Hosts, ProxyRule, ProxyUsers};
 pub use values::Address;

@@ -8,7 +8,9 @@ use crate::client::MAX_FRAME_BYTES;
 use crate::keys::keys;
 use crate::queues::{self, QueuePlan};
 use crate::values::{AccessList, Count, Flag, Float, Interval, Millis, Positive, Seconds, Text};
-use crate::{Addresses, Loaded, Reader, Site, resource_types};
+use crate::{
+    Addresses, GroupSettings, Loaded, ProxyUsers, Reader, Site, Topology, resource_types, users,
+};
 
 keys! {
     "ResourceManager", read by "the ResourceManager";
@@ -96,6 +98,9 @@ pub struct ResourceManagerSettings {
     /// With the daemon's own user.
     pub admin_acl: Acl,
     pub filters_lists: bool,
+    pub groups: GroupSettings,
+    pub proxy_users: ProxyUsers,
+    pub topology: Topology,
     pub resource_types: ResourceTypes,
     pub plan: QueuePlan,
 }
@@ -113,6 +118,7 @@ impl ResourceManagerSettings {
         let heartbeat_interval = reader.get(&HEARTBEAT_INTERVAL);
         let resource_types = resource_types::read(reader);
         let allocation = resource_types::allocation_sizes(reader, &resource_types);
+        let acls_enabled = reader.get(&ACLS_ENABLED);
         let blacklist_limit = reader.get(&MASTER_BLACKLIST_LIMIT);
         ResourceManagerSettings {
             listen: addresses.bound_to(reader.optional(&BIND_HOST).as_deref()),
@@ -138,7 +144,10 @@ impl ResourceManagerSettings {
                 0.0
             },
             push_increases: reader.get(&PUSH_INCREASES),
-            acls_enabled: reader.get(&ACLS_ENABLED),
+            acls_enabled,
+            groups: GroupSettings::read(reader, acls_enabled),
+            proxy_users: users::read_proxy_users(reader),
+            topology: Topology::read(reader),
             admin_acl: reader.get(&ADMIN_ACL).with_user(&user),
             filters_lists: reader.get(&FILTER_LISTS),
             user,

@@ -15,6 +15,8 @@ use crate::values::Kind;
 pub const AREAS: &[&Area] = &[
     &crate::client::AREA,
     &crate::resourcemanager::AREA,
+    &crate::users::AREA,
+    &crate::topology::AREA,
     &crate::resource_types::AREA,
     &crate::node::AREA,
     &crate::node::hardware::AREA,

@@ -1,0 +1,165 @@
+//! Which groups a user is in, and who may act for whom.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use spinnery_records::Acl;
+
+use crate::keys::keys;
+use crate::values::{List, Seconds, Text, list};
+use crate::{Reader, quoted};
+
+keys! {
+    "Users and groups", read by "the ResourceManager";
+    MAPPING: Text = "hadoop.security.group.mapping"
+        or "org.apache.hadoop.security.JniBasedUnixGroupsMappingWithFallback",
+        "Any of Hadoop's Unix mappings means the host's own groups, as `id` shows them.";
+    CACHE_FOR: Seconds = "hadoop.security.groups.cache.secs" or "300",
+        "How long a user's groups are remembered.";
+    OVERRIDES: Text = "hadoop.user.group.static.mapping.overrides" or "dr.who=;",
+        "Groups that are not looked up: `user1=group1,group2;user2=`.";
+    PROXY_USERS: List = "hadoop.proxyuser.<user>.users",
+        "The users in whose name this one may act, or `*`.";
+    PROXY_GROUPS: List = "hadoop.proxyuser.<user>.groups",
+        "The groups for whose members this user may act, or `*`.";
+    PROXY_HOSTS: List = "hadoop.proxyuser.<user>.hosts",
+        "The hosts, addresses or CIDR ranges from which it may do so, or `*`.";
+    OWN_PROXY_USERS: List = "yarn.resourcemanager.proxyuser.<user>.users",
+        "Replaces `hadoop.proxyuser.<user>.users`.";
+    OWN_PROXY_GROUPS: List = "yarn.resourcemanager.proxyuser.<user>.groups",
+        "Replaces `hadoop.proxyuser.<user>.groups`.";
+    OWN_PROXY_HOSTS: List = "yarn.resourcemanager.proxyuser.<user>.hosts",
+        "Replaces `hadoop.proxyuser.<user>.hosts`.";
+}
+
+#[derive(Clone, Debug)]
+pub struct GroupSettings {
+    pub overrides: BTreeMap<String, Vec<String>>,
+    pub cache_for: Duration,
+}
+
+/// By the name of the user who acts for others.
+pub type ProxyUsers = BTreeMap<String, ProxyRule>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProxyRule {
+    pub may_act_for: Acl,
+    pub hosts: Vec<Hosts>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Hosts {
+    Any,
+    Network(IpNet),
+    Named(String),
+}
+
+impl GroupSettings {
+    pub(crate) fn read(reader: &mut Reader, acls_enabled: bool) -> Self {
+        let mapping = reader.get(&MAPPING);
+        if !(mapping.starts_with("org.apache.hadoop.security.")
+            && mapping.contains("BasedUnixGroups"))
+        {
+            let message = format!(
+                "{} is not supported; Spinnery asks the host for a user's groups. Make them known \
+                 there, with SSSD for instance, and remove this key",
+                quoted(&mapping)
+            );
+            match acls_enabled {
+                true => reader.error(MAPPING.name, message),
+                false => reader.warn(MAPPING.name, message),
+            }
+        }
+
+        let mut overrides = BTreeMap::new();
+        for entry in
+            reader.get(&OVERRIDES).split(';').map(str::trim).filter(|entry| !entry.is_empty())
+        {
+            let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
+            if user.trim().is_empty() || groups.contains('=') {
+                let message = format!(
+                    "{} is not valid; write user=group1,group2 and a semicolon before the next user",
+                    quoted(entry)
+                );
+                reader.error(OVERRIDES.name, message);
+            }
+            overrides.insert(user.trim().to_owned(), list(groups).map(str::to_owned).collect());
+        }
+        GroupSettings { overrides, cache_for: reader.get(&CACHE_FOR) }
+    }
+}
+
+pub(crate) fn read_proxy_users(reader: &mut Reader) -> ProxyUsers {
+    let mut proxies = ProxyUsers::new();
+    for prefix in ["hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."] {
+        for name in reader.names_under(prefix) {
+            if let Some((user, _)) = name[prefix.len()..].rsplit_once('.') {
+                proxies.insert(user.to_owned(), read_rule(reader, user));
+            }
+        }
+    }
+    proxies
+}
+
+fn read_rule(reader: &mut Reader, user: &str) -> ProxyRule {
+    let mut items = |common, own| {
+        let common = reader.get_for::<List>(common, &[user]);
+        reader.optional_for::<List>(own, &[user]).unwrap_or(common)
+    };
+    let users = items(&PROXY_USERS, &OWN_PROXY_USERS).join(",");
+    let groups = items(&PROXY_GROUPS, &OWN_PROXY_GROUPS).join(",");
+    let hosts = items(&PROXY_HOSTS, &OWN_PROXY_HOSTS).into_iter().map(|entry| {
+        match entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)) {
+            Ok(network) => Hosts::Network(network),
+            Err(_) if entry == "*" => Hosts::Any,
+            Err(_) => Hosts::Named(entry),
+        }
+    });
+    ProxyRule { hosts: hosts.collect(), may_act_for: Acl::parse(&format!("{users} {groups}")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Site;
+
+    #[test]
+    fn the_resourcemanagers_own_proxy_keys_win() {
+        let site = Site::from_pairs([
+            ("hadoop.proxyuser.hive.users", "*"),
+            ("hadoop.proxyuser.hive.hosts", "10.0.0.0/8, 127.0.0.1,\n gateway"),
+            ("yarn.resourcemanager.proxyuser.hive.users", "ann, bob"),
+        ]);
+        let network = |text: &str| Hosts::Network(text.parse().unwrap());
+        let hosts =
+            vec![network("10.0.0.0/8"), network("127.0.0.1/32"), Hosts::Named("gateway".into())];
+        let expected = ProxyRule { may_act_for: Acl::parse("ann,bob"), hosts };
+        assert_eq!(site.read(read_proxy_users).settings["hive"], expected);
+    }
+
+    #[test]
+    fn overrides_are_read_and_a_missing_semicolon_is_named() {
+        let read = |text| {
+            Site::from_pairs([(OVERRIDES.name, text)])
+                .read(|reader| GroupSettings::read(reader, true))
+        };
+        let overrides = read("ann=a, b;\n bob=;").settings.overrides;
+        assert_eq!(
+            overrides,
+            [("ann".into(), vec!["a".into(), "b".into()]), ("bob".into(), vec![])].into()
+        );
+        assert!(read("ann=a bob=b").problems[0].message.contains("semicolon"));
+    }
+
+    #[test]
+    fn groups_from_ldap_are_an_error_only_where_access_lists_apply() {
+        let site =
+            Site::from_pairs([(MAPPING.name, "org.apache.hadoop.security.LdapGroupsMapping")]);
+        for acls_enabled in [true, false] {
+            let problems = site.read(|reader| GroupSettings::read(reader, acls_enabled)).problems;
+            assert_eq!(problems[0].is_error(), acls_enabled);
+        }
+    }
+}
