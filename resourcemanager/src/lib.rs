@@ -1,1 +1,37 @@
-//! The ResourceManager: a deterministic core and its edges.
+//! The ResourceManager: a deterministic [`core`], and the edges that connect it to the world.
+
+pub mod core;
+mod daemon;
+mod driver;
+mod keys;
+mod launcher;
+mod racks;
+mod reload;
+mod rpc;
+mod users;
+mod web;
+
+use std::sync::Arc;
+
+use spinnery_conf::ResourceManagerSettings;
+use spinnery_records::ResourceTypes;
+
+pub use daemon::{ResourceManager, RunError, StartError};
+
+/// What the edges share.
+struct Cluster {
+    /// Tells this run of the ResourceManager from others.
+    id: i64,
+    /// As they were at the start. What a refresh can change is kept where it is used.
+    settings: ResourceManagerSettings,
+    types: ResourceTypes,
+    web_url: String,
+    clock: driver::Clock,
+    core: driver::CoreHandle,
+    keys: keys::Keys,
+    users: users::Users,
+    racks: racks::Racks,
+    source: Arc<reload::Source>,
+    /// Held from reading the queue files until they apply, so that the last read wins.
+    refreshing: tokio::sync::Mutex<()>,
+}

@@ -1,0 +1,87 @@
+//! Who may see or change an application.
+
+use std::sync::Arc;
+
+use spinnery_conf::queues::DEFAULT_PARTITION;
+use spinnery_records::{Acl, ApplicationId};
+
+use super::application::Application;
+use super::{Caller, Core, Refusal};
+
+#[derive(Clone, Debug)]
+pub struct Access {
+    /// `yarn.acl.enable`. Without it everyone may do everything.
+    pub is_enforced: bool,
+    pub admins: Acl,
+    /// Whether lists leave out the applications that the caller may not see.
+    pub filters_lists: bool,
+}
+
+impl Access {
+    pub const OPEN: Access =
+        Access { is_enforced: false, admins: Acl::EVERYONE, filters_lists: false };
+
+    pub fn is_admin(&self, caller: &Caller) -> bool {
+        self.admins.allows(&caller.user, &caller.groups)
+    }
+}
+
+/// What a user may do in one queue.
+pub struct QueueRights {
+    pub queue: Arc<str>,
+    pub may_submit: bool,
+    pub may_administer: bool,
+}
+
+impl Core {
+    pub fn access(&self) -> &Access {
+        &self.settings.access
+    }
+
+    pub fn queue_rights(&self, caller: &Caller) -> Vec<QueueRights> {
+        let Caller { user, groups, .. } = caller;
+        let rights = |queue: Arc<str>| QueueRights {
+            may_submit: self.scheduler.may_submit(&queue, user, groups),
+            may_administer: self.scheduler.may_administer(&queue, user, groups),
+            queue,
+        };
+        self.scheduler
+            .queue_reports(DEFAULT_PARTITION)
+            .into_iter()
+            .map(|report| rights(report.path))
+            .collect()
+    }
+
+    pub(super) fn may_view(&self, caller: &Caller, application: &Application) -> bool {
+        self.is_allowed(caller, application, &application.viewers)
+    }
+
+    pub(super) fn viewable(
+        &self,
+        caller: &Caller,
+        id: ApplicationId,
+    ) -> Result<&Application, Refusal> {
+        let application = self.application(id)?;
+        (self.may_view(caller, application).then_some(application))
+            .ok_or_else(|| Refusal::MayNotView(caller.user.clone(), id))
+    }
+
+    pub(super) fn modifiable(
+        &self,
+        caller: &Caller,
+        id: ApplicationId,
+    ) -> Result<&Application, Refusal> {
+        let application = self.application(id)?;
+        (self.is_allowed(caller, application, &application.modifiers).then_some(application))
+            .ok_or_else(|| Refusal::MayNotModify(caller.user.clone(), id))
+    }
+
+    fn is_allowed(&self, caller: &Caller, application: &Application, acl: &Acl) -> bool {
+        let Caller { user, groups, .. } = caller;
+        !self.settings.access.is_enforced
+            || *user == application.facts.user
+            || self.settings.access.is_admin(caller)
+            || acl.allows(user, groups)
+            || self.scheduler.may_administer(&application.queue, user, groups)
+    }
+}

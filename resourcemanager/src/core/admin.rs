@@ -1,0 +1,62 @@
+//! What administrators change while the cluster runs.
+
+use spinnery_conf::queues::QueuePlan;
+use spinnery_records::NodeId;
+
+use super::{AdminOrder, Core, Refusal};
+
+impl Core {
+    pub(super) fn administer(&mut self, order: AdminOrder) -> Result<(), Refusal> {
+        match order {
+            AdminOrder::RefreshQueues(plan) => self.scheduler.refresh(*plan)?,
+            AdminOrder::SetMaxPriority(maximum_priority) => {
+                self.scheduler
+                    .refresh(QueuePlan { maximum_priority, ..self.scheduler.plan().clone() })?;
+            }
+            AdminOrder::SetAdmins(admins) => self.settings.access.admins = admins,
+            AdminOrder::AddLabels(labels) => self.scheduler.add_labels(&labels)?,
+            AdminOrder::RemoveLabels(labels) => self.scheduler.remove_labels(&labels)?,
+            AdminOrder::LabelNodes { labels, must_be_known } => {
+                self.label_nodes(&labels, must_be_known)?
+            }
+        }
+        Ok(())
+    }
+
+    /// Labels all the nodes, or none.
+    fn label_nodes(
+        &mut self,
+        labels: &[(NodeId, String)],
+        must_be_known: bool,
+    ) -> Result<(), Refusal> {
+        let declared = self.scheduler.labels();
+        for (node, label) in labels {
+            if !label.is_empty() && !declared.iter().any(|declared| *declared.name == **label) {
+                return Err(Refusal::Rejected(format!(
+                    "Not all labels being replaced contained by known label collections: {label:?} \
+                     is unknown. Add it with rmadmin -addToClusterNodeLabels first."
+                )));
+            }
+            if must_be_known && !self.knows_node(node) {
+                return Err(Refusal::Rejected(format!(
+                    "Failed to replace labels as there are unknown nodes:[{node}]"
+                )));
+            }
+        }
+        for (node, label) in labels {
+            self.scheduler.set_node_label(
+                &node.host,
+                (node.port != 0).then_some(node.port),
+                label,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn knows_node(&self, wanted: &NodeId) -> bool {
+        let before_host = NodeId { host: wanted.host.clone(), port: 0 };
+        (self.nodes.after(Some(&before_host)))
+            .take_while(|node| node.id.host == wanted.host)
+            .any(|node| wanted.port == 0 || node.id.port == wanted.port)
+    }
+}

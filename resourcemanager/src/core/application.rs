@@ -1,0 +1,175 @@
+//! What the core remembers of an application and its attempts.
+//!
+//! ```text
+//! application  ACCEPTED ─► RUNNING ─► FINISHED      or from either: FAILED, KILLED
+//!                  ▲──────────┘ a failed attempt, while others are left
+//! attempt      SCHEDULED ─► ALLOCATED ─► LAUNCHED ─► RUNNING ─► FINISHING ─► FINISHED
+//! ```
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashSet;
+use spinnery_records::{
+    Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId,
+    ContainerStatus, FinalStatus, NodeId, Priority, Resources, Timestamp,
+};
+
+use super::{Allocation, Core, Direction, LaunchSpec, MasterAddress, Refusal, RefusedResize};
+
+/// What is settled at submission.
+#[derive(Debug)]
+pub struct Facts {
+    pub id: ApplicationId,
+    pub user: Arc<str>,
+    pub name: String,
+    pub kind: String,
+    pub tags: Vec<String>,
+    pub partition: Option<Arc<str>>,
+    pub master_partition: Arc<str>,
+    pub is_unmanaged: bool,
+    pub submitted_at: Timestamp,
+    pub max_attempts: u32,
+    pub failure_window: Option<Duration>,
+    pub keep_containers: bool,
+    pub acls: ApplicationAcls,
+}
+
+pub struct Application {
+    pub facts: Arc<Facts>,
+    pub viewers: Acl,
+    pub modifiers: Acl,
+    pub queue: Arc<str>,
+    pub priority: Priority,
+    pub deadline: Option<Timestamp>,
+    pub state: ApplicationState,
+    pub final_status: FinalStatus,
+    pub diagnostics: Arc<str>,
+    pub launched_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    /// The latest attempts, oldest first. An application that was turned away has none.
+    pub attempts: VecDeque<Attempt>,
+    pub meter: Meter,
+    /// Gone once the application's containers are, so that an ended one takes little memory.
+    pub live: Option<Box<Live>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub id: AttemptId,
+    pub state: AttemptState,
+    pub started_at: Timestamp,
+    pub finished_at: Option<Timestamp>,
+    pub master_container: Option<ContainerId>,
+    /// Set while the master is registered, and after it has finished in good order.
+    pub address: Option<Arc<MasterAddress>>,
+    pub progress: f32,
+    pub diagnostics: Arc<str>,
+}
+
+#[derive(Default)]
+pub struct Live {
+    pub launch: Option<LaunchSpec>,
+    /// When the attempts that count against the limit failed.
+    pub failures: Vec<Timestamp>,
+    pub failed_hosts: BTreeSet<String>,
+    /// The nodes that may hold the application's files.
+    pub nodes: BTreeSet<NodeId>,
+    /// The containers that a master has been given and no node has yet reported, and since when.
+    pub unlaunched: BTreeMap<ContainerId, Timestamp>,
+    pub has_launch_timer: bool,
+    /// The sizes of the containers that are about to get another.
+    pub resizing: BTreeMap<ContainerId, (Direction, Resources)>,
+    pub warned: BTreeSet<ContainerId>,
+    /// Ends that the master has not heard of.
+    pub completed: Vec<Completion>,
+    /// Ends that are in the last reply, which the master has not confirmed.
+    pub unconfirmed: Vec<Completion>,
+    pub dialogue: Dialogue,
+}
+
+pub struct Completion {
+    pub node: NodeId,
+    pub status: ContainerStatus,
+}
+
+/// The exchange with the current attempt's master.
+#[derive(Default)]
+pub struct Dialogue {
+    pub last_heard: Timestamp,
+    /// `None` until the master registers.
+    pub response_id: Option<i32>,
+    pub last_reply: Option<Arc<Allocation>>,
+    pub granted: Vec<ContainerId>,
+    pub resized: Vec<(Direction, ContainerId)>,
+    pub refused_resizes: Vec<RefusedResize>,
+    /// The registrations of the nodes for which the master has a token, and that token's key.
+    pub known_nodes: FxHashSet<u64>,
+    pub node_key_id: i32,
+    pub seen_node_changes: u64,
+}
+
+/// Adds up what an application has held over time, in amounts times milliseconds.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Meter {
+    held: Resources,
+    since: Timestamp,
+    total: Resources,
+    pub preempted: Resources,
+}
+
+impl Meter {
+    pub fn total(&self, now: Timestamp) -> Resources {
+        self.total + self.held.times(now.0.saturating_sub(self.since.0))
+    }
+
+    pub fn record(&mut self, now: Timestamp, gained: Resources, lost: Resources) {
+        (self.total, self.since) = (self.total(now), now);
+        self.held = self.held + gained - lost;
+    }
+
+    pub fn held(&self) -> Resources {
+        self.held
+    }
+}
+
+impl Application {
+    pub fn attempt(&self, id: AttemptId) -> Result<&Attempt, Refusal> {
+        self.attempts.iter().rfind(|attempt| attempt.id == id).ok_or(Refusal::UnknownAttempt(id))
+    }
+}
+
+/// An attempt that has not ended, with the parts of its application that change along with it.
+pub struct Current<'a> {
+    pub facts: &'a Facts,
+    pub attempt: &'a mut Attempt,
+    pub live: &'a mut Live,
+}
+
+pub type Applications = BTreeMap<ApplicationId, Box<Application>>;
+
+pub fn current(applications: &mut Applications, id: AttemptId) -> Option<Current<'_>> {
+    let Application { facts, attempts, live, .. } = &mut **applications.get_mut(&id.application)?;
+    let attempt =
+        attempts.back_mut().filter(|attempt| attempt.id == id && !attempt.state.has_ended())?;
+    Some(Current { facts, attempt, live: live.as_mut()? })
+}
+
+pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut Live> {
+    applications.get_mut(&id)?.live.as_deref_mut()
+}
+
+impl Core {
+    pub(super) fn application(&self, id: ApplicationId) -> Result<&Application, Refusal> {
+        self.applications.get(&id).map(Box::as_ref).ok_or(Refusal::UnknownApplication(id))
+    }
+
+    /// Keeps the end of over-long diagnostics, where the cause usually is.
+    pub(super) fn bounded(&self, diagnostics: &str) -> String {
+        match diagnostics.len().saturating_sub(self.settings.max_diagnostics_bytes) {
+            0 => diagnostics.to_owned(),
+            excess => format!("...{}", &diagnostics[diagnostics.ceil_char_boundary(excess)..]),
+        }
+    }
+}

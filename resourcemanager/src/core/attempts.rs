@@ -1,0 +1,301 @@
+//! How attempts begin and end, and applications with them.
+
+use std::sync::Arc;
+
+use spinnery_records::{
+    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerGrant, ContainerId,
+    ContainerStatus, ExitStatus, FinalStatus,
+};
+use tracing::info;
+
+use super::application::{Attempt, Current, Dialogue, Facts, current, live};
+use super::timers::Timer;
+use super::{Core, Effect, MasterLaunch};
+
+/// Attempts that do not count can go on for ever, so older ones are forgotten.
+const MAX_ATTEMPTS_REMEMBERED: usize = 100;
+/// Counts the restarts that container ids have lived through. No state outlives one.
+const EPOCH: u32 = 0;
+
+pub struct Failure {
+    diagnostics: String,
+    counts_against_limit: bool,
+}
+
+impl Failure {
+    /// A failure that is the application's own.
+    pub fn own(diagnostics: String) -> Self {
+        Failure { diagnostics, counts_against_limit: true }
+    }
+}
+
+impl Core {
+    pub(super) fn start_attempt(&mut self, id: AttemptId) {
+        let Some(application) = self.applications.get_mut(&id.application) else { return };
+        let Some(live) = &mut application.live else { return };
+        live.dialogue =
+            Dialogue { seen_node_changes: self.nodes.last_change(), ..Dialogue::default() };
+        application.state = ApplicationState::Accepted;
+        if application.attempts.len() == MAX_ATTEMPTS_REMEMBERED {
+            application.attempts.pop_front();
+        }
+        application.attempts.push_back(Attempt {
+            id,
+            state: AttemptState::Scheduled,
+            started_at: self.now,
+            finished_at: None,
+            master_container: None,
+            address: None,
+            progress: 0.0,
+            diagnostics: Arc::default(),
+        });
+
+        self.scheduler.start_attempt(id, EPOCH, application.facts.keep_containers);
+        let limit =
+            self.settings.master_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
+        let avoids = (live.failed_hosts.len() as f32) < limit;
+        let hosts: Vec<String> = live.failed_hosts.iter().filter(|_| avoids).cloned().collect();
+        self.scheduler.set_master_blacklist(id.application, &hosts);
+
+        self.effects.push(Effect::AdmitMaster(id));
+        if application.facts.is_unmanaged {
+            self.await_master(id);
+        }
+    }
+
+    pub(super) fn launch_master(&mut self, grant: ContainerGrant) {
+        let Some(Current { facts, attempt, live }) =
+            current(&mut self.applications, grant.id.attempt)
+        else {
+            return;
+        };
+        let Some(launch) = live.launch.clone() else { return };
+        (attempt.state, attempt.master_container) = (AttemptState::Allocated, Some(grant.id));
+        let submitted_at = facts.submitted_at;
+        self.await_launch(grant.id);
+        self.effects.push(Effect::LaunchMaster(Box::new(MasterLaunch {
+            grant,
+            launch,
+            submitted_at,
+        })));
+    }
+
+    pub(super) fn note_master_launch(&mut self, id: AttemptId, outcome: Result<(), String>) {
+        // The master may have registered, or ended, before the node's answer came.
+        let Some(Current { attempt, .. }) = current(&mut self.applications, id) else { return };
+        let (AttemptState::Allocated, Some(container)) = (attempt.state, attempt.master_container)
+        else {
+            return;
+        };
+        match outcome {
+            Ok(()) => self.await_master(id),
+            Err(error) => {
+                self.avoid_host_of(container);
+                self.fail_attempt(
+                    id,
+                    Failure::own(format!("Error launching {id}. Got exception: {error}")),
+                );
+            }
+        }
+    }
+
+    /// From now on the master has to be heard from.
+    pub(super) fn await_master(&mut self, id: AttemptId) {
+        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+            return;
+        };
+        (attempt.state, live.dialogue.last_heard) = (AttemptState::Launched, self.now);
+        self.timers.set(self.now + self.settings.master_expiry, Timer::MasterSilent(id));
+        self.applications.entry(id.application).and_modify(|application| {
+            application.launched_at.get_or_insert(self.now);
+        });
+    }
+
+    pub(super) fn expire_master(&mut self, id: AttemptId) {
+        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+            return;
+        };
+        let due = live.dialogue.last_heard + self.settings.master_expiry;
+        if due > self.now {
+            self.timers.set(due, Timer::MasterSilent(id));
+        } else if attempt.state == AttemptState::Finishing {
+            self.complete_attempt(id);
+        } else {
+            self.fail_attempt(
+                id,
+                Failure::own(format!("ApplicationMaster for attempt {id} timed out")),
+            );
+        }
+    }
+
+    pub(super) fn master_ended(&mut self, status: &ContainerStatus) {
+        let ContainerStatus { id, exit_status, diagnostics, .. } = status;
+        let Some(Current { attempt, .. }) = current(&mut self.applications, id.attempt) else {
+            return;
+        };
+        if attempt.state == AttemptState::Finishing {
+            return self.complete_attempt(id.attempt);
+        }
+        let diagnostics = format!(
+            "AM Container for {} exited with  exitCode: {exit_status}\n\
+             Failing this attempt.Diagnostics: {diagnostics}",
+            id.attempt
+        );
+        self.fail_attempt(
+            id.attempt,
+            Failure { diagnostics, counts_against_limit: !exit_status.is_clusters_doing() },
+        );
+    }
+
+    /// Keeps later masters away from the host of this one, which may be why it failed.
+    pub(super) fn avoid_host_of(&mut self, master: ContainerId) {
+        if let Some(grant) = self.scheduler.container(master)
+            && let Some(live) = live(&mut self.applications, master.application())
+        {
+            live.failed_hosts.insert(grant.node.host.to_string());
+        }
+    }
+
+    pub(super) fn fail_attempt(&mut self, id: AttemptId, failure: Failure) {
+        let diagnostics = self.bounded(&failure.diagnostics);
+        let Some(Current { facts, attempt, live }) = current(&mut self.applications, id) else {
+            return;
+        };
+        attempt.diagnostics = diagnostics.as_str().into();
+        if let Some(window) = facts.failure_window {
+            live.failures.retain(|&failed_at| failed_at + window >= self.now);
+        }
+        if failure.counts_against_limit {
+            live.failures.push(self.now);
+        }
+        // A single attempt means a single one, whoever is to blame: the work may not be repeatable.
+        let is_last = facts.is_unmanaged
+            || facts.max_attempts <= 1
+            || live.failures.len() >= facts.max_attempts as usize;
+        let keeps_containers = facts.keep_containers && !is_last;
+        let verdict =
+            is_last.then(|| last_failure(facts, self.settings.max_attempts, &diagnostics));
+
+        info!(?diagnostics, "{id} failed");
+        self.end_attempt(id, AttemptState::Failed, keeps_containers);
+        match verdict {
+            None => self.start_attempt(id.application.attempt(id.number.saturating_add(1))),
+            Some(verdict) => {
+                self.conclude(
+                    id.application,
+                    ApplicationState::Failed,
+                    FinalStatus::Failed,
+                    &verdict,
+                );
+                self.retire(id.application);
+            }
+        }
+    }
+
+    /// Ends the attempt of a master that has given its verdict.
+    pub(super) fn complete_attempt(&mut self, id: AttemptId) {
+        self.end_attempt(id, AttemptState::Finished, false);
+        self.retire(id.application);
+    }
+
+    pub(super) fn kill_application(&mut self, id: ApplicationId, reason: &str) {
+        let unended =
+            self.applications.get(&id).filter(|application| !application.state.has_ended());
+        let Some(attempt) = unended.and_then(|application| application.attempts.back()) else {
+            return;
+        };
+        self.end_attempt(attempt.id, AttemptState::Killed, false);
+        self.conclude(id, ApplicationState::Killed, FinalStatus::Killed, reason);
+        self.retire(id);
+    }
+
+    fn end_attempt(&mut self, id: AttemptId, state: AttemptState, keeps_containers: bool) {
+        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+            return;
+        };
+        (attempt.state, attempt.progress) = (state, 1.0);
+        attempt.finished_at.get_or_insert(self.now);
+        if state != AttemptState::Finished {
+            attempt.address = None;
+        }
+        let master = attempt.master_container;
+        // The next master could not start what this one had not, for lack of its token.
+        let mut unstarted = std::mem::take(&mut live.dialogue.granted);
+        unstarted.extend(live.unlaunched.keys());
+        live.completed.append(&mut live.unconfirmed);
+
+        self.scheduler.end_attempt(id.application);
+        let doomed: Vec<ContainerId> = match keeps_containers {
+            true => unstarted.into_iter().chain(master).collect(),
+            false => self.scheduler.containers(id.application).map(|grant| grant.id).collect(),
+        };
+        for container in doomed {
+            self.take_back(container);
+        }
+        if !keeps_containers
+            && let Some(live) = super::application::live(&mut self.applications, id.application)
+        {
+            self.nodes.forget(live.completed.drain(..));
+        }
+        self.effects.push(Effect::DismissMaster(id));
+    }
+
+    /// Settles how the application ended. Its containers may run a little longer.
+    pub(super) fn conclude(
+        &mut self,
+        id: ApplicationId,
+        state: ApplicationState,
+        status: FinalStatus,
+        diagnostics: &str,
+    ) {
+        let diagnostics = self.bounded(diagnostics).into();
+        let Some(application) = self.applications.get_mut(&id) else { return };
+        info!(%status, ?diagnostics, "{id} is {state}");
+        // Without an attempt it never got into a queue.
+        if !application.attempts.is_empty() {
+            self.tallies.count(&application.queue, state);
+        }
+        (application.state, application.final_status) = (state, status);
+        (application.diagnostics, application.finished_at) = (diagnostics, Some(self.now));
+    }
+
+    /// Lets go of all but the report of an application that has no containers left.
+    pub(super) fn retire(&mut self, id: ApplicationId) {
+        let live = self.applications.get_mut(&id).and_then(|application| application.live.take());
+        for node in live.iter().flat_map(|live| &live.nodes) {
+            if let Some(node) = self.nodes.get_mut(node) {
+                node.orders.ended_applications.push(id);
+            }
+        }
+        self.scheduler.remove_application(id);
+        self.ended.push_back(id);
+        while self.ended.len() > self.settings.max_ended_applications
+            && let Some(oldest) = self.ended.pop_front()
+        {
+            self.applications.remove(&oldest);
+        }
+    }
+}
+
+/// Whether a master's end casts doubt on its node (`Apps.shouldCountTowardsNodeBlacklisting`).
+pub fn may_be_nodes_fault(status: ExitStatus) -> bool {
+    let explained = ExitStatus::KILLED_AFTER_APPLICATION_ENDED.0..=ExitStatus::ABORTED.0;
+    status != ExitStatus::SUCCESS && !explained.contains(&status.0)
+}
+
+fn last_failure(facts: &Facts, cluster_limit: u32, cause: &str) -> String {
+    let Facts { id, max_attempts, .. } = *facts;
+    if facts.is_unmanaged {
+        return format!(
+            "Unmanaged application {id} failed due to {cause}. Failing the application."
+        );
+    }
+    let mut verdict = format!("Application {id} failed {max_attempts} times");
+    if let Some(window) = facts.failure_window {
+        verdict += &format!(" in previous {} milliseconds", window.as_millis());
+    }
+    if max_attempts != cluster_limit {
+        verdict += &format!(" (global limit ={cluster_limit}; local limit is ={max_attempts})");
+    }
+    format!("{verdict} due to {cause}. Failing the application.")
+}

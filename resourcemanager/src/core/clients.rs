@@ -1,0 +1,237 @@
+//! What users ask for: submit, kill, signal, move and the like.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use spinnery_records::{
+    Acl, ApplicationId, ApplicationState, AttemptId, ContainerId, FinalStatus, Priority, Resources,
+    Signal, Timestamp,
+};
+use spinnery_schedulers::Rejection;
+use tracing::info;
+
+use super::application::{Application, Facts, Live, Meter};
+use super::attempts::Failure;
+use super::timers::Timer;
+use super::{Caller, Core, Refusal, Submission};
+
+impl Core {
+    pub(super) fn new_application(&mut self) -> (ApplicationId, Resources) {
+        self.last_application_number = self.last_application_number.wrapping_add(1);
+        let id = ApplicationId {
+            cluster_timestamp: self.started_at.0,
+            number: self.last_application_number,
+        };
+        (id, self.scheduler.maximum_allocation())
+    }
+
+    pub(super) fn submit(&mut self, submission: Submission) -> Result<(), Refusal> {
+        let id = submission.id;
+        // A client that lost the reply submits again.
+        if self.applications.contains_key(&id) {
+            return Ok(());
+        }
+        let verdict = self.scheduler.submit(spinnery_schedulers::Submission {
+            id,
+            user: submission.submitter.user.clone(),
+            groups: submission.submitter.groups.to_vec(),
+            queue: submission.queue.clone(),
+            name: submission.name.clone(),
+            tags: submission.tags.clone(),
+            priority: submission.priority,
+            label: submission.partition.clone(),
+            lifetime: submission.lifetime,
+            master: submission.master.as_ref().map_or(Vec::new(), |master| master.asks.clone()),
+        });
+        match verdict {
+            Ok(accepted) => {
+                let mut application = self.record(submission, accepted.master_label);
+                application.queue = accepted.queue;
+                application.priority = accepted.priority;
+                application.deadline = accepted.lifetime.map(|lifetime| self.now + lifetime);
+                if let Some(deadline) = application.deadline {
+                    self.timers.set(deadline, Timer::LifetimeOver(id));
+                }
+                info!(user = ?application.facts.user, queue = ?application.queue, "accepted {id}");
+                self.tallies.count(&application.queue, application.state);
+                self.applications.insert(id, application);
+                self.start_attempt(id.attempt(1));
+            }
+            // Hadoop takes such a submission and then fails it, which is where clients look.
+            Err(Rejection::Failed(reason)) => {
+                self.applications.insert(id, self.record(submission, Arc::default()));
+                self.conclude(
+                    id,
+                    ApplicationState::Failed,
+                    FinalStatus::Failed,
+                    &reason.to_string(),
+                );
+                self.retire(id);
+            }
+            Err(Rejection::InvalidRequest(error)) => return Err(error.into()),
+            Err(Rejection::Denied(reason)) => return Err(Refusal::Denied(reason)),
+            Err(Rejection::Unplaced(reason)) => return Err(Refusal::Rejected(reason)),
+        }
+        Ok(())
+    }
+
+    fn record(&self, submission: Submission, master_partition: Arc<str>) -> Box<Application> {
+        let acl = |text: &Option<String>| text.as_deref().map_or_else(Acl::default, Acl::parse);
+        let attempts = submission.max_attempts.unwrap_or(self.settings.default_attempts);
+        Box::new(Application {
+            viewers: acl(&submission.acls.view),
+            modifiers: acl(&submission.acls.modify),
+            facts: Arc::new(Facts {
+                id: submission.id,
+                user: submission.submitter.user,
+                name: submission.name,
+                kind: submission.kind,
+                tags: submission.tags,
+                partition: submission.partition,
+                master_partition,
+                is_unmanaged: submission.master.is_none(),
+                submitted_at: self.now,
+                max_attempts: attempts.min(self.settings.max_attempts),
+                failure_window: submission.failure_window,
+                keep_containers: submission.keep_containers,
+                acls: submission.acls,
+            }),
+            queue: submission.queue.into(),
+            priority: submission.priority.unwrap_or_default(),
+            deadline: None,
+            state: ApplicationState::Accepted,
+            final_status: FinalStatus::Undefined,
+            diagnostics: Arc::default(),
+            launched_at: None,
+            finished_at: None,
+            attempts: VecDeque::new(),
+            meter: Meter::default(),
+            live: Some(Box::new(Live {
+                launch: submission.master.map(|master| master.launch),
+                ..Live::default()
+            })),
+        })
+    }
+
+    pub(super) fn kill(
+        &mut self,
+        caller: &Caller,
+        id: ApplicationId,
+        note: &str,
+    ) -> Result<(), Refusal> {
+        self.application(id).map_err(|_| Refusal::NothingToKill(id))?;
+        self.modifiable(caller, id)?;
+        let mut reason =
+            format!("Application {id} was killed by user {} at {}", caller.user, caller.address);
+        if !note.trim().is_empty() {
+            reason += &format!(" with diagnostic message: {}", note.trim());
+        }
+        self.kill_application(id, &reason);
+        Ok(())
+    }
+
+    pub(super) fn fail_attempt_for(
+        &mut self,
+        caller: &Caller,
+        id: AttemptId,
+    ) -> Result<(), Refusal> {
+        let application = self.modifiable(caller, id.application)?;
+        application.attempt(id)?;
+        if !application.state.has_ended() {
+            self.fail_attempt(id, Failure::own("Attempt failed by user.".into()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn signal(
+        &mut self,
+        caller: &Caller,
+        id: ContainerId,
+        signal: Signal,
+    ) -> Result<(), Refusal> {
+        self.application(id.application()).map_err(|_| Refusal::NothingToSignal(id))?;
+        self.modifiable(caller, id.application())?;
+        let node = self.scheduler.container(id).and_then(|grant| self.nodes.get_mut(&grant.node));
+        let signals = &mut node.ok_or(Refusal::NothingToSignal(id))?.orders.signals;
+        if !signals.contains(&(id, signal)) {
+            signals.push((id, signal));
+        }
+        Ok(())
+    }
+
+    pub(super) fn move_application(
+        &mut self,
+        caller: &Caller,
+        id: ApplicationId,
+        queue: &str,
+    ) -> Result<(), Refusal> {
+        let state = self.modifiable(caller, id)?.state;
+        let Caller { user, groups, .. } = caller;
+        if self.settings.access.is_enforced
+            && !self.scheduler.may_submit(queue, user, groups)
+            && !self.scheduler.may_administer(queue, user, groups)
+        {
+            return Err(Refusal::Denied(format!(
+                "User {user} cannot submit applications to target queue or the target queue \
+                 doesn't exist: {queue} while moving {id}"
+            )));
+        }
+        if state.has_ended() {
+            return Err(Refusal::Rejected(format!("App in {state} state cannot be moved.")));
+        }
+        let queue = self.scheduler.move_application(id, queue)?;
+        info!(?user, ?queue, "moved {id}");
+        self.applications.entry(id).and_modify(|application| application.queue = queue);
+        Ok(())
+    }
+
+    pub(super) fn set_priority(
+        &mut self,
+        caller: &Caller,
+        id: ApplicationId,
+        priority: Priority,
+    ) -> Result<Priority, Refusal> {
+        let application = self.modifiable(caller, id)?;
+        if application.state.has_ended() {
+            return Ok(application.priority);
+        }
+        let priority = self.scheduler.set_priority(id, priority, &caller.user, &caller.groups)?;
+        self.applications.entry(id).and_modify(|application| application.priority = priority);
+        Ok(priority)
+    }
+
+    pub(super) fn set_deadline(
+        &mut self,
+        caller: &Caller,
+        id: ApplicationId,
+        deadline: Timestamp,
+    ) -> Result<Timestamp, Refusal> {
+        let application = self.modifiable(caller, id)?;
+        if application.state.has_ended() {
+            return Ok(deadline);
+        }
+        if deadline < self.now {
+            return Err(Refusal::Rejected("Expire time is less than current time".into()));
+        }
+        let submitted_at = application.facts.submitted_at;
+        let latest = self.scheduler.maximum_lifetime(id).map(|lifetime| submitted_at + lifetime);
+        let deadline = latest.map_or(deadline, |latest| deadline.min(latest));
+        if application.deadline.is_none_or(|earlier| deadline < earlier) {
+            self.timers.set(deadline, Timer::LifetimeOver(id));
+        }
+        self.applications.entry(id).and_modify(|application| application.deadline = Some(deadline));
+        Ok(deadline)
+    }
+
+    pub(super) fn expire_lifetime(&mut self, id: ApplicationId) {
+        match self.applications.get(&id).and_then(|application| application.deadline) {
+            Some(deadline) if deadline > self.now => {
+                self.timers.set(deadline, Timer::LifetimeOver(id))
+            }
+            _ => self.kill_application(
+                id,
+                "Application is killed by ResourceManager as it has exceeded the lifetime period.",
+            ),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! A container from its grant to its end.
+
+use std::time::Duration;
+
+use spinnery_records::{
+    ApplicationId, ContainerGrant, ContainerId, ContainerStatus, ExitStatus, Resources,
+};
+use spinnery_schedulers::Decision;
+use tracing::{info, warn};
+
+use super::Core;
+use super::application::{Completion, live};
+use super::attempts::may_be_nodes_fault;
+use super::nodes::Presence;
+use super::timers::Timer;
+
+/// One application's unlaunched containers are looked through at most this often.
+const LAUNCH_CHECK_SPACING: Duration = Duration::from_millis(250);
+
+impl Core {
+    pub(super) fn place(&mut self) {
+        let mut decisions = Vec::new();
+        loop {
+            self.scheduler.schedule(self.now, &mut decisions);
+            // Only a kill frees room, for which it is worth going round again.
+            let frees_room = decisions.iter().any(|decision| matches!(decision, Decision::Kill(_)));
+            // Kills come last: one may end an attempt that has a grant in this same round.
+            decisions.sort_by_key(|decision| matches!(decision, Decision::Kill(_)));
+            decisions.drain(..).for_each(|decision| self.apply(decision));
+            if !frees_room {
+                return;
+            }
+        }
+    }
+
+    fn apply(&mut self, decision: Decision) {
+        match decision {
+            Decision::Grant(grant) => self.grant(grant),
+            Decision::Resized(grant) => self.resized(grant),
+            Decision::Warn(id) => {
+                live(&mut self.applications, id.application()).map(|live| live.warned.insert(id));
+            }
+            Decision::Withdraw(id) => {
+                live(&mut self.applications, id.application()).map(|live| live.warned.remove(&id));
+            }
+            Decision::Kill(id) => self.preempt(id),
+            Decision::Notice(notice) => warn!("{}", notice.escape_debug()),
+        }
+    }
+
+    fn grant(&mut self, grant: ContainerGrant) {
+        let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
+        let (Some(live), Some(node)) = (&mut application.live, self.nodes.get_mut(&grant.node))
+        else {
+            return;
+        };
+        application.meter.record(self.now, grant.resources, Resources::ZERO);
+        node.containers.insert(grant.id, Presence::Granted);
+        if !live.nodes.contains(&grant.node) {
+            live.nodes.insert(grant.node.clone());
+        }
+        if grant.is_master {
+            self.launch_master(grant);
+        } else {
+            live.dialogue.granted.push(grant.id);
+        }
+    }
+
+    /// Starts the clock on a container whose token has gone out.
+    pub(super) fn await_launch(&mut self, id: ContainerId) {
+        let Some(live) = live(&mut self.applications, id.application()) else { return };
+        live.unlaunched.insert(id, self.now);
+        if !std::mem::replace(&mut live.has_launch_timer, true) {
+            let timer = Timer::ContainersUnlaunched(id.application());
+            self.timers.set(self.now + self.settings.launch_expiry, timer);
+        }
+    }
+
+    pub(super) fn expire_unlaunched(&mut self, application: ApplicationId) {
+        let Some(live) = live(&mut self.applications, application) else { return };
+        let dues =
+            live.unlaunched.iter().map(|(&id, &since)| (id, since + self.settings.launch_expiry));
+        let (expired, waiting): (Vec<_>, Vec<_>) = dues.partition(|&(_, due)| due <= self.now);
+        live.has_launch_timer = !waiting.is_empty();
+        if let Some(next) = waiting.iter().map(|&(_, due)| due).min() {
+            let timer = Timer::ContainersUnlaunched(application);
+            self.timers.set(next.max(self.now + LAUNCH_CHECK_SPACING), timer);
+        }
+        for (id, _) in expired {
+            self.abort(id, "Container expired since it was unused");
+        }
+    }
+
+    fn preempt(&mut self, id: ContainerId) {
+        let Some(grant) = self.scheduler.container(id) else { return };
+        info!("preempted {id}");
+        if let Some(application) = self.applications.get_mut(&id.application()) {
+            application.meter.preempted +=
+                grant.resources.times(self.now.0.saturating_sub(grant.granted_at.0));
+        }
+        self.end_container(ContainerStatus::complete(
+            id,
+            ExitStatus::PREEMPTED,
+            "Container preempted by scheduler",
+        ));
+    }
+
+    pub(super) fn abort(&mut self, id: ContainerId, reason: &str) {
+        self.end_container(ContainerStatus::complete(id, ExitStatus::ABORTED, reason));
+    }
+
+    /// Takes the container back, and tells whom it concerns how it ended.
+    pub(super) fn end_container(&mut self, status: ContainerStatus) {
+        let id = status.id;
+        let Some(live) = live(&mut self.applications, id.application()) else { return };
+        // The master has counted on a container that it never saw, and will not ask for it again.
+        if let Some(unseen) = live.dialogue.granted.iter().position(|&granted| granted == id) {
+            live.dialogue.granted.remove(unseen);
+            if let Some(grant) = self.scheduler.release_and_ask_again(id) {
+                self.clear_books(&grant);
+            }
+            return;
+        }
+        let Some(is_master) = self.scheduler.container(id).map(|grant| grant.is_master) else {
+            return;
+        };
+        if is_master && may_be_nodes_fault(status.exit_status) {
+            self.avoid_host_of(id);
+        }
+        let Some(grant) = self.take_back(id) else { return };
+        let completion = Completion { node: grant.node, status };
+        if is_master {
+            self.master_ended(&completion.status);
+            self.nodes.forget([completion]);
+        } else if let Some(live) =
+            super::application::live(&mut self.applications, id.application())
+        {
+            live.completed.push(completion);
+        }
+    }
+
+    /// Frees the container's room, and has its node stop it if it may be running.
+    pub(super) fn take_back(&mut self, id: ContainerId) -> Option<ContainerGrant> {
+        let grant = self.scheduler.release(id)?;
+        self.clear_books(&grant);
+        Some(grant)
+    }
+
+    fn clear_books(&mut self, grant: &ContainerGrant) {
+        let id = grant.id;
+        let mut may_be_running = false;
+        if let Some(application) = self.applications.get_mut(&id.application())
+            && let Some(live) = &mut application.live
+        {
+            application.meter.record(self.now, Resources::ZERO, grant.resources);
+            may_be_running = live.unlaunched.remove(&id).is_some();
+            live.resizing.remove(&id);
+            live.warned.remove(&id);
+        }
+        // A node that has reported the end goes on doing so until it is told to forget it.
+        if let Some(node) = self.nodes.get_mut(&grant.node)
+            && node.containers.get(&id) != Some(&Presence::Ended)
+            && (node.containers.remove(&id) == Some(Presence::Running) || may_be_running)
+        {
+            node.orders.stop.push(id);
+        }
+    }
+}

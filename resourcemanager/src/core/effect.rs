@@ -1,0 +1,120 @@
+//! Everything that the core asks of its edges.
+
+use std::sync::Arc;
+
+use spinnery_records::{
+    ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerGrant, ContainerId, ContainerStatus,
+    NodeId, Priority, Resources, Signal, Timestamp,
+};
+
+use super::input::{Direction, LaunchSpec, Resize};
+use super::refusal::Refusal;
+use super::reports::NodeReport;
+
+/// Effects are carried out in order.
+pub enum Effect {
+    Reply(Reply),
+    /// From now on the attempt's token opens connections.
+    AdmitMaster(AttemptId),
+    DismissMaster(AttemptId),
+    /// The outcome comes back as [`Input::MasterLaunch`](super::Input::MasterLaunch).
+    LaunchMaster(Box<MasterLaunch>),
+}
+
+/// Where the answer to a call goes.
+pub struct ReplyTo<T>(Box<dyn FnOnce(Result<T, Refusal>) + Send>);
+
+/// An answer that is ready to go. The core never sends one itself, so that its driver decides
+/// when a caller may learn of a change.
+pub struct Reply(Box<dyn FnOnce() + Send>);
+
+impl<T: Send + 'static> ReplyTo<T> {
+    pub fn new(deliver: impl FnOnce(Result<T, Refusal>) + Send + 'static) -> Self {
+        ReplyTo(Box::new(deliver))
+    }
+
+    pub(super) fn answer(self, answer: Result<T, Refusal>) -> Effect {
+        Effect::Reply(Reply(Box::new(move || (self.0)(answer))))
+    }
+}
+
+impl Reply {
+    pub fn send(self) {
+        (self.0)();
+    }
+}
+
+#[derive(Debug)]
+pub struct MasterLaunch {
+    pub grant: ContainerGrant,
+    pub launch: LaunchSpec,
+    pub submitted_at: Timestamp,
+}
+
+/// A container, with what its master needs to reach the node.
+#[derive(Clone, Debug)]
+pub struct Placed {
+    pub grant: ContainerGrant,
+    pub node_web_port: u16,
+}
+
+#[derive(Debug)]
+pub struct MasterWelcome {
+    pub user: Arc<str>,
+    pub queue: Arc<str>,
+    pub maximum_allocation: Resources,
+    pub schedules_vcores: bool,
+    pub acls: ApplicationAcls,
+    /// What earlier attempts left running.
+    pub kept: Vec<Placed>,
+    /// The nodes for which the master needs a token.
+    pub new_nodes: Vec<NodeId>,
+}
+
+/// The reply to `allocate`.
+#[derive(Debug)]
+pub struct Allocation {
+    pub response_id: i32,
+    /// The time from which the grants' tokens are valid.
+    pub at: Timestamp,
+    pub user: Arc<str>,
+    pub granted: Vec<Placed>,
+    /// The nodes for which the master needs a token.
+    pub new_nodes: Vec<NodeId>,
+    pub completed: Vec<ContainerStatus>,
+    pub changed_nodes: Vec<NodeReport>,
+    pub headroom: Resources,
+    pub cluster_nodes: usize,
+    pub priority: Priority,
+    pub resized: Vec<(Direction, Placed)>,
+    pub refused_resizes: Vec<RefusedResize>,
+    pub preemption: Option<PreemptionWarning>,
+}
+
+#[derive(Debug)]
+pub struct RefusedResize {
+    pub resize: Resize,
+    /// One of Hadoop's reason codes.
+    pub reason: String,
+    pub current_version: Option<u32>,
+}
+
+/// Containers that will be killed unless the master makes room first.
+#[derive(Debug)]
+pub struct PreemptionWarning {
+    pub victims: Vec<ContainerId>,
+    /// What the master may give up in their place, if it has a choice.
+    pub alternative: Option<Ask>,
+}
+
+/// The reply to a heartbeat.
+#[derive(Debug, Default)]
+pub struct NodeOrders {
+    pub response_id: i32,
+    pub stop: Vec<ContainerId>,
+    /// Ended containers that need not be reported again.
+    pub forget: Vec<ContainerId>,
+    pub ended_applications: Vec<ApplicationId>,
+    pub signals: Vec<(ContainerId, Signal)>,
+    pub resized: Vec<Placed>,
+}

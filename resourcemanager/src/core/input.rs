@@ -1,0 +1,220 @@
+//! Everything that can happen to the core.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use spinnery_conf::queues::QueuePlan;
+use spinnery_records::{
+    Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerId, ContainerStatus, FinalStatus,
+    NodeHealth, NodeId, Priority, Resources, Signal, Timestamp,
+};
+
+use super::effect::{Allocation, MasterWelcome, NodeOrders, ReplyTo};
+
+pub enum Input {
+    NewApplication(ReplyTo<(ApplicationId, Resources)>),
+    Submit(Box<Submission>, ReplyTo<()>),
+    Kill {
+        caller: Caller,
+        application: ApplicationId,
+        note: String,
+        reply: ReplyTo<()>,
+    },
+    FailAttempt {
+        caller: Caller,
+        attempt: AttemptId,
+        reply: ReplyTo<()>,
+    },
+    Signal {
+        caller: Caller,
+        container: ContainerId,
+        signal: Signal,
+        reply: ReplyTo<()>,
+    },
+    Move {
+        caller: Caller,
+        application: ApplicationId,
+        queue: String,
+        reply: ReplyTo<()>,
+    },
+    SetPriority {
+        caller: Caller,
+        application: ApplicationId,
+        priority: Priority,
+        reply: ReplyTo<Priority>,
+    },
+    /// Moves the time at which an application is killed. The reply is the time that then holds.
+    SetDeadline {
+        caller: Caller,
+        application: ApplicationId,
+        deadline: Timestamp,
+        reply: ReplyTo<Timestamp>,
+    },
+    Administer(AdminOrder, ReplyTo<()>),
+
+    /// How the node took the request to start an attempt's master.
+    MasterLaunch(AttemptId, Result<(), String>),
+    RegisterMaster(MasterCall, MasterAddress, ReplyTo<MasterWelcome>),
+    Allocate(MasterCall, Box<AllocateCall>, ReplyTo<Arc<Allocation>>),
+    FinishMaster(AttemptId, Verdict, ReplyTo<()>),
+
+    RegisterNode(Box<NodeRegistration>, ReplyTo<()>),
+    Heartbeat(Heartbeat, ReplyTo<Arc<NodeOrders>>),
+    UnregisterNode(NodeId, ReplyTo<()>),
+
+    /// Nothing more is waiting at this instant: fire the timers that are due, place what fits,
+    /// and answer the `allocate` calls, which so carry their own grants.
+    Settle,
+}
+
+/// A user at the client or the admin port.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub user: Arc<str>,
+    /// The primary group first.
+    pub groups: Arc<[String]>,
+    pub address: IpAddr,
+}
+
+/// A change by someone whom the edge has found to be an administrator.
+#[derive(Debug)]
+pub enum AdminOrder {
+    RefreshQueues(Box<QueuePlan>),
+    SetMaxPriority(Priority),
+    SetAdmins(Acl),
+    /// Each with whether it is exclusive.
+    AddLabels(Vec<(String, bool)>),
+    RemoveLabels(Vec<String>),
+    /// Port 0 stands for every node on the host, and an empty label for none.
+    LabelNodes {
+        labels: Vec<(NodeId, String)>,
+        must_be_known: bool,
+    },
+}
+
+#[derive(Debug)]
+pub struct Submission {
+    pub id: ApplicationId,
+    pub submitter: Caller,
+    pub name: String,
+    pub kind: String,
+    pub tags: Vec<String>,
+    pub queue: String,
+    pub priority: Option<Priority>,
+    /// The node label of the asks that name none.
+    pub partition: Option<Arc<str>>,
+    /// `None` for an unmanaged master, which its user starts.
+    pub master: Option<Master>,
+    pub max_attempts: Option<u32>,
+    /// Failures older than this are forgiven.
+    pub failure_window: Option<Duration>,
+    pub keep_containers: bool,
+    pub lifetime: Option<Duration>,
+    pub acls: ApplicationAcls,
+}
+
+#[derive(Debug)]
+pub struct Master {
+    /// Where it may run. The first is the ask for anywhere.
+    pub asks: Vec<Ask>,
+    pub launch: LaunchSpec,
+}
+
+/// A master's launch context, which only the edges can read.
+#[derive(Clone)]
+pub struct LaunchSpec(pub Arc<[u8]>);
+
+/// It holds credentials, so only its size is shown.
+impl std::fmt::Debug for LaunchSpec {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "LaunchSpec({} bytes)", self.0.len())
+    }
+}
+
+/// A master whose token has been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct MasterCall {
+    pub attempt: AttemptId,
+    /// The key that signs node tokens at present. When it changes, masters need new ones.
+    pub node_key_id: i32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct MasterAddress {
+    pub host: String,
+    pub port: i32,
+    pub tracking_url: Option<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct AllocateCall {
+    /// The id of the last reply that the master got.
+    pub response_id: i32,
+    pub progress: f32,
+    pub tracking_url: Option<String>,
+    pub asks: Vec<Ask>,
+    pub releases: Vec<ContainerId>,
+    pub blacklist_additions: Vec<String>,
+    pub blacklist_removals: Vec<String>,
+    pub resizes: Vec<Resize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resize {
+    pub container: ContainerId,
+    /// The version of the container that the master has seen.
+    pub version: u32,
+    pub direction: Direction,
+    pub size: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Increase,
+    Decrease,
+}
+
+/// A master's last word.
+#[derive(Debug)]
+pub struct Verdict {
+    pub status: FinalStatus,
+    pub diagnostics: String,
+    pub tracking_url: Option<String>,
+}
+
+#[derive(Debug)]
+pub struct NodeRegistration {
+    pub id: NodeId,
+    pub web_port: u16,
+    pub rack: Arc<str>,
+    pub capacity: Resources,
+    pub health: Option<NodeHealth>,
+    pub containers: Vec<ContainerStatus>,
+    /// The applications that still have files on the node.
+    pub applications: Vec<ApplicationId>,
+}
+
+#[derive(Debug)]
+pub struct Heartbeat {
+    pub node: NodeId,
+    /// The id of the last orders that the node got.
+    pub response_id: i32,
+    pub health: NodeHealth,
+    /// Every running container, and the ended ones that the node was not yet told to forget.
+    pub containers: Vec<ContainerStatus>,
+    pub utilization: NodeUtilization,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct NodeUtilization {
+    pub containers: Utilization,
+    pub whole_node: Utilization,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Utilization {
+    pub physical_memory_mb: i32,
+    pub virtual_memory_mb: i32,
+    pub cpu: f32,
+}

@@ -1,0 +1,270 @@
+//! The exchange with application masters: register, allocate, finish.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use spinnery_conf::queues::{Calculator, SchedulerKind};
+use spinnery_records::{
+    ApplicationState, Ask, AttemptId, AttemptState, ContainerGrant, ContainerId, NodeId, Priority,
+    RequestKey, Resources,
+};
+use tracing::info;
+
+use super::application::{Attempt, Current, Dialogue, current};
+use super::nodes::Nodes;
+use super::{
+    AllocateCall, Allocation, Core, Effect, MasterAddress, MasterCall, MasterWelcome, Placed,
+    PreemptionWarning, Refusal, ReplyTo, Verdict, next_response_id,
+};
+
+impl Core {
+    pub(super) fn register_master(
+        &mut self,
+        call: MasterCall,
+        address: MasterAddress,
+    ) -> Result<MasterWelcome, Refusal> {
+        let id = call.attempt;
+        let too_late = || Refusal::MasterTooLate(id);
+        let Current { facts, attempt, .. } =
+            current(&mut self.applications, id).ok_or_else(too_late)?;
+        match attempt.state {
+            AttemptState::Allocated => self.await_master(id),
+            AttemptState::Launched => {}
+            // An unmanaged master that keeps its containers may be restarted by its user.
+            AttemptState::Running if facts.is_unmanaged && facts.keep_containers => {}
+            _ => return Err(Refusal::AlreadyRegistered(id.application)),
+        }
+
+        let Current { attempt, live, .. } =
+            current(&mut self.applications, id).ok_or_else(too_late)?;
+        (attempt.state, attempt.address) = (AttemptState::Running, Some(Arc::new(address)));
+        live.completed.append(&mut live.unconfirmed);
+        let dialogue = &mut live.dialogue;
+        (dialogue.last_heard, dialogue.response_id, dialogue.last_reply) =
+            (self.now, Some(0), None);
+        dialogue.known_nodes.clear();
+        let mut new_nodes = Vec::new();
+        let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
+            .filter(|grant| !grant.is_master && !dialogue.granted.contains(&grant.id))
+            .collect();
+        let kept = (kept.into_iter())
+            .filter_map(|grant| introduce(&self.nodes, dialogue, call, grant, &mut new_nodes))
+            .collect();
+
+        info!("the master of {id} registered");
+        let application = self.applications.get_mut(&id.application).ok_or_else(too_late)?;
+        application.state = ApplicationState::Running;
+        Ok(MasterWelcome {
+            user: application.facts.user.clone(),
+            queue: application.queue.clone(),
+            maximum_allocation: self.scheduler.maximum_allocation_for(id.application),
+            schedules_vcores: self.scheduler.plan().calculator == Calculator::Dominant,
+            acls: application.facts.acls.clone(),
+            kept,
+            new_nodes,
+        })
+    }
+
+    /// Answers at once only to refuse. Any other reply waits for placement.
+    pub(super) fn allocate(
+        &mut self,
+        call: MasterCall,
+        request: AllocateCall,
+        reply: ReplyTo<Arc<Allocation>>,
+    ) -> Option<Effect> {
+        match self.take_allocate_call(call.attempt, request) {
+            Ok(()) => {
+                self.allocating.push((call, reply));
+                None
+            }
+            Err(refusal) => Some(reply.answer(Err(refusal))),
+        }
+    }
+
+    fn take_allocate_call(&mut self, id: AttemptId, request: AllocateCall) -> Result<(), Refusal> {
+        let Current { facts, attempt, live } =
+            current(&mut self.applications, id).ok_or(Refusal::AttemptOver(id))?;
+        let expected = live.dialogue.response_id.ok_or(Refusal::NotRegistered(id))?;
+        let received = request.response_id;
+        let is_finishing = attempt.state == AttemptState::Finishing;
+        if !is_finishing {
+            live.dialogue.last_heard = self.now;
+        }
+        // The master lost the reply, and gets it again.
+        if next_response_id(received) == expected {
+            return Ok(());
+        }
+        if received != expected {
+            return Err(Refusal::OutOfStep { attempt: id, expected, received });
+        }
+        let is_foreign = |container: &&ContainerId| match facts.keep_containers {
+            true => container.application() != id.application,
+            false => container.attempt != id,
+        };
+        if let Some(&foreign) = request.releases.iter().find(is_foreign) {
+            return Err(Refusal::ForeignRelease(foreign, id));
+        }
+        if !is_finishing {
+            self.scheduler.update_blacklist(
+                id.application,
+                &request.blacklist_additions,
+                &request.blacklist_removals,
+            )?;
+            self.scheduler.set_asks(id.application, request.asks)?;
+            attempt.progress =
+                if request.progress.is_nan() { 0.0 } else { request.progress.clamp(0.0, 1.0) };
+            attempt.track_at(request.tracking_url);
+        }
+        (live.dialogue.response_id, live.dialogue.last_reply) =
+            (Some(next_response_id(expected)), None);
+        self.nodes.forget(live.unconfirmed.drain(..));
+
+        for container in request.releases {
+            self.abort(container, "Container released by application");
+        }
+        for resize in request.resizes {
+            self.request_resize(id.application, resize);
+        }
+        Ok(())
+    }
+
+    pub(super) fn answer_allocate_calls(&mut self) {
+        for (call, reply) in take(&mut self.allocating) {
+            let allocation = self.allocation(call).ok_or(Refusal::AttemptOver(call.attempt));
+            self.effects.push(reply.answer(allocation));
+        }
+    }
+
+    /// The news for a master, gathered once for each response id.
+    fn allocation(&mut self, call: MasterCall) -> Option<Arc<Allocation>> {
+        let application = call.attempt.application;
+        let priority = self.applications.get(&application)?.priority;
+        let Current { live, .. } = current(&mut self.applications, call.attempt)?;
+        if let Some(repeated) = &live.dialogue.last_reply {
+            return Some(Arc::clone(repeated));
+        }
+        let response_id = live.dialogue.response_id?;
+        let victims: Vec<ContainerId> = live.warned.iter().copied().collect();
+        let seen_node_changes =
+            std::mem::replace(&mut live.dialogue.seen_node_changes, self.nodes.last_change());
+        let completed = live.completed.iter().map(|completion| completion.status.clone()).collect();
+        live.unconfirmed.append(&mut live.completed);
+
+        let dialogue = &mut live.dialogue;
+        let (granted, resized) = (take(&mut dialogue.granted), take(&mut dialogue.resized));
+        let refused_resizes = take(&mut dialogue.refused_resizes);
+        let mut new_nodes = Vec::new();
+        let mut place = |id| {
+            introduce(&self.nodes, dialogue, call, self.scheduler.container(id)?, &mut new_nodes)
+        };
+        let granted: Vec<Placed> = granted.into_iter().filter_map(&mut place).collect();
+        let resized = resized
+            .into_iter()
+            .filter_map(|(direction, id)| Some((direction, place(id)?)))
+            .collect();
+        for placed in &granted {
+            self.await_launch(placed.grant.id);
+        }
+
+        let allocation = Arc::new(Allocation {
+            response_id,
+            at: self.now,
+            user: self.applications.get(&application)?.facts.user.clone(),
+            granted,
+            new_nodes,
+            completed,
+            changed_nodes: self
+                .nodes
+                .changed_since(seen_node_changes)
+                .map(|node| self.node_report(node))
+                .collect(),
+            headroom: self.scheduler.headroom(application),
+            cluster_nodes: self.scheduler.cluster_usage().nodes,
+            priority,
+            resized,
+            refused_resizes,
+            preemption: (!victims.is_empty()).then(|| self.preemption_warning(victims)),
+        });
+        current(&mut self.applications, call.attempt)?.live.dialogue.last_reply =
+            Some(Arc::clone(&allocation));
+        Some(allocation)
+    }
+
+    /// Capacity lets a master choose what to give up, counted in containers of the smallest size.
+    /// Fair leaves it no choice.
+    fn preemption_warning(&self, victims: Vec<ContainerId>) -> PreemptionWarning {
+        let plan = self.scheduler.plan();
+        let alternative = (plan.kind != SchedulerKind::Fair).then(|| {
+            let sizes = victims.iter().filter_map(|&id| self.scheduler.container(id));
+            let total: Resources = sizes.map(|grant| grant.resources).sum();
+            let unit = plan.allocation.minimum;
+            let count = total.memory_mb().div_ceil(unit.memory_mb().max(1));
+            let key = RequestKey { priority: Priority(-1), request_id: -1 };
+            Ask::anywhere(key, unit, u32::try_from(count).unwrap_or(u32::MAX))
+        });
+        PreemptionWarning { victims, alternative }
+    }
+
+    pub(super) fn finish_master(&mut self, id: AttemptId, verdict: Verdict) -> Result<(), Refusal> {
+        // The master repeats the call until it hears yes, and may have been killed meanwhile.
+        if self
+            .applications
+            .get(&id.application)
+            .is_some_and(|application| application.state.has_ended())
+        {
+            return Ok(());
+        }
+        let diagnostics = self.bounded(&verdict.diagnostics).into();
+        let Current { facts, attempt, live } =
+            current(&mut self.applications, id).ok_or(Refusal::MasterTooLate(id))?;
+        if attempt.state != AttemptState::Running {
+            return Err(Refusal::FinishBeforeRegister(id.application));
+        }
+        // The master goes on running: Spark deletes its staging directory after this call.
+        (attempt.state, attempt.finished_at) = (AttemptState::Finishing, Some(self.now));
+        (attempt.progress, attempt.diagnostics) = (1.0, diagnostics);
+        attempt.track_at(Some(verdict.tracking_url.unwrap_or_default()));
+        live.dialogue.last_heard = self.now;
+        let is_unmanaged = facts.is_unmanaged;
+
+        self.scheduler.end_attempt(id.application);
+        self.conclude(
+            id.application,
+            ApplicationState::Finished,
+            verdict.status,
+            &verdict.diagnostics,
+        );
+        if is_unmanaged {
+            self.complete_attempt(id);
+        }
+        Ok(())
+    }
+}
+
+impl Attempt {
+    fn track_at(&mut self, url: Option<String>) {
+        if let (Some(address), Some(_)) = (&mut self.address, &url)
+            && address.tracking_url != url
+        {
+            Arc::make_mut(address).tracking_url = url;
+        }
+    }
+}
+
+/// Readies a grant for the master, and adds its node to `new_nodes` if the master lacks a token.
+fn introduce(
+    nodes: &Nodes,
+    dialogue: &mut Dialogue,
+    call: MasterCall,
+    grant: ContainerGrant,
+    new_nodes: &mut Vec<NodeId>,
+) -> Option<Placed> {
+    if std::mem::replace(&mut dialogue.node_key_id, call.node_key_id) != call.node_key_id {
+        dialogue.known_nodes.clear();
+    }
+    let node = nodes.get(&grant.node)?;
+    if dialogue.known_nodes.insert(node.registration) {
+        new_nodes.push(grant.node.clone());
+    }
+    Some(Placed { grant, node_web_port: node.web_port })
+}

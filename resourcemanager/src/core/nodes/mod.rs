@@ -1,0 +1,213 @@
+//! The exchange with NodeManagers: register, heartbeat, leave.
+
+mod table;
+
+use std::mem::take;
+use std::sync::Arc;
+
+use spinnery_records::{
+    ApplicationId, ContainerId, ContainerState, ContainerStatus, NodeHealth, NodeId, NodeState,
+};
+use tracing::{info, warn};
+
+use super::application::live;
+use super::timers::Timer;
+use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
+pub use table::{Node, Nodes, Presence};
+
+impl Core {
+    pub(super) fn register_node(&mut self, registration: NodeRegistration) -> Result<(), Refusal> {
+        let NodeRegistration { id, web_port, rack, capacity, health, containers, applications } =
+            registration;
+        let minimum = self.scheduler.plan().allocation.minimum;
+        if capacity.memory_mb() < minimum.memory_mb() || capacity.vcores() < minimum.vcores() {
+            return Err(Refusal::NodeRefused(format!(
+                "NodeManager from {} doesn't satisfy minimum allocations: it has {capacity}, and \
+                 yarn.scheduler.minimum-allocation-mb and -vcores ask for {minimum}",
+                id.host
+            )));
+        }
+        if self.nodes.get(&id).is_some_and(|known| known.rack != rack) {
+            self.deactivate_node(&id, NodeState::Rebooted);
+        }
+        info!(%capacity, ?rack, "node {id} registered");
+
+        // A node that was only out of touch, or restarted quickly, keeps its containers.
+        let (state, known_containers) = match self.nodes.get_mut(&id) {
+            Some(known) => (known.state, take(&mut known.containers)),
+            None => (NodeState::New, Default::default()),
+        };
+        self.scheduler.set_node_capacity(&id, capacity);
+        let registration = self.nodes.last_change() + 1;
+        let health = health.unwrap_or(NodeHealth::healthy(self.now));
+        self.nodes.insert(Box::new(Node {
+            id: id.clone(),
+            registration,
+            web_port,
+            rack,
+            capacity,
+            state,
+            health: health.clone(),
+            utilization: Default::default(),
+            last_heard: self.now,
+            containers: known_containers,
+            orders: NodeOrders::default(),
+            last_orders: Arc::default(),
+        }));
+        let timer = Timer::NodeSilent { node: id.clone(), registration };
+        self.timers.set(self.now + self.settings.node_expiry, timer);
+
+        self.take_statuses(&id, containers);
+        self.take_health(&id, health);
+        for application in applications {
+            self.note_application_on(&id, application);
+        }
+        Ok(())
+    }
+
+    pub(super) fn heartbeat(&mut self, heartbeat: Heartbeat) -> Result<Arc<NodeOrders>, Refusal> {
+        let Heartbeat { node: id, response_id: received, health, containers, utilization } =
+            heartbeat;
+        let unknown = || Refusal::UnknownNode(id.clone());
+        let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
+        (node.last_heard, node.utilization) = (self.now, utilization);
+        let expected = node.last_orders.response_id;
+        // The node lost the reply, and gets it again.
+        if next_response_id(received) == expected {
+            return Ok(Arc::clone(&node.last_orders));
+        }
+        if received != expected {
+            self.deactivate_node(&id, NodeState::Rebooted);
+            return Err(Refusal::NodeOutOfStep { expected, received });
+        }
+
+        self.take_statuses(&id, containers);
+        self.take_health(&id, health);
+
+        let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
+        let mut orders =
+            NodeOrders { response_id: next_response_id(expected), ..take(&mut node.orders) };
+        for containers in [&mut orders.stop, &mut orders.forget] {
+            containers.sort_unstable();
+            containers.dedup();
+        }
+        orders.ended_applications.sort_unstable();
+        orders.ended_applications.dedup();
+        node.last_orders = Arc::new(orders);
+        Ok(Arc::clone(&node.last_orders))
+    }
+
+    /// Brings the books in line with the node's list of its containers.
+    fn take_statuses(&mut self, id: &NodeId, mut statuses: Vec<ContainerStatus>) {
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        statuses.sort_by_key(|status| status.id);
+        let is_listed =
+            |id: &ContainerId| statuses.binary_search_by_key(id, |status| status.id).is_ok();
+        let vanished: Vec<ContainerId> = (node.containers.iter())
+            .filter(|&(id, &presence)| presence == Presence::Running && !is_listed(id))
+            .map(|(&id, _)| id)
+            .collect();
+
+        let (mut ended, mut strays) = (Vec::new(), Vec::new());
+        for status in statuses {
+            let has_ended = status.state == ContainerState::Complete;
+            match (node.containers.get_mut(&status.id), has_ended) {
+                (Some(Presence::Ended), _) | (Some(Presence::Running), false) => {}
+                (Some(presence), false) => {
+                    *presence = Presence::Running;
+                    live(&mut self.applications, status.id.application())
+                        .map(|live| live.unlaunched.remove(&status.id));
+                }
+                (Some(presence), true) => {
+                    *presence = Presence::Ended;
+                    ended.push(status);
+                }
+                (None, true) => node.orders.forget.push(status.id),
+                (None, false) => {
+                    node.orders.stop.push(status.id);
+                    strays.push(status.id.application());
+                }
+            }
+        }
+
+        for application in strays {
+            self.note_application_on(id, application);
+        }
+        for mut status in ended {
+            let container = status.id;
+            status.diagnostics = self.bounded(&status.diagnostics);
+            // Its attempt may have ended with an earlier container of this same list.
+            if self.scheduler.container(container).is_some() {
+                self.end_container(status);
+            } else if let Some(node) = self.nodes.get_mut(id) {
+                node.containers.remove(&container);
+                node.orders.forget.push(container);
+            }
+        }
+        for container in vanished {
+            self.abort(
+                container,
+                &format!("Container {container} was running but not reported from {id}"),
+            );
+        }
+    }
+
+    /// Sees to it that the node is told when it can delete the application's files.
+    fn note_application_on(&mut self, id: &NodeId, application: ApplicationId) {
+        if let Some(live) = live(&mut self.applications, application) {
+            live.nodes.insert(id.clone());
+        } else if let Some(node) = self.nodes.get_mut(id) {
+            node.orders.ended_applications.push(application);
+        }
+    }
+
+    fn take_health(&mut self, id: &NodeId, mut health: NodeHealth) {
+        health.report = self.bounded(&health.report);
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        node.health = health;
+        match (node.state, node.health.is_healthy) {
+            (NodeState::New | NodeState::Unhealthy, true) => {
+                self.scheduler.add_node(id.clone(), &node.rack, node.capacity);
+                self.nodes.set_state(id, NodeState::Running);
+            }
+            (NodeState::New | NodeState::Running, false) => {
+                warn!(report = ?node.health.report, "node {id} is unhealthy");
+                self.vacate_node(id);
+                self.nodes.set_state(id, NodeState::Unhealthy);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn unregister_node(&mut self, id: &NodeId) {
+        self.deactivate_node(id, NodeState::Shutdown);
+    }
+
+    pub(super) fn expire_node(&mut self, id: NodeId, registration: u64) {
+        let Some(node) = self.nodes.get(&id).filter(|node| node.registration == registration)
+        else {
+            return;
+        };
+        match node.last_heard + self.settings.node_expiry {
+            due if due > self.now => {
+                self.timers.set(due, Timer::NodeSilent { node: id, registration })
+            }
+            _ => self.deactivate_node(&id, NodeState::Lost),
+        }
+    }
+
+    fn deactivate_node(&mut self, id: &NodeId, state: NodeState) {
+        if self.nodes.get(id).is_some() {
+            info!("node {id} is {state}");
+            self.vacate_node(id);
+            self.nodes.set_state(id, state);
+        }
+    }
+
+    fn vacate_node(&mut self, id: &NodeId) {
+        for grant in self.scheduler.containers_on(id) {
+            self.abort(grant.id, "Container released on a *lost* node");
+        }
+        self.scheduler.remove_node(id);
+    }
+}

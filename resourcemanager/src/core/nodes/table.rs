@@ -1,0 +1,131 @@
+//! The nodes that the core knows, present and departed.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Bound;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use spinnery_records::{ContainerId, NodeHealth, NodeId, NodeState, Resources, Timestamp};
+
+use crate::core::application::Completion;
+use crate::core::{NodeOrders, NodeUtilization};
+
+/// A NodeManager without a fixed port leaves another id behind at each restart.
+const MAX_DEPARTED_REMEMBERED: usize = 10_000;
+
+pub struct Node {
+    pub id: NodeId,
+    /// Tells this registration from earlier ones of the same id.
+    pub registration: u64,
+    pub web_port: u16,
+    pub rack: Arc<str>,
+    pub capacity: Resources,
+    pub state: NodeState,
+    pub health: NodeHealth,
+    pub utilization: NodeUtilization,
+    pub last_heard: Timestamp,
+    pub containers: BTreeMap<ContainerId, Presence>,
+    /// What the next heartbeat's reply will say.
+    pub orders: NodeOrders,
+    pub last_orders: Arc<NodeOrders>,
+}
+
+/// What a node has said of a container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// Nothing yet.
+    Granted,
+    Running,
+    /// The node remembers it until its master has confirmed the news.
+    Ended,
+}
+
+#[derive(Default)]
+pub struct Nodes {
+    /// Each node with the number of its last change of state.
+    by_id: FxHashMap<NodeId, (Box<Node>, u64)>,
+    in_order: BTreeSet<NodeId>,
+    /// Masters read this at their own pace, so a change costs the same however many there are.
+    by_change: BTreeMap<u64, NodeId>,
+    last_change: u64,
+    departed: VecDeque<u64>,
+    counts: BTreeMap<NodeState, usize>,
+}
+
+impl Nodes {
+    /// A node that is registered at present.
+    pub fn get(&self, id: &NodeId) -> Option<&Node> {
+        self.by_id.get(id).map(|(node, _)| &**node).filter(|node| node.state.is_active())
+    }
+
+    pub fn get_mut(&mut self, id: &NodeId) -> Option<&mut Node> {
+        self.by_id.get_mut(id).map(|(node, _)| &mut **node).filter(|node| node.state.is_active())
+    }
+
+    pub fn last_change(&self) -> u64 {
+        self.last_change
+    }
+
+    pub fn counts(&self) -> &BTreeMap<NodeState, usize> {
+        &self.counts
+    }
+
+    /// Departed nodes too, by id.
+    pub fn after(&self, cursor: Option<&NodeId>) -> impl Iterator<Item = &Node> {
+        let start = cursor.map_or(Bound::Unbounded, Bound::Excluded);
+        self.in_order.range((start, Bound::Unbounded)).map(|id| &*self.by_id[id].0)
+    }
+
+    pub fn changed_since(&self, change: u64) -> impl Iterator<Item = &Node> {
+        self.by_change.range(change + 1..).map(|(_, id)| &*self.by_id[id].0)
+    }
+
+    /// Adds a node, in place of any with its id.
+    pub fn insert(&mut self, node: Box<Node>) {
+        self.remove(&node.id);
+        self.last_change += 1;
+        *self.counts.entry(node.state).or_default() += 1;
+        if !node.state.is_active() {
+            self.departed.push_back(self.last_change);
+        }
+        self.in_order.insert(node.id.clone());
+        self.by_change.insert(self.last_change, node.id.clone());
+        self.by_id.insert(node.id.clone(), (node, self.last_change));
+
+        if self.departed.len() > MAX_DEPARTED_REMEMBERED
+            && let Some(oldest) =
+                self.departed.pop_front().and_then(|change| self.by_change.get(&change))
+        {
+            self.remove(&oldest.clone());
+        }
+    }
+
+    pub fn set_state(&mut self, id: &NodeId, state: NodeState) {
+        if let Some(mut node) = self.remove(id) {
+            node.state = state;
+            if !state.is_active() {
+                (node.containers, node.orders, node.last_orders) = Default::default();
+            }
+            self.insert(node);
+        }
+    }
+
+    fn remove(&mut self, id: &NodeId) -> Option<Box<Node>> {
+        let (node, change) = self.by_id.remove(id)?;
+        self.in_order.remove(id);
+        self.by_change.remove(&change);
+        self.counts.entry(node.state).and_modify(|count| *count -= 1);
+        Some(node)
+    }
+
+    /// Lets nodes stop reporting these ends.
+    pub fn forget(&mut self, completions: impl IntoIterator<Item = Completion>) {
+        for Completion { node, status } in completions {
+            if let Some(node) = self.get_mut(&node)
+                && node.containers.remove(&status.id).is_some()
+            {
+                node.orders.forget.push(status.id);
+            }
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! What readers get to see. Long lists come in pages, so that no reader holds up scheduling.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Bound, RangeInclusive};
+use std::sync::Arc;
+
+use spinnery_records::{
+    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId, FinalStatus, NodeHealth,
+    NodeId, NodeState, Priority, Resources, Timestamp,
+};
+use spinnery_schedulers::{ApplicationUsage, Scheduler};
+
+use super::application::Application;
+use super::nodes::Node;
+use super::{Attempt, Caller, Core, Facts, NodeUtilization, Placed, Refusal};
+
+/// How many entries are looked at for one page.
+const PAGE_SIZE: usize = 128;
+
+pub struct Page<Cursor, T> {
+    pub items: Vec<T>,
+    /// `None` on the last page.
+    pub continues_after: Option<Cursor>,
+}
+
+pub struct ApplicationReport {
+    pub facts: Arc<Facts>,
+    pub queue: Arc<str>,
+    pub priority: Priority,
+    pub state: ApplicationState,
+    pub final_status: FinalStatus,
+    pub launched_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub deadline: Option<Timestamp>,
+    /// `None` for a caller who may not view the application.
+    pub details: Option<ApplicationDetails>,
+}
+
+pub struct ApplicationDetails {
+    pub attempt: Option<Attempt>,
+    /// How the application ended, or what it waits for.
+    pub diagnostics: Arc<str>,
+    /// `None` once it has ended.
+    pub usage: Option<ApplicationUsage>,
+    pub resource_seconds: Resources,
+    pub preempted_seconds: Resources,
+}
+
+#[derive(Debug)]
+pub struct NodeReport {
+    pub id: NodeId,
+    pub web_port: u16,
+    pub rack: Arc<str>,
+    pub label: String,
+    pub state: NodeState,
+    pub health: NodeHealth,
+    pub capacity: Resources,
+    pub used: Resources,
+    pub containers: usize,
+    pub utilization: NodeUtilization,
+}
+
+/// An empty set lets everything through.
+pub struct ApplicationFilter {
+    /// In lower case.
+    pub kinds: BTreeSet<String>,
+    pub states: BTreeSet<ApplicationState>,
+    pub users: BTreeSet<String>,
+    /// Full paths, or the names of leaves.
+    pub queues: BTreeSet<String>,
+    pub tags: BTreeSet<String>,
+    pub name: Option<String>,
+    pub started: RangeInclusive<Timestamp>,
+    pub finished: RangeInclusive<Timestamp>,
+    pub only_viewable: bool,
+}
+
+impl Default for ApplicationFilter {
+    fn default() -> Self {
+        let always = Timestamp(0)..=Timestamp(u64::MAX);
+        let (kinds, states, users, queues, tags) = Default::default();
+        ApplicationFilter {
+            kinds,
+            states,
+            users,
+            queues,
+            tags,
+            name: None,
+            started: always.clone(),
+            finished: always,
+            only_viewable: false,
+        }
+    }
+}
+
+impl ApplicationFilter {
+    fn admits(&self, application: &Application) -> bool {
+        let (facts, queue) = (&application.facts, &*application.queue);
+        let leaf = queue.rsplit('.').next().unwrap_or(queue);
+        (self.kinds.is_empty() || self.kinds.contains(&facts.kind.to_lowercase()))
+            && (self.states.is_empty() || self.states.contains(&application.state))
+            && (self.users.is_empty() || self.users.contains(&*facts.user))
+            && (self.queues.is_empty() || self.queues.contains(queue) || self.queues.contains(leaf))
+            && (self.tags.is_empty() || facts.tags.iter().any(|tag| self.tags.contains(tag)))
+            && self.name.as_ref().is_none_or(|name| *name == facts.name)
+            && self.started.contains(&facts.submitted_at)
+            && self.finished.contains(&application.finished_at.unwrap_or_default())
+    }
+}
+
+impl Core {
+    /// For questions about queues and labels, which the core has nothing to add to.
+    pub fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
+    }
+
+    pub fn application_report(
+        &self,
+        caller: &Caller,
+        id: ApplicationId,
+    ) -> Result<ApplicationReport, Refusal> {
+        Ok(self.report_on(caller, self.application(id)?))
+    }
+
+    pub fn application_reports(
+        &self,
+        caller: &Caller,
+        filter: &ApplicationFilter,
+        after: Option<ApplicationId>,
+    ) -> Page<ApplicationId, ApplicationReport> {
+        let hides = filter.only_viewable || self.settings.access.filters_lists;
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        let applications =
+            self.applications.range((start, Bound::Unbounded)).map(|(_, application)| application);
+        page(
+            applications,
+            |application| application.facts.id,
+            |application| {
+                let is_wanted =
+                    filter.admits(application) && (!hides || self.may_view(caller, application));
+                is_wanted.then(|| self.report_on(caller, application))
+            },
+        )
+    }
+
+    fn report_on(&self, caller: &Caller, application: &Application) -> ApplicationReport {
+        let seconds = |total: Resources| total.map(|millis| millis / 1000);
+        ApplicationReport {
+            facts: Arc::clone(&application.facts),
+            queue: Arc::clone(&application.queue),
+            priority: application.priority,
+            state: application.state,
+            final_status: application.final_status,
+            launched_at: application.launched_at,
+            finished_at: application.finished_at,
+            deadline: application.deadline,
+            details: self.may_view(caller, application).then(|| ApplicationDetails {
+                attempt: application.attempts.back().cloned(),
+                diagnostics: self.diagnostics(application),
+                usage: self.scheduler.application_usage(application.facts.id),
+                resource_seconds: seconds(application.meter.total(self.now)),
+                preempted_seconds: seconds(application.meter.preempted),
+            }),
+        }
+    }
+
+    fn diagnostics(&self, application: &Application) -> Arc<str> {
+        let waiting_for = match application.attempts.back().map(|attempt| attempt.state) {
+            _ if application.state.has_ended() => return Arc::clone(&application.diagnostics),
+            Some(AttemptState::Launched) if application.facts.is_unmanaged => {
+                "User launched the Application Master, since it's unmanaged."
+            }
+            Some(AttemptState::Allocated) => {
+                "Scheduler has assigned a container for AM, waiting for AM container to be launched"
+            }
+            Some(AttemptState::Launched) => {
+                "AM container is launched, waiting for AM container to Register with RM"
+            }
+            _ => &self
+                .scheduler
+                .why(application.facts.id)
+                .map_or(String::new(), |wait| wait.to_string()),
+        };
+        waiting_for.into()
+    }
+
+    pub fn attempt_report(&self, caller: &Caller, id: AttemptId) -> Result<Attempt, Refusal> {
+        self.viewable(caller, id.application)?.attempt(id).cloned()
+    }
+
+    pub fn attempt_reports(
+        &self,
+        caller: &Caller,
+        id: ApplicationId,
+    ) -> Result<Vec<Attempt>, Refusal> {
+        Ok(self.viewable(caller, id)?.attempts.iter().cloned().collect())
+    }
+
+    pub fn container_report(&self, caller: &Caller, id: ContainerId) -> Result<Placed, Refusal> {
+        self.attempt_report(caller, id.attempt)?;
+        self.placed(id).ok_or(Refusal::UnknownContainer(id))
+    }
+
+    /// As in Hadoop, these are the application's live containers, whichever attempt is named.
+    pub fn container_reports(
+        &self,
+        caller: &Caller,
+        id: AttemptId,
+        after: Option<ContainerId>,
+    ) -> Result<Page<ContainerId, Placed>, Refusal> {
+        self.attempt_report(caller, id)?;
+        let containers = self.scheduler.containers_after(id.application, after);
+        Ok(page(containers, |grant| grant.id, |grant| self.placed(grant.id)))
+    }
+
+    fn placed(&self, id: ContainerId) -> Option<Placed> {
+        let grant = self.scheduler.container(id)?;
+        Some(Placed { node_web_port: self.nodes.get(&grant.node)?.web_port, grant })
+    }
+
+    /// With no states, the nodes in any.
+    pub fn node_reports(
+        &self,
+        states: &[NodeState],
+        after: Option<NodeId>,
+    ) -> Page<NodeId, NodeReport> {
+        page(
+            self.nodes.after(after.as_ref()),
+            |node| node.id.clone(),
+            |node| {
+                (states.is_empty() || states.contains(&node.state)).then(|| self.node_report(node))
+            },
+        )
+    }
+
+    pub(super) fn node_report(&self, node: &Node) -> NodeReport {
+        let usage = self.scheduler.node_usage(&node.id);
+        NodeReport {
+            id: node.id.clone(),
+            web_port: node.web_port,
+            rack: Arc::clone(&node.rack),
+            label: self.scheduler.node_label(&node.id).to_owned(),
+            state: node.state,
+            health: node.health.clone(),
+            capacity: node.capacity,
+            used: usage.as_ref().map_or(Resources::ZERO, |usage| usage.used),
+            containers: usage.map_or(0, |usage| usage.containers),
+            utilization: node.utilization,
+        }
+    }
+
+    pub fn node_counts(&self) -> &BTreeMap<NodeState, usize> {
+        self.nodes.counts()
+    }
+}
+
+fn page<Entry, Cursor, T>(
+    entries: impl Iterator<Item = Entry>,
+    cursor: impl FnOnce(&Entry) -> Cursor,
+    report: impl FnMut(&Entry) -> Option<T>,
+) -> Page<Cursor, T> {
+    let entries: Vec<Entry> = entries.take(PAGE_SIZE).collect();
+    Page {
+        continues_after: entries.get(PAGE_SIZE - 1).map(cursor),
+        items: entries.iter().filter_map(report).collect(),
+    }
+}

@@ -1,0 +1,49 @@
+use std::time::Duration;
+
+use spinnery_conf::ResourceManagerSettings;
+
+use super::Access;
+
+/// The part of the configuration that the core acts on, queues aside.
+#[derive(Clone, Debug)]
+pub struct CoreSettings {
+    /// For an application that names no limit.
+    pub default_attempts: u32,
+    pub max_attempts: u32,
+    pub master_expiry: Duration,
+    pub node_expiry: Duration,
+    /// How long a master has to start a container that it was given.
+    pub launch_expiry: Duration,
+    /// How long after the start the largest node that has registered is taken to be the largest.
+    pub node_gathering: Duration,
+    /// A new master avoids the hosts on which earlier ones failed, unless those make up this
+    /// fraction of the nodes.
+    pub master_blacklist_limit: f32,
+    pub max_ended_applications: usize,
+    pub max_diagnostics_bytes: usize,
+    /// Whether nodes are told of a container's increase, which is otherwise its master's task.
+    pub push_increases: bool,
+    pub access: Access,
+}
+
+impl From<&ResourceManagerSettings> for CoreSettings {
+    fn from(settings: &ResourceManagerSettings) -> Self {
+        CoreSettings {
+            default_attempts: settings.default_attempts,
+            max_attempts: settings.max_attempts,
+            master_expiry: settings.master_expiry,
+            node_expiry: settings.node_expiry,
+            launch_expiry: settings.launch_expiry,
+            node_gathering: settings.node_gathering,
+            master_blacklist_limit: settings.master_blacklist_limit,
+            max_ended_applications: settings.max_ended_applications,
+            max_diagnostics_bytes: settings.max_diagnostics_bytes,
+            push_increases: settings.push_increases,
+            access: Access {
+                is_enforced: settings.acls_enabled,
+                admins: settings.admin_acl.clone(),
+                filters_lists: settings.filters_lists,
+            },
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! `ResourceManagerAdministrationProtocol`.
+
+use std::sync::Arc;
+
+use spinnery_conf::ResourceManagerSettings;
+use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+use spinnery_protocol::{ExceptionClass, wire};
+use tracing::{info, warn};
+
+use super::Answer;
+use crate::Cluster;
+use crate::core::{AdminOrder, Caller, Input, Refusal};
+
+pub struct AdminPort(pub Arc<Cluster>);
+
+impl Service for AdminPort {
+    type Caller = Caller;
+    const NEEDS_TOKEN: bool = false;
+
+    fn routes() -> Router<Self> {
+        Router::default()
+            .route(Self::refresh_queues)
+            .route(Self::refresh_max_priority)
+            .route(Self::refresh_admins)
+            .route(Self::refresh_service_acls)
+            .route(Self::refresh_proxy_users)
+            .route(Self::refresh_groups)
+            .route(Self::groups)
+            .route(Self::add_labels)
+            .route(Self::remove_labels)
+            .route(Self::label_nodes)
+    }
+
+    async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
+        self.0.users.admit(user).await
+    }
+}
+
+impl AdminPort {
+    /// The admin ACL holds here whether or not `yarn.acl.enable` is set, as in Hadoop.
+    async fn authorize(&self, caller: Caller, method: &'static str) -> Answer<()> {
+        let user = Arc::clone(&caller.user);
+        if self.0.core.read(move |core| Ok(core.access().is_admin(&caller))).await? {
+            info!(?user, "an administrator calls {method}");
+            return Ok(());
+        }
+        warn!(?user, "refused {method} to a user outside yarn.admin.acl");
+        Err(Refusal::Denied(format!("User {user} doesn't have permission to call '{method}'"))
+            .into())
+    }
+
+    /// Reads the configuration directory again.
+    async fn reload(
+        &self,
+        caller: Caller,
+        method: &'static str,
+    ) -> Answer<ResourceManagerSettings> {
+        self.authorize(caller, method).await?;
+        Ok(self.0.reload().await?)
+    }
+
+    async fn order(&self, order: AdminOrder) -> Answer<wire::Empty> {
+        self.0.core.ask(|reply| Input::Administer(order, reply)).await?;
+        Ok(wire::Empty::new())
+    }
+
+    async fn refresh_queues(
+        self: Arc<Self>,
+        caller: Caller,
+        _: wire::RefreshQueuesRequest,
+    ) -> Answer<wire::Empty> {
+        self.authorize(caller, "refreshQueues").await?;
+        let failed = |refusal| {
+            ExceptionClass::YARN.with(format_args!("Failed to re-init queues : {refusal}"))
+        };
+        self.0.refresh_queues().await.map_err(failed)?;
+        Ok(wire::Empty::new())
+    }
+
+    async fn refresh_max_priority(
+        self: Arc<Self>,
+        caller: Caller,
+        _: wire::RefreshMaxPriorityRequest,
+    ) -> Answer<wire::Empty> {
+        let settings = self.reload(caller, "refreshClusterMaxPriority").await?;
+        self.order(AdminOrder::SetMaxPriority(settings.plan.maximum_priority)).await
+    }
+
+    async fn refresh_admins(
+        self: Arc<Self>,
+        caller: Caller,
+        _: wire::RefreshAdminsRequest,
+    ) -> Answer<wire::Empty> {
+        let settings = self.reload(caller, "refreshAdminAcls").await?;
+        self.order(AdminOrder::SetAdmins(settings.admin_acl)).await
+    }
+
+    async fn refresh_service_acls(
+        self: Arc<Self>,
+        caller: Caller,
+        _: wire::RefreshServiceAclsRequest,
+    ) -> Answer<wire::Empty> {
+        self.authorize(caller, "refreshServiceAcls").await?;
+        Err(ExceptionClass::YARN
+            .with("Service Authorization (hadoop.security.authorization) not enabled."))
+    }
+
+    async fn refresh_proxy_users(
+        self: Arc<Self>,
+        caller: Caller,
+        _: wire::RefreshProxyUsersRequest,
+    ) -> Answer<wire::Empty> {
+        let settings = self.reload(caller, "refreshSuperUserGroupsConfiguration").await?;
+        self.0.users.set_proxies(settings.proxy_users);
+        Ok(wire::Empty::new())
+    }
+
+    async fn refresh_groups(
+        self: Arc<Self>,
+        caller: Caller,
+        _: wire::RefreshGroupsRequest,
+    ) -> Answer<wire::Empty> {
+        let settings = self.reload(caller, "refreshUserToGroupsMappings").await?;
+        self.0.users.set_mapping(settings.groups);
+        Ok(wire::Empty::new())
+    }
+
+    async fn groups(
+        self: Arc<Self>,
+        _: Caller,
+        mut request: wire::GroupsRequest,
+    ) -> Answer<wire::GroupsReply> {
+        let user = super::short_text("user's name", request.take_user())?;
+        Ok(wire::GroupsReply {
+            groups: self.0.users.groups_of(&user).await.to_vec(),
+            ..Default::default()
+        })
+    }
+
+    async fn add_labels(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::AddLabelsRequest,
+    ) -> Answer<wire::Empty> {
+        self.authorize(caller, "addToClusterNodeLabels").await?;
+        let labels = match &request.labels[..] {
+            [] => request.names.into_iter().map(|name| (name, true)).collect(),
+            labels => labels
+                .iter()
+                .map(|label| (label.name().trim().to_owned(), label.is_exclusive()))
+                .collect(),
+        };
+        self.order(AdminOrder::AddLabels(labels)).await
+    }
+
+    async fn remove_labels(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::RemoveLabelsRequest,
+    ) -> Answer<wire::Empty> {
+        self.authorize(caller, "removeFromClusterNodeLabels").await?;
+        self.order(AdminOrder::RemoveLabels(request.labels)).await
+    }
+
+    async fn label_nodes(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::LabelNodesRequest,
+    ) -> Answer<wire::Empty> {
+        self.authorize(caller, "replaceLabelsOnNode").await?;
+        let labels = request.nodes.iter().map(|entry| match &entry.labels[..] {
+            [] => Ok((entry.node.decode()?, String::new())),
+            [label] => Ok((entry.node.decode()?, label.trim().to_owned())),
+            several => Err(ExceptionClass::YARN.with(format_args!(
+                "{} labels specified on host={}, please note that we do not support specifying \
+                 multiple labels on a single host for now.",
+                several.len(),
+                entry.node.decode()?.host
+            ))),
+        });
+        let labels = labels.collect::<Answer<_>>()?;
+        self.order(AdminOrder::LabelNodes { labels, must_be_known: request.must_be_known() }).await
+    }
+}

@@ -1,0 +1,153 @@
+use spinnery_conf::queues::{AccessibleLabels, Amount, Amounts, DEFAULT_PARTITION, SchedulerKind};
+use spinnery_protocol::wire::queue_report::{Limits, PartitionLimits, State, Statistics};
+use spinnery_protocol::{enumeration, field, wire};
+use spinnery_records::Resources;
+use spinnery_schedulers::{QueueReport, QueueStatus};
+
+use super::{int, long};
+use crate::Cluster;
+use crate::core::{QueueOverview, Refusal};
+
+impl Cluster {
+    /// A queue with `depth` levels of the queues beneath it, read one at a time.
+    pub async fn queue_report(
+        &self,
+        name: String,
+        depth: usize,
+    ) -> Result<Option<wire::QueueReport>, Refusal> {
+        let found = self.core.read(move |core| {
+            let plan = core.scheduler().plan();
+            Ok(core.queue_overview(&name).map(|queue| (queue, plan.kind, plan.preemption)))
+        });
+        let Some((queue, kind, preemption)) = found.await? else { return Ok(None) };
+        let mut message = self.describe_queue(&queue, kind);
+        if kind == SchedulerKind::Capacity {
+            let rules = queue.report.spec.preemption;
+            let within = preemption.and_then(|preemption| preemption.within_queues);
+            message.preemption_disabled = Some(preemption.is_none() || !rules.preemptable);
+            message.inner_preemption_disabled =
+                Some(within.is_none() || !rules.preemptable || !rules.preemptable_within);
+        }
+        for child in queue.report.children.iter().filter(|_| depth > 0) {
+            message
+                .children
+                .extend(Box::pin(self.queue_report(child.to_string(), depth - 1)).await?);
+        }
+        Ok(Some(message))
+    }
+
+    fn describe_queue(&self, queue: &QueueOverview, kind: SchedulerKind) -> wire::QueueReport {
+        let report = &queue.report;
+        let spec = &report.spec;
+        let weight = match spec.share(DEFAULT_PARTITION).capacity.memory() {
+            Amount::Weight(weight) => weight,
+            _ => -1.0,
+        };
+        let most_running = int(spec.maximum_running.unwrap_or(u32::MAX));
+        let common = wire::QueueReport {
+            name: Some(spec.name.clone()),
+            path: Some(report.path.to_string()),
+            capacity: Some(report.capacity),
+            maximum_capacity: Some(report.maximum_capacity),
+            current_capacity: Some(report.current_capacity),
+            state: enumeration(match report.status {
+                QueueStatus::Running => State::RUNNING,
+                QueueStatus::Draining => State::DRAINING,
+                QueueStatus::Stopped => State::STOPPED,
+            }),
+            statistics: field(statistics(queue)),
+            weight: Some(weight),
+            ..Default::default()
+        };
+        match kind {
+            SchedulerKind::Capacity => {
+                let labelled =
+                    queue.labelled.iter().map(|(label, report)| (label.as_str(), report));
+                let partitions = [(DEFAULT_PARTITION, report)].into_iter().chain(labelled);
+                wire::QueueReport {
+                    scheduler: Some("CapacityScheduler".into()),
+                    accessible_labels: match &spec.accessible_labels {
+                        AccessibleLabels::Any => vec!["*".into()],
+                        AccessibleLabels::Only(labels) => labels.iter().cloned().collect(),
+                    },
+                    default_partition: spec.default_label.clone(),
+                    partitions: partitions
+                        .map(|(label, report)| self.limits(label, report))
+                        .collect(),
+                    max_parallel_applications: most_running,
+                    ..common
+                }
+            }
+            SchedulerKind::Fair => wire::QueueReport {
+                scheduler: Some("FairScheduler".into()),
+                name: common.path.clone(),
+                minimum_vcores: int(report.minimum.vcores()),
+                minimum_memory_mb: long(report.minimum.memory_mb()),
+                maximum_vcores: int(report.maximum.vcores()),
+                maximum_memory_mb: long(report.maximum.memory_mb()),
+                reserved_vcores: int(report.reserved.vcores()),
+                reserved_memory_mb: long(report.reserved.memory_mb()),
+                steady_share_vcores: int(report.steady_share.vcores()),
+                steady_share_memory_mb: long(report.steady_share.memory_mb()),
+                max_running_applications: most_running,
+                ..common
+            },
+            SchedulerKind::Fifo => common,
+        }
+    }
+
+    fn limits(&self, label: &str, report: &QueueReport) -> PartitionLimits {
+        let share = report.spec.share(label);
+        let limits = Limits {
+            capacity: Some(report.capacity),
+            absolute_capacity: Some(report.absolute_capacity),
+            maximum_capacity: Some(report.maximum_capacity),
+            absolute_maximum_capacity: Some(report.absolute_maximum_capacity),
+            master_share: share.master_fraction.or(report.spec.master_fraction),
+            effective_minimum: self.amounts(report.guarantee),
+            effective_maximum: self.amounts(report.maximum),
+            configured_minimum: self.amounts(absolute_part(share.capacity)),
+            configured_maximum: self.amounts(absolute_part(share.maximum)),
+            ..Default::default()
+        };
+        PartitionLimits {
+            partition: Some(label.to_owned()),
+            limits: field(limits),
+            ..Default::default()
+        }
+    }
+}
+
+fn absolute_part(amounts: Amounts) -> Resources {
+    let mut resources = Resources::ZERO;
+    for (index, amount) in amounts.0.into_iter().enumerate() {
+        if let Amount::Absolute(amount) = amount {
+            resources[index] = amount;
+        }
+    }
+    resources
+}
+
+fn statistics(queue: &QueueOverview) -> Statistics {
+    let QueueOverview { report, tally, cluster_free, .. } = queue;
+    let available = (report.maximum - report.used).each_min(*cluster_free);
+    Statistics {
+        applications_submitted: long(tally.submitted),
+        applications_running: long(report.running_applications),
+        applications_pending: long(report.applications.saturating_sub(report.running_applications)),
+        applications_completed: long(tally.finished),
+        applications_killed: long(tally.killed),
+        applications_failed: long(tally.failed),
+        active_users: long(report.users.len()),
+        available_memory_mb: long(available.memory_mb()),
+        allocated_memory_mb: long(report.used.memory_mb()),
+        pending_memory_mb: long(report.pending.memory_mb()),
+        reserved_memory_mb: long(report.reserved.memory_mb()),
+        available_vcores: long(available.vcores()),
+        allocated_vcores: long(report.used.vcores()),
+        pending_vcores: long(report.pending.vcores()),
+        reserved_vcores: long(report.reserved.vcores()),
+        allocated_containers: long(report.containers),
+        ..Default::default()
+    }
+}

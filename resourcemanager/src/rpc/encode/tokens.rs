@@ -1,0 +1,57 @@
+use std::sync::Arc;
+
+use spinnery_protocol::security::{ContainerToken, MasterToken, NodeToken};
+use spinnery_protocol::{field, wire};
+use spinnery_records::{AttemptId, ContainerGrant, NodeId, Timestamp};
+
+use crate::Cluster;
+use crate::core::Placed;
+
+impl Cluster {
+    pub fn master_token(&self, attempt: AttemptId) -> wire::Token {
+        MasterToken { attempt }.sign(self.keys.master.ring().newest())
+    }
+
+    pub fn node_token(&self, attempt: AttemptId, user: &Arc<str>, node: &NodeId) -> wire::Token {
+        NodeToken { attempt, node: node.clone(), user: Arc::clone(user) }
+            .sign(self.keys.node.ring().oldest())
+    }
+
+    pub fn node_tokens(
+        &self,
+        attempt: AttemptId,
+        user: &Arc<str>,
+        nodes: &[NodeId],
+    ) -> Vec<wire::TokenForNode> {
+        let entry = |node| wire::TokenForNode {
+            node: field(node),
+            token: field(self.node_token(attempt, user, node)),
+            ..Default::default()
+        };
+        nodes.iter().map(entry).collect()
+    }
+
+    pub fn container_token(&self, grant: &ContainerGrant, issued_at: Timestamp) -> wire::Token {
+        let token = ContainerToken {
+            grant: grant.clone(),
+            expires_at: issued_at + self.settings.launch_expiry,
+            resource_manager_id: self.id,
+        };
+        token.sign(self.keys.container.ring().oldest(), &self.types)
+    }
+
+    pub fn signed_container(&self, placed: &Placed, issued_at: Timestamp) -> wire::Container {
+        let Placed { grant, node_web_port } = placed;
+        wire::Container {
+            id: field(grant.id),
+            node: field(&grant.node),
+            node_web_address: Some(format!("{}:{node_web_port}", grant.node.host)),
+            resources: self.amounts(grant.resources),
+            priority: field(grant.request.priority),
+            token: field(self.container_token(grant, issued_at)),
+            request_id: Some(grant.request.request_id),
+            version: Some(grant.version.cast_signed()),
+            ..Default::default()
+        }
+    }
+}

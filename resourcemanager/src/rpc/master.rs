@@ -1,0 +1,246 @@
+//! `ApplicationMasterProtocol`.
+
+use std::sync::Arc;
+
+use spinnery_protocol::rpc::{Router, Service};
+use spinnery_protocol::security::{MasterToken, Password};
+use spinnery_protocol::wire::register_master_reply::Scheduled;
+use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
+use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
+
+use super::{Answer, encode, short_text, unsupported};
+use crate::Cluster;
+use crate::core::{
+    AllocateCall, Allocation, Direction, Input, MasterAddress, MasterCall, NodeReport,
+    PreemptionWarning, RefusedResize, Resize, Verdict,
+};
+
+pub struct MasterPort(pub Arc<Cluster>);
+
+#[derive(Clone, Copy)]
+pub struct TokenHolder {
+    attempt: AttemptId,
+    key_id: i32,
+}
+
+impl Service for MasterPort {
+    type Caller = TokenHolder;
+    const NEEDS_TOKEN: bool = true;
+
+    fn routes() -> Router<Self> {
+        Router::default().route(Self::register).route(Self::allocate).route(Self::finish)
+    }
+
+    fn admit_token(&self, identifier: &[u8]) -> Answer<(TokenHolder, Password)> {
+        let (MasterToken { attempt }, key_id) = MasterToken::parse(identifier)?;
+        let invalid = ExceptionClass::INVALID_TOKEN;
+        if !self.0.core.is_live(attempt) {
+            return Err(
+                invalid.with(format_args!("{attempt} not found in AMRMTokenSecretManager."))
+            );
+        }
+        let password = self.0.keys.master.ring().find(key_id).map(|key| key.password(identifier));
+        let password = password
+            .ok_or_else(|| invalid.with(format_args!("Invalid AMRMToken from {attempt}")))?;
+        Ok((TokenHolder { attempt, key_id }, password))
+    }
+}
+
+impl MasterPort {
+    fn call_by(&self, holder: TokenHolder) -> MasterCall {
+        MasterCall { attempt: holder.attempt, node_key_id: self.0.keys.node.ring().oldest().id() }
+    }
+
+    async fn register(
+        self: Arc<Self>,
+        holder: TokenHolder,
+        mut request: wire::RegisterMasterRequest,
+    ) -> Answer<wire::RegisterMasterReply> {
+        if !request.placement_constraints.is_empty() {
+            return Err(unsupported("placement constraints"));
+        }
+        let address = MasterAddress {
+            host: short_text("master's host", request.take_host())?,
+            port: request.port(),
+            tracking_url: tracking_url(request.tracking_url)?,
+        };
+        let cluster = &self.0;
+        let welcome = cluster
+            .core
+            .ask(|reply| Input::RegisterMaster(self.call_by(holder), address, reply))
+            .await?;
+        let scheduled =
+            [Some(Scheduled::MEMORY), welcome.schedules_vcores.then_some(Scheduled::CPU)];
+        let now = cluster.clock.now();
+        Ok(wire::RegisterMasterReply {
+            maximum_allocation: cluster.amounts(welcome.maximum_allocation),
+            acls: wire::ApplicationAcl::list(&welcome.acls),
+            kept_containers: welcome
+                .kept
+                .iter()
+                .map(|placed| cluster.signed_container(placed, now))
+                .collect(),
+            queue: Some(welcome.queue.to_string()),
+            node_tokens: cluster.node_tokens(holder.attempt, &welcome.user, &welcome.new_nodes),
+            scheduled_resources: scheduled.into_iter().flatten().map(Into::into).collect(),
+            resource_types: wire::ResourceType::list(&cluster.types),
+            ..Default::default()
+        })
+    }
+
+    async fn allocate(
+        self: Arc<Self>,
+        holder: TokenHolder,
+        request: wire::AllocateRequest,
+    ) -> Answer<wire::AllocateReply> {
+        let call = Box::new(self.decode_allocate(request)?);
+        let allocation =
+            self.0.core.ask(|reply| Input::Allocate(self.call_by(holder), call, reply)).await?;
+        let mut reply = self.encode_allocation(holder.attempt, &allocation);
+        if self.0.keys.master.ring().newest().id() != holder.key_id {
+            reply.master_token = field(self.0.master_token(holder.attempt));
+        }
+        Ok(reply)
+    }
+
+    fn decode_allocate(&self, request: wire::AllocateRequest) -> Answer<AllocateCall> {
+        if !request.scheduling_requests.is_empty() {
+            return Err(unsupported("scheduling requests with placement constraints"));
+        }
+        let types = &self.0.types;
+        let resizes = request.updates.iter().map(|update| {
+            let direction = match known(update.kind)? {
+                wire::UpdateKind::INCREASE_RESOURCE => Direction::Increase,
+                wire::UpdateKind::DECREASE_RESOURCE => Direction::Decrease,
+                _ => return Err(unsupported("opportunistic containers")),
+            };
+            let (container, version) =
+                (update.container.decode(), update.version().cast_unsigned());
+            Ok(Resize { container, version, direction, size: update.size.decode(types)? })
+        });
+        Ok(AllocateCall {
+            response_id: request.response_id(),
+            progress: request.progress(),
+            asks: request.asks.iter().map(|ask| ask.decode(types)).collect::<Answer<_>>()?,
+            releases: request.releases.iter().map(wire::ContainerId::decode).collect(),
+            resizes: resizes.collect::<Answer<_>>()?,
+            blacklist_additions: request.blacklist.additions.clone(),
+            blacklist_removals: request.blacklist.removals.clone(),
+            tracking_url: tracking_url(request.tracking_url)?,
+        })
+    }
+
+    fn encode_allocation(
+        &self,
+        attempt: AttemptId,
+        allocation: &Allocation,
+    ) -> wire::AllocateReply {
+        let cluster = &self.0;
+        let updated = allocation.resized.iter().map(|(direction, placed)| {
+            wire::allocate_reply::UpdatedContainer {
+                kind: enumeration(*direction),
+                container: field(cluster.signed_container(placed, allocation.at)),
+                ..Default::default()
+            }
+        });
+        wire::AllocateReply {
+            response_id: Some(allocation.response_id),
+            granted: allocation
+                .granted
+                .iter()
+                .map(|placed| cluster.signed_container(placed, allocation.at))
+                .collect(),
+            completed: allocation.completed.iter().map(Into::into).collect(),
+            headroom: cluster.amounts(allocation.headroom),
+            changed_nodes: allocation
+                .changed_nodes
+                .iter()
+                .map(|node| self.changed_node(node))
+                .collect(),
+            cluster_nodes: encode::int(allocation.cluster_nodes),
+            preemption: allocation
+                .preemption
+                .as_ref()
+                .map(|warning| self.preemption(warning))
+                .into(),
+            node_tokens: cluster.node_tokens(attempt, &allocation.user, &allocation.new_nodes),
+            priority: field(allocation.priority),
+            refused_updates: allocation
+                .refused_resizes
+                .iter()
+                .map(|refused| self.refused_update(refused))
+                .collect(),
+            updated: updated.collect(),
+            ..Default::default()
+        }
+    }
+
+    fn changed_node(&self, node: &NodeReport) -> wire::NodeReport {
+        use wire::node_report::Change;
+        let change =
+            if node.state == NodeState::Running { Change::USABLE } else { Change::UNUSABLE };
+        wire::NodeReport { change: enumeration(change), ..self.0.node_report(node) }
+    }
+
+    fn refused_update(&self, refused: &RefusedResize) -> wire::allocate_reply::RefusedUpdate {
+        let Resize { container, version, direction, size } = refused.resize;
+        let update = wire::ContainerUpdate {
+            version: Some(version.cast_signed()),
+            container: field(container),
+            kind: enumeration(direction),
+            size: self.0.amounts(size),
+            ..Default::default()
+        };
+        wire::allocate_reply::RefusedUpdate {
+            reason: Some(refused.reason.clone()),
+            update: field(update),
+            current_version: Some(refused.current_version.map_or(-1, u32::cast_signed)),
+            ..Default::default()
+        }
+    }
+
+    fn preemption(&self, warning: &PreemptionWarning) -> wire::Preemption {
+        use wire::preemption::{Negotiable, Strict, Victim, Wanted};
+        let victim = |&id: &ContainerId| Victim { container: field(id), ..Default::default() };
+        let victims = warning.victims.iter().map(victim).collect();
+        let mut preemption = wire::Preemption::new();
+        match &warning.alternative {
+            None => preemption.strict = field(Strict { victims, ..Default::default() }),
+            Some(ask) => {
+                let wanted = vec![Wanted {
+                    ask: field(wire::Ask::encode(ask, &self.0.types)),
+                    ..Default::default()
+                }];
+                preemption.negotiable = field(Negotiable { wanted, victims, ..Default::default() });
+            }
+        }
+        preemption
+    }
+
+    async fn finish(
+        self: Arc<Self>,
+        holder: TokenHolder,
+        mut request: wire::FinishMasterRequest,
+    ) -> Answer<wire::FinishMasterReply> {
+        let verdict = Verdict {
+            status: known(request.final_status).map_or(FinalStatus::Undefined, Into::into),
+            diagnostics: request.take_diagnostics(),
+            tracking_url: tracking_url(request.tracking_url)?,
+        };
+        self.0.core.ask(|reply| Input::FinishMaster(holder.attempt, verdict, reply)).await?;
+        Ok(wire::FinishMasterReply { is_unregistered: Some(true), ..Default::default() })
+    }
+}
+
+fn tracking_url(url: Option<String>) -> Answer<Option<String>> {
+    url.map(|url| short_text("tracking URL", url)).transpose()
+}
+
+impl From<Direction> for wire::UpdateKind {
+    fn from(direction: Direction) -> Self {
+        match direction {
+            Direction::Increase => Self::INCREASE_RESOURCE,
+            Direction::Decrease => Self::DECREASE_RESOURCE,
+        }
+    }
+}

@@ -1,0 +1,179 @@
+use spinnery_records::ApplicationState::{Accepted, Failed, Finished, Killed, Running};
+use spinnery_records::{ContainerStatus, ExitStatus, FinalStatus, Resources};
+use spinnery_resourcemanager::core::{CoreSettings, Input, Refusal};
+
+use crate::rig::*;
+
+#[test]
+fn a_master_runs_on_after_its_verdict_until_it_exits() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|_| {}).unwrap();
+    let master = rig.last_master().id;
+    assert_eq!((rig.state(id), master.sequence()), (Accepted, 1));
+    rig.register(master.attempt).unwrap();
+    assert_eq!(rig.state(id), Running);
+
+    rig.finish(master.attempt, FinalStatus::Failed).unwrap();
+    assert_eq!((rig.state(id), rig.application(id).final_status), (Finished, FinalStatus::Failed));
+    assert_eq!(rig.diagnostics(id), "the master's account");
+    rig.kill("alice", id).unwrap();
+    assert_eq!(rig.report("a", vec![ContainerStatus::running(master)]).stop, []);
+
+    let orders = rig.report("a", vec![exited(master, 1)]);
+    assert_eq!((&orders.forget[..], &orders.ended_applications[..]), (&[master][..], &[id][..]));
+    assert_eq!((rig.state(id), rig.used(), rig.launches.len()), (Finished, Resources::ZERO, 1));
+}
+
+#[test]
+fn a_master_that_lingers_after_its_verdict_is_stopped_however_often_it_calls() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    rig.submit_with(|_| {}).unwrap();
+    let master = rig.last_master().id;
+    rig.register(master.attempt).unwrap();
+    rig.finish(master.attempt, FinalStatus::Succeeded).unwrap();
+    rig.report("a", vec![ContainerStatus::running(master)]);
+    rig.wait(6 * MINUTE);
+    assert_eq!(rig.obtain(master.attempt, 1), []);
+    rig.wait(6 * MINUTE);
+    assert_eq!(rig.report("a", vec![ContainerStatus::running(master)]).stop, [master]);
+}
+
+#[test]
+fn the_last_failed_attempt_fails_the_application_with_its_cause() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|_| {}).unwrap();
+    rig.end_master(3);
+    assert_eq!((rig.state(id), rig.last_master().id.attempt), (Accepted, id.attempt(2)));
+    rig.end_master(4);
+    assert_eq!(rig.state(id), Failed);
+    assert_eq!(
+        rig.diagnostics(id),
+        format!(
+            "Application {id} failed 2 times (global limit =5; local limit is =2) due to AM \
+             Container for {} exited with  exitCode: 4\nFailing this attempt.Diagnostics: the \
+             node's account. Failing the application.",
+            id.attempt(2)
+        )
+    );
+}
+
+#[test]
+fn an_application_gets_no_more_attempts_than_the_cluster_allows() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|submission| submission.max_attempts = Some(99)).unwrap();
+    while rig.state(id) != Failed {
+        rig.end_master(1);
+    }
+    assert_eq!(rig.launches.len(), 5);
+}
+
+#[test]
+fn the_clusters_doing_and_old_failures_do_not_count() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|submission| submission.failure_window = Some(MINUTE)).unwrap();
+    rig.end_master(1);
+    for status in [ExitStatus::PREEMPTED, ExitStatus::DISKS_FAILED, ExitStatus::ABORTED] {
+        rig.end_master(status.0);
+    }
+    rig.wait(2 * MINUTE);
+    rig.end_master(1);
+    assert_eq!(rig.state(id), Accepted);
+    rig.end_master(1);
+    assert_eq!(rig.state(id), Failed);
+}
+
+#[test]
+fn a_single_attempt_is_never_repeated() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|submission| submission.max_attempts = Some(1)).unwrap();
+    rig.end_master(ExitStatus::PREEMPTED.0);
+    assert_eq!(rig.state(id), Failed);
+}
+
+#[test]
+fn a_new_master_avoids_the_host_where_one_failed_to_launch() {
+    let mut rig = Rig::with_nodes(&["a", "b"]);
+    rig.submit_with(|_| {}).unwrap();
+    let first = rig.last_master();
+    rig.tell(Input::MasterLaunch(first.id.attempt, Err("refused".into())));
+    assert_eq!(rig.last_master().id.attempt.number, 2);
+    assert_ne!(rig.last_master().node, first.node);
+}
+
+#[test]
+fn a_silent_master_expires_and_a_calling_one_does_not() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let (silent, calling) = (rig.start_unmanaged(), rig.start_unmanaged());
+    rig.wait(9 * MINUTE);
+    rig.news(calling);
+    rig.wait(MINUTE);
+    assert_eq!((rig.state(silent.application), rig.state(calling.application)), (Failed, Running));
+    assert!(rig.diagnostics(silent.application).contains("timed out"));
+    assert!(matches!(rig.allocate(silent, wanting(1)), Err(Refusal::AttemptOver(_))));
+}
+
+#[test]
+fn kept_containers_and_their_ends_pass_to_the_next_master() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|submission| submission.keep_containers = true).unwrap();
+    let master = rig.last_master().id;
+    rig.register(master.attempt).unwrap();
+    let [runs, ends, _unstarted] = rig.obtain(master.attempt, 3)[..] else { panic!() };
+    rig.report("a", vec![exited(ends, 0), ContainerStatus::running(runs), exited(master, 1)]);
+
+    let welcome = rig.register(id.attempt(2)).unwrap();
+    assert_eq!(welcome.kept.iter().map(|placed| placed.grant.id).collect::<Vec<_>>(), [runs]);
+    assert_eq!(welcome.new_nodes, [node("a")]);
+    assert_eq!(rig.news(id.attempt(2)).completed, [exited(ends, 0)]);
+    assert_eq!(rig.used(), GB.times(2));
+}
+
+#[test]
+fn a_kill_stops_every_container() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|_| {}).unwrap();
+    let master = rig.last_master().id;
+    rig.register(master.attempt).unwrap();
+    let worker = rig.obtain(master.attempt, 1)[0];
+    rig.kill("bob", id).unwrap();
+    assert_eq!((rig.state(id), rig.used()), (Killed, Resources::ZERO));
+    assert_eq!(
+        rig.diagnostics(id),
+        format!("Application {id} was killed by user bob at 127.0.0.1")
+    );
+    assert_eq!(rig.report("a", Vec::new()).stop, [master, worker]);
+}
+
+#[test]
+fn a_repeated_submission_changes_nothing() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|_| {}).unwrap();
+    rig.submit_with(|submission| submission.id = id).unwrap();
+    assert_eq!(rig.launches.len(), 1);
+}
+
+#[test]
+fn only_so_many_ended_applications_are_remembered() {
+    let mut rig = Rig::new(CoreSettings { max_ended_applications: 1, ..settings() }, one_queue());
+    let ids =
+        [(); 2].map(|()| rig.submit_with(|submission| submission.queue = "absent".into()).unwrap());
+    assert!(matches!(rig.kill("alice", ids[0]), Err(Refusal::NothingToKill(_))));
+    assert_eq!(rig.state(ids[1]), Failed);
+}
+
+#[test]
+fn long_diagnostics_keep_their_end() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|submission| submission.max_attempts = Some(1)).unwrap();
+    let master = rig.last_master().id;
+    rig.report(
+        "a",
+        vec![ContainerStatus::complete(master, ExitStatus(1), "错".repeat(9000) + "cause")],
+    );
+    let diagnostics = rig.diagnostics(id);
+    assert!(
+        diagnostics.contains("exitCode: 1") && diagnostics.contains("错cause"),
+        "{diagnostics}"
+    );
+    assert!(diagnostics.len() < 1500);
+}

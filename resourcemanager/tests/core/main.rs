@@ -1,0 +1,8 @@
+//! The core on a virtual clock, driven as its edges drive it.
+
+mod attempts;
+mod containers;
+mod nodes;
+mod rig;
+mod storm;
+mod users;

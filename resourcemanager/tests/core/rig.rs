@@ -1,0 +1,269 @@
+//! A core, with nodes and masters that keep count of their response ids.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use spinnery_conf::queues::{QueuePlan, QueueSpec};
+use spinnery_records::*;
+use spinnery_resourcemanager::core::*;
+
+pub const MINUTE: Duration = Duration::from_secs(60);
+pub const GB: Resources = Resources::new(1024, 1);
+
+pub fn settings() -> CoreSettings {
+    CoreSettings {
+        default_attempts: 2,
+        max_attempts: 5,
+        master_expiry: 10 * MINUTE,
+        node_expiry: 20 * MINUTE,
+        launch_expiry: 5 * MINUTE,
+        node_gathering: Duration::ZERO,
+        master_blacklist_limit: 0.6,
+        max_ended_applications: 1000,
+        max_diagnostics_bytes: 1000,
+        push_increases: false,
+        access: Access::OPEN,
+    }
+}
+
+pub fn one_queue() -> QueuePlan {
+    QueuePlan::capacity([QueueSpec {
+        master_fraction: Some(1.0),
+        ..QueueSpec::percent("default", 100.0)
+    }])
+}
+
+pub fn caller(user: &str) -> Caller {
+    Caller {
+        user: user.into(),
+        groups: [format!("{user}-group")].into(),
+        address: [127, 0, 0, 1].into(),
+    }
+}
+
+pub fn node(host: &str) -> NodeId {
+    NodeId::new(host, 1)
+}
+
+pub fn wanting(count: u32) -> AllocateCall {
+    AllocateCall {
+        asks: vec![Ask::anywhere(RequestKey::default(), GB, count)],
+        ..AllocateCall::default()
+    }
+}
+
+pub fn exited(id: ContainerId, status: i32) -> ContainerStatus {
+    ContainerStatus::complete(id, ExitStatus(status), "the node's account")
+}
+
+pub struct Rig {
+    pub core: Core,
+    pub now: Timestamp,
+    /// Every master that the core has asked to launch.
+    pub launches: Vec<ContainerGrant>,
+    pub node_key_id: i32,
+    pub master_response_ids: BTreeMap<AttemptId, i32>,
+    pub node_response_ids: BTreeMap<NodeId, i32>,
+}
+
+impl Rig {
+    pub fn new(settings: CoreSettings, plan: QueuePlan) -> Self {
+        let now = Timestamp(1_000_000);
+        Rig {
+            core: Core::new(now, settings, plan, ResourceTypes::default()),
+            now,
+            launches: Vec::new(),
+            node_key_id: 0,
+            master_response_ids: BTreeMap::new(),
+            node_response_ids: BTreeMap::new(),
+        }
+    }
+
+    /// One queue, and nodes of 8 GB.
+    pub fn with_nodes(hosts: &[&str]) -> Self {
+        let mut rig = Rig::new(settings(), one_queue());
+        for host in hosts {
+            rig.join(host, Vec::new()).unwrap();
+        }
+        rig
+    }
+
+    /// Applies an input, lets the core settle, and audits its books.
+    pub fn tell(&mut self, input: Input) {
+        let mut effects = Vec::new();
+        self.core.step(self.now, input, &mut effects);
+        self.core.step(self.now, Input::Settle, &mut effects);
+        for effect in effects {
+            match effect {
+                Effect::Reply(reply) => reply.send(),
+                Effect::LaunchMaster(launch) => self.launches.push(launch.grant),
+                Effect::AdmitMaster(_) | Effect::DismissMaster(_) => {}
+            }
+        }
+        self.core.check_invariants().unwrap();
+    }
+
+    pub fn ask<T: Send + 'static>(
+        &mut self,
+        input: impl FnOnce(ReplyTo<T>) -> Input,
+    ) -> Result<T, Refusal> {
+        let (sender, receiver) = mpsc::channel();
+        self.tell(input(ReplyTo::new(move |answer| sender.send(answer).unwrap())));
+        receiver.try_recv().expect("every call is answered")
+    }
+
+    /// Lets time pass, waking the core only when it asks to be.
+    pub fn wait(&mut self, duration: Duration) {
+        let end = self.now + duration;
+        while let Some(due) = self.core.next_deadline().filter(|&due| due <= end) {
+            self.now = self.now.max(due);
+            self.tell(Input::Settle);
+        }
+        self.now = end;
+    }
+
+    pub fn join(&mut self, host: &str, containers: Vec<ContainerStatus>) -> Result<(), Refusal> {
+        self.node_response_ids.insert(node(host), 0);
+        let registration = NodeRegistration {
+            id: node(host),
+            web_port: 2,
+            rack: DEFAULT_RACK.into(),
+            capacity: GB.times(8),
+            health: None,
+            containers,
+            applications: Vec::new(),
+        };
+        self.ask(|reply| Input::RegisterNode(Box::new(registration), reply))
+    }
+
+    pub fn heartbeat(
+        &mut self,
+        id: &NodeId,
+        is_healthy: bool,
+        containers: Vec<ContainerStatus>,
+    ) -> Result<Arc<NodeOrders>, Refusal> {
+        let heartbeat = Heartbeat {
+            node: id.clone(),
+            response_id: self.node_response_ids.get(id).copied().unwrap_or(0),
+            health: NodeHealth { is_healthy, ..NodeHealth::healthy(self.now) },
+            containers,
+            utilization: NodeUtilization::default(),
+        };
+        let orders = self.ask(|reply| Input::Heartbeat(heartbeat, reply))?;
+        self.node_response_ids.insert(id.clone(), orders.response_id);
+        Ok(orders)
+    }
+
+    pub fn report(&mut self, host: &str, containers: Vec<ContainerStatus>) -> Arc<NodeOrders> {
+        self.heartbeat(&node(host), true, containers).unwrap()
+    }
+
+    pub fn submit_with(
+        &mut self,
+        change: impl FnOnce(&mut Submission),
+    ) -> Result<ApplicationId, Refusal> {
+        let (id, _) = self.ask(Input::NewApplication)?;
+        let asks = vec![Ask::anywhere(RequestKey::default(), GB, 1)];
+        let mut submission = Submission {
+            id,
+            submitter: caller("alice"),
+            name: "job".into(),
+            kind: "YARN".into(),
+            tags: Vec::new(),
+            queue: "default".into(),
+            priority: None,
+            partition: None,
+            master: Some(Master { asks, launch: LaunchSpec([].into()) }),
+            max_attempts: None,
+            failure_window: None,
+            keep_containers: false,
+            lifetime: None,
+            acls: ApplicationAcls::default(),
+        };
+        change(&mut submission);
+        let id = submission.id;
+        self.ask(|reply| Input::Submit(Box::new(submission), reply)).map(|()| id)
+    }
+
+    /// Submits an application with an unmanaged master, and registers that.
+    pub fn start_unmanaged(&mut self) -> AttemptId {
+        let attempt = self.submit_with(|submission| submission.master = None).unwrap().attempt(1);
+        self.register(attempt).unwrap();
+        attempt
+    }
+
+    pub fn last_master(&self) -> ContainerGrant {
+        self.launches.last().unwrap().clone()
+    }
+
+    /// Has the node of the latest master report its end.
+    pub fn end_master(&mut self, status: i32) {
+        let master = self.last_master();
+        self.report(&master.node.host, vec![exited(master.id, status)]);
+    }
+
+    pub fn register(&mut self, attempt: AttemptId) -> Result<MasterWelcome, Refusal> {
+        let call = MasterCall { attempt, node_key_id: self.node_key_id };
+        let welcome =
+            self.ask(|reply| Input::RegisterMaster(call, MasterAddress::default(), reply))?;
+        self.master_response_ids.insert(attempt, 0);
+        Ok(welcome)
+    }
+
+    pub fn allocate(
+        &mut self,
+        attempt: AttemptId,
+        mut request: AllocateCall,
+    ) -> Result<Arc<Allocation>, Refusal> {
+        let call = MasterCall { attempt, node_key_id: self.node_key_id };
+        request.response_id = self.master_response_ids.get(&attempt).copied().unwrap_or(0);
+        let allocation = self.ask(|reply| Input::Allocate(call, Box::new(request), reply))?;
+        self.master_response_ids.insert(attempt, allocation.response_id);
+        Ok(allocation)
+    }
+
+    pub fn news(&mut self, attempt: AttemptId) -> Arc<Allocation> {
+        self.allocate(attempt, AllocateCall::default()).unwrap()
+    }
+
+    pub fn obtain(&mut self, attempt: AttemptId, count: u32) -> Vec<ContainerId> {
+        self.allocate(attempt, wanting(count))
+            .unwrap()
+            .granted
+            .iter()
+            .map(|placed| placed.grant.id)
+            .collect()
+    }
+
+    pub fn finish(&mut self, attempt: AttemptId, status: FinalStatus) -> Result<(), Refusal> {
+        let verdict =
+            Verdict { status, diagnostics: "the master's account".into(), tracking_url: None };
+        self.ask(|reply| Input::FinishMaster(attempt, verdict, reply))
+    }
+
+    pub fn kill(&mut self, user: &str, application: ApplicationId) -> Result<(), Refusal> {
+        self.ask(|reply| Input::Kill {
+            caller: caller(user),
+            application,
+            note: String::new(),
+            reply,
+        })
+    }
+
+    pub fn application(&self, id: ApplicationId) -> ApplicationReport {
+        self.core.application_report(&caller("alice"), id).unwrap()
+    }
+
+    pub fn state(&self, id: ApplicationId) -> ApplicationState {
+        self.application(id).state
+    }
+
+    pub fn diagnostics(&self, id: ApplicationId) -> String {
+        self.application(id).details.unwrap().diagnostics.to_string()
+    }
+
+    pub fn used(&self) -> Resources {
+        self.core.scheduler().cluster_usage().used
+    }
+}

@@ -1,0 +1,192 @@
+//! Masters and nodes that do everything in any order. The rig audits the books after each step.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::sample::Index;
+use proptest::test_runner::RngSeed;
+use spinnery_records::{
+    ApplicationId, AttemptId, ContainerId, ContainerStatus, FinalStatus, NodeId, Resources,
+};
+use spinnery_resourcemanager::core::{AllocateCall, Input};
+
+use crate::rig::*;
+
+const HOSTS: [&str; 3] = ["a", "b", "c"];
+
+#[derive(Clone, Debug)]
+enum Step {
+    Submit { unmanaged: bool, keeps: bool },
+    Register(Index),
+    Allocate { attempt: Index, count: u32, release: Option<Index> },
+    Finish(Index),
+    Kill(Index),
+    FailLaunch(Index),
+    Exit(Index, i32),
+    Heartbeat { host: Index, is_healthy: bool },
+    Restart { host: Index, keeps: bool },
+    Wait(u64),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let index = any::<Index>;
+    prop_oneof![
+        2 => any::<(bool, bool)>().prop_map(|(unmanaged, keeps)| Step::Submit { unmanaged, keeps }),
+        5 => index().prop_map(Step::Register),
+        8 => (index(), 0..4u32, any::<Option<Index>>()).prop_map(|(attempt, count, release)| Step::Allocate { attempt, count, release }),
+        1 => index().prop_map(Step::Finish),
+        1 => index().prop_map(Step::Kill),
+        1 => index().prop_map(Step::FailLaunch),
+        4 => (index(), prop::sample::select(&[0, 1, -102])).prop_map(|(container, status)| Step::Exit(container, status)),
+        8 => (index(), prop::bool::weighted(0.9)).prop_map(|(host, is_healthy)| Step::Heartbeat { host, is_healthy }),
+        1 => (index(), any::<bool>()).prop_map(|(host, keeps)| Step::Restart { host, keeps }),
+        2 => (0..400u64).prop_map(Step::Wait),
+    ]
+}
+
+struct Storm {
+    rig: Rig,
+    applications: Vec<ApplicationId>,
+    attempts: Vec<AttemptId>,
+    /// What the nodes run, or remember.
+    on_nodes: BTreeMap<ContainerId, (NodeId, ContainerStatus)>,
+    granted: BTreeSet<ContainerId>,
+    ends_heard: BTreeSet<(AttemptId, ContainerId)>,
+}
+
+impl Storm {
+    fn run(steps: &[Step]) -> Storm {
+        let mut storm = Storm {
+            rig: Rig::with_nodes(&HOSTS),
+            applications: Vec::new(),
+            attempts: Vec::new(),
+            on_nodes: BTreeMap::new(),
+            granted: BTreeSet::new(),
+            ends_heard: BTreeSet::new(),
+        };
+        storm.apply(&Step::Submit { unmanaged: true, keeps: false });
+        for step in steps {
+            storm.apply(step);
+            for master in std::mem::take(&mut storm.rig.launches) {
+                storm.attempts.push(master.id.attempt);
+                storm.start(master.id, master.node);
+            }
+        }
+        storm
+    }
+
+    fn start(&mut self, id: ContainerId, node: NodeId) {
+        assert!(self.granted.insert(id), "{id} was granted twice");
+        self.on_nodes.insert(id, (node, ContainerStatus::running(id)));
+    }
+
+    fn statuses_on(&self, host: &str) -> Vec<ContainerStatus> {
+        self.on_nodes
+            .values()
+            .filter(|(node, _)| *node.host == *host)
+            .map(|(_, status)| status.clone())
+            .collect()
+    }
+
+    fn container(&self, index: Index) -> Option<ContainerId> {
+        self.on_nodes.keys().nth(index.index(self.on_nodes.len().max(1))).copied()
+    }
+
+    /// One of the latest attempts, which are the ones likely to be alive.
+    fn attempt(&self, index: Index) -> AttemptId {
+        *index.get(&self.attempts[self.attempts.len().saturating_sub(4)..])
+    }
+
+    fn end(&mut self, id: ContainerId, status: i32) {
+        self.on_nodes.entry(id).and_modify(|(_, reported)| *reported = exited(id, status));
+    }
+
+    fn apply(&mut self, step: &Step) {
+        match *step {
+            Step::Submit { unmanaged, keeps } => {
+                let submitted = self.rig.submit_with(|submission| {
+                    submission.keep_containers = keeps;
+                    submission.master.take_if(|_| unmanaged);
+                });
+                let id = submitted.unwrap();
+                self.applications.push(id);
+                self.attempts.extend(unmanaged.then(|| id.attempt(1)));
+            }
+            Step::Register(attempt) => {
+                let attempt = self.attempt(attempt);
+                if self.rig.register(attempt).is_ok() {
+                    self.ends_heard.retain(|&(hearer, _)| hearer != attempt);
+                }
+            }
+            Step::Allocate { attempt, count, release } => {
+                let attempt = self.attempt(attempt);
+                let releases =
+                    release.and_then(|index| self.container(index)).into_iter().collect();
+                let Ok(news) =
+                    self.rig.allocate(attempt, AllocateCall { releases, ..wanting(count) })
+                else {
+                    return;
+                };
+                for placed in &news.granted {
+                    self.start(placed.grant.id, placed.grant.node.clone());
+                }
+                for ended in &news.completed {
+                    assert!(self.granted.contains(&ended.id), "{} ended unseen", ended.id);
+                    assert!(
+                        self.ends_heard.insert((attempt, ended.id)),
+                        "{} ended twice",
+                        ended.id
+                    );
+                }
+            }
+            Step::Finish(attempt) => {
+                drop(self.rig.finish(self.attempt(attempt), FinalStatus::Succeeded))
+            }
+            Step::Kill(attempt) => {
+                self.rig.kill("alice", self.attempt(attempt).application).unwrap()
+            }
+            Step::FailLaunch(attempt) => {
+                self.rig.tell(Input::MasterLaunch(self.attempt(attempt), Err("no".into())))
+            }
+            Step::Exit(container, status) => {
+                self.container(container).into_iter().for_each(|id| self.end(id, status))
+            }
+            Step::Heartbeat { host, is_healthy } => self.heartbeat(host.get(&HOSTS), is_healthy),
+            Step::Restart { host, keeps } => {
+                let host = *host.get(&HOSTS);
+                self.on_nodes.retain(|_, (node, _)| keeps || *node.host != *host);
+                self.rig.join(host, self.statuses_on(host)).unwrap();
+            }
+            Step::Wait(seconds) => self.rig.wait(Duration::from_secs(seconds)),
+        }
+    }
+
+    fn heartbeat(&mut self, host: &str, is_healthy: bool) {
+        let Ok(orders) = self.rig.heartbeat(&node(host), is_healthy, self.statuses_on(host)) else {
+            return self.rig.join(host, self.statuses_on(host)).unwrap();
+        };
+        orders.stop.iter().for_each(|&id| self.end(id, -106));
+        self.on_nodes.retain(|id, _| !orders.forget.contains(id));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn the_books_balance_and_nothing_is_left_behind(steps in prop::collection::vec(step(), 0..150)) {
+        let mut storm = Storm::run(&steps);
+        prop_assert_eq!(&storm.granted, &Storm::run(&steps).granted, "the same steps gave other grants");
+
+        for id in storm.applications.clone() {
+            storm.rig.kill("alice", id).unwrap();
+        }
+        storm.rig.wait(10 * MINUTE);
+        for host in HOSTS.repeat(3) {
+            storm.heartbeat(host, true);
+        }
+        prop_assert_eq!(storm.rig.used(), Resources::ZERO);
+        prop_assert_eq!(storm.on_nodes.len(), 0);
+    }
+}
