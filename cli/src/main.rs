@@ -1,3 +1,103 @@
-//! A replacement for Apache Hadoop YARN.
+//! The `spinnery` command.
 
-fn main() {}
+mod daemons;
+mod local;
+mod run;
+mod session;
+mod signals;
+mod terminal;
+mod why;
+
+use std::env;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use tracing::Level;
+
+#[derive(Parser)]
+#[command(name = "spinnery", version, about)]
+struct Cli {
+    /// The directory with yarn-site.xml [default: YARN_CONF_DIR, then HADOOP_CONF_DIR]
+    #[arg(long, global = true, value_name = "DIR")]
+    config: Option<PathBuf>,
+
+    /// The least severe messages to log: error, warn, info or debug [default: info for a daemon,
+    /// otherwise warn]
+    #[arg(long, global = true, value_name = "LEVEL", env = "SPINNERY_LOG_LEVEL")]
+    log_level: Option<Level>,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the cluster's ResourceManager, in the foreground
+    Resourcemanager,
+    /// Run this host's NodeManager, in the foreground
+    Nodemanager,
+    /// Run a whole cluster on loopback, with no configuration
+    Local(local::Local),
+    /// Run a command in containers and print its output
+    Run(run::Run),
+    /// Say what an application waits for, and what to change
+    Why(why::Why),
+}
+
+fn main() -> ExitCode {
+    if let Some(status) = spinnery_nodemanager::helper_main() {
+        return status;
+    }
+    let cli = Cli::parse();
+    let is_daemon = matches!(cli.command, Command::Resourcemanager | Command::Nodemanager);
+    tracing_subscriber::fmt()
+        .with_max_level(cli.log_level.unwrap_or(if is_daemon { Level::INFO } else { Level::WARN }))
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        .init();
+
+    cli.run().unwrap_or_else(|error| {
+        // Whoever reads our output, such as `head`, has had enough.
+        if error
+            .downcast_ref::<io::Error>()
+            .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+        {
+            terminal::note(format_args!("{error:#}"));
+        }
+        ExitCode::FAILURE
+    })
+}
+
+impl Cli {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        let config_dir = || {
+            let variable =
+                |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+            (self
+                .config
+                .clone()
+                .or_else(|| variable("YARN_CONF_DIR"))
+                .or_else(|| variable("HADOOP_CONF_DIR")))
+            .context("no configuration directory: pass --config DIR, or set HADOOP_CONF_DIR")
+        };
+        match self.command {
+            Command::Resourcemanager => block_on(daemons::resource_manager(config_dir()?)),
+            Command::Nodemanager => block_on(daemons::node_manager(config_dir()?)),
+            Command::Local(local) => block_on(local.run(self.config.as_deref())),
+            Command::Run(run) => block_on(run.run(&config_dir()?)),
+            Command::Why(why) => block_on(why.run(&config_dir()?)),
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // A look-up that hangs in LDAP or DNS must not keep the process alive.
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,99 @@
+//! The command that `spinnery local` runs beside its cluster.
+
+use std::ffi::OsString;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use rustix::process::{
+    Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid,
+};
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use crate::signals::{Interrupts, killed_by};
+use crate::terminal::note;
+
+/// How long an interrupted command has to tidy up.
+const GRACE: Duration = Duration::from_secs(10);
+/// A terminal's Ctrl-C reaches the command by itself, and a second one may cut its tidying short.
+const OWN_REACTION: Duration = Duration::from_millis(500);
+
+pub enum Ending {
+    Exited(ExitCode),
+    Interrupted(ExitCode),
+}
+
+pub async fn run(
+    program: &OsString,
+    arguments: &[OsString],
+    config_dir: &Path,
+    interrupts: &mut Interrupts,
+) -> anyhow::Result<Ending> {
+    // Whatever the command leaves behind becomes our child, so that it can be found.
+    set_child_subreaper(Some(getpid()))?;
+    let mut command = Command::new(program);
+    command.args(arguments).env("HADOOP_CONF_DIR", config_dir).env("YARN_CONF_DIR", config_dir);
+    let mut child =
+        match command.kill_on_drop(true).spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                note(format_args!("cannot run {}: {error}", program.display()));
+                // These are a shell's statuses for the same faults.
+                return Ok(Ending::Exited(ExitCode::from(
+                    if error.kind() == ErrorKind::NotFound { 127 } else { 126 },
+                )));
+            }
+        };
+    let interrupt = tokio::select! {
+        biased;
+        interrupt = interrupts.next() => interrupt,
+        status = child.wait() => {
+            let status = status?;
+            return Ok(match (status.code(), status.signal()) {
+                (Some(code), _) => Ending::Exited(ExitCode::from(code as u8)),
+                (None, signal) => Ending::Interrupted(killed_by(signal.unwrap_or_default())),
+            });
+        }
+    };
+    if timeout(OWN_REACTION, child.wait()).await.is_err() {
+        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            kill_process(pid, interrupt.0)?;
+        }
+        tokio::select! {
+            _ = timeout(GRACE, child.wait()) => {}
+            _ = interrupts.next() => {}
+        }
+    }
+    Ok(Ending::Interrupted(interrupt.exit_code()))
+}
+
+/// Ends every process that descends from this one. A child's children become ours as it dies.
+pub fn end_descendants() {
+    while let killed @ [_, ..] = &children()
+        .filter(|&child| kill_process(child, Signal::KILL).is_ok())
+        .collect::<Vec<_>>()[..]
+    {
+        for &child in killed {
+            let _ = waitpid(Some(child), WaitOptions::empty());
+        }
+    }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    processes.filter_map(|process| {
+        let pid = Pid::from_raw(process.file_name().to_str()?.parse().ok()?)?;
+        let stat = fs::read(process.path().join("stat")).ok()?;
+        // The name, in parentheses, may hold anything. The state and the parent follow it.
+        let parent = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?)
+            .ok()?
+            .split_whitespace()
+            .nth(1)?;
+        (parent.parse() == Ok(getpid().as_raw_pid())).then_some(pid)
+    })
+}

@@ -1,0 +1,109 @@
+//! The configuration directory of a local cluster.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Context;
+use spinnery_conf::node::NodeManagerSettings;
+use spinnery_conf::{Addresses, Refused, Site, to_xml};
+
+const LOOPBACK: &str = "127.0.0.1";
+const ANY_PORT: &str = "127.0.0.1:0";
+
+const RESOURCE_MANAGER_ADDRESSES: [&str; 5] = [
+    "yarn.resourcemanager.address",
+    "yarn.resourcemanager.scheduler.address",
+    "yarn.resourcemanager.resource-tracker.address",
+    "yarn.resourcemanager.admin.address",
+    "yarn.resourcemanager.webapp.address",
+];
+
+/// These hold whatever the user's own directory says.
+const ON_LOOPBACK: [(&str, &str); 7] = [
+    ("yarn.resourcemanager.hostname", LOOPBACK),
+    ("yarn.resourcemanager.bind-host", LOOPBACK),
+    ("yarn.resourcemanager.ha.enabled", "false"),
+    ("yarn.nodemanager.hostname", LOOPBACK),
+    ("yarn.nodemanager.bind-host", LOOPBACK),
+    ("yarn.nodemanager.address", ANY_PORT),
+    ("yarn.nodemanager.webapp.address", ANY_PORT),
+];
+
+/// These hold where the user brings no directory.
+const FOR_A_LAPTOP: [(&str, &str); 2] = [
+    ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "99.9"),
+    ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
+];
+
+/// Hadoop's limit on masters, a tenth of the cluster, would let only one job run at a time.
+const ONE_QUEUE: [(&str, &str); 3] = [
+    ("yarn.scheduler.capacity.root.queues", "default"),
+    ("yarn.scheduler.capacity.root.default.capacity", "100"),
+    ("yarn.scheduler.capacity.maximum-am-resource-percent", "0.5"),
+];
+
+#[derive(Clone)]
+pub struct LocalSite {
+    /// What clients are given as `HADOOP_CONF_DIR`.
+    pub directory: PathBuf,
+    root: PathBuf,
+    /// What the daemons read, so that their messages name the user's own files and lines.
+    source: PathBuf,
+    addresses: [String; 5],
+}
+
+impl LocalSite {
+    /// Makes `root/conf`, with links to the files of `base` if there is one.
+    pub fn create(root: &Path, base: Option<&Path>) -> anyhow::Result<Self> {
+        let directory = root.join("conf");
+        fs::create_dir(&directory)?;
+        if let Some(base) = base {
+            let unreadable = || format!("cannot read {}", base.display());
+            for entry in fs::canonicalize(base).and_then(fs::read_dir).with_context(unreadable)? {
+                let entry = entry?;
+                if entry.file_name() != "yarn-site.xml" {
+                    symlink(entry.path(), directory.join(entry.file_name()))?;
+                }
+            }
+        } else {
+            fs::write(directory.join("capacity-scheduler.xml"), to_xml(ONE_QUEUE))?;
+            fs::write(directory.join("yarn-site.xml"), to_xml(FOR_A_LAPTOP))?;
+        }
+        let source = base.unwrap_or(&directory).to_owned();
+        Ok(LocalSite {
+            directory,
+            root: root.to_owned(),
+            source,
+            addresses: [ANY_PORT; 5].map(String::from),
+        })
+    }
+
+    pub fn load(&self) -> Site {
+        Site::load(&self.source)
+            .with(ON_LOOPBACK)
+            .with(RESOURCE_MANAGER_ADDRESSES.iter().zip(&self.addresses))
+    }
+
+    /// Lets clients and nodes know the ports that the ResourceManager got.
+    pub fn publish(&mut self, addresses: &Addresses) -> io::Result<()> {
+        let Addresses { client, scheduler, tracker, admin, web } = addresses;
+        self.addresses = [client, scheduler, tracker, admin, web].map(ToString::to_string);
+        fs::write(self.directory.join("yarn-site.xml"), to_xml(self.load().pairs()))
+    }
+
+    pub fn for_node(&self, number: u16) -> Result<NodeManagerSettings, Refused> {
+        let folder = |name| self.root.join(format!("node-{number}/{name}")).display().to_string();
+        let folders = [
+            ("yarn.nodemanager.local-dirs", folder("local")),
+            ("yarn.nodemanager.log-dirs", folder("logs")),
+        ];
+        let mut settings = NodeManagerSettings::load(&self.load().with(folders)).accept()?;
+        // Masters look there for the ResourceManager's address.
+        settings
+            .launch
+            .inherited
+            .insert("HADOOP_CONF_DIR".into(), self.directory.display().to_string());
+        Ok(settings)
+    }
+}

@@ -1,0 +1,230 @@
+//! The application behind `spinnery run`: asks for containers, starts them, and awaits their ends.
+
+use std::collections::HashMap;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::{Exception, Typed, enumeration, field, known, wire};
+use spinnery_records::{
+    ApplicationId, ApplicationState, Ask, ContainerId, ContainerStatus, ExitStatus, FinalStatus,
+    NodeId, RequestKey, ResourceTypes, Resources,
+};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::Run;
+use super::output::Follower;
+use super::quoting::container_command;
+use crate::session::{Server, Session};
+use crate::terminal::note;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// After this long without a container that it asked for, the command says why.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<ApplicationId> {
+    let id = session.client.call(&wire::NewApplicationRequest::new()).await?.application.decode();
+    let submission = wire::Submission {
+        application: field(id),
+        name: run.command.first().cloned(),
+        kind: Some("SPINNERY-RUN".into()),
+        queue: Some(run.queue.clone()),
+        is_unmanaged: Some(true),
+        master: field(wire::LaunchContext::new()),
+        ..Default::default()
+    };
+    let request = wire::SubmitRequest { submission: field(submission), ..Default::default() };
+    session.client.call(&request).await?;
+    Ok(id)
+}
+
+pub async fn kill(session: &mut Session, application: ApplicationId) -> anyhow::Result<()> {
+    let request = wire::KillRequest { application: field(application), ..Default::default() };
+    session.client.call(&request).await.map(drop)
+}
+
+pub struct Job<'a> {
+    run: &'a Run,
+    application: ApplicationId,
+    session: &'a mut Session,
+    scheduler: Server,
+    node_tokens: HashMap<NodeId, wire::Token>,
+    started: u32,
+    /// Dropping a sender tells the container's follower that it has ended.
+    running: HashMap<ContainerId, oneshot::Sender<()>>,
+    followers: JoinSet<anyhow::Result<()>>,
+    failures: Vec<ContainerStatus>,
+    last_explanation: String,
+}
+
+impl<'a> Job<'a> {
+    pub async fn register(
+        session: &'a mut Session,
+        application: ApplicationId,
+        run: &'a Run,
+    ) -> anyhow::Result<Self> {
+        let token = loop {
+            let mut report = session.application_report(application).await?;
+            if ApplicationState::from(known(report.state)?).has_ended() {
+                bail!("{}", report.diagnostics());
+            }
+            match report.master_token.take() {
+                Some(token) => break token,
+                None => sleep(LONGEST_PAUSE).await,
+            }
+        };
+        let mut scheduler = session.scheduler(token);
+        scheduler.call(&wire::RegisterMasterRequest::new()).await?;
+        Ok(Job {
+            run,
+            application,
+            session,
+            scheduler,
+            node_tokens: HashMap::new(),
+            started: 0,
+            running: HashMap::new(),
+            followers: JoinSet::new(),
+            failures: Vec::new(),
+            last_explanation: String::new(),
+        })
+    }
+
+    pub async fn run_to_end(mut self) -> anyhow::Result<ExitCode> {
+        let size = Resources::new(self.run.memory.into(), self.run.vcores.into());
+        let ask = Ask::anywhere(RequestKey::default(), size, self.run.count);
+        let mut request = wire::AllocateRequest::new();
+        request.asks.push(wire::Ask::encode(&ask, &ResourceTypes::default()));
+
+        let (mut pause, mut quiet_since) = (SHORTEST_PAUSE, Instant::now());
+        while self.started < self.run.count || !self.running.is_empty() {
+            sleep(if request.asks.is_empty() { pause } else { Duration::ZERO }).await;
+            let reply = self.allocate(&request).await?;
+            if reply.granted.is_empty() && reply.completed.is_empty() {
+                pause = LONGEST_PAUSE.min(pause * 2);
+            } else {
+                (pause, quiet_since) = (SHORTEST_PAUSE, Instant::now());
+            }
+            let response_id = reply.response_id;
+            self.take_news(reply).await?;
+            let ended = self.started as usize - self.running.len();
+            let progress = Some(ended as f32 / self.run.count as f32);
+            request = wire::AllocateRequest { response_id, progress, ..Default::default() };
+
+            if self.started < self.run.count && quiet_since.elapsed() > PATIENCE {
+                quiet_since = Instant::now();
+                self.explain_wait().await;
+            }
+            while let Some(followed) = self.followers.try_join_next() {
+                followed??;
+            }
+        }
+        self.finish().await
+    }
+
+    async fn allocate(
+        &mut self,
+        request: &wire::AllocateRequest,
+    ) -> anyhow::Result<wire::AllocateReply> {
+        let error = match self.scheduler.call(request).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        // A master is told only that its attempt is gone. The report says who killed it.
+        match self.session.application_report(self.application).await {
+            Ok(report) if report.finished_at() > 0 => bail!("{}", report.diagnostics()),
+            _ => Err(error),
+        }
+    }
+
+    async fn take_news(&mut self, mut reply: wire::AllocateReply) -> anyhow::Result<()> {
+        if let Some(token) = reply.master_token.take() {
+            self.scheduler.set_token(token);
+        }
+        for entry in reply.node_tokens {
+            self.node_tokens.insert(entry.node.decode()?, entry.token.unwrap_or_default());
+        }
+        for container in reply.granted {
+            self.start(container).await?;
+        }
+        for status in reply.completed {
+            let status = status.decode()?;
+            if self.running.remove(&status.id).is_some()
+                && status.exit_status != ExitStatus::SUCCESS
+            {
+                self.failures.push(status);
+            }
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self, container: wire::Container) -> anyhow::Result<()> {
+        let (id, node, rank) = (container.id.decode(), container.node.decode()?, self.started);
+        let mut context = wire::LaunchContext::new();
+        context.commands.push(container_command(&self.run.command));
+        context.set_variable("SPINNERY_RANK", rank.to_string());
+        context.set_variable("SPINNERY_COUNT", self.run.count.to_string());
+        let launch = wire::start_request::Launch {
+            context: field(context),
+            token: container.token.clone(),
+            ..Default::default()
+        };
+        let token = self.node_tokens.get(&node).with_context(|| format!("no token for {node}"))?;
+        let request = wire::StartRequest { launches: vec![launch], ..Default::default() };
+        let cannot_start = || format!("cannot start {id} on {node}");
+        let mut client = Client::new(&node, Login::Token(token.clone()));
+        if let Some(failure) =
+            client.call(&request).await.with_context(cannot_start)?.failed.first()
+        {
+            return Err(Exception::from(failure)).with_context(cannot_start);
+        }
+
+        let label = if self.run.label { format!("{rank}: ") } else { String::new() };
+        let follower = Follower::new(container.node_web_address(), id, &self.session.user, label);
+        let (sender, ended) = oneshot::channel();
+        self.followers.spawn(follower.follow(ended));
+        self.running.insert(id, sender);
+        self.started += 1;
+        Ok(())
+    }
+
+    async fn explain_wait(&mut self) {
+        let Ok(mut report) = self.session.application_report(self.application).await else {
+            return;
+        };
+        if !report.diagnostics().is_empty() && report.diagnostics() != self.last_explanation {
+            self.last_explanation = report.take_diagnostics();
+            note(format_args!("{} waits: {}", self.application, self.last_explanation));
+        }
+    }
+
+    /// Exits as the first container that failed did, or with 1 if the cluster ended that one.
+    async fn finish(mut self) -> anyhow::Result<ExitCode> {
+        while let Some(followed) = self.followers.join_next().await {
+            followed??;
+        }
+        for ContainerStatus { id, exit_status, diagnostics, .. } in &self.failures {
+            match exit_status.0 {
+                // The diagnostics would repeat the end of what it wrote to stderr.
+                1.. => note(format_args!("{id} exited with status {exit_status}")),
+                _ => note(format_args!("{id} was ended with status {exit_status}: {diagnostics}")),
+            }
+        }
+        let (status, diagnostics) = match self.failures.len() {
+            0 => (FinalStatus::Succeeded, None),
+            failed => (
+                FinalStatus::Failed,
+                Some(format!("{failed} of {} containers failed", self.run.count)),
+            ),
+        };
+        let final_status = enumeration(status);
+        let request = wire::FinishMasterRequest { final_status, diagnostics, ..Default::default() };
+        self.scheduler.call(&request).await?;
+        Ok(self.failures.first().map_or(ExitCode::SUCCESS, |first| {
+            u8::try_from(first.exit_status.0).map_or(ExitCode::FAILURE, ExitCode::from)
+        }))
+    }
+}

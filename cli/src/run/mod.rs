@@ -1,0 +1,63 @@
+//! `spinnery run`: this process is the unmanaged master of an application that runs one command
+//! in each of its containers.
+
+mod job;
+mod output;
+mod quoting;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use crate::session::Session;
+use crate::signals::Interrupts;
+use job::Job;
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// How many containers run the command. Each finds its number, from 0, in SPINNERY_RANK
+    #[arg(short = 'n', long = "containers", value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    count: u32,
+
+    #[arg(long, value_name = "Q", default_value = "default")]
+    queue: String,
+
+    /// Memory for each container
+    #[arg(long, value_name = "MB", default_value_t = 1024)]
+    memory: u32,
+
+    /// Virtual cores for each container
+    #[arg(long, value_name = "V", default_value_t = 1)]
+    vcores: u16,
+
+    /// Begin each line of output with its container's number
+    #[arg(long)]
+    label: bool,
+
+    /// The program and its arguments. No shell reads them: for one, use `sh -c '...'`
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+impl Run {
+    pub async fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
+        let mut interrupts = Interrupts::listen()?;
+        let mut session = Session::open(config_dir)?;
+        let application = tokio::select! {
+            submitted = job::submit(&mut session, &self) => submitted?,
+            signal = interrupts.next() => return Ok(signal.exit_code()),
+        };
+        let work =
+            async { Job::register(&mut session, application, &self).await?.run_to_end().await };
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            signal = interrupts.next() => Ok(signal.exit_code()),
+        };
+        // This does nothing to an application that has finished.
+        tokio::select! {
+            _ = job::kill(&mut session, application) => {}
+            _ = interrupts.next() => {}
+        }
+        outcome
+    }
+}

@@ -1,0 +1,112 @@
+//! Copies a container's logs to our own output as they grow.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::Context;
+use spinnery_records::ContainerId;
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use ureq::Agent;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// A longer line goes out in pieces, between which other containers' lines may come.
+const MAX_LINE_BYTES: u64 = 64 * 1024;
+
+static HTTP: LazyLock<Agent> = LazyLock::new(|| {
+    let patience = Some(Duration::from_secs(30));
+    let config = Agent::config_builder().proxy(None).max_redirects(0);
+    config.timeout_connect(patience).timeout_recv_response(patience).build().into()
+});
+
+pub struct Follower {
+    logs: [Log; 2],
+}
+
+struct Log {
+    url: String,
+    user: String,
+    open_sink: fn() -> Box<dyn Write>,
+    label: String,
+    offset: u64,
+    /// Held back until it is whole, so that the lines of several containers do not mix.
+    line: Vec<u8>,
+}
+
+impl Follower {
+    pub fn new(node_web_address: &str, container: ContainerId, user: &str, label: String) -> Self {
+        let log = |file, open_sink| Log {
+            url: format!(
+                "http://{node_web_address}/spinnery/v1/containers/{container}/logs/{file}"
+            ),
+            user: user.to_owned(),
+            open_sink,
+            label: label.clone(),
+            offset: 0,
+            line: Vec::new(),
+        };
+        let stdout = log("stdout", || Box::new(io::stdout().lock()));
+        Follower { logs: [stdout, log("stderr", || Box::new(io::stderr().lock()))] }
+    }
+
+    /// Follows until the container has ended and its last output is copied.
+    pub async fn follow(mut self, mut ended: oneshot::Receiver<()>) -> anyhow::Result<()> {
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            let has_ended = timeout(pause, &mut ended).await.is_ok();
+            let copied;
+            (self, copied) = spawn_blocking(move || {
+                let copied = self.logs.iter_mut().map(|log| log.copy_news(has_ended)).sum();
+                (self, copied)
+            })
+            .await?;
+            let copied: anyhow::Result<u64> = copied;
+            pause = if copied? > 0 { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            if has_ended {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl Log {
+    /// Returns how many bytes were new.
+    fn copy_news(&mut self, is_last: bool) -> anyhow::Result<u64> {
+        let request = HTTP.get(&self.url).query("offset", self.offset.to_string());
+        let mut news = match request.query("user.name", &self.user).call() {
+            Ok(response) => BufReader::new(response.into_body().into_reader()),
+            Err(ureq::Error::StatusCode(404)) => return Ok(0),
+            Err(error) if is_last => {
+                return Err(error).with_context(|| format!("cannot read {}", self.url));
+            }
+            Err(_) => return Ok(0),
+        };
+        let start = self.offset;
+        while let read @ 1.. =
+            news.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)?
+        {
+            self.offset += read as u64;
+            if self.line.ends_with(b"\n") || self.line.len() as u64 >= MAX_LINE_BYTES {
+                self.write_line()?;
+            }
+        }
+        if is_last && !self.line.is_empty() {
+            self.write_line()?;
+        }
+        Ok(self.offset - start)
+    }
+
+    fn write_line(&mut self) -> io::Result<()> {
+        if !self.label.is_empty() && !self.line.ends_with(b"\n") {
+            self.line.push(b'\n');
+        }
+        let mut sink = (self.open_sink)();
+        sink.write_all(self.label.as_bytes())?;
+        sink.write_all(&self.line)?;
+        self.line.clear();
+        sink.flush()
+    }
+}

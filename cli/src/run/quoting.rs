@@ -1,0 +1,23 @@
+//! Gets a command's words to its program unchanged.
+
+/// The container command that runs `words` with its output in the container's logs.
+pub fn container_command(words: &[String]) -> String {
+    let words: Vec<String> = words.iter().map(|word| quote(word)).collect();
+    format!("exec -- {} 1>'<LOG_DIR>/stdout' 2>'<LOG_DIR>/stderr'", words.join(" "))
+}
+
+/// A command is read three times: the NodeManager replaces `{{X}}` and `<CPS>`, its script puts
+/// the result in double quotes, and a second shell runs that.
+fn quote(word: &str) -> String {
+    let mut quoted = String::from("'");
+    for character in word.chars() {
+        match character {
+            '\'' => quoted.push_str(r"'\\''"),
+            '\\' | '"' | '$' | '`' => quoted.extend(['\\', character]),
+            '{' | '}' | '<' => quoted.extend([character, '\'', '\'']),
+            _ => quoted.push(character),
+        }
+    }
+    quoted.push('\'');
+    quoted
+}

@@ -1,0 +1,68 @@
+//! A command's connections to the ResourceManager.
+
+use std::path::Path;
+
+use anyhow::anyhow;
+use spinnery_conf::{Address, Addresses, ClientSettings, Site};
+use spinnery_protocol::rpc::{CallError, Client, Login};
+use spinnery_protocol::{Call, field, wire};
+use spinnery_records::ApplicationId;
+
+pub struct Session {
+    pub user: String,
+    pub client: Server,
+    addresses: Addresses,
+}
+
+/// One of the ResourceManager's ports.
+pub struct Server {
+    address: Address,
+    client: Client,
+}
+
+impl Session {
+    pub fn open(config_dir: &Path) -> anyhow::Result<Self> {
+        let site = Site::load(config_dir);
+        let ClientSettings { addresses, .. } = ClientSettings::load(&site).accept()?;
+        // Without Kerberos, Hadoop's clients take this variable's word for who the user is.
+        let user = std::env::var("HADOOP_USER_NAME")
+            .unwrap_or_else(|_| site.environment().user().to_owned());
+        Ok(Session {
+            client: Server::new(&addresses.client, Login::User(user.clone())),
+            user,
+            addresses,
+        })
+    }
+
+    /// The port for application masters.
+    pub fn scheduler(&self, token: wire::Token) -> Server {
+        Server::new(&self.addresses.scheduler, Login::Token(token))
+    }
+
+    pub async fn application_report(
+        &mut self,
+        id: ApplicationId,
+    ) -> anyhow::Result<wire::ApplicationReport> {
+        let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
+        Ok(self.client.call(&request).await?.report.unwrap_or_default())
+    }
+}
+
+impl Server {
+    fn new(address: &Address, login: Login) -> Self {
+        Server { address: address.clone(), client: Client::new(address, login) }
+    }
+
+    pub fn set_token(&mut self, token: wire::Token) {
+        self.client.set_login(Login::Token(token));
+    }
+
+    pub async fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
+        self.client.call(request).await.map_err(|error| match error {
+            CallError::Refused(exception) => exception.into(),
+            CallError::Unreachable(cause) => {
+                anyhow!("cannot reach the ResourceManager at {}: {cause}", self.address)
+            }
+        })
+    }
+}

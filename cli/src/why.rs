@@ -1,0 +1,53 @@
+//! `spinnery why`: what an application waits for, and what to change.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use spinnery_protocol::{known, wire};
+use spinnery_records::{ApplicationId, ApplicationState, FinalStatus};
+
+use crate::session::Session;
+use crate::terminal::plain;
+
+#[derive(clap::Args)]
+pub struct Why {
+    #[arg(value_name = "APPLICATION_ID")]
+    application: ApplicationId,
+}
+
+impl Why {
+    pub async fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
+        let report = Session::open(config_dir)?.application_report(self.application).await?;
+        write!(io::stdout(), "{}", plain(explain(&report)?))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn explain(report: &wire::ApplicationReport) -> anyhow::Result<String> {
+    let state = ApplicationState::from(known(report.state)?);
+    let (id, name, user, queue) =
+        (report.id.decode(), report.name(), report.user(), report.queue());
+    let mut text = format!("{id} ({name:?}, user {user}, queue {queue}) is {state}");
+
+    let (containers, used) = (report.usage.used_containers(), &report.usage.used);
+    if state == ApplicationState::Finished {
+        write!(text, ", with final status {}", FinalStatus::from(known(report.final_status)?))?;
+    } else if containers > 0 {
+        let (memory, vcores) = (used.memory_mb(), used.vcores());
+        let noun = if containers == 1 { "container" } else { "containers" };
+        write!(text, ", and holds <memory:{memory}, vCores:{vcores}> in {containers} {noun}")?;
+    }
+    match report.diagnostics().trim() {
+        "" if state.has_ended() => writeln!(text, ".")?,
+        "" => {
+            writeln!(text, ".\n\nIt waits for nothing: it has every container that it asked for.")?
+        }
+        "N/A" => {
+            writeln!(text, ".\n\nOnly its owner, its view ACL and administrators may see more.")?
+        }
+        diagnostics => writeln!(text, ".\n\n{diagnostics}")?,
+    }
+    Ok(text)
+}

@@ -1,0 +1,122 @@
+//! `spinnery local` and `spinnery run`, as a user types them.
+
+mod support;
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use support::{Outcome, SPINNERY, spinnery};
+
+/// Runs a script on a local cluster of two nodes. `$0` is the `spinnery` command.
+fn on_cluster(script: &str) -> Outcome {
+    Outcome::of(&mut spinnery(["local", "--nodes", "2", "--", "sh", "-c", script, SPINNERY]))
+}
+
+#[test]
+fn local_exits_as_its_command_does_and_removes_its_files() {
+    let outcome = on_cluster(
+        r#"test -f "$HADOOP_CONF_DIR/yarn-site.xml" && echo "$HADOOP_CONF_DIR" && exit 7"#,
+    );
+    assert_eq!(outcome.code, Some(7), "{outcome:?}");
+    assert!(!fs::exists(outcome.stdout.trim()).unwrap());
+
+    let outcome = Outcome::of(&mut spinnery(["local", "--", "no-such-program"]));
+    assert_eq!(outcome.code, Some(127), "{outcome:?}");
+    assert!(outcome.stderr.contains("cannot run no-such-program"), "{outcome:?}");
+}
+
+#[test]
+fn run_prints_every_containers_output_also_of_more_than_fit_at_once() {
+    let outcome = on_cluster(
+        r#""$0" run -n 40 --label -- sh -c 'printf "$SPINNERY_RANK of $SPINNERY_COUNT"; echo e >&2'"#,
+    );
+    assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    let mut lines: Vec<&str> = outcome.stdout.lines().collect();
+    lines.sort_by_key(|line| line.split(':').next().unwrap().parse::<u32>().unwrap());
+    assert_eq!(lines, (0..40).map(|rank| format!("{rank}: {rank} of 40")).collect::<Vec<_>>());
+    assert_eq!(outcome.stderr.lines().filter(|line| line.ends_with(": e")).count(), 40);
+}
+
+#[test]
+fn run_passes_its_words_on_unchanged() {
+    let words =
+        ["", "a  b", "it's", "\"$HOME\" `id` \\", "{{PWD}}", "<CPS><LOG_DIR>", "*;|&", "集群\n!"];
+    let outcome =
+        Outcome::of(spinnery(["local", "--", SPINNERY, "run", "--", "printf", "[%s]"]).args(words));
+    assert_eq!(outcome.stdout, words.map(|word| format!("[{word}]")).concat(), "{outcome:?}");
+}
+
+#[test]
+fn run_copies_long_and_binary_output_exactly() {
+    let make = "seq 200000; head -c 200000 /dev/zero; echo";
+    let outcome = on_cluster(&format!(r#""$0" run -- sh -c '{make}' | cksum; ({make}) | cksum"#));
+    let sums: Vec<&str> = outcome.stdout.lines().collect();
+    assert_eq!(sums[0], sums[1], "{outcome:?}");
+}
+
+#[test]
+fn run_fails_as_its_container_does() {
+    let outcome = on_cluster(r#""$0" run -n 2 -- sh -c 'exit $((SPINNERY_RANK * 3))'"#);
+    assert_eq!(outcome.code, Some(3), "{outcome:?}");
+    assert!(outcome.stderr.contains("exited with status 3"), "{outcome:?}");
+}
+
+#[test]
+fn run_is_refused_what_the_cluster_cannot_give() {
+    for (flags, cause) in [
+        ("--memory 999999", "maximum allowed allocation"),
+        ("--queue absent", "unknown queue: absent"),
+    ] {
+        let outcome = on_cluster(&format!(r#""$0" run {flags} -- true"#));
+        assert_eq!(outcome.code, Some(1), "{outcome:?}");
+        assert!(outcome.stderr.contains(cause), "{outcome:?}");
+    }
+}
+
+/// A cluster with processes that try to outlive it, in containers and beside them, and their ids.
+fn cluster_with_stubborn_processes() -> (Child, Vec<String>) {
+    let stubborn = r#"(trap "" INT TERM; setsid sleep 600 & echo $!)"#;
+    let script = format!(r#"{stubborn}; "$0" run -n 2 -- sh -c '{stubborn}; sleep 600'"#);
+    let mut command = spinnery(["local", "--", "sh", "-c", &script, SPINNERY]);
+    let mut cluster =
+        command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let lines = BufReader::new(cluster.stdout.as_mut().unwrap()).lines();
+    let ids: Vec<String> = lines.take(3).map(Result::unwrap).collect();
+    assert_eq!(ids.iter().filter(|id| is_running(id)).count(), 3);
+    (cluster, ids)
+}
+
+fn is_running(id: &str) -> bool {
+    fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|command| !command.is_empty())
+}
+
+#[test]
+fn ctrl_c_leaves_no_process_behind() {
+    let (mut cluster, ids) = cluster_with_stubborn_processes();
+    kill_process_group(Pid::from_child(&cluster), Signal::INT).unwrap();
+    assert_eq!(cluster.wait().unwrap().code(), Some(130));
+    assert!(!ids.iter().any(|id| is_running(id)));
+}
+
+#[test]
+fn sigterm_leaves_no_process_behind() {
+    let (mut cluster, ids) = cluster_with_stubborn_processes();
+    kill_process(Pid::from_child(&cluster), Signal::TERM).unwrap();
+    assert_eq!(cluster.wait().unwrap().code(), Some(143));
+    assert!(!ids.iter().any(|id| is_running(id)));
+}
+
+#[test]
+fn without_a_command_local_says_how_to_reach_it_and_stays() {
+    let mut cluster =
+        spinnery(["local"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let export = BufReader::new(cluster.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
+    let script = format!(r#"{export}; "$0" run -- echo hello"#);
+    let outcome = Outcome::of(Command::new("sh").args(["-c", &script, SPINNERY]));
+    kill_process(Pid::from_child(&cluster), Signal::INT).unwrap();
+    assert_eq!(outcome.stdout, "hello\n", "{outcome:?}");
+    assert_eq!(cluster.wait().unwrap().code(), Some(0));
+}

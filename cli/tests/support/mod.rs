@@ -1,0 +1,35 @@
+//! Runs the `spinnery` command.
+
+use std::process::{Command, Stdio};
+
+pub const SPINNERY: &str = env!("CARGO_BIN_EXE_spinnery");
+
+/// The command, blind to any cluster that the shell is set up for.
+pub fn spinnery<const N: usize>(arguments: [&str; N]) -> Command {
+    let mut command = Command::new(SPINNERY);
+    command
+        .args(arguments)
+        .env_remove("YARN_CONF_DIR")
+        .env_remove("HADOOP_CONF_DIR")
+        .stdin(Stdio::null());
+    command
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Outcome {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
