@@ -46,6 +46,7 @@ impl Implementation {
         }
         // Hadoop's scripts export these before they start a daemon.
         command.env("JAVA_HOME", java_home()?).env("HADOOP_CONF_DIR", &site.folder);
+        command.env("MALLOC_ARENA_MAX", "4");
         // No container may see this: it is on no whitelist.
         command.env("COMPAT_DAEMON_SECRET", "leaked");
         Ok(command)

@@ -74,7 +74,9 @@ impl Java {
 
 fn jvm(classpath: &OsString, class_data: &Path) -> Result<Command> {
     let mut java = Tool::JAVA.command()?;
-    java.args(CHEAP_JVM)
+    // The locale decides how a JVM encodes file names.
+    java.env("LC_ALL", "C.UTF-8")
+        .args(CHEAP_JVM)
         .args(["-Xshare:auto", "-Xlog:cds=off", "-Xlog:class+path=off"])
         .arg(format!("-XX:SharedArchiveFile={}", class_data.display()))
         .args(["-Dfile.encoding=UTF-8", "-Djava.net.preferIPv4Stack=true"])

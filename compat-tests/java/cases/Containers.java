@@ -146,11 +146,12 @@ public final class Containers extends ContainerSuite {
 
   @Case
   public void threadDumpSignal() throws Exception {
-    // A shell cannot trap a signal that was ignored when it started, but a JVM can. So can Python.
+    // Children of a JVM start with QUIT blocked, which a JVM undoes and a shell cannot.
     Task task = task("""
         exec python3 -uc '
         import signal, sys, time
         signal.signal(signal.SIGQUIT, lambda *_: sys.exit(print("got QUIT")))
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGQUIT])
         print("ready")
         time.sleep(600)'
         """).start();

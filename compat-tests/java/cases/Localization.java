@@ -62,12 +62,19 @@ public final class Localization extends ContainerSuite {
 
   @Case
   public void filesAreExecutableLinks() throws Exception {
-    Path tool = file("tool.sh", "#!/bin/sh\necho spun\n");
+    List<String> names = List.of("run", "deep/er/run", "with space 中");
     Task task = task("./run; deep/er/run; './with space 中'; basename \"$(readlink run)\"");
-    for (String name : List.of("run", "deep/er/run", "with space 中")) {
-      task.with(name, resource(tool, FILE, APPLICATION));
+    for (int number = 0; number < names.size(); number++) {
+      Path tool = file("tool" + number + ".sh", "#!/bin/sh\necho spun " + number + "\n");
+      task.with(names.get(number), resource(tool, FILE, APPLICATION));
     }
     see("output", task.run());
+  }
+
+  @Case
+  public void oneSourceUnderTwoNames() throws Exception {
+    LocalResource resource = resource(file("data", "wool\n"), FILE, APPLICATION);
+    see("output", task("cat one two").with("one", resource).with("two", resource).run());
   }
 
   @Case
@@ -195,9 +202,10 @@ public final class Localization extends ContainerSuite {
 
   @Case(spinneryOnly = true)
   public void archivePastTheLimit() throws Exception {
+    String limit = "spinnery.nodemanager.localizer.max-resource-size-mb";
     String zeros = "0".repeat(8 << 20);
-    seeFailure("zip", "it", resource(Archives.zip(scratch.resolve("bomb.zip"), "zeros", zeros), ARCHIVE, APPLICATION), "spinnery\\.[a-z.-]*[a-z]");
-    seeFailure("tgz", "it", resource(Archives.tar(scratch.resolve("bomb.tgz"), "zeros", zeros), ARCHIVE, APPLICATION), "spinnery\\.[a-z.-]*[a-z]");
+    seeFailure("zip", "it", resource(Archives.zip(scratch.resolve("bomb.zip"), "zeros", zeros), ARCHIVE, APPLICATION), limit);
+    seeFailure("tgz", "it", resource(Archives.tar(scratch.resolve("bomb.tgz"), "zeros", zeros), ARCHIVE, APPLICATION), limit);
     seeNodeStillServes();
   }
 }
