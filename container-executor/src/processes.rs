@@ -6,6 +6,9 @@ use std::io::Read;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+/// How often one round of SIGKILL goes back for the processes born meanwhile.
+const CHASES: usize = 16;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Process {
     pub pid: i32,
@@ -61,6 +64,10 @@ fn scan() -> impl Iterator<Item = Process> {
     entries.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?))
 }
 
+fn newest_pid() -> Option<i32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
+}
+
 /// All processes at about one moment, by their parent's pid.
 pub struct ProcessTable(HashMap<i32, Vec<Process>>);
 
@@ -114,16 +121,21 @@ pub fn signal_below(root: i32, signal: Signal) -> bool {
             reached_any |= kill_process(pid, signal).is_ok();
         }
     };
-    // Signalling during the scan, which ends at the newest pids, catches a process that keeps
-    // forking and exiting. It would be gone by the time a whole table was read.
     let mut family = HashSet::from([root]);
-    let table: ProcessTable = scan()
-        .inspect(|process| {
-            if family.contains(&process.parent) && family.insert(process.pid) {
-                send(process.pid);
-            }
-        })
-        .collect();
+    let mut visit = |process: &Process| {
+        if family.contains(&process.parent) && family.insert(process.pid) {
+            send(process.pid);
+        }
+    };
+    let mut seen_up_to = newest_pid();
+    let table: ProcessTable = scan().inspect(&mut visit).collect();
+    // A process that keeps forking and exiting is gone by the time that a listing of it is read.
+    // It is caught by following the pids as they are handed out.
+    for _ in 0..if signal == Signal::KILL { CHASES } else { 0 } {
+        let (Some(seen), Some(newest)) = (seen_up_to, newest_pid()) else { break };
+        (seen + 1..=newest).filter_map(Process::read).for_each(|process| visit(&process));
+        seen_up_to = Some(newest).filter(|&newest| newest != seen);
+    }
     // Once pids have wrapped around, a child comes before its parent.
     let missed = table.below(root).into_iter().filter(|process| !family.contains(&process.pid));
     missed.for_each(|process| send(process.pid));
