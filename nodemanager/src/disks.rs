@@ -1,11 +1,11 @@
 //! The local and log folders, and which of them are fit for use.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use spinnery_conf::node::DiskSettings;
 
@@ -44,7 +44,6 @@ pub struct Disks {
     disks: Mutex<Vec<Disk>>,
     /// The local folders that this NodeManager has made its own, each with the lock on it.
     claimed: Mutex<Vec<(PathBuf, File)>>,
-    turn: AtomicUsize,
 }
 
 impl Kind {
@@ -65,7 +64,7 @@ impl Disks {
         let local = all.local.iter().map(|path| disk(Kind::Local, path));
         let disks = local.chain(all.logs.iter().map(|path| disk(Kind::Logs, path))).collect();
         let (settings, disks) = (settings.clone(), Mutex::new(disks));
-        let opened = Disks { settings, all, disks, claimed: Mutex::default(), turn: 0.into() };
+        let opened = Disks { settings, all, disks, claimed: Mutex::default() };
         let examined = opened.examine_all();
         for kind in [Kind::Local, Kind::Logs] {
             let of_kind = examined.iter().filter(|disk| disk.kind == kind);
@@ -87,10 +86,10 @@ impl Disks {
         &self.all
     }
 
-    /// The folders that are fit for use, with a different one first each time to spread the load.
+    /// The folders that are fit for use, with a random one first to spread the load.
     pub fn usable(&self) -> Result<Folders, String> {
         let (is_healthy, report) = self.verdict();
-        let turn = self.turn.fetch_add(1, Ordering::Relaxed);
+        let turn = RandomState::new().hash_one(()) as usize;
         let disks = lock(&self.disks);
         let usable = |kind| {
             let fit = disks.iter().filter(|disk| disk.kind == kind && disk.fault.is_none());

@@ -1,6 +1,7 @@
 //! Which resources the node has or is fetching, and who uses them.
 
 use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
@@ -84,7 +85,7 @@ impl Cache {
         entries.leases += 1;
         let number = entries.leases;
         let in_scope = entries.by_scope.entry(key.scope.clone()).or_default();
-        // Cleaners of /tmp, and people, remove files behind the NodeManager's back.
+        // Disks die, and cleaners of /tmp remove files behind the NodeManager's back.
         if let Some(entry) = in_scope.get_mut(key).filter(|entry| !entry.has_vanished()) {
             entry.last_use = number;
             return (Lease(entry.progress.subscribe()), None);
@@ -162,8 +163,10 @@ impl Entries {
 impl Entry {
     fn has_vanished(&self) -> bool {
         // Another user's entry is closed to the NodeManager, which is no sign of loss.
-        let is_missing = |path: &PathBuf| matches!(path.try_exists(), Ok(false));
-        matches!(&*self.progress.borrow(), Some(Ok(stored)) if is_missing(&stored.path))
+        let is_lost = |path: &PathBuf| {
+            path.metadata().is_err_and(|it| it.kind() != ErrorKind::PermissionDenied)
+        };
+        matches!(&*self.progress.borrow(), Some(Ok(stored)) if is_lost(&stored.path))
     }
 }
 
