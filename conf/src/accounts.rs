@@ -12,8 +12,8 @@ pub fn group_name_of(gid: u32) -> Option<String> {
     Some(Group::from_gid(Gid::from_raw(gid)).ok()??.name)
 }
 
-pub fn exists(user: &str) -> bool {
-    find(user).is_some()
+pub fn uid_of(user: &str) -> Option<u32> {
+    Some(find(user)?.uid.as_raw())
 }
 
 /// The names of a user's groups, the primary one first. An unknown user has none.
@@ -35,7 +35,7 @@ mod tests {
         assert_eq!(name_of(0).as_deref(), Some("root"));
         assert_eq!(groups_of("root").first().map(String::as_str), Some("root"));
         for name in ["", "no such user", "root\0"] {
-            assert!(!exists(name) && groups_of(name).is_empty());
+            assert!(uid_of(name).is_none() && groups_of(name).is_empty());
         }
     }
 }

@@ -30,6 +30,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 pub use daemon::{NodeManager, StartError};
+pub use executor::review_executor;
 pub use helper::helper_main;
 pub use rpc::tracker::RunError;
 use spinnery_records::Timestamp;

@@ -56,7 +56,9 @@ async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), Error> {
                 sleep(Duration::from_millis(pause)).await;
             }
             (Err(error), _) => {
-                return Err(format!("cannot call the NodeManager at {}: {error}", grant.node).into());
+                return Err(
+                    format!("cannot call the NodeManager at {}: {error}", grant.node).into()
+                );
             }
         }
     };

@@ -76,6 +76,8 @@ pub struct ExecutorSettings {
 #[derive(Clone, Debug)]
 pub struct LinuxExecutorSettings {
     pub path: PathBuf,
+    /// As yarn-site.xml names it. The executor goes by its own file.
+    pub group: Option<String>,
     /// The user that all jobs run as. None means each as its submitter.
     pub local_user: Option<String>,
     pub user_pattern: Regex,
@@ -131,17 +133,34 @@ fn chooses(reader: &mut Reader, key: &Key<Text>, other: &str) -> bool {
 }
 
 impl LinuxExecutorSettings {
+    /// The warning that is due if the user of all jobs is in the executor's group.
+    pub fn membership_warning(user: &str, group: &str) -> Option<String> {
+        // Where the user is unknown, as on an administrator's own machine, the names must do.
+        let groups = accounts::groups_of(user);
+        let is_member = groups.iter().any(|own| own == group) || groups.is_empty() && user == group;
+        is_member.then(|| {
+            format!(
+                "the job user {} belongs to the executor's group {}, so any job can run \
+                 container-executor and read what the NodeManager can; run jobs as a user \
+                 outside that group",
+                quoted(user),
+                quoted(group)
+            )
+        })
+    }
+
     fn read(reader: &mut Reader, is_in_use: bool) -> Self {
         let path = reader.get(&PATH).map_or_else(|| default_path(reader), PathBuf::from);
         let (user, pattern) = (reader.get(&LOCAL_USER), reader.get(&USER_PATTERN));
         let local_user = reader.get(&LIMIT_USERS).then_some(user);
         let installed_for = path.metadata().ok().and_then(|it| accounts::group_name_of(it.gid()));
-        let group = reader.get(&GROUP).or(installed_for);
+        let group = reader.get(&GROUP);
         if let Some(user) = local_user.as_deref().filter(|_| is_in_use) {
-            judge_job_user(reader, user, group.as_deref());
+            judge_job_user(reader, user, group.as_deref().or(installed_for.as_deref()));
         }
         LinuxExecutorSettings {
             path: std::path::absolute(&path).unwrap_or(path),
+            group,
             local_user,
             user_pattern: whole_match(reader, USER_PATTERN.name, &pattern),
             cgroups: CgroupSettings::read(reader, is_in_use),
@@ -160,26 +179,14 @@ fn default_path(reader: &Reader) -> PathBuf {
 }
 
 fn judge_job_user(reader: &mut Reader, user: &str, group: Option<&str>) {
-    let (name, is_known) = (quoted(user), accounts::exists(user));
-    // Where the user is unknown, as on an administrator's own machine, the names are the evidence.
-    let is_member = |group: &&str| match is_known {
-        true => accounts::groups_of(user).iter().any(|own| own == group),
-        false => user == *group,
-    };
+    let membership = group.and_then(|group| LinuxExecutorSettings::membership_warning(user, group));
     if user == "root" {
         reader.error(LOCAL_USER.name, "jobs cannot run as root; name a user that is only for jobs");
-    } else if let Some(group) = group.filter(is_member) {
-        let message = format!(
-            "{name} belongs to the executor's group {}, so any job can run container-executor as \
-             the NodeManager does; name a user that is only for jobs, outside that group",
-            quoted(group)
-        );
+    } else if let Some(warning) = membership {
+        reader.warn(LOCAL_USER.name, warning);
+    } else if accounts::uid_of(user).is_none() {
+        let message = format!("this machine has no user {}; add it on every node", quoted(user));
         reader.warn(LOCAL_USER.name, message);
-    } else if !is_known {
-        reader.warn(
-            LOCAL_USER.name,
-            format!("this machine has no user {name}; add it on every node"),
-        );
     }
 }
 

@@ -1,6 +1,7 @@
 //! Acting as a job's user: directly with the default executor, and otherwise through the setuid
 //! `container-executor`. Whatever touches a job's processes or files comes through here.
 
+mod review;
 mod signal;
 
 use std::io;
@@ -17,6 +18,7 @@ use spinnery_records::ApplicationId;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
+pub use self::review::review_executor;
 pub use self::signal::Target;
 use crate::disks::Folders;
 use crate::helper::Role;

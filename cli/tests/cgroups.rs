@@ -1,0 +1,206 @@
+//! Limits and clean-up on a real kernel, with the setuid executor and a NodeManager that is not
+//! root. The same cases run on this machine's cgroups and, in a guest, on other layouts.
+
+#[path = "node_rig/mod.rs"]
+pub mod rig;
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use spinnery_records::{ContainerId, Resources};
+
+use crate::rig::{CGROUPS, Host, Job, Lifeline, Rig, assert_has, eventually, names_in, until};
+
+const BUSY_LOOP: &str = "echo ready $$; while ((SECONDS < 600)); do :; done";
+
+/// A container that keeps one processor busy.
+struct Burner {
+    id: ContainerId,
+    pid: i32,
+}
+
+impl Burner {
+    async fn start(rig: &Rig, vcores: u64) -> Burner {
+        let id = rig.start_ready(&Job::script(BUSY_LOOP).size(64, vcores)).await;
+        Burner { id, pid: rig.output(id)["ready".len()..].trim().parse().unwrap() }
+    }
+
+    /// The CPU time that the kernel has charged it, in hundredths of a second.
+    fn ticks(&self) -> f64 {
+        let fields = stat(self.pid);
+        fields[11].parse::<f64>().unwrap() + fields[12].parse::<f64>().unwrap()
+    }
+}
+
+/// The fields of `/proc/PID/stat` that follow the name.
+fn stat(pid: i32) -> Vec<String> {
+    let line = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    line.rsplit_once(") ").unwrap().1.split(' ').map(str::to_owned).collect()
+}
+
+fn read(group: &Path, file: &str) -> Option<String> {
+    fs::read_to_string(group.join(file)).ok().map(|text| text.trim().to_owned())
+}
+
+/// How many processors a group may use, if it is capped.
+fn cap(group: &Path) -> Option<f64> {
+    let v1 = || Some(read(group, "cpu.cfs_quota_us")? + " " + &read(group, "cpu.cfs_period_us")?);
+    let text = read(group, "cpu.max").or_else(v1).unwrap();
+    let (quota, period) = text.split_once(' ').unwrap();
+    Some(f64::from(quota.parse::<u32>().ok()?) / period.parse::<f64>().unwrap())
+}
+
+fn counter(group: &Path, name: &str) -> u32 {
+    let counters = read(group, "cpu.stat").unwrap();
+    counters.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
+}
+
+fn is_near(found: f64, expected: f64, tolerance: f64) -> bool {
+    (found / expected - 1.0).abs() <= tolerance
+}
+
+fn processors() -> usize {
+    fs::read_to_string("/proc/cpuinfo")
+        .unwrap()
+        .lines()
+        .filter(|it| it.starts_with("processor"))
+        .count()
+}
+
+#[tokio::test]
+async fn a_strict_quota_holds_and_follows_a_resize() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let site = host
+        .site()
+        .set(&format!("{CGROUPS}.strict-resource-usage"), true)
+        .set(".resource.percentage-physical-cpu-limit", 90)
+        .set(".resource.count-logical-processors-as-cores", true)
+        .set(".resource.cpu-vcores", 4 * processors());
+    let rig = site.start_with(host.command()).await;
+    assert!(is_near(cap(&host.parent("cpu")).unwrap(), 0.9 * processors() as f64, 0.001));
+    let burner = Burner::start(&rig, 1).await;
+    let group = host.parent("cpu").join(burner.id.to_string());
+    assert!(is_near(cap(&group).unwrap(), 0.225, 0.0001));
+
+    // A period is one second. On a starved machine a window can fall short, so take another.
+    let periods = || counter(&group, "nr_periods");
+    let mut windows = Vec::new();
+    while !windows.last().is_some_and(|&used| is_near(used, 0.225, 0.1)) {
+        assert!(windows.len() < 10, "the loop used {windows:?} of a processor");
+        let first = periods() + 1;
+        until("a period begins", || periods() >= first).await;
+        let (start, before) = (periods(), burner.ticks());
+        until("four periods have passed", || periods() >= start + 4).await;
+        windows.push((burner.ticks() - before) / 100.0 / f64::from(periods() - start));
+    }
+    println!("a quota of 0.225 gave {windows:.3?}");
+    assert!(counter(&group, "nr_throttled") >= 3);
+
+    for (version, vcores, expected) in [(1, 3, Some(0.675)), (2, 4 * processors() as u64, None)] {
+        rig.resize(burner.id, version, Resources::new(64, vcores)).await.unwrap();
+        let rounded = || cap(&group).map(|cap| (cap * 1000.0).round() / 1000.0);
+        until("the quota follows", || rounded() == expected).await;
+    }
+    rig.stop(burner.id).await;
+}
+
+#[tokio::test]
+async fn under_contention_cpu_time_follows_vcores() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let rig = host.site().start_with(host.command()).await;
+    let (small, large) = tokio::join!(Burner::start(&rig, 1), Burner::start(&rig, 3));
+    assert_eq!(cap(&host.parent("cpu")), None);
+    assert_eq!(cap(&host.parent("cpu").join(small.id.to_string())), None);
+
+    let allowed = sched_getaffinity(None).unwrap();
+    let mut one = CpuSet::new();
+    one.set((0..CpuSet::MAX_CPU).find(|&cpu| allowed.is_set(cpu)).unwrap());
+    for burner in [&small, &large] {
+        sched_setaffinity(Pid::from_raw(burner.pid), &one).unwrap();
+    }
+    // The kernel takes a moment to move a group's weight to the processor that it now runs on.
+    let moved = large.ticks();
+    until("the loops have settled", || large.ticks() >= moved + 30.0).await;
+    let before = (small.ticks(), large.ticks());
+    until("the loops have run for a while", || large.ticks() >= before.1 + 240.0).await;
+    let ratio = (large.ticks() - before.1) / (small.ticks() - before.0);
+    println!("1 and 3 vcores gave 1:{ratio:.2}");
+    assert!(is_near(ratio, 3.0, 0.1), "1:{ratio}");
+    tokio::join!(rig.stop(small.id), rig.stop(large.id));
+}
+
+#[tokio::test]
+async fn the_kernel_holds_a_container_to_its_memory() {
+    let Some(host) = Host::with_cgroups() else { return };
+    // Polling is off, so whatever stops these is the kernel.
+    let site =
+        host.site().set(".pmem-check-enabled", false).set(".resource-monitor.interval-ms", 500);
+    let rig = site.start_with(host.command()).await;
+    let take = |megabytes| format!("dd if=/dev/zero of=/dev/null bs={megabytes}M count=1");
+    rig.output_of(&Job::script(&take(8)).size(32, 1)).await;
+    for afterwards in ["exit", "exit 0", "sleep 600"] {
+        let status =
+            rig.run(&Job::script(&format!("{}; {afterwards}", take(96))).size(32, 1)).await;
+        assert_eq!(status.exit_status.0, -104, "{}", status.diagnostics);
+        for part in [
+            "'PHYSICAL' memory limit",
+            "MB of 32 MB physical memory used",
+            "Peak physical memory: 3",
+        ] {
+            assert_has(&status.diagnostics, part);
+        }
+    }
+    let killed = rig.run(&Job::script("kill -KILL $$").size(32, 1)).await;
+    assert_eq!(killed.exit_status.0, 137);
+}
+
+#[tokio::test]
+async fn nothing_outlasts_a_kill() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let mut rig = host.site().start_with(host.command()).await;
+    let lifeline = Lifeline::new(rig.path("lifeline"));
+    let job = lifeline.stubborn_job();
+    let groups = |id: ContainerId| ["cpu", "memory"].map(|it| host.parent(it).join(id.to_string()));
+    let assert_gone = async |rig: &Rig, id| {
+        assert!(!lifeline.is_held());
+        assert!(!groups(id).iter().any(|group| group.exists()));
+        until("the work folder is gone", || !rig.work_folder(id).exists()).await;
+    };
+
+    let launch = std::time::Instant::now();
+    let id = rig.start_ready(&job).await;
+    let launch: Duration = launch.elapsed();
+    for group in groups(id) {
+        assert!(read(&group, "cgroup.procs").unwrap().lines().count() >= 2);
+    }
+    assert_eq!(rig.stop(id).await.exit_status.0, -105);
+    assert_gone(&rig, id).await;
+
+    // Kills that land all along the launch.
+    for step in 0..6 {
+        let id = rig.start(&job).await;
+        tokio::time::sleep(launch * step / 8).await;
+        assert_eq!(rig.stop(id).await.exit_status.0, -105);
+        assert_gone(&rig, id).await;
+    }
+
+    // Without its supervisor, only the cgroup knows the container's processes.
+    let id = rig.start_ready(&job).await;
+    let supervisor = eventually("the supervisor is named", || {
+        rig.output(id).split_whitespace().nth(1)?.parse().ok()
+    });
+    kill_process(Pid::from_raw(supervisor.await).unwrap(), Signal::KILL).unwrap();
+    assert_eq!(rig.ended(id).await.exit_status.0, 137);
+    assert_gone(&rig, id).await;
+
+    let id = rig.start_ready(&job).await;
+    rig.daemon.signal(Signal::KILL);
+    rig.daemon.exit().await;
+    until("the end is recorded", || rig.local(&format!("nmPrivate/{id}.exit")).exists()).await;
+    rig.restart(host.command()).await;
+    assert_gone(&rig, id).await;
+    until("the old folders are gone", || names_in(&rig.local("")).len() == 3).await;
+}

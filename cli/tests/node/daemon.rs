@@ -1,0 +1,95 @@
+//! Starting, and dealings with the ResourceManager.
+
+use std::fs;
+use std::net::TcpListener;
+
+use spinnery_protocol::security::MasterKey;
+use spinnery_protocol::wire::{ContainerState, NodeAction};
+use spinnery_protocol::{ExceptionClass, enumeration};
+
+use crate::rig::{ATTEMPT, Job, Rig, Site, assert_has};
+
+#[tokio::test]
+async fn a_node_manager_that_cannot_work_says_why_and_names_the_key() {
+    let running = Site::default().start().await;
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    fs::write(running.path("file"), "").unwrap();
+    let under_a_file = running.path("file/logs").display().to_string();
+    let cases = [
+        (".address", address.clone(), "Address already in use"),
+        (".webapp.address", address, "Address already in use"),
+        (".log-dirs", under_a_file, "Not a directory"),
+        (".local-dirs", running.local("").display().to_string(), "another NodeManager uses"),
+        (".resource.percentage-physical-cpu-limit", "0".to_owned(), "yarn-site.xml"),
+    ];
+    for (key, value, cause) in cases {
+        let said = Site::default().set(key, value).failure(Site::command()).await;
+        assert_has(&said, cause);
+        assert_has(&said, &format!("yarn.nodemanager{key}"));
+    }
+    assert_has(
+        &Site::default().failure(Site::command()).await,
+        "127.0.0.1:1 (yarn.resourcemanager.",
+    );
+}
+
+async fn restart_resource_manager(rig: &mut Rig) {
+    {
+        let mut books = rig.manager.books();
+        books.id += 1;
+        (books.node_key, books.container_key) = (MasterKey::generate(), MasterKey::generate());
+        books.next_reply.action = enumeration(NodeAction::RESYNC);
+    }
+    rig.await_registration(2).await;
+}
+
+#[tokio::test]
+async fn a_restarted_resource_manager_is_told_what_runs() {
+    let mut rig = Site::default().start().await;
+    let job = Job::script("sleep 600");
+    let (running, ended) = (rig.start(&job).await, rig.run(&Job::script("exit 4")).await.id);
+    let unused = rig.sign(&rig.grant(job.size));
+    restart_resource_manager(&mut rig).await;
+
+    let told = rig.manager.books().registrations[1].clone();
+    let known: Vec<_> =
+        told.containers.iter().map(|it| (it.id.decode(), it.state(), it.exit_status())).collect();
+    assert_eq!(
+        known,
+        [(running, ContainerState::C_RUNNING, -1000), (ended, ContainerState::C_COMPLETE, 4)]
+    );
+    assert_eq!(
+        (told.containers[0].priority.value(), told.containers[0].resources.memory_mb()),
+        (7, 256)
+    );
+    assert_eq!(told.applications, [ATTEMPT.application.into()]);
+    assert_eq!(
+        rig.try_start(unused, &job).await.unwrap_err().class,
+        ExceptionClass::INVALID_CONTAINER
+    );
+    assert_eq!(rig.stop(running).await.exit_status.0, -105);
+}
+
+#[tokio::test]
+async fn without_work_preserving_recovery_a_resync_ends_the_containers() {
+    let site = Site::default().set("yarn.resourcemanager.work-preserving-recovery.enabled", false);
+    let mut rig = site.start().await;
+    let id = rig.start(&Job::script("sleep 600")).await;
+    restart_resource_manager(&mut rig).await;
+    assert_eq!(rig.ended(id).await.exit_status.0, -106);
+}
+
+#[tokio::test]
+async fn a_dismissed_node_manager_stops() {
+    let mut rig = Site::default().start().await;
+    let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
+    {
+        let reply = &mut rig.manager.books().next_reply;
+        reply.action = enumeration(NodeAction::SHUTDOWN);
+        reply.diagnostics = Some("decommissioned".to_owned());
+    }
+    assert!(rig.daemon.exit().await.success());
+    assert_has(&rig.daemon.site.daemon_log(), "decommissioned");
+    assert!(!rig.work_folder(id).exists() && !rig.manager.books().has_left);
+}

@@ -1,0 +1,12 @@
+//! The NodeManager, as masters and the ResourceManager see it.
+
+mod daemon;
+mod health;
+mod launch;
+mod localization;
+mod logs;
+mod other_users;
+#[path = "../node_rig/mod.rs"]
+pub mod rig;
+mod stopping;
+mod tokens;

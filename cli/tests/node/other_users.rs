@@ -1,0 +1,113 @@
+//! The LinuxContainerExecutor: jobs as real users, under a NodeManager that is not root.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use spinnery_protocol::wire;
+use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_testbed::{Account, JOB_GROUP, set_mode};
+
+use crate::rig::{CGROUPS, EXECUTOR, Host, Job, Lifeline, assert_has, names_in, until};
+
+#[tokio::test]
+async fn a_job_has_its_users_rights_and_none_of_the_node_managers() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let site = host.site().set(".log.retain-seconds", 0).set(".localizer.cache.target-size-mb", 0);
+    let rig =
+        site.set(".localizer.cache.cleanup.interval-ms", 100).start_with(host.command()).await;
+    let (user, daemon) = (&host.bed.job_user, &host.bed.nodemanager);
+    let file = |name, owner: &Account, mode| {
+        fs::write(rig.path(name), name).unwrap();
+        owner.own(rig.path(name));
+        set_mode(&rig.path(name), mode);
+        rig.path(name)
+    };
+    let (own, open, secret) =
+        (file("own", user, 0o600), file("open", daemon, 0o644), file("secret", daemon, 0o640));
+    let script = "id -un; id -Gn; echo $USER; cat a b c; kill -0 $PPID || echo ' apart'; \
+                  ls $LOCAL_USER_DIRS/../../nmPrivate || echo closed";
+    let job = Job::script(script)
+        .resource("a", &own, Kind::FILE, Visibility::PRIVATE)
+        .resource("b", &own, Kind::FILE, Visibility::APPLICATION)
+        .resource("c", &open, Kind::FILE, Visibility::PUBLIC);
+    let expected = format!("{0}\n{0} {JOB_GROUP}\nalice\nownownopen apart\nclosed\n", user.name);
+    assert_eq!(rig.output_of(&job).await, expected);
+    let folder = fs::metadata(rig.local("usercache/alice")).unwrap();
+    assert_eq!(
+        (folder.uid(), folder.gid(), folder.mode() & 0o7777),
+        (user.uid, daemon.gid, 0o2750)
+    );
+
+    for (visibility, cause) in
+        [(Visibility::PRIVATE, "Permission denied"), (Visibility::PUBLIC, "not publicly")]
+    {
+        let thief = Job::script("cat s").resource("s", &secret, Kind::FILE, visibility);
+        assert_has(&rig.run(&thief).await.diagnostics, cause);
+    }
+    // The NodeManager can read the job's logs, but not its own files through them.
+    let plant =
+        format!("echo last words >&2; ln -s {} $LOG_DIRS/stderr.2; exit 24", secret.display());
+    let status = rig.run(&Job::script(&plant)).await;
+    assert_eq!(status.exit_status.0, 24);
+    assert!(status.diagnostics.ends_with("stderr :\nlast words\n\n"), "{}", status.diagnostics);
+
+    rig.end_application();
+    let emptied = ["filecache", "usercache/alice/filecache", "usercache/alice/appcache", "../logs"];
+    for folder in emptied.map(|folder| rig.local(folder)) {
+        until(&format!("{folder:?} is empty"), || names_in(&folder).is_empty()).await;
+    }
+}
+
+#[tokio::test]
+async fn another_users_processes_are_signalled_measured_and_ended() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let rig = host.site().set(".resource-monitor.interval-ms", 50).start_with(host.command()).await;
+    let lifeline = Lifeline::new(rig.path("lifeline"));
+    let id = rig.start_ready(&lifeline.stubborn_job()).await;
+    assert_eq!(rig.stop(id).await.exit_status.0, -105);
+    assert!(!lifeline.is_held());
+    until("the work folder is gone", || !rig.work_folder(id).exists()).await;
+
+    let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
+    rig.signal(id, wire::Signal::FORCEFUL_SHUTDOWN).await;
+    assert_eq!(rig.ended(id).await.exit_status.0, 137);
+    let hoarder = Job::script("printf -v hoard %30000000s; sleep 600; exit").size(20, 1);
+    assert_eq!(rig.run(&hoarder).await.exit_status.0, -104);
+}
+
+#[tokio::test]
+async fn without_limit_users_a_job_runs_as_its_submitter_if_the_executor_agrees() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let site = host.site().set(&format!("{EXECUTOR}.nonsecure-mode.limit-users"), false);
+    let mut rig = site.start_with(host.command()).await;
+    rig.user = host.bed.other_user.name;
+    let job = Job::script("id -un");
+    assert_eq!(rig.output_of(&job).await.trim(), rig.user);
+
+    // The executor's refusal is never taken for an exit code of the job's.
+    host.bed.configure(&format!("banned.users={}", rig.user));
+    let refused = rig.run(&job).await;
+    assert_eq!(refused.exit_status.0, -1);
+    assert_has(&refused.diagnostics, "banned.users");
+    let fetcher =
+        job.clone().resource("r", &rig.path("yarn-site.xml"), Kind::FILE, Visibility::PRIVATE);
+    assert_has(&rig.run(&fetcher).await.diagnostics, "banned.users");
+    host.bed.configure("");
+
+    rig.user = "-rf x";
+    let refusal = rig.try_start(rig.sign(&rig.grant(job.size)), &job).await.unwrap_err();
+    assert_has(&refusal.message, "user-pattern");
+}
+
+#[tokio::test]
+async fn a_faulty_set_up_stops_the_node_manager_with_the_remedy() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let failure =
+        async |key: &str, value: &str| host.site().set(key, value).failure(host.command()).await;
+    let path = format!("{EXECUTOR}.path");
+    assert_has(&failure(&path, "/no/such/executor").await, "it is missing");
+    assert_has(&failure(&path, "/bin/true").await, "not the container-executor that comes with");
+    assert_has(&failure(&format!("{CGROUPS}.mount"), "false").await, "mkdir -p");
+    set_mode(&host.bed.cfg, 0o666);
+    assert_has(&failure(".hostname", "127.0.0.1").await, "chmod");
+}

@@ -1,0 +1,124 @@
+//! However a container ends, nothing of it stays.
+
+use std::fs;
+
+use rustix::process::Signal;
+use spinnery_protocol::{enumeration, field, wire};
+
+use crate::rig::{Job, Lifeline, Site, assert_has, names_in, until};
+
+#[tokio::test]
+async fn a_stopped_container_is_reported_only_when_all_its_processes_are_gone() {
+    let rig = Site::default().start().await;
+    let lifeline = Lifeline::new(rig.path("lifeline"));
+    let id = rig.start_ready(&lifeline.stubborn_job()).await;
+    assert!(lifeline.is_held());
+    let status = rig.stop(id).await;
+    assert!(!lifeline.is_held());
+    assert_eq!(status.exit_status.0, -105);
+    assert_has(&status.diagnostics, "Container killed by the ApplicationMaster.");
+    assert_has(&status.diagnostics, "Container killed on request. Exit code is 137");
+    until("the work folder is gone", || !rig.work_folder(id).exists()).await;
+    until("the exit file is gone", || names_in(&rig.local("nmPrivate")).is_empty()).await;
+}
+
+#[tokio::test]
+async fn what_a_command_leaves_behind_is_asked_to_end_first() {
+    let rig = Site::default().set(".sleep-delay-before-sigkill.ms", 600_000).start().await;
+    let daemon = "trap \"echo asked; exit\" TERM; touch up; while :; do sleep 0.05; done";
+    let job = format!("(setsid bash -c '{daemon}' &); until [ -e up ]; do sleep 0.02; done");
+    assert_eq!(rig.output_of(&Job::script(&job)).await, "asked\n");
+}
+
+#[tokio::test]
+async fn the_resource_manager_ends_containers_and_applications() {
+    let rig = Site::default().set(".log.retain-seconds", 0).start().await;
+    let job = Job::script("echo ready; sleep 600");
+    let (first, second) = (rig.start_ready(&job).await, rig.start_ready(&job).await);
+    rig.manager.books().next_reply.containers_to_stop.push(first.into());
+    let status = rig.ended(first).await;
+    assert_eq!(status.exit_status.0, -106);
+    assert_has(&status.diagnostics, "Exit code is 143");
+
+    assert_eq!(rig.status(first).await.unwrap().exit_status(), -106);
+    rig.manager.books().next_reply.containers_to_forget.push(first.into());
+    rig.next_heartbeat().await;
+    assert_has(&rig.status(first).await.unwrap_err().message, "was recently stopped");
+
+    rig.end_application();
+    assert_eq!(rig.ended(second).await.exit_status.0, -107);
+    until("its folder is gone", || names_in(&rig.local("usercache/alice/appcache")).is_empty())
+        .await;
+    until("its logs are gone", || !rig.log_folder(first).parent().unwrap().exists()).await;
+}
+
+#[tokio::test]
+async fn signals_reach_the_command() {
+    let rig = Site::default().start().await;
+    let job = Job::script("trap 'echo dump' QUIT; echo ready; while :; do sleep 0.05; done");
+    let id = rig.start_ready(&job).await;
+    let (container, signal) = (field(id), enumeration(wire::Signal::OUTPUT_THREAD_DUMP));
+    let dump = wire::SignalRequest { container, signal, ..Default::default() };
+    rig.manager.books().next_reply.signals.push(dump);
+    until("it dumps", || rig.output(id).contains("dump")).await;
+
+    rig.signal(id, wire::Signal::GRACEFUL_SHUTDOWN).await;
+    let status = rig.ended(id).await;
+    assert_eq!(status.exit_status.0, 143);
+    assert_has(&status.diagnostics, "Killed by external signal");
+}
+
+#[tokio::test]
+async fn a_job_that_kills_or_pauses_its_supervisor_still_ends() {
+    let rig = Site::default().start().await;
+    let lifeline = Lifeline::new(rig.path("lifeline"));
+    let job = |signal| {
+        let held = lifeline.path.display();
+        Job::script(&format!(
+            "exec 9>{held}; setsid sleep 600 & sleep 0.2; kill -{signal} $PPID; echo ready; wait"
+        ))
+    };
+    assert_eq!(rig.run(&job("KILL")).await.exit_status.0, 137);
+    assert!(!lifeline.is_held());
+    assert_eq!(rig.stop(rig.start_ready(&job("STOP")).await).await.exit_status.0, -105);
+    assert!(!lifeline.is_held());
+}
+
+#[tokio::test]
+async fn a_shutdown_ends_every_container_and_tells_the_resource_manager() {
+    let mut rig = Site::default().start().await;
+    let lifeline = Lifeline::new(rig.path("lifeline"));
+    let id = rig.start_ready(&lifeline.stubborn_job()).await;
+    rig.daemon.signal(Signal::INT);
+    assert!(rig.daemon.exit().await.success());
+    assert!(!lifeline.is_held() && !rig.work_folder(id).exists());
+    assert_eq!(rig.ended(id).await.exit_status.0, -100);
+    assert!(rig.manager.books().has_left);
+}
+
+#[tokio::test]
+async fn containers_end_with_a_killed_node_manager_and_the_next_one_tidies_up() {
+    let mut rig = Site::default().start().await;
+    let lifeline = Lifeline::new(rig.path("lifeline"));
+    let id = rig.start_ready(&lifeline.stubborn_job()).await;
+    rig.daemon.signal(Signal::KILL);
+    rig.daemon.exit().await;
+    let exit_file = rig.local(&format!("nmPrivate/{id}.exit"));
+    until("the end is recorded", || exit_file.exists()).await;
+    assert!(!lifeline.is_held());
+    assert_eq!(fs::read_to_string(exit_file).unwrap(), r#"{"version":1,"exited":137}"#);
+
+    rig.restart(Site::command()).await;
+    let is_tidy = || names_in(&rig.local("")) == ["filecache", "nmPrivate", "usercache"];
+    until("the leftovers are gone", is_tidy).await;
+    assert!(!rig.work_folder(id).exists() && rig.log_folder(id).exists());
+}
+
+#[tokio::test]
+async fn a_debug_delay_keeps_the_work_folder() {
+    let mut rig = Site::default().set(".delete.debug-delay-sec", 600).start().await;
+    let id = rig.run(&Job::script("true")).await.id;
+    rig.daemon.signal(Signal::TERM);
+    rig.daemon.exit().await;
+    assert!(rig.work_folder(id).join("launch_container.sh").exists());
+}

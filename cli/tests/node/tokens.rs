@@ -1,0 +1,130 @@
+//! Only what the ResourceManager has signed for this node, application and user is obeyed.
+
+use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::security::{ContainerToken, MasterKey, NodeToken};
+use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
+use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestamp};
+
+use crate::rig::{ATTEMPT, Job, Site, USER, assert_has, first_failure, refusal};
+
+const STRANGER: AttemptId =
+    AttemptId { application: ApplicationId { cluster_timestamp: 1, number: 2 }, number: 1 };
+
+#[tokio::test]
+async fn a_container_token_is_checked_in_every_respect() {
+    let rig = Site::default().start().await;
+    let job = Job::script("true");
+    let altered = |change: fn(&mut ContainerToken)| {
+        let mut token = rig.grant(job.size);
+        change(&mut token);
+        rig.sign(&token)
+    };
+    let signed_by = |key| rig.grant(job.size).sign(&key, &ResourceTypes::default());
+    let key_id = rig.manager.books().container_key.id();
+    let used = altered(|_| {});
+    rig.try_start(used.clone(), &job).await.unwrap();
+    let ended = rig.ended(ATTEMPT.container(0, 1)).await;
+    rig.manager.books().next_reply.containers_to_forget.push(ended.id.into());
+    rig.next_heartbeat().await;
+
+    let (forged, yarn) = (ExceptionClass::INVALID_TOKEN, ExceptionClass::YARN);
+    let garbled = wire::Token { identifier: Some(vec![0xff; 9]), ..used.clone() };
+    let cases = [
+        (used, &yarn, "Attempt to relaunch the same container"),
+        (garbled, &forged, "not a readable"),
+        (signed_by(MasterKey::new(key_id, b"guess")), &forged, "Invalid container token"),
+        (signed_by(MasterKey::new(key_id ^ 1, b"guess")), &forged, "illegally generated"),
+        (altered(|it| it.grant.node.port ^= 1), &forged, "not valid for current Node manager"),
+        (altered(|it| it.expires_at = Timestamp(1)), &yarn, "This token is expired"),
+        (altered(|it| it.grant.id.attempt = STRANGER), &yarn, "issued for application attempt"),
+        (altered(|it| it.grant.user = "bob".into()), &yarn, "issued for user bob"),
+        (
+            altered(|it| it.resource_manager_id += 1),
+            &ExceptionClass::INVALID_CONTAINER,
+            "previous RM",
+        ),
+    ];
+    for (token, class, words) in cases {
+        let refusal = rig.try_start(token, &job).await.unwrap_err();
+        assert_has(&refusal.message, words);
+        assert_eq!(refusal.class, *class, "{words}");
+    }
+}
+
+#[tokio::test]
+async fn a_caller_needs_this_nodes_token() {
+    let rig = Site::default().start().await;
+    let key = rig.manager.books().node_key.clone();
+    let token = |node, key: &MasterKey| {
+        Login::Token(NodeToken { attempt: ATTEMPT, node, user: USER.into() }.sign(key))
+    };
+    let logins = [
+        Login::User(USER.to_owned()),
+        token(rig.node(), &MasterKey::new(key.id(), b"guess")),
+        token(rig.node(), &key.successor()),
+        token(NodeId::new("127.0.0.2", rig.node().port), &key),
+    ];
+    for login in logins {
+        let refusal = refusal(
+            Client::new(rig.node(), login).call(&wire::StopRequest::default()).await.unwrap_err(),
+        );
+        assert_ne!(refusal.message, "");
+    }
+    rig.call(&wire::StopRequest::default()).await.unwrap();
+}
+
+#[tokio::test]
+async fn another_application_cannot_touch_a_container_but_a_later_attempt_can() {
+    let rig = Site::default().start().await;
+    let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
+    let stop = wire::StopRequest { containers: vec![id.into()], ..Default::default() };
+    let ask = wire::StatusesRequest { containers: vec![id.into()], ..Default::default() };
+    let signal = enumeration(wire::Signal::FORCEFUL_SHUTDOWN);
+    let kill = wire::SignalRequest { container: field(id), signal, ..Default::default() };
+    let mut stranger = rig.client(STRANGER);
+    let refusals = [
+        first_failure(&stranger.call(&stop).await.unwrap().failed).unwrap_err(),
+        first_failure(&stranger.call(&ask).await.unwrap().failed).unwrap_err(),
+        refusal(stranger.call(&kill).await.unwrap_err()),
+    ];
+    refusals.iter().for_each(|refusal| assert_has(&refusal.message, "non-application container"));
+    assert_has(
+        &rig.status(ATTEMPT.container(0, 99)).await.unwrap_err().message,
+        "is not handled by",
+    );
+
+    rig.client(ATTEMPT.application.attempt(2)).call(&stop).await.unwrap();
+    assert_eq!(rig.ended(id).await.exit_status.0, -105);
+}
+
+#[tokio::test]
+async fn keys_last_for_one_roll_but_a_master_keeps_the_one_that_it_started_with() {
+    let rig = Site::default().start().await;
+    let job = Job::script("sleep 600");
+    let roll = async || {
+        {
+            let books = &mut *rig.manager.books();
+            (books.node_key, books.container_key) =
+                (books.node_key.successor(), books.container_key.successor());
+        }
+        rig.next_heartbeat().await;
+    };
+    let (mut old_master, mut old_stranger) = (rig.client(ATTEMPT), rig.client(STRANGER));
+    let old_token = rig.sign(&rig.grant(job.size));
+    let id = rig.start(&job).await;
+    roll().await;
+    // Refused for its age, and so known to be genuine.
+    let mut expired = rig.grant(job.size);
+    expired.expires_at = Timestamp(1);
+    let expired = rig.sign(&expired);
+    roll().await;
+    assert_has(&rig.try_start(expired, &job).await.unwrap_err().message, "expired");
+    assert_has(&rig.try_start(old_token, &job).await.unwrap_err().message, "illegally generated");
+
+    let stop = wire::StopRequest { containers: vec![id.into()], ..Default::default() };
+    assert_eq!(
+        refusal(old_stranger.call(&stop).await.unwrap_err()).class,
+        ExceptionClass::INVALID_TOKEN
+    );
+    assert_eq!(old_master.call(&stop).await.unwrap().succeeded.len(), 1);
+}

@@ -1,0 +1,108 @@
+//! A ResourceManager that only records what a node says, and answers what a test has queued.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+use spinnery_protocol::security::MasterKey;
+use spinnery_protocol::{Exception, field, wire};
+use spinnery_records::{ContainerId, ContainerState, ContainerStatus};
+
+pub struct Manager(Mutex<Books>);
+
+pub struct Books {
+    pub id: i64,
+    pub container_key: MasterKey,
+    pub node_key: MasterKey,
+    pub heartbeat_ms: i64,
+    pub registrations: Vec<wire::RegisterNodeRequest>,
+    pub heartbeats: usize,
+    pub status: wire::NodeStatus,
+    pub ended: HashMap<ContainerId, ContainerStatus>,
+    pub increased: Vec<wire::Container>,
+    pub has_left: bool,
+    pub next_reply: wire::HeartbeatReply,
+}
+
+impl Manager {
+    pub(super) fn new(heartbeat_ms: i64) -> Self {
+        Manager(Mutex::new(Books {
+            id: 1,
+            container_key: MasterKey::generate(),
+            node_key: MasterKey::generate(),
+            heartbeat_ms,
+            registrations: Vec::new(),
+            heartbeats: 0,
+            status: Default::default(),
+            ended: HashMap::new(),
+            increased: Vec::new(),
+            has_left: false,
+            next_reply: Default::default(),
+        }))
+    }
+
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        self.0.lock().unwrap()
+    }
+
+    async fn register(
+        self: Arc<Self>,
+        (): (),
+        request: wire::RegisterNodeRequest,
+    ) -> Result<wire::RegisterNodeReply, Exception> {
+        let mut books = self.books();
+        books.registrations.push(request);
+        Ok(wire::RegisterNodeReply {
+            container_token_key: field(&books.container_key),
+            node_token_key: field(&books.node_key),
+            resource_manager_id: Some(books.id),
+            ..Default::default()
+        })
+    }
+
+    async fn heartbeat(
+        self: Arc<Self>,
+        (): (),
+        request: wire::HeartbeatRequest,
+    ) -> Result<wire::HeartbeatReply, Exception> {
+        let mut books = self.books();
+        for status in request.status.containers.iter().map(|status| status.decode().unwrap()) {
+            if status.state == ContainerState::Complete {
+                books.ended.insert(status.id, status);
+            }
+        }
+        books.increased.extend(request.status.increased_containers.clone());
+        let mut reply = std::mem::take(&mut books.next_reply);
+        if request.node_token_key.id() != books.node_key.id() {
+            reply.node_token_key = field(&books.node_key);
+            reply.container_token_key = field(&books.container_key);
+        }
+        reply.response_id = Some(request.status.response_id() + 1);
+        reply.next_heartbeat_ms = Some(books.heartbeat_ms);
+        books.status = request.status.unwrap();
+        books.heartbeats += 1;
+        Ok(reply)
+    }
+
+    async fn unregister(
+        self: Arc<Self>,
+        (): (),
+        _: wire::UnregisterNodeRequest,
+    ) -> Result<wire::Empty, Exception> {
+        self.books().has_left = true;
+        Ok(wire::Empty::default())
+    }
+}
+
+impl Service for Manager {
+    type Caller = ();
+    const NEEDS_TOKEN: bool = false;
+
+    fn routes() -> Router<Self> {
+        Router::default().route(Self::register).route(Self::heartbeat).route(Self::unregister)
+    }
+
+    async fn admit_user(&self, _: ClaimedUser) -> Result<(), Exception> {
+        Ok(())
+    }
+}

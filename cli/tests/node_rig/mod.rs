@@ -1,0 +1,243 @@
+//! One real NodeManager process under a scripted ResourceManager, with the test as the master.
+
+mod host;
+mod job;
+mod manager;
+mod site;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use spinnery_protocol::rpc::{CallError, Client, Login};
+use spinnery_protocol::security::{ContainerToken, NodeToken};
+use spinnery_protocol::{Call, Exception, field, wire};
+use spinnery_records::{
+    ApplicationId, AttemptId, ContainerGrant, ContainerId, ContainerStatus, NodeId, Priority,
+    RequestKey, ResourceTypes, Resources, Timestamp,
+};
+
+pub use self::host::{CGROUPS, EXECUTOR, Host};
+pub use self::job::{Job, Lifeline};
+pub use self::manager::Manager;
+pub use self::site::{Daemon, Site};
+
+pub const USER: &str = "alice";
+pub const ATTEMPT: AttemptId =
+    AttemptId { application: ApplicationId { cluster_timestamp: 1, number: 1 }, number: 1 };
+/// Only a failing test waits this long, and an emulated machine may need it.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+pub async fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), PATIENCE / 1000))
+            .await;
+    }
+}
+
+pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(())).await;
+}
+
+/// The names in a folder, in order.
+pub fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.map(|it| it.file_name().into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+pub struct Rig {
+    pub daemon: Daemon,
+    pub manager: Arc<Manager>,
+    /// Who submitted the application.
+    pub user: &'static str,
+    sequence: AtomicU64,
+}
+
+impl Rig {
+    pub async fn await_registration(&mut self, count: usize) {
+        until("the node registers", || {
+            assert_eq!(self.daemon.process.try_wait().unwrap(), None);
+            self.manager.books().registrations.len() >= count
+        })
+        .await;
+        self.next_heartbeat().await;
+    }
+
+    /// Starts another NodeManager in place of one that has exited.
+    pub async fn restart(&mut self, command: Command) {
+        let count = self.manager.books().registrations.len();
+        self.daemon.process = self.daemon.site.spawn(command);
+        self.await_registration(count + 1).await;
+    }
+
+    /// Waits until the node has acted on the next reply, or at least has sent its first heartbeat.
+    pub async fn next_heartbeat(&self) {
+        let (count, is_slow) = {
+            let books = self.manager.books();
+            (books.heartbeats, books.heartbeat_ms > 1000)
+        };
+        let wanted = if is_slow { 1 } else { count + 2 };
+        until("the node sends a heartbeat", || self.manager.books().heartbeats >= wanted).await;
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.daemon.site.path(name)
+    }
+
+    pub fn local(&self, below: &str) -> PathBuf {
+        self.daemon.site.folder("local-dirs").join(below)
+    }
+
+    pub fn work_folder(&self, id: ContainerId) -> PathBuf {
+        self.local(&format!("usercache/{}/appcache/{}/{id}", self.user, id.application()))
+    }
+
+    pub fn log_folder(&self, id: ContainerId) -> PathBuf {
+        self.daemon.site.folder("log-dirs").join(format!("{}/{id}", id.application()))
+    }
+
+    pub fn output(&self, id: ContainerId) -> String {
+        fs::read_to_string(self.log_folder(id).join("stdout")).unwrap_or_default()
+    }
+
+    pub fn node(&self) -> NodeId {
+        self.manager.books().registrations.last().unwrap().node.decode().unwrap()
+    }
+
+    pub fn client(&self, attempt: AttemptId) -> Client {
+        let token = NodeToken { attempt, node: self.node(), user: self.user.into() };
+        Client::new(self.node(), Login::Token(token.sign(&self.manager.books().node_key)))
+    }
+
+    pub async fn call<C: Call>(&self, request: &C) -> Result<C::Reply, Exception> {
+        self.client(ATTEMPT).call(request).await.map_err(refusal)
+    }
+
+    pub fn grant(&self, size: Resources) -> ContainerToken {
+        let now = Timestamp::from(SystemTime::now());
+        let grant = ContainerGrant {
+            id: ATTEMPT.container(0, self.sequence.fetch_add(1, Ordering::Relaxed)),
+            node: self.node(),
+            user: self.user.into(),
+            resources: size,
+            request: RequestKey { priority: Priority(7), request_id: 0 },
+            partition: "".into(),
+            is_master: false,
+            version: 0,
+            granted_at: now,
+        };
+        ContainerToken {
+            grant,
+            expires_at: now + PATIENCE * 10,
+            resource_manager_id: self.manager.books().id,
+        }
+    }
+
+    pub fn sign(&self, token: &ContainerToken) -> wire::Token {
+        token.sign(&self.manager.books().container_key, &ResourceTypes::default())
+    }
+
+    pub async fn try_start(&self, token: wire::Token, job: &Job) -> Result<(), Exception> {
+        let (token, context) = (field(token), field(job.context.clone()));
+        let launches = vec![wire::start_request::Launch { token, context, ..Default::default() }];
+        let reply = self.call(&wire::StartRequest { launches, ..Default::default() }).await?;
+        first_failure(&reply.failed)
+    }
+
+    pub async fn start(&self, job: &Job) -> ContainerId {
+        let token = self.grant(job.size);
+        self.try_start(self.sign(&token), job).await.unwrap();
+        token.grant.id
+    }
+
+    /// Starts a job, and waits until it has printed `ready`.
+    pub async fn start_ready(&self, job: &Job) -> ContainerId {
+        let id = self.start(job).await;
+        until("the job is ready", || {
+            assert_eq!(self.manager.books().ended.get(&id), None);
+            self.output(id).contains("ready")
+        })
+        .await;
+        id
+    }
+
+    pub async fn ended(&self, id: ContainerId) -> ContainerStatus {
+        eventually("the container ends", || self.manager.books().ended.get(&id).cloned()).await
+    }
+
+    pub async fn run(&self, job: &Job) -> ContainerStatus {
+        self.ended(self.start(job).await).await
+    }
+
+    /// The output of a job that must succeed.
+    pub async fn output_of(&self, job: &Job) -> String {
+        let status = self.run(job).await;
+        assert_eq!((status.exit_status.0, status.diagnostics.as_str()), (0, ""));
+        self.output(status.id)
+    }
+
+    pub async fn stop(&self, id: ContainerId) -> ContainerStatus {
+        let request = wire::StopRequest { containers: vec![id.into()], ..Default::default() };
+        first_failure(&self.call(&request).await.unwrap().failed).unwrap();
+        self.ended(id).await
+    }
+
+    pub async fn status(&self, id: ContainerId) -> Result<wire::ContainerStatus, Exception> {
+        let request = wire::StatusesRequest { containers: vec![id.into()], ..Default::default() };
+        let mut reply = self.call(&request).await?;
+        first_failure(&reply.failed).map(|()| reply.statuses.remove(0))
+    }
+
+    pub async fn signal(&self, id: ContainerId, signal: wire::Signal) {
+        let (container, signal) = (field(id), spinnery_protocol::enumeration(signal));
+        self.call(&wire::SignalRequest { container, signal, ..Default::default() }).await.unwrap();
+    }
+
+    pub fn resize_token(&self, id: ContainerId, version: u32, size: Resources) -> wire::Token {
+        let mut token = self.grant(size);
+        (token.grant.id, token.grant.version) = (id, version);
+        self.sign(&token)
+    }
+
+    pub async fn resize(
+        &self,
+        id: ContainerId,
+        version: u32,
+        size: Resources,
+    ) -> Result<(), Exception> {
+        let tokens = vec![self.resize_token(id, version, size)];
+        first_failure(
+            &self.call(&wire::UpdateRequest { tokens, ..Default::default() }).await?.failed,
+        )
+    }
+
+    pub fn end_application(&self) {
+        self.manager.books().next_reply.ended_applications.push(ATTEMPT.application.into());
+    }
+}
+
+pub fn refusal(error: CallError) -> Exception {
+    match error {
+        CallError::Refused(exception) => exception,
+        CallError::Unreachable(error) => panic!("no answer: {error}"),
+    }
+}
+
+pub fn first_failure(failures: &[wire::ContainerFailure]) -> Result<(), Exception> {
+    failures.first().map_or(Ok(()), |failure| Err(failure.into()))
+}
