@@ -1,5 +1,6 @@
 //! The `spinnery` command.
 
+mod check;
 mod daemons;
 mod local;
 mod run;
@@ -43,6 +44,8 @@ enum Command {
     Local(local::Local),
     /// Run a command in containers and print its output
     Run(run::Run),
+    /// Report every problem in a configuration directory, without starting anything
+    Check(check::Check),
     /// Say what an application waits for, and what to change
     Why(why::Why),
 }
@@ -89,6 +92,7 @@ impl Cli {
             Command::Nodemanager => block_on(daemons::node_manager(config_dir()?)),
             Command::Local(local) => block_on(local.run(self.config.as_deref())),
             Command::Run(run) => block_on(run.run(&config_dir()?)),
+            Command::Check(check) => check.run(&config_dir()?),
             Command::Why(why) => block_on(why.run(&config_dir()?)),
         }
     }

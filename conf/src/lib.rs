@@ -4,6 +4,8 @@
 //! a [`Reader`], which collects every [`Problem`] instead of stopping at the first.
 
 pub mod accounts;
+mod audit;
+mod check;
 mod client;
 mod environment;
 mod files;
@@ -19,6 +21,8 @@ mod topology;
 mod users;
 pub mod values;
 
+pub use audit::Daemon;
+pub use check::Report;
 pub use client::{Addresses, ClientSettings};
 pub use environment::Environment;
 pub use files::{to_xml, xml};

@@ -56,6 +56,17 @@ impl Problem {
         Problem { key: Some(key.to_owned()), ..self }
     }
 
+    /// `file:line: key`, safe to print to a terminal.
+    pub fn place(&self) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            write!(f, "{}", printable(&self.file))?;
+            if let Some(line) = self.line {
+                write!(f, ":{line}")?;
+            }
+            self.key.iter().try_for_each(|key| write!(f, ": {}", printable(key)))
+        })
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -64,14 +75,7 @@ impl Problem {
 /// `file:line: key: message` on one line, safe to print to a terminal.
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", printable(&self.file))?;
-        if let Some(line) = self.line {
-            write!(f, ":{line}")?;
-        }
-        if let Some(key) = &self.key {
-            write!(f, ": {}", printable(key))?;
-        }
-        write!(f, ": {}", printable(&self.message))
+        write!(f, "{}: {}", self.place(), printable(&self.message))
     }
 }
 

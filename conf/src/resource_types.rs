@@ -51,6 +51,23 @@ pub(crate) fn read(reader: &mut Reader) -> ResourceTypes {
             Ok(_) => {}
         }
     }
+    for key in reader.names_under("yarn.resource-types.") {
+        let name = key["yarn.resource-types.".len()..].rsplit_once('.').map(|(name, _)| name);
+        match name.map(|name| (name, types.index_of(name))) {
+            Some((name, None)) if name != "memory" => {
+                reader.warn(
+                    &key,
+                    format!(
+                        "is ignored, as {} is not in {}; add it there",
+                        quoted(name),
+                        TYPES.name
+                    ),
+                );
+            }
+            Some((_, None)) => reader.error(&key, "memory is called memory-mb here; write that"),
+            _ => {}
+        }
+    }
     types
 }
 

@@ -108,7 +108,7 @@ pub struct ResourceManagerSettings {
 impl ResourceManagerSettings {
     /// Start-up, refresh and `spinnery check` all come through here, and so agree.
     pub fn load(site: &Site) -> Loaded<Self> {
-        site.read(ResourceManagerSettings::read)
+        site.read_for(crate::Daemon::ResourceManager, ResourceManagerSettings::read)
     }
 
     pub(crate) fn read(reader: &mut Reader) -> Self {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::files::properties::Properties;
 use crate::files::substitution::{self, SubstitutionError};
+use crate::files::text::MAX_FILE_BYTES;
 use crate::keys::{self, hadoop};
-use crate::{Environment, Origin, Problem, xml};
+use crate::{Environment, Origin, Problem, environment, xml};
 
 pub(crate) const YARN_SITE: &str = "yarn-site.xml";
 
@@ -23,16 +24,18 @@ pub struct Site {
 }
 
 impl Site {
-    /// Reads core-site.xml, yarn-site.xml and resource-types.xml. What is wrong with them comes
-    /// out with the settings that are read from the result.
+    /// Reads the two `-env.sh` scripts, core-site.xml, yarn-site.xml and resource-types.xml. What
+    /// is wrong with them comes out with the settings that are read from the result.
     pub fn load(directory: &Path) -> Self {
-        Site::load_in(directory, Environment::of_process())
+        Site::load_in(directory, environment::process_variables())
     }
 
-    /// As [`Site::load`], with the environment given.
-    pub fn load_in(directory: &Path, environment: Environment) -> Self {
+    /// As [`Site::load`], for a process that was started with these variables.
+    pub fn load_in(directory: &Path, variables: BTreeMap<String, String>) -> Self {
         let absolute = std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned());
-        let mut site = Site { directory: Some(absolute), environment, ..Site::default() };
+        let mut site = Site::default();
+        site.environment = Environment::new(Some(&absolute), variables, &mut site.problems);
+        site.directory = Some(absolute);
         if let Err(error) = directory.read_dir() {
             let message = format!("cannot be read as the configuration directory: {error}");
             let origin = Origin::file(&directory.display().to_string());
@@ -53,7 +56,8 @@ impl Site {
 
     /// A site without files.
     pub fn from_pairs(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
-        Site { environment: Environment::of_process(), ..Site::default() }.with(pairs)
+        let environment = Environment::new(None, environment::process_variables(), &mut Vec::new());
+        Site { environment, ..Site::default() }.with(pairs)
     }
 
     /// Sets these keys, whatever any file says and even if it calls them final.
@@ -81,12 +85,33 @@ impl Site {
         if directory.join(name).symlink_metadata().is_err() {
             return false;
         }
+        let earlier = self.properties.clone();
         match xml::read(directory, Path::new(name)) {
             Ok(root) => self.properties.add(&root, &mut self.problems),
             Err(problem) => self.problems.push(problem),
         }
+        if self.expands_too_far() {
+            let limit = MAX_FILE_BYTES >> 20;
+            let message =
+                format!("${{...}} references bring in over {limit} MiB in all; use fewer");
+            self.problems.push(Problem::error(&Origin::file(name), message));
+            self.properties = earlier;
+        }
         self.apply_overrides();
         true
+    }
+
+    fn expands_too_far(&self) -> bool {
+        let mut bytes = 0;
+        self.properties.iter().any(|property| {
+            // A single value that cannot be expanded is reported under its key.
+            let _ = substitution::expand(&property.value, |name| {
+                let value = self.look_up(name).unwrap_or_default();
+                bytes += value.len() as u64;
+                Some(value)
+            });
+            bytes > MAX_FILE_BYTES
+        })
     }
 
     /// Absolute; `None` for a site made from pairs.
@@ -104,9 +129,17 @@ impl Site {
     }
 
     /// Every key that is set, with `${...}` expanded wherever that can be done.
+    ///
+    /// Defaults fill references only in our own keys: whoever reads the others has their own.
     pub fn resolved(&self) -> BTreeMap<String, String> {
-        let resolve = |value: &str| self.expand(value).unwrap_or_else(|_| value.to_owned());
-        self.pairs().map(|(name, value)| (name.to_owned(), resolve(value))).collect()
+        let resolve = |name, value: &str| match keys::is_declared(name) {
+            true => self.expand(value),
+            false => substitution::expand(value, |name| self.look_up_set(name)),
+        };
+        let pairs = self.pairs();
+        pairs
+            .map(|(name, value)| (name.into(), resolve(name, value).unwrap_or(value.into())))
+            .collect()
     }
 
     pub(crate) fn expand(&self, value: &str) -> Result<String, SubstitutionError> {
@@ -114,8 +147,11 @@ impl Site {
     }
 
     pub(crate) fn look_up(&self, name: &str) -> Option<Cow<'_, str>> {
-        let key = || self.properties.get(name).map(|property| property.value.as_str());
-        let in_files = || key().or_else(|| keys::default_of(name)).map(Cow::Borrowed);
+        self.look_up_set(name).or_else(|| keys::default_of(name).map(Cow::Borrowed))
+    }
+
+    fn look_up_set(&self, name: &str) -> Option<Cow<'_, str>> {
+        let in_files = || self.properties.get(name).map(|property| Cow::from(&property.value));
         self.environment.look_up(name).map(Cow::Owned).or_else(in_files)
     }
 }

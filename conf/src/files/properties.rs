@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::renames::{current_name, shown_name};
 use super::xml::Element;
+use crate::values::trim;
 use crate::{Origin, Problem, quoted};
 
 #[derive(Clone, Debug)]
@@ -71,7 +72,7 @@ impl Properties {
         let parts = |tag: &'static str| element.children.iter().filter(move |it| it.name == tag);
         let last = |tag| parts(tag).rfind(|part| !part.text.is_empty());
         let origin = &last("name").unwrap_or(element).origin;
-        let name = last("name").map(|name| name.text.trim_matches(|it| it <= ' '));
+        let name = last("name").map(|name| trim(&name.text));
         let Some(name) = name.or(element.attribute("name")) else {
             if !element.children.is_empty() {
                 problems.push(Problem::warning(origin, "a <property> without a <name> is ignored"));
@@ -79,6 +80,10 @@ impl Properties {
             return;
         };
         let mut warn = |text: String| problems.push(Problem::warning(origin, text).about(name));
+        // `Configuration.get` trims the name that it looks for, so it never finds this one.
+        if trim(name) != name {
+            return warn("is ignored; take the spaces out of its name attribute".into());
+        }
         for lost in parts("name").rev().skip(1) {
             let lost = quoted(lost.text.trim());
             warn(format!("shares its <property> with {lost}, which is ignored; give each its own"));
@@ -106,8 +111,14 @@ impl Properties {
             (None, ..) => {}
         }
         let finality = parts("final").next_back().map(|it| it.text.as_str());
-        if finality.or(element.attribute("final")) == Some("true") {
-            self.finals.entry(current_name(name).to_owned()).or_insert_with(|| origin.clone());
+        match finality.or(element.attribute("final")) {
+            Some("true") => {
+                self.finals.entry(current_name(name).to_owned()).or_insert_with(|| origin.clone());
+            }
+            Some(near) if near.trim().eq_ignore_ascii_case("true") => {
+                warn("is not final; for that, write exactly <final>true</final>".into());
+            }
+            _ => {}
         }
     }
 }

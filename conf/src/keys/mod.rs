@@ -4,12 +4,16 @@
 //! [`AREAS`]. The manual's table and `spinnery check` follow from that.
 
 pub(crate) mod hadoop;
+mod manual;
+pub(crate) mod pattern;
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::LazyLock;
 
 use crate::values::Kind;
+pub use manual::manual;
+use pattern::Names;
 
 /// In the manual's order.
 pub const AREAS: &[&Area] = &[
@@ -24,6 +28,7 @@ pub const AREAS: &[&Area] = &[
     &crate::node::monitor::AREA,
     &crate::node::health::AREA,
     &crate::node::executor::AREA,
+    &crate::audit::safety::AREA,
 ];
 
 pub struct Area {
@@ -101,6 +106,11 @@ pub(crate) fn declared(name: &str) -> Option<&'static Declaration> {
     BY_NAME.get(name).copied()
 }
 
+pub(crate) fn is_declared(name: &str) -> bool {
+    static NAMES: LazyLock<Names> = LazyLock::new(|| Names::of(declarations().map(|key| key.name)));
+    NAMES.has(name)
+}
+
 pub fn declarations() -> impl Iterator<Item = &'static Declaration> {
     AREAS.iter().flat_map(|area| area.keys)
 }
@@ -108,4 +118,20 @@ pub fn declarations() -> impl Iterator<Item = &'static Declaration> {
 /// The value of a key that no file sets, before substitution.
 pub(crate) fn default_of(name: &str) -> Option<&'static str> {
     declared(name).and_then(|key| key.default).or_else(|| hadoop::default_of(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn declared_defaults_are_hadoops() {
+        // Virtual memory is checked only on request, because the check kills healthy JVMs.
+        let deliberate = ["yarn.nodemanager.vmem-check-enabled"];
+        for key in declarations().filter(|key| !deliberate.contains(&key.name)) {
+            if let Some((ours, hadoops)) = key.default.zip(hadoop::default_of(key.name)) {
+                assert_eq!(ours, hadoops, "{}", key.name);
+            }
+        }
+    }
 }

@@ -93,7 +93,7 @@ pub struct AccessSettings {
 impl NodeManagerSettings {
     /// Start-up and `spinnery check` both come through here, and so agree.
     pub fn load(site: &Site) -> Loaded<Self> {
-        site.read(NodeManagerSettings::read)
+        site.read_for(crate::Daemon::NodeManager, NodeManagerSettings::read)
     }
 
     pub(crate) fn read(reader: &mut Reader) -> Self {

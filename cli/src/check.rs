@@ -1,0 +1,88 @@
+//! `spinnery check`: the daemons' verdict on a configuration directory, without starting them.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::builder::styling::{AnsiColor, Style};
+use serde_json::json;
+use spinnery_conf::queues::QueueSpec;
+use spinnery_conf::{Problem, Report, Severity, Site, printable};
+
+#[derive(clap::Args)]
+pub struct Check {
+    /// Print the resolved properties, the queues and the problems as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Check {
+    pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
+        let report = Report::of(&Site::load(config_dir));
+        let in_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let mut out = io::BufWriter::new(io::stdout().lock());
+        if self.json {
+            write_json(&mut out, &report)?;
+        } else {
+            write_problems(&mut out, &report.problems, in_colour)?;
+            write_verdict(&mut out, &report, config_dir)?;
+        }
+        out.flush()?;
+        Ok(if report.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    }
+}
+
+fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let paths = queue_paths(&report.resource_manager.plan.root, "");
+    let queues: Vec<_> = paths.iter().map(|path| json!({ "path": path })).collect();
+    let whole =
+        json!({ "properties": report.properties, "queues": queues, "problems": report.problems });
+    writeln!(out, "{whole:#}")
+}
+
+fn queue_paths(queue: &QueueSpec, prefix: &str) -> Vec<String> {
+    let path = format!("{prefix}{}", queue.name);
+    let prefix = format!("{path}.");
+    let beneath = queue.children.iter().flat_map(|child| queue_paths(child, &prefix));
+    std::iter::once(path).chain(beneath).collect()
+}
+
+/// Problems with one message go together, so that a feature's thirty keys take one paragraph.
+fn write_problems(out: &mut impl Write, problems: &[Problem], in_colour: bool) -> io::Result<()> {
+    let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for problem in problems {
+        alike.entry((problem.severity, &problem.message)).or_default().push(problem);
+    }
+    for first in problems {
+        let Some(group) = alike.remove(&(first.severity, &first.message)) else { continue };
+        let (label, colour) = match first.severity {
+            Severity::Error => ("error", AnsiColor::Red),
+            Severity::Warning => ("warning", AnsiColor::Yellow),
+        };
+        let style = if in_colour { colour.on_default().bold() } else { Style::new() };
+        for problem in group {
+            writeln!(out, "{style}{label}{style:#}: {}", problem.place())?;
+        }
+        writeln!(out, "    {}\n", printable(&first.message))?;
+    }
+    Ok(())
+}
+
+fn write_verdict(out: &mut impl Write, report: &Report, config_dir: &Path) -> io::Result<()> {
+    let errors = report.problems.iter().filter(|problem| problem.is_error()).count();
+    let warnings = report.problems.len() - errors;
+    let count = |count: usize, noun: &str| match count {
+        0 => format!("no {noun}s"),
+        1 => format!("1 {noun}"),
+        _ => format!("{count} {noun}s"),
+    };
+    writeln!(
+        out,
+        "{}: {}, {}, {}",
+        printable(&config_dir.display().to_string()),
+        count(report.properties.len(), "key"),
+        count(errors, "error"),
+        count(warnings, "warning")
+    )
+}

@@ -1,0 +1,94 @@
+//! `spinnery check`, as an administrator or a script runs it.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use spinnery_conf::to_xml;
+
+/// The exit status and the output. Java is beside the point, so its home is made up.
+fn check(directory: &Path, flags: &[&str]) -> (Option<i32>, String) {
+    let java_home = tempfile::tempdir().unwrap();
+    fs::create_dir(java_home.path().join("bin")).unwrap();
+    std::os::unix::fs::symlink("/bin/sh", java_home.path().join("bin/java")).unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_spinnery"));
+    command.arg("check").arg("--config").arg(directory).args(flags);
+    let output = command.env("JAVA_HOME", java_home.path()).output().unwrap();
+    (output.status.code(), String::from_utf8(output.stdout).unwrap())
+}
+
+fn check_site(yarn_site: &str, flags: &[&str]) -> (Option<i32>, String) {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("yarn-site.xml"), yarn_site).unwrap();
+    check(directory.path(), flags)
+}
+
+#[test]
+fn the_small_example_is_clean() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/../conf/examples/small");
+    let (status, output) = check(example.as_ref(), &[]);
+    assert_eq!(status, Some(0));
+    assert!(output.ends_with("7 keys, no errors, no warnings\n"), "{output}");
+}
+
+#[test]
+fn json_holds_properties_queues_and_every_problem() {
+    let site = to_xml([
+        ("size", "8g"),
+        ("yarn.nodemanager.resource.cpu-vcore", "4"),
+        ("yarn.scheduler.maximum-allocation-mb", "${size}"),
+    ]);
+    let (status, output) = check_site(&site, &["--json"]);
+    assert_eq!(status, Some(1));
+    let expected = json!({
+        "properties": {
+            "size": "8g",
+            "yarn.nodemanager.resource.cpu-vcore": "4",
+            "yarn.scheduler.maximum-allocation-mb": "8g",
+        },
+        "queues": [{ "path": "root" }, { "path": "root.default" }],
+        "problems": [
+            {
+                "severity": "error",
+                "file": "yarn-site.xml",
+                "line": 12,
+                "key": "yarn.scheduler.maximum-allocation-mb",
+                "message": "\"8g\" is not valid; write a whole number, without a unit or separators",
+            },
+            {
+                "severity": "warning",
+                "file": "yarn-site.xml",
+                "line": 8,
+                "key": "yarn.nodemanager.resource.cpu-vcore",
+                "message": "is not a known key; did you mean yarn.nodemanager.resource.cpu-vcores?",
+            },
+        ],
+    });
+    assert_eq!(serde_json::from_str::<Value>(&output).unwrap(), expected);
+}
+
+#[test]
+fn json_is_printed_for_a_file_that_cannot_be_parsed() {
+    let (status, output) = check_site("<configuration>\n&", &["--json"]);
+    let report: Value = serde_json::from_str(&output).unwrap();
+    assert_eq!((status, &report["problems"][0]["line"]), (Some(1), &json!(2)));
+}
+
+#[test]
+fn warnings_alone_pass_and_those_alike_are_told_once() {
+    let site =
+        to_xml([("yarn.timeline-service.enabled", "true"), ("yarn.timeline-service.version", "2")]);
+    let (status, output) = check_site(&site, &[]);
+    assert_eq!(status, Some(0));
+    let expected = "warning: yarn-site.xml:4: yarn.timeline-service.enabled\n\
+                    warning: yarn-site.xml:8: yarn.timeline-service.version\n    \
+                    is unsupported: nothing is sent to a timeline or history server\n";
+    assert!(output.starts_with(expected), "{output}");
+}
+
+#[test]
+fn a_files_text_cannot_steer_the_terminal() {
+    let (_, output) = check_site(&to_xml([("yarn.a\u{9b}2J\u{202e}\nb", "1")]), &[]);
+    assert!(output.contains(r"yarn.a\u{9b}2J\u{202e}\nb"), "{output}");
+}

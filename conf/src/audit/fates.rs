@@ -1,0 +1,160 @@
+//! What becomes of the keys that Spinnery does not honour. A declared key is never looked up here.
+
+use crate::keys::pattern;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    NoEffect,
+    Unsupported,
+}
+
+pub struct Group {
+    pub fate: Fate,
+    pub keys: &'static [&'static str],
+    /// For the manual, and for the warning about an unsupported key.
+    pub about: &'static str,
+}
+
+/// The first group that has the key.
+pub fn group_of(name: &str) -> Option<&'static Group> {
+    GROUPS.iter().find(|group| group.keys.iter().any(|keys| pattern::matches(keys, name)))
+}
+
+const fn no_effect(about: &'static str, keys: &'static [&'static str]) -> Group {
+    Group { fate: Fate::NoEffect, keys, about }
+}
+
+const fn unsupported(about: &'static str, keys: &'static [&'static str]) -> Group {
+    Group { fate: Fate::Unsupported, keys, about }
+}
+
+pub const GROUPS: &[Group] = &[
+    no_effect(
+        "clients and applications read these from the same files",
+        &[
+            "yarn.app.container.*",
+            "yarn.app.mapreduce.*",
+            "yarn.application.*",
+            "yarn.client.*",
+            "yarn.service.*",
+        ],
+    ),
+    no_effect(
+        "they belong to other servers, or to Hadoop's tests",
+        &["yarn.federation.gpg.*", "yarn.is.minicluster", "yarn.minicluster.*", "yarn.router.*"],
+    ),
+    no_effect(
+        "they tune Java's threads, event queues, caches and helper processes",
+        &[
+            "yarn.*.thread-count",
+            "yarn.*.pool-size",
+            "yarn.apps.cache.*",
+            "yarn.dispatcher.*",
+            "yarn.ipc.*",
+            "yarn.nodemanager.container-localizer.*",
+            "yarn.nodemanager.dispatcher.*",
+            "yarn.nodemanager.local-cache.max-files-per-directory",
+            "yarn.nodemanager.localizer.address",
+            "yarn.resourcemanager.node-ip-cache.expiry-interval-secs",
+        ],
+    ),
+    no_effect(
+        "they time Hadoop's periodic scans, where Spinnery acts at the deadline",
+        &[
+            "yarn.resourcemanager.application-timeouts.monitor.interval-ms",
+            "yarn.resourcemanager.container.liveness-monitor.interval-ms",
+        ],
+    ),
+    no_effect("they are for Windows", &["yarn.nodemanager.windows-*"]),
+    unsupported(
+        "logs are not aggregated, and stay on each node for yarn.nodemanager.log.retain-seconds",
+        &[
+            "yarn.log-aggregation*",
+            "yarn.log.server.*",
+            "yarn.nodemanager.log-aggregation.*",
+            "yarn.nodemanager.logaggregation.*",
+            "yarn.nodemanager.remote-app-log-dir*",
+            "yarn.resourcemanager.max-log-aggregation-diagnostics-in-memory",
+        ],
+    ),
+    unsupported(
+        "no auxiliary service runs, so jobs that need mapreduce_shuffle or spark_shuffle fail",
+        &["yarn.nodemanager.aux-services*"],
+    ),
+    unsupported(
+        "there is no recovery, so a daemon that restarts forgets its applications and containers",
+        &[
+            "yarn.fail-fast",
+            "yarn.nodemanager.recovery.*",
+            "yarn.resourcemanager.*state-store.*",
+            "yarn.resourcemanager.epoch*",
+            "yarn.resourcemanager.fail-fast",
+            "yarn.resourcemanager.recovery.enabled",
+            "yarn.resourcemanager.store.class",
+            "yarn.resourcemanager.work-preserving-recovery.*",
+        ],
+    ),
+    unsupported(
+        "there is no high availability, and ZooKeeper is not used",
+        &[
+            "hadoop.zk.*",
+            "yarn.resourcemanager.*address.*",
+            "yarn.resourcemanager.bind-host.*",
+            "yarn.resourcemanager.cluster-id",
+            "yarn.resourcemanager.ha.*",
+            "yarn.resourcemanager.hostname.*",
+            "yarn.resourcemanager.zk-*",
+        ],
+    ),
+    unsupported(
+        "nothing is sent to a timeline or history server",
+        &["yarn.*system-metrics-publisher.*", "yarn.timeline-service.*"],
+    ),
+    unsupported(
+        "there is no Kerberos, and delegation tokens are neither issued nor renewed",
+        &[
+            "yarn.*.keytab",
+            "yarn.*.principal",
+            "yarn.*.spnego-*",
+            "yarn.resourcemanager.*delegation*",
+            "yarn.resourcemanager.proxy-user-privileges.enabled",
+        ],
+    ),
+    unsupported(
+        "there are no web pages, REST API or web proxy",
+        &["hadoop.http.*", "yarn.*webapp.*", "yarn.web-proxy.*"],
+    ),
+    unsupported(
+        "containers run as plain processes, and one that asks for Docker or runC fails",
+        &["yarn.nodemanager.runtime.linux.*"],
+    ),
+    unsupported(
+        "devices are neither discovered nor isolated; count them with yarn.nodemanager.resource-type.NAME",
+        &["yarn.nodemanager.pluggable-device-framework.*", "yarn.nodemanager.resource-plugins*"],
+    ),
+    unsupported(
+        "all containers are guaranteed ones, never opportunistic",
+        &[
+            "yarn.*.opportunistic*",
+            "yarn.nodemanager.distributed-scheduling.*",
+            "yarn.resourcemanager.nm-container-queuing.*",
+        ],
+    ),
+    unsupported(
+        "the cluster joins no federation",
+        &["yarn.federation.*", "yarn.nodemanager.amrmproxy.*"],
+    ),
+    unsupported("there is no shared cache", &["yarn.sharedcache.*"]),
+    unsupported(
+        "resources cannot be booked ahead",
+        &["yarn.acl.reservation-enable", "yarn.resourcemanager.reservation-system.*"],
+    ),
+    unsupported(
+        "there are no placement constraints or node attributes",
+        &["yarn.*node-attribute*", "yarn.resourcemanager.placement-constraints.*"],
+    ),
+    unsupported(
+        "no node is kept out or decommissioned; stop its NodeManager instead",
+        &["yarn.resourcemanager.*decommission*", "yarn.resourcemanager.nodes.exclude-path"],
+    ),
+];

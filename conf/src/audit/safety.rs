@@ -1,0 +1,144 @@
+//! Refusals to start where going on would be less safe than the administrator asked.
+
+use std::path::Path;
+
+use super::Daemon;
+use crate::files::properties::Properties;
+use crate::keys::{Key, keys, pattern};
+use crate::values::{Flag, Text, trim};
+use crate::{Problem, Reader, quoted, xml};
+
+keys! {
+    "Protections that stop a daemon from starting", read by "both daemons";
+    AUTHENTICATION: Text = "hadoop.security.authentication" or "simple",
+        "Must be `simple`: there is no Kerberos.";
+    RPC_PROTECTION: Text = "hadoop.rpc.protection" or "authentication",
+        "Must include `authentication`: calls are neither signed nor encrypted.";
+    SERVICE_AUTHORIZATION: Flag = "hadoop.security.authorization" or "false",
+        "May be true only while hadoop-policy.xml leaves YARN's protocols open to all.";
+    IMPERSONATION: Text = "hadoop.security.impersonation.provider.class",
+        "Must be Hadoop's `DefaultImpersonationProvider`, if set.";
+    HTTP_POLICY: Text = "yarn.http.policy" or "HTTP_ONLY",
+        "`HTTPS_ONLY` is an error and `HTTP_AND_HTTPS` a warning: there is no TLS.";
+    APPLICATION_HTTPS: Text = "yarn.resourcemanager.application-https.policy" or "NONE",
+        "Must not be `STRICT`: applications get no certificates.";
+    AUTHORIZER: Text = "yarn.authorization-provider",
+        "Must be Hadoop's `ConfiguredYarnAuthorizer`, if set.";
+    HIGH_AVAILABILITY: Flag = "yarn.resourcemanager.ha.enabled" or "false",
+        "Must be false: two ResourceManagers would both be active.";
+    ADMITTED_NODES: Text = "yarn.resourcemanager.nodes.include-path",
+        "The file must list no host: any NodeManager may join.";
+    NODE_ADDRESS_CHECK: Flag = "yarn.resourcemanager.resource-tracker.nm.ip-hostname-check" or "false",
+        "Must be false: a NodeManager's address is not held against its name.";
+    DEFAULT_RUNTIME: Text = "yarn.nodemanager.runtime.linux.type",
+        "Must be `default`, if set: there is no Docker or runC.";
+    SANDBOX: Text = "yarn.nodemanager.runtime.linux.sandbox-mode" or "disabled",
+        "Must be `disabled`: there is no Java sandbox.";
+}
+
+const POLICY_FILE: &str = "hadoop-policy.xml";
+
+const SERVICE_RULES: [&str; 7] = [
+    "security.applicationclient.protocol.*",
+    "security.applicationmaster.protocol.*",
+    "security.containermanagement.protocol.*",
+    "security.resourcemanager-administration.protocol.*",
+    "security.resourcetracker.protocol.*",
+    "security.service.authorization.default.acl*",
+    "security.service.authorization.default.hosts*",
+];
+
+pub(super) fn check(reader: &mut Reader, daemon: Daemon) {
+    require(reader, &AUTHENTICATION, "simple", "callers would be trusted without Kerberos");
+    let protections = reader.get(&RPC_PROTECTION).to_lowercase();
+    if !protections.is_empty() && !protections.split(',').any(|it| trim(it) == "authentication") {
+        require(reader, &RPC_PROTECTION, "authentication", "calls would travel in the clear");
+    }
+    let provider = "org.apache.hadoop.security.authorize.DefaultImpersonationProvider";
+    require(reader, &IMPERSONATION, provider, "a Java class cannot judge proxy users here");
+    let authorizer = "org.apache.hadoop.yarn.security.ConfiguredYarnAuthorizer";
+    require(reader, &AUTHORIZER, authorizer, "a Java class cannot judge access here");
+    if reader.get(&HTTP_POLICY).eq_ignore_ascii_case("HTTP_AND_HTTPS") {
+        reader.warn(HTTP_POLICY.name, "HTTPS is unsupported; set HTTP_ONLY");
+    } else {
+        require(reader, &HTTP_POLICY, "HTTP_ONLY", "there is no HTTPS");
+    }
+    let remedy = "high availability is unsupported; set it to false, and name one \
+                  ResourceManager in yarn.resourcemanager.hostname";
+    forbid(reader, &HIGH_AVAILABILITY, remedy);
+    if reader.get(&SERVICE_AUTHORIZATION) {
+        check_service_rules(reader);
+    }
+    match daemon {
+        Daemon::ResourceManager => check_resource_manager(reader),
+        Daemon::NodeManager => {
+            require(reader, &DEFAULT_RUNTIME, "default", "containers would run on the bare host");
+            require(reader, &SANDBOX, "disabled", "containers would run without a sandbox");
+        }
+    }
+}
+
+fn check_resource_manager(reader: &mut Reader) {
+    if reader.get(&APPLICATION_HTTPS).eq_ignore_ascii_case("LENIENT") {
+        reader.warn(APPLICATION_HTTPS.name, "HTTPS is unsupported; set NONE");
+    } else {
+        require(reader, &APPLICATION_HTTPS, "NONE", "applications get no HTTPS certificates");
+    }
+    let remedy = "checking a node's address is unsupported; set it to false to go without";
+    forbid(reader, &NODE_ADDRESS_CHECK, remedy);
+    let list = reader.get(&ADMITTED_NODES);
+    // Hadoop's installers set the key to an empty file, which admits every node.
+    let admits_all = |text: &[u8]| {
+        String::from_utf8_lossy(text)
+            .lines()
+            .map(trim)
+            .all(|it| it.is_empty() || it.starts_with('#'))
+    };
+    if !list.is_empty()
+        && !crate::files::text::read_bytes(list.as_ref()).is_ok_and(|it| admits_all(&it))
+    {
+        let message = "a list of admitted nodes is unsupported, so any NodeManager could join; \
+                       remove the key, and guard the resource-tracker port by other means";
+        reader.error(ADMITTED_NODES.name, message);
+    }
+}
+
+fn require(reader: &mut Reader, key: &Key<Text>, supported: &str, danger: &str) {
+    let value = reader.get(key);
+    if !value.is_empty() && !value.eq_ignore_ascii_case(supported) {
+        let value = quoted(&value);
+        reader.error(
+            key.name,
+            format!("{value} is unsupported: {danger}; set {supported} to go without"),
+        );
+    }
+}
+
+fn forbid(reader: &mut Reader, key: &Key<Flag>, message: &str) {
+    if reader.get(key) {
+        reader.error(key.name, message);
+    }
+}
+
+fn check_service_rules(reader: &mut Reader) {
+    let mut rules: Properties = reader.site().properties.clone();
+    if let Some(directory) = reader.site().directory().filter(|it| it.join(POLICY_FILE).exists()) {
+        match xml::read(directory, Path::new(POLICY_FILE)) {
+            Ok(root) => rules.add(&root, &mut Vec::new()),
+            Err(problem) => reader.report(problem),
+        }
+    }
+    for rule in rules.starting_with("security.") {
+        let open = if rule.name.ends_with(".blocked") { "" } else { "*" };
+        if trim(&rule.value) != open
+            && SERVICE_RULES.iter().any(|it| pattern::matches(it, &rule.name))
+        {
+            let message = format!(
+                "service-level authorization is unsupported, so this rule would not hold; \
+                 remove it, or set {} to false",
+                SERVICE_AUTHORIZATION.name
+            );
+            reader.report(Problem::error(&rule.origin, message).about(&rule.name));
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Finding the Java that containers start as `$JAVA_HOME/bin/java`.
+
+use std::env::split_paths;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, access};
+
+use super::scripts::SCRIPTS;
+use crate::files::text::read_bytes;
+use crate::{Origin, Problem, Reader, quoted};
+
+/// The home of the first `java` on a search path, past links such as /usr/bin/java.
+pub(super) fn home_on(search_path: &str) -> Option<PathBuf> {
+    let java = split_paths(search_path).map(|it| it.join("java")).find(|it| is_program(it))?;
+    let home = java.canonicalize().ok()?.parent()?.parent()?.to_owned();
+    is_program(&home.join("bin/java")).then_some(home)
+}
+
+fn is_program(path: &Path) -> bool {
+    path.is_file() && access(path, Access::EXEC_OK).is_ok()
+}
+
+/// Only a warning, as not every container needs Java.
+pub(crate) fn check(reader: &mut Reader) {
+    let cause = match reader.site().environment().variable("JAVA_HOME") {
+        Some(home) if is_program(&Path::new(home).join("bin/java")) => return,
+        Some(home) => format!("there is no bin/java in {}", quoted(home)),
+        None => "JAVA_HOME is not set and no java is on the PATH".to_owned(),
+    };
+    let message = format!(
+        "Java cannot be found: {cause}, so Spark's and other Java containers will fail; \
+         install it, and export JAVA_HOME in hadoop-env.sh"
+    );
+    let origin = reader.site().directory().and_then(last_assignment);
+    let origin = origin.unwrap_or_else(|| Origin::file(SCRIPTS[0]));
+    reader.report(Problem::warning(&origin, message).about("JAVA_HOME"));
+}
+
+fn last_assignment(directory: &Path) -> Option<Origin> {
+    SCRIPTS.into_iter().rev().find_map(|script| {
+        let bytes = read_bytes(&directory.join(script)).ok()?;
+        let assigns =
+            |line: &str| line.split('#').next().is_some_and(|it| it.contains("JAVA_HOME="));
+        let text = String::from_utf8_lossy(&bytes);
+        let (_, line) = text.lines().zip(1..).filter(|(line, _)| assigns(line)).last()?;
+        Some(Origin { file: script.into(), line: Some(line) })
+    })
+}

@@ -1,0 +1,49 @@
+//! docs/keys.md, from the declarations.
+
+use super::AREAS;
+use crate::audit::fates::{Fate, GROUPS};
+
+const INTRODUCTION: &str = "\
+# Configuration keys
+
+<!-- Generated. To update: UPDATE_DOCS=1 cargo test -p spinnery-conf --test manual -->
+
+The keys that Spinnery honours, then those [without effect](#keys-without-effect) and those of
+[unsupported features](#unsupported-features). [configuration.md](configuration.md) says how files
+are read and how each type is spelled. A part in angle brackets stands for a name of your own.
+";
+
+pub fn manual() -> String {
+    let mut page = String::from(INTRODUCTION);
+    for area in AREAS {
+        page += &format!("\n## {}\n\nRead by {}.\n\n", area.title, area.readers);
+        page += "| Key | Type | Default | Meaning |\n|---|---|---|---|\n";
+        for key in area.keys {
+            let default = key.default.filter(|it| !it.is_empty()).map(code).unwrap_or_default();
+            page += &row(&[&code(key.name), key.kind, &default, key.about]);
+        }
+    }
+    page += "\n## Keys without effect\n\nThese draw no warning. A key that is named above is honoured all the same.\n";
+    page += &groups(Fate::NoEffect, "Why");
+    page += "\n## Unsupported features\n\n\
+             Each of these, and any other key of Apache YARN 3.5.0 that is not named above, draws a\n\
+             warning, unless it is set to Hadoop's default.\n";
+    page + &groups(Fate::Unsupported, "What happens")
+}
+
+fn groups(fate: Fate, heading: &str) -> String {
+    let rows = GROUPS.iter().filter(|group| group.fate == fate).map(|group| {
+        let keys: Vec<_> = group.keys.iter().copied().map(code).collect();
+        let (first, rest) = group.about.split_at(1);
+        row(&[&keys.join(", "), &format!("{}{rest}.", first.to_uppercase())])
+    });
+    format!("\n| Keys | {heading} |\n|---|---|\n{}", rows.collect::<String>())
+}
+
+fn code(text: &str) -> String {
+    format!("`{text}`")
+}
+
+fn row(cells: &[&str]) -> String {
+    cells.iter().map(|cell| format!("| {} ", cell.replace('|', "\\|"))).collect::<String>() + "|\n"
+}

@@ -1,0 +1,205 @@
+//! Every key is honoured, without effect, or reported.
+
+use std::fs;
+
+use spinnery_conf::node::NodeManagerSettings;
+use spinnery_conf::{Problem, Report, ResourceManagerSettings, Site, to_xml};
+use spinnery_records::Resources;
+
+/// Whether this machine has Java is beside the point here.
+fn verdict(site: &Site) -> Vec<Problem> {
+    let mut problems = Report::of(site).problems;
+    problems.retain(|problem| problem.key.as_deref() != Some("JAVA_HOME"));
+    problems
+}
+
+#[track_caller]
+fn only_problem(name: &str, value: &str) -> Problem {
+    let mut problems = verdict(&Site::from_pairs([(name, value)]));
+    assert_eq!(problems.len(), 1, "{name}: {problems:?}");
+    assert_eq!(problems[0].key.as_deref(), Some(name));
+    problems.remove(0)
+}
+
+fn settings(pairs: &[(&str, &str)]) -> ResourceManagerSettings {
+    ResourceManagerSettings::load(&Site::from_pairs(pairs.iter().copied())).accept().unwrap()
+}
+
+#[test]
+fn a_typo_gets_the_key_that_was_meant() {
+    let cases = [
+        ("yarn.nodemanager.resource.memory.mb", "yarn.nodemanager.resource.memory-mb"),
+        ("yarn.nodemanager.resource.memory", "yarn.nodemanager.resource.memory-mb"),
+        ("yarn.resourcemanager.resource.memory-mb", "yarn.nodemanager.resource.memory-mb"),
+        ("yarn.resourcemanger.hostname", "yarn.resourcemanager.hostname"),
+        ("Yarn.ResourceManager.hostname", "yarn.resourcemanager.hostname"),
+        ("arn.resourcemanager.hostname", "yarn.resourcemanager.hostname"),
+        ("resourcemanager.hostname", "yarn.resourcemanager.hostname"),
+        ("yarn.resourcemanager.hostname\u{a0}", "yarn.resourcemanager.hostname"),
+        ("yarn.log-aggregation-enabled", "yarn.log-aggregation-enable"),
+        ("yarn.nodemanager.aux-service", "yarn.nodemanager.aux-services"),
+        (
+            "yarn.resource-types.vcores.maximum-alocation",
+            "yarn.resource-types.vcores.maximum-allocation",
+        ),
+        ("hadoop.security.authenticaton", "hadoop.security.authentication"),
+    ];
+    for (typed, meant) in cases {
+        let problem = only_problem(typed, "1");
+        assert!(
+            !problem.is_error() && problem.message.ends_with(&format!("did you mean {meant}?")),
+            "{problem}"
+        );
+    }
+    assert!(only_problem("yarn.made.up.entirely", "1").message.starts_with("is not a key"));
+}
+
+#[test]
+fn a_real_key_that_is_not_honoured_is_unsupported() {
+    let cases = [
+        ("yarn.log-aggregation-enable", "true", "not aggregated"),
+        ("yarn.nodemanager.aux-services", "mapreduce_shuffle", "no auxiliary service"),
+        ("yarn.resourcemanager.recovery.enabled", "true", "no recovery"),
+        ("yarn.resourcemanager.hostname.rm1", "rm1", "no high availability"),
+        ("yarn.resourcemanager.zk-timeout-ms", "1", "ZooKeeper"),
+        ("hadoop.zk.address", "zk1:2181", "ZooKeeper"),
+        ("yarn.timeline-service.ui-web-path.tez", "/tez", "timeline"),
+        ("yarn.nodemanager.numa-awareness.enabled", "true", "ignored"),
+    ];
+    for (name, value, consequence) in cases {
+        let problem = only_problem(name, value);
+        assert!(!problem.is_error() && problem.message.starts_with("is unsupported"), "{problem}");
+        assert!(problem.message.contains(consequence), "{problem}");
+    }
+}
+
+#[test]
+fn keys_that_change_nothing_make_no_noise() {
+    let site = Site::from_pairs([
+        ("dfs.replication", "3"),
+        ("hadoop.security.auth_to_local", "DEFAULT"),
+        ("mapreduce.framework.name", "yarn"),
+        ("yarn.app.mapreduce.am.resource.mb", "1024"),
+        ("yarn.application.classpath", "/opt/*"),
+        ("yarn.resourcemanager.client.thread-count", "500"),
+        ("yarn.log-aggregation-enable", "FALSE"),
+        ("yarn.my.host", "rm1"),
+        ("yarn.resourcemanager.hostname", "${yarn.my.host}"),
+        ("hadoop.security.authentication", "SIMPLE"),
+        ("hadoop.security.authorization", "true"),
+        ("hadoop.rpc.protection", "privacy, authentication"),
+    ]);
+    assert_eq!(verdict(&site), []);
+}
+
+#[test]
+fn a_daemon_refuses_to_be_less_safe_than_asked() {
+    let cases = [
+        ("hadoop.security.authentication", "kerberos", true, true),
+        ("hadoop.rpc.protection", "privacy", true, true),
+        ("hadoop.security.impersonation.provider.class", "com.example.Judge", true, true),
+        ("yarn.http.policy", "HTTPS_ONLY", true, true),
+        ("yarn.authorization-provider", "com.example.Authorizer", true, true),
+        ("yarn.resourcemanager.ha.enabled", "true", true, true),
+        ("yarn.resourcemanager.application-https.policy", "STRICT", true, false),
+        ("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", "true", true, false),
+        ("yarn.nodemanager.container-executor.class", "com.example.Executor", false, true),
+        ("yarn.nodemanager.runtime.linux.type", "docker", false, true),
+        ("yarn.nodemanager.runtime.linux.sandbox-mode", "enforcing", false, true),
+    ];
+    for (name, value, stops_manager, stops_node) in cases {
+        assert!(only_problem(name, value).is_error(), "{name}");
+        let site = Site::from_pairs([(name, value)]);
+        assert_eq!(ResourceManagerSettings::load(&site).accept().is_err(), stops_manager, "{name}");
+        assert_eq!(NodeManagerSettings::load(&site).accept().is_err(), stops_node, "{name}");
+    }
+}
+
+#[test]
+fn rules_in_other_files_count_only_if_they_shut_someone_out() {
+    let directory = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: String| fs::write(directory.path().join(name), text).unwrap();
+    let hosts = directory.path().join("hosts").display().to_string();
+    let include = "yarn.resourcemanager.nodes.include-path";
+    write("yarn-site.xml", to_xml([("hadoop.security.authorization", "true"), (include, &hosts)]));
+    let rule = "security.applicationclient.protocol.acl";
+    write("hadoop-policy.xml", to_xml([(rule, "*"), ("security.datanode.protocol.acl", "hdfs")]));
+    write("hosts", "# none\n\n".into());
+    assert_eq!(verdict(&Site::load(directory.path())), []);
+
+    write("hadoop-policy.xml", to_xml([(rule, "ann")]));
+    write("hosts", "node1\n".into());
+    let errors = verdict(&Site::load(directory.path())).into_iter().filter(Problem::is_error);
+    assert_eq!(errors.filter_map(|error| error.key).collect::<Vec<_>>(), [rule, include]);
+}
+
+#[test]
+fn a_wrong_value_is_one_error_that_names_its_key() {
+    let cases = [
+        (
+            "yarn.scheduler.maximum-allocation-mb",
+            "8GB",
+            "\"8GB\" is not valid; write a whole number",
+        ),
+        ("yarn.scheduler.minimum-allocation-mb", "9000", "above the maximum"),
+        ("yarn.resourcemanager.am.max-attempts", "0", "at least 1"),
+        ("yarn.resourcemanager.address", "${rm}:8032", "define \"${rm}\""),
+        ("yarn.resourcemanager.hostname", "rm1:8032", "stray space, port"),
+        ("yarn.resource-types", "vcores", "built in"),
+        ("yarn.resource-types", "a,b,c,d,e,f,g", "at most 8"),
+    ];
+    for (name, value, cause) in cases {
+        let problem = only_problem(name, value);
+        assert!(problem.is_error() && problem.message.contains(cause), "{problem}");
+    }
+}
+
+/// `Configuration.getBoolean` does the same, without the warning.
+#[test]
+fn a_wrong_boolean_gives_the_default() {
+    assert!(!only_problem("yarn.acl.enable", "yes").is_error());
+    assert!(!settings(&[("yarn.acl.enable", "yes")]).acls_enabled);
+}
+
+#[test]
+fn a_cycle_is_an_error_only_in_a_key_that_is_read() {
+    let host = "yarn.resourcemanager.bind-host";
+    let site = Site::from_pairs([("a", "${b}"), ("b", "${c}"), ("c", "${a}"), (host, "${a}")]);
+    let problems = verdict(&site);
+    assert!(problems.iter().all(|problem| problem.message.contains("cycle")));
+    let errors: Vec<_> = problems.iter().map(Problem::is_error).collect();
+    assert_eq!((errors, problems[0].key.as_deref()), (vec![true, false, false, false], Some(host)));
+}
+
+#[test]
+fn addresses_follow_the_hostname_and_listen_on_the_bind_host() {
+    let settings = settings(&[
+        ("yarn.resourcemanager.hostname", "rm1"),
+        ("yarn.resourcemanager.scheduler.address", "other:0"),
+        ("yarn.resourcemanager.bind-host", "0.0.0.0"),
+    ]);
+    assert_eq!(settings.addresses.client.to_string(), "rm1:8032");
+    assert_eq!(settings.addresses.scheduler.to_string(), "other:0");
+    assert_eq!(settings.listen.tracker.to_string(), "0.0.0.0:8031");
+}
+
+#[test]
+fn resource_types_bring_their_own_limits() {
+    let settings = settings(&[
+        ("yarn.resource-types", "yarn.io/gpu, disk"),
+        ("yarn.resource-types.disk.units", "Gi"),
+        ("yarn.resource-types.yarn.io/gpu.maximum-allocation", "4"),
+        ("yarn.resource-types.memory-mb.maximum-allocation", "2048"),
+        ("yarn.scheduler.maximum-allocation-mb", "4096"),
+    ]);
+    let types: Vec<_> = settings.resource_types.iter().skip(2).collect();
+    assert_eq!(types, [("yarn.io/gpu", ""), ("disk", "Gi")]);
+    assert_eq!(settings.plan.allocation.minimum, Resources::new(1024, 1));
+    assert_eq!(settings.plan.allocation.maximum.amounts()[..4], [2048, 4, 4, u64::MAX]);
+    assert_eq!(spinnery_conf::parse_amount(&settings.resource_types, 3, "2 Ti"), Ok(2048));
+    assert!(
+        only_problem("yarn.resource-types.fpga.units", "k")
+            .message
+            .contains("not in yarn.resource-types")
+    );
+}
