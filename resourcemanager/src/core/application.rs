@@ -165,7 +165,7 @@ impl Core {
         self.applications.get(&id).map(Box::as_ref).ok_or(Refusal::UnknownApplication(id))
     }
 
-    /// Keeps the end of over-long diagnostics, where the cause usually is.
+    /// Keeps the end of a peer's over-long diagnostics, where the cause usually is.
     pub(super) fn bounded(&self, diagnostics: &str) -> String {
         match diagnostics.len().saturating_sub(self.settings.max_diagnostics_bytes) {
             0 => diagnostics.to_owned(),

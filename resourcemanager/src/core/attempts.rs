@@ -91,6 +91,7 @@ impl Core {
             Ok(()) => self.await_master(id),
             Err(error) => {
                 self.avoid_host_of(container);
+                let error = self.bounded(&error);
                 self.fail_attempt(
                     id,
                     Failure::own(format!("Error launching {id}. Got exception: {error}")),
@@ -157,7 +158,7 @@ impl Core {
     }
 
     pub(super) fn fail_attempt(&mut self, id: AttemptId, failure: Failure) {
-        let diagnostics = self.bounded(&failure.diagnostics);
+        let Failure { diagnostics, counts_against_limit } = failure;
         let Some(Current { facts, attempt, live }) = current(&mut self.applications, id) else {
             return;
         };
@@ -165,7 +166,7 @@ impl Core {
         if let Some(window) = facts.failure_window {
             live.failures.retain(|&failed_at| failed_at + window >= self.now);
         }
-        if failure.counts_against_limit {
+        if counts_against_limit {
             live.failures.push(self.now);
         }
         // A single attempt means a single one, whoever is to blame: the work may not be repeatable.
@@ -248,7 +249,6 @@ impl Core {
         status: FinalStatus,
         diagnostics: &str,
     ) {
-        let diagnostics = self.bounded(diagnostics).into();
         let Some(application) = self.applications.get_mut(&id) else { return };
         info!(%status, ?diagnostics, "{id} is {state}");
         // Without an attempt it never got into a queue.
@@ -256,7 +256,7 @@ impl Core {
             self.tallies.count(&application.queue, state);
         }
         (application.state, application.final_status) = (state, status);
-        (application.diagnostics, application.finished_at) = (diagnostics, Some(self.now));
+        (application.diagnostics, application.finished_at) = (diagnostics.into(), Some(self.now));
     }
 
     /// Lets go of all but the report of an application that has no containers left.

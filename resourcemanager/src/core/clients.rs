@@ -124,7 +124,7 @@ impl Core {
         let mut reason =
             format!("Application {id} was killed by user {} at {}", caller.user, caller.address);
         if !note.trim().is_empty() {
-            reason += &format!(" with diagnostic message: {}", note.trim());
+            reason += &format!(" with diagnostic message: {}", self.bounded(note.trim()));
         }
         self.kill_application(id, &reason);
         Ok(())

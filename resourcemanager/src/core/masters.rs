@@ -214,7 +214,7 @@ impl Core {
         {
             return Ok(());
         }
-        let diagnostics = self.bounded(&verdict.diagnostics).into();
+        let diagnostics = self.bounded(&verdict.diagnostics);
         let Current { facts, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::MasterTooLate(id))?;
         if attempt.state != AttemptState::Running {
@@ -222,18 +222,13 @@ impl Core {
         }
         // The master goes on running: Spark deletes its staging directory after this call.
         (attempt.state, attempt.finished_at) = (AttemptState::Finishing, Some(self.now));
-        (attempt.progress, attempt.diagnostics) = (1.0, diagnostics);
+        (attempt.progress, attempt.diagnostics) = (1.0, diagnostics.as_str().into());
         attempt.track_at(Some(verdict.tracking_url.unwrap_or_default()));
         live.dialogue.last_heard = self.now;
         let is_unmanaged = facts.is_unmanaged;
 
         self.scheduler.end_attempt(id.application);
-        self.conclude(
-            id.application,
-            ApplicationState::Finished,
-            verdict.status,
-            &verdict.diagnostics,
-        );
+        self.conclude(id.application, ApplicationState::Finished, verdict.status, &diagnostics);
         if is_unmanaged {
             self.complete_attempt(id);
         }

@@ -45,7 +45,7 @@ pub enum Refusal {
     #[error("Application Master is trying to unregister before registering for: {0}")]
     FinishBeforeRegister(ApplicationId),
     #[error(
-        "Invalid responseId in AllocateRequest from application attempt: {attempt}, expect responseId to be {expected}, but get {received}"
+        "Invalid responseId in AllocateRequest from application attempt: {attempt} expect responseId to be {expected} but get {received}"
     )]
     OutOfStep { attempt: AttemptId, expected: i32, received: i32 },
     #[error("Cannot release container : {0} not belonging to this application attempt : {1}")]

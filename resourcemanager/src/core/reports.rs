@@ -16,6 +16,7 @@ use super::{Attempt, Caller, Core, Facts, NodeUtilization, Placed, Refusal};
 
 /// How many entries are looked at for one page.
 const PAGE_SIZE: usize = 128;
+const MAX_WAITS_EXPLAINED: usize = 8;
 
 pub struct Page<Cursor, T> {
     pub items: Vec<T>,
@@ -176,12 +177,21 @@ impl Core {
             Some(AttemptState::Launched) => {
                 "AM container is launched, waiting for AM container to Register with RM"
             }
-            _ => &self
-                .scheduler
-                .why(application.facts.id)
-                .map_or(String::new(), |wait| wait.to_string()),
+            _ => &self.waits(application.facts.id),
         };
         waiting_for.into()
+    }
+
+    /// One line for each different thing that the application's first requests wait for.
+    fn waits(&self, id: ApplicationId) -> String {
+        let mut lines = Vec::new();
+        for line in self.scheduler.waits(id).take(MAX_WAITS_EXPLAINED).map(|wait| wait.to_string())
+        {
+            if !lines.contains(&line) {
+                lines.push(line);
+            }
+        }
+        lines.join("\n")
     }
 
     pub fn attempt_report(&self, caller: &Caller, id: AttemptId) -> Result<Attempt, Refusal> {

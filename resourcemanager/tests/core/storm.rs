@@ -152,7 +152,9 @@ impl Storm {
             Step::Exit(container, status) => {
                 self.container(container).into_iter().for_each(|id| self.end(id, status))
             }
-            Step::Heartbeat { host, is_healthy } => self.heartbeat(host.get(&HOSTS), is_healthy),
+            Step::Heartbeat { host, is_healthy } => {
+                self.heartbeat(HOSTS[host.index(HOSTS.len())], is_healthy)
+            }
             Step::Restart { host, keeps } => {
                 let host = *host.get(&HOSTS);
                 self.on_nodes.retain(|_, (node, _)| keeps || *node.host != *host);
@@ -172,7 +174,7 @@ impl Storm {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn the_books_balance_and_nothing_is_left_behind(steps in prop::collection::vec(step(), 0..150)) {

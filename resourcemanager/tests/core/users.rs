@@ -1,6 +1,8 @@
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
-use spinnery_records::{Acl, ApplicationState};
-use spinnery_resourcemanager::core::{Access, CoreSettings, Input, Refusal};
+use spinnery_records::{Acl, ApplicationAcls, ApplicationId, ApplicationState, FinalStatus};
+use spinnery_resourcemanager::core::{
+    Access, ApplicationFilter, CoreSettings, Input, Refusal, Tally,
+};
 
 use crate::rig::*;
 
@@ -25,4 +27,76 @@ fn an_application_is_killed_when_its_lifetime_is_over() {
     rig.wait(MINUTE);
     assert_eq!(rig.state(application), ApplicationState::Killed);
     assert!(rig.diagnostics(application).contains("exceeded the lifetime"));
+}
+
+/// Only `root` administers the cluster, and `operator` the one queue.
+fn guarded(filters_lists: bool) -> Rig {
+    let mut plan = QueuePlan { acls_enabled: true, ..one_queue() };
+    plan.root.acls.administer = Acl::parse("operator");
+    let access = Access { is_enforced: true, admins: Acl::parse("root"), filters_lists };
+    Rig::new(CoreSettings { access, ..settings() }, plan)
+}
+
+fn submit_shared(rig: &mut Rig) -> ApplicationId {
+    let acls =
+        ApplicationAcls { view: Some(" viewer-group".into()), modify: Some("editor".into()) };
+    rig.submit_with(|submission| submission.acls = acls).unwrap()
+}
+
+#[test]
+fn an_application_is_open_to_its_owner_its_acls_and_administrators() {
+    let mut rig = guarded(false);
+    let rights = [
+        ("alice", true, true),
+        ("root", true, true),
+        ("operator", true, true),
+        ("viewer", true, false),
+        ("editor", false, true),
+        ("stranger", false, false),
+    ];
+    for (user, may_view, may_modify) in rights {
+        let id = submit_shared(&mut rig);
+        let report = rig.core.application_report(&caller(user), id).unwrap();
+        assert_eq!(report.details.is_some(), may_view, "{user}");
+        assert_eq!(rig.core.attempt_reports(&caller(user), id).is_ok(), may_view, "{user}");
+        assert_eq!(
+            matches!(rig.kill(user, id), Err(Refusal::MayNotModify(..))),
+            !may_modify,
+            "{user}"
+        );
+        assert_eq!(rig.state(id).has_ended(), may_modify, "{user}");
+    }
+}
+
+#[test]
+fn lists_leave_out_what_the_caller_may_not_view_only_if_the_site_says_so() {
+    for (filters_lists, listed) in [(false, 1), (true, 0)] {
+        let mut rig = guarded(filters_lists);
+        submit_shared(&mut rig);
+        let page =
+            rig.core.application_reports(&caller("stranger"), &ApplicationFilter::default(), None);
+        assert_eq!(page.items.len(), listed);
+    }
+}
+
+#[test]
+fn a_waiting_application_says_why_and_names_no_other() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let first = rig.start_unmanaged();
+    rig.obtain(first, 8);
+    let id = rig.submit_with(|submission| submission.submitter = caller("bob")).unwrap();
+    let diagnostics = rig.diagnostics(id);
+    assert!(diagnostics.contains("8192") && !diagnostics.contains("application_"), "{diagnostics}");
+}
+
+#[test]
+fn a_queue_counts_how_its_applications_ended() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let [finished, killed, _running] = [(); 3].map(|()| rig.start_unmanaged());
+    rig.finish(finished, FinalStatus::Succeeded).unwrap();
+    rig.kill("alice", killed.application).unwrap();
+    for queue in ["root", "default"] {
+        let expected = Tally { submitted: 3, finished: 1, killed: 1, failed: 0 };
+        assert_eq!(rig.core.queue_overview(queue).unwrap().tally, expected);
+    }
 }

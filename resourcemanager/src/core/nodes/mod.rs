@@ -133,16 +133,12 @@ impl Core {
         for application in strays {
             self.note_application_on(id, application);
         }
+        // A master's end takes its containers along, whose own ends would then go untold.
+        ended
+            .sort_by_key(|status| self.scheduler.container(status.id).map(|grant| grant.is_master));
         for mut status in ended {
-            let container = status.id;
             status.diagnostics = self.bounded(&status.diagnostics);
-            // Its attempt may have ended with an earlier container of this same list.
-            if self.scheduler.container(container).is_some() {
-                self.end_container(status);
-            } else if let Some(node) = self.nodes.get_mut(id) {
-                node.containers.remove(&container);
-                node.orders.forget.push(container);
-            }
+            self.end_container(status);
         }
         for container in vanished {
             self.abort(
