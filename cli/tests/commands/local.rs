@@ -1,14 +1,13 @@
 //! `spinnery local` and `spinnery run`, as a user types them.
 
-mod support;
-
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use support::{Outcome, SPINNERY, spinnery};
+
+use crate::support::{Outcome, SPINNERY, spinnery};
 
 /// Runs a script on a local cluster of two nodes. `$0` is the `spinnery` command.
 fn on_cluster(script: &str) -> Outcome {
@@ -119,4 +118,23 @@ fn without_a_command_local_says_how_to_reach_it_and_stays() {
     kill_process(Pid::from_child(&cluster), Signal::INT).unwrap();
     assert_eq!(outcome.stdout, "hello\n", "{outcome:?}");
     assert_eq!(cluster.wait().unwrap().code(), Some(0));
+}
+
+#[test]
+fn run_and_why_say_what_a_job_waits_for() {
+    // Two nodes hold two such containers, so the third waits.
+    let script = r#"
+        "$0" run -n 3 --memory 8192 -- sleep 600 2>"$HADOOP_CONF_DIR/told" &
+        until grep -q waits "$HADOOP_CONF_DIR/told"; do sleep 0.1; done
+        "$0" why "$(grep -o 'application_[0-9_]*' "$HADOOP_CONF_DIR/told" | head -n 1)"
+        kill $!; wait"#;
+    let outcome = on_cluster(script);
+    assert!(
+        outcome.stdout.contains("is RUNNING, and holds <memory:16384, vCores:2> in 2 containers"),
+        "{outcome:?}"
+    );
+    assert!(
+        outcome.stdout.lines().count() > 2 && !outcome.stdout.contains("waits for nothing"),
+        "{outcome:?}"
+    );
 }

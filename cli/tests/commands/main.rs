@@ -1,0 +1,5 @@
+//! The `spinnery` command, as users type it.
+
+mod local;
+mod resourcemanager;
+mod support;

@@ -1,0 +1,90 @@
+//! How `spinnery resourcemanager` starts, refuses to, and stops.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use spinnery_conf::to_xml;
+
+use crate::support::{Outcome, spinnery};
+use tempfile::TempDir;
+
+const PORT_KEYS: [&str; 5] =
+    ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
+
+/// A site on free ports of loopback, with one more setting.
+fn site_with(key: &str, value: &str) -> TempDir {
+    let ports = PORT_KEYS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"));
+    let pairs = ports.into_iter().filter(|(name, _)| name != key).chain([(key.to_owned(), value)]);
+    let directory = TempDir::new().unwrap();
+    fs::write(directory.path().join("yarn-site.xml"), to_xml(pairs)).unwrap();
+    directory
+}
+
+fn on_site<const N: usize>(site: &TempDir, arguments: [&str; N]) -> Command {
+    let mut command = spinnery(arguments);
+    command.arg("--config").arg(site.path());
+    command
+}
+
+/// The one line with which a command fails.
+fn refusal(command: &mut Command) -> String {
+    let outcome = Outcome::of(command);
+    assert_eq!((outcome.code, outcome.stderr.lines().count()), (Some(1), 1), "{outcome:?}");
+    outcome.stderr
+}
+
+#[test]
+fn a_port_in_use_is_named_with_its_key() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    for key in PORT_KEYS.map(|key| format!("yarn.resourcemanager.{key}")) {
+        let message = refusal(&mut on_site(&site_with(&key, &address), ["resourcemanager"]));
+        assert!(
+            message.contains(&format!("{address} ({key}): Address already in use")),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn a_wrong_value_is_named_with_its_file_and_line() {
+    let site = site_with("yarn.resourcemanager.am.max-attempts", "two");
+    let message = refusal(&mut on_site(&site, ["resourcemanager"]));
+    assert!(
+        message.contains("yarn-site.xml:2") && message.contains(r#"am.max-attempts: "two""#),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_missing_directory_is_not_taken_for_an_empty_one() {
+    assert!(refusal(&mut spinnery(["resourcemanager"])).contains("--config DIR"));
+    assert!(
+        refusal(spinnery(["resourcemanager"]).env("HADOOP_CONF_DIR", "/no/such"))
+            .contains("/no/such")
+    );
+}
+
+#[test]
+fn a_command_says_at_once_which_address_it_cannot_reach() {
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let site = site_with("yarn.resourcemanager.address", &closed);
+    let message = refusal(&mut on_site(&site, ["why", "application_1_1"]));
+    assert!(
+        message.contains(&format!("cannot reach the ResourceManager at {closed}")),
+        "{message}"
+    );
+}
+
+#[test]
+fn sigterm_stops_it_cleanly() {
+    let site = site_with("yarn.resourcemanager.am.max-attempts", "3");
+    let mut daemon = on_site(&site, ["resourcemanager"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(daemon.stderr.take().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().contains("is ready")));
+    kill_process(Pid::from_child(&daemon), Signal::TERM).unwrap();
+    assert_eq!(daemon.wait().unwrap().code(), Some(0));
+}
