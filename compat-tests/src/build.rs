@@ -46,7 +46,7 @@ pub(crate) fn program_for(launch: Launch, built: &Path, root: &Path) -> Result<P
     let mut install = cargo();
     install.current_dir(root).args(["install", "--locked", "--root"]).arg(root);
     match launch {
-        Launch::Daemons | Launch::Local => return Ok(built.to_owned()),
+        Launch::Daemons | Launch::ByCases | Launch::Local => return Ok(built.to_owned()),
         Launch::InstalledFromPath => install.arg("--path").arg(workspace_folder().join("cli")),
         Launch::InstalledFromGit => {
             install.arg(format!("--git=file://{}", workspace_folder().display())).arg("spinnery")

@@ -7,6 +7,8 @@
 //! another label: a value
 //!   | of two lines
 //! ```
+//!
+//! A count written `~60` agrees with one that is larger or smaller by one.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -96,6 +98,24 @@ impl Display for Recording {
     }
 }
 
+/// Whether both values exist and are the same, counts marked `~` being allowed to differ by one.
+fn agree(one: Option<&str>, other: Option<&str>) -> bool {
+    fn split_count(part: &str) -> (Option<u64>, &str) {
+        let rest = part.trim_start_matches(|c: char| c.is_ascii_digit());
+        (part[..part.len() - rest.len()].parse().ok(), rest)
+    }
+    let close = |(left, right)| match (split_count(left), split_count(right)) {
+        ((Some(a), after_a), (Some(b), after_b)) => a.abs_diff(b) <= 1 && after_a == after_b,
+        _ => left == right,
+    };
+    one.zip(other).is_some_and(|(one, other)| {
+        let (mut left, mut right) = (one.split('~'), other.split('~'));
+        left.clone().count() == right.clone().count()
+            && left.next() == right.next()
+            && left.zip(right).all(close)
+    })
+}
+
 /// Everything wrong with `observed`, given what Apache YARN did and the differences marked for it.
 pub fn compare(
     observed: &[Observation],
@@ -111,7 +131,7 @@ pub fn compare(
             faults.push(format!("{label}: spinnery.txt gives no reason for this difference"));
         }
         let recorded = value_of(apache, label);
-        if recorded == Some(value) || recorded.is_some() && recorded == value_of(observed, label) {
+        if agree(recorded, Some(value)) || agree(recorded, value_of(observed, label)) {
             faults.push(format!("{label}: no longer differs; remove it from spinnery.txt"));
         }
     }
@@ -124,7 +144,7 @@ pub fn compare(
     for label in labels {
         let expected = value_of(differences, label).or(value_of(apache, label));
         let found = value_of(observed, label);
-        if expected != found {
+        if !agree(expected, found) {
             let [expected, found] = [expected, found]
                 .map(|value| value.unwrap_or("(not observed)").replace('\n', "\n          | "));
             faults.push(format!("{label}\n  expected: {expected}\n  observed: {found}"));
@@ -171,6 +191,16 @@ mod tests {
         assert!(faults("a: 2", "a: 1", "a: 2")[0].contains("no reason"));
         assert!(faults("a: 1", "a: 1", "# why\na: 2")[0].contains("no longer differs"));
         assert!(faults("a: 2", "a: 2", "# why\na: 2")[0].contains("no longer differs"));
+    }
+
+    #[test]
+    fn only_marked_counts_may_differ_and_only_by_one() {
+        let agrees = |observed| faults(observed, "held: 7 a ~9, b ~40, c 0", "").is_empty();
+        assert!(agrees("held: 7 a ~10, b ~39, c 0"));
+        assert!(!agrees("held: 7 a ~11, b ~40, c 0"));
+        assert!(!agrees("held: 8 a ~9, b ~40, c 0"));
+        assert!(!agrees("held: 7 a ~9, d ~40, c 0"));
+        assert!(!agrees("held: 7 a ~9, b ~40, c ~1"));
     }
 
     #[test]

@@ -49,8 +49,8 @@ impl Options {
             [] => self.slow || !(suite.slow || case.slow),
             filters => filters.iter().any(|filter| name.contains(filter)),
         };
-        let has_counterpart =
-            !case.spinnery_only && matches!(suite.launch, Launch::Daemons | Launch::Local);
+        let has_counterpart = !case.spinnery_only
+            && matches!(suite.launch, Launch::Daemons | Launch::ByCases | Launch::Local);
         wanted && (has_counterpart || !self.against_apache())
     }
 }
@@ -88,7 +88,7 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
     let suites = Suite::all()?;
     let mut chosen = Vec::new();
     for suite in &suites {
-        let mut cases: Vec<_> = java.cases_of(&suite.class)?.iter().collect();
+        let mut cases = suite.cases(&java)?;
         cases.retain(|case| options.selects(suite, case));
         if !cases.is_empty() {
             chosen.push((suite, cases));
@@ -122,6 +122,12 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
     for (suite, cases) in chosen {
         let target = if options.against_apache() { "Apache YARN" } else { "Spinnery" };
         println!("\n{} against {target}", suite.name);
+        if let Some(folder) = &suite.needs
+            && !crate::workspace_folder().join(folder).is_dir()
+        {
+            println!("SKIPPED {}: it needs {}", suite.name, folder.display());
+            continue;
+        }
         let (started, failed_before) = (Instant::now(), tally.failed.len());
         let session = Session::create()?;
         let ended = session.run(suite, &cases, &implementation, &java);
@@ -141,7 +147,7 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
 fn judge(
     options: &Options,
     suite: &Suite,
-    cases: &[&Case],
+    cases: &[Case],
     java: &Java,
     session: &Session,
     tally: &mut Tally,
@@ -164,7 +170,7 @@ fn judge(
         tally.report(&format!("{}/{name}", suite.name), &faults);
     }
 
-    let known = java.cases_of(&suite.class)?;
+    let known = suite.cases(java)?;
     let exists = |name: &String| known.iter().any(|case| case.name == *name);
     if options.record {
         apache.0.retain(|name, _| exists(name));

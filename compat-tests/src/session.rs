@@ -38,7 +38,7 @@ impl Session {
     pub fn run(
         &self,
         suite: &Suite,
-        cases: &[&Case],
+        cases: &[Case],
         implementation: &Implementation,
         java: &Java,
     ) -> Result<()> {
@@ -49,6 +49,14 @@ impl Session {
         runner.arg(suite.nodes.to_string()).args(cases.iter().map(|case| &case.name));
 
         let (mut command, mut cluster) = match implementation {
+            _ if suite.launch == Launch::ByCases => {
+                runner.env("HADOOP_CONF_DIR", Site::create(root, suite)?.folder);
+                match implementation {
+                    Implementation::Spinnery(program) => runner.env("COMPAT_SPINNERY", program),
+                    Implementation::Apache => runner.env_remove("COMPAT_SPINNERY"),
+                };
+                (runner, None)
+            }
             Implementation::Spinnery(program) if suite.launch != Launch::Daemons => {
                 let mut local = Command::new(build::program_for(suite.launch, program, root)?);
                 local.args(["local", "--nodes", &suite.nodes.to_string(), "--"]);
@@ -63,6 +71,9 @@ impl Session {
             }
         };
         command.current_dir(root).env_remove("YARN_CONF_DIR").env("JAVA_HOME", java_home()?);
+        if let Some(folder) = &suite.needs {
+            command.env("COMPAT_NEEDED", crate::workspace_folder().join(folder));
+        }
         if suite.spark {
             command.env("SPARK_HOME", downloads::spark_home("spark.txt")?);
         }

@@ -7,7 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::java::{Case, Java};
 use crate::{crate_folder, files_under};
+
+/// A case of this name stands for one case per file with this extension in the suite's folder.
+const SCENARIO: &str = "scenario";
 
 /// The contents of `suite.json`.
 #[derive(Deserialize)]
@@ -31,6 +35,9 @@ pub struct Suite {
     /// Whether every case is left to `--slow`.
     #[serde(default)]
     pub slow: bool,
+    /// A folder outside the checkout, and relative to it, without which the suite is skipped.
+    /// The cases find it in `COMPAT_NEEDED`.
+    pub needs: Option<PathBuf>,
     /// Added to yarn-site.xml.
     #[serde(default)]
     pub settings: BTreeMap<String, String>,
@@ -42,6 +49,8 @@ pub struct Suite {
 pub enum Launch {
     #[default]
     Daemons,
+    /// The cases start daemons themselves. `COMPAT_SPINNERY` names the program, if it is under test.
+    ByCases,
     /// `spinnery local`, which makes its own configuration.
     Local,
     /// `spinnery local`, after `cargo install --path`.
@@ -65,6 +74,17 @@ impl Suite {
         suite.folder = file.with_file_name("").components().collect();
         suite.name = suite.folder.strip_prefix(root)?.display().to_string();
         Ok(suite)
+    }
+
+    pub fn cases(&self, java: &Java) -> Result<Vec<Case>> {
+        let mut cases = java.cases_of(&self.class)?.to_vec();
+        if let Some(model) = cases.extract_if(.., |case| case.name == SCENARIO).last() {
+            let mut files = files_under(&self.folder)?;
+            files.retain(|file| file.extension().is_some_and(|suffix| suffix == SCENARIO));
+            let names = files.iter().filter_map(|file| file.file_stem()?.to_str());
+            cases.extend(names.map(|name| Case { name: name.to_owned(), ..model.clone() }));
+        }
+        Ok(cases)
     }
 
     /// What Apache YARN was seen to do.

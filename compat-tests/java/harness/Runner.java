@@ -49,7 +49,10 @@ public final class Runner {
       Thread.currentThread().setContextClassLoader(new URLClassLoader(configuration));
       System.setProperty("HADOOP_USER_NAME", Cluster.USER);
       Cluster cluster = new Cluster(Path.of(arguments[1]), Path.of(arguments[2]));
-      cluster.awaitNodes(Integer.parseInt(arguments[3]));
+      int nodes = Integer.parseInt(arguments[3]);
+      if (nodes > 0) {
+        cluster.awaitNodes(nodes);
+      }
       new Runner(Class.forName(arguments[0]).asSubclass(Suite.class), cluster)
           .runAll(Arrays.asList(arguments).subList(4, arguments.length));
     } catch (Throwable failure) {
@@ -64,7 +67,7 @@ public final class Runner {
     ExecutorService pool = Executors.newFixedThreadPool(CASES_AT_ONCE);
     List<String> together = new ArrayList<>();
     for (String name : names) {
-      if (methods.get(name).getAnnotation(Case.class).alone()) {
+      if (methodOf(name).getAnnotation(Case.class).alone()) {
         run(name);
       } else {
         together.add(name);
@@ -75,11 +78,16 @@ public final class Runner {
     }
   }
 
+  /** A case without a method of its own is named after a scenario file. */
+  private Method methodOf(String name) {
+    return methods.getOrDefault(name, methods.get("scenario"));
+  }
+
   private Void run(String name) throws Exception {
     Path results = Files.createDirectories(cluster.root.resolve("results"));
     Suite suite = suiteClass.getConstructor().newInstance();
     suite.begin(name, cluster);
-    FutureTask<Object> body = new FutureTask<>(() -> methods.get(name).invoke(suite));
+    FutureTask<Object> body = new FutureTask<>(() -> methodOf(name).invoke(suite));
     new Thread(body, name).start();
     Path failureFile = results.resolve(name + ".failure");
     try {

@@ -52,9 +52,13 @@ public final class SimulatedNode {
   private ScheduledFuture<?> heartbeats;
 
   public SimulatedNode(Cluster cluster, String host, Resource capacity) {
+    this(cluster, NodeId.newInstance(host, 8041), capacity);
+  }
+
+  public SimulatedNode(Cluster cluster, NodeId id, Resource capacity) {
     this.cluster = cluster;
     this.capacity = capacity;
-    id = NodeId.newInstance(host, 8041);
+    this.id = id;
     tracker = cluster.connect(ResourceTracker.class, cluster.address("resource-tracker.address"), "yarn");
   }
 

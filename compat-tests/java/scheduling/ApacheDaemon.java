@@ -1,0 +1,120 @@
+package scheduling;
+
+import java.io.IOException;
+import java.lang.reflect.Method;
+import java.security.GeneralSecurityException;
+import java.util.concurrent.CountDownLatch;
+import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.event.AbstractEvent;
+import org.apache.hadoop.yarn.event.AsyncDispatcher;
+import org.apache.hadoop.yarn.event.EventHandler;
+import org.apache.hadoop.yarn.security.YarnAuthorizationProvider;
+import org.apache.hadoop.yarn.server.resourcemanager.ClusterMetrics;
+import org.apache.hadoop.yarn.server.resourcemanager.ResourceManager;
+import org.apache.hadoop.yarn.server.resourcemanager.recovery.RMStateStore.RMState;
+import org.apache.hadoop.yarn.server.resourcemanager.scheduler.QueueMetrics;
+import org.apache.hadoop.yarn.server.resourcemanager.scheduler.event.SchedulerEvent;
+import org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler;
+import org.apache.hadoop.yarn.server.webproxy.ProxyCA;
+import org.apache.hadoop.yarn.util.RackResolver;
+
+/**
+ * Apache YARN's ResourceManager in this JVM, where it starts ten times sooner than in its own.
+ *
+ * <p>It has no web server, and its scheduler takes events on the main event thread. So one marker
+ * sent through that thread proves that a heartbeat has had its effect, however busy the machine.
+ */
+final class ApacheDaemon implements Daemon {
+  private static final ProxyCA AUTHORITY = new ProxyCA();
+
+  private enum MarkerType { MARKER }
+
+  private static final class Marker extends AbstractEvent<MarkerType> {
+    final CountDownLatch reached = new CountDownLatch(1);
+    boolean wasLast;
+
+    Marker() {
+      super(MarkerType.MARKER);
+    }
+  }
+
+  private final ResourceManager manager =
+      new ResourceManager() {
+        @Override
+        protected EventHandler<SchedulerEvent> createSchedulerEventDispatcher() {
+          return scheduler::handle;
+        }
+
+        @Override
+        protected void startWepApp() {}
+      };
+
+  static Daemon start() throws Exception {
+    forgetTheLastDaemon();
+    ApacheDaemon daemon = new ApacheDaemon();
+    try {
+      daemon.manager.init(new YarnConfiguration());
+      daemon.lendAuthority();
+      daemon.manager.start();
+    } catch (RuntimeException refused) {
+      daemon.close();
+      Throwable cause = refused;
+      while (cause.getCause() != null) {
+        cause = cause.getCause();
+      }
+      throw new Refusal(cause.toString());
+    }
+    EventHandler<Marker> onMarker =
+        marker -> {
+          marker.wasLast = daemon.events().getEventQueueSize() == 0;
+          marker.reached.countDown();
+        };
+    daemon.events().register(MarkerType.class, onMarker);
+    return daemon;
+  }
+
+  private static void forgetTheLastDaemon() throws ReflectiveOperationException {
+    DefaultMetricsSystem.setMiniClusterMode(true);
+    QueueMetrics.clearQueueMetrics();
+    ClusterMetrics.destroy();
+    YarnAuthorizationProvider.destroy();
+    Method forgetRacks = RackResolver.class.getDeclaredMethod("reset");
+    forgetRacks.setAccessible(true);
+    forgetRacks.invoke(null);
+  }
+
+  /** Making an RSA key for the web proxy would take most of each start, so all share one. */
+  private void lendAuthority() throws GeneralSecurityException, IOException {
+    if (AUTHORITY.getCaCert() == null) {
+      AUTHORITY.init();
+    }
+    RMState saved = new RMState();
+    saved.getProxyCAState().setCaCert(AUTHORITY.getCaCert());
+    saved.getProxyCAState().setCaPrivateKey(AUTHORITY.getCaKeyPair().getPrivate());
+    manager.getRMContext().getProxyCAManager().recover(saved);
+  }
+
+  private AsyncDispatcher events() {
+    return (AsyncDispatcher) manager.getRMContext().getDispatcher();
+  }
+
+  @Override
+  public void catchUp() throws InterruptedException {
+    Marker marker;
+    do {
+      marker = new Marker();
+      events().getEventHandler().handle(marker);
+      marker.reached.await();
+    } while (!marker.wasLast);
+    if (manager.getResourceScheduler() instanceof FairScheduler fair) {
+      // What its timer does twice a second: it sees no demand until then.
+      fair.update();
+    }
+  }
+
+  @Override
+  public void close() {
+    manager.stop();
+  }
+}
