@@ -33,7 +33,7 @@ public final class Containers extends ContainerSuite {
   public void environmentFromTheNode() throws Exception {
     String script =
         """
-        for name in CONTAINER_ID NM_HOST LOCAL_DIRS LOCAL_USER_DIRS LOG_DIRS USER LOGNAME HOME PWD \\
+        for name in CONTAINER_ID LOCAL_DIRS LOCAL_USER_DIRS LOG_DIRS USER LOGNAME HOME PWD \\
             HADOOP_TOKEN_FILE_LOCATION HADOOP_CONF_DIR MALLOC_ARENA_MAX COMPAT_DAEMON_SECRET; do
           echo "$name=${!name-unset}"
         done
@@ -43,10 +43,11 @@ public final class Containers extends ContainerSuite {
         [ -r "$HADOOP_TOKEN_FILE_LOCATION" ] && echo "the token file exists"
         """;
     see("seen", task(script).run());
-    Task ports = task("echo $NM_PORT $NM_HTTP_PORT");
-    Container container = ports.container;
-    String granted = container.getNodeId().getPort() + " " + container.getNodeHttpAddress().split(":")[1];
-    see("ports are the grant's", ports.run().strip().equals(granted));
+    Task addresses = task("echo $NM_HOST:$NM_PORT $NM_HTTP_PORT");
+    Container container = addresses.container;
+    String granted = container.getNodeId() + " " + container.getNodeHttpAddress().split(":")[1];
+    see("host and ports are the grant's", addresses.run().strip().equals(granted));
+    see("a host configured as 127.0.0.1 goes by a name", !granted.startsWith("127."));
   }
 
   @Case

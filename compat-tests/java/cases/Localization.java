@@ -73,8 +73,8 @@ public final class Localization extends ContainerSuite {
 
   @Case
   public void oneSourceUnderTwoNames() throws Exception {
-    LocalResource resource = resource(file("data", "wool\n"), FILE, APPLICATION);
-    see("output", task("cat one two").with("one", resource).with("two", resource).run());
+    LocalResource resource = resource(file("data", "wool"), FILE, APPLICATION);
+    see("links made", task("find . -name one -o -name two | wc -l").with("one", resource).with("two", resource).run());
   }
 
   @Case
