@@ -80,18 +80,19 @@ impl Reader {
         if let Some(reference) = first_reference(&text) {
             message += &format!(", or define {}", quoted(&text[reference]));
         }
-        if K::IS_LENIENT {
-            self.warn(name, message + ". The default is used");
-        } else {
-            // A default goes wrong only through a key that it refers to.
-            let referred = first_reference(written).map(|it| &written[it.start + 2..it.end - 1]);
-            match referred.filter(|referred| !self.is_set(name) && self.is_set(referred)) {
-                Some(referred) => {
-                    let value = quoted(&self.site.look_up(referred).unwrap_or_default());
-                    self.error(referred, format!("{value} does not fit in keys whose defaults use it; look for a stray space, port or unit"));
-                }
-                None => self.error(name, message),
+        // A default goes wrong only through a key that it refers to, such as a host's name.
+        let referred = first_reference(written).map(|it| &written[it.start + 2..it.end - 1]);
+        match referred.filter(|referred| !self.is_set(name) && self.is_set(referred)) {
+            _ if K::IS_LENIENT => self.warn(name, message + ". The default is used"),
+            Some(referred) => {
+                let value = quoted(&self.site.look_up(referred).unwrap_or_default());
+                let remedy = "write a bare name in ASCII, without spaces, line breaks or a port";
+                self.error(
+                    referred,
+                    format!("{value} is not valid in the defaults made from it; {remedy}"),
+                );
             }
+            None => self.error(name, message),
         }
         None
     }

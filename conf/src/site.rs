@@ -8,6 +8,7 @@ use crate::files::properties::Properties;
 use crate::files::substitution::{self, SubstitutionError};
 use crate::files::text::MAX_FILE_BYTES;
 use crate::keys::{self, hadoop};
+use crate::values::trim;
 use crate::{Environment, Origin, Problem, environment, xml};
 
 pub(crate) const YARN_SITE: &str = "yarn-site.xml";
@@ -151,7 +152,8 @@ impl Site {
     }
 
     fn look_up_set(&self, name: &str) -> Option<Cow<'_, str>> {
-        let in_files = || self.properties.get(name).map(|property| Cow::from(&property.value));
+        let in_files =
+            || self.properties.get(trim(name)).map(|property| Cow::from(&property.value));
         self.environment.look_up(name).map(Cow::Owned).or_else(in_files)
     }
 }

@@ -36,9 +36,12 @@ fn the_scripts_are_shell_and_run_in_order() {
 
 #[test]
 fn a_script_saved_on_windows_gives_the_same() {
-    let site = script("\u{feff}# Java\r\n\r\nexport JAVA_HOME=/jdk\r\n");
-    assert_eq!(problems(&site), [""; 0]);
-    assert_eq!(site.environment().variable("JAVA_HOME"), Some("/jdk"));
+    for line_end in ["\r\n", "\r"] {
+        let site =
+            script(&"\u{feff}# Java\n\nexport \\\n JAVA_HOME=/jdk\n".replace('\n', line_end));
+        assert_eq!(problems(&site), [""; 0]);
+        assert_eq!(site.environment().variable("JAVA_HOME"), Some("/jdk"));
+    }
 }
 
 #[test]

@@ -48,7 +48,8 @@ fn encodings_and_line_ends_make_no_difference() {
     let utf16 = |order: fn(u16) -> [u8; 2]| {
         format!("\u{feff}{}", text("UTF-16")).encode_utf16().flat_map(order).collect()
     };
-    let files: [Vec<u8>; 6] = [
+    let files: [Vec<u8>; 7] = [
+        text("UTF-16").encode_utf16().flat_map(u16::to_be_bytes).collect(),
         format!("\u{feff}{}", text("UTF-8")).replace('\n', "\r\n").into(),
         text("utf8").replace('\n', "\r").into(),
         utf16(u16::to_le_bytes),
@@ -63,7 +64,7 @@ fn encodings_and_line_ends_make_no_difference() {
 
 #[test]
 fn names_are_trimmed_and_values_are_joined() {
-    let body = property("\n a ", " x<!-- c --><![CDATA[<y>]]>&amp;&#65;&host; ");
+    let body = property("\n a ", " <b>x</b><!-- c --><![CDATA[<y>]]>&amp;&#65;&host; ");
     let site = yarn_site(format!("<!DOCTYPE c [<!ENTITY host 'rm1'>]>{}", wrapped(&body)));
     assert_resolves(&site, &[("a", " x<y>&Arm1 ")]);
 }
@@ -226,6 +227,7 @@ fn limits_are_refused_by_name() {
 fn references_expand_as_in_hadoop() {
     let cases = [
         ("${host}:${h.${id}}", "rm1:one"),
+        ("${host\n}", "rm1"),
         ("${nope}/${host}", "${nope}/${host}"),
         ("${host}/${nope}", "rm1/${nope}"),
         ("${host}${it}", "${host}${it}"),

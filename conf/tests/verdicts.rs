@@ -31,6 +31,7 @@ fn a_typo_gets_the_key_that_was_meant() {
         ("yarn.nodemanager.resource.memory.mb", "yarn.nodemanager.resource.memory-mb"),
         ("yarn.nodemanager.resource.memory", "yarn.nodemanager.resource.memory-mb"),
         ("yarn.resourcemanager.resource.memory-mb", "yarn.nodemanager.resource.memory-mb"),
+        ("yarn.resource.cpu-vcores", "yarn.nodemanager.resource.cpu-vcores"),
         ("yarn.resourcemanger.hostname", "yarn.resourcemanager.hostname"),
         ("Yarn.ResourceManager.hostname", "yarn.resourcemanager.hostname"),
         ("arn.resourcemanager.hostname", "yarn.resourcemanager.hostname"),
@@ -134,6 +135,13 @@ fn rules_in_other_files_count_only_if_they_shut_someone_out() {
 }
 
 #[test]
+fn a_missing_list_of_nodes_and_a_remote_file_system_are_warnings() {
+    assert!(!only_problem("yarn.resourcemanager.nodes.exclude-path", "/no/such/file").is_error());
+    let problem = only_problem("fs.defaultFS", "hdfs://127.0.0.1:8020");
+    assert!(!problem.is_error() && problem.message.contains("file://"), "{problem}");
+}
+
+#[test]
 fn a_wrong_value_is_one_error_that_names_its_key() {
     let cases = [
         (
@@ -144,7 +152,7 @@ fn a_wrong_value_is_one_error_that_names_its_key() {
         ("yarn.scheduler.minimum-allocation-mb", "9000", "above the maximum"),
         ("yarn.resourcemanager.am.max-attempts", "0", "at least 1"),
         ("yarn.resourcemanager.address", "${rm}:8032", "define \"${rm}\""),
-        ("yarn.resourcemanager.hostname", "rm1:8032", "stray space, port"),
+        ("yarn.resourcemanager.hostname", "rm1:8032", "without spaces, line breaks or a port"),
         ("yarn.resource-types", "vcores", "built in"),
         ("yarn.resource-types", "a,b,c,d,e,f,g", "at most 8"),
     ];

@@ -46,6 +46,7 @@ pub const GROUPS: &[Group] = &[
     no_effect(
         "they tune Java's threads, event queues, caches and helper processes",
         &[
+            "ipc.*",
             "yarn.*.thread-count",
             "yarn.*.pool-size",
             "yarn.apps.cache.*",
@@ -144,6 +145,10 @@ pub const GROUPS: &[Group] = &[
         "the cluster joins no federation",
         &["yarn.federation.*", "yarn.nodemanager.amrmproxy.*"],
     ),
+    unsupported(
+        "tokens are signed with HMAC-SHA1, as by default",
+        &["hadoop.security.secret-manager.*"],
+    ),
     unsupported("there is no shared cache", &["yarn.sharedcache.*"]),
     unsupported(
         "resources cannot be booked ahead",
@@ -154,7 +159,7 @@ pub const GROUPS: &[Group] = &[
         &["yarn.*node-attribute*", "yarn.resourcemanager.placement-constraints.*"],
     ),
     unsupported(
-        "no node is kept out or decommissioned; stop its NodeManager instead",
-        &["yarn.resourcemanager.*decommission*", "yarn.resourcemanager.nodes.exclude-path"],
+        "no node is decommissioned; stop its NodeManager instead",
+        &["yarn.resourcemanager.*decommission*"],
     ),
 ];

@@ -27,10 +27,12 @@ pub fn meant_by(name: &str) -> Option<String> {
         .filter(|key| !pattern::is_family(key));
     let near = candidates.filter_map(|key| Some((distance(&typed, &plain(&key), tolerance)?, key)));
     near.min_by_key(|(distance, _)| *distance).map(|(_, key)| key).or_else(|| {
-        // The right ending under the wrong daemon, or without its `yarn.`.
-        let tail = ending(name).filter(|tail| is_ours && tail.contains(['.', '-']));
+        // The right ending, under the wrong daemon or none, or without its `yarn.`.
+        let tails = [ending(name), name.strip_prefix("yarn.")];
+        let is_telling = |tail: &&str| is_ours && tail.contains(['.', '-']);
         let is_meant = |key: &&str| {
-            key.strip_prefix("yarn.") == Some(name) || tail.is_some() && ending(key) == tail
+            key.strip_prefix("yarn.") == Some(name)
+                || ending(key).filter(is_telling).is_some_and(|tail| tails.contains(&Some(tail)))
         };
         known().find(is_meant).map(str::to_owned)
     })

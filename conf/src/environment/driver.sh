@@ -11,9 +11,10 @@ command_not_found_handle() {
 for spinnery_script in "$@"; do
     spinnery_text=$(<"$spinnery_script")
     if [[ $spinnery_text == *$'\r'* || $spinnery_text == $'\xef\xbb\xbf'* ]]; then
-        # Saved on Windows.
+        # Saved on Windows, or with carriage returns alone.
         spinnery_text=${spinnery_text#$'\xef\xbb\xbf'}
-        eval "${spinnery_text//$'\r'/}"
+        spinnery_text=${spinnery_text//$'\r\n'/$'\n'}
+        eval "${spinnery_text//$'\r'/$'\n'}"
     else
         # shellcheck source=/dev/null
         source "$spinnery_script"

@@ -1,13 +1,12 @@
 //! Keys that Hadoop has renamed. The old name and the new share one value.
 
 /// Renames in Hadoop's core, after which only the new name is shown.
-const CORE: [(&str, &str); 9] = [
+const CORE: [(&str, &str); 8] = [
     ("dfs.df.interval", "fs.df.interval"),
     ("dfs.umaskmode", "fs.permissions.umask-mode"),
     ("dfs.nfs.exports.allowed.hosts", "nfs.exports.allowed.hosts"),
     ("fs.default.name", "fs.defaultFS"),
     ("hadoop.configured.node.mapping", "net.topology.configured.node.mapping"),
-    ("hadoop.native.lib", "io.native.lib.available"),
     ("topology.node.switch.mapping.impl", "net.topology.node.switch.mapping.impl"),
     ("topology.script.file.name", "net.topology.script.file.name"),
     ("topology.script.number.args", "net.topology.script.number.args"),

@@ -106,8 +106,13 @@ impl Loader<'_> {
             let message = format!("elements are nested more than {MAX_DEPTH} deep");
             return Err(Problem::error(&origin, message));
         }
+        // `Configuration.Parser` reads the text of a value through any tags in it.
+        let inside: Vec<_> = match node.tag_name().name() {
+            "value" => node.descendants().filter(Node::is_text).collect(),
+            _ => node.children().collect(),
+        };
         let mut children = Vec::new();
-        for child in node.children().filter(Node::is_element) {
+        for &child in inside.iter().filter(|it| it.is_element()) {
             // `Configuration.Parser` goes by the local name, whatever the namespace.
             match child.tag_name().name() {
                 "include" => children.extend(self.include(child, source, depth + 1)?),
@@ -117,7 +122,7 @@ impl Loader<'_> {
         Ok(Element {
             name: node.tag_name().name().to_owned(),
             attributes: node.attributes().map(|it| (it.name().into(), it.value().into())).collect(),
-            text: node.children().filter(Node::is_text).filter_map(|it| it.text()).collect(),
+            text: inside.into_iter().filter(Node::is_text).filter_map(|it| it.text()).collect(),
             children,
             origin,
         })
@@ -162,6 +167,10 @@ impl Loader<'_> {
 }
 
 fn declared_encoding(bytes: &[u8]) -> Result<&'static Encoding, String> {
+    let detected = quick_xml::encoding::detect_encoding(bytes).map(|found| found.encoding());
+    if let Some(utf16) = detected.filter(|encoding| !encoding.is_ascii_compatible()) {
+        return Ok(utf16);
+    }
     let Ok(Event::Decl(declaration)) = quick_xml::Reader::from_reader(bytes).read_event() else {
         return Ok(UTF_8);
     };

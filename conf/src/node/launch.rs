@@ -174,8 +174,14 @@ impl LocalizerSettings {
 
     pub(super) fn read(reader: &mut Reader) -> Self {
         let file_system = reader.get(&DEFAULT_FILE_SYSTEM);
+        let default_scheme = file_system.split_once(":/").map_or("hdfs", |it| it.0).to_owned();
+        if default_scheme != "file" {
+            let message = "is unsupported for containers' files, which come from file:// only; \
+                           stage jobs in a folder that every node has, as with spark.yarn.stagingDir";
+            reader.warn(DEFAULT_FILE_SYSTEM.name, message);
+        }
         LocalizerSettings {
-            default_scheme: file_system.split_once(":/").map_or("hdfs", |it| it.0).to_owned(),
+            default_scheme,
             parallel_fetches: reader.get(&PARALLEL_FETCHES) as usize,
             cleanup_interval: reader.get(&CLEANUP_INTERVAL),
             cache_target_bytes: reader.get(&CACHE_TARGET).saturating_mul(1 << 20),
