@@ -3,7 +3,7 @@
 use std::ops::{AddAssign, SubAssign};
 
 use spinnery_conf::queues::{Ordering, SchedulerKind};
-use spinnery_records::Resources;
+use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use crate::Scheduler;
 use crate::books::{
@@ -286,7 +286,8 @@ impl Scheduler {
         let (settings, size) = (&self.plan.reservations, request.size);
         let is_large = || {
             let queue = &self.queues[self.applications[request.application].queue];
-            !self.fair_measure(queue).exceeds(settings.smallest_request, size)
+            let smallest = self.fair_measure(queue).counted(settings.smallest_request);
+            (0..MAX_RESOURCE_TYPES).any(|kind| (1..=size[kind]).contains(&smallest[kind]))
         };
         settings.node_fraction > 0.0 && (settings.smallest_request.is_zero() || is_large())
     }

@@ -17,21 +17,37 @@ pub(crate) struct UserLimit {
 impl Scheduler {
     /// The limit that holds among the users who are asking for more, if the leaf limits users.
     pub(crate) fn user_limit(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
-        let held = leaf.leaf.asking_held.at(lane.partition()) + self.plan.allocation.minimum;
-        self.user_limit_among(leaf, lane, |_| held, leaf.leaf.asking_weight)
+        let held = leaf.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
+        let of_asking = leaf.leaf.asking_held.at(lane.partition());
+        self.user_limit_from(leaf, lane, held, Some(of_asking), leaf.leaf.asking_weight)
+    }
+
+    /// The same with reservations left out, so that preemption's own claims cannot raise it.
+    pub(crate) fn unreserved_user_limit(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
+        let Account { used, reserved, .. } = leaf.accounts.at(lane.partition());
+        let of_asking = leaf.leaf.asking_held.at(lane.partition()) - reserved;
+        self.user_limit_from(leaf, lane, used, Some(of_asking), leaf.leaf.asking_weight)
     }
 
     /// The limit that would hold if every user of the leaf were asking.
     pub(crate) fn limit_among_all_users(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
         let weights = leaf.leaf.users.values().map(|&user| self.users[user].fixed_weight());
-        self.user_limit_among(leaf, lane, |capacity| capacity, weights.sum())
+        self.user_limit_from(
+            leaf,
+            lane,
+            leaf.accounts.at(lane.partition()).used,
+            None,
+            weights.sum(),
+        )
     }
 
-    fn user_limit_among(
+    /// Divides what the asking users hold, or else the whole queue, by `fixed_weights`.
+    fn user_limit_from(
         &self,
         leaf: &Queue,
         lane: Lane,
-        to_divide: impl FnOnce(Resources) -> Resources,
+        held: Resources,
+        held_by_asking: Option<Resources>,
         fixed_weights: u64,
     ) -> Option<UserLimit> {
         let settings = leaf.spec.user_limits.as_ref()?;
@@ -41,12 +57,14 @@ impl Scheduler {
         let capacity = measure.larger(guarantee, minimum);
 
         // A queue that has outgrown its guarantee divides what it holds, and a little more.
-        let held = leaf.accounts.get(partition).map_or(Resources::ZERO, Account::held);
         let held = round_up(scale_up(measure.total, measure.share(held)), minimum);
         let current = if measure.exceeds(capacity, held) { capacity } else { held + minimum };
         let equal_part = match fixed_weights {
             0 => Resources::ZERO,
-            weights => scale_up(to_divide(current), 1e6 / weights as f64),
+            weights => scale_up(
+                held_by_asking.map_or(current, |held| held + minimum),
+                1e6 / weights as f64,
+            ),
         };
         let least_part = scale_up(current, f64::from(settings.minimum_percent) / 100.0);
         let part = measure.larger(equal_part, least_part);

@@ -130,7 +130,7 @@ impl IdealShares {
 /// What the active applications of a leaf ask for, as far as their users' limits go.
 fn allowed_pending(books: &Scheduler, leaf: QueueKey, partition: PartitionKey) -> Resources {
     let (queue, measure) = (&books.queues[leaf], books.cluster.measure(partition));
-    let limit = books.user_limit(queue, partition.own_lane());
+    let limit = books.unreserved_user_limit(queue, partition.own_lane());
     let of_user = |user: &User| {
         let asking = user
             .applications
@@ -149,7 +149,8 @@ fn allowed_pending(books: &Scheduler, leaf: QueueKey, partition: PartitionKey) -
 /// Whether the user of an application would be served, as far as the user limit goes.
 pub(super) fn is_within_user_limit(outlook: &Outlook, app: AppKey) -> bool {
     let (books, application) = (outlook.books, &outlook.books.applications[app]);
-    let limit = books.user_limit(&books.queues[application.queue], outlook.partition.own_lane());
+    let limit =
+        books.unreserved_user_limit(&books.queues[application.queue], outlook.partition.own_lane());
     let limit = limit.map(|limit| books.weighted(&limit, &books.users[application.user]));
     limit.is_none_or(|limit| {
         !outlook.measure.exceeds(outlook.used(Holder::User(application.user)), limit)

@@ -1,0 +1,15 @@
+//! The engine through its public interface. Each test reads as a scenario: queues, nodes,
+//! requests, and who holds what when things have settled.
+
+mod administration;
+mod admission;
+mod capacity;
+mod cluster;
+mod fair;
+mod labels;
+mod locality;
+mod preemption;
+mod properties;
+mod requests;
+mod reservations;
+mod waiting;

@@ -1,0 +1,125 @@
+//! What holds for every tree and workload. A failure prints its seed, which replays it.
+
+mod world;
+
+use spinnery_records::{ContainerGrant, MAX_RESOURCE_TYPES, Resources};
+use spinnery_schedulers::{Decision, WaitKind};
+use world::World;
+
+/// `SEEDS=100000 cargo test --release` runs more.
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("SEEDS").map_or(150, |seeds| seeds.parse().unwrap())
+}
+
+struct NameSeedOnPanic(u64);
+
+impl Drop for NameSeedOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the seed was {}", self.0);
+        }
+    }
+}
+
+/// `Cluster::settle` audits the books after every step as well.
+#[test]
+fn limits_hold_and_whatever_waits_has_a_reason() {
+    for seed in seeds() {
+        let _seed = NameSeedOnPanic(seed);
+        let mut world = World::new(seed);
+        for _ in 0..60 {
+            world.act();
+            let seen = world.cluster.log.len();
+            world.cluster.settle();
+            for decision in &world.cluster.log[seen..] {
+                if let Decision::Grant(grant) = decision {
+                    assert_within_limits(&world, grant);
+                }
+            }
+            assert_every_wait_has_a_reason(&world);
+        }
+    }
+}
+
+#[test]
+fn preemption_settles_and_kills_only_the_warned_for_somebody() {
+    let mut kills = 0;
+    for seed in seeds() {
+        let _seed = NameSeedOnPanic(seed);
+        let mut world = World::new(seed);
+        (0..60).for_each(|_| world.act());
+        let seen = world.cluster.log.len();
+        world.run_until_quiet();
+        assert_eq!(world.cluster.next_deadline(), None, "still preempting");
+
+        let log = &world.cluster.log;
+        for (index, decision) in log.iter().enumerate().skip(seen) {
+            let Decision::Kill(victim) = decision else { continue };
+            assert!(log[..index].contains(&Decision::Warn(*victim)));
+            let node = &world.grant_of(*victim).node;
+            let uses_room = |later: &Decision| matches!(later, Decision::Grant(grant) | Decision::Resized(grant) if grant.node == *node);
+            assert!(log[index..].iter().any(uses_room), "{victim} was killed in vain");
+            kills += 1;
+        }
+    }
+    assert!(kills > 100, "the workloads are too tame: {kills} kills");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let history = |seed| {
+        let mut world = World::new(seed);
+        (0..60).for_each(|_| world.act());
+        world.run_until_quiet();
+        world.cluster.log
+    };
+    for seed in seeds().take(20) {
+        assert_eq!(history(seed), history(seed), "seed {seed}");
+    }
+}
+
+/// Nodes and maximums may shrink below what is held, so a limit is checked when it is granted under.
+fn assert_within_limits(world: &World, grant: &ContainerGrant) {
+    let cluster = &world.cluster;
+    if cluster.container(grant.id).is_none() {
+        return;
+    }
+    let within = |used: Resources, limit: Resources| {
+        let asked = world.counted(grant.resources);
+        (0..MAX_RESOURCE_TYPES).all(|kind| asked[kind] == 0 || used[kind] <= limit[kind])
+    };
+    let node = cluster.node_usage(&grant.node).unwrap();
+    assert!(within(node.used, node.capacity), "{grant:?} overfills {node:?}");
+    if world.is_lent(&grant.partition) {
+        return;
+    }
+    let leaf = cluster.application_usage(grant.id.application()).unwrap().queue;
+    for queue in cluster.queue_reports(&grant.partition) {
+        if format!("{leaf}.").starts_with(&format!("{}.", queue.path))
+            && queue.absolute_maximum_capacity < 1.0
+        {
+            assert!(within(queue.used, queue.maximum), "{grant:?} overfills {}", queue.path);
+        }
+    }
+}
+
+/// `waits` looks for a node and a limit afresh, without the lineups that placement goes by, and
+/// gives no reason for a request that fits and is allowed.
+fn assert_every_wait_has_a_reason(world: &World) {
+    let cluster = &world.cluster;
+    for (&id, asks) in &world.outstanding() {
+        let waits: Vec<_> = cluster.waits(id).collect();
+        assert!(waits.iter().all(|wait| !wait.to_string().contains("application_")));
+        let is_admitted = world.is_admitted(id);
+        // Limits on masters are looked at again within a heartbeat, not at every release.
+        assert!(
+            !is_admitted || waits.len() >= asks.len(),
+            "{id} asks for {asks:?} and is told {waits:?}"
+        );
+        for (ask, wait) in asks.iter().zip(&waits).filter(|_| waits.len() == asks.len()) {
+            if wait.kind == WaitKind::NoRoom {
+                assert_eq!(world.node_with_room_for(ask), None, "{id} is told {wait}");
+            }
+        }
+    }
+}
