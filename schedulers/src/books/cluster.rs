@@ -1,4 +1,4 @@
-//! Nodes and their partitions, indexed by what is free.
+//! Nodes and their partitions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeId, Resources};
 
-use super::{ClaimKey, ContainerKey, Shape, Wants};
-use crate::collections::{Arena, FreeIndex, key};
+use super::supply::{Opening, Supply};
+use super::{ClaimKey, ContainerKey, Shape};
+use crate::collections::{Arena, key};
 use crate::measure::{Measure, counted};
 
 key!(NodeKey);
@@ -52,13 +53,9 @@ pub(crate) struct Partition {
     pub capacity: Resources,
     /// How many nodes there are of each capacity.
     pub node_sizes: BTreeMap<Resources, usize>,
-    /// Open nodes, grouped by what they have free besides memory.
-    by_room: FreeIndex<NodeKey>,
-    /// Open nodes with some room, grouped by capacity.
-    by_capacity: FreeIndex<NodeKey>,
-    /// Everything that some open node can satisfy, and perhaps more: a want is added when a node
-    /// gains room, and removed when a search for it fails.
-    pub offer: Wants,
+    pub supply: Supply,
+    /// Under Fair, the first in line was found not to be starved, so for now nobody reserves.
+    pub is_reserving_paused: bool,
     /// The claims on these nodes, by shape and then by age.
     pub claims: BTreeMap<Shape, BTreeMap<u64, ClaimKey>>,
 }
@@ -102,16 +99,6 @@ impl Partition {
 
     pub fn has_node_as_large_as(&self, size: &Resources) -> bool {
         self.node_sizes.keys().any(|capacity| size.fits_in(capacity))
-    }
-
-    /// The open nodes on which `size` fits now, the roomiest first.
-    pub fn nodes_with_room(&self, size: Resources) -> impl Iterator<Item = NodeKey> {
-        self.by_room.search(besides_memory(size), size.memory_mb())
-    }
-
-    /// The open nodes that have some room and on which `size` would fit if they were empty.
-    pub fn nodes_to_reserve(&self, size: Resources) -> impl Iterator<Item = NodeKey> {
-        self.by_capacity.search(size, 0)
     }
 }
 
@@ -192,9 +179,9 @@ impl Cluster {
 
     /// Changes a node's use or its claims.
     pub fn edit_load(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
-        self.index(key, FreeIndex::remove);
+        self.index(key, Supply::remove);
         edit(&mut self.nodes[key]);
-        self.index(key, FreeIndex::insert);
+        self.index(key, Supply::add);
     }
 
     /// Changes a node's capacity or its partition.
@@ -209,11 +196,11 @@ impl Cluster {
         let partition = &mut self.partitions[node.partition];
         partition.capacity += node.capacity;
         *partition.node_sizes.entry(node.capacity).or_default() += 1;
-        self.index(key, FreeIndex::insert);
+        self.index(key, Supply::add);
     }
 
     fn count_out(&mut self, key: NodeKey) {
-        self.index(key, FreeIndex::remove);
+        self.index(key, Supply::remove);
         let node = &self.nodes[key];
         let partition = &mut self.partitions[node.partition];
         partition.capacity -= node.capacity;
@@ -223,27 +210,16 @@ impl Cluster {
         }
     }
 
-    fn index(
-        &mut self,
-        key: NodeKey,
-        apply: impl Fn(&mut FreeIndex<NodeKey>, Resources, u64, NodeKey),
-    ) {
+    fn index(&mut self, key: NodeKey, apply: impl Fn(&mut Supply, &Opening)) {
         let node = &self.nodes[key];
-        if !node.is_open() {
-            return;
-        }
-        let (free, worth_reserving) =
-            (counted(self.calculator, node.free()), self.is_worth_reserving(node));
-        let partition = &mut self.partitions[node.partition];
-        apply(&mut partition.by_room, besides_memory(free), free.memory_mb(), key);
-        if worth_reserving {
-            let capacity = counted(self.calculator, node.capacity);
-            apply(&mut partition.by_capacity, capacity, free.memory_mb(), key);
+        if node.is_open() {
+            let free = counted(self.calculator, node.free());
+            let reservable =
+                self.is_worth_reserving(node).then(|| counted(self.calculator, node.capacity));
+            apply(
+                &mut self.partitions[node.partition].supply,
+                &Opening { node: key, free, reservable },
+            );
         }
     }
-}
-
-fn besides_memory(mut resources: Resources) -> Resources {
-    resources[Resources::MEMORY] = 0;
-    resources
 }

@@ -6,6 +6,7 @@ mod cluster;
 mod queue;
 mod request;
 mod shapes;
+mod supply;
 
 pub(crate) use account::{Account, Standing};
 pub(crate) use application::{

@@ -38,10 +38,6 @@ impl Shapes {
     pub fn size(&self, shape: Shape) -> &Resources {
         &self.sizes[shape].0
     }
-
-    pub fn iter(&self) -> impl Iterator<Item = (Shape, &Resources)> {
-        self.sizes.iter().map(|(shape, (size, _))| (shape, size))
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

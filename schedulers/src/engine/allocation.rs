@@ -45,7 +45,11 @@ impl Scheduler {
         if offer.is_empty() {
             return None;
         }
-        offer.keep_only(&self.cluster.partitions[lane.partition()].offer);
+        let partition = &self.cluster.partitions[lane.partition()];
+        offer.keep_only(partition.supply.offer());
+        if partition.is_reserving_paused {
+            offer.drop_reservations();
+        }
         loop {
             let first = queue.lanes.get(lane)?.members.first_wanting(&offer, None)?;
             let Child::Queue(child) = first.member else { break };
@@ -89,21 +93,20 @@ impl Scheduler {
         if self.check_user_limit(application.user, lane).is_err() {
             return self.cap_user(application.user, lane);
         }
-        let outcome = self.find_outcome(turn);
+        let (outcome, size) = (self.find_outcome(turn), self.shapes.size(request.shape));
         if let Outcome::Grant(_) | Outcome::Reserve(_) = outcome
-            && let size = self.shapes.size(request.shape)
             && let Err(limit) =
                 self.check_queue_maximums(application.queue, lane, size, Account::held)
             && let Limit::QueueMaximum { queue, .. } = *limit
         {
             return self.stall_queue(queue, lane);
         }
-        let offer = &mut self.cluster.partitions[lane.partition()].offer;
+        let partition = &mut self.cluster.partitions[lane.partition()];
         match outcome {
             Outcome::Grant(node) => self.grant(slot, node),
             Outcome::Reserve(node) => drop(self.claim(slot, node, false)),
-            Outcome::NotOnOffer(want) => offer.remove(want),
-            Outcome::NobodyStarved => offer.drop_reservations(),
+            Outcome::NotOnOffer(want) => partition.supply.note_failure(want, *size),
+            Outcome::NobodyStarved => partition.is_reserving_paused = true,
             Outcome::Sleep => self.put_to_sleep(slot, lane),
         }
     }
@@ -114,8 +117,8 @@ impl Scheduler {
         let (take, reserve) = (Want::Take(request.shape), Want::Reserve(request.shape));
         let size = *self.shapes.size(request.shape);
 
-        if partition.offer.contains(take) {
-            if partition.nodes_with_room(size).next().is_none() {
+        if partition.supply.offer().contains(take) {
+            if partition.supply.nodes_with_room(size).next().is_none() {
                 return Outcome::NotOnOffer(take);
             }
             if let Some(node) = self.node_to_take(request, turn.lane.partition()) {
@@ -123,7 +126,7 @@ impl Scheduler {
             }
         }
         if turn.wants.contains(reserve) {
-            if partition.nodes_to_reserve(size).next().is_none() {
+            if partition.supply.nodes_to_reserve(size).next().is_none() {
                 return Outcome::NotOnOffer(reserve);
             }
             if self.plan.kind == SchedulerKind::Fair
@@ -157,20 +160,10 @@ impl Scheduler {
 
     fn offer_node(&mut self, key: NodeKey) {
         let node = &self.cluster.nodes[key];
-        if !node.is_open() {
-            return;
+        if node.is_open() {
+            self.cluster.partitions[node.partition].is_reserving_paused = false;
+            self.wake_sleepers_for(key);
         }
-        let (free, worth_reserving) = (node.free(), self.cluster.is_worth_reserving(node));
-        let offer = &mut self.cluster.partitions[node.partition].offer;
-        for (shape, size) in self.shapes.iter() {
-            if size.fits_in(&free) {
-                offer.insert(Want::Take(shape));
-            }
-            if worth_reserving && size.fits_in(&node.capacity) {
-                offer.insert(Want::Reserve(shape));
-            }
-        }
-        self.wake_sleepers_for(key);
     }
 
     pub(super) fn note_freed(&mut self, node: NodeKey) {

@@ -100,13 +100,13 @@ impl Scheduler {
         let partition = &self.cluster.partitions[key];
         let shapes = partition.claims.keys().copied();
         let shapes: Vec<_> =
-            shapes.filter(|&shape| partition.offer.contains(Want::Take(shape))).collect();
+            shapes.filter(|&shape| partition.supply.offer().contains(Want::Take(shape))).collect();
         for shape in shapes {
             let mut next_seniority = 0;
             while let partition = &self.cluster.partitions[key]
                 && let Some(of_shape) = partition.claims.get(&shape)
                 && let Some((_, &claim_key)) = of_shape.range(next_seniority..).next()
-                && partition.nodes_with_room(*self.shapes.size(shape)).next().is_some()
+                && partition.supply.nodes_with_room(*self.shapes.size(shape)).next().is_some()
             {
                 let claim = &self.claims[claim_key];
                 next_seniority = claim.seniority + 1;

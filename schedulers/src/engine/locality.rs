@@ -20,7 +20,7 @@ impl Scheduler {
         partition: PartitionKey,
     ) -> Option<NodeKey> {
         let size = *self.shapes.size(request.shape);
-        let roomy = || self.cluster.partitions[partition].nodes_with_room(size);
+        let roomy = || self.cluster.partitions[partition].supply.nodes_with_room(size);
         let has_room = |node: &Node| node.partition == partition && size.fits_in(&node.free());
         self.closest(request, self.reach(request).0, roomy, has_room)
     }
@@ -29,7 +29,7 @@ impl Scheduler {
     pub(super) fn node_to_reserve(&self, request: &Request) -> Option<NodeKey> {
         let (reach, None) = self.reach(request) else { return None };
         let size = *self.shapes.size(request.shape);
-        let large = || self.cluster.partitions[request.partition].nodes_to_reserve(size);
+        let large = || self.cluster.partitions[request.partition].supply.nodes_to_reserve(size);
         let is_large = |node: &Node| {
             let could_fit = size.fits_in(&node.capacity) && self.cluster.is_worth_reserving(node);
             node.partition == request.partition && could_fit

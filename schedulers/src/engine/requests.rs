@@ -3,7 +3,7 @@
 use spinnery_records::Resources;
 
 use crate::Scheduler;
-use crate::books::{Account, AppKey, PartitionKey, Places, Purpose, Request, RequestSlot, Want};
+use crate::books::{Account, AppKey, PartitionKey, Places, Purpose, Request, RequestSlot};
 use crate::measure::counted;
 
 impl Scheduler {
@@ -19,8 +19,7 @@ impl Scheduler {
         let (shape, is_new) = self.shapes.acquire(counted(self.plan.calculator, size));
         if is_new {
             for key in self.cluster.partitions.keys() {
-                self.cluster.partitions[key].offer.insert(Want::Take(shape));
-                self.cluster.partitions[key].offer.insert(Want::Reserve(shape));
+                self.cluster.partitions[key].supply.reset(shape);
             }
         }
         let slot = self.requests.insert(Request {
@@ -57,8 +56,7 @@ impl Scheduler {
 
         if count > count_before {
             self.charge(app, partition, &Account::pending(pending - pending_before));
-            // The last to ask for this shape may have been refused a reservation that this may have.
-            self.cluster.partitions[partition].offer.insert(Want::Reserve(shape));
+            self.cluster.partitions[partition].is_reserving_paused = false;
         } else if count < count_before {
             self.refund(app, partition, &Account::pending(pending_before - pending));
         }

@@ -57,7 +57,7 @@ impl Scheduler {
                 own().map(|(_, node)| node.capacity).sum(),
             )?;
             agree(&name, "node count", partition.node_count(), own().count())?;
-            let mut indexed: Vec<_> = partition.nodes_with_room(Resources::ZERO).collect();
+            let mut indexed: Vec<_> = partition.supply.nodes_with_room(Resources::ZERO).collect();
             indexed.sort_unstable();
             agree(
                 &name,

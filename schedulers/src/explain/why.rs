@@ -138,7 +138,7 @@ impl Scheduler {
         let (partition, shown) = (&self.cluster.partitions[key], self.types.show(request.size));
         let leaf = self.applications[request.application].queue;
         let root = self.queues[self.queues.root].accounts.at(key);
-        let has_room = partition.nodes_with_room(size).next().is_some();
+        let has_room = partition.supply.nodes_with_room(size).next().is_some();
         let mut claimed = partition.claims.values().flat_map(|claims| claims.values());
         let is_roomy =
             |&claim: &_| size.fits_in(&self.cluster.nodes[self.claims[claim].node].free());

@@ -1,0 +1,180 @@
+//! What a placement costs on a full and fragmented cluster, from 500 nodes to 50,000.
+//!
+//! Every application wants more than it will ever get, in one of 32 sizes. Once the cluster is
+//! full, a container picked at random ends and the scheduler runs, over and over. A placement's
+//! cost is all the CPU time of that, releases included, divided by the containers granted.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use fastrand::Rng;
+use rustix::time::{ClockId, clock_gettime};
+use spinnery_conf::queues::{Amounts, Calculator, Ordering, QueuePlan, QueueSpec};
+use spinnery_records::{
+    ApplicationId, Ask, ContainerId, NodeId, RequestKey, ResourceTypes, Resources, Timestamp,
+};
+use spinnery_schedulers::{Decision, Scheduler, Submission};
+
+const RELEASES_PER_RUN: usize = 10_000;
+const IDLE_CALLS_PER_RUN: u32 = 100_000;
+const RUNS: usize = 9;
+
+struct Scale {
+    nodes: usize,
+    parents: usize,
+    leaves_per_parent: usize,
+    applications: usize,
+}
+
+const SCALES: [Scale; 3] = [
+    Scale { nodes: 500, parents: 4, leaves_per_parent: 5, applications: 100 },
+    Scale { nodes: 5_000, parents: 10, leaves_per_parent: 20, applications: 1_000 },
+    Scale { nodes: 50_000, parents: 40, leaves_per_parent: 50, applications: 10_000 },
+];
+
+struct Cluster {
+    scheduler: Scheduler,
+    running: Vec<ContainerId>,
+    decisions: Vec<Decision>,
+    rng: Rng,
+}
+
+fn main() {
+    println!(
+        "plan      nodes  queues  applications  containers  memory  vcores  placement  ratio  idle call"
+    );
+    report("capacity", capacity_plan);
+    report("fair drf", fair_plan);
+}
+
+fn report(name: &str, plan: fn(&Scale) -> QueuePlan) {
+    let mut clusters = SCALES.each_ref().map(|scale| Cluster::full(plan(scale), scale));
+    // The scales take turns, so that a busy spell of the machine falls on all of them.
+    let runs: Vec<_> =
+        (0..RUNS).map(|_| clusters.each_mut().map(|c| (c.churn(), c.idle()))).collect();
+    let median = |scale: usize, pick: fn((f64, f64)) -> f64| {
+        let mut seconds: Vec<f64> = runs.iter().map(|run| pick(run[scale])).collect();
+        seconds.sort_by(f64::total_cmp);
+        seconds[RUNS / 2]
+    };
+    for (index, (scale, cluster)) in SCALES.iter().zip(&clusters).enumerate() {
+        cluster.scheduler.check_invariants().expect("the books balance");
+        let usage = cluster.scheduler.cluster_usage();
+        let percent = |kind: usize| 100 * usage.used[kind] / usage.capacity[kind];
+        let placement = median(index, |run| run.0);
+        println!(
+            "{name} {:6} {:7} {:13} {:11} {:6}% {:6}% {:7.2} µs {:6.2} {:7.0} ns",
+            scale.nodes,
+            scale.parents * scale.leaves_per_parent,
+            scale.applications,
+            usage.containers,
+            percent(Resources::MEMORY),
+            percent(Resources::VCORES),
+            placement * 1e6,
+            placement / median(0, |run| run.0),
+            median(index, |run| run.1) * 1e9,
+        );
+    }
+}
+
+fn capacity_plan(scale: &Scale) -> QueuePlan {
+    let queue = |name: &str, weight| {
+        let mut queue = QueueSpec::new(name, Amounts::weight(weight));
+        queue.user_limits.get_or_insert_default().factor = Some(2.0);
+        QueueSpec { maximum_applications: Some(100), master_fraction: Some(1.0), ..queue }
+    };
+    finish(QueuePlan {
+        calculator: Calculator::Dominant,
+        ..QueuePlan::capacity(tree(scale, queue))
+    })
+}
+
+fn fair_plan(scale: &Scale) -> QueuePlan {
+    let ordering = Ordering::Drf { size_based_weight: false };
+    let mut plan = QueuePlan::fair(tree(scale, |name, weight| QueueSpec {
+        ordering,
+        ..QueueSpec::fair(name, weight)
+    }));
+    plan.root.ordering = ordering;
+    finish(plan)
+}
+
+fn finish(mut plan: QueuePlan) -> QueuePlan {
+    plan.allocation.maximum = Resources::new(32 * 1024, 8);
+    plan
+}
+
+fn tree(scale: &Scale, queue: impl Fn(&str, f32) -> QueueSpec) -> Vec<QueueSpec> {
+    let numbered = |number: usize| queue(&format!("q{number}"), 1.0 + (number % 3) as f32);
+    let parent =
+        |number| numbered(number).with_children((0..scale.leaves_per_parent).map(numbered));
+    (0..scale.parents).map(parent).collect()
+}
+
+impl Cluster {
+    fn full(plan: QueuePlan, scale: &Scale) -> Self {
+        let mut rng = Rng::with_seed(1);
+        let mut scheduler = Scheduler::new(plan, ResourceTypes::default());
+        for node in 0..scale.nodes {
+            let (gigabytes, vcores) = [(64, 24), (96, 32), (64, 32)][node % 3];
+            let (id, rack) = (NodeId::new(&format!("n{node}"), 8041), format!("/r{}", node / 40));
+            scheduler.add_node(id, &rack, Resources::new(gigabytes * 1024, vcores));
+        }
+        for number in 0..scale.applications {
+            let id = ApplicationId { cluster_timestamp: 1, number: number as u32 };
+            let (parent, leaf) =
+                (number % scale.parents, number / scale.parents % scale.leaves_per_parent);
+            let submission = Submission::new(
+                id,
+                &format!("u{}", number % 3),
+                &format!("root.q{parent}.q{leaf}"),
+            );
+            scheduler.submit(submission).expect("the queue takes it");
+            scheduler.start_attempt(id.attempt(1), 0, false);
+            let size =
+                Resources::new([1, 2, 3, 4, 6, 8, 12, 20][rng.usize(..8)] * 1024, rng.u64(1..=4));
+            let ask = Ask::anywhere(RequestKey::default(), size, 10_000_000);
+            scheduler.set_asks(id, vec![ask]).expect("the size is allowed");
+        }
+        let mut cluster = Cluster { scheduler, running: Vec::new(), decisions: Vec::new(), rng };
+        while cluster.schedule() > 0 {}
+        cluster.churn();
+        cluster
+    }
+
+    /// Returns how many containers were granted.
+    fn schedule(&mut self) -> usize {
+        let before = self.running.len();
+        self.scheduler.schedule(Timestamp(0), &mut self.decisions);
+        for decision in self.decisions.drain(..) {
+            if let Decision::Grant(grant) = decision {
+                self.running.push(grant.id);
+            }
+        }
+        self.running.len() - before
+    }
+
+    /// Seconds for each container granted.
+    fn churn(&mut self) -> f64 {
+        let (start, mut granted) = (cpu_time(), 0);
+        for _ in 0..RELEASES_PER_RUN {
+            let ended = self.running.swap_remove(self.rng.usize(..self.running.len()));
+            self.scheduler.release(ended);
+            granted += self.schedule();
+        }
+        (cpu_time() - start).as_secs_f64() / granted as f64
+    }
+
+    /// Seconds for each call with nothing to do, which is all that an idle heartbeat comes to here.
+    fn idle(&mut self) -> f64 {
+        let start = cpu_time();
+        for _ in 0..IDLE_CALLS_PER_RUN {
+            black_box((self.schedule(), self.scheduler.next_deadline()));
+        }
+        (cpu_time() - start).as_secs_f64() / f64::from(IDLE_CALLS_PER_RUN)
+    }
+}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().expect("CPU time is not negative")
+}
