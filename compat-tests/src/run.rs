@@ -160,7 +160,10 @@ fn judge(
     for Case { name, .. } in cases {
         let (observed, failure) = session.outcome(name)?;
         if options.record && failure.is_none() {
-            apache.0.insert(name.clone(), observed.clone());
+            let earlier = apache.0.insert(name.clone(), observed.clone());
+            if earlier.is_some_and(|earlier| !compare(&observed, &earlier, &[]).is_empty()) {
+                println!("CHANGED {}/{name}: see `git diff`", suite.name);
+            }
         }
         let mut faults = compare(&observed, apache.of(name), differences.of(name));
         if let Some(failure) = failure {
@@ -181,4 +184,17 @@ fn judge(
         tally.report(&format!("{}/{name}", suite.name), &[fault]);
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "they need Java: run `cargo xtask compat`"]
+    fn the_compatibility_cases() {
+        let mut tally = Tally::default();
+        run(&Options::default(), &mut tally).unwrap();
+        assert!(tally.failed.is_empty(), "{tally}");
+    }
 }

@@ -1,11 +1,9 @@
 package cases;
 
-import static harness.Records.launchContext;
 import static harness.Records.show;
 
 import harness.Application;
 import harness.Case;
-import harness.ContainerSuite;
 import harness.Master;
 import harness.Records;
 import harness.Wait;
@@ -19,39 +17,16 @@ import org.apache.hadoop.io.Text;
 import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.security.token.Token;
 import org.apache.hadoop.yarn.api.protocolrecords.AllocateRequest;
-import org.apache.hadoop.yarn.api.protocolrecords.FailApplicationAttemptRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.GetNewApplicationRequest;
 import org.apache.hadoop.yarn.api.records.ApplicationAttemptId;
-import org.apache.hadoop.yarn.api.records.ApplicationAttemptReport;
 import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
-import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
-/** An application's life as its client sees it: submission, attempts, and every way to end. */
-public final class Applications extends ContainerSuite {
-  private static final String WAIT_FOREVER = "echo $$; exec sleep 600";
-
-  private void seeState(String label, ApplicationReport report) {
-    see(label, report.getYarnApplicationState() + ", " + report.getFinalApplicationStatus());
-  }
-
-  private void seeAttempts(Application application) throws Exception {
-    see("attempts", cluster.client.getApplicationAttempts(application.id).stream()
-        .sorted((a, b) -> a.getApplicationAttemptId().compareTo(b.getApplicationAttemptId()))
-        .map(ApplicationAttemptReport::getYarnApplicationAttemptState)
-        .toList());
-  }
-
-  private Application failingAtOnce(int maxAttempts) throws Exception {
-    Application application = application();
-    application.context.setAMContainerSpec(launchContext("echo broken > <LOG_DIR>/stderr; exit 7"));
-    application.context.setMaxAppAttempts(maxAttempts);
-    return application;
-  }
-
+/** An application's life as its client sees it: submission, reports, and the ways to end. */
+public final class Applications extends LifecycleSuite {
   @Case
   public void managedMasterSucceeds() throws Exception {
     Application application = application();
@@ -63,9 +38,12 @@ public final class Applications extends ContainerSuite {
     master.register();
     master.allocate(AllocateRequest.newBuilder().progress(0.25f).build());
     application.await(YarnApplicationState.RUNNING);
-    ApplicationReport report = Wait.until("progress", application::report, seen -> seen.getProgress() > 0);
+    ApplicationReport report =
+        Wait.until("progress", application::report, seen -> seen.getProgress() > 0);
     seeState("running", report);
-    see("user, queue, type", List.of(report.getUser(), report.getQueue(), report.getApplicationType()));
+    see(
+        "user, queue, type",
+        List.of(report.getUser(), report.getQueue(), report.getApplicationType()));
     see("tags", new TreeSet<>(report.getApplicationTags()));
     see("master", report.getHost() + " port " + report.getRpcPort());
     see("progress and priority", report.getProgress() + ", " + report.getPriority());
@@ -77,17 +55,28 @@ public final class Applications extends ContainerSuite {
     master.finish(FinalApplicationStatus.SUCCEEDED, "all spun");
     seeState("unregistered", application.report());
     Thread.sleep(1000);
-    see("master may clean up afterwards", isAlive(Files.readString(application.masterFile(1, "pid"))));
+    see(
+        "master may clean up afterwards",
+        isAlive(Files.readString(application.masterFile(1, "pid"))));
     application.exitMaster(1, 0);
-    Wait.until("the attempt to finish",
-        () -> cluster.client.getApplicationAttemptReport(master.attempt).getYarnApplicationAttemptState().name(),
+    Wait.until(
+        "the attempt to finish",
+        () ->
+            cluster
+                .client
+                .getApplicationAttemptReport(master.attempt)
+                .getYarnApplicationAttemptState()
+                .name(),
         "FINISHED"::equals);
     report = application.awaitEnd();
     seeState("ended", report);
     see("diagnostics", report.getDiagnostics());
     see("final progress", report.getProgress());
-    see("times are in order", 0 < report.getStartTime() && report.getStartTime() <= report.getLaunchTime()
-        && report.getLaunchTime() <= report.getFinishTime());
+    see(
+        "times are in order",
+        0 < report.getStartTime()
+            && report.getStartTime() <= report.getLaunchTime()
+            && report.getLaunchTime() <= report.getFinishTime());
     see("counts memory seconds", report.getApplicationResourceUsageReport().getMemorySeconds() > 0);
   }
 
@@ -95,114 +84,30 @@ public final class Applications extends ContainerSuite {
   public void masterGetsItsEnvironmentAndTheClientsCredentials() throws Exception {
     Credentials sent = new Credentials();
     sent.addSecretKey(new Text("shuffle"), new byte[300]);
-    sent.addToken(new Text("own"), new Token<>(new byte[] {1}, new byte[] {2}, new Text("OWN"), new Text("service")));
+    sent.addToken(
+        new Text("own"),
+        new Token<>(new byte[] {1}, new byte[] {2}, new Text("OWN"), new Text("service")));
     DataOutputBuffer bytes = new DataOutputBuffer();
     sent.writeTokenStorageToStream(bytes);
     Application application = application();
-    application.context.getAMContainerSpec().setTokens(ByteBuffer.wrap(bytes.getData(), 0, bytes.getLength()));
+    application
+        .context
+        .getAMContainerSpec()
+        .setTokens(ByteBuffer.wrap(bytes.getData(), 0, bytes.getLength()));
     Credentials received = application.submit().masterCredentials(1);
-    see("tokens", received.getAllTokens().stream().map(token -> token.getKind().toString()).sorted().toList());
+    see(
+        "tokens",
+        received.getAllTokens().stream()
+            .map(token -> token.getKind().toString())
+            .sorted()
+            .toList());
     see("secret's length", received.getSecretKey(new Text("shuffle")).length);
-    seePhrases("environment", Files.readString(application.masterFile(1, "env")),
-        "CONTAINER_ID=.*", "APPLICATION_WEB_PROXY_BASE=.*", "APP_SUBMIT_TIME_ENV=.*");
-  }
-
-  @Case
-  public void unregisteringAsFailedIsNotRetried() throws Exception {
-    Application application = application().submit();
-    application.awaitMaster(1).registered().finish(FinalApplicationStatus.FAILED, "bad input");
-    application.exitMaster(1, 1);
-    ApplicationReport report = application.awaitEnd();
-    seeState("ended", report);
-    see("diagnostics", report.getDiagnostics());
-    see("last attempt", report.getCurrentApplicationAttemptId());
-  }
-
-  @Case
-  public void attemptsStopAtTheDefaultLimit() throws Exception {
-    Application application = failingAtOnce(0).submit();
-    ApplicationReport report = application.awaitEnd();
-    seeState("ended", report);
-    seeAttempts(application);
-    seePhrases("diagnostics", report.getDiagnostics(), "Application \\S+ failed 2 times",
-        "AM Container for \\S+ exited with  exitCode: 7", "broken", "Failing the application");
-  }
-
-  @Case
-  public void attemptsStopAtTheApplicationsLimit() throws Exception {
-    for (int limit : new int[] {1, 3, 9}) {
-      ApplicationReport report = failingAtOnce(limit).submit().awaitEnd();
-      see("attempts when " + limit + " are asked for, and 4 allowed",
-          report.getCurrentApplicationAttemptId().getAttemptId());
-    }
-  }
-
-  @Case
-  public void exitingWithoutUnregisteringIsAFailure() throws Exception {
-    Application application = application().submit();
-    Master first = application.awaitMaster(1).registered();
-    application.exitMaster(1, 0);
-    Master second = application.awaitMaster(2);
-    seeState("between attempts", application.report());
-    seeOutcome("the first master allocates", first::heartbeat);
-    second.registered().finish(FinalApplicationStatus.SUCCEEDED, "");
-    application.exitMaster(2, 0);
-    seeState("ended", application.awaitEnd());
-    var failed = cluster.client.getApplicationAttemptReport(first.attempt);
-    see("first attempt", failed.getYarnApplicationAttemptState() + " in " + failed.getAMContainerId());
-    seePhrases("its diagnostics", failed.getDiagnostics(), "exited with  exitCode: 0");
-  }
-
-  @Case
-  public void oldFailuresAreForgotten() throws Exception {
-    Application application = application();
-    application.context.setMaxAppAttempts(2);
-    application.context.setAttemptFailuresValidityInterval(1000);
-    application.submit();
-    for (int attempt = 1; attempt <= 3; attempt++) {
-      application.awaitMaster(attempt);
-      Thread.sleep(1500);
-      application.exitMaster(attempt, 1);
-    }
-    see("attempt after three spaced failures, of 2 allowed", application.awaitMaster(4).attempt);
-  }
-
-  @Case
-  public void recentFailuresCount() throws Exception {
-    Application application = failingAtOnce(2);
-    application.context.setAttemptFailuresValidityInterval(600_000);
-    seeState("ended", application.submit().awaitEnd());
-    seeAttempts(application);
-  }
-
-  @Case
-  public void containersEndWithTheirAttempt() throws Exception {
-    Application application = application().submit();
-    String worker = new Task(application.awaitMaster(1).registered(), WAIT_FOREVER).start().awaitLine();
-    application.exitMaster(1, 1);
-    see("handed over", application.awaitMaster(2).register().getContainersFromPreviousAttempts());
-    seeOutcome("waiting for the worker to end", () -> Wait.until("its end", () -> !isAlive(worker)));
-  }
-
-  @Case
-  public void containersAreKeptAcrossAttempts() throws Exception {
-    Application application = application();
-    application.context.setKeepContainersAcrossApplicationAttempts(true);
-    Master first = application.submit().awaitMaster(1).registered();
-    Task kept = new Task(first, WAIT_FOREVER).start();
-    String worker = kept.awaitLine();
-    ContainerId id = kept.container.getId();
-    Wait.until("the node to report it", () -> cluster.client.getContainerReport(id).getContainerState().name(), "RUNNING"::equals);
-    application.exitMaster(1, 1);
-
-    Master second = application.awaitMaster(2);
-    var handedOver = second.register();
-    see("handed over", handedOver.getContainersFromPreviousAttempts().stream().map(Container::getId).toList());
-    see("node tokens", handedOver.getNMTokensFromPreviousAttempts().size());
-    see("still runs", isAlive(worker));
-    see("the new master sees", second.nodeOf(kept.container).status(id).getState());
-    second.nodeOf(kept.container).stop(id);
-    see("exit status, stopped by the new master", second.awaitEnd(id).getExitStatus());
+    seePhrases(
+        "environment",
+        Files.readString(application.masterFile(1, "env")),
+        "CONTAINER_ID=.*",
+        "APPLICATION_WEB_PROXY_BASE=.*",
+        "APP_SUBMIT_TIME_ENV=.*");
   }
 
   @Case
@@ -214,11 +119,19 @@ public final class Applications extends ContainerSuite {
     cluster.client.killApplication(application.id, "over budget");
     ApplicationReport report = application.report();
     seeState("ended", report);
-    seePhrases("diagnostics", report.getDiagnostics(), "Application \\S+ was killed by user alice", "over budget");
+    seePhrases(
+        "diagnostics",
+        report.getDiagnostics(),
+        "Application \\S+ was killed by user alice",
+        "over budget");
     seeAttempts(application);
-    seeOutcome("waiting for the processes to end",
+    seeOutcome(
+        "waiting for the processes to end",
         () -> Wait.until("their end", () -> !isAlive(worker) && !isAlive(masterProcess)));
-    seeOutcome("the master allocates", master::heartbeat, "doesn't exist in ApplicationMasterService cache");
+    seeOutcome(
+        "the master allocates",
+        master::heartbeat,
+        "doesn't exist in ApplicationMasterService cache");
     seeOutcome("killing again", application::kill);
   }
 
@@ -235,21 +148,6 @@ public final class Applications extends ContainerSuite {
   }
 
   @Case
-  public void failApplicationAttempt() throws Exception {
-    Application application = application().submit();
-    Master first = application.awaitMaster(1).registered();
-    application.await(YarnApplicationState.RUNNING);
-    application.protocol.failApplicationAttempt(FailApplicationAttemptRequest.newInstance(first.attempt));
-    Master second = application.awaitMaster(2).registered();
-    application.await(YarnApplicationState.RUNNING);
-    seeAttempts(application);
-    seePhrases("diagnostics", cluster.client.getApplicationAttemptReport(first.attempt).getDiagnostics(),
-        "Attempt failed by user");
-    cluster.client.failApplicationAttempt(second.attempt);
-    seeState("after the last attempt is failed too", application.awaitEnd());
-  }
-
-  @Case
   public void unmanagedMaster() throws Exception {
     Application application = application();
     Master master = application.submitUnmanaged();
@@ -260,19 +158,6 @@ public final class Applications extends ContainerSuite {
     see("first container", task.run());
     master.finish(FinalApplicationStatus.SUCCEEDED, "");
     seeState("ended", application.awaitEnd());
-  }
-
-  @Case
-  public void unmanagedMasterGetsOneAttempt() throws Exception {
-    Application application = application();
-    application.context.setMaxAppAttempts(3);
-    Master master = application.submitUnmanaged().registered();
-    application.await(YarnApplicationState.RUNNING);
-    cluster.client.failApplicationAttempt(master.attempt);
-    ApplicationReport report = application.awaitEnd();
-    seeState("ended", report);
-    seePhrases("diagnostics", report.getDiagnostics(), "Unmanaged application \\S+ failed");
-    seeAttempts(application);
   }
 
   @Case
@@ -293,7 +178,9 @@ public final class Applications extends ContainerSuite {
     Application application = application();
     application.context.setApplicationName(null);
     ApplicationReport report = application.submit().await(YarnApplicationState.ACCEPTED);
-    see("name, queue, type", List.of(report.getName(), report.getQueue(), report.getApplicationType()));
+    see(
+        "name, queue, type",
+        List.of(report.getName(), report.getQueue(), report.getApplicationType()));
     var offer = application.protocol.getNewApplication(GetNewApplicationRequest.newInstance());
     see("maximum", show(offer.getMaximumResourceCapability()));
   }
@@ -305,14 +192,19 @@ public final class Applications extends ContainerSuite {
     application.context.setAMContainerResourceRequests(List.of(Records.ask(0, "*", 300, 1)));
     application.submit().awaitMaster(1);
     var container = cluster.client.getContainers(application.attempt(1)).get(0);
-    see("container", show(container.getAllocatedResource()) + " at priority " + container.getPriority());
+    see(
+        "container",
+        show(container.getAllocatedResource()) + " at priority " + container.getPriority());
   }
 
   @Case
   public void unknownQueue() throws Exception {
     Application application = application();
     application.context.setQueue("nowhere");
-    seeOutcome("submitting", () -> cluster.client.submitApplication(application.context), "unknown queue: nowhere");
+    seeOutcome(
+        "submitting",
+        () -> cluster.client.submitApplication(application.context),
+        "unknown queue: nowhere");
     seeState("state", application.report());
     see("its description", cluster.client.getQueueInfo("nowhere"));
   }
@@ -322,17 +214,23 @@ public final class Applications extends ContainerSuite {
     ApplicationId unknown = ApplicationId.newInstance(1_500_000_000_000L, 7);
     ApplicationAttemptId attempt = ApplicationAttemptId.newInstance(unknown, 1);
     var client = cluster.client;
-    seeOutcome("report", () -> client.getApplicationReport(unknown), "Application with id '\\S+' doesn't exist in RM");
+    seeOutcome(
+        "report",
+        () -> client.getApplicationReport(unknown),
+        "Application with id '\\S+' doesn't exist in RM");
     seeOutcome("kill", () -> client.killApplication(unknown));
     seeOutcome("attempts", () -> client.getApplicationAttempts(unknown));
     seeOutcome("attempt", () -> client.getApplicationAttemptReport(attempt));
     seeOutcome("fail attempt", () -> client.failApplicationAttempt(attempt));
     seeOutcome("containers", () -> client.getContainers(attempt));
-    seeOutcome("container", () -> client.getContainerReport(ContainerId.newContainerId(attempt, 1)));
+    seeOutcome(
+        "container", () -> client.getContainerReport(ContainerId.newContainerId(attempt, 1)));
 
     Application known = application();
     known.submitUnmanaged();
     seeOutcome("unknown attempt", () -> client.getApplicationAttemptReport(known.attempt(5)));
-    seeOutcome("unknown container", () -> client.getContainerReport(ContainerId.newContainerId(known.attempt(1), 99)));
+    seeOutcome(
+        "unknown container",
+        () -> client.getContainerReport(ContainerId.newContainerId(known.attempt(1), 99)));
   }
 }

@@ -69,7 +69,9 @@ public final class BadInput extends ContainerSuite {
       String answer = exchange.with(open(port.getValue()));
       portsByAnswer.computeIfAbsent(answer, first -> new TreeSet<>()).add(port.getKey());
     }
-    see(label, portsByAnswer.size() == 1 ? portsByAnswer.keySet().iterator().next() : portsByAnswer);
+    see(
+        label,
+        portsByAnswer.size() == 1 ? portsByAnswer.keySet().iterator().next() : portsByAnswer);
   }
 
   private void seeOthersServed() throws Exception {
@@ -89,8 +91,12 @@ public final class BadInput extends ContainerSuite {
   @Case
   public void wrongPreamble() throws Exception {
     onEveryPort("garbage", port -> port.send(noise(7)).repliesToTheEnd());
-    onEveryPort("a later version", port -> port.send(new byte[] {'h', 'r', 'p', 'c', 10, 0, 0}).repliesToTheEnd());
-    onEveryPort("an unknown login method", port -> port.send(new byte[] {'h', 'r', 'p', 'c', 9, 0, 7}).repliesToTheEnd());
+    onEveryPort(
+        "a later version",
+        port -> port.send(new byte[] {'h', 'r', 'p', 'c', 10, 0, 0}).repliesToTheEnd());
+    onEveryPort(
+        "an unknown login method",
+        port -> port.send(new byte[] {'h', 'r', 'p', 'c', 9, 0, 7}).repliesToTheEnd());
     onEveryPort("HTTP", port -> port.send("GET / HTTP/1.1\r\n\r\n".getBytes(US_ASCII)).line());
     seeOthersServed();
   }
@@ -102,23 +108,39 @@ public final class BadInput extends ContainerSuite {
     see("truncated", client().send(length(100)).send(noise(10)).stopSending().repliesToTheEnd());
     see("oversized", client().send(length((128 << 20) + 1)).repliesToTheEnd());
     see("negative length", client().send(length(-2)).repliesToTheEnd());
-    onEveryPort("oversized before logging in", port -> port.send(SASL_PREAMBLE).send(length(Integer.MAX_VALUE)).repliesToTheEnd());
+    onEveryPort(
+        "oversized before logging in",
+        port -> port.send(SASL_PREAMBLE).send(length(Integer.MAX_VALUE)).repliesToTheEnd());
     byte[] early = call(CLIENT, 1, "getClusterMetrics", EMPTY_REQUEST);
-    see("a call before the context", open(cluster.address("address")).send(PREAMBLE).send(early).repliesToTheEnd());
+    see(
+        "a call before the context",
+        open(cluster.address("address")).send(PREAMBLE).send(early).repliesToTheEnd());
     seeOthersServed();
   }
 
   @Case
   public void badCallsLeaveTheConnectionOpen() throws Exception {
     RawConnection connection = client();
-    see("unknown method", connection.send(call(CLIENT, 1, "spinStrawIntoGold", EMPTY_REQUEST)).reply());
-    see("unknown protocol", connection.send(call("org.example.Loom", 1, "weave", EMPTY_REQUEST)).reply());
-    see("unknown version", connection.send(call(CLIENT, 2, "getClusterMetrics", EMPTY_REQUEST)).reply());
+    see(
+        "unknown method",
+        connection.send(call(CLIENT, 1, "spinStrawIntoGold", EMPTY_REQUEST)).reply());
+    see(
+        "unknown protocol",
+        connection.send(call("org.example.Loom", 1, "weave", EMPTY_REQUEST)).reply());
+    see(
+        "unknown version",
+        connection.send(call(CLIENT, 2, "getClusterMetrics", EMPTY_REQUEST)).reply());
     byte[] damaged = {3, (byte) 0xff, (byte) 0xff, (byte) 0xff};
-    see("damaged request", connection.send(call(CLIENT, 1, "getApplicationReport", damaged)).reply());
-    see("request without its id", connection.send(call(CLIENT, 1, "getApplicationReport", EMPTY_REQUEST)).reply());
+    see(
+        "damaged request",
+        connection.send(call(CLIENT, 1, "getApplicationReport", damaged)).reply());
+    see(
+        "request without its id",
+        connection.send(call(CLIENT, 1, "getApplicationReport", EMPTY_REQUEST)).reply());
     connection.send(frame(RawConnection.delimited(RawConnection.header(RawConnection.PING_CALL))));
-    see("a ping, then a good call", connection.send(call(CLIENT, 1, "getClusterMetrics", EMPTY_REQUEST)).reply());
+    see(
+        "a ping, then a good call",
+        connection.send(call(CLIENT, 1, "getClusterMetrics", EMPTY_REQUEST)).reply());
     seeOthersServed();
   }
 
@@ -138,7 +160,9 @@ public final class BadInput extends ContainerSuite {
     }
     RawConnection slow = client().send(Arrays.copyOf(request, 9));
     seeOthersServed();
-    see("a slow call, once complete", slow.send(Arrays.copyOfRange(request, 9, request.length)).reply());
+    see(
+        "a slow call, once complete",
+        slow.send(Arrays.copyOfRange(request, 9, request.length)).reply());
   }
 
   @Case
@@ -147,22 +171,32 @@ public final class BadInput extends ContainerSuite {
     Token<?> real = master.token;
     AllocateRequest request = AllocateRequest.newBuilder().build();
     InetSocketAddress scheduler = cluster.address("scheduler.address");
-    seeOutcome("none", () -> cluster.connect(ApplicationMasterProtocol.class, scheduler, "mallory").allocate(request),
+    seeOutcome(
+        "none",
+        () ->
+            cluster
+                .connect(ApplicationMasterProtocol.class, scheduler, "mallory")
+                .allocate(request),
         "SIMPLE authentication is not enabled");
 
     Master victim = application().submitUnmanaged().registered();
     var identifier = AMRMTokenIdentifierProto.parseFrom(real.getIdentifier());
     Map<String, Token<?>> forgeries = new LinkedHashMap<>();
     forgeries.put("wrong password", forged(real, real.getIdentifier(), noise(20)));
-    forgeries.put("another attempt's name", forged(real, victim.token.getIdentifier(), real.getPassword()));
-    byte[] unknownKey = identifier.toBuilder().setKeyId(identifier.getKeyId() + 99).build().toByteArray();
+    forgeries.put(
+        "another attempt's name", forged(real, victim.token.getIdentifier(), real.getPassword()));
+    byte[] unknownKey =
+        identifier.toBuilder().setKeyId(identifier.getKeyId() + 99).build().toByteArray();
     forgeries.put("unknown key", forged(real, unknownKey, real.getPassword()));
-    forgeries.forEach((label, token) -> seeOutcome(label, () -> new Master(cluster, master.attempt, token).heartbeat()));
+    forgeries.forEach(
+        (label, token) ->
+            seeOutcome(label, () -> new Master(cluster, master.attempt, token).heartbeat()));
 
     var ended = application();
     Master gone = ended.submitUnmanaged();
     ended.kill();
-    seeOutcome("of an ended attempt", () -> new Master(cluster, gone.attempt, gone.token).register());
+    seeOutcome(
+        "of an ended attempt", () -> new Master(cluster, gone.attempt, gone.token).register());
     seeOthersServed();
   }
 
@@ -174,27 +208,41 @@ public final class BadInput extends ContainerSuite {
   public void nodeAndContainerTokens() throws Exception {
     Task task = task("echo started");
     Container container = task.container;
-    var anonymous = new NodeClient(cluster.connect(ContainerManagementProtocol.class, nodeAddress(), "mallory"));
-    seeOutcome("no node token", () -> anonymous.status(container.getId()), "SIMPLE authentication is not enabled");
+    var anonymous =
+        new NodeClient(
+            cluster.connect(ContainerManagementProtocol.class, nodeAddress(), "mallory"));
+    seeOutcome(
+        "no node token",
+        () -> anonymous.status(container.getId()),
+        "SIMPLE authentication is not enabled");
     var nodeToken = master().nodeTokens.get(container.getNodeId());
     var wrongPassword = altered(nodeToken, bytes(nodeToken.getIdentifier()), noise(20));
-    seeOutcome("node token with a wrong password",
+    seeOutcome(
+        "node token with a wrong password",
         () -> master().connect(container.getNodeId(), wrongPassword).status(container.getId()));
 
     var real = container.getContainerToken();
     var identifier = ContainerTokenIdentifierProto.parseFrom(bytes(real.getIdentifier()));
-    var larger = identifier.toBuilder().setResource(identifier.getResource().toBuilder().setMemory(8192)).build();
+    var larger =
+        identifier.toBuilder()
+            .setResource(identifier.getResource().toBuilder().setMemory(8192))
+            .build();
     var launch = Records.launchContext("true");
-    seeOutcome("container token with a wrong password",
+    seeOutcome(
+        "container token with a wrong password",
         () -> task.node().start(altered(real, identifier.toByteArray(), noise(20)), launch));
-    seeOutcome("container token with more memory",
-        () -> task.node().start(altered(real, larger.toByteArray(), bytes(real.getPassword())), launch));
+    seeOutcome(
+        "container token with more memory",
+        () ->
+            task.node()
+                .start(altered(real, larger.toByteArray(), bytes(real.getPassword())), launch));
     see("the real tokens", task.run());
   }
 
   private static org.apache.hadoop.yarn.api.records.Token altered(
       org.apache.hadoop.yarn.api.records.Token like, byte[] identifier, byte[] password) {
-    return org.apache.hadoop.yarn.api.records.Token.newInstance(identifier, like.getKind(), password, like.getService());
+    return org.apache.hadoop.yarn.api.records.Token.newInstance(
+        identifier, like.getKind(), password, like.getService());
   }
 
   private static byte[] bytes(ByteBuffer buffer) {

@@ -10,6 +10,7 @@ import harness.Wait;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
 import java.util.Set;
+import org.apache.hadoop.util.ToolRunner;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
 import org.apache.hadoop.yarn.api.records.NodeState;
@@ -18,7 +19,6 @@ import org.apache.hadoop.yarn.client.cli.ApplicationCLI;
 import org.apache.hadoop.yarn.client.cli.NodeCLI;
 import org.apache.hadoop.yarn.client.cli.QueueCLI;
 import org.apache.hadoop.yarn.client.cli.YarnCLI;
-import org.apache.hadoop.util.ToolRunner;
 
 /** Hadoop's own {@code yarn} command, whose output scripts parse. */
 public final class CommandLine extends ContainerSuite {
@@ -53,7 +53,9 @@ public final class CommandLine extends ContainerSuite {
         .replaceAll(" *\t[ \t]*", " | ")
         .replaceAll("\\w{3} \\w{3} \\d+ [\\d:]+ \\S+ \\d{4}", "DATE")
         .replaceAll("(Last-Health-Update :) .*", "$1 DATE")
-        .replaceAll("(?m)^(Aggregate Resource Allocation :).*MB-seconds, \\d+ vcore-seconds", "$1 N MB-seconds, N vcore-seconds")
+        .replaceAll(
+            "(?m)^(Aggregate Resource Allocation :).*MB-seconds, \\d+ vcore-seconds",
+            "$1 N MB-seconds, N vcore-seconds")
         .replaceAll("(Resource Utilization by \\w+ :).*", "$1 MEASURED");
   }
 
@@ -107,15 +109,20 @@ public final class CommandLine extends ContainerSuite {
     master.finish(FinalApplicationStatus.SUCCEEDED, "all spun");
     running.exitMaster(1, 0);
     running.awaitEnd();
-    Wait.until("its attempt to end", () -> cluster.client.getApplicationAttemptReport(master.attempt).getFinishTime() > 0);
+    Wait.until(
+        "its attempt to end",
+        () -> cluster.client.getApplicationAttemptReport(master.attempt).getFinishTime() > 0);
     yarn("status", "application -status " + running.id);
   }
 
   @Case(alone = true)
   public void nodes() throws Exception {
     startApplication();
-    var node = Wait.until("earlier containers to end",
-        () -> cluster.client.getNodeReports(NodeState.RUNNING).get(0), seen -> seen.getNumContainers() == 2);
+    var node =
+        Wait.until(
+            "earlier containers to end",
+            () -> cluster.client.getNodeReports(NodeState.RUNNING).get(0),
+            seen -> seen.getNumContainers() == 2);
     yarn("list", "node -list");
     yarn("list details", "node -list -showDetails");
     yarn("list lost", "node -list -states LOST");
@@ -126,7 +133,8 @@ public final class CommandLine extends ContainerSuite {
   @Case(alone = true)
   public void queues() throws Exception {
     startApplication();
-    Wait.until("earlier containers to end",
+    Wait.until(
+        "earlier containers to end",
         () -> cluster.client.getNodeReports(NodeState.RUNNING).get(0).getNumContainers() == 2);
     yarn("status", "queue -status default");
     yarn("list", "queue -list all");

@@ -52,7 +52,10 @@ public final class Containers extends ContainerSuite {
 
   @Case
   public void environmentFromTheApplication() throws Exception {
-    Task task = task("for name in A_LAST PATHS LOGS SPACED EMPTY LANG CONTAINER_ID USER; do echo \"$name=${!name-unset}\"; done");
+    Task task =
+        task(
+            "for name in A_LAST PATHS LOGS SPACED EMPTY LANG CONTAINER_ID USER; do echo"
+                + " \"$name=${!name-unset}\"; done");
     task.environment.putAll(
         Map.of(
             "A_LAST", "${M_MIDDLE}/c",
@@ -73,24 +76,42 @@ public final class Containers extends ContainerSuite {
     Task task = task("");
     Path output = scratch.resolve("output");
     task.launch.setCommands(
-        List.of("printf", "'[%s]'", "one", "'two words'", "\\\"three  words\\\"", "{{USER}}", "$((1+2))",
-            ">" + output, "&&", "echo", "'中文'", ">>" + output));
+        List.of(
+            "printf",
+            "'[%s]'",
+            "one",
+            "'two words'",
+            "\\\"three  words\\\"",
+            "{{USER}}",
+            "$((1+2))",
+            ">" + output,
+            "&&",
+            "echo",
+            "'中文'",
+            ">>" + output));
     see("exit status", task.start().awaitEnd().getExitStatus());
     see("output", Files.readString(output));
   }
 
   @Case
   public void exitStatuses() throws Exception {
-    for (String script : List.of("exit 0", "exit 1", "exit 255", "no-such-program", "kill -TERM $$", "kill -KILL $$")) {
+    for (String script :
+        List.of(
+            "exit 0", "exit 1", "exit 255", "no-such-program", "kill -TERM $$", "kill -KILL $$")) {
       see(script, task(script).start().awaitEnd().getExitStatus());
     }
   }
 
   @Case
   public void failureShowsTheEndOfStderr() throws Exception {
-    ContainerStatus end = task("echo FIRST >&2; seq 5000 >&2; echo LAST >&2; exit 3").start().awaitEnd();
-    seePhrases("diagnostics", end.getDiagnostics(), "Container exited with a non-zero exit code 3",
-        "Last 4096 bytes of stderr", "4999\n5000\nLAST");
+    ContainerStatus end =
+        task("echo FIRST >&2; seq 5000 >&2; echo LAST >&2; exit 3").start().awaitEnd();
+    seePhrases(
+        "diagnostics",
+        end.getDiagnostics(),
+        "Container exited with a non-zero exit code 3",
+        "Last 4096 bytes of stderr",
+        "4999\n5000\nLAST");
     see("has the beginning", end.getDiagnostics().contains("FIRST"));
   }
 
@@ -100,13 +121,27 @@ public final class Containers extends ContainerSuite {
     String process = task.awaitLine();
     ContainerId id = task.container.getId();
     ContainerStatus status = task.node().status(id);
-    see("running", status.getState() + ", " + status.getExitStatus() + ", " + status.getCapability().getMemorySize() + " MB");
+    see(
+        "running",
+        status.getState()
+            + ", "
+            + status.getExitStatus()
+            + ", "
+            + status.getCapability().getMemorySize()
+            + " MB");
     task.node().stop(id);
-    status = Wait.until("its end", () -> task.node().status(id), seen -> seen.getState() == ContainerState.COMPLETE);
+    status =
+        Wait.until(
+            "its end",
+            () -> task.node().status(id),
+            seen -> seen.getState() == ContainerState.COMPLETE);
     see("stopped, at the node", status.getExitStatus());
     ContainerStatus end = task.awaitEnd();
     see("stopped, at the ResourceManager", end.getExitStatus());
-    seePhrases("diagnostics", end.getDiagnostics(), "Container killed by the ApplicationMaster",
+    seePhrases(
+        "diagnostics",
+        end.getDiagnostics(),
+        "Container killed by the ApplicationMaster",
         "Container killed on request. Exit code is 143");
     seeEnds("the process", process);
     seeOutcome("stopping again", () -> task.node().stop(id));
@@ -148,16 +183,19 @@ public final class Containers extends ContainerSuite {
   @Case
   public void threadDumpSignal() throws Exception {
     // Children of a JVM start with QUIT blocked, which a JVM undoes and a shell cannot.
-    Task task = task("""
-        exec python3 -uc '
-        import signal, sys, time
-        signal.signal(signal.SIGQUIT, lambda *_: sys.exit(print("got QUIT")))
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGQUIT])
-        print("ready")
-        time.sleep(600)'
-        """).start();
+    Task task =
+        task("""
+             exec python3 -uc '
+             import signal, sys, time
+             signal.signal(signal.SIGQUIT, lambda *_: sys.exit(print("got QUIT")))
+             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGQUIT])
+             print("ready")
+             time.sleep(600)'
+             """)
+            .start();
     task.awaitLine();
-    cluster.client.signalToContainer(task.container.getId(), SignalContainerCommand.OUTPUT_THREAD_DUMP);
+    cluster.client.signalToContainer(
+        task.container.getId(), SignalContainerCommand.OUTPUT_THREAD_DUMP);
     task.awaitEnd();
     see("output", task.output());
   }
@@ -190,11 +228,16 @@ public final class Containers extends ContainerSuite {
 
   @Case
   public void foldersAreCleanedUp() throws Exception {
-    String[] folders = task("echo $PWD $LOCAL_DIRS $LOG_DIRS; echo kept >&2").run().strip().split(" ");
-    seeOutcome("waiting for the work folder to go", () -> Wait.until("it", () -> Files.notExists(Path.of(folders[0]))));
+    String[] folders =
+        task("echo $PWD $LOCAL_DIRS $LOG_DIRS; echo kept >&2").run().strip().split(" ");
+    seeOutcome(
+        "waiting for the work folder to go",
+        () -> Wait.until("it", () -> Files.notExists(Path.of(folders[0]))));
     see("the application's folder stays meanwhile", Files.exists(Path.of(folders[1])));
     master().finish(FinalApplicationStatus.SUCCEEDED, "");
-    seeOutcome("waiting for that to go", () -> Wait.until("it", () -> Files.notExists(Path.of(folders[1]))));
+    seeOutcome(
+        "waiting for that to go",
+        () -> Wait.until("it", () -> Files.notExists(Path.of(folders[1]))));
     see("the log", Files.readString(Path.of(folders[2], "stderr")));
   }
 
@@ -214,7 +257,9 @@ public final class Containers extends ContainerSuite {
     ContainerId unknown = ContainerId.newContainerId(master().attempt, 99);
     seeOutcome("status", () -> task.node().status(unknown), "is not handled by this NodeManager");
     seeOutcome("stop", () -> task.node().stop(unknown), "is not handled by this NodeManager");
-    seeOutcome("signal", () -> cluster.client.signalToContainer(unknown, SignalContainerCommand.FORCEFUL_SHUTDOWN));
+    seeOutcome(
+        "signal",
+        () -> cluster.client.signalToContainer(unknown, SignalContainerCommand.FORCEFUL_SHUTDOWN));
   }
 
   @Case
@@ -222,13 +267,23 @@ public final class Containers extends ContainerSuite {
     Task good = task("true");
     Task bad = task("true");
     bad.launch.setServiceData(Map.of("no_such_shuffle", ByteBuffer.allocate(1)));
-    var reply = good.node().protocol().startContainers(StartContainersRequest.newInstance(List.of(
-        StartContainerRequest.newInstance(bad.launch, bad.container.getContainerToken()),
-        StartContainerRequest.newInstance(good.launch, good.container.getContainerToken()))));
+    var reply =
+        good.node()
+            .protocol()
+            .startContainers(
+                StartContainersRequest.newInstance(
+                    List.of(
+                        StartContainerRequest.newInstance(
+                            bad.launch, bad.container.getContainerToken()),
+                        StartContainerRequest.newInstance(
+                            good.launch, good.container.getContainerToken()))));
     see("started", reply.getSuccessfullyStartedContainers());
-    seeOutcome("refused", () -> {
-      throw (Exception) reply.getFailedRequests().get(bad.container.getId()).deSerialize();
-    }, "The auxService:no_such_shuffle does not exist");
+    seeOutcome(
+        "refused",
+        () -> {
+          throw (Exception) reply.getFailedRequests().get(bad.container.getId()).deSerialize();
+        },
+        "The auxService:no_such_shuffle does not exist");
   }
 
   @Case
@@ -238,7 +293,10 @@ public final class Containers extends ContainerSuite {
     Task granted = task("true");
     Master intruder = applicationOf("mallory").submitUnmanaged().registered();
     NodeClient node = intruder.nodeOf(intruder.obtain());
-    seeOutcome("start", () -> node.start(granted.container.getContainerToken(), launchContext("true")), "Unauthorized request to start container");
+    seeOutcome(
+        "start",
+        () -> node.start(granted.container.getContainerToken(), launchContext("true")),
+        "Unauthorized request to start container");
     seeOutcome("status", () -> node.status(running.container.getId()));
     seeOutcome("stop", () -> node.stop(running.container.getId()));
     Thread.sleep(1000);

@@ -37,15 +37,20 @@ public final class Liveness extends ContainerSuite {
     ResourceRequest anywhere = Records.ask(1, "*", 128, 1);
     rack.setRelaxLocality(false);
     anywhere.setRelaxLocality(false);
-    Container container = master().obtain(1, Records.ask(1, "127.0.1.1", 128, 1), rack, anywhere).get(0);
+    Container container =
+        master().obtain(1, Records.ask(1, "127.0.1.1", 128, 1), rack, anywhere).get(0);
     node.run(container);
     node.heartbeat(0);
     node.fallSilent();
     ContainerStatus end = master().awaitEnd(container.getId());
     see("its container", end.getExitStatus() + ", " + end.getDiagnostics());
     see("state", node.await(NodeState.LOST).getNodeState());
-    master().heartbeatUntil("word of the node",
-        () -> master().updatedNodes.stream().anyMatch(told -> told.getNodeState() == NodeState.LOST));
+    master()
+        .heartbeatUntil(
+            "word of the node",
+            () ->
+                master().updatedNodes.stream()
+                    .anyMatch(told -> told.getNodeState() == NodeState.LOST));
     see("lost nodes", cluster.client.getYarnClusterMetrics().getNumLostNodeManagers());
     see("a late heartbeat", node.heartbeat(0).getNodeAction());
     node.join();
@@ -58,7 +63,9 @@ public final class Liveness extends ContainerSuite {
     Master first = application.awaitMaster(1).registered();
     String process = Files.readString(application.masterFile(1, "pid"));
     see("next", application.awaitMaster(2).attempt);
-    seePhrases("diagnostics", cluster.client.getApplicationAttemptReport(first.attempt).getDiagnostics(),
+    seePhrases(
+        "diagnostics",
+        cluster.client.getApplicationAttemptReport(first.attempt).getDiagnostics(),
         "ApplicationMaster for attempt \\S+ timed out");
     seeOutcome("waiting for its process to end", () -> Wait.until("it", () -> !isAlive(process)));
   }
@@ -106,29 +113,35 @@ public final class Liveness extends ContainerSuite {
     Master master = master();
     Task first = task("true");
     first.run();
-    var rolled = Wait.until("a new token", () -> master.heartbeat().getAMRMToken(), token -> token != null);
-    Master renewed = new Master(cluster, master.attempt, ConverterUtils.convertFromYarn(rolled, (Text) null));
+    var rolled =
+        Wait.until("a new token", () -> master.heartbeat().getAMRMToken(), token -> token != null);
+    Master renewed =
+        new Master(cluster, master.attempt, ConverterUtils.convertFromYarn(rolled, (Text) null));
     renewed.responseId = master.responseId;
     seeOutcome("the new master token", renewed::heartbeat);
     see("it is sent again", renewed.heartbeat().getAMRMToken() != null);
 
     // Registering twice changes nothing, and is refused in another way than a token is.
-    Callable<Boolean> oldTokenIsRefused = () -> {
-      renewed.heartbeat();
-      Thread.sleep(500);
-      try {
-        return new Master(cluster, master.attempt, master.token).register() == null;
-      } catch (YarnException alreadyRegistered) {
-        return false;
-      } catch (InvalidToken refused) {
-        return true;
-      }
-    };
+    Callable<Boolean> oldTokenIsRefused =
+        () -> {
+          renewed.heartbeat();
+          Thread.sleep(500);
+          try {
+            return new Master(cluster, master.attempt, master.token).register() == null;
+          } catch (YarnException alreadyRegistered) {
+            return false;
+          } catch (InvalidToken refused) {
+            return true;
+          }
+        };
     see("the old one is refused at once", oldTokenIsRefused.call());
     seeOutcome("waiting for it to be refused", () -> Wait.until("that", oldTokenIsRefused));
 
-    Task later = Wait.until("a container signed with a new key", () -> pausedTask(renewed),
-        task -> keyOf(task) != keyOf(first) && !renewed.nodeTokens.isEmpty());
+    Task later =
+        Wait.until(
+            "a container signed with a new key",
+            () -> pausedTask(renewed),
+            task -> keyOf(task) != keyOf(first) && !renewed.nodeTokens.isEmpty());
     NodeId node = later.container.getNodeId();
     see("the node token is new", !renewed.nodeTokens.get(node).equals(master.nodeTokens.get(node)));
     see("that container", later.run());

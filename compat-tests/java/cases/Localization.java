@@ -41,17 +41,23 @@ public final class Localization extends ContainerSuite {
   private void seeFailure(String label, String name, LocalResource resource, String... phrases)
       throws Exception {
     Task task = task("echo ran").with(name, resource);
-    seeResult(label, () -> {
-      ContainerStatus end = task.start().awaitEnd();
-      if (phrases.length > 0) {
-        seePhrases(label + ", diagnostics", end.getDiagnostics(), phrases);
-      }
-      return "exit status " + end.getExitStatus() + (task.output().isEmpty() ? "" : ", and it ran");
-    });
+    seeResult(
+        label,
+        () -> {
+          ContainerStatus end = task.start().awaitEnd();
+          if (phrases.length > 0) {
+            seePhrases(label + ", diagnostics", end.getDiagnostics(), phrases);
+          }
+          return "exit status "
+              + end.getExitStatus()
+              + (task.output().isEmpty() ? "" : ", and it ran");
+        });
   }
 
   private void seeNodeStillServes() throws Exception {
-    see("the next container", task("cat it").with("it", resource(file("next", "is served"), FILE, APPLICATION)).run());
+    see(
+        "the next container",
+        task("cat it").with("it", resource(file("next", "is served"), FILE, APPLICATION)).run());
   }
 
   private List<Path> filesNamed(String name) throws IOException {
@@ -74,34 +80,56 @@ public final class Localization extends ContainerSuite {
   @Case
   public void oneSourceUnderTwoNames() throws Exception {
     LocalResource resource = resource(file("data", "wool"), FILE, APPLICATION);
-    see("links made", task("find . -name one -o -name two | wc -l").with("one", resource).with("two", resource).run());
+    see(
+        "links made",
+        task("find . -name one -o -name two | wc -l")
+            .with("one", resource)
+            .with("two", resource)
+            .run());
   }
 
   @Case
   public void archivesByTheirSuffix() throws Exception {
     String[] entries = {"top.txt", "1", "folder/inner.txt", "2"};
     for (String name : List.of("a.zip", "b.jar", "c.ZIP", "d.unknown")) {
-      see(name, listing(resource(Archives.zip(scratch.resolve(name), entries), ARCHIVE, APPLICATION)));
+      see(
+          name,
+          listing(resource(Archives.zip(scratch.resolve(name), entries), ARCHIVE, APPLICATION)));
     }
     for (String name : List.of("e.tar", "f.tar.gz", "g.tgz")) {
-      see(name, listing(resource(Archives.tar(scratch.resolve(name), entries), ARCHIVE, APPLICATION)));
+      see(
+          name,
+          listing(resource(Archives.tar(scratch.resolve(name), entries), ARCHIVE, APPLICATION)));
     }
     see("a zip as a FILE", listing(resource(scratch.resolve("a.zip"), FILE, APPLICATION)));
   }
 
   @Case
   public void linksInsideAnArchive() throws Exception {
-    Path archive = Archives.tar(scratch.resolve("env.tgz"),
-        "bin/python3.11", "#!/bin/sh\necho interpreted\n", "bin/python", LINK_TO + "python3.11",
-        "lib/tool", LINK_TO + "../bin/python", "bin/sh", LINK_TO + "/bin/sh");
-    see("output", task("env/lib/tool; readlink env/bin/sh").with("env", resource(archive, ARCHIVE, APPLICATION)).run());
+    Path archive =
+        Archives.tar(
+            scratch.resolve("env.tgz"),
+            "bin/python3.11",
+            "#!/bin/sh\necho interpreted\n",
+            "bin/python",
+            LINK_TO + "python3.11",
+            "lib/tool",
+            LINK_TO + "../bin/python",
+            "bin/sh",
+            LINK_TO + "/bin/sh");
+    see(
+        "output",
+        task("env/lib/tool; readlink env/bin/sh")
+            .with("env", resource(archive, ARCHIVE, APPLICATION))
+            .run());
   }
 
   @Case
   public void patternUnpacksPartOfAJar() throws Exception {
     String[] entries = {"classes/A.class", "", "lib/b.jar", "", "other/c.txt", ""};
     for (String name : List.of("job.jar", "job.zip")) {
-      LocalResource resource = resource(Archives.zip(scratch.resolve(name), entries), PATTERN, APPLICATION);
+      LocalResource resource =
+          resource(Archives.zip(scratch.resolve(name), entries), PATTERN, APPLICATION);
       resource.setPattern("(?:classes/|lib/).*");
       see(name, listing(resource));
     }
@@ -113,7 +141,9 @@ public final class Localization extends ContainerSuite {
     file("libs/a.jar", "");
     file("libs/sub/b.jar", "");
     see("by name", listing(resource(folder, FILE, APPLICATION)));
-    see("by wildcard", task("ls -dL a.jar sub/b.jar").with("*", resource(folder, FILE, APPLICATION)).run());
+    see(
+        "by wildcard",
+        task("ls -dL a.jar sub/b.jar").with("*", resource(folder, FILE, APPLICATION)).run());
   }
 
   @Case
@@ -139,7 +169,8 @@ public final class Localization extends ContainerSuite {
     task("true").with("it", resource).run();
     Files.delete(source);
     see("after the source is deleted", task("cat it").with("it", resource).run());
-    Files.setLastModifiedTime(file("data", "second"), FileTime.fromMillis(resource.getTimestamp() + 5000));
+    Files.setLastModifiedTime(
+        file("data", "second"), FileTime.fromMillis(resource.getTimestamp() + 5000));
     see("a new version", task("cat it").with("it", resource(source, FILE, APPLICATION)).run());
   }
 
@@ -164,11 +195,17 @@ public final class Localization extends ContainerSuite {
 
   @Case
   public void publicResourceMustBeReadableByAll() throws Exception {
-    Path secret = Files.setPosixFilePermissions(file("secret", ""), PosixFilePermissions.fromString("rw-------"));
+    Path secret =
+        Files.setPosixFilePermissions(
+            file("secret", ""), PosixFilePermissions.fromString("rw-------"));
     seeFailure("private file", "it", resource(secret, FILE, PUBLIC), "is not publicly accessible");
     Path folder = Files.createDirectory(scratch.resolve("closed"));
     Files.setPosixFilePermissions(folder, PosixFilePermissions.fromString("rwx------"));
-    seeFailure("private folder", "it", resource(file("closed/data", ""), FILE, PUBLIC), "is not publicly accessible");
+    seeFailure(
+        "private folder",
+        "it",
+        resource(file("closed/data", ""), FILE, PUBLIC),
+        "is not publicly accessible");
   }
 
   @Case
@@ -181,10 +218,20 @@ public final class Localization extends ContainerSuite {
   public void archiveEntriesThatLeaveTheirFolder() throws Exception {
     Path outside = Files.createDirectory(scratch.resolve("outside"));
     String upwards = "../".repeat(20) + outside.toString().substring(1) + "/escaped";
-    seeFailure("zip with dots", "it", resource(Archives.zip(scratch.resolve("a.zip"), upwards, "x"), ARCHIVE, APPLICATION));
-    seeFailure("jar with dots", "it", resource(Archives.zip(scratch.resolve("b.jar"), upwards, "x"), ARCHIVE, APPLICATION));
-    seeFailure("tar with dots", "it", resource(Archives.tar(scratch.resolve("c.tar"), upwards, "x"), ARCHIVE, APPLICATION));
-    Path throughLink = Archives.tar(scratch.resolve("d.tar"), "door", LINK_TO + outside, "door/escaped", "x");
+    seeFailure(
+        "zip with dots",
+        "it",
+        resource(Archives.zip(scratch.resolve("a.zip"), upwards, "x"), ARCHIVE, APPLICATION));
+    seeFailure(
+        "jar with dots",
+        "it",
+        resource(Archives.zip(scratch.resolve("b.jar"), upwards, "x"), ARCHIVE, APPLICATION));
+    seeFailure(
+        "tar with dots",
+        "it",
+        resource(Archives.tar(scratch.resolve("c.tar"), upwards, "x"), ARCHIVE, APPLICATION));
+    Path throughLink =
+        Archives.tar(scratch.resolve("d.tar"), "door", LINK_TO + outside, "door/escaped", "x");
     seeFailure("tar through a link", "it", resource(throughLink, ARCHIVE, APPLICATION));
     see("files that escaped", filesNamed("escaped"));
     seeNodeStillServes();
@@ -204,8 +251,16 @@ public final class Localization extends ContainerSuite {
   public void archivePastTheLimit() throws Exception {
     String limit = "spinnery.nodemanager.localizer.max-resource-size-mb";
     String zeros = "0".repeat(8 << 20);
-    seeFailure("zip", "it", resource(Archives.zip(scratch.resolve("bomb.zip"), "zeros", zeros), ARCHIVE, APPLICATION), limit);
-    seeFailure("tgz", "it", resource(Archives.tar(scratch.resolve("bomb.tgz"), "zeros", zeros), ARCHIVE, APPLICATION), limit);
+    seeFailure(
+        "zip",
+        "it",
+        resource(Archives.zip(scratch.resolve("bomb.zip"), "zeros", zeros), ARCHIVE, APPLICATION),
+        limit);
+    seeFailure(
+        "tgz",
+        "it",
+        resource(Archives.tar(scratch.resolve("bomb.tgz"), "zeros", zeros), ARCHIVE, APPLICATION),
+        limit);
     seeNodeStillServes();
   }
 }

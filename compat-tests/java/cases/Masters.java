@@ -86,7 +86,12 @@ public final class Masters extends Suite {
     keeping.context.setKeepContainersAcrossApplicationAttempts(true);
     Master master = keeping.submitUnmanaged().registered();
     running(master);
-    seeResult("handed over", () -> master.register().getContainersFromPreviousAttempts().stream().map(Container::getId).toList());
+    seeResult(
+        "handed over",
+        () ->
+            master.register().getContainersFromPreviousAttempts().stream()
+                .map(Container::getId)
+                .toList());
   }
 
   @Case(alone = true)
@@ -103,9 +108,13 @@ public final class Masters extends Suite {
     see("node", first.getNodeId().getHost() + " port " + first.getNodeId().getPort());
     see("web port", first.getNodeHttpAddress().split(":")[1]);
     see("execution type and version", first.getExecutionType() + ", " + first.getVersion());
-    see("token kinds", first.getContainerToken().getKind() + ", " + master.nodeTokens.get(node.id).getKind());
+    see(
+        "token kinds",
+        first.getContainerToken().getKind() + ", " + master.nodeTokens.get(node.id).getKind());
     master.nodeTokens.clear();
-    see("a request for nothing gets", show(master.obtain(1, ask(4, "*", 0, 1)).get(0).getResource()));
+    see(
+        "a request for nothing gets",
+        show(master.obtain(1, ask(4, "*", 0, 1)).get(0).getResource()));
     see("node tokens sent again", master.nodeTokens.size());
   }
 
@@ -116,7 +125,9 @@ public final class Masters extends Suite {
     for (String label : List.of("replay", "second replay")) {
       AllocateResponse replay = allocateAs(master, master.responseId - 1, ask(7, "*", 128, 5));
       see(label + " has the same id", replay.getResponseId() == master.responseId);
-      see(label + " has the same grant", replay.getAllocatedContainers().equals(List.of(container)));
+      see(
+          label + " has the same grant",
+          replay.getAllocatedContainers().equals(List.of(container)));
       see(label + " has node tokens", replay.getNMTokens().size());
     }
     Thread.sleep(1000);
@@ -130,7 +141,11 @@ public final class Masters extends Suite {
     for (int call = 0; call < 3; call++) {
       master.heartbeat();
     }
-    seeOutcome("two behind", () -> allocateAs(master, 1), "Invalid responseId", "expect responseId to be 3 but get 1");
+    seeOutcome(
+        "two behind",
+        () -> allocateAs(master, 1),
+        "Invalid responseId",
+        "expect responseId to be 3 but get 1");
     seeOutcome("ahead", () -> allocateAs(master, 4));
     see("the right id still works", master.heartbeat().getResponseId());
   }
@@ -140,7 +155,11 @@ public final class Masters extends Suite {
     Master master = unregistered().registered();
     ResourceRequest manyCores = ask(1, "*", 128, 1);
     manyCores.setCapability(Records.resource(128, 5));
-    seeOutcome("memory", () -> master.ask(ask(1, "*", 8193, 1)), "Invalid resource request", "greater than maximum allowed allocation");
+    seeOutcome(
+        "memory",
+        () -> master.ask(ask(1, "*", 8193, 1)),
+        "Invalid resource request",
+        "greater than maximum allowed allocation");
     seeOutcome("vcores", () -> master.ask(manyCores), "Invalid resource request");
     seeOutcome("negative memory", () -> master.ask(ask(1, "*", -1, 1)), "Invalid resource request");
     see("a good request afterwards", show(master.obtain().getResource()));
@@ -162,10 +181,14 @@ public final class Masters extends Suite {
     master.release(unlaunched, launched);
     seeEnd("unlaunched", master.awaitEnd(unlaunched));
     seeEnd("running", master.awaitEnd(launched));
-    seeOutcome("waiting for the node to be told", () -> Wait.until("it", () -> node.wasToldToStop(launched)));
+    seeOutcome(
+        "waiting for the node to be told",
+        () -> Wait.until("it", () -> node.wasToldToStop(launched)));
     master.completed.clear();
     seeOutcome("releasing again", () -> master.release(launched));
-    seeOutcome("releasing one never granted", () -> master.release(ContainerId.newContainerId(master.attempt, 99)));
+    seeOutcome(
+        "releasing one never granted",
+        () -> master.release(ContainerId.newContainerId(master.attempt, 99)));
     Thread.sleep(500);
     master.heartbeat();
     see("ends reported again", master.completed.size());
@@ -185,8 +208,11 @@ public final class Masters extends Suite {
     ContainerId left = running(master).getId();
     master.finish(FinalApplicationStatus.SUCCEEDED, "");
     application.awaitEnd();
-    seeOutcome("waiting for the node to be told",
-        () -> Wait.until("it", () -> node.wasToldToStop(left) && node.wasToldToForget(application.id)));
+    seeOutcome(
+        "waiting for the node to be told",
+        () ->
+            Wait.until(
+                "it", () -> node.wasToldToStop(left) && node.wasToldToForget(application.id)));
     seeOutcome("finish again", () -> master.finish(FinalApplicationStatus.FAILED, ""));
     seeOutcome("allocate", master::heartbeat);
     see("final status", application.report().getFinalApplicationStatus());
@@ -225,7 +251,11 @@ public final class Masters extends Suite {
     see("report", node.await(NodeState.UNHEALTHY).getHealthReport());
     seeEnd("its container", master.awaitEnd(container));
     master.heartbeatUntil("word of the node", () -> !master.updatedNodes.isEmpty());
-    see("the master is told", master.updatedNodes.get(0).getNodeState() + ", " + master.updatedNodes.get(0).getNodeUpdateType());
+    see(
+        "the master is told",
+        master.updatedNodes.get(0).getNodeState()
+            + ", "
+            + master.updatedNodes.get(0).getNodeUpdateType());
     node.setHealth(true, "");
     see("grants again on", master.obtain().getNodeId().getHost());
   }

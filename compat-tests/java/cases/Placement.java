@@ -42,7 +42,8 @@ public final class Placement extends Suite {
 
   private static Map<String, Long> byHost(List<Container> containers) {
     return containers.stream()
-        .collect(groupingBy(container -> container.getNodeId().getHost(), TreeMap::new, counting()));
+        .collect(
+            groupingBy(container -> container.getNodeId().getHost(), TreeMap::new, counting()));
   }
 
   private static int grantedAfterAWhile(Master master) throws Exception {
@@ -62,7 +63,9 @@ public final class Placement extends Suite {
     masterOnFourNodes();
     node("127.0.3.1", 1024, 1);
     Map<String, String> racks = new TreeMap<>();
-    cluster.client.getNodeReports(NodeState.RUNNING)
+    cluster
+        .client
+        .getNodeReports(NodeState.RUNNING)
         .forEach(node -> racks.put(node.getNodeId().getHost(), node.getRackName()));
     see("racks", racks);
   }
@@ -70,7 +73,8 @@ public final class Placement extends Suite {
   @Case(alone = true)
   public void strictNodeRequest() throws Exception {
     Master master = masterOnFourNodes();
-    master.obtain(4, ask(1, WEST_2, 1024, 6), strict(ask(1, "/west", 1024, 6)), strict(ask(1, "*", 1024, 6)));
+    master.obtain(
+        4, ask(1, WEST_2, 1024, 6), strict(ask(1, "/west", 1024, 6)), strict(ask(1, "*", 1024, 6)));
     see("granted of 6, when 4 fit the node", grantedAfterAWhile(master));
     see("hosts", byHost(master.granted));
   }
@@ -87,7 +91,9 @@ public final class Placement extends Suite {
   public void preferredRackWithRoom() throws Exception {
     Master master = masterOnFourNodes();
     List<Container> granted = master.obtain(2, ask(1, "/west", 1024, 2), ask(1, "*", 1024, 2));
-    see("in the west", granted.stream().filter(got -> WEST.contains(got.getNodeId().getHost())).count());
+    see(
+        "in the west",
+        granted.stream().filter(got -> WEST.contains(got.getNodeId().getHost())).count());
   }
 
   @Case(alone = true)
@@ -108,7 +114,9 @@ public final class Placement extends Suite {
     blacklist(master, List.of(), List.of(WEST_1));
     master.heartbeatUntil("the rest", () -> master.granted.size() == 8);
     see("hosts, after one is taken off the list", byHost(master.granted));
-    seeOutcome("blacklisting *", () -> blacklist(master, List.of("*"), List.of()),
+    seeOutcome(
+        "blacklisting *",
+        () -> blacklist(master, List.of("*"), List.of()),
         "Cannot add \\* to the blacklist");
   }
 
@@ -129,7 +137,9 @@ public final class Placement extends Suite {
     master.ask(ask(20, "*", 1024, 4), ask(10, "*", 1024, 3));
     node(EAST_1, 4096, 8);
     master.heartbeatUntil("a full node", () -> master.granted.size() >= 4);
-    see("priorities", master.granted.stream().map(got -> got.getPriority().getPriority()).sorted().toList());
+    see(
+        "priorities",
+        master.granted.stream().map(got -> got.getPriority().getPriority()).sorted().toList());
   }
 
   @Case(alone = true)

@@ -29,7 +29,8 @@ import org.apache.hadoop.yarn.util.ConverterUtils;
  */
 public final class Application {
   private static final Set<YarnApplicationState> ENDED =
-      Set.of(YarnApplicationState.FINISHED, YarnApplicationState.FAILED, YarnApplicationState.KILLED);
+      Set.of(
+          YarnApplicationState.FINISHED, YarnApplicationState.FAILED, YarnApplicationState.KILLED);
 
   private static final String STAND_IN =
       """
@@ -62,7 +63,8 @@ public final class Application {
     context.setApplicationId(id);
     context.setApplicationName(name);
     context.setResource(Records.resource(128, 1));
-    context.setAMContainerSpec(Records.launchContext("bash " + script + " " + scratch.resolve(id.toString())));
+    context.setAMContainerSpec(
+        Records.launchContext("bash " + script + " " + scratch.resolve(id.toString())));
   }
 
   public Application submit() throws Exception {
@@ -75,7 +77,9 @@ public final class Application {
     context.setUnmanagedAM(true);
     submit();
     ApplicationReport report =
-        Wait.until("the master's token", this::report,
+        Wait.until(
+            "the master's token",
+            this::report,
             seen -> seen.getAMRMToken() != null || ENDED.contains(seen.getYarnApplicationState()));
     if (report.getAMRMToken() == null) {
       throw new IllegalStateException(id + " ended: " + report.getDiagnostics());
@@ -101,8 +105,13 @@ public final class Application {
 
   private Master master(int attempt, Token<?> token) throws Exception {
     // Apache YARN mishandles a master that registers before its launch has been noted.
-    Wait.until("attempt " + attempt + " to be launched",
-        () -> cluster.client.getApplicationAttemptReport(attempt(attempt)).getYarnApplicationAttemptState(),
+    Wait.until(
+        "attempt " + attempt + " to be launched",
+        () ->
+            cluster
+                .client
+                .getApplicationAttemptReport(attempt(attempt))
+                .getYarnApplicationAttemptState(),
         state -> state.compareTo(YarnApplicationAttemptState.LAUNCHED) >= 0);
     return new Master(cluster, attempt(attempt), token);
   }

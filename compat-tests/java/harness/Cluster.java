@@ -43,7 +43,8 @@ public final class Cluster {
   }
 
   void awaitNodes(int count) throws Exception {
-    Wait.until(count + " nodes", Duration.ofMinutes(4), this::runningNodes, found -> found == count);
+    Wait.until(
+        count + " nodes", Duration.ofMinutes(4), this::runningNodes, found -> found == count);
   }
 
   public int runningNodes() throws IOException, YarnException {

@@ -64,7 +64,8 @@ public abstract class ContainerSuite extends Suite {
       container = master.obtain();
       output = scratch.resolve(container.getId() + ".out");
       Path file = Files.writeString(scratch.resolve(container.getId() + ".sh"), script + "\n");
-      launch = Records.launchContext("exec bash", file.toString(), ">" + output, "2><LOG_DIR>/stderr");
+      launch =
+          Records.launchContext("exec bash", file.toString(), ">" + output, "2><LOG_DIR>/stderr");
     }
 
     public Task with(String name, LocalResource resource) {

@@ -36,7 +36,8 @@ public final class Descriptors {
     try {
       add((FileDescriptor) Class.forName(name).getMethod("getDescriptor").invoke(null), files);
     } catch (ReflectiveOperationException | LinkageError notASchema) {
-      // Helpers live in the same packages. A schema that is needed and missing fails the comparison.
+      // Helpers live in the same packages. A schema that is needed and missing fails the
+      // comparison.
     }
   }
 

@@ -46,7 +46,8 @@ public final class Master {
     this.attempt = attempt;
     this.token = token;
     InetSocketAddress scheduler = cluster.address("scheduler.address");
-    protocol = cluster.connect(ApplicationMasterProtocol.class, scheduler, attempt.toString(), token);
+    protocol =
+        cluster.connect(ApplicationMasterProtocol.class, scheduler, attempt.toString(), token);
   }
 
   public RegisterApplicationMasterResponse register() throws Exception {
@@ -68,7 +69,9 @@ public final class Master {
     AllocateResponse response = protocol.allocate(request);
     responseId = response.getResponseId();
     granted.addAll(response.getAllocatedContainers());
-    response.getCompletedContainersStatuses().forEach(end -> completed.put(end.getContainerId(), end));
+    response
+        .getCompletedContainersStatuses()
+        .forEach(end -> completed.put(end.getContainerId(), end));
     updatedNodes.addAll(response.getUpdatedNodes());
     remember(response.getNMTokens());
     return response;
@@ -115,12 +118,14 @@ public final class Master {
 
   public void finish(FinalApplicationStatus status, String diagnostics) throws Exception {
     var request = FinishApplicationMasterRequest.newInstance(status, diagnostics, "");
-    Wait.until("unregistration", () -> protocol.finishApplicationMaster(request).getIsUnregistered());
+    Wait.until(
+        "unregistration", () -> protocol.finishApplicationMaster(request).getIsUnregistered());
   }
 
   /** The NodeManager that holds {@code container}, called with this master's first token for it. */
   public NodeClient nodeOf(Container container) {
-    return nodes.computeIfAbsent(container.getNodeId(), node -> connect(node, nodeTokens.get(node)));
+    return nodes.computeIfAbsent(
+        container.getNodeId(), node -> connect(node, nodeTokens.get(node)));
   }
 
   /** A new connection to a NodeManager, with any token. */

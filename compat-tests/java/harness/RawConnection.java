@@ -90,7 +90,11 @@ public final class RawConnection implements Closeable {
       byte[] frame = input.readNBytes(input.readInt());
       var header = RpcResponseHeaderProto.parseDelimitedFrom(new ByteArrayInputStream(frame));
       return header.hasExceptionClassName()
-          ? header.getStatus() + " " + header.getErrorDetail() + " " + header.getExceptionClassName()
+          ? header.getStatus()
+              + " "
+              + header.getErrorDetail()
+              + " "
+              + header.getExceptionClassName()
           : header.getStatus().toString();
     } catch (EOFException | SocketException closed) {
       return "closed";
@@ -102,7 +106,9 @@ public final class RawConnection implements Closeable {
   /** Every reply until the server closes the connection. */
   public String repliesToTheEnd() throws IOException {
     String reply = reply();
-    return reply.equals("closed") || reply.equals("silence") ? reply : reply + ", then " + repliesToTheEnd();
+    return reply.equals("closed") || reply.equals("silence")
+        ? reply
+        : reply + ", then " + repliesToTheEnd();
   }
 
   /** The first line of a reply in plain text. */

@@ -32,8 +32,8 @@ import org.apache.hadoop.yarn.server.api.records.NodeHealthStatus;
 import org.apache.hadoop.yarn.server.api.records.NodeStatus;
 
 /**
- * A node that registers and heartbeats but runs nothing, so only unmanaged masters can use it.
- * Name it by a loopback address such as 127.0.1.1: then no name is ever resolved.
+ * A node that registers and heartbeats but runs nothing, so only unmanaged masters can use it. Name
+ * it by a loopback address such as 127.0.1.1: then no name is ever resolved.
  */
 public final class SimulatedNode {
   private static final int HEARTBEAT_MS = 100;
@@ -59,7 +59,8 @@ public final class SimulatedNode {
     this.cluster = cluster;
     this.capacity = capacity;
     this.id = id;
-    tracker = cluster.connect(ResourceTracker.class, cluster.address("resource-tracker.address"), "yarn");
+    tracker =
+        cluster.connect(ResourceTracker.class, cluster.address("resource-tracker.address"), "yarn");
   }
 
   /** Registers, keeps heartbeating, and returns once clients see the node. */
@@ -110,14 +111,22 @@ public final class SimulatedNode {
 
   private NodeStatus status(int lastResponseId) {
     return NodeStatus.newInstance(
-        id, lastResponseId, new ArrayList<>(containers.values()), List.of(), health, null, null, null);
+        id,
+        lastResponseId,
+        new ArrayList<>(containers.values()),
+        List.of(),
+        health,
+        null,
+        null,
+        null);
   }
 
   /** Reports {@code container} as running from now on. */
   public synchronized void run(Container container) {
     ContainerId running = container.getId();
     var status =
-        ContainerStatus.newInstance(running, ContainerState.RUNNING, "", ContainerExitStatus.INVALID);
+        ContainerStatus.newInstance(
+            running, ContainerState.RUNNING, "", ContainerExitStatus.INVALID);
     status.setCapability(container.getResource());
     containers.put(running, status);
   }

@@ -28,7 +28,8 @@ public abstract class SparkSuite extends Suite {
 
   /** Runs Spark's own example. */
   protected final void computePi() throws Exception {
-    String output = submit("client", List.of(jarsOnEveryNode(), sparkHome + "/examples/pi.py", "2"));
+    String output =
+        submit("client", List.of(jarsOnEveryNode(), sparkHome + "/examples/pi.py", "2"));
     seePhrases("answer", output, "Pi is roughly 3\\.");
   }
 
@@ -39,14 +40,19 @@ public abstract class SparkSuite extends Suite {
     Path corpus =
         Archives.tar(
             scratch.resolve("texts.tar.gz"),
-            "texts/0.txt", "The wool and the wheel",
-            "texts/1.txt", "the Wheel spins wool",
-            "texts/2.txt", "wool spins",
-            "texts/3.txt", "and WOOL is yarn");
+            "texts/0.txt",
+            "The wool and the wheel",
+            "texts/1.txt",
+            "the Wheel spins wool",
+            "texts/2.txt",
+            "wool spins",
+            "texts/3.txt",
+            "and WOOL is yarn");
     Path answer = scratch.resolve("answer.txt");
     List<String> command = new ArrayList<>(options);
     command.addAll(List.of("--py-files", job("shipped.py"), "--files", ignored.toString()));
-    command.addAll(List.of("--archives", corpus + "#corpus", job("word_count.py"), answer.toString()));
+    command.addAll(
+        List.of("--archives", corpus + "#corpus", job("word_count.py"), answer.toString()));
     command.addAll(List.of(arguments));
     submit(mode, command);
     see("answer", Files.exists(answer) ? Files.readString(answer) : "none");
@@ -57,11 +63,17 @@ public abstract class SparkSuite extends Suite {
     String name = scratch.getFileName().toString();
     see("spark-submit", "exit " + start(name, mode, arguments).waitFor());
     ApplicationReport report =
-        Wait.until("the application to end", () -> applicationNamed(name), found -> found.getFinishTime() > 0);
-    see("application", "%s, %s, %d attempt".formatted(
-        report.getYarnApplicationState(),
-        report.getFinalApplicationStatus(),
-        report.getCurrentApplicationAttemptId().getAttemptId()));
+        Wait.until(
+            "the application to end",
+            () -> applicationNamed(name),
+            found -> found.getFinishTime() > 0);
+    see(
+        "application",
+        "%s, %s, %d attempt"
+            .formatted(
+                report.getYarnApplicationState(),
+                report.getFinalApplicationStatus(),
+                report.getCurrentApplicationAttemptId().getAttemptId()));
     return Files.readString(logOf(name));
   }
 

@@ -92,10 +92,13 @@ public abstract class Suite {
 
   /** Records whether a call is accepted or else its exception's class and the given phrases. */
   protected final void seeOutcome(String label, Action call, String... patterns) {
-    seeResult(label, () -> {
-      call.run();
-      return "accepted";
-    }, patterns);
+    seeResult(
+        label,
+        () -> {
+          call.run();
+          return "accepted";
+        },
+        patterns);
   }
 
   /** Records a call's result or else its exception's class and the given phrases. */
@@ -127,7 +130,10 @@ public abstract class Suite {
     for (String pattern : patterns) {
       Matcher match = Pattern.compile(pattern).matcher(text);
       if (!match.find()) {
-        return "nothing matches /" + pattern + "/ in " + text.substring(Math.max(0, text.length() - 1500));
+        return "nothing matches /"
+            + pattern
+            + "/ in "
+            + text.substring(Math.max(0, text.length() - 1500));
       }
       found.add('"' + match.group() + '"');
     }
