@@ -30,6 +30,30 @@ const fn unsupported(about: &'static str, keys: &'static [&'static str]) -> Grou
 
 pub const GROUPS: &[Group] = &[
     no_effect(
+        "containers are placed as soon as anything changes, on any node, and not at heartbeats",
+        &[
+            "yarn.resourcemanager.monitor.capacity.queue-management.monitoring-interval",
+            "yarn.scheduler.capacity.*multi-node-*",
+            "yarn.scheduler.capacity.per-node-heartbeat.*",
+            "yarn.scheduler.capacity.queue.auto.refresh.monitoring-interval",
+            "yarn.scheduler.capacity.rack-locality-full-reset",
+            "yarn.scheduler.capacity.schedule-asynchronously.*",
+            "yarn.scheduler.capacity.skip-allocate-on-nodes-with-reserved-containers",
+            "yarn.scheduler.fair.assignmultiple",
+            "yarn.scheduler.fair.continuous-scheduling-sleep-ms",
+            "yarn.scheduler.fair.dynamic.max.assign",
+            "yarn.scheduler.fair.max.assign",
+            "yarn.scheduler.fair.waitTimeBeforeNextStarvationCheck",
+        ],
+    ),
+    no_effect(
+        "these concern Apache YARN's own metrics and recovery",
+        &[
+            "yarn.scheduler.capacity.application.fail-fast",
+            "yarn.scheduler.capacity.user-metrics.enable",
+        ],
+    ),
+    no_effect(
         "clients and applications read these from the same files",
         &[
             "yarn.app.container.*",
@@ -149,10 +173,28 @@ pub const GROUPS: &[Group] = &[
         "tokens are signed with HMAC-SHA1, as by default",
         &["hadoop.security.secret-manager.*"],
     ),
+    unsupported(
+        "preemption follows its main settings alone",
+        &[
+            "yarn.resourcemanager.monitor.capacity.preemption.*",
+            "yarn.scheduler.capacity.lazy-preemption-enabled",
+            "yarn.scheduler.capacity.ordering-policy.priority-utilization.*",
+            "yarn.scheduler.fair.am.preemption*",
+        ],
+    ),
+    unsupported("queues are read from their files alone", &["yarn.scheduler.configuration.*"]),
     unsupported("there is no shared cache", &["yarn.sharedcache.*"]),
     unsupported(
         "resources cannot be booked ahead",
-        &["yarn.acl.reservation-enable", "yarn.resourcemanager.reservation-system.*"],
+        &[
+            "yarn.acl.reservation-enable",
+            "yarn.resourcemanager.reservation-system.*",
+            "yarn.scheduler.capacity.*.acl_*_reservations",
+            "yarn.scheduler.capacity.*.average-capacity",
+            "yarn.scheduler.capacity.*.instantaneous-max-capacity",
+            "yarn.scheduler.capacity.*.reservation-*",
+            "yarn.scheduler.capacity.*.show-reservations-as-queues",
+        ],
     ),
     unsupported(
         "there are no placement constraints or node attributes",

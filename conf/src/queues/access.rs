@@ -2,6 +2,8 @@
 
 use spinnery_records::{Acl, Priority};
 
+use super::QueuePlan;
+
 /// What one queue grants. A right on a queue holds in all the queues beneath it, so by default a
 /// queue grants nothing and the root everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,5 +35,40 @@ impl QueueAcls {
     /// The default of the highest bracket that names the user.
     pub fn default_priority(&self, user: &str, groups: &[String]) -> Option<Priority> {
         self.priorities.iter().rfind(|acl| acl.who.allows(user, groups))?.default
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Right {
+    Submit,
+    Administer,
+}
+
+impl QueuePlan {
+    /// The first queue with a list that names someone but keeps nobody out, and why.
+    pub(super) fn ineffective_acl(&self) -> Option<(String, Right, &'static str)> {
+        let root = &self.root.acls;
+        let cause = |right| match right {
+            _ if !self.acls_enabled => {
+                Some("keeps nobody out, as access lists are off; set yarn.acl.enable to true")
+            }
+            _ if root.administer.allows_everyone() => Some(
+                "keeps nobody out, as everyone may administer the root, and so use every queue; \
+                 set both of the root's lists to one space",
+            ),
+            Right::Submit if root.submit.allows_everyone() => Some(
+                "keeps nobody out, as everyone may submit to the root, and so to every queue; \
+                 set the root's list to one space",
+            ),
+            _ => None,
+        };
+        self.queues().into_iter().find_map(|(path, spec)| {
+            let lists =
+                [(Right::Submit, &spec.acls.submit), (Right::Administer, &spec.acls.administer)];
+            let mut naming = lists
+                .into_iter()
+                .filter(|(_, acl)| !acl.allows_everyone() && **acl != Acl::default());
+            naming.find_map(|(right, _)| Some((path.clone(), right, cause(right)?)))
+        })
     }
 }

@@ -1,20 +1,38 @@
 //! Queue trees, as the Capacity and Fair schedulers' files describe them.
 
 mod access;
+mod advice;
+pub(crate) mod capacity;
+pub(crate) mod cluster;
+mod directory;
+pub(crate) mod fair;
 mod plan;
 mod rules;
 
 pub use access::{PriorityAcl, QueueAcls};
+pub(crate) use cluster::read_plan;
+pub use directory::{
+    BadTarget, DeclaredQueues, FoundQueue, NotFound, QueueDirectory, QueueRole, mapping_target,
+};
 pub use plan::*;
 pub use rules::*;
 
-/// The stock tree: one queue, `root.default`.
-pub(crate) fn read_plan(
-    _reader: &mut crate::Reader,
-    _types: &spinnery_records::ResourceTypes,
-    allocation: AllocationSizes,
-    heartbeat_interval: std::time::Duration,
-) -> QueuePlan {
-    let stock = QueuePlan::capacity([QueueSpec::percent("default", 100.0)]);
-    QueuePlan { allocation, heartbeat_interval, ..stock }
+/// The most queues that a file may declare.
+pub const MAX_QUEUES: usize = 50_000;
+/// The most levels beneath the root, queues made on demand included.
+pub const MAX_QUEUE_DEPTH: usize = 32;
+/// The longest full path of a queue, in bytes.
+pub const MAX_QUEUE_PATH: usize = 1024;
+
+/// Why a file may not declare a queue at `path`, after `declared` others.
+fn over_limit(path: &str, declared: usize) -> Option<String> {
+    if declared >= MAX_QUEUES {
+        Some(format!("there are more than {MAX_QUEUES} queues; have some made on demand instead"))
+    } else if path.len() > MAX_QUEUE_PATH {
+        Some(format!("a queue's path is over {MAX_QUEUE_PATH} bytes; shorten its names"))
+    } else if path.matches('.').count() > MAX_QUEUE_DEPTH {
+        Some(format!("queues are nested more than {MAX_QUEUE_DEPTH} deep; flatten the tree"))
+    } else {
+        None
+    }
 }

@@ -5,6 +5,7 @@
 //! made, for the templates of automatic queues too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources};
@@ -39,6 +40,8 @@ pub struct QueuePlan {
     /// `yarn.acl.enable`. Without it no queue's [`QueueAcls`] count.
     pub acls_enabled: bool,
     pub placement: Placement,
+    /// A file whose change reloads the queues. It need not exist yet.
+    pub watched_file: Option<PathBuf>,
 }
 
 /// Which of Hadoop's schedulers the plan comes from. It decides the arithmetic of shares, and the
@@ -301,6 +304,7 @@ impl QueuePlan {
             preemption: None,
             acls_enabled: false,
             placement: Placement::default(),
+            watched_file: None,
         }
     }
 

@@ -99,6 +99,16 @@ pub struct WorkflowPriorities {
     pub priorities: BTreeMap<String, BTreeMap<String, Priority>>,
 }
 
+impl Placement {
+    /// The user as whom an application of `user` with these tags is placed, if it is another.
+    pub fn tagged_user<'a>(&self, user: &str, tags: &'a [String]) -> Option<&'a str> {
+        let mut named = tags.iter().filter_map(|tag| tag.strip_prefix("userid="));
+        named
+            .find(|name| !name.is_empty() && !name.contains('='))
+            .filter(|_| self.tag_users.contains(user))
+    }
+}
+
 impl FairRule {
     pub fn new(source: QueueSource, create: bool) -> Self {
         FairRule { source, create, parent: None }

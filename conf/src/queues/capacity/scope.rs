@@ -1,0 +1,91 @@
+//! Where one queue's keys are: under its own path, or under a template's.
+
+use std::collections::BTreeSet;
+
+use super::keys::PREFIX;
+use crate::keys::Key;
+use crate::values::{Kind, Verbatim};
+use crate::{Reader, quoted};
+
+#[derive(Clone)]
+pub struct Scope {
+    /// What stands for `<queue>` in the keys. The first that has a key wins.
+    paths: Vec<String>,
+    /// Hadoop reads a template only when it makes a queue, so a fault in one stops no start-up.
+    is_lenient: bool,
+}
+
+/// A value, and the key that gave it.
+pub struct Setting<T> {
+    pub key: String,
+    pub value: T,
+}
+
+impl Scope {
+    pub fn declared(path: &str) -> Self {
+        Scope { paths: vec![path.to_owned()], is_lenient: false }
+    }
+
+    pub fn template(paths: Vec<String>) -> Self {
+        Scope { paths, is_lenient: true }
+    }
+
+    pub fn strictly(&self) -> Self {
+        Scope { is_lenient: false, ..self.clone() }
+    }
+
+    pub fn get<K: Kind>(&self, reader: &mut Reader, key: &Key<K>) -> Option<K::Value> {
+        self.setting(reader, key, "").map(|setting| setting.value)
+    }
+
+    /// `part` is the label or the user in the key's name, if it has one.
+    pub fn setting<K: Kind>(
+        &self,
+        reader: &mut Reader,
+        key: &Key<K>,
+        part: &str,
+    ) -> Option<Setting<K::Value>> {
+        let mut first = None;
+        for path in &self.paths {
+            let key = key.name_for(&[path, part]);
+            let value = self.parse::<K>(reader, &key);
+            first = first.or(value.map(|value| Setting { key, value }));
+        }
+        first
+    }
+
+    fn parse<K: Kind>(&self, reader: &mut Reader, key: &str) -> Option<K::Value> {
+        if !self.is_lenient {
+            return reader.named::<K>(key);
+        }
+        let text = reader.named::<Verbatim>(key)?;
+        let explain = |expected| format!("{} is not valid; write {expected}", quoted(&text));
+        K::parse(&text).map_err(|expected| self.refuse(reader, key, explain(expected))).ok()
+    }
+
+    /// The key's name where it is set, or else where it would best be.
+    pub fn name<K: Kind>(&self, reader: &Reader, key: &Key<K>, part: &str) -> String {
+        let mut names = self.paths.iter().map(|path| key.name_for(&[path, part]));
+        names.clone().find(|name| reader.is_set(name)).or(names.next()).unwrap_or_default()
+    }
+
+    /// Reports a value that Hadoop would not make the queue with.
+    pub fn refuse(&self, reader: &mut Reader, key: &str, message: impl Into<String>) {
+        if self.is_lenient {
+            reader.warn(key, message.into() + ". New queues do without it");
+        } else {
+            reader.error(key, message);
+        }
+    }
+
+    /// What follows `<queue>.<section>.` in the keys that are set.
+    pub fn endings(&self, reader: &Reader, section: &str) -> BTreeSet<String> {
+        let mut endings = BTreeSet::new();
+        for path in &self.paths {
+            let prefix = format!("{PREFIX}{path}.{section}.");
+            let names = reader.names_under(&prefix).into_iter();
+            endings.extend(names.filter_map(|name| Some(name.strip_prefix(&prefix)?.to_owned())));
+        }
+        endings
+    }
+}

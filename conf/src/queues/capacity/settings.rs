@@ -1,0 +1,276 @@
+//! One queue's keys, other than its capacities, and what it inherits.
+
+use std::time::Duration;
+
+use spinnery_records::{Priority, Resources};
+
+use super::count;
+use super::keys::*;
+use super::scope::{Scope, Setting};
+use super::tree::{Queue, TreeReader};
+use crate::keys::Key;
+use crate::queues::advice::nearest;
+use crate::queues::{Lifetimes, Ordering, QueueState, UserLimits};
+use crate::resource_types::{MAXIMUM_MB, MAXIMUM_VCORES, TYPE_MAXIMUM};
+use crate::values::Float;
+use crate::{Reader, quoted};
+
+/// What the keys without a queue's path give to every queue.
+#[derive(Clone, Copy)]
+pub struct Defaults {
+    pub creation_depth: i32,
+    master_fraction: f32,
+    user_factor: f32,
+    user_percent: f32,
+    applications: Option<u32>,
+    running: Option<u32>,
+}
+
+impl Defaults {
+    pub fn read(reader: &mut Reader) -> Self {
+        let applications = reader.optional(&EACH_APPLICATIONS).filter(|&each| each > 0);
+        let master_fraction = reader.get(&EACH_MASTER_FRACTION);
+        warn_unless_fraction(reader, EACH_MASTER_FRACTION.name, master_fraction);
+        Defaults {
+            master_fraction,
+            user_factor: reader.get(&EACH_USER_FACTOR),
+            creation_depth: reader.get(&EACH_DEPTH),
+            user_percent: reader.get(&EACH_USER_PERCENT),
+            applications: applications.map(|each| count(each.min(reader.get(&ALL_APPLICATIONS)))),
+            running: reader.optional(&EACH_RUNNING).map(count),
+        }
+    }
+
+    /// Such a leaf often has one user and a tiny guarantee, so Hadoop lifts these two limits.
+    pub fn for_flexible_leaves(self) -> Self {
+        Defaults { master_fraction: 1.0, user_factor: -1.0, ..self }
+    }
+}
+
+/// Seconds, where a negative number and zero both mean no limit but are inherited differently.
+#[derive(Clone, Copy)]
+pub struct RawLifetimes {
+    maximum: i64,
+    default: i64,
+    /// Whether this queue or one above it sets a default.
+    has_default: bool,
+}
+
+impl RawLifetimes {
+    pub const UNSET: RawLifetimes = RawLifetimes { maximum: -1, default: -1, has_default: false };
+}
+
+impl TreeReader<'_> {
+    pub fn read_settings(&mut self, queue: &mut Queue, parent: &Queue) {
+        self.read_labels(queue, parent);
+        self.read_shares(queue, parent);
+        self.read_lifetimes(queue, parent);
+        queue.spec.state = self.state(queue, parent);
+        queue.spec.ordering = self.ordering(queue, parent);
+        queue.spec.maximum_allocation = self.largest_container(&queue.scope, parent);
+        queue.spec.user_limits = Some(self.user_limits(queue, parent));
+        queue.spec.acls = self.acls(queue);
+
+        let Queue { scope, spec, .. } = queue;
+        spec.priority = Priority(scope.get(self.reader, &PRIORITY).unwrap_or(0));
+        spec.maximum_running =
+            scope.get(self.reader, &RUNNING).map(count).or(self.defaults.running);
+        let inherited = parent.spec.preemption;
+        let mut allowed =
+            |key, inherited| scope.get(self.reader, key).map_or(inherited, |off: bool| !off);
+        spec.preemption.preemptable = allowed(&NO_PREEMPTION, inherited.preemptable);
+        spec.preemption.preemptable_within =
+            allowed(&NO_INNER_PREEMPTION, inherited.preemptable_within);
+        if queue.is_leaf() {
+            let Queue { scope, spec, .. } = queue;
+            let fraction = self.master_fraction(scope, &MASTER_FRACTION, "");
+            spec.master_fraction = fraction.or(Some(self.defaults.master_fraction.max(0.0)));
+            let applications =
+                scope.get(self.reader, &APPLICATIONS).and_then(|it| it.try_into().ok());
+            spec.maximum_applications = applications.or(self.defaults.applications);
+            spec.default_priority =
+                Priority(scope.get(self.reader, &DEFAULT_PRIORITY).unwrap_or(0));
+        }
+    }
+
+    pub fn master_fraction(&mut self, scope: &Scope, key: &Key<Float>, label: &str) -> Option<f32> {
+        let Setting { key, value } = scope.setting(self.reader, key, label)?;
+        warn_unless_fraction(self.reader, &key, value);
+        Some(value.max(0.0))
+    }
+
+    fn state(&mut self, queue: &Queue, parent: &Queue) -> QueueState {
+        let inherited = parent.spec.state;
+        let Some(Setting { key, value }) = queue.scope.setting(self.reader, &STATE, "") else {
+            return inherited;
+        };
+        let message = match value.to_uppercase().as_str() {
+            "STOPPED" => return QueueState::Stopped,
+            "RUNNING" if inherited == QueueState::Running => return inherited,
+            "RUNNING" => format!(
+                "a queue cannot be RUNNING while its parent, {}, is STOPPED; remove this key, or start the parent",
+                parent.path
+            ),
+            _ => format!("{} is not a state; write RUNNING or STOPPED", quoted(&value)),
+        };
+        queue.scope.refuse(self.reader, &key, message);
+        inherited
+    }
+
+    fn ordering(&mut self, queue: &Queue, parent: &Queue) -> Ordering {
+        const PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.policy.";
+        let unset = if queue.is_leaf() { Ordering::Fifo } else { parent.spec.ordering };
+        let Some(Setting { key, value }) = queue.scope.setting(self.reader, &ORDERING, "") else {
+            return unset;
+        };
+        match (queue.is_leaf(), value.strip_prefix(PACKAGE).unwrap_or(&value)) {
+            (false, "utilization") => Ordering::Utilization,
+            (false, "priority-utilization") => Ordering::PriorityUtilization,
+            (true, "fifo" | "FifoOrderingPolicy") => Ordering::Fifo,
+            (true, "fair" | "FairOrderingPolicy") => Ordering::Fair {
+                size_based_weight: queue.scope.get(self.reader, &SIZE_BASED) == Some(true),
+            },
+            (true, "fifo-with-partitions" | "fifo-for-pending-apps") => {
+                self.reader.warn(&key, format!("{value} is not supported; the queue uses fifo"));
+                Ordering::Fifo
+            }
+            (is_leaf, _) => {
+                let (kind, names) = match is_leaf {
+                    true => ("leaf", ["fifo", "fair"]),
+                    false => ("parent", ["utilization", "priority-utilization"]),
+                };
+                let choices = nearest(&value, names).map_or(names.join(" or "), str::to_owned);
+                let message = format!(
+                    "{} is not a policy for a {kind} queue; write {choices}",
+                    quoted(&value)
+                );
+                queue.scope.refuse(self.reader, &key, message);
+                unset
+            }
+        }
+    }
+
+    fn largest_container(&mut self, scope: &Scope, parent: &Queue) -> Option<Resources> {
+        let cluster = self.plan.allocation.maximum;
+        let mut largest = parent.spec.maximum_allocation.unwrap_or(cluster);
+        let parts = [&LARGEST_MB, &LARGEST_VCORES].map(|key| scope.setting(self.reader, key, ""));
+        let whole = scope.setting(self.reader, &LARGEST, "").filter(|it| !it.value.is_empty());
+        let mut changes = Vec::new();
+        for (index, part) in parts.into_iter().enumerate() {
+            let Some(Setting { key, value }) = part.filter(|part| part.value != -1) else {
+                continue;
+            };
+            if whole.is_some() {
+                self.reader
+                    .warn(&key, "is ignored, as the queue has a maximum-allocation; remove one");
+            } else {
+                changes.push((key, index, count(value).into()));
+            }
+        }
+        if let Some(whole) = whole {
+            let sizes = self.parse(scope, &whole, |parser, text| parser.largest_container(text));
+            let sizes = sizes.iter().flat_map(Resources::amounts).take(self.types.iter().len());
+            changes
+                .extend(sizes.enumerate().map(|(index, &size)| (whole.key.clone(), index, size)));
+        }
+        for (key, index, size) in changes {
+            if size <= cluster[index] {
+                largest[index] = size;
+                continue;
+            }
+            let name = self.types.iter().nth(index).map_or("", |(name, _)| name);
+            let limit = match index {
+                Resources::MEMORY => MAXIMUM_MB.name.to_owned(),
+                Resources::VCORES => MAXIMUM_VCORES.name.to_owned(),
+                _ => TYPE_MAXIMUM.name_for(&[name]),
+            };
+            let most = cluster[index];
+            let message =
+                format!("{name}={size} is above the cluster's {most}; lower it, or raise {limit}");
+            scope.refuse(self.reader, &key, message);
+        }
+        Some(largest).filter(|&largest| largest != cluster)
+    }
+
+    fn user_limits(&mut self, queue: &Queue, parent: &Queue) -> UserLimits {
+        let scope = &queue.scope;
+        let mut limits = parent.spec.user_limits.clone().unwrap_or_default();
+        for ending in scope.endings(self.reader, "user-settings") {
+            if let Some(user) = ending.strip_suffix(".weight")
+                && let Some(weight) = scope.setting(self.reader, &USER_WEIGHT, user)
+            {
+                limits.weights.insert(user.to_owned(), weight.value);
+            }
+        }
+        if !queue.is_leaf() {
+            return limits;
+        }
+        let percent = scope.get(self.reader, &USER_PERCENT).unwrap_or(self.defaults.user_percent);
+        let factor = scope.get(self.reader, &USER_FACTOR).unwrap_or(self.defaults.user_factor);
+        limits.minimum_percent = percent.clamp(0.0, 100.0);
+        limits.factor = (factor != -1.0).then_some(factor.max(0.0));
+        if limits.factor == Some(0.0) {
+            let key = scope.name(self.reader, &USER_FACTOR, "");
+            let key = if self.reader.is_set(&key) { &key } else { EACH_USER_FACTOR.name };
+            self.reader
+                .warn(key, "lets no user submit; write a positive number, or -1 for no limit");
+        }
+        let heaviest = 100.0 / percent.min(100.0);
+        limits.weights.retain(|user, weight| {
+            let is_allowed = (0.0..=heaviest).contains(weight);
+            if !is_allowed {
+                let mut owners = queue.path.rmatch_indices('.').map(|(end, _)| &queue.path[..end]);
+                let own = scope.name(self.reader, &USER_WEIGHT, user);
+                let set = |key: String| Some(key).filter(|key| self.reader.is_set(key));
+                let inherited = || owners.find_map(|path| set(USER_WEIGHT.name_for(&[path, user])));
+                let key = set(own.clone()).or_else(inherited).unwrap_or(own);
+                let message = format!(
+                    "{weight} is out of range for {}; write a weight from 0 to {heaviest}, or lower \
+                     that queue's minimum-user-limit-percent from {percent}",
+                    queue.path
+                );
+                scope.refuse(self.reader, &key, message);
+            }
+            is_allowed
+        });
+        limits
+    }
+
+    /// As in `QueueAppLifetimeAndLimitSettings`, a default is inherited only up to the queue's
+    /// maximum, and so not at all where there is no maximum.
+    fn read_lifetimes(&mut self, queue: &mut Queue, parent: &Queue) {
+        let above = parent.lifetimes;
+        let mut own = |key| queue.scope.get(self.reader, key).filter(|&seconds: &i64| seconds >= 0);
+        let maximum = own(&MAXIMUM_LIFETIME).unwrap_or(above.maximum);
+        let own_default = own(&DEFAULT_LIFETIME);
+        let inherited = if above.has_default { above.default.min(maximum) } else { maximum };
+        let mut default = own_default.unwrap_or(inherited);
+        if !queue.is_root() {
+            if maximum > 0 && default > maximum {
+                let key = queue.scope.name(self.reader, &DEFAULT_LIFETIME, "");
+                let message = format!(
+                    "{default} s is above the queue's maximum lifetime, {maximum} s; lower it"
+                );
+                queue.scope.refuse(self.reader, &key, message);
+                default = maximum;
+            } else if default <= 0 {
+                default = maximum;
+            }
+        }
+        let has_default = own_default.is_some() || above.has_default;
+        queue.lifetimes = RawLifetimes { maximum, default, has_default };
+        let limit = |seconds: i64| {
+            (seconds > 0).then(|| Duration::from_secs(seconds.min(i64::MAX / 1000).unsigned_abs()))
+        };
+        queue.spec.lifetimes = Lifetimes { default: limit(default), maximum: limit(maximum) };
+    }
+}
+
+fn warn_unless_fraction(reader: &mut Reader, key: &str, value: f32) {
+    if !(0.0..=1.0).contains(&value) {
+        reader.warn(
+            key,
+            format!("{value} is taken as a fraction, despite the key's name; write 0.2 for 20%"),
+        );
+    }
+}

@@ -1,0 +1,143 @@
+//! The templates of queues that are made on demand.
+
+use super::count;
+use super::keys::*;
+use super::scope::Scope;
+use super::tree::{Queue, TreeReader};
+use crate::queues::{
+    AccessibleLabels, Amount, Amounts, CreationStyle, DEFAULT_PARTITION, MAX_QUEUE_DEPTH,
+    QueueRole, Templates,
+};
+use crate::quoted;
+
+const DEFAULT_MAXIMUM_QUEUES: i32 = 1000;
+const MANAGEMENT_POLICY: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.\
+                                 queuemanagement.GuaranteedOrZeroCapacityOverTimePolicy";
+
+impl TreeReader<'_> {
+    pub fn templates(&mut self, parent: &Queue, children: &[Queue]) -> Option<Templates> {
+        match parent.role {
+            QueueRole::Leaf | QueueRole::Parent => None,
+            QueueRole::Managed => Some(self.managed(parent)),
+            QueueRole::Flexible => {
+                self.warn_unless_weighted(parent, children);
+                let depth = parent.scope.get(self.reader, &FLEXIBLE_DEPTH);
+                let depth = count(depth.unwrap_or(self.defaults.creation_depth)) as usize;
+                let room = MAX_QUEUE_DEPTH.saturating_sub(parent.path.matches('.').count());
+                Some(self.flexible(parent, depth, depth.min(room) as u32))
+            }
+        }
+    }
+
+    fn managed(&mut self, parent: &Queue) -> Templates {
+        if let Some(policy) = parent.scope.setting(self.reader, &MANAGED_POLICY, "")
+            && policy.value != MANAGEMENT_POLICY
+        {
+            let message = format!("{} is not supported; remove the key", quoted(&policy.value));
+            self.reader.error(&policy.key, message);
+        }
+        let scope = Scope::template(vec![format!("{}.leaf-queue-template", parent.path)]);
+        let mut leaf = Queue::new(format!("{}.*", parent.path), "*", scope, QueueRole::Leaf);
+        self.read_settings(&mut leaf, parent);
+        self.check_managed_shares(parent, &leaf);
+        let refuse_when_full = parent.scope.get(self.reader, &MANAGED_REFUSES) == Some(true);
+        let most = parent.scope.get(self.reader, &MANAGED_QUEUES);
+        Templates {
+            style: CreationStyle::Managed { refuse_when_full },
+            leaf: leaf.spec,
+            parent: None,
+            maximum_depth: 1,
+            maximum_queues: count(most.unwrap_or(DEFAULT_MAXIMUM_QUEUES)),
+            expiry: None,
+        }
+    }
+
+    fn check_managed_shares(&mut self, parent: &Queue, leaf: &Queue) {
+        let own = parent.spec.share(DEFAULT_PARTITION).capacity.memory();
+        for (label, share) in &leaf.spec.shares {
+            // Under `*`, `getNodeLabelsForQueue` has only the labels that the parent has keys for.
+            let has_label = match &parent.spec.accessible_labels {
+                AccessibleLabels::Any => parent.spec.shares.contains_key(label),
+                only => only.allows(label),
+            };
+            let is_absolute = matches!(share.capacity.memory(), Amount::Absolute(1..));
+            let message = if !has_label {
+                format!(
+                    "{} has no share of the label {label}; give it one, or remove this key",
+                    parent.path
+                )
+            } else if is_absolute && !matches!(own, Amount::Absolute(_)) && parent.has_sound_shares
+            {
+                format!(
+                    "{} has no absolute capacity, so its template cannot; write a percentage",
+                    parent.path
+                )
+            } else {
+                continue;
+            };
+            self.reader.error(&leaf.capacity_key(self.reader, label), message);
+        }
+    }
+
+    /// `wildcards` is how many of the last parts of the parent's path a key may write as `*`.
+    fn flexible(&mut self, parent: &Queue, wildcards: usize, depth: u32) -> Templates {
+        let cluster = self.defaults;
+        self.defaults = cluster.for_flexible_leaves();
+        let leaf = self.flexible_child(parent, wildcards, QueueRole::Leaf);
+        self.defaults = cluster;
+
+        let between = (depth > 1).then(|| {
+            let mut between = self.flexible_child(parent, wildcards, QueueRole::Flexible);
+            let wildcards = count(cluster.creation_depth) as usize;
+            between.spec.templates = Some(Box::new(self.flexible(&between, wildcards, depth - 1)));
+            between.spec
+        });
+        let most = parent.scope.get(self.reader, &FLEXIBLE_QUEUES);
+        let is_removable = leaf.scope.get(self.reader, &REMOVABLE) != Some(false);
+        Templates {
+            style: CreationStyle::Flexible,
+            leaf: leaf.spec,
+            parent: between,
+            maximum_depth: depth,
+            maximum_queues: count(most.unwrap_or(DEFAULT_MAXIMUM_QUEUES)),
+            expiry: self.expiry.filter(|_| is_removable),
+        }
+    }
+
+    fn flexible_child(&mut self, parent: &Queue, wildcards: usize, role: QueueRole) -> Queue {
+        let mut parts: Vec<&str> = parent.path.split('.').collect();
+        let mut patterns = vec![parent.path.clone()];
+        for index in (1..parts.len()).rev().take(wildcards) {
+            parts[index] = "*";
+            patterns.push(parts.join("."));
+        }
+        patterns.dedup();
+        let own = if role == QueueRole::Leaf { "leaf-template" } else { "parent-template" };
+        let paths = [own, "template"].into_iter().flat_map(|section| {
+            patterns.iter().map(move |path| format!("{path}.auto-queue-creation-v2.{section}"))
+        });
+        let mut child =
+            Queue::new(format!("{}.*", parent.path), "*", Scope::template(paths.collect()), role);
+        child.spec.share_mut(DEFAULT_PARTITION).capacity = Amounts::weight(1.0);
+        self.read_settings(&mut child, parent);
+        child
+    }
+
+    fn warn_unless_weighted(&mut self, parent: &Queue, children: &[Queue]) {
+        let has_weight = |child: &Queue| {
+            child
+                .spec
+                .shares
+                .values()
+                .any(|share| matches!(share.capacity.memory(), Amount::Weight(_)))
+        };
+        if self.plan.legacy_queue_mode && !children.is_empty() && !children.iter().any(has_weight) {
+            let message = format!(
+                "no queue can be made beside children without weights; write their capacities as 1w, \
+                 2w and so on, or set {} to false",
+                LEGACY_MODE.name
+            );
+            self.reader.warn(&FLEXIBLE.name_for(&[&parent.path]), message);
+        }
+    }
+}

@@ -1,0 +1,360 @@
+//! The allocation file's queues, users and defaults.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use spinnery_records::{ResourceTypes, Resources};
+
+use super::SIZE_BASED;
+use super::elements::{self, AT_TOP, Fields, IN_QUEUE, QUEUE_TAGS, error, warn};
+use super::resources::{self, Quantity};
+use crate::queues::access::Right;
+use crate::queues::{
+    Amount, Amounts, CreationStyle, DEFAULT_PARTITION, MAX_QUEUE_DEPTH, Ordering, PerUser,
+    QueueAcls, QueuePlan, QueuePreemption, QueueSpec, Templates, over_limit,
+};
+use crate::xml::Element;
+use crate::{Reader, quoted};
+
+/// Hadoop removes empty undeclared queues whenever it looks at the file, which is this often.
+const EXPIRY: Duration = Duration::from_secs(10);
+const POLICY_TAGS: [&str; 2] = ["schedulingPolicy", "schedulingMode"];
+
+struct TreeReader<'a> {
+    reader: &'a mut Reader,
+    types: &'a ResourceTypes,
+    size_based_weight: bool,
+    largest_container: Resources,
+    /// A queue with the file's defaults.
+    unset: QueueSpec,
+    /// What was read for each queue, by path.
+    fields: BTreeMap<String, Fields<'a>>,
+    is_over_limit: bool,
+}
+
+pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &mut QueuePlan) {
+    let top = Fields(top.iter().collect());
+    top.report_others(reader, AT_TOP);
+    plan.running_per_user = running_per_user(reader, &top);
+    let mut tree = TreeReader {
+        size_based_weight: reader.get(&SIZE_BASED),
+        reader,
+        types,
+        largest_container: plan.allocation.maximum,
+        unset: QueueSpec::fair("*", 1.0),
+        fields: BTreeMap::new(),
+        is_over_limit: false,
+    };
+    tree.read_defaults(&top);
+
+    let queues: Vec<&Element> = top.all(&QUEUE_TAGS).collect();
+    let is_root = |queue: &&Element| {
+        queue.attribute("name").is_some_and(|it| it.eq_ignore_ascii_case("root"))
+    };
+    let fields = match queues.iter().copied().find(is_root) {
+        Some(root) => {
+            for other in queues.iter().filter(|other| !std::ptr::eq(**other, root)) {
+                error(tree.reader, other, "stands beside the queue root; move it inside");
+            }
+            tree.fields_of(&[root])
+        }
+        None => Fields(queues),
+    };
+    // Any policy is allowed beneath `drf`.
+    let above =
+        QueueSpec { ordering: Ordering::Drf { size_based_weight: false }, ..tree.unset.clone() };
+    plan.root = tree.queue("root", "root", fields, true, &above);
+
+    if let Some((path, right, cause)) = plan.ineffective_acl() {
+        let tag = if right == Right::Submit { "aclSubmitApps" } else { "aclAdministerApps" };
+        if let Some(list) = tree.fields.get(&path).and_then(|fields| fields.last(tag)) {
+            warn(tree.reader, list, cause);
+        }
+    }
+}
+
+fn running_per_user(reader: &mut Reader, top: &Fields) -> PerUser<Option<u32>> {
+    let default = top.get(reader, &["userMaxAppsDefault"], elements::count);
+    let mut named = BTreeMap::new();
+    for user in top.all(&["user"]) {
+        let fields = Fields(user.children.iter().collect());
+        fields.report_others(reader, &["maxRunningApps"]);
+        match (user.attribute("name"), fields.get(reader, &["maxRunningApps"], elements::count)) {
+            (None, _) => warn(reader, user, "is ignored without a name; add name=\"USER\""),
+            (Some(name), Some(limit)) => drop(named.insert(name.to_owned(), Some(limit))),
+            (Some(_), None) => {}
+        }
+    }
+    PerUser { default, named }
+}
+
+impl<'a> TreeReader<'a> {
+    fn read_defaults(&mut self, top: &Fields) {
+        let (reader, unset, size_based_weight) =
+            (&mut *self.reader, &mut self.unset, self.size_based_weight);
+        let policy = |text: &str| match elements::policy(text, size_based_weight)? {
+            Ordering::Fifo => {
+                Err("fifo cannot be the default, as parents cannot use it; set it on each leaf"
+                    .into())
+            }
+            policy => Ok(policy),
+        };
+        let policy = top.get(
+            reader,
+            &["defaultQueueSchedulingPolicy", "defaultQueueSchedulingMode"],
+            policy,
+        );
+        unset.ordering = policy.unwrap_or(Ordering::Fair { size_based_weight });
+        unset.maximum_running = top.get(reader, &["queueMaxAppsDefault"], elements::count);
+        let share = top.get(reader, &["queueMaxAMShareDefault"], elements::master_share);
+        unset.master_fraction = share.unwrap_or(unset.master_fraction);
+        if let Some(maximum) =
+            top.get(reader, &["queueMaxResourcesDefault"], |it| elements::maximum(it, self.types))
+        {
+            unset.share_mut(DEFAULT_PARTITION).maximum = maximum.amounts();
+        }
+        let mut timeout = |tag| top.get(reader, &[tag], elements::seconds);
+        unset.preemption.minimum_share_timeout = timeout("defaultMinSharePreemptionTimeout");
+        unset.preemption.fair_share_timeout = timeout("defaultFairSharePreemptionTimeout")
+            .or_else(|| timeout("fairSharePreemptionTimeout"));
+        let threshold =
+            top.get(reader, &["defaultFairSharePreemptionThreshold"], elements::fraction);
+        unset.preemption.fair_share_threshold =
+            threshold.unwrap_or(unset.preemption.fair_share_threshold);
+    }
+
+    /// A queue that is declared more than once has the settings of all its elements.
+    fn fields_of(&mut self, declarations: &[&'a Element]) -> Fields<'a> {
+        for queue in declarations {
+            let own = Fields(queue.children.iter().collect());
+            if queue.attribute("type") == Some("parent") || own.all(&QUEUE_TAGS).next().is_some() {
+                for field in own.all(&["maxAMShare", "reservation"]) {
+                    error(
+                        self.reader,
+                        field,
+                        "is for leaf queues alone; move it to the queue's children",
+                    );
+                }
+            }
+            let is_known = |(name, value): &&(String, String)| {
+                name == "name" || (name == "type" && value == "parent")
+            };
+            if let Some((name, value)) = queue.attributes.iter().find(|it| !is_known(it)) {
+                let message = "is ignored; a queue has a name, may have type=\"parent\", and has its settings as elements";
+                warn(self.reader, queue, format!("{name}={} {message}", quoted(value)));
+            }
+        }
+        let fields = Fields(declarations.iter().flat_map(|queue| &queue.children).collect());
+        fields.report_others(self.reader, IN_QUEUE);
+        fields
+    }
+
+    fn queue(
+        &mut self,
+        path: &str,
+        name: &str,
+        fields: Fields<'a>,
+        is_parent: bool,
+        parent: &QueueSpec,
+    ) -> QueueSpec {
+        let mut spec = QueueSpec { name: name.to_owned(), ..self.beneath(parent) };
+        if path == "root" {
+            spec.acls = QueueAcls::OPEN;
+        }
+        self.read_share(&fields, &mut spec);
+        self.read_limits(&fields, &mut spec);
+        spec.ordering = self.ordering(&fields, is_parent, parent).unwrap_or(spec.ordering);
+        let child_maximum =
+            fields.get(self.reader, &["maxChildResources"], |it| elements::maximum(it, self.types));
+        if is_parent {
+            spec.templates = Some(self.templates(path, &spec, child_maximum));
+        } else if let Some(element) = fields.last("maxChildResources") {
+            warn(self.reader, element, "has no effect on a leaf; add type=\"parent\" to the queue");
+        }
+        let declared = self.children_by_name(&fields);
+        self.fields.insert(path.to_owned(), fields);
+
+        let mut children = Vec::new();
+        for (name, declarations) in declared {
+            let path = format!("{path}.{name}");
+            if self.is_over_limit {
+                break;
+            } else if let Some(excess) = over_limit(&path, self.fields.len() - 1) {
+                self.is_over_limit = true;
+                error(self.reader, declarations[0], excess);
+                break;
+            }
+            let fields = self.fields_of(&declarations);
+            let is_parent = declarations.iter().any(|it| it.attribute("type") == Some("parent"))
+                || fields.all(&["queue", "pool", "reservation"]).next().is_some();
+            children.push(self.queue(&path, name, fields, is_parent, &spec));
+        }
+        QueueSpec { children, ..spec }
+    }
+
+    /// In the file's order.
+    fn children_by_name(&mut self, fields: &Fields<'a>) -> Vec<(&'a str, Vec<&'a Element>)> {
+        let (mut children, mut positions) = (Vec::<(_, Vec<_>)>::new(), BTreeMap::new());
+        for queue in fields.all(&QUEUE_TAGS) {
+            let name = queue.attribute("name").unwrap_or_default().trim();
+            if name.is_empty() {
+                error(self.reader, queue, "has no name; add name=\"NAME\"");
+            } else if name.contains('.') {
+                error(
+                    self.reader,
+                    queue,
+                    format!("{} has a dot; nest one <queue> in another instead", quoted(name)),
+                );
+            } else if let Some(&position) = positions.get(name) {
+                warn(
+                    self.reader,
+                    queue,
+                    format!("{} is declared twice; join the two elements", quoted(name)),
+                );
+                let (_, declarations): &mut (_, Vec<_>) = &mut children[position];
+                declarations.push(queue);
+            } else {
+                positions.insert(name, children.len());
+                children.push((name, vec![queue]));
+            }
+        }
+        children
+    }
+
+    /// A queue with no settings of its own.
+    fn beneath(&self, parent: &QueueSpec) -> QueueSpec {
+        let is_allowed = may_nest(parent.ordering, self.unset.ordering);
+        QueueSpec {
+            ordering: if is_allowed { self.unset.ordering } else { parent.ordering },
+            preemption: parent.preemption,
+            maximum_allocation: parent.maximum_allocation,
+            ..self.unset.clone()
+        }
+    }
+
+    /// `maxChildResources` holds for a parent's undeclared children, but not for theirs.
+    fn templates(
+        &self,
+        path: &str,
+        parent: &QueueSpec,
+        maximum: Option<Quantity>,
+    ) -> Box<Templates> {
+        let templates = |leaf: QueueSpec, between: QueueSpec| {
+            Box::new(Templates {
+                style: CreationStyle::Flexible,
+                leaf,
+                parent: Some(between),
+                maximum_depth: MAX_QUEUE_DEPTH.saturating_sub(path.matches('.').count()) as u32,
+                maximum_queues: u32::MAX,
+                expiry: Some(EXPIRY),
+            })
+        };
+        let plain = self.beneath(parent);
+        let further = templates(plain.clone(), plain.clone());
+        let Some(maximum) = maximum else { return further };
+        let child = plain.with_maximum(maximum.amounts());
+        templates(child.clone(), QueueSpec { templates: Some(further), ..child })
+    }
+
+    fn read_share(&mut self, fields: &Fields, spec: &mut QueueSpec) {
+        let share = spec.share_mut(DEFAULT_PARTITION);
+        if let Some(weight) = fields.get(self.reader, &["weight"], elements::number) {
+            share.capacity = Amounts::weight(weight.max(0.0));
+        }
+        if let Some(maximum) =
+            fields.get(self.reader, &["maxResources"], |it| elements::maximum(it, self.types))
+        {
+            share.maximum = maximum.amounts();
+        }
+        let Some(minimum) = self.absolute(fields, "minResources", Resources::ZERO) else { return };
+        share.minimum = Amounts::absolute(minimum);
+        for (maximum, &minimum) in share.maximum.0.iter_mut().zip(minimum.amounts()) {
+            if matches!(*maximum, Amount::Absolute(most) if most < minimum)
+                && let Some(element) = fields.last("minResources")
+            {
+                *maximum = Amount::Absolute(minimum);
+                warn(
+                    self.reader,
+                    element,
+                    "is above the queue's maximum, and raises it; lower it, or raise <maxResources>",
+                );
+            }
+        }
+    }
+
+    /// Hadoop parses a percentage in these elements, and then drops it.
+    fn absolute(&mut self, fields: &Fields, tag: &str, missing: Resources) -> Option<Resources> {
+        match fields.get(self.reader, &[tag], |text| resources::parse(text, self.types, missing))? {
+            Quantity::Absolute(resources) => Some(resources),
+            Quantity::Relative(_) => {
+                warn(
+                    self.reader,
+                    fields.last(tag)?,
+                    "is ignored, as it is a percentage; write \"4096 mb, 2 vcores\", say",
+                );
+                None
+            }
+        }
+    }
+
+    fn read_limits(&mut self, fields: &Fields, spec: &mut QueueSpec) {
+        if let Some(largest) = self.absolute(fields, "maxContainerAllocation", Resources::UNLIMITED)
+        {
+            spec.maximum_allocation = Some(largest.each_min(self.largest_container));
+        }
+        let reader = &mut *self.reader;
+        spec.maximum_running =
+            fields.get(reader, &["maxRunningApps"], elements::count).or(spec.maximum_running);
+        spec.master_fraction = fields
+            .get(reader, &["maxAMShare"], elements::master_share)
+            .unwrap_or(spec.master_fraction);
+        for (tag, list) in [
+            ("aclSubmitApps", &mut spec.acls.submit),
+            ("aclAdministerApps", &mut spec.acls.administer),
+        ] {
+            if let Some(acl) = fields.get(reader, &[tag], elements::acl) {
+                *list = acl;
+            }
+        }
+        let above = spec.preemption;
+        let mut timeout = |tag| fields.get(reader, &[tag], elements::seconds);
+        spec.preemption = QueuePreemption {
+            minimum_share_timeout: timeout("minSharePreemptionTimeout")
+                .or(above.minimum_share_timeout),
+            fair_share_timeout: timeout("fairSharePreemptionTimeout").or(above.fair_share_timeout),
+            fair_share_threshold: fields
+                .get(reader, &["fairSharePreemptionThreshold"], elements::fraction)
+                .unwrap_or(above.fair_share_threshold),
+            preemptable: fields.get(reader, &["allowPreemptionFrom"], elements::flag)
+                != Some(false)
+                && above.preemptable,
+            ..above
+        };
+    }
+
+    /// Where the policy is not allowed, Hadoop starts but leaves the queue out. Here it stays.
+    fn ordering(
+        &mut self,
+        fields: &Fields,
+        is_parent: bool,
+        parent: &QueueSpec,
+    ) -> Option<Ordering> {
+        let policy = fields.get(self.reader, &POLICY_TAGS, |text| {
+            elements::policy(text, self.size_based_weight)
+        })?;
+        let message = if is_parent && policy == Ordering::Fifo {
+            "fifo is for leaves, and is not applied; write fair or drf"
+        } else if !may_nest(parent.ordering, policy) {
+            "drf is not allowed beneath fair, so the queue uses fair; give the queues above it drf too"
+        } else {
+            return Some(policy);
+        };
+        warn(self.reader, fields.all(&POLICY_TAGS).next_back()?, message);
+        None
+    }
+}
+
+/// `fair` divides only memory, which leaves `drf` beneath it no share of anything else.
+fn may_nest(parent: Ordering, child: Ordering) -> bool {
+    !matches!((parent, child), (Ordering::Fair { .. }, Ordering::Drf { .. }))
+}
