@@ -9,6 +9,7 @@
 //! | `books` | The records |
 //! | `orderings` | Who goes first; one file each |
 //! | `limits` | What a queue or user may have, and which limit binds |
+//! | `placement` | Which queue an application goes to |
 //! | `engine` | Every change to the books, and the choice of a request and a node |
 //! | `preemption` | Whose containers make way for a starved request |
 //! | `explain` | Reports, the reasons for waiting, and the audit |
@@ -22,6 +23,7 @@ mod explain;
 mod limits;
 mod measure;
 mod orderings;
+mod placement;
 mod preemption;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -13,6 +13,6 @@ pub(crate) use application::{
     AppKey, Application, Container, ContainerKey, Master, Stage, User, UserKey,
 };
 pub(crate) use cluster::{Cluster, Lane, Node, NodeKey, Partition, PartitionKey};
-pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, Unresolved, is_managed};
+pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, is_managed};
 pub(crate) use request::{Claim, ClaimKey, Closeness, Places, Purpose, Request, RequestSlot};
 pub(crate) use shapes::{Shape, Shapes, Want, Wants};

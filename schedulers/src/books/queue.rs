@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use spinnery_conf::queues::{CreationStyle, QueueSpec};
+use spinnery_conf::queues::{CreationStyle, NotFound, QueueSpec};
 use spinnery_records::{Priority, Resources, Timestamp};
 
 use super::{Account, AppKey, Lane, PartitionKey, Standing, UserKey};
@@ -83,13 +83,6 @@ pub(crate) struct Limits {
     /// Capacity's guarantee as a fraction of the partition.
     pub guarantee_fraction: f32,
     pub maximum_fraction: f32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Unresolved {
-    Missing,
-    /// A short name that several queues have.
-    Ambiguous,
 }
 
 impl Queue {
@@ -191,11 +184,11 @@ impl QueueTree {
     }
 
     /// The queue with this full path, or the only one with this short name.
-    pub fn named(&self, name: &str) -> Result<QueueKey, Unresolved> {
+    pub fn named(&self, name: &str) -> Result<QueueKey, NotFound> {
         match (self.at_path(name), self.by_name.get(name)) {
             (Some(key), _) => Ok(key),
-            (None, Some(all)) if all.len() > 1 => Err(Unresolved::Ambiguous),
-            (None, all) => all.and_then(|all| all.first().copied()).ok_or(Unresolved::Missing),
+            (None, Some(all)) if all.len() > 1 => Err(NotFound::Ambiguous),
+            (None, all) => all.and_then(|all| all.first().copied()).ok_or(NotFound::Missing),
         }
     }
 

@@ -1,12 +1,12 @@
-//! Finds the leaf for a submission, and makes and removes automatic queues.
+//! Makes and removes automatic queues.
 
 use std::mem::take;
 
 use spinnery_conf::queues::{CreationStyle, QueueSpec, SchedulerKind, Templates};
 
-use super::{Rejection, Submission, Timer};
-use crate::books::{Queue, QueueKey, Unresolved};
-use crate::{Refusal, Scheduler};
+use super::Timer;
+use crate::Scheduler;
+use crate::books::{Queue, QueueKey};
 
 const MAX_PATH_LENGTH: usize = 1024;
 const MAX_DEPTH: usize = 64;
@@ -14,48 +14,8 @@ const MAX_DEPTH: usize = 64;
 const MAX_QUEUES: usize = 100_000;
 
 impl Scheduler {
-    /// The queue that a name from a user stands for. Capacity allows a queue's short name if no
-    /// other has it, and Fair a path without its `root.`.
-    pub(crate) fn find_queue(&self, name: &str) -> Result<QueueKey, Unresolved> {
-        match self.plan.kind {
-            SchedulerKind::Fair => self.queues.at_path(&rooted(name)).ok_or(Unresolved::Missing),
-            _ => self.queues.named(name),
-        }
-    }
-
-    pub(super) fn leaf_for(&mut self, submission: &Submission) -> Result<QueueKey, Rejection> {
-        let Submission { id, user, .. } = submission;
-        let name = match (self.plan.kind, submission.queue.as_str()) {
-            (SchedulerKind::Fifo, _) | (_, "") => "default".to_owned(),
-            (SchedulerKind::Fair, name) => rooted(name),
-            (SchedulerKind::Capacity, name) => name.to_owned(),
-        };
-        let is_mapped = self.plan.kind == SchedulerKind::Fair;
-        let unknown =
-            || format!("Application {id} submitted by user {user} to unknown queue: {name}");
-        let refusal = match self.find_queue(&name) {
-            Ok(queue) if !self.queues[queue].is_parent => return Ok(queue),
-            Ok(_) if self.plan.kind == SchedulerKind::Fair => format!("{name} is not a leaf queue"),
-            Ok(_) => {
-                format!("Application {id} submitted by user : {user} to non-leaf queue : {name}")
-            }
-            Err(Unresolved::Ambiguous) => format!(
-                "Application {id} submitted by user {user} to ambiguous queue: {name} please use \
-                 full queue path instead."
-            ),
-            Err(Unresolved::Missing) => match self.create_leaf(&name) {
-                Ok(leaf) => return Ok(leaf),
-                Err(cause) if is_mapped => format!(
-                    "Application {id} submission by user : {user} to queue : {name} failed : {cause}"
-                ),
-                Err(_) => unknown(),
-            },
-        };
-        Err(Refusal(refusal).into())
-    }
-
     /// Makes a leaf, and the parents that it lacks.
-    fn create_leaf(&mut self, path: &str) -> Result<QueueKey, String> {
+    pub(super) fn create_leaf(&mut self, path: &str) -> Result<QueueKey, String> {
         self.update_limits();
         let (mut parent, names) = self.plan_creation(path)?;
         self.agenda.to_apportion.insert(parent);
@@ -119,6 +79,20 @@ impl Scheduler {
                 templates.maximum_queues,
                 queue.children.len()
             )));
+        }
+        let has_weight = |&child: &QueueKey| {
+            let mut shares = self.queues[child].spec.shares.values();
+            shares.any(|share| share.capacity.memory().as_weight().is_some())
+        };
+        let needs_weights = self.plan.kind == SchedulerKind::Capacity
+            && self.plan.legacy_queue_mode
+            && templates.style == CreationStyle::Flexible;
+        if needs_weights && !queue.children.is_empty() && !queue.children.iter().any(has_weight) {
+            return Err(format!(
+                "Trying to create new queue={path} but not all the queues under parent={} are using \
+                 weight-based capacity. Failed to created queue",
+                queue.path
+            ));
         }
         let needs_capacity = templates.style == CreationStyle::Managed { refuse_when_full: true };
         if needs_capacity && !self.has_capacity_for_leaf(parent) {
@@ -193,13 +167,5 @@ impl Scheduler {
             self.agenda.emptied.insert(parent);
         }
         self.agenda.changed = true;
-    }
-}
-
-fn rooted(name: &str) -> String {
-    if name == "root" || name.starts_with("root.") {
-        name.to_owned()
-    } else {
-        format!("root.{name}")
     }
 }

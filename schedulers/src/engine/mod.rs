@@ -19,6 +19,7 @@ mod locality;
 mod nodes;
 mod refresh;
 mod requests;
+mod routing;
 mod submission;
 mod transfer;
 

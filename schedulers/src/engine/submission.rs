@@ -12,6 +12,7 @@ use crate::books::{
     AppKey, Application, Master, PartitionKey, Queue, QueueKey, Stage, User, UserKey,
 };
 use crate::collections::Table;
+use crate::placement::workflow_priority;
 use crate::{Refusal, Scheduler};
 
 #[derive(Clone, Debug)]
@@ -24,6 +25,8 @@ pub struct Submission {
     pub queue: String,
     pub name: String,
     pub tags: Vec<String>,
+    /// The groups of the user that `Placement::tagged_user` finds in the tags, if it finds one.
+    pub tagged_groups: Vec<String>,
     pub priority: Option<Priority>,
     /// For asks that name no label.
     pub label: Option<Arc<str>>,
@@ -69,6 +72,7 @@ impl Submission {
             queue: queue.to_owned(),
             name: String::new(),
             tags: Vec::new(),
+            tagged_groups: Vec::new(),
             priority: None,
             label: None,
             lifetime: None,
@@ -112,11 +116,13 @@ impl Scheduler {
     }
 
     fn accept(&mut self, submission: Submission, leaf: QueueKey) -> Result<Accepted, Rejection> {
-        let Submission { id, user, groups, label, master: asks, .. } = submission;
+        let Submission { id, user, groups, label, master: asks, tags, .. } = submission;
         let master = self.prepare_master(leaf, label.as_ref(), asks)?;
-        let priority = self.grant_priority(id, leaf, submission.priority, &user, &groups);
-        let priority = priority.map_err(Rejection::Denied)?;
         let path = self.queues[leaf].path.clone();
+        let wanted =
+            workflow_priority(&self.plan.placement.workflows, &tags, &path).or(submission.priority);
+        let priority = self.grant_priority(id, leaf, wanted, &user, &groups);
+        let priority = priority.map_err(Rejection::Denied)?;
         if !self.may_submit_to(leaf, &user, &groups) {
             return Err(Rejection::Denied(format!(
                 "User {user} does not have permission to submit {id} to queue {path}"

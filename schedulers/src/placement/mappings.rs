@@ -1,0 +1,110 @@
+//! The Capacity Scheduler's mapping rules.
+
+use spinnery_conf::queues::{
+    Fallback, MAPPING_VARIABLES, Mapping, MappingAction, QueueDirectory, Subject, mapping_target,
+};
+
+use super::{Applicant, DEFAULT_QUEUE, Placed, as_queue_name};
+
+pub fn place(mappings: &[Mapping], applicant: Applicant, queues: &impl QueueDirectory) -> Placed {
+    let mut variables = Variables { applicant, default: format!("root.{DEFAULT_QUEUE}") };
+    for (mapping, number) in mappings.iter().zip(1..) {
+        if !variables.matches(&mapping.applies_to) {
+            continue;
+        }
+        let cause = match &mapping.action {
+            MappingAction::Reject => "its policy is reject".to_owned(),
+            MappingAction::SetDefault(queue) => {
+                variables.default = variables.in_text(queue);
+                continue;
+            }
+            MappingAction::Place { queue, create, otherwise } => {
+                match (
+                    mapping_target(queues, &variables.in_path(queue, queues), *create),
+                    otherwise,
+                ) {
+                    (Ok(path), _) => return Placed::In(path),
+                    (Err(_), Fallback::Skip) => continue,
+                    (Err(fault), Fallback::Reject) => fault.to_string(),
+                    (Err(fault), Fallback::PlaceDefault) => {
+                        match mapping_target(queues, &variables.default, false) {
+                            Ok(path) => return Placed::In(path),
+                            Err(second) => {
+                                format!("{fault}; and as for the default queue, {second}")
+                            }
+                        }
+                    }
+                }
+            }
+        };
+        return Placed::Refused(format!(
+            "Application submission have been rejected by a mapping rule. It is rule {number}: {cause}"
+        ));
+    }
+    Placed::AsNamed
+}
+
+struct Variables<'a> {
+    applicant: Applicant<'a>,
+    default: String,
+}
+
+impl Variables<'_> {
+    fn matches(&self, subject: &Subject) -> bool {
+        match subject {
+            Subject::Everyone => true,
+            Subject::User(user) => self.in_text(user) == self.applicant.user,
+            Subject::Group(group) => self.applicant.groups.contains(&self.in_text(group)),
+            Subject::Application(name) => self.in_text(name) == self.applicant.application_name,
+        }
+    }
+
+    fn value(&self, variable: &str) -> Option<String> {
+        let Applicant { user, groups, queue, application_name } = self.applicant;
+        Some(match variable {
+            "%user" => as_queue_name(user),
+            "%primary_group" => {
+                groups.first().map(|group| as_queue_name(group)).unwrap_or_default()
+            }
+            "%application" => application_name.to_owned(),
+            "%specified" if queue == DEFAULT_QUEUE => String::new(),
+            "%specified" => queue.to_owned(),
+            "%default" => self.default.clone(),
+            _ => return None,
+        })
+    }
+
+    /// Replaces variables wherever they stand. What they stand for is never looked at again.
+    fn in_text(&self, mut text: &str) -> String {
+        let mut replaced = String::new();
+        while let Some(start) = text.find('%') {
+            let mut variables = MAPPING_VARIABLES.into_iter();
+            let found =
+                variables.find(|variable| text[start..].starts_with(variable)).unwrap_or("%");
+            replaced += &text[..start];
+            replaced += self.value(found).as_deref().unwrap_or(found);
+            text = &text[start + found.len()..];
+        }
+        replaced + text
+    }
+
+    /// In a path a variable must be a whole part. `%secondary_group` is the first group, after the
+    /// primary one, that has a queue at that place.
+    fn in_path(&self, pattern: &str, queues: &impl QueueDirectory) -> String {
+        let mut path = String::new();
+        for part in pattern.split('.') {
+            let name = if part == "%secondary_group" {
+                let mut groups =
+                    self.applicant.groups.iter().skip(1).map(|group| as_queue_name(group));
+                groups
+                    .find(|group| queues.find(&format!("{path}{group}")).is_ok())
+                    .unwrap_or_default()
+            } else {
+                self.value(part).unwrap_or_else(|| part.to_owned())
+            };
+            path = path + &name + ".";
+        }
+        path.pop();
+        path
+    }
+}

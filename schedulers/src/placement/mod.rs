@@ -1,0 +1,66 @@
+//! Which queue an application goes to: a pure function of the rules, the applicant and the tree.
+
+mod fair;
+mod mappings;
+
+use spinnery_conf::queues::{PlacementRules, QueueDirectory, WorkflowPriorities};
+use spinnery_records::Priority;
+
+const DEFAULT_QUEUE: &str = "default";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Applicant<'a> {
+    pub user: &'a str,
+    /// The primary group first.
+    pub groups: &'a [String],
+    /// The queue that was asked for.
+    pub queue: &'a str,
+    pub application_name: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Placed {
+    /// No rule applies, so the queue that was asked for stands.
+    AsNamed,
+    /// The full path of a queue, which may have to be made.
+    In(String),
+    /// No Fair rule gives a queue. Hadoop takes the submission, and then fails the application.
+    Nowhere,
+    /// The submission itself is refused, with this text.
+    Refused(String),
+}
+
+pub(crate) fn place(
+    rules: &PlacementRules,
+    applicant: Applicant,
+    queues: &impl QueueDirectory,
+) -> Placed {
+    match rules {
+        PlacementRules::AlwaysDefault => Placed::In(format!("root.{DEFAULT_QUEUE}")),
+        PlacementRules::Fair(rules) => fair::place(rules, applicant, queues),
+        PlacementRules::Mappings { mappings, override_named }
+            if *override_named || applicant.queue == DEFAULT_QUEUE =>
+        {
+            mappings::place(mappings, applicant, queues)
+        }
+        PlacementRules::Mappings { .. } | PlacementRules::AsNamed => Placed::AsNamed,
+    }
+}
+
+/// The priority of the workflow in an application's tags: that for its leaf, or the nearest above.
+pub(crate) fn workflow_priority(
+    workflows: &WorkflowPriorities,
+    tags: &[String],
+    leaf: &str,
+) -> Option<Priority> {
+    let workflow =
+        tags.iter().rev().find_map(|tag| tag.trim().strip_prefix(&workflows.tag_prefix))?;
+    let ancestors = leaf.rmatch_indices('.').map(|(end, _)| &leaf[..end]);
+    let of_queue = |path| workflows.priorities.get(path)?.get(workflow).copied();
+    std::iter::once(leaf).chain(ancestors).find_map(of_queue)
+}
+
+/// A user's or a group's name as one part of a path.
+fn as_queue_name(name: &str) -> String {
+    name.trim().replace('.', "_dot_")
+}
