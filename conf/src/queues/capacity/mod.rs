@@ -27,7 +27,7 @@ const FILE: &str = "capacity-scheduler.xml";
 
 pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueuePlan) {
     let has_file = reader.add_file(FILE);
-    plan.calculator = calculator(reader, types);
+    plan.calculator = calculator(reader, types, has_file);
     plan.legacy_queue_mode = reader.get(&LEGACY_MODE);
     plan.maximum_applications = count(reader.get(&ALL_APPLICATIONS));
     plan.running_per_user = running_per_user(reader);
@@ -58,12 +58,14 @@ pub(super) fn set_aside(reader: &mut Reader, chosen: SchedulerKind) {
     warn_of_other_scheduler(reader, &[PREFIX, monitors::PREFIX], "Capacity");
 }
 
-fn calculator(reader: &mut Reader, types: &ResourceTypes) -> Calculator {
+fn calculator(reader: &mut Reader, types: &ResourceTypes, has_file: bool) -> Calculator {
     const PACKAGE: &str = "org.apache.hadoop.yarn.util.resource.";
     let class = reader.get(&CALCULATOR);
     let fault = match class.strip_prefix(PACKAGE) {
         Some("DominantResourceCalculator") => return Calculator::Dominant,
         Some("DefaultResourceCalculator") if types.iter().len() == 2 => return Calculator::MemoryOnly,
+        // A site with no file has made no choice, and gets the calculator that its types need.
+        _ if !has_file && !reader.is_set(CALCULATOR.name) => return Calculator::Dominant,
         Some("DefaultResourceCalculator") => {
             "the default calculator counts only memory, but yarn.resource-types declares more; write"
                 .to_owned()
