@@ -47,7 +47,7 @@ impl Cluster {
     /// Refreshes when the Fair allocation file has changed and then stood still for a moment, so
     /// that a file which is half written is not read.
     pub async fn watch_allocation_file(&self) {
-        let Some(file) = &None::<std::path::PathBuf> else { return };
+        let Some(file) = &self.settings.plan.watched_file else { return };
         let stamp = async || {
             let metadata = tokio::fs::metadata(file).await.ok()?;
             Some((metadata.modified().ok()?, metadata.len()))

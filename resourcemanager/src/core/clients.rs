@@ -38,6 +38,7 @@ impl Core {
             queue: submission.queue.clone(),
             name: submission.name.clone(),
             tags: submission.tags.clone(),
+            tagged_groups: submission.tagged_groups.clone(),
             priority: submission.priority,
             label: submission.partition.clone(),
             lifetime: submission.lifetime,

@@ -100,6 +100,8 @@ pub struct Submission {
     pub name: String,
     pub kind: String,
     pub tags: Vec<String>,
+    /// The groups of the user as whom a `userid=` tag has the application placed.
+    pub tagged_groups: Vec<String>,
     pub queue: String,
     pub priority: Option<Priority>,
     /// The node label of the asks that name none.

@@ -70,8 +70,12 @@ impl ClientPort {
         caller: Caller,
         request: wire::SubmitRequest,
     ) -> Answer<wire::Empty> {
-        let submission =
+        let mut submission =
             submission::decode(&self.0, caller, request.submission.unwrap_or_default())?;
+        let placement = &self.0.settings.plan.placement;
+        if let Some(user) = placement.tagged_user(&submission.submitter.user, &submission.tags) {
+            submission.tagged_groups = self.0.users.groups_of(user).await.to_vec();
+        }
         self.0.core.ask(|reply| Input::Submit(Box::new(submission), reply)).await?;
         Ok(wire::Empty::new())
     }

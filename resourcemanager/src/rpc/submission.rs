@@ -47,6 +47,7 @@ pub fn decode(
         name: short_text("application's name", message.name().to_owned())?,
         kind: message.kind().chars().take(MAX_KIND_CHARS).collect(),
         tags: tags(cluster, &message.tags)?,
+        tagged_groups: Vec::new(),
         queue: short_text("queue's name", message.queue().to_owned())?,
         priority: message.priority.as_ref().map(wire::Priority::decode),
         partition: partition.map(|label| label.trim().into()),

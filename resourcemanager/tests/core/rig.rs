@@ -171,6 +171,7 @@ impl Rig {
             name: "job".into(),
             kind: "YARN".into(),
             tags: Vec::new(),
+            tagged_groups: Vec::new(),
             queue: "default".into(),
             priority: None,
             partition: None,
