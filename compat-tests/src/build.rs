@@ -27,10 +27,14 @@ pub fn cargo() -> Command {
 
 /// Builds the checkout, with cargo's progress on standard error, and returns the program's path.
 pub fn spinnery() -> Result<PathBuf> {
+    program("spinnery")
+}
+
+pub(crate) fn program(name: &str) -> Result<PathBuf> {
     // The whole workspace is selected so that features, and so artifacts, are `cargo test`'s.
     let messages = output_of(
         cargo()
-            .args(["build", "--workspace", "--bin", "spinnery"])
+            .args(["build", "--workspace", "--bin", name])
             .arg("--message-format=json-render-diagnostics")
             .stderr(Stdio::inherit()),
     )?;

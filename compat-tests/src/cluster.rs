@@ -36,7 +36,10 @@ impl Implementation {
         let mut command;
         match self {
             Self::Spinnery(program) => {
-                command = Command::new(program);
+                command = match (&site.other_users, daemon) {
+                    (Some(users), Daemon::NodeManager) => users.node_manager(),
+                    _ => Command::new(program),
+                };
                 command.arg(verb).arg("--config").arg(&site.folder);
             }
             Self::Apache => {

@@ -8,6 +8,7 @@ pub mod cache;
 mod cluster;
 pub mod downloads;
 pub mod java;
+mod other_users;
 mod process;
 mod recording;
 mod run;

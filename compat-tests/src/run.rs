@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 
 use crate::cluster::Implementation;
 use crate::java::{Case, Java};
+use crate::other_users::OtherUsers;
 use crate::recording::{Recording, compare};
 use crate::session::Session;
 use crate::suite::{Launch, Suite};
@@ -126,6 +127,9 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
             && !crate::workspace_folder().join(folder).is_dir()
         {
             println!("SKIPPED {}: it needs {}", suite.name, folder.display());
+            continue;
+        }
+        if suite.other_users && !OtherUsers::can_be_set_up() {
             continue;
         }
         let (started, failed_before) = (Instant::now(), tally.failed.len());

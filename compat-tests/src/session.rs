@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -10,6 +11,7 @@ use tempfile::TempDir;
 
 use crate::cluster::{Cluster, Implementation};
 use crate::java::{Case, Java};
+use crate::other_users::OtherUsers;
 use crate::process::{Process, Sweep, wait_for};
 use crate::recording::{Observation, Recording};
 use crate::site::Site;
@@ -48,6 +50,12 @@ impl Session {
         runner.arg("harness.Runner").arg(&suite.class).arg(&suite.folder).arg(root);
         runner.arg(suite.nodes.to_string()).args(cases.iter().map(|case| &case.name));
 
+        let other_users = match implementation {
+            Implementation::Spinnery(program) if suite.other_users => {
+                Some(Rc::new(OtherUsers::set_up(program)?))
+            }
+            _ => None,
+        };
         let (mut command, mut cluster) = match implementation {
             _ if suite.launch == Launch::ByCases => {
                 runner.env("HADOOP_CONF_DIR", Site::create(root, suite)?.folder);
@@ -65,7 +73,7 @@ impl Session {
                 (local, None)
             }
             _ => {
-                let site = Site::create(root, suite)?;
+                let site = Site::create(root, suite, other_users.clone())?;
                 runner.env("HADOOP_CONF_DIR", &site.folder);
                 (runner, Some(Cluster::start(implementation, &site, suite.nodes, java, root)?))
             }
@@ -75,7 +83,9 @@ impl Session {
             command.env("COMPAT_NEEDED", crate::workspace_folder().join(folder));
         }
         if suite.spark {
-            command.env("SPARK_HOME", downloads::spark_home("spark.txt")?);
+            let home = downloads::spark_home("spark.txt")?;
+            let shared = other_users.as_ref().map(|users| users.share_spark(&home)).transpose()?;
+            command.env("SPARK_HOME", shared.unwrap_or(home));
         }
 
         let mut cases = Process::start("cases", &mut command, root)?;

@@ -5,10 +5,12 @@ use std::fmt::Write;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 use quick_xml::escape::escape;
 
+use crate::other_users::OtherUsers;
 use crate::suite::Suite;
 use crate::{crate_folder, files_under};
 
@@ -22,12 +24,13 @@ pub struct Site {
     pub folder: PathBuf,
     /// Where clients, masters and nodes call the ResourceManager. It is up when all three listen.
     pub rpc_addresses: Vec<SocketAddr>,
+    pub other_users: Option<Rc<OtherUsers>>,
 }
 
 impl Site {
     /// Writes `root/conf`: the files of `conf/`, the suite's own `conf/` over them, and a
     /// yarn-site.xml of `settings.json`, free ports and the suite's settings.
-    pub fn create(root: &Path, suite: &Suite) -> Result<Self> {
+    pub fn create(root: &Path, suite: &Suite, other_users: Option<Rc<OtherUsers>>) -> Result<Self> {
         let folder = root.join("conf");
         fs::create_dir(&folder)?;
         for source in [crate_folder().join("conf"), suite.folder.join("conf")] {
@@ -48,12 +51,15 @@ impl Site {
 
         let mut xml = String::from("<configuration>\n");
         for (key, value) in settings {
-            let value = value.replace("@ROOT@", &root.to_string_lossy());
+            let mut value = value.replace("@ROOT@", &root.to_string_lossy());
+            for (name, meaning) in other_users.iter().flat_map(|it| it.placeholders()) {
+                value = value.replace(name, &meaning);
+            }
             let (key, value) = (escape(key), escape(value));
             writeln!(xml, "  <property><name>{key}</name><value>{value}</value></property>")?;
         }
         fs::write(folder.join("yarn-site.xml"), xml + "</configuration>\n")?;
-        Ok(Self { folder, rpc_addresses: addresses[..3].to_vec() })
+        Ok(Self { folder, rpc_addresses: addresses[..3].to_vec(), other_users })
     }
 }
 

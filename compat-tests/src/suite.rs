@@ -32,6 +32,9 @@ pub struct Suite {
     /// Whether the cases need `SPARK_HOME`.
     #[serde(default)]
     pub spark: bool,
+    /// Whether the NodeManager is a user of its own, with the setuid executor and a CPU cgroup.
+    #[serde(default)]
+    pub other_users: bool,
     /// Whether every case is left to `--slow`.
     #[serde(default)]
     pub slow: bool,

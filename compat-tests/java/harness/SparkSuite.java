@@ -77,9 +77,13 @@ public abstract class SparkSuite extends Suite {
     return Files.readString(logOf(name));
   }
 
+  protected List<String> sparkSubmit() {
+    return List.of(sparkHome + "/bin/spark-submit");
+  }
+
   /** Starts spark-submit for an application with a lower-case {@code name}, and does not wait. */
   protected final Process start(String name, String mode, List<String> arguments) throws Exception {
-    List<String> command = new ArrayList<>(List.of(sparkHome + "/bin/spark-submit"));
+    List<String> command = new ArrayList<>(sparkSubmit());
     command.addAll(List.of("--master", "yarn", "--deploy-mode", mode, "--name", name));
     for (String setting :
         List.of(
