@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 
 use spinnery_protocol::wire;
 use spinnery_protocol::wire::local_resource::{Kind, Visibility};
@@ -110,4 +111,22 @@ async fn a_faulty_set_up_stops_the_node_manager_with_the_remedy() {
     assert_has(&failure(&format!("{CGROUPS}.mount"), "false").await, "mkdir -p");
     set_mode(&host.bed.cfg, 0o666);
     assert_has(&failure(".hostname", "127.0.0.1").await, "chmod");
+}
+
+#[tokio::test]
+async fn mounting_a_controller_needs_the_cfgs_consent() {
+    let Some(host) = Host::with_cgroups() else { return };
+    // A private mount table without any cgroups.
+    let mut command = Command::new("unshare");
+    command.args(["--mount", "sh", "-c", r#"umount -a -t cgroup,cgroup2; exec "$@""#, "sh"]);
+    let Account { uid, gid, .. } = host.bed.nodemanager;
+    command.args([
+        "setpriv",
+        "--clear-groups",
+        &format!("--reuid={uid}"),
+        &format!("--regid={gid}"),
+    ]);
+    command.arg(host.command().get_program()).current_dir("/");
+    let site = host.site().set(&format!("{CGROUPS}.mount-path"), "/cgroup");
+    assert_has(&site.failure(command).await, "feature.mount-cgroup.enabled");
 }
