@@ -19,7 +19,10 @@ pub struct Check {
 
 impl Check {
     pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
-        let report = Report::of(&Site::load(config_dir));
+        let site = Site::load(config_dir);
+        let mut report = Report::of(&site);
+        report.problems.extend(spinnery_nodemanager::review_executor(&site));
+        report.problems.sort();
         let in_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let mut out = io::BufWriter::new(io::stdout().lock());
         if self.json {

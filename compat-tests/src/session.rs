@@ -58,7 +58,7 @@ impl Session {
         };
         let (mut command, mut cluster) = match implementation {
             _ if suite.launch == Launch::ByCases => {
-                runner.env("HADOOP_CONF_DIR", Site::create(root, suite)?.folder);
+                runner.env("HADOOP_CONF_DIR", Site::create(root, suite, None)?.folder);
                 match implementation {
                     Implementation::Spinnery(program) => runner.env("COMPAT_SPINNERY", program),
                     Implementation::Apache => runner.env_remove("COMPAT_SPINNERY"),

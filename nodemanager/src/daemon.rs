@@ -63,7 +63,10 @@ impl NodeManager {
             bind(&settings.web_address, "yarn.nodemanager.webapp.address").await?;
         let host = match &settings.host {
             Some(host) => host.clone(),
-            None => blocking(os::sys::full_host_name).await,
+            None => {
+                let address = settings.address.clone();
+                blocking(move || os::host::canonical_name(&address)).await
+            }
         };
         let id = NodeId::new(&host, port);
         let disks = Disks::open(&settings.disks)?;
@@ -146,7 +149,9 @@ impl NodeManager {
 
 async fn bind(address: &Address, key: &str) -> Result<(TcpListener, u16), StartError> {
     let bound = async {
-        let listener = TcpListener::bind((address.host.as_str(), address.port)).await?;
+        let Address { host, port } = address.clone();
+        let candidates = blocking(move || os::host::resolve(&host, port)).await?;
+        let listener = TcpListener::bind(&candidates[..]).await?;
         listener.local_addr().map(|local| (listener, local.port()))
     };
     bound

@@ -28,7 +28,7 @@ use crate::{Address, ClientSettings, Loaded, Reader, Site};
 keys! {
     "NodeManager", read by "the NodeManager";
     HOSTNAME: Text = "yarn.nodemanager.hostname" or "0.0.0.0",
-        "The host in each NodeManager address that is not set. `0.0.0.0` goes by the machine's name.";
+        "The host in each NodeManager address that is not set. The node goes by its canonical name, unless `bind-host` is set.";
     ADDRESS: HostPort<0> = "yarn.nodemanager.address" or "${yarn.nodemanager.hostname}:0",
         "Where application masters start containers. Port 0 takes any free one.";
     WEB_ADDRESS: HostPort<8042> = "yarn.nodemanager.webapp.address"
@@ -50,7 +50,7 @@ keys! {
 
 #[derive(Clone, Debug)]
 pub struct NodeManagerSettings {
-    /// The name by which others reach this node. None means the machine's own.
+    /// The name by which others reach this node. None means the one that `address` has in the DNS.
     pub host: Option<String>,
     /// The NodeManager's own user, in whose name it calls the ResourceManager.
     pub user: String,
@@ -101,6 +101,8 @@ impl NodeManagerSettings {
             ClientSettings::read(reader);
         let user = reader.site().environment().user().to_owned();
         let (address, bind_host) = (reader.get(&ADDRESS), reader.optional(&BIND_HOST));
+        // As in `ContainerManagerImpl.serviceStart`, only then is the host taken as it is written.
+        let is_bound_apart = bind_host.as_ref().is_some_and(|host| !host.is_empty());
         let hardware = Hardware::read(reader);
         let patience = reader.get(&CONNECT_PATIENCE);
         let access = AccessSettings {
@@ -108,7 +110,7 @@ impl NodeManagerSettings {
             anonymous_user: reader.get(&ANONYMOUS_USER),
         };
         NodeManagerSettings {
-            host: (!address.is_wildcard()).then(|| address.host.clone()),
+            host: (!address.is_wildcard() && is_bound_apart).then(|| address.host.clone()),
             address: address.bound_to(bind_host.as_deref()),
             web_address: reader.get(&WEB_ADDRESS).bound_to(bind_host.as_deref()),
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,

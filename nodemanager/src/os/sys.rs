@@ -4,10 +4,13 @@
 use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Read};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::{mem, ptr};
+
+use rustix::net::SocketAddrAny;
 
 /// Signals that arrive as readable data instead of interrupting the process.
 pub struct SignalQueue(File);
@@ -73,24 +76,24 @@ pub fn start_afresh(command: &mut Command) -> &mut Command {
     }
 }
 
-/// This machine's name with its domain, which is how HDFS and the site's host lists know it.
-pub fn full_host_name() -> String {
-    let system = rustix::system::uname();
-    let short = system.nodename();
-    // SAFETY: zeroed hints are valid, and the answer is read only on success and before it is freed.
-    unsafe {
-        let hints = libc::addrinfo { ai_flags: libc::AI_CANONNAME, ..mem::zeroed() };
-        let mut found = ptr::null_mut();
-        if libc::getaddrinfo(short.as_ptr(), ptr::null(), &hints, &mut found) != 0 {
-            return short.to_string_lossy().into_owned();
-        }
-        let full = ptr::NonNull::new((*found).ai_canonname).map(|it| CStr::from_ptr(it.as_ptr()));
-        // An /etc/hosts that lists the machine after "localhost" must not rename it.
-        let name = full.filter(|full| !full.to_bytes().starts_with(b"localhost")).unwrap_or(short);
-        let name = name.to_string_lossy().into_owned();
-        libc::freeaddrinfo(found);
-        name
-    }
+/// The name that the resolver gives for an address. It may block for long.
+pub fn name_of_address(address: IpAddr) -> Option<String> {
+    let address = SocketAddrAny::from(SocketAddr::new(address, 0));
+    let mut name = [0u8; libc::NI_MAXHOST as usize];
+    // SAFETY: both buffers come with their true lengths, and no service name is asked for.
+    let failure = unsafe {
+        libc::getnameinfo(
+            address.as_ptr().cast(),
+            address.addr_len(),
+            name.as_mut_ptr().cast(),
+            libc::NI_MAXHOST,
+            ptr::null_mut(),
+            0,
+            libc::NI_NAMEREQD,
+        )
+    };
+    let name = CStr::from_bytes_until_nul(&name).ok().filter(|_| failure == 0)?;
+    name.to_str().ok().map(str::to_owned)
 }
 
 /// Sets the name that `top` shows, which after running `/proc/self/exe` is "exe".
