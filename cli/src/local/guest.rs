@@ -2,16 +2,14 @@
 
 use std::ffi::OsString;
 
-use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rustix::process::{
-    Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, waitpid,
-};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
+use spinnery_container_executor::processes::signal_below;
 use tokio::process::Command;
 use tokio::time::timeout;
 
@@ -72,28 +70,11 @@ pub async fn run(
     Ok(Ending::Interrupted(interrupt.exit_code()))
 }
 
-/// Ends every process that descends from this one. A child's children become ours as it dies.
+/// Ends every process that descends from this one and is ours to end.
 pub fn end_descendants() {
-    while let killed @ [_, ..] = &children()
-        .filter(|&child| kill_process(child, Signal::KILL).is_ok())
-        .collect::<Vec<_>>()[..]
-    {
-        for &child in killed {
-            let _ = waitpid(Some(child), WaitOptions::empty());
-        }
+    let deadline = Instant::now() + GRACE;
+    while signal_below(getpid().as_raw_pid(), Signal::KILL) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(1));
+        while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
     }
-}
-
-fn children() -> impl Iterator<Item = Pid> {
-    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    processes.filter_map(|process| {
-        let pid = Pid::from_raw(process.file_name().to_str()?.parse().ok()?)?;
-        let stat = fs::read(process.path().join("stat")).ok()?;
-        // The name, in parentheses, may hold anything. The state and the parent follow it.
-        let parent = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?)
-            .ok()?
-            .split_whitespace()
-            .nth(1)?;
-        (parent.parse() == Ok(getpid().as_raw_pid())).then_some(pid)
-    })
 }

@@ -268,6 +268,7 @@ impl Core {
             }
         }
         self.scheduler.remove_application(id);
+        self.sweep_timers();
         self.ended.push_back(id);
         while self.ended.len() > self.settings.max_ended_applications
             && let Some(oldest) = self.ended.pop_front()

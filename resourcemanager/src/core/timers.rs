@@ -8,6 +8,8 @@ use spinnery_records::{ApplicationId, AttemptId, NodeId, Timestamp};
 
 use super::Core;
 
+const FEWEST_WORTH_SWEEPING: usize = 64;
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     NodesGathered,
@@ -18,22 +20,42 @@ pub enum Timer {
 }
 
 #[derive(Default)]
-pub struct Timers(BinaryHeap<Reverse<(Timestamp, Timer)>>);
+pub struct Timers {
+    heap: BinaryHeap<Reverse<(Timestamp, Timer)>>,
+    after_sweep: usize,
+}
 
 impl Timers {
     pub fn set(&mut self, due: Timestamp, timer: Timer) {
-        self.0.push(Reverse((due, timer)));
+        self.heap.push(Reverse((due, timer)));
     }
 
     pub fn next(&self) -> Option<Timestamp> {
-        self.0.peek().map(|Reverse((due, _))| *due)
+        self.heap.peek().map(|Reverse((due, _))| *due)
     }
 }
 
 impl Core {
+    /// Drops the timers of ended applications once they outnumber the rest. A lifetime's timer
+    /// would otherwise stay for as long as the lifetime, which may be years.
+    pub(super) fn sweep_timers(&mut self) {
+        let Timers { heap, after_sweep } = &mut self.timers;
+        if heap.len() < 2 * *after_sweep + FEWEST_WORTH_SWEEPING {
+            return;
+        }
+        let is_live =
+            |id| self.applications.get(&id).is_some_and(|application| application.live.is_some());
+        heap.retain(|Reverse((_, timer))| match *timer {
+            Timer::NodesGathered | Timer::NodeSilent { .. } => true,
+            Timer::MasterSilent(attempt) => is_live(attempt.application),
+            Timer::ContainersUnlaunched(id) | Timer::LifetimeOver(id) => is_live(id),
+        });
+        *after_sweep = heap.len();
+    }
+
     pub(super) fn fire_timers(&mut self) {
         while self.timers.next().is_some_and(|due| due <= self.now)
-            && let Some(Reverse((_, timer))) = self.timers.0.pop()
+            && let Some(Reverse((_, timer))) = self.timers.heap.pop()
         {
             match timer {
                 Timer::NodesGathered => self.scheduler.limit_allocations_to_nodes(),

@@ -100,3 +100,19 @@ fn a_queue_counts_how_its_applications_ended() {
         assert_eq!(rig.core.queue_overview(queue).unwrap().tally, expected);
     }
 }
+
+#[test]
+fn the_deadlines_of_ended_applications_do_not_pile_up() {
+    let mut rig = Rig::with_nodes(&[]);
+    let submit = |rig: &mut Rig, minutes: u32| {
+        rig.submit_with(|submission| submission.lifetime = Some(minutes * MINUTE)).unwrap()
+    };
+    let survivor = submit(&mut rig, 999);
+    for minutes in 1..=100 {
+        let id = submit(&mut rig, minutes);
+        rig.kill("alice", id).unwrap();
+    }
+    assert!(rig.core.next_deadline().unwrap() > rig.now + 50 * MINUTE);
+    rig.wait(999 * MINUTE);
+    assert_eq!(rig.state(survivor), ApplicationState::Killed);
+}
