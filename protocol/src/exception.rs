@@ -40,6 +40,8 @@ classes! {
     AUTHORIZATION = "security.authorize.AuthorizationException",
     INVALID_TOKEN = "security.token.SecretManager$InvalidToken",
     RETRIABLE = "ipc.RetriableException",
+    IPC = "ipc.IpcException",
+    UNREADABLE_MESSAGE = "thirdparty.protobuf.InvalidProtocolBufferException",
     RPC_SERVER = "ipc.RpcServerException",
     NO_SUCH_METHOD = "ipc.RpcNoSuchMethodException",
     NO_SUCH_PROTOCOL = "ipc.RpcNoSuchProtocolException",

@@ -156,7 +156,7 @@ impl Connection {
         let method = wire::MethodHeader {
             method: Some(C::METHOD.to_owned()),
             protocol: Some(C::PROTOCOL.to_owned()),
-            protocol_version: Some(1),
+            protocol_version: Some(frame::PROTOCOL_VERSION),
             ..Default::default()
         };
         self.exchange(call_id, self.frame(call_id).and(&method).and(request)).await

@@ -5,6 +5,8 @@ use protobuf::{CodedInputStream, Message};
 
 pub const MAGIC: &[u8; 4] = b"hrpc";
 pub const VERSION: u8 = 9;
+/// Every one of YARN's protocols has this version.
+pub const PROTOCOL_VERSION: u64 = 1;
 pub const PREAMBLE_BYTES: usize = 7;
 
 /// The last byte of the preamble.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::frame::Frame;
+use super::frame::{Frame, PROTOCOL_VERSION};
 use super::session::{IncomingCall, ReplyTo};
 use crate::security::Password;
 use crate::wire::reply_header::Cause;
@@ -76,8 +76,8 @@ impl<S: Service> Router<S> {
         let handler: Handler<S> = Box::new(move |service, caller, mut frame, reply_to| {
             let Ok(request) = frame.read() else {
                 let unreadable = format_args!("The request for {} cannot be read", C::METHOD);
-                let refusal = ExceptionClass::RPC_SERVER.with(unreadable);
-                return ready(reply_to.error(Cause::ERROR_RPC_SERVER, refusal)).boxed();
+                let refusal = ExceptionClass::UNREADABLE_MESSAGE.with(unreadable);
+                return ready(reply_to.error(Cause::ERROR_APPLICATION, refusal)).boxed();
             };
             let reply = handler(service, caller, request).map(move |outcome| match outcome {
                 Ok(reply) => reply_to.success(&reply),
@@ -101,6 +101,13 @@ impl<S: Service> Router<S> {
             _ if request.has_more_parts_than(MAX_REQUEST_PARTS) => (
                 Cause::ERROR_RPC_SERVER,
                 ExceptionClass::RPC_SERVER.with(format_args!("The request has more than {MAX_REQUEST_PARTS} parts")),
+            ),
+            _ if header.protocol_version() != PROTOCOL_VERSION => (
+                Cause::ERROR_RPC_VERSION_MISMATCH,
+                ExceptionClass::VERSION_MISMATCH.with(format_args!(
+                    "Protocol {protocol:.200} version mismatch. (client = {}, server = {PROTOCOL_VERSION})",
+                    header.protocol_version()
+                )),
             ),
             Some((known, handler)) if *known == protocol => {
                 return handler(Arc::clone(service), caller.clone(), request, reply_to);

@@ -139,7 +139,7 @@ impl<Caller> Session<Caller> {
                 return Err(whole.unauthorized(ExceptionClass::ACCESS_CONTROL.with(refusal)));
             }
             frame::NO_SASL => Stage::Context(None),
-            _ => return Err(whole.malformed("Unknown auth protocol")),
+            _ => return Err(whole.unauthorized(ExceptionClass::IPC.with("Unknown auth protocol"))),
         };
         received.advance(frame::PREAMBLE_BYTES);
         Ok(Some(Event::Nothing))
@@ -231,7 +231,11 @@ impl ReplyTo {
     }
 
     fn read<M: Message>(&self, frame: &mut Frame) -> Result<M, Fatal> {
-        frame.read().map_err(|_| self.malformed(format_args!("Error decoding the {}", M::NAME)))
+        frame.read().map_err(|_| {
+            let unreadable =
+                ExceptionClass::RPC_SERVER.with(format_args!("Error decoding the {}", M::NAME));
+            self.fatal(Cause::FATAL_DESERIALIZING_REQUEST, unreadable)
+        })
     }
 
     fn fatal(&self, cause: Cause, exception: Exception) -> Fatal {

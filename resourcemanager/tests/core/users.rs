@@ -107,12 +107,18 @@ fn the_deadlines_of_ended_applications_do_not_pile_up() {
     let submit = |rig: &mut Rig, minutes: u32| {
         rig.submit_with(|submission| submission.lifetime = Some(minutes * MINUTE)).unwrap()
     };
-    let survivor = submit(&mut rig, 999);
-    for minutes in 1..=100 {
-        let id = submit(&mut rig, minutes);
-        rig.kill("alice", id).unwrap();
-    }
+    let churn = |rig: &mut Rig| {
+        for minutes in 1..=100 {
+            let id = submit(rig, minutes);
+            rig.kill("alice", id).unwrap();
+        }
+        rig.wait(MINUTE / 2);
+    };
+    churn(&mut rig);
     assert!(rig.core.next_deadline().unwrap() > rig.now + 50 * MINUTE);
-    rig.wait(999 * MINUTE);
+
+    let survivor = submit(&mut rig, 2);
+    churn(&mut rig);
+    rig.wait(2 * MINUTE);
     assert_eq!(rig.state(survivor), ApplicationState::Killed);
 }
