@@ -1,9 +1,9 @@
 package cases;
 
 import harness.Case;
+import harness.Cluster;
 import harness.Suite;
 import java.io.IOException;
-import java.lang.ProcessBuilder.Redirect;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -20,8 +20,8 @@ import scheduling.SpinneryDaemon;
 
 /** Whether queue files from real clusters load: at start-up, on a refresh, and in {@code check}. */
 public final class QueueCorpus extends Suite {
-  /** The one queue of the cluster that is refreshed. No file has it, and it may be removed. */
-  private static final String RETIRED = "retired";
+  /** How many applications the one queue may run before a refresh. No file has this limit. */
+  private static final int MARK = 4242;
 
   private static final List<String> LABELS_AND_GPUS =
       List.of(
@@ -52,9 +52,8 @@ public final class QueueCorpus extends Suite {
       for (Path file : files.filter(path -> path.toString().endsWith(".xml")).sorted().toList()) {
         Site fresh = site(target, settings);
         fresh.replace(target, file);
-        String atStart = startUp(fresh);
-        see(file.getFileName() + " at start-up", atStart);
-        see(file.getFileName() + " in check", check(fresh, atStart));
+        boolean started = startUp(file.getFileName() + " at start-up", fresh);
+        see(file.getFileName() + " in check", "exit " + check(fresh, started));
         see(file.getFileName() + " on refresh", refresh(site(target, settings), target, file));
       }
     }
@@ -64,54 +63,63 @@ public final class QueueCorpus extends Suite {
     Site site = new Site(cluster, scratch.resolve("site" + ++sites));
     site.edit("yarn-site.xml", settings);
     site.edit(target, target.equals(Site.FAIR)
-        ? List.of("<queue name=\"" + RETIRED + "\"/>")
-        : List.of("root.queues = " + RETIRED, "root.retired.capacity = 100", "root.retired.state = STOPPED"));
+        ? List.of("<queue name='retired'><maxRunningApps>" + MARK + "</maxRunningApps></queue>")
+        : List.of("root.queues = retired", "root.retired.capacity = 100", "root.retired.state = STOPPED",
+            "root.retired.max-parallel-apps = " + MARK));
     return site;
   }
 
-  private String startUp(Site site) throws Exception {
-    try (Daemon daemon = Daemon.start(cluster, site)) {
+  /** Records the verdict, and returns whether the daemon started. */
+  private boolean startUp(String label, Site site) throws Exception {
+    Cluster fresh = site.enter();
+    try (Daemon daemon = Daemon.start(fresh, site)) {
       daemon.catchUp();
-      return verdict();
+      see(label, "loaded");
+      see(label + ", queues below the root", countBelow(root(fresh)));
+      return true;
     } catch (Daemon.Refusal refusal) {
       System.err.println("refused: " + refusal.getMessage());
-      return "refused";
+      see(label, "refused");
+      return false;
     }
   }
 
   /** Apache YARN has no check, so what it does at start-up is the standard. */
-  private static String check(Site site, String atStart) throws Exception {
+  private static int check(Site site, boolean started) throws Exception {
     if (!SpinneryDaemon.isUnderTest()) {
-      return atStart.equals("refused") ? "exit 1" : "exit 0";
+      return started ? 0 : 1;
     }
-    return "exit " + SpinneryDaemon.command(site, "check").redirectError(Redirect.INHERIT)
-        .redirectOutput(Redirect.INHERIT).start().waitFor();
+    return SpinneryDaemon.command(site, "check").inheritIO().start().waitFor();
   }
 
   /** The verdict is read from the queues, since Apache YARN only logs a Fair Scheduler's refusal. */
   private String refresh(Site site, String target, Path file) throws Exception {
-    try (Daemon daemon = Daemon.start(cluster, site)) {
+    Cluster running = site.enter();
+    try (Daemon daemon = Daemon.start(running, site)) {
+      boolean markedBefore = isMarked(root(running));
       site.replace(target, file);
       try {
-        new Clients(cluster).admin(Clients.OPERATOR).refreshQueues(RefreshQueuesRequest.newInstance());
+        new Clients(running).admin(Clients.OPERATOR).refreshQueues(RefreshQueuesRequest.newInstance());
       } catch (YarnException | IOException refusal) {
         System.err.println("refused: " + refusal.getMessage());
       }
       daemon.catchUp();
-      return verdict();
+      return !markedBefore ? "unknown" : isMarked(root(running)) ? "refused" : "loaded";
     }
   }
 
-  private String verdict() throws Exception {
+  private static QueueInfo root(Cluster running) throws Exception {
     var everything = GetQueueInfoRequest.newInstance("root", false, true, true);
-    long queues = newQueuesBelow(new Clients(cluster).of(Clients.OPERATOR).getQueueInfo(everything).getQueueInfo());
-    return queues == 0 ? "refused" : "loaded, with " + queues + " queues below the root";
+    return new Clients(running).of(Clients.OPERATOR).getQueueInfo(everything).getQueueInfo();
   }
 
-  private static long newQueuesBelow(QueueInfo parent) {
-    return parent.getChildQueues().stream()
-        .filter(child -> !child.getQueueName().endsWith(RETIRED))
-        .mapToLong(child -> 1 + newQueuesBelow(child))
-        .sum();
+  /** Whether the retired queue still has its limit. The Fair Scheduler removes it only later. */
+  private static boolean isMarked(QueueInfo root) {
+    return root.getChildQueues().stream()
+        .anyMatch(queue -> queue.getMaxRunningApp() == MARK || queue.getMaxParallelApps() == MARK);
+  }
+
+  private static long countBelow(QueueInfo parent) {
+    return parent.getChildQueues().stream().mapToLong(child -> 1 + countBelow(child)).sum();
   }
 }

@@ -6,8 +6,15 @@ import java.nio.file.Files;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReadWriteLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import scheduling.Daemon;
 import scheduling.Scenario;
 import scheduling.Script;
+import scheduling.Site;
+import scheduling.SpinneryDaemon;
 
 /**
  * Plays each scenario file, which the suite's README describes.
@@ -18,9 +25,27 @@ import scheduling.Script;
 public final class Scheduling extends Suite {
   private static final int FEWEST_CONTAINERS = 50;
 
-  @Case(alone = true)
+  /** Apache YARN's daemon, and any custom resource type, live in this JVM's static fields. */
+  private static final ReadWriteLock STATIC_FIELDS = new ReentrantReadWriteLock(true);
+
+  @Case
   public void scenario() throws Exception {
     String text = Files.readString(cluster.suiteFolder.resolve(scratch.getFileName() + ".scenario"));
+    boolean alone = !SpinneryDaemon.isUnderTest() || text.contains(Site.RESOURCE_TYPES);
+    Lock turn = alone ? STATIC_FIELDS.writeLock() : STATIC_FIELDS.readLock();
+    turn.lock();
+    try {
+      playWithControl(text);
+    } finally {
+      if (alone) {
+        Thread.currentThread().setContextClassLoader(cluster.configuration.getClassLoader());
+        Daemon.declareResourceTypes(new YarnConfiguration());
+      }
+      turn.unlock();
+    }
+  }
+
+  private void playWithControl(String text) throws Exception {
     Map<String, String> results = new HashMap<>();
     try (Scenario tested = new Scenario(cluster, scratch.resolve("tested"), (label, value) -> {
       see(label, value);

@@ -42,6 +42,11 @@ public final class Cluster {
     client.start();
   }
 
+  /** The cluster whose files the thread's context class loader now finds. */
+  public Cluster reread() {
+    return new Cluster(suiteFolder, root);
+  }
+
   void awaitNodes(int count) throws Exception {
     Wait.until(
         count + " nodes", Duration.ofMinutes(4), this::runningNodes, found -> found == count);

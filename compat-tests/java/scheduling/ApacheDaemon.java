@@ -18,6 +18,8 @@ import org.apache.hadoop.yarn.server.resourcemanager.scheduler.event.SchedulerEv
 import org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler;
 import org.apache.hadoop.yarn.server.webproxy.ProxyCA;
 import org.apache.hadoop.yarn.util.RackResolver;
+import org.apache.log4j.Level;
+import org.apache.log4j.Logger;
 
 /**
  * Apache YARN's ResourceManager in this JVM, where it starts ten times sooner than in its own.
@@ -51,7 +53,10 @@ final class ApacheDaemon implements Daemon {
       };
 
   static Daemon start() throws Exception {
+    // A dozen lines for each container would be most of the work, and of the log.
+    Logger.getLogger("org.apache.hadoop").setLevel(Level.WARN);
     forgetTheLastDaemon();
+    Daemon.declareResourceTypes(new YarnConfiguration());
     ApacheDaemon daemon = new ApacheDaemon();
     try {
       daemon.manager.init(new YarnConfiguration());

@@ -10,7 +10,7 @@ import org.apache.hadoop.yarn.ipc.YarnRPC;
 import org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol;
 
 /**
- * Connections to one daemon, which would be stale for the next. The user {@code ann/oozie} is ann,
+ * Connections to one daemon. The user {@code ann/oozie} is ann,
  * as impersonated by oozie.
  */
 public final class Clients {

@@ -2,12 +2,14 @@ package scheduling;
 
 import harness.Cluster;
 import java.io.IOException;
-import java.net.URL;
-import java.net.URLClassLoader;
-import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import java.lang.reflect.Method;
+import java.util.List;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.util.resource.ResourceUtils;
+import org.apache.hadoop.yarn.util.resource.Resources;
 
-/** A ResourceManager that lives for one scenario, on the suite's ports. */
+/** A ResourceManager that lives for one scenario. */
 public interface Daemon extends AutoCloseable {
   /** The daemon refused to start. */
   final class Refusal extends Exception {
@@ -18,12 +20,19 @@ public interface Daemon extends AutoCloseable {
     }
   }
 
+  /** {@code cluster} is what {@link Site#enter} returned. */
   static Daemon start(Cluster cluster, Site site) throws Exception {
-    // Hadoop finds its files through this loader, which the daemon's threads inherit.
-    URL[] files = {site.folder.toUri().toURL()};
-    Thread.currentThread().setContextClassLoader(new URLClassLoader(files));
-    ResourceUtils.resetResourceTypes(new YarnConfiguration());
     return SpinneryDaemon.isUnderTest() ? SpinneryDaemon.start(cluster, site) : ApacheDaemon.start();
+  }
+
+  /** Hadoop's records, the clients' too, keep the resource types in static fields. */
+  static void declareResourceTypes(Configuration site) throws ReflectiveOperationException {
+    ResourceUtils.resetResourceTypes(site);
+    for (Resource constant : List.of(Resources.none(), Resources.unbounded())) {
+      Method fill = constant.getClass().getDeclaredMethod("initResourceMap");
+      fill.setAccessible(true);
+      fill.invoke(constant);
+    }
   }
 
   /** Returns once the scheduler has dealt with every call that has been answered. */

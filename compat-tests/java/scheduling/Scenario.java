@@ -18,7 +18,6 @@ import org.apache.hadoop.yarn.exceptions.YarnException;
 
 /** One run of a {@link Script}, against a ResourceManager of its own. */
 public final class Scenario implements AutoCloseable {
-  private final Cluster cluster;
   private final Site site;
   private final BiPredicate<String, String> observer;
   private final Map<String, Integer> timesSeen = new HashMap<>();
@@ -29,7 +28,6 @@ public final class Scenario implements AutoCloseable {
 
   /** {@code observer} gets each label and value, and says whether to go on. */
   public Scenario(Cluster cluster, Path folder, BiPredicate<String, String> observer) throws IOException {
-    this.cluster = cluster;
     this.observer = observer;
     site = new Site(cluster, folder);
   }
@@ -46,7 +44,7 @@ public final class Scenario implements AutoCloseable {
         continue;
       }
       if (testbed == null) {
-        testbed = new Testbed(cluster, site);
+        testbed = new Testbed(site);
         applications = new ApplicationSteps(testbed);
       }
       for (String line : section.lines()) {

@@ -3,11 +3,18 @@ package scheduling;
 import harness.Cluster;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.net.BindException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.URL;
+import java.net.URLClassLoader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.nio.file.attribute.PosixFilePermissions;
+import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.atomic.AtomicLong;
 import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
@@ -17,18 +24,59 @@ import org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairSchedule
 public final class Site {
   public static final String CAPACITY = "capacity-scheduler.xml";
   public static final String FAIR = "fair-scheduler.xml";
+  public static final String RESOURCE_TYPES = "resource-types.xml";
+
+  static final List<String> RPC_ADDRESSES =
+      List.of("address", "scheduler.address", "resource-tracker.address", "admin.address");
+
+  /** Below the harness's ports and the kernel's own. The process id spreads concurrent runs apart. */
+  private static final int FIRST_PORT = 10_000;
+
+  private static final int PORTS = 5_000;
+  private static final AtomicLong NEXT_PORT = new AtomicLong(ProcessHandle.current().pid() * 1_009);
 
   final Path folder;
+  private final Cluster suite;
 
   public Site(Cluster cluster, Path folder) throws IOException {
+    suite = cluster;
     this.folder = Files.createDirectories(folder);
     try (Stream<Path> files = Files.list(cluster.root.resolve("conf"))) {
       for (Path file : files.toList()) {
         replace(file.getFileName().toString(), file);
       }
     }
-    edit("yarn-site.xml", List.of(
-        "hadoop.tmp.dir = @SITE@/tmp", "yarn.node-labels.fs-store.root-dir = file://@SITE@/labels"));
+    List<String> own = new ArrayList<>(List.of(
+        "hadoop.tmp.dir = @SITE@/tmp",
+        "yarn.node-labels.fs-store.root-dir = file://@SITE@/labels",
+        "yarn.resourcemanager.webapp.address = " + freeAddress()));
+    for (String key : RPC_ADDRESSES) {
+      own.add(YarnConfiguration.RM_PREFIX + key + " = " + freeAddress());
+    }
+    edit("yarn-site.xml", own);
+  }
+
+  private static String freeAddress() throws IOException {
+    for (int tries = 0; tries < PORTS; tries++) {
+      int port = FIRST_PORT + (int) (NEXT_PORT.getAndIncrement() % PORTS);
+      try (ServerSocket probe = new ServerSocket(port, 1, InetAddress.getLoopbackAddress())) {
+        return "127.0.0.1:" + probe.getLocalPort();
+      } catch (BindException taken) {
+        // The next one may be free.
+      }
+    }
+    throw new BindException("no port is free from " + FIRST_PORT + " up");
+  }
+
+  /** Makes Hadoop's classes read these files, in this thread and in those that it starts. */
+  public Cluster enter() throws IOException {
+    URL[] files = {folder.toUri().toURL()};
+    Thread.currentThread().setContextClassLoader(new URLClassLoader(files));
+    return suite.reread();
+  }
+
+  boolean hasResourceTypes() {
+    return Files.exists(folder.resolve(RESOURCE_TYPES));
   }
 
   public void replace(String name, Path source) throws IOException {

@@ -8,13 +8,10 @@ import java.net.ConnectException;
 import java.net.Socket;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.List;
 
 /** {@code spinnery resourcemanager}, as a process of its own. */
 public final class SpinneryDaemon implements Daemon {
   private static final String PROGRAM = System.getenv("COMPAT_SPINNERY");
-  private static final List<String> ADDRESSES =
-      List.of("address", "scheduler.address", "resource-tracker.address", "admin.address");
 
   private final Process process;
 
@@ -45,7 +42,7 @@ public final class SpinneryDaemon implements Daemon {
   }
 
   private static boolean listens(Cluster cluster) throws IOException {
-    for (String address : ADDRESSES) {
+    for (String address : Site.RPC_ADDRESSES) {
       try (Socket socket = new Socket()) {
         socket.connect(cluster.address(address));
       } catch (ConnectException notYet) {

@@ -48,8 +48,11 @@ final class Testbed implements AutoCloseable {
   private final Daemon daemon;
   private final List<Launcher> launchers = new ArrayList<>();
 
-  Testbed(Cluster cluster, Site site) throws Exception {
-    this.cluster = cluster;
+  Testbed(Site site) throws Exception {
+    cluster = site.enter();
+    if (site.hasResourceTypes()) {
+      Daemon.declareResourceTypes(cluster.configuration);
+    }
     clients = new Clients(cluster);
     daemon = Daemon.start(cluster, site);
   }
