@@ -1,6 +1,9 @@
 //! `cargo xtask`: the commands that need more than cargo.
 
 mod demo;
+mod guest;
+mod portable;
+mod programs;
 mod test;
 
 use std::process::ExitCode;
@@ -24,12 +27,18 @@ enum Task {
     Lint,
     /// Run compatibility cases alone
     Compat(Options),
+    /// Run the cgroup tests alone, in an emulated machine
+    Guest { layouts: Vec<guest::Layout> },
+    /// Build the portable container-executor, and test it
+    Portable,
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo => demo::run().map(|()| ExitCode::SUCCESS),
         Task::Test { full } => counted(|tally| test::run(full, tally)),
+        Task::Guest { layouts } => counted(|tally| guest::run(&layouts, tally)),
+        Task::Portable => counted(portable::run),
         Task::Lint => counted(test::lint),
         Task::Compat(options) if options.list => {
             compat_tests::run(&options, &mut Tally::default()).map(|()| ExitCode::SUCCESS)

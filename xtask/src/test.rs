@@ -9,6 +9,8 @@ use compat_tests::java::Java;
 use compat_tests::tools::{Tool, output_of};
 use compat_tests::{Options, Tally, cache, workspace_folder};
 
+use crate::{guest, portable};
+
 const LINTERS: &str = include_str!("../pins/linters.txt");
 const MYPY: &str = include_str!("../pins/mypy.txt");
 
@@ -16,6 +18,12 @@ pub fn run(full: bool, tally: &mut Tally) -> Result<()> {
     Tool::require(&[Tool::JAVA, Tool::JAVAC, Tool::MAVEN, Tool::PYTHON])?;
     lint(tally)?;
     rust_tests(tally)?;
+    if let Err(error) = portable::run(tally) {
+        tally.report("portable executor", &[format!("{error:#}")]);
+    }
+    if let Err(error) = guest::run(&[], tally) {
+        tally.report("guest", &[format!("{error:#}")]);
+    }
     if full {
         compat_tests::run(&Options { record: true, slow: true, ..Options::default() }, tally)?;
     }

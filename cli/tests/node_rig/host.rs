@@ -94,6 +94,10 @@ impl Host {
         let Cgroups::Delegated(group) = &self.cgroups else {
             return self.bed.nodemanager.command(&self.program);
         };
+        // A group that passes controllers on takes no process. So a second start is in the first
+        // one's subgroup, as with systemd's `DelegateSubgroup=nodemanager`.
+        let subgroup = group.join("nodemanager");
+        let group = if subgroup.exists() { &subgroup } else { group };
         // Root has opened the file, and the kernel judges a move by who opened it.
         let mut command = self.bed.nodemanager.command("/bin/bash");
         command.args(["-c", r#"echo $$ && exec "$0" "$@" >/dev/null"#]).arg(&self.program);
