@@ -7,6 +7,7 @@ use std::process::Command;
 use rustix::process::geteuid;
 
 const GETENT: &str = "/usr/bin/getent";
+const UNKNOWN_DATABASE: i32 = 1;
 const NOT_FOUND: i32 = 2;
 
 pub fn find_user(name: &str) -> io::Result<Option<(String, u32, u32)>> {
@@ -22,28 +23,43 @@ pub fn find_group(name: &str) -> io::Result<Option<u32>> {
 }
 
 pub fn groups_of(user: &str, primary: u32) -> io::Result<Vec<u32>> {
-    let answer = ask("initgroups", user)?.ok_or_else(garbled)?;
-    let others = answer.strip_prefix(user).ok_or_else(garbled)?.split_whitespace().map(id);
-    [Ok(primary)].into_iter().chain(others).collect()
+    let answer = match ask(&["initgroups", user]) {
+        Err(error) if error.kind() == io::ErrorKind::Unsupported => list_groups_of(user)?,
+        answer => {
+            answer?.and_then(|it| Some(it.strip_prefix(user)?.to_owned())).ok_or_else(garbled)?
+        }
+    };
+    [Ok(primary)].into_iter().chain(answer.split_whitespace().map(id)).collect()
+}
+
+/// For the `getent` of glibc 2.12, which has no `initgroups`.
+fn list_groups_of(user: &str) -> io::Result<String> {
+    let groups = ask(&["group"])?.unwrap_or_default();
+    let ids = groups.lines().filter_map(|line| match line.split(':').collect::<Vec<_>>()[..] {
+        [_, _, gid, members] if members.split(',').any(|member| member == user) => Some(gid),
+        _ => None,
+    });
+    Ok(ids.collect::<Vec<_>>().join(" "))
 }
 
 fn entry(database: &str, name: &str) -> io::Result<Option<Vec<String>>> {
     // `getent` takes a number for an id, and would answer with another account.
     let is_number = name.trim_start().parse::<i128>().is_ok();
-    let fields = ask(database, name)?.map(|line| line.split(':').map(String::from).collect());
+    let fields = ask(&[database, name])?.map(|line| line.split(':').map(String::from).collect());
     Ok(fields.filter(|fields: &Vec<String>| !is_number || fields[0] == name))
 }
 
-fn ask(database: &str, key: &str) -> io::Result<Option<String>> {
+fn ask(question: &[&str]) -> io::Result<Option<String>> {
     // With root as its real user too, the caller can neither signal nor trace it.
-    let answer = (Command::new(GETENT).args(["--", database, key]).env_clear())
+    let answer = (Command::new(GETENT).arg("--").args(question).env_clear())
         .uid(geteuid().as_raw())
         .output()
         .map_err(|error| io::Error::other(format!("{GETENT}: {error}")))?;
     match answer.status.code() {
         Some(0) => Ok(Some(String::from_utf8_lossy(&answer.stdout).into_owned())),
         Some(NOT_FOUND) => Ok(None),
-        _ => Err(io::Error::other(format!("{GETENT} {database} ended with {}", answer.status))),
+        Some(UNKNOWN_DATABASE) => Err(io::ErrorKind::Unsupported.into()),
+        _ => Err(io::Error::other(format!("{GETENT} ended with {}", answer.status))),
     }
 }
 
