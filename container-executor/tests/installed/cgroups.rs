@@ -78,7 +78,7 @@ fn groups_stay_inside_what_the_cfg_names() {
     for inside in ["yarn", "yarn/container_1", "cpu,cpuacct/yarn"] {
         create(&node, &root.join(inside)).succeeds();
     }
-    for outside in ["yarn2", "a/b/yarn"] {
+    for outside in ["yarn2", "docker/yarn", "cpu/a/yarn"] {
         create(&node, &root.join(outside)).fails(27, "is outside");
         assert!(!root.join(outside).exists());
     }

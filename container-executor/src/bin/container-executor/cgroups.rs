@@ -12,7 +12,7 @@ use rustix::mount::MountFlags;
 use rustix::process::{Pid, Uid, getuid};
 use spinnery_container_executor::config::{Config, FILE_NAME, MOUNT_CGROUP};
 
-use crate::command::Mount;
+use crate::command::{Mount, are_controllers};
 use crate::failure::{Code, Doing, Result, quoted};
 use crate::{paths, sys};
 
@@ -92,9 +92,11 @@ fn require_named(config: &Config, path: &Path) -> Result<()> {
         (Some(root), None) => path.starts_with(root),
         (None, Some(hierarchy)) => path.ancestors().any(|group| group.ends_with(hierarchy)),
         (Some(root), Some(hierarchy)) => path.strip_prefix(root).is_ok_and(|below| {
-            let mut after_controller = below.iter();
-            after_controller.next();
-            below.starts_with(hierarchy) || after_controller.as_path().starts_with(hierarchy)
+            let mut rest = below.iter();
+            let first = rest.next().and_then(OsStr::to_str).unwrap_or_default();
+            // Beside v1, systemd mounts v2 as `unified`.
+            let is_mount = are_controllers(first) || first == "unified";
+            below.starts_with(hierarchy) || is_mount && rest.as_path().starts_with(hierarchy)
         }),
     };
     is_named.then_some(()).ok_or_else(|| {

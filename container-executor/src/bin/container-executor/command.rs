@@ -206,10 +206,13 @@ fn target(word: &OsStr) -> Result<Target> {
     }
 }
 
+pub fn are_controllers(list: &str) -> bool {
+    list.split(',').all(|name| CONTROLLERS.split(' ').any(|known| known == name))
+}
+
 fn mount(word: &OsStr) -> Result<Mount> {
-    let is_known = |name: &str| CONTROLLERS.split(' ').any(|known| known == name);
     match text(word)?.split_once('=') {
-        Some((controllers, place)) if controllers.split(',').all(is_known) => {
+        Some((controllers, place)) if are_controllers(controllers) => {
             Ok(Mount { controllers: controllers.to_owned(), path: path(place.as_ref())? })
         }
         _ => Err(not(word, &format!("CONTROLLERS=PATH, with controllers from: {CONTROLLERS}"))),
