@@ -56,8 +56,11 @@ async fn address_of(host: &str) -> String {
 }
 
 async fn ask_script(script: &Path, address: &str) -> io::Result<String> {
-    let mut command = Command::new(script);
+    // Java runs a script that has no `#!` line with the shell, and so does the shell's `exec`.
+    let mut command = Command::new("/bin/sh");
     let mut child = command
+        .args(["-c", r#"exec "$0" "$1""#])
+        .arg(script)
         .arg(address)
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
