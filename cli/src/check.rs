@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use clap::builder::styling::{AnsiColor, Style};
 use serde_json::json;
-use spinnery_conf::queues::QueueSpec;
+use spinnery_conf::queues;
 use spinnery_conf::{Problem, Report, Severity, Site, printable};
 
 #[derive(clap::Args)]
@@ -29,6 +29,10 @@ impl Check {
             write_json(&mut out, &report)?;
         } else {
             write_problems(&mut out, &report.problems, in_colour)?;
+            if !report.has_errors() {
+                let settings = &report.resource_manager;
+                writeln!(out, "{}", queues::draw(&settings.plan, &settings.resource_types))?;
+            }
             write_verdict(&mut out, &report, config_dir)?;
         }
         out.flush()?;
@@ -37,18 +41,11 @@ impl Check {
 }
 
 fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let paths = queue_paths(&report.resource_manager.plan.root, "");
-    let queues: Vec<_> = paths.iter().map(|path| json!({ "path": path })).collect();
+    let queues = report.resource_manager.plan.queues();
+    let queues: Vec<_> = queues.iter().map(|(path, _)| json!({ "path": path })).collect();
     let whole =
         json!({ "properties": report.properties, "queues": queues, "problems": report.problems });
     writeln!(out, "{whole:#}")
-}
-
-fn queue_paths(queue: &QueueSpec, prefix: &str) -> Vec<String> {
-    let path = format!("{prefix}{}", queue.name);
-    let prefix = format!("{path}.");
-    let beneath = queue.children.iter().flat_map(|child| queue_paths(child, &prefix));
-    std::iter::once(path).chain(beneath).collect()
 }
 
 /// Problems with one message go together, so that a feature's thirty keys take one paragraph.

@@ -5,6 +5,7 @@ mod advice;
 pub(crate) mod capacity;
 pub(crate) mod cluster;
 mod directory;
+mod drawing;
 pub(crate) mod fair;
 mod plan;
 mod rules;
@@ -14,6 +15,7 @@ pub(crate) use cluster::read_plan;
 pub use directory::{
     BadTarget, DeclaredQueues, FoundQueue, NotFound, QueueDirectory, QueueRole, mapping_target,
 };
+pub use drawing::draw;
 pub use plan::*;
 pub use rules::*;
 

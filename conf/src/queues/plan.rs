@@ -443,6 +443,17 @@ impl Amounts {
         self.0[Resources::MEMORY]
     }
 
+    /// The absolute amounts, with 0 for the others.
+    pub fn absolute_part(&self) -> Resources {
+        let mut resources = Resources::ZERO;
+        for (index, amount) in self.0.into_iter().enumerate() {
+            if let Amount::Absolute(amount) = amount {
+                resources[index] = amount;
+            }
+        }
+        resources
+    }
+
     /// The percentage, if it is the same one for every resource.
     pub fn as_percent(&self) -> Option<f32> {
         match self.memory() {

@@ -8,6 +8,7 @@ mod cluster;
 mod fair;
 mod labels;
 mod locality;
+mod placement;
 mod preemption;
 mod properties;
 mod requests;

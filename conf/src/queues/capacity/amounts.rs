@@ -135,7 +135,7 @@ impl<'a> AmountParser<'a> {
         {
             return Amounts::weight(weight);
         }
-        let absolute = Amounts::absolute(absolute_part(&amounts));
+        let absolute = Amounts::absolute(amounts.absolute_part());
         let has_percent = declared.iter().any(|amount| matches!(amount, Amount::Percent(_)));
         if absolute != amounts {
             self.warnings.push(
@@ -143,7 +143,7 @@ impl<'a> AmountParser<'a> {
                  yarn.scheduler.capacity.legacy-queue-mode.enabled to false"
                     .into(),
             );
-        } else if amounts.memory() == Amount::Absolute(0) && !absolute_part(&amounts).is_zero() {
+        } else if amounts.memory() == Amount::Absolute(0) && !amounts.absolute_part().is_zero() {
             self.warnings.push("is ignored, as it gives no memory; add memory=N".into());
         }
         match absolute.memory() {
@@ -179,17 +179,6 @@ impl<'a> AmountParser<'a> {
         }
         Ok(largest)
     }
-}
-
-/// The absolute amounts, with 0 for the others.
-pub fn absolute_part(amounts: &Amounts) -> Resources {
-    let mut resources = Resources::ZERO;
-    for (index, amount) in amounts.0.into_iter().enumerate() {
-        if let Amount::Absolute(amount) = amount {
-            resources[index] = amount;
-        }
-    }
-    resources
 }
 
 fn within_100(percent: f32) -> Result<Amounts, String> {

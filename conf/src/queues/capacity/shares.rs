@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use spinnery_records::Resources;
 
-use super::amounts::{AmountParser, absolute_part};
+use super::amounts::AmountParser;
 use super::keys::*;
 use super::scope::{Scope, Setting};
 use super::tree::{Queue, TreeReader};
@@ -163,7 +163,8 @@ impl TreeReader<'_> {
         let share = queue.spec.share(label);
         let key = if label.is_empty() { &MAXIMUM } else { &LABEL_MAXIMUM };
         let key = queue.scope.name(self.reader, key, label);
-        let with_memory = |amounts| Some(absolute_part(amounts)).filter(|it| it.memory_mb() > 0);
+        let with_memory =
+            |amounts: &Amounts| Some(amounts.absolute_part()).filter(|it| it.memory_mb() > 0);
         let (minimum, own) = (with_memory(&share.capacity), with_memory(&share.maximum));
         let above = parent.absolute_maximums.get(label).copied();
         let show = |resources| self.types.show(resources);

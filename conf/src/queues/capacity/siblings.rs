@@ -5,7 +5,6 @@ use std::fmt::Write;
 
 use spinnery_records::Resources;
 
-use super::amounts::absolute_part;
 use super::keys::{CHILDREN, LEGACY_MODE, ZERO_SUM};
 use super::tree::{Queue, TreeReader};
 use crate::queues::Amount;
@@ -124,7 +123,7 @@ impl TreeReader<'_> {
         children: &[&Queue],
         label: &str,
     ) -> Option<String> {
-        let amount = |queue: &Queue| absolute_part(&queue.spec.share(label).capacity);
+        let amount = |queue: &Queue| queue.spec.share(label).capacity.absolute_part();
         let (whole, parts) =
             (amount(parent), children.iter().map(|it| amount(it)).sum::<Resources>());
         (!whole.is_zero() && self.exceeds(parts, whole)).then(|| {

@@ -1,0 +1,275 @@
+//! The queue tree as `spinnery check` shows it. The cluster's size is not known there, so limits
+//! are fractions of it wherever the files do not give amounts.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use spinnery_records::{ResourceTypes, Resources};
+
+use super::capacity::keys::CALCULATOR;
+use super::{
+    Amount, Amounts, Calculator, DEFAULT_PARTITION, Ordering, QueuePlan, QueueSpec, QueueState,
+    SchedulerKind, Share,
+};
+use crate::printable;
+
+/// A longer cell pushes its own row out, and not the whole column.
+const WIDEST_COLUMN: usize = 60;
+
+/// One table for the nodes without a label, and one for each label that a queue has a share of.
+pub fn draw(plan: &QueuePlan, types: &ResourceTypes) -> String {
+    let mut text = heading(plan);
+    let queues = plan.queues();
+    let labels: BTreeSet<&String> =
+        queues.iter().flat_map(|(_, spec)| spec.shares.keys()).collect();
+    for label in labels {
+        let title =
+            if label.is_empty() { "QUEUE".into() } else { format!("QUEUE (label {label})") };
+        let columns = match plan.kind {
+            SchedulerKind::Fair => ["SHARE", "MINIMUM", "MAXIMUM", "MASTERS", "ORDER", ""],
+            _ => ["GUARANTEE", "MAXIMUM", "ONE USER", "MASTERS", "ORDER", ""],
+        };
+        let header = [title].into_iter().chain(columns.map(String::from)).collect();
+        let mut table = Table { plan, types, label, rows: vec![header] };
+        let whole = Extent::Fraction(1.0);
+        table.add(
+            &plan.root,
+            plan.root.name.clone(),
+            "",
+            Limits { guarantee: whole, maximum: whole },
+        );
+        text = text + "\n" + &align(&table.rows);
+    }
+    if plan.kind == SchedulerKind::Capacity && plan.calculator == Calculator::MemoryOnly {
+        text += &format!(
+            "\nOnly memory is counted: the vcores that a request asks for are dropped. To count them, set\n\
+             {} to\norg.apache.hadoop.yarn.util.resource.DominantResourceCalculator.\n",
+            CALCULATOR.name
+        );
+    }
+    text
+}
+
+fn heading(plan: &QueuePlan) -> String {
+    let switch = |is_on| if is_on { "on" } else { "off" };
+    let (minimum, maximum) = (plan.allocation.minimum, plan.allocation.maximum);
+    format!(
+        "{:?} Scheduler: containers of {} to {} MB, preemption {}, access lists {}\n",
+        plan.kind,
+        minimum.memory_mb(),
+        maximum.memory_mb(),
+        switch(plan.preemption.is_some()),
+        switch(plan.acls_enabled)
+    )
+}
+
+#[derive(Clone, Copy)]
+enum Extent {
+    /// Of the cluster.
+    Fraction(f64),
+    Fixed(Resources),
+    /// It takes the cluster's size to tell.
+    Varies,
+}
+
+impl Extent {
+    fn times(self, factor: f32) -> Extent {
+        match self {
+            Extent::Fraction(fraction) => Extent::Fraction(fraction * f64::from(factor)),
+            Extent::Fixed(amounts) => Extent::Fixed(amounts.map(|it| (it as f32 * factor) as u64)),
+            Extent::Varies => Extent::Varies,
+        }
+    }
+
+    /// Of two that cannot be compared, the first.
+    fn at_most(self, limit: Extent) -> Extent {
+        match (self, limit) {
+            (Extent::Fraction(own), Extent::Fraction(limit)) => Extent::Fraction(own.min(limit)),
+            (Extent::Fraction(1.0..), limit) => limit,
+            (Extent::Fixed(own), Extent::Fixed(limit)) => Extent::Fixed(
+                own.zip_with(limit, |own, limit| if limit == 0 { own } else { own.min(limit) }),
+            ),
+            _ => self,
+        }
+    }
+
+    /// Goes by memory. Percentages are of `whole`.
+    fn of(amounts: &Amounts, whole: Extent) -> Extent {
+        match amounts.memory() {
+            Amount::Percent(percent) => whole.times(percent / 100.0),
+            Amount::Absolute(_) => Extent::Fixed(amounts.absolute_part()),
+            Amount::Weight(_) => Extent::Varies,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Limits {
+    guarantee: Extent,
+    maximum: Extent,
+}
+
+struct Table<'a> {
+    plan: &'a QueuePlan,
+    types: &'a ResourceTypes,
+    label: &'a str,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table<'_> {
+    fn add(&mut self, queue: &QueueSpec, title: String, indent: &str, limits: Limits) {
+        self.rows.push(self.row(queue, title, limits));
+        let may_use = |queue: &&QueueSpec| queue.accessible_labels.allows(self.label);
+        let children: Vec<&QueueSpec> = queue.children.iter().filter(may_use).collect();
+        let siblings = Siblings::of(children.iter().map(|child| child.share(self.label)));
+        // Every Fair parent makes queues, which would only clutter its table.
+        let templates =
+            queue.templates.as_ref().filter(|_| self.plan.kind == SchedulerKind::Capacity);
+        let template = templates.map(|templates| &templates.leaf).filter(may_use);
+        let count = children.len() + usize::from(template.is_some());
+        for (position, child) in children.into_iter().chain(template).enumerate() {
+            let (branch, beneath) =
+                if position + 1 == count { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            let is_template = template.is_some() && position + 1 == count;
+            let name = if is_template { "(made on demand)" } else { &child.name };
+            let share = child.share(self.label);
+            let guarantee = match share.capacity.memory() {
+                _ if is_template => Extent::of(&share.capacity, limits.guarantee),
+                _ => siblings.guarantee(&share, limits.guarantee),
+            };
+            let base = if self.plan.kind == SchedulerKind::Fair {
+                Extent::Fraction(1.0)
+            } else {
+                limits.maximum
+            };
+            let maximum = Extent::of(&share.maximum, base).at_most(limits.maximum);
+            let limits = Limits { guarantee: guarantee.at_most(maximum), maximum };
+            self.add(
+                child,
+                format!("{indent}{branch}{name}"),
+                &format!("{indent}{beneath}"),
+                limits,
+            );
+        }
+    }
+
+    fn row(
+        &self,
+        queue: &QueueSpec,
+        title: String,
+        Limits { guarantee, maximum }: Limits,
+    ) -> Vec<String> {
+        let share = queue.share(self.label);
+        let of_leaf =
+            |text: Option<String>| text.filter(|_| !queue.is_parent()).unwrap_or_default();
+        let masters = share.master_fraction.or(queue.master_fraction);
+        let limits = if self.plan.kind == SchedulerKind::Fair {
+            let minimum = share.minimum.absolute_part();
+            let minimum =
+                if minimum.is_zero() { String::new() } else { self.show(Extent::Fixed(minimum)) };
+            let masters = masters.map(|it| format!("{} of share", percent(it.into())));
+            [self.show(guarantee), minimum, self.show(maximum), of_leaf(masters)]
+        } else {
+            let factor = queue.user_limits.as_ref().and_then(|limits| limits.factor);
+            let one_user =
+                factor.map_or(maximum, |factor| guarantee.times(factor).at_most(maximum));
+            let masters = masters.map(|fraction| self.show(maximum.times(fraction)));
+            [
+                self.show(guarantee),
+                self.show(maximum),
+                of_leaf(Some(self.show(one_user))),
+                of_leaf(masters),
+            ]
+        };
+        let ordering = match queue.ordering {
+            Ordering::Utilization => "utilization",
+            Ordering::PriorityUtilization => "priority-utilization",
+            Ordering::Fifo => "fifo",
+            Ordering::Fair { .. } => "fair",
+            Ordering::Drf { .. } => "drf",
+        };
+        let remarks =
+            if self.label == DEFAULT_PARTITION { self.remarks(queue) } else { String::new() };
+        [title].into_iter().chain(limits).chain([ordering.into(), remarks]).collect()
+    }
+
+    fn remarks(&self, queue: &QueueSpec) -> String {
+        let seconds = |lifetime: Duration| format!("lifetime {} s", lifetime.as_secs());
+        let is_spared = self.plan.preemption.is_some() && !queue.preemption.preemptable;
+        let remarks = [
+            (queue.state == QueueState::Stopped).then(|| "STOPPED".to_owned()),
+            queue
+                .maximum_applications
+                .filter(|&it| it < u32::MAX)
+                .map(|it| format!("{it} applications")),
+            queue.maximum_running.map(|most| format!("{most} running")),
+            queue.maximum_allocation.map(|most| format!("containers to {} MB", most.memory_mb())),
+            queue.lifetimes.maximum.map(seconds),
+            queue.default_label.as_ref().map(|label| format!("label {label}")),
+            is_spared.then(|| "never preempted".to_owned()),
+        ];
+        remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+
+    fn show(&self, extent: Extent) -> String {
+        let amounts = match extent {
+            Extent::Fraction(fraction) => return percent(fraction),
+            Extent::Varies => return "varies".into(),
+            Extent::Fixed(amounts) => amounts,
+        };
+        let others = self.types.iter().enumerate().skip(1).filter(|&(index, _)| amounts[index] > 0);
+        let others =
+            others.map(|(index, (name, units))| format!(", {}{units} {name}", amounts[index]));
+        format!("{} MB{}", amounts.memory_mb(), others.collect::<String>())
+    }
+}
+
+/// What a parent's children ask for together.
+#[derive(Default)]
+struct Siblings {
+    has_amounts: bool,
+    percent: f32,
+    weight: f32,
+}
+
+impl Siblings {
+    fn of(shares: impl Iterator<Item = Share>) -> Self {
+        let mut all = Siblings::default();
+        for share in shares {
+            match share.capacity.memory() {
+                Amount::Absolute(amount) => all.has_amounts |= amount > 0,
+                Amount::Percent(percent) => all.percent += percent,
+                Amount::Weight(weight) => all.weight += weight,
+            }
+        }
+        all
+    }
+
+    fn guarantee(&self, share: &Share, whole: Extent) -> Extent {
+        match share.capacity.memory() {
+            Amount::Percent(0.0) | Amount::Weight(0.0) => Extent::Fraction(0.0),
+            Amount::Percent(_) | Amount::Weight(_) if self.has_amounts => Extent::Varies,
+            Amount::Weight(weight) => {
+                whole.times((1.0 - self.percent / 100.0).max(0.0) * weight / self.weight)
+            }
+            _ => Extent::of(&share.capacity, whole),
+        }
+    }
+}
+
+fn percent(fraction: f64) -> String {
+    format!("{}%", (fraction * 10_000.0).round() / 100.0)
+}
+
+fn align(rows: &[Vec<String>]) -> String {
+    let width = |column: usize| {
+        let widths = rows.iter().map(|row| row[column].chars().count());
+        widths.filter(|&width| width <= WIDEST_COLUMN).max().unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
+        format!("{}\n", printable(cells.collect::<String>().trim_end()))
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,75 @@
+//! The queue files: what they give, and what is said about them.
+
+mod capacity;
+mod fair;
+mod properties;
+mod shown;
+
+use std::fs;
+
+use spinnery_conf::queues::{QueuePlan, QueueSpec};
+use spinnery_conf::{Problem, ResourceManagerSettings, Site, to_xml};
+
+const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
+
+struct Verdict {
+    plan: QueuePlan,
+    problems: Vec<Problem>,
+}
+
+impl Verdict {
+    fn of(files: &[(&str, String)]) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            fs::write(directory.path().join(name), content).unwrap();
+        }
+        let loaded = ResourceManagerSettings::load(&Site::load(directory.path()));
+        Verdict { plan: loaded.settings.plan, problems: loaded.problems }
+    }
+
+    /// From `key=value` pairs between semicolons. Keys other than `yarn.*` get Capacity's prefix.
+    fn capacity(settings: &str) -> Self {
+        let pairs = settings.split(';').filter_map(|pair| pair.trim_start().split_once('='));
+        let (site, own): (Vec<_>, Vec<_>) = pairs.partition(|(key, _)| key.starts_with("yarn."));
+        // A later pair replaces an earlier one.
+        let own: std::collections::BTreeMap<String, &str> = own
+            .into_iter()
+            .map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value))
+            .collect();
+        let own = to_xml(own.iter().map(|(key, value)| (key.as_str(), *value)));
+        Verdict::of(&[("yarn-site.xml", to_xml(site)), ("capacity-scheduler.xml", own)])
+    }
+
+    fn fair(allocations: &str) -> Self {
+        Verdict::fair_with(&[], allocations)
+    }
+
+    fn fair_with(settings: &[(&str, &str)], allocations: &str) -> Self {
+        let site = [("yarn.resourcemanager.scheduler.class", FAIR)]
+            .into_iter()
+            .chain(settings.iter().copied());
+        let file = format!("<allocations>{allocations}</allocations>");
+        Verdict::of(&[("yarn-site.xml", to_xml(site)), ("fair-scheduler.xml", file)])
+    }
+
+    #[track_caller]
+    fn clean(self) -> Self {
+        assert_eq!(self.problems, []);
+        self
+    }
+
+    fn queue(&self, path: &str) -> &QueueSpec {
+        self.plan.queues().into_iter().find(|(it, _)| it == path).expect(path).1
+    }
+
+    /// There is one problem, and its line has this text.
+    #[track_caller]
+    fn says(&self, is_error: bool, text: &str) {
+        let is_it = |it: &Problem| it.is_error() == is_error && it.to_string().contains(text);
+        assert!(
+            matches!(&self.problems[..], [only] if is_it(only)),
+            "{text}: {:#?}",
+            self.problems
+        );
+    }
+}
