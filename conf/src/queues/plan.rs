@@ -40,6 +40,8 @@ pub struct QueuePlan {
     /// `yarn.acl.enable`. Without it no queue's [`QueueAcls`] count.
     pub acls_enabled: bool,
     pub placement: Placement,
+    /// By full path, the leaves that get settings of their own when they are made on demand.
+    pub presets: BTreeMap<String, QueueSpec>,
     /// A file whose change reloads the queues. It need not exist yet.
     pub watched_file: Option<PathBuf>,
 }
@@ -304,6 +306,7 @@ impl QueuePlan {
             preemption: None,
             acls_enabled: false,
             placement: Placement::default(),
+            presets: BTreeMap::new(),
             watched_file: None,
         }
     }

@@ -39,6 +39,7 @@ fn what_apache_yarn_refuses_is_one_error() {
     let cases = [
         ("root.a.capacity=30", "add up to 90 (a 30 + b 60)"),
         ("root.a.capacity=40%", "root.a.capacity: \"40%\" is not valid"),
+        ("root.maximum-am-resource-percent=half", "write a number"),
         ("root.a.capacity=140", "from 0 to 100"),
         ("root.a.capacity=2w", "root.a has a weight, but root.b has a percentage"),
         ("NESTED root.a.capacity=0; root.b.capacity=100", "root.a has no capacity"),

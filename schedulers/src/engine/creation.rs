@@ -22,7 +22,7 @@ impl Scheduler {
         for (depth, name) in names.iter().enumerate() {
             let is_parent = depth + 1 < names.len();
             // Only the first can lack a template, so nothing is left half made.
-            let spec = self.template_under(parent, is_parent).cloned().ok_or_else(|| {
+            let spec = self.template_under(parent, name, is_parent).cloned().ok_or_else(|| {
                 let parent = &self.queues[parent].path;
                 format!("Auto creation of queue {path} is not enabled under parent {parent}")
             })?;
@@ -111,9 +111,15 @@ impl Scheduler {
         self.queues.upward(parent).find(decides)?.1.spec.templates.as_deref()
     }
 
-    pub(super) fn template_under(&self, parent: QueueKey, is_parent: bool) -> Option<&QueueSpec> {
+    pub(super) fn template_under(
+        &self,
+        parent: QueueKey,
+        name: &str,
+        is_parent: bool,
+    ) -> Option<&QueueSpec> {
         let templates = self.templates_for(parent)?;
-        if is_parent { templates.parent.as_ref() } else { Some(&templates.leaf) }
+        let preset = || self.plan.presets.get(&format!("{}.{name}", self.queues[parent].path));
+        if is_parent { templates.parent.as_ref() } else { preset().or(Some(&templates.leaf)) }
     }
 
     /// A leaf has gained its first application, or lost its last.

@@ -138,7 +138,8 @@ impl Scheduler {
     fn follow_templates(&mut self, top: QueueKey) {
         for key in self.queues.downward(top) {
             let Queue { parent, is_parent, .. } = self.queues[key];
-            match parent.and_then(|parent| self.template_under(parent, is_parent)).cloned() {
+            let name = &self.queues[key].spec.name;
+            match parent.and_then(|parent| self.template_under(parent, name, is_parent)).cloned() {
                 Some(template) => self.queues[key].respecify(&template),
                 None => self.agenda.plan_is_deferred = true,
             }

@@ -190,3 +190,15 @@ fn a_workflows_priority_holds_beneath_its_queue() {
     };
     assert_eq!((priority("red"), priority("etl")), (Priority(7), Priority(0)));
 }
+
+#[test]
+fn a_leafs_own_keys_win_over_its_template() {
+    let plan = capacity(&[
+        ("root.flexible.auto-queue-creation-v2.template.state", "STOPPED"),
+        ("root.flexible.ann.state", "RUNNING"),
+    ]);
+    expect(
+        &plan,
+        &[("ann", "flexible.ann", "root.flexible.ann"), ("bob", "flexible.bob", "is STOPPED")],
+    );
+}

@@ -40,7 +40,11 @@ impl<'a> AmountParser<'a> {
     pub fn maximum(&mut self, text: &str, has_label: bool) -> Result<Amounts, String> {
         const ALL: f32 = 100.0;
         if text.starts_with('[') {
-            return self.vector(text).map(|amounts| self.fill_in_maximum(amounts));
+            let amounts = self.vector(text)?;
+            if !self.plan.legacy_queue_mode && amounts.0.iter().any(|it| it.as_weight().is_some()) {
+                return Err("a maximum cannot be a weight; write a percentage or an amount".into());
+            }
+            return Ok(self.fill_in_maximum(amounts));
         }
         if has_label && text.ends_with('w') {
             self.warnings.push("a weight sets no maximum; write a percentage".into());
@@ -105,6 +109,10 @@ impl<'a> AmountParser<'a> {
     }
 
     fn entry(&mut self, index: usize, text: &str) -> Result<Amount, String> {
+        if text.strip_prefix('-').and_then(float).is_some() {
+            self.warnings.push(format!("{text} counts as 0; write an amount from 0 up"));
+            return Ok(Amount::Absolute(0));
+        }
         let (number, suffix) =
             text.split_at(text.find(|it| !matches!(it, '0'..='9' | '.')).unwrap_or(text.len()));
         let suffix = trim(suffix);

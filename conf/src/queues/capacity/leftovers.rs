@@ -9,6 +9,8 @@ use crate::queues::advice::{nearest, remedy};
 use crate::queues::{DeclaredQueues, QueueRole};
 use crate::values::Text;
 
+pub const FOR_LEAVES: &str =
+    "has no effect on a parent queue, as its children do not inherit it; set it on the leaves";
 /// Keys beyond this many get no suggestion, as one takes a search of all queues.
 const MAX_SUGGESTIONS: usize = 200;
 const TEMPLATES: [&str; 4] = [
@@ -43,7 +45,7 @@ fn queue_settings() -> impl Iterator<Item = &'static str> {
     AREA.keys.iter().filter_map(|key| Some(key.name.split_once("<queue>.")?.1))
 }
 
-fn is_queue_setting(ending: &str) -> bool {
+pub fn is_queue_setting(ending: &str) -> bool {
     queue_settings().any(|setting| pattern::matches(setting, ending))
 }
 
@@ -122,7 +124,7 @@ fn misplaced(path: &str, role: QueueRole, ending: &str) -> String {
         _ if role == QueueRole::Leaf || ending == "allow-zero-capacity-sum" => {
             "has no effect on a queue without declared children; remove it".into()
         }
-        _ => "has no effect on a parent queue, as its children do not inherit it; set it on the leaves".into(),
+        _ => FOR_LEAVES.into(),
     }
 }
 
@@ -137,9 +139,8 @@ fn undeclared(path: &str, queues: &DeclaredQueues, may_search: bool) -> String {
         let named = || queues.paths().filter_map(|it| Some((it, it.rsplit_once('.')?)));
         let siblings =
             named().filter(|(_, (above, _))| *above == parent).map(|(_, (_, name))| name);
-        let sibling = nearest(name, siblings).map(|meant| format!("{parent}.{meant}"));
-        sibling
-            .or_else(|| named().find(|(_, (_, it))| *it == name).map(|(path, _)| path.to_owned()))
+        let elsewhere = named().find(|(_, (_, it))| *it == name).map(|(path, _)| path.to_owned());
+        elsewhere.or_else(|| nearest(name, siblings).map(|meant| format!("{parent}.{meant}")))
     });
     let otherwise = match parent {
         "" => "a queue's path starts with root".into(),

@@ -43,7 +43,8 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
 
     // A file that could not be read has had its error, and gets none for what it lacks.
     let is_unreadable = reader.has_errors() && reader.names_under(PREFIX).is_empty();
-    plan.root = tree::read(reader, types, plan, monitors.expiry, !has_file || is_unreadable);
+    (plan.root, plan.presets) =
+        tree::read(reader, types, plan, monitors.expiry, !has_file || is_unreadable);
 
     let queues = DeclaredQueues::of(plan);
     plan.placement.rules = mappings::read(reader, &queues);

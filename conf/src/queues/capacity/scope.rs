@@ -30,6 +30,10 @@ impl Scope {
         Scope { paths, is_lenient: true }
     }
 
+    pub fn is_template(&self) -> bool {
+        self.is_lenient
+    }
+
     pub fn strictly(&self) -> Self {
         Scope { is_lenient: false, ..self.clone() }
     }

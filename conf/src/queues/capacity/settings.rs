@@ -8,18 +8,16 @@ use super::count;
 use super::keys::*;
 use super::scope::{Scope, Setting};
 use super::tree::{Queue, TreeReader};
-use crate::keys::Key;
 use crate::queues::advice::nearest;
 use crate::queues::{Lifetimes, Ordering, QueueState, UserLimits};
 use crate::resource_types::{MAXIMUM_MB, MAXIMUM_VCORES, TYPE_MAXIMUM};
-use crate::values::Float;
 use crate::{Reader, quoted};
 
 /// What the keys without a queue's path give to every queue.
 #[derive(Clone, Copy)]
 pub struct Defaults {
     pub creation_depth: i32,
-    master_fraction: f32,
+    pub master_fraction: f32,
     user_factor: f32,
     user_percent: f32,
     applications: Option<u32>,
@@ -83,20 +81,12 @@ impl TreeReader<'_> {
             allowed(&NO_INNER_PREEMPTION, inherited.preemptable_within);
         if queue.is_leaf() {
             let Queue { scope, spec, .. } = queue;
-            let fraction = self.master_fraction(scope, &MASTER_FRACTION, "");
-            spec.master_fraction = fraction.or(Some(self.defaults.master_fraction.max(0.0)));
             let applications =
                 scope.get(self.reader, &APPLICATIONS).and_then(|it| it.try_into().ok());
             spec.maximum_applications = applications.or(self.defaults.applications);
             spec.default_priority =
                 Priority(scope.get(self.reader, &DEFAULT_PRIORITY).unwrap_or(0));
         }
-    }
-
-    pub fn master_fraction(&mut self, scope: &Scope, key: &Key<Float>, label: &str) -> Option<f32> {
-        let Setting { key, value } = scope.setting(self.reader, key, label)?;
-        warn_unless_fraction(self.reader, &key, value);
-        Some(value.max(0.0))
     }
 
     fn state(&mut self, queue: &Queue, parent: &Queue) -> QueueState {
@@ -266,7 +256,7 @@ impl TreeReader<'_> {
     }
 }
 
-fn warn_unless_fraction(reader: &mut Reader, key: &str, value: f32) {
+pub fn warn_unless_fraction(reader: &mut Reader, key: &str, value: f32) {
     if !(0.0..=1.0).contains(&value) {
         reader.warn(
             key,

@@ -6,7 +6,9 @@ use spinnery_records::Resources;
 
 use super::amounts::AmountParser;
 use super::keys::*;
+use super::leftovers::FOR_LEAVES;
 use super::scope::{Scope, Setting};
+use super::settings::warn_unless_fraction;
 use super::tree::{Queue, TreeReader};
 use crate::queues::{
     AccessibleLabels, Amount, Amounts, Calculator, DEFAULT_PARTITION, QueueRole, Share,
@@ -122,7 +124,7 @@ impl TreeReader<'_> {
         let mut share = unset;
         if let Some(setting) = scope.setting(self.reader, &keys.0, label) {
             // The root's percentage is never parsed.
-            if !queue.is_root() || setting.value.ends_with(['w', ']']) {
+            if !queue.is_root() || setting.value.ends_with('w') || setting.value.contains('=') {
                 let parsed = self.parse(scope, &setting, |parser, text| parser.capacity(text));
                 queue.has_sound_shares &= parsed.is_some();
                 share.capacity = parsed.unwrap_or(share.capacity);
@@ -141,10 +143,23 @@ impl TreeReader<'_> {
                 self.reader.warn(&setting.key, message);
             }
         }
-        if has_label && queue.is_leaf() {
-            share.master_fraction = self.master_fraction(scope, &LABEL_MASTER_FRACTION, label);
+        let fraction = self.master_fraction(queue, scope, label);
+        if has_label {
+            share.master_fraction = fraction;
+        } else {
+            queue.spec.master_fraction = fraction.or(Some(self.defaults.master_fraction.max(0.0)));
         }
         share
+    }
+
+    fn master_fraction(&mut self, queue: &Queue, scope: &Scope, label: &str) -> Option<f32> {
+        let key = if label.is_empty() { &MASTER_FRACTION } else { &LABEL_MASTER_FRACTION };
+        let Setting { key, value } = scope.setting(self.reader, key, label)?;
+        if !queue.is_leaf() && !scope.is_template() {
+            self.reader.warn(&key, FOR_LEAVES);
+        }
+        warn_unless_fraction(self.reader, &key, value);
+        Some(value.max(0.0))
     }
 
     pub fn parse<T>(

@@ -1,12 +1,15 @@
 //! The templates of queues that are made on demand.
 
+use std::collections::BTreeSet;
+
 use super::count;
 use super::keys::*;
+use super::leftovers::is_queue_setting;
 use super::scope::Scope;
 use super::tree::{Queue, TreeReader};
 use crate::queues::{
     AccessibleLabels, Amount, Amounts, CreationStyle, DEFAULT_PARTITION, MAX_QUEUE_DEPTH,
-    QueueRole, Templates,
+    MAX_QUEUES, QueueRole, Templates,
 };
 use crate::quoted;
 
@@ -24,6 +27,7 @@ impl TreeReader<'_> {
                 let depth = parent.scope.get(self.reader, &FLEXIBLE_DEPTH);
                 let depth = count(depth.unwrap_or(self.defaults.creation_depth)) as usize;
                 let room = MAX_QUEUE_DEPTH.saturating_sub(parent.path.matches('.').count());
+                self.read_presets(parent, children, depth);
                 Some(self.flexible(parent, depth, depth.min(room) as u32))
             }
         }
@@ -81,14 +85,11 @@ impl TreeReader<'_> {
 
     /// `wildcards` is how many of the last parts of the parent's path a key may write as `*`.
     fn flexible(&mut self, parent: &Queue, wildcards: usize, depth: u32) -> Templates {
-        let cluster = self.defaults;
-        self.defaults = cluster.for_flexible_leaves();
-        let leaf = self.flexible_child(parent, wildcards, QueueRole::Leaf);
-        self.defaults = cluster;
+        let leaf = self.flexible_child(parent, wildcards, QueueRole::Leaf, None);
 
         let between = (depth > 1).then(|| {
-            let mut between = self.flexible_child(parent, wildcards, QueueRole::Flexible);
-            let wildcards = count(cluster.creation_depth) as usize;
+            let mut between = self.flexible_child(parent, wildcards, QueueRole::Flexible, None);
+            let wildcards = count(self.defaults.creation_depth) as usize;
             between.spec.templates = Some(Box::new(self.flexible(&between, wildcards, depth - 1)));
             between.spec
         });
@@ -104,7 +105,32 @@ impl TreeReader<'_> {
         }
     }
 
-    fn flexible_child(&mut self, parent: &Queue, wildcards: usize, role: QueueRole) -> Queue {
+    /// Keys under the path of an undeclared child win over the templates.
+    fn read_presets(&mut self, parent: &Queue, children: &[Queue], wildcards: usize) {
+        let declared: BTreeSet<&str> = children.iter().map(|child| &*child.spec.name).collect();
+        let prefix = format!("{PREFIX}{}.", parent.path);
+        let keys = self.reader.names_under(&prefix);
+        let endings = keys.iter().filter_map(|key| key.strip_prefix(&prefix));
+        let of_children =
+            endings.filter(|ending| !is_queue_setting(ending)).filter_map(|it| it.split_once('.'));
+        let names: BTreeSet<&str> = of_children
+            .filter(|(name, setting)| !declared.contains(name) && is_queue_setting(setting))
+            .map(|(name, _)| name)
+            .filter(|name| !["*", "leaf-queue-template"].contains(name))
+            .collect();
+        for name in names.into_iter().take(MAX_QUEUES.saturating_sub(self.presets.len())) {
+            let leaf = self.flexible_child(parent, wildcards, QueueRole::Leaf, Some(name));
+            self.presets.insert(leaf.path, leaf.spec);
+        }
+    }
+
+    fn flexible_child(
+        &mut self,
+        parent: &Queue,
+        wildcards: usize,
+        role: QueueRole,
+        name: Option<&str>,
+    ) -> Queue {
         let mut parts: Vec<&str> = parent.path.split('.').collect();
         let mut patterns = vec![parent.path.clone()];
         for index in (1..parts.len()).rev().take(wildcards) {
@@ -116,10 +142,14 @@ impl TreeReader<'_> {
         let paths = [own, "template"].into_iter().flat_map(|section| {
             patterns.iter().map(move |path| format!("{path}.auto-queue-creation-v2.{section}"))
         });
-        let mut child =
-            Queue::new(format!("{}.*", parent.path), "*", Scope::template(paths.collect()), role);
+        let path = format!("{}.{}", parent.path, name.unwrap_or("*"));
+        let scope = Scope::template(name.map(|_| path.clone()).into_iter().chain(paths).collect());
+        let mut child = Queue::new(path, "*", scope, role);
         child.spec.share_mut(DEFAULT_PARTITION).capacity = Amounts::weight(1.0);
+        let cluster = self.defaults;
+        self.defaults = cluster.for_flexible_leaves();
         self.read_settings(&mut child, parent);
+        self.defaults = cluster;
         child
     }
 

@@ -22,6 +22,7 @@ pub struct TreeReader<'a> {
     pub defaults: Defaults,
     /// How long an empty flexible queue stays.
     pub expiry: Option<Duration>,
+    pub presets: BTreeMap<String, QueueSpec>,
     /// Whether a root without children gets the one queue of Hadoop's stock file.
     has_stock_queue: bool,
     paths: BTreeSet<String>,
@@ -65,13 +66,14 @@ impl Queue {
     }
 }
 
+/// The root, and the plan's `presets`.
 pub fn read(
     reader: &mut Reader,
     types: &ResourceTypes,
     plan: &QueuePlan,
     expiry: Option<Duration>,
     may_be_stock: bool,
-) -> QueueSpec {
+) -> (QueueSpec, BTreeMap<String, QueueSpec>) {
     let is_set = |name: String| reader.is_set(&name);
     let has_tree =
         [CHILDREN.name_for(&["root"]), FLEXIBLE.name_for(&["root"])].into_iter().any(is_set);
@@ -82,6 +84,7 @@ pub fn read(
         types,
         plan,
         expiry,
+        presets: BTreeMap::new(),
         paths: BTreeSet::new(),
         is_over_limit: false,
     };
@@ -91,7 +94,7 @@ pub fn read(
     for share in root.shares.values_mut() {
         *share = Share { capacity: Amounts::percent(100.0), ..Share::default() };
     }
-    root
+    (root, tree.presets)
 }
 
 impl TreeReader<'_> {
