@@ -75,7 +75,7 @@ fn expect(plan: &QueuePlan, cases: &[(&str, &str, &str)]) {
 
 #[test]
 fn the_first_legacy_mapping_that_matches_wins() {
-    let mappings = "u:ann:etl, g:staff:teams.%secondary_group, g:guests:managed.%user, \
+    let mappings = "u:ann:etl, g:staff:root.teams.%secondary_group, g:guests:managed.%user, \
                     u:%user:flexible.%primary_group.%user";
     expect(
         &capacity(&[("queue-mappings", mappings)]),
@@ -150,7 +150,7 @@ fn fair_rules_are_tried_in_order() {
             ("ann web blue red", "red", "root.blue"),
             ("ann red blue", "default", "root.red"),
             ("ann web", "default", "root.ann"),
-            ("root", "default", "root is not a leaf queue"),
+            ("root", "default", "failed: root is not a leaf queue"),
         ],
     );
 }
