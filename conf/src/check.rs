@@ -3,7 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::node::NodeManagerSettings;
+use crate::queues::Calculator;
 use crate::{Daemon, Problem, ResourceManagerSettings, Site};
+
+const CALCULATOR: &str = "yarn.scheduler.capacity.resource-calculator";
+const DROPPED_VCORES: &str = "the default calculator drops the vcores that a request asks for, so \
+     cgroups give every container the CPU of one; set this to \
+     org.apache.hadoop.yarn.util.resource.DominantResourceCalculator";
 
 /// What both daemons would make of a site.
 #[derive(Clone, Debug)]
@@ -20,11 +26,15 @@ impl Report {
     pub fn of(site: &Site) -> Self {
         let mut properties = BTreeMap::new();
         let node = site.read_for(Daemon::NodeManager, |reader| {
-            NodeManagerSettings::read(reader);
+            let settings = NodeManagerSettings::read(reader);
             properties.extend(reader.site().resolved());
+            settings
         });
         let manager = site.read_for(Daemon::ResourceManager, |reader| {
             let settings = ResourceManagerSettings::read(reader);
+            if settings.plan.calculator == Calculator::MemoryOnly && node.settings.limits_cpu() {
+                reader.warn(CALCULATOR, DROPPED_VCORES);
+            }
             properties.extend(reader.site().resolved());
             settings
         });

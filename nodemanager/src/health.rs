@@ -120,9 +120,17 @@ impl Drop for Running {
 }
 
 async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
-    let mut command = Command::new(&script.path);
-    command.args(&script.arguments).process_group(0).stdin(Stdio::null()).stdout(Stdio::piped());
-    let mut running = Running(command.spawn()?);
+    let spawn = |command: &mut Command| {
+        command.args(&script.arguments).process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()
+    };
+    let mut running = Running(match spawn(&mut Command::new(&script.path)) {
+        // Java runs a script without a `#!` line with the shell, so sites have such scripts.
+        Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
+            spawn(Command::new("/bin/sh").arg(&script.path))?
+        }
+        spawned => spawned?,
+    });
     let complaint = match running.0.stdout.take() {
         Some(output) => complaint_in(output).await?,
         None => None,

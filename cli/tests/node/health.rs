@@ -19,7 +19,8 @@ async fn verdict(rig: &Rig, is_healthy: bool, words: &str) -> String {
 async fn the_health_script_is_heard_from_before_the_node_joins() {
     let site = Site::default();
     let (script, finding) = (site.path("health.sh"), site.path("finding"));
-    fs::write(&script, "#!/bin/sh\ncat \"$1\"\n").unwrap();
+    // Without a `#!` line, as Java allows.
+    fs::write(&script, "cat \"$1\"\n").unwrap();
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
     fs::write(&finding, "ERROR the fan has stopped\n").unwrap();
     let site = site

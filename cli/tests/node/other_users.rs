@@ -1,7 +1,7 @@
 //! The LinuxContainerExecutor: jobs as real users, under a NodeManager that is not root.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::process::Command;
 
 use spinnery_protocol::wire;
@@ -74,6 +74,28 @@ async fn another_users_processes_are_signalled_measured_and_ended() {
     assert_eq!(rig.ended(id).await.exit_status.0, 137);
     let hoarder = Job::script("printf -v hoard %30000000s; sleep 600; exit").size(20, 1);
     assert_eq!(rig.run(&hoarder).await.exit_status.0, -104);
+}
+
+#[tokio::test]
+async fn a_kill_during_a_fetch_ends_it_and_leaves_no_part() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let rig = host.site().start_with(host.command()).await;
+    // Each folder leads twice to the next, which makes a copy far too long to finish.
+    let endless = rig.path("endless");
+    for level in 0..30 {
+        fs::create_dir_all(endless.join(level.to_string())).unwrap();
+        for link in ["a", "b"].into_iter().filter(|_| level > 0) {
+            symlink(format!("../{level}"), endless.join(format!("{}/{link}", level - 1))).unwrap();
+        }
+    }
+    let job =
+        Job::script("true").resource("r", &endless.join("0"), Kind::FILE, Visibility::PRIVATE);
+    let (id, cache) = (rig.start(&job).await, rig.local("usercache/alice/filecache"));
+    until("the fetch is under way", || !names_in(&cache).is_empty()).await;
+    let status = rig.stop(id).await;
+    assert_eq!(status.exit_status.0, -105);
+    assert_has(&status.diagnostics, "killed before being launched");
+    until("the part is gone", || names_in(&cache).is_empty()).await;
 }
 
 #[tokio::test]

@@ -96,6 +96,10 @@ impl NodeManagerSettings {
         site.read_for(crate::Daemon::NodeManager, NodeManagerSettings::read)
     }
 
+    pub(crate) fn limits_cpu(&self) -> bool {
+        self.executor.linux.iter().flat_map(|linux| &linux.cgroups).any(|it| it.limits_cpu)
+    }
+
     pub(crate) fn read(reader: &mut Reader) -> Self {
         let ClientSettings { addresses, connect_patience, connect_pause, resource_types } =
             ClientSettings::read(reader);

@@ -116,3 +116,15 @@ fn each_wrong_or_idle_setting_is_one_problem_at_its_key() {
         settings(&[(LOCAL_USER, "daemon"), (group, "yarn-only"), LINUX]).executor.linux.is_some()
     );
 }
+
+#[test]
+fn check_warns_when_cpu_limits_would_all_be_for_one_vcore() {
+    let key = "yarn.scheduler.capacity.resource-calculator";
+    let warnings = |site: Site| {
+        crate::Report::of(&site).problems.iter().filter(|it| it.key.as_deref() == Some(key)).count()
+    };
+    let example = Site::load(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cgroups").as_ref());
+    let default = [(key, "org.apache.hadoop.yarn.util.resource.DefaultResourceCalculator")];
+    assert_eq!(warnings(example.clone()), 0);
+    assert_eq!(warnings(example.with(default)), 1);
+}

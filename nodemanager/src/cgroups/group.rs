@@ -5,6 +5,8 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
+use cgroups_rs::CgroupPid;
+use cgroups_rs::fs::Controller;
 use cgroups_rs::fs::cpu::CpuController;
 use cgroups_rs::fs::memory::MemController;
 use spinnery_conf::node::MemoryCgroupSettings;
@@ -113,11 +115,16 @@ impl Group {
     }
 
     pub fn members(&self) -> Vec<i32> {
-        let pids = self.read("cgroup.procs").unwrap_or_default();
-        pids.lines().filter_map(|pid| pid.parse().ok()).collect()
+        self.cpu().procs().iter().filter_map(|member| member.pid.try_into().ok()).collect()
     }
 
-    /// Writes one of the `cgroup.*` files, which cgroups-rs reaches only below `/sys/fs/cgroup`.
+    pub fn add_member(&self, pid: i32) -> io::Result<()> {
+        let member = CgroupPid::from(u64::from(pid.unsigned_abs()));
+        self.outcome("members", self.cpu().add_task_by_tgid(&member))
+    }
+
+    /// For `cgroup.kill` and `cgroup.subtree_control`, which cgroups-rs writes only under a root
+    /// that it fixes itself, and in the second case without telling of errors.
     pub fn write(&self, file: &str, value: &str) -> io::Result<()> {
         let path = self.path.join(file);
         fs::write(&path, value).doing(&format!("write {value:?} to"), &path)

@@ -133,7 +133,7 @@ fn pass_on(controller: &str, group: &Group) -> io::Result<()> {
         let leaf = group.child(OWN_LEAF);
         fs::create_dir_all(&leaf.path).doing("make the cgroup", &leaf.path)?;
         // One that cannot be moved has ended, or makes the next step fail.
-        members.iter().for_each(|pid| drop(leaf.write("cgroup.procs", &pid.to_string())));
+        members.iter().for_each(|&pid| drop(leaf.add_member(pid)));
     }
     group.write(CONTROL, &format!("+{controller}")).map_err(|error| match error.kind() {
         ErrorKind::ResourceBusy => {
