@@ -4,6 +4,7 @@ mod access;
 mod advice;
 pub(crate) mod capacity;
 pub(crate) mod cluster;
+mod defaults;
 mod directory;
 mod drawing;
 pub(crate) mod fair;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources};
 
-use super::{Placement, PlacementRules, QueueAcls};
+use super::{Placement, QueueAcls};
 
 /// The partition of the nodes that have no label.
 pub const DEFAULT_PARTITION: &str = "";
@@ -42,6 +42,9 @@ pub struct QueuePlan {
     pub placement: Placement,
     /// By full path, the leaves that get settings of their own when they are made on demand.
     pub presets: BTreeMap<String, QueueSpec>,
+    /// The paths of queues that are no longer declared but whose `state` is still set, to
+    /// `STOPPED`. Hadoop lets a single refresh stop and remove those.
+    pub retired: BTreeSet<String>,
     /// A file whose change reloads the queues. It need not exist yet.
     pub watched_file: Option<PathBuf>,
 }
@@ -150,7 +153,7 @@ pub struct QueueSpec {
     pub ordering: Ordering,
     /// The queue's rank among its siblings under [`Ordering::PriorityUtilization`].
     pub priority: Priority,
-    /// By node label. In a partition without an entry the queue has [`Share::default`].
+    /// By node label. The queue gets nothing in a partition that has no entry.
     pub shares: BTreeMap<String, Share>,
     pub accessible_labels: AccessibleLabels,
     pub default_label: Option<String>,
@@ -279,122 +282,7 @@ pub enum CreationStyle {
     Flexible,
 }
 
-impl QueuePlan {
-    /// Hadoop's defaults for the Capacity Scheduler, with these queues beneath the root.
-    pub fn capacity(queues: impl IntoIterator<Item = QueueSpec>) -> Self {
-        let minimum = Resources::new(1024, 1);
-        let mut maximum = Resources::UNLIMITED;
-        (maximum[Resources::MEMORY], maximum[Resources::VCORES]) = (8192, 4);
-        QueuePlan {
-            kind: SchedulerKind::Capacity,
-            root: QueueSpec { acls: QueueAcls::OPEN, ..QueueSpec::percent("root", 100.0) }
-                .with_children(queues),
-            calculator: Calculator::MemoryOnly,
-            legacy_queue_mode: true,
-            allocation: AllocationSizes { minimum, step: minimum, maximum },
-            labels_enabled: false,
-            maximum_priority: Priority(0),
-            maximum_applications: 10_000,
-            running_per_user: PerUser::default(),
-            locality: LocalityDelay::Offers { node: Some(40), additional_rack: None },
-            heartbeat_interval: Duration::from_secs(1),
-            reservations: Reservations {
-                keep_looking: true,
-                smallest_request: Resources::ZERO,
-                node_fraction: 1.0,
-            },
-            preemption: None,
-            acls_enabled: false,
-            placement: Placement::default(),
-            presets: BTreeMap::new(),
-            watched_file: None,
-        }
-    }
-
-    /// Hadoop's defaults for the Fair Scheduler, with these queues beneath the root.
-    pub fn fair(queues: impl IntoIterator<Item = QueueSpec>) -> Self {
-        QueuePlan {
-            kind: SchedulerKind::Fair,
-            root: QueueSpec { acls: QueueAcls::OPEN, ..QueueSpec::fair("root", 1.0) }
-                .with_children(queues),
-            calculator: Calculator::Dominant,
-            locality: LocalityDelay::Off,
-            reservations: Reservations {
-                keep_looking: true,
-                smallest_request: Resources::new(2048, 2),
-                node_fraction: 0.05,
-            },
-            ..QueuePlan::capacity([])
-        }
-    }
-
-    /// `FifoScheduler`: the one queue `default`, with no limits.
-    pub fn fifo() -> Self {
-        let default = QueueSpec {
-            user_limits: None,
-            master_fraction: None,
-            maximum_applications: Some(u32::MAX),
-            ..QueueSpec::percent("default", 100.0)
-        };
-        let placement = Placement { rules: PlacementRules::AlwaysDefault, ..Placement::default() };
-        QueuePlan { kind: SchedulerKind::Fifo, placement, ..QueuePlan::capacity([default]) }
-    }
-}
-
 impl QueueSpec {
-    /// A leaf with the Capacity Scheduler's defaults.
-    pub fn new(name: &str, capacity: Amounts) -> Self {
-        QueueSpec {
-            name: name.to_owned(),
-            children: Vec::new(),
-            templates: None,
-            state: QueueState::Running,
-            ordering: Ordering::Fifo,
-            priority: Priority(0),
-            shares: [(DEFAULT_PARTITION.to_owned(), Share { capacity, ..Share::default() })].into(),
-            accessible_labels: AccessibleLabels::Any,
-            default_label: None,
-            user_limits: Some(UserLimits::default()),
-            master_fraction: Some(0.1),
-            maximum_applications: None,
-            maximum_running: None,
-            maximum_allocation: None,
-            default_priority: Priority(0),
-            lifetimes: Lifetimes::default(),
-            preemption: QueuePreemption::default(),
-            acls: QueueAcls::default(),
-        }
-    }
-
-    /// A Capacity leaf with a percentage of its parent.
-    pub fn percent(name: &str, percent: f32) -> Self {
-        QueueSpec::new(name, Amounts::percent(percent))
-    }
-
-    /// A leaf with the Fair Scheduler's defaults.
-    pub fn fair(name: &str, weight: f32) -> Self {
-        QueueSpec {
-            ordering: Ordering::Fair { size_based_weight: false },
-            user_limits: None,
-            master_fraction: Some(0.5),
-            ..QueueSpec::new(name, Amounts::weight(weight))
-        }
-    }
-
-    /// Makes this a parent. An ordering that is only for leaves becomes the default for parents.
-    pub fn with_children(mut self, children: impl IntoIterator<Item = QueueSpec>) -> Self {
-        self.children = children.into_iter().collect();
-        if self.ordering == Ordering::Fifo {
-            self.ordering = Ordering::Utilization;
-        }
-        self
-    }
-
-    pub fn with_maximum(mut self, maximum: Amounts) -> Self {
-        self.share_mut(DEFAULT_PARTITION).maximum = maximum;
-        self
-    }
-
     pub fn is_parent(&self) -> bool {
         !self.children.is_empty() || self.templates.is_some()
     }
@@ -405,17 +293,6 @@ impl QueueSpec {
 
     pub fn share_mut(&mut self, label: &str) -> &mut Share {
         self.shares.entry(label.to_owned()).or_default()
-    }
-}
-
-impl Default for Share {
-    fn default() -> Self {
-        Share {
-            capacity: Amounts::percent(0.0),
-            minimum: Amounts::absolute(Resources::ZERO),
-            maximum: Amounts::percent(100.0),
-            master_fraction: None,
-        }
     }
 }
 
@@ -478,56 +355,5 @@ impl AccessibleLabels {
 impl<T> PerUser<T> {
     pub fn of(&self, user: &str) -> &T {
         self.named.get(user).unwrap_or(&self.default)
-    }
-}
-
-impl Default for UserLimits {
-    fn default() -> Self {
-        UserLimits { minimum_percent: 100.0, factor: Some(1.0), weights: BTreeMap::new() }
-    }
-}
-
-impl Default for QueuePreemption {
-    fn default() -> Self {
-        QueuePreemption {
-            preemptable: true,
-            preemptable_within: true,
-            minimum_share_timeout: None,
-            fair_share_timeout: None,
-            fair_share_threshold: 0.5,
-        }
-    }
-}
-
-impl Preemption {
-    /// The defaults of Capacity's preemption monitor.
-    pub const CAPACITY: Preemption = Preemption {
-        interval: Duration::from_secs(3),
-        wait_before_kill: Duration::from_secs(15),
-        utilization_threshold: 0.0,
-        ignored_over_capacity: 0.1,
-        total_per_round: 0.1,
-        natural_termination_factor: 0.2,
-        observe_only: false,
-        within_queues: None,
-    };
-
-    pub const FAIR: Preemption = Preemption {
-        interval: Duration::from_millis(500),
-        utilization_threshold: 0.8,
-        ignored_over_capacity: 0.0,
-        total_per_round: 1.0,
-        natural_termination_factor: 1.0,
-        ..Preemption::CAPACITY
-    };
-}
-
-impl Default for IntraQueuePreemption {
-    fn default() -> Self {
-        IntraQueuePreemption {
-            minimum_threshold: 0.5,
-            max_allowable_limit: 0.2,
-            priority_first: false,
-        }
     }
 }

@@ -29,10 +29,10 @@ pub(crate) struct Application {
     pub default_label: Option<Arc<str>>,
     pub master: Master,
     pub stage: Stage,
-    /// The latest attempt, with the epoch and the last sequence number of its containers.
-    pub attempt: (AttemptId, u32, u64),
+    /// The latest, which may have ended.
+    pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,
-    pub containers: BTreeMap<ContainerId, ContainerKey>,
+    pub containers: BTreeMap<ContainerNumber, ContainerKey>,
     pub requests: BTreeMap<Purpose, RequestSlot>,
     /// Asks for hosts and racks that came before the ask that says how many containers are wanted.
     pub early_asks: BTreeMap<(RequestKey, Location), Ask>,
@@ -43,6 +43,19 @@ pub(crate) struct Application {
     pub blacklist: BTreeSet<Arc<str>>,
     pub master_blacklist: BTreeSet<Arc<str>>,
     pub lanes: Table<Lane, Standing<Purpose, RequestSlot>>,
+}
+
+/// The part of a container's id that is not its application's. Half the size is half the reads.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ContainerNumber {
+    attempt: u32,
+    number: u64,
+}
+
+pub(crate) struct Attempt {
+    pub id: AttemptId,
+    epoch: u32,
+    last_sequence: u64,
 }
 
 pub(crate) struct Master {
@@ -114,11 +127,22 @@ impl Application {
             if self.master.is_awaited { &self.master_blacklist } else { &self.blacklist };
         blacklist.contains(&node.id.host) || blacklist.contains(&node.rack)
     }
+}
+
+impl From<ContainerId> for ContainerNumber {
+    fn from(id: ContainerId) -> Self {
+        ContainerNumber { attempt: id.attempt.number, number: id.number }
+    }
+}
+
+impl Attempt {
+    pub fn new(id: AttemptId, epoch: u32) -> Self {
+        Attempt { id, epoch, last_sequence: 0 }
+    }
 
     pub fn mint_container_id(&mut self) -> ContainerId {
-        let (attempt, epoch, sequence) = &mut self.attempt;
-        *sequence += 1;
-        attempt.container(*epoch, *sequence)
+        self.last_sequence += 1;
+        self.id.container(self.epoch, self.last_sequence)
     }
 }
 

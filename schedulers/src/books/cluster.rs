@@ -26,6 +26,8 @@ pub(crate) struct Cluster {
     minimum_allocation: Resources,
     pub nodes: Arena<NodeKey, Node>,
     pub partitions: Arena<PartitionKey, Partition>,
+    /// The most that any node has of each resource.
+    pub largest_node: Option<Resources>,
     by_id: FxHashMap<NodeId, NodeKey>,
     /// By host and by rack, whose names start with a slash and so cannot clash.
     by_place: FxHashMap<Arc<str>, BTreeSet<NodeKey>>,
@@ -109,6 +111,7 @@ impl Cluster {
             minimum_allocation: counted(calculator, minimum_allocation),
             nodes: Arena::default(),
             partitions: Arena::default(),
+            largest_node: None,
             by_id: FxHashMap::default(),
             by_place: FxHashMap::default(),
             by_label: BTreeMap::new(),
@@ -140,6 +143,12 @@ impl Cluster {
         let may_borrow = partition == PartitionKey::DEFAULT;
         let shared = self.partitions.iter().filter(move |(_, other)| may_borrow && other.is_shared);
         [partition.own_lane()].into_iter().chain(shared.map(|(key, _)| key.borrowing_lane()))
+    }
+
+    /// A node that has run out of something that every container needs is left out of the supply,
+    /// which keeps that small on a full cluster.
+    pub fn is_in_supply(&self, node: &Node) -> bool {
+        node.is_open() && self.minimum_allocation.map(|least| least.min(1)).fits_in(&node.free())
     }
 
     pub fn is_worth_reserving(&self, node: &Node) -> bool {
@@ -196,6 +205,7 @@ impl Cluster {
         let partition = &mut self.partitions[node.partition];
         partition.capacity += node.capacity;
         *partition.node_sizes.entry(node.capacity).or_default() += 1;
+        self.largest_node = Some(node.capacity.each_max(self.largest_node.unwrap_or_default()));
         self.index(key, Supply::add);
     }
 
@@ -206,13 +216,17 @@ impl Cluster {
         partition.capacity -= node.capacity;
         match partition.node_sizes.get_mut(&node.capacity) {
             Some(count @ 2..) => *count -= 1,
-            _ => drop(partition.node_sizes.remove(&node.capacity)),
+            _ => {
+                partition.node_sizes.remove(&node.capacity);
+                let sizes = self.partitions.iter().flat_map(|(_, other)| other.node_sizes.keys());
+                self.largest_node = sizes.copied().reduce(Resources::each_max);
+            }
         }
     }
 
     fn index(&mut self, key: NodeKey, apply: impl Fn(&mut Supply, &Opening)) {
         let node = &self.nodes[key];
-        if node.is_open() {
+        if self.is_in_supply(node) {
             let free = counted(self.calculator, node.free());
             let reservable =
                 self.is_worth_reserving(node).then(|| counted(self.calculator, node.capacity));

@@ -10,7 +10,8 @@ mod supply;
 
 pub(crate) use account::{Account, Standing};
 pub(crate) use application::{
-    AppKey, Application, Container, ContainerKey, Master, Stage, User, UserKey,
+    AppKey, Application, Attempt, Container, ContainerKey, ContainerNumber, Master, Stage, User,
+    UserKey,
 };
 pub(crate) use cluster::{Cluster, Lane, Node, NodeKey, Partition, PartitionKey};
 pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, is_managed};

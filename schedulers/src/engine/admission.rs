@@ -7,7 +7,7 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, AttemptId, Priority, Resources};
 
 use crate::Scheduler;
-use crate::books::{AppKey, Master, QueueKey, Stage};
+use crate::books::{AppKey, Attempt, Master, QueueKey, Stage};
 
 impl Scheduler {
     /// Puts an attempt in line, and asks for its master's container unless that is unmanaged.
@@ -16,7 +16,7 @@ impl Scheduler {
         let Some(app) = self.application(attempt.application) else { return };
         self.end_attempt(attempt.application);
         let application = &mut self.applications[app];
-        application.attempt = (attempt, epoch, 0);
+        application.attempt = Attempt::new(attempt, epoch);
         application.master.is_awaited = !application.master.asks.is_empty();
         if !keep_blacklist {
             application.blacklist.clear();

@@ -6,7 +6,9 @@
 use spinnery_conf::queues::SchedulerKind;
 
 use crate::Scheduler;
-use crate::books::{Account, AppKey, Child, Lane, NodeKey, Queue, RequestSlot, Want, Wants};
+use crate::books::{
+    Account, AppKey, Child, Lane, NodeKey, Purpose, Queue, RequestSlot, Want, Wants,
+};
 use crate::collections::Lineup;
 use crate::limits::Limit;
 use crate::orderings::Rank;
@@ -118,11 +120,13 @@ impl Scheduler {
         let size = *self.shapes.size(request.shape);
 
         if partition.supply.offer().contains(take) {
-            if partition.supply.nodes_with_room(size).next().is_none() {
-                return Outcome::NotOnOffer(take);
-            }
             if let Some(node) = self.node_to_take(request, turn.lane.partition()) {
                 return Outcome::Grant(node);
+            }
+            // Growth may be too slight for the supply to know of all the nodes with room for it.
+            let is_whole = matches!(request.purpose, Purpose::Containers(_));
+            if is_whole && partition.supply.nodes_with_room(size).next().is_none() {
+                return Outcome::NotOnOffer(take);
             }
         }
         if turn.wants.contains(reserve) {

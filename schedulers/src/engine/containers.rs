@@ -34,7 +34,7 @@ impl Scheduler {
         let (app, purpose) = (container.application, Purpose::Containers(container.request));
         let application = &self.applications[app];
         let is_wanted =
-            application.stage != Stage::NoAttempt && application.attempt.0 == id.attempt;
+            application.stage != Stage::NoAttempt && application.attempt.id == id.attempt;
         if is_wanted && self.cluster.partitions.contains(container.asked_partition) {
             self.applications[app].master.is_awaited |= container.is_master;
             let slot = self.applications[app].requests.get(&purpose).copied();
@@ -97,7 +97,7 @@ impl Scheduler {
                 let application = &mut self.applications[app];
                 let closeness = request.places.closeness(&self.cluster.nodes[node]);
                 let container = Container {
-                    id: application.mint_container_id(),
+                    id: application.attempt.mint_container_id(),
                     application: app,
                     node,
                     size,
@@ -138,7 +138,7 @@ impl Scheduler {
     fn add_container(&mut self, container: Container) -> ContainerKey {
         let Container { id, application: app, node, size, .. } = container;
         let key = self.containers.insert(container);
-        self.applications[app].containers.insert(id, key);
+        self.applications[app].containers.insert(id.into(), key);
         self.cluster.edit_load(node, |node| {
             node.used += size;
             node.containers.push(key);
@@ -151,8 +151,11 @@ impl Scheduler {
         let grant = self.describe(key);
         self.cancel_growth(key);
         self.preemptions.forget(grant.id);
+        if grant.version > 0 {
+            self.agenda.decisions.retain(|decision| !matches!(decision, Decision::Resized(resized) if resized.id == grant.id));
+        }
         let Container { id, application: app, node, size, .. } = self.containers.remove(key);
-        self.applications[app].containers.remove(&id);
+        self.applications[app].containers.remove(&id.into());
         self.cluster.edit_load(node, |node| {
             node.used -= size;
             node.containers.retain(|&container| container != key);
@@ -199,7 +202,7 @@ impl Scheduler {
     }
 
     pub(crate) fn container_key(&self, id: ContainerId) -> Option<ContainerKey> {
-        self.applications[self.application(id.application())?].containers.get(&id).copied()
+        self.applications[self.application(id.application())?].containers.get(&id.into()).copied()
     }
 
     pub(crate) fn describe(&self, key: ContainerKey) -> ContainerGrant {

@@ -22,7 +22,12 @@ impl Scheduler {
         let size = *self.shapes.size(request.shape);
         let roomy = || self.cluster.partitions[partition].supply.nodes_with_room(size);
         let has_room = |node: &Node| node.partition == partition && size.fits_in(&node.free());
-        self.closest(request, self.reach(request).0, roomy, has_room)
+        match request.purpose {
+            Purpose::Containers(_) => self.closest(request, self.reach(request).0, roomy, has_room),
+            Purpose::Growth(container) => Some(self.containers[container].node).filter(|&key| {
+                self.cluster.nodes[key].is_open() && has_room(&self.cluster.nodes[key])
+            }),
+        }
     }
 
     /// A request that is waiting for a closer node reserves none.

@@ -22,14 +22,15 @@ mod requests;
 mod routing;
 mod submission;
 mod transfer;
+mod validation;
 
 use std::collections::BTreeSet;
 use std::mem::take;
 
-pub use asks::AskError;
 pub use containers::ResizeError;
 use spinnery_records::Timestamp;
 pub use submission::{Accepted, Rejection, Submission};
+pub use validation::AskError;
 
 use crate::books::{NodeKey, QueueKey, RequestSlot};
 use crate::{Decision, Scheduler};

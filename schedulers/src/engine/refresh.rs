@@ -41,7 +41,9 @@ impl Scheduler {
         let (path, state) = (&queue.path, queue.status());
         let is_stopped = |spec: &QueueSpec| spec.state == QueueState::Stopped;
         let is_drained = queue.applications == 0
-            && (queue.is_automatic || is_stopped(&queue.spec) || new.is_some_and(is_stopped));
+            && (queue.is_automatic
+                || is_stopped(&queue.spec)
+                || new.map_or(plan.retired.contains(&**path), is_stopped));
         let maximum = |spec: &QueueSpec, plan: &QueuePlan| {
             spec.maximum_allocation.unwrap_or(plan.allocation.maximum)
         };

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use spinnery_conf::queues::{Lifetimes, QueueState, SchedulerKind};
+use spinnery_conf::queues::{Amount, Lifetimes, QueueState, SchedulerKind};
 use spinnery_records::{ApplicationId, Ask, ContainerGrant, Location, Priority, Resources};
 
 use super::AskError;
 use crate::books::{
-    AppKey, Application, Master, PartitionKey, Queue, QueueKey, Stage, User, UserKey,
+    AppKey, Application, Attempt, Master, PartitionKey, Queue, QueueKey, Stage, User, UserKey,
 };
 use crate::collections::Table;
 use crate::placement::workflow_priority;
@@ -155,7 +155,7 @@ impl Scheduler {
             default_label: label,
             master,
             stage: Stage::NoAttempt,
-            attempt: (id.attempt(0), 0, 0),
+            attempt: Attempt::new(id.attempt(0), 0),
             accounts: Table::default(),
             containers: BTreeMap::new(),
             requests: BTreeMap::new(),
@@ -249,8 +249,13 @@ impl Scheduler {
         }
         let partitions = self.cluster.partitions.iter();
         let fractions = partitions.map(|(key, _)| queue.limits.at(key).guarantee_fraction);
-        let fraction =
-            if self.cluster.nodes.len() == 0 { 1.0 } else { fractions.fold(0.0, f32::max) };
+        // An absolute amount is no fraction of anything until there are nodes.
+        let is_absolute = |(_, queue): (_, &Queue)| {
+            matches!(queue.spec.share("").capacity.memory(), Amount::Absolute(_))
+        };
+        let is_unknown = self.cluster.nodes.len() == 0
+            && (!self.plan.legacy_queue_mode || self.queues.upward(leaf).any(is_absolute));
+        let fraction = if is_unknown { 1.0 } else { fractions.fold(0.0, f32::max) };
         let part = (self.plan.maximum_applications as f32 * fraction) as u32;
         let of_queue = queue.spec.maximum_applications.unwrap_or(part);
         let of_user = queue.spec.user_limits.as_ref().and_then(|limits| {

@@ -98,7 +98,7 @@ impl Scheduler {
             };
             return Err(Refusal(format!(
                 "Moving app attempt {} to queue {} would violate queue {limit} constraints on queue {}",
-                application.attempt.0, self.queues[leaf].path, queue.path
+                application.attempt.id, self.queues[leaf].path, queue.path
             )));
         }
         Ok(())

@@ -61,9 +61,12 @@ impl Scheduler {
             indexed.sort_unstable();
             agree(
                 &name,
-                "open nodes",
+                "supply",
                 indexed,
-                own().filter(|(_, node)| node.is_open()).map(|(key, _)| key).collect(),
+                own()
+                    .filter(|(_, node)| self.cluster.is_in_supply(node))
+                    .map(|(key, _)| key)
+                    .collect(),
             )?;
         }
         Ok(())

@@ -2,11 +2,12 @@
 
 mod audit;
 mod keys;
+mod queue_report;
 mod reports;
+mod sentences;
 mod wait;
 mod why;
 
-pub use reports::{
-    ApplicationUsage, ClusterUsage, LabelReport, NodeUsage, QueueReport, QueueStatus, UserReport,
-};
+pub use queue_report::{QueueReport, QueueStatus, UserReport};
+pub use reports::{ApplicationUsage, ClusterUsage, LabelReport, NodeUsage};
 pub use wait::{Wait, WaitKind};

@@ -3,6 +3,7 @@
 mod capacity;
 mod fair;
 mod fill;
+mod headroom;
 mod masters;
 mod users;
 

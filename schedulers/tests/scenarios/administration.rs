@@ -59,6 +59,14 @@ fn a_capacity_queue_is_removed_only_once_stopped_and_drained() {
 }
 
 #[test]
+fn one_refresh_may_both_stop_and_remove_an_empty_queue() {
+    let mut cluster = Cluster::new(split(25.0));
+    let without_a = QueuePlan::capacity([elastic("b", 100.0)]);
+    cluster.refresh(QueuePlan { retired: ["root.a".to_owned()].into(), ..without_a }).unwrap();
+    assert_eq!(paths(&mut cluster), ["root", "root.b"]);
+}
+
+#[test]
 fn some_changes_need_a_restart() {
     let mut cluster = Cluster::new(split(25.0));
     let mut refusal =

@@ -94,7 +94,7 @@ fn running_limits_hold_for_parents_and_for_users_across_queues() {
 fn application_counts_follow_capacity_and_the_user_limit() {
     let mut plan = QueuePlan { maximum_applications: 10, ..forty_percent() };
     plan.root.children[0].user_limits.as_mut().unwrap().minimum_percent = 75.0;
-    let mut cluster = Cluster::new(plan);
+    let mut cluster = Cluster::of(plan, 0, gb(1));
     for _ in 0..3 {
         cluster.start("q", "ann", 0, gb(1));
     }

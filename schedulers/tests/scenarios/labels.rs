@@ -136,3 +136,13 @@ fn a_label_goes_only_when_no_queue_names_it() {
     assert_eq!((cluster.node_label(&node(9)), cluster.labels().len()), ("", 1));
     assert_eq!(cluster.queue_report("plain", "").unwrap().used, size(60, 60));
 }
+
+#[test]
+fn access_to_a_label_without_a_capacity_there_gives_nothing() {
+    let mut cluster = Cluster::new(QueuePlan { labels_enabled: true, ..one_queue() });
+    cluster.add_labels(&[("gpu".to_owned(), true)]).unwrap();
+    cluster.set_node_label("n0", None, "gpu").unwrap();
+    let ann = cluster.start("q", "ann", 0, gb(1));
+    ask_for(&mut cluster, ann, "gpu", 1).unwrap();
+    assert!(cluster.explanation(ann).ends_with("root.q.accessible-node-labels.gpu.capacity."));
+}

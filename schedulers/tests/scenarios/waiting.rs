@@ -36,7 +36,7 @@ fn the_limit_on_masters() {
         cluster.explanation(bob),
         "Application is added to the scheduler and is not yet activated. Queue's AM resource limit \
          exceeded. The masters of queue root.q hold <memory:6144, vCores:1> and may hold \
-         <memory:10240, vCores:1>; this one needs <memory:6144, vCores:1>. The setting is \
+         <memory:10240>; the next container needs <memory:6144, vCores:1>. The setting is \
          yarn.scheduler.capacity.root.q.maximum-am-resource-percent."
     );
 }
@@ -49,7 +49,7 @@ fn the_user_limit() {
     assert_eq!(
         cluster.explanation(ann),
         "User capacity has reached its maximum limit. User ann holds <memory:26624, vCores:26> in \
-         queue root.q, above the limit of <memory:25600, vCores:1>, which is the queue's capacity \
+         queue root.q, above the limit of <memory:25600>, which is the queue's capacity \
          times its factor. The setting is yarn.scheduler.capacity.root.q.user-limit-factor."
     );
 }
@@ -63,8 +63,8 @@ fn a_parents_maximum() {
     assert_eq!(
         cluster.explanation(ann),
         "(Resource request: <memory:3072, vCores:1> exceeds current queue or its parents maximum \
-         resource allowed). Queue root.p holds <memory:6144, vCores:2> and may hold <memory:8192, \
-         vCores:50>; the next container needs <memory:3072, vCores:1>. The setting is \
+         resource allowed). The containers of queue root.p hold <memory:6144, vCores:2> and may \
+         hold <memory:8192, vCores:50>; the next container needs <memory:3072, vCores:1>. The setting is \
          <maxResources> of queue root.p in the allocation file."
     );
 }
@@ -77,7 +77,7 @@ fn a_limit_on_running_applications() {
     assert_eq!(
         cluster.explanation(third),
         "Application is added to the scheduler and is not yet activated. The user \"ann\" has \
-         reached the maximum limit of runnable applications. User ann may run 2 applications at \
+         reached the maximum limit of runnable applications. User ann may run 2 at \
          once. The setting is yarn.scheduler.capacity.user.max-parallel-apps."
     );
 }
@@ -90,7 +90,7 @@ fn a_full_cluster() {
     let bob = cluster.start("b", "bob", 1, gb(1));
     assert_eq!(
         cluster.explanation(bob),
-        "No node has <memory:1024, vCores:1> free: <memory:102400, vCores:100> of <memory:102400, \
+        "No node has <memory:1024, vCores:1> free. Of <memory:102400, vCores:100>, <memory:102400, \
          vCores:100> is in use. Queue root.b uses <memory:0, vCores:0> and its share is \
          <memory:25600, vCores:25>. The setting is yarn.scheduler.capacity.root.b.capacity."
     );

@@ -1,6 +1,8 @@
 //! Says why a key of the Capacity Scheduler was not read: its queue is not declared, it is on the
 //! wrong kind of queue, or it is misspelt.
 
+use std::collections::BTreeSet;
+
 use super::keys::{AREA, CHILDREN, PREFIX};
 use crate::Reader;
 use crate::audit::fates;
@@ -27,17 +29,22 @@ const RENAMED: [(&str, &str); 4] = [
     ("default-node-label", "default-node-label-expression"),
 ];
 
-pub fn report(reader: &mut Reader, queues: &DeclaredQueues) {
+/// Returns the undeclared queues that are set to `STOPPED`, which is how a refresh removes one.
+pub fn report(reader: &mut Reader, queues: &DeclaredQueues) -> BTreeSet<String> {
+    let mut retired = BTreeSet::new();
     let mut suggestions = 0..MAX_SUGGESTIONS;
     for key in reader.names_under(PREFIX) {
         if reader.was_read(&key) || fates::group_of(&key).is_some() {
             continue;
         }
-        if reader.named::<Text>(&key).is_some() {
-            let cause = cause(&key[PREFIX.len()..], queues, suggestions.next().is_some());
-            reader.warn(&key, cause);
+        let Some(value) = reader.named::<Text>(&key) else { continue };
+        let name = &key[PREFIX.len()..];
+        match name.strip_suffix(".state").filter(|path| path.starts_with("root.")) {
+            Some(path) if value == "STOPPED" => drop(retired.insert(path.to_owned())),
+            _ => reader.warn(&key, cause(name, queues, suggestions.next().is_some())),
         }
     }
+    retired
 }
 
 /// What follows the queue's path in each key that a queue may have.

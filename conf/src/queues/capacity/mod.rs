@@ -50,7 +50,7 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
     plan.placement.rules = mappings::read(reader, &queues);
     plan.placement.workflows = mappings::workflow_priorities(reader, &queues);
     acls::warn_if_ineffective(reader, plan);
-    leftovers::report(reader, &queues);
+    plan.retired = leftovers::report(reader, &queues);
 }
 
 /// Accounts for the Capacity Scheduler's keys where another scheduler is chosen.

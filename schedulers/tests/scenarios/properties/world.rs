@@ -132,8 +132,8 @@ impl World {
             let seen = self.cluster.log.len();
             self.cluster.now = deadline;
             self.cluster.settle();
-            for decision in self.cluster.log[seen..].to_vec() {
-                let Decision::Kill(victim) = decision else { continue };
+            for index in seen..self.cluster.log.len() {
+                let Decision::Kill(victim) = self.cluster.log[index] else { continue };
                 let id = victim.application();
                 if let Some(mut ask) = self.remaining(id, self.grant_of(victim).request) {
                     ask.count += 1;

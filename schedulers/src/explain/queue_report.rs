@@ -1,0 +1,165 @@
+//! A queue's effective limits and its use of them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use spinnery_conf::queues::{QueueSpec, QueueState, SchedulerKind};
+use spinnery_records::Resources;
+
+use crate::Scheduler;
+use crate::books::{PartitionKey, Queue, QueueKey, User};
+
+/// A queue in one partition.
+#[derive(Clone, Debug, PartialEq)]
+pub struct QueueReport {
+    pub path: Arc<str>,
+    /// Its settings, without its children.
+    pub spec: QueueSpec,
+    /// The children's paths.
+    pub children: Vec<Arc<str>>,
+    pub is_parent: bool,
+    pub is_automatic: bool,
+    pub status: QueueStatus,
+    /// Capacity's effective capacity, or Fair's instantaneous share.
+    pub guarantee: Resources,
+    /// At most the partition.
+    pub maximum: Resources,
+    /// Fair's `minResources`.
+    pub minimum: Resources,
+    /// Fair's share if every queue were busy.
+    pub steady_share: Resources,
+    /// `QueueInfo`'s capacity: a fraction of the parent under Capacity, of the cluster under Fair.
+    pub capacity: f32,
+    /// Likewise.
+    pub maximum_capacity: f32,
+    /// What it holds, as a fraction of `guarantee`.
+    pub current_capacity: f32,
+    /// The guarantee as a fraction of the partition.
+    pub absolute_capacity: f32,
+    pub absolute_maximum_capacity: f32,
+    pub used: Resources,
+    pub reserved: Resources,
+    pub pending: Resources,
+    pub containers: usize,
+    /// In the queue or beneath it, in all partitions.
+    pub applications: u32,
+    /// Those that no limit on running applications holds back.
+    pub running_applications: u32,
+    /// A Capacity leaf's limits on applications: in all, and of one user.
+    pub maximum_applications: Option<(u32, u32)>,
+    pub maximum_allocation: Resources,
+    /// What a leaf's masters hold.
+    pub masters: Resources,
+    pub master_limit: Option<Resources>,
+    pub users: Vec<UserReport>,
+}
+
+/// A user within a leaf.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UserReport {
+    pub name: Arc<str>,
+    pub weight: f32,
+    pub used: Resources,
+    pub limit: Option<Resources>,
+    pub masters: Resources,
+    pub applications: usize,
+    /// Those that no limit on applications or masters holds back.
+    pub active_applications: u32,
+}
+
+/// Prints as Hadoop's `QueueState` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueStatus {
+    Running,
+    /// Stopped, with applications left.
+    Draining,
+    Stopped,
+}
+
+impl fmt::Display for QueueStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            QueueStatus::Running => "RUNNING",
+            QueueStatus::Draining => "DRAINING",
+            QueueStatus::Stopped => "STOPPED",
+        })
+    }
+}
+
+impl Queue {
+    pub(crate) fn status(&self) -> QueueStatus {
+        match (self.spec.state, self.applications) {
+            (QueueState::Running, _) => QueueStatus::Running,
+            (QueueState::Stopped, 0) => QueueStatus::Stopped,
+            (QueueState::Stopped, _) => QueueStatus::Draining,
+        }
+    }
+}
+
+impl Scheduler {
+    pub fn queue_report(&self, name: &str, label: &str) -> Option<QueueReport> {
+        Some(self.report_queue(self.find_queue(name).ok()?, self.cluster.partition(label)?))
+    }
+
+    /// Every queue, each before its children.
+    pub fn queue_reports(&self, label: &str) -> Vec<QueueReport> {
+        let Some(partition) = self.cluster.partition(label) else { return Vec::new() };
+        self.queues.all().into_iter().map(|queue| self.report_queue(queue, partition)).collect()
+    }
+
+    fn report_queue(&self, key: QueueKey, partition: PartitionKey) -> QueueReport {
+        let (queue, measure) = (&self.queues[key], self.cluster.measure(partition));
+        let (limits, account) = (queue.limits.at(partition), queue.accounts.at(partition));
+        let maximum = limits.maximum.each_min(measure.total);
+        let above = queue.parent.map_or(limits, |parent| self.queues[parent].limits.at(partition));
+        let part = |own: f32, whole: f32| if whole > 0.0 { own / whole } else { 0.0 };
+        let (absolute, capacities) = if self.plan.kind == SchedulerKind::Fair {
+            let memory = |amount: Resources| {
+                part(amount.memory_mb() as f32, measure.total.memory_mb() as f32)
+            };
+            ([limits.guarantee, maximum].map(memory), [limits.guarantee, maximum].map(memory))
+        } else {
+            let (own, most) = (limits.guarantee_fraction, limits.maximum_fraction);
+            ([own, most], [part(own, above.guarantee_fraction), part(most, above.maximum_fraction)])
+        };
+        let user = |user: &User| UserReport {
+            name: user.name.clone(),
+            weight: user.weight,
+            used: user.accounts.at(partition).used,
+            limit: self.limit_of(user, partition).map(|limit| measure.reported(limit)),
+            masters: user.masters.at(partition),
+            applications: user.applications.len(),
+            active_applications: user.active,
+        };
+        let master_limit =
+            self.master_limit(key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
+        QueueReport {
+            path: queue.path.clone(),
+            spec: (*queue.spec).clone(),
+            children: queue.children.iter().map(|&child| self.queues[child].path.clone()).collect(),
+            is_parent: queue.is_parent,
+            is_automatic: queue.is_automatic,
+            status: queue.status(),
+            guarantee: limits.guarantee,
+            maximum,
+            minimum: limits.minimum,
+            steady_share: limits.steady_share,
+            capacity: capacities[0],
+            maximum_capacity: capacities[1],
+            current_capacity: measure.ratio(account.held(), limits.guarantee) as f32,
+            absolute_capacity: absolute[0],
+            absolute_maximum_capacity: absolute[1],
+            used: account.used,
+            reserved: account.reserved,
+            pending: account.pending,
+            containers: account.containers,
+            applications: queue.applications,
+            running_applications: queue.running,
+            maximum_applications: self.maximum_applications(key).filter(|_| !queue.is_parent),
+            maximum_allocation: self.maximum_allocation_in(key),
+            masters: queue.leaf.masters.at(partition),
+            master_limit: master_limit.map(|limit| measure.reported(limit)),
+            users: queue.leaf.users.values().map(|&key| user(&self.users[key])).collect(),
+        }
+    }
+}
