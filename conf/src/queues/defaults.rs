@@ -37,7 +37,6 @@ impl QueuePlan {
             watched_file: None,
             acls_enabled: false,
             placement: Placement::default(),
-            watched_file: None,
         }
     }
 

@@ -39,10 +39,8 @@ pub fn report(reader: &mut Reader, queues: &DeclaredQueues) -> BTreeSet<String> 
         }
         let Some(value) = reader.named::<Text>(&key) else { continue };
         let name = &key[PREFIX.len()..];
-        match name.strip_suffix(".state").filter(|path| path.starts_with("root.")) {
-            Some(path) if value == "STOPPED" => drop(retired.insert(path.to_owned())),
-            _ => reader.warn(&key, cause(name, queues, suggestions.next().is_some())),
-        }
+        retired.extend(name.strip_suffix(".state").filter(|_| value == "STOPPED").map(Into::into));
+        reader.warn(&key, cause(name, queues, suggestions.next().is_some()));
     }
     retired
 }
