@@ -5,13 +5,16 @@ import static java.util.stream.Collectors.joining;
 import java.util.List;
 import java.util.Map;
 import java.util.SortedMap;
+import java.util.SortedSet;
 import java.util.TreeMap;
 import java.util.TreeSet;
+import java.util.function.BiFunction;
 import org.apache.hadoop.yarn.api.protocolrecords.GetClusterNodeLabelsRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.GetClusterNodesRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.GetQueueInfoRequest;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.QueueInfo;
@@ -36,6 +39,12 @@ final class Views {
       }
       case "labels" -> {
         return views.labels();
+      }
+      case "exits" -> {
+        return views.ends((job, id) -> "with status " + job.ended.get(id));
+      }
+      case "warnings" -> {
+        return views.ends((job, id) -> job.warned.contains(id) ? "after a warning" : "without a warning");
       }
       case "steady-shares" -> views.steadyShares(views.queueTree());
       default -> {
@@ -82,11 +91,6 @@ final class Views {
         job.held.values().forEach(container -> add(name + " on " + nodes.get(container.getNodeId()).getNodeLabels(), 1));
       }
       case "headroom" -> add(name, job.headroom.getMemorySize() / 1024);
-      case "exits" -> job.ended.values().forEach(status -> add(name + " with status " + status, 1));
-      case "warnings" -> {
-        job.warned.forEach(id -> add(name + (job.ended.containsKey(id) ? " warned and ended" : " warned"), 1));
-        job.ended.keySet().stream().filter(id -> !job.warned.contains(id)).forEach(id -> add(name + " ended unwarned", 1));
-      }
       default -> throw new IllegalArgumentException("there is no view of " + view);
     }
   }
@@ -113,6 +117,14 @@ final class Views {
   private void steadyShares(QueueInfo queue) {
     add(queue.getQueueName(), queue.getSteadyFairShareMemory() / 1024);
     queue.getChildQueues().forEach(this::steadyShares);
+  }
+
+  /** How containers ended, but not how many: Apache YARN preempts more when it is short of CPU. */
+  private String ends(BiFunction<Job, ContainerId, String> how) {
+    SortedSet<String> ends = new TreeSet<>();
+    testbed.jobs.forEach((name, jobs) ->
+        jobs.forEach(job -> job.ended.keySet().forEach(id -> ends.add(name + " " + how.apply(job, id)))));
+    return ends.toString();
   }
 
   private String states() throws Exception {
