@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use spinnery_conf::queues::SchedulerKind;
 use spinnery_conf::{ResourceManagerSettings, Site};
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
@@ -35,6 +36,11 @@ impl Cluster {
                 return Err(Refusal::Rejected(
                     "the resource types can change only with a restart".into(),
                 ));
+            }
+            // Without its file the Fair Scheduler has no limits and no access lists.
+            let is_fair = settings.plan.kind == SchedulerKind::Fair;
+            if is_fair && settings.plan.watched_file.as_ref().is_some_and(|file| !file.exists()) {
+                return Ok(());
             }
             let order = AdminOrder::RefreshQueues(Box::new(settings.plan));
             self.core.ask(|reply| Input::Administer(order, reply)).await

@@ -18,6 +18,7 @@ fn resources_come_in_every_spelling() {
     let (fixed, percent) = (Amount::Absolute, Amount::Percent);
     let cases = [
         ("1024 mb, 2 vcores", [fixed(1024), fixed(2)]),
+        ("1024\u{a0}mb,\u{a0}2\u{a0}vcores", [fixed(1024), fixed(2)]),
         ("2vcores,1024MB", [fixed(1024), fixed(2)]),
         ("\n 1024.5 mb 2 vcores ", [fixed(1024), fixed(2)]),
         ("vcores = 2, memory-mb = 1024", [fixed(1024), fixed(2)]),
@@ -72,6 +73,11 @@ fn what_apache_yarn_ignores_is_one_warning() {
     queue_with("<minResources>50%</minResources>").says(false, "as it is a percentage");
     queue_with("<weight>1</weight><weight>2</weight>").says(false, "replaces the value");
     Verdict::fair("<queue name='a' weight='2'/>").says(false, "settings as elements");
+    let root = "<queue name='root'><schedulingPolicy>fair</schedulingPolicy></queue>";
+    Verdict::fair(&format!(
+        "<defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy>{root}"
+    ))
+    .says(false, "those queues use fair too");
     let drf = queue_with("<schedulingPolicy>drf</schedulingPolicy>");
     drf.says(false, "not allowed beneath fair");
     assert_eq!(drf.queue("root.a").ordering, Ordering::Fair { size_based_weight: false });

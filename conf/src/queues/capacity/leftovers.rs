@@ -39,8 +39,12 @@ pub fn report(reader: &mut Reader, queues: &DeclaredQueues) -> BTreeSet<String> 
         }
         let Some(value) = reader.named::<Text>(&key) else { continue };
         let name = &key[PREFIX.len()..];
-        retired.extend(name.strip_suffix(".state").filter(|_| value == "STOPPED").map(Into::into));
-        reader.warn(&key, cause(name, queues, suggestions.next().is_some()));
+        let mut cause = cause(name, queues, suggestions.next().is_some());
+        if let Some(path) = name.strip_suffix(".state").filter(|_| value == "STOPPED") {
+            retired.insert(path.to_owned());
+            cause += " (It does let a refresh remove such a queue, if one is running.)";
+        }
+        reader.warn(&key, cause);
     }
     retired
 }

@@ -31,7 +31,9 @@ impl Quantity {
 
 /// In the form with names, an absolute amount that is left out is that of `missing`.
 pub fn parse(text: &str, types: &ResourceTypes, missing: Resources) -> Result<Quantity, String> {
-    let text = trim(text).trim_end_matches(',');
+    // Text pasted from a web page has no-break spaces.
+    let text = text.replace('\u{a0}', " ");
+    let text = trim(&text).trim_end_matches(',');
     let parsed = match (text.contains('='), text.contains('%')) {
         (true, is_relative) => return named(text, types, missing, is_relative),
         (false, true) => percentages(&text.to_lowercase()).map(Quantity::Relative),

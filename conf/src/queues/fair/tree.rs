@@ -347,6 +347,10 @@ impl<'a> TreeReader<'a> {
         } else if !may_nest(parent.ordering, policy) {
             "drf is not allowed beneath fair, so the queue uses fair; give the queues above it drf too"
         } else {
+            if is_parent && !may_nest(policy, self.unset.ordering) {
+                let message = "does not allow the default policy, drf, beneath it, so those queues use fair too; write drf";
+                warn(self.reader, fields.all(&POLICY_TAGS).next_back()?, message);
+            }
             return Some(policy);
         };
         warn(self.reader, fields.all(&POLICY_TAGS).next_back()?, message);
