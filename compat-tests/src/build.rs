@@ -3,13 +3,17 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::process::{Process, wait_for};
 use crate::suite::Launch;
 use crate::tools::output_of;
 use crate::{cache, workspace_folder};
+
+const INSTALL_LIMIT: Duration = Duration::from_secs(60 * 60);
 
 /// Cargo, in the workspace.
 pub fn cargo() -> Command {
@@ -31,18 +35,28 @@ pub fn spinnery() -> Result<PathBuf> {
 }
 
 pub(crate) fn program(name: &str) -> Result<PathBuf> {
-    // The whole workspace is selected so that features, and so artifacts, are `cargo test`'s.
+    program_built_by(name, &["build", "--workspace", "--bin", name])
+}
+
+/// The program that `cargo test` builds. Its dependencies have other features than those of
+/// `cargo build`, so after the tests this one costs nothing and that one a second build.
+pub fn spinnery_as_tested() -> Result<PathBuf> {
+    program_built_by("spinnery", &["test", "--workspace", "--no-run", "--quiet"])
+}
+
+fn program_built_by(name: &str, arguments: &[&str]) -> Result<PathBuf> {
     let messages = output_of(
         cargo()
-            .args(["build", "--workspace", "--bin", name])
+            .args(arguments)
             .arg("--message-format=json-render-diagnostics")
             .stderr(Stdio::inherit()),
     )?;
     serde_json::Deserializer::from_slice(&messages)
         .into_iter::<Value>()
         .flatten()
-        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .context("cargo built no program")
+        .filter_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .find(|program| program.ends_with(name))
+        .with_context(|| format!("cargo built no program named {name}"))
 }
 
 /// The program that a suite wants: the one built, or one installed below `root`.
@@ -57,6 +71,9 @@ pub(crate) fn program_for(launch: Launch, built: &Path, root: &Path) -> Result<P
         }
     };
     eprintln!("Installing with cargo: a release build, which takes minutes the first time");
-    output_of(install.arg("--target-dir").arg(cache::folder()?.join("install-target")))?;
+    install.arg("--target-dir").arg(cache::folder()?.join("install-target"));
+    let mut install = Process::start("install", &mut install, root)?;
+    let status = wait_for("cargo install", INSTALL_LIMIT, || install.status())?;
+    ensure!(status.success(), "cargo install failed ({status})");
     Ok(root.join("bin/spinnery"))
 }

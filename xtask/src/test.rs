@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use compat_tests::build::cargo;
+use compat_tests::build::{cargo, spinnery_as_tested};
 use compat_tests::java::Java;
 use compat_tests::tools::{Tool, output_of};
 use compat_tests::{Options, Tally, cache, workspace_folder};
@@ -27,7 +27,8 @@ pub fn run(full: bool, tally: &mut Tally) -> Result<()> {
     if full {
         compat_tests::run(&Options { record: true, slow: true, ..Options::default() }, tally)?;
     }
-    compat_tests::run(&Options { slow: full, ..Options::default() }, tally)
+    let spinnery = Some(spinnery_as_tested()?);
+    compat_tests::run(&Options { slow: full, spinnery, ..Options::default() }, tally)
 }
 
 pub fn lint(tally: &mut Tally) -> Result<()> {
