@@ -91,6 +91,8 @@ pub(crate) struct Container {
     /// Whether its request would have taken any node.
     pub could_go_anywhere: bool,
     pub is_master: bool,
+    /// Its request to grow, if it has one.
+    pub growth: Option<RequestSlot>,
     pub version: u32,
     pub granted_at: Timestamp,
 }

@@ -26,7 +26,7 @@ pub(crate) struct Queue {
     pub parent: Option<QueueKey>,
     pub children: Vec<QueueKey>,
     /// Its `children` are left out.
-    pub spec: Box<QueueSpec>,
+    pub spec: QueueSpec,
     pub is_parent: bool,
     /// Made on demand from a template.
     pub is_automatic: bool,
@@ -128,8 +128,8 @@ pub(crate) fn is_managed(spec: &QueueSpec) -> bool {
     matches!(style, Some(CreationStyle::Managed { .. }))
 }
 
-fn childless(spec: &QueueSpec) -> Box<QueueSpec> {
-    Box::new(QueueSpec { children: Vec::new(), ..spec.clone() })
+fn childless(spec: &QueueSpec) -> QueueSpec {
+    QueueSpec { children: Vec::new(), ..spec.clone() }
 }
 
 impl QueueTree {

@@ -11,15 +11,17 @@ use crate::books::Wants;
 /// any number of members whose containers are too large for the room there is.
 pub(crate) struct Lineup<K, M>(Option<Box<Entry<K, M>>>);
 
+/// In this order, what a search reads of an entry that it passes shares a cache line.
+#[repr(C)]
 pub(crate) struct Entry<K, M> {
-    pub key: K,
-    pub member: M,
-    pub wants: Wants,
     subtree_wants: Wants,
-    /// Pseudo-random, and at least that of any entry beneath, which keeps the tree shallow.
-    height: u32,
     before: Lineup<K, M>,
     after: Lineup<K, M>,
+    pub key: K,
+    pub member: M,
+    /// Pseudo-random, and at least that of any entry beneath, which keeps the tree shallow.
+    height: u32,
+    pub wants: Wants,
 }
 
 impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
@@ -53,6 +55,10 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
             filed.and_then(|filed| self.take(filed));
             return;
         };
+        // Most changes leave an entry between the same neighbours, wanting the same.
+        if filed.is_some_and(|filed| self.rekey_in_place(filed, key, &wants)) {
+            return;
+        }
         let entry = match filed.and_then(|filed| self.take(filed)) {
             Some(mut entry) => {
                 (entry.key, entry.wants) = (key, wants);
@@ -67,6 +73,30 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
     pub fn entries(&self) -> Vec<&Entry<K, M>> {
         let Some(top) = &self.0 else { return Vec::new() };
         [top.before.entries(), vec![top], top.after.entries()].concat()
+    }
+
+    /// Gives an entry a new key if that changes nothing else, and says whether it did.
+    fn rekey_in_place(&mut self, filed: K, key: K, wants: &Wants) -> bool {
+        let Some(top) = &mut self.0 else { return false };
+        let side = filed.cmp(&top.key);
+        if side != Ordering::Equal {
+            let lineup = if side == Ordering::Less { &mut top.before } else { &mut top.after };
+            return key.cmp(&top.key) == side && lineup.rekey_in_place(filed, key, wants);
+        }
+        let keeps_place = top.wants == *wants
+            && match key.cmp(&filed) {
+                Ordering::Less => top.before.last_key().is_none_or(|last| last < key),
+                Ordering::Equal => true,
+                Ordering::Greater => top.after.first_key().is_none_or(|first| key < first),
+            };
+        if keeps_place {
+            top.key = key;
+        }
+        keeps_place
+    }
+
+    fn last_key(&self) -> Option<K> {
+        self.0.as_ref().map(|top| top.after.last_key().unwrap_or(top.key))
     }
 
     fn insert(&mut self, mut entry: Box<Entry<K, M>>) {

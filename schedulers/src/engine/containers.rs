@@ -65,7 +65,7 @@ impl Scheduler {
     pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
         let key = self.container_key(id).ok_or(ResizeError::UnknownContainer)?;
         let Container { application: app, node, size: before, .. } = self.containers[key];
-        if self.applications[app].requests.contains_key(&Purpose::Growth(key)) {
+        if self.containers[key].growth.is_some() {
             return Err(ResizeError::Outstanding);
         }
         let maximum = self.maximum_allocation_in(self.applications[app].queue);
@@ -106,6 +106,7 @@ impl Scheduler {
                     closeness: closeness.unwrap_or(Closeness::Anywhere),
                     could_go_anywhere: request.places.anywhere,
                     is_master: std::mem::take(&mut application.master.is_awaited),
+                    growth: None,
                     version: 0,
                     granted_at: self.now,
                 };
@@ -168,8 +169,7 @@ impl Scheduler {
 
     /// Drops a container's request to grow, and returns by how much it was.
     fn cancel_growth(&mut self, key: ContainerKey) -> Option<Resources> {
-        let requests = &self.applications[self.containers[key].application].requests;
-        let slot = *requests.get(&Purpose::Growth(key))?;
+        let slot = self.containers[key].growth?;
         let growth = self.requests[slot].size;
         self.close_request(slot);
         Some(growth)

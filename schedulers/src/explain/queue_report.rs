@@ -135,7 +135,7 @@ impl Scheduler {
             self.master_limit(key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
         QueueReport {
             path: queue.path.clone(),
-            spec: (*queue.spec).clone(),
+            spec: queue.spec.clone(),
             children: queue.children.iter().map(|&child| self.queues[child].path.clone()).collect(),
             is_parent: queue.is_parent,
             is_automatic: queue.is_automatic,
