@@ -41,7 +41,8 @@ struct Cluster {
 
 fn main() {
     println!(
-        "plan      nodes  queues  applications  containers  memory  vcores  placement  ratio  idle call"
+        "plan      nodes  queues  applications  containers  memory  vcores  placement  ratio  \
+         idle call"
     );
     report("capacity", capacity_plan);
     report("fair drf", fair_plan);

@@ -1,4 +1,4 @@
-//! Plans and queues with Hadoop's defaults, which readers of files, tests and simulations start from.
+//! Plans and queues with Hadoop's defaults, for readers of files, tests and simulations.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -116,7 +116,7 @@ impl Scheduler {
     /// Refiles all the queues from `top` down and up, after their limits changed.
     pub(super) fn refile_beneath(&mut self, top: QueueKey) {
         for queue in self.queues.downward(top).into_iter().rev() {
-            // Only dominant shares, and how many nodes one may reserve, move with the cluster's size.
+            // Only dominant shares and the limit on reservations move with the cluster's size.
             let Queue { spec, accounts, .. } = &self.queues[queue];
             let has_claims = accounts.values().any(|account| !account.reserved.is_zero());
             if has_claims || matches!(spec.ordering, Ordering::Drf { .. }) {

@@ -134,7 +134,8 @@ impl Scheduler {
     fn check_removable(&self, label: &str) -> Result<(), Refusal> {
         let Some(partition) = self.cluster.partition(label).filter(|_| !label.is_empty()) else {
             return Err(Refusal(format!(
-                "Node label={label} to be removed doesn't existed in cluster node labels collection."
+                "Node label={label} to be removed doesn't existed in cluster node labels \
+                 collection."
             )));
         };
         for queue in self.queues.all().into_iter().map(|key| &self.queues[key]) {

@@ -38,7 +38,8 @@ impl Scheduler {
             Placed::Refused(text) => return Err(Rejection::Unplaced(text)),
             Placed::Nowhere => {
                 return Err(Refusal(format!(
-                    "Reject application {id} submitted by user {user} application rejected by placement rules."
+                    "Reject application {id} submitted by user {user} application rejected by \
+                     placement rules."
                 ))
                 .into());
             }
@@ -62,7 +63,8 @@ impl Scheduler {
                 Ok(leaf) => return Ok(leaf),
                 Err(cause) if is_mapped => {
                     format!(
-                        "Application {id} submission by user : {user} to queue : {name} failed : {cause}"
+                        "Application {id} submission by user : {user} to queue : {name} failed : \
+                         {cause}"
                     )
                 }
                 Err(_) => {

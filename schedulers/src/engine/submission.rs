@@ -131,7 +131,8 @@ impl Scheduler {
         let is_full = self.applications.len() >= self.plan.maximum_applications as usize;
         if is_full && self.plan.kind == SchedulerKind::Capacity {
             return Err(Refusal(format!(
-                "Maximum system application limit reached,cannot accept submission of application: {id}"
+                "Maximum system application limit reached,cannot accept submission of \
+                 application: {id}"
             ))
             .into());
         }
@@ -233,7 +234,8 @@ impl Scheduler {
         let own = queue.leaf.users.get(user).map_or(0, |&user| self.users[user].applications.len());
         if own >= of_user as usize {
             return refuse(format!(
-                "{path} already has {own} applications from user {user} cannot accept submission of application"
+                "{path} already has {own} applications from user {user} cannot accept submission \
+                 of application"
             ));
         }
         Ok(())

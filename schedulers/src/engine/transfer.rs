@@ -97,7 +97,8 @@ impl Scheduler {
                 continue;
             };
             return Err(Refusal(format!(
-                "Moving app attempt {} to queue {} would violate queue {limit} constraints on queue {}",
+                "Moving app attempt {} to queue {} would violate queue {limit} constraints on \
+                 queue {}",
                 application.attempt.id, self.queues[leaf].path, queue.path
             )));
         }

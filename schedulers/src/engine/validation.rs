@@ -141,7 +141,8 @@ impl Scheduler {
                 .to_owned()
         } else if ask.location != Location::Anywhere {
             format!(
-                "{invalid} specified node label expression in a resource request has resource name = {}",
+                "{invalid} specified node label expression in a resource request has resource \
+                 name = {}",
                 ask.location.name()
             )
         } else if label.contains("&&") {

@@ -82,7 +82,8 @@ impl Scheduler {
                     WaitKind::UserLimit,
                     "User capacity has reached its maximum limit.".to_owned(),
                     format!(
-                        "User {user} holds {held} in {}, above the limit of {limit}, which is {cause}.",
+                        "User {user} holds {held} in {}, above the limit of {limit}, which is \
+                         {cause}.",
                         place(leaf)
                     ),
                     self.key(leaf, setting),

@@ -72,7 +72,7 @@ impl Scheduler {
         }
     }
 
-    /// A queue that may have the whole partition is held back by the partition, not by its maximum.
+    /// A queue that may have the whole partition is held back by that, not by its maximum.
     fn is_whole_partition(&self, limit: &Limit, partition: PartitionKey) -> bool {
         let measure = self.cluster.measure(partition);
         matches!(limit, Limit::QueueMaximum { limit, .. } if measure.counted(measure.total).fits_in(limit))

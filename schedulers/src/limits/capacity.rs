@@ -23,7 +23,7 @@ impl Scheduler {
         let (queue, label) = (&self.queues[parent], &self.cluster.partitions[partition].label);
         let above = queue.limits.at(partition);
         let mut children = queue.children.clone();
-        // As in Hadoop, a queue that sets nothing for a label gets nothing there, even of idle room.
+        // As in Hadoop, a queue that sets nothing for a label gets not even idle room there.
         let closed = Share { maximum: Amounts::percent(0.0), ..Share::default() };
         let share = |&child: &QueueKey| {
             self.queues[child].spec.shares.get(&**label).copied().unwrap_or(closed)

@@ -38,7 +38,8 @@ pub fn place(mappings: &[Mapping], applicant: Applicant, queues: &impl QueueDire
             }
         };
         return Placed::Refused(format!(
-            "Application submission have been rejected by a mapping rule. It is rule {number}: {cause}"
+            "Application submission have been rejected by a mapping rule. It is rule {number}: \
+             {cause}"
         ));
     }
     Placed::AsNamed
