@@ -90,8 +90,7 @@ impl Scheduler {
         if needs_weights && !queue.children.is_empty() && !queue.children.iter().any(has_weight) {
             return Err(format!(
                 "Trying to create new queue={path} but not all the queues under parent={} are \
-                 using \
-                 weight-based capacity. Failed to created queue",
+                 using weight-based capacity. Failed to created queue",
                 queue.path
             ));
         }

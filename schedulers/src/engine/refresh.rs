@@ -63,8 +63,7 @@ impl Scheduler {
             Some(new) if queue.is_parent && !queue.is_managed() && is_managed(new) => {
                 return Err(format!(
                     "Can not convert parent queue: {path} to auto create enabled parent queue \
-                     since \
-                     it could have other pre-configured queues which is not supported"
+                     since it could have other pre-configured queues which is not supported"
                 ));
             }
             Some(new) if queue.is_managed() && !is_managed(new) => {
