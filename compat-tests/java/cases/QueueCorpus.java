@@ -27,7 +27,8 @@ public final class QueueCorpus extends Suite {
       List.of(
           "yarn.node-labels.enabled = true",
           "yarn.resource-types = gpu",
-          "yarn.scheduler.capacity.resource-calculator = " + DominantResourceCalculator.class.getName());
+          "yarn.scheduler.capacity.resource-calculator = "
+              + DominantResourceCalculator.class.getName());
 
   private int sites;
 
@@ -62,10 +63,15 @@ public final class QueueCorpus extends Suite {
   private Site site(String target, List<String> settings) throws IOException {
     Site site = new Site(cluster, scratch.resolve("site" + ++sites));
     site.edit("yarn-site.xml", settings);
-    site.edit(target, target.equals(Site.FAIR)
-        ? List.of("<queue name='retired'><maxRunningApps>" + MARK + "</maxRunningApps></queue>")
-        : List.of("root.queues = retired", "root.retired.capacity = 100", "root.retired.state = STOPPED",
-            "root.retired.max-parallel-apps = " + MARK));
+    site.edit(
+        target,
+        target.equals(Site.FAIR)
+            ? List.of("<queue name='retired'><maxRunningApps>" + MARK + "</maxRunningApps></queue>")
+            : List.of(
+                "root.queues = retired",
+                "root.retired.capacity = 100",
+                "root.retired.state = STOPPED",
+                "root.retired.max-parallel-apps = " + MARK));
     return site;
   }
 
@@ -92,14 +98,18 @@ public final class QueueCorpus extends Suite {
     return SpinneryDaemon.command(site, "check").inheritIO().start().waitFor();
   }
 
-  /** The verdict is read from the queues, since Apache YARN only logs a Fair Scheduler's refusal. */
+  /**
+   * The verdict is read from the queues, since Apache YARN only logs a Fair Scheduler's refusal.
+   */
   private String refresh(Site site, String target, Path file) throws Exception {
     Cluster running = site.enter();
     try (Daemon daemon = Daemon.start(running, site)) {
       boolean markedBefore = isMarked(root(running));
       site.replace(target, file);
       try {
-        new Clients(running).admin(Clients.OPERATOR).refreshQueues(RefreshQueuesRequest.newInstance());
+        new Clients(running)
+            .admin(Clients.OPERATOR)
+            .refreshQueues(RefreshQueuesRequest.newInstance());
       } catch (YarnException | IOException refusal) {
         System.err.println("refused: " + refusal.getMessage());
       }

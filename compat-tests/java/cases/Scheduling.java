@@ -30,7 +30,8 @@ public final class Scheduling extends Suite {
 
   @Case
   public void scenario() throws Exception {
-    String text = Files.readString(cluster.suiteFolder.resolve(scratch.getFileName() + ".scenario"));
+    String text =
+        Files.readString(cluster.suiteFolder.resolve(scratch.getFileName() + ".scenario"));
     boolean alone = !SpinneryDaemon.isUnderTest() || text.contains(Site.RESOURCE_TYPES);
     Lock turn = alone ? STATIC_FIELDS.writeLock() : STATIC_FIELDS.readLock();
     turn.lock();
@@ -47,26 +48,36 @@ public final class Scheduling extends Suite {
 
   private void playWithControl(String text) throws Exception {
     Map<String, String> results = new HashMap<>();
-    try (Scenario tested = new Scenario(cluster, scratch.resolve("tested"), (label, value) -> {
-      see(label, value);
-      results.put(label, value);
-      return true;
-    })) {
+    try (Scenario tested =
+        new Scenario(
+            cluster,
+            scratch.resolve("tested"),
+            (label, value) -> {
+              see(label, value);
+              results.put(label, value);
+              return true;
+            })) {
       tested.play(Script.tested(text));
       if (tested.mostHeldUnderContention() < FEWEST_CONTAINERS) {
         throw new IllegalStateException(
-            "it held only " + tested.mostHeldUnderContention() + " containers while a request went unmet");
+            "it held only "
+                + tested.mostHeldUnderContention()
+                + " containers while a request went unmet");
       }
     }
 
     AtomicBoolean differs = new AtomicBoolean();
-    try (Scenario control = new Scenario(cluster, scratch.resolve("control"), (label, value) -> {
-      if (results.containsKey(label) && !alike(results.get(label), value)) {
-        System.err.println("the control run has " + label + ": " + value);
-        differs.set(true);
-      }
-      return !differs.get();
-    })) {
+    try (Scenario control =
+        new Scenario(
+            cluster,
+            scratch.resolve("control"),
+            (label, value) -> {
+              if (results.containsKey(label) && !alike(results.get(label), value)) {
+                System.err.println("the control run has " + label + ": " + value);
+                differs.set(true);
+              }
+              return !differs.get();
+            })) {
       control.play(Script.control(text));
     }
     if (!differs.get()) {
@@ -80,8 +91,14 @@ public final class Scheduling extends Suite {
     String[] right = other.split("[ ,]+");
     boolean alike = left.length == right.length;
     for (int i = 0; alike && i < left.length; i++) {
-      alike = left[i].equals(right[i]) || left[i].startsWith("~") && right[i].startsWith("~")
-          && Math.abs(Long.parseLong(left[i].substring(1)) - Long.parseLong(right[i].substring(1))) <= 1;
+      alike =
+          left[i].equals(right[i])
+              || left[i].startsWith("~")
+                  && right[i].startsWith("~")
+                  && Math.abs(
+                          Long.parseLong(left[i].substring(1))
+                              - Long.parseLong(right[i].substring(1)))
+                      <= 1;
     }
     return alike;
   }

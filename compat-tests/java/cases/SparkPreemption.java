@@ -33,11 +33,25 @@ public final class SparkPreemption extends SparkSuite {
   /** Starts an application in the queue of its name, and returns once each executor has a task. */
   private Process runUntilTheGate(String name, int executors) throws Exception {
     Path folder = Files.createDirectory(scratch.resolve(name));
-    Process submit = start(name, "client", List.of(
-        jarsOnEveryNode(), "--queue=" + name, "--num-executors=" + executors, "--executor-memory=512m",
-        job("gated_sum.py"), folder.toString(), String.valueOf(executors)));
-    Wait.until("the tasks of " + name, PATIENCE,
-        () -> IntStream.range(0, executors).filter(task -> Files.exists(folder.resolve("waiting-" + task))).count(),
+    Process submit =
+        start(
+            name,
+            "client",
+            List.of(
+                jarsOnEveryNode(),
+                "--queue=" + name,
+                "--num-executors=" + executors,
+                "--executor-memory=512m",
+                job("gated_sum.py"),
+                folder.toString(),
+                String.valueOf(executors)));
+    Wait.until(
+        "the tasks of " + name,
+        PATIENCE,
+        () ->
+            IntStream.range(0, executors)
+                .filter(task -> Files.exists(folder.resolve("waiting-" + task)))
+                .count(),
         waiting -> waiting == executors || !submit.isAlive());
     return submit;
   }
@@ -49,7 +63,8 @@ public final class SparkPreemption extends SparkSuite {
   private void seeEnd(String name, Process submit) throws Exception {
     int status = submit.waitFor();
     ApplicationReport report =
-        Wait.until(name + " to end", () -> applicationNamed(name), found -> found.getFinishTime() > 0);
+        Wait.until(
+            name + " to end", () -> applicationNamed(name), found -> found.getFinishTime() > 0);
     see("end of the " + name, "exit " + status + ", " + report.getFinalApplicationStatus());
     see("answer of the " + name, Files.readString(scratch.resolve(name).resolve("answer")));
   }

@@ -30,7 +30,9 @@ import org.apache.log4j.Logger;
 final class ApacheDaemon implements Daemon {
   private static final ProxyCA AUTHORITY = new ProxyCA();
 
-  private enum MarkerType { MARKER }
+  private enum MarkerType {
+    MARKER
+  }
 
   private static final class Marker extends AbstractEvent<MarkerType> {
     final CountDownLatch reached = new CountDownLatch(1);

@@ -38,7 +38,10 @@ import org.apache.hadoop.yarn.util.Times;
 /** The steps that users and their masters take. Each returns what is to be recorded. */
 final class ApplicationSteps {
   private static final Set<YarnApplicationState> UNDECIDED =
-      Set.of(YarnApplicationState.NEW, YarnApplicationState.NEW_SAVING, YarnApplicationState.SUBMITTED);
+      Set.of(
+          YarnApplicationState.NEW,
+          YarnApplicationState.NEW_SAVING,
+          YarnApplicationState.SUBMITTED);
 
   private final Testbed testbed;
   private int lastPriority;
@@ -60,7 +63,9 @@ final class ApplicationSteps {
       boolean allowed = !place.startsWith("/") || !furthest.equals("host");
       asks.add(ResourceRequest.newInstance(priority, place, size, count, allowed));
     }
-    asks.add(ResourceRequest.newInstance(priority, ResourceRequest.ANY, size, count, furthest.equals("cluster"), label));
+    asks.add(
+        ResourceRequest.newInstance(
+            priority, ResourceRequest.ANY, size, count, furthest.equals("cluster"), label));
     return new Wish(count, count == 0 ? List.of() : asks);
   }
 
@@ -77,7 +82,10 @@ final class ApplicationSteps {
     Map<String, Integer> outcomes = new TreeMap<>();
     int copies = step.option("copies", 1);
     for (int copy = 0; copy < copies; copy++) {
-      outcomes.merge(Scenario.outcome(() -> submitOne(testbed.clients.of(user), context, accepted)), 1, Integer::sum);
+      outcomes.merge(
+          Scenario.outcome(() -> submitOne(testbed.clients.of(user), context, accepted)),
+          1,
+          Integer::sum);
     }
     for (Job job : accepted) {
       job.yields = yields;
@@ -95,27 +103,41 @@ final class ApplicationSteps {
     int masterGb = step.option("master-gb", 0);
     context.setUnmanagedAM(masterGb == 0);
     context.setResource(Resource.newInstance(1024L * Math.max(1, masterGb), 1));
-    step.option("priority").ifPresent(number -> context.setPriority(Priority.newInstance(Integer.parseInt(number))));
-    step.option("lifetime").ifPresent(seconds ->
-        context.setApplicationTimeouts(Map.of(ApplicationTimeoutType.LIFETIME, Long.valueOf(seconds))));
+    step.option("priority")
+        .ifPresent(number -> context.setPriority(Priority.newInstance(Integer.parseInt(number))));
+    step.option("lifetime")
+        .ifPresent(
+            seconds ->
+                context.setApplicationTimeouts(
+                    Map.of(ApplicationTimeoutType.LIFETIME, Long.valueOf(seconds))));
     Map<ApplicationAccessType, String> acls = new HashMap<>();
     // In a step, a slash stands for the space between an ACL's users and its groups.
-    step.option("viewers").ifPresent(acl -> acls.put(ApplicationAccessType.VIEW_APP, acl.replace('/', ' ')));
-    step.option("modifiers").ifPresent(acl -> acls.put(ApplicationAccessType.MODIFY_APP, acl.replace('/', ' ')));
+    step.option("viewers")
+        .ifPresent(acl -> acls.put(ApplicationAccessType.VIEW_APP, acl.replace('/', ' ')));
+    step.option("modifiers")
+        .ifPresent(acl -> acls.put(ApplicationAccessType.MODIFY_APP, acl.replace('/', ' ')));
     var launch = launchContext("true");
     launch.setApplicationACLs(acls);
     context.setAMContainerSpec(launch);
     return context;
   }
 
-  private String submitOne(ApplicationClientProtocol owner, ApplicationSubmissionContext context, List<Job> accepted)
+  private String submitOne(
+      ApplicationClientProtocol owner, ApplicationSubmissionContext context, List<Job> accepted)
       throws Exception {
-    context.setApplicationId(owner.getNewApplication(GetNewApplicationRequest.newInstance()).getApplicationId());
+    context.setApplicationId(
+        owner.getNewApplication(GetNewApplicationRequest.newInstance()).getApplicationId());
     owner.submitApplication(SubmitApplicationRequest.newInstance(context));
     testbed.catchUp();
     Job job = new Job(context.getApplicationId(), owner, !context.getUnmanagedAM());
-    ApplicationReport report = Wait.until("a verdict on " + job.id, job::report,
-        seen -> seen.getFinishTime() > 0 || !UNDECIDED.contains(seen.getYarnApplicationState()) && (job.managed || seen.getAMRMToken() != null));
+    ApplicationReport report =
+        Wait.until(
+            "a verdict on " + job.id,
+            job::report,
+            seen ->
+                seen.getFinishTime() > 0
+                    || !UNDECIDED.contains(seen.getYarnApplicationState())
+                        && (job.managed || seen.getAMRMToken() != null));
     if (report.getFinishTime() > 0) {
       System.err.println(job.id + " ended: " + report.getDiagnostics());
       return "rejected, as " + job.report().getYarnApplicationState();
@@ -140,11 +162,16 @@ final class ApplicationSteps {
 
   /** The application's oldest containers, as many as the step says. */
   private List<Container> oldest(Job job, Step step) {
-    return job.held.values().stream().sorted(Comparator.comparing(Container::getId)).limit(step.number(2)).toList();
+    return job.held.values().stream()
+        .sorted(Comparator.comparing(Container::getId))
+        .limit(step.number(2))
+        .toList();
   }
 
   String complete(Step step) {
-    oldest(only(step), step).forEach(container -> testbed.nodes.get(container.getNodeId()).end(container.getId(), 0, ""));
+    oldest(only(step), step)
+        .forEach(
+            container -> testbed.nodes.get(container.getNodeId()).end(container.getId(), 0, ""));
     return null;
   }
 
@@ -154,8 +181,11 @@ final class ApplicationSteps {
     List<UpdateContainerRequest> updates = new ArrayList<>();
     for (Container container : oldest(job, step)) {
       boolean grows = size.getMemorySize() > container.getResource().getMemorySize();
-      var kind = grows ? ContainerUpdateType.INCREASE_RESOURCE : ContainerUpdateType.DECREASE_RESOURCE;
-      updates.add(UpdateContainerRequest.newInstance(container.getVersion(), container.getId(), kind, size, null));
+      var kind =
+          grows ? ContainerUpdateType.INCREASE_RESOURCE : ContainerUpdateType.DECREASE_RESOURCE;
+      updates.add(
+          UpdateContainerRequest.newInstance(
+              container.getVersion(), container.getId(), kind, size, null));
     }
     job.resizeErrors.clear();
     testbed.start(job.call(AllocateRequest.newBuilder().updateRequests(updates).build()));
@@ -175,29 +205,38 @@ final class ApplicationSteps {
 
   String move(Step step) throws Exception {
     Job job = only(step);
-    caller(step, job).moveApplicationAcrossQueues(MoveApplicationAcrossQueuesRequest.newInstance(job.id, step.word(2)));
+    caller(step, job)
+        .moveApplicationAcrossQueues(
+            MoveApplicationAcrossQueuesRequest.newInstance(job.id, step.word(2)));
     return "accepted in " + job.report().getQueue();
   }
 
   String prioritize(Step step) throws Exception {
     Job job = only(step);
-    var request = UpdateApplicationPriorityRequest.newInstance(job.id, Priority.newInstance(step.number(2)));
-    return "accepted, as " + caller(step, job).updateApplicationPriority(request).getApplicationPriority();
+    var request =
+        UpdateApplicationPriorityRequest.newInstance(job.id, Priority.newInstance(step.number(2)));
+    return "accepted, as "
+        + caller(step, job).updateApplicationPriority(request).getApplicationPriority();
   }
 
   String expire(Step step) throws Exception {
     Job job = only(step);
     String time = Times.formatISO8601(System.currentTimeMillis() + 1000L * step.number(2));
-    caller(step, job).updateApplicationTimeouts(
-        UpdateApplicationTimeoutsRequest.newInstance(job.id, Map.of(ApplicationTimeoutType.LIFETIME, time)));
+    caller(step, job)
+        .updateApplicationTimeouts(
+            UpdateApplicationTimeoutsRequest.newInstance(
+                job.id, Map.of(ApplicationTimeoutType.LIFETIME, time)));
     return "accepted";
   }
 
   /** A report for someone without the right to view it has no details. */
   String view(Step step) throws Exception {
     Job job = only(step);
-    var usage = caller(step, job).getApplicationReport(GetApplicationReportRequest.newInstance(job.id))
-        .getApplicationReport().getApplicationResourceUsageReport();
+    var usage =
+        caller(step, job)
+            .getApplicationReport(GetApplicationReportRequest.newInstance(job.id))
+            .getApplicationReport()
+            .getApplicationResourceUsageReport();
     return usage.getNumUsedContainers() < 0 ? "hidden" : "shown";
   }
 

@@ -9,10 +9,7 @@ import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
 import org.apache.hadoop.yarn.ipc.YarnRPC;
 import org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol;
 
-/**
- * Connections to one daemon. The user {@code ann/oozie} is ann,
- * as impersonated by oozie.
- */
+/** Connections to one daemon. The user {@code ann/oozie} is ann, as impersonated by oozie. */
 public final class Clients {
   /** Who makes a call if the step names nobody and there is no owner. */
   public static final String OPERATOR = "ops";
@@ -25,7 +22,8 @@ public final class Clients {
   }
 
   public ApplicationClientProtocol of(String user) {
-    return byUser.computeIfAbsent(user, name -> connect(ApplicationClientProtocol.class, "address", name));
+    return byUser.computeIfAbsent(
+        user, name -> connect(ApplicationClientProtocol.class, "address", name));
   }
 
   /** Proxy users are checked as they connect, so a refresh shows only on a new connection. */
@@ -43,7 +41,9 @@ public final class Clients {
       return cluster.connect(protocol, cluster.address(address), user);
     }
     PrivilegedAction<Object> proxy =
-        () -> YarnRPC.create(cluster.configuration).getProxy(protocol, cluster.address(address), cluster.configuration);
+        () ->
+            YarnRPC.create(cluster.configuration)
+                .getProxy(protocol, cluster.address(address), cluster.configuration);
     UserGroupInformation real = UserGroupInformation.createRemoteUser(names[1]);
     return protocol.cast(UserGroupInformation.createProxyUser(names[0], real).doAs(proxy));
   }

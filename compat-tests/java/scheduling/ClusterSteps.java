@@ -38,7 +38,11 @@ final class ClusterSteps {
       if (launching) {
         testbed.addLaunchingNode(capacity);
       } else {
-        long number = 1 + testbed.nodes.keySet().stream().filter(id -> id.getHost().startsWith(prefix)).count();
+        long number =
+            1
+                + testbed.nodes.keySet().stream()
+                    .filter(id -> id.getHost().startsWith(prefix))
+                    .count();
         if (label.isPresent()) {
           label(testbed.clients.admin(Clients.OPERATOR), prefix + number, Set.of(label.get()));
         }
@@ -64,10 +68,13 @@ final class ClusterSteps {
     switch (step.word(1)) {
       case "queues" -> admin.refreshQueues(RefreshQueuesRequest.newInstance());
       case "admins" -> admin.refreshAdminAcls(RefreshAdminAclsRequest.newInstance());
-      case "groups" -> admin.refreshUserToGroupsMappings(RefreshUserToGroupsMappingsRequest.newInstance());
-      case "maximum-priority" -> admin.refreshClusterMaxPriority(RefreshClusterMaxPriorityRequest.newInstance());
+      case "groups" ->
+          admin.refreshUserToGroupsMappings(RefreshUserToGroupsMappingsRequest.newInstance());
+      case "maximum-priority" ->
+          admin.refreshClusterMaxPriority(RefreshClusterMaxPriorityRequest.newInstance());
       case "proxy-users" ->
-          admin.refreshSuperUserGroupsConfiguration(RefreshSuperUserGroupsConfigurationRequest.newInstance());
+          admin.refreshSuperUserGroupsConfiguration(
+              RefreshSuperUserGroupsConfigurationRequest.newInstance());
       default -> throw new IllegalArgumentException(step.label);
     }
     return "accepted";
@@ -85,7 +92,9 @@ final class ClusterSteps {
   }
 
   String removeLabel(Step step) throws Exception {
-    admin(step).removeFromClusterNodeLabels(RemoveFromClusterNodeLabelsRequest.newInstance(Set.of(step.word(1))));
+    admin(step)
+        .removeFromClusterNodeLabels(
+            RemoveFromClusterNodeLabelsRequest.newInstance(Set.of(step.word(1))));
     return "accepted";
   }
 
@@ -94,9 +103,11 @@ final class ClusterSteps {
     return "accepted";
   }
 
-  private static void label(ResourceManagerAdministrationProtocol admin, String host, Set<String> labels)
+  private static void label(
+      ResourceManagerAdministrationProtocol admin, String host, Set<String> labels)
       throws Exception {
-    admin.replaceLabelsOnNode(ReplaceLabelsOnNodeRequest.newInstance(Map.of(NodeId.newInstance(host, 0), labels)));
+    admin.replaceLabelsOnNode(
+        ReplaceLabelsOnNodeRequest.newInstance(Map.of(NodeId.newInstance(host, 0), labels)));
   }
 
   private ResourceManagerAdministrationProtocol admin(Step step) {

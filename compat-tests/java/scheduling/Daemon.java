@@ -22,7 +22,9 @@ public interface Daemon extends AutoCloseable {
 
   /** {@code cluster} is what {@link Site#enter} returned. */
   static Daemon start(Cluster cluster, Site site) throws Exception {
-    return SpinneryDaemon.isUnderTest() ? SpinneryDaemon.start(cluster, site) : ApacheDaemon.start();
+    return SpinneryDaemon.isUnderTest()
+        ? SpinneryDaemon.start(cluster, site)
+        : ApacheDaemon.start();
   }
 
   /** Hadoop's records, the clients' too, keep the resource types in static fields. */

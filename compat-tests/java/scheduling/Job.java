@@ -56,7 +56,9 @@ final class Job {
   }
 
   ApplicationReport report() throws Exception {
-    return owner.getApplicationReport(GetApplicationReportRequest.newInstance(id)).getApplicationReport();
+    return owner
+        .getApplicationReport(GetApplicationReportRequest.newInstance(id))
+        .getApplicationReport();
   }
 
   /** Makes one call, and returns the containers that it brought. */
@@ -72,19 +74,26 @@ final class Job {
     granted += response.getAllocatedContainers().size();
     response.getAllocatedContainers().forEach(container -> held.put(container.getId(), container));
     resized += response.getUpdatedContainers().size();
-    response.getUpdatedContainers().forEach(update -> held.put(update.getContainer().getId(), update.getContainer()));
+    response
+        .getUpdatedContainers()
+        .forEach(update -> held.put(update.getContainer().getId(), update.getContainer()));
     response.getUpdateErrors().forEach(error -> resizeErrors.add(error.getReason()));
-    response.getCompletedContainersStatuses().forEach(status -> {
-      held.remove(status.getContainerId());
-      ended.put(status.getContainerId(), status.getExitStatus());
-    });
+    response
+        .getCompletedContainersStatuses()
+        .forEach(
+            status -> {
+              held.remove(status.getContainerId());
+              ended.put(status.getContainerId(), status.getExitStatus());
+            });
     noteWarnings(response.getPreemptionMessage());
     return response.getAllocatedContainers();
   }
 
   List<Container> heartbeat() throws Exception {
-    List<ContainerId> givenBack = yields ? warned.stream().filter(held::containsKey).toList() : List.of();
-    var request = AllocateRequest.newBuilder().askList(List.copyOf(unsentAsks)).releaseList(givenBack);
+    List<ContainerId> givenBack =
+        yields ? warned.stream().filter(held::containsKey).toList() : List.of();
+    var request =
+        AllocateRequest.newBuilder().askList(List.copyOf(unsentAsks)).releaseList(givenBack);
     unsentAsks.clear();
     return call(request.build());
   }
@@ -94,7 +103,10 @@ final class Job {
       message.getContract().getContainers().forEach(container -> warned.add(container.getId()));
     }
     if (message != null && message.getStrictContract() != null) {
-      message.getStrictContract().getContainers().forEach(container -> warned.add(container.getId()));
+      message
+          .getStrictContract()
+          .getContainers()
+          .forEach(container -> warned.add(container.getId()));
     }
   }
 

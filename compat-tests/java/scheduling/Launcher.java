@@ -26,7 +26,9 @@ import org.apache.hadoop.yarn.security.AMRMTokenIdentifier;
 import org.apache.hadoop.yarn.server.api.records.MasterKey;
 import org.apache.hadoop.yarn.server.nodemanager.security.NMTokenSecretManagerInNM;
 
-/** A simulated node's container service. It takes masters' launches, and keeps only their tokens. */
+/**
+ * A simulated node's container service. It takes masters' launches, and keeps only their tokens.
+ */
 final class Launcher implements AutoCloseable {
   final NodeId node;
   final Map<ApplicationId, Token<?>> masterTokens = new ConcurrentHashMap<>();
@@ -43,10 +45,14 @@ final class Launcher implements AutoCloseable {
               default -> throw new UnsupportedOperationException(method.getName());
             };
     Class<?> protocol = ContainerManagementProtocol.class;
-    Object service = Proxy.newProxyInstance(protocol.getClassLoader(), new Class<?>[] {protocol}, calls);
+    Object service =
+        Proxy.newProxyInstance(protocol.getClassLoader(), new Class<?>[] {protocol}, calls);
     Configuration settings = new Configuration(cluster.configuration);
     settings.set(CommonConfigurationKeysPublic.HADOOP_SECURITY_AUTHENTICATION, "TOKEN");
-    server = YarnRPC.create(settings).getServer(protocol, service, new InetSocketAddress("127.0.0.1", 0), settings, secrets, 1);
+    server =
+        YarnRPC.create(settings)
+            .getServer(
+                protocol, service, new InetSocketAddress("127.0.0.1", 0), settings, secrets, 1);
     node = NodeId.newInstance("127.0.0.1", server.getPort());
     secrets.setNodeId(node);
   }

@@ -27,7 +27,8 @@ public final class Scenario implements AutoCloseable {
   private int mostHeldUnderContention;
 
   /** {@code observer} gets each label and value, and says whether to go on. */
-  public Scenario(Cluster cluster, Path folder, BiPredicate<String, String> observer) throws IOException {
+  public Scenario(Cluster cluster, Path folder, BiPredicate<String, String> observer)
+      throws IOException {
     this.observer = observer;
     site = new Site(cluster, folder);
   }
@@ -96,10 +97,13 @@ public final class Scenario implements AutoCloseable {
     switch (step.word(0)) {
       case "patience" -> testbed.quiet = Duration.ofMillis(step.number(1));
       case "wait" -> testbed.runUntilQuiet(1, Duration.ofMillis(step.number(1)));
-      case "await" -> Wait.until(step.word(1) + " to get a container", () -> {
-        testbed.drain();
-        return testbed.named(step.word(1)).get(0).granted > 0;
-      });
+      case "await" ->
+          Wait.until(
+              step.word(1) + " to get a container",
+              () -> {
+                testbed.drain();
+                return testbed.named(step.word(1)).get(0).granted > 0;
+              });
       case "see" -> see(step.words.subList(1, step.words.size()));
       default -> throw new IllegalArgumentException("there is no step " + step.word(0));
     }
@@ -132,9 +136,13 @@ public final class Scenario implements AutoCloseable {
     } catch (SocketException | EOFException broken) {
       throw broken;
     } catch (YarnException | IOException | UndeclaredThrowableException refusal) {
-      Throwable cause = refusal instanceof UndeclaredThrowableException ? refusal.getCause() : refusal;
+      Throwable cause =
+          refusal instanceof UndeclaredThrowableException ? refusal.getCause() : refusal;
       System.err.println("refused: " + String.valueOf(cause.getMessage()).split("\n\tat ")[0]);
-      String type = cause instanceof RemoteException remote ? remote.getClassName() : cause.getClass().getName();
+      String type =
+          cause instanceof RemoteException remote
+              ? remote.getClassName()
+              : cause.getClass().getName();
       return "rejected with " + type.substring(type.lastIndexOf('.') + 1);
     }
   }

@@ -13,7 +13,8 @@ import java.util.regex.Pattern;
  */
 public record Script(List<Section> sections) {
   private static final Pattern HEADING = Pattern.compile("\\[([\\w.-]+)]");
-  private static final Pattern MARK = Pattern.compile("\\{\\{([^|]*?)(?:\\|(.*?))?}}", Pattern.DOTALL);
+  private static final Pattern MARK =
+      Pattern.compile("\\{\\{([^|]*?)(?:\\|(.*?))?}}", Pattern.DOTALL);
 
   /** Named after a file, or {@code steps}. */
   record Section(String name, List<String> lines) {}

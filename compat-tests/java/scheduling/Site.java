@@ -29,7 +29,9 @@ public final class Site {
   static final List<String> RPC_ADDRESSES =
       List.of("address", "scheduler.address", "resource-tracker.address", "admin.address");
 
-  /** Below the harness's ports and the kernel's own. The process id spreads concurrent runs apart. */
+  /**
+   * Below the harness's ports and the kernel's own. The process id spreads concurrent runs apart.
+   */
   private static final int FIRST_PORT = 10_000;
 
   private static final int PORTS = 5_000;
@@ -46,10 +48,12 @@ public final class Site {
         replace(file.getFileName().toString(), file);
       }
     }
-    List<String> own = new ArrayList<>(List.of(
-        "hadoop.tmp.dir = @SITE@/tmp",
-        "yarn.node-labels.fs-store.root-dir = file://@SITE@/labels",
-        "yarn.resourcemanager.webapp.address = " + freeAddress()));
+    List<String> own =
+        new ArrayList<>(
+            List.of(
+                "hadoop.tmp.dir = @SITE@/tmp",
+                "yarn.node-labels.fs-store.root-dir = file://@SITE@/labels",
+                "yarn.resourcemanager.webapp.address = " + freeAddress()));
     for (String key : RPC_ADDRESSES) {
       own.add(YarnConfiguration.RM_PREFIX + key + " = " + freeAddress());
     }
@@ -89,21 +93,27 @@ public final class Site {
    * Capacity Scheduler leave out their prefix, and the Fair Scheduler's file its root element.
    */
   public void edit(String name, List<String> lines) throws IOException {
-    List<String> expanded = lines.stream().map(line -> line.replace("@SITE@", folder.toString())).toList();
+    List<String> expanded =
+        lines.stream().map(line -> line.replace("@SITE@", folder.toString())).toList();
     Path file = folder.resolve(name);
     if (name.equals(FAIR)) {
-      Files.writeString(file, "<allocations>\n" + String.join("\n", expanded) + "\n</allocations>\n");
-      edit("yarn-site.xml", List.of(
-          YarnConfiguration.RM_SCHEDULER + " = " + FairScheduler.class.getName(),
-          "yarn.scheduler.fair.allocation.file = " + file));
+      Files.writeString(
+          file, "<allocations>\n" + String.join("\n", expanded) + "\n</allocations>\n");
+      edit(
+          "yarn-site.xml",
+          List.of(
+              YarnConfiguration.RM_SCHEDULER + " = " + FairScheduler.class.getName(),
+              "yarn.scheduler.fair.allocation.file = " + file));
     } else if (name.endsWith(".xml")) {
       setProperties(file, name.equals(CAPACITY) ? "yarn.scheduler.capacity." : "", expanded);
     } else {
-      Files.setPosixFilePermissions(Files.write(file, expanded), PosixFilePermissions.fromString("rwxr-xr-x"));
+      Files.setPosixFilePermissions(
+          Files.write(file, expanded), PosixFilePermissions.fromString("rwxr-xr-x"));
     }
   }
 
-  private static void setProperties(Path file, String prefix, List<String> lines) throws IOException {
+  private static void setProperties(Path file, String prefix, List<String> lines)
+      throws IOException {
     Configuration properties = new Configuration(false);
     if (Files.exists(file)) {
       Configuration earlier = new Configuration(false);

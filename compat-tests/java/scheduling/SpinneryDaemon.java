@@ -30,7 +30,10 @@ public final class SpinneryDaemon implements Daemon {
   static Daemon start(Cluster cluster, Site site) throws Exception {
     Path log = site.folder.resolve("resourcemanager.log");
     Process process =
-        command(site, "resourcemanager").redirectErrorStream(true).redirectOutput(Redirect.to(log.toFile())).start();
+        command(site, "resourcemanager")
+            .redirectErrorStream(true)
+            .redirectOutput(Redirect.to(log.toFile()))
+            .start();
     Wait.until("the ResourceManager to listen", () -> !process.isAlive() || listens(cluster));
     if (process.isAlive()) {
       return new SpinneryDaemon(process);
@@ -38,7 +41,8 @@ public final class SpinneryDaemon implements Daemon {
     if (process.exitValue() == 1) {
       throw new Refusal(Files.readString(log));
     }
-    throw new IOException("the ResourceManager ended with " + process.exitValue() + ": " + Files.readString(log));
+    throw new IOException(
+        "the ResourceManager ended with " + process.exitValue() + ": " + Files.readString(log));
   }
 
   private static boolean listens(Cluster cluster) throws IOException {

@@ -51,7 +51,8 @@ final class Step {
 
   /** The options {@code gb}, {@code vcores} and {@code gpu}. */
   Resource size(int gigabytes, int vcores) {
-    long memoryMb = Math.round(1024 * option("gb").map(Double::parseDouble).orElse(1.0 * gigabytes));
+    long memoryMb =
+        Math.round(1024 * option("gb").map(Double::parseDouble).orElse(1.0 * gigabytes));
     Resource size = Resource.newInstance(memoryMb, option("vcores", vcores));
     option("gpu").ifPresent(count -> size.setResourceValue("gpu", Long.parseLong(count)));
     return size;

@@ -90,8 +90,13 @@ final class Testbed implements AutoCloseable {
     ApplicationAttemptId attempt = ApplicationAttemptId.newInstance(job.id, 1);
     var request = GetApplicationAttemptReportRequest.newInstance(attempt);
     // Apache YARN mishandles a master that registers before its launch has been noted.
-    Wait.until(attempt + " to be launched",
-        () -> job.owner.getApplicationAttemptReport(request).getApplicationAttemptReport().getYarnApplicationAttemptState(),
+    Wait.until(
+        attempt + " to be launched",
+        () ->
+            job.owner
+                .getApplicationAttemptReport(request)
+                .getApplicationAttemptReport()
+                .getYarnApplicationAttemptState(),
         state -> state.compareTo(YarnApplicationAttemptState.LAUNCHED) >= 0);
     job.master = new Master(cluster, attempt, token).registered();
   }
@@ -126,12 +131,18 @@ final class Testbed implements AutoCloseable {
     return progress;
   }
 
-  /** Notes a master's container once it is granted, and registers if there is anything to ask for. */
+  /**
+   * Notes a master's container once it is granted, and registers if there is anything to ask for.
+   */
   private void noteLaunch(Job job) throws Exception {
-    if (job.granted == 0 && job.report().getApplicationResourceUsageReport().getNumUsedContainers() > 0) {
+    if (job.granted == 0
+        && job.report().getApplicationResourceUsageReport().getNumUsedContainers() > 0) {
       job.granted = 1;
       if (!job.unsentAsks.isEmpty()) {
-        register(job, Wait.until("the launch of " + job.id, () -> launchedToken(job), token -> token != null));
+        register(
+            job,
+            Wait.until(
+                "the launch of " + job.id, () -> launchedToken(job), token -> token != null));
       }
     }
   }
@@ -158,7 +169,8 @@ final class Testbed implements AutoCloseable {
     long start = System.nanoTime();
     long lastNews = start;
     long progress = round();
-    for (int quietRounds = 0; quietRounds < rounds || System.nanoTime() - lastNews < time.toNanos(); ) {
+    for (int quietRounds = 0;
+        quietRounds < rounds || System.nanoTime() - lastNews < time.toNanos(); ) {
       if (quietRounds > 0) {
         Thread.sleep(time.toMillis() / (2 * ROUNDS_TO_SETTLE));
       }

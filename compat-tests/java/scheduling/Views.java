@@ -44,7 +44,8 @@ final class Views {
         return views.ends((job, id) -> "with status " + job.ended.get(id));
       }
       case "warnings" -> {
-        return views.ends((job, id) -> job.warned.contains(id) ? "after a warning" : "without a warning");
+        return views.ends(
+            (job, id) -> job.warned.contains(id) ? "after a warning" : "without a warning");
       }
       case "steady-shares" -> views.steadyShares(views.queueTree());
       default -> {
@@ -55,9 +56,11 @@ final class Views {
         }
       }
     }
-    return views.counts.isEmpty() ? "none" : views.counts.entrySet().stream()
-        .map(count -> count.getKey() + (count.getValue() == 0 ? " 0" : " ~" + count.getValue()))
-        .collect(joining(", "));
+    return views.counts.isEmpty()
+        ? "none"
+        : views.counts.entrySet().stream()
+            .map(count -> count.getKey() + (count.getValue() == 0 ? " 0" : " ~" + count.getValue()))
+            .collect(joining(", "));
   }
 
   /** The containers that the ResourceManager reports, which must be those that the master knows. */
@@ -68,7 +71,8 @@ final class Views {
     int reported = report.getApplicationResourceUsageReport().getNumUsedContainers();
     int known = job.held.size() + (job.managed ? Math.min(1, job.granted) : 0);
     if (reported != known) {
-      throw new IllegalStateException(job.id + " is reported with " + reported + " containers, but has " + known);
+      throw new IllegalStateException(
+          job.id + " is reported with " + reported + " containers, but has " + known);
     }
     return reported;
   }
@@ -81,14 +85,25 @@ final class Views {
       }
       case "applications" -> add(name, containersOf(job, job.report()));
       case "sizes" -> job.held.values().forEach(container -> add(name + " " + size(container), 1));
-      case "hosts" -> job.held.values().forEach(container -> add(name + " on " + container.getNodeId().getHost(), 1));
+      case "hosts" ->
+          job.held
+              .values()
+              .forEach(container -> add(name + " on " + container.getNodeId().getHost(), 1));
       case "racks" -> {
         Map<NodeId, NodeReport> nodes = nodeReports();
-        job.held.values().forEach(container -> add(name + " in " + nodes.get(container.getNodeId()).getRackName(), 1));
+        job.held
+            .values()
+            .forEach(
+                container ->
+                    add(name + " in " + nodes.get(container.getNodeId()).getRackName(), 1));
       }
       case "partitions" -> {
         Map<NodeId, NodeReport> nodes = nodeReports();
-        job.held.values().forEach(container -> add(name + " on " + nodes.get(container.getNodeId()).getNodeLabels(), 1));
+        job.held
+            .values()
+            .forEach(
+                container ->
+                    add(name + " on " + nodes.get(container.getNodeId()).getNodeLabels(), 1));
       }
       case "headroom" -> add(name, job.headroom.getMemorySize() / 1024);
       default -> throw new IllegalArgumentException("there is no view of " + view);
@@ -96,7 +111,11 @@ final class Views {
   }
 
   private static String size(Container container) {
-    return "of " + container.getResource().getMemorySize() + " MB and " + container.getResource().getVirtualCores() + " vcores";
+    return "of "
+        + container.getResource().getMemorySize()
+        + " MB and "
+        + container.getResource().getVirtualCores()
+        + " vcores";
   }
 
   private void add(String key, long count) {
@@ -105,13 +124,21 @@ final class Views {
 
   private Map<NodeId, NodeReport> nodeReports() throws Exception {
     Map<NodeId, NodeReport> nodes = new TreeMap<>();
-    testbed.clients.of(Clients.OPERATOR).getClusterNodes(GetClusterNodesRequest.newInstance())
-        .getNodeReports().forEach(node -> nodes.put(node.getNodeId(), node));
+    testbed
+        .clients
+        .of(Clients.OPERATOR)
+        .getClusterNodes(GetClusterNodesRequest.newInstance())
+        .getNodeReports()
+        .forEach(node -> nodes.put(node.getNodeId(), node));
     return nodes;
   }
 
   private QueueInfo queueTree() throws Exception {
-    return testbed.clients.of(Clients.OPERATOR).getQueueInfo(GetQueueInfoRequest.newInstance("root", false, true, true)).getQueueInfo();
+    return testbed
+        .clients
+        .of(Clients.OPERATOR)
+        .getQueueInfo(GetQueueInfoRequest.newInstance("root", false, true, true))
+        .getQueueInfo();
   }
 
   private void steadyShares(QueueInfo queue) {
@@ -122,8 +149,11 @@ final class Views {
   /** How containers ended, but not how many: Apache YARN preempts more when it is short of CPU. */
   private String ends(BiFunction<Job, ContainerId, String> how) {
     SortedSet<String> ends = new TreeSet<>();
-    testbed.jobs.forEach((name, jobs) ->
-        jobs.forEach(job -> job.ended.keySet().forEach(id -> ends.add(name + " " + how.apply(job, id)))));
+    testbed.jobs.forEach(
+        (name, jobs) ->
+            jobs.forEach(
+                job ->
+                    job.ended.keySet().forEach(id -> ends.add(name + " " + how.apply(job, id)))));
     return ends.toString();
   }
 
@@ -131,15 +161,23 @@ final class Views {
     SortedMap<String, Integer> states = new TreeMap<>();
     for (var named : testbed.jobs.entrySet()) {
       for (Job job : named.getValue()) {
-        states.merge(named.getKey() + " " + job.report().getYarnApplicationState(), 1, Integer::sum);
+        states.merge(
+            named.getKey() + " " + job.report().getYarnApplicationState(), 1, Integer::sum);
       }
     }
     return states.toString();
   }
 
   private String labels() throws Exception {
-    List<String> labels = testbed.clients.of(Clients.OPERATOR).getClusterNodeLabels(GetClusterNodeLabelsRequest.newInstance())
-        .getNodeLabelList().stream().map(label -> label.getName() + (label.isExclusive() ? "" : " (shared)")).toList();
+    List<String> labels =
+        testbed
+            .clients
+            .of(Clients.OPERATOR)
+            .getClusterNodeLabels(GetClusterNodeLabelsRequest.newInstance())
+            .getNodeLabelList()
+            .stream()
+            .map(label -> label.getName() + (label.isExclusive() ? "" : " (shared)"))
+            .toList();
     Map<String, Object> hosts = new TreeMap<>();
     nodeReports().forEach((id, node) -> hosts.put(id.getHost(), node.getNodeLabels()));
     return new TreeSet<>(labels) + " on " + hosts;
