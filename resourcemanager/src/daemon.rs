@@ -91,7 +91,7 @@ impl ResourceManager {
         // This ends if the core's thread does.
         parts.spawn(launcher::launch_masters(Arc::clone(&cluster), to_launch));
         parts.spawn(async move {
-            tokio::join!(cluster.keys.keep_rolling(), cluster.watch_allocation_file());
+            tokio::join!(cluster.keys.keep_rolling(), cluster.watch_queue_file());
         });
 
         let Addresses { client, scheduler, tracker, admin, .. } = &addresses;

@@ -39,8 +39,10 @@ impl Cluster {
             }
             // Without its file the Fair Scheduler has no limits and no access lists.
             let is_fair = settings.plan.kind == SchedulerKind::Fair;
-            if is_fair && settings.plan.watched_file.as_ref().is_some_and(|file| !file.exists()) {
-                return Ok(());
+            if let Some(file) =
+                settings.plan.watched_file.as_ref().filter(|file| is_fair && !file.exists())
+            {
+                return Err(Refusal::Rejected(format!("there is no allocation file {file:?}")));
             }
             let order = AdminOrder::RefreshQueues(Box::new(settings.plan));
             self.core.ask(|reply| Input::Administer(order, reply)).await
@@ -50,9 +52,9 @@ impl Cluster {
             .inspect_err(|refusal| error!("the queues stay as they were: {refusal}"))
     }
 
-    /// Refreshes when the Fair allocation file has changed and then stood still for a moment, so
+    /// Refreshes when the watched queue file has changed and then stood still for a moment, so
     /// that a file which is half written is not read.
-    pub async fn watch_allocation_file(&self) {
+    pub async fn watch_queue_file(&self) {
         let Some(file) = &self.settings.plan.watched_file else { return };
         let stamp = async || {
             let metadata = tokio::fs::metadata(file).await.ok()?;
