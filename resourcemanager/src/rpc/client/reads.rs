@@ -1,168 +1,19 @@
-//! `ApplicationClientProtocol`.
+//! The clients' calls that only look.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::wire::applications_request::Scope;
 use spinnery_protocol::wire::queue_acls_reply::Right;
-use spinnery_protocol::{ExceptionClass, enumeration, field, known, wire};
+use spinnery_protocol::{enumeration, field, known, wire};
 use spinnery_records::{ApplicationState, NodeState, Timestamp};
 
-use super::{Answer, encode, short_text, submission};
-use crate::Cluster;
-use crate::core::{ApplicationFilter, Caller, Input};
+use super::ClientPort;
+use crate::core::{ApplicationFilter, Caller};
+use crate::rpc::{Answer, encode};
 
-pub struct ClientPort(pub Arc<Cluster>);
-
-impl Service for ClientPort {
-    type Caller = Caller;
-    const NEEDS_TOKEN: bool = false;
-
-    fn routes() -> Router<Self> {
-        Router::default()
-            .route(Self::new_application)
-            .route(Self::submit)
-            .route(Self::kill)
-            .route(Self::fail_attempt)
-            .route(Self::signal)
-            .route(Self::move_application)
-            .route(Self::set_priority)
-            .route(Self::set_deadline)
-            .route(Self::application)
-            .route(Self::applications)
-            .route(Self::attempt)
-            .route(Self::attempts)
-            .route(Self::container)
-            .route(Self::containers)
-            .route(Self::cluster_metrics)
-            .route(Self::nodes)
-            .route(Self::queue)
-            .route(Self::queue_acls)
-            .route(Self::resource_types)
-            .route(Self::labels)
-            .route(Self::labels_by_node)
-            .route(Self::nodes_by_label)
-    }
-
-    async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
-        self.0.users.admit(user).await
-    }
-}
-
-/// The calls that change something.
 impl ClientPort {
-    async fn new_application(
-        self: Arc<Self>,
-        _: Caller,
-        _: wire::NewApplicationRequest,
-    ) -> Answer<wire::NewApplicationReply> {
-        let (id, maximum) = self.0.core.ask(Input::NewApplication).await?;
-        Ok(wire::NewApplicationReply {
-            application: field(id),
-            maximum_allocation: self.0.amounts(maximum),
-            ..Default::default()
-        })
-    }
-
-    async fn submit(
-        self: Arc<Self>,
-        caller: Caller,
-        request: wire::SubmitRequest,
-    ) -> Answer<wire::Empty> {
-        let mut submission =
-            submission::decode(&self.0, caller, request.submission.unwrap_or_default())?;
-        let placement = &self.0.settings.plan.placement;
-        if let Some(user) = placement.tagged_user(&submission.submitter.user, &submission.tags) {
-            submission.tagged_groups = self.0.users.groups_of(user).await.to_vec();
-        }
-        self.0.core.ask(|reply| Input::Submit(Box::new(submission), reply)).await?;
-        Ok(wire::Empty::new())
-    }
-
-    async fn kill(
-        self: Arc<Self>,
-        caller: Caller,
-        mut request: wire::KillRequest,
-    ) -> Answer<wire::KillReply> {
-        let (application, note) = (request.application.decode(), request.take_diagnostics());
-        self.0.core.ask(|reply| Input::Kill { caller, application, note, reply }).await?;
-        Ok(wire::KillReply { is_complete: Some(true), ..Default::default() })
-    }
-
-    async fn fail_attempt(
-        self: Arc<Self>,
-        caller: Caller,
-        request: wire::FailAttemptRequest,
-    ) -> Answer<wire::Empty> {
-        let attempt = request.attempt.decode();
-        self.0.core.ask(|reply| Input::FailAttempt { caller, attempt, reply }).await?;
-        Ok(wire::Empty::new())
-    }
-
-    async fn signal(
-        self: Arc<Self>,
-        caller: Caller,
-        request: wire::RelaySignalRequest,
-    ) -> Answer<wire::Empty> {
-        let (container, signal) = (request.container.decode(), known(request.signal)?.into());
-        self.0.core.ask(|reply| Input::Signal { caller, container, signal, reply }).await?;
-        Ok(wire::Empty::new())
-    }
-
-    async fn move_application(
-        self: Arc<Self>,
-        caller: Caller,
-        mut request: wire::MoveRequest,
-    ) -> Answer<wire::Empty> {
-        let (application, queue) =
-            (request.application.decode(), short_text("queue's name", request.take_queue())?);
-        self.0.core.ask(|reply| Input::Move { caller, application, queue, reply }).await?;
-        Ok(wire::Empty::new())
-    }
-
-    async fn set_priority(
-        self: Arc<Self>,
-        caller: Caller,
-        request: wire::PriorityRequest,
-    ) -> Answer<wire::PriorityReply> {
-        let (application, priority) = (request.application.decode(), request.priority.decode());
-        let priority = self
-            .0
-            .core
-            .ask(|reply| Input::SetPriority { caller, application, priority, reply })
-            .await?;
-        Ok(wire::PriorityReply { priority: field(priority), ..Default::default() })
-    }
-
-    async fn set_deadline(
-        self: Arc<Self>,
-        caller: Caller,
-        request: wire::DeadlinesRequest,
-    ) -> Answer<wire::DeadlinesReply> {
-        let wanted = request.deadlines.first().ok_or_else(|| {
-            ExceptionClass::YARN.with(
-                "At least one ApplicationTimeoutType should be configured for updating timeouts.",
-            )
-        })?;
-        let (application, deadline) =
-            (request.application.decode(), encode::parse_time(wanted.expires_at())?);
-        let set = self
-            .0
-            .core
-            .ask(|reply| Input::SetDeadline { caller, application, deadline, reply })
-            .await?;
-        // Hadoop's command line tells a capped time from the one it asked for by the text.
-        let expires_at =
-            if set == deadline { wanted.expires_at.clone() } else { Some(encode::time(set)) };
-        let deadlines = vec![wire::Deadline { expires_at, ..wanted.clone() }];
-        Ok(wire::DeadlinesReply { deadlines, ..Default::default() })
-    }
-}
-
-/// The calls that only look.
-impl ClientPort {
-    async fn application(
+    pub(super) async fn application(
         self: Arc<Self>,
         caller: Caller,
         request: wire::ApplicationRequest,
@@ -175,7 +26,7 @@ impl ClientPort {
         })
     }
 
-    async fn applications(
+    pub(super) async fn applications(
         self: Arc<Self>,
         caller: Caller,
         request: wire::ApplicationsRequest,
@@ -223,7 +74,7 @@ impl ClientPort {
             .collect())
     }
 
-    async fn attempt(
+    pub(super) async fn attempt(
         self: Arc<Self>,
         caller: Caller,
         request: wire::AttemptRequest,
@@ -236,7 +87,7 @@ impl ClientPort {
         })
     }
 
-    async fn attempts(
+    pub(super) async fn attempts(
         self: Arc<Self>,
         caller: Caller,
         request: wire::AttemptsRequest,
@@ -247,7 +98,7 @@ impl ClientPort {
         Ok(wire::AttemptsReply { reports, ..Default::default() })
     }
 
-    async fn container(
+    pub(super) async fn container(
         self: Arc<Self>,
         caller: Caller,
         request: wire::ContainerRequest,
@@ -260,7 +111,7 @@ impl ClientPort {
         })
     }
 
-    async fn containers(
+    pub(super) async fn containers(
         self: Arc<Self>,
         caller: Caller,
         request: wire::ContainersRequest,
@@ -274,7 +125,7 @@ impl ClientPort {
         Ok(wire::ContainersReply { reports, ..Default::default() })
     }
 
-    async fn cluster_metrics(
+    pub(super) async fn cluster_metrics(
         self: Arc<Self>,
         _: Caller,
         _: wire::ClusterMetricsRequest,
@@ -286,7 +137,7 @@ impl ClientPort {
         })
     }
 
-    async fn nodes(
+    pub(super) async fn nodes(
         self: Arc<Self>,
         _: Caller,
         request: wire::NodesRequest,
@@ -306,7 +157,7 @@ impl ClientPort {
         Ok(wire::NodesReply { reports, ..Default::default() })
     }
 
-    async fn queue(
+    pub(super) async fn queue(
         self: Arc<Self>,
         caller: Caller,
         request: wire::QueueRequest,
@@ -333,7 +184,7 @@ impl ClientPort {
         Ok(wire::QueueReply { report: field(report), ..Default::default() })
     }
 
-    async fn queue_acls(
+    pub(super) async fn queue_acls(
         self: Arc<Self>,
         caller: Caller,
         _: wire::QueueAclsRequest,
@@ -353,7 +204,7 @@ impl ClientPort {
         Ok(wire::QueueAclsReply { queues: queues.collect(), ..Default::default() })
     }
 
-    async fn resource_types(
+    pub(super) async fn resource_types(
         self: Arc<Self>,
         _: Caller,
         _: wire::ResourceTypesRequest,
@@ -364,7 +215,7 @@ impl ClientPort {
         })
     }
 
-    async fn labels(
+    pub(super) async fn labels(
         self: Arc<Self>,
         _: Caller,
         _: wire::LabelsRequest,
@@ -378,7 +229,7 @@ impl ClientPort {
         Ok(reply)
     }
 
-    async fn labels_by_node(
+    pub(super) async fn labels_by_node(
         self: Arc<Self>,
         _: Caller,
         _: wire::LabelsByNodeRequest,
@@ -392,7 +243,7 @@ impl ClientPort {
         Ok(wire::LabelsByNodeReply { nodes: nodes.collect(), ..Default::default() })
     }
 
-    async fn nodes_by_label(
+    pub(super) async fn nodes_by_label(
         self: Arc<Self>,
         _: Caller,
         request: wire::NodesByLabelRequest,

@@ -1,0 +1,118 @@
+//! The clients' calls that change something.
+
+use std::sync::Arc;
+
+use spinnery_protocol::{ExceptionClass, field, known, wire};
+
+use super::ClientPort;
+use crate::core::{Caller, Input};
+use crate::rpc::{Answer, encode, short_text, submission};
+
+impl ClientPort {
+    pub(super) async fn new_application(
+        self: Arc<Self>,
+        _: Caller,
+        _: wire::NewApplicationRequest,
+    ) -> Answer<wire::NewApplicationReply> {
+        let (id, maximum) = self.0.core.ask(Input::NewApplication).await?;
+        Ok(wire::NewApplicationReply {
+            application: field(id),
+            maximum_allocation: self.0.amounts(maximum),
+            ..Default::default()
+        })
+    }
+
+    pub(super) async fn submit(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::SubmitRequest,
+    ) -> Answer<wire::Empty> {
+        let mut submission =
+            submission::decode(&self.0, caller, request.submission.unwrap_or_default())?;
+        let placement = &self.0.settings.plan.placement;
+        if let Some(user) = placement.tagged_user(&submission.submitter.user, &submission.tags) {
+            submission.tagged_groups = self.0.users.groups_of(user).await.to_vec();
+        }
+        self.0.core.ask(|reply| Input::Submit(Box::new(submission), reply)).await?;
+        Ok(wire::Empty::new())
+    }
+
+    pub(super) async fn kill(
+        self: Arc<Self>,
+        caller: Caller,
+        mut request: wire::KillRequest,
+    ) -> Answer<wire::KillReply> {
+        let (application, note) = (request.application.decode(), request.take_diagnostics());
+        self.0.core.ask(|reply| Input::Kill { caller, application, note, reply }).await?;
+        Ok(wire::KillReply { is_complete: Some(true), ..Default::default() })
+    }
+
+    pub(super) async fn fail_attempt(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::FailAttemptRequest,
+    ) -> Answer<wire::Empty> {
+        let attempt = request.attempt.decode();
+        self.0.core.ask(|reply| Input::FailAttempt { caller, attempt, reply }).await?;
+        Ok(wire::Empty::new())
+    }
+
+    pub(super) async fn signal(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::RelaySignalRequest,
+    ) -> Answer<wire::Empty> {
+        let (container, signal) = (request.container.decode(), known(request.signal)?.into());
+        self.0.core.ask(|reply| Input::Signal { caller, container, signal, reply }).await?;
+        Ok(wire::Empty::new())
+    }
+
+    pub(super) async fn move_application(
+        self: Arc<Self>,
+        caller: Caller,
+        mut request: wire::MoveRequest,
+    ) -> Answer<wire::Empty> {
+        let (application, queue) =
+            (request.application.decode(), short_text("queue's name", request.take_queue())?);
+        self.0.core.ask(|reply| Input::Move { caller, application, queue, reply }).await?;
+        Ok(wire::Empty::new())
+    }
+
+    pub(super) async fn set_priority(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::PriorityRequest,
+    ) -> Answer<wire::PriorityReply> {
+        let (application, priority) = (request.application.decode(), request.priority.decode());
+        let priority = self
+            .0
+            .core
+            .ask(|reply| Input::SetPriority { caller, application, priority, reply })
+            .await?;
+        Ok(wire::PriorityReply { priority: field(priority), ..Default::default() })
+    }
+
+    pub(super) async fn set_deadline(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::DeadlinesRequest,
+    ) -> Answer<wire::DeadlinesReply> {
+        let wanted = request.deadlines.first().ok_or_else(|| {
+            ExceptionClass::YARN.with(
+                "At least one ApplicationTimeoutType should be configured for updating timeouts.",
+            )
+        })?;
+        let (application, deadline) =
+            (request.application.decode(), encode::parse_time(wanted.expires_at())?);
+        let set = self
+            .0
+            .core
+            .ask(|reply| Input::SetDeadline { caller, application, deadline, reply })
+            .await?;
+        // Hadoop's command line tells a capped time from the one it asked for by the text.
+        let expires_at =
+            if set == deadline { wanted.expires_at.clone() } else { Some(encode::time(set)) };
+        let deadlines = vec![wire::Deadline { expires_at, ..wanted.clone() }];
+        Ok(wire::DeadlinesReply { deadlines, ..Default::default() })
+    }
+}

@@ -1,0 +1,49 @@
+//! `ApplicationClientProtocol`.
+
+mod changes;
+mod reads;
+
+use std::sync::Arc;
+
+use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+
+use super::Answer;
+use crate::Cluster;
+use crate::core::Caller;
+
+pub struct ClientPort(pub Arc<Cluster>);
+
+impl Service for ClientPort {
+    type Caller = Caller;
+    const NEEDS_TOKEN: bool = false;
+
+    fn routes() -> Router<Self> {
+        Router::default()
+            .route(Self::new_application)
+            .route(Self::submit)
+            .route(Self::kill)
+            .route(Self::fail_attempt)
+            .route(Self::signal)
+            .route(Self::move_application)
+            .route(Self::set_priority)
+            .route(Self::set_deadline)
+            .route(Self::application)
+            .route(Self::applications)
+            .route(Self::attempt)
+            .route(Self::attempts)
+            .route(Self::container)
+            .route(Self::containers)
+            .route(Self::cluster_metrics)
+            .route(Self::nodes)
+            .route(Self::queue)
+            .route(Self::queue_acls)
+            .route(Self::resource_types)
+            .route(Self::labels)
+            .route(Self::labels_by_node)
+            .route(Self::nodes_by_label)
+    }
+
+    async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
+        self.0.users.admit(user).await
+    }
+}
