@@ -11,6 +11,7 @@ import harness.Master;
 import harness.NodeClient;
 import harness.RawConnection;
 import harness.Records;
+import harness.Wait;
 import java.net.InetSocketAddress;
 import java.nio.ByteBuffer;
 import java.util.Arrays;
@@ -20,6 +21,7 @@ import java.util.Random;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.TreeSet;
+import org.apache.hadoop.security.token.SecretManager.InvalidToken;
 import org.apache.hadoop.security.token.Token;
 import org.apache.hadoop.yarn.api.ApplicationMasterProtocol;
 import org.apache.hadoop.yarn.api.ContainerManagementProtocol;
@@ -195,9 +197,20 @@ public final class BadInput extends ContainerSuite {
     var ended = application();
     Master gone = ended.submitUnmanaged();
     ended.kill();
+    // Apache YARN revokes the token a moment after it has answered the kill.
+    Wait.until("the token to be revoked", () -> isRevoked(gone));
     seeOutcome(
         "of an ended attempt", () -> new Master(cluster, gone.attempt, gone.token).register());
     seeOthersServed();
+  }
+
+  private boolean isRevoked(Master master) {
+    try {
+      new Master(cluster, master.attempt, master.token).heartbeat();
+      return false;
+    } catch (Exception refused) {
+      return refused instanceof InvalidToken;
+    }
   }
 
   private static Token<?> forged(Token<?> like, byte[] identifier, byte[] password) {
