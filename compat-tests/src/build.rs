@@ -71,7 +71,10 @@ pub(crate) fn program_for(launch: Launch, built: &Path, root: &Path) -> Result<P
         }
     };
     eprintln!("Installing with cargo: a release build, which takes minutes the first time");
-    install.arg("--target-dir").arg(cache::folder()?.join("install-target"));
+    // Only the dependencies may be reused: cargo would take one source's build for the other's.
+    let target = cache::folder()?.join("install-target");
+    output_of(cargo().args(["clean", "--release", "--workspace", "--target-dir"]).arg(&target))?;
+    install.arg("--target-dir").arg(target);
     let mut install = Process::start("install", &mut install, root)?;
     let status = wait_for("cargo install", INSTALL_LIMIT, || install.status())?;
     ensure!(status.success(), "cargo install failed ({status})");
