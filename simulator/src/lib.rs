@@ -1,0 +1,1 @@
+//! Drives the ResourceManager's core on a virtual clock.
