@@ -117,10 +117,7 @@ public final class Attempts extends LifecycleSuite {
     Task kept = new Task(first, WAIT_FOREVER).start();
     String worker = kept.awaitLine();
     ContainerId id = kept.container.getId();
-    Wait.until(
-        "the node to report it",
-        () -> cluster.client.getContainerReport(id).getContainerState().name(),
-        "RUNNING"::equals);
+    kept.awaitReported();
     application.exitMaster(1, 1);
 
     Master second = application.awaitMaster(2);

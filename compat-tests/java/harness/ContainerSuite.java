@@ -98,6 +98,18 @@ public abstract class ContainerSuite extends Suite {
       return Wait.until("output", this::output, text -> text.contains("\n")).split("\n")[0];
     }
 
+    /**
+     * Waits until the ResourceManager has heard that this container runs. No report says so, but
+     * the heartbeat that tells of a later container's end on the same node lists this one too.
+     */
+    public void awaitReported() throws Exception {
+      Task witness;
+      do {
+        witness = new Task(master, "true");
+      } while (!witness.container.getNodeId().equals(container.getNodeId()));
+      witness.start().awaitEnd();
+    }
+
     /** Runs the script to its end. Returns its output, and says so if it did not exit with 0. */
     public String run() throws Exception {
       ContainerStatus end = start().awaitEnd();
