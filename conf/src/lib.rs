@@ -25,6 +25,7 @@ pub use audit::Daemon;
 pub use check::Report;
 pub use client::{Addresses, ClientSettings};
 pub use environment::Environment;
+pub use files::text::Lines;
 pub use files::{to_xml, xml};
 pub use problem::{Loaded, Origin, Problem, Refused, Severity, printable, quoted};
 pub use reader::Reader;

@@ -100,6 +100,7 @@ impl Driver {
             Effect::DismissMaster(attempt) => drop(self.live_attempts.remove(&attempt)),
             // The launcher goes away only when the whole daemon does.
             Effect::LaunchMaster(launch) => drop(self.launches.send(launch)),
+            Effect::NewsFor(_) => {}
         }
     }
 }

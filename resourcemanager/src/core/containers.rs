@@ -8,11 +8,11 @@ use spinnery_records::{
 use spinnery_schedulers::Decision;
 use tracing::{info, warn};
 
-use super::Core;
 use super::application::{Completion, live};
 use super::attempts::may_be_nodes_fault;
 use super::nodes::Presence;
 use super::timers::Timer;
+use super::{Core, Effect};
 
 /// One application's unlaunched containers are looked through at most this often.
 const LAUNCH_CHECK_SPACING: Duration = Duration::from_millis(250);
@@ -62,6 +62,9 @@ impl Core {
         if grant.is_master {
             self.launch_master(grant);
         } else {
+            if live.dialogue.granted.is_empty() {
+                self.effects.push(Effect::NewsFor(grant.id.application()));
+            }
             live.dialogue.granted.push(grant.id);
         }
     }
@@ -94,6 +97,7 @@ impl Core {
     fn preempt(&mut self, id: ContainerId) {
         let Some(grant) = self.scheduler.container(id) else { return };
         info!("preempted {id}");
+        self.effects.push(Effect::NewsFor(id.application()));
         if let Some(application) = self.applications.get_mut(&id.application()) {
             application.meter.preempted +=
                 grant.resources.times(self.now.0.saturating_sub(grant.granted_at.0));

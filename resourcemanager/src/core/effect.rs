@@ -19,6 +19,9 @@ pub enum Effect {
     DismissMaster(AttemptId),
     /// The outcome comes back as [`Input::MasterLaunch`](super::Input::MasterLaunch).
     LaunchMaster(Box<MasterLaunch>),
+    /// The scheduler has granted or preempted containers. Real masters keep calling, and so find
+    /// out; simulated ones call only when there is something to hear.
+    NewsFor(ApplicationId),
 }
 
 /// Where the answer to a call goes.

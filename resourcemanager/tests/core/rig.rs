@@ -98,7 +98,7 @@ impl Rig {
             match effect {
                 Effect::Reply(reply) => reply.send(),
                 Effect::LaunchMaster(launch) => self.launches.push(launch.grant),
-                Effect::AdmitMaster(_) | Effect::DismissMaster(_) => {}
+                Effect::AdmitMaster(_) | Effect::DismissMaster(_) | Effect::NewsFor(_) => {}
             }
         }
         self.core.check_invariants().unwrap();
