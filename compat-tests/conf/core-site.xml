@@ -1,3 +1,3 @@
 <configuration>
-  <property><name>fs.defaultFS</name><value>file:///</value></property>
+  <property><name>fs.defaultFS</name><value>@DEFAULT_FS@</value></property>
 </configuration>

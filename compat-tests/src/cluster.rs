@@ -12,7 +12,7 @@ use crate::process::{Process, wait_for};
 use crate::site::{NODE_VARIABLE, Site};
 use crate::tools::java_home;
 
-const START_LIMIT: Duration = Duration::from_secs(240);
+pub const START_LIMIT: Duration = Duration::from_secs(240);
 pub const STOP_LIMIT: Duration = Duration::from_secs(60);
 
 pub enum Implementation {

@@ -47,17 +47,24 @@ fn maven_options() -> String {
     format!("-XX:TieredStopAtLevel=1 {own}")
 }
 
-/// A `SPARK_HOME` for the `pyspark` release that a file in `pins/` names.
-pub fn spark_home(pins: &str) -> Result<PathBuf> {
-    let pins = crate_folder().join("pins").join(pins);
-    let entry = cache::entry("spark", &fs::read(&pins)?, |entry| {
-        eprintln!("Fetching Spark with pip (about 450 MB, once) into {}", entry.display());
+/// A `SPARK_HOME` for the `pyspark` release that `pins/spark-RELEASE.txt` names.
+pub fn spark_home(release: &str) -> Result<PathBuf> {
+    let pins = crate_folder().join(format!("pins/spark-{release}.txt"));
+    let pin = fs::read(&pins).with_context(|| pins.display().to_string())?;
+    let entry = cache::entry("spark", &pin, |entry| {
+        eprintln!(
+            "Fetching Spark {release} with pip (up to 450 MB, once) into {}",
+            entry.display()
+        );
+        let build_pins = crate_folder().join("pins/spark-build.txt");
         let download = tempfile::tempdir_in(entry)?;
         output_of(
             Tool::PYTHON
                 .command()?
                 .args(["-m", "pip", "download", "--no-deps", "--require-hashes", "--requirement"])
                 .arg(&pins)
+                // Older releases of pip know only the first.
+                .envs(["PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT"].map(|name| (name, &build_pins)))
                 .arg("--dest")
                 .arg(download.path()),
         )?;

@@ -52,9 +52,9 @@ impl OtherUsers {
         command
     }
 
-    /// A Spark that every user can read.
-    pub fn share_spark(&self, home: &Path) -> Result<PathBuf> {
-        let shared = self.bed.path().join("spark");
+    /// A copy of an installed program that every user can read.
+    pub fn share(&self, home: &Path, name: &str) -> Result<PathBuf> {
+        let shared = self.bed.path().join(name);
         let copy = |how| output_of(Command::new("cp").arg(how).arg(home).arg(&shared));
         // Links cost nothing, but cannot cross file systems.
         if copy("-rl").is_err() {

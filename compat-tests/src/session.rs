@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::cluster::{Cluster, Implementation};
+use crate::hdfs::Hdfs;
 use crate::java::{Case, Java};
 use crate::other_users::OtherUsers;
 use crate::process::{Process, Sweep, wait_for};
@@ -56,9 +57,11 @@ impl Session {
             }
             _ => None,
         };
+        let mut hdfs = suite.hdfs.map(|topology| Hdfs::start(topology, java, root)).transpose()?;
         let (mut command, mut cluster) = match implementation {
             _ if suite.launch == Launch::ByCases => {
-                runner.env("HADOOP_CONF_DIR", Site::create(root, suite, None)?.folder);
+                runner
+                    .env("HADOOP_CONF_DIR", Site::create(root, suite, None, hdfs.as_ref())?.folder);
                 match implementation {
                     Implementation::Spinnery(program) => runner.env("COMPAT_SPINNERY", program),
                     Implementation::Apache => runner.env_remove("COMPAT_SPINNERY"),
@@ -73,7 +76,7 @@ impl Session {
                 (local, None)
             }
             _ => {
-                let site = Site::create(root, suite, other_users.clone())?;
+                let site = Site::create(root, suite, other_users.clone(), hdfs.as_ref())?;
                 runner.env("HADOOP_CONF_DIR", &site.folder);
                 (runner, Some(Cluster::start(implementation, &site, suite.nodes, java, root)?))
             }
@@ -82,15 +85,20 @@ impl Session {
         if let Some(folder) = &suite.needs {
             command.env("COMPAT_NEEDED", crate::workspace_folder().join(folder));
         }
-        if suite.spark {
-            let home = downloads::spark_home("spark.txt")?;
-            let shared = other_users.as_ref().map(|users| users.share_spark(&home)).transpose()?;
-            command.env("SPARK_HOME", shared.unwrap_or(home));
+        // Backwards, so that `SPARK_HOME` is the first.
+        for release in suite.spark.names().iter().rev() {
+            let mut home = downloads::spark_home(release)?;
+            if let Some(users) = &other_users {
+                home = users.share(&home, &format!("spark-{release}"))?;
+            }
+            command.env(format!("SPARK_HOME_{}", release.replace('.', "_")), &home);
+            command.env("SPARK_HOME", home);
         }
 
         let mut cases = Process::start("cases", &mut command, root)?;
         let status = wait_for("the cases to end", SUITE_LIMIT, || {
             cluster.iter_mut().try_for_each(Cluster::ensure_running)?;
+            hdfs.iter_mut().try_for_each(|hdfs| hdfs.process.ensure_running())?;
             cases.status()
         })?;
         ensure!(status.success(), "the JVM that runs the cases failed ({status})");

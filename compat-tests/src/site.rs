@@ -1,7 +1,6 @@
 //! The configuration directory that both implementations, and their clients, start from.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
@@ -10,6 +9,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 use quick_xml::escape::escape;
 
+use crate::hdfs::Hdfs;
 use crate::other_users::OtherUsers;
 use crate::suite::Suite;
 use crate::{crate_folder, files_under};
@@ -28,9 +28,25 @@ pub struct Site {
 }
 
 impl Site {
-    /// Writes `root/conf`: the files of `conf/`, the suite's own `conf/` over them, and a
-    /// yarn-site.xml of `settings.json`, free ports and the suite's settings.
-    pub fn create(root: &Path, suite: &Suite, other_users: Option<Rc<OtherUsers>>) -> Result<Self> {
+    /// Writes `root/conf`: the files of `conf/`, the suite's own `conf/` over them, a yarn-site.xml
+    /// of `settings.json`, free ports and the suite's settings, and for an HDFS its hdfs-site.xml.
+    pub fn create(
+        root: &Path,
+        suite: &Suite,
+        other_users: Option<Rc<OtherUsers>>,
+        hdfs: Option<&Hdfs>,
+    ) -> Result<Self> {
+        let mut placeholders = vec![
+            ("@ROOT@", root.display().to_string()),
+            ("@DEFAULT_FS@", hdfs.map_or("file:///", |hdfs| &hdfs.url).to_owned()),
+        ];
+        placeholders.extend(other_users.iter().flat_map(|users| users.placeholders()));
+        let fill = |xml: String| {
+            placeholders
+                .iter()
+                .fold(xml, |xml, (name, meaning)| xml.replace(name, &escape(meaning)))
+        };
+
         let folder = root.join("conf");
         fs::create_dir(&folder)?;
         for source in [crate_folder().join("conf"), suite.folder.join("conf")] {
@@ -40,6 +56,12 @@ impl Site {
                 }
             }
         }
+        let core_site = folder.join("core-site.xml");
+        fs::write(&core_site, fill(fs::read_to_string(&core_site)?))?;
+        if let Some(hdfs) = hdfs {
+            let keys = hdfs.client_keys.iter().chain(&suite.hdfs_settings);
+            fs::write(folder.join("hdfs-site.xml"), fill(to_xml(keys)))?;
+        }
 
         let mut settings: BTreeMap<String, String> =
             serde_json::from_str(include_str!("../settings.json"))?;
@@ -48,19 +70,17 @@ impl Site {
             settings.insert(format!("yarn.resourcemanager.{key}"), address.to_string());
         }
         settings.extend(suite.settings.clone());
-
-        let mut xml = String::from("<configuration>\n");
-        for (key, value) in settings {
-            let mut value = value.replace("@ROOT@", &root.to_string_lossy());
-            for (name, meaning) in other_users.iter().flat_map(|it| it.placeholders()) {
-                value = value.replace(name, &meaning);
-            }
-            let (key, value) = (escape(key), escape(value));
-            writeln!(xml, "  <property><name>{key}</name><value>{value}</value></property>")?;
-        }
-        fs::write(folder.join("yarn-site.xml"), xml + "</configuration>\n")?;
+        fs::write(folder.join("yarn-site.xml"), fill(to_xml(settings.iter())))?;
         Ok(Self { folder, rpc_addresses: addresses[..3].to_vec(), other_users })
     }
+}
+
+fn to_xml<'a>(settings: impl Iterator<Item = (&'a String, &'a String)>) -> String {
+    let properties = settings.map(|(key, value)| {
+        let (key, value) = (escape(key), escape(value));
+        format!("  <property><name>{key}</name><value>{value}</value></property>\n")
+    });
+    format!("<configuration>\n{}</configuration>\n", properties.collect::<String>())
 }
 
 /// Ports below the kernel's ephemeral range, where no outgoing connection can take one before the

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::hdfs::Topology;
 use crate::java::{Case, Java};
 use crate::{crate_folder, files_under};
 
@@ -29,9 +30,11 @@ pub struct Suite {
     pub nodes: usize,
     #[serde(default)]
     pub launch: Launch,
-    /// Whether the cases need `SPARK_HOME`.
+    /// The releases of Spark that the cases need, such as `4.3`.
     #[serde(default)]
-    pub spark: bool,
+    pub spark: Releases,
+    /// An HDFS to start, which becomes the default file system.
+    pub hdfs: Option<Topology>,
     /// Whether the NodeManager is a user of its own, with the setuid executor and a CPU cgroup.
     #[serde(default)]
     pub other_users: bool,
@@ -44,6 +47,32 @@ pub struct Suite {
     /// Added to yarn-site.xml.
     #[serde(default)]
     pub settings: BTreeMap<String, String>,
+    /// Added to hdfs-site.xml. HDFS's own daemons do not see them.
+    #[serde(default)]
+    pub hdfs_settings: BTreeMap<String, String>,
+}
+
+/// One name, or a list of them.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = r#"expected a release such as "4.3", or a list of them"#)]
+pub enum Releases {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Default for Releases {
+    fn default() -> Self {
+        Self::Many(Vec::new())
+    }
+}
+
+impl Releases {
+    pub fn names(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Many(names) => names,
+        }
+    }
 }
 
 /// How Spinnery is started. Apache YARN always runs as separate daemons.

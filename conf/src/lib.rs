@@ -8,6 +8,7 @@ mod audit;
 mod check;
 mod client;
 mod environment;
+pub mod file_systems;
 mod files;
 pub mod keys;
 pub mod node;

@@ -135,10 +135,10 @@ fn rules_in_other_files_count_only_if_they_shut_someone_out() {
 }
 
 #[test]
-fn a_missing_list_of_nodes_and_a_remote_file_system_are_warnings() {
+fn a_missing_list_of_nodes_and_an_unknown_file_system_are_warnings() {
     assert!(!only_problem("yarn.resourcemanager.nodes.exclude-path", "/no/such/file").is_error());
-    let problem = only_problem("fs.defaultFS", "hdfs://127.0.0.1:8020");
-    assert!(!problem.is_error() && problem.message.contains("file://"), "{problem}");
+    let problem = only_problem("fs.defaultFS", "s3a://bucket");
+    assert!(!problem.is_error() && problem.message.contains("hdfs:"), "{problem}");
 }
 
 #[test]

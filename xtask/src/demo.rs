@@ -28,7 +28,7 @@ pub fn run() -> Result<()> {
     println!("[1/3] Building Spinnery");
     let spinnery = build::spinnery()?;
     println!("[2/3] Getting Spark");
-    let spark = downloads::spark_home("spark.txt")?;
+    let spark = downloads::spark_home("4.3")?;
     println!("[3/3] Running spark-submit --master yarn on `spinnery local`");
 
     let cheap_jvm = CHEAP_JVM.join(" ");

@@ -39,7 +39,6 @@ keys! {
     ERROR_FILES: Text = "yarn.nodemanager.container.stderr.pattern" or "{*stderr*,*STDERR*}",
         "The log files of which the newest one's end goes into a failure's diagnostics.";
     TAIL_BYTES: Count = "yarn.nodemanager.container.stderr.tail.bytes" or "4096", "How much of it.";
-    DEFAULT_FILE_SYSTEM: Text = "fs.defaultFS" or "file:///", "Where a resource without a scheme is.";
     PARALLEL_FETCHES: Positive = "yarn.nodemanager.localizer.fetch.thread-count" or "4",
         "How many public resources are fetched at once, and how many others for each application.";
     CACHE_TARGET: LongCount = "yarn.nodemanager.localizer.cache.target-size-mb" or "10240",
@@ -73,8 +72,6 @@ pub struct LaunchSettings {
 
 #[derive(Clone, Debug)]
 pub struct LocalizerSettings {
-    /// The scheme of a resource that names none.
-    pub default_scheme: String,
     pub parallel_fetches: usize,
     pub cleanup_interval: Duration,
     pub cache_target_bytes: u64,
@@ -173,15 +170,7 @@ impl LocalizerSettings {
     pub const MAX_ENTRIES_KEY: &str = MAX_RESOURCE_ENTRIES.name;
 
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let file_system = reader.get(&DEFAULT_FILE_SYSTEM);
-        let default_scheme = file_system.split_once(":/").map_or("hdfs", |it| it.0).to_owned();
-        if default_scheme != "file" {
-            let message = "is unsupported for containers' files, which come from file:// only; \
-                           stage jobs in a folder that every node has, as with spark.yarn.stagingDir";
-            reader.warn(DEFAULT_FILE_SYSTEM.name, message);
-        }
         LocalizerSettings {
-            default_scheme,
             parallel_fetches: reader.get(&PARALLEL_FETCHES) as usize,
             cleanup_interval: reader.get(&CLEANUP_INTERVAL),
             cache_target_bytes: reader.get(&CACHE_TARGET).saturating_mul(1 << 20),

@@ -20,6 +20,7 @@ pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings, i
 pub use self::monitor::MonitorSettings;
 
 use crate::client::MAX_FRAME_BYTES;
+use crate::file_systems::FileSystemSettings;
 use crate::keys::{Key, keys};
 use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL};
 use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Seconds, Text, trim};
@@ -66,6 +67,7 @@ pub struct NodeManagerSettings {
     pub executor: ExecutorSettings,
     pub launch: LaunchSettings,
     pub localizer: LocalizerSettings,
+    pub file_systems: FileSystemSettings,
     pub diagnostics: DiagnosticsSettings,
     pub monitor: MonitorSettings,
     pub health: HealthSettings,
@@ -131,6 +133,7 @@ impl NodeManagerSettings {
             executor: ExecutorSettings::read(reader),
             launch: LaunchSettings::read(reader),
             localizer: LocalizerSettings::read(reader),
+            file_systems: FileSystemSettings::read(reader),
             diagnostics: DiagnosticsSettings::read(reader),
             monitor: MonitorSettings::read(reader),
             health: HealthSettings::read(reader),

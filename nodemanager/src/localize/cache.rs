@@ -5,7 +5,8 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use spinnery_records::{ApplicationId, ResourceKind, ResourceUrl};
+use spinnery_filesystems::FileUrl;
+use spinnery_records::{ApplicationId, ResourceKind};
 use tokio::sync::watch;
 
 use crate::executor::UserSwitch;
@@ -25,7 +26,7 @@ pub enum Scope {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
     pub scope: Scope,
-    pub url: ResourceUrl,
+    pub url: FileUrl,
     pub kind: ResourceKind,
     pub timestamp: i64,
 }
@@ -175,7 +176,7 @@ mod tests {
     use super::*;
 
     fn key(scope: Scope, path: &str) -> Key {
-        let url = ResourceUrl { path: path.to_owned(), ..Default::default() };
+        let url = FileUrl::parse(path);
         Key { scope, url, kind: ResourceKind::File, timestamp: 1 }
     }
 

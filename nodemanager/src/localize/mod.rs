@@ -3,6 +3,7 @@
 mod cache;
 mod copy;
 pub mod fetch;
+mod source;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -65,6 +66,7 @@ pub async fn localize(
             Visibility::Application => Scope::Application(application.id),
         };
         let LocalResource { url, kind, timestamp, .. } = resource;
+        let url = node.settings.file_systems.qualify(&(&url).into());
         let key = Key { scope, url, kind, timestamp };
         let (mut lease, claim) = node.localizer.cache.lease(&key);
         if let Some(claim) = claim {
@@ -111,7 +113,7 @@ fn fill(
         let entry = fetch.entry;
         let leftovers = vec![fetch::draft_of(&entry), entry.clone()];
         if let Some(Ok(bytes)) = outcome {
-            let path = entry.join(fetch.source.file_name().unwrap_or_default());
+            let path = entry.join(fetch.url.name());
             let stored = Stored { entry, path, bytes, owner: owner.cloned() };
             return cache.settle(&key, &claim, Ok(stored));
         }
@@ -131,15 +133,9 @@ fn plan(
     owner: Option<&UserSwitch>,
 ) -> Result<(Command, Fetch), String> {
     let settings = &node.settings.localizer;
-    let url = &key.url;
-    let scheme = if url.scheme.is_empty() { &settings.default_scheme } else { &url.scheme };
-    let refuse = |why: &str| Err(format!("Failed to download resource {url}: {why}"));
-    if !scheme.eq_ignore_ascii_case("file") {
-        return refuse(&format!("No FileSystem for scheme {scheme:?}. Spinnery reads only file:"));
-    }
-    if !url.path.starts_with('/') {
-        return refuse("its path is not absolute");
-    }
+    let (url, file_systems) = (key.url.clone(), node.settings.file_systems.clone());
+    file_systems.locate(&url).map_err(|why| format!("Failed to download resource {url}: {why}"))?;
+    let is_public = key.scope == Scope::Public;
     let folders = node.disks.usable()?;
     let local = &folders.local[0];
     let parent = match key.scope {
@@ -148,15 +144,17 @@ fn plan(
         Scope::Application(id) => layout::application_folder(local, &application.user, id),
     };
     let fetch = Fetch {
-        url: url.to_string(),
-        source: url.path.clone().into(),
+        url,
+        file_systems,
+        // What is fetched for everyone must not depend on who happened to ask first.
+        user: if is_public { node.settings.user.clone() } else { application.user.to_string() },
         timestamp: key.timestamp,
         treatment: match &key.kind {
             ResourceKind::File => Treatment::Copy,
             ResourceKind::Archive => Treatment::Unpack,
             ResourceKind::Pattern(pattern) => Treatment::UnpackMatching(pattern.clone()),
         },
-        is_public: key.scope == Scope::Public,
+        is_public,
         entry: parent.join(layout::FILE_CACHE).join(number.to_string()),
         limits: Limits {
             bytes: settings.max_resource_bytes,

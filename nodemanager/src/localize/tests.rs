@@ -5,6 +5,7 @@ use std::io::{self, Cursor, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
+use spinnery_filesystems::FileUrl;
 use tar::EntryType;
 use tempfile::TempDir;
 
@@ -37,8 +38,9 @@ impl Scratch {
         let modified = fs::metadata(self.path(name)).map(|it| it.modified().unwrap().into());
         let _ = fs::remove_dir_all(self.path("cache"));
         Fetch {
-            url: format!("file:{name}"),
-            source: self.path(name),
+            url: FileUrl::new("file", "", self.path(name).to_str().unwrap()),
+            file_systems: Default::default(),
+            user: "alice".to_owned(),
             timestamp: modified.map_or(0, spinnery_records::Timestamp::as_i64),
             treatment,
             is_public: false,

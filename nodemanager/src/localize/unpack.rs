@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -39,25 +39,8 @@ impl Format {
     }
 }
 
-/// Unpacks into the folder `into` of the copy. `wanted` chooses among a zip's entries.
-pub fn unpack(
-    archive: &File,
-    format: Format,
-    wanted: impl Fn(&str) -> bool,
-    copy: &mut LocalCopy<'_>,
-    into: &Path,
-) -> io::Result<()> {
-    copy.add_folder(into)?;
-    let archive = BufReader::with_capacity(BUFFER_BYTES, archive);
-    match format {
-        Format::Jar | Format::Zip => unzip(archive, wanted, copy, into),
-        Format::Tar => untar(archive, copy, into),
-        Format::GzippedTar => untar(gunzip(archive), copy, into),
-    }
-}
-
-fn gunzip(compressed: impl BufRead) -> impl Read {
-    BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(compressed))
+pub fn gunzip(compressed: impl Read) -> impl Read {
+    MultiGzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, compressed))
 }
 
 /// Where an entry goes. Like tar and Hadoop, this reads an absolute name as a relative one.
@@ -68,13 +51,15 @@ fn place(into: &Path, name: &Path) -> io::Result<PathBuf> {
     Ok(into.join(inside))
 }
 
-fn unzip(
-    archive: BufReader<&File>,
+/// Unpacks the `wanted` entries into the folder `into` of the copy.
+pub fn unzip(
+    archive: &File,
     wanted: impl Fn(&str) -> bool,
     copy: &mut LocalCopy<'_>,
     into: &Path,
 ) -> io::Result<()> {
-    let mut archive = zip::ZipArchive::new(archive)?;
+    copy.add_folder(into)?;
+    let mut archive = zip::ZipArchive::new(BufReader::with_capacity(BUFFER_BYTES, archive))?;
     for index in 0..archive.len() {
         let entry = archive.by_index(index)?;
         let name = entry.name()?.into_owned();
@@ -91,7 +76,9 @@ fn unzip(
     Ok(())
 }
 
-fn untar(archive: impl Read, copy: &mut LocalCopy<'_>, into: &Path) -> io::Result<()> {
+pub fn untar(archive: impl Read, copy: &mut LocalCopy<'_>, into: &Path) -> io::Result<()> {
+    copy.add_folder(into)?;
+    let archive = BufReader::with_capacity(BUFFER_BYTES, archive);
     let allowance = Cell::new(MAX_TAR_HEADER_BYTES);
     let mut archive = tar::Archive::new(Rationed { source: archive, allowance: &allowance });
     for entry in archive.entries()? {

@@ -1,0 +1,52 @@
+//! A real HDFS for one suite: Hadoop's `MiniDFSCluster`, in a JVM of its own.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::cluster::START_LIMIT;
+use crate::java::Java;
+use crate::process::{Process, wait_for};
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Topology {
+    /// One NameNode and one DataNode.
+    Single,
+    /// A name service whose first NameNode is in standby.
+    Ha,
+}
+
+/// Dropping it kills it.
+pub struct Hdfs {
+    pub process: Process,
+    /// For `fs.defaultFS`.
+    pub url: String,
+    /// For hdfs-site.xml.
+    pub client_keys: BTreeMap<String, String>,
+}
+
+impl Hdfs {
+    /// Returns once files can be written.
+    pub fn start(topology: Topology, java: &Java, root: &Path) -> Result<Self> {
+        let folder = root.join("hdfs");
+        let mut command = java.command(None)?;
+        command.arg("harness.HdfsDaemons").arg(&folder).arg(match topology {
+            Topology::Single => "single",
+            Topology::Ha => "ha",
+        });
+        let mut process = Process::start("hdfs", command.current_dir(root), root)?;
+        let keys = wait_for("HDFS to start", START_LIMIT, || {
+            process.ensure_running()?;
+            Ok(fs::read_to_string(folder.join("clients.txt")).ok())
+        })?;
+        let pairs = keys.lines().filter_map(|line| line.split_once('='));
+        let mut client_keys: BTreeMap<_, _> =
+            pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        let url = client_keys.remove("fs.defaultFS").context("HDFS did not say where it is")?;
+        Ok(Self { process, url, client_keys })
+    }
+}

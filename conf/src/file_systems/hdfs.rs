@@ -1,0 +1,147 @@
+//! How to reach HDFS: its name services, and the client's limits.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::*;
+use crate::quoted;
+use crate::values::Kind;
+
+/// One file system of HDFS, and who serves it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum NameNodes {
+    /// `host:port`.
+    Single(String),
+    Service(NameService),
+}
+
+/// NameNodes of which one is active.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct NameService {
+    pub name: String,
+    /// Each is `host:port`.
+    pub addresses: Vec<String>,
+    /// Whether a host stands for all the addresses that it has in the DNS.
+    pub expands_hosts: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct HdfsSettings {
+    services: BTreeMap<String, NameService>,
+    /// How long any one step may take, with its retries.
+    pub patience: Duration,
+    pub connect_retries: u32,
+    pub connect_pause: Duration,
+    pub failovers: u32,
+    pub first_failover_pause: Duration,
+    pub longest_failover_pause: Duration,
+    pub read_retries: u32,
+    pub read_pause: Duration,
+    pub replication: Option<u32>,
+    pub block_bytes: Option<u64>,
+    /// The keys about DataNodes, checked and plainly spelled, for the HDFS library.
+    pub data_node_keys: BTreeMap<String, String>,
+}
+
+impl HdfsSettings {
+    pub const PATIENCE_KEY: &str = PATIENCE.name;
+
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let data_node_keys = [
+            (BY_HOSTNAME.name, reader.get(&BY_HOSTNAME).to_string()),
+            (SOCKET_TIMEOUT.name, reader.get(&SOCKET_TIMEOUT).as_millis().to_string()),
+            (REPLACE.name, reader.get(&REPLACE).to_string()),
+            (REPLACE_POLICY.name, reader.get(&REPLACE_POLICY)),
+            (REPLACE_BEST_EFFORT.name, reader.get(&REPLACE_BEST_EFFORT).to_string()),
+        ];
+        let patience = Some(reader.get(&PATIENCE)).filter(|patience| !patience.is_zero());
+        HdfsSettings {
+            services: read_services(reader),
+            patience: patience.unwrap_or(Duration::from_mins(2)),
+            connect_retries: reader.get(&CONNECT_RETRIES),
+            connect_pause: reader.get(&CONNECT_PAUSE),
+            failovers: reader.get(&FAILOVERS),
+            first_failover_pause: reader.get(&FIRST_FAILOVER_PAUSE),
+            longest_failover_pause: reader.get(&LONGEST_FAILOVER_PAUSE),
+            read_retries: reader.get(&READ_RETRIES),
+            read_pause: reader.get(&READ_PAUSE),
+            replication: reader.optional(&REPLICATION),
+            block_bytes: reader.optional(&BLOCK_SIZE),
+            data_node_keys: data_node_keys.map(|(key, value)| (key.to_owned(), value)).into(),
+        }
+    }
+
+    pub(super) fn name_nodes(&self, url: &FileUrl) -> Result<NameNodes, String> {
+        if url.authority.is_empty() {
+            return Err(format!("Incomplete HDFS URI, no host: {url}"));
+        }
+        let address = NameNodeAddress::parse(url.authority.rsplit('@').next().unwrap_or_default())
+            .map_err(|expected| format!("{} is not {expected}", quoted(&url.authority)))?;
+        // `NameNodeProxiesClient.createFailoverProxyProvider` lets the default port pass.
+        match self.services.get(&address.host).filter(|_| address.port == DEFAULT_PORT) {
+            Some(NameService { name, addresses, .. }) if addresses.is_empty() => Err(format!(
+                "the name service {name} has no NameNode with an address; set {} and {}",
+                NAME_NODES.name_for(&[name]),
+                RPC_ADDRESS.name_for(&[name, "ID"])
+            )),
+            Some(service) => Ok(NameNodes::Service(service.clone())),
+            None => Ok(NameNodes::Single(address.to_string())),
+        }
+    }
+}
+
+fn read_services(reader: &mut Reader) -> BTreeMap<String, NameService> {
+    let prefix = NAME_NODES.name_for(&[""]);
+    let mut services = BTreeMap::new();
+    for key in reader.names_under(&prefix) {
+        let name = &key[prefix.len()..];
+        let provider = reader.optional_for(&PROVIDER, &[name]);
+        if provider.is_none() {
+            let message = format!(
+                "describes a name service that jobs' own HDFS clients will take for a host; set {}",
+                PROVIDER.name_for(&[name])
+            );
+            reader.warn(&key, message);
+        }
+        // With this one, the name is a host whose address moves to the active NameNode.
+        if provider.is_some_and(|class| class.ends_with(".IPFailoverProxyProvider")) {
+            continue;
+        }
+        let ids = reader.get_for(&NAME_NODES, &[name]);
+        let addresses = ids.iter().filter_map(|id| read_address(reader, name, id)).collect();
+        let expands_hosts = reader.get_for(&EXPANDS_HOSTS, &[name]);
+        services
+            .insert(name.to_owned(), NameService { name: name.into(), addresses, expands_hosts });
+    }
+    let listed = reader.get(&NAME_SERVICES);
+    for name in listed.iter().filter(|name| !services.contains_key(*name)) {
+        let provider = reader.optional_for(&PROVIDER, &[name]);
+        if provider.is_some_and(|class| !class.ends_with(".IPFailoverProxyProvider")) {
+            let message = format!("has no NameNodes to choose from; set {prefix}{name}");
+            reader.warn(&PROVIDER.name_for(&[name]), message);
+        }
+    }
+    for name in services.keys().filter(|name| !listed.contains(name)) {
+        let message =
+            format!("is hidden from jobs' own HDFS clients; add {name} to dfs.nameservices");
+        reader.warn(&NAME_NODES.name_for(&[name]), message);
+    }
+    services
+}
+
+/// A wrong one is only a warning: the site may list other clusters, which no job here uses.
+fn read_address(reader: &mut Reader, service: &str, id: &str) -> Option<String> {
+    let key = RPC_ADDRESS.name_for(&[service, id]);
+    let Some(text) = reader.optional_for(&RPC_ADDRESS, &[service, id]) else {
+        let message = format!("names {}, which has no address; set {key}", quoted(id));
+        reader.warn(&NAME_NODES.name_for(&[service]), message);
+        return None;
+    };
+    let complain = |expected| {
+        reader
+            .warn(&key, format!("{} is not valid, and is ignored; write {expected}", quoted(&text)))
+    };
+    NameNodeAddress::parse(&text).map_err(complain).ok().map(|address| address.to_string())
+}

@@ -1,0 +1,157 @@
+//! The site's file systems: where a URL leads, as core-site.xml and hdfs-site.xml have it.
+
+mod hdfs;
+mod mounts;
+mod url;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::hdfs::{HdfsSettings, NameNodes, NameService};
+use self::mounts::MountTable;
+pub use self::url::FileUrl;
+use crate::Reader;
+use crate::keys::keys;
+use crate::values::{Bytes, Count, Flag, HostPort, List, Millis, Positive, Text};
+
+const DEFAULT_PORT: u16 = 8020;
+type NameNodeAddress = HostPort<DEFAULT_PORT>;
+
+keys! {
+    "File systems", read by "the NodeManager, also from hdfs-site.xml";
+    DEFAULT_FILE_SYSTEM: Text = "fs.defaultFS" or "file:///", "Where a path without a scheme is.";
+    NAME_SERVICES: List = "dfs.nameservices", "The name services, as jobs' own clients know them.";
+    NAME_NODES: List = "dfs.ha.namenodes.<service>", "The ids of a name service's NameNodes.";
+    RPC_ADDRESS: Text = "dfs.namenode.rpc-address.<service>.<id>", "Where each one is.";
+    PROVIDER: Text = "dfs.client.failover.proxy.provider.<service>",
+        "With `IPFailoverProxyProvider`, the name is a host. With any other, the active NameNode is asked.";
+    EXPANDS_HOSTS: Flag = "dfs.client.failover.resolve-needed.<service>" or "false",
+        "Whether a NameNode's host stands for all its addresses in the DNS.";
+    FAILOVERS: Count = "dfs.client.failover.max.attempts" or "15",
+        "How often a call goes on to a name service's next NameNode.";
+    FIRST_FAILOVER_PAUSE: Millis = "dfs.client.failover.sleep.base.millis" or "500",
+        "The pause after all have been tried, which doubles each time.";
+    LONGEST_FAILOVER_PAUSE: Millis = "dfs.client.failover.sleep.max.millis" or "15000",
+        "The longest such pause.";
+    CONNECT_RETRIES: Count = "ipc.client.connect.max.retries" or "10",
+        "How often a lone NameNode is tried again.";
+    CONNECT_PAUSE: Millis = "ipc.client.connect.retry.interval" or "1000", "The pause before that.";
+    PATIENCE: Millis = "ipc.client.rpc-timeout.ms" or "120000",
+        "How long HDFS may take over one step, with its retries. 0 means the default, not for ever.";
+    SOCKET_TIMEOUT: Millis = "dfs.client.socket-timeout" or "60000",
+        "How long a DataNode may be silent before another is asked.";
+    READ_RETRIES: Count = "dfs.client.max.block.acquire.failures" or "3",
+        "How often a block is looked up again when none of its DataNodes delivers it.";
+    READ_PAUSE: Millis = "dfs.client.retry.window.base" or "3000", "The pause before that.";
+    BY_HOSTNAME: Flag = "dfs.client.use.datanode.hostname" or "false",
+        "Whether DataNodes are called by name instead of by address.";
+    REPLICATION: Positive = "dfs.replication", "For new files. Unset, the NameNode decides.";
+    BLOCK_SIZE: Bytes = "dfs.blocksize", "The same.";
+    REPLACE: Flag = "dfs.client.block.write.replace-datanode-on-failure.enable" or "true",
+        "Whether a DataNode that fails during a write may be replaced.";
+    REPLACE_POLICY: Text = "dfs.client.block.write.replace-datanode-on-failure.policy" or "DEFAULT",
+        "When: `ALWAYS`, `NEVER`, or `DEFAULT` for when half the copies are lost.";
+    REPLACE_BEST_EFFORT: Flag = "dfs.client.block.write.replace-datanode-on-failure.best-effort"
+        or "false", "Whether the write goes on if it cannot be.";
+    LINK: FileUrl = "fs.viewfs.mounttable.<table>.link.<path>", "What `viewfs://TABLE/PATH` leads to.";
+    FALLBACK: FileUrl = "fs.viewfs.mounttable.<table>.linkFallback", "Where all other paths are.";
+    ROOT_LINK: FileUrl = "fs.viewfs.mounttable.<table>.linkMergeSlash", "What the whole table leads to.";
+    DEFAULT_TABLE: Text = "fs.viewfs.mounttable.default.name.key" or "default",
+        "The table of a `viewfs:` URL that names none.";
+    HDFS_CLASS: Text = "fs.hdfs.impl",
+        "With `ViewFileSystemOverloadScheme` or `ViewDistributedFileSystem`, `hdfs://TABLE` has mount points too.";
+}
+
+/// All that it takes to reach a file. Helper processes get a copy, and read no configuration.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct FileSystemSettings {
+    default: FileUrl,
+    mount_tables: BTreeMap<String, MountTable>,
+    default_table: String,
+    hdfs_has_mounts: bool,
+    pub hdfs: HdfsSettings,
+}
+
+/// Where a file really is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Local(String),
+    Hdfs(NameNodes, String),
+}
+
+impl FileSystemSettings {
+    /// Lays hdfs-site.xml over the files that `reader` has.
+    pub fn read(reader: &mut Reader) -> Self {
+        reader.add_file("hdfs-site.xml");
+        // The two old spellings that `FileSystem.fixName` knows.
+        let default = match reader.get(&DEFAULT_FILE_SYSTEM).as_str() {
+            "local" => FileUrl::parse("file:///"),
+            address if !address.contains('/') => FileUrl::new("hdfs", address, "/"),
+            url => FileUrl::parse(url),
+        };
+        let settings = FileSystemSettings {
+            default,
+            mount_tables: MountTable::read_all(reader),
+            default_table: reader.get(&DEFAULT_TABLE),
+            hdfs_has_mounts: reader.get(&HDFS_CLASS).contains(".View"),
+            hdfs: HdfsSettings::read(reader),
+        };
+        let root = settings.qualify(&FileUrl::parse("/"));
+        let usable = match settings.mount_table(&root) {
+            Ok(Some(_)) => Ok(()),
+            _ => settings.locate(&root).map(drop),
+        };
+        if let Err(why) = usable {
+            let message = format!("cannot hold containers' files or logs: {why}");
+            reader.warn(DEFAULT_FILE_SYSTEM.name, message);
+        }
+        settings
+    }
+
+    /// Fills in what a URL leaves to the default file system.
+    pub fn qualify(&self, url: &FileUrl) -> FileUrl {
+        let is_default = url.scheme.is_empty() || url.scheme == self.default.scheme;
+        let scheme = if is_default { &self.default.scheme } else { &url.scheme };
+        let named = if is_default && url.authority.is_empty() { &self.default } else { url };
+        FileUrl::new(scheme, &named.authority, &url.path)
+    }
+
+    /// The file's own URL: qualified, and with any mount point followed.
+    pub fn resolve(&self, url: &FileUrl) -> Result<FileUrl, String> {
+        let url = self.qualify(url);
+        if !url.path.starts_with('/') {
+            return Err("its path is not absolute".to_owned());
+        }
+        match self.mount_table(&url)? {
+            Some(table) => Ok(self.qualify(&table.follow(&url.path)?)),
+            None => Ok(url),
+        }
+    }
+
+    /// Where a URL leads, or why it leads nowhere. Nobody is asked.
+    pub fn locate(&self, url: &FileUrl) -> Result<Location, String> {
+        let url = self.resolve(url)?;
+        match url.scheme.as_str() {
+            "file" => Ok(Location::Local(url.path)),
+            "hdfs" => Ok(Location::Hdfs(self.hdfs.name_nodes(&url)?, url.path)),
+            other => Err(format!(
+                "No FileSystem for scheme {other:?}. Spinnery knows file:, hdfs: and viewfs:"
+            )),
+        }
+    }
+
+    fn mount_table(&self, url: &FileUrl) -> Result<Option<&MountTable>, String> {
+        let name = if url.authority.is_empty() { &self.default_table } else { url.host() };
+        let table = self.mount_tables.get(name);
+        match url.scheme.as_str() {
+            "viewfs" if table.is_none() => Err(format!(
+                "Empty Mount table in config for viewfs://{name}/; set {}",
+                LINK.name_for(&[name, "/PATH"])
+            )),
+            "viewfs" => Ok(table),
+            "hdfs" if self.hdfs_has_mounts => Ok(table),
+            _ => Ok(None),
+        }
+    }
+}

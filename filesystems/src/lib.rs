@@ -1,0 +1,170 @@
+//! Files on the local disk, on HDFS and behind `viewfs://`, through one interface.
+//!
+//! Every call blocks, so none may be made on an async task. A call to HDFS ends in bounded time.
+//! Errors name the operation and the URL, and have the kind that a local file would give.
+
+mod hdfs;
+mod local;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io::{self, Read, Write};
+use std::rc::Rc;
+
+pub use spinnery_conf::file_systems::{FileSystemSettings, FileUrl};
+use spinnery_conf::file_systems::{Location, NameNodes};
+
+use crate::hdfs::Hdfs;
+use crate::local::Local;
+
+/// What is known of a file or a folder.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// The last part of its path.
+    pub name: String,
+    pub is_folder: bool,
+    pub bytes: u64,
+    /// Since 1970.
+    pub modified_ms: i64,
+    /// Permissions, with the sticky bit.
+    pub mode: u32,
+    pub owner: String,
+    pub group: String,
+}
+
+/// A file that is being written. Small writes are slow, so buffer them.
+pub trait NewFile: Write {
+    /// Returns once all of it is stored. Without this, the file may lack its end.
+    fn finish(self: Box<Self>) -> io::Result<()>;
+}
+
+/// One file system, in which paths are absolute.
+trait Store {
+    fn status(&self, path: &str) -> io::Result<Status>;
+    fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()>;
+    fn open(self: Rc<Self>, path: &str) -> io::Result<Box<dyn Read>>;
+    fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>>;
+    fn make_folders(&self, path: &str, mode: u32) -> io::Result<()>;
+    fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
+    fn set_owner(&self, path: &str, user: Option<&str>, group: Option<&str>) -> io::Result<()>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn delete(&self, path: &str) -> io::Result<bool>;
+}
+
+/// The site's file systems, as one user sees them.
+pub struct Files {
+    settings: FileSystemSettings,
+    user: String,
+    /// None is the local one.
+    stores: RefCell<BTreeMap<Option<NameNodes>, Rc<dyn Store>>>,
+}
+
+impl Files {
+    /// HDFS is asked in the name of `user`. Local files are handled with this process's own rights.
+    pub fn new(settings: &FileSystemSettings, user: &str) -> Self {
+        Files { settings: settings.clone(), user: user.to_owned(), stores: RefCell::default() }
+    }
+
+    /// Fails with [`io::ErrorKind::NotFound`] if there is nothing.
+    pub fn status(&self, url: &FileUrl) -> io::Result<Status> {
+        self.at(url, "read", |store, path| store.status(path))
+    }
+
+    /// What a folder holds, by name.
+    pub fn list(&self, url: &FileUrl) -> io::Result<Vec<Status>> {
+        let mut entries = Vec::new();
+        self.visit(url, |entry| {
+            entries.push(entry);
+            Ok(())
+        })?;
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+
+    /// As [`Files::list`], in any order, for a folder that may hold more than memory should.
+    pub fn visit(
+        &self,
+        url: &FileUrl,
+        mut visit: impl FnMut(Status) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut failure = None;
+        let mut noting = |entry| visit(entry).map_err(|error| failure.insert(error).kind().into());
+        let listed = self.at(url, "list", |store, path| store.list(path, &mut noting));
+        failure.map_or(listed, Err)
+    }
+
+    /// A file's content, as a stream.
+    pub fn open(&self, url: &FileUrl) -> io::Result<Box<dyn Read>> {
+        self.at(url, "read", |store, path| store.open(path))
+    }
+
+    /// Starts a file in a folder that exists, in place of any file of that name. No umask applies.
+    pub fn create(&self, url: &FileUrl, mode: u32) -> io::Result<Box<dyn NewFile>> {
+        self.at(url, "create", |store, path| store.create(path, mode))
+    }
+
+    /// Makes the folder and those above it that are missing, each with `mode`. No umask applies.
+    pub fn make_folders(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
+        self.at(url, "make the folder", |store, path| store.make_folders(path, mode))
+    }
+
+    pub fn set_mode(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
+        self.at(url, "set the permissions of", |store, path| store.set_mode(path, mode))
+    }
+
+    /// None leaves the user, or the group, as it is.
+    pub fn set_owner(
+        &self,
+        url: &FileUrl,
+        user: Option<&str>,
+        group: Option<&str>,
+    ) -> io::Result<()> {
+        self.at(url, "set the owner of", |store, path| store.set_owner(path, user, group))
+    }
+
+    /// Moves within one file system, in one step, in place of any file at `to`.
+    pub fn rename(&self, from: &FileUrl, to: &FileUrl) -> io::Result<()> {
+        self.at(from, "rename", |store, from| match self.store_of(to)? {
+            (other, to) if Rc::ptr_eq(&store, &other) => store.rename(from, &to),
+            _ => {
+                let message = format!("{to} is on another file system");
+                Err(io::Error::new(io::ErrorKind::CrossesDevices, message))
+            }
+        })
+    }
+
+    /// Removes a file, or a folder with all that it holds. Says whether there was one.
+    pub fn delete(&self, url: &FileUrl) -> io::Result<bool> {
+        self.at(url, "delete", |store, path| store.delete(path))
+    }
+
+    fn at<T>(
+        &self,
+        url: &FileUrl,
+        operation: &str,
+        act: impl FnOnce(Rc<dyn Store>, &str) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.store_of(url).and_then(|(store, path)| act(store, &path)).map_err(|error| {
+            let url = self.settings.qualify(url);
+            io::Error::new(error.kind(), format!("cannot {operation} {url}: {error}"))
+        })
+    }
+
+    fn store_of(&self, url: &FileUrl) -> io::Result<(Rc<dyn Store>, String)> {
+        let (name_nodes, path) = match self.settings.locate(url).map_err(io::Error::other)? {
+            Location::Local(path) => (None, path),
+            Location::Hdfs(name_nodes, path) => (Some(name_nodes), path),
+        };
+        if let Some(store) = self.stores.borrow().get(&name_nodes) {
+            return Ok((Rc::clone(store), path));
+        }
+        let store: Rc<dyn Store> = match &name_nodes {
+            Some(name_nodes) => {
+                Rc::new(Hdfs::connect(&self.settings.hdfs, name_nodes, &self.user)?)
+            }
+            None => Rc::new(Local),
+        };
+        self.stores.borrow_mut().insert(name_nodes, Rc::clone(&store));
+        Ok((store, path))
+    }
+}
