@@ -1,14 +1,14 @@
 //! The queue tree as `spinnery check` shows it. The cluster's size is not known there, so limits
 //! are fractions of it wherever the files do not give amounts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use spinnery_records::{ResourceTypes, Resources};
 
 use super::capacity::keys::CALCULATOR;
 use super::{
-    Amount, Amounts, Calculator, DEFAULT_PARTITION, Ordering, QueuePlan, QueueSpec, QueueState,
+    Amount, Amounts, Calculator, DEFAULT_PARTITION, QueuePlan, QueueSpec, QueueState,
     SchedulerKind, Share,
 };
 use crate::printable;
@@ -40,6 +40,7 @@ pub fn draw(plan: &QueuePlan, types: &ResourceTypes) -> String {
         );
         text = text + "\n" + &align(&table.rows);
     }
+    text += &policies(plan);
     if plan.kind == SchedulerKind::Capacity && plan.calculator == Calculator::MemoryOnly {
         text += &format!(
             "\nOnly memory is counted: the vcores that a request asks for are dropped. To count them, set\n\
@@ -48,6 +49,32 @@ pub fn draw(plan: &QueuePlan, types: &ResourceTypes) -> String {
         );
     }
     text
+}
+
+/// The parameters of each of our own orderings, once for all the queues that agree on them.
+fn policies(plan: &QueuePlan) -> String {
+    let mut groups: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    let queues = plan.queues();
+    let mut has_percentages = false;
+    for (path, queue) in queues.iter().filter(|(_, queue)| queue.ordering.is_policy()) {
+        let settings = queue.ordering.settings().into_iter();
+        let settings: String = settings.map(|(name, value)| format!(" {name}={value}")).collect();
+        groups.entry(format!("{}{settings}", queue.ordering.name())).or_default().push(path);
+        let mut shares = queue.children.iter().flat_map(|child| child.shares.values());
+        has_percentages |=
+            shares.any(|share| matches!(share.capacity.memory(), Amount::Percent(_)));
+    }
+    let mut text = String::new();
+    for (ordering, paths) in groups {
+        let others =
+            if paths.len() > 1 { format!(" and {} more", paths.len() - 1) } else { String::new() };
+        text += &format!("\n{}{others}: {ordering}", printable(paths[0]));
+    }
+    if has_percentages {
+        text +=
+            "\nUnder mryarn, qknober and flex a percentage capacity is a weight, not a minimum.";
+    }
+    if text.is_empty() { text } else { text + "\n" }
 }
 
 fn heading(plan: &QueuePlan) -> String {
@@ -181,16 +208,9 @@ impl Table<'_> {
                 of_leaf(masters),
             ]
         };
-        let ordering = match queue.ordering {
-            Ordering::Utilization => "utilization",
-            Ordering::PriorityUtilization => "priority-utilization",
-            Ordering::Fifo => "fifo",
-            Ordering::Fair { .. } => "fair",
-            Ordering::Drf { .. } => "drf",
-        };
         let remarks =
             if self.label == DEFAULT_PARTITION { self.remarks(queue) } else { String::new() };
-        [title].into_iter().chain(limits).chain([ordering.into(), remarks]).collect()
+        [title].into_iter().chain(limits).chain([queue.ordering.name().into(), remarks]).collect()
     }
 
     fn remarks(&self, queue: &QueueSpec) -> String {

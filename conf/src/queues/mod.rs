@@ -9,6 +9,7 @@ mod directory;
 mod drawing;
 pub(crate) mod fair;
 mod plan;
+mod policies;
 mod rules;
 
 pub use access::{PriorityAcl, QueueAcls};
@@ -18,6 +19,7 @@ pub use directory::{
 };
 pub use drawing::draw;
 pub use plan::*;
+pub use policies::*;
 pub use rules::*;
 
 /// The most queues that a file may declare.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use spinnery_records::{MAX_RESOURCE_TYPES, Priority, Resources};
 
-use super::{Placement, QueueAcls};
+use super::{Flex, Mryarn, Placement, Qknober, QueueAcls};
 
 /// The partition of the nodes that have no label.
 pub const DEFAULT_PARTITION: &str = "";
@@ -206,7 +206,8 @@ pub enum QueueState {
     Stopped,
 }
 
-/// Which child queue, or which of a leaf's applications, is served first.
+/// Which child queue, or which of a leaf's applications, is served first. In a leaf the last three
+/// order users, and each user's applications go as under [`Ordering::Fifo`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ordering {
     /// The least use of its guarantee.
@@ -219,6 +220,12 @@ pub enum Ordering {
     Fair { size_based_weight: bool },
     /// The least dominant share for its weight.
     Drf { size_based_weight: bool },
+    /// Whoever has had least over time, against what it could have run alone.
+    Mryarn(Mryarn),
+    /// A part of each one's DRF share, and then whoever fits the node best.
+    Qknober(Qknober),
+    /// Whichever of several orderings is predicted to serve a goal best.
+    Flex(Flex),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -41,7 +41,9 @@ pub(crate) fn rank(ordering: Ordering, contender: &Contender, measure: &Measure)
         Ordering::PriorityUtilization => utilization::rank_with_priority(contender, measure),
         Ordering::Fifo => fifo::rank(contender),
         Ordering::Fair { .. } => fair::rank(contender),
-        Ordering::Drf { .. } => drf::rank(contender, measure),
+        Ordering::Drf { .. } | Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_) => {
+            drf::rank(contender, measure)
+        }
     }
 }
 

@@ -68,10 +68,37 @@ keys! {
     STATE: Text = "yarn.scheduler.capacity.<queue>.state",
         "`RUNNING` or `STOPPED`. Inherited.";
     ORDERING: Text = "yarn.scheduler.capacity.<queue>.ordering-policy",
-        "For a leaf, `fifo` or `fair`. For a parent, `utilization` or `priority-utilization`.";
+        "For a leaf, `fifo` or `fair`. For a parent, `utilization` or `priority-utilization`. For \
+         either, `mryarn`, `qknober` or `flex`. Parents inherit it.";
     SIZE_BASED: Flag =
         "yarn.scheduler.capacity.<queue>.ordering-policy.fair.enable-size-based-weight",
         "Under `fair`, favours applications that ask for more.";
+    MRYARN_FLOOR: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.mryarn.floor",
+        "The fraction of its partition that a borrower keeps while it repays; 0.25 if not set.";
+    MRYARN_HALF_LIFE: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.mryarn.half-life",
+        "How soon the ledger forgets half; `24h` if not set, and -1 for never.";
+    MRYARN_QUANTUM: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.mryarn.quantum",
+        "How far decisions look ahead; `60s` if not set.";
+    MRYARN_MAX_WAIT: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.mryarn.max-wait",
+        "Whoever has held nothing for this long goes first; `10m` if not set, and -1 for never.";
+    QKNOBER_KNOB: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.qknober.knob",
+        "The fraction of its DRF share that each is guaranteed; 0.75 if not set.";
+    QKNOBER_MAX_WAIT: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.qknober.max-wait",
+        "As under `mryarn`.";
+    FLEX_CANDIDATES: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.candidates",
+        "What it chooses from; `drf,qknober:0.75,qknober:0.5,qknober:0,fifo` if not set.";
+    FLEX_MAX_LOSS: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.max-loss",
+        "The fairness loss that efficiency may cost; 0.1 if not set.";
+    FLEX_MIN_GAIN: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.min-gain",
+        "Instead of `max-loss`: how much more efficient than `drf` it is to be.";
+    FLEX_EPOCH: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.epoch",
+        "How often it chooses; `30s` if not set.";
+    FLEX_HALF_LIFE: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.half-life",
+        "As under `mryarn`.";
+    FLEX_QUANTUM: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.quantum",
+        "Likewise.";
+    FLEX_MAX_WAIT: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.max-wait",
+        "Likewise.";
     PRIORITY: Int = "yarn.scheduler.capacity.<queue>.priority",
         "Its rank among siblings under `priority-utilization`.";
     USER_PERCENT: Float = "yarn.scheduler.capacity.<queue>.minimum-user-limit-percent",

@@ -8,6 +8,7 @@ pub(crate) mod keys;
 mod leftovers;
 mod mappings;
 pub(crate) mod monitors;
+mod ordering;
 mod scope;
 mod settings;
 mod shares;

@@ -8,8 +8,7 @@ use super::count;
 use super::keys::*;
 use super::scope::{Scope, Setting};
 use super::tree::{Queue, TreeReader};
-use crate::queues::advice::nearest;
-use crate::queues::{Lifetimes, Ordering, QueueState, UserLimits};
+use crate::queues::{Lifetimes, QueueState, UserLimits};
 use crate::resource_types::{MAXIMUM_MB, MAXIMUM_VCORES, TYPE_MAXIMUM};
 use crate::{Reader, quoted};
 
@@ -105,39 +104,6 @@ impl TreeReader<'_> {
         };
         queue.scope.refuse(self.reader, &key, message);
         inherited
-    }
-
-    fn ordering(&mut self, queue: &Queue, parent: &Queue) -> Ordering {
-        const PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.policy.";
-        let unset = if queue.is_leaf() { Ordering::Fifo } else { parent.spec.ordering };
-        let Some(Setting { key, value }) = queue.scope.setting(self.reader, &ORDERING, "") else {
-            return unset;
-        };
-        match (queue.is_leaf(), value.strip_prefix(PACKAGE).unwrap_or(&value)) {
-            (false, "utilization") => Ordering::Utilization,
-            (false, "priority-utilization") => Ordering::PriorityUtilization,
-            (true, "fifo" | "FifoOrderingPolicy") => Ordering::Fifo,
-            (true, "fair" | "FairOrderingPolicy") => Ordering::Fair {
-                size_based_weight: queue.scope.get(self.reader, &SIZE_BASED) == Some(true),
-            },
-            (true, "fifo-with-partitions" | "fifo-for-pending-apps") => {
-                self.reader.warn(&key, format!("{value} is not supported; the queue uses fifo"));
-                Ordering::Fifo
-            }
-            (is_leaf, _) => {
-                let (kind, names) = match is_leaf {
-                    true => ("leaf", ["fifo", "fair"]),
-                    false => ("parent", ["utilization", "priority-utilization"]),
-                };
-                let choices = nearest(&value, names).map_or(names.join(" or "), str::to_owned);
-                let message = format!(
-                    "{} is not a policy for a {kind} queue; write {choices}",
-                    quoted(&value)
-                );
-                queue.scope.refuse(self.reader, &key, message);
-                unset
-            }
-        }
     }
 
     fn largest_container(&mut self, scope: &Scope, parent: &Queue) -> Option<Resources> {

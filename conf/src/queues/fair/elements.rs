@@ -180,8 +180,26 @@ pub fn policy(text: &str, size_based_weight: bool) -> Result<Ordering, String> {
         "fair" | "FairSharePolicy" => Ok(Ordering::Fair { size_based_weight }),
         "drf" | "DominantResourceFairnessPolicy" => Ok(Ordering::Drf { size_based_weight }),
         "fifo" | "FifoPolicy" => Ok(Ordering::Fifo),
-        _ => Err(invalid(text, "fair, drf or fifo")),
+        name => Ordering::policy(name)
+            .ok_or_else(|| invalid(text, "fair, drf, fifo, mryarn, qknober or flex")),
     }
+}
+
+/// Gives an ordering the parameters that are attributes of the element which names it.
+pub fn with_parameters(reader: &mut Reader, element: &Element, mut ordering: Ordering) -> Ordering {
+    for (name, value) in &element.attributes {
+        if let Err(fault) = ordering.set(name, value) {
+            let is_parameter = ordering.parameters().contains(&name.as_str());
+            let report = if is_parameter { error } else { warn };
+            let separator = if is_parameter { ":" } else { "" };
+            report(reader, element, format!("the attribute {}{separator} {fault}", quoted(name)));
+        }
+    }
+    let has = |goal| element.attribute(goal).is_some();
+    if matches!(ordering, Ordering::Flex(_)) && has("max-loss") && has("min-gain") {
+        error(reader, element, "has both max-loss and min-gain, but flex has one goal; remove one");
+    }
+    ordering
 }
 
 pub fn maximum(text: &str, types: &ResourceTypes) -> Result<Quantity, String> {

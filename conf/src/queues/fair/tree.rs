@@ -19,6 +19,8 @@ use crate::{Reader, quoted};
 /// Hadoop removes empty undeclared queues whenever it looks at the file, which is this often.
 const EXPIRY: Duration = Duration::from_secs(10);
 const POLICY_TAGS: [&str; 2] = ["schedulingPolicy", "schedulingMode"];
+const DEFAULT_POLICY_TAGS: [&str; 2] =
+    ["defaultQueueSchedulingPolicy", "defaultQueueSchedulingMode"];
 
 struct TreeReader<'a> {
     reader: &'a mut Reader,
@@ -99,11 +101,9 @@ impl<'a> TreeReader<'a> {
             }
             policy => Ok(policy),
         };
-        let policy = top.get(
-            reader,
-            &["defaultQueueSchedulingPolicy", "defaultQueueSchedulingMode"],
-            policy,
-        );
+        let policy = top.get(reader, &DEFAULT_POLICY_TAGS, policy);
+        let policy = (policy.zip(top.all(&DEFAULT_POLICY_TAGS).next_back()))
+            .map(|(policy, element)| elements::with_parameters(reader, element, policy));
         unset.ordering = policy.unwrap_or(Ordering::Fair { size_based_weight });
         unset.maximum_running = top.get(reader, &["queueMaxAppsDefault"], elements::count);
         let share = top.get(reader, &["queueMaxAMShareDefault"], elements::master_share);
@@ -342,6 +342,8 @@ impl<'a> TreeReader<'a> {
         let policy = fields.get(self.reader, &POLICY_TAGS, |text| {
             elements::policy(text, self.size_based_weight)
         })?;
+        let element = fields.all(&POLICY_TAGS).next_back()?;
+        let policy = elements::with_parameters(self.reader, element, policy);
         let message = if is_parent && policy == Ordering::Fifo {
             "fifo is for leaves, and is not applied; write fair or drf"
         } else if !may_nest(parent.ordering, policy) {
@@ -349,11 +351,11 @@ impl<'a> TreeReader<'a> {
         } else {
             if is_parent && !may_nest(policy, self.unset.ordering) {
                 let message = "does not allow the default policy, drf, beneath it, so those queues use fair too; write drf";
-                warn(self.reader, fields.all(&POLICY_TAGS).next_back()?, message);
+                warn(self.reader, element, message);
             }
             return Some(policy);
         };
-        warn(self.reader, fields.all(&POLICY_TAGS).next_back()?, message);
+        warn(self.reader, element, message);
         None
     }
 }

@@ -1,0 +1,311 @@
+//! The settings of MRYARN, QKnober and FLEX. Every kind of file spells them alike, so they are read
+//! here, by name.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Ordering;
+use super::advice::nearest;
+use crate::values::{Kind, TimeSpan, list, trim};
+
+/// The names of the orderings that take the parameters in this file.
+pub const POLICY_NAMES: [&str; 3] = ["mryarn", "qknober", "flex"];
+pub const MAX_CANDIDATES: usize = 8;
+
+const MAX_WAIT: Option<Duration> = Some(Duration::from_mins(10));
+const YEAR: Duration = Duration::from_hours(365 * 24);
+
+/// How the ledger of a queue's children, or of a leaf's users, is kept and read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct History {
+    /// `None` forgets nothing.
+    pub half_life: Option<Duration>,
+    /// How far decisions look ahead.
+    pub quantum: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mryarn {
+    /// The fraction of its partition that a borrower keeps while it repays.
+    pub floor: f64,
+    pub history: History,
+    /// A child that has held nothing for this long goes first; `None` is never.
+    pub max_wait: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Qknober {
+    /// The fraction of its DRF share that each child is guaranteed.
+    pub knob: f64,
+    pub max_wait: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Flex {
+    pub candidates: Candidates,
+    pub goal: Goal,
+    /// How often it chooses anew.
+    pub epoch: Duration,
+    pub history: History,
+    pub max_wait: Option<Duration>,
+}
+
+/// What FLEX has agreed to keep to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Goal {
+    /// The most efficiency for at most this fairness loss.
+    MaxLoss(f64),
+    /// The least loss for at least this much more efficiency than DRF's.
+    MinGain(f64),
+}
+
+/// An ordering that FLEX may choose. It prints as it is written: `drf`, `qknober:0.75`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Candidate {
+    Drf,
+    Fair,
+    Fifo,
+    Utilization,
+    PriorityUtilization,
+    Mryarn { floor: f64 },
+    Qknober { knob: f64 },
+}
+
+/// From one to [`MAX_CANDIDATES`] different candidates, in their order of preference.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Candidates([Option<Candidate>; MAX_CANDIDATES]);
+
+impl Ordering {
+    /// One of [`POLICY_NAMES`], in any case, with its defaults.
+    pub fn policy(name: &str) -> Option<Ordering> {
+        match name.to_ascii_lowercase().as_str() {
+            "mryarn" => Some(Ordering::Mryarn(Mryarn::default())),
+            "qknober" => Some(Ordering::Qknober(Qknober::default())),
+            "flex" => Some(Ordering::Flex(Flex::default())),
+            _ => None,
+        }
+    }
+
+    /// Whether this is one of [`POLICY_NAMES`].
+    pub fn is_policy(&self) -> bool {
+        matches!(self, Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_))
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Ordering::Utilization => "utilization",
+            Ordering::PriorityUtilization => "priority-utilization",
+            Ordering::Fifo => "fifo",
+            Ordering::Fair { .. } => "fair",
+            Ordering::Drf { .. } => "drf",
+            Ordering::Mryarn(_) => "mryarn",
+            Ordering::Qknober(_) => "qknober",
+            Ordering::Flex(_) => "flex",
+        }
+    }
+
+    /// The names that [`Ordering::set`] takes.
+    pub fn parameters(&self) -> &'static [&'static str] {
+        match self {
+            Ordering::Mryarn(_) => &["floor", "half-life", "quantum", "max-wait"],
+            Ordering::Qknober(_) => &["knob", "max-wait"],
+            Ordering::Flex(_) => {
+                &["candidates", "max-loss", "min-gain", "epoch", "half-life", "quantum", "max-wait"]
+            }
+            _ => &[],
+        }
+    }
+
+    /// Sets a parameter from its text, or says what is wrong and what to write. Of `max-loss` and
+    /// `min-gain`, the later replaces the earlier.
+    pub fn set(&mut self, parameter: &str, text: &str) -> Result<(), String> {
+        match (&mut *self, parameter) {
+            (Ordering::Mryarn(it), "floor") => it.floor = fraction(text)?,
+            (Ordering::Qknober(it), "knob") => it.knob = fraction(text)?,
+            (Ordering::Flex(it), "candidates") => it.candidates = text.parse()?,
+            (Ordering::Flex(it), "max-loss") => it.goal = Goal::MaxLoss(fraction(text)?),
+            (Ordering::Flex(it), "min-gain") => it.goal = Goal::MinGain(fraction(text)?),
+            (Ordering::Flex(it), "epoch") => it.epoch = finite_span(text)?,
+            (
+                Ordering::Mryarn(Mryarn { history, .. }) | Ordering::Flex(Flex { history, .. }),
+                "half-life" | "quantum",
+            ) => match parameter {
+                "quantum" => history.quantum = finite_span(text)?,
+                _ => history.half_life = span(text)?,
+            },
+            (
+                Ordering::Mryarn(Mryarn { max_wait, .. })
+                | Ordering::Qknober(Qknober { max_wait, .. })
+                | Ordering::Flex(Flex { max_wait, .. }),
+                "max-wait",
+            ) => *max_wait = span(text)?,
+            _ => {
+                let known = self.parameters();
+                let remedy = match (nearest(parameter, known.iter().copied()), known) {
+                    (Some(meant), _) => format!("did you mean {meant}?"),
+                    (None, []) => "remove it".to_owned(),
+                    (None, _) => format!("it has {}", known.join(", ")),
+                };
+                return Err(format!("is not a parameter of {}; {remedy}", self.name()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Every parameter that is in force, as it would be written.
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
+        let of_history = |History { half_life, quantum }| {
+            [("half-life", show_span(half_life)), ("quantum", show_span(Some(quantum)))]
+        };
+        let (mut settings, history, max_wait) = match *self {
+            Ordering::Mryarn(Mryarn { floor, history, max_wait }) => {
+                (vec![("floor", floor.to_string())], Some(history), max_wait)
+            }
+            Ordering::Qknober(Qknober { knob, max_wait }) => {
+                (vec![("knob", knob.to_string())], None, max_wait)
+            }
+            Ordering::Flex(Flex { candidates, goal, epoch, history, max_wait }) => {
+                let candidates: Vec<String> = candidates.iter().map(|it| it.to_string()).collect();
+                let goal = match goal {
+                    Goal::MaxLoss(loss) => ("max-loss", loss.to_string()),
+                    Goal::MinGain(gain) => ("min-gain", gain.to_string()),
+                };
+                let epoch = ("epoch", show_span(Some(epoch)));
+                (vec![("candidates", candidates.join(",")), goal, epoch], Some(history), max_wait)
+            }
+            _ => return Vec::new(),
+        };
+        settings.extend(history.into_iter().flat_map(of_history));
+        settings.push(("max-wait", show_span(max_wait)));
+        settings
+    }
+}
+
+fn invalid(text: &str, expected: &str) -> String {
+    format!("{} is not valid; write {expected}", crate::quoted(trim(text)))
+}
+
+fn fraction(text: &str) -> Result<f64, String> {
+    let number = trim(text).parse().ok().filter(|number| (0.0..=1.0).contains(number));
+    number.map(f64::abs).ok_or_else(|| invalid(text, "a number from 0 to 1, such as 0.25"))
+}
+
+/// A bare number counts seconds, and -1 is never.
+fn span(text: &str) -> Result<Option<Duration>, String> {
+    match trim(text) {
+        "-1" => Ok(None),
+        _ => finite_span(text).map(Some).map_err(|fault| fault + ", or -1 for never"),
+    }
+}
+
+fn finite_span(text: &str) -> Result<Duration, String> {
+    let span = TimeSpan::<1000>::parse(text).map_err(|expected| invalid(text, &expected))?;
+    span.filter(|span| (Duration::from_secs(1)..=YEAR).contains(span))
+        .ok_or_else(|| invalid(text, "a duration from 1s to 365d"))
+}
+
+fn show_span(span: Option<Duration>) -> String {
+    let Some(millis) = span.map(|span| span.as_millis()) else { return "-1".to_owned() };
+    let units = [("h", 3_600_000), ("m", 60_000), ("s", 1000)];
+    let (name, unit) = units.into_iter().find(|(_, unit)| millis % unit == 0).unwrap_or(("ms", 1));
+    format!("{}{name}", millis / unit)
+}
+
+impl Candidates {
+    pub fn iter(&self) -> impl Iterator<Item = Candidate> + use<> {
+        self.0.into_iter().flatten()
+    }
+}
+
+impl std::str::FromStr for Candidates {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut candidates = [None; MAX_CANDIDATES];
+        for (position, word) in list(text).enumerate() {
+            let candidate = Some(word.parse()?);
+            if candidates.contains(&candidate) {
+                return Err(format!("lists {} twice; remove one", crate::quoted(word)));
+            }
+            *candidates.get_mut(position).ok_or_else(|| {
+                format!("lists more than {MAX_CANDIDATES} candidates; remove some")
+            })? = candidate;
+        }
+        match candidates {
+            [None, ..] => Err(invalid(text, "a list such as drf,qknober:0.5,fifo")),
+            _ => Ok(Candidates(candidates)),
+        }
+    }
+}
+
+impl std::str::FromStr for Candidate {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.to_ascii_lowercase();
+        let (name, number) = lower.split_once(':').map_or((&*lower, None), |(a, b)| (a, Some(b)));
+        let or = |default| number.map_or(Ok(default), fraction);
+        Ok(match (trim(name), number) {
+            ("drf", None) => Candidate::Drf,
+            ("fair", None) => Candidate::Fair,
+            ("fifo", None) => Candidate::Fifo,
+            ("utilization", None) => Candidate::Utilization,
+            ("priority-utilization", None) => Candidate::PriorityUtilization,
+            ("mryarn", _) => Candidate::Mryarn { floor: or(Mryarn::default().floor)? },
+            ("qknober", _) => Candidate::Qknober { knob: or(Qknober::default().knob)? },
+            _ => {
+                let expected = "drf, fair, fifo, utilization, priority-utilization, mryarn, \
+                                mryarn:FLOOR, qknober or qknober:KNOB, with commas between";
+                return Err(invalid(text, expected));
+            }
+        })
+    }
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Candidate::Drf => f.write_str("drf"),
+            Candidate::Fair => f.write_str("fair"),
+            Candidate::Fifo => f.write_str("fifo"),
+            Candidate::Utilization => f.write_str("utilization"),
+            Candidate::PriorityUtilization => f.write_str("priority-utilization"),
+            Candidate::Mryarn { floor } => write!(f, "mryarn:{floor}"),
+            Candidate::Qknober { knob } => write!(f, "qknober:{knob}"),
+        }
+    }
+}
+
+impl Default for History {
+    fn default() -> Self {
+        History { half_life: Some(Duration::from_hours(24)), quantum: Duration::from_mins(1) }
+    }
+}
+
+impl Default for Mryarn {
+    fn default() -> Self {
+        Mryarn { floor: 0.25, history: History::default(), max_wait: MAX_WAIT }
+    }
+}
+
+impl Default for Qknober {
+    fn default() -> Self {
+        Qknober { knob: 0.75, max_wait: MAX_WAIT }
+    }
+}
+
+impl Default for Flex {
+    fn default() -> Self {
+        let mut candidates = [None; MAX_CANDIDATES];
+        let [most, half, none] = [0.75, 0.5, 0.0].map(|knob| Candidate::Qknober { knob });
+        candidates[..5]
+            .copy_from_slice(&[Candidate::Drf, most, half, none, Candidate::Fifo].map(Some));
+        Flex {
+            candidates: Candidates(candidates),
+            goal: Goal::MaxLoss(0.1),
+            epoch: Duration::from_secs(30),
+            history: History::default(),
+            max_wait: MAX_WAIT,
+        }
+    }
+}
