@@ -57,6 +57,10 @@ keys! {
         "It stops avoiding them when they make up this fraction of the nodes.";
     PUSH_INCREASES: Flag = "yarn.resourcemanager.auto-update.containers" or "false",
         "Whether nodes hear of a container's growth directly, and not from its master.";
+    AGGREGATES_LOGS: Flag = "yarn.log-aggregation-enable" or "false",
+        "Whether NodeManagers upload applications' logs.";
+    LOG_PATIENCE: Millis = "yarn.log-aggregation-status.time-out.ms" or "600000",
+        "Logs that are not all uploaded this long after their application's end show as `TIME_OUT`.";
     ACLS_ENABLED: Flag = "yarn.acl.enable" or "false",
         "Whether the access lists of queues, applications and administrators apply.";
     ADMIN_ACL: AccessList = "yarn.admin.acl" or "*",
@@ -94,6 +98,8 @@ pub struct ResourceManagerSettings {
     /// A fraction of the nodes; 0 where masters avoid none.
     pub master_blacklist_limit: f32,
     pub push_increases: bool,
+    /// How long after an application's end its logs may take. None where none are aggregated.
+    pub log_patience: Option<Duration>,
     pub acls_enabled: bool,
     /// With the daemon's own user.
     pub admin_acl: Acl,
@@ -144,6 +150,7 @@ impl ResourceManagerSettings {
                 0.0
             },
             push_increases: reader.get(&PUSH_INCREASES),
+            log_patience: reader.get(&AGGREGATES_LOGS).then(|| reader.get(&LOG_PATIENCE)),
             acls_enabled,
             groups: GroupSettings::read(reader, acls_enabled),
             proxy_users: users::read_proxy_users(reader),

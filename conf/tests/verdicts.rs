@@ -58,7 +58,6 @@ fn a_typo_gets_the_key_that_was_meant() {
 #[test]
 fn a_real_key_that_is_not_honoured_is_unsupported() {
     let cases = [
-        ("yarn.log-aggregation-enable", "true", "not aggregated"),
         ("yarn.nodemanager.aux-services", "mapreduce_shuffle", "no auxiliary service"),
         ("yarn.resourcemanager.recovery.enabled", "true", "no recovery"),
         ("yarn.resourcemanager.hostname.rm1", "rm1", "no high availability"),

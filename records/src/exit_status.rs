@@ -17,6 +17,7 @@ impl ExitStatus {
     pub const KILLED_BY_MASTER: Self = Self(-105);
     pub const KILLED_BY_RESOURCE_MANAGER: Self = Self(-106);
     pub const KILLED_AFTER_APPLICATION_ENDED: Self = Self(-107);
+    pub const EXCESS_LOGS: Self = Self(-109);
 
     /// Whether the cluster, and not the application, ended the container. A master that ends so
     /// uses up none of its attempts (`RMAppAttemptImpl.shouldCountTowardsMaxAttemptRetry`).

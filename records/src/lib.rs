@@ -7,6 +7,7 @@ mod container;
 mod exit_status;
 mod ids;
 mod launch;
+mod logs;
 mod node;
 mod request;
 mod resources;
@@ -20,6 +21,7 @@ pub use ids::{ApplicationId, AttemptId, ContainerId, NodeId, ParseIdError};
 pub use launch::{
     ApplicationAcls, LaunchContext, LocalResource, ResourceKind, ResourceUrl, Signal, Visibility,
 };
+pub use logs::{LogReport, LogRules, LogStatus};
 pub use node::{DEFAULT_RACK, NodeHealth};
 pub use request::{Ask, Location, Priority, RequestKey};
 pub use resources::{MAX_RESOURCE_TYPES, ResourceError, ResourceTypes, Resources};

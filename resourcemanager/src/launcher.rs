@@ -39,7 +39,11 @@ async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), Error> {
     let grant = &launch.grant;
     let start = wire::start_request::Launch {
         context: field(context(cluster, launch)?),
-        token: field(cluster.container_token(grant, cluster.clock.now())),
+        token: field(cluster.container_token(
+            grant,
+            launch.log_rules.as_ref(),
+            cluster.clock.now(),
+        )),
         ..Default::default()
     };
     let request = wire::StartRequest { launches: vec![start], ..Default::default() };

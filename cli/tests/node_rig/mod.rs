@@ -145,6 +145,7 @@ impl Rig {
             grant,
             expires_at: now + PATIENCE * 10,
             resource_manager_id: self.manager.books().id,
+            log_rules: None,
         }
     }
 

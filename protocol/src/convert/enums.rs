@@ -1,5 +1,6 @@
 use spinnery_records::{
-    ApplicationState, AttemptState, ContainerState, FinalStatus, NodeState, Signal, Visibility,
+    ApplicationState, AttemptState, ContainerState, FinalStatus, LogStatus, NodeState, Signal,
+    Visibility,
 };
 
 use crate::wire;
@@ -53,6 +54,15 @@ both_ways! {
         Lost = NS_LOST,
         Rebooted = NS_REBOOTED,
         Shutdown = NS_SHUTDOWN,
+    }
+    LogStatus, wire::LogStatus {
+        Disabled = LOG_DISABLED,
+        NotStarted = LOG_NOT_START,
+        Running = LOG_RUNNING,
+        RunningWithFailure = LOG_RUNNING_WITH_FAILURE,
+        Succeeded = LOG_SUCCEEDED,
+        Failed = LOG_FAILED,
+        TimedOut = LOG_TIME_OUT,
     }
     Signal, wire::Signal {
         ThreadDump = OUTPUT_THREAD_DUMP,

@@ -4,6 +4,7 @@ mod containers;
 mod enums;
 mod ids;
 mod launch;
+mod logs;
 mod resources;
 
 use protobuf::{Enum, EnumOrUnknown, MessageField};

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use protobuf::Message;
-use spinnery_records::{AttemptId, ContainerGrant, NodeId, RequestKey, ResourceTypes, Timestamp};
+use spinnery_records::{
+    AttemptId, ContainerGrant, LogRules, NodeId, RequestKey, ResourceTypes, Timestamp,
+};
 
 use super::MasterKey;
 use crate::wire::container_token_identifier::Role;
@@ -33,6 +35,7 @@ pub struct ContainerToken {
     pub expires_at: Timestamp,
     /// Tells one run of the ResourceManager from the next.
     pub resource_manager_id: i64,
+    pub log_rules: Option<Arc<LogRules>>,
 }
 
 impl MasterToken {
@@ -94,6 +97,7 @@ impl ContainerToken {
             resource_manager_id: Some(self.resource_manager_id),
             priority: field(grant.request.priority),
             granted_at: Some(grant.granted_at.as_i64()),
+            log_rules: self.log_rules.as_deref().map(wire::LogRules::from).into(),
             partition: Some(grant.partition.to_string()),
             role: enumeration(if grant.is_master { Role::APPLICATION_MASTER } else { Role::TASK }),
             execution_type: enumeration(wire::ExecutionType::GUARANTEED),
@@ -124,6 +128,7 @@ impl ContainerToken {
             grant,
             expires_at: Timestamp::from_i64(identifier.expires_at()),
             resource_manager_id: identifier.resource_manager_id(),
+            log_rules: identifier.log_rules.as_ref().map(|rules| rules.decode().into()),
         };
         Ok((token, identifier.key_id()))
     }
@@ -167,7 +172,7 @@ mod tests {
             version: 0,
             granted_at: Timestamp(10),
         };
-        ContainerToken { grant, expires_at: Timestamp(20), resource_manager_id: 5 }
+        ContainerToken { grant, expires_at: Timestamp(20), resource_manager_id: 5, log_rules: None }
     }
 
     #[test]

@@ -13,9 +13,10 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId,
-    ContainerStatus, FinalStatus, NodeId, Priority, Resources, Timestamp,
+    ContainerStatus, FinalStatus, LogRules, NodeId, Priority, Resources, Timestamp,
 };
 
+use super::log_progress::LogProgress;
 use super::{Allocation, Core, Direction, LaunchSpec, MasterAddress, Refusal, RefusedResize};
 
 /// What is settled at submission.
@@ -34,6 +35,7 @@ pub struct Facts {
     pub failure_window: Option<Duration>,
     pub keep_containers: bool,
     pub acls: ApplicationAcls,
+    pub log_rules: Option<Arc<LogRules>>,
 }
 
 pub struct Application {
@@ -51,6 +53,7 @@ pub struct Application {
     /// The latest attempts, oldest first. An application that was turned away has none.
     pub attempts: VecDeque<Attempt>,
     pub meter: Meter,
+    pub logs: LogProgress,
     /// Gone once the application's containers are, so that an ended one takes little memory.
     pub live: Option<Box<Live>>,
 }

@@ -71,12 +71,13 @@ impl Core {
         };
         let Some(launch) = live.launch.clone() else { return };
         (attempt.state, attempt.master_container) = (AttemptState::Allocated, Some(grant.id));
-        let submitted_at = facts.submitted_at;
+        let (submitted_at, log_rules) = (facts.submitted_at, facts.log_rules.clone());
         self.await_launch(grant.id);
         self.effects.push(Effect::LaunchMaster(Box::new(MasterLaunch {
             grant,
             launch,
             submitted_at,
+            log_rules,
         })));
     }
 

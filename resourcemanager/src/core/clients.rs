@@ -96,6 +96,7 @@ impl Core {
                 failure_window: submission.failure_window,
                 keep_containers: submission.keep_containers,
                 acls: submission.acls,
+                log_rules: submission.log_rules,
             }),
             queue: submission.queue.into(),
             priority: submission.priority.unwrap_or_default(),
@@ -107,6 +108,7 @@ impl Core {
             finished_at: None,
             attempts: VecDeque::new(),
             meter: Meter::default(),
+            logs: Default::default(),
             live: Some(Box::new(Live {
                 launch: submission.master.map(|master| master.launch),
                 ..Live::default()

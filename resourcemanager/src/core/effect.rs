@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spinnery_records::{
     ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerGrant, ContainerId, ContainerStatus,
-    NodeId, Priority, Resources, Signal, Timestamp,
+    LogRules, NodeId, Priority, Resources, Signal, Timestamp,
 };
 
 use super::input::{Direction, LaunchSpec, Resize};
@@ -52,6 +52,7 @@ pub struct MasterLaunch {
     pub grant: ContainerGrant,
     pub launch: LaunchSpec,
     pub submitted_at: Timestamp,
+    pub log_rules: Option<Arc<LogRules>>,
 }
 
 /// A container, with what its master needs to reach the node.
@@ -59,6 +60,8 @@ pub struct MasterLaunch {
 pub struct Placed {
     pub grant: ContainerGrant,
     pub node_web_port: u16,
+    /// For its token.
+    pub log_rules: Option<Arc<LogRules>>,
 }
 
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerId, ContainerStatus, FinalStatus,
-    NodeHealth, NodeId, Priority, Resources, Signal, Timestamp,
+    LogReport, LogRules, NodeHealth, NodeId, Priority, Resources, Signal, Timestamp,
 };
 
 use super::effect::{Allocation, MasterWelcome, NodeOrders, ReplyTo};
@@ -114,6 +114,7 @@ pub struct Submission {
     pub keep_containers: bool,
     pub lifetime: Option<Duration>,
     pub acls: ApplicationAcls,
+    pub log_rules: Option<Arc<LogRules>>,
 }
 
 #[derive(Debug)]
@@ -206,6 +207,7 @@ pub struct Heartbeat {
     /// Every running container, and the ended ones that the node was not yet told to forget.
     pub containers: Vec<ContainerStatus>,
     pub utilization: NodeUtilization,
+    pub log_reports: Vec<LogReport>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -13,8 +13,8 @@ use tracing::info;
 use super::application::{Attempt, Current, Dialogue, current};
 use super::nodes::Nodes;
 use super::{
-    AllocateCall, Allocation, Core, Effect, MasterAddress, MasterCall, MasterWelcome, Placed,
-    PreemptionWarning, Refusal, ReplyTo, Verdict, next_response_id,
+    AllocateCall, Allocation, Core, Effect, Facts, MasterAddress, MasterCall, MasterWelcome,
+    Placed, PreemptionWarning, Refusal, ReplyTo, Verdict, next_response_id,
 };
 
 impl Core {
@@ -35,7 +35,7 @@ impl Core {
             _ => return Err(Refusal::AlreadyRegistered(id.application)),
         }
 
-        let Current { attempt, live, .. } =
+        let Current { facts, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
         (attempt.state, attempt.address) = (AttemptState::Running, Some(Arc::new(address)));
         live.completed.append(&mut live.unconfirmed);
@@ -48,7 +48,9 @@ impl Core {
             .filter(|grant| !grant.is_master && !dialogue.granted.contains(&grant.id))
             .collect();
         let kept = (kept.into_iter())
-            .filter_map(|grant| introduce(&self.nodes, dialogue, call, grant, &mut new_nodes))
+            .filter_map(|grant| {
+                introduce(&self.nodes, facts, dialogue, call, grant, &mut new_nodes)
+            })
             .collect();
 
         info!("the master of {id} registered");
@@ -139,7 +141,7 @@ impl Core {
     fn allocation(&mut self, call: MasterCall) -> Option<Arc<Allocation>> {
         let application = call.attempt.application;
         let priority = self.applications.get(&application)?.priority;
-        let Current { live, .. } = current(&mut self.applications, call.attempt)?;
+        let Current { facts, live, .. } = current(&mut self.applications, call.attempt)?;
         if let Some(repeated) = &live.dialogue.last_reply {
             return Some(Arc::clone(repeated));
         }
@@ -155,7 +157,14 @@ impl Core {
         let refused_resizes = take(&mut dialogue.refused_resizes);
         let mut new_nodes = Vec::new();
         let mut place = |id| {
-            introduce(&self.nodes, dialogue, call, self.scheduler.container(id)?, &mut new_nodes)
+            introduce(
+                &self.nodes,
+                facts,
+                dialogue,
+                call,
+                self.scheduler.container(id)?,
+                &mut new_nodes,
+            )
         };
         let granted: Vec<Placed> = granted.into_iter().filter_map(&mut place).collect();
         let resized = resized
@@ -249,6 +258,7 @@ impl Attempt {
 /// Readies a grant for the master, and adds its node to `new_nodes` if the master lacks a token.
 fn introduce(
     nodes: &Nodes,
+    facts: &Facts,
     dialogue: &mut Dialogue,
     call: MasterCall,
     grant: ContainerGrant,
@@ -261,5 +271,5 @@ fn introduce(
     if dialogue.known_nodes.insert(node.registration) {
         new_nodes.push(grant.node.clone());
     }
-    Some(Placed { grant, node_web_port: node.web_port })
+    Some(Placed { grant, node_web_port: node.web_port, log_rules: facts.log_rules.clone() })
 }

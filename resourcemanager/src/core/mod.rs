@@ -13,6 +13,7 @@ mod containers;
 mod effect;
 mod input;
 mod invariants;
+mod log_progress;
 mod masters;
 mod nodes;
 mod queues;

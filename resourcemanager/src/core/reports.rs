@@ -5,8 +5,8 @@ use std::ops::{Bound, RangeInclusive};
 use std::sync::Arc;
 
 use spinnery_records::{
-    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId, FinalStatus, NodeHealth,
-    NodeId, NodeState, Priority, Resources, Timestamp,
+    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId, FinalStatus, LogStatus,
+    NodeHealth, NodeId, NodeState, Priority, Resources, Timestamp,
 };
 use spinnery_schedulers::{ApplicationUsage, Scheduler};
 
@@ -45,6 +45,7 @@ pub struct ApplicationDetails {
     pub usage: Option<ApplicationUsage>,
     pub resource_seconds: Resources,
     pub preempted_seconds: Resources,
+    pub log_status: LogStatus,
 }
 
 #[derive(Debug)]
@@ -161,6 +162,7 @@ impl Core {
                 usage: self.scheduler.application_usage(application.facts.id),
                 resource_seconds: seconds(application.meter.total(self.now)),
                 preempted_seconds: seconds(application.meter.preempted),
+                log_status: self.log_status(application),
             }),
         }
     }
@@ -225,7 +227,11 @@ impl Core {
 
     fn placed(&self, id: ContainerId) -> Option<Placed> {
         let grant = self.scheduler.container(id)?;
-        Some(Placed { node_web_port: self.nodes.get(&grant.node)?.web_port, grant })
+        Some(Placed {
+            node_web_port: self.nodes.get(&grant.node)?.web_port,
+            grant,
+            log_rules: None,
+        })
     }
 
     /// With no states, the nodes in any.

@@ -39,7 +39,8 @@ impl Core {
             || direction == Direction::Decrease)
             && let Some(node) = self.nodes.get_mut(&grant.node)
         {
-            node.orders.resized.push(Placed { grant, node_web_port: node.web_port });
+            let log_rules = application.facts.log_rules.clone();
+            node.orders.resized.push(Placed { grant, node_web_port: node.web_port, log_rules });
         }
     }
 }

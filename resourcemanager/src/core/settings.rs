@@ -23,6 +23,8 @@ pub struct CoreSettings {
     pub max_diagnostics_bytes: usize,
     /// Whether nodes are told of a container's increase, which is otherwise its master's task.
     pub push_increases: bool,
+    /// How long after an application's end its logs may take. None where none are aggregated.
+    pub log_patience: Option<Duration>,
     pub access: Access,
 }
 
@@ -39,6 +41,7 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             max_ended_applications: settings.max_ended_applications,
             max_diagnostics_bytes: settings.max_diagnostics_bytes,
             push_increases: settings.push_increases,
+            log_patience: settings.log_patience,
             access: Access {
                 is_enforced: settings.acls_enabled,
                 admins: settings.admin_acl.clone(),

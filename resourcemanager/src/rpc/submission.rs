@@ -1,17 +1,20 @@
 //! Reads a submission, and refuses at once what could only fail later.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use protobuf::Message;
 use spinnery_protocol::security::Credentials;
 use spinnery_protocol::{ExceptionClass, Typed, wire};
-use spinnery_records::{Ask, Location, RequestKey, ResourceTypes};
+use spinnery_records::{Ask, Location, LogRules, RequestKey, ResourceTypes};
 
 use super::{Answer, short_text, unsupported};
 use crate::Cluster;
 use crate::core::{Caller, LaunchSpec, Master, Submission};
 
 const MAX_LAUNCH_CONTEXT_BYTES: u64 = 8 * 1024 * 1024;
+/// They are copied into every container's token.
+const MAX_LOG_RULES_BYTES: u64 = 16 * 1024;
 /// Hadoop cuts an application's type to this many characters.
 const MAX_KIND_CHARS: usize = 20;
 
@@ -57,7 +60,17 @@ pub fn decode(
         keep_containers: message.keep_containers(),
         lifetime,
         acls: message.master.decode_acls(),
+        log_rules: message.log_rules.as_ref().map(log_rules).transpose()?,
     })
+}
+
+fn log_rules(message: &wire::LogRules) -> Answer<Arc<LogRules>> {
+    if message.compute_size() > MAX_LOG_RULES_BYTES {
+        let excess =
+            format_args!("The log aggregation context is over {MAX_LOG_RULES_BYTES} bytes");
+        return Err(ExceptionClass::YARN.with(excess));
+    }
+    Ok(message.decode().into())
 }
 
 fn tags(cluster: &Cluster, tags: &[String]) -> Answer<Vec<String>> {

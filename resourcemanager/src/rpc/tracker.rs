@@ -93,6 +93,7 @@ impl TrackerPort {
                 containers: utilization(&status.containers_utilization),
                 whole_node: utilization(&status.node_utilization),
             },
+            log_reports: request.log_reports.iter().flat_map(wire::LogReport::decode).collect(),
         };
         let orders = match cluster.core.ask(|reply| Input::Heartbeat(heartbeat, reply)).await {
             Ok(orders) => orders,

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod containers;
+mod logs;
 mod nodes;
 mod rig;
 mod storm;

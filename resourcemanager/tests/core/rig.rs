@@ -23,6 +23,7 @@ pub fn settings() -> CoreSettings {
         max_ended_applications: 1000,
         max_diagnostics_bytes: 1000,
         push_increases: false,
+        log_patience: Some(10 * MINUTE),
         access: Access::OPEN,
     }
 }
@@ -149,6 +150,7 @@ impl Rig {
             health: NodeHealth { is_healthy, ..NodeHealth::healthy(self.now) },
             containers,
             utilization: NodeUtilization::default(),
+            log_reports: Vec::new(),
         };
         let orders = self.ask(|reply| Input::Heartbeat(heartbeat, reply))?;
         self.node_response_ids.insert(id.clone(), orders.response_id);
@@ -181,6 +183,7 @@ impl Rig {
             keep_containers: false,
             lifetime: None,
             acls: ApplicationAcls::default(),
+            log_rules: None,
         };
         change(&mut submission);
         let id = submission.id;

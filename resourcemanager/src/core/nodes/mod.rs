@@ -66,8 +66,14 @@ impl Core {
     }
 
     pub(super) fn heartbeat(&mut self, heartbeat: Heartbeat) -> Result<Arc<NodeOrders>, Refusal> {
-        let Heartbeat { node: id, response_id: received, health, containers, utilization } =
-            heartbeat;
+        let Heartbeat {
+            node: id,
+            response_id: received,
+            health,
+            containers,
+            utilization,
+            log_reports,
+        } = heartbeat;
         let unknown = || Refusal::UnknownNode(id.clone());
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
         (node.last_heard, node.utilization) = (self.now, utilization);
@@ -83,6 +89,7 @@ impl Core {
 
         self.take_statuses(&id, containers);
         self.take_health(&id, health);
+        self.take_log_reports(&id, log_reports);
 
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
         let mut orders =
@@ -111,6 +118,12 @@ impl Core {
         let (mut ended, mut strays) = (Vec::new(), Vec::new());
         for status in statuses {
             let has_ended = status.state == ContainerState::Complete;
+            if node.containers.get(&status.id) == Some(&Presence::Granted)
+                && self.settings.log_patience.is_some()
+                && let Some(application) = self.applications.get_mut(&status.id.application())
+            {
+                application.logs.expect(id);
+            }
             match (node.containers.get_mut(&status.id), has_ended) {
                 (Some(Presence::Ended), _) | (Some(Presence::Running), false) => {}
                 (Some(presence), false) => {

@@ -1,4 +1,4 @@
-use spinnery_protocol::wire::application_report::{LogAggregation, Timeout, TimeoutEntry};
+use spinnery_protocol::wire::application_report::{Timeout, TimeoutEntry};
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{AttemptState, ContainerState, Resources, Timestamp};
 
@@ -57,7 +57,9 @@ impl Cluster {
             kind: Some(facts.kind.clone()),
             master_token: awaited.map(|attempt| self.master_token(attempt.id)).into(),
             tags: facts.tags.clone(),
-            log_aggregation: attempt.and(enumeration(LogAggregation::DISABLED)),
+            log_aggregation: attempt
+                .and(report.details.as_ref())
+                .and_then(|details| enumeration(details.log_status)),
             is_unmanaged: Some(facts.is_unmanaged),
             priority: field(report.priority),
             partition: Some(facts.partition.as_deref().map_or("<Not set>".into(), partition_name)),
@@ -141,7 +143,7 @@ impl Cluster {
     }
 
     pub fn container_report(&self, placed: &Placed) -> wire::ContainerReport {
-        let Placed { grant, node_web_port } = placed;
+        let Placed { grant, node_web_port, .. } = placed;
         let node_url = format!("http://{}:{node_web_port}", grant.node.host);
         wire::ContainerReport {
             id: field(grant.id),

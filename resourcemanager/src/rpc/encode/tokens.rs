@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use spinnery_protocol::security::{ContainerToken, MasterToken, NodeToken};
 use spinnery_protocol::{field, wire};
-use spinnery_records::{AttemptId, ContainerGrant, NodeId, Timestamp};
+use spinnery_records::{AttemptId, ContainerGrant, LogRules, NodeId, Timestamp};
 
 use crate::Cluster;
 use crate::core::Placed;
@@ -31,24 +31,30 @@ impl Cluster {
         nodes.iter().map(entry).collect()
     }
 
-    pub fn container_token(&self, grant: &ContainerGrant, issued_at: Timestamp) -> wire::Token {
+    pub fn container_token(
+        &self,
+        grant: &ContainerGrant,
+        log_rules: Option<&Arc<LogRules>>,
+        issued_at: Timestamp,
+    ) -> wire::Token {
         let token = ContainerToken {
             grant: grant.clone(),
             expires_at: issued_at + self.settings.launch_expiry,
             resource_manager_id: self.id,
+            log_rules: log_rules.cloned(),
         };
         token.sign(self.keys.container.ring().oldest(), &self.types)
     }
 
     pub fn signed_container(&self, placed: &Placed, issued_at: Timestamp) -> wire::Container {
-        let Placed { grant, node_web_port } = placed;
+        let Placed { grant, node_web_port, log_rules } = placed;
         wire::Container {
             id: field(grant.id),
             node: field(&grant.node),
             node_web_address: Some(format!("{}:{node_web_port}", grant.node.host)),
             resources: self.amounts(grant.resources),
             priority: field(grant.request.priority),
-            token: field(self.container_token(grant, issued_at)),
+            token: field(self.container_token(grant, log_rules.as_ref(), issued_at)),
             request_id: Some(grant.request.request_id),
             version: Some(grant.version.cast_signed()),
             ..Default::default()

@@ -1,0 +1,67 @@
+//! How far the nodes have come in uploading each application's logs.
+
+use std::collections::BTreeMap;
+
+use spinnery_records::{LogReport, LogStatus, NodeId};
+use tracing::warn;
+
+use super::Core;
+use super::application::Application;
+
+#[derive(Default)]
+pub struct LogProgress {
+    /// A node that has succeeded is dropped, so that an ended application takes little memory.
+    unfinished: BTreeMap<NodeId, LogStatus>,
+    has_any_succeeded: bool,
+}
+
+impl LogProgress {
+    /// Notes that a container has written logs on `node`.
+    pub(super) fn expect(&mut self, node: &NodeId) {
+        if !self.unfinished.contains_key(node) {
+            self.unfinished.insert(node.clone(), LogStatus::NotStarted);
+        }
+    }
+}
+
+impl Core {
+    pub(super) fn take_log_reports(&mut self, node: &NodeId, reports: Vec<LogReport>) {
+        for LogReport { application: id, status, diagnostics } in reports {
+            if matches!(status, LogStatus::Failed | LogStatus::RunningWithFailure) {
+                let cause = self.bounded(&diagnostics);
+                warn!(?cause, "node {node} could not upload the logs of {id}");
+            }
+            let Some(application) = self.applications.get_mut(&id) else { continue };
+            if status == LogStatus::Succeeded {
+                application.logs.unfinished.remove(node);
+                application.logs.has_any_succeeded = true;
+            } else {
+                application.logs.unfinished.insert(node.clone(), status);
+            }
+        }
+    }
+
+    /// Follows `RMAppImpl.getLogAggregationStatusForAppReport`, except that no answer is final: a
+    /// node goes on trying after it has failed.
+    pub(super) fn log_status(&self, application: &Application) -> LogStatus {
+        let Some(patience) = self.settings.log_patience else { return LogStatus::Disabled };
+        let LogProgress { unfinished, has_any_succeeded } = &application.logs;
+        let any = |wanted| unfinished.values().any(|&status| status == wanted);
+        let all = |wanted| unfinished.values().all(|&status| status == wanted);
+        let is_overdue = application.finished_at.is_some_and(|end| self.now > end + patience);
+        let is_over = is_overdue || (application.live.is_none() && all(LogStatus::Failed));
+        if is_over && any(LogStatus::Failed) {
+            LogStatus::Failed
+        } else if is_over && !unfinished.is_empty() {
+            LogStatus::TimedOut
+        } else if !has_any_succeeded && all(LogStatus::NotStarted) {
+            LogStatus::NotStarted
+        } else if is_over {
+            LogStatus::Succeeded
+        } else if any(LogStatus::RunningWithFailure) || any(LogStatus::Failed) {
+            LogStatus::RunningWithFailure
+        } else {
+            LogStatus::Running
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The status of log aggregation.
+
+use std::sync::Arc;
+
+use spinnery_records::LogStatus::*;
+use spinnery_records::*;
+use spinnery_resourcemanager::core::*;
+
+use crate::rig::{MINUTE, Rig, exited, node, wanting};
+
+/// An application whose containers have run on the nodes `a` and `b`.
+fn on_two_nodes() -> (Rig, ApplicationId) {
+    let mut rig = Rig::with_nodes(&["a", "b"]);
+    let attempt = rig.start_unmanaged();
+    let granted = &rig.allocate(attempt, wanting(12)).unwrap().granted;
+    for Placed { grant, .. } in granted {
+        rig.report(&grant.node.host, vec![exited(grant.id, 0)]);
+    }
+    (rig, attempt.application)
+}
+
+fn shown(rig: &Rig, id: ApplicationId) -> LogStatus {
+    rig.application(id).details.unwrap().log_status
+}
+
+fn after(rig: &mut Rig, application: ApplicationId, host: &str, status: LogStatus) -> LogStatus {
+    let heartbeat = Heartbeat {
+        node: node(host),
+        response_id: rig.node_response_ids[&node(host)],
+        health: NodeHealth::healthy(rig.now),
+        containers: Vec::new(),
+        utilization: NodeUtilization::default(),
+        log_reports: vec![LogReport { application, status, diagnostics: String::new() }],
+    };
+    let orders = rig.ask(|reply| Input::Heartbeat(heartbeat, reply)).unwrap();
+    rig.node_response_ids.insert(node(host), orders.response_id);
+    shown(rig, application)
+}
+
+#[test]
+fn success_needs_every_node_and_the_applications_end() {
+    let (mut rig, id) = on_two_nodes();
+    assert_eq!(shown(&rig, id), NotStarted);
+    assert_eq!(after(&mut rig, id, "a", Succeeded), Running);
+    assert_eq!(after(&mut rig, id, "b", Succeeded), Running);
+    rig.kill("alice", id).unwrap();
+    assert_eq!(shown(&rig, id), Succeeded);
+}
+
+#[test]
+fn a_failure_lasts_until_the_node_succeeds() {
+    let (mut rig, id) = on_two_nodes();
+    rig.kill("alice", id).unwrap();
+    assert_eq!(after(&mut rig, id, "a", Failed), RunningWithFailure);
+    assert_eq!(after(&mut rig, id, "b", Succeeded), Failed);
+    assert_eq!(after(&mut rig, id, "a", Succeeded), Succeeded);
+}
+
+#[test]
+fn a_silent_node_times_out() {
+    let (mut rig, id) = on_two_nodes();
+    rig.kill("alice", id).unwrap();
+    assert_eq!(after(&mut rig, id, "a", Succeeded), Running);
+    rig.now = rig.now + 11 * MINUTE;
+    rig.tell(Input::Settle);
+    assert_eq!(shown(&rig, id), TimedOut);
+}
+
+#[test]
+fn the_rules_go_with_each_grant() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let rules = Some(Arc::new(LogRules { include: Some("out".into()), ..Default::default() }));
+    let submitted = rig.submit_with(|it| (it.master, it.log_rules) = (None, rules.clone()));
+    let attempt = submitted.unwrap().attempt(1);
+    rig.register(attempt).unwrap();
+    assert_eq!(rig.allocate(attempt, wanting(1)).unwrap().granted[0].log_rules, rules);
+}
