@@ -11,6 +11,7 @@ mod environment;
 pub mod file_systems;
 mod files;
 pub mod keys;
+pub mod membership;
 pub mod node;
 mod problem;
 pub mod queues;

@@ -6,6 +6,7 @@ use spinnery_records::{Acl, ResourceTypes};
 
 use crate::client::MAX_FRAME_BYTES;
 use crate::keys::keys;
+use crate::membership::{NodeLists, NodeSizes};
 use crate::queues::{self, QueuePlan};
 use crate::values::{AccessList, Count, Flag, Float, Interval, Millis, Positive, Seconds, Text};
 use crate::{
@@ -107,6 +108,8 @@ pub struct ResourceManagerSettings {
     pub groups: GroupSettings,
     pub proxy_users: ProxyUsers,
     pub topology: Topology,
+    pub node_lists: NodeLists,
+    pub node_sizes: NodeSizes,
     pub resource_types: ResourceTypes,
     pub plan: QueuePlan,
 }
@@ -155,9 +158,11 @@ impl ResourceManagerSettings {
             groups: GroupSettings::read(reader, acls_enabled),
             proxy_users: users::read_proxy_users(reader),
             topology: Topology::read(reader),
+            node_lists: NodeLists::read(reader),
             admin_acl: reader.get(&ADMIN_ACL).with_user(&user),
             filters_lists: reader.get(&FILTER_LISTS),
             user,
+            node_sizes: NodeSizes::read(reader),
             // Last, since a scheduler's own file is laid on top of the site's.
             plan: queues::read_plan(reader, &resource_types, allocation, heartbeat_interval),
             resource_types,

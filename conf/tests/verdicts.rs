@@ -119,18 +119,14 @@ fn a_daemon_refuses_to_be_less_safe_than_asked() {
 fn rules_in_other_files_count_only_if_they_shut_someone_out() {
     let directory = tempfile::tempdir().unwrap();
     let write = |name: &str, text: String| fs::write(directory.path().join(name), text).unwrap();
-    let hosts = directory.path().join("hosts").display().to_string();
-    let include = "yarn.resourcemanager.nodes.include-path";
-    write("yarn-site.xml", to_xml([("hadoop.security.authorization", "true"), (include, &hosts)]));
+    write("yarn-site.xml", to_xml([("hadoop.security.authorization", "true")]));
     let rule = "security.applicationclient.protocol.acl";
     write("hadoop-policy.xml", to_xml([(rule, "*"), ("security.datanode.protocol.acl", "hdfs")]));
-    write("hosts", "# none\n\n".into());
     assert_eq!(verdict(&Site::load(directory.path())), []);
 
     write("hadoop-policy.xml", to_xml([(rule, "ann")]));
-    write("hosts", "node1\n".into());
     let errors = verdict(&Site::load(directory.path())).into_iter().filter(Problem::is_error);
-    assert_eq!(errors.filter_map(|error| error.key).collect::<Vec<_>>(), [rule, include]);
+    assert_eq!(errors.filter_map(|error| error.key).collect::<Vec<_>>(), [rule]);
 }
 
 #[test]

@@ -32,6 +32,6 @@ struct Cluster {
     users: users::Users,
     racks: racks::Racks,
     source: Arc<reload::Source>,
-    /// Held from reading the queue files until they apply, so that the last read wins.
+    /// Held from reading the queue files or node lists until they apply, so that the last read wins.
     refreshing: tokio::sync::Mutex<()>,
 }

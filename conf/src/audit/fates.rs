@@ -88,6 +88,7 @@ pub const GROUPS: &[Group] = &[
         &[
             "yarn.resourcemanager.application-timeouts.monitor.interval-ms",
             "yarn.resourcemanager.container.liveness-monitor.interval-ms",
+            "yarn.resourcemanager.decommissioning-nodes-watcher.poll-interval-secs",
         ],
     ),
     no_effect("they are for Windows", &["yarn.nodemanager.windows-*"]),
@@ -199,9 +200,5 @@ pub const GROUPS: &[Group] = &[
     unsupported(
         "there are no placement constraints or node attributes",
         &["yarn.*node-attribute*", "yarn.resourcemanager.placement-constraints.*"],
-    ),
-    unsupported(
-        "no node is decommissioned; stop its NodeManager instead",
-        &["yarn.resourcemanager.*decommission*"],
     ),
 ];

@@ -1,11 +1,9 @@
 //! Refusals to start where going on would be less safe than the administrator asked.
 
-use std::io::ErrorKind;
 use std::path::Path;
 
 use super::Daemon;
 use crate::files::properties::Properties;
-use crate::files::text::read_bytes;
 use crate::keys::{Key, keys, pattern};
 use crate::values::{Flag, Text, trim};
 use crate::{Problem, Reader, quoted, xml};
@@ -28,10 +26,6 @@ keys! {
         "Must be Hadoop's `ConfiguredYarnAuthorizer`, if set.";
     HIGH_AVAILABILITY: Flag = "yarn.resourcemanager.ha.enabled" or "false",
         "Must be false: two ResourceManagers would both be active.";
-    ADMITTED_NODES: Text = "yarn.resourcemanager.nodes.include-path",
-        "The file must list no host: any NodeManager may join.";
-    EXCLUDED_NODES: Text = "yarn.resourcemanager.nodes.exclude-path",
-        "The file must list no host: no node is kept out or decommissioned.";
     NODE_ADDRESS_CHECK: Flag = "yarn.resourcemanager.resource-tracker.nm.ip-hostname-check" or "false",
         "Must be false: a NodeManager's address is not held against its name.";
     DEFAULT_RUNTIME: Text = "yarn.nodemanager.runtime.linux.type",
@@ -90,31 +84,6 @@ fn check_resource_manager(reader: &mut Reader) {
     }
     let remedy = "checking a node's address is unsupported; set it to false to go without";
     forbid(reader, &NODE_ADDRESS_CHECK, remedy);
-    check_host_list(reader, &ADMITTED_NODES);
-    check_host_list(reader, &EXCLUDED_NODES);
-}
-
-/// Hadoop's installers point these keys at empty files, which keep no node out. Nor does a missing
-/// file, after `NodesListManager.disableHostsFileReader`.
-fn check_host_list(reader: &mut Reader, key: &Key<Text>) {
-    let path = reader.get(key);
-    let lists_no_host = |text: &[u8]| {
-        let is_blank = |line: &str| line.is_empty() || line.starts_with('#');
-        String::from_utf8_lossy(text).lines().map(trim).all(is_blank)
-    };
-    let cause = "lists of nodes are unsupported, and any NodeManager may join";
-    match read_bytes(path.as_ref()) {
-        _ if path.is_empty() => {}
-        Ok(text) if lists_no_host(&text) => {}
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            reader.warn(
-                key.name,
-                format!("{cause}; the file is missing, and one that names a host is an error"),
-            );
-        }
-        _ => reader
-            .error(key.name, format!("{cause}; remove the key, and keep nodes out by other means")),
-    }
 }
 
 fn require(reader: &mut Reader, key: &Key<Text>, supported: &str, danger: &str) {

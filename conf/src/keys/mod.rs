@@ -21,6 +21,7 @@ pub const AREAS: &[&Area] = &[
     &crate::resourcemanager::AREA,
     &crate::users::AREA,
     &crate::topology::AREA,
+    &crate::membership::AREA,
     &crate::resource_types::AREA,
     &crate::queues::cluster::AREA,
     &crate::queues::capacity::keys::AREA,

@@ -19,6 +19,10 @@ impl Core {
             AdminOrder::LabelNodes { labels, must_be_known } => {
                 self.label_nodes(&labels, must_be_known)?
             }
+            AdminOrder::RefreshNodes(lists, manner) => self.refresh_nodes(*lists, manner),
+            AdminOrder::StopWaitingForNodes => self.stop_waiting_for_nodes(),
+            AdminOrder::ResizeNodes(sizes) => self.resize_nodes(sizes)?,
+            AdminOrder::RefreshNodeSizes(sizes) => self.refresh_node_sizes(sizes)?,
         }
         Ok(())
     }

@@ -94,7 +94,7 @@ impl Core {
         }
     }
 
-    fn preempt(&mut self, id: ContainerId) {
+    pub(super) fn preempt(&mut self, id: ContainerId) {
         let Some(grant) = self.scheduler.container(id) else { return };
         info!("preempted {id}");
         self.effects.push(Effect::NewsFor(id.application()));

@@ -123,4 +123,6 @@ pub struct NodeOrders {
     pub ended_applications: Vec<ApplicationId>,
     pub signals: Vec<(ContainerId, Signal)>,
     pub resized: Vec<Placed>,
+    /// The node's new size.
+    pub capacity: Option<Resources>,
 }

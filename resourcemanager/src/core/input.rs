@@ -1,9 +1,11 @@
 //! Everything that can happen to the core.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes};
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerId, ContainerStatus, FinalStatus,
@@ -91,6 +93,20 @@ pub enum AdminOrder {
         labels: Vec<(NodeId, String)>,
         must_be_known: bool,
     },
+    RefreshNodes(Box<NodeLists>, Decommissioning),
+    /// Decommissions the nodes that are draining, whatever they still run.
+    StopWaitingForNodes,
+    /// Until each registers again.
+    ResizeNodes(BTreeMap<NodeId, NodeSize>),
+    RefreshNodeSizes(NodeSizes),
+}
+
+/// How the nodes go that the lists no longer admit.
+#[derive(Clone, Copy, Debug)]
+pub enum Decommissioning {
+    AtOnce,
+    /// When their work is done, or after this long.
+    Graceful(Option<Duration>),
 }
 
 #[derive(Debug)]
@@ -189,6 +205,8 @@ pub struct Verdict {
 #[derive(Debug)]
 pub struct NodeRegistration {
     pub id: NodeId,
+    /// What the node's host name resolves to.
+    pub addresses: Vec<IpAddr>,
     pub web_port: u16,
     pub rack: Arc<str>,
     pub capacity: Resources,

@@ -35,6 +35,7 @@ use application::Applications;
 pub use application::{Attempt, Facts};
 pub use effect::*;
 pub use input::*;
+pub use nodes::Drain;
 use nodes::Nodes;
 use queues::Tallies;
 pub use queues::{QueueOverview, Tally};
@@ -70,6 +71,7 @@ impl Core {
     ) -> Self {
         let mut timers = Timers::default();
         timers.set(now + settings.node_gathering, Timer::NodesGathered);
+        let nodes = Nodes::new(&settings.node_lists.excluded, now);
         Core {
             settings,
             started_at: now,
@@ -78,7 +80,7 @@ impl Core {
             applications: Applications::new(),
             ended: VecDeque::new(),
             last_application_number: 0,
-            nodes: Nodes::default(),
+            nodes,
             tallies: Tallies::default(),
             timers,
             allocating: Vec::new(),

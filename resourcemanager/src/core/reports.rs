@@ -12,7 +12,7 @@ use spinnery_schedulers::{ApplicationUsage, Scheduler};
 
 use super::application::Application;
 use super::nodes::Node;
-use super::{Attempt, Caller, Core, Facts, NodeUtilization, Placed, Refusal};
+use super::{Attempt, Caller, Core, Drain, Facts, NodeUtilization, Placed, Refusal};
 
 /// How many entries are looked at for one page.
 const PAGE_SIZE: usize = 128;
@@ -60,6 +60,8 @@ pub struct NodeReport {
     pub used: Resources,
     pub containers: usize,
     pub utilization: NodeUtilization,
+    /// The graceful decommissioning that is under way, or by which it left.
+    pub drain: Option<Drain>,
 }
 
 /// An empty set lets everything through.
@@ -251,6 +253,7 @@ impl Core {
 
     pub(super) fn node_report(&self, node: &Node) -> NodeReport {
         let usage = self.scheduler.node_usage(&node.id);
+        let used = usage.map_or(Resources::ZERO, |usage| usage.used);
         NodeReport {
             id: node.id.clone(),
             web_port: node.web_port,
@@ -258,10 +261,11 @@ impl Core {
             label: self.scheduler.node_label(&node.id).to_owned(),
             state: node.state,
             health: node.health.clone(),
-            capacity: node.capacity,
-            used: usage.as_ref().map_or(Resources::ZERO, |usage| usage.used),
+            capacity: if node.state == NodeState::Decommissioning { used } else { node.capacity },
+            used,
             containers: usage.map_or(0, |usage| usage.containers),
             utilization: node.utilization,
+            drain: node.drain,
         }
     }
 

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use spinnery_conf::ResourceManagerSettings;
+use spinnery_conf::membership::{NodeLists, NodeSizes};
 
 use super::Access;
 
@@ -26,6 +27,8 @@ pub struct CoreSettings {
     /// How long after an application's end its logs may take. None where none are aggregated.
     pub log_patience: Option<Duration>,
     pub access: Access,
+    pub node_lists: NodeLists,
+    pub node_sizes: NodeSizes,
 }
 
 impl From<&ResourceManagerSettings> for CoreSettings {
@@ -42,6 +45,8 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             max_diagnostics_bytes: settings.max_diagnostics_bytes,
             push_increases: settings.push_increases,
             log_patience: settings.log_patience,
+            node_lists: settings.node_lists.clone(),
+            node_sizes: settings.node_sizes.clone(),
             access: Access {
                 is_enforced: settings.acls_enabled,
                 admins: settings.admin_acl.clone(),

@@ -15,6 +15,7 @@ pub enum Timer {
     NodesGathered,
     MasterSilent(AttemptId),
     NodeSilent { node: NodeId, registration: u64 },
+    NodeDeadline(NodeId),
     ContainersUnlaunched(ApplicationId),
     LifetimeOver(ApplicationId),
 }
@@ -46,7 +47,7 @@ impl Core {
         let is_live =
             |id| self.applications.get(&id).is_some_and(|application| application.live.is_some());
         heap.retain(|Reverse((_, timer))| match *timer {
-            Timer::NodesGathered | Timer::NodeSilent { .. } => true,
+            Timer::NodesGathered | Timer::NodeSilent { .. } | Timer::NodeDeadline(_) => true,
             Timer::MasterSilent(attempt) => is_live(attempt.application),
             Timer::ContainersUnlaunched(id) | Timer::LifetimeOver(id) => is_live(id),
         });
@@ -61,6 +62,7 @@ impl Core {
                 Timer::NodesGathered => self.scheduler.limit_allocations_to_nodes(),
                 Timer::MasterSilent(attempt) => self.expire_master(attempt),
                 Timer::NodeSilent { node, registration } => self.expire_node(node, registration),
+                Timer::NodeDeadline(node) => self.meet_node_deadline(&node),
                 Timer::ContainersUnlaunched(application) => self.expire_unlaunched(application),
                 Timer::LifetimeOver(application) => self.expire_lifetime(application),
             }

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use spinnery_conf::ResourceManagerSettings;
+use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes, drain_timeout};
+use spinnery_conf::{Reader, ResourceManagerSettings};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
-use spinnery_protocol::{ExceptionClass, wire};
+use spinnery_protocol::wire::refresh_nodes_request::Manner;
+use spinnery_protocol::{ExceptionClass, Typed, wire};
+use spinnery_records::NodeState;
+use tokio::task::spawn_blocking;
 use tracing::{info, warn};
 
 use super::Answer;
 use crate::Cluster;
-use crate::core::{AdminOrder, Caller, Input, Refusal};
+use crate::core::{AdminOrder, Caller, Core, Decommissioning, Input, Refusal};
 
 pub struct AdminPort(pub Arc<Cluster>);
 
@@ -29,6 +33,10 @@ impl Service for AdminPort {
             .route(Self::add_labels)
             .route(Self::remove_labels)
             .route(Self::label_nodes)
+            .route(Self::refresh_nodes)
+            .route(Self::draining_nodes)
+            .route(Self::resize_nodes)
+            .route(Self::refresh_node_sizes)
     }
 
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
@@ -57,6 +65,17 @@ impl AdminPort {
     ) -> Answer<ResourceManagerSettings> {
         self.authorize(caller, method).await?;
         Ok(self.0.reload().await?)
+    }
+
+    /// Reads one part of the configuration again, so that a fault in the queue files, say, does
+    /// not keep a node from being taken out.
+    async fn reload_part<T: Send + 'static>(&self, read: fn(&mut Reader) -> T) -> Answer<T> {
+        let source = Arc::clone(&self.0.source);
+        let loaded = spawn_blocking(move || source().read(read)).await;
+        loaded.map_err(|_| Refusal::Stopping)?.accept().map_err(|refused| {
+            warn!("the nodes stay as they were: {refused}");
+            ExceptionClass::YARN.with(format_args!("The nodes stay as they were: {refused}"))
+        })
     }
 
     async fn order(&self, order: AdminOrder) -> Answer<wire::Empty> {
@@ -180,5 +199,61 @@ impl AdminPort {
         });
         let labels = labels.collect::<Answer<_>>()?;
         self.order(AdminOrder::LabelNodes { labels, must_be_known: request.must_be_known() }).await
+    }
+
+    async fn refresh_nodes(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::RefreshNodesRequest,
+    ) -> Answer<wire::Empty> {
+        self.authorize(caller, "refreshNodes").await?;
+        if request.manner() == Manner::FORCEFUL {
+            return self.order(AdminOrder::StopWaitingForNodes).await;
+        }
+        let _turn = self.0.refreshing.lock().await;
+        let lists = self.reload_part(NodeLists::read_again).await?;
+        let manner = match request.manner() {
+            Manner::GRACEFUL => Decommissioning::Graceful(
+                request.timeout_seconds.map_or(lists.drain_timeout, drain_timeout),
+            ),
+            _ => Decommissioning::AtOnce,
+        };
+        self.order(AdminOrder::RefreshNodes(Box::new(lists), manner)).await
+    }
+
+    async fn draining_nodes(
+        self: Arc<Self>,
+        caller: Caller,
+        _: wire::DrainingNodesRequest,
+    ) -> Answer<wire::DrainingNodesReply> {
+        self.authorize(caller, "checkForDecommissioningNodes").await?;
+        let page = |core: &Core, after| Ok(core.node_reports(&[NodeState::Decommissioning], after));
+        let nodes = self.0.core.read_pages(usize::MAX, page).await?;
+        let nodes = nodes.iter().map(|node| (&node.id).into()).collect();
+        Ok(wire::DrainingNodesReply { nodes, ..Default::default() })
+    }
+
+    async fn resize_nodes(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::ResizeNodesRequest,
+    ) -> Answer<wire::Empty> {
+        self.authorize(caller, "updateNodeResource").await?;
+        let sizes = request.nodes.iter().map(|entry| {
+            let capacity = entry.size.capacity.decode(&self.0.types)?;
+            let timeout_ms = entry.size.overcommit_timeout_ms.unwrap_or(-1);
+            Ok((entry.node.decode()?, NodeSize::new(capacity, timeout_ms)))
+        });
+        self.order(AdminOrder::ResizeNodes(sizes.collect::<Answer<_>>()?)).await
+    }
+
+    async fn refresh_node_sizes(
+        self: Arc<Self>,
+        caller: Caller,
+        _: wire::RefreshNodeSizesRequest,
+    ) -> Answer<wire::Empty> {
+        self.authorize(caller, "refreshNodesResources").await?;
+        let _turn = self.0.refreshing.lock().await;
+        self.order(AdminOrder::RefreshNodeSizes(self.reload_part(NodeSizes::read).await?)).await
     }
 }

@@ -177,8 +177,11 @@ impl MasterPort {
 
     fn changed_node(&self, node: &NodeReport) -> wire::NodeReport {
         use wire::node_report::Change;
-        let change =
-            if node.state == NodeState::Running { Change::USABLE } else { Change::UNUSABLE };
+        let change = match node.state {
+            NodeState::Running => Change::USABLE,
+            NodeState::Decommissioning => Change::DECOMMISSIONING,
+            _ => Change::UNUSABLE,
+        };
         wire::NodeReport { change: enumeration(change), ..self.0.node_report(node) }
     }
 

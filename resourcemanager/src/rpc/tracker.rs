@@ -1,11 +1,15 @@
 //! `ResourceTracker`.
 
+use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use protobuf::{EnumOrUnknown, MessageField};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::{ExceptionClass, HADOOP_VERSION, Typed, enumeration, field, known, wire};
 use spinnery_records::{ContainerStatus, ExitStatus};
+use tokio::net::lookup_host;
+use tokio::time::timeout;
 use tracing::warn;
 
 use super::Answer;
@@ -15,6 +19,8 @@ use crate::keys::RollingKey;
 
 const NO_LABELS_FROM_NODES: &str =
     "Spinnery takes node labels from rmadmin -replaceLabelsOnNode, not from NodeManagers";
+
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct TrackerPort(pub Arc<Cluster>);
 
@@ -54,6 +60,7 @@ impl TrackerPort {
             health: request.status.health.as_ref().map(wire::NodeHealth::decode),
             containers: containers.collect::<Answer<_>>()?,
             applications: request.applications.iter().map(wire::ApplicationId::decode).collect(),
+            addresses: addresses_of(&id.host).await,
             rack: cluster.racks.of(&id.host).await,
             id,
         };
@@ -122,6 +129,7 @@ impl TrackerPort {
             containers_to_forget: orders.forget.iter().map(|&id| id.into()).collect(),
             signals: signals.collect(),
             resized_containers: resized.collect(),
+            capacity: orders.capacity.map(|size| cluster.amounts(size)).unwrap_or_default(),
             ..Default::default()
         })
     }
@@ -135,6 +143,12 @@ impl TrackerPort {
         self.0.core.ask(|reply| Input::UnregisterNode(node, reply)).await?;
         Ok(wire::Empty::new())
     }
+}
+
+/// A name that does not resolve is matched against the node lists as a name alone.
+async fn addresses_of(host: &str) -> Vec<IpAddr> {
+    let found = timeout(LOOKUP_PATIENCE, lookup_host((host, 0))).await;
+    found.into_iter().flatten().flatten().map(|address| address.ip()).collect()
 }
 
 /// A NodeManager acts on the action in a reply. After an exception it would only try again.

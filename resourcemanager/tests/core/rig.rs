@@ -25,6 +25,8 @@ pub fn settings() -> CoreSettings {
         push_increases: false,
         log_patience: Some(10 * MINUTE),
         access: Access::OPEN,
+        node_lists: Default::default(),
+        node_sizes: Default::default(),
     }
 }
 
@@ -128,6 +130,7 @@ impl Rig {
         self.node_response_ids.insert(node(host), 0);
         let registration = NodeRegistration {
             id: node(host),
+            addresses: Vec::new(),
             web_port: 2,
             rack: DEFAULT_RACK.into(),
             capacity: GB.times(8),

@@ -41,6 +41,8 @@ pub(crate) struct Node {
     pub rack: Arc<str>,
     pub partition: PartitionKey,
     pub capacity: Resources,
+    /// Set while the node drains, and its capacity follows its use.
+    pub capacity_before_draining: Option<Resources>,
     pub used: Resources,
     pub containers: Vec<ContainerKey>,
     /// Served in this order. A node with any is closed to everyone else.
@@ -87,6 +89,16 @@ impl Lane {
 impl Node {
     pub fn free(&self) -> Resources {
         self.capacity - self.used
+    }
+
+    /// What sets the largest allocation. Were that to shrink as nodes drain, the masters that they
+    /// wait for would fail on their next ask.
+    fn size(&self) -> Resources {
+        self.capacity_before_draining.unwrap_or(self.capacity)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.capacity_before_draining.is_some()
     }
 
     pub fn is_open(&self) -> bool {
@@ -204,8 +216,8 @@ impl Cluster {
         let node = &self.nodes[key];
         let partition = &mut self.partitions[node.partition];
         partition.capacity += node.capacity;
-        *partition.node_sizes.entry(node.capacity).or_default() += 1;
-        self.largest_node = Some(node.capacity.each_max(self.largest_node.unwrap_or_default()));
+        *partition.node_sizes.entry(node.size()).or_default() += 1;
+        self.largest_node = Some(node.size().each_max(self.largest_node.unwrap_or_default()));
         self.index(key, Supply::add);
     }
 
@@ -214,10 +226,10 @@ impl Cluster {
         let node = &self.nodes[key];
         let partition = &mut self.partitions[node.partition];
         partition.capacity -= node.capacity;
-        match partition.node_sizes.get_mut(&node.capacity) {
+        match partition.node_sizes.get_mut(&node.size()) {
             Some(count @ 2..) => *count -= 1,
             _ => {
-                partition.node_sizes.remove(&node.capacity);
+                partition.node_sizes.remove(&node.size());
                 let sizes = self.partitions.iter().flat_map(|(_, other)| other.node_sizes.keys());
                 self.largest_node = sizes.copied().reduce(Resources::each_max);
             }

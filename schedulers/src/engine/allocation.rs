@@ -171,6 +171,7 @@ impl Scheduler {
     }
 
     pub(super) fn note_freed(&mut self, node: NodeKey) {
+        self.shrink_if_draining(node);
         self.agenda.freed.push(node);
         self.agenda.changed = true;
     }

@@ -3,15 +3,16 @@
 use spinnery_records::{ContainerGrant, NodeId, Resources};
 
 use crate::Scheduler;
-use crate::books::Node;
+use crate::books::{Node, NodeKey};
 
 /// Larger capacities are taken as this, so that no report from a node can overflow a total.
 const MAX_CAPACITY: u64 = 1 << 44;
 
 impl Scheduler {
-    /// Adds an empty node. If the scheduler has it already, only its capacity changes.
+    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
     pub fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
-        if self.cluster.node(&id).is_some() {
+        if let Some(node) = self.cluster.node(&id) {
+            self.cluster.edit_node(node, |node| node.capacity_before_draining = None);
             return self.set_node_capacity(&id, capacity);
         }
         let node = self.cluster.add_node(Node {
@@ -19,6 +20,7 @@ impl Scheduler {
             id,
             rack: rack.into(),
             capacity: capacity.map(|amount| amount.min(MAX_CAPACITY)),
+            capacity_before_draining: None,
             used: Resources::ZERO,
             containers: Vec::new(),
             claims: Vec::new(),
@@ -42,10 +44,30 @@ impl Scheduler {
     pub fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
         let Some(node) = self.cluster.node(id) else { return };
         let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
-        if self.cluster.nodes[node].capacity != capacity {
+        if self.cluster.nodes[node].is_draining() {
+            self.cluster.edit_node(node, |node| node.capacity_before_draining = Some(capacity));
+        } else if self.cluster.nodes[node].capacity != capacity {
             self.cancel_claims_on(node);
             self.cluster.edit_node(node, |node| node.capacity = capacity);
             self.note_freed(node);
+            self.note_cluster_changed();
+        }
+    }
+
+    /// From now on the node is only as large as what it runs, so it gets nothing new.
+    pub fn drain_node(&mut self, id: &NodeId) {
+        let Some(node) = self.cluster.node(id) else { return };
+        self.cluster.edit_node(node, |node| {
+            node.capacity_before_draining.get_or_insert(node.capacity);
+        });
+        self.shrink_if_draining(node);
+        self.cancel_claims_on(node);
+    }
+
+    pub(super) fn shrink_if_draining(&mut self, key: NodeKey) {
+        let node = &self.cluster.nodes[key];
+        if node.is_draining() && node.capacity != node.used {
+            self.cluster.edit_node(key, |node| node.capacity = node.used);
             self.note_cluster_changed();
         }
     }

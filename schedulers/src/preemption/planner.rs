@@ -147,6 +147,7 @@ impl<'a> Planner<'a> {
     ) -> bool {
         let (books, request) = (self.books, &self.books.requests[slot]);
         if !self.wants_more(judge, slot)
+            || books.cluster.nodes[node].is_draining()
             || books.closeness(request, &books.cluster.nodes[node]).is_none()
         {
             return false;

@@ -1,5 +1,7 @@
 //! The exchange with NodeManagers: register, heartbeat, leave.
 
+mod membership;
+mod sizes;
 mod table;
 
 use std::mem::take;
@@ -13,12 +15,25 @@ use tracing::{info, warn};
 use super::application::live;
 use super::timers::Timer;
 use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
+pub use membership::Drain;
 pub use table::{Node, Nodes, Presence};
 
 impl Core {
     pub(super) fn register_node(&mut self, registration: NodeRegistration) -> Result<(), Refusal> {
-        let NodeRegistration { id, web_port, rack, capacity, health, containers, applications } =
-            registration;
+        let must_drain = self.admit(&registration)?;
+        let NodeRegistration {
+            id,
+            addresses,
+            web_port,
+            rack,
+            capacity,
+            health,
+            containers,
+            applications,
+        } = registration;
+        let overruled =
+            self.settings.node_sizes.0.get(&id).map(|size| sizes::with_size(capacity, size));
+        let capacity = overruled.unwrap_or(capacity);
         let minimum = self.scheduler.plan().allocation.minimum;
         if capacity.memory_mb() < minimum.memory_mb() || capacity.vcores() < minimum.vcores() {
             return Err(Refusal::NodeRefused(format!(
@@ -33,34 +48,31 @@ impl Core {
         info!(%capacity, ?rack, "node {id} registered");
 
         // A node that was only out of touch, or restarted quickly, keeps its containers.
-        let (state, known_containers) = match self.nodes.get_mut(&id) {
-            Some(known) => (known.state, take(&mut known.containers)),
-            None => (NodeState::New, Default::default()),
+        let mut node = match self.nodes.get(&id).is_some().then(|| self.nodes.remove(&id)) {
+            Some(Some(known)) => known,
+            _ => Node::new(id.clone(), NodeState::New, self.now),
         };
         self.scheduler.set_node_capacity(&id, capacity);
         let registration = self.nodes.last_change() + 1;
         let health = health.unwrap_or(NodeHealth::healthy(self.now));
-        self.nodes.insert(Box::new(Node {
-            id: id.clone(),
-            registration,
-            web_port,
-            rack,
-            capacity,
-            state,
-            health: health.clone(),
-            utilization: Default::default(),
-            last_heard: self.now,
-            containers: known_containers,
-            orders: NodeOrders::default(),
-            last_orders: Arc::default(),
-        }));
+        (node.registration, node.last_heard) = (registration, self.now);
+        (node.addresses, node.web_port, node.rack) = (addresses, web_port, rack);
+        (node.capacity, node.health) = (capacity, health.clone());
+        node.orders = NodeOrders { capacity: overruled, ..NodeOrders::default() };
+        node.last_orders = Arc::default();
+        // The ends of these may have been among the orders that it never got.
+        let earlier_applications = take(&mut node.applications);
+        self.nodes.insert_registered(node);
         let timer = Timer::NodeSilent { node: id.clone(), registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
 
         self.take_statuses(&id, containers);
         self.take_health(&id, health);
-        for application in applications {
+        for application in applications.into_iter().chain(earlier_applications) {
             self.note_application_on(&id, application);
+        }
+        if must_drain && self.nodes.get(&id).is_some_and(|node| node.drain.is_none()) {
+            self.drain(&id, self.settings.node_lists.drain_timeout);
         }
         Ok(())
     }
@@ -75,7 +87,7 @@ impl Core {
             log_reports,
         } = heartbeat;
         let unknown = || Refusal::UnknownNode(id.clone());
-        let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
+        let Some(node) = self.nodes.get_mut(&id) else { return Err(self.turn_away(&id)) };
         (node.last_heard, node.utilization) = (self.now, utilization);
         let expected = node.last_orders.response_id;
         // The node lost the reply, and gets it again.
@@ -87,9 +99,11 @@ impl Core {
             return Err(Refusal::NodeOutOfStep { expected, received });
         }
 
+        self.take_log_reports(&id, log_reports);
+        self.release_if_drained(&id, &containers)?;
         self.take_statuses(&id, containers);
         self.take_health(&id, health);
-        self.take_log_reports(&id, log_reports);
+        self.review_overcommitment(&id);
 
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
         let mut orders =
@@ -100,6 +114,9 @@ impl Core {
         }
         orders.ended_applications.sort_unstable();
         orders.ended_applications.dedup();
+        for application in &orders.ended_applications {
+            node.applications.remove(application);
+        }
         node.last_orders = Arc::new(orders);
         Ok(Arc::clone(&node.last_orders))
     }
@@ -128,11 +145,13 @@ impl Core {
                 (Some(Presence::Ended), _) | (Some(Presence::Running), false) => {}
                 (Some(presence), false) => {
                     *presence = Presence::Running;
+                    node.applications.insert(status.id.application());
                     live(&mut self.applications, status.id.application())
                         .map(|live| live.unlaunched.remove(&status.id));
                 }
                 (Some(presence), true) => {
                     *presence = Presence::Ended;
+                    node.applications.insert(status.id.application());
                     ended.push(status);
                 }
                 (None, true) => node.orders.forget.push(status.id),
@@ -163,10 +182,11 @@ impl Core {
 
     /// Sees to it that the node is told when it can delete the application's files.
     fn note_application_on(&mut self, id: &NodeId, application: ApplicationId) {
-        if let Some(live) = live(&mut self.applications, application) {
-            live.nodes.insert(id.clone());
-        } else if let Some(node) = self.nodes.get_mut(id) {
-            node.orders.ended_applications.push(application);
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        node.applications.insert(application);
+        match live(&mut self.applications, application) {
+            Some(live) => drop(live.nodes.insert(id.clone())),
+            None => node.orders.ended_applications.push(application),
         }
     }
 
@@ -205,11 +225,19 @@ impl Core {
         }
     }
 
+    /// Does what may be due, of the things that wait for [`Timer::NodeDeadline`].
+    pub(super) fn meet_node_deadline(&mut self, id: &NodeId) {
+        self.review_overcommitment(id);
+        self.expire_drain(id);
+        self.review_departed(id);
+    }
+
     fn deactivate_node(&mut self, id: &NodeId, state: NodeState) {
         if self.nodes.get(id).is_some() {
             info!("node {id} is {state}");
             self.vacate_node(id);
             self.nodes.set_state(id, state);
+            self.review_departed(id);
         }
     }
 

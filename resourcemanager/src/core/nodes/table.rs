@@ -1,12 +1,18 @@
 //! The nodes that the core knows, present and departed.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
 use std::ops::Bound;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use spinnery_records::{ContainerId, NodeHealth, NodeId, NodeState, Resources, Timestamp};
+use spinnery_conf::membership::HostList;
+use spinnery_records::{
+    ApplicationId, ContainerId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
+};
 
+use super::membership::Drain;
+use super::sizes::Overcommitment;
 use crate::core::application::Completion;
 use crate::core::{NodeOrders, NodeUtilization};
 
@@ -17,6 +23,8 @@ pub struct Node {
     pub id: NodeId,
     /// Tells this registration from earlier ones of the same id.
     pub registration: u64,
+    /// What its host name resolved to, for lists that name it by address.
+    pub addresses: Vec<IpAddr>,
     pub web_port: u16,
     pub rack: Arc<str>,
     pub capacity: Resources,
@@ -28,6 +36,36 @@ pub struct Node {
     /// What the next heartbeat's reply will say.
     pub orders: NodeOrders,
     pub last_orders: Arc<NodeOrders>,
+    /// Those that have run a container here, until the node is told of their end.
+    pub applications: BTreeSet<ApplicationId>,
+    pub drain: Option<Drain>,
+    pub overcommitment: Option<Overcommitment>,
+    /// When a departed node that is in neither list leaves the reports.
+    pub forgotten_at: Option<Timestamp>,
+}
+
+impl Node {
+    pub fn new(id: NodeId, state: NodeState, now: Timestamp) -> Box<Self> {
+        Box::new(Node {
+            id,
+            registration: 0,
+            addresses: Vec::new(),
+            web_port: 0,
+            rack: DEFAULT_RACK.into(),
+            capacity: Resources::ZERO,
+            state,
+            health: NodeHealth::healthy(now),
+            utilization: NodeUtilization::default(),
+            last_heard: now,
+            containers: BTreeMap::new(),
+            orders: NodeOrders::default(),
+            last_orders: Arc::default(),
+            applications: BTreeSet::new(),
+            drain: None,
+            overcommitment: None,
+            forgotten_at: None,
+        })
+    }
 }
 
 /// What a node has said of a container.
@@ -53,13 +91,32 @@ pub struct Nodes {
 }
 
 impl Nodes {
+    /// Hosts that are excluded at the start count as decommissioned, under port 0, as after
+    /// `NodesListManager.setDecommissionedNMs`.
+    pub fn new(excluded: &HostList, now: Timestamp) -> Self {
+        let mut nodes = Nodes::default();
+        for (id, _) in excluded.iter() {
+            nodes.insert(Node::new(NodeId::new(&id.host, 0), NodeState::Decommissioned, now));
+        }
+        nodes
+    }
+
+    /// A node that is registered, or has departed.
+    pub fn known(&self, id: &NodeId) -> Option<&Node> {
+        self.by_id.get(id).map(|(node, _)| &**node)
+    }
+
+    pub fn known_mut(&mut self, id: &NodeId) -> Option<&mut Node> {
+        self.by_id.get_mut(id).map(|(node, _)| &mut **node)
+    }
+
     /// A node that is registered at present.
     pub fn get(&self, id: &NodeId) -> Option<&Node> {
-        self.by_id.get(id).map(|(node, _)| &**node).filter(|node| node.state.is_active())
+        self.known(id).filter(|node| node.state.is_active())
     }
 
     pub fn get_mut(&mut self, id: &NodeId) -> Option<&mut Node> {
-        self.by_id.get_mut(id).map(|(node, _)| &mut **node).filter(|node| node.state.is_active())
+        self.known_mut(id).filter(|node| node.state.is_active())
     }
 
     pub fn last_change(&self) -> u64 {
@@ -80,8 +137,18 @@ impl Nodes {
         self.by_change.range(change + 1..).map(|(_, id)| &*self.by_id[id].0)
     }
 
+    /// Adds a node, in place of the entry that stood for its host.
+    pub fn insert_registered(&mut self, node: Box<Node>) {
+        for host in HostList::spellings(&node.id, &node.addresses).filter(|id| id.port == 0) {
+            if self.get(&host).is_none() {
+                self.remove(&host);
+            }
+        }
+        self.insert(node);
+    }
+
     /// Adds a node, in place of any with its id.
-    pub fn insert(&mut self, node: Box<Node>) {
+    fn insert(&mut self, node: Box<Node>) {
         self.remove(&node.id);
         self.last_change += 1;
         *self.counts.entry(node.state).or_default() += 1;
@@ -105,12 +172,13 @@ impl Nodes {
             node.state = state;
             if !state.is_active() {
                 (node.containers, node.orders, node.last_orders) = Default::default();
+                (node.applications, node.overcommitment) = Default::default();
             }
             self.insert(node);
         }
     }
 
-    fn remove(&mut self, id: &NodeId) -> Option<Box<Node>> {
+    pub fn remove(&mut self, id: &NodeId) -> Option<Box<Node>> {
         let (node, change) = self.by_id.remove(id)?;
         self.in_order.remove(id);
         self.by_change.remove(&change);

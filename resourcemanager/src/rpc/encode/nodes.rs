@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::NodeState;
@@ -9,9 +10,13 @@ use crate::core::{NodeReport, Utilization};
 
 impl Cluster {
     pub fn node_report(&self, node: &NodeReport) -> wire::NodeReport {
+        // Hadoop gives port -1 to an excluded host that has never registered.
+        let port = |port: u16| if node.id.port == 0 { -1 } else { i32::from(port) };
+        let seconds = |timeout: Duration| u32::try_from(timeout.as_secs()).unwrap_or(u32::MAX);
         wire::NodeReport {
-            id: field(&node.id),
-            web_address: Some(format!("{}:{}", node.id.host, node.web_port)),
+            id: field(wire::NodeId { port: Some(port(node.id.port)), ..(&node.id).into() }),
+            web_address: Some(format!("{}:{}", node.id.host, port(node.web_port))),
+            drain_timeout_seconds: node.drain.map(|drain| drain.timeout.map_or(u32::MAX, seconds)),
             rack: Some(node.rack.to_string()),
             used: self.amounts(node.used),
             capacity: self.amounts(node.capacity),

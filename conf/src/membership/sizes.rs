@@ -1,0 +1,68 @@
+//! dynamic-resources.xml, which overrules what NodeManagers say of their size.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use spinnery_records::{NodeId, Resources};
+
+use super::hosts::parse_node;
+use super::{NODE_MEMORY, NODE_VCORES, OVERCOMMIT_TIMEOUT, SIZED_NODES};
+use crate::keys::Key;
+use crate::values::Positive;
+use crate::{Reader, quoted};
+
+const FILE: &str = "dynamic-resources.xml";
+const PREFIX: &str = "yarn.resource.dynamic.";
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeSizes(pub BTreeMap<NodeId, NodeSize>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeSize {
+    pub capacity: Resources,
+    /// When containers that no longer fit are killed. `None` lets them run to their end.
+    pub overcommit_timeout: Option<Duration>,
+}
+
+impl NodeSize {
+    /// With Hadoop's milliseconds, of which a negative number is never.
+    pub fn new(capacity: Resources, timeout_ms: i32) -> Self {
+        let overcommit_timeout = u64::try_from(timeout_ms).ok().map(Duration::from_millis);
+        NodeSize { capacity, overcommit_timeout }
+    }
+}
+
+impl NodeSizes {
+    /// The sizes have memory and vcores alone.
+    pub fn read(reader: &mut Reader) -> Self {
+        reader.add_file(FILE);
+        let names = reader.get(&SIZED_NODES);
+        let mut sizes = BTreeMap::new();
+        for name in &names {
+            let Some(node) = parse_node(name).filter(|node| node.port != 0) else {
+                let remedy = "write host:port, as `yarn node -list` shows it";
+                reader.error(SIZED_NODES.name, format!("{} is no node; {remedy}", quoted(name)));
+                continue;
+            };
+            let mut amount = |key: &Key<Positive>| {
+                let (full_name, amount) = (key.name_for(&[name]), reader.get_for(key, &[name]));
+                if !reader.is_set(&full_name) {
+                    let message = format!("{name} gets the default of {amount}; set {full_name}");
+                    reader.warn(SIZED_NODES.name, message);
+                }
+                u64::from(amount)
+            };
+            let capacity = Resources::new(amount(&NODE_MEMORY), amount(&NODE_VCORES));
+            let timeout_ms = reader.get_for(&OVERCOMMIT_TIMEOUT, &[name]);
+            sizes.insert(node, NodeSize::new(capacity, timeout_ms));
+        }
+        let names: HashSet<&str> = names.iter().map(String::as_str).collect();
+        for key in reader.names_under(PREFIX) {
+            let node = key[PREFIX.len()..].rsplit_once('.').map(|(node, _)| node);
+            if node.is_some_and(|node| !names.contains(node)) {
+                reader.warn(&key, format!("is ignored; add its node to {}", SIZED_NODES.name));
+            }
+        }
+        NodeSizes(sizes)
+    }
+}

@@ -1,0 +1,207 @@
+//! Who may belong to the cluster: the include and exclude lists, and decommissioning.
+//!
+//! ```text
+//! RUNNING, UNHEALTHY ─► DECOMMISSIONING ─► DECOMMISSIONED    when idle, out of time, or forced
+//!         ▲────────────────────┘ taken off the exclude list
+//! ```
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use spinnery_conf::membership::{HostList, NodeLists};
+use spinnery_records::{ContainerState, ContainerStatus, NodeId, NodeState, Timestamp};
+use tracing::{info, warn};
+
+use super::{Node, Presence};
+use crate::core::application::live;
+use crate::core::timers::Timer;
+use crate::core::{Core, Decommissioning, NodeRegistration, Refusal};
+
+/// How many of the exclude file's entries that match no node are named in the log.
+const MAX_STRANGERS_SHOWN: usize = 20;
+
+/// A graceful decommissioning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Drain {
+    pub since: Timestamp,
+    /// `None` is no limit.
+    pub timeout: Option<Duration>,
+}
+
+impl Drain {
+    fn deadline(&self) -> Option<Timestamp> {
+        self.timeout.map(|timeout| self.since + timeout)
+    }
+}
+
+impl Core {
+    pub(in crate::core) fn refresh_nodes(&mut self, lists: NodeLists, manner: Decommissioning) {
+        self.settings.node_lists = lists;
+        self.warn_of_strangers();
+        for id in self.nodes.after(None).map(|node| node.id.clone()).collect::<Vec<_>>() {
+            let Some(node) = self.nodes.get(&id) else {
+                self.review_departed(&id);
+                continue;
+            };
+            match (self.settings.node_lists.admits(&id, &node.addresses), manner) {
+                (true, _) if node.state == NodeState::Decommissioning => self.recommission(&id),
+                (true, _) => {}
+                (false, Decommissioning::AtOnce) => self.dismiss(&id),
+                (false, Decommissioning::Graceful(timeout)) => self.drain(&id, timeout),
+            }
+        }
+    }
+
+    /// The usual slip is a short name in the file for a node that registers with its full one.
+    fn warn_of_strangers(&self) {
+        let known: BTreeSet<NodeId> = (self.nodes.after(None))
+            .flat_map(|node| HostList::spellings(&node.id, &node.addresses))
+            .collect();
+        let strangers = self.settings.node_lists.excluded.iter();
+        for (id, entry) in strangers.filter(|(id, _)| !known.contains(id)).take(MAX_STRANGERS_SHOWN)
+        {
+            warn!(
+                "{}: no node is called {}; write its name as `yarn node -list` shows it",
+                entry.origin, id.host
+            );
+        }
+    }
+
+    /// Ends every graceful decommissioning that is under way.
+    pub(in crate::core) fn stop_waiting_for_nodes(&mut self) {
+        let draining =
+            self.nodes.after(None).filter(|node| node.state == NodeState::Decommissioning);
+        for id in draining.map(|node| node.id.clone()).collect::<Vec<_>>() {
+            self.dismiss(&id);
+        }
+    }
+
+    /// As in `NodesListManager.handleExcludeNodeList`, a node that has only been taken off the
+    /// include list does not count as decommissioned.
+    fn dismiss(&mut self, id: &NodeId) {
+        let Some(node) = self.nodes.get(id) else { return };
+        let state = match self.settings.node_lists.untracked(id, &node.addresses) {
+            Some(_) => NodeState::Shutdown,
+            None => NodeState::Decommissioned,
+        };
+        self.deactivate_node(id, state);
+    }
+
+    /// A timeout in the exclude file wins over `timeout`. Either counts from the drain's start.
+    pub(super) fn drain(&mut self, id: &NodeId, timeout: Option<Duration>) {
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        let entry = self.settings.node_lists.excluded.find(id, &node.addresses);
+        let drain = Drain {
+            since: node.drain.map_or(self.now, |drain| drain.since),
+            timeout: entry.and_then(|entry| entry.timeout).unwrap_or(timeout),
+        };
+        if node.drain.replace(drain) != Some(drain)
+            && let Some(deadline) = drain.deadline()
+        {
+            self.timers.set(deadline, Timer::NodeDeadline(id.clone()));
+        }
+        let applications: Vec<String> = node.applications.iter().map(|id| id.to_string()).collect();
+        info!(
+            timeout = ?drain.timeout,
+            "node {id} is DECOMMISSIONING, and waits for {} containers and the applications [{}]",
+            node.containers.values().filter(|&&presence| presence != Presence::Ended).count(),
+            applications.join(", ")
+        );
+        if node.state != NodeState::Decommissioning {
+            self.scheduler.drain_node(id);
+            self.nodes.set_state(id, NodeState::Decommissioning);
+        }
+    }
+
+    fn recommission(&mut self, id: &NodeId) {
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        info!("node {id} is recommissioned");
+        node.drain = None;
+        let health = node.health.clone();
+        self.nodes.set_state(id, NodeState::New);
+        self.take_health(id, health);
+    }
+
+    /// Refuses a node that the lists keep out, unless it has work to finish. The answer is whether
+    /// it has to drain.
+    pub(super) fn admit(&mut self, registration: &NodeRegistration) -> Result<bool, Refusal> {
+        let NodeRegistration { id, addresses, applications, .. } = registration;
+        if self.settings.node_lists.admits(id, addresses) {
+            return Ok(false);
+        }
+        let has_work = match self.nodes.known(id) {
+            Some(node) => node.state == NodeState::Decommissioning,
+            // It was draining when the ResourceManager restarted.
+            None => applications.iter().any(|&id| live(&mut self.applications, id).is_some()),
+        };
+        if has_work {
+            return Ok(true);
+        }
+        let cause = match self.settings.node_lists.excluded.find(id, addresses) {
+            Some(entry) => format!("It is excluded at {}", entry.origin),
+            None => "It is not in yarn.resourcemanager.nodes.include-path".into(),
+        };
+        self.deactivate_node(id, NodeState::Decommissioned);
+        Err(Refusal::NodeRefused(format!(
+            "Disallowed NodeManager from  {}, Sending SHUTDOWN signal to the NodeManager. {cause}.",
+            id.host
+        )))
+    }
+
+    /// The answer to a heartbeat from a node that is not registered.
+    pub(super) fn turn_away(&self, id: &NodeId) -> Refusal {
+        match self.nodes.known(id) {
+            Some(node) if !self.settings.node_lists.admits(id, &node.addresses) => {
+                Refusal::NodeRefused(format!(
+                    "Disallowed NodeManager nodeId: {id} hostname: {}",
+                    id.host
+                ))
+            }
+            _ => Refusal::UnknownNode(id.clone()),
+        }
+    }
+
+    /// Lets a draining node go once it runs nothing, and has been told that every application
+    /// which may have shuffle data on it has ended.
+    pub(super) fn release_if_drained(
+        &mut self,
+        id: &NodeId,
+        statuses: &[ContainerStatus],
+    ) -> Result<(), Refusal> {
+        let is_drained = self.nodes.get(id).is_some_and(|node| {
+            node.state == NodeState::Decommissioning
+                && node.applications.is_empty()
+                && node.containers.is_empty()
+                && statuses.iter().all(|status| status.state == ContainerState::Complete)
+        });
+        if !is_drained {
+            return Ok(());
+        }
+        self.deactivate_node(id, NodeState::Decommissioned);
+        Err(Refusal::NodeRefused(format!("DECOMMISSIONING {id} is ready to be decommissioned")))
+    }
+
+    pub(super) fn expire_drain(&mut self, id: &NodeId) {
+        let deadline = self.nodes.get(id).and_then(|node| node.drain?.deadline());
+        if deadline.is_some_and(|deadline| deadline <= self.now) {
+            warn!("node {id} has not drained in time");
+            self.deactivate_node(id, NodeState::Decommissioned);
+        }
+    }
+
+    /// Forgets a departed node once it has been in neither list for long enough.
+    pub(super) fn review_departed(&mut self, id: &NodeId) {
+        let is_departed = |node: &&mut Node| !node.state.is_active();
+        let Some(node) = self.nodes.known_mut(id).filter(is_departed) else { return };
+        let rule = self.settings.node_lists.untracked(id, &node.addresses);
+        match (rule.filter(|rule| rule.states.contains(&node.state)), node.forgotten_at) {
+            (None, _) => node.forgotten_at = None,
+            (Some(rule), None) => {
+                let due = *node.forgotten_at.insert(self.now + rule.timeout);
+                self.timers.set(due, Timer::NodeDeadline(id.clone()));
+            }
+            (Some(_), Some(due)) if due <= self.now => drop(self.nodes.remove(id)),
+            (Some(_), Some(_)) => {}
+        }
+    }
+}
