@@ -51,6 +51,11 @@ impl Session {
         runner.arg("harness.Runner").arg(&suite.class).arg(&suite.folder).arg(root);
         runner.arg(suite.nodes.to_string()).args(cases.iter().map(|case| &case.name));
 
+        match implementation {
+            Implementation::Spinnery(program) => runner.env("COMPAT_SPINNERY", program),
+            Implementation::Apache => runner.env_remove("COMPAT_SPINNERY"),
+        };
+
         let other_users = match implementation {
             Implementation::Spinnery(program) if suite.other_users => {
                 Some(Rc::new(OtherUsers::set_up(program)?))
@@ -62,10 +67,6 @@ impl Session {
             _ if suite.launch == Launch::ByCases => {
                 runner
                     .env("HADOOP_CONF_DIR", Site::create(root, suite, None, hdfs.as_ref())?.folder);
-                match implementation {
-                    Implementation::Spinnery(program) => runner.env("COMPAT_SPINNERY", program),
-                    Implementation::Apache => runner.env_remove("COMPAT_SPINNERY"),
-                };
                 (runner, None)
             }
             Implementation::Spinnery(program) if suite.launch != Launch::Daemons => {
@@ -78,7 +79,7 @@ impl Session {
             _ => {
                 let site = Site::create(root, suite, other_users.clone(), hdfs.as_ref())?;
                 runner.env("HADOOP_CONF_DIR", &site.folder);
-                (runner, Some(Cluster::start(implementation, &site, suite.nodes, java, root)?))
+                (runner, Some(Cluster::start(implementation, &site, suite, java, root)?))
             }
         };
         command.current_dir(root).env_remove("YARN_CONF_DIR").env("JAVA_HOME", java_home()?);

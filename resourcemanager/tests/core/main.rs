@@ -3,6 +3,7 @@
 mod attempts;
 mod containers;
 mod logs;
+mod membership;
 mod nodes;
 mod rig;
 mod storm;

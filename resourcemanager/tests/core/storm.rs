@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use spinnery_records::{
     ApplicationId, AttemptId, ContainerId, ContainerStatus, FinalStatus, NodeId, Resources,
 };
-use spinnery_resourcemanager::core::{AllocateCall, Input};
+use spinnery_resourcemanager::core::{AllocateCall, Decommissioning, Input, Refusal};
 
 use crate::rig::*;
 
@@ -26,6 +26,8 @@ enum Step {
     Exit(Index, i32),
     Heartbeat { host: Index, is_healthy: bool },
     Restart { host: Index, keeps: bool },
+    Exclude { host: Option<Index>, timeout: Option<u64> },
+    Resize { host: Index, gigabytes: u64, timeout_ms: i32 },
     Wait(u64),
 }
 
@@ -41,6 +43,8 @@ fn step() -> impl Strategy<Value = Step> {
         4 => (index(), prop::sample::select(&[0, 1, -102])).prop_map(|(container, status)| Step::Exit(container, status)),
         8 => (index(), prop::bool::weighted(0.9)).prop_map(|(host, is_healthy)| Step::Heartbeat { host, is_healthy }),
         1 => (index(), any::<bool>()).prop_map(|(host, keeps)| Step::Restart { host, keeps }),
+        1 => (any::<Option<Index>>(), prop::option::of(0..400u64)).prop_map(|(host, timeout)| Step::Exclude { host, timeout }),
+        1 => (index(), 1..9u64, prop::sample::select(&[-1, 0, 100_000])).prop_map(|(host, gigabytes, timeout_ms)| Step::Resize { host, gigabytes, timeout_ms }),
         2 => (0..400u64).prop_map(Step::Wait),
     ]
 }
@@ -158,15 +162,32 @@ impl Storm {
             Step::Restart { host, keeps } => {
                 let host = *host.get(&HOSTS);
                 self.on_nodes.retain(|_, (node, _)| keeps || *node.host != *host);
-                self.rig.join(host, self.statuses_on(host)).unwrap();
+                self.join(host);
+            }
+            Step::Exclude { host, timeout } => self.rig.exclude(
+                host.map_or("", |host| HOSTS[host.index(HOSTS.len())]),
+                Decommissioning::Graceful(timeout.map(Duration::from_secs)),
+            ),
+            Step::Resize { host, gigabytes, timeout_ms } => {
+                drop(self.rig.resize(HOSTS[host.index(HOSTS.len())], gigabytes, timeout_ms))
             }
             Step::Wait(seconds) => self.rig.wait(Duration::from_secs(seconds)),
         }
     }
 
+    /// A node that is refused shuts down.
+    fn join(&mut self, host: &str) {
+        match self.rig.join(host, self.statuses_on(host)) {
+            Err(Refusal::NodeRefused(_)) => {
+                self.on_nodes.retain(|_, (node, _)| *node.host != *host)
+            }
+            answer => answer.unwrap(),
+        }
+    }
+
     fn heartbeat(&mut self, host: &str, is_healthy: bool) {
         let Ok(orders) = self.rig.heartbeat(&node(host), is_healthy, self.statuses_on(host)) else {
-            return self.rig.join(host, self.statuses_on(host)).unwrap();
+            return self.join(host);
         };
         orders.stop.iter().for_each(|&id| self.end(id, -106));
         self.on_nodes.retain(|id, _| !orders.forget.contains(id));

@@ -1,0 +1,222 @@
+//! Node lists, decommissioning and node sizes.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::Duration;
+
+use spinnery_conf::Site;
+use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes};
+use spinnery_records::*;
+use spinnery_resourcemanager::core::*;
+
+use crate::rig::*;
+
+const PATIENTLY: Decommissioning = Decommissioning::Graceful(None);
+
+pub fn lists(included: &str, excluded: &str) -> NodeLists {
+    let folder = tempfile::tempdir().unwrap();
+    let pairs = [("include", included), ("exclude", excluded)].map(|(name, text)| {
+        let file = folder.path().join(name);
+        fs::write(&file, text).unwrap();
+        (format!("yarn.resourcemanager.nodes.{name}-path"), file.display().to_string())
+    });
+    Site::from_pairs(pairs).read(NodeLists::read_again).accept().unwrap()
+}
+
+impl Rig {
+    pub fn administer(&mut self, order: AdminOrder) -> Result<(), Refusal> {
+        self.ask(|reply| Input::Administer(order, reply))
+    }
+
+    pub fn exclude(&mut self, hosts: &str, manner: Decommissioning) {
+        self.administer(AdminOrder::RefreshNodes(Box::new(lists("", hosts)), manner)).unwrap();
+    }
+
+    pub fn resize(&mut self, host: &str, gigabytes: u64, timeout_ms: i32) -> Result<(), Refusal> {
+        let size = NodeSize::new(GB.times(gigabytes), timeout_ms);
+        self.administer(AdminOrder::ResizeNodes([(node(host), size)].into()))
+    }
+
+    fn states(&self) -> Vec<NodeState> {
+        self.core.node_reports(&[], None).items.iter().map(|node| node.state).collect()
+    }
+}
+
+/// Node `a`, with the running containers of one application.
+fn busy(count: u32) -> (Rig, AttemptId, Vec<ContainerId>) {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let attempt = rig.start_unmanaged();
+    let containers = rig.obtain(attempt, count);
+    rig.report("a", running(&containers));
+    (rig, attempt, containers)
+}
+
+fn running(containers: &[ContainerId]) -> Vec<ContainerStatus> {
+    containers.iter().copied().map(ContainerStatus::running).collect()
+}
+
+fn is_refused<T>(answer: Result<T, Refusal>) -> bool {
+    matches!(answer, Err(Refusal::NodeRefused(_)))
+}
+
+#[test]
+fn an_excluded_node_loses_its_containers_and_stays_out_until_it_is_taken_off_the_list() {
+    let (mut rig, attempt, _) = busy(1);
+    rig.exclude("A.", Decommissioning::AtOnce);
+    let news = rig.news(attempt);
+    assert_eq!(news.completed[0].exit_status, ExitStatus::ABORTED);
+    assert_eq!(news.changed_nodes[0].state, NodeState::Decommissioned);
+    assert!(is_refused(rig.heartbeat(&node("a"), true, Vec::new())));
+    assert!(is_refused(rig.join("a", Vec::new())));
+
+    rig.exclude("", Decommissioning::AtOnce);
+    rig.join("a", Vec::new()).unwrap();
+    assert_eq!(rig.states(), [NodeState::Running]);
+}
+
+#[test]
+fn a_draining_node_waits_for_its_containers_and_then_for_their_application() {
+    let (mut rig, attempt, containers) = busy(2);
+    let bystander = rig.start_unmanaged();
+    rig.exclude("a", PATIENTLY);
+    assert_eq!(rig.news(bystander).changed_nodes[0].state, NodeState::Decommissioning);
+
+    rig.report("a", vec![exited(containers[0], 0), ContainerStatus::running(containers[1])]);
+    assert_eq!(rig.core.scheduler().cluster_usage().capacity, GB);
+    rig.report("a", vec![exited(containers[1], 0)]);
+    assert_eq!(rig.obtain(attempt, 1), [], "it may ask, and gets nothing here");
+    rig.report("a", Vec::new());
+    assert_eq!(rig.states(), [NodeState::Decommissioning]);
+
+    rig.finish(attempt, FinalStatus::Succeeded).unwrap();
+    assert_eq!(rig.report("a", Vec::new()).ended_applications, [attempt.application]);
+    assert!(is_refused(rig.heartbeat(&node("a"), true, Vec::new())));
+    assert_eq!(rig.states(), [NodeState::Decommissioned]);
+}
+
+#[test]
+fn a_draining_node_waits_for_a_container_that_is_yet_to_start() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let attempt = rig.start_unmanaged();
+    let releases = rig.obtain(attempt, 1);
+    rig.exclude("a", PATIENTLY);
+    rig.report("a", Vec::new());
+    rig.allocate(attempt, AllocateCall { releases, ..AllocateCall::default() }).unwrap();
+    assert!(is_refused(rig.heartbeat(&node("a"), true, Vec::new())));
+}
+
+#[test]
+fn the_files_timeout_wins_and_a_new_one_counts_from_the_start() {
+    let (mut rig, attempt, _) = busy(1);
+    let entry = "<hosts><host><name>a</name><timeout>180</timeout></host></hosts>";
+    rig.exclude(entry, Decommissioning::Graceful(Some(MINUTE)));
+    rig.wait(2 * MINUTE);
+    rig.exclude("a", Decommissioning::Graceful(Some(5 * MINUTE)));
+    rig.wait(3 * MINUTE - Duration::from_millis(1));
+    assert_eq!(rig.states(), [NodeState::Decommissioning]);
+    rig.wait(Duration::from_millis(1));
+    assert_eq!(rig.states(), [NodeState::Decommissioned]);
+    assert_eq!(rig.news(attempt).completed.len(), 1);
+}
+
+#[test]
+fn a_recommissioned_node_has_its_room_back_and_no_deadline() {
+    let (mut rig, attempt, containers) = busy(1);
+    rig.exclude("a", Decommissioning::Graceful(Some(MINUTE)));
+    rig.resize("a", 3, -1).unwrap();
+    rig.join("a", running(&containers)).unwrap();
+    assert_eq!(rig.obtain(attempt, 9), []);
+    rig.resize("a", 4, -1).unwrap();
+
+    rig.exclude("", PATIENTLY);
+    rig.wait(2 * MINUTE);
+    let news = rig.news(attempt);
+    assert_eq!((news.granted.len(), news.changed_nodes[0].state), (3, NodeState::Running));
+}
+
+#[test]
+fn an_unhealthy_node_drains_on_and_is_recommissioned_as_unhealthy() {
+    let (mut rig, _, containers) = busy(1);
+    rig.exclude("a", PATIENTLY);
+    rig.heartbeat(&node("a"), false, running(&containers)).unwrap();
+    assert_eq!((rig.states(), rig.used()), (vec![NodeState::Decommissioning], GB));
+    rig.exclude("", PATIENTLY);
+    assert_eq!((rig.states(), rig.used()), (vec![NodeState::Unhealthy], Resources::ZERO));
+}
+
+#[test]
+fn force_ends_only_the_drains_that_are_under_way() {
+    let (mut rig, ..) = busy(1);
+    rig.join("b", Vec::new()).unwrap();
+    rig.exclude("a", PATIENTLY);
+    rig.administer(AdminOrder::StopWaitingForNodes).unwrap();
+    assert_eq!(rig.states(), [NodeState::Decommissioned, NodeState::Running]);
+}
+
+#[test]
+fn a_node_in_neither_list_is_shut_down_and_then_forgotten() {
+    let mut rig = Rig::with_nodes(&["a", "b", "c"]);
+    let lists = Box::new(lists("a", "b"));
+    rig.administer(AdminOrder::RefreshNodes(lists, Decommissioning::AtOnce)).unwrap();
+    assert_eq!(rig.states(), [NodeState::Running, NodeState::Decommissioned, NodeState::Shutdown]);
+    rig.wait(MINUTE);
+    assert_eq!(rig.states(), [NodeState::Running, NodeState::Decommissioned]);
+    assert!(is_refused(rig.join("c", Vec::new())));
+}
+
+#[test]
+fn a_host_that_is_excluded_at_the_start_is_reported_until_it_joins() {
+    let mut rig = Rig::new(CoreSettings { node_lists: lists("", "a"), ..settings() }, one_queue());
+    assert!(is_refused(rig.join("a", Vec::new())));
+    assert_eq!(rig.states(), [NodeState::Decommissioned]);
+    rig.exclude("", Decommissioning::AtOnce);
+    rig.join("a", Vec::new()).unwrap();
+    assert_eq!(rig.states(), [NodeState::Running]);
+}
+
+#[test]
+fn a_shrunken_node_is_told_and_without_a_timeout_keeps_what_it_runs() {
+    let (mut rig, attempt, containers) = busy(3);
+    rig.resize("a", 1, -1).unwrap();
+    assert_eq!(rig.report("a", running(&containers)).capacity, Some(GB));
+    assert_eq!(rig.report("a", running(&containers)).capacity, None);
+    rig.wait(5 * MINUTE);
+    let news = rig.news(attempt);
+    assert!(news.completed.is_empty() && news.preemption.is_none());
+    assert!(matches!(rig.resize("b", 1, -1), Err(Refusal::Rejected(_))));
+}
+
+#[test]
+fn the_newest_containers_are_warned_and_at_the_deadline_those_still_in_the_way_go() {
+    let (mut rig, attempt, containers) = busy(4);
+    rig.resize("a", 2, 60_000).unwrap();
+    assert_eq!(rig.news(attempt).preemption.as_ref().unwrap().victims, containers[2..]);
+
+    rig.report("a", [vec![exited(containers[0], 0)], running(&containers[1..])].concat());
+    assert_eq!(rig.news(attempt).preemption.as_ref().unwrap().victims, containers[3..]);
+    rig.wait(MINUTE);
+    let news = rig.news(attempt);
+    let ends: Vec<_> = news.completed.iter().map(|end| (end.id, end.exit_status)).collect();
+    assert_eq!(ends, [(containers[3], ExitStatus::PREEMPTED)]);
+    assert!(news.preemption.is_none());
+}
+
+#[test]
+fn growing_again_withdraws_the_warning() {
+    let (mut rig, attempt, _) = busy(2);
+    rig.resize("a", 1, 60_000).unwrap();
+    rig.resize("a", 2, -1).unwrap();
+    rig.wait(MINUTE);
+    assert!(rig.news(attempt).preemption.is_none());
+    assert_eq!(rig.used(), GB.times(2));
+}
+
+#[test]
+fn a_size_from_the_file_holds_when_the_node_registers_again() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let sizes = BTreeMap::from([(node("a"), NodeSize::new(GB.times(2), -1))]);
+    rig.administer(AdminOrder::RefreshNodeSizes(NodeSizes(sizes))).unwrap();
+    rig.join("a", Vec::new()).unwrap();
+    assert_eq!(rig.core.scheduler().cluster_usage().capacity, GB.times(2));
+    assert_eq!(rig.report("a", Vec::new()).capacity, Some(GB.times(2)));
+}
