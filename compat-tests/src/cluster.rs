@@ -10,6 +10,7 @@ use anyhow::Result;
 use crate::java::Java;
 use crate::process::{Process, wait_for};
 use crate::site::{NODE_VARIABLE, Site};
+use crate::suite::Suite;
 use crate::tools::java_home;
 
 pub const START_LIMIT: Duration = Duration::from_secs(240);
@@ -67,11 +68,13 @@ impl Cluster {
     pub fn start(
         implementation: &Implementation,
         site: &Site,
-        nodes: usize,
+        suite: &Suite,
         java: &Java,
         root: &Path,
     ) -> Result<Self> {
         let start = |name: &str, daemon| {
+            let is_apaches = suite.apache.iter().any(|daemon| daemon == name);
+            let implementation = if is_apaches { &Implementation::Apache } else { implementation };
             let mut command = implementation.command(daemon, site, java)?;
             Process::start(name, command.current_dir(root).env(NODE_VARIABLE, name), root)
         };
@@ -82,7 +85,7 @@ impl Cluster {
             cluster.ensure_running()?;
             Ok(site.rpc_addresses.iter().all(listens).then_some(()))
         })?;
-        for number in 1..=nodes {
+        for number in 1..=suite.nodes {
             cluster.daemons.push(start(&format!("node{number}"), Daemon::NodeManager)?);
         }
         Ok(cluster)

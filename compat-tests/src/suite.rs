@@ -28,6 +28,9 @@ pub struct Suite {
     /// How many real NodeManagers run. With none, the cases simulate their nodes.
     #[serde(default)]
     pub nodes: usize,
+    /// The daemons that are Apache's also when Spinnery is under test: `resourcemanager`, `node1`...
+    #[serde(default)]
+    pub apache: Vec<String>,
     #[serde(default)]
     pub launch: Launch,
     /// The releases of Spark that the cases need, such as `4.3`.
