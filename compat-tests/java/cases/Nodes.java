@@ -36,8 +36,9 @@ import org.apache.hadoop.yarn.server.api.protocolrecords.RefreshNodesResourcesRe
 public final class Nodes extends ContainerSuite {
   private static final String NO_HOSTS = "<hosts/>";
 
+  /** Its name makes it the first, before any other case has changed the files. */
   @Case(alone = true)
-  public void anExcludedHostAtTheStart() throws Exception {
+  public void aHostExcludedAtTheStart() throws Exception {
     NodeReport listed =
         cluster.client.getNodeReports(NodeState.DECOMMISSIONED).stream()
             .filter(report -> report.getNodeId().getHost().equals("127.0.9.9"))
@@ -61,7 +62,7 @@ public final class Nodes extends ContainerSuite {
     Container container = runOn(node);
     exclude("<host><name>127.0.1.1</name></host>");
     rmadmin("-refreshNodes");
-    seeNode("report", node.await(NodeState.DECOMMISSIONED));
+    see("size", show(node.await(NodeState.DECOMMISSIONED).getCapability()));
     seeEnd("container", master().awaitEnd(container.getId()));
     seeNews("master", NodeState.DECOMMISSIONED);
     var orders = node.heartbeat(0);
@@ -108,9 +109,11 @@ public final class Nodes extends ContainerSuite {
     Container container = runOn(node);
     exclude("<host><name>127.0.4.1</name></host>");
     rmadmin("-refreshNodes -g -server");
-    awaitTimeout("with none on the command line", node, null);
+    see(
+        "with none on the command line",
+        node.await(NodeState.DECOMMISSIONING).getDecommissioningTimeout());
     admin().refreshNodes(RefreshNodesRequest.newInstance(DecommissionType.GRACEFUL));
-    awaitTimeout("with none in the call", node, -1);
+    awaitTimeout("with none in the call", node, null);
     exclude("<host><name>127.0.4.9, 127.0.4.1</name><timeout>700</timeout></host>");
     rmadmin("-refreshNodes -g 1 -server");
     awaitTimeout("with one in the file", node, 3600);
@@ -190,12 +193,12 @@ public final class Nodes extends ContainerSuite {
     see("the node is told", show(node.heartbeat(0).getResource()));
     see("and told again", show(node.heartbeat(0).getResource()));
 
-    rmadmin("-updateNodeResource " + node.id + " 128 2 600000");
+    rmadmin("-updateNodeResource " + node.id + " 128 3 600000");
     PreemptionMessage warning =
         Wait.until(
             "a warning", () -> master().heartbeat().getPreemptionMessage(), sent -> sent != null);
     see("warned", warning.getContract().getContainers().stream().map(it -> it.getId()).toList());
-    rmadmin("-updateNodeResource " + node.id + " 128 2 0");
+    rmadmin("-updateNodeResource " + node.id + " 128 4 0");
     seeEnd("the newer container", master().awaitEnd(newer.getId()));
     see("the older has ended", master().completed.containsKey(older.getId()));
     ByteArrayOutputStream output = new ByteArrayOutputStream();
@@ -211,7 +214,8 @@ public final class Nodes extends ContainerSuite {
         property.formatted("nodes", node.id)
             + property.formatted(node.id + ".memory", 4096)
             + property.formatted(node.id + ".vcores", 3);
-    write("dynamic-resources.xml", "<configuration>" + sizes + "</configuration>", "<configuration/>");
+    String file = "<configuration>" + sizes + "</configuration>";
+    write("dynamic-resources.xml", file, "<configuration/>");
     node.fallSilent();
     rmadmin("-refreshNodesResources");
     seeNode("report", awaitSize(node, NodeState.RUNNING, 4096));

@@ -16,7 +16,7 @@ impl Cluster {
         wire::NodeReport {
             id: field(wire::NodeId { port: Some(port(node.id.port)), ..(&node.id).into() }),
             web_address: Some(format!("{}:{}", node.id.host, port(node.web_port))),
-            drain_timeout_seconds: node.drain.map(|drain| drain.timeout.map_or(u32::MAX, seconds)),
+            drain_timeout_seconds: node.drain.and_then(|drain| drain.timeout).map(seconds),
             rack: Some(node.rack.to_string()),
             used: self.amounts(node.used),
             capacity: self.amounts(node.capacity),
