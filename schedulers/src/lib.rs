@@ -8,6 +8,7 @@
 //! |---|---|
 //! | `books` | The records |
 //! | `orderings` | Who goes first; one file each |
+//! | `policies` | The ledgers, shares and choices that MRYARN, QKnober and FLEX go by |
 //! | `limits` | What a queue or user may have, and which limit binds |
 //! | `placement` | Which queue an application goes to |
 //! | `engine` | Every change to the books, and the choice of a request and a node |
@@ -24,6 +25,7 @@ mod limits;
 mod measure;
 mod orderings;
 mod placement;
+mod policies;
 mod preemption;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,6 +46,8 @@ pub use explain::{
     ApplicationUsage, ClusterUsage, LabelReport, NodeUsage, QueueReport, QueueStatus, UserReport,
     Wait, WaitKind,
 };
+use policies::Policies;
+pub use policies::{FlexDecision, LedgerLine, PolicyReport, PolicyState, Prediction, QueuePolicy};
 use preemption::Preemptions;
 
 pub struct Scheduler {
@@ -71,6 +75,7 @@ pub struct Scheduler {
     leaves_with_runnable: BTreeSet<QueueKey>,
     /// Sleeping requests, by each host, rack or `*` whose gaining room wakes them.
     sleepers: BTreeMap<Arc<str>, BTreeSet<RequestSlot>>,
+    policies: Policies,
     preemptions: Preemptions,
     agenda: Agenda,
 
@@ -120,6 +125,7 @@ impl Scheduler {
             held: WaitingLine::default(),
             leaves_with_runnable: BTreeSet::new(),
             sleepers: BTreeMap::new(),
+            policies: Policies::default(),
             preemptions: Preemptions::default(),
             agenda: Agenda::default(),
             nodes_limit_allocations: false,

@@ -9,11 +9,11 @@ use spinnery_records::{
 };
 
 use super::{
-    Account, Closeness, Lane, Node, NodeKey, PartitionKey, Purpose, QueueKey, RequestSlot,
-    Standing, Wants,
+    Account, Closeness, Lane, Node, NodeKey, PartitionKey, Purpose, QueueKey, RequestSlot, Standing,
 };
 use crate::collections::{Table, key};
 use crate::orderings::Rank;
+use crate::policies::TenantKey;
 
 key!(AppKey);
 key!(UserKey);
@@ -112,6 +112,7 @@ pub(crate) struct User {
     pub accounts: Table<PartitionKey, Account>,
     pub masters: Table<PartitionKey, Resources>,
     pub lanes: Table<Lane, Standing<Rank, AppKey>>,
+    pub tenants: Table<PartitionKey, Option<TenantKey>>,
 }
 
 impl Application {
@@ -161,13 +162,8 @@ impl User {
             accounts: Table::default(),
             masters: Table::default(),
             lanes: Table::default(),
+            tenants: Table::default(),
         }
-    }
-
-    /// A user stands in the leaf's lineup where the user's first application would.
-    pub fn place(&self, lane: Lane) -> Option<(Rank, Wants)> {
-        let standing = self.lanes.get(lane).filter(|standing| !standing.blocked)?;
-        Some((standing.members.first_key()?, standing.members.wants()))
     }
 
     /// The weight in millionths, whose sums do not drift.

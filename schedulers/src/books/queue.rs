@@ -11,6 +11,7 @@ use spinnery_records::{Priority, Resources, Timestamp};
 use super::{Account, AppKey, Lane, PartitionKey, Standing, UserKey};
 use crate::collections::{Arena, Table, WaitingLine, key};
 use crate::orderings::Rank;
+use crate::policies::TenantKey;
 
 key!(QueueKey);
 
@@ -34,6 +35,7 @@ pub(crate) struct Queue {
     pub limits: Table<PartitionKey, Limits>,
     pub accounts: Table<PartitionKey, Account>,
     pub lanes: Table<Lane, Standing<Rank, Child>>,
+    pub tenants: Table<PartitionKey, Option<TenantKey>>,
     /// How many applications are in it or beneath it.
     pub applications: u32,
     /// How many of those count as running.
@@ -83,6 +85,15 @@ pub(crate) struct Limits {
     /// Capacity's guarantee as a fraction of the partition.
     pub guarantee_fraction: f32,
     pub maximum_fraction: f32,
+    /// Whether Capacity's guarantee was given as an amount.
+    pub is_absolute: bool,
+}
+
+impl Limits {
+    /// What comes before MRYARN, QKnober and FLEX, to which any other capacity is only a weight.
+    pub fn configured_minimum(&self) -> Resources {
+        if self.is_absolute { self.guarantee } else { self.minimum }
+    }
 }
 
 impl Queue {
@@ -98,6 +109,7 @@ impl Queue {
             limits: Table::default(),
             accounts: Table::default(),
             lanes: Table::default(),
+            tenants: Table::default(),
             applications: 0,
             running: 0,
             expires_at: None,

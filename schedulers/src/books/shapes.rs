@@ -130,6 +130,17 @@ impl Wants {
         self.trim();
     }
 
+    pub fn shapes_to_take(&self) -> impl Iterator<Item = Shape> {
+        const TAKES: Word = Word::MAX / 3;
+        (0..=self.rest.len()).flat_map(|index| {
+            let rests = std::iter::successors(Some(self.word(index) & TAKES), |it| {
+                Some(it & it.wrapping_sub(1))
+            });
+            let bits = rests.take_while(|&rest| rest != 0).map(Word::trailing_zeros);
+            bits.map(move |bit| Shape::from_index((index * WORD_BITS + bit as usize) / 2))
+        })
+    }
+
     pub fn drop_reservations(&mut self) {
         self.retain(|want| matches!(want, Want::Take(_)));
     }

@@ -34,8 +34,12 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
         self.0.is_none()
     }
 
+    pub fn first(&self) -> Option<&Entry<K, M>> {
+        self.0.as_deref().map(|top| top.before.first().unwrap_or(top))
+    }
+
     pub fn first_key(&self) -> Option<K> {
-        self.0.as_ref().map(|top| top.before.first_key().unwrap_or(top.key))
+        self.first().map(|first| first.key)
     }
 
     /// The first member, of those whose key is above `after`, that wants something in `offer`.

@@ -7,5 +7,5 @@ mod waiting_line;
 
 pub(crate) use arena::{Arena, Key, Table, key};
 pub(crate) use free_index::FreeIndex;
-pub(crate) use lineup::Lineup;
+pub(crate) use lineup::{Entry, Lineup};
 pub(crate) use waiting_line::WaitingLine;

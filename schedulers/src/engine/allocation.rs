@@ -5,20 +5,10 @@
 
 use spinnery_conf::queues::SchedulerKind;
 
+use super::descent::{Descent, Turn};
 use crate::Scheduler;
-use crate::books::{
-    Account, AppKey, Child, Lane, NodeKey, Purpose, Queue, RequestSlot, Want, Wants,
-};
-use crate::collections::Lineup;
+use crate::books::{Account, Lane, NodeKey, Purpose, Request, Want};
 use crate::limits::Limit;
-use crate::orderings::Rank;
-
-/// The request that is first in line, and those of its wants that brought it there.
-struct Turn {
-    request: RequestSlot,
-    lane: Lane,
-    wants: Wants,
-}
 
 enum Outcome {
     Grant(NodeKey),
@@ -42,8 +32,8 @@ impl Scheduler {
     }
 
     fn next_turn(&self, lane: Lane) -> Option<Turn> {
-        let mut queue = &self.queues[self.queues.root];
-        let mut offer = self.queue_wants(queue, lane);
+        let root = &self.queues[self.queues.root];
+        let mut offer = self.queue_wants(root, lane);
         if offer.is_empty() {
             return None;
         }
@@ -52,40 +42,7 @@ impl Scheduler {
         if partition.is_reserving_paused {
             offer.drop_reservations();
         }
-        loop {
-            let first = queue.lanes.get(lane)?.members.first_wanting(&offer, None)?;
-            let Child::Queue(child) = first.member else { break };
-            offer.keep_only(&first.wants);
-            queue = &self.queues[child];
-        }
-        let (app, wants) = self.first_application(queue, lane, &offer)?;
-        offer.keep_only(wants);
-        let first = self.applications[app].lanes.get(lane)?.members.first_wanting(&offer, None)?;
-        offer.keep_only(&first.wants);
-        Some(Turn { request: first.member, lane, wants: offer })
-    }
-
-    /// A user's first application may want nothing on offer, so the next user is asked too, for as
-    /// long as that user could have a better one.
-    fn first_application<'a>(
-        &'a self,
-        leaf: &'a Queue,
-        lane: Lane,
-        offer: &Wants,
-    ) -> Option<(AppKey, &'a Wants)> {
-        let users: &Lineup<Rank, Child> = &leaf.lanes.get(lane)?.members;
-        let (mut best, mut after) = (None::<(Rank, AppKey, &Wants)>, None);
-        while let Some(entry) = users.first_wanting(offer, after)
-            && best.is_none_or(|(rank, ..)| entry.key < rank)
-            && let Child::User(user) = entry.member
-        {
-            let first = self.users[user].lanes.get(lane)?.members.first_wanting(offer, None)?;
-            if best.is_none_or(|(rank, ..)| first.key < rank) {
-                best = Some((first.key, first.member, &first.wants));
-            }
-            after = Some(entry.key);
-        }
-        best.map(|(_, app, wants)| (app, wants))
+        Descent::new(self, lane).turn_in(root, offer)
     }
 
     fn take_turn(&mut self, turn: &Turn) {
@@ -120,7 +77,10 @@ impl Scheduler {
         let size = *self.shapes.size(request.shape);
 
         if partition.supply.offer().contains(take) {
-            if let Some(node) = self.node_to_take(request, turn.lane.partition()) {
+            let offered = turn.node.filter(|&node| self.is_indifferent_to(request, node));
+            if let Some(node) =
+                offered.or_else(|| self.node_to_take(request, turn.lane.partition()))
+            {
                 return Outcome::Grant(node);
             }
             // Growth may be too slight for the supply to know of all the nodes with room for it.
@@ -133,9 +93,7 @@ impl Scheduler {
             if partition.supply.nodes_to_reserve(size).next().is_none() {
                 return Outcome::NotOnOffer(reserve);
             }
-            if self.plan.kind == SchedulerKind::Fair
-                && !self.is_below_fair_share(request.application)
-            {
+            if !self.may_reserve(request) {
                 return Outcome::NobodyStarved;
             }
             if let Some(node) = self.node_to_reserve(request) {
@@ -143,6 +101,19 @@ impl Scheduler {
             }
         }
         Outcome::Sleep
+    }
+
+    /// Whether a request will take `node`, and names no place that it would rather have.
+    fn is_indifferent_to(&self, request: &Request, node: NodeKey) -> bool {
+        request.places.len() == 0 && self.closeness(request, &self.cluster.nodes[node]).is_some()
+    }
+
+    fn may_reserve(&self, request: &Request) -> bool {
+        let is_due = || {
+            self.plan.kind != SchedulerKind::Fair || self.is_below_fair_share(request.application)
+        };
+        self.is_guarded(request.application, request.partition)
+            || (self.is_large_enough_to_reserve(request) && is_due())
     }
 
     /// Lets claims, and then everybody, know of the room that nodes have gained.

@@ -29,6 +29,9 @@ impl Scheduler {
             let seniority = self.next_seniority();
             parent = self.queues.add(parent, name, &spec, seniority);
             (self.queues[parent].is_parent, self.queues[parent].is_automatic) = (is_parent, true);
+            if spec.ordering.is_policy() && !self.policies.is_on {
+                self.adopt_policies();
+            }
         }
         Ok(parent)
     }
@@ -166,6 +169,7 @@ impl Scheduler {
         for queue in self.queues.downward(top).into_iter().rev() {
             self.cancel_expiry(queue);
             self.agenda.forget(queue);
+            self.policies.release(&self.queues[queue].tenants);
             self.queues.remove(queue);
         }
         self.agenda.to_apportion.insert(parent);

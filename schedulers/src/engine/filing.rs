@@ -17,6 +17,7 @@ impl Scheduler {
     /// caller, who may have more to change.
     pub(super) fn charge(&mut self, app: AppKey, partition: PartitionKey, amount: &Account) {
         *self.applications[app].accounts.at_mut(partition) += amount;
+        self.policies.reviews.has_news |= !amount.pending.is_zero();
         self.post(app, partition, amount, |to, amount| *to += amount, Resources::add_assign);
     }
 
@@ -40,6 +41,7 @@ impl Scheduler {
         }
         let post = |queue: &mut Queue| to_account(queue.accounts.at_mut(partition), amount);
         self.queues.for_each_upward(user.queue, post);
+        self.touch(self.applications[app].user, partition);
     }
 
     /// Runs a change that may start or end an application's asking, which its user's limit and
@@ -68,7 +70,7 @@ impl Scheduler {
     }
 
     /// Files a request in its application's lineups. The application is still to be refiled.
-    pub(super) fn refile_request(&mut self, slot: RequestSlot) {
+    pub(crate) fn refile_request(&mut self, slot: RequestSlot) {
         let request = &self.requests[slot];
         for lane in self.cluster.lanes_of(request.partition) {
             let wants = self.request_wants(request, lane);
@@ -88,14 +90,16 @@ impl Scheduler {
         if !lane.borrows() || self.may_borrow(request) {
             wants.insert(Want::Take(request.shape));
         }
-        if !lane.borrows() && self.is_large_enough_to_reserve(request) {
+        let is_overdue =
+            || self.overdue_above(request.application, request.partition).next().is_some();
+        if !lane.borrows() && (self.is_large_enough_to_reserve(request) || is_overdue()) {
             wants.insert(Want::Reserve(request.shape));
         }
         wants
     }
 
     /// Files an application, its user and its queues by their present figures.
-    pub(super) fn refile(&mut self, app: AppKey) {
+    pub(crate) fn refile(&mut self, app: AppKey) {
         self.refile_application(app);
         let user = self.applications[app].user;
         self.refile_user(user);
@@ -119,7 +123,10 @@ impl Scheduler {
             // Only dominant shares and the limit on reservations move with the cluster's size.
             let Queue { spec, accounts, .. } = &self.queues[queue];
             let has_claims = accounts.values().any(|account| !account.reserved.is_zero());
-            if has_claims || matches!(spec.ordering, Ordering::Drf { .. }) {
+            if has_claims
+                || spec.ordering.is_policy()
+                || matches!(spec.ordering, Ordering::Drf { .. })
+            {
                 self.refile_members(queue);
             }
             self.uncap_users(queue);
@@ -180,7 +187,8 @@ impl Scheduler {
         application: &Application,
         partition: PartitionKey,
     ) -> Rank {
-        let (ordering, total) = (self.queues[application.queue].spec.ordering, application.total());
+        let (ordering, total) =
+            (&self.queues[application.queue].spec.ordering, application.total());
         let contender = Contender {
             held: total.held(),
             demand: total.demand(),
@@ -193,13 +201,24 @@ impl Scheduler {
         rank(ordering, &contender, &self.cluster.measure(partition))
     }
 
-    fn refile_user(&mut self, key: UserKey) {
-        let user = &mut self.users[key];
-        for lane in user.lanes.keys() {
-            let place = user.place(lane);
+    pub(crate) fn refile_user(&mut self, key: UserKey) {
+        for lane in self.users[key].lanes.keys() {
+            let place = self.user_place(key, lane);
+            let user = &mut self.users[key];
             let filed = user.lanes.at_mut(lane).move_to(&place);
             let members = &mut self.queues[user.queue].lanes.at_mut(lane).members;
             members.refile(Child::User(key), filed, place);
+        }
+    }
+
+    /// Under Hadoop's orderings a user stands where the user's first application would.
+    pub(crate) fn user_place(&self, key: UserKey, lane: Lane) -> Option<(Rank, Wants)> {
+        let (user, leaf) = (&self.users[key], &self.queues[self.users[key].queue]);
+        let applications = &user.lanes.get(lane).filter(|standing| !standing.blocked)?.members;
+        let (first, wants) = (applications.first_key()?, applications.wants());
+        match self.rule_in(leaf, lane) {
+            Some(rule) => self.place_under(&rule, leaf, Child::User(key), lane, wants),
+            None => Some((first, wants)),
         }
     }
 
@@ -232,20 +251,24 @@ impl Scheduler {
         }
     }
 
-    fn refile_queue(&mut self, key: QueueKey, lane: Lane) {
+    pub(crate) fn refile_queue(&mut self, key: QueueKey, lane: Lane) {
         let Some(parent) = self.queues[key].parent else { return };
-        let place = self.queue_place(&self.queues[key], &self.queues[parent], lane);
+        let place = self.queue_place(key, &self.queues[parent], lane);
         let filed = self.queues[key].lanes.at_mut(lane).move_to(&place);
         self.queues[parent].lanes.at_mut(lane).members.refile(Child::Queue(key), filed, place);
     }
 
     pub(crate) fn queue_place(
         &self,
-        queue: &Queue,
+        key: QueueKey,
         parent: &Queue,
         lane: Lane,
     ) -> Option<(Rank, Wants)> {
+        let queue = &self.queues[key];
         let wants = Some(self.queue_wants(queue, lane)).filter(|wants| !wants.is_empty())?;
+        if let Some(rule) = self.rule_in(parent, lane) {
+            return self.place_under(&rule, parent, Child::Queue(key), lane, wants);
+        }
         let account = queue.accounts.at(lane.partition());
         let limits = queue.limits.at(lane.partition());
         let contender = Contender {
@@ -258,7 +281,7 @@ impl Scheduler {
             seniority: queue.seniority,
         };
         let measure = self.cluster.measure(lane.partition());
-        Some((rank(parent.spec.ordering, &contender, &measure), wants))
+        Some((rank(&parent.spec.ordering, &contender, &measure), wants))
     }
 
     /// What is wanted beneath a queue and allowed by its maximum.
@@ -282,7 +305,7 @@ impl Scheduler {
         wants
     }
 
-    fn is_large_enough_to_reserve(&self, request: &Request) -> bool {
+    pub(super) fn is_large_enough_to_reserve(&self, request: &Request) -> bool {
         let (settings, size) = (&self.plan.reservations, request.size);
         let is_large = || {
             let queue = &self.queues[self.applications[request.application].queue];

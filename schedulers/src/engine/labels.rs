@@ -56,6 +56,7 @@ impl Scheduler {
             }
             self.cluster.partitions[partition].is_shared = false;
             self.refile_everything();
+            self.release_partition(partition);
             self.cluster.remove_partition(partition);
         }
         Ok(())

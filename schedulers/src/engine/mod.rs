@@ -13,6 +13,7 @@ mod asks;
 mod claims;
 mod containers;
 mod creation;
+mod descent;
 mod filing;
 mod labels;
 mod locality;
@@ -33,6 +34,7 @@ pub use submission::{Accepted, Rejection, Submission};
 pub use validation::AskError;
 
 use crate::books::{NodeKey, QueueKey, RequestSlot};
+use crate::policies::TenantKey;
 use crate::{Decision, Scheduler};
 
 /// After this many steps `schedule` returns, so that its caller can attend to other things.
@@ -65,6 +67,8 @@ pub(crate) enum Timer {
     /// A request has waited long enough for a closer node.
     Relax(RequestSlot),
     Expire(QueueKey),
+    /// A queue or a user has held nothing for `max-wait`.
+    Starve(TenantKey),
 }
 
 impl Agenda {
@@ -84,11 +88,13 @@ impl Scheduler {
         self.run_timers();
         self.update_limits();
         self.admit_masters();
+        self.review_if_due();
         self.place_all();
         if !self.agenda.changed {
             self.preempt_if_due();
             self.place_all();
         }
+        self.enter_touched();
         decisions.append(&mut self.agenda.decisions);
     }
 
@@ -97,7 +103,7 @@ impl Scheduler {
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let timer = self.agenda.timers.first().map(|&(at, _)| at);
         let unfinished = self.agenda.changed.then_some(self.now);
-        [unfinished, timer, self.agenda.review_at, self.preemptions.next_round]
+        [unfinished, timer, self.agenda.review_at, self.preemptions.next_round, self.next_review()]
             .into_iter()
             .flatten()
             .min()
@@ -110,6 +116,7 @@ impl Scheduler {
             match timer {
                 Timer::Relax(request) => self.wake(request),
                 Timer::Expire(queue) => self.remove_queue(queue),
+                Timer::Starve(tenant) => self.set_overdue(tenant, true),
             }
         }
         self.start_expiries();
@@ -123,6 +130,7 @@ impl Scheduler {
         for top in take(&mut self.agenda.to_apportion) {
             self.apportion(top);
             self.refile_beneath(top);
+            self.policies.reviews.has_news = true;
             self.agenda.to_admit.extend(&self.leaves_with_runnable);
         }
         for top in take(&mut self.agenda.to_reshare) {

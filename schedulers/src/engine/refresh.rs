@@ -106,6 +106,7 @@ impl Scheduler {
             user.weight = queue.user_weight(&user.name);
             queue.leaf.asking_weight += counted(user);
         }
+        self.adopt_policies();
         self.refile_everything();
         self.run_held();
     }
@@ -149,7 +150,7 @@ impl Scheduler {
     }
 
     /// Files everybody afresh, after a change to what filing goes by.
-    pub(super) fn refile_everything(&mut self) {
+    pub(crate) fn refile_everything(&mut self) {
         for slot in self.requests.keys() {
             self.stop_sleeping(slot);
             self.refile_request(slot);

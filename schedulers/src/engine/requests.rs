@@ -87,7 +87,7 @@ impl Scheduler {
         self.edit_request(slot, |request| request.count = 0);
     }
 
-    pub(super) fn requests_of(&self, app: AppKey) -> Vec<RequestSlot> {
+    pub(crate) fn requests_of(&self, app: AppKey) -> Vec<RequestSlot> {
         self.applications[app].requests.values().copied().collect()
     }
 }

@@ -277,6 +277,7 @@ impl Scheduler {
     pub(super) fn join_queue(&mut self, app: AppKey) {
         let Application { user, queue: leaf, .. } = self.applications[app];
         self.users[user].applications.insert(app);
+        self.touch(user, PartitionKey::DEFAULT);
         self.queues.for_each_upward(leaf, |queue| queue.applications += 1);
         if self.queues[leaf].applications == 1 {
             self.queues[leaf].leaf.busy_since = self.next_seniority();
@@ -289,6 +290,7 @@ impl Scheduler {
         let Application { user, queue: leaf, .. } = self.applications[app];
         self.users[user].applications.remove(&app);
         if self.users[user].applications.is_empty() {
+            self.policies.release(&self.users[user].tenants);
             let leaf = &mut self.queues[leaf].leaf;
             leaf.users.remove(&self.users.remove(user).name);
             leaf.capped_users.retain(|&(_, capped)| capped != user);

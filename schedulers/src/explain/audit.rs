@@ -190,11 +190,12 @@ impl Scheduler {
         )?;
 
         for lane in self.lanes().filter(|_| self.ranks_are_current()) {
-            let children = queue.children.iter().map(|&child| {
-                (Child::Queue(child), self.queue_place(&self.queues[child], queue, lane))
-            });
+            let children = queue
+                .children
+                .iter()
+                .map(|&child| (Child::Queue(child), self.queue_place(child, queue, lane)));
             let users =
-                leaf.users.values().map(|&user| (Child::User(user), self.users[user].place(lane)));
+                leaf.users.values().map(|&user| (Child::User(user), self.user_place(user, lane)));
             agree_lineup(
                 path,
                 queue.lanes.get(lane).map(|standing| &standing.members),

@@ -13,10 +13,14 @@ pub(super) enum Setting {
     MaximumRunning,
     UserLimitFactor,
     MinimumUserLimit,
+    /// A parameter of the queue's ordering.
+    Parameter(&'static str),
 }
 
 impl Scheduler {
     pub(super) fn key(&self, queue: QueueKey, setting: Setting) -> String {
+        let ordering = self.queues[queue].spec.ordering.name();
+        let (in_keys, in_elements);
         let (capacity, fair, partition) = match setting {
             Setting::Capacity(partition) => ("capacity", "weight", Some(partition)),
             Setting::Maximum(partition) => ("maximum-capacity", "maxResources", Some(partition)),
@@ -26,6 +30,11 @@ impl Scheduler {
             Setting::MaximumRunning => ("max-parallel-apps", "maxRunningApps", None),
             Setting::UserLimitFactor => ("user-limit-factor", "", None),
             Setting::MinimumUserLimit => ("minimum-user-limit-percent", "", None),
+            Setting::Parameter(name) => {
+                in_keys = format!("ordering-policy.{ordering}.{name}");
+                in_elements = format!("schedulingPolicy {name}");
+                (&*in_keys, &*in_elements, None)
+            }
         };
         let queue = &self.queues[queue];
         if self.plan.kind == SchedulerKind::Fair {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod keys;
+mod policies;
 mod queue_report;
 mod reports;
 mod sentences;

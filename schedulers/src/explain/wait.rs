@@ -35,6 +35,12 @@ pub enum WaitKind {
     /// Its blacklist, or its insisting on certain hosts, rules out every node with room.
     NoAcceptableNode,
     NoRoom,
+    /// Under MRYARN, those who lent to it go first.
+    Repaying,
+    /// Under QKnober it has its guarantee, and gets more where its containers fit best.
+    AboveGuarantee,
+    /// The ordering that FLEX has chosen, or its limit on loss, puts others first.
+    FlexChoice,
 }
 
 impl WaitKind {
@@ -56,6 +62,9 @@ impl WaitKind {
             WaitKind::LocalityDelay => "locality-delay",
             WaitKind::NoAcceptableNode => "no-acceptable-node",
             WaitKind::NoRoom => "no-room",
+            WaitKind::Repaying => "repaying",
+            WaitKind::AboveGuarantee => "above-guarantee",
+            WaitKind::FlexChoice => "flex-choice",
         }
     }
 }

@@ -137,7 +137,11 @@ impl Scheduler {
                 "There is room for {shown}, but what {holder} has left is reserved for larger \
                  requests that are ahead in line."
             );
-            Some(self.crowded(request, WaitKind::BehindReservation, &why))
+            Some(self.in_policy_terms(
+                request,
+                self.crowded(request, WaitKind::BehindReservation, &why),
+                &why,
+            ))
         };
         if partition.supply.nodes_with_room(size).next().is_none() {
             let claims = partition.claims.values().flat_map(|claims| claims.values());
@@ -146,7 +150,11 @@ impl Scheduler {
                 return behind("the cluster");
             }
             let why = format!("No node{} has {shown} free.", self.in_partition(key));
-            return Some(self.crowded(request, WaitKind::NoRoom, &why));
+            return Some(self.in_policy_terms(
+                request,
+                self.crowded(request, WaitKind::NoRoom, &why),
+                &why,
+            ));
         }
         let is_stalled =
             |queue: &&Queue| queue.lanes.get(key.own_lane()).is_some_and(|l| l.blocked);

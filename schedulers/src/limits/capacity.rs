@@ -148,6 +148,7 @@ fn by_amount(share: &Share, guarantee: Resources, above: &Limits, measure: &Meas
         weight: share.capacity.memory().as_weight().unwrap_or(0.0),
         guarantee_fraction: measure.share(guarantee) as f32,
         maximum_fraction: measure.share(maximum) as f32,
+        is_absolute: matches!(share.capacity.memory(), Amount::Absolute(_)),
         ..Limits::default()
     }
 }

@@ -91,10 +91,15 @@ impl Scheduler {
         shares
     }
 
-    /// Only `drf` shares out more than memory.
+    /// `fair` and `fifo` share out only memory, and so leave no share of anything else to the queues
+    /// beneath.
     pub(crate) fn fair_measure(&self, queue: &Queue) -> Measure {
+        let shares_everything =
+            |queue: &Queue| !matches!(queue.spec.ordering, Ordering::Fair { .. } | Ordering::Fifo);
+        let mut lineage = std::iter::successors(Some(queue), |it| Some(&self.queues[it.parent?]));
         let calculator = match queue.spec.ordering {
-            Ordering::Drf { .. } => Calculator::Dominant,
+            Ordering::Drf { .. } if !self.policies.is_on => Calculator::Dominant,
+            _ if self.policies.is_on && lineage.all(shares_everything) => Calculator::Dominant,
             _ => Calculator::MemoryOnly,
         };
         Measure { calculator, total: self.cluster.partitions[WHOLE].capacity }
@@ -108,7 +113,7 @@ impl Scheduler {
             .filter(|&app| self.applications[app].stage >= Stage::Runnable)
             .collect();
         let oldest = running.iter().min_by_key(|&&app| self.applications[app].seniority).copied();
-        let weight = |&app: &AppKey| match queue.spec.ordering {
+        let weight = |&app: &AppKey| match &queue.spec.ordering {
             Ordering::Fifo => f64::from(Some(app) == oldest),
             ordering => application_weight(ordering, self.applications[app].total().demand()),
         };

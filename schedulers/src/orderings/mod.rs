@@ -1,11 +1,19 @@
 //! Who is served first. An ordering gives each child queue, or each application of a leaf, a
 //! [`Rank`] from its own figures; the engine keeps them sorted and applies every limit.
+//!
+//! MRYARN, QKnober and FLEX order a leaf's users, not its applications, and go by a [`Reading`] of
+//! the records that the `policies` module keeps for them.
 
 mod drf;
 mod fair;
 mod fifo;
+pub(crate) mod flex;
+mod mryarn;
+pub(crate) mod qknober;
+mod rule;
 mod utilization;
 
+pub(crate) use rule::{Reading, Rule, Tier};
 use spinnery_conf::queues::Ordering;
 use spinnery_records::{Priority, Resources};
 
@@ -35,20 +43,21 @@ pub(crate) struct Rank {
     seniority: u64,
 }
 
-pub(crate) fn rank(ordering: Ordering, contender: &Contender, measure: &Measure) -> Rank {
+pub(crate) fn rank(ordering: &Ordering, contender: &Contender, measure: &Measure) -> Rank {
     match ordering {
         Ordering::Utilization => utilization::rank(contender, measure),
         Ordering::PriorityUtilization => utilization::rank_with_priority(contender, measure),
-        Ordering::Fifo => fifo::rank(contender),
-        Ordering::Fair { .. } => fair::rank(contender),
-        Ordering::Drf { .. } | Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_) => {
-            drf::rank(contender, measure)
+        // These three come here only for the applications of one user.
+        Ordering::Fifo | Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_) => {
+            fifo::rank(contender)
         }
+        Ordering::Fair { .. } => fair::rank(contender),
+        Ordering::Drf { .. } => drf::rank(contender, measure),
     }
 }
 
 /// Applications weigh the same, unless the ordering favours those that want much.
-pub(crate) fn application_weight(ordering: Ordering, demand: Resources) -> f64 {
+pub(crate) fn application_weight(ordering: &Ordering, demand: Resources) -> f64 {
     match ordering {
         Ordering::Fair { size_based_weight: true } | Ordering::Drf { size_based_weight: true } => {
             (demand.memory_mb() as f64 + 1.0).log2()
@@ -57,14 +66,17 @@ pub(crate) fn application_weight(ordering: Ordering, demand: Resources) -> f64 {
     }
 }
 
+/// A float's bits sort as the float does, once those of a negative one are turned over.
+fn sortable(figure: f64) -> i64 {
+    match figure.to_bits().cast_signed() {
+        bits @ 0.. => bits,
+        bits => bits ^ i64::MAX,
+    }
+}
+
 impl Contender {
     /// Ranks by `tier`, then by each of `figures`, then by seniority.
     fn rank(&self, tier: i64, figures: [f64; 2]) -> Rank {
-        // A float's bits sort as the float does, once those of a negative one are turned over.
-        let sortable = |figure: f64| match figure.to_bits().cast_signed() {
-            bits @ 0.. => bits,
-            bits => bits ^ i64::MAX,
-        };
         Rank { tier, figures: figures.map(sortable), seniority: self.seniority }
     }
 

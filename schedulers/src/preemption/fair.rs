@@ -22,6 +22,8 @@ pub(super) struct Starvation(BTreeMap<Starved, Timestamp>);
 enum Starved {
     Leaf(QueueKey),
     Application(ApplicationId),
+    /// Its user or one of its queues has less than QKnober guarantees.
+    Guaranteed(ApplicationId),
 }
 
 impl Starvation {
@@ -33,6 +35,10 @@ impl Starvation {
         self.0.values().copied().filter(|&at| at > now).min()
     }
 
+    pub fn is_guarantee_overdue(&self, application: ApplicationId, now: Timestamp) -> bool {
+        self.has_timed_out(Starved::Guaranteed(application), now)
+    }
+
     fn has_timed_out(&self, who: Starved, now: Timestamp) -> bool {
         self.0.get(&who).is_some_and(|&at| at <= now)
     }
@@ -40,7 +46,7 @@ impl Starvation {
 
 impl Scheduler {
     pub(super) fn track_starvation(&self) -> Starvation {
-        let mut starved = BTreeMap::new();
+        let (mut starved, outlook) = (BTreeMap::new(), Outlook::new(self, WHOLE));
         let mut note = |who, timeout| {
             let earlier = self.preemptions.starvation.0.get(&who).copied();
             starved.insert(who, earlier.unwrap_or(self.now + timeout));
@@ -66,6 +72,9 @@ impl Scheduler {
                     scale(share, settings.fair_share_threshold.into()).each_min(total.demand());
                 if measure.share(total.used) < measure.share(owed) {
                     note(Starved::Application(application.id), timeout);
+                }
+                if self.policies.is_on && super::policies::lacks_guarantee(&outlook, app) {
+                    note(Starved::Guaranteed(application.id), timeout);
                 }
             }
         }

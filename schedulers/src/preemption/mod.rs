@@ -9,8 +9,10 @@ mod capacity;
 mod fair;
 mod outlook;
 mod planner;
+mod policies;
 mod within;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use outlook::Outlook;
@@ -29,6 +31,8 @@ pub(crate) struct Preemptions {
     /// Killed, and not yet released.
     killed: BTreeSet<ContainerId>,
     starvation: fair::Starvation,
+    /// When a ledger that stood in the way of this round may say otherwise.
+    ledgers_move_at: Cell<Option<Timestamp>>,
 }
 
 /// One rule for who is starved and who has too much. All go by what the [`Outlook`] says that
@@ -92,6 +96,8 @@ impl Scheduler {
         }
         let partitions = self.cluster.partitions.keys().into_iter();
         let evictions = partitions.flat_map(|key| self.plan_evictions(key, &settings)).collect();
+        let Preemptions { next_round, ledgers_move_at, .. } = &mut self.preemptions;
+        *next_round = next_round.iter().copied().chain(ledgers_move_at.take()).min();
         self.carry_out(evictions, self.now + settings.wait_before_kill);
     }
 
@@ -115,6 +121,9 @@ impl Scheduler {
                 judges.push(Box::new(fair::FairShares::new(self)));
             }
             _ => {}
+        }
+        if self.policies.is_on {
+            judges = policies::judges(judges, settings);
         }
         Planner::new(self, partition).plan(&judges)
     }

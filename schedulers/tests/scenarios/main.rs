@@ -9,6 +9,7 @@ mod fair;
 mod labels;
 mod locality;
 mod placement;
+mod policies;
 mod preemption;
 mod properties;
 mod requests;

@@ -11,7 +11,7 @@ fn seeds() -> std::ops::Range<u64> {
     0..std::env::var("SEEDS").map_or(150, |seeds| seeds.parse().unwrap())
 }
 
-struct NameSeedOnPanic(u64);
+pub struct NameSeedOnPanic(pub u64);
 
 impl Drop for NameSeedOnPanic {
     fn drop(&mut self) {

@@ -1,0 +1,221 @@
+//! The walk from the root down to the request whose turn it is.
+
+use std::cell::Cell;
+
+use spinnery_records::Resources;
+
+use crate::Scheduler;
+use crate::books::{AppKey, Child, Lane, NodeKey, Queue, RequestSlot, Shape, Want, Wants};
+use crate::collections::Entry;
+use crate::orderings::qknober::packing_score;
+use crate::orderings::{Rank, Rule, Tier};
+use crate::policies::{Portion, TOLERANCE};
+
+/// How often one walk may look past the first in a line, for one who turns out to be better.
+const SECOND_LOOKS: u32 = 8;
+
+/// The request that is first in line, and those of its wants that brought it there.
+pub(super) struct Turn {
+    pub request: RequestSlot,
+    pub lane: Lane,
+    pub wants: Wants,
+    /// The node that QKnober has in mind for it.
+    pub node: Option<NodeKey>,
+}
+
+pub(super) struct Descent<'a> {
+    books: &'a Scheduler,
+    lane: Lane,
+    second_looks: Cell<u32>,
+}
+
+impl<'a> Descent<'a> {
+    pub fn new(books: &'a Scheduler, lane: Lane) -> Self {
+        Descent { books, lane, second_looks: Cell::new(SECOND_LOOKS) }
+    }
+
+    pub fn turn_in(&self, queue: &'a Queue, offer: Wants) -> Option<Turn> {
+        let Some(rule) = self.books.rule_in(queue, self.lane) else {
+            if queue.is_parent {
+                return self.turn_through(self.first_in(queue, &offer, None)?, offer);
+            }
+            return self.turn_of(self.first_application(queue, &offer)?, offer);
+        };
+        let (first, rank) = self.first_child(queue, &rule, &offer)?;
+        if rank.tier() == Some(Tier::Packed)
+            && let Some(turn) = self.packed_turn(queue, first, &offer)
+        {
+            return Some(turn);
+        }
+        let mut turn = self.turn_through(first, offer)?;
+        if rule.packs() && turn.node.is_none() {
+            turn.node = self.node_for(self.books.requests[turn.request].shape);
+        }
+        Some(turn)
+    }
+
+    fn turn_through(&self, entry: &Entry<Rank, Child>, mut offer: Wants) -> Option<Turn> {
+        offer.keep_only(&entry.wants);
+        match entry.member {
+            Child::Queue(queue) => self.turn_in(&self.books.queues[queue], offer),
+            Child::User(user) => {
+                let applications = &self.books.users[user].lanes.get(self.lane)?.members;
+                self.turn_of(applications.first_wanting(&offer, None)?, offer)
+            }
+        }
+    }
+
+    fn turn_of(&self, application: &Entry<Rank, AppKey>, mut offer: Wants) -> Option<Turn> {
+        offer.keep_only(&application.wants);
+        let requests = &self.books.applications[application.member].lanes.get(self.lane)?.members;
+        let first = requests.first_wanting(&offer, None)?;
+        offer.keep_only(&first.wants);
+        Some(Turn { request: first.member, lane: self.lane, wants: offer, node: None })
+    }
+
+    fn first_in(
+        &self,
+        queue: &'a Queue,
+        offer: &Wants,
+        after: Option<Rank>,
+    ) -> Option<&'a Entry<Rank, Child>> {
+        queue.lanes.get(self.lane)?.members.first_wanting(offer, after)
+    }
+
+    /// A user's first application may want nothing on offer, so the next user is asked too, for as
+    /// long as that user could have a better one.
+    fn first_application(&self, leaf: &'a Queue, offer: &Wants) -> Option<&'a Entry<Rank, AppKey>> {
+        let (mut best, mut after) = (None::<&Entry<Rank, AppKey>>, None);
+        while let Some(entry) = self.first_in(leaf, offer, after)
+            && best.is_none_or(|best| entry.key < best.key)
+            && let Child::User(user) = entry.member
+        {
+            let first =
+                self.books.users[user].lanes.get(self.lane)?.members.first_wanting(offer, None)?;
+            if best.is_none_or(|best| first.key < best.key) {
+                best = Some(first);
+            }
+            after = Some(entry.key);
+        }
+        best
+    }
+
+    /// Likewise, a child may owe its place to somebody beneath it who wants nothing on offer.
+    fn first_child(
+        &self,
+        queue: &'a Queue,
+        rule: &Rule,
+        offer: &Wants,
+    ) -> Option<(&'a Entry<Rank, Child>, Rank)> {
+        let mut last = self.first_in(queue, offer, None)?;
+        let mut best = (last, self.rank_for(last, rule, offer)?);
+        while best.1 > last.key
+            && let Some(next) = self.first_in(queue, offer, Some(last.key))
+            && next.key < best.1
+            && self.may_look_again()
+        {
+            let rank = self.rank_for(next, rule, offer)?;
+            if rank < best.1 {
+                best = (next, rank);
+            }
+            last = next;
+        }
+        Some(best)
+    }
+
+    /// A child's rank if only those beneath it count who want something on offer.
+    fn rank_for(&self, entry: &Entry<Rank, Child>, rule: &Rule, offer: &Wants) -> Option<Rank> {
+        let own = |first| {
+            let account = self.books.account_of(entry.member, self.lane.partition());
+            self.books.own_rank(rule, entry.member, self.lane, &account, first)
+        };
+        let mut offer = offer.clone();
+        offer.keep_only(&entry.wants);
+        match entry.member {
+            _ if offer == entry.wants => Some(entry.key),
+            Child::User(_) if entry.key.tier().is_some() => Some(entry.key),
+            Child::User(user) => {
+                let applications = &self.books.users[user].lanes.get(self.lane)?.members;
+                Some(own(Some(applications.first_wanting(&offer, None)?.member)))
+            }
+            Child::Queue(key) => {
+                let (queue, own) = (&self.books.queues[key], own(None));
+                match self.books.rule_in(queue, self.lane).filter(|_| own != entry.key) {
+                    Some(inner) => {
+                        Some(rule.inherit(own, self.first_child(queue, &inner, &offer)?.1))
+                    }
+                    None => Some(own),
+                }
+            }
+        }
+    }
+
+    /// Offers one node to all who have their guarantee, and finds whose next container fits it best.
+    fn packed_turn(
+        &self,
+        queue: &'a Queue,
+        first: &Entry<Rank, Child>,
+        offer: &Wants,
+    ) -> Option<Turn> {
+        let (books, measure) = (self.books, self.books.cluster.measure(self.lane.partition()));
+        let on_offer = |shape: &Shape| offer.contains(Want::Take(*shape));
+        let node =
+            first.wants.shapes_to_take().filter(on_offer).find_map(|it| self.node_for(it))?;
+        let free = books.cluster.nodes[node].free();
+        let free_portion = Portion::of(free, &measure);
+        let score = |size: &Resources| packing_score(&Portion::of(*size, &measure), &free_portion);
+
+        let wanted = queue.lanes.get(self.lane)?.members.wants();
+        let sized = wanted.shapes_to_take().filter(on_offer).map(|it| (books.shapes.size(it), it));
+        let fitting = sized.filter(|(size, _)| size.fits_in(&free));
+        let mut scores: Vec<(f64, Shape)> = fitting.map(|(size, it)| (score(size), it)).collect();
+        scores.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+
+        // Whoever wants the best shape may have to take another first, which scores less.
+        let mut best = None::<(f64, Turn)>;
+        for alike in scores.chunk_by(|a, b| a.0 - b.0 < TOLERANCE) {
+            if best.as_ref().is_some_and(|best| best.0 >= alike[0].0 || !self.may_look_again()) {
+                break;
+            }
+            let shapes = alike.iter().map(|&(_, shape)| Want::Take(shape)).collect();
+            let Some(mut turn) = self.turn_for_shapes(queue, shapes, offer.clone()) else {
+                continue;
+            };
+            let size = books.shapes.size(books.requests[turn.request].shape);
+            turn.node = size.fits_in(&free).then_some(node).or(turn.node);
+            if best.as_ref().is_none_or(|best| score(size) > best.0) {
+                best = Some((score(size), turn));
+            }
+        }
+        best.map(|(_, turn)| turn)
+    }
+
+    /// Goes by `shapes` for as long as everybody is packed, and from there by the usual order.
+    fn turn_for_shapes(
+        &self,
+        queue: &'a Queue,
+        mut shapes: Wants,
+        mut offer: Wants,
+    ) -> Option<Turn> {
+        let entry = self.first_in(queue, &shapes, None)?;
+        if let Child::Queue(key) = entry.member {
+            shapes.keep_only(&entry.wants);
+            offer.keep_only(&entry.wants);
+            let child = &self.books.queues[key];
+            if self.first_in(child, &offer, None)?.key.tier() == Some(Tier::Packed) {
+                return self.turn_for_shapes(child, shapes, offer);
+            }
+        }
+        self.turn_through(entry, offer)
+    }
+
+    /// QKnober's choice of a node for a container of this shape: the roomiest that it fits.
+    fn node_for(&self, shape: Shape) -> Option<NodeKey> {
+        let supply = &self.books.cluster.partitions[self.lane.partition()].supply;
+        supply.nodes_with_room(*self.books.shapes.size(shape)).next()
+    }
+
+    fn may_look_again(&self) -> bool {
+        self.second_looks.replace(self.second_looks.get().saturating_sub(1)) > 0
+    }
+}

@@ -1,0 +1,213 @@
+//! MRYARN, QKnober and FLEX. Sizes are written <vcores, GB>, as in the worked examples.
+
+mod flex;
+mod limits;
+mod mryarn;
+mod preemption;
+mod qknober;
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use spinnery_conf::queues::{Amounts, Calculator, Ordering, QueuePlan, QueueSpec};
+use spinnery_records::{ApplicationId, Resources};
+use spinnery_schedulers::{LedgerLine, QueuePolicy};
+
+use crate::cluster::*;
+
+const ROUND: Duration = Duration::from_mins(1);
+const PLENTY: u32 = 10_000;
+const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
+
+/// Whom the ordering chooses among. Every example holds for each.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Among {
+    FairQueues,
+    CapacityQueues,
+    FairUsers,
+    CapacityUsers,
+}
+
+const EVERY_WAY: [Among; 4] =
+    [Among::FairQueues, Among::CapacityQueues, Among::FairUsers, Among::CapacityUsers];
+
+/// One node, and one application for each child.
+struct Pool {
+    cluster: Cluster,
+    capacity: Resources,
+    children: Vec<(ApplicationId, Resources)>,
+}
+
+/// A name, and then parameters: `mryarn floor=0`.
+fn ordering(text: &str) -> Ordering {
+    let mut words = text.split(' ');
+    let drf = Ordering::Drf { size_based_weight: false };
+    let mut ordering = match words.next().unwrap() {
+        "drf" => drf,
+        "fifo" => Ordering::Fifo,
+        name => Ordering::policy(name).unwrap(),
+    };
+    for (name, value) in words.map(|word| word.split_once('=').unwrap()) {
+        ordering.set(name, value).unwrap();
+    }
+    ordering
+}
+
+fn vector((vcores, gigabytes): (u64, u64)) -> Resources {
+    size(gigabytes, vcores)
+}
+
+/// Gives every queue the ordering, and lifts the limits that the examples do not have.
+fn everywhere(mut plan: QueuePlan, ordering: Ordering) -> QueuePlan {
+    fn give(queue: &mut QueueSpec, ordering: Ordering) {
+        queue.ordering = ordering;
+        queue.children.iter_mut().for_each(|child| give(child, ordering));
+    }
+    give(&mut plan.root, ordering);
+    plan.calculator = Calculator::Dominant;
+    plan.allocation.maximum = Resources::UNLIMITED;
+    plan.reservations.node_fraction = 0.0;
+    plan
+}
+
+fn plan(among: Among, ordering: Ordering, weights: &[f32]) -> QueuePlan {
+    let (named, all) =
+        (NAMES.into_iter().zip(weights.iter().copied()), weights.iter().sum::<f32>());
+    let plan = match among {
+        Among::FairQueues => QueuePlan::fair(named.map(|(name, it)| QueueSpec::fair(name, it))),
+        Among::CapacityQueues => {
+            QueuePlan::capacity(named.map(|(name, it)| elastic(name, 100.0 * it / all)))
+        }
+        Among::FairUsers => QueuePlan::fair([QueueSpec::fair("q", 1.0)]),
+        Among::CapacityUsers => {
+            QueuePlan::capacity([with(open("q", Amounts::percent(100.0)), |queue| {
+                let limits = queue.user_limits.as_mut().unwrap();
+                limits.weights = named.map(|(name, weight)| (name.to_owned(), weight)).collect();
+            })])
+        }
+    };
+    everywhere(plan, ordering)
+}
+
+impl Pool {
+    fn new(among: Among, ordering: &str, capacity: (u64, u64), tasks: &[(u64, u64)]) -> Self {
+        Pool::weighted(among, ordering, capacity, tasks, &vec![1.0; tasks.len()])
+    }
+
+    fn weighted(
+        among: Among,
+        text: &str,
+        capacity: (u64, u64),
+        tasks: &[(u64, u64)],
+        weights: &[f32],
+    ) -> Self {
+        let has_users = matches!(among, Among::FairUsers | Among::CapacityUsers);
+        let places = NAMES.map(|name| (if has_users { "q" } else { name }, name));
+        Pool::of(plan(among, ordering(text), weights), capacity, &places, tasks)
+    }
+
+    /// `places` are the children's queues and users.
+    fn of(
+        plan: QueuePlan,
+        capacity: (u64, u64),
+        places: &[(&str, &str)],
+        tasks: &[(u64, u64)],
+    ) -> Self {
+        let mut cluster = Cluster::of(plan, 1, vector(capacity));
+        let start =
+            |(&(queue, user), &task)| (cluster.start(queue, user, 0, vector(task)), vector(task));
+        let children = places.iter().zip(tasks).map(start).collect();
+        Pool { cluster, capacity: vector(capacity), children }
+    }
+
+    /// Asks for these numbers of tasks, and returns how many each child then holds.
+    fn fill(&mut self, wanted: &[u32]) -> Vec<u32> {
+        for (&(id, task), &count) in self.children.iter().zip(wanted) {
+            self.cluster.ask(id, count, task);
+        }
+        self.cluster.settle();
+        self.held()
+    }
+
+    fn held(&self) -> Vec<u32> {
+        self.children.iter().map(|&(id, _)| self.cluster.containers(id).count() as u32).collect()
+    }
+
+    /// Likewise, and then runs them for one quantum.
+    fn round(&mut self, wanted: &[u32]) -> Vec<u32> {
+        let granted = self.fill(wanted);
+        self.cluster.wait(ROUND);
+        self.end_all();
+        granted
+    }
+
+    fn end_all(&mut self) {
+        for &(id, _) in &self.children {
+            let containers: Vec<_> = self.cluster.containers(id).collect();
+            containers.iter().for_each(|grant| drop(self.cluster.release(grant.id)));
+        }
+    }
+
+    /// Each resource of `count` of a child's tasks, as a fraction of the node.
+    fn fractions(&self, child: usize, count: u32) -> [f64; 2] {
+        let held = self.children[child].1.times(count.into());
+        [0, 1].map(|kind| held[kind] as f64 / self.capacity[kind] as f64)
+    }
+
+    fn dominant(&self, child: usize, count: u32) -> f64 {
+        self.fractions(child, count).into_iter().fold(0.0, f64::max)
+    }
+
+    fn asset(&self, child: usize, count: u32) -> f64 {
+        self.fractions(child, count).iter().sum()
+    }
+
+    fn efficiency(&self, counts: &[u32]) -> f64 {
+        counts.iter().enumerate().map(|(child, &count)| self.asset(child, count)).sum::<f64>() / 2.0
+    }
+
+    /// The report of the queue that has the children.
+    fn report(&self) -> QueuePolicy {
+        let queues = self.cluster.policy_report(self.cluster.now).queues;
+        queues.into_iter().find(|queue| queue.ledger.len() > 1).unwrap()
+    }
+
+    fn ledger(&self) -> Vec<LedgerLine> {
+        self.report().ledger
+    }
+}
+
+/// The cluster and the tasks of examples Q1 and F1.
+fn q1(among: Among, ordering: &str) -> Pool {
+    Pool::new(among, ordering, (200, 1000), &[(1, 6), (1, 2)])
+}
+
+fn random_tasks(rng: &mut Rng) -> Vec<(u64, u64)> {
+    (0..rng.usize(2..=5)).map(|_| (rng.u64(1..=4), rng.u64(1..=16))).collect()
+}
+
+/// Runs a property for each of `count` seeds, or of as many as `SEEDS` says.
+fn for_seeds(count: u64, mut property: impl FnMut(&mut Rng)) {
+    for seed in 0..std::env::var("SEEDS").map_or(count, |seeds| seeds.parse().unwrap()) {
+        let _seed = crate::properties::NameSeedOnPanic(seed);
+        property(&mut Rng::with_seed(seed));
+    }
+}
+
+#[track_caller]
+fn assert_near(actual: f64, expected: f64, within: f64) {
+    assert!((actual - expected).abs() <= within, "{actual} is not within {within} of {expected}");
+}
+
+#[test]
+fn drf_gives_three_and_two_tasks_in_its_papers_example() {
+    for among in EVERY_WAY {
+        for ordering in ["drf", "qknober knob=1", "flex candidates=drf max-loss=1"] {
+            let is_of_fair = matches!(among, Among::FairQueues | Among::FairUsers);
+            if ordering != "drf" || is_of_fair {
+                let mut pool = Pool::new(among, ordering, (9, 18), &[(1, 4), (3, 1)]);
+                assert_eq!(pool.fill(&[PLENTY; 2]), [3, 2], "{ordering} among {among:?}");
+            }
+        }
+    }
+}

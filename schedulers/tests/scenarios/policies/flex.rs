@@ -1,0 +1,177 @@
+use spinnery_schedulers::{Decision, FlexDecision, WaitKind};
+
+use super::*;
+
+fn decisions(pool: &Pool) -> Vec<FlexDecision> {
+    pool.cluster.flex_decisions().filter(|decision| decision.queue == "root").cloned().collect()
+}
+
+#[test]
+fn f1_the_goal_picks_the_candidate() {
+    let predicted = [
+        ("drf", 0.882, 0.0),
+        ("qknober:0.75", 0.936, 0.18),
+        ("qknober:0.5", 0.990, 0.45),
+        ("qknober:0", 1.000, 0.50),
+        ("fifo", 0.920, 0.98),
+    ];
+    let goals = [
+        ("max-loss=0.1", "drf", [91, 109]),
+        ("max-loss=0.2", "qknober:0.75", [118, 82]),
+        ("min-gain=0.05", "qknober:0.75", [118, 82]),
+        ("min-gain=0.1", "qknober:0.5", [145, 55]),
+    ];
+    for among in EVERY_WAY {
+        for (goal, chosen, tasks) in goals {
+            let mut pool = q1(among, &format!("flex {goal}"));
+            assert_eq!(pool.fill(&[PLENTY; 2]), tasks, "{goal} among {among:?}");
+            let [decision] = &decisions(&pool)[..] else { panic!("not one decision") };
+            assert_eq!(decision.chosen, chosen);
+            assert_eq!(pool.report().active_candidate.unwrap(), chosen);
+            assert_eq!(decision.predictions.len(), predicted.len());
+            for (prediction, (name, efficiency, loss)) in decision.predictions.iter().zip(predicted)
+            {
+                assert_eq!(prediction.candidate, name);
+                assert_near(prediction.efficiency, efficiency, 5e-4);
+                assert_near(prediction.loss, loss, 5e-3);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_dry_run_of_a_large_cluster_takes_long_steps_to_the_same_figures() {
+    let text = "flex max-loss=0.2";
+    let mut pool = Pool::new(Among::FairQueues, text, (2_000_000, 10_000_000), &[(1, 6), (1, 2)]);
+    pool.children.iter().for_each(|&(id, task)| pool.cluster.ask(id, 9_000_000, task));
+    let now = pool.cluster.now;
+    pool.cluster.schedule(now, &mut Vec::new());
+    let predictions = &decisions(&pool)[0].predictions;
+    for (prediction, efficiency) in predictions.iter().zip([0.882, 0.936, 0.991, 1.0, 0.917]) {
+        assert_near(prediction.efficiency, efficiency, 0.005);
+    }
+}
+
+/// Tasks end at random, and demand comes and goes. Returns every decision of the scheduler.
+fn churn(pool: &mut Pool, rng: &mut Rng, steps: usize) -> Vec<Decision> {
+    for step in 0..steps {
+        if step % 4 == 0 {
+            pool.fill(&Vec::from_iter(pool.children.iter().map(|_| rng.u32(..40))));
+        }
+        pool.cluster.wait_seconds(rng.u64(1..40));
+        for &(id, _) in &pool.children {
+            let held = pool.cluster.held_by(id).into_iter().filter(|_| rng.u8(..3) == 0);
+            held.for_each(|grant| drop(pool.cluster.release(grant.id)));
+        }
+    }
+    pool.cluster.log.clone()
+}
+
+#[test]
+fn with_one_candidate_and_no_limit_on_loss_it_equals_that_candidate() {
+    let pairs = [
+        ("drf", "drf", Among::FairQueues),
+        ("drf", "drf", Among::FairUsers),
+        ("fifo", "fifo", Among::CapacityUsers),
+        ("qknober:0.5", "qknober knob=0.5 max-wait=-1", Among::CapacityQueues),
+        ("qknober:0", "qknober knob=0 max-wait=-1", Among::FairUsers),
+        ("mryarn", "mryarn max-wait=-1", Among::FairQueues),
+    ];
+    for_seeds(3, |rng| {
+        let tasks = random_tasks(rng);
+        for (candidate, alone, among) in pairs {
+            let run = |text: &str| {
+                churn(&mut Pool::new(among, text, (40, 160), &tasks), &mut rng.clone(), 16)
+            };
+            let flex = format!("flex candidates={candidate} max-loss=1 max-wait=-1");
+            assert_eq!(run(&flex), run(alone), "{candidate} among {among:?}");
+        }
+    });
+}
+
+#[test]
+fn measured_loss_stays_near_the_limit() {
+    for_seeds(8, |rng| {
+        let (tasks, most) = (random_tasks(rng), rng.choice([0.05, 0.1, 0.2]).unwrap());
+        let text = format!("flex max-loss={most} half-life=-1");
+        let mut pool = Pool::new(rng.choice(EVERY_WAY).unwrap(), &text, (100, 400), &tasks);
+        for _ in 0..12 {
+            pool.round(&Vec::from_iter(tasks.iter().map(|_| rng.u32(10..100))));
+        }
+        for line in pool.ledger() {
+            assert!(1.0 - line.beta <= most + 0.03, "{line:?} under {most}");
+        }
+    });
+}
+
+#[test]
+fn switching_loses_no_request_and_ends_no_container() {
+    let mut pool = q1(Among::FairQueues, "flex max-loss=0.15");
+    let (mut left, mut done) = (vec![1500, 1200], vec![0, 0]);
+    while left != [0, 0] {
+        let granted = pool.fill(&left);
+        pool.cluster.wait(ROUND);
+        assert_eq!(pool.held(), granted);
+        pool.end_all();
+        for (child, &(id, task)) in pool.children.iter().enumerate() {
+            (left[child], done[child]) =
+                (left[child] - granted[child], done[child] + granted[child]);
+            let pending = pool.cluster.application_usage(id).unwrap().pending;
+            assert_eq!(pending, task.times(left[child].into()));
+        }
+    }
+    assert_eq!(done, [1500, 1200]);
+    let decisions = decisions(&pool);
+    assert!(decisions.windows(2).filter(|it| it[0].chosen != it[1].chosen).count() >= 2);
+}
+
+#[test]
+fn it_chooses_each_epoch_while_anybody_waits_and_keeps_the_latest_decisions() {
+    let mut pool = Pool::new(Among::FairQueues, "flex epoch=2s max-wait=-1", (2, 2), &[(1, 1); 2]);
+    pool.cluster.wait(ROUND);
+    assert_eq!((decisions(&pool).len(), pool.cluster.next_deadline()), (0, None));
+    pool.fill(&[5, 5]);
+    pool.cluster.wait_seconds(2100);
+    let numbers: Vec<u64> = decisions(&pool).iter().map(|decision| decision.number).collect();
+    assert_eq!(numbers, Vec::from_iter(1052 - 1024..1052));
+    pool.fill(&[0, 0]);
+    assert_eq!(pool.cluster.next_deadline(), None);
+}
+
+#[test]
+fn it_learns_what_node_boundaries_cost() {
+    let mut cluster = Cluster::of(
+        plan(Among::FairQueues, ordering("flex candidates=drf"), &[1.0]),
+        6,
+        size(5, 5),
+    );
+    cluster.start("a", "a", PLENTY, size(3, 3));
+    cluster.wait(Duration::from_hours(1));
+    let prediction = &cluster.flex_decisions().last().unwrap().predictions[0];
+    assert_near(prediction.dry_run_efficiency, 1.0, 1e-6);
+    assert_near(prediction.efficiency, 0.6, 0.01);
+}
+
+#[test]
+fn the_wait_names_the_choice() {
+    let mut pool = q1(Among::FairQueues, "flex candidates=fifo max-loss=1");
+    assert_eq!(pool.fill(&[PLENTY; 2]), [166, 2]);
+    let id = pool.children[1].0;
+    assert_eq!(pool.cluster.waits_for(id), Some(WaitKind::FlexChoice));
+    let text = pool.cluster.explanation(id);
+    assert!(
+        text.starts_with(
+            "Under flex, which has chosen fifo, queue root.b comes after queue root.a."
+        ),
+        "{text}"
+    );
+
+    pool.cluster
+        .refresh(plan(Among::FairQueues, ordering("flex candidates=fifo"), &[1.0; 2]))
+        .unwrap();
+    let text = pool.cluster.explanation(pool.children[0].0);
+    assert!(
+        text.contains("yields to queue root.b, which has lost more by sharing than the 10%"),
+        "{text}"
+    );
+}
