@@ -53,7 +53,10 @@ impl Implementation {
         command.env("MALLOC_ARENA_MAX", "4");
         // No container may see this: it is on no whitelist.
         command.env("COMPAT_DAEMON_SECRET", "leaked");
-        Ok(command)
+        Ok(match (daemon, site.local_disk_mb) {
+            (Daemon::NodeManager, Some(size)) => crate::small_disk::confine(&command, size),
+            _ => command,
+        })
     }
 }
 

@@ -11,11 +11,13 @@ mod hdfs;
 pub mod java;
 mod other_users;
 mod process;
+mod programs;
 mod recording;
 mod run;
 mod schema;
 mod session;
 mod site;
+mod small_disk;
 mod suite;
 pub mod tools;
 

@@ -51,6 +51,7 @@ impl Options {
             filters => filters.iter().any(|filter| name.contains(filter)),
         };
         let has_counterpart = !case.spinnery_only
+            && !suite.other_users
             && matches!(suite.launch, Launch::Daemons | Launch::ByCases | Launch::Local);
         wanted && (has_counterpart || !self.against_apache())
     }

@@ -86,6 +86,9 @@ impl Session {
         if let Some(folder) = &suite.needs {
             command.env("COMPAT_NEEDED", crate::workspace_folder().join(folder));
         }
+        for program in &suite.programs {
+            command.env(program.variable(), program.home()?);
+        }
         // Backwards, so that `SPARK_HOME` is the first.
         for release in suite.spark.names().iter().rev() {
             let mut home = downloads::spark_home(release)?;

@@ -25,6 +25,7 @@ pub struct Site {
     /// Where clients, masters and nodes call the ResourceManager. It is up when all three listen.
     pub rpc_addresses: Vec<SocketAddr>,
     pub other_users: Option<Rc<OtherUsers>>,
+    pub local_disk_mb: Option<u32>,
 }
 
 impl Site {
@@ -71,7 +72,12 @@ impl Site {
         }
         settings.extend(suite.settings.clone());
         fs::write(folder.join("yarn-site.xml"), fill(to_xml(settings.iter())))?;
-        Ok(Self { folder, rpc_addresses: addresses[..3].to_vec(), other_users })
+        Ok(Self {
+            folder,
+            rpc_addresses: addresses[..3].to_vec(),
+            other_users,
+            local_disk_mb: suite.local_disk_mb,
+        })
     }
 }
 

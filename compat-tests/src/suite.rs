@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use crate::hdfs::Topology;
 use crate::java::{Case, Java};
+use crate::programs::Program;
 use crate::{crate_folder, files_under};
 
 /// A case of this name stands for one case per file with this extension in the suite's folder.
@@ -36,11 +37,16 @@ pub struct Suite {
     /// The releases of Spark that the cases need, such as `4.3`.
     #[serde(default)]
     pub spark: Releases,
+    /// What else the cases need.
+    #[serde(default)]
+    pub programs: Vec<Program>,
     /// An HDFS to start, which becomes the default file system.
     pub hdfs: Option<Topology>,
     /// Whether the NodeManager is a user of its own, with the setuid executor and a CPU cgroup.
     #[serde(default)]
     pub other_users: bool,
+    /// The size of a disk of its own for each NodeManager's local folder.
+    pub local_disk_mb: Option<u32>,
     /// Whether every case is left to `--slow`.
     #[serde(default)]
     pub slow: bool,

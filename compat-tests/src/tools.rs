@@ -19,6 +19,8 @@ impl Tool {
     pub const JAVAC: Self =
         Self { program: "javac", remedy: "JDK 17 or 21 (Debian: openjdk-17-jdk-headless)" };
     pub const MAVEN: Self = Self { program: "mvn", remedy: "Maven (Debian: maven)" };
+    pub const MICROMAMBA: Self =
+        Self { program: "micromamba", remedy: "it to fetch Java 8, or set JAVA_8_HOME" };
     pub const PYTHON: Self = Self {
         program: "python3",
         remedy: "Python 3.11 or later with pip (Debian: python3-pip, python3-venv)",

@@ -9,7 +9,7 @@ import static org.apache.hadoop.yarn.api.records.LocalResourceVisibility.PUBLIC;
 
 import harness.Archives;
 import harness.Case;
-import harness.ContainerSuite;
+import harness.LocalizationSuite;
 import harness.Master;
 import java.io.IOException;
 import java.nio.file.Files;
@@ -19,39 +19,18 @@ import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
-import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.LocalResource;
 import org.apache.hadoop.yarn.api.records.LocalResourceVisibility;
 import org.apache.hadoop.yarn.api.records.URL;
 
 /** What a container finds in its folder, for each type and visibility of resource. */
-public final class Localization extends ContainerSuite {
-  /** Hadoop's local file system leaves checksum files beside its copies. */
-  private static final String LIST = "find -L it ! -type d ! -name '.*.crc' | LC_ALL=C sort";
-
+public final class Localization extends LocalizationSuite {
   private Path file(String name, String text) throws IOException {
     return Files.writeString(scratch.resolve(name), text);
   }
 
   private String listing(LocalResource resource) throws Exception {
-    return task(LIST).with("it", resource).run().strip().replace('\n', ' ');
-  }
-
-  /** Records that a container fails without running, and that the node serves the next one. */
-  private void seeFailure(String label, String name, LocalResource resource, String... phrases)
-      throws Exception {
-    Task task = task("echo ran").with(name, resource);
-    seeResult(
-        label,
-        () -> {
-          ContainerStatus end = task.start().awaitEnd();
-          if (phrases.length > 0) {
-            seePhrases(label + ", diagnostics", end.getDiagnostics(), phrases);
-          }
-          return "exit status "
-              + end.getExitStatus()
-              + (task.output().isEmpty() ? "" : ", and it ran");
-        });
+    return task(listing("it")).with("it", resource).run().strip().replace('\n', ' ');
   }
 
   private void seeNodeStillServes() throws Exception {

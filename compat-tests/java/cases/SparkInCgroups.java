@@ -6,39 +6,22 @@ import harness.Wait;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.time.Duration;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.stream.Stream;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 
-/** Spark under the LinuxContainerExecutor, with strict CPU limits. */
+/** Spark under the LinuxContainerExecutor, with strict CPU limits, and staged on HDFS. */
 public final class SparkInCgroups extends SparkSuite {
   @Case(alone = true, spinneryOnly = true)
   public void threeCoreExecutors() throws Exception {
-    Files.setOwner(
-        scratch,
-        scratch.getFileSystem().getUserPrincipalLookupService().lookupPrincipalByName(jobUser()));
-    String pi = System.getenv("SPARK_HOME") + "/examples/pi.py";
-    Process submit =
-        start("pi", "cluster", List.of(jarsOnEveryNode(), "--executor-cores=3", "--driver-cores=2", pi, "3"));
-    see("driver", placeOf("yarn.ApplicationMaster", submit));
-    see("executor", placeOf("CoarseGrainedExecutorBackend", submit));
-    see("spark-submit", "exit " + submit.waitFor());
+    countWordsOnHdfs(
+        "cluster",
+        List.of(jarsOnEveryNode(), "--executor-cores=3", "--driver-cores=2"),
+        () -> {
+          see("driver", placeOf("yarn.ApplicationMaster"));
+          see("executor", placeOf("CoarseGrainedExecutorBackend"));
+        });
     Wait.until("the cgroups to go", () -> groups().isEmpty());
-  }
-
-  /** Spark makes its staging folder private, so without HDFS only the job's user can submit. */
-  @Override
-  protected List<String> sparkSubmit() {
-    List<String> command = new ArrayList<>(List.of("runuser", "-u", jobUser(), "--"));
-    command.addAll(List.of("env", "PATH=/usr/local/bin:/usr/bin:/bin"));
-    command.addAll(super.sparkSubmit());
-    return command;
-  }
-
-  private String jobUser() {
-    return cluster.configuration.get(YarnConfiguration.NM_NONSECURE_MODE_LOCAL_USER_KEY);
   }
 
   private Path parent() {
@@ -52,16 +35,8 @@ public final class SparkInCgroups extends SparkSuite {
     }
   }
 
-  /** Waits for a JVM to appear in a container's cgroup, and describes what holds it there. */
-  private String placeOf(String mainClass, Process submit) throws Exception {
-    return Wait.until(
-        mainClass + " in a cgroup",
-        Duration.ofMinutes(8),
-        () -> submit.isAlive() ? find(mainClass) : "it never ran in a cgroup",
-        found -> found != null);
-  }
-
-  private String find(String mainClass) throws IOException {
+  /** Describes what holds a JVM in its container's cgroup. */
+  private String placeOf(String mainClass) throws IOException {
     for (Path group : groups()) {
       for (String pid : Files.readAllLines(group.resolve("cgroup.procs"))) {
         var process = ProcessHandle.of(Long.parseLong(pid)).map(ProcessHandle::info);
@@ -75,7 +50,7 @@ public final class SparkInCgroups extends SparkSuite {
         }
       }
     }
-    return null;
+    return "it is in no cgroup";
   }
 
   private static String commandLine(String pid) {

@@ -1,6 +1,8 @@
 package harness;
 
 import java.io.File;
+import java.net.InetAddress;
+import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.util.Map;
 import java.util.Set;
@@ -26,6 +28,9 @@ public final class HdfsDaemons {
 
   /** With {@code ha}: the name service. Its NameNodes are nn1, in standby, and nn2. */
   public static final String SERVICE = "spindle";
+
+  /** With {@code ha}: the same files, through a service whose first NameNode never answers. */
+  public static final String SERVICE_THAT_STALLS = "snagged";
 
   private HdfsDaemons() {}
 
@@ -53,17 +58,15 @@ public final class HdfsDaemons {
     }
     MiniDFSCluster hdfs = builder.storagesPerDatanode(1).checkExitOnShutdown(false).build();
     Map<String, String> keys = new TreeMap<>(Map.of("dfs.replication", "1"));
+    ServerSocket silent = new ServerSocket(0, 50, InetAddress.getLoopbackAddress());
     int active = highlyAvailable ? 1 : 0;
     if (highlyAvailable) {
       hdfs.transitionToActive(active);
       keys.put("fs.defaultFS", "hdfs://" + SERVICE);
-      keys.put("dfs.nameservices", SERVICE);
-      keys.put("dfs.ha.namenodes." + SERVICE, "nn1,nn2");
-      keys.put("dfs.namenode.rpc-address." + SERVICE + ".nn1", addressOf(hdfs, 0));
-      keys.put("dfs.namenode.rpc-address." + SERVICE + ".nn2", addressOf(hdfs, 1));
-      keys.put(
-          "dfs.client.failover.proxy.provider." + SERVICE,
-          ConfiguredFailoverProxyProvider.class.getName());
+      keys.put("dfs.nameservices", SERVICE + "," + SERVICE_THAT_STALLS);
+      keys.putAll(service(SERVICE, addressOf(hdfs, 0), addressOf(hdfs, 1)));
+      String nobody = "127.0.0.1:" + silent.getLocalPort();
+      keys.putAll(service(SERVICE_THAT_STALLS, nobody, addressOf(hdfs, 1)));
     } else {
       keys.put("fs.defaultFS", "hdfs://" + addressOf(hdfs, 0));
     }
@@ -73,7 +76,18 @@ public final class HdfsDaemons {
     File draft = new File(folder, "clients.draft");
     Files.write(draft.toPath(), keys.entrySet().stream().map(String::valueOf).toList());
     Files.move(draft.toPath(), new File(folder, "clients.txt").toPath());
-    Thread.currentThread().join();
+    try (silent) {
+      Thread.currentThread().join();
+    }
+  }
+
+  private static Map<String, String> service(String name, String first, String second) {
+    String provider = ConfiguredFailoverProxyProvider.class.getName();
+    return Map.of(
+        "dfs.ha.namenodes." + name, "nn1,nn2",
+        "dfs.namenode.rpc-address." + name + ".nn1", first,
+        "dfs.namenode.rpc-address." + name + ".nn2", second,
+        "dfs.client.failover.proxy.provider." + name, provider);
   }
 
   private static Configuration settings() {

@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.lang.reflect.UndeclaredThrowableException;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayDeque;
 import java.util.Deque;
 import java.util.StringJoiner;
@@ -28,6 +29,7 @@ public abstract class Suite {
   private final Deque<AutoCloseable> leftovers = new ArrayDeque<>();
   private String name;
   private Normalizer normalizer;
+  private Hdfs hdfs;
 
   /** A call whose result does not matter, only whether it is refused. */
   public interface Action {
@@ -38,6 +40,8 @@ public abstract class Suite {
     name = caseName;
     cluster = sharedCluster;
     scratch = Files.createDirectories(cluster.root.resolve("scratch").resolve(name));
+    // Containers may run as another user.
+    Files.setPosixFilePermissions(scratch, PosixFilePermissions.fromString("rwxrwxrwx"));
     normalizer = new Normalizer(cluster.root, scratch);
   }
 
@@ -66,6 +70,14 @@ public abstract class Suite {
     Application application = new Application(cluster, user, name, scratch);
     leftovers.push(application::discard);
     return application;
+  }
+
+  /** The case's folder on HDFS, in a suite that has one. */
+  protected final Hdfs hdfs() throws IOException {
+    if (hdfs == null) {
+      hdfs = new Hdfs(cluster, name);
+    }
+    return hdfs;
   }
 
   /** A node that exists only in the resource-tracker protocol. It leaves when the case ends. */

@@ -5,6 +5,9 @@ use crate::keys::{self, hadoop, pattern};
 /// No key is this long, so a longer name is not worth comparing.
 const MAX_NAME_BYTES: usize = 200;
 
+/// Other software's keys that are a slip of the finger away from one of ours.
+const LOOKALIKES: [&str; 2] = ["fs.*.impl", "dfs.ha.namenode.id"];
+
 /// Whether a name is, or was probably meant to be, one of YARN's or Spinnery's.
 pub fn is_in_our_namespace(name: &str) -> bool {
     let first = name.trim().split('.').next().unwrap_or_default().to_lowercase();
@@ -13,7 +16,7 @@ pub fn is_in_our_namespace(name: &str) -> bool {
 }
 
 pub fn meant_by(name: &str) -> Option<String> {
-    if name.len() > MAX_NAME_BYTES {
+    if name.len() > MAX_NAME_BYTES || LOOKALIKES.iter().any(|it| pattern::matches(it, name)) {
         return None;
     }
     let is_ours = is_in_our_namespace(name);

@@ -56,10 +56,10 @@ impl HdfsSettings {
             (REPLACE_POLICY.name, reader.get(&REPLACE_POLICY)),
             (REPLACE_BEST_EFFORT.name, reader.get(&REPLACE_BEST_EFFORT).to_string()),
         ];
-        let patience = Some(reader.get(&PATIENCE)).filter(|patience| !patience.is_zero());
+        let patience = u64::try_from(reader.get(&PATIENCE)).ok().filter(|millis| *millis > 0);
         HdfsSettings {
             services: read_services(reader),
-            patience: patience.unwrap_or(Duration::from_mins(2)),
+            patience: patience.map_or(Duration::from_mins(2), Duration::from_millis),
             connect_retries: reader.get(&CONNECT_RETRIES),
             connect_pause: reader.get(&CONNECT_PAUSE),
             failovers: reader.get(&FAILOVERS),

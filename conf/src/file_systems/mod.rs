@@ -13,7 +13,7 @@ use self::mounts::MountTable;
 pub use self::url::FileUrl;
 use crate::Reader;
 use crate::keys::keys;
-use crate::values::{Bytes, Count, Flag, HostPort, List, Millis, Positive, Text};
+use crate::values::{Bytes, Count, Flag, HostPort, Int, List, Millis, Positive, Text};
 
 const DEFAULT_PORT: u16 = 8020;
 type NameNodeAddress = HostPort<DEFAULT_PORT>;
@@ -37,8 +37,8 @@ keys! {
     CONNECT_RETRIES: Count = "ipc.client.connect.max.retries" or "10",
         "How often a lone NameNode is tried again.";
     CONNECT_PAUSE: Millis = "ipc.client.connect.retry.interval" or "1000", "The pause before that.";
-    PATIENCE: Millis = "ipc.client.rpc-timeout.ms" or "120000",
-        "How long HDFS may take over one step, with its retries. 0 means the default, not for ever.";
+    PATIENCE: Int = "ipc.client.rpc-timeout.ms" or "120000",
+        "How many milliseconds HDFS may take over one step, with its retries. 0 means the default, not for ever.";
     SOCKET_TIMEOUT: Millis = "dfs.client.socket-timeout" or "60000",
         "How long a DataNode may be silent before another is asked.";
     READ_RETRIES: Count = "dfs.client.max.block.acquire.failures" or "3",

@@ -19,15 +19,16 @@ pub struct FileUrl {
 
 impl FileUrl {
     pub fn new(scheme: &str, authority: &str, path: &str) -> Self {
+        let is_absolute = path.starts_with('/') || (path.is_empty() && !authority.is_empty());
         let mut parts = Vec::new();
         for part in path.split('/') {
             match part {
                 "" | "." => {}
                 ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
+                ".." if is_absolute => {}
                 _ => parts.push(part),
             }
         }
-        let is_absolute = path.starts_with('/') || (path.is_empty() && !authority.is_empty());
         let path = format!("{}{}", if is_absolute { "/" } else { "" }, parts.join("/"));
         FileUrl { scheme: scheme.to_ascii_lowercase(), authority: authority.to_owned(), path }
     }

@@ -1,7 +1,10 @@
 //! Keys that Hadoop has renamed. The old name and the new share one value.
 
-/// Renames in Hadoop's core, after which only the new name is shown.
-const CORE: [(&str, &str); 8] = [
+/// Renames in Hadoop's core and in HDFS, after which only the new name is shown.
+const CORE: [(&str, &str); 11] = [
+    ("dfs.block.size", "dfs.blocksize"),
+    ("dfs.federation.nameservices", "dfs.nameservices"),
+    ("dfs.socket.timeout", "dfs.client.socket-timeout"),
     ("dfs.df.interval", "fs.df.interval"),
     ("dfs.umaskmode", "fs.permissions.umask-mode"),
     ("dfs.nfs.exports.allowed.hosts", "nfs.exports.allowed.hosts"),

@@ -18,7 +18,11 @@ pub struct Limits {
     pub entries: u64,
 }
 
+/// Smaller files cannot do much harm by running into a full disk, and are not measured against it.
+const LARGE_FILE_BYTES: u64 = 1 << 20;
+
 pub struct LocalCopy<'a> {
+    root: &'a Path,
     folder: Confined<'a>,
     file_mode: u32,
     limits: Limits,
@@ -31,7 +35,7 @@ impl<'a> LocalCopy<'a> {
     pub fn new(root: &'a Path, is_public: bool, limits: Limits) -> Self {
         let (folder_mode, file_mode) = if is_public { (0o755, 0o555) } else { (0o700, 0o500) };
         let folder = Confined::new(root, Some(folder_mode));
-        LocalCopy { folder, file_mode, limits, entries: 0, bytes: 0 }
+        LocalCopy { root, folder, file_mode, limits, entries: 0, bytes: 0 }
     }
 
     pub fn add_folder(&mut self, name: &Path) -> io::Result<()> {
@@ -51,7 +55,7 @@ impl<'a> LocalCopy<'a> {
         let room = self.limits.bytes - self.bytes;
         let copied = io::copy(&mut content.take(room.saturating_add(1)), &mut file);
         let copied = copied.doing("copy", name)?;
-        self.check_room(copied)?;
+        self.check_limit(copied)?;
         self.bytes += copied;
         file.set_permissions(Permissions::from_mode(self.file_mode)).doing("protect", &path)?;
         Ok(file)
@@ -77,8 +81,20 @@ impl<'a> LocalCopy<'a> {
         fs::hard_link(earlier, &path).doing("make the link", &path)
     }
 
-    /// Fails if this many more bytes would be too many.
+    /// Fails if a file of this size cannot be added, before it fills the disk for everyone else.
     pub fn check_room(&self, bytes: u64) -> io::Result<()> {
+        self.check_limit(bytes)?;
+        let free = (bytes >= LARGE_FILE_BYTES).then(|| free_bytes(self.root)).flatten();
+        let Some(free) = free.filter(|free| *free < bytes) else { return Ok(()) };
+        Err(io::Error::other(format!(
+            "No space left on device: {} MB are to be written to {}, whose disk has {} MB free",
+            bytes >> 20,
+            self.root.display(),
+            free >> 20
+        )))
+    }
+
+    fn check_limit(&self, bytes: u64) -> io::Result<()> {
         if bytes <= self.limits.bytes - self.bytes {
             return Ok(());
         }
@@ -101,4 +117,10 @@ impl<'a> LocalCopy<'a> {
             LocalizerSettings::MAX_ENTRIES_KEY
         )))
     }
+}
+
+/// What a user can still write to a folder's disk, if that is known.
+pub fn free_bytes(folder: &Path) -> Option<u64> {
+    let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0)?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
 }

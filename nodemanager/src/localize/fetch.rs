@@ -59,7 +59,9 @@ pub fn run() -> io::Result<()> {
         std::process::exit(1)
     })?;
     let fetched: Fetched = fetch.perform().map_err(|error| {
-        let message = format!("Failed to download resource {}: {error}", fetch.url);
+        let (cause, repetition) = (error.to_string(), format!("cannot read {}: ", fetch.url));
+        let cause = cause.strip_prefix(&repetition).unwrap_or(&cause);
+        let message = format!("Failed to download resource {}: {cause}", fetch.url);
         message.chars().take(MAX_MESSAGE_CHARACTERS).collect()
     });
     parent.send(&fetched)

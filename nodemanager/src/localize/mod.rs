@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 
 pub use self::cache::Lease;
 use self::cache::{Cache, Claim, Key, Scope, Stored};
-use self::copy::Limits;
+use self::copy::{Limits, free_bytes};
 use self::fetch::{Fetch, Fetched, Treatment};
 use crate::application::Application;
 use crate::executor::{Executor, UserSwitch};
@@ -65,12 +65,12 @@ pub async fn localize(
             Visibility::Private => Scope::User(Arc::clone(&application.user)),
             Visibility::Application => Scope::Application(application.id),
         };
-        let LocalResource { url, kind, timestamp, .. } = resource;
+        let LocalResource { url, kind, timestamp, size, .. } = resource;
         let url = node.settings.file_systems.qualify(&(&url).into());
         let key = Key { scope, url, kind, timestamp };
         let (mut lease, claim) = node.localizer.cache.lease(&key);
         if let Some(claim) = claim {
-            node.tasks.spawn(fill(Arc::clone(node), Arc::clone(application), key, claim));
+            node.tasks.spawn(fill(Arc::clone(node), Arc::clone(application), key, claim, size));
         }
         Ok(Localized { name, path: lease.ready().await?, lease })
     }))
@@ -92,6 +92,7 @@ fn fill(
     application: Arc<Application>,
     key: Key,
     claim: Claim,
+    size: i64,
 ) -> impl Future<Output = ()> {
     // The application's folders must not be removed while its own resources are being written.
     let unfinished = matches!(key.scope, Scope::Application(_)).then(|| application.tasks.begin());
@@ -105,7 +106,7 @@ fn fill(
             turn = turns.acquire() => turn,
             () = cache.abandoned(&key, &claim) => return,
         };
-        let (command, fetch) = match plan(&node, &application, &key, claim.number, owner) {
+        let (command, fetch) = match plan(&node, &application, &key, claim.number, size, owner) {
             Ok(planned) => planned,
             Err(reason) => return cache.settle(&key, &claim, Err(reason)),
         };
@@ -130,6 +131,7 @@ fn plan(
     application: &Application,
     key: &Key,
     number: u64,
+    size: i64,
     owner: Option<&UserSwitch>,
 ) -> Result<(Command, Fetch), String> {
     let settings = &node.settings.localizer;
@@ -137,7 +139,10 @@ fn plan(
     file_systems.locate(&url).map_err(|why| format!("Failed to download resource {url}: {why}"))?;
     let is_public = key.scope == Scope::Public;
     let folders = node.disks.usable()?;
-    let local = &folders.local[0];
+    let size = u64::try_from(size).unwrap_or(0);
+    let has_room = |folder: &&PathBuf| free_bytes(folder).is_none_or(|free| free > size);
+    // The size is only the client's word. Where none has room, the fetch says what is lacking.
+    let local = folders.local.iter().find(has_room).unwrap_or(&folders.local[0]);
     let parent = match key.scope {
         Scope::Public => local.clone(),
         Scope::User(_) => layout::user_folder(local, &application.user),

@@ -1,0 +1,47 @@
+package harness;
+
+import java.io.IOException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.spi.ToolProvider;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
+
+/** The programs in {@code jobs/}, which the cases submit. */
+public final class Jobs {
+  private Jobs() {}
+
+  public static Path source(Cluster cluster, String file) {
+    Path suites = cluster.suiteFolder;
+    while (!suites.endsWith("suites")) {
+      suites = suites.getParent();
+    }
+    return suites.resolveSibling("jobs").resolve(file);
+  }
+
+  /** Compiles a job against a framework's jars into a jar in {@code folder}. Warnings are errors. */
+  public static Path jar(Cluster cluster, String name, Path libraries, Path folder)
+      throws IOException {
+    String classes = Files.createDirectories(folder.resolve("classes")).toString();
+    String classpath;
+    try (Stream<Path> jars = Files.list(libraries)) {
+      classpath = jars.map(Path::toString).collect(Collectors.joining(":"));
+    }
+    String source = source(cluster, name + ".java").toString();
+    String lint = "-Xlint:all,-classfile,-path,-options";
+    run("javac", "--release=8", lint, "-Werror", "-proc:none", "-cp", classpath, "-d", classes, source);
+    Path jar = folder.resolve(name + ".jar");
+    run("jar", "--create", "--file", jar.toString(), "--main-class", name, "-C", classes, ".");
+    return jar;
+  }
+
+  private static void run(String tool, String... arguments) throws IOException {
+    StringWriter said = new StringWriter();
+    PrintWriter out = new PrintWriter(said, true);
+    if (ToolProvider.findFirst(tool).orElseThrow().run(out, out, arguments) != 0) {
+      throw new IOException(tool + " failed: " + said);
+    }
+  }
+}

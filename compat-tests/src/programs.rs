@@ -1,0 +1,61 @@
+//! Whole programs that only some suites need, fetched as `pins/` pins them.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use crate::tools::{Tool, output_of};
+use crate::{cache, crate_folder};
+
+#[derive(Clone, Copy, Deserialize)]
+pub enum Program {
+    #[serde(rename = "java-8")]
+    Java8,
+    #[serde(rename = "flink")]
+    Flink,
+}
+
+impl Program {
+    /// Where the cases find it. If that is set already, nothing is fetched.
+    pub fn variable(self) -> &'static str {
+        match self {
+            Self::Java8 => "JAVA_8_HOME",
+            Self::Flink => "COMPAT_FLINK_HOME",
+        }
+    }
+
+    pub fn home(self) -> Result<PathBuf> {
+        match (env::var_os(self.variable()), self) {
+            (Some(home), _) => Ok(home.into()),
+            (None, Self::Java8) => java_8(),
+            (None, Self::Flink) => flink(),
+        }
+    }
+}
+
+/// Debian no longer has one.
+fn java_8() -> Result<PathBuf> {
+    let pin = fs::read_to_string(crate_folder().join("pins/java-8.txt"))?;
+    let entry = cache::entry("java-8", pin.as_bytes(), |entry| {
+        eprintln!("Fetching Java 8 with micromamba into {}", entry.display());
+        let mut create = Tool::MICROMAMBA.command()?;
+        // Its dependencies are for windows and fonts.
+        create.args(["create", "--yes", "--no-deps", "--override-channels", "-c", "conda-forge"]);
+        output_of(create.arg("--prefix").arg(entry.join("home")).arg(pin.trim())).map(drop)
+    })?;
+    Ok(entry.join("home"))
+}
+
+/// The release's jars, which its makers publish as a Python package. It has no scripts.
+fn flink() -> Result<PathBuf> {
+    let pins = crate_folder().join("pins/flink.txt");
+    let entry = cache::entry("flink", &fs::read(&pins)?, |entry| {
+        eprintln!("Fetching Flink with pip (about 300 MB, once) into {}", entry.display());
+        let mut install = Tool::PYTHON.command()?;
+        install.args(["-m", "pip", "install", "--no-deps", "--require-hashes", "--requirement"]);
+        output_of(install.arg(&pins).arg("--target").arg(entry)).map(drop)
+    })?;
+    Ok(entry.join("pyflink"))
+}

@@ -1,0 +1,18 @@
+//! A disk that a case can fill: a tmpfs that only one NodeManager and its containers see.
+
+use std::process::Command;
+
+use crate::site::NODE_VARIABLE;
+
+/// `daemon` in a mount namespace of its own, with a disk at its local folder that goes when it ends.
+pub fn confine(daemon: &Command, megabytes: u32) -> Command {
+    let script = format!(
+        r#"folder="${NODE_VARIABLE}/local" && mkdir -p "$folder" &&
+           mount -t tmpfs -o size={megabytes}m,mode=755 tmpfs "$folder" && exec "$@""#
+    );
+    let mut confined = Command::new("unshare");
+    confined.args(["--mount", "--map-root-user", "sh", "-c", &script, "sh"]);
+    confined.arg(daemon.get_program()).args(daemon.get_args());
+    confined.envs(daemon.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    confined
+}

@@ -1,0 +1,9 @@
+<configuration>
+  <property><name>fs.defaultFS</name><value>@DEFAULT_FS@</value></property>
+  <property><name>ipc.client.connect.max.retries</name><value>2</value></property>
+  <property><name>ipc.client.connect.retry.interval</name><value>100</value></property>
+  <property><name>fs.viewfs.mounttable.estate.link./homes</name><value>@DEFAULT_FS@/user</value></property>
+  <property><name>fs.viewfs.mounttable.estate.link./a/b/homes</name><value>@DEFAULT_FS@/user</value></property>
+  <property><name>fs.viewfs.mounttable.lax.link./scratch</name><value>@DEFAULT_FS@/tmp</value></property>
+  <property><name>fs.viewfs.mounttable.lax.linkFallback</name><value>@DEFAULT_FS@/</value></property>
+</configuration>

@@ -1,0 +1,87 @@
+//! Local files, mount points, and NameNodes that are not there. Real ones are in `compat-tests`.
+
+use std::fs;
+use std::io::{ErrorKind, Write, read_to_string};
+use std::net::TcpListener;
+use std::os::unix::fs::symlink;
+
+use spinnery_conf::Site;
+use spinnery_filesystems::{FileSystemSettings, FileUrl, Files};
+
+fn files(keys: &[(&str, &str)]) -> Files {
+    let loaded = Site::from_pairs(keys.iter().copied()).read(FileSystemSettings::read);
+    Files::new(&loaded.settings, "alice")
+}
+
+fn write(files: &Files, url: &FileUrl, text: &str) {
+    let mut file = files.create(url, 0o666).unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+    file.finish().unwrap();
+}
+
+#[test]
+fn a_files_whole_life_behind_a_mount_point() {
+    let real = tempfile::tempdir().unwrap();
+    let target = format!("file://{}", real.path().display());
+    let files =
+        files(&[("fs.defaultFS", "viewfs://t"), ("fs.viewfs.mounttable.t.link./logs", &target)]);
+    let folder = FileUrl::parse("/logs/a/b");
+    let (draft, whole) = (folder.join("x.tmp"), folder.join("x"));
+
+    files.make_folders(&folder, 0o1777).unwrap();
+    write(&files, &whole, "old");
+    write(&files, &draft, "wool");
+    files.rename(&draft, &whole).unwrap();
+    assert_eq!(fs::read_to_string(real.path().join("a/b/x")).unwrap(), "wool");
+    assert_eq!(read_to_string(files.open(&whole).unwrap()).unwrap(), "wool");
+    assert_eq!(files.status(&folder.parent().unwrap()).unwrap().mode, 0o1777);
+    let status = files.status(&whole).unwrap();
+    assert_eq!((status.name.as_str(), status.bytes, status.mode), ("x", 4, 0o666));
+    assert_eq!(files.list(&folder).unwrap(), std::slice::from_ref(&status));
+
+    files.set_mode(&whole, 0o640).unwrap();
+    assert_eq!(files.status(&whole).unwrap().mode, 0o640);
+    let refusal = files.set_owner(&whole, None, Some("no such group")).unwrap_err();
+    assert!(refusal.to_string().contains("does not know \"no such group\""), "{refusal}");
+
+    assert!(files.delete(&folder).unwrap());
+    assert!(!files.delete(&folder).unwrap());
+    let missing = files.status(&whole).unwrap_err();
+    assert_eq!(missing.kind(), ErrorKind::NotFound);
+    assert!(missing.to_string().starts_with("cannot read viewfs://t/logs/a/b/x: "), "{missing}");
+}
+
+#[test]
+fn nothing_is_written_listed_or_deleted_through_a_link() {
+    let real = tempfile::tempdir().unwrap();
+    let (files, root) = (files(&[]), FileUrl::parse(real.path().to_str().unwrap()));
+    fs::create_dir(real.path().join("kept")).unwrap();
+    fs::write(real.path().join("kept/file"), "kept").unwrap();
+    symlink("kept", real.path().join("door")).unwrap();
+    symlink("kept/file", real.path().join("link")).unwrap();
+
+    let listed = files.list(&root).unwrap();
+    assert_eq!(listed.iter().map(|it| it.is_folder).collect::<Vec<_>>(), [false, true, false]);
+    write(&files, &root.join("link"), "new");
+    assert!(files.delete(&root.join("door")).unwrap());
+    assert_eq!(fs::read_to_string(real.path().join("kept/file")).unwrap(), "kept");
+}
+
+#[test]
+fn name_nodes_that_never_answer_are_given_up() {
+    let silent = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [first, second] = [0, 1].map(|it| silent[it].local_addr().unwrap().to_string());
+    let files = files(&[
+        ("ipc.client.rpc-timeout.ms", "100"),
+        ("dfs.ha.namenodes.both", "a,b"),
+        ("dfs.namenode.rpc-address.both.a", &first),
+        ("dfs.namenode.rpc-address.both.b", &second),
+    ]);
+    for (authority, peers) in [(&*first, first.clone()), ("both", format!("{first}, {second}"))] {
+        let failure = files.status(&FileUrl::new("hdfs", authority, "/a")).unwrap_err();
+        assert_eq!(failure.kind(), ErrorKind::TimedOut);
+        let words =
+            format!("HDFS at {peers} has not answered in 100ms (ipc.client.rpc-timeout.ms)");
+        assert!(failure.to_string().ends_with(&words), "{failure}");
+    }
+}
