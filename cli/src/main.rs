@@ -6,6 +6,7 @@ mod local;
 mod run;
 mod session;
 mod signals;
+mod simulate;
 mod terminal;
 mod why;
 
@@ -48,6 +49,8 @@ enum Command {
     Check(check::Check),
     /// Say what an application waits for, and what to change
     Why(why::Why),
+    /// Play a workload on a virtual clock, to compare scheduling policies
+    Simulate(simulate::Simulate),
 }
 
 fn main() -> ExitCode {
@@ -94,6 +97,7 @@ impl Cli {
             Command::Run(run) => block_on(run.run(&config_dir()?)),
             Command::Check(check) => check.run(&config_dir()?),
             Command::Why(why) => block_on(why.run(&config_dir()?)),
+            Command::Simulate(simulate) => simulate.run(self.config),
         }
     }
 }

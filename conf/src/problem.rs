@@ -130,6 +130,12 @@ impl<T> Loaded<T> {
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Refused(pub Vec<Problem>);
 
+impl From<Problem> for Refused {
+    fn from(error: Problem) -> Self {
+        Refused(vec![error])
+    }
+}
+
 impl fmt::Display for Refused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let [only] = &self.0[..] {

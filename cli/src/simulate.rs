@@ -1,0 +1,96 @@
+//! `spinnery simulate`: a workload on a virtual clock, under one policy or several.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+use spinnery_conf::{Problem, quoted};
+use spinnery_simulator::{Detail, Outcome, Overrides, Policy, Scenario, report, simulate};
+
+use crate::terminal::{note, plain};
+
+const MAX_UNFINISHED_SHOWN: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Simulate {
+    /// The nodes, queues and jobs. --config replaces its queues
+    #[arg(value_name = "SCENARIO.toml")]
+    scenario: PathBuf,
+
+    /// In place of the scenario's, and repeated to compare several: drf, fair, fifo, mryarn,
+    /// qknober, flex, configured, qknober:0,0.5,0.75 or "mryarn half-life=1h floor=0"
+    #[arg(long = "policy", value_name = "POLICY")]
+    policies: Vec<String>,
+
+    /// A trace, in place of the file that the scenario's [workload] names
+    #[arg(long, value_name = "FILE")]
+    workload: Option<PathBuf>,
+
+    /// Print everything as JSON, down to each container
+    #[arg(long)]
+    json: bool,
+
+    /// Also write the results and their charts as one web page
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+}
+
+impl Simulate {
+    pub fn run(self, config: Option<PathBuf>) -> anyhow::Result<ExitCode> {
+        let parse = |text: &String| {
+            Policy::parse(text).map_err(|fault| anyhow!("--policy {}: {fault}", quoted(text)))
+        };
+        let policies = self.policies.iter().map(parse).collect::<Result<Vec<_>, _>>()?.concat();
+        let overrides = Overrides { policies, config, workload: self.workload };
+        let scenario = Scenario::load(&self.scenario, overrides)?;
+
+        let bar = ProgressBar::new(scenario.task_count() * scenario.policies.len() as u64);
+        let template = "simulating {wide_bar} {percent:>3}%, {eta} left";
+        let bar = bar.with_style(ProgressStyle::with_template(template)?);
+        let detail = if self.json { Detail::Containers } else { Detail::Totals };
+        let outcomes = simulate(&scenario, detail, &|tasks| bar.inc(tasks));
+        bar.finish_and_clear();
+        let outcomes = outcomes.with_context(|| scenario.name.clone())?;
+
+        // Neither a closed pipe nor a wrong path is to cost the other output of a long run.
+        let saved = self.report.as_ref().map_or(Ok(()), |path| {
+            std::fs::write(path, report::page(&scenario, &outcomes))
+                .with_context(|| format!("cannot write the report to {}", path.display()))
+        });
+        let mut out = io::BufWriter::new(io::stdout().lock());
+        if self.json {
+            report::write_json(&mut out, &scenario, &outcomes)?;
+        } else {
+            writeln!(out, "{}: {}\n", plain(&scenario.name), report::summary(&scenario))?;
+            writeln!(out, "{}", report::table(&outcomes))?;
+            scenario.notes.iter().try_for_each(|note| writeln!(out, "\n{note}"))?;
+        }
+        out.flush()?;
+        let are_all_finished = tell_unfinished(&outcomes);
+        saved.map(|()| if are_all_finished { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+/// Says each reason once, however many policies it held under. True if there is none.
+fn tell_unfinished(outcomes: &[Outcome]) -> bool {
+    let mut policies: BTreeMap<&Problem, Vec<&str>> = BTreeMap::new();
+    for outcome in outcomes {
+        for problem in &outcome.unfinished {
+            policies.entry(problem).or_default().push(&outcome.policy);
+        }
+    }
+    for (problem, names) in policies.iter_mut().take(MAX_UNFINISHED_SHOWN) {
+        names.dedup();
+        match names.len() < outcomes.len() {
+            true => note(format_args!("{problem} (under {})", names.join(", "))),
+            false => note(problem),
+        }
+    }
+    if let more @ 1.. = policies.len().saturating_sub(MAX_UNFINISHED_SHOWN) {
+        note(format_args!("and {more} more, which --json lists"));
+    }
+    policies.is_empty()
+}

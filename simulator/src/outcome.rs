@@ -1,0 +1,180 @@
+//! What came of one policy. These are also the fields of `simulate --json`, which scripts read.
+
+use std::sync::Arc;
+
+use serde::{Serialize, Serializer};
+use spinnery_conf::Problem;
+
+use crate::Millis;
+
+/// Shares, efficiency and utilization are fractions of the cluster. A cluster-second is the whole
+/// cluster for a second.
+#[derive(Debug, Serialize)]
+pub struct Outcome {
+    pub policy: String,
+    /// When the last container ended.
+    #[serde(rename = "makespan_s")]
+    pub makespan: Millis,
+    /// The worst user's shortfall against what it could have run alone in its partition.
+    pub fairness_loss: f64,
+    /// The mean utilization of the resources that are scheduled.
+    pub efficiency: f64,
+    pub memory_utilization: f64,
+    pub vcore_utilization: f64,
+    /// From a job's submission to its first task.
+    #[serde(rename = "job_wait_s")]
+    pub job_wait: Spread,
+    /// From a job's submission to its end.
+    #[serde(rename = "job_time_s")]
+    pub job_time: Spread,
+    /// From a task's being asked for to its start or withdrawal.
+    #[serde(rename = "mean_task_wait_s")]
+    pub mean_task_wait: Millis,
+    pub tasks: TaskCounts,
+    /// The leaves that had jobs, by path.
+    pub queues: Vec<QueueOutcome>,
+    pub users: Vec<UserOutcome>,
+    /// The jobs that were refused, killed or could never run, each with its reason.
+    pub unfinished: Vec<Problem>,
+    pub jobs: Vec<JobOutcome>,
+    /// In the order of their start. Empty under [`Detail::Totals`](crate::Detail::Totals).
+    pub containers: Vec<Container>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Spread {
+    pub mean: Millis,
+    pub p95: Millis,
+    pub max: Millis,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct TaskCounts {
+    pub finished: u64,
+    pub withdrawn: u64,
+    /// Each time that one was preempted, or lost with its master.
+    pub interrupted: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct QueueOutcome {
+    #[serde(serialize_with = "text")]
+    pub path: Arc<str>,
+    /// Its share if every queue were busy.
+    pub partition: f64,
+    pub jobs: usize,
+    #[serde(rename = "job_wait_s")]
+    pub job_wait: Spread,
+    #[serde(rename = "job_time_s")]
+    pub job_time: Spread,
+    /// That of its worst user.
+    pub fairness_loss: f64,
+    pub used_cluster_s: f64,
+    /// What it held beyond its partition.
+    pub borrowed_cluster_s: f64,
+    /// What others held of its partition.
+    pub lent_cluster_s: f64,
+    #[serde(skip)]
+    pub timeline: Vec<Period>,
+}
+
+/// A queue's mean shares over a stretch of time.
+#[derive(Clone, Copy, Debug)]
+pub struct Period {
+    pub start: Millis,
+    pub end: Millis,
+    pub held: f64,
+    pub borrowed: f64,
+    pub lent: f64,
+}
+
+/// One user within one leaf.
+#[derive(Debug, Serialize)]
+pub struct UserOutcome {
+    #[serde(serialize_with = "text")]
+    pub queue: Arc<str>,
+    #[serde(serialize_with = "text")]
+    pub user: Arc<str>,
+    pub used_cluster_s: f64,
+    /// What it could have run alone in its partition.
+    pub entitled_cluster_s: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct JobOutcome {
+    #[serde(serialize_with = "text")]
+    pub name: Arc<str>,
+    #[serde(serialize_with = "text")]
+    pub queue: Arc<str>,
+    #[serde(serialize_with = "text")]
+    pub user: Arc<str>,
+    #[serde(rename = "submit_s")]
+    pub submit: Millis,
+    /// Of its first task.
+    #[serde(rename = "start_s")]
+    pub start: Option<Millis>,
+    /// `None` if it is unfinished.
+    #[serde(rename = "end_s")]
+    pub end: Option<Millis>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Container {
+    #[serde(serialize_with = "text")]
+    pub queue: Arc<str>,
+    #[serde(rename = "start_s")]
+    pub start: Millis,
+    #[serde(rename = "end_s")]
+    pub end: Millis,
+    #[serde(serialize_with = "text")]
+    pub user: Arc<str>,
+    /// An index into [`Outcome::jobs`].
+    pub job: usize,
+    #[serde(serialize_with = "text")]
+    pub node: Arc<str>,
+    pub vcores: u64,
+    pub memory_mb: u64,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub master: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
+}
+
+fn text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(text)
+}
+
+impl Spread {
+    pub(crate) fn of(spans: impl Iterator<Item = Millis>) -> Spread {
+        let mut spans: Vec<Millis> = spans.collect();
+        spans.sort_unstable();
+        let Some(&max) = spans.last() else { return Spread::default() };
+        let total: u64 = spans.iter().map(|span| span.0).sum();
+        let p95 = spans[(spans.len() * 95).div_ceil(100) - 1];
+        Spread { mean: Millis(total / spans.len() as u64), p95, max }
+    }
+}
+
+impl Period {
+    pub fn seconds(&self) -> f64 {
+        (self.end - self.start).seconds()
+    }
+}
+
+impl UserOutcome {
+    pub fn fairness_loss(&self) -> f64 {
+        let loss = 1.0 - self.used_cluster_s / self.entitled_cluster_s;
+        // Sums of floats stray a little, and one who was entitled to nothing gives no number.
+        if loss > 1e-9 { loss } else { 0.0 }
+    }
+}
+
+impl Outcome {
+    /// By what fraction its makespan is shorter than that of `baseline`.
+    pub fn gain_over(&self, baseline: &Outcome) -> f64 {
+        match baseline.makespan {
+            Millis(0) => 0.0,
+            before => 1.0 - self.makespan.seconds() / before.seconds(),
+        }
+    }
+}

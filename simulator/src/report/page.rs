@@ -1,0 +1,170 @@
+//! The report: one HTML file that needs nothing else, not even a script.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::charts::{Timelines, efficiency_against_fairness};
+use super::table::{Column, columns};
+use super::{grouped, percent, summary};
+use crate::{Outcome, Scenario};
+
+const MAX_QUEUE_ROWS: usize = 40;
+const MAX_UNFINISHED_SHOWN: usize = 10;
+
+pub fn page(scenario: &Scenario, outcomes: &[Outcome]) -> String {
+    let timelines = Timelines::of(outcomes);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (scenario.name) " · Spinnery simulation" }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                header {
+                    p.kicker { "Spinnery simulation" }
+                    h1 { (scenario.name) }
+                    p.quiet { (summary(scenario)) "." }
+                }
+                section {
+                    h2 { "Results" }
+                    (comparison(outcomes))
+                    @for note in &scenario.notes { p.note { (note) } }
+                }
+                section {
+                    h2 { "Efficiency against fairness" }
+                    figure {
+                        figcaption { "Mean use of the cluster" span { "higher is better" } }
+                        .wide { (efficiency_against_fairness(outcomes)) }
+                        figcaption.below { "Fairness loss" span { "lower is better" } }
+                    }
+                }
+                @for (index, outcome) in outcomes.iter().enumerate() {
+                    section id={ "policy-" (index) } { (policy(outcome, &timelines)) }
+                }
+                section { (glossary(outcomes)) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn comparison(outcomes: &[Outcome]) -> Markup {
+    let columns = columns(outcomes);
+    let cell = |column: &Column, outcome| (column.cell)(outcome, &outcomes[0]);
+    // What reads the same as the best is as good, and where all do there is no best.
+    let best = |column: &&Column| {
+        let badness = column.badness;
+        let best = cell(column, outcomes.iter().min_by(|a, b| badness(a).total_cmp(&badness(b)))?);
+        let is_worse = |text: String| text != best && !text.is_empty();
+        outcomes.iter().any(|outcome| is_worse(cell(column, outcome))).then_some(best)
+    };
+    let bests: Vec<Option<String>> = columns.iter().map(best).collect();
+    html! {
+        .scrolls { table {
+            thead { tr {
+                th { "Policy" }
+                @for column in &columns { th title=(column.meaning) { (column.heading) } }
+            } }
+            tbody {
+                @for (index, outcome) in outcomes.iter().enumerate() {
+                    tr {
+                        th { a href={ "#policy-" (index) } { (outcome.policy) } }
+                        @for (column, best) in columns.iter().zip(&bests) {
+                            @let text = cell(column, outcome);
+                            td.best[best.as_ref() == Some(&text)] { (text) }
+                        }
+                    }
+                }
+            }
+        } }
+    }
+}
+
+fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
+    let bands = timelines.bands(outcome);
+    html! {
+        h2 {
+            (outcome.policy)
+            span {
+                "makespan " (outcome.makespan) " · efficiency " (percent(outcome.efficiency))
+                " · fairness loss " (format!("{:.3}", outcome.fairness_loss))
+            }
+        }
+        .pair {
+            figure {
+                figcaption { "Allocation" span { "share of the cluster" } }
+                (timelines.allocation(&bands))
+            }
+            figure {
+                figcaption { "Borrowed (+) and lent (−) so far" span { "cluster-" (timelines.unit().0) } }
+                (timelines.balances(&bands))
+            }
+        }
+        (queues(outcome, timelines))
+        @for problem in outcome.unfinished.iter().take(MAX_UNFINISHED_SHOWN) {
+            p.note.fault { (problem) }
+        }
+        @if let more @ 1.. = outcome.unfinished.len().saturating_sub(MAX_UNFINISHED_SHOWN) {
+            p.note.fault { "And " (grouped(more as u64)) " more, which " code { "--json" } " lists." }
+        }
+    }
+}
+
+/// The busiest queues. It is the charts' legend too.
+fn queues(outcome: &Outcome, timelines: &Timelines) -> Markup {
+    let mut rows: Vec<_> = outcome.queues.iter().enumerate().collect();
+    rows.sort_by(|(_, a), (_, b)| b.used_cluster_s.total_cmp(&a.used_cluster_s));
+    rows.truncate(MAX_QUEUE_ROWS);
+    rows.sort_by_key(|(index, _)| *index);
+    let amount = |seconds: f64| format!("{:.1}", seconds / timelines.unit().1);
+    html! {
+        .scrolls { table {
+            thead { tr {
+                @for heading in ["Queue", "Partition", "Jobs", "Job wait", "Job time", "Used", "Borrowed", "Lent", "Fairness loss"] {
+                    th { (heading) }
+                }
+            } }
+            tbody {
+                @for (index, queue) in rows {
+                    tr {
+                        th { i class=(timelines.class_of(index)) {} (*queue.path) }
+                        td { (percent(queue.partition)) }
+                        td { (grouped(queue.jobs as u64)) }
+                        td { (queue.job_wait.mean) }
+                        td { (queue.job_time.mean) }
+                        td { (amount(queue.used_cluster_s)) }
+                        td { (amount(queue.borrowed_cluster_s)) }
+                        td { (amount(queue.lent_cluster_s)) }
+                        td { (format!("{:.3}", queue.fairness_loss)) }
+                    }
+                }
+            }
+        } }
+        @if outcome.queues.len() > MAX_QUEUE_ROWS {
+            p.quiet { "The busiest " (MAX_QUEUE_ROWS) " of " (grouped(outcome.queues.len() as u64)) " queues." }
+        }
+    }
+}
+
+fn glossary(outcomes: &[Outcome]) -> Markup {
+    let others = [
+        ("Share", "The mean of a queue's fractions of the memory and of the vcores"),
+        ("Partition", "A queue's part of the cluster if every queue were busy"),
+        (
+            "Used",
+            "A queue's share, added up over time. A cluster-minute is the whole cluster for a minute",
+        ),
+        ("Borrowed", "What a queue held beyond its partition"),
+        (
+            "Lent",
+            "What others held of a queue's partition. All who left room count as lenders, in proportion",
+        ),
+    ];
+    let terms = columns(outcomes).into_iter().map(|it| (it.heading, it.meaning)).chain(others);
+    html! {
+        h2 { "Terms" }
+        dl { @for (term, meaning) in terms { dt { (term) } dd { (meaning) "." } } }
+    }
+}

@@ -1,0 +1,120 @@
+//! Axes, and the way from figures to places in an SVG drawing.
+
+use std::fmt::Write;
+
+use maud::{Markup, html};
+
+use crate::Millis;
+
+const MARGIN_LEFT: f64 = 52.0;
+const MARGIN_RIGHT: f64 = 18.0;
+const MARGIN_TOP: f64 = 12.0;
+const MARGIN_BOTTOM: f64 = 26.0;
+
+#[derive(Clone)]
+pub struct Axis {
+    low: f64,
+    high: f64,
+    ticks: Vec<(f64, String)>,
+}
+
+pub struct Plot {
+    pub width: f64,
+    pub height: f64,
+    pub x: Axis,
+    pub y: Axis,
+}
+
+impl Axis {
+    /// From a round number at or below `low` to one at or above `high`, which is the greater.
+    pub fn numbers(low: f64, high: f64, unit: &str) -> Self {
+        let least = (high - low) / 5.0;
+        let power = 10f64.powf(least.log10().floor());
+        let steps = [1.0, 2.0, 5.0].map(|digit| digit * power);
+        let step = steps.into_iter().find(|&step| step >= least * 0.999).unwrap_or(10.0 * power);
+        let (first, last) =
+            ((low / step + 1e-6).floor() as i64, (high / step - 1e-6).ceil() as i64);
+        let decimals = (-step.log10().floor()).max(0.0) as usize;
+        let values = (first..=last).map(|count| count as f64 * step);
+        let label = |value: f64| format!("{value:.decimals$}{unit}").replace('-', "−");
+        let ticks = values.map(|value| (value, label(value))).collect();
+        Axis { low: first as f64 * step, high: last as f64 * step, ticks }
+    }
+
+    /// In seconds, from 0.
+    pub fn time(end: Millis) -> Self {
+        const UNITS: [(&str, u64, &[u64]); 4] = [
+            ("s", 1, &[1, 2, 5, 10, 15, 30]),
+            ("min", 60, &[1, 2, 5, 10, 15, 20, 30]),
+            ("h", 3600, &[1, 2, 3, 4, 6, 12]),
+            ("d", 86_400, &[1, 2, 5, 10, 20, 50, 100]),
+        ];
+        let high = end.seconds().max(1.0);
+        let mut steps =
+            UNITS.iter().flat_map(|&(name, unit, all)| all.iter().map(move |&it| (name, unit, it)));
+        let fits = |&(_, unit, step): &(_, u64, u64)| (unit * step * 7) as f64 > high;
+        let (name, unit, step) = steps.find(fits).unwrap_or(("d", 86_400, 200));
+        let counts = (0..=high as u64 / unit).step_by(step as usize);
+        let ticks =
+            counts.map(|count| ((count * unit) as f64, format!("{count} {name}"))).collect();
+        Axis { low: 0.0, high, ticks }
+    }
+
+    fn part(&self, value: f64) -> f64 {
+        (value - self.low) / (self.high - self.low)
+    }
+}
+
+impl Plot {
+    /// To a tenth of a pixel, which keeps the file small.
+    pub fn place(&self, x: f64, y: f64) -> (f64, f64) {
+        let across = self.x.part(x) * (self.width - MARGIN_LEFT - MARGIN_RIGHT);
+        let down = (1.0 - self.y.part(y)) * (self.height - MARGIN_TOP - MARGIN_BOTTOM);
+        let tenths = |pixels: f64| (pixels * 10.0).round() / 10.0;
+        (tenths(MARGIN_LEFT + across), tenths(MARGIN_TOP + down))
+    }
+
+    /// The `d` of a line through the points, without those that would not show.
+    pub fn path(&self, points: impl IntoIterator<Item = (f64, f64)>) -> String {
+        let mut places: Vec<(f64, f64)> = Vec::new();
+        for place in points.into_iter().map(|(x, y)| self.place(x, y)) {
+            if let [.., before, last] = places[..]
+                && before.1 == last.1
+                && last.1 == place.1
+            {
+                places.pop();
+            }
+            places.push(place);
+        }
+        let (mut path, mut last) = (String::new(), None);
+        for (x, y) in places {
+            let _ = match last.replace((x, y)) {
+                None => write!(path, "M{x} {y}"),
+                Some((_, last_y)) if last_y == y => write!(path, "H{x}"),
+                Some((last_x, _)) if last_x == x => write!(path, "V{y}"),
+                Some(_) => write!(path, "L{x} {y}"),
+            };
+        }
+        path
+    }
+
+    pub fn draw(&self, description: &str, marks: Markup) -> Markup {
+        let (left, bottom) = self.place(self.x.low, self.y.low);
+        let (right, _) = self.place(self.x.high, self.y.low);
+        html! {
+            svg viewBox={ "0 0 " (self.width) " " (self.height) } role="img" aria-label=(description) {
+                @for (value, label) in &self.y.ticks {
+                    @let (_, y) = self.place(self.x.low, *value);
+                    line.grid.zero[*value == 0.0] x1=(left) x2=(right) y1=(y) y2=(y) {}
+                    text.tick x=(left - 8.0) y=(y) dy="4" text-anchor="end" { (label) }
+                }
+                @for (value, label) in &self.x.ticks {
+                    @let (x, _) = self.place(*value, self.y.low);
+                    line.grid.zero x1=(x) x2=(x) y1=(bottom) y2=(bottom + 4.0) {}
+                    text.tick x=(x) y=(bottom + 18.0) text-anchor="middle" { (label) }
+                }
+                (marks)
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The comparison of policies, which the terminal and the page share.
+
+use spinnery_conf::printable;
+
+use super::{grouped, percent};
+use crate::Outcome;
+
+pub struct Column {
+    pub heading: &'static str,
+    pub meaning: &'static str,
+    /// Of an outcome, given the first.
+    pub cell: fn(&Outcome, &Outcome) -> String,
+    /// Lower is better.
+    pub badness: fn(&Outcome) -> f64,
+    is_shown: fn(&[Outcome]) -> bool,
+}
+
+const COLUMNS: [Column; 12] = [
+    Column {
+        heading: "Makespan",
+        meaning: "When the last container ended",
+        cell: |it, _| it.makespan.to_string(),
+        badness: |it| it.makespan.seconds(),
+        is_shown: |_| true,
+    },
+    Column {
+        heading: "Gain",
+        meaning: "How much shorter the makespan is than under the first policy",
+        cell: |it, first| match std::ptr::eq(it, first) {
+            true => String::new(),
+            false => format!("{:+.1}%", it.gain_over(first) * 100.0),
+        },
+        badness: |it| it.makespan.seconds(),
+        is_shown: |all| all.len() > 1,
+    },
+    Column {
+        heading: "Job wait",
+        meaning: "The mean time from a job's submission to its first task",
+        cell: |it, _| it.job_wait.mean.to_string(),
+        badness: |it| it.job_wait.mean.seconds(),
+        is_shown: |_| true,
+    },
+    Column {
+        heading: "p95",
+        meaning: "The wait that 95% of the jobs stayed within",
+        cell: |it, _| it.job_wait.p95.to_string(),
+        badness: |it| it.job_wait.p95.seconds(),
+        is_shown: |_| true,
+    },
+    Column {
+        heading: "Task wait",
+        meaning: "The mean time from a task's being asked for to its start or withdrawal",
+        cell: |it, _| it.mean_task_wait.to_string(),
+        badness: |it| it.mean_task_wait.seconds(),
+        is_shown: |_| true,
+    },
+    Column {
+        heading: "Job time",
+        meaning: "The mean time from a job's submission to its end",
+        cell: |it, _| it.job_time.mean.to_string(),
+        badness: |it| it.job_time.mean.seconds(),
+        is_shown: |_| true,
+    },
+    Column {
+        heading: "Memory",
+        meaning: "How much of the memory was allocated, on average over the makespan",
+        cell: |it, _| percent(it.memory_utilization),
+        badness: |it| -it.memory_utilization,
+        is_shown: |_| true,
+    },
+    Column {
+        heading: "Vcores",
+        meaning: "How many of the vcores were allocated, on average over the makespan",
+        cell: |it, _| percent(it.vcore_utilization),
+        badness: |it| -it.vcore_utilization,
+        is_shown: |_| true,
+    },
+    Column {
+        heading: "Fairness loss",
+        meaning: "The worst user's shortfall against what it could have run alone in its partition",
+        cell: |it, _| format!("{:.3}", it.fairness_loss),
+        badness: |it| it.fairness_loss,
+        is_shown: |_| true,
+    },
+    Column {
+        heading: "Withdrawn",
+        meaning: "Tasks that were given up",
+        cell: |it, _| grouped(it.tasks.withdrawn),
+        badness: |it| it.tasks.withdrawn as f64,
+        is_shown: |all| all.iter().any(|it| it.tasks.withdrawn > 0),
+    },
+    Column {
+        heading: "Interrupted",
+        meaning: "Tasks that were preempted, or lost with their master or application",
+        cell: |it, _| grouped(it.tasks.interrupted),
+        badness: |it| it.tasks.interrupted as f64,
+        is_shown: |all| all.iter().any(|it| it.tasks.interrupted > 0),
+    },
+    Column {
+        heading: "Unfinished",
+        meaning: "Jobs that were refused or killed, or could never run",
+        cell: |it, _| grouped(it.unfinished.len() as u64),
+        badness: |it| it.unfinished.len() as f64,
+        is_shown: |all| all.iter().any(|it| !it.unfinished.is_empty()),
+    },
+];
+
+pub fn columns(outcomes: &[Outcome]) -> Vec<&'static Column> {
+    COLUMNS.iter().filter(|column| (column.is_shown)(outcomes)).collect()
+}
+
+/// A line for each policy, beneath a line of headings.
+pub fn table(outcomes: &[Outcome]) -> String {
+    let names = outcomes.iter().map(|outcome| printable(&outcome.policy).to_string());
+    let mut lines: Vec<String> = ["Policy".to_owned()].into_iter().chain(names).collect();
+    let widest = |cells: &[String]| cells.iter().map(|cell| cell.len()).max().unwrap_or(0);
+    let width = widest(&lines);
+    lines.iter_mut().for_each(|line| *line = format!("{line:width$}"));
+    for column in columns(outcomes) {
+        let cells = outcomes.iter().map(|outcome| (column.cell)(outcome, &outcomes[0]));
+        let cells: Vec<String> = [column.heading.to_owned()].into_iter().chain(cells).collect();
+        let width = widest(&cells);
+        lines.iter_mut().zip(cells).for_each(|(line, cell)| *line += &format!("  {cell:>width$}"));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,239 @@
+//! The core's edge: what RPC does for a real cluster, with nodes that never fail.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use spinnery_conf::queues::QueuePlan;
+use spinnery_records::*;
+use spinnery_resourcemanager::core::*;
+
+use crate::job::Job;
+use crate::{Millis, Scenario};
+
+/// When every scenario begins. The core takes a time of 0 for none.
+const START: Timestamp = Timestamp(20_000 * Millis::DAY.0);
+/// Longer than any simulation, whose masters and nodes call only when they have reason to.
+const PATIENCE: Duration = Duration::from_hours(24 * 365 * 100);
+/// The core keeps orders for a node until its next heartbeat, so each sends one now and then.
+const RELEASES_PER_HEARTBEAT: usize = 256;
+
+/// What the core has to say to a job, which is named by its index.
+pub enum News {
+    /// Its next `allocate` would not be in vain.
+    Waiting,
+    MasterPlaced(ContainerGrant),
+    AttemptEnded,
+    Allocation(Result<Arc<Allocation>, Refusal>),
+}
+
+pub struct Cluster {
+    core: Core,
+    now: Timestamp,
+    effects: Vec<Effect>,
+    sender: mpsc::Sender<(usize, News)>,
+    news: mpsc::Receiver<(usize, News)>,
+    response_ids: BTreeMap<NodeId, i32>,
+    releases_since_heartbeats: usize,
+}
+
+pub fn application_id(job: usize) -> ApplicationId {
+    ApplicationId { cluster_timestamp: START.0, number: job as u32 + 1 }
+}
+
+fn job_of(id: ApplicationId) -> usize {
+    id.number as usize - 1
+}
+
+pub fn nodes(scenario: &Scenario) -> impl Iterator<Item = (NodeId, Resources)> {
+    let sizes = scenario.nodes.iter().flat_map(|&(count, size)| (0..count).map(move |_| size));
+    (1..).zip(sizes).map(|(number, size)| (NodeId::new(&format!("node{number}"), 1), size))
+}
+
+fn caller(job: &Job) -> Caller {
+    Caller { user: job.user.clone(), groups: job.groups.clone(), address: [127, 0, 0, 1].into() }
+}
+
+impl Cluster {
+    pub fn new(scenario: &Scenario, plan: QueuePlan) -> Self {
+        let settings = CoreSettings {
+            master_expiry: PATIENCE,
+            node_expiry: PATIENCE,
+            launch_expiry: PATIENCE,
+            node_gathering: Duration::ZERO,
+            access: Access::OPEN,
+            ..CoreSettings::from(&scenario.settings)
+        };
+        let (sender, news) = mpsc::channel();
+        let mut cluster = Cluster {
+            core: Core::new(START, settings, plan, scenario.settings.resource_types.clone()),
+            now: START,
+            effects: Vec::new(),
+            sender,
+            news,
+            response_ids: BTreeMap::new(),
+            releases_since_heartbeats: 0,
+        };
+        for (id, capacity) in nodes(scenario) {
+            let node = NodeRegistration {
+                id: id.clone(),
+                web_port: 0,
+                rack: DEFAULT_RACK.into(),
+                capacity,
+                health: None,
+                containers: Vec::new(),
+                applications: Vec::new(),
+            };
+            if cluster.call(|reply| Input::RegisterNode(Box::new(node), reply)).is_ok() {
+                cluster.response_ids.insert(id, 0);
+            }
+        }
+        cluster.settle();
+        cluster
+    }
+
+    pub fn set_time(&mut self, now: Millis) {
+        self.now = Timestamp(START.0 + now.0);
+    }
+
+    pub fn next_deadline(&self) -> Option<Millis> {
+        self.core.next_deadline().map(|due| Millis(due.0.saturating_sub(START.0)))
+    }
+
+    /// Places what fits, and answers the calls of `allocate`.
+    pub fn settle(&mut self) {
+        if self.releases_since_heartbeats > RELEASES_PER_HEARTBEAT * self.response_ids.len() {
+            self.releases_since_heartbeats = 0;
+            for node in self.response_ids.keys().cloned().collect::<Vec<_>>() {
+                self.heartbeat(node, Vec::new());
+            }
+        }
+        self.step(Input::Settle);
+    }
+
+    pub fn next_news(&self) -> Option<(usize, News)> {
+        self.news.try_recv().ok()
+    }
+
+    /// Fails with the reason for which the job was turned away.
+    pub fn submit(&mut self, index: usize, job: &Job, queue: &str) -> Result<(), String> {
+        let master = |size| Master {
+            asks: vec![Ask::anywhere(RequestKey::default(), size, 1)],
+            launch: LaunchSpec([].into()),
+        };
+        let submission = Submission {
+            id: application_id(index),
+            submitter: caller(job),
+            name: job.name.to_string(),
+            kind: "YARN".to_owned(),
+            tags: Vec::new(),
+            tagged_groups: Vec::new(),
+            queue: queue.to_owned(),
+            priority: job.priority,
+            partition: None,
+            master: job.master.map(master),
+            max_attempts: None,
+            failure_window: None,
+            keep_containers: false,
+            lifetime: None,
+            acls: ApplicationAcls::default(),
+            log_rules: Default::default(),
+        };
+        let reply = self.call(|reply| Input::Submit(Box::new(submission), reply));
+        reply.map_err(|refusal| refusal.to_string())?;
+        self.cause_of_end(index, job).map_or(Ok(()), Err)
+    }
+
+    pub fn register(&mut self, attempt: AttemptId) -> Result<(), Refusal> {
+        let call = MasterCall { attempt, node_key_id: 0 };
+        self.call(|reply| Input::RegisterMaster(call, MasterAddress::default(), reply)).map(drop)
+    }
+
+    /// The reply comes as news, after the next [`Cluster::settle`].
+    pub fn allocate(&mut self, attempt: AttemptId, request: AllocateCall) {
+        self.releases_since_heartbeats += request.releases.len();
+        let (sender, job) = (self.sender.clone(), job_of(attempt.application));
+        let reply = ReplyTo::new(move |answer| drop(sender.send((job, News::Allocation(answer)))));
+        let call = MasterCall { attempt, node_key_id: 0 };
+        self.step(Input::Allocate(call, Box::new(request), reply));
+    }
+
+    /// Ends an application in good order, and then its master's container.
+    pub fn finish(&mut self, attempt: AttemptId, master: Option<&ContainerGrant>) {
+        let verdict = Verdict {
+            status: FinalStatus::Succeeded,
+            diagnostics: String::new(),
+            tracking_url: None,
+        };
+        // It can be refused only for having ended already.
+        let _ = self.call(|reply| Input::FinishMaster(attempt, verdict, reply));
+        if let Some(master) = master {
+            let ended = ContainerStatus::complete(master.id, ExitStatus::SUCCESS, "");
+            self.heartbeat(master.node.clone(), vec![ended]);
+        }
+    }
+
+    /// Does nothing to an application that has ended, or was never accepted.
+    pub fn kill(&mut self, index: usize, job: &Job) {
+        let (caller, application) = (caller(job), application_id(index));
+        let _ = self.call(|reply| Input::Kill { caller, application, note: String::new(), reply });
+    }
+
+    /// Why the core has ended the application, if it has.
+    pub fn cause_of_end(&self, index: usize, job: &Job) -> Option<String> {
+        let id = application_id(index);
+        if self.core.scheduler().application_usage(id).is_some() {
+            return None;
+        }
+        let details = self.core.application_report(&caller(job), id).ok().and_then(|it| it.details);
+        Some(details.map_or("It was ended.".to_owned(), |details| details.diagnostics.to_string()))
+    }
+
+    pub fn why_waiting(&self, index: usize) -> Option<String> {
+        self.core.scheduler().why(application_id(index)).map(|wait| wait.to_string())
+    }
+
+    fn heartbeat(&mut self, node: NodeId, containers: Vec<ContainerStatus>) {
+        let heartbeat = Heartbeat {
+            response_id: self.response_ids.get(&node).copied().unwrap_or_default(),
+            node: node.clone(),
+            health: NodeHealth::healthy(self.now),
+            containers,
+            utilization: NodeUtilization::default(),
+            log_reports: Vec::new(),
+        };
+        if let Ok(orders) = self.call(|reply| Input::Heartbeat(heartbeat, reply)) {
+            self.response_ids.insert(node, orders.response_id);
+        }
+    }
+
+    /// Makes a call that is answered without a placement.
+    fn call<T: Send + 'static>(
+        &mut self,
+        input: impl FnOnce(ReplyTo<T>) -> Input,
+    ) -> Result<T, Refusal> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        self.step(input(ReplyTo::new(move |answer| drop(sender.send(answer)))));
+        receiver.try_recv().unwrap_or(Err(Refusal::Stopping))
+    }
+
+    fn step(&mut self, input: Input) {
+        self.core.step(self.now, input, &mut self.effects);
+        for effect in self.effects.drain(..) {
+            let (id, news) = match effect {
+                Effect::Reply(reply) => {
+                    reply.send();
+                    continue;
+                }
+                Effect::NewsFor(id) => (id, News::Waiting),
+                Effect::DismissMaster(attempt) => (attempt.application, News::AttemptEnded),
+                Effect::LaunchMaster(launch) => {
+                    (launch.grant.id.application(), News::MasterPlaced(launch.grant))
+                }
+                _ => continue,
+            };
+            // The receiver is ours, and so is never gone.
+            let _ = self.sender.send((job_of(id), news));
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! A job under way, as its application master sees it.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use spinnery_records::{
+    Ask, AttemptId, ContainerGrant, ContainerId, Priority, RequestKey, Resources,
+};
+use spinnery_resourcemanager::core::AllocateCall;
+
+use crate::Millis;
+use crate::job::Job;
+
+pub struct Master<'a> {
+    job: &'a Job,
+    /// Set while it is registered.
+    pub attempt: Option<AttemptId>,
+    /// Its own, if it has one.
+    pub container: Option<(ContainerGrant, Millis)>,
+    pub response_id: i32,
+    pub has_news: bool,
+    batches: Vec<Progress>,
+    running: FxHashMap<ContainerId, Task>,
+    releases: Vec<ContainerId>,
+}
+
+#[derive(Default)]
+struct Progress {
+    started: u32,
+    unstarted: u32,
+    /// The durations of tasks that were interrupted, and have to start again.
+    retries: Vec<Millis>,
+    running: u32,
+    /// How many the scheduler believes to be wanted.
+    asked: u32,
+}
+
+pub struct Task {
+    batch: usize,
+    duration: Millis,
+    pub start: Millis,
+    pub size: Resources,
+    pub node: Arc<str>,
+}
+
+/// A job's part in the accounts.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Load {
+    pub held: Resources,
+    pub pending: Resources,
+    pub waiting_tasks: u64,
+}
+
+impl Progress {
+    fn left(&self) -> u32 {
+        self.unstarted + self.retries.len() as u32
+    }
+
+    fn is_done(&self) -> bool {
+        self.left() == 0 && self.running == 0
+    }
+}
+
+impl<'a> Master<'a> {
+    pub fn new(job: &'a Job) -> Self {
+        let batches = job.batches.iter();
+        Master {
+            job,
+            attempt: None,
+            container: None,
+            response_id: 0,
+            has_news: false,
+            batches: batches
+                .map(|it| Progress { unstarted: it.count, ..Progress::default() })
+                .collect(),
+            running: FxHashMap::default(),
+            releases: Vec::new(),
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.batches.iter().all(Progress::is_done)
+    }
+
+    pub fn tasks_left(&self) -> u64 {
+        self.batches.iter().map(|batch| u64::from(batch.left() + batch.running)).sum()
+    }
+
+    /// The next call of `allocate`, if there is anything to say or to hear.
+    pub fn next_call(&mut self) -> Option<(AttemptId, AllocateCall)> {
+        let attempt = self.attempt?;
+        let unfinished = self.batches.iter().position(|progress| !progress.is_done());
+        let stage = unfinished.map(|first| self.job.batches[first].stage);
+        let mut asks = Vec::new();
+        for (index, (progress, batch)) in
+            self.batches.iter_mut().zip(&*self.job.batches).enumerate()
+        {
+            let room = self.job.width.saturating_sub(progress.running);
+            let wanted = if Some(batch.stage) == stage { progress.left().min(room) } else { 0 };
+            if std::mem::replace(&mut progress.asked, wanted) != wanted {
+                let key = RequestKey { priority: Priority(index as i32), request_id: index as i64 };
+                asks.push(Ask::anywhere(key, batch.size, wanted));
+            }
+        }
+        let has_reason = take(&mut self.has_news) || !asks.is_empty() || !self.releases.is_empty();
+        let (response_id, releases) = (self.response_id, take(&mut self.releases));
+        has_reason
+            .then(|| (attempt, AllocateCall { response_id, asks, releases, ..Default::default() }))
+    }
+
+    /// Starts the next task in a container, and returns how long it lasts.
+    pub fn start(&mut self, grant: &ContainerGrant, now: Millis) -> Option<Millis> {
+        let index = grant.request.request_id as usize;
+        let (progress, batch) = (&mut self.batches[index], &self.job.batches[index]);
+        progress.asked = progress.asked.saturating_sub(1);
+        if progress.left() == 0 {
+            self.releases.push(grant.id);
+            return None;
+        }
+        let duration = progress.retries.pop().unwrap_or_else(|| {
+            let number = progress.started as usize;
+            (progress.started, progress.unstarted) = (progress.started + 1, progress.unstarted - 1);
+            batch.durations[number % batch.durations.len()]
+        });
+        progress.running += 1;
+        let node = grant.node.host.clone();
+        let task = Task { batch: index, duration, start: now, size: batch.size, node };
+        self.running.insert(grant.id, task);
+        Some(duration)
+    }
+
+    /// `None` if the task was interrupted before it came to its end.
+    pub fn complete(&mut self, id: ContainerId) -> Option<Task> {
+        let task = self.running.remove(&id)?;
+        self.batches[task.batch].running -= 1;
+        self.releases.push(id);
+        Some(task)
+    }
+
+    /// The task will start again from its beginning.
+    pub fn interrupt(&mut self, id: ContainerId) -> Option<Task> {
+        let task = self.running.remove(&id)?;
+        let progress = &mut self.batches[task.batch];
+        progress.running -= 1;
+        progress.retries.push(task.duration);
+        Some(task)
+    }
+
+    /// Loses all that the attempt had but its finished work, and returns the tasks that ran.
+    pub fn lose_attempt(&mut self) -> Vec<Task> {
+        (self.attempt, self.response_id) = (None, 0);
+        self.releases.clear();
+        self.batches.iter_mut().for_each(|progress| progress.asked = 0);
+        let mut ids: Vec<ContainerId> = self.running.keys().copied().collect();
+        ids.sort_unstable();
+        ids.into_iter().filter_map(|id| self.interrupt(id)).collect()
+    }
+
+    /// Gives up the tasks that never started, and returns their number.
+    pub fn withdraw(&mut self) -> u64 {
+        self.batches.iter_mut().map(|progress| u64::from(take(&mut progress.unstarted))).sum()
+    }
+
+    pub fn load(&self) -> Load {
+        let own = self.job.master.unwrap_or_default();
+        let mut load = match self.container {
+            Some(_) => Load { held: own, ..Load::default() },
+            None => Load { pending: own, ..Load::default() },
+        };
+        for (progress, batch) in self.batches.iter().zip(&*self.job.batches) {
+            load.held += batch.size.times(progress.running.into());
+            load.pending += batch.size.times(progress.asked.into());
+            load.waiting_tasks += u64::from(progress.asked);
+        }
+        load
+    }
+}

@@ -1,0 +1,62 @@
+//! Playing a scenario.
+
+mod accounts;
+mod clock;
+mod cluster;
+mod master;
+mod record;
+mod series;
+mod tenancy;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use crate::{Outcome, Scenario};
+use clock::Run;
+use tenancy::Tenancy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Totals,
+    /// Also keeps every container, at about 100 bytes each.
+    Containers,
+}
+
+/// A limit that a scenario turns out to pass only as it runs.
+#[derive(Debug, thiserror::Error)]
+pub enum TooLarge {
+    #[error("more than {0} containers run at once; use fewer and larger ones")]
+    AtOnce(u64),
+    #[error("more than {0} containers start; use fewer and longer tasks")]
+    InAll(u64),
+    #[error("the jobs take more than {0} days; add nodes, or simulate less work")]
+    Days(u64),
+}
+
+/// Plays the scenario under each of its policies, on as many threads as there are cores.
+///
+/// `progress` is told whenever more tasks are over, which each will be once for every policy.
+pub fn simulate(
+    scenario: &Scenario,
+    detail: Detail,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Vec<Outcome>, TooLarge> {
+    let (tenancy, next) = (Tenancy::of(scenario), AtomicUsize::new(0));
+    let work = || {
+        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let policies = turns.map_while(|turn| Some((turn, scenario.policies.get(turn)?)));
+        let play = |policy| Run::new(scenario, &tenancy, policy, detail).play(progress);
+        policies.map(|(turn, policy)| (turn, play(policy))).collect::<Vec<_>>()
+    };
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    let mut outcomes: Vec<_> = thread::scope(|scope| {
+        let workers: Vec<_> =
+            (0..threads.min(scenario.policies.len())).map(|_| scope.spawn(work)).collect();
+        let finished = workers.into_iter().map(|worker| worker.join());
+        finished
+            .flat_map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    outcomes.sort_by_key(|(turn, _)| *turn);
+    outcomes.into_iter().map(|(_, outcome)| outcome).collect()
+}

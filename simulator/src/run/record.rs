@@ -1,0 +1,227 @@
+//! Everything that a run notes on its way, and the [`Outcome`] that it adds up to.
+
+use spinnery_conf::{Problem, quoted};
+use spinnery_records::Resources;
+
+use super::Detail;
+use super::accounts::Accounts;
+use super::master::{Load, Master, Task};
+use super::tenancy::{Tenancy, ratio};
+use crate::*;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Finished,
+    Interrupted,
+}
+
+pub struct Record<'a> {
+    scenario: &'a Scenario,
+    tenancy: &'a Tenancy,
+    policy: &'a Policy,
+    detail: Detail,
+    accounts: Accounts<'a>,
+    /// By job, as the accounts have it.
+    loads: Vec<Load>,
+    jobs: Vec<JobOutcome>,
+    containers: Vec<Container>,
+    unfinished: Vec<Problem>,
+    tasks: TaskCounts,
+    makespan: Millis,
+    pub jobs_left: usize,
+    pub started: u64,
+    pub running: u64,
+    /// Tasks that have finished or never will, since the progress was last told.
+    pub newly_over: u64,
+    /// When a job's load last changed.
+    pub last_change: Millis,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(
+        scenario: &'a Scenario,
+        tenancy: &'a Tenancy,
+        policy: &'a Policy,
+        detail: Detail,
+    ) -> Self {
+        let jobs = scenario.jobs.iter().zip(&tenancy.owners).map(|(job, owner)| JobOutcome {
+            name: job.name.clone(),
+            queue: match owner {
+                Ok(user) => tenancy.leaves[tenancy.users[*user].leaf].path.clone(),
+                Err(_) => job.queue.clone(),
+            },
+            user: job.user.clone(),
+            submit: job.submit,
+            start: None,
+            end: None,
+        });
+        Record {
+            scenario,
+            tenancy,
+            policy,
+            detail,
+            accounts: Accounts::new(scenario, tenancy),
+            loads: vec![Load::default(); scenario.jobs.len()],
+            jobs: jobs.collect(),
+            containers: Vec::new(),
+            unfinished: Vec::new(),
+            tasks: TaskCounts::default(),
+            makespan: Millis(0),
+            jobs_left: scenario.jobs.len(),
+            started: 0,
+            running: 0,
+            newly_over: 0,
+            last_change: Millis(0),
+        }
+    }
+
+    pub fn set_load(&mut self, job: usize, load: Load, now: Millis) {
+        let before = std::mem::replace(&mut self.loads[job], load);
+        if let (Ok(user), true) = (&self.tenancy.owners[job], before != load) {
+            self.accounts.replace(*user, before, load, now);
+            self.last_change = now;
+        }
+    }
+
+    pub fn task_started(&mut self, job: usize, now: Millis) {
+        self.jobs[job].start.get_or_insert(now);
+        (self.started, self.running) = (self.started + 1, self.running + 1);
+    }
+
+    pub fn task_ended(&mut self, job: usize, task: Task, ending: Ending, now: Millis) {
+        self.running -= 1;
+        match ending {
+            Ending::Finished => {
+                self.tasks.finished += 1;
+                self.newly_over += 1;
+            }
+            Ending::Interrupted => self.tasks.interrupted += 1,
+        }
+        self.container_ended(job, (task.node, task.size, task.start), false, ending, now);
+    }
+
+    pub fn withdrawn(&mut self, tasks: u64) {
+        self.tasks.withdrawn += tasks;
+        self.newly_over += tasks;
+    }
+
+    pub fn attempt_ended(&mut self, job: usize, master: &mut Master, ending: Ending, now: Millis) {
+        for task in master.lose_attempt() {
+            self.task_ended(job, task, Ending::Interrupted, now);
+        }
+        if let Some(((grant, start), size)) =
+            master.container.take().zip(self.scenario.jobs[job].master)
+        {
+            self.container_ended(job, (grant.node.host, size, start), true, ending, now);
+        }
+    }
+
+    pub fn job_ended(
+        &mut self,
+        job: usize,
+        master: &mut Master,
+        failure: Option<String>,
+        now: Millis,
+    ) {
+        let ending = if failure.is_some() { Ending::Interrupted } else { Ending::Finished };
+        self.attempt_ended(job, master, ending, now);
+        self.set_load(job, Load::default(), now);
+        self.newly_over += master.tasks_left();
+        self.jobs_left -= 1;
+        let Some(failure) = failure else {
+            self.jobs[job].end = Some(now);
+            return;
+        };
+        let job = &self.scenario.jobs[job];
+        let message = format!("{} {}", quoted(&job.name), failure.trim_end());
+        self.unfinished.push(Problem::error(&job.origin, message));
+    }
+
+    fn container_ended(
+        &mut self,
+        job: usize,
+        (node, size, start): (std::sync::Arc<str>, Resources, Millis),
+        master: bool,
+        ending: Ending,
+        end: Millis,
+    ) {
+        self.makespan = end;
+        if self.detail == Detail::Containers {
+            let JobOutcome { queue, user, .. } = &self.jobs[job];
+            self.containers.push(Container {
+                queue: queue.clone(),
+                start,
+                end,
+                user: user.clone(),
+                job,
+                node,
+                vcores: size.vcores(),
+                memory_mb: size.memory_mb(),
+                master,
+                interrupted: ending == Ending::Interrupted,
+            });
+        }
+    }
+
+    pub fn close(mut self) -> Outcome {
+        let totals = self.accounts.close(self.last_change.max(self.makespan), self.makespan);
+        let mut members = vec![(Vec::new(), 0.0); self.tenancy.leaves.len()];
+        for (job, owner) in self.jobs.iter().zip(&self.tenancy.owners) {
+            owner.iter().for_each(|&user| members[self.tenancy.users[user].leaf].0.push(job));
+        }
+        for (outcome, user) in totals.users.iter().zip(&self.tenancy.users) {
+            members[user.leaf].1 = outcome.fairness_loss().max(members[user.leaf].1);
+        }
+        let leaves = self.tenancy.leaves.iter().zip(members).zip(totals.timelines);
+        let queues = leaves.map(|((leaf, (jobs, fairness_loss)), timeline)| {
+            let (job_wait, job_time) = spreads(jobs.iter().copied());
+            QueueOutcome {
+                path: leaf.path.clone(),
+                partition: leaf.partition[Resources::MEMORY],
+                jobs: jobs.len(),
+                job_wait,
+                job_time,
+                fairness_loss,
+                used_cluster_s: cluster_seconds(&timeline, |period| period.held),
+                borrowed_cluster_s: cluster_seconds(&timeline, |period| period.borrowed),
+                lent_cluster_s: cluster_seconds(&timeline, |period| period.lent),
+                timeline,
+            }
+        });
+        let queues: Vec<QueueOutcome> = queues.collect();
+        let (job_wait, job_time) = spreads(self.jobs.iter());
+        let asked = (self.started + self.tasks.withdrawn) as f64;
+        self.containers
+            .sort_by_key(|container| (container.start, container.job, !container.master));
+        Outcome {
+            policy: self.policy.to_string(),
+            makespan: self.makespan,
+            fairness_loss: queues.iter().map(|queue| queue.fairness_loss).fold(0.0, f64::max),
+            efficiency: totals.efficiency,
+            memory_utilization: totals.utilization[Resources::MEMORY],
+            vcore_utilization: totals.utilization[Resources::VCORES],
+            job_wait,
+            job_time,
+            mean_task_wait: Millis::from_seconds(ratio(totals.task_seconds_waited, asked)),
+            tasks: self.tasks,
+            queues,
+            users: totals.users,
+            unfinished: self.unfinished,
+            jobs: self.jobs,
+            containers: self.containers,
+        }
+    }
+}
+
+/// The waits and the times of those jobs that started.
+fn spreads<'a>(jobs: impl Iterator<Item = &'a JobOutcome> + Clone) -> (Spread, Spread) {
+    let waits = jobs.clone().filter_map(|job| Some(job.start? - job.submit));
+    (
+        Spread::of(waits),
+        Spread::of(jobs.filter_map(|job| Some(job.start.and(job.end)? - job.submit))),
+    )
+}
+
+fn cluster_seconds(timeline: &[Period], share: impl Fn(&Period) -> f64) -> f64 {
+    timeline.iter().map(|period| share(period) * period.seconds()).sum()
+}

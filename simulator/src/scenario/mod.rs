@@ -1,0 +1,198 @@
+//! The scenario file.
+
+pub(crate) mod fields;
+mod jobs;
+mod queues;
+
+use std::path::{Path, PathBuf};
+
+use spinnery_conf::queues::{Calculator, QueuePlan};
+use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site};
+use spinnery_records::Resources;
+
+use crate::job::{Job, Jobs, MAX_MEMORY_MB, MAX_VCORES};
+use crate::source::Source;
+use crate::{Policy, workloads};
+use fields::{Field, Table};
+use queues::Tree;
+
+const TOP_KEYS: [&str; 6] = ["policy", "config", "nodes", "queues", "jobs", "workload"];
+const MAX_FILE_MIB: u64 = 64;
+const MAX_NODES: u64 = 100_000;
+
+pub struct Scenario {
+    /// Its file.
+    pub name: String,
+    pub policies: Vec<Policy>,
+    /// What was invented or left out, which whoever reads the results should know.
+    pub notes: Vec<String>,
+    /// How many there are of each size.
+    pub(crate) nodes: Vec<(u64, Resources)>,
+    pub(crate) settings: ResourceManagerSettings,
+    pub(crate) has_config: bool,
+    /// In the order of their submission.
+    pub(crate) jobs: Vec<Job>,
+}
+
+/// What the command line says in place of the file.
+#[derive(Default)]
+pub struct Overrides {
+    pub policies: Vec<Policy>,
+    pub config: Option<PathBuf>,
+    pub workload: Option<PathBuf>,
+}
+
+impl Scenario {
+    pub fn load(path: &Path, overrides: Overrides) -> Result<Self, Refused> {
+        let source = Source::read(path, MAX_FILE_MIB)?;
+        Scenario::read(&source, path.parent().unwrap_or(path), overrides)
+    }
+
+    /// Paths in `text` start at the working directory.
+    pub fn parse(name: &str, text: &str, overrides: Overrides) -> Result<Self, Refused> {
+        Scenario::read(&Source::new(name, text.to_owned()), Path::new(""), overrides)
+    }
+
+    fn read(source: &Source, folder: &Path, overrides: Overrides) -> Result<Self, Refused> {
+        let entries = fields::parse(source)?;
+        let top = Table::top(source, &entries).with_keys("a scenario", &TOP_KEYS)?;
+        let lacks = |what: &str| Problem::error(&source.whole(), format!("has no {what}"));
+
+        let config = match (overrides.config, top.get("config"), top.get("queues")) {
+            (_, Some(config), Some(_)) => {
+                Err(config.fault("cannot be set beside queues; remove one"))?
+            }
+            (Some(directory), ..) => Some((directory, source.whole())),
+            (None, Some(config), _) => Some((folder.join(config.text()?), config.origin())),
+            (None, None, _) => None,
+        };
+        let has_config = config.is_some();
+        let policies = policies(top, overrides.policies, has_config, &source.whole())?;
+        let tree = top.optional("queues", Tree::declared)?;
+        let mut settings = match &config {
+            Some((directory, named_at)) => queues::configured(directory, named_at)?,
+            None => ResourceManagerSettings::load(&Site::default()).settings,
+        };
+        let mut plan = has_config.then(|| settings.plan.clone()).or(tree.map(|tree| tree.plan()));
+
+        let (mut jobs, mut notes) = (Jobs::default(), Vec::new());
+        top.optional("jobs", |list| jobs::read(list, &mut jobs))?;
+        if let Some(workload) = top.optional("workload", Field::table)? {
+            let file = match overrides.workload {
+                Some(file) => file,
+                None => folder.join(workload.require("file")?.text()?),
+            };
+            let leaves = plan.as_ref().map_or(Vec::new(), queues::leaves);
+            notes.extend(workloads::read(workload, &file, &leaves, &mut jobs)?);
+        } else if overrides.workload.is_some() {
+            Err(lacks("[workload] to give the format of the file that --workload names"))?;
+        }
+        let nodes = top.optional("nodes", nodes)?.ok_or_else(|| {
+            lacks("nodes; add nodes = [{ count = 20, vcores = 16, memory-mb = 65536 }]")
+        })?;
+        let mut jobs = jobs.all;
+        if jobs.is_empty() {
+            Err(lacks("jobs; add [[jobs]] or a [workload]"))?;
+        }
+        jobs.sort_by_key(|job| job.submit);
+
+        settings.plan = match plan.take() {
+            Some(plan) => plan,
+            None => Tree::implied(&jobs)?.plan(),
+        };
+        if !has_config {
+            queues::resolve(&settings.plan, &mut jobs)?;
+        }
+        notes.extend(simplify(&mut settings.plan));
+        let name = source.name.to_string();
+        Ok(Scenario { name, policies, notes, nodes, settings, has_config, jobs })
+    }
+
+    pub fn capacity(&self) -> Resources {
+        self.nodes.iter().map(|&(count, size)| size.times(count)).sum()
+    }
+
+    pub fn node_count(&self) -> u64 {
+        self.nodes.iter().map(|(count, _)| count).sum()
+    }
+
+    pub fn job_count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn task_count(&self) -> u64 {
+        self.jobs.iter().map(Job::tasks).sum()
+    }
+
+    pub(crate) fn counts_vcores(&self) -> bool {
+        self.settings.plan.calculator == Calculator::Dominant
+    }
+}
+
+/// Takes out of a plan what a scenario has no words for, and says so where that may surprise.
+fn simplify(plan: &mut QueuePlan) -> Vec<String> {
+    let mut notes = Vec::new();
+    (plan.allocation.minimum, plan.allocation.step) = (Resources::new(1, 0), Resources::new(1, 1));
+    plan.acls_enabled = false;
+    if std::mem::take(&mut plan.labels_enabled) {
+        notes.push("Node labels are left out: every node is in the default partition.".to_owned());
+    }
+    if plan.calculator == Calculator::MemoryOnly {
+        notes.push(
+            "This configuration schedules by memory alone. So vcores can be over 100% used, \
+             efficiency and fairness count only memory, and there is nothing to pack."
+                .to_owned(),
+        );
+    }
+    notes
+}
+
+fn policies(
+    top: Table,
+    chosen: Vec<Policy>,
+    has_config: bool,
+    file: &Origin,
+) -> Result<Vec<Policy>, Problem> {
+    let check = |policies: Vec<Policy>| {
+        if !has_config && policies.contains(&Policy::CONFIGURED) {
+            return Err("configured needs a directory; add config = \"DIR\"".to_owned());
+        }
+        Policy::check_count(policies.len()).map(|()| policies)
+    };
+    let written = top.optional("policy", |list| {
+        check(list.each(policy)?.concat()).map_err(|fault| list.fault(fault))
+    })?;
+    match written {
+        _ if !chosen.is_empty() => check(chosen),
+        Some(written) => Ok(written),
+        None if has_config => Ok(vec![Policy::CONFIGURED]),
+        None => Policy::parse("drf"),
+    }
+    .map_err(|fault| Problem::error(file, fault).about("--policy"))
+}
+
+fn policy(field: Field) -> Result<Vec<Policy>, Problem> {
+    let Ok(table) = field.table() else {
+        return Policy::parse(field.text()?).map_err(|fault| field.fault(fault));
+    };
+    let name = table.require("name")?;
+    let plain = Policy::named(name.text()?).map_err(|fault| name.fault(fault))?;
+    let mut parameters = table.fields().into_iter().filter(|field| field.key != name.key);
+    parameters.try_fold(vec![plain], |policies, parameter| {
+        Policy::vary(&policies, parameter.key, &parameter.each(Field::word)?)
+            .map_err(|fault| parameter.fault(fault))
+    })
+}
+
+fn nodes(list: Field) -> Result<Vec<(u64, Resources)>, Problem> {
+    let kinds = list.each(|item| {
+        let table = item.table()?.with_keys("nodes", &["count", "vcores", "memory-mb"])?;
+        let memory_mb = table.require("memory-mb")?.whole(1..=MAX_MEMORY_MB)?;
+        let vcores = table.require("vcores")?.whole(1..=MAX_VCORES)?;
+        Ok((table.whole_or("count", 1..=MAX_NODES, 1)?, Resources::new(memory_mb, vcores)))
+    })?;
+    match kinds.iter().map(|(count, _)| count).sum() {
+        1..=MAX_NODES => Ok(kinds),
+        _ => Err(list.fault(format!("there must be from 1 to {MAX_NODES} nodes in all"))),
+    }
+}

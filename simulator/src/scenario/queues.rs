@@ -1,0 +1,136 @@
+//! The queue tree: written in the scenario, made from its jobs, or read from a site's own files.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use spinnery_conf::queues::{
+    DeclaredQueues, MAX_QUEUE_DEPTH, MAX_QUEUE_PATH, MAX_QUEUES, Ordering, QueuePlan, QueueSpec,
+    mapping_target, under_root,
+};
+use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site, quoted};
+use spinnery_records::Resources;
+
+use super::fields::Field;
+use crate::job::Job;
+
+/// The keys that shape a simulation. An error in any other, such as Kerberos, would stop a daemon
+/// but need not stop us.
+const SCHEDULING_KEYS: [&str; 5] = [
+    "yarn.scheduler.",
+    "yarn.resourcemanager.scheduler.class",
+    "yarn.resourcemanager.scheduler.monitor.",
+    "yarn.resourcemanager.monitor.",
+    "yarn.resource-types",
+];
+
+/// Queues by name, so that ties between them go by name.
+#[derive(Default)]
+pub struct Tree {
+    /// `None` for a queue that is only implied.
+    weight: Option<f32>,
+    children: BTreeMap<String, Tree>,
+}
+
+impl Tree {
+    pub fn declared(list: Field) -> Result<Tree, Problem> {
+        let (mut root, mut count) = (Tree::default(), 0);
+        for item in list.items() {
+            let table = item.table()?.with_keys("a queue", &["path", "weight"])?;
+            let path = table.require("path")?;
+            let weight = table.optional("weight", |it| it.number(0.0..=1e9))?.unwrap_or(1.0);
+            let queue = root.reach(path.text()?, &mut count).map_err(|it| path.fault(it))?;
+            if queue.weight.replace(weight as f32).is_some() {
+                return Err(path.fault(format!("{} is declared twice", quoted(path.text()?))));
+            }
+        }
+        if root.children.is_empty() {
+            return Err(list.fault("has no queue beneath the root; declare one, or leave it out"));
+        }
+        Ok(root)
+    }
+
+    /// The queues that the jobs name, all of one weight.
+    pub fn implied(jobs: &[Job]) -> Result<Tree, Problem> {
+        let (mut root, mut count) = (Tree::default(), 0);
+        for job in jobs {
+            root.reach(&job.queue, &mut count).map_err(|fault| queue_fault(job, fault))?;
+        }
+        Ok(root)
+    }
+
+    /// Finds a queue, and makes it and its parents where they are new.
+    fn reach(&mut self, path: &str, count: &mut usize) -> Result<&mut Tree, String> {
+        let full = under_root(path);
+        if full.len() > MAX_QUEUE_PATH || full.matches('.').count() > MAX_QUEUE_DEPTH {
+            return Err(format!(
+                "a queue's path may have at most {MAX_QUEUE_PATH} bytes and {MAX_QUEUE_DEPTH} levels"
+            ));
+        }
+        full.split('.').skip(1).try_fold(self, |parent, name| {
+            if name.is_empty() || name != name.trim() {
+                return Err(format!("{} has an empty part, or a space beside a dot", quoted(path)));
+            }
+            *count += usize::from(!parent.children.contains_key(name));
+            if *count > MAX_QUEUES {
+                return Err(format!("there are more than {MAX_QUEUES} queues"));
+            }
+            Ok(parent.children.entry(name.to_owned()).or_default())
+        })
+    }
+
+    fn spec(&self, name: &str) -> QueueSpec {
+        QueueSpec {
+            ordering: Ordering::Drf { size_based_weight: false },
+            children: self.children.iter().map(|(name, child)| child.spec(name)).collect(),
+            ..QueueSpec::fair(name, self.weight.unwrap_or(1.0))
+        }
+    }
+
+    /// Weights and nothing else: no limit on sizes, no reservations and no preemption.
+    pub fn plan(&self) -> QueuePlan {
+        let mut plan = QueuePlan::fair([]);
+        plan.root = self.spec("root");
+        plan.allocation.maximum = Resources::UNLIMITED;
+        plan.reservations.node_fraction = 0.0;
+        plan
+    }
+}
+
+/// Gives each job the full path of its leaf, where no rules place it.
+pub fn resolve(plan: &QueuePlan, jobs: &mut [Job]) -> Result<(), Problem> {
+    let declared = DeclaredQueues::of(plan);
+    for job in jobs {
+        let path = mapping_target(&declared, &under_root(&job.queue), false)
+            .or_else(|error| mapping_target(&declared, &job.queue, false).map_err(|_| error));
+        job.queue = path.map_err(|error| queue_fault(job, error.to_string()))?.into();
+    }
+    Ok(())
+}
+
+fn queue_fault(job: &Job, message: String) -> Problem {
+    Problem::error(&job.queue_origin, message).about("queue")
+}
+
+pub fn leaves(plan: &QueuePlan) -> Vec<String> {
+    let queues = plan.queues().into_iter().skip(1);
+    queues.filter(|(_, spec)| !spec.is_parent()).map(|(path, _)| path).collect()
+}
+
+/// Reads a directory as the ResourceManager would. `named_at` is where the scenario names it.
+pub fn configured(directory: &Path, named_at: &Origin) -> Result<ResourceManagerSettings, Refused> {
+    if let Err(cause) = directory.read_dir() {
+        let message = format!("{} cannot be read as a directory: {cause}", directory.display());
+        return Err(Refused(vec![Problem::error(named_at, message).about("config")]));
+    }
+    let loaded = ResourceManagerSettings::load(&Site::load(directory));
+    let matters = |key: &String| SCHEDULING_KEYS.iter().any(|start| key.starts_with(start));
+    let errors: Vec<Problem> = (loaded.problems.into_iter())
+        .filter(|problem| problem.is_error())
+        .filter(|problem| {
+            let is_site = problem.file.ends_with("-site.xml") || problem.file.ends_with(".sh");
+            !is_site || problem.key.as_ref().is_none_or(matters)
+        })
+        .map(|it| Problem { file: directory.join(&it.file).display().to_string(), ..it })
+        .collect();
+    if errors.is_empty() { Ok(loaded.settings) } else { Err(Refused(errors)) }
+}

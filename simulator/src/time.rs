@@ -1,0 +1,62 @@
+use std::fmt;
+use std::ops::{Add, Sub};
+
+use serde::{Serialize, Serializer};
+
+/// A span, or a time since the scenario began. Files state both in seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Millis(pub u64);
+
+impl Millis {
+    pub const HOUR: Millis = Millis(3_600_000);
+    pub const DAY: Millis = Millis(24 * Millis::HOUR.0);
+    /// The most that a file may state.
+    pub const LONGEST: Millis = Millis(366 * Millis::DAY.0);
+
+    pub fn from_seconds(seconds: f64) -> Self {
+        Millis((seconds * 1000.0).round() as u64)
+    }
+
+    pub fn seconds(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
+}
+
+impl Add for Millis {
+    type Output = Millis;
+
+    fn add(self, other: Millis) -> Millis {
+        Millis(self.0.saturating_add(other.0))
+    }
+}
+
+impl Sub for Millis {
+    type Output = Millis;
+
+    fn sub(self, other: Millis) -> Millis {
+        Millis(self.0.saturating_sub(other.0))
+    }
+}
+
+/// In seconds, and without a fraction where there is none.
+impl Serialize for Millis {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 % 1000 {
+            0 => serializer.serialize_u64(self.0 / 1000),
+            _ => serializer.serialize_f64(self.seconds()),
+        }
+    }
+}
+
+/// In the two largest units: `4.2s`, `31m 15s`, `2d 03h`.
+impl fmt::Display for Millis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.seconds().round() as u64 {
+            ..10 => write!(f, "{}s", (self.seconds() * 10.0).round() / 10.0),
+            all @ ..60 => write!(f, "{all}s"),
+            all @ ..3600 => write!(f, "{}m {:02}s", all / 60, all % 60),
+            all @ ..172_800 => write!(f, "{}h {:02}m", all / 3600, all / 60 % 60),
+            all => write!(f, "{}d {:02}h", all / 86_400, all / 3600 % 24),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Traces of real clusters, as jobs. No trace has all that a job needs, so each reader returns a
+//! note of what it invented.
+
+mod apps;
+mod json;
+mod sls;
+mod swim;
+
+use std::path::Path;
+
+use spinnery_conf::{Problem, quoted};
+
+use crate::job::Jobs;
+use crate::scenario::fields::Table;
+use crate::source::Source;
+
+const MAX_FILE_MIB: u64 = 1024;
+
+/// Adds the jobs in `file`. `leaves` are the queues that the scenario declares.
+pub fn read(
+    table: Table,
+    file: &Path,
+    leaves: &[String],
+    jobs: &mut Jobs,
+) -> Result<Vec<String>, Problem> {
+    let format = table.require("format")?;
+    let source = || {
+        Source::read(file, MAX_FILE_MIB).map_err(|problem| match table.get("file") {
+            Some(named) if problem.line.is_none() => {
+                named.fault(format!("{} {}", problem.file, problem.message))
+            }
+            _ => problem,
+        })
+    };
+    let before = jobs.all.len();
+    let notes = match format.text()?.to_ascii_lowercase().as_str() {
+        "swim" => swim::Model::read(table, leaves)?.add_jobs(&source()?, jobs)?,
+        "sls" => sls::add_jobs(table, &source()?, jobs)?,
+        "apps" => apps::add_jobs(table, &source()?, jobs)?,
+        other => {
+            Err(format.fault(format!("{} is unknown; write swim, sls or apps", quoted(other))))?
+        }
+    };
+    if jobs.all.len() == before {
+        let message = format!("{} has no job that can be replayed", file.display());
+        return Err(Problem::error(&table.origin(), message));
+    }
+    Ok(notes)
+}
