@@ -2,4 +2,5 @@
 
 mod local;
 mod resourcemanager;
+mod simulate;
 mod support;

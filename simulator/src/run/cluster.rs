@@ -62,6 +62,9 @@ impl Cluster {
             launch_expiry: PATIENCE,
             node_gathering: Duration::ZERO,
             access: Access::OPEN,
+            // The site's own hosts are not the scenario's.
+            node_lists: Default::default(),
+            node_sizes: Default::default(),
             ..CoreSettings::from(&scenario.settings)
         };
         let (sender, news) = mpsc::channel();
@@ -79,6 +82,7 @@ impl Cluster {
                 id: id.clone(),
                 web_port: 0,
                 rack: DEFAULT_RACK.into(),
+                addresses: Vec::new(),
                 capacity,
                 health: None,
                 containers: Vec::new(),

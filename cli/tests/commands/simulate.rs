@@ -1,0 +1,59 @@
+//! `spinnery simulate`.
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::{Outcome, spinnery};
+
+const SCENARIO: &str = r#"policy = { name = "qknober", knob = 0.75 }
+nodes = [{ count = 2, vcores = 4, memory-mb = 8192 }]
+queues = [{ path = "root.eng", weight = 2 }, { path = "root.eng.etl", weight = 1 }]
+
+[[jobs]]
+queue = "root.eng.etl"
+user = "etl"
+submit-s = 0
+tasks = 800
+vcores = 2
+memory-mb = 2048
+duration-s = [30, 37, 44]
+withdraw-after-s = 60
+"#;
+
+fn simulate<const N: usize>(scenario: &str, flags: [&str; N]) -> (Outcome, TempDir) {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("s.toml"), scenario).unwrap();
+    let mut command = spinnery(["simulate", "s.toml"]);
+    // The shell's cluster has no say in a scenario.
+    command.args(flags).current_dir(&folder).env("HADOOP_CONF_DIR", "/no/such/folder");
+    (Outcome::of(&mut command), folder)
+}
+
+#[test]
+fn json_and_the_report_come_from_one_run() {
+    let (outcome, folder) = simulate(SCENARIO, ["--json", "--report", "r.html"]);
+    assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
+    let whole: Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!(whole["makespan_s"], 81);
+    assert_eq!(whole["containers"].as_array().unwrap().len(), 8);
+    assert!(std::fs::read_to_string(folder.path().join("r.html")).unwrap().contains("<svg"));
+}
+
+#[test]
+fn policies_on_the_command_line_replace_the_scenarios() {
+    let (outcome, _) = simulate(SCENARIO, ["--policy", "drf", "--policy", "qknober:0,1"]);
+    let names = outcome.stdout.lines().skip(3).map(|line| line.split("  ").next().unwrap());
+    assert_eq!(names.collect::<Vec<_>>(), ["drf", "qknober knob=0", "qknober knob=1"]);
+}
+
+#[test]
+fn mistakes_and_jobs_that_can_never_run_fail_the_command() {
+    let (mistaken, _) = simulate(&SCENARIO.replace("tasks", "task"), []);
+    assert_eq!((mistaken.code, &*mistaken.stdout), (Some(1), ""));
+    assert!(mistaken.stderr.starts_with("spinnery: s.toml:9: task: is not a key"), "{mistaken:?}");
+
+    let (stuck, _) = simulate(&SCENARIO.replace("vcores = 2", "vcores = 5"), []);
+    assert_eq!(stuck.code, Some(1));
+    assert!(stuck.stdout.contains("Unfinished"), "{stuck:?}");
+    assert!(stuck.stderr.starts_with("spinnery: s.toml:5: \"job 1\" can never run"), "{stuck:?}");
+}

@@ -1,0 +1,41 @@
+//! What the policies must attain on the two workloads that the manual shows.
+
+use super::*;
+
+fn play_example(name: &str) -> Vec<Outcome> {
+    let scenario = Scenario::load(&example("scenarios").join(name), Overrides::default()).unwrap();
+    simulate(&scenario, Detail::Totals, &|_| ()).unwrap()
+}
+
+#[test]
+fn packing_gains_where_shapes_are_unlike() {
+    let outcomes = play_example("packing.toml");
+    let drf = &outcomes[0];
+    assert!((1850.0..1900.0).contains(&drf.makespan.seconds()), "{}", drf.makespan);
+    for (policy, least_gain, most_loss) in [
+        ("drf", 0.0, 0.01),
+        ("qknober knob=0.75", 0.12, 1.0),
+        ("qknober knob=0.5", 0.14, 1.0),
+        ("flex max-loss=0.1", 0.08, 0.13),
+        ("flex max-loss=0.2", 0.13, 0.23),
+        ("mryarn", -0.05, 0.01),
+    ] {
+        let outcome = outcomes.iter().find(|outcome| outcome.policy == policy).unwrap();
+        let (gain, loss) = (outcome.gain_over(drf), outcome.fairness_loss);
+        assert_eq!(outcome.tasks.finished, 4700);
+        assert!(gain >= least_gain && loss <= most_loss, "{policy}: gain {gain}, loss {loss}");
+    }
+}
+
+#[test]
+fn mryarn_evens_out_what_takers_of_turns_get() {
+    let outcomes = play_example("lending.toml");
+    let evenness = |outcome: &Outcome| {
+        let used = || outcome.users.iter().map(|user| user.used_cluster_s);
+        used().fold(f64::MAX, f64::min) / used().fold(0.0, f64::max)
+    };
+    let [drf, mryarn] = &outcomes[..] else { panic!("there are two policies") };
+    assert!((0.24..0.26).contains(&evenness(drf)), "{}", evenness(drf));
+    assert!(evenness(mryarn) >= 0.70, "{}", evenness(mryarn));
+    assert!(mryarn.fairness_loss < 0.005, "{}", mryarn.fairness_loss);
+}

@@ -1,0 +1,71 @@
+//! Scenarios from their text to their outcomes.
+
+mod clock;
+mod configured;
+mod figures;
+mod mistakes;
+mod reports;
+mod workloads;
+
+use std::path::{Path, PathBuf};
+
+use spinnery_simulator::{Detail, Outcome, Overrides, Scenario, simulate};
+use tempfile::TempDir;
+
+/// Room for four containers of the default size.
+const FOUR_SLOTS: &str = "nodes = [{ vcores = 4, memory-mb = 4096 }]\n";
+
+fn example(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../conf/examples").join(name)
+}
+
+fn parse(text: &str) -> Scenario {
+    Scenario::parse("s.toml", text, Overrides::default()).unwrap()
+}
+
+fn play_all(scenario: &Scenario) -> Vec<Outcome> {
+    simulate(scenario, Detail::Containers, &|_| ()).unwrap()
+}
+
+fn play(text: &str) -> Outcome {
+    play_all(&parse(text)).remove(0)
+}
+
+/// When each container of a queue started and ended, in seconds.
+fn spans(outcome: &Outcome, queue: &str) -> Vec<(f64, f64)> {
+    let own = outcome.containers.iter().filter(|container| &*container.queue == queue);
+    own.map(|container| (container.start.seconds(), container.end.seconds())).collect()
+}
+
+fn started_at(outcome: &Outcome, queue: &str, second: f64) -> usize {
+    spans(outcome, queue).iter().filter(|(start, _)| *start == second).count()
+}
+
+/// Files in a folder of their own. The scenario is `s.toml`.
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = TempDir::new().unwrap();
+        for (name, text) in files {
+            std::fs::write(folder.path().join(name), text).unwrap();
+        }
+        Folder(folder)
+    }
+
+    /// An error names files as if the folder were the working directory.
+    fn load(&self) -> Result<Scenario, String> {
+        let prefix = format!("{}/", self.0.path().display());
+        Scenario::load(&self.0.path().join("s.toml"), Overrides::default())
+            .map_err(|error| error.to_string().replace(&prefix, ""))
+    }
+
+    fn play(&self) -> Outcome {
+        play_all(&self.load().unwrap()).remove(0)
+    }
+}
+
+#[track_caller]
+fn assert_near(actual: f64, expected: f64) {
+    assert!((actual - expected).abs() < 1e-6, "{actual} is not {expected}");
+}

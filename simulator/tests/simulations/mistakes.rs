@@ -1,0 +1,114 @@
+//! Each mistake in a scenario gets its file, its line and its cause.
+
+use spinnery_simulator::Policy;
+
+use super::*;
+
+#[track_caller]
+fn assert_refused(text: &str, start: &str) {
+    let error =
+        Scenario::parse("s.toml", text, Overrides::default()).err().expect(text).to_string();
+    assert!(error.starts_with(start), "{text}\n{error}");
+}
+
+#[test]
+fn mistakes_in_a_job() {
+    for (line, error) in [
+        ("memory_mb = 1", "s.toml:4: memory_mb: is not a key of a job; did you mean memory-mb?"),
+        ("memory = 1", "s.toml:4: memory: is not a key of a job; did you mean memory-mb?"),
+        ("policy = 'drf'", "s.toml:4: policy: is not a key of a job; move it above"),
+        ("tasks = -1", "s.toml:4: tasks: -1 is not valid; write a whole number from 0 to"),
+        ("vcores = 1.5", "s.toml:4: vcores: 1.5 is not valid; write a whole number"),
+        ("memory-mb = '2g'", "s.toml:4: memory-mb: the text \"2g\" is not valid"),
+        ("submit-s = nan", "s.toml:4: submit-s: nan is not valid; write a number from 0 to"),
+        ("submit-s = 1e30", "s.toml:4: submit-s: 1e30 is not valid"),
+        ("queue = 'a..b'", "s.toml:4: queue: \"a..b\" has an empty part"),
+        ("queue = 'root'", "s.toml:4: queue: "),
+        ("every-s = 60", "s.toml:4: every-s: needs repeat"),
+        ("master = 1", "s.toml:4: master: 1 is not valid; write true or false"),
+        ("tasks = 200_000_000", "s.toml:2: there are more than 100000000 tasks"),
+        ("repeat = 400\nevery-s = 86400", "s.toml:2: the job is submitted more than 366 days"),
+        ("user = alice", "s.toml:4: this is not valid TOML: "),
+        ("duration-s = 2", "s.toml:4: this is not valid TOML: duplicate key"),
+        ("[[jobs]]", "s.toml:4: duration-s: is missing"),
+        ("[[jobs]]\nduration-s = []", "s.toml:5: duration-s: is empty"),
+        ("[[jobs]]\nduration-s = [1,\n-2]", "s.toml:6: duration-s: -2 is not valid"),
+    ] {
+        assert_refused(&format!("{FOUR_SLOTS}[[jobs]]\nduration-s = 1\n{line}"), error);
+    }
+}
+
+#[test]
+fn mistakes_at_the_top() {
+    for (line, error) in [
+        ("policy = 'lottery'", "s.toml:1: policy: \"lottery\" is not a policy; write drf,"),
+        ("policy = { name = 'qknober', knob = 2 }", "s.toml:1: knob: \"2\" is not valid"),
+        ("policy = { name = 'qknober', nob = 1 }", "s.toml:1: nob: is not a parameter of qknober"),
+        ("policy = { name = 'drf', knob = 1 }", "s.toml:1: knob: is not a parameter of drf"),
+        (
+            "policy = 'flex max-loss=0 min-gain=0'",
+            "s.toml:1: policy: min-gain: cannot be set beside",
+        ),
+        ("policy = 'configured'", "s.toml:1: policy: configured needs a directory"),
+        ("policy = []", "s.toml:1: policy: is empty"),
+        ("config = '/no/such/folder'", "s.toml:1: config: /no/such/folder cannot be read"),
+        ("config = '.'\nqueues = []", "s.toml:1: config: cannot be set beside queues"),
+        (
+            "queues = [{ path = 'a' },\n{ path = 'root.a' }]",
+            "s.toml:2: path: \"root.a\" is declared twice",
+        ),
+        ("queues = [{ path = 'a', weight = -1 }]", "s.toml:1: weight: -1 is not valid"),
+        ("queues = [{ path = 'b' }]", "s.toml:4: queue: there is no queue root.a"),
+        ("queues = [{ path = 'a.b' }]", "s.toml:4: queue: root.a is a parent queue"),
+        ("workload = { format = 'csv', file = 'x' }", "s.toml:1: format: \"csv\" is unknown"),
+        ("workload = { format = 'sls', file = '/no/x' }", "s.toml:1: file: /no/x cannot be read"),
+    ] {
+        assert_refused(
+            &format!("{line}\n{FOUR_SLOTS}[[jobs]]\nqueue = 'a'\nduration-s = 1"),
+            error,
+        );
+    }
+    assert_refused("", "s.toml: has no nodes");
+    assert_refused(FOUR_SLOTS, "s.toml: has no jobs");
+    assert_refused("nodes = [{ count = 100_001, vcores = 1, memory-mb = 1 }]", "s.toml:1: count: ");
+    assert_refused(&format!("jobs = {}", "[".repeat(100_000)), "s.toml:1: this is not valid TOML");
+}
+
+#[test]
+fn policies_read_alike_as_tables_and_as_words() {
+    let names = |policies: &[Policy]| policies.iter().map(Policy::to_string).collect::<Vec<_>>();
+    let scenario = parse(&format!(
+        "\u{feff}policy = [{{ name = 'QKnober', knob = [0, 0.5] }}, {{ name = 'mryarn', half-life = -1 }},\r
+                   {{ name = 'flex', candidates = ['drf', 'qknober:0.5'], epoch = '1m' }}]\r
+         {FOUR_SLOTS} jobs = [{{ duration-s = 1 }}]"
+    ));
+    let expected = [
+        "qknober knob=0",
+        "qknober knob=0.5",
+        "mryarn half-life=-1",
+        "flex candidates=drf,qknober:0.5 epoch=1m",
+    ];
+    assert_eq!(names(&scenario.policies), expected);
+    assert_eq!(expected.map(|name| Policy::parse(name).unwrap()).concat(), scenario.policies);
+    assert_eq!(Policy::parse("qknober:0,0.5").unwrap(), scenario.policies[..2]);
+    let many = "mryarn floor=0,0.1,0.2,0.3,0.4,0.5 quantum=1,2,3,4,5,6";
+    assert!(Policy::parse(many).unwrap_err().contains("more than 32 policies"));
+}
+
+#[test]
+fn no_damage_to_a_scenario_causes_a_panic() {
+    let sound = "policy = { name = 'flex', max-loss = 0.1 }\nnodes = [{ count = 2, vcores = 4, \
+                 memory-mb = 4096 }]\nqueues = [{ path = 'root.é', weight = 2 }]\n[[jobs]]\n\
+                 queue = 'é'\ntasks = 3\nmaster = true\nduration-s = [1, 2.5]\nrepeat = 2\n";
+    let (mut random, mut played) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..300 {
+        let mut letters: Vec<char> = sound.chars().collect();
+        let place = random.usize(..letters.len());
+        letters[place] = random.choice("0 9.-'[]{},=\né#".chars().collect::<Vec<_>>()).unwrap();
+        match Scenario::parse("s.toml", &String::from_iter(letters), Overrides::default()) {
+            Ok(scenario) => played += play_all(&scenario).len(),
+            Err(error) => assert!(error.to_string().starts_with("s.toml"), "{error}"),
+        }
+    }
+    assert!(played > 0);
+}
