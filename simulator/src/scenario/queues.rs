@@ -53,6 +53,9 @@ impl Tree {
     pub fn implied(jobs: &[Job]) -> Result<Tree, Problem> {
         let (mut root, mut count) = (Tree::default(), 0);
         for job in jobs {
+            if &*job.queue == "root" {
+                return Err(queue_fault(job, "jobs run beneath the root; name a queue".to_owned()));
+            }
             root.reach(&job.queue, &mut count).map_err(|fault| queue_fault(job, fault))?;
         }
         Ok(root)

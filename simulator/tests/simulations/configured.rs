@@ -84,7 +84,8 @@ fn only_errors_that_concern_scheduling_stop_a_simulation() {
     assert!(error.contains("capacity-scheduler.xml:") && error.contains("lots"), "{error}");
 }
 
-fn preempting(jobs: &str) -> Outcome {
+#[test]
+fn a_preempted_task_starts_again_from_its_beginning() {
     let site = [
         ("yarn.resourcemanager.scheduler.class", FAIR),
         ("yarn.scheduler.fair.preemption", "true"),
@@ -94,20 +95,14 @@ fn preempting(jobs: &str) -> Outcome {
         <defaultFairSharePreemptionThreshold>1</defaultFairSharePreemptionThreshold>
         <queueMaxAMShareDefault>-1</queueMaxAMShareDefault>
         <queue name='a'/><queue name='b'/></allocations>";
-    Folder::with(&[
+    let jobs = "jobs = [{ queue = 'a', tasks = 4, duration-s = 100 },
+                        { queue = 'b', tasks = 2, duration-s = 10, submit-s = 10 }]";
+    let outcome = Folder::with(&[
         ("yarn-site.xml", &to_xml(site)),
         ("fair-scheduler.xml", queues),
         ("s.toml", &format!("config = '.'\n{FOUR_SLOTS}{jobs}")),
     ])
-    .play()
-}
-
-#[test]
-fn a_preempted_task_starts_again_from_its_beginning() {
-    let outcome = preempting(
-        "jobs = [{ queue = 'a', tasks = 4, duration-s = 100 },
-                 { queue = 'b', tasks = 2, duration-s = 10, submit-s = 10 }]",
-    );
+    .play();
     assert_eq!((outcome.tasks.finished, outcome.tasks.interrupted), (6, 2));
     let (start, end) = spans(&outcome, "root.b")[0];
     assert!((30.0..32.0).contains(&start), "5 s of starving and 15 of warning, not {start}");
@@ -116,12 +111,14 @@ fn a_preempted_task_starts_again_from_its_beginning() {
 
 #[test]
 fn a_job_whose_master_is_preempted_gets_another_attempt() {
-    let outcome = preempting(
+    let outcome = capacity(
+        "root.a.capacity=10 root.b.capacity=90",
+        &[("yarn.resourcemanager.scheduler.monitor.enable", "true")],
         "jobs = [{ queue = 'a', master = { memory-mb = 3072 }, tasks = 2, duration-s = 100 },
-                 { queue = 'b', memory-mb = 2048, duration-s = 10, submit-s = 10 },
-                 { queue = 'a', submit-s = 1000, duration-s = 1 }]",
-    );
-    assert_eq!((outcome.tasks.finished, &outcome.unfinished[..]), (4, &[][..]));
+                 { queue = 'b', memory-mb = 2048, duration-s = 10, submit-s = 10 }]",
+    )
+    .play();
+    assert_eq!((outcome.tasks.finished, &outcome.unfinished[..]), (3, &[][..]));
     let masters = outcome.containers.iter().filter(|container| container.master);
     assert_eq!(masters.map(|it| it.interrupted).collect::<Vec<_>>(), [true, false]);
 }
