@@ -1,4 +1,4 @@
-//! `spinnery resourcemanager` and `spinnery nodemanager`.
+//! `spinnery resourcemanager`, `nodemanager` and `proxyserver`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -7,16 +7,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spinnery_conf::Site;
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_nodemanager::NodeManager;
-use spinnery_resourcemanager::ResourceManager;
+use spinnery_resourcemanager::{ProxyServer, ResourceManager};
 use tracing::info;
 
 use crate::signals::Interrupts;
 
 pub async fn resource_manager(config_dir: PathBuf) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    // Each node and each master holds a connection, and the usual soft limit is 1,024.
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+    allow_many_connections()?;
     let manager = ResourceManager::start(move || Site::load(&config_dir)).await?;
     manager.run_until(told_to_stop(interrupts)).await?;
     Ok(ExitCode::SUCCESS)
@@ -27,6 +25,19 @@ pub async fn node_manager(config_dir: PathBuf) -> anyhow::Result<ExitCode> {
     let settings = NodeManagerSettings::load(&Site::load(&config_dir)).accept()?;
     NodeManager::start(settings).await?.run_until(told_to_stop(interrupts)).await?;
     Ok(ExitCode::SUCCESS)
+}
+
+pub async fn proxy_server(config_dir: PathBuf) -> anyhow::Result<ExitCode> {
+    let interrupts = Interrupts::listen()?;
+    allow_many_connections()?;
+    ProxyServer::start(&Site::load(&config_dir)).await?.run_until(told_to_stop(interrupts)).await;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Each node, master and viewer holds a connection, and the usual soft limit is 1,024.
+fn allow_many_connections() -> rustix::io::Result<()> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
 }
 
 async fn told_to_stop(mut interrupts: Interrupts) {

@@ -41,6 +41,8 @@ enum Command {
     Resourcemanager,
     /// Run this host's NodeManager, in the foreground
     Nodemanager,
+    /// Run the web proxy at yarn.web-proxy.address, in the foreground
+    Proxyserver,
     /// Run a whole cluster on loopback, with no configuration
     Local(local::Local),
     /// Run a command in containers and print its output
@@ -58,7 +60,10 @@ fn main() -> ExitCode {
         return status;
     }
     let cli = Cli::parse();
-    let is_daemon = matches!(cli.command, Command::Resourcemanager | Command::Nodemanager);
+    let is_daemon = matches!(
+        cli.command,
+        Command::Resourcemanager | Command::Nodemanager | Command::Proxyserver
+    );
     tracing_subscriber::fmt()
         .with_max_level(cli.log_level.unwrap_or(if is_daemon { Level::INFO } else { Level::WARN }))
         .with_writer(io::stderr)
@@ -93,6 +98,7 @@ impl Cli {
         match self.command {
             Command::Resourcemanager => block_on(daemons::resource_manager(config_dir()?)),
             Command::Nodemanager => block_on(daemons::node_manager(config_dir()?)),
+            Command::Proxyserver => block_on(daemons::proxy_server(config_dir()?)),
             Command::Local(local) => block_on(local.run(self.config.as_deref())),
             Command::Run(run) => block_on(run.run(&config_dir()?)),
             Command::Check(check) => check.run(&config_dir()?),

@@ -22,6 +22,7 @@ mod site;
 mod topology;
 mod users;
 pub mod values;
+mod web_proxy;
 
 pub use audit::Daemon;
 pub use check::Report;
@@ -37,3 +38,4 @@ pub use site::Site;
 pub use topology::Topology;
 pub use users::{GroupSettings, Hosts, ProxyRule, ProxyUsers};
 pub use values::Address;
+pub use web_proxy::{ProxyServerSettings, Viewers, WebProxySettings};

@@ -108,6 +108,7 @@ pub struct ResourceManagerSettings {
     pub groups: GroupSettings,
     pub proxy_users: ProxyUsers,
     pub topology: Topology,
+    pub web_proxy: crate::WebProxySettings,
     pub node_lists: NodeLists,
     pub node_sizes: NodeSizes,
     pub resource_types: ResourceTypes,
@@ -131,6 +132,7 @@ impl ResourceManagerSettings {
         let blacklist_limit = reader.get(&MASTER_BLACKLIST_LIMIT);
         ResourceManagerSettings {
             listen: addresses.bound_to(reader.optional(&BIND_HOST).as_deref()),
+            web_proxy: crate::WebProxySettings::read(reader, &addresses),
             addresses,
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
             default_attempts,

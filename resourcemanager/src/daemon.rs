@@ -22,8 +22,8 @@ use crate::{Cluster, launcher, web};
 pub enum StartError {
     #[error(transparent)]
     Configuration(#[from] Refused),
-    #[error("cannot listen on {address} (yarn.resourcemanager.{key}): {cause}")]
-    Listen { address: Address, key: &'static str, cause: io::Error },
+    #[error("cannot listen on {address} ({key}): {cause}")]
+    Listen { address: Address, key: String, cause: io::Error },
     #[error("cannot start the scheduling thread: {0}")]
     Thread(io::Error),
 }
@@ -87,7 +87,7 @@ impl ResourceManager {
         parts.spawn(master.serve(Arc::new(MasterPort(Arc::clone(&cluster)))));
         parts.spawn(tracker.serve(Arc::new(TrackerPort(Arc::clone(&cluster)))));
         parts.spawn(admin.serve(Arc::new(AdminPort(Arc::clone(&cluster)))));
-        parts.spawn(web::serve(web));
+        parts.spawn(web::server::serve(web, web::router(Arc::clone(&cluster))));
         // This ends if the core's thread does.
         parts.spawn(launcher::launch_masters(Arc::clone(&cluster), to_launch));
         parts.spawn(async move {
@@ -117,7 +117,8 @@ async fn bind(
     public: &mut Address,
     key: &'static str,
 ) -> Result<TcpListener, StartError> {
-    let failed = |cause| StartError::Listen { address: address.clone(), key, cause };
+    let key = || format!("yarn.resourcemanager.{key}");
+    let failed = |cause| StartError::Listen { address: address.clone(), key: key(), cause };
     let listener = TcpListener::bind(address.to_string()).await.map_err(failed)?;
     public.port = listener.local_addr().map_err(failed)?.port();
     Ok(listener)

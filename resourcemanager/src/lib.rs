@@ -17,6 +17,7 @@ use spinnery_conf::ResourceManagerSettings;
 use spinnery_records::ResourceTypes;
 
 pub use daemon::{ResourceManager, RunError, StartError};
+pub use web::ProxyServer;
 
 /// What the edges share.
 struct Cluster {

@@ -20,10 +20,12 @@ const RESOURCE_MANAGER_ADDRESSES: [&str; 5] = [
 ];
 
 /// These hold whatever the user's own directory says.
-const ON_LOOPBACK: [(&str, &str); 7] = [
+const ON_LOOPBACK: [(&str, &str); 9] = [
     ("yarn.resourcemanager.hostname", LOOPBACK),
     ("yarn.resourcemanager.bind-host", LOOPBACK),
     ("yarn.resourcemanager.ha.enabled", "false"),
+    ("yarn.resourcemanager.nodes.include-path", ""),
+    ("yarn.web-proxy.address", ""),
     ("yarn.nodemanager.hostname", LOOPBACK),
     ("yarn.nodemanager.bind-host", LOOPBACK),
     ("yarn.nodemanager.address", ANY_PORT),

@@ -146,10 +146,7 @@ pub const GROUPS: &[Group] = &[
             "yarn.resourcemanager.proxy-user-privileges.enabled",
         ],
     ),
-    unsupported(
-        "there are no web pages, REST API or web proxy",
-        &["hadoop.http.*", "yarn.*webapp.*", "yarn.web-proxy.*"],
-    ),
+    unsupported("there are no web pages or REST API", &["hadoop.http.*", "yarn.*webapp.*"]),
     unsupported(
         "containers run as plain processes, and one that asks for Docker or runC fails",
         &["yarn.nodemanager.runtime.linux.*"],

@@ -22,6 +22,7 @@ pub const AREAS: &[&Area] = &[
     &crate::users::AREA,
     &crate::topology::AREA,
     &crate::membership::AREA,
+    &crate::web_proxy::AREA,
     &crate::resource_types::AREA,
     &crate::queues::cluster::AREA,
     &crate::queues::capacity::keys::AREA,

@@ -1,11 +1,21 @@
-//! The web address. Reports carry URLs on it, so whoever follows one is told where to look instead.
+//! The web address. Each family of routes is a module with a router, merged in [`routes`].
+
+mod proxy;
+pub mod server;
+
+use std::sync::Arc;
 
 use axum::Router;
-use axum::http::StatusCode;
+use axum::extract::Request;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
 use spinnery_conf::Address;
-use tokio::net::TcpListener;
 
-const NOT_SERVED: &str = "Spinnery's ResourceManager has no web pages, REST API or web proxy.\n\
+use crate::Cluster;
+pub use proxy::ProxyServer;
+
+const NOT_SERVED: &str = "Spinnery's ResourceManager has no web pages or REST API.\n\
     For an application's state and diagnostics, run: spinnery why APPLICATION_ID\n";
 
 /// The start of the URLs in reports.
@@ -20,8 +30,30 @@ pub fn url(address: &Address) -> String {
     format!("http://{address}")
 }
 
-pub async fn serve(listener: TcpListener) {
-    let router = Router::new().fallback(async || (StatusCode::NOT_IMPLEMENTED, NOT_SERVED));
-    // This never ends: axum waits out the errors of `accept`.
-    let _ = axum::serve(listener, router).await;
+pub fn router(cluster: Arc<Cluster>) -> Router {
+    let own = routes().layer(from_fn(refuse_other_origins)).with_state(Arc::clone(&cluster));
+    own.merge(proxy::routes_in(cluster))
+}
+
+/// The ResourceManager's own routes. None may change anything on a `GET`, or grant the origins
+/// `null` or `*` a look at its answer: applications' pages rely on that to be harmless.
+fn routes() -> Router<Arc<Cluster>> {
+    Router::new().fallback(async || (StatusCode::NOT_IMPLEMENTED, NOT_SERVED))
+}
+
+/// A browser names the origin of the page that makes a change. That of an application's page is
+/// `null`, though it is served from this address.
+async fn refuse_other_origins(request: Request, next: Next) -> Response {
+    if is_foreign(request.headers()) && !request.method().is_safe() {
+        return (StatusCode::FORBIDDEN, "A page from elsewhere may change nothing here.\n")
+            .into_response();
+    }
+    next.run(request).await
+}
+
+fn is_foreign(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    text(header::ORIGIN).is_some_and(|origin| {
+        origin.split_once("://").is_none_or(|(_, authority)| Some(authority) != text(header::HOST))
+    })
 }

@@ -124,7 +124,8 @@ impl Cluster {
             _ => {
                 let own = address.and_then(|address| address.tracking_url.as_deref());
                 let own = own.filter(|url| !url.trim().is_empty()).unwrap_or(NOT_AVAILABLE);
-                (format!("{web}/proxy/{application}/"), own.to_owned())
+                let proxy = self.settings.web_proxy.address.as_ref().map(crate::web::url);
+                (format!("{}/proxy/{application}/", proxy.as_ref().unwrap_or(web)), own.to_owned())
             }
         };
         wire::AttemptReport {

@@ -1,0 +1,109 @@
+//! The web proxy's settings.
+
+use std::time::Duration;
+
+use crate::keys::keys;
+use crate::node::ANONYMOUS_USER;
+use crate::values::{Flag, HostPort, Millis, Text};
+use crate::{Address, Addresses, Daemon, Loaded, Reader, Site, quoted};
+
+keys! {
+    "The web proxy", read by "the ResourceManager and the proxy server";
+    ADDRESS: HostPort<9099> = "yarn.web-proxy.address",
+        "Where `spinnery proxyserver` serves applications' pages. Unset, the ResourceManager does.";
+    BIND_HOST: Text = "yarn.web-proxy.bind-host",
+        "The interface on which the proxy server listens, in place of that host.";
+    HAS_TIMEOUT: Flag = "yarn.resourcemanager.proxy.timeout.enabled" or "true",
+        "Whether the next key applies. If not, only the hour that a whole answer may take does.";
+    TIMEOUT: Millis = "yarn.resourcemanager.proxy.connection.timeout" or "60000",
+        "How long a master, or a viewer, may keep the proxy waiting; 0 is as if the key above were false.";
+    SANDBOX: Flag = "spinnery.web-proxy.sandbox" or "true",
+        "Whether browsers are told to treat applications' pages as strangers to the proxy's address.";
+    AUTHENTICATION: Text = "hadoop.http.authentication.type" or "simple",
+        "With anything but `simple`, the proxy refuses everyone.";
+    ANONYMOUS_ALLOWED: Flag = "hadoop.http.authentication.simple.anonymous.allowed" or "true",
+        "Whether the proxy serves requests without `user.name`.";
+}
+
+#[derive(Clone, Debug)]
+pub struct WebProxySettings {
+    /// Set where the proxy is a daemon of its own.
+    pub address: Option<Address>,
+    pub timeout: Option<Duration>,
+    pub is_sandboxed: bool,
+    pub viewers: Viewers,
+}
+
+/// Whom the proxy serves.
+#[derive(Clone, Debug)]
+pub enum Viewers {
+    /// With the name of those who give none.
+    Anyone(String),
+    Named,
+    /// The site asks for a proof of identity that cannot be checked here.
+    Nobody,
+}
+
+impl WebProxySettings {
+    pub(crate) fn read(reader: &mut Reader, manager: &Addresses) -> Self {
+        let is_set = reader.named::<Text>(ADDRESS.name).is_some_and(|text| !text.is_empty());
+        let address = is_set.then(|| reader.optional(&ADDRESS)).flatten();
+        let (has_timeout, timeout) = (reader.get(&HAS_TIMEOUT), reader.get(&TIMEOUT));
+        WebProxySettings {
+            address: address.filter(|address| *address != manager.web),
+            timeout: (has_timeout && !timeout.is_zero()).then_some(timeout),
+            is_sandboxed: reader.get(&SANDBOX),
+            viewers: Viewers::read(reader),
+        }
+    }
+}
+
+impl Viewers {
+    fn read(reader: &mut Reader) -> Self {
+        let method = reader.get(&AUTHENTICATION);
+        if !method.is_empty() && !method.eq_ignore_ascii_case("simple") {
+            let effect = "so the web proxy refuses everyone; set simple to go without";
+            reader
+                .warn(AUTHENTICATION.name, format!("{} is unsupported, {effect}", quoted(&method)));
+            return Viewers::Nobody;
+        }
+        match reader.get(&ANONYMOUS_ALLOWED) {
+            true => Viewers::Anyone(reader.get(&ANONYMOUS_USER)),
+            false => Viewers::Named,
+        }
+    }
+}
+
+/// The settings of `spinnery proxyserver`.
+#[derive(Clone, Debug)]
+pub struct ProxyServerSettings {
+    /// As others call it.
+    pub address: Address,
+    pub listen: Address,
+    pub manager: Addresses,
+    /// The user whom the daemon runs as.
+    pub user: String,
+    pub proxy: WebProxySettings,
+}
+
+impl ProxyServerSettings {
+    pub fn load(site: &Site) -> Loaded<Self> {
+        site.read_for(Daemon::ResourceManager, |reader| {
+            let manager = Addresses::read(reader);
+            let proxy = WebProxySettings::read(reader, &manager);
+            if proxy.address.is_none() && !reader.has_errors() {
+                let message = "names no address of the proxy's own, so the ResourceManager is the \
+                               proxy; set it to host:port, on every machine";
+                reader.error(ADDRESS.name, message);
+            }
+            let address = proxy.address.clone().unwrap_or_default();
+            ProxyServerSettings {
+                listen: address.bound_to(reader.optional(&BIND_HOST).as_deref()),
+                user: reader.site().environment().user().to_owned(),
+                address,
+                manager,
+                proxy,
+            }
+        })
+    }
+}

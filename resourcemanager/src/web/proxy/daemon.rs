@@ -1,0 +1,39 @@
+//! The proxy as a daemon of its own. It needs only a ResourceManager's client port.
+
+use spinnery_conf::{ProxyServerSettings, Site};
+use spinnery_protocol::rpc::{Client, Login};
+use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tracing::info;
+
+use super::Directory;
+use crate::StartError;
+use crate::web::{server, url};
+
+pub struct ProxyServer {
+    settings: ProxyServerSettings,
+    listener: TcpListener,
+}
+
+impl ProxyServer {
+    pub async fn start(site: &Site) -> Result<Self, StartError> {
+        let settings = ProxyServerSettings::load(site).accept()?;
+        let listener = TcpListener::bind(settings.listen.to_string()).await.map_err(|cause| {
+            let address = settings.listen.clone();
+            StartError::Listen { address, key: "yarn.web-proxy.address".into(), cause }
+        })?;
+        info!(address = %settings.address, "the proxy server is ready");
+        Ok(ProxyServer { settings, listener })
+    }
+
+    pub async fn run_until(self, shutdown: impl Future<Output = ()>) {
+        let ProxyServerSettings { address, manager, user, proxy, .. } = self.settings;
+        let client = Client::new(&manager.client, Login::User(user));
+        let directory = Directory::Remote(Box::new(Mutex::new(client)));
+        let routes = super::routes(proxy, directory, &address, url(&manager.web));
+        tokio::select! {
+            () = server::serve(self.listener, routes) => {}
+            () = shutdown => {}
+        }
+    }
+}

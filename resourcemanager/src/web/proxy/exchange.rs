@@ -1,0 +1,214 @@
+//! One request to a running master: what goes there, and what comes back.
+
+use axum::body::{Body, Bytes, to_bytes};
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::response::Response;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::time::timeout;
+use url::Url;
+
+use super::sandbox::{self, MAX_PROLOGUE_BYTES};
+use super::target::{Wanted, host_and_target};
+use super::upstream::{Download, Turn, unreachable};
+use super::{Failure, Proxy, redirect};
+use crate::web::server::VIA;
+
+const MAX_UPLOAD_BYTES: usize = 1 << 20;
+const MAX_REDIRECTS: usize = 8;
+
+/// All else stays behind: cookies, credentials, and whatever a gateway adds.
+const REQUEST_HEADERS: [&str; 8] = [
+    "accept",
+    "accept-charset",
+    "accept-language",
+    "content-type",
+    "purpose",
+    "sec-purpose",
+    "user-agent",
+    "x-requested-with",
+];
+
+/// These could bring a page in a form into which the sandbox's script cannot be put.
+const FORM_HEADERS: [&str; 5] =
+    ["accept-encoding", "if-modified-since", "if-none-match", "if-range", "range"];
+
+/// Those that concern one answer. Others, such as `Set-Cookie`, `Service-Worker-Allowed`,
+/// `Clear-Site-Data` and `WWW-Authenticate`, would speak for the proxy's whole address.
+const RESPONSE_HEADERS: [&str; 20] = [
+    "accept-ranges",
+    "access-control-allow-credentials",
+    "access-control-allow-origin",
+    "access-control-expose-headers",
+    "cache-control",
+    "content-disposition",
+    "content-encoding",
+    "content-language",
+    "content-length",
+    "content-range",
+    "content-security-policy",
+    "content-type",
+    "etag",
+    "expires",
+    "last-modified",
+    "pragma",
+    "retry-after",
+    "vary",
+    "x-content-type-options",
+    "x-frame-options",
+];
+
+pub struct Exchange<'a> {
+    pub proxy: &'a Proxy,
+    pub wanted: Wanted,
+    /// What the master registered.
+    pub base: Url,
+    pub viewer: String,
+    /// Whether the request comes from one of the application's own pages.
+    pub has_pass: bool,
+}
+
+impl Exchange<'_> {
+    pub async fn pass_on(mut self, request: Request) -> Result<Response, Failure> {
+        let (request, body) = request.into_parts();
+        if request.headers.contains_key("service-worker") {
+            let reason = "An application may install no service worker.";
+            return Err(Failure(StatusCode::FORBIDDEN, reason.into()));
+        }
+        // Relative links need the slash.
+        if self.is_for_a_window(&request) && self.wanted.path.is_empty() {
+            return redirect(&self.wanted.on_the_proxy());
+        }
+        let upstream = &self.proxy.upstream;
+        let turn = upstream.take_turn(self.wanted.application)?;
+        let upload = timeout(upstream.patience, to_bytes(body, MAX_UPLOAD_BYTES)).await;
+        let upload = upload.ok().and_then(Result::ok).ok_or_else(|| {
+            let reason =
+                format!("A request's body must come at once, and within {MAX_UPLOAD_BYTES} bytes.");
+            Failure(StatusCode::PAYLOAD_TOO_LARGE, reason)
+        })?;
+
+        for _ in 0..=MAX_REDIRECTS {
+            let url = self.wanted.beneath(&self.base);
+            let answer = upstream.send(&self.base, self.request(&request, &url, &upload)?).await?;
+            let location = (answer.headers().get(header::LOCATION))
+                .filter(|_| answer.status().is_redirection())
+                .and_then(|location| url.join(location.to_str().ok()?).ok());
+            let Some(location) = location else { return self.relay(&request, answer, turn).await };
+            if location.path().starts_with("/proxy/redirect/") {
+                return Err(bad_gateway(
+                    "The master does not take this proxy for the cluster's. On its node, the host in \
+                     yarn.web-proxy.address (or else yarn.resourcemanager.webapp.address) must \
+                     resolve to the address from which the proxy calls.",
+                ));
+            }
+            match self.wanted.redirected(&self.base, &location) {
+                // Hadoop's proxy follows redirects itself, so scripts expect none.
+                Some(next) if request.method.is_safe() && !self.is_for_a_window(&request) => {
+                    self.wanted = next;
+                }
+                Some(next) => {
+                    let mut response = redirect(&next.on_the_proxy())?;
+                    *response.status_mut() = answer.status();
+                    return Ok(response);
+                }
+                None if request.method.is_safe() && location.scheme().starts_with("http") => {
+                    return redirect(location.as_str());
+                }
+                None => return Err(bad_gateway("The master redirects this away from its pages.")),
+            }
+        }
+        Err(bad_gateway("The master redirects in a circle."))
+    }
+
+    /// Whether a browser is going to show the answer.
+    fn is_for_a_window(&self, request: &Parts) -> bool {
+        request.method == Method::GET
+            && !self.has_pass
+            && text(&request.headers, header::ACCEPT).contains("text/html")
+    }
+
+    fn needs_script(&self, request: &Parts) -> bool {
+        self.proxy.settings.is_sandboxed && self.is_for_a_window(request)
+    }
+
+    fn request(&self, original: &Parts, url: &Url, upload: &Bytes) -> Result<Request, Failure> {
+        let (host, target) = host_and_target(url);
+        let cookie = utf8_percent_encode(&self.viewer, COOKIE_ESCAPES);
+        let mut request = (Request::builder().method(&original.method).uri(target))
+            .header(header::HOST, host)
+            .header(header::VIA, VIA)
+            .header(header::COOKIE, format!("proxy-user={cookie}"))
+            .body(Body::from(upload.clone()))
+            .map_err(|_| Failure(StatusCode::BAD_REQUEST, "That is no address.".into()))?;
+        let headers = request.headers_mut();
+        copy(&REQUEST_HEADERS, &original.headers, headers);
+        if !self.needs_script(original) {
+            copy(&FORM_HEADERS, &original.headers, headers);
+        }
+        // A master may share its pages with other sites, as Tez's does with its user interface.
+        if !self.has_pass {
+            copy(&["origin"], &original.headers, headers);
+        }
+        Ok(request)
+    }
+
+    async fn relay(
+        &self,
+        request: &Parts,
+        answer: Response<Download>,
+        turn: Turn,
+    ) -> Result<Response, Failure> {
+        let (answer, mut download) = answer.into_parts();
+        if answer.status.is_informational() {
+            return Err(bad_gateway("The master wants another protocol than HTTP."));
+        }
+        let mut headers = HeaderMap::new();
+        copy(&RESPONSE_HEADERS, &answer.headers, &mut headers);
+        if answer.headers.contains_key(header::TRANSFER_ENCODING) {
+            headers.remove(header::CONTENT_LENGTH);
+        }
+        let is_page = text(&headers, header::CONTENT_TYPE).starts_with("text/html")
+            && !text(&headers, header::CONTENT_DISPOSITION).starts_with("attachment")
+            && !headers.contains_key(header::CONTENT_ENCODING);
+        let mut start = Vec::new();
+        if is_page && self.needs_script(request) {
+            let failed = |error| unreachable(&self.base, &error);
+            while sandbox::end_of_prologue(&start).is_none()
+                && start.len() < MAX_PROLOGUE_BYTES
+                && let Some(chunk) = download.next().await.map_err(failed)?
+            {
+                start.extend(chunk);
+            }
+            self.proxy.sandbox.furnish(self.wanted.application, &mut start);
+            headers.remove(header::CONTENT_LENGTH);
+            // The pass in it is good only until the proxy restarts.
+            headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        }
+        let mut response = Response::new(download.stream(start.into(), turn));
+        (*response.status_mut(), *response.headers_mut()) = (answer.status, headers);
+        Ok(response)
+    }
+}
+
+/// What Java's `URLEncoder` leaves alone stays, since `AmIpFilter` does not decode the name.
+const COOKIE_ESCAPES: &percent_encoding::AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'*');
+
+fn copy(names: &[&'static str], from: &HeaderMap, to: &mut HeaderMap) {
+    for &name in names {
+        for value in from.get_all(name) {
+            to.append(name, value.clone());
+        }
+    }
+}
+
+/// In lower case, and empty if there is none.
+pub fn text(headers: &HeaderMap, name: header::HeaderName) -> String {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_lowercase()
+}
+
+fn bad_gateway(reason: &str) -> Failure {
+    Failure(StatusCode::BAD_GATEWAY, reason.into())
+}

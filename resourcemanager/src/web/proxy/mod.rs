@@ -1,0 +1,161 @@
+//! The web proxy: `/proxy/APPLICATION_ID/` stands for the URL that a master has registered.
+
+mod daemon;
+mod directory;
+mod exchange;
+mod sandbox;
+mod target;
+mod upstream;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use spinnery_conf::{Address, Viewers, WebProxySettings};
+
+use crate::Cluster;
+pub use daemon::ProxyServer;
+use directory::{Directory, Whereabouts};
+use exchange::Exchange;
+use sandbox::Sandbox;
+use target::Wanted;
+use upstream::Upstream;
+
+/// Hadoop's proxy takes no `POST` or `DELETE`, and masters count on that.
+const METHODS: &str = "GET, HEAD, PUT, OPTIONS";
+
+struct Proxy {
+    settings: WebProxySettings,
+    directory: Directory,
+    upstream: Upstream,
+    sandbox: Sandbox,
+    /// The start of the ResourceManager's URLs.
+    manager_url: String,
+}
+
+/// Why a request is not passed on, as plain text for its sender.
+struct Failure(StatusCode, String);
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let Failure(status, reason) = self;
+        let headers = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::ALLOW, METHODS)];
+        (status, headers, reason + "\n").into_response()
+    }
+}
+
+/// The proxy within the ResourceManager, or where it is a daemon of its own, the way there.
+pub fn routes_in(cluster: Arc<Cluster>) -> Router {
+    let settings = cluster.settings.web_proxy.clone();
+    let Some(elsewhere) = settings.address.clone() else {
+        let (address, url) = (cluster.settings.addresses.web.clone(), cluster.web_url.clone());
+        return routes(settings, Directory::Within(cluster), &address, url);
+    };
+    let start = super::url(&elsewhere);
+    let refer = async move |request: Request| {
+        let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
+        if host.is_some() && host == start.strip_prefix("http://") {
+            let reason = "yarn.web-proxy.address leads to the ResourceManager. Remove the key, or \
+                          make it the same as yarn.resourcemanager.webapp.address.";
+            return Err(Failure(StatusCode::LOOP_DETECTED, reason.into()));
+        }
+        redirect(&format!("{start}{}", path_and_query(request.uri())))
+    };
+    Router::new().route("/proxy/{*rest}", any(refer))
+}
+
+/// `address` is the proxy's own, as masters know it.
+fn routes(
+    settings: WebProxySettings,
+    directory: Directory,
+    address: &Address,
+    manager_url: String,
+) -> Router {
+    let proxy = Proxy {
+        upstream: Upstream::new(address, settings.timeout),
+        sandbox: Sandbox::new(),
+        settings,
+        directory,
+        manager_url,
+    };
+    Router::new()
+        .route(sandbox::SCRIPT_PATH, get(sandbox::script))
+        .route("/proxy/redirect/{*rest}", any(return_from_master))
+        .route("/proxy/{*rest}", any(answer))
+        .with_state(Arc::new(proxy))
+}
+
+/// Hadoop's `AmIpFilter` sends those who call a master directly here. Spark's scripts take the
+/// word after `proxy` in their page's address for the application's id, so it cannot stay.
+async fn return_from_master(uri: Uri) -> Result<Response, Failure> {
+    redirect(&path_and_query(&uri).replacen("/proxy/redirect/", "/proxy/", 1))
+}
+
+async fn answer(State(proxy): State<Arc<Proxy>>, request: Request) -> Result<Response, Failure> {
+    let wanted = Wanted::parse(request.uri())?;
+    let has_pass = proxy.sandbox.honours(&wanted);
+    match *request.method() {
+        Method::GET | Method::HEAD | Method::PUT => {}
+        Method::OPTIONS => return Ok(sandbox::preflight(request.headers(), has_pass)),
+        _ => {
+            let reason = format!("The proxy passes on only {METHODS}.");
+            return Err(Failure(StatusCode::METHOD_NOT_ALLOWED, reason));
+        }
+    }
+    let mut response = proxy.serve(wanted, request, has_pass).await.into_response();
+    if proxy.settings.is_sandboxed {
+        sandbox::confine(response.headers_mut(), has_pass);
+    }
+    Ok(response)
+}
+
+impl Proxy {
+    async fn serve(
+        &self,
+        wanted: Wanted,
+        request: Request,
+        has_pass: bool,
+    ) -> Result<Response, Failure> {
+        let viewer = self.viewer(&wanted)?;
+        let id = wanted.application;
+        match self.directory.find(id).await? {
+            Whereabouts::Running(base) => {
+                Exchange { proxy: self, wanted, base, viewer, has_pass }.pass_on(request).await
+            }
+            // A client would repeat its change there, and the job has chosen where that is.
+            _ if !request.method().is_safe() => {
+                Err(Failure(StatusCode::CONFLICT, format!("{id} has no running master to change.")))
+            }
+            Whereabouts::History(base) => redirect(wanted.beneath(&base).as_str()),
+            Whereabouts::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
+        }
+    }
+
+    /// As with Hadoop's simple authentication, callers are who they say they are.
+    fn viewer(&self, wanted: &Wanted) -> Result<String, Failure> {
+        match (&self.settings.viewers, &wanted.user) {
+            (Viewers::Nobody, _) => Err(Failure(
+                StatusCode::FORBIDDEN,
+                "Spinnery cannot check what hadoop.http.authentication.type asks for.".into(),
+            )),
+            (_, Some(name)) | (Viewers::Anyone(name), None) => Ok(name.clone()),
+            (Viewers::Named, None) => Err(Failure(
+                StatusCode::UNAUTHORIZED,
+                "Say who you are with ?user.name=NAME.".into(),
+            )),
+        }
+    }
+}
+
+fn path_and_query(uri: &Uri) -> &str {
+    uri.path_and_query().map_or("/", |it| it.as_str())
+}
+
+fn redirect(location: &str) -> Result<Response, Failure> {
+    let location = HeaderValue::from_str(location)
+        .map_err(|_| Failure(StatusCode::BAD_REQUEST, "That is no address.".into()))?;
+    Ok((StatusCode::FOUND, [(header::LOCATION, location)]).into_response())
+}

@@ -1,0 +1,120 @@
+//! Keeps an application's pages from acting as the cluster's own.
+//!
+//! They come from the cluster's address, so a browser would let their scripts do whatever the
+//! cluster's pages can. A sandbox gives each an origin of its own instead. That also cuts a page
+//! off from its own master, so it gets a pass: a secret, good for one application, which a script
+//! adds to its requests, and for which alone the proxy lets the browser show it the answer.
+
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use spinnery_protocol::security::MasterKey;
+use spinnery_records::ApplicationId;
+use subtle::ConstantTimeEq;
+
+use super::METHODS;
+use super::exchange::text;
+use super::target::Wanted;
+
+pub const SCRIPT_PATH: &str = "/proxy/sandbox.js";
+pub const PASS_PARAMETER: &str = "spinnery.pass";
+/// How far into a page its first element is looked for.
+pub const MAX_PROLOGUE_BYTES: usize = 64 * 1024;
+
+/// Above all without `allow-same-origin`. Windows that a page opens stay in the sandbox.
+const POLICY: &str = "sandbox allow-scripts allow-forms allow-modals allow-popups allow-downloads";
+const ANYONE: HeaderValue = HeaderValue::from_static("*");
+
+pub struct Sandbox {
+    key: MasterKey,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Sandbox { key: MasterKey::generate() }
+    }
+
+    fn pass(&self, application: ApplicationId) -> String {
+        hex::encode(self.key.password(application.to_string().as_bytes()))
+    }
+
+    pub fn honours(&self, wanted: &Wanted) -> bool {
+        let is_right =
+            |pass: &String| pass.as_bytes().ct_eq(self.pass(wanted.application).as_bytes());
+        wanted.pass.as_ref().is_some_and(|pass| is_right(pass).into())
+    }
+
+    /// Puts the script before anything else in the start of a page.
+    pub fn furnish(&self, application: ApplicationId, start: &mut Vec<u8>) {
+        let is_utf16 = matches!(start[..], [0xfe | 0xff, ..]);
+        if let Some(place) = end_of_prologue(start).filter(|_| !is_utf16) {
+            let pass = self.pass(application);
+            let tag = format!(r#"<script src="{SCRIPT_PATH}" data-pass="{pass}"></script>"#);
+            start.splice(place..place, tag.into_bytes());
+        }
+    }
+}
+
+pub async fn script() -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, "text/javascript; charset=utf-8")], include_str!("sandbox.js"))
+}
+
+pub fn confine(headers: &mut HeaderMap, has_pass: bool) {
+    // A browser obeys each policy that it is sent, so the master's own cannot loosen this one.
+    headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    // The browser fetches modules and fonts itself, without the pass. Any site can already run
+    // another's scripts.
+    let kind = text(headers, header::CONTENT_TYPE);
+    let kind = kind.split(';').next().unwrap_or_default();
+    if has_pass || kind.ends_with("javascript") || kind.contains("font") {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, ANYONE);
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, ANYONE);
+    }
+}
+
+/// A browser asks before a page's `PUT`, and does not send it without leave.
+pub fn preflight(request: &HeaderMap, has_pass: bool) -> Response {
+    let mut response = (StatusCode::OK, [(header::ALLOW, METHODS)]).into_response();
+    if has_pass {
+        let asked = request.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
+        response.headers_mut().extend([
+            (header::ACCESS_CONTROL_ALLOW_ORIGIN, ANYONE),
+            (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static(METHODS)),
+            (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.unwrap_or(ANYONE)),
+        ]);
+    }
+    response
+}
+
+/// Where the doctype and the comments around it end, once that can be told. A script before the
+/// doctype would change how the page is laid out.
+pub fn end_of_prologue(page: &[u8]) -> Option<usize> {
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+    let after = |rest: &[u8], end: &[u8]| {
+        rest.windows(end.len()).position(|it| it == end).map(|at| at + end.len())
+    };
+    let mut rest = page.strip_prefix(BYTE_ORDER_MARK).unwrap_or(page);
+    loop {
+        rest = rest.trim_ascii_start();
+        rest = match rest {
+            [] | [_] | [_, _] | [_, _, _] => return None,
+            [b'<', b'!', b'-', b'-', ..] => &rest[after(rest, b"-->")?..],
+            [b'<', b'!' | b'?', ..] => &rest[after(rest, b">")?..],
+            _ => return Some(page.len() - rest.len()),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_script_follows_the_doctype_however_the_page_arrives() {
+        for prologue in ["", "\u{feff}<!DOCTYPE html>\n", "<?xml?><!-- a > b --> <!doctype html>"] {
+            let page = format!("{prologue}<html>");
+            let places =
+                (0..=page.len()).filter_map(|end| end_of_prologue(&page.as_bytes()[..end]));
+            assert_eq!(places.collect::<Vec<_>>(), [prologue.len(); 3], "{prologue:?}");
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! From an address on the proxy to one on the master, and back.
+
+use axum::http::{StatusCode, Uri};
+use percent_encoding::percent_decode_str;
+use spinnery_records::ApplicationId;
+use url::{Position, Url, form_urlencoded};
+
+use super::Failure;
+use super::sandbox::PASS_PARAMETER;
+
+const USER_PARAMETER: &str = "user.name";
+const MAX_USER_BYTES: usize = 256;
+
+/// What a request asks for.
+pub struct Wanted {
+    pub application: ApplicationId,
+    /// What follows the id, still encoded: nothing, or a path that starts with a slash.
+    pub path: String,
+    /// Without the two parameters below, which are for the proxy alone.
+    query: String,
+    pub user: Option<String>,
+    pub pass: Option<String>,
+}
+
+impl Wanted {
+    pub fn parse(uri: &Uri) -> Result<Self, Failure> {
+        let rest = uri.path().strip_prefix("/proxy/").unwrap_or_default();
+        let (id, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let application =
+            (id.parse()).map_err(|error| Failure(StatusCode::NOT_FOUND, format!("{error}.")))?;
+        if climbs(path) {
+            return Err(Failure(StatusCode::BAD_REQUEST, "A path may not contain `..`.".into()));
+        }
+        let (mut kept, mut user, mut pass) = (Vec::new(), None, None);
+        for pair in uri.query().into_iter().flat_map(|query| query.split('&')) {
+            match form_urlencoded::parse(pair.as_bytes()).next() {
+                Some((name, value)) if name == USER_PARAMETER => user = Some(value.into_owned()),
+                Some((name, value)) if name == PASS_PARAMETER => pass = Some(value.into_owned()),
+                _ => kept.push(pair),
+            }
+        }
+        if user.as_ref().is_some_and(|user| user.len() > MAX_USER_BYTES) {
+            let reason = format!("A user's name has at most {MAX_USER_BYTES} bytes.");
+            return Err(Failure(StatusCode::BAD_REQUEST, reason));
+        }
+        let user = user.filter(|user| !user.is_empty());
+        Ok(Wanted { application, path: path.to_owned(), query: kept.join("&"), user, pass })
+    }
+
+    /// Only the path and the query of `base` grow, as in `WebAppProxyServlet.buildTrackingUrl`.
+    pub fn beneath(&self, base: &Url) -> Url {
+        let mut url = base.clone();
+        if self.path.len() > 1 {
+            url.set_path(&format!("{}{}", base.path().trim_end_matches('/'), self.path));
+        }
+        let queries = [base.query().unwrap_or_default(), &self.query];
+        let queries: Vec<&str> = queries.into_iter().filter(|query| !query.is_empty()).collect();
+        url.set_query((!queries.is_empty()).then(|| queries.join("&")).as_deref());
+        url
+    }
+
+    /// Where the proxy has what a master's redirect names, if it lies beneath `base`. A master
+    /// that knows of the proxy puts the proxy's path in front already.
+    pub fn redirected(&self, base: &Url, location: &Url) -> Option<Wanted> {
+        let prefixes = [&format!("/proxy/{}", self.application), base.path().trim_end_matches('/')];
+        let path = (prefixes.iter().filter_map(|prefix| location.path().strip_prefix(prefix)))
+            .find(|path| path.is_empty() || path.starts_with('/'))?;
+        (location.origin() == base.origin() && !climbs(path)).then(|| Wanted {
+            application: self.application,
+            path: path.to_owned(),
+            query: location.query().unwrap_or_default().to_owned(),
+            user: self.user.clone(),
+            pass: None,
+        })
+    }
+
+    /// The address on the proxy, for the same viewer.
+    pub fn on_the_proxy(&self) -> String {
+        let mut query = form_urlencoded::Serializer::for_suffix(self.query.clone(), 0);
+        let query = query.extend_pairs(self.user.iter().map(|it| (USER_PARAMETER, it))).finish();
+        let path = self.path.strip_prefix('/').unwrap_or_default();
+        let mark = if query.is_empty() { "" } else { "?" };
+        format!("/proxy/{}/{path}{mark}{query}", self.application)
+    }
+}
+
+/// Whether any server might take a part of the path for `..`. Java's drop what follows a `;`.
+fn climbs(path: &str) -> bool {
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    path.split(['/', '\\']).any(|part| part.split(';').next() == Some(".."))
+}
+
+/// What a master registered. Hadoop takes one without a scheme, such as `host:4040`, for HTTP.
+pub fn tracking_url(text: &str) -> Option<Url> {
+    let text = text.trim();
+    let start = text.split(['/', '?']).next().unwrap_or(text);
+    let has_scheme = start.ends_with(':') && text[start.len()..].starts_with("//");
+    let url = Url::parse(&if has_scheme { text.to_owned() } else { format!("http://{text}") });
+    url.ok().filter(|url| text != "N/A" && ["http", "https"].contains(&url.scheme()))
+}
+
+/// The `Host` header and the request line's target.
+pub fn host_and_target(url: &Url) -> (&str, &str) {
+    (
+        &url[Position::BeforeHost..Position::AfterPort],
+        &url[Position::BeforePath..Position::AfterQuery],
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const ROOT: &str = "/proxy/application_1_0001";
+
+    fn wanted(rest: &str) -> Option<Wanted> {
+        Wanted::parse(&format!("{ROOT}{rest}").parse().ok()?).ok()
+    }
+
+    #[test]
+    fn the_rest_goes_beneath_what_was_registered() {
+        for (registered, rest, expected) in [
+            ("master:4040", "", "http://master:4040/"),
+            (
+                "master:4040/ui?a=http://b",
+                "/x%20y/?c=%2F",
+                "http://master:4040/ui/x%20y/?a=http://b&c=%2F",
+            ),
+            (" HTTP://master/index.html ", "/?user.name=ann", "http://master/index.html"),
+            ("http://[::1]:1/", "//elsewhere:2/", "http://[::1]:1//elsewhere:2/"),
+        ] {
+            let url = wanted(rest).unwrap().beneath(&tracking_url(registered).unwrap());
+            assert_eq!(url.as_str(), expected);
+        }
+        for no_page in ["", " ", "N/A", "file:///etc/passwd", "javascript:alert(1)"] {
+            assert_eq!(tracking_url(no_page), None, "{no_page}");
+        }
+    }
+
+    #[test]
+    fn only_a_redirect_beneath_what_was_registered_stays_on_the_proxy() {
+        let base = tracking_url("master:1/ui/").unwrap();
+        let follow = |location: &str| {
+            let next = wanted("/?user.name=a+b")?.redirected(&base, &base.join(location).ok()?)?;
+            Some(next.on_the_proxy())
+        };
+        let expected = format!("{ROOT}/jobs/?id=1&user.name=a+b");
+        for inside in ["jobs/?id=1", "http://master:1/ui/jobs/?id=1", &format!("{ROOT}/jobs/?id=1")]
+        {
+            assert_eq!(follow(inside).as_ref(), Some(&expected));
+        }
+        for outside in ["/uix", "../x", "..%2fx", "//master:2/ui/", "http://master:1@other:1/ui/"] {
+            assert_eq!(follow(outside), None, "{outside}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_path_leads_out(rest in r"(/|\\|\.|\.\.|%2e|%2E|%2f|%5c|%09|;|@|:|\?|#|a){0,10}") {
+            let base = tracking_url("master:1/ui").unwrap();
+            if let Some(url) = wanted(&rest).map(|wanted| wanted.beneath(&base)) {
+                prop_assert_eq!(url.origin(), base.origin());
+                prop_assert!(url.path() == "/ui" || url.path().starts_with("/ui/"), "{}", url);
+                prop_assert!(!climbs(url.path()));
+            }
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Connections to masters, and the limits on them.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, BodyDataStream, Bytes};
+use axum::http::{Request, Response, StatusCode};
+use dashmap::DashMap;
+use futures_util::{StreamExt, stream};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use spinnery_conf::Address;
+use spinnery_records::ApplicationId;
+use tokio::net::{TcpSocket, TcpStream, lookup_host};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use url::Url;
+
+use super::Failure;
+use crate::web::server::MAX_HEAD_BYTES;
+
+const MAX_EXCHANGES: usize = 1024;
+/// So that one master that hangs leaves room for the others.
+const MAX_EXCHANGES_PER_APPLICATION: usize = 64;
+const MAX_ANSWER_BYTES: u64 = 16 << 30;
+const MAX_ANSWER_TIME: Duration = Duration::from_hours(1);
+
+pub struct Upstream {
+    /// The proxy's own host, as masters know it. `None` is every interface.
+    own_host: Option<String>,
+    pub patience: Duration,
+    room: Arc<Semaphore>,
+    under_way: Arc<DashMap<ApplicationId, usize>>,
+}
+
+/// The right to one exchange with a master.
+pub struct Turn {
+    application: ApplicationId,
+    under_way: Arc<DashMap<ApplicationId, usize>>,
+    _room: OwnedSemaphorePermit,
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.under_way.remove_if_mut(&self.application, |_, count| {
+            *count -= 1;
+            *count == 0
+        });
+    }
+}
+
+/// The body of a master's answer. Dropping it closes the connection.
+pub struct Download {
+    chunks: BodyDataStream,
+    patience: Duration,
+    _connection: JoinSet<hyper::Result<()>>,
+}
+
+impl Upstream {
+    pub fn new(own: &Address, patience: Option<Duration>) -> Self {
+        Upstream {
+            own_host: (!own.is_wildcard()).then(|| own.host.clone()),
+            patience: patience.unwrap_or(MAX_ANSWER_TIME),
+            room: Arc::new(Semaphore::new(MAX_EXCHANGES)),
+            under_way: Arc::default(),
+        }
+    }
+
+    pub fn take_turn(&self, application: ApplicationId) -> Result<Turn, Failure> {
+        let busy = |limit, whose| {
+            let reason = format!("{limit} requests to {whose} are under way. Try again.");
+            Failure(StatusCode::SERVICE_UNAVAILABLE, reason)
+        };
+        let room = Arc::clone(&self.room).try_acquire_owned();
+        let _room = room.map_err(|_| busy(MAX_EXCHANGES, "masters"))?;
+        let mut count = self.under_way.entry(application).or_default();
+        if *count == MAX_EXCHANGES_PER_APPLICATION {
+            return Err(busy(MAX_EXCHANGES_PER_APPLICATION, "this master"));
+        }
+        *count += 1;
+        Ok(Turn { application, under_way: Arc::clone(&self.under_way), _room })
+    }
+
+    /// Sends the request to the host and port of `base`, whatever the request itself names.
+    pub async fn send(
+        &self,
+        base: &Url,
+        request: Request<Body>,
+    ) -> Result<Response<Download>, Failure> {
+        let exchange = async {
+            let socket = TokioIo::new(self.connect(base).await?);
+            let handshake = http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(socket);
+            let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
+            let mut driver = JoinSet::new();
+            driver.spawn(connection);
+            let response = sender.send_request(request).await.map_err(io::Error::other)?;
+            io::Result::Ok(response.map(|body| Download {
+                chunks: Body::new(body).into_data_stream(),
+                patience: self.patience,
+                _connection: driver,
+            }))
+        };
+        let answer = timeout(self.patience, exchange).await;
+        answer.map_err(io::Error::from).flatten().map_err(|error| unreachable(base, &error))
+    }
+
+    async fn connect(&self, base: &Url) -> io::Result<TcpStream> {
+        if base.scheme() != "http" {
+            return Err(io::Error::other("the proxy speaks no HTTPS"));
+        }
+        let own: Vec<SocketAddr> = match &self.own_host {
+            Some(host) => lookup_host((&**host, 0)).await.into_iter().flatten().collect(),
+            None => Vec::new(),
+        };
+        let is_one_machine = self.own_host.is_none() || own.iter().any(|it| is_local(it.ip()));
+        let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let mut outcome = Err(io::Error::other("its name has no address"));
+        for address in lookup_host((host, base.port().unwrap_or(80))).await? {
+            outcome = match may_be_a_master(address.ip(), is_one_machine) {
+                true => connect_from(&own, address).await,
+                false => Err(io::Error::other("only the proxy's own machine has that address")),
+            };
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+}
+
+pub fn unreachable(base: &Url, error: &io::Error) -> Failure {
+    let status = match error.kind() {
+        io::ErrorKind::TimedOut => StatusCode::GATEWAY_TIMEOUT,
+        _ => StatusCode::BAD_GATEWAY,
+    };
+    let master = base.origin().ascii_serialization();
+    Failure(status, format!("The application's master at {master} does not answer: {error}"))
+}
+
+fn is_local(address: IpAddr) -> bool {
+    address.to_canonical().is_loopback() || address.to_canonical().is_unspecified()
+}
+
+/// A job must not reach, through the proxy, what only the proxy's machine can: its loopback, or
+/// the link-local addresses at which clouds hand a machine its credentials.
+fn may_be_a_master(address: IpAddr, is_one_machine: bool) -> bool {
+    let is_link_local = match address.to_canonical() {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    !is_link_local && (is_one_machine || !is_local(address))
+}
+
+/// `AmIpFilter` admits only the addresses of the proxy's configured host, so the call comes from
+/// one of those where it can.
+async fn connect_from(own: &[SocketAddr], master: SocketAddr) -> io::Result<TcpStream> {
+    let socket = if master.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let mut usable = own.iter().filter(|own| is_local(own.ip()) == is_local(master.ip()));
+    let _ = usable.any(|&own| socket.bind(own).is_ok());
+    socket.set_nodelay(true)?;
+    socket.connect(master).await
+}
+
+impl Download {
+    pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
+        timeout(self.patience, self.chunks.next()).await?.transpose().map_err(io::Error::other)
+    }
+
+    /// `start`, and then the rest as it comes. A task moves it, since a body is not polled while
+    /// its reader stalls and so could not time out. An answer that is cut short ends in an error,
+    /// which the viewer sees as a broken connection.
+    pub fn stream(mut self, start: Bytes, turn: Turn) -> Body {
+        let (sender, receiver) = mpsc::channel(1);
+        tokio::spawn(timeout(MAX_ANSWER_TIME, async move {
+            let (_turn, mut chunk, mut bytes) = (turn, Some(start), 0);
+            loop {
+                bytes += chunk.as_ref().map_or(0, Bytes::len) as u64;
+                let is_last = chunk.is_none();
+                if bytes > MAX_ANSWER_BYTES
+                    || sender.send_timeout(chunk, self.patience).await.is_err()
+                    || is_last
+                {
+                    return;
+                }
+                let next = tokio::select! {
+                    next = self.next() => next,
+                    () = sender.closed() => return,
+                };
+                let Ok(next) = next else { return };
+                chunk = next;
+            }
+        }));
+        Body::from_stream(stream::try_unfold(receiver, async |mut receiver| {
+            let chunk =
+                receiver.recv().await.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+            io::Result::Ok(chunk.map(|chunk| (chunk, receiver)))
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_that_only_the_proxys_machine_has_are_no_masters() {
+        let verdicts =
+            |text: &str| [false, true].map(|it| may_be_a_master(text.parse().unwrap(), it));
+        assert_eq!(verdicts("192.0.2.1"), [true, true]);
+        for local in ["127.0.0.2", "0.0.0.0", "::1", "::ffff:127.0.0.1"] {
+            assert_eq!(verdicts(local), [false, true], "{local}");
+        }
+        for link_local in ["169.254.1.1", "::ffff:169.254.1.1", "fe80::1"] {
+            assert_eq!(verdicts(link_local), [false, false], "{link_local}");
+        }
+    }
+
+    #[test]
+    fn a_master_that_hangs_uses_up_only_its_own_turns() {
+        let upstream = Upstream::new(&Address::default(), None);
+        let [hanging, other] =
+            ["application_1_0001", "application_1_0002"].map(|id| id.parse().unwrap());
+        let turns: Vec<Turn> = std::iter::from_fn(|| upstream.take_turn(hanging).ok()).collect();
+        assert_eq!(turns.len(), MAX_EXCHANGES_PER_APPLICATION);
+        assert!(upstream.take_turn(other).is_ok());
+        drop(turns);
+        assert!(upstream.under_way.is_empty());
+    }
+}

@@ -1,0 +1,64 @@
+//! HTTP/1.1, with limits on what a caller can hold.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::{AbortHandle, JoinSet};
+use tracing::warn;
+
+/// Past this the oldest is closed, so that idle callers cannot shut others out.
+const MAX_CONNECTIONS: usize = 4096;
+pub const MAX_HEAD_BYTES: usize = 64 * 1024;
+const HEAD_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Marks the requests that the web proxy makes.
+pub const VIA: &str = "1.1 spinnery-web-proxy";
+
+/// Serves until it is dropped, which closes every connection.
+pub async fn serve(listener: TcpListener, router: Router) {
+    let service = TowerToHyperService::new(router.layer(from_fn(refuse_the_proxy)));
+    let mut connections = JoinSet::new();
+    let mut oldest_first = VecDeque::<AbortHandle>::new();
+    loop {
+        let socket = match listener.accept().await {
+            Ok((socket, _)) => socket,
+            Err(error) => {
+                warn!(%error, "cannot accept a web connection");
+                tokio::time::sleep(Duration::from_millis(250)).await;
+                continue;
+            }
+        };
+        while connections.try_join_next().is_some() {}
+        if oldest_first.len() >= MAX_CONNECTIONS {
+            oldest_first.retain(|connection| !connection.is_finished());
+            let excess = (oldest_first.len() + 1).saturating_sub(MAX_CONNECTIONS);
+            oldest_first.drain(..excess).for_each(|connection| connection.abort());
+        }
+        let _ = socket.set_nodelay(true);
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_PATIENCE)
+            .max_buf_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(socket), service.clone());
+        oldest_first.push_back(connections.spawn(connection));
+    }
+}
+
+/// A master may register this very server as its address, to make a loop or to borrow a viewer.
+async fn refuse_the_proxy(request: Request, next: Next) -> Response {
+    if request.headers().get_all(header::VIA).iter().any(|via| via == VIA) {
+        let reason =
+            "The application's tracking URL leads back to the cluster's own web address.\n";
+        return (StatusCode::LOOP_DETECTED, reason).into_response();
+    }
+    next.run(request).await
+}
