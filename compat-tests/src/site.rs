@@ -37,7 +37,9 @@ impl Site {
         other_users: Option<Rc<OtherUsers>>,
         hdfs: Option<&Hdfs>,
     ) -> Result<Self> {
+        let addresses = free_addresses(RESOURCE_MANAGER_PORTS.len() + 1)?;
         let mut placeholders = vec![
+            ("@SPARE_PORT@", addresses[RESOURCE_MANAGER_PORTS.len()].port().to_string()),
             ("@ROOT@", root.display().to_string()),
             ("@DEFAULT_FS@", hdfs.map_or("file:///", |hdfs| &hdfs.url).to_owned()),
         ];
@@ -66,7 +68,6 @@ impl Site {
 
         let mut settings: BTreeMap<String, String> =
             serde_json::from_str(include_str!("../settings.json"))?;
-        let addresses = free_addresses(RESOURCE_MANAGER_PORTS.len())?;
         for (key, address) in RESOURCE_MANAGER_PORTS.iter().zip(&addresses) {
             settings.insert(format!("yarn.resourcemanager.{key}"), address.to_string());
         }

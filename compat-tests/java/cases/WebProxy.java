@@ -122,7 +122,8 @@ public final class WebProxy extends WebSuite {
     seeAnswer("a change to the cluster", send("POST", cluster, "", "Origin", "null"));
   }
 
-  @Case(spinneryOnly = true)
+  /** Alone, so that no other case is given the port that it closes. */
+  @Case(alone = true, spinneryOnly = true)
   public void streaming() throws Exception {
     HttpServer own = pages();
     Semaphore seen = new Semaphore(0);

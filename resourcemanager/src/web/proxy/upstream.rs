@@ -229,4 +229,29 @@ mod tests {
         drop(turns);
         assert!(upstream.under_way.is_empty());
     }
+
+    #[tokio::test]
+    async fn a_master_that_never_answers_is_a_gateway_timeout() {
+        let master = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let base = Url::parse(&format!("http://{}", master.local_addr().unwrap())).unwrap();
+        let own = Address { host: "127.0.0.1".into(), port: 0 };
+        let upstream = Upstream::new(&own, Some(Duration::from_millis(50)));
+        let Err(Failure(status, _)) = upstream.send(&base, Request::default()).await else {
+            panic!("nothing was sent");
+        };
+        assert_eq!(status, StatusCode::GATEWAY_TIMEOUT);
+    }
+
+    #[tokio::test]
+    async fn an_answer_that_stalls_is_broken_off_and_gives_up_its_turn() {
+        let upstream = Upstream::new(&Address::default(), None);
+        let turn = upstream.take_turn("application_1_0001".parse().unwrap()).unwrap();
+        let download = Download {
+            chunks: Body::from_stream(stream::pending::<io::Result<Bytes>>()).into_data_stream(),
+            patience: Duration::from_millis(50),
+            _connection: JoinSet::new(),
+        };
+        assert!(axum::body::to_bytes(download.stream("a".into(), turn), 10).await.is_err());
+        assert!(upstream.under_way.is_empty());
+    }
 }
