@@ -8,6 +8,7 @@ import harness.Wait;
 import harness.WebSuite;
 import java.io.IOException;
 import java.time.Duration;
+import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 
 /** The web proxy as a daemon of its own, at yarn.web-proxy.address. */
 public final class WebProxyServer extends WebSuite {
@@ -25,10 +26,13 @@ public final class WebProxyServer extends WebSuite {
 
   @Case
   public void trackingUrl() throws Exception {
+    String proxy = cluster.configuration.get("yarn.web-proxy.address");
+    String url = application().submit().await(YarnApplicationState.ACCEPTED).getTrackingUrl();
+    see("of a managed master", url.replace(proxy, "PROXY"));
     String home = runWithPagesAt(urlOf(pages()));
-    see("names the proxy", application.report().getTrackingUrl().equals(home));
+    see("of an unmanaged one", application.report().getTrackingUrl());
     String manager = cluster.configuration.get("yarn.resourcemanager.webapp.address");
-    seeAnswer("at the ResourceManager", get("http://" + manager + "/proxy/" + application.id + "/"));
+    seeAnswer("at the ResourceManager", get(home.replace(proxy, manager)));
   }
 
   private void seePages() throws Exception {

@@ -124,8 +124,11 @@ impl Cluster {
             _ => {
                 let own = address.and_then(|address| address.tracking_url.as_deref());
                 let own = own.filter(|url| !url.trim().is_empty()).unwrap_or(NOT_AVAILABLE);
+                // As in `RMAppAttemptImpl.getTrackingUrl`, an unmanaged master is called directly.
+                let is_direct = address.is_some() && attempt.master_container.is_none();
                 let proxy = self.settings.web_proxy.address.as_ref().map(crate::web::url);
-                (format!("{}/proxy/{application}/", proxy.as_ref().unwrap_or(web)), own.to_owned())
+                let proxied = format!("{}/proxy/{application}/", proxy.as_ref().unwrap_or(web));
+                (if is_direct { own.to_owned() } else { proxied }, own.to_owned())
             }
         };
         wire::AttemptReport {
