@@ -37,6 +37,7 @@ struct Proxy {
 }
 
 /// Why a request is not passed on, as plain text for its sender.
+#[derive(Debug)]
 struct Failure(StatusCode, String);
 
 impl IntoResponse for Failure {
