@@ -3,19 +3,25 @@
 //! Every application wants more than it will ever get, in one of 32 sizes. Once the cluster is
 //! full, a container picked at random ends and the scheduler runs, over and over. A placement's
 //! cost is all the CPU time of that, releases included, divided by the containers granted.
+//!
+//! The clock runs at 10,000 releases a second, as on the largest cluster if containers lasted a
+//! minute, so that the reviews of MRYARN, QKnober and FLEX are counted too.
 
 use std::hint::black_box;
 use std::time::Duration;
 
 use fastrand::Rng;
 use rustix::time::{ClockId, clock_gettime};
-use spinnery_conf::queues::{Amounts, Calculator, Ordering, QueuePlan, QueueSpec};
+use spinnery_conf::queues::{
+    Amounts, Calculator, Flex, Mryarn, Ordering, Qknober, QueuePlan, QueueSpec,
+};
 use spinnery_records::{
     ApplicationId, Ask, ContainerId, NodeId, RequestKey, ResourceTypes, Resources, Timestamp,
 };
 use spinnery_schedulers::{Decision, Scheduler, Submission};
 
 const RELEASES_PER_RUN: usize = 10_000;
+const RELEASES_PER_MS: u64 = 10;
 const IDLE_CALLS_PER_RUN: u32 = 100_000;
 const RUNS: usize = 9;
 
@@ -37,15 +43,65 @@ struct Cluster {
     running: Vec<ContainerId>,
     decisions: Vec<Decision>,
     rng: Rng,
+    releases: u64,
 }
 
 fn main() {
+    compare_orderings();
+    if std::env::args().any(|argument| argument == "orderings") {
+        return;
+    }
     println!(
-        "plan      nodes  queues  applications  containers  memory  vcores  placement  ratio  \
+        "\nplan      nodes  queues  applications  containers  memory  vcores  placement  ratio  \
          idle call"
     );
     report("capacity", capacity_plan);
     report("fair drf", fair_plan);
+}
+
+/// Each of our own orderings in every queue of the largest cluster, against `drf`. FLEX has an epoch
+/// in every run, which is thirty times as often as by default.
+fn compare_orderings() {
+    fn give(queue: &mut QueueSpec, ordering: Ordering) {
+        queue.ordering = ordering;
+        queue.children.iter_mut().for_each(|child| give(child, ordering));
+    }
+    let flex = Flex { epoch: Duration::from_secs(1), ..Flex::default() };
+    let orderings = [
+        Ordering::Drf { size_based_weight: false },
+        Ordering::Mryarn(Mryarn::default()),
+        Ordering::Qknober(Qknober::default()),
+        Ordering::Flex(flex),
+    ];
+    let scale = &SCALES[2];
+    let mut clusters = orderings.map(|ordering| {
+        let mut plan = fair_plan(scale);
+        give(&mut plan.root, ordering);
+        Cluster::full(plan, scale)
+    });
+    let runs: Vec<_> = (0..RUNS).map(|_| clusters.each_mut().map(Cluster::churn)).collect();
+    let cost = |index: usize| median(runs.iter().map(|run| run[index]));
+    println!("ordering  containers  memory  vcores  placement  times drf");
+    for (index, (ordering, cluster)) in orderings.iter().zip(&clusters).enumerate() {
+        cluster.scheduler.check_invariants().expect("the books balance");
+        let usage = cluster.scheduler.cluster_usage();
+        let percent = |kind: usize| 100 * usage.used[kind] / usage.capacity[kind];
+        println!(
+            "{:8} {:11} {:6}% {:6}% {:7.2} µs {:10.2}",
+            ordering.name(),
+            usage.containers,
+            percent(Resources::MEMORY),
+            percent(Resources::VCORES),
+            cost(index) * 1e6,
+            cost(index) / cost(0),
+        );
+    }
+}
+
+fn median(of_runs: impl Iterator<Item = f64>) -> f64 {
+    let mut seconds: Vec<f64> = of_runs.collect();
+    seconds.sort_by(f64::total_cmp);
+    seconds[RUNS / 2]
 }
 
 fn report(name: &str, plan: fn(&Scale) -> QueuePlan) {
@@ -53,11 +109,8 @@ fn report(name: &str, plan: fn(&Scale) -> QueuePlan) {
     // The scales take turns, so that a busy spell of the machine falls on all of them.
     let runs: Vec<_> =
         (0..RUNS).map(|_| clusters.each_mut().map(|c| (c.churn(), c.idle()))).collect();
-    let median = |scale: usize, pick: fn((f64, f64)) -> f64| {
-        let mut seconds: Vec<f64> = runs.iter().map(|run| pick(run[scale])).collect();
-        seconds.sort_by(f64::total_cmp);
-        seconds[RUNS / 2]
-    };
+    let median =
+        |scale: usize, pick: fn((f64, f64)) -> f64| median(runs.iter().map(|run| pick(run[scale])));
     for (index, (scale, cluster)) in SCALES.iter().zip(&clusters).enumerate() {
         cluster.scheduler.check_invariants().expect("the books balance");
         let usage = cluster.scheduler.cluster_usage();
@@ -137,7 +190,8 @@ impl Cluster {
             let ask = Ask::anywhere(RequestKey::default(), size, 10_000_000);
             scheduler.set_asks(id, vec![ask]).expect("the size is allowed");
         }
-        let mut cluster = Cluster { scheduler, running: Vec::new(), decisions: Vec::new(), rng };
+        let mut cluster =
+            Cluster { scheduler, running: Vec::new(), decisions: Vec::new(), rng, releases: 0 };
         while cluster.schedule() > 0 {}
         cluster.churn();
         cluster
@@ -146,7 +200,7 @@ impl Cluster {
     /// Returns how many containers were granted.
     fn schedule(&mut self) -> usize {
         let before = self.running.len();
-        self.scheduler.schedule(Timestamp(0), &mut self.decisions);
+        self.scheduler.schedule(Timestamp(self.releases / RELEASES_PER_MS), &mut self.decisions);
         for decision in self.decisions.drain(..) {
             if let Decision::Grant(grant) = decision {
                 self.running.push(grant.id);
@@ -161,6 +215,7 @@ impl Cluster {
         for _ in 0..RELEASES_PER_RUN {
             let ended = self.running.swap_remove(self.rng.usize(..self.running.len()));
             self.scheduler.release(ended);
+            self.releases += 1;
             granted += self.schedule();
         }
         (cpu_time() - start).as_secs_f64() / granted as f64

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod fair;
+mod orderings;
 mod properties;
 mod shown;
 

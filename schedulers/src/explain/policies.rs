@@ -40,8 +40,7 @@ impl Scheduler {
         let Some(first) = reasons.next() else { return wait };
         // The highest queue that holds it back decides.
         let behind = |reason: &Wait| reason.kind != WaitKind::NoRoom;
-        let reason = reasons
-            .fold(first, |lower, it| if behind(&it) || !behind(&lower) { it } else { lower });
+        let reason = reasons.fold(first, |lower, it| if behind(&it) { it } else { lower });
         if behind(&reason) {
             return Wait { explanation: format!("{} {fact}", reason.explanation), ..reason };
         }

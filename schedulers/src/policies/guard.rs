@@ -21,7 +21,8 @@ impl Scheduler {
         let Guard { since, due, is_overdue } = self.policies.tenants[key].guard;
         let limit = self.policies.tenants[key].holder.and_then(|(child, partition)| {
             let account = self.account_of(child, partition);
-            let is_waiting = account.held().is_zero() && !account.pending.is_zero();
+            // A reservation may yet be cancelled, so only a container ends the wait.
+            let is_waiting = account.used.is_zero() && !account.pending.is_zero();
             max_wait(&self.queues[self.parent_of(child).filter(|_| is_waiting)?].spec.ordering)
         });
         let before_restart = || self.policies.gap.as_mut()?.waits.remove(&key);

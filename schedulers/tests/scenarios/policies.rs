@@ -5,6 +5,7 @@ mod limits;
 mod mryarn;
 mod preemption;
 mod qknober;
+mod restart;
 
 use std::time::Duration;
 
@@ -39,7 +40,7 @@ struct Pool {
 }
 
 /// A name, and then parameters: `mryarn floor=0`.
-fn ordering(text: &str) -> Ordering {
+pub fn ordering(text: &str) -> Ordering {
     let mut words = text.split(' ');
     let drf = Ordering::Drf { size_based_weight: false };
     let mut ordering = match words.next().unwrap() {

@@ -8,7 +8,7 @@ use world::World;
 
 /// `SEEDS=100000 cargo test --release` runs more.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SEEDS").map_or(150, |seeds| seeds.parse().unwrap())
+    0..std::env::var("SEEDS").map_or(170, |seeds| seeds.parse().unwrap())
 }
 
 pub struct NameSeedOnPanic(pub u64);
@@ -49,8 +49,7 @@ fn preemption_settles_and_kills_only_the_warned_for_somebody() {
         let mut world = World::new(seed);
         (0..60).for_each(|_| world.act());
         let seen = world.cluster.log.len();
-        world.run_until_quiet();
-        assert_eq!(world.cluster.next_deadline(), None, "still preempting");
+        assert!(world.run_until_quiet(), "still preempting");
 
         let log = &world.cluster.log;
         for (index, decision) in log.iter().enumerate().skip(seen) {
@@ -117,7 +116,7 @@ fn assert_every_wait_has_a_reason(world: &World) {
             "{id} asks for {asks:?} and is told {waits:?}"
         );
         for (ask, wait) in asks.iter().zip(&waits).filter(|_| waits.len() == asks.len()) {
-            if wait.kind == WaitKind::NoRoom {
+            if wait.kind == WaitKind::NoRoom || wait.explanation.contains("No node has") {
                 assert_eq!(world.node_with_room_for(ask), None, "{id} is told {wait}");
             }
         }

@@ -25,6 +25,8 @@ pub struct World {
     rng: Rng,
     /// The same for each refresh, so that the tree keeps its form.
     form_seed: u64,
+    /// Whether queues may have MRYARN, QKnober and FLEX, as they may for odd seeds.
+    pub has_policies: bool,
     leaves: Vec<String>,
     applications: Vec<ApplicationId>,
     managed: Vec<ApplicationId>,
@@ -36,7 +38,9 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let form_seed = rng.u64(..);
-        let mut cluster = Cluster::of(random_plan(form_seed, &mut rng), 0, Resources::ZERO);
+        let has_policies = seed % 2 == 1;
+        let mut cluster =
+            Cluster::of(random_plan(form_seed, has_policies, &mut rng), 0, Resources::ZERO);
         (0..NODES).for_each(|_| cluster.add_nodes(1, random_node(&mut rng)));
         cluster.add_labels(&[(LABEL.to_owned(), rng.bool())]).unwrap();
         cluster.set_node_label("n0", None, LABEL).unwrap();
@@ -46,6 +50,7 @@ impl World {
             cluster,
             rng,
             form_seed,
+            has_policies,
             leaves,
             applications: Vec::new(),
             managed: Vec::new(),
@@ -93,7 +98,7 @@ impl World {
             94..97 => cluster
                 .set_node_label(&node(place).host, None, rng.choice(["", LABEL]).unwrap())
                 .unwrap(),
-            _ => cluster.refresh(random_plan(self.form_seed, rng)).unwrap(),
+            _ => cluster.refresh(random_plan(self.form_seed, self.has_policies, rng)).unwrap(),
         }
     }
 
@@ -125,10 +130,15 @@ impl World {
     }
 
     /// Lets time pass while masters ask again for each container that is killed, as real ones do.
-    pub fn run_until_quiet(&mut self) {
+    /// Ledgers and epochs never rest, so under those it stops when nothing has been decided for long.
+    pub fn run_until_quiet(&mut self) -> bool {
         self.cluster.settle();
+        let mut last_decision = self.cluster.now;
         for _ in 0..2000 {
-            let Some(deadline) = self.cluster.next_deadline() else { return };
+            let Some(deadline) = self.cluster.next_deadline() else { return true };
+            if self.has_policies && deadline.since(last_decision) > Duration::from_mins(3) {
+                return true;
+            }
             let seen = self.cluster.log.len();
             self.cluster.now = deadline;
             self.cluster.settle();
@@ -141,7 +151,11 @@ impl World {
                 }
             }
             self.cluster.settle();
+            if self.cluster.log.len() > seen {
+                last_decision = deadline;
+            }
         }
+        false
     }
 
     fn grants(&self, since: usize) -> impl Iterator<Item = &ContainerGrant> {
@@ -221,7 +235,7 @@ fn random_node(rng: &mut Rng) -> Resources {
 }
 
 /// The form of the tree and what a refresh may not change come from `form_seed`.
-fn random_plan(form_seed: u64, rng: &mut Rng) -> QueuePlan {
+fn random_plan(form_seed: u64, has_policies: bool, rng: &mut Rng) -> QueuePlan {
     let mut form = Rng::with_seed(form_seed);
     let is_fair = form.bool();
     let queues = random_queues(&mut form, rng, is_fair, 2);
@@ -243,7 +257,31 @@ fn random_plan(form_seed: u64, rng: &mut Rng) -> QueuePlan {
     };
     plan.preemption = (rng.u8(..4) > 0).then_some(preemption);
     plan.running_per_user.default = (rng.u8(..5) == 0).then_some(2);
+    if has_policies && rng.u8(..8) > 0 {
+        let shared = random_policy(rng);
+        give_policies(&mut plan.root, shared, rng);
+    }
     QueuePlan { labels_enabled: true, maximum_priority: Priority(5), ..plan }
+}
+
+/// Most queues get the same one, some another, and some keep Hadoop's.
+fn give_policies(queue: &mut QueueSpec, shared: Ordering, rng: &mut Rng) {
+    let choices = [shared, shared, shared, random_policy(rng), queue.ordering];
+    queue.ordering = rng.choice(choices).unwrap();
+    queue.children.iter_mut().for_each(|child| give_policies(child, shared, rng));
+}
+
+fn random_policy(rng: &mut Rng) -> Ordering {
+    let texts = [
+        "mryarn",
+        "mryarn floor=0 half-life=1m max-wait=20s",
+        "qknober",
+        "qknober knob=0 max-wait=20s",
+        "qknober knob=1",
+        "flex max-wait=20s",
+        "flex min-gain=0.05 candidates=fair,utilization,priority-utilization,mryarn,fifo",
+    ];
+    crate::policies::ordering(rng.choice(texts).unwrap())
 }
 
 fn random_queues(form: &mut Rng, rng: &mut Rng, is_fair: bool, depth: u32) -> Vec<QueueSpec> {

@@ -1,0 +1,130 @@
+use serde_json::{Value, json};
+use spinnery_records::Timestamp;
+use spinnery_schedulers::PolicyState;
+
+use super::*;
+
+fn stored(pool: &Pool) -> Value {
+    serde_json::to_value(pool.cluster.save(pool.cluster.now)).unwrap()
+}
+
+/// `fresh` with the state of `old`, after `gap`.
+fn restarted(old: &Pool, mut fresh: Pool, gap: Duration) -> Pool {
+    let (state, now) =
+        (serde_json::from_str(&stored(old).to_string()).unwrap(), old.cluster.now + gap);
+    fresh.cluster.now = now;
+    fresh.cluster.restore(now, state).unwrap();
+    fresh
+}
+
+#[test]
+fn a_clean_restart_changes_no_decision() {
+    for_seeds(12, |rng| {
+        let texts = [
+            "mryarn half-life=5m",
+            "mryarn floor=0 max-wait=2m",
+            "qknober knob=0 max-wait=2m",
+            "flex epoch=90s",
+        ];
+        let (tasks, text) = (random_tasks(rng), rng.choice(texts).unwrap());
+        let among = rng.choice(EVERY_WAY).unwrap();
+        let new = || Pool::new(among, text, (40, 160), &tasks);
+        let (mut steady, mut restarting) = (new(), new());
+        for _ in 0..10 {
+            let wanted = Vec::from_iter(tasks.iter().map(|_| rng.u32(..40).saturating_sub(8)));
+            assert_eq!(steady.round(&wanted), restarting.round(&wanted), "{text} among {among:?}");
+            restarting = restarted(&restarting, new(), Duration::ZERO);
+        }
+    });
+}
+
+fn borrowed_for_an_hour() -> (Pool, impl Fn() -> Pool) {
+    let new = || Pool::new(Among::CapacityUsers, "mryarn half-life=1h", (10, 10), &[(1, 1); 2]);
+    let mut pool = new();
+    pool.fill(&[0, 10]);
+    pool.cluster.wait(Duration::from_hours(1));
+    (pool, new)
+}
+
+#[test]
+fn a_ledger_decays_across_the_gap_and_not_when_the_clock_goes_back() {
+    let (pool, new) = borrowed_for_an_hour();
+    let before = pool.ledger()[1].used;
+    assert_near(before, 2.0 * 1800.0 / std::f64::consts::LN_2, 1e-6);
+    let later = restarted(&pool, new(), Duration::from_hours(2));
+    assert_near(later.ledger()[1].used, before / 4.0, 1e-6);
+
+    let mut earlier = new();
+    let now = earlier.cluster.now;
+    earlier.cluster.restore(now, pool.cluster.save(pool.cluster.now)).unwrap();
+    earlier.cluster.settle();
+    earlier.cluster.now = Timestamp(now.0 - 500_000);
+    earlier.fill(&[0, 1]);
+    assert_near(earlier.ledger()[1].used, before, 1e-6);
+}
+
+#[test]
+fn a_survivor_is_charged_across_the_gap_once() {
+    let (pool, new) = borrowed_for_an_hour();
+    let before = pool.ledger().remove(1);
+    // This cluster is half the size, as if some nodes were yet to come back.
+    let mut after = new();
+    after.cluster.set_node_capacity(&node(0), vector((5, 5)));
+    after.fill(&[0, 1]);
+    let mut after = restarted(&pool, after, Duration::from_hours(1));
+    let survivor = after.cluster.containers(after.children[1].0).next().unwrap().id;
+    for _ in 0..2 {
+        let now = after.cluster.now;
+        after.cluster.charge_survivor(now, survivor);
+        after.cluster.settle();
+        let (line, charge) = (after.ledger().remove(1), 0.2 * 1800.0 / std::f64::consts::LN_2);
+        assert_near(line.used, before.used / 2.0 + charge, 1e-6);
+        assert_near(line.entitled, before.entitled / 2.0 + charge, 1e-6);
+    }
+}
+
+#[test]
+fn unreadable_models_cost_no_ledger_and_a_later_version_is_refused() {
+    let new = || q1(Among::FairQueues, "flex");
+    let mut pool = new();
+    (0..2).for_each(|_| drop(pool.round(&[PLENTY; 2])));
+    let restore = |change: fn(&mut Value)| {
+        let (mut fresh, now) = (new(), pool.cluster.now);
+        fresh.cluster.now = now;
+        let state = serde_json::from_value(with(stored(&pool), change)).unwrap();
+        fresh.cluster.restore(now, state).map(|()| fresh)
+    };
+    assert_ne!(stored(&pool)["choosers"][0]["models"], json!({}));
+    let fresh =
+        restore(|state| state["choosers"][0]["models"] = json!({"drf": [1, null]})).unwrap();
+    assert_eq!(stored(&fresh)["choosers"][0]["models"], json!({}));
+    assert_eq!(stored(&fresh)["ledgers"], stored(&pool)["ledgers"]);
+    let fresh = restore(|state| state["choosers"] = json!("nonsense")).unwrap();
+    assert_eq!(stored(&fresh)["ledgers"], stored(&pool)["ledgers"]);
+    assert!(restore(|state| state["version"] = json!(2)).is_err());
+}
+
+/// Every later release must go on reading this.
+#[test]
+fn version_1_opens() {
+    let state: PolicyState = serde_json::from_value(json!({
+        "version": 1, "saved_at_ms": 1_000_000,
+        "capacities": {"": {"memory-mb": 1_024_000, "vcores": 200}},
+        "ledgers": [{"queue": "root.b", "label": "", "user": null, "used": 600.0, "entitled": 300.0,
+            "half_life_ms": 86_400_000, "last_held_ms": 1_000_000, "waiting_since_ms": null}],
+        "choosers": [{"queue": "root", "label": "",
+            "models": {"drf": {"weights": [0.0, 0.5, 0.0, 0.0], "covariance": [[0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 0]]}},
+            "epoch": {"active": "qknober:0", "since_ms": 990_000, "features": null, "room": 2.0, "spent": 10.0}}]
+    }))
+    .unwrap();
+    let mut pool = q1(Among::FairQueues, "flex max-loss=1");
+    pool.cluster.restore(Timestamp(1_000_000), state).unwrap();
+    assert_eq!(pool.fill(&[PLENTY; 2]), [150, 50]);
+    assert_eq!(pool.ledger()[1].beta, 2.0);
+    pool.cluster.wait_seconds(20);
+    assert_near(
+        pool.cluster.flex_decisions().last().unwrap().predictions[0].efficiency,
+        0.441,
+        1e-3,
+    );
+}
