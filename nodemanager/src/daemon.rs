@@ -82,7 +82,7 @@ impl NodeManager {
         let node = Node {
             environment: NodeEnvironment::new(&settings.launch, id.clone(), web_port),
             localizer: Localizer::new(&settings.localizer),
-            logs: Logs::open(&disks.all().logs, settings.log_retention),
+            logs: Logs::open(&disks.all().logs, &settings.logs),
             ledger: Mutex::new(Ledger::new(settings.capacity)),
             health: Health::new(),
             news: Notify::new(),
@@ -116,7 +116,7 @@ impl NodeManager {
                 web::serve(pages, Arc::clone(&node)),
                 leftovers::remove(&node),
                 localize::trim_cache(&node),
-                logs::expire(&node),
+                logs::attend(&node),
                 monitor::run(&node),
                 health::run(&node),
             )

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::{launch, localize, os};
+use crate::{launch, localize, logs, os};
 
 /// The longest line that a helper may send. It may be running as a job's user.
 const MAX_REPORT_BYTES: u64 = 64 * 1024;
@@ -23,6 +23,7 @@ pub enum Role {
     Supervise,
     Start,
     Localize,
+    Logs,
 }
 
 impl Role {
@@ -31,6 +32,7 @@ impl Role {
             Role::Supervise => "--helper=supervise",
             Role::Start => "--helper=start",
             Role::Localize => "--helper=localize",
+            Role::Logs => "--helper=logs",
         }
     }
 }
@@ -38,13 +40,14 @@ impl Role {
 /// Does a helper's work, if this process was started as one. Call it first thing in `main`.
 pub fn helper_main() -> Option<ExitCode> {
     let flag = std::env::args_os().nth(1)?;
-    let roles = [Role::Supervise, Role::Start, Role::Localize];
+    let roles = [Role::Supervise, Role::Start, Role::Localize, Role::Logs];
     let role = roles.into_iter().find(|role| flag == role.flag())?;
     os::sys::set_process_name(c"spinnery-helper");
     let outcome = match role {
         Role::Supervise => launch::supervisor::run(),
         Role::Start => launch::work_folder::enter(),
         Role::Localize => localize::fetch::run(),
+        Role::Logs => logs::run_errand(),
     };
     Some(outcome.map_or_else(
         |error| {

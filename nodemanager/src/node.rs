@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use spinnery_conf::node::NodeManagerSettings;
+use spinnery_protocol::security::ContainerToken;
 use spinnery_records::{
     ApplicationId, ContainerGrant, ContainerId, ExitStatus, LaunchContext, NodeId, Timestamp,
 };
@@ -84,11 +85,10 @@ impl Node {
         lock(&self.ledger)
     }
 
-    /// Starts a container, whose token is good until `expires_at`.
+    /// Starts the container of a token that has been verified.
     pub fn start(
         self: &Arc<Self>,
-        grant: ContainerGrant,
-        expires_at: Timestamp,
+        ContainerToken { grant, expires_at, log_rules, .. }: ContainerToken,
         context: LaunchContext,
         retry: Retry,
     ) -> Result<(), Refusal> {
@@ -105,8 +105,13 @@ impl Node {
             return Err(Refusal::Relaunch(id));
         }
         let application = ledger.applications.entry(id.application()).or_insert_with(|| {
-            let application = Arc::new(Application::new(self, id.application(), &grant.user));
-            self.logs.application_started(&application, context.acls.view.as_deref());
+            let application = Arc::new(Application::new(
+                self,
+                id.application(),
+                &grant.user,
+                &context.acls,
+                &log_rules.unwrap_or_default(),
+            ));
             self.tasks.spawn(Arc::clone(&application).clean_up_after(Arc::clone(self)));
             application
         });

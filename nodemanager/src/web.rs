@@ -13,6 +13,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use spinnery_records::{Acl, ContainerId};
 use tokio::io::AsyncReadExt;
@@ -28,12 +29,15 @@ use spinnery_conf::accounts;
 const MAX_CONNECTIONS: usize = 1024;
 const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
 const CHUNK_BYTES: usize = 64 * 1024;
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 type Failure = (StatusCode, String);
 
 #[derive(Deserialize)]
 struct Place {
     container: String,
+    /// Only Hadoop's pages have it.
+    user: Option<String>,
     file: Option<String>,
 }
 
@@ -95,6 +99,9 @@ fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failu
     let missing = |what: String| (StatusCode::NOT_FOUND, format!("{what} on this node\n"));
     let logs = ContainerLogs::find(&node.disks.all().logs, id);
     if !logs.exist() {
+        if let Some(page) = page_elsewhere(node, id, &place, options.offset) {
+            return Ok((StatusCode::FOUND, [(header::LOCATION, page)]).into_response());
+        }
         return Err(missing(format!("{id} has no logs")));
     }
     authorize(node, id, options.user.as_deref())?;
@@ -122,6 +129,19 @@ fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failu
         std::io::Result::Ok((read > 0).then_some((chunk, rest)))
     });
     Ok(([(header::CONTENT_LENGTH, length - start)], Body::from_stream(chunks)).into_response())
+}
+
+/// The log server's page for an ended application's container, to which Spark's links must lead.
+fn page_elsewhere(node: &Node, id: ContainerId, place: &Place, start: i64) -> Option<String> {
+    let server = node.settings.logs.aggregation.as_ref()?.server.as_ref()?;
+    if node.ledger().applications.contains_key(&id.application()) {
+        return None;
+    }
+    let mut page = format!("{}/{}/{id}/{id}", server.trim_end_matches('/'), node.id);
+    for part in [place.user.as_ref()?].into_iter().chain(&place.file) {
+        let _ = write!(page, "/{}", utf8_percent_encode(part, RESERVED));
+    }
+    Some(if start == 0 { page } else { format!("{page}?start={start}") })
 }
 
 /// As with Hadoop's simple authentication, callers are who they say they are.

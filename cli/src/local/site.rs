@@ -32,6 +32,9 @@ const ON_LOOPBACK: [(&str, &str); 9] = [
     ("yarn.nodemanager.webapp.address", ANY_PORT),
 ];
 
+/// A trial with a real cluster's files must not delete that cluster's logs.
+const KEEP_LOGS: (&str, &str) = ("yarn.log-aggregation.retain-seconds", "-1");
+
 /// These hold where the user brings no directory.
 const FOR_A_LAPTOP: [(&str, &str); 2] = [
     ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "99.9"),
@@ -84,6 +87,7 @@ impl LocalSite {
     pub fn load(&self) -> Site {
         Site::load(&self.source)
             .with(ON_LOOPBACK)
+            .with([KEEP_LOGS])
             .with(RESOURCE_MANAGER_ADDRESSES.iter().zip(&self.addresses))
     }
 

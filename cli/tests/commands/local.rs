@@ -57,6 +57,25 @@ fn run_copies_long_and_binary_output_exactly() {
 }
 
 #[test]
+fn run_prints_all_output_where_logs_are_aggregated_and_local_uploads_them() {
+    let site = tempfile::tempdir().unwrap();
+    let root = site.path().join("uploaded");
+    let keys = [
+        ("yarn.log-aggregation-enable", "true"),
+        ("yarn.nodemanager.remote-app-log-dir", root.to_str().unwrap()),
+        ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "100"),
+    ];
+    fs::write(site.path().join("yarn-site.xml"), spinnery_conf::to_xml(keys)).unwrap();
+    let mut command = spinnery(["local", "--config"]);
+    command.arg(site.path()).args(["--", SPINNERY, "run", "-n", "3", "--", "seq", "50000"]);
+    let outcome = Outcome::of(&mut command);
+    assert_eq!((outcome.code, outcome.stdout.lines().count()), (Some(0), 150_000));
+    let mut search = Command::new("grep");
+    search.args(["-rhaxc", "49999"]).arg(root);
+    assert_eq!(Outcome::of(&mut search).stdout, "3\n");
+}
+
+#[test]
 fn run_fails_as_its_container_does() {
     let outcome = on_cluster(r#""$0" run -n 2 -- sh -c 'exit $((SPINNERY_RANK * 3))'"#);
     assert_eq!(outcome.code, Some(3), "{outcome:?}");

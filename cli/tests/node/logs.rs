@@ -10,12 +10,18 @@ use tokio::net::TcpStream;
 
 use crate::rig::{ATTEMPT, Job, Rig, Site, assert_has, until};
 
-async fn get(rig: &Rig, path: &str) -> (u16, String) {
+/// The whole response, with its head.
+pub async fn fetch(rig: &Rig, path: &str) -> String {
     let port = rig.manager.books().registrations[0].web_port();
     let mut socket = TcpStream::connect(format!("127.0.0.1:{port}")).await.unwrap();
     socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
     let mut response = String::new();
     socket.read_to_string(&mut response).await.unwrap();
+    response
+}
+
+async fn get(rig: &Rig, path: &str) -> (u16, String) {
+    let response = fetch(rig, path).await;
     let (head, body) = response.split_once("\r\n\r\n").unwrap();
     assert_has(head, "content-type: text/plain");
     (head[9..12].parse().unwrap(), body.to_owned())

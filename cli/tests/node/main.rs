@@ -1,5 +1,6 @@
 //! The NodeManager, as masters and the ResourceManager see it.
 
+mod aggregation;
 mod daemon;
 mod health;
 mod launch;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::{Exception, field, wire};
-use spinnery_records::{ContainerId, ContainerState, ContainerStatus};
+use spinnery_records::{ContainerId, ContainerState, ContainerStatus, LogReport};
 
 pub struct Manager(Mutex<Books>);
 
@@ -20,6 +20,7 @@ pub struct Books {
     pub status: wire::NodeStatus,
     pub ended: HashMap<ContainerId, ContainerStatus>,
     pub increased: Vec<wire::Container>,
+    pub log_reports: Vec<LogReport>,
     pub has_left: bool,
     pub next_reply: wire::HeartbeatReply,
 }
@@ -36,6 +37,7 @@ impl Manager {
             status: Default::default(),
             ended: HashMap::new(),
             increased: Vec::new(),
+            log_reports: Vec::new(),
             has_left: false,
             next_reply: Default::default(),
         }))
@@ -72,6 +74,7 @@ impl Manager {
             }
         }
         books.increased.extend(request.status.increased_containers.clone());
+        books.log_reports.extend(request.log_reports.iter().map(|it| it.decode().unwrap()));
         let mut reply = std::mem::take(&mut books.next_reply);
         if request.node_token_key.id() != books.node_key.id() {
             reply.node_token_key = field(&books.node_key);

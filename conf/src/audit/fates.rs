@@ -92,14 +92,11 @@ pub const GROUPS: &[Group] = &[
         ],
     ),
     no_effect("they are for Windows", &["yarn.nodemanager.windows-*"]),
-    unsupported(
-        "logs are not aggregated, and stay on each node for yarn.nodemanager.log.retain-seconds",
+    no_effect(
+        "they are for readers of aggregated logs, for Hadoop's own pages, or for formats other than TFile",
         &[
-            "yarn.log-aggregation*",
-            "yarn.log.server.*",
-            "yarn.nodemanager.log-aggregation.*",
-            "yarn.nodemanager.logaggregation.*",
-            "yarn.nodemanager.remote-app-log-dir*",
+            "yarn.log-aggregation.*",
+            "yarn.log.server.web-service.url",
             "yarn.resourcemanager.max-log-aggregation-diagnostics-in-memory",
         ],
     ),

@@ -32,6 +32,7 @@ pub const AREAS: &[&Area] = &[
     &crate::node::hardware::AREA,
     &crate::node::launch::AREA,
     &crate::file_systems::AREA,
+    &crate::node::logs::AREA,
     &crate::node::monitor::AREA,
     &crate::node::health::AREA,
     &crate::node::executor::AREA,

@@ -4,6 +4,7 @@ pub(crate) mod executor;
 pub(crate) mod hardware;
 pub(crate) mod health;
 pub(crate) mod launch;
+pub(crate) mod logs;
 pub(crate) mod monitor;
 
 use std::time::Duration;
@@ -17,13 +18,14 @@ pub use self::executor::{
 pub use self::hardware::Hardware;
 pub use self::health::{DiskMarks, DiskSettings, HealthScript, HealthSettings};
 pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings, is_variable_name};
+pub use self::logs::{AggregationSettings, LogCap, LogPolicy, LogRetention, LogSettings};
 pub use self::monitor::MonitorSettings;
 
 use crate::client::MAX_FRAME_BYTES;
 use crate::file_systems::FileSystemSettings;
 use crate::keys::{Key, keys};
 use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL};
-use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Seconds, Text, trim};
+use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Text, trim};
 use crate::{Address, ClientSettings, Loaded, Reader, Site};
 
 keys! {
@@ -43,8 +45,6 @@ keys! {
         "Replaces `yarn.resourcemanager.connect.retry-interval.ms` for NodeManagers, which never pause for more than a second.";
     KEEP_ON_RESYNC: Flag = "yarn.resourcemanager.work-preserving-recovery.enabled" or "true",
         "Whether containers go on running when their node has to register again.";
-    LOG_RETENTION: Seconds = "yarn.nodemanager.log.retain-seconds" or "10800",
-        "How long an application's logs stay after its end.";
     ANONYMOUS_USER: Text = "hadoop.http.staticuser.user" or "dr.who",
         "Who a web request is from if it has no `user.name`.";
 }
@@ -71,7 +71,7 @@ pub struct NodeManagerSettings {
     pub diagnostics: DiagnosticsSettings,
     pub monitor: MonitorSettings,
     pub health: HealthSettings,
-    pub log_retention: Duration,
+    pub logs: LogSettings,
     /// None where anyone may read any log.
     pub access: Option<AccessSettings>,
 }
@@ -115,6 +115,7 @@ impl NodeManagerSettings {
             admins: reader.get(&ADMIN_ACL).with_user(&user),
             anonymous_user: reader.get(&ANONYMOUS_USER),
         };
+        let file_systems = FileSystemSettings::read(reader);
         NodeManagerSettings {
             host: (!address.is_wildcard() && is_bound_apart).then(|| address.host.clone()),
             address: address.bound_to(bind_host.as_deref()),
@@ -133,11 +134,11 @@ impl NodeManagerSettings {
             executor: ExecutorSettings::read(reader),
             launch: LaunchSettings::read(reader),
             localizer: LocalizerSettings::read(reader),
-            file_systems: FileSystemSettings::read(reader),
             diagnostics: DiagnosticsSettings::read(reader),
             monitor: MonitorSettings::read(reader),
             health: HealthSettings::read(reader),
-            log_retention: reader.get(&LOG_RETENTION),
+            logs: LogSettings::read(reader, &file_systems),
+            file_systems,
             access: reader.get(&ACLS_ENABLED).then_some(access),
             user,
             resource_types,

@@ -38,6 +38,7 @@ pub struct Life {
 impl Life {
     pub async fn run(self, mut context: LaunchContext, retry: Retry, mut orders: Orders) {
         let mut notes = Diagnostics::new(&self.node.settings.diagnostics);
+        self.application.container_starts(&self.node, self.id).await;
         let prepared = tokio::select! {
             biased;
             Ok(stop) = &mut orders.stop => Err(before_launch(stop)),
@@ -185,6 +186,7 @@ impl Life {
         } else {
             tracing::info!(container = %self.id, %exit_status, "ended");
         }
+        self.application.container_ended(self.id, exit_status);
         self.node.ledger().complete(status, now());
         self.node.news.notify_one();
         self.node.room_freed.notify_waiters();

@@ -1,11 +1,16 @@
 //! Reading a container's log files, and nothing that the job has linked among them.
 
 use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
 use std::fs::File;
+use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat, statat};
+use rustix::fs::{
+    AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat, statat, unlinkat,
+};
+use rustix::io::Errno;
 use spinnery_records::ContainerId;
 
 /// The most files of one folder that are listed.
@@ -18,22 +23,67 @@ pub struct LogFile {
     pub modified: (i64, u64),
 }
 
-/// A container's log folder on each disk, and who owns it.
-pub struct ContainerLogs(Vec<(OwnedFd, u32)>);
+/// A container's log folder on one disk.
+pub struct LogFolder {
+    folder: OwnedFd,
+    owner: u32,
+}
+
+/// A container's logs on all disks, for the NodeManager to read.
+pub struct ContainerLogs(Vec<LogFolder>);
+
+impl LogFolder {
+    /// None if there is no such folder, or a link in its place.
+    pub fn open(root: &Path, container: ContainerId) -> io::Result<Option<Self>> {
+        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let enter = |above, name: String, flags| openat(above, name, flags, Mode::empty());
+        let folder = openat(CWD, root, flags | OFlags::PATH, Mode::empty())
+            .and_then(|root| {
+                let flags = flags | OFlags::NOFOLLOW | OFlags::PATH;
+                enter(root, container.application().to_string(), flags)
+            })
+            .and_then(|above| enter(above, container.to_string(), flags | OFlags::NOFOLLOW));
+        let Some(folder) = unless_absent(folder)? else { return Ok(None) };
+        Ok(Some(LogFolder { owner: fstat(&folder)?.st_uid, folder }))
+    }
+
+    /// Up to `limit` of the names in it, in any order.
+    pub fn names(&self, limit: usize) -> io::Result<Vec<CString>> {
+        let names = Dir::read_from(&self.folder)?.map(|entry| Ok(entry?.file_name().to_owned()));
+        let is_dots = |name: &CString| matches!(name.as_bytes(), b"." | b"..");
+        names.filter(|name| !name.as_ref().is_ok_and(is_dots)).take(limit).collect()
+    }
+
+    /// None for anything but a plain file of the folder's owner.
+    pub fn open_own(&self, name: &CStr) -> io::Result<Option<File>> {
+        if self.status(name)?.is_none() {
+            return Ok(None);
+        }
+        // A pipe may have taken its place by now, and opening that would wait for a writer.
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        match unless_absent(openat(&self.folder, name, flags, Mode::empty()))? {
+            Some(file) if self.is_own(&fstat(&file)?) => Ok(Some(file.into())),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn remove(&self, name: &CStr) -> bool {
+        unlinkat(&self.folder, name, AtFlags::empty()).is_ok()
+    }
+
+    fn status(&self, name: &CStr) -> io::Result<Option<Stat>> {
+        let status = unless_absent(statat(&self.folder, name, AtFlags::SYMLINK_NOFOLLOW))?;
+        Ok(status.filter(|status| self.is_own(status)))
+    }
+
+    fn is_own(&self, status: &Stat) -> bool {
+        FileType::from_raw_mode(status.st_mode).is_file() && status.st_uid == self.owner
+    }
+}
 
 impl ContainerLogs {
     pub fn find(roots: &[PathBuf], container: ContainerId) -> Self {
-        let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let enter = |above: OwnedFd, name: String| {
-            openat(above, name, flags | OFlags::NOFOLLOW, Mode::empty()).ok()
-        };
-        let found = roots.iter().filter_map(|root| {
-            let root = openat(CWD, root, flags, Mode::empty()).ok()?;
-            let application = enter(root, container.application().to_string())?;
-            let folder = enter(application, container.to_string())?;
-            let owner = fstat(&folder).ok()?.st_uid;
-            Some((folder, owner))
-        });
+        let found = roots.iter().filter_map(|root| LogFolder::open(root, container).ok()?);
         ContainerLogs(found.collect())
     }
 
@@ -43,27 +93,21 @@ impl ContainerLogs {
 
     /// A log file and its present length.
     pub fn open(&self, name: &str) -> Option<(File, u64)> {
-        if name.contains('/') {
-            return None;
-        }
-        // Opening a pipe would otherwise wait for a writer.
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        self.0.iter().find_map(|(folder, owner)| {
-            let file = openat(folder, name, flags, Mode::empty()).ok()?;
-            let status = fstat(&file).ok().filter(|status| is_own_file(status, *owner))?;
-            Some((file.into(), status.st_size.cast_unsigned()))
+        let name = CString::new(name).ok().filter(|_| !name.contains('/'))?;
+        self.0.iter().find_map(|folder| {
+            let file = folder.open_own(&name).ok()??;
+            let status = fstat(&file).ok().filter(has_one_name)?;
+            Some((file, status.st_size.cast_unsigned()))
         })
     }
 
     /// The files, by name.
     pub fn list(&self) -> Vec<LogFile> {
         let mut files = BTreeMap::new();
-        for (folder, owner) in &self.0 {
-            let entries = Dir::read_from(folder).into_iter().flatten().map_while(Result::ok);
-            for entry in entries.take(MAX_LISTED) {
-                let status = statat(folder, entry.file_name(), AtFlags::SYMLINK_NOFOLLOW).ok();
-                let status = status.filter(|status| is_own_file(status, *owner));
-                if let (Ok(name), Some(status)) = (entry.file_name().to_str(), status) {
+        for folder in &self.0 {
+            for name in folder.names(MAX_LISTED).unwrap_or_default() {
+                let status = folder.status(&name).ok().flatten().filter(has_one_name);
+                if let (Ok(name), Some(status)) = (name.to_str(), status) {
                     files.entry(name.to_owned()).or_insert_with(|| LogFile {
                         name: name.to_owned(),
                         length: status.st_size.cast_unsigned(),
@@ -76,9 +120,14 @@ impl ContainerLogs {
     }
 }
 
-/// A file with a second name, or of another owner, may be a hard link to one elsewhere.
-fn is_own_file(status: &Stat, owner: u32) -> bool {
-    FileType::from_raw_mode(status.st_mode).is_file()
-        && status.st_nlink == 1
-        && status.st_uid == owner
+/// A file with a second name may be a hard link to one that the NodeManager alone should read.
+fn has_one_name(status: &Stat) -> bool {
+    status.st_nlink == 1
+}
+
+fn unless_absent<T>(outcome: rustix::io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+        outcome => Ok(Some(outcome?)),
+    }
 }

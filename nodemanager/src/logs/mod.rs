@@ -1,18 +1,27 @@
-//! Containers' logs: who may read them, and how long they stay.
+//! Containers' logs: who may read them, how large they may grow, and how long they stay.
 
+mod aggregation;
+mod cap;
 mod files;
+mod inventory;
+mod tfile;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use spinnery_records::{ApplicationId, Timestamp};
-use tokio::sync::Notify;
+use spinnery_conf::node::LogSettings;
+use spinnery_records::{ApplicationId, LogReport, Timestamp};
+use tokio::sync::{Notify, Semaphore};
 
+pub use self::aggregation::Stay;
+pub use self::aggregation::errand::run as run_errand;
+use self::aggregation::{journal, retention};
 pub use self::files::ContainerLogs;
-use crate::application::Application;
 use crate::node::Node;
+use crate::tasks::blocking;
 use crate::{layout, lock, now};
 
 /// An application's owner, and its view ACL.
@@ -26,12 +35,22 @@ pub struct Logs {
     retention: Duration,
     kept: Mutex<Kept>,
     rescheduled: Notify,
+    /// Held while an application's empty folders are removed, since it may be about to return.
+    tidying: tokio::sync::Mutex<()>,
+    /// Turns to upload.
+    uploads: Semaphore,
+    /// The latest word on each upload that the ResourceManager has not heard.
+    reports: Mutex<BTreeMap<ApplicationId, LogReport>>,
+    /// The uploads that an earlier run left, until they are taken up.
+    unfinished: Mutex<Vec<Arc<Stay>>>,
 }
 
 #[derive(Default)]
 struct Kept {
-    /// Unknown for the logs that an earlier run left.
+    /// Unknown for most logs that an earlier run left.
     viewers: HashMap<ApplicationId, Viewers>,
+    /// How many reasons there are to keep an application's logs: it runs, or they await an upload.
+    holds: HashMap<ApplicationId, usize>,
     expiry: HashMap<ApplicationId, Timestamp>,
     by_expiry: BTreeSet<(Timestamp, ApplicationId)>,
 }
@@ -44,37 +63,87 @@ impl Kept {
         self.expiry.extend(expiry.map(|expiry| (id, expiry)));
         self.by_expiry.extend(expiry.map(|expiry| (expiry, id)));
     }
+
+    fn hold(&mut self, id: ApplicationId, viewers: Option<Viewers>) {
+        *self.holds.entry(id).or_default() += 1;
+        self.viewers.extend(viewers.map(|viewers| (id, viewers)));
+        self.set_expiry(id, None);
+    }
+
+    /// Says whether that was the last hold.
+    fn let_go(&mut self, id: ApplicationId) -> bool {
+        let others = self.holds.remove(&id).unwrap_or_default().saturating_sub(1);
+        self.holds.extend((others > 0).then_some((id, others)));
+        others == 0
+    }
 }
 
 impl Logs {
-    /// Takes over the logs in `folders`, which are kept from the time they last changed.
-    pub fn open(folders: &[PathBuf], retention: Duration) -> Self {
-        let mut kept = Kept::default();
-        for entry in folders.iter().flat_map(std::fs::read_dir).flatten().flatten() {
-            let id = entry.file_name().to_str().and_then(|name| name.parse().ok());
-            if let (Some(id), Ok(changed)) = (id, entry.metadata().and_then(|it| it.modified())) {
-                let expiry = Some(Timestamp::from(changed) + retention);
-                kept.set_expiry(id, expiry.max(kept.expiry.get(&id).copied()));
-            }
+    /// Takes over the logs in `folders`.
+    pub fn open(folders: &[PathBuf], settings: &LogSettings) -> Self {
+        let (kept, unfinished) = inventory::take(folders, settings);
+        let parallel_uploads = settings.aggregation.as_ref().map_or(0, |it| it.parallel_uploads);
+        Logs {
+            retention: settings.local_retention,
+            kept: Mutex::new(kept),
+            rescheduled: Notify::new(),
+            tidying: Default::default(),
+            uploads: Semaphore::new(parallel_uploads),
+            reports: Mutex::default(),
+            unfinished: Mutex::new(unfinished),
         }
-        Logs { retention, kept: Mutex::new(kept), rescheduled: Notify::new() }
     }
 
-    pub fn application_started(&self, application: &Application, view_acl: Option<&str>) {
-        let viewers =
-            Viewers { owner: Arc::clone(&application.user), acl: view_acl.map(Arc::from) };
+    /// Keeps an application's logs until they are released.
+    pub fn hold(&self, id: ApplicationId, viewers: Viewers) {
+        lock(&self.kept).hold(id, Some(viewers));
+    }
+
+    /// Lets the logs expire, and says whether any are left.
+    pub async fn release(&self, node: &Node, id: ApplicationId) -> bool {
+        let _tidying = self.tidying.lock().await;
+        let is_last = lock(&self.kept).holds.get(&id) == Some(&1);
+        let folder = |root: &PathBuf| layout::application_logs(root, id);
+        let folders: Vec<_> = node.disks.all().logs.iter().map(folder).collect();
+        let remove_empty = move || {
+            let failures = folders.iter().filter_map(|folder| std::fs::remove_dir(folder).err());
+            failures.filter(|error| error.kind() != ErrorKind::NotFound).count() == 0
+        };
+        let is_gone = is_last && blocking(remove_empty).await;
         let mut kept = lock(&self.kept);
-        kept.viewers.insert(application.id, viewers);
-        kept.set_expiry(application.id, None);
+        match (kept.let_go(id), is_gone) {
+            (true, true) => drop(kept.viewers.remove(&id)),
+            (true, false) => kept.set_expiry(id, Some(now() + self.retention)),
+            (false, _) => {}
+        }
+        self.rescheduled.notify_one();
+        !is_gone
     }
 
-    pub fn application_ended(&self, id: ApplicationId) {
-        lock(&self.kept).set_expiry(id, Some(now() + self.retention));
-        self.rescheduled.notify_one();
+    /// Returns once no removal that began before the application was held is under way.
+    pub async fn await_tidying(&self) {
+        drop(self.tidying.lock().await);
     }
 
     pub fn viewers(&self, id: ApplicationId) -> Option<Viewers> {
         lock(&self.kept).viewers.get(&id).cloned()
+    }
+
+    fn report(&self, report: LogReport) {
+        lock(&self.reports).insert(report.application, report);
+    }
+
+    pub fn to_report(&self) -> Vec<LogReport> {
+        lock(&self.reports).values().cloned().collect()
+    }
+
+    pub fn were_reported(&self, heard: impl Iterator<Item = LogReport>) {
+        let mut reports = lock(&self.reports);
+        for report in heard {
+            if reports.get(&report.application) == Some(&report) {
+                reports.remove(&report.application);
+            }
+        }
     }
 
     async fn next_expired(&self) -> ApplicationId {
@@ -92,8 +161,16 @@ impl Logs {
     }
 }
 
+/// Looks after the logs for as long as the NodeManager runs.
+pub async fn attend(node: &Arc<Node>) {
+    for stay in std::mem::take(&mut *lock(&node.logs.unfinished)) {
+        node.tasks.spawn(stay.finish(Arc::clone(node)));
+    }
+    tokio::join!(expire(node), cap::enforce(node), retention::run(node));
+}
+
 /// Removes each application's logs when their time is up.
-pub async fn expire(node: &Arc<Node>) {
+async fn expire(node: &Arc<Node>) {
     loop {
         let id = node.logs.next_expired().await;
         for root in &node.disks.all().logs {
@@ -102,5 +179,7 @@ pub async fn expire(node: &Arc<Node>) {
                 node.discard(owner, vec![folder]).await;
             }
         }
+        let mark = |root: &PathBuf| root.join(format!("{id}.{}", journal::UPLOADED));
+        node.discard(None, node.disks.all().logs.iter().map(mark).collect()).await;
     }
 }

@@ -71,7 +71,7 @@ impl ContainerService {
         })?;
         // Hadoop's clients cannot start on an empty token file, only on a file of no tokens.
         context.credentials = credentials.to_bytes();
-        Ok(self.node.start(token.grant, token.expires_at, context, retry)?)
+        Ok(self.node.start(token, context, retry)?)
     }
 
     async fn stop(

@@ -180,6 +180,7 @@ impl Tracker {
             status,
             container_token_key: field(known(keys.container_tokens.newest().id())),
             node_token_key: field(known(keys.node_tokens.newest().id())),
+            log_reports: self.link.node.logs.to_report().iter().map(Into::into).collect(),
             ..Default::default()
         }
     }
@@ -189,6 +190,10 @@ impl Tracker {
         let reply = self.link.call(&request).await?;
         if reply.action() == NodeAction::NORMAL {
             self.response_id = reply.response_id();
+            self.link
+                .node
+                .logs
+                .were_reported(request.log_reports.iter().flat_map(|it| it.decode()));
             let mut ledger = self.link.node.ledger();
             for status in &request.status.containers {
                 if status.state() == wire::ContainerState::C_COMPLETE {

@@ -1,0 +1,184 @@
+package cases;
+
+import harness.Application;
+import harness.Case;
+import harness.HdfsDaemons;
+import harness.LogSuite;
+import harness.Master;
+import harness.Wait;
+import java.nio.file.Files;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.permission.FsPermission;
+import org.apache.hadoop.yarn.api.records.ApplicationAccessType;
+import org.apache.hadoop.yarn.api.records.ContainerId;
+import org.apache.hadoop.yarn.api.records.ContainerStatus;
+import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
+import org.apache.hadoop.yarn.api.records.LogAggregationContext;
+import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
+import org.apache.hadoop.yarn.logaggregation.AggregatedLogFormat.LogReader;
+
+/** Compressed logs on a real HDFS, from two nodes with two log disks each. */
+public final class LogsOnHdfs extends LogSuite {
+  private static final String POLICY =
+      "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.%sLogAggregationPolicy";
+
+  @Case(alone = true)
+  public void byteForByte() throws Exception {
+    seeAwkwardLogs();
+  }
+
+  @Case
+  public void pathsAndPermissions() throws Exception {
+    Application application = application();
+    application
+        .context
+        .getAMContainerSpec()
+        .setApplicationACLs(Map.of(ApplicationAccessType.VIEW_APP, "not on the node"));
+    Master master = application.submitUnmanaged().registered();
+    Task task = new Task(master, "true");
+    task.launch.setApplicationACLs(
+        Map.of(ApplicationAccessType.VIEW_APP, "bob ops", ApplicationAccessType.MODIFY_APP, "eve"));
+    task.run();
+    see("while it runs", application.report().getLogAggregationStatus());
+    finish(application, master);
+
+    Path file = remoteFiles(application).get(0).getPath();
+    String node = task.container.getNodeId().toString().replace(':', '_');
+    String bucket = "/%04d".formatted(application.id.getId());
+    for (Path path = file; path.depth() > 1; path = path.getParent()) {
+      FileStatus status = asSuperuser().getFileStatus(path);
+      String name = path.toUri().getPath().replace(node, "NODE").replace(bucket, "/NUMBER");
+      String owner = status.getOwner().replace(System.getProperty("user.name"), "the daemon");
+      see("depth " + path.depth(), name + " " + status.getPermission() + " " + owner);
+      see("its group is the root's, at depth " + path.depth(), status.getGroup().equals("hadoop"));
+    }
+    LogReader reader = new LogReader(cluster.configuration, file);
+    see("owner", reader.getApplicationOwner());
+    see("ACLs", new TreeMap<>(reader.getApplicationAcls()));
+    reader.close();
+  }
+
+  @Case
+  public void patterns() throws Exception {
+    Application application = application();
+    application.context.setLogAggregationContext(
+        LogAggregationContext.newInstance("out|\\.log$", "^prelaunch|secret"));
+    Master master = application.submitUnmanaged().registered();
+    String script = "cd ${LOG_DIRS%,*}; touch about a.log a.log.1 secret.log; cd ${LOG_DIRS#*,}; ";
+    new Task(master, script + "touch other-disk.log; mkdir folder.log; touch folder.log/in.log").run();
+    finish(application, master);
+    see("names", yarnLogs(application).stream().map(Log::name).toList());
+  }
+
+  @Case
+  public void policies() throws Exception {
+    Map<String, Application> applications = new LinkedHashMap<>();
+    String names =
+        "AllContainer NoneContainer AMOnly FailedContainer AMOrFailedContainer "
+            + "FailedOrKilledContainer SampleContainer NoSuch";
+    for (String name : names.split(" ")) {
+      applications.put(name, withPolicy(name).submit());
+    }
+    Map<ContainerId, String> roles = new TreeMap<>();
+    for (Application application : applications.values()) {
+      Master master = application.awaitMaster(1).registered();
+      roles.put(ContainerId.newContainerId(master.attempt, 1), "master");
+      for (String script : List.of("exit 0", "exit 1", "exit 143", "echo; sleep 600")) {
+        Task task = new Task(master, script).start();
+        if (script.contains("sleep")) {
+          task.awaitLine();
+          task.node().stop(task.container.getId());
+        }
+        roles.put(task.container.getId(), "status " + task.awaitEnd().getExitStatus());
+      }
+      master.finish(FinalApplicationStatus.SUCCEEDED, "");
+      application.exitMaster(1, 0);
+    }
+    for (var entry : applications.entrySet()) {
+      await(entry.getValue(), LogAggregationStatus.SUCCEEDED);
+      var containers = yarnLogs(entry.getValue()).stream().map(Log::container).distinct();
+      see(entry.getKey(), containers.map(roles::get).toList());
+    }
+  }
+
+  private Application withPolicy(String name) throws Exception {
+    Application application = application();
+    application.context.setLogAggregationContext(
+        LogAggregationContext.newInstance(
+            null, null, null, null, POLICY.formatted(name), "SR:0,MIN:0"));
+    return application;
+  }
+
+  @Case
+  public void excessLogs() throws Exception {
+    Application application = withPolicy("LimitSizeContainer");
+    Master master = application.submitUnmanaged().registered();
+    Map<String, String> scripts =
+        Map.of(
+            "on one disk", "mkdir ${LOG_DIRS%,*}/in; truncate -s 11M ${LOG_DIRS%,*}/in/big",
+            "on two disks", "truncate -s 8M ${LOG_DIRS%,*}/big ${LOG_DIRS#*,}/big");
+    for (var script : new TreeMap<>(scripts).entrySet()) {
+      ContainerStatus end = new Task(master, script.getValue() + "; sleep 600").start().awaitEnd();
+      see("status " + script.getKey(), end.getExitStatus());
+      seePhrases(
+          script.getKey(), end.getDiagnostics(), "is logging beyond .*", "Limit: \\d+", "Killing.*");
+    }
+    new Task(master, "touch ${LOG_DIRS%,*}/modest").run();
+    finish(application, master);
+    see("uploaded", jobsNames(yarnLogs(application)).stream().filter(it -> !it.equals("stderr")).toList());
+  }
+
+  /** Apache's NodeManager gives up at once, and never tries again. */
+  @Case(spinneryOnly = true)
+  public void refusedUpload() throws Exception {
+    Application application = applicationOf("bob");
+    Master master = application.submitUnmanaged().registered();
+    new Task(master, "echo precious >&2").run();
+    Path folder = remoteFolder(application);
+    // The root is the NodeManager's to make.
+    Application first = application();
+    Master other = first.submitUnmanaged().registered();
+    new Task(other, "true").run();
+    finish(first, other);
+    asSuperuser().mkdirs(folder);
+
+    master.finish(FinalApplicationStatus.SUCCEEDED, "");
+    await(application, LogAggregationStatus.FAILED);
+    var kept = localFolders(application).stream().map(it -> it.resolve(master.granted.get(0).getId() + "/stderr"));
+    see("still on the node", kept.filter(Files::exists).count());
+    asSuperuser().setOwner(folder, "bob", null);
+    asSuperuser().setPermission(folder, new FsPermission("775"));
+    await(application, LogAggregationStatus.SUCCEEDED);
+    Wait.until("the local logs to go", () -> localFolders(application), List::isEmpty);
+    see("uploaded later", remoteFiles(application).stream().map(FileStatus::getOwner).toList());
+  }
+
+  /** Apache YARN leaves this to MapReduce's history server. */
+  @Case(spinneryOnly = true)
+  public void retention() throws Exception {
+    Application application = application();
+    Master master = application.submitUnmanaged().registered();
+    new Task(master, "true").run();
+    finish(application, master);
+    FileSystem files = asSuperuser();
+    Path young = remoteFolder(application);
+    Path old = new Path(young.getParent(), "application_1_0001");
+    FileSystem.mkdirs(FileSystem.get(cluster.configuration), old, new FsPermission("770"));
+    files.create(new Path(old, "node_1")).close();
+    files.setTimes(new Path(old, "node_1"), 1000, -1);
+    files.setTimes(old, 1000, -1);
+    Wait.until("the old logs to go", () -> !files.exists(old));
+    see("young files", remoteFiles(application).size());
+  }
+
+  private FileSystem asSuperuser() throws Exception {
+    var address = FileSystem.getDefaultUri(cluster.configuration);
+    return closedAtEnd(FileSystem.newInstance(address, cluster.configuration, HdfsDaemons.SUPERUSER));
+  }
+}

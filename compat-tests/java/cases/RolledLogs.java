@@ -1,0 +1,92 @@
+package cases;
+
+import harness.Application;
+import harness.Case;
+import harness.LogSuite;
+import harness.Master;
+import harness.Wait;
+import java.nio.file.Files;
+import java.util.Comparator;
+import java.util.List;
+import java.util.stream.Collectors;
+import org.apache.hadoop.yarn.api.records.LogAggregationContext;
+
+/** Uncompressed logs in a shared folder, on a site that allows uploads while a job runs. */
+public final class RolledLogs extends LogSuite {
+  private Application application;
+  private Master master;
+
+  @Case(alone = true)
+  public void byteForByte() throws Exception {
+    seeAwkwardLogs();
+  }
+
+  @Case
+  public void oldestUploadsMakeWay() throws Exception {
+    Task task =
+        start(
+            """
+            touch stays not.rolled
+            for n in 1 2 3 4; do echo part $n > next; mv next $n.rolled; step $n; done""");
+    for (int step = 1; step <= 4; step++) {
+      awaitUploadThen(step);
+    }
+    see("while it runs", application.report().getLogAggregationStatus());
+    task.awaitEnd();
+    finish(application, master);
+    see("files", remoteFiles(application).size());
+    see("named by node and time", uploads().stream().allMatch(it -> it.matches(".+_\\d+_\\d{13}")));
+    var logs = yarnLogs(application).stream().filter(Log::isJobs);
+    logs.forEach(log -> see(log.name(), log.digest() + " " + log.start()));
+  }
+
+  @Case
+  public void uploadedFilesLeaveTheNode() throws Exception {
+    Task task = start("echo once > next; mv next a.rolled; while [ -e a.rolled ]; do sleep 0.1; done");
+    task.awaitEnd();
+    finish(application, master);
+    see("names", jobsNames(yarnLogs(application)));
+  }
+
+  /** Apache's NodeManager deletes a file that is still open, and loses the rest of it. */
+  @Case(spinneryOnly = true)
+  public void anOpenFileIsUploadedInPieces() throws Exception {
+    Task task =
+        start(
+            """
+            exec 3>next; echo first >&3; mv next a.rolled; step 1
+            echo tick > next; mv next tick.rolled; step 2
+            echo second >&3; mv a.rolled b.rolled""");
+    awaitUploadThen(1);
+    awaitUploadThen(2);
+    task.awaitEnd();
+    finish(application, master);
+    var pieces = yarnLogs(application).stream().filter(log -> log.name().matches("[ab].rolled"));
+    see("pieces", pieces.sorted(Comparator.comparing(Log::node)).map(Log::start).collect(Collectors.joining("+ ")));
+  }
+
+  /** Runs a script in its log folder, where {@code step N} waits for {@link #awaitUploadThen}. */
+  private Task start(String script) throws Exception {
+    application = application();
+    application.context.setLogAggregationContext(
+        LogAggregationContext.newInstance(null, null, "\\.rolled$", "^not"));
+    master = application.submitUnmanaged().registered();
+    String step = "step() { until [ -e " + scratch + "/$1 ]; do sleep 0.1; done; }\n";
+    return new Task(master, step + "cd $LOG_DIRS\n" + script).start();
+  }
+
+  private List<String> seen = List.of();
+
+  private void awaitUploadThen(int step) throws Exception {
+    List<String> before = seen;
+    seen = Wait.until("upload " + step, this::uploads, now -> !before.containsAll(now));
+    Files.createFile(scratch.resolve(String.valueOf(step)));
+  }
+
+  /** By name alone, since a file may be deleted at any moment. */
+  private List<String> uploads() throws Exception {
+    var folder = new java.io.File(remoteFolder(application).toUri().getPath());
+    String[] names = folder.list((in, name) -> !name.endsWith(".tmp") && !name.endsWith(".crc"));
+    return names == null ? List.of() : List.of(names);
+  }
+}

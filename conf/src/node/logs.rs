@@ -1,0 +1,271 @@
+//! How long containers' logs stay, how large they may grow, and where they are uploaded.
+
+use std::time::Duration;
+
+use super::OrUnset;
+use crate::file_systems::{FileSystemSettings, FileUrl};
+use crate::keys::keys;
+use crate::resourcemanager::AGGREGATES_LOGS;
+use crate::values::{Flag, Int, Interval, List, Long, LongCount, Positive, Seconds, Text};
+use crate::{Reader, quoted};
+
+keys! {
+    "Logs", read by "the NodeManager";
+    LOCAL_RETENTION: Seconds = "yarn.nodemanager.log.retain-seconds" or "10800",
+        "How long an application's logs stay on the node after its end, without aggregation.";
+    CAP_ENABLED: Flag = "yarn.nodemanager.container-log-monitor.enable" or "false",
+        "Whether a container whose logs grow past a limit is ended.";
+    CAP_INTERVAL: Interval = "yarn.nodemanager.container-log-monitor.interval-ms" or "60000",
+        "How often they are measured.";
+    FOLDER_CAP: LongCount = "yarn.nodemanager.container-log-monitor.dir-size-limit-bytes"
+        or "1000000000", "The limit for a container's logs on one disk.";
+    TOTAL_CAP: LongCount = "yarn.nodemanager.container-log-monitor.total-size-limit-bytes"
+        or "10000000000", "The limit for its logs on all disks.";
+    ROOT: FileUrl = "yarn.nodemanager.remote-app-log-dir" or "/tmp/logs",
+        "Where logs are uploaded. Without a scheme, it is on `fs.defaultFS`.";
+    ROOT_GROUP: OrUnset<Text> = "yarn.nodemanager.remote-app-log-dir.groupname",
+        "That folder's group, if the NodeManager has to make it. Unset, it is the NodeManager's.";
+    SUFFIX: Text = "yarn.nodemanager.remote-app-log-dir-suffix" or "logs",
+        "With `-` and the format's name in lower case, the suffix that names each user's folder of logs.";
+    FORMATS: List = "yarn.log-aggregation.file-formats" or "TFile",
+        "The names of the formats that readers try. One must be TFile, the only one written.";
+    FORMAT_CLASS: Text = "yarn.log-aggregation.file-controller.<format>.class",
+        "The Java class that says which format a name means.";
+    FORMAT_ROOT: OrUnset<FileUrl> = "yarn.log-aggregation.<format>.remote-app-log-dir",
+        "Replaces `yarn.nodemanager.remote-app-log-dir` for one format.";
+    FORMAT_SUFFIX: OrUnset<Text> = "yarn.log-aggregation.<format>.remote-app-log-dir-suffix",
+        "Replaces the whole suffix for one format.";
+    BUCKETED: Flag = "spinnery.nodemanager.log-aggregation.bucketed" or "true",
+        "False uploads to `USER/SUFFIX/APP`, where Hadoop 3.2 and older look.";
+    INCLUDE_OLDER: Flag = "yarn.nodemanager.remote-app-log-dir-include-older" or "true",
+        "Whether old logs are deleted from that layout too.";
+    COMPRESSION: Text = "yarn.nodemanager.log-aggregation.compression-type" or "none",
+        "`none` or `gz`. `lzo` gives `gz`.";
+    POLICY: Text = "yarn.nodemanager.log-aggregation.policy.class"
+        or "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.AllContainerLogAggregationPolicy",
+        "Which containers' logs are uploaded, unless the application says. One of Hadoop's own classes.";
+    POLICY_PARAMETERS: Text = "yarn.nodemanager.log-aggregation.policy.parameters",
+        "For the sampling policy, such as `SR:0.2,MIN:20`.";
+    ROLL: Long = "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds" or "-1",
+        "Seconds between uploads for running applications that ask for them. 0 or less means never.";
+    MIN_ROLL: Long = "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds.min"
+        or "3600", "A shorter interval is raised to this.";
+    ALLOWS_ANY_ROLL: Flag = "yarn.nodemanager.log-aggregation.debug-enabled" or "false",
+        "Whether a shorter interval is taken as it is.";
+    MAX_FILES: Int = "yarn.nodemanager.log-aggregation.num-log-files-per-app" or "30",
+        "How many of one node's uploads are kept for such an application.";
+    PARALLEL_UPLOADS: Positive = "yarn.nodemanager.logaggregation.threadpool-size-max" or "100",
+        "How many applications' logs are uploaded at once.";
+    LOCAL_CLEANUP: Flag = "yarn.log-aggregation.enable-local-cleanup" or "true",
+        "False keeps uploaded logs on the node for `yarn.nodemanager.log.retain-seconds`.";
+    RETENTION: Long = "yarn.log-aggregation.retain-seconds" or "-1",
+        "Uploaded logs are deleted at this age. Negative means never.";
+    SWEEP_INTERVAL: Long = "yarn.log-aggregation.retain-check-interval-seconds" or "-1",
+        "Seconds between searches for such logs. 0 or less means a tenth of the age.";
+    SERVER: OrUnset<Text> = "yarn.log.server.url",
+        "Where a browser is sent for logs that have left the node.";
+}
+
+const TFILE_CLASS: &str =
+    "org.apache.hadoop.yarn.logaggregation.filecontroller.tfile.LogAggregationTFileController";
+const POLICY_PACKAGE: &str =
+    "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.";
+/// What Hadoop takes for a limit on files that is not positive.
+const DEFAULT_MAX_FILES: usize = 30;
+
+#[derive(Clone, Debug)]
+pub struct LogSettings {
+    /// How long logs that need no upload stay on the node after their application's end.
+    pub local_retention: Duration,
+    pub cap: Option<LogCap>,
+    pub aggregation: Option<AggregationSettings>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LogCap {
+    pub interval: Duration,
+    pub folder_bytes: u64,
+    pub total_bytes: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct AggregationSettings {
+    pub root: FileUrl,
+    pub root_group: Option<String>,
+    pub suffix: String,
+    pub is_bucketed: bool,
+    pub is_compressed: bool,
+    pub policy: LogPolicy,
+    pub policy_parameters: String,
+    pub roll_interval: Option<Duration>,
+    pub max_files: usize,
+    pub parallel_uploads: usize,
+    pub removes_local_logs: bool,
+    pub retention: Option<LogRetention>,
+    pub server: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LogRetention {
+    pub age: Duration,
+    pub interval: Duration,
+    pub covers_older_layout: bool,
+}
+
+/// Which containers' logs are uploaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogPolicy {
+    All,
+    None,
+    Master,
+    Failed,
+    MasterOrFailed,
+    FailedOrKilled,
+    Sample,
+    WithinCap,
+}
+
+impl LogPolicy {
+    /// The policy of one of Hadoop's own classes.
+    pub fn of_class(class: &str) -> Option<Self> {
+        Some(match class.strip_prefix(POLICY_PACKAGE)?.strip_suffix("LogAggregationPolicy")? {
+            "AllContainer" => LogPolicy::All,
+            "NoneContainer" => LogPolicy::None,
+            "AMOnly" => LogPolicy::Master,
+            "FailedContainer" => LogPolicy::Failed,
+            "AMOrFailedContainer" => LogPolicy::MasterOrFailed,
+            "FailedOrKilledContainer" => LogPolicy::FailedOrKilled,
+            "SampleContainer" => LogPolicy::Sample,
+            "LimitSizeContainer" => LogPolicy::WithinCap,
+            _ => return None,
+        })
+    }
+}
+
+impl LogSettings {
+    pub(super) fn read(reader: &mut Reader, file_systems: &FileSystemSettings) -> Self {
+        LogSettings {
+            local_retention: reader.get(&LOCAL_RETENTION),
+            cap: reader.get(&CAP_ENABLED).then(|| LogCap {
+                interval: reader.get(&CAP_INTERVAL),
+                folder_bytes: reader.get(&FOLDER_CAP),
+                total_bytes: reader.get(&TOTAL_CAP),
+            }),
+            aggregation: reader
+                .get(&AGGREGATES_LOGS)
+                .then(|| AggregationSettings::read(reader, file_systems)),
+        }
+    }
+}
+
+impl AggregationSettings {
+    fn read(reader: &mut Reader, file_systems: &FileSystemSettings) -> Self {
+        let format = tfile_name(reader);
+        let usual_suffix = format!("{}-{}", reader.get(&SUFFIX), format.to_lowercase());
+        let max_files = usize::try_from(reader.get(&MAX_FILES)).ok().filter(|&count| count > 0);
+        AggregationSettings {
+            root: root(reader, &format, file_systems),
+            root_group: reader.get(&ROOT_GROUP),
+            suffix: reader.get_for(&FORMAT_SUFFIX, &[&format]).unwrap_or(usual_suffix),
+            is_bucketed: reader.get(&BUCKETED),
+            is_compressed: is_compressed(reader),
+            policy: policy(reader),
+            policy_parameters: reader.get(&POLICY_PARAMETERS),
+            roll_interval: roll_interval(reader),
+            max_files: max_files.unwrap_or(DEFAULT_MAX_FILES),
+            parallel_uploads: reader.get(&PARALLEL_UPLOADS) as usize,
+            removes_local_logs: reader.get(&LOCAL_CLEANUP),
+            retention: retention(reader),
+            server: reader.get(&SERVER),
+        }
+    }
+}
+
+/// The site's name for TFile. Hadoop writes the first of its formats, and reads any of them.
+fn tfile_name(reader: &mut Reader) -> String {
+    let mut formats = reader.get(&FORMATS);
+    let is_tfile = |name: &String| match reader.optional_for(&FORMAT_CLASS, &[name]) {
+        Some(class) => class == TFILE_CLASS,
+        None => name == "TFile",
+    };
+    let Some(index) = formats.iter().position(is_tfile) else {
+        let remedy = "logs are written only as TFile, where `yarn logs` would not look; add TFile \
+                      to this list";
+        reader.error(FORMATS.name, remedy);
+        return "TFile".to_owned();
+    };
+    if index > 0 {
+        let message = format!(
+            "{} is unsupported: logs are written as TFile, which `yarn logs` reads too, and only \
+             those are deleted when they are old",
+            quoted(&formats[0])
+        );
+        reader.warn(FORMATS.name, message);
+    }
+    formats.swap_remove(index)
+}
+
+/// Logs that can never be uploaded would stay on the nodes until their disks are full.
+fn root(reader: &mut Reader, format: &str, file_systems: &FileSystemSettings) -> FileUrl {
+    let (key, root) = match reader.get_for(&FORMAT_ROOT, &[format]) {
+        Some(root) => (FORMAT_ROOT.name_for(&[format]), root),
+        None => (ROOT.name.to_owned(), reader.get(&ROOT)),
+    };
+    let root = file_systems.qualify(&root);
+    if let Err(why) = file_systems.locate(&root) {
+        let (root, switch) = (quoted(&root.to_string()), AGGREGATES_LOGS.name);
+        let remedy = format!("name another folder, or set {switch} to false");
+        reader.error(&key, format!("logs cannot be uploaded to {root}: {why}; {remedy}"));
+    }
+    root
+}
+
+fn is_compressed(reader: &mut Reader) -> bool {
+    match reader.get(&COMPRESSION).as_str() {
+        "none" => return false,
+        "gz" => {}
+        "lzo" => reader
+            .warn(COMPRESSION.name, "lzo is unsupported: logs get gz, which every reader takes"),
+        other => reader.error(
+            COMPRESSION.name,
+            format!("{} is not a compression of TFile; write none or gz", quoted(other)),
+        ),
+    }
+    true
+}
+
+fn policy(reader: &mut Reader) -> LogPolicy {
+    let class = reader.get(&POLICY);
+    LogPolicy::of_class(&class).unwrap_or_else(|| {
+        let message = format!(
+            "{} is unsupported: only Hadoop's own policies are built in, so every container's \
+             logs are uploaded",
+            quoted(&class)
+        );
+        reader.warn(POLICY.name, message);
+        LogPolicy::All
+    })
+}
+
+fn roll_interval(reader: &mut Reader) -> Option<Duration> {
+    let (wanted, least) = (reader.get(&ROLL), reader.get(&MIN_ROLL));
+    if wanted > 0 && wanted < least && !reader.get(&ALLOWS_ANY_ROLL) {
+        reader.warn(ROLL.name, format!("is raised to {least}; lower {} too", MIN_ROLL.name));
+        return positive_seconds(least);
+    }
+    positive_seconds(wanted)
+}
+
+fn retention(reader: &mut Reader) -> Option<LogRetention> {
+    let age = Duration::from_secs(reader.get(&RETENTION).try_into().ok()?);
+    let usual_interval = (age / 10).max(Duration::from_secs(1));
+    Some(LogRetention {
+        age,
+        interval: positive_seconds(reader.get(&SWEEP_INTERVAL)).unwrap_or(usual_interval),
+        covers_older_layout: reader.get(&INCLUDE_OLDER),
+    })
+}
+
+fn positive_seconds(seconds: i64) -> Option<Duration> {
+    (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs()))
+}

@@ -1,0 +1,147 @@
+//! The helper that does all work on the remote file system, and the NodeManager's side of it.
+//!
+//! It is a process of its own so that it can read logs as the job's user, and be ended at any point.
+
+use std::io::{self, Read};
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use spinnery_filesystems::{FileSystemSettings, FileUrl, Files};
+use spinnery_records::ApplicationId;
+use tokio::process::Command;
+use tokio::time::{sleep, timeout};
+
+use super::remote;
+use super::retention::Sweep;
+use super::selection::Piece;
+use super::upload::Upload;
+use crate::disks::Folders;
+use crate::executor::{Executor, UserSwitch};
+use crate::helper::{Helper, Parent, Role};
+use crate::node::Node;
+
+/// How long a helper may show no progress.
+const PATIENCE: Duration = Duration::from_secs(600);
+const PATIENCE_AT_SHUTDOWN: Duration = Duration::from_secs(20);
+const MAX_FINDINGS: usize = 1_000_000;
+const MAX_MESSAGE_CHARACTERS: usize = 2048;
+
+#[derive(Serialize, Deserialize)]
+pub enum Errand {
+    MakeRoot { root: FileUrl, group: Option<String> },
+    Upload(Box<Upload>),
+    Sweep(Sweep),
+}
+
+/// What an errand has to tell besides its success.
+#[derive(Serialize, Deserialize)]
+pub enum Finding {
+    /// Nothing was uploaded, because the root is missing.
+    NoRoot,
+    Uploaded(Piece),
+    /// Some of a container's logs could not be read.
+    LeftOut {
+        container: String,
+        cause: String,
+    },
+    /// A folder in the root that only its owner may sweep.
+    OthersFolder(String),
+    /// Why one user's folder could not be swept.
+    Unswept(String),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Word {
+    Progress,
+    Found(Finding),
+    Done(Result<(), String>),
+}
+
+/// How an errand speaks to the NodeManager.
+pub struct Voice(Parent);
+
+impl Voice {
+    pub fn progress(&self) -> io::Result<()> {
+        self.0.send(&Word::Progress)
+    }
+
+    pub fn found(&self, finding: Finding) -> io::Result<()> {
+        self.0.send(&Word::Found(finding))
+    }
+}
+
+/// The helper's whole life.
+pub fn run() -> io::Result<()> {
+    let mut parent = Parent::connect()?;
+    let (file_systems, user, errand): (FileSystemSettings, String, Errand) = parent.receive()?;
+    let mut socket = parent.socket().try_clone()?;
+    std::thread::Builder::new().spawn(move || {
+        let _ = socket.read(&mut [0]);
+        std::process::exit(1)
+    })?;
+    let (files, voice) = (Files::new(&file_systems, &user), Voice(parent));
+    let outcome = match errand {
+        Errand::MakeRoot { root, group } => remote::make_root(&files, &root, group.as_deref()),
+        Errand::Upload(upload) => upload.perform(&files, &voice),
+        Errand::Sweep(sweep) => sweep.perform(&files, &voice),
+    };
+    let shortened = |error: io::Error| format!("{:.MAX_MESSAGE_CHARACTERS$}", error.to_string());
+    voice.0.send(&Word::Done(outcome.map_err(shortened)))
+}
+
+impl Errand {
+    /// Has a helper do this in the name of `user`, and on this machine as `switch` says.
+    pub async fn send(
+        &self,
+        node: &Node,
+        user: &str,
+        switch: Option<&UserSwitch>,
+    ) -> Result<Vec<Finding>, String> {
+        let mut command = command(node, switch);
+        command.stderr(Stdio::piped());
+        let mut helper =
+            Helper::spawn(command).map_err(|error| format!("cannot start a helper: {error}"))?;
+        let order = (&node.settings.file_systems, user, self);
+        // A failure to send shows as the end of the helper's words.
+        let _ = patiently(node, helper.send(&order)).await;
+        let mut findings = Vec::new();
+        let outcome = loop {
+            match patiently(node, helper.receive()).await {
+                Some(Some(Word::Progress)) => {}
+                Some(Some(Word::Found(_))) if findings.len() == MAX_FINDINGS => {
+                    break Some(Err(format!("it has over {MAX_FINDINGS} files to keep track of")));
+                }
+                Some(Some(Word::Found(finding))) => findings.push(finding),
+                Some(Some(Word::Done(outcome))) => break Some(outcome),
+                Some(None) => break None,
+                None => break Some(Err("it has stalled".to_owned())),
+            }
+        };
+        // A job can pause a process of its own user.
+        let ending = timeout(PATIENCE_AT_SHUTDOWN, helper.hang_up()).await.unwrap_or_default();
+        outcome.unwrap_or_else(|| Err(format!("its helper ended early: {ending}")))?;
+        Ok(findings)
+    }
+}
+
+fn command(node: &Node, switch: Option<&UserSwitch>) -> Command {
+    let Some(switch) = switch else { return Executor::own_helper(Role::Logs) };
+    // Given no disks, the executor makes no folders, and has no use for the application.
+    let job = (switch.user.as_str(), ApplicationId { cluster_timestamp: 0, number: 0 });
+    let mut command = Command::new(&switch.executor);
+    command.args(node.executor.helper_arguments(switch, job, &Folders::default(), &[], Role::Logs));
+    command
+}
+
+async fn patiently<T>(node: &Node, work: impl Future<Output = T>) -> Option<T> {
+    let giving_up = async {
+        if !node.tasks.pause(PATIENCE).await {
+            sleep(PATIENCE_AT_SHUTDOWN).await;
+        }
+    };
+    tokio::select! {
+        outcome = work => Some(outcome),
+        () = giving_up => None,
+    }
+}

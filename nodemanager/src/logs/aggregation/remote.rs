@@ -1,0 +1,67 @@
+//! Where uploaded logs lie. `yarn logs` and the history server know these paths, so they are
+//! Hadoop's.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+use spinnery_conf::node::AggregationSettings;
+use spinnery_filesystems::{FileUrl, Files};
+use spinnery_records::{ApplicationId, NodeId};
+
+const ROOT_MODE: u32 = 0o1777;
+pub const FOLDER_MODE: u32 = 0o770;
+pub const FILE_MODE: u32 = 0o640;
+/// Readers pass over a file whose name ends so.
+pub const DRAFT_SUFFIX: &str = ".tmp";
+const BUCKETS: u32 = 10_000;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Layout {
+    pub root: FileUrl,
+    suffix: String,
+    pub is_bucketed: bool,
+}
+
+impl Layout {
+    pub fn of(settings: &AggregationSettings) -> Self {
+        let (root, suffix) = (settings.root.clone(), settings.suffix.clone());
+        Layout { root, suffix, is_bucketed: settings.is_bucketed }
+    }
+
+    /// The folder of a user's buckets, each of which holds applications.
+    pub fn buckets(&self, user: &str) -> FileUrl {
+        self.root.join(&format!("{user}/bucket-{}", self.suffix))
+    }
+
+    /// The folder that holds a user's applications in Hadoop 3.2 and older.
+    pub fn unbucketed(&self, user: &str) -> FileUrl {
+        self.root.join(&format!("{user}/{}", self.suffix))
+    }
+
+    pub fn application(&self, user: &str, id: ApplicationId) -> FileUrl {
+        match self.is_bucketed {
+            true => self.buckets(user).join(&format!("{:04}/{id}", id.number % BUCKETS)),
+            false => self.unbucketed(user).join(&id.to_string()),
+        }
+    }
+}
+
+/// What a node's files are named after.
+pub fn node_name(node: &NodeId) -> String {
+    node.to_string().replace(':', "_")
+}
+
+/// Makes the root, open to every user. On HDFS all below it inherits its group, so it gets its
+/// name only once it has that.
+pub fn make_root(files: &Files, root: &FileUrl, group: Option<&str>) -> io::Result<()> {
+    let parent = root.parent().ok_or_else(|| io::Error::other(format!("{root} is missing")))?;
+    files.make_folders(&parent, 0o755)?;
+    let draft = parent.join(&format!(".{}-{:x}{DRAFT_SUFFIX}", root.name(), fastrand::u64(..)));
+    files.make_folders(&draft, ROOT_MODE)?;
+    // HDFS may not count the NodeManager among that group, which is no reason to upload nothing.
+    let _ = files.set_owner(&draft, None, group);
+    // Another node may have been quicker.
+    let placed = files.status(root).map(drop).or_else(|_| files.rename(&draft, root));
+    let _ = files.delete(&draft);
+    placed.or_else(|error| files.status(root).map(drop).map_err(|_| error))
+}

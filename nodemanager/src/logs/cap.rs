@@ -1,0 +1,79 @@
+//! Ending a container whose logs would fill the node's disks.
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use spinnery_conf::node::LogCap;
+use spinnery_records::{ContainerId, ExitStatus};
+
+use crate::layout;
+use crate::ledger::Stop;
+use crate::node::Node;
+use crate::tasks::blocking;
+
+/// A folder with more than this is not measured further, and counts as over any limit.
+const MAX_ENTRIES: usize = 1_000_000;
+
+pub async fn enforce(node: &Arc<Node>) {
+    let Some(cap) = &node.settings.logs.cap else { return };
+    while node.tasks.pause(cap.interval).await {
+        let (node, cap) = (Arc::clone(node), cap.clone());
+        blocking(move || {
+            let running: Vec<_> = (node.ledger().containers.values())
+                .filter_map(|container| Some((container.grant.id, container.processes?.leader)))
+                .collect();
+            for (id, leader) in running {
+                if let Some(excess) = excess(&node, &cap, id) {
+                    // `ContainersMonitorImpl`'s words, which people search for.
+                    let reason = format!(
+                        "Container [pid={leader},containerID={id}] is logging beyond the \
+                         container {excess}\nKilling container."
+                    );
+                    let _ = node.stop(id, &Stop::new(ExitStatus::EXCESS_LOGS, reason));
+                }
+            }
+        })
+        .await;
+    }
+}
+
+fn excess(node: &Node, cap: &LogCap, id: ContainerId) -> Option<String> {
+    let mut total = 0u64;
+    for root in &node.disks.all().logs {
+        let folder = layout::container_logs(root, id);
+        let Some(bytes) = size_of(&folder) else {
+            return Some(format!("limit of {MAX_ENTRIES} files in {}.", folder.display()));
+        };
+        total = total.saturating_add(bytes);
+        if bytes > cap.folder_bytes {
+            return Some(format!(
+                "single log directory limit.\nLimit: {} Log Directory Size: {bytes} Log Directory: {}",
+                cap.folder_bytes,
+                folder.display()
+            ));
+        } else if total > cap.total_bytes {
+            let limit = cap.total_bytes;
+            return Some(format!("total log limit.\nLimit: {limit} Total Size: >={total}"));
+        }
+    }
+    None
+}
+
+/// The length of all files below a folder, or none if they are too many. Links count as nothing.
+fn size_of(folder: &Path) -> Option<u64> {
+    let is_folder = fs::symlink_metadata(folder).is_ok_and(|it| it.is_dir());
+    let mut unvisited = Vec::from_iter(is_folder.then(|| folder.to_owned()));
+    let (mut bytes, mut room) = (0u64, MAX_ENTRIES);
+    while let Some(folder) = unvisited.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().map_while(Result::ok) {
+            room = room.checked_sub(1)?;
+            match entry.metadata() {
+                Ok(found) if found.is_dir() => unvisited.push(entry.path()),
+                Ok(found) if found.is_file() => bytes = bytes.saturating_add(found.len()),
+                _ => {}
+            }
+        }
+    }
+    Some(bytes)
+}
