@@ -8,11 +8,16 @@ use std::process::ExitCode;
 use clap::builder::styling::{AnsiColor, Style};
 use serde_json::json;
 use spinnery_conf::queues;
-use spinnery_conf::{Problem, Report, Severity, Site, printable};
+use spinnery_conf::{Daemon, Missing, Problem, Report, Severity, Site, printable};
+
+const DAEMONS: [(Daemon, &str); 2] =
+    [(Daemon::ResourceManager, "ResourceManager"), (Daemon::NodeManager, "NodeManager")];
+/// The text names this many of a daemon's obstacles. All are among the errors above it.
+const OBSTACLES_NAMED: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// Print the resolved properties, the queues and the problems as JSON
+    /// Print the resolved properties, the queues, the problems and the verdicts as JSON
     #[arg(long)]
     json: bool,
 }
@@ -21,8 +26,7 @@ impl Check {
     pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
         let site = Site::load(config_dir);
         let mut report = Report::of(&site);
-        report.problems.extend(spinnery_nodemanager::review_executor(&site));
-        report.problems.sort();
+        report.add(Daemon::NodeManager, spinnery_nodemanager::review_executor(&site));
         let in_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let mut out = io::BufWriter::new(io::stdout().lock());
         if self.json {
@@ -33,6 +37,7 @@ impl Check {
                 let settings = &report.resource_manager;
                 writeln!(out, "{}", queues::draw(&settings.plan, &settings.resource_types))?;
             }
+            write_outlook(&mut out, &report)?;
             write_verdict(&mut out, &report, config_dir)?;
         }
         out.flush()?;
@@ -43,8 +48,17 @@ impl Check {
 fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let queues = report.resource_manager.plan.queues();
     let queues: Vec<_> = queues.iter().map(|(path, _)| json!({ "path": path })).collect();
-    let whole =
-        json!({ "properties": report.properties, "queues": queues, "problems": report.problems });
+    let daemons = BTreeMap::from(DAEMONS.map(|(daemon, name)| {
+        let obstacles = report.obstacles(daemon);
+        (name.to_lowercase(), json!({ "starts": obstacles.is_empty(), "stopped_by": obstacles }))
+    }));
+    let whole = json!({
+        "properties": report.properties,
+        "queues": queues,
+        "problems": report.problems,
+        "daemons": daemons,
+        "missing": report.missing(),
+    });
     writeln!(out, "{whole:#}")
 }
 
@@ -65,6 +79,29 @@ fn write_problems(out: &mut impl Write, problems: &[Problem], in_colour: bool) -
             writeln!(out, "{style}{label}{style:#}: {}", problem.place())?;
         }
         writeln!(out, "    {}\n", printable(&first.message))?;
+    }
+    Ok(())
+}
+
+/// What an administrator who thinks of moving wants to know first.
+fn write_outlook(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    let missing = report.missing();
+    if !missing.is_empty() {
+        writeln!(out, "This site would be missing:")?;
+        for Missing { title, consequence, .. } in missing {
+            writeln!(out, "    {title}: {consequence}")?;
+        }
+        writeln!(out)?;
+    }
+    for (daemon, name) in DAEMONS {
+        let mut obstacles = Vec::from_iter(report.obstacles(daemon));
+        if obstacles.len() > OBSTACLES_NAMED {
+            obstacles.splice(OBSTACLES_NAMED.., ["more"]);
+        }
+        match obstacles.join(", ").as_str() {
+            "" => writeln!(out, "The {name} would start.")?,
+            named => writeln!(out, "The {name} would not start: see {}", printable(named))?,
+        }
     }
     Ok(())
 }

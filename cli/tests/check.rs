@@ -64,6 +64,14 @@ fn json_holds_properties_queues_and_every_problem() {
                 "message": "is not a known key; did you mean yarn.nodemanager.resource.cpu-vcores?",
             },
         ],
+        "daemons": {
+            "resourcemanager": {
+                "starts": false,
+                "stopped_by": ["yarn.scheduler.maximum-allocation-mb"],
+            },
+            "nodemanager": { "starts": true, "stopped_by": [] },
+        },
+        "missing": [],
     });
     assert_eq!(serde_json::from_str::<Value>(&output).unwrap(), expected);
 }

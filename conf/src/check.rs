@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::audit::missing::{self, Missing};
 use crate::node::NodeManagerSettings;
 use crate::queues::Calculator;
 use crate::{Daemon, Problem, ResourceManagerSettings, Site};
@@ -19,6 +20,9 @@ pub struct Report {
     pub resource_manager: ResourceManagerSettings,
     /// Errors first, then by file and line.
     pub problems: Vec<Problem>,
+    /// The errors for which each would not start.
+    resource_managers_errors: BTreeSet<Problem>,
+    node_managers_errors: BTreeSet<Problem>,
 }
 
 impl Report {
@@ -38,12 +42,41 @@ impl Report {
             properties.extend(reader.site().resolved());
             settings
         });
-        let problems: BTreeSet<_> = node.problems.into_iter().chain(manager.problems).collect();
-        Report {
+        let mut report = Report {
             properties,
             resource_manager: manager.settings,
-            problems: problems.into_iter().collect(),
-        }
+            problems: Vec::new(),
+            resource_managers_errors: BTreeSet::new(),
+            node_managers_errors: BTreeSet::new(),
+        };
+        report.add(Daemon::ResourceManager, manager.problems);
+        report.add(Daemon::NodeManager, node.problems);
+        report
+    }
+
+    /// Takes in what a daemon would find wrong.
+    pub fn add(&mut self, daemon: Daemon, problems: Vec<Problem>) {
+        let errors = match daemon {
+            Daemon::ResourceManager => &mut self.resource_managers_errors,
+            Daemon::NodeManager => &mut self.node_managers_errors,
+        };
+        errors.extend(problems.iter().filter(|problem| problem.is_error()).cloned());
+        self.problems.extend(problems);
+        self.problems.sort();
+        self.problems.dedup();
+    }
+
+    /// The keys, or else the files, whose errors keep a daemon from starting.
+    pub fn obstacles(&self, daemon: Daemon) -> BTreeSet<&str> {
+        let errors = match daemon {
+            Daemon::ResourceManager => &self.resource_managers_errors,
+            Daemon::NodeManager => &self.node_managers_errors,
+        };
+        errors.iter().map(|error| error.key.as_deref().unwrap_or(&error.file)).collect()
+    }
+
+    pub fn missing(&self) -> Vec<Missing> {
+        missing::among(&self.problems, &self.properties)
     }
 
     pub fn has_errors(&self) -> bool {

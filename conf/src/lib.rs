@@ -25,6 +25,7 @@ pub mod values;
 mod web_proxy;
 
 pub use audit::Daemon;
+pub use audit::missing::Missing;
 pub use check::Report;
 pub use client::{Addresses, ClientSettings};
 pub use environment::Environment;

@@ -10,6 +10,7 @@ import java.util.Comparator;
 import java.util.List;
 import java.util.stream.Collectors;
 import org.apache.hadoop.yarn.api.records.LogAggregationContext;
+import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
 
 /** Uncompressed logs in a shared folder, on a site that allows uploads while a job runs. */
 public final class RolledLogs extends LogSuite {
@@ -31,7 +32,7 @@ public final class RolledLogs extends LogSuite {
     for (int step = 1; step <= 4; step++) {
       awaitUploadThen(step);
     }
-    see("while it runs", application.report().getLogAggregationStatus());
+    await(application, LogAggregationStatus.RUNNING);
     task.awaitEnd();
     finish(application, master);
     see("files", remoteFiles(application).size());

@@ -15,6 +15,7 @@ import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider;
+import org.apache.hadoop.security.UserGroupInformation;
 
 /**
  * Real NameNodes and a DataNode on loopback, until this JVM is killed.
@@ -47,7 +48,10 @@ public final class HdfsDaemons {
   private static void serve(File folder, boolean highlyAvailable) throws Exception {
     System.setProperty("HADOOP_USER_NAME", SUPERUSER);
     System.setProperty("test.build.data", folder.toString());
-    MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings(), folder);
+    Configuration settings = settings();
+    // Otherwise the groups come from whichever configuration is read first.
+    UserGroupInformation.setConfiguration(settings);
+    MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings, folder);
     if (highlyAvailable) {
       builder.nnTopology(
           new MiniDFSNNTopology()

@@ -33,6 +33,7 @@ import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.client.cli.LogsCLI;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.logaggregation.filecontroller.LogAggregationFileControllerFactory;
+import org.apache.hadoop.yarn.webapp.util.WebServiceClient;
 
 /** Cases that read aggregated logs with Hadoop's own {@code yarn logs}. */
 public abstract class LogSuite extends ContainerSuite {
@@ -55,6 +56,7 @@ public abstract class LogSuite extends ContainerSuite {
     arguments.addAll(List.of(options));
     Path printed = scratch.resolve("printed");
     synchronized (STANDARD_OUTPUT) {
+      WebServiceClient.initialize(cluster.configuration);
       PrintStream usual = System.out;
       try (var out = new PrintStream(new BufferedOutputStream(Files.newOutputStream(printed)))) {
         System.setOut(out);

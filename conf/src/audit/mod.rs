@@ -1,6 +1,7 @@
 //! Accounts for every key that a daemon did not read, so that none is dropped in silence.
 
 pub(crate) mod fates;
+pub(crate) mod missing;
 pub(crate) mod safety;
 mod spelling;
 

@@ -32,7 +32,7 @@ impl Core {
                 warn!(?cause, "node {node} could not upload the logs of {id}");
             }
             let Some(application) = self.applications.get_mut(&id) else { continue };
-            if status == LogStatus::Succeeded {
+            if status == LogStatus::Succeeded || self.settings.log_patience.is_none() {
                 application.logs.unfinished.remove(node);
                 application.logs.has_any_succeeded = true;
             } else {
@@ -41,14 +41,29 @@ impl Core {
         }
     }
 
+    /// Whether a node still has logs to upload that are neither overdue nor given up for failed.
+    pub(super) fn awaits_logs_from(&self, node: &NodeId) -> bool {
+        self.applications.values().any(|application| {
+            let status = application.logs.unfinished.get(node);
+            status.is_some_and(|&it| it != LogStatus::Failed) && !self.are_logs_overdue(application)
+        })
+    }
+
+    fn are_logs_overdue(&self, application: &Application) -> bool {
+        let due = application.finished_at.zip(self.settings.log_patience);
+        due.is_some_and(|(end, patience)| self.now > end + patience)
+    }
+
     /// Follows `RMAppImpl.getLogAggregationStatusForAppReport`, except that no answer is final: a
     /// node goes on trying after it has failed.
     pub(super) fn log_status(&self, application: &Application) -> LogStatus {
-        let Some(patience) = self.settings.log_patience else { return LogStatus::Disabled };
+        if self.settings.log_patience.is_none() {
+            return LogStatus::Disabled;
+        }
         let LogProgress { unfinished, has_any_succeeded } = &application.logs;
         let any = |wanted| unfinished.values().any(|&status| status == wanted);
         let all = |wanted| unfinished.values().all(|&status| status == wanted);
-        let is_overdue = application.finished_at.is_some_and(|end| self.now > end + patience);
+        let is_overdue = self.are_logs_overdue(application);
         let is_over = is_overdue || (application.live.is_none() && all(LogStatus::Failed));
         if is_over && any(LogStatus::Failed) {
             LogStatus::Failed

@@ -6,11 +6,15 @@ use spinnery_records::LogStatus::*;
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
-use crate::rig::{MINUTE, Rig, exited, node, wanting};
+use crate::rig::{MINUTE, Rig, exited, node, one_queue, settings, wanting};
 
 /// An application whose containers have run on the nodes `a` and `b`.
 fn on_two_nodes() -> (Rig, ApplicationId) {
-    let mut rig = Rig::with_nodes(&["a", "b"]);
+    let mut rig =
+        Rig::new(CoreSettings { log_patience: Some(10 * MINUTE), ..settings() }, one_queue());
+    for host in ["a", "b"] {
+        rig.join(host, Vec::new()).unwrap();
+    }
     let attempt = rig.start_unmanaged();
     let granted = &rig.allocate(attempt, wanting(12)).unwrap().granted;
     for Placed { grant, .. } in granted {
@@ -64,6 +68,18 @@ fn a_silent_node_times_out() {
     rig.now = rig.now + 11 * MINUTE;
     rig.tell(Input::Settle);
     assert_eq!(shown(&rig, id), TimedOut);
+}
+
+#[test]
+fn a_draining_node_waits_for_its_upload() {
+    let (mut rig, id) = on_two_nodes();
+    rig.exclude("a", Decommissioning::Graceful(None));
+    rig.kill("alice", id).unwrap();
+    for _ in 0..3 {
+        assert_eq!(after(&mut rig, id, "a", Running), Running);
+    }
+    rig.now = rig.now + 11 * MINUTE;
+    assert!(matches!(rig.heartbeat(&node("a"), true, Vec::new()), Err(Refusal::NodeRefused(_))));
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub fn settings() -> CoreSettings {
         max_ended_applications: 1000,
         max_diagnostics_bytes: 1000,
         push_increases: false,
-        log_patience: Some(10 * MINUTE),
+        log_patience: None,
         access: Access::OPEN,
         node_lists: Default::default(),
         node_sizes: Default::default(),

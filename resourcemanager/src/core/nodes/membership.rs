@@ -162,7 +162,7 @@ impl Core {
     }
 
     /// Lets a draining node go once it runs nothing, and has been told that every application
-    /// which may have shuffle data on it has ended.
+    /// which may have shuffle data on it has ended, and has uploaded their logs.
     pub(super) fn release_if_drained(
         &mut self,
         id: &NodeId,
@@ -174,7 +174,7 @@ impl Core {
                 && node.containers.is_empty()
                 && statuses.iter().all(|status| status.state == ContainerState::Complete)
         });
-        if !is_drained {
+        if !is_drained || self.awaits_logs_from(id) {
             return Ok(());
         }
         self.deactivate_node(id, NodeState::Decommissioned);
