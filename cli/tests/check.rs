@@ -100,3 +100,60 @@ fn a_files_text_cannot_steer_the_terminal() {
     let (_, output) = check_site(&to_xml([("yarn.a\u{9b}2J\u{202e}\nb", "1")]), &[]);
     assert!(output.contains(r"yarn.a\u{9b}2J\u{202e}\nb"), "{output}");
 }
+
+#[test]
+fn each_daemon_has_its_own_verdict_and_what_is_missing_is_named() {
+    let site = to_xml([
+        ("yarn.nodemanager.runtime.linux.type", "docker"),
+        ("yarn.resourcemanager.principal", "rm/_HOST@EXAMPLE"),
+        ("yarn.timeline-service.enabled", "false"),
+        ("yarn.timeline-service.hostname", "unused.invalid"),
+    ]);
+    let (_, text) = check_site(&site, &[]);
+    let expected = "This site would be missing:\n    \
+        Kerberos: callers are not authenticated, and a secure HDFS cannot be reached\n    \
+        Docker and runC: a container that asks for one fails, and never runs on the bare host\n\n\
+        The ResourceManager would start.\n\
+        The NodeManager would not start: see yarn.nodemanager.runtime.linux.type\n";
+    assert!(text.contains(expected), "{text}");
+    let report: Value = serde_json::from_str(&check_site(&site, &["--json"]).1).unwrap();
+    assert_eq!(report["missing"][0]["feature"], "kerberos");
+    assert_eq!(report["missing"][0]["keys"], json!(["yarn.resourcemanager.principal"]));
+}
+
+/// Each yarn-site.xml in ../shared/corpus, with no other file of its site.
+#[test]
+fn real_sites_hear_what_they_would_be_missing() {
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/yarn-site");
+    if !corpus.is_dir() {
+        return eprintln!("SKIPPED: there is no {}", corpus.display());
+    }
+    let sites = [
+        ("ambari-2013", ""),
+        ("cgroups-docker", "docker web-ui"),
+        ("cloudera-rm-fair", ""),
+        ("dataproc", "timeline-service"),
+        ("emr-preemption", ""),
+        ("ha-chinese", ""),
+        // Its principals are commented out.
+        ("ha-labels-kerberos", "web-ui"),
+        ("hdp3-style", "nodemanager-recovery timeline-service docker web-ui"),
+    ];
+    for (name, expected) in sites {
+        let site = fs::read_to_string(corpus.join(name).with_extension("xml")).unwrap();
+        let (status, text) = check_site(&site, &[]);
+        let report: Value = serde_json::from_str(&check_site(&site, &["--json"]).1).unwrap();
+        let missing = report["missing"].as_array().unwrap();
+        let features: Vec<_> = missing.iter().map(|it| it["feature"].as_str().unwrap()).collect();
+        assert_eq!(features.join(" "), expected, "{name}");
+        assert!(missing.iter().all(|it| text.contains(it["consequence"].as_str().unwrap())));
+        let mut all_start = true;
+        for daemon in ["ResourceManager", "NodeManager"] {
+            let starts = report["daemons"][daemon.to_lowercase()]["starts"].as_bool().unwrap();
+            assert!(starts || name.starts_with("ha-"), "{name}: {text}");
+            assert_eq!(text.contains(&format!("The {daemon} would start.")), starts, "{name}");
+            all_start &= starts;
+        }
+        assert_eq!(status == Some(0), all_start, "{name}");
+    }
+}

@@ -20,7 +20,6 @@ public class LogsOfOtherUsers extends LogSuite {
 
   @Case(spinneryOnly = true)
   public void privateFilesAndLinks() throws Exception {
-    openScratch();
     Path logFolder = Path.of(cluster.configuration.get(YarnConfiguration.NM_LOG_DIRS));
     Path secret = Files.writeString(scratch.resolve("secret"), "the NodeManager's own");
     Files.setOwner(secret, Files.getOwner(logFolder));

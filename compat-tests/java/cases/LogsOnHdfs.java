@@ -26,7 +26,8 @@ import org.apache.hadoop.yarn.logaggregation.AggregatedLogFormat.LogReader;
 /** Compressed logs on a real HDFS, from two nodes with two log disks each. */
 public final class LogsOnHdfs extends LogSuite {
   private static final String POLICY =
-      "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.%sLogAggregationPolicy";
+      "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation."
+          + "%sLogAggregationPolicy";
 
   @Case(alone = true)
   public void byteForByte() throws Exception {
@@ -71,7 +72,8 @@ public final class LogsOnHdfs extends LogSuite {
         LogAggregationContext.newInstance("out|\\.log$", "^prelaunch|secret"));
     Master master = application.submitUnmanaged().registered();
     String script = "cd ${LOG_DIRS%,*}; touch about a.log a.log.1 secret.log; cd ${LOG_DIRS#*,}; ";
-    new Task(master, script + "touch other-disk.log; mkdir folder.log; touch folder.log/in.log").run();
+    script += "touch other-disk.log; mkdir folder.log; touch folder.log/in.log";
+    new Task(master, script).run();
     finish(application, master);
     see("names", yarnLogs(application).stream().map(Log::name).toList());
   }
@@ -89,7 +91,7 @@ public final class LogsOnHdfs extends LogSuite {
     for (Application application : applications.values()) {
       Master master = application.awaitMaster(1).registered();
       roles.put(ContainerId.newContainerId(master.attempt, 1), "master");
-      for (String script : List.of("exit 0", "exit 1", "exit 143", "echo; sleep 600")) {
+      for (String script : List.of("exit 0", "exit 1", "exit 143", "echo up; sleep 600")) {
         Task task = new Task(master, script).start();
         if (script.contains("sleep")) {
           task.awaitLine();
@@ -127,11 +129,12 @@ public final class LogsOnHdfs extends LogSuite {
       ContainerStatus end = new Task(master, script.getValue() + "; sleep 600").start().awaitEnd();
       see("status " + script.getKey(), end.getExitStatus());
       seePhrases(
-          script.getKey(), end.getDiagnostics(), "is logging beyond .*", "Limit: \\d+", "Killing.*");
+          script.getKey(), end.getDiagnostics(), "is logging .*", "Limit: \\d+", "Killing.*");
     }
     new Task(master, "touch ${LOG_DIRS%,*}/modest").run();
     finish(application, master);
-    see("uploaded", jobsNames(yarnLogs(application)).stream().filter(it -> !it.equals("stderr")).toList());
+    var names = jobsNames(yarnLogs(application)).stream();
+    see("uploaded", names.filter(name -> !name.equals("stderr")).toList());
   }
 
   /** Apache's NodeManager gives up at once, and never tries again. */
@@ -150,7 +153,8 @@ public final class LogsOnHdfs extends LogSuite {
 
     master.finish(FinalApplicationStatus.SUCCEEDED, "");
     await(application, LogAggregationStatus.FAILED);
-    var kept = localFolders(application).stream().map(it -> it.resolve(master.granted.get(0).getId() + "/stderr"));
+    String log = master.granted.get(0).getId() + "/stderr";
+    var kept = localFolders(application).stream().map(local -> local.resolve(log));
     see("still on the node", kept.filter(Files::exists).count());
     asSuperuser().setOwner(folder, "bob", null);
     asSuperuser().setPermission(folder, new FsPermission("775"));
@@ -179,6 +183,6 @@ public final class LogsOnHdfs extends LogSuite {
 
   private FileSystem asSuperuser() throws Exception {
     var address = FileSystem.getDefaultUri(cluster.configuration);
-    return closedAtEnd(FileSystem.newInstance(address, cluster.configuration, HdfsDaemons.SUPERUSER));
+    return FileSystem.get(address, cluster.configuration, HdfsDaemons.SUPERUSER);
   }
 }

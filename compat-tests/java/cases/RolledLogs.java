@@ -16,6 +16,7 @@ import org.apache.hadoop.yarn.api.records.LogAggregationStatus;
 public final class RolledLogs extends LogSuite {
   private Application application;
   private Master master;
+  private List<String> seen = List.of();
 
   @Case(alone = true)
   public void byteForByte() throws Exception {
@@ -43,8 +44,7 @@ public final class RolledLogs extends LogSuite {
 
   @Case
   public void uploadedFilesLeaveTheNode() throws Exception {
-    Task task = start("echo once > next; mv next a.rolled; while [ -e a.rolled ]; do sleep 0.1; done");
-    task.awaitEnd();
+    start("echo 1 > next; mv next a.rolled; while [ -e a.rolled ]; do sleep 0.1; done").awaitEnd();
     finish(application, master);
     see("names", jobsNames(yarnLogs(application)));
   }
@@ -63,7 +63,8 @@ public final class RolledLogs extends LogSuite {
     task.awaitEnd();
     finish(application, master);
     var pieces = yarnLogs(application).stream().filter(log -> log.name().matches("[ab].rolled"));
-    see("pieces", pieces.sorted(Comparator.comparing(Log::node)).map(Log::start).collect(Collectors.joining("+ ")));
+    var inOrder = pieces.sorted(Comparator.comparing(Log::node)).map(Log::start);
+    see("pieces", inOrder.collect(Collectors.joining("+ ")));
   }
 
   /** Runs a script in its log folder, where {@code step N} waits for {@link #awaitUploadThen}. */
@@ -75,8 +76,6 @@ public final class RolledLogs extends LogSuite {
     String step = "step() { until [ -e " + scratch + "/$1 ]; do sleep 0.1; done; }\n";
     return new Task(master, step + "cd $LOG_DIRS\n" + script).start();
   }
-
-  private List<String> seen = List.of();
 
   private void awaitUploadThen(int step) throws Exception {
     List<String> before = seen;

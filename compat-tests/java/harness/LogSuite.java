@@ -10,7 +10,6 @@ import java.io.InputStream;
 import java.io.PrintStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.nio.file.attribute.PosixFilePermissions;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Comparator;
@@ -124,11 +123,6 @@ public abstract class LogSuite extends ContainerSuite {
     return logs.stream().filter(Log::isJobs).map(Log::name).toList();
   }
 
-  /** Lets containers write in the scratch folder whoever they run as. */
-  protected final void openScratch() throws IOException {
-    Files.setPosixFilePermissions(scratch, PosixFilePermissions.fromString("rwxrwxrwx"));
-  }
-
   /** Ends an unmanaged application, and waits until its logs are uploaded. */
   protected final void finish(Application application, Master master) throws Exception {
     master.finish(FinalApplicationStatus.SUCCEEDED, "");
@@ -177,7 +171,8 @@ public abstract class LogSuite extends ContainerSuite {
     Application application = application();
     Master master = application.submitUnmanaged().registered();
     int count = 2 * cluster.runningNodes();
-    List<Container> containers = master.obtain(count, Records.ask(1, ResourceRequest.ANY, 8192, count));
+    ResourceRequest halves = Records.ask(1, ResourceRequest.ANY, 8192, count);
+    List<Container> containers = master.obtain(count, halves);
     for (Container container : containers) {
       String command = "cp " + scratch + "/in/* <LOG_DIR> && echo $CONTAINER_ID ><LOG_DIR>/id";
       master.nodeOf(container).start(container.getContainerToken(), Records.launchContext(command));

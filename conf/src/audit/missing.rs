@@ -48,12 +48,6 @@ const FEATURES: &[Feature] = &[
         signs: &[("yarn.http.policy", "https")],
     },
     Feature {
-        name: "high-availability",
-        title: "High availability",
-        consequence: "there is one ResourceManager, and no standby",
-        signs: &[("yarn.resourcemanager.ha.enabled", "true")],
-    },
-    Feature {
         name: "nodemanager-recovery",
         title: "NodeManager recovery",
         consequence: "containers end when their NodeManager restarts",
