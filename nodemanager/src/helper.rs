@@ -3,7 +3,7 @@
 //! A helper's standard input is a socket, on which both sides write one JSON value a line. The
 //! socket closes when the NodeManager dies, which is how a helper knows not to outlive it.
 
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{ExitCode, Stdio};
@@ -82,6 +82,16 @@ impl Parent {
 
     pub fn send(&self, message: &impl Serialize) -> io::Result<()> {
         self.0.get_ref().write_all(&encode(message)?)
+    }
+
+    /// For a helper that expects no more messages.
+    pub fn exit_when_it_hangs_up(&self) -> io::Result<()> {
+        let mut socket = self.socket().try_clone()?;
+        let watch = move || {
+            let _ = socket.read(&mut [0]);
+            std::process::exit(1);
+        };
+        std::thread::Builder::new().spawn(watch).map(drop)
     }
 
     /// Whether a message has been read ahead, where polling the socket does not show it.

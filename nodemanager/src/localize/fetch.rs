@@ -4,7 +4,7 @@
 //! keep what an archive does to its memory away from the daemon.
 
 use std::fs::{self, Permissions};
-use std::io::{self, Read, Seek};
+use std::io::{self, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -52,12 +52,8 @@ pub type Fetched = Result<u64, String>;
 pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
     let fetch: Fetch = parent.receive()?;
-    let mut socket = parent.socket().try_clone()?;
-    std::thread::Builder::new().spawn(move || {
-        // The NodeManager hangs up when nobody wants the copy any more, and removes the draft.
-        let _ = socket.read(&mut [0]);
-        std::process::exit(1)
-    })?;
+    // The NodeManager hangs up when nobody wants the copy any more, and removes the draft.
+    parent.exit_when_it_hangs_up()?;
     let fetched: Fetched = fetch.perform().map_err(|error| {
         let (cause, repetition) = (error.to_string(), format!("cannot read {}: ", fetch.url));
         let cause = cause.strip_prefix(&repetition).unwrap_or(&cause);

@@ -2,7 +2,7 @@
 //!
 //! It is a process of its own so that it can read logs as the job's user, and be ended at any point.
 
-use std::io::{self, Read};
+use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -75,11 +75,7 @@ impl Voice {
 pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
     let (file_systems, user, errand): (FileSystemSettings, String, Errand) = parent.receive()?;
-    let mut socket = parent.socket().try_clone()?;
-    std::thread::Builder::new().spawn(move || {
-        let _ = socket.read(&mut [0]);
-        std::process::exit(1)
-    })?;
+    parent.exit_when_it_hangs_up()?;
     let (files, voice) = (Files::new(&file_systems, &user), Voice(parent));
     let outcome = match errand {
         Errand::MakeRoot { root, group } => remote::make_root(&files, &root, group.as_deref()),
