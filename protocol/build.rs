@@ -15,6 +15,7 @@ fn protocol_name(service: &str) -> Option<&'static str> {
         "Containers" => "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB",
         "Tracker" => "org.apache.hadoop.yarn.server.api.ResourceTrackerPB",
         "Admin" => "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB",
+        "Failover" => "org.apache.hadoop.ha.HAServiceProtocol",
         _ => return None,
     })
 }

@@ -3,6 +3,7 @@
 mod check;
 mod daemons;
 mod local;
+mod policy;
 mod run;
 mod session;
 mod signals;
@@ -53,6 +54,8 @@ enum Command {
     Why(why::Why),
     /// Play a workload on a virtual clock, to compare scheduling policies
     Simulate(simulate::Simulate),
+    /// Show the ledgers of MRYARN, QKnober and FLEX, QKnober's bound and FLEX's decisions
+    Policy(policy::Policy),
 }
 
 fn main() -> ExitCode {
@@ -102,6 +105,7 @@ impl Cli {
             Command::Local(local) => block_on(local.run(self.config.as_deref())),
             Command::Run(run) => block_on(run.run(&config_dir()?)),
             Command::Check(check) => check.run(&config_dir()?),
+            Command::Policy(policy) => policy.run(&config_dir()?),
             Command::Why(why) => block_on(why.run(&config_dir()?)),
             Command::Simulate(simulate) => simulate.run(self.config),
         }

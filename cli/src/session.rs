@@ -11,32 +11,37 @@ use spinnery_records::ApplicationId;
 pub struct Session {
     pub user: String,
     pub client: Server,
-    addresses: Addresses,
+    resource_managers: Vec<Addresses>,
 }
 
 /// One of the ResourceManager's ports.
 pub struct Server {
-    address: Address,
     client: Client,
+}
+
+/// Without Kerberos, Hadoop's clients take this variable's word for who the user is.
+pub fn user_of(site: &Site) -> String {
+    std::env::var("HADOOP_USER_NAME").unwrap_or_else(|_| site.environment().user().to_owned())
 }
 
 impl Session {
     pub fn open(config_dir: &Path) -> anyhow::Result<Self> {
         let site = Site::load(config_dir);
-        let ClientSettings { addresses, .. } = ClientSettings::load(&site).accept()?;
-        // Without Kerberos, Hadoop's clients take this variable's word for who the user is.
-        let user = std::env::var("HADOOP_USER_NAME")
-            .unwrap_or_else(|_| site.environment().user().to_owned());
+        let ClientSettings { resource_managers, .. } = ClientSettings::load(&site).accept()?;
+        let user = user_of(&site);
         Ok(Session {
-            client: Server::new(&addresses.client, Login::User(user.clone())),
+            client: Server::new(
+                resource_managers.iter().map(|it| &it.client),
+                Login::User(user.clone()),
+            ),
             user,
-            addresses,
+            resource_managers,
         })
     }
 
     /// The port for application masters.
     pub fn scheduler(&self, token: wire::Token) -> Server {
-        Server::new(&self.addresses.scheduler, Login::Token(token))
+        Server::new(self.resource_managers.iter().map(|it| &it.scheduler), Login::Token(token))
     }
 
     pub async fn application_report(
@@ -49,8 +54,8 @@ impl Session {
 }
 
 impl Server {
-    fn new(address: &Address, login: Login) -> Self {
-        Server { address: address.clone(), client: Client::new(address, login) }
+    fn new<'a>(addresses: impl Iterator<Item = &'a Address>, login: Login) -> Self {
+        Server { client: Client::among(addresses, login) }
     }
 
     pub fn set_token(&mut self, token: wire::Token) {
@@ -61,7 +66,7 @@ impl Server {
         self.client.call(request).await.map_err(|error| match error {
             CallError::Refused(exception) => exception.into(),
             CallError::Unreachable(cause) => {
-                anyhow!("cannot reach the ResourceManager at {}: {cause}", self.address)
+                anyhow!("cannot reach the ResourceManager at {}: {cause}", self.client.addresses())
             }
         })
     }

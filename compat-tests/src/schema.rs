@@ -23,6 +23,7 @@ const SERVICES: &[(&str, &str)] = &[
     ("Containers", "ContainerManagementProtocolService"),
     ("Tracker", "ResourceTrackerService"),
     ("Admin", "ResourceManagerAdministrationProtocolService"),
+    ("Failover", "HAServiceProtocolService"),
 ];
 
 /// Messages that no method reaches.
@@ -33,6 +34,7 @@ const ROOTS: &[(&str, &str)] = &[
     ("ConnectionContext", "common.IpcConnectionContextProto"),
     ("SaslStep", "common.RpcSaslProto"),
     ("TokenFile", "common.CredentialsProto"),
+    ("LockHolder", "yarn.ActiveRMInfoProto"),
     ("MasterTokenIdentifier", "yarn.AMRMTokenIdentifierProto"),
     ("NodeTokenIdentifier", "yarn.NMTokenIdentifierProto"),
     ("ContainerTokenIdentifier", "yarn.ContainerTokenIdentifierProto"),

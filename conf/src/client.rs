@@ -1,10 +1,11 @@
 //! Where the ResourceManager is.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::keys::keys;
-use crate::values::{Address, HostPort, Interval, Long, Positive, Text};
-use crate::{Loaded, Reader, Site};
+use crate::keys::{Key, keys};
+use crate::values::{Address, Flag, HostPort, Interval, List, Long, Positive, Text};
+use crate::{Loaded, Reader, Site, quoted};
 
 keys! {
     "Addresses and connections", read by "both daemons and the command line";
@@ -25,6 +26,18 @@ keys! {
     WEB_ADDRESS: HostPort<8088> = "yarn.resourcemanager.webapp.address"
         or "${yarn.resourcemanager.hostname}:8088",
         "The ResourceManager's address in tracking URLs.";
+    HIGH_AVAILABILITY: Flag = "yarn.resourcemanager.ha.enabled" or "false",
+        "Whether there are several ResourceManagers, with the addresses of the next keys.";
+    IDS: List = "yarn.resourcemanager.ha.rm-ids", "A name for each of them.";
+    HOSTNAME_OF: Text = "yarn.resourcemanager.hostname.<id>",
+        "The host in each of its addresses that is not set.";
+    CLIENT_ADDRESS_OF: HostPort<8032> = "yarn.resourcemanager.address.<id>", "For clients.";
+    SCHEDULER_ADDRESS_OF: HostPort<8030> = "yarn.resourcemanager.scheduler.address.<id>",
+        "For application masters.";
+    TRACKER_ADDRESS_OF: HostPort<8031> = "yarn.resourcemanager.resource-tracker.address.<id>",
+        "For NodeManagers.";
+    ADMIN_ADDRESS_OF: HostPort<8033> = "yarn.resourcemanager.admin.address.<id>", "For `rmadmin`.";
+    WEB_ADDRESS_OF: HostPort<8088> = "yarn.resourcemanager.webapp.address.<id>", "For browsers.";
     CONNECT_PATIENCE: Long = "yarn.resourcemanager.connect.max-wait.ms" or "900000",
         "How many milliseconds to keep trying to reach the ResourceManager; -1 is for ever.";
     CONNECT_PAUSE: Interval = "yarn.resourcemanager.connect.retry-interval.ms" or "30000",
@@ -34,6 +47,8 @@ keys! {
     TMP_DIR: Text = "hadoop.tmp.dir" or "/tmp/hadoop-${user.name}",
         "The folder beneath which other folders lie by default.";
 }
+
+const MAX_RESOURCE_MANAGERS: usize = 16;
 
 /// The ResourceManager's addresses, as others call them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +71,17 @@ impl Addresses {
         }
     }
 
+    /// Those of one of several ResourceManagers.
+    fn read_of(reader: &mut Reader, id: &str) -> Self {
+        Addresses {
+            client: address_of(reader, &CLIENT_ADDRESS_OF, id),
+            scheduler: address_of(reader, &SCHEDULER_ADDRESS_OF, id),
+            tracker: address_of(reader, &TRACKER_ADDRESS_OF, id),
+            admin: address_of(reader, &ADMIN_ADDRESS_OF, id),
+            web: address_of(reader, &WEB_ADDRESS_OF, id),
+        }
+    }
+
     pub(crate) fn bound_to(&self, bind_host: Option<&str>) -> Self {
         Addresses {
             client: self.client.bound_to(bind_host),
@@ -67,9 +93,48 @@ impl Addresses {
     }
 }
 
+fn address_of<const PORT: u16>(
+    reader: &mut Reader,
+    key: &Key<HostPort<PORT>>,
+    id: &str,
+) -> Address {
+    let hostname = HOSTNAME_OF.name_for(&[id]);
+    let on_host = reader.named::<HostPort<PORT>>(&hostname).map(|it| Address { port: PORT, ..it });
+    let address = reader.optional_for(key, &[id]).or(on_host);
+    if !reader.is_set(&hostname) && !reader.is_set(&key.name_for(&[id])) {
+        let message = format!("lists {}, which lacks an address; set {hostname}", quoted(id));
+        reader.error(IDS.name, message);
+    }
+    address.unwrap_or_default()
+}
+
+/// By id, or `None` without high availability.
+pub(crate) fn several_resource_managers(reader: &mut Reader) -> Option<Vec<(String, Addresses)>> {
+    let ids = reader.get(&HIGH_AVAILABILITY).then(|| reader.get(&IDS))?;
+    let distinct: BTreeSet<&String> = ids.iter().collect();
+    if !(2..=MAX_RESOURCE_MANAGERS).contains(&ids.len()) || distinct.len() < ids.len() {
+        let key = if reader.is_set(IDS.name) { IDS.name } else { HIGH_AVAILABILITY.name };
+        let message = format!(
+            "high availability needs 2 to {MAX_RESOURCE_MANAGERS} different names in {}, such as rm1,rm2",
+            IDS.name
+        );
+        reader.error(key, message);
+    }
+    let ids = ids.into_iter().take(MAX_RESOURCE_MANAGERS);
+    Some(ids.map(|id| (id.clone(), Addresses::read_of(reader, &id))).collect())
+}
+
+pub(crate) fn resource_managers(reader: &mut Reader) -> Vec<Addresses> {
+    match several_resource_managers(reader) {
+        Some(several) => several.into_iter().map(|(_, addresses)| addresses).collect(),
+        None => vec![Addresses::read(reader)],
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct ClientSettings {
-    pub addresses: Addresses,
+    /// One, or each of those that take turns.
+    pub resource_managers: Vec<Addresses>,
     /// `None` is for ever.
     pub connect_patience: Option<Duration>,
     pub connect_pause: Duration,
@@ -87,7 +152,7 @@ impl ClientSettings {
             reader.error(CONNECT_PATIENCE.name, "is negative; write -1 to keep trying for ever");
         }
         ClientSettings {
-            addresses: Addresses::read(reader),
+            resource_managers: resource_managers(reader),
             connect_patience: patience.try_into().ok().map(Duration::from_millis),
             connect_pause: reader.get(&CONNECT_PAUSE),
             resource_types: crate::resource_types::read(reader),

@@ -16,6 +16,7 @@ pub mod node;
 mod problem;
 pub mod queues;
 mod reader;
+pub mod recovery;
 mod resource_types;
 mod resourcemanager;
 mod site;

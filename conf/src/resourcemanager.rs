@@ -8,6 +8,7 @@ use crate::client::MAX_FRAME_BYTES;
 use crate::keys::keys;
 use crate::membership::{NodeLists, NodeSizes};
 use crate::queues::{self, QueuePlan};
+use crate::recovery::RecoverySettings;
 use crate::values::{AccessList, Count, Flag, Float, Interval, Millis, Positive, Seconds, Text};
 use crate::{
     Addresses, GroupSettings, Loaded, ProxyUsers, Reader, Site, Topology, resource_types, users,
@@ -32,7 +33,7 @@ keys! {
         "How often a NodeManager reports when it has no news.";
     NODE_GATHERING: Millis = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
         or "10000",
-        "This long after the start, the largest container shrinks to the largest node.";
+        "How long a restart waits for nodes before it grants. Then the largest container shrinks to the largest node.";
     MASTER_KEY_ROLL: Seconds = "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs"
         or "86400",
         "How often the key of application masters' tokens changes.";
@@ -72,7 +73,7 @@ keys! {
 
 #[derive(Clone, Debug)]
 pub struct ResourceManagerSettings {
-    /// As others call them.
+    /// As others call them. Under high availability each member has its own instead.
     pub addresses: Addresses,
     /// The same, on the bind host.
     pub listen: Addresses,
@@ -113,6 +114,7 @@ pub struct ResourceManagerSettings {
     pub node_sizes: NodeSizes,
     pub resource_types: ResourceTypes,
     pub plan: QueuePlan,
+    pub recovery: RecoverySettings,
 }
 
 impl ResourceManagerSettings {
@@ -132,7 +134,7 @@ impl ResourceManagerSettings {
         let blacklist_limit = reader.get(&MASTER_BLACKLIST_LIMIT);
         ResourceManagerSettings {
             listen: addresses.bound_to(reader.optional(&BIND_HOST).as_deref()),
-            web_proxy: crate::WebProxySettings::read(reader, &addresses),
+            web_proxy: crate::WebProxySettings::read(reader),
             addresses,
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
             default_attempts,
@@ -168,6 +170,7 @@ impl ResourceManagerSettings {
             // Last, since a scheduler's own file is laid on top of the site's.
             plan: queues::read_plan(reader, &resource_types, allocation, heartbeat_interval),
             resource_types,
+            recovery: RecoverySettings::read(reader),
         }
     }
 }

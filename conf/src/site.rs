@@ -124,6 +124,13 @@ impl Site {
         &self.environment
     }
 
+    /// Whether the site only writes out Hadoop's default, for a key that has none here.
+    pub(crate) fn repeats_unused_default(&self, name: &str) -> bool {
+        let written = self.properties.get(name).map(|property| property.value.trim());
+        keys::declared(name).is_some_and(|key| key.default.is_none())
+            && written.is_some_and(|written| keys::hadoop::default_of(name) == Some(written))
+    }
+
     /// Every key that is set, with its value as written, for [`crate::to_xml`].
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
         self.properties.iter().map(|property| (property.name.as_str(), property.value.as_str()))
@@ -133,7 +140,9 @@ impl Site {
     ///
     /// Defaults fill references only in our own keys: whoever reads the others has their own.
     pub fn resolved(&self) -> BTreeMap<String, String> {
-        let resolve = |name, value: &str| match keys::is_declared(name) {
+        let resolve = |name, value: &str| match keys::is_declared(name)
+            && !self.repeats_unused_default(name)
+        {
             true => self.expand(value),
             false => substitution::expand(value, |name| self.look_up_set(name)),
         };

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::client::resource_managers;
 use crate::keys::keys;
 use crate::node::ANONYMOUS_USER;
 use crate::values::{Flag, HostPort, Millis, Text};
@@ -45,12 +46,13 @@ pub enum Viewers {
 }
 
 impl WebProxySettings {
-    pub(crate) fn read(reader: &mut Reader, manager: &Addresses) -> Self {
+    pub(crate) fn read(reader: &mut Reader) -> Self {
+        let managers = resource_managers(reader);
         let is_set = reader.named::<Text>(ADDRESS.name).is_some_and(|text| !text.is_empty());
         let address = is_set.then(|| reader.optional(&ADDRESS)).flatten();
         let (has_timeout, timeout) = (reader.get(&HAS_TIMEOUT), reader.get(&TIMEOUT));
         WebProxySettings {
-            address: address.filter(|address| *address != manager.web),
+            address: address.filter(|address| managers.iter().all(|it| *address != it.web)),
             timeout: (has_timeout && !timeout.is_zero()).then_some(timeout),
             is_sandboxed: reader.get(&SANDBOX),
             viewers: Viewers::read(reader),
@@ -80,7 +82,7 @@ pub struct ProxyServerSettings {
     /// As others call it.
     pub address: Address,
     pub listen: Address,
-    pub manager: Addresses,
+    pub managers: Vec<Addresses>,
     /// The user whom the daemon runs as.
     pub user: String,
     pub proxy: WebProxySettings,
@@ -89,8 +91,8 @@ pub struct ProxyServerSettings {
 impl ProxyServerSettings {
     pub fn load(site: &Site) -> Loaded<Self> {
         site.read_for(Daemon::ResourceManager, |reader| {
-            let manager = Addresses::read(reader);
-            let proxy = WebProxySettings::read(reader, &manager);
+            let managers = resource_managers(reader);
+            let proxy = WebProxySettings::read(reader);
             if proxy.address.is_none() && !reader.has_errors() {
                 let message = "names no address of the proxy's own, so the ResourceManager is the \
                                proxy; set it to host:port, on every machine";
@@ -101,7 +103,7 @@ impl ProxyServerSettings {
                 listen: address.bound_to(reader.optional(&BIND_HOST).as_deref()),
                 user: reader.site().environment().user().to_owned(),
                 address,
-                manager,
+                managers,
                 proxy,
             }
         })

@@ -59,10 +59,8 @@ fn a_typo_gets_the_key_that_was_meant() {
 fn a_real_key_that_is_not_honoured_is_unsupported() {
     let cases = [
         ("yarn.nodemanager.aux-services", "mapreduce_shuffle", "no auxiliary service"),
-        ("yarn.resourcemanager.recovery.enabled", "true", "no recovery"),
-        ("yarn.resourcemanager.hostname.rm1", "rm1", "no high availability"),
-        ("yarn.resourcemanager.zk-timeout-ms", "1", "ZooKeeper"),
-        ("hadoop.zk.address", "zk1:2181", "ZooKeeper"),
+        ("yarn.nodemanager.recovery.enabled", "true", "forgets its containers"),
+        ("hadoop.zk.kerberos.keytab", "/etc/zk.keytab", "without Kerberos"),
         ("yarn.timeline-service.ui-web-path.tez", "/tez", "timeline"),
         ("yarn.nodemanager.numa-awareness.enabled", "true", "ignored"),
     ];
@@ -100,7 +98,6 @@ fn a_daemon_refuses_to_be_less_safe_than_asked() {
         ("hadoop.security.impersonation.provider.class", "com.example.Judge", true, true),
         ("yarn.http.policy", "HTTPS_ONLY", true, true),
         ("yarn.authorization-provider", "com.example.Authorizer", true, true),
-        ("yarn.resourcemanager.ha.enabled", "true", true, true),
         ("yarn.resourcemanager.application-https.policy", "STRICT", true, false),
         ("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", "true", true, false),
         ("yarn.nodemanager.container-executor.class", "com.example.Executor", false, true),

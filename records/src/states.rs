@@ -1,6 +1,11 @@
 //! The states that clients can see, under Hadoop's names.
 
 use std::fmt;
+use std::str::FromStr;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is not the name of a state")]
+pub struct UnknownState(String);
 
 macro_rules! states {
     ($($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)+ })+) => {$(
@@ -11,6 +16,17 @@ macro_rules! states {
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.pad(match self { $(Self::$variant => $text,)+ })
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = UnknownState;
+
+            fn from_str(text: &str) -> Result<Self, UnknownState> {
+                match text {
+                    $($text => Ok(Self::$variant),)+
+                    _ => Err(UnknownState(text.to_owned())),
+                }
             }
         }
     )+};

@@ -1,22 +1,30 @@
-//! Starting and stopping.
+//! Starting and stopping. The admin and web ports are open throughout; the rest is a [`Term`].
 
 use std::io;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
+use spinnery_conf::recovery::{Election, StoreKind, warning_about};
 use spinnery_conf::{Address, Addresses, Refused, ResourceManagerSettings, Site};
 use spinnery_protocol::rpc::Server;
+use spinnery_records::Timestamp;
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
-use tracing::info;
+use tokio::sync::watch;
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::timeout;
+use tracing::{info, warn};
 
-use crate::core::{Core, CoreSettings};
-use crate::driver::{Clock, Driver};
-use crate::keys::Keys;
-use crate::racks::Racks;
-use crate::rpc::{AdminPort, ClientPort, MasterPort, TrackerPort};
+use crate::core::Misfit;
+use crate::ha::{self, Wish};
+use crate::reload::Source;
+use crate::rpc::AdminGate;
+use crate::store::{Backend, Embedded, OpenError};
+use crate::term::{Active, Term};
 use crate::users::Users;
-use crate::{Cluster, launcher, web};
+use crate::web;
+
+/// How long a stop waits for the last write.
+const STOP_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -24,79 +32,106 @@ pub enum StartError {
     Configuration(#[from] Refused),
     #[error("cannot listen on {address} ({key}): {cause}")]
     Listen { address: Address, key: String, cause: io::Error },
-    #[error("cannot start the scheduling thread: {0}")]
+    #[error("cannot start a thread: {0}")]
     Thread(io::Error),
+    #[error("cannot use the store in {place}: {cause}")]
+    Store { place: String, cause: OpenError },
+    #[error(transparent)]
+    Misfit(#[from] Misfit),
+    #[error(
+        "{0} of the ResourceManagers in yarn.resourcemanager.ha.rm-ids have an address on this \
+         machine; say which this one is in yarn.resourcemanager.ha.id"
+    )]
+    UnknownMember(usize),
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("a part of the ResourceManager has failed, so all of it stops")]
-pub struct RunError;
+pub enum RunError {
+    #[error("a part of the ResourceManager has failed, so all of it stops")]
+    PartFailed,
+    #[error("the store cannot be written: {0}")]
+    Store(String),
+    #[error(transparent)]
+    Start(#[from] StartError),
+}
 
 /// A running ResourceManager. It stops when it is dropped.
 pub struct ResourceManager {
     addresses: Addresses,
-    parts: JoinSet<()>,
+    stop: watch::Sender<bool>,
+    parts: JoinSet<Result<(), RunError>>,
+}
+
+/// What lasts from one term to the next.
+pub(crate) struct Daemon {
+    /// As they were at the start, with this daemon's own addresses.
+    pub settings: ResourceManagerSettings,
+    pub own_id: Option<String>,
+    pub source: Arc<Source>,
+    pub started_at: Timestamp,
+    pub users: Arc<Users>,
+    pub active: watch::Sender<Option<Active>>,
+    pub wish: watch::Sender<Wish>,
+    /// Why the last try at being active came to an end.
+    pub setback: watch::Sender<String>,
 }
 
 impl ResourceManager {
-    /// `source` gives the site's files: now, and again at each refresh.
+    /// `source` gives the site's files: now, and again at each refresh. One that needs ZooKeeper
+    /// is a standby when this returns.
     pub async fn start(
         source: impl Fn() -> Site + Send + Sync + 'static,
     ) -> Result<Self, StartError> {
-        let settings = ResourceManagerSettings::load(&source()).accept()?;
-        let (listen, mut addresses) = (&settings.listen, settings.addresses.clone());
-        let rpc = |listener| Server::new(listener, settings.max_frame_bytes);
-        let client = rpc(bind(&listen.client, &mut addresses.client, "address").await?);
-        let master =
-            rpc(bind(&listen.scheduler, &mut addresses.scheduler, "scheduler.address").await?);
-        let tracker =
-            rpc(bind(&listen.tracker, &mut addresses.tracker, "resource-tracker.address").await?);
-        let admin = rpc(bind(&listen.admin, &mut addresses.admin, "admin.address").await?);
-        let web = bind(&listen.web, &mut addresses.web, "webapp.address").await?;
-
-        let clock = Clock::start();
-        let (started_at, types) = (clock.now(), settings.resource_types.clone());
-        let core = Core::new(
-            started_at,
-            CoreSettings::from(&settings),
-            settings.plan.clone(),
-            types.clone(),
-        );
-        let (launches, to_launch) = mpsc::unbounded_channel();
-        let (driver, core) = Driver::new(core, clock, launches);
-        std::thread::Builder::new()
-            .name("core".into())
-            .spawn(|| driver.run())
-            .map_err(StartError::Thread)?;
-
-        let cluster = Arc::new(Cluster {
-            id: started_at.as_i64(),
-            types,
-            web_url: web::url(&addresses.web),
-            clock,
-            core,
-            keys: Keys::generate(&settings),
-            users: Users::new(settings.groups.clone(), settings.proxy_users.clone()),
-            racks: Racks::new(settings.topology.clone()),
+        let mut settings = ResourceManagerSettings::load(&source()).accept()?;
+        let (mut own_id, mut wish) = (None, Wish::Active);
+        if let Some(failover) = &settings.recovery.failover {
+            let member = ha::own_member(failover).await?.clone();
+            wish = if failover.election.is_some() { Wish::Active } else { Wish::Standby };
+            (own_id, settings.addresses, settings.listen) =
+                (Some(member.id), member.addresses, member.listen);
+        }
+        let (listen, public) = (&settings.listen, &mut settings.addresses);
+        let admin = bind(&listen.admin, &mut public.admin, "admin.address").await?;
+        let admin = Server::new(admin, settings.max_frame_bytes);
+        let web = bind(&listen.web, &mut public.web, "webapp.address").await?;
+        let daemon = Arc::new(Daemon {
+            own_id,
             source: Arc::new(source),
-            refreshing: Default::default(),
+            started_at: SystemTime::now().into(),
+            users: Arc::new(Users::new(settings.groups.clone(), settings.proxy_users.clone())),
+            active: watch::Sender::new(None),
+            wish: watch::Sender::new(wish),
+            setback: watch::Sender::default(),
             settings,
         });
-        let mut parts = JoinSet::new();
-        parts.spawn(client.serve(Arc::new(ClientPort(Arc::clone(&cluster)))));
-        parts.spawn(master.serve(Arc::new(MasterPort(Arc::clone(&cluster)))));
-        parts.spawn(tracker.serve(Arc::new(TrackerPort(Arc::clone(&cluster)))));
-        parts.spawn(admin.serve(Arc::new(AdminPort(Arc::clone(&cluster)))));
-        parts.spawn(web::server::serve(web, web::router(Arc::clone(&cluster))));
-        // This ends if the core's thread does.
-        parts.spawn(launcher::launch_masters(Arc::clone(&cluster), to_launch));
-        parts.spawn(async move {
-            tokio::join!(cluster.keys.keep_rolling(), cluster.watch_queue_file());
-        });
 
-        let Addresses { client, scheduler, tracker, admin, .. } = &addresses;
-        info!(%client, %scheduler, %tracker, %admin, "the ResourceManager is ready");
-        Ok(ResourceManager { addresses, parts })
+        let (stop, mut stopping) = watch::channel(false);
+        let (mut addresses, mut parts) = (daemon.settings.addresses.clone(), JoinSet::new());
+        if let Some(zookeeper) = daemon.settings.recovery.zookeeper.clone() {
+            let daemon = Arc::clone(&daemon);
+            info!(admin = %addresses.admin, "the ResourceManager stands by");
+            parts.spawn(async move { ha::take_turns(&daemon, &zookeeper, stopping).await });
+        } else {
+            let mut term = Term::start(&daemon, daemon.local_store().await?, None).await?;
+            addresses = term.addresses().clone();
+            parts.spawn(async move {
+                let outcome = tokio::select! {
+                    _ = stopping.changed() => Ok(()),
+                    failure = term.failure() => Err(failure),
+                };
+                term.end().await;
+                outcome
+            });
+        }
+        let gate = Arc::new(AdminGate(Arc::clone(&daemon)));
+        parts.spawn(async move {
+            tokio::select! {
+                () = admin.serve(gate) => {}
+                () = web::server::serve(web, web::front::router(daemon)) => {}
+            }
+            Err(RunError::PartFailed)
+        });
+        Ok(ResourceManager { addresses, stop, parts })
     }
 
     /// With the ports that the system chose, where the site asked for port 0.
@@ -105,14 +140,59 @@ impl ResourceManager {
     }
 
     pub async fn run_until(mut self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
-        tokio::select! {
-            () = shutdown => Ok(()),
-            _ = self.parts.join_next() => Err(RunError),
-        }
+        let ended = tokio::select! {
+            ended = self.parts.join_next() => ended,
+            () = shutdown => {
+                self.stop.send_replace(true);
+                let stopped = timeout(STOP_LIMIT, self.parts.join_next()).await;
+                stopped.map_err(|_| RunError::Store("the last write did not end in time".into()))?
+            }
+        };
+        ended.and_then(Result::ok).unwrap_or(Err(RunError::PartFailed))
     }
 }
 
-async fn bind(
+impl Daemon {
+    pub fn is_one_of_several(&self) -> bool {
+        self.own_id.is_some()
+    }
+
+    pub fn election(&self) -> Option<&Election> {
+        self.settings.recovery.failover.as_ref()?.election.as_ref()
+    }
+
+    pub fn store_place(&self) -> String {
+        match (&self.settings.recovery.store, &self.settings.recovery.zookeeper) {
+            (StoreKind::Folder(folder), _) => folder.display().to_string(),
+            (_, Some(zookeeper)) => format!("ZooKeeper, at {}", zookeeper.root),
+            _ => "memory".into(),
+        }
+    }
+
+    /// Runs what opens or reads the store, which may block and, on a ruined file, panic.
+    pub async fn opening<T: Send + 'static>(
+        &self,
+        open: impl FnOnce() -> Result<T, OpenError> + Send + 'static,
+    ) -> Result<T, StartError> {
+        let ruined =
+            |_| Err(io::Error::other("it is damaged; restore a backup, or move it away").into());
+        let opened = spawn_blocking(open).await.unwrap_or_else(ruined);
+        opened.map_err(|cause| StartError::Store { place: self.store_place(), cause })
+    }
+
+    async fn local_store(&self) -> Result<Option<Box<dyn Backend>>, StartError> {
+        let StoreKind::Folder(folder) = self.settings.recovery.store.clone() else {
+            return Ok(None);
+        };
+        match warning_about(&folder) {
+            Some(warning) => warn!("{warning}"),
+            None => info!(?folder, "opening the store"),
+        }
+        Ok(Some(Box::new(self.opening(move || Embedded::open(&folder)).await?)))
+    }
+}
+
+pub(crate) async fn bind(
     address: &Address,
     public: &mut Address,
     key: &'static str,

@@ -9,6 +9,8 @@ use spinnery_records::{AttemptId, Timestamp};
 use tokio::sync::{Semaphore, mpsc::UnboundedSender, oneshot};
 
 use crate::core::{Core, Effect, Input, MasterLaunch, Page, Refusal, ReplyTo};
+use crate::ha::Lease;
+use crate::store::StoreHandle;
 
 /// Inputs that arrive together share one round of placement, up to this many.
 const MAX_BATCH: usize = 512;
@@ -20,6 +22,27 @@ type Read = Box<dyn FnOnce(&Core) + Send>;
 enum Message {
     Input(Input),
     Read(Read),
+    Stop,
+}
+
+/// The way to a core whose thread has not started yet.
+pub struct Mailbox {
+    sender: mpsc::Sender<Message>,
+    receiver: mpsc::Receiver<Message>,
+    lease: Option<Arc<Lease>>,
+}
+
+impl Mailbox {
+    /// Once the lease has run out, nothing that the core says gets through.
+    pub fn new(lease: Option<Arc<Lease>>) -> Self {
+        let (sender, receiver) = mpsc::channel();
+        Mailbox { sender, receiver, lease }
+    }
+
+    pub fn teller(&self) -> impl Fn(Input) + Send + use<> {
+        let sender = self.sender.clone();
+        move |input| drop(sender.send(Message::Input(input)))
+    }
 }
 
 /// Wall-clock time that a change of the system's clock cannot turn back or leap forward, which
@@ -40,8 +63,8 @@ impl Clock {
     }
 }
 
-/// The core's thread ends when this is dropped.
 pub struct CoreHandle {
+    lease: Option<Arc<Lease>>,
     messages: mpsc::Sender<Message>,
     read_turns: Semaphore,
     live_attempts: Arc<DashSet<AttemptId>>,
@@ -53,31 +76,38 @@ pub struct Driver {
     messages: mpsc::Receiver<Message>,
     live_attempts: Arc<DashSet<AttemptId>>,
     launches: UnboundedSender<Box<MasterLaunch>>,
+    store: Option<Arc<StoreHandle>>,
 }
 
 impl Driver {
     pub fn new(
         core: Core,
         clock: Clock,
+        Mailbox { sender, receiver: messages, lease }: Mailbox,
         launches: UnboundedSender<Box<MasterLaunch>>,
+        store: Option<Arc<StoreHandle>>,
     ) -> (Self, CoreHandle) {
-        let (sender, messages) = mpsc::channel();
         let live_attempts = Arc::new(DashSet::new());
         let handle = CoreHandle {
+            lease,
             messages: sender,
             read_turns: Semaphore::new(MAX_READS_PER_BATCH),
             live_attempts: Arc::clone(&live_attempts),
         };
-        (Driver { core, clock, messages, live_attempts, launches }, handle)
+        let mut driver = Driver { core, clock, messages, live_attempts, launches, store };
+        // Recovered masters are admitted before the first of them can call.
+        driver.settle(clock.now(), &mut Vec::new());
+        (driver, handle)
     }
 
     pub fn run(mut self) {
         let (mut effects, mut reads) = (Vec::new(), Vec::new());
-        loop {
+        let mut is_stopping = false;
+        while !is_stopping {
             let deadline = self.core.next_deadline();
             let patience = deadline.map_or(Duration::MAX, |due| due.since(self.clock.now()));
             let first = match self.messages.recv_timeout(patience) {
-                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Disconnected) => Some(Message::Stop),
                 received => received.ok(),
             };
             let now = self.clock.now();
@@ -85,12 +115,20 @@ impl Driver {
                 match message {
                     Message::Input(input) => self.core.step(now, input, &mut effects),
                     Message::Read(read) => reads.push(read),
+                    Message::Stop => {
+                        self.core.step(now, Input::Stop, &mut effects);
+                        is_stopping = true;
+                    }
                 }
             }
-            self.core.step(now, Input::Settle, &mut effects);
-            effects.drain(..).for_each(|effect| self.carry_out(effect));
+            self.settle(now, &mut effects);
             reads.drain(..).for_each(|read| read(&self.core));
         }
+    }
+
+    fn settle(&mut self, now: Timestamp, effects: &mut Vec<Effect>) {
+        self.core.step(now, Input::Settle, effects);
+        effects.drain(..).for_each(|effect| self.carry_out(effect));
     }
 
     fn carry_out(&self, effect: Effect) {
@@ -100,12 +138,33 @@ impl Driver {
             Effect::DismissMaster(attempt) => drop(self.live_attempts.remove(&attempt)),
             // The launcher goes away only when the whole daemon does.
             Effect::LaunchMaster(launch) => drop(self.launches.send(launch)),
+            Effect::Save(batch) => drop(self.store.as_ref().map(|store| store.save(batch))),
             Effect::NewsFor(_) => {}
         }
     }
 }
 
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.store.iter().for_each(|store| store.close());
+    }
+}
+
 impl CoreHandle {
+    /// Whether this daemon may still act as the active one.
+    pub fn is_in_office(&self) -> bool {
+        self.lease.as_ref().is_none_or(|lease| lease.holds())
+    }
+
+    /// Ends the core's thread, and after its last write the store's.
+    pub fn stop(&self) {
+        let _ = self.messages.send(Message::Stop);
+    }
+
+    async fn hear<T>(&self, answer: oneshot::Receiver<Result<T, Refusal>>) -> Result<T, Refusal> {
+        answer.await.ok().filter(|_| self.is_in_office()).unwrap_or(Err(Refusal::Stopping))
+    }
+
     pub fn tell(&self, input: Input) {
         let _ = self.messages.send(Message::Input(input));
     }
@@ -116,7 +175,7 @@ impl CoreHandle {
     ) -> Result<T, Refusal> {
         let (sender, receiver) = oneshot::channel();
         self.tell(input(ReplyTo::new(|answer| drop(sender.send(answer)))));
-        receiver.await.unwrap_or(Err(Refusal::Stopping))
+        self.hear(receiver).await
     }
 
     /// Looks at the core between two rounds of placement. `read` must be brief: take a long list
@@ -129,7 +188,7 @@ impl CoreHandle {
         let (sender, receiver) = oneshot::channel();
         let read = Box::new(|core: &Core| drop(sender.send(read(core))));
         let _ = self.messages.send(Message::Read(read));
-        receiver.await.unwrap_or(Err(Refusal::Stopping))
+        self.hear(receiver).await
     }
 
     /// Gathers a list page by page, so that scheduling goes on in between however long it is.

@@ -3,10 +3,18 @@
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use spinnery_conf::ResourceManagerSettings;
 use spinnery_protocol::security::{KeyRing, MasterKey};
+use spinnery_protocol::wire;
+use spinnery_records::Timestamp;
 use tokio::time::sleep;
-use tracing::info;
+use tracing::{info, warn};
+
+use crate::driver::Clock;
+use crate::store::StoreHandle;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 /// After a roll, the older key stays valid for long enough that every live peer has heard of the
 /// new one.
@@ -26,47 +34,112 @@ pub struct RollingKey {
     overlap: Duration,
 }
 
+/// The keys of master, node and container tokens, as they are stored.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavedKeys([SavedRing; 3]);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct SavedRing {
+    /// Id and secret.
+    newest: (i32, Vec<u8>),
+    older: Option<(i32, Vec<u8>)>,
+    rolled_at: u64,
+}
+
+impl SavedKeys {
+    /// Fresh keys where none were stored.
+    pub fn resumed(stored: Option<SavedKeys>, now: Timestamp) -> Self {
+        let fresh =
+            |_| SavedRing { newest: parts(&MasterKey::generate()), older: None, rolled_at: now.0 };
+        let rings = stored.map_or_else(|| std::array::from_fn(fresh), |stored| stored.0);
+        SavedKeys(rings.map(|ring| {
+            // Peers heard of no new key while we were away, so an overlap begins anew.
+            let rolled_at = if ring.older.is_some() { now.0 } else { ring.rolled_at.min(now.0) };
+            SavedRing { rolled_at, ..ring }
+        }))
+    }
+}
+
+impl SavedRing {
+    fn ring(&self) -> KeyRing {
+        let key = |(id, secret): &(i32, Vec<u8>)| MasterKey::new(*id, secret);
+        let mut ring = KeyRing::new(key(self.older.as_ref().unwrap_or(&self.newest)));
+        ring.roll(key(&self.newest));
+        ring
+    }
+
+    /// Retires the older key or, if there is none, rolls.
+    fn advance(&mut self, now: Timestamp) {
+        if self.older.take().is_none() {
+            let successor = parts(&self.ring().newest().successor());
+            (self.older, self.rolled_at) =
+                (Some(std::mem::replace(&mut self.newest, successor)), now.0);
+        }
+    }
+}
+
+fn parts(key: &MasterKey) -> (i32, Vec<u8>) {
+    (key.id(), wire::MasterKey::from(key).take_secret())
+}
+
 impl Keys {
-    pub fn generate(settings: &ResourceManagerSettings) -> Self {
-        let key = |name, interval, peers_expiry: Duration| RollingKey {
+    pub fn new(settings: &ResourceManagerSettings, saved: &SavedKeys) -> Self {
+        let key = |name, saved: &SavedRing, interval, peers_expiry: Duration| RollingKey {
             name,
-            ring: RwLock::new(KeyRing::new(MasterKey::generate())),
+            ring: RwLock::new(saved.ring()),
             interval,
             overlap: peers_expiry.mul_f32(1.5),
         };
+        let [master, node, container] = &saved.0;
         Keys {
-            master: key("master", settings.master_key_roll, settings.master_expiry),
-            node: key("node", settings.node_key_roll, settings.node_expiry),
-            container: key("container", settings.container_key_roll, settings.node_expiry),
+            master: key("master", master, settings.master_key_roll, settings.master_expiry),
+            node: key("node", node, settings.node_key_roll, settings.node_expiry),
+            container: key(
+                "container",
+                container,
+                settings.container_key_roll,
+                settings.node_expiry,
+            ),
         }
     }
 
-    pub async fn keep_rolling(&self) {
-        tokio::join!(
-            self.master.keep_rolling(),
-            self.node.keep_rolling(),
-            self.container.keep_rolling()
-        );
+    /// No key is used before it is stored, or a restart would lock its holders out.
+    pub async fn keep_rolling(
+        &self,
+        mut saved: SavedKeys,
+        clock: Clock,
+        store: Option<&StoreHandle>,
+    ) {
+        let keys = [&self.master, &self.node, &self.container];
+        loop {
+            let dues = keys.iter().zip(&saved.0).map(|(key, ring)| {
+                Timestamp(ring.rolled_at)
+                    + if ring.older.is_some() { key.overlap } else { key.interval }
+            });
+            let Some((due, index)) = dues.zip(0..).min() else { return };
+            sleep(due.since(clock.now())).await;
+
+            let mut next = saved.clone();
+            next.0[index].advance(clock.now());
+            if let Some(store) = store
+                && let Err(error) = store.save_keys(next.clone()).await
+            {
+                warn!(%error, "the key of {} tokens stays, since it cannot be stored", keys[index].name);
+                sleep(RETRY_PAUSE).await;
+                continue;
+            }
+            saved = next;
+            *keys[index].ring.write().unwrap_or_else(PoisonError::into_inner) =
+                saved.0[index].ring();
+            if saved.0[index].older.is_some() {
+                info!("rolled the key of {} tokens", keys[index].name);
+            }
+        }
     }
 }
 
 impl RollingKey {
     pub fn ring(&self) -> RwLockReadGuard<'_, KeyRing> {
         self.ring.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn keep_rolling(&self) {
-        sleep(self.interval).await;
-        loop {
-            self.change(|ring| ring.roll(ring.newest().successor()));
-            info!("rolled the key of {} tokens", self.name);
-            sleep(self.overlap).await;
-            self.change(KeyRing::retire_older);
-            sleep(self.interval.saturating_sub(self.overlap)).await;
-        }
-    }
-
-    fn change(&self, change: impl FnOnce(&mut KeyRing)) {
-        change(&mut self.ring.write().unwrap_or_else(PoisonError::into_inner));
     }
 }

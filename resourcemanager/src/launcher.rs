@@ -36,6 +36,9 @@ pub async fn launch_masters(
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
 async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), Error> {
+    if !cluster.core.is_in_office() {
+        return Err("this ResourceManager is no longer the active one".into());
+    }
     let grant = &launch.grant;
     let start = wire::start_request::Launch {
         context: field(context(cluster, launch)?),

@@ -3,11 +3,14 @@
 pub mod core;
 mod daemon;
 mod driver;
+mod ha;
 mod keys;
 mod launcher;
 mod racks;
 mod reload;
 mod rpc;
+pub mod store;
+mod term;
 mod users;
 mod web;
 
@@ -19,7 +22,7 @@ use spinnery_records::ResourceTypes;
 pub use daemon::{ResourceManager, RunError, StartError};
 pub use web::ProxyServer;
 
-/// What the edges share.
+/// What the edges share during one term as the active ResourceManager.
 struct Cluster {
     /// Tells this run of the ResourceManager from others.
     id: i64,
@@ -29,8 +32,9 @@ struct Cluster {
     web_url: String,
     clock: driver::Clock,
     core: driver::CoreHandle,
+    store: Option<Arc<store::StoreHandle>>,
     keys: keys::Keys,
-    users: users::Users,
+    users: Arc<users::Users>,
     racks: racks::Racks,
     source: Arc<reload::Source>,
     /// Held from reading the queue files or node lists until they apply, so that the last read wins.

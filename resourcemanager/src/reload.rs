@@ -17,14 +17,18 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// Gives the site's files as they are at that moment.
 pub type Source = dyn Fn() -> Site + Send + Sync;
 
+pub async fn load(source: &Arc<Source>) -> Result<ResourceManagerSettings, Refusal> {
+    let source = Arc::clone(source);
+    let loaded = spawn_blocking(move || ResourceManagerSettings::load(&source())).await;
+    loaded
+        .map_err(|_| Refusal::Stopping)?
+        .accept()
+        .map_err(|refused| Refusal::Rejected(refused.to_string()))
+}
+
 impl Cluster {
     pub async fn reload(&self) -> Result<ResourceManagerSettings, Refusal> {
-        let source = Arc::clone(&self.source);
-        let loaded = spawn_blocking(move || ResourceManagerSettings::load(&source())).await;
-        loaded
-            .map_err(|_| Refusal::Stopping)?
-            .accept()
-            .map_err(|refused| Refusal::Rejected(refused.to_string()))
+        load(&self.source).await
     }
 
     /// Applies all of the queue files, or on any error nothing.

@@ -19,7 +19,10 @@ async fn the_queues_outlast_a_broken_or_missing_allocation_file() {
         .unwrap();
     let source = move || {
         let ports = PORTS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"));
-        Site::load(&path).with(ports).with([("yarn.resourcemanager.scheduler.class", FAIR)])
+        Site::load(&path).with(ports).with([
+            ("yarn.resourcemanager.scheduler.class", FAIR),
+            ("yarn.resourcemanager.recovery.enabled", "false"),
+        ])
     };
     let manager = ResourceManager::start(source).await.unwrap();
     let connect = |address| Client::new(address, Login::User("anyone".into()));

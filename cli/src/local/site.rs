@@ -19,11 +19,12 @@ const RESOURCE_MANAGER_ADDRESSES: [&str; 5] = [
     "yarn.resourcemanager.webapp.address",
 ];
 
-/// These hold whatever the user's own directory says.
-const ON_LOOPBACK: [(&str, &str); 9] = [
+/// These hold whatever the user's own directory says, which may name a real cluster's store.
+const ON_LOOPBACK: [(&str, &str); 10] = [
     ("yarn.resourcemanager.hostname", LOOPBACK),
     ("yarn.resourcemanager.bind-host", LOOPBACK),
     ("yarn.resourcemanager.ha.enabled", "false"),
+    ("yarn.resourcemanager.recovery.enabled", "false"),
     ("yarn.resourcemanager.nodes.include-path", ""),
     ("yarn.web-proxy.address", ""),
     ("yarn.nodemanager.hostname", LOOPBACK),

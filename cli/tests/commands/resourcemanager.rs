@@ -14,10 +14,11 @@ use tempfile::TempDir;
 const PORT_KEYS: [&str; 5] =
     ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 
-/// A site on free ports of loopback, with one more setting.
+/// A site on free ports of loopback and without a store, with one more setting.
 fn site_with(key: &str, value: &str) -> TempDir {
     let ports = PORT_KEYS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"));
     let pairs = ports.into_iter().filter(|(name, _)| name != key).chain([(key.to_owned(), value)]);
+    let pairs = pairs.chain([("yarn.resourcemanager.recovery.enabled".to_owned(), "false")]);
     let directory = TempDir::new().unwrap();
     fs::write(directory.path().join("yarn-site.xml"), to_xml(pairs)).unwrap();
     directory

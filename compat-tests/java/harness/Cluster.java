@@ -12,6 +12,7 @@ import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.security.token.Token;
 import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
 import org.apache.hadoop.yarn.api.records.NodeState;
+import org.apache.hadoop.yarn.client.ClientRMProxy;
 import org.apache.hadoop.yarn.client.api.YarnClient;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.exceptions.YarnException;
@@ -45,6 +46,12 @@ public final class Cluster {
   /** The cluster whose files the thread's context class loader now finds. */
   public Cluster reread() {
     return new Cluster(suiteFolder, root);
+  }
+
+  /** Has {@link #protocolFor} retry and fail over for the usual user, as Hadoop's clients do. */
+  public Cluster retrying() throws IOException {
+    protocols.put(USER, ClientRMProxy.createRMProxy(configuration, ApplicationClientProtocol.class));
+    return this;
   }
 
   void awaitNodes(int count) throws Exception {

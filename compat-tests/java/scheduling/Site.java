@@ -60,7 +60,7 @@ public final class Site {
     edit("yarn-site.xml", own);
   }
 
-  private static String freeAddress() throws IOException {
+  public static String freeAddress() throws IOException {
     for (int tries = 0; tries < PORTS; tries++) {
       int port = FIRST_PORT + (int) (NEXT_PORT.getAndIncrement() % PORTS);
       try (ServerSocket probe = new ServerSocket(port, 1, InetAddress.getLoopbackAddress())) {

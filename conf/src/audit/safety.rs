@@ -24,8 +24,6 @@ keys! {
         "Must not be `STRICT`: applications get no certificates.";
     AUTHORIZER: Text = "yarn.authorization-provider",
         "Must be Hadoop's `ConfiguredYarnAuthorizer`, if set.";
-    HIGH_AVAILABILITY: Flag = "yarn.resourcemanager.ha.enabled" or "false",
-        "Must be false: two ResourceManagers would both be active.";
     NODE_ADDRESS_CHECK: Flag = "yarn.resourcemanager.resource-tracker.nm.ip-hostname-check" or "false",
         "Must be false: a NodeManager's address is not held against its name.";
     DEFAULT_RUNTIME: Text = "yarn.nodemanager.runtime.linux.type",
@@ -61,9 +59,6 @@ pub(super) fn check(reader: &mut Reader, daemon: Daemon) {
     } else {
         require(reader, &HTTP_POLICY, "HTTP_ONLY", "there is no HTTPS");
     }
-    let remedy = "high availability is unsupported; set it to false, and name one \
-                  ResourceManager in yarn.resourcemanager.hostname";
-    forbid(reader, &HIGH_AVAILABILITY, remedy);
     if reader.get(&SERVICE_AUTHORIZATION) {
         check_service_rules(reader);
     }

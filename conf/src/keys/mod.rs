@@ -19,6 +19,9 @@ use pattern::Names;
 pub const AREAS: &[&Area] = &[
     &crate::client::AREA,
     &crate::resourcemanager::AREA,
+    &crate::recovery::AREA,
+    &crate::recovery::failover::AREA,
+    &crate::recovery::zookeeper::AREA,
     &crate::users::AREA,
     &crate::topology::AREA,
     &crate::membership::AREA,
@@ -135,7 +138,9 @@ mod tests {
     #[test]
     fn declared_defaults_are_hadoops() {
         // Virtual memory is checked only on request, because the check kills healthy JVMs.
-        let deliberate = ["yarn.nodemanager.vmem-check-enabled"];
+        // Recovery is on, because a restart should lose nothing.
+        let deliberate =
+            ["yarn.nodemanager.vmem-check-enabled", "yarn.resourcemanager.recovery.enabled"];
         for key in declarations().filter(|key| !deliberate.contains(&key.name)) {
             if let Some((ours, hadoops)) = key.default.zip(hadoop::default_of(key.name)) {
                 assert_eq!(ours, hadoops, "{}", key.name);

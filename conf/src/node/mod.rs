@@ -78,7 +78,8 @@ pub struct NodeManagerSettings {
 
 #[derive(Clone, Debug)]
 pub struct TrackerSettings {
-    pub address: Address,
+    /// Of each ResourceManager.
+    pub addresses: Vec<Address>,
     /// How long to go on without an answer. None means for ever.
     pub patience: Option<Duration>,
     pub longest_pause: Duration,
@@ -103,7 +104,7 @@ impl NodeManagerSettings {
     }
 
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        let ClientSettings { addresses, connect_patience, connect_pause, resource_types } =
+        let ClientSettings { resource_managers, connect_patience, connect_pause, resource_types } =
             ClientSettings::read(reader);
         let user = reader.site().environment().user().to_owned();
         let (address, bind_host) = (reader.get(&ADDRESS), reader.optional(&BIND_HOST));
@@ -123,7 +124,7 @@ impl NodeManagerSettings {
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
             capacity: hardware.offer(reader, &resource_types),
             tracker: TrackerSettings {
-                address: addresses.tracker,
+                addresses: resource_managers.into_iter().map(|it| it.tracker).collect(),
                 patience: patience.map_or(connect_patience, |millis| {
                     millis.try_into().ok().map(Duration::from_millis)
                 }),

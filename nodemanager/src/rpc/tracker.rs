@@ -51,7 +51,7 @@ pub struct Tracker {
 impl Link {
     pub fn new(node: Arc<Node>) -> Self {
         let login = Login::User(node.settings.user.clone());
-        let client = Client::new(&node.settings.tracker.address, login);
+        let client = Client::among(&node.settings.tracker.addresses, login);
         Link { node, client }
     }
 
@@ -105,7 +105,7 @@ impl Link {
     }
 
     fn address(&self) -> String {
-        self.node.settings.tracker.address.to_string()
+        self.client.addresses()
     }
 
     fn refused(&self, reason: &str) -> RunError {

@@ -1,5 +1,6 @@
-//! Calls one server, one call at a time.
+//! Calls one server, or the active one of several, one call at a time.
 
+use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ use crate::{Call, Exception, ExceptionClass, enumeration, field, wire};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
 const CALL_LIMIT: Duration = Duration::from_secs(120);
+/// A frozen server takes connections and never answers, so with others to try, less will do.
+const LIMIT_AMONG_SEVERAL: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 128 * 1024 * 1024;
 
 #[derive(Clone)]
@@ -44,7 +47,8 @@ impl CallError {
         match self {
             CallError::Unreachable(_) => true,
             CallError::Refused(Exception { class, .. }) => {
-                [ExceptionClass::RETRIABLE, ExceptionClass::NODE_NOT_READY].contains(class)
+                [ExceptionClass::RETRIABLE, ExceptionClass::NODE_NOT_READY, ExceptionClass::STANDBY]
+                    .contains(class)
             }
         }
     }
@@ -52,7 +56,8 @@ impl CallError {
 
 /// Connects on the first call, and again on the call after a failed or abandoned one.
 pub struct Client {
-    address: String,
+    /// The first is the one to call.
+    addresses: VecDeque<String>,
     login: Login,
     connection: Option<Connection>,
 }
@@ -60,7 +65,19 @@ pub struct Client {
 impl Client {
     /// `address` is `host:port`.
     pub fn new(address: impl ToString, login: Login) -> Self {
-        Client { address: address.to_string(), login, connection: None }
+        Client::among([address], login)
+    }
+
+    /// Goes on to the next address when one does not answer, or stands by. So a call may arrive
+    /// twice, as with Hadoop's clients.
+    pub fn among(addresses: impl IntoIterator<Item = impl ToString>, login: Login) -> Self {
+        let addresses = addresses.into_iter().map(|address| address.to_string()).collect();
+        Client { addresses, login, connection: None }
+    }
+
+    /// For messages.
+    pub fn addresses(&self) -> String {
+        Vec::from(self.addresses.clone()).join(" or ")
     }
 
     /// Changes the login of later connections, as when a token has been renewed.
@@ -69,15 +86,30 @@ impl Client {
     }
 
     pub async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, CallError> {
+        for _ in 1..self.addresses.len() {
+            match self.call_first(request).await {
+                Err(CallError::Unreachable(_)) => {}
+                Err(CallError::Refused(it)) if it.class == ExceptionClass::STANDBY => {}
+                answer => return answer,
+            }
+            self.addresses.rotate_left(1);
+        }
+        self.call_first(request).await
+    }
+
+    async fn call_first<C: Call>(&mut self, request: &C) -> Result<C::Reply, CallError> {
+        let limit = |alone| if self.addresses.len() > 1 { LIMIT_AMONG_SEVERAL } else { alone };
+        let address = self.addresses.front().map_or("", String::as_str);
         let mut connection = match self.connection.take().filter(Connection::is_open) {
             Some(connection) => connection,
             None => {
-                let opening = Connection::open(&self.address, &self.login, C::PROTOCOL);
-                timeout(CONNECT_LIMIT, opening).await.map_err(io::Error::from)??
+                let opening = Connection::open(address, &self.login, C::PROTOCOL);
+                timeout(limit(CONNECT_LIMIT), opening).await.map_err(io::Error::from)??
             }
         };
-        let reply =
-            timeout(CALL_LIMIT, connection.call(request)).await.map_err(io::Error::from)??;
+        let reply = timeout(limit(CALL_LIMIT), connection.call(request))
+            .await
+            .map_err(io::Error::from)??;
         self.connection = Some(connection);
         Ok(reply)
     }

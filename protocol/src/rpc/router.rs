@@ -89,6 +89,25 @@ impl<S: Service> Router<S> {
         self
     }
 
+    /// Adds the methods of a service that is not always there. `find` gives it, or the refusal.
+    pub fn nest<Inner: Service<Caller = S::Caller>>(
+        mut self,
+        routes: Router<Inner>,
+        find: fn(&S) -> Result<Arc<Inner>, Exception>,
+    ) -> Self {
+        for (method, (protocol, inner)) in routes.methods {
+            let handler: Handler<S> =
+                Box::new(move |service, caller, frame, reply_to| match find(&service) {
+                    Ok(service) => inner(service, caller, frame, reply_to),
+                    Err(refusal) => {
+                        ready(reply_to.error(Cause::ERROR_APPLICATION, refusal)).boxed()
+                    }
+                });
+            self.methods.insert(method, (protocol, handler));
+        }
+        self
+    }
+
     pub(super) fn dispatch(
         &self,
         service: &Arc<S>,

@@ -7,6 +7,13 @@ use super::{AdminOrder, Core, Refusal};
 
 impl Core {
     pub(super) fn administer(&mut self, order: AdminOrder) -> Result<(), Refusal> {
+        let changes_labels = matches!(
+            order,
+            AdminOrder::AddLabels(_) | AdminOrder::RemoveLabels(_) | AdminOrder::LabelNodes { .. }
+        );
+        if changes_labels {
+            self.takes_new_work()?;
+        }
         match order {
             AdminOrder::RefreshQueues(plan) => self.scheduler.refresh(*plan)?,
             AdminOrder::SetMaxPriority(maximum_priority) => {
@@ -23,6 +30,9 @@ impl Core {
             AdminOrder::StopWaitingForNodes => self.stop_waiting_for_nodes(),
             AdminOrder::ResizeNodes(sizes) => self.resize_nodes(sizes)?,
             AdminOrder::RefreshNodeSizes(sizes) => self.refresh_node_sizes(sizes)?,
+        }
+        if changes_labels {
+            self.save_labels();
         }
         Ok(())
     }

@@ -16,8 +16,9 @@ use spinnery_records::{
     ContainerStatus, FinalStatus, LogRules, NodeId, Priority, Resources, Timestamp,
 };
 
+use super::journal::Milestones;
 use super::log_progress::LogProgress;
-use super::{Allocation, Core, Direction, LaunchSpec, MasterAddress, Refusal, RefusedResize};
+use super::{Allocation, Core, Direction, Master, MasterAddress, Refusal, RefusedResize};
 
 /// What is settled at submission.
 #[derive(Debug)]
@@ -53,6 +54,7 @@ pub struct Application {
     /// The latest attempts, oldest first. An application that was turned away has none.
     pub attempts: VecDeque<Attempt>,
     pub meter: Meter,
+    pub milestones: Milestones,
     pub logs: LogProgress,
     /// Gone once the application's containers are, so that an ended one takes little memory.
     pub live: Option<Box<Live>>,
@@ -73,7 +75,10 @@ pub struct Attempt {
 
 #[derive(Default)]
 pub struct Live {
-    pub launch: Option<LaunchSpec>,
+    /// `None` if it is unmanaged.
+    pub master: Option<Master>,
+    /// Where the current attempt's master was placed.
+    pub master_node: Option<NodeId>,
     /// When the attempts that count against the limit failed.
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<String>,
@@ -85,6 +90,8 @@ pub struct Live {
     /// The sizes of the containers that are about to get another.
     pub resizing: BTreeMap<ContainerId, (Direction, Resources)>,
     pub warned: BTreeSet<ContainerId>,
+    /// Containers of earlier runs that were released before their nodes came back.
+    pub early_releases: BTreeSet<ContainerId>,
     /// Ends that the master has not heard of.
     pub completed: Vec<Completion>,
     /// Ends that are in the last reply, which the master has not confirmed.
@@ -105,6 +112,7 @@ pub struct Dialogue {
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
     pub granted: Vec<ContainerId>,
+    pub inherited: Vec<ContainerId>,
     pub resized: Vec<(Direction, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,
     /// The registrations of the nodes for which the master has a token, and that token's key.
@@ -119,10 +127,22 @@ pub struct Meter {
     held: Resources,
     since: Timestamp,
     total: Resources,
+    /// Up to when an earlier run has counted.
+    counted_until: Timestamp,
     pub preempted: Resources,
 }
 
 impl Meter {
+    pub fn resumed(counted_until: Timestamp, total: Resources, preempted: Resources) -> Self {
+        Meter { total, counted_until, preempted, ..Meter::default() }
+    }
+
+    /// Counts a container of an earlier run, for the time since that run's count too.
+    pub fn record_survivor(&mut self, now: Timestamp, size: Resources, granted_at: Timestamp) {
+        self.record(now, size, Resources::ZERO);
+        self.total += size.times(now.0.saturating_sub(granted_at.max(self.counted_until).0));
+    }
+
     pub fn total(&self, now: Timestamp) -> Resources {
         self.total + self.held.times(now.0.saturating_sub(self.since.0))
     }
@@ -165,14 +185,20 @@ pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut L
 
 impl Core {
     pub(super) fn application(&self, id: ApplicationId) -> Result<&Application, Refusal> {
-        self.applications.get(&id).map(Box::as_ref).ok_or(Refusal::UnknownApplication(id))
+        let recalled = || self.recalled.iter().find(|application| application.facts.id == id);
+        let known = self.applications.get(&id).map(Box::as_ref).or_else(recalled);
+        known.ok_or(Refusal::UnknownApplication(id))
     }
 
-    /// Keeps the end of a peer's over-long diagnostics, where the cause usually is.
     pub(super) fn bounded(&self, diagnostics: &str) -> String {
-        match diagnostics.len().saturating_sub(self.settings.max_diagnostics_bytes) {
-            0 => diagnostics.to_owned(),
-            excess => format!("...{}", &diagnostics[diagnostics.ceil_char_boundary(excess)..]),
-        }
+        keep_end(diagnostics, self.settings.max_diagnostics_bytes)
+    }
+}
+
+/// Keeps the end of over-long diagnostics, where the cause usually is.
+pub fn keep_end(diagnostics: &str, max_bytes: usize) -> String {
+    match diagnostics.len().saturating_sub(max_bytes) {
+        0 => diagnostics.to_owned(),
+        excess => format!("...{}", &diagnostics[diagnostics.ceil_char_boundary(excess)..]),
     }
 }

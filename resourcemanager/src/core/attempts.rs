@@ -14,8 +14,6 @@ use super::{Core, Effect, MasterLaunch};
 
 /// Attempts that do not count can go on for ever, so older ones are forgotten.
 const MAX_ATTEMPTS_REMEMBERED: usize = 100;
-/// Counts the restarts that container ids have lived through. No state outlives one.
-const EPOCH: u32 = 0;
 
 pub struct Failure {
     diagnostics: String,
@@ -35,6 +33,7 @@ impl Core {
         let Some(live) = &mut application.live else { return };
         live.dialogue =
             Dialogue { seen_node_changes: self.nodes.last_change(), ..Dialogue::default() };
+        live.master_node = None;
         application.state = ApplicationState::Accepted;
         if application.attempts.len() == MAX_ATTEMPTS_REMEMBERED {
             application.attempts.pop_front();
@@ -49,18 +48,25 @@ impl Core {
             progress: 0.0,
             diagnostics: Arc::default(),
         });
+        let is_unmanaged = application.facts.is_unmanaged;
 
-        self.scheduler.start_attempt(id, EPOCH, application.facts.keep_containers);
+        self.journal.note_change(id.application);
+        self.queue_attempt(id);
+        self.effects.push(Effect::AdmitMaster(id));
+        if is_unmanaged {
+            self.await_master(id);
+        }
+    }
+
+    /// Puts the attempt in line for its master's container.
+    pub(super) fn queue_attempt(&mut self, id: AttemptId) {
+        let Some(Current { facts, live, .. }) = current(&mut self.applications, id) else { return };
+        self.scheduler.start_attempt(id, self.epoch, facts.keep_containers);
         let limit =
             self.settings.master_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
         let avoids = (live.failed_hosts.len() as f32) < limit;
         let hosts: Vec<String> = live.failed_hosts.iter().filter(|_| avoids).cloned().collect();
         self.scheduler.set_master_blacklist(id.application, &hosts);
-
-        self.effects.push(Effect::AdmitMaster(id));
-        if application.facts.is_unmanaged {
-            self.await_master(id);
-        }
     }
 
     pub(super) fn launch_master(&mut self, grant: ContainerGrant) {
@@ -69,16 +75,18 @@ impl Core {
         else {
             return;
         };
-        let Some(launch) = live.launch.clone() else { return };
+        let Some(launch) = live.master.as_ref().map(|master| master.launch.clone()) else { return };
+        live.master_node = Some(grant.node.clone());
         (attempt.state, attempt.master_container) = (AttemptState::Allocated, Some(grant.id));
+        let id = facts.id;
         let (submitted_at, log_rules) = (facts.submitted_at, facts.log_rules.clone());
         self.await_launch(grant.id);
-        self.effects.push(Effect::LaunchMaster(Box::new(MasterLaunch {
-            grant,
-            launch,
-            submitted_at,
-            log_rules,
-        })));
+        // A restart that did not know of this master would start a second.
+        self.journal.note_change(id);
+        self.once_saved(
+            id,
+            Effect::LaunchMaster(Box::new(MasterLaunch { grant, launch, submitted_at, log_rules })),
+        );
     }
 
     pub(super) fn note_master_launch(&mut self, id: AttemptId, outcome: Result<(), String>) {
@@ -118,6 +126,10 @@ impl Core {
             return;
         };
         let due = live.dialogue.last_heard + self.settings.master_expiry;
+        // A restart has sent it back to wait for a container.
+        if matches!(attempt.state, AttemptState::Scheduled | AttemptState::Allocated) {
+            return;
+        }
         if due > self.now {
             self.timers.set(due, Timer::MasterSilent(id));
         } else if attempt.state == AttemptState::Finishing {
@@ -201,13 +213,22 @@ impl Core {
     }
 
     pub(super) fn kill_application(&mut self, id: ApplicationId, reason: &str) {
+        self.cut_short(id, ApplicationState::Killed, reason);
+    }
+
+    /// Ends an application as killed or failed, unless it has ended.
+    pub(super) fn cut_short(&mut self, id: ApplicationId, state: ApplicationState, reason: &str) {
         let unended =
             self.applications.get(&id).filter(|application| !application.state.has_ended());
         let Some(attempt) = unended.and_then(|application| application.attempts.back()) else {
             return;
         };
-        self.end_attempt(attempt.id, AttemptState::Killed, false);
-        self.conclude(id, ApplicationState::Killed, FinalStatus::Killed, reason);
+        let (attempt_state, status) = match state {
+            ApplicationState::Killed => (AttemptState::Killed, FinalStatus::Killed),
+            _ => (AttemptState::Failed, FinalStatus::Failed),
+        };
+        self.end_attempt(attempt.id, attempt_state, false);
+        self.conclude(id, state, status, reason);
         self.retire(id);
     }
 
@@ -256,6 +277,8 @@ impl Core {
         if !application.attempts.is_empty() {
             self.tallies.count(&application.queue, state);
         }
+        application.milestones.ended = Some((self.journal.next_batch(), application.state));
+        self.journal.note_change(id);
         (application.state, application.final_status) = (state, status);
         (application.diagnostics, application.finished_at) = (diagnostics.into(), Some(self.now));
     }
@@ -270,11 +293,19 @@ impl Core {
         }
         self.scheduler.remove_application(id);
         self.sweep_timers();
+        self.journal.note_change(id);
         self.ended.push_back(id);
+        self.forget_oldest_ended();
+    }
+
+    pub(super) fn forget_oldest_ended(&mut self) {
         while self.ended.len() > self.settings.max_ended_applications
-            && let Some(oldest) = self.ended.pop_front()
+            && let Some(oldest) = self.ended.pop_front_if(|id| !self.journal.is_unsaved(*id))
         {
             self.applications.remove(&oldest);
+            if oldest.cluster_timestamp == self.started_at.0 {
+                self.highest_shelved = self.highest_shelved.max(oldest.number);
+            }
         }
     }
 }

@@ -12,8 +12,9 @@ use tracing::info;
 
 use super::application::{Application, Facts, Live, Meter};
 use super::attempts::Failure;
+use super::journal::Milestones;
 use super::timers::Timer;
-use super::{Caller, Core, Refusal, Submission};
+use super::{Caller, Core, Record, Refusal, Submission};
 
 impl Core {
     pub(super) fn new_application(&mut self) -> (ApplicationId, Resources) {
@@ -28,9 +29,10 @@ impl Core {
     pub(super) fn submit(&mut self, submission: Submission) -> Result<(), Refusal> {
         let id = submission.id;
         // A client that lost the reply submits again.
-        if self.applications.contains_key(&id) {
+        if self.application(id).is_ok() {
             return Ok(());
         }
+        self.takes_new_work()?;
         let verdict = self.scheduler.submit(spinnery_schedulers::Submission {
             id,
             user: submission.submitter.user.clone(),
@@ -46,6 +48,9 @@ impl Core {
         });
         match verdict {
             Ok(accepted) => {
+                if let Some(master) = &submission.master {
+                    self.journal.add(|| Record::Launch(id, master.launch.clone()));
+                }
                 let mut application = self.record(submission, accepted.master_label);
                 application.queue = accepted.queue;
                 application.priority = accepted.priority;
@@ -109,10 +114,8 @@ impl Core {
             attempts: VecDeque::new(),
             meter: Meter::default(),
             logs: Default::default(),
-            live: Some(Box::new(Live {
-                launch: submission.master.map(|master| master.launch),
-                ..Live::default()
-            })),
+            milestones: Milestones { submitted: self.journal.next_batch(), ended: None },
+            live: Some(Box::new(Live { master: submission.master, ..Live::default() })),
         })
     }
 
@@ -185,6 +188,7 @@ impl Core {
         let queue = self.scheduler.move_application(id, queue)?;
         info!(?user, ?queue, "moved {id}");
         self.applications.entry(id).and_modify(|application| application.queue = queue);
+        self.journal.note_change(id);
         Ok(())
     }
 
@@ -200,6 +204,7 @@ impl Core {
         }
         let priority = self.scheduler.set_priority(id, priority, &caller.user, &caller.groups)?;
         self.applications.entry(id).and_modify(|application| application.priority = priority);
+        self.journal.note_change(id);
         Ok(priority)
     }
 
@@ -223,6 +228,7 @@ impl Core {
             self.timers.set(deadline, Timer::LifetimeOver(id));
         }
         self.applications.entry(id).and_modify(|application| application.deadline = Some(deadline));
+        self.journal.note_change(id);
         Ok(deadline)
     }
 

@@ -19,6 +19,9 @@ const LAUNCH_CHECK_SPACING: Duration = Duration::from_millis(250);
 
 impl Core {
     pub(super) fn place(&mut self) {
+        if self.awaits_nodes {
+            return self.scheduler.catch_up(self.now);
+        }
         let mut decisions = Vec::new();
         loop {
             self.scheduler.schedule(self.now, &mut decisions);

@@ -10,6 +10,7 @@ use spinnery_records::{
 use super::input::{Direction, LaunchSpec, Resize};
 use super::refusal::Refusal;
 use super::reports::NodeReport;
+use super::saved::Batch;
 
 /// Effects are carried out in order.
 pub enum Effect {
@@ -19,6 +20,8 @@ pub enum Effect {
     DismissMaster(AttemptId),
     /// The outcome comes back as [`Input::MasterLaunch`](super::Input::MasterLaunch).
     LaunchMaster(Box<MasterLaunch>),
+    /// The outcome comes back as [`Input::Saved`](super::Input::Saved).
+    Save(Batch),
     /// The scheduler has granted or preempted containers. Real masters keep calling, and so find
     /// out; simulated ones call only when there is something to hear.
     NewsFor(ApplicationId),
@@ -29,7 +32,7 @@ pub struct ReplyTo<T>(Box<dyn FnOnce(Result<T, Refusal>) + Send>);
 
 /// An answer that is ready to go. The core never sends one itself, so that its driver decides
 /// when a caller may learn of a change.
-pub struct Reply(Box<dyn FnOnce() + Send>);
+pub struct Reply(Box<dyn FnOnce(Option<Refusal>) + Send>);
 
 impl<T: Send + 'static> ReplyTo<T> {
     pub fn new(deliver: impl FnOnce(Result<T, Refusal>) + Send + 'static) -> Self {
@@ -37,13 +40,17 @@ impl<T: Send + 'static> ReplyTo<T> {
     }
 
     pub(super) fn answer(self, answer: Result<T, Refusal>) -> Effect {
-        Effect::Reply(Reply(Box::new(move || (self.0)(answer))))
+        Effect::Reply(Reply(Box::new(move |refusal| (self.0)(refusal.map_or(answer, Err)))))
     }
 }
 
 impl Reply {
     pub fn send(self) {
-        (self.0)();
+        (self.0)(None);
+    }
+
+    pub(super) fn replaced_by(self, refusal: Refusal) -> Reply {
+        Reply(Box::new(move |_| (self.0)(Some(refusal))))
     }
 }
 
@@ -85,6 +92,8 @@ pub struct Allocation {
     pub at: Timestamp,
     pub user: Arc<str>,
     pub granted: Vec<Placed>,
+    /// What earlier attempts left running on nodes that came back after the master registered.
+    pub inherited: Vec<Placed>,
     /// The nodes for which the master needs a token.
     pub new_nodes: Vec<NodeId>,
     pub completed: Vec<ContainerStatus>,

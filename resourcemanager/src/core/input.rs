@@ -9,10 +9,11 @@ use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes};
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerId, ContainerStatus, FinalStatus,
-    LogReport, LogRules, NodeHealth, NodeId, Priority, Resources, Signal, Timestamp,
+    LogReport, LogRules, NodeHealth, NodeId, Priority, RequestKey, Resources, Signal, Timestamp,
 };
 
 use super::effect::{Allocation, MasterWelcome, NodeOrders, ReplyTo};
+use super::saved::SavedApplication;
 
 pub enum Input {
     NewApplication(ReplyTo<(ApplicationId, Resources)>),
@@ -65,9 +66,35 @@ pub enum Input {
     Heartbeat(Heartbeat, ReplyTo<Arc<NodeOrders>>),
     UnregisterNode(NodeId, ReplyTo<()>),
 
+    /// Every batch up to this number is in the store.
+    Saved(u64),
+    /// The store could not be written. It is tried again until [`Input::Saved`] comes.
+    SaveFailed(String),
+    /// An ended application that was read back from the store, because a caller asks for it.
+    Recall(Box<SavedApplication>),
+    /// The daemon is about to stop, so what is stored only from time to time is stored now.
+    Stop,
+
     /// Nothing more is waiting at this instant: fire the timers that are due, place what fits,
     /// and answer the `allocate` calls, which so carry their own grants.
     Settle,
+}
+
+impl Input {
+    /// The application about which the reply says something that a restart must not undo.
+    pub(super) fn promises_about(&self) -> Option<ApplicationId> {
+        match self {
+            Input::Submit(submission, _) => Some(submission.id),
+            Input::Kill { application, .. }
+            | Input::Move { application, .. }
+            | Input::SetPriority { application, .. }
+            | Input::SetDeadline { application, .. } => Some(*application),
+            Input::FailAttempt { attempt, .. }
+            | Input::RegisterMaster(MasterCall { attempt, .. }, ..)
+            | Input::FinishMaster(attempt, ..) => Some(attempt.application),
+            _ => None,
+        }
+    }
 }
 
 /// A user at the client or the admin port.
@@ -214,6 +241,17 @@ pub struct NodeRegistration {
     pub containers: Vec<ContainerStatus>,
     /// The applications that still have files on the node.
     pub applications: Vec<ApplicationId>,
+    /// How each of `containers` was granted, which a restarted core knows from nowhere else.
+    pub survivors: Vec<Survivor>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Survivor {
+    pub id: ContainerId,
+    pub resources: Resources,
+    pub request: RequestKey,
+    pub version: u32,
+    pub granted_at: Timestamp,
 }
 
 #[derive(Debug)]

@@ -25,11 +25,14 @@ impl Core {
     ) -> Result<MasterWelcome, Refusal> {
         let id = call.attempt;
         let too_late = || Refusal::MasterTooLate(id);
-        let Current { facts, attempt, .. } =
+        let Current { facts, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
+        let keeps_containers = facts.keep_containers;
         match attempt.state {
             AttemptState::Allocated => self.await_master(id),
             AttemptState::Launched => {}
+            // It registered with an earlier run.
+            AttemptState::Running if live.dialogue.response_id.is_none() => {}
             // An unmanaged master that keeps its containers may be restarted by its user.
             AttemptState::Running if facts.is_unmanaged && facts.keep_containers => {}
             _ => return Err(Refusal::AlreadyRegistered(id.application)),
@@ -43,8 +46,10 @@ impl Core {
         (dialogue.last_heard, dialogue.response_id, dialogue.last_reply) =
             (self.now, Some(0), None);
         dialogue.known_nodes.clear();
+        dialogue.inherited.clear();
         let mut new_nodes = Vec::new();
         let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
+            .take_while(|_| keeps_containers)
             .filter(|grant| !grant.is_master && !dialogue.granted.contains(&grant.id))
             .collect();
         let kept = (kept.into_iter())
@@ -55,7 +60,10 @@ impl Core {
 
         info!("the master of {id} registered");
         let application = self.applications.get_mut(&id.application).ok_or_else(too_late)?;
-        application.state = ApplicationState::Running;
+        if application.state != ApplicationState::Running {
+            application.state = ApplicationState::Running;
+            self.journal.note_change(id.application);
+        }
         Ok(MasterWelcome {
             user: application.facts.user.clone(),
             queue: application.queue.clone(),
@@ -122,7 +130,7 @@ impl Core {
         self.nodes.forget(live.unconfirmed.drain(..));
 
         for container in request.releases {
-            self.abort(container, "Container released by application");
+            self.release(container);
         }
         for resize in request.resizes {
             self.request_resize(id.application, resize);
@@ -154,7 +162,8 @@ impl Core {
 
         let dialogue = &mut live.dialogue;
         let (granted, resized) = (take(&mut dialogue.granted), take(&mut dialogue.resized));
-        let refused_resizes = take(&mut dialogue.refused_resizes);
+        let (inherited, refused_resizes) =
+            (take(&mut dialogue.inherited), take(&mut dialogue.refused_resizes));
         let mut new_nodes = Vec::new();
         let mut place = |id| {
             introduce(
@@ -167,6 +176,7 @@ impl Core {
             )
         };
         let granted: Vec<Placed> = granted.into_iter().filter_map(&mut place).collect();
+        let inherited = inherited.into_iter().filter_map(&mut place).collect();
         let resized = resized
             .into_iter()
             .filter_map(|(direction, id)| Some((direction, place(id)?)))
@@ -180,6 +190,7 @@ impl Core {
             at: self.now,
             user: self.applications.get(&application)?.facts.user.clone(),
             granted,
+            inherited,
             new_nodes,
             completed,
             changed_nodes: self

@@ -13,34 +13,40 @@ mod containers;
 mod effect;
 mod input;
 mod invariants;
+mod journal;
 mod log_progress;
 mod masters;
 mod nodes;
 mod queues;
+mod recovery;
 mod refusal;
 mod reports;
 mod resizing;
+mod saved;
 mod settings;
 mod timers;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use spinnery_conf::queues::QueuePlan;
-use spinnery_records::{ApplicationId, ResourceTypes, Timestamp};
+use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestamp};
 use spinnery_schedulers::Scheduler;
 
 pub use access::{Access, QueueRights};
-use application::Applications;
+use application::{Application, Applications};
 pub use application::{Attempt, Facts};
 pub use effect::*;
 pub use input::*;
+use journal::Journal;
 pub use nodes::Drain;
 use nodes::Nodes;
 use queues::Tallies;
 pub use queues::{QueueOverview, Tally};
+pub use recovery::Misfit;
 pub use refusal::Refusal;
 pub use reports::*;
+pub use saved::{Batch, Record, Recovered, SavedApplication, SavedLabels};
 pub use settings::CoreSettings;
 use timers::{Timer, Timers};
 
@@ -48,21 +54,33 @@ pub struct Core {
     settings: CoreSettings,
     /// The first part of the ids that this core issues.
     started_at: Timestamp,
+    /// Counts the restarts, and is part of every container's id.
+    epoch: u32,
     now: Timestamp,
+    types: ResourceTypes,
     scheduler: Scheduler,
     applications: Applications,
     /// The ended applications that are still remembered, oldest first.
     ended: VecDeque<ApplicationId>,
+    /// The highest number, among this run's applications, of one that only the store remembers.
+    highest_shelved: u32,
+    recalled: VecDeque<Application>,
     last_application_number: u32,
     nodes: Nodes,
     tallies: Tallies,
     timers: Timers,
     /// The `allocate` calls that wait for the next placement.
     allocating: Vec<(MasterCall, ReplyTo<Arc<Allocation>>)>,
+    journal: Journal,
+    /// Whether, after a restart, placement waits for the nodes to report their containers.
+    awaits_nodes: bool,
+    /// The recovered attempts whose masters' nodes have not registered yet.
+    masters_to_find: BTreeMap<NodeId, Vec<AttemptId>>,
     effects: Vec<Effect>,
 }
 
 impl Core {
+    /// A core without a store, whose replies wait for nothing.
     pub fn new(
         now: Timestamp,
         settings: CoreSettings,
@@ -75,15 +93,22 @@ impl Core {
         Core {
             settings,
             started_at: now,
+            epoch: 0,
             now,
+            types: types.clone(),
             scheduler: Scheduler::new(plan, types),
             applications: Applications::new(),
             ended: VecDeque::new(),
+            highest_shelved: 0,
+            recalled: VecDeque::new(),
             last_application_number: 0,
             nodes,
             tallies: Tallies::default(),
             timers,
             allocating: Vec::new(),
+            journal: Journal::default(),
+            awaits_nodes: false,
+            masters_to_find: BTreeMap::new(),
             effects: Vec::new(),
         }
     }
@@ -91,6 +116,7 @@ impl Core {
     /// Applies one input. A run of inputs must be followed by [`Input::Settle`].
     pub fn step(&mut self, now: Timestamp, input: Input, effects: &mut Vec<Effect>) {
         self.now = self.now.max(now);
+        let (promises, is_order) = (input.promises_about(), matches!(input, Input::Administer(..)));
         let reply = match input {
             Input::NewApplication(reply) => Some(reply.answer(Ok(self.new_application()))),
             Input::Submit(submission, reply) => Some(reply.answer(self.submit(*submission))),
@@ -130,20 +156,47 @@ impl Core {
                 self.unregister_node(&node);
                 Some(reply.answer(Ok(())))
             }
+            Input::Saved(batch) => {
+                self.note_saved(batch);
+                None
+            }
+            Input::SaveFailed(cause) => {
+                self.note_save_failure(cause);
+                None
+            }
+            Input::Recall(saved) => {
+                self.recall(*saved);
+                None
+            }
+            Input::Stop => {
+                self.save_ledgers();
+                None
+            }
             Input::Settle => {
                 self.fire_timers();
                 self.place();
                 self.answer_allocate_calls();
+                self.send_batch();
                 None
             }
         };
+        match (reply, promises) {
+            (Some(reply), Some(application)) => self.once_saved(application, reply),
+            (Some(reply), None) if is_order => self.once_records_are_saved(reply),
+            (reply, _) => self.effects.extend(reply),
+        }
         effects.append(&mut self.effects);
-        effects.extend(reply);
+    }
+
+    /// Tells this run from every other that had the same store.
+    pub fn started_at(&self) -> Timestamp {
+        self.started_at
     }
 
     /// When the core next needs an [`Input::Settle`], if nothing else happens before.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        self.timers.next().into_iter().chain(self.scheduler.next_deadline()).min()
+        let placement = self.scheduler.next_deadline().filter(|_| !self.awaits_nodes);
+        self.timers.next().into_iter().chain(placement).min()
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use spinnery_conf::queues::DEFAULT_PARTITION;
 use spinnery_records::{ApplicationState, Resources};
-use spinnery_schedulers::QueueReport;
+use spinnery_schedulers::{PolicyReport, QueueReport};
 
-use super::Core;
+use super::{Caller, Core};
 
 /// Counts of the applications in a queue and beneath it, since the start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,6 +46,20 @@ pub struct QueueOverview {
 }
 
 impl Core {
+    /// Where lists are filtered by user, so are the users' lines of the ledgers.
+    pub fn policy_report(&self, caller: &Caller) -> PolicyReport {
+        let mut report = self.scheduler.policy_report(self.now);
+        let access = &self.settings.access;
+        if access.is_enforced && access.filters_lists && !access.is_admin(caller) {
+            for policy in &mut report.queues {
+                if !self.scheduler.may_administer(&policy.queue, &caller.user, &caller.groups) {
+                    policy.ledger.retain(|line| !line.is_user || line.name == *caller.user);
+                }
+            }
+        }
+        report
+    }
+
     pub fn queue_overview(&self, name: &str) -> Option<QueueOverview> {
         let report = self.scheduler.queue_report(name, DEFAULT_PARTITION)?;
         let labels = self.scheduler.labels().into_iter().map(|label| label.name.to_string());

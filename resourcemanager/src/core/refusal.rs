@@ -60,6 +60,11 @@ pub enum Refusal {
     #[error("Too far behind rm response id:{expected} nm response id:{received}")]
     NodeOutOfStep { expected: i32, received: i32 },
 
+    #[error("The ResourceManager takes no new work, since it cannot write its store: {0}")]
+    StoreFailing(Arc<str>),
+    /// The change is in force, and is stored as soon as that can be done.
+    #[error("The ResourceManager cannot write its store, so a restart would undo this: {0}")]
+    Unsaved(Arc<str>),
     #[error("The ResourceManager is stopping")]
     Stopping,
 }

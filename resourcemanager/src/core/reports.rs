@@ -17,6 +17,9 @@ use super::{Attempt, Caller, Core, Drain, Facts, NodeUtilization, Placed, Refusa
 /// How many entries are looked at for one page.
 const PAGE_SIZE: usize = 128;
 const MAX_WAITS_EXPLAINED: usize = 8;
+const AWAITS_NODES: &str = "The ResourceManager has restarted, and grants nothing until the nodes \
+    have had time to report what they run \
+    (yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms).";
 
 pub struct Page<Cursor, T> {
     pub items: Vec<T>,
@@ -98,11 +101,11 @@ impl Default for ApplicationFilter {
 }
 
 impl ApplicationFilter {
-    fn admits(&self, application: &Application) -> bool {
+    fn admits(&self, application: &Application, state: ApplicationState) -> bool {
         let (facts, queue) = (&application.facts, &*application.queue);
         let leaf = queue.rsplit('.').next().unwrap_or(queue);
         (self.kinds.is_empty() || self.kinds.contains(&facts.kind.to_lowercase()))
-            && (self.states.is_empty() || self.states.contains(&application.state))
+            && (self.states.is_empty() || self.states.contains(&state))
             && (self.users.is_empty() || self.users.contains(&*facts.user))
             && (self.queues.is_empty() || self.queues.contains(queue) || self.queues.contains(leaf))
             && (self.tags.is_empty() || facts.tags.iter().any(|tag| self.tags.contains(tag)))
@@ -140,8 +143,8 @@ impl Core {
             applications,
             |application| application.facts.id,
             |application| {
-                let is_wanted =
-                    filter.admits(application) && (!hides || self.may_view(caller, application));
+                let is_wanted = filter.admits(application, self.journal.shown_state(application))
+                    && (!hides || self.may_view(caller, application));
                 is_wanted.then(|| self.report_on(caller, application))
             },
         )
@@ -149,14 +152,18 @@ impl Core {
 
     fn report_on(&self, caller: &Caller, application: &Application) -> ApplicationReport {
         let seconds = |total: Resources| total.map(|millis| millis / 1000);
+        let state = self.journal.shown_state(application);
         ApplicationReport {
             facts: Arc::clone(&application.facts),
             queue: Arc::clone(&application.queue),
             priority: application.priority,
-            state: application.state,
-            final_status: application.final_status,
+            state,
+            final_status: match state.has_ended() {
+                true => application.final_status,
+                false => FinalStatus::Undefined,
+            },
             launched_at: application.launched_at,
-            finished_at: application.finished_at,
+            finished_at: application.finished_at.filter(|_| state.has_ended()),
             deadline: application.deadline,
             details: self.may_view(caller, application).then(|| ApplicationDetails {
                 attempt: application.attempts.back().cloned(),
@@ -175,6 +182,12 @@ impl Core {
             Some(AttemptState::Launched) if application.facts.is_unmanaged => {
                 "User launched the Application Master, since it's unmanaged."
             }
+            Some(AttemptState::Allocated)
+                if self.journal.is_unsaved(application.facts.id)
+                    && let Some(cause) = self.journal.failure() =>
+            {
+                &format!("Its master starts when the ResourceManager can write its store: {cause}")
+            }
             Some(AttemptState::Allocated) => {
                 "Scheduler has assigned a container for AM, waiting for AM container to be launched"
             }
@@ -188,6 +201,9 @@ impl Core {
 
     /// One line for each different thing that the application's first requests wait for.
     fn waits(&self, id: ApplicationId) -> String {
+        if self.awaits_nodes && self.scheduler.has_requests(id) {
+            return AWAITS_NODES.into();
+        }
         let mut lines = Vec::new();
         for line in self.scheduler.waits(id).take(MAX_WAITS_EXPLAINED).map(|wait| wait.to_string())
         {

@@ -26,6 +26,8 @@ pub struct CoreSettings {
     pub push_increases: bool,
     /// How long after an application's end its logs may take. None where none are aggregated.
     pub log_patience: Option<Duration>,
+    /// Whether a stored application whose queue is gone stops the start, and is not killed.
+    pub refuses_misfits: bool,
     pub access: Access,
     pub node_lists: NodeLists,
     pub node_sizes: NodeSizes,
@@ -47,6 +49,7 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             log_patience: settings.log_patience,
             node_lists: settings.node_lists.clone(),
             node_sizes: settings.node_sizes.clone(),
+            refuses_misfits: settings.recovery.refuses_misfits,
             access: Access {
                 is_enforced: settings.acls_enabled,
                 admins: settings.admin_acl.clone(),

@@ -7,12 +7,14 @@ use std::collections::BinaryHeap;
 use spinnery_records::{ApplicationId, AttemptId, NodeId, Timestamp};
 
 use super::Core;
+use super::recovery::LEDGER_INTERVAL;
 
 const FEWEST_WORTH_SWEEPING: usize = 64;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
     NodesGathered,
+    SaveLedgers,
     MasterSilent(AttemptId),
     NodeSilent { node: NodeId, registration: u64 },
     NodeDeadline(NodeId),
@@ -47,7 +49,10 @@ impl Core {
         let is_live =
             |id| self.applications.get(&id).is_some_and(|application| application.live.is_some());
         heap.retain(|Reverse((_, timer))| match *timer {
-            Timer::NodesGathered | Timer::NodeSilent { .. } | Timer::NodeDeadline(_) => true,
+            Timer::NodesGathered
+            | Timer::SaveLedgers
+            | Timer::NodeSilent { .. }
+            | Timer::NodeDeadline(_) => true,
             Timer::MasterSilent(attempt) => is_live(attempt.application),
             Timer::ContainersUnlaunched(id) | Timer::LifetimeOver(id) => is_live(id),
         });
@@ -59,7 +64,14 @@ impl Core {
             && let Some(Reverse((_, timer))) = self.timers.heap.pop()
         {
             match timer {
-                Timer::NodesGathered => self.scheduler.limit_allocations_to_nodes(),
+                Timer::NodesGathered => {
+                    self.scheduler.limit_allocations_to_nodes();
+                    self.awaits_nodes = false;
+                }
+                Timer::SaveLedgers => {
+                    self.save_ledgers();
+                    self.timers.set(self.now + LEDGER_INTERVAL, Timer::SaveLedgers);
+                }
                 Timer::MasterSilent(attempt) => self.expire_master(attempt),
                 Timer::NodeSilent { node, registration } => self.expire_node(node, registration),
                 Timer::NodeDeadline(node) => self.meet_node_deadline(&node),

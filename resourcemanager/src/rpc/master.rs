@@ -136,20 +136,18 @@ impl MasterPort {
         allocation: &Allocation,
     ) -> wire::AllocateReply {
         let cluster = &self.0;
+        let sign = |placed| cluster.signed_container(placed, allocation.at);
         let updated = allocation.resized.iter().map(|(direction, placed)| {
             wire::allocate_reply::UpdatedContainer {
                 kind: enumeration(*direction),
-                container: field(cluster.signed_container(placed, allocation.at)),
+                container: field(sign(placed)),
                 ..Default::default()
             }
         });
         wire::AllocateReply {
             response_id: Some(allocation.response_id),
-            granted: allocation
-                .granted
-                .iter()
-                .map(|placed| cluster.signed_container(placed, allocation.at))
-                .collect(),
+            granted: allocation.granted.iter().map(sign).collect(),
+            inherited: allocation.inherited.iter().map(sign).collect(),
             completed: allocation.completed.iter().map(Into::into).collect(),
             headroom: cluster.amounts(allocation.headroom),
             changed_nodes: allocation

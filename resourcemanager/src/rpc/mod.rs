@@ -3,6 +3,7 @@
 mod admin;
 mod client;
 mod encode;
+mod gate;
 mod master;
 mod submission;
 mod tracker;
@@ -11,8 +12,8 @@ use spinnery_protocol::{Exception, ExceptionClass};
 use spinnery_schedulers::AskError;
 
 use crate::core::Refusal;
-pub use admin::AdminPort;
 pub use client::ClientPort;
+pub use gate::AdminGate;
 pub use master::MasterPort;
 pub use tracker::TrackerPort;
 
@@ -55,11 +56,12 @@ impl From<Refusal> for Exception {
             }
             NotRegistered(_) | FinishBeforeRegister(_) => ExceptionClass::MASTER_NOT_REGISTERED,
             ForeignRelease(..) => ExceptionClass::INVALID_CONTAINER_RELEASE,
-            Stopping => ExceptionClass::RETRIABLE,
+            Stopping | Unsaved(_) => ExceptionClass::RETRIABLE,
             InvalidAsk(AskError::QueueHasNone(_))
             | NothingToSignal(_)
             | MayNotView(..)
             | Rejected(_)
+            | StoreFailing(_)
             | NodeRefused(_)
             | UnknownNode(_)
             | NodeOutOfStep { .. } => ExceptionClass::YARN,

@@ -7,14 +7,16 @@ use std::time::Duration;
 use protobuf::{EnumOrUnknown, MessageField};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::{ExceptionClass, HADOOP_VERSION, Typed, enumeration, field, known, wire};
-use spinnery_records::{ContainerStatus, ExitStatus};
+use spinnery_records::{ContainerStatus, ExitStatus, RequestKey, Timestamp};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 use tracing::warn;
 
 use super::Answer;
 use crate::Cluster;
-use crate::core::{Heartbeat, Input, NodeRegistration, NodeUtilization, Refusal, Utilization};
+use crate::core::{
+    Heartbeat, Input, NodeRegistration, NodeUtilization, Refusal, Survivor, Utilization,
+};
 use crate::keys::RollingKey;
 
 const NO_LABELS_FROM_NODES: &str =
@@ -53,7 +55,20 @@ impl TrackerPort {
                 diagnostics: container.diagnostics.clone().unwrap_or_default(),
             })
         });
+        let survivors = request.containers.iter().map(|container| {
+            Ok(Survivor {
+                id: container.id.decode(),
+                resources: container.resources.decode(&cluster.types)?,
+                request: RequestKey {
+                    priority: container.priority.decode(),
+                    request_id: container.request_id(),
+                },
+                version: container.version().cast_unsigned(),
+                granted_at: Timestamp::from_i64(container.granted_at()),
+            })
+        });
         let registration = NodeRegistration {
+            survivors: survivors.collect::<Answer<_>>()?,
             web_port: u16::try_from(request.web_port())
                 .map_err(|_| ExceptionClass::YARN.with("The node's web port is no port number"))?,
             capacity: request.capacity.decode(&cluster.types)?,

@@ -1,5 +1,7 @@
 //! The web address. Each family of routes is a module with a router, merged in [`routes`].
 
+pub mod front;
+mod policies;
 mod proxy;
 pub mod server;
 
@@ -10,12 +12,13 @@ use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
-use spinnery_conf::Address;
+use axum::routing::get;
+use spinnery_conf::{Address, Viewers};
 
 use crate::Cluster;
 pub use proxy::ProxyServer;
 
-const NOT_SERVED: &str = "Spinnery's ResourceManager has no web pages or REST API.\n\
+const NOT_SERVED: &str = "Spinnery's ResourceManager has no web pages, and no such REST route.\n\
     For an application's state and diagnostics, run: spinnery why APPLICATION_ID\n";
 
 /// The start of the URLs in reports.
@@ -38,7 +41,24 @@ pub fn router(cluster: Arc<Cluster>) -> Router {
 /// The ResourceManager's own routes. None may change anything on a `GET`, or grant the origins
 /// `null` or `*` a look at its answer: applications' pages rely on that to be harmless.
 fn routes() -> Router<Arc<Cluster>> {
-    Router::new().fallback(async || (StatusCode::NOT_IMPLEMENTED, NOT_SERVED))
+    Router::new()
+        .route("/ws/v1/spinnery/policies", get(policies::report))
+        .fallback(async || (StatusCode::NOT_IMPLEMENTED, NOT_SERVED))
+}
+
+/// As with Hadoop's simple authentication, callers are who they say they are.
+fn viewer(viewers: &Viewers, claimed: Option<&str>) -> Result<String, (StatusCode, String)> {
+    match (viewers, claimed) {
+        (Viewers::Nobody, _) => Err((
+            StatusCode::FORBIDDEN,
+            "Spinnery cannot check what hadoop.http.authentication.type asks for.".into(),
+        )),
+        (_, Some(name)) => Ok(name.to_owned()),
+        (Viewers::Anyone(name), None) => Ok(name.clone()),
+        (Viewers::Named, None) => {
+            Err((StatusCode::UNAUTHORIZED, "Say who you are with ?user.name=NAME.".into()))
+        }
+    }
 }
 
 /// A browser names the origin of the page that makes a change. That of an application's page is

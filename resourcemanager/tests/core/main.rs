@@ -5,6 +5,7 @@ mod containers;
 mod logs;
 mod membership;
 mod nodes;
+mod recovery;
 mod rig;
 mod storm;
 mod users;

@@ -24,6 +24,7 @@ pub fn settings() -> CoreSettings {
         max_diagnostics_bytes: 1000,
         push_increases: false,
         log_patience: None,
+        refuses_misfits: false,
         access: Access::OPEN,
         node_lists: Default::default(),
         node_sizes: Default::default(),
@@ -65,6 +66,8 @@ pub struct Rig {
     pub now: Timestamp,
     /// Every master that the core has asked to launch.
     pub launches: Vec<ContainerGrant>,
+    /// What a core with a store has asked to have written.
+    pub unsaved: Vec<Batch>,
     pub node_key_id: i32,
     pub master_response_ids: BTreeMap<AttemptId, i32>,
     pub node_response_ids: BTreeMap<NodeId, i32>,
@@ -77,6 +80,7 @@ impl Rig {
             core: Core::new(now, settings, plan, ResourceTypes::default()),
             now,
             launches: Vec::new(),
+            unsaved: Vec::new(),
             node_key_id: 0,
             master_response_ids: BTreeMap::new(),
             node_response_ids: BTreeMap::new(),
@@ -101,6 +105,7 @@ impl Rig {
             match effect {
                 Effect::Reply(reply) => reply.send(),
                 Effect::LaunchMaster(launch) => self.launches.push(launch.grant),
+                Effect::Save(batch) => self.unsaved.push(batch),
                 Effect::AdmitMaster(_) | Effect::DismissMaster(_) | Effect::NewsFor(_) => {}
             }
         }
@@ -128,6 +133,14 @@ impl Rig {
 
     pub fn join(&mut self, host: &str, containers: Vec<ContainerStatus>) -> Result<(), Refusal> {
         self.node_response_ids.insert(node(host), 0);
+        let survivor = |status: &ContainerStatus| Survivor {
+            id: status.id,
+            resources: GB,
+            request: RequestKey::default(),
+            version: 0,
+            granted_at: Timestamp(0),
+        };
+        let survivors = containers.iter().map(survivor).collect();
         let registration = NodeRegistration {
             id: node(host),
             addresses: Vec::new(),
@@ -137,6 +150,7 @@ impl Rig {
             health: None,
             containers,
             applications: Vec::new(),
+            survivors,
         };
         self.ask(|reply| Input::RegisterNode(Box::new(registration), reply))
     }
@@ -164,13 +178,10 @@ impl Rig {
         self.heartbeat(&node(host), true, containers).unwrap()
     }
 
-    pub fn submit_with(
-        &mut self,
-        change: impl FnOnce(&mut Submission),
-    ) -> Result<ApplicationId, Refusal> {
-        let (id, _) = self.ask(Input::NewApplication)?;
+    pub fn submission(&mut self) -> Submission {
+        let (id, _) = self.ask(Input::NewApplication).unwrap();
         let asks = vec![Ask::anywhere(RequestKey::default(), GB, 1)];
-        let mut submission = Submission {
+        Submission {
             id,
             submitter: caller("alice"),
             name: "job".into(),
@@ -187,7 +198,14 @@ impl Rig {
             lifetime: None,
             acls: ApplicationAcls::default(),
             log_rules: None,
-        };
+        }
+    }
+
+    pub fn submit_with(
+        &mut self,
+        change: impl FnOnce(&mut Submission),
+    ) -> Result<ApplicationId, Refusal> {
+        let mut submission = self.submission();
         change(&mut submission);
         let id = submission.id;
         self.ask(|reply| Input::Submit(Box::new(submission), reply)).map(|()| id)

@@ -136,7 +136,7 @@ impl Scheduler {
         }
     }
 
-    fn add_container(&mut self, container: Container) -> ContainerKey {
+    pub(super) fn add_container(&mut self, container: Container) -> ContainerKey {
         let Container { id, application: app, node, size, .. } = container;
         let key = self.containers.insert(container);
         self.applications[app].containers.insert(id.into(), key);

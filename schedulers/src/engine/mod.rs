@@ -18,6 +18,7 @@ mod filing;
 mod labels;
 mod locality;
 mod nodes;
+mod recovery;
 mod refresh;
 mod requests;
 mod routing;

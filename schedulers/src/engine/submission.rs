@@ -147,6 +147,19 @@ impl Scheduler {
             master: (!master.asks.is_empty()).then_some(master.size),
             master_label: self.cluster.partitions[master.partition].label.clone(),
         };
+        self.enrol(id, user, leaf, priority, label, master);
+        Ok(accepted)
+    }
+
+    pub(super) fn enrol(
+        &mut self,
+        id: ApplicationId,
+        user: Arc<str>,
+        leaf: QueueKey,
+        priority: Priority,
+        label: Option<Arc<str>>,
+        master: Master,
+    ) {
         let application = Application {
             id,
             user: self.user_in(leaf, user),
@@ -170,10 +183,9 @@ impl Scheduler {
         let app = self.applications.insert(application);
         self.by_id.insert(id, app);
         self.join_queue(app);
-        Ok(accepted)
     }
 
-    fn prepare_master(
+    pub(super) fn prepare_master(
         &mut self,
         leaf: QueueKey,
         label: Option<&Arc<str>>,

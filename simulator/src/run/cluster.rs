@@ -87,6 +87,7 @@ impl Cluster {
                 health: None,
                 containers: Vec::new(),
                 applications: Vec::new(),
+                survivors: Vec::new(),
             };
             if cluster.call(|reply| Input::RegisterNode(Box::new(node), reply)).is_ok() {
                 cluster.response_ids.insert(id, 0);

@@ -30,7 +30,10 @@ impl Core {
             health,
             containers,
             applications,
+            survivors,
         } = registration;
+        // What a node brings back after it was given up has been reported as lost.
+        let is_first_sight = self.nodes.known(&id).is_none();
         let overruled =
             self.settings.node_sizes.0.get(&id).map(|size| sizes::with_size(capacity, size));
         let capacity = overruled.unwrap_or(capacity);
@@ -66,6 +69,9 @@ impl Core {
         let timer = Timer::NodeSilent { node: id.clone(), registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
 
+        if is_first_sight {
+            self.adopt_survivors(&id, survivors);
+        }
         self.take_statuses(&id, containers);
         self.take_health(&id, health);
         for application in applications.into_iter().chain(earlier_applications) {
@@ -114,6 +120,7 @@ impl Core {
         }
         orders.ended_applications.sort_unstable();
         orders.ended_applications.dedup();
+        node.orders = self.journal.withhold(&mut orders);
         for application in &orders.ended_applications {
             node.applications.remove(application);
         }

@@ -33,6 +33,8 @@ impl ClientPort {
         if let Some(user) = placement.tagged_user(&submission.submitter.user, &submission.tags) {
             submission.tagged_groups = self.0.users.groups_of(user).await.to_vec();
         }
+        // A submission that is repeated late must not run again.
+        self.0.recall(submission.id).await?;
         self.0.core.ask(|reply| Input::Submit(Box::new(submission), reply)).await?;
         Ok(wire::Empty::new())
     }
@@ -43,6 +45,7 @@ impl ClientPort {
         mut request: wire::KillRequest,
     ) -> Answer<wire::KillReply> {
         let (application, note) = (request.application.decode(), request.take_diagnostics());
+        self.0.recall(application).await?;
         self.0.core.ask(|reply| Input::Kill { caller, application, note, reply }).await?;
         Ok(wire::KillReply { is_complete: Some(true), ..Default::default() })
     }
@@ -53,6 +56,7 @@ impl ClientPort {
         request: wire::FailAttemptRequest,
     ) -> Answer<wire::Empty> {
         let attempt = request.attempt.decode();
+        self.0.recall(attempt.application).await?;
         self.0.core.ask(|reply| Input::FailAttempt { caller, attempt, reply }).await?;
         Ok(wire::Empty::new())
     }
@@ -74,6 +78,7 @@ impl ClientPort {
     ) -> Answer<wire::Empty> {
         let (application, queue) =
             (request.application.decode(), short_text("queue's name", request.take_queue())?);
+        self.0.recall(application).await?;
         self.0.core.ask(|reply| Input::Move { caller, application, queue, reply }).await?;
         Ok(wire::Empty::new())
     }
@@ -84,6 +89,7 @@ impl ClientPort {
         request: wire::PriorityRequest,
     ) -> Answer<wire::PriorityReply> {
         let (application, priority) = (request.application.decode(), request.priority.decode());
+        self.0.recall(application).await?;
         let priority = self
             .0
             .core
@@ -104,6 +110,7 @@ impl ClientPort {
         })?;
         let (application, deadline) =
             (request.application.decode(), encode::parse_time(wanted.expires_at())?);
+        self.0.recall(application).await?;
         let set = self
             .0
             .core

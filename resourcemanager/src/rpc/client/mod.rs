@@ -2,6 +2,7 @@
 
 mod changes;
 mod reads;
+mod shelf;
 
 use std::sync::Arc;
 

@@ -19,7 +19,8 @@ impl ClientPort {
         request: wire::ApplicationRequest,
     ) -> Answer<wire::ApplicationReply> {
         let (id, viewer) = (request.application.decode(), caller.clone());
-        let report = self.0.core.read(move |core| core.application_report(&viewer, id)).await?;
+        let report =
+            self.0.read_about(id, move |core| core.application_report(&viewer, id)).await?;
         Ok(wire::ApplicationReply {
             report: field(self.0.application_report(&caller, report)),
             ..Default::default()
@@ -80,7 +81,8 @@ impl ClientPort {
         request: wire::AttemptRequest,
     ) -> Answer<wire::AttemptReply> {
         let id = request.attempt.decode();
-        let attempt = self.0.core.read(move |core| core.attempt_report(&caller, id)).await?;
+        let attempt =
+            self.0.read_about(id.application, move |core| core.attempt_report(&caller, id)).await?;
         Ok(wire::AttemptReply {
             report: field(self.0.attempt_report(&attempt)),
             ..Default::default()
@@ -93,7 +95,7 @@ impl ClientPort {
         request: wire::AttemptsRequest,
     ) -> Answer<wire::AttemptsReply> {
         let id = request.application.decode();
-        let attempts = self.0.core.read(move |core| core.attempt_reports(&caller, id)).await?;
+        let attempts = self.0.read_about(id, move |core| core.attempt_reports(&caller, id)).await?;
         let reports = attempts.iter().map(|attempt| self.0.attempt_report(attempt)).collect();
         Ok(wire::AttemptsReply { reports, ..Default::default() })
     }
@@ -104,7 +106,10 @@ impl ClientPort {
         request: wire::ContainerRequest,
     ) -> Answer<wire::ContainerReply> {
         let id = request.container.decode();
-        let placed = self.0.core.read(move |core| core.container_report(&caller, id)).await?;
+        let placed = self
+            .0
+            .read_about(id.application(), move |core| core.container_report(&caller, id))
+            .await?;
         Ok(wire::ContainerReply {
             report: field(self.0.container_report(&placed)),
             ..Default::default()
@@ -117,6 +122,7 @@ impl ClientPort {
         request: wire::ContainersRequest,
     ) -> Answer<wire::ContainersReply> {
         let id = request.attempt.decode();
+        self.0.recall(id.application).await?;
         let placed = self
             .0
             .core

@@ -27,10 +27,12 @@ impl ProxyServer {
     }
 
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) {
-        let ProxyServerSettings { address, manager, user, proxy, .. } = self.settings;
-        let client = Client::new(&manager.client, Login::User(user));
+        let ProxyServerSettings { address, managers, user, proxy, .. } = self.settings;
+        let client = Client::among(managers.iter().map(|it| &it.client), Login::User(user));
         let directory = Directory::Remote(Box::new(Mutex::new(client)));
-        let routes = super::routes(proxy, directory, &address, url(&manager.web));
+        // A standby redirects, so any of them will do.
+        let manager_url = managers.first().map(|it| url(&it.web)).unwrap_or_default();
+        let routes = super::routes(proxy, directory, &address, manager_url);
         tokio::select! {
             () = server::serve(self.listener, routes) => {}
             () = shutdown => {}

@@ -14,7 +14,7 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use spinnery_conf::{Address, Viewers, WebProxySettings};
+use spinnery_conf::{Address, WebProxySettings};
 
 use crate::Cluster;
 pub use daemon::ProxyServer;
@@ -135,19 +135,9 @@ impl Proxy {
         }
     }
 
-    /// As with Hadoop's simple authentication, callers are who they say they are.
     fn viewer(&self, wanted: &Wanted) -> Result<String, Failure> {
-        match (&self.settings.viewers, &wanted.user) {
-            (Viewers::Nobody, _) => Err(Failure(
-                StatusCode::FORBIDDEN,
-                "Spinnery cannot check what hadoop.http.authentication.type asks for.".into(),
-            )),
-            (_, Some(name)) | (Viewers::Anyone(name), None) => Ok(name.clone()),
-            (Viewers::Named, None) => Err(Failure(
-                StatusCode::UNAUTHORIZED,
-                "Say who you are with ?user.name=NAME.".into(),
-            )),
-        }
+        let viewer = super::viewer(&self.settings.viewers, wanted.user.as_deref());
+        viewer.map_err(|(status, reason)| Failure(status, reason))
     }
 }
 

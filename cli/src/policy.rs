@@ -1,0 +1,139 @@
+//! `spinnery policy`: the ledgers, QKnober's bound and FLEX's decisions.
+
+use std::fmt::{self, Write as _};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, bail};
+use spinnery_conf::{ClientSettings, Site};
+use spinnery_schedulers::{FlexDecision, PolicyReport, QueuePolicy};
+
+use crate::session::user_of;
+use crate::terminal::plain;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+const MAX_REPLY_BYTES: u64 = 256 << 20;
+
+#[derive(clap::Args)]
+pub struct Policy {
+    /// Only this queue, by its full path
+    queue: Option<String>,
+
+    /// How many of FLEX's latest decisions to show
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    decisions: usize,
+
+    /// Print the reply of /ws/v1/spinnery/policies as it is
+    #[arg(long)]
+    json: bool,
+}
+
+impl Policy {
+    pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
+        let json = self.fetch(&Site::load(config_dir))?;
+        let text = if self.json { json + "\n" } else { describe(&serde_json::from_str(&json)?)? };
+        write!(io::stdout(), "{}", plain(text))?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// A standby redirects, so the first ResourceManager that answers at all will do.
+    fn fetch(&self, site: &Site) -> anyhow::Result<String> {
+        let settings = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+        let http = settings.timeout_global(Some(PATIENCE)).build().new_agent();
+        let mut failures = Vec::new();
+        for manager in ClientSettings::load(site).accept()?.resource_managers {
+            let request = (http.get(format!("http://{}/ws/v1/spinnery/policies", manager.web)))
+                .query("user.name", user_of(site))
+                .query("decisions", self.decisions.to_string())
+                .query_pairs(self.queue.iter().map(|queue| ("queue", queue)));
+            match request.call() {
+                Ok(mut reply) => {
+                    let body =
+                        reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string();
+                    let body = body.with_context(|| format!("cannot read from {}", manager.web))?;
+                    return if reply.status().is_success() {
+                        Ok(body)
+                    } else {
+                        bail!("{}", body.trim())
+                    };
+                }
+                Err(error) => failures.push(format!("{}: {error}", manager.web)),
+            }
+        }
+        bail!("cannot reach the ResourceManager at {}", failures.join(", or at "))
+    }
+}
+
+fn describe(report: &PolicyReport) -> Result<String, fmt::Error> {
+    if report.queues.is_empty() {
+        return Ok("No queue has mryarn, qknober or flex as its ordering.\n".into());
+    }
+    let mut text = String::new();
+    report.queues.iter().try_for_each(|queue| describe_queue(&mut text, queue))?;
+    report.decisions.iter().try_for_each(|decision| describe_decision(&mut text, decision))?;
+    Ok(text.trim_end().to_owned() + "\n")
+}
+
+fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
+    let settings: Vec<_> =
+        policy.settings.iter().map(|(key, value)| format!("{key} {value}")).collect();
+    let place = place(&policy.queue, &policy.label);
+    writeln!(text, "{place}: {} ({})", policy.ordering, settings.join(", "))?;
+    if let Some(candidate) = &policy.active_candidate {
+        writeln!(text, "  It now runs {candidate}.")?;
+    }
+    if let Some(theta) = policy.theta {
+        writeln!(text, "  Weighted dominant shares differ by at most {theta:.3} (theta).")?;
+    }
+    if let Some(knob) = policy.sharing_incentive_knob {
+        writeln!(
+            text,
+            "  From a knob of {knob:.3} up, each is guaranteed what it would have alone."
+        )?;
+    }
+    let Some(width) = policy.ledger.iter().map(|line| line.name.chars().count()).max() else {
+        return writeln!(text, "  Nobody has asked for anything yet.\n");
+    };
+    let percent = |share: Option<f64>| share.map_or("-".into(), |it| format!("{:.1}%", it * 100.0));
+    writeln!(
+        text,
+        "  {:width$}      now  partition  guarantee        used    entitled   beta",
+        ""
+    )?;
+    for line in &policy.ledger {
+        let [now, partition, guarantee] =
+            [Some(line.share), line.partition, line.guarantee].map(percent);
+        let standing = match line.beta {
+            ..0.995 => "  has lent",
+            1.005.. => "  has borrowed",
+            _ => "",
+        };
+        writeln!(
+            text,
+            "  {:width$} {now:>8} {partition:>10} {guarantee:>10} {:>11.1} {:>11.1} {:>6.2}{standing}",
+            line.name, line.used, line.entitled, line.beta
+        )?;
+    }
+    writeln!(text)
+}
+
+fn describe_decision(text: &mut String, decision: &FlexDecision) -> fmt::Result {
+    let at = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(decision.at_ms));
+    let place = place(&decision.queue, &decision.label);
+    writeln!(text, "Decision {} for {place}, at {at}: {}", decision.number, decision.chosen)?;
+    let width = decision.predictions.iter().map(|it| it.candidate.len()).max().unwrap_or(0);
+    for it in &decision.predictions {
+        writeln!(
+            text,
+            "  {:width$}  efficiency {:.3} (dry run {:.3}), loss {:.3}",
+            it.candidate, it.efficiency, it.dry_run_efficiency, it.loss
+        )?;
+    }
+    writeln!(text)
+}
+
+fn place(queue: &str, label: &str) -> String {
+    if label.is_empty() { queue.to_owned() } else { format!("{queue} on nodes labelled {label}") }
+}

@@ -1,0 +1,180 @@
+package cases;
+
+import harness.Application;
+import harness.Case;
+import harness.Master;
+import harness.Records;
+import harness.Wait;
+import java.net.http.HttpResponse;
+import java.nio.file.Files;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.FutureTask;
+import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
+import org.apache.hadoop.yarn.api.protocolrecords.GetNewApplicationRequest;
+import org.apache.hadoop.yarn.api.protocolrecords.SubmitApplicationRequest;
+import org.apache.hadoop.yarn.api.records.YarnApplicationState;
+import recovery.Daemon;
+import recovery.Deployment;
+import recovery.RecoverySuite;
+
+/** Two ResourceManagers and a real ZooKeeper server. */
+public final class Failover extends RecoverySuite {
+  private static final String BY_HAND = "yarn.resourcemanager.ha.automatic-failover.enabled = false";
+
+  private Deployment site;
+  private Daemon zooKeeper;
+
+  private void configure(String... settings) throws Exception {
+    site = deployment();
+    zooKeeper = site.useFailover();
+    site.set(settings);
+    cluster = site.enter();
+  }
+
+  /** Returns the active one, which is rm1. */
+  private Daemon startPair(String... settings) throws Exception {
+    configure(settings);
+    Daemon first = site.resourceManager("rm1");
+    site.awaitRole("rm1", "active");
+    site.resourceManager("rm2");
+    site.awaitRole("rm2", "standby");
+    return first;
+  }
+
+  @Case
+  public void standbyTakesOverRunningWork() throws Exception {
+    Daemon active = startPair();
+    see("health of the standby", site.rmadmin("-checkHealth", "rm2"));
+    for (String id : Deployment.IDS) {
+      String info = site.fetch(id, "/ws/v1/cluster/info").body();
+      seePhrases("info of " + id, info, "\"haState\":\"\\w+\"");
+    }
+    HttpResponse<String> page = site.fetch("rm2", "/cluster/apps?state=RUNNING");
+    String target = page.headers().firstValue("Location").orElse("");
+    int activePort = site.address("webapp.address", "rm1").getPort();
+    see("the standby redirects", page.statusCode());
+    see("to the active one", target.endsWith(":" + activePort + "/cluster/apps?state=RUNNING"));
+    seePhrases("making it active by hand", site.rmadmin("-transitionToActive", "rm2"), "^-1", "Automatic failover is enabled");
+
+    site.nodeManager();
+    runThrough(active::kill, () -> site.awaitRole("rm2", "active"));
+    active.start();
+    see("the first, when it is back", site.rmadmin("-getServiceState", "rm1"));
+    see("a refresh finds the active one", site.rmadmin("-refreshQueues"));
+  }
+
+  @Case
+  public void administratorNamesTheActiveOne() throws Exception {
+    configure(BY_HAND);
+    for (String id : Deployment.IDS) {
+      site.resourceManager(id);
+      site.awaitRole(id, "standby");
+    }
+    see("rm1 to active", site.rmadmin("-transitionToActive", "rm1"));
+    Application application = application().submit();
+    seePhrases("rm2 too", site.rmadmin("-transitionToActive", "rm2"), "^-1", "rm1 is already active");
+    see("rm1 to standby", site.rmadmin("-transitionToStandby", "rm1"));
+    see("rm2 to active", site.rmadmin("-transitionToActive", "rm2"));
+    see("rm1", site.rmadmin("-getServiceState", "rm1"));
+    see("the application", application.await(YarnApplicationState.ACCEPTED).getName());
+  }
+
+  @Case(spinneryOnly = true)
+  public void frozenActiveCanWriteAndGrantNothing() throws Exception {
+    Daemon frozen = startPair();
+    site.nodeManager();
+    Master master = application().submitUnmanaged().registered();
+    master.obtain();
+    Application late = application();
+    ApplicationClientProtocol direct =
+        cluster.connect(ApplicationClientProtocol.class, site.address("address", "rm1"), "bob");
+    direct.getNewApplication(GetNewApplicationRequest.newInstance());
+
+    // Both calls lie in its sockets when it wakes, before it can have heard from ZooKeeper.
+    frozen.signal("STOP");
+    var grant = inBackground(() -> master.ask(Records.ask(1, "*", 128, 1)));
+    var write = inBackground(() -> direct.submitApplication(SubmitApplicationRequest.newInstance(late.context)));
+    site.awaitRole("rm2", "active");
+    frozen.signal("CONT");
+    see("it answers allocate", grant.get());
+    see("it acknowledges a submission", write.get());
+    site.awaitRole("rm1", "standby");
+    seeOutcome("that application, at the new active one", late::report);
+  }
+
+  /** The result is whether the call was answered with success. */
+  private static FutureTask<Boolean> inBackground(Action call) {
+    FutureTask<Boolean> task =
+        new FutureTask<>(
+            () -> {
+              try {
+                call.run();
+                return true;
+              } catch (Exception refused) {
+                refused.printStackTrace();
+                return false;
+              }
+            });
+    new Thread(task).start();
+    return task;
+  }
+
+  @Case(spinneryOnly = true)
+  public void restartOfZookeeperLosesNothing() throws Exception {
+    startPair();
+    site.nodeManager();
+    runThrough(
+        () -> {
+          zooKeeper.kill();
+          site.awaitRole("rm1", "standby");
+        },
+        zooKeeper::start);
+  }
+
+  @Case(spinneryOnly = true, slow = true)
+  public void restartsOfZookeeperDuringSubmissions() throws Exception {
+    startPair("yarn.resourcemanager.max-completed-applications = 20");
+    streamThrough(
+        3,
+        () -> {
+          zooKeeper.kill();
+          zooKeeper.start();
+        });
+  }
+
+  @Case(spinneryOnly = true, slow = true)
+  public void launchContextLargerThanOneZnode() throws Exception {
+    Daemon active = startPair("hadoop.zk.auth = digest:yarn:wool", "hadoop.zk.acl = auth::rwcda");
+    Application application = application();
+    Map<String, String> environment = new HashMap<>();
+    for (int number = 0; number < 12; number++) {
+      environment.put("V" + number, "x".repeat(100_000));
+    }
+    application.context.getAMContainerSpec().setEnvironment(environment);
+    application.submit();
+    see("the active one's exit status", active.stop());
+    site.awaitRole("rm2", "active");
+    site.nodeManager();
+    application.awaitMaster(1);
+    see("the master's environment is whole", Files.size(application.masterFile(1, "env")) > 1_200_000);
+  }
+
+  @Case(spinneryOnly = true, slow = true)
+  public void sharesTheElectionWithApache() throws Exception {
+    configure();
+    Daemon ours = site.resourceManager("rm1");
+    site.awaitRole("rm1", "active");
+    Daemon apache = site.apacheResourceManager("rm2");
+    site.awaitRole("rm2", "standby");
+    Wait.until("Apache to lose the election", () -> apache.log().contains("Already in standby state"));
+    ours.stop();
+    site.awaitRole("rm2", "active");
+    ours.start();
+    Wait.until("ours to stand", () -> ours.log().split("standing for election").length > 2);
+    see("ours, while Apache's is active", site.rmadmin("-getServiceState", "rm1"));
+    see("it redirects", site.fetch("rm1", "/cluster").statusCode());
+    apache.kill();
+    seeOutcome("waiting for ours to take over", () -> site.awaitRole("rm1", "active"));
+  }
+}

@@ -1,0 +1,184 @@
+package recovery;
+
+import harness.Cluster;
+import harness.Wait;
+import java.io.ByteArrayOutputStream;
+import java.io.PrintStream;
+import java.lang.ProcessBuilder.Redirect;
+import java.net.InetSocketAddress;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayDeque;
+import java.util.ArrayList;
+import java.util.Deque;
+import java.util.List;
+import org.apache.hadoop.net.NetUtils;
+import org.apache.hadoop.util.ToolRunner;
+import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import scheduling.Site;
+
+/** One case's own cluster, with recovery on, of the implementation under test. */
+public final class Deployment implements AutoCloseable {
+  public static final List<String> IDS = List.of("rm1", "rm2");
+
+  private static final String SPINNERY = System.getenv("COMPAT_SPINNERY");
+  private static final String RM = YarnConfiguration.RM_PREFIX;
+
+  public final Path folder;
+  private final String name;
+  private final Path logs;
+  private final Site site;
+  private final Deque<Daemon> daemons = new ArrayDeque<>();
+  private Cluster cluster;
+
+  public Deployment(Cluster suite, Path scratch) throws Exception {
+    name = scratch.getFileName().toString();
+    logs = suite.root;
+    folder = scratch.resolve("conf");
+    site = new Site(suite, folder);
+    set(
+        "hadoop.tmp.dir = @SITE@/${env.COMPAT_NODE:-client}",
+        RM + "recovery.enabled = true",
+        RM + "work-preserving-recovery.scheduling-wait-ms = 500",
+        RM + "connect.max-wait.ms = 240000",
+        RM + "connect.retry-interval.ms = 200");
+  }
+
+  /** Adds {@code key = value} lines to yarn-site.xml. */
+  public void set(String... lines) throws Exception {
+    site.edit("yarn-site.xml", List.of(lines));
+  }
+
+  /** Adds lines to capacity-scheduler.xml, without the keys' common prefix. */
+  public void setQueues(String... lines) throws Exception {
+    site.edit(Site.CAPACITY, List.of(lines));
+  }
+
+  /** Runs the program under test on this site, and returns its standard output. */
+  public String spinnery(String... arguments) throws Exception {
+    List<String> command = new ArrayList<>(List.of(SPINNERY));
+    command.addAll(List.of(arguments));
+    ProcessBuilder run = new ProcessBuilder(command).redirectError(Redirect.INHERIT);
+    run.environment().put("HADOOP_CONF_DIR", folder.toString());
+    return new String(run.start().getInputStream().readAllBytes(), StandardCharsets.UTF_8);
+  }
+
+  /** Starts a ZooKeeper server, and makes the site one of two ResourceManagers that use it. */
+  public Daemon useFailover() throws Exception {
+    String quorum = Site.freeAddress();
+    List<String> lines = new ArrayList<>();
+    for (String id : IDS) {
+      for (String key : List.of("", "scheduler.", "resource-tracker.", "admin.", "webapp.")) {
+        lines.add(RM + key + "address." + id + " = " + Site.freeAddress());
+      }
+    }
+    set(lines.toArray(String[]::new));
+    set(
+        RM + "ha.enabled = true",
+        RM + "ha.rm-ids = " + String.join(",", IDS),
+        RM + "ha.id = ${env.COMPAT_NODE:-rm1}",
+        RM + "cluster-id = loom",
+        RM + "store.class = org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore",
+        "yarn.client.failover-max-attempts = 1000",
+        "yarn.client.failover-sleep-base-ms = 100",
+        "yarn.client.failover-sleep-max-ms = 300",
+        "hadoop.zk.address = " + quorum,
+        "hadoop.zk.timeout-ms = 9000");
+    InetSocketAddress port = NetUtils.createSocketAddr(quorum);
+    site.edit(
+        "zoo.cfg",
+        List.of(
+            "tickTime=1000",
+            "dataDir=@SITE@/zookeeper",
+            "clientPortAddress=127.0.0.1",
+            "clientPort=" + port.getPort(),
+            "admin.enableServer=false"));
+    String server = "org.apache.hadoop.shaded.org.apache.zookeeper.server.ZooKeeperServerMain";
+    return start("zookeeper", Daemon.java(folder, server, folder + "/zoo.cfg"), port);
+  }
+
+  /** Makes this thread a client of the site as it now is. */
+  public Cluster enter() throws Exception {
+    cluster = site.enter().retrying();
+    return cluster;
+  }
+
+  /** The only ResourceManager. */
+  public Daemon resourceManager() throws Exception {
+    return start("rm", yarn("ResourceManager", SPINNERY), cluster.address("address"));
+  }
+
+  /** One of {@link #IDS}. It may be a standby when this returns. */
+  public Daemon resourceManager(String id) throws Exception {
+    return start(id, yarn("ResourceManager", SPINNERY), address("admin.address", id));
+  }
+
+  public Daemon apacheResourceManager(String id) throws Exception {
+    return start(id, yarn("ResourceManager", null), address("admin.address", id));
+  }
+
+  /** Returns once the node is running. */
+  public Daemon nodeManager() throws Exception {
+    int before = cluster.runningNodes();
+    ProcessBuilder command = yarn("NodeManager", SPINNERY);
+    Daemon node = start(name + "-node" + (before + 1), command, null);
+    Wait.until("the node", Duration.ofMinutes(4), cluster::runningNodes, found -> found > before);
+    return node;
+  }
+
+  private ProcessBuilder yarn(String daemon, String spinnery) {
+    String verb = daemon.toLowerCase();
+    return spinnery == null
+        ? Daemon.java(folder, "org.apache.hadoop.yarn.server." + verb + "." + daemon)
+        : new ProcessBuilder(spinnery, verb, "--config", folder.toString());
+  }
+
+  private Daemon start(String node, ProcessBuilder command, InetSocketAddress port)
+      throws Exception {
+    command.environment().put("COMPAT_NODE", node);
+    command.environment().put("HADOOP_CONF_DIR", folder.toString());
+    String log = node.startsWith(name) ? node : name + "-" + node;
+    daemons.push(new Daemon(command, logs.resolve(log + ".log"), port));
+    return daemons.peek().start();
+  }
+
+  public InetSocketAddress address(String key, String id) {
+    return NetUtils.createSocketAddr(cluster.configuration.get(RM + key + "." + id));
+  }
+
+  /** Runs Hadoop's {@code yarn rmadmin}, and returns its exit status and what it printed. */
+  public String rmadmin(String... arguments) throws Exception {
+    ByteArrayOutputStream printed = new ByteArrayOutputStream();
+    PrintStream both = new PrintStream(printed);
+    RMAdminCLI command =
+        new RMAdminCLI(new YarnConfiguration()) {
+          {
+            out = both;
+            setErrOut(both);
+          }
+        };
+    int status = ToolRunner.run(command, arguments);
+    return (status + " " + printed).strip();
+  }
+
+  public void awaitRole(String id, String role) throws Exception {
+    Wait.until(id + " to be " + role, () -> rmadmin("-getServiceState", id), ("0 " + role)::equals);
+  }
+
+  public HttpResponse<String> fetch(String id, String path) throws Exception {
+    URI url = URI.create("http://127.0.0.1:" + address("webapp.address", id).getPort() + path);
+    return HttpClient.newHttpClient()
+        .send(HttpRequest.newBuilder(url).build(), HttpResponse.BodyHandlers.ofString());
+  }
+
+  @Override
+  public void close() {
+    daemons.forEach(Daemon::close);
+  }
+}

@@ -1,0 +1,175 @@
+//! Where the ResourceManager keeps what must outlive it, and how a pair takes turns.
+
+pub(crate) mod failover;
+pub(crate) mod zookeeper;
+
+use std::path::{Path, PathBuf};
+
+pub use failover::{Election, Failover, Member};
+pub use zookeeper::{ZooKeeperAcl, ZooKeeperSettings};
+
+use crate::client::TMP_DIR;
+use crate::keys::keys;
+use crate::values::{Count, Flag, Text};
+use crate::{Reader, quoted};
+
+keys! {
+    "Recovery", read by "the ResourceManager";
+    ENABLED: Flag = "yarn.resourcemanager.recovery.enabled" or "true",
+        "Whether applications, keys, labels and ledgers are stored. Hadoop's default is false.";
+    STORE_CLASS: Text = "yarn.resourcemanager.store.class"
+        or "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
+        "`FileSystemRMStateStore` and `LeveldbRMStateStore` mean the embedded store, and `ZKRMStateStore` ZooKeeper.";
+    FOLDER: Text = "spinnery.resourcemanager.store.dir",
+        "The embedded store's folder. Unset, it is `spinnery` beneath the folder of the next two keys.";
+    FILE_SYSTEM_URI: Text = "yarn.resourcemanager.fs.state-store.uri"
+        or "${hadoop.tmp.dir}/yarn/system/rmstore",
+        "For `FileSystemRMStateStore`. If it is not on a local disk, the default stands in.";
+    LEVELDB_PATH: Text = "yarn.resourcemanager.leveldb-state-store.path"
+        or "${hadoop.tmp.dir}/yarn/system/rmstore",
+        "For `LeveldbRMStateStore`.";
+    MAX_STORED: Count = "yarn.resourcemanager.state-store.max-completed-applications",
+        "How many ended applications stay readable by id. Unset, or Hadoop's default written out: 100,000 on disk, 10,000 in ZooKeeper.";
+    FIRST_EPOCH: Count = "yarn.resourcemanager.epoch" or "0",
+        "The lowest epoch in container ids. A stored one rises with each start.";
+    FAIL_FAST: Flag = "yarn.fail-fast" or "false", "The default of the next key.";
+    STOPS_ON_FAILURE: Flag = "yarn.resourcemanager.fail-fast" or "${yarn.fail-fast}",
+        "Whether the daemon exits when its store cannot be written, and does not just refuse new work.";
+    REFUSES_MISFITS: Flag = "yarn.scheduler.capacity.application.fail-fast" or "false",
+        "Whether a stored application whose queue is gone stops the start, and is not killed.";
+}
+
+const STORE_PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.";
+const REMEDY: &str = "set spinnery.resourcemanager.store.dir to a folder on a lasting local disk";
+const MAX_STORED_ON_DISK: u32 = 100_000;
+/// ZooKeeper holds everything in memory.
+const MAX_STORED_IN_ZOOKEEPER: u32 = 10_000;
+/// A container's id has 23 bits for its epoch, and later starts need some of them.
+const MAX_FIRST_EPOCH: u32 = 1 << 22;
+
+#[derive(Clone, Debug)]
+pub struct RecoverySettings {
+    pub store: StoreKind,
+    /// Set if the store or failover needs it.
+    pub zookeeper: Option<ZooKeeperSettings>,
+    pub failover: Option<Failover>,
+    pub max_stored_ended: u64,
+    pub first_epoch: u32,
+    pub stops_on_failure: bool,
+    pub refuses_misfits: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StoreKind {
+    None,
+    Folder(PathBuf),
+    ZooKeeper,
+}
+
+impl RecoverySettings {
+    /// This comes after the queues, since one key belongs in capacity-scheduler.xml.
+    pub(crate) fn read(reader: &mut Reader) -> Self {
+        let failover = Failover::read(reader);
+        let store = read_store(reader, failover.is_some());
+        let is_in_zookeeper = store == StoreKind::ZooKeeper;
+        let first_epoch = reader.get(&FIRST_EPOCH);
+        if first_epoch > MAX_FIRST_EPOCH {
+            reader.error(FIRST_EPOCH.name, format!("may be at most {MAX_FIRST_EPOCH}"));
+        }
+        let max_stored = (!reader.site().repeats_unused_default(MAX_STORED.name))
+            .then(|| reader.optional(&MAX_STORED))
+            .flatten()
+            .unwrap_or(if is_in_zookeeper { MAX_STORED_IN_ZOOKEEPER } else { MAX_STORED_ON_DISK });
+        RecoverySettings {
+            zookeeper: (is_in_zookeeper || failover.is_some())
+                .then(|| ZooKeeperSettings::read(reader)),
+            store,
+            failover,
+            max_stored_ended: max_stored.into(),
+            first_epoch,
+            stops_on_failure: reader.get(&STOPS_ON_FAILURE),
+            refuses_misfits: reader.get(&REFUSES_MISFITS),
+        }
+    }
+}
+
+fn read_store(reader: &mut Reader, is_one_of_several: bool) -> StoreKind {
+    if !reader.get(&ENABLED) {
+        return StoreKind::None;
+    }
+    let class = reader.get(&STORE_CLASS);
+    match class.strip_prefix(STORE_PACKAGE).unwrap_or_default() {
+        "ZKRMStateStore" => StoreKind::ZooKeeper,
+        "NullRMStateStore" | "MemoryRMStateStore" => StoreKind::None,
+        "FileSystemRMStateStore" | "LeveldbRMStateStore" if is_one_of_several => {
+            let key =
+                if reader.is_set(STORE_CLASS.name) { STORE_CLASS.name } else { failover::KEY };
+            let message = format!(
+                "high availability cannot use a store on one machine's disk, which the standby \
+                 could not read; set {} to {STORE_PACKAGE}ZKRMStateStore",
+                STORE_CLASS.name
+            );
+            reader.error(key, message);
+            StoreKind::None
+        }
+        name @ ("FileSystemRMStateStore" | "LeveldbRMStateStore") => {
+            StoreKind::Folder(read_folder(reader, name == "LeveldbRMStateStore"))
+        }
+        _ => {
+            let message = format!(
+                "{} is not a store that Spinnery has; remove the key for the embedded store, or \
+                 write {STORE_PACKAGE}ZKRMStateStore",
+                quoted(&class)
+            );
+            reader.error(STORE_CLASS.name, message);
+            StoreKind::None
+        }
+    }
+}
+
+fn read_folder(reader: &mut Reader, is_leveldb: bool) -> PathBuf {
+    let hadoops = if is_leveldb { &LEVELDB_PATH } else { &FILE_SYSTEM_URI };
+    let (folder, key) = match reader.optional(&FOLDER).filter(|folder| !folder.is_empty()) {
+        Some(own) => (PathBuf::from(own), FOLDER.name),
+        None => {
+            let written = reader.optional(hadoops).filter(|path| !path.is_empty());
+            let default_is_local = is_leveldb
+                || reader.site().look_up("fs.defaultFS").is_none_or(|it| it.starts_with("file:"));
+            let local = written.as_deref().and_then(|uri| local_path(uri, default_is_local));
+            let stand_in = PathBuf::from(reader.get(&TMP_DIR)).join("yarn/system/rmstore");
+            if let (Some(uri), None) = (&written, &local) {
+                let message = format!(
+                    "{} is not on a local disk, so the embedded store in {} stands in for it, and \
+                     is lost with this machine; {REMEDY}",
+                    quoted(uri),
+                    stand_in.join("spinnery").display()
+                );
+                reader.warn(hadoops.name, message);
+            }
+            let key = if local.is_some() { hadoops.name } else { TMP_DIR.name };
+            (local.unwrap_or(stand_in).join("spinnery"), key)
+        }
+    };
+    // A site that says nothing of recovery hears of this from the daemon, and passes `check` clean.
+    if let Some(warning) = warning_about(&folder)
+        && (reader.is_set(key) || reader.is_set(ENABLED.name))
+    {
+        reader.warn(if reader.is_set(key) { key } else { ENABLED.name }, warning);
+    }
+    folder
+}
+
+/// What is wrong with keeping the store in this folder, if anything.
+pub fn warning_about(folder: &Path) -> Option<String> {
+    let shown = folder.display();
+    folder.starts_with("/tmp").then(|| {
+        format!("the ResourceManager's store is in {shown}, which a reboot may empty; {REMEDY}")
+    })
+}
+
+fn local_path(uri: &str, default_is_local: bool) -> Option<PathBuf> {
+    match uri.strip_prefix("file://").or_else(|| uri.strip_prefix("file:")) {
+        Some(path) => Some(path.into()),
+        None => (default_is_local && !uri.contains("://")).then(|| uri.into()),
+    }
+}

@@ -1,0 +1,113 @@
+//! How to reach ZooKeeper, and who else may read what is kept there.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::files::text::read_bytes;
+use crate::keys::{Key, keys};
+use crate::values::{Flag, Interval, List, Text};
+use crate::{Reader, quoted};
+
+keys! {
+    "ZooKeeper", read by "the ResourceManager";
+    OWN_QUORUM: List = "yarn.resourcemanager.zk-address", "Comes before the next key.";
+    QUORUM: List = "hadoop.zk.address", "The servers, as `host:port`, and an optional `/chroot`.";
+    TIMEOUT: Interval = "hadoop.zk.timeout-ms" or "10000",
+        "The session's timeout. A standby takes over about this long after the active one dies.";
+    ACL: Text = "hadoop.zk.acl" or "world:anyone:rwcda",
+        "Who may use the nodes that are made: `scheme:id:rights`, with commas, or `@FILE`.";
+    AUTH: Text = "hadoop.zk.auth", "How to log in: `digest:user:password`, with commas, or `@FILE`.";
+    STORE_PATH: Text = "yarn.resourcemanager.zk-state-store.parent-path" or "/rmstore",
+        "The store is `SpinneryRoot` beneath this node, beside Apache YARN's `ZKRMStateRoot`.";
+    USES_TLS: Flag = "yarn.resourcemanager.zk-client-ssl.enabled" or "false",
+        "Must be false: there is no TLS.";
+}
+
+#[derive(Clone)]
+pub struct ZooKeeperSettings {
+    pub quorum: String,
+    pub session_timeout: Duration,
+    pub acl: Vec<ZooKeeperAcl>,
+    /// Scheme and secret.
+    pub logins: Vec<(String, String)>,
+    pub root: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ZooKeeperAcl {
+    pub scheme: String,
+    pub id: String,
+    /// Some of the letters `rwcda`.
+    pub rights: String,
+}
+
+impl fmt::Debug for ZooKeeperSettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ZooKeeperSettings").field("quorum", &self.quorum).finish_non_exhaustive()
+    }
+}
+
+impl ZooKeeperSettings {
+    pub(super) fn read(reader: &mut Reader) -> Self {
+        let own = reader.optional(&OWN_QUORUM).filter(|servers| !servers.is_empty());
+        let quorum = own.unwrap_or(reader.get(&QUORUM)).join(",");
+        if quorum.is_empty() {
+            let message = "is needed for failover and for ZKRMStateStore; list ZooKeeper's servers";
+            reader.error(QUORUM.name, message);
+        }
+        if reader.get(&USES_TLS) {
+            let message = "TLS is unsupported, so keys would travel in the clear; set it to false \
+                           to go without";
+            reader.error(USES_TLS.name, message);
+        }
+        let login =
+            |entry: &str| entry.split_once(':').map(|(it, secret)| (it.into(), secret.into()));
+        ZooKeeperSettings {
+            quorum,
+            session_timeout: reader.get(&TIMEOUT),
+            acl: entries(reader, &ACL, "scheme:id:rights, with rights from rwcda", acl_entry),
+            logins: entries(reader, &AUTH, "scheme:secret", login),
+            root: node_path(reader, &STORE_PATH) + "/SpinneryRoot",
+        }
+    }
+}
+
+fn acl_entry(entry: &str) -> Option<ZooKeeperAcl> {
+    let (scheme, rest) = entry.split_once(':')?;
+    let (id, rights) = rest.rsplit_once(':')?;
+    let acl = ZooKeeperAcl { scheme: scheme.into(), id: id.into(), rights: rights.into() };
+    (!rights.is_empty() && rights.chars().all(|right| "rwcda".contains(right))).then_some(acl)
+}
+
+/// A list in the key's value or, after `@`, in a file. No message quotes it: it may hold passwords.
+fn entries<T>(
+    reader: &mut Reader,
+    key: &Key<Text>,
+    form: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Vec<T> {
+    let mut text = reader.get(key);
+    if let Some(file) = text.strip_prefix('@').map(str::trim) {
+        match read_bytes(file.as_ref()) {
+            Ok(bytes) => text = String::from_utf8_lossy(&bytes).replace('\u{feff}', ""),
+            Err(error) => {
+                reader.error(key.name, format!("cannot read {}: {error}", quoted(file)));
+                return Vec::new();
+            }
+        }
+    }
+    let listed = text.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty());
+    listed.map(parse).collect::<Option<_>>().unwrap_or_else(|| {
+        reader.error(key.name, format!("has an entry that is not of the form {form}"));
+        Vec::new()
+    })
+}
+
+/// Without a closing slash.
+pub(super) fn node_path(reader: &mut Reader, key: &Key<Text>) -> String {
+    let path = reader.get(key);
+    if !path.starts_with('/') || path.contains("//") {
+        reader.error(key.name, format!("{} is not a path from ZooKeeper's root", quoted(&path)));
+    }
+    path.trim_end_matches('/').to_owned()
+}

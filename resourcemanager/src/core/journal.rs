@@ -1,0 +1,177 @@
+//! What must be in the store before whom is told.
+//!
+//! The changes of one round leave as one numbered [`Batch`]. A reply that promises one of them, or
+//! a master's launch, waits for that number to come back in [`Input::Saved`](super::Input::Saved).
+//! Everything else goes on, so running work does not wait for the disk.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use spinnery_records::{ApplicationId, ApplicationState};
+use tracing::{error, info};
+
+use super::application::{Application, current};
+use super::saved::{Batch, Record};
+use super::{Core, Effect, NodeOrders, Refusal};
+
+#[derive(Default)]
+pub struct Journal {
+    /// Without a store every change counts as saved at once.
+    is_kept: bool,
+    last_sent: u64,
+    last_saved: u64,
+    /// What the next batch will hold, besides the applications that changed.
+    records: Vec<Record>,
+    changed: BTreeSet<ApplicationId>,
+    /// The last batch of each application that has one under way.
+    unsaved: FxHashMap<ApplicationId, u64>,
+    waiting: Vec<Waiting>,
+    /// Why the last write failed, until one succeeds.
+    failure: Option<Arc<str>>,
+}
+
+struct Waiting {
+    batch: u64,
+    application: Option<ApplicationId>,
+    effect: Effect,
+}
+
+/// The batches that first hold an application, and its end.
+#[derive(Clone, Copy, Default)]
+pub struct Milestones {
+    pub submitted: u64,
+    /// With the state that readers see until then.
+    pub ended: Option<(u64, ApplicationState)>,
+}
+
+impl Journal {
+    pub fn kept() -> Self {
+        Journal { is_kept: true, ..Journal::default() }
+    }
+
+    /// The number of the batch that a change made now will be in.
+    pub fn next_batch(&self) -> u64 {
+        self.last_sent + u64::from(self.is_kept)
+    }
+
+    pub fn note_change(&mut self, id: ApplicationId) {
+        if self.is_kept {
+            self.changed.insert(id);
+            self.unsaved.insert(id, self.next_batch());
+        }
+    }
+
+    pub fn add(&mut self, record: impl FnOnce() -> Record) {
+        self.records.extend(self.is_kept.then(record));
+    }
+
+    pub fn is_unsaved(&self, id: ApplicationId) -> bool {
+        self.unsaved.contains_key(&id)
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
+    }
+
+    /// Takes out the orders that would have a node destroy what a restart still needs from it.
+    pub fn withhold(&self, orders: &mut NodeOrders) -> NodeOrders {
+        let forget = orders.forget.extract_if(.., |id| self.is_unsaved(id.application())).collect();
+        let ended = orders.ended_applications.extract_if(.., |id| self.is_unsaved(*id)).collect();
+        NodeOrders { forget, ended_applications: ended, ..NodeOrders::default() }
+    }
+
+    /// The state that readers see: never an end that a crash could still undo.
+    pub fn shown_state(&self, application: &Application) -> ApplicationState {
+        let Milestones { submitted, ended } = application.milestones;
+        match ended {
+            // Its submitter has been told that it was not stored.
+            Some(_) if submitted > self.last_saved && self.failure.is_some() => application.state,
+            _ if submitted > self.last_saved => ApplicationState::NewSaving,
+            Some((batch, before)) if batch > self.last_saved => before,
+            _ => application.state,
+        }
+    }
+}
+
+impl Core {
+    pub fn takes_new_work(&self) -> Result<(), Refusal> {
+        self.journal.failure.clone().map_or(Ok(()), |cause| Err(Refusal::StoreFailing(cause)))
+    }
+
+    /// Passes an effect on once all that has happened to the application is stored.
+    pub(super) fn once_saved(&mut self, id: ApplicationId, effect: Effect) {
+        match self.journal.unsaved.get(&id) {
+            Some(&batch) => self.hold(Waiting { batch, application: Some(id), effect }),
+            None => self.effects.push(effect),
+        }
+    }
+
+    /// Passes an effect on once the records that were added in this round are stored.
+    pub(super) fn once_records_are_saved(&mut self, effect: Effect) {
+        if self.journal.records.is_empty() {
+            return self.effects.push(effect);
+        }
+        self.hold(Waiting { batch: self.journal.next_batch(), application: None, effect });
+    }
+
+    fn hold(&mut self, waiting: Waiting) {
+        match (&self.journal.failure, waiting.effect) {
+            (Some(cause), Effect::Reply(reply)) => {
+                let is_stored = |id| self.is_in_store(id);
+                let refusal = match waiting.application.is_some_and(is_stored) {
+                    true => Refusal::Unsaved(Arc::clone(cause)),
+                    false => Refusal::StoreFailing(Arc::clone(cause)),
+                };
+                self.effects.push(Effect::Reply(reply.replaced_by(refusal)));
+            }
+            (_, effect) => self.journal.waiting.push(Waiting { effect, ..waiting }),
+        }
+    }
+
+    fn is_in_store(&self, id: ApplicationId) -> bool {
+        self.application(id).is_ok_and(|it| it.milestones.submitted <= self.journal.last_saved)
+    }
+
+    pub(super) fn send_batch(&mut self) {
+        let mut records = take(&mut self.journal.records);
+        for id in take(&mut self.journal.changed) {
+            let saved = self.applications.get(&id).map(|it| Box::new(self.save_application(it)));
+            records.extend(saved.map(Record::Application));
+        }
+        if !records.is_empty() {
+            self.journal.last_sent += 1;
+            self.effects.push(Effect::Save(Batch { number: self.journal.last_sent, records }));
+        }
+    }
+
+    pub(super) fn note_saved(&mut self, batch: u64) {
+        if self.journal.failure.take().is_some() {
+            info!("the store can be written again");
+        }
+        self.journal.last_saved = batch;
+        self.journal.unsaved.retain(|_, last| *last > batch);
+        for Waiting { effect, .. } in self.journal.waiting.extract_if(.., |it| it.batch <= batch) {
+            let is_outdated = matches!(&effect, Effect::LaunchMaster(launch)
+                if current(&mut self.applications, launch.grant.id.attempt).is_none());
+            self.effects.extend((!is_outdated).then_some(effect));
+        }
+        self.forget_oldest_ended();
+    }
+
+    pub(super) fn note_save_failure(&mut self, cause: String) {
+        if self.journal.failure.replace(cause.as_str().into()).is_none() {
+            error!("no new work is taken, since the store cannot be written: {cause}");
+        }
+        let mut unstored: Vec<ApplicationId> =
+            self.journal.unsaved.keys().copied().filter(|&id| !self.is_in_store(id)).collect();
+        unstored.sort_unstable();
+        // They are about to be refused, and so must not run when the disk recovers.
+        for id in unstored {
+            let reason = Refusal::StoreFailing(cause.as_str().into()).to_string();
+            self.cut_short(id, ApplicationState::Failed, &reason);
+        }
+        take(&mut self.journal.waiting).into_iter().for_each(|waiting| self.hold(waiting));
+    }
+}

@@ -1,0 +1,274 @@
+//! A restart that leaves running work alone.
+//!
+//! The store knows applications and their attempts. Nodes know the containers, and tell of them
+//! when they register again. Masters know what they still want, and ask for it again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use spinnery_conf::queues::QueuePlan;
+use spinnery_records::{
+    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerGrant, ContainerId,
+    ContainerStatus, ExitStatus, NodeId, ResourceTypes, Timestamp,
+};
+use tracing::{info, warn};
+
+use super::application::{Application, Current, current, live};
+use super::journal::Journal;
+use super::nodes::Presence;
+use super::saved::{Record, Recovered, SavedApplication, SavedLabels};
+use super::timers::Timer;
+use super::{Core, CoreSettings, Effect, Survivor};
+
+/// Ended applications that were read back from the store for a caller who asked by id.
+const MAX_RECALLED: usize = 256;
+const MAX_EARLY_RELEASES: usize = 100_000;
+/// A crash loses at most this much of the ledgers.
+pub(super) const LEDGER_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A stored application has no place in the queues any more, and the site wants no start then.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0} cannot be recovered: {1}. Put that right, or set \
+     yarn.scheduler.capacity.application.fail-fast to false to have it killed"
+)]
+pub struct Misfit(ApplicationId, String);
+
+impl Core {
+    /// A core that goes on from what a store held, and has its changes stored.
+    pub fn recover(
+        now: Timestamp,
+        settings: CoreSettings,
+        plan: QueuePlan,
+        types: ResourceTypes,
+        recovered: Recovered,
+    ) -> Result<Self, Misfit> {
+        let Recovered { epoch, cluster_timestamp, mut unended, ended, labels, ledgers } = recovered;
+        let mut core = Core::new(now, settings, plan, types);
+        (core.epoch, core.started_at, core.journal) = (epoch, cluster_timestamp, Journal::kept());
+        core.scheduler.catch_up(now);
+        core.restore_labels(labels);
+        if let Some(Err(refusal)) = ledgers.map(|it| core.scheduler.restore(now, it)) {
+            warn!("the policies' ledgers start empty: {refusal}");
+        }
+        core.timers.set(now + LEDGER_INTERVAL, Timer::SaveLedgers);
+        for saved in ended {
+            core.ended.push_back(saved.id());
+            core.applications.insert(saved.id(), core.restore_application(saved, None));
+        }
+
+        unended.sort_by_key(|(saved, _)| (saved.submitted_at, saved.id()));
+        let mut in_order = Vec::new();
+        for (saved, launch) in unended {
+            let application = core.restore_application(saved, launch);
+            in_order.extend(core.readmit(application)?);
+        }
+        // Masters that run take their places under the limits before those that waited.
+        let (running, waiting): (Vec<_>, Vec<_>) =
+            in_order.into_iter().partition(|&attempt| core.has_master_container(attempt));
+        let (count, epoch) = (running.len() + waiting.len(), core.epoch);
+        running.into_iter().chain(waiting).for_each(|attempt| core.resume_attempt(attempt));
+        core.forget_oldest_ended();
+        info!(epoch, "recovered {count} unended applications");
+        Ok(core)
+    }
+
+    /// Puts an application back in its queue, and returns the attempt that goes on.
+    fn readmit(&mut self, application: Box<Application>) -> Result<Option<AttemptId>, Misfit> {
+        let (facts, has_ended) = (Arc::clone(&application.facts), application.state.has_ended());
+        let (id, attempt) = (facts.id, application.attempts.back().map(|attempt| attempt.id));
+        let master = application.live.as_ref().and_then(|live| live.master.as_ref());
+        let lacks_launch = master.is_none() && !facts.is_unmanaged;
+        let placed = self.scheduler.readmit(spinnery_schedulers::Submission {
+            priority: Some(application.priority),
+            label: facts.partition.clone(),
+            master: master.map_or(Vec::new(), |master| master.asks.clone()),
+            ..spinnery_schedulers::Submission::new(id, &facts.user, &application.queue)
+        });
+        if let Some(deadline) = application.deadline {
+            self.timers.set(deadline, Timer::LifetimeOver(id));
+        }
+        self.tallies.count(&application.queue, ApplicationState::Accepted);
+        self.applications.insert(id, application);
+
+        let (state, cause) = match placed {
+            Ok(()) if has_ended || !lacks_launch => return Ok(attempt),
+            Ok(()) => (ApplicationState::Failed, "its stored launch context is damaged".into()),
+            Err(refusal) if self.settings.refuses_misfits && !has_ended => {
+                return Err(Misfit(id, refusal.to_string()));
+            }
+            Err(refusal) => (ApplicationState::Killed, refusal.to_string()),
+        };
+        warn!(?cause, "{id} cannot be recovered");
+        match attempt {
+            Some(attempt) if has_ended => self.complete_attempt(attempt),
+            _ => self.cut_short(id, state, &format!("Application killed on recovery as {cause}")),
+        }
+        Ok(None)
+    }
+
+    fn has_master_container(&mut self, id: AttemptId) -> bool {
+        current(&mut self.applications, id).is_some_and(|it| it.attempt.master_container.is_some())
+    }
+
+    fn resume_attempt(&mut self, id: AttemptId) {
+        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+            return;
+        };
+        let (state, has_container) = (attempt.state, attempt.master_container.is_some());
+        if state == AttemptState::Allocated {
+            attempt.state = AttemptState::Launched;
+        }
+        if state != AttemptState::Scheduled {
+            live.dialogue.last_heard = self.now;
+            self.timers.set(self.now + self.settings.master_expiry, Timer::MasterSilent(id));
+        }
+        // Shares would be wrong until the nodes have said who holds what.
+        self.awaits_nodes |= state != AttemptState::Scheduled || id.number > 1;
+        match state {
+            AttemptState::Finishing => {}
+            _ if has_container => self.scheduler.resume_attempt(id, self.epoch),
+            _ => self.queue_attempt(id),
+        }
+        if let Some(live) = super::application::live(&mut self.applications, id.application)
+            && let Some(node) = live.master_node.clone()
+        {
+            self.masters_to_find.entry(node).or_default().push(id);
+        }
+        self.effects.push(Effect::AdmitMaster(id));
+    }
+
+    /// Books the containers of earlier runs that a node has when it first registers. Its list of
+    /// statuses, which is taken next, then says which of them have ended meanwhile.
+    pub(super) fn adopt_survivors(&mut self, node: &NodeId, survivors: Vec<Survivor>) {
+        for survivor in survivors {
+            self.adopt(node, survivor);
+        }
+        for attempt in self.masters_to_find.remove(node).unwrap_or_default() {
+            self.look_for_master(attempt);
+        }
+    }
+
+    fn adopt(&mut self, node_id: &NodeId, survivor: Survivor) {
+        let Survivor { id, resources, request, version, granted_at } = survivor;
+        let Some(Application { facts, attempts, meter, live: Some(live), .. }) =
+            self.applications.get_mut(&id.application()).map(Box::as_mut)
+        else {
+            return;
+        };
+        let (Some(attempt), Some(node)) = (attempts.back(), self.nodes.get_mut(node_id)) else {
+            return;
+        };
+        let is_inherited = facts.keep_containers
+            && id.attempt < attempt.id
+            && attempts.iter().all(|earlier| earlier.master_container != Some(id));
+        let is_wanted = id.attempt == attempt.id && attempt.state != AttemptState::Scheduled;
+        if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) {
+            return;
+        }
+        self.scheduler.add_node(node_id.clone(), &node.rack, node.capacity);
+        let grant = ContainerGrant {
+            id,
+            node: node_id.clone(),
+            user: Arc::clone(&facts.user),
+            resources,
+            request,
+            partition: Arc::default(),
+            is_master: attempt.master_container == Some(id),
+            version,
+            granted_at,
+        };
+        let Some(size) = self.scheduler.adopt(&grant) else { return };
+        self.scheduler.charge_survivor(self.now, id);
+        meter.record_survivor(self.now, size, granted_at);
+        node.containers.insert(id, Presence::Granted);
+        live.nodes.insert(node_id.clone());
+        if live.early_releases.remove(&id) {
+            self.release(id);
+        } else if is_inherited && live.dialogue.response_id.is_some() {
+            live.dialogue.inherited.push(id);
+        }
+    }
+
+    /// Deals with a master whose node has come back, in case that was without it.
+    fn look_for_master(&mut self, id: AttemptId) {
+        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+            return;
+        };
+        let Some(container) = attempt.master_container else { return };
+        if self.scheduler.container(container).is_some() {
+            return;
+        }
+        if attempt.state != AttemptState::Launched {
+            let reason = "Container was not on its node when the ResourceManager restarted";
+            let status = ContainerStatus::complete(container, ExitStatus::ABORTED, reason);
+            return self.master_ended(&status);
+        }
+        // The restart came between its grant and its launch, which must cost no attempt.
+        (attempt.state, attempt.master_container) = (AttemptState::Scheduled, None);
+        live.master_node = None;
+        self.journal.note_change(id.application);
+        self.queue_attempt(id);
+    }
+
+    /// A master may release a container before its node is back to tell of it.
+    pub(super) fn release(&mut self, id: ContainerId) {
+        if self.scheduler.container(id).is_some() {
+            self.abort(id, "Container released by application");
+        } else if id.epoch() < u64::from(self.epoch)
+            && let Some(live) = live(&mut self.applications, id.application())
+            && live.early_releases.len() < MAX_EARLY_RELEASES
+        {
+            live.early_releases.insert(id);
+        }
+    }
+
+    /// Whether only the store could know of this application.
+    pub fn may_have_shelved(&self, id: ApplicationId) -> bool {
+        let is_new = id.cluster_timestamp == self.started_at.0 && id.number > self.highest_shelved;
+        !is_new && self.application(id).is_err()
+    }
+
+    pub(super) fn recall(&mut self, saved: SavedApplication) {
+        if saved.is_retired() && self.application(saved.id()).is_err() {
+            self.recalled.truncate(MAX_RECALLED - 1);
+            self.recalled.push_front(*self.restore_application(saved, None));
+        }
+    }
+
+    pub(super) fn save_ledgers(&mut self) {
+        let ledgers = self.scheduler.save(self.now);
+        if !ledgers.is_empty() {
+            self.journal.add(|| Record::Ledgers(Box::new(ledgers)));
+        }
+    }
+
+    pub(super) fn save_labels(&mut self) {
+        let scheduler = &self.scheduler;
+        self.journal.add(|| {
+            let labels = scheduler.labels().into_iter();
+            let nodes = scheduler.labelled_nodes().into_iter();
+            Record::Labels(SavedLabels {
+                labels: labels.map(|label| (label.name.to_string(), label.exclusive)).collect(),
+                nodes: nodes
+                    .map(|(id, it)| (id.host.to_string(), id.port, it.to_string()))
+                    .collect(),
+            })
+        });
+    }
+
+    fn restore_labels(&mut self, SavedLabels { labels, nodes }: SavedLabels) {
+        if labels.is_empty() {
+            return;
+        }
+        // A whole host's label, at port 0, comes before the exceptions to it.
+        let restored = self.scheduler.add_labels(&labels).and_then(|()| {
+            nodes.iter().try_for_each(|(host, port, label)| {
+                self.scheduler.set_node_label(host, (*port != 0).then_some(*port), label)
+            })
+        });
+        if let Err(refusal) = restored {
+            warn!("the stored node labels are not in use: {refusal}");
+        }
+    }
+}

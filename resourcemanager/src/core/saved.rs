@@ -1,0 +1,339 @@
+//! What the core asks to have stored, and gets back after a restart.
+//!
+//! These field names are the stored format. A new field needs a default, and none may be renamed:
+//! `tests/fixtures` holds stores that every version must open.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use spinnery_records::{
+    Acl, ApplicationAcls, ApplicationId, ApplicationState, Ask, AttemptState, ContainerId,
+    FinalStatus, Location, LogRules, NodeId, Priority, RequestKey, Resources, Timestamp,
+};
+use spinnery_schedulers::PolicyState;
+
+use super::application::{Application, Attempt, Facts, Live, Meter, keep_end};
+use super::journal::Milestones;
+use super::{Core, LaunchSpec, Master, MasterAddress};
+
+/// Of an attempt before the last, so that a hundred of them make a small record.
+const MAX_EARLIER_DIAGNOSTICS_BYTES: usize = 2048;
+const MAX_FAILED_HOSTS: usize = 100;
+
+pub struct Batch {
+    pub number: u64,
+    pub records: Vec<Record>,
+}
+
+/// Each replaces the earlier one of its kind and id.
+#[derive(Clone, Debug)]
+pub enum Record {
+    /// Written once, since it can be large.
+    Launch(ApplicationId, LaunchSpec),
+    Application(Box<SavedApplication>),
+    Labels(SavedLabels),
+    Ledgers(Box<PolicyState>),
+}
+
+/// What a store held at the start.
+#[derive(Default)]
+pub struct Recovered {
+    /// Higher than in any earlier run, so that no container id is used twice.
+    pub epoch: u32,
+    /// The first part of this run's application ids, which no earlier run had.
+    pub cluster_timestamp: Timestamp,
+    pub unended: Vec<(SavedApplication, Option<LaunchSpec>)>,
+    /// The latest, oldest first.
+    pub ended: Vec<SavedApplication>,
+    pub labels: SavedLabels,
+    pub ledgers: Option<PolicyState>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SavedLabels {
+    /// Each with whether it is exclusive.
+    pub(super) labels: Vec<(String, bool)>,
+    /// Host, port and label.
+    pub(super) nodes: Vec<(String, u16, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SavedApplication {
+    pub(super) id: Text<ApplicationId>,
+    user: String,
+    name: String,
+    kind: String,
+    tags: Vec<String>,
+    partition: Option<String>,
+    master_partition: String,
+    is_unmanaged: bool,
+    pub(super) submitted_at: u64,
+    max_attempts: u32,
+    failure_window_ms: Option<u64>,
+    keep_containers: bool,
+    view_acl: Option<String>,
+    modify_acl: Option<String>,
+    /// Include, exclude, the same two for rolling uploads, the policy, and its parameters.
+    log_rules: Option<[Option<String>; 6]>,
+    queue: String,
+    priority: i32,
+    deadline: Option<u64>,
+    state: Text<ApplicationState>,
+    final_status: Text<FinalStatus>,
+    diagnostics: String,
+    launched_at: Option<u64>,
+    finished_at: Option<u64>,
+    attempts: Vec<SavedAttempt>,
+    saved_at: u64,
+    /// Amounts times milliseconds, up to `saved_at`.
+    used: Amounts,
+    preempted: Amounts,
+    live: Option<SavedLive>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct SavedAttempt {
+    number: u32,
+    state: Text<AttemptState>,
+    started_at: u64,
+    finished_at: Option<u64>,
+    master_container: Option<Text<ContainerId>>,
+    /// Host, port and tracking URL.
+    address: Option<(String, i32, Option<String>)>,
+    progress: f32,
+    diagnostics: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct SavedLive {
+    master_asks: Vec<SavedAsk>,
+    master_node: Option<Text<NodeId>>,
+    failures: Vec<u64>,
+    failed_hosts: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct SavedAsk {
+    priority: i32,
+    request_id: i64,
+    location: String,
+    size: Amounts,
+    relax_locality: bool,
+    partition: Option<String>,
+}
+
+/// By the type's name, since a site may reorder its resource types between two runs.
+type Amounts = BTreeMap<String, u64>;
+
+/// A value that is stored as Hadoop prints it.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Text<T>(pub T);
+
+impl<T: std::fmt::Display> Serialize for Text<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl<'de, T: std::str::FromStr<Err: std::fmt::Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Text).map_err(serde::de::Error::custom)
+    }
+}
+
+impl SavedApplication {
+    pub fn id(&self) -> ApplicationId {
+        self.id.0
+    }
+
+    /// Whether it has ended and has no containers left, so that its record is its last.
+    pub fn is_retired(&self) -> bool {
+        self.live.is_none()
+    }
+}
+
+impl Core {
+    pub(super) fn save_application(&self, application: &Application) -> SavedApplication {
+        let facts = &application.facts;
+        let millis = |time: Timestamp| time.0;
+        let last = application.attempts.back().map(|attempt| attempt.id);
+        let attempts = application.attempts.iter().map(|attempt| SavedAttempt {
+            number: attempt.id.number,
+            state: Text(attempt.state),
+            started_at: attempt.started_at.0,
+            finished_at: attempt.finished_at.map(millis),
+            master_container: attempt.master_container.map(Text),
+            address: (attempt.address.as_deref())
+                .map(|it| (it.host.clone(), it.port, it.tracking_url.clone())),
+            progress: attempt.progress,
+            diagnostics: match Some(attempt.id) == last {
+                true => attempt.diagnostics.to_string(),
+                false => keep_end(&attempt.diagnostics, MAX_EARLIER_DIAGNOSTICS_BYTES),
+            },
+        });
+        SavedApplication {
+            id: Text(facts.id),
+            user: facts.user.to_string(),
+            name: facts.name.clone(),
+            kind: facts.kind.clone(),
+            tags: facts.tags.clone(),
+            partition: facts.partition.as_deref().map(String::from),
+            master_partition: facts.master_partition.to_string(),
+            is_unmanaged: facts.is_unmanaged,
+            submitted_at: facts.submitted_at.0,
+            max_attempts: facts.max_attempts,
+            failure_window_ms: facts.failure_window.map(|window| (Timestamp(0) + window).0),
+            keep_containers: facts.keep_containers,
+            view_acl: facts.acls.view.clone(),
+            modify_acl: facts.acls.modify.clone(),
+            log_rules: facts.log_rules.as_deref().cloned().map(|it| {
+                [
+                    it.include,
+                    it.exclude,
+                    it.rolled_include,
+                    it.rolled_exclude,
+                    it.policy,
+                    it.policy_parameters,
+                ]
+            }),
+            queue: application.queue.to_string(),
+            priority: application.priority.0,
+            deadline: application.deadline.map(millis),
+            state: Text(application.state),
+            final_status: Text(application.final_status),
+            diagnostics: application.diagnostics.to_string(),
+            launched_at: application.launched_at.map(millis),
+            finished_at: application.finished_at.map(millis),
+            attempts: attempts.collect(),
+            saved_at: self.now.0,
+            used: self.save_amounts(application.meter.total(self.now)),
+            preempted: self.save_amounts(application.meter.preempted),
+            live: application.live.as_deref().map(|live| self.save_live(live)),
+        }
+    }
+
+    fn save_live(&self, live: &Live) -> SavedLive {
+        let asks = live.master.iter().flat_map(|master| &master.asks).map(|ask| SavedAsk {
+            priority: ask.key.priority.0,
+            request_id: ask.key.request_id,
+            location: ask.location.name().to_owned(),
+            size: self.save_amounts(ask.size),
+            relax_locality: ask.relax_locality,
+            partition: ask.partition.as_deref().map(String::from),
+        });
+        SavedLive {
+            master_asks: asks.collect(),
+            master_node: live.master_node.clone().map(Text),
+            failures: live.failures.iter().map(|time| time.0).collect(),
+            failed_hosts: live.failed_hosts.iter().take(MAX_FAILED_HOSTS).cloned().collect(),
+        }
+    }
+
+    fn save_amounts(&self, resources: Resources) -> Amounts {
+        let named = self.types.iter().zip(*resources.amounts()).filter(|&(_, amount)| amount > 0);
+        named.map(|((name, _), amount)| (name.to_owned(), amount)).collect()
+    }
+
+    pub(super) fn restore_application(
+        &self,
+        saved: SavedApplication,
+        launch: Option<LaunchSpec>,
+    ) -> Box<Application> {
+        let id = saved.id.0;
+        let attempts = saved.attempts.into_iter().map(|attempt| Attempt {
+            id: id.attempt(attempt.number),
+            state: attempt.state.0,
+            started_at: Timestamp(attempt.started_at),
+            finished_at: attempt.finished_at.map(Timestamp),
+            master_container: attempt.master_container.map(|id| id.0),
+            address: (attempt.address).map(|(host, port, tracking_url)| {
+                Arc::new(MasterAddress { host, port, tracking_url })
+            }),
+            progress: attempt.progress,
+            diagnostics: attempt.diagnostics.into(),
+        });
+        let acl = |text: &Option<String>| text.as_deref().map_or_else(Acl::default, Acl::parse);
+        Box::new(Application {
+            viewers: acl(&saved.view_acl),
+            modifiers: acl(&saved.modify_acl),
+            facts: Arc::new(Facts {
+                id,
+                user: saved.user.into(),
+                name: saved.name,
+                kind: saved.kind,
+                tags: saved.tags,
+                partition: saved.partition.map(Arc::from),
+                master_partition: saved.master_partition.into(),
+                is_unmanaged: saved.is_unmanaged,
+                submitted_at: Timestamp(saved.submitted_at),
+                max_attempts: saved.max_attempts,
+                failure_window: saved.failure_window_ms.map(Duration::from_millis),
+                keep_containers: saved.keep_containers,
+                acls: ApplicationAcls { view: saved.view_acl, modify: saved.modify_acl },
+                log_rules: saved.log_rules.map(|rules| {
+                    let [
+                        include,
+                        exclude,
+                        rolled_include,
+                        rolled_exclude,
+                        policy,
+                        policy_parameters,
+                    ] = rules;
+                    Arc::new(LogRules {
+                        include,
+                        exclude,
+                        rolled_include,
+                        rolled_exclude,
+                        policy,
+                        policy_parameters,
+                    })
+                }),
+            }),
+            queue: saved.queue.into(),
+            priority: Priority(saved.priority),
+            deadline: saved.deadline.map(Timestamp),
+            state: saved.state.0,
+            final_status: saved.final_status.0,
+            diagnostics: saved.diagnostics.into(),
+            launched_at: saved.launched_at.map(Timestamp),
+            finished_at: saved.finished_at.map(Timestamp),
+            attempts: attempts.collect(),
+            meter: Meter::resumed(
+                Timestamp(saved.saved_at),
+                self.restore_amounts(&saved.used),
+                self.restore_amounts(&saved.preempted),
+            ),
+            milestones: Milestones::default(),
+            logs: Default::default(),
+            live: saved.live.map(|live| Box::new(self.restore_live(live, launch))),
+        })
+    }
+
+    fn restore_live(&self, saved: SavedLive, launch: Option<LaunchSpec>) -> Live {
+        let asks = saved.master_asks.into_iter().map(|ask| Ask {
+            key: RequestKey { priority: Priority(ask.priority), request_id: ask.request_id },
+            location: Location::parse(&ask.location),
+            size: self.restore_amounts(&ask.size),
+            count: 1,
+            relax_locality: ask.relax_locality,
+            partition: ask.partition.map(Arc::from),
+        });
+        Live {
+            master: launch.map(|launch| Master { asks: asks.collect(), launch }),
+            master_node: saved.master_node.map(|node| node.0),
+            failures: saved.failures.into_iter().map(Timestamp).collect(),
+            failed_hosts: saved.failed_hosts.into_iter().collect(),
+            ..Live::default()
+        }
+    }
+
+    fn restore_amounts(&self, amounts: &Amounts) -> Resources {
+        let mut resources = Resources::ZERO;
+        for (index, (name, _)) in self.types.iter().enumerate() {
+            resources[index] = amounts.get(name).copied().unwrap_or(0);
+        }
+        resources
+    }
+}

@@ -1,0 +1,55 @@
+//! Which of the listed ResourceManagers this one is, and which is active.
+
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::select_ok;
+use spinnery_conf::Address;
+use spinnery_conf::recovery::{Failover, Member};
+use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::wire;
+use tokio::net::{UdpSocket, lookup_host};
+use tokio::time::timeout;
+
+use crate::daemon::StartError;
+
+const STATUS_LIMIT: Duration = Duration::from_secs(3);
+
+pub async fn own_member(failover: &Failover) -> Result<&Member, StartError> {
+    let mut candidates = Vec::new();
+    for member in &failover.members {
+        let is_own = match &failover.own_id {
+            Some(id) => member.id == *id,
+            None => is_on_this_machine(&member.addresses.client).await,
+        };
+        candidates.extend(is_own.then_some(member));
+    }
+    match candidates[..] {
+        [only] => Ok(only),
+        _ => Err(StartError::UnknownMember(candidates.len())),
+    }
+}
+
+/// Only an address of this machine can be bound.
+async fn is_on_this_machine(address: &Address) -> bool {
+    for resolved in lookup_host((address.host.as_str(), 0)).await.into_iter().flatten() {
+        if UdpSocket::bind(resolved).await.is_ok() {
+            return true;
+        }
+    }
+    false
+}
+
+/// Asks each, so that it works whether the active one is ours or Apache's.
+pub async fn find_active<'a>(members: &'a [Member], user: &str) -> Option<&'a Member> {
+    members.first()?;
+    let asks = members.iter().map(|member| {
+        let mut client = Client::new(&member.addresses.admin, Login::User(user.to_owned()));
+        async move {
+            let status = client.call(&wire::RoleRequest::new()).await.map_err(drop)?;
+            (status.role() == wire::role_reply::Role::ACTIVE).then_some(member).ok_or(())
+        }
+        .boxed()
+    });
+    Some(timeout(STATUS_LIMIT, select_ok(asks)).await.ok()?.ok()?.0)
+}

@@ -1,0 +1,161 @@
+//! Takes turns with other ResourceManagers, or alone follows ZooKeeper's ups and downs.
+//!
+//! A standby keeps no state. Each term starts from the store, as a restart would.
+
+mod lease;
+mod members;
+mod session;
+mod tenure;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use lease::Lease;
+pub use members::{find_active, own_member};
+pub use session::Session;
+use spinnery_conf::recovery::{StoreKind, ZooKeeperSettings};
+use tenure::Loss;
+pub use tenure::Tenure;
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tracing::{info, warn};
+
+use crate::daemon::{Daemon, RunError, StartError};
+use crate::store::{Backend, InZooKeeper, OpenError};
+use crate::term::Term;
+
+/// It also gives another the first try at the lock, after we have stepped down.
+const PAUSE_BETWEEN_TERMS: Duration = Duration::from_secs(1);
+
+/// What an administrator last asked of this daemon. Under an election it starts as `Active`,
+/// which then means to stand for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wish {
+    Active,
+    Standby,
+}
+
+/// Why a try at being active came to an end.
+enum Ending {
+    /// Another try may follow.
+    Interrupted(String),
+    Fatal(RunError),
+    Stopped,
+}
+
+pub async fn take_turns(
+    daemon: &Arc<Daemon>,
+    settings: &ZooKeeperSettings,
+    mut stop: watch::Receiver<bool>,
+) -> Result<(), RunError> {
+    loop {
+        match one_turn(daemon, settings, stop.clone()).await {
+            Ending::Interrupted(cause) => {
+                warn!("not active: {cause}");
+                daemon.setback.send_replace(cause);
+            }
+            Ending::Fatal(error) => return Err(error),
+            Ending::Stopped => return Ok(()),
+        }
+        tokio::select! {
+            () = sleep(PAUSE_BETWEEN_TERMS) => {}
+            _ = stop.wait_for(|&stop| stop) => return Ok(()),
+        }
+    }
+}
+
+async fn one_turn(
+    daemon: &Arc<Daemon>,
+    settings: &ZooKeeperSettings,
+    mut stop: watch::Receiver<bool>,
+) -> Ending {
+    let mut wishes = daemon.wish.subscribe();
+    let is_elected = daemon.election().is_some();
+    let stopped = async { drop(stop.wait_for(|&stop| stop).await) };
+    let mut stopped = std::pin::pin!(stopped);
+    tokio::select! {
+        _ = wishes.wait_for(|&wish| wish == Wish::Active) => {}
+        () = &mut stopped => return Ending::Stopped,
+    }
+    let called_off = async {
+        tokio::select! {
+            () = stopped => Ending::Stopped,
+            () = async { drop(wishes.wait_for(|&wish| wish == Wish::Standby).await) } => {
+                // As in Hadoop, one that is told to stand by under an election stands again.
+                if is_elected {
+                    daemon.wish.send_replace(Wish::Active);
+                }
+                Ending::Interrupted("an administrator has asked it to stand by".into())
+            }
+        }
+    };
+    let mut called_off = std::pin::pin!(called_off);
+    let tenure = tokio::select! {
+        begun = begin_tenure(daemon, settings) => match begun {
+            Ok(tenure) => Arc::new(tenure),
+            Err(ending) => return ending,
+        },
+        ending = &mut called_off => return ending,
+    };
+
+    let keeper = Arc::clone(&tenure);
+    let mut lost = tokio::task::JoinSet::new();
+    lost.spawn(async move { keeper.keep().await });
+    let backend = (daemon.settings.recovery.store == StoreKind::ZooKeeper)
+        .then(|| Box::new(InZooKeeper::new(Arc::clone(&tenure))) as Box<dyn Backend>);
+    let mut term = match Term::start(daemon, backend, Some(Arc::clone(&tenure.lease))).await {
+        Ok(term) => term,
+        Err(StartError::Store { cause: OpenError::Io(cause), .. }) => {
+            return Ending::Interrupted(cause.to_string());
+        }
+        Err(error) => return Ending::Fatal(error.into()),
+    };
+    info!("this ResourceManager is active");
+
+    let ending = tokio::select! {
+        ending = called_off => ending,
+        loss = lost.join_next() => after_loss(daemon, loss.and_then(Result::ok).unwrap_or(Loss::Lapsed)),
+        failure = term.failure() => match failure {
+            RunError::Store(cause) if daemon.is_one_of_several() || !tenure.lease.holds() => {
+                Ending::Interrupted(cause)
+            }
+            failure => Ending::Fatal(failure),
+        },
+    };
+    term.end().await;
+    tenure.resign().await;
+    ending
+}
+
+async fn begin_tenure(daemon: &Daemon, settings: &ZooKeeperSettings) -> Result<Tenure, Ending> {
+    let interrupted = |cause: &dyn std::fmt::Display| {
+        Ending::Interrupted(format!("ZooKeeper at {}: {cause}", settings.quorum))
+    };
+    let session = Session::open(settings).await.map_err(|error| interrupted(&error))?;
+    let prepare = async || match InZooKeeper::prepare(&session).await {
+        Err(OpenError::Io(cause)) => Err(interrupted(&cause)),
+        Err(cause) => {
+            Err(Ending::Fatal(StartError::Store { place: daemon.store_place(), cause }.into()))
+        }
+        Ok(()) => Ok(()),
+    };
+    prepare().await?;
+    let mut lock = None;
+    if let Some((election, own_id)) = daemon.election().zip(daemon.own_id.as_ref()) {
+        info!("standing for election as {own_id}");
+        lock = Some(session.win(election, own_id).await.map_err(|error| interrupted(&error))?);
+        // A newer version may have been active meanwhile.
+        prepare().await?;
+    }
+    Tenure::begin(Arc::new(session), lock).await.map_err(|error| interrupted(&error))
+}
+
+fn after_loss(daemon: &Daemon, loss: Loss) -> Ending {
+    match (daemon.is_one_of_several(), daemon.election(), &loss) {
+        (false, _, Loss::Fenced) => return Ending::Fatal(RunError::Store(loss.to_string())),
+        // An administrator may have named another meanwhile, whom we must not fence out.
+        (true, None, _) => drop(daemon.wish.send_replace(Wish::Standby)),
+        _ => {}
+    }
+    Ending::Interrupted(loss.to_string())
+}

@@ -1,0 +1,172 @@
+//! Reads a store at the start, sets aside what is damaged, and begins a new epoch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use spinnery_records::Timestamp;
+use tracing::error;
+
+use super::envelope::{self, Unreadable, VERSION};
+use super::{Backend, Change, History, Section, Store};
+use crate::core::{LaunchSpec, Recovered, SavedApplication};
+use crate::keys::SavedKeys;
+
+/// How many values are in memory at once, in their stored form.
+const READ_AT_ONCE: usize = 256;
+const MILLIS_PER_HOUR: u64 = 3_600_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "it was written by a newer Spinnery, in format {0}, and this one reads up to {VERSION}; \
+         it is left as it is. Run the newer version, or move the store away to start empty"
+    )]
+    Newer(u64),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+pub struct Opening {
+    pub now: Timestamp,
+    pub first_epoch: u32,
+    pub ended_in_memory: u64,
+    pub ended_in_store: u64,
+}
+
+pub struct Contents {
+    pub recovered: Recovered,
+    pub keys: SavedKeys,
+}
+
+/// The latest start.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    epoch: u32,
+    cluster_timestamp: u64,
+}
+
+struct Loader {
+    store: Store,
+    /// Nothing is written until all has been read, and none of it found to be too new.
+    repairs: Vec<Change>,
+    damaged: BTreeSet<(Section, String)>,
+}
+
+impl Store {
+    pub fn open(
+        backend: Box<dyn Backend>,
+        opening: &Opening,
+    ) -> Result<(Self, Contents), OpenError> {
+        let store =
+            Store { backend, history: History::default(), max_ended: opening.ended_in_store };
+        let mut loader = Loader { store, repairs: Vec::new(), damaged: BTreeSet::new() };
+        let run = loader.next_run(opening)?;
+        let keys = SavedKeys::resumed(loader.single("keys")?, opening.now);
+        let labels = loader.single("labels")?.unwrap_or_default();
+        let ledgers = loader.single("ledgers")?;
+        let unended = loader.unended()?;
+        let mut ended = loader.latest_ended(opening.ended_in_memory)?;
+        // An end that a crash cut short was never acknowledged.
+        let unended_ids: BTreeSet<_> = unended.iter().map(|(saved, _)| saved.id()).collect();
+        ended.retain(|saved| !unended_ids.contains(&saved.id()));
+
+        let Loader { mut store, repairs, .. } = loader;
+        if !repairs.is_empty() {
+            store.backend.write(&repairs)?;
+        }
+        let start = [("run", envelope::seal(&run)), ("keys", envelope::seal(&keys))];
+        store.backend.write(&start.map(|(name, value)| Section::Cluster.put(name, value)))?;
+        let (epoch, cluster_timestamp) = (run.epoch, Timestamp(run.cluster_timestamp));
+        let recovered = Recovered { epoch, cluster_timestamp, unended, ended, labels, ledgers };
+        Ok((store, Contents { recovered, keys }))
+    }
+}
+
+impl Loader {
+    fn next_run(&mut self, opening: &Opening) -> Result<Run, OpenError> {
+        let now = opening.now.0;
+        let (epoch, cluster_timestamp) = match self.single::<Run>("run")? {
+            // The clock may have been set back since.
+            Some(last) => {
+                (last.epoch.saturating_add(1), now.max(last.cluster_timestamp.saturating_add(1)))
+            }
+            None if self.damaged.is_empty() => (0, now),
+            // The hours since 1970 outnumber any cluster's restarts, and fit in a container's id.
+            None => (u32::try_from(now / MILLIS_PER_HOUR).unwrap_or(u32::MAX), now),
+        };
+        Ok(Run { epoch: epoch.max(opening.first_epoch), cluster_timestamp })
+    }
+
+    fn unended(&mut self) -> Result<Vec<(SavedApplication, Option<LaunchSpec>)>, OpenError> {
+        let names = self.store.backend.names(Section::Launches)?;
+        let launch = |value: &[u8]| Ok(LaunchSpec(envelope::open_bytes(value)?.into()));
+        let mut launches = self.read(Section::Launches, &names, launch)?;
+        let names = self.store.backend.names(Section::Unended)?;
+        let applications = self.read(Section::Unended, &names, envelope::open)?;
+        let with_launch = |(name, saved)| (saved, launches.remove(&name));
+        let unended = applications.into_iter().map(with_launch).collect();
+        self.repairs.extend(launches.into_keys().map(|name| Section::Launches.delete(name)));
+        Ok(unended)
+    }
+
+    fn latest_ended(&mut self, count: u64) -> Result<Vec<SavedApplication>, OpenError> {
+        let history = match self.single("history")? {
+            Some(history) => history,
+            None => {
+                let names = self.store.backend.names(Section::History)?;
+                let numbers = || names.iter().filter_map(|name| name.parse::<u64>().ok());
+                History {
+                    first: numbers().min().unwrap_or(0),
+                    next: numbers().max().map_or(0, |it| it.saturating_add(1)),
+                }
+            }
+        };
+        self.store.history = history;
+        let numbers = history.next.saturating_sub(count).max(history.first)..history.next;
+        let numbers: Vec<String> = numbers.map(|number| number.to_string()).collect();
+        let ids = self.store.ids_in_history(&numbers)?;
+        let names: Vec<String> = ids.iter().map(ToString::to_string).collect();
+        let mut ended = self.read(Section::Ended, &names, envelope::open)?;
+        Ok(names.iter().filter_map(|name| ended.remove(name)).collect())
+    }
+
+    fn single<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, OpenError> {
+        Ok(self.read(Section::Cluster, &[name.to_owned()], envelope::open)?.remove(name))
+    }
+
+    fn read<T>(
+        &mut self,
+        section: Section,
+        names: &[String],
+        decode: impl Fn(&[u8]) -> Result<T, Unreadable>,
+    ) -> Result<BTreeMap<String, T>, OpenError> {
+        let mut records = BTreeMap::new();
+        for names in names.chunks(READ_AT_ONCE) {
+            for (name, value) in names.iter().zip(self.store.backend.get(section, names)?) {
+                let Some(value) = value else { continue };
+                match decode(&value) {
+                    Ok(record) => drop(records.insert(name.clone(), record)),
+                    Err(Unreadable::Newer(version)) => {
+                        return Err(OpenError::Newer(version.into()));
+                    }
+                    Err(Unreadable::Damaged(cause)) => self.set_aside(section, name, value, &cause),
+                }
+            }
+        }
+        Ok(records)
+    }
+
+    fn set_aside(&mut self, section: Section, name: &str, value: Vec<u8>, cause: &str) {
+        if self.damaged.insert((section, name.to_owned())) {
+            let place = format!("{}.{name}", section.name());
+            error!(?place, ?cause, "a stored record is damaged, and is set aside");
+            self.repairs.push(Section::Damaged.put(place, value));
+            // The new run's record replaces the old in one step, so that there always is one.
+            if (section, name) != (Section::Cluster, "run") {
+                self.repairs.push(section.delete(name));
+            }
+        }
+    }
+}

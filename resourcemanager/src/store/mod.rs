@@ -1,0 +1,182 @@
+//! What outlives the ResourceManager, on a local disk or in ZooKeeper.
+//!
+//! | Section | Name | Value |
+//! |---|---|---|
+//! | `cluster` | `run`, `keys`, `labels`, `ledgers`, `history` | One record each |
+//! | `unended`, `launches` | An application's id | Its record; its master's launch context |
+//! | `ended` | An application's id | Its last record |
+//! | `history` | A number | The id of the application that was the nth to end |
+//! | `damaged` | `SECTION.NAME` | What could not be read |
+//!
+//! Changes are ordered so that a crash may cut a write short anywhere.
+
+mod embedded;
+mod envelope;
+mod loading;
+mod writer;
+mod zookeeper;
+
+use std::io;
+
+pub use embedded::Embedded;
+pub use loading::{Contents, OpenError, Opening};
+use serde::{Deserialize, Serialize};
+use spinnery_records::ApplicationId;
+pub use writer::{Backlog, Outcome, StoreHandle};
+pub(crate) use zookeeper::InZooKeeper;
+
+use crate::core::{Record, SavedApplication};
+use crate::keys::SavedKeys;
+
+/// A lowered limit is worked off a little with each write.
+const MAX_EXTRA_EXPIRIES: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    Cluster,
+    Unended,
+    Launches,
+    Ended,
+    History,
+    Damaged,
+}
+
+impl Section {
+    pub const ALL: [Section; 6] = {
+        use Section::*;
+        [Cluster, Unended, Launches, Ended, History, Damaged]
+    };
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Section::Cluster => "cluster",
+            Section::Unended => "unended",
+            Section::Launches => "launches",
+            Section::Ended => "ended",
+            Section::History => "history",
+            Section::Damaged => "damaged",
+        }
+    }
+
+    fn put(self, name: impl ToString, value: Vec<u8>) -> Change {
+        Change { section: self, name: name.to_string(), value: Some(value) }
+    }
+
+    fn delete(self, name: impl ToString) -> Change {
+        Change { section: self, name: name.to_string(), value: None }
+    }
+}
+
+pub struct Change {
+    pub section: Section,
+    pub name: String,
+    /// `None` deletes.
+    pub value: Option<Vec<u8>>,
+}
+
+/// Named values, in sections. Each call may block.
+pub trait Backend: Send {
+    /// One answer for each name.
+    fn get(&mut self, section: Section, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>>;
+
+    fn names(&mut self, section: Section) -> io::Result<Vec<String>>;
+
+    /// Returns when all changes are durable. After an error or a crash any first part of them is.
+    /// No two have the same section and name.
+    fn write(&mut self, changes: &[Change]) -> io::Result<()>;
+}
+
+/// The numbers in the `history` section: from `first`, and below `next`.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct History {
+    first: u64,
+    next: u64,
+}
+
+pub struct Store {
+    backend: Box<dyn Backend>,
+    history: History,
+    max_ended: u64,
+}
+
+impl Store {
+    /// Writes records, of which no two are of one kind and id. After an error, try them again.
+    fn save<'a>(&mut self, records: impl IntoIterator<Item = &'a Record>) -> io::Result<()> {
+        let (mut launches, mut changes, mut retired) = (Vec::new(), Vec::new(), Vec::new());
+        let mut history = self.history;
+        for record in records {
+            match record {
+                Record::Launch(id, launch) => launches.push((*id, launch)),
+                Record::Labels(labels) => {
+                    changes.push(Section::Cluster.put("labels", envelope::seal(labels)));
+                }
+                Record::Ledgers(ledgers) => {
+                    changes.push(Section::Cluster.put("ledgers", envelope::seal(ledgers)));
+                }
+                Record::Application(saved) if !saved.is_retired() => {
+                    changes.push(Section::Unended.put(saved.id(), envelope::seal(saved)));
+                }
+                Record::Application(saved) => {
+                    changes.push(
+                        Section::History.put(history.next, envelope::seal(&saved.id().to_string())),
+                    );
+                    changes.push(Section::Ended.put(saved.id(), envelope::seal(saved)));
+                    history.next += 1;
+                    retired.push(saved.id());
+                }
+            }
+        }
+        retired.sort_unstable();
+        // An application's record must never be there without its launch context.
+        let launches = (launches.into_iter())
+            .filter(|(id, _)| retired.binary_search(id).is_err())
+            .map(|(id, launch)| Section::Launches.put(id, envelope::seal_bytes(&launch.0)));
+        changes.splice(..0, launches);
+
+        if !retired.is_empty() {
+            self.expire(&mut history, &retired, &mut changes)?;
+            changes.push(Section::Cluster.put("history", envelope::seal(&history)));
+        }
+        for id in retired {
+            changes.extend([Section::Unended.delete(id), Section::Launches.delete(id)]);
+        }
+        self.backend.write(&changes)?;
+        self.history = history;
+        Ok(())
+    }
+
+    /// Deletes the oldest ended applications beyond the limit, but none of this same write.
+    fn expire(
+        &mut self,
+        history: &mut History,
+        retired: &[ApplicationId],
+        changes: &mut Vec<Change>,
+    ) -> io::Result<()> {
+        let end = history.next.saturating_sub(self.max_ended).min(self.history.next);
+        let numbers = (history.first..end).take(retired.len() + MAX_EXTRA_EXPIRIES);
+        let numbers: Vec<String> = numbers.map(|number| number.to_string()).collect();
+        history.first += numbers.len() as u64;
+        let mut ids = self.ids_in_history(&numbers)?;
+        ids.sort_unstable();
+        ids.dedup();
+        ids.retain(|id| retired.binary_search(id).is_err());
+        changes.extend(ids.into_iter().map(|id| Section::Ended.delete(id)));
+        changes.extend(numbers.into_iter().map(|number| Section::History.delete(number)));
+        Ok(())
+    }
+
+    fn ids_in_history(&mut self, numbers: &[String]) -> io::Result<Vec<ApplicationId>> {
+        let values = self.backend.get(Section::History, numbers)?.into_iter().flatten();
+        Ok(values.filter_map(|value| envelope::open::<String>(&value).ok()?.parse().ok()).collect())
+    }
+
+    fn save_keys(&mut self, keys: &SavedKeys) -> io::Result<()> {
+        self.backend.write(&[Section::Cluster.put("keys", envelope::seal(keys))])
+    }
+
+    pub fn ended(&mut self, id: ApplicationId) -> io::Result<Option<SavedApplication>> {
+        let value = self.backend.get(Section::Ended, &[id.to_string()])?.pop().flatten();
+        let unreadable = |cause| io::Error::other(format!("its record is unreadable: {cause}"));
+        value.map(|value| envelope::open(&value).map_err(unreadable)).transpose()
+    }
+}

@@ -1,0 +1,184 @@
+//! One stretch as the active ResourceManager: a core, its store, and the ports that lead to it.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use spinnery_conf::{Addresses, ResourceManagerSettings};
+use spinnery_protocol::rpc::Server;
+use tokio::sync::mpsc;
+use tokio::task::{JoinSet, spawn_blocking};
+use tracing::{error, info};
+
+use crate::core::{Core, CoreSettings, Input};
+use crate::daemon::{Daemon, RunError, StartError, bind};
+use crate::driver::{Clock, CoreHandle, Driver, Mailbox};
+use crate::ha::Lease;
+use crate::keys::{Keys, SavedKeys};
+use crate::racks::Racks;
+use crate::rpc::{ClientPort, MasterPort, TrackerPort};
+use crate::store::{Backend, Contents, Opening, Outcome, Store, StoreHandle};
+use crate::{Cluster, launcher, web};
+
+/// What the ports that stay open pass their calls on to.
+#[derive(Clone)]
+pub struct Active {
+    pub cluster: Arc<Cluster>,
+    pub web: axum::Router,
+}
+
+pub struct Term {
+    daemon: Arc<Daemon>,
+    cluster: Arc<Cluster>,
+    parts: JoinSet<()>,
+    threads: Vec<JoinHandle<()>>,
+    /// Those that end the term. Others only make the core refuse new work.
+    store_failures: mpsc::UnboundedReceiver<String>,
+}
+
+impl Term {
+    pub async fn start(
+        daemon: &Arc<Daemon>,
+        backend: Option<Box<dyn Backend>>,
+        lease: Option<Arc<Lease>>,
+    ) -> Result<Self, StartError> {
+        let mut settings =
+            if lease.is_some() { fresh_settings(daemon).await } else { daemon.settings.clone() };
+        // Callers who come while the store is read wait, and are not turned away for 30 seconds.
+        let (listen, public, limit) =
+            (&settings.listen, &mut settings.addresses, settings.max_frame_bytes);
+        let client = bind(&listen.client, &mut public.client, "address").await?;
+        let master = bind(&listen.scheduler, &mut public.scheduler, "scheduler.address").await?;
+        let tracker =
+            bind(&listen.tracker, &mut public.tracker, "resource-tracker.address").await?;
+
+        let clock = Clock::start();
+        let (core, store, saved_keys) = recover(daemon, &settings, backend, clock).await?;
+        let (id, mailbox) = (core.started_at().as_i64(), Mailbox::new(lease.clone()));
+        let (fail, store_failures) = mpsc::unbounded_channel();
+        let ends_term = settings.recovery.stops_on_failure || lease.is_some();
+        let tell = mailbox.teller();
+        let report = move |outcome: Outcome| match outcome {
+            Ok(batch) => tell(Input::Saved(batch)),
+            Err(cause) if ends_term => drop(fail.send(cause.to_string())),
+            Err(cause) => tell(Input::SaveFailed(cause.to_string())),
+        };
+        let writer = store.map(|store| StoreHandle::start(store, report)).transpose();
+        let (store, writer) =
+            writer.map_err(StartError::Thread)?.map(|(it, thread)| (Arc::new(it), thread)).unzip();
+        let (launches, to_launch) = mpsc::unbounded_channel();
+        let (driver, core): (Driver, CoreHandle) =
+            Driver::new(core, clock, mailbox, launches, store.clone());
+        let driver = std::thread::Builder::new().name("core".into()).spawn(|| driver.run());
+        let threads = writer.into_iter().chain([driver.map_err(StartError::Thread)?]).collect();
+
+        let cluster = Arc::new(Cluster {
+            id,
+            web_url: web::url(&settings.addresses.web),
+            clock,
+            core,
+            store,
+            keys: Keys::new(&settings, &saved_keys),
+            users: Arc::clone(&daemon.users),
+            racks: Racks::new(settings.topology.clone()),
+            source: Arc::clone(&daemon.source),
+            refreshing: Default::default(),
+            types: settings.resource_types.clone(),
+            settings,
+        });
+        let (shared, mut parts) = (|| Arc::clone(&cluster), JoinSet::new());
+        parts.spawn(Server::new(client, limit).serve(Arc::new(ClientPort(shared()))));
+        parts.spawn(Server::new(master, limit).serve(Arc::new(MasterPort(shared()))));
+        parts.spawn(Server::new(tracker, limit).serve(Arc::new(TrackerPort(shared()))));
+        // This ends if the core's thread does.
+        parts.spawn(launcher::launch_masters(shared(), to_launch));
+        let own = shared();
+        parts.spawn(async move {
+            let rolling = own.keys.keep_rolling(saved_keys, clock, own.store.as_deref());
+            tokio::join!(rolling, own.watch_queue_file());
+        });
+        daemon.active.send_replace(Some(Active { cluster: shared(), web: web::router(shared()) }));
+
+        let Addresses { client, scheduler, tracker, admin, .. } = &cluster.settings.addresses;
+        info!(%client, %scheduler, %tracker, %admin, "the ResourceManager is ready");
+        Ok(Term { daemon: Arc::clone(daemon), cluster, parts, threads, store_failures })
+    }
+
+    pub fn addresses(&self) -> &Addresses {
+        &self.cluster.settings.addresses
+    }
+
+    pub async fn failure(&mut self) -> RunError {
+        let store_failure = async {
+            let cause = self.store_failures.recv().await;
+            // The channel closes if the store's thread dies, and at once if there is no store.
+            cause.or(self.cluster.store.as_ref().map(|_| "its thread has failed".into()))
+        };
+        tokio::select! {
+            Some(cause) = store_failure => RunError::Store(cause),
+            _ = self.parts.join_next() => RunError::PartFailed,
+        }
+    }
+
+    /// Returns when the ports are closed, and the last changes written if that can be done.
+    pub async fn end(mut self) {
+        self.daemon.active.send_replace(None);
+        self.parts.shutdown().await;
+        let threads = std::mem::take(&mut self.threads);
+        drop(self);
+        let _ = spawn_blocking(|| threads.into_iter().for_each(|thread| drop(thread.join()))).await;
+    }
+}
+
+impl Drop for Term {
+    fn drop(&mut self) {
+        self.cluster.core.stop();
+    }
+}
+
+/// A standby may have waited for months, and refreshes reached only the active one.
+async fn fresh_settings(daemon: &Daemon) -> ResourceManagerSettings {
+    let first = daemon.settings.clone();
+    let settings = match crate::reload::load(&daemon.source).await {
+        Ok(fresh) => ResourceManagerSettings {
+            addresses: first.addresses,
+            listen: first.listen,
+            recovery: first.recovery,
+            ..fresh
+        },
+        Err(refusal) => {
+            error!("going on with the files as they were at the start: {refusal}");
+            first
+        }
+    };
+    daemon.users.set_mapping(settings.groups.clone());
+    daemon.users.set_proxies(settings.proxy_users.clone());
+    settings
+}
+
+async fn recover(
+    daemon: &Daemon,
+    settings: &ResourceManagerSettings,
+    backend: Option<Box<dyn Backend>>,
+    clock: Clock,
+) -> Result<(Core, Option<Store>, SavedKeys), StartError> {
+    let (own, plan, types) =
+        (CoreSettings::from(settings), settings.plan.clone(), settings.resource_types.clone());
+    let Some(backend) = backend else {
+        return Ok((
+            Core::new(clock.now(), own, plan, types),
+            None,
+            SavedKeys::resumed(None, clock.now()),
+        ));
+    };
+    let opening = Opening {
+        now: clock.now(),
+        first_epoch: settings.recovery.first_epoch,
+        ended_in_memory: settings.max_ended_applications as u64,
+        ended_in_store: settings.recovery.max_stored_ended,
+    };
+    let (store, Contents { recovered, keys }) =
+        daemon.opening(move || Store::open(backend, &opening)).await?;
+    let core =
+        spawn_blocking(move || Core::recover(clock.now(), own, plan, types, recovered)).await;
+    Ok((core.map_err(|error| StartError::Thread(error.into()))??, Some(store), keys))
+}

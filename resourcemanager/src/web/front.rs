@@ -1,0 +1,94 @@
+//! The web port, which a standby has too. It says how this daemon is, and leaves all else to the
+//! active one.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
+use serde_json::json;
+use spinnery_protocol::HADOOP_VERSION;
+
+use crate::daemon::Daemon;
+use crate::ha::find_active;
+use crate::term::Active;
+
+pub fn router(daemon: Arc<Daemon>) -> Router {
+    Router::new()
+        .route("/ws/v1/cluster", get(info))
+        .route("/ws/v1/cluster/info", get(info))
+        .route("/health", get(health))
+        .route("/prom", get(metrics))
+        .route("/metrics", get(metrics))
+        .fallback(pass_on)
+        .with_state(daemon)
+}
+
+impl Daemon {
+    pub fn active(&self) -> Option<Active> {
+        self.active.borrow().clone().filter(|active| active.cluster.core.is_in_office())
+    }
+
+    /// A standby is healthy. The active one is unless it refuses new work.
+    pub async fn health(&self) -> Result<(), String> {
+        let Some(active) = self.active() else { return Ok(()) };
+        active.cluster.core.read(|core| core.takes_new_work()).await.map_err(|it| it.to_string())
+    }
+}
+
+async fn info(State(daemon): State<Arc<Daemon>>) -> Response {
+    let active = daemon.active();
+    let started_on = active.as_ref().map_or(daemon.started_at.as_i64(), |active| active.cluster.id);
+    let info = json!({
+        "id": started_on,
+        "startedOn": started_on,
+        "state": "STARTED",
+        "haState": if active.is_some() { "ACTIVE" } else { "STANDBY" },
+        "resourceManagerVersion": HADOOP_VERSION,
+        "hadoopVersion": HADOOP_VERSION,
+    });
+    Json(json!({ "clusterInfo": info })).into_response()
+}
+
+async fn health(State(daemon): State<Arc<Daemon>>) -> (StatusCode, String) {
+    match daemon.health().await {
+        Ok(()) if daemon.active().is_some() => (StatusCode::OK, "active\n".into()),
+        Ok(()) => (StatusCode::OK, "standby\n".into()),
+        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"),
+    }
+}
+
+async fn metrics(State(daemon): State<Arc<Daemon>>) -> Response {
+    let gauges = [
+        ("active", "Whether this ResourceManager is the active one.", daemon.active().is_some()),
+        ("healthy", "Whether it stands by, or takes new work.", daemon.health().await.is_ok()),
+    ];
+    let text = gauges.map(|(name, help, is_so)| {
+        let name = format!("spinnery_resourcemanager_{name}");
+        format!("# HELP {name} {help}\n# TYPE {name} gauge\n{name} {}\n", u8::from(is_so))
+    });
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text.concat()).into_response()
+}
+
+async fn pass_on(State(daemon): State<Arc<Daemon>>, request: Request) -> Response {
+    if let Some(active) = daemon.active() {
+        return TowerToHyperService::new(active.web).call(request).await.into_response();
+    }
+    let members = daemon.settings.recovery.failover.as_ref().map_or(&[][..], |it| &it.members);
+    match find_active(members, &daemon.settings.user).await {
+        Some(member) => {
+            let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+            let path = path.strip_prefix('/').unwrap_or_default();
+            Redirect::temporary(&format!("{}/{path}", super::url(&member.addresses.web)))
+                .into_response()
+        }
+        None => {
+            let text = "This is a standby ResourceManager, and none is active at present.\n";
+            (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], text).into_response()
+        }
+    }
+}

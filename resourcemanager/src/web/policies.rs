@@ -1,0 +1,58 @@
+//! `GET /ws/v1/spinnery/policies`: the ledgers, QKnober's bound and FLEX's decisions.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use spinnery_schedulers::PolicyReport;
+
+use super::viewer;
+use crate::Cluster;
+use crate::core::{Caller, Core, Refusal};
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    /// A full path.
+    queue: Option<String>,
+    /// How many of the latest.
+    decisions: Option<usize>,
+    #[serde(rename = "user.name")]
+    user: Option<String>,
+}
+
+pub async fn report(
+    State(cluster): State<Arc<Cluster>>,
+    Query(wanted): Query<Wanted>,
+) -> Result<Json<PolicyReport>, (StatusCode, String)> {
+    let user = viewer(&cluster.settings.web_proxy.viewers, wanted.user.as_deref())?;
+    let groups = cluster.users.groups_of(&user).await;
+    let caller = Caller { user: user.into(), groups, address: [0, 0, 0, 0].into() };
+    let report = cluster.core.read(move |core| select(core, &caller, &wanted)).await;
+    report.map(Json).map_err(|refusal| match refusal {
+        Refusal::Rejected(why) => (StatusCode::NOT_FOUND, why + "\n"),
+        refusal => (StatusCode::SERVICE_UNAVAILABLE, format!("{refusal}\n")),
+    })
+}
+
+fn select(core: &Core, caller: &Caller, wanted: &Wanted) -> Result<PolicyReport, Refusal> {
+    let mut report = core.policy_report(caller);
+    if let Some(path) = &wanted.queue {
+        report.queues.retain(|policy| policy.queue == *path);
+        // A decision also holds for the queues beneath the one that it names.
+        let is_within = |top: &str| {
+            path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        report.decisions.retain(|decision| is_within(&decision.queue));
+        if report.queues.is_empty() {
+            let why = format!(
+                "No queue with the full path {path:?} has mryarn, qknober or flex as its ordering."
+            );
+            return Err(Refusal::Rejected(why));
+        }
+    }
+    let excess = report.decisions.len().saturating_sub(wanted.decisions.unwrap_or(usize::MAX));
+    report.decisions.drain(..excess);
+    Ok(report)
+}

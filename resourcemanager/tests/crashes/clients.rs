@@ -1,0 +1,144 @@
+//! Clients, which submit, sometimes kill, and remember all that they were ever told.
+
+use spinnery_records::*;
+use spinnery_resourcemanager::core::*;
+
+use crate::masters::CONTAINER;
+use crate::world::{Pending, Verdict, World};
+
+#[derive(Default)]
+pub struct Job {
+    id: Option<ApplicationId>,
+    reached: usize,
+    pending: Option<Pending<()>>,
+    was_acknowledged: bool,
+    pub end_was_acknowledged: bool,
+    seen_end: Option<(ApplicationState, FinalStatus)>,
+    /// Whether something has happened for which it may need another attempt.
+    pub has_had_bad_luck: bool,
+}
+
+impl Job {
+    pub fn has_ended(&self) -> bool {
+        self.seen_end.is_some()
+    }
+}
+
+fn alice() -> Caller {
+    Caller { user: "alice".into(), groups: [].into(), address: [127, 0, 0, 1].into() }
+}
+
+fn submission(id: ApplicationId) -> Box<Submission> {
+    let asks = vec![Ask::anywhere(RequestKey::default(), CONTAINER, 1)];
+    Box::new(Submission {
+        id,
+        submitter: alice(),
+        name: "job".into(),
+        kind: "YARN".into(),
+        tags: Vec::new(),
+        tagged_groups: Vec::new(),
+        queue: "default".into(),
+        priority: None,
+        partition: None,
+        master: Some(Master { asks, launch: LaunchSpec([1, 2, 3].into()) }),
+        max_attempts: Some(1 + id.number % 2),
+        failure_window: None,
+        keep_containers: id.number.is_multiple_of(3),
+        lifetime: None,
+        acls: ApplicationAcls::default(),
+        log_rules: None,
+    })
+}
+
+impl World {
+    pub fn job_of(&mut self, id: ApplicationId) -> &mut Job {
+        let index = self.jobs.iter().position(|job| job.id == Some(id));
+        &mut self.jobs[index.expect("only a client's application has a master")]
+    }
+
+    pub fn client_acts(&mut self, index: usize) -> Verdict {
+        let run = self.reach(self.jobs[index].reached);
+        self.jobs[index].reached = run;
+        let Some(id) = self.jobs[index].id else {
+            // Jobs come one by one, so that the storm meets them at every stage.
+            if !self.chance(0.85) {
+                let issued = self.send(run, Input::NewApplication).poll();
+                let id = issued.ok().and_then(Result::ok).map(|(id, _)| id);
+                let is_new = id.is_none() || self.jobs.iter().all(|job| job.id != id);
+                self.check(is_new, || format!("{id:?} was issued twice"))?;
+                self.jobs[index].id = id;
+            }
+            return Ok(());
+        };
+        if self.jobs[index].pending.is_none() {
+            self.managers.get_mut(&run).unwrap().recall(id);
+            if !self.jobs[index].was_acknowledged {
+                self.jobs[index].pending =
+                    Some(self.send(run, |reply| Input::Submit(submission(id), reply)));
+            } else if self.chance(0.02) || self.doomed_applications.contains(&id) {
+                self.doomed_applications.insert(id);
+                let kill = |reply| Input::Kill {
+                    caller: alice(),
+                    application: id,
+                    note: String::new(),
+                    reply,
+                };
+                self.jobs[index].pending = Some(self.send(run, kill));
+            }
+        }
+        let job = &mut self.jobs[index];
+        match job.pending.as_ref().map(Pending::poll) {
+            Some(Err(true)) => return Ok(()),
+            Some(Ok(Ok(()))) if job.was_acknowledged => job.end_was_acknowledged = true,
+            Some(Ok(Ok(()))) => job.was_acknowledged = true,
+            Some(_) if !job.was_acknowledged => job.has_had_bad_luck = true,
+            _ => {}
+        }
+        job.pending = None;
+        self.look_at(index)
+    }
+
+    /// Holds the latest run's report against all that the client has been told.
+    pub fn look_at(&mut self, index: usize) -> Verdict {
+        let Job { id: Some(id), was_acknowledged: true, end_was_acknowledged, seen_end, .. } =
+            self.jobs[index]
+        else {
+            return Ok(());
+        };
+        self.latest().recall(id);
+        let report = self.latest().core.application_report(&alice(), id);
+        let report = report.map_err(|_| format!("{id} was acknowledged, and is lost"))?;
+        let end = report.state.has_ended().then_some((report.state, report.final_status));
+        self.check(end.is_some() || !end_was_acknowledged, || {
+            format!("the end of {id} was acknowledged, and is lost")
+        })?;
+        self.check(seen_end.is_none() || seen_end == end, || {
+            format!("{id} was {seen_end:?}, and is {end:?}")
+        })?;
+        self.jobs[index].seen_end = end;
+        Ok(())
+    }
+
+    /// Whatever befell the ResourceManager, a job with no troubles of its own needs one attempt.
+    pub fn check_ends(&mut self) -> Verdict {
+        let is_spared = |job: &&Job| !job.has_had_bad_luck;
+        let spared: Vec<ApplicationId> =
+            self.jobs.iter().filter(is_spared).filter_map(|job| job.id).collect();
+        for id in spared
+            .into_iter()
+            .filter(|id| !self.doomed_applications.contains(id))
+            .collect::<Vec<_>>()
+        {
+            self.latest().recall(id);
+            let report =
+                self.latest().core.application_report(&alice(), id).map_err(|it| it.to_string())?;
+            let attempt = report.details.and_then(|details| details.attempt).map(|it| it.id.number);
+            let status = report.final_status;
+            self.check((status, attempt) == (FinalStatus::Succeeded, Some(1)), || {
+                format!("{id} ended as {status} in attempt {attempt:?}")
+            })?;
+            self.summary.undisturbed += 1;
+        }
+        Ok(())
+    }
+}

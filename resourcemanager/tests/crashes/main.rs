@@ -1,0 +1,71 @@
+//! The real core and the real store, in a seeded world of crashes, failovers, failing disks, lost
+//! nodes, jumping clocks and lost and repeated messages.
+//!
+//! `SEEDS=17..18 cargo test --test crashes any_seed` replays one seed, and a wider range runs more.
+
+mod clients;
+mod manager;
+mod masters;
+mod nodes;
+mod world;
+
+use manager::Cut;
+use world::{Bug, Plan, World};
+
+fn seeds() -> std::ops::Range<u64> {
+    let wanted = std::env::var("SEEDS").unwrap_or("0..200".into());
+    let (first, end) = wanted.split_once("..").expect("SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+#[test]
+fn the_promises_hold_for_any_seed() {
+    let (mut restarts, mut undisturbed) = (0, 0);
+    for seed in seeds() {
+        let summary =
+            World::run(Plan::stormy(seed)).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+        restarts += summary.restarts;
+        undisturbed += summary.undisturbed;
+    }
+    println!("{restarts} restarts; {undisturbed} applications succeeded at their first attempt");
+    assert!(seeds().count() < 10 || (restarts > 0 && undisturbed > 0));
+}
+
+#[test]
+fn the_promises_hold_for_a_crash_at_every_write() {
+    for seed in 0..2 {
+        let writes = World::run(Plan::calm(seed)).unwrap().writes;
+        assert!(writes > 10);
+        for write in 0..writes {
+            for cut in [Cut::Before, Cut::Midway, Cut::After] {
+                let plan = Plan { crash_at: Some((write, cut)), ..Plan::calm(seed) };
+                let summary = World::run(plan)
+                    .unwrap_or_else(|it| panic!("seed {seed}, {cut:?} write {write}: {it}"));
+                assert_eq!(summary.restarts, 1);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    assert_eq!(World::run(Plan::stormy(1)), World::run(Plan::stormy(1)));
+}
+
+#[test]
+fn planted_bugs_are_caught() {
+    let bugs = [
+        (Bug::AcknowledgesBeforeWriting, "was acknowledged"),
+        (Bug::ReusesItsEpoch, "was granted twice"),
+        (Bug::IgnoresSurvivors, "for no reason"),
+        (Bug::HasNoFence, "was acknowledged"),
+        (Bug::MisreadsSizes, "is over-committed"),
+    ];
+    for (bug, symptom) in bugs {
+        let shows = |seed| {
+            World::run(Plan { bug: Some(bug), ..Plan::stormy(seed) })
+                .is_err_and(|it| it.contains(symptom))
+        };
+        assert!((0..300).any(shows), "{bug:?} went unnoticed");
+    }
+}

@@ -1,0 +1,174 @@
+//! NodeManagers, which keep their containers while the ResourceManager comes and goes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use spinnery_records::*;
+use spinnery_resourcemanager::core::*;
+
+use crate::world::{Bug, Pending, Verdict, World};
+
+const CAPACITY: Resources = Resources::new(5 * 1024, 8);
+pub const WORKER_EXIT: ExitStatus = ExitStatus(7);
+
+pub struct Node {
+    id: NodeId,
+    containers: BTreeMap<ContainerId, (ContainerGrant, ContainerStatus)>,
+    reached: usize,
+    /// The run whose tokens it takes, and the id of that run's last orders.
+    registered: Option<(usize, i32)>,
+    /// A heartbeat whose reply was lost is sent again as it was.
+    unanswered: Option<Vec<ContainerStatus>>,
+    pub is_cut_off: bool,
+}
+
+impl Node {
+    pub fn new(number: u16) -> Self {
+        let (containers, reached, registered, unanswered, is_cut_off) = Default::default();
+        let id = NodeId::new(&format!("node{number}"), number);
+        Node { id, containers, reached, registered, unanswered, is_cut_off }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.containers.is_empty()
+    }
+
+    fn statuses(&self) -> Vec<ContainerStatus> {
+        self.containers.values().map(|(_, status)| status.clone()).collect()
+    }
+
+    fn running(&self) -> impl Iterator<Item = &ContainerGrant> {
+        let runs = |(_, status): &&(_, ContainerStatus)| status.state == ContainerState::Running;
+        self.containers.values().filter(runs).map(|(grant, _)| grant)
+    }
+}
+
+impl World {
+    pub fn node_acts(&mut self, index: usize) -> Verdict {
+        if self.nodes[index].is_cut_off {
+            return Ok(());
+        }
+        let run = self.reach(self.nodes[index].reached);
+        let node = &mut self.nodes[index];
+        node.reached = run;
+        let Some((token_run, response_id)) = node.registered else {
+            self.register_node(index, run);
+            return Ok(());
+        };
+        let (id, fresh) = (node.id.clone(), node.statuses());
+        let containers = node.unanswered.get_or_insert(fresh).clone();
+        let heartbeat = || Heartbeat {
+            node: id.clone(),
+            response_id,
+            health: NodeHealth::healthy(Timestamp(0)),
+            containers: containers.clone(),
+            utilization: NodeUtilization::default(),
+            log_reports: Vec::new(),
+        };
+        let call: Pending<Arc<NodeOrders>> =
+            self.send(run, |reply| Input::Heartbeat(heartbeat(), reply));
+        let Ok(answer) = call.poll() else { return Ok(()) };
+        let node = &mut self.nodes[index];
+        node.unanswered = None;
+        node.registered = answer.as_ref().ok().map(|orders| (token_run, orders.response_id));
+        answer.map_or(Ok(()), |orders| self.obey(index, &orders))
+    }
+
+    fn register_node(&mut self, index: usize, run: usize) {
+        let (node, bug) = (&self.nodes[index], self.plan.bug);
+        let survivors = node.containers.values().map(|(grant, _)| Survivor {
+            id: grant.id,
+            resources: if bug == Some(Bug::MisreadsSizes) {
+                Resources::new(1, 1)
+            } else {
+                grant.resources
+            },
+            request: grant.request,
+            version: grant.version,
+            granted_at: grant.granted_at,
+        });
+        let survivors: Vec<_> = survivors.filter(|_| bug != Some(Bug::IgnoresSurvivors)).collect();
+        let (id, containers) = (node.id.clone(), node.statuses());
+        let registration = || NodeRegistration {
+            id: id.clone(),
+            addresses: Vec::new(),
+            web_port: 1,
+            rack: DEFAULT_RACK.into(),
+            capacity: CAPACITY,
+            health: None,
+            containers: containers.clone(),
+            applications: Vec::new(),
+            survivors: survivors.clone(),
+        };
+        if let Ok(Ok(())) =
+            self.send(run, |reply| Input::RegisterNode(Box::new(registration()), reply)).poll()
+        {
+            self.nodes[index].registered = Some((run, 0));
+        }
+    }
+
+    fn obey(&mut self, index: usize, orders: &NodeOrders) -> Verdict {
+        let is_ordered = |id: &ContainerId| {
+            orders.stop.contains(id) || orders.ended_applications.contains(&id.application())
+        };
+        let victims: Vec<_> =
+            self.nodes[index].running().map(|it| it.id).filter(is_ordered).collect();
+        for id in victims {
+            self.check(self.may_be_stopped(id), || format!("{id} was stopped for no reason"))?;
+            self.end_container(id, ExitStatus::KILLED_BY_RESOURCE_MANAGER);
+        }
+        self.nodes[index].containers.retain(|id, _| !orders.forget.contains(id));
+        Ok(())
+    }
+
+    /// Returns whether the node takes the token, which `run` has signed.
+    pub fn start_container(&mut self, grant: &ContainerGrant, run: usize) -> Verdict<bool> {
+        let index = usize::from(grant.node.port);
+        let node = &mut self.nodes[index];
+        if node.is_cut_off || node.registered.is_none_or(|(token_run, _)| token_run != run) {
+            return Ok(false);
+        }
+        node.containers.insert(grant.id, (grant.clone(), ContainerStatus::running(grant.id)));
+        let wanted = self.nodes[index].running().filter(|it| !self.may_be_stopped(it.id));
+        let used: Resources = wanted.map(|it| it.resources).sum();
+        self.check(used.fits_in(&CAPACITY), || {
+            format!("{} is over-committed: {used}", grant.node)
+        })?;
+        Ok(true)
+    }
+
+    pub fn end_container(&mut self, id: ContainerId, exit_status: ExitStatus) {
+        for (_, status) in self.nodes.iter_mut().filter_map(|node| node.containers.get_mut(&id)) {
+            *status = ContainerStatus::complete(id, exit_status, "");
+        }
+        if self.masters.remove(&id).is_some() {
+            self.doomed_attempts.insert(id.attempt);
+        }
+    }
+
+    pub fn end_a_worker(&mut self, index: usize) -> Verdict {
+        let worker =
+            self.nodes[index].running().find(|grant| !grant.is_master).map(|grant| grant.id);
+        worker.into_iter().for_each(|id| self.end_container(id, WORKER_EXIT));
+        Ok(())
+    }
+
+    /// The node loses its network and, half the time, its power too.
+    pub fn lose_node(&mut self, index: usize) {
+        let loses_power = self.random.bool();
+        let node = &mut self.nodes[index];
+        node.is_cut_off = true;
+        let lost: Vec<ContainerGrant> =
+            node.containers.values().map(|(it, _)| it.clone()).collect();
+        if loses_power {
+            *node = Node { is_cut_off: true, reached: node.reached, ..Node::new(node.id.port) };
+        }
+        for grant in lost {
+            self.given_up.insert(grant.id);
+            self.doomed_attempts.extend(grant.is_master.then_some(grant.id.attempt));
+            self.masters.retain(|&id, _| !(loses_power && id == grant.id));
+        }
+        // A master that is placed there from now on cannot be launched.
+        self.jobs.iter_mut().for_each(|job| job.has_had_bad_luck = true);
+    }
+}

@@ -1,0 +1,241 @@
+//! The loop that picks who acts next and what goes wrong, and the promises that it checks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+use spinnery_records::{ApplicationId, AttemptId, ContainerId, Timestamp};
+use spinnery_resourcemanager::core::{Input, Refusal, ReplyTo};
+
+use crate::clients::Job;
+use crate::manager::{Cut, Disk, EXPIRY, Manager};
+use crate::masters::Master;
+use crate::nodes::Node;
+
+const STORMY_STEPS: usize = 900;
+const JOBS: usize = 6;
+const HOUR_MS: u64 = 3_600_000;
+
+/// A broken promise.
+pub type Verdict<T = ()> = Result<T, String>;
+
+/// Faults of the edges, planted to show that the checks can fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bug {
+    AcknowledgesBeforeWriting,
+    ReusesItsEpoch,
+    IgnoresSurvivors,
+    MisreadsSizes,
+    HasNoFence,
+}
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub seed: u64,
+    pub is_stormy: bool,
+    pub crash_at: Option<(usize, Cut)>,
+    pub bug: Option<Bug>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Summary {
+    pub restarts: usize,
+    pub writes: usize,
+    pub containers: usize,
+    pub undisturbed: usize,
+}
+
+/// A call whose reply has not been read. Its caller sends it again if none comes.
+pub struct Pending<T>(mpsc::Receiver<Result<T, Refusal>>);
+
+pub struct World {
+    pub plan: Plan,
+    pub random: fastrand::Rng,
+    pub is_stormy: bool,
+    now: Duration,
+    disk: Arc<Mutex<Disk>>,
+    /// By run. After a failover the one before the last lingers, and does not know it.
+    pub managers: BTreeMap<usize, Manager>,
+    pub nodes: Vec<Node>,
+    pub masters: BTreeMap<ContainerId, Master>,
+    pub jobs: Vec<Job>,
+    /// Every container, with the run that granted it.
+    granted: BTreeMap<ContainerId, usize>,
+    /// What the ResourceManager has cause to stop.
+    pub given_up: BTreeSet<ContainerId>,
+    pub doomed_attempts: BTreeSet<AttemptId>,
+    pub doomed_applications: BTreeSet<ApplicationId>,
+    pub summary: Summary,
+}
+
+impl Plan {
+    pub fn stormy(seed: u64) -> Self {
+        Plan { seed, is_stormy: true, crash_at: None, bug: None }
+    }
+
+    pub fn calm(seed: u64) -> Self {
+        Plan { is_stormy: false, ..Plan::stormy(seed) }
+    }
+}
+
+impl<T> Pending<T> {
+    /// `Err(true)` while the ResourceManager holds the call, and `Err(false)` if it is lost.
+    pub fn poll(&self) -> Result<Result<T, Refusal>, bool> {
+        self.0.try_recv().map_err(|error| error == mpsc::TryRecvError::Empty)
+    }
+}
+
+impl World {
+    pub fn run(plan: Plan) -> Verdict<Summary> {
+        let mut world = World {
+            plan,
+            random: fastrand::Rng::with_seed(plan.seed),
+            is_stormy: plan.is_stormy,
+            now: Duration::ZERO,
+            disk: Arc::default(),
+            managers: BTreeMap::new(),
+            nodes: (0..3).map(Node::new).collect(),
+            masters: BTreeMap::new(),
+            jobs: (0..JOBS).map(|_| Job::default()).collect(),
+            granted: BTreeMap::new(),
+            given_up: BTreeSet::new(),
+            doomed_attempts: BTreeSet::new(),
+            doomed_applications: BTreeSet::new(),
+            summary: Summary::default(),
+        };
+        world.start_manager(0)?;
+        for _ in (0..STORMY_STEPS).filter(|_| plan.is_stormy) {
+            world.misbehave()?;
+            world.step(100)?;
+        }
+        world.is_stormy = false;
+        world.managers.retain(|&run, _| run == world.summary.restarts);
+        world.nodes.iter_mut().for_each(|node| node.is_cut_off = false);
+        let limit = world.now + 10 * EXPIRY;
+        while !(world.jobs.iter().all(Job::has_ended) && world.nodes.iter().all(Node::is_empty)) {
+            world.step(200)?;
+            world.check(world.now < limit, || "the work never came to an end".into())?;
+        }
+        world.check_ends()?;
+        world.latest().core.check_invariants()?;
+        Ok(Summary { containers: world.granted.len(), ..world.summary })
+    }
+
+    fn step(&mut self, max_millis: u64) -> Verdict {
+        self.now += Duration::from_millis(self.random.u64(..max_millis));
+        self.managers.values_mut().for_each(|manager| manager.now = self.now);
+        let (node, job) = (self.random.usize(..self.nodes.len()), self.random.usize(..JOBS));
+        match self.random.u8(..20) {
+            0..6 => self.node_acts(node),
+            6..12 => self.master_acts(),
+            12..15 => self.client_acts(job),
+            15..17 => self.write(),
+            17..19 => self.launch_master(),
+            _ => self.end_a_worker(node),
+        }
+    }
+
+    fn misbehave(&mut self) -> Verdict {
+        let node = self.random.usize(..self.nodes.len());
+        match self.random.u32(..1000) {
+            0..5 => self.restart(false)?,
+            5..9 => self.restart(true)?,
+            9..40 => self.managers.retain(|&run, _| run == self.summary.restarts),
+            40 => self.lose_node(node),
+            41..45 => self.nodes[node].is_cut_off = false,
+            45 => self.crash_a_master(),
+            46..48 => {
+                // A node that is cut off outlasts its expiry, while the others are heard from.
+                for _ in (0..1000).filter(|_| self.nodes[node].is_cut_off).collect::<Vec<_>>() {
+                    self.step(150)?;
+                }
+            }
+            48..100 => self.latest().core.check_invariants()?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn write(&mut self) -> Verdict {
+        let run = self.random.choice(self.managers.keys().copied()).unwrap();
+        if !self.managers[&run].has_unwritten() {
+            return Ok(());
+        }
+        let planned = self.plan.crash_at.filter(|&(write, _)| write == self.summary.writes);
+        let any_cut = self.random.choice([Cut::Before, Cut::Midway, Cut::After]);
+        let cut = planned.map(|(_, cut)| cut).or(any_cut.filter(|_| self.chance(0.12)));
+        self.summary.writes += 1;
+        self.disk.lock().unwrap().next_write_fails = cut;
+        let outcome = self.managers.get_mut(&run).unwrap().write();
+        self.disk.lock().unwrap().next_write_fails = None;
+        if cut.is_some() && (planned.is_some() || self.random.bool()) {
+            return self.restart(false);
+        }
+        self.managers.get_mut(&run).unwrap().tell(outcome);
+        Ok(())
+    }
+
+    fn restart(&mut self, is_failover: bool) -> Verdict {
+        self.managers.retain(|&run, _| is_failover && run == self.summary.restarts);
+        self.summary.restarts += 1;
+        self.start_manager(self.summary.restarts)
+    }
+
+    fn start_manager(&mut self, run: usize) -> Verdict {
+        // Each run's wall clock is up to a day ahead of or behind the last one's.
+        let clock_zero = Timestamp(500_000 * HOUR_MS + self.random.u64(..24) * HOUR_MS);
+        let manager = Manager::start(&self.disk, run, (clock_zero, self.now), self.plan.bug);
+        manager.core.check_invariants()?;
+        self.managers.insert(run, manager);
+        (0..JOBS).try_for_each(|job| self.look_at(job))
+    }
+
+    pub fn latest(&mut self) -> &mut Manager {
+        self.managers.values_mut().next_back().unwrap()
+    }
+
+    /// True that often, but never once the storm is over.
+    pub fn chance(&mut self, probability: f32) -> bool {
+        self.is_stormy && self.random.f32() < probability
+    }
+
+    /// The run that a peer reaches. It may stay with one that lingers, but never goes back.
+    pub fn reach(&mut self, last_reached: usize) -> usize {
+        let stays = self.managers.contains_key(&last_reached) && self.chance(0.8);
+        if stays { last_reached } else { self.summary.restarts }
+    }
+
+    /// Sends a call over a network that may lose it, lose its reply, or deliver it twice.
+    pub fn send<T: Send + 'static>(
+        &mut self,
+        run: usize,
+        call: impl Fn(ReplyTo<T>) -> Input,
+    ) -> Pending<T> {
+        let (sender, receiver) = mpsc::channel();
+        let (is_lost, is_unanswered, is_doubled) =
+            (self.chance(0.05), self.chance(0.05), self.chance(0.05));
+        let manager = self.managers.get_mut(&run).unwrap();
+        if is_doubled || is_unanswered {
+            manager.tell(call(ReplyTo::new(drop)));
+        }
+        if !is_lost && !is_unanswered {
+            manager.tell(call(ReplyTo::new(move |answer| drop(sender.send(answer)))));
+        }
+        Pending(receiver)
+    }
+
+    pub fn check(&self, holds: bool, breach: impl FnOnce() -> String) -> Verdict {
+        holds.then_some(()).ok_or_else(|| format!("at {:?}, {}", self.now, breach()))
+    }
+
+    pub fn note_grant(&mut self, id: ContainerId, run: usize) -> Verdict {
+        let is_new = self.granted.insert(id, run).is_none();
+        self.check(is_new, || format!("{id} was granted twice"))
+    }
+
+    pub fn may_be_stopped(&self, id: ContainerId) -> bool {
+        self.given_up.contains(&id)
+            || self.doomed_attempts.contains(&id.attempt)
+            || self.doomed_applications.contains(&id.application())
+    }
+}

@@ -1,0 +1,196 @@
+//! The embedded store, through a running ResourceManager and its real ports.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use spinnery_conf::Site;
+use spinnery_protocol::rpc::{CallError, Client, Login};
+use spinnery_protocol::{Typed, field, known, wire};
+use spinnery_records::{ApplicationId, ApplicationState, ResourceTypes, Resources};
+use spinnery_resourcemanager::ResourceManager;
+use spinnery_resourcemanager::store::{Backend, Change, Embedded, Section};
+
+const PORTS: [&str; 5] =
+    ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
+const QUEUES: &str = "yarn.scheduler.capacity.root.queues";
+
+struct Running {
+    manager: ResourceManager,
+    client: Client,
+}
+
+async fn start(store: &Path, settings: &[(&'static str, &'static str)]) -> Result<Running, String> {
+    let ports = PORTS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"));
+    let site = Site::from_pairs(ports)
+        .with([("spinnery.resourcemanager.store.dir", store.to_str().unwrap())])
+        .with([(QUEUES, "default"), ("yarn.scheduler.capacity.root.default.capacity", "100")])
+        .with(settings.iter().copied());
+    let manager =
+        ResourceManager::start(move || site.clone()).await.map_err(|it| it.to_string())?;
+    let client = Client::new(&manager.addresses().client, Login::User("alice".into()));
+    Ok(Running { manager, client })
+}
+
+async fn refusal(store: &Path, settings: &[(&'static str, &'static str)]) -> String {
+    start(store, settings).await.err().expect("it must not start")
+}
+
+impl Running {
+    async fn stop(self) {
+        self.manager.run_until(async {}).await.unwrap();
+    }
+
+    async fn submit(&mut self, name: &str) -> ApplicationId {
+        let id = self.client.call(&wire::NewApplicationRequest::new()).await.unwrap().application;
+        let size = wire::Resources::encode(&Resources::new(1024, 1), &ResourceTypes::default());
+        let submission = wire::Submission {
+            application: id.clone(),
+            name: Some(name.into()),
+            master: field(wire::LaunchContext::new()),
+            master_size: field(size),
+            ..Default::default()
+        };
+        let request = wire::SubmitRequest { submission: field(submission), ..Default::default() };
+        self.client.call(&request).await.unwrap();
+        id.decode()
+    }
+
+    async fn submit_and_kill(&mut self, name: &str) -> ApplicationId {
+        let id = self.submit(name).await;
+        let request = wire::KillRequest { application: field(id), ..Default::default() };
+        self.client.call(&request).await.unwrap();
+        id
+    }
+
+    async fn report(&mut self, id: ApplicationId) -> Result<wire::ApplicationReport, CallError> {
+        let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
+        Ok(self.client.call(&request).await?.report.unwrap())
+    }
+
+    async fn state(&mut self, id: ApplicationId) -> Option<ApplicationState> {
+        self.report(id).await.ok().map(|report| known(report.state).unwrap().into())
+    }
+
+    async fn listed(&mut self) -> Vec<wire::ApplicationReport> {
+        self.client.call(&wire::ApplicationsRequest::new()).await.unwrap().reports
+    }
+}
+
+fn damage(store: &Path, section: Section, name: &str) {
+    let mut backend = Embedded::open(store).unwrap();
+    let mut value = backend.get(section, &[name.into()]).unwrap().remove(0).unwrap();
+    value[3] ^= 0x10;
+    backend.write(&[Change { section, name: name.into(), value: Some(value) }]).unwrap();
+}
+
+fn contents(folder: &Path) -> Vec<Vec<u8>> {
+    let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
+    files.sort();
+    files.iter().map(|file| fs::read(file).unwrap()).collect()
+}
+
+#[tokio::test]
+async fn ended_applications_stay_readable_up_to_the_retention_limit() {
+    let store = tempfile::tempdir().unwrap();
+    let limits = [
+        ("yarn.resourcemanager.max-completed-applications", "2"),
+        ("yarn.resourcemanager.state-store.max-completed-applications", "5"),
+    ];
+    let mut running = start(store.path(), &limits).await.unwrap();
+    let mut ids = Vec::new();
+    for _ in 0..8 {
+        ids.push(running.submit_and_kill("job").await);
+    }
+    for _ in 0..2 {
+        assert_eq!(running.listed().await.len(), 2);
+        for (age, &id) in ids.iter().rev().enumerate() {
+            assert_eq!(running.state(id).await, (age < 5).then_some(ApplicationState::Killed));
+        }
+        running.stop().await;
+        running = start(store.path(), &limits).await.unwrap();
+    }
+    running.stop().await;
+    let mut backend = Embedded::open(store.path()).unwrap();
+    let counts = [Section::Unended, Section::Launches, Section::Ended, Section::History]
+        .map(|section| backend.names(section).unwrap().len());
+    assert_eq!(counts, [0, 0, 5, 5]);
+}
+
+#[tokio::test]
+async fn damaged_records_are_set_aside_and_the_rest_starts() {
+    let store = tempfile::tempdir().unwrap();
+    let mut running = start(store.path(), &[]).await.unwrap();
+    let (sound, damaged) = (running.submit("sound").await, running.submit("damaged").await);
+    let (without_launch, ended) = (running.submit("x").await, running.submit_and_kill("y").await);
+    running.stop().await;
+    damage(store.path(), Section::Unended, &damaged.to_string());
+    damage(store.path(), Section::Launches, &without_launch.to_string());
+    for name in ["run", "keys", "history"] {
+        damage(store.path(), Section::Cluster, name);
+    }
+
+    let mut running = start(store.path(), &[]).await.unwrap();
+    assert_eq!(running.state(sound).await, Some(ApplicationState::Accepted));
+    assert_eq!(running.state(ended).await, Some(ApplicationState::Killed));
+    assert_eq!(running.state(damaged).await, None);
+    let report = running.report(without_launch).await.unwrap();
+    assert!(report.diagnostics().contains("launch context is damaged"), "{}", report.diagnostics());
+    running.stop().await;
+    assert_eq!(Embedded::open(store.path()).unwrap().names(Section::Damaged).unwrap().len(), 5);
+}
+
+#[tokio::test]
+async fn a_store_from_a_newer_version_is_refused_and_left_untouched() {
+    let store = tempfile::tempdir().unwrap();
+    start(store.path(), &[]).await.unwrap().stop().await;
+    fs::write(store.path().join("VERSION"), "2\n").unwrap();
+    let before = contents(store.path());
+    assert!(refusal(store.path(), &[]).await.contains("a newer Spinnery, in format 2"));
+    assert!(before == contents(store.path()));
+}
+
+#[tokio::test]
+async fn a_file_that_is_no_database_is_refused_by_name() {
+    let store = tempfile::tempdir().unwrap();
+    fs::write(store.path().join("state.redb"), "wool".repeat(10_000)).unwrap();
+    fs::set_permissions(store.path(), Permissions::from_mode(0o700)).unwrap();
+    assert!(refusal(store.path(), &[]).await.contains(store.path().to_str().unwrap()));
+}
+
+#[tokio::test]
+async fn a_store_is_private_and_has_one_user() {
+    let parent = tempfile::tempdir().unwrap();
+    let store = parent.path().join("deep/store");
+    let running = start(&store, &[]).await.unwrap();
+    assert_eq!(fs::metadata(&store).unwrap().mode() & 0o777, 0o700);
+    assert!(refusal(&store, &[]).await.contains("another ResourceManager is using it"));
+    running.stop().await;
+
+    fs::set_permissions(&store, Permissions::from_mode(0o777)).unwrap();
+    assert!(refusal(&store, &[]).await.contains("others may write"));
+    fs::set_permissions(&store, Permissions::from_mode(0o755)).unwrap();
+    start(&store, &[]).await.unwrap().stop().await;
+    assert_eq!(fs::metadata(&store).unwrap().mode() & 0o777, 0o700);
+
+    // Root can give a folder away, and anyone else finds one of root's.
+    let foreign =
+        std::os::unix::fs::chown(&store, Some(4242), None).map_or("/".as_ref(), |()| &*store);
+    assert!(refusal(foreign, &[]).await.contains("belongs to uid"));
+}
+
+#[tokio::test]
+async fn an_application_whose_queue_is_gone_is_killed_or_stops_the_start() {
+    let store = tempfile::tempdir().unwrap();
+    let mut running = start(store.path(), &[]).await.unwrap();
+    let id = running.submit("job").await;
+    running.stop().await;
+
+    let renamed = [(QUEUES, "other"), ("yarn.scheduler.capacity.root.other.capacity", "100")];
+    let strict =
+        [renamed[0], renamed[1], ("yarn.scheduler.capacity.application.fail-fast", "true")];
+    let cause = "it was submitted to queue root.default which no longer exists after restart";
+    assert!(refusal(store.path(), &strict).await.contains(cause));
+    let mut running = start(store.path(), &renamed).await.unwrap();
+    assert!(running.report(id).await.unwrap().diagnostics().contains(cause));
+}
