@@ -65,12 +65,14 @@ impl Ledger {
         }
     }
 
-    /// Enters an asset share that was held from `since` to `now`, as both used and due.
+    /// Enters an asset share that was held from `since` to `now`, as both used and due. It
+    /// goes on counting so until the rates are next set, as nothing is placed just after a restart.
     pub fn charge_both(&mut self, asset: f64, since: Timestamp, now: Timestamp) {
         self.advance(now);
         let rates = Usage { used: asset, entitled: asset };
         self.total = self.total.ahead(rates, self.weigh(now.since(since)));
         self.spent += asset * now.since(since).as_secs_f64();
+        self.rates = self.rates.ahead(rates, 1.0);
     }
 
     /// The seconds until a total of `lead` has come to nothing, while `rate` is taken from it.

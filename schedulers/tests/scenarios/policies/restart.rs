@@ -76,11 +76,16 @@ fn a_survivor_is_charged_across_the_gap_once() {
     for _ in 0..2 {
         let now = after.cluster.now;
         after.cluster.charge_survivor(now, survivor);
-        after.cluster.settle();
-        let (line, charge) = (after.ledger().remove(1), 0.2 * 1800.0 / std::f64::consts::LN_2);
-        assert_near(line.used, before.used / 2.0 + charge, 1e-6);
-        assert_near(line.entitled, before.entitled / 2.0 + charge, 1e-6);
     }
+    let charge = 0.2 * 1800.0 / std::f64::consts::LN_2;
+    let line = after.ledger().remove(1);
+    assert_near(line.used, before.used / 2.0 + charge, 1e-6);
+    assert_near(line.entitled, before.entitled / 2.0 + charge, 1e-6);
+
+    // The time until placement starts again belongs to the gap too.
+    after.cluster.now = after.cluster.now + Duration::from_hours(1);
+    after.cluster.settle();
+    assert_near(after.ledger()[1].used, line.used / 2.0 + charge, 1e-6);
 }
 
 #[test]
