@@ -2,6 +2,7 @@ package cases;
 
 import harness.Case;
 import harness.SparkSuite;
+import harness.SparkUi;
 import java.util.ArrayList;
 import java.util.List;
 
@@ -10,13 +11,13 @@ public final class SparkOnHdfs extends SparkSuite {
   @Case(alone = true)
   public void spark4InClusterMode() throws Exception {
     useSpark("4.3");
-    countWordsOnHdfs("cluster", List.of(jarsOnEveryNode()), () -> {});
+    countWordsAndVisit("cluster");
   }
 
   @Case(alone = true)
   public void spark3InClientMode() throws Exception {
     useSpark("3.5");
-    countWordsOnHdfs("client", List.of(jarsOnEveryNode()), () -> {});
+    countWordsAndVisit("client");
   }
 
   /** Its jars go through HDFS too, as they do unless a site says otherwise. */
@@ -30,5 +31,12 @@ public final class SparkOnHdfs extends SparkSuite {
       options.add("--conf=spark." + process + ".JAVA_HOME=" + java8);
     }
     countWordsOnHdfs("yarn-cluster", options, () -> {});
+  }
+
+  private void countWordsAndVisit(String mode) throws Exception {
+    List<String> options = new ArrayList<>(SparkUi.OPTIONS);
+    options.add(jarsOnEveryNode());
+    Action visit = () -> see("user interface", SparkUi.observe(applicationNamed(applicationName())));
+    countWordsOnHdfs(mode, options, visit);
   }
 }
