@@ -27,6 +27,7 @@ impl Check {
         let site = Site::load(config_dir);
         let mut report = Report::of(&site);
         report.add(Daemon::NodeManager, spinnery_nodemanager::review_executor(&site));
+        report.add(Daemon::NodeManager, spinnery_nodemanager::review_services(&site));
         let in_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let mut out = io::BufWriter::new(io::stdout().lock());
         if self.json {

@@ -157,3 +157,32 @@ fn real_sites_hear_what_they_would_be_missing() {
         assert_eq!(status == Some(0), all_start, "{name}");
     }
 }
+
+#[test]
+fn a_service_in_java_is_checked_against_this_machine() {
+    let directory = tempfile::tempdir().unwrap();
+    let put = |name: &str, content: &str| {
+        let path = directory.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    };
+    let keys = [("", "x"), (".x.class", "org.X"), (".x.classpath", "${env.HADOOP_CONF_DIR}/x")];
+    put(
+        "yarn-site.xml",
+        &to_xml(keys.map(|it| (format!("yarn.nodemanager.aux-services{}", it.0), it.1))),
+    );
+    put("hadoop-env.sh", "export JAVA_HOME=$HADOOP_CONF_DIR/jdk");
+    put("jdk/release", "");
+    fs::create_dir(directory.path().join("jdk/bin")).unwrap();
+    std::os::unix::fs::symlink("/bin/sh", directory.path().join("jdk/bin/java")).unwrap();
+    let (status, output) = check(directory.path(), &[]);
+    assert_eq!(status, Some(0));
+    for lack in ["Java's compiler", "the class \"org.X\" is in no jar"] {
+        assert!(output.contains(lack), "{output}");
+    }
+    put("jdk/release", "MODULES=\"java.base jdk.compiler\"");
+    put("x/org/X.class", "");
+    put("org/apache/hadoop/yarn/server/api/AuxiliaryService.class", "");
+    let (_, output) = check(directory.path(), &[]);
+    assert!(output.ends_with("no errors, no warnings\n"), "{output}");
+}

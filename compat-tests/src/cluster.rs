@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::hadoop_home;
 use crate::java::Java;
 use crate::process::{Process, wait_for};
 use crate::site::{NODE_VARIABLE, Site};
@@ -44,13 +45,22 @@ impl Implementation {
                 command.arg(verb).arg("--config").arg(&site.folder);
             }
             Self::Apache => {
-                command = java.command(Some(&site.folder))?;
+                let mut added = vec![site.folder.clone()];
+                if let Some(home) = &site.hadoop_home {
+                    added.extend(hadoop_home::shuffle_jars(home)?);
+                }
+                command = java.command(Some(std::env::join_paths(added)?.as_ref()))?;
                 command.arg(format!("org.apache.hadoop.yarn.server.{verb}.{class}"));
             }
         }
         // Hadoop's scripts export these before they start a daemon.
         command.env("JAVA_HOME", java_home()?).env("HADOOP_CONF_DIR", &site.folder);
         command.env("MALLOC_ARENA_MAX", "4");
+        if let Some(home) = &site.hadoop_home {
+            command.envs(hadoop_home::VARIABLES.map(|name| (name, home)));
+        }
+        // For a suite that runs one of the harness's classes as an auxiliary service.
+        command.env("COMPAT_CLASSES", &java.classes);
         // No container may see this: it is on no whitelist.
         command.env("COMPAT_DAEMON_SECRET", "leaked");
         Ok(match (daemon, site.local_disk_mb) {

@@ -26,15 +26,8 @@ fn jar(pin: &str) -> Result<PathBuf> {
     let file = format!("{name}.jar");
     let entry = cache::entry(&name, pin.as_bytes(), |entry| {
         eprintln!("Fetching {coordinates}");
-        output_of(
-            Tool::MAVEN
-                .command()?
-                .current_dir(entry)
-                .env("MAVEN_OPTS", maven_options())
-                .args(["--batch-mode", "--quiet", "--strict-checksums", MAVEN_COPY])
-                .arg(format!("-Dartifact={coordinates}"))
-                .arg(format!("-DoutputDirectory={}", entry.display())),
-        )?;
+        let folder = format!("-DoutputDirectory={}", entry.display());
+        maven_copy(entry, &[format!("-Dartifact={coordinates}"), folder])?;
         let found = cache::sha256(&fs::read(entry.join(&file))?);
         ensure!(found == checksum, "Maven delivered a file whose SHA-256 is {found}");
         Ok(())
@@ -42,9 +35,13 @@ fn jar(pin: &str) -> Result<PathBuf> {
     Ok(entry.join(file))
 }
 
-fn maven_options() -> String {
+/// Copies the jars that `arguments`, or a pom.xml in `folder`, name.
+pub(crate) fn maven_copy(folder: &Path, arguments: &[String]) -> Result<()> {
     let own = std::env::var("MAVEN_OPTS").unwrap_or_default();
-    format!("-XX:TieredStopAtLevel=1 {own}")
+    let mut maven = Tool::MAVEN.command()?;
+    maven.current_dir(folder).env("MAVEN_OPTS", format!("-XX:TieredStopAtLevel=1 {own}"));
+    maven.args(["--batch-mode", "--quiet", "--strict-checksums", MAVEN_COPY]).args(arguments);
+    output_of(&mut maven).map(drop)
 }
 
 /// A `SPARK_HOME` for the `pyspark` release that `pins/spark-RELEASE.txt` names.

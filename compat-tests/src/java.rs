@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::tools::{Tool, java_home, output_of};
-use crate::{cache, crate_folder, downloads, files_under};
+use crate::{cache, crate_folder, downloads, files_under, workspace_folder};
 
 /// Short-lived JVMs spend most of their CPU on optimizing and on collector threads.
 pub const CHEAP_JVM: [&str; 3] =
@@ -27,6 +27,8 @@ pub struct Case {
 
 pub struct Java {
     classpath: OsString,
+    /// The folder of our own classes.
+    pub(crate) classes: PathBuf,
     class_data: PathBuf,
     cases_by_class: BTreeMap<String, Vec<Case>>,
 }
@@ -37,7 +39,9 @@ impl Java {
         let jars = downloads::jars("maven.txt")?;
         let libraries = env::join_paths(&jars)?;
         let class_data = class_data(&libraries)?;
-        let sources = files_under(&crate_folder().join("java"))?;
+        let mut sources = files_under(&crate_folder().join("java"))?;
+        // The NodeManager compiles it only where it runs, so this is its lint.
+        sources.push(workspace_folder().join("nodemanager/src/services/java/ServiceHost.java"));
         let mut inputs = libraries.as_encoded_bytes().to_vec();
         for source in &sources {
             inputs.extend(fs::read(source)?);
@@ -53,7 +57,7 @@ impl Java {
             Ok(fs::write(classes.join("cases.json"), listing)?)
         })?;
         let cases_by_class = serde_json::from_slice(&fs::read(classes.join("cases.json"))?)?;
-        Ok(Self { classpath: classpath_with(&classes)?, class_data, cases_by_class })
+        Ok(Self { classpath: classpath_with(&classes)?, classes, class_data, cases_by_class })
     }
 
     /// A JVM that finds Hadoop's classes, ours, and the files in `configuration`.

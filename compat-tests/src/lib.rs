@@ -7,6 +7,7 @@ pub mod build;
 pub mod cache;
 mod cluster;
 pub mod downloads;
+mod hadoop_home;
 mod hdfs;
 pub mod java;
 mod other_users;

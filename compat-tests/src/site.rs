@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -12,7 +13,7 @@ use quick_xml::escape::escape;
 use crate::hdfs::Hdfs;
 use crate::other_users::OtherUsers;
 use crate::suite::Suite;
-use crate::{crate_folder, files_under};
+use crate::{crate_folder, downloads, files_under, hadoop_home};
 
 /// Names a NodeManager's own folder, so that every daemon can read the same files.
 pub const NODE_VARIABLE: &str = "COMPAT_NODE";
@@ -26,6 +27,7 @@ pub struct Site {
     pub rpc_addresses: Vec<SocketAddr>,
     pub other_users: Option<Rc<OtherUsers>>,
     pub local_disk_mb: Option<u32>,
+    pub hadoop_home: Option<PathBuf>,
 }
 
 impl Site {
@@ -73,10 +75,17 @@ impl Site {
         }
         settings.extend(suite.settings.clone());
         fs::write(folder.join("yarn-site.xml"), fill(to_xml(settings.iter())))?;
+        for release in suite.spark.names() {
+            symlink(downloads::spark_home(release)?, root.join(format!("spark-{release}")))?;
+        }
+        let hadoop_home =
+            suite.hadoop_home.then(|| hadoop_home::install(root, other_users.as_deref()));
+        let (rpc_addresses, hadoop_home) = (addresses[..3].to_vec(), hadoop_home.transpose()?);
         Ok(Self {
             folder,
-            rpc_addresses: addresses[..3].to_vec(),
+            rpc_addresses,
             other_users,
+            hadoop_home,
             local_disk_mb: suite.local_disk_mb,
         })
     }

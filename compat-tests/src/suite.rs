@@ -47,6 +47,9 @@ pub struct Suite {
     pub other_users: bool,
     /// The size of a disk of its own for each NodeManager's local folder.
     pub local_disk_mb: Option<u32>,
+    /// Whether the daemons have a `HADOOP_HOME`, which the cases find as `hadoop` in the run's folder.
+    #[serde(default)]
+    pub hadoop_home: bool,
     /// Whether every case is left to `--slow`.
     #[serde(default)]
     pub slow: bool,

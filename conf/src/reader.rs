@@ -36,6 +36,18 @@ impl Reader {
         self.site.add_file(name)
     }
 
+    /// Lays on top the keys with this prefix from a file that is mostly for others to read.
+    pub(crate) fn add_keys_of(&mut self, name: &str, prefix: &str) {
+        let mut with_file = self.site.clone();
+        with_file.add_file(name);
+        for it in with_file.properties.starting_with(prefix) {
+            self.site.properties.set(&it.name, &it.value, it.origin.clone());
+        }
+        let is_about_them = |it: &Problem| it.key.as_ref().is_some_and(|it| it.starts_with(prefix));
+        let problems = with_file.problems.into_iter();
+        self.problems.extend(problems.filter(|it| it.is_error() || is_about_them(it)));
+    }
+
     /// The site's value, or else the key's default, or else the type's.
     pub fn get<K: Kind>(&mut self, key: &Key<K>) -> K::Value {
         self.get_for(key, &[])

@@ -47,6 +47,7 @@ kinds! {
     Positive, "integer", u32, |text| within(text, 1, i32::MAX.into());
     /// A Java `long` from 0 up.
     LongCount, "integer", u64, |text| within(text, 0, i64::MAX);
+    Port, "port", u16, |text| within(text, 0, u16::MAX.into());
     Float, "number", f32, |text| float(text).ok_or("a number such as 0.5".into());
     /// A bare number of milliseconds, from 0 up.
     Millis, "milliseconds", Duration, |text| within(text, 0, i64::MAX).map(Duration::from_millis);

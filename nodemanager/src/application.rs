@@ -85,6 +85,7 @@ impl Application {
 
     async fn remove_files(&self, node: &Arc<Node>) {
         self.end().await;
+        node.services.application_ended(self.id);
         node.localizer.forget(self);
         let folder = |local: &PathBuf| layout::application_folder(local, &self.user, self.id);
         let folders = node.disks.all().local.iter().map(folder).collect();

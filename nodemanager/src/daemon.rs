@@ -24,6 +24,7 @@ use crate::logs::{self, Logs};
 use crate::node::Node;
 use crate::rpc::container_service::ContainerService;
 use crate::rpc::tracker::{Link, RunError, Tracker};
+use crate::services::Services;
 use crate::tasks::{Tasks, blocking};
 use crate::{leftovers, monitor, os, web};
 
@@ -52,7 +53,7 @@ pub struct NodeManager {
 }
 
 impl NodeManager {
-    /// Binds the ports, and checks the folders, the executor and the cgroups.
+    /// Binds the ports, checks the folders, the executor and the cgroups, and starts the services.
     pub async fn start(settings: NodeManagerSettings) -> Result<NodeManager, StartError> {
         // As a JVM does. Each container takes two descriptors here, and inherits the limit.
         let maximum = getrlimit(Resource::Nofile).maximum;
@@ -84,6 +85,7 @@ impl NodeManager {
             localizer: Localizer::new(&settings.localizer),
             logs: Logs::open(&disks.all().logs, &settings.logs),
             ledger: Mutex::new(Ledger::new(settings.capacity)),
+            services: Services::start(&settings).await?,
             health: Health::new(),
             news: Notify::new(),
             room_freed: Notify::new(),
@@ -143,6 +145,7 @@ impl NodeManager {
         if let (Some(tracker), Ok(())) = (tracker, &outcome) {
             tracker.leave().await;
         }
+        node.services.stop().await;
         outcome
     }
 }
@@ -168,6 +171,7 @@ async fn serve(
     if node.settings.health.checks_before_joining {
         health::check_scripts(node).await;
     }
+    node.services.first_attempts().await;
     let tracker = tracker.insert(Link::new(Arc::clone(node)).join().await?);
     let service = ContainerService { node: Arc::clone(node), keys: Arc::clone(&tracker.keys) };
     tokio::select! {

@@ -27,6 +27,10 @@ pub fn exit_file(local: &Path, container: ContainerId) -> PathBuf {
     local.join(format!("{PRIVATE}/{container}.exit"))
 }
 
+pub fn service_folder(local: &Path, service: &str) -> PathBuf {
+    local.join(format!("{PRIVATE}/aux-services/{service}"))
+}
+
 pub fn application_logs(logs: &Path, application: ApplicationId) -> PathBuf {
     logs.join(application.to_string())
 }

@@ -23,6 +23,7 @@ mod monitor;
 mod node;
 mod os;
 mod rpc;
+mod services;
 mod tasks;
 mod web;
 
@@ -33,6 +34,7 @@ pub use daemon::{NodeManager, StartError};
 pub use executor::review_executor;
 pub use helper::helper_main;
 pub use rpc::tracker::RunError;
+pub use services::review_services;
 use spinnery_records::Timestamp;
 
 fn now() -> Timestamp {

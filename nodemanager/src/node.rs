@@ -21,6 +21,7 @@ use crate::launch::work_folder::{SCRIPT, TOKENS};
 use crate::ledger::{Ledger, Stop};
 use crate::localize::Localizer;
 use crate::logs::Logs;
+use crate::services::{MAX_DATA_BYTES, Services};
 use crate::tasks::Tasks;
 use crate::{confined, lock, now};
 
@@ -37,6 +38,7 @@ pub struct Node {
     pub health: Health,
     pub localizer: Localizer,
     pub logs: Logs,
+    pub services: Services,
     pub ledger: Mutex<Ledger>,
     /// Something has happened that the ResourceManager should hear of at once.
     pub news: Notify,
@@ -65,6 +67,12 @@ pub enum Refusal {
     ApplicationEnded(ApplicationId),
     #[error("The auxService:{0} does not exist")]
     NoSuchService(String),
+    #[error("The auxService:{service} does not exist, as it has not been able to start: {cause}")]
+    ServiceNeverStarted { service: String, cause: String },
+    #[error(
+        "The data for auxService:{service} has {bytes} bytes, and the limit is {MAX_DATA_BYTES}"
+    )]
+    TooMuchServiceData { service: String, bytes: usize },
     #[error("Invalid user name {0:?}: a folder cannot be named after it")]
     BadUser(String),
     #[error(
@@ -93,6 +101,7 @@ impl Node {
         retry: Retry,
     ) -> Result<(), Refusal> {
         check_launch(&grant.user, &context)?;
+        self.services.admit(&context.service_data)?;
         if !self.executor.admits(&grant.user) {
             return Err(Refusal::UnlistedUser(grant.user));
         }
@@ -121,6 +130,7 @@ impl Node {
         }
         tracing::info!(container = %id, user = ?grant.user, "starting");
         ledger.remember(id, expires_at, now());
+        self.services.container_started(&grant, &context.service_data);
         let orders = ledger.admit(grant);
         let life =
             container::Life { node: Arc::clone(self), application: Arc::clone(&application), id };
@@ -208,9 +218,6 @@ fn check_launch(user: &str, context: &LaunchContext) -> Result<(), Refusal> {
     // A comma would split LOCAL_DIRS.
     if matches!(user, "" | "." | "..") || user.contains(['/', '\0', ',']) {
         return Err(Refusal::BadUser(user.to_owned()));
-    }
-    if let Some(service) = context.service_data.keys().next() {
-        return Err(Refusal::NoSuchService(service.clone()));
     }
     if context.resources.len() > MAX_RESOURCES {
         return Err(Refusal::TooManyResources(context.resources.len()));

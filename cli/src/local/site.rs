@@ -20,7 +20,8 @@ const RESOURCE_MANAGER_ADDRESSES: [&str; 5] = [
 ];
 
 /// These hold whatever the user's own directory says, which may name a real cluster's store.
-const ON_LOOPBACK: [(&str, &str); 10] = [
+const ON_LOOPBACK: [(&str, &str); 11] = [
+    ("mapreduce.shuffle.port", "0"),
     ("yarn.resourcemanager.hostname", LOOPBACK),
     ("yarn.resourcemanager.bind-host", LOOPBACK),
     ("yarn.resourcemanager.ha.enabled", "false"),
@@ -37,7 +38,8 @@ const ON_LOOPBACK: [(&str, &str); 10] = [
 const KEEP_LOGS: (&str, &str) = ("yarn.log-aggregation.retain-seconds", "-1");
 
 /// These hold where the user brings no directory.
-const FOR_A_LAPTOP: [(&str, &str); 2] = [
+const FOR_A_LAPTOP: [(&str, &str); 3] = [
+    ("yarn.nodemanager.aux-services", "mapreduce_shuffle"),
     ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "99.9"),
     ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
 ];

@@ -9,5 +9,6 @@ mod logs;
 mod other_users;
 #[path = "../node_rig/mod.rs"]
 pub mod rig;
+mod services;
 mod stopping;
 mod tokens;

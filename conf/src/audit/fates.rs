@@ -101,6 +101,22 @@ pub const GROUPS: &[Group] = &[
             "yarn.resourcemanager.decommissioning-nodes-watcher.poll-interval-secs",
         ],
     ),
+    no_effect(
+        "they tune the threads, buffers and caches of Hadoop's shuffle, which the built-in one does without",
+        &[
+            "mapreduce.shuffle.manage.os.cache",
+            "mapreduce.shuffle.mapoutput-info.meta.cache.size",
+            "mapreduce.shuffle.max.session-open-files",
+            "mapreduce.shuffle.max.threads",
+            "mapreduce.shuffle.pathcache.*",
+            "mapreduce.shuffle.readahead.bytes",
+            "mapreduce.shuffle.transfer*",
+        ],
+    ),
+    no_effect(
+        "auxiliary services in Java read these, and are given every key",
+        &["mapreduce.shuffle.ssl.*", "spark.*", "tez.shuffle.*"],
+    ),
     no_effect("they are for Windows", &["yarn.nodemanager.windows-*"]),
     no_effect(
         "they are for readers of aggregated logs, for Hadoop's own pages, or for formats other than TFile",
@@ -111,8 +127,8 @@ pub const GROUPS: &[Group] = &[
         ],
     ),
     unsupported(
-        "no auxiliary service runs, so jobs that need mapreduce_shuffle or spark_shuffle fail",
-        &["yarn.nodemanager.aux-services*"],
+        "no manifest is read; name the services in yarn.nodemanager.aux-services",
+        &["yarn.nodemanager.aux-services.manifest*"],
     ),
     unsupported(
         "a NodeManager that restarts forgets its containers",

@@ -39,6 +39,7 @@ pub const AREAS: &[&Area] = &[
     &crate::node::monitor::AREA,
     &crate::node::health::AREA,
     &crate::node::executor::AREA,
+    &crate::node::services::AREA,
     &crate::audit::safety::AREA,
 ];
 

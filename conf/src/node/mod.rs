@@ -6,7 +6,9 @@ pub(crate) mod health;
 pub(crate) mod launch;
 pub(crate) mod logs;
 pub(crate) mod monitor;
+pub(crate) mod services;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use regex_lite::Regex;
@@ -20,6 +22,7 @@ pub use self::health::{DiskMarks, DiskSettings, HealthScript, HealthSettings};
 pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings, is_variable_name};
 pub use self::logs::{AggregationSettings, LogCap, LogPolicy, LogRetention, LogSettings};
 pub use self::monitor::MonitorSettings;
+pub use self::services::{JavaServiceSettings, ServiceSettings, ShuffleSettings};
 
 use crate::client::MAX_FRAME_BYTES;
 use crate::file_systems::FileSystemSettings;
@@ -65,6 +68,8 @@ pub struct NodeManagerSettings {
     pub tracker: TrackerSettings,
     pub disks: DiskSettings,
     pub executor: ExecutorSettings,
+    /// The auxiliary services, by name.
+    pub services: BTreeMap<String, ServiceSettings>,
     pub launch: LaunchSettings,
     pub localizer: LocalizerSettings,
     pub file_systems: FileSystemSettings,
@@ -133,6 +138,7 @@ impl NodeManagerSettings {
             },
             disks: DiskSettings::read(reader),
             executor: ExecutorSettings::read(reader),
+            services: ServiceSettings::read_all(reader),
             launch: LaunchSettings::read(reader),
             localizer: LocalizerSettings::read(reader),
             diagnostics: DiagnosticsSettings::read(reader),

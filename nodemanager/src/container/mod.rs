@@ -74,6 +74,8 @@ impl Life {
         let resources = std::mem::take(&mut context.resources);
         let localized = localize(&self.node, &self.application, resources).await;
         let localized = localized.map_err(|reason| Stop::new(ExitStatus::UNSET, reason))?;
+        let served = self.node.services.ready_for(&context.service_data).await;
+        served.map_err(|reason| Stop::new(LAUNCH_FAILED, reason))?;
         self.await_room().await;
         Ok((usable()?, localized))
     }
@@ -116,7 +118,12 @@ impl Life {
             log_folders: folders.logs.iter().map(|logs| layout::container_logs(logs, id)).collect(),
             log_folder_mode: switch.is_none().then_some(settings.log_folder_mode),
             links,
-            script: node.environment.script((id, user), &context, folders),
+            script: node.environment.script(
+                (id, user),
+                &context,
+                folders,
+                &node.services.metadata(),
+            ),
             credentials: context.credentials,
             logs_debug_info: settings.logs_debug_info,
         };
@@ -187,6 +194,7 @@ impl Life {
             tracing::info!(container = %self.id, %exit_status, "ended");
         }
         self.application.container_ended(self.id, exit_status);
+        self.node.services.container_ended(self.id);
         self.node.ledger().complete(status, now());
         self.node.news.notify_one();
         self.node.room_freed.notify_waiters();

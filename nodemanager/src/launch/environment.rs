@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use spinnery_conf::node::{LaunchSettings, is_variable_name};
 use spinnery_records::{ContainerId, LaunchContext, NodeId};
 
@@ -10,6 +11,7 @@ use super::script::{Script, replace_markers};
 use super::work_folder::TOKENS;
 use crate::disks::Folders;
 use crate::layout;
+use crate::services::ByService;
 
 const RUNTIME: &str = "YARN_CONTAINER_RUNTIME_TYPE";
 /// What `<ADD_OPENS>` stands for from Java 17 on.
@@ -53,8 +55,12 @@ impl NodeEnvironment {
         (container, user): (ContainerId, &str),
         context: &LaunchContext,
         folders: &Folders,
+        metadata: &ByService,
     ) -> String {
-        let own = self.own_variables(container, user, folders);
+        let services: Vec<_> = metadata.keys().map(|it| format!("NM_AUX_SERVICE_{it}")).collect();
+        let metadata = metadata.values().map(|bytes| BASE64_STANDARD.encode(bytes));
+        let mut own: Vec<(&str, String)> = self.own_variables(container, user, folders);
+        own.extend(services.iter().map(String::as_str).zip(metadata));
         let logs = layout::container_logs(&folders.logs[0], container).display().to_string();
         let replace = |text: &str| replace_markers(text, &logs, self.java_options);
         let is_own = |name: &str| name == "JVM_PID" || own.iter().any(|(own, _)| *own == name);

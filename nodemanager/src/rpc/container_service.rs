@@ -54,7 +54,13 @@ impl ContainerService {
             (token.grant.id, self.start_one(&caller, token, &launch.context))
         });
         let wire::BatchReply { succeeded, failed, .. } = batch(outcomes);
-        Ok(wire::StartReply { succeeded, failed, ..Default::default() })
+        let entry = |(name, bytes)| wire::BytesEntry {
+            key: Some(name),
+            value: Some(bytes),
+            ..Default::default()
+        };
+        let service_metadata = self.node.services.metadata().into_iter().map(entry).collect();
+        Ok(wire::StartReply { service_metadata, succeeded, failed, ..Default::default() })
     }
 
     fn start_one(
@@ -205,7 +211,9 @@ fn retry(wanted: &wire::launch_context::Retry) -> Retry {
 impl From<Refusal> for Exception {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::NoSuchService(_) => ExceptionClass::INVALID_AUX_SERVICE.with(refusal),
+            Refusal::NoSuchService(_) | Refusal::ServiceNeverStarted { .. } => {
+                ExceptionClass::INVALID_AUX_SERVICE.with(refusal)
+            }
             _ => ExceptionClass::YARN.with(refusal),
         }
     }

@@ -47,14 +47,7 @@ impl Credentials {
         let mut credentials = Self::default();
         for _ in 0..read_length(bytes)? {
             let alias = read_text(bytes)?;
-            let token = wire::Token {
-                identifier: Some(read_bytes(bytes)?),
-                password: Some(read_bytes(bytes)?),
-                kind: Some(read_text(bytes)?),
-                service: Some(read_text(bytes)?),
-                ..Default::default()
-            };
-            credentials.tokens.insert(alias, token);
+            credentials.tokens.insert(alias, read_token(bytes)?);
         }
         for _ in 0..read_length(bytes)? {
             credentials.secrets.insert(read_text(bytes)?, read_bytes(bytes)?);
@@ -94,6 +87,17 @@ impl Credentials {
     }
 }
 
+/// One token, as `Token.write` lays it out.
+pub fn read_token(bytes: &mut &[u8]) -> Result<wire::Token, CredentialsError> {
+    Ok(wire::Token {
+        identifier: Some(read_bytes(bytes)?),
+        password: Some(read_bytes(bytes)?),
+        kind: Some(read_text(bytes)?),
+        service: Some(read_text(bytes)?),
+        ..Default::default()
+    })
+}
+
 /// Above 127, a length is this marker less its width in bytes, and then those bytes.
 const WIDE_LENGTH: u8 = 0x90;
 
@@ -117,7 +121,8 @@ fn read_text(bytes: &mut &[u8]) -> Result<String, CredentialsError> {
     String::from_utf8(read_bytes(bytes)?).map_err(|_| Damaged)
 }
 
-fn write_length(out: &mut Vec<u8>, length: usize) {
+/// As `WritableUtils.writeVLong` does.
+pub fn write_length(out: &mut Vec<u8>, length: usize) {
     let wide = length.to_be_bytes();
     let unused = (length.leading_zeros() / 8) as usize;
     match u8::try_from(length) {
@@ -129,7 +134,8 @@ fn write_length(out: &mut Vec<u8>, length: usize) {
     }
 }
 
-fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+/// As `Text.write` does.
+pub fn write_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
     write_length(out, bytes.len());
     out.extend_from_slice(bytes);
 }

@@ -8,7 +8,7 @@ pub(crate) mod digest;
 mod keys;
 mod tokens;
 
-pub use credentials::{Credentials, CredentialsError};
+pub use credentials::{Credentials, CredentialsError, read_token, write_bytes, write_length};
 pub use keys::{KeyRing, MasterKey, Password};
 pub use tokens::{ContainerToken, MasterToken, NodeToken};
 

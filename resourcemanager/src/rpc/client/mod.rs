@@ -1,6 +1,7 @@
 //! `ApplicationClientProtocol`.
 
 mod changes;
+mod profiles;
 mod reads;
 mod shelf;
 
@@ -39,6 +40,8 @@ impl Service for ClientPort {
             .route(Self::queue)
             .route(Self::queue_acls)
             .route(Self::resource_types)
+            .route(Self::profiles)
+            .route(Self::profile)
             .route(Self::labels)
             .route(Self::labels_by_node)
             .route(Self::nodes_by_label)

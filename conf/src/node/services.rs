@@ -1,0 +1,213 @@
+//! The auxiliary services that run beside containers, and outlast them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::launch::is_variable_name;
+use crate::keys::keys;
+use crate::values::{Count, Flag, List, Port, Seconds, Text};
+use crate::{Environment, Reader, quoted, to_xml};
+
+keys! {
+    "Auxiliary services", read by "the NodeManager, which also looks for `mapreduce.shuffle.*` in mapred-site.xml";
+    NAMES: List = "yarn.nodemanager.aux-services", "The services to run, such as `mapreduce_shuffle`.";
+    CLASS: Text = "yarn.nodemanager.aux-services.<name>.class",
+        "Its Java class. MapReduce's `ShuffleHandler`, the default for `mapreduce_shuffle`, is built in; any other runs in a JVM.";
+    CLASS_PATH: Text = "yarn.nodemanager.aux-services.<name>.classpath",
+        "Jars that it alone loads, in preference to Hadoop's.";
+    REMOTE_CLASS_PATH: Text = "yarn.nodemanager.aux-services.<name>.remote-classpath",
+        "Or the URL of a jar, or of an archive of jars, that only the NodeManager's user can change.";
+    SYSTEM_CLASSES: List = "yarn.nodemanager.aux-services.<name>.system-classes",
+        "The classes and packages that it takes from Hadoop's class path all the same.";
+    JAVA_OPTIONS: Text = "spinnery.nodemanager.aux-services.<name>.java-options",
+        "Options for its JVM, with spaces between them.";
+    PORT: Port = "mapreduce.shuffle.port" or "13562",
+        "Where reducers fetch map outputs. 0 takes any free port.";
+    MAX_CONNECTIONS: Count = "mapreduce.shuffle.max.connections" or "0",
+        "Past this many, reducers are told to come back in a second. 0 means 4096.";
+    BACKLOG: Count = "mapreduce.shuffle.listen.queue.size" or "128",
+        "How many connections may wait to be accepted. At least 1024 may.";
+    KEEP_ALIVE: Flag = "mapreduce.shuffle.connection-keep-alive.enable" or "false",
+        "Whether a connection stays open for another request, even if the reducer did not ask.";
+    IDLE_LIMIT: Seconds = "mapreduce.shuffle.connection-keep-alive.timeout" or "5", "For how long.";
+    ENCRYPTED: Flag = "mapreduce.shuffle.ssl.enabled" or "false",
+        "The built-in shuffle has no TLS, so with this Hadoop's own runs in a JVM.";
+}
+
+const SHUFFLE_HANDLER: &str = "org.apache.hadoop.mapred.ShuffleHandler";
+const TIMELINE_COLLECTOR: &str =
+    "org.apache.hadoop.yarn.server.timelineservice.collector.PerNodeTimelineCollectorsAuxService";
+const MOST_CONNECTIONS: usize = 4096;
+const LEAST_BACKLOG: u32 = 1024;
+/// Each may be a JVM.
+const MAX_SERVICES: usize = 32;
+
+#[derive(Clone, Debug)]
+pub enum ServiceSettings {
+    Shuffle(ShuffleSettings),
+    Java(JavaServiceSettings),
+}
+
+/// MapReduce's shuffle.
+#[derive(Clone, Debug)]
+pub struct ShuffleSettings {
+    pub port: u16,
+    pub max_connections: usize,
+    pub backlog: u32,
+    pub keeps_alive: bool,
+    pub idle_limit: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct JavaServiceSettings {
+    pub class: String,
+    /// Empty unless the service has a class loader of its own. So is `remote_class_path`.
+    pub class_path: String,
+    pub remote_class_path: String,
+    pub system_classes: Vec<String>,
+    pub java_home: Option<PathBuf>,
+    pub java_options: Vec<String>,
+    /// What `yarn classpath` would print, entry by entry.
+    pub hadoop_class_path: Vec<String>,
+    /// What Apache's NodeManager would have been started with.
+    pub variables: BTreeMap<String, String>,
+    /// The site's keys as a Hadoop XML file.
+    pub configuration: String,
+}
+
+impl ServiceSettings {
+    pub const NAMES_KEY: &str = NAMES.name;
+
+    pub(super) fn read_all(reader: &mut Reader) -> BTreeMap<String, ServiceSettings> {
+        let names = reader.get(&NAMES);
+        if names.len() > MAX_SERVICES {
+            let message =
+                format!("names {} services, and the limit is {MAX_SERVICES}", names.len());
+            reader.error(NAMES.name, message);
+            return BTreeMap::new();
+        }
+        let read = |name: String| ServiceSettings::read(reader, &name).map(|it| (name, it));
+        names.into_iter().filter_map(read).collect()
+    }
+
+    fn read(reader: &mut Reader, name: &str) -> Option<ServiceSettings> {
+        // It becomes part of a variable's name.
+        if !is_variable_name(name) {
+            let rule = "a service's name has only a-z, A-Z, 0-9 and _, and no digit first";
+            let hint = if name == "mapreduce.shuffle" { "; write mapreduce_shuffle" } else { "" };
+            reader.error(NAMES.name, format!("{} is not valid: {rule}{hint}", quoted(name)));
+            return None;
+        }
+        let class = reader.optional_for(&CLASS, &[name]).filter(|class| !class.is_empty());
+        let Some(class) = class.or((name == "mapreduce_shuffle").then(|| SHUFFLE_HANDLER.into()))
+        else {
+            let key = CLASS.name_for(&[name]);
+            reader.error(NAMES.name, format!("{} has no class; set {key}", quoted(name)));
+            return None;
+        };
+        if class == TIMELINE_COLLECTOR {
+            let cause = "is unsupported, and is left out: nothing is sent to a timeline server";
+            reader.warn(NAMES.name, format!("{} {cause}", quoted(name)));
+            return None;
+        }
+        if class == SHUFFLE_HANDLER {
+            reader.add_keys_of("mapred-site.xml", "mapreduce.shuffle.");
+            if !reader.get(&ENCRYPTED) {
+                return Some(ServiceSettings::Shuffle(ShuffleSettings::read(reader)));
+            }
+        }
+        Some(ServiceSettings::Java(JavaServiceSettings::read(reader, name, class)))
+    }
+}
+
+impl ShuffleSettings {
+    pub const PORT_KEY: &str = PORT.name;
+
+    fn read(reader: &mut Reader) -> Self {
+        ShuffleSettings {
+            port: reader.get(&PORT),
+            max_connections: match reader.get(&MAX_CONNECTIONS) {
+                0 => MOST_CONNECTIONS,
+                limit => limit as usize,
+            },
+            backlog: reader.get(&BACKLOG).max(LEAST_BACKLOG),
+            keeps_alive: reader.get(&KEEP_ALIVE),
+            idle_limit: reader.get(&IDLE_LIMIT),
+        }
+    }
+}
+
+impl JavaServiceSettings {
+    pub fn class_path_key(name: &str) -> String {
+        CLASS_PATH.name_for(&[name])
+    }
+
+    fn read(reader: &mut Reader, name: &str, class: String) -> Self {
+        let class_path = reader.get_for(&CLASS_PATH, &[name]);
+        let remote_class_path = reader.get_for(&REMOTE_CLASS_PATH, &[name]);
+        if !class_path.is_empty() && !remote_class_path.is_empty() {
+            let message = format!("is set beside {}; remove one", Self::class_path_key(name));
+            reader.error(&REMOTE_CLASS_PATH.name_for(&[name]), message);
+        }
+        // `AuxiliaryServiceWithCustomClassLoader.getInstance` looks under the class's name, and
+        // Hadoop's manual says the service's.
+        let system_classes = [name, &class].map(|it| reader.optional_for(&SYSTEM_CLASSES, &[it]));
+        let own_options = reader.get_for(&JAVA_OPTIONS, &[name]);
+        let (site, environment) = (reader.site(), reader.site().environment());
+        let mut java_options = inherited_options(environment);
+        java_options.extend(own_options.split_whitespace().map(str::to_owned));
+        JavaServiceSettings {
+            system_classes: system_classes.into_iter().flatten().next().unwrap_or_default(),
+            java_home: environment.variable("JAVA_HOME").map(PathBuf::from),
+            hadoop_class_path: hadoop_class_path(environment),
+            variables: environment.variables.clone(),
+            configuration: to_xml(site.resolved()),
+            class,
+            class_path,
+            remote_class_path,
+            java_options,
+        }
+    }
+}
+
+/// The memory that the site gave Apache's NodeManager, mostly for these services' sake, and its
+/// system properties. Agents, JMX and GC logs take a port or a file that JVMs cannot share.
+fn inherited_options(environment: &Environment) -> Vec<String> {
+    let sizes =
+        ["YARN_NODEMANAGER_HEAPSIZE", "YARN_HEAPSIZE", "HADOOP_HEAPSIZE_MAX", "HADOOP_HEAPSIZE"];
+    let heap = sizes.iter().find_map(|name| environment.variable(name)).map(|size| {
+        let is_bare = size.ends_with(|last: char| last.is_ascii_digit());
+        format!("-Xmx{size}{}", if is_bare { "m" } else { "" })
+    });
+    let is_inherited = |option: &&str| {
+        ["-Xmx", "-XX:MaxDirectMemorySize=", "-D"].iter().any(|start| option.starts_with(start))
+            && !option.starts_with("-Dcom.sun.management.")
+    };
+    let options = ["HADOOP_OPTS", "YARN_OPTS", "YARN_NODEMANAGER_OPTS"].into_iter();
+    let options =
+        options.flat_map(|name| environment.variable(name)).flat_map(str::split_whitespace);
+    heap.into_iter().chain(options.filter(is_inherited).map(str::to_owned)).collect()
+}
+
+fn hadoop_class_path(environment: &Environment) -> Vec<String> {
+    let entries = |name| environment.variable(name).into_iter().flat_map(|it| it.split(':'));
+    let mut path: Vec<String> = entries("HADOOP_CONF_DIR").map(str::to_owned).collect();
+    for (part, folder) in
+        [("COMMON", "common"), ("HDFS", "hdfs"), ("MAPRED", "mapreduce"), ("YARN", "yarn")]
+    {
+        let Some(home) = environment.variable(&format!("HADOOP_{part}_HOME")) else { continue };
+        // Apache's tarball has the jars below the home, and distributions' packages right in it.
+        let below = format!("{home}/share/hadoop/{folder}");
+        let jars = if Path::new(&below).is_dir() { &below } else { home };
+        path.extend([format!("{jars}/lib/*"), format!("{jars}/*")]);
+    }
+    let added = entries("HADOOP_CLASSPATH").chain(entries("YARN_USER_CLASSPATH"));
+    let is_first = ["HADOOP_USER_CLASSPATH_FIRST", "YARN_USER_CLASSPATH_FIRST"]
+        .iter()
+        .any(|name| environment.variable(name).is_some());
+    let at = if is_first { 0 } else { path.len() };
+    // An empty entry would stand for the working folder.
+    path.splice(at..at, added.filter(|entry| !entry.is_empty()).map(str::to_owned));
+    path
+}

@@ -1,0 +1,235 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.BufferedReader;
+import java.io.File;
+import java.io.FileDescriptor;
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.OutputStream;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Method;
+import java.lang.reflect.Proxy;
+import java.nio.ByteBuffer;
+import java.util.Arrays;
+import java.util.Base64;
+import java.util.Locale;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.FileUtil;
+import org.apache.hadoop.fs.LocalDirAllocator;
+import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
+import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.service.Service;
+import org.apache.hadoop.service.ServiceStateChangeListener;
+import org.apache.hadoop.util.ApplicationClassLoader;
+import org.apache.hadoop.util.ReflectionUtils;
+import org.apache.hadoop.util.StringUtils;
+import org.apache.hadoop.yarn.api.records.ApplicationId;
+import org.apache.hadoop.yarn.api.records.ContainerId;
+import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.server.api.ApplicationInitializationContext;
+import org.apache.hadoop.yarn.server.api.ApplicationTerminationContext;
+import org.apache.hadoop.yarn.server.api.AuxiliaryService;
+import org.apache.hadoop.yarn.server.api.ContainerInitializationContext;
+import org.apache.hadoop.yarn.server.api.ContainerTerminationContext;
+import org.apache.hadoop.yarn.server.api.ContainerType;
+
+/**
+ * Runs one auxiliary service for a NodeManager, which carries this source and compiles it against
+ * the site's Hadoop. So it keeps to Java 8, and to what Hadoop has had since 2.8.
+ *
+ * <p>Standard input is a socket to the NodeManager. Each side writes lines of words, with text and
+ * bytes in base64. The host says {@code started [METADATA]} or {@code failed CAUSE}, and then
+ * {@code done} to each event. When the socket closes, the NodeManager is stopping or has died.
+ */
+public final class ServiceHost {
+  private static final long STOP_PATIENCE_MS = 5000;
+  private static final String HUNG_UP = "";
+  private static final OutputStream REPLIES = new FileOutputStream(FileDescriptor.in);
+
+  private ServiceHost() {}
+
+  /** Takes the host's folder, then the service's class, class path, remote one, system classes. */
+  public static void main(String[] arguments) {
+    BlockingQueue<String> events = new LinkedBlockingQueue<>();
+    new Thread(() -> listen(events), "NodeManager listener").start();
+    try {
+      AuxiliaryService service = start(arguments);
+      ByteBuffer metadata = service.getMetaData();
+      reply(metadata == null ? "started" : "started " + encode(metadata));
+      for (String event = events.take(); !event.equals(HUNG_UP); event = events.take()) {
+        try {
+          deliver(service, event.split(" ", -1));
+        } catch (Exception | LinkageError fault) {
+          // As in Hadoop, what one job's data does to the service stops nothing.
+          fault.printStackTrace();
+        }
+        reply("done");
+      }
+      service.unregisterServiceListener(Watch.INSTANCE);
+      service.stop();
+      System.exit(0);
+    } catch (Throwable fault) {
+      fail(fault);
+    }
+  }
+
+  /** It has its own thread, so that a service that hangs cannot outlive the NodeManager. */
+  private static void listen(BlockingQueue<String> events) {
+    try {
+      try {
+        new BufferedReader(new InputStreamReader(System.in, UTF_8)).lines().forEach(events::add);
+      } finally {
+        events.add(HUNG_UP);
+        Thread.sleep(STOP_PATIENCE_MS);
+      }
+    } catch (InterruptedException impatient) {
+      Thread.currentThread().interrupt();
+    } finally {
+      Runtime.getRuntime().halt(1);
+    }
+  }
+
+  private static AuxiliaryService start(String[] arguments) throws Exception {
+    File folder = new File(arguments[0]);
+    Configuration configuration = new YarnConfiguration();
+    // Not `set`, which would win over a file that the service adds, as Spark's does.
+    configuration.addResource(new File(folder, "site.xml").toURI().toURL());
+    DefaultMetricsSystem.initialize("NodeManager");
+
+    String classPath =
+        arguments[3].isEmpty() ? arguments[2] : fetch(new Path(arguments[3]), configuration);
+    ClassLoader loader = ServiceHost.class.getClassLoader();
+    if (!classPath.isEmpty()) {
+      String[] systemClasses = StringUtils.getTrimmedStrings(arguments[4]);
+      loader = new ApplicationClassLoader(classPath, loader, Arrays.asList(systemClasses));
+    }
+    configuration.setClassLoader(loader);
+    Thread.currentThread().setContextClassLoader(loader);
+
+    Class<?> type = Class.forName(arguments[1], true, loader);
+    AuxiliaryService service =
+        ReflectionUtils.newInstance(type.asSubclass(AuxiliaryService.class), configuration);
+    offerLocalFolders(service, configuration);
+    service.setRecoveryPath(new Path(new File(folder, "recovery").getPath()));
+    service.init(configuration);
+    service.start();
+    // Spark's only notes that it could not listen, and would then serve nobody for good.
+    if (service.getFailureCause() != null) {
+      throw new IOException(service.getFailureCause());
+    }
+    service.registerServiceListener(Watch.INSTANCE);
+    return service;
+  }
+
+  /** Copies a jar or an archive of jars, on Hadoop's conditions, and returns its class path. */
+  private static String fetch(Path source, Configuration configuration) throws IOException {
+    FileSystem files = source.getFileSystem(configuration);
+    FileStatus status = files.getFileStatus(source);
+    String user = UserGroupInformation.getCurrentUser().getShortUserName();
+    if (!status.getOwner().equals(user) || (status.getPermission().toShort() & 0022) != 0) {
+      throw new IOException(source + " must belong to " + user + ", and be writable by no other");
+    }
+    String scratch = System.getProperty("java.io.tmpdir");
+    File copy = new File(scratch, source.getName());
+    File unpacked = new File(scratch, "unpacked");
+    FileUtil.copy(files, source, copy, false, configuration);
+    String name = source.getName().toLowerCase(Locale.ROOT);
+    if (name.endsWith(".jar")) {
+      return copy.getPath();
+    } else if (name.endsWith(".zip")) {
+      FileUtil.unZip(copy, unpacked);
+    } else if (name.matches(".*\\.(tar|tar\\.gz|tgz)")) {
+      FileUtil.unTar(copy, unpacked);
+    } else {
+      throw new IOException(source + " is not a .jar, .zip, .tar, .tar.gz or .tgz");
+    }
+    return unpacked + "/*";
+  }
+
+  /** By reflection, as the interface came with Hadoop 2.9 and has grown since. */
+  private static void offerLocalFolders(AuxiliaryService service, Configuration configuration)
+      throws ReflectiveOperationException {
+    LocalDirAllocator folders = new LocalDirAllocator(YarnConfiguration.NM_LOCAL_DIRS);
+    InvocationHandler handler =
+        (proxy, method, arguments) -> {
+          switch (method.getName()) {
+            case "getLocalPathForRead":
+              return folders.getLocalPathToRead((String) arguments[0], configuration);
+            case "getAllLocalPathsForRead":
+              return folders.getAllLocalPathsToRead((String) arguments[0], configuration);
+            case "getLocalPathForWrite":
+              long size = arguments.length > 1 ? (Long) arguments[1] : -1;
+              return folders.getLocalPathForWrite((String) arguments[0], size, configuration);
+            default:
+              return method.invoke(folders, arguments);
+          }
+        };
+    for (Method setter : AuxiliaryService.class.getMethods()) {
+      if (setter.getName().equals("setAuxiliaryLocalPathHandler")) {
+        ClassLoader loader = AuxiliaryService.class.getClassLoader();
+        setter.invoke(service, Proxy.newProxyInstance(loader, setter.getParameterTypes(), handler));
+      }
+    }
+  }
+
+  private static void deliver(AuxiliaryService service, String[] words) {
+    if (words[0].equals("stop-application")) {
+      service.stopApplication(
+          new ApplicationTerminationContext(ApplicationId.fromString(words[1])));
+      return;
+    }
+    String user = new String(Base64.getDecoder().decode(words[2]), UTF_8);
+    if (words[0].equals("start-application")) {
+      ByteBuffer data = ByteBuffer.wrap(Base64.getDecoder().decode(words[3]));
+      service.initializeApplication(
+          new ApplicationInitializationContext(user, ApplicationId.fromString(words[1]), data));
+      return;
+    }
+    ContainerId id = ContainerId.fromString(words[1]);
+    Resource size = Resource.newInstance(Long.parseLong(words[3]), Integer.parseInt(words[4]));
+    ContainerType type = ContainerType.valueOf(words[5]);
+    if (words[0].equals("start-container")) {
+      service.initializeContainer(new ContainerInitializationContext(user, id, size, type));
+    } else {
+      service.stopContainer(new ContainerTerminationContext(user, id, size, type));
+    }
+  }
+
+  private static void fail(Throwable fault) {
+    try {
+      fault.printStackTrace();
+      String cause = fault.toString();
+      cause = cause.substring(0, Math.min(cause.length(), 1000));
+      reply("failed " + encode(UTF_8.encode(cause)));
+    } catch (IOException nobodyListens) {
+      nobodyListens.printStackTrace();
+    } finally {
+      Runtime.getRuntime().halt(1);
+    }
+  }
+
+  private static synchronized void reply(String line) throws IOException {
+    REPLIES.write((line + "\n").getBytes(UTF_8));
+  }
+
+  private static String encode(ByteBuffer bytes) {
+    return UTF_8.decode(Base64.getEncoder().encode(bytes.duplicate())).toString();
+  }
+
+  /** Has a service that stops by itself started again. */
+  private enum Watch implements ServiceStateChangeListener {
+    INSTANCE;
+
+    @Override
+    public void stateChanged(Service service) {
+      fail(new IllegalStateException("the service has stopped", service.getFailureCause()));
+    }
+  }
+}

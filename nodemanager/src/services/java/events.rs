@@ -1,0 +1,89 @@
+//! What a service in Java has to be told, and has to be told again after its JVM has died.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
+
+/// How many ends are kept for a service that stays down. The oldest are dropped.
+const MAX_MISSED_ENDS: usize = 10_000;
+
+#[derive(Clone)]
+pub enum Event {
+    StartApplication { id: ApplicationId, user: Arc<str>, data: Arc<[u8]> },
+    StopApplication(ApplicationId),
+    StartContainer(Arc<ContainerGrant>),
+    StopContainer(Arc<ContainerGrant>),
+}
+
+#[derive(Default)]
+pub struct Events {
+    /// The latest start of each application that runs.
+    applications: BTreeMap<ApplicationId, Event>,
+    containers: BTreeMap<ContainerId, Arc<ContainerGrant>>,
+    /// An event stays here until the service has taken it in.
+    pub unheard: VecDeque<Event>,
+    /// Grows with every event, and not when they are repeated.
+    pub count: u64,
+}
+
+impl Events {
+    pub fn container_started(&mut self, grant: &ContainerGrant, data: Option<&[u8]>) {
+        let (id, grant) = (grant.id.application(), Arc::new(grant.clone()));
+        self.containers.insert(grant.id, Arc::clone(&grant));
+        self.add(Event::StartContainer(Arc::clone(&grant)));
+        if let Some(data) = data {
+            let user = Arc::clone(&grant.user);
+            let start = Event::StartApplication { id, user, data: data.into() };
+            self.applications.insert(id, start.clone());
+            self.add(start);
+        }
+    }
+
+    pub fn container_ended(&mut self, id: ContainerId) {
+        if let Some(grant) = self.containers.remove(&id) {
+            self.add(Event::StopContainer(grant));
+        }
+    }
+
+    pub fn application_ended(&mut self, id: ApplicationId) {
+        self.applications.remove(&id);
+        self.add(Event::StopApplication(id));
+    }
+
+    /// For a new JVM: the ends that the last one missed, so that the service can clear its
+    /// recovery files of them, and then all that runs.
+    pub fn start_over(&mut self) {
+        let unheard = &mut self.unheard;
+        unheard.retain(|it| matches!(it, Event::StopApplication(_) | Event::StopContainer(_)));
+        unheard.drain(..unheard.len().saturating_sub(MAX_MISSED_ENDS));
+        unheard.extend(self.containers.values().cloned().map(Event::StartContainer));
+        unheard.extend(self.applications.values().cloned());
+    }
+
+    fn add(&mut self, event: Event) {
+        self.unheard.push_back(event);
+        self.count += 1;
+    }
+}
+
+/// The line that `ServiceHost.deliver` reads.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let encode = |bytes: &[u8]| BASE64_STANDARD.encode(bytes);
+        let (verb, grant) = match self {
+            Event::StartApplication { id, user, data } => {
+                let (user, data) = (encode(user.as_bytes()), encode(data));
+                return writeln!(f, "start-application {id} {user} {data}");
+            }
+            Event::StopApplication(id) => return writeln!(f, "stop-application {id}"),
+            Event::StartContainer(grant) => ("start-container", grant),
+            Event::StopContainer(grant) => ("stop-container", grant),
+        };
+        let (id, user, size) = (grant.id, encode(grant.user.as_bytes()), grant.resources);
+        let kind = if grant.is_master { "APPLICATION_MASTER" } else { "TASK" };
+        writeln!(f, "{verb} {id} {user} {} {} {kind}", size.memory_mb(), size.vcores())
+    }
+}

@@ -1,0 +1,237 @@
+//! The JVM that hosts a service: compiling `ServiceHost.java`, running it, and talking to it.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use spinnery_conf::node::JavaServiceSettings;
+use spinnery_container_executor::remove::remove_tree;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use tracing::Instrument;
+
+use super::events::Event;
+use super::review::Toolkit;
+use crate::layout;
+use crate::os::Doing;
+use crate::tasks::blocking;
+
+const SOURCE: &str = include_str!("ServiceHost.java");
+/// How long compiling, starting or one event may take before the JVM counts as hung.
+const PATIENCE: Duration = Duration::from_secs(300);
+/// The host gives its service half of this.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
+/// Metadata ends up in a variable, and Linux runs nothing with one of 128 KB.
+const MAX_LINE_BYTES: u64 = 64 * 1024;
+/// The packages of `java.base` that Hadoop and Netty reach into. Java 8 ignores the options.
+const OPENED: [&str; 8] = [
+    "java.io",
+    "java.lang",
+    "java.lang.reflect",
+    "java.net",
+    "java.nio",
+    "java.util",
+    "java.util.concurrent",
+    "sun.nio.ch",
+];
+
+/// A service's folder, which lasts from one JVM to the next.
+pub struct Installation {
+    settings: JavaServiceSettings,
+    /// Where it can be, one place on each disk.
+    places: Vec<PathBuf>,
+    /// Where the host has been compiled.
+    folder: Option<PathBuf>,
+}
+
+impl Installation {
+    pub fn new(name: &str, settings: &JavaServiceSettings, local_folders: &[PathBuf]) -> Self {
+        let places = local_folders.iter().map(|it| layout::service_folder(it, name)).collect();
+        Installation { settings: settings.clone(), places, folder: None }
+    }
+
+    pub async fn launch(&mut self) -> Result<Host, String> {
+        let (settings, places) = (self.settings.clone(), self.places.clone());
+        let (toolkit, folder) = blocking(move || {
+            let toolkit = Toolkit::find(&settings)?;
+            let mut filled = places.into_iter().map(|it| fill(&it, &settings).map(|()| it));
+            let first = filled.next().ok_or("there is no local folder")?;
+            let folder = first.or_else(|error| filled.find_map(Result::ok).ok_or(error));
+            Ok::<_, String>((toolkit, folder.map_err(|error| error.to_string())?))
+        })
+        .await?;
+        if self.folder.as_ref() != Some(&folder) {
+            self.compile(&toolkit, &folder).await?;
+            // A disk that comes back must not take the service away from its recovery files.
+            self.places.sort_by_key(|place| *place != folder);
+            self.folder = Some(folder.clone());
+        }
+        let settings = &self.settings;
+        let mut java = self.command(&toolkit.java, &folder);
+        java.args(["-XX:+IgnoreUnrecognizedVMOptions", "-XX:+ExitOnOutOfMemoryError"])
+            .args(OPENED.map(|package| format!("--add-opens=java.base/{package}=ALL-UNNAMED")))
+            .args(&settings.java_options)
+            .arg(format!("-Djava.io.tmpdir={}", folder.join("tmp").display()))
+            .arg("ServiceHost")
+            .arg(&folder)
+            .args([&settings.class, &settings.class_path, &settings.remote_class_path])
+            .arg(settings.system_classes.join(","));
+        Host::spawn(java).doing("run", &toolkit.java).map_err(|error| error.to_string())
+    }
+
+    async fn compile(&self, toolkit: &Toolkit, folder: &Path) -> Result<(), String> {
+        let mut javac = self.command(&toolkit.compiler, folder);
+        javac.args(toolkit.compiler_arguments).args(["-proc:none", "-nowarn", "-cp"]);
+        // Only the launcher of `javac` itself would expand a wildcard.
+        javac.arg(std::env::join_paths(&toolkit.hadoop).map_err(|error| error.to_string())?);
+        javac.arg(folder.join("classes/ServiceHost.java")).stdin(Stdio::null());
+        let said = match timeout(PATIENCE, javac.output()).await {
+            Ok(Ok(output)) if output.status.success() => return Ok(()),
+            Ok(Ok(output)) => String::from_utf8_lossy(&output.stderr).into_owned(),
+            Ok(Err(error)) => error.to_string(),
+            Err(late) => late.to_string(),
+        };
+        Err(format!("{} cannot compile its host: {said:.500}", toolkit.compiler.display()))
+    }
+
+    fn command(&self, program: &Path, folder: &Path) -> Command {
+        let class_path = self.settings.hadoop_class_path.join(":");
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.settings.variables);
+        command.env("CLASSPATH", format!("{}:{class_path}", folder.join("classes").display()));
+        // In a group of its own, Ctrl-C reaches it only by way of the NodeManager's shutdown.
+        command.process_group(0).kill_on_drop(true);
+        command
+    }
+}
+
+/// Writes what a JVM starts from, and clears away the native libraries that the last one unpacked.
+fn fill(folder: &Path, settings: &JavaServiceSettings) -> io::Result<()> {
+    let scratch = folder.join("tmp");
+    if scratch.exists() {
+        remove_tree(&scratch).doing("remove", &scratch)?;
+    }
+    for below in [scratch, folder.join("classes"), folder.join("recovery")] {
+        DirBuilder::new().recursive(true).mode(0o700).create(&below).doing("make", &below)?;
+    }
+    fs::write(folder.join("classes/ServiceHost.java"), SOURCE).doing("write in", folder)?;
+    fs::write(folder.join("site.xml"), &settings.configuration).doing("write in", folder)
+}
+
+pub struct Host {
+    process: Child,
+    socket: BufReader<tokio::net::UnixStream>,
+    /// Passes what the JVM prints on to the log, and ends with the last line.
+    relay: JoinHandle<String>,
+}
+
+impl Host {
+    fn spawn(mut command: Command) -> io::Result<Host> {
+        let ((ours, theirs), (printed, output)) = (UnixStream::pair()?, io::pipe()?);
+        ours.set_nonblocking(true)?;
+        let socket = BufReader::new(tokio::net::UnixStream::from_std(ours)?);
+        let mut printed = BufReader::new(pipe::Receiver::from_owned_fd(printed.into())?);
+        command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output);
+        let process = command.spawn()?;
+        let relay = async move {
+            let mut last = String::new();
+            while let Some(line) = read_line(&mut printed).await {
+                tracing::info!("{}", spinnery_conf::printable(&line.replace('\t', "    ")));
+                last = line;
+            }
+            last
+        };
+        Ok(Host { process, socket, relay: tokio::spawn(relay.in_current_span()) })
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        self.process.id()
+    }
+
+    /// Waits until the service has started, and returns its metadata.
+    pub async fn started(&mut self) -> Result<Option<Vec<u8>>, String> {
+        let reply = timeout(PATIENCE, self.reply()).await.map_err(|_| hung("start"))??;
+        let metadata = reply.strip_prefix("started ").map(|it| BASE64_STANDARD.decode(it));
+        match metadata.transpose() {
+            Ok(metadata) if (reply.len() as u64) < MAX_LINE_BYTES => Ok(metadata),
+            _ => Err(format!("its metadata is over {} KB", MAX_LINE_BYTES * 3 / 4096)),
+        }
+    }
+
+    pub async fn tell(&mut self, event: &Event) -> Result<(), String> {
+        let exchange = async {
+            // If this fails, the reply says why.
+            let _ = self.socket.write_all(event.to_string().as_bytes()).await;
+            self.reply().await.map(drop)
+        };
+        timeout(PATIENCE, exchange).await.map_err(|_| hung("take in an event"))?
+    }
+
+    /// Waits for the end of a host that has been asked nothing. Safe to cancel.
+    pub async fn failure(&mut self) -> String {
+        tokio::select! {
+            _ = self.socket.fill_buf() => {}
+            _ = self.process.wait() => {}
+        }
+        self.reply().await.map_or_else(|failure| failure, |reply| format!("it said {reply:.100}"))
+    }
+
+    async fn reply(&mut self) -> Result<String, String> {
+        let line = tokio::select! {
+            biased;
+            line = read_line(&mut self.socket) => line,
+            // A process that the service started may hold the socket open.
+            _ = self.process.wait() => None,
+        };
+        let Some(line) = line else { return Err(self.how_it_ended().await) };
+        match line.strip_prefix("failed ").and_then(|cause| BASE64_STANDARD.decode(cause).ok()) {
+            Some(cause) => Err(String::from_utf8_lossy(&cause).into_owned()),
+            None => Ok(line),
+        }
+    }
+
+    async fn how_it_ended(&mut self) -> String {
+        let Ok(Ok(status)) = timeout(STOP_PATIENCE, self.process.wait()).await else {
+            return "its JVM has closed its standard input".to_owned();
+        };
+        // A JVM that a signal killed had no last words, only a last line.
+        let last = async { (&mut self.relay).await.unwrap_or_default() };
+        match timeout(Duration::from_secs(1), last).await {
+            Ok(last) if status.code().is_some() => {
+                format!("its JVM ended ({status}) after printing: {last:.500}")
+            }
+            _ => format!("its JVM ended ({status})"),
+        }
+    }
+
+    /// Closes the socket, which tells the host to stop its service, and waits until it has gone.
+    pub async fn hang_up(mut self) {
+        let _ = self.socket.shutdown().await;
+        let _ = timeout(STOP_PATIENCE, self.process.wait()).await;
+        self.kill().await;
+    }
+
+    pub async fn kill(mut self) {
+        let _ = timeout(STOP_PATIENCE, self.process.kill()).await;
+    }
+}
+
+fn hung(action: &str) -> String {
+    format!("it did not {action} within {}", humantime::format_duration(PATIENCE))
+}
+
+/// A line, or as much of it as the limit allows.
+async fn read_line(source: &mut (impl AsyncBufRead + Unpin)) -> Option<String> {
+    let mut line = Vec::new();
+    source.take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await.ok().filter(|&it| it > 0)?;
+    Some(String::from_utf8_lossy(line.strip_suffix(b"\n").unwrap_or(&line)).into_owned())
+}

@@ -1,0 +1,180 @@
+//! A service from the site's own jars, in a JVM of its own that is started again whenever it dies.
+
+mod events;
+mod host;
+mod review;
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use spinnery_conf::node::JavaServiceSettings;
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use self::events::Events;
+use self::host::{Host, Installation};
+pub use self::review::review_services;
+use crate::lock;
+use crate::tasks::Tasks;
+
+/// The pause before a restart doubles from the first to the last, until a JVM outlasts the last.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LAST_PAUSE: Duration = Duration::from_secs(60);
+/// How long a container waits for a service that it needs.
+const CONTAINER_PATIENCE: Duration = Duration::from_secs(120);
+/// How long a NodeManager that stops waits for the service to hear of the last ends.
+const FAREWELL_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct JavaService(Arc<Supervisor>);
+
+#[derive(Default)]
+struct Supervisor {
+    events: Mutex<Events>,
+    news: Notify,
+    state: watch::Sender<State>,
+    tasks: Tasks,
+}
+
+#[derive(Default)]
+struct State {
+    has_started: bool,
+    /// From its latest start. It is handed out also while the JVM is being replaced.
+    metadata: Option<Vec<u8>>,
+    /// Why it does not run, unless this is the first attempt.
+    failure: Option<String>,
+    /// The present JVM has heard all that the events up to this count say.
+    heard: u64,
+}
+
+impl JavaService {
+    pub fn start(name: &str, settings: &JavaServiceSettings, local_folders: &[PathBuf]) -> Self {
+        let supervisor = Arc::<Supervisor>::default();
+        let installation = Installation::new(name, settings, local_folders);
+        let span = tracing::info_span!("service", name);
+        supervisor.tasks.spawn(Arc::clone(&supervisor).run(installation).instrument(span));
+        JavaService(supervisor)
+    }
+
+    pub async fn first_attempt(&self) {
+        self.0.until(|state| state.has_started || state.failure.is_some()).await;
+    }
+
+    pub fn metadata(&self) -> Option<Vec<u8>> {
+        self.0.state.borrow().metadata.clone()
+    }
+
+    pub fn why_never_started(&self) -> Option<String> {
+        let state = self.0.state.borrow();
+        state.failure.clone().filter(|_| !state.has_started)
+    }
+
+    pub fn container_started(&self, grant: &ContainerGrant, data: Option<&[u8]>) {
+        self.note(|events| events.container_started(grant, data));
+    }
+
+    pub fn container_ended(&self, id: ContainerId) {
+        self.note(|events| events.container_ended(id));
+    }
+
+    pub fn application_ended(&self, id: ApplicationId) {
+        self.note(|events| events.application_ended(id));
+    }
+
+    /// Waits until the service has heard all that has happened by now.
+    pub async fn caught_up(&self) -> Result<(), String> {
+        timeout(CONTAINER_PATIENCE, self.0.caught_up()).await.map_err(|_| {
+            self.0.state.borrow().failure.clone().unwrap_or_else(|| "it does not keep up".into())
+        })
+    }
+
+    pub async fn stop(&self) {
+        if self.0.state.borrow().failure.is_none() {
+            let _ = timeout(FAREWELL_PATIENCE, self.0.caught_up()).await;
+        }
+        self.0.tasks.end();
+        self.0.tasks.all_finished().await;
+    }
+
+    fn note(&self, change: impl FnOnce(&mut Events)) {
+        change(&mut lock(&self.0.events));
+        self.0.news.notify_one();
+    }
+}
+
+impl Drop for JavaService {
+    fn drop(&mut self) {
+        self.0.tasks.end();
+    }
+}
+
+impl Supervisor {
+    async fn run(self: Arc<Self>, mut installation: Installation) {
+        let (mut host, mut pause) = (None, FIRST_PAUSE);
+        let keep_running = async {
+            loop {
+                let since = Instant::now();
+                let Err(failure) = self.run_once(&mut installation, &mut host).await;
+                // The next one needs its port and its files.
+                if let Some(host) = host.take() {
+                    host.kill().await;
+                }
+                if since.elapsed() > LAST_PAUSE && self.state.borrow().failure.is_none() {
+                    pause = FIRST_PAUSE;
+                }
+                let in_words = humantime::format_duration(pause);
+                tracing::warn!(cause = ?failure, "it is down, and starts again in {in_words}");
+                self.state.send_modify(|state| (state.failure, state.heard) = (Some(failure), 0));
+                lock(&self.events).start_over();
+                sleep(pause).await;
+                pause = LAST_PAUSE.min(pause * 2);
+            }
+        };
+        tokio::select! {
+            () = self.tasks.ending() => {}
+            () = keep_running => {}
+        }
+        if let Some(host) = host {
+            host.hang_up().await;
+        }
+    }
+
+    async fn run_once(
+        &self,
+        installation: &mut Installation,
+        host: &mut Option<Host>,
+    ) -> Result<Infallible, String> {
+        let host = host.insert(installation.launch().await?);
+        let metadata = host.started().await?;
+        tracing::info!(pid = host.pid(), "it has started");
+        self.state.send_replace(State { has_started: true, metadata, failure: None, heard: 0 });
+        lock(&self.events).start_over();
+        loop {
+            let (waiting, count) = {
+                let events = lock(&self.events);
+                (events.unheard.clone(), events.count)
+            };
+            for event in waiting {
+                host.tell(&event).await?;
+                lock(&self.events).unheard.pop_front();
+            }
+            self.state.send_modify(|state| state.heard = count);
+            tokio::select! {
+                () = self.news.notified() => {}
+                failure = host.failure() => return Err(failure),
+            }
+        }
+    }
+
+    async fn caught_up(&self) {
+        let count = lock(&self.events).count;
+        self.until(|state| state.heard >= count).await;
+    }
+
+    async fn until(&self, holds: impl FnMut(&State) -> bool) {
+        let _ = self.state.subscribe().wait_for(holds).await;
+    }
+}

@@ -1,0 +1,110 @@
+//! Whether a machine has what a service in Java needs. A NodeManager and `spinnery check` both ask.
+
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use spinnery_conf::node::{JavaServiceSettings, NodeManagerSettings, ServiceSettings};
+use spinnery_conf::{Problem, Site, quoted};
+use zip::ZipArchive;
+
+const SERVICE_API: &str = "org.apache.hadoop.yarn.server.api.AuxiliaryService";
+
+/// What compiles and runs a service's host.
+pub struct Toolkit {
+    pub java: PathBuf,
+    pub compiler: PathBuf,
+    pub compiler_arguments: &'static [&'static str],
+    /// Hadoop's class path, without wildcards.
+    pub hadoop: Vec<PathBuf>,
+}
+
+/// Warnings alone: a NodeManager runs without such a service, and this may be another machine.
+pub fn review_services(site: &Site) -> Vec<Problem> {
+    let services = NodeManagerSettings::load(site).settings.services;
+    let review = site.read(|reader| {
+        for (name, service) in &services {
+            let ServiceSettings::Java(settings) = service else { continue };
+            for lack in lacks(name, settings) {
+                let message = format!("{name} cannot start on this machine: {lack}");
+                reader.warn(ServiceSettings::NAMES_KEY, message);
+            }
+        }
+    });
+    review.problems
+}
+
+fn lacks(name: &str, settings: &JavaServiceSettings) -> Vec<String> {
+    let mut lacks: Vec<_> =
+        [programs(settings).err(), hadoop(settings).err()].into_iter().flatten().collect();
+    let entries = settings.hadoop_class_path.iter().map(String::as_str);
+    let class_path = expand(settings.class_path.split(':').chain(entries));
+    if settings.remote_class_path.is_empty() && !has_class(&class_path, &settings.class) {
+        lacks.push(format!(
+            "the class {} is in no jar of Hadoop's class path or of {}; name its jar there",
+            quoted(&settings.class),
+            JavaServiceSettings::class_path_key(name)
+        ));
+    }
+    lacks
+}
+
+impl Toolkit {
+    pub fn find(settings: &JavaServiceSettings) -> Result<Toolkit, String> {
+        let toolkit = programs(settings)?;
+        Ok(Toolkit { hadoop: hadoop(settings)?, ..toolkit })
+    }
+}
+
+fn programs(settings: &JavaServiceSettings) -> Result<Toolkit, String> {
+    let home = settings.java_home.as_ref().filter(|home| home.join("bin/java").is_file());
+    let home = home.ok_or("it needs a JDK; install one, and export JAVA_HOME in hadoop-env.sh")?;
+    let java = home.join("bin/java");
+    // Java 8 has its runtime inside the JDK, and later runtimes often carry the compiler's module.
+    let jdk = if home.ends_with("jre") { home.parent().unwrap_or(home) } else { home };
+    let (compiler, compiler_arguments) = match jdk.join("bin/javac") {
+        javac if javac.is_file() => (javac, &[][..]),
+        _ if fs::read_to_string(home.join("release"))
+            .is_ok_and(|it| it.contains("jdk.compiler")) =>
+        {
+            (java.clone(), &["--module", "jdk.compiler/com.sun.tools.javac.Main"][..])
+        }
+        _ => {
+            let home = quoted(&home.to_string_lossy());
+            return Err(format!("it needs Java's compiler, which {home} lacks; install the JDK"));
+        }
+    };
+    Ok(Toolkit { java, compiler, compiler_arguments, hadoop: Vec::new() })
+}
+
+fn hadoop(settings: &JavaServiceSettings) -> Result<Vec<PathBuf>, String> {
+    let class_path = expand(settings.hadoop_class_path.iter().map(String::as_str));
+    let lack = "it needs Hadoop's jars; export HADOOP_HOME or HADOOP_CLASSPATH in hadoop-env.sh";
+    has_class(&class_path, SERVICE_API).then_some(class_path).ok_or_else(|| lack.to_owned())
+}
+
+/// As Java reads a class path: a last part of `*` stands for the jars in that folder.
+fn expand<'a>(entries: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
+    let is_jar = |it: &PathBuf| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("jar"));
+    let expand = |entry: &str| match entry.strip_suffix("/*") {
+        Some(folder) => {
+            let files = Path::new(folder).read_dir().into_iter().flatten().flatten();
+            files.map(|file| file.path()).filter(is_jar).collect()
+        }
+        None => vec![PathBuf::from(entry)],
+    };
+    entries.filter(|entry| !entry.is_empty()).flat_map(expand).collect()
+}
+
+fn has_class(class_path: &[PathBuf], class: &str) -> bool {
+    let name = class.replace('.', "/") + ".class";
+    let in_jar = |jar: &Path| {
+        let jar = ZipArchive::new(BufReader::new(File::open(jar).ok()?)).ok()?;
+        jar.index_for_name(&name)
+    };
+    // YARN's jars come last.
+    class_path
+        .iter()
+        .rev()
+        .any(|it| it.join(&name).is_file() || it.is_file() && in_jar(it).is_some())
+}

@@ -1,0 +1,129 @@
+//! Auxiliary services: servers that hand out a job's files after its containers have ended.
+//!
+//! All that a service knows of a job came through [`Services::container_started`], so telling it
+//! that again restores it.
+
+mod java;
+mod shuffle;
+
+use std::collections::BTreeMap;
+
+use spinnery_conf::node::{NodeManagerSettings, ServiceSettings};
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
+
+use self::java::JavaService;
+pub use self::java::review_services;
+use self::shuffle::Shuffle;
+use crate::StartError;
+use crate::node::Refusal;
+
+/// A service keeps an application's data for as long as that runs. Secrets take tens of bytes.
+pub const MAX_DATA_BYTES: usize = 1 << 20;
+
+/// Bytes for or from each service, by its name.
+pub type ByService = BTreeMap<String, Vec<u8>>;
+
+pub struct Services(BTreeMap<String, Service>);
+
+enum Service {
+    Shuffle(Shuffle),
+    Java(JavaService),
+}
+
+impl Services {
+    /// Dropping them ends them.
+    pub async fn start(settings: &NodeManagerSettings) -> Result<Services, StartError> {
+        let mut services = BTreeMap::new();
+        for (name, service) in &settings.services {
+            let local = &settings.disks.local;
+            let service = match service {
+                ServiceSettings::Shuffle(shuffle) => {
+                    Service::Shuffle(Shuffle::start(shuffle, &settings.address.host, local).await?)
+                }
+                ServiceSettings::Java(java) => Service::Java(JavaService::start(name, java, local)),
+            };
+            services.insert(name.clone(), service);
+        }
+        Ok(Services(services))
+    }
+
+    /// Waits until each has started, or has failed to for the first time.
+    pub async fn first_attempts(&self) {
+        for service in self.in_java() {
+            service.first_attempt().await;
+        }
+    }
+
+    /// What each service tells masters and containers, such as its port.
+    pub fn metadata(&self) -> ByService {
+        let metadata = |service: &Service| match service {
+            Service::Shuffle(shuffle) => Some(shuffle.metadata()),
+            Service::Java(java) => java.metadata(),
+        };
+        self.0.iter().filter_map(|(name, it)| Some((name.clone(), metadata(it)?))).collect()
+    }
+
+    /// Whether a container that brings this data can be served.
+    pub fn admit(&self, data: &ByService) -> Result<(), Refusal> {
+        data.iter().try_for_each(|(name, data)| match self.0.get(name) {
+            None => Err(Refusal::NoSuchService(name.clone())),
+            Some(_) if data.len() > MAX_DATA_BYTES => {
+                Err(Refusal::TooMuchServiceData { service: name.clone(), bytes: data.len() })
+            }
+            Some(Service::Shuffle(_)) => Ok(()),
+            Some(Service::Java(java)) => java.why_never_started().map_or(Ok(()), |cause| {
+                Err(Refusal::ServiceNeverStarted { service: name.clone(), cause })
+            }),
+        })
+    }
+
+    /// As in `AuxServices.handle`, every service hears of every container and of every end, but of
+    /// an application's start only with data for it, and then once for each container.
+    pub fn container_started(&self, grant: &ContainerGrant, data: &ByService) {
+        for (name, service) in &self.0 {
+            match (service, data.get(name)) {
+                (Service::Shuffle(_), None) => {}
+                (Service::Shuffle(shuffle), Some(token)) => {
+                    shuffle.add_job(grant.id.application(), &grant.user, token);
+                }
+                (Service::Java(java), data) => java.container_started(grant, data.map(|it| &**it)),
+            }
+        }
+    }
+
+    /// Waits until the services that a container brought data for have taken it in.
+    pub async fn ready_for(&self, data: &ByService) -> Result<(), String> {
+        for name in data.keys() {
+            if let Some(Service::Java(java)) = self.0.get(name) {
+                let explain = |cause| format!("The auxiliary service {name} is down: {cause}");
+                java.caught_up().await.map_err(explain)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn container_ended(&self, id: ContainerId) {
+        self.in_java().for_each(|service| service.container_ended(id));
+    }
+
+    pub fn application_ended(&self, id: ApplicationId) {
+        for service in self.0.values() {
+            match service {
+                Service::Shuffle(shuffle) => shuffle.remove_job(id),
+                Service::Java(java) => java.application_ended(id),
+            }
+        }
+    }
+
+    /// Lets each JVM hear what it has missed and stop its service, and waits until it has gone.
+    pub async fn stop(&self) {
+        futures_util::future::join_all(self.in_java().map(JavaService::stop)).await;
+    }
+
+    fn in_java(&self) -> impl Iterator<Item = &JavaService> {
+        self.0.values().filter_map(|service| match service {
+            Service::Java(java) => Some(java),
+            Service::Shuffle(_) => None,
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! MapReduce's shuffle: reducers fetch their partition of each map's output over HTTP.
+
+mod outputs;
+mod request;
+mod server;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use hmac::{Hmac, KeyInit};
+use sha1::Sha1;
+use spinnery_conf::node::ShuffleSettings;
+use spinnery_protocol::security::read_token;
+use spinnery_records::ApplicationId;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::JoinHandle;
+
+use self::outputs::MapOutputs;
+use crate::tasks::blocking;
+use crate::{StartError, lock, os};
+
+type Jobs = Mutex<HashMap<ApplicationId, Job>>;
+
+#[derive(Clone)]
+struct Job {
+    /// Keyed with the password of the job's token.
+    mac: Hmac<Sha1>,
+    outputs: Arc<MapOutputs>,
+}
+
+pub struct Shuffle {
+    port: u16,
+    jobs: Arc<Jobs>,
+    local_folders: Vec<PathBuf>,
+    server: JoinHandle<()>,
+}
+
+impl Shuffle {
+    pub async fn start(
+        settings: &ShuffleSettings,
+        host: &str,
+        local_folders: &[PathBuf],
+    ) -> Result<Shuffle, StartError> {
+        let (listener, port) = listen(host, settings).await.map_err(|error| {
+            let problem = format!("cannot listen on {host}:{}: {error}", settings.port);
+            StartError::new(ShuffleSettings::PORT_KEY, problem)
+        })?;
+        tracing::info!(port, "serving map outputs");
+        let jobs = Arc::default();
+        let server = tokio::spawn(server::serve(listener, settings.clone(), Arc::clone(&jobs)));
+        Ok(Shuffle { port, jobs, local_folders: local_folders.to_vec(), server })
+    }
+
+    pub fn metadata(&self) -> Vec<u8> {
+        i32::from(self.port).to_be_bytes().to_vec()
+    }
+
+    /// As in `ShuffleHandler.initializeApplication`, a bad token does not keep its container from
+    /// running, and a later token replaces an earlier one.
+    pub fn add_job(&self, application: ApplicationId, user: &str, mut token: &[u8]) {
+        // Anyone could sign with an empty key.
+        let Some(token) = read_token(&mut token).ok().filter(|it| !it.password().is_empty()) else {
+            return tracing::warn!(%application, "its data for the shuffle is not a job token");
+        };
+        let mac = Hmac::new_from_slice(token.password()).expect("HMAC takes a key of any length");
+        let mut jobs = lock(&self.jobs);
+        let outputs = match jobs.remove(&application) {
+            Some(job) => job.outputs,
+            None => Arc::new(MapOutputs::new(&self.local_folders, user, application)),
+        };
+        jobs.insert(application, Job { mac, outputs });
+    }
+
+    pub fn remove_job(&self, application: ApplicationId) {
+        lock(&self.jobs).remove(&application);
+    }
+}
+
+impl Drop for Shuffle {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+async fn listen(host: &str, settings: &ShuffleSettings) -> io::Result<(TcpListener, u16)> {
+    let bind = |address: SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let port = socket.local_addr()?.port();
+        Ok((socket.listen(settings.backlog)?, port))
+    };
+    let (host, port) = (host.to_owned(), settings.port);
+    let candidates = blocking(move || os::host::resolve(&host, port)).await?;
+    let none = Err(io::ErrorKind::AddrNotAvailable.into());
+    candidates.into_iter().fold(none, |bound, address| bound.or_else(|_| bind(address)))
+}
