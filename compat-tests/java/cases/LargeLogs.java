@@ -17,6 +17,12 @@ public final class LargeLogs extends LogsOfOtherUsers {
 
   @Case(alone = true, spinneryOnly = true)
   public void aGigabyte() throws Exception {
+    // A cluster's first upload takes three helpers in turn, whose peaks would be added up.
+    Application first = application();
+    Master firstMaster = first.submitUnmanaged().registered();
+    new Task(firstMaster, "true").run();
+    finish(first, firstMaster);
+
     Application application = application();
     Master master = application.submitUnmanaged().registered();
     ContainerId id = new Task(master, WRITE_A_GIGABYTE).start().container.getId();
