@@ -1,5 +1,6 @@
 package harness;
 
+import static java.nio.charset.StandardCharsets.ISO_8859_1;
 import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.IOException;
@@ -78,7 +79,8 @@ public final class Hdfs {
   /** Who has opened a file, once for each time, as the NameNode's audit log has it. */
   public String readersOf(Path file) throws IOException {
     String entry = "cmd=open\tsrc=" + file.toUri().getPath() + "\t";
-    try (Stream<String> log = Files.lines(cluster.root.resolve("hdfs.log"))) {
+    // The log is still being written, and may end in half a character.
+    try (Stream<String> log = Files.lines(cluster.root.resolve("hdfs.log"), ISO_8859_1)) {
       return log.filter(line -> line.contains(entry))
           .map(line -> line.replaceAll(".*ugi=(\\S+).*", "$1"))
           .map(user -> user.equals(Cluster.USER) || user.equals("bob") ? user : "the NodeManager")
