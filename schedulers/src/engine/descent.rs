@@ -7,7 +7,7 @@ use spinnery_records::Resources;
 use crate::Scheduler;
 use crate::books::{AppKey, Child, Lane, NodeKey, Queue, RequestSlot, Shape, Want, Wants};
 use crate::collections::Entry;
-use crate::orderings::qknober::packing_score;
+use crate::orderings::qknober::Packer;
 use crate::orderings::{Rank, Rule, Tier};
 use crate::policies::{Portion, TOLERANCE};
 
@@ -162,13 +162,17 @@ impl<'a> Descent<'a> {
         let node =
             first.wants.shapes_to_take().filter(on_offer).find_map(|it| self.node_for(it))?;
         let free = books.cluster.nodes[node].free();
-        let free_portion = Portion::of(free, &measure);
-        let score = |size: &Resources| packing_score(&Portion::of(*size, &measure), &free_portion);
+        let portion = |amount: &Resources| Portion::of(*amount, &measure);
 
         let wanted = queue.lanes.get(self.lane)?.members.wants();
         let sized = wanted.shapes_to_take().filter(on_offer).map(|it| (books.shapes.size(it), it));
         let fitting = sized.filter(|(size, _)| size.fits_in(&free));
-        let mut scores: Vec<(f64, Shape)> = fitting.map(|(size, it)| (score(size), it)).collect();
+        let (sizes, shapes): (Vec<_>, Vec<_>) =
+            fitting.map(|(size, it)| (portion(size), it)).unzip();
+        let pending = queue.accounts.at(self.lane.partition()).pending;
+        let packer = Packer::new(portion(&free), &sizes, portion(&pending));
+        let mut scores: Vec<(f64, Shape)> =
+            sizes.iter().map(|it| packer.score(it)).zip(shapes).collect();
         scores.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
 
         // Whoever wants the best shape may have to take another first, which scores less.
@@ -183,8 +187,9 @@ impl<'a> Descent<'a> {
             };
             let size = books.shapes.size(books.requests[turn.request].shape);
             turn.node = size.fits_in(&free).then_some(node).or(turn.node);
-            if best.as_ref().is_none_or(|best| score(size) > best.0) {
-                best = Some((score(size), turn));
+            let score = packer.score(&portion(size));
+            if best.as_ref().is_none_or(|best| score > best.0) {
+                best = Some((score, turn));
             }
         }
         best.map(|(_, turn)| turn)
