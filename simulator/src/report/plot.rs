@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use crate::Millis;
 
 const MARGIN_LEFT: f64 = 52.0;
-const MARGIN_RIGHT: f64 = 18.0;
+const MARGIN_RIGHT: f64 = 26.0;
 const MARGIN_TOP: f64 = 12.0;
 const MARGIN_BOTTOM: f64 = 26.0;
 

@@ -13,6 +13,8 @@ use crate::source::Source;
 
 /// Real containers come in few sizes, and averages would come in thousands.
 const MEMORY_STEP_MB: u64 = 128;
+/// In 1973. A time in seconds is below it.
+const EARLIEST_START_MS: u64 = 100_000_000_000;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a reply of /ws/v1/cluster/apps")]
@@ -85,7 +87,9 @@ impl Application {
     }
 
     fn job(&self, origin: &Origin, longest_s: u64) -> Result<Job, String> {
-        let started = u64::try_from(self.started_time.0).map_err(|_| "startedTime is negative")?;
+        let started =
+            (u64::try_from(self.started_time.0).ok().filter(|&it| it >= EARLIEST_START_MS))
+                .ok_or("startedTime is too small to be in milliseconds since 1970")?;
         let waited = self.launch_time.0.saturating_sub(self.started_time.0).max(0);
         let ran_s = (self.elapsed_time.0.saturating_sub(waited) as f64 / 1000.0).max(1.0);
         let work = self.vcore_seconds.0 as f64;

@@ -61,7 +61,7 @@ impl Model {
 
     pub fn add_jobs(&self, source: &Source, jobs: &mut Jobs) -> Result<Vec<String>, Problem> {
         let mut random = fastrand::Rng::with_seed(self.seed);
-        let rows = source.text.lines().map(str::trim);
+        let rows = source.text.split(['\n', '\r']).map(str::trim);
         for row in rows.filter(|row| !row.is_empty() && !row.starts_with('#')) {
             let origin = source.origin_of(row);
             let (name, [submit, _, input, shuffle, output]) =
@@ -121,7 +121,7 @@ impl Tenant {
 
 fn columns(row: &str) -> Result<(&str, [f64; 5]), String> {
     let cells: Vec<&str> = match row.contains('\t') {
-        true => row.split('\t').map(str::trim).collect(),
+        true => row.split('\t').map(|cell| cell.trim().trim_matches('"')).collect(),
         false => row.split_whitespace().collect(),
     };
     let (Some((name, cells)), 6) = (cells.split_first(), cells.len()) else {
@@ -133,11 +133,18 @@ fn columns(row: &str) -> Result<(&str, [f64; 5]), String> {
     };
     let mut numbers = [0.0; 5];
     for ((number, cell), column) in numbers.iter_mut().zip(cells).zip(COLUMNS) {
-        // Anything else, such as 1.234, may have come from a spreadsheet and mean a thousand.
-        let whole = cell.parse::<u64>().map_err(|_| {
+        *number = whole_number(cell).ok_or_else(|| {
             format!("the {column} {} is not valid; write digits alone, and no header", quoted(cell))
         })?;
-        *number = whole as f64;
+    }
+    if name.to_lowercase().starts_with("total") {
+        return Err("this row looks like a total, and not a job; remove it".to_owned());
     }
     Ok((name, numbers))
+}
+
+/// Also `49.0` and `4.9E+01`, but not `49.000`, which may mean thousands.
+fn whole_number(cell: &str) -> Option<f64> {
+    let is_plain = !cell.contains('.') || cell.ends_with(".0") || cell.contains(['e', 'E']);
+    cell.parse().ok().filter(|number: &f64| is_plain && *number >= 0.0 && number.fract() == 0.0)
 }

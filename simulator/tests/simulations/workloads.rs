@@ -43,6 +43,9 @@ fn swim_reads_the_same_however_it_was_saved() {
     let retyped =
         format!("\u{feff}# A sample\n\n{}", SWIM.replace('\t', "  ").replace('\n', " \r\n"));
     assert_eq!(containers(&retyped), containers(SWIM));
+    let exported = SWIM.replace("1000", "\"1.0E+03\"").replace("991", "991.0").replace('\n', "\r");
+    assert_eq!(containers(&exported), containers(SWIM));
+    assert_refused("swim", &format!("{SWIM}Total\t1\t1\t1\t1\t1"), "trace:3: this row looks like");
     assert_refused("swim", "a\t1\t1\t1\t1\t1\nb\t1\t1\t1\t1", "trace:2: a SWIM row has 6 columns");
     assert_refused(
         "swim",
@@ -138,6 +141,7 @@ fn a_saved_application_does_its_work_at_its_old_width_without_its_old_wait() {
 #[test]
 fn mistakes_in_a_saved_reply() {
     assert_refused("apps", "{\"apps\": null}", "s.toml:2: trace has no job");
+    assert_refused("apps", &APPS.replace("1700000100000", "1700000100"), "trace:4: startedTime is");
     assert_refused("apps", "{\"apps\": {}}", "s.toml:2: trace has no job");
     assert_refused("apps", "{\"clusterInfo\": {}}", "trace:1: missing field `apps`");
     assert_refused("apps", "<?xml version=\"1.0\"?><apps/>", "trace:1: this is not valid JSON");
