@@ -1,11 +1,17 @@
-//! The figures in docs/policies.md: `cargo bench -p spinnery-simulator [-- FIRST_SEED [MIXES]]`.
+//! The figures in docs/policies.md and docs/simulator.md, by `cargo bench -p spinnery-simulator`.
 //!
-//! Each policy's gain in makespan over DRF, and its fairness loss, on random mixes of users.
+//! | Arguments | Measures |
+//! |---|---|
+//! | `[FIRST_SEED [MIXES]]` | Each policy's gain over DRF, and its fairness loss, on random mixes |
+//! | `SCENARIO.toml [TRACE]` | How much faster than real time each policy is simulated |
 
 use std::error::Error;
 use std::fmt::Write;
+use std::path::Path;
+use std::time::Duration;
 
-use spinnery_simulator::{Detail, Outcome, Overrides, Scenario, simulate};
+use rustix::time::{ClockId, clock_gettime};
+use spinnery_simulator::{Detail, Outcome, Overrides, Scenario, report, simulate};
 
 const POLICIES: &str = r#"["drf", "qknober:0.75,0.5,0", "flex:0.1,0.2", "mryarn"]"#;
 
@@ -34,11 +40,40 @@ fn spread(mut figures: Vec<f64>) -> [f64; 4] {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let mut numbers = std::env::args().skip(1).filter_map(|word| word.parse::<u32>().ok());
-    let first = u64::from(numbers.next().unwrap_or(1));
-    let seeds = first..first + u64::from(numbers.next().unwrap_or(30).max(1));
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let number = |index: usize, default: u32| words.get(index).map_or(Ok(default), |it| it.parse());
+    match words.first() {
+        Some(scenario) if scenario.ends_with(".toml") => speed(scenario, words.get(1)),
+        _ => mixes(number(0, 1)?.into(), number(1, 30)?.max(1).into()),
+    }
+}
+
+/// By CPU time, which a busy machine distorts less than the time of day.
+fn speed(scenario: &str, trace: Option<&String>) -> Result<(), Box<dyn Error>> {
+    // Cargo runs a benchmark in its crate's folder.
+    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let overrides = Overrides { workload: trace.map(|it| top.join(it)), ..Overrides::default() };
+    let mut scenario = Scenario::load(&top.join(scenario), overrides)?;
+    println!("{}\n", report::summary(&scenario));
+    let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
+    let mut outcomes = Vec::new();
+    for policy in std::mem::take(&mut scenario.policies) {
+        scenario.policies = vec![policy];
+        let before = cpu_time()?;
+        let outcome = simulate(&scenario, Detail::Totals, &|_| ())?.remove(0);
+        let seconds = (cpu_time()? - before).as_secs_f64();
+        let times = outcome.makespan.seconds() / seconds;
+        println!("{}: {seconds:.1} s, {times:.0} times faster than real time", outcome.policy);
+        outcomes.push(outcome);
+    }
+    let page = report::page(&scenario, &outcomes);
+    println!("\n{}\n\nThe report has {} kB.", report::table(&outcomes), page.len() / 1000);
+    Ok(())
+}
+
+fn mixes(first: u64, count: u64) -> Result<(), Box<dyn Error>> {
     let mut runs: Vec<Vec<Outcome>> = Vec::new();
-    for seed in seeds.clone() {
+    for seed in first..first + count {
         let scenario = Scenario::parse("mix", &mix(seed)?, Overrides::default())?;
         runs.push(simulate(&scenario, Detail::Totals, &|_| ())?);
     }
