@@ -73,13 +73,13 @@ public class Shuffle extends MapReduceSuite {
   @Case
   public void distributedShell() throws Exception {
     String main = "org.apache.hadoop.yarn.applications.distributedshell.Client";
-    Path script = Files.writeString(scratch.resolve("job.sh"), "echo $1 $WHO $YARN_SHELL_ID\n");
     Path jar = cluster.root.resolve("hadoop/share/hadoop/yarn");
     jar = jar.resolve("hadoop-yarn-applications-distributedshell-3.4.2.jar");
+    // Not -shell_script, with which Apache YARN fails containers when staging is a local folder.
     String options =
-        "-jar %s -shell_script %s -shell_args hello -shell_env WHO=shell -num_containers 3"
-                .formatted(jar, script)
-            + " -master_memory 512 -container_memory 128 -timeout 0";
+        "-jar %s -shell_command echo -shell_args hello $WHO $YARN_SHELL_ID -shell_env WHO=shell"
+                .formatted(jar)
+            + " -num_containers 3 -master_memory 512 -container_memory 128 -timeout 0";
     seeOutcome("its first question", cluster.client::getResourceProfiles, "is not enabled");
     String printed = hadoop("distributed-shell", main, List.of(options.split(" ")));
     see("outputs", logsOf(printed, "stdout").stream().map(String::strip).sorted().toList());
