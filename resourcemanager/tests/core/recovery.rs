@@ -208,6 +208,19 @@ fn a_kept_container_whose_node_is_late_reaches_the_next_master() {
 }
 
 #[test]
+fn an_excluded_node_that_still_has_work_drains_on_and_an_idle_one_is_refused() {
+    let mut stored = Stored::new();
+    let (master, worker) = stored.running(false);
+    stored.start(CoreSettings { node_lists: crate::membership::lists("", "a b"), ..settings() });
+    stored.rig.join("a", [master, worker].map(ContainerStatus::running).into()).unwrap();
+    assert!(matches!(stored.rig.join("b", Vec::new()), Err(Refusal::NodeRefused(_))));
+    let draining = stored.rig.core.node_reports(&[NodeState::Decommissioning], None).items;
+    assert_eq!((draining[0].used, draining[0].capacity), (GB.times(2), GB.times(2)));
+    stored.register(master.attempt);
+    assert!(stored.rig.obtain(master.attempt, 1).is_empty());
+}
+
+#[test]
 fn use_is_counted_once_across_a_restart() {
     let mut stored = Stored::new();
     let (master, worker) = stored.running(false);

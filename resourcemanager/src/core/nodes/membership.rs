@@ -125,14 +125,16 @@ impl Core {
     /// Refuses a node that the lists keep out, unless it has work to finish. The answer is whether
     /// it has to drain.
     pub(super) fn admit(&mut self, registration: &NodeRegistration) -> Result<bool, Refusal> {
-        let NodeRegistration { id, addresses, applications, .. } = registration;
+        let NodeRegistration { id, addresses, applications, containers, .. } = registration;
         if self.settings.node_lists.admits(id, addresses) {
             return Ok(false);
         }
         let has_work = match self.nodes.known(id) {
             Some(node) => node.state == NodeState::Decommissioning,
             // It was draining when the ResourceManager restarted.
-            None => applications.iter().any(|&id| live(&mut self.applications, id).is_some()),
+            None => (containers.iter().map(|status| status.id.application()))
+                .chain(applications.iter().copied())
+                .any(|id| live(&mut self.applications, id).is_some()),
         };
         if has_work {
             return Ok(true);

@@ -51,10 +51,8 @@ impl Core {
         info!(%capacity, ?rack, "node {id} registered");
 
         // A node that was only out of touch, or restarted quickly, keeps its containers.
-        let mut node = match self.nodes.get(&id).is_some().then(|| self.nodes.remove(&id)) {
-            Some(Some(known)) => known,
-            _ => Node::new(id.clone(), NodeState::New, self.now),
-        };
+        let known = self.nodes.remove(&id).filter(|known| known.state.is_active());
+        let mut node = known.unwrap_or_else(|| Node::new(id.clone(), NodeState::New, self.now));
         self.scheduler.set_node_capacity(&id, capacity);
         let registration = self.nodes.last_change() + 1;
         let health = health.unwrap_or(NodeHealth::healthy(self.now));
