@@ -49,7 +49,7 @@ public final class SimulatedNode {
   private MasterKey containerKey;
   private MasterKey nodeKey;
   private int responseId;
-  private ScheduledFuture<?> heartbeats;
+  private volatile ScheduledFuture<?> heartbeats;
 
   public SimulatedNode(Cluster cluster, String host, Resource capacity) {
     this(cluster, NodeId.newInstance(host, 8041), capacity);
@@ -82,7 +82,11 @@ public final class SimulatedNode {
     return response;
   }
 
-  private void beat() {
+  private synchronized void beat() {
+    // One that was already waiting must not take the orders that a case means to see itself.
+    if (heartbeats != null && heartbeats.isCancelled()) {
+      return;
+    }
     try {
       heartbeat(0);
     } catch (Exception failure) {
