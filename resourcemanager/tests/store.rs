@@ -1,9 +1,11 @@
 //! The embedded store, through a running ResourceManager and its real ports.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
+use flate2::read::GzDecoder;
 use spinnery_conf::Site;
 use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::{Typed, field, known, wire};
@@ -14,6 +16,11 @@ use spinnery_resourcemanager::store::{Backend, Change, Embedded, Section};
 const PORTS: [&str; 5] =
     ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 const QUEUES: &str = "yarn.scheduler.capacity.root.queues";
+const FIXTURE_SITE: [(&str, &str); 3] = [
+    ("yarn.node-labels.enabled", "true"),
+    ("yarn.scheduler.capacity.root.ordering-policy", "flex"),
+    ("yarn.scheduler.capacity.root.ordering-policy.flex.half-life", "-1"),
+];
 
 struct Running {
     manager: ResourceManager,
@@ -193,4 +200,49 @@ async fn an_application_whose_queue_is_gone_is_killed_or_stops_the_start() {
     assert!(refusal(store.path(), &strict).await.contains(cause));
     let mut running = start(store.path(), &renamed).await.unwrap();
     assert!(running.report(id).await.unwrap().diagnostics().contains(cause));
+}
+
+/// One of everything that a store holds.
+async fn fill(store: &Path) {
+    let mut running = start(store, &FIXTURE_SITE).await.unwrap();
+    let addresses = running.manager.addresses().clone();
+    let connect = |address| Client::new(address, Login::User("alice".into()));
+    let labels = wire::AddLabelsRequest { names: vec!["gpu".into()], ..Default::default() };
+    connect(&addresses.admin).call(&labels).await.unwrap();
+    running.submit_and_kill("ended").await;
+    running.submit("waiting").await;
+    running.stop().await;
+}
+
+/// `tests/fixtures/store-N.redb.gz` was written in format N, and is never changed.
+#[tokio::test]
+async fn a_store_of_every_released_format_opens_whole() {
+    let fresh = tempfile::tempdir().unwrap();
+    fill(fresh.path()).await;
+    let current: u32 = fs::read_to_string(fresh.path().join("VERSION")).unwrap().trim().parse().unwrap();
+    for version in 1..=current {
+        let fixture = format!("{}/tests/fixtures/store-{version}.redb.gz", env!("CARGO_MANIFEST_DIR"));
+        let Ok(packed) = File::open(&fixture) else {
+            panic!("gzip {}/state.redb to {fixture}", fresh.keep().display())
+        };
+        let store = tempfile::tempdir().unwrap();
+        fs::set_permissions(&store, Permissions::from_mode(0o700)).unwrap();
+        fs::write(store.path().join("VERSION"), version.to_string()).unwrap();
+        let mut file = File::create(store.path().join("state.redb")).unwrap();
+        io::copy(&mut GzDecoder::new(packed), &mut file).unwrap();
+
+        let mut running = start(store.path(), &FIXTURE_SITE).await.unwrap();
+        let listed = running.listed().await;
+        let describe = |it: &wire::ApplicationReport| {
+            let state = ApplicationState::from(known(it.state).unwrap());
+            format!("{} {} {} {state}", it.name(), it.user(), it.queue())
+        };
+        let expected = ["ended alice root.default KILLED", "waiting alice root.default ACCEPTED"];
+        assert_eq!(listed.iter().map(describe).collect::<Vec<_>>(), expected);
+        assert_eq!(running.client.call(&wire::LabelsRequest::new()).await.unwrap().names, ["gpu"]);
+        running.stop().await;
+        let mut backend = Embedded::open(store.path()).unwrap();
+        assert_eq!(backend.names(Section::Damaged).unwrap(), [""; 0]);
+        assert_eq!(backend.names(Section::Cluster).unwrap(), ["history", "keys", "labels", "ledgers", "run"]);
+    }
 }
