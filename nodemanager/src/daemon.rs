@@ -88,6 +88,7 @@ impl NodeManager {
             services: Services::start(&settings).await?,
             health: Health::new(),
             news: Notify::new(),
+            registration: Default::default(),
             room_freed: Notify::new(),
             tasks: Tasks::default(),
             id,

@@ -43,6 +43,8 @@ pub struct Node {
     /// Something has happened that the ResourceManager should hear of at once.
     pub news: Notify,
     pub room_freed: Notify,
+    /// Written while the node registers again, and read while containers are started.
+    pub registration: tokio::sync::RwLock<()>,
     /// All that must finish before the NodeManager exits.
     pub tasks: Tasks,
 }

@@ -8,6 +8,7 @@ use spinnery_protocol::security::{ContainerToken, Credentials, Password};
 use spinnery_protocol::wire::launch_context::retry::Policy;
 use spinnery_protocol::{Exception, ExceptionClass, known, wire};
 use spinnery_records::{ContainerId, ExitStatus};
+use tokio::time::timeout;
 
 use super::keys::{Caller, Keys};
 use super::reports;
@@ -15,6 +16,8 @@ use crate::container::Retry;
 use crate::ledger::Stop;
 use crate::node::{Node, Refusal};
 use crate::{lock, now};
+
+const REGISTRATION_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct ContainerService {
     pub node: Arc<Node>,
@@ -46,6 +49,10 @@ impl ContainerService {
         caller: Caller,
         request: wire::StartRequest,
     ) -> Result<wire::StartReply, Exception> {
+        let registered = timeout(REGISTRATION_PATIENCE, self.node.registration.read()).await;
+        let _registered = registered.map_err(|_| {
+            ExceptionClass::NODE_NOT_READY.with("The node is registering with the ResourceManager")
+        })?;
         // As in Hadoop, a forged token fails the call, and any other fault only its container.
         // All are verified first, so that a failed call has started nothing.
         let tokens = request.launches.iter().map(|launch| self.verify(launch.token.as_ref()));

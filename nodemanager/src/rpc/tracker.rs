@@ -266,6 +266,9 @@ impl Tracker {
         }
         // A ResourceManager that forgets the node at once must not be hammered.
         sleep(FIRST_RETRY).await;
+        // A container that started now would be missing from the list, or be judged by the id of
+        // the ResourceManager before.
+        let _no_starts = node.registration.write().await;
         let new = self.link.register().await?;
         let mut keys = lock(&self.keys);
         keys.container_tokens.roll(new.container_tokens.newest().clone());
