@@ -92,11 +92,11 @@ public final class Failover extends RecoverySuite {
     direct.getNewApplication(GetNewApplicationRequest.newInstance());
 
     // Both calls lie in its sockets when it wakes, before it can have heard from ZooKeeper.
-    frozen.signal("STOP");
+    frozen.freeze();
     var grant = inBackground(() -> master.ask(Records.ask(1, "*", 128, 1)));
     var write = inBackground(() -> direct.submitApplication(SubmitApplicationRequest.newInstance(late.context)));
     site.awaitRole("rm2", "active");
-    frozen.signal("CONT");
+    frozen.thaw();
     see("it answers allocate", grant.get());
     see("it acknowledges a submission", write.get());
     site.awaitRole("rm1", "standby");

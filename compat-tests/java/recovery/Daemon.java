@@ -1,6 +1,7 @@
 package recovery;
 
 import harness.Wait;
+import java.io.File;
 import java.io.IOException;
 import java.lang.ProcessBuilder.Redirect;
 import java.lang.management.ManagementFactory;
@@ -62,12 +63,27 @@ public final class Daemon implements AutoCloseable {
     return Files.readString(log);
   }
 
-  public long pid() {
-    return process.pid();
+  /** Returns once every thread has stopped. */
+  public void freeze() throws Exception {
+    signal("STOP");
+    File threads = new File("/proc/" + process.pid() + "/task");
+    Wait.until(
+        "it to stop",
+        () -> {
+          for (File thread : threads.listFiles()) {
+            if (!Files.readString(thread.toPath().resolve("stat")).contains(") T ")) {
+              return false;
+            }
+          }
+          return true;
+        });
   }
 
-  /** Sends a signal by its name, such as STOP. */
-  public void signal(String name) throws Exception {
+  public void thaw() throws Exception {
+    signal("CONT");
+  }
+
+  private void signal(String name) throws Exception {
     new ProcessBuilder("sh", "-c", "kill -" + name + " " + process.pid()).start().waitFor();
   }
 

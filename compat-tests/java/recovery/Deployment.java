@@ -3,9 +3,11 @@ package recovery;
 import harness.Cluster;
 import harness.Wait;
 import java.io.ByteArrayOutputStream;
+import java.io.IOException;
 import java.io.PrintStream;
 import java.lang.ProcessBuilder.Redirect;
 import java.net.InetSocketAddress;
+import java.net.Socket;
 import java.net.URI;
 import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
@@ -100,7 +102,21 @@ public final class Deployment implements AutoCloseable {
             "clientPort=" + port.getPort(),
             "admin.enableServer=false"));
     String server = "org.apache.hadoop.shaded.org.apache.zookeeper.server.ZooKeeperServerMain";
-    return start("zookeeper", Daemon.java(folder, server, folder + "/zoo.cfg"), port);
+    Daemon zooKeeper = start("zookeeper", Daemon.java(folder, server, folder + "/zoo.cfg"), port);
+    Wait.until("ZooKeeper to serve", () -> serves(port));
+    return zooKeeper;
+  }
+
+  /** Its port listens some time before. */
+  private static boolean serves(InetSocketAddress zooKeeper) {
+    try (Socket socket = new Socket(zooKeeper.getAddress(), zooKeeper.getPort())) {
+      socket.setSoTimeout(2000);
+      socket.getOutputStream().write("srvr".getBytes(StandardCharsets.UTF_8));
+      byte[] status = socket.getInputStream().readAllBytes();
+      return new String(status, StandardCharsets.UTF_8).contains("Mode:");
+    } catch (IOException notYet) {
+      return false;
+    }
   }
 
   /** Makes this thread a client of the site as it now is. */
