@@ -21,11 +21,7 @@ import org.apache.hadoop.yarn.exceptions.InvalidAuxServiceException;
 public class MapReduceAsAnotherUser extends MapReduceSuite {
   @Case(spinneryOnly = true)
   public void teraSortOnHdfs() throws Exception {
-    List<String> settings =
-        List.of(
-            "mapreduce.job.maps=1",
-            "mapreduce.job.reduces=2",
-            "yarn.app.mapreduce.am.staging-dir=/user");
+    List<String> settings = List.of("mapreduce.job.reduces=2");
     String input = hdfs().path("input").toString();
     String sorted = hdfs().path("sorted").toString();
     // The jobs before and after it need no shuffle, so they run in the client.
