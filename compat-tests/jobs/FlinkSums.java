@@ -15,7 +15,8 @@ public final class FlinkSums {
         .fromSequence(1, 1000)
         .keyBy(number -> number % 3)
         .reduce(Long::sum)
-        .sinkTo(FileSink.forRowFormat(new Path(arguments[0]), new SimpleStringEncoder<Long>()).build());
+        .sinkTo(
+            FileSink.forRowFormat(new Path(arguments[0]), new SimpleStringEncoder<Long>()).build());
     flink.execute();
   }
 }

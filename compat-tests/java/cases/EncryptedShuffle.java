@@ -21,7 +21,8 @@ public class EncryptedShuffle extends ContainerSuite {
 
   @Case(spinneryOnly = true)
   public void servedOverTlsOnceThereIsAKey() throws Exception {
-    seeOutcome("without a key", () -> new ShuffleJob(task("true"), "secret"), "ssl.server.keystore");
+    seeOutcome(
+        "without a key", () -> new ShuffleJob(task("true"), "secret"), "ssl.server.keystore");
     Path keys = installKey();
     Wait.until(
         "the service to start",
@@ -45,7 +46,8 @@ public class EncryptedShuffle extends ContainerSuite {
     String keytool =
         "%s/bin/keytool -genkeypair -keyalg EC -dname CN=localhost -ext SAN=dns:localhost,ip:127.0.0.1"
                 .formatted(System.getenv("JAVA_HOME"))
-            + " -storetype JKS -keystore %s -storepass %2$s -keypass %2$s".formatted(keys, PASSWORD);
+            + " -storetype JKS -keystore %s -storepass %2$s -keypass %2$s"
+                .formatted(keys, PASSWORD);
     new ProcessBuilder(List.of(keytool.split(" "))).inheritIO().start().waitFor();
     Configuration server = new Configuration(false);
     server.set("ssl.server.keystore.location", keys.toString());

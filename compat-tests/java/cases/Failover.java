@@ -20,7 +20,8 @@ import recovery.RecoverySuite;
 
 /** Two ResourceManagers and a real ZooKeeper server. */
 public final class Failover extends RecoverySuite {
-  private static final String BY_HAND = "yarn.resourcemanager.ha.automatic-failover.enabled = false";
+  private static final String BY_HAND =
+      "yarn.resourcemanager.ha.automatic-failover.enabled = false";
 
   private Deployment site;
   private Daemon zooKeeper;
@@ -55,7 +56,11 @@ public final class Failover extends RecoverySuite {
     int activePort = site.address("webapp.address", "rm1").getPort();
     see("the standby redirects", page.statusCode());
     see("to the active one", target.endsWith(":" + activePort + "/cluster/apps?state=RUNNING"));
-    seePhrases("making it active by hand", site.rmadmin("-transitionToActive", "rm2"), "^-1", "Automatic failover is enabled");
+    seePhrases(
+        "making it active by hand",
+        site.rmadmin("-transitionToActive", "rm2"),
+        "^-1",
+        "Automatic failover is enabled");
 
     site.nodeManager();
     runThrough(active::kill, () -> site.awaitRole("rm2", "active"));
@@ -73,7 +78,8 @@ public final class Failover extends RecoverySuite {
     }
     see("rm1 to active", site.rmadmin("-transitionToActive", "rm1"));
     Application application = application().submit();
-    seePhrases("rm2 too", site.rmadmin("-transitionToActive", "rm2"), "^-1", "rm1 is already active");
+    seePhrases(
+        "rm2 too", site.rmadmin("-transitionToActive", "rm2"), "^-1", "rm1 is already active");
     see("rm1 to standby", site.rmadmin("-transitionToStandby", "rm1"));
     see("rm2 to active", site.rmadmin("-transitionToActive", "rm2"));
     see("rm1", site.rmadmin("-getServiceState", "rm1"));
@@ -94,7 +100,9 @@ public final class Failover extends RecoverySuite {
     // Both calls lie in its sockets when it wakes, before it can have heard from ZooKeeper.
     frozen.freeze();
     var grant = inBackground(() -> master.ask(Records.ask(1, "*", 128, 1)));
-    var write = inBackground(() -> direct.submitApplication(SubmitApplicationRequest.newInstance(late.context)));
+    var write =
+        inBackground(
+            () -> direct.submitApplication(SubmitApplicationRequest.newInstance(late.context)));
     site.awaitRole("rm2", "active");
     frozen.thaw();
     see("it answers allocate", grant.get());
@@ -157,7 +165,9 @@ public final class Failover extends RecoverySuite {
     site.awaitRole("rm2", "active");
     site.nodeManager();
     application.awaitMaster(1);
-    see("the master's environment is whole", Files.size(application.masterFile(1, "env")) > 1_200_000);
+    see(
+        "the master's environment is whole",
+        Files.size(application.masterFile(1, "env")) > 1_200_000);
   }
 
   @Case(spinneryOnly = true, slow = true)
@@ -167,7 +177,8 @@ public final class Failover extends RecoverySuite {
     site.awaitRole("rm1", "active");
     Daemon apache = site.apacheResourceManager("rm2");
     site.awaitRole("rm2", "standby");
-    Wait.until("Apache to lose the election", () -> apache.log().contains("Already in standby state"));
+    Wait.until(
+        "Apache to lose the election", () -> apache.log().contains("Already in standby state"));
     ours.stop();
     site.awaitRole("rm2", "active");
     ours.start();

@@ -26,7 +26,10 @@ public final class FullDisk extends LocalizationSuite {
   public void diskFillsWhileUnpacking() throws Exception {
     String zeros = "0".repeat(512 << 10);
     String[] entries =
-        IntStream.range(0, 64).boxed().flatMap(n -> Stream.of("part" + n, zeros)).toArray(String[]::new);
+        IntStream.range(0, 64)
+            .boxed()
+            .flatMap(n -> Stream.of("part" + n, zeros))
+            .toArray(String[]::new);
     Path archive = hdfs().upload(Archives.tar(scratch.resolve("parts.tgz"), entries));
     seeFailure("archive", "it", hdfs().resource(archive, ARCHIVE, PRIVATE), CAUSE);
     seeDiskIsFreeOf("part*");
@@ -35,6 +38,8 @@ public final class FullDisk extends LocalizationSuite {
   private void seeDiskIsFreeOf(String name) throws Exception {
     seePartsLeftOf(name);
     Path fits = hdfs().write("fits", "0".repeat(4 << 20));
-    see("the next container", task("wc -c <it").with("it", hdfs().resource(fits, FILE, PRIVATE)).run());
+    see(
+        "the next container",
+        task("wc -c <it").with("it", hdfs().resource(fits, FILE, PRIVATE)).run());
   }
 }

@@ -65,7 +65,8 @@ public final class HdfsLocalization extends LocalizationSuite {
     String[] entries = {"classes/A.class", "1", "other/b.txt", "2"};
     byte[] blocks = noise(3 * BLOCK_BYTES + 1000);
     Task task = task("sha256sum <blocks; cat empty 'odd'; " + listing("zip tgz jar folder"));
-    task.with("blocks", hdfs().resource(hdfs().write("blocks", blocks, BLOCK_BYTES), FILE, PRIVATE));
+    task.with(
+        "blocks", hdfs().resource(hdfs().write("blocks", blocks, BLOCK_BYTES), FILE, PRIVATE));
     task.with("empty", file("empty", "")).with("odd", file("50% of 中 #1?.txt", "oddly named\n"));
     Path zip = hdfs().upload(Archives.zip(scratch.resolve("a.zip"), entries));
     task.with("zip", hdfs().resource(zip, ARCHIVE, APPLICATION));
@@ -88,7 +89,8 @@ public final class HdfsLocalization extends LocalizationSuite {
     task.with("service", under(service + "/user", file("service", "by its service\n")));
     task.with("port", under(service + ":8020/user", file("port", "with the default port\n")));
     task.with("default", under("hdfs:///user", file("default", "without a host\n")));
-    task.with("active", under("hdfs://" + nameNode("nn2") + "/user", file("active", "by address\n")));
+    task.with(
+        "active", under("hdfs://" + nameNode("nn2") + "/user", file("active", "by address\n")));
     task.with("link", under("viewfs://estate/homes", file("link", "through a mount point\n")));
     task.with("deep", under("viewfs://estate/a/b/homes", file("deep", "through a deep one\n")));
     task.with("fallback", under("viewfs://lax/user", file("fallback", "through a fallback\n")));

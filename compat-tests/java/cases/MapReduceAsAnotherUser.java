@@ -17,7 +17,9 @@ import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.yarn.exceptions.InvalidAuxServiceException;
 
-/** Services as a site has them: with HDFS, the setuid executor, and a NodeManager that is no root. */
+/**
+ * Services as a site has them: with HDFS, the setuid executor, and a NodeManager that is no root.
+ */
 public class MapReduceAsAnotherUser extends MapReduceSuite {
   @Case(spinneryOnly = true)
   public void teraSortOnHdfs() throws Exception {
@@ -41,7 +43,8 @@ public class MapReduceAsAnotherUser extends MapReduceSuite {
   public void aServiceFromHdfsStartsOnceItsJarIsSafe() throws Exception {
     seePhrases("at first", useService(), "has not been able to start", "File does not exist");
     Path jar =
-        new Path(cluster.configuration.get("yarn.nodemanager.aux-services.journal.remote-classpath"));
+        new Path(
+            cluster.configuration.get("yarn.nodemanager.aux-services.journal.remote-classpath"));
     Path draft = jar.suffix(".draft");
     FileSystem files = FileSystem.get(hdfs().files.getUri(), cluster.configuration, "hdfs");
     try (var zip = new ZipOutputStream(files.create(draft));

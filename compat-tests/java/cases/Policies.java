@@ -68,7 +68,8 @@ public final class Policies extends Suite {
 
   /** How many containers of each queue start at {@code second}, on the same queue files. */
   private String simulated(String jobs, int second) throws Exception {
-    Path file = Files.writeString(scratch.resolve("scenario.toml"), "config = \"conf\"\n" + node + jobs);
+    Path file =
+        Files.writeString(scratch.resolve("scenario.toml"), "config = \"conf\"\n" + node + jobs);
     List<String> queues = new ArrayList<>();
     for (JsonNode container : json("simulate", file.toString(), "--json").get("containers")) {
       if (container.get("start_s").asDouble() == second) {
@@ -103,14 +104,20 @@ public final class Policies extends Suite {
   @Case(spinneryOnly = true)
   public void packingUnderQknober() throws Exception {
     pack("root.ordering-policy = qknober", "root.ordering-policy.qknober.knob = 0.75");
-    seePhrases("the command says", site.spinnery("policy", "root"), "at most \\S+ \\(theta\\)", "From a knob of \\S+");
+    seePhrases(
+        "the command says",
+        site.spinnery("policy", "root"),
+        "at most \\S+ \\(theta\\)",
+        "From a knob of \\S+");
   }
 
   @Case(spinneryOnly = true)
   public void packingUnderFlex() throws Exception {
     pack("root.ordering-policy = flex", "root.ordering-policy.flex.max-loss = 0.2");
     JsonNode decision = json("policy", "--json", "--decisions", "1000").get("decisions").get(0);
-    see("first decision", decision.get("chosen").asText() + ", of " + decision.get("predictions").size());
+    see(
+        "first decision",
+        decision.get("chosen").asText() + ", of " + decision.get("predictions").size());
   }
 
   /** Queue b has had the cluster to itself for five seconds when a wants it too. */

@@ -41,11 +41,15 @@ public final class Restart extends RecoverySuite {
     manager.kill();
     manager.start();
     ApplicationReport after = application.await(YarnApplicationState.ACCEPTED);
-    see("name, type, user", after.getName() + ", " + after.getApplicationType() + ", " + after.getUser());
+    see(
+        "name, type, user",
+        after.getName() + ", " + after.getApplicationType() + ", " + after.getUser());
     see("queue and priority", after.getQueue() + ", " + after.getPriority());
     see("tags", new TreeSet<>(after.getApplicationTags()));
     see("has the same start", after.getStartTime() == before.getStartTime());
-    see("a new id is of a later run", application().id.getClusterTimestamp() > application.id.getClusterTimestamp());
+    see(
+        "a new id is of a later run",
+        application().id.getClusterTimestamp() > application.id.getClusterTimestamp());
     site.nodeManager();
     int attempt = application.report().getCurrentApplicationAttemptId().getAttemptId();
     see("its master starts, in attempt", application.awaitMaster(attempt).attempt.getAttemptId());
@@ -58,7 +62,9 @@ public final class Restart extends RecoverySuite {
     see("labelling", site.rmadmin("-replaceLabelsOnNode", "127.0.1.1:8041=gpu"));
     manager.stop();
     manager.start();
-    see("labels", cluster.client.getClusterNodeLabels().stream().map(Object::toString).sorted().toList());
+    see(
+        "labels",
+        cluster.client.getClusterNodeLabels().stream().map(Object::toString).sorted().toList());
     see("nodes", cluster.client.getNodeToLabels().values());
   }
 

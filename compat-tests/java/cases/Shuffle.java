@@ -97,7 +97,8 @@ public class Shuffle extends MapReduceSuite {
     String tez = job.id.replace("job", "attempt") + "_1_00_000000_0_10003";
     job.write(tez, "from Tez");
     see("Tez's form", job.fetch(job.query(0, tez) + "&dag=1"));
-    job.write(job.map(2), IntStream.range(0, 500).mapToObj("p%d"::formatted).toArray(String[]::new));
+    job.write(
+        job.map(2), IntStream.range(0, 500).mapToObj("p%d"::formatted).toArray(String[]::new));
     see("a long index", job.fetch(job.query(499, job.map(2), job.map(2))));
 
     master().finish(FinalApplicationStatus.SUCCEEDED, "");

@@ -25,13 +25,16 @@ public final class SparkInCgroups extends SparkSuite {
   }
 
   private Path parent() {
-    String mounts = cluster.configuration.get(YarnConfiguration.NM_LINUX_CONTAINER_CGROUPS_MOUNT_PATH);
+    String mounts =
+        cluster.configuration.get(YarnConfiguration.NM_LINUX_CONTAINER_CGROUPS_MOUNT_PATH);
     return Path.of(mounts, "cpu", "hadoop-yarn");
   }
 
   private List<Path> groups() throws IOException {
     try (Stream<Path> entries = Files.list(parent())) {
-      return entries.filter(entry -> entry.getFileName().toString().startsWith("container_")).toList();
+      return entries
+          .filter(entry -> entry.getFileName().toString().startsWith("container_"))
+          .toList();
     }
   }
 
@@ -43,10 +46,11 @@ public final class SparkInCgroups extends SparkSuite {
         boolean isJvm = process.flatMap(ProcessHandle.Info::command).orElse("").endsWith("/java");
         if (isJvm && commandLine(pid).contains(mainClass)) {
           int nodeVcores = cluster.configuration.getInt(YarnConfiguration.NM_VCORES, 0);
-          return "runs as %s, with the weight of %d vcores and the cap of %.2f".formatted(
-              process.get().user().orElse("nobody known"),
-              weight(group),
-              cap(group) / cap(parent()) * nodeVcores);
+          return "runs as %s, with the weight of %d vcores and the cap of %.2f"
+              .formatted(
+                  process.get().user().orElse("nobody known"),
+                  weight(group),
+                  cap(group) / cap(parent()) * nodeVcores);
         }
       }
     }

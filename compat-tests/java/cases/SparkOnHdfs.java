@@ -36,7 +36,8 @@ public final class SparkOnHdfs extends SparkSuite {
   private void countWordsAndVisit(String mode) throws Exception {
     List<String> options = new ArrayList<>(SparkUi.OPTIONS);
     options.add(jarsOnEveryNode());
-    Action visit = () -> see("user interface", SparkUi.observe(applicationNamed(applicationName())));
+    Action visit =
+        () -> see("user interface", SparkUi.observe(applicationNamed(applicationName())));
     countWordsOnHdfs(mode, options, visit);
   }
 }

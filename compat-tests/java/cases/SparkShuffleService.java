@@ -15,7 +15,8 @@ import org.apache.hadoop.yarn.api.records.ApplicationReport;
 /** Spark with dynamic allocation, whose own shuffle service runs in the NodeManager's JVM host. */
 public class SparkShuffleService extends SparkSuite {
   private static final Duration LIMIT = Duration.ofMinutes(8);
-  private static final Pattern HOST_STARTED = Pattern.compile("spark_shuffle.*has started.*pid=(\\d+)");
+  private static final Pattern HOST_STARTED =
+      Pattern.compile("spark_shuffle.*has started.*pid=(\\d+)");
 
   @Case(alone = true, spinneryOnly = true)
   public void spark43() throws Exception {
@@ -51,7 +52,8 @@ public class SparkShuffleService extends SparkSuite {
     Wait.until("no executor", LIMIT, () -> Files.exists(idle) || !submit.isAlive(), it -> it);
     ApplicationReport report = applicationNamed(applicationName());
     var attempt = report.getCurrentApplicationAttemptId();
-    Wait.until("the master alone", () -> cluster.client.getContainers(attempt), it -> it.size() == 1);
+    Wait.until(
+        "the master alone", () -> cluster.client.getContainers(attempt), it -> it.size() == 1);
 
     long host = host();
     see("the host is killed", ProcessHandle.of(host).orElseThrow().destroyForcibly());
@@ -65,7 +67,8 @@ public class SparkShuffleService extends SparkSuite {
   }
 
   private long host() throws IOException {
-    var starts = HOST_STARTED.matcher(Files.readString(cluster.root.resolve("node1.log"))).results();
+    var starts =
+        HOST_STARTED.matcher(Files.readString(cluster.root.resolve("node1.log"))).results();
     return Long.parseLong(starts.reduce((earlier, later) -> later).orElseThrow().group(1));
   }
 }

@@ -13,11 +13,17 @@ public final class SparkUnderPolicies extends GatedSpark {
     site.resourceManager();
     site.nodeManager();
     for (String policy : List.of("mryarn", "qknober", "flex")) {
-      site.setQueues("root.ordering-policy = " + policy, "root.default.ordering-policy = " + policy);
+      site.setQueues(
+          "root.ordering-policy = " + policy, "root.default.ordering-policy = " + policy);
       see("refresh to " + policy, site.rmadmin("-refreshQueues"));
       sumSquares(
           policy,
-          () -> seePhrases("ledger of " + policy, site.spinnery("policy", "root.default"), "root.default: \\w+", "alice"));
+          () ->
+              seePhrases(
+                  "ledger of " + policy,
+                  site.spinnery("policy", "root.default"),
+                  "root.default: \\w+",
+                  "alice"));
     }
   }
 }

@@ -86,7 +86,8 @@ public final class WebProxy extends WebSuite {
     seeAnswer("refused by the master's filter", get(home + "filtered"));
     seeAnswer("registered at the proxy", get(runWithPagesAt(home)));
     finishWithHistoryAt(urlOf(own));
-    seeAnswer("a change afterwards", send("PUT", home.replaceAll("app.*", application.id + ""), ""));
+    seeAnswer(
+        "a change afterwards", send("PUT", home.replaceAll("app.*", application.id + ""), ""));
   }
 
   @Case(spinneryOnly = true)

@@ -50,7 +50,8 @@ public final class Cluster {
 
   /** Has {@link #protocolFor} retry and fail over for the usual user, as Hadoop's clients do. */
   public Cluster retrying() throws IOException {
-    protocols.put(USER, ClientRMProxy.createRMProxy(configuration, ApplicationClientProtocol.class));
+    protocols.put(
+        USER, ClientRMProxy.createRMProxy(configuration, ApplicationClientProtocol.class));
     return this;
   }
 

@@ -21,7 +21,9 @@ public final class Jobs {
     return suites.resolveSibling("jobs").resolve(file);
   }
 
-  /** Compiles a job against a framework's jars into a jar in {@code folder}. Warnings are errors. */
+  /**
+   * Compiles a job against a framework's jars into a jar in {@code folder}. Warnings are errors.
+   */
   public static Path jar(Cluster cluster, String name, Path libraries, Path folder)
       throws IOException {
     String classes = Files.createDirectories(folder.resolve("classes")).toString();
@@ -31,7 +33,17 @@ public final class Jobs {
     }
     String source = source(cluster, name + ".java").toString();
     String lint = "-Xlint:all,-classfile,-path,-options";
-    run("javac", "--release=8", lint, "-Werror", "-proc:none", "-cp", classpath, "-d", classes, source);
+    run(
+        "javac",
+        "--release=8",
+        lint,
+        "-Werror",
+        "-proc:none",
+        "-cp",
+        classpath,
+        "-d",
+        classes,
+        source);
     Path jar = folder.resolve(name + ".jar");
     run("jar", "--create", "--file", jar.toString(), "--main-class", name, "-C", classes, ".");
     return jar;

@@ -16,7 +16,9 @@ import org.apache.hadoop.yarn.server.api.ContainerContext;
 import org.apache.hadoop.yarn.server.api.ContainerInitializationContext;
 import org.apache.hadoop.yarn.server.api.ContainerTerminationContext;
 
-/** An auxiliary service that writes what it is told into the file that {@code journal.file} names. */
+/**
+ * An auxiliary service that writes what it is told into the file that {@code journal.file} names.
+ */
 public final class JournalService extends AuxiliaryService {
   public JournalService() {
     super("journal");

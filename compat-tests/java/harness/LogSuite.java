@@ -139,8 +139,7 @@ public abstract class LogSuite extends ContainerSuite {
   }
 
   /** Where Hadoop's readers look for an application's logs. */
-  protected final org.apache.hadoop.fs.Path remoteFolder(Application application)
-      throws Exception {
+  protected final org.apache.hadoop.fs.Path remoteFolder(Application application) throws Exception {
     return new LogAggregationFileControllerFactory(cluster.configuration)
         .getFileControllerForWrite()
         .getRemoteAppLogDir(application.id, application.report().getUser());

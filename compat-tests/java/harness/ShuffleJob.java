@@ -51,7 +51,8 @@ public final class ShuffleJob {
     task.launch.setServiceData(Map.of(SERVICE, ByteBuffer.wrap(token.getData())));
     String[] told = task.run().strip().split(" ");
     folder = Path.of(told[0]);
-    Map<String, String> variables = Map.of(AuxiliaryServiceHelper.NM_AUX_SERVICE + SERVICE, told[1]);
+    Map<String, String> variables =
+        Map.of(AuxiliaryServiceHelper.NM_AUX_SERVICE + SERVICE, told[1]);
     port = AuxiliaryServiceHelper.getServiceDataFromEnv(SERVICE, variables).getInt();
     host = task.container.getNodeId().getHost();
   }

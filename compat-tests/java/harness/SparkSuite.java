@@ -134,7 +134,8 @@ public abstract class SparkSuite extends Suite {
    * {@code mode} such as {@code yarn-cluster} is given as the master, as before Spark 3.
    */
   protected final Process start(String name, String mode, List<String> arguments) throws Exception {
-    List<String> command = new ArrayList<>(List.of(sparkHome + "/bin/spark-submit", "--name", name));
+    List<String> command =
+        new ArrayList<>(List.of(sparkHome + "/bin/spark-submit", "--name", name));
     command.addAll(
         mode.startsWith("yarn-")
             ? List.of("--master", mode)

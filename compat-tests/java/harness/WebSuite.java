@@ -89,6 +89,8 @@ public abstract class WebSuite extends Suite {
           case 3 -> response.uri().resolve(Browser.header(response, "Location")).toString();
           default -> "";
         };
-    see(label, response.statusCode() + " " + detail.replaceAll("(127\\.0\\.0\\.2):\\d+", "$1:PORT"));
+    see(
+        label,
+        response.statusCode() + " " + detail.replaceAll("(127\\.0\\.0\\.2):\\d+", "$1:PORT"));
   }
 }

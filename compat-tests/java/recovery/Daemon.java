@@ -24,7 +24,8 @@ public final class Daemon implements AutoCloseable {
 
   /** It has started once {@code port} listens, or at once if that is null. */
   Daemon(ProcessBuilder command, Path log, InetSocketAddress port) {
-    this.command = command.redirectErrorStream(true).redirectOutput(Redirect.appendTo(log.toFile()));
+    this.command =
+        command.redirectErrorStream(true).redirectOutput(Redirect.appendTo(log.toFile()));
     this.log = log;
     this.port = port;
   }

@@ -90,7 +90,7 @@ public final class Deployment implements AutoCloseable {
         "yarn.client.failover-max-attempts = 1000",
         "yarn.client.failover-sleep-base-ms = 100",
         "yarn.client.failover-sleep-max-ms = 300",
-        "hadoop.zk.address = " + quorum,
+        RM + "zk-address = " + quorum,
         "hadoop.zk.timeout-ms = 9000");
     InetSocketAddress port = NetUtils.createSocketAddr(quorum);
     site.edit(

@@ -19,7 +19,8 @@ public abstract class GatedSpark extends SparkSuite {
 
   protected final void sumSquares(String name, Action halfway) throws Exception {
     Path folder = Files.createDirectory(scratch.resolve(name));
-    List<String> arguments = List.of(jarsOnEveryNode(), job("gated_sum.py"), folder.toString(), "1");
+    List<String> arguments =
+        List.of(jarsOnEveryNode(), job("gated_sum.py"), folder.toString(), "1");
     Process submit = start(name, "cluster", arguments);
     Wait.until(
         "the shuffle",
@@ -31,7 +32,9 @@ public abstract class GatedSpark extends SparkSuite {
     int status = submit.waitFor();
     ApplicationReport end = applicationNamed(name);
     int attempt = end.getCurrentApplicationAttemptId().getAttemptId();
-    see("end of " + name, "exit %d, %s in attempt %d".formatted(status, end.getFinalApplicationStatus(), attempt));
+    see(
+        "end of " + name,
+        "exit %d, %s in attempt %d".formatted(status, end.getFinalApplicationStatus(), attempt));
     see("answer of " + name, Files.readString(folder.resolve("answer")));
   }
 }

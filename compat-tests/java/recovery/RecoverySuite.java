@@ -117,7 +117,9 @@ public abstract class RecoverySuite extends Suite {
         cluster.client.createApplication().getApplicationSubmissionContext();
     context.setResource(Records.resource(128, 1));
     context.setAMContainerSpec(Records.launchContext("true"));
-    cluster.protocolFor(Cluster.USER).submitApplication(SubmitApplicationRequest.newInstance(context));
+    cluster
+        .protocolFor(Cluster.USER)
+        .submitApplication(SubmitApplicationRequest.newInstance(context));
     return context.getApplicationId();
   }
 
