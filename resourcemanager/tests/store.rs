@@ -219,9 +219,11 @@ async fn fill(store: &Path) {
 async fn a_store_of_every_released_format_opens_whole() {
     let fresh = tempfile::tempdir().unwrap();
     fill(fresh.path()).await;
-    let current: u32 = fs::read_to_string(fresh.path().join("VERSION")).unwrap().trim().parse().unwrap();
+    let current: u32 =
+        fs::read_to_string(fresh.path().join("VERSION")).unwrap().trim().parse().unwrap();
     for version in 1..=current {
-        let fixture = format!("{}/tests/fixtures/store-{version}.redb.gz", env!("CARGO_MANIFEST_DIR"));
+        let fixture =
+            format!("{}/tests/fixtures/store-{version}.redb.gz", env!("CARGO_MANIFEST_DIR"));
         let Ok(packed) = File::open(&fixture) else {
             panic!("gzip {}/state.redb to {fixture}", fresh.keep().display())
         };
@@ -243,6 +245,9 @@ async fn a_store_of_every_released_format_opens_whole() {
         running.stop().await;
         let mut backend = Embedded::open(store.path()).unwrap();
         assert_eq!(backend.names(Section::Damaged).unwrap(), [""; 0]);
-        assert_eq!(backend.names(Section::Cluster).unwrap(), ["history", "keys", "labels", "ledgers", "run"]);
+        assert_eq!(
+            backend.names(Section::Cluster).unwrap(),
+            ["history", "keys", "labels", "ledgers", "run"]
+        );
     }
 }
