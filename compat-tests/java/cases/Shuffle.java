@@ -70,7 +70,7 @@ public class Shuffle extends MapReduceSuite {
     see("nodes fetched from", fetches.map(fetch -> fetch.group(1)).distinct().count());
   }
 
-  @Case
+  @Case(slow = true)
   public void distributedShell() throws Exception {
     String main = "org.apache.hadoop.yarn.applications.distributedshell.Client";
     Path jar = cluster.root.resolve("hadoop/share/hadoop/yarn");
