@@ -76,6 +76,12 @@ impl Java {
     }
 }
 
+/// Compiles Java that the product carries as source, only for the warnings.
+pub fn lint(sources: &[PathBuf]) -> Result<()> {
+    let libraries = env::join_paths(downloads::jars("maven.txt")?)?;
+    compile(sources, &libraries, tempfile::tempdir()?.path())
+}
+
 fn jvm(classpath: &OsString, class_data: &Path) -> Result<Command> {
     let mut java = Tool::JAVA.command()?;
     // The locale decides how a JVM encodes file names.

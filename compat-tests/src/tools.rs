@@ -21,6 +21,7 @@ impl Tool {
     pub const MAVEN: Self = Self { program: "mvn", remedy: "Maven (Debian: maven)" };
     pub const MICROMAMBA: Self =
         Self { program: "micromamba", remedy: "it to fetch Java 8, or set JAVA_8_HOME" };
+    pub const NPM: Self = Self { program: "npm", remedy: "Node.js with npm (Debian: npm)" };
     pub const PYTHON: Self = Self {
         program: "python3",
         remedy: "Python 3.11 or later with pip (Debian: python3-pip, python3-venv)",

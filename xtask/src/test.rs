@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use compat_tests::build::{cargo, spinnery_as_tested};
-use compat_tests::java::Java;
+use compat_tests::java::{self, Java};
 use compat_tests::tools::{Tool, output_of};
 use compat_tests::{Options, Tally, cache, workspace_folder};
 
@@ -13,9 +13,11 @@ use crate::{guest, portable};
 
 const LINTERS: &str = include_str!("../pins/linters.txt");
 const MYPY: &str = include_str!("../pins/mypy.txt");
+const NPM_PACKAGE: &str = include_str!("../pins/javascript/package.json");
+const NPM_LOCK: &str = include_str!("../pins/javascript/package-lock.json");
 
 pub fn run(full: bool, tally: &mut Tally) -> Result<()> {
-    Tool::require(&[Tool::JAVA, Tool::JAVAC, Tool::MAVEN, Tool::PYTHON])?;
+    Tool::require(&[Tool::JAVA, Tool::JAVAC, Tool::MAVEN, Tool::NPM, Tool::PYTHON])?;
     lint(tally)?;
     rust_tests(tally)?;
     if let Err(error) = portable::run(tally) {
@@ -35,7 +37,19 @@ pub fn lint(tally: &mut Tally) -> Result<()> {
     step(tally, "rustfmt", cargo().args(["fmt", "--all", "--check"]))?;
     let clippy = ["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny=warnings"];
     step(tally, "clippy", cargo().args(clippy))?;
-    tally.report("javac", Java::prepare().err().map(|error| format!("{error:#}")).as_slice());
+    let carried = tracked_files(&["*.java", ":!compat-tests/"])?;
+    let carried: Vec<_> = carried.iter().map(|file| workspace_folder().join(file)).collect();
+    let compiled = Java::prepare().and_then(|_| java::lint(&carried));
+    tally.report("javac", compiled.err().map(|error| format!("{error:#}")).as_slice());
+
+    let scripts = tracked_files(&["*.js"])?;
+    step(tally, "oxlint", script_linter("oxlint")?.arg("--deny-warnings").args(&scripts))?;
+    let strict = ["--noEmit", "--allowJs", "--checkJs", "--strict", "--skipLibCheck"];
+    step(
+        tally,
+        "tsc",
+        script_linter("tsc")?.args(strict).args(["--target", "es2022"]).args(scripts),
+    )?;
 
     let python = tracked_files(&["*.py"])?;
     step(
@@ -93,6 +107,20 @@ fn linter(program: &str, pins: &str) -> Result<Command> {
         output_of(Command::new(entry.join("bin/pip")).args(install).arg(requirements)).map(drop)
     })?;
     let mut command = Command::new(environment.join("bin").join(program));
+    command.current_dir(workspace_folder());
+    Ok(command)
+}
+
+/// A program from the npm packages in `pins/javascript`, ready to run in the checkout.
+fn script_linter(program: &str) -> Result<Command> {
+    let packages = cache::entry("script-linters", NPM_LOCK.as_bytes(), |entry| {
+        eprintln!("Fetching {program} with npm");
+        std::fs::write(entry.join("package.json"), NPM_PACKAGE)?;
+        std::fs::write(entry.join("package-lock.json"), NPM_LOCK)?;
+        let install = ["ci", "--ignore-scripts", "--no-audit", "--no-fund"];
+        output_of(Tool::NPM.command()?.current_dir(entry).args(install)).map(drop)
+    })?;
+    let mut command = Command::new(packages.join("node_modules/.bin").join(program));
     command.current_dir(workspace_folder());
     Ok(command)
 }
