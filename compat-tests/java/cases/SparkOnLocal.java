@@ -11,7 +11,7 @@ public final class SparkOnLocal extends SparkSuite {
     computePi();
   }
 
-  @Case(alone = true)
+  @Case(alone = true, slow = true)
   public void clusterModeFailure() throws Exception {
     String output = submit("cluster", List.of(jarsOnEveryNode(), job("failing.py")));
     seePhrases("cause", output, "Application diagnostics message: User application exited with.*");
