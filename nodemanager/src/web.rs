@@ -3,7 +3,6 @@
 use std::fmt::Write;
 use std::io::{Seek, SeekFrom};
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -11,23 +10,17 @@ use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use spinnery_records::{Acl, ContainerId};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 
 use crate::logs::ContainerLogs;
 use crate::node::Node;
 use crate::tasks::blocking;
 use spinnery_conf::accounts;
 
-/// Past this, the oldest connection makes way, so that stalled readers cannot shut others out.
-const MAX_CONNECTIONS: usize = 1024;
-const REQUEST_PATIENCE: Duration = Duration::from_secs(60);
 const CHUNK_BYTES: usize = 64 * 1024;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
@@ -58,26 +51,7 @@ pub async fn serve(listener: TcpListener, node: Arc<Node>) {
         let page = format!("/node/containerlogs/{{container}}/{{user}}{below}");
         router = router.route(&page, get(logs));
     }
-    let service = TowerToHyperService::new(router.with_state(node));
-    let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE).max_buf_size(CHUNK_BYTES);
-    let (mut connections, mut by_age) = (JoinSet::new(), std::collections::VecDeque::new());
-    loop {
-        let Ok((socket, _)) = listener.accept().await else {
-            // Out of descriptors, most likely.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        let _ = socket.set_nodelay(true);
-        by_age.push_back(
-            connections.spawn(http.serve_connection(TokioIo::new(socket), service.clone())),
-        );
-        while connections.try_join_next().is_some() {}
-        by_age.retain(|connection| !connection.is_finished());
-        if by_age.len() > MAX_CONNECTIONS {
-            by_age.pop_front().inspect(|oldest| oldest.abort());
-        }
-    }
+    spinnery_web::server::serve(listener, router.with_state(node)).await;
 }
 
 async fn logs(

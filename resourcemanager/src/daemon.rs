@@ -127,7 +127,7 @@ impl ResourceManager {
         parts.spawn(async move {
             tokio::select! {
                 () = admin.serve(gate) => {}
-                () = web::server::serve(web, web::front::router(daemon)) => {}
+                () = web::serve(web, web::front::router(daemon)) => {}
             }
             Err(RunError::PartFailed)
         });

@@ -3,20 +3,24 @@
 pub mod front;
 mod policies;
 mod proxy;
-pub mod server;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use spinnery_conf::{Address, Viewers};
+use spinnery_conf::Address;
+use spinnery_web::callers::{refuse_other_origins, viewer};
+use tokio::net::TcpListener;
 
 use crate::Cluster;
 pub use proxy::ProxyServer;
+
+/// Marks the requests that the web proxy makes.
+const VIA: &str = "1.1 spinnery-web-proxy";
 
 const NOT_SERVED: &str = "Spinnery's ResourceManager has no web pages, and no such REST route.\n\
     For an application's state and diagnostics, run: spinnery why APPLICATION_ID\n";
@@ -46,34 +50,17 @@ fn routes() -> Router<Arc<Cluster>> {
         .fallback(async || (StatusCode::NOT_IMPLEMENTED, NOT_SERVED))
 }
 
-/// As with Hadoop's simple authentication, callers are who they say they are.
-fn viewer(viewers: &Viewers, claimed: Option<&str>) -> Result<String, (StatusCode, String)> {
-    match (viewers, claimed) {
-        (Viewers::Nobody, _) => Err((
-            StatusCode::FORBIDDEN,
-            "Spinnery cannot check what hadoop.http.authentication.type asks for.".into(),
-        )),
-        (_, Some(name)) => Ok(name.to_owned()),
-        (Viewers::Anyone(name), None) => Ok(name.clone()),
-        (Viewers::Named, None) => {
-            Err((StatusCode::UNAUTHORIZED, "Say who you are with ?user.name=NAME.".into()))
-        }
-    }
+/// Serves until it is dropped, which closes every connection.
+pub async fn serve(listener: TcpListener, router: Router) {
+    spinnery_web::server::serve(listener, router.layer(from_fn(refuse_the_proxy))).await;
 }
 
-/// A browser names the origin of the page that makes a change. That of an application's page is
-/// `null`, though it is served from this address.
-async fn refuse_other_origins(request: Request, next: Next) -> Response {
-    if is_foreign(request.headers()) && !request.method().is_safe() {
-        return (StatusCode::FORBIDDEN, "A page from elsewhere may change nothing here.\n")
-            .into_response();
+/// A master may register this very server as its address, to make a loop or to borrow a viewer.
+async fn refuse_the_proxy(request: Request, next: Next) -> Response {
+    if request.headers().get_all(header::VIA).iter().any(|via| via == VIA) {
+        let reason =
+            "The application's tracking URL leads back to the cluster's own web address.\n";
+        return (StatusCode::LOOP_DETECTED, reason).into_response();
     }
     next.run(request).await
-}
-
-fn is_foreign(headers: &HeaderMap) -> bool {
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    text(header::ORIGIN).is_some_and(|origin| {
-        origin.split_once("://").is_none_or(|(_, authority)| Some(authority) != text(header::HOST))
-    })
 }

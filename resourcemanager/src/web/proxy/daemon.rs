@@ -8,7 +8,7 @@ use tracing::info;
 
 use super::Directory;
 use crate::StartError;
-use crate::web::{server, url};
+use crate::web::{serve, url};
 
 pub struct ProxyServer {
     settings: ProxyServerSettings,
@@ -34,7 +34,7 @@ impl ProxyServer {
         let manager_url = managers.first().map(|it| url(&it.web)).unwrap_or_default();
         let routes = super::routes(proxy, directory, &address, manager_url);
         tokio::select! {
-            () = server::serve(self.listener, routes) => {}
+            () = serve(self.listener, routes) => {}
             () = shutdown => {}
         }
     }

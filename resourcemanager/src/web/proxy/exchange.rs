@@ -13,7 +13,7 @@ use super::sandbox::{self, MAX_PROLOGUE_BYTES};
 use super::target::{Wanted, host_and_target};
 use super::upstream::{Download, Turn, unreachable};
 use super::{Failure, Proxy, redirect};
-use crate::web::server::VIA;
+use crate::web::VIA;
 
 const MAX_UPLOAD_BYTES: usize = 1 << 20;
 const MAX_REDIRECTS: usize = 8;

@@ -13,6 +13,7 @@ use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use spinnery_conf::Address;
 use spinnery_records::ApplicationId;
+use spinnery_web::server::MAX_HEAD_BYTES;
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinSet;
@@ -20,7 +21,6 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::Failure;
-use crate::web::server::MAX_HEAD_BYTES;
 
 const MAX_EXCHANGES: usize = 1024;
 /// So that one master that hangs leaves room for the others.

@@ -4,10 +4,6 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::Request;
-use axum::http::{StatusCode, header};
-use axum::middleware::{Next, from_fn};
-use axum::response::{IntoResponse, Response};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -20,12 +16,9 @@ const MAX_CONNECTIONS: usize = 4096;
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
 const HEAD_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Marks the requests that the web proxy makes.
-pub const VIA: &str = "1.1 spinnery-web-proxy";
-
 /// Serves until it is dropped, which closes every connection.
 pub async fn serve(listener: TcpListener, router: Router) {
-    let service = TowerToHyperService::new(router.layer(from_fn(refuse_the_proxy)));
+    let service = TowerToHyperService::new(router);
     let mut connections = JoinSet::new();
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
@@ -51,14 +44,4 @@ pub async fn serve(listener: TcpListener, router: Router) {
             .serve_connection(TokioIo::new(socket), service.clone());
         oldest_first.push_back(connections.spawn(connection));
     }
-}
-
-/// A master may register this very server as its address, to make a loop or to borrow a viewer.
-async fn refuse_the_proxy(request: Request, next: Next) -> Response {
-    if request.headers().get_all(header::VIA).iter().any(|via| via == VIA) {
-        let reason =
-            "The application's tracking URL leads back to the cluster's own web address.\n";
-        return (StatusCode::LOOP_DETECTED, reason).into_response();
-    }
-    next.run(request).await
 }

@@ -1,0 +1,5 @@
+//! What the daemons' web ports have in common.
+
+pub mod callers;
+
+pub mod server;
