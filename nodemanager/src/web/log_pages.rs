@@ -1,7 +1,6 @@
-//! The web server, which serves containers' logs.
+//! Containers' logs as plain text.
 
 use std::fmt::Write;
-use std::io::{Seek, SeekFrom};
 use std::sync::Arc;
 
 use axum::Router;
@@ -12,16 +11,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
-use spinnery_records::{Acl, ContainerId};
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpListener;
+use spinnery_records::ContainerId;
 
+use super::log_access::{authorize, chunks};
 use crate::logs::ContainerLogs;
 use crate::node::Node;
 use crate::tasks::blocking;
-use spinnery_conf::accounts;
 
-const CHUNK_BYTES: usize = 64 * 1024;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 type Failure = (StatusCode, String);
@@ -43,15 +39,14 @@ struct Options {
     user: Option<String>,
 }
 
-/// Serves until it is dropped, which closes every connection.
-pub async fn serve(listener: TcpListener, node: Arc<Node>) {
+pub fn routes() -> Router<Arc<Node>> {
     let mut router =
         Router::new().route("/spinnery/v1/containers/{container}/logs/{file}", get(logs));
     for below in ["", "/", "/{file}", "/{file}/"] {
         let page = format!("/node/containerlogs/{{container}}/{{user}}{below}");
         router = router.route(&page, get(logs));
     }
-    spinnery_web::server::serve(listener, router.with_state(node)).await;
+    router
 }
 
 async fn logs(
@@ -78,7 +73,8 @@ fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failu
         }
         return Err(missing(format!("{id} has no logs")));
     }
-    authorize(node, id, options.user.as_deref())?;
+    authorize(node, id.application(), options.user.as_deref())
+        .map_err(|refusal| (StatusCode::FORBIDDEN, refusal + "\n"))?;
     let Some(name) = place.file else {
         let mut listing =
             format!("Logs of {id}. Add a name to this address to read that file.\n\n");
@@ -87,21 +83,14 @@ fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failu
         }
         return Ok(listing.into_response());
     };
-    let (mut file, length) =
+    let (file, length) =
         logs.open(&name).ok_or_else(|| missing(format!("{id} has no log {name:?}")))?;
     let start = match u64::try_from(options.offset) {
         Ok(offset) => offset.min(length),
         Err(_) => length.saturating_add_signed(options.offset),
     };
-    file.seek(SeekFrom::Start(start))
+    let chunks = chunks(file, start..length)
         .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))?;
-    // The answer ends where the file ended now, however fast the job writes.
-    let rest = tokio::fs::File::from_std(file).take(length - start);
-    let chunks = futures_util::stream::try_unfold(rest, async |mut rest| {
-        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
-        let read = rest.read_buf(&mut chunk).await?;
-        std::io::Result::Ok((read > 0).then_some((chunk, rest)))
-    });
     Ok(([(header::CONTENT_LENGTH, length - start)], Body::from_stream(chunks)).into_response())
 }
 
@@ -116,26 +105,4 @@ fn page_elsewhere(node: &Node, id: ContainerId, place: &Place, start: i64) -> Op
         let _ = write!(page, "/{}", utf8_percent_encode(part, RESERVED));
     }
     Some(if start == 0 { page } else { format!("{page}?start={start}") })
-}
-
-/// As with Hadoop's simple authentication, callers are who they say they are.
-fn authorize(node: &Node, id: ContainerId, user: Option<&str>) -> Result<(), Failure> {
-    let Some(access) = &node.settings.access else { return Ok(()) };
-    let user = user.unwrap_or(&access.anonymous_user);
-    let viewers = node.logs.viewers(id.application());
-    let is_owner = viewers.as_ref().is_some_and(|viewers| *viewers.owner == *user);
-    let view_acl = viewers.and_then(|viewers| viewers.acl).map(|acl| Acl::parse(&acl));
-    let admits = |groups: &[String]| {
-        view_acl.iter().chain([&access.admins]).any(|acl| acl.allows(user, groups))
-    };
-    if is_owner || admits(&[]) || admits(&accounts::groups_of(user)) {
-        return Ok(());
-    }
-    let refusal = format!(
-        "User [{}] is not authorized to view the logs for application {}. \
-         Say who you are with ?user.name=NAME.\n",
-        user.escape_debug(),
-        id.application()
-    );
-    Err((StatusCode::FORBIDDEN, refusal))
 }

@@ -1,0 +1,49 @@
+//! What all routes to containers' logs need: who may read them, and a file as a reply's body.
+
+use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::ops::Range;
+
+use axum::body::Bytes;
+use futures_util::Stream;
+use spinnery_conf::accounts;
+use spinnery_records::{Acl, ApplicationId};
+use tokio::io::AsyncReadExt;
+
+use crate::node::Node;
+
+const CHUNK_BYTES: usize = 64 * 1024;
+
+/// As with Hadoop's simple authentication, callers are who they say they are. This may block.
+pub fn authorize(node: &Node, id: ApplicationId, user: Option<&str>) -> Result<(), String> {
+    let Some(access) = &node.settings.access else { return Ok(()) };
+    let user = user.unwrap_or(&access.anonymous_user);
+    let viewers = node.logs.viewers(id);
+    let is_owner = viewers.as_ref().is_some_and(|viewers| *viewers.owner == *user);
+    let view_acl = viewers.and_then(|viewers| viewers.acl).map(|acl| Acl::parse(&acl));
+    let admits = |groups: &[String]| {
+        view_acl.iter().chain([&access.admins]).any(|acl| acl.allows(user, groups))
+    };
+    if is_owner || admits(&[]) || admits(&accounts::groups_of(user)) {
+        return Ok(());
+    }
+    Err(format!(
+        "User [{}] is not authorized to view the logs for application {id}. \
+         Say who you are with ?user.name=NAME.",
+        user.escape_debug()
+    ))
+}
+
+/// These bytes of a file and no more, however fast the job writes.
+pub fn chunks(
+    mut file: File,
+    range: Range<u64>,
+) -> io::Result<impl Stream<Item = io::Result<Bytes>> + Send + 'static> {
+    file.seek(SeekFrom::Start(range.start))?;
+    let rest = tokio::fs::File::from_std(file).take(range.end - range.start);
+    Ok(futures_util::stream::try_unfold(rest, |mut rest| async move {
+        let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+        let read = rest.read_buf(&mut chunk).await?;
+        io::Result::Ok((read > 0).then_some((Bytes::from(chunk), rest)))
+    }))
+}
