@@ -6,6 +6,7 @@ mod acl;
 mod container;
 mod exit_status;
 mod ids;
+mod latencies;
 mod launch;
 mod logs;
 mod node;
@@ -18,6 +19,7 @@ pub use acl::Acl;
 pub use container::{ContainerGrant, ContainerStatus};
 pub use exit_status::ExitStatus;
 pub use ids::{ApplicationId, AttemptId, ContainerId, NodeId, ParseIdError};
+pub use latencies::{Latencies, Timing};
 pub use launch::{
     ApplicationAcls, LaunchContext, LocalResource, ResourceKind, ResourceUrl, Signal, Visibility,
 };

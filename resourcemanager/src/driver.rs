@@ -1,11 +1,11 @@
 //! The thread that owns the core, and the handle through which the edges reach it.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
 use dashmap::DashSet;
-use spinnery_records::{AttemptId, Timestamp};
+use spinnery_records::{AttemptId, Latencies, Timestamp};
 use tokio::sync::{Semaphore, mpsc::UnboundedSender, oneshot};
 
 use crate::core::{Core, Effect, Input, MasterLaunch, Page, Refusal, ReplyTo};
@@ -67,6 +67,7 @@ pub struct CoreHandle {
     lease: Option<Arc<Lease>>,
     messages: mpsc::Sender<Message>,
     read_turns: Semaphore,
+    rounds: Arc<Mutex<Latencies>>,
     live_attempts: Arc<DashSet<AttemptId>>,
 }
 
@@ -77,6 +78,7 @@ pub struct Driver {
     live_attempts: Arc<DashSet<AttemptId>>,
     launches: UnboundedSender<Box<MasterLaunch>>,
     store: Option<Arc<StoreHandle>>,
+    rounds: Arc<Mutex<Latencies>>,
 }
 
 impl Driver {
@@ -92,9 +94,11 @@ impl Driver {
             lease,
             messages: sender,
             read_turns: Semaphore::new(MAX_READS_PER_BATCH),
+            rounds: Arc::default(),
             live_attempts: Arc::clone(&live_attempts),
         };
-        let mut driver = Driver { core, clock, messages, live_attempts, launches, store };
+        let rounds = Arc::clone(&handle.rounds);
+        let mut driver = Driver { core, clock, messages, live_attempts, launches, store, rounds };
         // Recovered masters are admitted before the first of them can call.
         driver.settle(clock.now(), &mut Vec::new());
         (driver, handle)
@@ -110,7 +114,7 @@ impl Driver {
                 Err(RecvTimeoutError::Disconnected) => Some(Message::Stop),
                 received => received.ok(),
             };
-            let now = self.clock.now();
+            let (now, began) = (self.clock.now(), Instant::now());
             for message in first.into_iter().chain(self.messages.try_iter()).take(MAX_BATCH) {
                 match message {
                     Message::Input(input) => self.core.step(now, input, &mut effects),
@@ -123,6 +127,7 @@ impl Driver {
             }
             self.settle(now, &mut effects);
             reads.drain(..).for_each(|read| read(&self.core));
+            self.rounds.lock().unwrap_or_else(PoisonError::into_inner).record(began.elapsed());
         }
     }
 
@@ -211,6 +216,11 @@ impl CoreHandle {
                 return Ok(items);
             }
         }
+    }
+
+    /// How long the core's thread took over each batch: its inputs, placement and reads.
+    pub fn rounds(&self) -> Latencies {
+        *self.rounds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn is_live(&self, attempt: AttemptId) -> bool {

@@ -33,18 +33,21 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use spinnery_conf::queues::QueuePlan;
-use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ResourceTypes, Timestamp};
+use spinnery_records::{
+    ApplicationId, ContainerGrant, ContainerId, Latencies, ResourceTypes, Timestamp,
+};
 
 use books::{
     AppKey, Application, Claim, ClaimKey, Cluster, Container, ContainerKey, QueueKey, QueueTree,
     Request, RequestSlot, Shapes, User, UserKey,
 };
+pub use books::{Localities, QueueCounts, Tally};
 use collections::{Arena, WaitingLine};
 use engine::Agenda;
 pub use engine::{Accepted, AskError, Rejection, ResizeError, Submission};
 pub use explain::{
-    ApplicationUsage, ClusterUsage, LabelReport, NodeUsage, QueueReport, QueueStatus, UserReport,
-    Wait, WaitKind,
+    Activity, ApplicationUsage, ClusterUsage, LabelReport, NodeUsage, QueueReport, QueueStatus,
+    UserReport, Wait, WaitKind,
 };
 use policies::Policies;
 pub use policies::{FlexDecision, LedgerLine, PolicyReport, PolicyState, Prediction, QueuePolicy};
@@ -55,6 +58,8 @@ pub struct Scheduler {
     types: ResourceTypes,
     /// The time of the latest call of `schedule`.
     now: Timestamp,
+    /// See [`Scheduler::note_time`].
+    noted_time: Timestamp,
     /// Counts queues, applications and claims, to tell which came first.
     last_seniority: u64,
 
@@ -78,6 +83,7 @@ pub struct Scheduler {
     policies: Policies,
     preemptions: Preemptions,
     agenda: Agenda,
+    grant_waits: Latencies,
 
     /// Whether no container may be larger than the largest node.
     nodes_limit_allocations: bool,
@@ -113,6 +119,7 @@ impl Scheduler {
             plan,
             types,
             now: Timestamp::default(),
+            noted_time: Timestamp::default(),
             last_seniority: 0,
             users: Arena::default(),
             applications: Arena::default(),
@@ -128,6 +135,7 @@ impl Scheduler {
             policies: Policies::default(),
             preemptions: Preemptions::default(),
             agenda: Agenda::default(),
+            grant_waits: Latencies::default(),
             nodes_limit_allocations: false,
             has_noted_ignored_vcores: false,
         };

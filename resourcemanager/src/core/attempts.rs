@@ -77,6 +77,7 @@ impl Core {
         };
         let Some(launch) = live.master.as_ref().map(|master| master.launch.clone()) else { return };
         live.master_node = Some(grant.node.clone());
+        self.counters.masters.allocation.record(self.now.since(attempt.started_at));
         (attempt.state, attempt.master_container) = (AttemptState::Allocated, Some(grant.id));
         let id = facts.id;
         let (submitted_at, log_rules) = (facts.submitted_at, facts.log_rules.clone());
@@ -114,6 +115,9 @@ impl Core {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
+        if let Some(grant) = attempt.master_container.and_then(|id| self.scheduler.container(id)) {
+            self.counters.masters.launch.record(self.now.since(grant.granted_at));
+        }
         (attempt.state, live.dialogue.last_heard) = (AttemptState::Launched, self.now);
         self.timers.set(self.now + self.settings.master_expiry, Timer::MasterSilent(id));
         self.applications.entry(id.application).and_modify(|application| {
@@ -273,10 +277,7 @@ impl Core {
     ) {
         let Some(application) = self.applications.get_mut(&id) else { return };
         info!(%status, ?diagnostics, "{id} is {state}");
-        // Without an attempt it never got into a queue.
-        if !application.attempts.is_empty() {
-            self.tallies.count(&application.queue, state);
-        }
+        self.scheduler.count_end(id, state);
         application.milestones.ended = Some((self.journal.next_batch(), application.state));
         self.journal.note_change(id);
         (application.state, application.final_status) = (state, status);

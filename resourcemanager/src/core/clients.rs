@@ -59,12 +59,12 @@ impl Core {
                     self.timers.set(deadline, Timer::LifetimeOver(id));
                 }
                 info!(user = ?application.facts.user, queue = ?application.queue, "accepted {id}");
-                self.tallies.count(&application.queue, application.state);
                 self.applications.insert(id, application);
                 self.start_attempt(id.attempt(1));
             }
             // Hadoop takes such a submission and then fails it, which is where clients look.
             Err(Rejection::Failed(reason)) => {
+                self.counters.rejected += 1;
                 self.applications.insert(id, self.record(submission, Arc::default()));
                 self.conclude(
                     id,

@@ -58,6 +58,7 @@ impl Core {
             return;
         };
         application.meter.record(self.now, grant.resources, Resources::ZERO);
+        self.counters.count_grant(self.now);
         node.containers.insert(grant.id, Presence::Granted);
         if !live.nodes.contains(&grant.node) {
             live.nodes.insert(grant.node.clone());
@@ -100,6 +101,7 @@ impl Core {
     pub(super) fn preempt(&mut self, id: ContainerId) {
         let Some(grant) = self.scheduler.container(id) else { return };
         info!("preempted {id}");
+        self.scheduler.count_preemption(id);
         self.effects.push(Effect::NewsFor(id.application()));
         if let Some(application) = self.applications.get_mut(&id.application()) {
             application.meter.preempted +=

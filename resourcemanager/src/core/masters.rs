@@ -40,6 +40,9 @@ impl Core {
 
         let Current { facts, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
+        if attempt.state == AttemptState::Launched && !facts.is_unmanaged {
+            self.counters.masters.registration.record(self.now.since(live.dialogue.last_heard));
+        }
         (attempt.state, attempt.address) = (AttemptState::Running, Some(Arc::new(address)));
         live.completed.append(&mut live.unconfirmed);
         let dialogue = &mut live.dialogue;

@@ -11,6 +11,7 @@ mod attempts;
 mod clients;
 mod containers;
 mod effect;
+mod figures;
 mod input;
 mod invariants;
 mod journal;
@@ -37,12 +38,13 @@ pub use access::{Access, QueueRights};
 use application::{Application, Applications};
 pub use application::{Attempt, Facts};
 pub use effect::*;
+use figures::Counters;
+pub use figures::{ClusterFigures, MasterTimings};
 pub use input::*;
 use journal::Journal;
 pub use nodes::Drain;
 use nodes::Nodes;
-use queues::Tallies;
-pub use queues::{QueueOverview, Tally};
+pub use queues::QueueOverview;
 pub use recovery::Misfit;
 pub use refusal::Refusal;
 pub use reports::*;
@@ -67,7 +69,7 @@ pub struct Core {
     recalled: VecDeque<Application>,
     last_application_number: u32,
     nodes: Nodes,
-    tallies: Tallies,
+    counters: Counters,
     timers: Timers,
     /// The `allocate` calls that wait for the next placement.
     allocating: Vec<(MasterCall, ReplyTo<Arc<Allocation>>)>,
@@ -103,7 +105,7 @@ impl Core {
             recalled: VecDeque::new(),
             last_application_number: 0,
             nodes,
-            tallies: Tallies::default(),
+            counters: Counters::default(),
             timers,
             allocating: Vec::new(),
             journal: Journal::default(),
@@ -116,6 +118,7 @@ impl Core {
     /// Applies one input. A run of inputs must be followed by [`Input::Settle`].
     pub fn step(&mut self, now: Timestamp, input: Input, effects: &mut Vec<Effect>) {
         self.now = self.now.max(now);
+        self.scheduler.note_time(self.now);
         let (promises, is_order) = (input.promises_about(), matches!(input, Input::Administer(..)));
         let reply = match input {
             Input::NewApplication(reply) => Some(reply.answer(Ok(self.new_application()))),

@@ -1,47 +1,16 @@
-//! What the core adds to the scheduler's account of a queue: how its applications have ended.
-
-use std::collections::BTreeMap;
+//! A queue in all its partitions, and the policies' ledgers.
 
 use spinnery_conf::queues::DEFAULT_PARTITION;
-use spinnery_records::{ApplicationState, Resources};
+use spinnery_records::Resources;
 use spinnery_schedulers::{PolicyReport, QueueReport};
 
 use super::{Caller, Core};
-
-/// Counts of the applications in a queue and beneath it, since the start.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    pub submitted: u64,
-    pub finished: u64,
-    pub killed: u64,
-    pub failed: u64,
-}
-
-#[derive(Default)]
-pub struct Tallies(BTreeMap<String, Tally>);
-
-impl Tallies {
-    /// Counts an application that has been accepted, or has ended, in a queue and all above it.
-    pub fn count(&mut self, queue: &str, state: ApplicationState) {
-        let ends = queue.match_indices('.').map(|(end, _)| end).chain([queue.len()]);
-        for path in ends.map(|end| &queue[..end]) {
-            let tally = self.0.entry(path.to_owned()).or_default();
-            *match state {
-                ApplicationState::Finished => &mut tally.finished,
-                ApplicationState::Killed => &mut tally.killed,
-                ApplicationState::Failed => &mut tally.failed,
-                _ => &mut tally.submitted,
-            } += 1;
-        }
-    }
-}
 
 pub struct QueueOverview {
     /// In the default partition.
     pub report: QueueReport,
     /// In each labelled partition that the queue may use.
     pub labelled: Vec<(String, QueueReport)>,
-    pub tally: Tally,
     pub cluster_free: Resources,
 }
 
@@ -70,12 +39,6 @@ impl Core {
             })
             .collect();
         let cluster = self.scheduler.cluster_usage();
-        let tally = self.tallies.0.get(&*report.path).copied().unwrap_or_default();
-        Some(QueueOverview {
-            report,
-            labelled,
-            tally,
-            cluster_free: cluster.capacity - cluster.used,
-        })
+        Some(QueueOverview { report, labelled, cluster_free: cluster.capacity - cluster.used })
     }
 }

@@ -88,7 +88,9 @@ impl Core {
         if let Some(deadline) = application.deadline {
             self.timers.set(deadline, Timer::LifetimeOver(id));
         }
-        self.tallies.count(&application.queue, ApplicationState::Accepted);
+        if has_ended {
+            self.scheduler.count_end(id, application.state);
+        }
         self.applications.insert(id, application);
 
         let (state, cause) = match placed {

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod containers;
+mod figures;
 mod logs;
 mod membership;
 mod nodes;

@@ -1,8 +1,6 @@
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
-use spinnery_records::{Acl, ApplicationAcls, ApplicationId, ApplicationState, FinalStatus};
-use spinnery_resourcemanager::core::{
-    Access, ApplicationFilter, CoreSettings, Input, Refusal, Tally,
-};
+use spinnery_records::{Acl, ApplicationAcls, ApplicationId, ApplicationState};
+use spinnery_resourcemanager::core::{Access, ApplicationFilter, CoreSettings, Input, Refusal};
 
 use crate::rig::*;
 
@@ -87,18 +85,6 @@ fn a_waiting_application_says_why_and_names_no_other() {
     let id = rig.submit_with(|submission| submission.submitter = caller("bob")).unwrap();
     let diagnostics = rig.diagnostics(id);
     assert!(diagnostics.contains("8192") && !diagnostics.contains("application_"), "{diagnostics}");
-}
-
-#[test]
-fn a_queue_counts_how_its_applications_ended() {
-    let mut rig = Rig::with_nodes(&["a"]);
-    let [finished, killed, _running] = [(); 3].map(|()| rig.start_unmanaged());
-    rig.finish(finished, FinalStatus::Succeeded).unwrap();
-    rig.kill("alice", killed.application).unwrap();
-    for queue in ["root", "default"] {
-        let expected = Tally { submitted: 3, finished: 1, killed: 1, failed: 0 };
-        assert_eq!(rig.core.queue_overview(queue).unwrap().tally, expected);
-    }
 }
 
 #[test]

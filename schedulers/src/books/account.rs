@@ -17,6 +17,8 @@ pub(crate) struct Account {
     /// Asked for and not granted, whether reserved or not.
     pub pending: Resources,
     pub containers: usize,
+    pub reserved_containers: usize,
+    pub pending_containers: u64,
 }
 
 impl Account {
@@ -25,11 +27,12 @@ impl Account {
     }
 
     pub fn reserved(reserved: Resources) -> Self {
-        Account { reserved, ..Account::default() }
+        Account { reserved, reserved_containers: 1, ..Account::default() }
     }
 
-    pub fn pending(pending: Resources) -> Self {
-        Account { pending, ..Account::default() }
+    pub fn pending(size: Resources, count: u32) -> Self {
+        let count = count.into();
+        Account { pending: size.times(count), pending_containers: count, ..Account::default() }
     }
 
     /// What counts against limits and in orderings.
@@ -48,6 +51,8 @@ impl AddAssign<&Account> for Account {
         self.reserved += other.reserved;
         self.pending += other.pending;
         self.containers += other.containers;
+        self.reserved_containers += other.reserved_containers;
+        self.pending_containers += other.pending_containers;
     }
 }
 
@@ -57,6 +62,8 @@ impl SubAssign<&Account> for Account {
         self.reserved -= other.reserved;
         self.pending -= other.pending;
         self.containers -= other.containers;
+        self.reserved_containers -= other.reserved_containers;
+        self.pending_containers -= other.pending_containers;
     }
 }
 

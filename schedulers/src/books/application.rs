@@ -9,7 +9,8 @@ use spinnery_records::{
 };
 
 use super::{
-    Account, Closeness, Lane, Node, NodeKey, PartitionKey, Purpose, QueueKey, RequestSlot, Standing,
+    Account, Closeness, Lane, Node, NodeKey, PartitionKey, Phase, Purpose, QueueKey, RequestSlot,
+    Standing,
 };
 use crate::collections::{Table, key};
 use crate::orderings::Rank;
@@ -29,6 +30,7 @@ pub(crate) struct Application {
     pub default_label: Option<Arc<str>>,
     pub master: Master,
     pub stage: Stage,
+    pub phase: Phase,
     /// The latest, which may have ended.
     pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,

@@ -3,6 +3,7 @@
 mod account;
 mod application;
 mod cluster;
+mod counts;
 mod queue;
 mod request;
 mod shapes;
@@ -14,6 +15,8 @@ pub(crate) use application::{
     UserKey,
 };
 pub(crate) use cluster::{Cluster, Lane, Node, NodeKey, Partition, PartitionKey};
+pub(crate) use counts::{Arrivals, Phase};
+pub use counts::{Localities, QueueCounts, Tally};
 pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, is_managed};
 pub(crate) use request::{Claim, ClaimKey, Closeness, Places, Purpose, Request, RequestSlot};
 pub(crate) use shapes::{Shape, Shapes, Want, Wants};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use spinnery_conf::queues::{CreationStyle, NotFound, QueueSpec};
 use spinnery_records::{Priority, Resources, Timestamp};
 
-use super::{Account, AppKey, Lane, PartitionKey, Standing, UserKey};
+use super::{Account, AppKey, Lane, PartitionKey, QueueCounts, Standing, UserKey};
 use crate::collections::{Arena, Table, WaitingLine, key};
 use crate::orderings::Rank;
 use crate::policies::TenantKey;
@@ -43,6 +43,7 @@ pub(crate) struct Queue {
     /// When an automatic queue that has stayed empty goes.
     pub expires_at: Option<Timestamp>,
     pub leaf: Leaf,
+    pub counts: QueueCounts,
 }
 
 /// What only a leaf uses.
@@ -114,6 +115,7 @@ impl Queue {
             running: 0,
             expires_at: None,
             leaf: Leaf::default(),
+            counts: QueueCounts::default(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use spinnery_records::{Ask, Location, RequestKey, Resources, Timestamp};
 
-use super::{AppKey, ContainerKey, Lane, Node, NodeKey, PartitionKey, Shape};
+use super::{AppKey, Arrivals, ContainerKey, Lane, Node, NodeKey, PartitionKey, Shape};
 use crate::collections::key;
 
 key!(RequestSlot);
@@ -20,6 +20,7 @@ pub(crate) struct Request {
     /// Stands for the part of `size` that the calculator counts.
     pub shape: Shape,
     pub count: u32,
+    pub arrivals: Arrivals,
     pub places: Places,
     /// Never more than `count`.
     pub claims: Vec<ClaimKey>,
@@ -74,10 +75,6 @@ pub(crate) enum Closeness {
 impl Request {
     pub fn unclaimed(&self) -> u32 {
         self.count.saturating_sub(self.claims.len() as u32)
-    }
-
-    pub fn pending(&self) -> Resources {
-        self.size.times(self.count.into())
     }
 }
 

@@ -7,7 +7,7 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, AttemptId, Priority, Resources};
 
 use crate::Scheduler;
-use crate::books::{AppKey, Attempt, Master, QueueKey, Stage};
+use crate::books::{AppKey, Attempt, Master, Phase, QueueKey, Stage};
 
 impl Scheduler {
     /// Puts an attempt in line, and asks for its master's container unless that is unmanaged.
@@ -22,6 +22,7 @@ impl Scheduler {
             application.blacklist.clear();
         }
         let asks = application.master.asks.clone();
+        self.set_phase(app, Phase::Pending(self.time()));
         self.apply_asks(app, asks);
         self.enter_line(app);
     }
@@ -33,6 +34,7 @@ impl Scheduler {
         self.applications[app].early_asks.clear();
         let was_running = self.applications[app].stage >= Stage::Runnable;
         self.set_stage(app, Stage::NoAttempt);
+        self.set_phase(app, Phase::Over);
         if was_running {
             self.run_held();
         }

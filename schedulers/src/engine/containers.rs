@@ -110,6 +110,7 @@ impl Scheduler {
                     version: 0,
                     granted_at: self.now,
                 };
+                self.count_grant(slot, container.closeness);
                 let container = self.add_container(container);
                 self.agenda.decisions.push(Decision::Grant(self.describe(container)));
                 self.count_off(slot, node, closeness);
@@ -157,6 +158,7 @@ impl Scheduler {
         }
         let Container { id, application: app, node, size, .. } = self.containers.remove(key);
         self.applications[app].containers.remove(&id.into());
+        self.count(app, |counts| counts.released += 1);
         self.cluster.edit_load(node, |node| {
             node.used -= size;
             node.containers.retain(|&container| container != key);

@@ -12,6 +12,7 @@ mod allocation;
 mod asks;
 mod claims;
 mod containers;
+mod counting;
 mod creation;
 mod descent;
 mod filing;

@@ -3,7 +3,7 @@
 use spinnery_records::{ApplicationId, AttemptId, ContainerGrant, Resources, Timestamp};
 
 use super::Submission;
-use crate::books::{Attempt, Closeness, Container, Stage};
+use crate::books::{Attempt, Closeness, Container, Phase, Stage};
 use crate::{Refusal, Scheduler};
 
 impl Scheduler {
@@ -32,6 +32,7 @@ impl Scheduler {
         let Some(app) = self.application(attempt.application) else { return };
         self.applications[app].attempt = Attempt::new(attempt, epoch);
         self.set_stage(app, Stage::Active);
+        self.set_phase(app, Phase::Pending(self.time()));
     }
 
     /// Books a container that a node reports, whether or not it fits, and returns its size.
@@ -56,6 +57,7 @@ impl Scheduler {
             version: grant.version,
             granted_at: grant.granted_at.min(self.now),
         });
+        self.count_survivor(application);
         self.refile(application);
         Some(size)
     }

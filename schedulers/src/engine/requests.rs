@@ -3,7 +3,9 @@
 use spinnery_records::Resources;
 
 use crate::Scheduler;
-use crate::books::{Account, AppKey, PartitionKey, Places, Purpose, Request, RequestSlot};
+use crate::books::{
+    Account, AppKey, Arrivals, PartitionKey, Places, Purpose, Request, RequestSlot,
+};
 use crate::measure::counted;
 
 impl Scheduler {
@@ -29,6 +31,7 @@ impl Scheduler {
             size,
             shape,
             count: 0,
+            arrivals: Arrivals::default(),
             places: Places::default(),
             claims: Vec::new(),
             waiting_since: None,
@@ -47,21 +50,23 @@ impl Scheduler {
     /// Changes a request's count or places. At a count of 0 it is closed.
     pub(super) fn edit_request(&mut self, slot: RequestSlot, edit: impl FnOnce(&mut Request)) {
         self.stop_sleeping(slot);
+        let now = self.time();
         let request = &mut self.requests[slot];
         let (app, partition, shape) = (request.application, request.partition, request.shape);
-        let (count_before, pending_before) = (request.count, request.pending());
+        let count_before = request.count;
         self.applications[app].named_places -= request.places.len();
         edit(request);
-        let (count, pending) = (request.count, request.pending());
+        let (count, size) = (request.count, request.size);
+        request.arrivals.resize(count, now);
         if count > 0 {
             self.applications[app].named_places += request.places.len();
         }
 
         if count > count_before {
-            self.charge(app, partition, &Account::pending(pending - pending_before));
+            self.charge(app, partition, &Account::pending(size, count - count_before));
             self.cluster.partitions[partition].is_reserving_paused = false;
         } else if count < count_before {
-            self.refund(app, partition, &Account::pending(pending_before - pending));
+            self.refund(app, partition, &Account::pending(size, count_before - count));
         }
         while let Some(&claim) =
             self.requests[slot].claims.get(count as usize..).and_then(<[_]>::last)

@@ -9,7 +9,8 @@ use spinnery_records::{ApplicationId, Ask, ContainerGrant, Location, Priority, R
 
 use super::AskError;
 use crate::books::{
-    AppKey, Application, Attempt, Master, PartitionKey, Queue, QueueKey, Stage, User, UserKey,
+    AppKey, Application, Attempt, Master, PartitionKey, Phase, Queue, QueueKey, Stage, User,
+    UserKey,
 };
 use crate::collections::Table;
 use crate::placement::workflow_priority;
@@ -169,6 +170,7 @@ impl Scheduler {
             default_label: label,
             master,
             stage: Stage::NoAttempt,
+            phase: Phase::Over,
             attempt: Attempt::new(id.attempt(0), 0),
             accounts: Table::default(),
             containers: BTreeMap::new(),
@@ -183,6 +185,7 @@ impl Scheduler {
         let app = self.applications.insert(application);
         self.by_id.insert(id, app);
         self.join_queue(app);
+        self.tally(app, |tally| tally.submitted += 1);
     }
 
     pub(super) fn prepare_master(

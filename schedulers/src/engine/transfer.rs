@@ -5,7 +5,7 @@ use std::sync::Arc;
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, Priority};
 
-use crate::books::{Account, AppKey, PartitionKey, QueueKey, Stage};
+use crate::books::{Account, AppKey, PartitionKey, Phase, QueueKey, Stage};
 use crate::{Refusal, Scheduler};
 
 impl Scheduler {
@@ -108,6 +108,7 @@ impl Scheduler {
     fn transfer(&mut self, app: AppKey, leaf: QueueKey) {
         let stage = self.applications[app].stage;
         self.set_stage(app, Stage::NoAttempt);
+        let phase = self.set_phase(app, Phase::Over);
         let application = &self.applications[app];
         let name = self.users[application.user].name.clone();
         let accounts: Vec<(PartitionKey, Account)> =
@@ -119,6 +120,7 @@ impl Scheduler {
         let user = self.user_in(leaf, name);
         (self.applications[app].user, self.applications[app].queue) = (user, leaf);
         self.join_queue(app);
+        self.set_phase(app, phase);
         accounts.iter().for_each(|(partition, account)| self.charge(app, *partition, account));
 
         match stage {

@@ -6,7 +6,8 @@ use spinnery_records::Resources;
 
 use crate::Scheduler;
 use crate::books::{
-    Account, AppKey, Application, Child, Lane, PartitionKey, Queue, QueueKey, Stage, User, Wants,
+    Account, AppKey, Application, Child, Lane, PartitionKey, Phase, Queue, QueueKey, Stage, Tally,
+    User, Wants,
 };
 use crate::collections::{Lineup, Table};
 
@@ -83,8 +84,10 @@ impl Scheduler {
         for (_, request) in requests() {
             let claimed = request.claims.len() as u64;
             agree(id, "claims within the count", claimed.min(request.count.into()), claimed)?;
-            *accounts.at_mut(request.partition) += &Account::pending(request.pending());
-            *accounts.at_mut(request.partition) += &Account::reserved(request.size.times(claimed));
+            *accounts.at_mut(request.partition) += &Account::pending(request.size, request.count);
+            for _ in 0..claimed {
+                *accounts.at_mut(request.partition) += &Account::reserved(request.size);
+            }
         }
         self.agree_by_partition(id, "account", &application.accounts, |key| accounts.at(key))?;
         agree(
@@ -182,6 +185,12 @@ impl Scheduler {
             queue.applications,
             total(|child| child.applications, |user| user.applications.len() as u32),
         )?;
+        let mut tally = Tally::default();
+        for app in self.queues.downward(key).into_iter().flat_map(|it| self.applications_of(it)) {
+            tally.shift(Phase::Over, self.applications[app].phase);
+        }
+        let counted = queue.counts.applications;
+        agree(path, "phases", (counted.pending, counted.running), (tally.pending, tally.running))?;
         agree(
             path,
             "running applications",

@@ -10,5 +10,5 @@ mod wait;
 mod why;
 
 pub use queue_report::{QueueReport, QueueStatus, UserReport};
-pub use reports::{ApplicationUsage, ClusterUsage, LabelReport, NodeUsage};
+pub use reports::{Activity, ApplicationUsage, ClusterUsage, LabelReport, NodeUsage};
 pub use wait::{Wait, WaitKind};

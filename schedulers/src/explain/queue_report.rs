@@ -7,7 +7,7 @@ use spinnery_conf::queues::{QueueSpec, QueueState, SchedulerKind};
 use spinnery_records::Resources;
 
 use crate::Scheduler;
-use crate::books::{PartitionKey, Queue, QueueKey, User};
+use crate::books::{PartitionKey, Queue, QueueCounts, QueueKey, User};
 
 /// A queue in one partition.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,7 +40,13 @@ pub struct QueueReport {
     pub used: Resources,
     pub reserved: Resources,
     pub pending: Resources,
+    /// Hadoop's `AvailableMB`: what is left of the guarantee.
+    pub available: Resources,
     pub containers: usize,
+    pub reserved_containers: usize,
+    pub pending_containers: u64,
+    /// In all partitions.
+    pub counts: QueueCounts,
     /// In the queue or beneath it, in all partitions.
     pub applications: u32,
     /// Those that no limit on running applications holds back.
@@ -152,7 +158,15 @@ impl Scheduler {
             used: account.used,
             reserved: account.reserved,
             pending: account.pending,
+            available: match (self.plan.kind, queue.parent) {
+                (SchedulerKind::Capacity, _) => limits.guarantee - account.held(),
+                (_, None) => measure.total - account.used,
+                (_, Some(_)) => limits.guarantee - account.used,
+            },
             containers: account.containers,
+            reserved_containers: account.reserved_containers,
+            pending_containers: account.pending_containers,
+            counts: queue.counts,
             applications: queue.applications,
             running_applications: queue.running,
             maximum_applications: self.maximum_applications(key).filter(|_| !queue.is_parent),

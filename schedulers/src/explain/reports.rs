@@ -3,19 +3,56 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, NodeId, Priority, Resources};
+use spinnery_records::{
+    ApplicationId, ContainerGrant, ContainerId, Latencies, NodeId, Priority, Resources, Timestamp,
+};
 
+use super::WaitKind;
 use crate::Scheduler;
-use crate::books::{Account, ContainerNumber, Partition, PartitionKey};
+use crate::books::{Account, ContainerNumber, Partition, PartitionKey, Phase};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClusterUsage {
     pub nodes: usize,
     pub containers: usize,
+    pub reserved_containers: usize,
+    pub pending_containers: u64,
     pub capacity: Resources,
     pub used: Resources,
     pub reserved: Resources,
     pub pending: Resources,
+}
+
+impl ClusterUsage {
+    fn new(nodes: usize, capacity: Resources, account: Account) -> Self {
+        let Account {
+            used,
+            reserved,
+            pending,
+            containers,
+            reserved_containers,
+            pending_containers,
+        } = account;
+        ClusterUsage {
+            nodes,
+            containers,
+            reserved_containers,
+            pending_containers,
+            capacity,
+            used,
+            reserved,
+            pending,
+        }
+    }
+}
+
+/// What the metrics count of an application that is in a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Activity {
+    /// When its attempt got its first container.
+    pub running_since: Option<Timestamp>,
+    pub is_asking: bool,
+    pub wait: Option<WaitKind>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,18 +87,34 @@ pub struct LabelReport {
 
 impl Scheduler {
     pub fn cluster_usage(&self) -> ClusterUsage {
-        let Account { used, reserved, pending, containers } =
-            self.queues[self.queues.root].accounts.values().sum();
         let capacity =
             self.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum();
-        ClusterUsage {
-            nodes: self.cluster.nodes.len(),
-            containers,
-            capacity,
-            used,
-            reserved,
-            pending,
-        }
+        let account = self.queues[self.queues.root].accounts.values().sum();
+        ClusterUsage::new(self.cluster.nodes.len(), capacity, account)
+    }
+
+    /// Of the nodes without a label.
+    pub fn default_partition_usage(&self) -> ClusterUsage {
+        let partition = &self.cluster.partitions[PartitionKey::DEFAULT];
+        let account = self.queues[self.queues.root].accounts.at(PartitionKey::DEFAULT);
+        ClusterUsage::new(partition.node_count(), partition.capacity, account)
+    }
+
+    /// How long each container took from its ask to its grant.
+    pub fn grant_waits(&self) -> Latencies {
+        self.grant_waits
+    }
+
+    pub fn activity(&self, id: ApplicationId) -> Option<Activity> {
+        let application = &self.applications[self.application(id)?];
+        Some(Activity {
+            running_since: match application.phase {
+                Phase::Running(since) => Some(since),
+                Phase::Pending(_) | Phase::Over => None,
+            },
+            is_asking: !application.requests.is_empty(),
+            wait: self.why(id).map(|wait| wait.kind),
+        })
     }
 
     pub fn node_usage(&self, id: &NodeId) -> Option<NodeUsage> {
@@ -100,7 +153,7 @@ impl Scheduler {
 
     pub fn application_usage(&self, id: ApplicationId) -> Option<ApplicationUsage> {
         let application = &self.applications[self.application(id)?];
-        let Account { used, reserved, pending, containers } = application.total();
+        let Account { used, reserved, pending, containers, .. } = application.total();
         let (queue, partition) = (&self.queues[application.queue], application.master.partition);
         let measure = self.cluster.measure(partition);
         Some(ApplicationUsage {

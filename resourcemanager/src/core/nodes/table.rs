@@ -127,6 +127,11 @@ impl Nodes {
         &self.counts
     }
 
+    /// In no particular order.
+    pub fn registered(&self) -> impl Iterator<Item = &Node> {
+        self.by_id.values().map(|(node, _)| &**node).filter(|node| node.state.is_active())
+    }
+
     /// Departed nodes too, by id.
     pub fn after(&self, cursor: Option<&NodeId>) -> impl Iterator<Item = &Node> {
         let start = cursor.map_or(Bound::Unbounded, Bound::Excluded);

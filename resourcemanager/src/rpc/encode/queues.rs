@@ -129,12 +129,13 @@ fn absolute_part(amounts: Amounts) -> Resources {
 }
 
 fn statistics(queue: &QueueOverview) -> Statistics {
-    let QueueOverview { report, tally, cluster_free, .. } = queue;
+    let QueueOverview { report, cluster_free, .. } = queue;
+    let tally = report.counts.applications;
     let available = (report.maximum - report.used).each_min(*cluster_free);
     Statistics {
         applications_submitted: long(tally.submitted),
-        applications_running: long(report.running_applications),
-        applications_pending: long(report.applications.saturating_sub(report.running_applications)),
+        applications_running: long(tally.running),
+        applications_pending: long(tally.pending),
         applications_completed: long(tally.finished),
         applications_killed: long(tally.killed),
         applications_failed: long(tally.failed),
@@ -148,6 +149,8 @@ fn statistics(queue: &QueueOverview) -> Statistics {
         pending_vcores: long(report.pending.vcores()),
         reserved_vcores: long(report.reserved.vcores()),
         allocated_containers: long(report.containers),
+        pending_containers: long(report.pending_containers),
+        reserved_containers: long(report.reserved_containers),
         ..Default::default()
     }
 }

@@ -1,0 +1,95 @@
+//! The cluster in numbers, for the REST API, the pages and the metrics.
+//!
+//! What happens within a queue is counted by the scheduler, in the queue itself.
+
+use std::collections::BTreeMap;
+
+use spinnery_conf::queues::DEFAULT_PARTITION;
+use spinnery_records::{Latencies, NodeState, Resources, Timestamp, Timing};
+use spinnery_schedulers::{ClusterUsage, QueueCounts};
+
+use super::Core;
+
+/// All counts start with the term.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClusterFigures {
+    /// The root queue's.
+    pub counts: QueueCounts,
+    pub default_partition: ClusterUsage,
+    pub all_partitions: ClusterUsage,
+    /// What is left of the default partition, as Hadoop reckons for this kind of scheduler.
+    pub available: Resources,
+    pub nodes: BTreeMap<NodeState, usize>,
+    /// What the containers really use, by their nodes' last heartbeats.
+    pub utilized_mb: u64,
+    pub utilized_vcores: f64,
+    /// In the last whole second.
+    pub granted_last_second: u64,
+    /// The submissions that failed before they were in a queue.
+    pub rejected: u64,
+    /// From each container's ask to its grant.
+    pub grant_waits: Latencies,
+    pub masters: MasterTimings,
+}
+
+/// The three steps by which a master comes to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MasterTimings {
+    pub allocation: Timing,
+    pub launch: Timing,
+    pub registration: Timing,
+}
+
+#[derive(Default)]
+pub struct Counters {
+    pub rejected: u64,
+    pub masters: MasterTimings,
+    /// The grants of the latest two seconds that had any, by the seconds' parity.
+    recent_grants: [(u64, u64); 2],
+}
+
+impl Counters {
+    pub fn count_grant(&mut self, now: Timestamp) {
+        let second = now.0 / 1000;
+        let slot = &mut self.recent_grants[second as usize % 2];
+        *slot = (second, if slot.0 == second { slot.1 + 1 } else { 1 });
+    }
+
+    fn granted_before(&self, now: Timestamp) -> u64 {
+        let last = self.recent_grants.iter().find(|(second, _)| second + 1 == now.0 / 1000);
+        last.map_or(0, |&(_, count)| count)
+    }
+}
+
+impl ClusterFigures {
+    pub fn nodes_in(&self, state: NodeState) -> usize {
+        self.nodes.get(&state).copied().unwrap_or(0)
+    }
+}
+
+impl Core {
+    /// It looks at no application or container, and adds up two numbers of each node.
+    pub fn cluster_figures(&self) -> ClusterFigures {
+        let root = self.scheduler.queue_report("root", DEFAULT_PARTITION);
+        let (mut utilized_mb, mut utilized_vcores) = (0, 0.0);
+        for node in self.nodes.registered() {
+            let used = node.utilization.containers;
+            utilized_mb += u64::try_from(used.physical_memory_mb).unwrap_or(0);
+            utilized_vcores +=
+                f64::from(if used.cpu.is_finite() { used.cpu.max(0.0) } else { 0.0 });
+        }
+        ClusterFigures {
+            counts: root.as_ref().map_or_else(QueueCounts::default, |root| root.counts),
+            default_partition: self.scheduler.default_partition_usage(),
+            all_partitions: self.scheduler.cluster_usage(),
+            available: root.map_or(Resources::ZERO, |root| root.available),
+            nodes: self.nodes.counts().clone(),
+            utilized_mb,
+            utilized_vcores,
+            granted_last_second: self.counters.granted_before(self.now),
+            rejected: self.counters.rejected,
+            grant_waits: self.scheduler.grant_waits(),
+            masters: self.counters.masters,
+        }
+    }
+}
