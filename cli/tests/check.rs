@@ -137,7 +137,7 @@ fn real_sites_hear_what_they_would_be_missing() {
         ("ha-chinese", ""),
         // Its principals are commented out.
         ("ha-labels-kerberos", "web-ui"),
-        ("hdp3-style", "nodemanager-recovery timeline-service docker web-ui"),
+        ("hdp3-style", "timeline-service docker web-ui"),
     ];
     for (name, expected) in sites {
         let site = fs::read_to_string(corpus.join(name).with_extension("xml")).unwrap();

@@ -59,7 +59,6 @@ fn a_typo_gets_the_key_that_was_meant() {
 fn a_real_key_that_is_not_honoured_is_unsupported() {
     let cases = [
         ("yarn.nodemanager.aux-services.manifest.enabled", "true", "no manifest"),
-        ("yarn.nodemanager.recovery.enabled", "true", "forgets its containers"),
         ("hadoop.zk.kerberos.keytab", "/etc/zk.keytab", "without Kerberos"),
         ("yarn.timeline-service.ui-web-path.tez", "/tez", "timeline"),
         ("yarn.nodemanager.numa-awareness.enabled", "true", "ignored"),

@@ -20,7 +20,7 @@ const RESOURCE_MANAGER_ADDRESSES: [&str; 5] = [
 ];
 
 /// These hold whatever the user's own directory says, which may name a real cluster's store.
-const ON_LOOPBACK: [(&str, &str); 11] = [
+const ON_LOOPBACK: [(&str, &str); 12] = [
     ("mapreduce.shuffle.port", "0"),
     ("yarn.resourcemanager.hostname", LOOPBACK),
     ("yarn.resourcemanager.bind-host", LOOPBACK),
@@ -30,6 +30,7 @@ const ON_LOOPBACK: [(&str, &str); 11] = [
     ("yarn.web-proxy.address", ""),
     ("yarn.nodemanager.hostname", LOOPBACK),
     ("yarn.nodemanager.bind-host", LOOPBACK),
+    ("yarn.nodemanager.recovery.enabled", "false"),
     ("yarn.nodemanager.address", ANY_PORT),
     ("yarn.nodemanager.webapp.address", ANY_PORT),
 ];

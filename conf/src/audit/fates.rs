@@ -52,6 +52,7 @@ pub const GROUPS: &[Group] = &[
             "hadoop.zk.num-retries",
             "hadoop.zk.retry-interval-ms",
             "yarn.node-labels.fs-store.*",
+            "yarn.nodemanager.recovery.compaction-interval-secs",
             "yarn.resourcemanager.fs.state-store.*",
             "yarn.resourcemanager.ha.automatic-failover.embedded",
             "yarn.resourcemanager.ha.failover-controller.*",
@@ -129,10 +130,6 @@ pub const GROUPS: &[Group] = &[
     unsupported(
         "no manifest is read; name the services in yarn.nodemanager.aux-services",
         &["yarn.nodemanager.aux-services.manifest*"],
-    ),
-    unsupported(
-        "a NodeManager that restarts forgets its containers",
-        &["yarn.nodemanager.recovery.*"],
     ),
     unsupported(
         "ZooKeeper is reached without Kerberos or TLS, and hadoop.zk.acl alone guards its nodes",

@@ -48,12 +48,6 @@ const FEATURES: &[Feature] = &[
         signs: &[("yarn.http.policy", "https")],
     },
     Feature {
-        name: "nodemanager-recovery",
-        title: "NodeManager recovery",
-        consequence: "containers end when their NodeManager restarts",
-        signs: &[("yarn.nodemanager.recovery.enabled", "true")],
-    },
-    Feature {
         name: "timeline-service",
         title: "The timeline service",
         consequence: "the daemons publish no history to it; jobs can still write to your own server",

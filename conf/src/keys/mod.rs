@@ -40,6 +40,7 @@ pub const AREAS: &[&Area] = &[
     &crate::node::health::AREA,
     &crate::node::executor::AREA,
     &crate::node::services::AREA,
+    &crate::node::recovery::AREA,
     &crate::audit::safety::AREA,
 ];
 
@@ -140,8 +141,11 @@ mod tests {
     fn declared_defaults_are_hadoops() {
         // Virtual memory is checked only on request, because the check kills healthy JVMs.
         // Recovery is on, because a restart should lose nothing.
-        let deliberate =
-            ["yarn.nodemanager.vmem-check-enabled", "yarn.resourcemanager.recovery.enabled"];
+        let deliberate = [
+            "yarn.nodemanager.vmem-check-enabled",
+            "yarn.resourcemanager.recovery.enabled",
+            "yarn.nodemanager.recovery.enabled",
+        ];
         for key in declarations().filter(|key| !deliberate.contains(&key.name)) {
             if let Some((ours, hadoops)) = key.default.zip(hadoop::default_of(key.name)) {
                 assert_eq!(ours, hadoops, "{}", key.name);

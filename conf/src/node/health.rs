@@ -113,24 +113,27 @@ fn folders(reader: &mut Reader, key: &Key<List>) -> Vec<PathBuf> {
     if names.is_empty() {
         reader.error(key.name, "names no folder; give one, or take the key out");
     }
-    for name in &names {
-        let path = name.strip_prefix("file:").unwrap_or(name);
-        if path.contains("://") || path.contains("${") {
-            let message = "is not a local folder; write a plain path, with every ${...} defined";
-            reader.error(key.name, format!("{} {message}", quoted(name)));
-            continue;
-        }
-        let Ok(folder) = std::path::absolute(path) else {
-            reader.error(key.name, format!("{} is not a path", quoted(name)));
-            continue;
-        };
-        // Collecting the parts drops doubled and trailing slashes.
-        let folder: PathBuf = folder.components().collect();
+    for folder in names.iter().filter_map(|name| local_folder(reader, key.name, name)) {
         if !folders.contains(&folder) {
             folders.push(folder);
         }
     }
     folders
+}
+
+pub(super) fn local_folder(reader: &mut Reader, key: &str, name: &str) -> Option<PathBuf> {
+    let path = name.strip_prefix("file:").unwrap_or(name);
+    if path.contains("://") || path.contains("${") {
+        let message = "is not a local folder; write a plain path, with every ${...} defined";
+        reader.error(key, format!("{} {message}", quoted(name)));
+        return None;
+    }
+    let Ok(folder) = std::path::absolute(path) else {
+        reader.error(key, format!("{} is not a path", quoted(name)));
+        return None;
+    };
+    // Collecting the parts drops doubled and trailing slashes.
+    Some(folder.components().collect())
 }
 
 impl HealthSettings {

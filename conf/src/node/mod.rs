@@ -6,6 +6,7 @@ pub(crate) mod health;
 pub(crate) mod launch;
 pub(crate) mod logs;
 pub(crate) mod monitor;
+pub(crate) mod recovery;
 pub(crate) mod services;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,7 @@ pub use self::health::{DiskMarks, DiskSettings, HealthScript, HealthSettings};
 pub use self::launch::{DiagnosticsSettings, LaunchSettings, LocalizerSettings, is_variable_name};
 pub use self::logs::{AggregationSettings, LogCap, LogPolicy, LogRetention, LogSettings};
 pub use self::monitor::MonitorSettings;
+pub use self::recovery::RestartSettings;
 pub use self::services::{JavaServiceSettings, ServiceSettings, ShuffleSettings};
 
 use crate::client::MAX_FRAME_BYTES;
@@ -36,7 +38,7 @@ keys! {
     HOSTNAME: Text = "yarn.nodemanager.hostname" or "0.0.0.0",
         "The host in each NodeManager address that is not set. The node goes by its canonical name, unless `bind-host` is set.";
     ADDRESS: HostPort<0> = "yarn.nodemanager.address" or "${yarn.nodemanager.hostname}:0",
-        "Where application masters start containers. Port 0 takes any free one.";
+        "Where application masters start containers. Port 0 takes any free one, and the same again after a restart.";
     WEB_ADDRESS: HostPort<8042> = "yarn.nodemanager.webapp.address"
         or "${yarn.nodemanager.hostname}:8042",
         "Where containers' logs are served.";
@@ -77,6 +79,8 @@ pub struct NodeManagerSettings {
     pub monitor: MonitorSettings,
     pub health: HealthSettings,
     pub logs: LogSettings,
+    /// None where recovery is off.
+    pub restart: Option<RestartSettings>,
     /// None where anyone may read any log.
     pub access: Option<AccessSettings>,
 }
@@ -145,6 +149,7 @@ impl NodeManagerSettings {
             monitor: MonitorSettings::read(reader),
             health: HealthSettings::read(reader),
             logs: LogSettings::read(reader, &file_systems),
+            restart: RestartSettings::read(reader),
             file_systems,
             access: reader.get(&ACLS_ENABLED).then_some(access),
             user,
