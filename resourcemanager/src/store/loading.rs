@@ -1,32 +1,20 @@
 //! Reads a store at the start, sets aside what is damaged, and begins a new epoch.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use spinnery_records::Timestamp;
+use spinnery_storage::{OpenError, Unreadable};
 use tracing::error;
 
-use super::envelope::{self, Unreadable, VERSION};
-use super::{Backend, Change, History, Section, Store};
+use super::{Backend, Change, FORMAT, History, Section, Store};
 use crate::core::{LaunchSpec, Recovered, SavedApplication};
 use crate::keys::SavedKeys;
 
 /// How many values are in memory at once, in their stored form.
 const READ_AT_ONCE: usize = 256;
 const MILLIS_PER_HOUR: u64 = 3_600_000;
-
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error(
-        "it was written by a newer Spinnery, in format {0}, and this one reads up to {VERSION}; \
-         it is left as it is. Run the newer version, or move the store away to start empty"
-    )]
-    Newer(u64),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 pub struct Opening {
     pub now: Timestamp,
@@ -76,7 +64,7 @@ impl Store {
         if !repairs.is_empty() {
             store.backend.write(&repairs)?;
         }
-        let start = [("run", envelope::seal(&run)), ("keys", envelope::seal(&keys))];
+        let start = [("run", FORMAT.seal(&run)), ("keys", FORMAT.seal(&keys))];
         store.backend.write(&start.map(|(name, value)| Section::Cluster.put(name, value)))?;
         let (epoch, cluster_timestamp) = (run.epoch, Timestamp(run.cluster_timestamp));
         let recovered = Recovered { epoch, cluster_timestamp, unended, ended, labels, ledgers };
@@ -101,10 +89,10 @@ impl Loader {
 
     fn unended(&mut self) -> Result<Vec<(SavedApplication, Option<LaunchSpec>)>, OpenError> {
         let names = self.store.backend.names(Section::Launches)?;
-        let launch = |value: &[u8]| Ok(LaunchSpec(envelope::open_bytes(value)?.into()));
+        let launch = |value: &[u8]| Ok(LaunchSpec(FORMAT.open_bytes(value)?.into()));
         let mut launches = self.read(Section::Launches, &names, launch)?;
         let names = self.store.backend.names(Section::Unended)?;
-        let applications = self.read(Section::Unended, &names, envelope::open)?;
+        let applications = self.read(Section::Unended, &names, |value| FORMAT.open(value))?;
         let with_launch = |(name, saved)| (saved, launches.remove(&name));
         let unended = applications.into_iter().map(with_launch).collect();
         self.repairs.extend(launches.into_keys().map(|name| Section::Launches.delete(name)));
@@ -128,12 +116,14 @@ impl Loader {
         let numbers: Vec<String> = numbers.map(|number| number.to_string()).collect();
         let ids = self.store.ids_in_history(&numbers)?;
         let names: Vec<String> = ids.iter().map(ToString::to_string).collect();
-        let mut ended = self.read(Section::Ended, &names, envelope::open)?;
+        let mut ended = self.read(Section::Ended, &names, |value| FORMAT.open(value))?;
         Ok(names.iter().filter_map(|name| ended.remove(name)).collect())
     }
 
     fn single<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, OpenError> {
-        Ok(self.read(Section::Cluster, &[name.to_owned()], envelope::open)?.remove(name))
+        Ok(self
+            .read(Section::Cluster, &[name.to_owned()], |value| FORMAT.open(value))?
+            .remove(name))
     }
 
     fn read<T>(
@@ -149,7 +139,7 @@ impl Loader {
                 match decode(&value) {
                     Ok(record) => drop(records.insert(name.clone(), record)),
                     Err(Unreadable::Newer(version)) => {
-                        return Err(OpenError::Newer(version.into()));
+                        return Err(FORMAT.newer(version.into()));
                     }
                     Err(Unreadable::Damaged(cause)) => self.set_aside(section, name, value, &cause),
                 }

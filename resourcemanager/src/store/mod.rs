@@ -11,7 +11,6 @@
 //! Changes are ordered so that a crash may cut a write short anywhere.
 
 mod embedded;
-mod envelope;
 mod loading;
 mod writer;
 mod zookeeper;
@@ -19,15 +18,18 @@ mod zookeeper;
 use std::io;
 
 pub use embedded::Embedded;
-pub use loading::{Contents, OpenError, Opening};
+pub use loading::{Contents, Opening};
 use serde::{Deserialize, Serialize};
 use spinnery_records::ApplicationId;
+use spinnery_storage::Format;
+pub use spinnery_storage::OpenError;
 pub use writer::{Backlog, Outcome, StoreHandle};
 pub(crate) use zookeeper::InZooKeeper;
 
 use crate::core::{Record, SavedApplication};
 use crate::keys::SavedKeys;
 
+const FORMAT: Format = Format { version: 1 };
 /// A lowered limit is worked off a little with each write.
 const MAX_EXTRA_EXPIRIES: usize = 1000;
 
@@ -108,19 +110,19 @@ impl Store {
             match record {
                 Record::Launch(id, launch) => launches.push((*id, launch)),
                 Record::Labels(labels) => {
-                    changes.push(Section::Cluster.put("labels", envelope::seal(labels)));
+                    changes.push(Section::Cluster.put("labels", FORMAT.seal(labels)));
                 }
                 Record::Ledgers(ledgers) => {
-                    changes.push(Section::Cluster.put("ledgers", envelope::seal(ledgers)));
+                    changes.push(Section::Cluster.put("ledgers", FORMAT.seal(ledgers)));
                 }
                 Record::Application(saved) if !saved.is_retired() => {
-                    changes.push(Section::Unended.put(saved.id(), envelope::seal(saved)));
+                    changes.push(Section::Unended.put(saved.id(), FORMAT.seal(saved)));
                 }
                 Record::Application(saved) => {
                     changes.push(
-                        Section::History.put(history.next, envelope::seal(&saved.id().to_string())),
+                        Section::History.put(history.next, FORMAT.seal(&saved.id().to_string())),
                     );
-                    changes.push(Section::Ended.put(saved.id(), envelope::seal(saved)));
+                    changes.push(Section::Ended.put(saved.id(), FORMAT.seal(saved)));
                     history.next += 1;
                     retired.push(saved.id());
                 }
@@ -130,12 +132,12 @@ impl Store {
         // An application's record must never be there without its launch context.
         let launches = (launches.into_iter())
             .filter(|(id, _)| retired.binary_search(id).is_err())
-            .map(|(id, launch)| Section::Launches.put(id, envelope::seal_bytes(&launch.0)));
+            .map(|(id, launch)| Section::Launches.put(id, FORMAT.seal_bytes(&launch.0)));
         changes.splice(..0, launches);
 
         if !retired.is_empty() {
             self.expire(&mut history, &retired, &mut changes)?;
-            changes.push(Section::Cluster.put("history", envelope::seal(&history)));
+            changes.push(Section::Cluster.put("history", FORMAT.seal(&history)));
         }
         for id in retired {
             changes.extend([Section::Unended.delete(id), Section::Launches.delete(id)]);
@@ -167,16 +169,16 @@ impl Store {
 
     fn ids_in_history(&mut self, numbers: &[String]) -> io::Result<Vec<ApplicationId>> {
         let values = self.backend.get(Section::History, numbers)?.into_iter().flatten();
-        Ok(values.filter_map(|value| envelope::open::<String>(&value).ok()?.parse().ok()).collect())
+        Ok(values.filter_map(|value| FORMAT.open::<String>(&value).ok()?.parse().ok()).collect())
     }
 
     fn save_keys(&mut self, keys: &SavedKeys) -> io::Result<()> {
-        self.backend.write(&[Section::Cluster.put("keys", envelope::seal(keys))])
+        self.backend.write(&[Section::Cluster.put("keys", FORMAT.seal(keys))])
     }
 
     pub fn ended(&mut self, id: ApplicationId) -> io::Result<Option<SavedApplication>> {
         let value = self.backend.get(Section::Ended, &[id.to_string()])?.pop().flatten();
         let unreadable = |cause| io::Error::other(format!("its record is unreadable: {cause}"));
-        value.map(|value| envelope::open(&value).map_err(unreadable)).transpose()
+        value.map(|value| FORMAT.open(&value).map_err(unreadable)).transpose()
     }
 }

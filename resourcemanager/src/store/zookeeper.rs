@@ -10,8 +10,7 @@ use futures_util::future::try_join_all;
 use tokio::runtime::Handle;
 use zookeeper_client::{Error, MultiWriter, Stat};
 
-use super::envelope::VERSION;
-use super::{Backend, Change, OpenError, Section};
+use super::{Backend, Change, FORMAT, OpenError, Section};
 use crate::ha::{Session, Tenure};
 
 const MAX_PART_BYTES: usize = 400 * 1024;
@@ -41,14 +40,17 @@ impl InZooKeeper {
             Err(Error::NoNode) => None,
             Err(error) => return Err(io::Error::other(error).into()),
         };
-        if let Some(newer) = version.filter(|&version| version > VERSION.into()) {
-            return Err(OpenError::Newer(newer));
+        if let Some(newer) = version.filter(|&version| version > FORMAT.version.into()) {
+            return Err(FORMAT.newer(newer));
         }
         let create = async {
             for section in Section::ALL {
                 session.make_path(&format!("{}/{}", session.root, section.name())).await?;
             }
-            session.client.set_data(&session.root, VERSION.to_string().as_bytes(), None).await
+            session
+                .client
+                .set_data(&session.root, FORMAT.version.to_string().as_bytes(), None)
+                .await
         };
         if version.is_none() {
             create.await.map_err(io::Error::other)?;
