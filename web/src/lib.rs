@@ -2,4 +2,6 @@
 
 pub mod callers;
 
+pub mod pages;
+
 pub mod server;

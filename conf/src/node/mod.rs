@@ -63,6 +63,8 @@ pub struct NodeManagerSettings {
     /// Where to listen for calls.
     pub address: Address,
     pub web_address: Address,
+    /// Where the first ResourceManager serves its pages.
+    pub manager_web_address: Option<Address>,
     pub max_frame_bytes: usize,
     pub capacity: Resources,
     pub resource_types: ResourceTypes,
@@ -130,6 +132,7 @@ impl NodeManagerSettings {
             host: (!address.is_wildcard() && is_bound_apart).then(|| address.host.clone()),
             address: address.bound_to(bind_host.as_deref()),
             web_address: reader.get(&WEB_ADDRESS).bound_to(bind_host.as_deref()),
+            manager_web_address: resource_managers.first().map(|it| it.web.clone()),
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
             capacity: hardware.offer(reader, &resource_types),
             tracker: TrackerSettings {

@@ -113,6 +113,12 @@ impl Scheduler {
         self.queues.all().into_iter().map(|queue| self.report_queue(queue, partition)).collect()
     }
 
+    /// The paths of a queue and all beneath it, each before its children.
+    pub fn queue_paths(&self, name: &str) -> Vec<Arc<str>> {
+        let queues = self.find_queue(name).into_iter().flat_map(|top| self.queues.downward(top));
+        queues.map(|queue| self.queues[queue].path.clone()).collect()
+    }
+
     fn report_queue(&self, key: QueueKey, partition: PartitionKey) -> QueueReport {
         let (queue, measure) = (&self.queues[key], self.cluster.measure(partition));
         let (limits, account) = (queue.limits.at(partition), queue.accounts.at(partition));

@@ -1,0 +1,144 @@
+//! What surrounds every page: its head, the menu, and the headers that confine it.
+
+use std::fmt::Display;
+
+use axum::http::{StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use maud::{DOCTYPE, Markup, html};
+
+use super::Visit;
+use super::assets::{ICON, SCRIPT, STYLE};
+use super::visit::USER;
+
+pub struct Frame {
+    /// Which daemon this is.
+    pub daemon: String,
+    /// Each entry's name and address. The first is the daemon's home.
+    pub menu: Vec<(&'static str, String)>,
+    /// Whom the visitor is taken for, where that decides what they see.
+    pub viewer: Option<String>,
+}
+
+pub struct Page {
+    status: StatusCode,
+    title: String,
+    /// The entry of the menu that it belongs to.
+    section: &'static str,
+    body: Markup,
+}
+
+impl Page {
+    pub fn new(section: &'static str, title: impl Display, body: Markup) -> Self {
+        Page { status: StatusCode::OK, title: title.to_string(), section, body }
+    }
+
+    /// Says why there is nothing to show.
+    pub fn fault(status: StatusCode, reason: impl Display) -> Self {
+        let title = status.canonical_reason().unwrap_or_default();
+        let body = html! {
+            section.card.fault { h1 { (title) } p.prose { (reason) } }
+        };
+        Page::new("", title, body).with_status(status)
+    }
+
+    pub fn with_status(self, status: StatusCode) -> Self {
+        Page { status, ..self }
+    }
+}
+
+impl Frame {
+    pub fn around(&self, visit: &Visit, page: Page) -> Response {
+        // Applications' scripts come from this address too, so `'self'` would admit them.
+        let (Ok(high), Ok(low)) = (getrandom::u64(), getrandom::u64()) else {
+            return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+        };
+        let nonce = format!("{high:016x}{low:016x}");
+        let policy = format!(
+            "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; \
+             img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
+             frame-ancestors 'none'"
+        );
+        let headers = [
+            (header::CONTENT_SECURITY_POLICY, policy.as_str()),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::REFERRER_POLICY, "same-origin"),
+            (header::CACHE_CONTROL, "no-cache"),
+        ];
+        let document = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (page.title) " · Spinnery" }
+                    link rel="icon" href=(ICON.address());
+                    link rel="stylesheet" href=(STYLE.address()) nonce=(nonce);
+                    script defer src=(SCRIPT.address()) nonce=(nonce) {}
+                }
+                body data-status=(page.status.as_u16()) {
+                    a.skip href="#content" { "Skip to the content" }
+                    (self.bar(visit, page.section))
+                    main #content tabindex="-1" { (page.body) }
+                    footer {
+                        span { "Spinnery " (env!("CARGO_PKG_VERSION")) }
+                        span.keys {
+                            kbd { "/" } " search" kbd { "j" } kbd { "k" } " next and previous row"
+                            kbd { "p" } " pause"
+                        }
+                    }
+                }
+            }
+        };
+        (page.status, headers, Html(with_visible_controls(&document.0))).into_response()
+    }
+
+    fn bar(&self, visit: &Visit, section: &str) -> Markup {
+        let home = self.menu.first().map_or("/", |(_, address)| address);
+        html! {
+            header.top {
+                a.brand href=(visit.link(home)) {
+                    img src=(ICON.address()) alt="" width="26" height="26";
+                    "Spinnery" small { (self.daemon) }
+                }
+                nav aria-label="Pages" {
+                    @for (name, address) in &self.menu {
+                        a href=(visit.link(address)) aria-current=[(*name == section).then_some("page")] {
+                            (name)
+                        }
+                    }
+                }
+                @if let Some(viewer) = &self.viewer {
+                    form.viewer {
+                        (visit.hidden_fields(&[USER]))
+                        label { "Viewing as" input name=(USER) value=(viewer) size="10"; }
+                    }
+                }
+                button #live type="button" hidden {}
+            }
+        }
+    }
+}
+
+/// Shows the characters that would hide, or that would turn the text after them around. Markup has
+/// none of them, so one pass over a whole page leaves no text out.
+fn with_visible_controls(page: &str) -> String {
+    const PICTURES: u32 = 0x2400;
+    let visible = |character: char| match character {
+        '\n' | '\t' => character,
+        '\0'..' ' => char::from_u32(PICTURES + u32::from(character)).unwrap_or(character),
+        '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
+        _ => character,
+    };
+    page.replace("\r\n", "\n").chars().map(visible).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_characters_are_shown_and_other_text_is_kept() {
+        let text = "a\0b\x1b[31m\u{202e}\u{85}\r\n\t数据\r";
+        assert_eq!(with_visible_controls(text), "a␀b␛[31m\u{fffd}\u{fffd}\n\t数据␍");
+    }
+}

@@ -1,0 +1,230 @@
+//! The pieces that pages are put together from. A piece that comes and goes needs an id, by which
+//! the script knows it again.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use maud::{Markup, Render, html};
+use spinnery_records::ExitStatus;
+
+use super::Visit;
+use super::figures::{NONE, count, memory};
+
+pub const ROWS_PER_PAGE: usize = 50;
+
+/// `above` says what kind of thing the page is about, and `beside` is for states and buttons.
+pub fn heading(above: impl Render, title: impl Render, beside: Markup) -> Markup {
+    html! {
+        header #heading {
+            div { p.kicker { (above) } h1 { (title) } }
+            div.beside { (beside) }
+        }
+    }
+}
+
+pub fn card(id: &str, title: impl Render, body: Markup) -> Markup {
+    html! { section.card id=(id) { h2 { (title) } (body) } }
+}
+
+/// One large figure, with what explains it beneath.
+pub fn tile(name: &str, figure: impl Render, beneath: Markup) -> Markup {
+    html! { div.tile { h2 { (name) } p.big { (figure) } (beneath) } }
+}
+
+/// A line of a `dl`.
+pub fn fact(name: &str, value: impl Render) -> Markup {
+    html! { div { dt { (name) } dd { (value) } } }
+}
+
+/// Each column has a name and its cells' classes: `figure` for numbers, and `extra` for what a
+/// narrow screen does without.
+pub fn table(columns: &[(&str, &str)], rows: Markup, if_empty: &str) -> Markup {
+    html! {
+        @if rows.0.is_empty() {
+            p.empty { (if_empty) }
+        } @else {
+            div.scrolls {
+                table {
+                    thead { tr { @for (name, class) in columns { th class=(class) scope="col" { (name) } } } }
+                    tbody { (rows) }
+                }
+            }
+        }
+    }
+}
+
+/// A state under Hadoop's name, in the colour of what it means.
+pub fn badge(state: impl Display) -> Markup {
+    let state = state.to_string();
+    let tone = match state.as_str() {
+        "RUNNING" | "FINISHING" => "busy",
+        "SUCCEEDED" | "FINISHED" | "HEALTHY" | "ACTIVE" => "good",
+        "FAILED" | "LOST" | "UNHEALTHY" => "bad",
+        "KILLED" | "ENDED" | "COMPLETE" | "DECOMMISSIONED" | "SHUTDOWN" | "REBOOTED" => "over",
+        _ => "waits",
+    };
+    html! { span.badge.(tone) { (state) } }
+}
+
+/// How a container ended.
+pub fn ending(status: ExitStatus) -> Markup {
+    let (tone, meaning) = match status {
+        ExitStatus::SUCCESS => ("good", "succeeded"),
+        ExitStatus::UNSET | ExitStatus(-1) => ("bad", "did not start"),
+        ExitStatus::ABORTED => ("over", "released or lost"),
+        ExitStatus::DISKS_FAILED => ("bad", "disks failed"),
+        ExitStatus::PREEMPTED => ("waits", "preempted"),
+        ExitStatus::EXCEEDED_VIRTUAL_MEMORY => ("bad", "over its virtual memory"),
+        ExitStatus::EXCEEDED_PHYSICAL_MEMORY => ("bad", "over its memory"),
+        ExitStatus::KILLED_BY_MASTER => ("over", "stopped by its master"),
+        ExitStatus::KILLED_BY_RESOURCE_MANAGER => ("over", "stopped by the cluster"),
+        ExitStatus::KILLED_AFTER_APPLICATION_ENDED => ("over", "ended with its application"),
+        ExitStatus::EXCESS_LOGS => ("bad", "too many logs"),
+        _ => ("bad", "failed"),
+    };
+    html! { span.badge.(tone) { (meaning) " (" (status) ")" } }
+}
+
+/// Layers that all start at the left, each with its class and its part of `whole`. The class `mark`
+/// is a line. The figures must stand beside it in words.
+pub fn bar(whole: f64, layers: &[(&str, f64)]) -> Markup {
+    let length = |part: f64| {
+        format!("{:.1}%", if whole > 0.0 { (part / whole).clamp(0.0, 1.0) * 100.0 } else { 0.0 })
+    };
+    html! {
+        svg.bar aria-hidden="true" {
+            @for &(class, part) in layers {
+                @if class == "mark" {
+                    line.mark x1=(length(part)) x2=(length(part)) y1="0" y2="100%" {}
+                } @else {
+                    rect class=(class) y="20%" width=(length(part)) height="60%" rx="3" {}
+                }
+            }
+        }
+    }
+}
+
+/// The keys to a bar or a chart: each layer's class and meaning.
+pub fn legend(layers: &[(&str, &str)]) -> Markup {
+    html! { p.legend { @for (class, meaning) in layers { span { i class=(class) {} (meaning) } } } }
+}
+
+/// What a container's processes were last seen to use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Measured {
+    pub memory_mb: u64,
+    pub peak_memory_mb: u64,
+    pub cores: f32,
+}
+
+/// The memory in use, against what the container asked for.
+pub fn memory_use(asked_mb: u64, measured: Option<Measured>) -> Markup {
+    let Some(Measured { memory_mb, peak_memory_mb, .. }) = measured else {
+        return html! { span.quiet { "not measured" } };
+    };
+    let whole = asked_mb as f64;
+    let layers = [("held", whole), ("used", memory_mb as f64), ("mark", peak_memory_mb as f64)];
+    html! {
+        div.gauge {
+            (bar(whole, &layers))
+            span { (memory(memory_mb)) span.quiet { ", peak " (memory(peak_memory_mb)) } }
+        }
+    }
+}
+
+pub fn cores(measured: Option<Measured>) -> String {
+    measured.map_or(NONE.into(), |it| format!("{:.2}", it.cores))
+}
+
+/// Links to the views of one page: each one's name, its address, and whether it is shown.
+pub fn tabs(label: &str, tabs: impl IntoIterator<Item = (Markup, String, bool)>) -> Markup {
+    html! {
+        nav.tabs aria-label=(label) {
+            @for (name, address, is_shown) in tabs {
+                a href=(address) aria-current=[is_shown.then_some("true")] { (name) }
+            }
+        }
+    }
+}
+
+/// Which page of a long list is asked for.
+#[derive(Clone, Copy)]
+pub struct Paging {
+    parameter: &'static str,
+    /// From 1.
+    number: usize,
+    size: usize,
+}
+
+impl Paging {
+    pub fn of(visit: &Visit) -> Self {
+        Paging::by(visit, "page", ROWS_PER_PAGE)
+    }
+
+    pub fn by(visit: &Visit, parameter: &'static str, size: usize) -> Self {
+        let number = visit.get(parameter).and_then(|text| text.parse::<u32>().ok());
+        Paging { parameter, number: number.unwrap_or(1).max(1) as usize, size }
+    }
+
+    fn rows(self) -> Range<usize> {
+        (self.number - 1) * self.size..self.number * self.size
+    }
+
+    /// How many entries must be found to fill this page, and to know whether another follows.
+    pub fn needs(self) -> usize {
+        self.rows().end + 1
+    }
+
+    pub fn cut<T>(self, found: &[T]) -> &[T] {
+        let Range { start, end } = self.rows();
+        &found[start.min(found.len())..end.min(found.len())]
+    }
+
+    /// `along` are parameters for every page but the first.
+    pub fn links(self, visit: &Visit, found: usize, along: &[(&str, &str)]) -> Markup {
+        let Range { start, end } = self.rows();
+        let link = |number: usize| {
+            let text = number.to_string();
+            let changes = along.iter().copied().chain([(self.parameter, text.as_str())]);
+            let changes = changes.map(|(name, value)| (name, if number == 1 { "" } else { value }));
+            visit.changed(&changes.collect::<Vec<_>>())
+        };
+        html! {
+            @if start > 0 || found > end {
+                nav.pager aria-label="Pages of the list" {
+                    @if found > start { span { "Rows " (count(start + 1)) "–" (count(end.min(found))) } }
+                    @if self.number > 2 { a.button href=(link(1)) { "First" } }
+                    @if start > 0 { a.button rel="prev" href=(link(self.number - 1)) { "Previous" } }
+                    @if found > end { a.button rel="next" href=(link(self.number + 1)) { "Next" } }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_cover_a_list_once_and_say_whether_more_follow() {
+        let list: Vec<usize> = (0..100).collect();
+        let page = |query: &str| {
+            let visit = Visit::at(&format!("/list?{query}").parse().unwrap()).unwrap();
+            let paging = Paging::of(&visit);
+            let found = &list[..paging.needs().min(list.len())];
+            (paging.cut(found), paging.links(&visit, found.len(), &[]).0.contains("Next"))
+        };
+        for first in ["", "page=0", "page=-1", "page=x", "page=99999999999999999999"] {
+            assert_eq!(page(first), (&list[..50], true), "{first}");
+        }
+        assert_eq!(page("page=2"), (&list[50..], false));
+        assert_eq!(page("page=4294967295"), (&[][..], false));
+    }
+
+    #[test]
+    fn a_bar_stays_within_its_ends() {
+        assert!(bar(0.0, &[("held", 5.0)]).0.contains(r#"width="0.0%""#));
+        assert!(bar(2.0, &[("held", 5.0)]).0.contains(r#"width="100.0%""#));
+    }
+}
