@@ -67,10 +67,25 @@ pub struct Attempt {
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
     pub master_container: Option<ContainerId>,
+    /// Where that container was placed, and so where its logs are.
+    pub master_node: Option<WebNode>,
     /// Set while the master is registered, and after it has finished in good order.
     pub address: Option<Arc<MasterAddress>>,
     pub progress: f32,
     pub diagnostics: Arc<str>,
+}
+
+/// A node, with the port of its pages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WebNode {
+    pub id: NodeId,
+    pub web_port: u16,
+}
+
+impl WebNode {
+    pub fn url(&self) -> String {
+        format!("http://{}:{}", self.id.host, self.web_port)
+    }
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use spinnery_records::{
 };
 use tracing::info;
 
-use super::application::{Attempt, Current, Dialogue, Facts, current, live};
+use super::application::{Attempt, Current, Dialogue, Facts, WebNode, current, live};
 use super::timers::Timer;
 use super::{Core, Effect, MasterLaunch};
 
@@ -44,6 +44,7 @@ impl Core {
             started_at: self.now,
             finished_at: None,
             master_container: None,
+            master_node: None,
             address: None,
             progress: 0.0,
             diagnostics: Arc::default(),
@@ -79,6 +80,8 @@ impl Core {
         live.master_node = Some(grant.node.clone());
         self.counters.masters.allocation.record(self.now.since(attempt.started_at));
         (attempt.state, attempt.master_container) = (AttemptState::Allocated, Some(grant.id));
+        let node = self.nodes.get(&grant.node);
+        attempt.master_node = node.map(|it| WebNode { id: it.id.clone(), web_port: it.web_port });
         let id = facts.id;
         let (submitted_at, log_rules) = (facts.submitted_at, facts.log_rules.clone());
         self.await_launch(grant.id);

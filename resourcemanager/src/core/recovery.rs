@@ -208,7 +208,7 @@ impl Core {
         }
         // The restart came between its grant and its launch, which must cost no attempt.
         (attempt.state, attempt.master_container) = (AttemptState::Scheduled, None);
-        live.master_node = None;
+        (attempt.master_node, live.master_node) = (None, None);
         self.journal.note_change(id.application);
         self.queue_attempt(id);
     }

@@ -14,7 +14,7 @@ use spinnery_records::{
 };
 use spinnery_schedulers::PolicyState;
 
-use super::application::{Application, Attempt, Facts, Live, Meter, keep_end};
+use super::application::{Application, Attempt, Facts, Live, Meter, WebNode, keep_end};
 use super::journal::Milestones;
 use super::{Core, LaunchSpec, Master, MasterAddress};
 
@@ -100,6 +100,9 @@ struct SavedAttempt {
     started_at: u64,
     finished_at: Option<u64>,
     master_container: Option<Text<ContainerId>>,
+    /// With its web port.
+    #[serde(default)]
+    master_node: Option<(Text<NodeId>, u16)>,
     /// Host, port and tracking URL.
     address: Option<(String, i32, Option<String>)>,
     progress: f32,
@@ -165,6 +168,7 @@ impl Core {
             started_at: attempt.started_at.0,
             finished_at: attempt.finished_at.map(millis),
             master_container: attempt.master_container.map(Text),
+            master_node: attempt.master_node.clone().map(|node| (Text(node.id), node.web_port)),
             address: (attempt.address.as_deref())
                 .map(|it| (it.host.clone(), it.port, it.tracking_url.clone())),
             progress: attempt.progress,
@@ -248,6 +252,7 @@ impl Core {
             started_at: Timestamp(attempt.started_at),
             finished_at: attempt.finished_at.map(Timestamp),
             master_container: attempt.master_container.map(|id| id.0),
+            master_node: attempt.master_node.map(|(Text(id), web_port)| WebNode { id, web_port }),
             address: (attempt.address).map(|(host, port, tracking_url)| {
                 Arc::new(MasterAddress { host, port, tracking_url })
             }),
