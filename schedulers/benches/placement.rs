@@ -18,7 +18,7 @@ use spinnery_conf::queues::{
 use spinnery_records::{
     ApplicationId, Ask, ContainerId, NodeId, RequestKey, ResourceTypes, Resources, Timestamp,
 };
-use spinnery_schedulers::{Decision, Scheduler, Submission};
+use spinnery_schedulers::{Decision, Scheduler, Submission, Trial};
 
 const RELEASES_PER_RUN: usize = 10_000;
 const RELEASES_PER_MS: u64 = 10;
@@ -42,6 +42,7 @@ struct Cluster {
     scheduler: Scheduler,
     running: Vec<ContainerId>,
     decisions: Vec<Decision>,
+    trials: Vec<Trial>,
     rng: Rng,
     releases: u64,
 }
@@ -81,19 +82,23 @@ fn compare_orderings() {
     });
     let runs: Vec<_> = (0..RUNS).map(|_| clusters.each_mut().map(Cluster::churn)).collect();
     let cost = |index: usize| median(runs.iter().map(|run| run[index]));
-    println!("ordering  containers  memory  vcores  placement  times drf");
+    let pauses: Vec<_> =
+        (0..RUNS).map(|_| clusters.each_mut().map(Cluster::longest_pause)).collect();
+    println!("ordering  containers  memory  vcores  placement  times drf  longest pause  dry runs");
     for (index, (ordering, cluster)) in orderings.iter().zip(&clusters).enumerate() {
         cluster.scheduler.check_invariants().expect("the books balance");
         let usage = cluster.scheduler.cluster_usage();
         let percent = |kind: usize| 100 * usage.used[kind] / usage.capacity[kind];
         println!(
-            "{:8} {:11} {:6}% {:6}% {:7.2} µs {:10.2}",
+            "{:8} {:11} {:6}% {:6}% {:7.2} µs {:10.2} {:11.2} ms {:6.2} ms",
             ordering.name(),
             usage.containers,
             percent(Resources::MEMORY),
             percent(Resources::VCORES),
             cost(index) * 1e6,
             cost(index) / cost(0),
+            median(pauses.iter().map(|run| run[index].0)) * 1e3,
+            median(pauses.iter().map(|run| run[index].1)) * 1e3,
         );
     }
 }
@@ -169,6 +174,7 @@ impl Cluster {
     fn full(plan: QueuePlan, scale: &Scale) -> Self {
         let mut rng = Rng::with_seed(1);
         let mut scheduler = Scheduler::new(plan, ResourceTypes::default());
+        scheduler.hand_out_trials();
         for node in 0..scale.nodes {
             let (gigabytes, vcores) = [(64, 24), (96, 32), (64, 32)][node % 3];
             let (id, rack) = (NodeId::new(&format!("n{node}"), 8041), format!("/r{}", node / 40));
@@ -190,9 +196,9 @@ impl Cluster {
             let ask = Ask::anywhere(RequestKey::default(), size, 10_000_000);
             scheduler.set_asks(id, vec![ask]).expect("the size is allowed");
         }
-        let mut cluster =
-            Cluster { scheduler, running: Vec::new(), decisions: Vec::new(), rng, releases: 0 };
-        while cluster.schedule() > 0 {}
+        let (running, decisions, trials) = Default::default();
+        let mut cluster = Cluster { scheduler, running, decisions, trials, rng, releases: 0 };
+        while cluster.schedule() > 0 || cluster.run_trials() {}
         cluster.churn();
         cluster
     }
@@ -201,6 +207,7 @@ impl Cluster {
     fn schedule(&mut self) -> usize {
         let before = self.running.len();
         self.scheduler.schedule(Timestamp(self.releases / RELEASES_PER_MS), &mut self.decisions);
+        self.trials.extend(self.scheduler.take_trials());
         for decision in self.decisions.drain(..) {
             if let Decision::Grant(grant) = decision {
                 self.running.push(grant.id);
@@ -209,14 +216,42 @@ impl Cluster {
         self.running.len() - before
     }
 
+    /// What another thread would do. Returns whether there was anything.
+    fn run_trials(&mut self) -> bool {
+        let has_any = !self.trials.is_empty();
+        self.trials.drain(..).for_each(|trial| self.scheduler.adopt_choice(trial.run()));
+        has_any
+    }
+
+    fn end_one(&mut self) {
+        let ended = self.running.swap_remove(self.rng.usize(..self.running.len()));
+        self.scheduler.release(ended);
+        self.releases += 1;
+    }
+
+    /// Seconds of the longest call of `schedule` in one run, and of the dry runs beside it.
+    fn longest_pause(&mut self) -> (f64, f64) {
+        let (mut longest, mut beside) = (Duration::ZERO, Duration::ZERO);
+        for _ in 0..RELEASES_PER_RUN {
+            self.end_one();
+            let start = cpu_time();
+            self.schedule();
+            let end = cpu_time();
+            longest = longest.max(end - start);
+            if self.run_trials() {
+                beside += cpu_time() - end;
+            }
+        }
+        (longest.as_secs_f64(), beside.as_secs_f64())
+    }
+
     /// Seconds for each container granted.
     fn churn(&mut self) -> f64 {
         let (start, mut granted) = (cpu_time(), 0);
         for _ in 0..RELEASES_PER_RUN {
-            let ended = self.running.swap_remove(self.rng.usize(..self.running.len()));
-            self.scheduler.release(ended);
-            self.releases += 1;
+            self.end_one();
             granted += self.schedule();
+            self.run_trials();
         }
         (cpu_time() - start).as_secs_f64() / granted as f64
     }

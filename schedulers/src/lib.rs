@@ -50,7 +50,9 @@ pub use explain::{
     UserReport, Wait, WaitKind,
 };
 use policies::Policies;
-pub use policies::{FlexDecision, LedgerLine, PolicyReport, PolicyState, Prediction, QueuePolicy};
+pub use policies::{
+    Choice, FlexDecision, LedgerLine, PolicyReport, PolicyState, Prediction, QueuePolicy, Trial,
+};
 use preemption::Preemptions;
 
 pub struct Scheduler {

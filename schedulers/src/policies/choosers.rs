@@ -1,17 +1,19 @@
 //! FLEX's epochs. Its topmost queue chooses for all those beneath that have the same settings.
 
 use std::collections::BTreeMap;
+use std::mem::take;
+use std::time::Duration;
 
 use spinnery_conf::queues::{Candidate, Candidates, Flex, Goal, Ordering};
 use spinnery_records::{Priority, Timestamp};
 
-use super::dry_run::{Runner, dry_run};
+use super::dry_run::Runner;
 use super::survey::{Seat, Survey};
-use super::{FlexDecision, Portion, Prediction, Usage};
+use super::{Choice, FlexDecision, Policies, Portion, Trial, Usage};
 use crate::Scheduler;
 use crate::books::Child;
 use crate::orderings::Reading;
-use crate::orderings::flex::{FEATURES, Forecast, Model, choose};
+use crate::orderings::flex::{FEATURES, Model};
 
 /// How many decisions are remembered, of all queues together.
 const DECISIONS_KEPT: usize = 1024;
@@ -21,6 +23,8 @@ pub(super) struct Chooser {
     /// By the candidate's name.
     pub models: BTreeMap<String, Model>,
     pub epoch: Option<Epoch>,
+    /// Whether a trial is out.
+    pub is_trying: bool,
 }
 
 pub(super) struct Epoch {
@@ -42,6 +46,34 @@ struct Region {
 }
 
 impl Scheduler {
+    /// From now on `schedule` leaves FLEX's dry runs to its owner, who gets them from
+    /// [`Scheduler::take_trials`]. On a virtual clock they take no time, and so need no thread.
+    pub fn hand_out_trials(&mut self) {
+        self.policies.trials.get_or_insert_default();
+    }
+
+    /// The outcome of each must come back to [`Scheduler::adopt_choice`].
+    pub fn take_trials(&mut self) -> Vec<Trial> {
+        self.policies.trials.as_mut().map(take).unwrap_or_default()
+    }
+
+    pub fn adopt_choice(&mut self, choice: Choice) {
+        let (policies, name) = (&mut self.policies, choice.queue.clone());
+        let Some(mut chooser) = policies.choosers.remove(&name) else { return };
+        let mut changes_order = false;
+        if let Some(&key) = policies.by_name.get(&name) {
+            let tenant = &mut policies.tenants[key];
+            changes_order =
+                take(&mut tenant.awaits_choice) || tenant.active != Some(choice.epoch.active);
+        }
+        policies.record(choice, &mut chooser);
+        policies.choosers.insert(name, chooser);
+        policies.reviews.has_news = true;
+        if changes_order {
+            policies.reviews.force();
+        }
+    }
+
     /// Starts the epochs that are due, and tells each queue under FLEX what it runs.
     pub(super) fn run_choosers(&mut self, survey: &Survey) {
         let mut is_covered = vec![false; survey.seats.len()];
@@ -85,31 +117,15 @@ impl Scheduler {
         let name = self.name_of(top.child, survey.partition);
         let spent = self.tenant(top.child, survey.partition)?.ledger.spent_by(now);
         let anybody_waits = !self.account_of(top.child, survey.partition).pending.is_zero();
-        let terms = Some((flex.candidates, flex.goal));
         let mut chooser = self.policies.choosers.remove(&name).unwrap_or_default();
 
-        let is_current = |epoch: &Epoch| {
-            let is_listed = || flex.candidates.iter().any(|candidate| candidate == epoch.active);
-            (epoch.terms == terms || (epoch.terms.is_none() && is_listed()))
-                && (epoch.since..epoch.since + flex.epoch).contains(&now)
-        };
-        if !chooser.epoch.as_ref().is_some_and(is_current) {
+        if !chooser.is_trying && !chooser.began_within(flex.epoch, now, flex) {
             chooser.learn(spent, now, flex);
             let runners = anybody_waits.then(|| self.runners(survey, region, flex));
             if let Some(runners) = runners.filter(|it| !it.is_empty() && top.room.asset() > 0.0) {
-                let (active, features, predictions) = chooser.decide(flex, top.room, &runners);
-                let room = top.room.asset();
-                chooser.epoch = Some(Epoch { active, since: now, terms, features, room, spent });
-                let decisions = &mut self.policies.decisions;
-                decisions.push_back(FlexDecision {
-                    number: decisions.back().map_or(1, |last| last.number + 1),
-                    at_ms: now.0,
-                    queue: name.queue.to_string(),
-                    label: name.label.to_string(),
-                    chosen: active.to_string(),
-                    predictions,
-                });
-                decisions.drain(..decisions.len().saturating_sub(DECISIONS_KEPT));
+                let (queue, models, room) = (name.clone(), chooser.models.clone(), top.room);
+                let trial = Trial { queue, flex: *flex, models, room, runners, at: now, spent };
+                self.policies.start(trial, &mut chooser);
             }
         }
         let end = chooser.epoch.as_ref().map(|epoch| epoch.since + flex.epoch);
@@ -163,7 +179,42 @@ impl Scheduler {
     }
 }
 
+impl Policies {
+    fn start(&mut self, trial: Trial, chooser: &mut Chooser) {
+        let Some(trials) = &mut self.trials else { return self.record(trial.run(), chooser) };
+        chooser.is_trying = true;
+        // The last choice goes on meanwhile. With no recent one, the queue would fill by a guess.
+        let has_recent = chooser.began_within(trial.flex.epoch * 2, trial.at, &trial.flex);
+        if let Some(&key) = self.by_name.get(&trial.queue) {
+            self.tenants[key].awaits_choice = !has_recent && trial.is_contest();
+        }
+        trials.push(trial);
+    }
+
+    fn record(&mut self, Choice { queue, epoch, predictions }: Choice, chooser: &mut Chooser) {
+        self.decisions.push_back(FlexDecision {
+            number: self.decisions.back().map_or(1, |last| last.number + 1),
+            at_ms: epoch.since.0,
+            queue: queue.queue.to_string(),
+            label: queue.label.to_string(),
+            chosen: epoch.active.to_string(),
+            predictions,
+        });
+        self.decisions.drain(..self.decisions.len().saturating_sub(DECISIONS_KEPT));
+        (chooser.epoch, chooser.is_trying) = (Some(epoch), false);
+    }
+}
+
 impl Chooser {
+    /// Whether its epoch is that young, and was chosen on these terms.
+    fn began_within(&self, age: Duration, now: Timestamp, flex: &Flex) -> bool {
+        self.epoch.as_ref().is_some_and(|epoch| {
+            let is_listed = || flex.candidates.iter().any(|candidate| candidate == epoch.active);
+            epoch.terms.map_or_else(is_listed, |terms| terms == (flex.candidates, flex.goal))
+                && (epoch.since..epoch.since + age).contains(&now)
+        })
+    }
+
     /// An epoch that was cut short, or that ran on while nobody waited, teaches nothing.
     fn learn(&mut self, spent: f64, now: Timestamp, flex: &Flex) {
         let Some(epoch) = &mut self.epoch else { return };
@@ -177,37 +228,5 @@ impl Chooser {
                 .or_default()
                 .learn(&features, measured.min(1.0));
         }
-    }
-
-    fn decide(
-        &self,
-        flex: &Flex,
-        room: Portion,
-        runners: &[Runner],
-    ) -> (Candidate, Option<[f64; FEATURES]>, Vec<Prediction>) {
-        let demand = runners.iter().fold(Portion::default(), |sum, it| sum + it.task * it.tasks);
-        let parts =
-            demand.0.iter().zip(room.0).filter(|(_, room)| *room > 0.0).map(|(it, room)| it / room);
-        let (least, most) =
-            parts.fold((f64::INFINITY, 0.0), |(least, most), it| (it.min(least), it.max(most)));
-        let features =
-            |dry: f64| [1.0, dry, if most > 0.0 { least / most } else { 0.0 }, most.min(1.0)];
-        let predict = |candidate: Candidate| {
-            let Forecast { efficiency: dry_run_efficiency, loss } =
-                dry_run(candidate, flex.history.quantum.as_secs_f64(), room, runners);
-            let candidate = candidate.to_string();
-            let model = self.models.get(&candidate).copied().unwrap_or_default();
-            let efficiency = model.predict(&features(dry_run_efficiency));
-            Prediction { candidate, dry_run_efficiency, efficiency, loss }
-        };
-        let predictions: Vec<Prediction> = flex.candidates.iter().map(predict).collect();
-        let drf = flex.candidates.iter().position(|candidate| candidate == Candidate::Drf);
-        let drf =
-            drf.map_or_else(|| predict(Candidate::Drf).efficiency, |at| predictions[at].efficiency);
-        let forecast = |it: &Prediction| Forecast { efficiency: it.efficiency, loss: it.loss };
-        let forecasts: Vec<Forecast> = predictions.iter().map(forecast).collect();
-        let chosen = choose(flex.goal, &forecasts, drf);
-        let active = chosen.and_then(|at| flex.candidates.iter().nth(at)).unwrap_or(Candidate::Drf);
-        (active, chosen.map(|at| features(predictions[at].dry_run_efficiency)), predictions)
     }
 }

@@ -17,6 +17,7 @@ mod review;
 mod saved;
 mod survey;
 mod tenants;
+mod trial;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -32,6 +33,7 @@ pub use saved::PolicyState;
 use spinnery_conf::queues::{Flex, History, Mryarn, Ordering, Qknober};
 use tenants::TenantName;
 pub(crate) use tenants::{Tenant, TenantKey};
+pub use trial::{Choice, Trial};
 
 use crate::collections::Arena;
 
@@ -49,6 +51,8 @@ pub(crate) struct Policies {
     /// By the topmost queue that each chooses for.
     choosers: BTreeMap<TenantName, Chooser>,
     decisions: VecDeque<FlexDecision>,
+    /// Those that the owner has yet to take. None if they are run on the spot.
+    trials: Option<Vec<Trial>>,
     gap: Option<Gap>,
 }
 

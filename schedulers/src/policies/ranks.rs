@@ -42,16 +42,17 @@ impl Scheduler {
         lane: Lane,
         mut wants: Wants,
     ) -> Option<(Rank, Wants)> {
+        let tenant = parent.tenants.at(lane.partition()).map(|key| &self.policies.tenants[key]);
+        if !lane.borrows() && tenant.is_some_and(|it| it.awaits_choice) {
+            return None;
+        }
         let account = self.account_of(child, lane.partition());
         let mut rank = self.own_rank(rule, child, lane, &account, None);
         if let Child::Queue(queue) = child {
             rank = rule.inherit(rank, self.queues[queue].lanes.get(lane)?.members.first_key()?);
         }
         // A reservation is served before anyone in line, so it would take the place of packing.
-        let has_rivals = |key| self.policies.tenants[key].has_rivals;
-        if rank.tier() == Some(Tier::Packed)
-            && parent.tenants.at(lane.partition()).is_some_and(has_rivals)
-        {
+        if rank.tier() == Some(Tier::Packed) && tenant.is_some_and(|it| it.has_rivals) {
             wants.drop_reservations();
         }
         (!wants.is_empty()).then_some((rank, wants))

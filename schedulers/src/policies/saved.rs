@@ -247,7 +247,7 @@ impl SavedChooser {
                 spent: -saved.spent,
             })
         });
-        Chooser { models: models.collect(), epoch }
+        Chooser { models: models.collect(), epoch, is_trying: false }
     }
 }
 

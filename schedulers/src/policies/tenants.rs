@@ -56,6 +56,8 @@ pub(crate) struct Tenant {
     pub(super) has_rivals: bool,
     /// What FLEX runs in it.
     pub(super) active: Option<Candidate>,
+    /// Whether its children stay out of line until FLEX has chosen.
+    pub(super) awaits_choice: bool,
 }
 
 impl Tenant {

@@ -138,6 +138,49 @@ fn it_chooses_each_epoch_while_anybody_waits_and_keeps_the_latest_decisions() {
     assert_eq!(pool.cluster.next_deadline(), None);
 }
 
+fn adopt_trials(pool: &mut Pool) -> usize {
+    let trials = pool.cluster.take_trials();
+    let count = trials.len();
+    trials.into_iter().for_each(|trial| pool.cluster.adopt_choice(trial.run()));
+    pool.cluster.settle();
+    count
+}
+
+#[test]
+fn only_a_contest_waits_for_its_first_choice_and_none_for_a_later_one() {
+    for among in EVERY_WAY {
+        let mut pool = q1(among, "flex max-loss=0.2");
+        pool.cluster.hand_out_trials();
+        assert_eq!(pool.fill(&[PLENTY; 2]), [0, 0]);
+        assert_eq!((adopt_trials(&mut pool), pool.held()), (1, vec![118, 82]));
+
+        pool.cluster.wait_seconds(45);
+        pool.end_all();
+        assert!(pool.fill(&[PLENTY; 2]).iter().sum::<u32>() > 150);
+        assert_eq!(decisions(&pool).len(), 1);
+        assert_eq!((adopt_trials(&mut pool), decisions(&pool).len()), (1, 2));
+        pool.cluster.wait_seconds(20);
+        assert_eq!(adopt_trials(&mut pool), 1);
+
+        let mut roomy = q1(among, "flex");
+        roomy.cluster.hand_out_trials();
+        assert_eq!(roomy.fill(&[20, 30]), [20, 30]);
+        assert_eq!(adopt_trials(&mut roomy), 1);
+    }
+}
+
+#[test]
+fn a_choice_that_comes_after_a_refresh_holds_nobody_up() {
+    for (now, tasks) in [("drf", [91, 109]), ("flex max-loss=0.2", [118, 82])] {
+        let mut pool = q1(Among::FairQueues, "flex candidates=fifo max-loss=1");
+        pool.cluster.hand_out_trials();
+        assert_eq!(pool.fill(&[PLENTY; 2]), [0, 0]);
+        pool.cluster.refresh(plan(Among::FairQueues, ordering(now), &[1.0; 2])).unwrap();
+        while adopt_trials(&mut pool) > 0 {}
+        assert_eq!(pool.held(), tasks, "{now}");
+    }
+}
+
 #[test]
 fn it_learns_what_node_boundaries_cost() {
     let mut cluster = Cluster::of(

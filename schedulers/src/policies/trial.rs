@@ -1,0 +1,80 @@
+//! One of FLEX's choices, with all that it needs, so that another thread can work it out.
+
+use std::collections::BTreeMap;
+
+use spinnery_conf::queues::{Candidate, Flex};
+use spinnery_records::Timestamp;
+
+use super::choosers::Epoch;
+use super::dry_run::{Runner, dry_run};
+use super::tenants::TenantName;
+use super::{Portion, Prediction};
+use crate::orderings::flex::{FEATURES, Forecast, Model, choose};
+
+pub struct Trial {
+    pub(super) queue: TenantName,
+    pub(super) flex: Flex,
+    pub(super) models: BTreeMap<String, Model>,
+    pub(super) room: Portion,
+    pub(super) runners: Vec<Runner>,
+    pub(super) at: Timestamp,
+    /// The queue's undecayed use at that time.
+    pub(super) spent: f64,
+}
+
+/// For [`Scheduler::adopt_choice`](crate::Scheduler::adopt_choice).
+pub struct Choice {
+    pub(super) queue: TenantName,
+    pub(super) epoch: Epoch,
+    pub(super) predictions: Vec<Prediction>,
+}
+
+impl Trial {
+    pub fn run(self) -> Choice {
+        let Flex { candidates, goal, .. } = self.flex;
+        let features = self.features();
+        let predict = |candidate: Candidate| {
+            let quantum = self.flex.history.quantum.as_secs_f64();
+            let Forecast { efficiency: dry_run_efficiency, loss } =
+                dry_run(candidate, quantum, self.room, &self.runners);
+            let candidate = candidate.to_string();
+            let model = self.models.get(&candidate).copied().unwrap_or_default();
+            let efficiency = model.predict(&features(dry_run_efficiency));
+            Prediction { candidate, dry_run_efficiency, efficiency, loss }
+        };
+        let predictions: Vec<Prediction> = candidates.iter().map(predict).collect();
+        let drf = candidates.iter().position(|candidate| candidate == Candidate::Drf);
+        let drf =
+            drf.map_or_else(|| predict(Candidate::Drf).efficiency, |at| predictions[at].efficiency);
+        let forecast = |it: &Prediction| Forecast { efficiency: it.efficiency, loss: it.loss };
+        let forecasts: Vec<Forecast> = predictions.iter().map(forecast).collect();
+        let chosen = choose(goal, &forecasts, drf);
+        let epoch = Epoch {
+            active: chosen.and_then(|at| candidates.iter().nth(at)).unwrap_or(Candidate::Drf),
+            since: self.at,
+            terms: Some((candidates, goal)),
+            features: chosen.map(|at| features(predictions[at].dry_run_efficiency)),
+            room: self.room.asset(),
+            spent: self.spent,
+        };
+        Choice { queue: self.queue, epoch, predictions }
+    }
+
+    /// Whether the order can matter: several ask, for more than there is.
+    pub(super) fn is_contest(&self) -> bool {
+        self.runners.len() > 1 && self.demand().times_within(&self.room) < 1.0
+    }
+
+    fn demand(&self) -> Portion {
+        self.runners.iter().fold(Portion::default(), |sum, it| sum + it.task * it.tasks)
+    }
+
+    /// What a model goes by, given a dry run's efficiency.
+    fn features(&self) -> impl Fn(f64) -> [f64; FEATURES] + use<> {
+        let wanted = self.demand().0.into_iter().zip(self.room.0);
+        let parts = wanted.filter(|(_, room)| *room > 0.0).map(|(it, room)| it / room);
+        let (least, most) =
+            parts.fold((f64::INFINITY, 0.0), |(least, most), it| (it.min(least), it.max(most)));
+        move |dry| [1.0, dry, if most > 0.0 { least / most } else { 0.0 }, most.min(1.0)]
+    }
+}
