@@ -61,6 +61,20 @@ pub struct Addresses {
 }
 
 impl Addresses {
+    /// In the order of the fields.
+    pub const KEYS: [&str; 5] = [
+        CLIENT_ADDRESS.name,
+        SCHEDULER_ADDRESS.name,
+        TRACKER_ADDRESS.name,
+        ADMIN_ADDRESS.name,
+        WEB_ADDRESS.name,
+    ];
+
+    /// The settings of a ResourceManager that takes any free ports.
+    pub fn any_on_loopback() -> [(&'static str, &'static str); 5] {
+        Self::KEYS.map(|key| (key, "127.0.0.1:0"))
+    }
+
     pub(crate) fn read(reader: &mut Reader) -> Self {
         Addresses {
             client: reader.get(&CLIENT_ADDRESS),

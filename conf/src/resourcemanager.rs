@@ -45,6 +45,10 @@ keys! {
         "How often the key of container tokens changes.";
     MAX_ENDED: Count = "yarn.resourcemanager.max-completed-applications" or "1000",
         "How many ended applications are kept.";
+    MAX_UNENDED: Positive = "spinnery.resourcemanager.max-unended-applications" or "200000",
+        "Past this, or half of it for one user, submitters are told to try later.";
+    MAX_LAUNCH_CONTEXTS: Positive = "spinnery.resourcemanager.max-launch-contexts-mb" or "4096",
+        "The same for the size of unended applications' launch contexts.";
     MAX_TAGS: Count = "yarn.resourcemanager.application.max-tags" or "10",
         "An application with more tags is refused.";
     MAX_TAG_LENGTH: Count = "yarn.resourcemanager.application.max-tag.length" or "100",
@@ -94,6 +98,8 @@ pub struct ResourceManagerSettings {
     pub node_key_roll: Duration,
     pub container_key_roll: Duration,
     pub max_ended_applications: usize,
+    pub max_unended_applications: u64,
+    pub max_launch_context_bytes: u64,
     pub max_tags: usize,
     pub max_tag_length: usize,
     pub max_diagnostics_bytes: usize,
@@ -148,6 +154,8 @@ impl ResourceManagerSettings {
             node_key_roll: reader.get(&NODE_KEY_ROLL),
             container_key_roll: reader.get(&CONTAINER_KEY_ROLL),
             max_ended_applications: reader.get(&MAX_ENDED) as usize,
+            max_unended_applications: reader.get(&MAX_UNENDED).into(),
+            max_launch_context_bytes: u64::from(reader.get(&MAX_LAUNCH_CONTEXTS)) << 20,
             max_tags: reader.get(&MAX_TAGS) as usize,
             max_tag_length: reader.get(&MAX_TAG_LENGTH) as usize,
             max_diagnostics_bytes: reader.get(&MAX_DIAGNOSTICS) as usize * 1024,

@@ -4,12 +4,15 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spinnery_protocol::rpc::{CallError, ClaimedUser, Client, Login, Router, Server, Service};
 use spinnery_protocol::security::{MasterKey, MasterToken, Password};
 use spinnery_protocol::{Exception, ExceptionClass, field, wire};
 use spinnery_records::{ApplicationId, AttemptId};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 const MAX_FRAME_BYTES: usize = 100_000;
 const ATTEMPT: AttemptId =
@@ -54,6 +57,53 @@ impl Service for ForMasters {
 
     fn admit_token(&self, identifier: &[u8]) -> Result<(AttemptId, Password), Exception> {
         Ok((MasterToken::parse(identifier)?.0.attempt, self.0.password(identifier)))
+    }
+}
+
+/// Answers the user `flood` only once its gate is open, and counts those calls.
+#[derive(Clone, Default)]
+struct Gated {
+    is_open: watch::Sender<bool>,
+    begun: watch::Sender<usize>,
+}
+
+impl Service for Gated {
+    type Caller = String;
+    const NEEDS_TOKEN: bool = false;
+
+    fn routes() -> Router<Self> {
+        Router::default().route(|gated: Arc<Self>, user, _: wire::QueueRequest| async move {
+            if user == "flood" {
+                gated.begun.send_modify(|count| *count += 1);
+                let _ = gated.is_open.subscribe().wait_for(|&is_open| is_open).await;
+            }
+            Ok(wire::QueueReply::new())
+        })
+    }
+
+    fn share_of(user: &String) -> Option<String> {
+        Some(user.clone())
+    }
+
+    async fn admit_user(&self, user: ClaimedUser) -> Result<String, Exception> {
+        Ok(user.name)
+    }
+}
+
+struct Cramped;
+
+impl Service for Cramped {
+    type Caller = ();
+    const NEEDS_TOKEN: bool = false;
+    const MAX_CONNECTIONS: usize = 2;
+
+    fn routes() -> Router<Self> {
+        Router::default()
+            .route(|_, (), _: wire::QueueRequest| async { Ok(wire::QueueReply::new()) })
+    }
+
+    async fn admit_user(&self, _: ClaimedUser) -> Result<(), Exception> {
+        Ok(())
     }
 }
 
@@ -147,4 +197,37 @@ async fn bad_input_harms_only_its_sender() {
     assert_eq!(answer_to(address, b"hrpc\x09\0\0\0\0\0\x09half").await, "");
 
     assert_eq!(who_am_i(address, "alice").await.unwrap(), "alice");
+}
+
+#[tokio::test]
+async fn a_flood_gets_retriable_refusals_while_others_are_served() {
+    // Both ends of 513 connections are more than the usual soft limit.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
+    let gated = Gated::default();
+    let address = serve(gated.clone()).await;
+    let mut flood = JoinSet::from_iter((0..513).map(|_| who_am_i(address, "flood")));
+    assert_eq!(refusal(flood.join_next().await.unwrap().unwrap()), ExceptionClass::RETRIABLE);
+    who_am_i(address, "alice").await.unwrap();
+    assert_eq!(*gated.begun.borrow(), 16);
+
+    gated.is_open.send_replace(true);
+    assert!(flood.join_all().await.iter().all(Result::is_ok));
+    who_am_i(address, "flood").await.unwrap();
+}
+
+#[tokio::test]
+async fn at_a_full_port_strangers_make_way_and_callers_do_not() {
+    let address = serve(Cramped).await;
+    let (mut clients, request) = (
+        [(); 3].map(|()| Client::new(address, Login::User("alice".into()))),
+        wire::QueueRequest::new(),
+    );
+    clients[0].call(&request).await.unwrap();
+    let mut stranger = TcpStream::connect(address).await.unwrap();
+    clients[1].call(&request).await.unwrap();
+    assert_eq!(stranger.read(&mut [0]).await.unwrap(), 0);
+
+    assert!(clients[2].call(&request).await.unwrap_err().is_transient());
+    clients[0].call(&request).await.unwrap();
 }

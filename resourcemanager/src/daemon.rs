@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::core::Misfit;
+use crate::front_desk::FrontDesk;
 use crate::ha::{self, Wish};
 use crate::reload::Source;
 use crate::rpc::AdminGate;
@@ -70,6 +71,7 @@ pub(crate) struct Daemon {
     pub source: Arc<Source>,
     pub started_at: Timestamp,
     pub users: Arc<Users>,
+    pub front_desk: FrontDesk,
     pub active: watch::Sender<Option<Active>>,
     pub wish: watch::Sender<Wish>,
     /// Why the last try at being active came to an end.
@@ -99,6 +101,7 @@ impl ResourceManager {
             source: Arc::new(source),
             started_at: SystemTime::now().into(),
             users: Arc::new(Users::new(settings.groups.clone(), settings.proxy_users.clone())),
+            front_desk: FrontDesk::open().map_err(StartError::Thread)?,
             active: watch::Sender::new(None),
             wish: watch::Sender::new(wish),
             setback: watch::Sender::default(),
@@ -124,10 +127,14 @@ impl ResourceManager {
             });
         }
         let gate = Arc::new(AdminGate(Arc::clone(&daemon)));
+        let threads = daemon.front_desk.threads.clone();
         parts.spawn(async move {
+            // Dropping this ends the web port.
+            let mut pages = JoinSet::new();
+            pages.spawn_on(web::serve(web, web::front::router(daemon)), &threads);
             tokio::select! {
                 () = admin.serve(gate) => {}
-                () = web::serve(web, web::front::router(daemon)) => {}
+                _ = pages.join_next() => {}
             }
             Err(RunError::PartFailed)
         });

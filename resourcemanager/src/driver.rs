@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use dashmap::DashSet;
 use spinnery_records::{AttemptId, Latencies, Timestamp};
+use spinnery_schedulers::Trial;
 use tokio::sync::{Semaphore, mpsc::UnboundedSender, oneshot};
 
 use crate::core::{Core, Effect, Input, MasterLaunch, Page, Refusal, ReplyTo};
@@ -71,22 +72,28 @@ pub struct CoreHandle {
     live_attempts: Arc<DashSet<AttemptId>>,
 }
 
+/// Where slow work goes. Whoever takes it goes away only when the whole term does.
+pub struct Errands {
+    pub launches: UnboundedSender<Box<MasterLaunch>>,
+    pub trials: UnboundedSender<Box<Trial>>,
+}
+
 pub struct Driver {
     core: Core,
     clock: Clock,
     messages: mpsc::Receiver<Message>,
     live_attempts: Arc<DashSet<AttemptId>>,
-    launches: UnboundedSender<Box<MasterLaunch>>,
+    errands: Errands,
     store: Option<Arc<StoreHandle>>,
     rounds: Arc<Mutex<Latencies>>,
 }
 
 impl Driver {
     pub fn new(
-        core: Core,
+        mut core: Core,
         clock: Clock,
         Mailbox { sender, receiver: messages, lease }: Mailbox,
-        launches: UnboundedSender<Box<MasterLaunch>>,
+        errands: Errands,
         store: Option<Arc<StoreHandle>>,
     ) -> (Self, CoreHandle) {
         let live_attempts = Arc::new(DashSet::new());
@@ -97,8 +104,9 @@ impl Driver {
             rounds: Arc::default(),
             live_attempts: Arc::clone(&live_attempts),
         };
+        core.hand_out_trials();
         let rounds = Arc::clone(&handle.rounds);
-        let mut driver = Driver { core, clock, messages, live_attempts, launches, store, rounds };
+        let mut driver = Driver { core, clock, messages, live_attempts, errands, store, rounds };
         // Recovered masters are admitted before the first of them can call.
         driver.settle(clock.now(), &mut Vec::new());
         (driver, handle)
@@ -141,8 +149,8 @@ impl Driver {
             Effect::Reply(reply) => reply.send(),
             Effect::AdmitMaster(attempt) => drop(self.live_attempts.insert(attempt)),
             Effect::DismissMaster(attempt) => drop(self.live_attempts.remove(&attempt)),
-            // The launcher goes away only when the whole daemon does.
-            Effect::LaunchMaster(launch) => drop(self.launches.send(launch)),
+            Effect::LaunchMaster(launch) => drop(self.errands.launches.send(launch)),
+            Effect::Try(trial) => drop(self.errands.trials.send(trial)),
             Effect::Save(batch) => drop(self.store.as_ref().map(|store| store.save(batch))),
             Effect::NewsFor(_) => {}
         }

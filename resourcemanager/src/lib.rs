@@ -3,6 +3,7 @@
 pub mod core;
 mod daemon;
 mod driver;
+mod front_desk;
 mod ha;
 mod keys;
 mod launcher;

@@ -5,13 +5,14 @@ use std::thread::JoinHandle;
 
 use spinnery_conf::{Addresses, ResourceManagerSettings};
 use spinnery_protocol::rpc::Server;
+use spinnery_schedulers::Trial;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
 use tracing::{error, info};
 
 use crate::core::{Core, CoreSettings, Input};
 use crate::daemon::{Daemon, RunError, StartError, bind};
-use crate::driver::{Clock, CoreHandle, Driver, Mailbox};
+use crate::driver::{Clock, CoreHandle, Driver, Errands, Mailbox};
 use crate::ha::Lease;
 use crate::keys::{Keys, SavedKeys};
 use crate::racks::Racks;
@@ -66,8 +67,9 @@ impl Term {
         let (store, writer) =
             writer.map_err(StartError::Thread)?.map(|(it, thread)| (Arc::new(it), thread)).unzip();
         let (launches, to_launch) = mpsc::unbounded_channel();
+        let (trials, to_try) = mpsc::unbounded_channel();
         let (driver, core): (Driver, CoreHandle) =
-            Driver::new(core, clock, mailbox, launches, store.clone());
+            Driver::new(core, clock, mailbox, Errands { launches, trials }, store.clone());
         let driver = std::thread::Builder::new().name("core".into()).spawn(|| driver.run());
         let threads = writer.into_iter().chain([driver.map_err(StartError::Thread)?]).collect();
 
@@ -86,11 +88,13 @@ impl Term {
             settings,
         });
         let (shared, mut parts) = (|| Arc::clone(&cluster), JoinSet::new());
-        parts.spawn(Server::new(client, limit).serve(Arc::new(ClientPort(shared()))));
+        let clients = Server::new(client, limit).serve(Arc::new(ClientPort(shared())));
+        parts.spawn_on(clients, &daemon.front_desk.threads);
         parts.spawn(Server::new(master, limit).serve(Arc::new(MasterPort(shared()))));
         parts.spawn(Server::new(tracker, limit).serve(Arc::new(TrackerPort(shared()))));
         // This ends if the core's thread does.
         parts.spawn(launcher::launch_masters(shared(), to_launch));
+        parts.spawn(run_trials(shared(), to_try));
         let own = shared();
         parts.spawn(async move {
             let rolling = own.keys.keep_rolling(saved_keys, clock, own.store.as_deref());
@@ -132,6 +136,15 @@ impl Term {
 impl Drop for Term {
     fn drop(&mut self) {
         self.cluster.core.stop();
+    }
+}
+
+/// FLEX's dry runs, one at a time. A fault in one ends the term, since its queue may wait for it.
+async fn run_trials(cluster: Arc<Cluster>, mut trials: mpsc::UnboundedReceiver<Box<Trial>>) {
+    while let Some(trial) = trials.recv().await
+        && let Ok(choice) = spawn_blocking(|| trial.run()).await
+    {
+        cluster.core.tell(Input::Chosen(Box::new(choice)));
     }
 }
 

@@ -2,13 +2,11 @@
 
 use std::fs;
 
-use spinnery_conf::Site;
+use spinnery_conf::{Addresses, Site};
 use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::wire;
 use spinnery_resourcemanager::ResourceManager;
 
-const PORTS: [&str; 5] =
-    ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
 #[tokio::test]
@@ -18,8 +16,7 @@ async fn the_queues_outlast_a_broken_or_missing_allocation_file() {
     fs::write(&file, r#"<allocations><queue name="kept"><weight>3</weight></queue></allocations>"#)
         .unwrap();
     let source = move || {
-        let ports = PORTS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"));
-        Site::load(&path).with(ports).with([
+        Site::load(&path).with(Addresses::any_on_loopback()).with([
             ("yarn.resourcemanager.scheduler.class", FAIR),
             ("yarn.resourcemanager.recovery.enabled", "false"),
         ])

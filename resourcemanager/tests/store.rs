@@ -6,15 +6,13 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use flate2::read::GzDecoder;
-use spinnery_conf::Site;
+use spinnery_conf::{Addresses, Site};
 use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::{Typed, field, known, wire};
 use spinnery_records::{ApplicationId, ApplicationState, ResourceTypes, Resources};
 use spinnery_resourcemanager::ResourceManager;
 use spinnery_resourcemanager::store::{Backend, Change, Embedded, Section};
 
-const PORTS: [&str; 5] =
-    ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 const QUEUES: &str = "yarn.scheduler.capacity.root.queues";
 const FIXTURE_SITE: [(&str, &str); 3] = [
     ("yarn.node-labels.enabled", "true"),
@@ -28,8 +26,7 @@ struct Running {
 }
 
 async fn start(store: &Path, settings: &[(&'static str, &'static str)]) -> Result<Running, String> {
-    let ports = PORTS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"));
-    let site = Site::from_pairs(ports)
+    let site = Site::from_pairs(Addresses::any_on_loopback())
         .with([("spinnery.resourcemanager.store.dir", store.to_str().unwrap())])
         .with([(QUEUES, "default"), ("yarn.scheduler.capacity.root.default.capacity", "100")])
         .with(settings.iter().copied());

@@ -11,14 +11,6 @@ use spinnery_conf::{Addresses, Refused, Site, to_xml};
 const LOOPBACK: &str = "127.0.0.1";
 const ANY_PORT: &str = "127.0.0.1:0";
 
-const RESOURCE_MANAGER_ADDRESSES: [&str; 5] = [
-    "yarn.resourcemanager.address",
-    "yarn.resourcemanager.scheduler.address",
-    "yarn.resourcemanager.resource-tracker.address",
-    "yarn.resourcemanager.admin.address",
-    "yarn.resourcemanager.webapp.address",
-];
-
 /// These hold whatever the user's own directory says, which may name a real cluster's store.
 const ON_LOOPBACK: [(&str, &str); 12] = [
     ("mapreduce.shuffle.port", "0"),
@@ -92,7 +84,7 @@ impl LocalSite {
         Site::load(&self.source)
             .with(ON_LOOPBACK)
             .with([KEEP_LOGS])
-            .with(RESOURCE_MANAGER_ADDRESSES.iter().zip(&self.addresses))
+            .with(Addresses::KEYS.iter().zip(&self.addresses))
     }
 
     /// Lets clients and nodes know the ports that the ResourceManager got.

@@ -57,6 +57,10 @@ impl Frame {
             && count_parts(rest, MAX_NESTING) > limit
     }
 
+    pub fn bytes_left(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn read<M: Message>(&mut self) -> protobuf::Result<M> {
         let mut stream = CodedInputStream::from_bytes(&self.0);
         let message = stream.read_message()?;

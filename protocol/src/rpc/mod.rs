@@ -7,7 +7,10 @@ mod frame;
 mod router;
 mod server;
 mod session;
+mod shares;
 
 pub use client::{CallError, Client, Login};
 pub use router::{ClaimedUser, Router, Service};
 pub use server::Server;
+pub use session::{Event, Session};
+pub use shares::Shares;

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 
 use super::frame::{Frame, PROTOCOL_VERSION};
 use super::session::{IncomingCall, ReplyTo};
+use super::shares::Share;
 use crate::security::Password;
 use crate::wire::reply_header::Cause;
 use crate::{Call, Exception, ExceptionClass};
@@ -35,7 +36,15 @@ pub trait Service: Send + Sync + Sized + 'static {
     /// Whether callers must prove that they hold a token.
     const NEEDS_TOKEN: bool;
 
+    /// Past this, one who has not logged in makes way, or else the newcomer is hung up on.
+    const MAX_CONNECTIONS: usize = 16_384;
+
     fn routes() -> Router<Self>;
+
+    /// The name of the share of the port that a caller's connections and calls count against.
+    fn share_of(_: &Self::Caller) -> Option<String> {
+        None
+    }
 
     fn admit_user(
         &self,
@@ -106,6 +115,23 @@ impl<S: Service> Router<S> {
             self.methods.insert(method, (protocol, handler));
         }
         self
+    }
+
+    /// The call is not even decoded until its caller's share has a turn for it.
+    pub(super) fn dispatch_in_turn(
+        self: Arc<Self>,
+        service: Arc<S>,
+        caller: S::Caller,
+        share: Arc<Share>,
+        call: IncomingCall,
+    ) -> PendingReply {
+        Box::pin(async move {
+            let Some(place) = share.place(call.request.bytes_left()) else {
+                drop(call.request);
+                return call.reply_to.error(Cause::ERROR_RPC_SERVER, share.turn_away().await);
+            };
+            place.run(async { self.dispatch(&service, &caller, call).await }).await
+        })
     }
 
     pub(super) fn dispatch(

@@ -1,5 +1,6 @@
 //! Accepts connections, and moves each one's bytes between its socket and its session.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,12 +11,15 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, warn};
 
 use super::router::{PendingReply, Router, Service};
 use super::session::{Event, Fatal, ReplyTo, Session};
+use super::shares::{Share, Shares};
+use crate::Exception;
 
 /// How long a peer may take to log in, to go on with a frame, or to take our replies.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
@@ -24,6 +28,8 @@ const IDLE_LIMIT: Duration = Duration::from_secs(20 * 60);
 const FAREWELL_LIMIT: Duration = Duration::from_secs(5);
 /// Beyond this, a connection's further calls wait in its socket.
 const MAX_CALLS_IN_FLIGHT: usize = 256;
+/// The same where it has a share, whose other connections it must not starve if it stalls.
+const MAX_SHARED_CALLS_IN_FLIGHT: usize = 8;
 const READ_BYTES: usize = 2048;
 /// Replies that are ready go out together, up to about this size.
 const WRITE_BYTES: usize = 64 * 1024;
@@ -40,31 +46,45 @@ impl Server {
 
     /// Serves until it is dropped, which closes every connection.
     pub async fn serve<S: Service>(self, service: Arc<S>) {
-        let router = Arc::new(S::routes());
+        let (router, shares) = (Arc::new(S::routes()), Arc::new(Shares::default()));
         let mut connections = JoinSet::new();
+        // Those who have not logged in, oldest first. To drop a sender is to hang up.
+        let mut strangers = VecDeque::<oneshot::Sender<()>>::new();
         loop {
-            tokio::select! {
-                accepted = self.listener.accept() => match accepted {
-                    Ok((socket, peer)) => {
-                        let connection = Connection {
-                            socket,
-                            service: Arc::clone(&service),
-                            router: Arc::clone(&router),
-                            session: Session::new(peer.ip().to_canonical(), self.max_frame_bytes),
-                            caller: None,
-                            received: BytesMut::new(),
-                            calls: FuturesUnordered::new(),
-                        };
-                        connections.spawn(connection.run(peer));
-                    }
-                    // Mostly a lack of descriptors, which passes as connections close.
-                    Err(error) => {
-                        warn!(%error, "cannot accept a connection");
-                        sleep(Duration::from_millis(250)).await;
-                    }
-                },
-                Some(_) = connections.join_next() => {}
+            let accepted = tokio::select! {
+                biased;
+                Some(_) = connections.join_next() => continue,
+                accepted = self.listener.accept() => accepted,
+            };
+            let (socket, peer) = match accepted {
+                Ok(accepted) => accepted,
+                // Mostly a lack of descriptors, which passes as connections close.
+                Err(error) => {
+                    warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_millis(250)).await;
+                    continue;
+                }
+            };
+            while strangers.pop_front_if(|stranger| stranger.is_closed()).is_some() {}
+            if connections.len() >= S::MAX_CONNECTIONS && strangers.pop_front().is_none() {
+                warn!(%peer, "refused a connection: the port has {}", S::MAX_CONNECTIONS);
+                continue;
             }
+            let (stranger, dismissal) = oneshot::channel();
+            strangers.push_back(stranger);
+            let connection = Connection {
+                socket,
+                service: Arc::clone(&service),
+                router: Arc::clone(&router),
+                shares: Arc::clone(&shares),
+                session: Session::new(peer.ip().to_canonical(), self.max_frame_bytes),
+                dismissal,
+                caller: None,
+                share: None,
+                received: BytesMut::new(),
+                calls: FuturesUnordered::new(),
+            };
+            connections.spawn(connection.run(peer));
         }
     }
 }
@@ -73,8 +93,11 @@ struct Connection<S: Service> {
     socket: TcpStream,
     service: Arc<S>,
     router: Arc<Router<S>>,
+    shares: Arc<Shares>,
     session: Session<S::Caller>,
+    dismissal: oneshot::Receiver<()>,
     caller: Option<S::Caller>,
+    share: Option<(Arc<Share>, OwnedSemaphorePermit)>,
     received: BytesMut,
     calls: FuturesUnordered<PendingReply>,
 }
@@ -113,7 +136,7 @@ impl<S: Service> Connection<S> {
         loop {
             self.take_frames().await?;
             self.received.reserve(READ_BYTES);
-            let has_room = self.calls.len() < MAX_CALLS_IN_FLIGHT;
+            let has_room = self.has_room();
             tokio::select! {
                 biased;
                 Some(reply) = self.calls.next() => self.send_replies(reply).await?,
@@ -122,6 +145,7 @@ impl<S: Service> Connection<S> {
                         return Ok(());
                     }
                 }
+                _ = &mut self.dismissal, if self.caller.is_none() => return Ok(()),
                 () = &mut watchdog => {
                     let limit = if self.received.is_empty() { IDLE_LIMIT } else { STALL_LIMIT };
                     if self.caller.is_none() || last_active.elapsed() >= limit {
@@ -135,22 +159,46 @@ impl<S: Service> Connection<S> {
         }
     }
 
+    fn has_room(&self) -> bool {
+        let is_shared = self.share.is_some();
+        self.calls.len() < if is_shared { MAX_SHARED_CALLS_IN_FLIGHT } else { MAX_CALLS_IN_FLIGHT }
+    }
+
+    fn admit(&mut self, caller: Result<S::Caller, Exception>) -> Result<(), Ending> {
+        let whole = ReplyTo::whole_connection();
+        let caller = caller.map_err(|why| Ending::Refused(whole.unauthorized(why)))?;
+        if let Some(share) = S::share_of(&caller).map(|name| self.shares.of(name)) {
+            let seat = share.connect().map_err(|why| Ending::Refused(whole.too_busy(why)))?;
+            self.share = Some((share, seat));
+        }
+        self.dismissal.close();
+        self.caller = Some(caller);
+        Ok(())
+    }
+
     async fn take_frames(&mut self) -> Result<(), Ending> {
-        while self.calls.len() < MAX_CALLS_IN_FLIGHT {
+        while self.has_room() {
             let event = self.session.advance(&*self.service, &mut self.received);
             match event.map_err(Ending::Refused)? {
                 None => break,
                 Some(Event::Nothing) => {}
                 Some(Event::Send(bytes)) => self.send(&bytes).await?,
-                Some(Event::TokenHolder(caller)) => self.caller = Some(caller),
+                Some(Event::TokenHolder(caller)) => self.admit(Ok(caller))?,
                 Some(Event::User(user)) => {
-                    let refuse =
-                        |why| Ending::Refused(ReplyTo::whole_connection().unauthorized(why));
-                    self.caller = Some(self.service.admit_user(user).await.map_err(refuse)?);
+                    let verdict = self.service.admit_user(user).await;
+                    self.admit(verdict)?;
                 }
                 Some(Event::Call(call)) => {
                     let caller = self.caller.as_ref().expect("a session admits before it calls");
-                    self.calls.push(self.router.dispatch(&self.service, caller, call));
+                    self.calls.push(match &self.share {
+                        None => self.router.dispatch(&self.service, caller, call),
+                        Some((share, _)) => Arc::clone(&self.router).dispatch_in_turn(
+                            Arc::clone(&self.service),
+                            caller.clone(),
+                            Arc::clone(share),
+                            call,
+                        ),
+                    });
                 }
             }
         }

@@ -152,7 +152,7 @@ impl<Caller> Session<Caller> {
             self.stage = Stage::Context(None);
             return Event::Send(reply_to.success(&sasl_step(State::SUCCESS, None)));
         }
-        let challenge = Challenge::new();
+        let challenge = Challenge::random();
         let mut step = sasl_step(State::NEGOTIATE, None);
         step.offers.push(Offer {
             method: Some("TOKEN".into()),
@@ -224,6 +224,10 @@ impl ReplyTo {
 
     pub fn unauthorized(&self, exception: Exception) -> Fatal {
         self.fatal(Cause::FATAL_UNAUTHORIZED, exception)
+    }
+
+    pub fn too_busy(&self, exception: Exception) -> Fatal {
+        self.fatal(Cause::ERROR_RPC_SERVER, exception)
     }
 
     fn malformed(&self, what: impl std::fmt::Display) -> Fatal {

@@ -20,7 +20,7 @@ pub struct Challenge {
 }
 
 impl Challenge {
-    pub fn new() -> Self {
+    pub fn random() -> Self {
         Challenge { nonce: BASE64.encode(random_bytes::<30>()) }
     }
 
@@ -191,12 +191,12 @@ mod tests {
 
     #[test]
     fn only_the_right_password_passes() {
-        let challenge = Challenge::new();
+        let challenge = Challenge::random();
         let right = answer(&challenge, b"password");
         let verdict = challenge.verify(&right.response, knows_password);
         assert_eq!(verdict, Ok((b"identifier".to_vec(), right.expected_proof)));
 
-        let challenge = Challenge::new();
+        let challenge = Challenge::random();
         let wrong = answer(&challenge, b"guess");
         let verdict = challenge.verify(&wrong.response, knows_password);
         assert_eq!(verdict, Err(violation("Mismatched response")));
@@ -204,8 +204,8 @@ mod tests {
 
     #[test]
     fn a_recorded_response_cannot_be_replayed() {
-        let recorded = answer(&Challenge::new(), b"password");
-        let verdict = Challenge::new().verify(&recorded.response, knows_password);
+        let recorded = answer(&Challenge::random(), b"password");
+        let verdict = Challenge::random().verify(&recorded.response, knows_password);
         assert_eq!(verdict, Err(violation("Mismatched nonce")));
     }
 
@@ -214,7 +214,7 @@ mod tests {
 
         #[test]
         fn made_up_responses_are_refused(response in r#"((username|nc|cnonce|response|.)=?"?.{0,4}"?,?){0,8}"#) {
-            let challenge = Challenge::new();
+            let challenge = Challenge::random();
             let response = format!("nonce=\"{}\",{response}", challenge.nonce);
             prop_assert!(challenge.verify(response.as_bytes(), knows_password).is_err());
         }

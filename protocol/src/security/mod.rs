@@ -4,7 +4,7 @@
 //! another's containers.
 
 mod credentials;
-pub(crate) mod digest;
+pub mod digest;
 mod keys;
 mod tokens;
 

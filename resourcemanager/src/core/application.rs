@@ -205,6 +205,14 @@ impl Core {
         known.ok_or(Refusal::UnknownApplication(id))
     }
 
+    /// Takes in an application that is yet to be retired.
+    pub(super) fn enter(&mut self, application: Box<Application>) {
+        if let Some(live) = &application.live {
+            self.backlog.add(&application.facts.user, live.master.as_ref());
+        }
+        self.applications.insert(application.facts.id, application);
+    }
+
     pub(super) fn bounded(&self, diagnostics: &str) -> String {
         keep_end(diagnostics, self.settings.max_diagnostics_bytes)
     }

@@ -289,7 +289,11 @@ impl Core {
 
     /// Lets go of all but the report of an application that has no containers left.
     pub(super) fn retire(&mut self, id: ApplicationId) {
-        let live = self.applications.get_mut(&id).and_then(|application| application.live.take());
+        let live = self.applications.get_mut(&id).and_then(|application| {
+            let live = application.live.take()?;
+            self.backlog.remove(&application.facts.user, live.master.as_ref());
+            Some(live)
+        });
         for node in live.iter().flat_map(|live| &live.nodes) {
             if let Some(node) = self.nodes.get_mut(node) {
                 node.orders.ended_applications.push(id);

@@ -33,6 +33,8 @@ impl Core {
             return Ok(());
         }
         self.takes_new_work()?;
+        let (user, master) = (&submission.submitter.user, submission.master.as_ref());
+        self.backlog.admits(user, master, self.settings.max_backlog)?;
         let verdict = self.scheduler.submit(spinnery_schedulers::Submission {
             id,
             user: submission.submitter.user.clone(),
@@ -59,13 +61,13 @@ impl Core {
                     self.timers.set(deadline, Timer::LifetimeOver(id));
                 }
                 info!(user = ?application.facts.user, queue = ?application.queue, "accepted {id}");
-                self.applications.insert(id, application);
+                self.enter(application);
                 self.start_attempt(id.attempt(1));
             }
             // Hadoop takes such a submission and then fails it, which is where clients look.
             Err(Rejection::Failed(reason)) => {
                 self.counters.rejected += 1;
-                self.applications.insert(id, self.record(submission, Arc::default()));
+                self.enter(self.record(submission, Arc::default()));
                 self.conclude(
                     id,
                     ApplicationState::Failed,

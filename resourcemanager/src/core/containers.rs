@@ -25,6 +25,8 @@ impl Core {
         let mut decisions = Vec::new();
         loop {
             self.scheduler.schedule(self.now, &mut decisions);
+            self.effects
+                .extend(self.scheduler.take_trials().into_iter().map(Box::new).map(Effect::Try));
             // Only a kill frees room, for which it is worth going round again.
             let frees_room = decisions.iter().any(|decision| matches!(decision, Decision::Kill(_)));
             // Kills come last: one may end an attempt that has a grant in this same round.

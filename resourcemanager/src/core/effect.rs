@@ -6,6 +6,7 @@ use spinnery_records::{
     ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerGrant, ContainerId, ContainerStatus,
     LogRules, NodeId, Priority, Resources, Signal, Timestamp,
 };
+use spinnery_schedulers::Trial;
 
 use super::input::{Direction, LaunchSpec, Resize};
 use super::refusal::Refusal;
@@ -25,6 +26,8 @@ pub enum Effect {
     /// The scheduler has granted or preempted containers. Real masters keep calling, and so find
     /// out; simulated ones call only when there is something to hear.
     NewsFor(ApplicationId),
+    /// FLEX's dry runs. The outcome comes back as [`Input::Chosen`](super::Input::Chosen).
+    Try(Box<Trial>),
 }
 
 /// Where the answer to a call goes.

@@ -72,6 +72,7 @@ pub enum Input {
     SaveFailed(String),
     /// An ended application that was read back from the store, because a caller asks for it.
     Recall(Box<SavedApplication>),
+    Chosen(Box<spinnery_schedulers::Choice>),
     /// The daemon is about to stop, so what is stored only from time to time is stored now.
     Stop,
 

@@ -3,13 +3,14 @@
 use spinnery_records::Resources;
 
 use super::Core;
+use super::backlog::Backlog;
 use super::nodes::Presence;
 
 impl Core {
     /// Holds the lifecycles and the scheduler's books against each other. It looks at everything.
     pub fn check_invariants(&self) -> Result<(), String> {
         self.scheduler.check_invariants()?;
-        let mut granted = 0;
+        let (mut granted, mut backlog) = (0, Backlog::default());
         for (&id, application) in &self.applications {
             let grants: Vec<_> = self.scheduler.containers(id).collect();
             granted += grants.len();
@@ -21,6 +22,12 @@ impl Core {
             if application.live.is_none() && !(grants.is_empty() && application.state.has_ended()) {
                 return Err(format!("{id} was retired too early"));
             }
+            if let Some(live) = &application.live {
+                backlog.add(&application.facts.user, live.master.as_ref());
+            }
+        }
+        if backlog != self.backlog {
+            return Err(format!("the backlog is {backlog:?}, but counted as {:?}", self.backlog));
         }
 
         let mut on_nodes = 0;

@@ -8,6 +8,7 @@ mod access;
 mod admin;
 mod application;
 mod attempts;
+mod backlog;
 mod clients;
 mod containers;
 mod effect;
@@ -37,7 +38,10 @@ use spinnery_schedulers::Scheduler;
 
 pub use access::{Access, QueueRights};
 use application::{Application, Applications};
+pub use application::{Attempt, Facts};
 pub use application::{Attempt, Facts, WebNode};
+use backlog::Backlog;
+pub use backlog::Load;
 pub use effect::*;
 use figures::Counters;
 pub use figures::{ClusterFigures, MasterTimings};
@@ -64,6 +68,7 @@ pub struct Core {
     types: ResourceTypes,
     scheduler: Scheduler,
     applications: Applications,
+    backlog: Backlog,
     /// The ended applications that are still remembered, oldest first.
     ended: VecDeque<ApplicationId>,
     /// The highest number, among this run's applications, of one that only the store remembers.
@@ -102,6 +107,7 @@ impl Core {
             types: types.clone(),
             scheduler: Scheduler::new(plan, types),
             applications: Applications::new(),
+            backlog: Backlog::default(),
             ended: VecDeque::new(),
             highest_shelved: 0,
             recalled: VecDeque::new(),
@@ -173,6 +179,10 @@ impl Core {
                 self.recall(*saved);
                 None
             }
+            Input::Chosen(choice) => {
+                self.scheduler.adopt_choice(*choice);
+                None
+            }
             Input::Stop => {
                 self.save_ledgers();
                 None
@@ -191,6 +201,11 @@ impl Core {
             (reply, _) => self.effects.extend(reply),
         }
         effects.append(&mut self.effects);
+    }
+
+    /// Has FLEX's dry runs leave as [`Effect::Try`], where they would hold up placement.
+    pub fn hand_out_trials(&mut self) {
+        self.scheduler.hand_out_trials();
     }
 
     /// Tells this run from every other that had the same store.

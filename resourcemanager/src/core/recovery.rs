@@ -91,7 +91,7 @@ impl Core {
         if has_ended {
             self.scheduler.count_end(id, application.state);
         }
-        self.applications.insert(id, application);
+        self.enter(application);
 
         let (state, cause) = match placed {
             Ok(()) if has_ended || !lacks_launch => return Ok(attempt),

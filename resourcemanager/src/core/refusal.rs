@@ -65,6 +65,8 @@ pub enum Refusal {
     /// The change is in force, and is stored as soon as that can be done.
     #[error("The ResourceManager cannot write its store, so a restart would undo this: {0}")]
     Unsaved(Arc<str>),
+    #[error("{0}")]
+    Overloaded(String),
     #[error("The ResourceManager is stopping")]
     Stopping,
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use spinnery_conf::ResourceManagerSettings;
 use spinnery_conf::membership::{NodeLists, NodeSizes};
 
-use super::Access;
+use super::{Access, Load};
 
 /// The part of the configuration that the core acts on, queues aside.
 #[derive(Clone, Debug)]
@@ -21,6 +21,7 @@ pub struct CoreSettings {
     /// fraction of the nodes.
     pub master_blacklist_limit: f32,
     pub max_ended_applications: usize,
+    pub max_backlog: Load,
     pub max_diagnostics_bytes: usize,
     /// Whether nodes are told of a container's increase, which is otherwise its master's task.
     pub push_increases: bool,
@@ -44,6 +45,10 @@ impl From<&ResourceManagerSettings> for CoreSettings {
             node_gathering: settings.node_gathering,
             master_blacklist_limit: settings.master_blacklist_limit,
             max_ended_applications: settings.max_ended_applications,
+            max_backlog: Load {
+                applications: settings.max_unended_applications,
+                bytes: settings.max_launch_context_bytes,
+            },
             max_diagnostics_bytes: settings.max_diagnostics_bytes,
             push_increases: settings.push_increases,
             log_patience: settings.log_patience,

@@ -30,6 +30,10 @@ impl Service for AdminGate {
             .nest(AdminPort::routes(), Self::active_port)
     }
 
+    fn share_of(caller: &Caller) -> Option<String> {
+        Some(format!("user {}", caller.user))
+    }
+
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
         self.0.users.admit(user).await
     }

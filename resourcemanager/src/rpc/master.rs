@@ -8,7 +8,7 @@ use spinnery_protocol::wire::register_master_reply::Scheduled;
 use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
 use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
 
-use super::{Answer, encode, short_text, unsupported};
+use super::{Answer, MAX_DAEMON_CONNECTIONS, encode, short_text, unsupported};
 use crate::Cluster;
 use crate::core::{
     AllocateCall, Allocation, Direction, Input, MasterAddress, MasterCall, NodeReport,
@@ -26,9 +26,14 @@ pub struct TokenHolder {
 impl Service for MasterPort {
     type Caller = TokenHolder;
     const NEEDS_TOKEN: bool = true;
+    const MAX_CONNECTIONS: usize = MAX_DAEMON_CONNECTIONS;
 
     fn routes() -> Router<Self> {
         Router::default().route(Self::register).route(Self::allocate).route(Self::finish)
+    }
+
+    fn share_of(holder: &TokenHolder) -> Option<String> {
+        Some(holder.attempt.to_string())
     }
 
     fn admit_token(&self, identifier: &[u8]) -> Answer<(TokenHolder, Password)> {

@@ -20,6 +20,9 @@ pub use tracker::TrackerPort;
 /// The most that a name, a host, a label or a URL may take.
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 
+/// Each node and each master keeps one open.
+const MAX_DAEMON_CONNECTIONS: usize = 131_072;
+
 type Answer<T> = Result<T, Exception>;
 
 /// Text that is kept, and sent to every reader of a report.
@@ -56,7 +59,7 @@ impl From<Refusal> for Exception {
             }
             NotRegistered(_) | FinishBeforeRegister(_) => ExceptionClass::MASTER_NOT_REGISTERED,
             ForeignRelease(..) => ExceptionClass::INVALID_CONTAINER_RELEASE,
-            Stopping | Unsaved(_) => ExceptionClass::RETRIABLE,
+            Stopping | Unsaved(_) | Overloaded(_) => ExceptionClass::RETRIABLE,
             InvalidAsk(AskError::QueueHasNone(_))
             | NothingToSignal(_)
             | MayNotView(..)

@@ -12,7 +12,7 @@ use tokio::net::lookup_host;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::Answer;
+use super::{Answer, MAX_DAEMON_CONNECTIONS};
 use crate::Cluster;
 use crate::core::{
     Heartbeat, Input, NodeRegistration, NodeUtilization, Refusal, Survivor, Utilization,
@@ -29,6 +29,7 @@ pub struct TrackerPort(pub Arc<Cluster>);
 impl Service for TrackerPort {
     type Caller = ();
     const NEEDS_TOKEN: bool = false;
+    const MAX_CONNECTIONS: usize = MAX_DAEMON_CONNECTIONS;
 
     fn routes() -> Router<Self> {
         Router::default().route(Self::register).route(Self::heartbeat).route(Self::unregister)

@@ -21,6 +21,7 @@ pub fn settings() -> CoreSettings {
         node_gathering: Duration::ZERO,
         master_blacklist_limit: 0.6,
         max_ended_applications: 1000,
+        max_backlog: Load::UNLIMITED,
         max_diagnostics_bytes: 1000,
         push_increases: false,
         log_patience: None,
@@ -106,6 +107,7 @@ impl Rig {
                 Effect::Reply(reply) => reply.send(),
                 Effect::LaunchMaster(launch) => self.launches.push(launch.grant),
                 Effect::Save(batch) => self.unsaved.push(batch),
+                Effect::Try(trial) => self.tell(Input::Chosen(Box::new(trial.run()))),
                 Effect::AdmitMaster(_) | Effect::DismissMaster(_) | Effect::NewsFor(_) => {}
             }
         }

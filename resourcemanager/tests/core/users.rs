@@ -1,6 +1,8 @@
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_records::{Acl, ApplicationAcls, ApplicationId, ApplicationState};
-use spinnery_resourcemanager::core::{Access, ApplicationFilter, CoreSettings, Input, Refusal};
+use spinnery_resourcemanager::core::{
+    Access, ApplicationFilter, CoreSettings, Input, LaunchSpec, Load, Refusal,
+};
 
 use crate::rig::*;
 
@@ -107,4 +109,43 @@ fn the_deadlines_of_ended_applications_do_not_pile_up() {
     churn(&mut rig);
     rig.wait(2 * MINUTE);
     assert_eq!(rig.state(survivor), ApplicationState::Killed);
+}
+
+#[test]
+fn one_user_may_have_half_of_the_backlog() {
+    let max_backlog = Load { applications: 4, bytes: 8 << 20 };
+    let mut rig = Rig::new(CoreSettings { max_backlog, ..settings() }, one_queue());
+    let submit = |rig: &mut Rig, user: &str, megabytes: usize| {
+        let outcome = rig.submit_with(|submission| {
+            submission.submitter = caller(user);
+            submission.master.as_mut().unwrap().launch =
+                LaunchSpec(vec![0; megabytes << 20].into());
+        });
+        outcome.map_err(|refusal| match refusal {
+            Refusal::Overloaded(why) => why.split(',').next().unwrap().to_owned(),
+            other => panic!("{other}"),
+        })
+    };
+    let first = submit(&mut rig, "alice", 3).unwrap();
+    assert_eq!(
+        submit(&mut rig, "alice", 2).unwrap_err(),
+        "One user may have 4 MB of launch contexts"
+    );
+    submit(&mut rig, "alice", 1).unwrap();
+    assert_eq!(
+        submit(&mut rig, "alice", 0).unwrap_err(),
+        "One user may have 2 unended applications"
+    );
+    submit(&mut rig, "bob", 4).unwrap();
+    assert_eq!(
+        submit(&mut rig, "carol", 1).unwrap_err(),
+        "The cluster may have 8 MB of launch contexts"
+    );
+    submit(&mut rig, "carol", 0).unwrap();
+    assert_eq!(
+        submit(&mut rig, "dave", 0).unwrap_err(),
+        "The cluster may have 4 unended applications"
+    );
+    rig.kill("alice", first).unwrap();
+    submit(&mut rig, "alice", 3).unwrap();
 }

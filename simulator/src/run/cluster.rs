@@ -65,6 +65,7 @@ impl Cluster {
             // The site's own hosts are not the scenario's.
             node_lists: Default::default(),
             node_sizes: Default::default(),
+            max_backlog: Load::UNLIMITED,
             ..CoreSettings::from(&scenario.settings)
         };
         let (sender, news) = mpsc::channel();

@@ -47,6 +47,10 @@ impl Service for ClientPort {
             .route(Self::nodes_by_label)
     }
 
+    fn share_of(caller: &Caller) -> Option<String> {
+        Some(format!("user {}", caller.user))
+    }
+
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
         self.0.users.admit(user).await
     }
