@@ -1,6 +1,7 @@
 //! `cargo xtask`: the commands that need more than cargo.
 
 mod demo;
+mod fuzz;
 mod guest;
 mod portable;
 mod programs;
@@ -27,6 +28,8 @@ enum Task {
     Lint,
     /// Run compatibility cases alone
     Compat(Options),
+    /// Feed the parsers with libFuzzer, which needs a C++ compiler
+    Fuzz(fuzz::Fuzz),
     /// Run the cgroup tests alone, in an emulated machine
     Guest { layouts: Vec<guest::Layout> },
     /// Build the portable container-executor, and test it
@@ -39,6 +42,7 @@ fn main() -> ExitCode {
         Task::Test { full } => counted(|tally| test::run(full, tally)),
         Task::Guest { layouts } => counted(|tally| guest::run(&layouts, tally)),
         Task::Portable => counted(portable::run),
+        Task::Fuzz(fuzz) => counted(|tally| fuzz.run(tally)),
         Task::Lint => counted(test::lint),
         Task::Compat(options) if options.list => {
             compat_tests::run(&options, &mut Tally::default()).map(|()| ExitCode::SUCCESS)

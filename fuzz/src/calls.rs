@@ -1,0 +1,218 @@
+//! Calls to a running ResourceManager, through its handlers and into its core.
+//!
+//! One daemon serves many inputs, so a finding may need those before it; its panic names the place.
+
+use std::net::TcpListener;
+use std::sync::{LazyLock, Mutex};
+
+use protobuf::Message;
+use spinnery_conf::{Addresses, Site};
+use spinnery_protocol::rpc::{CallError, Client, Login};
+use spinnery_protocol::{Call, Typed, enumeration, field, wire};
+use spinnery_records::{
+    ApplicationId, AttemptId, ContainerId, ContainerStatus, ExitStatus, NodeId, Priority,
+    ResourceTypes, Resources,
+};
+use spinnery_resourcemanager::ResourceManager;
+use tokio::runtime::{Builder, Runtime};
+
+pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: 1, number: 1 };
+const CONTAINER: ContainerId =
+    ContainerId { attempt: AttemptId { application: APPLICATION, number: 1 }, number: 1 };
+/// After this many calls the daemon starts afresh, with its application alive.
+const CALLS_PER_DAEMON: u32 = 200;
+
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().enable_all().build().expect("it starts"));
+static CLUSTER: Mutex<Option<Cluster>> = Mutex::new(None);
+
+struct Cluster {
+    _manager: ResourceManager,
+    /// Every node is given this address, so that no input makes the daemon call anybody else.
+    node: TcpListener,
+    client: Client,
+    admin: Client,
+    tracker: Client,
+    master: Client,
+    heartbeat_id: i32,
+    allocate_id: i32,
+    calls: u32,
+}
+
+/// The first byte picks the method, and the rest is the request.
+pub fn run(input: &[u8]) -> bool {
+    let Some((&method, request)) = input.split_first() else { return false };
+    let mut slot = CLUSTER.lock().expect("no call has panicked");
+    let cluster = slot.take().filter(|cluster| cluster.calls < CALLS_PER_DAEMON);
+    let cluster = slot.insert(cluster.unwrap_or_else(|| RUNTIME.block_on(Cluster::start())));
+    RUNTIME.block_on(cluster.call(method, request)).is_some()
+}
+
+async fn send<C: Call>(client: &mut Client, request: &C) -> Option<C::Reply> {
+    match client.call(request).await {
+        Err(CallError::Unreachable(error)) => panic!("{} got no answer: {error}", C::METHOD),
+        answer => answer.ok(),
+    }
+}
+
+impl Cluster {
+    async fn start() -> Self {
+        let site = Site::from_pairs(Addresses::any_on_loopback()).with([
+            ("yarn.resourcemanager.recovery.enabled", "false"),
+            ("yarn.node-labels.enabled", "true"),
+            ("yarn.scheduler.capacity.root.queues", "default,other"),
+            ("yarn.scheduler.capacity.root.default.capacity", "50"),
+            ("yarn.scheduler.capacity.root.other.capacity", "50"),
+        ]);
+        let manager = ResourceManager::start(move || site.clone()).await.expect("it starts");
+        let addresses = manager.addresses().clone();
+        let connect = |address| Client::new(address, Login::User("alice".into()));
+        let mut cluster = Cluster {
+            _manager: manager,
+            node: TcpListener::bind("127.0.0.1:0").expect("a port is free"),
+            client: connect(&addresses.client),
+            admin: connect(&addresses.admin),
+            tracker: connect(&addresses.tracker),
+            master: connect(&addresses.scheduler),
+            heartbeat_id: 0,
+            allocate_id: 0,
+            calls: 0,
+        };
+        cluster.register(registration()).await.expect("the node is admitted");
+        send(&mut cluster.client, &submission(APPLICATION, true)).await;
+        let asked =
+            wire::ApplicationRequest { application: field(APPLICATION), ..Default::default() };
+        let report = send(&mut cluster.client, &asked).await.expect("it was accepted").report;
+        cluster.master.set_login(Login::Token((*report.master_token).clone()));
+        send(&mut cluster.master, &wire::RegisterMasterRequest::new()).await;
+        cluster
+    }
+
+    fn node_id(&self) -> wire::NodeId {
+        (&NodeId::new("127.0.0.1", self.node.local_addr().expect("it is bound").port())).into()
+    }
+
+    async fn register(&mut self, mut request: wire::RegisterNodeRequest) -> Option<()> {
+        (request.node, self.heartbeat_id) = (field(self.node_id()), 0);
+        send(&mut self.tracker, &request).await.map(drop)
+    }
+
+    async fn call(&mut self, method: u8, bytes: &[u8]) -> Option<()> {
+        macro_rules! plain {
+            ($port:ident, $request:ident) => {{
+                let request = wire::$request::parse_from_bytes(bytes).ok()?;
+                self.calls += 1;
+                send(&mut self.$port, &request).await.map(drop)
+            }};
+        }
+        match method % 24 {
+            0 => plain!(client, SubmitRequest),
+            1 => self.register(Message::parse_from_bytes(bytes).ok()?).await,
+            2 => {
+                let mut request = wire::AllocateRequest::parse_from_bytes(bytes).ok()?;
+                request.response_id.get_or_insert(self.allocate_id);
+                self.calls += 1;
+                self.allocate_id = send(&mut self.master, &request).await?.response_id();
+                Some(())
+            }
+            3 => {
+                let mut request = wire::HeartbeatRequest::parse_from_bytes(bytes).ok()?;
+                let status = request.status.mut_or_insert_default();
+                status.node = field(self.node_id());
+                status.response_id.get_or_insert(self.heartbeat_id);
+                self.heartbeat_id = send(&mut self.tracker, &request).await?.response_id();
+                Some(())
+            }
+            4 => plain!(client, ApplicationsRequest),
+            5 => plain!(client, ApplicationRequest),
+            6 => plain!(client, AttemptsRequest),
+            7 => plain!(client, KillRequest),
+            8 => plain!(client, FailAttemptRequest),
+            9 => plain!(client, RelaySignalRequest),
+            10 => plain!(client, MoveRequest),
+            11 => plain!(client, PriorityRequest),
+            12 => plain!(client, DeadlinesRequest),
+            13 => plain!(client, ContainerRequest),
+            14 => plain!(client, ContainersRequest),
+            15 => plain!(client, NodesRequest),
+            16 => plain!(client, QueueRequest),
+            17 => plain!(client, NodesByLabelRequest),
+            18 => plain!(master, RegisterMasterRequest),
+            19 => plain!(master, FinishMasterRequest),
+            20 => plain!(admin, AddLabelsRequest),
+            21 => plain!(admin, RemoveLabelsRequest),
+            22 => plain!(admin, LabelNodesRequest),
+            _ => plain!(admin, ResizeNodesRequest),
+        }
+    }
+}
+
+fn gigabytes(count: u64) -> wire::Resources {
+    wire::Resources::encode(&Resources::new(count * 1024, count), &ResourceTypes::default())
+}
+
+fn ask() -> wire::Ask {
+    wire::Ask {
+        priority: field(Priority(1)),
+        location: Some("*".into()),
+        size: field(gigabytes(1)),
+        count: Some(2),
+        ..Default::default()
+    }
+}
+
+fn registration() -> wire::RegisterNodeRequest {
+    let known = wire::register_node_request::KnownContainer {
+        id: field(CONTAINER),
+        resources: field(gigabytes(1)),
+        ..Default::default()
+    };
+    wire::RegisterNodeRequest {
+        capacity: field(gigabytes(64)),
+        containers: vec![known],
+        ..Default::default()
+    }
+}
+
+fn submission(id: ApplicationId, is_unmanaged: bool) -> wire::SubmitRequest {
+    let submission = wire::Submission {
+        application: field(id),
+        name: Some("job".into()),
+        tags: vec!["tag".into()],
+        is_unmanaged: Some(is_unmanaged),
+        master: field(wire::LaunchContext::new()),
+        master_asks: vec![ask()],
+        failure_window_ms: Some(1000),
+        ..Default::default()
+    };
+    wire::SubmitRequest { submission: field(submission), ..Default::default() }
+}
+
+pub fn samples() -> Vec<Vec<u8>> {
+    fn sample(method: u8, request: impl Message) -> Vec<u8> {
+        [vec![method], request.write_to_bytes().expect("the sample is whole")].concat()
+    }
+    let update = wire::ContainerUpdate {
+        version: Some(0),
+        container: field(CONTAINER),
+        kind: enumeration(wire::UpdateKind::INCREASE_RESOURCE),
+        size: field(gigabytes(2)),
+        ..Default::default()
+    };
+    let ended = ContainerStatus::complete(CONTAINER, ExitStatus(1), "failed");
+    let status = wire::NodeStatus { containers: vec![(&ended).into()], ..Default::default() };
+    let of_application =
+        || wire::ApplicationRequest { application: field(APPLICATION), ..Default::default() };
+    vec![
+        sample(0, submission(ApplicationId { number: 2, ..APPLICATION }, false)),
+        sample(1, registration()),
+        sample(2, wire::AllocateRequest { asks: vec![ask()], ..Default::default() }),
+        sample(2, wire::AllocateRequest { updates: vec![update], ..Default::default() }),
+        sample(2, wire::AllocateRequest { releases: vec![CONTAINER.into()], ..Default::default() }),
+        sample(3, wire::HeartbeatRequest { status: field(status), ..Default::default() }),
+        sample(4, wire::ApplicationsRequest::new()),
+        sample(5, of_application()),
+        sample(6, of_application()),
+        sample(7, of_application()),
+    ]
+}

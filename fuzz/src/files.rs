@@ -1,0 +1,106 @@
+//! A configuration directory with one odd file, and a site with odd keys and values.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use spinnery_conf::{Report, Site, queues, to_xml};
+use spinnery_container_executor::config::Config;
+use spinnery_records::{ApplicationId, Ask, NodeId, Resources, Timestamp};
+use spinnery_schedulers::{Scheduler, Submission};
+
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../conf/examples");
+const FAIR: (&str, &str) = (
+    "yarn.resourcemanager.scheduler.class",
+    "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler",
+);
+const ONE_QUEUE: [(&str, &str); 2] = [
+    ("yarn.scheduler.capacity.root.queues", "default"),
+    ("yarn.scheduler.capacity.root.default.capacity", "100"),
+];
+const HOSTS: (&str, &str) = ("yarn.resourcemanager.nodes.exclude-path", "@/hosts");
+const XML_HOSTS: (&str, &str) = ("yarn.resourcemanager.nodes.exclude-path", "@/hosts.xml");
+
+/// Each file, and the keys that lead to it. The `-env.sh` scripts are programs, and so not here.
+const FILES: [(&str, &[(&str, &str)]); 6] = [
+    ("yarn-site.xml", &[]),
+    ("capacity-scheduler.xml", &[]),
+    ("fair-scheduler.xml", &[FAIR]),
+    ("hosts", &[HOSTS]),
+    ("hosts.xml", &[XML_HOSTS]),
+    ("container-executor.cfg", &[]),
+];
+
+/// The first byte picks the file, and the rest is its content.
+pub fn files(input: &[u8]) -> bool {
+    let Some((&which, content)) = input.split_first() else { return false };
+    let (name, keys) = FILES[usize::from(which) % FILES.len()];
+    if name == "container-executor.cfg" {
+        return Config::parse(content).errors.is_empty();
+    }
+    let folder = tempfile::tempdir().expect("there is room");
+    let write = |name, content: &[u8]| fs::write(folder.path().join(name), content).expect("room");
+    let place = folder.path().to_string_lossy();
+    let keys: Vec<_> = keys.iter().map(|&(key, value)| (key, value.replace('@', &place))).collect();
+    write("yarn-site.xml", to_xml(keys.iter().map(|(key, it)| (*key, it.as_str()))).as_bytes());
+    write("capacity-scheduler.xml", to_xml(ONE_QUEUE).as_bytes());
+    write(name, content);
+    is_usable(&Site::load_in(folder.path(), BTreeMap::new()))
+}
+
+/// Lines of `key=value`, which spares the fuzzer the XML.
+pub fn keys(input: &[u8]) -> bool {
+    let pairs: Option<Vec<_>> =
+        str::from_utf8(input).ok().and_then(|it| it.lines().map(|it| it.split_once('=')).collect());
+    pairs.is_some_and(|pairs| is_usable(&Site::from_pairs(ONE_QUEUE).with(pairs)))
+}
+
+/// Whatever `check` passes must also schedule.
+fn is_usable(site: &Site) -> bool {
+    let report = Report::of(site);
+    if report.has_errors() {
+        return false;
+    }
+    let (plan, types) = (report.resource_manager.plan, report.resource_manager.resource_types);
+    queues::draw(&plan, &types).to_string();
+    let paths: Vec<String> = plan.queues().iter().map(|(path, _)| path.to_string()).collect();
+    let mut scheduler = Scheduler::new(plan, types);
+    scheduler.add_node(NodeId::new("node", 1), "/rack", Resources::new(8192, 8));
+    for (number, path) in (0..).zip(paths) {
+        let id = ApplicationId { cluster_timestamp: 1, number };
+        if scheduler.submit(Submission::new(id, "alice", &path)).is_ok() {
+            scheduler.start_attempt(id.attempt(1), 0, false);
+            let ask = Ask::anywhere(Default::default(), Resources::new(1024, 1), 9);
+            let _ = scheduler.set_asks(id, vec![ask]);
+        }
+        scheduler.schedule(Timestamp(u64::from(number) * 60_000), &mut Vec::new());
+        scheduler.why(id);
+    }
+    scheduler.check_invariants().expect("the books balance");
+    true
+}
+
+pub fn file_samples() -> Vec<Vec<u8>> {
+    let example = |path: &str| fs::read(Path::new(EXAMPLES).join(path)).expect("it is an example");
+    let xml_hosts = "<hosts><host><name>a, b</name><timeout>5</timeout></host></hosts>";
+    let samples = [
+        (0, example("small/yarn-site.xml")),
+        (1, example("capacity/capacity-scheduler.xml")),
+        (1, example("qknober/capacity-scheduler.xml")),
+        (2, example("fair/fair-scheduler.xml")),
+        (2, example("flex/fair-scheduler.xml")),
+        (3, "# drained\nnode1 node2:8041\n".into()),
+        (4, xml_hosts.into()),
+        (5, example("cgroups/container-executor.cfg")),
+    ];
+    samples.map(|(which, content)| [vec![which], content].concat()).into()
+}
+
+pub fn key_samples() -> Vec<Vec<u8>> {
+    let lines = |example| {
+        let report = Report::of(&Site::load(&Path::new(EXAMPLES).join(example)));
+        let pairs = report.properties.into_iter().filter(|(_, value)| !value.contains('\n'));
+        pairs.flat_map(|(key, value)| format!("{key}={value}\n").into_bytes()).collect()
+    };
+    ["capacity", "mryarn", "qknober", "small"].map(lines).into()
+}

@@ -1,0 +1,35 @@
+//! What `cargo xtask fuzz` feeds. A target may refuse any input, and must never panic.
+
+mod calls;
+mod files;
+mod secrets;
+mod streams;
+
+pub struct Target {
+    pub name: &'static str,
+    /// Returns whether the input was accepted.
+    pub run: fn(&[u8]) -> bool,
+    /// Valid inputs to start from.
+    pub samples: fn() -> Vec<Vec<u8>>,
+}
+
+pub const TARGETS: [Target; 6] = [
+    Target { name: "frames", run: streams::frames, samples: streams::frame_samples },
+    Target { name: "sasl", run: streams::sasl, samples: streams::sasl_samples },
+    Target { name: "credentials", run: secrets::run, samples: secrets::samples },
+    Target { name: "calls", run: calls::run, samples: calls::samples },
+    Target { name: "files", run: files::files, samples: files::file_samples },
+    Target { name: "keys", run: files::keys, samples: files::key_samples },
+];
+
+#[test]
+fn every_target_accepts_its_samples_and_refuses_noise() {
+    for Target { name, run, samples } in TARGETS {
+        let samples = samples();
+        assert!(!samples.is_empty(), "{name}");
+        for sample in samples {
+            assert!(run(&sample), "{name}: {}", sample.escape_ascii());
+        }
+        assert!(!run(b"\0\xff<wool"), "{name}");
+    }
+}

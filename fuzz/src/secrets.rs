@@ -1,0 +1,46 @@
+//! Hadoop's credentials files, and the identifiers of its tokens.
+
+use spinnery_protocol::security::{ContainerToken, Credentials, MasterKey, MasterToken, NodeToken};
+use spinnery_records::{ContainerGrant, ContainerId, NodeId, ResourceTypes, Resources, Timestamp};
+
+use crate::calls::APPLICATION;
+
+pub fn run(input: &[u8]) -> bool {
+    let credentials = Credentials::parse(input).inspect(|credentials| {
+        let again = Credentials::parse(&credentials.to_bytes()).expect("we read what we write");
+        assert_eq!(again.to_bytes(), credentials.to_bytes());
+    });
+    credentials.is_ok()
+        | MasterToken::parse(input).is_ok()
+        | NodeToken::parse(input).is_ok()
+        | ContainerToken::parse(input, &ResourceTypes::default()).is_ok()
+}
+
+pub fn samples() -> Vec<Vec<u8>> {
+    let (key, attempt) = (MasterKey::new(1, b"secret"), APPLICATION.attempt(1));
+    let (node, user) = (NodeId::new("localhost", 8041), "alice");
+    let grant = ContainerGrant {
+        id: ContainerId { attempt, number: 2 },
+        node: node.clone(),
+        user: user.into(),
+        resources: Resources::new(1024, 1),
+        request: Default::default(),
+        partition: "gpu".into(),
+        is_master: false,
+        version: 0,
+        granted_at: Timestamp(1),
+    };
+    let container =
+        ContainerToken { grant, expires_at: Timestamp(2), resource_manager_id: 3, log_rules: None };
+    let tokens = [
+        MasterToken { attempt }.sign(&key),
+        NodeToken { attempt, node, user: user.into() }.sign(&key),
+        container.sign(&key, &ResourceTypes::default()),
+    ];
+    let credentials = Credentials {
+        tokens: [("alias".to_owned(), tokens[0].clone())].into(),
+        secrets: [("name".to_owned(), b"secret".to_vec())].into(),
+    };
+    let identifiers = tokens.iter().map(|token| token.identifier().to_vec());
+    identifiers.chain([credentials.to_bytes(), b"HDTS\x01\0".to_vec()]).collect()
+}

@@ -1,0 +1,65 @@
+//! `cargo xtask fuzz`: libFuzzer on the targets of the `fuzz` crate, with the stable compiler.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use compat_tests::build::cargo;
+use compat_tests::{Tally, workspace_folder};
+
+const TARGETS: [&str; 6] = ["frames", "sasl", "credentials", "calls", "files", "keys"];
+const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
+    -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
+    -Cllvm-args=-sanitizer-coverage-trace-compares";
+
+#[derive(clap::Args)]
+pub struct Fuzz {
+    /// Which to run; all by default
+    #[arg(value_parser = TARGETS)]
+    targets: Vec<String>,
+    /// How long to run each
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: u32,
+}
+
+impl Fuzz {
+    pub fn run(self, tally: &mut Tally) -> Result<()> {
+        let (root, host) =
+            (workspace_folder(), format!("{}-unknown-linux-gnu", std::env::consts::ARCH));
+        let folder = root.join("target/fuzzing");
+        // With a target named, build scripts are spared the coverage flags.
+        let mut build = cargo();
+        build.args(["build", "--package=spinnery-fuzz", "--features=libfuzzer-sys"]);
+        build.args(["--profile=fuzz", "--target", &host, "--target-dir"]).arg(&folder);
+        ensure!(build.env("RUSTFLAGS", COVERAGE).status()?.success(), "the fuzzer did not build");
+
+        let dictionary = folder.join("keys.dict");
+        fs::write(&dictionary, words(&fs::read_to_string(root.join("docs/keys.md"))?))?;
+        let is_wanted =
+            |name: &&str| self.targets.is_empty() || self.targets.iter().any(|it| it == name);
+        for target in TARGETS.into_iter().filter(is_wanted) {
+            let corpus = folder.join("corpus").join(target);
+            fs::create_dir_all(&corpus)?;
+            let mut fuzzer = Command::new(folder.join(&host).join("fuzz/fuzzer"));
+            fuzzer.current_dir(&folder).env("FUZZ_TARGET", target).env("FUZZ_CORPUS", &corpus);
+            fuzzer.arg(format!("-max_total_time={}", self.seconds));
+            fuzzer.args(["-timeout=30", "-max_len=8192", "-print_final_stats=1"]);
+            fuzzer.args(["files", "keys"].contains(&target).then_some("-dict=keys.dict"));
+            let status = fuzzer.arg(corpus).status()?;
+            let finding = format!("{status}; the input is in {}", folder.display());
+            tally.report(target, (!status.success()).then_some(finding).as_slice());
+        }
+        Ok(())
+    }
+}
+
+/// The manual's keys and values, in libFuzzer's dictionary format.
+fn words(manual: &str) -> String {
+    let is_plain = |word: &&str| {
+        !word.is_empty() && word.bytes().all(|it| it.is_ascii_graphic() && !b"\"\\".contains(&it))
+    };
+    let words = manual.split('`').skip(1).step_by(2).filter(is_plain);
+    // An entry may have 64 bytes, so a long key goes in as its last parts.
+    let tail = |word: &str| word[word.len().saturating_sub(64)..].to_owned();
+    words.map(|word| format!("\"{}\"\n", tail(&word.replace("<queue>", "root.default")))).collect()
+}
