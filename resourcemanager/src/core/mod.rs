@@ -38,7 +38,6 @@ use spinnery_schedulers::Scheduler;
 
 pub use access::{Access, QueueRights};
 use application::{Application, Applications};
-pub use application::{Attempt, Facts};
 pub use application::{Attempt, Facts, WebNode};
 use backlog::Backlog;
 pub use backlog::Load;
