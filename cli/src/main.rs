@@ -3,6 +3,7 @@
 mod check;
 mod daemons;
 mod local;
+mod logging;
 mod policy;
 mod run;
 mod session;
@@ -12,13 +13,12 @@ mod terminal;
 mod why;
 
 use std::env;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-use tracing::Level;
 
 #[derive(Parser)]
 #[command(name = "spinnery", version, about)]
@@ -27,10 +27,8 @@ struct Cli {
     #[arg(long, global = true, value_name = "DIR")]
     config: Option<PathBuf>,
 
-    /// The least severe messages to log: error, warn, info or debug [default: info for a daemon,
-    /// otherwise warn]
-    #[arg(long, global = true, value_name = "LEVEL", env = "SPINNERY_LOG_LEVEL")]
-    log_level: Option<Level>,
+    #[command(flatten)]
+    logging: logging::Logging,
 
     #[command(subcommand)]
     command: Command,
@@ -67,16 +65,14 @@ fn main() -> ExitCode {
         cli.command,
         Command::Resourcemanager | Command::Nodemanager | Command::Proxyserver
     );
-    tracing_subscriber::fmt()
-        .with_max_level(cli.log_level.unwrap_or(if is_daemon { Level::INFO } else { Level::WARN }))
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+    cli.logging.start(is_daemon);
+    let is_for_programs = cli.logging.is_for_programs();
 
     cli.run().unwrap_or_else(|error| {
+        if is_for_programs {
+            tracing::error!("{error:#}");
         // Whoever reads our output, such as `head`, has had enough.
-        if error
+        } else if error
             .downcast_ref::<io::Error>()
             .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
         {

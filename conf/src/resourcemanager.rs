@@ -112,6 +112,8 @@ pub struct ResourceManagerSettings {
     /// With the daemon's own user.
     pub admin_acl: Acl,
     pub filters_lists: bool,
+    /// Whether `/prom` has the beans' numbers too.
+    pub has_hadoops_metrics: bool,
     pub groups: GroupSettings,
     pub proxy_users: ProxyUsers,
     pub topology: Topology,
@@ -173,6 +175,7 @@ impl ResourceManagerSettings {
             node_lists: NodeLists::read(reader),
             admin_acl: reader.get(&ADMIN_ACL).with_user(&user),
             filters_lists: reader.get(&FILTER_LISTS),
+            has_hadoops_metrics: reader.get(&crate::node::HADOOPS_METRICS),
             user,
             node_sizes: NodeSizes::read(reader),
             // Last, since a scheduler's own file is laid on top of the site's.

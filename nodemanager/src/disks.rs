@@ -36,6 +36,16 @@ struct Disk {
     kind: Kind,
     path: PathBuf,
     fault: Option<Fault>,
+    used_percentage: f32,
+}
+
+/// The folders of one kind, as their last check found them.
+#[derive(Clone, Copy)]
+pub struct FolderFigures {
+    pub good: usize,
+    pub bad: usize,
+    /// The mean of the good ones.
+    pub used_percentage: f32,
 }
 
 pub struct Disks {
@@ -60,7 +70,12 @@ impl Disks {
     /// too many are broken.
     pub fn open(settings: &DiskSettings) -> Result<Disks, StartError> {
         let all = Folders { local: settings.local.clone(), logs: settings.logs.clone() };
-        let disk = |kind, path: &PathBuf| Disk { kind, path: path.clone(), fault: None };
+        let disk = |kind, path: &PathBuf| Disk {
+            kind,
+            path: path.clone(),
+            fault: None,
+            used_percentage: 0.0,
+        };
         let local = all.local.iter().map(|path| disk(Kind::Local, path));
         let disks = local.chain(all.logs.iter().map(|path| disk(Kind::Logs, path))).collect();
         let (settings, disks) = (settings.clone(), Mutex::new(disks));
@@ -119,6 +134,18 @@ impl Disks {
             }
         }
         (is_healthy, report.join("; "))
+    }
+
+    /// Of the local folders, and of the log folders.
+    pub fn figures(&self) -> [FolderFigures; 2] {
+        let disks = lock(&self.disks);
+        [Kind::Local, Kind::Logs].map(|kind| {
+            let (good, bad): (Vec<&Disk>, _) =
+                disks.iter().filter(|disk| disk.kind == kind).partition(|it| it.fault.is_none());
+            let used: f32 = good.iter().map(|disk| disk.used_percentage).sum();
+            let used_percentage = used / good.len().max(1) as f32;
+            FolderFigures { good: good.len(), bad: bad.len(), used_percentage }
+        })
     }
 
     /// Looks at every folder again. This blocks, on a dying disk for long.
@@ -192,12 +219,13 @@ impl Disks {
         Ok(())
     }
 
-    fn fullness(&self, disk: &Disk) -> Option<String> {
+    fn fullness(&self, disk: &mut Disk) -> Option<String> {
         // A full disk is taken back at stricter marks, so that it does not flap.
         let was_full = matches!(disk.fault, Some(Fault::Full(_)));
         let marks = if was_full { &self.settings.recovers_at } else { &self.settings.fails_at };
         let space = rustix::fs::statvfs(&disk.path).ok().filter(|space| space.f_blocks > 0)?;
         let used = 100.0 - 100.0 * space.f_bavail as f32 / space.f_blocks as f32;
+        disk.used_percentage = used;
         let free_mb = space.f_bavail.saturating_mul(space.f_frsize) >> 20;
         if used > marks.used_percentage {
             return Some(format!(

@@ -11,6 +11,7 @@ use spinnery_records::{
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::application::Application;
+use crate::counters::Counters;
 use crate::monitor::Reading;
 
 /// How long a container is known to have been here, as in Hadoop.
@@ -42,6 +43,8 @@ pub struct Container {
     pub status: ContainerStatus,
     pub processes: Option<Processes>,
     pub usage: Option<Reading>,
+    /// When it was asked to start, until it has.
+    pub asked_at: Option<Instant>,
     /// It has been let through to launch, and has not ended.
     holds_room: bool,
     /// It grew, and the ResourceManager takes that back unless it is told.
@@ -64,6 +67,7 @@ pub struct Ledger {
     /// The ResourceManager may change it, and a restarted one must be told.
     pub capacity: Resources,
     pub machine_usage: Reading,
+    pub counters: Counters,
     pub applications: HashMap<ApplicationId, Arc<Application>>,
     /// Those that run, and those that ended but that a master may still ask about.
     pub containers: BTreeMap<ContainerId, Container>,
@@ -115,6 +119,7 @@ impl Ledger {
             grant,
             processes: None,
             usage: None,
+            asked_at: None,
             holds_room: false,
             resized: Arc::clone(&resized),
             has_unreported_growth: false,
@@ -124,6 +129,17 @@ impl Ledger {
         };
         self.containers.insert(container.grant.id, container);
         Orders { stop: stop_order, signals: signal_orders, resized }
+    }
+
+    pub fn count_start(&mut self, id: ContainerId) {
+        self.counters.started += 1;
+        self.containers.entry(id).and_modify(|it| it.asked_at = Some(Instant::now()));
+    }
+
+    pub fn count_launch(&mut self, id: ContainerId) {
+        if let Some(asked_at) = self.containers.get_mut(&id).and_then(|it| it.asked_at.take()) {
+            self.counters.launches.record(asked_at.elapsed());
+        }
     }
 
     /// Gives a container its memory if that is free, or else if `anyway`. Vcores do not count,
@@ -152,6 +168,7 @@ impl Ledger {
     }
 
     pub fn complete(&mut self, status: ContainerStatus, now: Timestamp) {
+        self.counters.count_end(status.exit_status);
         self.remember(status.id, now + MEMORY_OF_ENDED, now);
         if let Some(container) = self.containers.get_mut(&status.id) {
             container.status = status;

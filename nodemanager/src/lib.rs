@@ -8,6 +8,7 @@ mod application;
 mod cgroups;
 mod confined;
 mod container;
+mod counters;
 mod daemon;
 mod disks;
 mod executor;

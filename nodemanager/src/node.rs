@@ -130,10 +130,11 @@ impl Node {
         if application.tasks.is_ending() {
             return Err(Refusal::ApplicationEnded(application.id));
         }
-        tracing::info!(container = %id, user = ?grant.user, "starting");
+        tracing::info!(container = %id, user = &*grant.user, "starting");
         ledger.remember(id, expires_at, now());
         self.services.container_started(&grant, &context.service_data);
         let orders = ledger.admit(grant);
+        ledger.count_start(id);
         let life =
             container::Life { node: Arc::clone(self), application: Arc::clone(&application), id };
         application.tasks.spawn(life.run(context, retry, orders));

@@ -187,7 +187,9 @@ impl CoreHandle {
         input: impl FnOnce(ReplyTo<T>) -> Input,
     ) -> Result<T, Refusal> {
         let (sender, receiver) = oneshot::channel();
-        self.tell(input(ReplyTo::new(|answer| drop(sender.send(answer)))));
+        let input = input(ReplyTo::new(|answer| drop(sender.send(answer))));
+        crate::audit::note(&input);
+        self.tell(input);
         self.hear(receiver).await
     }
 

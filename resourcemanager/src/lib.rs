@@ -1,5 +1,6 @@
 //! The ResourceManager: a deterministic [`core`], and the edges that connect it to the world.
 
+mod audit;
 pub mod core;
 mod daemon;
 mod driver;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use spinnery_conf::ResourceManagerSettings;
 use spinnery_records::ResourceTypes;
 
+pub use audit::AUDIT_TARGET;
 pub use daemon::{ResourceManager, RunError, StartError};
 pub use web::ProxyServer;
 

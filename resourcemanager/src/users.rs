@@ -11,6 +11,7 @@ use spinnery_protocol::{Exception, ExceptionClass};
 use tokio::net::lookup_host;
 use tokio::task::spawn_blocking;
 
+use crate::audit::Deed;
 use crate::core::Caller;
 
 /// Anyone can make up names, so the cache starts afresh at this size.
@@ -43,22 +44,31 @@ impl Users {
     pub async fn admit(&self, claim: ClaimedUser) -> Result<Caller, Exception> {
         let groups = self.groups_of(&claim.name).await;
         if let Some(proxy) = &claim.proxy {
-            let rules = Arc::clone(&self.proxies.read().unwrap_or_else(PoisonError::into_inner));
-            let refuse = |why| ExceptionClass::AUTHORIZATION.with(why);
-            let rule = (rules
-                .get(proxy)
-                .filter(|rule| rule.may_act_for.allows(&claim.name, &groups)))
-            .ok_or_else(|| {
-                refuse(format!("User: {proxy} is not allowed to impersonate {}", claim.name))
-            })?;
-            if !is_among(claim.address, &rule.hosts).await {
-                return Err(refuse(format!(
-                    "Unauthorized connection for super-user: {proxy} from IP {}",
-                    claim.address
-                )));
-            }
+            let deed = Deed::new(proxy.as_str().into(), claim.address, "rpc", "impersonate");
+            deed.about(&claim.name).record(None, self.check_proxy(proxy, &claim, &groups)).await?;
         }
         Ok(Caller { user: claim.name.into(), groups, address: claim.address })
+    }
+
+    async fn check_proxy(
+        &self,
+        proxy: &str,
+        claim: &ClaimedUser,
+        groups: &[String],
+    ) -> Result<(), Exception> {
+        let rules = Arc::clone(&self.proxies.read().unwrap_or_else(PoisonError::into_inner));
+        let refuse = |why| ExceptionClass::AUTHORIZATION.with(why);
+        let rule = (rules.get(proxy).filter(|rule| rule.may_act_for.allows(&claim.name, groups)))
+            .ok_or_else(|| {
+            refuse(format!("User: {proxy} is not allowed to impersonate {}", claim.name))
+        })?;
+        if !is_among(claim.address, &rule.hosts).await {
+            return Err(refuse(format!(
+                "Unauthorized connection for super-user: {proxy} from IP {}",
+                claim.address
+            )));
+        }
+        Ok(())
     }
 
     pub async fn groups_of(&self, user: &str) -> Arc<[String]> {

@@ -2,6 +2,9 @@
 
 pub mod callers;
 
+pub mod jmx;
+pub mod metrics;
+
 pub mod pages;
 
 pub mod server;

@@ -48,6 +48,8 @@ keys! {
         "Replaces `yarn.resourcemanager.connect.max-wait.ms` for NodeManagers.";
     CONNECT_PAUSE: OrUnset<Interval> = "yarn.nodemanager.resourcemanager.connect.retry-interval.ms",
         "Replaces `yarn.resourcemanager.connect.retry-interval.ms` for NodeManagers, which never pause for more than a second.";
+    HADOOPS_METRICS: Flag = "hadoop.prometheus.endpoint.enabled" or "false",
+        "Whether both daemons' `/prom` also has the `/jmx` beans' numbers, under Hadoop's names.";
     KEEP_ON_RESYNC: Flag = "yarn.resourcemanager.work-preserving-recovery.enabled" or "true",
         "Whether containers go on running when their node has to register again.";
     ANONYMOUS_USER: Text = "hadoop.http.staticuser.user" or "dr.who",
@@ -66,6 +68,8 @@ pub struct NodeManagerSettings {
     /// Where the first ResourceManager serves its pages.
     pub manager_web_address: Option<Address>,
     pub max_frame_bytes: usize,
+    /// Whether `/prom` has the bean's numbers too.
+    pub has_hadoops_metrics: bool,
     pub capacity: Resources,
     pub resource_types: ResourceTypes,
     pub hardware: Hardware,
@@ -134,6 +138,7 @@ impl NodeManagerSettings {
             web_address: reader.get(&WEB_ADDRESS).bound_to(bind_host.as_deref()),
             manager_web_address: resource_managers.first().map(|it| it.web.clone()),
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
+            has_hadoops_metrics: reader.get(&HADOOPS_METRICS),
             capacity: hardware.offer(reader, &resource_types),
             tracker: TrackerSettings {
                 addresses: resource_managers.into_iter().map(|it| it.tracker).collect(),

@@ -82,6 +82,7 @@ impl Life {
                 report = helper.receive() => match report {
                     Some(Report::Started { leader }) => {
                         started = Some(leader);
+                        self.node.ledger().count_launch(self.id);
                         self.record(Some(Processes { supervisor, leader, since: Instant::now() }));
                         continue;
                     }

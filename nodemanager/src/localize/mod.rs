@@ -11,6 +11,7 @@ mod unpack;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::future::try_join_all;
 use spinnery_conf::node::LocalizerSettings;
@@ -59,7 +60,8 @@ pub async fn localize(
     application: &Arc<Application>,
     resources: BTreeMap<String, LocalResource>,
 ) -> Result<Vec<Localized>, String> {
-    try_join_all(resources.into_iter().map(async |(name, resource)| {
+    let (began, is_timed) = (Instant::now(), !resources.is_empty());
+    let localized = try_join_all(resources.into_iter().map(async |(name, resource)| {
         let scope = match resource.visibility {
             Visibility::Public => Scope::Public,
             Visibility::Private => Scope::User(Arc::clone(&application.user)),
@@ -69,12 +71,17 @@ pub async fn localize(
         let url = node.settings.file_systems.qualify(&(&url).into());
         let key = Key { scope, url, kind, timestamp };
         let (mut lease, claim) = node.localizer.cache.lease(&key);
+        node.ledger().counters.count_resource(claim.is_none(), size);
         if let Some(claim) = claim {
             node.tasks.spawn(fill(Arc::clone(node), Arc::clone(application), key, claim, size));
         }
-        Ok(Localized { name, path: lease.ready().await?, lease })
+        Ok::<_, String>(Localized { name, path: lease.ready().await?, lease })
     }))
-    .await
+    .await?;
+    if is_timed {
+        node.ledger().counters.localizations.record(began.elapsed());
+    }
+    Ok(localized)
 }
 
 /// Removes unused copies now and then, until the cache is down to its target size.

@@ -87,7 +87,9 @@ impl Link {
         let settings = &node.settings.tracker;
         let (start, mut pause) = (Instant::now(), FIRST_RETRY);
         loop {
-            let error = match self.client.call(request).await {
+            let answer = self.client.call(request).await;
+            node.ledger().counters.is_connected = answer.is_ok();
+            let error = match answer {
                 Ok(reply) => return Ok(reply),
                 Err(error) if is_final(&error) => return Err(self.refused(&error.to_string())),
                 Err(error) => error,

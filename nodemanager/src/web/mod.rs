@@ -2,6 +2,7 @@
 
 mod log_access;
 mod log_pages;
+mod monitoring;
 
 use std::sync::Arc;
 
@@ -20,5 +21,5 @@ pub async fn serve(listener: TcpListener, node: Arc<Node>) {
 
 /// None may change anything on a `GET`, or grant the origins `null` or `*` a look at its answer.
 fn routes() -> Router<Arc<Node>> {
-    Router::new().merge(log_pages::routes())
+    Router::new().merge(log_pages::routes()).merge(monitoring::routes())
 }

@@ -197,7 +197,7 @@ impl Core {
         let verdict =
             is_last.then(|| last_failure(facts, self.settings.max_attempts, &diagnostics));
 
-        info!(?diagnostics, "{id} failed");
+        info!(diagnostics, "{id} failed");
         self.end_attempt(id, AttemptState::Failed, keeps_containers);
         match verdict {
             None => self.start_attempt(id.application.attempt(id.number.saturating_add(1))),
@@ -279,7 +279,7 @@ impl Core {
         diagnostics: &str,
     ) {
         let Some(application) = self.applications.get_mut(&id) else { return };
-        info!(%status, ?diagnostics, "{id} is {state}");
+        info!(%status, diagnostics, "{id} is {state}");
         self.scheduler.count_end(id, state);
         application.milestones.ended = Some((self.journal.next_batch(), application.state));
         self.journal.note_change(id);

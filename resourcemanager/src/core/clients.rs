@@ -60,7 +60,11 @@ impl Core {
                 if let Some(deadline) = application.deadline {
                     self.timers.set(deadline, Timer::LifetimeOver(id));
                 }
-                info!(user = ?application.facts.user, queue = ?application.queue, "accepted {id}");
+                info!(
+                    user = &*application.facts.user,
+                    queue = &*application.queue,
+                    "accepted {id}"
+                );
                 self.enter(application);
                 self.start_attempt(id.attempt(1));
             }
@@ -188,7 +192,7 @@ impl Core {
             return Err(Refusal::Rejected(format!("App in {state} state cannot be moved.")));
         }
         let queue = self.scheduler.move_application(id, queue)?;
-        info!(?user, ?queue, "moved {id}");
+        info!(user = &**user, queue = &*queue, "moved {id}");
         self.applications.entry(id).and_modify(|application| application.queue = queue);
         self.journal.note_change(id);
         Ok(())

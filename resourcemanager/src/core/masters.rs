@@ -40,7 +40,7 @@ impl Core {
 
         let Current { facts, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
-        if attempt.state == AttemptState::Launched && !facts.is_unmanaged {
+        if attempt.state == AttemptState::Launched {
             self.counters.masters.registration.record(self.now.since(live.dialogue.last_heard));
         }
         (attempt.state, attempt.address) = (AttemptState::Running, Some(Arc::new(address)));

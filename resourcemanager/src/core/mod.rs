@@ -9,6 +9,7 @@ mod admin;
 mod application;
 mod attempts;
 mod backlog;
+mod census;
 mod clients;
 mod containers;
 mod effect;

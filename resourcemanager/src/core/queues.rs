@@ -1,10 +1,13 @@
 //! A queue in all its partitions, and the policies' ledgers.
 
+use std::sync::Arc;
+
 use spinnery_conf::queues::DEFAULT_PARTITION;
 use spinnery_records::Resources;
 use spinnery_schedulers::{PolicyReport, QueueReport};
 
-use super::{Caller, Core};
+use super::reports::page;
+use super::{Caller, Core, Page};
 
 pub struct QueueOverview {
     /// In the default partition.
@@ -27,6 +30,11 @@ impl Core {
             }
         }
         report
+    }
+
+    pub fn queue_overviews(&self, after: Option<Arc<str>>) -> Page<Arc<str>, QueueOverview> {
+        let paths = self.scheduler.queue_paths_after(after.as_deref());
+        page(paths, |&path| Arc::clone(path), |path| self.queue_overview(path))
     }
 
     pub fn queue_overview(&self, name: &str) -> Option<QueueOverview> {

@@ -101,7 +101,7 @@ impl Core {
             }
             Err(refusal) => (ApplicationState::Killed, refusal.to_string()),
         };
-        warn!(?cause, "{id} cannot be recovered");
+        warn!(cause, "{id} cannot be recovered");
         match attempt {
             Some(attempt) if has_ended => self.complete_attempt(attempt),
             _ => self.cut_short(id, state, &format!("Application killed on recovery as {cause}")),

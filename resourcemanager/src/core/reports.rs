@@ -290,7 +290,7 @@ impl Core {
     }
 }
 
-fn page<Entry, Cursor, T>(
+pub(super) fn page<Entry, Cursor, T>(
     entries: impl Iterator<Item = Entry>,
     cursor: impl FnOnce(&Entry) -> Cursor,
     report: impl FnMut(&Entry) -> Option<T>,

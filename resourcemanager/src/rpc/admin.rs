@@ -9,9 +9,10 @@ use spinnery_protocol::wire::refresh_nodes_request::Manner;
 use spinnery_protocol::{ExceptionClass, Typed, wire};
 use spinnery_records::NodeState;
 use tokio::task::spawn_blocking;
-use tracing::{info, warn};
+use tracing::warn;
 
 use super::Answer;
+use super::audited::audited;
 use crate::Cluster;
 use crate::core::{AdminOrder, Caller, Core, Decommissioning, Input, Refusal};
 
@@ -23,20 +24,20 @@ impl Service for AdminPort {
 
     fn routes() -> Router<Self> {
         Router::default()
-            .route(Self::refresh_queues)
-            .route(Self::refresh_max_priority)
-            .route(Self::refresh_admins)
-            .route(Self::refresh_service_acls)
-            .route(Self::refresh_proxy_users)
-            .route(Self::refresh_groups)
+            .route(audited!(Self::refresh_queues))
+            .route(audited!(Self::refresh_max_priority))
+            .route(audited!(Self::refresh_admins))
+            .route(audited!(Self::refresh_service_acls))
+            .route(audited!(Self::refresh_proxy_users))
+            .route(audited!(Self::refresh_groups))
             .route(Self::groups)
-            .route(Self::add_labels)
-            .route(Self::remove_labels)
-            .route(Self::label_nodes)
-            .route(Self::refresh_nodes)
+            .route(audited!(Self::add_labels))
+            .route(audited!(Self::remove_labels))
+            .route(audited!(Self::label_nodes))
+            .route(audited!(Self::refresh_nodes))
             .route(Self::draining_nodes)
-            .route(Self::resize_nodes)
-            .route(Self::refresh_node_sizes)
+            .route(audited!(Self::resize_nodes))
+            .route(audited!(Self::refresh_node_sizes))
     }
 
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
@@ -49,10 +50,8 @@ impl AdminPort {
     async fn authorize(&self, caller: Caller, method: &'static str) -> Answer<()> {
         let user = Arc::clone(&caller.user);
         if self.0.core.read(move |core| Ok(core.access().is_admin(&caller))).await? {
-            info!(?user, "an administrator calls {method}");
             return Ok(());
         }
-        warn!(?user, "refused {method} to a user outside yarn.admin.acl");
         Err(Refusal::Denied(format!("User {user} doesn't have permission to call '{method}'"))
             .into())
     }

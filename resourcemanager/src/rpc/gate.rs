@@ -7,10 +7,10 @@ use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::wire::role_change::Source;
 use spinnery_protocol::wire::role_reply::Role;
 use spinnery_protocol::{ExceptionClass, enumeration, wire};
-use tracing::info;
 
 use super::Answer;
 use super::admin::AdminPort;
+use super::audited::audited;
 use crate::core::Caller;
 use crate::daemon::Daemon;
 use crate::ha::Wish;
@@ -25,8 +25,8 @@ impl Service for AdminGate {
         Router::default()
             .route(Self::role)
             .route(Self::health)
-            .route(Self::become_active)
-            .route(Self::stand_by)
+            .route(audited!(Self::become_active))
+            .route(audited!(Self::stand_by))
             .nest(AdminPort::routes(), Self::active_port)
     }
 
@@ -131,10 +131,7 @@ impl AdminGate {
             Source::REQUEST_BY_ZKFC => {
                 denied("Spinnery holds its own election, and takes no orders from a ZKFC")
             }
-            _ => {
-                info!(?user, "an administrator calls {method}");
-                Ok(())
-            }
+            _ => Ok(()),
         }
     }
 }

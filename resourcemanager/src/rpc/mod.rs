@@ -1,6 +1,7 @@
 //! The four ports. Each decodes a call, checks who makes it, asks the core, and encodes the answer.
 
 mod admin;
+mod audited;
 mod client;
 mod encode;
 mod gate;

@@ -23,6 +23,8 @@ pub fn decode(
     submitter: Caller,
     mut message: wire::Submission,
 ) -> Answer<Submission> {
+    let id = message.application.decode();
+    crate::audit::note_subject(id);
     if message.application.is_none() {
         return Err(ExceptionClass::YARN.with("The submission has no application id"));
     }
@@ -45,7 +47,7 @@ pub fn decode(
     let partition = message.partition.take().map(|label| short_text("label", label)).transpose()?;
     let positive = |number: i64| u64::try_from(number).ok().filter(|&number| number > 0);
     Ok(Submission {
-        id: message.application.decode(),
+        id,
         submitter,
         name: short_text("application's name", message.name().to_owned())?,
         kind: message.kind().chars().take(MAX_KIND_CHARS).collect(),

@@ -21,9 +21,7 @@ pub fn router(daemon: Arc<Daemon>) -> Router {
     Router::new()
         .route("/ws/v1/cluster", get(info))
         .route("/ws/v1/cluster/info", get(info))
-        .route("/health", get(health))
-        .route("/prom", get(metrics))
-        .route("/metrics", get(metrics))
+        .merge(super::monitoring::routes())
         .fallback(pass_on)
         .with_state(daemon)
 }
@@ -52,26 +50,6 @@ async fn info(State(daemon): State<Arc<Daemon>>) -> Response {
         "hadoopVersion": HADOOP_VERSION,
     });
     Json(json!({ "clusterInfo": info })).into_response()
-}
-
-async fn health(State(daemon): State<Arc<Daemon>>) -> (StatusCode, String) {
-    match daemon.health().await {
-        Ok(()) if daemon.active().is_some() => (StatusCode::OK, "active\n".into()),
-        Ok(()) => (StatusCode::OK, "standby\n".into()),
-        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"),
-    }
-}
-
-async fn metrics(State(daemon): State<Arc<Daemon>>) -> Response {
-    let gauges = [
-        ("active", "Whether this ResourceManager is the active one.", daemon.active().is_some()),
-        ("healthy", "Whether it stands by, or takes new work.", daemon.health().await.is_ok()),
-    ];
-    let text = gauges.map(|(name, help, is_so)| {
-        let name = format!("spinnery_resourcemanager_{name}");
-        format!("# HELP {name} {help}\n# TYPE {name} gauge\n{name} {}\n", u8::from(is_so))
-    });
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text.concat()).into_response()
 }
 
 async fn pass_on(State(daemon): State<Arc<Daemon>>, request: Request) -> Response {

@@ -1,6 +1,7 @@
 //! The web address. Each family of routes is a module with a router, merged in [`routes`].
 
 pub mod front;
+mod monitoring;
 mod policies;
 mod proxy;
 

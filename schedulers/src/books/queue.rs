@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Index, IndexMut};
+use std::ops::{Bound, Index, IndexMut};
 use std::sync::Arc;
 
 use spinnery_conf::queues::{CreationStyle, NotFound, QueueSpec};
@@ -191,6 +191,12 @@ impl QueueTree {
 
     pub fn at_path(&self, path: &str) -> Option<QueueKey> {
         self.by_path.get(path).copied()
+    }
+
+    /// In the order of the paths.
+    pub fn paths_after(&self, path: Option<&str>) -> impl Iterator<Item = &Arc<str>> {
+        let start = path.map_or(Bound::Unbounded, Bound::Excluded);
+        self.by_path.range::<str, _>((start, Bound::Unbounded)).map(|(path, _)| path)
     }
 
     pub fn child(&self, parent: QueueKey, name: &str) -> Option<QueueKey> {

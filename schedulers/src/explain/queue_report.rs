@@ -34,6 +34,8 @@ pub struct QueueReport {
     pub maximum_capacity: f32,
     /// What it holds, as a fraction of `guarantee`.
     pub current_capacity: f32,
+    /// The same as a fraction of the partition.
+    pub absolute_used_capacity: f32,
     /// The guarantee as a fraction of the partition.
     pub absolute_capacity: f32,
     pub absolute_maximum_capacity: f32,
@@ -119,6 +121,10 @@ impl Scheduler {
         queues.map(|queue| self.queues[queue].path.clone()).collect()
     }
 
+    pub fn queue_paths_after(&self, path: Option<&str>) -> impl Iterator<Item = &Arc<str>> {
+        self.queues.paths_after(path)
+    }
+
     fn report_queue(&self, key: QueueKey, partition: PartitionKey) -> QueueReport {
         let (queue, measure) = (&self.queues[key], self.cluster.measure(partition));
         let (limits, account) = (queue.limits.at(partition), queue.accounts.at(partition));
@@ -159,6 +165,7 @@ impl Scheduler {
             capacity: capacities[0],
             maximum_capacity: capacities[1],
             current_capacity: measure.ratio(account.held(), limits.guarantee) as f32,
+            absolute_used_capacity: measure.share(account.held()) as f32,
             absolute_capacity: absolute[0],
             absolute_maximum_capacity: absolute[1],
             used: account.used,

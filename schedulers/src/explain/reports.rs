@@ -47,8 +47,9 @@ impl ClusterUsage {
 }
 
 /// What the metrics count of an application that is in a queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Activity {
+    pub user: Arc<str>,
     /// When its attempt got its first container.
     pub running_since: Option<Timestamp>,
     pub is_asking: bool,
@@ -108,6 +109,7 @@ impl Scheduler {
     pub fn activity(&self, id: ApplicationId) -> Option<Activity> {
         let application = &self.applications[self.application(id)?];
         Some(Activity {
+            user: self.users[application.user].name.clone(),
             running_since: match application.phase {
                 Phase::Running(since) => Some(since),
                 Phase::Pending(_) | Phase::Over => None,

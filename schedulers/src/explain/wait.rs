@@ -44,6 +44,27 @@ pub enum WaitKind {
 }
 
 impl WaitKind {
+    pub const ALL: [WaitKind; 18] = [
+        WaitKind::NoHealthyNode,
+        WaitKind::NoNodeWithLabel,
+        WaitKind::NoNodeLargeEnough,
+        WaitKind::QueueRunningLimit,
+        WaitKind::UserRunningLimit,
+        WaitKind::QueueMasterLimit,
+        WaitKind::UserMasterLimit,
+        WaitKind::QueueMaximum,
+        WaitKind::UserLimit,
+        WaitKind::Preempting,
+        WaitKind::Reserved,
+        WaitKind::BehindReservation,
+        WaitKind::LocalityDelay,
+        WaitKind::NoAcceptableNode,
+        WaitKind::NoRoom,
+        WaitKind::Repaying,
+        WaitKind::AboveGuarantee,
+        WaitKind::FlexChoice,
+    ];
+
     /// A name for metrics and scripts, which stays the same in every release.
     pub fn name(self) -> &'static str {
         match self {

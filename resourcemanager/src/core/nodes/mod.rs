@@ -48,7 +48,7 @@ impl Core {
         if self.nodes.get(&id).is_some_and(|known| known.rack != rack) {
             self.deactivate_node(&id, NodeState::Rebooted);
         }
-        info!(%capacity, ?rack, "node {id} registered");
+        info!(%capacity, rack = &*rack, "node {id} registered");
 
         // A node that was only out of touch, or restarted quickly, keeps its containers.
         let known = self.nodes.remove(&id).filter(|known| known.state.is_active());
@@ -205,7 +205,7 @@ impl Core {
                 self.nodes.set_state(id, NodeState::Running);
             }
             (NodeState::New | NodeState::Running, false) => {
-                warn!(report = ?node.health.report, "node {id} is unhealthy");
+                warn!(report = node.health.report, "node {id} is unhealthy");
                 self.vacate_node(id);
                 self.nodes.set_state(id, NodeState::Unhealthy);
             }

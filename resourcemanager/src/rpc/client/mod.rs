@@ -10,6 +10,7 @@ use std::sync::Arc;
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 
 use super::Answer;
+use super::audited::audited;
 use crate::Cluster;
 use crate::core::Caller;
 
@@ -22,13 +23,13 @@ impl Service for ClientPort {
     fn routes() -> Router<Self> {
         Router::default()
             .route(Self::new_application)
-            .route(Self::submit)
-            .route(Self::kill)
-            .route(Self::fail_attempt)
-            .route(Self::signal)
-            .route(Self::move_application)
-            .route(Self::set_priority)
-            .route(Self::set_deadline)
+            .route(audited!(Self::submit))
+            .route(audited!(Self::kill))
+            .route(audited!(Self::fail_attempt))
+            .route(audited!(Self::signal))
+            .route(audited!(Self::move_application))
+            .route(audited!(Self::set_priority))
+            .route(audited!(Self::set_deadline))
             .route(Self::application)
             .route(Self::applications)
             .route(Self::attempt)

@@ -1,0 +1,63 @@
+//! Where the log goes, how much of it, and in which form.
+
+use std::io::{self, IsTerminal};
+
+use spinnery_conf::printable;
+use spinnery_resourcemanager::AUDIT_TARGET;
+use tracing::Level;
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::debug_fn;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, fmt};
+
+#[derive(clap::Args)]
+pub struct Logging {
+    /// The least severe messages to log: error, warn, info or debug [default: info for a daemon,
+    /// otherwise warn]
+    #[arg(long, global = true, value_name = "LEVEL", env = "SPINNERY_LOG_LEVEL")]
+    log_level: Option<Level>,
+
+    /// How to write each message, always on one line
+    #[arg(long, global = true, value_name = "FORMAT", env = "SPINNERY_LOG_FORMAT")]
+    #[arg(value_enum, default_value_t)]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+impl Logging {
+    pub fn start(&self, is_daemon: bool) {
+        let usual = if is_daemon { Level::INFO } else { Level::WARN };
+        let level = self.log_level.unwrap_or(usual);
+        // A quieter log must not silence a daemon's audit.
+        let filter = Targets::new().with_default(level).with_target(AUDIT_TARGET, level.max(usual));
+        let lines = fmt::layer().with_writer(io::stderr);
+        let lines = match self.log_format {
+            Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+            Format::Text => {
+                // Whatever a message quotes can neither end its line nor steer a terminal.
+                let fields = debug_fn(|out, field, value| {
+                    if field.name() != "message" {
+                        write!(out, "{field}=")?;
+                    }
+                    write!(out, "{}", printable(&format!("{value:?}")))
+                });
+                let lines = lines.with_ansi(io::stderr().is_terminal()).with_target(false);
+                lines.fmt_fields(fields.delimited(" ")).boxed()
+            }
+        };
+        tracing_subscriber::registry().with(lines).with(filter).init();
+    }
+
+    /// Whether whoever reads standard error takes nothing but the log's own lines.
+    pub fn is_for_programs(&self) -> bool {
+        self.log_format == Format::Json
+    }
+}

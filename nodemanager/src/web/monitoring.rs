@@ -1,0 +1,229 @@
+//! What monitoring systems ask for: health, Prometheus's metrics, and Hadoop's bean.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::{StatusCode, Uri};
+use axum::response::Response;
+use axum::routing::get;
+use spinnery_records::Resources;
+use spinnery_web::jmx::{self, Bean};
+use spinnery_web::metrics::{Scrape, bytes};
+
+use crate::counters::Counters;
+use crate::disks::FolderFigures;
+use crate::health;
+use crate::monitor::Reading;
+use crate::node::Node;
+
+pub fn routes() -> Router<Arc<Node>> {
+    Router::new()
+        .route("/health", get(health))
+        .route("/ready", get(ready))
+        .route("/prom", get(scrape))
+        .route("/metrics", get(scrape))
+        .route("/jmx", get(jmx))
+}
+
+/// The node's own state alone: a restart would not bring the ResourceManager back.
+async fn health(State(node): State<Arc<Node>>) -> (StatusCode, String) {
+    match health::verdict(&node) {
+        verdict if verdict.is_healthy => (StatusCode::OK, "healthy\n".into()),
+        verdict => (StatusCode::SERVICE_UNAVAILABLE, verdict.report + "\n"),
+    }
+}
+
+async fn ready(State(node): State<Arc<Node>>) -> (StatusCode, String) {
+    if !node.ledger().counters.is_connected {
+        return (StatusCode::SERVICE_UNAVAILABLE, "waiting for the ResourceManager\n".into());
+    }
+    health(State(node)).await
+}
+
+async fn scrape(State(node): State<Arc<Node>>, uri: Uri) -> Scrape {
+    let figures = Figures::of(&node);
+    let mut scrape = Scrape::of_daemon(figures.counters.since);
+    figures.add_to(&mut scrape);
+    if node.settings.has_hadoops_metrics && uri.path() == "/prom" {
+        figures.bean().add_to(&mut scrape);
+    }
+    scrape
+}
+
+async fn jmx(State(node): State<Arc<Node>>, Query(request): Query<jmx::Request>) -> Response {
+    match request.selection() {
+        Ok(selection) => selection.answer(vec![Figures::of(&node).bean()]),
+        Err(malformed) => malformed.answer(),
+    }
+}
+
+struct Figures {
+    counters: Counters,
+    is_healthy: bool,
+    applications: usize,
+    starting: usize,
+    running: usize,
+    capacity: Resources,
+    allocated: Resources,
+    /// By all containers together.
+    used: Reading,
+    machine: Reading,
+    logical_processors: u32,
+    /// The local folders, then the log folders.
+    folders: [FolderFigures; 2],
+}
+
+impl Figures {
+    fn of(node: &Node) -> Self {
+        let (is_healthy, folders) = (health::verdict(node).is_healthy, node.disks.figures());
+        let ledger = node.ledger();
+        let live = ledger.containers.values().filter(|container| !container.has_ended());
+        let running = live.clone().filter(|container| container.processes.is_some()).count();
+        let mut used = Reading::default();
+        for reading in live.clone().filter_map(|container| container.usage) {
+            used.physical_bytes += reading.physical_bytes;
+            used.virtual_bytes = used.virtual_bytes.saturating_add(reading.virtual_bytes);
+            used.cores += reading.cores;
+        }
+        Figures {
+            counters: ledger.counters,
+            is_healthy,
+            applications: ledger.applications.values().filter(|it| !it.tasks.is_ending()).count(),
+            starting: live.clone().count() - running,
+            running,
+            capacity: ledger.capacity,
+            allocated: live.map(|container| container.grant.resources).sum(),
+            used,
+            machine: ledger.machine_usage,
+            logical_processors: node.settings.hardware.logical_processors,
+            folders,
+        }
+    }
+
+    fn add_to(&self, scrape: &mut Scrape) {
+        let counters = &self.counters;
+        scrape
+            .gauge("spinnery_nodemanager_healthy", "Whether its disks and health scripts pass.")
+            .set(self.is_healthy.into());
+        scrape
+            .gauge("spinnery_nodemanager_connected", "Whether the ResourceManager answers.")
+            .set(counters.is_connected.into());
+        scrape
+            .gauge("spinnery_node_applications", "Unended applications that have been here.")
+            .set(self.applications as f64);
+        scrape
+            .gauge("spinnery_node_containers", "Containers, by state.")
+            .with(&[("state", "starting")], self.starting as f64)
+            .with(&[("state", "running")], self.running as f64);
+        scrape
+            .counter("spinnery_node_containers_started", "Containers that the node has taken.")
+            .set(counters.started as f64);
+        scrape
+            .counter("spinnery_node_containers_ended", "Containers, by how they ended.")
+            .with(&[("state", "completed")], counters.completed as f64)
+            .with(&[("state", "failed")], counters.failed as f64)
+            .with(&[("state", "killed")], counters.killed as f64);
+        scrape
+            .counter("spinnery_node_containers_over_memory", "Those killed for their memory.")
+            .set(counters.over_memory as f64);
+        scrape.histogram(
+            "spinnery_node_container_launch_seconds",
+            "From the request to start a container until its command runs.",
+            counters.launches,
+        );
+        for (measure, amounts) in [("capacity", self.capacity), ("allocated", self.allocated)] {
+            scrape
+                .gauge("spinnery_node_memory_bytes", "Memory, as the scheduler counts it.")
+                .with(&[("measure", measure)], bytes(amounts.memory_mb()));
+            scrape
+                .gauge("spinnery_node_vcores", "Vcores, as the scheduler counts them.")
+                .with(&[("measure", measure)], amounts.vcores() as f64);
+        }
+        for (by, reading) in [("containers", self.used), ("machine", self.machine)] {
+            scrape
+                .gauge("spinnery_node_used_memory_bytes", "The physical memory in use.")
+                .with(&[("scope", by)], reading.physical_bytes as f64);
+            scrape
+                .gauge("spinnery_node_used_cores", "The logical processors kept busy.")
+                .with(&[("scope", by)], reading.cores.into());
+        }
+        for (kind, folders) in ["local", "logs"].into_iter().zip(self.folders) {
+            scrape
+                .gauge("spinnery_node_folders", "Local and log folders, by their last check.")
+                .with(&[("kind", kind), ("state", "good")], folders.good as f64)
+                .with(&[("kind", kind), ("state", "bad")], folders.bad as f64);
+            scrape
+                .gauge(
+                    "spinnery_node_folders_used_ratio",
+                    "How full the good ones are, on average.",
+                )
+                .with(&[("kind", kind)], f64::from(folders.used_percentage) / 100.0);
+        }
+        for (cache, files) in [("hit", counters.cache_hits), ("miss", counters.cache_misses)] {
+            scrape
+                .counter("spinnery_node_localized_files", "Resources that containers have needed.")
+                .with(&[("cache", cache)], files.count as f64);
+            scrape
+                .counter("spinnery_node_localized_bytes", "Their size.")
+                .with(&[("cache", cache)], files.bytes as f64);
+        }
+    }
+
+    fn bean(&self) -> Bean {
+        let Figures { counters, capacity, allocated, used, machine, .. } = *self;
+        let (hits, misses, [local, logs]) =
+            (counters.cache_hits, counters.cache_misses, self.folders);
+        let percent =
+            |hit: u64, miss: u64| (hit as f64 * 100.0 / (hit as f64 + miss as f64)) as u64;
+        let mut bean = Bean::of_metrics("NodeManager", "NodeManagerMetrics", &[]);
+        bean.set("ContainersLaunched", counters.started)
+            .set("ContainersCompleted", counters.completed)
+            .set("ContainersFailed", counters.failed)
+            .set("ContainersKilled", counters.killed)
+            .set("ContainersIniting", self.starting)
+            .set("ContainersRunning", self.running)
+            .set("ApplicationsRunning", self.applications)
+            .set("AllocatedContainers", self.starting + self.running)
+            .set("AllocatedGB", allocated.memory_mb().div_ceil(1024))
+            .set("AvailableGB", (capacity - allocated).memory_mb() / 1024)
+            .set("AllocatedVCores", allocated.vcores())
+            // The default calculator grants more vcores than a node has.
+            .set(
+                "AvailableVCores",
+                capacity.vcores().cast_signed().wrapping_sub_unsigned(allocated.vcores()),
+            )
+            .set_rate("ContainerLaunchDuration", counters.launches.timing)
+            .set_rate("LocalizationDurationMillis", counters.localizations)
+            .set("LocalizedCacheHitFiles", hits.count)
+            .set("LocalizedCacheMissFiles", misses.count)
+            .set("LocalizedCacheHitFilesRatio", percent(hits.count, misses.count))
+            .set("LocalizedCacheHitBytes", hits.bytes)
+            .set("LocalizedCacheMissBytes", misses.bytes)
+            .set("LocalizedCacheHitBytesRatio", percent(hits.bytes, misses.bytes))
+            .set("BadLocalDirs", local.bad)
+            .set("BadLogDirs", logs.bad)
+            .set("GoodLocalDirsDiskUtilizationPerc", local.used_percentage as u64)
+            .set("GoodLogDirsDiskUtilizationPerc", logs.used_percentage as u64)
+            .set("ContainerUsedMemGB", used.physical_bytes >> 30)
+            .set("ContainerUsedVMemGB", used.virtual_bytes >> 30)
+            .set("ContainerCpuUtilization", used.cores / self.logical_processors.max(1) as f32)
+            .set("NodeUsedMemGB", machine.physical_bytes >> 30)
+            .set("NodeUsedVMemGB", machine.virtual_bytes >> 30)
+            .set("NodeCpuUtilization", machine.cores);
+        // No container here is ever opportunistic, queued, paused or upgraded.
+        for never in [
+            "AllocatedOpportunisticGB",
+            "AllocatedOpportunisticVCores",
+            "RunningOpportunisticContainers",
+            "ContainersOpportunisticQueued",
+            "ContainersGuaranteedQueued",
+            "ContainersPaused",
+            "ContainersReIniting",
+            "ContainersRolledBackOnFailure",
+        ] {
+            bean.set(never, 0);
+        }
+        bean
+    }
+}

@@ -1,0 +1,33 @@
+//! What only a look at each application tells: why it waits, and for how long it has run.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use spinnery_records::ApplicationId;
+use spinnery_schedulers::Activity;
+
+use super::reports::page;
+use super::{Core, Page};
+
+impl Core {
+    /// The applications that are in a queue, each with that queue's path.
+    pub fn activities(
+        &self,
+        after: Option<ApplicationId>,
+    ) -> Page<ApplicationId, (Arc<str>, Activity)> {
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        page(
+            self.applications.range((start, Bound::Unbounded)),
+            |&(&id, _)| id,
+            |&(&id, application)| {
+                self.scheduler.activity(id).map(|it| (Arc::clone(&application.queue), it))
+            },
+        )
+    }
+
+    /// Why an application that was submitted got into no queue, if it did not.
+    pub fn rejection(&self, id: ApplicationId) -> Option<Arc<str>> {
+        let application = self.application(id).ok()?;
+        application.attempts.is_empty().then(|| Arc::clone(&application.diagnostics))
+    }
+}

@@ -1,0 +1,179 @@
+//! The ResourceManager's beans, with Hadoop's names.
+
+use serde_json::json;
+use spinnery_conf::queues::{Amount, DEFAULT_PARTITION, SchedulerKind};
+use spinnery_protocol::HADOOP_VERSION;
+use spinnery_records::{NodeState, Resources};
+use spinnery_schedulers::{QueueReport, Tally};
+use spinnery_web::jmx::Bean;
+
+use super::survey::{AGES, Census, Survey};
+use crate::Cluster;
+use crate::core::{ClusterFigures, Core, Refusal};
+
+const SERVICE: &str = "ResourceManager";
+pub const QUEUES: &str = "QueueMetrics";
+pub const NODES: &str = "RMNMInfo";
+
+/// All but the list of nodes.
+pub fn of(survey: &Survey) -> Vec<Bean> {
+    // The FIFO scheduler has one queue, and no root above it.
+    let shown = survey
+        .queues
+        .iter()
+        .filter(|(queue, _)| survey.kind != SchedulerKind::Fifo || !queue.report.is_parent);
+    let queues = shown.map(|(queue, census)| of_queue(&queue.report, census, survey));
+    queues.chain([of_cluster(&survey.cluster)]).collect()
+}
+
+fn of_cluster(figures: &ClusterFigures) -> Bean {
+    let mut bean = Bean::of_metrics(SERVICE, "ClusterMetrics", &[]);
+    for (name, state) in [
+        ("Active", NodeState::Running),
+        ("Decommissioning", NodeState::Decommissioning),
+        ("Decommissioned", NodeState::Decommissioned),
+        ("Lost", NodeState::Lost),
+        ("Unhealthy", NodeState::Unhealthy),
+        ("Rebooted", NodeState::Rebooted),
+        ("Shutdown", NodeState::Shutdown),
+    ] {
+        bean.set(&format!("Num{name}NMs"), figures.nodes_in(state));
+    }
+    let capacity = figures.all_partitions.capacity;
+    bean.set("tag.ClusterMetrics", SERVICE)
+        .set_rate("AMContainerAllocationDelay", figures.masters.allocation)
+        .set_rate("AMLaunchDelay", figures.masters.launch)
+        .set_rate("AMRegisterDelay", figures.masters.registration)
+        .set("CapabilityMB", capacity.memory_mb())
+        .set("CapabilityVirtualCores", capacity.vcores())
+        .set("UtilizedMB", figures.utilized_mb)
+        .set("UtilizedVirtualCores", figures.utilized_vcores.round() as u64)
+        .set("ContainerAssignedPerSecond", figures.granted_last_second);
+    bean
+}
+
+fn of_queue(report: &QueueReport, census: &Census, survey: &Survey) -> Bean {
+    let path = if survey.kind == SchedulerKind::Fifo { &report.spec.name } else { &*report.path };
+    let levels = path.split('.').enumerate().map(|(level, name)| (format!("q{level}"), name));
+    let mut bean = Bean::of_metrics(SERVICE, QUEUES, &levels.collect::<Vec<_>>());
+    bean.set("tag.Queue", path);
+    for (age, count) in AGES.into_iter().zip(census.by_age) {
+        bean.set(&format!("running_{age}"), count);
+    }
+    let counts = &report.counts;
+    set_tally(&mut bean, "Apps", counts.applications);
+    set_tally(&mut bean, "UnmanagedApps", counts.unmanaged);
+    set_amounts(&mut bean, "Allocated", report.used);
+    set_amounts(&mut bean, "Pending", report.pending);
+    set_amounts(&mut bean, "Reserved", report.reserved);
+    set_amounts(&mut bean, "Available", report.available);
+    bean.set("AllocatedContainers", report.containers)
+        .set("PendingContainers", report.pending_containers)
+        .set("ReservedContainers", report.reserved_containers)
+        .set("ActiveApplications", census.asking)
+        .set("ActiveUsers", census.asking_users)
+        .set("AggregateContainersAllocated", counts.allocated)
+        .set("AggregateContainersReleased", counts.released)
+        .set("AggregateNodeLocalContainersAllocated", counts.granted.host)
+        .set("AggregateRackLocalContainersAllocated", counts.granted.rack)
+        .set("AggregateOffSwitchContainersAllocated", counts.granted.anywhere)
+        .set("AggregateContainersPreempted", counts.preempted)
+        .set("AggregateMemoryMBPreempted", counts.preempted_resources.memory_mb())
+        .set("AggregateVcoresPreempted", counts.preempted_resources.vcores())
+        .set("AggregateMemoryMBSecondsPreempted", counts.preempted_millis.memory_mb() / 1000)
+        .set("AggregateVcoreSecondsPreempted", counts.preempted_millis.vcores() / 1000)
+        .set_rate("AppAttemptFirstContainerAllocationDelay", counts.first_waits);
+    match survey.kind {
+        SchedulerKind::Capacity => set_capacities(&mut bean, report),
+        SchedulerKind::Fair => set_shares(&mut bean, report),
+        SchedulerKind::Fifo => {}
+    }
+    bean
+}
+
+fn set_capacities(bean: &mut Bean, report: &QueueReport) {
+    set_amounts(bean, "AMResourceLimit", report.master_limit.unwrap_or_default());
+    set_amounts(bean, "UsedAMResource", report.masters);
+    set_amounts(bean, "Guaranteed", report.guarantee);
+    set_amounts(bean, "MaxCapacity", report.maximum);
+    bean.set("UsedCapacity", report.current_capacity)
+        .set("AbsoluteUsedCapacity", report.absolute_used_capacity)
+        .set("GuaranteedCapacity", report.capacity)
+        .set("GuaranteedAbsoluteCapacity", report.absolute_capacity)
+        .set("MaxCapacity", report.maximum_capacity)
+        .set("MaxAbsoluteCapacity", report.absolute_maximum_capacity);
+}
+
+fn set_shares(bean: &mut Bean, report: &QueueReport) {
+    // Hadoop shows the limit as it is set, which may be none, and not the cluster's size.
+    let mut maximum = report.maximum;
+    for (index, limit) in report.spec.share(DEFAULT_PARTITION).maximum.0.into_iter().enumerate() {
+        match limit {
+            Amount::Absolute(amount) => maximum[index] = amount,
+            Amount::Percent(100.0) => maximum[index] = u64::MAX,
+            _ => {}
+        }
+    }
+    set_amounts(bean, "FairShare", report.guarantee);
+    set_amounts(bean, "SteadyFairShare", report.steady_share);
+    set_amounts(bean, "MinShare", report.minimum);
+    set_amounts(bean, "MaxShare", maximum);
+    set_amounts(bean, "MaxAMShare", report.master_limit.unwrap_or_default());
+    set_amounts(bean, "AmResourceUsage", report.masters);
+    let most_running = report.spec.maximum_running.and_then(|limit| i32::try_from(limit).ok());
+    let policy = report.spec.ordering.name();
+    // Hadoop's own names for these two are in capitals.
+    let policy =
+        if matches!(policy, "drf" | "fifo") { policy.to_uppercase() } else { policy.into() };
+    bean.set("MaxApps", most_running.unwrap_or(i32::MAX)).set("tag.SchedulingPolicy", policy);
+}
+
+fn set_tally(bean: &mut Bean, stem: &str, tally: Tally) {
+    for (state, count) in [
+        ("Submitted", tally.submitted),
+        ("Pending", tally.pending),
+        ("Running", tally.running),
+        ("Completed", tally.finished),
+        ("Killed", tally.killed),
+        ("Failed", tally.failed),
+    ] {
+        bean.set(&format!("{stem}{state}"), count);
+    }
+}
+
+/// Within a Java `long` and `int`.
+fn set_amounts(bean: &mut Bean, stem: &str, amounts: Resources) {
+    bean.set(&format!("{stem}MB"), i64::try_from(amounts.memory_mb()).unwrap_or(i64::MAX))
+        .set(&format!("{stem}VCores"), i32::try_from(amounts.vcores()).unwrap_or(i32::MAX));
+}
+
+pub async fn of_nodes(cluster: &Cluster) -> Result<Bean, Refusal> {
+    const LIVE: [NodeState; 3] =
+        [NodeState::Running, NodeState::Unhealthy, NodeState::Decommissioning];
+    let page = |core: &Core, after| Ok(core.node_reports(&LIVE, after));
+    let nodes = cluster.core.read_pages(usize::MAX, page).await?;
+    let nodes = nodes.iter().map(|node| {
+        let mut entry = json!({
+            "HostName": &*node.id.host,
+            "Rack": &*node.rack,
+            "State": node.state.to_string(),
+            "NodeId": node.id.to_string(),
+            "NodeHTTPAddress": format!("{}:{}", node.id.host, node.web_port),
+            "LastHealthUpdate": node.health.checked_at.0,
+            "HealthReport": node.health.report,
+            "NodeManagerVersion": HADOOP_VERSION,
+        });
+        // An unhealthy node is not the scheduler's.
+        if node.state != NodeState::Unhealthy {
+            entry["NumContainers"] = node.containers.into();
+            entry["UsedMemoryMB"] = node.used.memory_mb().into();
+            entry["AvailableMemoryMB"] = (node.capacity - node.used).memory_mb().into();
+        }
+        entry
+    });
+    let mut bean =
+        Bean::new(SERVICE, NODES, "org.apache.hadoop.yarn.server.resourcemanager.RMNMInfo");
+    // A string that holds JSON, as in Hadoop.
+    bean.set("LiveNodeManagers", serde_json::Value::from_iter(nodes).to_string());
+    Ok(bean)
+}

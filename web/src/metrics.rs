@@ -1,0 +1,165 @@
+//! Prometheus's text format, for figures that are gathered anew at each scrape.
+
+use std::collections::BTreeMap;
+use std::{fmt, fs};
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use spinnery_records::{Latencies, Timestamp};
+
+const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// The answer to one scrape. A metric's samples may be added in any order.
+#[derive(Debug, Default)]
+pub struct Scrape(BTreeMap<String, Family>);
+
+#[derive(Debug)]
+pub struct Family {
+    kind: MetricType,
+    help: &'static str,
+    samples: Vec<(Vec<(String, String)>, Sample)>,
+}
+
+#[derive(Debug)]
+enum Sample {
+    Number(f64),
+    Histogram(Box<Latencies>),
+}
+
+impl Scrape {
+    /// Starts with what every daemon says of its process.
+    pub fn of_daemon(started_at: Timestamp) -> Self {
+        let mut scrape = Scrape::default();
+        let version = [("version", env!("CARGO_PKG_VERSION"))];
+        scrape.gauge("spinnery_build_info", "The release that runs.").with(&version, 1.0);
+        scrape
+            .gauge("process_start_time_seconds", "When the daemon started.")
+            .set(started_at.0 as f64 / 1000.0);
+        let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+        // The fields are numbered as in proc(5). The second is a name, which may hold anything.
+        let fields: Vec<&str> = stat.rsplit(") ").next().unwrap_or_default().split(' ').collect();
+        let field = |number: usize| fields.get(number - 3)?.parse::<f64>().ok();
+        if let (Some(user), Some(system), Some(pages)) = (field(14), field(15), field(24)) {
+            scrape
+                .counter("process_cpu_seconds", "The daemon's own CPU time.")
+                .set((user + system) / rustix::param::clock_ticks_per_second() as f64);
+            scrape
+                .gauge("process_resident_memory_bytes", "The daemon's own memory.")
+                .set(pages * rustix::param::page_size() as f64);
+        }
+        if let Ok(descriptors) = fs::read_dir("/proc/self/fd") {
+            let open = descriptors.count() as f64;
+            scrape.gauge("process_open_fds", "Open files and connections.").set(open);
+        }
+        if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+            scrape.gauge("process_max_fds", "The limit on those.").set(limit as f64);
+        }
+        scrape
+    }
+
+    pub fn gauge(&mut self, name: &str, help: &'static str) -> &mut Family {
+        self.family(MetricType::Gauge, name, help)
+    }
+
+    /// Its name gets `_total`.
+    pub fn counter(&mut self, name: &str, help: &'static str) -> &mut Family {
+        self.family(MetricType::Counter, name, help)
+    }
+
+    pub fn histogram(&mut self, name: &str, help: &'static str, latencies: Latencies) {
+        let sample = (Vec::new(), Sample::Histogram(latencies.into()));
+        self.family(MetricType::Histogram, name, help).samples.push(sample);
+    }
+
+    pub(crate) fn family(
+        &mut self,
+        kind: MetricType,
+        name: &str,
+        help: &'static str,
+    ) -> &mut Family {
+        self.0.entry(name.to_owned()).or_insert(Family { kind, help, samples: Vec::new() })
+    }
+
+    fn into_text(self) -> Result<String, fmt::Error> {
+        let (mut registry, mut text) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(self));
+        prometheus_text::encode(&mut text, &registry).map(|()| text)
+    }
+}
+
+impl Family {
+    pub fn set(&mut self, value: f64) {
+        self.with(&[], value);
+    }
+
+    pub fn with(&mut self, labels: &[(&str, &str)], value: f64) -> &mut Self {
+        let labels = labels.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
+        self.samples.push((labels.collect(), Sample::Number(value)));
+        self
+    }
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (name, Family { kind, help, samples }) in &self.0 {
+            let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
+            for (labels, sample) in samples {
+                let mut metric = family.encode_family(labels)?;
+                match sample {
+                    Sample::Number(value) => metric.encode_gauge(value)?,
+                    Sample::Histogram(latencies) => {
+                        let buckets = latencies.cumulative().scan(0, |below, (end, count)| {
+                            Some((end.as_secs_f64(), count - std::mem::replace(below, count)))
+                        });
+                        let (sum, count) = (latencies.timing.total, latencies.timing.count);
+                        let buckets: Vec<_> = buckets.collect();
+                        metric.encode_histogram::<NoLabelSet>(
+                            sum.as_secs_f64(),
+                            count,
+                            &buckets,
+                            None,
+                        )?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl IntoResponse for Scrape {
+    fn into_response(self) -> Response {
+        match self.into_text() {
+            Ok(text) => ([(header::CONTENT_TYPE, CONTENT_TYPE)], text).into_response(),
+            Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+        }
+    }
+}
+
+/// Hadoop's megabytes as Prometheus's unit.
+pub fn bytes(megabytes: u64) -> f64 {
+    megabytes as f64 * f64::from(1 << 20)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_stays_text_and_a_metrics_samples_stay_together() {
+        let mut scrape = Scrape::default();
+        scrape.counter("a", "A.").with(&[("queue", "集\"} 1\nb\\")], 1.0);
+        scrape.gauge("b", "B.").set(0.5);
+        scrape.counter("a", "A.").with(&[("queue", "")], 2.0);
+        let text = scrape.into_text().unwrap();
+        let samples: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
+        assert_eq!(
+            samples,
+            [r#"a_total{queue="集\"} 1\nb\\"} 1.0"#, r#"a_total{queue=""} 2.0"#, "b 0.5"]
+        );
+    }
+}
