@@ -34,6 +34,11 @@ pub fn spinnery() -> Result<PathBuf> {
     program("spinnery")
 }
 
+/// A release build. It has the features of the whole workspace, so all such builds share one.
+pub fn released(name: &str) -> Result<PathBuf> {
+    program_built_by(name, &["build", "--release", "--workspace", "--bin", name])
+}
+
 pub(crate) fn program(name: &str) -> Result<PathBuf> {
     program_built_by(name, &["build", "--workspace", "--bin", name])
 }

@@ -20,8 +20,8 @@ pub const VARIABLES: [&str; 5] = [
 ];
 
 /// Makes `root/hadoop`, which every user of the suite can read.
-pub fn install(root: &Path, other_users: Option<&OtherUsers>) -> Result<PathBuf> {
-    let (home, link) = (fetch()?, root.join("hadoop"));
+pub(crate) fn install(root: &Path, other_users: Option<&OtherUsers>) -> Result<PathBuf> {
+    let (home, link) = (fetch("hadoop-home")?, root.join("hadoop"));
     let shared = other_users.map(|users| users.share(&home, "hadoop")).transpose()?;
     symlink(shared.unwrap_or(home), &link)?;
     Ok(link)
@@ -38,10 +38,10 @@ pub fn shuffle_jars(home: &Path) -> Result<Vec<PathBuf>> {
     Ok(crate::files_under(&home.join("share"))?.into_iter().filter(is_needed).collect())
 }
 
-/// One run of Maven fetches all jars, unless the cache has them.
-fn fetch() -> Result<PathBuf> {
-    let pins = fs::read_to_string(crate_folder().join("pins/hadoop-home.txt"))?;
-    let entry = cache::entry("hadoop-home", pins.as_bytes(), |entry| {
+/// One run of Maven fetches all jars of `pins/SET.txt`, unless the cache has them.
+pub fn fetch(set: &str) -> Result<PathBuf> {
+    let pins = fs::read_to_string(crate_folder().join(format!("pins/{set}.txt")))?;
+    let entry = cache::entry(set, pins.as_bytes(), |entry| {
         eprintln!("Fetching Hadoop's jars into {}", entry.display());
         let (mut folder, mut items, mut expected) = (entry.join("home"), String::new(), Vec::new());
         for line in pins.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
@@ -52,7 +52,7 @@ fn fetch() -> Result<PathBuf> {
             let parts: Option<[&str; 4]> =
                 line.split([':', ' ']).collect::<Vec<_>>().try_into().ok();
             let [group, name, version, checksum] =
-                parts.with_context(|| format!("pins/hadoop-home.txt: {line} is not a pin"))?;
+                parts.with_context(|| format!("pins/{set}.txt: {line} is not a pin"))?;
             write!(
                 items,
                 "<artifactItem><groupId>{group}</groupId><artifactId>{name}</artifactId>\

@@ -7,11 +7,11 @@ pub mod build;
 pub mod cache;
 mod cluster;
 pub mod downloads;
-mod hadoop_home;
+pub mod hadoop_home;
 mod hdfs;
 pub mod java;
 mod other_users;
-mod process;
+pub mod process;
 mod programs;
 mod recording;
 mod run;
@@ -28,6 +28,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 pub use run::{Options, Tally, run};
+pub use site::free_addresses;
 
 /// The checkout. Cargo's word at run time wins, since a target folder may have been moved.
 pub fn workspace_folder() -> PathBuf {

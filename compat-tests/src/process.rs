@@ -65,6 +65,10 @@ impl Process {
         Ok(Self { name: name.to_owned(), child })
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)
     }

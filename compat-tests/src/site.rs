@@ -101,7 +101,7 @@ fn to_xml<'a>(settings: impl Iterator<Item = (&'a String, &'a String)>) -> Strin
 
 /// Ports below the kernel's ephemeral range, where no outgoing connection can take one before the
 /// daemon binds it. The process id spreads concurrent runs apart.
-fn free_addresses(count: usize) -> Result<Vec<SocketAddr>> {
+pub fn free_addresses(count: usize) -> Result<Vec<SocketAddr>> {
     let first = 15_000 + (std::process::id() % 1000) as u16 * 16;
     let free: Vec<_> = (first..32_000)
         .map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)))

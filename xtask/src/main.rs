@@ -7,7 +7,9 @@ mod portable;
 mod programs;
 mod test;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
@@ -23,6 +25,12 @@ enum Task {
         /// Record Apache YARN again first, and add the slow cases
         #[arg(long)]
         full: bool,
+    },
+    /// Measure Spinnery and Apache YARN in turn
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
     },
     /// Run the linters alone
     Lint,
@@ -43,6 +51,7 @@ fn main() -> ExitCode {
         Task::Guest { layouts } => counted(|tally| guest::run(&layouts, tally)),
         Task::Portable => counted(portable::run),
         Task::Fuzz(fuzz) => counted(|tally| fuzz.run(tally)),
+        Task::Bench { arguments } => bench(arguments),
         Task::Lint => counted(test::lint),
         Task::Compat(options) if options.list => {
             compat_tests::run(&options, &mut Tally::default()).map(|()| ExitCode::SUCCESS)
@@ -53,6 +62,13 @@ fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+fn bench(arguments: Vec<OsString>) -> Result<ExitCode> {
+    Err(Command::new(compat_tests::build::released("spinnery-bench")?)
+        .args(arguments)
+        .exec()
+        .into())
 }
 
 /// Runs checks, and closes with their count.

@@ -1,0 +1,109 @@
+//! What users do at the client port.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures_util::future::try_join_all;
+use spinnery_protocol::rpc::Client;
+use spinnery_protocol::{field, known, wire};
+use spinnery_records::{ApplicationId, ApplicationState};
+use tokio::time::sleep;
+
+use super::{SMALL, amounts};
+use crate::daemons::Site;
+use crate::queues;
+
+pub const USER: &str = "alice";
+const SUBMITTERS: usize = 16;
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+pub fn launch_context(command: &str) -> wire::LaunchContext {
+    wire::LaunchContext { commands: vec![command.into()], ..Default::default() }
+}
+
+/// Without a launch context, its master is unmanaged.
+pub async fn prepare(
+    client: &mut Client,
+    leaf: usize,
+    master: Option<wire::LaunchContext>,
+) -> Result<wire::SubmitRequest> {
+    let submission = wire::Submission {
+        application: client.call(&wire::NewApplicationRequest::new()).await?.application,
+        name: Some("nightly report".into()),
+        queue: Some(queues::path(leaf)),
+        is_unmanaged: Some(master.is_none()),
+        master: field(master.unwrap_or_default()),
+        master_size: field(amounts(SMALL)),
+        max_attempts: Some(1),
+        ..Default::default()
+    };
+    Ok(wire::SubmitRequest { submission: field(submission), ..Default::default() })
+}
+
+pub async fn submit(
+    client: &mut Client,
+    leaf: usize,
+    master: Option<wire::LaunchContext>,
+) -> Result<ApplicationId> {
+    let request = prepare(client, leaf, master).await?;
+    client.call(&request).await?;
+    Ok(request.submission.application.decode())
+}
+
+pub async fn kill(client: &mut Client, id: ApplicationId) -> Result<()> {
+    let request = wire::KillRequest { application: field(id), ..Default::default() };
+    while !client.call(&request).await?.is_complete() {
+        sleep(POLL_INTERVAL).await;
+    }
+    Ok(())
+}
+
+/// Fails if the application ends without ever being as wanted.
+pub async fn await_report(
+    client: &mut Client,
+    id: ApplicationId,
+    is_wanted: impl Fn(ApplicationState, &wire::ApplicationReport) -> bool,
+) -> Result<wire::ApplicationReport> {
+    let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
+    loop {
+        let report = client.call(&request).await?.report.unwrap_or_default();
+        let state = ApplicationState::from(known(report.state)?);
+        if is_wanted(state, &report) {
+            return Ok(report);
+        }
+        ensure!(!state.has_ended(), "{id} is {state}: {}", report.diagnostics());
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+pub async fn await_node(client: &mut Client) -> Result<()> {
+    while client.call(&wire::NodesRequest::new()).await?.reports.is_empty() {
+        sleep(POLL_INTERVAL * 10).await;
+    }
+    Ok(())
+}
+
+/// Runs `each` for every number below `count`, over several connections, in no order.
+pub async fn in_parallel<T>(
+    site: &Site,
+    count: usize,
+    each: impl AsyncFn(&mut Client, usize) -> Result<T>,
+) -> Result<Vec<T>> {
+    let submitter = async |first| {
+        let (mut client, mut results) = (site.client(USER), Vec::new());
+        for number in (first..count).step_by(SUBMITTERS) {
+            results.push(each(&mut client, number).await?);
+        }
+        anyhow::Ok(results)
+    };
+    Ok(try_join_all((0..SUBMITTERS).map(submitter)).await?.into_iter().flatten().collect())
+}
+
+/// Gives lists something to show.
+pub async fn add_ended_applications(site: &Site, count: usize) -> Result<()> {
+    let add = async |client: &mut Client, number: usize| {
+        let id = submit(client, number % queues::LEAVES, None).await?;
+        kill(client, id).await
+    };
+    in_parallel(site, count, add).await.map(drop)
+}

@@ -1,0 +1,125 @@
+//! NodeManagers that register and heartbeat, and run nothing. Each has a loopback address of its own.
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use spinnery_protocol::rpc::Client;
+use spinnery_protocol::security::MasterKey;
+use spinnery_protocol::{HADOOP_VERSION, field, wire};
+use spinnery_records::{NodeHealth, NodeId, Resources, Timestamp};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::amounts;
+use crate::daemons::Site;
+
+const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 1, 0, 0).to_bits();
+/// Beyond this nodes share connections, for lack of descriptors.
+const MAX_CONNECTIONS: usize = 5000;
+const REGISTERING_AT_ONCE: usize = 32;
+
+pub struct Node {
+    heartbeat: wire::HeartbeatRequest,
+}
+
+pub fn id_of(number: usize) -> NodeId {
+    NodeId::new(&Ipv4Addr::from_bits(FIRST_ADDRESS + number as u32).to_string(), 8041)
+}
+
+pub fn number_of(host: &str) -> Option<usize> {
+    Some(host.parse::<Ipv4Addr>().ok()?.to_bits().checked_sub(FIRST_ADDRESS)? as usize)
+}
+
+impl Node {
+    pub async fn register(tracker: &mut Client, id: &NodeId, size: Resources) -> Result<Self> {
+        let status = wire::NodeStatus {
+            node: field(id),
+            response_id: Some(0),
+            health: field(&NodeHealth::healthy(Timestamp(1))),
+            containers_utilization: field(wire::Utilization::new()),
+            node_utilization: field(wire::Utilization::new()),
+            ..Default::default()
+        };
+        let request = wire::RegisterNodeRequest {
+            node: field(id),
+            web_port: Some(8042),
+            capacity: field(amounts(size)),
+            version: Some(HADOOP_VERSION.into()),
+            status: field(status.clone()),
+            ..Default::default()
+        };
+        let reply = tracker.call(&request).await?;
+        ensure!(reply.action() == wire::NodeAction::NORMAL, "{id}: {}", reply.diagnostics());
+        let heartbeat = wire::HeartbeatRequest {
+            status: field(status),
+            container_token_key: reply.container_token_key,
+            node_token_key: reply.node_token_key,
+            ..Default::default()
+        };
+        Ok(Node { heartbeat })
+    }
+
+    pub async fn beat(&mut self, tracker: &mut Client) -> Result<()> {
+        let reply = tracker.call(&self.heartbeat).await?;
+        ensure!(reply.action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics());
+        self.heartbeat.status.mut_or_insert_default().response_id = reply.response_id;
+        Ok(())
+    }
+}
+
+/// They stop when this is dropped.
+pub struct Nodes {
+    /// What container tokens must be signed with.
+    pub key: MasterKey,
+    beats: Arc<AtomicU64>,
+    connections: JoinSet<Result<()>>,
+}
+
+impl Nodes {
+    pub async fn start(
+        site: &Site,
+        count: usize,
+        size: Resources,
+        interval: Duration,
+    ) -> Result<Self> {
+        let connections = count.min(MAX_CONNECTIONS);
+        let register = async |first| {
+            let (mut tracker, mut nodes) = (site.tracker(), Vec::new());
+            for number in (first..count).step_by(connections) {
+                nodes.push(Node::register(&mut tracker, &id_of(number), size).await?);
+            }
+            anyhow::Ok((tracker, nodes))
+        };
+        let registering = stream::iter(0..connections).map(register);
+        let groups: Vec<_> =
+            registering.buffer_unordered(REGISTERING_AT_ONCE).try_collect().await?;
+        let first = groups.first().and_then(|(_, nodes)| nodes.first()).context("no nodes")?;
+        let key = first.heartbeat.container_token_key.decode();
+
+        let (beats, mut tasks) = (Arc::new(AtomicU64::new(0)), JoinSet::new());
+        for (place, (mut tracker, mut nodes)) in groups.into_iter().enumerate() {
+            let (pause, beats) = (interval / nodes.len() as u32, Arc::clone(&beats));
+            tasks.spawn(async move {
+                sleep(pause * place as u32 / connections as u32).await;
+                loop {
+                    for node in &mut nodes {
+                        node.beat(&mut tracker).await?;
+                        beats.fetch_add(1, Ordering::Relaxed);
+                        sleep(pause).await;
+                    }
+                }
+            });
+        }
+        Ok(Nodes { key, beats, connections: tasks })
+    }
+
+    /// How many heartbeats have been answered. Fails if one was refused.
+    pub fn beats(&mut self) -> Result<u64> {
+        self.connections.try_join_next().transpose()?.transpose()?;
+        Ok(self.beats.load(Ordering::Relaxed))
+    }
+}

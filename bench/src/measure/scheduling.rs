@@ -1,0 +1,200 @@
+//! `allocation-rate`, `rm-cpu`, `rm-memory` and `grant-latency`.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use spinnery_protocol::wire;
+use spinnery_records::Resources;
+use tokio::time::{MissedTickBehavior, interval};
+
+use super::{RUNS, least, repeat};
+use crate::daemons::{Make, Scheduler, Setup};
+use crate::load::churn::{Cluster, Shape};
+use crate::load::clients;
+use crate::report::{Metric, Report, Runs};
+
+const SHAPE: Shape = Shape {
+    nodes: 5000,
+    node_size: Resources::new(64 * 1024, 32),
+    heartbeat_interval: Duration::from_secs(1),
+    masters: 1000,
+};
+const WINDOW: Duration = Duration::from_secs(5);
+const FLAT_OUT: f64 = f64::MAX;
+/// CPU and memory are compared at this part of Apache's best rate.
+const PACE: f64 = 0.8;
+/// The pace when Apache YARN is left out.
+const PACE_ALONE: f64 = 2000.0;
+/// A pace is kept if this much of it is granted.
+const KEPT: f64 = 0.9;
+/// The heaps that are tried, as multiples of what is live in a large one.
+const HEAP_FACTORS: [f64; 5] = [1.25, 1.5, 2.0, 3.0, 5.0];
+const LISTED: usize = 10_000;
+
+/// The cluster flat out.
+#[derive(Default)]
+struct Sprint {
+    rate: Runs,
+    daemon_cpu: Runs,
+    generator_cpu: Runs,
+}
+
+struct Figures {
+    setup: Setup,
+    sprint: Sprint,
+    pace: f64,
+    cpu_us: Runs,
+    /// Spinnery's resident memory, or what is live in Apache's heap.
+    memory_mb: f64,
+    latency_ms: Runs,
+}
+
+pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Result<()> {
+    let (mut rates, mut cpus, mut latencies, mut loads) = (vec![], vec![], vec![], vec![]);
+    let mut pairs = Vec::new();
+    for scheduler in [Scheduler::Capacity, Scheduler::Fair("drf")] {
+        let mut variants = Vec::new();
+        for setup in apache.into_iter().flat_map(|make| Setup::variants(make, scheduler)) {
+            variants.push(measure(setup, None).await?);
+        }
+        let latency = least(variants.iter().map(|it| &it.latency_ms));
+        let rate = |figures: &Figures| figures.sprint.rate.median();
+        let best = variants.into_iter().max_by(|a, b| rate(a).total_cmp(&rate(b)));
+        let pace = best.as_ref().map_or(PACE_ALONE, |best| best.pace);
+        let own = measure(Setup::new(ours, scheduler), Some(pace)).await?;
+
+        let both = |name: &str, unit, pick: fn(&Figures) -> &Runs| {
+            let theirs = best.as_ref().map(|best| pick(best).clone());
+            Metric::new(format!("{name}/{scheduler}"), unit, pick(&own).clone(), theirs)
+        };
+        rates.push(both("allocation-rate", "containers/s", |it| &it.sprint.rate));
+        cpus.push(both("rm-cpu", "µs", |it| &it.cpu_us));
+        latencies
+            .push(Metric { apache: latency, ..both("grant-latency", "ms", |it| &it.latency_ms) });
+        loads.push(both("rm-load-flat-out", "cores", |it| &it.sprint.daemon_cpu));
+        loads.push(both("generator-load-flat-out", "cores", |it| &it.sprint.generator_cpu));
+        loads.push(Metric::new(
+            format!("common-rate/{scheduler}"),
+            "containers/s",
+            Runs::one(pace),
+            None,
+        ));
+        pairs.push((own, best));
+    }
+    report.add_worst_of("allocation-rate", 10.0, rates);
+    report.add_worst_of("rm-cpu", 10.0, cpus);
+    report.add_worst_of("grant-latency", 20.0, latencies);
+
+    let thrift = |(own, best): &(Figures, Option<Figures>)| {
+        best.as_ref().map_or(1.0, |best| best.memory_mb) / own.memory_mb
+    };
+    let closest = pairs.into_iter().min_by(|a, b| thrift(a).total_cmp(&thrift(b)));
+    let (own, best) = closest.context("nothing was measured")?;
+    let (heap, resident) = match &best {
+        Some(best) => Some(smallest_heap(best).await?),
+        None => None,
+    }
+    .unzip();
+    let memory = |name, theirs| Metric::new(name, "MB", Runs::one(own.memory_mb), theirs);
+    report.add_with_target(memory("rm-memory", heap.map(Runs::one)), 10.0);
+    report.add(memory("rm-memory/resident-on-both-sides", resident.map(Runs::one)));
+    report.metrics.extend(loads);
+    extras(ours, report).await
+}
+
+async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
+    eprintln!("{setup}: filling {} nodes", SHAPE.nodes);
+    let mut cluster = Cluster::filled(&setup, SHAPE).await?;
+    let sprint = sprint(&mut cluster, 0.75).await?;
+    let pace = pace.unwrap_or(sprint.rate.median() * PACE);
+    cluster.churn(WINDOW / 2, pace).await?;
+    let cpu_us = repeat(async || {
+        let window = cluster.churn(WINDOW, pace).await?;
+        Ok(window.daemon_cpu / window.grants_per_second * 1e6)
+    })
+    .await?;
+    let memory_mb = match setup.make {
+        Make::Spinnery(_) => cluster.daemon.pid.resident_mb()?,
+        Make::Apache => cluster.daemon.live_heap_mb()?,
+    };
+    let containers = cluster.books.containers;
+    eprintln!("  at {pace:.0} a second: {cpu_us} µs each; {memory_mb:.0} MB for {containers}");
+    cluster.make_room().await?;
+    let latency_ms =
+        repeat(async || Ok(cluster.grant_latencies(WINDOW).await?.quantile(0.99))).await?;
+    eprintln!("  ask to grant, p99: {latency_ms} ms");
+    Ok(Figures { setup, sprint, pace, cpu_us, memory_mb, latency_ms })
+}
+
+/// Fails if a leaf ends with less than `floor` of its due.
+async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
+    let (mut sprint, mut beats) = (Sprint::default(), Runs::default());
+    cluster.churn(WINDOW, FLAT_OUT).await?;
+    for _ in 0..RUNS {
+        let window = cluster.churn(WINDOW, FLAT_OUT).await?;
+        sprint.rate.push(window.grants_per_second);
+        sprint.daemon_cpu.push(window.daemon_cpu);
+        sprint.generator_cpu.push(window.generator_cpu);
+        beats.push(window.heartbeats_per_second);
+    }
+    let (Sprint { rate, daemon_cpu, generator_cpu }, books) = (&sprint, &cluster.books);
+    let (share, fullness) = (books.least_share(), books.fullness());
+    eprintln!("  {rate} containers and {beats} heartbeats a second, {fullness:.2} full");
+    eprintln!(
+        "  on {daemon_cpu} cores, and the generator on {generator_cpu}; least share {share:.2}"
+    );
+    ensure!(share >= floor, "a queue has only {share:.2} of its share");
+    Ok(sprint)
+}
+
+/// The first heap that keeps the pace, and the JVM's resident memory with it.
+async fn smallest_heap(best: &Figures) -> Result<(f64, f64)> {
+    for heap_mb in HEAP_FACTORS.map(|factor| (best.memory_mb * factor) as u32) {
+        eprintln!("{}: a heap of {heap_mb} MB", best.setup);
+        let attempt = async {
+            let mut cluster =
+                Cluster::filled(&Setup { heap_mb, ..best.setup.clone() }, SHAPE).await?;
+            cluster.churn(WINDOW, best.pace).await?;
+            let rate = cluster.churn(WINDOW * 3, best.pace).await?.grants_per_second;
+            ensure!(rate >= best.pace * KEPT, "{rate:.0} containers a second");
+            cluster.daemon.pid.resident_mb()
+        };
+        match attempt.await {
+            Ok(resident) => return Ok((heap_mb.into(), resident)),
+            Err(error) => eprintln!("  too small: {}", error.root_cause()),
+        }
+    }
+    anyhow::bail!("{} keeps its own pace with none of the heaps", best.setup)
+}
+
+/// The rate under our own orderings, and under a client that lists every application.
+async fn extras(ours: &Make, report: &mut Report) -> Result<()> {
+    // QKnober guarantees half of a share by default, and FLEX may run it.
+    for (ordering, floor) in [("mryarn", 0.6), ("qknober", 0.35), ("flex", 0.35)] {
+        let setup = Setup::new(ours, Scheduler::Fair(ordering));
+        eprintln!("{setup}");
+        let rate = sprint(&mut Cluster::filled(&setup, SHAPE).await?, floor).await?.rate;
+        report.add_own(format!("allocation-rate/{ordering}"), "containers/s", rate);
+    }
+
+    let setup = Setup::new(ours, Scheduler::Capacity);
+    eprintln!("{setup}, while a client lists {LISTED} applications every second");
+    let mut cluster = Cluster::filled(&setup, SHAPE).await?;
+    clients::add_ended_applications(&cluster.site, LISTED - SHAPE.masters).await?;
+    let mut client = cluster.site.client(clients::USER);
+    let listing = async {
+        let mut seconds = interval(Duration::from_secs(1));
+        seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            seconds.tick().await;
+            let listed = client.call(&wire::ApplicationsRequest::new()).await?.reports.len();
+            ensure!(listed == LISTED, "a list has {listed} applications");
+        }
+    };
+    let sprint = tokio::select! {
+        sprint = sprint(&mut cluster, 0.75) => sprint,
+        failure = listing => failure,
+    };
+    report.add_own("allocation-rate/while-listed", "containers/s", sprint?.rate);
+    Ok(())
+}

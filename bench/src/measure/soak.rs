@@ -1,0 +1,84 @@
+//! Applications of every fate through both real daemons, which must not grow with their number.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use spinnery_protocol::rpc::Client;
+use spinnery_records::ApplicationState;
+use tokio::time::sleep;
+
+use crate::daemons::{Make, Scheduler, Setup, Site};
+use crate::load::clients::{self, USER, launch_context};
+use crate::load::worker::Worker;
+use crate::queues;
+use crate::report::{Report, Runs};
+use crate::usage::Pid;
+
+type Reading = fn(Pid) -> Result<f64>;
+
+/// Idle threads end after ten seconds.
+const SETTLING: Duration = Duration::from_secs(15);
+/// What is watched, and by how much it may end above what it was after a fifth of the run.
+const WATCHED: [(&str, &str, Reading, f64); 3] = [
+    ("memory", "MB", Pid::resident_mb, 1.15),
+    ("descriptors", "", Pid::descriptors, 1.1),
+    ("threads", "", Pid::threads, 1.3),
+];
+
+pub async fn run(ours: &Make, applications: u32, report: &mut Report) -> Result<()> {
+    // What is kept for a time is kept briefly, as the run stands for months.
+    let setup = Setup::new(ours, Scheduler::Capacity).with([
+        ("yarn.resourcemanager.max-completed-applications", "1000"),
+        ("yarn.resourcemanager.rm.container-allocation.expiry-interval-ms", "30000"),
+        ("yarn.nodemanager.log.retain-seconds", "5"),
+    ]);
+    let site = Site::new(&setup)?;
+    let (manager, node) = (site.resource_manager().await?, site.start("NodeManager")?);
+    clients::await_node(&mut site.client(USER)).await?;
+
+    let (fifth, mut first, mut growths) = (applications as usize / 5, Vec::new(), Vec::new());
+    for done in (1..=5).map(|fifths| fifths * fifth) {
+        let live = async |client: &mut Client, number| live_one_life(&site, client, number).await;
+        clients::in_parallel(&site, fifth, live).await?;
+        sleep(SETTLING).await;
+        let daemons = [("resourcemanager", manager.pid), ("nodemanager", node.pid)];
+        let readings = daemons.into_iter().flat_map(|daemon| WATCHED.map(|it| (daemon, it)));
+        for (place, ((daemon, pid), (what, unit, read, most))) in readings.enumerate() {
+            let (name, value) = (format!("soak/{daemon}/{what}"), read(pid)?);
+            eprintln!("{done}: {name} {value:.1}");
+            first.extend((done == fifth).then_some(value));
+            if done == fifth || done == 5 * fifth {
+                report.add_own(format!("{name}/{done}"), unit, Runs::one(value));
+                growths.extend((value > first[place] * most).then_some(name));
+            }
+        }
+    }
+    ensure!(growths.is_empty(), "these grew: {}", growths.join(", "));
+    Ok(())
+}
+
+async fn live_one_life(site: &Site, client: &mut Client, number: usize) -> Result<()> {
+    let leaf = number % queues::LEAVES;
+    match number / 16 % 4 {
+        0 => {
+            let mut worker = Worker::start(site, client, "echo done").await?;
+            worker.run(1, |it| it.ended == 1).await?;
+            worker.master.finish().await
+        }
+        1 => {
+            let id = clients::submit(client, leaf, Some(launch_context("exit 1"))).await?;
+            clients::await_report(client, id, |state, _| state == ApplicationState::Failed)
+                .await
+                .map(drop)
+        }
+        2 => {
+            let id = clients::submit(client, leaf, Some(launch_context("exec sleep 60"))).await?;
+            clients::await_report(client, id, |_, report| report.launched_at() > 0).await?;
+            clients::kill(client, id).await
+        }
+        _ => {
+            let id = clients::submit(client, leaf, None).await?;
+            clients::kill(client, id).await
+        }
+    }
+}

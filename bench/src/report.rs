@@ -1,0 +1,135 @@
+//! The figures, as a table and as JSON.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+/// One quantity, measured several times.
+#[derive(Clone, Debug, Default)]
+pub struct Runs(Vec<f64>);
+
+impl Runs {
+    pub fn one(value: f64) -> Self {
+        Runs(vec![value])
+    }
+
+    pub fn push(&mut self, value: f64) {
+        self.0.push(value);
+    }
+
+    /// The value that this fraction of the runs does not exceed.
+    pub fn quantile(&self, fraction: f64) -> f64 {
+        let mut sorted = self.0.clone();
+        let rank = ((fraction * sorted.len() as f64).ceil() as usize).saturating_sub(1);
+        sorted.sort_by(f64::total_cmp);
+        sorted.get(rank).copied().unwrap_or(f64::NAN)
+    }
+
+    pub fn median(&self) -> f64 {
+        self.quantile(0.5)
+    }
+
+    fn range(&self) -> [f64; 2] {
+        [self.quantile(0.0), self.quantile(1.0)]
+    }
+}
+
+/// With three significant digits, or all before the point.
+pub fn rounded(value: f64) -> String {
+    let decimals = if value == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
+    format!("{value:.*}", decimals.clamp(0.0, 3.0) as usize)
+}
+
+impl fmt::Display for Runs {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [least, most] = self.range().map(rounded);
+        let range = if self.0.len() > 1 { format!(" ({least}-{most})") } else { String::new() };
+        out.pad(&(rounded(self.median()) + &range))
+    }
+}
+
+#[derive(Clone)]
+pub struct Metric {
+    pub name: String,
+    /// More is better only of what is counted by the second.
+    pub unit: &'static str,
+    pub spinnery: Runs,
+    pub apache: Option<Runs>,
+    pub target: Option<f64>,
+}
+
+impl Metric {
+    pub fn new(
+        name: impl ToString,
+        unit: &'static str,
+        spinnery: Runs,
+        apache: Option<Runs>,
+    ) -> Self {
+        Metric { name: name.to_string(), unit, spinnery, apache, target: None }
+    }
+
+    pub fn advantage(&self) -> Option<f64> {
+        let ratio = self.spinnery.median() / self.apache.as_ref()?.median();
+        Some(if self.unit.ends_with("/s") { ratio } else { ratio.recip() })
+    }
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub metrics: Vec<Metric>,
+}
+
+impl Report {
+    pub fn add(&mut self, metric: Metric) {
+        self.metrics.push(metric);
+    }
+
+    pub fn add_own(&mut self, name: impl ToString, unit: &'static str, spinnery: Runs) {
+        self.add(Metric::new(name, unit, spinnery, None));
+    }
+
+    pub fn add_with_target(&mut self, metric: Metric, target: f64) {
+        self.add(Metric { target: Some(target), ..metric });
+    }
+
+    /// Adds `cases`, and before them, under `name`, the one in which our advantage is least.
+    pub fn add_worst_of(&mut self, name: &str, target: f64, cases: Vec<Metric>) {
+        let advantage = |metric: &&Metric| metric.advantage().unwrap_or_default();
+        if let Some(worst) = cases.iter().min_by(|a, b| advantage(a).total_cmp(&advantage(b))) {
+            self.add_with_target(Metric { name: name.into(), ..worst.clone() }, target);
+        }
+        self.metrics.extend(cases);
+    }
+
+    pub fn to_json(&self) -> Value {
+        let metrics = self.metrics.iter().map(|metric| {
+            json!({
+                "name": metric.name,
+                "unit": metric.unit,
+                "spinnery": metric.spinnery.median(),
+                "apache": metric.apache.as_ref().map(Runs::median),
+                "advantage": metric.advantage(),
+                "target": metric.target,
+                "spinnery_range": metric.spinnery.range(),
+                "apache_range": metric.apache.as_ref().map(Runs::range),
+            })
+        });
+        json!({ "metrics": Vec::from_iter(metrics) })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut row = |[name, unit, ours, theirs, advantage, target]: [&str; 6]| {
+            writeln!(out, "{name:42} {unit:13} {ours:>23} {theirs:>23} {advantage:>9} {target:>6}")
+        };
+        row(["Median (least-most)", "", "Spinnery", "Apache YARN", "Advantage", "Target"])?;
+        self.metrics.iter().try_for_each(|metric| {
+            let theirs = metric.apache.as_ref().map(Runs::to_string).unwrap_or_default();
+            let advantage = metric.advantage().map(rounded).unwrap_or_default();
+            let target = metric.target.map(|it| it.to_string()).unwrap_or_default();
+            let ours = metric.spinnery.to_string();
+            row([&metric.name, metric.unit, &ours, &theirs, &advantage, &target])
+        })
+    }
+}

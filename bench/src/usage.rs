@@ -1,0 +1,68 @@
+//! What a process takes, as the kernel tells it.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+#[derive(Clone, Copy)]
+pub struct Pid(pub u32);
+
+impl Pid {
+    pub fn own() -> Self {
+        Pid(std::process::id())
+    }
+
+    /// Of all its threads, in the kernel too.
+    pub fn cpu(self) -> Result<Duration> {
+        let stat = self.read("stat")?;
+        let fields = stat.rsplit_once(") ").context("stat has no name")?.1.split(' ');
+        let ticks = fields.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
+        Ok(Duration::from_secs(ticks.into()) / rustix::param::clock_ticks_per_second() as u32)
+    }
+
+    pub fn resident_mb(self) -> Result<f64> {
+        Ok(self.number("status", "VmRSS:")? / 1024.0)
+    }
+
+    /// With each page that several processes share divided among them.
+    pub fn proportional_mb(self) -> Result<f64> {
+        Ok(self.number("smaps_rollup", "Pss:")? / 1024.0)
+    }
+
+    pub fn threads(self) -> Result<f64> {
+        self.number("status", "Threads:")
+    }
+
+    pub fn descriptors(self) -> Result<f64> {
+        Ok(fs::read_dir(format!("/proc/{}/fd", self.0))?.count() as f64)
+    }
+
+    pub fn name(self) -> Result<String> {
+        Ok(self.read("comm")?.trim_end().to_owned())
+    }
+
+    /// Its children, theirs, and so on.
+    pub fn descendants(self) -> Result<Vec<Pid>> {
+        let names = fs::read_dir("/proc")?.flatten().map(|entry| entry.file_name());
+        let all = names.filter_map(|name| name.to_str()?.parse().ok()).map(Pid);
+        let parents: Vec<_> =
+            all.filter_map(|pid| Some((pid.number("status", "PPid:").ok()? as u32, pid))).collect();
+        let (mut found, mut next) = (vec![self], 0);
+        while let Some(&Pid(parent)) = found.get(next) {
+            found.extend(parents.iter().filter(|it| it.0 == parent).map(|it| it.1));
+            next += 1;
+        }
+        Ok(found.split_off(1))
+    }
+
+    fn read(self, file: &str) -> Result<String> {
+        fs::read_to_string(format!("/proc/{}/{file}", self.0)).context("the process is gone")
+    }
+
+    fn number(self, file: &str, label: &str) -> Result<f64> {
+        let text = self.read(file)?;
+        let value = text.lines().find_map(|it| it.strip_prefix(label)?.split_whitespace().next());
+        Ok(value.with_context(|| format!("{file} has no {label}"))?.parse()?)
+    }
+}
