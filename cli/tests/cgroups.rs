@@ -197,10 +197,41 @@ async fn nothing_outlasts_a_kill() {
     assert_gone(&rig, id).await;
 
     let id = rig.start_ready(&job).await;
-    rig.daemon.signal(Signal::KILL);
-    rig.daemon.exit().await;
-    until("the end is recorded", || rig.local(&format!("nmPrivate/{id}.exit")).exists()).await;
+    rig.kill().await;
+    rig.restart(host.command()).await;
+    assert!(lifeline.is_held());
+    assert_eq!(rig.stop(id).await.exit_status.0, -105);
+    assert_gone(&rig, id).await;
+
+    // One that the store does not know.
+    let id = rig.start_ready(&job).await;
+    rig.kill().await;
+    fs::remove_dir_all(rig.store()).unwrap();
+    rig.daemon.site.change(".process-kill-wait.ms", 600_000);
     rig.restart(host.command()).await;
     assert_gone(&rig, id).await;
     until("the old folders are gone", || names_in(&rig.local("")).len() == 3).await;
+}
+
+#[tokio::test]
+async fn cgroups_hold_while_no_node_manager_runs_and_are_taken_back() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let mut rig = host.site().set(".pmem-check-enabled", false).start_with(host.command()).await;
+    let take = "dd if=/dev/zero of=/dev/null bs=96M count=1";
+    let job = |gate| Job::script(&format!("echo ready; {}; {take}", rig.gate(gate))).size(32, 1);
+    let (killed, resized) =
+        (rig.start_ready(&job("first")).await, rig.start_ready(&job("second")).await);
+    rig.kill().await;
+    rig.open_gate("first");
+    rig.await_exit_file(killed).await;
+    rig.restart(host.command()).await;
+    assert_eq!(rig.ended(killed).await.exit_status.0, -104);
+
+    rig.resize(resized, 1, Resources::new(256, 1)).await.unwrap();
+    let group = host.parent("memory").join(resized.to_string());
+    let limit = || read(&group, "memory.max").or_else(|| read(&group, "memory.limit_in_bytes"));
+    until("the limit follows", || limit() == Some((256 << 20).to_string())).await;
+    rig.open_gate("second");
+    assert_eq!(rig.ended(resized).await.exit_status.0, 0);
+    assert!(!names_in(&host.parent("memory")).iter().any(|it| it.starts_with("container_")));
 }

@@ -1,16 +1,19 @@
 //! An application's stay on this node, from its first container to the end of its logs.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use spinnery_records::{ApplicationAcls, ApplicationId, ContainerId, ExitStatus, LogRules};
+use spinnery_records::{ApplicationId, ContainerId, ExitStatus};
 use tokio::sync::Semaphore;
 
 use crate::executor::UserSwitch;
-use crate::layout;
 use crate::logs::{Stay, Viewers};
 use crate::node::Node;
+use crate::services::ByService;
+use crate::store::records::SavedApplication;
+use crate::store::{Kind, Store};
 use crate::tasks::Tasks;
+use crate::{layout, lock};
 
 pub struct Application {
     pub id: ApplicationId,
@@ -24,27 +27,38 @@ pub struct Application {
     pub tasks: Tasks,
     /// None where logs are not aggregated.
     logs: Option<Arc<Stay>>,
+    record: Mutex<SavedApplication>,
 }
 
 impl Application {
-    pub fn new(
-        node: &Node,
-        id: ApplicationId,
-        user: &Arc<str>,
-        acls: &ApplicationAcls,
-        log_rules: &LogRules,
-    ) -> Self {
-        node.logs.hold(
+    /// Its files and logs are looked after from now on.
+    pub fn begin(node: &Arc<Node>, id: ApplicationId, record: SavedApplication) -> Arc<Self> {
+        let (user, SavedApplication { acls, log_rules, .. }) = (record.user.as_str(), &record);
+        let logs = node.logs.take_up(id, log_rules).or_else(|| {
+            let acl = acls.view.as_deref().map(Arc::from);
+            node.logs.hold(id, Viewers { owner: user.into(), acl });
+            Stay::new(node, (id, user), acls, log_rules)
+        });
+        node.store.put(Kind::Application, id, &record);
+        let application = Arc::new(Application {
             id,
-            Viewers { owner: Arc::clone(user), acl: acls.view.as_deref().map(Arc::from) },
-        );
-        Application {
-            id,
-            user: Arc::clone(user),
+            user: user.into(),
             switch: node.executor.switch_for(user),
             fetches: Semaphore::new(node.settings.localizer.parallel_fetches),
             tasks: Tasks::default(),
-            logs: Stay::new(node, (id, user), acls, log_rules),
+            logs,
+            record: Mutex::new(record),
+        });
+        node.tasks.spawn(Arc::clone(&application).clean_up_after(Arc::clone(node)));
+        application
+    }
+
+    /// Stores what a container has brought for the auxiliary services, if that is news.
+    pub fn keep_service_data(&self, store: &Store, data: &ByService) {
+        let mut record = lock(&self.record);
+        if data.iter().any(|(name, data)| record.service_data.get(name) != Some(data)) {
+            record.service_data.extend(data.clone());
+            store.put(Kind::Application, self.id, &*record);
         }
     }
 
@@ -63,7 +77,7 @@ impl Application {
     }
 
     /// Waits for the application's end, and then removes its files and sees to its logs.
-    pub async fn clean_up_after(self: Arc<Self>, node: Arc<Node>) {
+    async fn clean_up_after(self: Arc<Self>, node: Arc<Node>) {
         tokio::join!(self.remove_files(&node), self.hand_over_logs(&node));
     }
 
@@ -86,7 +100,7 @@ impl Application {
     async fn remove_files(&self, node: &Arc<Node>) {
         self.end().await;
         node.services.application_ended(self.id);
-        node.localizer.forget(self);
+        node.localizer.forget(&node.store, self);
         let folder = |local: &PathBuf| layout::application_folder(local, &self.user, self.id);
         let folders = node.disks.all().local.iter().map(folder).collect();
         node.discard(self.switch.clone(), folders).await;

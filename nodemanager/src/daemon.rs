@@ -5,16 +5,15 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use spinnery_conf::Address;
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_protocol::rpc::Server;
-use spinnery_records::NodeId;
+use spinnery_records::{NodeId, Timestamp};
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::cgroups::Cgroups;
-use crate::disks::Disks;
+use crate::disks::{Disks, Folders};
 use crate::executor::Executor;
 use crate::health::{self, Health};
 use crate::launch::environment::NodeEnvironment;
@@ -23,11 +22,16 @@ use crate::localize::{self, Localizer};
 use crate::logs::{self, Logs};
 use crate::node::Node;
 use crate::rpc::container_service::ContainerService;
+use crate::rpc::keys::Inherited;
 use crate::rpc::tracker::{Link, RunError, Tracker};
 use crate::services::Services;
+use crate::store::records::SavedNode;
+use crate::store::{Kind, Store};
 use crate::tasks::{Tasks, blocking};
-use crate::{leftovers, monitor, os, web};
+use crate::{leftovers, monitor, os, ports, recovery, web};
 
+const ADDRESS_KEY: &str = "yarn.nodemanager.address";
+const WEB_ADDRESS_KEY: &str = "yarn.nodemanager.webapp.address";
 const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
 const CGROUPS_KEY: &str = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy";
 
@@ -50,18 +54,31 @@ pub struct NodeManager {
     node: Arc<Node>,
     calls: TcpListener,
     pages: TcpListener,
+    keys: Inherited,
 }
 
 impl NodeManager {
-    /// Binds the ports, checks the folders, the executor and the cgroups, and starts the services.
+    /// Binds the ports, checks the folders, the executor and the cgroups, starts the services,
+    /// and takes back what the store holds.
     pub async fn start(settings: NodeManagerSettings) -> Result<NodeManager, StartError> {
         // As a JVM does. Each container takes two descriptors here, and inherits the limit.
         let maximum = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 
-        let (calls, port) = bind(&settings.address, "yarn.nodemanager.address").await?;
+        let (store, mut saved) = Store::open(&settings)?;
+        let earlier = recovery::earlier_node(&settings, &saved);
+        let (calls, port) = ports::bind(&settings.address, earlier.port, ADDRESS_KEY).await?;
+        if let Some(lost) = earlier.port.filter(|&it| settings.address.port == 0 && it != port)
+            && !saved.applications.is_empty()
+        {
+            let problem = format!(
+                "port {lost}, by which running applications know this node, is taken; start again \
+                 when it is free, or fix another port, which ends their containers here"
+            );
+            return Err(StartError::new(ADDRESS_KEY, problem));
+        }
         let (pages, web_port) =
-            bind(&settings.web_address, "yarn.nodemanager.webapp.address").await?;
+            ports::bind(&settings.web_address, earlier.web_port, WEB_ADDRESS_KEY).await?;
         let host = match &settings.host {
             Some(host) => host.clone(),
             None => {
@@ -70,35 +87,49 @@ impl NodeManager {
             }
         };
         let id = NodeId::new(&host, port);
-        let disks = Disks::open(&settings.disks)?;
-        let executor = Executor::open(&settings.executor, disks.all()).await;
+        let (local, logs) = (settings.disks.local.clone(), settings.disks.logs.clone());
+        let executor = Executor::open(&settings.executor, &Folders { local, logs }).await;
         let executor = executor.map_err(|problem| StartError::new(EXECUTOR_KEY, problem))?;
+        let disks = Disks::open(&settings.disks, store.is_on().then(|| earlier.mark.clone()))?;
+        let running = recovery::running(&saved);
+        let patience = settings.launch.grace + settings.launch.kill_patience;
+        leftovers::stop_strays(&disks.claimed(), &running, patience).await;
         let cgroups = match settings.executor.linux.as_ref().map(|it| (&it.cgroups, &it.path)) {
             Some((Some(cgroups), executor)) => {
-                let opened = Cgroups::open(cgroups, &settings.hardware, executor).await;
+                let opened = Cgroups::open(cgroups, &settings.hardware, executor, &running).await;
                 Some(opened.map_err(|problem| StartError::new(CGROUPS_KEY, problem))?)
             }
             _ => None,
         };
-        let node = Node {
+        let node = Arc::new(Node {
             environment: NodeEnvironment::new(&settings.launch, id.clone(), web_port),
             localizer: Localizer::new(&settings.localizer),
             logs: Logs::open(&disks.all().logs, &settings.logs),
-            ledger: Mutex::new(Ledger::new(settings.capacity)),
-            services: Services::start(&settings).await?,
+            ledger: Mutex::new(Ledger::new(settings.capacity, store.clone())),
+            services: Services::start(&settings, earlier.shuffle_port).await?,
             health: Health::new(),
             news: Notify::new(),
             registration: Default::default(),
             room_freed: Notify::new(),
             tasks: Tasks::default(),
+            spent_before: if saved.is_used { os::boot::time() } else { Timestamp(0) },
+            leftovers: Default::default(),
+            store,
             id,
             web_port,
             disks,
             executor,
             cgroups,
             settings,
-        };
-        Ok(NodeManager { node: Arc::new(node), calls, pages })
+        });
+        let shuffle_port = node.services.shuffle_port();
+        let record =
+            SavedNode { port: Some(port), web_port: Some(web_port), shuffle_port, ..earlier };
+        node.store.put(Kind::Node, "", &record);
+        let keys = Inherited::take(&node.store, &mut saved);
+        recovery::take_back(&node, saved).await;
+        node.services.open();
+        Ok(NodeManager { node, calls, pages, keys })
     }
 
     pub fn id(&self) -> &NodeId {
@@ -110,9 +141,10 @@ impl NodeManager {
     }
 
     /// Serves until `shutdown` completes, or the ResourceManager dismisses the node or stays away
-    /// too long. Then it ends every container, and waits for their processes.
+    /// too long. Then it ends every container and waits for their processes, unless the site has
+    /// said that another NodeManager will follow.
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
-        let NodeManager { node, calls, pages } = self;
+        let NodeManager { node, calls, pages, keys } = self;
         let (mut tracker, shutdown) = (None, pin!(shutdown));
         let chores = async {
             tokio::join!(
@@ -125,55 +157,55 @@ impl NodeManager {
             )
         };
         let outcome = tokio::select! {
-            outcome = serve(&node, calls, &mut tracker) => outcome,
+            outcome = serve(&node, calls, keys, &mut tracker) => outcome,
             () = shutdown => Ok(()),
             _ = chores => Ok(()),
         };
 
-        node.wind_up();
-        let patience = node.settings.launch.grace + node.settings.launch.kill_patience;
-        while timeout(patience, node.tasks.all_finished()).await.is_err() {
-            // Files are worth waiting for, but a process stuck in the kernel may never end.
-            let ledger = node.ledger();
-            if let Some(stuck) = ledger.containers.values().find(|it| !it.has_ended()) {
-                tracing::warn!(
-                    "leaving {} to its supervisor, which keeps killing it",
-                    stuck.grant.id
-                );
-                break;
+        let is_unwanted = matches!(outcome, Err(RunError::Refused { .. }))
+            || tracker.as_ref().is_some_and(|tracker| tracker.is_dismissed);
+        // As in `ContainerManagerImpl.cleanUpApplicationsOnNMShutDown`.
+        if node.settings.restart.as_ref().is_some_and(|it| it.is_supervised) && !is_unwanted {
+            tracing::info!("leaving the containers to the next NodeManager");
+        } else {
+            end_containers(&node).await;
+            if let (Some(tracker), Ok(())) = (tracker, &outcome) {
+                tracker.leave().await;
             }
         }
-        if let (Some(tracker), Ok(())) = (tracker, &outcome) {
-            tracker.leave().await;
-        }
         node.services.stop().await;
+        if let Err(trouble) = node.store.receipt().await {
+            tracing::warn!("the last changes are lost, as {trouble}");
+        }
         outcome
     }
 }
 
-async fn bind(address: &Address, key: &str) -> Result<(TcpListener, u16), StartError> {
-    let bound = async {
-        let Address { host, port } = address.clone();
-        let candidates = blocking(move || os::host::resolve(&host, port)).await?;
-        let listener = TcpListener::bind(&candidates[..]).await?;
-        listener.local_addr().map(|local| (listener, local.port()))
-    };
-    bound
-        .await
-        .map_err(|error| StartError::new(key, format!("cannot listen on {address}: {error}")))
+async fn end_containers(node: &Node) {
+    node.wind_up();
+    let patience = node.settings.launch.grace + node.settings.launch.kill_patience;
+    while timeout(patience, node.tasks.all_finished()).await.is_err() {
+        // Files are worth waiting for, but a process stuck in the kernel may never end.
+        let ledger = node.ledger();
+        if let Some(stuck) = ledger.containers.values().find(|it| !it.has_ended()) {
+            tracing::warn!("leaving {} to its supervisor, which keeps killing it", stuck.grant.id);
+            break;
+        }
+    }
 }
 
 /// Calls wait in the listener's queue until registration has brought the keys to check them with.
 async fn serve(
     node: &Arc<Node>,
     calls: TcpListener,
+    keys: Inherited,
     tracker: &mut Option<Tracker>,
 ) -> Result<(), RunError> {
     if node.settings.health.checks_before_joining {
         health::check_scripts(node).await;
     }
     node.services.first_attempts().await;
-    let tracker = tracker.insert(Link::new(Arc::clone(node)).join().await?);
+    let tracker = tracker.insert(Link::new(Arc::clone(node)).join(keys).await?);
     let service = ContainerService { node: Arc::clone(node), keys: Arc::clone(&tracker.keys) };
     tokio::select! {
         outcome = tracker.run() => outcome,

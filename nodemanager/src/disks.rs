@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use spinnery_conf::node::DiskSettings;
 
-use crate::layout::{FILE_CACHE, PRIVATE, SET_ASIDE, USER_CACHE};
+use crate::layout::{self, FILE_CACHE, PRIVATE, SET_ASIDE, USER_CACHE};
 use crate::os::Doing;
 use crate::{StartError, lock, now};
 
@@ -54,6 +54,10 @@ pub struct Disks {
     disks: Mutex<Vec<Disk>>,
     /// The local folders that this NodeManager has made its own, each with the lock on it.
     claimed: Mutex<Vec<(PathBuf, File)>>,
+    /// Names the store. None where there is none.
+    mark: Option<String>,
+    /// What is in a folder that becomes usable later is not taken back.
+    is_open: bool,
 }
 
 impl Kind {
@@ -68,7 +72,7 @@ impl Kind {
 impl Disks {
     /// Makes and claims the folders. A node runs without a few of its disks, so this fails only if
     /// too many are broken.
-    pub fn open(settings: &DiskSettings) -> Result<Disks, StartError> {
+    pub fn open(settings: &DiskSettings, mark: Option<String>) -> Result<Disks, StartError> {
         let all = Folders { local: settings.local.clone(), logs: settings.logs.clone() };
         let disk = |kind, path: &PathBuf| Disk {
             kind,
@@ -79,8 +83,10 @@ impl Disks {
         let local = all.local.iter().map(|path| disk(Kind::Local, path));
         let disks = local.chain(all.logs.iter().map(|path| disk(Kind::Logs, path))).collect();
         let (settings, disks) = (settings.clone(), Mutex::new(disks));
-        let opened = Disks { settings, all, disks, claimed: Mutex::default() };
+        let mut opened =
+            Disks { settings, all, disks, claimed: Mutex::default(), mark, is_open: false };
         let examined = opened.examine_all();
+        opened.is_open = true;
         for kind in [Kind::Local, Kind::Logs] {
             let of_kind = examined.iter().filter(|disk| disk.kind == kind);
             let causes = of_kind.clone().filter_map(|disk| match &disk.fault {
@@ -99,6 +105,11 @@ impl Disks {
 
     pub fn all(&self) -> &Folders {
         &self.all
+    }
+
+    /// The local folders that no other NodeManager can be using.
+    pub fn claimed(&self) -> Vec<PathBuf> {
+        lock(&self.claimed).iter().map(|(path, _)| path.clone()).collect()
     }
 
     /// The folders that are fit for use, with a random one first to spread the load.
@@ -190,6 +201,9 @@ impl Disks {
             for (name, mode) in [(FILE_CACHE, 0o755), (USER_CACHE, 0o755), (PRIVATE, 0o700)] {
                 make_folder(&root.join(name), mode)?;
             }
+            if let Some(mark) = self.mark.as_ref().filter(|_| mark_in(root) != self.mark) {
+                fs::write(layout::mark(root), mark).doing("write in", root)?;
+            }
         }
         // Permission bits say nothing of a disk that has turned read-only.
         let probe = root.join(format!(".probe-{}-{:p}", std::process::id(), self));
@@ -197,7 +211,8 @@ impl Disks {
         written.and(fs::remove_file(&probe)).doing("write in", root)
     }
 
-    /// Takes a local folder for this NodeManager alone, and sets aside what an earlier one left.
+    /// Takes a local folder for this NodeManager alone, and sets aside what an earlier one left,
+    /// unless that had the same store.
     fn claim(&self, root: &Path) -> io::Result<()> {
         let mut claimed = lock(&self.claimed);
         if claimed.iter().any(|(path, _)| path == root) {
@@ -208,7 +223,9 @@ impl Disks {
         if let Err(TryLockError::WouldBlock) = folder.try_lock() {
             return Err(io::Error::other(format!("another NodeManager uses {}", root.display())));
         }
-        for name in [FILE_CACHE, USER_CACHE, PRIVATE] {
+        let is_kept = !self.is_open && self.mark.is_some() && mark_in(root) == self.mark;
+        // The mark goes first, so that it never vouches for half of a folder.
+        for name in [PRIVATE, FILE_CACHE, USER_CACHE].into_iter().filter(|_| !is_kept) {
             let old = root.join(name);
             match fs::rename(&old, root.join(format!("{name}{SET_ASIDE}{}", now().0))) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -251,8 +268,12 @@ impl Disk {
     }
 }
 
+pub fn mark_in(local: &Path) -> Option<String> {
+    fs::read_to_string(layout::mark(local)).ok()
+}
+
 /// Makes a folder and those above it. Jobs' users must pass through them, whatever the umask.
-fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
+pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
     if path.is_dir() {
         return Ok(());
     }

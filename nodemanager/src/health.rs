@@ -42,10 +42,15 @@ impl Health {
 
 pub fn verdict(node: &Node) -> NodeHealth {
     let (disks_suffice, disks) = node.disks.verdict();
+    let store = node.store.trouble();
+    // An unhealthy node loses its containers, so one that only refuses new ones lets them finish.
+    let is_useful =
+        store.is_none() || node.ledger().containers.values().any(|it| it.processes.is_some());
     let findings = lock(&node.health.0);
-    let reports = findings.complaints.values().chain([&disks]).filter(|it| !it.is_empty());
+    let reports = findings.complaints.values().chain([&disks]).chain(&store);
+    let reports = reports.filter(|it| !it.is_empty());
     NodeHealth {
-        is_healthy: disks_suffice && findings.complaints.is_empty(),
+        is_healthy: disks_suffice && is_useful && findings.complaints.is_empty(),
         report: reports.map(String::as_str).collect::<Vec<_>>().join(";"),
         checked_at: findings.checked_at,
     }

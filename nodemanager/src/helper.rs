@@ -1,7 +1,8 @@
 //! The small processes that the NodeManager starts by running its own program again.
 //!
 //! A helper's standard input is a socket, on which both sides write one JSON value a line. The
-//! socket closes when the NodeManager dies, which is how a helper knows not to outlive it.
+//! socket closes when the NodeManager dies, which is how a helper knows not to outlive it. Only a
+//! supervisor may, and the next NodeManager then reaches it through `launch::socket`.
 
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -70,8 +71,11 @@ pub struct Parent(io::BufReader<UnixStream>);
 
 impl Parent {
     pub fn connect() -> io::Result<Parent> {
-        let socket = io::stdin().as_fd().try_clone_to_owned()?;
-        Ok(Parent(io::BufReader::new(socket.into())))
+        Ok(Parent::at(io::stdin().as_fd().try_clone_to_owned()?.into()))
+    }
+
+    pub fn at(socket: UnixStream) -> Parent {
+        Parent(io::BufReader::new(socket))
     }
 
     pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
@@ -104,21 +108,15 @@ impl Parent {
     }
 }
 
-/// The NodeManager's end of the socket, and the process at the other.
-pub struct Helper {
-    pub process: Child,
+/// The NodeManager's end of the socket.
+pub struct Channel {
     socket: BufReader<tokio::net::UnixStream>,
     line: Vec<u8>,
 }
 
-impl Helper {
-    pub fn spawn(mut command: Command) -> io::Result<Helper> {
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let socket = BufReader::with_capacity(256, tokio::net::UnixStream::from_std(ours)?);
-        // In a group of its own, Ctrl-C reaches it only by way of the NodeManager's shutdown.
-        command.env_clear().process_group(0).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
-        Ok(Helper { process: command.spawn()?, socket, line: Vec::new() })
+impl Channel {
+    pub fn new(socket: tokio::net::UnixStream) -> Self {
+        Channel { socket: BufReader::with_capacity(256, socket), line: Vec::new() }
     }
 
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
@@ -131,12 +129,33 @@ impl Helper {
         (&mut self.socket).take(room).read_until(b'\n', &mut self.line).await.ok()?;
         serde_json::from_slice(&std::mem::take(&mut self.line)).ok()
     }
+}
+
+pub struct Helper {
+    pub process: Child,
+    pub channel: Channel,
+}
+
+impl Helper {
+    pub fn spawn(command: Command) -> io::Result<Helper> {
+        Helper::spawn_with(command, Stdio::null())
+    }
+
+    /// `gift` becomes its standard output, to which no helper writes.
+    pub fn spawn_with(mut command: Command, gift: Stdio) -> io::Result<Helper> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let channel = Channel::new(tokio::net::UnixStream::from_std(ours)?);
+        // In a group of its own, Ctrl-C reaches it only by way of the NodeManager's shutdown.
+        command.env_clear().process_group(0).stdin(OwnedFd::from(theirs)).stdout(gift);
+        Ok(Helper { process: command.spawn()?, channel })
+    }
 
     /// Closes the socket, which tells the helper to end, and waits until it has. Returns how it
     /// ended, with what it wrote to its standard error if that is a pipe.
     pub async fn hang_up(self) -> String {
-        let Helper { mut process, socket, .. } = self;
-        drop(socket);
+        let Helper { mut process, channel } = self;
+        drop(channel);
         let mut said = Vec::new();
         if let Some(errors) = process.stderr.take() {
             let _ = errors.take(MAX_REPORT_BYTES).read_to_end(&mut said).await;

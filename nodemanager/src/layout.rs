@@ -7,16 +7,19 @@ use spinnery_records::{ApplicationId, ContainerId};
 
 pub const FILE_CACHE: &str = "filecache";
 pub const USER_CACHE: &str = "usercache";
+pub const APPLICATION_CACHE: &str = "appcache";
 pub const PRIVATE: &str = "nmPrivate";
 /// Follows one of those names in a folder that an earlier run left, and that is being removed.
 pub const SET_ASIDE: &str = "_DEL_";
+/// The extension of a supervisor's socket.
+pub const SOCKET: &str = "socket";
 
 pub fn user_folder(local: &Path, user: &str) -> PathBuf {
     local.join(USER_CACHE).join(user)
 }
 
 pub fn application_folder(local: &Path, user: &str, application: ApplicationId) -> PathBuf {
-    user_folder(local, user).join(format!("appcache/{application}"))
+    user_folder(local, user).join(format!("{APPLICATION_CACHE}/{application}"))
 }
 
 pub fn work_folder(local: &Path, user: &str, container: ContainerId) -> PathBuf {
@@ -25,6 +28,15 @@ pub fn work_folder(local: &Path, user: &str, container: ContainerId) -> PathBuf 
 
 pub fn exit_file(local: &Path, container: ContainerId) -> PathBuf {
     local.join(format!("{PRIVATE}/{container}.exit"))
+}
+
+pub fn socket(local: &Path, container: ContainerId) -> PathBuf {
+    exit_file(local, container).with_extension(SOCKET)
+}
+
+/// The file that says which store describes a local folder.
+pub fn mark(local: &Path) -> PathBuf {
+    local.join(PRIVATE).join("store")
 }
 
 pub fn service_folder(local: &Path, service: &str) -> PathBuf {

@@ -1,4 +1,6 @@
 //! The node's books: its applications and containers, and what the ResourceManager has heard.
+//!
+//! Changes go to the store while the books are locked, which gives both the same order.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,6 +15,8 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use crate::application::Application;
 use crate::counters::Counters;
 use crate::monitor::Reading;
+use crate::store::records::{End, SavedStop};
+use crate::store::{Kind, Store};
 
 /// How long a container is known to have been here, as in Hadoop.
 const MEMORY_OF_ENDED: Duration = Duration::from_secs(600);
@@ -53,6 +57,7 @@ pub struct Container {
     stop: Option<oneshot::Sender<Stop>>,
     signals: mpsc::Sender<Signal>,
     resized: Arc<Notify>,
+    store: Store,
 }
 
 /// What a container's task is told.
@@ -75,6 +80,7 @@ pub struct Ledger {
     seen: HashMap<ContainerId, Timestamp>,
     /// The size of `seen` at which it is next pruned.
     prune_at: usize,
+    store: Store,
 }
 
 impl Container {
@@ -88,7 +94,9 @@ impl Container {
 
     /// The first reason given is the one that counts.
     pub fn stop(&mut self, stop: &Stop) {
-        if let Some(task) = self.stop.take() {
+        if let Some(task) = self.stop.take().filter(|_| !self.has_ended()) {
+            let saved = SavedStop { exit_status: stop.exit_status.0, reason: stop.reason.clone() };
+            self.store.put(Kind::Stop, self.grant.id, &saved);
             let _ = task.send(stop.clone());
         }
     }
@@ -106,8 +114,8 @@ impl Container {
 }
 
 impl Ledger {
-    pub fn new(capacity: Resources) -> Self {
-        Ledger { capacity, ..Default::default() }
+    pub fn new(capacity: Resources, store: Store) -> Self {
+        Ledger { capacity, store, ..Default::default() }
     }
 
     pub fn admit(&mut self, grant: ContainerGrant) -> Orders {
@@ -126,6 +134,7 @@ impl Ledger {
             is_end_reported: false,
             stop: Some(stop),
             signals,
+            store: self.store.clone(),
         };
         self.containers.insert(container.grant.id, container);
         Orders { stop: stop_order, signals: signal_orders, resized }
@@ -155,7 +164,10 @@ impl Ledger {
     /// Keeps a container from being started again, at least until `until`.
     pub fn remember(&mut self, id: ContainerId, until: Timestamp, now: Timestamp) {
         if self.seen.len() >= self.prune_at {
-            self.seen.retain(|_, until| *until >= now);
+            let is_over = |id: &ContainerId, until: &mut Timestamp| {
+                *until < now && !self.containers.contains_key(id)
+            };
+            self.seen.extract_if(is_over).for_each(|(id, _)| self.store.remove(Kind::End, id));
             self.prune_at = self.seen.len() * 2 + 64;
             self.seen.shrink_to(self.prune_at);
         }
@@ -169,7 +181,18 @@ impl Ledger {
 
     pub fn complete(&mut self, status: ContainerStatus, now: Timestamp) {
         self.counters.count_end(status.exit_status);
+        self.note_end(status, now);
+    }
+
+    /// The same, for an end that an earlier NodeManager has counted.
+    pub fn note_end(&mut self, status: ContainerStatus, now: Timestamp) {
         self.remember(status.id, now + MEMORY_OF_ENDED, now);
+        let end = End {
+            exit_status: status.exit_status.0,
+            diagnostics: status.diagnostics.clone(),
+            spent_until_ms: self.seen.get(&status.id).unwrap_or(&now).0,
+        };
+        self.store.put(Kind::End, status.id, &end);
         if let Some(container) = self.containers.get_mut(&status.id) {
             container.status = status;
             container.holds_room = false;
@@ -190,7 +213,7 @@ impl Ledger {
     /// The ResourceManager has heard that a container ended.
     pub fn end_was_reported(&mut self, id: ContainerId) {
         if !self.applications.contains_key(&id.application()) {
-            self.containers.remove(&id);
+            self.forget(id);
         } else if let Some(container) = self.containers.get_mut(&id) {
             container.is_end_reported = true;
         }
@@ -200,14 +223,16 @@ impl Ledger {
     pub fn forget(&mut self, id: ContainerId) {
         if self.containers.get(&id).is_some_and(Container::has_ended) {
             self.containers.remove(&id);
+            self.store.forget(id);
         }
     }
 
     pub fn remove_application(&mut self, id: ApplicationId) {
         self.applications.remove(&id);
+        self.store.remove(Kind::Application, id);
         let reported = self.containers_of(id).filter(|container| container.is_end_reported);
         for id in reported.map(|container| container.grant.id).collect::<Vec<_>>() {
-            self.containers.remove(&id);
+            self.forget(id);
         }
     }
 }

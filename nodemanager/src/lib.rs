@@ -2,7 +2,8 @@
 //! their logs and cleans up after them.
 //!
 //! Each container is one task, in `container`, over shared books, in `ledger`. The edges are `rpc`
-//! and `web`. Fetching and supervising happen in short-lived processes; see `helper`.
+//! and `web`, and `store`, from which `recovery` takes everything back after a restart. Fetching
+//! and supervising happen in short-lived processes; see `helper`.
 
 mod application;
 mod cgroups;
@@ -23,8 +24,11 @@ mod logs;
 mod monitor;
 mod node;
 mod os;
+mod ports;
+mod recovery;
 mod rpc;
 mod services;
+mod store;
 mod tasks;
 mod web;
 

@@ -5,23 +5,23 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_protocol::security::ContainerToken;
-use spinnery_records::{
-    ApplicationId, ContainerGrant, ContainerId, ExitStatus, LaunchContext, NodeId, Timestamp,
-};
+use spinnery_records::{ApplicationId, ContainerId, ExitStatus, LaunchContext, NodeId, Timestamp};
 use tokio::sync::Notify;
 
 use crate::application::Application;
 use crate::cgroups::Cgroups;
-use crate::container::{self, Retry};
+use crate::container::{Beginning, Launch, Life};
 use crate::disks::Disks;
 use crate::executor::{Executor, UserSwitch};
 use crate::health::Health;
 use crate::launch::environment::NodeEnvironment;
 use crate::launch::work_folder::{SCRIPT, TOKENS};
 use crate::ledger::{Ledger, Stop};
+use crate::leftovers::Leftovers;
 use crate::localize::Localizer;
 use crate::logs::Logs;
 use crate::services::{MAX_DATA_BYTES, Services};
+use crate::store::{Kind, MAX_RECORD_BYTES, Receipt, Store};
 use crate::tasks::Tasks;
 use crate::{confined, lock, now};
 
@@ -40,6 +40,10 @@ pub struct Node {
     pub logs: Logs,
     pub services: Services,
     pub ledger: Mutex<Ledger>,
+    pub store: Store,
+    /// Containers granted before this may have run here, and a power cut have wiped the record.
+    pub spent_before: Timestamp,
+    pub leftovers: Leftovers,
     /// Something has happened that the ResourceManager should hear of at once.
     pub news: Notify,
     pub room_freed: Notify,
@@ -88,6 +92,14 @@ pub enum Refusal {
     ReservedResourceName(String),
     #[error("The container has {0} local resources, and the limit is {MAX_RESOURCES}")]
     TooManyResources(usize),
+    #[error(
+        "The request to start the container has {0} bytes, and the limit is {MAX_RECORD_BYTES}"
+    )]
+    TooLarge(usize),
+    #[error("Container {0} was granted before this node's machine restarted; ask for another")]
+    GrantedBeforeBoot(ContainerId),
+    #[error("The request could not be recorded, as {0}")]
+    Unstored(String),
 }
 
 impl Node {
@@ -95,50 +107,47 @@ impl Node {
         lock(&self.ledger)
     }
 
-    /// Starts the container of a token that has been verified.
-    pub fn start(
-        self: &Arc<Self>,
-        ContainerToken { grant, expires_at, log_rules, .. }: ContainerToken,
-        context: LaunchContext,
-        retry: Retry,
-    ) -> Result<(), Refusal> {
-        check_launch(&grant.user, &context)?;
+    /// Starts the container of a token that has been verified. `request` is its form for the store,
+    /// and nothing runs unless the receipt is good.
+    pub fn start(self: &Arc<Self>, launch: Launch, request: &[u8]) -> Result<Receipt, Refusal> {
+        let (grant, context) = (&launch.token.grant, &launch.context);
+        let id = grant.id;
+        check_launch(&grant.user, context)?;
         self.services.admit(&context.service_data)?;
         if !self.executor.admits(&grant.user) {
-            return Err(Refusal::UnlistedUser(grant.user));
+            return Err(Refusal::UnlistedUser(Arc::clone(&grant.user)));
+        } else if request.len() > MAX_RECORD_BYTES {
+            return Err(Refusal::TooLarge(request.len()));
+        } else if let Some(trouble) = self.store.trouble() {
+            return Err(Refusal::Unstored(trouble));
         }
-        let id = grant.id;
         let mut ledger = self.ledger();
         if self.tasks.is_ending() {
             return Err(Refusal::ShuttingDown);
-        }
-        if ledger.has_seen(id) {
+        } else if ledger.has_seen(id) {
             return Err(Refusal::Relaunch(id));
+        } else if grant.granted_at < self.spent_before {
+            return Err(Refusal::GrantedBeforeBoot(id));
         }
-        let application = ledger.applications.entry(id.application()).or_insert_with(|| {
-            let application = Arc::new(Application::new(
-                self,
-                id.application(),
-                &grant.user,
-                &context.acls,
-                &log_rules.unwrap_or_default(),
-            ));
-            self.tasks.spawn(Arc::clone(&application).clean_up_after(Arc::clone(self)));
-            application
-        });
-        let application = Arc::clone(application);
+        let begin = || Application::begin(self, id.application(), launch.application());
+        let application =
+            Arc::clone(ledger.applications.entry(id.application()).or_insert_with(begin));
         if application.tasks.is_ending() {
             return Err(Refusal::ApplicationEnded(application.id));
         }
+        let Launch { token: ContainerToken { grant, expires_at, .. }, context, retry } = launch;
         tracing::info!(container = %id, user = &*grant.user, "starting");
         ledger.remember(id, expires_at, now());
+        application.keep_service_data(&self.store, &context.service_data);
+        self.store.put_bytes(Kind::Launch, id, request);
+        let receipt = self.store.receipt();
         self.services.container_started(&grant, &context.service_data);
         let orders = ledger.admit(grant);
         ledger.count_start(id);
-        let life =
-            container::Life { node: Arc::clone(self), application: Arc::clone(&application), id };
-        application.tasks.spawn(life.run(context, retry, orders));
-        Ok(())
+        let life = Life { node: Arc::clone(self), application: Arc::clone(&application), id };
+        let beginning = Beginning::Stored(receipt.clone());
+        application.tasks.spawn(life.run(context, retry, orders, beginning));
+        Ok(receipt)
     }
 
     /// Does something with a container that is in the ledger.
@@ -162,8 +171,9 @@ impl Node {
         }
     }
 
-    /// Gives a container the size in a newer grant.
-    pub fn resize(&self, grant: ContainerGrant, expires_at: Timestamp) -> Result<(), Refusal> {
+    /// Gives a container the size in a newer token, of which the store keeps the `identifier`.
+    pub fn resize(&self, token: ContainerToken, identifier: &[u8]) -> Result<(), Refusal> {
+        let ContainerToken { grant, expires_at, .. } = token;
         let id = grant.id;
         self.with_container(id, |container| {
             let (current, requested) = (container.grant.version, grant.version);
@@ -173,6 +183,7 @@ impl Node {
                 return Err(Refusal::OldVersion { id, current, requested });
             }
             container.resize(grant);
+            self.store.put_bytes(Kind::Size, id, identifier);
             Ok(())
         })??;
         // The new token would start the container just as the first did.
@@ -190,6 +201,17 @@ impl Node {
         if let Some(application) = ledger.applications.get(&id) {
             application.tasks.end();
         }
+    }
+
+    /// Waits, though not for ever, until the containers that are being stopped have ended. It takes
+    /// the news, so it is for when no heartbeats are sent.
+    pub async fn await_stops(&self) {
+        let all_end = async {
+            while self.ledger().containers.values().any(|it| it.is_stopping() && !it.has_ended()) {
+                self.news.notified().await;
+            }
+        };
+        let _ = tokio::time::timeout(self.settings.launch.kill_patience, all_end).await;
     }
 
     /// Ends every container and takes no more.

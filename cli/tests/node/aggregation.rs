@@ -81,14 +81,34 @@ async fn logs_that_a_killed_node_never_uploaded_outlast_its_restart() {
     fs::write(uploaded.with_extension("uploaded"), "").unwrap();
     let mut rig = site.start().await;
     rig.run(&Job::script(JOB)).await;
-    rig.daemon.signal(Signal::KILL);
-    rig.daemon.exit().await;
+    rig.kill().await;
 
+    // The journal beside the logs is enough.
+    fs::remove_dir_all(rig.store()).unwrap();
     rig.restart(Site::command()).await;
     reported(&rig, LogStatus::Succeeded).await;
     assert_eq!(copies_uploaded(&rig), 1);
     until("the rest has gone", || names_in(&rig.path("logs")) == ["application_1_0008"]).await;
     assert_has(&rig.daemon.site.daemon_log(), "application_1_0008 were never uploaded");
+}
+
+#[tokio::test]
+async fn an_application_that_is_taken_back_has_all_its_logs_in_one_upload() {
+    let mut rig = aggregating(Site::default()).start().await;
+    let early = rig.run(&Job::script(JOB)).await.id;
+    let lasting =
+        rig.start_ready(&Job::script(&format!("{JOB}; {}; {JOB}", rig.gate("end")))).await;
+    rig.kill().await;
+    rig.restart(Site::command()).await;
+    rig.open_gate("end");
+    rig.ended(lasting).await;
+    rig.run(&Job::script(JOB)).await;
+    assert!(rig.log_folder(early).exists() && rig.manager.books().log_reports.is_empty());
+
+    rig.end_application();
+    reported(&rig, LogStatus::Succeeded).await;
+    assert_eq!(names_in(&rig.path("remote").join(APPLICATION)).len(), 1);
+    assert_eq!((copies_uploaded(&rig), names_in(&rig.path("logs"))), (4, vec![]));
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod launch;
 mod localization;
 mod logs;
 mod other_users;
+mod restart;
 #[path = "../node_rig/mod.rs"]
 pub mod rig;
 mod services;

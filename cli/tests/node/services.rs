@@ -138,6 +138,19 @@ async fn only_the_job_users_own_files_are_served() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn map_outputs_are_served_on_the_same_port_after_a_restart() {
+    let mut rig = shuffling(Site::default()).start().await;
+    let mapped = Mapped::run(&rig, 3).await;
+    // The node hangs up first, so this connection lingers and keeps the port from other tests.
+    assert_has(&mapped.fetch(), "200 OK");
+    rig.kill().await;
+    rig.restart(Site::command()).await;
+    assert!(mapped.fetch().ends_with("\x01m\x03\x03\0\0\0\0"));
+    rig.end_application();
+    until("the job is forgotten", || mapped.fetch().contains(" 401 ")).await;
+}
+
 #[tokio::test]
 async fn a_node_runs_without_a_service_that_cannot_start() {
     let site = Site::default().set(".aux-services", "x").set(".aux-services.x.class", "org.X");

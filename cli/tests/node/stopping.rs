@@ -19,7 +19,7 @@ async fn a_stopped_container_is_reported_only_when_all_its_processes_are_gone() 
     assert_has(&status.diagnostics, "Container killed by the ApplicationMaster.");
     assert_has(&status.diagnostics, "Container killed on request. Exit code is 137");
     until("the work folder is gone", || !rig.work_folder(id).exists()).await;
-    until("the exit file is gone", || names_in(&rig.local("nmPrivate")).is_empty()).await;
+    until("the exit file is gone", || names_in(&rig.local("nmPrivate")) == ["store"]).await;
 }
 
 #[tokio::test]
@@ -97,8 +97,8 @@ async fn a_shutdown_ends_every_container_and_tells_the_resource_manager() {
 }
 
 #[tokio::test]
-async fn containers_end_with_a_killed_node_manager_and_the_next_one_tidies_up() {
-    let mut rig = Site::default().start().await;
+async fn without_recovery_containers_end_with_a_killed_node_manager_and_the_next_one_tidies_up() {
+    let mut rig = Site::default().set(".recovery.enabled", false).start().await;
     let lifeline = Lifeline::new(rig.path("lifeline"));
     let id = rig.start_ready(&lifeline.stubborn_job()).await;
     rig.daemon.signal(Signal::KILL);
@@ -108,6 +108,8 @@ async fn containers_end_with_a_killed_node_manager_and_the_next_one_tidies_up() 
     assert!(!lifeline.is_held());
     assert_eq!(fs::read_to_string(exit_file).unwrap(), r#"{"version":1,"exited":137}"#);
 
+    // The folders are as a release without a store leaves them.
+    rig.daemon.site.change(".recovery.enabled", true);
     rig.restart(Site::command()).await;
     let is_tidy = || names_in(&rig.local("")) == ["filecache", "nmPrivate", "usercache"];
     until("the leftovers are gone", is_tidy).await;

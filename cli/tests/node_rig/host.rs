@@ -34,7 +34,7 @@ pub struct Host {
 impl Host {
     pub fn without_cgroups() -> Option<Host> {
         let bed = Testbed::new()?;
-        for name in ["local", "logs"] {
+        for name in ["local", "logs", "recovery"] {
             bed.folder(name, &bed.nodemanager);
         }
         Some(Host {
@@ -69,6 +69,7 @@ impl Host {
         let site = Site::default()
             .set(".local-dirs", folder("local"))
             .set(".log-dirs", folder("logs"))
+            .set(".recovery.dir", folder("recovery"))
             .set(".container-executor.class", format!("{PACKAGE}.LinuxContainerExecutor"))
             .set(&format!("{EXECUTOR}.path"), self.bed.executor.display())
             .set(&format!("{EXECUTOR}.nonsecure-mode.local-user"), self.bed.job_user.name);

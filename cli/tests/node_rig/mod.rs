@@ -3,11 +3,11 @@
 mod host;
 mod job;
 mod manager;
+mod restart;
 mod site;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
@@ -76,13 +76,6 @@ impl Rig {
         })
         .await;
         self.next_heartbeat().await;
-    }
-
-    /// Starts another NodeManager in place of one that has exited.
-    pub async fn restart(&mut self, command: Command) {
-        let count = self.manager.books().registrations.len();
-        self.daemon.process = self.daemon.site.spawn(command);
-        self.await_registration(count + 1).await;
     }
 
     /// Waits until the node has acted on the next reply, or at least has sent its first heartbeat.

@@ -27,28 +27,43 @@ impl Default for Site {
         let scratch = tempfile::tempdir_in("/tmp").unwrap();
         fs::set_permissions(scratch.path(), fs::Permissions::from_mode(0o755)).unwrap();
         let (local, logs) = (scratch.path().join("local"), scratch.path().join("logs"));
+        let recovery = scratch.path().join("recovery");
         Site { scratch, heartbeat_ms: 50, properties: BTreeMap::new() }
             .set(".hostname", "127.0.0.1")
             .set(".webapp.address", "127.0.0.1:0")
             .set(".local-dirs", local.display())
             .set(".log-dirs", logs.display())
+            .set(".recovery.dir", recovery.display())
             .set(".disk-health-checker.max-disk-utilization-per-disk-percentage", 100)
     }
 }
 
 impl Site {
-    /// A key that starts with a dot follows `yarn.nodemanager`.
     pub fn set(mut self, key: &str, value: impl ToString) -> Site {
-        let prefix = if key.starts_with('.') { "yarn.nodemanager" } else { "" };
-        self.properties.insert(format!("{prefix}{key}"), value.to_string());
+        self.change(key, value);
         self
+    }
+
+    /// For the next start.
+    pub fn change(&mut self, key: &str, value: impl ToString) {
+        self.properties.insert(Site::in_full(key), value.to_string());
+    }
+
+    pub fn unset(mut self, key: &str) -> Site {
+        self.properties.remove(&Site::in_full(key));
+        self
+    }
+
+    /// A key that starts with a dot follows `yarn.nodemanager`.
+    fn in_full(key: &str) -> String {
+        format!("{}{key}", if key.starts_with('.') { "yarn.nodemanager" } else { "" })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
     }
 
-    /// The first of the folders under `local-dirs` or `log-dirs`.
+    /// The first of the folders under `local-dirs`, `log-dirs` or `recovery.dir`.
     pub fn folder(&self, key: &str) -> PathBuf {
         self.properties[&format!("yarn.nodemanager.{key}")].split(',').next().unwrap().into()
     }

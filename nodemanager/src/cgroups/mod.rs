@@ -5,6 +5,7 @@ mod mounts;
 mod parent;
 mod quota;
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -28,10 +29,12 @@ pub struct Cgroups {
 }
 
 impl Cgroups {
+    /// The groups of the containers that are `taken_back` stay, since they may tell why one ended.
     pub async fn open(
         settings: &CgroupSettings,
         hardware: &Hardware,
         executor: &Path,
+        taken_back: &BTreeSet<ContainerId>,
     ) -> io::Result<Self> {
         let prepare = async |controller: &str, is_wanted: bool| {
             if !is_wanted {
@@ -39,7 +42,7 @@ impl Cgroups {
             }
             let parent = parent::prepare(controller, settings, executor).await?;
             tracing::info!("containers' {controller} cgroups go in {}", parent.path.display());
-            remove_empty_containers(&parent);
+            remove_empty_containers(&parent, taken_back);
             Ok(Some(parent))
         };
         let cpu = prepare("cpu", settings.limits_cpu).await?;
@@ -109,9 +112,9 @@ impl Cgroups {
 
 /// Removes the groups that a NodeManager left when it was killed. The kernel refuses for a group
 /// that has processes, which may be another NodeManager's.
-fn remove_empty_containers(parent: &Group) {
+fn remove_empty_containers(parent: &Group, spared: &BTreeSet<ContainerId>) {
     for entry in fs::read_dir(&parent.path).into_iter().flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(|name| name.parse::<ContainerId>().is_ok()) {
+        if entry.file_name().to_string_lossy().parse().is_ok_and(|id| !spared.contains(&id)) {
             let _ = fs::remove_dir(entry.path());
         }
     }

@@ -53,6 +53,15 @@ impl Diagnostics {
         ));
     }
 
+    /// Goes on from what an earlier NodeManager had noted.
+    pub fn resume(&mut self, text: String) {
+        self.text = text;
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn into_text(self) -> String {
         self.text
     }

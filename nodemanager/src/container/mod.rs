@@ -6,12 +6,13 @@ mod supervised;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
 
-use spinnery_records::{ContainerId, ContainerStatus, ExitStatus, LaunchContext};
+use spinnery_protocol::security::ContainerToken;
+use spinnery_records::{ContainerId, ContainerStatus, ExitStatus, LaunchContext, Timestamp};
 
 use self::diagnostics::Diagnostics;
 pub use self::retry::Retry;
+use self::supervised::Ending;
 use crate::application::Application;
 use crate::disks::Folders;
 use crate::helper::Role;
@@ -20,14 +21,32 @@ use crate::launch::exit_file::Outcome;
 use crate::launch::supervisor::{Assignment, SwitchedLaunch};
 use crate::launch::work_folder::WorkFolder;
 use crate::ledger::{Orders, Stop};
-use crate::localize::{Localized, localize};
+use crate::localize::{Lease, Localized, localize};
 use crate::logs::ContainerLogs;
 use crate::node::Node;
+use crate::store::Receipt;
+use crate::store::records::{Leader, Run, SavedApplication};
 use crate::tasks::blocking;
 use crate::{layout, now};
 
 /// The status of a container whose command never ran, which no command can exit with.
 const LAUNCH_FAILED: ExitStatus = ExitStatus(-1);
+/// Hadoop's `ExitCode.LOST`: how the container ended is unknown.
+pub const LOST: ExitStatus = ExitStatus(154);
+
+/// What a master has asked the node to run.
+pub struct Launch {
+    pub token: ContainerToken,
+    pub context: LaunchContext,
+    pub retry: Retry,
+}
+
+pub enum Beginning {
+    /// Its command has never run, and may once the request is in the store.
+    Stored(Receipt),
+    /// An earlier NodeManager has handed it to a supervisor.
+    Running { run: Run, leader: Option<Leader>, leases: Vec<Lease> },
+}
 
 pub struct Life {
     pub node: Arc<Node>,
@@ -35,32 +54,110 @@ pub struct Life {
     pub id: ContainerId,
 }
 
+/// What changes from one run of a container to the next.
+struct Course {
+    retry: Retry,
+    orders: Orders,
+    notes: Diagnostics,
+    leases: Vec<Lease>,
+    /// The local folder that has its work folder, once it has one.
+    local: Option<PathBuf>,
+}
+
+impl Launch {
+    /// What this says of its application.
+    pub fn application(&self) -> SavedApplication {
+        SavedApplication {
+            user: self.token.grant.user.to_string(),
+            acls: self.context.acls.clone(),
+            log_rules: self.token.log_rules.as_deref().cloned().unwrap_or_default(),
+            service_data: self.context.service_data.clone(),
+        }
+    }
+}
+
 impl Life {
-    pub async fn run(self, mut context: LaunchContext, retry: Retry, mut orders: Orders) {
-        let mut notes = Diagnostics::new(&self.node.settings.diagnostics);
-        self.application.container_starts(&self.node, self.id).await;
-        let prepared = tokio::select! {
-            biased;
-            Ok(stop) = &mut orders.stop => Err(before_launch(stop)),
-            prepared = self.prepare(&mut context) => prepared,
-        };
-        let (folders, resources) = match prepared {
-            Ok(prepared) => prepared,
-            Err(Stop { exit_status, reason }) => {
-                notes.add(reason);
-                return self.complete(exit_status, notes);
+    pub async fn run(
+        self,
+        context: LaunchContext,
+        retry: Retry,
+        orders: Orders,
+        beginning: Beginning,
+    ) {
+        let (node, id) = (&self.node, self.id);
+        let notes = Diagnostics::new(&node.settings.diagnostics);
+        let mut course = Course { retry, orders, notes, leases: Vec::new(), local: None };
+        self.application.container_starts(node, id).await;
+        let exit_status = match beginning {
+            Beginning::Stored(receipt) => match receipt.await {
+                Ok(()) => self.launch(context, &mut course).await,
+                Err(trouble) => course.stopped(unstored(&trouble)),
+            },
+            Beginning::Running { run, leader, leases } => {
+                course.leases = leases;
+                match self.take_back(run, leader, &mut course).await {
+                    Some(exit_status) => exit_status,
+                    None => self.launch(context, &mut course).await,
+                }
             }
         };
-        let (links, leases): (_, Vec<_>) =
-            resources.into_iter().map(|it| ((it.name, it.path), it.lease)).unzip();
-        let assignment = self.assignment(context, &folders, links);
-        let exit_status = self.run_with_retries(&assignment, retry, orders, &mut notes).await;
+        let Course { notes, leases, local, .. } = course;
         self.complete(exit_status, notes);
         drop(leases);
 
-        let Assignment { work_folder, exit_file, .. } = assignment;
-        self.node.discard(self.application.switch.clone(), vec![work_folder.path]).await;
-        self.node.executor.remove(None, vec![exit_file]).await;
+        let Some(local) = local else { return };
+        // Until the end is stored, only the exit file knows it.
+        let is_stored = node.store.receipt().await.is_ok();
+        let work_folder = layout::work_folder(&local, &self.application.user, id);
+        node.discard(self.application.switch.clone(), vec![work_folder]).await;
+        if is_stored {
+            let files = vec![layout::exit_file(&local, id), layout::socket(&local, id)];
+            node.executor.remove(None, files).await;
+        }
+    }
+
+    /// Sees a run of an earlier NodeManager's to its end. None means that another is due.
+    async fn take_back(
+        &self,
+        run: Run,
+        leader: Option<Leader>,
+        course: &mut Course,
+    ) -> Option<ExitStatus> {
+        let ending = self.rejoin(&run, leader, &mut course.orders).await;
+        course.retry.failures = run.failures_ms.into_iter().map(Timestamp).collect();
+        course.notes.resume(run.diagnostics);
+        course.local = Some(run.local.into());
+        match ending {
+            Ending { outcome: Some(Outcome::NotStarted(_)), stop: None } => None,
+            ending => self.conclude(ending, course).await,
+        }
+    }
+
+    /// Fetches the container's files, and runs it as often as it asks for.
+    async fn launch(&self, mut context: LaunchContext, course: &mut Course) -> ExitStatus {
+        let prepared = tokio::select! {
+            biased;
+            Ok(stop) = &mut course.orders.stop => Err(before_launch(stop)),
+            prepared = self.prepare(&mut context) => prepared,
+        };
+        let (mut folders, resources) = match prepared {
+            Ok(prepared) => prepared,
+            Err(stop) => return course.stopped(stop),
+        };
+        // A container that is run again finds what it left in its work folder.
+        folders.local.sort_by_key(|local| Some(local) != course.local.as_ref());
+        let links;
+        (links, course.leases) =
+            resources.into_iter().map(|it| ((it.name, it.path), it.lease)).unzip();
+        let mut assignment = self.assignment(context, &folders, links);
+        let local = &folders.local[0];
+        course.local = Some(local.clone());
+        loop {
+            let ending = self.run_once(&mut assignment, local, course).await;
+            if let Some(exit_status) = self.conclude(ending, course).await {
+                return exit_status;
+            }
+        }
     }
 
     async fn prepare(
@@ -71,6 +168,7 @@ impl Life {
         let usable =
             || self.node.disks.usable().map_err(|it| Stop::new(ExitStatus::DISKS_FAILED, it));
         usable()?;
+        self.node.leftovers.await_gone(self.application.id).await;
         let resources = std::mem::take(&mut context.resources);
         let localized = localize(&self.node, &self.application, resources).await;
         let localized = localized.map_err(|reason| Stop::new(ExitStatus::UNSET, reason))?;
@@ -130,46 +228,45 @@ impl Life {
         Assignment {
             work_folder,
             switch,
-            exit_file: layout::exit_file(&folders.local[0], id),
+            awaits_successor: false,
             grace: settings.grace,
             niceness: settings.niceness,
         }
     }
 
-    async fn run_with_retries(
-        &self,
-        assignment: &Assignment,
-        mut retry: Retry,
-        mut orders: Orders,
-        notes: &mut Diagnostics,
-    ) -> ExitStatus {
-        loop {
-            let (outcome, stop) = self.run_once(assignment, &mut orders).await;
-            let exit_code = match (outcome, stop) {
-                (outcome, Some(Stop { exit_status, reason })) => {
-                    notes.add(reason);
-                    if let Outcome::Exited(exit_code @ 1..) = outcome {
-                        notes.add_kill(exit_code);
-                    }
-                    return exit_status;
+    /// The container's status after a run, or none when it is time for the next.
+    async fn conclude(&self, ending: Ending, course: &mut Course) -> Option<ExitStatus> {
+        let exit_code = match (ending.outcome, ending.stop) {
+            (outcome, Some(stop)) => {
+                let exit_status = course.stopped(stop);
+                if let Some(Outcome::Exited(exit_code @ 1..)) = outcome {
+                    course.notes.add_kill(exit_code);
                 }
-                (Outcome::NotStarted(reason), None) => {
-                    notes.add(format_args!("Launch container failed: {reason}"));
-                    return LAUNCH_FAILED;
-                }
-                (Outcome::Exited(exit_code), None) => exit_code,
-            };
-            self.explain(exit_code, notes).await;
-            if !retry.follows(exit_code, Instant::now()) {
-                return ExitStatus(exit_code);
+                return Some(exit_status);
             }
-            let pause = retry.pause.max(self.node.settings.launch.min_retry_pause);
-            if let Ok(Ok(stop)) = tokio::time::timeout(pause, &mut orders.stop).await {
-                notes.add(stop.reason);
-                return stop.exit_status;
+            (Some(Outcome::NotStarted(reason)), None) => {
+                course.notes.add(format_args!("Launch container failed: {reason}"));
+                return Some(LAUNCH_FAILED);
             }
-            tracing::info!(container = %self.id, exit_code, "running again");
+            (None, None) => {
+                course.notes.add(
+                    "Container lost: it ended while its NodeManager was down and left no exit \
+                     code, as when the machine restarts",
+                );
+                return Some(LOST);
+            }
+            (Some(Outcome::Exited(exit_code)), None) => exit_code,
+        };
+        self.explain(exit_code, &mut course.notes).await;
+        if !course.retry.follows(exit_code, now()) {
+            return Some(ExitStatus(exit_code));
         }
+        let pause = course.retry.pause.max(self.node.settings.launch.min_retry_pause);
+        if let Ok(Ok(stop)) = tokio::time::timeout(pause, &mut course.orders.stop).await {
+            return Some(course.stopped(stop));
+        }
+        tracing::info!(container = %self.id, exit_code, "running again");
+        None
     }
 
     async fn explain(&self, exit_code: i32, notes: &mut Diagnostics) {
@@ -199,6 +296,18 @@ impl Life {
         self.node.news.notify_one();
         self.node.room_freed.notify_waiters();
     }
+}
+
+impl Course {
+    fn stopped(&mut self, stop: Stop) -> ExitStatus {
+        self.notes.add(stop.reason);
+        stop.exit_status
+    }
+}
+
+/// The application is not to blame, and masters read this status so.
+fn unstored(trouble: &str) -> Stop {
+    Stop::new(ExitStatus::DISKS_FAILED, format!("Container not launched, as {trouble}"))
 }
 
 fn before_launch(stop: Stop) -> Stop {

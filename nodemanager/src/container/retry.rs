@@ -1,7 +1,9 @@
 //! Running a failed container again in place, where its launch context asks for that.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use spinnery_records::Timestamp;
 
 #[derive(Debug, Default)]
 pub struct Retry {
@@ -12,7 +14,7 @@ pub struct Retry {
     pub pause: Duration,
     /// Failures older than this no longer count against the limit.
     pub window: Option<Duration>,
-    pub failures: VecDeque<Instant>,
+    pub failures: VecDeque<Timestamp>,
 }
 
 impl Retry {
@@ -21,14 +23,14 @@ impl Retry {
     }
 
     /// Notes an exit, and tells whether the container should run again.
-    pub fn follows(&mut self, exit_code: i32, now: Instant) -> bool {
+    pub fn follows(&mut self, exit_code: i32, now: Timestamp) -> bool {
         let is_wanted = self.exit_codes.as_ref().is_none_or(|codes| codes.contains(&exit_code));
         if exit_code == 0 || super::diagnostics::is_kill(exit_code) || !is_wanted {
             return false;
         }
         let Some(limit) = self.limit else { return true };
         if let Some(window) = self.window {
-            self.failures.retain(|&failure| now.duration_since(failure) <= window);
+            self.failures.retain(|&failure| now.since(failure) <= window);
         }
         self.failures.push_back(now);
         self.failures.len() <= limit
@@ -44,7 +46,7 @@ mod tests {
         let window = Some(Duration::from_secs(10));
         let exit_codes = Some(vec![3, 137]);
         let mut retry = Retry { exit_codes, limit: Some(1), window, ..Default::default() };
-        let start = Instant::now();
+        let start = Timestamp(1);
         let mut follows = |code, second| retry.follows(code, start + Duration::from_secs(second));
         assert!(!follows(0, 0) && !follows(4, 0) && !follows(137, 0));
         assert!(follows(3, 0) && follows(3, 11));

@@ -1,46 +1,101 @@
 //! The NodeManager's side of one run under a supervisor.
 
 use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal as UnixSignal;
-use spinnery_container_executor::processes::ProcessTable;
-use spinnery_records::Signal;
+use spinnery_container_executor::processes::{Process, ProcessTable};
+use spinnery_records::{Signal, Timestamp};
 
-use super::Life;
+use super::{Course, Life, unstored};
 use crate::executor::{Executor, Target};
-use crate::helper::{Helper, Role};
+use crate::helper::{Channel, Helper, Role};
 use crate::launch::exit_file::{self, Outcome};
+use crate::launch::socket;
 use crate::launch::supervisor::{Assignment, Order, Report};
 use crate::ledger::{Orders, Processes, Stop};
-use crate::monitor;
+use crate::os::boot;
+use crate::store::Kind;
+use crate::store::records::{Leader, Run};
 use crate::tasks::blocking;
+use crate::{layout, monitor, now};
+
+/// How one run ended.
+#[derive(Default)]
+pub(super) struct Ending {
+    /// None if nothing tells.
+    pub outcome: Option<Outcome>,
+    /// The reason to stop it, if there was one.
+    pub stop: Option<Stop>,
+}
+
+impl Ending {
+    fn not_started(reason: String) -> Self {
+        Ending { outcome: Some(Outcome::NotStarted(reason)), stop: None }
+    }
+}
 
 impl Life {
-    /// Runs the command in its cgroups, until all its processes and the cgroups are gone. Also
-    /// returns the reason to stop it, if there was one.
+    /// Runs the command in its cgroups, until all its processes and the cgroups are gone.
     pub(super) async fn run_once(
         &self,
-        assignment: &Assignment,
-        orders: &mut Orders,
-    ) -> (Outcome, Option<Stop>) {
-        let (outcome, stop, leader) = match self.apply_limits().await {
-            Ok(()) => self.supervise(assignment, orders).await,
-            Err(error) => (Outcome::NotStarted(error.to_string()), None, None),
+        assignment: &mut Assignment,
+        local: &Path,
+        course: &mut Course,
+    ) -> Ending {
+        let (ending, leader) = match self.apply_limits().await {
+            Ok(()) => self.supervise(assignment, local, course).await,
+            Err(error) => (Ending::not_started(error.to_string()), None),
         };
+        self.leave_cgroups(ending, leader).await
+    }
+
+    /// The same, for a run that an earlier NodeManager began. It may be long over.
+    pub(super) async fn rejoin(
+        &self,
+        run: &Run,
+        stored: Option<Leader>,
+        orders: &mut Orders,
+    ) -> Ending {
+        let local = Path::new(&run.local);
+        let (mut ending, leader) = match socket::connect(&layout::socket(local, self.id)).await {
+            Ok(mut channel) => {
+                let age = now().since(Timestamp(run.started_ms));
+                let since = Instant::now().checked_sub(age).unwrap_or_else(Instant::now);
+                self.watch(&mut channel, (run.supervisor, since), orders).await
+            }
+            Err(_) => Default::default(),
+        };
+        ending.stop = ending.stop.or_else(|| orders.stop.try_recv().ok());
+        ending.outcome = self.outcome_of(ending.outcome, local, leader, "").await;
+        let stored_pid = stored.as_ref().map(|stored| stored.pid);
+        // Its supervisor was killed while no NodeManager ran. The pid may be another's by now.
+        if let Some(pid) =
+            stored_pid.filter(|&pid| ending.outcome.is_none() && identify(pid) == stored)
+        {
+            self.kill_session(pid).await;
+        }
+        self.leave_cgroups(ending, leader.or(stored_pid).or(Some(run.supervisor))).await
+    }
+
+    /// Removes the cgroups, which may show that the kernel has enforced their limit.
+    async fn leave_cgroups(&self, Ending { outcome, stop }: Ending, leader: Option<i32>) -> Ending {
         if self.node.cgroups.is_none() {
-            return (outcome, stop);
+            return Ending { outcome, stop };
         }
         let (node, id, owner) = (Arc::clone(&self.node), self.id, self.application.switch.clone());
-        let was_killed = outcome == Outcome::Exited(128 + libc::SIGKILL);
+        let was_killed = outcome == Some(Outcome::Exited(128 + libc::SIGKILL));
         let overrun = blocking(move || {
             let overrun = leader.and_then(|it| monitor::overrun_at_exit(&node, id, it, was_killed));
             node.cgroups.as_ref()?.remove(id, owner.as_ref());
             overrun
         });
         let overrun = overrun.await;
-        (outcome, stop.or(overrun))
+        Ending { outcome, stop: stop.or(overrun) }
     }
 
     /// Fits the container's cgroups to its present size.
@@ -55,75 +110,135 @@ impl Life {
             .await
     }
 
-    /// The last part of the answer is the command's pid, if it got one.
+    /// Also returns the command's pid, if it got one.
     async fn supervise(
         &self,
-        assignment: &Assignment,
-        orders: &mut Orders,
-    ) -> (Outcome, Option<Stop>, Option<i32>) {
+        assignment: &mut Assignment,
+        local: &Path,
+        course: &mut Course,
+    ) -> (Ending, Option<i32>) {
         let mut command = Executor::own_helper(Role::Supervise);
-        command.arg(self.id.to_string());
-        let mut helper = match Helper::spawn(command) {
+        command.arg(self.id.to_string()).arg(layout::exit_file(local, self.id));
+        let listener = self.listen_for_successors(local).await;
+        assignment.awaits_successor = listener.is_some();
+        if listener.is_some() {
+            // Whatever reads this daemon's log must see its end.
+            command.stderr(Stdio::null());
+        }
+        let mut helper = match Helper::spawn_with(command, listener.unwrap_or_else(Stdio::null)) {
             Ok(helper) => helper,
             Err(error) => {
-                return (
-                    Outcome::NotStarted(format!("cannot start a supervisor: {error}")),
-                    None,
-                    None,
-                );
+                return (Ending::not_started(format!("cannot start a supervisor: {error}")), None);
             }
         };
         let supervisor = helper.process.id().unwrap_or_default().cast_signed();
+        // After the supervisor's start and before its assignment, so that a crash at any point
+        // neither loses the container nor runs it twice.
+        let run = Run {
+            local: local.display().to_string(),
+            supervisor,
+            started_ms: now().0,
+            failures_ms: course.retry.failures.iter().map(|time| time.0).collect(),
+            diagnostics: course.notes.text().to_owned(),
+        };
+        self.node.store.put(Kind::Run, self.id, &run);
+        if let Err(trouble) = self.node.store.receipt().await {
+            helper.hang_up().await;
+            return (Ending { outcome: None, stop: Some(unstored(&trouble)) }, None);
+        }
         // A failure to send shows as the end of the supervisor's reports.
-        let _ = helper.send(assignment).await;
+        let _ = helper.channel.send(assignment).await;
+        let watched = (supervisor, Instant::now());
+        let (Ending { outcome, stop }, leader) =
+            self.watch(&mut helper.channel, watched, &mut course.orders).await;
+        let how = helper.hang_up().await;
+        let outcome = self.outcome_of(outcome, local, leader, &how).await;
+        let outcome =
+            outcome.or_else(|| Some(Outcome::NotStarted(format!("its supervisor ended {how}"))));
+        (Ending { outcome, stop }, leader)
+    }
+
+    /// The socket to give to the supervisor, if the container is to outlive this NodeManager.
+    async fn listen_for_successors(&self, local: &Path) -> Option<Stdio> {
+        if !self.node.store.is_on() {
+            return None;
+        }
+        let (path, exit_file) = (layout::socket(local, self.id), layout::exit_file(local, self.id));
+        let listening = blocking(move || {
+            // That of the last run must not be taken for this one's.
+            let _ = std::fs::remove_file(exit_file);
+            socket::listen(&path)
+        });
+        let listener = listening.await.inspect_err(|error| {
+            tracing::warn!(container = %self.id, "it will not outlive this NodeManager: {error}");
+        });
+        listener.ok().map(|listener| OwnedFd::from(listener).into())
+    }
+
+    /// Passes orders on until the supervisor reports the end, or goes. Also returns the command's pid.
+    async fn watch(
+        &self,
+        channel: &mut Channel,
+        (supervisor, since): (i32, Instant),
+        orders: &mut Orders,
+    ) -> (Ending, Option<i32>) {
         let (mut stop, mut started) = (None, None);
-        let reported = loop {
+        let outcome = loop {
             let order = tokio::select! {
-                report = helper.receive() => match report {
-                    Some(Report::Started { leader }) => {
-                        started = Some(leader);
-                        self.node.ledger().count_launch(self.id);
-                        self.record(Some(Processes { supervisor, leader, since: Instant::now() }));
-                        continue;
-                    }
-                    Some(Report::Ended(outcome)) => break Some(outcome),
-                    None => break None,
-                },
-                Ok(order) = &mut orders.stop, if !orders.stop.is_terminated() => {
-                    stop = Some(order);
-                    // A job that runs as the NodeManager's user can pause its supervisor.
-                    Target::Processes(vec![supervisor]).signal(UnixSignal::CONT, None);
-                    Order::Stop
-                }
-                () = orders.resized.notified() => {
-                    if let Err(error) = self.apply_limits().await {
-                        tracing::warn!(container = %self.id, "its cgroup keeps an old limit: {error}");
-                    }
-                    continue;
-                }
-                Some(signal) = orders.signals.recv() => Order::Signal(match signal {
-                    Signal::ThreadDump => libc::SIGQUIT,
-                    Signal::GracefulShutdown => libc::SIGTERM,
-                    Signal::ForcefulShutdown => libc::SIGKILL,
-                }),
-            };
-            let _ = helper.send(&order).await;
+                            report = channel.receive() => match report {
+                                Some(Report::Started { leader }) => {
+                                    started = Some(leader);
+            self.node.ledger().count_launch(self.id);
+            if let Some(record) = identify(leader) {
+            self.node.store.put(Kind::Leader, self.id, &record);
+            }
+            self.record(Some(Processes { supervisor, leader, since }));
+                                    continue;
+                                }
+                                Some(Report::Ended(outcome)) => break Some(outcome),
+                                None => break None,
+                            },
+                            Ok(order) = &mut orders.stop, if !orders.stop.is_terminated() => {
+                                stop = Some(order);
+                                // A job that runs as the NodeManager's user can pause its supervisor.
+                                Target::Processes(vec![supervisor]).signal(UnixSignal::CONT, None);
+                                Order::Stop
+                            }
+                            () = orders.resized.notified() => {
+                                if let Err(error) = self.apply_limits().await {
+                                    tracing::warn!(container = %self.id, "its cgroup keeps an old limit: {error}");
+                                }
+                                continue;
+                            }
+                            Some(signal) = orders.signals.recv() => Order::Signal(match signal {
+                                Signal::ThreadDump => libc::SIGQUIT,
+                                Signal::GracefulShutdown => libc::SIGTERM,
+                                Signal::ForcefulShutdown => libc::SIGKILL,
+                            }),
+                        };
+            let _ = channel.send(&order).await;
         };
         self.record(None);
-        let ending = helper.hang_up().await;
-        let outcome = match (reported.or_else(|| exit_file::read(&assignment.exit_file)), started) {
-            (Some(outcome), _) => outcome,
-            (None, None) => Outcome::NotStarted(format!("its supervisor ended {ending}")),
-            (None, Some(leader)) => {
-                tracing::warn!(container = %self.id, "its supervisor ended early {ending}");
-                // Where there are cgroups, they find everything.
-                if self.node.cgroups.is_none() {
-                    self.kill_session(leader).await;
-                }
-                Outcome::Exited(128 + libc::SIGKILL)
-            }
-        };
-        (outcome, stop, started)
+        (Ending { outcome, stop }, started)
+    }
+
+    /// What a supervisor that has exited, as `how` says, has reported or has written down. If it
+    /// did neither after it had started the command, its work is done for it.
+    async fn outcome_of(
+        &self,
+        reported: Option<Outcome>,
+        local: &Path,
+        leader: Option<i32>,
+        how: &str,
+    ) -> Option<Outcome> {
+        let known = reported.or_else(|| exit_file::read(&layout::exit_file(local, self.id)));
+        let (None, Some(leader)) = (&known, leader) else { return known };
+        tracing::warn!(container = %self.id, "its supervisor ended early {how}");
+        // Where there are cgroups, they find everything.
+        if self.node.cgroups.is_none() {
+            self.kill_session(leader).await;
+        }
+        Some(Outcome::Exited(128 + libc::SIGKILL))
     }
 
     fn record(&self, processes: Option<Processes>) {
@@ -156,4 +271,8 @@ impl Life {
         }
         tracing::warn!(container = %self.id, "processes of session {session} could not be killed");
     }
+}
+
+fn identify(pid: i32) -> Option<Leader> {
+    Some(Leader { boot: boot::id().to_owned(), pid, started_ticks: Process::read(pid)?.started })
 }

@@ -3,5 +3,6 @@
 pub mod environment;
 pub mod exit_file;
 pub mod script;
+pub mod socket;
 pub mod supervisor;
 pub mod work_folder;

@@ -7,6 +7,8 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -33,7 +35,8 @@ pub struct Assignment {
     pub work_folder: WorkFolder,
     /// Present if the container runs as another user.
     pub switch: Option<SwitchedLaunch>,
-    pub exit_file: PathBuf,
+    /// Its standard output is a socket that listens, and the container outlives this NodeManager.
+    pub awaits_successor: bool,
     /// The time between SIGTERM and SIGKILL.
     pub grace: Duration,
     pub niceness: i32,
@@ -46,6 +49,7 @@ pub struct SwitchedLaunch {
     pub arguments: Vec<String>,
 }
 
+/// A later release says these to the supervisors that it finds running, and reads their reports.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     /// End every process.
@@ -60,23 +64,33 @@ pub enum Report {
     Ended(Outcome),
 }
 
+/// Its arguments are the container's id, for `ps` to show, and the exit file.
 pub fn run() -> io::Result<()> {
     let signals = SignalQueue::divert(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?;
     set_child_subreaper(Some(getpid()))?;
-    let mut parent = Parent::connect()?;
-    let assignment: Assignment = parent.receive()?;
-    let outcome = supervise(&assignment, &mut parent, signals)
+    let exit_file = PathBuf::from(std::env::args_os().nth(3).unwrap_or_default());
+    let mut first = Parent::connect()?;
+    // If none comes, the next NodeManager reads that the command never ran, and runs it.
+    let assignment = first.receive::<Assignment>();
+    let mut parent = Some(first);
+    let outcome = assignment
+        .and_then(|assignment| supervise(&assignment, &mut parent, signals))
         .unwrap_or_else(|error| Outcome::NotStarted(error.to_string()));
-    let recorded = exit_file::write(&assignment.exit_file, outcome.clone());
+    let recorded = exit_file::write(&exit_file, outcome.clone());
     // If the NodeManager has died, the file is all that is needed.
-    parent.send(&Report::Ended(outcome)).or(recorded)
+    match parent.map(|parent| parent.send(&Report::Ended(outcome))) {
+        Some(Ok(())) => Ok(()),
+        _ => recorded,
+    }
 }
 
 fn supervise(
     assignment: &Assignment,
-    parent: &mut Parent,
+    parent: &mut Option<Parent>,
     signals: SignalQueue,
 ) -> io::Result<Outcome> {
+    let listener = assignment.awaits_successor.then(|| io::stdout().as_fd().try_clone_to_owned());
+    let listener = listener.transpose()?.map(UnixListener::from);
     let (mut command, failures) = match &assignment.switch {
         None => (assignment.work_folder.prepare()?, None),
         Some(switch) => {
@@ -94,19 +108,18 @@ fn supervise(
     }
     let leader = Pid::from_child(&sys::start_afresh(&mut command).spawn()?);
     drop(command);
-    // A dead NodeManager is noticed below, when its socket is read.
-    let _ = parent.send(&Report::Started { leader: leader.as_raw_pid() });
-
     let mut watch = Watch {
         leader,
         exit_code: None,
         user: assignment.switch.as_ref().map(|switch| &switch.user),
         grace: assignment.grace,
-        parent: Some(parent),
+        parent,
+        listener,
         signals,
         next_kill: None,
         kill_pause: Duration::from_millis(1),
     };
+    watch.greet();
     let exit_code = watch.until_all_are_gone();
     Ok(match failures.and_then(written_to) {
         Some(text) => Outcome::NotStarted(format!("{text} (exit code {exit_code})")),
@@ -132,8 +145,9 @@ struct Watch<'a> {
     exit_code: Option<i32>,
     user: Option<&'a UserSwitch>,
     grace: Duration,
-    /// None once the NodeManager has gone.
-    parent: Option<&'a mut Parent>,
+    /// None while there is no NodeManager.
+    parent: &'a mut Option<Parent>,
+    listener: Option<UnixListener>,
     signals: SignalQueue,
     /// Set from the moment that the container is being stopped.
     next_kill: Option<Instant>,
@@ -182,10 +196,23 @@ impl Watch<'_> {
         }
     }
 
-    /// Sleeps until a signal or an order comes, or the next SIGKILL is due.
+    /// A dead NodeManager is noticed when its socket is read.
+    fn greet(&self) {
+        let started = Report::Started { leader: self.leader.as_raw_pid() };
+        let _ = self.parent.as_ref().map(|parent| parent.send(&started));
+    }
+
+    /// Sleeps until a signal, an order or a NodeManager comes, or the next SIGKILL is due.
     fn await_event(&mut self) {
-        if self.parent.as_ref().is_some_and(|parent| parent.has_message()) || self.poll() {
-            self.obey();
+        if self.parent.as_ref().is_some_and(Parent::has_message) || self.poll() {
+            match (self.parent.as_mut().map(Parent::receive), &self.listener) {
+                (Some(order), _) => self.obey(order),
+                (None, Some(listener)) => {
+                    *self.parent = listener.accept().ok().map(|(socket, _)| Parent::at(socket));
+                    self.greet();
+                }
+                (None, None) => {}
+            }
         }
         while let Some(signal) = self.signals.take() {
             if signal != libc::SIGCHLD {
@@ -194,30 +221,48 @@ impl Watch<'_> {
         }
     }
 
-    /// Tells whether the NodeManager's socket has something to read.
+    /// Tells whether the NodeManager has said something, or the next one has come.
     fn poll(&self) -> bool {
+        let socket = self.parent.as_ref().map(|parent| parent.socket().as_fd());
+        let socket = socket.or(self.listener.as_ref().map(AsFd::as_fd));
         let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
-        sources.extend(self.parent.iter().map(|it| PollFd::new(it.socket(), PollFlags::IN)));
+        sources.extend(socket.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
         let pause = self.next_kill.map(|due| due.saturating_duration_since(Instant::now()));
         let timeout = pause.and_then(|pause| Timespec::try_from(pause).ok());
         poll(&mut sources, timeout.as_ref()).is_ok()
             && sources.get(1).is_some_and(|socket| !socket.revents().is_empty())
     }
 
-    fn obey(&mut self) {
-        match self.parent.as_mut().map(|parent| parent.receive()) {
-            Some(Ok(Order::Stop)) => self.stop(),
-            Some(Ok(Order::Signal(number))) => {
+    fn obey(&mut self, order: io::Result<Order>) {
+        match order {
+            Ok(Order::Stop) => self.stop(),
+            Ok(Order::Signal(number)) => {
                 // Once the leader is collected, its pid may be another process's.
                 if let (Some(signal), None) = (Signal::from_named_raw(number), self.exit_code) {
                     Target::Group(self.leader.as_raw_pid()).signal(signal, self.user);
                 }
             }
-            // No NodeManager will take this container back, so it must not run unwatched.
-            Some(Err(_)) | None => {
-                self.parent = None;
-                self.stop();
+            Err(_) => {
+                *self.parent = None;
+                // No NodeManager will take this container back, so it must not run unwatched.
+                if self.listener.is_none() {
+                    self.stop();
+                }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn orders_and_reports_keep_the_form_that_running_supervisors_know() {
+        let reports = [Report::Started { leader: 7 }, Report::Ended(Outcome::Exited(1))];
+        assert_eq!(
+            serde_json::to_string(&([Order::Stop, Order::Signal(3)], reports)).unwrap(),
+            r#"[["Stop",{"Signal":3}],[{"Started":{"leader":7}},{"Ended":{"exited":1}}]]"#
+        );
     }
 }

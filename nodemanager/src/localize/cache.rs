@@ -33,6 +33,7 @@ pub struct Key {
 
 #[derive(Clone, Debug)]
 pub struct Stored {
+    pub number: u64,
     /// The folder that holds the copy.
     pub entry: PathBuf,
     pub path: PathBuf,
@@ -115,8 +116,34 @@ impl Cache {
         }
     }
 
-    pub fn forget(&self, scope: &Scope) {
-        lock(&self.0).by_scope.remove(scope);
+    /// Joins those who use a resource that is here, and starts no fetch of one that is not.
+    pub fn lease_present(&self, key: &Key) -> Option<Lease> {
+        Some(Lease(lock(&self.0).by_scope.get(&key.scope)?.get(key)?.progress.subscribe()))
+    }
+
+    /// Takes in the copy of an earlier run, unless it is gone or the cache has one.
+    pub fn restore(&self, key: Key, stored: Stored) -> bool {
+        let last_use = stored.number;
+        let entry = Entry { progress: watch::Sender::new(Some(Ok(stored))), last_use };
+        self.number_after(last_use);
+        let is_wanted = !entry.has_vanished() && self.lease_present(&key).is_none();
+        if is_wanted {
+            lock(&self.0).by_scope.entry(key.scope.clone()).or_default().insert(key, entry);
+        }
+        is_wanted
+    }
+
+    /// New entries get higher numbers than this.
+    pub fn number_after(&self, number: u64) {
+        let mut entries = lock(&self.0);
+        entries.leases = entries.leases.max(number);
+    }
+
+    /// Returns the numbers of the copies.
+    pub fn forget(&self, scope: &Scope) -> Vec<u64> {
+        let entries = lock(&self.0).by_scope.remove(scope).unwrap_or_default();
+        let number = |entry: &Entry| Some(entry.progress.borrow().as_ref()?.as_ref().ok()?.number);
+        entries.values().filter_map(number).collect()
     }
 
     /// Withdraws unused public and private entries, the longest unused first, until those kinds
@@ -183,7 +210,8 @@ mod tests {
     fn fill(cache: &Cache, key: &Key, megabytes: u64) -> Lease {
         let (lease, claim) = cache.lease(key);
         let entry = key.url.path.clone().into();
-        let stored = Stored { entry, path: "/".into(), bytes: megabytes << 20, owner: None };
+        let stored =
+            Stored { number: 0, entry, path: "/".into(), bytes: megabytes << 20, owner: None };
         cache.settle(key, &claim.unwrap(), Ok(stored));
         lease
     }

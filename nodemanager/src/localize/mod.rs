@@ -3,6 +3,7 @@
 mod cache;
 mod copy;
 pub mod fetch;
+mod saved;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ use crate::executor::{Executor, UserSwitch};
 use crate::helper::{Helper, Role};
 use crate::layout;
 use crate::node::Node;
+use crate::store::{Kind, Store};
 
 pub struct Localizer {
     cache: Cache,
@@ -49,9 +51,21 @@ impl Localizer {
     }
 
     /// Forgets an ended application's resources, which go with its folders.
-    pub fn forget(&self, application: &Application) {
-        self.cache.forget(&Scope::Application(application.id));
+    pub fn forget(&self, store: &Store, application: &Application) {
+        for number in self.cache.forget(&Scope::Application(application.id)) {
+            store.remove(Kind::Resource, number);
+        }
     }
+}
+
+fn key_of(node: &Node, application: &Application, resource: &LocalResource) -> Key {
+    let scope = match resource.visibility {
+        Visibility::Public => Scope::Public,
+        Visibility::Private => Scope::User(Arc::clone(&application.user)),
+        Visibility::Application => Scope::Application(application.id),
+    };
+    let url = node.settings.file_systems.qualify(&(&resource.url).into());
+    Key { scope, url, kind: resource.kind.clone(), timestamp: resource.timestamp }
 }
 
 /// Dropping the future gives up the fetches that no other container waits for.
@@ -62,14 +76,7 @@ pub async fn localize(
 ) -> Result<Vec<Localized>, String> {
     let (began, is_timed) = (Instant::now(), !resources.is_empty());
     let localized = try_join_all(resources.into_iter().map(async |(name, resource)| {
-        let scope = match resource.visibility {
-            Visibility::Public => Scope::Public,
-            Visibility::Private => Scope::User(Arc::clone(&application.user)),
-            Visibility::Application => Scope::Application(application.id),
-        };
-        let LocalResource { url, kind, timestamp, size, .. } = resource;
-        let url = node.settings.file_systems.qualify(&(&url).into());
-        let key = Key { scope, url, kind, timestamp };
+        let (key, size) = (key_of(node, application, &resource), resource.size);
         let (mut lease, claim) = node.localizer.cache.lease(&key);
         node.ledger().counters.count_resource(claim.is_none(), size);
         if let Some(claim) = claim {
@@ -88,7 +95,11 @@ pub async fn localize(
 pub async fn trim_cache(node: &Node) {
     let settings = &node.settings.localizer;
     while node.tasks.pause(settings.cleanup_interval).await {
-        for Stored { entry, owner, .. } in node.localizer.cache.trim(settings.cache_target_bytes) {
+        let unused = node.localizer.cache.trim(settings.cache_target_bytes);
+        // After a crash the store must not vouch for half of a copy.
+        unused.iter().for_each(|stored| node.store.remove(Kind::Resource, stored.number));
+        let _ = node.store.receipt().await;
+        for Stored { entry, owner, .. } in unused {
             node.executor.remove(owner.as_ref(), vec![entry]).await;
         }
     }
@@ -122,7 +133,8 @@ fn fill(
         let leftovers = vec![fetch::draft_of(&entry), entry.clone()];
         if let Some(Ok(bytes)) = outcome {
             let path = entry.join(fetch.url.name());
-            let stored = Stored { entry, path, bytes, owner: owner.cloned() };
+            let stored = Stored { number: claim.number, entry, path, bytes, owner: owner.cloned() };
+            saved::put(&node.store, &key, &application.user, &stored);
             return cache.settle(&key, &claim, Ok(stored));
         }
         node.executor.remove(owner, leftovers).await;
@@ -194,8 +206,8 @@ async fn supervise(
         Err(error) => return failed(format!("cannot start the localizer: {error}")),
     };
     let exchange = async {
-        helper.send(fetch).await.ok()?;
-        helper.receive::<Fetched>().await
+        helper.channel.send(fetch).await.ok()?;
+        helper.channel.receive::<Fetched>().await
     };
     let answer = tokio::select! {
         answer = exchange => Some(answer),

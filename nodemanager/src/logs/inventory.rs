@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use spinnery_conf::node::LogSettings;
 use spinnery_records::{ApplicationId, Timestamp};
@@ -18,7 +17,7 @@ struct Traces {
 }
 
 /// Logs expire from the time they last changed, but never while they may await an upload.
-pub(super) fn take(folders: &[PathBuf], settings: &LogSettings) -> (Kept, Vec<Arc<Stay>>) {
+pub(super) fn take(folders: &[PathBuf], settings: &LogSettings) -> (Kept, Vec<Stay>) {
     let (mut kept, mut unfinished) = (Kept::default(), Vec::new());
     for (id, Traces { changed, journals, is_uploaded }) in traces(folders) {
         kept.set_expiry(id, Some(changed + settings.local_retention));

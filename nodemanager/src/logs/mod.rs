@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use spinnery_conf::node::LogSettings;
-use spinnery_records::{ApplicationId, LogReport, Timestamp};
+use spinnery_records::{ApplicationId, LogReport, LogRules, Timestamp};
 use tokio::sync::{Notify, Semaphore};
 
 pub use self::aggregation::Stay;
@@ -42,7 +42,7 @@ pub struct Logs {
     /// The latest word on each upload that the ResourceManager has not heard.
     reports: Mutex<BTreeMap<ApplicationId, LogReport>>,
     /// The uploads that an earlier run left, until they are taken up.
-    unfinished: Mutex<Vec<Arc<Stay>>>,
+    unfinished: Mutex<Vec<Stay>>,
 }
 
 #[derive(Default)]
@@ -92,6 +92,14 @@ impl Logs {
             reports: Mutex::default(),
             unfinished: Mutex::new(unfinished),
         }
+    }
+
+    /// The latest stay that an earlier run left of an application that goes on. It holds the logs.
+    pub fn take_up(&self, id: ApplicationId, rules: &LogRules) -> Option<Arc<Stay>> {
+        let mut unfinished = lock(&self.unfinished);
+        let own = unfinished.iter().enumerate().filter(|(_, stay)| stay.id == id);
+        let (latest, _) = own.max_by_key(|(_, stay)| stay.started_ms())?;
+        Some(Arc::new(unfinished.swap_remove(latest).under(rules)))
     }
 
     /// Keeps an application's logs until they are released.
@@ -164,7 +172,7 @@ impl Logs {
 /// Looks after the logs for as long as the NodeManager runs.
 pub async fn attend(node: &Arc<Node>) {
     for stay in std::mem::take(&mut *lock(&node.logs.unfinished)) {
-        node.tasks.spawn(stay.finish(Arc::clone(node)));
+        node.tasks.spawn(Arc::new(stay).finish(Arc::clone(node)));
     }
     tokio::join!(expire(node), cap::enforce(node), retention::run(node));
 }

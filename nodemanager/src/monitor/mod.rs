@@ -83,9 +83,10 @@ fn judge(
 ) -> (Reading, Option<Stop>) {
     let settings = &node.settings.monitor;
     let processes = table.below(supervisor);
-    let supervisors = table.children(std::process::id().cast_signed());
-    let collected =
-        supervisors.iter().find(|it| it.pid == supervisor).map_or(0, |it| it.collected_ticks);
+    let own = table.children(std::process::id().cast_signed());
+    // One that was taken back is the child of whoever adopted it.
+    let mut candidates = own.iter().chain(table.iter());
+    let collected = candidates.find(|it| it.pid == supervisor).map_or(0, |it| it.collected_ticks);
     let physical_bytes = |process: &Process| {
         let shared_out =
             settings.splits_shared_pages.then(|| meter::proportional_bytes(process.pid));

@@ -1,5 +1,6 @@
 //! What the NodeManager asks of Linux.
 
+pub mod boot;
 pub mod host;
 pub mod sys;
 

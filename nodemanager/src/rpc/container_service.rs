@@ -4,17 +4,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use spinnery_protocol::rpc::{Router, Service};
-use spinnery_protocol::security::{ContainerToken, Credentials, Password};
-use spinnery_protocol::wire::launch_context::retry::Policy;
+use spinnery_protocol::security::{ContainerToken, Password};
 use spinnery_protocol::{Exception, ExceptionClass, known, wire};
 use spinnery_records::{ContainerId, ExitStatus};
 use tokio::time::timeout;
 
 use super::keys::{Caller, Keys};
-use super::reports;
-use crate::container::Retry;
+use super::{launches, reports};
 use crate::ledger::Stop;
 use crate::node::{Node, Refusal};
+use crate::store::Receipt;
 use crate::{lock, now};
 
 const REGISTRATION_PATIENCE: Duration = Duration::from_secs(10);
@@ -57,10 +56,11 @@ impl ContainerService {
         // All are verified first, so that a failed call has started nothing.
         let tokens = request.launches.iter().map(|launch| self.verify(launch.token.as_ref()));
         let tokens: Vec<ContainerToken> = tokens.collect::<Result<_, _>>()?;
-        let outcomes = tokens.into_iter().zip(&request.launches).map(|(token, launch)| {
-            (token.grant.id, self.start_one(&caller, token, &launch.context))
-        });
-        let wire::BatchReply { succeeded, failed, .. } = batch(outcomes);
+        let outcomes = tokens
+            .into_iter()
+            .zip(&request.launches)
+            .map(|(token, launch)| (token.grant.id, self.start_one(&caller, token, launch)));
+        let wire::BatchReply { succeeded, failed, .. } = batch(outcomes.collect()).await;
         let entry = |(name, bytes)| wire::BytesEntry {
             key: Some(name),
             value: Some(bytes),
@@ -74,17 +74,11 @@ impl ContainerService {
         &self,
         caller: &Caller,
         token: ContainerToken,
-        context: &wire::LaunchContext,
-    ) -> Result<(), Exception> {
+        request: &wire::start_request::Launch,
+    ) -> Result<Receipt, Exception> {
         self.authorize(caller, &token, "start container")?;
-        let (retry, mut context) = (retry(&context.retry), context.decode()?);
-        let credentials = Credentials::parse(&context.credentials).map_err(|error| {
-            ExceptionClass::YARN
-                .with(format_args!("The container's tokens are unreadable: {error}"))
-        })?;
-        // Hadoop's clients cannot start on an empty token file, only on a file of no tokens.
-        context.credentials = credentials.to_bytes();
-        Ok(self.node.start(token, context, retry)?)
+        let launch = launches::decode(token, &request.context)?;
+        Ok(self.node.start(launch, &launches::to_bytes(request)?)?)
     }
 
     async fn stop(
@@ -94,8 +88,12 @@ impl ContainerService {
     ) -> Result<wire::BatchReply, Exception> {
         let stop =
             Stop::new(ExitStatus::KILLED_BY_MASTER, "Container killed by the ApplicationMaster.");
-        let stop = |id| Ok(self.node.stop(own(&caller, id, "stop")?, &stop)?);
-        Ok(batch(request.containers.iter().map(|id| (id.decode(), stop(id.decode())))))
+        let stop = |id| {
+            self.node.stop(own(&caller, id, "stop")?, &stop)?;
+            Ok(self.node.store.receipt())
+        };
+        let outcomes = request.containers.iter().map(|id| (id.decode(), stop(id.decode())));
+        Ok(batch(outcomes.collect()).await)
     }
 
     async fn statuses(
@@ -136,7 +134,7 @@ impl ContainerService {
         caller: Caller,
         request: wire::UpdateRequest,
     ) -> Result<wire::BatchReply, Exception> {
-        self.resize(&caller, &request.tokens)
+        self.resize(&caller, &request.tokens).await
     }
 
     async fn increase(
@@ -144,21 +142,24 @@ impl ContainerService {
         caller: Caller,
         request: wire::IncreaseRequest,
     ) -> Result<wire::BatchReply, Exception> {
-        self.resize(&caller, &request.tokens)
+        self.resize(&caller, &request.tokens).await
     }
 
-    fn resize(
+    async fn resize(
         &self,
         caller: &Caller,
         tokens: &[wire::Token],
     ) -> Result<wire::BatchReply, Exception> {
-        let tokens = tokens.iter().map(|token| self.verify(Some(token)));
-        let tokens: Vec<ContainerToken> = tokens.collect::<Result<_, _>>()?;
-        let resize = |token: ContainerToken| {
+        let verified = tokens.iter().map(|token| self.verify(Some(token)));
+        let verified: Vec<ContainerToken> = verified.collect::<Result<_, _>>()?;
+        let resize = |token: ContainerToken, signed: &wire::Token| {
             self.authorize(caller, &token, "increase container resource")?;
-            Ok(self.node.resize(token.grant, token.expires_at)?)
+            self.node.resize(token, signed.identifier())?;
+            Ok(self.node.store.receipt())
         };
-        Ok(batch(tokens.into_iter().map(|token| (token.grant.id, resize(token)))))
+        let outcomes = verified.into_iter().zip(tokens);
+        Ok(batch(outcomes.map(|(token, signed)| (token.grant.id, resize(token, signed))).collect())
+            .await)
     }
 
     fn verify(&self, token: Option<&wire::Token>) -> Result<ContainerToken, Exception> {
@@ -188,31 +189,17 @@ fn own(caller: &Caller, id: ContainerId, action: &str) -> Result<ContainerId, Ex
         .with(format_args!("{attempt} attempted to {action} non-application container : {id}")))
 }
 
-fn batch(outcomes: impl Iterator<Item = (ContainerId, Result<(), Exception>)>) -> wire::BatchReply {
+/// What has been done for a container counts once it is in the store.
+async fn batch(outcomes: Vec<(ContainerId, Result<Receipt, Exception>)>) -> wire::BatchReply {
     let mut reply = wire::BatchReply::default();
     for (id, outcome) in outcomes {
-        match outcome {
+        let stored = async { Ok::<_, Exception>(outcome?.await.map_err(Refusal::Unstored)?) };
+        match stored.await {
             Ok(()) => reply.succeeded.push(id.into()),
             Err(exception) => reply.failed.push(exception.for_container(id)),
         }
     }
     reply
-}
-
-fn retry(wanted: &wire::launch_context::Retry) -> Retry {
-    let positive = |millis: i64| u64::try_from(millis).ok().filter(|&millis| millis > 0);
-    let exit_codes = match wanted.policy() {
-        Policy::NEVER_RETRY => return Retry::never(),
-        Policy::RETRY_ON_ALL_ERRORS => None,
-        Policy::RETRY_ON_SPECIFIC_ERROR_CODES => Some(wanted.exit_codes.clone()),
-    };
-    Retry {
-        exit_codes,
-        limit: usize::try_from(wanted.max_retries()).ok(),
-        pause: Duration::from_millis(positive(wanted.interval_ms().into()).unwrap_or(0)),
-        window: positive(wanted.failure_window_ms()).map(Duration::from_millis),
-        ..Default::default()
-    }
 }
 
 impl From<Refusal> for Exception {

@@ -1,10 +1,14 @@
 //! The ResourceManager's keys, and the checks of tokens against them.
 
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use spinnery_protocol::security::{ContainerToken, KeyRing, MasterKey, NodeToken, Password};
 use spinnery_protocol::{Exception, ExceptionClass, wire};
 use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestamp};
+
+use crate::store::records::{SavedKey, SavedKeys};
+use crate::store::{Contents, Kind, Store};
 
 /// An application master, or the ResourceManager on its behalf, that has proved its NM token.
 #[derive(Clone)]
@@ -13,27 +17,86 @@ pub struct Caller {
     key_id: i32,
 }
 
+/// What a ResourceManager answers to a registration.
+pub struct Issued {
+    pub container_tokens: MasterKey,
+    pub node_tokens: MasterKey,
+    pub resource_manager_id: i64,
+}
+
 pub struct Keys {
     pub container_tokens: KeyRing,
     pub node_tokens: KeyRing,
-    pub resource_manager_id: i64,
+    resource_manager_id: i64,
     /// The key with which each attempt last started a container. A master gets a new NM token only
     /// with a new container, so it must be able to stop its old ones after any number of rolls.
     in_use: BTreeMap<AttemptId, MasterKey>,
+    store: Store,
+}
+
+/// What the last NodeManager had.
+pub struct Inherited {
+    rings: SavedKeys,
+    in_use: BTreeMap<AttemptId, MasterKey>,
+}
+
+impl Inherited {
+    pub fn take(store: &Store, saved: &mut Contents) -> Self {
+        let mut in_use = BTreeMap::new();
+        for (attempt, key) in take(&mut saved.attempt_keys) {
+            match saved.applications.contains_key(&attempt.application) {
+                true => drop(in_use.insert(attempt, MasterKey::new(key.id, &key.secret))),
+                false => store.remove(Kind::Attempt, attempt),
+            }
+        }
+        Inherited { rings: take(&mut saved.keys), in_use }
+    }
+}
+
+fn saved(key: &MasterKey) -> SavedKey {
+    SavedKey { id: key.id(), secret: wire::MasterKey::from(key).take_secret() }
+}
+
+/// The issued key, and the one before it that the last NodeManager had.
+fn ring(stored: &[SavedKey], issued: MasterKey) -> KeyRing {
+    let earlier = stored.iter().rfind(|key| key.id != issued.id());
+    let mut ring =
+        KeyRing::new(earlier.map_or(issued.clone(), |it| MasterKey::new(it.id, &it.secret)));
+    ring.roll(issued);
+    ring
 }
 
 impl Keys {
-    pub fn new(
-        container_tokens: MasterKey,
-        node_tokens: MasterKey,
-        resource_manager_id: i64,
-    ) -> Self {
-        Keys {
-            container_tokens: KeyRing::new(container_tokens),
-            node_tokens: KeyRing::new(node_tokens),
-            resource_manager_id,
-            in_use: BTreeMap::new(),
+    pub fn new(store: Store, Inherited { rings, in_use }: Inherited, issued: Issued) -> Self {
+        let keys = Keys {
+            container_tokens: ring(&rings.container_tokens, issued.container_tokens),
+            node_tokens: ring(&rings.node_tokens, issued.node_tokens),
+            resource_manager_id: issued.resource_manager_id,
+            in_use,
+            store,
+        };
+        keys.save();
+        keys
+    }
+
+    pub fn adopt(&mut self, issued: Issued) {
+        self.resource_manager_id = issued.resource_manager_id;
+        self.roll(Some(issued.container_tokens), Some(issued.node_tokens));
+    }
+
+    pub fn roll(&mut self, container_tokens: Option<MasterKey>, node_tokens: Option<MasterKey>) {
+        if container_tokens.is_some() || node_tokens.is_some() {
+            container_tokens.into_iter().for_each(|key| self.container_tokens.roll(key));
+            node_tokens.into_iter().for_each(|key| self.node_tokens.roll(key));
+            self.save();
         }
+    }
+
+    fn save(&self) {
+        let both = |ring: &KeyRing| vec![saved(ring.oldest()), saved(ring.newest())];
+        let (container_tokens, node_tokens) =
+            (both(&self.container_tokens), both(&self.node_tokens));
+        self.store.put(Kind::Keys, "", &SavedKeys { container_tokens, node_tokens });
     }
 
     pub fn admit(&self, identifier: &[u8], node: &NodeId) -> Result<(Caller, Password), Exception> {
@@ -62,14 +125,19 @@ impl Keys {
 
     /// Keeps the caller's key for as long as its application runs.
     pub fn keep_key_of(&mut self, caller: &Caller) -> Result<(), Exception> {
-        let key = self.key_of(caller)?.clone();
-        self.in_use.insert(caller.token.attempt, key);
+        let (attempt, key) = (caller.token.attempt, self.key_of(caller)?.clone());
+        if self.in_use.get(&attempt).is_none_or(|kept| kept.id() != key.id()) {
+            self.store.put(Kind::Attempt, attempt, &saved(&key));
+        }
+        self.in_use.insert(attempt, key);
         Ok(())
     }
 
     pub fn forget(&mut self, application: ApplicationId) {
         let attempts = application.attempt(0)..=application.attempt(u32::MAX);
-        self.in_use.extract_if(attempts, |_, _| true).for_each(drop);
+        for (attempt, _) in self.in_use.extract_if(attempts, |_, _| true) {
+            self.store.remove(Kind::Attempt, attempt);
+        }
     }
 
     /// Reads a container token that the ResourceManager has signed for this node.

@@ -2,5 +2,6 @@
 
 pub mod container_service;
 pub mod keys;
+pub mod launches;
 mod reports;
 pub mod tracker;

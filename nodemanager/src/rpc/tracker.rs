@@ -9,7 +9,7 @@ use spinnery_protocol::{Call, Typed, field, known, wire};
 use spinnery_records::ExitStatus;
 use tokio::time::{sleep, timeout};
 
-use super::keys::Keys;
+use super::keys::{Inherited, Issued, Keys};
 use super::reports;
 use crate::ledger::Stop;
 use crate::lock;
@@ -45,7 +45,7 @@ pub struct Tracker {
     pub keys: Arc<Mutex<Keys>>,
     response_id: i32,
     /// The ResourceManager has told the node to stop, and has struck it off already.
-    is_dismissed: bool,
+    pub is_dismissed: bool,
 }
 
 impl Link {
@@ -55,12 +55,13 @@ impl Link {
         Link { node, client }
     }
 
-    pub async fn join(mut self) -> Result<Tracker, RunError> {
-        let keys = Arc::new(Mutex::new(self.register().await?));
+    pub async fn join(mut self, inherited: Inherited) -> Result<Tracker, RunError> {
+        let issued = self.register().await?;
+        let keys = Arc::new(Mutex::new(Keys::new(self.node.store.clone(), inherited, issued)));
         Ok(Tracker { link: self, keys, response_id: 0, is_dismissed: false })
     }
 
-    async fn register(&mut self) -> Result<Keys, RunError> {
+    async fn register(&mut self) -> Result<Issued, RunError> {
         let request = reports::registration(&self.node);
         let reply = self.call(&request).await?;
         let (Some(container_tokens), Some(node_tokens), NodeAction::NORMAL) =
@@ -71,7 +72,11 @@ impl Link {
         self.adopt_capacity(reply.capacity.as_ref());
         let capacity = self.node.settings.resource_types.show(self.node.ledger().capacity);
         tracing::info!("registered with {} as {}, with {capacity}", self.address(), self.node.id);
-        Ok(Keys::new(container_tokens.decode(), node_tokens.decode(), reply.resource_manager_id()))
+        Ok(Issued {
+            container_tokens: container_tokens.decode(),
+            node_tokens: node_tokens.decode(),
+            resource_manager_id: reply.resource_manager_id(),
+        })
     }
 
     fn adopt_capacity(&self, given: Option<&wire::Resources>) {
@@ -216,12 +221,9 @@ impl Tracker {
         self.link.adopt_capacity(reply.capacity.as_ref());
         let node = &self.link.node;
         let mut keys = lock(&self.keys);
-        if let Some(key) = reply.container_token_key.as_ref() {
-            keys.container_tokens.roll(key.decode());
-        }
-        if let Some(key) = reply.node_token_key.as_ref() {
-            keys.node_tokens.roll(key.decode());
-        }
+        let issued = [&reply.container_token_key, &reply.node_token_key];
+        let [container_tokens, node_tokens] = issued.map(|key| key.as_ref().map(|it| it.decode()));
+        keys.roll(container_tokens, node_tokens);
         for id in &reply.containers_to_forget {
             node.ledger().forget(id.decode());
         }
@@ -241,7 +243,9 @@ impl Tracker {
         }
         for container in &reply.resized_containers {
             let token = keys.verify(&container.token, &node.id, &node.settings.resource_types);
-            if let Err(error) = token.and_then(|it| Ok(node.resize(it.grant, it.expires_at)?)) {
+            if let Err(error) =
+                token.and_then(|it| Ok(node.resize(it, container.token.identifier())?))
+            {
                 tracing::info!(container = %container.id.decode(), "not resized: {error}");
             }
         }
@@ -254,28 +258,15 @@ impl Tracker {
         if !node.settings.tracker.keeps_containers_on_resync {
             let stop = killed_by_resource_manager();
             node.ledger().containers.values_mut().for_each(|container| container.stop(&stop));
-            let all_end = async {
-                while node
-                    .ledger()
-                    .containers
-                    .values()
-                    .any(|it| it.is_stopping() && !it.has_ended())
-                {
-                    node.news.notified().await;
-                }
-            };
-            let _ = timeout(node.settings.launch.kill_patience, all_end).await;
+            node.await_stops().await;
         }
         // A ResourceManager that forgets the node at once must not be hammered.
         sleep(FIRST_RETRY).await;
         // A container that started now would be missing from the list, or be judged by the id of
         // the ResourceManager before.
         let _no_starts = node.registration.write().await;
-        let new = self.link.register().await?;
-        let mut keys = lock(&self.keys);
-        keys.container_tokens.roll(new.container_tokens.newest().clone());
-        keys.node_tokens.roll(new.node_tokens.newest().clone());
-        keys.resource_manager_id = new.resource_manager_id;
+        let issued = self.link.register().await?;
+        lock(&self.keys).adopt(issued);
         self.response_id = 0;
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Auxiliary services: servers that hand out a job's files after its containers have ended.
 //!
 //! All that a service knows of a job came through [`Services::container_started`], so telling it
-//! that again restores it.
+//! that again restores it, after a restart of the service or of the NodeManager.
 
 mod java;
 mod shuffle;
@@ -32,19 +32,31 @@ enum Service {
 
 impl Services {
     /// Dropping them ends them.
-    pub async fn start(settings: &NodeManagerSettings) -> Result<Services, StartError> {
+    pub async fn start(
+        settings: &NodeManagerSettings,
+        stored_port: Option<u16>,
+    ) -> Result<Services, StartError> {
         let mut services = BTreeMap::new();
         for (name, service) in &settings.services {
             let local = &settings.disks.local;
             let service = match service {
-                ServiceSettings::Shuffle(shuffle) => {
-                    Service::Shuffle(Shuffle::start(shuffle, &settings.address.host, local).await?)
-                }
+                ServiceSettings::Shuffle(shuffle) => Service::Shuffle(
+                    Shuffle::start(shuffle, &settings.address.host, stored_port, local).await?,
+                ),
                 ServiceSettings::Java(java) => Service::Java(JavaService::start(name, java, local)),
             };
             services.insert(name.clone(), service);
         }
         Ok(Services(services))
+    }
+
+    pub fn shuffle_port(&self) -> Option<u16> {
+        self.shuffles().next().map(|shuffle| shuffle.port)
+    }
+
+    /// Until this, reducers wait, where they would be refused for a job that is yet to be resumed.
+    pub fn open(&self) {
+        self.shuffles().for_each(Shuffle::open);
     }
 
     /// Waits until each has started, or has failed to for the first time.
@@ -91,6 +103,17 @@ impl Services {
         }
     }
 
+    /// Repeats what the application's containers brought before a restart.
+    pub fn application_resumed(&self, id: ApplicationId, user: &str, data: &ByService) {
+        for (name, data) in data {
+            match self.0.get(name) {
+                Some(Service::Shuffle(shuffle)) => shuffle.add_job(id, user, data),
+                Some(Service::Java(java)) => java.application_resumed(id, user, data),
+                None => {}
+            }
+        }
+    }
+
     /// Waits until the services that a container brought data for have taken it in.
     pub async fn ready_for(&self, data: &ByService) -> Result<(), String> {
         for name in data.keys() {
@@ -118,6 +141,13 @@ impl Services {
     /// Lets each JVM hear what it has missed and stop its service, and waits until it has gone.
     pub async fn stop(&self) {
         futures_util::future::join_all(self.in_java().map(JavaService::stop)).await;
+    }
+
+    fn shuffles(&self) -> impl Iterator<Item = &Shuffle> {
+        self.0.values().filter_map(|service| match service {
+            Service::Shuffle(shuffle) => Some(shuffle),
+            Service::Java(_) => None,
+        })
     }
 
     fn in_java(&self) -> impl Iterator<Item = &JavaService> {

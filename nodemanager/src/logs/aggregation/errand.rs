@@ -100,10 +100,10 @@ impl Errand {
             Helper::spawn(command).map_err(|error| format!("cannot start a helper: {error}"))?;
         let order = (&node.settings.file_systems, user, self);
         // A failure to send shows as the end of the helper's words.
-        let _ = patiently(node, helper.send(&order)).await;
+        let _ = patiently(node, helper.channel.send(&order)).await;
         let mut findings = Vec::new();
         let outcome = loop {
-            match patiently(node, helper.receive()).await {
+            match patiently(node, helper.channel.receive()).await {
                 Some(Some(Word::Progress)) => {}
                 Some(Some(Word::Found(_))) if findings.len() == MAX_FINDINGS => {
                     break Some(Err(format!("it has over {MAX_FINDINGS} files to keep track of")));

@@ -40,9 +40,9 @@ const TRIES_BEFORE_FAILED: u32 = 4;
 /// The executor takes paths as arguments, for which there is only so much room.
 const CONTAINERS_PER_REMOVAL: usize = 64;
 
-/// The logs that an application has written on this node, in one run of the NodeManager.
+/// The logs that an application has written on this node, since its first container there.
 pub struct Stay {
-    id: ApplicationId,
+    pub(super) id: ApplicationId,
     header: Header,
     settings: AggregationSettings,
     policy: Policy,
@@ -87,17 +87,26 @@ impl Stay {
         id: ApplicationId,
         journal: PathBuf,
         settings: &AggregationSettings,
-    ) -> io::Result<Arc<Self>> {
+    ) -> io::Result<Self> {
         let (journal, header, containers) = Journal::reopen(journal)?;
         let ended = |(id, is_wanted)| (id, Container { is_wanted, ..Default::default() });
-        Ok(Arc::new(Stay {
+        Ok(Stay {
             id,
             header,
             policy: Policy::of(&LogRules::default(), settings),
             settings: settings.clone(),
             journal: Mutex::new(Some(journal)),
             containers: Mutex::new(containers.into_iter().map(ended).collect()),
-        }))
+        })
+    }
+
+    /// For a resumed stay whose application still runs.
+    pub(super) fn under(self, rules: &LogRules) -> Self {
+        Stay { policy: Policy::of(rules, &self.settings), ..self }
+    }
+
+    pub(super) fn started_ms(&self) -> u64 {
+        self.header.started_ms
     }
 
     pub fn viewers(&self) -> Viewers {

@@ -35,11 +35,14 @@ impl Events {
         self.containers.insert(grant.id, Arc::clone(&grant));
         self.add(Event::StartContainer(Arc::clone(&grant)));
         if let Some(data) = data {
-            let user = Arc::clone(&grant.user);
-            let start = Event::StartApplication { id, user, data: data.into() };
-            self.applications.insert(id, start.clone());
-            self.add(start);
+            self.application_started(id, Arc::clone(&grant.user), data);
         }
+    }
+
+    pub fn application_started(&mut self, id: ApplicationId, user: Arc<str>, data: &[u8]) {
+        let start = Event::StartApplication { id, user, data: data.into() };
+        self.applications.insert(id, start.clone());
+        self.add(start);
     }
 
     pub fn container_ended(&mut self, id: ContainerId) {

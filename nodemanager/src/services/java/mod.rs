@@ -76,6 +76,10 @@ impl JavaService {
         self.note(|events| events.container_started(grant, data));
     }
 
+    pub fn application_resumed(&self, id: ApplicationId, user: &str, data: &[u8]) {
+        self.note(|events| events.application_started(id, user.into(), data));
+    }
+
     pub fn container_ended(&self, id: ContainerId) {
         self.note(|events| events.container_ended(id));
     }

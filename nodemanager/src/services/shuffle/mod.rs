@@ -15,10 +15,12 @@ use sha1::Sha1;
 use spinnery_conf::node::ShuffleSettings;
 use spinnery_protocol::security::read_token;
 use spinnery_records::ApplicationId;
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpSocket;
+use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use self::outputs::MapOutputs;
+use crate::ports::{self, Bound};
 use crate::tasks::blocking;
 use crate::{StartError, lock, os};
 
@@ -32,7 +34,8 @@ struct Job {
 }
 
 pub struct Shuffle {
-    port: u16,
+    pub port: u16,
+    opening: Arc<Notify>,
     jobs: Arc<Jobs>,
     local_folders: Vec<PathBuf>,
     server: JoinHandle<()>,
@@ -42,16 +45,28 @@ impl Shuffle {
     pub async fn start(
         settings: &ShuffleSettings,
         host: &str,
+        stored_port: Option<u16>,
         local_folders: &[PathBuf],
     ) -> Result<Shuffle, StartError> {
-        let (listener, port) = listen(host, settings).await.map_err(|error| {
+        let bound =
+            ports::keeping((settings.port, stored_port), |port| listen(host, port, settings));
+        let (listener, port) = bound.await.map_err(|error| {
             let problem = format!("cannot listen on {host}:{}: {error}", settings.port);
             StartError::new(ShuffleSettings::PORT_KEY, problem)
         })?;
         tracing::info!(port, "serving map outputs");
-        let jobs = Arc::default();
-        let server = tokio::spawn(server::serve(listener, settings.clone(), Arc::clone(&jobs)));
-        Ok(Shuffle { port, jobs, local_folders: local_folders.to_vec(), server })
+        let (jobs, opening) = (Arc::default(), Arc::new(Notify::new()));
+        let serving = server::serve(listener, settings.clone(), Arc::clone(&jobs));
+        let opened = Arc::clone(&opening);
+        let server = tokio::spawn(async move {
+            opened.notified().await;
+            serving.await;
+        });
+        Ok(Shuffle { port, opening, jobs, local_folders: local_folders.to_vec(), server })
+    }
+
+    pub fn open(&self) {
+        self.opening.notify_one();
     }
 
     pub fn metadata(&self) -> Vec<u8> {
@@ -85,7 +100,7 @@ impl Drop for Shuffle {
     }
 }
 
-async fn listen(host: &str, settings: &ShuffleSettings) -> io::Result<(TcpListener, u16)> {
+async fn listen(host: &str, port: u16, settings: &ShuffleSettings) -> io::Result<Bound> {
     let bind = |address: SocketAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
@@ -93,7 +108,7 @@ async fn listen(host: &str, settings: &ShuffleSettings) -> io::Result<(TcpListen
         let port = socket.local_addr()?.port();
         Ok((socket.listen(settings.backlog)?, port))
     };
-    let (host, port) = (host.to_owned(), settings.port);
+    let host = host.to_owned();
     let candidates = blocking(move || os::host::resolve(&host, port)).await?;
     let none = Err(io::ErrorKind::AddrNotAvailable.into());
     candidates.into_iter().fold(none, |bound, address| bound.or_else(|_| bind(address)))

@@ -1,0 +1,70 @@
+//! Taking a NodeManager away from its containers, and bringing it back.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
+
+use rustix::process::Signal;
+use spinnery_protocol::rpc::Client;
+use spinnery_protocol::wire;
+use spinnery_records::ContainerId;
+
+use super::{ATTEMPT, Rig, Site, until};
+
+impl Rig {
+    pub fn store(&self) -> PathBuf {
+        self.daemon.site.folder("recovery.dir").join("spinnery")
+    }
+
+    /// Waits until all that the node has done is in its store, which a stop's answer does.
+    pub async fn await_store(&self, ended: ContainerId) {
+        let stop = wire::StopRequest { containers: vec![ended.into()], ..Default::default() };
+        assert_eq!(self.call(&stop).await.unwrap().succeeded.len(), 1);
+    }
+
+    /// A connection that is open when the node exits lingers, and keeps the kernel from giving the
+    /// node's port to another test.
+    pub async fn hold_port(&self) -> Client {
+        let mut client = self.client(ATTEMPT);
+        client.call(&wire::StopRequest::default()).await.unwrap();
+        client
+    }
+
+    pub async fn end_with(&mut self, signal: Signal) -> ExitStatus {
+        let _held = self.hold_port().await;
+        self.daemon.signal(signal);
+        self.daemon.exit().await
+    }
+
+    pub async fn kill(&mut self) {
+        self.end_with(Signal::KILL).await;
+    }
+
+    /// Starts another NodeManager in place of one that has exited.
+    pub async fn restart(&mut self, command: Command) {
+        let count = self.manager.books().registrations.len();
+        self.daemon.process = self.daemon.site.spawn(command);
+        self.await_registration(count + 1).await;
+    }
+
+    /// What such a one says as it gives up.
+    pub async fn failed_restart(&mut self) -> String {
+        self.daemon.process = self.daemon.site.spawn(Site::command());
+        assert_eq!(self.daemon.exit().await.code(), Some(1));
+        self.daemon.site.daemon_log()
+    }
+
+    /// A command for a job that waits until the gate is opened, or the test is over.
+    pub fn gate(&self, name: &str) -> String {
+        let (gate, scratch) = (self.path(name), self.path(""));
+        format!("until [ -e {} -o ! -e {} ]; do sleep 0.1; done", gate.display(), scratch.display())
+    }
+
+    pub fn open_gate(&self, name: &str) {
+        fs::write(self.path(name), "").unwrap();
+    }
+
+    pub async fn await_exit_file(&self, id: ContainerId) {
+        until("the end is recorded", || self.local(&format!("nmPrivate/{id}.exit")).exists()).await;
+    }
+}

@@ -1,0 +1,82 @@
+//! The cache across a restart. Who uses an entry is not stored: the containers say so again.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+
+use spinnery_records::{ApplicationId, LocalResource};
+
+use super::cache::{Key, Scope, Stored};
+use super::{Lease, Localizer, key_of};
+use crate::application::Application;
+use crate::node::Node;
+use crate::os::boot;
+use crate::store::records::SavedResource;
+use crate::store::{Kind, Store};
+
+pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &Stored) {
+    let record = SavedResource {
+        user: (key.scope != Scope::Public).then(|| user.to_owned()),
+        application: match key.scope {
+            Scope::Application(id) => Some(id.to_string()),
+            _ => None,
+        },
+        url: key.url.clone(),
+        kind: key.kind.clone(),
+        timestamp: key.timestamp,
+        entry: stored.entry.display().to_string(),
+        bytes: stored.bytes,
+        boot: boot::id().to_owned(),
+    };
+    store.put(Kind::Resource, stored.number, &record);
+}
+
+impl Localizer {
+    /// Takes in the entries that are still good, and returns their folders.
+    pub fn restore(
+        &self,
+        node: &Node,
+        records: BTreeMap<u64, SavedResource>,
+        is_here: impl Fn(ApplicationId) -> bool,
+    ) -> HashSet<PathBuf> {
+        let restore = |number, record: SavedResource| {
+            let SavedResource { user, application, url, kind, timestamp, entry, bytes, boot } =
+                record;
+            let scope = match (application, &user) {
+                (Some(id), _) => Scope::Application(id.parse().ok().filter(|&id| is_here(id))?),
+                (None, Some(user)) => Scope::User(user.as_str().into()),
+                (None, None) => Scope::Public,
+            };
+            let entry = PathBuf::from(entry);
+            let is_on_a_disk = node.disks.all().local.iter().any(|it| entry.starts_with(it));
+            let owner = user.and_then(|user| node.executor.switch_for(&user));
+            let stored =
+                Stored { number, path: entry.join(url.name()), entry: entry.clone(), bytes, owner };
+            let key = Key { scope, url, kind, timestamp };
+            (is_on_a_disk && boot == boot::id() && self.cache.restore(key, stored)).then_some(entry)
+        };
+        let mut entries = HashSet::new();
+        // Of two copies of one source, the later replaced one that had vanished.
+        for (number, record) in records.into_iter().rev() {
+            match restore(number, record) {
+                Some(entry) => drop(entries.insert(entry)),
+                None => node.store.remove(Kind::Resource, number),
+            }
+        }
+        entries
+    }
+
+    pub fn number_after(&self, number: u64) {
+        self.cache.number_after(number);
+    }
+
+    /// Keeps the copies of a container that runs already.
+    pub fn lease_present(
+        &self,
+        node: &Node,
+        application: &Application,
+        resources: &BTreeMap<String, LocalResource>,
+    ) -> Vec<Lease> {
+        let keys = resources.values().map(|resource| key_of(node, application, resource));
+        keys.filter_map(|key| self.cache.lease_present(&key)).collect()
+    }
+}

@@ -1,0 +1,19 @@
+//! What tells this boot of the machine from earlier ones.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use spinnery_records::Timestamp;
+
+pub fn id() -> &'static str {
+    static ID: LazyLock<String> =
+        LazyLock::new(|| fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default());
+    ID.trim()
+}
+
+/// By the clock as it is now set.
+pub fn time() -> Timestamp {
+    let statistics = fs::read_to_string("/proc/stat").unwrap_or_default();
+    let seconds = statistics.lines().find_map(|line| line.strip_prefix("btime ")?.parse().ok());
+    Timestamp(seconds.unwrap_or(0u64).saturating_mul(1000))
+}

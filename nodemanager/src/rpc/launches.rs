@@ -1,0 +1,48 @@
+//! A request to start one container, as it comes from a master and as it lies in the store.
+
+use std::time::Duration;
+
+use protobuf::Message;
+use spinnery_protocol::security::{ContainerToken, Credentials};
+use spinnery_protocol::wire::launch_context::retry::Policy;
+use spinnery_protocol::{Exception, ExceptionClass, wire};
+use spinnery_records::ResourceTypes;
+
+use crate::container::{Launch, Retry};
+
+pub fn decode(token: ContainerToken, context: &wire::LaunchContext) -> Result<Launch, Exception> {
+    let (retry, mut context) = (retry(&context.retry), context.decode()?);
+    let credentials = Credentials::parse(&context.credentials).map_err(|error| {
+        ExceptionClass::YARN.with(format_args!("The container's tokens are unreadable: {error}"))
+    })?;
+    // Hadoop's clients cannot start on an empty token file, only on a file of no tokens.
+    context.credentials = credentials.to_bytes();
+    Ok(Launch { token, context, retry })
+}
+
+pub fn to_bytes(request: &wire::start_request::Launch) -> Result<Vec<u8>, Exception> {
+    request.write_to_bytes().map_err(|error| ExceptionClass::YARN.with(error))
+}
+
+/// For a stored request, whose token was verified when it came.
+pub fn parse(bytes: &[u8], types: &ResourceTypes) -> Result<Launch, Exception> {
+    let request = wire::start_request::Launch::parse_from_bytes(bytes);
+    let request = request.map_err(|error| ExceptionClass::YARN.with(error))?;
+    decode(ContainerToken::parse(request.token.identifier(), types)?.0, &request.context)
+}
+
+fn retry(wanted: &wire::launch_context::Retry) -> Retry {
+    let positive = |millis: i64| u64::try_from(millis).ok().filter(|&millis| millis > 0);
+    let exit_codes = match wanted.policy() {
+        Policy::NEVER_RETRY => return Retry::never(),
+        Policy::RETRY_ON_ALL_ERRORS => None,
+        Policy::RETRY_ON_SPECIFIC_ERROR_CODES => Some(wanted.exit_codes.clone()),
+    };
+    Retry {
+        exit_codes,
+        limit: usize::try_from(wanted.max_retries()).ok(),
+        pause: Duration::from_millis(positive(wanted.interval_ms().into()).unwrap_or(0)),
+        window: positive(wanted.failure_window_ms()).map(Duration::from_millis),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,117 @@
+//! The stored records. Their field names are the format: add fields only with a default.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use spinnery_filesystems::FileUrl;
+use spinnery_records::{ApplicationAcls, LogRules, ResourceKind};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SavedNode {
+    /// What is written in the local folders that this store describes.
+    pub mark: String,
+    pub port: Option<u16>,
+    pub web_port: Option<u16>,
+    pub shuffle_port: Option<u16>,
+}
+
+/// Each list has the older key first.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SavedKeys {
+    pub container_tokens: Vec<SavedKey>,
+    pub node_tokens: Vec<SavedKey>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedKey {
+    pub id: i32,
+    pub secret: Vec<u8>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SavedApplication {
+    pub user: String,
+    #[serde(with = "AclsForm")]
+    pub acls: ApplicationAcls,
+    #[serde(with = "LogRulesForm")]
+    pub log_rules: LogRules,
+    /// The latest for each auxiliary service.
+    pub service_data: BTreeMap<String, Vec<u8>>,
+}
+
+/// A container's latest run. Without one, its command has certainly not been started.
+#[derive(Serialize, Deserialize)]
+pub struct Run {
+    /// The local folder with its work folder, socket and exit file.
+    pub local: String,
+    /// This pid counts only while the socket answers.
+    pub supervisor: i32,
+    pub started_ms: u64,
+    /// The times and the diagnostics of the earlier runs that failed.
+    pub failures_ms: Vec<u64>,
+    pub diagnostics: String,
+}
+
+/// The process of a container's command. The three together name it for good.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub struct Leader {
+    pub boot: String,
+    pub pid: i32,
+    pub started_ticks: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedStop {
+    pub exit_status: i32,
+    pub reason: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct End {
+    pub exit_status: i32,
+    pub diagnostics: String,
+    /// Until when a token for it may come again.
+    pub spent_until_ms: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedResource {
+    /// Whose it is, unless it is public.
+    pub user: Option<String>,
+    /// Set if it goes with an application.
+    pub application: Option<String>,
+    pub url: FileUrl,
+    #[serde(with = "ResourceKindForm")]
+    pub kind: ResourceKind,
+    pub timestamp: i64,
+    pub entry: String,
+    pub bytes: u64,
+    /// Copies are not flushed to the disk, so they are trusted only until the next boot.
+    pub boot: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ApplicationAcls")]
+struct AclsForm {
+    view: Option<String>,
+    modify: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "LogRules")]
+struct LogRulesForm {
+    include: Option<String>,
+    exclude: Option<String>,
+    rolled_include: Option<String>,
+    rolled_exclude: Option<String>,
+    policy: Option<String>,
+    policy_parameters: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ResourceKind", rename_all = "snake_case")]
+enum ResourceKindForm {
+    File,
+    Archive,
+    Pattern(Option<String>),
+}

@@ -1,0 +1,130 @@
+//! The thread that writes the store. A change that fails holds back those after it, so the files
+//! always show some earlier moment.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use crate::lock;
+use crate::os::Doing;
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Writer {
+    orders: Sender<Order>,
+    trouble: Arc<Mutex<Option<String>>>,
+}
+
+enum Order {
+    Change(Change),
+    Confirm(oneshot::Sender<Result<(), String>>),
+}
+
+struct Change {
+    file: String,
+    /// None removes.
+    content: Option<Vec<u8>>,
+}
+
+struct Desk {
+    folder: PathBuf,
+    /// At most one change for each file.
+    backlog: VecDeque<Change>,
+    next_try: Instant,
+    trouble: Arc<Mutex<Option<String>>>,
+    _lock: File,
+}
+
+impl Writer {
+    pub fn start(folder: &Path, lock: File) -> io::Result<Writer> {
+        let ((orders, received), trouble) = (mpsc::channel(), Arc::default());
+        let desk = Desk {
+            folder: folder.to_owned(),
+            backlog: VecDeque::new(),
+            next_try: Instant::now(),
+            trouble: Arc::clone(&trouble),
+            _lock: lock,
+        };
+        std::thread::Builder::new().name("store".into()).spawn(move || desk.run(&received))?;
+        Ok(Writer { orders, trouble })
+    }
+
+    pub fn change(&self, file: String, content: Option<Vec<u8>>) {
+        let _ = self.orders.send(Order::Change(Change { file, content }));
+    }
+
+    pub fn confirm(&self) -> oneshot::Receiver<Result<(), String>> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.orders.send(Order::Confirm(reply));
+        answer
+    }
+
+    pub fn trouble(&self) -> Option<String> {
+        lock(&self.trouble).clone()
+    }
+}
+
+impl Desk {
+    fn run(mut self, orders: &Receiver<Order>) {
+        loop {
+            let order = match self.backlog.is_empty() {
+                true => orders.recv().map_err(RecvTimeoutError::from),
+                false => {
+                    orders.recv_timeout(self.next_try.saturating_duration_since(Instant::now()))
+                }
+            };
+            match order {
+                Ok(Order::Change(change)) => {
+                    self.backlog.retain(|waiting| waiting.file != change.file);
+                    self.backlog.push_back(change);
+                }
+                Ok(Order::Confirm(reply)) => {
+                    let _ = reply.send(lock(&self.trouble).clone().map_or(Ok(()), Err));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if self.next_try <= Instant::now() {
+                self.work_off();
+            }
+        }
+    }
+
+    fn work_off(&mut self) {
+        while let Some(change) = self.backlog.front() {
+            if let Err(error) = self.apply(change) {
+                let trouble = format!("the NodeManager's store is failing: {error}");
+                if lock(&self.trouble).replace(trouble.clone()).is_none() {
+                    tracing::error!("{trouble}; new containers are refused");
+                }
+                self.next_try = Instant::now() + RETRY_PAUSE;
+                return;
+            }
+            self.backlog.pop_front();
+        }
+        if lock(&self.trouble).take().is_some() {
+            tracing::info!("the store can be written again");
+        }
+    }
+
+    fn apply(&self, Change { file, content }: &Change) -> io::Result<()> {
+        let path = self.folder.join(file);
+        let Some(content) = content else {
+            return match fs::remove_file(&path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+                removed => removed.doing("remove", &path),
+            };
+        };
+        let draft = self.folder.join("draft");
+        let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
+        let written = file.and_then(|mut file| file.write_all(content));
+        written.and_then(|()| fs::rename(&draft, &path)).doing("write in", &self.folder)
+    }
+}
