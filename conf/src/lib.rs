@@ -19,6 +19,7 @@ mod reader;
 pub mod recovery;
 mod resource_types;
 mod resourcemanager;
+mod rest;
 mod site;
 mod topology;
 mod users;
@@ -36,6 +37,7 @@ pub use problem::{Loaded, Origin, Problem, Refused, Severity, printable, quoted}
 pub use reader::Reader;
 pub use resource_types::parse_amount;
 pub use resourcemanager::ResourceManagerSettings;
+pub use rest::{RestSettings, ShownProperty, ShownValue};
 pub use site::Site;
 pub use topology::Topology;
 pub use users::{GroupSettings, Hosts, ProxyRule, ProxyUsers};

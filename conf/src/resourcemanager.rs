@@ -118,6 +118,7 @@ pub struct ResourceManagerSettings {
     pub proxy_users: ProxyUsers,
     pub topology: Topology,
     pub web_proxy: crate::WebProxySettings,
+    pub rest: crate::RestSettings,
     pub node_lists: NodeLists,
     pub node_sizes: NodeSizes,
     pub resource_types: ResourceTypes,
@@ -143,6 +144,7 @@ impl ResourceManagerSettings {
         ResourceManagerSettings {
             listen: addresses.bound_to(reader.optional(&BIND_HOST).as_deref()),
             web_proxy: crate::WebProxySettings::read(reader),
+            rest: crate::RestSettings::read(reader),
             addresses,
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
             default_attempts,

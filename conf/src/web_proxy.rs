@@ -21,9 +21,9 @@ keys! {
     SANDBOX: Flag = "spinnery.web-proxy.sandbox" or "true",
         "Whether browsers are told to treat applications' pages as strangers to the proxy's address.";
     AUTHENTICATION: Text = "hadoop.http.authentication.type" or "simple",
-        "With anything but `simple`, the proxy refuses everyone.";
+        "With anything but `simple`, the proxy and the REST API refuse everyone.";
     ANONYMOUS_ALLOWED: Flag = "hadoop.http.authentication.simple.anonymous.allowed" or "true",
-        "Whether the proxy serves requests without `user.name`.";
+        "Whether the proxy and the REST API serve requests without `user.name`.";
 }
 
 #[derive(Clone, Debug)]
@@ -61,10 +61,10 @@ impl WebProxySettings {
 }
 
 impl Viewers {
-    fn read(reader: &mut Reader) -> Self {
+    pub(crate) fn read(reader: &mut Reader) -> Self {
         let method = reader.get(&AUTHENTICATION);
         if !method.is_empty() && !method.eq_ignore_ascii_case("simple") {
-            let effect = "so the web proxy refuses everyone; set simple to go without";
+            let effect = "so the web proxy and REST refuse everyone; set simple to go without";
             reader
                 .warn(AUTHENTICATION.name, format!("{} is unsupported, {effect}", quoted(&method)));
             return Viewers::Nobody;

@@ -46,8 +46,8 @@ use collections::{Arena, WaitingLine};
 use engine::Agenda;
 pub use engine::{Accepted, AskError, Rejection, ResizeError, Submission};
 pub use explain::{
-    Activity, ApplicationUsage, ClusterUsage, LabelReport, NodeUsage, QueueReport, QueueStatus,
-    UserReport, Wait, WaitKind,
+    Activity, ApplicationUsage, Blacklists, ClusterUsage, Demand, LabelReport, NodeUsage,
+    PartitionUsage, QueueReport, QueueStatus, UserReport, Wait, WaitKind,
 };
 use policies::Policies;
 pub use policies::{

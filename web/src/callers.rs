@@ -1,10 +1,79 @@
 //! Who is calling, and from where.
 
-use axum::extract::Request;
-use axum::http::{HeaderMap, StatusCode, header};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use axum::extract::{ConnectInfo, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use spinnery_conf::Viewers;
+
+use crate::rest::{Fault, Parameters};
+
+const NAME: &str = "user.name";
+const COOKIE: &str = "hadoop.auth=";
+const MAX_NAME_BYTES: usize = 1024;
+
+/// A caller of the REST API.
+#[derive(Clone, Debug)]
+pub struct Visitor {
+    /// From the query, or else from the cookie.
+    pub claimed: Option<String>,
+    /// The user whom `doAs` names.
+    pub acts_for: Option<String>,
+    pub address: IpAddr,
+}
+
+impl Visitor {
+    pub fn name_under(&self, viewers: &Viewers) -> Result<String, Fault> {
+        viewer(viewers, self.claimed.as_deref()).map_err(|(status, why)| match status {
+            StatusCode::UNAUTHORIZED => Fault::unauthorized(why),
+            _ => Fault::forbidden(why),
+        })
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Visitor {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Fault> {
+        let parameters = Parameters::of(&parts.uri);
+        let [in_query, acts_for] = [NAME, "doAs"].map(|it| parameters.one(it).map(str::to_owned));
+        let claimed = in_query.or_else(|| name_in_cookie(&parts.headers));
+        if claimed.iter().chain(&acts_for).any(|name| name.len() > MAX_NAME_BYTES) {
+            let excess = format_args!("A user's name may have {MAX_NAME_BYTES} bytes at most");
+            return Err(Fault::bad_request(excess));
+        }
+        let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>();
+        let address = peer.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical());
+        Ok(Visitor { claimed, acts_for, address })
+    }
+}
+
+/// Hadoop's clients give their name once, and then only the cookie that they get for it. It needs
+/// no signature, since it proves no more than `user.name` does. Browsers keep it to the REST API.
+pub async fn remember_names(request: Request, next: Next) -> Response {
+    let parameters = Parameters::of(request.uri());
+    let cookie = parameters.one(NAME).filter(|name| name.len() <= MAX_NAME_BYTES).map(|name| {
+        let name = utf8_percent_encode(name, NON_ALPHANUMERIC);
+        format!(r#"{COOKIE}"u={name}&t=simple"; Path=/ws/v1; HttpOnly; SameSite=Strict"#)
+    });
+    let mut response = next.run(request).await;
+    if let Some(Ok(cookie)) = cookie.map(HeaderValue::try_from) {
+        response.headers_mut().append(header::SET_COOKIE, cookie);
+    }
+    response
+}
+
+fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    let mut cookies = lines.flat_map(|line| line.split(';'));
+    let token = cookies.find_map(|cookie| cookie.trim().strip_prefix(COOKIE))?;
+    let name = token.trim_matches('"').split('&').find_map(|part| part.strip_prefix("u="))?;
+    Some(percent_decode_str(name).decode_utf8_lossy().into_owned()).filter(|it| !it.is_empty())
+}
 
 /// As with Hadoop's simple authentication, callers are who they say they are.
 pub fn viewer(viewers: &Viewers, claimed: Option<&str>) -> Result<String, (StatusCode, String)> {

@@ -7,4 +7,6 @@ pub mod metrics;
 
 pub mod pages;
 
+pub mod rest;
+
 pub mod server;

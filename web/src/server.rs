@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use axum::Router;
+use axum::extract::ConnectInfo;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
@@ -22,8 +24,8 @@ pub async fn serve(listener: TcpListener, router: Router) {
     let mut connections = JoinSet::new();
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
-        let socket = match listener.accept().await {
-            Ok((socket, _)) => socket,
+        let (socket, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
             Err(error) => {
                 warn!(%error, "cannot accept a web connection");
                 tokio::time::sleep(Duration::from_millis(250)).await;
@@ -37,11 +39,16 @@ pub async fn serve(listener: TcpListener, router: Router) {
             oldest_first.drain(..excess).for_each(|connection| connection.abort());
         }
         let _ = socket.set_nodelay(true);
+        let service = service.clone();
+        let with_peer = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+            request.extensions_mut().insert(ConnectInfo(peer));
+            service.call(request)
+        });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_PATIENCE)
             .max_buf_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(socket), service.clone());
+            .serve_connection(TokioIo::new(socket), with_peer);
         oldest_first.push_back(connections.spawn(connection));
     }
 }

@@ -149,7 +149,10 @@ pub const GROUPS: &[Group] = &[
             "yarn.resourcemanager.proxy-user-privileges.enabled",
         ],
     ),
-    unsupported("there are no web pages or REST API", &["hadoop.http.*", "yarn.*webapp.*"]),
+    unsupported(
+        "the web ports have no filters, cross-origin access or other such options",
+        &["hadoop.http.*", "yarn.*webapp.*"],
+    ),
     unsupported(
         "containers run as plain processes, and one that asks for Docker or runC fails",
         &["yarn.nodemanager.runtime.linux.*"],

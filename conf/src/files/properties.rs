@@ -27,6 +27,10 @@ impl Properties {
         self.values.get(current_name(name))
     }
 
+    pub fn is_final(&self, name: &str) -> bool {
+        self.finals.contains_key(current_name(name))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Property> {
         self.values.values()
     }

@@ -26,6 +26,7 @@ pub const AREAS: &[&Area] = &[
     &crate::topology::AREA,
     &crate::membership::AREA,
     &crate::web_proxy::AREA,
+    &crate::rest::AREA,
     &crate::resource_types::AREA,
     &crate::queues::cluster::AREA,
     &crate::queues::capacity::keys::AREA,
@@ -141,7 +142,9 @@ mod tests {
     fn declared_defaults_are_hadoops() {
         // Virtual memory is checked only on request, because the check kills healthy JVMs.
         // Recovery is on, because a restart should lose nothing.
+        // Submission over REST is off, because open web ports get abused.
         let deliberate = [
+            "yarn.webapp.enable-rest-app-submissions",
             "yarn.nodemanager.vmem-check-enabled",
             "yarn.resourcemanager.recovery.enabled",
             "yarn.nodemanager.recovery.enabled",

@@ -89,6 +89,7 @@ pub struct NodeManagerSettings {
     pub restart: Option<RestartSettings>,
     /// None where anyone may read any log.
     pub access: Option<AccessSettings>,
+    pub rest: crate::RestSettings,
 }
 
 #[derive(Clone, Debug)]
@@ -131,6 +132,7 @@ impl NodeManagerSettings {
             admins: reader.get(&ADMIN_ACL).with_user(&user),
             anonymous_user: reader.get(&ANONYMOUS_USER),
         };
+        let rest = crate::RestSettings::read(reader);
         let file_systems = FileSystemSettings::read(reader);
         NodeManagerSettings {
             host: (!address.is_wildcard() && is_bound_apart).then(|| address.host.clone()),
@@ -160,6 +162,7 @@ impl NodeManagerSettings {
             restart: RestartSettings::read(reader),
             file_systems,
             access: reader.get(&ACLS_ENABLED).then_some(access),
+            rest,
             user,
             resource_types,
             hardware,

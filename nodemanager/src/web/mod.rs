@@ -3,12 +3,14 @@
 mod log_access;
 mod log_pages;
 mod monitoring;
+mod rest;
+mod rest_logs;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::middleware::from_fn;
-use spinnery_web::callers::refuse_other_origins;
+use spinnery_web::callers::{refuse_other_origins, remember_names};
 use tokio::net::TcpListener;
 
 use crate::node::Node;
@@ -21,5 +23,8 @@ pub async fn serve(listener: TcpListener, node: Arc<Node>) {
 
 /// None may change anything on a `GET`, or grant the origins `null` or `*` a look at its answer.
 fn routes() -> Router<Arc<Node>> {
-    Router::new().merge(log_pages::routes()).merge(monitoring::routes())
+    Router::new()
+        .merge(log_pages::routes())
+        .merge(rest::routes().layer(from_fn(remember_names)))
+        .merge(monitoring::routes())
 }

@@ -145,6 +145,25 @@ pub struct Meter {
     /// Up to when an earlier run has counted.
     counted_until: Timestamp,
     pub preempted: Resources,
+    pub preemptions: Preemptions,
+}
+
+/// The containers that were taken from an application. The store does not keep these counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Preemptions {
+    pub masters: u32,
+    pub others: u32,
+    pub memory_mb: u64,
+    pub vcores: u64,
+}
+
+impl Preemptions {
+    pub fn count(&mut self, size: Resources, is_master: bool) {
+        let count = if is_master { &mut self.masters } else { &mut self.others };
+        *count = count.saturating_add(1);
+        self.memory_mb = self.memory_mb.saturating_add(size.memory_mb());
+        self.vcores = self.vcores.saturating_add(size.vcores());
+    }
 }
 
 impl Meter {

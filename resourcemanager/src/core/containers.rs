@@ -106,6 +106,7 @@ impl Core {
         self.scheduler.count_preemption(id);
         self.effects.push(Effect::NewsFor(id.application()));
         if let Some(application) = self.applications.get_mut(&id.application()) {
+            application.meter.preemptions.count(grant.resources, grant.is_master);
             application.meter.preempted +=
                 grant.resources.times(self.now.0.saturating_sub(grant.granted_at.0));
         }

@@ -236,6 +236,7 @@ pub struct NodeRegistration {
     /// What the node's host name resolves to.
     pub addresses: Vec<IpAddr>,
     pub web_port: u16,
+    pub version: Arc<str>,
     pub rack: Arc<str>,
     pub capacity: Resources,
     pub health: Option<NodeHealth>,

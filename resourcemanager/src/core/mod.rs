@@ -39,7 +39,7 @@ use spinnery_schedulers::Scheduler;
 
 pub use access::{Access, QueueRights};
 use application::{Application, Applications};
-pub use application::{Attempt, Facts, WebNode};
+pub use application::{Attempt, Facts, Preemptions, WebNode};
 use backlog::Backlog;
 pub use backlog::Load;
 pub use effect::*;

@@ -12,7 +12,7 @@ use spinnery_schedulers::{ApplicationUsage, Scheduler};
 
 use super::application::Application;
 use super::nodes::Node;
-use super::{Attempt, Caller, Core, Drain, Facts, NodeUtilization, Placed, Refusal};
+use super::{Attempt, Caller, Core, Drain, Facts, NodeUtilization, Placed, Preemptions, Refusal};
 
 /// How many entries are looked at for one page.
 const PAGE_SIZE: usize = 128;
@@ -48,6 +48,7 @@ pub struct ApplicationDetails {
     pub usage: Option<ApplicationUsage>,
     pub resource_seconds: Resources,
     pub preempted_seconds: Resources,
+    pub preemptions: Preemptions,
     pub log_status: LogStatus,
 }
 
@@ -55,6 +56,8 @@ pub struct ApplicationDetails {
 pub struct NodeReport {
     pub id: NodeId,
     pub web_port: u16,
+    /// Of Hadoop, as its NodeManager gave it.
+    pub version: Arc<str>,
     pub rack: Arc<str>,
     pub label: String,
     pub state: NodeState,
@@ -171,6 +174,7 @@ impl Core {
                 usage: self.scheduler.application_usage(application.facts.id),
                 resource_seconds: seconds(application.meter.total(self.now)),
                 preempted_seconds: seconds(application.meter.preempted),
+                preemptions: application.meter.preemptions,
                 log_status: self.log_status(application),
             }),
         }
@@ -267,12 +271,18 @@ impl Core {
         )
     }
 
+    /// Of a node that is registered, or has departed.
+    pub fn find_node_report(&self, id: &NodeId) -> Option<NodeReport> {
+        self.nodes.known(id).map(|node| self.node_report(node))
+    }
+
     pub(super) fn node_report(&self, node: &Node) -> NodeReport {
         let usage = self.scheduler.node_usage(&node.id);
         let used = usage.map_or(Resources::ZERO, |usage| usage.used);
         NodeReport {
             id: node.id.clone(),
             web_port: node.web_port,
+            version: Arc::clone(&node.version),
             rack: Arc::clone(&node.rack),
             label: self.scheduler.node_label(&node.id).to_owned(),
             state: node.state,

@@ -155,7 +155,7 @@ impl AdminPort {
         })
     }
 
-    async fn add_labels(
+    pub async fn add_labels(
         self: Arc<Self>,
         caller: Caller,
         request: wire::AddLabelsRequest,
@@ -171,7 +171,7 @@ impl AdminPort {
         self.order(AdminOrder::AddLabels(labels)).await
     }
 
-    async fn remove_labels(
+    pub async fn remove_labels(
         self: Arc<Self>,
         caller: Caller,
         request: wire::RemoveLabelsRequest,
@@ -180,7 +180,7 @@ impl AdminPort {
         self.order(AdminOrder::RemoveLabels(request.labels)).await
     }
 
-    async fn label_nodes(
+    pub async fn label_nodes(
         self: Arc<Self>,
         caller: Caller,
         request: wire::LabelNodesRequest,
@@ -232,7 +232,7 @@ impl AdminPort {
         Ok(wire::DrainingNodesReply { nodes, ..Default::default() })
     }
 
-    async fn resize_nodes(
+    pub async fn resize_nodes(
         self: Arc<Self>,
         caller: Caller,
         request: wire::ResizeNodesRequest,

@@ -13,7 +13,9 @@ use spinnery_protocol::{Exception, ExceptionClass};
 use spinnery_schedulers::AskError;
 
 use crate::core::Refusal;
+pub use admin::AdminPort;
 pub use client::ClientPort;
+pub use encode::time as iso_time;
 pub use gate::AdminGate;
 pub use master::MasterPort;
 pub use tracker::TrackerPort;

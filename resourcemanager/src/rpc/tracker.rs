@@ -23,6 +23,7 @@ const NO_LABELS_FROM_NODES: &str =
     "Spinnery takes node labels from rmadmin -replaceLabelsOnNode, not from NodeManagers";
 
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(15);
+const MAX_VERSION_CHARS: usize = 100;
 
 pub struct TrackerPort(pub Arc<Cluster>);
 
@@ -72,6 +73,7 @@ impl TrackerPort {
             survivors: survivors.collect::<Answer<_>>()?,
             web_port: u16::try_from(request.web_port())
                 .map_err(|_| ExceptionClass::YARN.with("The node's web port is no port number"))?,
+            version: request.version().chars().take(MAX_VERSION_CHARS).collect::<String>().into(),
             capacity: request.capacity.decode(&cluster.types)?,
             health: request.status.health.as_ref().map(wire::NodeHealth::decode),
             containers: containers.collect::<Answer<_>>()?,

@@ -3,15 +3,12 @@
 
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::routing::get;
-use axum::{Json, Router};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
-use serde_json::json;
-use spinnery_protocol::HADOOP_VERSION;
 
 use crate::daemon::Daemon;
 use crate::ha::find_active;
@@ -19,8 +16,7 @@ use crate::term::Active;
 
 pub fn router(daemon: Arc<Daemon>) -> Router {
     Router::new()
-        .route("/ws/v1/cluster", get(info))
-        .route("/ws/v1/cluster/info", get(info))
+        .merge(super::rest::daemon::routes())
         .merge(super::monitoring::routes())
         .fallback(pass_on)
         .with_state(daemon)
@@ -36,20 +32,6 @@ impl Daemon {
         let Some(active) = self.active() else { return Ok(()) };
         active.cluster.core.read(|core| core.takes_new_work()).await.map_err(|it| it.to_string())
     }
-}
-
-async fn info(State(daemon): State<Arc<Daemon>>) -> Response {
-    let active = daemon.active();
-    let started_on = active.as_ref().map_or(daemon.started_at.as_i64(), |active| active.cluster.id);
-    let info = json!({
-        "id": started_on,
-        "startedOn": started_on,
-        "state": "STARTED",
-        "haState": if active.is_some() { "ACTIVE" } else { "STANDBY" },
-        "resourceManagerVersion": HADOOP_VERSION,
-        "hadoopVersion": HADOOP_VERSION,
-    });
-    Json(json!({ "clusterInfo": info })).into_response()
 }
 
 async fn pass_on(State(daemon): State<Arc<Daemon>>, request: Request) -> Response {

@@ -4,6 +4,7 @@ pub mod front;
 mod monitoring;
 mod policies;
 mod proxy;
+mod rest;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use spinnery_conf::Address;
-use spinnery_web::callers::{refuse_other_origins, viewer};
+use spinnery_web::callers::{refuse_other_origins, remember_names, viewer};
 use tokio::net::TcpListener;
 
 use crate::Cluster;
@@ -39,8 +40,8 @@ pub fn url(address: &Address) -> String {
 }
 
 pub fn router(cluster: Arc<Cluster>) -> Router {
-    let own = routes().layer(from_fn(refuse_other_origins)).with_state(Arc::clone(&cluster));
-    own.merge(proxy::routes_in(cluster))
+    let own = routes().layer(from_fn(remember_names)).layer(from_fn(refuse_other_origins));
+    own.with_state(Arc::clone(&cluster)).merge(proxy::routes_in(cluster))
 }
 
 /// The ResourceManager's own routes. None may change anything on a `GET`, or grant the origins
@@ -48,6 +49,7 @@ pub fn router(cluster: Arc<Cluster>) -> Router {
 fn routes() -> Router<Arc<Cluster>> {
     Router::new()
         .route("/ws/v1/spinnery/policies", get(policies::report))
+        .merge(rest::routes())
         .fallback(async || (StatusCode::NOT_IMPLEMENTED, NOT_SERVED))
 }
 

@@ -147,6 +147,7 @@ impl Rig {
             id: node(host),
             addresses: Vec::new(),
             web_port: 2,
+            version: Default::default(),
             rack: DEFAULT_RACK.into(),
             capacity: GB.times(8),
             health: None,

@@ -93,6 +93,7 @@ impl World {
             id: id.clone(),
             addresses: Vec::new(),
             web_port: 1,
+            version: Default::default(),
             rack: DEFAULT_RACK.into(),
             capacity: CAPACITY,
             health: None,

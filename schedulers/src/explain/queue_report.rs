@@ -24,6 +24,8 @@ pub struct QueueReport {
     pub guarantee: Resources,
     /// At most the partition.
     pub maximum: Resources,
+    /// The same, however small the partition is.
+    pub configured_maximum: Resources,
     /// Fair's `minResources`.
     pub minimum: Resources,
     /// Fair's share if every queue were busy.
@@ -70,6 +72,9 @@ pub struct UserReport {
     pub used: Resources,
     pub limit: Option<Resources>,
     pub masters: Resources,
+    pub master_limit: Option<Resources>,
+    /// Whether one of its active applications waits for a container.
+    pub is_asking: bool,
     pub applications: usize,
     /// Those that no limit on applications or masters holds back.
     pub active_applications: u32,
@@ -146,6 +151,8 @@ impl Scheduler {
             used: user.accounts.at(partition).used,
             limit: self.limit_of(user, partition).map(|limit| measure.reported(limit)),
             masters: user.masters.at(partition),
+            master_limit: self.user_master_limit(user, partition).map(|it| measure.reported(it)),
+            is_asking: user.asking > 0,
             applications: user.applications.len(),
             active_applications: user.active,
         };
@@ -160,6 +167,7 @@ impl Scheduler {
             status: queue.status(),
             guarantee: limits.guarantee,
             maximum,
+            configured_maximum: limits.maximum,
             minimum: limits.minimum,
             steady_share: limits.steady_share,
             capacity: capacities[0],

@@ -82,6 +82,7 @@ impl Cluster {
             let node = NodeRegistration {
                 id: id.clone(),
                 web_port: 0,
+                version: Default::default(),
                 rack: DEFAULT_RACK.into(),
                 addresses: Vec::new(),
                 capacity,

@@ -25,6 +25,7 @@ impl Core {
             id,
             addresses,
             web_port,
+            version,
             rack,
             capacity,
             health,
@@ -58,7 +59,7 @@ impl Core {
         let health = health.unwrap_or(NodeHealth::healthy(self.now));
         (node.registration, node.last_heard) = (registration, self.now);
         (node.addresses, node.web_port, node.rack) = (addresses, web_port, rack);
-        (node.capacity, node.health) = (capacity, health.clone());
+        (node.capacity, node.health, node.version) = (capacity, health.clone(), version);
         node.orders = NodeOrders { capacity: overruled, ..NodeOrders::default() };
         node.last_orders = Arc::default();
         // The ends of these may have been among the orders that it never got.

@@ -26,6 +26,7 @@ pub struct Node {
     /// What its host name resolved to, for lists that name it by address.
     pub addresses: Vec<IpAddr>,
     pub web_port: u16,
+    pub version: Arc<str>,
     pub rack: Arc<str>,
     pub capacity: Resources,
     pub state: NodeState,
@@ -51,6 +52,7 @@ impl Node {
             registration: 0,
             addresses: Vec::new(),
             web_port: 0,
+            version: Arc::default(),
             rack: DEFAULT_RACK.into(),
             capacity: Resources::ZERO,
             state,

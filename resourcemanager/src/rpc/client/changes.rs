@@ -9,7 +9,7 @@ use crate::core::{Caller, Input};
 use crate::rpc::{Answer, encode, short_text, submission};
 
 impl ClientPort {
-    pub(super) async fn new_application(
+    pub async fn new_application(
         self: Arc<Self>,
         _: Caller,
         _: wire::NewApplicationRequest,
@@ -22,7 +22,7 @@ impl ClientPort {
         })
     }
 
-    pub(super) async fn submit(
+    pub async fn submit(
         self: Arc<Self>,
         caller: Caller,
         request: wire::SubmitRequest,
@@ -39,7 +39,7 @@ impl ClientPort {
         Ok(wire::Empty::new())
     }
 
-    pub(super) async fn kill(
+    pub async fn kill(
         self: Arc<Self>,
         caller: Caller,
         mut request: wire::KillRequest,
@@ -50,7 +50,7 @@ impl ClientPort {
         Ok(wire::KillReply { is_complete: Some(true), ..Default::default() })
     }
 
-    pub(super) async fn fail_attempt(
+    pub async fn fail_attempt(
         self: Arc<Self>,
         caller: Caller,
         request: wire::FailAttemptRequest,
@@ -61,7 +61,7 @@ impl ClientPort {
         Ok(wire::Empty::new())
     }
 
-    pub(super) async fn signal(
+    pub async fn signal(
         self: Arc<Self>,
         caller: Caller,
         request: wire::RelaySignalRequest,
@@ -71,7 +71,7 @@ impl ClientPort {
         Ok(wire::Empty::new())
     }
 
-    pub(super) async fn move_application(
+    pub async fn move_application(
         self: Arc<Self>,
         caller: Caller,
         mut request: wire::MoveRequest,
@@ -83,7 +83,7 @@ impl ClientPort {
         Ok(wire::Empty::new())
     }
 
-    pub(super) async fn set_priority(
+    pub async fn set_priority(
         self: Arc<Self>,
         caller: Caller,
         request: wire::PriorityRequest,
@@ -98,7 +98,7 @@ impl ClientPort {
         Ok(wire::PriorityReply { priority: field(priority), ..Default::default() })
     }
 
-    pub(super) async fn set_deadline(
+    pub async fn set_deadline(
         self: Arc<Self>,
         caller: Caller,
         request: wire::DeadlinesRequest,

@@ -101,12 +101,17 @@ impl Cluster {
         }
     }
 
-    fn lifetime(&self, report: &ApplicationReport) -> TimeoutEntry {
-        let remaining_seconds = match report.deadline {
+    /// Of its lifetime; -1 if that has no limit.
+    pub fn remaining_seconds(&self, report: &ApplicationReport) -> Option<i64> {
+        match report.deadline {
             None => Some(-1),
             Some(_) if report.state.has_ended() => Some(0),
             Some(deadline) => long(deadline.since(self.clock.now()).as_secs()),
-        };
+        }
+    }
+
+    fn lifetime(&self, report: &ApplicationReport) -> TimeoutEntry {
+        let remaining_seconds = self.remaining_seconds(report);
         let kind = enumeration(wire::TimeoutKind::LIFETIME);
         let expires_at = Some(report.deadline.map_or("UNLIMITED".into(), time));
         let timeout = field(Timeout { kind, expires_at, remaining_seconds, ..Default::default() });

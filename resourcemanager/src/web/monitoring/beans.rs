@@ -2,7 +2,6 @@
 
 use serde_json::json;
 use spinnery_conf::queues::{Amount, DEFAULT_PARTITION, SchedulerKind};
-use spinnery_protocol::HADOOP_VERSION;
 use spinnery_records::{NodeState, Resources};
 use spinnery_schedulers::{QueueReport, Tally};
 use spinnery_web::jmx::Bean;
@@ -161,7 +160,7 @@ pub async fn of_nodes(cluster: &Cluster) -> Result<Bean, Refusal> {
             "NodeHTTPAddress": format!("{}:{}", node.id.host, node.web_port),
             "LastHealthUpdate": node.health.checked_at.0,
             "HealthReport": node.health.report,
-            "NodeManagerVersion": HADOOP_VERSION,
+            "NodeManagerVersion": &*node.version,
         });
         // An unhealthy node is not the scheduler's.
         if node.state != NodeState::Unhealthy {

@@ -1,0 +1,240 @@
+//! `/ws/v1/node`, and `/conf`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{FromRequestParts, Path, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Uri};
+use axum::response::Response;
+use axum::routing::{any, get};
+use spinnery_protocol::HADOOP_VERSION;
+use spinnery_records::{ApplicationId, ContainerId};
+use spinnery_web::callers::Visitor;
+use spinnery_web::fields;
+use spinnery_web::rest::{
+    Answer, Document, Fault, Parameters, Value, api, application_id, configuration, text, versions,
+};
+
+use super::log_access::authorize;
+use super::rest_logs;
+use crate::health;
+use crate::ledger::Container;
+use crate::logs::ContainerLogs;
+use crate::node::Node;
+use crate::tasks::blocking;
+
+/// Hadoop's. An application here is `RUNNING`, and then `FINISHING_CONTAINERS_WAIT`.
+const APPLICATION_STATES: [&str; 6] = [
+    "NEW",
+    "INITING",
+    "RUNNING",
+    "FINISHING_CONTAINERS_WAIT",
+    "APPLICATION_RESOURCES_CLEANINGUP",
+    "FINISHED",
+];
+
+pub fn routes() -> Router<Arc<Node>> {
+    let routes = [
+        ("", get(info)),
+        ("/info", get(info)),
+        ("/apps", get(applications)),
+        ("/apps/{application}", get(application)),
+        ("/containers", get(containers)),
+        ("/containers/{container}", get(container)),
+        ("/containers/{container}/logs", get(rest_logs::list)),
+        ("/containers/{container}/logs/{file}", get(rest_logs::read)),
+        ("/containerlogs/{container}/{file}", get(rest_logs::read)),
+        ("/{*other}", any(missing)),
+    ];
+    api("/ws/v1/node", routes).merge(api("", [("/conf", get(conf))]))
+}
+
+/// A request by someone whom the site lets in.
+pub struct Visit {
+    pub node: Arc<Node>,
+    user: String,
+}
+
+impl FromRequestParts<Arc<Node>> for Visit {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Fault> {
+        let visitor = Visitor::from_request_parts(parts, node).await?;
+        Ok(Visit { user: visitor.name_under(&node.settings.rest.viewers)?, node: Arc::clone(node) })
+    }
+}
+
+impl Visit {
+    /// This may block.
+    pub fn may_view(&self, id: ApplicationId) -> Result<(), Fault> {
+        authorize(&self.node, id, Some(&self.user)).map_err(Fault::forbidden)
+    }
+
+    fn is_listed(&self, id: ApplicationId) -> bool {
+        !self.node.settings.rest.filters_lists || self.may_view(id).is_ok()
+    }
+}
+
+async fn conf(
+    State(node): State<Arc<Node>>,
+    visitor: Visitor,
+    headers: HeaderMap,
+    parameters: Parameters,
+) -> Result<Response, Fault> {
+    configuration::answer(node.settings.rest.clone(), &visitor, &headers, &parameters).await
+}
+
+async fn missing(uri: Uri) -> Fault {
+    match uri.path().split('/').skip(4).collect::<Vec<_>>()[..] {
+        ["auxiliaryservices", ..] => {
+            Fault::bad_request("Auxiliary services manifest is not enabled")
+        }
+        ["jstack", ..] | ["apps", _, "jstack", ..] => Fault::unsupported("thread dumps"),
+        ["resources", ..] => Fault::unsupported("resource plugins"),
+        ["yarn", "sysfs", ..] => Fault::unsupported("the YARN service framework"),
+        _ => Fault::no_route(uri.path()),
+    }
+}
+
+async fn info(Visit { node, .. }: Visit) -> Document {
+    let (health, monitor) = (health::verdict(&node), &node.settings.monitor);
+    let (capacity, started_at) = {
+        let ledger = node.ledger();
+        (ledger.capacity, ledger.counters.since)
+    };
+    let types = node.settings.resource_types.iter().map(|(name, units)| match units {
+        "" => name.to_owned(),
+        units => format!("{name} (unit={units})"),
+    });
+    let own = ["nodeManagerVersion", "nodeManagerBuildVersion", "nodeManagerVersionBuiltOn"];
+    let content = fields! {
+        "healthReport": health.report,
+        "totalVmemAllocatedContainersMB": (capacity.memory_mb() as f32 * monitor.virtual_ratio) as u64,
+        "totalPmemAllocatedContainersMB": capacity.memory_mb(),
+        "totalVCoresAllocatedContainers": capacity.vcores(),
+        "vmemCheckEnabled": monitor.checks_virtual,
+        "pmemCheckEnabled": monitor.checks_physical,
+        "lastNodeUpdateTime": health.checked_at,
+        "resourceTypes": types.collect::<Vec<_>>().join(", "),
+        "nodeHealthy": health.is_healthy,
+    };
+    let identity = fields! {
+        "id": text(&node.id),
+        "nodeHostName": &node.id.host,
+        "nmStartupTime": started_at,
+    };
+    Document::named("nodeInfo", content.and(versions(own, HADOOP_VERSION)).and(identity))
+}
+
+struct Guest {
+    id: ApplicationId,
+    state: &'static str,
+    user: Arc<str>,
+    containers: Vec<ContainerId>,
+}
+
+fn guests(node: &Node) -> BTreeMap<ApplicationId, Guest> {
+    let ledger = node.ledger();
+    let guests = ledger.applications.values().map(|it| {
+        let state = if it.tasks.is_ending() { "FINISHING_CONTAINERS_WAIT" } else { "RUNNING" };
+        (it.id, Guest { id: it.id, state, user: Arc::clone(&it.user), containers: Vec::new() })
+    });
+    let mut guests: BTreeMap<_, _> = guests.collect();
+    for (id, _) in ledger.containers.iter().filter(|(_, container)| !container.has_ended()) {
+        guests.entry(id.application()).and_modify(|guest| guest.containers.push(*id));
+    }
+    guests
+}
+
+impl From<Guest> for Value {
+    fn from(guest: Guest) -> Value {
+        fields! {
+            "id": text(guest.id),
+            "state": guest.state,
+            "user": &guest.user,
+            "containerids": Value::from_iter(guest.containers.iter().map(text)),
+        }
+    }
+}
+
+async fn applications(visit: Visit, parameters: Parameters) -> Answer {
+    if let Some(state) = parameters.one("state").filter(|it| !APPLICATION_STATES.contains(it)) {
+        let states = APPLICATION_STATES.join(", ");
+        return Err(Fault::illegal_argument(format_args!("{state} is none of {states}")));
+    }
+    if parameters.given("user") == Some("") {
+        return Err(Fault::bad_request("Error: You must specify a non-empty string for the user"));
+    }
+    blocking(move || {
+        let wanted = guests(&visit.node).into_values().filter(|guest| {
+            parameters.one("state").is_none_or(|state| state == guest.state)
+                && parameters.one("user").is_none_or(|user| *user == *guest.user)
+                && visit.is_listed(guest.id)
+        });
+        Ok(Document::named("apps", fields! { "app": Value::from_iter(wanted) }))
+    })
+    .await
+}
+
+async fn application(visit: Visit, Path(id): Path<String>) -> Answer {
+    let guest = guests(&visit.node).remove(&application_id(&id)?);
+    let guest =
+        guest.ok_or_else(|| Fault::not_found(format_args!("app with id {id} not found")))?;
+    Ok(Document::named("app", guest.into()))
+}
+
+async fn containers(visit: Visit) -> Document {
+    blocking(move || {
+        let ids: Vec<ContainerId> = visit.node.ledger().containers.keys().copied().collect();
+        let listed = ids.into_iter().filter(|id| visit.is_listed(id.application()));
+        let described: Value = listed.filter_map(|id| describe(&visit, id)).collect();
+        Document::named("containers", fields! { "container": described })
+    })
+    .await
+}
+
+async fn container(visit: Visit, Path(id): Path<String>) -> Answer {
+    let id = container_id(&id)?;
+    let described = blocking(move || describe(&visit, id)).await;
+    let missing = || Fault::not_found(format_args!("container with id, {id}, not found"));
+    Ok(Document::named("container", described.ok_or_else(missing)?))
+}
+
+pub fn container_id(text: &str) -> Result<ContainerId, Fault> {
+    text.parse().map_err(|_| Fault::bad_request(format_args!("invalid container id, {text}")))
+}
+
+/// Diagnostics hold the end of the container's log, so they are for those who may read that.
+fn describe(visit: &Visit, id: ContainerId) -> Option<Value> {
+    let (node, may_view) = (&visit.node, visit.may_view(id.application()).is_ok());
+    let described = node.with_container(id, |container| {
+        let (grant, status) = (&container.grant, &container.status);
+        let page = format!("http://{}:{}/node/containerlogs", node.id.host, node.web_port);
+        fields! {
+            "id": text(id),
+            "state": state_of(container),
+            "exitCode": status.exit_status.0,
+            "diagnostics": if may_view { status.diagnostics.as_str() } else { "" },
+            "user": &grant.user,
+            "totalMemoryNeededMB": grant.resources.memory_mb(),
+            "totalVCoresNeeded": grant.resources.vcores(),
+            "executionType": "GUARANTEED",
+            "containerLogsLink": format!("{page}/{id}/{}", grant.user),
+            "nodeId": text(&node.id),
+        }
+    });
+    let files = may_view.then(|| ContainerLogs::find(&node.disks.all().logs, id).list());
+    let names: Value = files.into_iter().flatten().map(|file| file.name).collect();
+    Some(described.ok()?.and(fields! { "containerLogFiles": names }))
+}
+
+pub fn state_of(container: &Container) -> &'static str {
+    match container.processes {
+        _ if container.has_ended() => "DONE",
+        _ if container.is_stopping() => "KILLING",
+        Some(_) => "RUNNING",
+        None => "LOCALIZING",
+    }
+}

@@ -1,0 +1,112 @@
+//! Containers' logs, in the form that Hadoop's `yarn logs` prints as it gets them.
+
+use std::ops::Range;
+
+use axum::body::{Body, Bytes};
+use axum::extract::Path;
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use spinnery_records::{ContainerId, Timestamp};
+use spinnery_web::fields;
+use spinnery_web::rest::{Answer, Document, Fault, Format, Parameters, Value, date, text};
+
+use super::log_access::chunks;
+use super::rest::{Visit, container_id, state_of};
+use crate::logs::ContainerLogs;
+use crate::tasks::blocking;
+
+/// This may block.
+fn logs_of(visit: &Visit, id: ContainerId) -> Result<ContainerLogs, Fault> {
+    let logs = ContainerLogs::find(&visit.node.disks.all().logs, id);
+    // One that is still being localized has no folder yet.
+    if !logs.exist() && !visit.node.ledger().containers.contains_key(&id) {
+        return Err(Fault::not_found(format_args!("{id} has no logs on this node")));
+    }
+    visit.may_view(id.application())?;
+    Ok(logs)
+}
+
+pub async fn list(visit: Visit, headers: HeaderMap, Path(id): Path<String>) -> Answer {
+    let (id, node) = (container_id(&id)?, text(&visit.node.id));
+    let files = blocking(move || logs_of(&visit, id).map(|logs| logs.list())).await?;
+    let files = files.into_iter().map(|file| {
+        fields! {
+            "fileName": file.name,
+            "fileSize": text(file.length),
+            "lastModifiedTime": date(Timestamp::from_i64(file.modified.0.saturating_mul(1000))),
+        }
+    });
+    let logs = fields! {
+        "containerLogInfo": Value::from_iter(files),
+        "logAggregationType": "LOCAL",
+        "containerId": text(id),
+        "nodeId": node,
+    };
+    Ok(match Format::accepted_in(&headers) {
+        Format::Json => Document::named("containerLogsInfo", logs),
+        Format::Xml => Document::bare("containerLogsInfoes", fields! { "containerLogsInfo": logs }),
+    })
+}
+
+/// `yarn logs` prints whatever comes, so a refusal is plain text too.
+pub async fn read(
+    visit: Visit,
+    parameters: Parameters,
+    Path((id, name)): Path<(String, String)>,
+) -> Response {
+    let answer = blocking(move || open(&visit, &parameters, container_id(&id)?, &name)).await;
+    answer.unwrap_or_else(Fault::into_text)
+}
+
+fn open(
+    visit: &Visit,
+    parameters: &Parameters,
+    id: ContainerId,
+    name: &str,
+) -> Result<Response, Fault> {
+    let content_type = match parameters.one("format") {
+        None | Some("text") => "text/plain;charset=utf-8",
+        Some("octet-stream") => "application/octet-stream",
+        Some(_) => {
+            let valid = "The valid values for the parameter : format are [text, octet-stream]";
+            return Err(Fault::bad_request(valid));
+        }
+    };
+    let size = (parameters.one("size").map_or(Ok(i64::MAX), str::parse))
+        .map_err(|_| Fault::bad_request("size must be a number of bytes; below 0, from the end"))?;
+    let (file, length) = (logs_of(visit, id)?.open(name))
+        .ok_or_else(|| Fault::not_found(format_args!("{id} has no log {name:?} on this node")))?;
+    let modified = file.metadata().and_then(|it| it.modified()).map_err(Fault::unavailable)?;
+
+    let title = format!("Container: {id} on {}", visit.node.id);
+    let heading = format!(
+        "{title}\nLogAggregationType: LOCAL\n{}\nLogType:{name}\nLogLastModifiedTime:{}\n\
+         LogLength:{length}\nLogContents:\n",
+        "=".repeat(title.len()),
+        date(modified.into()),
+    );
+    let end = format!("End of LogType:{name}");
+    let caveat = match visit.node.with_container(id, |container| state_of(container)) {
+        Ok("RUNNING") => {
+            format!(
+                "This log file belongs to a running container ({id}) and so may not be complete."
+            )
+        }
+        _ => String::new(),
+    };
+    let ending = format!("{end}.{caveat}\n{}\n\n", "*".repeat(end.chars().count() + 50));
+
+    let piece = |text: String| stream::iter([Ok(Bytes::from(text))]);
+    let contents = chunks(file, part(length, size)).map_err(Fault::unavailable)?;
+    let body = Body::from_stream(piece(heading).chain(contents).chain(piece(ending)));
+    Ok(([(header::CONTENT_TYPE, content_type)], body).into_response())
+}
+
+/// The first `size` bytes or, if that is negative, the last.
+fn part(length: u64, size: i64) -> Range<u64> {
+    match u64::try_from(size) {
+        Ok(size) => 0..size.min(length),
+        Err(_) => length.saturating_add_signed(size)..length,
+    }
+}

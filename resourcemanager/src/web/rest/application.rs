@@ -1,0 +1,222 @@
+//! One application, as Hadoop's `AppInfo`.
+
+use axum::extract::Path;
+use spinnery_conf::queues::SchedulerKind;
+use spinnery_records::{ApplicationState, Ask, LogStatus, Resources, Timestamp};
+use spinnery_schedulers::{ApplicationUsage, Demand, PartitionUsage};
+use spinnery_web::fields;
+use spinnery_web::rest::{Answer, Document, Fault, Parameters, Value, application_id, text};
+
+use super::{Visit, amounts, amounts_by_name, attempts};
+use crate::Cluster;
+use crate::core::{ApplicationDetails, ApplicationReport, Core};
+use crate::rpc::iso_time;
+
+/// Which of the fields that `deSelects` can leave out are wanted.
+#[derive(Clone, Copy)]
+pub struct Selection {
+    requests: bool,
+    timeouts: bool,
+    label: bool,
+    master_label: bool,
+    partitions: bool,
+}
+
+impl Selection {
+    const NAMES: [&str; 5] = [
+        "resourceRequests",
+        "timeouts",
+        "appNodeLabelExpression",
+        "amNodeLabelExpression",
+        "resourceInfo",
+    ];
+
+    pub fn read(parameters: &Parameters) -> Result<Self, Fault> {
+        let unwanted = parameters.all("deSelects");
+        let is_known = |name: &str| Self::NAMES.iter().any(|it| it.eq_ignore_ascii_case(name));
+        if let Some(name) = unwanted.iter().find(|name| !is_known(name)) {
+            return Err(Fault::bad_request(format_args!(
+                "Invalid deSelects string {name} specified. It should be one of [{}]",
+                Self::NAMES.join(", ")
+            )));
+        }
+        let [requests, timeouts, label, master_label, partitions] =
+            Self::NAMES.map(|name| !unwanted.iter().any(|it| it.eq_ignore_ascii_case(name)));
+        Ok(Selection { requests, timeouts, label, master_label, partitions })
+    }
+
+    /// Adds to a report what only REST shows.
+    pub fn complete(self, core: &Core, report: ApplicationReport) -> Described {
+        let is_wanted = report.details.is_some() && (self.requests || self.partitions);
+        let demand = is_wanted.then(|| core.scheduler().demand(report.facts.id)).flatten();
+        let partitions = self.partitions && core.scheduler().plan().kind == SchedulerKind::Capacity;
+        Described { report, demand, selection: Selection { partitions, ..self } }
+    }
+}
+
+pub struct Described {
+    report: ApplicationReport,
+    demand: Option<Demand>,
+    selection: Selection,
+}
+
+pub async fn show(visit: Visit, Path(id): Path<String>) -> Answer {
+    let (id, selection) = (application_id(&id)?, Selection::read(&visit.parameters)?);
+    let Visit { cluster, caller, .. } = visit;
+    let read =
+        move |core: &Core| Ok(selection.complete(core, core.application_report(&caller, id)?));
+    Ok(Document::named("app", cluster.read_about(id, read).await?.into_value(&cluster)))
+}
+
+impl Described {
+    pub fn into_value(self, cluster: &Cluster) -> Value {
+        let Described { report, demand, selection } = self;
+        let (facts, details) = (&report.facts, report.details.as_ref());
+        let attempt = details.and_then(|details| details.attempt.as_ref());
+        let master_node = attempt.and_then(|attempt| attempt.master_node.as_ref());
+        let address = attempt.and_then(|attempt| attempt.address.as_ref());
+        let tracking_ui = match report.state {
+            ApplicationState::Running => Some("ApplicationMaster"),
+            state => state.has_ended().then_some("History"),
+        };
+        let if_shown = |time: Option<Timestamp>| time.filter(|_| details.is_some());
+        let end = report.finished_at.unwrap_or_else(|| cluster.clock.now());
+        let summary = fields! {
+            "id": text(facts.id),
+            "user": &facts.user,
+            "name": &facts.name,
+            "queue": &report.queue,
+            "state": text(report.state),
+            "finalStatus": text(report.final_status),
+            "progress": attempt.map_or(0.0, |attempt| attempt.progress * 100.0),
+            "trackingUI": tracking_ui.unwrap_or("UNASSIGNED"),
+            "trackingUrl": tracking_ui.and(details).map(|it| tracking_url(cluster, &report, it)),
+            "diagnostics": details.map_or("", |details| &*details.diagnostics),
+            "clusterId": cluster.id,
+            "applicationType": &facts.kind,
+            "applicationTags": facts.tags.join(","),
+            "priority": report.priority.0,
+            "startedTime": if_shown(Some(facts.submitted_at)).unwrap_or_default(),
+            "launchTime": if_shown(report.launched_at).unwrap_or_default(),
+            "finishedTime": if_shown(report.finished_at).unwrap_or_default(),
+            "elapsedTime": details.map_or(0, |_| end.0.saturating_sub(facts.submitted_at.0)),
+            "amContainerLogs": attempt.and_then(|it| attempts::master_logs(it, &facts.user)),
+            "amHostHttpAddress": master_node.map(attempts::web_address),
+            "amRPCAddress": (address.filter(|address| address.port != -1))
+                .map(|address| format!("{}:{}", address.host, address.port)),
+            "masterNodeId": master_node.map_or_else(String::new, |node| node.id.to_string()),
+        };
+        let asks = demand.iter().filter(|_| selection.requests).flat_map(|demand| &demand.asks);
+        let partitions = demand.as_ref().filter(|_| selection.partitions).map(|demand| {
+            let usages = demand.partitions.iter().map(|it| partition(cluster, it));
+            fields! { "resourceUsagesByPartition": Value::from_iter(usages) }
+        });
+        let has_master_label = selection.master_label && !facts.is_unmanaged;
+        summary.and(usage(cluster, details)).and(fields! {
+            "resourceRequests": Value::from_iter(asks.map(|ask| request(cluster, ask))),
+            "logAggregationStatus": details.map(|details| log_status(details.log_status)),
+            "unmanagedApplication": facts.is_unmanaged,
+            "appNodeLabelExpression": facts.partition.as_ref().filter(|_| selection.label),
+            "amNodeLabelExpression": has_master_label.then_some(&facts.master_partition),
+            "resourceInfo": partitions,
+            "timeouts": selection.timeouts.then(|| timeouts(cluster, &report)),
+        })
+    }
+}
+
+/// As `WebAppUtils.getURLWithScheme` does, this makes even "N/A" into a URL.
+fn tracking_url(
+    cluster: &Cluster,
+    report: &ApplicationReport,
+    details: &ApplicationDetails,
+) -> String {
+    match details.attempt.as_ref().and_then(|it| cluster.attempt_report(it).tracking_url) {
+        Some(url) if url.contains("://") => url,
+        Some(url) => format!("http://{url}"),
+        None => format!("{}/cluster/app/{}", cluster.web_url, report.facts.id),
+    }
+}
+
+/// What is held now is -1 once the application has ended. All is 0 to one who may not view it.
+fn usage(cluster: &Cluster, details: Option<&ApplicationDetails>) -> Value {
+    let usage = details.and_then(|details| details.usage.as_ref());
+    let held = |amount: fn(&ApplicationUsage) -> u64| match usage {
+        Some(usage) => Value::from(amount(usage)),
+        None => Value::from(if details.is_some() { -1 } else { 0 }),
+    };
+    let seconds = details.map_or(Resources::ZERO, |details| details.resource_seconds);
+    let lost_seconds = details.map_or(Resources::ZERO, |details| details.preempted_seconds);
+    let preemptions = details.map(|details| details.preemptions).unwrap_or_default();
+    fields! {
+        "allocatedMB": held(|it| it.used.memory_mb()),
+        "allocatedVCores": held(|it| it.used.vcores()),
+        "reservedMB": held(|it| it.reserved.memory_mb()),
+        "reservedVCores": held(|it| it.reserved.vcores()),
+        "runningContainers": held(|it| it.containers as u64),
+        "memorySeconds": seconds.memory_mb(),
+        "vcoreSeconds": seconds.vcores(),
+        "queueUsagePercentage": usage.map_or(0.0, |usage| usage.queue_fraction * 100.0),
+        "clusterUsagePercentage": usage.map_or(0.0, |usage| usage.cluster_fraction * 100.0),
+        "resourceSecondsMap": details.map(|_| amounts_by_name(&cluster.types, seconds)),
+        "preemptedResourceMB": preemptions.memory_mb,
+        "preemptedResourceVCores": preemptions.vcores,
+        "numNonAMContainerPreempted": preemptions.others,
+        "numAMContainerPreempted": preemptions.masters,
+        "preemptedMemorySeconds": lost_seconds.memory_mb(),
+        "preemptedVcoreSeconds": lost_seconds.vcores(),
+        "preemptedResourceSecondsMap":
+            (!lost_seconds.is_zero()).then(|| amounts_by_name(&cluster.types, lost_seconds)),
+    }
+}
+
+fn request(cluster: &Cluster, ask: &Ask) -> Value {
+    fields! {
+        "priority": ask.key.priority.0,
+        "allocationRequestId": ask.key.request_id,
+        "resourceName": ask.location.name(),
+        "capability": amounts(&cluster.types, ask.size),
+        "numContainers": ask.count,
+        "relaxLocality": ask.relax_locality,
+        "nodeLabelExpression": ask.partition.as_ref(),
+        "executionTypeRequest":
+            fields! { "executionType": "GUARANTEED", "enforceExecutionType": false },
+    }
+}
+
+fn partition(cluster: &Cluster, usage: &PartitionUsage) -> Value {
+    let show = |resources| amounts(&cluster.types, resources);
+    fields! {
+        "partitionName": &usage.label,
+        "used": show(usage.used),
+        "reserved": show(usage.reserved),
+        "pending": show(usage.pending),
+        "amUsed": show(usage.master),
+        // Only queues and users have these.
+        "amLimit": show(Resources::ZERO),
+        "userAmLimit": show(Resources::ZERO),
+    }
+}
+
+fn log_status(status: LogStatus) -> &'static str {
+    match status {
+        LogStatus::Disabled => "DISABLED",
+        LogStatus::NotStarted => "NOT_START",
+        LogStatus::Running => "RUNNING",
+        LogStatus::RunningWithFailure => "RUNNING_WITH_FAILURE",
+        LogStatus::Succeeded => "SUCCEEDED",
+        LogStatus::Failed => "FAILED",
+        LogStatus::TimedOut => "TIME_OUT",
+    }
+}
+
+pub fn timeouts(cluster: &Cluster, report: &ApplicationReport) -> Value {
+    fields! { "timeout": Value::from_iter([lifetime(cluster, report)]) }
+}
+
+pub fn lifetime(cluster: &Cluster, report: &ApplicationReport) -> Value {
+    fields! {
+        "type": "LIFETIME",
+        "expiryTime": report.deadline.map_or("UNLIMITED".into(), iso_time),
+        "remainingTimeInSeconds": cluster.remaining_seconds(report),
+    }
+}

@@ -1,0 +1,139 @@
+//! An application's attempts, and its live containers.
+
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::response::Response;
+use spinnery_records::{AttemptId, ContainerId};
+use spinnery_schedulers::Blacklists;
+use spinnery_web::fields;
+use spinnery_web::rest::{Answer, Document, Fault, Listing, Value, application_id, text};
+
+use super::{Visit, amounts_by_name};
+use crate::Cluster;
+use crate::core::{Attempt, Core, Placed, WebNode};
+
+pub fn web_address(node: &WebNode) -> String {
+    format!("{}:{}", node.id.host, node.web_port)
+}
+
+pub fn master_logs(attempt: &Attempt, user: &str) -> Option<String> {
+    let (node, container) = (attempt.master_node.as_ref()?, attempt.master_container?);
+    Some(format!("{}/node/containerlogs/{container}/{user}", node.url()))
+}
+
+pub async fn list(Visit { cluster, caller, .. }: Visit, Path(id): Path<String>) -> Answer {
+    let id = application_id(&id)?;
+    let read = move |core: &Core| {
+        let facts = core.application_report(&caller, id)?.facts;
+        Ok((facts, core.attempt_reports(&caller, id)?, core.scheduler().blacklists(id)))
+    };
+    let (facts, attempts, blacklists) = cluster.read_about(id, read).await?;
+    let (blacklists, none) = (blacklists.unwrap_or_default(), Blacklists::default());
+    let described = attempts.iter().map(|attempt| {
+        let shunned = if attempt.state.has_ended() { &none } else { &blacklists };
+        let (node, container) = (attempt.master_node.as_ref(), attempt.master_container);
+        fields! {
+            "id": attempt.id.number,
+            "startTime": attempt.started_at,
+            "finishedTime": attempt.finished_at.unwrap_or_default(),
+            "containerId": container.map(|id| id.to_string()).unwrap_or_default(),
+            "nodeHttpAddress": node.map(web_address).unwrap_or_default(),
+            "nodeId": node.map(|node| node.id.to_string()).unwrap_or_default(),
+            "logsLink": master_logs(attempt, &facts.user).unwrap_or_default(),
+            "blacklistedNodes": shunned.containers.join(", "),
+            "nodesBlacklistedBySystem": container.map(|_| shunned.masters.join(", ")),
+            "appAttemptId": text(attempt.id),
+            // This is JSON within a string, where there is a container.
+            "exportPorts": container.map_or("", |_| "null"),
+            "appAttemptState": text(attempt.state),
+        }
+    });
+    Ok(Document::named("appAttempts", fields! { "appAttempt": Value::from_iter(described) }))
+}
+
+/// Hadoop gives one attempt another shape than those in the list.
+pub async fn show(visit: Visit, Path((application, id)): Path<(String, String)>) -> Answer {
+    let (Visit { cluster, caller, .. }, id) = (visit, attempt_id(&application, &id)?);
+    let attempt =
+        cluster.read_about(id.application, move |core| core.attempt_report(&caller, id)).await?;
+    let report = cluster.attempt_report(&attempt);
+    let content = fields! {
+        "appAttemptId": text(id),
+        "host": report.master_host,
+        "rpcPort": report.master_port,
+        "trackingUrl": report.tracking_url,
+        "originalTrackingUrl": report.original_tracking_url,
+        "diagnosticsInfo": report.diagnostics,
+        "appAttemptState": text(attempt.state),
+        "amContainerId": attempt.master_container.map(text),
+        "startedTime": report.started_at,
+        "finishedTime": report.finished_at,
+    };
+    Ok(Document::named("appAttempt", content))
+}
+
+pub async fn containers(
+    Visit { cluster, caller, format, .. }: Visit,
+    Path((application, id)): Path<(String, String)>,
+) -> Result<Response, Fault> {
+    let id = attempt_id(&application, &id)?;
+    let read_after = move |after: Option<ContainerId>| {
+        let (cluster, caller) = (Arc::clone(&cluster), caller.clone());
+        async move {
+            let read = move |core: &Core| core.container_reports(&caller, id, after);
+            let page = cluster.read_about(id.application, read).await?;
+            let items = page.items.iter().map(|placed| describe(&cluster, placed));
+            Ok((items.collect(), page.continues_after))
+        }
+    };
+    Listing::bare(format, "containers", "container").answer(read_after).await
+}
+
+pub async fn container(
+    Visit { cluster, caller, .. }: Visit,
+    Path((application, attempt, id)): Path<(String, String, String)>,
+) -> Answer {
+    let (attempt, id) = (attempt_id(&application, &attempt)?, container_id(&id)?);
+    if id.application() != attempt.application {
+        return Err(Fault::not_found(format_args!("{id} is not a container of {application}")));
+    }
+    let read = move |core: &Core| core.container_report(&caller, id);
+    let placed = cluster.read_about(id.application(), read).await?;
+    Ok(Document::named("container", describe(&cluster, &placed)))
+}
+
+fn describe(cluster: &Cluster, placed: &Placed) -> Value {
+    let (grant, report) = (&placed.grant, cluster.container_report(placed));
+    fields! {
+        "containerId": text(grant.id),
+        "allocatedMB": grant.resources.memory_mb(),
+        "allocatedVCores": grant.resources.vcores(),
+        "assignedNodeId": text(&grant.node),
+        "priority": grant.request.priority.0,
+        "startedTime": grant.granted_at,
+        "finishedTime": report.finished_at,
+        "elapsedTime": cluster.clock.now().0.saturating_sub(grant.granted_at.0),
+        "logUrl": report.log_url,
+        "containerExitStatus": report.exit_status,
+        "containerState": "RUNNING",
+        "nodeHttpAddress": report.node_web_address,
+        "nodeId": text(&grant.node),
+        "allocatedResources": amounts_by_name(&cluster.types, grant.resources),
+        "exposedPorts": "",
+    }
+}
+
+fn attempt_id(application: &str, text: &str) -> Result<AttemptId, Fault> {
+    let application = application_id(application)?;
+    let id: AttemptId = (text.parse())
+        .map_err(|_| Fault::bad_request(format_args!("Invalid AppAttemptId prefix: {text}")))?;
+    match id.application == application {
+        true => Ok(id),
+        false => Err(Fault::not_found(format_args!("{id} is not an attempt of {application}"))),
+    }
+}
+
+pub fn container_id(text: &str) -> Result<ContainerId, Fault> {
+    text.parse().map_err(|_| Fault::bad_request(format_args!("Invalid ContainerId prefix: {text}")))
+}

@@ -1,0 +1,123 @@
+//! What can be changed of an application, each with the route that reads it.
+
+use axum::extract::Path;
+use spinnery_protocol::{enumeration, field, wire};
+use spinnery_records::{ApplicationId, ApplicationState, Priority};
+use spinnery_web::fields;
+use spinnery_web::rest::{Answer, Document, Fault, Input, application_id, text};
+
+use super::{Visit, application, attempts};
+use crate::core::ApplicationReport;
+use crate::rpc::ClientPort;
+
+type Body = Result<Input, Fault>;
+
+async fn find(visit: &Visit, id: &str) -> Result<ApplicationReport, Fault> {
+    visit.report(application_id(id)?).await
+}
+
+/// The id of an application that exists, and the body without the name of its root.
+async fn target(
+    visit: &Visit,
+    id: &str,
+    body: Body,
+    root: &str,
+) -> Result<(ApplicationId, Input), Fault> {
+    Ok((find(visit, id).await?.facts.id, body?.within(root)))
+}
+
+pub async fn state(visit: Visit, Path(id): Path<String>) -> Answer {
+    Ok(Document::bare("appstate", fields! { "state": text(find(&visit, &id).await?.state) }))
+}
+
+/// The reply comes when the application has ended, so it is never Hadoop's 202.
+pub async fn set_state(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
+    let request = target(&visit, &id, body, "appstate").await.and_then(|(id, body)| {
+        if body.required("state").ok() != Some(ApplicationState::Killed) {
+            return Err(Fault::bad_request("Only 'KILLED' is allowed as a target state."));
+        }
+        let diagnostics = body.text("diagnostics")?;
+        Ok(wire::KillRequest { application: field(id), diagnostics, ..Default::default() })
+    });
+    visit.change(ClientPort, ClientPort::kill, request).await?;
+    state(visit, Path(id)).await
+}
+
+pub async fn queue(visit: Visit, Path(id): Path<String>) -> Answer {
+    Ok(Document::bare("appqueue", fields! { "queue": &find(&visit, &id).await?.queue }))
+}
+
+pub async fn set_queue(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
+    let request = target(&visit, &id, body, "appqueue").await.and_then(|(id, body)| {
+        let queue = Some(body.required("queue")?);
+        Ok(wire::MoveRequest { application: field(id), queue, ..Default::default() })
+    });
+    visit.change(ClientPort, ClientPort::move_application, request).await?;
+    queue(visit, Path(id)).await
+}
+
+pub async fn priority(visit: Visit, Path(id): Path<String>) -> Answer {
+    let priority = find(&visit, &id).await?.priority.0;
+    Ok(Document::bare("applicationpriority", fields! { "priority": priority }))
+}
+
+pub async fn set_priority(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
+    let request = target(&visit, &id, body, "applicationpriority").await.and_then(|(id, body)| {
+        let priority = field(Priority(body.required("priority")?));
+        Ok(wire::PriorityRequest { application: field(id), priority, ..Default::default() })
+    });
+    visit.change(ClientPort, ClientPort::set_priority, request).await?;
+    priority(visit, Path(id)).await
+}
+
+pub async fn timeouts(visit: Visit, Path(id): Path<String>) -> Answer {
+    let report = find(&visit, &id).await?;
+    Ok(Document::named("timeouts", application::timeouts(&visit.cluster, &report)))
+}
+
+pub async fn timeout(visit: Visit, Path((id, kind)): Path<(String, String)>) -> Answer {
+    timeout_kind(&kind)?;
+    let report = find(&visit, &id).await?;
+    Ok(Document::named("timeout", application::lifetime(&visit.cluster, &report)))
+}
+
+pub async fn set_timeout(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
+    let request = target(&visit, &id, body, "timeout").await.and_then(|(id, body)| {
+        let deadlines = vec![wire::Deadline {
+            kind: enumeration(timeout_kind(&body.required::<String>("type")?)?),
+            expires_at: Some(body.required("expiryTime")?),
+            ..Default::default()
+        }];
+        Ok(wire::DeadlinesRequest { application: field(id), deadlines, ..Default::default() })
+    });
+    visit.change(ClientPort, ClientPort::set_deadline, request).await?;
+    timeout(visit, Path((id, "LIFETIME".into()))).await
+}
+
+fn timeout_kind(name: &str) -> Result<wire::TimeoutKind, Fault> {
+    match name.eq_ignore_ascii_case("LIFETIME") {
+        true => Ok(wire::TimeoutKind::LIFETIME),
+        false => Err(Fault::bad_request(format_args!(
+            "Invalid timeout type {name} specified. It should be one of [LIFETIME]"
+        ))),
+    }
+}
+
+/// The reply is empty: Hadoop's has two words that it calls JSON, and clients fail on them.
+pub async fn signal(
+    visit: Visit,
+    Path((id, command)): Path<(String, String)>,
+) -> Result<(), Fault> {
+    let request = attempts::container_id(&id).and_then(|id| {
+        let signal = enumeration::<wire::Signal>(named::<wire::Signal>("command", &command)?);
+        Ok(wire::RelaySignalRequest { container: field(id), signal, ..Default::default() })
+    });
+    visit.change(ClientPort, ClientPort::signal, request).await.map(drop)
+}
+
+/// REST and RPC have the same names for an enumeration's values.
+pub fn named<E: protobuf::Enum>(what: &str, name: &str) -> Result<E, Fault> {
+    E::from_str(&name.trim().to_uppercase()).ok_or_else(|| {
+        Fault::bad_request(format_args!("Invalid {what}: {name}, valid are: {:?}", E::VALUES))
+    })
+}

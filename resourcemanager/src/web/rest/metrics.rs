@@ -1,0 +1,65 @@
+//! `/metrics`. As in Hadoop, the plain figures are those of the nodes without a label.
+
+use spinnery_conf::queues::SchedulerKind;
+use spinnery_records::NodeState;
+use spinnery_web::fields;
+use spinnery_web::rest::{Answer, Document};
+
+use super::{Visit, amounts};
+
+pub async fn show(Visit { cluster, .. }: Visit) -> Answer {
+    let read = cluster.core.read(|core| Ok((core.cluster_figures(), core.scheduler().plan().kind)));
+    let (figures, kind) = read.await?;
+    let (tally, usage, all) =
+        (figures.counts.applications, figures.default_partition, figures.all_partitions);
+    let (total, available) = (usage.capacity, figures.available);
+    let percent =
+        |used: f64, all: u64| if all > 0 { (used * 100.0 / all as f64) as i32 } else { 0 };
+    let has_partitions = kind == SchedulerKind::Capacity;
+    let across = |resources| has_partitions.then(|| amounts(&cluster.types, resources));
+    let content = fields! {
+        "appsSubmitted": tally.submitted,
+        "appsCompleted": tally.finished,
+        "appsPending": tally.pending,
+        "appsRunning": tally.running,
+        "appsFailed": tally.failed,
+        "appsKilled": tally.killed,
+        "reservedMB": usage.reserved.memory_mb(),
+        "availableMB": available.memory_mb(),
+        "allocatedMB": usage.used.memory_mb(),
+        "pendingMB": usage.pending.memory_mb(),
+        "reservedVirtualCores": usage.reserved.vcores(),
+        "availableVirtualCores": available.vcores(),
+        "allocatedVirtualCores": usage.used.vcores(),
+        "pendingVirtualCores": usage.pending.vcores(),
+        "containersAllocated": usage.containers,
+        "containersReserved": usage.reserved_containers,
+        "containersPending": usage.pending_containers,
+        "totalMB": total.memory_mb(),
+        "utilizedMB": figures.utilized_mb,
+        "totalVirtualCores": total.vcores(),
+        "utilizedVirtualCores": figures.utilized_vcores as u64,
+        "utilizedMBPercent": percent(figures.utilized_mb as f64, total.memory_mb()),
+        "utilizedVirtualCoresPercent": percent(figures.utilized_vcores, total.vcores()),
+        // What Hadoop has where it does not measure this.
+        "rmSchedulerBusyPercent": -1,
+        "totalNodes": figures.nodes.values().sum::<usize>(),
+        "lostNodes": figures.nodes_in(NodeState::Lost),
+        "unhealthyNodes": figures.nodes_in(NodeState::Unhealthy),
+        "decommissioningNodes": figures.nodes_in(NodeState::Decommissioning),
+        "decommissionedNodes": figures.nodes_in(NodeState::Decommissioned),
+        "rebootedNodes": figures.nodes_in(NodeState::Rebooted),
+        "activeNodes": figures.nodes_in(NodeState::Running),
+        "shutdownNodes": figures.nodes_in(NodeState::Shutdown),
+        "containerAssignedPerSecond": figures.granted_last_second,
+        "totalUsedResourcesAcrossPartition": across(all.used),
+        "totalClusterResourcesAcrossPartition": across(all.capacity),
+        "totalReservedResourcesAcrossPartition": across(all.reserved),
+        "totalAllocatedContainersAcrossPartition": if has_partitions { all.containers } else { 0 },
+        "crossPartitionMetricsAvailable": has_partitions,
+        // There are no such queues.
+        "rmEventQueueSize": 0,
+        "schedulerEventQueueSize": 0,
+    };
+    Ok(Document::named("clusterMetrics", content))
+}

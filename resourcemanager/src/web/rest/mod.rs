@@ -1,0 +1,108 @@
+//! `/ws/v1/cluster`, in Hadoop's shapes. Reads are the core's reports, as over RPC; changes go
+//! through the RPC handlers themselves.
+
+mod application;
+mod applications;
+mod attempts;
+mod capacity;
+mod changes;
+pub mod daemon;
+mod labels;
+mod metrics;
+mod nodes;
+mod scheduler;
+mod submission;
+mod visit;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::Uri;
+use axum::routing::{any, get, post, put};
+use spinnery_records::{ResourceTypes, Resources};
+use spinnery_web::fields;
+use spinnery_web::rest::{Fault, Value, api};
+
+use crate::Cluster;
+use visit::Visit;
+
+const PREFIX: &str = "/ws/v1/cluster";
+
+/// Hadoop's routes that are not served, by how they start.
+const LACKING: [(&str, &str); 6] = [
+    ("/scheduler-conf", "changing queues over REST: edit their file, and refresh them"),
+    ("/scheduler-overview", "the scheduler's overview: see /ws/v1/cluster/scheduler"),
+    ("/scheduler/", "the scheduler's activities or logs: diagnostics say what a job waits for"),
+    ("/queues/", "asking about another user's access to a queue"),
+    ("/reservation/", "the reservation system"),
+    ("/delegation-token", "delegation tokens"),
+];
+
+pub fn routes() -> Router<Arc<Cluster>> {
+    let routes = [
+        ("/userinfo", get(daemon::user_info)),
+        ("/metrics", get(metrics::show)),
+        ("/scheduler", get(scheduler::show)),
+        ("/appstatistics", get(applications::statistics)),
+        ("/apps", get(applications::list).post(submission::submit)),
+        ("/apps/new-application", post(submission::new_application)),
+        ("/apps/{id}", get(application::show)),
+        ("/apps/{id}/state", get(changes::state).put(changes::set_state)),
+        ("/apps/{id}/queue", get(changes::queue).put(changes::set_queue)),
+        ("/apps/{id}/priority", get(changes::priority).put(changes::set_priority)),
+        ("/apps/{id}/timeouts", get(changes::timeouts)),
+        ("/apps/{id}/timeouts/{kind}", get(changes::timeout)),
+        ("/apps/{id}/timeout", put(changes::set_timeout)),
+        ("/apps/{id}/appattempts", get(attempts::list)),
+        ("/apps/{id}/appattempts/{attempt}", get(attempts::show)),
+        ("/apps/{id}/appattempts/{attempt}/containers", get(attempts::containers)),
+        ("/apps/{id}/appattempts/{attempt}/containers/{container}", get(attempts::container)),
+        ("/containers/{container}/signal/{command}", post(changes::signal)),
+        ("/nodes", get(nodes::list)),
+        ("/nodes/{node}", get(nodes::show)),
+        ("/nodes/{node}/resource", post(nodes::resize)),
+        ("/nodes/{node}/get-labels", get(labels::of_node)),
+        ("/nodes/{node}/replace-labels", post(labels::replace_on_node)),
+        ("/get-node-labels", get(labels::list)),
+        ("/get-rm-node-labels", get(labels::partitions)),
+        ("/get-node-to-labels", get(labels::by_node)),
+        ("/label-mappings", get(labels::nodes_by_label)),
+        ("/add-node-labels", post(labels::add)),
+        ("/remove-node-labels", post(labels::remove)),
+        ("/replace-node-to-labels", post(labels::replace)),
+        ("/{*other}", any(missing)),
+    ];
+    api(PREFIX, routes)
+}
+
+async fn missing(uri: Uri) -> Fault {
+    let path = uri.path().strip_prefix(PREFIX).unwrap_or_default();
+    match LACKING.iter().find(|(start, _)| path.starts_with(start)) {
+        Some((_, feature)) => Fault::unsupported(feature),
+        None => Fault::no_route(uri.path()),
+    }
+}
+
+/// Hadoop's `ResourceInfo`.
+fn amounts(types: &ResourceTypes, resources: Resources) -> Value {
+    let each = types.iter().enumerate().map(|(index, (name, units))| {
+        fields! {
+            "maximumAllocation": i64::MAX,
+            "minimumAllocation": 0,
+            "name": name,
+            "resourceType": "COUNTABLE",
+            "units": units,
+            "value": resources[index],
+        }
+    });
+    fields! {
+        "memory": resources.memory_mb(),
+        "vCores": i32::try_from(resources.vcores()).unwrap_or(i32::MAX),
+        "resourceInformations": fields! { "resourceInformation": Value::from_iter(each) },
+    }
+}
+
+/// A map from each resource's name to its amount.
+fn amounts_by_name(types: &ResourceTypes, resources: Resources) -> Value {
+    Value::entries(types.iter().enumerate().map(|(index, (name, _))| (name, resources[index])))
+}

@@ -1,0 +1,108 @@
+//! The nodes, present and departed.
+
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::response::Response;
+use spinnery_protocol::wire::resize_nodes_request::{Entry, Size};
+use spinnery_protocol::{field, wire};
+use spinnery_records::{NodeId, NodeState, Resources};
+use spinnery_web::fields;
+use spinnery_web::rest::{Answer, Document, Fault, Input, Listing, Value, text};
+
+use super::{Visit, amounts, submission};
+use crate::Cluster;
+use crate::core::NodeReport;
+use crate::rpc::AdminPort;
+
+pub async fn list(Visit { cluster, format, parameters, .. }: Visit) -> Result<Response, Fault> {
+    let parse = |name: &str| name.to_uppercase().parse().map_err(Fault::illegal_argument);
+    let states: Arc<[NodeState]> =
+        parameters.all("states").into_iter().map(parse).collect::<Result<_, _>>()?;
+    let read_after = move |after: Option<NodeId>| {
+        let (cluster, states) = (Arc::clone(&cluster), Arc::clone(&states));
+        async move {
+            let page = cluster.core.read(move |core| Ok(core.node_reports(&states, after))).await?;
+            let items = page.items.iter().map(|node| describe(&cluster, node));
+            Ok((items.collect(), page.continues_after))
+        }
+    };
+    Listing::named(format, "nodes", "node").answer(read_after).await
+}
+
+pub async fn show(visit: Visit, Path(id): Path<String>) -> Answer {
+    Ok(Document::named("node", describe(&visit.cluster, &find(&visit, &id).await?)))
+}
+
+pub async fn resize(visit: Visit, Path(id): Path<String>, body: Result<Input, Fault>) -> Answer {
+    let request = find(&visit, &id).await.and_then(|node| {
+        let body = body?.within("resourceOption");
+        let capacity =
+            body.part("resource").ok_or(Fault::bad_request("The body lacks resource"))?;
+        let size = Size {
+            capacity: field(submission::resources(&capacity)?),
+            overcommit_timeout_ms: body.parsed("overCommitTimeout")?,
+            ..Default::default()
+        };
+        let nodes = vec![Entry { node: field(&node.id), size: field(size), ..Default::default() }];
+        Ok(wire::ResizeNodesRequest { nodes, ..Default::default() })
+    });
+    visit.change(AdminPort, AdminPort::resize_nodes, request).await?;
+    let capacity = find(&visit, &id).await?.capacity;
+    Ok(Document::named("resourceInfo", amounts(&visit.cluster.types, capacity)))
+}
+
+pub fn node_id(text: &str) -> Result<NodeId, Fault> {
+    let refusal = format!("Invalid NodeId [{text}]. Expected host:port");
+    text.parse().map_err(|_| Fault::illegal_argument(refusal))
+}
+
+async fn find(visit: &Visit, text: &str) -> Result<NodeReport, Fault> {
+    let id = node_id(text)?;
+    let found = visit.cluster.core.read(move |core| Ok(core.find_node_report(&id))).await?;
+    found.ok_or_else(|| Fault::not_found(format_args!("nodeId, {text}, is not found")))
+}
+
+fn describe(cluster: &Cluster, node: &NodeReport) -> Value {
+    let is_scheduled = matches!(node.state, NodeState::Running | NodeState::Decommissioning);
+    let free = if is_scheduled { node.capacity - node.used } else { Resources::ZERO };
+    let (whole, containers) = (node.utilization.whole_node, node.utilization.containers);
+    let percent = |used: f32, all: u64| if is_scheduled { used * 100.0 / all as f32 } else { 0.0 };
+    let web_address = node.state.is_active().then(|| format!("{}:{}", node.id.host, node.web_port));
+    let show = |resources| amounts(&cluster.types, resources);
+    fields! {
+        "rack": &node.rack,
+        "state": text(node.state),
+        "id": text(&node.id),
+        "nodeHostName": &node.id.host,
+        "nodeHTTPAddress": web_address.unwrap_or_default(),
+        "lastHealthUpdate": node.health.checked_at,
+        "version": &node.version,
+        "healthReport": &node.health.report,
+        "numContainers": node.containers,
+        "usedMemoryMB": node.used.memory_mb(),
+        "availMemoryMB": free.memory_mb(),
+        "usedVirtualCores": node.used.vcores(),
+        "availableVirtualCores": free.vcores(),
+        "memUtilization": percent(whole.physical_memory_mb as f32, node.capacity.memory_mb()),
+        "cpuUtilization": percent(whole.cpu, node.capacity.vcores()),
+        "numRunningOpportContainers": 0,
+        "usedMemoryOpportGB": 0,
+        "usedVirtualCoresOpport": 0,
+        "numQueuedContainers": 0,
+        "nodeLabels": Value::from_iter(Some(&node.label).filter(|label| !label.is_empty())),
+        "allocationTags": fields! {},
+        "resourceUtilization": fields! {
+            "nodePhysicalMemoryMB": whole.physical_memory_mb,
+            "nodeVirtualMemoryMB": whole.virtual_memory_mb,
+            "nodeCPUUsage": whole.cpu,
+            "aggregatedContainersPhysicalMemoryMB": containers.physical_memory_mb,
+            "aggregatedContainersVirtualMemoryMB": containers.virtual_memory_mb,
+            "containersCPUUsage": containers.cpu,
+        },
+        "usedResource": is_scheduled.then(|| show(node.used)),
+        "availableResource": is_scheduled.then(|| show(free)),
+        "nodeAttributesInfo": fields! {},
+        "totalResource": show(node.capacity),
+    }
+}

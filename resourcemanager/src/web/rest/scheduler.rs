@@ -1,0 +1,123 @@
+//! `/scheduler`: the queue tree, in the shape of the scheduler that the site has chosen.
+
+use std::sync::Arc;
+
+use spinnery_conf::queues::{Ordering, Preemption, SchedulerKind};
+use spinnery_records::{ResourceTypes, Resources};
+use spinnery_schedulers::{ClusterUsage, QueueReport};
+use spinnery_web::fields;
+use spinnery_web::rest::{Answer, Document, Fault, SUBCLASS, Value, text};
+
+use super::{Visit, amounts, capacity};
+use crate::core::{Caller, Core, QueueOverview};
+
+/// What the description of each queue needs to know of the whole.
+pub struct Whole {
+    pub types: ResourceTypes,
+    pub preemption: Option<Preemption>,
+    kind: SchedulerKind,
+    usage: ClusterUsage,
+    smallest: Resources,
+}
+
+pub async fn show(visit: Visit) -> Answer {
+    let types = visit.cluster.types.clone();
+    let read = visit.cluster.core.read(|core| {
+        let (plan, usage) = (core.scheduler().plan(), core.scheduler().cluster_usage());
+        let (preemption, kind, smallest) = (plan.preemption, plan.kind, plan.allocation.minimum);
+        Ok(Whole { types, preemption, kind, usage, smallest })
+    });
+    let whole = read.await?;
+    let root = tree(&visit, &whole, "root".into(), None).await?;
+    let content = match whole.kind {
+        SchedulerKind::Fair => fields! { SUBCLASS: "fairScheduler", "rootQueue": root },
+        SchedulerKind::Capacity | SchedulerKind::Fifo => root,
+    };
+    Ok(Document::named("scheduler", fields! { "schedulerInfo": content }))
+}
+
+/// Each queue is read in a turn of its own. One that has gone meanwhile is left out.
+async fn tree(
+    visit: &Visit,
+    whole: &Whole,
+    path: Arc<str>,
+    parent: Option<&QueueReport>,
+) -> Result<Value, Fault> {
+    let caller = visit.caller.clone();
+    let found = visit.cluster.core.read(move |core| Ok(overview(core, &caller, &path))).await?;
+    let Some(queue) = found else { return Ok(Value::Absent) };
+    let mut children = Vec::new();
+    for child in &queue.report.children {
+        children.push(Box::pin(tree(visit, whole, Arc::clone(child), Some(&queue.report))).await?);
+    }
+    children.retain(|child| *child != Value::Absent);
+    let children = fields! { "queue": Value::List(children) };
+    Ok(match whole.kind {
+        SchedulerKind::Capacity => capacity::describe(whole, &queue, parent, children),
+        SchedulerKind::Fair => fair(whole, &queue.report, children),
+        SchedulerKind::Fifo => fifo(whole, &queue.report),
+    })
+}
+
+fn overview(core: &Core, caller: &Caller, path: &str) -> Option<QueueOverview> {
+    let mut queue = core.queue_overview(path)?;
+    if !core.shows_users_of(path, caller) {
+        queue.report.users.retain(|user| user.name == caller.user);
+    }
+    Some(queue)
+}
+
+fn fair(whole: &Whole, queue: &QueueReport, children: Value) -> Value {
+    let (show, spec) = (|resources| amounts(&whole.types, resources), &queue.spec);
+    let (tally, is_leaf) = (queue.counts.applications, !queue.is_parent);
+    fields! {
+        SUBCLASS: is_leaf.then_some("fairSchedulerLeafQueueInfo"),
+        "maxApps": java_limit(spec.maximum_running),
+        "minResources": show(queue.minimum),
+        "maxResources": show(queue.maximum),
+        "usedResources": show(queue.used),
+        "amUsedResources": show(queue.masters),
+        "amMaxResources": show(queue.master_limit.unwrap_or(Resources::ZERO)),
+        "demandResources": show((queue.used + queue.pending).each_min(queue.configured_maximum)),
+        "steadyFairResources": show(queue.steady_share),
+        "fairResources": show(queue.guarantee),
+        "clusterResources": show(whole.usage.capacity),
+        "reservedResources": show(queue.reserved),
+        "maxContainerAllocation": show(queue.maximum_allocation),
+        "pendingContainers": queue.pending_containers,
+        "allocatedContainers": queue.containers,
+        "reservedContainers": queue.reserved_containers,
+        "queueName": &queue.path,
+        "schedulingPolicy": match spec.ordering {
+            Ordering::Fifo => "FIFO",
+            Ordering::Drf { .. } => "DRF",
+            other => other.name(),
+        },
+        "preemptable": spec.preemption.preemptable,
+        "childQueues": (!queue.children.is_empty()).then_some(children),
+        "numPendingApps": is_leaf.then_some(tally.pending),
+        "numActiveApps": is_leaf.then_some(tally.running),
+    }
+}
+
+fn fifo(whole: &Whole, root: &QueueReport) -> Value {
+    let (used, all) = (whole.usage.used.memory_mb(), whole.usage.capacity.memory_mb());
+    fields! {
+        SUBCLASS: "fifoScheduler",
+        "capacity": 1.0_f32,
+        "usedCapacity": used as f32 / all as f32,
+        "qstate": text(root.status),
+        "minQueueMemoryCapacity": whole.smallest.memory_mb(),
+        "maxQueueMemoryCapacity": root.maximum_allocation.memory_mb(),
+        "numNodes": whole.usage.nodes,
+        "usedNodeCapacity": used,
+        "availNodeCapacity": all.saturating_sub(used),
+        "totalNodeCapacity": all,
+        "numContainers": whole.usage.containers,
+    }
+}
+
+/// No limit is the largest `int`.
+pub fn java_limit(limit: Option<u32>) -> i32 {
+    limit.and_then(|limit| limit.try_into().ok()).unwrap_or(i32::MAX)
+}

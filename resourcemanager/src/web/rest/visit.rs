@@ -1,0 +1,113 @@
+//! Who calls, and the way from a request to the RPC handler that carries it out.
+
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use spinnery_protocol::rpc::ClaimedUser;
+use spinnery_protocol::{Call, Exception, ExceptionClass};
+use spinnery_records::ApplicationId;
+use spinnery_web::callers::Visitor;
+use spinnery_web::rest::{Fault, Format, Parameters};
+
+use crate::Cluster;
+use crate::audit::Deed;
+use crate::core::{ApplicationReport, Caller, Refusal};
+
+pub struct Visit {
+    pub cluster: Arc<Cluster>,
+    pub caller: Caller,
+    pub format: Format,
+    pub parameters: Parameters,
+    is_anonymous: bool,
+    /// What the audit log says a change is about, if it never gets to the core.
+    path: String,
+}
+
+impl FromRequestParts<Arc<Cluster>> for Visit {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, cluster: &Arc<Cluster>) -> Result<Self, Fault> {
+        let visitor = Visitor::from_request_parts(parts, cluster).await?;
+        let (settings, parameters) = (&cluster.settings.rest, Parameters::of(&parts.uri));
+        let own_name = visitor.name_under(&settings.viewers)?;
+        let is_anonymous = own_name == settings.anonymous_user;
+        let (name, proxy) = match visitor.acts_for {
+            Some(other) => (other, Some(own_name)),
+            None => (own_name, None),
+        };
+        let claim = ClaimedUser { name, proxy, address: visitor.address };
+        Ok(Visit {
+            caller: cluster.users.admit(claim).await.map_err(Fault::forbidden)?,
+            cluster: Arc::clone(cluster),
+            format: Format::accepted_in(&parts.headers),
+            path: parts.uri.path().to_owned(),
+            parameters,
+            is_anonymous,
+        })
+    }
+}
+
+impl Visit {
+    pub async fn report(&self, id: ApplicationId) -> Result<ApplicationReport, Fault> {
+        let caller = self.caller.clone();
+        Ok(self.cluster.read_about(id, move |core| core.application_report(&caller, id)).await?)
+    }
+
+    /// Has `handler` make a change, with its checks of access and its line in the audit log. A
+    /// request that could not be read gets its line too.
+    pub async fn change<Port, C: Call, Handling>(
+        &self,
+        port: fn(Arc<Cluster>) -> Port,
+        handler: fn(Arc<Port>, Caller, C) -> Handling,
+        request: Result<C, Fault>,
+    ) -> Result<C::Reply, Fault>
+    where
+        Handling: Future<Output = Result<C::Reply, Exception>>,
+    {
+        let Caller { user, address, .. } = &self.caller;
+        let deed = Deed::new(Arc::clone(user), *address, "rest", C::METHOD).about(&self.path);
+        let work = async {
+            if self.is_anonymous {
+                return Err(Fault::forbidden(
+                    "The default static user cannot carry out this operation. \
+                     Say who you are with ?user.name=NAME.",
+                ));
+            }
+            let port = Arc::new(port(Arc::clone(&self.cluster)));
+            let handling = handler(port, self.caller.clone(), request?);
+            handling.await.map_err(fault_of)
+        };
+        deed.record(Some(&self.cluster.core), work).await
+    }
+}
+
+fn fault_of(exception: Exception) -> Fault {
+    let is = |classes: &[ExceptionClass]| classes.contains(&exception.class);
+    let denial = exception.message.strip_prefix(ExceptionClass::ACCESS_CONTROL.name());
+    if let Some(reason) = denial {
+        Fault::forbidden(reason.trim_start_matches(": "))
+    } else if is(&[
+        ExceptionClass::APPLICATION_NOT_FOUND,
+        ExceptionClass::ATTEMPT_NOT_FOUND,
+        ExceptionClass::CONTAINER_NOT_FOUND,
+    ]) {
+        Fault::not_found(exception)
+    } else if is(&[ExceptionClass::RETRIABLE]) {
+        Fault::unavailable(exception)
+    } else {
+        Fault::bad_request(exception)
+    }
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::UnknownApplication(id) => {
+                Fault::not_found(format_args!("app with id: {id} not found"))
+            }
+            Refusal::MayNotView(..) => Fault::forbidden(refusal),
+            refusal => fault_of(refusal.into()),
+        }
+    }
+}

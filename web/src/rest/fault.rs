@@ -1,0 +1,88 @@
+//! Errors, as the `RemoteException` that Hadoop's clients parse.
+
+use std::fmt::{self, Display};
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use spinnery_records::ApplicationId;
+
+use super::Document;
+use crate::fields;
+
+#[derive(Debug)]
+pub struct Fault {
+    status: StatusCode,
+    class: &'static str,
+    message: String,
+}
+
+macro_rules! faults {
+    ($($name:ident: $status:ident, $class:literal;)*) => {
+        impl Fault {$(
+            pub fn $name(message: impl Display) -> Self {
+                Fault { status: StatusCode::$status, class: $class, message: message.to_string() }
+            }
+        )*}
+    };
+}
+
+faults! {
+    bad_request: BAD_REQUEST, "org.apache.hadoop.yarn.webapp.BadRequestException";
+    illegal_argument: BAD_REQUEST, "java.lang.IllegalArgumentException";
+    unauthorized: UNAUTHORIZED, "org.apache.hadoop.security.authorize.AuthorizationException";
+    forbidden: FORBIDDEN, "org.apache.hadoop.yarn.webapp.ForbiddenException";
+    not_found: NOT_FOUND, "org.apache.hadoop.yarn.webapp.NotFoundException";
+    not_allowed: METHOD_NOT_ALLOWED, "javax.ws.rs.NotAllowedException";
+    too_slow: REQUEST_TIMEOUT, "org.apache.hadoop.yarn.webapp.BadRequestException";
+    too_large: PAYLOAD_TOO_LARGE, "org.apache.hadoop.yarn.webapp.BadRequestException";
+    not_implemented: NOT_IMPLEMENTED, "java.lang.UnsupportedOperationException";
+    unavailable: SERVICE_UNAVAILABLE, "org.apache.hadoop.ipc.RetriableException";
+}
+
+impl Fault {
+    pub(super) fn wrong_method() -> Self {
+        Fault::not_allowed("HTTP 405 Method Not Allowed")
+    }
+
+    pub fn no_route(path: &str) -> Self {
+        Fault::not_found(format_args!("There is no REST route {path:.200}"))
+    }
+
+    pub fn unsupported(feature: &str) -> Self {
+        Fault::not_implemented(format_args!("Spinnery does not support {feature}"))
+    }
+
+    /// For the routes whose answers are plain text too.
+    pub fn into_text(self) -> Response {
+        (self.status, self.message + "\n").into_response()
+    }
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Fault {}
+
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        let content = fields! {
+            "exception": self.class.rsplit('.').next(),
+            "message": self.message,
+            "javaClassName": self.class,
+        };
+        (self.status, Document::named("RemoteException", content)).into_response()
+    }
+}
+
+pub fn application_id(text: &str) -> Result<ApplicationId, Fault> {
+    text.parse().map_err(|_| match text.starts_with("application_") {
+        true => Fault::bad_request(format_args!("Invalid ApplicationId: {text}")),
+        false => Fault::bad_request(format_args!(
+            "Invalid ApplicationId prefix: {text}. \
+             The valid ApplicationId should start with prefix application"
+        )),
+    })
+}
