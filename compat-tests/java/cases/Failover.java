@@ -7,16 +7,20 @@ import harness.Records;
 import harness.Wait;
 import java.net.http.HttpResponse;
 import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.FutureTask;
 import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
 import org.apache.hadoop.yarn.api.protocolrecords.GetNewApplicationRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.SubmitApplicationRequest;
+import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import recovery.Daemon;
 import recovery.Deployment;
 import recovery.RecoverySuite;
+import recovery.ZooKeeperTree;
 
 /** Two ResourceManagers and a real ZooKeeper server. */
 public final class Failover extends RecoverySuite {
@@ -154,13 +158,7 @@ public final class Failover extends RecoverySuite {
   @Case(spinneryOnly = true, slow = true)
   public void launchContextLargerThanOneZnode() throws Exception {
     Daemon active = startPair("hadoop.zk.auth = digest:yarn:wool", "hadoop.zk.acl = auth::rwcda");
-    Application application = application();
-    Map<String, String> environment = new HashMap<>();
-    for (int number = 0; number < 12; number++) {
-      environment.put("V" + number, "x".repeat(100_000));
-    }
-    application.context.getAMContainerSpec().setEnvironment(environment);
-    application.submit();
+    Application application = withLargeEnvironment().submit();
     see("the active one's exit status", active.stop());
     site.awaitRole("rm2", "active");
     site.nodeManager();
@@ -168,6 +166,57 @@ public final class Failover extends RecoverySuite {
     see(
         "the master's environment is whole",
         Files.size(application.masterFile(1, "env")) > 1_200_000);
+  }
+
+  private Application withLargeEnvironment() throws Exception {
+    Application application = application();
+    Map<String, String> environment = new HashMap<>();
+    for (int number = 0; number < 12; number++) {
+      environment.put("V" + number, "x".repeat(100_000));
+    }
+    application.context.getAMContainerSpec().setEnvironment(environment);
+    return application;
+  }
+
+  /** {@code store-N.gz} was written in format N, and is never changed. A missing one is made. */
+  @Case(spinneryOnly = true)
+  public void storeOfFormatOneOpensWhole() throws Exception {
+    configure("yarn.node-labels.enabled = true");
+    Path fixture = cluster.suiteFolder.resolve("store-1.gz");
+    String address = cluster.configuration.get("yarn.resourcemanager.zk-address");
+    ZooKeeperTree tree = closedAtEnd(new ZooKeeperTree(address));
+    boolean isKept = Files.exists(fixture);
+    if (isKept) {
+      tree.load(fixture);
+    }
+    Daemon manager = site.resourceManager("rm1");
+    site.awaitRole("rm1", "active");
+    if (!isKept) {
+      site.rmadmin("-addToClusterNodeLabels", "gpu");
+      application().submit().kill();
+      Application large = withLargeEnvironment();
+      large
+          .context
+          .getAMContainerSpec()
+          .setCommands(List.of("exit $((${#V0} + ${#V11} - 199958))"));
+      large.context.setMaxAppAttempts(1);
+      large.submit();
+      manager.stop();
+      tree.save("/rmstore", fixture);
+      manager.start();
+      throw new AssertionError("commit " + fixture);
+    }
+    List<ApplicationReport> reports = cluster.client.getApplications();
+    see("states", reports.stream().map(ApplicationReport::getYarnApplicationState).toList());
+    see("labels", cluster.client.getClusterNodeLabels());
+    site.nodeManager();
+    ApplicationReport end =
+        Wait.until(
+            "the stored master to run",
+            () -> cluster.client.getApplicationReport(reports.get(1).getApplicationId()),
+            report -> report.getFinishTime() > 0);
+    seePhrases("it found its environment", end.getDiagnostics(), "exitCode: \\d+");
+    see("records set aside", tree.countChildren("/rmstore/SpinneryRoot/damaged"));
   }
 
   @Case(spinneryOnly = true, slow = true)

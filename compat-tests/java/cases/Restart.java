@@ -2,9 +2,20 @@ package cases;
 
 import harness.Application;
 import harness.Case;
+import harness.Cluster;
 import harness.Wait;
+import java.io.IOException;
+import java.lang.ProcessBuilder.Redirect;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
+import java.util.concurrent.FutureTask;
+import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
+import org.apache.hadoop.yarn.api.protocolrecords.SubmitApplicationRequest;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.Priority;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
@@ -14,6 +25,8 @@ import recovery.RecoverySuite;
 
 /** One ResourceManager with a store on its own disk, killed and started again. */
 public final class Restart extends RecoverySuite {
+  private static final String NO_SPACE = "No space left on device";
+
   private Deployment site;
 
   private Daemon start(String... settings) throws Exception {
@@ -79,6 +92,66 @@ public final class Restart extends RecoverySuite {
     seeResult("the oldest", () -> oldest.report().getYarnApplicationState());
     seeResult("its attempts", () -> cluster.client.getApplicationAttempts(oldest.id).size());
     seeResult("submitted again", () -> oldest.submit().report().getFinishTime() > 0);
+  }
+
+  @Case(spinneryOnly = true)
+  public void fullDiskRefusesNewWorkAndLosesNothing() throws Exception {
+    Path disk = smallDisk();
+    Daemon manager = start("spinnery.resourcemanager.store.dir = " + disk.resolve("store"));
+    List<Application> acknowledged = new ArrayList<>(List.of(application().submit()));
+    Path filler = disk.resolve("filler");
+    seeOutcome("filling the disk", () -> Files.write(filler, new byte[64 << 20]), NO_SPACE);
+    Application refused = application();
+    refused.context.getAMContainerSpec().setEnvironment(Map.of("V", "x".repeat(4 << 20)));
+    seeOutcome("a submission", refused::submit, "cannot write its store", NO_SPACE);
+    see("the earlier one", acknowledged.get(0).report().getYarnApplicationState());
+
+    Files.delete(filler);
+    Wait.until("the store to work", () -> manager.log().contains("can be written again"));
+    acknowledged.add(application().submit());
+    manager.kill();
+    manager.start();
+    for (Application application : acknowledged) {
+      see(
+          "after a restart, " + application.id.getId(),
+          application.report().getYarnApplicationState());
+    }
+    see("the refused one", refused.report().getYarnApplicationState());
+  }
+
+  /** A tmpfs of 32 MB, reached through the process in whose namespace it is mounted. */
+  private Path smallDisk() throws Exception {
+    Path folder = Files.createDirectory(scratch.resolve("disk"));
+    String script = "mount -t tmpfs -o size=32m,mode=700 tmpfs \"$0\" && echo && exec cat";
+    Process holder =
+        new ProcessBuilder("unshare", "-rm", "sh", "-c", script, folder.toString())
+            .redirectError(Redirect.INHERIT)
+            .start();
+    closedAtEnd(holder::destroyForcibly);
+    if (holder.getInputStream().read() < 0) {
+      throw new IOException("this case needs unshare and user namespaces");
+    }
+    return Path.of("/proc/" + holder.pid() + "/root" + folder);
+  }
+
+  @Case(spinneryOnly = true)
+  public void userPastTheBacklogWaitsAndOthersDoNot() throws Exception {
+    start("spinnery.resourcemanager.max-unended-applications = 2");
+    Application first = application().submit();
+    Application second = application();
+    ApplicationClientProtocol direct =
+        cluster.connect(ApplicationClientProtocol.class, cluster.address("address"), Cluster.USER);
+    seeOutcome(
+        "a second one, without retries",
+        () -> direct.submitApplication(SubmitApplicationRequest.newInstance(second.context)),
+        "One user may have 1 unended applications");
+    FutureTask<Application> retrying = new FutureTask<>(second::submit);
+    new Thread(retrying).start();
+    seeOutcome("another user's", applicationOf("bob")::submit);
+    Thread.sleep(500);
+    see("Hadoop's client keeps trying", !retrying.isDone());
+    first.kill();
+    see("until the first has ended", retrying.get().report().getYarnApplicationState());
   }
 
   @Case(spinneryOnly = true)
