@@ -38,6 +38,7 @@ public final class Deployment implements AutoCloseable {
   private final Site site;
   private final Deque<Daemon> daemons = new ArrayDeque<>();
   private Cluster cluster;
+  private boolean nodesRecover;
 
   public Deployment(Cluster suite, Path scratch) throws Exception {
     name = scratch.getFileName().toString();
@@ -107,6 +108,19 @@ public final class Deployment implements AutoCloseable {
     return zooKeeper;
   }
 
+  /** Gives the site's one NodeManager recovery and a fixed port. The suite needs a Hadoop home. */
+  public void useNodeRecovery() throws Exception {
+    set(
+        "yarn.nodemanager.recovery.enabled = true",
+        "yarn.nodemanager.address = " + Site.freeAddress());
+    nodesRecover = true;
+  }
+
+  /** The jar or the folder that a class was loaded from. */
+  public static String placeOf(Class<?> type) {
+    return type.getProtectionDomain().getCodeSource().getLocation().getPath();
+  }
+
   /** Its port listens some time before. */
   private static boolean serves(InetSocketAddress zooKeeper) {
     try (Socket socket = new Socket(zooKeeper.getAddress(), zooKeeper.getPort())) {
@@ -135,6 +149,10 @@ public final class Deployment implements AutoCloseable {
     return start(id, yarn("ResourceManager", SPINNERY), address("admin.address", id));
   }
 
+  public Daemon apacheResourceManager() throws Exception {
+    return start("rm", yarn("ResourceManager", null), cluster.address("address"));
+  }
+
   public Daemon apacheResourceManager(String id) throws Exception {
     return start(id, yarn("ResourceManager", null), address("admin.address", id));
   }
@@ -143,6 +161,14 @@ public final class Deployment implements AutoCloseable {
   public Daemon nodeManager() throws Exception {
     int before = cluster.runningNodes();
     ProcessBuilder command = yarn("NodeManager", SPINNERY);
+    if (nodesRecover && SPINNERY == null) {
+      LevelDb.restoreNames(folder);
+      int classPath = command.command().indexOf("-cp") + 1;
+      List<String> places = new ArrayList<>(List.of(folder.toString()));
+      places.add(command.command().get(classPath));
+      places.addAll(LevelDb.jars(logs.resolve("hadoop")));
+      command.command().set(classPath, String.join(":", places));
+    }
     Daemon node = start(name + "-node" + (before + 1), command, null);
     Wait.until("the node", Duration.ofMinutes(4), cluster::runningNodes, found -> found > before);
     return node;
