@@ -9,6 +9,7 @@ use clap::builder::styling::{AnsiColor, Style};
 use serde_json::json;
 use spinnery_conf::queues;
 use spinnery_conf::{Daemon, Missing, Problem, Report, Severity, Site, printable};
+use spinnery_nodemanager::{Finding, Status};
 
 const DAEMONS: [(Daemon, &str); 2] =
     [(Daemon::ResourceManager, "ResourceManager"), (Daemon::NodeManager, "NodeManager")];
@@ -20,6 +21,11 @@ pub struct Check {
     /// Print the resolved properties, the queues, the problems and the verdicts as JSON
     #[arg(long)]
     json: bool,
+
+    /// Also test this host as a worker: its folders, ports, Java, executor and cgroups. Run it as
+    /// the NodeManager's user, while no NodeManager runs
+    #[arg(long)]
+    node: bool,
 }
 
 impl Check {
@@ -28,16 +34,19 @@ impl Check {
         let mut report = Report::of(&site);
         report.add(Daemon::NodeManager, spinnery_nodemanager::review_executor(&site));
         report.add(Daemon::NodeManager, spinnery_nodemanager::review_services(&site));
+        let of_files = report.problems.clone();
+        let host = self.node.then(|| inspect(&site, &mut report)).transpose()?;
         let in_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let mut out = io::BufWriter::new(io::stdout().lock());
         if self.json {
-            write_json(&mut out, &report)?;
+            write_json(&mut out, &report, host.as_deref())?;
         } else {
-            write_problems(&mut out, &report.problems, in_colour)?;
-            if !report.has_errors() {
+            write_problems(&mut out, &of_files, in_colour)?;
+            if !of_files.iter().any(Problem::is_error) {
                 let settings = &report.resource_manager;
                 writeln!(out, "{}", queues::draw(&settings.plan, &settings.resource_types))?;
             }
+            host.iter().try_for_each(|host| write_host(&mut out, host, in_colour))?;
             write_outlook(&mut out, &report)?;
             write_verdict(&mut out, &report, config_dir)?;
         }
@@ -46,20 +55,70 @@ impl Check {
     }
 }
 
-fn write_json(out: &mut impl Write, report: &Report) -> io::Result<()> {
+/// Looks at this host, and adds its faults to the report at the places of their keys.
+fn inspect(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let findings = runtime.block_on(spinnery_nodemanager::inspect_host(site));
+    for Finding { subject, status, key, found, remedy, stops_start } in &findings {
+        let Some(remedy) = remedy else { continue };
+        let (key, message) = (key.unwrap_or(subject), format!("{found}; {remedy}"));
+        // The check of the files has said so too.
+        if *subject == "java" && *status == Status::Warning {
+            continue;
+        }
+        let noted = site.read(|reader| match status {
+            Status::Error => reader.error(key, message),
+            _ => reader.warn(key, message),
+        });
+        let own = noted.problems.into_iter().filter(|it| it.key.as_deref() == Some(key));
+        match stops_start {
+            true => report.add(Daemon::NodeManager, own.collect()),
+            false => report.problems.extend(own),
+        }
+    }
+    report.problems.sort();
+    report.problems.dedup();
+    Ok(findings)
+}
+
+fn write_host(out: &mut impl Write, findings: &[Finding], in_colour: bool) -> io::Result<()> {
+    writeln!(out, "This host:")?;
+    for Finding { subject, status, key, found, remedy, .. } in findings {
+        let (label, colour) = match status {
+            Status::Ok => ("ok", AnsiColor::Green),
+            Status::Warning => ("warning", AnsiColor::Yellow),
+            Status::Error => ("error", AnsiColor::Red),
+        };
+        let style = if in_colour { colour.on_default().bold() } else { Style::new() };
+        let mut lines = found.lines();
+        let first = printable(lines.next().unwrap_or_default());
+        writeln!(out, "  {style}{label:<7}{style:#}  {subject:<8}  {first}")?;
+        let advice = remedy.iter().map(|remedy| format!("To do: {remedy}"));
+        let setting = key.iter().filter(|_| remedy.is_some()).map(|key| format!("Setting: {key}"));
+        for line in lines.map(String::from).chain(advice).chain(setting) {
+            writeln!(out, "{:21}{}", "", printable(&line))?;
+        }
+    }
+    writeln!(out)
+}
+
+fn write_json(out: &mut impl Write, report: &Report, host: Option<&[Finding]>) -> io::Result<()> {
     let queues = report.resource_manager.plan.queues();
     let queues: Vec<_> = queues.iter().map(|(path, _)| json!({ "path": path })).collect();
     let daemons = BTreeMap::from(DAEMONS.map(|(daemon, name)| {
         let obstacles = report.obstacles(daemon);
         (name.to_lowercase(), json!({ "starts": obstacles.is_empty(), "stopped_by": obstacles }))
     }));
-    let whole = json!({
+    let mut whole = json!({
         "properties": report.properties,
         "queues": queues,
         "problems": report.problems,
         "daemons": daemons,
         "missing": report.missing(),
     });
+    if let Some(findings) = host {
+        whole["host"] = json!(findings);
+    }
     writeln!(out, "{whole:#}")
 }
 

@@ -49,7 +49,7 @@ pub fn spinnery_as_tested() -> Result<PathBuf> {
     program_built_by("spinnery", &["test", "--workspace", "--no-run", "--quiet"])
 }
 
-fn program_built_by(name: &str, arguments: &[&str]) -> Result<PathBuf> {
+pub fn program_built_by(name: &str, arguments: &[&str]) -> Result<PathBuf> {
     let messages = output_of(
         cargo()
             .args(arguments)

@@ -3,6 +3,7 @@
 mod demo;
 mod fuzz;
 mod guest;
+mod package;
 mod portable;
 mod programs;
 mod test;
@@ -16,7 +17,7 @@ use clap::Parser;
 use compat_tests::{Options, Tally};
 
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask", about = "Spinnery's demo and tests")]
+#[command(bin_name = "cargo xtask", about = "Spinnery's demo, tests and packages")]
 enum Task {
     /// Build Spinnery, fetch Spark, and compute pi on a local cluster
     Demo,
@@ -42,6 +43,8 @@ enum Task {
     Guest { layouts: Vec<guest::Layout> },
     /// Build the portable container-executor, and test it
     Portable,
+    /// Build a .deb and a tarball
+    Package(package::Options),
 }
 
 fn main() -> ExitCode {
@@ -52,6 +55,10 @@ fn main() -> ExitCode {
         Task::Portable => counted(portable::run),
         Task::Fuzz(fuzz) => counted(|tally| fuzz.run(tally)),
         Task::Bench { arguments } => bench(arguments),
+        Task::Package(options) if options.test => counted(|tally| package::run(options, tally)),
+        Task::Package(options) => {
+            package::run(options, &mut Tally::default()).map(|()| ExitCode::SUCCESS)
+        }
         Task::Lint => counted(test::lint),
         Task::Compat(options) if options.list => {
             compat_tests::run(&options, &mut Tally::default()).map(|()| ExitCode::SUCCESS)

@@ -9,7 +9,7 @@ use compat_tests::java::{self, Java};
 use compat_tests::tools::{Tool, output_of};
 use compat_tests::{Options, Tally, cache, workspace_folder};
 
-use crate::{guest, portable};
+use crate::{guest, package, portable};
 
 const LINTERS: &str = include_str!("../pins/linters.txt");
 const MYPY: &str = include_str!("../pins/mypy.txt");
@@ -27,6 +27,9 @@ pub fn run(full: bool, tally: &mut Tally) -> Result<()> {
         tally.report("guest", &[format!("{error:#}")]);
     }
     if full {
+        if let Err(error) = package::test(tally) {
+            tally.report("packages", &[format!("{error:#}")]);
+        }
         compat_tests::run(&Options { record: true, slow: true, ..Options::default() }, tally)?;
     }
     let spinnery = Some(spinnery_as_tested()?);
@@ -65,7 +68,7 @@ pub fn lint(tally: &mut Tally) -> Result<()> {
         step(tally, "mypy", linter("mypy", MYPY)?.args(strict).args(python_source))?;
     }
     // Samples of what administrators write are data for the parsers, with their faults.
-    let shell = tracked_files(&["*.sh", ".ci/run", ":!*/fixtures/*"])?;
+    let shell = tracked_files(&["*.sh", ".ci/run", "packaging/debian/p*", ":!*/fixtures/*"])?;
     step(tally, "shellcheck", linter("shellcheck", LINTERS)?.args(shell))
 }
 

@@ -2,6 +2,7 @@
 
 mod group;
 mod mounts;
+mod outlook;
 mod parent;
 mod quota;
 
@@ -17,6 +18,7 @@ use spinnery_records::{ContainerId, Resources};
 
 use self::group::Group;
 pub use self::group::MemoryAccount;
+pub use self::outlook::{Outlook, foresee};
 use crate::executor::{Target, UserSwitch};
 use crate::os::Doing;
 

@@ -15,7 +15,7 @@ use super::mounts::{Mount, Version, lists};
 use crate::executor;
 use crate::os::Doing;
 
-const KEYS: &str = "yarn.nodemanager.linux-container-executor.cgroups";
+pub const KEYS: &str = "yarn.nodemanager.linux-container-executor.cgroups";
 /// Where the NodeManager moves inside a delegated group. Version 2 allows no process in a group
 /// that passes controllers on.
 const OWN_LEAF: &str = "nodemanager";
@@ -53,7 +53,7 @@ pub async fn prepare(
     Ok(parent)
 }
 
-fn locate(controller: &str, settings: &CgroupSettings) -> io::Result<Option<Group>> {
+pub fn locate(controller: &str, settings: &CgroupSettings) -> io::Result<Option<Group>> {
     let table = Path::new("/proc/self/mountinfo");
     let mut mounts = Mount::parse_table(&fs::read(table).doing("read", table)?);
     mounts.retain(|mount| mount.has(controller));
@@ -106,11 +106,11 @@ fn is_delegate(owner: u32) -> bool {
     owner == geteuid().as_raw() && owner != 0
 }
 
-fn is_ours(group: &Path) -> bool {
+pub fn is_ours(group: &Path) -> bool {
     access(group, Access::WRITE_OK | Access::EXEC_OK).is_ok()
 }
 
-fn has(controller: &str, group: &Group) -> bool {
+pub fn has(controller: &str, group: &Group) -> bool {
     group.version == Version::V1 || lists(&group.path.join("cgroup.controllers"), controller)
 }
 

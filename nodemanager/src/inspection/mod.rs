@@ -1,0 +1,227 @@
+//! `spinnery check --node`: whether this host can be a worker. It makes nothing that stays.
+
+mod folders;
+
+use std::io::ErrorKind;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::fs::{Access, access};
+use rustix::process::geteuid;
+use serde::Serialize;
+use spinnery_conf::Site;
+use spinnery_conf::node::{NodeManagerSettings, ServiceSettings, ShuffleSettings};
+use tokio::net::TcpListener;
+use tokio::process::Command;
+use tokio::time::timeout;
+
+use crate::disks::Folders;
+use crate::executor::Executor;
+use crate::{cgroups, os};
+
+const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
+const CGROUPS_KEY: &str = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy";
+const MEMORY_KEY: &str = "yarn.nodemanager.resource.memory-mb";
+const JAVA_PATIENCE: Duration = Duration::from_secs(120);
+
+/// What one look at the host has found.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// `user`, `folders`, `ports`, `memory`, `programs`, `java`, `executor` or `cgroups`.
+    pub subject: &'static str,
+    pub status: Status,
+    pub key: Option<&'static str>,
+    pub found: String,
+    /// What to do about it, unless all is well.
+    pub remedy: Option<String>,
+    /// Some errors let the NodeManager start, and fail its jobs.
+    #[serde(skip)]
+    pub stops_start: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    Warning,
+    Error,
+}
+
+impl Finding {
+    fn new(subject: &'static str, key: Option<&'static str>, found: impl Into<String>) -> Self {
+        let found = found.into();
+        Finding { subject, status: Status::Ok, key, found, remedy: None, stops_start: false }
+    }
+
+    fn warning(self, remedy: impl Into<String>) -> Self {
+        Finding { status: Status::Warning, remedy: Some(remedy.into()), ..self }
+    }
+
+    fn error(self, remedy: impl Into<String>) -> Self {
+        Finding { status: Status::Error, ..self.warning(remedy) }
+    }
+
+    fn obstacle(self, remedy: impl Into<String>) -> Self {
+        Finding { stops_start: true, ..self.error(remedy) }
+    }
+}
+
+pub async fn inspect_host(site: &Site) -> Vec<Finding> {
+    let settings = NodeManagerSettings::load(site).settings;
+    let mut findings = vec![user(&settings)];
+    findings.extend(folders::inspect(&settings));
+    findings.extend(ports(&settings).await);
+    findings.push(memory(&settings));
+    findings.extend(programs(&settings));
+    findings.push(java(site, &settings).await);
+    findings.push(executor(&settings).await);
+    findings.extend(control_groups(&settings));
+    findings
+}
+
+fn user(settings: &NodeManagerSettings) -> Finding {
+    let finding = Finding::new("user", None, format!("checking as {}", settings.user));
+    match geteuid().is_root() {
+        true => finding.warning(
+            "root may do anything; check as the NodeManager's user: runuser -u yarn -- spinnery \
+             check --node",
+        ),
+        false => finding,
+    }
+}
+
+async fn ports(settings: &NodeManagerSettings) -> Vec<Finding> {
+    let (calls, pages) = (&settings.address, &settings.web_address);
+    let mut wanted = vec![
+        ("yarn.nodemanager.address", &calls.host, calls.port),
+        ("yarn.nodemanager.webapp.address", &pages.host, pages.port),
+    ];
+    for service in settings.services.values() {
+        if let ServiceSettings::Shuffle(shuffle) = service {
+            wanted.push((ShuffleSettings::PORT_KEY, &calls.host, shuffle.port));
+        }
+    }
+    // All are held at once, so that two keys with one port show.
+    let (mut held, mut findings) = (Vec::new(), Vec::new());
+    for (key, host, port) in wanted {
+        let finding = |found: String| Finding::new("ports", Some(key), found);
+        let Ok(addresses) = os::host::resolve(host, port) else {
+            let unknown = finding(format!("the name {host} does not resolve"));
+            findings.push(unknown.obstacle("correct it, or add it to the DNS or /etc/hosts"));
+            continue;
+        };
+        findings.push(match TcpListener::bind(&addresses[..]).await.map(|it| held.push(it)) {
+            Ok(()) if port == 0 => finding(format!("it can listen on {host}, at any free port")),
+            Ok(()) => finding(format!("{host}:{port} is free")),
+            Err(error) => finding(format!("cannot listen on {host}:{port}: {error}")).obstacle(
+                match error.kind() {
+                    ErrorKind::AddrInUse => format!(
+                        "choose another port, or stop what has it, which may be a NodeManager: \
+                         ss -ltnp 'sport = :{port}'"
+                    ),
+                    ErrorKind::PermissionDenied => "choose a port above 1023".into(),
+                    _ => "name an address of this host, or 0.0.0.0".into(),
+                },
+            ),
+        });
+    }
+    findings
+}
+
+fn memory(settings: &NodeManagerSettings) -> Finding {
+    let (offered, present) = (settings.capacity.memory_mb(), settings.hardware.memory_mb);
+    let found = format!("it offers {offered} MB of the machine's {present} MB");
+    let finding = Finding::new("memory", Some(MEMORY_KEY), found);
+    match offered > present {
+        true => {
+            finding.warning("offer less, or the kernel will kill containers when the node fills")
+        }
+        false => finding,
+    }
+}
+
+fn programs(settings: &NodeManagerSettings) -> Vec<Finding> {
+    let can_run = |path: &Path| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+    let mut findings = Vec::new();
+    if !can_run(Path::new("/bin/bash")) {
+        let lacking =
+            Finding::new("programs", None, "/bin/bash, which starts every container, is missing");
+        findings.push(lacking.error("install bash"));
+    }
+    for script in settings.health.scripts.iter().filter(|script| !can_run(&script.path)) {
+        let found = format!("the health script {} cannot be run", script.path.display());
+        findings.push(Finding::new("programs", None, found).error("correct its path, or its mode"));
+    }
+    findings
+}
+
+async fn java(site: &Site, settings: &NodeManagerSettings) -> Finding {
+    const INSTALL: &str = "install Java, and export JAVA_HOME in hadoop-env.sh";
+    let finding = |found: String| Finding::new("java", Some("JAVA_HOME"), found);
+    let home = site.environment().variable("JAVA_HOME");
+    let Some(java) = home.map(|home| Path::new(home).join("bin/java")).filter(|it| it.is_file())
+    else {
+        return finding("there is none, so only other containers will run".into()).warning(INSTALL);
+    };
+    let mut command = Command::new(&java);
+    command.arg("-version").env_clear().stdin(Stdio::null()).kill_on_drop(true);
+    let (is_sound, said) = match timeout(JAVA_PATIENCE, command.output()).await {
+        Ok(Ok(output)) => (output.status.success(), String::from_utf8_lossy(&output.stderr).into()),
+        Ok(Err(error)) => (false, error.to_string()),
+        Err(_) => (false, "it does not answer".to_owned()),
+    };
+    let (shown, said) = (java.display(), said.lines().next().unwrap_or("it says nothing"));
+    match closed_to_others(&java).filter(|_| settings.executor.linux.is_some()) {
+        _ if !is_sound => finding(format!("{shown} does not run: {said:.300}")).error(INSTALL),
+        Some(closed) => finding(format!("jobs' users cannot run {shown}"))
+            .error(format!("install Java where all can, or: chmod o+rx {}", word(&closed))),
+        None => finding(format!("{shown} is {said:.300}")),
+    }
+}
+
+async fn executor(settings: &NodeManagerSettings) -> Finding {
+    let finding = |found: String| Finding::new("executor", Some(EXECUTOR_KEY), found);
+    let Some(linux) = &settings.executor.linux else {
+        return finding("none is configured, so jobs run as the NodeManager's user".into());
+    };
+    let (path, users) = (linux.path.display(), linux.local_user.as_deref());
+    match Executor::open(&settings.executor, &Folders::default()).await {
+        Ok(_) => finding(format!(
+            "{path} passes --checksetup; jobs run as {}",
+            users.unwrap_or("their submitters")
+        )),
+        Err(error) => finding(error.to_string()).obstacle(
+            "mend that, or install it from the package; docs/container-executor.md says how by hand",
+        ),
+    }
+}
+
+fn control_groups(settings: &NodeManagerSettings) -> Vec<Finding> {
+    let finding = |found: String| Finding::new("cgroups", Some(CGROUPS_KEY), found);
+    let Some(wanted) = settings.executor.linux.as_ref().and_then(|it| it.cgroups.as_ref()) else {
+        return vec![finding("they are off: memory is polled, and CPU is not limited".into())];
+    };
+    let controllers = [("cpu", wanted.limits_cpu), ("memory", wanted.memory.is_some())];
+    let outlooks = controllers.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(name, _)| {
+        match cgroups::foresee(name, wanted) {
+            cgroups::Outlook::Good(found) => finding(found),
+            cgroups::Outlook::Doubtful { found, remedy } => finding(found).warning(remedy),
+            cgroups::Outlook::Bad { found, remedy } => finding(found).obstacle(remedy),
+        }
+    });
+    outlooks.collect()
+}
+
+/// The first thing on the way to `path` that other users cannot pass or run.
+fn closed_to_others(path: &Path) -> Option<PathBuf> {
+    let real = path.ancestors().find_map(|it| it.canonicalize().ok())?;
+    let is_closed = |path: &&Path| path.metadata().is_ok_and(|it| it.mode() & 0o001 == 0);
+    real.ancestors().filter(is_closed).last().map(Path::to_owned)
+}
+
+/// A path as one word for the shell, since remedies get pasted.
+pub(crate) fn word(path: &Path) -> String {
+    format!("'{}'", path.display().to_string().replace('\'', r"'\''"))
+}

@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# Installs a package as an administrator would, and runs jobs on it: trial.sh PACKAGE SPARK_HOME
+# It runs as root in namespaces of its own, over a copy-on-write system that goes when it ends.
+set -euo pipefail
+
+if [[ $$ != 1 ]]; then
+    exec unshare --mount --net --pid --fork --kill-child --mount-proc bash "$0" "$@"
+fi
+
+mount -t tmpfs -o mode=755 trial /run
+package=/run/${1##*/}
+cp "$1" "$package"
+mkdir /run/spark
+mount --bind -o ro "$2" /run/spark
+for folder in etc opt usr var; do
+    mkdir -p "/run/changes/$folder" "/run/work/$folder"
+    mount -t overlay -o "lowerdir=/$folder,upperdir=/run/changes/$folder,workdir=/run/work/$folder" \
+        trial "/$folder"
+done
+mount -t tmpfs trial /tmp
+cd /tmp
+ip link set lo up
+export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+unset HADOOP_CONF_DIR YARN_CONF_DIR
+trap 'echo "failed: $BASH_COMMAND"; tail -n 30 /tmp/*.log' ERR
+
+if [[ $package == *.deb ]]; then
+    home=/usr/lib/spinnery units=/lib/systemd/system
+    install_it() { dpkg --install "$package"; }
+else
+    home=/opt/spinnery units=/etc/systemd/system
+    install_it() { tar -xf "$package" && ./spinnery-*/install.sh; }
+fi
+
+# Does what systemd would with a unit, and waits until the daemon is ready.
+start() {
+    local unit=$units/spinnery-$1.service command
+    read -ra command < <(sed -n 's/^ExecStart=//p' "$unit")
+    runuser -u "$(sed -n 's/^User=//p' "$unit")" -- env -i PATH="$PATH" "${command[@]}" 2>"$1.log" &
+    for _ in {1..1200}; do
+        python3 -c "import urllib.request as it; it.build_opener(it.ProxyHandler({})).open('http://localhost:$2/ready')" \
+            2>/dev/null && return
+        kill -0 $!
+        sleep 0.2
+    done
+    false
+}
+
+install_it
+[[ $(stat -c '%U:%G %a' $home/bin/container-executor) == "root:yarn-executor 6050" ]]
+runuser -u yarn -- $home/bin/container-executor --checksetup
+runuser -u yarn -- spinnery check --node
+if command -v systemd-analyze >/dev/null; then
+    [[ -z $(systemd-analyze verify --man=no $units/spinnery-*.service 2>&1 | tee verify.log) ]]
+fi
+
+echo "# kept" >>/etc/spinnery/container-executor.cfg
+install_it
+grep -qx "# kept" /etc/spinnery/container-executor.cfg
+
+start resourcemanager 8088
+start nodemanager 8042
+[[ $(spinnery run -- id -un) == yarnjob ]]
+cheap="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+runuser -u yarnjob -- env HADOOP_CONF_DIR=/etc/spinnery SPARK_HOME=/run/spark \
+    SPARK_LOCAL_IP=127.0.0.1 /run/spark/bin/spark-submit --master yarn --num-executors 1 \
+    --driver-java-options "$cheap" --conf "spark.yarn.am.extraJavaOptions=$cheap" \
+    --conf "spark.executor.extraJavaOptions=$cheap" --conf spark.ui.enabled=false \
+    --conf 'spark.yarn.jars=local:/run/spark/jars/*' --conf spark.yarn.am.waitTime=400s \
+    /run/spark/examples/pi.py 2 >spark.log 2>&1
+grep "Pi is roughly 3\." spark.log
+
+if [[ $package == *.deb ]]; then
+    dpkg --purge spinnery
+    [[ ! -e /usr/lib/spinnery && ! -e /etc/spinnery ]]
+fi

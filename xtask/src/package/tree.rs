@@ -1,0 +1,79 @@
+//! A package's files, laid out in a folder.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use compat_tests::tools::output_of;
+use compat_tests::workspace_folder;
+
+use super::Contents;
+
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "bash-completion/completions/spinnery"),
+    ("zsh", "zsh/vendor-completions/_spinnery"),
+    ("fish", "fish/vendor_completions.d/spinnery.fish"),
+];
+
+pub struct Tree(pub PathBuf);
+
+impl Tree {
+    /// The path of an entry, whose folder then exists.
+    pub fn place(&self, entry: &str) -> Result<PathBuf> {
+        let path = self.0.join(entry);
+        fs::create_dir_all(path.parent().context("an entry needs a folder")?)?;
+        Ok(path)
+    }
+
+    pub fn write(&self, entry: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        Ok(fs::write(self.place(entry)?, content)?)
+    }
+
+    /// Copies a file or a folder of the checkout.
+    pub fn copy(&self, source: &str, entry: &str) -> Result<()> {
+        let mut copy = Command::new("cp");
+        copy.args(["--recursive", "--no-target-directory"]).arg(workspace_folder().join(source));
+        output_of(copy.arg(self.place(entry)?)).map(drop)
+    }
+
+    pub fn compress(&self, entry: &str) -> Result<()> {
+        output_of(Command::new("gzip").args(["-9", "--no-name"]).arg(self.0.join(entry))).map(drop)
+    }
+
+    /// The executor is not setuid yet: its group has no number until it is installed.
+    pub fn add_programs(&self, contents: &Contents, folder: &str) -> Result<()> {
+        let programs =
+            [("spinnery", &contents.spinnery), ("container-executor", &contents.executor)];
+        for (name, program) in programs {
+            let mut strip = Command::new("strip");
+            strip.args(["--remove-section=.comment", "-o"]);
+            output_of(strip.arg(self.place(&format!("{folder}/{name}"))?).arg(program))?;
+        }
+        Ok(())
+    }
+
+    /// The manual is laid out as in the checkout, so that its links hold.
+    pub fn add_shared(&self, contents: &Contents, share: &str) -> Result<()> {
+        for source in ["README.md", "docs", "conf/examples", "packaging/monitoring"] {
+            self.copy(source, &format!("{share}/doc/spinnery/{source}"))?;
+        }
+        self.copy("packaging/monitoring/alerts.yml", &format!("{share}/spinnery/alerts.yml"))?;
+        self.copy(
+            "packaging/monitoring/dashboard.json",
+            &format!("{share}/spinnery/dashboard.json"),
+        )?;
+        self.copy("packaging/spinnery.1", &format!("{share}/man/man1/spinnery.1"))?;
+        self.compress(&format!("{share}/man/man1/spinnery.1"))?;
+        for (shell, entry) in COMPLETIONS {
+            let script = output_of(Command::new(&contents.spinnery).args(["completions", shell]))?;
+            self.write(&format!("{share}/{entry}"), script)?;
+        }
+        Ok(())
+    }
+
+    /// Whatever the builder's umask: the executor refuses a cfg that others than root can write.
+    pub fn even_out_modes(&self) -> Result<()> {
+        output_of(Command::new("chmod").args(["-R", "u=rwX,go=rX,a-s"]).arg(&self.0)).map(drop)
+    }
+}
