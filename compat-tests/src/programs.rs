@@ -1,9 +1,10 @@
 //! Whole programs that only some suites need, fetched as `pins/` pins them.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::tools::{Tool, output_of};
@@ -15,6 +16,8 @@ pub enum Program {
     Java8,
     #[serde(rename = "flink")]
     Flink,
+    #[serde(rename = "promtool")]
+    Promtool,
 }
 
 impl Program {
@@ -23,6 +26,7 @@ impl Program {
         match self {
             Self::Java8 => "JAVA_8_HOME",
             Self::Flink => "COMPAT_FLINK_HOME",
+            Self::Promtool => "PROMTOOL",
         }
     }
 
@@ -31,6 +35,7 @@ impl Program {
             (Some(home), _) => Ok(home.into()),
             (None, Self::Java8) => java_8(),
             (None, Self::Flink) => flink(),
+            (None, Self::Promtool) => promtool(),
         }
     }
 }
@@ -58,4 +63,22 @@ fn flink() -> Result<PathBuf> {
         output_of(install.arg(&pins).arg("--target").arg(entry)).map(drop)
     })?;
     Ok(entry.join("pyflink"))
+}
+
+/// From this Debian's own package, which is unpacked and not installed.
+fn promtool() -> Result<PathBuf> {
+    let entry = cache::entry("promtool", &fs::read("/etc/os-release")?, |entry| {
+        eprintln!("Fetching promtool with apt-get into {}", entry.display());
+        let scratch = tempfile::tempdir()?;
+        let download = |package| {
+            output_of(Command::new("apt-get").args(["download", package]).current_dir(&scratch))
+        };
+        // It has had a package of its own since Debian 13.
+        let fetched = download("promtool").or_else(|_| download("prometheus"));
+        fetched.context("run apt-get update, or set PROMTOOL to the program")?;
+        let package = fs::read_dir(&scratch)?.next().context("apt-get has fetched nothing")??;
+        output_of(Command::new("dpkg-deb").arg("--extract").arg(package.path()).arg(entry))
+            .map(drop)
+    })?;
+    Ok(entry.join("usr/bin/promtool"))
 }

@@ -100,7 +100,7 @@ pub async fn refuse_other_origins(request: Request, next: Next) -> Response {
     next.run(request).await
 }
 
-fn is_foreign(headers: &HeaderMap) -> bool {
+pub fn is_foreign(headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     text(header::ORIGIN).is_some_and(|origin| {
         origin.split_once("://").is_none_or(|(_, authority)| Some(authority) != text(header::HOST))

@@ -110,6 +110,10 @@ impl Collector for Scrape {
             for (labels, sample) in samples {
                 let mut metric = family.encode_family(labels)?;
                 match sample {
+                    // Scripts compare with 1, not with 1.0.
+                    Sample::Number(value) if *value == *value as i64 as f64 => {
+                        metric.encode_gauge(&(*value as i64))?
+                    }
                     Sample::Number(value) => metric.encode_gauge(value)?,
                     Sample::Histogram(latencies) => {
                         let buckets = latencies.cumulative().scan(0, |below, (end, count)| {
@@ -159,7 +163,7 @@ mod tests {
         let samples: Vec<_> = text.lines().filter(|line| !line.starts_with('#')).collect();
         assert_eq!(
             samples,
-            [r#"a_total{queue="集\"} 1\nb\\"} 1.0"#, r#"a_total{queue=""} 2.0"#, "b 0.5"]
+            [r#"a_total{queue="集\"} 1\nb\\"} 1"#, r#"a_total{queue=""} 2"#, "b 0.5"]
         );
     }
 }

@@ -90,6 +90,21 @@ public final class Failover extends RecoverySuite {
     see("the application", application.await(YarnApplicationState.ACCEPTED).getName());
   }
 
+  @Case(spinneryOnly = true, slow = true)
+  public void standbyAnswersMonitoringItself() throws Exception {
+    startPair();
+    for (String id : Deployment.IDS) {
+      for (String route : List.of("/health", "/ready")) {
+        HttpResponse<String> answer = site.fetch(id, route);
+        see(id + route, answer.statusCode() + " " + answer.body());
+      }
+      String scrape = site.fetch(id, "/prom").body();
+      seePhrases(id + " role", scrape, "(?m)^spinnery_resourcemanager_active .*");
+      see(id + " tells of queues", scrape.contains("spinnery_queue_"));
+      see(id + " has beans", site.fetch(id, "/jmx").body().contains("Hadoop:"));
+    }
+  }
+
   @Case(spinneryOnly = true)
   public void frozenActiveCanWriteAndGrantNothing() throws Exception {
     Daemon frozen = startPair();

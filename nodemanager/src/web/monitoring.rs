@@ -5,9 +5,10 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Query, State};
 use axum::http::{StatusCode, Uri};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use spinnery_records::Resources;
+use spinnery_web::callers::viewer;
 use spinnery_web::jmx::{self, Bean};
 use spinnery_web::metrics::{Scrape, bytes};
 
@@ -41,9 +42,23 @@ async fn ready(State(node): State<Arc<Node>>) -> (StatusCode, String) {
     health(State(node)).await
 }
 
-async fn scrape(State(node): State<Arc<Node>>, uri: Uri) -> Scrape {
+async fn scrape(
+    State(node): State<Arc<Node>>,
+    uri: Uri,
+    Query(request): Query<jmx::Request>,
+) -> Scrape {
     let figures = Figures::of(&node);
     let mut scrape = Scrape::of_daemon(figures.counters.since);
+    scrape
+        .gauge("spinnery_nodemanager_healthy", "Whether its disks, store and health scripts pass.")
+        .set(health::verdict(&node).is_healthy.into());
+    scrape
+        .gauge("spinnery_nodemanager_connected", "Whether the ResourceManager answers.")
+        .set(figures.counters.is_connected.into());
+    // Anyone may know how the daemon is, but only a viewer what the node does.
+    if viewer(&node.settings.rest.viewers, request.user.as_deref()).is_err() {
+        return scrape;
+    }
     figures.add_to(&mut scrape);
     if node.settings.has_hadoops_metrics && uri.path() == "/prom" {
         figures.bean().add_to(&mut scrape);
@@ -52,6 +67,9 @@ async fn scrape(State(node): State<Arc<Node>>, uri: Uri) -> Scrape {
 }
 
 async fn jmx(State(node): State<Arc<Node>>, Query(request): Query<jmx::Request>) -> Response {
+    if let Err(refusal) = viewer(&node.settings.rest.viewers, request.user.as_deref()) {
+        return refusal.into_response();
+    }
     match request.selection() {
         Ok(selection) => selection.answer(vec![Figures::of(&node).bean()]),
         Err(malformed) => malformed.answer(),
@@ -60,7 +78,6 @@ async fn jmx(State(node): State<Arc<Node>>, Query(request): Query<jmx::Request>)
 
 struct Figures {
     counters: Counters,
-    is_healthy: bool,
     applications: usize,
     starting: usize,
     running: usize,
@@ -76,7 +93,7 @@ struct Figures {
 
 impl Figures {
     fn of(node: &Node) -> Self {
-        let (is_healthy, folders) = (health::verdict(node).is_healthy, node.disks.figures());
+        let folders = node.disks.figures();
         let ledger = node.ledger();
         let live = ledger.containers.values().filter(|container| !container.has_ended());
         let running = live.clone().filter(|container| container.processes.is_some()).count();
@@ -88,7 +105,6 @@ impl Figures {
         }
         Figures {
             counters: ledger.counters,
-            is_healthy,
             applications: ledger.applications.values().filter(|it| !it.tasks.is_ending()).count(),
             starting: live.clone().count() - running,
             running,
@@ -103,12 +119,6 @@ impl Figures {
 
     fn add_to(&self, scrape: &mut Scrape) {
         let counters = &self.counters;
-        scrape
-            .gauge("spinnery_nodemanager_healthy", "Whether its disks and health scripts pass.")
-            .set(self.is_healthy.into());
-        scrape
-            .gauge("spinnery_nodemanager_connected", "Whether the ResourceManager answers.")
-            .set(counters.is_connected.into());
         scrape
             .gauge("spinnery_node_applications", "Unended applications that have been here.")
             .set(self.applications as f64);

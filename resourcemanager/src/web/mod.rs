@@ -5,6 +5,7 @@ mod monitoring;
 mod policies;
 mod proxy;
 mod rest;
+mod strangers;
 
 use std::sync::Arc;
 
@@ -41,6 +42,7 @@ pub fn url(address: &Address) -> String {
 
 pub fn router(cluster: Arc<Cluster>) -> Router {
     let own = routes().layer(from_fn(remember_names)).layer(from_fn(refuse_other_origins));
+    let own = own.layer(from_fn(strangers::audit));
     own.with_state(Arc::clone(&cluster)).merge(proxy::routes_in(cluster))
 }
 

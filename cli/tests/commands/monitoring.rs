@@ -1,0 +1,220 @@
+//! What a running cluster tells Prometheus and its log.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use spinnery_conf::{Addresses, ClientSettings, Site, to_xml};
+use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::{Call, field, wire};
+use spinnery_testbed::wait_until;
+use tempfile::TempDir;
+
+use crate::support::spinnery;
+
+const ODD_TEXT: &str = "集群\" \\\n\u{1b}[2J<b>";
+const ODD_USER: &str = "集\" outcome=done";
+const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
+
+/// A program that is told to stop when the test ends.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let _ = self.0.wait();
+    }
+}
+
+struct Cluster {
+    _daemons: Running,
+    site: TempDir,
+    config: PathBuf,
+    addresses: Addresses,
+}
+
+impl Cluster {
+    fn start(log_format: &str) -> Self {
+        let site = TempDir::new().unwrap();
+        let keys = [
+            ("yarn.resourcemanager.scheduler.class", FAIR),
+            ("yarn.resource-types", "yarn.io/gpu"),
+            ("yarn.admin.acl", "boss"),
+            (
+                "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage",
+                "100",
+            ),
+        ];
+        fs::write(site.path().join("yarn-site.xml"), to_xml(keys)).unwrap();
+        fs::write(site.path().join("fair-scheduler.xml"), "<allocations/>").unwrap();
+        let mut command = spinnery(["local", "--log-level=info", "--log-format", log_format]);
+        command.arg("--config").arg(site.path()).stdout(Stdio::piped());
+        let log = File::create(site.path().join("log")).unwrap();
+        let mut daemons = Running(command.stderr(log).spawn().unwrap());
+        let export = BufReader::new(daemons.0.stdout.take().unwrap()).lines().next();
+        let config = PathBuf::from(export.unwrap().unwrap().split('\'').nth(1).unwrap());
+        let addresses =
+            ClientSettings::load(&Site::load(&config)).settings.resource_managers.remove(0);
+        Cluster { _daemons: daemons, site, config, addresses }
+    }
+
+    /// Makes calls that are taken and calls that are refused, and returns the log's lines.
+    fn log_after_calls(&self) -> Vec<String> {
+        let Addresses { client, admin, web, .. } = &self.addresses;
+        let submit = |queue: &str| {
+            let id =
+                call(client, "alice", &wire::NewApplicationRequest::new()).unwrap().application;
+            let submission = wire::Submission {
+                application: id.clone(),
+                name: Some(ODD_TEXT.into()),
+                queue: Some(queue.into()),
+                is_unmanaged: Some(true),
+                master: field(wire::LaunchContext::new()),
+                ..Default::default()
+            };
+            let request =
+                wire::SubmitRequest { submission: field(submission), ..Default::default() };
+            call(client, "alice", &request);
+            id
+        };
+        let (application, diagnostics) = (submit("a"), Some(ODD_TEXT.into()));
+        submit("root");
+        call(
+            client,
+            "alice",
+            &wire::KillRequest { application, diagnostics, ..Default::default() },
+        );
+        call(client, "alice", &wire::KillRequest::new());
+        call(admin, ODD_USER, &wire::RefreshQueuesRequest::new());
+        call(admin, "boss", &wire::RefreshQueuesRequest::new());
+        let state = format!("http://{web}/ws/v1/cluster/apps/application_1_0001/state");
+        for (query, origin) in
+            [("?user.name=bob", None), ("", None), ("?user.name=bob", Some("null"))]
+        {
+            let request = http().put(format!("{state}{query}")).content_type("application/json");
+            let request =
+                origin.into_iter().fold(request, |it, origin| it.header("Origin", origin));
+            assert!(request.send(r#"{"state": "KILLED"}"#).is_err());
+        }
+        let log = fs::read_to_string(self.site.path().join("log")).unwrap();
+        // `local` has a note of its own for whoever typed it, and a line may be on its way.
+        let whole = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+        whole.filter(|line| !line.contains("the cluster is up")).map(String::from).collect()
+    }
+}
+
+fn call<C: Call>(address: impl ToString, user: &str, request: &C) -> Option<C::Reply> {
+    let mut client = Client::new(address, Login::User(user.into()));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(client.call(request)).ok()
+}
+
+fn http() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).build().new_agent()
+}
+
+fn get(address: impl std::fmt::Display, path: &str) -> String {
+    http()
+        .get(format!("http://{address}{path}"))
+        .call()
+        .unwrap()
+        .body_mut()
+        .read_to_string()
+        .unwrap()
+}
+
+fn metrics_named_in(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    words.filter(|word| word.starts_with("spinnery_") || word.starts_with("process_")).collect()
+}
+
+#[test]
+fn the_dashboard_the_alerts_and_the_manual_name_the_metrics_that_there_are() {
+    let cluster = Cluster::start("text");
+    let web = &cluster.addresses.web;
+    let mut job =
+        spinnery(["run", "-n2", "--memory=8192", "--queue", r#"集"群\"#, "--", "sleep", "900"]);
+    let _job = Running(job.env("HADOOP_CONF_DIR", &cluster.config).spawn().unwrap());
+    let waiting =
+        r#"spinnery_queue_waiting_applications{queue="root.集\"群\\",kind="leaf",reason="#;
+    wait_until("one container runs and one waits", || {
+        let scrape = get(web, "/metrics");
+        scrape.contains(waiting) && scrape.contains("\nspinnery_container_wait_seconds_count 1\n")
+    });
+    let beans: Value = serde_json::from_str(&get(web, "/jmx?qry=*:name=RMNMInfo,*")).unwrap();
+    let nodes: Value =
+        serde_json::from_str(beans["beans"][0]["LiveNodeManagers"].as_str().unwrap()).unwrap();
+    let node = nodes[0]["NodeHTTPAddress"].as_str().unwrap();
+    wait_until("the node runs it", || {
+        get(node, "/prom").contains("\nspinnery_node_containers{state=\"running\"} 1\n")
+    });
+    assert_eq!([get(web, "/ready"), get(node, "/ready")], ["active\n", "healthy\n"]);
+
+    let scrapes = get(web, "/prom") + &get(node, "/metrics");
+    assert!(scrapes.contains("\nspinnery_resourcemanager_active 1\n"), "{scrapes}");
+    assert!(!scrapes.contains("application_"), "{scrapes}");
+    let read = |file: &str| {
+        fs::read_to_string(format!("{}/../{file}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    };
+    let served = metrics_named_in(&scrapes);
+    for file in [
+        "packaging/monitoring/alerts.yml",
+        "packaging/monitoring/dashboard.json",
+        "docs/monitoring.md",
+    ] {
+        let text = read(file);
+        assert_eq!(Vec::from_iter(metrics_named_in(&text).difference(&served)), [&""; 0], "{file}");
+    }
+    let manual = read("docs/monitoring.md");
+    for name in scrapes.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+        assert!(manual.contains(&format!("`{name}`")), "the manual lacks {name}");
+    }
+}
+
+#[test]
+fn each_change_and_each_refusal_has_one_audit_line_in_a_json_log() {
+    let lines = Cluster::start("json").log_after_calls();
+    let entries = lines.iter().map(|line| serde_json::from_str::<Value>(line).expect(line));
+    let audit: Vec<Value> = entries.filter(|entry| entry["target"] == "audit").collect();
+    let gist = |entry: &Value| {
+        ["user", "operation", "outcome"].map(|it| entry[it].as_str().unwrap().to_owned())
+    };
+    assert_eq!(
+        audit.iter().map(gist).collect::<Vec<_>>(),
+        [
+            ["alice", "submitApplication", "done"],
+            ["alice", "submitApplication", "refused"],
+            ["alice", "forceKillApplication", "done"],
+            ["alice", "forceKillApplication", "refused"],
+            [ODD_USER, "refreshQueues", "refused"],
+            ["boss", "refreshQueues", "done"],
+            ["bob", "forceKillApplication", "refused"],
+            ["dr.who", "forceKillApplication", "refused"],
+            ["bob", "PUT", "refused"],
+        ]
+    );
+    assert_eq!(audit[0]["detail"], format!("to queue a: {ODD_TEXT}"));
+    assert_eq!(
+        (&audit[2]["subject"], &audit[2]["address"]),
+        (&audit[0]["subject"], &"127.0.0.1".into())
+    );
+    assert!(audit[4]["cause"].as_str().unwrap().contains("doesn't have permission"));
+}
+
+#[test]
+fn users_text_stays_within_its_line_of_a_text_log() {
+    let lines = Cluster::start("text").log_after_calls();
+    for line in &lines {
+        assert!(line.starts_with("20") && !line.contains(char::is_control), "{line}");
+    }
+    for part in [
+        r#"audit user="集\" outcome=done" address=127.0.0.1 via=rpc"#,
+        r#"outcome=done detail="to queue a: 集群\" \\\n\u{1b}[2J<b>""#,
+    ] {
+        assert_eq!(lines.iter().filter(|line| line.contains(part)).count(), 1, "{lines:#?}");
+    }
+}

@@ -1,0 +1,189 @@
+package cases;
+
+import harness.Application;
+import harness.Browser;
+import harness.Case;
+import harness.ContainerSuite;
+import harness.Master;
+import harness.Records;
+import harness.Wait;
+import java.net.URLEncoder;
+import java.net.http.HttpResponse;
+import java.nio.charset.StandardCharsets;
+import java.util.List;
+import java.util.Map;
+import java.util.StringJoiner;
+import java.util.TreeMap;
+import java.util.TreeSet;
+import java.util.regex.Pattern;
+import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.ObjectMapper;
+import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
+import org.apache.hadoop.yarn.api.records.NodeState;
+import org.apache.hadoop.yarn.api.records.ResourceRequest;
+
+/** What exporters read at /jmx, and at /prom under Hadoop's names, in one state of the cluster. */
+public final class Beans extends ContainerSuite {
+  private static final String MANAGER = "Hadoop:service=ResourceManager,name=";
+  private static final String NODE = "Hadoop:service=NodeManager,name=NodeManagerMetrics";
+  private static final Pattern MEASURED =
+      Pattern.compile(
+          ".*(AvgTime|Hostname|Utiliz|Used.?MemGB|PerSecond|HealthUpdate).*");
+  private static final Pattern MACHINERY =
+      Pattern.compile(".*(EventProc|EventQueue|BytesDeleted|BeforeClean|CostTime|Gpu).*");
+
+  private final ObjectMapper json = new ObjectMapper();
+
+  @Case(alone = true)
+  public void beans() throws Exception {
+    bringAboutTheState();
+    for (JsonNode bean : byName(query(managerUrl(), MANAGER + "QueueMetrics,*"))) {
+      String name = bean.get("name").asText();
+      seeBean(name.substring(name.indexOf("q0=")), bean);
+    }
+    seeBean("cluster", only(managerUrl(), MANAGER + "ClusterMetrics"));
+    seeBean("node", only(nodeUrl(), NODE));
+    JsonNode nodes = only(managerUrl(), MANAGER + "RMNMInfo");
+    see("nodes modelerType", nodes.get("modelerType").asText());
+    seeBean("nodes", json.readTree(nodes.get("LiveNodeManagers").asText()).get(0));
+    see("users' beans", query(managerUrl(), MANAGER + "QueueMetrics,user=*,*").size());
+    seeQueries();
+    seeHadoopsMetrics();
+  }
+
+  /** Applications and containers that have ended in each way, and some that run and wait. */
+  private void bringAboutTheState() throws Exception {
+    Application failed = application();
+    failed.context.setMaxAppAttempts(1);
+    failed.submit().awaitMaster(1).register();
+    failed.exitMaster(1, 1);
+    failed.awaitEnd();
+    Application killed = application();
+    killed.submitUnmanaged().register();
+    killed.kill();
+    application().submitUnmanaged().registered().finish(FinalApplicationStatus.SUCCEEDED, "");
+    application().submitUnmanaged().register();
+
+    task("true").run();
+    task("exit 3").run();
+    Task stopped = task("echo up; sleep 600").start();
+    stopped.awaitLine();
+    stopped.node().stop(stopped.container.getId());
+    stopped.awaitEnd();
+    task("echo up; sleep 600").start().awaitLine();
+    Master master = master();
+    master.obtain(1, Records.ask(1, ResourceRequest.ANY, 1024, 1));
+    ResourceRequest nowhere = Records.ask(2, ResourceRequest.ANY, 512, 3);
+    nowhere.setRelaxLocality(false);
+    master.ask(nowhere);
+
+    String root = MANAGER + "QueueMetrics,q0=root";
+    await(managerUrl(), root, "AppsCompleted", 1);
+    await(managerUrl(), root, "PendingContainers", 3);
+    await(nodeUrl(), NODE, "ContainersRunning", 1);
+    await(nodeUrl(), NODE, "ContainersKilled", 1);
+    if (System.getenv("COMPAT_SPINNERY") == null) {
+      // Apache YARN serves each bean from a copy that is up to a second old.
+      Thread.sleep(3000);
+    } else {
+      await(nodeUrl(), NODE, "ApplicationsRunning", 1);
+    }
+  }
+
+  private void seeQueries() throws Exception {
+    for (String pattern :
+        List.of(
+            "Hadoop:name=ClusterMetrics,service=ResourceManager",
+            "Hadoop:service=ResourceManager,name=Cluster*",
+            "Had?op:*,name=RMNMInfo",
+            "*:name=ClusterMetrics,*",
+            ":name=ClusterMetrics,*",
+            "Hadoop:service=ResourceManager",
+            "Hadoop:name=QueueMetrics,q1=*,*",
+            "Hadoop:name=Absent,*")) {
+      StringJoiner names = new StringJoiner(" ");
+      byName(query(managerUrl(), pattern)).forEach(bean -> names.add(bean.get("name").asText()));
+      see("qry " + pattern.replace(':', ';'), names);
+    }
+    String cluster = MANAGER + "ClusterMetrics";
+    for (String request :
+        List.of(
+            "get=" + cluster + "::NumActiveNMs",
+            "get=" + cluster + "::Absent",
+            "get=" + MANAGER + "Absent::NumActiveNMs",
+            "get=" + cluster,
+            "qry=nonsense",
+            "qry=Hadoop:name")) {
+      HttpResponse<String> answer = Browser.get(managerUrl() + "/jmx?" + request);
+      String body = answer.statusCode() == 200 ? " " + json.readTree(answer.body()) : "";
+      see(request.replace(':', ';'), answer.statusCode() + body);
+    }
+    see("type", Browser.header(Browser.get(managerUrl() + "/jmx?qry=" + cluster), "Content-Type"));
+  }
+
+  /** The names and labels that hadoop.prometheus.endpoint.enabled gives these beans' numbers. */
+  private void seeHadoopsMetrics() throws Exception {
+    Pattern wanted =
+        Pattern.compile(
+            "(queue_metrics_(apps_submitted|allocated_mb|allocated_v_cores|running_0)"
+                + "|cluster_metrics_(num_active_n_ms|am_launch_delay_num_ops)"
+                + "|node_manager_metrics_(containers_launched|available_gb))\\{.*");
+    TreeSet<String> lines = new TreeSet<>();
+    for (String url : List.of(managerUrl(), nodeUrl())) {
+      for (String line : Browser.get(url + "/prom").body().split("\n")) {
+        if (wanted.matcher(line).matches() && !line.contains("user=")) {
+          String[] parts = line.replaceAll("hostname=\"[^\"]*\"", "hostname").split("[{}]");
+          var labels = new TreeSet<>(List.of(parts[1].split(",")));
+          lines.add(parts[0] + " " + labels + " " + Double.parseDouble(parts[2]));
+        }
+      }
+    }
+    see("prom", String.join("\n", lines));
+  }
+
+  private void seeBean(String label, JsonNode bean) {
+    Map<String, JsonNode> fields = new TreeMap<>();
+    bean.fieldNames().forEachRemaining(name -> fields.put(name, bean.get(name)));
+    List<String> machinery = fields.keySet().stream().filter(MACHINERY.asMatchPredicate()).toList();
+    fields.keySet().removeAll(machinery);
+    fields.forEach(
+        (name, value) ->
+            see(label + " " + name, MEASURED.matcher(name).matches() ? kindOf(value) : value));
+    see(label + " machinery", machinery);
+  }
+
+  private static String kindOf(JsonNode value) {
+    return value.isIntegralNumber() ? "an integer" : value.isNumber() ? "a fraction" : "a text";
+  }
+
+  private void await(String url, String bean, String attribute, int value) throws Exception {
+    Wait.until(
+        attribute + " to be " + value,
+        () -> only(url, bean).path(attribute).asInt(-1),
+        found -> found == value);
+  }
+
+  private JsonNode only(String url, String name) throws Exception {
+    return query(url, name).path(0);
+  }
+
+  private JsonNode query(String url, String pattern) throws Exception {
+    String query = URLEncoder.encode(pattern, StandardCharsets.UTF_8);
+    return json.readTree(Browser.get(url + "/jmx?qry=" + query).body()).get("beans");
+  }
+
+  private static Iterable<JsonNode> byName(JsonNode beans) {
+    Map<String, JsonNode> sorted = new TreeMap<>();
+    beans.forEach(bean -> sorted.put(bean.get("name").asText(), bean));
+    sorted.keySet().removeIf(name -> name.contains(",user="));
+    return sorted.values();
+  }
+
+  private String managerUrl() {
+    return "http://" + cluster.configuration.get("yarn.resourcemanager.webapp.address");
+  }
+
+  private String nodeUrl() throws Exception {
+    return "http://" + cluster.client.getNodeReports(NodeState.RUNNING).get(0).getHttpAddress();
+  }
+}
