@@ -18,6 +18,8 @@ pub enum Program {
     Flink,
     #[serde(rename = "promtool")]
     Promtool,
+    #[serde(rename = "playwright")]
+    Playwright,
 }
 
 impl Program {
@@ -27,6 +29,7 @@ impl Program {
             Self::Java8 => "JAVA_8_HOME",
             Self::Flink => "COMPAT_FLINK_HOME",
             Self::Promtool => "PROMTOOL",
+            Self::Playwright => "COMPAT_PLAYWRIGHT_HOME",
         }
     }
 
@@ -36,6 +39,7 @@ impl Program {
             (None, Self::Java8) => java_8(),
             (None, Self::Flink) => flink(),
             (None, Self::Promtool) => promtool(),
+            (None, Self::Playwright) => playwright(),
         }
     }
 }
@@ -51,6 +55,20 @@ fn java_8() -> Result<PathBuf> {
         output_of(create.arg("--prefix").arg(entry.join("home")).arg(pin.trim())).map(drop)
     })?;
     Ok(entry.join("home"))
+}
+
+/// Only the library that drives a browser. The browser is the machine's own Chromium.
+fn playwright() -> Result<PathBuf> {
+    let pins = crate_folder().join("pins/playwright");
+    let entry = cache::entry("playwright", &fs::read(pins.join("package-lock.json"))?, |entry| {
+        eprintln!("Fetching playwright-core with npm into {}", entry.display());
+        for file in ["package.json", "package-lock.json"] {
+            fs::copy(pins.join(file), entry.join(file))?;
+        }
+        let install = ["ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"];
+        output_of(Tool::NPM.command()?.current_dir(entry).args(install)).map(drop)
+    })?;
+    Ok(entry.join("node_modules/playwright-core"))
 }
 
 /// The release's jars, which its makers publish as a Python package. It has no scripts.

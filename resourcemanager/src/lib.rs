@@ -39,6 +39,7 @@ struct Cluster {
     keys: keys::Keys,
     users: Arc<users::Users>,
     racks: racks::Racks,
+    recent: web::pages::Recent,
     source: Arc<reload::Source>,
     /// Held from reading the queue files or node lists until they apply, so that the last read wins.
     refreshing: tokio::sync::Mutex<()>,

@@ -82,6 +82,7 @@ impl Term {
             keys: Keys::new(&settings, &saved_keys),
             users: Arc::clone(&daemon.users),
             racks: Racks::new(settings.topology.clone()),
+            recent: Default::default(),
             source: Arc::clone(&daemon.source),
             refreshing: Default::default(),
             types: settings.resource_types.clone(),
@@ -92,6 +93,7 @@ impl Term {
         parts.spawn_on(clients, &daemon.front_desk.threads);
         parts.spawn(Server::new(master, limit).serve(Arc::new(MasterPort(shared()))));
         parts.spawn(Server::new(tracker, limit).serve(Arc::new(TrackerPort(shared()))));
+        parts.spawn(web::pages::keep_history(shared()));
         // This ends if the core's thread does.
         parts.spawn(launcher::launch_masters(shared(), to_launch));
         parts.spawn(run_trials(shared(), to_try));

@@ -46,7 +46,8 @@ pub fn lint(tally: &mut Tally) -> Result<()> {
     tally.report("javac", compiled.err().map(|error| format!("{error:#}")).as_slice());
 
     let scripts = tracked_files(&["*.js"])?;
-    step(tally, "oxlint", script_linter("oxlint")?.arg("--deny-warnings").args(&scripts))?;
+    let with_tests = tracked_files(&["*.js", "*.mjs"])?;
+    step(tally, "oxlint", script_linter("oxlint")?.arg("--deny-warnings").args(with_tests))?;
     let strict = ["--noEmit", "--allowJs", "--checkJs", "--strict", "--skipLibCheck"];
     step(
         tally,

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use rustix::process::Signal;
 use spinnery_records::LogStatus;
 
-use crate::logs::fetch;
+use crate::logs::{browse, fetch};
 use crate::rig::{Host, Job, Rig, Site, assert_has, eventually, names_in, until};
 
 const APPLICATION: &str = "alice/bucket-logs-tfile/0001/application_1_0001";
@@ -109,6 +109,19 @@ async fn an_application_that_is_taken_back_has_all_its_logs_in_one_upload() {
     reported(&rig, LogStatus::Succeeded).await;
     assert_eq!(names_in(&rig.path("remote").join(APPLICATION)).len(), 1);
     assert_eq!((copies_uploaded(&rig), names_in(&rig.path("logs"))), (4, vec![]));
+}
+
+#[tokio::test]
+async fn without_a_log_server_a_page_says_how_to_read_logs_that_have_left() {
+    let rig = aggregating(Site::default()).start().await;
+    let id = rig.run(&Job::script(JOB)).await.id;
+    rig.end_application();
+    reported(&rig, LogStatus::Succeeded).await;
+    until("the logs have left", || !rig.path("logs").join(id.application().to_string()).exists())
+        .await;
+    let page = browse(&rig, &format!("/node/containerlogs/{id}/alice")).await;
+    let command = format!("spinnery logs -applicationId {} -containerId {id}", id.application());
+    assert_has(&page, &command);
 }
 
 #[tokio::test]

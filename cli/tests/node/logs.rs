@@ -12,9 +12,17 @@ use crate::rig::{ATTEMPT, Job, Rig, Site, assert_has, until};
 
 /// The whole response, with its head.
 pub async fn fetch(rig: &Rig, path: &str) -> String {
+    fetch_with(rig, path, "").await
+}
+
+pub async fn browse(rig: &Rig, path: &str) -> String {
+    fetch_with(rig, path, "Accept: text/html,application/xhtml+xml\r\n").await
+}
+
+async fn fetch_with(rig: &Rig, path: &str, headers: &str) -> String {
     let port = rig.manager.books().registrations[0].web_port();
     let mut socket = TcpStream::connect(format!("127.0.0.1:{port}")).await.unwrap();
-    socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+    socket.write_all(format!("GET {path} HTTP/1.0\r\n{headers}\r\n").as_bytes()).await.unwrap();
     let mut response = String::new();
     socket.read_to_string(&mut response).await.unwrap();
     response
@@ -65,6 +73,8 @@ async fn no_name_or_link_leads_out_of_a_containers_logs() {
         let path = format!("/spinnery/v1/containers/{}/logs/{name}", status.id);
         assert_eq!(get(&rig, &path).await.0, 404, "{name}");
     }
+    let page = browse(&rig, &format!("/node/containerlogs/{}/alice", status.id)).await;
+    assert!(page.contains("All files") && !page.contains("the secret"), "{page}");
     let swap = format!("rm -r $LOG_DIRS; ln -s {} $LOG_DIRS", rig.path("").display());
     let id = rig.run(&Job::script(&swap)).await.id;
     assert_eq!(get(&rig, &format!("/node/containerlogs/{id}/alice/yarn-site.xml")).await.0, 404);

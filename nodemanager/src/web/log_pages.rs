@@ -1,4 +1,4 @@
-//! Containers' logs as plain text.
+//! Containers' logs: as plain text, or at Hadoop's addresses as a page for a browser.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -6,19 +6,18 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use spinnery_records::ContainerId;
+use spinnery_web::pages::{Visit, encode};
 
 use super::log_access::{authorize, chunks};
+use super::pages::{self, View};
 use crate::logs::ContainerLogs;
 use crate::node::Node;
 use crate::tasks::blocking;
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 type Failure = (StatusCode, String);
 
@@ -53,13 +52,34 @@ async fn logs(
     State(node): State<Arc<Node>>,
     Path(place): Path<Place>,
     Query(options): Query<Options>,
+    uri: Uri,
+    headers: HeaderMap,
 ) -> Response {
+    let varies = [(header::VARY, "Accept")];
+    if place.user.is_some() && Visit::is_from_browser(&headers) {
+        return (varies, blocking(move || page(&node, &place, &options, &uri)).await)
+            .into_response();
+    }
     // A browser must not take a job's output for a page of this server.
     let as_text = [
         (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
-    (as_text, blocking(move || answer(&node, place, options)).await).into_response()
+    (as_text, varies, blocking(move || answer(&node, place, options)).await).into_response()
+}
+
+fn page(node: &Node, place: &Place, options: &Options, uri: &Uri) -> Result<Response, Failure> {
+    let view = View { node, visit: &Visit::at(uri)? };
+    let id = match pages::parse(&place.container) {
+        Ok(id) => id,
+        Err(fault) => return Ok(view.respond(Err(fault))),
+    };
+    let logs = ContainerLogs::find(&node.disks.all().logs, id);
+    if let Some(page) = page_elsewhere(node, id, place, options.offset).filter(|_| !logs.exist()) {
+        return Ok((StatusCode::FOUND, [(header::LOCATION, page)]).into_response());
+    }
+    let (user, file) = (place.user.as_deref().unwrap_or_default(), place.file.as_deref());
+    Ok(view.respond(pages::logs::show(&view, (id, user), file, &logs)))
 }
 
 fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failure> {
@@ -102,7 +122,7 @@ fn page_elsewhere(node: &Node, id: ContainerId, place: &Place, start: i64) -> Op
     }
     let mut page = format!("{}/{}/{id}/{id}", server.trim_end_matches('/'), node.id);
     for part in [place.user.as_ref()?].into_iter().chain(&place.file) {
-        let _ = write!(page, "/{}", utf8_percent_encode(part, RESERVED));
+        let _ = write!(page, "/{}", encode(part));
     }
     Some(if start == 0 { page } else { format!("{page}?start={start}") })
 }

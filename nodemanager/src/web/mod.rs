@@ -3,6 +3,7 @@
 mod log_access;
 mod log_pages;
 mod monitoring;
+mod pages;
 mod rest;
 mod rest_logs;
 
@@ -27,4 +28,5 @@ fn routes() -> Router<Arc<Node>> {
         .merge(log_pages::routes())
         .merge(rest::routes().layer(from_fn(remember_names)))
         .merge(monitoring::routes())
+        .merge(pages::routes())
 }

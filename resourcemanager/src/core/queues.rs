@@ -21,12 +21,9 @@ impl Core {
     /// Where lists are filtered by user, so are the users' lines of the ledgers.
     pub fn policy_report(&self, caller: &Caller) -> PolicyReport {
         let mut report = self.scheduler.policy_report(self.now);
-        let access = &self.settings.access;
-        if access.is_enforced && access.filters_lists && !access.is_admin(caller) {
-            for policy in &mut report.queues {
-                if !self.scheduler.may_administer(&policy.queue, &caller.user, &caller.groups) {
-                    policy.ledger.retain(|line| !line.is_user || line.name == *caller.user);
-                }
+        for policy in &mut report.queues {
+            if !self.shows_users_of(&policy.queue, caller) {
+                policy.ledger.retain(|line| !line.is_user || line.name == *caller.user);
             }
         }
         report

@@ -127,6 +127,8 @@ impl TrackerPort {
                 return Ok(wire::HeartbeatReply { action, diagnostics, ..Default::default() });
             }
         };
+        let sightings = &cluster.recent.sightings;
+        sightings.note(&status.node.decode()?, &status.containers, cluster.clock.now());
         let signals = orders.signals.iter().map(|&(container, signal)| wire::SignalRequest {
             container: field(container),
             signal: enumeration(signal),

@@ -2,6 +2,7 @@
 
 pub mod front;
 mod monitoring;
+pub mod pages;
 mod policies;
 mod proxy;
 mod rest;
@@ -24,9 +25,6 @@ pub use proxy::ProxyServer;
 
 /// Marks the requests that the web proxy makes.
 const VIA: &str = "1.1 spinnery-web-proxy";
-
-const NOT_SERVED: &str = "Spinnery's ResourceManager has no web pages, and no such REST route.\n\
-    For an application's state and diagnostics, run: spinnery why APPLICATION_ID\n";
 
 /// The start of the URLs in reports.
 pub fn url(address: &Address) -> String {
@@ -52,7 +50,8 @@ fn routes() -> Router<Arc<Cluster>> {
     Router::new()
         .route("/ws/v1/spinnery/policies", get(policies::report))
         .merge(rest::routes())
-        .fallback(async || (StatusCode::NOT_IMPLEMENTED, NOT_SERVED))
+        .merge(pages::routes())
+        .fallback(pages::missing)
 }
 
 /// Serves until it is dropped, which closes every connection.

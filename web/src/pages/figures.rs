@@ -63,11 +63,15 @@ pub fn resources(types: &ResourceTypes, amounts: Resources) -> String {
 
 /// In its two largest units.
 pub fn span(duration: Duration) -> String {
-    match duration.as_secs() {
-        seconds @ ..60 => format!("{seconds} s"),
-        seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds @ ..86_400 => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
-        seconds => format!("{} d {} h", seconds / 86_400, seconds / 3600 % 24),
+    let (large, large_unit, small, small_unit) = match duration.as_secs() {
+        seconds @ ..60 => (seconds, "s", 0, ""),
+        seconds @ ..3600 => (seconds / 60, "min", seconds % 60, "s"),
+        seconds @ ..86_400 => (seconds / 3600, "h", seconds / 60 % 60, "min"),
+        seconds => (seconds / 86_400, "d", seconds / 3600 % 24, "h"),
+    };
+    match small {
+        0 => format!("{large} {large_unit}"),
+        _ => format!("{large} {large_unit} {small} {small_unit}"),
     }
 }
 
@@ -96,8 +100,8 @@ mod tests {
         assert_eq!([0, 999, 1000, 1_234_567].map(count), ["0", "999", "1,000", "1,234,567"]);
         assert_eq!([0, 1023, 1536, 3 << 20].map(memory), ["0", "1023 MB", "1.5 GB", "3 TB"]);
         assert_eq!([0, 2048].map(bytes), ["0 B", "2 KB"]);
-        let spans = [59, 61, 7260, 90_000].map(|seconds| span(Duration::from_secs(seconds)));
-        assert_eq!(spans, ["59 s", "1 min 1 s", "2 h 1 min", "1 d 1 h"]);
+        let spans = [59, 61, 7200, 90_000].map(|seconds| span(Duration::from_secs(seconds)));
+        assert_eq!(spans, ["59 s", "1 min 1 s", "2 h", "1 d 1 h"]);
         assert_eq!(clipped("数据仓库", 2), "数据…");
     }
 

@@ -122,14 +122,17 @@ impl Frame {
 /// Shows the characters that would hide, or that would turn the text after them around. Markup has
 /// none of them, so one pass over a whole page leaves no text out.
 fn with_visible_controls(page: &str) -> String {
-    const PICTURES: u32 = 0x2400;
-    let visible = |character: char| match character {
-        '\n' | '\t' => character,
-        '\0'..' ' => char::from_u32(PICTURES + u32::from(character)).unwrap_or(character),
-        '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => '\u{fffd}',
-        _ => character,
-    };
-    page.replace("\r\n", "\n").chars().map(visible).collect()
+    let mut shown = String::with_capacity(page.len());
+    for character in page.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => shown.push(character),
+            '\0'..' ' | '\x7f'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                shown.extend(character.escape_default());
+            }
+            _ => shown.push(character),
+        }
+    }
+    shown
 }
 
 #[cfg(test)]
@@ -139,6 +142,6 @@ mod tests {
     #[test]
     fn control_characters_are_shown_and_other_text_is_kept() {
         let text = "a\0b\x1b[31m\u{202e}\u{85}\r\n\t数据\r";
-        assert_eq!(with_visible_controls(text), "a␀b␛[31m\u{fffd}\u{fffd}\n\t数据␍");
+        assert_eq!(with_visible_controls(text), "a\\u{0}b\\u{1b}[31m\\u{202e}\\u{85}\n\t数据\\r");
     }
 }

@@ -127,7 +127,11 @@ pub fn memory_use(asked_mb: u64, measured: Option<Measured>) -> Markup {
     html! {
         div.gauge {
             (bar(whole, &layers))
-            span { (memory(memory_mb)) span.quiet { ", peak " (memory(peak_memory_mb)) } }
+            span {
+                (memory(memory_mb))
+                span.quiet.extra { ", peak " (memory(peak_memory_mb)) }
+                span.quiet.instead { " of " (memory(asked_mb)) }
+            }
         }
     }
 }

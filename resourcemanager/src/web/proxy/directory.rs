@@ -61,7 +61,8 @@ impl Directory {
                     address: Ipv4Addr::LOCALHOST.into(),
                 };
                 let reader = daemon.clone();
-                let report = cluster.core.read(move |core| core.application_report(&reader, id));
+                let report =
+                    cluster.read_about(id, move |core| core.application_report(&reader, id));
                 let report = report.await.map_err(|refusal| CallError::Refused(refusal.into()))?;
                 Ok(cluster.application_report(&daemon, report))
             }

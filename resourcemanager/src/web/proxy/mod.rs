@@ -22,6 +22,7 @@ use directory::{Directory, Whereabouts};
 use exchange::Exchange;
 use sandbox::Sandbox;
 use target::Wanted;
+pub use target::tracking_url;
 use upstream::Upstream;
 
 /// Hadoop's proxy takes no `POST` or `DELETE`, and masters count on that.

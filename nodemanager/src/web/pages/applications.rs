@@ -1,0 +1,101 @@
+//! `/node/allApplications` and `/node/application/ID`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::fs::read_dir;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use maud::html;
+use spinnery_records::{ApplicationId, ContainerId};
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{count, resources};
+use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, badge, card, heading, table};
+
+use super::{APPLICATIONS, Fault, View, containers, logs, parse};
+use crate::layout;
+
+/// The most entries of an application's log folder on one disk that are looked at.
+const MAX_LISTED: usize = 100_000;
+
+pub fn show_all(view: &View, _: &str) -> Result<Page, Fault> {
+    let mut all: Vec<_> = view.node.ledger().applications.values().map(Arc::clone).collect();
+    let in_all = all.len();
+    all.retain(|application| view.admit(application.id).is_ok());
+    all.sort_by_key(|application| Reverse(application.id));
+    let paging = Paging::of(view.visit);
+    let sizes = |id| -> Vec<_> {
+        let mut ledger = view.node.ledger();
+        let running = ledger.containers_of(id).filter(|container| !container.has_ended());
+        running.map(|container| container.grant.resources).collect()
+    };
+    let rows = html! {
+        @for application in paging.cut(&all) {
+            @let sizes = sizes(application.id);
+            tr id=(application.id) {
+                th.clips scope="row" { (view.application_link(application.id)) }
+                td { (badge(if application.tasks.is_ending() { "FINISHING" } else { "RUNNING" })) }
+                td.clips { (application.user) }
+                td.figure { (count(sizes.len())) }
+                td.extra { (resources(&view.node.settings.resource_types, sizes.iter().copied().sum())) }
+            }
+        }
+    };
+    let columns = [
+        ("Application", ""),
+        ("State", ""),
+        ("User", ""),
+        ("Containers", "figure"),
+        ("Holds here", "extra"),
+    ];
+    let body = html! {
+        (heading(format!("On {}", view.node.id), APPLICATIONS, html! {}))
+        section.card #applications {
+            (table(&columns, rows, "None to show."))
+            @if all.len() < in_all { p.note { "Those that you may not see are left out." } }
+            (paging.links(view.visit, all.len(), &[]))
+        }
+    };
+    Ok(Page::new(APPLICATIONS, APPLICATIONS, body))
+}
+
+/// Also after its end, for as long as its logs are here.
+pub fn show(view: &View, id: &str) -> Result<Page, Fault> {
+    let id: ApplicationId = parse(id)?;
+    let (is_here, logged) =
+        (view.node.ledger().applications.contains_key(&id), with_logs(view, id));
+    let heading = heading(format!("On {}", view.node.id), id.to_string(), view.cluster_button(id));
+    if !is_here && logged.is_empty() {
+        let body = html! { (heading) (logs::whereabouts(view, id, None)) };
+        return Ok(Page::new(APPLICATIONS, id, body).with_status(StatusCode::NOT_FOUND));
+    }
+    view.admit(id)?;
+    // Hadoop's address of a log has a user in it, which nothing depends on.
+    let owner = view.node.logs.viewers(id).map_or("unknown".into(), |viewers| viewers.owner);
+    let paging = Paging::by(view.visit, "logs", ROWS_PER_PAGE);
+    let rows = html! {
+        @for &container in paging.cut(&logged) {
+            tr id={ "logs-" (container) } {
+                th scope="row" { a href=(logs::address(view, container, &owner)) { (container) } }
+            }
+        }
+    };
+    let logs = html! {
+        (table(&[("Container", "")], rows, "None has begun to write."))
+        (paging.links(view.visit, logged.len(), &[]))
+    };
+    let body = html! {
+        (heading)
+        @if is_here { (card("containers", "Containers", containers::list(view, Some(id)))) }
+        (card("logs", html! { "Logs" small { "of running and of ended containers" } }, logs))
+    };
+    Ok(Page::new(APPLICATIONS, id, body))
+}
+
+/// The job can put anything in its folder, so only its own containers' names count.
+fn with_logs(view: &View, id: ApplicationId) -> Vec<ContainerId> {
+    let folders = view.node.disks.all().logs.iter().map(|root| layout::application_logs(root, id));
+    let entries = folders.flat_map(read_dir).flat_map(|entries| entries.flatten().take(MAX_LISTED));
+    let named = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<ContainerId>().ok());
+    BTreeSet::from_iter(named.filter(|it| it.application() == id)).into_iter().collect()
+}

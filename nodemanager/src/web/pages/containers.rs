@@ -1,0 +1,134 @@
+//! `/node/allContainers` and `/node/container/ID`.
+
+use std::collections::HashMap;
+
+use axum::http::StatusCode;
+use maud::{Markup, html};
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ExitStatus};
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{moment, resources, span};
+use spinnery_web::pages::parts::{
+    Measured, Paging, badge, card, cores, ending, fact, heading, memory_use, table,
+};
+
+use super::{CONTAINERS, Fault, View, logs, parse};
+use crate::ledger::Container;
+use crate::now;
+
+/// A copy, so that the ledger is not locked while a page is written.
+struct Seen {
+    grant: ContainerGrant,
+    /// How it ended, or else what it is at.
+    state: Result<ExitStatus, &'static str>,
+    measured: Option<Measured>,
+}
+
+impl Seen {
+    fn of(container: &Container) -> Self {
+        let state = match container.processes {
+            _ if container.has_ended() => Ok(container.status.exit_status),
+            _ if container.is_stopping() => Err("KILLING"),
+            Some(_) => Err("RUNNING"),
+            None => Err("LOCALIZING"),
+        };
+        let measured = container.usage.map(|reading| Measured {
+            memory_mb: reading.physical_bytes >> 20,
+            peak_memory_mb: reading.peak_bytes >> 20,
+            cores: reading.cores,
+        });
+        Seen { grant: container.grant.clone(), state, measured }
+    }
+
+    fn badge(&self) -> Markup {
+        self.state.map_or_else(badge, ending)
+    }
+}
+
+pub fn show_all(view: &View, _: &str) -> Result<Page, Fault> {
+    let body = html! {
+        (heading(format!("On {}", view.node.id), CONTAINERS, html! {}))
+        section.card #containers { (list(view, None)) }
+    };
+    Ok(Page::new(CONTAINERS, CONTAINERS, body))
+}
+
+/// Those that the viewer may see, of one application or of all.
+pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
+    let mut all: Vec<Seen> = view.node.ledger().containers.values().map(Seen::of).collect();
+    all.retain(|seen| application.is_none_or(|id| id == seen.grant.id.application()));
+    let (in_all, mut is_admitted) = (all.len(), HashMap::new());
+    all.retain(|seen| {
+        let id = seen.grant.id.application();
+        *is_admitted.entry(id).or_insert_with(|| view.admit(id).is_ok())
+    });
+    let paging = Paging::of(view.visit);
+    let rows = html! {
+        @for seen in paging.cut(&all) {
+            @let Seen { grant, measured, .. } = seen;
+            tr id=(grant.id) {
+                th.clips.container scope="row" {
+                    a href=(view.visit.link(format_args!("/node/container/{}", grant.id))) { (grant.id) }
+                }
+                td { (seen.badge()) }
+                td.clips.extra { (grant.user) }
+                td.extra { (resources(&view.node.settings.resource_types, grant.resources)) }
+                td { @if seen.state.is_err() { (memory_use(grant.resources.memory_mb(), *measured)) } }
+                td.figure.extra { (cores(*measured)) }
+                td.figure.extra { (span(now().since(grant.granted_at))) }
+                td { a href=(logs::address(view, grant.id, &grant.user)) { "Log" } }
+            }
+        }
+    };
+    let columns = [
+        ("Container", ""),
+        ("State", ""),
+        ("User", "extra"),
+        ("Asked for", "extra"),
+        ("Memory used", ""),
+        ("Cores used", "figure extra"),
+        ("Age", "figure extra"),
+        ("Log", ""),
+    ];
+    let is_cut = all.len() < in_all;
+    html! {
+        (table(&columns, rows, if is_cut { "None that you may see." } else { "None runs here." }))
+        @if is_cut && !all.is_empty() { p.note { "Those that you may not see are left out." } }
+        (paging.links(view.visit, all.len(), &[]))
+    }
+}
+
+pub fn show(view: &View, id: &str) -> Result<Page, Fault> {
+    let id: ContainerId = parse(id)?;
+    let found = view.node.with_container(id, |it| (Seen::of(it), it.status.diagnostics.clone()));
+    let (seen, diagnostics) = found.map_err(|_| {
+        let reason = format!(
+            "{id} does not run on this node. If it did, its application's page leads to its logs."
+        );
+        (StatusCode::NOT_FOUND, reason)
+    })?;
+    view.admit(id.application())?;
+    let Seen { grant, measured, .. } = &seen;
+    let beside = html! {
+        (seen.badge())
+        (view.cluster_button(id.application()))
+        a.button.main href=(logs::address(view, id, &grant.user)) { "Log" }
+    };
+    let facts = html! {
+        dl {
+            (fact("User", &grant.user))
+            (fact("Granted", moment(grant.granted_at)))
+            (fact("Role", if grant.is_master { "The application's master" } else { "A task" }))
+            (fact("Priority", grant.request.priority.0))
+            (fact("Asked for", resources(&view.node.settings.resource_types, grant.resources)))
+            (fact("Memory used", memory_use(grant.resources.memory_mb(), *measured)))
+            (fact("Cores used", cores(*measured)))
+        }
+    };
+    let above = html! { "A container of " (view.application_link(id.application())) };
+    let body = html! {
+        (heading(above, id.to_string(), beside))
+        @if !diagnostics.trim().is_empty() { (card("diagnostics", "How it ended", html! { pre { (diagnostics.trim()) } })) }
+        (card("facts", "Facts", facts))
+    };
+    Ok(Page::new(CONTAINERS, id, body))
+}

@@ -1,0 +1,106 @@
+//! The pages, at Hadoop's addresses.
+
+mod applications;
+mod containers;
+pub mod logs;
+mod overview;
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{Redirect, Response};
+use axum::routing::{MethodRouter, get};
+use maud::{Markup, html};
+use spinnery_records::ApplicationId;
+use spinnery_web::pages::{Frame, Page, Visit};
+
+use super::log_access::authorize;
+use crate::node::Node;
+use crate::tasks::blocking;
+
+const NODE: &str = "Node";
+const APPLICATIONS: &str = "Applications";
+const CONTAINERS: &str = "Containers";
+const MENU: [(&str, &str); 3] =
+    [(NODE, "/node"), (APPLICATIONS, "/node/allApplications"), (CONTAINERS, "/node/allContainers")];
+
+/// One request for a page. Making a page may block, on a disk or on a user's groups.
+pub struct View<'a> {
+    pub node: &'a Node,
+    pub visit: &'a Visit,
+}
+
+pub type Fault = (StatusCode, String);
+
+/// Its second argument is the last part of the path, where that names what the page is about.
+type Show = fn(&View, &str) -> Result<Page, Fault>;
+
+pub fn routes() -> Router<Arc<Node>> {
+    let pages: [(&str, Show); 6] = [
+        ("", overview::show),
+        ("/node", overview::show),
+        ("/allApplications", applications::show_all),
+        ("/application/{id}", applications::show),
+        ("/allContainers", containers::show_all),
+        ("/container/{id}", containers::show),
+    ];
+    let home = async |visit: Visit| Redirect::temporary(&visit.link("/node"));
+    let router = spinnery_web::pages::routes().route("/", get(home));
+    pages.into_iter().fold(router, |router, (path, show)| {
+        router
+            .route(&format!("/node{path}"), page(show))
+            .route(&format!("/node{path}/"), page(show))
+    })
+}
+
+fn page(show: Show) -> MethodRouter<Arc<Node>> {
+    get(move |State(node): State<Arc<Node>>, subject: Option<Path<String>>, visit: Visit| {
+        blocking(move || {
+            let view = View { node: &node, visit: &visit };
+            view.respond(show(&view, subject.as_ref().map_or("", |Path(subject)| subject)))
+        })
+    })
+}
+
+pub fn parse<Id: FromStr<Err: Display>>(text: &str) -> Result<Id, Fault> {
+    text.parse().map_err(|error: Id::Err| (StatusCode::BAD_REQUEST, error.to_string()))
+}
+
+impl View<'_> {
+    pub fn respond(&self, page: Result<Page, Fault>) -> Response {
+        let mut menu: Vec<_> = MENU.map(|(name, path)| (name, path.to_owned())).into();
+        menu.extend(self.manager_url().map(|url| ("The cluster", url + "/cluster")));
+        let anonymous = self.node.settings.access.as_ref().map(|it| it.anonymous_user.as_str());
+        let viewer = self.visit.claimed().or(anonymous).map(str::to_owned);
+        let frame = Frame { daemon: format!("NodeManager {}", self.node.id), menu, viewer };
+        frame
+            .around(self.visit, page.unwrap_or_else(|(status, reason)| Page::fault(status, reason)))
+    }
+
+    fn manager_url(&self) -> Option<String> {
+        let address = self.node.settings.manager_web_address.as_ref()?;
+        (!address.is_wildcard()).then(|| format!("http://{address}"))
+    }
+
+    /// Whoever may read an application's logs may see the rest of it.
+    fn admit(&self, id: ApplicationId) -> Result<(), Fault> {
+        authorize(self.node, id, self.visit.claimed()).map_err(|it| (StatusCode::FORBIDDEN, it))
+    }
+
+    fn application_link(&self, id: ApplicationId) -> Markup {
+        html! { a href=(self.visit.link(format_args!("/node/application/{id}"))) { (id) } }
+    }
+
+    /// To the ResourceManager's page of an application.
+    fn cluster_button(&self, id: ApplicationId) -> Markup {
+        html! {
+            @if let Some(url) = self.manager_url() {
+                a.button href=(self.visit.link(format_args!("{url}/cluster/app/{id}"))) { "The whole application" }
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! `/node`: the node at a glance, and its health.
+
+use std::path::PathBuf;
+
+use maud::html;
+use spinnery_protocol::HADOOP_VERSION;
+use spinnery_records::Resources;
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{count, counted, memory, moment, resources, span};
+use spinnery_web::pages::parts::{badge, bar, card, fact, heading, tile};
+
+use super::{Fault, NODE, View, containers};
+use crate::health;
+
+pub fn show(view: &View, _: &str) -> Result<Page, Fault> {
+    let (node, settings) = (view.node, &view.node.settings);
+    let health = health::verdict(node);
+    let ledger = node.ledger();
+    let (capacity, machine) = (ledger.capacity, ledger.machine_usage);
+    let running = || ledger.containers.values().filter(|container| !container.has_ended());
+    let held: Resources = running().map(|container| container.grant.resources).sum();
+    let readings = || running().filter_map(|container| container.usage);
+    let used_mb: u64 = readings().map(|reading| reading.physical_bytes >> 20).sum();
+    let cores = readings().fold(0.0, |sum, reading| sum + f64::from(reading.cores));
+    let (container_count, applications) = (running().count(), ledger.applications.len());
+    drop(ledger);
+
+    let gauge = |kind: usize, used: f64| {
+        let whole = capacity[kind] as f64;
+        bar(whole, &[("track", whole), ("held", held[kind] as f64), ("used", used)])
+    };
+    let (hardware, machine_mb) = (&settings.hardware, machine.physical_bytes >> 20);
+    let folders =
+        |paths: &[PathBuf]| html! { @for path in paths { span.tag { (path.display()) } } };
+    let facts = html! {
+        dl {
+            (fact("Offers", resources(&settings.resource_types, capacity)))
+            (fact("Health checked", moment(health.checked_at)))
+            (fact("Executor", if settings.executor.linux.is_some() { "setuid container-executor" } else { "The NodeManager's own user" }))
+            (fact("cgroups", if node.cgroups.is_some() { "In use" } else { "Not in use" }))
+            (fact("Local folders", folders(&node.disks.all().local)))
+            (fact("Log folders", folders(&node.disks.all().logs)))
+            (fact("After an application's end", html! {
+                @match &settings.logs.aggregation {
+                    Some(aggregation) => { "Its logs go to " (aggregation.root) }
+                    None => { "Its logs stay for " (span(settings.logs.local_retention)) }
+                }
+            }))
+            @if !settings.services.is_empty() {
+                (fact("Auxiliary services", html! { @for name in settings.services.keys() { span.tag { (name) } } }))
+            }
+            (fact("Speaks the protocols of", format!("Hadoop {HADOOP_VERSION}")))
+        }
+    };
+    let body = html! {
+        (heading("Node", node.id.to_string(), badge(if health.is_healthy { "HEALTHY" } else { "UNHEALTHY" })))
+        @if !health.report.is_empty() {
+            section.card.bad[!health.is_healthy].waits[health.is_healthy] #health {
+                h2 { "What is wrong" }
+                pre { (health.report) }
+            }
+        }
+        div.tiles #tiles {
+            (tile("Memory granted", html! { (memory(held.memory_mb())) small { " of " (memory(capacity.memory_mb())) } }, html! {
+                (gauge(Resources::MEMORY, used_mb as f64))
+                p { (memory(used_mb)) " really used" }
+            }))
+            (tile("Vcores granted", html! { (count(held.vcores())) small { " of " (count(capacity.vcores())) } }, html! {
+                (gauge(Resources::VCORES, 0.0))
+                p { (format!("{cores:.2}")) " cores really used" }
+            }))
+            (tile("Containers", count(container_count), html! { p { "Of " (counted(applications, "application")) } }))
+            (tile("The whole machine uses", html! { (memory(machine_mb)) small { " of " (memory(hardware.memory_mb)) } }, html! {
+                (bar(hardware.memory_mb as f64, &[("track", hardware.memory_mb as f64), ("used", machine_mb as f64)]))
+                p { (format!("{:.2}", machine.cores)) " of " (counted(hardware.logical_processors, "core")) }
+            }))
+        }
+        (card("containers", "Containers", containers::list(view, None)))
+        (card("facts", "Facts", facts))
+    };
+    Ok(Page::new(NODE, &node.id, body))
+}

@@ -1,0 +1,240 @@
+//! `/cluster/app/ID`: one application, why it waits, and the way to its logs.
+
+use maud::{Markup, html};
+use spinnery_records::{ApplicationId, FinalStatus, LogStatus, Resources};
+use spinnery_schedulers::{ApplicationUsage, Wait, WaitKind};
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{NONE, clipped, counted, memory, moment, percent, span};
+use spinnery_web::pages::parts::{bar, card, fact, heading, tile};
+
+use super::application_list::outcome;
+use super::containers::{self, Containers};
+use super::{APPLICATIONS, Fault, View, attempts};
+use crate::core::{ApplicationDetails, ApplicationReport, Attempt};
+use crate::web::proxy::tracking_url;
+
+const MAX_WAITS: usize = 8;
+const MAX_TITLE_CHARACTERS: usize = 200;
+
+pub async fn show(view: View) -> Result<Page, Fault> {
+    let id: ApplicationId = view.id()?;
+    let read = view.read_about(id, move |core, caller| {
+        let report = core.application_report(caller, id)?;
+        let waits: Vec<Wait> = core.scheduler().waits(id).take(MAX_WAITS).collect();
+        Ok((report, waits, core.attempt_reports(caller, id).unwrap_or_default()))
+    });
+    let (report, waits, attempts) = read.await?;
+    let title = match report.facts.name.trim() {
+        "" => id.to_string(),
+        name => clipped(name, MAX_TITLE_CHARACTERS),
+    };
+    let Some(details) = &report.details else {
+        let body = html! {
+            (heading(id.to_string(), &title, outcome(&report)))
+            section.card.waits #closed {
+                h2 { "The rest is not for " (view.caller.user) }
+                p.prose {
+                    "Its diagnostics, containers and logs are shown to its owner, to those in its "
+                    "view ACL, and to administrators. Say who you are under “Viewing as”."
+                }
+            }
+            (card("facts", "Facts", facts(&view, &report)))
+        };
+        return Ok(Page::new(APPLICATIONS, title, body));
+    };
+    let containers = containers::read(&view, id).await?;
+    let beside = html! { (outcome(&report)) (buttons(&view, &report, &attempts, &containers)) };
+    let body = html! {
+        (heading(id.to_string(), &title, beside))
+        (explanation(&report, details, &waits))
+        @if let Some(usage) = details.usage.as_ref().filter(|_| !report.state.has_ended()) {
+            (tiles(&view, &report, usage, &containers))
+        }
+        (containers.cards(&view, &report.facts.user, None))
+        (card("facts", "Facts", facts(&view, &report)))
+        @if !attempts.is_empty() {
+            (card("attempts", "Attempts", attempts::list(&view, &report.facts.user, &attempts)))
+        }
+        (card("logs", "All its logs", logs(&report, details.log_status)))
+    };
+    Ok(Page::new(APPLICATIONS, title, body))
+}
+
+pub fn name_of_wait(kind: WaitKind) -> &'static str {
+    match kind {
+        WaitKind::NoHealthyNode => "No healthy node",
+        WaitKind::NoNodeWithLabel => "No node has its label",
+        WaitKind::NoNodeLargeEnough => "No node is large enough",
+        WaitKind::QueueRunningLimit => "Queue runs all it may",
+        WaitKind::UserRunningLimit => "User runs all they may",
+        WaitKind::QueueMasterLimit => "Queue's limit on masters",
+        WaitKind::UserMasterLimit => "User's limit on masters",
+        WaitKind::QueueMaximum => "Queue is at its maximum",
+        WaitKind::UserLimit => "User is at their limit",
+        WaitKind::Preempting => "Preempting others",
+        WaitKind::Reserved => "Has reserved a node",
+        WaitKind::BehindReservation => "Behind a reservation",
+        WaitKind::LocalityDelay => "Waits for a nearby node",
+        WaitKind::NoAcceptableNode => "No node that it accepts",
+        WaitKind::NoRoom => "No room",
+        WaitKind::Repaying => "Repays what it borrowed",
+        WaitKind::AboveGuarantee => "Above its guarantee",
+        WaitKind::FlexChoice => "FLEX puts others first",
+    }
+}
+
+fn buttons(
+    view: &View,
+    report: &ApplicationReport,
+    attempts: &[Attempt],
+    containers: &Containers,
+) -> Markup {
+    let (facts, last) = (&report.facts, attempts.last());
+    let master_log =
+        attempts.iter().rev().find_map(|it| attempts::log_address(view, &facts.user, it));
+    let has_failed = report.final_status == FinalStatus::Failed;
+    // The proxy is the only way there, so no link has an address that the job chose.
+    let pages =
+        last.and_then(|attempt| tracking_url(attempt.address.as_ref()?.tracking_url.as_ref()?));
+    html! {
+        @if let Some(address) = &master_log {
+            a.button.main[has_failed] #master-log href=(address) { "Master's log" }
+        }
+        @if let Some(address) = containers.first_failure(view, &facts.user)
+            .filter(|address| has_failed && Some(address) != master_log.as_ref()) {
+            a.button.main[master_log.is_none()] #failed-log href=(address) { "First failed container's log" }
+        }
+        @if pages.is_some() {
+            a.button.main[!has_failed] #own-pages href=(view.visit.link(format_args!("/proxy/{}/", facts.id))) {
+                @if report.state.has_ended() { "Its history" } @else { "Its own pages" }
+            }
+        }
+    }
+}
+
+fn explanation(report: &ApplicationReport, details: &ApplicationDetails, waits: &[Wait]) -> Markup {
+    let diagnostics = details.diagnostics.trim();
+    if report.state.has_ended() {
+        let has_failed = report.final_status == FinalStatus::Failed;
+        return html! {
+            @if !diagnostics.is_empty() {
+                section.card.bad[has_failed] #diagnostics {
+                    h2 { @if has_failed { "Why it failed" } @else { "How it ended" } }
+                    pre { (diagnostics) }
+                }
+            }
+        };
+    }
+    // The diagnostics name these waits too, unless something else comes first, such as a restart.
+    let mut shown: Vec<&Wait> = Vec::new();
+    for wait in waits.iter().filter(|wait| diagnostics.contains(&wait.explanation)) {
+        shown.extend((!shown.contains(&wait)).then_some(wait));
+    }
+    html! {
+        @if !diagnostics.is_empty() {
+            section.card.waits #waits {
+                h2 { "Why it waits" }
+                @for wait in &shown {
+                    div.wait {
+                        h3 { (name_of_wait(wait.kind)) }
+                        p.prose { (wait.explanation) }
+                        @if let Some(key) = &wait.key { p.prose { "The setting is " code { (key) } } }
+                    }
+                }
+                @if shown.is_empty() { p.prose { (diagnostics) } }
+            }
+        }
+    }
+}
+
+/// Of an application that has not ended.
+fn tiles(
+    view: &View,
+    report: &ApplicationReport,
+    usage: &ApplicationUsage,
+    containers: &Containers,
+) -> Markup {
+    let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
+    let progress = attempt.map_or(0.0, |attempt| f64::from(attempt.progress));
+    let (held, in_use) = (usage.used.memory_mb(), containers.memory_in_use(view));
+    html! {
+        div.tiles #tiles {
+            (tile("Granted", memory(held), html! {
+                p { (counted(usage.used.vcores(), "vcore")) ", " (counted(usage.containers, "container")) }
+            }))
+            @if let Some(used) = in_use {
+                (tile("Really used", memory(used), bar(held as f64, &[("held", held as f64), ("used", used as f64)])))
+            }
+            (tile("Pending", memory(usage.pending.memory_mb()), html! {
+                p { (counted(usage.pending.vcores(), "vcore")) }
+                @if usage.reserved_containers > 0 { p { (view.resources(usage.reserved)) " reserved" } }
+            }))
+            (tile("Progress, by its own account", percent(progress), bar(1.0, &[("track", 1.0), ("used", progress)])))
+        }
+    }
+}
+
+fn facts(view: &View, report: &ApplicationReport) -> Markup {
+    let facts = &report.facts;
+    let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
+    let tracking_url = attempt.and_then(|attempt| attempt.address.as_ref()?.tracking_url.as_ref());
+    let of_user = view.visit.link_with("/cluster/apps", &[("user", &facts.user)]);
+    let end = report.finished_at.unwrap_or_else(|| view.cluster.clock.now());
+    let over_time = |seconds: Resources| {
+        let vcores = counted(seconds.vcores(), "vcore-second");
+        format!("{}, {vcores}", counted(seconds.memory_mb(), "MB-second"))
+    };
+    let times = [
+        ("Submitted", Some(facts.submitted_at)),
+        ("Launched", report.launched_at),
+        ("Ended", report.finished_at),
+        ("Is killed at", report.deadline.filter(|_| !report.state.has_ended())),
+    ];
+    html! {
+        dl {
+            (fact("User", html! { a href=(of_user) { (facts.user) } }))
+            (fact("Queue", html! {
+                @if report.queue.is_empty() { (NONE) } @else { a href=(view.queue_address(&report.queue)) { (report.queue) } }
+            }))
+            (fact("Type", html! { (facts.kind) @if facts.is_unmanaged { ", unmanaged" } }))
+            (fact("Priority", report.priority.0))
+            (fact("State", report.state.to_string()))
+            @if report.state.has_ended() { (fact("Final status", report.final_status.to_string())) }
+            @for (name, time) in times { @if let Some(time) = time { (fact(name, moment(time))) } }
+            (fact("Elapsed", span(end.since(facts.submitted_at))))
+            @if let Some(details) = &report.details {
+                (fact("Has held", over_time(details.resource_seconds)))
+                @if !details.preempted_seconds.is_zero() {
+                    (fact("Lost to preemption", over_time(details.preempted_seconds)))
+                }
+            }
+            @if let Some(label) = facts.partition.as_deref().filter(|it| !it.is_empty()) { (fact("Node label", label)) }
+            @if !facts.tags.is_empty() { (fact("Tags", html! { @for tag in &facts.tags { span.tag { (tag) } } })) }
+            @if let Some(url) = tracking_url.filter(|it| !it.trim().is_empty()) { (fact("Tracking URL", url)) }
+            @if facts.name.chars().count() > MAX_TITLE_CHARACTERS { (fact("Name", &facts.name)) }
+        }
+    }
+}
+
+fn logs(report: &ApplicationReport, status: LogStatus) -> Markup {
+    let whereabouts = match status {
+        LogStatus::Disabled => {
+            "Logs are not aggregated here. They stay on the nodes for yarn.nodemanager.log.retain-seconds after the end."
+        }
+        LogStatus::NotStarted if report.state.has_ended() => "No node has reported an upload.",
+        LogStatus::NotStarted => "They are on the nodes, and are uploaded when it ends.",
+        LogStatus::Running => "The nodes are uploading them.",
+        LogStatus::RunningWithFailure => "A node's upload has failed, and is being tried again.",
+        LogStatus::Succeeded => "Every node has uploaded them.",
+        LogStatus::Failed => {
+            "A node could not upload them, and still has them. Its own log has the cause."
+        }
+        LogStatus::TimedOut => "A node has not uploaded them in time.",
+    };
+    html! {
+        p.prose { (whereabouts) }
+        @if status != LogStatus::Disabled || !report.state.has_ended() {
+            p.prose { "To read them all: " code { "spinnery logs -applicationId " (report.facts.id) } }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! An application's attempts, and `/cluster/appattempt/ID`.
+
+use maud::{Markup, html};
+use spinnery_records::{AttemptId, AttemptState};
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{NONE, moment};
+use spinnery_web::pages::parts::{badge, card, fact, heading, table};
+
+use super::{APPLICATIONS, Fault, View, containers};
+use crate::core::Attempt;
+
+pub async fn show(view: View) -> Result<Page, Fault> {
+    let id: AttemptId = view.id()?;
+    let read = view.read_about(id.application, move |core, caller| {
+        Ok((
+            core.attempt_report(caller, id)?,
+            core.application_report(caller, id.application)?.facts,
+        ))
+    });
+    let (attempt, facts) = read.await?;
+    let containers = containers::read(&view, id.application).await?;
+    let beside = html! {
+        (badge(attempt.state))
+        @if let Some(address) = log_address(&view, &facts.user, &attempt) {
+            a.button.main href=(address) { "Master's log" }
+        }
+    };
+    let about = html! {
+        dl {
+            (fact("Started", moment(attempt.started_at)))
+            @if let Some(time) = attempt.finished_at { (fact("Ended", moment(time))) }
+            @if let Some(container) = attempt.master_container {
+                (fact("Master's container", containers::link(&view, container)))
+            }
+            @if let Some(node) = &attempt.master_node {
+                (fact("Master's node", containers::node_link(&view, node, id.application)))
+            }
+            @if let Some(address) = attempt.address.as_ref().filter(|it| !it.host.is_empty()) {
+                (fact("Master's address", format!("{}:{}", address.host, address.port)))
+            }
+        }
+    };
+    let above = html! { "Attempt " (id.number) " of " (view.application_link(id.application)) };
+    let body = html! {
+        (heading(above, id.to_string(), beside))
+        @if !attempt.diagnostics.trim().is_empty() {
+            section.card.bad[attempt.state == AttemptState::Failed] #diagnostics {
+                h2 { "How it ended" }
+                pre { (attempt.diagnostics.trim()) }
+            }
+        }
+        (card("facts", "Facts", about))
+        (containers.cards(&view, &facts.user, Some(&attempt)))
+    };
+    Ok(Page::new(APPLICATIONS, id, body))
+}
+
+pub fn log_address(view: &View, user: &str, attempt: &Attempt) -> Option<String> {
+    let (node, container) = (attempt.master_node.as_ref()?, attempt.master_container?);
+    Some(containers::log_address(view, node, container, user))
+}
+
+/// The latest first.
+pub fn list(view: &View, user: &str, attempts: &[Attempt]) -> Markup {
+    let rows = html! {
+        @for attempt in attempts.iter().rev() {
+            tr id=(attempt.id) {
+                th scope="row" {
+                    a href=(view.visit.link(format_args!("/cluster/appattempt/{}", attempt.id))) {
+                        "Attempt " (attempt.id.number)
+                    }
+                }
+                td { (badge(attempt.state)) }
+                td.extra {
+                    @match &attempt.master_node {
+                        Some(node) => (containers::node_link(view, node, attempt.id.application)),
+                        None => (NONE),
+                    }
+                }
+                td.extra { (moment(attempt.started_at)) }
+                td.extra { @match attempt.finished_at { Some(time) => (moment(time)), None => (NONE), } }
+                td { @if let Some(address) = log_address(view, user, attempt) { a href=(address) { "Log" } } }
+            }
+        }
+    };
+    let columns = [
+        ("Attempt", ""),
+        ("State", ""),
+        ("Master's node", "extra"),
+        ("Started", "extra"),
+        ("Ended", "extra"),
+        ("Log", ""),
+    ];
+    table(&columns, rows, "")
+}

@@ -1,0 +1,223 @@
+//! An application's containers, running and ended, and `/cluster/container/ID`.
+
+use axum::http::StatusCode;
+use maud::{Markup, html};
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
+use spinnery_web::pages::figures::{NONE, memory, moment, span};
+use spinnery_web::pages::parts::{
+    Measured, ROWS_PER_PAGE, badge, card, cores, ending, fact, heading, memory_use, table,
+};
+use spinnery_web::pages::{Page, encode};
+
+use super::sightings::{End, MAX_ENDS_PER_APPLICATION};
+use super::{APPLICATIONS, Fault, View};
+use crate::core::{Attempt, WebNode};
+
+/// The last container of the page before.
+const AFTER: &str = "after";
+
+pub struct Containers {
+    running: Vec<(ContainerGrant, WebNode)>,
+    is_first_page: bool,
+    has_more: bool,
+    /// A node that has been forgotten has no pages to link to.
+    ended: Vec<(End, Option<WebNode>)>,
+}
+
+/// Whoever calls this has found that the viewer may see the application.
+pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, Fault> {
+    let after = view.visit.get(AFTER).map(str::parse::<ContainerId>).transpose();
+    let after = after.map_err(Fault::bad_request)?;
+    let ends = view.cluster.recent.sightings.ends_of(id);
+    let read = view.read(move |core, _| {
+        let mut grants = core.scheduler().containers_after(id, after);
+        let page = grants.by_ref().take(ROWS_PER_PAGE);
+        let running = page.filter_map(|grant| core.web_node(&grant.node).map(|node| (grant, node)));
+        let running = running.collect();
+        let ended = ends.into_iter().map(|end| {
+            let node = core.web_node(&end.node);
+            (end, node)
+        });
+        let has_more = grants.next().is_some();
+        Containers { running, is_first_page: after.is_none(), has_more, ended: ended.collect() }
+    });
+    Ok(read.await?)
+}
+
+impl Containers {
+    /// In MB, if all containers are on this page and all are measured.
+    pub fn memory_in_use(&self, view: &View) -> Option<u64> {
+        let is_whole = self.is_first_page && !self.has_more && !self.running.is_empty();
+        let each = self.running.iter().map(|(grant, _)| measured(view, grant));
+        each.filter(|_| is_whole).map(|it| Some(it?.memory_mb)).reduce(|a, b| a?.checked_add(b?))?
+    }
+
+    /// The address of its log.
+    pub fn first_failure(&self, view: &View, user: &str) -> Option<String> {
+        let (end, node) = self.ended.iter().find(|(end, _)| end.is_failure())?;
+        Some(log_address(view, node.as_ref()?, end.id, user))
+    }
+
+    /// With an attempt, only those that are its own: the live one has taken over all that run.
+    pub fn cards(&self, view: &View, user: &str, attempt: Option<&Attempt>) -> Markup {
+        let has_running = !(self.running.is_empty() && self.is_first_page)
+            && attempt.is_none_or(|attempt| !attempt.state.has_ended());
+        let is_wanted = |end: &End| attempt.is_none_or(|attempt| end.id.attempt == attempt.id);
+        let ended: Vec<_> = self.ended.iter().filter(|(end, _)| is_wanted(end)).collect();
+        let ended_title = html! {
+            "Ended containers"
+            @if self.ended.len() == MAX_ENDS_PER_APPLICATION {
+                small { (MAX_ENDS_PER_APPLICATION) " are remembered, failures first" }
+            }
+        };
+        html! {
+            @if has_running { (card("containers", "Containers", self.running_table(view))) }
+            @if !ended.is_empty() { (card("ended", ended_title, ended_table(view, user, &ended))) }
+        }
+    }
+
+    fn running_table(&self, view: &View) -> Markup {
+        let (now, visit) = (view.cluster.clock.now(), &view.visit);
+        let rows = html! {
+            @for (grant, node) in &self.running {
+                @let measured = measured(view, grant);
+                tr id=(grant.id) {
+                    th.clips.container scope="row" { (link(view, grant.id)) @if grant.is_master { small { "the master" } } }
+                    td.extra { (node_link(view, node, grant.id.application())) }
+                    td.extra { (view.resources(grant.resources)) }
+                    td { (memory_use(grant.resources.memory_mb(), measured)) }
+                    td.figure.extra { (cores(measured)) }
+                    td.figure.extra { (span(now.since(grant.granted_at))) }
+                    td { a href=(log_address(view, node, grant.id, &grant.user)) { "Log" } }
+                }
+            }
+        };
+        let columns = [
+            ("Container", ""),
+            ("Node", "extra"),
+            ("Asked for", "extra"),
+            ("Memory used", ""),
+            ("Cores used", "figure extra"),
+            ("Age", "figure extra"),
+            ("Log", ""),
+        ];
+        let last = self.running.last().filter(|_| self.has_more).map(|(it, _)| it.id.to_string());
+        html! {
+            (table(&columns, rows, "There are no more."))
+            @if self.running.iter().any(|(grant, _)| measured(view, grant).is_none()) {
+                p.note { "A container is measured a few seconds after it starts. Apache's NodeManagers report no container's use." }
+            }
+            @if self.has_more || !self.is_first_page {
+                nav.pager aria-label="Pages of containers" {
+                    @if !self.is_first_page { a.button href=(visit.changed(&[(AFTER, "")])) { "First" } }
+                    @if let Some(last) = &last { a.button rel="next" href=(visit.changed(&[(AFTER, last)])) { "Next" } }
+                }
+            }
+        }
+    }
+}
+
+fn ended_table(view: &View, user: &str, ended: &[&(End, Option<WebNode>)]) -> Markup {
+    let size = |megabytes: Option<u64>| megabytes.map_or(NONE.into(), memory);
+    let rows = html! {
+        @for (end, node) in ended {
+            tr id={ "ended-" (end.id) } {
+                th.clips.container scope="row" { (link(view, end.id)) }
+                td { (ending(end.status)) }
+                td.extra {
+                    @match node { Some(node) => (node_link(view, node, end.id.application())), None => (end.node), }
+                }
+                td.figure.extra { (size(end.memory_mb)) }
+                td.figure.extra { (size(end.peak_memory_mb)) }
+                td.figure.extra { (moment(end.at)) }
+                td { @if let Some(node) = node { a href=(log_address(view, node, end.id, user)) { "Log" } } }
+            }
+        }
+    };
+    let columns = [
+        ("Container", ""),
+        ("End", ""),
+        ("Node", "extra"),
+        ("Asked for", "figure extra"),
+        ("Peak", "figure extra"),
+        ("Ended", "figure extra"),
+        ("Log", ""),
+    ];
+    table(&columns, rows, "")
+}
+
+pub async fn show(view: View) -> Result<Page, Fault> {
+    let id: ContainerId = view.id()?;
+    let application = id.application();
+    let end = view.cluster.recent.sightings.ends_of(application).into_iter().find(|it| it.id == id);
+    let ended_on = end.as_ref().map(|end| end.node.clone());
+    let read = view.read_about(application, move |core, caller| {
+        let attempt = core.attempt_report(caller, id.attempt)?;
+        let grant = core.scheduler().container(id);
+        let node = grant.as_ref().map(|grant| &grant.node).or(ended_on.as_ref());
+        let as_master = attempt.master_node.filter(|_| attempt.master_container == Some(id));
+        let node = node.and_then(|node| core.web_node(node)).or(as_master);
+        Ok((grant, node, core.application_report(caller, application)?.facts))
+    });
+    let (grant, node, facts) = read.await?;
+    if grant.is_none() && end.is_none() && node.is_none() {
+        let reason = format!(
+            "{id} does not run, and is not among the ended containers that are remembered.\n\
+             For its logs, run: spinnery logs -containerId {id}"
+        );
+        return Err(Fault(StatusCode::NOT_FOUND, reason));
+    }
+    let beside = html! {
+        @match (&end, &grant) {
+            (Some(end), _) => (ending(end.status)),
+            (None, Some(_)) => (badge("RUNNING")),
+            (None, None) => (badge("COMPLETE")),
+        }
+        @if let Some(node) = &node { a.button.main href=(log_address(&view, node, id, &facts.user)) { "Log" } }
+    };
+    let attempt = view.visit.link(format_args!("/cluster/appattempt/{}", id.attempt));
+    let about = html! {
+        dl {
+            (fact("Attempt", html! { a href=(attempt) { "Attempt " (id.attempt.number) } }))
+            @if let Some(node) = &node { (fact("Node", node_link(&view, node, application))) }
+            @if let Some(grant) = &grant {
+                (fact("Granted", moment(grant.granted_at)))
+                (fact("Priority", grant.request.priority.0))
+                (fact("Asked for", view.resources(grant.resources)))
+                (fact("Memory used", memory_use(grant.resources.memory_mb(), measured(&view, grant))))
+                (fact("Cores used", cores(measured(&view, grant))))
+            }
+            @if let Some(end) = &end {
+                (fact("Ended", moment(end.at)))
+                @if let Some(asked) = end.memory_mb { (fact("Asked for", memory(asked))) }
+                @if let Some(peak) = end.peak_memory_mb { (fact("Peak", memory(peak))) }
+            }
+        }
+    };
+    let body = html! {
+        (heading(html! { "A container of " (view.application_link(application)) }, id.to_string(), beside))
+        @if let Some(end) = end.as_ref().filter(|end| !end.diagnostics.is_empty()) {
+            section.card.bad[end.is_failure()] #diagnostics { h2 { "How it ended" } pre { (end.diagnostics) } }
+        }
+        (card("facts", "Facts", about))
+    };
+    Ok(Page::new(APPLICATIONS, id, body))
+}
+
+fn measured(view: &View, grant: &ContainerGrant) -> Option<Measured> {
+    view.cluster.recent.sightings.measured(&grant.node, grant.id)
+}
+
+pub fn link(view: &View, id: ContainerId) -> Markup {
+    html! { a href=(view.visit.link(format_args!("/cluster/container/{id}"))) { (id) } }
+}
+
+/// To what the node has of the application, which includes each ended container's logs.
+pub fn node_link(view: &View, node: &WebNode, application: ApplicationId) -> Markup {
+    let address = view.visit.link(format_args!("{}/node/application/{application}", node.url()));
+    html! { a href=(address) { (node.id) } }
+}
+
+pub fn log_address(view: &View, node: &WebNode, id: ContainerId, user: &str) -> String {
+    view.visit.link(format_args!("{}/node/containerlogs/{id}/{}", node.url(), encode(user)))
+}

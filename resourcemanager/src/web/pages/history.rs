@@ -1,0 +1,93 @@
+//! The cluster's usage over the last hour.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use spinnery_records::{Resources, Timestamp};
+
+use crate::Cluster;
+use crate::core::ClusterFigures;
+
+const INTERVAL: Duration = Duration::from_secs(5);
+const MAX_SAMPLES: usize = 720;
+
+#[derive(Default)]
+pub struct History(Mutex<VecDeque<Sample>>);
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub at: Timestamp,
+    /// Of memory in MB, and of vcores.
+    pub levels: [Levels; 2],
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Levels {
+    pub capacity: f64,
+    pub held: f64,
+    /// What the nodes have measured.
+    pub used: f64,
+    pub wanted: f64,
+}
+
+impl Sample {
+    pub fn new(at: Timestamp, figures: &ClusterFigures) -> Self {
+        let cluster = &figures.all_partitions;
+        let levels = |kind: usize, used: f64| Levels {
+            capacity: cluster.capacity[kind] as f64,
+            held: cluster.used[kind] as f64,
+            used,
+            wanted: cluster.pending[kind] as f64,
+        };
+        let memory = levels(Resources::MEMORY, figures.utilized_mb as f64);
+        Sample { at, levels: [memory, levels(Resources::VCORES, figures.utilized_vcores)] }
+    }
+}
+
+impl History {
+    /// The oldest first.
+    pub fn samples(&self) -> Vec<Sample> {
+        self.lock().iter().copied().collect()
+    }
+
+    fn add(&self, sample: Sample) {
+        let mut samples = self.lock();
+        if samples.len() == MAX_SAMPLES {
+            samples.pop_front();
+        }
+        samples.push_back(sample);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Sample>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Runs for the whole term.
+pub async fn keep_history(cluster: Arc<Cluster>) {
+    loop {
+        if let Ok(figures) = cluster.core.read(|core| Ok(core.cluster_figures())).await {
+            cluster.recent.history.add(Sample::new(cluster.clock.now(), &figures));
+        }
+        cluster.recent.sightings.forget_silent_nodes(cluster.clock.now());
+        tokio::time::sleep(INTERVAL).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_last_hour_is_kept() {
+        let history = History::default();
+        for number in 0..1000 {
+            history
+                .add(Sample { at: Timestamp(0) + INTERVAL * number, levels: Default::default() });
+        }
+        let samples = history.samples();
+        let span = samples[samples.len() - 1].at.since(samples[0].at);
+        assert_eq!(span + INTERVAL, Duration::from_hours(1));
+    }
+}

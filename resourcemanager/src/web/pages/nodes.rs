@@ -1,0 +1,181 @@
+//! `/cluster/nodes` and `/cluster/nodelabels`: the nodes and their health.
+
+use maud::{Markup, html};
+use spinnery_records::{NodeState, Resources};
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{amount, clipped, count, moment};
+use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
+
+use super::{Fault, NODES, View};
+use crate::core::{NodeReport, Refusal, WebNode};
+
+/// Hadoop's name for the parameter.
+const LABEL: &str = "node.label";
+const MAX_REPORT_CHARACTERS: usize = 1000;
+const STATES: [NodeState; 8] = [
+    NodeState::Running,
+    NodeState::Unhealthy,
+    NodeState::Decommissioning,
+    NodeState::New,
+    NodeState::Lost,
+    NodeState::Decommissioned,
+    NodeState::Shutdown,
+    NodeState::Rebooted,
+];
+
+pub async fn show(view: View) -> Result<Page, Fault> {
+    let visit = &view.visit;
+    let state = view.subject.as_deref().map(|state| state.to_uppercase().parse::<NodeState>());
+    let state = state.transpose().map_err(Fault::bad_request)?;
+    let is_wanted = |it: &NodeState| state.map_or(it.is_active(), |state| state == *it);
+    let states: Vec<_> = STATES.into_iter().filter(is_wanted).collect();
+    let counts = view.read(|core, _| core.node_counts().clone()).await?;
+    let number = |state: NodeState| counts.get(&state).copied().unwrap_or(0);
+    let paging = Paging::of(visit);
+    let in_all: usize = states.iter().map(|&it| number(it)).sum();
+    let found = find(&view, states, paging.needs().min(in_all)).await?;
+
+    let tab = |name: &str, path: &str, number: usize, is_shown: bool| {
+        let address = visit.moved(format_args!("/cluster/nodes{path}"), &[("page", "")]);
+        (html! { (name) small { (count(number)) } }, address, is_shown)
+    };
+    let active = STATES.into_iter().filter(|it| it.is_active()).map(number).sum();
+    let is_offered = |&it: &NodeState| {
+        number(it) > 0 || Some(it) == state || matches!(it, NodeState::Unhealthy | NodeState::Lost)
+    };
+    let by_state = STATES.into_iter().filter(is_offered).map(|it| {
+        let name = it.to_string().to_lowercase();
+        let capitalized = name[..1].to_uppercase() + &name[1..];
+        tab(&capitalized, &format!("/{name}"), number(it), Some(it) == state)
+    });
+    let all_tabs = [tab("Active", "", active, state.is_none())].into_iter().chain(by_state);
+    let columns = [
+        ("Node", ""),
+        ("State", ""),
+        ("Memory granted", ""),
+        ("Vcores granted", "extra"),
+        ("Containers", "figure extra"),
+        ("Health checked", "figure extra"),
+    ];
+    let rows = html! { @for node in paging.cut(&found) { (row(&view, node)) } };
+    let labels = html! { a.button href=(visit.link("/cluster/nodelabels")) { "Node labels" } };
+    let body = html! {
+        (heading("By name", NODES, html! { (tabs("States", all_tabs)) (labels) }))
+        section.card #nodes {
+            form.filters role="search" {
+                (visit.hidden_fields(&["search", LABEL, "page"]))
+                input #search type="search" name="search" value=[visit.get("search")] aria-label="Search"
+                    placeholder="Search hosts, racks and health reports";
+                input #label name=(LABEL) value=[visit.get(LABEL)] placeholder="Label" aria-label="Label";
+                button { "Filter" }
+            }
+            (table(&columns, rows, "No node matches."))
+            @if !found.is_empty() { (legend(&[("used", "Really used by containers"), ("held", "Granted")])) }
+            (paging.links(visit, found.len(), &[]))
+        }
+    };
+    Ok(Page::new(NODES, NODES, body))
+}
+
+async fn find(
+    view: &View,
+    states: Vec<NodeState>,
+    limit: usize,
+) -> Result<Vec<NodeReport>, Refusal> {
+    let label = view.visit.get(LABEL);
+    let search = view.visit.get("search").map(str::to_lowercase);
+    let admits = |node: &NodeReport| {
+        let text = || format!("{} {} {}", node.id, node.rack, node.health.report).to_lowercase();
+        label.is_none_or(|label| label == node.label)
+            && search.as_ref().is_none_or(|search| text().contains(search))
+    };
+    let (mut found, mut after) = (Vec::new(), None);
+    while found.len() < limit {
+        let states = states.clone();
+        let turn = view.read(move |core, _| core.node_reports(&states, after)).await?;
+        found.extend(turn.items.into_iter().filter(admits));
+        let Some(last) = turn.continues_after else { break };
+        after = Some(last);
+    }
+    Ok(found)
+}
+
+fn row(view: &View, node: &NodeReport) -> Markup {
+    let used = node.utilization.containers;
+    let gauge = |kind: usize, used: f64| {
+        let (held, capacity) = (node.used[kind], node.capacity[kind]);
+        let layers = [("track", capacity as f64), ("held", held as f64), ("used", used)];
+        html! {
+            @if node.state.is_active() {
+                div.gauge {
+                    (bar(capacity as f64, &layers))
+                    span { (amount(kind, held)) span.quiet { " of " (amount(kind, capacity)) } }
+                }
+            }
+        }
+    };
+    let pages = WebNode { id: node.id.clone(), web_port: node.web_port }.url() + "/node";
+    let drain = node.drain.filter(|_| node.state == NodeState::Decommissioning);
+    html! {
+        tr id={ "node-" (node.id) } {
+            th.clips scope="row" {
+                @if node.state.is_active() { a href=(view.visit.link(pages)) { (node.id) } } @else { (node.id) }
+                small { (node.rack) @if !node.label.is_empty() { ", labelled " (node.label) } }
+            }
+            td.wraps {
+                (badge(node.state))
+                @if let Some(drain) = drain {
+                    small {
+                        "Since " (moment(drain.since))
+                        @if let Some(timeout) = drain.timeout { ", until " (moment(drain.since + timeout)) " at most" }
+                    }
+                }
+                @if !node.health.report.is_empty() {
+                    small.reason { (clipped(&node.health.report, MAX_REPORT_CHARACTERS)) }
+                }
+            }
+            td { (gauge(Resources::MEMORY, used.physical_memory_mb.into())) }
+            td.extra { (gauge(Resources::VCORES, used.cpu.into())) }
+            td.figure.extra { (count(node.containers)) }
+            td.figure.extra { (moment(node.health.checked_at)) }
+        }
+    }
+}
+
+pub async fn show_labels(view: View) -> Result<Page, Fault> {
+    let read = view.read(|core, _| {
+        let scheduler = core.scheduler();
+        (scheduler.labels(), scheduler.default_partition_usage(), scheduler.plan().labels_enabled)
+    });
+    let (labels, unlabelled, are_enabled) = read.await?;
+    let (visit, paging) = (&view.visit, Paging::of(&view.visit));
+    let queues = |label: &str| visit.link_with("/cluster/scheduler", &[("label", label)]);
+    let rows = html! {
+        tr {
+            th scope="row" { "Without a label" }
+            td { "Open to all" }
+            td.figure { (count(unlabelled.nodes)) }
+            td { (view.resources(unlabelled.capacity)) }
+            td { a href=(queues("")) { "Queues" } }
+        }
+        @for label in paging.cut(&labels) {
+            tr id={ "label-" (label.name) } {
+                th.clips scope="row" { a href=(visit.link_with("/cluster/nodes", &[(LABEL, &label.name)])) { (label.name) } }
+                td { @if label.exclusive { "Exclusive" } @else { "Lends idle room" } }
+                td.figure { (count(label.nodes)) }
+                td { (view.resources(label.capacity)) }
+                td { a href=(queues(&label.name)) { "Queues" } }
+            }
+        }
+    };
+    let columns = [("Label", ""), ("Kind", ""), ("Nodes", "figure"), ("Capacity", ""), ("Use", "")];
+    let body = html! {
+        (heading(html! { a href=(visit.link("/cluster/nodes")) { (NODES) } }, "Node labels", html! {}))
+        section.card #labels {
+            (table(&columns, rows, ""))
+            (paging.links(visit, labels.len(), &[]))
+            @if !are_enabled { p.note { "Labels are off. " code { "yarn.node-labels.enabled" } " turns them on." } }
+        }
+    };
+    Ok(Page::new(NODES, "Node labels", body))
+}

@@ -1,0 +1,109 @@
+//! `/cluster`: the cluster at a glance.
+
+use maud::{Markup, html};
+use spinnery_conf::queues::DEFAULT_PARTITION;
+use spinnery_records::{NodeState, Resources};
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{amount, count, counted, span};
+use spinnery_web::pages::parts::{bar, card, heading, legend, tile};
+
+use super::application_list::{self, Search};
+use super::history::{Levels, Sample};
+use super::{Fault, OVERVIEW, View, chart, queue_tree};
+use crate::core::{ClusterFigures, Stage};
+
+const MAX_ROWS: usize = 10;
+const CHARTED: [(usize, &str); 2] = [(Resources::MEMORY, "Memory"), (Resources::VCORES, "Vcores")];
+
+pub async fn show(view: View) -> Result<Page, Fault> {
+    let (figures, store_failure, started_at, mut queues) = view
+        .read(|core, _| {
+            let root = core.scheduler().queue_report("root", DEFAULT_PARTITION);
+            let queues = root.map(|root| root.children).unwrap_or_default();
+            (core.cluster_figures(), core.takes_new_work().err(), core.started_at(), queues)
+        })
+        .await?;
+    let more_queues = queues.split_off(MAX_ROWS.min(queues.len())).len();
+    let queues = queue_tree::read(&view, &queues, DEFAULT_PARTITION).await?;
+    let mut unended = Search::at(Stage::Unended).run(&view, MAX_ROWS + 1).await?;
+    let has_more = unended.len() > MAX_ROWS;
+    unended.truncate(MAX_ROWS);
+    let applications =
+        application_list::list(&view, &unended, "No application runs or waits.").await?;
+
+    let (now, visit) = (view.cluster.clock.now(), &view.visit);
+    let present = Sample::new(now, &figures);
+    let mut samples = view.cluster.recent.history.samples();
+    samples.push(present);
+    let keys = [
+        ("used", "Really used"),
+        ("held", "Granted"),
+        ("wanted", "Pending"),
+        ("limit", "Capacity"),
+    ];
+    let queues_title = html! {
+        "Queues" small { "by memory" @if more_queues > 0 { ", and " (count(more_queues)) " more" } }
+        a.more href=(visit.link("/cluster/scheduler")) { "All queues" }
+    };
+    let applications_title = html! {
+        "Running and waiting" @if has_more { small { "the newest " (MAX_ROWS) } }
+        a.more href=(visit.link("/cluster/apps")) { "All applications" }
+    };
+    let body = html! {
+        (heading(format!("Active for {}", span(now.since(started_at))), "The cluster", html! {}))
+        @if let Some(failure) = store_failure {
+            section.card.bad #store { h2 { "No new work is taken" } p.prose { (failure) } }
+        }
+        div.tiles #tiles {
+            @for (kind, name) in CHARTED { (resource_tile(name, kind, present.levels[kind])) }
+            (applications_tile(&view, &figures))
+            (nodes_tile(&view, &figures))
+        }
+        div.pair #history {
+            @for (kind, name) in CHARTED {
+                section.card { h2 { (name) } (chart::draw(&samples, kind, now)) (legend(&keys)) }
+            }
+        }
+        (card("queues", queues_title, queue_tree::brief(&view, &queues, figures.default_partition.capacity)))
+        (card("applications", applications_title, applications))
+    };
+    Ok(Page::new(OVERVIEW, OVERVIEW, body))
+}
+
+fn resource_tile(name: &str, kind: usize, levels: Levels) -> Markup {
+    let Levels { capacity, held, used, wanted } = levels;
+    let show = |level: f64| amount(kind, level.round() as u64);
+    let beneath = html! {
+        (bar(capacity, &[("track", capacity), ("held", held), ("used", used)]))
+        p {
+            @if kind == Resources::VCORES { (format!("{used:.1}")) } @else { (show(used)) } " really used"
+            @if wanted > 0.0 { ", " span.reason { (show(wanted)) " pending" } }
+        }
+    };
+    let figure = html! { (show(held)) small { " of " (show(capacity)) } };
+    tile(&format!("{name} granted"), figure, beneath)
+}
+
+fn applications_tile(view: &View, figures: &ClusterFigures) -> Markup {
+    let (tally, cluster) = (figures.counts.applications, &figures.all_partitions);
+    let link = |state: &str| view.visit.link(format_args!("/cluster/apps/{state}"));
+    let beneath = html! {
+        p { (counted(cluster.containers, "container")) ", " a href=(link("WAITING")) { (count(cluster.pending_containers)) " pending" } }
+        p { a href=(link("WAITING")) { (count(tally.pending)) " yet to start" } ", " (count(tally.finished + tally.failed + tally.killed)) " ended" }
+    };
+    tile("Applications", html! { (count(tally.running)) small { " running" } }, beneath)
+}
+
+fn nodes_tile(view: &View, figures: &ClusterFigures) -> Markup {
+    let troubles = [NodeState::Unhealthy, NodeState::Lost, NodeState::Decommissioning];
+    let troubles: Vec<_> = troubles.into_iter().filter(|&it| figures.nodes_in(it) > 0).collect();
+    let beneath = html! {
+        @for state in &troubles {
+            @let name = state.to_string().to_lowercase();
+            p { a.reason href=(view.visit.link(format_args!("/cluster/nodes/{name}"))) { (count(figures.nodes_in(*state))) " " (name) } }
+        }
+        @if troubles.is_empty() { p { "None is unhealthy, lost or draining" } }
+    };
+    let running = count(figures.nodes_in(NodeState::Running));
+    tile("Nodes", html! { (running) small { " running" } }, beneath)
+}

@@ -1,0 +1,88 @@
+//! One queue's other limits, and its users.
+
+use std::cmp::Reverse;
+
+use maud::{Markup, html};
+use spinnery_schedulers::{QueueReport, UserReport};
+use spinnery_web::pages::figures::{NONE, count};
+use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, card, fact, table};
+
+use super::View;
+use super::queue_tree::guarantee;
+use crate::core::Refusal;
+
+pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, Refusal> {
+    let path = queue.path.clone();
+    let shows_others = view.read(move |core, caller| core.shows_users_of(&path, caller)).await?;
+    let users = queue.users.iter().filter(|user| shows_others || user.name == view.caller.user);
+    Ok(html! {
+        @if !queue.is_parent { (card("users", "Users", users_table(view, queue, users.collect()))) }
+        (card("limits", html! { "Limits and counts" small { (queue.path) } }, limits(view, queue)))
+    })
+}
+
+fn limits(view: &View, queue: &QueueReport) -> Markup {
+    let (spec, tally) = (&queue.spec, queue.counts.applications);
+    let ended = format!(
+        "{} finished, {} failed, {} killed",
+        count(tally.finished),
+        count(tally.failed),
+        count(tally.killed)
+    );
+    html! {
+        dl {
+            (fact("State", html! { (queue.status) @if queue.is_automatic { ", made on demand" } }))
+            (fact("Guarantee", view.resources(guarantee(queue))))
+            (fact("Limit", view.resources(queue.maximum)))
+            @if !queue.minimum.is_zero() { (fact("Minimum", view.resources(queue.minimum))) }
+            @if !queue.steady_share.is_zero() { (fact("Share if all were busy", view.resources(queue.steady_share))) }
+            (fact("Containers", count(queue.containers)))
+            @if !queue.reserved.is_zero() { (fact("Reserved", view.resources(queue.reserved))) }
+            @if !queue.is_parent {
+                (fact("Masters hold", view.resources(queue.masters)))
+                (fact("Largest container", view.resources(queue.maximum_allocation)))
+            }
+            @if let Some(limit) = queue.master_limit { (fact("Masters may hold", view.resources(limit))) }
+            @if let Some((all, each)) = queue.maximum_applications {
+                (fact("Applications at most", format!("{}, and {} of one user", count(all), count(each))))
+            }
+            @if let Some(limit) = spec.maximum_running.filter(|&it| it < i32::MAX as u32) {
+                (fact("Running at most", count(limit)))
+            }
+            @if let Some(label) = spec.default_label.as_ref().filter(|it| !it.is_empty()) {
+                (fact("Default node label", label))
+            }
+            (fact("Since the start", ended))
+        }
+    }
+}
+
+fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) -> Markup {
+    users.sort_by_key(|&user| (Reverse(user.used), &user.name));
+    let paging = Paging::by(&view.visit, "users", ROWS_PER_PAGE);
+    let rows = html! {
+        @for user in paging.cut(&users) {
+            @let own = [("queue", &*queue.path), ("user", &*user.name)];
+            tr id={ "user-" (user.name) } {
+                th.clips scope="row" { a href=(view.visit.link_with("/cluster/apps", &own)) { (user.name) } }
+                td { (view.resources(user.used)) }
+                td { (user.limit.map_or(NONE.into(), |limit| view.resources(limit))) }
+                td.extra { (view.resources(user.masters)) }
+                td.figure.extra { (user.weight) }
+                td.figure { (count(user.applications)) }
+            }
+        }
+    };
+    let columns = [
+        ("User", ""),
+        ("Granted", ""),
+        ("Limit", ""),
+        ("Masters hold", "extra"),
+        ("Weight", "figure extra"),
+        ("Applications", "figure"),
+    ];
+    html! {
+        (table(&columns, rows, "Nobody has an application here."))
+        (paging.links(&view.visit, users.len(), &[]))
+    }
+}

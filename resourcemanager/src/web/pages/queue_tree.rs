@@ -1,0 +1,187 @@
+//! `/cluster/scheduler`: the queues, with guarantee, use, limit and ledger.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use maud::{Markup, html};
+use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION, SchedulerKind};
+use spinnery_records::Resources;
+use spinnery_schedulers::{LedgerLine, QueueReport, QueueStatus};
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{NONE, amount, count};
+use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
+
+use super::{Fault, QUEUES, View, about, policies, queue};
+use crate::core::Refusal;
+
+const QUEUES_PER_PAGE: usize = 100;
+const KEYS: [(&str, &str); 4] =
+    [("held", "Granted"), ("wanted", "Pending"), ("mark", "Guarantee"), ("track", "Limit")];
+
+/// The resource that the figures are of, and how much of it the partition has.
+#[derive(Clone, Copy)]
+struct Scale {
+    kind: usize,
+    whole: u64,
+}
+
+pub async fn read(
+    view: &View,
+    paths: &[Arc<str>],
+    label: &str,
+) -> Result<Vec<QueueReport>, Refusal> {
+    let label = label.to_owned();
+    view.read_rows(paths, move |core, _, path| core.scheduler().queue_report(path, &label)).await
+}
+
+pub async fn show(view: View) -> Result<Page, Fault> {
+    let visit = &view.visit;
+    let (name, label) =
+        (visit.get("queue").unwrap_or("root"), visit.get("label").unwrap_or_default());
+    let (own_name, own_label) = (name.to_owned(), label.to_owned());
+    let (top, paths, labels, unlabelled, scheduler, counts_memory_only) = view
+        .read(move |core, _| {
+            let (scheduler, plan) = (core.scheduler(), core.scheduler().plan());
+            (
+                scheduler.queue_report(&own_name, &own_label),
+                scheduler.queue_paths(&own_name),
+                scheduler.labels(),
+                scheduler.default_partition_usage().capacity,
+                about::name_of(plan.kind),
+                plan.kind != SchedulerKind::Fair && plan.calculator == Calculator::MemoryOnly,
+            )
+        })
+        .await?;
+    let top = top.ok_or_else(|| {
+        let place =
+            if label.is_empty() { String::new() } else { format!(" on nodes labelled {label}") };
+        Fault(StatusCode::NOT_FOUND, format!("There is no queue {name}{place}."))
+    })?;
+    let paging = Paging::by(visit, "page", QUEUES_PER_PAGE);
+    let queues = read(&view, paging.cut(&paths), label).await?;
+    let report = view.read(|core, caller| core.policy_report(caller)).await?;
+    let in_partition = || report.queues.iter().filter(|policy| policy.label == label);
+    let lines = in_partition().flat_map(|policy| &policy.ledger).filter(|line| !line.is_user);
+    let ledger: HashMap<&str, &LedgerLine> = lines.map(|line| (line.name.as_str(), line)).collect();
+    let details = queue::details(&view, &top).await?;
+
+    let types = &view.cluster.types;
+    let kind =
+        visit.get("resource").and_then(|name| types.index_of(name)).unwrap_or(Resources::MEMORY);
+    let whole = labels.iter().find(|it| *it.name == *label).map_or(unlabelled, |it| it.capacity);
+    let scale = Scale { kind, whole: whole[kind] };
+    let resource_tabs = types.iter().enumerate().map(|(index, (name, _))| {
+        let shown = ["Memory", "Vcores"].get(index).copied().unwrap_or(name);
+        (html! { (shown) }, visit.changed(&[("resource", name)]), index == kind)
+    });
+    let label_tabs =
+        [DEFAULT_PARTITION].into_iter().chain(labels.iter().map(|it| &*it.name)).map(|name| {
+            let shown = if name.is_empty() { "Nodes without a label" } else { name };
+            (html! { (shown) }, visit.changed(&[("label", name)]), name == label)
+        });
+    let is_root = !top.path.contains('.');
+    let title = if is_root { QUEUES } else { &*top.path };
+    let beside = html! {
+        @if !labels.is_empty() { (tabs("Node labels", label_tabs)) }
+        @if !is_root {
+            a.button href=(visit.link_with("/cluster/apps", &[("queue", &top.path)])) { "Its applications" }
+        }
+    };
+    let above = html! {
+        @if is_root { (scheduler) }
+        @for (end, _) in top.path.match_indices('.') {
+            @let path = &top.path[..end];
+            a href=(visit.changed(&[("queue", path), ("page", "")])) { (leaf_name(path)) } " / "
+        }
+    };
+    let body = html! {
+        (heading(above, title, beside))
+        section.card #queues {
+            (tabs("Resources", resource_tabs))
+            (tree(&view, &queues, depth(&top.path), scale, &ledger))
+            (legend(&KEYS))
+            @if counts_memory_only && kind != Resources::MEMORY {
+                p.note { "Only memory counts towards these limits. " code { "yarn.scheduler.capacity.resource-calculator" } " changes that." }
+            }
+            (paging.links(visit, paths.len(), &[]))
+        }
+        @if let Some(policy) = in_partition().find(|policy| *policy.queue == *top.path) {
+            (policies::summary(&view, policy))
+        }
+        (details)
+    };
+    Ok(Page::new(QUEUES, title, body))
+}
+
+/// Siblings by their memory, for the overview.
+pub fn brief(view: &View, queues: &[QueueReport], whole: Resources) -> Markup {
+    let scale = Scale { kind: Resources::MEMORY, whole: whole.memory_mb() };
+    html! { (tree(view, queues, 1, scale, &HashMap::new())) (legend(&KEYS)) }
+}
+
+fn tree(
+    view: &View,
+    queues: &[QueueReport],
+    top_depth: usize,
+    scale: Scale,
+    ledger: &HashMap<&str, &LedgerLine>,
+) -> Markup {
+    let figure = |amounts: Resources| amount(scale.kind, amounts[scale.kind]);
+    let rows = html! {
+        @for queue in queues {
+            tr id={ "queue-" (queue.path) } {
+                th.clips scope="row" {
+                    @for _ in top_depth..depth(&queue.path) { span.branch {} }
+                    a href=(view.visit.moved("/cluster/scheduler", &[("queue", &queue.path), ("page", "")])) title=(queue.path) {
+                        (leaf_name(&queue.path))
+                    }
+                    @if queue.status != QueueStatus::Running { " " (badge(queue.status)) }
+                }
+                td.wide { (usage_bar(queue, scale)) }
+                td.figure { (figure(queue.used)) }
+                td.figure.extra { (figure(guarantee(queue))) }
+                td.figure.extra { (figure(queue.maximum)) }
+                td.figure.extra.reason[queue.pending[scale.kind] > 0] { (figure(queue.pending)) }
+                td.figure.extra { (count(queue.applications)) }
+                td.extra { (queue.spec.ordering.name()) }
+                @if !ledger.is_empty() {
+                    td.extra { @match ledger.get(&*queue.path) { Some(line) => (policies::standing(line)), None => (NONE), } }
+                }
+            }
+        }
+    };
+    let columns = [
+        ("Queue", ""),
+        ("Of the cluster", ""),
+        ("Granted", "figure"),
+        ("Guarantee", "figure extra"),
+        ("Limit", "figure extra"),
+        ("Pending", "figure extra"),
+        ("Applications", "figure extra"),
+        ("Ordering", "extra"),
+        ("Ledger", "extra"),
+    ];
+    let columns = &columns[..columns.len() - usize::from(ledger.is_empty())];
+    table(columns, rows, "There is no queue yet.")
+}
+
+fn usage_bar(queue: &QueueReport, Scale { kind, whole }: Scale) -> Markup {
+    let [held, wanted, guarantee, limit] =
+        [queue.used, queue.pending, guarantee(queue), queue.maximum].map(|it| it[kind] as f64);
+    let demand = (held + wanted).min(limit);
+    bar(whole as f64, &[("track", limit), ("wanted", demand), ("held", held), ("mark", guarantee)])
+}
+
+/// Fair gives an idle queue no share, but it can count on its steady one.
+pub fn guarantee(queue: &QueueReport) -> Resources {
+    if queue.guarantee.is_zero() { queue.steady_share } else { queue.guarantee }
+}
+
+fn depth(path: &str) -> usize {
+    path.matches('.').count()
+}
+
+fn leaf_name(path: &str) -> &str {
+    path.rsplit('.').next().unwrap_or(path)
+}
