@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
+use spinnery_conf::Address;
 use spinnery_nodemanager::NodeManager;
 use spinnery_protocol::wire;
 use spinnery_resourcemanager::ResourceManager;
@@ -61,7 +62,7 @@ impl Local {
                 nodes.spawn(node.run_until(async move { drop(stopping.changed().await) }));
             }
             tokio::select! {
-                ending = self.attend(&site.directory, &mut interrupts) => ending,
+                ending = self.attend(&site.directory, &manager.addresses().web, &mut interrupts) => ending,
                 Some(stopped) = nodes.join_next() => {
                     stopped??;
                     anyhow::bail!("a NodeManager has stopped")
@@ -84,6 +85,7 @@ impl Local {
     async fn attend(
         &self,
         config_dir: &Path,
+        pages: &Address,
         interrupts: &mut Interrupts,
     ) -> anyhow::Result<Ending> {
         tokio::select! {
@@ -93,7 +95,8 @@ impl Local {
         if let [program, arguments @ ..] = &self.command[..] {
             return guest::run(program, arguments, config_dir, interrupts).await;
         }
-        note("the cluster is up until Ctrl-C. To use it from another shell:");
+        note(format_args!("the cluster's pages are at http://{pages}/"));
+        note("it is up until Ctrl-C. To use it from another shell:");
         let quoted = config_dir.display().to_string().replace('\'', r"'\''");
         writeln!(io::stdout(), "export HADOOP_CONF_DIR='{quoted}' YARN_CONF_DIR='{quoted}'")?;
         interrupts.next().await;

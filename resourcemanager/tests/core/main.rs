@@ -3,6 +3,7 @@
 mod attempts;
 mod containers;
 mod figures;
+mod glances;
 mod logs;
 mod membership;
 mod nodes;

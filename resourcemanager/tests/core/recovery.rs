@@ -129,6 +129,17 @@ fn nothing_is_promised_launched_or_shown_before_it_is_stored() {
 }
 
 #[test]
+fn an_ended_attempt_keeps_its_masters_node_through_a_restart() {
+    let mut stored = Stored::new();
+    let (master, _) = stored.running(false);
+    stored.kill(master.application());
+    stored.write();
+    stored.restart();
+    let attempt = stored.rig.core.attempt_report(&caller("alice"), master.attempt).unwrap();
+    assert_eq!(attempt.master_node.unwrap().url(), "http://a:2");
+}
+
+#[test]
 fn a_failing_store_refuses_new_work_and_leaves_running_work_alone() {
     let mut stored = Stored::new();
     let (master, _) = stored.running(false);

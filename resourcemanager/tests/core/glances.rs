@@ -1,0 +1,62 @@
+use std::ops::Bound;
+
+use spinnery_records::{Acl, ApplicationId, ApplicationState, FinalStatus, Resources};
+use spinnery_resourcemanager::core::{Access, CoreSettings, Glance, Stage};
+
+use crate::rig::*;
+
+fn glances(rig: &Rig, user: &str, stage: Stage) -> Vec<Glance> {
+    let (mut all, mut next) = (Vec::new(), Some(Bound::Unbounded));
+    while let Some(start) = next {
+        let turn = rig.core.glances(&caller(user), stage, start);
+        all.extend(turn.items);
+        next = turn.continues_after.map(Bound::Excluded);
+    }
+    all
+}
+
+fn ids(rig: &Rig, user: &str, stage: Stage) -> Vec<ApplicationId> {
+    glances(rig, user, stage).iter().map(|glance| glance.facts.id).collect()
+}
+
+#[test]
+fn turns_cover_each_application_once_from_the_newest_down() {
+    let mut rig = Rig::with_nodes(&[]);
+    let mut submit = || rig.submit_with(|submission| submission.queue = "none".into()).unwrap();
+    let mut submitted: Vec<_> = (0..600).map(|_| submit()).collect();
+    submitted.reverse();
+    assert_eq!(ids(&rig, "alice", Stage::Any), submitted);
+    assert!(rig.core.glances(&caller("alice"), Stage::Any, Bound::Unbounded).items.len() < 600);
+}
+
+#[test]
+fn a_running_application_can_wait_and_a_finished_one_can_have_failed() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let [content, hungry, failed] = [(); 3].map(|()| rig.start_unmanaged());
+    rig.obtain(content, 1);
+    rig.obtain(hungry, 20);
+    rig.finish(failed, FinalStatus::Failed).unwrap();
+    let accepted = rig.submit_with(|_| {}).unwrap();
+    assert_eq!(ids(&rig, "alice", Stage::Waiting), [accepted, hungry.application]);
+    assert_eq!(ids(&rig, "alice", Stage::Failed), [failed.application]);
+    assert_eq!(ids(&rig, "alice", Stage::In(ApplicationState::Finished)), [failed.application]);
+    assert_eq!(ids(&rig, "alice", Stage::Unended).len(), 3);
+}
+
+#[test]
+fn a_stranger_learns_no_more_than_from_a_report() {
+    for (filters_lists, expected) in [(false, vec![Resources::ZERO]), (true, vec![])] {
+        let mut plan = one_queue();
+        (plan.acls_enabled, plan.root.acls.administer) = (true, Acl::parse("operator"));
+        let access = Access { is_enforced: true, admins: Acl::parse("root"), filters_lists };
+        let mut rig = Rig::new(CoreSettings { access, ..settings() }, plan);
+        rig.join("a", Vec::new()).unwrap();
+        let attempt = rig.start_unmanaged();
+        rig.obtain(attempt, 20);
+        let held = |user| -> Vec<_> {
+            glances(&rig, user, Stage::Any).iter().map(|glance| glance.held).collect()
+        };
+        assert_eq!((held("stranger"), held("operator")), (expected, vec![GB.times(8)]));
+        assert!(ids(&rig, "stranger", Stage::Waiting).is_empty());
+    }
+}
