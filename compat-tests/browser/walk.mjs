@@ -28,7 +28,7 @@ async function application(page) {
   see("links to its tracking URL", await count(page, "a[href*=javascript], #own-pages"));
   await until("two measurements", async () => (await count(page, "#containers .gauge")) === 2);
   see("asked for", await texts(page, "#containers td:nth-of-type(2)"));
-  see("not measured", (await texts(page, "#containers td")).filter((it) => it === "not measured").length);
+  see("not measured", await count(page, "#containers :text-is('not measured')"));
   await appears(page, "#ended");
   see("ended", await texts(page, "#ended .badge"));
   await picture(page, "application");
@@ -72,7 +72,8 @@ async function nodePages(page) {
   const asStranger = page.url().replace("alice", "mallory");
   await follow(page, "a.main:text('Log')");
   const log = page.url().replace("user.name=alice", "user.name=mallory");
-  see("stranger on the node", [(await page.goto(asStranger)).status(), (await page.goto(log)).status()]);
+  const status = async (address) => (await page.goto(address)).status();
+  see("stranger on the node", [await status(asStranger), await status(log)]);
   await follow(page, ".top nav a:text-is('Containers')");
   see("stranger's list on the node", await texts(page, "main .empty"));
   await follow(page, ".top nav a:text-is('The cluster')");

@@ -102,7 +102,8 @@ impl Frame {
                 }
                 nav aria-label="Pages" {
                     @for (name, address) in &self.menu {
-                        a href=(visit.link(address)) aria-current=[(*name == section).then_some("page")] {
+                        a href=(visit.link(address))
+                            aria-current=[(*name == section).then_some("page")] {
                             (name)
                         }
                     }

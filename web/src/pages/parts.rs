@@ -45,7 +45,13 @@ pub fn table(columns: &[(&str, &str)], rows: Markup, if_empty: &str) -> Markup {
         } @else {
             div.scrolls {
                 table {
-                    thead { tr { @for (name, class) in columns { th class=(class) scope="col" { (name) } } } }
+                    thead {
+                        tr {
+                            @for (name, class) in columns {
+                                th class=(class) scope="col" { (name) }
+                            }
+                        }
+                    }
                     tbody { (rows) }
                 }
             }
@@ -196,9 +202,13 @@ impl Paging {
         html! {
             @if start > 0 || found > end {
                 nav.pager aria-label="Pages of the list" {
-                    @if found > start { span { "Rows " (count(start + 1)) "–" (count(end.min(found))) } }
+                    @if found > start {
+                        span { "Rows " (count(start + 1)) "–" (count(end.min(found))) }
+                    }
                     @if self.number > 2 { a.button href=(link(1)) { "First" } }
-                    @if start > 0 { a.button rel="prev" href=(link(self.number - 1)) { "Previous" } }
+                    @if start > 0 {
+                        a.button rel="prev" href=(link(self.number - 1)) { "Previous" }
+                    }
                     @if found > end { a.button rel="next" href=(link(self.number + 1)) { "Next" } }
                 }
             }

@@ -37,7 +37,9 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, Fault> {
                 td { (badge(if application.tasks.is_ending() { "FINISHING" } else { "RUNNING" })) }
                 td.clips { (application.user) }
                 td.figure { (count(sizes.len())) }
-                td.extra { (resources(&view.node.settings.resource_types, sizes.iter().copied().sum())) }
+                td.extra {
+                    (resources(&view.node.settings.resource_types, sizes.iter().copied().sum()))
+                }
             }
         }
     };

@@ -67,12 +67,16 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
             @let Seen { grant, measured, .. } = seen;
             tr id=(grant.id) {
                 th.clips.container scope="row" {
-                    a href=(view.visit.link(format_args!("/node/container/{}", grant.id))) { (grant.id) }
+                    a href=(view.visit.link(format_args!("/node/container/{}", grant.id))) {
+                        (grant.id)
+                    }
                 }
                 td { (seen.badge()) }
                 td.clips.extra { (grant.user) }
                 td.extra { (resources(&view.node.settings.resource_types, grant.resources)) }
-                td { @if seen.state.is_err() { (memory_use(grant.resources.memory_mb(), *measured)) } }
+                td {
+                    @if seen.state.is_err() { (memory_use(grant.resources.memory_mb(), *measured)) }
+                }
                 td.figure.extra { (cores(*measured)) }
                 td.figure.extra { (span(now().since(grant.granted_at))) }
                 td { a href=(logs::address(view, grant.id, &grant.user)) { "Log" } }
@@ -127,7 +131,9 @@ pub fn show(view: &View, id: &str) -> Result<Page, Fault> {
     let above = html! { "A container of " (view.application_link(id.application())) };
     let body = html! {
         (heading(above, id.to_string(), beside))
-        @if !diagnostics.trim().is_empty() { (card("diagnostics", "How it ended", html! { pre { (diagnostics.trim()) } })) }
+        @if !diagnostics.trim().is_empty() {
+            (card("diagnostics", "How it ended", html! { pre { (diagnostics.trim()) } }))
+        }
         (card("facts", "Facts", facts))
     };
     Ok(Page::new(CONTAINERS, id, body))

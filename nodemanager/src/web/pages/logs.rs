@@ -71,7 +71,10 @@ pub fn whereabouts(
                 "spinnery logs -applicationId " (application)
                 @if let Some(id) = container { " -containerId " (id) }
             }
-            p.note { "With " code { "yarn.log.server.url" } ", a browser is sent to your log server instead." }
+            p.note {
+                "With " code { "yarn.log.server.url" }
+                ", a browser is sent to your log server instead."
+            }
         } @else {
             p.prose {
                 "Either nothing started here, or the logs have been deleted. They stay for "
@@ -148,7 +151,9 @@ impl Reader<'_> {
             figure.card #file {
                 figcaption {
                     h2 { (name) }
-                    span.quiet { "Bytes " (count(start)) " to " (count(end)) " of " (count(length)) }
+                    span.quiet {
+                        "Bytes " (count(start)) " to " (count(end)) " of " (count(length))
+                    }
                     @if start > 0 {
                         a href=(from(0)) { "Start" }
                         a rel="prev" href=(from(start.saturating_sub(WINDOW_BYTES))) { "Earlier" }

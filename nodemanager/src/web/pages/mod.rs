@@ -99,7 +99,9 @@ impl View<'_> {
     fn cluster_button(&self, id: ApplicationId) -> Markup {
         html! {
             @if let Some(url) = self.manager_url() {
-                a.button href=(self.visit.link(format_args!("{url}/cluster/app/{id}"))) { "The whole application" }
+                a.button href=(self.visit.link(format_args!("{url}/cluster/app/{id}"))) {
+                    "The whole application"
+                }
             }
         }
     }

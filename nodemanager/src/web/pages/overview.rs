@@ -32,11 +32,13 @@ pub fn show(view: &View, _: &str) -> Result<Page, Fault> {
     let (hardware, machine_mb) = (&settings.hardware, machine.physical_bytes >> 20);
     let folders =
         |paths: &[PathBuf]| html! { @for path in paths { span.tag { (path.display()) } } };
+    let (held_mb, installed) = (held.memory_mb(), hardware.memory_mb as f64);
+    let is_setuid = settings.executor.linux.is_some();
     let facts = html! {
         dl {
             (fact("Offers", resources(&settings.resource_types, capacity)))
             (fact("Health checked", moment(health.checked_at)))
-            (fact("Executor", if settings.executor.linux.is_some() { "setuid container-executor" } else { "The NodeManager's own user" }))
+            (fact("Executor", if is_setuid { "Setuid" } else { "The NodeManager's own user" }))
             (fact("cgroups", if node.cgroups.is_some() { "In use" } else { "Not in use" }))
             (fact("Local folders", folders(&node.disks.all().local)))
             (fact("Log folders", folders(&node.disks.all().logs)))
@@ -47,13 +49,17 @@ pub fn show(view: &View, _: &str) -> Result<Page, Fault> {
                 }
             }))
             @if !settings.services.is_empty() {
-                (fact("Auxiliary services", html! { @for name in settings.services.keys() { span.tag { (name) } } }))
+                (fact("Auxiliary services", html! {
+                    @for name in settings.services.keys() { span.tag { (name) } }
+                }))
             }
             (fact("Speaks the protocols of", format!("Hadoop {HADOOP_VERSION}")))
         }
     };
+    let verdict = badge(if health.is_healthy { "HEALTHY" } else { "UNHEALTHY" });
+    let of = |part: String, whole: String| html! { (part) small { " of " (whole) } };
     let body = html! {
-        (heading("Node", node.id.to_string(), badge(if health.is_healthy { "HEALTHY" } else { "UNHEALTHY" })))
+        (heading("Node", node.id.to_string(), verdict))
         @if !health.report.is_empty() {
             section.card.bad[!health.is_healthy].waits[health.is_healthy] #health {
                 h2 { "What is wrong" }
@@ -61,18 +67,23 @@ pub fn show(view: &View, _: &str) -> Result<Page, Fault> {
             }
         }
         div.tiles #tiles {
-            (tile("Memory granted", html! { (memory(held.memory_mb())) small { " of " (memory(capacity.memory_mb())) } }, html! {
+            (tile("Memory granted", of(memory(held_mb), memory(capacity.memory_mb())), html! {
                 (gauge(Resources::MEMORY, used_mb as f64))
                 p { (memory(used_mb)) " really used" }
             }))
-            (tile("Vcores granted", html! { (count(held.vcores())) small { " of " (count(capacity.vcores())) } }, html! {
+            (tile("Vcores granted", of(count(held.vcores()), count(capacity.vcores())), html! {
                 (gauge(Resources::VCORES, 0.0))
                 p { (format!("{cores:.2}")) " cores really used" }
             }))
-            (tile("Containers", count(container_count), html! { p { "Of " (counted(applications, "application")) } }))
-            (tile("The whole machine uses", html! { (memory(machine_mb)) small { " of " (memory(hardware.memory_mb)) } }, html! {
-                (bar(hardware.memory_mb as f64, &[("track", hardware.memory_mb as f64), ("used", machine_mb as f64)]))
-                p { (format!("{:.2}", machine.cores)) " of " (counted(hardware.logical_processors, "core")) }
+            (tile("Containers", count(container_count), html! {
+                p { "Of " (counted(applications, "application")) }
+            }))
+            (tile("The machine uses", of(memory(machine_mb), memory(hardware.memory_mb)), html! {
+                (bar(installed, &[("track", installed), ("used", machine_mb as f64)]))
+                p {
+                    (format!("{:.2}", machine.cores)) " of "
+                    (counted(hardware.logical_processors, "core"))
+                }
             }))
         }
         (card("containers", "Containers", containers::list(view, None)))

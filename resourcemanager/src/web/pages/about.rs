@@ -54,7 +54,9 @@ pub async fn show(view: View) -> Result<Page, Fault> {
             (fact("Queues of the", name_of(kind)))
             (fact("Smallest container", view.resources(allocation.minimum)))
             (fact("Largest container", view.resources(allocation.maximum)))
-            (fact("Resource types", html! { @for (name, _) in cluster.types.iter() { span.tag { (name) } } }))
+            (fact("Resource types", html! {
+                @for (name, _) in cluster.types.iter() { span.tag { (name) } }
+            }))
             (fact("Preemption", switch(preempts)))
             (fact("ACLs", switch(settings.acls_enabled)))
             (fact("Log aggregation", switch(settings.log_patience.is_some())))
@@ -62,7 +64,11 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         }
     };
     let addresses = html! {
-        dl { @for (name, path) in FOR_PROGRAMS { (fact(name, html! { a href=(view.visit.link(path)) { (path) } })) } }
+        dl {
+            @for (name, path) in FOR_PROGRAMS {
+                (fact(name, html! { a href=(view.visit.link(path)) { (path) } }))
+            }
+        }
     };
     let body = html! {
         (heading("This ResourceManager", ABOUT, badge("ACTIVE")))

@@ -102,10 +102,13 @@ fn buttons(
         }
         @if let Some(address) = containers.first_failure(view, &facts.user)
             .filter(|address| has_failed && Some(address) != master_log.as_ref()) {
-            a.button.main[master_log.is_none()] #failed-log href=(address) { "First failed container's log" }
+            a.button.main[master_log.is_none()] #failed-log href=(address) {
+                "First failed container's log"
+            }
         }
         @if pages.is_some() {
-            a.button.main[!has_failed] #own-pages href=(view.visit.link(format_args!("/proxy/{}/", facts.id))) {
+            a.button.main[!has_failed] #own-pages
+                href=(view.visit.link(format_args!("/proxy/{}/", facts.id))) {
                 @if report.state.has_ended() { "Its history" } @else { "Its own pages" }
             }
         }
@@ -138,7 +141,9 @@ fn explanation(report: &ApplicationReport, details: &ApplicationDetails, waits: 
                     div.wait {
                         h3 { (name_of_wait(wait.kind)) }
                         p.prose { (wait.explanation) }
-                        @if let Some(key) = &wait.key { p.prose { "The setting is " code { (key) } } }
+                        @if let Some(key) = &wait.key {
+                            p.prose { "The setting is " code { (key) } }
+                        }
                     }
                 }
                 @if shown.is_empty() { p.prose { (diagnostics) } }
@@ -160,16 +165,23 @@ fn tiles(
     html! {
         div.tiles #tiles {
             (tile("Granted", memory(held), html! {
-                p { (counted(usage.used.vcores(), "vcore")) ", " (counted(usage.containers, "container")) }
+                p {
+                    (counted(usage.used.vcores(), "vcore")) ", "
+                    (counted(usage.containers, "container"))
+                }
             }))
             @if let Some(used) = in_use {
-                (tile("Really used", memory(used), bar(held as f64, &[("held", held as f64), ("used", used as f64)])))
+                @let layers = [("held", held as f64), ("used", used as f64)];
+                (tile("Really used", memory(used), bar(held as f64, &layers)))
             }
             (tile("Pending", memory(usage.pending.memory_mb()), html! {
                 p { (counted(usage.pending.vcores(), "vcore")) }
-                @if usage.reserved_containers > 0 { p { (view.resources(usage.reserved)) " reserved" } }
+                @if usage.reserved_containers > 0 {
+                    p { (view.resources(usage.reserved)) " reserved" }
+                }
             }))
-            (tile("Progress, by its own account", percent(progress), bar(1.0, &[("track", 1.0), ("used", progress)])))
+            @let layers = [("track", 1.0), ("used", progress)];
+            (tile("Progress, by its own account", percent(progress), bar(1.0, &layers)))
         }
     }
 }
@@ -194,7 +206,11 @@ fn facts(view: &View, report: &ApplicationReport) -> Markup {
         dl {
             (fact("User", html! { a href=(of_user) { (facts.user) } }))
             (fact("Queue", html! {
-                @if report.queue.is_empty() { (NONE) } @else { a href=(view.queue_address(&report.queue)) { (report.queue) } }
+                @if report.queue.is_empty() {
+                    (NONE)
+                } @else {
+                    a href=(view.queue_address(&report.queue)) { (report.queue) }
+                }
             }))
             (fact("Type", html! { (facts.kind) @if facts.is_unmanaged { ", unmanaged" } }))
             (fact("Priority", report.priority.0))
@@ -208,9 +224,15 @@ fn facts(view: &View, report: &ApplicationReport) -> Markup {
                     (fact("Lost to preemption", over_time(details.preempted_seconds)))
                 }
             }
-            @if let Some(label) = facts.partition.as_deref().filter(|it| !it.is_empty()) { (fact("Node label", label)) }
-            @if !facts.tags.is_empty() { (fact("Tags", html! { @for tag in &facts.tags { span.tag { (tag) } } })) }
-            @if let Some(url) = tracking_url.filter(|it| !it.trim().is_empty()) { (fact("Tracking URL", url)) }
+            @if let Some(label) = facts.partition.as_deref().filter(|it| !it.is_empty()) {
+                (fact("Node label", label))
+            }
+            @if !facts.tags.is_empty() {
+                (fact("Tags", html! { @for tag in &facts.tags { span.tag { (tag) } } }))
+            }
+            @if let Some(url) = tracking_url.filter(|it| !it.trim().is_empty()) {
+                (fact("Tracking URL", url))
+            }
             @if facts.name.chars().count() > MAX_TITLE_CHARACTERS { (fact("Name", &facts.name)) }
         }
     }
@@ -219,7 +241,8 @@ fn facts(view: &View, report: &ApplicationReport) -> Markup {
 fn logs(report: &ApplicationReport, status: LogStatus) -> Markup {
     let whereabouts = match status {
         LogStatus::Disabled => {
-            "Logs are not aggregated here. They stay on the nodes for yarn.nodemanager.log.retain-seconds after the end."
+            "Logs are not aggregated here. They stay on the nodes after the end, for \
+             yarn.nodemanager.log.retain-seconds."
         }
         LogStatus::NotStarted if report.state.has_ended() => "No node has reported an upload.",
         LogStatus::NotStarted => "They are on the nodes, and are uploaded when it ends.",
@@ -234,7 +257,9 @@ fn logs(report: &ApplicationReport, status: LogStatus) -> Markup {
     html! {
         p.prose { (whereabouts) }
         @if status != LogStatus::Disabled || !report.state.has_ended() {
-            p.prose { "To read them all: " code { "spinnery logs -applicationId " (report.facts.id) } }
+            p.prose {
+                "To read them all: " code { "spinnery logs -applicationId " (report.facts.id) }
+            }
         }
     }
 }

@@ -141,10 +141,12 @@ fn filters(visit: &Visit, search: &Search) -> Markup {
     html! {
         form.filters role="search" {
             (visit.hidden_fields(&["search", "user", "queue", "type", "order", "page", ANCHOR]))
-            input #search type="search" name="search" value=[visit.get("search")] aria-label="Search"
+            input #search type="search" name="search" value=[visit.get("search")]
+                aria-label="Search"
                 placeholder="Search names, ids, users and tags";
             @for (name, label) in [("user", "User"), ("queue", "Queue"), ("type", "Type")] {
-                input id=(name) name=(name) value=[visit.get(name)] placeholder=(label) aria-label=(label);
+                input id=(name) name=(name) value=[visit.get(name)] placeholder=(label)
+                    aria-label=(label);
             }
             select name="order" aria-label="Order" {
                 option value="" { "Newest" }
@@ -188,12 +190,20 @@ fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Marku
     html! {
         tr id=(facts.id) {
             th.clips scope="row" {
-                a href=(visit.link(format_args!("/cluster/app/{}", facts.id))) title=(short(&facts.name)) {
-                    @if facts.name.trim().is_empty() { "Without a name" } @else { (short(&facts.name)) }
+                a href=(visit.link(format_args!("/cluster/app/{}", facts.id)))
+                    title=(short(&facts.name)) {
+                    @if facts.name.trim().is_empty() {
+                        "Without a name"
+                    } @else {
+                        (short(&facts.name))
+                    }
                 }
                 small { (facts.id) }
             }
-            td { (outcome(report)) @if let Some(kind) = wait { small.reason { (name_of_wait(kind)) } } }
+            td {
+                (outcome(report))
+                @if let Some(kind) = wait { small.reason { (name_of_wait(kind)) } }
+            }
             td.clips.extra { (short(&facts.user)) }
             td.clips.extra { (short(&report.queue)) }
             td.clips.extra { (short(&facts.kind)) }

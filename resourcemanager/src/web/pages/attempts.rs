@@ -78,8 +78,14 @@ pub fn list(view: &View, user: &str, attempts: &[Attempt]) -> Markup {
                     }
                 }
                 td.extra { (moment(attempt.started_at)) }
-                td.extra { @match attempt.finished_at { Some(time) => (moment(time)), None => (NONE), } }
-                td { @if let Some(address) = log_address(view, user, attempt) { a href=(address) { "Log" } } }
+                td.extra {
+                    @match attempt.finished_at { Some(time) => (moment(time)), None => (NONE), }
+                }
+                td {
+                    @if let Some(address) = log_address(view, user, attempt) {
+                        a href=(address) { "Log" }
+                    }
+                }
             }
         }
     };

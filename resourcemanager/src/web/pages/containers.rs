@@ -82,7 +82,9 @@ impl Containers {
             @for (grant, node) in &self.running {
                 @let measured = measured(view, grant);
                 tr id=(grant.id) {
-                    th.clips.container scope="row" { (link(view, grant.id)) @if grant.is_master { small { "the master" } } }
+                    th.clips.container scope="row" {
+                        (link(view, grant.id)) @if grant.is_master { small { "the master" } }
+                    }
                     td.extra { (node_link(view, node, grant.id.application())) }
                     td.extra { (view.resources(grant.resources)) }
                     td { (memory_use(grant.resources.memory_mb(), measured)) }
@@ -105,12 +107,19 @@ impl Containers {
         html! {
             (table(&columns, rows, "There are no more."))
             @if self.running.iter().any(|(grant, _)| measured(view, grant).is_none()) {
-                p.note { "A container is measured a few seconds after it starts. Apache's NodeManagers report no container's use." }
+                p.note {
+                    "A container is measured a few seconds after it starts. "
+                    "Apache's NodeManagers report no container's use."
+                }
             }
             @if self.has_more || !self.is_first_page {
                 nav.pager aria-label="Pages of containers" {
-                    @if !self.is_first_page { a.button href=(visit.changed(&[(AFTER, "")])) { "First" } }
-                    @if let Some(last) = &last { a.button rel="next" href=(visit.changed(&[(AFTER, last)])) { "Next" } }
+                    @if !self.is_first_page {
+                        a.button href=(visit.changed(&[(AFTER, "")])) { "First" }
+                    }
+                    @if let Some(last) = &last {
+                        a.button rel="next" href=(visit.changed(&[(AFTER, last)])) { "Next" }
+                    }
                 }
             }
         }
@@ -125,12 +134,19 @@ fn ended_table(view: &View, user: &str, ended: &[&(End, Option<WebNode>)]) -> Ma
                 th.clips.container scope="row" { (link(view, end.id)) }
                 td { (ending(end.status)) }
                 td.extra {
-                    @match node { Some(node) => (node_link(view, node, end.id.application())), None => (end.node), }
+                    @match node {
+                        Some(node) => (node_link(view, node, end.id.application())),
+                        None => (end.node),
+                    }
                 }
                 td.figure.extra { (size(end.memory_mb)) }
                 td.figure.extra { (size(end.peak_memory_mb)) }
                 td.figure.extra { (moment(end.at)) }
-                td { @if let Some(node) = node { a href=(log_address(view, node, end.id, user)) { "Log" } } }
+                td {
+                    @if let Some(node) = node {
+                        a href=(log_address(view, node, end.id, user)) { "Log" }
+                    }
+                }
             }
         }
     };
@@ -173,8 +189,11 @@ pub async fn show(view: View) -> Result<Page, Fault> {
             (None, Some(_)) => (badge("RUNNING")),
             (None, None) => (badge("COMPLETE")),
         }
-        @if let Some(node) = &node { a.button.main href=(log_address(&view, node, id, &facts.user)) { "Log" } }
+        @if let Some(node) = &node {
+            a.button.main href=(log_address(&view, node, id, &facts.user)) { "Log" }
+        }
     };
+    let above = html! { "A container of " (view.application_link(application)) };
     let attempt = view.visit.link(format_args!("/cluster/appattempt/{}", id.attempt));
     let about = html! {
         dl {
@@ -184,7 +203,9 @@ pub async fn show(view: View) -> Result<Page, Fault> {
                 (fact("Granted", moment(grant.granted_at)))
                 (fact("Priority", grant.request.priority.0))
                 (fact("Asked for", view.resources(grant.resources)))
-                (fact("Memory used", memory_use(grant.resources.memory_mb(), measured(&view, grant))))
+                (fact(
+                    "Memory used", memory_use(grant.resources.memory_mb(), measured(&view, grant)),
+                ))
                 (fact("Cores used", cores(measured(&view, grant))))
             }
             @if let Some(end) = &end {
@@ -195,9 +216,12 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         }
     };
     let body = html! {
-        (heading(html! { "A container of " (view.application_link(application)) }, id.to_string(), beside))
+        (heading(above, id.to_string(), beside))
         @if let Some(end) = end.as_ref().filter(|end| !end.diagnostics.is_empty()) {
-            section.card.bad[end.is_failure()] #diagnostics { h2 { "How it ended" } pre { (end.diagnostics) } }
+            section.card.bad[end.is_failure()] #diagnostics {
+                h2 { "How it ended" }
+                pre { (end.diagnostics) }
+            }
         }
         (card("facts", "Facts", about))
     };

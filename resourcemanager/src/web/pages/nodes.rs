@@ -64,13 +64,17 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         section.card #nodes {
             form.filters role="search" {
                 (visit.hidden_fields(&["search", LABEL, "page"]))
-                input #search type="search" name="search" value=[visit.get("search")] aria-label="Search"
+                input #search type="search" name="search" value=[visit.get("search")]
+                    aria-label="Search"
                     placeholder="Search hosts, racks and health reports";
-                input #label name=(LABEL) value=[visit.get(LABEL)] placeholder="Label" aria-label="Label";
+                input #label name=(LABEL) value=[visit.get(LABEL)] placeholder="Label"
+                    aria-label="Label";
                 button { "Filter" }
             }
             (table(&columns, rows, "No node matches."))
-            @if !found.is_empty() { (legend(&[("used", "Really used by containers"), ("held", "Granted")])) }
+            @if !found.is_empty() {
+                (legend(&[("used", "Really used by containers"), ("held", "Granted")]))
+            }
             (paging.links(visit, found.len(), &[]))
         }
     };
@@ -119,7 +123,11 @@ fn row(view: &View, node: &NodeReport) -> Markup {
     html! {
         tr id={ "node-" (node.id) } {
             th.clips scope="row" {
-                @if node.state.is_active() { a href=(view.visit.link(pages)) { (node.id) } } @else { (node.id) }
+                @if node.state.is_active() {
+                    a href=(view.visit.link(pages)) { (node.id) }
+                } @else {
+                    (node.id)
+                }
                 small { (node.rack) @if !node.label.is_empty() { ", labelled " (node.label) } }
             }
             td.wraps {
@@ -127,7 +135,9 @@ fn row(view: &View, node: &NodeReport) -> Markup {
                 @if let Some(drain) = drain {
                     small {
                         "Since " (moment(drain.since))
-                        @if let Some(timeout) = drain.timeout { ", until " (moment(drain.since + timeout)) " at most" }
+                        @if let Some(timeout) = drain.timeout {
+                            ", until " (moment(drain.since + timeout)) " at most"
+                        }
                     }
                 }
                 @if !node.health.report.is_empty() {
@@ -160,7 +170,11 @@ pub async fn show_labels(view: View) -> Result<Page, Fault> {
         }
         @for label in paging.cut(&labels) {
             tr id={ "label-" (label.name) } {
-                th.clips scope="row" { a href=(visit.link_with("/cluster/nodes", &[(LABEL, &label.name)])) { (label.name) } }
+                th.clips scope="row" {
+                    a href=(visit.link_with("/cluster/nodes", &[(LABEL, &label.name)])) {
+                        (label.name)
+                    }
+                }
                 td { @if label.exclusive { "Exclusive" } @else { "Lends idle room" } }
                 td.figure { (count(label.nodes)) }
                 td { (view.resources(label.capacity)) }
@@ -170,11 +184,14 @@ pub async fn show_labels(view: View) -> Result<Page, Fault> {
     };
     let columns = [("Label", ""), ("Kind", ""), ("Nodes", "figure"), ("Capacity", ""), ("Use", "")];
     let body = html! {
-        (heading(html! { a href=(visit.link("/cluster/nodes")) { (NODES) } }, "Node labels", html! {}))
+        @let above = html! { a href=(visit.link("/cluster/nodes")) { (NODES) } };
+        (heading(above, "Node labels", html! {}))
         section.card #labels {
             (table(&columns, rows, ""))
             (paging.links(visit, labels.len(), &[]))
-            @if !are_enabled { p.note { "Labels are off. " code { "yarn.node-labels.enabled" } " turns them on." } }
+            @if !are_enabled {
+                p.note { "Labels are off. " code { "yarn.node-labels.enabled" } " turns them on." }
+            }
         }
     };
     Ok(Page::new(NODES, "Node labels", body))

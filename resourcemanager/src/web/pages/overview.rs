@@ -41,6 +41,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         ("wanted", "Pending"),
         ("limit", "Capacity"),
     ];
+    let queues = queue_tree::brief(&view, &queues, figures.default_partition.capacity);
     let queues_title = html! {
         "Queues" small { "by memory" @if more_queues > 0 { ", and " (count(more_queues)) " more" } }
         a.more href=(visit.link("/cluster/scheduler")) { "All queues" }
@@ -64,7 +65,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
                 section.card { h2 { (name) } (chart::draw(&samples, kind, now)) (legend(&keys)) }
             }
         }
-        (card("queues", queues_title, queue_tree::brief(&view, &queues, figures.default_partition.capacity)))
+        (card("queues", queues_title, queues))
         (card("applications", applications_title, applications))
     };
     Ok(Page::new(OVERVIEW, OVERVIEW, body))
@@ -76,7 +77,8 @@ fn resource_tile(name: &str, kind: usize, levels: Levels) -> Markup {
     let beneath = html! {
         (bar(capacity, &[("track", capacity), ("held", held), ("used", used)]))
         p {
-            @if kind == Resources::VCORES { (format!("{used:.1}")) } @else { (show(used)) } " really used"
+            @if kind == Resources::VCORES { (format!("{used:.1}")) } @else { (show(used)) }
+            " really used"
             @if wanted > 0.0 { ", " span.reason { (show(wanted)) " pending" } }
         }
     };
@@ -86,10 +88,16 @@ fn resource_tile(name: &str, kind: usize, levels: Levels) -> Markup {
 
 fn applications_tile(view: &View, figures: &ClusterFigures) -> Markup {
     let (tally, cluster) = (figures.counts.applications, &figures.all_partitions);
-    let link = |state: &str| view.visit.link(format_args!("/cluster/apps/{state}"));
+    let waiting = view.visit.link("/cluster/apps/WAITING");
     let beneath = html! {
-        p { (counted(cluster.containers, "container")) ", " a href=(link("WAITING")) { (count(cluster.pending_containers)) " pending" } }
-        p { a href=(link("WAITING")) { (count(tally.pending)) " yet to start" } ", " (count(tally.finished + tally.failed + tally.killed)) " ended" }
+        p {
+            (counted(cluster.containers, "container")) ", "
+            a href=(waiting) { (count(cluster.pending_containers)) " pending" }
+        }
+        p {
+            a href=(waiting) { (count(tally.pending)) " yet to start" } ", "
+            (count(tally.finished + tally.failed + tally.killed)) " ended"
+        }
     };
     tile("Applications", html! { (count(tally.running)) small { " running" } }, beneath)
 }
@@ -100,7 +108,11 @@ fn nodes_tile(view: &View, figures: &ClusterFigures) -> Markup {
     let beneath = html! {
         @for state in &troubles {
             @let name = state.to_string().to_lowercase();
-            p { a.reason href=(view.visit.link(format_args!("/cluster/nodes/{name}"))) { (count(figures.nodes_in(*state))) " " (name) } }
+            p {
+                a.reason href=(view.visit.link(format_args!("/cluster/nodes/{name}"))) {
+                    (count(figures.nodes_in(*state))) " " (name)
+                }
+            }
         }
         @if troubles.is_empty() { p { "None is unhealthy, lost or draining" } }
     };

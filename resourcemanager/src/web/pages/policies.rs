@@ -31,7 +31,10 @@ pub async fn show(view: View) -> Result<Page, Fault> {
                     code { "yarn.scheduler.capacity.QUEUE.ordering-policy" } " or "
                     code { "<schedulingPolicy>" } "."
                 }
-                p.prose { code { "spinnery simulate" } " shows beforehand what each would do to your workload." }
+                p.prose {
+                    code { "spinnery simulate" }
+                    " shows beforehand what each would do to your workload."
+                }
             }))
         }
         @for (index, policy) in paging.cut(&queues).iter().enumerate() {
@@ -72,7 +75,10 @@ fn queue_address(view: &View, policy: &QueuePolicy) -> String {
 fn policy_card(view: &View, policy: &QueuePolicy, ledger: Markup) -> Markup {
     let title = html! {
         a href=(queue_address(view, policy)) { (policy.queue) }
-        small { @if !policy.label.is_empty() { "on nodes labelled " (policy.label) ", " } "ordered by " (policy.ordering) }
+        small {
+            @if !policy.label.is_empty() { "on nodes labelled " (policy.label) ", " }
+            "ordered by " (policy.ordering)
+        }
     };
     let body = html! {
         div.tiles { (tiles(policy)) }
@@ -88,49 +94,75 @@ fn tiles(policy: &QueuePolicy) -> Markup {
         let of_candidate = chosen.and_then(|it| it.strip_prefix(ordering)?.strip_prefix(':'));
         of_candidate.or(policy.settings.get(name).map(String::as_str))?.parse::<f64>().ok()
     };
-    let dial = |value: f64, mark: Option<f64>| {
-        let layers =
-            [("track", 1.0), ("used", value)].into_iter().chain(mark.map(|it| ("mark", it)));
-        bar(1.0, &layers.collect::<Vec<_>>())
-    };
     let (knob, safe_knob) = (parameter("qknober", "knob"), policy.sharing_incentive_knob);
     html! {
         @if policy.ordering == "flex" {
             (tile("Runs now", chosen.unwrap_or(NONE), html! {
-                p { @if chosen.is_some() { "It chooses again each epoch, while anyone waits" } @else { "It chooses once a request waits" } }
+                p {
+                    @if chosen.is_some() {
+                        "It chooses again each epoch, while anyone waits"
+                    } @else {
+                        "It chooses once a request waits"
+                    }
+                }
             }))
         }
         @if let Some(loss) = policy.settings.get("max-loss").and_then(|it| it.parse().ok()) {
-            (tile("Loss allowed", percent(loss), html! { p { "The fairness that efficiency may cost" } }))
+            (tile("Loss allowed", percent(loss), html! {
+                p { "The fairness that efficiency may cost" }
+            }))
         }
         @if let Some(gain) = policy.settings.get("min-gain").and_then(|it| it.parse().ok()) {
             (tile("Gain wanted", percent(gain), html! { p { "In efficiency, over drf" } }))
         }
         @if let Some(floor) = parameter("mryarn", "floor") {
-            (tile("Floor", floor, html! { (dial(floor, None)) p { "Of its partition, kept by a borrower while it repays" } }))
+            (tile("Floor", floor, html! {
+                (dial("used", floor, None))
+                p { "Of its partition, kept by a borrower while it repays" }
+            }))
         }
         @if let Some(knob) = knob {
             (tile("Knob", knob, html! {
-                (dial(knob, safe_knob))
-                p { "0 packs, 1 is DRF." @if let Some(safe) = safe_knob { " From " (format!("{safe:.2}")) " up, nobody loses by sharing." } }
+                (dial("used", knob, safe_knob))
+                p {
+                    "0 packs, 1 is DRF."
+                    @if let Some(safe) = safe_knob {
+                        (format!(" From {safe:.2} up, each is guaranteed what it would have alone."))
+                    }
+                }
             }))
             (tile("Bound on unfairness", policy.theta.map_or(NONE.into(), percent), html! {
-                p { @if policy.theta.is_some() { "Theta: the widest gap that can open between two weighted shares" } @else { "It is known while there is demand" } }
+                p {
+                    @if policy.theta.is_some() {
+                        "Theta: the widest gap that can open between two weighted shares"
+                    } @else {
+                        "It is known while there is demand"
+                    }
+                }
             }))
         }
     }
+}
+
+/// A value from 0 to 1, with a mark to hold it against.
+fn dial(class: &str, value: f64, mark: Option<f64>) -> Markup {
+    let layers = [("track", 1.0), (class, value)].into_iter().chain(mark.map(|it| ("mark", it)));
+    bar(1.0, &layers.collect::<Vec<_>>())
 }
 
 fn ledger(view: &View, lines: &[LedgerLine]) -> Markup {
     let share = |share: Option<f64>| share.map_or(NONE.into(), percent);
     let rows = html! {
         @for line in lines {
-            @let layers = [("track", 1.0), ("held", line.share)].into_iter().chain(line.partition.map(|it| ("mark", it)));
             tr {
                 th.clips scope="row" {
-                    @if line.is_user { (line.name) } @else { a href=(view.queue_address(&line.name)) { (line.name) } }
+                    @if line.is_user {
+                        (line.name)
+                    } @else {
+                        a href=(view.queue_address(&line.name)) { (line.name) }
+                    }
                 }
-                td.wide.extra { (bar(1.0, &layers.collect::<Vec<_>>())) }
+                td.wide.extra { (dial("held", line.share, line.partition)) }
                 td.figure { (percent(line.share)) }
                 td.figure.extra { (share(line.partition)) }
                 td.figure.extra { (share(line.guarantee)) }
@@ -152,7 +184,9 @@ fn ledger(view: &View, lines: &[LedgerLine]) -> Markup {
     ];
     html! {
         (table(&columns, rows, "Nobody has asked for anything yet."))
-        @if !lines.is_empty() { (legend(&[("held", "Its dominant share now"), ("mark", "What it would have alone")])) }
+        @if !lines.is_empty() {
+            (legend(&[("held", "Its dominant share now"), ("mark", "What it would have alone")]))
+        }
     }
 }
 
@@ -179,12 +213,14 @@ fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
             tr id={ "decision-" (decision.number) } {
                 th scope="row" {
                     (moment(Timestamp(decision.at_ms)))
-                    small { "No. " (count(decision.number)) ", " (decision.queue) " " (decision.label) }
+                    small {
+                        "No. " (count(decision.number)) ", " (decision.queue) " " (decision.label)
+                    }
                 }
                 td.chosen { (decision.chosen) }
                 @for &candidate in &candidates {
                     td.figure.extra.chosen[candidate == decision.chosen] {
-                        @if let Some(it) = decision.predictions.iter().find(|it| it.candidate == candidate) {
+                        @for it in decision.predictions.iter().filter(|it| it.candidate == candidate) {
                             (percent(it.efficiency)) small { "loss " (percent(it.loss)) }
                         }
                     }
@@ -194,7 +230,10 @@ fn decisions_card(view: &View, decisions: &[FlexDecision]) -> Markup {
     };
     let predicted = candidates.iter().map(|&candidate| (candidate, "figure extra"));
     let columns: Vec<_> = [("Decision", ""), ("Chosen", "")].into_iter().chain(predicted).collect();
-    let title = html! { "FLEX's decisions" small { "with each candidate's predicted efficiency, and the worst user's loss" } };
+    let title = html! {
+        "FLEX's decisions"
+        small { "with each candidate's predicted efficiency, and the worst user's loss" }
+    };
     let body = html! {
         (table(&columns, rows, "There are no earlier ones."))
         (paging.links(&view.visit, decisions.len(), &[]))

@@ -35,16 +35,21 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
             (fact("Guarantee", view.resources(guarantee(queue))))
             (fact("Limit", view.resources(queue.maximum)))
             @if !queue.minimum.is_zero() { (fact("Minimum", view.resources(queue.minimum))) }
-            @if !queue.steady_share.is_zero() { (fact("Share if all were busy", view.resources(queue.steady_share))) }
+            @if !queue.steady_share.is_zero() {
+                (fact("Share if all were busy", view.resources(queue.steady_share)))
+            }
             (fact("Containers", count(queue.containers)))
             @if !queue.reserved.is_zero() { (fact("Reserved", view.resources(queue.reserved))) }
             @if !queue.is_parent {
                 (fact("Masters hold", view.resources(queue.masters)))
                 (fact("Largest container", view.resources(queue.maximum_allocation)))
             }
-            @if let Some(limit) = queue.master_limit { (fact("Masters may hold", view.resources(limit))) }
+            @if let Some(limit) = queue.master_limit {
+                (fact("Masters may hold", view.resources(limit)))
+            }
             @if let Some((all, each)) = queue.maximum_applications {
-                (fact("Applications at most", format!("{}, and {} of one user", count(all), count(each))))
+                @let most = format!("{}, and {} of one user", count(all), count(each));
+                (fact("Applications at most", most))
             }
             @if let Some(limit) = spec.maximum_running.filter(|&it| it < i32::MAX as u32) {
                 (fact("Running at most", count(limit)))
@@ -64,7 +69,9 @@ fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) ->
         @for user in paging.cut(&users) {
             @let own = [("queue", &*queue.path), ("user", &*user.name)];
             tr id={ "user-" (user.name) } {
-                th.clips scope="row" { a href=(view.visit.link_with("/cluster/apps", &own)) { (user.name) } }
+                th.clips scope="row" {
+                    a href=(view.visit.link_with("/cluster/apps", &own)) { (user.name) }
+                }
                 td { (view.resources(user.used)) }
                 td { (user.limit.map_or(NONE.into(), |limit| view.resources(limit))) }
                 td.extra { (view.resources(user.masters)) }

@@ -85,14 +85,16 @@ pub async fn show(view: View) -> Result<Page, Fault> {
     let beside = html! {
         @if !labels.is_empty() { (tabs("Node labels", label_tabs)) }
         @if !is_root {
-            a.button href=(visit.link_with("/cluster/apps", &[("queue", &top.path)])) { "Its applications" }
+            a.button href=(visit.link_with("/cluster/apps", &[("queue", &top.path)])) {
+                "Its applications"
+            }
         }
     };
     let above = html! {
         @if is_root { (scheduler) }
         @for (end, _) in top.path.match_indices('.') {
             @let path = &top.path[..end];
-            a href=(visit.changed(&[("queue", path), ("page", "")])) { (leaf_name(path)) } " / "
+            a href=(address(&view, path)) { (leaf_name(path)) } " / "
         }
     };
     let body = html! {
@@ -102,7 +104,10 @@ pub async fn show(view: View) -> Result<Page, Fault> {
             (tree(&view, &queues, depth(&top.path), scale, &ledger))
             (legend(&KEYS))
             @if counts_memory_only && kind != Resources::MEMORY {
-                p.note { "Only memory counts towards these limits. " code { "yarn.scheduler.capacity.resource-calculator" } " changes that." }
+                p.note {
+                    "Only memory counts towards these limits. "
+                    code { "yarn.scheduler.capacity.resource-calculator" } " changes that."
+                }
             }
             (paging.links(visit, paths.len(), &[]))
         }
@@ -133,7 +138,7 @@ fn tree(
             tr id={ "queue-" (queue.path) } {
                 th.clips scope="row" {
                     @for _ in top_depth..depth(&queue.path) { span.branch {} }
-                    a href=(view.visit.moved("/cluster/scheduler", &[("queue", &queue.path), ("page", "")])) title=(queue.path) {
+                    a href=(address(view, &queue.path)) title=(queue.path) {
                         (leaf_name(&queue.path))
                     }
                     @if queue.status != QueueStatus::Running { " " (badge(queue.status)) }
@@ -146,7 +151,12 @@ fn tree(
                 td.figure.extra { (count(queue.applications)) }
                 td.extra { (queue.spec.ordering.name()) }
                 @if !ledger.is_empty() {
-                    td.extra { @match ledger.get(&*queue.path) { Some(line) => (policies::standing(line)), None => (NONE), } }
+                    td.extra {
+                        @match ledger.get(&*queue.path) {
+                            Some(line) => (policies::standing(line)),
+                            None => (NONE),
+                        }
+                    }
                 }
             }
         }
@@ -164,6 +174,12 @@ fn tree(
     ];
     let columns = &columns[..columns.len() - usize::from(ledger.is_empty())];
     table(columns, rows, "There is no queue yet.")
+}
+
+/// Of another queue, with the same label and resource.
+fn address(view: &View, path: &str) -> String {
+    let kept = |name| (name, view.visit.get(name).unwrap_or_default());
+    view.visit.link_with("/cluster/scheduler", &[("queue", path), kept("label"), kept("resource")])
 }
 
 fn usage_bar(queue: &QueueReport, Scale { kind, whole }: Scale) -> Markup {
