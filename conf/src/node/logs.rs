@@ -159,6 +159,19 @@ impl LogSettings {
 }
 
 impl AggregationSettings {
+    /// Each root and suffix under which a NodeManager of any make and age may have left logs.
+    pub fn places(reader: &mut Reader) -> Vec<(FileUrl, String)> {
+        let (usual_root, plain_suffix) = (reader.get(&ROOT), reader.get(&SUFFIX));
+        let mut places = Vec::new();
+        for format in reader.get(&FORMATS) {
+            let root = reader.get_for(&FORMAT_ROOT, &[&format]).unwrap_or(usual_root.clone());
+            let own_suffix = reader.get_for(&FORMAT_SUFFIX, &[&format]);
+            let suffix = own_suffix.unwrap_or(format!("{plain_suffix}-{}", format.to_lowercase()));
+            places.extend([(root.clone(), suffix), (root, plain_suffix.clone())]);
+        }
+        places
+    }
+
     fn read(reader: &mut Reader, file_systems: &FileSystemSettings) -> Self {
         let format = tfile_name(reader);
         let usual_suffix = format!("{}-{}", reader.get(&SUFFIX), format.to_lowercase());

@@ -46,6 +46,7 @@ impl Service for ClientPort {
             .route(Self::labels)
             .route(Self::labels_by_node)
             .route(Self::nodes_by_label)
+            .route(Self::attributes)
     }
 
     fn share_of(caller: &Caller) -> Option<String> {

@@ -235,6 +235,15 @@ impl ClientPort {
         Ok(reply)
     }
 
+    /// No node has any, since the calls that would give it one are refused.
+    pub(super) async fn attributes(
+        self: Arc<Self>,
+        _: Caller,
+        _: wire::AttributesRequest,
+    ) -> Answer<wire::AttributesReply> {
+        Ok(wire::AttributesReply::new())
+    }
+
     pub(super) async fn labels_by_node(
         self: Arc<Self>,
         _: Caller,
