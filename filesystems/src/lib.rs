@@ -9,6 +9,7 @@ mod local;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::rc::Rc;
 
 pub use spinnery_conf::file_systems::{FileSystemSettings, FileUrl};
@@ -42,7 +43,7 @@ pub trait NewFile: Write {
 trait Store {
     fn status(&self, path: &str) -> io::Result<Status>;
     fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()>;
-    fn open(self: Rc<Self>, path: &str) -> io::Result<Box<dyn Read>>;
+    fn open(self: Rc<Self>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>>;
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>>;
     fn make_folders(&self, path: &str, mode: u32) -> io::Result<()>;
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
@@ -95,7 +96,12 @@ impl Files {
 
     /// A file's content, as a stream.
     pub fn open(&self, url: &FileUrl) -> io::Result<Box<dyn Read>> {
-        self.at(url, "read", |store, path| store.open(path))
+        self.open_part(url, 0..u64::MAX)
+    }
+
+    /// As much of `part` as the file has.
+    pub fn open_part(&self, url: &FileUrl, part: Range<u64>) -> io::Result<Box<dyn Read>> {
+        self.at(url, "read", |store, path| store.open(path, part))
     }
 
     /// Starts a file in a folder that exists, in place of any file of that name. No umask applies.

@@ -1,7 +1,8 @@
 //! `file://`: this machine's files, or a shared folder that is mounted on it.
 
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown};
 use std::path::Path;
 use std::rc::Rc;
@@ -29,8 +30,10 @@ impl Store for Local {
         Ok(())
     }
 
-    fn open(self: Rc<Self>, path: &str) -> io::Result<Box<dyn Read>> {
-        Ok(Box::new(File::open(path)?))
+    fn open(self: Rc<Self>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>> {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(part.start))?;
+        Ok(Box::new(file.take(part.end.saturating_sub(part.start))))
     }
 
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>> {

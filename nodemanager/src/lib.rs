@@ -40,6 +40,7 @@ pub use daemon::{NodeManager, StartError};
 pub use executor::review_executor;
 pub use helper::helper_main;
 pub use inspection::{Finding, Status, inspect_host};
+pub use logs::archive;
 pub use rpc::tracker::RunError;
 pub use services::review_services;
 use spinnery_records::Timestamp;

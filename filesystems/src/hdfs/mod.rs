@@ -4,6 +4,7 @@ mod failure;
 mod streams;
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -152,8 +153,8 @@ impl Store for Hdfs {
         Ok(())
     }
 
-    fn open(self: Rc<Self>, path: &str) -> io::Result<Box<dyn Read>> {
-        Ok(Box::new(Download::start(self, path)?))
+    fn open(self: Rc<Self>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>> {
+        Ok(Box::new(Download::start(self, path, part)?))
     }
 
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>> {

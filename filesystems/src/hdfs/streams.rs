@@ -1,6 +1,7 @@
 //! A file's bytes on their way from or to DataNodes, a few megabytes at a time.
 
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -17,18 +18,21 @@ pub struct Download {
     packets: BoxStream<'static, hdfs_native::Result<Bytes>>,
     /// What is left of the latest packet.
     unread: Bytes,
-    received: usize,
+    /// What has not been received.
+    due: Range<usize>,
     length: usize,
     path: String,
     hdfs: Rc<Hdfs>,
 }
 
 impl Download {
-    pub fn start(hdfs: Rc<Hdfs>, path: &str) -> io::Result<Self> {
+    pub fn start(hdfs: Rc<Hdfs>, path: &str, part: Range<u64>) -> io::Result<Self> {
         let file = hdfs.line.call(async || hdfs.client.read(path).await)?;
         let length = file.file_length();
-        let packets = file.read_range_stream(0, length).boxed();
-        Ok(Download { packets, unread: Bytes::new(), received: 0, length, path: path.into(), hdfs })
+        let within = |offset: u64| offset.min(length as u64) as usize;
+        let due = within(part.start)..within(part.end);
+        let packets = file.read_range_stream(due.start, due.len()).boxed();
+        Ok(Download { packets, unread: Bytes::new(), due, length, path: path.into(), hdfs })
     }
 
     /// The library tries each copy of a block once. A DataNode may be back, or the block elsewhere.
@@ -46,17 +50,16 @@ impl Download {
             if file.file_length() != self.length {
                 return Err(io::Error::other("it changed while it was being read"));
             }
-            self.packets =
-                file.read_range_stream(self.received, self.length - self.received).boxed();
+            self.packets = file.read_range_stream(self.due.start, self.due.len()).boxed();
         }
     }
 }
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.unread.is_empty() && self.received < self.length {
+        while self.unread.is_empty() && !self.due.is_empty() {
             self.unread = self.next_packet()?;
-            self.received += self.unread.len();
+            self.due.start += self.unread.len();
         }
         let part = self.unread.split_to(buffer.len().min(self.unread.len()));
         buffer[..part.len()].copy_from_slice(&part);

@@ -17,6 +17,7 @@ use spinnery_records::{ApplicationId, LogReport, LogRules, Timestamp};
 use tokio::sync::{Notify, Semaphore};
 
 pub use self::aggregation::Stay;
+pub use self::aggregation::archive;
 pub use self::aggregation::errand::run as run_errand;
 use self::aggregation::{journal, retention};
 pub use self::files::ContainerLogs;

@@ -1,6 +1,7 @@
 //! The web address. Each family of routes is a module with a router, merged in [`routes`].
 
 mod log_access;
+mod log_index;
 mod log_pages;
 mod monitoring;
 mod pages;
@@ -26,6 +27,7 @@ pub async fn serve(listener: TcpListener, node: Arc<Node>) {
 fn routes() -> Router<Arc<Node>> {
     Router::new()
         .merge(log_pages::routes())
+        .merge(log_index::routes())
         .merge(rest::routes().layer(from_fn(remember_names)))
         .merge(monitoring::routes())
         .merge(pages::routes())

@@ -2,6 +2,7 @@
 //!
 //! This file is the NodeManager's side. `errand` runs `upload` and `retention` in a helper.
 
+pub mod archive;
 pub mod errand;
 pub mod journal;
 mod policy;

@@ -28,6 +28,12 @@ impl Layout {
         Layout { root, suffix, is_bucketed: settings.is_bucketed }
     }
 
+    /// With buckets and without.
+    pub fn both(root: &FileUrl, suffix: &str) -> [Self; 2] {
+        let (root, suffix) = (|| root.clone(), || suffix.to_owned());
+        [true, false].map(|is_bucketed| Layout { root: root(), suffix: suffix(), is_bucketed })
+    }
+
     /// The folder of a user's buckets, each of which holds applications.
     pub fn buckets(&self, user: &str) -> FileUrl {
         self.root.join(&format!("{user}/bucket-{}", self.suffix))

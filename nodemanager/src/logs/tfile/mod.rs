@@ -1,10 +1,12 @@
-//! Writing Hadoop's TFile: unsorted records in blocks, with the indexes at the end.
+//! Hadoop's TFile: unsorted records in blocks, with the indexes at the end. This file writes it.
 //!
 //! ```text
 //! magic | data blocks | TFile.meta | TFile.index | BCFile.index | meta index | its offset | version | magic
 //! ```
 //!
 //! Nothing here knows of logs or of the NodeManager, and a value of any size streams through.
+
+pub mod reader;
 
 use std::io::{self, Write};
 
@@ -228,12 +230,15 @@ mod tests {
         ];
         for (n, expected) in vectors {
             assert_eq!(hex(&number(n)), expected, "{n}");
+            assert_eq!(reader::number(&mut &number(n)[..]).unwrap(), n);
         }
     }
 
     #[test]
     fn texts_are_javas() {
         assert_eq!(hex(&java_text("a\0é日😀").unwrap()), "000e61c080c3a9e697a5eda0bdedb880");
+        let read = reader::java_text(&mut &java_text("a\0é日😀").unwrap()[..]);
+        assert_eq!(read.unwrap(), "a\0é日😀");
         assert!(java_text(&"é".repeat(40_000)).is_err());
     }
 }

@@ -1,0 +1,133 @@
+//! Finding and reading an application's uploaded logs, whichever make of NodeManager wrote them.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+
+use spinnery_conf::Reader;
+use spinnery_conf::node::AggregationSettings;
+use spinnery_filesystems::{FileSystemSettings, FileUrl, Files, Status};
+use spinnery_records::{ApplicationId, ContainerId};
+
+use super::remote::{DRAFT_SUFFIX, Layout};
+use crate::logs::tfile::reader::{Index, damaged, java_text};
+
+/// All the site's uploaded logs, as one user sees them. Every call blocks.
+pub struct Archive {
+    files: Files,
+    layouts: Vec<Layout>,
+}
+
+/// One upload of one node.
+pub struct NodeFile {
+    pub url: FileUrl,
+    /// Its name is the node's, with `_` for the colon, and perhaps a time after that.
+    pub status: Status,
+}
+
+pub struct OpenNodeFile<'a> {
+    files: &'a Files,
+    url: &'a FileUrl,
+    index: Index,
+}
+
+/// A container's log file within a [`NodeFile`].
+pub struct Entry<'a> {
+    pub container: ContainerId,
+    pub name: String,
+    pub bytes: u64,
+    pub content: &'a mut dyn Read,
+}
+
+impl Archive {
+    pub fn read(reader: &mut Reader, user: &str) -> Self {
+        let files = Files::new(&FileSystemSettings::read(reader), user);
+        let places = AggregationSettings::places(reader);
+        let layouts = places.iter().flat_map(|(root, suffix)| Layout::both(root, suffix));
+        Archive { files, layouts: layouts.collect() }
+    }
+
+    /// The uploads that are complete. Where there is none, the error says why the likeliest folder
+    /// could not be listed.
+    pub fn node_files(&self, id: ApplicationId, owner: &str) -> io::Result<Vec<NodeFile>> {
+        let (mut found, mut folders, mut failure) = (Vec::new(), Vec::new(), None::<io::Error>);
+        for folder in self.layouts.iter().map(|layout| layout.application(owner, id)) {
+            if folders.contains(&folder) {
+                continue;
+            }
+            match self.files.list(&folder) {
+                Ok(listed) => found.extend(
+                    (listed.into_iter().filter(|status| is_upload(&status.name)))
+                        .map(|status| NodeFile { url: folder.join(&status.name), status }),
+                ),
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    failure = failure.or(Some(error))
+                }
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => failure = Some(error),
+                Err(error) => return Err(error),
+            }
+            folders.push(folder);
+        }
+        match failure {
+            Some(error) if found.is_empty() => Err(error),
+            _ => Ok(found),
+        }
+    }
+
+    /// Looks in the folder of `likeliest`, and then in every user's.
+    pub fn owner_of(&self, id: ApplicationId, likeliest: &str) -> Option<String> {
+        let has_it =
+            |layout: &Layout, user: &str| self.files.status(&layout.application(user, id)).is_ok();
+        if self.layouts.iter().any(|layout| has_it(layout, likeliest)) {
+            return Some(likeliest.to_owned());
+        }
+        self.layouts.iter().find_map(|layout| {
+            let users = self.files.list(&layout.root).ok()?.into_iter();
+            users.map(|folder| folder.name).find(|user| has_it(layout, user))
+        })
+    }
+
+    pub fn open<'a>(&'a self, file: &'a NodeFile) -> io::Result<OpenNodeFile<'a>> {
+        let (files, url) = (&self.files, &file.url);
+        if file.status.is_folder {
+            return Err(damaged("it is a folder, such as `mapred archive-logs` makes"));
+        }
+        let index = Index::read(&|part| files.open_part(url, part), file.status.bytes)?;
+        Ok(OpenNodeFile { files, url, index })
+    }
+}
+
+/// On a shared folder, Hadoop keeps each file's checksums in a hidden one beside it.
+fn is_upload(name: &str) -> bool {
+    !name.ends_with(DRAFT_SUFFIX) && !name.starts_with('.')
+}
+
+impl OpenNodeFile<'_> {
+    /// No less than the size of all its logs.
+    pub fn raw_bytes(&self) -> u64 {
+        self.index.raw_bytes()
+    }
+
+    /// Shows `visitor` the logs of the wanted containers. It need not read them.
+    pub fn visit<E: From<io::Error>>(
+        &self,
+        is_wanted: impl Fn(ContainerId) -> bool,
+        mut visitor: impl FnMut(Entry) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.index.visit(&|part| self.files.open_part(self.url, part), |mut key, value| {
+            // The other keys are those of the version, the ACLs and the owner.
+            let container = java_text(&mut key)?.parse().ok();
+            let Some(container) = container.filter(|&id| is_wanted(id)) else { return Ok(()) };
+            let mut value = BufReader::new(value);
+            while !value.fill_buf()?.is_empty() {
+                let (name, length) = (java_text(&mut value)?, java_text(&mut value)?);
+                let bytes = length.parse().map_err(|_| damaged("a log has no length"))?;
+                let mut content = value.by_ref().take(bytes);
+                visitor(Entry { container, name, bytes, content: &mut content })?;
+                io::copy(&mut content, &mut io::sink())?;
+                if content.limit() > 0 {
+                    return Err(damaged(format!("a log of {container} is cut short")).into());
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! Which of an application's containers have logs here. The ResourceManager forgets those that
+//! have ended, so `spinnery logs` asks the nodes.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+use serde::{Deserialize, Serialize};
+use spinnery_records::{ApplicationId, ContainerId};
+
+use super::log_access::authorize;
+use crate::layout;
+use crate::node::Node;
+use crate::tasks::blocking;
+
+const MAX_CONTAINERS_PER_DISK: usize = 100_000;
+
+#[derive(Deserialize)]
+struct Caller {
+    #[serde(rename = "user.name")]
+    user: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Listing {
+    containers: Vec<String>,
+}
+
+pub fn routes() -> Router<Arc<Node>> {
+    Router::new().route("/spinnery/v1/applications/{application}/logs", get(list))
+}
+
+async fn list(
+    State(node): State<Arc<Node>>,
+    Path(application): Path<String>,
+    Query(caller): Query<Caller>,
+) -> Result<Json<Listing>, (StatusCode, String)> {
+    let id: ApplicationId =
+        application.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
+    blocking(move || {
+        let containers = containers_of(&node, id);
+        if !containers.is_empty() {
+            authorize(&node, id, caller.user.as_deref())
+                .map_err(|refusal| (StatusCode::FORBIDDEN, refusal))?;
+        }
+        Ok(Json(Listing { containers: containers.iter().map(ToString::to_string).collect() }))
+    })
+    .await
+}
+
+fn containers_of(node: &Node, id: ApplicationId) -> BTreeSet<ContainerId> {
+    let disks = node.disks.all();
+    let folders =
+        disks.logs.iter().flat_map(|disk| fs::read_dir(layout::application_logs(disk, id)));
+    let entries = folders.flat_map(|folder| folder.flatten().take(MAX_CONTAINERS_PER_DISK));
+    let containers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    containers.filter(|container: &ContainerId| container.application() == id).collect()
+}
