@@ -12,25 +12,28 @@ use tracing::info;
 
 use crate::signals::Interrupts;
 
-pub async fn resource_manager(config_dir: PathBuf) -> anyhow::Result<ExitCode> {
+pub async fn resource_manager(config_dir: PathBuf, is_detached: bool) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
     allow_many_connections()?;
     let manager = ResourceManager::start(move || Site::load(&config_dir)).await?;
-    manager.run_until(told_to_stop(interrupts)).await?;
+    manager.run_until(told_to_stop(interrupts, is_detached)).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn node_manager(config_dir: PathBuf) -> anyhow::Result<ExitCode> {
+pub async fn node_manager(config_dir: PathBuf, is_detached: bool) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
     let settings = NodeManagerSettings::load(&Site::load(&config_dir)).accept()?;
-    NodeManager::start(settings).await?.run_until(told_to_stop(interrupts)).await?;
+    NodeManager::start(settings).await?.run_until(told_to_stop(interrupts, is_detached)).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn proxy_server(config_dir: PathBuf) -> anyhow::Result<ExitCode> {
+pub async fn proxy_server(config_dir: PathBuf, is_detached: bool) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
     allow_many_connections()?;
-    ProxyServer::start(&Site::load(&config_dir)).await?.run_until(told_to_stop(interrupts)).await;
+    ProxyServer::start(&Site::load(&config_dir))
+        .await?
+        .run_until(told_to_stop(interrupts, is_detached))
+        .await;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -40,7 +43,11 @@ fn allow_many_connections() -> rustix::io::Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
 }
 
-async fn told_to_stop(mut interrupts: Interrupts) {
+/// A daemon begins to wait for this once it has started.
+async fn told_to_stop(mut interrupts: Interrupts, is_detached: bool) {
+    if is_detached {
+        crate::scripts::announce_readiness();
+    }
     interrupts.next().await;
     info!("stopping");
 }

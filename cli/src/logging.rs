@@ -1,6 +1,7 @@
 //! Where the log goes, how much of it, and in which form.
 
 use std::io::{self, IsTerminal};
+use std::sync::Mutex;
 
 use spinnery_conf::printable;
 use spinnery_resourcemanager::AUDIT_TARGET;
@@ -8,15 +9,19 @@ use tracing::Level;
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::debug_fn;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
+
+use crate::scripts::LogFile;
 
 #[derive(clap::Args)]
 pub struct Logging {
     /// The least severe messages to log: error, warn, info or debug [default: info for a daemon,
     /// otherwise warn]
     #[arg(long, global = true, value_name = "LEVEL", env = "SPINNERY_LOG_LEVEL")]
+    #[arg(alias = "loglevel")]
     log_level: Option<Level>,
 
     /// How to write each message, always on one line
@@ -33,12 +38,14 @@ enum Format {
 }
 
 impl Logging {
-    pub fn start(&self, is_daemon: bool) {
+    pub fn start(&self, is_daemon: bool, file: Option<LogFile>) {
         let usual = if is_daemon { Level::INFO } else { Level::WARN };
         let level = self.log_level.unwrap_or(usual);
         // A quieter log must not silence a daemon's audit.
         let filter = Targets::new().with_default(level).with_target(AUDIT_TARGET, level.max(usual));
-        let lines = fmt::layer().with_writer(io::stderr);
+        let is_terminal = file.is_none() && io::stderr().is_terminal();
+        let to_file = file.map(|file| BoxMakeWriter::new(Mutex::new(file)));
+        let lines = fmt::layer().with_writer(to_file.unwrap_or(BoxMakeWriter::new(io::stderr)));
         let lines = match self.log_format {
             Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
             Format::Text => {
@@ -49,7 +56,7 @@ impl Logging {
                     }
                     write!(out, "{}", printable(&format!("{value:?}")))
                 });
-                let lines = lines.with_ansi(io::stderr().is_terminal()).with_target(false);
+                let lines = lines.with_ansi(is_terminal).with_target(false);
                 lines.fmt_fields(fields.delimited(" ")).boxed()
             }
         };

@@ -1,27 +1,45 @@
 //! The `spinnery` command.
 
+mod arguments;
 mod check;
 mod daemons;
 mod local;
 mod logging;
 mod policy;
 mod run;
+mod scripts;
 mod session;
 mod signals;
 mod simulate;
 mod terminal;
 mod why;
+mod yarn;
 
 use std::env;
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use arguments::{Parsed, config_dir};
+use scripts::{Invocation, LogFile};
+
+const EXAMPLES: &str = "Examples:
+  spinnery local -- spark-submit --master yarn pi.py
+  spinnery --daemon start resourcemanager
+  spinnery application -list
+  spinnery why application_1700000000000_0042
+  spinnery logs -applicationId application_1700000000000_0042 -follow
+
+Linked as yarn, it hands other commands, such as jar and classpath, to Hadoop's script.";
+
+const COMPLETION_EXAMPLES: &str = "Examples:
+  spinnery completions bash > /etc/bash_completion.d/spinnery
+  spinnery completions zsh --name yarn > ~/.zfunc/_yarn";
 
 #[derive(Parser)]
-#[command(name = "spinnery", version, about)]
+#[command(name = "spinnery", version, about, after_help = EXAMPLES)]
 struct Cli {
     /// The directory with yarn-site.xml [default: YARN_CONF_DIR, then HADOOP_CONF_DIR]
     #[arg(long, global = true, value_name = "DIR")]
@@ -32,6 +50,9 @@ struct Cli {
 
     #[command(subcommand)]
     command: Command,
+
+    #[command(flatten)]
+    script: scripts::Options,
 }
 
 #[derive(Subcommand)]
@@ -54,56 +75,87 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Show the ledgers of MRYARN, QKnober and FLEX, QKnober's bound and FLEX's decisions
     Policy(policy::Policy),
+    #[command(flatten)]
+    Yarn(Box<yarn::Verb>),
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = COMPLETION_EXAMPLES)]
+    Completions {
+        shell: clap_complete::Shell,
+        /// The name under which the program is called
+        #[arg(long, default_value = "spinnery", value_parser = ["spinnery", "yarn"])]
+        name: String,
+    },
 }
 
 fn main() -> ExitCode {
-    if let Some(status) = spinnery_nodemanager::helper_main() {
-        return status;
+    spinnery_nodemanager::helper_main().unwrap_or_else(|| run().unwrap_or_else(fail))
+}
+
+fn fail(error: anyhow::Error) -> ExitCode {
+    // Whoever reads our output, such as `head`, has had enough.
+    if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe) {
+        terminal::note(format_args!("{error:#}"));
     }
-    let cli = Cli::parse();
+    ExitCode::FAILURE
+}
+
+fn run() -> anyhow::Result<ExitCode> {
+    let words: Vec<_> = env::args_os().collect();
+    let (given, verb_index) = match arguments::parse(Cli::command(), &words)? {
+        Parsed::Command(given, verb_index) => (given, verb_index),
+        Parsed::Answered(status) => return Ok(status),
+    };
+    let cli = Cli::from_arg_matches(&given)?;
     let is_daemon = matches!(
         cli.command,
         Command::Resourcemanager | Command::Nodemanager | Command::Proxyserver
     );
-    cli.logging.start(is_daemon);
-    let is_for_programs = cli.logging.is_for_programs();
-
-    cli.run().unwrap_or_else(|error| {
-        if is_for_programs {
+    if cli.script.are_set() {
+        let (verb, config_dir) =
+            (given.subcommand_name().unwrap_or_default(), &config_dir(cli.config)?);
+        return cli.script.run(&Invocation {
+            words: &words,
+            verb_index,
+            verb,
+            is_daemon,
+            config_dir,
+        });
+    }
+    let log_file = cli.script.log_file.as_deref().map(LogFile::open).transpose()?;
+    let (is_detached, is_for_programs) = (log_file.is_some(), cli.logging.is_for_programs());
+    if is_detached {
+        scripts::detach();
+    }
+    cli.logging.start(is_daemon, log_file);
+    cli.command.run(cli.config, is_detached).or_else(|error| {
+        if is_for_programs || is_detached {
             tracing::error!("{error:#}");
-        // Whoever reads our output, such as `head`, has had enough.
-        } else if error
-            .downcast_ref::<io::Error>()
-            .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
-        {
-            terminal::note(format_args!("{error:#}"));
         }
-        ExitCode::FAILURE
+        if is_for_programs && !is_detached { Ok(ExitCode::FAILURE) } else { Err(error) }
     })
 }
 
-impl Cli {
-    fn run(self) -> anyhow::Result<ExitCode> {
-        let config_dir = || {
-            let variable =
-                |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-            (self
-                .config
-                .clone()
-                .or_else(|| variable("YARN_CONF_DIR"))
-                .or_else(|| variable("HADOOP_CONF_DIR")))
-            .context("no configuration directory: pass --config DIR, or set HADOOP_CONF_DIR")
-        };
-        match self.command {
-            Command::Resourcemanager => block_on(daemons::resource_manager(config_dir()?)),
-            Command::Nodemanager => block_on(daemons::node_manager(config_dir()?)),
-            Command::Proxyserver => block_on(daemons::proxy_server(config_dir()?)),
-            Command::Local(local) => block_on(local.run(self.config.as_deref())),
+impl Command {
+    fn run(self, config: Option<PathBuf>, is_detached: bool) -> anyhow::Result<ExitCode> {
+        let config_dir = || config_dir(config.clone());
+        match self {
+            Command::Resourcemanager => {
+                block_on(daemons::resource_manager(config_dir()?, is_detached))
+            }
+            Command::Nodemanager => block_on(daemons::node_manager(config_dir()?, is_detached)),
+            Command::Proxyserver => block_on(daemons::proxy_server(config_dir()?, is_detached)),
+            Command::Local(local) => block_on(local.run(config.as_deref())),
             Command::Run(run) => block_on(run.run(&config_dir()?)),
             Command::Check(check) => check.run(&config_dir()?),
             Command::Policy(policy) => policy.run(&config_dir()?),
             Command::Why(why) => block_on(why.run(&config_dir()?)),
-            Command::Simulate(simulate) => simulate.run(self.config),
+            Command::Simulate(simulate) => simulate.run(config),
+            Command::Yarn(verb) => Ok(verb.run(config_dir())),
+            Command::Completions { shell, name } => {
+                let script = yarn::flags::completions(Cli::command(), shell, &name);
+                io::stdout().write_all(script.as_bytes())?;
+                Ok(ExitCode::SUCCESS)
+            }
         }
     }
 }

@@ -21,7 +21,8 @@ pub struct Server {
 
 /// Without Kerberos, Hadoop's clients take this variable's word for who the user is.
 pub fn user_of(site: &Site) -> String {
-    std::env::var("HADOOP_USER_NAME").unwrap_or_else(|_| site.environment().user().to_owned())
+    let environment = site.environment();
+    environment.variable("HADOOP_USER_NAME").unwrap_or(environment.user()).to_owned()
 }
 
 impl Session {

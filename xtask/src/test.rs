@@ -69,7 +69,13 @@ pub fn lint(tally: &mut Tally) -> Result<()> {
         step(tally, "mypy", linter("mypy", MYPY)?.args(strict).args(python_source))?;
     }
     // Samples of what administrators write are data for the parsers, with their faults.
-    let shell = tracked_files(&["*.sh", ".ci/run", "packaging/debian/p*", ":!*/fixtures/*"])?;
+    let shell = tracked_files(&[
+        "*.sh",
+        ".ci/run",
+        "conf/examples/yarn",
+        "packaging/debian/p*",
+        ":!*/fixtures/*",
+    ])?;
     step(tally, "shellcheck", linter("shellcheck", LINTERS)?.args(shell))
 }
 

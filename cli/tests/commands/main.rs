@@ -4,5 +4,7 @@ mod host;
 mod local;
 mod monitoring;
 mod resourcemanager;
+mod scripts;
 mod simulate;
 mod support;
+mod yarn;

@@ -69,6 +69,14 @@ public abstract class LogSuite extends ContainerSuite {
     }
   }
 
+  private List<Log> spinnerysLogs(Application application) throws Exception {
+    String[] words = {"logs", "-applicationId", application.id.toString()};
+    Process command = YarnCommand.spinnery(cluster.root.resolve("conf"), words).start();
+    try (InputStream in = new BufferedInputStream(command.getInputStream())) {
+      return parse(in);
+    }
+  }
+
   private static List<Log> parse(InputStream in) throws IOException {
     List<Log> logs = new ArrayList<>();
     String[] heading = null;
@@ -182,6 +190,9 @@ public abstract class LogSuite extends ContainerSuite {
     finish(application, master);
 
     List<Log> logs = yarnLogs(application);
+    if (YarnCommand.canBeCompared() && !spinnerysLogs(application).equals(logs)) {
+      see("Spinnery's command prints other logs", spinnerysLogs(application));
+    }
     see("nodes", logs.stream().map(Log::node).distinct().count());
     see("names", logs.stream().map(Log::name).distinct().collect(Collectors.joining(" | ")));
     int whole = 0;

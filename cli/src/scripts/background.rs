@@ -1,0 +1,225 @@
+//! `--daemon start`, `stop` and `status`, with the pid and log files of Hadoop's scripts.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitCode};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process, setpriority_process, setsid};
+use spinnery_conf::Environment;
+
+use super::log_file::rotate;
+use super::{Invocation, Order, number, setting};
+use crate::terminal::note;
+
+/// As an init script's `status` has them.
+const DEAD: u8 = 1;
+const NOT_RUNNING: u8 = 3;
+const START_PATIENCE: Duration = Duration::from_secs(60);
+const DEFAULT_STOP_SECONDS: f64 = 5.0;
+const KILL_PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(20);
+const OLD_OUT_FILES: u32 = 5;
+const MAX_SHOWN_BYTES: u64 = 16 << 10;
+
+struct Daemon<'a> {
+    verb: &'a str,
+    environment: &'a Environment,
+    /// `hadoop-USER-VERB`.
+    name: String,
+    pid_file: PathBuf,
+}
+
+pub(super) fn obey(
+    order: Order,
+    call: &Invocation,
+    environment: &Environment,
+) -> anyhow::Result<ExitCode> {
+    let user = setting(environment, "IDENT_STRING").or(environment.variable("USER"));
+    let name = format!("hadoop-{}-{}", user.unwrap_or(environment.user()), call.verb);
+    let pid_file =
+        Path::new(setting(environment, "PID_DIR").unwrap_or("/tmp")).join(format!("{name}.pid"));
+    let daemon = Daemon { verb: call.verb, environment, name, pid_file };
+    match order {
+        Order::Start => daemon.start(call)?,
+        Order::Stop => daemon.stop()?,
+        Order::Status if daemon.running()?.is_some() => {}
+        Order::Status => {
+            return Ok(if daemon.pid_file.exists() { DEAD } else { NOT_RUNNING }.into());
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Daemon<'_> {
+    fn mark(&self) -> String {
+        format!("-Dproc_{}", self.verb)
+    }
+
+    /// Ours, or Apache's. An id may have passed to another process since it was written down.
+    fn is_at(&self, pid: Pid) -> bool {
+        let words = fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default();
+        words.split(|&byte| byte == 0).any(|word| word == self.mark().as_bytes())
+    }
+
+    fn running(&self) -> anyhow::Result<Option<Pid>> {
+        let text = match read_start(&self.pid_file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            text => text.with_context(|| format!("cannot read {}", self.pid_file.display()))?,
+        };
+        let pid = text.trim().parse().ok().filter(|&pid| pid > 0).and_then(Pid::from_raw);
+        Ok(pid.filter(|&pid| self.is_at(pid)))
+    }
+
+    fn start(&self, call: &Invocation) -> anyhow::Result<()> {
+        let logs = Path::new(&self.environment.system_properties["hadoop.log.dir"]);
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let [log, out] =
+            ["log", "out"].map(|kind| logs.join(format!("{}-{host}.{kind}", self.name)));
+        let unwritable =
+            |path: &Path| format!("cannot write {}; set HADOOP_LOG_DIR", path.display());
+        fs::create_dir_all(logs).with_context(|| unwritable(logs))?;
+        // Two starts at once take turns.
+        let turn = File::options()
+            .append(true)
+            .create(true)
+            .open(&log)
+            .with_context(|| unwritable(&log))?;
+        turn.lock()?;
+        if let Some(pid) = self.running()? {
+            bail!("{} is running as process {}.  Stop it first.", self.verb, pid.as_raw_pid());
+        }
+        let mut pid_file = self.new_pid_file().with_context(|| {
+            format!("cannot write {}; set HADOOP_PID_DIR", self.pid_file.display())
+        })?;
+        let started = rotate(&out, OLD_OUT_FILES)
+            .and_then(|()| File::options().append(true).create(true).open(&out));
+        let started = started.with_context(|| unwritable(&out)).and_then(|output| {
+            let (child, ready) = self.spawn(call, &log, output)?;
+            writeln!(pid_file, "{}", child.id())?;
+            self.await_readiness(child, ready, &out)
+        });
+        started.inspect_err(|_| drop(fs::remove_file(&self.pid_file)))
+    }
+
+    /// Never through a link that somebody has left in /tmp.
+    fn new_pid_file(&self) -> io::Result<File> {
+        self.pid_file.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let _ = fs::remove_file(&self.pid_file);
+        File::create_new(&self.pid_file)
+    }
+
+    fn spawn(
+        &self,
+        call: &Invocation,
+        log: &Path,
+        output: File,
+    ) -> anyhow::Result<(Child, UnixStream)> {
+        if let Some(niceness) = number(self.environment, "NICENESS")?
+            && let Err(error) = setpriority_process(None, niceness)
+        {
+            note(format_args!("cannot set the niceness of {} to {niceness}: {error}", self.verb));
+        }
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg(self.mark()).arg("--log-file").arg(log).args(call.arguments(&["--daemon"])?);
+        let logger =
+            setting(self.environment, "DAEMON_ROOT_LOGGER").and_then(|it| it.split(',').next());
+        let level = logger.filter(|level| level.parse::<tracing::Level>().is_ok());
+        command.envs(level.map(|level| ("SPINNERY_LOG_LEVEL", level)));
+        // It runs the scripts itself, but reads these before.
+        command.envs(
+            self.environment.variables.iter().filter(|(name, _)| name.starts_with("SPINNERY_")),
+        );
+        let (ready, theirs) = UnixStream::pair()?;
+        command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output);
+        Ok((command.spawn().context("cannot start the daemon")?, ready))
+    }
+
+    fn await_readiness(
+        &self,
+        mut child: Child,
+        mut ready: UnixStream,
+        out: &Path,
+    ) -> anyhow::Result<()> {
+        let log = out.with_extension("log");
+        ready.set_read_timeout(Some(START_PATIENCE))?;
+        match ready.read(&mut [0]) {
+            Ok(1..) => {}
+            Err(_) if child.try_wait()?.is_none() => {
+                note(format_args!("{} is still starting; see {}", self.verb, log.display()));
+            }
+            _ => {
+                child.wait()?;
+                let said = read_start(out)?;
+                let cause = said.trim().trim_start_matches("spinnery: ");
+                bail!("{} did not start: {cause}\nSee also {}", self.verb, log.display())
+            }
+        }
+        Ok(())
+    }
+
+    fn stop(&self) -> anyhow::Result<()> {
+        if let Some(pid) = self.running()? {
+            let seconds = number(self.environment, "STOP_TIMEOUT")?.unwrap_or(DEFAULT_STOP_SECONDS);
+            let patience = Duration::try_from_secs_f64(seconds.max(1.0)).unwrap_or(Duration::MAX);
+            if !self.ends_on(pid, Signal::TERM, patience)? {
+                note(format_args!(
+                    "{} did not stop gracefully after {seconds} seconds (HADOOP_STOP_TIMEOUT), and is killed",
+                    self.verb
+                ));
+                ensure!(
+                    self.ends_on(pid, Signal::KILL, KILL_PATIENCE)?,
+                    "Unable to kill {}",
+                    pid.as_raw_pid()
+                );
+            }
+        }
+        // Another may have been started meanwhile.
+        if self.running()?.is_none() {
+            let _ = fs::remove_file(&self.pid_file);
+        }
+        Ok(())
+    }
+
+    fn ends_on(&self, pid: Pid, signal: Signal, patience: Duration) -> anyhow::Result<bool> {
+        match kill_process(pid, signal) {
+            Err(rustix::io::Errno::SRCH) => return Ok(true),
+            sent => sent.with_context(|| format!("cannot stop process {}", pid.as_raw_pid()))?,
+        }
+        let start = Instant::now();
+        while is_alive(pid) && start.elapsed() < patience {
+            sleep(PAUSE);
+        }
+        Ok(!is_alive(pid))
+    }
+}
+
+/// A process holds its ports and locks until its last thread has gone, and then may stay a zombie.
+fn is_alive(pid: Pid) -> bool {
+    let status = fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid()));
+    status
+        .is_ok_and(|status| !(status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")))
+}
+
+fn read_start(path: &Path) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_SHOWN_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// In the daemon: leaves the terminal and the session of whoever started it.
+pub fn detach() {
+    let _ = setsid();
+}
+
+/// In the daemon: lets `--daemon start` return. That may have given up waiting.
+pub fn announce_readiness() {
+    if let Ok(socket) = io::stdin().as_fd().try_clone_to_owned() {
+        let _ = UnixStream::from(socket).write_all(b"\n");
+    }
+}

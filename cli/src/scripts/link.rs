@@ -1,0 +1,118 @@
+//! Under the name `yarn`: finding Hadoop's home, and its own script for the verbs that are its.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Context;
+use spinnery_conf::Site;
+
+const NAME: &str = "yarn";
+/// What Hadoop's script is called once we have taken its place.
+const SET_ASIDE: &str = "yarn.apache";
+const SCRIPT_VARIABLE: &str = "SPINNERY_HADOOP_YARN";
+/// A hash of the command, and the scripts that it has passed through.
+const TRAIL_VARIABLE: &str = "SPINNERY_YARN_TRAIL";
+
+fn invoked_as() -> PathBuf {
+    env::args_os().next().unwrap_or_default().into()
+}
+
+pub fn is_yarn() -> bool {
+    invoked_as().file_name().is_some_and(|name| name == NAME)
+}
+
+fn search_path() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .filter(|it| it.is_absolute())
+        .collect()
+}
+
+fn is_program(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+}
+
+/// The link or script by which we were called.
+pub fn invoked_path() -> Option<PathBuf> {
+    match invoked_as() {
+        path if path.components().count() > 1 => path::absolute(path).ok(),
+        name => search_path().iter().map(|folder| folder.join(&name)).find(|it| is_program(it)),
+    }
+}
+
+pub fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// Hadoop's script knows its home by where it lies, and ssh and `su -l` rely on that. Daemons and
+/// their containers need it in the environment, so the program starts over with it.
+pub fn settle_in_home(words: &[OsString]) -> anyhow::Result<()> {
+    let home = || Some(fs::canonicalize(invoked_path()?.parent()?).ok()?.parent()?.to_owned());
+    let is_hadoops = |home: &PathBuf| {
+        ["libexec/yarn-config.sh", "etc/hadoop"].iter().any(|it| home.join(it).exists())
+    };
+    match home().filter(is_hadoops) {
+        Some(home) if variable("HADOOP_HOME").is_none() => {
+            let mut again = Command::new(env::current_exe()?);
+            Err(again.arg0(invoked_as()).args(&words[1..]).env("HADOOP_HOME", home).exec().into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Becomes Hadoop's script. Returns if there is none.
+///
+/// A script that leads back here with the same command, such as a distribution's wrapper around
+/// the one whose place we took, is passed over the second time.
+pub fn hand_over(
+    words: &[OsString],
+    verb_index: usize,
+    config_dir: Option<&Path>,
+) -> anyhow::Result<()> {
+    let command = BuildHasherDefault::<DefaultHasher>::new().hash_one(&words[verb_index..]);
+    let mut trail: Vec<_> =
+        env::split_paths(&env::var_os(TRAIL_VARIABLE).unwrap_or_default()).collect();
+    if trail.first() != Some(&command.to_string().into()) {
+        trail = vec![command.to_string().into()];
+    }
+    let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let own = [env::current_exe()?].into_iter().chain(invoked_path());
+    let spent: Vec<_> = own.chain(trail[1..].iter().cloned()).map(|path| identity(&path)).collect();
+    let mut candidates = candidates(config_dir).into_iter();
+    let Some(script) = candidates.find(|it| is_program(it) && !spent.contains(&identity(it)))
+    else {
+        return Ok(());
+    };
+    trail.push(path::absolute(&script)?);
+    let error =
+        Command::new(&script).args(&words[1..]).env(TRAIL_VARIABLE, env::join_paths(trail)?).exec();
+    Err(error).with_context(|| format!("cannot run {}", script.display()))
+}
+
+fn candidates(config_dir: Option<&Path>) -> Vec<PathBuf> {
+    let site = config_dir.map(Site::load);
+    let variable = |name| match &site {
+        Some(site) => site.environment().variable(name).map(PathBuf::from),
+        None => variable(name),
+    };
+    let homes = ["HADOOP_YARN_HOME", "HADOOP_HOME"]
+        .into_iter()
+        .filter_map(variable)
+        .map(|it| it.join("bin"));
+    let beside = invoked_path().and_then(|path| Some(path.parent()?.to_owned()));
+    let folders = beside.into_iter().chain(homes).chain(search_path());
+    let usual = folders.flat_map(|folder| [SET_ASIDE, NAME].map(|name| folder.join(name)));
+    variable(SCRIPT_VARIABLE).into_iter().chain(usual).collect()
+}
+
+pub fn no_script_for(verb: &OsString) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{verb:?} is no command of Spinnery's (see `yarn --help`), and Hadoop's own script was not \
+         found. Keep it as {SET_ASIDE} in $HADOOP_HOME/bin, or name it in {SCRIPT_VARIABLE}"
+    )
+}

@@ -1,0 +1,123 @@
+//! `--workers`: the same command on other hosts, over ssh.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::Mutex;
+use std::thread::scope;
+
+use anyhow::{Context, ensure};
+use spinnery_conf::Environment;
+
+use super::{Invocation, Options, number};
+use crate::terminal::{note, plain};
+
+/// What Hadoop's scripts pass.
+const SSH_OPTIONS: &str = "-o BatchMode=yes -o StrictHostKeyChecking=no -o ConnectTimeout=10s";
+const DEFAULT_AT_ONCE: usize = 10;
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+pub(super) fn run(
+    options: &Options,
+    call: &Invocation,
+    environment: &Environment,
+) -> anyhow::Result<ExitCode> {
+    let hosts = match &options.hostnames {
+        Some(names) => hosts_in(names).context("--hostnames")?,
+        None => hosts_of(&workers_file(options, call.config_dir, environment))?,
+    };
+    let command = call.for_shell(&["--workers", "--hostnames", "--hosts"])?;
+    let at_once =
+        number(environment, "SSH_PARALLEL")?.unwrap_or(DEFAULT_AT_ONCE).clamp(1, hosts.len());
+    let waiting = Mutex::new(hosts.iter());
+    let failures = || {
+        let taken = std::iter::from_fn(|| waiting.lock().ok()?.next());
+        let outcomes =
+            taken.map(|host| run_on(host, environment, &command).with_context(|| host.clone()));
+        outcomes.filter_map(Result::err).collect::<Vec<_>>()
+    };
+    let failures: Vec<_> = scope(|scope| {
+        let threads: Vec<_> = (0..at_once).map(|_| scope.spawn(failures)).collect();
+        threads.into_iter().flat_map(|thread| thread.join()).flatten().collect()
+    });
+    failures.iter().for_each(|failure| note(format_args!("{failure:#}")));
+    Ok(if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn workers_file(options: &Options, directory: &Path, environment: &Environment) -> PathBuf {
+    let candidates = match (&options.hosts, environment.variable("HADOOP_WORKERS")) {
+        (Some(named), _) => vec![named.clone(), directory.join(named)],
+        (_, Some(named)) => vec![named.into()],
+        _ => vec![directory.join("workers"), directory.join("slaves")],
+    };
+    candidates.iter().find(|file| file.is_file()).unwrap_or(&candidates[0]).clone()
+}
+
+fn hosts_of(file: &Path) -> anyhow::Result<Vec<String>> {
+    let read = || {
+        ensure!(
+            file.metadata()?.len() <= MAX_FILE_BYTES,
+            "it is over {} MiB",
+            MAX_FILE_BYTES >> 20
+        );
+        hosts_in(&encoding_rs::UTF_8.decode(&std::fs::read(file)?).0)
+    };
+    read().with_context(|| format!("cannot take the hosts from {}", file.display()))
+}
+
+fn hosts_in(text: &str) -> anyhow::Result<Vec<String>> {
+    let mut hosts = Vec::new();
+    for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+        let words = line
+            .split('#')
+            .next()
+            .unwrap_or_default()
+            .split(|it: char| it == ',' || it.is_whitespace());
+        for host in words.filter(|word| !word.is_empty()) {
+            let is_plain = host.chars().all(|it| it.is_alphanumeric() || "-_.:@[]%".contains(it));
+            ensure!(
+                is_plain && !host.starts_with('-'),
+                "line {number}: {host:?} is no host's name"
+            );
+            hosts.push(host.to_owned());
+        }
+    }
+    ensure!(!hosts.is_empty(), "it names no host");
+    Ok(hosts)
+}
+
+fn run_on(host: &str, environment: &Environment, command: &str) -> anyhow::Result<()> {
+    let options = environment.variables.get("HADOOP_SSH_OPTS").map_or(SSH_OPTIONS, String::as_str);
+    let (output, input) = io::pipe()?;
+    let mut child = (Command::new("ssh").args(options.split_whitespace()).args([host, command]))
+        .envs(&environment.variables)
+        .stdin(Stdio::null())
+        .stdout(input.try_clone()?)
+        .stderr(input)
+        .spawn()
+        .context("cannot run ssh")?;
+    for line in BufReader::new(output).split(b'\n') {
+        let _ =
+            writeln!(io::stdout(), "{host}: {}", plain(String::from_utf8_lossy(&line?).trim_end()));
+    }
+    let status = child.wait()?;
+    ensure!(status.success(), "it ended with {status}");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workers_file_may_be_saved_in_any_way() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let hosts =
+            |text: &str| std::fs::write(&file, text).map(|()| hosts_of(file.path())).unwrap();
+        for text in ["a\nb\n", "\u{feff}a\r\nb", "# rack 1\r a\t\rb # new\r\r", "a\u{a0}b\n"] {
+            assert_eq!(hosts(text).unwrap(), ["a", "b"], "{text:?}");
+        }
+        let refusal = format!("{:#}", hosts("a\n-oProxyCommand\n").unwrap_err());
+        assert!(refusal.ends_with(r#"line 2: "-oProxyCommand" is no host's name"#), "{refusal}");
+    }
+}

@@ -1,0 +1,359 @@
+//! `application`.
+
+use std::fmt::Write;
+use std::thread::sleep;
+use std::time::Duration;
+
+use clap::ArgGroup;
+use protobuf::Enum;
+use serde_json::{Value, json};
+use spinnery_protocol::wire::ApplicationState as State;
+use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
+use spinnery_records::{ApplicationId, ApplicationState, Priority, ResourceTypes};
+
+use super::java::{self, name, or_null};
+use super::remote::is;
+use super::{Action, Outcome, Output, REFUSED, Remote};
+
+pub const EXAMPLES: &str = "Examples:
+  spinnery application -list -appStates FAILED,KILLED -appTypes SPARK
+  spinnery application -status application_1700000000000_0042 --json
+  spinnery application -kill application_1700000000000_0042
+  spinnery application -appId application_1700000000000_0042 -changeQueue urgent
+
+Linked as yarn, it hands the flags for YARN services, such as -launch, to Hadoop's script.";
+
+const COLUMNS: [usize; 9] = [30, 20, 20, 10, 10, 18, 18, 15, 35];
+const KILL_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("action"), next_help_heading = "Actions")]
+pub struct Application {
+    /// List those that have not ended, or those that the filters choose
+    #[arg(long, group = "action")]
+    list: bool,
+
+    /// Show one
+    #[arg(long, value_name = "ID", group = "action")]
+    status: Option<ApplicationId>,
+
+    /// Kill these, and wait until they have ended
+    #[arg(long, value_name = "ID", num_args = 1.., value_delimiter = ' ', group = "action")]
+    kill: Vec<ApplicationId>,
+
+    /// Move the one of -appId to this queue
+    #[arg(long = "changeQueue", value_name = "QUEUE", group = "action", requires = "id")]
+    change_queue: Option<String>,
+
+    /// Give it this priority
+    #[arg(long = "updatePriority", value_name = "N", group = "action", requires = "id")]
+    #[arg(allow_negative_numbers = true)]
+    priority: Option<i32>,
+
+    /// Have it killed this many seconds from now
+    #[arg(long = "updateLifetime", value_name = "SECONDS", group = "action", requires = "id")]
+    #[arg(allow_negative_numbers = true)]
+    lifetime: Option<i32>,
+
+    /// Move this one to the queue of -queue
+    #[arg(long = "movetoqueue", value_name = "ID", group = "action", requires = "queue")]
+    moved: Option<ApplicationId>,
+
+    /// The application to change
+    #[arg(long = "appId", value_name = "ID", help_heading = "With them")]
+    id: Option<ApplicationId>,
+
+    /// Where -movetoqueue moves it
+    #[arg(long, value_name = "QUEUE", help_heading = "With them")]
+    queue: Option<String>,
+
+    /// ALL, or of NEW, NEW_SAVING, SUBMITTED, ACCEPTED, RUNNING, FINISHED, FAILED and KILLED
+    #[arg(long = "appStates", value_name = "A,B", num_args = 1.., help_heading = "Filters")]
+    states: Vec<String>,
+
+    /// Such as SPARK and MAPREDUCE
+    #[arg(long = "appTypes", value_name = "A,B", num_args = 1.., help_heading = "Filters")]
+    kinds: Vec<String>,
+
+    /// With any of these tags
+    #[arg(long = "appTags", value_name = "A,B", num_args = 1.., help_heading = "Filters")]
+    tags: Vec<String>,
+}
+
+impl Action for Application {
+    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+        match self {
+            Self { list: true, .. } => self.list(remote, out),
+            Self { status: Some(id), .. } => status(remote, out, id),
+            Self { id: Some(id), change_queue: Some(queue), .. }
+            | Self { moved: Some(id), queue: Some(queue), .. } => move_to(remote, out, id, queue),
+            Self { id: Some(id), priority: Some(it), .. } => set_priority(remote, out, id, it),
+            Self { id: Some(id), lifetime: Some(it), .. } => set_lifetime(remote, out, id, it),
+            Self { kill: ids, .. } => kill(remote, out, &ids),
+        }
+    }
+}
+
+impl Application {
+    fn list(&self, remote: &mut Remote, out: Output) -> Outcome {
+        let mut states = Vec::new();
+        for word in java::items(&self.states) {
+            match java::named::<State>(word) {
+                Some(state) => states.push(state),
+                None if word.eq_ignore_ascii_case("ALL") => states.extend(State::VALUES),
+                None => {
+                    return out.refuse(format_args!(
+                        "The application state {word} is invalid.\n\
+                         The valid application state can be one of the following: ALL,{}",
+                        java::names(State::VALUES).join(",")
+                    ));
+                }
+            }
+        }
+        if states.is_empty() {
+            states = vec![State::SUBMITTED, State::ACCEPTED, State::RUNNING];
+        }
+        states.sort_by_key(Enum::value);
+        states.dedup();
+        let kinds = java::in_hash_order(java::items(&self.kinds).map(str::to_uppercase));
+        let tags = java::in_hash_order(java::items(&self.tags).map(str::to_owned));
+        let request = wire::ApplicationsRequest {
+            kinds: kinds.clone(),
+            states: states.iter().map(|&state| state.into()).collect(),
+            // Tags are kept in lower case, unless the site says otherwise.
+            tags: tags.iter().flat_map(|tag| [tag.to_lowercase(), tag.clone()]).collect(),
+            ..Default::default()
+        };
+        let reports = remote.call(&request)?.reports;
+        let text = || {
+            let [kinds, states, tags] = [kinds, java::names(&states), tags].map(|it| it.join(", "));
+            let count = reports.len();
+            format!(
+                "Total number of applications (application-types: [{kinds}], states: [{states}] \
+                 and tags: [{tags}]):{count}\n{}",
+                table(&reports)
+            )
+        };
+        out.show(text, || reports.iter().map(to_json).collect())
+    }
+}
+
+fn table(reports: &[wire::ApplicationReport]) -> String {
+    let header = [
+        "Application-Id",
+        "Application-Name",
+        "Application-Type",
+        "User",
+        "Queue",
+        "State",
+        "Final-State",
+        "Progress",
+        "Tracking-URL",
+    ];
+    let rows = reports.iter().map(|it| {
+        let cells: [&str; 9] = [
+            &it.id.decode().to_string(),
+            it.name(),
+            it.kind(),
+            it.user(),
+            it.queue(),
+            &name(it.state),
+            &name(it.final_status),
+            &java::percent(it.progress()),
+            or_null(&it.original_tracking_url),
+        ];
+        java::row(COLUMNS, cells)
+    });
+    java::row(COLUMNS, header) + &rows.collect::<String>()
+}
+
+fn status(remote: &mut Remote, out: Output, id: ApplicationId) -> Outcome {
+    match remote.application(id) {
+        Ok(it) => out.show(|| describe(&it, &remote.settings.resource_types), || to_json(&it)),
+        Err(error) if is(&error, ExceptionClass::APPLICATION_NOT_FOUND) => out.refuse(
+            format_args!("Application with id '{id}' doesn't exist in RM or Timeline Server."),
+        ),
+        Err(error) => Err(error),
+    }
+}
+
+fn describe(it: &wire::ApplicationReport, types: &ResourceTypes) -> String {
+    let usage = &it.usage;
+    let used = seconds(usage.memory_seconds(), usage.vcore_seconds(), &usage.totals, types);
+    let (memory, vcores) = (usage.preempted_memory_seconds(), usage.preempted_vcore_seconds());
+    let preempted = seconds(memory, vcores, &usage.preempted_totals, types);
+    let mut text = "Application Report : \n".to_owned();
+    text += &java::fields(&[
+        ("Application-Id", &it.id.decode()),
+        ("Application-Name", &it.name()),
+        ("Application-Type", &it.kind()),
+        ("User", &it.user()),
+        ("Queue", &it.queue()),
+        ("Application Priority", &it.priority.value()),
+        ("Start-Time", &it.started_at()),
+        ("Finish-Time", &it.finished_at()),
+        ("Progress", &java::percent(it.progress())),
+        ("State", &name(it.state)),
+        ("Final-State", &name(it.final_status)),
+        ("Tracking-URL", &or_null(&it.original_tracking_url)),
+        ("RPC Port", &it.master_port()),
+        ("AM Host", &or_null(&it.master_host)),
+        ("Aggregate Resource Allocation", &used),
+        ("Aggregate Resource Preempted", &preempted),
+        ("Log Aggregation Status", &name(it.log_aggregation)),
+        ("Diagnostics", &or_null(&it.diagnostics)),
+        ("Unmanaged Application", &it.is_unmanaged()),
+        ("Application Node Label Expression", &or_null(&it.partition)),
+        ("AM container Node Label Expression", &or_null(&it.master_partition)),
+    ]);
+    for timeout in it.timeouts.iter().map(|entry| &entry.timeout) {
+        let (kind, end) = (name(timeout.kind), timeout.expires_at());
+        let left = timeout.remaining_seconds();
+        let _ = writeln!(
+            text,
+            "\tTimeoutType : {kind}\tExpiryTime : {end}\tRemainingTime : {left}seconds"
+        );
+    }
+    text + "\n"
+}
+
+fn seconds(
+    memory: i64,
+    vcores: i64,
+    totals: &[wire::usage_report::Total],
+    types: &ResourceTypes,
+) -> String {
+    let mut text = format!("{memory} MB-seconds, {vcores} vcore-seconds");
+    for total in totals.iter().filter(|total| !java::is_built_in(total.resource())) {
+        let (seconds, resource) = (total.seconds(), total.resource());
+        let units = types.iter().find(|(name, _)| *name == resource).map_or("", |(_, units)| units);
+        let _ = write!(text, ", {seconds} {resource}-{units}seconds");
+    }
+    text
+}
+
+pub fn to_json(it: &wire::ApplicationReport) -> Value {
+    let usage = &it.usage;
+    let lifetime = it.timeouts.first().map(|entry| &entry.timeout);
+    json!({
+        "id": it.id.decode().to_string(),
+        "name": it.name(),
+        "applicationType": it.kind(),
+        "user": it.user(),
+        "queue": it.queue(),
+        "priority": it.priority.value(),
+        "applicationTags": it.tags,
+        "state": name(it.state),
+        "finalStatus": name(it.final_status),
+        "progress": java::number(it.progress() * 100.0),
+        "startedTime": it.started_at(),
+        "launchTime": it.launched_at(),
+        "finishedTime": it.finished_at(),
+        "trackingUrl": it.tracking_url,
+        "originalTrackingUrl": it.original_tracking_url,
+        "amHost": it.master_host,
+        "amRpcPort": it.master_port(),
+        "runningContainers": usage.used_containers(),
+        "allocatedResources": java::resources_json(&usage.used),
+        "reservedResources": java::resources_json(&usage.reserved),
+        "memorySeconds": usage.memory_seconds(),
+        "vcoreSeconds": usage.vcore_seconds(),
+        "preemptedMemorySeconds": usage.preempted_memory_seconds(),
+        "preemptedVcoreSeconds": usage.preempted_vcore_seconds(),
+        "logAggregationStatus": it.log_aggregation.map(name),
+        "diagnostics": it.diagnostics,
+        "unmanagedApplication": it.is_unmanaged(),
+        "appNodeLabelExpression": it.partition,
+        "amNodeLabelExpression": it.master_partition,
+        "expiryTime": lifetime.map(|it| it.expires_at()),
+        "remainingTimeInSeconds": lifetime.map(|it| it.remaining_seconds()),
+    })
+}
+
+pub fn has_ended(report: &wire::ApplicationReport) -> bool {
+    ApplicationState::from(report.state()).has_ended()
+}
+
+/// As in `ApplicationCLI.killApplication`, it succeeds if any of them exists.
+fn kill(remote: &mut Remote, out: Output, ids: &[ApplicationId]) -> Outcome {
+    let (mut status, mut results) = (REFUSED, Vec::new());
+    for &id in ids {
+        let result = match remote.application(id) {
+            Err(error) if is(&error, ExceptionClass::APPLICATION_NOT_FOUND) => {
+                out.say(format_args!("Application with id '{id}' doesn't exist in RM."));
+                results.push(json!({"id": id.to_string(), "result": "NOT_FOUND"}));
+                continue;
+            }
+            Err(error) => return Err(error),
+            Ok(report) if has_ended(&report) => say_it_has_ended(out, id),
+            Ok(_) => {
+                out.say(format_args!("Killing application {id}"));
+                let request = wire::KillRequest { application: field(id), ..Default::default() };
+                while !remote.call(&request)?.is_complete() {
+                    sleep(KILL_PAUSE);
+                }
+                json!({"id": id.to_string(), "result": "KILLED"})
+            }
+        };
+        results.push(result);
+        status = 0;
+    }
+    out.done(results.into()).map(|_| status)
+}
+
+fn say_it_has_ended(out: Output, id: ApplicationId) -> Value {
+    out.say(format_args!("Application {id} has already finished "));
+    json!({"id": id.to_string(), "result": "ALREADY_FINISHED"})
+}
+
+fn move_to(remote: &mut Remote, out: Output, id: ApplicationId, queue: String) -> Outcome {
+    if has_ended(&remote.application(id)?) {
+        return out.done(say_it_has_ended(out, id));
+    }
+    out.say(format_args!("Moving application {id} to queue {queue}"));
+    let result = json!({"id": id.to_string(), "result": "MOVED", "queue": queue});
+    let (application, queue) = (field(id), Some(queue));
+    remote.call(&wire::MoveRequest { application, queue, ..Default::default() })?;
+    out.say("Successfully completed move.");
+    out.done(result)
+}
+
+fn set_priority(remote: &mut Remote, out: Output, id: ApplicationId, wanted: i32) -> Outcome {
+    out.say(format_args!("Updating priority of an application {id}"));
+    let (application, priority) = (field(id), field(Priority(wanted)));
+    let reply =
+        remote.call(&wire::PriorityRequest { application, priority, ..Default::default() })?;
+    let given = reply.priority.value();
+    out.say(match given == wanted {
+        true => format!("Successfully updated the application {id} with priority '{wanted}'"),
+        false => format!(
+            "Updated priority of an application  {id} to cluster max priority OR keeping old \
+             priority as application is in final states"
+        ),
+    });
+    out.done(json!({"id": id.to_string(), "priority": given}))
+}
+
+fn set_lifetime(remote: &mut Remote, out: Output, id: ApplicationId, seconds: i32) -> Outcome {
+    out.say(format_args!(
+        "Updating timeout for given timeoutType: LIFETIME of an application {id}"
+    ));
+    let end = java::local(jiff::Timestamp::now().as_millisecond() + i64::from(seconds) * 1000);
+    let wanted = end.strftime("%Y-%m-%dT%H:%M:%S%.3f%z").to_string();
+    let (kind, expires_at) = (enumeration(wire::TimeoutKind::LIFETIME), Some(wanted.clone()));
+    let deadlines = vec![wire::Deadline { kind, expires_at, ..Default::default() }];
+    let request =
+        wire::DeadlinesRequest { application: field(id), deadlines, ..Default::default() };
+    let reply = remote.call(&request)?;
+    let given = reply.deadlines.first().map_or("null", |deadline| deadline.expires_at());
+    out.say(match given == wanted {
+        true => format!(
+            "Successfully updated LIFETIME of an application {id}. New expiry time is {given}"
+        ),
+        false => format!(
+            "Updated lifetime of an application  {id} to queue max/default lifetime. New expiry \
+             time is {given}"
+        ),
+    });
+    out.done(json!({"id": id.to_string(), "expiryTime": given}))
+}

@@ -1,0 +1,223 @@
+//! `logs`: a running application's from its nodes, an ended one's from where they were uploaded.
+
+mod choice;
+mod follow;
+mod listing;
+mod nodes;
+mod print;
+mod sources;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+use clap::ArgGroup;
+use regex_lite::Regex;
+use spinnery_protocol::wire::ApplicationState as State;
+use spinnery_records::{ApplicationId, AttemptId, ContainerId};
+
+use super::output::complain;
+use super::{Action, Outcome, Output, REFUSED, Remote, THROWN, java};
+use choice::Choice;
+use nodes::Nodes;
+use print::Printer;
+use sources::{Found, Sources};
+
+pub const EXAMPLES: &str = "Examples:
+  spinnery logs -applicationId application_1700000000000_0042
+  spinnery logs -applicationId application_1700000000000_0042 -am -1 -log_files stderr -size -8192
+  spinnery logs -containerId container_1700000000000_0042_01_000007 -log_files stdout -follow";
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("action").multiple(true), next_help_heading = "Which logs")]
+#[command(allow_negative_numbers = true)]
+pub struct Logs {
+    /// This application's
+    #[arg(long = "applicationId", value_name = "ID", group = "action")]
+    application: Option<ApplicationId>,
+
+    /// This attempt's
+    #[arg(long = "applicationAttemptId", value_name = "ID", group = "action")]
+    attempt: Option<AttemptId>,
+
+    /// This container's
+    #[arg(long = "containerId", value_name = "ID", group = "action")]
+    container: Option<ContainerId>,
+
+    /// Those of the masters of these attempts: ALL, numbers from 1, or -1 for the latest
+    #[arg(long = "am", value_name = "A,B", num_args = 1..)]
+    masters: Vec<String>,
+
+    /// Those on this node
+    #[arg(long = "nodeAddress", value_name = "HOST:PORT")]
+    node: Option<String>,
+
+    /// The files of these names
+    #[arg(long = "log_files", alias = "logFiles", value_name = "A,B", num_args = 1..)]
+    names: Vec<String>,
+
+    /// The files whose names match one of these regular expressions
+    #[arg(long = "log_files_pattern", value_name = "A,B", num_args = 1.., value_delimiter = ',')]
+    #[arg(conflicts_with = "names")]
+    patterns: Vec<Regex>,
+
+    /// The first bytes of each file, or with a minus the last
+    #[arg(long, value_name = "BYTES")]
+    size: Option<i64>,
+
+    /// Whose application it is, if the ResourceManager has forgotten it
+    #[arg(long = "appOwner", value_name = "USER")]
+    owner: Option<String>,
+
+    /// Print what is added to them, until the application or the container ends
+    #[arg(short, long, group = "manner", help_heading = "Instead of printing them once")]
+    follow: bool,
+
+    /// Write them to DIR/NODE/CONTAINER
+    #[arg(long, value_name = "DIR", group = "manner", conflicts_with = "json")]
+    #[arg(help_heading = "Instead of printing them once")]
+    out: Option<PathBuf>,
+
+    /// List the files, with their sizes
+    #[arg(long = "show_container_log_info", group = "manner")]
+    #[arg(help_heading = "Instead of printing them once")]
+    lists_files: bool,
+
+    /// List the containers
+    #[arg(long = "show_application_log_info", group = "manner")]
+    #[arg(help_heading = "Instead of printing them once")]
+    lists_containers: bool,
+
+    /// List the nodes that have uploaded theirs
+    #[arg(long = "list_nodes", group = "manner", help_heading = "Instead of printing them once")]
+    lists_nodes: bool,
+
+    /// Refuse to print more than this; -1 is no limit
+    #[arg(long = "size_limit_mb", value_name = "MB", default_value_t = 10_240)]
+    #[arg(help_heading = "Limits")]
+    limit_mb: i64,
+
+    /// How often to try a node again; negative is for ever
+    #[arg(long = "client_max_retries", value_name = "N", default_value_t = 2)]
+    #[arg(help_heading = "Limits")]
+    retries: i32,
+
+    /// The pause before that
+    #[arg(long = "client_retry_interval_ms", value_name = "MS", default_value_t = 1000)]
+    #[arg(help_heading = "Limits")]
+    pause_ms: u64,
+}
+
+/// A container's log file.
+#[derive(Clone)]
+struct Log {
+    container: ContainerId,
+    /// The node's id, or the name of its upload.
+    node: String,
+    name: String,
+    bytes: u64,
+    modified: String,
+    is_aggregated: bool,
+}
+
+impl Log {
+    fn kind(&self) -> &'static str {
+        if self.is_aggregated { "AGGREGATED" } else { "LOCAL" }
+    }
+}
+
+impl Action for Logs {
+    const FAILURE: u8 = REFUSED;
+
+    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+        let choice = self.choice()?;
+        let retries = self.retries.try_into().unwrap_or(u32::MAX);
+        let nodes = Nodes::new(&remote.user, retries, Duration::from_millis(self.pause_ms));
+        let mut sources = Sources::new(remote, nodes, choice, self.owner.clone());
+        let state = sources.report.as_ref().map(|report| report.state());
+        if !self.follow && matches!(state, Some(State::NEW | State::NEW_SAVING | State::SUBMITTED))
+        {
+            complain("Logs are not available right now.");
+            return Ok(REFUSED);
+        }
+        if !self.masters.is_empty() {
+            sources.choose_masters(&self.masters, self.follow)?;
+        }
+        if java::items(&self.masters).any(|word| word.eq_ignore_ascii_case("ALL")) {
+            out.say("\nSpecified ALL for -am option. Printed logs for all am containers.");
+        }
+        let mut printer = Printer::new(out, self.out.clone());
+        match self {
+            Self { follow: true, .. } => follow::follow(&mut sources, &mut printer),
+            Self { lists_files: true, .. } => listing::files(&mut sources, out),
+            Self { lists_containers: true, .. } => listing::containers(&mut sources, out),
+            Self { lists_nodes: true, .. } => listing::nodes(&mut sources, out),
+            _ => {
+                let found = sources.find()?;
+                if is_over(&sources, &found, self.limit_mb)? {
+                    complain(format_args!(
+                        "The total log size is too large. The limit is {}MB. Choose less with \
+                         -log_files or -size, or lift it with -size_limit_mb -1.",
+                        self.limit_mb
+                    ));
+                    return Ok(THROWN);
+                }
+                print_all(&sources, &found, &mut printer)
+            }
+        }
+    }
+}
+
+impl Logs {
+    fn choice(&self) -> anyhow::Result<Choice> {
+        let attempt = self.attempt.or(self.container.map(|id| id.attempt));
+        let application = self.application.or(attempt.map(|id| id.application));
+        let application = application.ok_or_else(|| anyhow::anyhow!("name an application"))?;
+        if let Some(attempt) = attempt {
+            ensure!(attempt.application == application, "{attempt} is no attempt of {application}");
+            let stranger = self.container.filter(|id| id.attempt != attempt);
+            ensure!(stranger.is_none(), "the container is not one of {attempt}");
+        }
+        ensure!(
+            !self.follow || self.size.is_none_or(|size| size <= 0),
+            "with -follow, -size can only say how far back to begin: write a negative one"
+        );
+        let names: Vec<_> = java::items(&self.names).map(str::to_owned).collect();
+        Ok(Choice {
+            application,
+            attempt,
+            containers: self.container.map(|id| [id].into()),
+            node: self.node.clone(),
+            names: if names.iter().any(|it| it == "ALL" || it == "*") { Vec::new() } else { names },
+            patterns: self.patterns.clone(),
+            size: self.size,
+        })
+    }
+}
+
+/// Uploads are read for this only if their indexes leave a doubt.
+fn is_over(sources: &Sources, found: &Found, limit_mb: i64) -> anyhow::Result<bool> {
+    let Ok(limit) = u64::try_from(limit_mb.saturating_mul(1 << 20)) else { return Ok(false) };
+    let printed = |log: &Log| sources.choice.part_of(log.bytes).bytes;
+    let mut total = found.on_nodes().map(|(_, log)| printed(log)).fold(0, u64::saturating_add);
+    if total.saturating_add(sources.bytes_uploaded(found)) > limit {
+        sources.visit_uploads(found, |log, _| {
+            total = total.saturating_add(printed(log));
+            Ok(())
+        })?;
+    }
+    Ok(total > limit)
+}
+
+fn print_all(sources: &Sources, found: &Found, printer: &mut Printer) -> Outcome {
+    let (choice, mut count) = (&sources.choice, 0);
+    for (place, log) in found.on_nodes() {
+        count += 1;
+        sources.unless_unreadable(printer.print_from_node(&sources.nodes, place, log, choice))?;
+    }
+    sources.visit_uploads(found, |log, content| {
+        count += 1;
+        printer.print_uploaded(log, content, choice.part_of(log.bytes))
+    })?;
+    Ok(sources.conclude(count))
+}

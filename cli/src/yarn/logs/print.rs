@@ -1,0 +1,151 @@
+//! Logs' contents on their way out: byte for byte, unless a terminal would act on them.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Read, Write};
+use std::path::PathBuf;
+
+use serde_json::json;
+use spinnery_records::ContainerId;
+
+use super::Log;
+use super::choice::{Choice, Part, file_name_of};
+use super::listing::heading;
+use super::nodes::{Nodes, Place};
+use crate::terminal::{Tamed, one_line, plain_json};
+use crate::yarn::output::Unwritable;
+use crate::yarn::{Output, java};
+
+const CHUNK_BYTES: usize = 64 * 1024;
+
+pub struct Printer {
+    is_json: bool,
+    out: Box<dyn Write>,
+    /// Where each container gets a file.
+    folder: Option<PathBuf>,
+    begun: HashSet<PathBuf>,
+    /// While following: the file whose news came last.
+    latest: Option<(ContainerId, String)>,
+}
+
+impl Printer {
+    pub fn new(output: Output, folder: Option<PathBuf>) -> Self {
+        let stdout = BufWriter::new(io::stdout().lock());
+        let out: Box<dyn Write> = if io::stdout().is_terminal() {
+            Box::new(Tamed::new(stdout))
+        } else {
+            Box::new(stdout)
+        };
+        Printer { is_json: output.json, out, folder, begun: HashSet::new(), latest: None }
+    }
+
+    pub fn print_from_node(
+        &mut self,
+        nodes: &Nodes,
+        place: &Place,
+        log: &Log,
+        choice: &Choice,
+    ) -> anyhow::Result<()> {
+        if self.is_json {
+            let (length, body) = nodes.content(place, &log.name, choice.size)?;
+            let Part { mut start, bytes } = choice.part_of(length);
+            return self.copy(log, &mut body.take(bytes), &mut start);
+        }
+        let mut body = nodes.framed(place, &log.name, choice.size)?;
+        self.turn_to(log)?;
+        self.copy(log, &mut body, &mut 0)?;
+        Ok(self.frame("\n")?)
+    }
+
+    pub fn print_uploaded(
+        &mut self,
+        log: &Log,
+        content: &mut dyn Read,
+        part: Part,
+    ) -> anyhow::Result<()> {
+        self.turn_to(log)?;
+        let (heading, name) = (one_line(heading(log)), one_line(&log.name));
+        let (rule, Log { modified, bytes, .. }) = ("=".repeat(java::length(&heading)), log);
+        self.frame(&format!(
+            "{heading}\nLogAggregationType: AGGREGATED\n{rule}\nLogType:{name}\n\
+             LogLastModifiedTime:{modified}\nLogLength:{bytes}\nLogContents:\n"
+        ))?;
+        let mut offset = io::copy(&mut content.take(part.start), &mut io::sink())?;
+        self.copy(log, &mut content.take(part.bytes), &mut offset)?;
+        let end = format!("End of LogType:{name}");
+        Ok(self.frame(&format!("\n{end}\n{}\n\n", "*".repeat(java::length(&end) + 50)))?)
+    }
+
+    /// Says whose news follow, as `tail` does.
+    pub fn announce(&mut self, log: &Log) -> Result<(), Unwritable> {
+        let file = (log.container, log.name.clone());
+        let gap = match self.latest.replace(file.clone()) {
+            Some(latest) if latest == file => return Ok(()),
+            Some(_) => "\n",
+            None => "",
+        };
+        self.frame(&format!("{gap}==> {}/{} <==\n", log.container, one_line(&log.name)))
+    }
+
+    /// Moves `offset` past what has been printed, also if the rest cannot be read.
+    pub fn copy(
+        &mut self,
+        log: &Log,
+        content: &mut dyn Read,
+        offset: &mut u64,
+    ) -> anyhow::Result<()> {
+        let (mut content, mut piece) = (BufReader::with_capacity(CHUNK_BYTES, content), Vec::new());
+        while let buffered @ [_, ..] = content.fill_buf()? {
+            piece.clear();
+            if self.is_json {
+                read_line(&mut content, &mut piece)?;
+                let record = json!({
+                    "containerId": log.container.to_string(),
+                    "nodeId": log.node,
+                    "fileName": log.name,
+                    "offset": *offset,
+                    "text": String::from_utf8_lossy(&piece),
+                });
+                writeln!(self.out, "{}", plain_json(record.to_string())).map_err(Unwritable)?;
+            } else {
+                piece.extend_from_slice(buffered);
+                content.consume(piece.len());
+                self.out.write_all(&piece).map_err(Unwritable)?;
+            }
+            *offset += piece.len() as u64;
+        }
+        Ok(self.out.flush().map_err(Unwritable)?)
+    }
+
+    /// Text around a log, which JSON does without.
+    fn frame(&mut self, text: &str) -> Result<(), Unwritable> {
+        let text = if self.is_json { "" } else { text };
+        self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush()).map_err(Unwritable)
+    }
+
+    fn turn_to(&mut self, log: &Log) -> Result<(), Unwritable> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let folder = folder.join(file_name_of(&log.node));
+        let path = folder.join(log.container.to_string());
+        let is_first = self.begun.insert(path.clone());
+        let mut options = File::options();
+        options.write(true).create(true).truncate(is_first).append(!is_first);
+        let file = fs::create_dir_all(folder).and_then(|()| options.open(&path));
+        let named = |error| Unwritable(io::Error::other(format!("{}: {error}", path.display())));
+        self.out = Box::new(file.map_err(named)?);
+        Ok(())
+    }
+}
+
+/// A very long line is cut, between two characters.
+fn read_line(content: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> {
+    content.take(CHUNK_BYTES as u64).read_until(b'\n', line)?;
+    while (CHUNK_BYTES..CHUNK_BYTES + 3).contains(&line.len())
+        && !line.ends_with(b"\n")
+        && let [byte @ 0x80..0xc0, ..] = *content.fill_buf()?
+    {
+        line.push(byte);
+        content.consume(1);
+    }
+    Ok(())
+}

@@ -1,0 +1,184 @@
+//! The site as a command's flags change it, and blocking calls to its daemons.
+
+use std::path::{self, Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, ensure};
+use spinnery_conf::{Addresses, ClientSettings, Site};
+use spinnery_protocol::rpc::{CallError, Client, Login};
+use spinnery_protocol::{Call, Exception, ExceptionClass, field, wire};
+use spinnery_records::ApplicationId;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::session::user_of;
+use crate::terminal::note;
+
+const PATIENCE_KEY: &str = "yarn.resourcemanager.connect.max-wait.ms";
+/// Unless the site sets that key: long enough for a restart, or with several for an election.
+const PATIENCE_FOR_ONE: Duration = Duration::from_secs(3);
+const PATIENCE_FOR_SEVERAL: Duration = Duration::from_secs(90);
+const PAUSE: Duration = Duration::from_millis(250);
+
+/// Hadoop's generic options.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output and settings")]
+pub struct SiteOptions {
+    /// Set a key for this command
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = definition)]
+    definitions: Vec<(String, String)>,
+
+    /// Read this file after yarn-site.xml
+    #[arg(long, value_name = "FILE")]
+    conf: Vec<PathBuf>,
+
+    /// Set fs.defaultFS
+    #[arg(long, value_name = "URL")]
+    fs: Option<String>,
+
+    /// Set yarn.resourcemanager.address
+    #[arg(long, value_name = "HOST:PORT")]
+    jt: Option<String>,
+
+    /// These matter only to a job's submission, or to the timeline service.
+    #[arg(long = "libjars", hide = true)]
+    #[arg(aliases = ["files", "archives", "tokenCacheFile", "clusterId"])]
+    _without_effect: Vec<String>,
+}
+
+fn definition(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+impl SiteOptions {
+    pub fn load(self, directory: &Path) -> anyhow::Result<Site> {
+        let with_files = Site::load(directory).read(|reader| {
+            for file in &self.conf {
+                let is_there = reader.add_file(&path::absolute(file)?.to_string_lossy());
+                ensure!(is_there, "-conf: there is no file {}", file.display());
+            }
+            Ok(reader.site().clone())
+        });
+        let shorthands = [("fs.defaultFS", self.fs), ("yarn.resourcemanager.address", self.jt)];
+        let shorthands = shorthands.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        Ok(with_files.settings?.with(shorthands).with(self.definitions))
+    }
+}
+
+pub struct Remote {
+    pub site: Site,
+    pub settings: ClientSettings,
+    pub user: String,
+    /// How long to go on calling while no ResourceManager is active. `None` is for ever.
+    pub patience: Option<Duration>,
+    client: Client,
+    admin: Client,
+    runtime: Runtime,
+}
+
+impl Remote {
+    pub fn new(site: Site) -> anyhow::Result<Self> {
+        let settings = ClientSettings::load(&site).accept()?;
+        let user = user_of(&site);
+        let managers = settings.resource_managers.iter();
+        let patience = match managers.len() {
+            _ if site.pairs().any(|(key, _)| key == PATIENCE_KEY) => settings.connect_patience,
+            1 => Some(PATIENCE_FOR_ONE),
+            _ => Some(PATIENCE_FOR_SEVERAL),
+        };
+        Ok(Remote {
+            client: Client::among(managers.clone().map(|it| &it.client), Login::User(user.clone())),
+            admin: Client::among(managers.map(|it| &it.admin), Login::User(user.clone())),
+            runtime: Builder::new_current_thread().enable_all().build()?,
+            site,
+            settings,
+            user,
+            patience,
+        })
+    }
+
+    pub fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
+        call_until(&self.runtime, &mut self.client, request, self.patience)
+    }
+
+    pub fn administer<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
+        call_until(&self.runtime, &mut self.admin, request, self.patience)
+    }
+
+    /// One try at the admin port of this ResourceManager, active or not.
+    pub fn call_member<C: Call>(
+        &self,
+        member: &Addresses,
+        request: &C,
+    ) -> anyhow::Result<C::Reply> {
+        let mut client = Client::new(&member.admin, Login::User(self.user.clone()));
+        call_until(&self.runtime, &mut client, request, Some(Duration::ZERO))
+    }
+
+    pub fn application(&mut self, id: ApplicationId) -> anyhow::Result<wire::ApplicationReport> {
+        let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
+        Ok(self.call(&request)?.report.unwrap_or_default())
+    }
+
+    pub fn attempts(&mut self, id: ApplicationId) -> anyhow::Result<Vec<wire::AttemptReport>> {
+        let request = wire::AttemptsRequest { application: field(id), ..Default::default() };
+        Ok(self.call(&request)?.reports)
+    }
+
+    pub fn nodes(&mut self, states: &[wire::NodeState]) -> anyhow::Result<Vec<wire::NodeReport>> {
+        let states = states.iter().map(|&state| state.into()).collect();
+        Ok(self.call(&wire::NodesRequest { states, ..Default::default() })?.reports)
+    }
+
+    pub fn queue(&mut self, name: &str, deep: bool) -> anyhow::Result<Option<wire::QueueReport>> {
+        let request = wire::QueueRequest {
+            queue: Some(name.to_owned()),
+            with_applications: Some(false),
+            with_children: Some(deep),
+            is_recursive: Some(deep),
+            ..Default::default()
+        };
+        Ok(self.call(&request)?.report.into_option())
+    }
+}
+
+fn call_until<C: Call>(
+    runtime: &Runtime,
+    client: &mut Client,
+    request: &C,
+    patience: Option<Duration>,
+) -> anyhow::Result<C::Reply> {
+    let (start, mut has_told) = (Instant::now(), false);
+    loop {
+        let error = match runtime.block_on(client.call(request)) {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        let is_last = !error.is_transient() || patience.is_some_and(|it| start.elapsed() >= it);
+        let error = match error {
+            CallError::Refused(mut exception) => {
+                // Apache's daemons send their stack along.
+                let end = exception.message.find("\n\tat ").unwrap_or(exception.message.len());
+                exception.message.truncate(end);
+                anyhow::Error::from(exception)
+            }
+            CallError::Unreachable(cause) => {
+                anyhow!("cannot reach the ResourceManager at {}: {cause}", client.addresses())
+            }
+        };
+        if is_last {
+            return Err(error);
+        }
+        if !has_told && start.elapsed() > PATIENCE_FOR_ONE {
+            note(format_args!("{error}; still trying, for as long as {PATIENCE_KEY} allows"));
+            has_told = true;
+        }
+        sleep(PAUSE);
+    }
+}
+
+/// Whether the ResourceManager answered with this exception.
+pub fn is(error: &anyhow::Error, class: ExceptionClass) -> bool {
+    error.downcast_ref::<Exception>().is_some_and(|exception| exception.class == class)
+}

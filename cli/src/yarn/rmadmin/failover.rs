@@ -1,0 +1,174 @@
+//! The roles of several ResourceManagers.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, bail, ensure};
+use serde_json::{Value, json};
+use spinnery_conf::Addresses;
+use spinnery_conf::values::{Flag, List};
+use spinnery_protocol::wire::role_change::Source;
+use spinnery_protocol::{enumeration, field, wire};
+
+use super::succeeded;
+use crate::yarn::{Outcome, Output, Remote, java};
+
+const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
+const IS_AUTOMATIC: &str = "yarn.resourcemanager.ha.automatic-failover.enabled";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Failover")]
+pub struct Failover {
+    /// Say whether the ResourceManager of this id is active or standby
+    #[arg(long = "getServiceState", value_name = "ID", group = "action")]
+    state_of: Option<String>,
+
+    /// Say so of each
+    #[arg(long = "getAllServiceState", group = "action")]
+    all_states: bool,
+
+    /// Fail unless it is healthy
+    #[arg(long = "checkHealth", value_name = "ID", group = "action")]
+    health_of: Option<String>,
+
+    /// Make it the active one
+    #[arg(long = "transitionToActive", value_name = "ID", groups = ["action", "transition"])]
+    to_active: Option<Option<String>>,
+
+    /// Have it stand by
+    #[arg(long = "transitionToStandby", value_name = "ID", groups = ["action", "transition"])]
+    to_standby: Option<Option<String>>,
+
+    /// Do so although failover is automatic; it asks first
+    #[arg(long, requires = "transition")]
+    forcemanual: bool,
+
+    /// Do so without asking the others whether they are active
+    #[arg(long, requires = "to_active")]
+    forceactive: bool,
+
+    /// The id, where it follows those two.
+    #[arg(hide = true, requires = "transition")]
+    late_id: Option<String>,
+}
+
+struct Members {
+    by_id: Vec<(String, Addresses)>,
+    is_automatic: bool,
+}
+
+impl Failover {
+    pub fn run(self, remote: &Remote, out: Output) -> Outcome {
+        let Some(members) = Members::of(remote)? else {
+            return out.refuse(format_args!(
+                "Cannot run -{} when ResourceManager HA is not enabled",
+                self.flag()
+            ));
+        };
+        if self.all_states {
+            return all_states(remote, out, &members);
+        }
+        if let Some(id) = &self.state_of {
+            let state = state_of(remote, members.get(id)?)?;
+            return out.show(|| format!("{state}\n"), || json!({"id": id, "state": state}));
+        }
+        match &self.health_of {
+            Some(id) => {
+                (remote.call_member(members.get(id)?, &wire::HealthRequest::new()).map(drop))
+                    .context("Health check failed")?
+            }
+            None => self.transition(remote, &members)?,
+        }
+        succeeded(out)
+    }
+
+    fn flag(&self) -> &'static str {
+        match self {
+            Self { state_of: Some(_), .. } => "getServiceState",
+            Self { health_of: Some(_), .. } => "checkHealth",
+            Self { to_active: Some(_), .. } => "transitionToActive",
+            Self { to_standby: Some(_), .. } => "transitionToStandby",
+            _ => "getAllServiceState",
+        }
+    }
+
+    fn transition(&self, remote: &Remote, members: &Members) -> anyhow::Result<()> {
+        let ids = self.to_active.iter().chain(&self.to_standby).chain([&self.late_id]);
+        let [id] = &Vec::from_iter(ids.flatten())[..] else {
+            bail!("-{} takes one id, of those in {IDS}", self.flag());
+        };
+        let member = members.get(id)?;
+        ensure!(
+            self.forcemanual || !members.is_automatic,
+            "Automatic failover is enabled for {id}, so the election names the active one. To \
+             overrule it, add --forcemanual"
+        );
+        ensure!(!self.forcemanual || is_confirmed()?, "Aborted");
+        let source =
+            if self.forcemanual { Source::REQUEST_BY_USER_FORCED } else { Source::REQUEST_BY_USER };
+        let change = field(wire::RoleChange { source: enumeration(source), ..Default::default() });
+        if self.to_standby.is_some() {
+            remote.call_member(member, &wire::StandByRequest { change, ..Default::default() })?;
+            return Ok(());
+        }
+        for (other, addresses) in
+            members.by_id.iter().filter(|it| it.0 != **id && !self.forceactive)
+        {
+            let state = state_of(remote, addresses).with_context(|| {
+                format!("{other} may be active; if you know that it is not, add --forceactive")
+            })?;
+            ensure!(state != "active", "transitionToActive: Node {other} is already active");
+        }
+        remote.call_member(member, &wire::BecomeActiveRequest { change, ..Default::default() })?;
+        Ok(())
+    }
+}
+
+impl Members {
+    fn of(remote: &Remote) -> anyhow::Result<Option<Self>> {
+        let addresses = &remote.settings.resource_managers;
+        if addresses.len() == 1 {
+            return Ok(None);
+        }
+        let members = remote.site.read(|reader| Members {
+            by_id: reader.named::<List>(IDS).into_iter().flatten().zip(addresses.clone()).collect(),
+            is_automatic: reader.named::<Flag>(IS_AUTOMATIC).unwrap_or(true),
+        });
+        Ok(Some(members.accept()?))
+    }
+
+    fn get(&self, id: &str) -> anyhow::Result<&Addresses> {
+        let found =
+            self.by_id.iter().find(|(known, _)| known == id).map(|(_, addresses)| addresses);
+        found.with_context(|| {
+            let ids: Vec<_> = self.by_id.iter().map(|(id, _)| id.as_str()).collect();
+            format!("{id} is not a valid serviceId. It should be one of {}", ids.join(" "))
+        })
+    }
+}
+
+fn state_of(remote: &Remote, member: &Addresses) -> anyhow::Result<String> {
+    Ok(java::name(remote.call_member(member, &wire::RoleRequest::new())?.role).to_lowercase())
+}
+
+fn all_states(remote: &Remote, out: Output, members: &Members) -> Outcome {
+    let (mut text, mut objects) = (String::new(), Vec::new());
+    for (id, member) in &members.by_id {
+        let address = member.admin.to_string();
+        let state = state_of(remote, member).map_err(|error| format!("Failed to connect: {error}"));
+        let (Ok(shown) | Err(shown)) = &state;
+        text += &format!("{address:50} {shown:10}\n");
+        let (error, state) = (state.clone().err(), state.ok());
+        objects.push(json!({"id": id, "address": address, "state": state, "error": error}));
+    }
+    out.show(|| text, || Value::from(objects))
+}
+
+/// Scripts answer with `yes Y |`.
+fn is_confirmed() -> io::Result<bool> {
+    let question =
+        "Two active ResourceManagers would hand out each node twice. Are you sure? (Y or N) ";
+    io::stderr().write_all(question.as_bytes())?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
+}

@@ -1,0 +1,76 @@
+//! The cluster's node labels, and which node has which.
+
+use anyhow::{Context, bail, ensure};
+use spinnery_protocol::{field, wire};
+use spinnery_records::NodeId;
+
+use super::order;
+use crate::yarn::{Outcome, Output, Remote, java};
+
+const NO_LABELS: &str = "No cluster node-labels are specified";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Node labels")]
+pub struct Labels {
+    /// Add these. One followed by (exclusive=false) lends its idle nodes to all
+    #[arg(long = "addToClusterNodeLabels", value_name = "A,B", group = "action")]
+    add: Option<String>,
+
+    /// Remove these
+    #[arg(long = "removeFromClusterNodeLabels", value_name = "A,B", group = "action")]
+    remove: Option<String>,
+
+    /// Give each HOST[:PORT] its label, or none
+    #[arg(long = "replaceLabelsOnNode", value_name = "\"HOST=LABEL ...\"", group = "action")]
+    replace: Option<String>,
+
+    /// Refuse that for a node that has not registered
+    #[arg(long = "failOnUnknownNodes", requires = "replace")]
+    must_be_known: bool,
+}
+
+impl Labels {
+    pub fn is_chosen(&self) -> bool {
+        self.add.is_some() || self.remove.is_some() || self.replace.is_some()
+    }
+
+    pub fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+        if let Some(text) = self.replace {
+            let words = text.split_whitespace().filter(|word| !word.starts_with('#'));
+            let nodes: Vec<_> = words.map(labels_of_node).collect::<anyhow::Result<_>>()?;
+            ensure!(!nodes.is_empty(), "No node-to-labels mappings are specified");
+            let must_be_known = Some(self.must_be_known);
+            let request = wire::LabelNodesRequest { nodes, must_be_known, ..Default::default() };
+            return order(remote, out, request);
+        }
+        let is_removal = self.remove.is_some();
+        let listed = Vec::from_iter(self.remove.or(self.add));
+        let labels: Vec<_> = java::items(&listed).map(str::to_owned).collect();
+        ensure!(!labels.is_empty(), NO_LABELS);
+        if is_removal {
+            return order(remote, out, wire::RemoveLabelsRequest { labels, ..Default::default() });
+        }
+        let labels = labels.iter().map(|text| new_label(text)).collect::<anyhow::Result<_>>()?;
+        order(remote, out, wire::AddLabelsRequest { labels, ..Default::default() })
+    }
+}
+
+fn new_label(text: &str) -> anyhow::Result<wire::NodeLabel> {
+    let (name, property) = text.split_once('(').unwrap_or((text, ")"));
+    let is_exclusive = match &*property.replace(' ', "") {
+        ")" | "exclusive=true)" => Some(true),
+        "exclusive=false)" => Some(false),
+        _ => bail!("{text:?} is neither NAME nor NAME(exclusive=true|false)"),
+    };
+    Ok(wire::NodeLabel { name: Some(name.trim().to_owned()), is_exclusive, ..Default::default() })
+}
+
+/// Hadoop 2.6 wrote a comma in place of the `=`. Port 0 stands for every node on the host.
+fn labels_of_node(word: &str) -> anyhow::Result<wire::LabelsOfNode> {
+    let (node, label) = word.split_once(['=', ',']).unwrap_or((word, ""));
+    let id = if node.contains(':') { node.parse()? } else { NodeId::new(node, 0) };
+    let id = Some(id).filter(|id| !id.host.is_empty()).context("node name cannot be empty")?;
+    let labels: Vec<_> = label.split(',').filter(|it| !it.is_empty()).map(str::to_owned).collect();
+    ensure!(labels.len() <= 1, "{} labels specified on host={node}; a node has one", labels.len());
+    Ok(wire::LabelsOfNode { node: field(&id), labels, ..Default::default() })
+}

@@ -1,0 +1,112 @@
+//! `rmadmin`.
+
+mod failover;
+mod labels;
+mod nodes;
+
+use clap::ArgGroup;
+use serde_json::{Map, json};
+use spinnery_protocol::{Call, wire};
+
+use super::{Action, Outcome, Output, REFUSED, Remote};
+
+pub const EXAMPLES: &str = r#"Examples:
+  spinnery rmadmin -refreshQueues
+  spinnery rmadmin -refreshNodes -g 3600 -client
+  spinnery rmadmin -updateNodeResource worker7.example.com:45454 32768 8
+  spinnery rmadmin -addToClusterNodeLabels "gpu,spot(exclusive=false)"
+  spinnery rmadmin -replaceLabelsOnNode "worker7.example.com=gpu worker8.example.com=gpu"
+  spinnery rmadmin -getAllServiceState"#;
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("action"), next_help_heading = "Settings and users")]
+pub struct Rmadmin {
+    /// Read the queue file again
+    #[arg(long = "refreshQueues", group = "action")]
+    queues: bool,
+
+    /// Read yarn.admin.acl again
+    #[arg(long = "refreshAdminAcls", group = "action")]
+    admins: bool,
+
+    /// Read yarn.cluster.max-application-priority again
+    #[arg(long = "refreshClusterMaxPriority", group = "action")]
+    max_priority: bool,
+
+    /// Read the hadoop.proxyuser keys again
+    #[arg(long = "refreshSuperUserGroupsConfiguration", group = "action")]
+    proxy_users: bool,
+
+    /// Look up users' groups anew
+    #[arg(long = "refreshUserToGroupsMappings", group = "action")]
+    group_mapping: bool,
+
+    /// Have Apache's ResourceManager read hadoop-policy.xml again
+    #[arg(long = "refreshServiceAcl", group = "action")]
+    service_acls: bool,
+
+    /// Show these users' groups, or your own
+    #[arg(long = "getGroups", value_name = "USER", num_args = 0.., group = "action")]
+    users: Option<Vec<String>>,
+
+    #[command(flatten)]
+    nodes: nodes::Nodes,
+
+    #[command(flatten)]
+    labels: labels::Labels,
+
+    #[command(flatten)]
+    failover: failover::Failover,
+}
+
+impl Action for Rmadmin {
+    const FAILURE: u8 = REFUSED;
+
+    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+        match self {
+            Self { queues: true, .. } => order(remote, out, wire::RefreshQueuesRequest::new()),
+            Self { admins: true, .. } => order(remote, out, wire::RefreshAdminsRequest::new()),
+            Self { max_priority: true, .. } => {
+                order(remote, out, wire::RefreshMaxPriorityRequest::new())
+            }
+            Self { proxy_users: true, .. } => {
+                order(remote, out, wire::RefreshProxyUsersRequest::new())
+            }
+            Self { group_mapping: true, .. } => {
+                order(remote, out, wire::RefreshGroupsRequest::new())
+            }
+            Self { service_acls: true, .. } => {
+                order(remote, out, wire::RefreshServiceAclsRequest::new())
+            }
+            Self { users: Some(users), .. } => groups(remote, out, users),
+            Self { nodes, .. } if nodes.is_chosen() => nodes.run(remote, out),
+            Self { labels, .. } if labels.is_chosen() => labels.run(remote, out),
+            Self { failover, .. } => failover.run(remote, out),
+        }
+    }
+}
+
+/// A call whose success Hadoop passes over in silence.
+fn order<C: Call>(remote: &mut Remote, out: Output, request: C) -> Outcome {
+    remote.administer(&request)?;
+    succeeded(out)
+}
+
+fn succeeded(out: Output) -> Outcome {
+    out.done(json!({"result": "SUCCEEDED"}))
+}
+
+fn groups(remote: &mut Remote, out: Output, mut users: Vec<String>) -> Outcome {
+    if users.is_empty() {
+        users.push(remote.user.clone());
+    }
+    let (mut text, mut by_user) = (String::new(), Map::new());
+    for user in users {
+        let request = wire::GroupsRequest { user: Some(user.clone()), ..Default::default() };
+        let groups = remote.administer(&request)?.groups;
+        let listed: String = groups.iter().map(|group| format!(" {group}")).collect();
+        text += &format!("{user} :{listed}\n");
+        by_user.insert(user, groups.into());
+    }
+    out.show(|| text, || by_user.into())
+}

@@ -1,0 +1,134 @@
+//! Taking nodes out, and changing their sizes.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use serde_json::json;
+use spinnery_conf::parse_amount;
+use spinnery_protocol::wire::refresh_nodes_request::Manner;
+use spinnery_protocol::wire::resize_nodes_request::{Entry, Size};
+use spinnery_protocol::{Typed, enumeration, field, wire};
+use spinnery_records::{NodeId, ResourceTypes, Resources};
+
+use super::order;
+use crate::yarn::{Outcome, Output, Remote, java};
+
+/// The ResourceManager has these seconds more to end a drain by itself.
+const GRACE_SECONDS: i64 = 5;
+const NO_LIMIT: i32 = -1;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Nodes")]
+pub struct Nodes {
+    /// Read the include and exclude files again, and shut out excluded nodes at once
+    #[arg(long = "refreshNodes", group = "action")]
+    refresh: bool,
+
+    /// Instead drain them, for at most so long [default: no limit]
+    #[arg(short, long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "-1")]
+    #[arg(allow_negative_numbers = true, requires_all = ["refresh", "tracker"])]
+    graceful: Option<String>,
+
+    /// Return once they have gone
+    #[arg(long, group = "tracker")]
+    client: bool,
+
+    /// Return at once
+    #[arg(long, group = "tracker")]
+    server: bool,
+
+    /// Read dynamic-resources.xml again
+    #[arg(long = "refreshNodesResources", group = "action")]
+    sizes: bool,
+
+    /// Resize a node. SIZE is `MB VCORES` or `memory-mb=8Gi,vcores=4,...`; milliseconds after
+    /// which containers that no longer fit are ended may follow
+    #[arg(long = "updateNodeResource", value_names = ["HOST:PORT", "SIZE"], num_args = 2..=4)]
+    #[arg(allow_negative_numbers = true, group = "action")]
+    resize: Vec<String>,
+}
+
+impl Nodes {
+    pub fn is_chosen(&self) -> bool {
+        self.refresh || self.sizes || !self.resize.is_empty()
+    }
+
+    pub fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+        if let [node, size @ ..] = &self.resize[..] {
+            let size = field(size_of(size, &remote.settings.resource_types)?);
+            let node = Entry { node: field(&node.parse::<NodeId>()?), size, ..Default::default() };
+            let request = wire::ResizeNodesRequest { nodes: vec![node], ..Default::default() };
+            return order(remote, out, request);
+        }
+        if self.sizes {
+            return order(remote, out, wire::RefreshNodeSizesRequest::new());
+        }
+        let Some(text) = self.graceful else {
+            return order(remote, out, refresh(Manner::NORMAL, None));
+        };
+        let seconds = text.parse().ok().filter(|&seconds| seconds >= NO_LIMIT);
+        let seconds = seconds.with_context(|| format!("Invalid timeout specified : {text}"))?;
+        if self.server {
+            return order(remote, out, refresh(Manner::GRACEFUL, Some(seconds)));
+        }
+        remote.administer(&refresh(Manner::GRACEFUL, Some(seconds)))?;
+        await_drain(remote, out, seconds)
+    }
+}
+
+fn refresh(manner: Manner, timeout_seconds: Option<i32>) -> wire::RefreshNodesRequest {
+    wire::RefreshNodesRequest { manner: enumeration(manner), timeout_seconds, ..Default::default() }
+}
+
+fn await_drain(remote: &mut Remote, out: Output, seconds: i32) -> Outcome {
+    let limit = if seconds == NO_LIMIT { i64::MAX } else { i64::from(seconds) + GRACE_SECONDS };
+    for waited in 0..limit {
+        sleep(Duration::from_secs(1));
+        let nodes = remote.administer(&wire::DrainingNodesRequest::new())?.nodes;
+        if nodes.is_empty() {
+            out.say(format_args!("Graceful decommissioning completed in {waited} seconds."));
+            return out.done(json!({"result": "SUCCEEDED"}));
+        }
+        let nodes: Vec<_> = nodes.iter().map(java::node).collect();
+        out.say(format_args!("Nodes '{}' are still decommissioning.", nodes.join(",")));
+    }
+    out.say(format_args!(
+        "Graceful decommissioning not completed in {seconds} seconds, issuing forceful \
+         decommissioning command."
+    ));
+    remote.administer(&refresh(Manner::FORCEFUL, None))?;
+    out.done(json!({"result": "FORCED"}))
+}
+
+fn size_of(words: &[String], types: &ResourceTypes) -> anyhow::Result<Size> {
+    let amount = |index, text: &str| parse_amount(types, index, text).map_err(anyhow::Error::msg);
+    let (capacity, timeout) = match words {
+        [named, timeout @ ..] if named.contains('=') && timeout.len() < 2 => {
+            let (mut capacity, mut given) = (Resources::ZERO, Vec::new());
+            for pair in named.split(',') {
+                let (name, text) =
+                    pair.split_once('=').with_context(|| format!("{pair:?} lacks ="))?;
+                let unknown = || format!("Invalid resource type: {name}. Not allowed.");
+                let index = types.index_of(name.trim()).with_context(unknown)?;
+                capacity[index] = amount(index, text)?;
+                given.push(index);
+            }
+            // Hadoop would take one that is left out for 0, and the node would run nothing.
+            let has_both = given.contains(&Resources::MEMORY) && given.contains(&Resources::VCORES);
+            ensure!(has_both, "a size needs both memory-mb and vcores");
+            (capacity, timeout)
+        }
+        [memory, vcores, timeout @ ..] => {
+            let memory = amount(Resources::MEMORY, memory)?;
+            (Resources::new(memory, amount(Resources::VCORES, vcores)?), timeout)
+        }
+        _ => bail!("a size is `MB VCORES`, or such as memory-mb=8Gi,vcores=4"),
+    };
+    let timeout = timeout.first().map_or(Ok(NO_LIMIT), |text| text.parse());
+    Ok(Size {
+        capacity: field(wire::Resources::encode(&capacity, types)),
+        overcommit_timeout_ms: Some(timeout.context("the timeout is no number of milliseconds")?),
+        ..Default::default()
+    })
+}

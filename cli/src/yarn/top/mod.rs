@@ -1,0 +1,282 @@
+//! `top`.
+
+mod view;
+
+use std::io::{self, IsTerminal, Read};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use console::{Key, Term};
+use serde_json::{Value, json};
+use spinnery_protocol::wire::queue_report::Statistics;
+use spinnery_protocol::wire::{self, ApplicationState};
+
+use super::output::print;
+use super::{Action, Outcome, Output, Remote, application, java};
+use crate::terminal::one_line;
+use view::View;
+
+pub const EXAMPLES: &str = "Keys: s sorts, f chooses columns, R reverses, h helps, q quits.
+
+Examples:
+  spinnery top -queues root.etl -delay 1
+  spinnery top -n 1 | grep spark";
+
+/// Each picture overwrites the last, with wrapping off, since a character may take two columns.
+const BEGIN_FRAME: &str = "\x1b[H\x1b[?7l";
+const END_LINE: &str = "\x1b[K\r\n";
+const END_FRAME: &str = "\x1b[J\x1b[?7h";
+const WEB_LIMIT: Duration = Duration::from_secs(3);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What and how")]
+pub struct Top {
+    /// Only the applications of these queues
+    #[arg(long, value_name = "A,B")]
+    queues: Vec<String>,
+
+    /// Only those of these users
+    #[arg(long, value_name = "A,B")]
+    users: Vec<String>,
+
+    /// Only those of these types
+    #[arg(long, value_name = "A,B")]
+    types: Vec<String>,
+
+    /// The pause between two looks
+    #[arg(long, value_name = "SECONDS", default_value_t = 3)]
+    delay: u32,
+
+    /// The width [default: the terminal's]
+    #[arg(long, value_name = "N")]
+    cols: Option<u16>,
+
+    /// The height [default: the terminal's]
+    #[arg(long, value_name = "N")]
+    rows: Option<u16>,
+
+    /// Print so many looks as plain text, and end [default: 1 with --json]
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    iterations: Option<u64>,
+}
+
+/// One look at the cluster.
+struct Snapshot {
+    now: i64,
+    /// When the ResourceManager started.
+    started_at: Option<i64>,
+    queue_names: String,
+    nodes: wire::ClusterMetrics,
+    queues: Vec<Statistics>,
+    applications: Vec<wire::ApplicationReport>,
+}
+
+impl Action for Top {
+    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+        let looks = self.iterations.or(out.json.then_some(1));
+        if looks.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal() {
+            return self.watch(remote);
+        }
+        let quit = quit_from_script(looks.is_none());
+        for number in 1.. {
+            let snapshot = self.look(remote)?;
+            let size = [self.rows, self.cols].map(|limit| limit.map_or(usize::MAX, usize::from));
+            let text = || View::default().lines(&snapshot, size).join("\n") + "\n\n";
+            out.show(text, || snapshot.to_json())?;
+            if looks == Some(number) || quit.recv_timeout(self.pause()).is_ok() {
+                break;
+            }
+        }
+        Ok(0)
+    }
+}
+
+impl Top {
+    fn pause(&self) -> Duration {
+        Duration::from_secs(self.delay.max(1).into())
+    }
+
+    fn look(&self, remote: &mut Remote) -> anyhow::Result<Snapshot> {
+        let listed = |words| Vec::from_iter(java::items(words).map(str::to_owned));
+        let (names, mut queues) = (listed(&self.queues), Vec::new());
+        for name in &names {
+            queues.push(
+                remote
+                    .queue(name, false)?
+                    .with_context(|| format!("there is no queue {name:?}"))?,
+            );
+        }
+        let paths = queues.iter().filter_map(|queue| queue.path.clone());
+        let request = wire::ApplicationsRequest {
+            states: vec![ApplicationState::ACCEPTED.into(), ApplicationState::RUNNING.into()],
+            queues: paths.chain(names.clone()).collect(),
+            users: listed(&self.users),
+            kinds: listed(&self.types),
+            ..Default::default()
+        };
+        if names.is_empty() {
+            queues = remote.queue("root", true)?.unwrap_or_default().children;
+        }
+        Ok(Snapshot {
+            applications: remote.call(&request)?.reports,
+            nodes: remote.call(&wire::ClusterMetricsRequest::new())?.metrics.unwrap_or_default(),
+            queues: queues.into_iter().filter_map(|queue| queue.statistics.into_option()).collect(),
+            queue_names: if names.is_empty() { "root".into() } else { names.join(",") },
+            started_at: start_of_active(remote),
+            now: jiff::Timestamp::now().as_millisecond(),
+        })
+    }
+
+    fn watch(&self, remote: &mut Remote) -> Outcome {
+        let (mut snapshot, mut view, mut fault) = (self.look(remote)?, View::default(), None);
+        // While the keyboard is being read nothing but a key may end this, or the terminal stays raw.
+        remote.patience = Some(Duration::ZERO);
+        let (read_next, keys) = keyboard();
+        let mut due = Instant::now() + self.pause();
+        loop {
+            let (rows, cols) = Term::stdout().size();
+            let size = [self.rows.unwrap_or(rows), self.cols.unwrap_or(cols)].map(usize::from);
+            print(&frame(&view, &snapshot, size, fault.as_deref()))?;
+            match keys.recv_timeout(due.saturating_duration_since(Instant::now())) {
+                Ok(Key::CtrlC) | Err(RecvTimeoutError::Disconnected) => return Ok(0),
+                Ok(Key::Char(key)) if view.press(key).is_break() => return Ok(0),
+                Ok(_) => read_next.send(())?,
+                Err(RecvTimeoutError::Timeout) => {
+                    fault = self.look(remote).map(|it| snapshot = it).err().map(one_line);
+                    due = Instant::now() + self.pause();
+                }
+            }
+        }
+    }
+}
+
+fn frame(view: &View, snapshot: &Snapshot, size: [usize; 2], fault: Option<&str>) -> String {
+    let mut lines = view.lines(snapshot, size);
+    if view.shows_applications() {
+        lines[view::HEADER_LINE - 1] = fault.unwrap_or_default().to_owned();
+        lines[view::HEADER_LINE] = format!("\x1b[7m{}\x1b[0m", lines[view::HEADER_LINE]);
+    }
+    lines.truncate(size[0].saturating_sub(1));
+    format!("{BEGIN_FRAME}{}{END_LINE}{END_FRAME}", lines.join(END_LINE))
+}
+
+/// Reads one key, and another for each message.
+fn keyboard() -> (mpsc::Sender<()>, Receiver<Key>) {
+    let ((read_next, orders), (pressed, keys)) = (mpsc::channel(), mpsc::channel());
+    thread::spawn(move || {
+        while let Ok(key) = Term::stdout().read_key_raw()
+            && pressed.send(key).is_ok()
+            && orders.recv().is_ok()
+        {}
+    });
+    (read_next, keys)
+}
+
+/// `echo q | yarn top` is how scripts take one look.
+fn quit_from_script(listens: bool) -> Receiver<()> {
+    let (quit, receiver) = mpsc::channel();
+    thread::spawn(move || {
+        let mut input = io::stdin().lock().bytes().map_while(Result::ok);
+        if listens && input.any(|byte| byte == b'q') {
+            let _ = quit.send(());
+        }
+        // The end of the input is no reason to stop pausing.
+        std::mem::forget(quit);
+    });
+    receiver
+}
+
+/// Only the web address knows.
+fn start_of_active(remote: &Remote) -> Option<i64> {
+    let http = ureq::Agent::config_builder()
+        .proxy(None)
+        .timeout_global(Some(WEB_LIMIT))
+        .build()
+        .new_agent();
+    remote.settings.resource_managers.iter().find_map(|manager| {
+        let request = http.get(format!("http://{}/ws/v1/cluster/info", manager.web));
+        let reply =
+            request.header("Accept", "application/json").query("user.name", &remote.user).call();
+        let info: Value =
+            serde_json::from_slice(&reply.ok()?.body_mut().read_to_vec().ok()?).ok()?;
+        let info = &info["clusterInfo"];
+        info["startedOn"].as_i64().filter(|_| info["haState"] == "ACTIVE")
+    })
+}
+
+impl Snapshot {
+    fn sum(&self, figure: fn(&Statistics) -> i64) -> i64 {
+        self.queues.iter().map(figure).fold(0, i64::saturating_add)
+    }
+
+    fn node_counts(&self) -> [(&'static str, i64); 8] {
+        let nodes = &self.nodes;
+        let counts = [
+            ("total", nodes.nodes()),
+            ("active", nodes.active_nodes()),
+            ("unhealthy", nodes.unhealthy_nodes()),
+            ("decommissioning", nodes.decommissioning_nodes()),
+            ("decommissioned", nodes.decommissioned_nodes()),
+            ("lost", nodes.lost_nodes()),
+            ("rebooted", nodes.rebooted_nodes()),
+            ("shutdown", nodes.shutdown_nodes()),
+        ];
+        counts.map(|(name, count)| (name, count.into()))
+    }
+
+    /// The counts of applications, memory, vcores and containers.
+    fn queue_counts(&self) -> [Vec<(&'static str, i64)>; 4] {
+        type S = Statistics;
+        let uses = ["available", "allocated", "pending", "reserved"];
+        let named = |names: &[&'static str], figures: &[fn(&S) -> i64]| {
+            names.iter().zip(figures).map(|(&name, &figure)| (name, self.sum(figure))).collect()
+        };
+        [
+            named(
+                &["running", "submitted", "pending", "completed", "killed", "failed"],
+                &[
+                    S::applications_running,
+                    S::applications_submitted,
+                    S::applications_pending,
+                    S::applications_completed,
+                    S::applications_killed,
+                    S::applications_failed,
+                ],
+            ),
+            named(
+                &uses,
+                &[
+                    S::available_memory_mb,
+                    S::allocated_memory_mb,
+                    S::pending_memory_mb,
+                    S::reserved_memory_mb,
+                ],
+            ),
+            named(
+                &uses,
+                &[S::available_vcores, S::allocated_vcores, S::pending_vcores, S::reserved_vcores],
+            ),
+            named(
+                &uses[1..],
+                &[S::allocated_containers, S::pending_containers, S::reserved_containers],
+            ),
+        ]
+    }
+
+    fn to_json(&self) -> Value {
+        let [applications, memory, vcores, containers] = self.queue_counts().map(Value::from_iter);
+        json!({
+            "time": self.now,
+            "startedOn": self.started_at,
+            "activeUsers": self.sum(Statistics::active_users),
+            "nodes": Value::from_iter(self.node_counts()),
+            "applications": applications,
+            "memoryMB": memory,
+            "vCores": vcores,
+            "containers": containers,
+            "apps": Value::from_iter(self.applications.iter().map(application::to_json)),
+        })
+    }
+}

@@ -1,0 +1,228 @@
+//! What `top` shows of a snapshot, and how keys change that.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use spinnery_protocol::wire::ApplicationReport;
+use spinnery_protocol::wire::queue_report::Statistics;
+
+use super::Snapshot;
+use crate::terminal::one_line;
+use crate::yarn::java;
+
+/// The index of the line with the columns' names. The one before it is empty.
+pub const HEADER_LINE: usize = 7;
+const MINUTE_MS: i64 = 60_000;
+const HELP: [&str; 7] = [
+    "s  Choose the column to sort by",
+    "f  Choose the columns to show",
+    "R  Reverse the order",
+    "h  Show this",
+    "q  Quit",
+    "",
+    "Any key returns.",
+];
+
+/// What to sort by, and then the text.
+type Cell = (i64, String);
+
+struct Column {
+    key: char,
+    header: &'static str,
+    /// Negative aligns it to the left.
+    width: isize,
+    meaning: &'static str,
+    /// Takes the time, too.
+    cell: fn(&ApplicationReport, i64) -> Cell,
+}
+
+macro_rules! columns {
+    ($($key:literal, $header:literal, $width:literal, $meaning:literal, $cell:expr;)+) => {
+        [$(Column { key: $key, header: $header, width: $width, meaning: $meaning, cell: $cell },)+]
+    };
+}
+
+const COLUMNS: [Column; 16] = columns! {
+    'a', "APPLICATIONID", 31, "The id", |it, _| text(&it.id.decode().to_string());
+    'u', "USER", -10, "The user", |it, _| text(it.user());
+    't', "TYPE", 10, "The type", |it, _| text(&it.kind().to_lowercase());
+    'q', "QUEUE", 10, "The queue", |it, _| text(it.queue());
+    'l', "PRIOR", 5, "The priority", |it, _| count(it.priority.value());
+    'c', "#CONT", 7, "Containers", |it, _| count(it.usage.used_containers());
+    'r', "#RCONT", 7, "Reserved containers", |it, _| count(it.usage.reserved_containers());
+    'v', "VCORES", 7, "Vcores", |it, _| count(it.usage.used.vcores());
+    'o', "RVCORES", 7, "Reserved vcores", |it, _| count(it.usage.reserved.vcores());
+    'm', "MEM", 7, "Memory", |it, _| gigabytes(it.usage.used.memory_mb());
+    'w', "RMEM", 7, "Reserved memory", |it, _| gigabytes(it.usage.reserved.memory_mb());
+    's', "VCORESECS", 10, "Vcore-seconds", |it, _| count(it.usage.vcore_seconds());
+    'y', "MEMSECS", 10, "GB-seconds", |it, _| count(it.usage.memory_seconds() / 1024);
+    'p', "%PROGR", 6, "Progress", |it, _| percent(it.progress());
+    'i', "TIME", 10, "Days, hours and minutes", |it, now| age(now.saturating_sub(it.started_at()));
+    'n', "NAME", 0, "The name", |it, _| text(it.name());
+};
+
+fn text(text: &str) -> Cell {
+    (0, one_line(text))
+}
+
+fn count(count: impl Into<i64>) -> Cell {
+    let count = count.into();
+    (count, count.to_string())
+}
+
+fn gigabytes(megabytes: i64) -> Cell {
+    (megabytes, format!("{}G", megabytes / 1024))
+}
+
+fn percent(fraction: f32) -> Cell {
+    ((fraction * 1e6) as i64, format!("{:.2}", fraction * 100.0))
+}
+
+fn age(millis: i64) -> Cell {
+    let [days, hours, minutes] = split(millis);
+    (millis, format!("{days:02}:{hours:02}:{minutes:02}"))
+}
+
+fn split(millis: i64) -> [i64; 3] {
+    let minutes = millis.max(0) / MINUTE_MS;
+    [minutes / (24 * 60), minutes / 60 % 24, minutes % 60]
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Page {
+    Applications,
+    Sorting,
+    Columns,
+    Help,
+}
+
+pub struct View {
+    page: Page,
+    sorted_by: &'static Column,
+    is_ascending: bool,
+    hidden: BTreeSet<char>,
+}
+
+impl Default for View {
+    fn default() -> Self {
+        let sorted_by = &COLUMNS[5];
+        View { page: Page::Applications, sorted_by, is_ascending: false, hidden: BTreeSet::new() }
+    }
+}
+
+impl View {
+    pub fn shows_applications(&self) -> bool {
+        self.page == Page::Applications
+    }
+
+    pub fn press(&mut self, key: char) -> ControlFlow<()> {
+        let key = key.to_ascii_lowercase();
+        match (self.page, key, COLUMNS.iter().find(|column| column.key == key)) {
+            (Page::Applications, 'q', _) => return ControlFlow::Break(()),
+            (Page::Applications, 's', _) => self.page = Page::Sorting,
+            (Page::Applications, 'f', _) => self.page = Page::Columns,
+            (Page::Applications, 'h', _) => self.page = Page::Help,
+            (Page::Applications, 'r', _) => self.is_ascending = !self.is_ascending,
+            (Page::Sorting, _, Some(column)) => {
+                (self.sorted_by, self.page) = (column, Page::Applications)
+            }
+            (Page::Columns, _, Some(_)) => self.hidden = &self.hidden ^ &BTreeSet::from([key]),
+            _ => self.page = Page::Applications,
+        }
+        ControlFlow::Continue(())
+    }
+
+    pub fn lines(&self, snapshot: &Snapshot, [rows, cols]: [usize; 2]) -> Vec<String> {
+        let lines = match self.page {
+            Page::Applications => [summary(snapshot), self.table(snapshot, rows)].concat(),
+            Page::Sorting => {
+                menu("Sort by which? Space returns.", |it| it.key == self.sorted_by.key)
+            }
+            Page::Columns => {
+                menu("Show or hide which? Space returns.", |it| !self.hidden.contains(&it.key))
+            }
+            Page::Help => HELP.map(String::from).into(),
+        };
+        lines.iter().map(|line| line.chars().take(cols.saturating_sub(1)).collect()).collect()
+    }
+
+    fn table(&self, snapshot: &Snapshot, rows: usize) -> Vec<String> {
+        let mut applications: Vec<_> = snapshot.applications.iter().collect();
+        applications
+            .sort_by_cached_key(|it| ((self.sorted_by.cell)(it, snapshot.now), it.id.decode()));
+        if !self.is_ascending {
+            applications.reverse();
+        }
+        let shown = applications.iter().take(rows.saturating_sub(HEADER_LINE + 2));
+        let lines = shown.map(|it| self.line(|column| (column.cell)(it, snapshot.now).1));
+        [self.line(|column| column.header.to_owned())].into_iter().chain(lines).collect()
+    }
+
+    fn line(&self, text_of: impl Fn(&Column) -> String) -> String {
+        let padded = |column: &Column| match (text_of(column), column.width.unsigned_abs()) {
+            (text, width) if column.width < 0 => format!("{text:<width$}"),
+            (text, width) => format!("{text:>width$}"),
+        };
+        let shown = COLUMNS.iter().filter(|column| !self.hidden.contains(&column.key));
+        shown.map(padded).collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn menu(title: &str, is_marked: impl Fn(&Column) -> bool) -> Vec<String> {
+    let line = |column: &Column| {
+        let mark = if is_marked(column) { '*' } else { ' ' };
+        format!("{mark} {}  {:15}{}", column.key, column.header, column.meaning)
+    };
+    [title.to_owned(), String::new()].into_iter().chain(COLUMNS.iter().map(line)).collect()
+}
+
+fn summary(snapshot: &Snapshot) -> Vec<String> {
+    let listed = |counts: &[(&str, i64)], unit: i64| {
+        Vec::from_iter(counts.iter().map(|(name, count)| format!("{} {name}", count / unit)))
+            .join(", ")
+    };
+    let [days, hours, minutes] =
+        split(snapshot.started_at.map_or(0, |it| snapshot.now.saturating_sub(it)));
+    let [applications, memory, vcores, containers] = snapshot.queue_counts();
+    vec![
+        format!(
+            "YARN top - {}, up {days}d, {hours}:{minutes}, {} active users, queue(s): {}",
+            java::local(snapshot.now).strftime("%H:%M:%S"),
+            snapshot.sum(Statistics::active_users),
+            one_line(&snapshot.queue_names)
+        ),
+        format!("NodeManager(s): {}", listed(&snapshot.node_counts(), 1)),
+        format!("Queue(s) Applications: {}", listed(&applications, 1)),
+        format!("Queue(s) Mem(GB): {}", listed(&memory, 1024)),
+        format!("Queue(s) VCores: {}", listed(&vcores, 1)),
+        format!("Queue(s) Containers: {}", listed(&containers, 1)),
+        String::new(),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_sort_reverse_hide_and_quit() {
+        let named =
+            |name: &str| ApplicationReport { name: Some(name.into()), ..Default::default() };
+        let snapshot = Snapshot {
+            now: 0,
+            started_at: None,
+            queue_names: "root".into(),
+            nodes: Default::default(),
+            queues: Vec::new(),
+            applications: ["b", "c\x1b[2J", "a"].map(named).into(),
+        };
+        let mut view = View::default();
+        let mut after = |keys: &str| {
+            keys.chars().for_each(|key| assert!(view.press(key).is_continue()));
+            view.lines(&snapshot, [11, 80]).split_off(HEADER_LINE)
+        };
+        assert_eq!(after("snfautqlcrvomwsypi "), ["NAME", "c\\u{1b}[2J", "b"]);
+        assert_eq!(after("R"), ["NAME", "a", "b"]);
+        assert!(view.press('q').is_break());
+    }
+}

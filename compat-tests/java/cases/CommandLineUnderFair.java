@@ -1,0 +1,15 @@
+package cases;
+
+import harness.Case;
+import harness.CommandSuite;
+
+/** The {@code yarn} command has another report for the Fair Scheduler's queues. */
+public final class CommandLineUnderFair extends CommandSuite {
+  @Case(alone = true)
+  public void queues() throws Exception {
+    agree("all", "queue -list all");
+    yarn("children", "queue -list root.batch");
+    // `QueueInfoPBImpl.getMinResourceMemory` gives the maximum's vcores. Here the two are equal.
+    yarn("status", "queue -status root.batch.nightly");
+  }
+}

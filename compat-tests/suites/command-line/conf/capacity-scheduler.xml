@@ -1,0 +1,10 @@
+<configuration>
+  <property><name>yarn.scheduler.capacity.root.queues</name><value>default,batch</value></property>
+  <property><name>yarn.scheduler.capacity.root.default.capacity</name><value>62.5</value></property>
+  <property><name>yarn.scheduler.capacity.root.batch.capacity</name><value>37.5</value></property>
+  <property><name>yarn.scheduler.capacity.root.batch.queues</name><value>nightly</value></property>
+  <property><name>yarn.scheduler.capacity.root.batch.nightly.capacity</name><value>100</value></property>
+  <property><name>yarn.scheduler.capacity.root.batch.nightly.max-parallel-apps</name><value>7</value></property>
+  <property><name>yarn.scheduler.capacity.maximum-am-resource-percent</name><value>1</value></property>
+  <property><name>yarn.scheduler.capacity.schedule-asynchronously.enable</name><value>false</value></property>
+</configuration>
