@@ -2,11 +2,16 @@ package cases;
 
 import harness.Case;
 import harness.CommandSuite;
+import harness.Wait;
 
 /** The {@code yarn} command has another report for the Fair Scheduler's queues. */
 public final class CommandLineUnderFair extends CommandSuite {
   @Case(alone = true)
   public void queues() throws Exception {
+    node("127.0.0.1", 8192, 2048);
+    Wait.until(
+        "its share",
+        () -> cluster.client.getQueueInfo("root.batch.nightly").getSteadyFairShareMemory() > 1024);
     agree("all", "queue -list all");
     yarn("children", "queue -list root.batch");
     // `QueueInfoPBImpl.getMinResourceMemory` gives the maximum's vcores. Here the two are equal.

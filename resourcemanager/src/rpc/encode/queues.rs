@@ -90,6 +90,9 @@ impl Cluster {
                 steady_share_vcores: int(report.steady_share.vcores()),
                 steady_share_memory_mb: long(report.steady_share.memory_mb()),
                 max_running_applications: most_running,
+                // `FSQueue.getQueueInfo` sends the opposite of this field's name, and so
+                // `QueueCLI` reads it.
+                preemption_disabled: Some(spec.preemption.preemptable),
                 ..common
             },
             SchedulerKind::Fifo => common,
