@@ -59,12 +59,14 @@ pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<St
         }
     }
     let listed = by_id.len();
-    let mut read = Vec::new();
+    // Where access lists hide an application from the caller, its times are 0.
+    by_id.retain(|_, (application, _)| application.started_time.0 != 0);
+    let (hidden, mut read) = (listed - by_id.len(), Vec::new());
     for (application, origin) in by_id.into_values().filter(|(it, _)| it.has_run()) {
         let job = application.job(&origin, longest);
         read.push(job.map_err(|fault| Problem::error(&origin, fault))?);
     }
-    let (first, idle) = (read.iter().map(|job| job.submit).min(), listed - read.len());
+    let (first, idle) = (read.iter().map(|job| job.submit).min(), listed - hidden - read.len());
     for job in read {
         jobs.add(Job { submit: job.submit - first.unwrap_or_default(), ..job })?;
     }
@@ -77,6 +79,12 @@ pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<St
     )];
     if idle > 0 {
         notes.push(format!("Left out, as they held nothing: {idle} of {listed} applications."));
+    }
+    if hidden > 0 {
+        notes.push(format!(
+            "Left out, as access lists hid them: {hidden} of {listed} applications. Save the reply \
+             as an administrator, with ?user.name=NAME."
+        ));
     }
     Ok(notes)
 }

@@ -138,6 +138,18 @@ fn a_saved_application_does_its_work_at_its_old_width_without_its_old_wait() {
     }
 }
 
+/// The file is a reply of Apache YARN 3.5.0, as it came.
+#[test]
+fn a_reply_that_apache_yarn_wrote_is_replayed() {
+    let folder = with_trace("format = 'apps'", include_str!("apache-apps.json"));
+    let outcome = folder.play();
+    assert_eq!(spans(&outcome, "root.default"), [(0.0, 1.0)]);
+    assert_eq!(spans(&outcome, "root.eng.etl"), [(2.308, 7.308); 2]);
+    let notes = folder.load().unwrap().notes;
+    assert!(notes[1].contains("held nothing: 2 of 5"), "{notes:?}");
+    assert!(notes[2].contains("hid them: 1 of 5"), "{notes:?}");
+}
+
 #[test]
 fn mistakes_in_a_saved_reply() {
     assert_refused("apps", "{\"apps\": null}", "s.toml:2: trace has no job");
