@@ -10,6 +10,7 @@ use spinnery_records::{
 use super::WaitKind;
 use crate::Scheduler;
 use crate::books::{Account, ContainerNumber, Partition, PartitionKey, Phase};
+use crate::measure::Measure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClusterUsage {
@@ -75,6 +76,7 @@ pub struct ApplicationUsage {
     pub reserved_containers: usize,
     /// What it uses, as a fraction of its queue's guarantee or share.
     pub queue_fraction: f32,
+    /// Of all partitions together.
     pub cluster_fraction: f32,
 }
 
@@ -158,6 +160,7 @@ impl Scheduler {
         let Account { used, reserved, pending, containers, .. } = application.total();
         let (queue, partition) = (&self.queues[application.queue], application.master.partition);
         let measure = self.cluster.measure(partition);
+        let total = self.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum();
         Some(ApplicationUsage {
             queue: queue.path.clone(),
             priority: application.priority,
@@ -167,7 +170,7 @@ impl Scheduler {
             containers,
             reserved_containers: application.claims,
             queue_fraction: measure.ratio(used, queue.limits.at(partition).guarantee) as f32,
-            cluster_fraction: measure.share(used) as f32,
+            cluster_fraction: Measure { total, ..measure }.share(used) as f32,
         })
     }
 
