@@ -40,10 +40,6 @@ faults! {
 }
 
 impl Fault {
-    pub(super) fn wrong_method() -> Self {
-        Fault::not_allowed("HTTP 405 Method Not Allowed")
-    }
-
     pub fn no_route(path: &str) -> Self {
         Fault::not_found(format_args!("There is no REST route {path:.200}"))
     }

@@ -128,9 +128,17 @@ async fn write_documents(request: Request, next: Next) -> Response {
         return StatusCode::OK.into_response();
     }
     let format = Format::accepted_in(request.headers());
+    let is_probe = request.method() == Method::HEAD;
     let mut response = next.run(request).await;
-    if response.status() == StatusCode::METHOD_NOT_ALLOWED {
-        response = Fault::wrong_method().into_response();
+    match response.status() {
+        // `LogsCLI` tries each address without a name first, and takes a refusal for an outage.
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if is_probe => {
+            response = StatusCode::OK.into_response();
+        }
+        StatusCode::METHOD_NOT_ALLOWED => {
+            response = Fault::not_allowed("HTTP 405 Method Not Allowed").into_response();
+        }
+        _ => {}
     }
     if let Some(document) = response.extensions_mut().remove::<Arc<Document>>() {
         response.headers_mut().remove(header::CONTENT_LENGTH);

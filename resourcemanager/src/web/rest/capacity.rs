@@ -75,11 +75,16 @@ fn is_managed(spec: &QueueSpec) -> bool {
     matches!(creation_style(spec), Some(CreationStyle::Managed { .. }))
 }
 
+fn is_in_use(report: &QueueReport) -> bool {
+    !(report.used + report.pending).is_zero()
+}
+
 /// The default one, and those in which the queue has a share or holds or wants something.
 fn partitions(queue: &QueueOverview) -> impl Iterator<Item = (&str, &QueueReport)> {
-    let labelled = queue.labelled.iter().filter(|(label, report)| {
-        report.spec.shares.contains_key(label) || !(report.used + report.pending).is_zero()
-    });
+    let labelled = queue
+        .labelled
+        .iter()
+        .filter(|(label, report)| report.spec.shares.contains_key(label) || is_in_use(report));
     let labelled = labelled.map(|(label, report)| (label.as_str(), report));
     [(DEFAULT_PARTITION, &queue.report)].into_iter().chain(labelled)
 }
@@ -173,7 +178,10 @@ fn access_lists(acls: &QueueAcls) -> Value {
 
 fn below_the_root(whole: &Whole, queue: &QueueOverview) -> Value {
     let (show, report) = (|resources| amounts(&whole.types, resources), &queue.report);
-    let usages = partitions(queue).map(|(label, report)| {
+    let shown = partitions(queue).filter(|(label, report)| {
+        *label == DEFAULT_PARTITION || !report.is_parent || is_in_use(report)
+    });
+    let usages = shown.map(|(label, report)| {
         let of_leaf = |resources: Option<Resources>| {
             (!report.is_parent).then(|| show(resources.unwrap_or(Resources::ZERO)))
         };

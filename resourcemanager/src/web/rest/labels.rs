@@ -104,7 +104,9 @@ fn some<T>(name: &str, items: Vec<T>) -> Result<Vec<T>, Fault> {
 
 pub async fn add(visit: Visit, body: Body) -> Result<(), Fault> {
     let read = |label: &Input| {
-        let (name, is_exclusive) = (Some(label.required("name")?), label.parsed("exclusivity")?);
+        let name = Some(label.required("name")?);
+        // As in `NodeLabelInfo`, and unlike `rmadmin`, a label is shared unless it says otherwise.
+        let is_exclusive = label.parsed("exclusivity")?.or(Some(false));
         Ok(wire::NodeLabel { name, is_exclusive, ..Default::default() })
     };
     let request = body.and_then(|body| {
