@@ -12,6 +12,8 @@ use crate::{cache, crate_folder};
 
 #[derive(Clone, Copy, Deserialize)]
 pub enum Program {
+    #[serde(rename = "yarn-api-client")]
+    YarnApiClient,
     #[serde(rename = "java-8")]
     Java8,
     #[serde(rename = "flink")]
@@ -26,6 +28,7 @@ impl Program {
     /// Where the cases find it. If that is set already, nothing is fetched.
     pub fn variable(self) -> &'static str {
         match self {
+            Self::YarnApiClient => "COMPAT_YARN_API_CLIENT",
             Self::Java8 => "JAVA_8_HOME",
             Self::Flink => "COMPAT_FLINK_HOME",
             Self::Promtool => "PROMTOOL",
@@ -36,6 +39,7 @@ impl Program {
     pub fn home(self) -> Result<PathBuf> {
         match (env::var_os(self.variable()), self) {
             (Some(home), _) => Ok(home.into()),
+            (None, Self::YarnApiClient) => python_packages("yarn-api-client", "1 MB"),
             (None, Self::Java8) => java_8(),
             (None, Self::Flink) => flink(),
             (None, Self::Promtool) => promtool(),
@@ -73,14 +77,18 @@ fn playwright() -> Result<PathBuf> {
 
 /// The release's jars, which its makers publish as a Python package. It has no scripts.
 fn flink() -> Result<PathBuf> {
-    let pins = crate_folder().join("pins/flink.txt");
-    let entry = cache::entry("flink", &fs::read(&pins)?, |entry| {
-        eprintln!("Fetching Flink with pip (about 300 MB, once) into {}", entry.display());
+    Ok(python_packages("flink", "300 MB")?.join("pyflink"))
+}
+
+/// A folder with the packages of `pins/NAME.txt`.
+fn python_packages(name: &str, size: &str) -> Result<PathBuf> {
+    let pins = crate_folder().join(format!("pins/{name}.txt"));
+    cache::entry(name, &fs::read(&pins)?, |entry| {
+        eprintln!("Fetching {name} with pip (about {size}, once) into {}", entry.display());
         let mut install = Tool::PYTHON.command()?;
         install.args(["-m", "pip", "install", "--no-deps", "--require-hashes", "--requirement"]);
         output_of(install.arg(&pins).arg("--target").arg(entry)).map(drop)
-    })?;
-    Ok(entry.join("pyflink"))
+    })
 }
 
 /// From this Debian's own package, which is unpacked and not installed.

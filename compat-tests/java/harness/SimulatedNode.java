@@ -20,6 +20,7 @@ import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.NodeReport;
 import org.apache.hadoop.yarn.api.records.NodeState;
 import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.api.records.ResourceUtilization;
 import org.apache.hadoop.yarn.server.api.ResourceTracker;
 import org.apache.hadoop.yarn.server.api.protocolrecords.NodeHeartbeatRequest;
 import org.apache.hadoop.yarn.server.api.protocolrecords.NodeHeartbeatResponse;
@@ -46,6 +47,7 @@ public final class SimulatedNode {
   private final Map<ContainerId, ContainerStatus> containers = new HashMap<>();
   private final Set<Object> toldToCleanUp = new HashSet<>();
   private NodeHealthStatus health = NodeHealthStatus.newInstance(true, "", 1);
+  private ResourceUtilization utilization;
   private MasterKey containerKey;
   private MasterKey nodeKey;
   private int responseId;
@@ -120,8 +122,8 @@ public final class SimulatedNode {
         new ArrayList<>(containers.values()),
         List.of(),
         health,
-        null,
-        null,
+        utilization,
+        utilization,
         null);
   }
 
@@ -143,6 +145,11 @@ public final class SimulatedNode {
 
   public synchronized void setHealth(boolean healthy, String report) {
     health = NodeHealthStatus.newInstance(healthy, report, System.currentTimeMillis());
+  }
+
+  /** What it reports of its containers, and of itself. */
+  public synchronized void setUtilization(ResourceUtilization used) {
+    utilization = used;
   }
 
   public synchronized boolean wasToldToStop(ContainerId container) {

@@ -1,0 +1,227 @@
+package rest;
+
+import static java.util.stream.Collectors.joining;
+
+import java.io.IOException;
+import java.io.StringReader;
+import java.util.ArrayList;
+import java.util.Comparator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+import java.util.TreeSet;
+import java.util.regex.Pattern;
+import java.util.stream.Stream;
+import javax.xml.XMLConstants;
+import javax.xml.parsers.DocumentBuilderFactory;
+import javax.xml.parsers.ParserConfigurationException;
+import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.ObjectMapper;
+import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.node.JsonNodeFactory;
+import org.apache.hadoop.shaded.com.fasterxml.jackson.databind.node.ObjectNode;
+import org.w3c.dom.Element;
+import org.w3c.dom.Node;
+import org.xml.sax.InputSource;
+import org.xml.sax.SAXException;
+
+/**
+ * A reply as a table with a line for each field, and a column for each application, queue or node.
+ *
+ * <p>A field that is absent is {@code -}, an amount of resources is {@code <MB,vcores>}, and what
+ * differs from run to run is {@code #number}, {@code #time} or {@code #text}.
+ */
+public final class Fields {
+  private static final JsonNodeFactory NODES = JsonNodeFactory.instance;
+  private static final String LOOPBACK = "127.0.0.1";
+  private static final int MOST_FIELDS_IN_A_CELL = 3;
+  private static final List<String> KEYS =
+      List.of("id", "queueName", "containerId", "fileName", "name", "key", "partitionName");
+
+  private static final Pattern UNSTEADY =
+      Pattern.compile(
+          ".*(elapsedTime|memorySeconds|vcoreSeconds|resourceSecondsMap.entry.value|Utilization.*"
+              + "|utilized\\w+|BusyPercent|PerSecond|EventQueueSize|lastHealthUpdate|UpdateTime"
+              + "|BuildVersion|BuiltOn|rmLoginUser|lastModifiedTime|fileSize"
+              + "|Information.m..imumAllocation)");
+
+  private static final String AMOUNTS =
+      "{resourceInformation=[{maximumAllocation=#number minimumAllocation=#number"
+          + " name=\"memory-mb\" resourceType=\"COUNTABLE\" units=\"Mi\" value=%s}"
+          + " {maximumAllocation=#number minimumAllocation=#number"
+          + " name=\"vcores\" resourceType=\"COUNTABLE\" units=\"\" value=%s}]}";
+
+  private final Map<String, String> lines = new LinkedHashMap<>();
+
+  private Fields() {}
+
+  public static JsonNode json(String text) throws IOException {
+    return new ObjectMapper().readTree(text);
+  }
+
+  /** As JSON that names its root, and has only text. */
+  public static JsonNode xml(String text)
+      throws IOException, SAXException, ParserConfigurationException {
+    var parser = DocumentBuilderFactory.newDefaultNSInstance().newDocumentBuilder();
+    Element root = parser.parse(new InputSource(new StringReader(text))).getDocumentElement();
+    return NODES.objectNode().set(root.getTagName(), convert(root));
+  }
+
+  private static JsonNode convert(Element element) {
+    ObjectNode object = NODES.objectNode();
+    String subclass = element.getAttributeNS(XMLConstants.W3C_XML_SCHEMA_INSTANCE_NS_URI, "type");
+    if (!subclass.isEmpty()) {
+      object.put("type", subclass);
+    }
+    for (Node child = element.getFirstChild(); child != null; child = child.getNextSibling()) {
+      if (child instanceof Element inner) {
+        object.withArrayProperty(inner.getTagName()).add(convert(inner));
+      }
+    }
+    return object.isEmpty() ? NODES.textNode(element.getTextContent()) : object;
+  }
+
+  /** The line without a name has the objects that the rest is within, or else all. */
+  static Map<String, String> table(JsonNode reply) {
+    Fields table = new Fields();
+    JsonNode content = steady("", reply);
+    StringBuilder within = new StringBuilder();
+    while (!fitsInACell(content) && content.isObject() && content.size() == 1) {
+      within.append(content.fieldNames().next()).append('.');
+      content = content.elements().next();
+    }
+    if (fitsInACell(content)) {
+      return Map.of("", cell(content));
+    }
+    table.lines.put("", within + (content.isArray() ? "[]" : "{}"));
+    table.addObjects("", content.isArray() ? sorted(content) : List.of(content));
+    return table.lines;
+  }
+
+  /** The root of the XML, and each value that only one of the two has. */
+  static String compare(JsonNode json, JsonNode xml) {
+    String root = xml.fieldNames().next();
+    boolean isNamed = json.size() == 1 && json.path(root).isObject();
+    Map<String, Integer> surplus = new TreeMap<>();
+    count("", steady("", isNamed ? json.get(root) : json), 1, surplus);
+    count("", steady("", xml.get(root)), -1, surplus);
+    surplus.values().removeIf(count -> count == 0);
+    return "<" + root + ">" + (surplus.isEmpty() ? "" : " but for " + surplus.keySet());
+  }
+
+  private static void count(String path, JsonNode node, int sign, Map<String, Integer> counts) {
+    if (node.isArray()) {
+      node.forEach(item -> count(path, item, sign, counts));
+    } else if (!node.isEmpty()) {
+      node.properties().forEach(it -> count(path + "." + it.getKey(), it.getValue(), sign, counts));
+    } else {
+      counts.merge(path + "=" + node.asText().replaceAll("^#.*", "#"), sign, Integer::sum);
+    }
+  }
+
+  private static JsonNode steady(String path, JsonNode node) {
+    if (node.isArray()) {
+      var items = NODES.arrayNode();
+      // Apache YARN lists an empty partition of this name for some applications.
+      items(node)
+          .filter(item -> !item.path("partitionName").toString().contains("*"))
+          .forEach(item -> items.add(steady(path, item)));
+      return items;
+    } else if (node.isObject()) {
+      ObjectNode object = NODES.objectNode();
+      for (var field : node.properties()) {
+        object.set(field.getKey(), steady(path + "." + field.getKey(), field.getValue()));
+      }
+      // The scheduler's last steps, which are never the same.
+      return object.without("health");
+    } else if (node.asText().matches("\\d{13}")) {
+      return NODES.textNode(node.isNumber() ? "#time" : "#text");
+    } else if (UNSTEADY.matcher(path).matches() || path.endsWith("InSeconds") && node.asInt() > 0) {
+      return NODES.textNode(node.isNumber() ? "#number" : "#text");
+    } else if (path.endsWith("expiryTime")) {
+      return NODES.textNode(node.asText().replaceAll("\\d", "0").replace("-0000", "+0000"));
+    } else if (path.endsWith("diagnostics")) {
+      return NODES.textNode(node.asText().replaceAll("(?s)^\\[.*?] |( exited|\\. ).*", ""));
+    }
+    return node.isTextual() ? NODES.textNode(node.asText().replace("localhost", LOOPBACK)) : node;
+  }
+
+  private void addObjects(String path, List<JsonNode> given) {
+    List<JsonNode> objects = new ArrayList<>();
+    given.forEach(object -> addWithQueuesBeneath(object, objects));
+    var names = new TreeSet<String>();
+    objects.forEach(object -> object.fieldNames().forEachRemaining(names::add));
+    for (String name : names) {
+      List<JsonNode> column = objects.stream().map(object -> object.path(name)).toList();
+      if (column.stream().allMatch(Fields::fitsInACell)) {
+        addLine(path + name, column.stream().map(Fields::cell));
+      } else if (column.stream().anyMatch(JsonNode::isArray)) {
+        addLine(path + name, column.stream().map(it -> it.isArray() ? it.size() + " items" : "-"));
+        var items = column.stream().flatMap(it -> sorted(it).stream());
+        addObjects(path + name + ".", items.toList());
+      } else {
+        addObjects(path + name + ".", column);
+      }
+    }
+  }
+
+  /** A tree of queues becomes columns, in each of which the children are only named. */
+  private static void addWithQueuesBeneath(JsonNode object, List<JsonNode> objects) {
+    objects.add(object);
+    for (String field : List.of("queues", "childQueues")) {
+      if (object.path(field).path("queue").isArray()) {
+        List<JsonNode> children = sorted(object.get(field).get("queue"));
+        var names = ((ObjectNode) object).putArray(field);
+        children.forEach(child -> names.add(child.get("queueName")));
+        children.forEach(child -> addWithQueuesBeneath(child, objects));
+      }
+    }
+  }
+
+  private void addLine(String name, Stream<String> column) {
+    List<String> cells = column.toList();
+    boolean isUniform = cells.stream().distinct().count() == 1;
+    lines.put(name, isUniform ? cells.get(0) : String.join(" | ", cells));
+  }
+
+  private static boolean fitsInACell(JsonNode node) {
+    boolean fits = node.isArray() || node.size() <= MOST_FIELDS_IN_A_CELL;
+    return isAmount(node) || fits && items(node).allMatch(Fields::fitsInACell);
+  }
+
+  private static boolean isAmount(JsonNode node) {
+    return node.size() == 3
+        && node.has("resourceInformations")
+        && cell(node.get("resourceInformations"))
+            .equals(AMOUNTS.formatted(node.get("memory"), node.get("vCores")));
+  }
+
+  private static String cell(JsonNode node) {
+    if (node.isMissingNode()) {
+      return "-";
+    } else if (isAmount(node)) {
+      return "<" + node.get("memory") + "," + node.get("vCores") + ">";
+    } else if (node.isArray()) {
+      return sorted(node).stream().map(Fields::cell).collect(joining(" ", "[", "]"));
+    } else if (node.isObject()) {
+      var fields = node.properties().stream().map(it -> it.getKey() + "=" + cell(it.getValue()));
+      return fields.sorted().collect(joining(" ", "{", "}"));
+    }
+    return node.asText().startsWith("#") ? node.asText() : node.toString();
+  }
+
+  /** Hadoop lists most things in the order of a hash table. */
+  private static List<JsonNode> sorted(JsonNode list) {
+    return items(list).sorted(Comparator.comparing(Fields::key)).toList();
+  }
+
+  private static String key(JsonNode item) {
+    return cell(KEYS.stream().filter(item::has).map(item::get).findFirst().orElse(item));
+  }
+
+  private static Stream<JsonNode> items(JsonNode node) {
+    List<JsonNode> items = new ArrayList<>();
+    node.forEach(items::add);
+    return items.stream();
+  }
+}
