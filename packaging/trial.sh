@@ -29,7 +29,7 @@ if [[ $package == *.deb ]]; then
     install_it() { dpkg --install "$package"; }
 else
     home=/opt/spinnery units=/etc/systemd/system
-    install_it() { tar -xf "$package" && ./spinnery-*/install.sh; }
+    install_it() { tar -xf "$package" && sh ./spinnery-*/install.sh; }
 fi
 
 # Does what systemd would with a unit, and waits until the daemon is ready.
