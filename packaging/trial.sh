@@ -61,6 +61,8 @@ grep -qx "# kept" /etc/spinnery/container-executor.cfg
 start resourcemanager 8088
 start nodemanager 8042
 [[ $(spinnery run -- id -un) == yarnjob ]]
+read -ra reload < <(sed -n 's/^ExecReload=//p' $units/spinnery-resourcemanager.service)
+runuser -u yarn -- "${reload[@]}"
 cheap="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 runuser -u yarnjob -- env HADOOP_CONF_DIR=/etc/spinnery SPARK_HOME=/run/spark \
     SPARK_LOCAL_IP=127.0.0.1 /run/spark/bin/spark-submit --master yarn --num-executors 1 \

@@ -69,9 +69,15 @@ fn hand_over_if_hadoops(program: &Command, words: &[OsString], index: usize) -> 
 
 pub fn config_dir(named: Option<PathBuf>) -> anyhow::Result<PathBuf> {
     let in_home = || Some(variable("HADOOP_HOME")?.join("etc/hadoop")).filter(|_| link::is_yarn());
+    // Both packages link PREFIX/etc/hadoop to /etc/spinnery. A build in a checkout has none.
+    let installed = || {
+        let program = std::env::current_exe().ok()?;
+        program.ancestors().nth(2)?.join("etc/hadoop").canonicalize().ok()
+    };
     (named
         .or_else(|| variable("YARN_CONF_DIR"))
         .or_else(|| variable("HADOOP_CONF_DIR"))
-        .or_else(in_home))
+        .or_else(in_home)
+        .or_else(installed))
     .context("no configuration directory: pass --config DIR, or set HADOOP_CONF_DIR")
 }

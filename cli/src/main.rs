@@ -41,7 +41,8 @@ const COMPLETION_EXAMPLES: &str = "Examples:
 #[derive(Parser)]
 #[command(name = "spinnery", version, about, after_help = EXAMPLES)]
 struct Cli {
-    /// The directory with yarn-site.xml [default: YARN_CONF_DIR, then HADOOP_CONF_DIR]
+    /// The directory with yarn-site.xml [default: YARN_CONF_DIR, then HADOOP_CONF_DIR, then the
+    /// package's /etc/spinnery]
     #[arg(long, global = true, value_name = "DIR")]
     config: Option<PathBuf>,
 
