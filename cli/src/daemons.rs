@@ -11,28 +11,52 @@ use spinnery_resourcemanager::{ProxyServer, ResourceManager};
 use tracing::info;
 
 use crate::signals::Interrupts;
+use crate::yarn::definition;
 
-pub async fn resource_manager(config_dir: PathBuf, is_detached: bool) -> anyhow::Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Options {
+    /// Set a key, whatever the files say
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = definition)]
+    definitions: Vec<(String, String)>,
+}
+
+pub struct Launch {
+    pub config_dir: PathBuf,
+    pub options: Options,
+    /// Whether `--daemon start` waits to hear that it has started.
+    pub is_detached: bool,
+}
+
+impl Launch {
+    fn site(&self) -> Site {
+        Site::load(&self.config_dir).with(self.options.definitions.iter().cloned())
+    }
+}
+
+pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
     allow_many_connections()?;
-    let manager = ResourceManager::start(move || Site::load(&config_dir)).await?;
-    manager.run_until(told_to_stop(interrupts, is_detached)).await?;
+    let stop = told_to_stop(interrupts, launch.is_detached);
+    ResourceManager::start(move || launch.site()).await?.run_until(stop).await?;
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn node_manager(config_dir: PathBuf, is_detached: bool) -> anyhow::Result<ExitCode> {
+pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    let settings = NodeManagerSettings::load(&Site::load(&config_dir)).accept()?;
-    NodeManager::start(settings).await?.run_until(told_to_stop(interrupts, is_detached)).await?;
-    Ok(ExitCode::SUCCESS)
-}
-
-pub async fn proxy_server(config_dir: PathBuf, is_detached: bool) -> anyhow::Result<ExitCode> {
-    let interrupts = Interrupts::listen()?;
-    allow_many_connections()?;
-    ProxyServer::start(&Site::load(&config_dir))
+    let settings = NodeManagerSettings::load(&launch.site()).accept()?;
+    NodeManager::start(settings)
         .await?
-        .run_until(told_to_stop(interrupts, is_detached))
+        .run_until(told_to_stop(interrupts, launch.is_detached))
+        .await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
+    let interrupts = Interrupts::listen()?;
+    allow_many_connections()?;
+    ProxyServer::start(&launch.site())
+        .await?
+        .run_until(told_to_stop(interrupts, launch.is_detached))
         .await;
     Ok(ExitCode::SUCCESS)
 }

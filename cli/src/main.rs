@@ -59,11 +59,11 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the cluster's ResourceManager, in the foreground
-    Resourcemanager,
+    Resourcemanager(daemons::Options),
     /// Run this host's NodeManager, in the foreground
-    Nodemanager,
+    Nodemanager(daemons::Options),
     /// Run the web proxy at yarn.web-proxy.address, in the foreground
-    Proxyserver,
+    Proxyserver(daemons::Options),
     /// Run a whole cluster on loopback, with no configuration
     Local(local::Local),
     /// Run a command in containers and print its output
@@ -109,7 +109,7 @@ fn run() -> anyhow::Result<ExitCode> {
     let cli = Cli::from_arg_matches(&given)?;
     let is_daemon = matches!(
         cli.command,
-        Command::Resourcemanager | Command::Nodemanager | Command::Proxyserver
+        Command::Resourcemanager(_) | Command::Nodemanager(_) | Command::Proxyserver(_)
     );
     if cli.script.are_set() {
         let (verb, config_dir) =
@@ -139,12 +139,15 @@ fn run() -> anyhow::Result<ExitCode> {
 impl Command {
     fn run(self, config: Option<PathBuf>, is_detached: bool) -> anyhow::Result<ExitCode> {
         let config_dir = || config_dir(config.clone());
+        let launch = |options| {
+            config_dir().map(|config_dir| daemons::Launch { config_dir, options, is_detached })
+        };
         match self {
-            Command::Resourcemanager => {
-                block_on(daemons::resource_manager(config_dir()?, is_detached))
+            Command::Resourcemanager(options) => {
+                block_on(daemons::resource_manager(launch(options)?))
             }
-            Command::Nodemanager => block_on(daemons::node_manager(config_dir()?, is_detached)),
-            Command::Proxyserver => block_on(daemons::proxy_server(config_dir()?, is_detached)),
+            Command::Nodemanager(options) => block_on(daemons::node_manager(launch(options)?)),
+            Command::Proxyserver(options) => block_on(daemons::proxy_server(launch(options)?)),
             Command::Local(local) => block_on(local.run(config.as_deref())),
             Command::Run(run) => block_on(run.run(&config_dir()?)),
             Command::Check(check) => check.run(&config_dir()?),

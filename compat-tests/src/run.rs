@@ -50,7 +50,10 @@ impl Options {
             [] => self.slow || !(suite.slow || case.slow),
             filters => filters.iter().any(|filter| name.contains(filter)),
         };
+        // Such a suite tries our command line, and shares another's recording.
+        let has_only_apaches_daemons = suite.apache.len() > suite.nodes;
         let has_counterpart = !case.spinnery_only
+            && !has_only_apaches_daemons
             && !suite.other_users
             && matches!(suite.launch, Launch::Daemons | Launch::ByCases | Launch::Local);
         wanted && (has_counterpart || !self.against_apache())

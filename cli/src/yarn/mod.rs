@@ -26,6 +26,7 @@ use spinnery_protocol::HADOOP_VERSION;
 
 use crate::terminal::note;
 use output::{Output, Unwritable};
+pub use remote::definition;
 use remote::{Remote, SiteOptions};
 
 /// What a shell sees of Java's `System.exit(-1)`.

@@ -46,7 +46,7 @@ pub struct SiteOptions {
     _without_effect: Vec<String>,
 }
 
-fn definition(text: &str) -> Result<(String, String), &'static str> {
+pub fn definition(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }

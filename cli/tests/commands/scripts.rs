@@ -151,10 +151,11 @@ fn daemons_start_and_stop_as_start_yarn_and_stop_yarn_ask() {
 #[test]
 fn a_start_that_fails_says_why_and_a_stale_pid_is_left_alone() {
     let home = Home::new(&["resourcemanager"]);
-    write_site(&home, addresses(""), &[("yarn.resourcemanager.am.max-attempts", "two")]);
-    let failed = home.yarn("--daemon start resourcemanager");
+    write_site(&home, addresses(""), &[]);
+    let failed =
+        home.yarn("--daemon start resourcemanager -Dyarn.resourcemanager.am.max-attempts=two");
     assert_eq!(failed.code, Some(1));
-    assert!(failed.stderr.contains("did not start: yarn-site.xml:"), "{failed:?}");
+    assert!(failed.stderr.contains(r#"am.max-attempts: "two""#), "{failed:?}");
     assert_eq!(home.yarn("--daemon status resourcemanager").code, Some(3));
 
     home.write("pids/hadoop-yarn-resourcemanager.pid", &format!("{}\r\n", std::process::id()));

@@ -26,7 +26,7 @@ Examples:
 
 /// Each picture overwrites the last, with wrapping off, since a character may take two columns.
 const BEGIN_FRAME: &str = "\x1b[H\x1b[?7l";
-const END_LINE: &str = "\x1b[K\r\n";
+const END_LINE: &str = "\x1b[K\n";
 const END_FRAME: &str = "\x1b[J\x1b[?7h";
 const WEB_LIMIT: Duration = Duration::from_secs(3);
 
