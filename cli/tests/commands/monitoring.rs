@@ -101,9 +101,9 @@ impl Cluster {
             assert!(request.send(r#"{"state": "KILLED"}"#).is_err());
         }
         let log = fs::read_to_string(self.site.path().join("log")).unwrap();
-        // `local` has a note of its own for whoever typed it, and a line may be on its way.
+        // `local` has notes of its own for whoever typed it, and a line may be on its way.
         let whole = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
-        whole.filter(|line| !line.contains("the cluster is up")).map(String::from).collect()
+        whole.filter(|line| !line.starts_with("spinnery: ")).map(String::from).collect()
     }
 }
 
