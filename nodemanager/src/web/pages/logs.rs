@@ -21,6 +21,8 @@ const GLIMPSE_BYTES: u64 = 8 * 1024;
 const MAX_GLIMPSES: usize = 4;
 /// Where the cause of a failure usually is.
 const FIRST_FILES: [&str; 4] = ["stderr", "syslog", "stdout", "prelaunch.err"];
+/// The job wrote none of these, so they are only listed.
+const LAUNCH_FILES: [&str; 3] = ["directory.info", "launch_container.sh", "prelaunch.out"];
 
 pub fn address(view: &View, id: ContainerId, user: &str) -> String {
     view.visit.link(format_args!("/node/containerlogs/{id}/{}", encode(user)))
@@ -98,6 +100,7 @@ impl Reader<'_> {
     fn all(&self) -> Result<Markup, Fault> {
         let files = self.logs.list();
         let mut written: Vec<_> = files.iter().filter(|file| file.length > 0).collect();
+        written.retain(|file| !LAUNCH_FILES.contains(&file.name.as_str()));
         written.sort_by_key(|file| {
             FIRST_FILES.iter().position(|name| file.name.ends_with(name)).unwrap_or(usize::MAX)
         });

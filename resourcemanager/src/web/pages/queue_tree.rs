@@ -103,6 +103,9 @@ pub async fn show(view: View) -> Result<Page, Fault> {
             (tabs("Resources", resource_tabs))
             (tree(&view, &queues, depth(&top.path), scale, &ledger))
             (legend(&KEYS))
+            @if whole.is_zero() {
+                p.note { "There is no healthy node here, so the queues have nothing to share." }
+            }
             @if counts_memory_only && kind != Resources::MEMORY {
                 p.note {
                     "Only memory counts towards these limits. "
