@@ -1,15 +1,19 @@
 //! Accepts connections, and moves each one's bytes between its socket and its session.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
+use std::mem::MaybeUninit;
 use std::net::SocketAddr;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::task::JoinSet;
@@ -30,7 +34,7 @@ const FAREWELL_LIMIT: Duration = Duration::from_secs(5);
 const MAX_CALLS_IN_FLIGHT: usize = 256;
 /// The same where it has a share, whose other connections it must not starve if it stalls.
 const MAX_SHARED_CALLS_IN_FLIGHT: usize = 8;
-const READ_BYTES: usize = 2048;
+const READ_BYTES: usize = 32 * 1024;
 /// Replies that are ready go out together, up to about this size.
 const WRITE_BYTES: usize = 64 * 1024;
 
@@ -135,12 +139,14 @@ impl<S: Service> Connection<S> {
         let mut watchdog = std::pin::pin!(sleep(STALL_LIMIT));
         loop {
             self.take_frames().await?;
-            self.received.reserve(READ_BYTES);
+            if self.received.is_empty() {
+                self.received = BytesMut::new();
+            }
             let has_room = self.has_room();
             tokio::select! {
                 biased;
                 Some(reply) = self.calls.next() => self.send_replies(reply).await?,
-                read = self.socket.read_buf(&mut self.received), if has_room => {
+                read = poll_fn(|cx| receive(&mut self.socket, &mut self.received, cx)), if has_room => {
                     if read? == 0 {
                         return Ok(());
                     }
@@ -225,4 +231,18 @@ impl<S: Service> Connection<S> {
         self.socket.shutdown().await?;
         tokio::io::copy(&mut self.socket, &mut tokio::io::sink()).await.map(drop)
     }
+}
+
+/// Reads by way of the stack, so that the many connections that are idle hold no buffer.
+fn receive(
+    socket: &mut TcpStream,
+    into: &mut BytesMut,
+    cx: &mut Context,
+) -> Poll<io::Result<usize>> {
+    let mut room = [MaybeUninit::uninit(); READ_BYTES];
+    let mut read = ReadBuf::uninit(&mut room);
+    Pin::new(socket).poll_read(cx, &mut read).map_ok(|()| {
+        into.extend_from_slice(read.filled());
+        read.filled().len()
+    })
 }

@@ -70,6 +70,11 @@ impl Share {
         Some(Place { share: self, bytes, _permit: permit })
     }
 
+    pub async fn in_turn<T>(&self, bytes: usize, work: impl Future<Output = T>) -> T {
+        let _turn = self.turns.acquire_many(weight(bytes >> 14, TURNS)).await;
+        work.await
+    }
+
     /// The answer to a call that got no place.
     pub async fn turn_away(&self) -> Exception {
         tokio::time::sleep(REFUSAL_DELAY).await;
@@ -87,8 +92,7 @@ impl Share {
 
 impl Place<'_> {
     pub async fn run<T>(self, call: impl Future<Output = T>) -> T {
-        let _turn = self.share.turns.acquire_many(weight(self.bytes >> 14, TURNS)).await;
-        call.await
+        self.share.in_turn(self.bytes, call).await
     }
 }
 

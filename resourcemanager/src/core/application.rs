@@ -10,7 +10,6 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId,
     ContainerStatus, FinalStatus, LogRules, NodeId, Priority, Resources, Timestamp,
@@ -18,6 +17,7 @@ use spinnery_records::{
 
 use super::journal::Milestones;
 use super::log_progress::LogProgress;
+use super::nodes::NodeSet;
 use super::{Allocation, Core, Direction, Master, MasterAddress, Refusal, RefusedResize};
 
 /// What is settled at submission.
@@ -98,7 +98,7 @@ pub struct Live {
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<String>,
     /// The nodes that may hold the application's files.
-    pub nodes: BTreeSet<NodeId>,
+    pub nodes: NodeSet,
     /// The containers that a master has been given and no node has yet reported, and since when.
     pub unlaunched: BTreeMap<ContainerId, Timestamp>,
     pub has_launch_timer: bool,
@@ -130,8 +130,8 @@ pub struct Dialogue {
     pub inherited: Vec<ContainerId>,
     pub resized: Vec<(Direction, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,
-    /// The registrations of the nodes for which the master has a token, and that token's key.
-    pub known_nodes: FxHashSet<u64>,
+    /// The nodes for which the master has a token, and that token's key.
+    pub known_nodes: NodeSet,
     pub node_key_id: i32,
     pub seen_node_changes: u64,
 }

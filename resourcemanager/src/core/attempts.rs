@@ -294,8 +294,8 @@ impl Core {
             self.backlog.remove(&application.facts.user, live.master.as_ref());
             Some(live)
         });
-        for node in live.iter().flat_map(|live| &live.nodes) {
-            if let Some(node) = self.nodes.get_mut(node) {
+        for node in live.iter().flat_map(|live| live.nodes.iter()) {
+            if let Some(node) = self.nodes.registered_as(node) {
                 node.orders.ended_applications.push(id);
             }
         }

@@ -62,9 +62,7 @@ impl Core {
         application.meter.record(self.now, grant.resources, Resources::ZERO);
         self.counters.count_grant(self.now);
         node.containers.insert(grant.id, Presence::Granted);
-        if !live.nodes.contains(&grant.node) {
-            live.nodes.insert(grant.node.clone());
-        }
+        live.nodes.insert(node.registration);
         if grant.is_master {
             self.launch_master(grant);
         } else {

@@ -184,7 +184,7 @@ impl Core {
         self.scheduler.charge_survivor(self.now, id);
         meter.record_survivor(self.now, size, granted_at);
         node.containers.insert(id, Presence::Granted);
-        live.nodes.insert(node_id.clone());
+        live.nodes.insert(node.registration);
         if live.early_releases.remove(&id) {
             self.release(id);
         } else if is_inherited && live.dialogue.response_id.is_some() {

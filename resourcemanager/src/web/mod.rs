@@ -7,13 +7,14 @@ mod policies;
 mod proxy;
 mod rest;
 mod strangers;
+mod turns;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use spinnery_conf::Address;
@@ -41,6 +42,7 @@ pub fn url(address: &Address) -> String {
 pub fn router(cluster: Arc<Cluster>) -> Router {
     let own = routes().layer(from_fn(remember_names)).layer(from_fn(refuse_other_origins));
     let own = own.layer(from_fn(strangers::audit));
+    let own = own.layer(from_fn_with_state(Arc::default(), turns::take));
     own.with_state(Arc::clone(&cluster)).merge(proxy::routes_in(cluster))
 }
 

@@ -1,6 +1,7 @@
 //! The exchange with NodeManagers: register, heartbeat, leave.
 
 mod membership;
+mod set;
 mod sizes;
 mod table;
 
@@ -16,6 +17,7 @@ use super::application::live;
 use super::timers::Timer;
 use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
 pub use membership::Drain;
+pub use set::NodeSet;
 pub use table::{Node, Nodes, Presence};
 
 impl Core {
@@ -55,7 +57,7 @@ impl Core {
         let known = self.nodes.remove(&id).filter(|known| known.state.is_active());
         let mut node = known.unwrap_or_else(|| Node::new(id.clone(), NodeState::New, self.now));
         self.scheduler.set_node_capacity(&id, capacity);
-        let registration = self.nodes.last_change() + 1;
+        let registration = self.nodes.next_registration();
         let health = health.unwrap_or(NodeHealth::healthy(self.now));
         (node.registration, node.last_heard) = (registration, self.now);
         (node.addresses, node.web_port, node.rack) = (addresses, web_port, rack);
@@ -63,7 +65,8 @@ impl Core {
         node.orders = NodeOrders { capacity: overruled, ..NodeOrders::default() };
         node.last_orders = Arc::default();
         // The ends of these may have been among the orders that it never got.
-        let earlier_applications = take(&mut node.applications);
+        let mut earlier_applications = take(&mut node.applications);
+        earlier_applications.extend(node.containers.keys().map(|id| id.application()));
         self.nodes.insert_registered(node);
         let timer = Timer::NodeSilent { node: id.clone(), registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
@@ -191,7 +194,7 @@ impl Core {
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.applications.insert(application);
         match live(&mut self.applications, application) {
-            Some(live) => drop(live.nodes.insert(id.clone())),
+            Some(live) => drop(live.nodes.insert(node.registration)),
             None => node.orders.ended_applications.push(application),
         }
     }

@@ -85,6 +85,8 @@ pub struct Nodes {
     /// Each node with the number of its last change of state.
     by_id: FxHashMap<NodeId, (Box<Node>, u64)>,
     in_order: BTreeSet<NodeId>,
+    by_registration: FxHashMap<u64, NodeId>,
+    last_registration: u64,
     /// Masters read this at their own pace, so a change costs the same however many there are.
     by_change: BTreeMap<u64, NodeId>,
     last_change: u64,
@@ -119,6 +121,17 @@ impl Nodes {
 
     pub fn get_mut(&mut self, id: &NodeId) -> Option<&mut Node> {
         self.known_mut(id).filter(|node| node.state.is_active())
+    }
+
+    /// The node that has this registration, and no later one.
+    pub fn registered_as(&mut self, registration: u64) -> Option<&mut Node> {
+        let (node, _) = self.by_id.get_mut(self.by_registration.get(&registration)?)?;
+        Some(node)
+    }
+
+    pub fn next_registration(&mut self) -> u64 {
+        self.last_registration += 1;
+        self.last_registration
     }
 
     pub fn last_change(&self) -> u64 {
@@ -159,7 +172,9 @@ impl Nodes {
         self.remove(&node.id);
         self.last_change += 1;
         *self.counts.entry(node.state).or_default() += 1;
-        if !node.state.is_active() {
+        if node.state.is_active() {
+            self.by_registration.insert(node.registration, node.id.clone());
+        } else {
             self.departed.push_back(self.last_change);
         }
         self.in_order.insert(node.id.clone());
@@ -189,6 +204,7 @@ impl Nodes {
         let (node, change) = self.by_id.remove(id)?;
         self.in_order.remove(id);
         self.by_change.remove(&change);
+        self.by_registration.remove(&node.registration);
         self.counts.entry(node.state).and_modify(|count| *count -= 1);
         Some(node)
     }
