@@ -164,6 +164,7 @@ fn ask() -> wire::Ask {
 fn registration() -> wire::RegisterNodeRequest {
     let known = wire::register_node_request::KnownContainer {
         id: field(CONTAINER),
+        state: enumeration(wire::ContainerState::C_RUNNING),
         resources: field(gigabytes(1)),
         ..Default::default()
     };

@@ -48,6 +48,21 @@ pub fn files(input: &[u8]) -> bool {
     is_usable(&Site::load_in(folder.path(), BTreeMap::new()))
 }
 
+/// The XML reader alone, which is far quicker than a whole directory.
+pub fn xml(input: &[u8]) -> bool {
+    let folder = tempfile::tempdir().expect("there is room");
+    fs::write(folder.path().join("file.xml"), input).expect("there is room");
+    spinnery_conf::xml::read(folder.path(), Path::new("file.xml")).is_ok()
+}
+
+pub fn xml_samples() -> Vec<Vec<u8>> {
+    let text = "<?xml version='1.0' encoding='UTF-16'?><!DOCTYPE a [<!ENTITY e 'x'>]><!-- c -->\
+        <a b='&lt;' xmlns:xi='http://www.w3.org/2001/XInclude'><c>&#233;&amp;<![CDATA[<]]></c>\
+        <xi:include href='absent.xml'><xi:fallback><d/></xi:fallback></xi:include></a>";
+    let wide = [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(u16::to_le_bytes);
+    vec![wide.collect(), text.replace("UTF-16", "ISO-8859-1").into()]
+}
+
 /// Lines of `key=value`, which spares the fuzzer the XML.
 pub fn keys(input: &[u8]) -> bool {
     let pairs: Option<Vec<_>> =

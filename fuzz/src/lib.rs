@@ -13,11 +13,12 @@ pub struct Target {
     pub samples: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 6] = [
+pub const TARGETS: [Target; 7] = [
     Target { name: "frames", run: streams::frames, samples: streams::frame_samples },
     Target { name: "sasl", run: streams::sasl, samples: streams::sasl_samples },
     Target { name: "credentials", run: secrets::run, samples: secrets::samples },
     Target { name: "calls", run: calls::run, samples: calls::samples },
+    Target { name: "xml", run: files::xml, samples: files::xml_samples },
     Target { name: "files", run: files::files, samples: files::file_samples },
     Target { name: "keys", run: files::keys, samples: files::key_samples },
 ];

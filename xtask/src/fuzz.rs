@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use compat_tests::build::cargo;
 use compat_tests::{Tally, workspace_folder};
 
-const TARGETS: [&str; 6] = ["frames", "sasl", "credentials", "calls", "files", "keys"];
+const TARGETS: [&str; 7] = ["frames", "sasl", "credentials", "calls", "xml", "files", "keys"];
 const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares";

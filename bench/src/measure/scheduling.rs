@@ -105,8 +105,11 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
 async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
     eprintln!("{setup}: filling {} nodes", SHAPE.nodes);
     let mut cluster = Cluster::filled(&setup, SHAPE).await?;
-    let sprint = sprint(&mut cluster, 0.75).await?;
-    let pace = pace.unwrap_or(sprint.rate.median() * PACE);
+    // Apache's pace follows from its sprint. Ours is given, and comes first as in `smallest_heap`.
+    let (pace, early) = match pace {
+        Some(pace) => (pace, None),
+        None => sprint(&mut cluster, 0.75).await.map(|it| (it.rate.median() * PACE, Some(it)))?,
+    };
     cluster.churn(WINDOW / 2, pace).await?;
     let cpu_us = repeat(async || {
         let window = cluster.churn(WINDOW, pace).await?;
@@ -119,6 +122,10 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
     };
     let containers = cluster.books.containers;
     eprintln!("  at {pace:.0} a second: {cpu_us} µs each; {memory_mb:.0} MB for {containers}");
+    let sprint = match early {
+        Some(sprint) => sprint,
+        None => sprint(&mut cluster, 0.75).await?,
+    };
     cluster.make_room().await?;
     let latency_ms =
         repeat(async || Ok(cluster.grant_latencies(WINDOW).await?.quantile(0.99))).await?;

@@ -92,6 +92,16 @@ fn sls_jobs_have_masters_and_stages() {
     assert_eq!(with_trace("format = 'sls'\nmasters = false", second).play().containers.len(), 2);
 }
 
+/// Hadoop 3.4.2's `RumenToSLSConverter` wrote the file, from a Rumen trace of two made-up jobs.
+#[test]
+fn what_hadoops_converter_writes_is_read() {
+    let outcome =
+        with_trace("format = 'sls'\nmasters = false", include_str!("../fixtures/rumen2sls.json"))
+            .play();
+    assert_eq!(spans(&outcome, "root.etl"), [(0.0, 20.0), (0.0, 30.0), (30.0, 40.0)]);
+    assert_eq!(spans(&outcome, "root.adhoc"), [(100.0, 107.0)]);
+}
+
 #[test]
 fn mistakes_in_sls() {
     for (job, error) in [
