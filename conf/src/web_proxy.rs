@@ -21,9 +21,9 @@ keys! {
     SANDBOX: Flag = "spinnery.web-proxy.sandbox" or "true",
         "Whether browsers are told to treat applications' pages as strangers to the proxy's address.";
     AUTHENTICATION: Text = "hadoop.http.authentication.type" or "simple",
-        "With anything but `simple`, the proxy and the REST API refuse everyone.";
+        "With anything but `simple`, the proxy, the pages, logs and REST refuse everyone.";
     ANONYMOUS_ALLOWED: Flag = "hadoop.http.authentication.simple.anonymous.allowed" or "true",
-        "Whether the proxy and the REST API serve requests without `user.name`.";
+        "Whether those serve requests without `user.name`.";
 }
 
 #[derive(Clone, Debug)]

@@ -61,6 +61,27 @@ async fn a_log_is_read_from_any_offset() {
 }
 
 #[tokio::test]
+async fn the_sites_authentication_holds_for_logs_and_pages() {
+    let sites = [("simple.anonymous.allowed", "false", true), ("type", "kerberos", false)];
+    for (key, value, takes_a_name) in sites {
+        let rig =
+            Site::default().set(&format!("hadoop.http.authentication.{key}"), value).start().await;
+        let id = rig.run(&Job::script("echo wool")).await.id;
+        let paths = [
+            format!("/spinnery/v1/containers/{id}/logs/stdout"),
+            format!("/node/containerlogs/{id}/alice/stdout"),
+            "/node".to_owned(),
+        ];
+        for path in paths {
+            for (query, is_served) in [("", false), ("?user.name=alice", takes_a_name)] {
+                let response = browse(&rig, &format!("{path}{query}")).await;
+                assert_eq!(&response[9..12] == "200", is_served, "{key} {path}{query}");
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn no_name_or_link_leads_out_of_a_containers_logs() {
     let rig = Site::default().start().await;
     fs::write(rig.path("secret"), "the secret").unwrap();

@@ -79,8 +79,8 @@ const FEATURES: &[Feature] = &[
     },
     Feature {
         name: "web-ui",
-        title: "The web UI and the services API",
-        consequence: "they are not served; use the yarn command and `spinnery why`",
+        title: "UI2 and the services API",
+        consequence: "they are not served; Spinnery's own pages are at /cluster",
         signs: &[("yarn.webapp.ui2.enable", "true"), ("yarn.webapp.api-service.enable", "true")],
     },
     Feature {

@@ -185,37 +185,33 @@ impl Life {
         let (mut stop, mut started) = (None, None);
         let outcome = loop {
             let order = tokio::select! {
-                            report = channel.receive() => match report {
-                                Some(Report::Started { leader }) => {
-                                    started = Some(leader);
-            self.node.ledger().count_launch(self.id);
-            if let Some(record) = identify(leader) {
-            self.node.store.put(Kind::Leader, self.id, &record);
-            }
-            self.record(Some(Processes { supervisor, leader, since }));
-                                    continue;
-                                }
-                                Some(Report::Ended(outcome)) => break Some(outcome),
-                                None => break None,
-                            },
-                            Ok(order) = &mut orders.stop, if !orders.stop.is_terminated() => {
-                                stop = Some(order);
-                                // A job that runs as the NodeManager's user can pause its supervisor.
-                                Target::Processes(vec![supervisor]).signal(UnixSignal::CONT, None);
-                                Order::Stop
-                            }
-                            () = orders.resized.notified() => {
-                                if let Err(error) = self.apply_limits().await {
-                                    tracing::warn!(container = %self.id, "its cgroup keeps an old limit: {error}");
-                                }
-                                continue;
-                            }
-                            Some(signal) = orders.signals.recv() => Order::Signal(match signal {
-                                Signal::ThreadDump => libc::SIGQUIT,
-                                Signal::GracefulShutdown => libc::SIGTERM,
-                                Signal::ForcefulShutdown => libc::SIGKILL,
-                            }),
-                        };
+                report = channel.receive() => match report {
+                    Some(Report::Started { leader }) => {
+                        started = Some(leader);
+                        self.note_start(Processes { supervisor, leader, since });
+                        continue;
+                    }
+                    Some(Report::Ended(outcome)) => break Some(outcome),
+                    None => break None,
+                },
+                Ok(order) = &mut orders.stop, if !orders.stop.is_terminated() => {
+                    stop = Some(order);
+                    // A job that runs as the NodeManager's user can pause its supervisor.
+                    Target::Processes(vec![supervisor]).signal(UnixSignal::CONT, None);
+                    Order::Stop
+                }
+                () = orders.resized.notified() => {
+                    if let Err(error) = self.apply_limits().await {
+                        tracing::warn!(container = %self.id, "its cgroup keeps an old limit: {error}");
+                    }
+                    continue;
+                }
+                Some(signal) = orders.signals.recv() => Order::Signal(match signal {
+                    Signal::ThreadDump => libc::SIGQUIT,
+                    Signal::GracefulShutdown => libc::SIGTERM,
+                    Signal::ForcefulShutdown => libc::SIGKILL,
+                }),
+            };
             let _ = channel.send(&order).await;
         };
         self.record(None);
@@ -239,6 +235,14 @@ impl Life {
             self.kill_session(leader).await;
         }
         Some(Outcome::Exited(128 + libc::SIGKILL))
+    }
+
+    fn note_start(&self, processes: Processes) {
+        self.node.ledger().count_launch(self.id);
+        if let Some(record) = identify(processes.leader) {
+            self.node.store.put(Kind::Leader, self.id, &record);
+        }
+        self.record(Some(processes));
     }
 
     fn record(&self, processes: Option<Processes>) {

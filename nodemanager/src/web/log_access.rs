@@ -8,6 +8,7 @@ use axum::body::Bytes;
 use futures_util::Stream;
 use spinnery_conf::accounts;
 use spinnery_records::{Acl, ApplicationId};
+use spinnery_web::callers::viewer;
 use tokio::io::AsyncReadExt;
 
 use crate::node::Node;
@@ -16,6 +17,7 @@ const CHUNK_BYTES: usize = 64 * 1024;
 
 /// As with Hadoop's simple authentication, callers are who they say they are. This may block.
 pub fn authorize(node: &Node, id: ApplicationId, user: Option<&str>) -> Result<(), String> {
+    viewer(&node.settings.rest.viewers, user).map_err(|(_, why)| why)?;
     let Some(access) = &node.settings.access else { return Ok(()) };
     let user = user.unwrap_or(&access.anonymous_user);
     let viewers = node.logs.viewers(id);

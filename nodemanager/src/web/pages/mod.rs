@@ -16,6 +16,7 @@ use axum::response::{Redirect, Response};
 use axum::routing::{MethodRouter, get};
 use maud::{Markup, html};
 use spinnery_records::ApplicationId;
+use spinnery_web::callers::viewer;
 use spinnery_web::pages::{Frame, Page, Visit};
 
 use super::log_access::authorize;
@@ -61,7 +62,9 @@ fn page(show: Show) -> MethodRouter<Arc<Node>> {
     get(move |State(node): State<Arc<Node>>, subject: Option<Path<String>>, visit: Visit| {
         blocking(move || {
             let view = View { node: &node, visit: &visit };
-            view.respond(show(&view, subject.as_ref().map_or("", |Path(subject)| subject)))
+            let subject = subject.as_ref().map_or("", |Path(subject)| subject);
+            let admitted = viewer(&node.settings.rest.viewers, visit.claimed());
+            view.respond(admitted.and_then(|_| show(&view, subject)))
         })
     })
 }
