@@ -206,7 +206,14 @@ async fn a_flood_gets_retriable_refusals_while_others_are_served() {
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     let gated = Gated::default();
     let address = serve(gated.clone()).await;
-    let mut flood = JoinSet::from_iter((0..513).map(|_| who_am_i(address, "flood")));
+    let mut clients =
+        Vec::from_iter((0..513).map(|_| Client::new(address, Login::User("flood".into()))));
+    // They connect one by one, with a call that is refused, and then all call at once.
+    for client in &mut clients {
+        client.call(&wire::NodesRequest::new()).await.unwrap_err();
+    }
+    let call = |mut client: Client| async move { client.call(&wire::QueueRequest::new()).await };
+    let mut flood = JoinSet::from_iter(clients.into_iter().map(call));
     assert_eq!(refusal(flood.join_next().await.unwrap().unwrap()), ExceptionClass::RETRIABLE);
     who_am_i(address, "alice").await.unwrap();
     assert_eq!(*gated.begun.borrow(), 16);

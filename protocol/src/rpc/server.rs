@@ -45,6 +45,8 @@ pub struct Server {
 
 impl Server {
     pub fn new(listener: TcpListener, max_frame_bytes: usize) -> Self {
+        // After a restart every node calls at once. The kernel cuts this to `net.core.somaxconn`.
+        let _ = rustix::net::listen(&listener, i32::MAX);
         Server { listener, max_frame_bytes }
     }
 
