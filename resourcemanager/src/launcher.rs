@@ -57,10 +57,11 @@ async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), Error> {
     let reply = loop {
         match (node.call(&request).await, pauses.next()) {
             (Ok(reply), _) => break reply,
-            (Err(error), Some(pause))
-                if error.is_transient() && cluster.core.is_live(grant.id.attempt) =>
-            {
+            (Err(error), Some(pause)) if error.is_transient() => {
                 sleep(Duration::from_millis(pause)).await;
+                if !cluster.core.is_live(grant.id.attempt) {
+                    return Err("its attempt has ended".into());
+                }
             }
             (Err(error), _) => {
                 return Err(

@@ -20,13 +20,17 @@ fn seeds() -> std::ops::Range<u64> {
 
 #[test]
 fn the_promises_hold_for_any_seed() {
-    let (mut restarts, mut undisturbed) = (0, 0);
+    let (mut restarts, mut undisturbed, mut breaches) = (0, 0, Vec::new());
     for seed in seeds() {
-        let summary =
-            World::run(Plan::stormy(seed)).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
-        restarts += summary.restarts;
-        undisturbed += summary.undisturbed;
+        match World::run(Plan::stormy(seed)) {
+            Ok(summary) => {
+                restarts += summary.restarts;
+                undisturbed += summary.undisturbed;
+            }
+            Err(breach) => breaches.push(format!("seed {seed}: {breach}")),
+        }
     }
+    assert!(breaches.is_empty(), "{}", breaches.join("\n"));
     println!("{restarts} restarts; {undisturbed} applications succeeded at their first attempt");
     assert!(seeds().count() < 10 || (restarts > 0 && undisturbed > 0));
 }

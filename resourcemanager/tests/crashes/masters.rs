@@ -52,7 +52,9 @@ impl World {
                 .masters
                 .keys()
                 .find(|id| id.application() == attempt.application && !self.may_be_stopped(**id));
-            self.check(rival.is_none(), || format!("{} has two masters", attempt.application))?;
+            // A launch that was under way when its attempt ended starts a master that is refused.
+            let is_alone = rival.is_none() || self.may_be_stopped(grant.id);
+            self.check(is_alone, || format!("{} has two masters", attempt.application))?;
             self.masters.insert(grant.id, Master { reached: run, ..Master::default() });
         } else {
             self.job_of(attempt.application).has_had_bad_luck = true;
