@@ -2,12 +2,13 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
+use std::thread;
 
 use anyhow::{Context, Result};
 use compat_tests::build::{cargo, spinnery_as_tested};
 use compat_tests::java::{self, Java};
 use compat_tests::tools::{Tool, output_of};
-use compat_tests::{Options, Tally, cache, workspace_folder};
+use compat_tests::{Options, Tally, cache, downloads, hadoop_home, workspace_folder};
 
 use crate::{guest, package, portable};
 
@@ -18,7 +19,11 @@ const NPM_LOCK: &str = include_str!("../pins/javascript/package-lock.json");
 
 pub fn run(full: bool, tally: &mut Tally) -> Result<()> {
     Tool::require(&[Tool::JAVA, Tool::JAVAC, Tool::MAVEN, Tool::NPM, Tool::PYTHON])?;
+    // The downloads need little of the processors. Whoever needs one that failed tries again.
+    let fetching =
+        thread::spawn(|| (downloads::spark_home("4.3"), hadoop_home::fetch("hadoop-home")));
     lint(tally)?;
+    drop(fetching.join());
     rust_tests(tally)?;
     if let Err(error) = portable::run(tally) {
         tally.report("portable executor", &[format!("{error:#}")]);

@@ -6,8 +6,10 @@ mod image;
 mod packages;
 
 use std::fs;
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::process::Command;
+use std::thread;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -38,7 +40,7 @@ impl Layout {
     }
 }
 
-/// Boots one guest for each of `layouts`, or of all there are if it is empty.
+/// Boots one guest for each of `layouts`, or of all there are if it is empty, side by side.
 pub fn run(layouts: &[Layout], tally: &mut Tally) -> Result<()> {
     if !Packages::can_be_fetched() {
         spinnery_testbed::cannot_run("the guest is made of Debian's packages for x86-64");
@@ -47,12 +49,17 @@ pub fn run(layouts: &[Layout], tally: &mut Tally) -> Result<()> {
     let packages = Packages::fetch()?;
     let scratch = tempfile::tempdir()?;
     let image = image::pack(&Programs::build()?, &packages, scratch.path())?;
-    for layout in if layouts.is_empty() { Layout::value_variants() } else { layouts } {
-        let (name, started) = (layout.name(), Instant::now());
+    let layouts = if layouts.is_empty() { Layout::value_variants() } else { layouts };
+    let (started, mut guests) = (Instant::now(), Vec::new());
+    for name in layouts.iter().map(|layout| layout.name()) {
         println!("Booting a guest with cgroup {name}");
-        let log = scratch.path().join(name);
-        let ending = output_of(&mut boot(&packages, &image, name, &log)?);
-        let console = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).replace('\r', "");
+        let mut qemu = boot(&packages, &image, name, &scratch.path().join(name))?;
+        guests.push((name, thread::spawn(move || output_of(&mut qemu))));
+    }
+    for (name, guest) in guests {
+        let ending = guest.join().unwrap_or_else(|panic| resume_unwind(panic));
+        let log = fs::read(scratch.path().join(name)).unwrap_or_default();
+        let console = String::from_utf8_lossy(&log).replace('\r', "");
         for (step, outcome) in steps(&console) {
             outcome.iter().for_each(|output| show_results(output));
             tally.report(&format!("guest/{step}"), outcome.err().map(str::to_owned).as_slice());
@@ -61,8 +68,8 @@ pub fn run(layouts: &[Layout], tally: &mut Tally) -> Result<()> {
             let cause = ending.err().map_or("it stopped early".to_owned(), |it| format!("{it:#}"));
             tally.report(&format!("guest/{name}"), &[console, cause]);
         }
-        println!("The guest ran for {} s", started.elapsed().as_secs());
     }
+    println!("The guests ran for {} s", started.elapsed().as_secs());
     Ok(())
 }
 
