@@ -38,6 +38,12 @@
     <value>/var/log/spinnery/containers</value>
   </property>
 
+  <!-- The hosts to take out of the cluster. -->
+  <property>
+    <name>yarn.resourcemanager.nodes.exclude-path</name>
+    <value>/etc/spinnery/yarn.exclude</value>
+  </property>
+
   <!-- With these, jobs go on through a restart of either daemon. -->
   <property>
     <name>spinnery.resourcemanager.store.dir</name>

@@ -47,6 +47,7 @@ pub struct Cluster {
     /// The one that called longest ago comes first.
     masters: VecDeque<Player>,
     wanted: u32,
+    granted_at: Instant,
     rng: fastrand::Rng,
     nodes: Nodes,
     pub daemon: Daemon,
@@ -70,8 +71,10 @@ pub struct Window {
 impl Cluster {
     /// Returns when it is nearly full.
     pub async fn filled(setup: &Setup, shape: Shape) -> Result<Self> {
-        let site = Site::new(setup)?;
+        let (site, began) = (Site::new(setup)?, Instant::now());
         let daemon = site.resource_manager().await?;
+        let Shape { nodes: count, node_size, heartbeat_interval, .. } = shape;
+        let nodes = Nodes::start(&site, count, node_size, heartbeat_interval).await?;
         let start = async |client: &mut Client, number: usize| {
             let (leaf, (gigabytes, vcores)) =
                 (number % queues::LEAVES, SIZES[number / queues::LEAVES % SIZES.len()]);
@@ -83,8 +86,6 @@ impl Cluster {
         let mut masters = in_parallel(&site, shape.masters, start).await?;
         let mut rng = fastrand::Rng::with_seed(1);
         rng.shuffle(&mut masters);
-        let Shape { nodes: count, node_size, heartbeat_interval, .. } = shape;
-        let nodes = Nodes::start(&site, count, node_size, heartbeat_interval).await?;
         // Spreads their idle calls over the interval.
         let now = Instant::now();
         for (place, player) in masters.iter_mut().enumerate() {
@@ -92,13 +93,23 @@ impl Cluster {
                 now - MASTER_INTERVAL + MASTER_INTERVAL * place as u32 / shape.masters as u32;
         }
         let books = Books::new(nodes.key.clone(), count, node_size);
-        let mut cluster =
-            Cluster { books, masters: masters.into(), wanted: WANTED, rng, nodes, daemon, site };
+        let mut cluster = Cluster {
+            books,
+            masters: masters.into(),
+            wanted: WANTED,
+            granted_at: now,
+            rng,
+            nodes,
+            daemon,
+            site,
+        };
         while cluster.books.fullness() < NEARLY_FULL {
             let fullness = cluster.books.fullness();
             ensure!(now.elapsed() < FILL_LIMIT, "{setup} filled only {fullness:.2} of the cluster");
-            cluster.churn(Duration::from_millis(500), 0.0).await?;
+            cluster.churn(Duration::from_millis(500), f64::MAX).await?;
         }
+        let [ready, full] = [now - began, now.elapsed()].map(|it| it.as_secs());
+        eprintln!("  all had registered after {ready} s, and it filled in {full} s");
         Ok(cluster)
     }
 
@@ -139,7 +150,9 @@ impl Cluster {
         loop {
             let now = Instant::now();
             while now < start + length && calls.len() < CALLS_AT_ONCE {
-                let may_release = self.books.fullness() >= NEARLY_FULL
+                // Reservations can hold the last of the room until some container ends.
+                let is_stalled = now > self.granted_at + MASTER_INTERVAL;
+                let may_release = (is_stalled || self.books.fullness() >= NEARLY_FULL)
                     && (released as f64) < pace * (now - start).as_secs_f64();
                 let is_due = |it: &mut Player| may_release || now >= it.called_at + MASTER_INTERVAL;
                 let Some(mut player) = self.masters.pop_front_if(is_due) else { break };
@@ -178,6 +191,7 @@ impl Cluster {
         }
         if !reply.granted.is_empty() {
             player.master.want(player.holdings.size, self.wanted);
+            self.granted_at = Instant::now();
         }
         Ok(reply.granted.len())
     }
