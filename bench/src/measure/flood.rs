@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use futures_util::future::try_join_all;
-use spinnery_protocol::rpc::CallError;
+use spinnery_protocol::rpc::{CallError, Client};
 use spinnery_protocol::{ExceptionClass, wire};
-use tokio::time::sleep;
+use tokio::runtime::Builder;
+use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
 
 use crate::daemons::{Make, Scheduler, Setup, Site};
 use crate::load::nodes::{Node, id_of};
@@ -24,9 +26,23 @@ pub async fn run(ours: &Make, report: &mut Report) -> Result<()> {
     clients::add_ended_applications(&site, APPLICATIONS).await?;
     bystanders(&site, "calm", report).await?;
 
+    // On the bystanders' thread, reading the lists would pass for the daemon's delay.
+    let listers = Vec::from_iter((0..CONNECTIONS).map(|_| site.client("mallory")));
+    let flooding = spawn_blocking(|| {
+        Builder::new_current_thread().enable_all().build()?.block_on(flood(listers))
+    });
+    bystanders(&site, "flooded", report).await?;
+    let (served, refused) = flooding.await??;
+    ensure!(refused > 0.0, "the flood got no refusal");
+    report.add_own("flood/served", "calls/s", Runs::one(served));
+    report.add_own("flood/refused", "calls/s", Runs::one(refused));
+    Ok(())
+}
+
+/// Returns how many calls a second were served, and refused.
+async fn flood(listers: Vec<Client>) -> Result<(f64, f64)> {
     let (served, refused) = (Cell::new(0.0), Cell::new(0.0));
-    let lister = async |_| -> Result<()> {
-        let mut client = site.client("mallory");
+    let list = async |mut client: Client| -> Result<()> {
         loop {
             let count = match client.call(&wire::ApplicationsRequest::new()).await {
                 Ok(_) => &served,
@@ -36,14 +52,8 @@ pub async fn run(ours: &Make, report: &mut Report) -> Result<()> {
             count.update(|it| it + 1.0 / WINDOW.as_secs_f64());
         }
     };
-    tokio::select! {
-        measured = bystanders(&site, "flooded", report) => measured?,
-        failure = try_join_all((0..CONNECTIONS).map(lister)) => drop(failure?),
-    }
-    ensure!(refused.get() > 0.0, "the flood got no refusal");
-    report.add_own("flood/served", "calls/s", Runs::one(served.get()));
-    report.add_own("flood/refused", "calls/s", Runs::one(refused.get()));
-    Ok(())
+    timeout(WINDOW, try_join_all(listers.into_iter().map(list))).await.ok().transpose()?;
+    Ok((served.get(), refused.get()))
 }
 
 async fn bystanders(site: &Site, weather: &str, report: &mut Report) -> Result<()> {

@@ -105,10 +105,11 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
 async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
     eprintln!("{setup}: filling {} nodes", SHAPE.nodes);
     let mut cluster = Cluster::filled(&setup, SHAPE).await?;
-    // Apache's pace follows from its sprint. Ours is given, and comes first as in `smallest_heap`.
+    // Apache's pace follows from its sprint, in which its shares are too slow to settle to be held
+    // against it. Our pace is given, and comes first as in `smallest_heap`.
     let (pace, early) = match pace {
         Some(pace) => (pace, None),
-        None => sprint(&mut cluster, 0.75).await.map(|it| (it.rate.median() * PACE, Some(it)))?,
+        None => sprint(&mut cluster, 0.0).await.map(|it| (it.rate.median() * PACE, Some(it)))?,
     };
     cluster.churn(WINDOW / 2, pace).await?;
     let cpu_us = repeat(async || {
