@@ -1,6 +1,6 @@
-//! Each container has a supervisor that runs this program. Loaded at a random address, it would
-//! rewrite, and so own, most of a megabyte of tables that it never reads. Libraries, heap and stack
-//! stay random, and so does the setuid executor.
+//! Helpers run this program anew: for each fetch, and for each container of another user. Loaded at
+//! a random address, it would each time rewrite, and so own, most of a megabyte of tables that it
+//! never reads. Libraries, heap and stack stay random, and so does the setuid executor.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -8,7 +8,7 @@ use spinnery_conf::Site;
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_nodemanager::NodeManager;
 use spinnery_resourcemanager::{ProxyServer, ResourceManager};
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::signals::Interrupts;
 use crate::yarn::definition;
@@ -35,7 +35,7 @@ impl Launch {
 
 pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    allow_many_connections()?;
+    allow_many_open_files();
     let stop = told_to_stop(interrupts, launch.is_detached);
     ResourceManager::start(move || launch.site()).await?.run_until(stop).await?;
     Ok(ExitCode::SUCCESS)
@@ -43,6 +43,7 @@ pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
 
 pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
+    allow_many_open_files();
     let settings = NodeManagerSettings::load(&launch.site()).accept()?;
     NodeManager::start(settings)
         .await?
@@ -53,7 +54,7 @@ pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
 
 pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    allow_many_connections()?;
+    allow_many_open_files();
     ProxyServer::start(&launch.site())
         .await?
         .run_until(told_to_stop(interrupts, launch.is_detached))
@@ -61,10 +62,13 @@ pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Each node, master and viewer holds a connection, and the usual soft limit is 1,024.
-fn allow_many_connections() -> rustix::io::Result<()> {
+/// As a JVM does. Each node, master, viewer and container takes a descriptor, and the usual soft
+/// limit is 1,024. Containers inherit the new one.
+pub fn allow_many_open_files() {
     let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        warn!(%error, "cannot raise the limit on open files");
+    }
 }
 
 /// A daemon begins to wait for this once it has started.

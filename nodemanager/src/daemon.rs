@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_protocol::rpc::Server;
 use spinnery_records::{NodeId, Timestamp};
@@ -30,6 +29,8 @@ use crate::store::{Kind, Store};
 use crate::tasks::{Tasks, blocking};
 use crate::{leftovers, monitor, os, ports, recovery, web};
 
+/// Connections that wait to be accepted, as all do until the node has registered.
+const BACKLOG: u32 = 1024;
 const ADDRESS_KEY: &str = "yarn.nodemanager.address";
 const WEB_ADDRESS_KEY: &str = "yarn.nodemanager.webapp.address";
 const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
@@ -61,13 +62,10 @@ impl NodeManager {
     /// Binds the ports, checks the folders, the executor and the cgroups, starts the services,
     /// and takes back what the store holds.
     pub async fn start(settings: NodeManagerSettings) -> Result<NodeManager, StartError> {
-        // As a JVM does. Each container takes two descriptors here, and inherits the limit.
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-
         let (store, mut saved) = Store::open(&settings)?;
         let earlier = recovery::earlier_node(&settings, &saved);
-        let (calls, port) = ports::bind(&settings.address, earlier.port, ADDRESS_KEY).await?;
+        let (calls, port) =
+            ports::bind(&settings.address, earlier.port, BACKLOG, ADDRESS_KEY).await?;
         if let Some(lost) = earlier.port.filter(|&it| settings.address.port == 0 && it != port)
             && !saved.applications.is_empty()
         {
@@ -78,7 +76,7 @@ impl NodeManager {
             return Err(StartError::new(ADDRESS_KEY, problem));
         }
         let (pages, web_port) =
-            ports::bind(&settings.web_address, earlier.web_port, WEB_ADDRESS_KEY).await?;
+            ports::bind(&settings.web_address, earlier.web_port, BACKLOG, WEB_ADDRESS_KEY).await?;
         let host = match &settings.host {
             Some(host) => host.clone(),
             None => {
@@ -114,6 +112,7 @@ impl NodeManager {
             tasks: Tasks::default(),
             spent_before: if saved.is_used { os::boot::time() } else { Timestamp(0) },
             leftovers: Default::default(),
+            nursery: Default::default(),
             store,
             id,
             web_port,
@@ -173,6 +172,7 @@ impl NodeManager {
                 tracker.leave().await;
             }
         }
+        node.nursery.close().await;
         node.services.stop().await;
         if let Err(trouble) = node.store.receipt().await {
             tracing::warn!("the last changes are lost, as {trouble}");

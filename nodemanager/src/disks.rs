@@ -1,7 +1,6 @@
 //! The local and log folders, and which of them are fit for use.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -115,7 +114,7 @@ impl Disks {
     /// The folders that are fit for use, with a random one first to spread the load.
     pub fn usable(&self) -> Result<Folders, String> {
         let (is_healthy, report) = self.verdict();
-        let turn = RandomState::new().hash_one(()) as usize;
+        let turn = fastrand::usize(..);
         let disks = lock(&self.disks);
         let usable = |kind| {
             let fit = disks.iter().filter(|disk| disk.kind == kind && disk.fault.is_none());

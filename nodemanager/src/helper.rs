@@ -45,7 +45,7 @@ pub fn helper_main() -> Option<ExitCode> {
     let role = roles.into_iter().find(|role| flag == role.flag())?;
     os::sys::set_process_name(c"spinnery-helper");
     let outcome = match role {
-        Role::Supervise => launch::supervisor::run(),
+        Role::Supervise => launch::nursery::run(),
         Role::Start => launch::work_folder::enter(),
         Role::Localize => localize::fetch::run(),
         Role::Logs => logs::run_errand(),
@@ -119,6 +119,23 @@ impl Channel {
         Channel { socket: BufReader::with_capacity(256, socket), line: Vec::new() }
     }
 
+    /// A new channel, and its other end.
+    pub fn pair() -> io::Result<(Channel, OwnedFd)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        Ok((Channel::new(tokio::net::UnixStream::from_std(ours)?), theirs.into()))
+    }
+
+    pub fn socket(&self) -> &tokio::net::UnixStream {
+        self.socket.get_ref()
+    }
+
+    /// Says that no more is coming, and waits until the other end has closed too.
+    pub async fn hang_up(mut self) {
+        let _ = self.socket.shutdown().await;
+        let _ = tokio::io::copy_buf(&mut self.socket, &mut tokio::io::sink()).await;
+    }
+
     pub async fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
         self.socket.write_all(&encode(message)?).await
     }
@@ -137,17 +154,10 @@ pub struct Helper {
 }
 
 impl Helper {
-    pub fn spawn(command: Command) -> io::Result<Helper> {
-        Helper::spawn_with(command, Stdio::null())
-    }
-
-    /// `gift` becomes its standard output, to which no helper writes.
-    pub fn spawn_with(mut command: Command, gift: Stdio) -> io::Result<Helper> {
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let channel = Channel::new(tokio::net::UnixStream::from_std(ours)?);
+    pub fn spawn(mut command: Command) -> io::Result<Helper> {
+        let (channel, theirs) = Channel::pair()?;
         // In a group of its own, Ctrl-C reaches it only by way of the NodeManager's shutdown.
-        command.env_clear().process_group(0).stdin(OwnedFd::from(theirs)).stdout(gift);
+        command.env_clear().process_group(0).stdin(theirs).stdout(Stdio::null());
         Ok(Helper { process: command.spawn()?, channel })
     }
 

@@ -17,9 +17,6 @@ use crate::lock;
 use crate::node::Node;
 use crate::tasks::blocking;
 
-/// The executor takes paths as arguments, for which there is only so much room.
-const PATHS_PER_REMOVAL: usize = 64;
-
 #[derive(Default)]
 pub struct Leftovers {
     /// Each list goes as the owner of its folder, which is one that no job can replace.
@@ -124,10 +121,8 @@ impl Survey {
 pub async fn remove(node: &Arc<Node>) {
     let unclaimed = std::mem::take(&mut *lock(&node.leftovers.unclaimed));
     for (folder, paths) in unclaimed {
-        for batch in paths.chunks(PATHS_PER_REMOVAL) {
-            if let Ok(owner) = node.executor.owner_of(&folder).await {
-                node.executor.remove(owner.as_ref(), batch.to_vec()).await;
-            }
+        if let Ok(owner) = node.executor.owner_of(&folder).await {
+            node.executor.remove(owner.as_ref(), paths).await;
         }
     }
     node.leftovers.applications.send_replace(BTreeSet::new());

@@ -2,8 +2,8 @@
 //! their logs and cleans up after them.
 //!
 //! Each container is one task, in `container`, over shared books, in `ledger`. The edges are `rpc`
-//! and `web`, and `store`, from which `recovery` takes everything back after a restart. Fetching
-//! and supervising happen in short-lived processes; see `helper`.
+//! and `web`, and `store`, from which `recovery` takes everything back after a restart. Fetching,
+//! supervising and uploading happen in processes of their own; see `helper`.
 
 mod application;
 mod cgroups;

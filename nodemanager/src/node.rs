@@ -15,6 +15,7 @@ use crate::disks::Disks;
 use crate::executor::{Executor, UserSwitch};
 use crate::health::Health;
 use crate::launch::environment::NodeEnvironment;
+use crate::launch::nursery::Nursery;
 use crate::launch::work_folder::{SCRIPT, TOKENS};
 use crate::ledger::{Ledger, Stop};
 use crate::leftovers::Leftovers;
@@ -34,6 +35,7 @@ pub struct Node {
     pub environment: NodeEnvironment,
     pub disks: Disks,
     pub executor: Executor,
+    pub nursery: Nursery,
     pub cgroups: Option<Cgroups>,
     pub health: Health,
     pub localizer: Localizer,

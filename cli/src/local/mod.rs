@@ -43,6 +43,7 @@ pub struct Local {
 impl Local {
     pub async fn run(self, base: Option<&Path>) -> anyhow::Result<ExitCode> {
         let mut interrupts = Interrupts::listen()?;
+        crate::daemons::allow_many_open_files();
         let root = tempfile::Builder::new()
             .prefix("spinnery-")
             .permissions(Permissions::from_mode(0o755))

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::process::Command;
 
 use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::wire::{ContainerState, NodeAction};
@@ -32,6 +33,15 @@ async fn a_node_manager_that_cannot_work_says_why_and_names_the_key() {
         &Site::default().failure(Site::command()).await,
         "127.0.0.1:1 (yarn.resourcemanager.",
     );
+}
+
+#[tokio::test]
+async fn containers_may_open_as_many_files_as_the_hard_limit_allows() {
+    let mut command = Command::new("/bin/bash");
+    command.args(["-c", r#"ulimit -Sn 200 && ulimit -Hn 900 && exec "$0" "$@""#]);
+    command.arg(Site::command().get_program());
+    let rig = Site::default().start_with(command).await;
+    assert_eq!(rig.output_of(&Job::script("ulimit -n")).await, "900\n");
 }
 
 async fn restart_resource_manager(rig: &mut Rig) {

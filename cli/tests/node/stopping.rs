@@ -85,6 +85,18 @@ async fn a_job_that_kills_or_pauses_its_supervisor_still_ends() {
 }
 
 #[tokio::test]
+async fn containers_run_on_and_start_after_the_helper_that_forks_supervisors_is_killed() {
+    let rig = Site::default().start().await;
+    let running = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
+    let killer = r"kill -KILL `sed -n 's/^PPid://p' /proc/$PPID/status`";
+    assert_eq!(rig.run(&Job::script(killer)).await.exit_status.0, 0);
+
+    let next = rig.run(&Job::script(r"tr -s '\0' ' ' < /proc/$PPID/cmdline")).await.id;
+    assert_eq!(rig.output(next), format!("spinnery --helper=supervise {next} "));
+    assert_has(&rig.stop(running).await.diagnostics, "Exit code is 143");
+}
+
+#[tokio::test]
 async fn a_shutdown_ends_every_container_and_tells_the_resource_manager() {
     let mut rig = Site::default().start().await;
     let lifeline = Lifeline::new(rig.path("lifeline"));

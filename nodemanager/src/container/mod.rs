@@ -105,11 +105,18 @@ impl Life {
         self.complete(exit_status, notes);
         drop(leases);
 
-        let Some(local) = local else { return };
+        if let Some(local) = local {
+            // This task is large, and removals may have to wait.
+            Arc::clone(&self.application).tasks.spawn(self.clean_up(local));
+        }
+    }
+
+    async fn clean_up(self, local: PathBuf) {
+        let Life { node, application, id } = self;
         // Until the end is stored, only the exit file knows it.
         let is_stored = node.store.receipt().await.is_ok();
-        let work_folder = layout::work_folder(&local, &self.application.user, id);
-        node.discard(self.application.switch.clone(), vec![work_folder]).await;
+        let work_folder = layout::work_folder(&local, &application.user, id);
+        node.discard(application.switch.clone(), vec![work_folder]).await;
         if is_stored {
             let files = vec![layout::exit_file(&local, id), layout::socket(&local, id)];
             node.executor.remove(None, files).await;
@@ -149,11 +156,11 @@ impl Life {
         let links;
         (links, course.leases) =
             resources.into_iter().map(|it| ((it.name, it.path), it.lease)).unzip();
-        let mut assignment = self.assignment(context, &folders, links);
+        let assignment = self.assignment(context, &folders, links);
         let local = &folders.local[0];
         course.local = Some(local.clone());
         loop {
-            let ending = self.run_once(&mut assignment, local, course).await;
+            let ending = self.run_once(&assignment, local, course).await;
             if let Some(exit_status) = self.conclude(ending, course).await {
                 return exit_status;
             }
@@ -225,13 +232,7 @@ impl Life {
             credentials: context.credentials,
             logs_debug_info: settings.logs_debug_info,
         };
-        Assignment {
-            work_folder,
-            switch,
-            awaits_successor: false,
-            grace: settings.grace,
-            niceness: settings.niceness,
-        }
+        Assignment { work_folder, switch, grace: settings.grace, niceness: settings.niceness }
     }
 
     /// The container's status after a run, or none when it is time for the next.

@@ -1,9 +1,8 @@
 //! The NodeManager's side of one run under a supervisor.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixListener;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,8 +11,8 @@ use spinnery_container_executor::processes::{Process, ProcessTable};
 use spinnery_records::{Signal, Timestamp};
 
 use super::{Course, Life, unstored};
-use crate::executor::{Executor, Target};
-use crate::helper::{Channel, Helper, Role};
+use crate::executor::Target;
+use crate::helper::Channel;
 use crate::launch::exit_file::{self, Outcome};
 use crate::launch::socket;
 use crate::launch::supervisor::{Assignment, Order, Report};
@@ -43,7 +42,7 @@ impl Life {
     /// Runs the command in its cgroups, until all its processes and the cgroups are gone.
     pub(super) async fn run_once(
         &self,
-        assignment: &mut Assignment,
+        assignment: &Assignment,
         local: &Path,
         course: &mut Course,
     ) -> Ending {
@@ -71,7 +70,7 @@ impl Life {
             Err(_) => Default::default(),
         };
         ending.stop = ending.stop.or_else(|| orders.stop.try_recv().ok());
-        ending.outcome = self.outcome_of(ending.outcome, local, leader, "").await;
+        ending.outcome = self.outcome_of(ending.outcome, local, leader).await;
         let stored_pid = stored.as_ref().map(|stored| stored.pid);
         // Its supervisor was killed while no NodeManager ran. The pid may be another's by now.
         if let Some(pid) =
@@ -113,25 +112,19 @@ impl Life {
     /// Also returns the command's pid, if it got one.
     async fn supervise(
         &self,
-        assignment: &mut Assignment,
+        assignment: &Assignment,
         local: &Path,
         course: &mut Course,
     ) -> (Ending, Option<i32>) {
-        let mut command = Executor::own_helper(Role::Supervise);
-        command.arg(self.id.to_string()).arg(layout::exit_file(local, self.id));
         let listener = self.listen_for_successors(local).await;
-        assignment.awaits_successor = listener.is_some();
-        if listener.is_some() {
-            // Whatever reads this daemon's log must see its end.
-            command.stderr(Stdio::null());
-        }
-        let mut helper = match Helper::spawn_with(command, listener.unwrap_or_else(Stdio::null)) {
-            Ok(helper) => helper,
+        let exit_file = layout::exit_file(local, self.id);
+        let started = self.node.nursery.start_supervisor(self.id, exit_file, listener).await;
+        let (mut channel, supervisor) = match started {
+            Ok(started) => started,
             Err(error) => {
                 return (Ending::not_started(format!("cannot start a supervisor: {error}")), None);
             }
         };
-        let supervisor = helper.process.id().unwrap_or_default().cast_signed();
         // After the supervisor's start and before its assignment, so that a crash at any point
         // neither loses the container nor runs it twice.
         let run = Run {
@@ -143,23 +136,22 @@ impl Life {
         };
         self.node.store.put(Kind::Run, self.id, &run);
         if let Err(trouble) = self.node.store.receipt().await {
-            helper.hang_up().await;
+            channel.hang_up().await;
             return (Ending { outcome: None, stop: Some(unstored(&trouble)) }, None);
         }
         // A failure to send shows as the end of the supervisor's reports.
-        let _ = helper.channel.send(assignment).await;
+        let _ = channel.send(assignment).await;
         let watched = (supervisor, Instant::now());
         let (Ending { outcome, stop }, leader) =
-            self.watch(&mut helper.channel, watched, &mut course.orders).await;
-        let how = helper.hang_up().await;
-        let outcome = self.outcome_of(outcome, local, leader, &how).await;
-        let outcome =
-            outcome.or_else(|| Some(Outcome::NotStarted(format!("its supervisor ended {how}"))));
+            self.watch(&mut channel, watched, &mut course.orders).await;
+        channel.hang_up().await;
+        let outcome = self.outcome_of(outcome, local, leader).await;
+        let outcome = outcome.or_else(|| Some(Outcome::NotStarted("its supervisor died".into())));
         (Ending { outcome, stop }, leader)
     }
 
     /// The socket to give to the supervisor, if the container is to outlive this NodeManager.
-    async fn listen_for_successors(&self, local: &Path) -> Option<Stdio> {
+    async fn listen_for_successors(&self, local: &Path) -> Option<UnixListener> {
         if !self.node.store.is_on() {
             return None;
         }
@@ -172,7 +164,7 @@ impl Life {
         let listener = listening.await.inspect_err(|error| {
             tracing::warn!(container = %self.id, "it will not outlive this NodeManager: {error}");
         });
-        listener.ok().map(|listener| OwnedFd::from(listener).into())
+        listener.ok()
     }
 
     /// Passes orders on until the supervisor reports the end, or goes. Also returns the command's pid.
@@ -218,18 +210,17 @@ impl Life {
         (Ending { outcome, stop }, started)
     }
 
-    /// What a supervisor that has exited, as `how` says, has reported or has written down. If it
-    /// did neither after it had started the command, its work is done for it.
+    /// What a supervisor that has exited has reported or has written down. If it did neither
+    /// after it had started the command, its work is done for it.
     async fn outcome_of(
         &self,
         reported: Option<Outcome>,
         local: &Path,
         leader: Option<i32>,
-        how: &str,
     ) -> Option<Outcome> {
         let known = reported.or_else(|| exit_file::read(&layout::exit_file(local, self.id)));
         let (None, Some(leader)) = (&known, leader) else { return known };
-        tracing::warn!(container = %self.id, "its supervisor ended early {how}");
+        tracing::warn!(container = %self.id, "its supervisor ended early");
         // Where there are cgroups, they find everything.
         if self.node.cgroups.is_none() {
             self.kill_session(leader).await;

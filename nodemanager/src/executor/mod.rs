@@ -1,30 +1,31 @@
 //! Acting as a job's user: directly with the default executor, and otherwise through the setuid
 //! `container-executor`. Whatever touches a job's processes or files comes through here.
 
+mod removal;
 mod review;
 mod signal;
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
+use std::sync::Arc;
 
 use rustix::fs::{Access, access};
 use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
+use spinnery_conf::accounts;
 use spinnery_conf::node::{ExecutorSettings, LinuxExecutorSettings};
-use spinnery_container_executor::remove::remove_tree;
 use spinnery_records::ApplicationId;
 use tokio::process::Command;
-use tokio::sync::Semaphore;
 
+use self::removal::Remover;
 pub use self::review::review_executor;
 pub use self::signal::Target;
 use crate::disks::Folders;
 use crate::helper::Role;
 use crate::os::Doing;
 use crate::tasks::blocking;
-use spinnery_conf::accounts;
 
 /// This program, even after an upgrade has replaced its file.
 const OWN_PROGRAM: &str = "/proc/self/exe";
@@ -34,8 +35,7 @@ pub struct Executor {
     linux: Option<LinuxExecutorSettings>,
     /// This program's file, for the executor to run.
     program: PathBuf,
-    folders: Folders,
-    removals: Semaphore,
+    remover: Arc<Remover>,
 }
 
 /// How to become one user.
@@ -53,8 +53,8 @@ impl Executor {
             check_setup(path).await.map_err(io::Error::other).doing("use the executor", path)?;
             check_runnable_by_all(&program)?;
         }
-        let removals = Semaphore::new(settings.parallel_removals);
-        Ok(Executor { linux: settings.linux.clone(), program, folders: folders.clone(), removals })
+        let remover = Remover::new(folders.clone(), settings.parallel_removals);
+        Ok(Executor { linux: settings.linux.clone(), program, remover })
     }
 
     /// Whether jobs of this user are let in at all.
@@ -106,44 +106,7 @@ impl Executor {
 
     /// Removes trees as their owner. A failure is logged, since nobody waits for the answer.
     pub async fn remove(&self, owner: Option<&UserSwitch>, paths: Vec<PathBuf>) {
-        let _turn = self.removals.acquire().await;
-        if let Some(owner) = owner {
-            let mut command = Command::new(&owner.executor);
-            command
-                .arg("delete")
-                .arg(&owner.user)
-                .args(self.bases_of(&paths))
-                .arg("--")
-                .args(&paths);
-            if let Err(failure) = run(&mut command).await {
-                return tracing::warn!("cannot remove {paths:?} as {}: {failure}", owner.user);
-            }
-        }
-        let is_emptied = owner.is_some();
-        blocking(move || {
-            for path in paths {
-                // A user cannot remove the top of a tree that stands in the NodeManager's folder.
-                if is_emptied {
-                    let _ = std::fs::remove_dir(&path);
-                } else if let Err(error) = remove_tree(&path).doing("remove", &path) {
-                    tracing::warn!("{error}");
-                }
-            }
-        })
-        .await;
-    }
-
-    /// The arguments that name the local and log folders in which `paths` lie.
-    fn bases_of(&self, paths: &[PathBuf]) -> Vec<String> {
-        let used = |bases: &[PathBuf]| -> Vec<PathBuf> {
-            bases
-                .iter()
-                .filter(|base| paths.iter().any(|it| it.starts_with(base)))
-                .cloned()
-                .collect()
-        };
-        let Folders { local, logs } = &self.folders;
-        flags("--local-dir", &used(local)).chain(flags("--log-dir", &used(logs))).collect()
+        self.remover.remove(owner.cloned(), paths).await;
     }
 }
 
@@ -184,7 +147,10 @@ fn check_runnable_by_all(program: &Path) -> io::Result<()> {
 
 /// Runs the executor to its end. The error is what it said.
 pub async fn run(command: &mut Command) -> Result<Vec<u8>, String> {
-    let output = command.env_clear().process_group(0).stdin(Stdio::null()).output().await;
+    output_of(command.env_clear().process_group(0).stdin(Stdio::null()).output().await)
+}
+
+fn output_of(output: io::Result<Output>) -> Result<Vec<u8>, String> {
     let output = output.map_err(|error| error.to_string())?;
     if output.status.success() {
         return Ok(output.stdout);

@@ -2,6 +2,7 @@
 
 pub mod environment;
 pub mod exit_file;
+pub mod nursery;
 pub mod script;
 pub mod socket;
 pub mod supervisor;

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -29,14 +29,12 @@ use crate::os::sys::{self, SignalQueue};
 const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
 const MAX_FAILURE_BYTES: u64 = 4096;
 
-/// The first message to a supervisor.
+/// What a supervisor is to run.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub work_folder: WorkFolder,
     /// Present if the container runs as another user.
     pub switch: Option<SwitchedLaunch>,
-    /// Its standard output is a socket that listens, and the container outlives this NodeManager.
-    pub awaits_successor: bool,
     /// The time between SIGTERM and SIGKILL.
     pub grace: Duration,
     pub niceness: i32,
@@ -64,19 +62,18 @@ pub enum Report {
     Ended(Outcome),
 }
 
-/// Its arguments are the container's id, for `ps` to show, and the exit file.
-pub fn run() -> io::Result<()> {
+/// With a `listener`, the container outlives this NodeManager.
+pub fn run(mut first: Parent, listener: Option<UnixListener>, exit_file: &Path) -> io::Result<()> {
     let signals = SignalQueue::divert(&[libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP])?;
     set_child_subreaper(Some(getpid()))?;
-    let exit_file = PathBuf::from(std::env::args_os().nth(3).unwrap_or_default());
-    let mut first = Parent::connect()?;
     // If none comes, the next NodeManager reads that the command never ran, and runs it.
     let assignment = first.receive::<Assignment>();
     let mut parent = Some(first);
     let outcome = assignment
-        .and_then(|assignment| supervise(&assignment, &mut parent, signals))
+        .and_then(|assignment| supervise(assignment, &mut parent, listener.as_ref(), signals))
         .unwrap_or_else(|error| Outcome::NotStarted(error.to_string()));
-    let recorded = exit_file::write(&exit_file, outcome.clone());
+    // Before the sockets close, as whoever sees that reads the file.
+    let recorded = exit_file::write(exit_file, outcome.clone());
     // If the NodeManager has died, the file is all that is needed.
     match parent.map(|parent| parent.send(&Report::Ended(outcome))) {
         Some(Ok(())) => Ok(()),
@@ -85,12 +82,11 @@ pub fn run() -> io::Result<()> {
 }
 
 fn supervise(
-    assignment: &Assignment,
+    assignment: Assignment,
     parent: &mut Option<Parent>,
+    listener: Option<&UnixListener>,
     signals: SignalQueue,
 ) -> io::Result<Outcome> {
-    let listener = assignment.awaits_successor.then(|| io::stdout().as_fd().try_clone_to_owned());
-    let listener = listener.transpose()?.map(UnixListener::from);
     let (mut command, failures) = match &assignment.switch {
         None => (assignment.work_folder.prepare()?, None),
         Some(switch) => {
@@ -107,7 +103,7 @@ fn supervise(
         let _ = rustix::process::nice(assignment.niceness);
     }
     let leader = Pid::from_child(&sys::start_afresh(&mut command).spawn()?);
-    drop(command);
+    drop((command, assignment.work_folder));
     let mut watch = Watch {
         leader,
         exit_code: None,
@@ -120,6 +116,7 @@ fn supervise(
         kill_pause: Duration::from_millis(1),
     };
     watch.greet();
+    sys::return_free_memory();
     let exit_code = watch.until_all_are_gone();
     Ok(match failures.and_then(written_to) {
         Some(text) => Outcome::NotStarted(format!("{text} (exit code {exit_code})")),
@@ -147,7 +144,7 @@ struct Watch<'a> {
     grace: Duration,
     /// None while there is no NodeManager.
     parent: &'a mut Option<Parent>,
-    listener: Option<UnixListener>,
+    listener: Option<&'a UnixListener>,
     signals: SignalQueue,
     /// Set from the moment that the container is being stopped.
     next_kill: Option<Instant>,
@@ -205,7 +202,7 @@ impl Watch<'_> {
     /// Sleeps until a signal, an order or a NodeManager comes, or the next SIGKILL is due.
     fn await_event(&mut self) {
         if self.parent.as_ref().is_some_and(Parent::has_message) || self.poll() {
-            match (self.parent.as_mut().map(Parent::receive), &self.listener) {
+            match (self.parent.as_mut().map(Parent::receive), self.listener) {
                 (Some(order), _) => self.obey(order),
                 (None, Some(listener)) => {
                     *self.parent = listener.accept().ok().map(|(socket, _)| Parent::at(socket));
@@ -224,7 +221,7 @@ impl Watch<'_> {
     /// Tells whether the NodeManager has said something, or the next one has come.
     fn poll(&self) -> bool {
         let socket = self.parent.as_ref().map(|parent| parent.socket().as_fd());
-        let socket = socket.or(self.listener.as_ref().map(AsFd::as_fd));
+        let socket = socket.or(self.listener.map(AsFd::as_fd));
         let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
         sources.extend(socket.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
         let pause = self.next_kill.map(|due| due.saturating_duration_since(Instant::now()));

@@ -18,6 +18,7 @@ use self::overrun::{Cause, Limits, Overrun};
 use crate::cgroups::MemoryAccount;
 use crate::ledger::{Processes, Stop};
 use crate::node::Node;
+use crate::os::sys;
 use crate::tasks::blocking;
 
 #[derive(Default)]
@@ -33,6 +34,8 @@ pub async fn run(node: &Arc<Node>) {
         let watched = Arc::clone(node);
         monitor = blocking(move || {
             monitor.look(&watched);
+            // Or the daemon would stay as large as at its busiest moment.
+            sys::return_free_memory();
             monitor
         })
         .await;
@@ -83,10 +86,7 @@ fn judge(
 ) -> (Reading, Option<Stop>) {
     let settings = &node.settings.monitor;
     let processes = table.below(supervisor);
-    let own = table.children(std::process::id().cast_signed());
-    // One that was taken back is the child of whoever adopted it.
-    let mut candidates = own.iter().chain(table.iter());
-    let collected = candidates.find(|it| it.pid == supervisor).map_or(0, |it| it.collected_ticks);
+    let collected = table.iter().find(|it| it.pid == supervisor).map_or(0, |it| it.collected_ticks);
     let physical_bytes = |process: &Process| {
         let shared_out =
             settings.splits_shared_pages.then(|| meter::proportional_bytes(process.pid));

@@ -76,6 +76,43 @@ pub fn start_afresh(command: &mut Command) -> &mut Command {
     }
 }
 
+/// Has the kernel collect this process's children as they end.
+pub fn leave_no_zombies() {
+    // SAFETY: no handler is installed.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+}
+
+pub enum Side {
+    Parent,
+    Child,
+}
+
+/// Forks, and gives the child its standard output in place of its standard input. The process must
+/// have one thread only.
+pub fn fork_without_input() -> io::Result<Side> {
+    // SAFETY: with one thread, the child is a whole copy and finds no lock held. Standard input
+    // stays an open descriptor.
+    unsafe {
+        match libc::fork() {
+            -1 => Err(io::Error::last_os_error()),
+            0 => {
+                libc::dup2(libc::STDOUT_FILENO, libc::STDIN_FILENO);
+                Ok(Side::Child)
+            }
+            _ => Ok(Side::Parent),
+        }
+    }
+}
+
+/// Gives free pages back to the kernel. Left to itself, glibc keeps all below the last one in use.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes the allocator's locks, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// The name that the resolver gives for an address. It may block for long.
 pub fn name_of_address(address: IpAddr) -> Option<String> {
     let address = SocketAddrAny::from(SocketAddr::new(address, 0));

@@ -38,8 +38,6 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// After this many, clients that wait for the logs are told FAILED. The tries go on.
 const TRIES_BEFORE_FAILED: u32 = 4;
-/// The executor takes paths as arguments, for which there is only so much room.
-const CONTAINERS_PER_REMOVAL: usize = 64;
 
 /// The logs that an application has written on this node, since its first container there.
 pub struct Stay {
@@ -277,10 +275,8 @@ impl Stay {
 
     async fn remove(&self, node: &Arc<Node>, containers: &[ContainerId]) {
         let (roots, owner) = (&node.disks.all().logs, node.executor.switch_for(&self.header.user));
-        for batch in containers.chunks(CONTAINERS_PER_REMOVAL) {
-            let folders = |&id| roots.iter().map(move |root| layout::container_logs(root, id));
-            node.discard(owner.clone(), batch.iter().flat_map(folders).collect()).await;
-        }
+        let folders = |&id| roots.iter().map(move |root| layout::container_logs(root, id));
+        node.discard(owner, containers.iter().flat_map(folders).collect()).await;
     }
 
     /// Notes that these containers' logs need no upload, or no more.

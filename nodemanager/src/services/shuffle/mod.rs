@@ -5,24 +5,20 @@ mod request;
 mod server;
 
 use std::collections::HashMap;
-use std::io;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use hmac::{Hmac, KeyInit};
 use sha1::Sha1;
+use spinnery_conf::Address;
 use spinnery_conf::node::ShuffleSettings;
 use spinnery_protocol::security::read_token;
 use spinnery_records::ApplicationId;
-use tokio::net::TcpSocket;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
 use self::outputs::MapOutputs;
-use crate::ports::{self, Bound};
-use crate::tasks::blocking;
-use crate::{StartError, lock, os};
+use crate::{StartError, lock, ports};
 
 type Jobs = Mutex<HashMap<ApplicationId, Job>>;
 
@@ -48,12 +44,9 @@ impl Shuffle {
         stored_port: Option<u16>,
         local_folders: &[PathBuf],
     ) -> Result<Shuffle, StartError> {
-        let bound =
-            ports::keeping((settings.port, stored_port), |port| listen(host, port, settings));
-        let (listener, port) = bound.await.map_err(|error| {
-            let problem = format!("cannot listen on {host}:{}: {error}", settings.port);
-            StartError::new(ShuffleSettings::PORT_KEY, problem)
-        })?;
+        let address = Address { host: host.to_owned(), port: settings.port };
+        let (listener, port) =
+            ports::bind(&address, stored_port, settings.backlog, ShuffleSettings::PORT_KEY).await?;
         tracing::info!(port, "serving map outputs");
         let (jobs, opening) = (Arc::default(), Arc::new(Notify::new()));
         let serving = server::serve(listener, settings.clone(), Arc::clone(&jobs));
@@ -98,18 +91,4 @@ impl Drop for Shuffle {
     fn drop(&mut self) {
         self.server.abort();
     }
-}
-
-async fn listen(host: &str, port: u16, settings: &ShuffleSettings) -> io::Result<Bound> {
-    let bind = |address: SocketAddr| {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        let port = socket.local_addr()?.port();
-        Ok((socket.listen(settings.backlog)?, port))
-    };
-    let host = host.to_owned();
-    let candidates = blocking(move || os::host::resolve(&host, port)).await?;
-    let none = Err(io::ErrorKind::AddrNotAvailable.into());
-    candidates.into_iter().fold(none, |bound, address| bound.or_else(|_| bind(address)))
 }

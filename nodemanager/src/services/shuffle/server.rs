@@ -46,15 +46,19 @@ struct Connection {
     patience: watch::Sender<Duration>,
 }
 
-/// Serves until it is dropped, which closes every connection.
+/// Serves until it is dropped, which closes every connection. The web server's loop would not do:
+/// it makes room by closing the oldest connection, which here is a transfer under way.
 pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<Jobs>) {
     let places = Arc::new(Semaphore::new(settings.max_connections));
     let (mut connections, mut unproven) = (JoinSet::new(), VecDeque::new());
     loop {
-        let Ok((socket, _)) = listener.accept().await else {
-            // Out of descriptors, most likely.
-            sleep(Duration::from_millis(100)).await;
-            continue;
+        let socket = match listener.accept().await {
+            Ok((socket, _)) => socket,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a reducer's connection");
+                sleep(Duration::from_millis(250)).await;
+                continue;
+            }
         };
         let Ok(address) = socket.local_addr() else { continue };
         let connection = Arc::new(Connection {
