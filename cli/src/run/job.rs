@@ -16,6 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::Run;
+use super::outage::call_through;
 use super::output::Follower;
 use super::quoting::container_command;
 use crate::session::{Server, Session};
@@ -94,15 +95,14 @@ impl<'a> Job<'a> {
     }
 
     pub async fn run_to_end(mut self) -> anyhow::Result<ExitCode> {
-        let size = Resources::new(self.run.memory.into(), self.run.vcores.into());
-        let ask = Ask::anywhere(RequestKey::default(), size, self.run.count);
-        let mut request = wire::AllocateRequest::new();
-        request.asks.push(wire::Ask::encode(&ask, &ResourceTypes::default()));
-
+        let mut request = self.first_request();
         let (mut pause, mut quiet_since) = (SHORTEST_PAUSE, Instant::now());
         while self.started < self.run.count || !self.running.is_empty() {
             sleep(if request.asks.is_empty() { pause } else { Duration::ZERO }).await;
-            let reply = self.allocate(&request).await?;
+            let Some(reply) = self.allocate(&request).await? else {
+                request = self.first_request();
+                continue;
+            };
             if reply.granted.is_empty() && reply.completed.is_empty() {
                 pause = LONGEST_PAUSE.min(pause * 2);
             } else {
@@ -125,11 +125,19 @@ impl<'a> Job<'a> {
         self.finish().await
     }
 
+    /// Asks for the containers that have not been started.
+    fn first_request(&self) -> wire::AllocateRequest {
+        let size = Resources::new(self.run.memory.into(), self.run.vcores.into());
+        let ask = Ask::anywhere(RequestKey::default(), size, self.run.count - self.started);
+        let asks = vec![wire::Ask::encode(&ask, &ResourceTypes::default())];
+        wire::AllocateRequest { asks, ..Default::default() }
+    }
+
     async fn allocate(
         &mut self,
         request: &wire::AllocateRequest,
-    ) -> anyhow::Result<wire::AllocateReply> {
-        let error = match self.scheduler.call(request).await {
+    ) -> anyhow::Result<Option<wire::AllocateReply>> {
+        let error = match call_through(&mut self.scheduler, request).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
@@ -222,7 +230,7 @@ impl<'a> Job<'a> {
         };
         let final_status = enumeration(status);
         let request = wire::FinishMasterRequest { final_status, diagnostics, ..Default::default() };
-        self.scheduler.call(&request).await?;
+        while call_through(&mut self.scheduler, &request).await?.is_none() {}
         Ok(self.failures.first().map_or(ExitCode::SUCCESS, |first| {
             u8::try_from(first.exit_status.0).map_or(ExitCode::FAILURE, ExitCode::from)
         }))

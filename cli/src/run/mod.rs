@@ -2,6 +2,7 @@
 //! in each of its containers.
 
 mod job;
+mod outage;
 mod output;
 mod quoting;
 

@@ -14,6 +14,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
 import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
 import org.apache.hadoop.yarn.api.protocolrecords.SubmitApplicationRequest;
 import org.apache.hadoop.yarn.api.records.ApplicationReport;
@@ -41,6 +42,27 @@ public final class Restart extends RecoverySuite {
     Daemon manager = start();
     site.nodeManager();
     runThrough(manager::kill, manager::start);
+  }
+
+  /** One container ends while the ResourceManager is away, and the other has yet to be granted. */
+  @Case(spinneryOnly = true)
+  public void spinneryRunGoesOn() throws Exception {
+    Daemon manager = start("yarn.nodemanager.resource.memory-mb = 1024");
+    site.nodeManager();
+    String script =
+        "cd \"$0\"; touch started; until [ -e gate ]; do sleep 0.1; done;"
+            + " echo $SPINNERY_RANK; touch ended";
+    FutureTask<String> run =
+        new FutureTask<>(
+            () -> site.spinnery("run", "-n2", "--", "sh", "-c", script, scratch.toString()));
+    new Thread(run).start();
+    Wait.until("the first to start", () -> Files.exists(scratch.resolve("started")));
+    manager.kill();
+    Files.createFile(scratch.resolve("gate"));
+    Wait.until("the first to end", () -> Files.exists(scratch.resolve("ended")));
+    manager.start();
+    see("ranks", run.get(4, TimeUnit.MINUTES).lines().sorted().toList());
+    see("verdict", cluster.client.getApplications().get(0).getFinalApplicationStatus());
   }
 
   @Case
