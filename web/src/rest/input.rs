@@ -75,11 +75,14 @@ impl Input {
         self.each(name).into_iter().map(|item| item.into_text(name)).collect()
     }
 
-    /// A number, or `true` or `false`.
+    /// A number, a name, or `true` or `false`, less the white space around it.
     pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, Fault> {
         let parse = |text: String| {
             let refusal = format_args!("{text:.100} is not a valid value for {name}");
-            text.trim().parse().map_err(|_| Fault::bad_request(refusal))
+            let text = text.trim();
+            // A script that works a size out often ends up with 1024.0.
+            let whole = text.strip_suffix(".0").unwrap_or(text);
+            text.parse().or_else(|_| whole.parse()).map_err(|_| Fault::bad_request(refusal))
         };
         self.text(name)?.map(parse).transpose()
     }
@@ -174,6 +177,14 @@ mod tests {
                 assert_eq!(input.entries("none").unwrap(), []);
             }
         }
+    }
+
+    #[test]
+    fn a_whole_number_may_have_a_point() {
+        let input = Input::parse(br#"{"a": 1024.0, "b": 1.5, "c": "v1.0"}"#, Format::Json).unwrap();
+        assert_eq!(input.required::<i64>("a").unwrap(), 1024);
+        assert!(input.required::<i64>("b").unwrap_err().to_string().contains("1.5 is not"));
+        assert_eq!(input.required::<String>("c").unwrap(), "v1.0");
     }
 
     #[test]

@@ -61,7 +61,7 @@ fn read(body: &Input) -> Result<wire::Submission, Fault> {
     let id: String = body.required("application-id")?;
     let id: ApplicationId = (id.parse())
         .map_err(|_| Fault::bad_request(format_args!("Could not parse application id {id}")))?;
-    let given = |name| Ok::<_, Fault>(body.text(name)?.filter(|text| !text.is_empty()));
+    let given = |name| Ok::<_, Fault>(body.parsed::<String>(name)?.filter(|it| !it.is_empty()));
     let size = body.part("resource").as_ref().map(resources).transpose()?;
     let labelled_ask = given("am-container-node-label-expression")?.map(|label| wire::Ask {
         location: Some("*".into()),
@@ -89,7 +89,7 @@ fn read(body: &Input) -> Result<wire::Submission, Fault> {
         failure_window_ms: body.parsed("attempt-failures-validity-interval")?,
         log_rules: body.part("log-aggregation-context").as_ref().map(log_rules).transpose()?.into(),
         reservation: given("reservation-id")?.map(|_| wire::Empty::new()).into(),
-        partition: body.text("app-node-label-expression")?,
+        partition: body.parsed("app-node-label-expression")?,
         tags,
         ..Default::default()
     })
