@@ -36,6 +36,11 @@ pub fn authorize(node: &Node, id: ApplicationId, user: Option<&str>) -> Result<(
     ))
 }
 
+/// A place in a file, counted from its end if it is negative.
+pub fn position(offset: i64, length: u64) -> u64 {
+    u64::try_from(offset).map_or_else(|_| length.saturating_add_signed(offset), |it| it.min(length))
+}
+
 /// These bytes of a file and no more, however fast the job writes.
 pub fn chunks(
     mut file: File,

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use spinnery_records::ContainerId;
 use spinnery_web::pages::{Visit, encode};
 
-use super::log_access::{authorize, chunks};
+use super::log_access::{authorize, chunks, position};
 use super::pages::{self, View};
 use crate::logs::ContainerLogs;
 use crate::node::Node;
@@ -105,10 +105,7 @@ fn answer(node: &Node, place: Place, options: Options) -> Result<Response, Failu
     };
     let (file, length) =
         logs.open(&name).ok_or_else(|| missing(format!("{id} has no log {name:?}")))?;
-    let start = match u64::try_from(options.offset) {
-        Ok(offset) => offset.min(length),
-        Err(_) => length.saturating_add_signed(options.offset),
-    };
+    let start = position(options.offset, length);
     let chunks = chunks(file, start..length)
         .map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")))?;
     Ok(([(header::CONTENT_LENGTH, length - start)], Body::from_stream(chunks)).into_response())

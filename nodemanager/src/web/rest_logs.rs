@@ -11,7 +11,7 @@ use spinnery_records::{ContainerId, Timestamp};
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document, Fault, Format, Parameters, Value, date, text};
 
-use super::log_access::chunks;
+use super::log_access::{chunks, position};
 use super::rest::{Visit, container_id, state_of};
 use crate::logs::ContainerLogs;
 use crate::tasks::blocking;
@@ -105,8 +105,6 @@ fn open(
 
 /// The first `size` bytes or, if that is negative, the last.
 fn part(length: u64, size: i64) -> Range<u64> {
-    match u64::try_from(size) {
-        Ok(size) => 0..size.min(length),
-        Err(_) => length.saturating_add_signed(size)..length,
-    }
+    let cut = position(size, length);
+    if size < 0 { cut..length } else { 0..cut }
 }

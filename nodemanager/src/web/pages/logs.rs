@@ -13,6 +13,7 @@ use spinnery_web::pages::{Page, encode};
 
 use super::{CONTAINERS, Fault, View};
 use crate::logs::ContainerLogs;
+use crate::web::log_access::position;
 
 /// Of one file on its own page.
 const WINDOW_BYTES: u64 = 64 * 1024;
@@ -144,8 +145,7 @@ impl Reader<'_> {
         let visit = self.view.visit;
         let asked = visit.get("start").and_then(|text| text.parse::<i64>().ok());
         let asked = asked.unwrap_or(-WINDOW_BYTES.cast_signed());
-        let start = u64::try_from(asked)
-            .map_or_else(|_| length.saturating_add_signed(asked), |it| it.min(length));
+        let start = position(asked, length);
         let end = length.min(start + WINDOW_BYTES);
         let follows = asked < 0 && end == length;
         let text = excerpt(file, start..end)?;
