@@ -228,6 +228,7 @@ impl Core {
     pub(super) fn enter(&mut self, application: Box<Application>) {
         if let Some(live) = &application.live {
             self.backlog.add(&application.facts.user, live.master.as_ref());
+            self.unretired.insert(application.facts.id);
         }
         self.applications.insert(application.facts.id, application);
     }

@@ -299,6 +299,7 @@ impl Core {
                 node.orders.ended_applications.push(id);
             }
         }
+        self.unretired.remove(&id);
         self.scheduler.remove_application(id);
         self.sweep_timers();
         self.journal.note_change(id);

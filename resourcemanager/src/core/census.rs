@@ -17,10 +17,10 @@ impl Core {
     ) -> Page<ApplicationId, (Arc<str>, Activity)> {
         let start = after.map_or(Bound::Unbounded, Bound::Excluded);
         page(
-            self.applications.range((start, Bound::Unbounded)),
-            |&(&id, _)| id,
-            |&(&id, application)| {
-                self.scheduler.activity(id).map(|it| (Arc::clone(&application.queue), it))
+            self.unretired.range((start, Bound::Unbounded)).copied(),
+            |&id| id,
+            |&id| {
+                Some((Arc::clone(&self.applications.get(&id)?.queue), self.scheduler.activity(id)?))
             },
         )
     }

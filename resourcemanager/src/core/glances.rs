@@ -1,6 +1,7 @@
 //! Cheap looks for the pages, which search and sort at the edge what they get from here.
 
-use std::ops::Bound;
+use std::cmp::Reverse;
+use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, NodeId, Resources};
@@ -30,31 +31,70 @@ pub enum Stage {
     In(ApplicationState),
 }
 
+impl Stage {
+    fn is_before_the_end(self) -> bool {
+        match self {
+            Stage::Unended | Stage::Waiting => true,
+            Stage::Any | Stage::Failed => false,
+            Stage::In(state) => !state.has_ended(),
+        }
+    }
+}
+
 impl Core {
-    /// The newest first, from `start` on.
+    /// The newest first, from `start` on. It stops when it has found `most`.
     pub fn glances(
         &self,
         caller: &Caller,
         stage: Stage,
         start: Bound<ApplicationId>,
+        most: usize,
     ) -> Page<ApplicationId, Glance> {
-        let newest_first = self.applications.range((Bound::Unbounded, start)).rev();
-        let turn: Vec<_> = newest_first.take(GLANCES_PER_TURN).collect();
+        let older = (Bound::Unbounded, start);
+        if !stage.is_before_the_end() {
+            let all = self.applications.range(older).rev().map(|(_, application)| &**application);
+            return self.glance_at(all, caller, stage, most);
+        }
+        // To readers, an application has not ended until its end is stored.
+        let unsaved = self.journal.unsaved().filter(|id| older.contains(id));
+        let unretired = self.unretired.range(older).rev().take(GLANCES_PER_TURN).copied();
+        let mut ids: Vec<_> = unretired.chain(unsaved).collect();
+        ids.sort_unstable_by_key(|&id| Reverse(id));
+        ids.dedup();
+        let unended = ids.iter().filter_map(|&id| self.application(id).ok());
+        self.glance_at(unended, caller, stage, most)
+    }
+
+    fn glance_at<'a>(
+        &self,
+        applications: impl Iterator<Item = &'a Application>,
+        caller: &Caller,
+        stage: Stage,
+        most: usize,
+    ) -> Page<ApplicationId, Glance> {
         let hides = self.settings.access.filters_lists;
-        let wanted = (turn.iter().map(|&(_, application)| application))
-            .filter(|application| self.is_at(stage, caller, application))
-            .filter(|application| !hides || self.may_view(caller, application));
-        let glances = wanted.map(|application| Glance {
+        let mut items = Vec::with_capacity(most.min(GLANCES_PER_TURN));
+        for (seen, application) in (1..).zip(applications) {
+            if self.is_at(stage, caller, application)
+                && (!hides || self.may_view(caller, application))
+            {
+                items.push(self.glance(caller, application));
+            }
+            if seen == GLANCES_PER_TURN || items.len() >= most {
+                return Page { items, continues_after: Some(application.facts.id) };
+            }
+        }
+        Page { items, continues_after: None }
+    }
+
+    fn glance(&self, caller: &Caller, application: &Application) -> Glance {
+        Glance {
             facts: Arc::clone(&application.facts),
             queue: Arc::clone(&application.queue),
             held: match application.meter.held() {
                 held if held.is_zero() || self.may_view(caller, application) => held,
                 _ => Resources::ZERO,
             },
-        });
-        Page {
-            items: glances.collect(),
-            continues_after: turn.get(GLANCES_PER_TURN - 1).map(|&(&id, _)| id),
         }
     }
 

@@ -26,6 +26,10 @@ impl Core {
                 backlog.add(&application.facts.user, live.master.as_ref());
             }
         }
+        let unretired = self.applications.iter().filter(|(_, it)| it.live.is_some());
+        if !unretired.map(|(id, _)| id).eq(&self.unretired) {
+            return Err(format!("the unretired applications are not {:?}", self.unretired));
+        }
         if backlog != self.backlog {
             return Err(format!("the backlog is {backlog:?}, but counted as {:?}", self.backlog));
         }

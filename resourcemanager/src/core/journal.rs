@@ -71,6 +71,11 @@ impl Journal {
         self.unsaved.contains_key(&id)
     }
 
+    /// In no order.
+    pub fn unsaved(&self) -> impl Iterator<Item = ApplicationId> {
+        self.unsaved.keys().copied()
+    }
+
     pub fn failure(&self) -> Option<&str> {
         self.failure.as_deref()
     }

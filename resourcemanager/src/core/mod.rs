@@ -30,7 +30,7 @@ mod saved;
 mod settings;
 mod timers;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use spinnery_conf::queues::QueuePlan;
@@ -68,6 +68,8 @@ pub struct Core {
     types: ResourceTypes,
     scheduler: Scheduler,
     applications: Applications,
+    /// The applications that are yet to be retired, so that a list of them need not look at all.
+    unretired: BTreeSet<ApplicationId>,
     backlog: Backlog,
     /// The ended applications that are still remembered, oldest first.
     ended: VecDeque<ApplicationId>,
@@ -107,6 +109,7 @@ impl Core {
             types: types.clone(),
             scheduler: Scheduler::new(plan, types),
             applications: Applications::new(),
+            unretired: BTreeSet::new(),
             backlog: Backlog::default(),
             ended: VecDeque::new(),
             highest_shelved: 0,

@@ -22,6 +22,7 @@ use spinnery_web::callers::{refuse_other_origins, remember_names, viewer};
 use tokio::net::TcpListener;
 
 use crate::Cluster;
+use crate::core::Caller;
 pub use proxy::ProxyServer;
 
 /// Marks the requests that the web proxy makes.
@@ -37,6 +38,12 @@ pub fn url(address: &Address) -> String {
         );
     }
     format!("http://{address}")
+}
+
+/// One who only reads, so that no rule asks where from.
+async fn reader(cluster: &Cluster, user: String) -> Caller {
+    let groups = cluster.users.groups_of(&user).await;
+    Caller { user: user.into(), groups, address: [0, 0, 0, 0].into() }
 }
 
 pub fn router(cluster: Arc<Cluster>) -> Router {

@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use spinnery_schedulers::PolicyReport;
 
-use super::viewer;
+use super::{reader, viewer};
 use crate::Cluster;
 use crate::core::{Caller, Core, Refusal};
 
@@ -27,8 +27,7 @@ pub async fn report(
     Query(wanted): Query<Wanted>,
 ) -> Result<Json<PolicyReport>, (StatusCode, String)> {
     let user = viewer(&cluster.settings.web_proxy.viewers, wanted.user.as_deref())?;
-    let groups = cluster.users.groups_of(&user).await;
-    let caller = Caller { user: user.into(), groups, address: [0, 0, 0, 0].into() };
+    let caller = reader(&cluster, user).await;
     let report = cluster.core.read(move |core| select(core, &caller, &wanted)).await;
     report.map(Json).map_err(|refusal| match refusal {
         Refusal::Rejected(why) => (StatusCode::NOT_FOUND, why + "\n"),

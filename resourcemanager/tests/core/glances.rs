@@ -8,7 +8,7 @@ use crate::rig::*;
 fn glances(rig: &Rig, user: &str, stage: Stage) -> Vec<Glance> {
     let (mut all, mut next) = (Vec::new(), Some(Bound::Unbounded));
     while let Some(start) = next {
-        let turn = rig.core.glances(&caller(user), stage, start);
+        let turn = rig.core.glances(&caller(user), stage, start, usize::MAX);
         all.extend(turn.items);
         next = turn.continues_after.map(Bound::Excluded);
     }
@@ -26,7 +26,23 @@ fn turns_cover_each_application_once_from_the_newest_down() {
     let mut submitted: Vec<_> = (0..600).map(|_| submit()).collect();
     submitted.reverse();
     assert_eq!(ids(&rig, "alice", Stage::Any), submitted);
-    assert!(rig.core.glances(&caller("alice"), Stage::Any, Bound::Unbounded).items.len() < 600);
+    let first_turn = |most| rig.core.glances(&caller("alice"), Stage::Any, Bound::Unbounded, most);
+    assert!(first_turn(usize::MAX).items.len() < 600);
+    assert_eq!((first_turn(3).items.len(), first_turn(3).continues_after), (3, Some(submitted[2])));
+}
+
+#[test]
+fn unended_applications_are_found_in_one_turn_however_many_have_ended() {
+    let mut rig = Rig::with_nodes(&[]);
+    let oldest = rig.submit_with(|_| {}).unwrap();
+    for _ in 0..600 {
+        rig.submit_with(|submission| submission.queue = "none".into()).unwrap();
+    }
+    for stage in [Stage::Unended, Stage::Waiting, Stage::In(ApplicationState::Accepted)] {
+        let turn = rig.core.glances(&caller("alice"), stage, Bound::Unbounded, usize::MAX);
+        let found: Vec<_> = turn.items.iter().map(|glance| glance.facts.id).collect();
+        assert_eq!((found, turn.continues_after), (vec![oldest], None));
+    }
 }
 
 #[test]

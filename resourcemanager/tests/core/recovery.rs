@@ -1,6 +1,7 @@
 //! What waits for the store, and what a restart makes of the nodes' and masters' accounts.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -121,6 +122,8 @@ fn nothing_is_promised_launched_or_shown_before_it_is_stored() {
     let (first, second) = (stored.kill(id), stored.kill(id));
     assert!(first.try_recv().is_err() && second.try_recv().is_err());
     assert_eq!(stored.rig.state(id), ApplicationState::Accepted);
+    let unended = stored.rig.core.glances(&caller("alice"), Stage::Unended, Bound::Unbounded, 9);
+    assert_eq!(unended.items.len(), 1);
     assert!(stored.rig.report("a", Vec::new()).ended_applications.is_empty());
     stored.write();
     assert!(first.try_recv().unwrap().is_ok() && second.try_recv().unwrap().is_ok());

@@ -25,7 +25,6 @@ pub struct Census {
     pub asking: u64,
     pub by_age: [u64; AGES.len()],
     pub waiting: BTreeMap<WaitKind, u64>,
-
     pub asking_users: usize,
 }
 

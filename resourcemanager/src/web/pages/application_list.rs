@@ -1,9 +1,5 @@
 //! `/cluster/apps`: applications, with search, filters and pages.
 
-use std::cmp::Reverse;
-use std::fmt::Write;
-use std::ops::Bound;
-
 use maud::{Markup, html};
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus};
 use spinnery_schedulers::WaitKind;
@@ -12,13 +8,11 @@ use spinnery_web::pages::parts::{Paging, badge, heading, table, tabs};
 use spinnery_web::pages::{Page, Visit};
 
 use super::application::name_of_wait;
+use super::search::{ANCHOR, Search};
 use super::{APPLICATIONS, Fault, View};
-use crate::core::{ApplicationReport, Glance, Refusal, Stage};
+use crate::core::{ApplicationReport, Refusal, Stage};
 
-const MAX_WORDS: usize = 16;
 const MAX_CELL_CHARACTERS: usize = 200;
-/// The newest application of a list's first page, so that later pages do not shift.
-const ANCHOR: &str = "from";
 const TABS: [(&str, &str, Stage); 6] = [
     ("All", "", Stage::Any),
     ("Running", "/RUNNING", Stage::In(ApplicationState::Running)),
@@ -27,81 +21,6 @@ const TABS: [(&str, &str, Stage); 6] = [
     ("Failed", "/FAILED", Stage::Failed),
     ("Killed", "/KILLED", Stage::In(ApplicationState::Killed)),
 ];
-
-pub struct Search<'a> {
-    stage: Stage,
-    /// In lower case. Each must be part of the id, name, user, queue, type or a tag.
-    words: Vec<String>,
-    user: Option<&'a str>,
-    queue: Option<&'a str>,
-    kind: Option<&'a str>,
-    start: Bound<ApplicationId>,
-    is_by_memory: bool,
-}
-
-impl<'a> Search<'a> {
-    pub fn at(stage: Stage) -> Self {
-        let (words, user, queue, kind, is_by_memory) = Default::default();
-        Search { stage, words, user, queue, kind, start: Bound::Unbounded, is_by_memory }
-    }
-
-    fn asked(stage: Stage, visit: &'a Visit) -> Result<Self, Fault> {
-        let words = visit.get("search").unwrap_or_default().split_whitespace();
-        let words: Vec<String> = words.map(str::to_lowercase).collect();
-        if words.len() > MAX_WORDS {
-            return Err(Fault::bad_request(format!("A search may have {MAX_WORDS} words.")));
-        }
-        let anchor = visit.get(ANCHOR).map(str::parse::<ApplicationId>).transpose();
-        Ok(Search {
-            stage,
-            words,
-            user: visit.get("user"),
-            queue: visit.get("queue"),
-            kind: visit.get("type"),
-            start: anchor.map_err(Fault::bad_request)?.map_or(Bound::Unbounded, Bound::Included),
-            is_by_memory: visit.get("order") == Some("memory"),
-        })
-    }
-
-    /// The first `limit` that match. In the order of age, it looks no further than it must.
-    pub async fn run(&self, view: &View, limit: usize) -> Result<Vec<ApplicationId>, Refusal> {
-        let (mut found, mut next, stage) = (Vec::new(), Some(self.start), self.stage);
-        let mut text = String::new();
-        while let Some(start) = next.filter(|_| self.is_by_memory || found.len() < limit) {
-            let turn = view.read(move |core, caller| core.glances(caller, stage, start)).await?;
-            let matches = turn.items.iter().filter(|glance| self.admits(glance, &mut text));
-            found.extend(matches.map(|glance| (glance.facts.id, glance.held.memory_mb())));
-            next = turn.continues_after.map(Bound::Excluded);
-        }
-        if self.is_by_memory {
-            found.sort_by_key(|&(_, held)| Reverse(held));
-        }
-        Ok(found.into_iter().take(limit).map(|(id, _)| id).collect())
-    }
-
-    /// `text` is room to work in.
-    fn admits(&self, Glance { facts, queue, .. }: &Glance, text: &mut String) -> bool {
-        let passes = self.user.is_none_or(|user| user == &*facts.user)
-            && self.kind.is_none_or(|kind| kind.eq_ignore_ascii_case(&facts.kind))
-            && self.queue.is_none_or(|wanted| is_within(queue, wanted));
-        if !passes || self.words.is_empty() {
-            return passes;
-        }
-        text.clear();
-        let _ = write!(text, "{} {} {} {queue} {}", facts.id, facts.name, facts.user, facts.kind);
-        text.extend(facts.tags.iter().flat_map(|tag| [" ", tag.as_str()]));
-        let text = text.to_lowercase();
-        self.words.iter().all(|word| text.contains(word))
-    }
-}
-
-/// `wanted` is any run of whole names in a path, so it takes in the queues beneath it.
-fn is_within(path: &str, wanted: &str) -> bool {
-    let mut tails = path.match_indices('.').map(|(dot, _)| &path[dot + 1..]).chain([path]);
-    tails.any(|tail| {
-        tail.strip_prefix(wanted).is_some_and(|it| it.is_empty() || it.starts_with('.'))
-    })
-}
 
 pub async fn show(view: View) -> Result<Page, Fault> {
     let visit = &view.visit;
@@ -221,19 +140,5 @@ pub fn outcome(report: &ApplicationReport) -> Markup {
         (_, FinalStatus::Undefined) => badge(report.state),
         (ApplicationState::Finished, verdict) => badge(verdict),
         (state, _) => badge(state),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_queue_is_found_by_whole_names() {
-        let finds = |wanted| is_within("root.eng.etl", wanted);
-        assert!(
-            ["root", "root.eng", "eng", "etl", "eng.etl", "root.eng.etl"].into_iter().all(finds)
-        );
-        assert!(!["en", "tl", "root.etl", "root.eng.etl.x", "."].into_iter().any(finds));
     }
 }

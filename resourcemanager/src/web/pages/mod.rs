@@ -7,11 +7,13 @@ mod attempts;
 mod chart;
 mod containers;
 mod history;
+mod labels;
 mod nodes;
 mod overview;
 mod policies;
 mod queue;
 mod queue_tree;
+mod search;
 mod sightings;
 
 use std::fmt::Display;
@@ -80,7 +82,7 @@ pub fn routes() -> Router<Arc<Cluster>> {
         ("/policies", page(policies::show)),
         ("/nodes", page(nodes::show)),
         ("/nodes/{state}", page(nodes::show)),
-        ("/nodelabels", page(nodes::show_labels)),
+        ("/nodelabels", page(labels::show)),
         ("/cluster", page(about::show)),
     ];
     let home = async |visit: Visit| Redirect::temporary(&visit.link("/cluster"));
@@ -129,8 +131,7 @@ async fn answer<Shown: Future<Output = Result<Page, Fault>>>(
     };
     let matters = cluster.settings.acls_enabled || visit.claimed().is_some();
     let frame = frame(matters.then(|| user.clone()));
-    let groups = cluster.users.groups_of(&user).await;
-    let caller = Caller { user: user.into(), groups, address: [0, 0, 0, 0].into() };
+    let caller = super::reader(&cluster, user).await;
     let shown = show(View { cluster, visit: visit.clone(), caller, subject }).await;
     frame.around(&visit, shown.unwrap_or_else(|Fault(status, reason)| Page::fault(status, reason)))
 }

@@ -1,4 +1,4 @@
-//! `/cluster/nodes` and `/cluster/nodelabels`: the nodes and their health.
+//! `/cluster/nodes`: the nodes and their health.
 
 use maud::{Markup, html};
 use spinnery_records::{NodeState, Resources};
@@ -10,7 +10,7 @@ use super::{Fault, NODES, View};
 use crate::core::{NodeReport, Refusal, WebNode};
 
 /// Hadoop's name for the parameter.
-const LABEL: &str = "node.label";
+pub const LABEL: &str = "node.label";
 const MAX_REPORT_CHARACTERS: usize = 1000;
 const STATES: [NodeState; 8] = [
     NodeState::Running,
@@ -106,6 +106,7 @@ async fn find(
 
 fn row(view: &View, node: &NodeReport) -> Markup {
     let used = node.utilization.containers;
+    let is_draining = node.state == NodeState::Decommissioning;
     let gauge = |kind: usize, used: f64| {
         let (held, capacity) = (node.used[kind], node.capacity[kind]);
         let layers = [("track", capacity as f64), ("held", held as f64), ("used", used)];
@@ -113,13 +114,19 @@ fn row(view: &View, node: &NodeReport) -> Markup {
             @if node.state.is_active() {
                 div.gauge {
                     (bar(capacity as f64, &layers))
-                    span { (amount(kind, held)) span.quiet { " of " (amount(kind, capacity)) } }
+                    span {
+                        (amount(kind, held))
+                        span.quiet {
+                            // Its capacity shrinks to what it holds, so it would look full.
+                            @if is_draining { " to drain" } @else { " of " (amount(kind, capacity)) }
+                        }
+                    }
                 }
             }
         }
     };
     let pages = WebNode { id: node.id.clone(), web_port: node.web_port }.url() + "/node";
-    let drain = node.drain.filter(|_| node.state == NodeState::Decommissioning);
+    let drain = node.drain.filter(|_| is_draining);
     html! {
         tr id={ "node-" (node.id) } {
             th.clips scope="row" {
@@ -150,49 +157,4 @@ fn row(view: &View, node: &NodeReport) -> Markup {
             td.figure.extra { (moment(node.health.checked_at)) }
         }
     }
-}
-
-pub async fn show_labels(view: View) -> Result<Page, Fault> {
-    let read = view.read(|core, _| {
-        let scheduler = core.scheduler();
-        (scheduler.labels(), scheduler.default_partition_usage(), scheduler.plan().labels_enabled)
-    });
-    let (labels, unlabelled, are_enabled) = read.await?;
-    let (visit, paging) = (&view.visit, Paging::of(&view.visit));
-    let queues = |label: &str| visit.link_with("/cluster/scheduler", &[("label", label)]);
-    let rows = html! {
-        tr {
-            th scope="row" { "Without a label" }
-            td { "Open to all" }
-            td.figure { (count(unlabelled.nodes)) }
-            td { (view.resources(unlabelled.capacity)) }
-            td { a href=(queues("")) { "Queues" } }
-        }
-        @for label in paging.cut(&labels) {
-            tr id={ "label-" (label.name) } {
-                th.clips scope="row" {
-                    a href=(visit.link_with("/cluster/nodes", &[(LABEL, &label.name)])) {
-                        (label.name)
-                    }
-                }
-                td { @if label.exclusive { "Exclusive" } @else { "Lends idle room" } }
-                td.figure { (count(label.nodes)) }
-                td { (view.resources(label.capacity)) }
-                td { a href=(queues(&label.name)) { "Queues" } }
-            }
-        }
-    };
-    let columns = [("Label", ""), ("Kind", ""), ("Nodes", "figure"), ("Capacity", ""), ("Use", "")];
-    let body = html! {
-        @let above = html! { a href=(visit.link("/cluster/nodes")) { (NODES) } };
-        (heading(above, "Node labels", html! {}))
-        section.card #labels {
-            (table(&columns, rows, ""))
-            (paging.links(visit, labels.len(), &[]))
-            @if !are_enabled {
-                p.note { "Labels are off. " code { "yarn.node-labels.enabled" } " turns them on." }
-            }
-        }
-    };
-    Ok(Page::new(NODES, "Node labels", body))
 }

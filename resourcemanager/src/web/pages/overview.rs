@@ -7,9 +7,9 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{amount, count, counted, span};
 use spinnery_web::pages::parts::{bar, card, heading, legend, tile};
 
-use super::application_list::{self, Search};
 use super::history::{Levels, Sample};
-use super::{Fault, OVERVIEW, View, chart, queue_tree};
+use super::search::Search;
+use super::{Fault, OVERVIEW, View, application_list, chart, queue_tree};
 use crate::core::{ClusterFigures, Stage};
 
 const MAX_ROWS: usize = 10;
@@ -41,9 +41,15 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         ("wanted", "Pending"),
         ("limit", "Capacity"),
     ];
-    let queues = queue_tree::brief(&view, &queues, figures.default_partition.capacity);
+    let unlabelled = figures.default_partition.capacity;
+    let has_labelled_nodes = unlabelled != figures.all_partitions.capacity;
+    let queues = queue_tree::brief(&view, &queues, unlabelled, has_labelled_nodes);
     let queues_title = html! {
-        "Queues" small { "by memory" @if more_queues > 0 { ", and " (count(more_queues)) " more" } }
+        "Queues"
+        small {
+            "by memory" @if has_labelled_nodes { " on nodes without a label" }
+            @if more_queues > 0 { ", and " (count(more_queues)) " more" }
+        }
         a.more href=(visit.link("/cluster/scheduler")) { "All queues" }
     };
     let applications_title = html! {

@@ -24,6 +24,8 @@ const KEYS: [(&str, &str); 4] =
 struct Scale {
     kind: usize,
     whole: u64,
+    /// Whether the cluster has other partitions.
+    is_partial: bool,
 }
 
 pub async fn read(
@@ -70,16 +72,21 @@ pub async fn show(view: View) -> Result<Page, Fault> {
     let kind =
         visit.get("resource").and_then(|name| types.index_of(name)).unwrap_or(Resources::MEMORY);
     let whole = labels.iter().find(|it| *it.name == *label).map_or(unlabelled, |it| it.capacity);
-    let scale = Scale { kind, whole: whole[kind] };
+    let scale = Scale { kind, whole: whole[kind], is_partial: !labels.is_empty() };
     let resource_tabs = types.iter().enumerate().map(|(index, (name, _))| {
         let shown = ["Memory", "Vcores"].get(index).copied().unwrap_or(name);
         (html! { (shown) }, visit.changed(&[("resource", name)]), index == kind)
     });
-    let label_tabs =
-        [DEFAULT_PARTITION].into_iter().chain(labels.iter().map(|it| &*it.name)).map(|name| {
-            let shown = if name.is_empty() { "Nodes without a label" } else { name };
-            (html! { (shown) }, visit.changed(&[("label", name)]), name == label)
-        });
+    let names = labels.iter().map(|it| Arc::clone(&it.name));
+    let names: Vec<_> = [DEFAULT_PARTITION.into()].into_iter().chain(names).collect();
+    let held = super::labels::held_by(&view, &top.path, &names).await?;
+    let label_tabs = names.iter().zip(held).map(|(name, held)| {
+        let shown = html! {
+            @if name.is_empty() { "Nodes without a label" } @else { (name) }
+            @if held[kind] > 0 { small { (amount(kind, held[kind])) } }
+        };
+        (shown, visit.changed(&[("label", name), ("page", "")]), **name == *label)
+    });
     let is_root = !top.path.contains('.');
     let title = if is_root { QUEUES } else { &*top.path };
     let beside = html! {
@@ -123,8 +130,8 @@ pub async fn show(view: View) -> Result<Page, Fault> {
 }
 
 /// Siblings by their memory, for the overview.
-pub fn brief(view: &View, queues: &[QueueReport], whole: Resources) -> Markup {
-    let scale = Scale { kind: Resources::MEMORY, whole: whole.memory_mb() };
+pub fn brief(view: &View, queues: &[QueueReport], whole: Resources, is_partial: bool) -> Markup {
+    let scale = Scale { kind: Resources::MEMORY, whole: whole.memory_mb(), is_partial };
     html! { (tree(view, queues, 1, scale, &HashMap::new())) (legend(&KEYS)) }
 }
 
@@ -166,7 +173,7 @@ fn tree(
     };
     let columns = [
         ("Queue", ""),
-        ("Of the cluster", ""),
+        (if scale.is_partial { "Of these nodes" } else { "Of the cluster" }, ""),
         ("Granted", "figure"),
         ("Guarantee", "figure extra"),
         ("Limit", "figure extra"),
@@ -185,7 +192,7 @@ fn address(view: &View, path: &str) -> String {
     view.visit.link_with("/cluster/scheduler", &[("queue", path), kept("label"), kept("resource")])
 }
 
-fn usage_bar(queue: &QueueReport, Scale { kind, whole }: Scale) -> Markup {
+fn usage_bar(queue: &QueueReport, Scale { kind, whole, .. }: Scale) -> Markup {
     let [held, wanted, guarantee, limit] =
         [queue.used, queue.pending, guarantee(queue), queue.maximum].map(|it| it[kind] as f64);
     let demand = (held + wanted).min(limit);

@@ -133,7 +133,7 @@ pub async fn statistics(Visit { cluster, caller, parameters, .. }: Visit) -> Ans
         let caller = caller.clone();
         let glances = cluster.core.read_pages(usize::MAX, move |core, after| {
             let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-            Ok(core.glances(&caller, Stage::In(state), start))
+            Ok(core.glances(&caller, Stage::In(state), start, usize::MAX))
         });
         let glances = glances.await?;
         let counted =

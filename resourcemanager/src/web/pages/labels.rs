@@ -1,0 +1,90 @@
+//! `/cluster/nodelabels`: the partitions, and how full each is.
+
+use std::sync::Arc;
+
+use maud::html;
+use spinnery_conf::queues::DEFAULT_PARTITION;
+use spinnery_records::Resources;
+use spinnery_web::pages::Page;
+use spinnery_web::pages::figures::{count, memory};
+use spinnery_web::pages::parts::{Paging, bar, heading, table};
+
+use super::nodes::LABEL;
+use super::{Fault, NODES, View};
+use crate::core::Refusal;
+
+/// What a queue holds under each of these labels.
+pub async fn held_by(
+    view: &View,
+    queue: &str,
+    labels: &[Arc<str>],
+) -> Result<Vec<Resources>, Refusal> {
+    let queue = queue.to_owned();
+    let held = view.read_rows(labels, move |core, _, label| {
+        Some(core.scheduler().queue_report(&queue, label).map_or(Resources::ZERO, |it| it.used))
+    });
+    held.await
+}
+
+pub async fn show(view: View) -> Result<Page, Fault> {
+    let read = view.read(|core, _| {
+        let scheduler = core.scheduler();
+        (scheduler.labels(), scheduler.default_partition_usage(), scheduler.plan().labels_enabled)
+    });
+    let (labels, unlabelled, are_enabled) = read.await?;
+    let (visit, paging) = (&view.visit, Paging::of(&view.visit));
+    let shown = paging.cut(&labels);
+    let names: Vec<_> = shown.iter().map(|label| Arc::clone(&label.name)).collect();
+    let held = held_by(&view, "root", &names).await?;
+    let figures = |label: &str, nodes: usize, capacity: Resources, held: Resources| {
+        let (whole, held) = (capacity.memory_mb() as f64, held.memory_mb());
+        html! {
+            td.figure { (count(nodes)) }
+            td.extra { (view.resources(capacity)) }
+            td {
+                div.gauge {
+                    (bar(whole, &[("track", whole), ("held", held as f64)])) span { (memory(held)) }
+                }
+            }
+            td { a href=(visit.link_with("/cluster/scheduler", &[("label", label)])) { "Queues" } }
+        }
+    };
+    let rows = html! {
+        tr {
+            th scope="row" { "Without a label" }
+            td.extra { "Open to all" }
+            (figures(DEFAULT_PARTITION, unlabelled.nodes, unlabelled.capacity, unlabelled.used))
+        }
+        @for (label, held) in shown.iter().zip(held) {
+            tr id={ "label-" (label.name) } {
+                th.clips scope="row" {
+                    a href=(visit.link_with("/cluster/nodes", &[(LABEL, &label.name)])) {
+                        (label.name)
+                    }
+                }
+                td.extra { @if label.exclusive { "Exclusive" } @else { "Lends idle room" } }
+                (figures(&label.name, label.nodes, label.capacity, held))
+            }
+        }
+    };
+    let columns = [
+        ("Label", ""),
+        ("Kind", "extra"),
+        ("Nodes", "figure"),
+        ("Capacity", "extra"),
+        ("Memory granted", ""),
+        ("To whom", ""),
+    ];
+    let body = html! {
+        @let above = html! { a href=(visit.link("/cluster/nodes")) { (NODES) } };
+        (heading(above, "Node labels", html! {}))
+        section.card #labels {
+            (table(&columns, rows, ""))
+            (paging.links(visit, labels.len(), &[]))
+            @if !are_enabled {
+                p.note { "Labels are off. " code { "yarn.node-labels.enabled" } " turns them on." }
+            }
+        }
+    };
+    Ok(Page::new(NODES, "Node labels", body))
+}

@@ -1,0 +1,167 @@
+//! Finding applications. The core hands out glances, and they are matched here, off its thread.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+use std::ops::Bound;
+
+use spinnery_records::ApplicationId;
+use spinnery_web::pages::Visit;
+
+use super::{Fault, View};
+use crate::core::{Glance, Refusal, Stage};
+
+const MAX_WORDS: usize = 16;
+/// The newest application of a list's first page, so that later pages do not shift.
+pub const ANCHOR: &str = "from";
+
+pub struct Search<'a> {
+    stage: Stage,
+    words: Words,
+    user: Option<&'a str>,
+    queue: Option<&'a str>,
+    kind: Option<&'a str>,
+    start: Bound<ApplicationId>,
+    pub is_by_memory: bool,
+}
+
+/// Each must be part of the id, name, user, queue, type or a tag, in either case.
+#[derive(Default)]
+struct Words {
+    lowered: Vec<String>,
+    /// Writing an id costs more than all the rest, and most words cannot be part of one.
+    may_be_in_id: bool,
+}
+
+impl<'a> Search<'a> {
+    pub fn at(stage: Stage) -> Self {
+        let (words, user, queue, kind, is_by_memory) = Default::default();
+        Search { stage, words, user, queue, kind, start: Bound::Unbounded, is_by_memory }
+    }
+
+    pub fn asked(stage: Stage, visit: &'a Visit) -> Result<Self, Fault> {
+        let anchor = visit.get(ANCHOR).map(str::parse::<ApplicationId>).transpose();
+        Ok(Search {
+            stage,
+            words: Words::new(visit.get("search").unwrap_or_default())?,
+            user: visit.get("user"),
+            queue: visit.get("queue"),
+            kind: visit.get("type"),
+            start: anchor.map_err(Fault::bad_request)?.map_or(Bound::Unbounded, Bound::Included),
+            is_by_memory: visit.get("order") == Some("memory"),
+        })
+    }
+
+    /// The first `limit` that match. In the order of age, it looks no further than it must.
+    pub async fn run(&self, view: &View, limit: usize) -> Result<Vec<ApplicationId>, Refusal> {
+        let (mut found, mut next, stage) = (Vec::new(), Some(self.start), self.stage);
+        let most = if self.takes_the_first() { limit } else { usize::MAX };
+        let mut room = String::new();
+        while let Some(start) = next.filter(|_| self.is_by_memory || found.len() < limit) {
+            let turn =
+                view.read(move |core, caller| core.glances(caller, stage, start, most)).await?;
+            let matches = turn.items.iter().filter(|glance| self.admits(glance, &mut room));
+            let matches =
+                matches.take(if self.is_by_memory { usize::MAX } else { limit - found.len() });
+            found.extend(matches.map(|glance| (glance.facts.id, glance.held.memory_mb())));
+            next = turn.continues_after.map(Bound::Excluded);
+        }
+        if self.is_by_memory {
+            found.sort_by_key(|&(_, held)| Reverse(held));
+        }
+        Ok(found.into_iter().take(limit).map(|(id, _)| id).collect())
+    }
+
+    fn takes_the_first(&self) -> bool {
+        self.words.lowered.is_empty()
+            && self.user.or(self.queue).or(self.kind).is_none()
+            && !self.is_by_memory
+    }
+
+    fn admits(&self, Glance { facts, queue, .. }: &Glance, room: &mut String) -> bool {
+        let texts = [&*facts.name, &facts.user, queue, &facts.kind];
+        let texts = texts.into_iter().chain(facts.tags.iter().map(String::as_str));
+        self.user.is_none_or(|user| user == &*facts.user)
+            && self.kind.is_none_or(|kind| kind.eq_ignore_ascii_case(&facts.kind))
+            && self.queue.is_none_or(|wanted| is_within(queue, wanted))
+            && self.words.are_in(facts.id, texts, room)
+    }
+}
+
+impl Words {
+    fn new(typed: &str) -> Result<Self, Fault> {
+        let mut text = String::new();
+        push_lowered(&mut text, typed);
+        let lowered: Vec<String> = text.split_whitespace().map(str::to_owned).collect();
+        if lowered.len() > MAX_WORDS {
+            return Err(Fault::bad_request(format!("A search may have {MAX_WORDS} words.")));
+        }
+        let is_of_id = |it: char| it.is_ascii_digit() || "application_".contains(it);
+        Ok(Words { may_be_in_id: lowered.iter().any(|word| word.chars().all(is_of_id)), lowered })
+    }
+
+    /// `room` is reused, so that an application costs no allocation.
+    fn are_in<'a>(
+        &self,
+        id: ApplicationId,
+        texts: impl Iterator<Item = &'a str>,
+        room: &mut String,
+    ) -> bool {
+        if self.lowered.is_empty() {
+            return true;
+        }
+        room.clear();
+        if self.may_be_in_id {
+            let _ = write!(room, "{id}");
+        }
+        for text in texts {
+            room.push(' ');
+            push_lowered(room, text);
+        }
+        self.lowered.iter().all(|word| room.contains(word))
+    }
+}
+
+fn push_lowered(to: &mut String, text: &str) {
+    if text.is_ascii() {
+        let start = to.len();
+        to.push_str(text);
+        to[start..].make_ascii_lowercase();
+    } else {
+        // By way of capitals, both forms of sigma become one.
+        to.extend(text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase));
+    }
+}
+
+/// `wanted` is any run of whole names in a path, so it takes in the queues beneath it.
+fn is_within(path: &str, wanted: &str) -> bool {
+    let mut tails = path.match_indices('.').map(|(dot, _)| &path[dot + 1..]).chain([path]);
+    tails.any(|tail| {
+        tail.strip_prefix(wanted).is_some_and(|it| it.is_empty() || it.starts_with('.'))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_word_is_found_in_any_text_and_in_either_case() {
+        let id = ApplicationId { cluster_timestamp: 1700, number: 42 };
+        let finds = |typed| {
+            let texts = ["Nightly ETL", "Überblick οδος 数据"].into_iter();
+            Words::new(typed).is_ok_and(|words| words.are_in(id, texts, &mut "stale".into()))
+        };
+        let found = ["", "etl NIGHT", "üBER", "ΟΔΟΣ", "数据", "0042 etl", "Application_1700_0042"];
+        assert_eq!(found.map(finds), [true; 7]);
+        assert_eq!(["etl daily", "0043", "etlüber", "stale"].map(finds), [false; 4]);
+    }
+
+    #[test]
+    fn a_queue_is_found_by_whole_names() {
+        let finds = |wanted| is_within("root.eng.etl", wanted);
+        assert!(
+            ["root", "root.eng", "eng", "etl", "eng.etl", "root.eng.etl"].into_iter().all(finds)
+        );
+        assert!(!["en", "tl", "root.etl", "root.eng.etl.x", "."].into_iter().any(finds));
+    }
+}
