@@ -1,5 +1,6 @@
 //! The `spinnery` command, as users type it.
 
+mod cluster;
 mod host;
 mod local;
 mod monitoring;
@@ -7,4 +8,5 @@ mod resourcemanager;
 mod scripts;
 mod simulate;
 mod support;
+mod web;
 mod yarn;

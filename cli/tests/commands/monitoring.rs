@@ -1,41 +1,21 @@
 //! What a running cluster tells Prometheus and its log.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::fs;
 
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
-use spinnery_conf::{Addresses, ClientSettings, Site, to_xml};
+use spinnery_conf::{Addresses, to_xml};
 use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::{Call, field, wire};
 use spinnery_testbed::wait_until;
 use tempfile::TempDir;
 
+use crate::cluster::{ANY_DISK, Cluster, Running, get, http};
 use crate::support::spinnery;
 
 const ODD_TEXT: &str = "集群\" \\\n\u{1b}[2J<b>";
 const ODD_USER: &str = "集\" outcome=done";
 const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
-
-/// A program that is told to stop when the test ends.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
-        let _ = self.0.wait();
-    }
-}
-
-struct Cluster {
-    _daemons: Running,
-    site: TempDir,
-    config: PathBuf,
-    addresses: Addresses,
-}
 
 impl Cluster {
     fn start(log_format: &str) -> Self {
@@ -44,22 +24,11 @@ impl Cluster {
             ("yarn.resourcemanager.scheduler.class", FAIR),
             ("yarn.resource-types", "yarn.io/gpu"),
             ("yarn.admin.acl", "boss"),
-            (
-                "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage",
-                "100",
-            ),
+            ANY_DISK,
         ];
         fs::write(site.path().join("yarn-site.xml"), to_xml(keys)).unwrap();
         fs::write(site.path().join("fair-scheduler.xml"), "<allocations/>").unwrap();
-        let mut command = spinnery(["local", "--log-level=info", "--log-format", log_format]);
-        command.arg("--config").arg(site.path()).stdout(Stdio::piped());
-        let log = File::create(site.path().join("log")).unwrap();
-        let mut daemons = Running(command.stderr(log).spawn().unwrap());
-        let export = BufReader::new(daemons.0.stdout.take().unwrap()).lines().next();
-        let config = PathBuf::from(export.unwrap().unwrap().split('\'').nth(1).unwrap());
-        let addresses =
-            ClientSettings::load(&Site::load(&config)).settings.resource_managers.remove(0);
-        Cluster { _daemons: daemons, site, config, addresses }
+        Cluster::on(site, log_format)
     }
 
     /// Makes calls that are taken and calls that are refused, and returns the log's lines.
@@ -113,20 +82,6 @@ fn call<C: Call>(address: impl ToString, user: &str, request: &C) -> Option<C::R
     runtime.block_on(client.call(request)).ok()
 }
 
-fn http() -> ureq::Agent {
-    ureq::Agent::config_builder().proxy(None).build().new_agent()
-}
-
-fn get(address: impl std::fmt::Display, path: &str) -> String {
-    http()
-        .get(format!("http://{address}{path}"))
-        .call()
-        .unwrap()
-        .body_mut()
-        .read_to_string()
-        .unwrap()
-}
-
 fn metrics_named_in(text: &str) -> BTreeSet<&str> {
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
     words.filter(|word| word.starts_with("spinnery_") || word.starts_with("process_")).collect()
@@ -172,6 +127,21 @@ fn the_dashboard_the_alerts_and_the_manual_name_the_metrics_that_there_are() {
     let manual = read("docs/monitoring.md");
     for name in scrapes.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         assert!(manual.contains(&format!("`{name}`")), "the manual lacks {name}");
+    }
+}
+
+#[test]
+fn the_dashboard_has_rates_at_the_default_scrape_interval_and_no_stale_figure() {
+    let text = include_str!("../../../packaging/monitoring/dashboard.json");
+    let dashboard: Value = serde_json::from_str(text).unwrap();
+    for panel in dashboard["panels"].as_array().unwrap() {
+        for query in panel["targets"].as_array().into_iter().flatten() {
+            // Grafana's window is four of these, and one minute without.
+            let is_rate = query["expr"].as_str().unwrap().contains("$__rate_interval");
+            assert_eq!(query["interval"] == "1m", is_rate, "{query}");
+            // Over a range it would show the last value before a daemon went down.
+            assert_eq!(query["instant"] == true, panel["type"] == "stat", "{query}");
+        }
     }
 }
 

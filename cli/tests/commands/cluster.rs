@@ -1,0 +1,62 @@
+//! A `spinnery local` for a test to look at over HTTP.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use spinnery_conf::{Addresses, ClientSettings, Site};
+use tempfile::TempDir;
+
+use crate::support::spinnery;
+
+/// Keeps the node healthy however full this machine's disk is.
+pub const ANY_DISK: (&str, &str) =
+    ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "100");
+
+/// A program that is told to stop when the test ends.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Cluster {
+    _daemons: Running,
+    pub site: TempDir,
+    pub config: PathBuf,
+    pub addresses: Addresses,
+}
+
+impl Cluster {
+    /// Its log is the file `log` in `site`.
+    pub fn on(site: TempDir, log_format: &str) -> Self {
+        let mut command = spinnery(["local", "--log-level=info", "--log-format", log_format]);
+        command.arg("--config").arg(site.path()).stdout(Stdio::piped());
+        let log = File::create(site.path().join("log")).unwrap();
+        let mut daemons = Running(command.stderr(log).spawn().unwrap());
+        let export = BufReader::new(daemons.0.stdout.take().unwrap()).lines().next();
+        let config = PathBuf::from(export.unwrap().unwrap().split('\'').nth(1).unwrap());
+        let addresses =
+            ClientSettings::load(&Site::load(&config)).settings.resource_managers.remove(0);
+        Cluster { _daemons: daemons, site, config, addresses }
+    }
+}
+
+pub fn http() -> ureq::Agent {
+    ureq::Agent::config_builder().proxy(None).build().new_agent()
+}
+
+pub fn get(address: impl std::fmt::Display, path: &str) -> String {
+    http()
+        .get(format!("http://{address}{path}"))
+        .call()
+        .unwrap()
+        .body_mut()
+        .read_to_string()
+        .unwrap()
+}
