@@ -15,7 +15,7 @@ use crate::values::trim;
 use crate::{Loaded, Problem, Reader, Site, environment};
 use fates::Fate;
 
-/// Unknown keys beyond this many get no suggestion, each of which takes a search of all keys.
+/// Unknown keys of ours beyond this many get no suggestion, which takes a search of all keys.
 const MAX_SUGGESTIONS: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +36,11 @@ impl Daemon {
 
 impl Site {
     /// As [`Site::read`], and adds what is unsafe, unsupported or misspelt for this daemon.
-    pub fn read_for<T>(&self, daemon: Daemon, build: impl FnOnce(&mut Reader) -> T) -> Loaded<T> {
+    pub(crate) fn read_for<T>(
+        &self,
+        daemon: Daemon,
+        build: impl FnOnce(&mut Reader) -> T,
+    ) -> Loaded<T> {
         self.read(|reader| {
             let settings = build(reader);
             safety::check(reader, daemon);
@@ -55,37 +59,34 @@ fn unread_keys(reader: &Reader, daemon: Daemon) -> Vec<Problem> {
     let site = reader.site();
     let variables = variables(site);
     let mut suggestions = 0..MAX_SUGGESTIONS;
-    let mut verdict =
-        |Property { name, value, .. }: &Property| {
-            let value = match site.expand(value) {
-                Ok(value) => value,
-                Err(error) => return Some(error.to_string()),
-            };
-            if keys::is_declared(current_name(name)) {
-                return None;
-            }
-            if hadoop::has(name) {
-                return is_changed(site, name, &value).then(|| unsupported(name)).flatten();
-            }
-            if variables.contains(name) {
-                return None;
-            }
-            let is_ours = spelling::is_in_our_namespace(name);
-            let may_search = !is_ours || suggestions.next().is_some();
-            match (may_search.then(|| spelling::meant_by(name)).flatten(), fates::group_of(name)) {
-            (Some(meant), _) => Some(format!("is not a known key; did you mean {meant}?")),
-            (None, Some(_)) => unsupported(name),
-            (None, None) => (name.starts_with("yarn.") || name.starts_with("spinnery.")).then(|| {
-                "is not a key of Apache YARN 3.5.0 or of Spinnery, and is ignored; remove it".into()
-            }),
+    let mut verdict = |Property { name, value, .. }: &Property| match site.expand(value) {
+        Err(error) => Some(error.to_string()),
+        Ok(_) if keys::is_declared(current_name(name)) => None,
+        Ok(value) if hadoop::has(name) => {
+            is_changed(site, name, &value).then(|| unsupported(name)).flatten()
         }
-        };
+        Ok(_) if variables.contains(name) => None,
+        Ok(_) => {
+            unknown(name, !spelling::is_in_our_namespace(name) || suggestions.next().is_some())
+        }
+    };
     let unread = site.properties.iter().filter(|property| {
         daemon.is_concerned_with(&property.name) && !reader.was_read(&property.name)
     });
     unread
         .filter_map(|it| Some(Problem::warning(&it.origin, verdict(it)?).about(&it.name)))
         .collect()
+}
+
+fn unknown(name: &str, may_search: bool) -> Option<String> {
+    if let Some(meant) = may_search.then(|| spelling::meant_by(name)).flatten() {
+        return Some(format!("is not a known key; did you mean {meant}?"));
+    }
+    if fates::group_of(name).is_some() {
+        return unsupported(name);
+    }
+    let message = "is not a key of Apache YARN 3.5.0 or of Spinnery, and is ignored; remove it";
+    (name.starts_with("yarn.") || name.starts_with("spinnery.")).then(|| message.into())
 }
 
 fn unsupported(name: &str) -> Option<String> {

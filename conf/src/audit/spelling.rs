@@ -1,5 +1,7 @@
 //! Which key a misspelt one was meant to be.
 
+use std::sync::LazyLock;
+
 use crate::keys::{self, hadoop, pattern};
 
 /// No key is this long, so a longer name is not worth comparing.
@@ -8,11 +10,19 @@ const MAX_NAME_BYTES: usize = 200;
 /// Other software's keys that are a slip of the finger away from one of ours.
 const LOOKALIKES: [&str; 2] = ["fs.*.impl", "dfs.ha.namenode.id"];
 
+/// A family has no spelling until its open parts are filled in.
+static KNOWN: LazyLock<Vec<(&str, Option<Spelling>)>> = LazyLock::new(|| {
+    let names = keys::declarations().map(|key| key.name).chain(hadoop::names());
+    names.map(|name| (name, (!pattern::is_family(name)).then(|| Spelling::of(name)))).collect()
+});
+
 /// Whether a name is, or was probably meant to be, one of YARN's or Spinnery's.
 pub fn is_in_our_namespace(name: &str) -> bool {
     let first = name.trim().split('.').next().unwrap_or_default().to_lowercase();
     name.contains('.')
-        && ["yarn", "spinnery"].iter().any(|ours| distance(&first, ours, 1).is_some())
+        && ["yarn", "spinnery"].iter().any(|ours| {
+            first.len().abs_diff(ours.len()) <= 1 && distance(&first, ours, 1).is_some()
+        })
 }
 
 pub fn meant_by(name: &str) -> Option<String> {
@@ -22,22 +32,30 @@ pub fn meant_by(name: &str) -> Option<String> {
     let is_ours = is_in_our_namespace(name);
     // Other software has keys that we do not know, so there only a slip of the finger counts.
     let tolerance = if is_ours { (name.len() / 8).clamp(2, 4) } else { 2 };
-    let typed = plain(name);
-    let known = || keys::declarations().map(|key| key.name).chain(hadoop::names());
-    let candidates = known()
-        .filter(|key| is_ours || !key.starts_with("yarn."))
-        .map(|key| pattern::member_like(key, name))
-        .filter(|key| !pattern::is_family(key));
-    let near = candidates.filter_map(|key| Some((distance(&typed, &plain(&key), tolerance)?, key)));
-    near.min_by_key(|(distance, _)| *distance).map(|(_, key)| key).or_else(|| {
+    let typed = Spelling::of(name);
+    let candidates = KNOWN.iter().filter(|(key, _)| is_ours || !key.starts_with("yarn."));
+    let near = candidates.filter_map(|(key, spelling)| {
+        let slips = match spelling {
+            Some(spelling) => typed.slips_from(spelling, tolerance),
+            None => {
+                let member = pattern::member_like(key, name);
+                let is_whole = !pattern::is_family(&member);
+                is_whole.then(|| typed.slips_from(&Spelling::of(&member), tolerance))?
+            }
+        };
+        Some((slips?, key))
+    });
+    let nearest = near.min_by_key(|(slips, _)| *slips);
+    nearest.map(|(_, key)| pattern::member_like(key, name)).or_else(|| {
         // The right ending, under the wrong daemon or none, or without its `yarn.`.
-        let tails = [ending(name), name.strip_prefix("yarn.")];
         let is_telling = |tail: &&str| is_ours && tail.contains(['.', '-']);
+        let tails = [ending(name), name.strip_prefix("yarn.")].map(|it| it.filter(is_telling));
         let is_meant = |key: &&str| {
             key.strip_prefix("yarn.") == Some(name)
-                || ending(key).filter(is_telling).is_some_and(|tail| tails.contains(&Some(tail)))
+                || (tails.iter().flatten())
+                    .any(|&tail| key.ends_with(tail) && ending(key) == Some(tail))
         };
-        known().find(is_meant).map(str::to_owned)
+        KNOWN.iter().map(|(key, _)| *key).find(is_meant).map(str::to_owned)
     })
 }
 
@@ -45,15 +63,56 @@ fn ending(name: &str) -> Option<&str> {
     name.splitn(3, '.').nth(2)
 }
 
-/// Without the differences that people make most: case, separators and stray spaces.
-fn plain(name: &str) -> String {
-    name.trim().to_lowercase().replace(['-', '_'], ".")
+/// A name without the differences that people make most: case, separators and stray spaces.
+struct Spelling {
+    plain: String,
+    /// How often each letter comes. Other characters share the letters' counts.
+    letters: [u8; 32],
+}
+
+impl Spelling {
+    fn of(name: &str) -> Self {
+        let plain = name.trim().to_lowercase().replace(['-', '_'], ".");
+        let mut letters = [0u8; 32];
+        for character in plain.chars() {
+            let count = &mut letters[character as usize % 32];
+            *count = count.saturating_add(1);
+        }
+        Spelling { plain, letters }
+    }
+
+    /// A slip moves at most two counts, which rules out nearly every key at little cost.
+    fn slips_from(&self, key: &Spelling, tolerance: usize) -> Option<usize> {
+        let moved = self.letters.iter().zip(key.letters).map(|(a, b)| usize::from(a.abs_diff(b)));
+        let may_be_near = self.plain.len().abs_diff(key.plain.len()) <= tolerance
+            && moved.sum::<usize>() <= 2 * tolerance;
+        may_be_near.then(|| distance(&self.plain, &key.plain, tolerance))?
+    }
 }
 
 fn distance(typed: &str, key: &str, tolerance: usize) -> Option<usize> {
-    if typed.len().abs_diff(key.len()) > tolerance {
-        return None;
-    }
     let common = typed.bytes().zip(key.bytes()).take_while(|(a, b)| a == b && a.is_ascii()).count();
     Some(strsim::osa_distance(&typed[common..], &key[common..])).filter(|&it| it <= tolerance)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counting_letters_rules_out_no_key_that_is_near() {
+        let key = Spelling::of("yarn.acl.enable");
+        let cases = [
+            ("yarn.acl.enable", 0),
+            ("YARN_acl-enable", 0),
+            ("yarn.cal.enabel", 2),
+            ("yarn.xyz.enable", 3),
+            ("yarn.acl.enabled!!", 3),
+            ("yarn.enable", 4),
+        ];
+        for (typed, slips) in cases {
+            let within = |tolerance| Spelling::of(typed).slips_from(&key, tolerance);
+            assert_eq!((within(slips), slips.checked_sub(1).and_then(within)), (Some(slips), None));
+        }
+    }
 }

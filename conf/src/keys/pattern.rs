@@ -29,6 +29,11 @@ pub fn is_family(pattern: &str) -> bool {
 }
 
 pub fn matches(pattern: &str, name: &str) -> bool {
+    // Every unknown key meets hundreds of patterns, and most differ before their first open part.
+    let start = pattern.bytes().take_while(|byte| !matches!(byte, b'*' | b'<'));
+    if start.zip(name.bytes()).any(|(fixed, given)| fixed != given) {
+        return false;
+    }
     let mut pieces = fixed_pieces(pattern).peekable();
     let Some(mut rest) = name.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
     while let Some(piece) = pieces.next() {
