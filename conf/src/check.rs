@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::audit::missing::{self, Missing};
 use crate::node::NodeManagerSettings;
 use crate::queues::Calculator;
+use crate::queues::capacity::keys::CALCULATOR;
 use crate::{Daemon, Problem, ResourceManagerSettings, Site};
 
-const CALCULATOR: &str = "yarn.scheduler.capacity.resource-calculator";
 const DROPPED_VCORES: &str = "the default calculator drops the vcores that a request asks for, so \
      cgroups give every container the CPU of one; set this to \
      org.apache.hadoop.yarn.util.resource.DominantResourceCalculator";
@@ -30,14 +30,16 @@ impl Report {
     pub fn of(site: &Site) -> Self {
         let mut properties = BTreeMap::new();
         let node = site.read_for(Daemon::NodeManager, |reader| {
+            reader.is_checking = true;
             let settings = NodeManagerSettings::read(reader);
             properties.extend(reader.site().resolved());
             settings
         });
         let manager = site.read_for(Daemon::ResourceManager, |reader| {
+            reader.is_checking = true;
             let settings = ResourceManagerSettings::read(reader);
             if settings.plan.calculator == Calculator::MemoryOnly && node.settings.limits_cpu() {
-                reader.warn(CALCULATOR, DROPPED_VCORES);
+                reader.warn(CALCULATOR.name, DROPPED_VCORES);
             }
             properties.extend(reader.site().resolved());
             settings

@@ -104,6 +104,11 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
+/// Refuses a value, and says what to write in its place.
+pub(crate) fn invalid(text: &str, expected: &str) -> String {
+    format!("{} is not valid; write {expected}", quoted(text))
+}
+
 /// Settings, with everything found wrong on the way. Defaults stand in for wrong values.
 #[derive(Clone, Debug)]
 pub struct Loaded<T> {

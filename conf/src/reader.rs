@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::files::substitution::first_reference;
 use crate::keys::Key;
+use crate::problem::invalid;
 use crate::site::YARN_SITE;
 use crate::values::Kind;
 use crate::{Loaded, Origin, Problem, Severity, Site, quoted};
@@ -13,13 +14,19 @@ pub struct Reader {
     site: Site,
     asked: HashSet<String>,
     problems: BTreeSet<Problem>,
+    /// Whether it reads for `spinnery check`, and not for a daemon.
+    pub(crate) is_checking: bool,
 }
 
 impl Site {
     /// Builds settings, and returns them with the problems of the files and of the keys read.
     pub fn read<T>(&self, build: impl FnOnce(&mut Reader) -> T) -> Loaded<T> {
-        let mut reader =
-            Reader { site: self.clone(), asked: HashSet::new(), problems: BTreeSet::new() };
+        let mut reader = Reader {
+            site: self.clone(),
+            asked: HashSet::new(),
+            problems: BTreeSet::new(),
+            is_checking: false,
+        };
         let settings = build(&mut reader);
         reader.problems.extend(reader.site.problems);
         Loaded { settings, problems: reader.problems.into_iter().collect() }
@@ -49,23 +56,27 @@ impl Reader {
     }
 
     /// The site's value, or else the key's default, or else the type's.
-    pub fn get<K: Kind>(&mut self, key: &Key<K>) -> K::Value {
+    pub(crate) fn get<K: Kind>(&mut self, key: &Key<K>) -> K::Value {
         self.get_for(key, &[])
     }
 
     /// The site's value alone.
-    pub fn optional<K: Kind>(&mut self, key: &Key<K>) -> Option<K::Value> {
+    pub(crate) fn optional<K: Kind>(&mut self, key: &Key<K>) -> Option<K::Value> {
         self.named::<K>(key.name)
     }
 
     /// As [`Reader::get`], for a key whose name has `<parts>`.
-    pub fn get_for<K: Kind>(&mut self, key: &Key<K>, parts: &[&str]) -> K::Value {
+    pub(crate) fn get_for<K: Kind>(&mut self, key: &Key<K>, parts: &[&str]) -> K::Value {
         let name = key.name_for(parts);
         self.named::<K>(&name).or_else(|| self.parse::<K>(&name, key.default?)).unwrap_or_default()
     }
 
     /// As [`Reader::optional`], for a key whose name has `<parts>`.
-    pub fn optional_for<K: Kind>(&mut self, key: &Key<K>, parts: &[&str]) -> Option<K::Value> {
+    pub(crate) fn optional_for<K: Kind>(
+        &mut self,
+        key: &Key<K>,
+        parts: &[&str],
+    ) -> Option<K::Value> {
         self.named::<K>(&key.name_for(parts))
     }
 
@@ -88,7 +99,7 @@ impl Reader {
             Ok(value) => return Some(value),
             Err(expected) => expected,
         };
-        let mut message = format!("{} is not valid; write {expected}", quoted(&text));
+        let mut message = invalid(&text, &expected);
         if let Some(reference) = first_reference(&text) {
             message += &format!(", or define {}", quoted(&text[reference]));
         }
@@ -109,22 +120,22 @@ impl Reader {
         None
     }
 
-    pub fn is_set(&self, name: &str) -> bool {
+    pub(crate) fn is_set(&self, name: &str) -> bool {
         self.site.properties.get(name).is_some()
     }
 
     /// The keys that the site sets and that start with `prefix`, in order.
-    pub fn names_under(&self, prefix: &str) -> Vec<String> {
+    pub(crate) fn names_under(&self, prefix: &str) -> Vec<String> {
         self.site.properties.starting_with(prefix).map(|property| property.name.clone()).collect()
     }
 
     /// Whether the site sets this key and it has been read.
-    pub fn was_read(&self, name: &str) -> bool {
+    pub(crate) fn was_read(&self, name: &str) -> bool {
         self.asked.contains(name)
     }
 
     /// Where a key is set.
-    pub fn origin(&self, name: &str) -> Option<&Origin> {
+    pub(crate) fn origin(&self, name: &str) -> Option<&Origin> {
         self.site.properties.get(name).map(|property| &property.origin)
     }
 
@@ -135,6 +146,15 @@ impl Reader {
 
     pub fn warn(&mut self, name: &str, message: impl Into<String>) {
         self.report_key(Severity::Warning, name, message.into());
+    }
+
+    /// Foretells a warning that the daemon gives by itself, at the first of `keys` that is set. A
+    /// site that sets none of them passes `check` clean.
+    pub(crate) fn foretell(&mut self, keys: &[&str], warning: Option<String>) {
+        let key = keys.iter().find(|key| self.is_checking && self.is_set(key));
+        if let Some((key, warning)) = key.zip(warning) {
+            self.warn(key, warning);
+        }
     }
 
     fn report_key(&mut self, severity: Severity, name: &str, message: String) {
@@ -148,7 +168,7 @@ impl Reader {
         self.problems.insert(problem);
     }
 
-    pub fn has_errors(&self) -> bool {
+    pub(crate) fn has_errors(&self) -> bool {
         self.problems.iter().chain(&self.site.problems).any(Problem::is_error)
     }
 }

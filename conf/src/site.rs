@@ -124,11 +124,12 @@ impl Site {
         &self.environment
     }
 
-    /// Whether the site only writes out Hadoop's default, for a key that has none here.
-    pub(crate) fn repeats_unused_default(&self, name: &str) -> bool {
+    /// Whether a key that has no default here stands as yarn-default.xml has it. Tools that
+    /// generate a site write out every default, so such a key counts as not set.
+    pub(crate) fn copies_hadoops_default(&self, name: &str) -> bool {
         let written = self.properties.get(name).map(|property| property.value.trim());
         keys::declared(name).is_some_and(|key| key.default.is_none())
-            && written.is_some_and(|written| keys::hadoop::default_of(name) == Some(written))
+            && written.is_some_and(|written| hadoop::default_of(name) == Some(written))
     }
 
     /// Every key that is set, with its value as written, for [`crate::to_xml`].
@@ -138,18 +139,18 @@ impl Site {
 
     /// Every key that is set, with `${...}` expanded wherever that can be done.
     ///
-    /// Defaults fill references only in our own keys: whoever reads the others has their own.
+    /// Defaults fill references only in the keys that we honour: whoever reads the others has
+    /// their own.
     pub fn resolved(&self) -> BTreeMap<String, String> {
-        let resolve = |name, value: &str| match keys::is_declared(name)
-            && !self.repeats_unused_default(name)
-        {
-            true => self.expand(value),
-            false => substitution::expand(value, |name| self.look_up_set(name)),
+        let resolve = |(name, value): (&str, &str)| {
+            let is_honoured = keys::is_declared(name) && !self.copies_hadoops_default(name);
+            let expanded = match is_honoured {
+                true => self.expand(value),
+                false => substitution::expand(value, |name| self.look_up_set(name)),
+            };
+            (name.to_owned(), expanded.unwrap_or_else(|_| value.to_owned()))
         };
-        let pairs = self.pairs();
-        pairs
-            .map(|(name, value)| (name.into(), resolve(name, value).unwrap_or(value.into())))
-            .collect()
+        self.pairs().map(resolve).collect()
     }
 
     pub(crate) fn expand(&self, value: &str) -> Result<String, SubstitutionError> {

@@ -1,16 +1,13 @@
 //! How a host's rack is found.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
+
 use std::path::{Path, PathBuf};
 
+use crate::files::text::read_bytes;
 use crate::keys::keys;
 use crate::values::Text;
 use crate::{Origin, Problem, Reader, quoted};
-
-/// Room for a million hosts.
-const MAX_TABLE_BYTES: u64 = 64 * 1024 * 1024;
 
 keys! {
     "Racks", read by "the ResourceManager";
@@ -54,8 +51,11 @@ impl Topology {
                 }
                 Topology::Script(script.into())
             }
-            Some("TableMapping") => match read_file(&table) {
-                Ok(text) => Topology::Table(parse_table(reader, &table, &text)),
+            Some("TableMapping") => match read_bytes(table.as_ref()) {
+                Ok(bytes) => {
+                    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+                    Topology::Table(parse_table(reader, &table, &text))
+                }
                 Err(error) => {
                     flat(reader, TABLE.name, format!("{} cannot be read: {error}", quoted(&table)))
                 }
@@ -67,15 +67,6 @@ impl Topology {
             ),
         }
     }
-}
-
-fn read_file(path: &str) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_TABLE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_TABLE_BYTES {
-        return Err(io::Error::other(format!("it is over {MAX_TABLE_BYTES} bytes")));
-    }
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 fn parse_table(reader: &mut Reader, file: &str, text: &str) -> BTreeMap<String, String> {
@@ -122,5 +113,19 @@ mod tests {
             loaded.problems.iter().map(|problem| problem.line).collect::<Vec<_>>(),
             [Some(5)]
         );
+    }
+
+    #[test]
+    fn a_table_that_is_a_pipe_is_not_waited_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipe = folder.path().join("racks");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+        let pairs = [
+            (MAPPING.name, "org.apache.hadoop.net.TableMapping"),
+            (TABLE.name, pipe.to_str().unwrap()),
+        ];
+        let loaded = Site::from_pairs(pairs).read(Topology::read);
+        assert_eq!(loaded.settings, Topology::Flat);
+        assert!(loaded.problems[0].message.contains("not a regular file"));
     }
 }

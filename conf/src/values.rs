@@ -187,7 +187,7 @@ impl Address {
     }
 
     /// Where to listen: on `bind_host` instead, if that is set.
-    pub fn bound_to(&self, bind_host: Option<&str>) -> Address {
+    pub(crate) fn bound_to(&self, bind_host: Option<&str>) -> Address {
         let host = bind_host.filter(|host| !host.is_empty()).unwrap_or(&self.host);
         Address { host: host.trim_matches(['[', ']']).to_owned(), port: self.port }
     }

@@ -2,8 +2,9 @@
 
 use std::fs;
 
+use spinnery_conf::node::NodeManagerSettings;
 use spinnery_conf::recovery::{RecoverySettings, StoreKind};
-use spinnery_conf::{ClientSettings, ResourceManagerSettings, Site};
+use spinnery_conf::{ClientSettings, Report, ResourceManagerSettings, Site};
 
 const CLASS: &str = "yarn.resourcemanager.store.class";
 const URI: &str = "yarn.resourcemanager.fs.state-store.uri";
@@ -46,11 +47,7 @@ fn the_embedded_store_lies_beneath_hadoops_folder_unless_that_is_not_local() {
             "/own",
             "",
         ),
-        (
-            &[("hadoop.tmp.dir", "/tmp/x")],
-            "/tmp/x/yarn/system/rmstore/spinnery",
-            "a reboot may empty",
-        ),
+        (&[("hadoop.tmp.dir", "/tmp/x")], "/tmp/x/yarn/system/rmstore/spinnery", ""),
     ];
     for (pairs, folder, warning) in cases {
         let (settings, problems) =
@@ -61,6 +58,36 @@ fn the_embedded_store_lies_beneath_hadoops_folder_unless_that_is_not_local() {
             "{problems}"
         );
     }
+}
+
+/// The daemons warn when they open it, and are not to do so twice.
+#[test]
+fn only_check_warns_of_a_store_in_tmp_while_reading() {
+    let cases = [
+        ("hadoop.tmp.dir", "/tmp/x"),
+        ("spinnery.resourcemanager.store.dir", "/tmp/x"),
+        ("yarn.resourcemanager.recovery.enabled", "true"),
+        ("yarn.nodemanager.recovery.dir", "/tmp/x"),
+        ("yarn.nodemanager.recovery.enabled", "true"),
+    ];
+    for (key, value) in cases {
+        let site = Site::from_pairs([(key, value)]);
+        let mut read = ResourceManagerSettings::load(&site).problems;
+        read.extend(NodeManagerSettings::load(&site).problems);
+        let keys = [read, Report::of(&site).problems].map(|problems| {
+            let warnings = problems.into_iter().filter(|it| it.message.contains("may empty"));
+            Vec::from_iter(warnings.filter_map(|it| it.key))
+        });
+        assert_eq!(keys, [vec![], vec![key]]);
+    }
+}
+
+#[test]
+fn hadoops_default_written_out_does_not_limit_the_stored_applications() {
+    let key = "yarn.resourcemanager.state-store.max-completed-applications";
+    let stored = |value| read(Site::from_pairs([(key, value)])).0.max_stored_ended;
+    let values = ["${yarn.resourcemanager.max-completed-applications}", "1000"];
+    assert_eq!(values.map(stored), [100_000, 1000]);
 }
 
 #[test]

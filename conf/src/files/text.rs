@@ -20,6 +20,11 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// `file:///a` and `file:/a` as `/a`, and anything else as it is.
+pub fn without_file_scheme(name: &str) -> &str {
+    name.strip_prefix("file://").or(name.strip_prefix("file:")).unwrap_or(name)
+}
+
 /// Finds the line of a byte offset without counting from the start each time.
 pub struct Lines(Vec<usize>);
 

@@ -7,7 +7,7 @@ use encoding_rs::{Encoding, UTF_8};
 use quick_xml::events::Event;
 use roxmltree::{Document, Error, Node, ParsingOptions};
 
-use super::text::{Lines, MAX_FILE_BYTES, read_bytes};
+use super::text::{Lines, MAX_FILE_BYTES, read_bytes, without_file_scheme};
 use crate::{Origin, Problem, quoted};
 
 const MAX_DEPTH: usize = 200;
@@ -136,7 +136,7 @@ impl Loader<'_> {
     ) -> Result<Vec<Element>, Problem> {
         let refuse = |message: String| Problem::error(&source.origin(node.range().start), message);
         let href = node.attribute("href").ok_or_else(|| refuse("xi:include has no href".into()))?;
-        let local = href.strip_prefix("file://").or(href.strip_prefix("file:")).unwrap_or(href);
+        let local = without_file_scheme(href);
         let href = quoted(href);
         if local.contains("://") {
             return Err(refuse(format!("xi:include names {href}; only local files are read")));

@@ -1,7 +1,7 @@
 //! The one declaration of each key that Spinnery honours.
 //!
-//! An area declares its keys with [`keys!`], next to the code that reads them, and is listed in
-//! [`AREAS`]. The manual's table and `spinnery check` follow from that.
+//! An area declares its keys with `keys!`, next to the code that reads them, and is listed in
+//! `AREAS`. The manual's table and `spinnery check` follow from that.
 
 pub(crate) mod hadoop;
 mod manual;
@@ -16,7 +16,7 @@ pub use manual::manual;
 use pattern::Names;
 
 /// In the manual's order.
-pub const AREAS: &[&Area] = &[
+const AREAS: &[&Area] = &[
     &crate::client::AREA,
     &crate::resourcemanager::AREA,
     &crate::recovery::AREA,
@@ -45,7 +45,7 @@ pub const AREAS: &[&Area] = &[
     &crate::audit::safety::AREA,
 ];
 
-pub struct Area {
+pub(crate) struct Area {
     pub title: &'static str,
     /// Who reads these keys.
     pub readers: &'static str,
@@ -61,7 +61,7 @@ pub struct Declaration {
     pub about: &'static str,
 }
 
-pub struct Key<K> {
+pub(crate) struct Key<K> {
     pub name: &'static str,
     pub default: Option<&'static str>,
     kind: PhantomData<K>,

@@ -36,11 +36,7 @@ impl RestartSettings {
             return None;
         }
         let folder = local_folder(reader, FOLDER.name, &name)?;
-        // A site that says nothing of recovery hears of this from the daemon, and passes `check` clean.
-        let asking = [FOLDER.name, ENABLED.name].into_iter().find(|key| reader.is_set(key));
-        if let Some((key, warning)) = asking.zip(RestartSettings::warning_about(&folder)) {
-            reader.warn(key, warning);
-        }
+        reader.foretell(&[FOLDER.name, ENABLED.name], RestartSettings::warning_about(&folder));
         let is_default_folder = !reader.is_set(FOLDER.name);
         Some(RestartSettings { folder, is_default_folder, is_supervised })
     }

@@ -95,8 +95,6 @@ fn each_wrong_or_idle_setting_is_one_problem_at_its_key() {
         (&[(".resource.percentage-physical-cpu-limit", "90")], false, "limits nothing"),
         (&[(".local-dirs", "hdfs://host/yarn")], true, "not a local folder"),
         (&[(".recovery.dir", "hdfs://host/yarn")], true, "not a local folder"),
-        (&[(".recovery.dir", "/tmp/yarn")], false, "a reboot may empty"),
-        (&[(".recovery.enabled", "true")], false, "a reboot may empty"),
         (&[(".log-dirs", " ")], true, "names no folder"),
         (&[(".disk-health-checker.min-healthy-disks", "25")], true, "from 0 to 1"),
         (&[(".health-checker.script.path", "/no/such/script")], false, "will not be run"),

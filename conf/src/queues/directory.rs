@@ -45,7 +45,7 @@ impl QueueRole {
         }
     }
 
-    pub fn creates_queues(self) -> bool {
+    pub(super) fn creates_queues(self) -> bool {
         matches!(self, QueueRole::Managed | QueueRole::Flexible)
     }
 }

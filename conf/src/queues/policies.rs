@@ -10,7 +10,7 @@ use crate::values::{Kind, TimeSpan, list, trim};
 
 /// The names of the orderings that take the parameters in this file.
 pub const POLICY_NAMES: [&str; 3] = ["mryarn", "qknober", "flex"];
-pub const MAX_CANDIDATES: usize = 8;
+const MAX_CANDIDATES: usize = 8;
 
 const MAX_WAIT: Option<Duration> = Some(Duration::from_mins(10));
 const YEAR: Duration = Duration::from_hours(365 * 24);
@@ -71,7 +71,7 @@ pub enum Candidate {
     Qknober { knob: f64 },
 }
 
-/// From one to [`MAX_CANDIDATES`] different candidates, in their order of preference.
+/// From one to eight different candidates, in their order of preference.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Candidates([Option<Candidate>; MAX_CANDIDATES]);
 
@@ -182,7 +182,7 @@ impl Ordering {
 }
 
 fn invalid(text: &str, expected: &str) -> String {
-    format!("{} is not valid; write {expected}", crate::quoted(trim(text)))
+    crate::problem::invalid(trim(text), expected)
 }
 
 fn fraction(text: &str) -> Result<f64, String> {

@@ -9,6 +9,7 @@ pub use failover::{Election, Failover, Member};
 pub use zookeeper::{ZooKeeperAcl, ZooKeeperSettings};
 
 use crate::client::TMP_DIR;
+use crate::files::text::without_file_scheme;
 use crate::keys::keys;
 use crate::values::{Count, Flag, Text};
 use crate::{Reader, quoted};
@@ -76,10 +77,10 @@ impl RecoverySettings {
         if first_epoch > MAX_FIRST_EPOCH {
             reader.error(FIRST_EPOCH.name, format!("may be at most {MAX_FIRST_EPOCH}"));
         }
-        let max_stored = (!reader.site().repeats_unused_default(MAX_STORED.name))
-            .then(|| reader.optional(&MAX_STORED))
-            .flatten()
-            .unwrap_or(if is_in_zookeeper { MAX_STORED_IN_ZOOKEEPER } else { MAX_STORED_ON_DISK });
+        // Hadoop's default is the 1,000 that it holds in memory, which no site has chosen.
+        let is_chosen = !reader.site().copies_hadoops_default(MAX_STORED.name);
+        let usual = if is_in_zookeeper { MAX_STORED_IN_ZOOKEEPER } else { MAX_STORED_ON_DISK };
+        let max_stored = reader.optional(&MAX_STORED).filter(|_| is_chosen).unwrap_or(usual);
         RecoverySettings {
             zookeeper: (is_in_zookeeper || failover.is_some())
                 .then(|| ZooKeeperSettings::read(reader)),
@@ -150,12 +151,7 @@ fn read_folder(reader: &mut Reader, is_leveldb: bool) -> PathBuf {
             (local.unwrap_or(stand_in).join("spinnery"), key)
         }
     };
-    // A site that says nothing of recovery hears of this from the daemon, and passes `check` clean.
-    if let Some(warning) = warning_about(&folder)
-        && (reader.is_set(key) || reader.is_set(ENABLED.name))
-    {
-        reader.warn(if reader.is_set(key) { key } else { ENABLED.name }, warning);
-    }
+    reader.foretell(&[key, ENABLED.name], warning_about(&folder));
     folder
 }
 
@@ -168,8 +164,8 @@ pub fn warning_about(folder: &Path) -> Option<String> {
 }
 
 fn local_path(uri: &str, default_is_local: bool) -> Option<PathBuf> {
-    match uri.strip_prefix("file://").or_else(|| uri.strip_prefix("file:")) {
-        Some(path) => Some(path.into()),
-        None => (default_is_local && !uri.contains("://")).then(|| uri.into()),
+    match without_file_scheme(uri) {
+        path if path != uri => Some(path.into()),
+        _ => (default_is_local && !uri.contains("://")).then(|| uri.into()),
     }
 }

@@ -112,8 +112,7 @@ impl Store {
             opened = open(&folder);
         }
         let opened = opened.map_err(|cause| refusal(&folder, &cause))?;
-        // Of a folder that the site names, reading the settings has warned.
-        match RestartSettings::warning_about(&folder).filter(|_| restart.is_default_folder) {
+        match RestartSettings::warning_about(&folder) {
             Some(warning) => tracing::warn!("{warning}"),
             None => tracing::info!("the store is in {}", folder.display()),
         }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::keys::PREFIX;
+use crate::Reader;
 use crate::keys::Key;
+use crate::problem::invalid;
 use crate::values::{Kind, Verbatim};
-use crate::{Reader, quoted};
 
 #[derive(Clone)]
 pub struct Scope {
@@ -63,8 +64,7 @@ impl Scope {
             return reader.named::<K>(key);
         }
         let text = reader.named::<Verbatim>(key)?;
-        let explain = |expected| format!("{} is not valid; write {expected}", quoted(&text));
-        K::parse(&text).map_err(|expected| self.refuse(reader, key, explain(expected))).ok()
+        K::parse(&text).map_err(|expected| self.refuse(reader, key, invalid(&text, &expected))).ok()
     }
 
     /// The key's name where it is set, or else where it would best be.

@@ -9,7 +9,7 @@ use crate::queues::Ordering;
 use crate::queues::advice::{nearest, remedy};
 use crate::values::{float, trim};
 use crate::xml::Element;
-use crate::{Problem, Reader, quoted};
+use crate::{Problem, Reader, problem, quoted};
 
 pub const QUEUE_TAGS: [&str; 2] = ["queue", "pool"];
 pub const IN_QUEUE: &[&str] = &[
@@ -129,7 +129,7 @@ impl<'a> Fields<'a> {
 }
 
 fn invalid(text: &str, expected: &str) -> String {
-    format!("{} is not valid; write {expected}", quoted(trim(text)))
+    problem::invalid(trim(text), expected)
 }
 
 pub fn number(text: &str) -> Result<f32, String> {

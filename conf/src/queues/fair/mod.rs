@@ -4,6 +4,7 @@
 mod elements;
 mod resources;
 mod rules;
+mod settings;
 mod tree;
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use spinnery_records::{ResourceTypes, Resources};
 
 use super::cluster::warn_of_other_scheduler;
 use super::{LocalityDelay, PlacementRules, Preemption, QueuePlan};
+use crate::files::text::without_file_scheme;
 use crate::keys::{Key, keys};
 use crate::values::{Flag, Float, Long, Millis, Positive, Text};
 use crate::xml::{self, Element};
@@ -119,7 +121,7 @@ fn locality(reader: &mut Reader) -> LocalityDelay {
 
 fn locate(reader: &mut Reader) -> Option<PathBuf> {
     let name = reader.get(&FILE);
-    let local = name.strip_prefix("file://").or(name.strip_prefix("file:")).unwrap_or(&name);
+    let local = without_file_scheme(&name);
     if local.contains(":/") {
         let message = "is not a local file; copy it to this machine, and name the copy";
         reader.error(FILE.name, format!("{} {message}", quoted(&name)));

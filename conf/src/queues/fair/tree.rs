@@ -7,28 +7,28 @@ use spinnery_records::{ResourceTypes, Resources};
 
 use super::SIZE_BASED;
 use super::elements::{self, AT_TOP, Fields, IN_QUEUE, QUEUE_TAGS, error, warn};
-use super::resources::{self, Quantity};
+use super::resources::Quantity;
+use super::settings::may_nest;
 use crate::queues::access::Right;
 use crate::queues::{
-    Amount, Amounts, CreationStyle, DEFAULT_PARTITION, MAX_QUEUE_DEPTH, Ordering, PerUser,
-    QueueAcls, QueuePlan, QueuePreemption, QueueSpec, Templates, over_limit,
+    CreationStyle, DEFAULT_PARTITION, MAX_QUEUE_DEPTH, Ordering, PerUser, QueueAcls, QueuePlan,
+    QueueSpec, Templates, over_limit,
 };
 use crate::xml::Element;
 use crate::{Reader, quoted};
 
 /// Hadoop removes empty undeclared queues whenever it looks at the file, which is this often.
 const EXPIRY: Duration = Duration::from_secs(10);
-const POLICY_TAGS: [&str; 2] = ["schedulingPolicy", "schedulingMode"];
 const DEFAULT_POLICY_TAGS: [&str; 2] =
     ["defaultQueueSchedulingPolicy", "defaultQueueSchedulingMode"];
 
-struct TreeReader<'a> {
-    reader: &'a mut Reader,
-    types: &'a ResourceTypes,
-    size_based_weight: bool,
-    largest_container: Resources,
+pub struct TreeReader<'a> {
+    pub reader: &'a mut Reader,
+    pub types: &'a ResourceTypes,
+    pub size_based_weight: bool,
+    pub largest_container: Resources,
     /// A queue with the file's defaults.
-    unset: QueueSpec,
+    pub unset: QueueSpec,
     /// What was read for each queue, by path.
     fields: BTreeMap<String, Fields<'a>>,
     is_over_limit: bool,
@@ -255,112 +255,4 @@ impl<'a> TreeReader<'a> {
         let child = plain.with_maximum(maximum.amounts());
         templates(child.clone(), QueueSpec { templates: Some(further), ..child })
     }
-
-    fn read_share(&mut self, fields: &Fields, spec: &mut QueueSpec) {
-        let share = spec.share_mut(DEFAULT_PARTITION);
-        if let Some(weight) = fields.get(self.reader, &["weight"], elements::number) {
-            share.capacity = Amounts::weight(weight.max(0.0));
-        }
-        if let Some(maximum) =
-            fields.get(self.reader, &["maxResources"], |it| elements::maximum(it, self.types))
-        {
-            share.maximum = maximum.amounts();
-        }
-        let Some(minimum) = self.absolute(fields, "minResources", Resources::ZERO) else { return };
-        share.minimum = Amounts::absolute(minimum);
-        for (maximum, &minimum) in share.maximum.0.iter_mut().zip(minimum.amounts()) {
-            if matches!(*maximum, Amount::Absolute(most) if most < minimum)
-                && let Some(element) = fields.last("minResources")
-            {
-                *maximum = Amount::Absolute(minimum);
-                warn(
-                    self.reader,
-                    element,
-                    "is above the queue's maximum, and raises it; lower it, or raise <maxResources>",
-                );
-            }
-        }
-    }
-
-    /// Hadoop parses a percentage in these elements, and then drops it.
-    fn absolute(&mut self, fields: &Fields, tag: &str, missing: Resources) -> Option<Resources> {
-        match fields.get(self.reader, &[tag], |text| resources::parse(text, self.types, missing))? {
-            Quantity::Absolute(resources) => Some(resources),
-            Quantity::Relative(_) => {
-                warn(
-                    self.reader,
-                    fields.last(tag)?,
-                    "is ignored, as it is a percentage; write \"4096 mb, 2 vcores\", say",
-                );
-                None
-            }
-        }
-    }
-
-    fn read_limits(&mut self, fields: &Fields, spec: &mut QueueSpec) {
-        if let Some(largest) = self.absolute(fields, "maxContainerAllocation", Resources::UNLIMITED)
-        {
-            spec.maximum_allocation = Some(largest.each_min(self.largest_container));
-        }
-        let reader = &mut *self.reader;
-        spec.maximum_running =
-            fields.get(reader, &["maxRunningApps"], elements::count).or(spec.maximum_running);
-        spec.master_fraction = fields
-            .get(reader, &["maxAMShare"], elements::master_share)
-            .unwrap_or(spec.master_fraction);
-        for (tag, list) in [
-            ("aclSubmitApps", &mut spec.acls.submit),
-            ("aclAdministerApps", &mut spec.acls.administer),
-        ] {
-            if let Some(acl) = fields.get(reader, &[tag], elements::acl) {
-                *list = acl;
-            }
-        }
-        let above = spec.preemption;
-        let mut timeout = |tag| fields.get(reader, &[tag], elements::seconds);
-        spec.preemption = QueuePreemption {
-            minimum_share_timeout: timeout("minSharePreemptionTimeout")
-                .or(above.minimum_share_timeout),
-            fair_share_timeout: timeout("fairSharePreemptionTimeout").or(above.fair_share_timeout),
-            fair_share_threshold: fields
-                .get(reader, &["fairSharePreemptionThreshold"], elements::fraction)
-                .unwrap_or(above.fair_share_threshold),
-            preemptable: fields.get(reader, &["allowPreemptionFrom"], elements::flag)
-                != Some(false)
-                && above.preemptable,
-            ..above
-        };
-    }
-
-    /// Where the policy is not allowed, Hadoop starts but leaves the queue out. Here it stays.
-    fn ordering(
-        &mut self,
-        fields: &Fields,
-        is_parent: bool,
-        parent: &QueueSpec,
-    ) -> Option<Ordering> {
-        let policy = fields.get(self.reader, &POLICY_TAGS, |text| {
-            elements::policy(text, self.size_based_weight)
-        })?;
-        let element = fields.all(&POLICY_TAGS).next_back()?;
-        let policy = elements::with_parameters(self.reader, element, policy);
-        let message = if is_parent && policy == Ordering::Fifo {
-            "fifo is for leaves, and is not applied; write fair or drf"
-        } else if !may_nest(parent.ordering, policy) {
-            "drf is not allowed beneath fair, so the queue uses fair; give the queues above it drf too"
-        } else {
-            if is_parent && !may_nest(policy, self.unset.ordering) {
-                let message = "does not allow the default policy, drf, beneath it, so those queues use fair too; write drf";
-                warn(self.reader, element, message);
-            }
-            return Some(policy);
-        };
-        warn(self.reader, element, message);
-        None
-    }
-}
-
-/// `fair` divides only memory, which leaves `drf` beneath it no share of anything else.
-fn may_nest(parent: Ordering, child: Ordering) -> bool {
-    !matches!((parent, child), (Ordering::Fair { .. }, Ordering::Drf { .. }))
 }
