@@ -18,7 +18,7 @@ pub struct Policy {
 
 impl Policy {
     /// How many one simulation may compare.
-    pub const MOST: usize = 32;
+    const MOST: usize = 32;
     pub(crate) const CONFIGURED: Policy = Policy { ordering: None, parameters: Vec::new() };
 
     /// Reads `drf`, `qknober:0.5` or `mryarn floor=0 half-life=1h`. A parameter with several

@@ -8,12 +8,12 @@ use serde::{Serialize, Serializer};
 pub struct Millis(pub u64);
 
 impl Millis {
-    pub const HOUR: Millis = Millis(3_600_000);
-    pub const DAY: Millis = Millis(24 * Millis::HOUR.0);
+    pub(crate) const HOUR: Millis = Millis(3_600_000);
+    pub(crate) const DAY: Millis = Millis(24 * Millis::HOUR.0);
     /// The most that a file may state.
-    pub const LONGEST: Millis = Millis(366 * Millis::DAY.0);
+    pub(crate) const LONGEST: Millis = Millis(366 * Millis::DAY.0);
 
-    pub fn from_seconds(seconds: f64) -> Self {
+    pub(crate) fn from_seconds(seconds: f64) -> Self {
         Millis((seconds * 1000.0).round() as u64)
     }
 

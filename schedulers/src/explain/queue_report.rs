@@ -53,8 +53,7 @@ pub struct QueueReport {
     pub counts: QueueCounts,
     /// In the queue or beneath it, in all partitions.
     pub applications: u32,
-    /// Those that no limit on running applications holds back.
-    pub running_applications: u32,
+
     /// A Capacity leaf's limits on applications: in all, and of one user.
     pub maximum_applications: Option<(u32, u32)>,
     pub maximum_allocation: Resources,
@@ -189,7 +188,7 @@ impl Scheduler {
             pending_containers: account.pending_containers,
             counts: queue.counts,
             applications: queue.applications,
-            running_applications: queue.running,
+
             maximum_applications: self.maximum_applications(key).filter(|_| !queue.is_parent),
             maximum_allocation: self.maximum_allocation_in(key),
             masters: queue.leaf.masters.at(partition),

@@ -90,10 +90,12 @@ pub struct LabelReport {
 
 impl Scheduler {
     pub fn cluster_usage(&self) -> ClusterUsage {
-        let capacity =
-            self.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum();
         let account = self.queues[self.queues.root].accounts.values().sum();
-        ClusterUsage::new(self.cluster.nodes.len(), capacity, account)
+        ClusterUsage::new(self.cluster.nodes.len(), self.whole_capacity(), account)
+    }
+
+    fn whole_capacity(&self) -> Resources {
+        self.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum()
     }
 
     /// Of the nodes without a label.
@@ -160,7 +162,7 @@ impl Scheduler {
         let Account { used, reserved, pending, containers, .. } = application.total();
         let (queue, partition) = (&self.queues[application.queue], application.master.partition);
         let measure = self.cluster.measure(partition);
-        let total = self.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum();
+        let total = self.whole_capacity();
         Some(ApplicationUsage {
             queue: queue.path.clone(),
             priority: application.priority,
@@ -172,17 +174,6 @@ impl Scheduler {
             queue_fraction: measure.ratio(used, queue.limits.at(partition).guarantee) as f32,
             cluster_fraction: Measure { total, ..measure }.share(used) as f32,
         })
-    }
-
-    /// The applications in a queue or beneath it.
-    pub fn applications_in(&self, queue: &str) -> Vec<ApplicationId> {
-        let queues = self.find_queue(queue).into_iter().flat_map(|top| self.queues.downward(top));
-        let mut ids: Vec<_> = queues
-            .flat_map(|leaf| self.applications_of(leaf))
-            .map(|app| self.applications[app].id)
-            .collect();
-        ids.sort_unstable();
-        ids
     }
 
     /// The cluster's labels by name, without the default partition.

@@ -15,9 +15,17 @@ pub(crate) struct Rule {
     pub quantum: f64,
 }
 
-/// In order. All go before every tier of Hadoop's orderings, which FLEX may be running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Tier {
+macro_rules! tiers {
+    ($($(#[$doc:meta])* $tier:ident,)+) => {
+        /// In order. All go before every tier of Hadoop's orderings, which FLEX may be running.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Tier { $($(#[$doc])* $tier,)+ }
+
+        const TIERS: &[Tier] = &[$(Tier::$tier,)+];
+    };
+}
+
+tiers! {
     Minimum,
     /// It has held nothing for `max-wait`.
     Starved,
@@ -105,18 +113,6 @@ impl Reading {
 impl Rank {
     /// None for the ranks of Hadoop's orderings.
     pub fn tier(&self) -> Option<Tier> {
-        use Tier::*;
-        const ALL: [Tier; 9] = [
-            Minimum,
-            Starved,
-            BeyondLoss,
-            Floor,
-            Lender,
-            Guaranteed,
-            LeastServed,
-            Packed,
-            Weightless,
-        ];
-        ALL.get(usize::try_from(self.tier.abs_diff(i64::MIN)).ok()?).copied()
+        TIERS.get(usize::try_from(self.tier.abs_diff(i64::MIN)).ok()?).copied()
     }
 }

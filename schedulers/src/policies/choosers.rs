@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::take;
+use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_conf::queues::{Candidate, Candidates, Flex, Goal, Ordering};
@@ -11,7 +12,7 @@ use super::dry_run::Runner;
 use super::survey::{Seat, Survey};
 use super::{Choice, FlexDecision, Policies, Portion, Trial, Usage};
 use crate::Scheduler;
-use crate::books::Child;
+use crate::books::{Child, PartitionKey, QueueKey, UserKey};
 use crate::orderings::Reading;
 use crate::orderings::flex::{FEATURES, Model};
 
@@ -20,8 +21,8 @@ const DECISIONS_KEPT: usize = 1024;
 
 #[derive(Default)]
 pub(super) struct Chooser {
-    /// By the candidate's name.
-    pub models: BTreeMap<String, Model>,
+    /// By the candidate's name. A trial shares them, and none learns while one is out.
+    pub models: Arc<BTreeMap<String, Model>>,
     pub epoch: Option<Epoch>,
     /// Whether a trial is out.
     pub is_trying: bool,
@@ -60,17 +61,54 @@ impl Scheduler {
     pub fn adopt_choice(&mut self, choice: Choice) {
         let (policies, name) = (&mut self.policies, choice.queue.clone());
         let Some(mut chooser) = policies.choosers.remove(&name) else { return };
-        let mut changes_order = false;
-        if let Some(&key) = policies.by_name.get(&name) {
-            let tenant = &mut policies.tenants[key];
-            changes_order =
-                take(&mut tenant.awaits_choice) || tenant.active != Some(choice.epoch.active);
-        }
+        let Epoch { active, terms, .. } = choice.epoch;
+        let tenant = policies.by_name.get(&name).copied();
         policies.record(choice, &mut chooser);
         policies.choosers.insert(name, chooser);
         policies.reviews.has_news = true;
-        if changes_order {
-            policies.reviews.force();
+
+        let Some(tenant) = tenant.map(|key| &mut policies.tenants[key]) else { return };
+        if !take(&mut tenant.awaits_choice) && tenant.active == Some(active) {
+            return;
+        }
+        let holder = tenant.holder;
+        match holder {
+            Some((top @ Child::Queue(queue), partition))
+                if let Some(&flex) = self.flex_of(top)
+                    && terms == Some((flex.candidates, flex.goal)) =>
+            {
+                self.switch_to(active, queue, partition, &flex);
+                let above: Vec<QueueKey> = self.queues.upward(queue).map(|(key, _)| key).collect();
+                above.into_iter().for_each(|key| self.refile_queue(key, partition.own_lane()));
+                self.agenda.changed = true;
+            }
+            // A refresh has overtaken the choice.
+            _ => self.policies.reviews.force(),
+        }
+    }
+
+    /// Has a queue run `active`, and the busy ones beneath that have the same settings. Their
+    /// children are refiled, and the queue itself is not.
+    fn switch_to(
+        &mut self,
+        active: Candidate,
+        top: QueueKey,
+        partition: PartitionKey,
+        flex: &Flex,
+    ) {
+        if let Some(key) = self.tenant_key(Child::Queue(top), partition) {
+            self.policies.tenants[key].active = Some(active);
+        }
+        let users: Vec<UserKey> = self.queues[top].leaf.users.values().copied().collect();
+        users.into_iter().for_each(|user| self.refile_user(user));
+        for child in self.queues[top].children.clone() {
+            if self.account_of(Child::Queue(child), partition).demand().is_zero() {
+                continue;
+            }
+            if self.flex_of(Child::Queue(child)) == Some(flex) {
+                self.switch_to(active, child, partition, flex);
+            }
+            self.refile_queue(child, partition.own_lane());
         }
     }
 
@@ -78,7 +116,9 @@ impl Scheduler {
     pub(super) fn run_choosers(&mut self, survey: &Survey) {
         let mut is_covered = vec![false; survey.seats.len()];
         for (top, seat) in survey.seats.iter().enumerate() {
-            let Some(&flex) = self.flex_of(seat).filter(|_| !is_covered[top]) else { continue };
+            let Some(&flex) = self.flex_of(seat.child).filter(|_| !is_covered[top]) else {
+                continue;
+            };
             let region = self.region(survey, top, &flex);
             let active = self.run_chooser(survey, &region, &flex);
             for index in region.queues {
@@ -94,8 +134,8 @@ impl Scheduler {
         self.policies.choosers.retain(|name, _| self.policies.by_name.contains_key(name));
     }
 
-    fn flex_of(&self, seat: &Seat) -> Option<&Flex> {
-        let Child::Queue(queue) = seat.child else { return None };
+    fn flex_of(&self, child: Child) -> Option<&Flex> {
+        let Child::Queue(queue) = child else { return None };
         if let Ordering::Flex(flex) = &self.queues[queue].spec.ordering { Some(flex) } else { None }
     }
 
@@ -104,7 +144,7 @@ impl Scheduler {
         let mut next = 0;
         while let Some(&queue) = region.queues.get(next) {
             for child in survey.seats[queue].children.clone() {
-                let is_within = self.flex_of(&survey.seats[child]) == Some(flex);
+                let is_within = self.flex_of(survey.seats[child].child) == Some(flex);
                 if is_within { &mut region.queues } else { &mut region.ends }.push(child);
             }
             next += 1;
@@ -123,7 +163,7 @@ impl Scheduler {
             chooser.learn(spent, now, flex);
             let runners = anybody_waits.then(|| self.runners(survey, region, flex));
             if let Some(runners) = runners.filter(|it| !it.is_empty() && top.room.asset() > 0.0) {
-                let (queue, models, room) = (name.clone(), chooser.models.clone(), top.room);
+                let (queue, models, room) = (name.clone(), Arc::clone(&chooser.models), top.room);
                 let trial = Trial { queue, flex: *flex, models, room, runners, at: now, spent };
                 self.policies.start(trial, &mut chooser);
             }
@@ -223,7 +263,7 @@ impl Chooser {
             && (flex.epoch..flex.epoch * 2).contains(&length)
         {
             let measured = (spent - epoch.spent) / length.as_secs_f64() / epoch.room;
-            self.models
+            Arc::make_mut(&mut self.models)
                 .entry(epoch.active.to_string())
                 .or_default()
                 .learn(&features, measured.min(1.0));

@@ -2,6 +2,7 @@
 //! may add fields that have defaults, and must go on reading these.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -247,7 +248,7 @@ impl SavedChooser {
                 spent: -saved.spent,
             })
         });
-        Chooser { models: models.collect(), epoch, is_trying: false }
+        Chooser { models: Arc::new(models.collect()), epoch, is_trying: false }
     }
 }
 

@@ -1,6 +1,7 @@
 //! One of FLEX's choices, with all that it needs, so that another thread can work it out.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use spinnery_conf::queues::{Candidate, Flex};
 use spinnery_records::Timestamp;
@@ -14,7 +15,7 @@ use crate::orderings::flex::{FEATURES, Forecast, Model, choose};
 pub struct Trial {
     pub(super) queue: TenantName,
     pub(super) flex: Flex,
-    pub(super) models: BTreeMap<String, Model>,
+    pub(super) models: Arc<BTreeMap<String, Model>>,
     pub(super) room: Portion,
     pub(super) runners: Vec<Runner>,
     pub(super) at: Timestamp,

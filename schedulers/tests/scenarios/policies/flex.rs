@@ -170,6 +170,35 @@ fn only_a_contest_waits_for_its_first_choice_and_none_for_a_later_one() {
 }
 
 #[test]
+fn a_choice_among_many_applies_at_once_and_the_next_review_keeps_its_distance() {
+    let names: Vec<String> = (0..80).map(|number| format!("q{number}")).collect();
+    let pool = || {
+        let parent = |(name, leaves): (&str, &[String])| {
+            QueueSpec::fair(name, 1.0)
+                .with_children(leaves.iter().map(|it| QueueSpec::fair(it, 1.0)))
+        };
+        let plan = QueuePlan::fair(["x", "y"].into_iter().zip(names.chunks(40)).map(parent));
+        let plan = everywhere(plan, ordering("flex candidates=qknober:0 max-loss=1"));
+        let places = [("x.q0", "a"), ("x.q0", "b"), ("x.q1", "c"), ("y.q79", "d")];
+        Pool::of(plan, (200, 1000), &places, &[(1, 6), (1, 2), (2, 3), (1, 9)])
+    };
+    let [on_the_spot, handed_out] = [false, true].map(|hands_out| {
+        let mut pool = pool();
+        if hands_out {
+            pool.cluster.hand_out_trials();
+        }
+        pool.fill(&[PLENTY; 4]);
+        if hands_out {
+            assert_eq!((pool.held(), adopt_trials(&mut pool)), (vec![0; 4], 1));
+            let review = pool.cluster.now + Duration::from_millis(500);
+            assert_eq!(pool.cluster.next_deadline(), Some(review));
+        }
+        pool.held()
+    });
+    assert_eq!(handed_out, on_the_spot);
+}
+
+#[test]
 fn a_choice_that_comes_after_a_refresh_holds_nobody_up() {
     for (now, tasks) in [("drf", [91, 109]), ("flex max-loss=0.2", [118, 82])] {
         let mut pool = q1(Among::FairQueues, "flex candidates=fifo max-loss=1");
