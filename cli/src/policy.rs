@@ -4,14 +4,15 @@ use std::fmt::{self, Write as _};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
+use jiff::Timestamp;
 use spinnery_conf::{ClientSettings, Site};
 use spinnery_schedulers::{FlexDecision, PolicyReport, QueuePolicy};
 
 use crate::session::user_of;
-use crate::terminal::plain;
+use crate::terminal::{plain, plain_json};
 
 const PATIENCE: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: u64 = 256 << 20;
@@ -33,9 +34,15 @@ pub struct Policy {
 impl Policy {
     pub fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
         let json = self.fetch(&Site::load(config_dir))?;
-        let text = if self.json { json + "\n" } else { describe(&serde_json::from_str(&json)?)? };
-        write!(io::stdout(), "{}", plain(text))?;
+        write!(io::stdout(), "{}", self.show(json)?)?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn show(&self, json: String) -> anyhow::Result<String> {
+        Ok(match self.json {
+            true => plain_json(json) + "\n",
+            false => plain(describe(&serde_json::from_str(&json)?)?),
+        })
     }
 
     /// A standby redirects, so the first ResourceManager that answers at all will do.
@@ -120,7 +127,7 @@ fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
 }
 
 fn describe_decision(text: &mut String, decision: &FlexDecision) -> fmt::Result {
-    let at = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(decision.at_ms));
+    let at = Timestamp::from_second((decision.at_ms / 1000).cast_signed()).unwrap_or_default();
     let place = place(&decision.queue, &decision.label);
     writeln!(text, "Decision {} for {place}, at {at}: {}", decision.number, decision.chosen)?;
     let width = decision.predictions.iter().map(|it| it.candidate.len()).max().unwrap_or(0);
@@ -136,4 +143,26 @@ fn describe_decision(text: &mut String, decision: &FlexDecision) -> fmt::Result 
 
 fn place(queue: &str, label: &str) -> String {
     if label.is_empty() { queue.to_owned() } else { format!("{queue} on nodes labelled {label}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn any_name_stays_json_and_steers_no_terminal() {
+        let (queue, chosen) = ("root.\u{202e}\u{7f}", "drf");
+        let decision = json!({"number": 1, "at_ms": 86_400_999, "queue": queue, "label": "",
+            "chosen": chosen, "predictions": []});
+        let policy = json!({"queue": queue, "label": "", "ordering": "flex", "settings": {},
+            "ledger": []});
+        let reply = json!({"queues": [policy], "decisions": [decision]});
+        let show =
+            |json| Policy { queue: None, decisions: 1, json }.show(reply.to_string()).unwrap();
+        assert!(show(true).is_ascii() && show(false).is_ascii());
+        assert_eq!(serde_json::from_str::<Value>(&show(true)).unwrap(), reply);
+        assert!(show(false).ends_with("at 1970-01-02T00:00:00Z: drf\n"));
+    }
 }

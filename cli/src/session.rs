@@ -64,11 +64,21 @@ impl Server {
     }
 
     pub async fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
-        self.client.call(request).await.map_err(|error| match error {
-            CallError::Refused(exception) => exception.into(),
-            CallError::Unreachable(cause) => {
-                anyhow!("cannot reach the ResourceManager at {}: {cause}", self.client.addresses())
-            }
-        })
+        self.client.call(request).await.map_err(|error| in_words(error, &self.client))
+    }
+}
+
+/// A refusal stays an `Exception`, for whoever looks at its class.
+pub fn in_words(error: CallError, client: &Client) -> anyhow::Error {
+    match error {
+        CallError::Refused(mut exception) => {
+            // Apache's daemons send their stack along.
+            let end = exception.message.find("\n\tat ").unwrap_or(exception.message.len());
+            exception.message.truncate(end);
+            exception.into()
+        }
+        CallError::Unreachable(cause) => {
+            anyhow!("cannot reach the ResourceManager at {}: {cause}", client.addresses())
+        }
     }
 }

@@ -40,6 +40,11 @@ pub fn plain_json(json: String) -> String {
     })
 }
 
+/// One word for a shell, whatever is in it.
+pub fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// Passes on bytes that need not be text, with escapes for control characters other than spacing.
 pub struct Tamed<W> {
     out: W,

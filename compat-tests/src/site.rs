@@ -18,6 +18,7 @@ use crate::{crate_folder, downloads, files_under, hadoop_home};
 /// Names a NodeManager's own folder, so that every daemon can read the same files.
 pub const NODE_VARIABLE: &str = "COMPAT_NODE";
 
+/// Spelt out, since the harness takes nothing from the code that it tests.
 const RESOURCE_MANAGER_PORTS: [&str; 5] =
     ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 

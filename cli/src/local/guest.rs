@@ -36,17 +36,15 @@ pub async fn run(
     set_child_subreaper(Some(getpid()))?;
     let mut command = Command::new(program);
     command.args(arguments).env("HADOOP_CONF_DIR", config_dir).env("YARN_CONF_DIR", config_dir);
-    let mut child =
-        match command.kill_on_drop(true).spawn() {
-            Ok(child) => child,
-            Err(error) => {
-                note(format_args!("cannot run {}: {error}", program.display()));
-                // These are a shell's statuses for the same faults.
-                return Ok(Ending::Exited(ExitCode::from(
-                    if error.kind() == ErrorKind::NotFound { 127 } else { 126 },
-                )));
-            }
-        };
+    let mut child = match command.kill_on_drop(true).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            note(format_args!("cannot run {}: {error}", program.display()));
+            // These are a shell's statuses for the same faults.
+            let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+            return Ok(Ending::Exited(ExitCode::from(status)));
+        }
+    };
     let interrupt = tokio::select! {
         biased;
         interrupt = interrupts.next() => interrupt,

@@ -22,7 +22,7 @@ use tokio::time::sleep;
 
 use crate::session::Session;
 use crate::signals::Interrupts;
-use crate::terminal::note;
+use crate::terminal::{note, shell_word};
 use guest::Ending;
 use site::LocalSite;
 
@@ -98,8 +98,8 @@ impl Local {
         }
         note(format_args!("the cluster's pages are at http://{pages}/"));
         note("it is up until Ctrl-C. To use it from another shell:");
-        let quoted = config_dir.display().to_string().replace('\'', r"'\''");
-        writeln!(io::stdout(), "export HADOOP_CONF_DIR='{quoted}' YARN_CONF_DIR='{quoted}'")?;
+        let quoted = shell_word(&config_dir.to_string_lossy());
+        writeln!(io::stdout(), "export HADOOP_CONF_DIR={quoted} YARN_CONF_DIR={quoted}")?;
         interrupts.next().await;
         Ok(Ending::Exited(ExitCode::SUCCESS))
     }

@@ -13,6 +13,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, ensure};
 use spinnery_conf::{Environment, Site};
 
+use crate::terminal::shell_word;
 pub use background::{announce_readiness, detach};
 pub use log_file::LogFile;
 
@@ -117,8 +118,7 @@ impl Invocation<'_> {
     fn for_shell(&self, without: &[&str]) -> anyhow::Result<String> {
         let program = link::invoked_path().map_or_else(std::env::current_exe, Ok)?;
         let words = [program.into()].into_iter().chain(self.arguments(without)?);
-        let quoted =
-            words.map(|word| format!("'{}'", word.to_string_lossy().replace('\'', r"'\''")));
+        let quoted = words.map(|word| shell_word(&word.to_string_lossy()));
         Ok(quoted.collect::<Vec<_>>().join(" "))
     }
 }

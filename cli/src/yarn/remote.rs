@@ -4,14 +4,14 @@ use std::path::{self, Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use spinnery_conf::{Addresses, ClientSettings, Site};
-use spinnery_protocol::rpc::{CallError, Client, Login};
+use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::{Call, Exception, ExceptionClass, field, wire};
 use spinnery_records::ApplicationId;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::session::user_of;
+use crate::session::{in_words, user_of};
 use crate::terminal::note;
 
 const PATIENCE_KEY: &str = "yarn.resourcemanager.connect.max-wait.ms";
@@ -156,17 +156,7 @@ fn call_until<C: Call>(
             Err(error) => error,
         };
         let is_last = !error.is_transient() || patience.is_some_and(|it| start.elapsed() >= it);
-        let error = match error {
-            CallError::Refused(mut exception) => {
-                // Apache's daemons send their stack along.
-                let end = exception.message.find("\n\tat ").unwrap_or(exception.message.len());
-                exception.message.truncate(end);
-                anyhow::Error::from(exception)
-            }
-            CallError::Unreachable(cause) => {
-                anyhow!("cannot reach the ResourceManager at {}: {cause}", client.addresses())
-            }
-        };
+        let error = in_words(error, client);
         if is_last {
             return Err(error);
         }

@@ -6,19 +6,15 @@ use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
-use spinnery_conf::to_xml;
+use spinnery_conf::{Addresses, to_xml};
 
 use crate::support::{Outcome, spinnery};
 use tempfile::TempDir;
 
-const PORT_KEYS: [&str; 5] =
-    ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
-
 /// A site on free ports of loopback and without a store, with one more setting.
 fn site_with(key: &str, value: &str) -> TempDir {
-    let ports = PORT_KEYS.map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"));
-    let pairs = ports.into_iter().filter(|(name, _)| name != key).chain([(key.to_owned(), value)]);
-    let pairs = pairs.chain([("yarn.resourcemanager.recovery.enabled".to_owned(), "false")]);
+    let ports = Addresses::any_on_loopback().into_iter().filter(|&(name, _)| name != key);
+    let pairs = ports.chain([(key, value), ("yarn.resourcemanager.recovery.enabled", "false")]);
     let directory = TempDir::new().unwrap();
     fs::write(directory.path().join("yarn-site.xml"), to_xml(pairs)).unwrap();
     directory
@@ -41,8 +37,8 @@ fn refusal(command: &mut Command) -> String {
 fn a_port_in_use_is_named_with_its_key() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
-    for key in PORT_KEYS.map(|key| format!("yarn.resourcemanager.{key}")) {
-        let message = refusal(&mut on_site(&site_with(&key, &address), ["resourcemanager"]));
+    for key in Addresses::KEYS {
+        let message = refusal(&mut on_site(&site_with(key, &address), ["resourcemanager"]));
         assert!(
             message.contains(&format!("{address} ({key}): Address already in use")),
             "{message}"

@@ -7,13 +7,10 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use spinnery_conf::to_xml;
+use spinnery_conf::{Addresses, to_xml};
 use tempfile::TempDir;
 
 use crate::support::{Outcome, SPINNERY};
-
-const PORT_KEYS: [&str; 5] =
-    ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 
 /// A `HADOOP_HOME` whose `yarn` is ours. Its daemons are stopped when it goes.
 struct Home {
@@ -91,9 +88,9 @@ fn addresses(suffix: &str) -> Vec<(String, String)> {
     static TAKEN: AtomicU8 = AtomicU8::new(1);
     let [.., high, low] = std::process::id().to_be_bytes();
     let host = Ipv4Addr::new(127, high | 0x80, low, TAKEN.fetch_add(1, Ordering::Relaxed));
-    let held = PORT_KEYS.map(|key| (key, TcpListener::bind((host, 0)).unwrap()));
+    let held = Addresses::KEYS.map(|key| (key, TcpListener::bind((host, 0)).unwrap()));
     let pair = |(key, port): &(&str, TcpListener)| {
-        (format!("yarn.resourcemanager.{key}{suffix}"), port.local_addr().unwrap().to_string())
+        (format!("{key}{suffix}"), port.local_addr().unwrap().to_string())
     };
     held.iter().map(pair).collect()
 }
