@@ -1,4 +1,4 @@
-//! `cargo xtask fuzz` builds and runs this.
+//! `cargo xtask fuzz` builds and runs this. Without `FUZZ_TARGET` it only names the targets.
 
 #![no_main]
 
@@ -12,13 +12,17 @@ static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     TARGETS.iter().find(|target| target.name == name).expect("FUZZ_TARGET names a target")
 });
 
-fn write_samples() {
+fn prepare() {
+    if std::env::var_os("FUZZ_TARGET").is_none() {
+        TARGETS.iter().for_each(|target| println!("{}", target.name));
+        std::process::exit(0);
+    }
     let corpus = PathBuf::from(std::env::var_os("FUZZ_CORPUS").expect("FUZZ_CORPUS is set"));
     for (number, sample) in (TARGET.samples)().into_iter().enumerate() {
         std::fs::write(corpus.join(format!("sample-{number}")), sample).expect("it is writable");
     }
 }
 
-libfuzzer_sys::fuzz_target!(init: write_samples(), |input: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: prepare(), |input: &[u8]| {
     (TARGET.run)(input);
 });

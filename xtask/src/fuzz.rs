@@ -3,11 +3,11 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use compat_tests::build::cargo;
+use compat_tests::tools::output_of;
 use compat_tests::{Tally, workspace_folder};
 
-const TARGETS: [&str; 7] = ["frames", "sasl", "credentials", "calls", "xml", "files", "keys"];
 const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
     -Cllvm-args=-sanitizer-coverage-trace-compares";
@@ -15,7 +15,6 @@ const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-l
 #[derive(clap::Args)]
 pub struct Fuzz {
     /// Which to run; all by default
-    #[arg(value_parser = TARGETS)]
     targets: Vec<String>,
     /// How long to run each
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
@@ -35,16 +34,20 @@ impl Fuzz {
 
         let dictionary = folder.join("keys.dict");
         fs::write(&dictionary, words(&fs::read_to_string(root.join("docs/keys.md"))?))?;
-        let is_wanted =
-            |name: &&str| self.targets.is_empty() || self.targets.iter().any(|it| it == name);
-        for target in TARGETS.into_iter().filter(is_wanted) {
+        let program = folder.join(&host).join("fuzz/fuzzer");
+        let names = output_of(Command::new(&program).env_remove("FUZZ_TARGET"))?;
+        let all: Vec<String> = String::from_utf8(names)?.lines().map(String::from).collect();
+        if let Some(unknown) = self.targets.iter().find(|target| !all.contains(target)) {
+            bail!("{unknown:?} is no target; there are {}", all.join(", "));
+        }
+        for target in if self.targets.is_empty() { &all } else { &self.targets } {
             let corpus = folder.join("corpus").join(target);
             fs::create_dir_all(&corpus)?;
-            let mut fuzzer = Command::new(folder.join(&host).join("fuzz/fuzzer"));
+            let mut fuzzer = Command::new(&program);
             fuzzer.current_dir(&folder).env("FUZZ_TARGET", target).env("FUZZ_CORPUS", &corpus);
             fuzzer.arg(format!("-max_total_time={}", self.seconds));
             fuzzer.args(["-timeout=30", "-max_len=8192", "-print_final_stats=1"]);
-            fuzzer.args(["files", "keys"].contains(&target).then_some("-dict=keys.dict"));
+            fuzzer.args(["files", "keys"].contains(&&**target).then_some("-dict=keys.dict"));
             let status = fuzzer.arg(corpus).status()?;
             let finding = format!("{status}; the input is in {}", folder.display());
             tally.report(target, (!status.success()).then_some(finding).as_slice());
