@@ -42,7 +42,7 @@ async fn list(
     let id: ApplicationId =
         application.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
     blocking(move || {
-        let containers = containers_of(&node, id);
+        let containers = containers_with_logs(&node, id);
         if !containers.is_empty() {
             authorize(&node, id, caller.user.as_deref())
                 .map_err(|refusal| (StatusCode::FORBIDDEN, refusal))?;
@@ -52,11 +52,13 @@ async fn list(
     .await
 }
 
-fn containers_of(node: &Node, id: ApplicationId) -> BTreeSet<ContainerId> {
+/// In order. The job can put anything in its folder, so only its own containers' names count.
+pub fn containers_with_logs(node: &Node, id: ApplicationId) -> Vec<ContainerId> {
     let disks = node.disks.all();
     let folders =
         disks.logs.iter().flat_map(|disk| fs::read_dir(layout::application_logs(disk, id)));
     let entries = folders.flat_map(|folder| folder.flatten().take(MAX_CONTAINERS_PER_DISK));
     let containers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    containers.filter(|container: &ContainerId| container.application() == id).collect()
+    let own = containers.filter(|container: &ContainerId| container.application() == id);
+    BTreeSet::from_iter(own).into_iter().collect()
 }

@@ -1,22 +1,17 @@
 //! `/node/allApplications` and `/node/application/ID`.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::fs::read_dir;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
 use maud::html;
-use spinnery_records::{ApplicationId, ContainerId};
+use spinnery_records::ApplicationId;
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, resources};
 use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, badge, card, heading, table};
 
 use super::{APPLICATIONS, Fault, View, containers, logs, parse};
-use crate::layout;
-
-/// The most entries of an application's log folder on one disk that are looked at.
-const MAX_LISTED: usize = 100_000;
+use crate::web::log_index::containers_with_logs;
 
 pub fn show_all(view: &View, _: &str) -> Result<Page, Fault> {
     let mut all: Vec<_> = view.node.ledger().applications.values().map(Arc::clone).collect();
@@ -65,7 +60,7 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, Fault> {
 pub fn show(view: &View, id: &str) -> Result<Page, Fault> {
     let id: ApplicationId = parse(id)?;
     let (is_here, logged) =
-        (view.node.ledger().applications.contains_key(&id), with_logs(view, id));
+        (view.node.ledger().applications.contains_key(&id), containers_with_logs(view.node, id));
     let heading = heading(format!("On {}", view.node.id), id.to_string(), view.cluster_button(id));
     if !is_here && logged.is_empty() {
         let body = html! { (heading) (logs::whereabouts(view, id, None)) };
@@ -92,12 +87,4 @@ pub fn show(view: &View, id: &str) -> Result<Page, Fault> {
         (card("logs", html! { "Logs" small { "of running and of ended containers" } }, logs))
     };
     Ok(Page::new(APPLICATIONS, id, body))
-}
-
-/// The job can put anything in its folder, so only its own containers' names count.
-fn with_logs(view: &View, id: ApplicationId) -> Vec<ContainerId> {
-    let folders = view.node.disks.all().logs.iter().map(|root| layout::application_logs(root, id));
-    let entries = folders.flat_map(read_dir).flat_map(|entries| entries.flatten().take(MAX_LISTED));
-    let named = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<ContainerId>().ok());
-    BTreeSet::from_iter(named.filter(|it| it.application() == id)).into_iter().collect()
 }

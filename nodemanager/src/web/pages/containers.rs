@@ -14,6 +14,7 @@ use spinnery_web::pages::parts::{
 use super::{CONTAINERS, Fault, View, logs, parse};
 use crate::ledger::Container;
 use crate::now;
+use crate::web::rest::state_of;
 
 /// A copy, so that the ledger is not locked while a page is written.
 struct Seen {
@@ -25,11 +26,9 @@ struct Seen {
 
 impl Seen {
     fn of(container: &Container) -> Self {
-        let state = match container.processes {
-            _ if container.has_ended() => Ok(container.status.exit_status),
-            _ if container.is_stopping() => Err("KILLING"),
-            Some(_) => Err("RUNNING"),
-            None => Err("LOCALIZING"),
+        let state = match container.has_ended() {
+            true => Ok(container.status.exit_status),
+            false => Err(state_of(container)),
         };
         let measured = container.usage.map(|reading| Measured {
             memory_mb: reading.physical_bytes >> 20,
