@@ -1,14 +1,14 @@
 //! Hadoop's wire: messages, both ends of its RPC, SASL and tokens.
 //!
 //! Nothing here knows about scheduling. The daemons use [`wire`] types at their edges only, and
-//! turn them into `spinnery_records` types with `From`, `TryFrom` and [`Typed`].
+//! turn them into `spinnery_records` types with `From`, `decode` and [`Typed`].
 
 mod convert;
 mod exception;
 pub mod rpc;
 pub mod security;
 
-pub use convert::{Typed, enumeration, field, known};
+pub use convert::{Typed, address, enumeration, field, known};
 pub use exception::{Exception, ExceptionClass};
 
 /// The Hadoop release whose behaviour Spinnery follows, which is what it tells its peers it is.

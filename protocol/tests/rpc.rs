@@ -67,18 +67,24 @@ struct Gated {
     begun: watch::Sender<usize>,
 }
 
+impl Gated {
+    async fn answer<R: Default>(self: Arc<Self>, user: String) -> Result<R, Exception> {
+        if user == "flood" {
+            self.begun.send_modify(|count| *count += 1);
+            let _ = self.is_open.subscribe().wait_for(|&is_open| is_open).await;
+        }
+        Ok(R::default())
+    }
+}
+
 impl Service for Gated {
     type Caller = String;
     const NEEDS_TOKEN: bool = false;
 
     fn routes() -> Router<Self> {
-        Router::default().route(|gated: Arc<Self>, user, _: wire::QueueRequest| async move {
-            if user == "flood" {
-                gated.begun.send_modify(|count| *count += 1);
-                let _ = gated.is_open.subscribe().wait_for(|&is_open| is_open).await;
-            }
-            Ok(wire::QueueReply::new())
-        })
+        let queue = |gated: Arc<Self>, user, _: wire::QueueRequest| gated.answer(user);
+        let list = |gated: Arc<Self>, user, _: wire::ApplicationsRequest| gated.answer(user);
+        Router::default().route(queue).route_list(list)
     }
 
     fn share_of(user: &String) -> Option<String> {
@@ -221,6 +227,33 @@ async fn a_flood_gets_retriable_refusals_while_others_are_served() {
     gated.is_open.send_replace(true);
     assert!(flood.join_all().await.iter().all(Result::is_ok));
     who_am_i(address, "flood").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_user_gets_one_list_at_a_time_and_holds_up_nobody_elses() {
+    let gated = Gated::default();
+    let address = serve(gated.clone()).await;
+    let list = |user: &str| {
+        let mut client = Client::new(address, Login::User(user.into()));
+        async move { client.call(&wire::ApplicationsRequest::new()).await }
+    };
+    let flood = JoinSet::from_iter((0..20).map(|_| list("flood")));
+    gated.begun.subscribe().wait_for(|&begun| begun > 0).await.unwrap();
+    list("alice").await.unwrap();
+    assert_eq!(*gated.begun.borrow(), 1);
+
+    gated.is_open.send_replace(true);
+    assert!(flood.join_all().await.iter().all(Result::is_ok));
+}
+
+#[tokio::test]
+async fn a_refusal_leaves_the_connection_open() {
+    let address = serve(Cramped).await;
+    let mut clients = [(); 3].map(|()| Client::new(address, Login::User("alice".into())));
+    for client in &mut clients[..2] {
+        refusal(client.call(&wire::NodesRequest::new()).await);
+    }
+    assert!(clients[2].call(&wire::QueueRequest::new()).await.unwrap_err().is_transient());
 }
 
 #[tokio::test]

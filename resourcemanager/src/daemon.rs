@@ -15,12 +15,12 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use crate::core::Misfit;
-use crate::front_desk::FrontDesk;
 use crate::ha::{self, Wish};
 use crate::reload::Source;
 use crate::rpc::AdminGate;
 use crate::store::{Backend, Embedded, OpenError};
 use crate::term::{Active, Term};
+use crate::threads::Threads;
 use crate::users::Users;
 use crate::web;
 
@@ -71,7 +71,7 @@ pub(crate) struct Daemon {
     pub source: Arc<Source>,
     pub started_at: Timestamp,
     pub users: Arc<Users>,
-    pub front_desk: FrontDesk,
+    pub threads: Threads,
     pub active: watch::Sender<Option<Active>>,
     pub wish: watch::Sender<Wish>,
     /// Why the last try at being active came to an end.
@@ -101,7 +101,7 @@ impl ResourceManager {
             source: Arc::new(source),
             started_at: SystemTime::now().into(),
             users: Arc::new(Users::new(settings.groups.clone(), settings.proxy_users.clone())),
-            front_desk: FrontDesk::open().map_err(StartError::Thread)?,
+            threads: Threads::start().map_err(StartError::Thread)?,
             active: watch::Sender::new(None),
             wish: watch::Sender::new(wish),
             setback: watch::Sender::default(),
@@ -127,7 +127,7 @@ impl ResourceManager {
             });
         }
         let gate = Arc::new(AdminGate(Arc::clone(&daemon)));
-        let threads = daemon.front_desk.threads.clone();
+        let threads = daemon.threads.web.clone();
         parts.spawn(async move {
             // Dropping this ends the web port.
             let mut pages = JoinSet::new();

@@ -4,7 +4,6 @@ mod audit;
 pub mod core;
 mod daemon;
 mod driver;
-mod front_desk;
 mod ha;
 mod keys;
 mod launcher;
@@ -13,6 +12,7 @@ mod reload;
 mod rpc;
 pub mod store;
 mod term;
+mod threads;
 mod users;
 mod web;
 

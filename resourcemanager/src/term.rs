@@ -12,12 +12,13 @@ use tracing::{error, info};
 
 use crate::core::{Core, CoreSettings, Input};
 use crate::daemon::{Daemon, RunError, StartError, bind};
-use crate::driver::{Clock, CoreHandle, Driver, Errands, Mailbox};
+use crate::driver::{Clock, CoreThread, Errands, Mailbox};
 use crate::ha::Lease;
 use crate::keys::{Keys, SavedKeys};
 use crate::racks::Racks;
 use crate::rpc::{ClientPort, MasterPort, TrackerPort};
 use crate::store::{Backend, Contents, Opening, Outcome, Store, StoreHandle};
+use crate::threads::Threads;
 use crate::{Cluster, launcher, web};
 
 /// What the ports that stay open pass their calls on to.
@@ -68,8 +69,8 @@ impl Term {
             writer.map_err(StartError::Thread)?.map(|(it, thread)| (Arc::new(it), thread)).unzip();
         let (launches, to_launch) = mpsc::unbounded_channel();
         let (trials, to_try) = mpsc::unbounded_channel();
-        let (driver, core): (Driver, CoreHandle) =
-            Driver::new(core, clock, mailbox, Errands { launches, trials }, store.clone());
+        let (driver, core) =
+            CoreThread::new(core, clock, mailbox, Errands { launches, trials }, store.clone());
         let driver = std::thread::Builder::new().name("core".into()).spawn(|| driver.run());
         let threads = writer.into_iter().chain([driver.map_err(StartError::Thread)?]).collect();
 
@@ -89,10 +90,12 @@ impl Term {
             settings,
         });
         let (shared, mut parts) = (|| Arc::clone(&cluster), JoinSet::new());
-        let clients = Server::new(client, limit).serve(Arc::new(ClientPort(shared())));
-        parts.spawn_on(clients, &daemon.front_desk.threads);
-        parts.spawn(Server::new(master, limit).serve(Arc::new(MasterPort(shared()))));
-        parts.spawn(Server::new(tracker, limit).serve(Arc::new(TrackerPort(shared()))));
+        let Threads { cluster: for_cluster, clients: for_clients, lists, .. } = &daemon.threads;
+        let [client, master, tracker] = [client, master, tracker].map(|it| Server::new(it, limit));
+        let client = client.with_threads_for_lists(lists.clone());
+        parts.spawn_on(client.serve(Arc::new(ClientPort(shared()))), for_clients);
+        parts.spawn_on(master.serve(Arc::new(MasterPort(shared()))), for_cluster);
+        parts.spawn_on(tracker.serve(Arc::new(TrackerPort(shared()))), for_cluster);
         parts.spawn(web::pages::keep_history(shared()));
         // This ends if the core's thread does.
         parts.spawn(launcher::launch_masters(shared(), to_launch));
@@ -102,7 +105,8 @@ impl Term {
             let rolling = own.keys.keep_rolling(saved_keys, clock, own.store.as_deref());
             tokio::join!(rolling, own.watch_queue_file());
         });
-        daemon.active.send_replace(Some(Active { cluster: shared(), web: web::router(shared()) }));
+        let web = web::router(shared(), lists.clone());
+        daemon.active.send_replace(Some(Active { cluster: shared(), web }));
 
         let Addresses { client, scheduler, tracker, admin, .. } = &cluster.settings.addresses;
         info!(%client, %scheduler, %tracker, %admin, "the ResourceManager is ready");

@@ -1,6 +1,8 @@
 //! Ids are unsigned here and signed in Java. The casts keep every bit, so an id that a peer made
 //! up comes back to it unchanged.
 
+use std::fmt::Write;
+
 use spinnery_records::{ApplicationId, AttemptId, ContainerId, NodeId, Priority};
 
 use crate::{Exception, ExceptionClass, field, wire};
@@ -51,6 +53,13 @@ impl wire::ContainerId {
     pub fn decode(&self) -> ContainerId {
         ContainerId { attempt: self.attempt.decode(), number: self.number().cast_unsigned() }
     }
+}
+
+/// `host:port`. Each grant has several, which `format!` would grow step by step.
+pub fn address(host: &str, port: u16) -> String {
+    let mut address = String::with_capacity(host.len() + ":65535".len());
+    let _ = write!(address, "{host}:{port}");
+    address
 }
 
 impl From<&NodeId> for wire::NodeId {

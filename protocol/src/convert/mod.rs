@@ -11,6 +11,7 @@ use protobuf::{Enum, EnumOrUnknown, MessageField};
 use spinnery_records::ResourceTypes;
 
 use crate::{Exception, ExceptionClass};
+pub use ids::address;
 
 /// A message that holds amounts, and so needs the cluster's resource types to be converted.
 pub trait Typed<Record>: Sized {

@@ -54,7 +54,7 @@ impl CallError {
     }
 }
 
-/// Connects on the first call, and again on the call after a failed or abandoned one.
+/// Connects on the first call, and again on the call after one that was lost or abandoned.
 pub struct Client {
     /// The first is the one to call.
     addresses: VecDeque<String>,
@@ -107,11 +107,18 @@ impl Client {
                 timeout(limit(CONNECT_LIMIT), opening).await.map_err(io::Error::from)??
             }
         };
-        let reply = timeout(limit(CALL_LIMIT), connection.call(request))
-            .await
-            .map_err(io::Error::from)??;
-        self.connection = Some(connection);
-        Ok(reply)
+        let reply =
+            timeout(limit(CALL_LIMIT), connection.call(request)).await.map_err(io::Error::from)?;
+        // A standby is left for the next address, and after a fatal error the server hangs up.
+        let is_usable = match &reply {
+            Ok(_) => true,
+            Err(CallError::Refused(it)) => {
+                !connection.is_ended && it.class != ExceptionClass::STANDBY
+            }
+            Err(CallError::Unreachable(_)) => false,
+        };
+        self.connection = is_usable.then_some(connection);
+        reply
     }
 }
 
@@ -120,6 +127,7 @@ struct Connection {
     received: BytesMut,
     client_id: [u8; 16],
     next_call_id: i32,
+    is_ended: bool,
 }
 
 impl Connection {
@@ -131,6 +139,7 @@ impl Connection {
             received: BytesMut::new(),
             client_id: random_client_id(),
             next_call_id: 0,
+            is_ended: false,
         };
         let mut context = wire::ConnectionContext::new();
         context.set_protocol(protocol.to_owned());
@@ -214,6 +223,7 @@ impl Connection {
         let mut frame = self.receive().await?;
         let header: wire::ReplyHeader = frame.read().map_err(io::Error::from)?;
         if header.status != enumeration(Status::SUCCESS) {
+            self.is_ended = header.status != enumeration(Status::ERROR);
             let class = ExceptionClass::named(header.exception_class().to_owned());
             return Err(class.with(header.exception_message()).into());
         }

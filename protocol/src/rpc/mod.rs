@@ -1,8 +1,9 @@
 //! Hadoop RPC, version 9.
 //!
-//! `frame` and `session` are bytes in, bytes out. `server` and `client` add the sockets.
+//! `frame` and `session` are bytes in, bytes out. `connection` and `client` add the sockets.
 
 mod client;
+mod connection;
 mod frame;
 mod router;
 mod server;

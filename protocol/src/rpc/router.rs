@@ -1,16 +1,17 @@
 //! What a daemon plugs into a server: who may call, and a function for each method.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::future::ready;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
 
 use super::frame::{Frame, PROTOCOL_VERSION};
 use super::session::{IncomingCall, ReplyTo};
-use super::shares::Share;
+use super::shares::{Share, Shares};
 use crate::security::Password;
 use crate::wire::reply_header::Cause;
 use crate::{Call, Exception, ExceptionClass};
@@ -67,11 +68,12 @@ type Handler<S> =
 
 pub struct Router<S: Service> {
     methods: HashMap<&'static str, (&'static str, Handler<S>)>,
+    lists: HashSet<&'static str>,
 }
 
 impl<S: Service> Default for Router<S> {
     fn default() -> Self {
-        Router { methods: HashMap::new() }
+        Router { methods: HashMap::new(), lists: HashSet::new() }
     }
 }
 
@@ -98,6 +100,16 @@ impl<S: Service> Router<S> {
         self
     }
 
+    /// Adds a method whose reply may be long. A caller gets one such reply at a time.
+    pub fn route_list<C, F>(mut self, handler: fn(Arc<S>, S::Caller, C) -> F) -> Self
+    where
+        C: Call,
+        F: Future<Output = Result<C::Reply, Exception>> + Send + 'static,
+    {
+        self.lists.insert(C::METHOD);
+        self.route(handler)
+    }
+
     /// Adds the methods of a service that is not always there. `find` gives it, or the refusal.
     pub fn nest<Inner: Service<Caller = S::Caller>>(
         mut self,
@@ -117,29 +129,7 @@ impl<S: Service> Router<S> {
         self
     }
 
-    /// The call is not even decoded until its caller's share has a turn for it.
-    pub(super) fn dispatch_in_turn(
-        self: Arc<Self>,
-        service: Arc<S>,
-        caller: S::Caller,
-        share: Arc<Share>,
-        call: IncomingCall,
-    ) -> PendingReply {
-        Box::pin(async move {
-            let Some(place) = share.place(call.request.bytes_left()) else {
-                drop(call.request);
-                return call.reply_to.error(Cause::ERROR_RPC_SERVER, share.turn_away().await);
-            };
-            place.run(async { self.dispatch(&service, &caller, call).await }).await
-        })
-    }
-
-    pub(super) fn dispatch(
-        &self,
-        service: &Arc<S>,
-        caller: &S::Caller,
-        call: IncomingCall,
-    ) -> PendingReply {
+    fn dispatch(&self, service: &Arc<S>, caller: &S::Caller, call: IncomingCall) -> PendingReply {
         let IncomingCall { method: header, request, reply_to } = call;
         let (protocol, method) = (header.protocol(), header.method());
         let (cause, refusal) = match self.methods.get(method) {
@@ -172,5 +162,57 @@ impl<S: Service> Router<S> {
             ),
         };
         ready(reply_to.error(cause, refusal)).boxed()
+    }
+}
+
+/// What the connections of one port share.
+pub(super) struct Port<S: Service> {
+    pub service: Arc<S>,
+    pub router: Router<S>,
+    pub shares: Shares,
+    pub threads_for_lists: Handle,
+    pub max_frame_bytes: usize,
+}
+
+impl<S: Service> Port<S> {
+    /// The call of one who has a share is not even decoded until that has a turn for it.
+    pub fn take(
+        self: &Arc<Self>,
+        caller: &S::Caller,
+        share: Option<&Arc<Share>>,
+        call: IncomingCall,
+    ) -> PendingReply {
+        let Some(share) = share.cloned() else {
+            return self.router.dispatch(&self.service, caller, call);
+        };
+        let (port, caller) = (Arc::clone(self), caller.clone());
+        Box::pin(async move {
+            let Some(place) = share.place(call.request.bytes_left()) else {
+                drop(call.request);
+                return call.reply_to.error(Cause::ERROR_RPC_SERVER, share.turn_away().await);
+            };
+            if port.router.lists.contains(call.method.method()) {
+                return port.list(caller, Arc::clone(&share), call).await;
+            }
+            let _turn = place.turn().await;
+            port.router.dispatch(&port.service, &caller, call).await
+        })
+    }
+
+    fn list(
+        self: Arc<Self>,
+        caller: S::Caller,
+        share: Arc<Share>,
+        call: IncomingCall,
+    ) -> PendingReply {
+        let (threads, reply_to) = (self.threads_for_lists.clone(), call.reply_to.clone());
+        let listing = threads.spawn(async move {
+            let _turn = share.list_turn().await;
+            self.router.dispatch(&self.service, &caller, call).await
+        });
+        let failed = move |why| {
+            reply_to.error(Cause::ERROR_RPC_SERVER, ExceptionClass::RPC_SERVER.with(why))
+        };
+        listing.map(|reply| reply.unwrap_or_else(failed)).boxed()
     }
 }

@@ -196,6 +196,7 @@ pub fn sasl_step(state: State, token: Option<Vec<u8>>) -> wire::SaslStep {
 }
 
 /// What a reply must echo of its call.
+#[derive(Clone)]
 pub struct ReplyTo {
     call_id: i32,
     client_id: Vec<u8>,

@@ -26,6 +26,8 @@ pub struct Share {
     connections: Arc<Semaphore>,
     places: Semaphore,
     turns: Semaphore,
+    /// A list keeps a thread busy, so a second at once would only take another caller's time.
+    list_turn: Semaphore,
     warning: Once,
 }
 
@@ -36,7 +38,14 @@ pub struct Place<'a> {
     _permit: SemaphorePermit<'a>,
 }
 
+/// A call's right to run. It is never `None`, since the semaphores are never closed.
+pub type Turn<'a> = Option<SemaphorePermit<'a>>;
+
 impl Shares {
+    pub fn name_of_user(user: &str) -> String {
+        format!("user {user}")
+    }
+
     pub fn of(&self, name: String) -> Arc<Share> {
         let mut shares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(share) = shares.get(&name).and_then(Weak::upgrade) {
@@ -52,6 +61,7 @@ impl Shares {
             connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             places: Semaphore::new(PLACES),
             turns: Semaphore::new(TURNS),
+            list_turn: Semaphore::new(1),
             warning: Once::new(),
         });
         shares.insert(name, Arc::downgrade(&share));
@@ -70,9 +80,8 @@ impl Share {
         Some(Place { share: self, bytes, _permit: permit })
     }
 
-    pub async fn in_turn<T>(&self, bytes: usize, work: impl Future<Output = T>) -> T {
-        let _turn = self.turns.acquire_many(weight(bytes >> 14, TURNS)).await;
-        work.await
+    pub async fn list_turn(&self) -> Turn<'_> {
+        self.list_turn.acquire().await.ok()
     }
 
     /// The answer to a call that got no place.
@@ -91,8 +100,14 @@ impl Share {
 }
 
 impl Place<'_> {
-    pub async fn run<T>(self, call: impl Future<Output = T>) -> T {
-        self.share.in_turn(self.bytes, call).await
+    pub async fn turn(&self) -> Turn<'_> {
+        let turn = self.share.turns.acquire_many(weight(self.bytes >> 14, TURNS)).await;
+        // A call that needs no wait would never keep its turn from another. Then all of a flood's
+        // connections would stand in the thread's own line, before everybody else.
+        if self.share.connections.available_permits() < MAX_CONNECTIONS - 1 {
+            tokio::task::yield_now().await;
+        }
+        turn.ok()
     }
 }
 
@@ -124,11 +139,11 @@ mod tests {
     #[test]
     fn a_large_call_runs_alone() {
         let share = Shares::default().of("alice".into());
-        let mut large = Box::pin(share.place(1 << 20).unwrap().run(std::future::pending::<()>()));
-        assert_eq!(large.as_mut().now_or_never(), None);
-        assert_eq!(share.place(1).unwrap().run(async {}).now_or_never(), None);
-        drop(large);
-        assert_eq!(share.place(1).unwrap().run(async {}).now_or_never(), Some(()));
+        let (large, small) = (share.place(1 << 20).unwrap(), share.place(1).unwrap());
+        let turn = large.turn().now_or_never().unwrap();
+        assert!(small.turn().now_or_never().is_none());
+        drop(turn);
+        assert!(small.turn().now_or_never().is_some());
     }
 
     #[test]

@@ -12,7 +12,7 @@ use spinnery_records::{
 
 use super::MasterKey;
 use crate::wire::container_token_identifier::Role;
-use crate::{Exception, ExceptionClass, Typed, enumeration, field, wire};
+use crate::{Exception, ExceptionClass, Typed, address, enumeration, field, wire};
 
 /// Lets an application master speak for its attempt at the ResourceManager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl NodeToken {
             key_id: Some(key.id()),
             ..Default::default()
         };
-        sign(&identifier, key, Self::KIND, self.node.to_string())
+        sign(&identifier, key, Self::KIND, address(&self.node.host, self.node.port))
     }
 
     pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
@@ -86,7 +86,7 @@ impl ContainerToken {
 
     pub fn sign(&self, key: &MasterKey, types: &ResourceTypes) -> wire::Token {
         let grant = &self.grant;
-        let node = grant.node.to_string();
+        let node = address(&grant.node.host, grant.node.port);
         let identifier = wire::ContainerTokenIdentifier {
             container: field(grant.id),
             node: Some(node.clone()),

@@ -99,9 +99,6 @@ pub struct Live {
     pub failed_hosts: BTreeSet<String>,
     /// The nodes that may hold the application's files.
     pub nodes: NodeSet,
-    /// The containers that a master has been given and no node has yet reported, and since when.
-    pub unlaunched: BTreeMap<ContainerId, Timestamp>,
-    pub has_launch_timer: bool,
     /// The sizes of the containers that are about to get another.
     pub resizing: BTreeMap<ContainerId, (Direction, Resources)>,
     pub warned: BTreeSet<ContainerId>,
@@ -126,6 +123,7 @@ pub struct Dialogue {
     /// `None` until the master registers.
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
+    /// In order.
     pub granted: Vec<ContainerId>,
     pub inherited: Vec<ContainerId>,
     pub resized: Vec<(Direction, ContainerId)>,

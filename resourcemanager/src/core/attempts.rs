@@ -38,6 +38,8 @@ impl Core {
         if application.attempts.len() == MAX_ATTEMPTS_REMEMBERED {
             application.attempts.pop_front();
         }
+        // Most have only one, and many are remembered.
+        application.attempts.reserve_exact(1);
         application.attempts.push_back(Attempt {
             id,
             state: AttemptState::Scheduled,
@@ -84,7 +86,7 @@ impl Core {
         attempt.master_node = node.map(|it| WebNode { id: it.id.clone(), web_port: it.web_port });
         let id = facts.id;
         let (submitted_at, log_rules) = (facts.submitted_at, facts.log_rules.clone());
-        self.await_launch(grant.id);
+        self.await_launch(&grant);
         // A restart that did not know of this master would start a second.
         self.journal.note_change(id);
         self.once_saved(
@@ -249,17 +251,15 @@ impl Core {
             attempt.address = None;
         }
         let master = attempt.master_container;
-        // The next master could not start what this one had not, for lack of its token.
-        let mut unstarted = std::mem::take(&mut live.dialogue.granted);
-        unstarted.extend(live.unlaunched.keys());
+        let unseen = std::mem::take(&mut live.dialogue.granted);
         live.completed.append(&mut live.unconfirmed);
 
         self.scheduler.end_attempt(id.application);
-        let doomed: Vec<ContainerId> = match keeps_containers {
-            true => unstarted.into_iter().chain(master).collect(),
-            false => self.scheduler.containers(id.application).map(|grant| grant.id).collect(),
-        };
-        for container in doomed {
+        // The next master could not start what this one had not, for lack of its token.
+        let doomed = (self.scheduler.containers(id.application))
+            .filter(|grant| !keeps_containers || self.is_awaited(grant))
+            .map(|grant| grant.id);
+        for container in Vec::from_iter(doomed.chain(unseen).chain(master)) {
             self.take_back(container);
         }
         if !keeps_containers

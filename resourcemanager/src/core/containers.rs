@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spinnery_records::{
-    ApplicationId, ContainerGrant, ContainerId, ContainerStatus, ExitStatus, Resources,
+    ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources,
 };
 use spinnery_schedulers::Decision;
 use tracing::{info, warn};
@@ -14,7 +14,7 @@ use super::nodes::Presence;
 use super::timers::Timer;
 use super::{Core, Effect};
 
-/// One application's unlaunched containers are looked through at most this often.
+/// One node's unlaunched containers are looked through at most this often.
 const LAUNCH_CHECK_SPACING: Duration = Duration::from_millis(250);
 
 impl Core {
@@ -61,7 +61,7 @@ impl Core {
         };
         application.meter.record(self.now, grant.resources, Resources::ZERO);
         self.counters.count_grant(self.now);
-        node.containers.insert(grant.id, Presence::Granted);
+        node.containers.set(grant.id, Presence::Granted);
         live.nodes.insert(node.registration);
         if grant.is_master {
             self.launch_master(grant);
@@ -74,27 +74,38 @@ impl Core {
     }
 
     /// Starts the clock on a container whose token has gone out.
-    pub(super) fn await_launch(&mut self, id: ContainerId) {
-        let Some(live) = live(&mut self.applications, id.application()) else { return };
-        live.unlaunched.insert(id, self.now);
-        if !std::mem::replace(&mut live.has_launch_timer, true) {
-            let timer = Timer::ContainersUnlaunched(id.application());
-            self.timers.set(self.now + self.settings.launch_expiry, timer);
+    pub(super) fn await_launch(&mut self, grant: &ContainerGrant) {
+        let Some(node) = self.nodes.get_mut(&grant.node) else { return };
+        if node.containers.get(grant.id) == Some(Presence::Granted) {
+            node.containers.set(grant.id, Presence::Awaited(self.now));
+        }
+        if node.launch_check.is_none() {
+            let due = *node.launch_check.insert(self.now + self.settings.launch_expiry);
+            self.timers.set(due, Timer::NodeDeadline(node.id.clone()));
         }
     }
 
-    pub(super) fn expire_unlaunched(&mut self, application: ApplicationId) {
-        let Some(live) = live(&mut self.applications, application) else { return };
-        let dues =
-            live.unlaunched.iter().map(|(&id, &since)| (id, since + self.settings.launch_expiry));
-        let (expired, waiting): (Vec<_>, Vec<_>) = dues.partition(|&(_, due)| due <= self.now);
-        live.has_launch_timer = !waiting.is_empty();
-        if let Some(next) = waiting.iter().map(|&(_, due)| due).min() {
-            let timer = Timer::ContainersUnlaunched(application);
-            self.timers.set(next.max(self.now + LAUNCH_CHECK_SPACING), timer);
+    pub(super) fn is_awaited(&self, grant: &ContainerGrant) -> bool {
+        let presence = self.nodes.get(&grant.node).and_then(|node| node.containers.get(grant.id));
+        matches!(presence, Some(Presence::Awaited(_)))
+    }
+
+    pub(super) fn expire_unlaunched(&mut self, id: &NodeId) {
+        let Some(node) = self.nodes.get_mut(id) else { return };
+        if node.launch_check.take_if(|due| *due <= self.now).is_none() {
+            return;
         }
-        for (id, _) in expired {
-            self.abort(id, "Container expired since it was unused");
+        let dues = node.containers.iter().filter_map(|(container, presence)| match presence {
+            Presence::Awaited(since) => Some((container, since + self.settings.launch_expiry)),
+            _ => None,
+        });
+        let (expired, waiting): (Vec<_>, Vec<_>) = dues.partition(|&(_, due)| due <= self.now);
+        if let Some(next) = waiting.iter().map(|&(_, due)| due).min() {
+            let due = *node.launch_check.insert(next.max(self.now + LAUNCH_CHECK_SPACING));
+            self.timers.set(due, Timer::NodeDeadline(id.clone()));
+        }
+        for (container, _) in expired {
+            self.abort(container, "Container expired since it was unused");
         }
     }
 
@@ -124,16 +135,14 @@ impl Core {
         let id = status.id;
         let Some(live) = live(&mut self.applications, id.application()) else { return };
         // The master has counted on a container that it never saw, and will not ask for it again.
-        if let Some(unseen) = live.dialogue.granted.iter().position(|&granted| granted == id) {
+        if let Ok(unseen) = live.dialogue.granted.binary_search(&id) {
             live.dialogue.granted.remove(unseen);
             if let Some(grant) = self.scheduler.release_and_ask_again(id) {
                 self.clear_books(&grant);
             }
             return;
         }
-        let Some(is_master) = self.scheduler.container(id).map(|grant| grant.is_master) else {
-            return;
-        };
+        let Some(is_master) = self.scheduler.is_master(id) else { return };
         if is_master && may_be_nodes_fault(status.exit_status) {
             self.avoid_host_of(id);
         }
@@ -158,19 +167,17 @@ impl Core {
 
     fn clear_books(&mut self, grant: &ContainerGrant) {
         let id = grant.id;
-        let mut may_be_running = false;
         if let Some(application) = self.applications.get_mut(&id.application())
             && let Some(live) = &mut application.live
         {
             application.meter.record(self.now, Resources::ZERO, grant.resources);
-            may_be_running = live.unlaunched.remove(&id).is_some();
             live.resizing.remove(&id);
             live.warned.remove(&id);
         }
         // A node that has reported the end goes on doing so until it is told to forget it.
         if let Some(node) = self.nodes.get_mut(&grant.node)
-            && node.containers.get(&id) != Some(&Presence::Ended)
-            && (node.containers.remove(&id) == Some(Presence::Running) || may_be_running)
+            && node.containers.get(id) != Some(Presence::Ended)
+            && let Some(Presence::Running | Presence::Awaited(_)) = node.containers.remove(id)
         {
             node.orders.stop.push(id);
         }

@@ -136,5 +136,5 @@ pub struct NodeOrders {
     pub signals: Vec<(ContainerId, Signal)>,
     pub resized: Vec<Placed>,
     /// The node's new size.
-    pub capacity: Option<Resources>,
+    pub capacity: Option<Box<Resources>>,
 }

@@ -36,7 +36,7 @@ impl Core {
 
         let mut on_nodes = 0;
         for node in self.nodes.after(None) {
-            for (&id, &presence) in &node.containers {
+            for (id, presence) in node.containers.iter() {
                 let is_here =
                     self.scheduler.container(id).is_some_and(|grant| grant.node == node.id);
                 let awaits_master = self

@@ -16,6 +16,8 @@ use super::application::{Application, current};
 use super::saved::{Batch, Record};
 use super::{Core, Effect, NodeOrders, Refusal};
 
+const SMALL_BATCH: usize = 64;
+
 #[derive(Default)]
 pub struct Journal {
     /// Without a store every change counts as saved at once.
@@ -157,6 +159,8 @@ impl Core {
         }
         self.journal.last_saved = batch;
         self.journal.unsaved.retain(|_, last| *last > batch);
+        // Or every later batch would cost as much as the largest.
+        self.journal.unsaved.shrink_to(SMALL_BATCH);
         for Waiting { effect, .. } in self.journal.waiting.extract_if(.., |it| it.batch <= batch) {
             let is_outdated = matches!(&effect, Effect::LaunchMaster(launch)
                 if current(&mut self.applications, launch.grant.id.attempt).is_none());

@@ -53,7 +53,7 @@ impl Core {
         let mut new_nodes = Vec::new();
         let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
             .take_while(|_| keeps_containers)
-            .filter(|grant| !grant.is_master && !dialogue.granted.contains(&grant.id))
+            .filter(|grant| !grant.is_master && dialogue.granted.binary_search(&grant.id).is_err())
             .collect();
         let kept = (kept.into_iter())
             .filter_map(|grant| {
@@ -130,7 +130,7 @@ impl Core {
         }
         (live.dialogue.response_id, live.dialogue.last_reply) =
             (Some(next_response_id(expected)), None);
-        self.nodes.forget(live.unconfirmed.drain(..));
+        self.nodes.forget(take(&mut live.unconfirmed));
 
         for container in request.releases {
             self.release(container);
@@ -161,7 +161,7 @@ impl Core {
         let seen_node_changes =
             std::mem::replace(&mut live.dialogue.seen_node_changes, self.nodes.last_change());
         let completed = live.completed.iter().map(|completion| completion.status.clone()).collect();
-        live.unconfirmed.append(&mut live.completed);
+        live.unconfirmed.extend(take(&mut live.completed));
 
         let dialogue = &mut live.dialogue;
         let (granted, resized) = (take(&mut dialogue.granted), take(&mut dialogue.resized));
@@ -178,21 +178,23 @@ impl Core {
                 &mut new_nodes,
             )
         };
-        let granted: Vec<Placed> = granted.into_iter().filter_map(&mut place).collect();
+        // It is kept until the next call, so it has no room to spare.
+        let mut placed = Vec::with_capacity(granted.len());
+        placed.extend(granted.into_iter().filter_map(&mut place));
         let inherited = inherited.into_iter().filter_map(&mut place).collect();
         let resized = resized
             .into_iter()
             .filter_map(|(direction, id)| Some((direction, place(id)?)))
             .collect();
-        for placed in &granted {
-            self.await_launch(placed.grant.id);
+        for placed in &placed {
+            self.await_launch(&placed.grant);
         }
 
         let allocation = Arc::new(Allocation {
             response_id,
             at: self.now,
             user: self.applications.get(&application)?.facts.user.clone(),
-            granted,
+            granted: placed,
             inherited,
             new_nodes,
             completed,

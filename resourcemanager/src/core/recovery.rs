@@ -183,7 +183,7 @@ impl Core {
         let Some(size) = self.scheduler.adopt(&grant) else { return };
         self.scheduler.charge_survivor(self.now, id);
         meter.record_survivor(self.now, size, granted_at);
-        node.containers.insert(id, Presence::Granted);
+        node.containers.set(id, Presence::Granted);
         live.nodes.insert(node.registration);
         if live.early_releases.remove(&id) {
             self.release(id);
@@ -215,7 +215,7 @@ impl Core {
 
     /// A master may release a container before its node is back to tell of it.
     pub(super) fn release(&mut self, id: ContainerId) {
-        if self.scheduler.container(id).is_some() {
+        if self.scheduler.is_master(id).is_some() {
             self.abort(id, "Container released by application");
         } else if id.epoch() < u64::from(self.epoch)
             && let Some(live) = live(&mut self.applications, id.application())

@@ -18,7 +18,6 @@ pub enum Timer {
     MasterSilent(AttemptId),
     NodeSilent { node: NodeId, registration: u64 },
     NodeDeadline(NodeId),
-    ContainersUnlaunched(ApplicationId),
     LifetimeOver(ApplicationId),
 }
 
@@ -54,7 +53,7 @@ impl Core {
             | Timer::NodeSilent { .. }
             | Timer::NodeDeadline(_) => true,
             Timer::MasterSilent(attempt) => is_live(attempt.application),
-            Timer::ContainersUnlaunched(id) | Timer::LifetimeOver(id) => is_live(id),
+            Timer::LifetimeOver(id) => is_live(id),
         });
         *after_sweep = heap.len();
     }
@@ -75,7 +74,6 @@ impl Core {
                 Timer::MasterSilent(attempt) => self.expire_master(attempt),
                 Timer::NodeSilent { node, registration } => self.expire_node(node, registration),
                 Timer::NodeDeadline(node) => self.meet_node_deadline(&node),
-                Timer::ContainersUnlaunched(application) => self.expire_unlaunched(application),
                 Timer::LifetimeOver(application) => self.expire_lifetime(application),
             }
         }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+use spinnery_protocol::rpc::{ClaimedUser, Router, Service, Shares};
 use spinnery_protocol::wire::role_change::Source;
 use spinnery_protocol::wire::role_reply::Role;
 use spinnery_protocol::{ExceptionClass, enumeration, wire};
@@ -31,7 +31,7 @@ impl Service for AdminGate {
     }
 
     fn share_of(caller: &Caller) -> Option<String> {
-        Some(format!("user {}", caller.user))
+        Some(Shares::name_of_user(&caller.user))
     }
 
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {

@@ -99,8 +99,11 @@ impl MasterPort {
         request: wire::AllocateRequest,
     ) -> Answer<wire::AllocateReply> {
         let call = Box::new(self.decode_allocate(request)?);
-        let allocation =
-            self.0.core.ask(|reply| Input::Allocate(self.call_by(holder), call, reply)).await?;
+        let allocation = self
+            .0
+            .core
+            .ask_in_person(|reply| Input::Allocate(self.call_by(holder), call, reply))
+            .await?;
         let mut reply = self.encode_allocation(holder.attempt, &allocation);
         if self.0.keys.master.ring().newest().id() != holder.key_id {
             reply.master_token = field(self.0.master_token(holder.attempt));

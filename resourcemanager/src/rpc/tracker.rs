@@ -105,8 +105,9 @@ impl TrackerPort {
         request: wire::HeartbeatRequest,
     ) -> Answer<wire::HeartbeatReply> {
         let (cluster, status) = (&self.0, &request.status);
+        let node = status.node.decode()?;
         let heartbeat = Heartbeat {
-            node: status.node.decode()?,
+            node: node.clone(),
             response_id: status.response_id(),
             health: status.health.decode(),
             containers: status
@@ -120,15 +121,16 @@ impl TrackerPort {
             },
             log_reports: request.log_reports.iter().flat_map(wire::LogReport::decode).collect(),
         };
-        let orders = match cluster.core.ask(|reply| Input::Heartbeat(heartbeat, reply)).await {
-            Ok(orders) => orders,
-            Err(refusal) => {
-                let (action, diagnostics) = action_for(refusal)?;
-                return Ok(wire::HeartbeatReply { action, diagnostics, ..Default::default() });
-            }
-        };
+        let orders =
+            match cluster.core.ask_in_person(|reply| Input::Heartbeat(heartbeat, reply)).await {
+                Ok(orders) => orders,
+                Err(refusal) => {
+                    let (action, diagnostics) = action_for(refusal)?;
+                    return Ok(wire::HeartbeatReply { action, diagnostics, ..Default::default() });
+                }
+            };
         let sightings = &cluster.recent.sightings;
-        sightings.note(&status.node.decode()?, &status.containers, cluster.clock.now());
+        sightings.note(&node, &status.containers, cluster.clock.now());
         let signals = orders.signals.iter().map(|&(container, signal)| wire::SignalRequest {
             container: field(container),
             signal: enumeration(signal),
@@ -149,7 +151,9 @@ impl TrackerPort {
             containers_to_forget: orders.forget.iter().map(|&id| id.into()).collect(),
             signals: signals.collect(),
             resized_containers: resized.collect(),
-            capacity: orders.capacity.map(|size| cluster.amounts(size)).unwrap_or_default(),
+            capacity: (orders.capacity.as_deref())
+                .map(|&size| cluster.amounts(size))
+                .unwrap_or_default(),
             ..Default::default()
         })
     }

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use spinnery_records::ApplicationId;
 use spinnery_storage::Format;
 pub use spinnery_storage::OpenError;
-pub use writer::{Backlog, Outcome, StoreHandle};
+pub use writer::{Outcome, StoreHandle, Unwritten};
 pub(crate) use zookeeper::InZooKeeper;
 
 use crate::core::{Record, SavedApplication};

@@ -34,7 +34,7 @@ pub struct StoreHandle {
 /// The batches that are not stored yet. A later record replaces an earlier one, so a failing disk
 /// costs no more memory as time goes on.
 #[derive(Default)]
-pub struct Backlog {
+pub struct Unwritten {
     records: BTreeMap<Slot, Record>,
     last_batch: u64,
 }
@@ -47,7 +47,7 @@ enum Slot {
     Ledgers,
 }
 
-impl Backlog {
+impl Unwritten {
     pub fn add(&mut self, batch: Batch) {
         self.last_batch = batch.number;
         self.records.extend(batch.records.into_iter().map(|record| (slot(&record), record)));
@@ -108,7 +108,7 @@ fn keep_writing(
     messages: &mpsc::Receiver<Message>,
     mut report: impl FnMut(Outcome),
 ) {
-    let mut backlog = Backlog::default();
+    let mut unwritten = Unwritten::default();
     let mut retry_at: Option<Instant> = None;
     loop {
         let patience =
@@ -120,13 +120,14 @@ fn keep_writing(
         let (mut uses, mut is_closing) = (Vec::new(), false);
         for message in first.into_iter().chain(messages.try_iter()) {
             match message {
-                Message::Save(batch) => backlog.add(batch),
+                Message::Save(batch) => unwritten.add(batch),
                 Message::Use(work) => uses.push(work),
                 Message::Close => is_closing = true,
             }
         }
-        if !backlog.is_empty() && (is_closing || retry_at.is_none_or(|due| due <= Instant::now())) {
-            let outcome = backlog.write_to(&mut store);
+        if !unwritten.is_empty() && (is_closing || retry_at.is_none_or(|due| due <= Instant::now()))
+        {
+            let outcome = unwritten.write_to(&mut store);
             retry_at = outcome.is_err().then(|| Instant::now() + RETRY_PAUSE);
             report(outcome);
         }

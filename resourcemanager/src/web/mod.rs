@@ -20,6 +20,7 @@ use axum::routing::get;
 use spinnery_conf::Address;
 use spinnery_web::callers::{refuse_other_origins, remember_names, viewer};
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 
 use crate::Cluster;
 use crate::core::Caller;
@@ -46,10 +47,11 @@ async fn reader(cluster: &Cluster, user: String) -> Caller {
     Caller { user: user.into(), groups, address: [0, 0, 0, 0].into() }
 }
 
-pub fn router(cluster: Arc<Cluster>) -> Router {
+pub fn router(cluster: Arc<Cluster>, threads_for_lists: Handle) -> Router {
     let own = routes().layer(from_fn(remember_names)).layer(from_fn(refuse_other_origins));
     let own = own.layer(from_fn(strangers::audit));
-    let own = own.layer(from_fn_with_state(Arc::default(), turns::take));
+    let turns = turns::Turns { shares: Arc::default(), threads_for_lists };
+    let own = own.layer(from_fn_with_state(turns, turns::take));
     own.with_state(Arc::clone(&cluster)).merge(proxy::routes_in(cluster))
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::Next;
@@ -10,31 +10,43 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use spinnery_protocol::rpc::Shares;
 use spinnery_web::callers::Visitor;
+use tokio::runtime::Handle;
+
+#[derive(Clone)]
+pub struct Turns {
+    pub shares: Arc<Shares>,
+    pub threads_for_lists: Handle,
+}
 
 pub async fn take(
-    State(shares): State<Arc<Shares>>,
+    State(Turns { shares, threads_for_lists }): State<Turns>,
     Visitor { claimed, address, .. }: Visitor,
     request: Request,
     next: Next,
 ) -> Response {
-    let share = shares.of(claimed.map_or(address.to_string(), |name| format!("user {name}")));
+    let share = shares.of(claimed.map_or(address.to_string(), |it| Shares::name_of_user(&it)));
     let Some(place) = share.place(0) else {
         let refusal = share.turn_away().await.message + "\n";
         return (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], refusal)
             .into_response();
     };
-    let response = place.run(next.run(request)).await;
+    // Whatever is only looked at may be long, and waits for nothing but the processor.
+    let turn =
+        if request.method().is_safe() { share.list_turn().await } else { place.turn().await };
+    let response = next.run(request).await;
+    drop(turn);
+    drop(place);
     if response.size_hint().exact().is_some() {
         return response;
     }
     // A long list is read from the core while it is sent, and each part of it takes a turn.
-    response.map(|body| {
-        Body::from_stream(stream::unfold(
-            (body.into_data_stream(), share),
-            async |(mut rest, share)| {
-                let part = share.in_turn(0, rest.next()).await?;
-                Some((part, (rest, share)))
-            },
-        ))
-    })
+    let next_part = move |mut rest: BodyDataStream| {
+        let share = Arc::clone(&share);
+        let making = threads_for_lists.spawn(async move {
+            let _turn = share.list_turn().await;
+            rest.next().await.transpose().map(|part| part.map(|part| (part, rest)))
+        });
+        async { making.await.map_err(axum::Error::new)? }
+    };
+    response.map(|body| Body::from_stream(stream::try_unfold(body.into_data_stream(), next_part)))
 }

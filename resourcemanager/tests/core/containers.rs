@@ -98,6 +98,21 @@ fn a_container_that_is_never_started_expires() {
 }
 
 #[test]
+fn containers_of_two_applications_on_one_node_each_expire_on_time() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let [first, second] = [(); 2].map(|()| rig.start_unmanaged());
+    rig.obtain(first, 1);
+    rig.wait(MINUTE);
+    rig.obtain(second, 1);
+    // The node's timer was set for a container that is now gone.
+    rig.kill("alice", first.application).unwrap();
+    rig.wait(4 * MINUTE);
+    assert_eq!(rig.used(), GB);
+    rig.wait(MINUTE);
+    assert_eq!(rig.used(), Resources::ZERO);
+}
+
+#[test]
 fn an_application_is_charged_for_what_it_held() {
     let mut rig = Rig::with_nodes(&["a"]);
     let attempt = rig.start_unmanaged();

@@ -178,7 +178,7 @@ fn a_host_that_is_excluded_at_the_start_is_reported_until_it_joins() {
 fn a_shrunken_node_is_told_and_without_a_timeout_keeps_what_it_runs() {
     let (mut rig, attempt, containers) = busy(3);
     rig.resize("a", 1, -1).unwrap();
-    assert_eq!(rig.report("a", running(&containers)).capacity, Some(GB));
+    assert_eq!(rig.report("a", running(&containers)).capacity.as_deref().copied(), Some(GB));
     assert_eq!(rig.report("a", running(&containers)).capacity, None);
     rig.wait(5 * MINUTE);
     let news = rig.news(attempt);
@@ -218,5 +218,5 @@ fn a_size_from_the_file_holds_when_the_node_registers_again() {
     rig.administer(AdminOrder::RefreshNodeSizes(NodeSizes(sizes))).unwrap();
     rig.join("a", Vec::new()).unwrap();
     assert_eq!(rig.core.scheduler().cluster_usage().capacity, GB.times(2));
-    assert_eq!(rig.report("a", Vec::new()).capacity, Some(GB.times(2)));
+    assert_eq!(rig.report("a", Vec::new()).capacity.as_deref().copied(), Some(GB.times(2)));
 }

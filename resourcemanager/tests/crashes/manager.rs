@@ -9,7 +9,7 @@ use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_conf::{ResourceManagerSettings, Site};
 use spinnery_records::{ApplicationId, ContainerGrant, ResourceTypes, Timestamp};
 use spinnery_resourcemanager::core::*;
-use spinnery_resourcemanager::store::{Backend, Backlog, Change, Opening, Section, Store};
+use spinnery_resourcemanager::store::{Backend, Change, Opening, Section, Store, Unwritten};
 
 use crate::world::Bug;
 
@@ -75,7 +75,7 @@ pub struct Manager {
     /// What this run's wall clock read when the world's read zero.
     clock_zero: Timestamp,
     pub now: Duration,
-    unwritten: Backlog,
+    unwritten: Unwritten,
     pub launches: Vec<ContainerGrant>,
     bug: Option<Bug>,
 }

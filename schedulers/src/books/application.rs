@@ -35,6 +35,8 @@ pub(crate) struct Application {
     pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,
     pub containers: BTreeMap<ContainerNumber, ContainerKey>,
+    /// That of the latest container.
+    pub usual_size: Arc<Resources>,
     pub requests: BTreeMap<Purpose, RequestSlot>,
     /// Asks for hosts and racks that came before the ask that says how many containers are wanted.
     pub early_asks: BTreeMap<(RequestKey, Location), Ask>,
@@ -85,7 +87,8 @@ pub(crate) struct Container {
     pub id: ContainerId,
     pub application: AppKey,
     pub node: NodeKey,
-    pub size: Resources,
+    /// Shared with its like, since it would be half of the record.
+    pub size: Arc<Resources>,
     pub request: RequestKey,
     /// The partition that was asked for, which a borrowed node is not in.
     pub asked_partition: PartitionKey,
@@ -120,6 +123,13 @@ pub(crate) struct User {
 impl Application {
     pub fn is_asking(&self) -> bool {
         self.stage == Stage::Active && !self.requests.is_empty()
+    }
+
+    pub fn shared_size(&mut self, size: Resources) -> Arc<Resources> {
+        if *self.usual_size != size {
+            self.usual_size = size.into();
+        }
+        Arc::clone(&self.usual_size)
     }
 
     /// The totals over all partitions.

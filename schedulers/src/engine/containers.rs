@@ -51,7 +51,7 @@ impl Scheduler {
                     app,
                     purpose,
                     container.asked_partition,
-                    container.size,
+                    *container.size,
                     1,
                     places,
                 ),
@@ -64,7 +64,8 @@ impl Scheduler {
     /// [`Decision::Resized`] follows.
     pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
         let key = self.container_key(id).ok_or(ResizeError::UnknownContainer)?;
-        let Container { application: app, node, size: before, .. } = self.containers[key];
+        let Container { application: app, node, .. } = self.containers[key];
+        let before = *self.containers[key].size;
         if self.containers[key].growth.is_some() {
             return Err(ResizeError::Outstanding);
         }
@@ -90,7 +91,7 @@ impl Scheduler {
         let (app, size) = (request.application, request.size);
         match request.purpose {
             Purpose::Growth(container) => {
-                self.set_size(container, self.containers[container].size + size);
+                self.set_size(container, *self.containers[container].size + size);
                 self.close_request(slot);
             }
             Purpose::Containers(key) => {
@@ -100,7 +101,7 @@ impl Scheduler {
                     id: application.attempt.mint_container_id(),
                     application: app,
                     node,
-                    size,
+                    size: application.shared_size(size),
                     request: key,
                     asked_partition: request.partition,
                     closeness: closeness.unwrap_or(Closeness::Anywhere),
@@ -138,7 +139,8 @@ impl Scheduler {
     }
 
     pub(super) fn add_container(&mut self, container: Container) -> ContainerKey {
-        let Container { id, application: app, node, size, .. } = container;
+        let Container { id, application: app, node, .. } = container;
+        let size = *container.size;
         let key = self.containers.insert(container);
         self.applications[app].containers.insert(id.into(), key);
         self.cluster.edit_load(node, |node| {
@@ -156,7 +158,8 @@ impl Scheduler {
         if grant.version > 0 {
             self.agenda.decisions.retain(|decision| !matches!(decision, Decision::Resized(resized) if resized.id == grant.id));
         }
-        let Container { id, application: app, node, size, .. } = self.containers.remove(key);
+        let Container { id, application: app, node, .. } = self.containers.remove(key);
+        let size = grant.resources;
         self.applications[app].containers.remove(&id.into());
         self.count(app, |counts| counts.released += 1);
         self.cluster.edit_load(node, |node| {
@@ -192,7 +195,7 @@ impl Scheduler {
 
     fn set_size(&mut self, key: ContainerKey, size: Resources) {
         let container = &mut self.containers[key];
-        let before = std::mem::replace(&mut container.size, size);
+        let before = *std::mem::replace(&mut container.size, size.into());
         container.version = container.version.saturating_add(1);
         let (app, node) = (container.application, container.node);
         self.cluster.edit_load(node, |node| node.used = node.used - before + size);
@@ -214,7 +217,7 @@ impl Scheduler {
             id: container.id,
             node: node.id.clone(),
             user: self.users[self.applications[container.application].user].name.clone(),
-            resources: container.size,
+            resources: *container.size,
             request: container.request,
             partition: self.cluster.partitions[node.partition].label.clone(),
             is_master: container.is_master,

@@ -2,13 +2,12 @@
 
 use std::mem::take;
 
-use spinnery_conf::queues::{CreationStyle, QueueSpec, SchedulerKind, Templates};
+use spinnery_conf::queues::{CreationStyle, MAX_QUEUE_PATH, QueueSpec, SchedulerKind, Templates};
 
 use super::Timer;
 use crate::Scheduler;
 use crate::books::{Queue, QueueKey};
 
-const MAX_PATH_LENGTH: usize = 1024;
 const MAX_DEPTH: usize = 64;
 /// No more queues are made on demand once the tree has this many.
 const MAX_QUEUES: usize = 100_000;
@@ -42,9 +41,9 @@ impl Scheduler {
         let is_name = |name: &str| {
             !name.is_empty() && name.trim() == name && !name.contains(char::is_control)
         };
-        if path.len() > MAX_PATH_LENGTH || path.split('.').count() > MAX_DEPTH {
+        if path.len() > MAX_QUEUE_PATH || path.split('.').count() > MAX_DEPTH {
             return Err(format!(
-                "A queue's path may have {MAX_PATH_LENGTH} bytes in {MAX_DEPTH} parts"
+                "A queue's path may have {MAX_QUEUE_PATH} bytes in {MAX_DEPTH} parts"
             ));
         } else if !path.split('.').all(is_name) {
             return Err(cannot("A part of its path is empty, padded or not printable."));

@@ -43,11 +43,12 @@ impl Scheduler {
             return None;
         }
         let size = grant.resources.each_min(self.cluster.nodes[node].capacity);
+        let shared_size = self.applications[application].shared_size(size);
         self.add_container(Container {
             id: grant.id,
             application,
             node,
-            size,
+            size: shared_size,
             request: grant.request,
             asked_partition: self.cluster.nodes[node].partition,
             closeness: Closeness::Anywhere,

@@ -174,6 +174,7 @@ impl Scheduler {
             attempt: Attempt::new(id.attempt(0), 0),
             accounts: Table::default(),
             containers: BTreeMap::new(),
+            usual_size: Arc::default(),
             requests: BTreeMap::new(),
             early_asks: BTreeMap::new(),
             named_places: 0,

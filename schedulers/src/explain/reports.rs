@@ -141,6 +141,11 @@ impl Scheduler {
         self.container_key(id).map(|key| self.describe(key))
     }
 
+    /// `None` unless the container is live.
+    pub fn is_master(&self, id: ContainerId) -> Option<bool> {
+        self.container_key(id).map(|key| self.containers[key].is_master)
+    }
+
     /// An application's live containers, in the order of their ids.
     pub fn containers(&self, id: ApplicationId) -> impl Iterator<Item = ContainerGrant> {
         self.containers_after(id, None)

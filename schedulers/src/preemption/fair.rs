@@ -138,8 +138,9 @@ impl Judge for FairShares {
         let (books, loser) = (outlook.books, victim.application);
         let leaf = books.applications[loser].queue;
         let (queue, measure) = (&books.queues[leaf], books.fair_measure(&books.queues[leaf]));
-        let keeps =
-            |holder, owed| measure.share(outlook.used(holder) - victim.size) >= measure.share(owed);
+        let keeps = |holder, owed| {
+            measure.share(outlook.used(holder) - *victim.size) >= measure.share(owed)
+        };
         if !self.is_exposed(outlook, loser) || !keeps(Holder::Application(loser), self.share(loser))
         {
             return false;

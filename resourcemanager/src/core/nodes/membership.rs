@@ -104,7 +104,7 @@ impl Core {
         info!(
             timeout = ?drain.timeout,
             "node {id} is DECOMMISSIONING, and waits for {} containers and the applications [{}]",
-            node.containers.values().filter(|&&presence| presence != Presence::Ended).count(),
+            node.containers.iter().filter(|&(_, presence)| presence != Presence::Ended).count(),
             applications.join(", ")
         );
         if node.state != NodeState::Decommissioning {

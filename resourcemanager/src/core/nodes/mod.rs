@@ -1,6 +1,7 @@
 //! The exchange with NodeManagers: register, heartbeat, leave.
 
 mod membership;
+mod roster;
 mod set;
 mod sizes;
 mod table;
@@ -17,8 +18,9 @@ use super::application::live;
 use super::timers::Timer;
 use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
 pub use membership::Drain;
+pub use roster::Presence;
 pub use set::NodeSet;
-pub use table::{Node, Nodes, Presence};
+pub use table::{Node, Nodes};
 
 impl Core {
     pub(super) fn register_node(&mut self, registration: NodeRegistration) -> Result<(), Refusal> {
@@ -62,11 +64,11 @@ impl Core {
         (node.registration, node.last_heard) = (registration, self.now);
         (node.addresses, node.web_port, node.rack) = (addresses, web_port, rack);
         (node.capacity, node.health, node.version) = (capacity, health.clone(), version);
-        node.orders = NodeOrders { capacity: overruled, ..NodeOrders::default() };
+        node.orders = NodeOrders { capacity: overruled.map(Box::new), ..NodeOrders::default() };
         node.last_orders = Arc::default();
         // The ends of these may have been among the orders that it never got.
         let mut earlier_applications = take(&mut node.applications);
-        earlier_applications.extend(node.containers.keys().map(|id| id.application()));
+        earlier_applications.extend(node.containers.iter().map(|(id, _)| id.application()));
         self.nodes.insert_registered(node);
         let timer = Timer::NodeSilent { node: id.clone(), registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
@@ -137,29 +139,28 @@ impl Core {
         let is_listed =
             |id: &ContainerId| statuses.binary_search_by_key(id, |status| status.id).is_ok();
         let vanished: Vec<ContainerId> = (node.containers.iter())
-            .filter(|&(id, &presence)| presence == Presence::Running && !is_listed(id))
-            .map(|(&id, _)| id)
+            .filter(|(id, presence)| *presence == Presence::Running && !is_listed(id))
+            .map(|(id, _)| id)
             .collect();
 
         let (mut ended, mut strays) = (Vec::new(), Vec::new());
         for status in statuses {
             let has_ended = status.state == ContainerState::Complete;
-            if node.containers.get(&status.id) == Some(&Presence::Granted)
+            let presence = node.containers.get(status.id);
+            if matches!(presence, Some(Presence::Granted | Presence::Awaited(_)))
                 && self.settings.log_patience.is_some()
                 && let Some(application) = self.applications.get_mut(&status.id.application())
             {
                 application.logs.expect(id);
             }
-            match (node.containers.get_mut(&status.id), has_ended) {
+            match (presence, has_ended) {
                 (Some(Presence::Ended), _) | (Some(Presence::Running), false) => {}
-                (Some(presence), false) => {
-                    *presence = Presence::Running;
+                (Some(_), false) => {
+                    node.containers.set(status.id, Presence::Running);
                     node.applications.insert(status.id.application());
-                    live(&mut self.applications, status.id.application())
-                        .map(|live| live.unlaunched.remove(&status.id));
                 }
-                (Some(presence), true) => {
-                    *presence = Presence::Ended;
+                (Some(_), true) => {
+                    node.containers.set(status.id, Presence::Ended);
                     node.applications.insert(status.id.application());
                     ended.push(status);
                 }
@@ -175,8 +176,7 @@ impl Core {
             self.note_application_on(id, application);
         }
         // A master's end takes its containers along, whose own ends would then go untold.
-        ended
-            .sort_by_key(|status| self.scheduler.container(status.id).map(|grant| grant.is_master));
+        ended.sort_by_key(|status| self.scheduler.is_master(status.id));
         for mut status in ended {
             status.diagnostics = self.bounded(&status.diagnostics);
             self.end_container(status);
@@ -236,6 +236,7 @@ impl Core {
 
     /// Does what may be due, of the things that wait for [`Timer::NodeDeadline`].
     pub(super) fn meet_node_deadline(&mut self, id: &NodeId) {
+        self.expire_unlaunched(id);
         self.review_overcommitment(id);
         self.expire_drain(id);
         self.review_departed(id);

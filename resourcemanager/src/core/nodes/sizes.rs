@@ -53,7 +53,7 @@ impl Core {
             self.withdraw_warnings(&id);
             self.scheduler.set_node_capacity(&id, capacity);
             let Some(node) = self.nodes.get_mut(&id) else { continue };
-            (node.capacity, node.orders.capacity) = (capacity, Some(capacity));
+            (node.capacity, node.orders.capacity) = (capacity, Some(capacity.into()));
             node.overcommitment = overcommit_timeout.map(|timeout| {
                 self.timers.set(self.now + timeout, Timer::NodeDeadline(id.clone()));
                 Overcommitment { deadline: self.now + timeout, warned: Vec::new() }

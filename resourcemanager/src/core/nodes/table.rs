@@ -8,10 +8,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use spinnery_conf::membership::HostList;
 use spinnery_records::{
-    ApplicationId, ContainerId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
+    ApplicationId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
 };
 
 use super::membership::Drain;
+use super::roster::Roster;
 use super::sizes::Overcommitment;
 use crate::core::application::Completion;
 use crate::core::{NodeOrders, NodeUtilization};
@@ -33,7 +34,9 @@ pub struct Node {
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
     pub last_heard: Timestamp,
-    pub containers: BTreeMap<ContainerId, Presence>,
+    pub containers: Roster,
+    /// When the first of those that are awaited may have expired.
+    pub launch_check: Option<Timestamp>,
     /// What the next heartbeat's reply will say.
     pub orders: NodeOrders,
     pub last_orders: Arc<NodeOrders>,
@@ -59,7 +62,8 @@ impl Node {
             health: NodeHealth::healthy(now),
             utilization: NodeUtilization::default(),
             last_heard: now,
-            containers: BTreeMap::new(),
+            containers: Roster::default(),
+            launch_check: None,
             orders: NodeOrders::default(),
             last_orders: Arc::default(),
             applications: BTreeSet::new(),
@@ -68,16 +72,6 @@ impl Node {
             forgotten_at: None,
         })
     }
-}
-
-/// What a node has said of a container.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
-    /// Nothing yet.
-    Granted,
-    Running,
-    /// The node remembers it until its master has confirmed the news.
-    Ended,
 }
 
 #[derive(Default)]
@@ -213,7 +207,7 @@ impl Nodes {
     pub fn forget(&mut self, completions: impl IntoIterator<Item = Completion>) {
         for Completion { node, status } in completions {
             if let Some(node) = self.get_mut(&node)
-                && node.containers.remove(&status.id).is_some()
+                && node.containers.remove(status.id).is_some()
             {
                 node.orders.forget.push(status.id);
             }

@@ -7,7 +7,7 @@ mod shelf;
 
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+use spinnery_protocol::rpc::{ClaimedUser, Router, Service, Shares};
 
 use super::Answer;
 use super::audited::audited;
@@ -31,26 +31,26 @@ impl Service for ClientPort {
             .route(audited!(Self::set_priority))
             .route(audited!(Self::set_deadline))
             .route(Self::application)
-            .route(Self::applications)
+            .route_list(Self::applications)
             .route(Self::attempt)
             .route(Self::attempts)
             .route(Self::container)
-            .route(Self::containers)
+            .route_list(Self::containers)
             .route(Self::cluster_metrics)
-            .route(Self::nodes)
-            .route(Self::queue)
-            .route(Self::queue_acls)
+            .route_list(Self::nodes)
+            .route_list(Self::queue)
+            .route_list(Self::queue_acls)
             .route(Self::resource_types)
             .route(Self::profiles)
             .route(Self::profile)
             .route(Self::labels)
-            .route(Self::labels_by_node)
-            .route(Self::nodes_by_label)
+            .route_list(Self::labels_by_node)
+            .route_list(Self::nodes_by_label)
             .route(Self::attributes)
     }
 
     fn share_of(caller: &Caller) -> Option<String> {
-        Some(format!("user {}", caller.user))
+        Some(Shares::name_of_user(&caller.user))
     }
 
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {

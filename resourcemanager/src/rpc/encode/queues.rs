@@ -1,7 +1,6 @@
-use spinnery_conf::queues::{AccessibleLabels, Amount, Amounts, DEFAULT_PARTITION, SchedulerKind};
+use spinnery_conf::queues::{AccessibleLabels, Amount, DEFAULT_PARTITION, SchedulerKind};
 use spinnery_protocol::wire::queue_report::{Limits, PartitionLimits, State, Statistics};
 use spinnery_protocol::{enumeration, field, wire};
-use spinnery_records::Resources;
 use spinnery_schedulers::{QueueReport, QueueStatus};
 
 use super::{int, long};
@@ -109,8 +108,8 @@ impl Cluster {
             master_share: share.master_fraction.or(report.spec.master_fraction),
             effective_minimum: self.amounts(report.guarantee),
             effective_maximum: self.amounts(report.maximum),
-            configured_minimum: self.amounts(absolute_part(share.capacity)),
-            configured_maximum: self.amounts(absolute_part(share.maximum)),
+            configured_minimum: self.amounts(share.capacity.absolute_part()),
+            configured_maximum: self.amounts(share.maximum.absolute_part()),
             ..Default::default()
         };
         PartitionLimits {
@@ -119,16 +118,6 @@ impl Cluster {
             ..Default::default()
         }
     }
-}
-
-fn absolute_part(amounts: Amounts) -> Resources {
-    let mut resources = Resources::ZERO;
-    for (index, amount) in amounts.0.into_iter().enumerate() {
-        if let Amount::Absolute(amount) = amount {
-            resources[index] = amount;
-        }
-    }
-    resources
 }
 
 fn statistics(queue: &QueueOverview) -> Statistics {

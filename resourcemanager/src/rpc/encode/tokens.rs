@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use spinnery_protocol::security::{ContainerToken, MasterToken, NodeToken};
-use spinnery_protocol::{field, wire};
+use spinnery_protocol::{address, field, wire};
 use spinnery_records::{AttemptId, ContainerGrant, LogRules, NodeId, Timestamp};
 
 use crate::Cluster;
@@ -51,7 +51,7 @@ impl Cluster {
         wire::Container {
             id: field(grant.id),
             node: field(&grant.node),
-            node_web_address: Some(format!("{}:{node_web_port}", grant.node.host)),
+            node_web_address: Some(address(&grant.node.host, *node_web_port)),
             resources: self.amounts(grant.resources),
             priority: field(grant.request.priority),
             token: field(self.container_token(grant, log_rules.as_ref(), issued_at)),

@@ -1,0 +1,110 @@
+//! The edges' way to the core.
+
+use std::sync::{Arc, PoisonError};
+
+use spinnery_records::{AttemptId, Latencies};
+use tokio::sync::{Semaphore, oneshot};
+
+use super::Message;
+use super::rounds::Seat;
+use crate::core::{Core, Input, Page, Refusal, ReplyTo};
+use crate::ha::Lease;
+
+/// How many reads may come between two rounds of placement.
+const MAX_READS_PER_BATCH: usize = 4;
+
+pub struct CoreHandle {
+    lease: Option<Arc<Lease>>,
+    seat: Arc<Seat>,
+    read_turns: Semaphore,
+}
+
+impl CoreHandle {
+    pub(super) fn new(seat: Arc<Seat>, lease: Option<Arc<Lease>>) -> Self {
+        CoreHandle { lease, seat, read_turns: Semaphore::new(MAX_READS_PER_BATCH) }
+    }
+
+    /// Whether this daemon may still act as the active one.
+    pub fn is_in_office(&self) -> bool {
+        self.lease.as_ref().is_none_or(|lease| lease.holds())
+    }
+
+    /// Ends the core's thread, and after its last write the store's.
+    pub fn stop(&self) {
+        self.seat.send(Message::Stop);
+    }
+
+    async fn hear<T>(&self, answer: oneshot::Receiver<Result<T, Refusal>>) -> Result<T, Refusal> {
+        answer.await.ok().filter(|_| self.is_in_office()).unwrap_or(Err(Refusal::Stopping))
+    }
+
+    pub fn tell(&self, input: Input) {
+        self.seat.send(Message::Input(input));
+    }
+
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        input: impl FnOnce(ReplyTo<T>) -> Input,
+    ) -> Result<T, Refusal> {
+        let (sender, receiver) = oneshot::channel();
+        let input = input(ReplyTo::new(|answer| drop(sender.send(answer))));
+        crate::audit::note(&input);
+        self.tell(input);
+        self.hear(receiver).await
+    }
+
+    /// Like [`CoreHandle::ask`], but runs the round on this thread if the core is idle. So the input
+    /// may overtake those that were told before it.
+    pub async fn ask_in_person<T: Send + 'static>(
+        &self,
+        input: impl FnOnce(ReplyTo<T>) -> Input,
+    ) -> Result<T, Refusal> {
+        let (sender, receiver) = oneshot::channel();
+        self.seat.run_or_send(input(ReplyTo::new(|answer| drop(sender.send(answer)))));
+        self.hear(receiver).await
+    }
+
+    /// Looks at the core between two rounds of placement. `read` must be brief: take a long list
+    /// with [`CoreHandle::read_pages`].
+    pub async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Core) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let _turn = self.read_turns.acquire().await;
+        let (sender, receiver) = oneshot::channel();
+        let read = Box::new(|core: &Core| drop(sender.send(read(core))));
+        self.seat.send(Message::Read(read));
+        self.hear(receiver).await
+    }
+
+    /// Gathers a list page by page, so that scheduling goes on in between however long it is.
+    pub async fn read_pages<Cursor: Send + 'static, T: Send + 'static>(
+        &self,
+        limit: usize,
+        read_after: impl Fn(&Core, Option<Cursor>) -> Result<Page<Cursor, T>, Refusal>
+        + Clone
+        + Send
+        + 'static,
+    ) -> Result<Vec<T>, Refusal> {
+        let (mut items, mut cursor) = (Vec::new(), None);
+        loop {
+            let read_after = read_after.clone();
+            let page = self.read(move |core| read_after(core, cursor)).await?;
+            items.extend(page.items);
+            cursor = page.continues_after;
+            if cursor.is_none() || items.len() >= limit {
+                items.truncate(limit);
+                return Ok(items);
+            }
+        }
+    }
+
+    /// How long the core took over each round: its inputs, placement and reads.
+    pub fn rounds(&self) -> Latencies {
+        *self.seat.signs.rounds.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_live(&self, attempt: AttemptId) -> bool {
+        self.seat.signs.live_attempts.contains(&attempt)
+    }
+}

@@ -1,0 +1,265 @@
+//! Runs the core, one round at a time: some inputs, placement, their effects, and then reads.
+//!
+//! Rounds are mostly the work of the core's own thread. To wake that thread and be woken by it
+//! costs more than a heartbeat does, so a node or master that finds the core idle runs its round
+//! itself.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant};
+
+use dashmap::DashSet;
+use spinnery_records::{AttemptId, Latencies, Timestamp};
+use spinnery_schedulers::Trial;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{Clock, CoreHandle, Mailbox, Message};
+use crate::core::{Core, Effect, Input, MasterLaunch};
+use crate::store::StoreHandle;
+
+/// Inputs that arrive together share one round of placement, up to this many.
+const MAX_BATCH: usize = 512;
+
+/// Where slow work goes. Whoever takes it goes away only when the whole term does.
+pub struct Errands {
+    pub launches: UnboundedSender<Box<MasterLaunch>>,
+    pub trials: UnboundedSender<Box<Trial>>,
+}
+
+/// Whoever holds its lock runs the core.
+pub(super) struct Seat {
+    /// Gone once the core has stopped.
+    driver: Mutex<Option<Driver>>,
+    /// Set while the core's thread has work, which callers must not keep it from.
+    is_claimed: AtomicBool,
+    messages: mpsc::Sender<Message>,
+    pub signs: Arc<Signs>,
+}
+
+/// What the edges can see without asking the core.
+#[derive(Default)]
+pub(super) struct Signs {
+    pub live_attempts: DashSet<AttemptId>,
+    pub rounds: Mutex<Latencies>,
+}
+
+pub struct CoreThread {
+    seat: Arc<Seat>,
+    messages: mpsc::Receiver<Message>,
+}
+
+struct Driver {
+    core: Core,
+    clock: Clock,
+    /// When the core's thread wakes if nobody calls.
+    alarm: Option<Timestamp>,
+    effects: Vec<Effect>,
+    signs: Arc<Signs>,
+    errands: Errands,
+    store: Option<Arc<StoreHandle>>,
+}
+
+impl CoreThread {
+    pub fn new(
+        mut core: Core,
+        clock: Clock,
+        Mailbox { sender, receiver: messages, lease }: Mailbox,
+        errands: Errands,
+        store: Option<Arc<StoreHandle>>,
+    ) -> (Self, CoreHandle) {
+        core.hand_out_trials();
+        let (signs, effects) = (Arc::<Signs>::default(), Vec::new());
+        let mut driver =
+            Driver { core, clock, alarm: None, effects, signs: Arc::clone(&signs), errands, store };
+        // Recovered masters are admitted before the first of them can call.
+        driver.settle(clock.now());
+        let driver = Mutex::new(Some(driver));
+        let seat = Arc::new(Seat { driver, is_claimed: true.into(), messages: sender, signs });
+        (CoreThread { seat: Arc::clone(&seat), messages }, CoreHandle::new(seat, lease))
+    }
+
+    pub fn run(self) {
+        let mut first = Message::Wake;
+        while let Some(patience) = self.take_batch(first) {
+            self.seat.is_claimed.store(false, Ordering::Relaxed);
+            first = self.messages.recv_timeout(patience).unwrap_or(Message::Wake);
+            self.seat.is_claimed.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Says how long the core can now wait, unless it has stopped, or has failed in a caller's hands.
+    fn take_batch(&self, first: Message) -> Option<Duration> {
+        let mut seat = self.seat.driver.lock().ok()?;
+        let driver = seat.as_mut()?;
+        let batch = [first].into_iter().chain(self.messages.try_iter()).take(MAX_BATCH);
+        driver.run_round(batch).continue_value()?;
+        driver.alarm = driver.core.next_deadline();
+        Some(driver.alarm.map_or(Duration::MAX, |due| due.since(driver.clock.now())))
+    }
+}
+
+impl Drop for CoreThread {
+    /// Also after a panic: the term ends when the core's errands do.
+    fn drop(&mut self) {
+        self.seat.is_claimed.store(true, Ordering::Relaxed);
+        self.seat.driver.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+}
+
+impl Seat {
+    pub fn send(&self, message: Message) {
+        let _ = self.messages.send(message);
+    }
+
+    pub fn run_or_send(&self, input: Input) {
+        if !self.is_claimed.load(Ordering::Relaxed)
+            && let Ok(mut seat) = self.driver.try_lock()
+            && let Some(driver) = seat.as_mut()
+        {
+            let _guard = WakeOnPanic(self);
+            let _ = driver.run_round([Message::Input(input)]);
+            if driver.advance_alarm() {
+                self.send(Message::Wake);
+            }
+        } else {
+            self.send(Message::Input(input));
+        }
+    }
+}
+
+/// Wakes the core's thread if a caller's round panics, so that it sees the poisoned lock.
+struct WakeOnPanic<'a>(&'a Seat);
+
+impl Drop for WakeOnPanic<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.send(Message::Wake);
+        }
+    }
+}
+
+impl Driver {
+    fn run_round(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
+        let (now, began) = (self.clock.now(), Instant::now());
+        let (mut reads, mut flow) = (Vec::new(), ControlFlow::Continue(()));
+        for message in messages {
+            match message {
+                Message::Input(input) => self.core.step(now, input, &mut self.effects),
+                Message::Read(read) => reads.push(read),
+                Message::Wake => {}
+                Message::Stop => {
+                    self.core.step(now, Input::Stop, &mut self.effects);
+                    flow = ControlFlow::Break(());
+                }
+            }
+        }
+        self.settle(now);
+        reads.into_iter().for_each(|read| read(&self.core));
+        self.signs.rounds.lock().unwrap_or_else(PoisonError::into_inner).record(began.elapsed());
+        flow
+    }
+
+    /// Whether the core's thread would now sleep too long. It is said once.
+    fn advance_alarm(&mut self) -> bool {
+        let sooner = self.core.next_deadline().filter(|&due| self.alarm.is_none_or(|it| due < it));
+        self.alarm = sooner.or(self.alarm);
+        sooner.is_some()
+    }
+
+    fn settle(&mut self, now: Timestamp) {
+        let mut effects = std::mem::take(&mut self.effects);
+        self.core.step(now, Input::Settle, &mut effects);
+        effects.drain(..).for_each(|effect| self.carry_out(effect));
+        self.effects = effects;
+    }
+
+    fn carry_out(&self, effect: Effect) {
+        match effect {
+            Effect::Reply(reply) => reply.send(),
+            Effect::AdmitMaster(attempt) => drop(self.signs.live_attempts.insert(attempt)),
+            Effect::DismissMaster(attempt) => drop(self.signs.live_attempts.remove(&attempt)),
+            Effect::LaunchMaster(launch) => drop(self.errands.launches.send(launch)),
+            Effect::Try(trial) => drop(self.errands.trials.send(trial)),
+            Effect::Save(batch) => drop(self.store.as_ref().map(|store| store.save(batch))),
+            Effect::NewsFor(_) => {}
+        }
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.store.iter().for_each(|store| store.close());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread::{JoinHandle, sleep, spawn};
+
+    use spinnery_conf::queues::{QueuePlan, QueueSpec};
+    use spinnery_conf::{ResourceManagerSettings, Site};
+    use spinnery_records::{DEFAULT_RACK, NodeId, NodeState, Resources};
+    use tokio::sync::mpsc::unbounded_channel;
+
+    use super::*;
+    use crate::core::{CoreSettings, NodeRegistration, ReplyTo};
+
+    const FIFO: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fifo.FifoScheduler";
+
+    fn await_that(condition: impl Fn() -> bool) {
+        let began = Instant::now();
+        while !condition() {
+            assert!(began.elapsed() < Duration::from_secs(60));
+            sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// Nothing is due in it, and it gives a node up after a millisecond.
+    fn idle_core() -> (Arc<Seat>, JoinHandle<()>) {
+        let site = Site::from_pairs([("yarn.resourcemanager.scheduler.class", FIFO)]);
+        let usual = CoreSettings::from(&ResourceManagerSettings::load(&site).accept().unwrap());
+        let (node_expiry, node_gathering) = (Duration::from_millis(1), Duration::ZERO);
+        let settings = CoreSettings { node_expiry, node_gathering, ..usual };
+        let (clock, plan) = (Clock::start(), QueuePlan::capacity([QueueSpec::percent("q", 100.0)]));
+        let core = Core::new(clock.now(), settings, plan, Default::default());
+        let errands = Errands { launches: unbounded_channel().0, trials: unbounded_channel().0 };
+        let (thread, _) = CoreThread::new(core, clock, Mailbox::new(None), errands, None);
+        let (seat, thread) = (Arc::clone(&thread.seat), spawn(|| thread.run()));
+        await_that(|| !seat.is_claimed.load(Ordering::Relaxed));
+        (seat, thread)
+    }
+
+    #[test]
+    fn a_timer_that_a_caller_sets_wakes_the_thread() {
+        let (seat, thread) = idle_core();
+        let node = NodeRegistration {
+            id: NodeId::new("a", 1),
+            addresses: Vec::new(),
+            web_port: 2,
+            version: Arc::default(),
+            rack: DEFAULT_RACK.into(),
+            capacity: Resources::new(8192, 8),
+            health: None,
+            containers: Vec::new(),
+            applications: Vec::new(),
+            survivors: Vec::new(),
+        };
+        seat.run_or_send(Input::RegisterNode(Box::new(node), ReplyTo::new(Result::unwrap)));
+        // A message would start a round, and so fire the timer.
+        await_that(|| {
+            let driver = seat.driver.lock().unwrap();
+            driver.as_ref().unwrap().core.node_counts().get(&NodeState::Lost) == Some(&1)
+        });
+        seat.send(Message::Stop);
+        thread.join().unwrap();
+    }
+
+    #[test]
+    fn a_panic_in_a_callers_round_ends_the_core() {
+        let (seat, thread) = idle_core();
+        let input = Input::NewApplication(ReplyTo::new(|_| panic!("planted")));
+        assert!(spawn(move || seat.run_or_send(input)).join().is_err());
+        await_that(|| thread.is_finished());
+    }
+}

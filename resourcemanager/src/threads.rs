@@ -1,0 +1,48 @@
+//! Threads for each kind of caller, so that the kernel keeps one kind from holding up another.
+
+use std::io;
+use std::thread::available_parallelism;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+
+/// More would only wait for the core.
+const MOST_OF_A_KIND: usize = 16;
+
+pub struct Threads {
+    /// For nodes and masters.
+    pub cluster: Handle,
+    pub clients: Handle,
+    /// For long lists, by RPC or REST, which take milliseconds to encode.
+    pub lists: Handle,
+    pub web: Handle,
+    _runtimes: Runtimes,
+}
+
+struct Runtimes(Vec<Runtime>);
+
+impl Threads {
+    /// No kind has more than half of the cores.
+    pub fn start() -> io::Result<Self> {
+        let count = available_parallelism()?.get().div_ceil(2).min(MOST_OF_A_KIND);
+        let mut runtimes = Runtimes(Vec::new());
+        let mut start = |name| {
+            let mut builder = Builder::new_multi_thread();
+            let runtime = builder.worker_threads(count).thread_name(name).enable_all().build()?;
+            io::Result::Ok(runtimes.0.push_mut(runtime).handle().clone())
+        };
+        Ok(Threads {
+            cluster: start("cluster")?,
+            clients: start("clients")?,
+            lists: start("lists")?,
+            web: start("web")?,
+            _runtimes: runtimes,
+        })
+    }
+}
+
+impl Drop for Runtimes {
+    /// A plain drop would block, which a task may not.
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(Runtime::shutdown_background);
+    }
+}
