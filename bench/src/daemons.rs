@@ -205,6 +205,10 @@ impl Site {
         Client::new(self.addresses[2], Login::User("yarn".into()))
     }
 
+    pub fn web_address(&self) -> SocketAddr {
+        self.addresses[4]
+    }
+
     /// Where a NodeManager of this site listens.
     pub fn node_address(&self) -> SocketAddr {
         self.addresses[5]

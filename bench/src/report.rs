@@ -121,7 +121,7 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut row = |[name, unit, ours, theirs, advantage, target]: [&str; 6]| {
-            writeln!(out, "{name:42} {unit:13} {ours:>23} {theirs:>23} {advantage:>9} {target:>6}")
+            writeln!(out, "{name:46} {unit:13} {ours:>23} {theirs:>23} {advantage:>9} {target:>6}")
         };
         row(["Median (least-most)", "", "Spinnery", "Apache YARN", "Advantage", "Target"])?;
         self.metrics.iter().try_for_each(|metric| {

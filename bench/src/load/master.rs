@@ -9,6 +9,7 @@ use super::clients;
 use crate::daemons::Site;
 
 pub struct Master {
+    pub login: Login,
     scheduler: Client,
     next: wire::AllocateRequest,
 }
@@ -17,11 +18,12 @@ impl Master {
     pub async fn start(site: &Site, client: &mut Client, leaf: usize) -> Result<Self> {
         let id = clients::submit(client, leaf, None).await?;
         let report = clients::await_report(client, id, |_, it| it.master_token.is_some()).await?;
-        let mut scheduler = site.scheduler(Login::Token(report.master_token.unwrap_or_default()));
+        let login = Login::Token(report.master_token.unwrap_or_default());
+        let mut scheduler = site.scheduler(login.clone());
         let address =
             wire::RegisterMasterRequest { host: Some("127.0.0.1".into()), ..Default::default() };
         scheduler.call(&address).await?;
-        Ok(Master { scheduler, next: wire::AllocateRequest::new() })
+        Ok(Master { login, scheduler, next: wire::AllocateRequest::new() })
     }
 
     /// With the next call, replaces what it wants.

@@ -1,6 +1,7 @@
 //! The peers that the generator plays, all on one thread.
 
 pub mod books;
+pub mod browser;
 pub mod churn;
 pub mod clients;
 pub mod master;

@@ -1,17 +1,21 @@
-//! How long a node and another user wait while one user lists 1,000 applications without pause.
+//! How long everybody else waits while one user, or one master, calls a port without pause.
 
 use std::cell::Cell;
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use futures_util::future::try_join_all;
+use hyper::StatusCode;
 use spinnery_protocol::rpc::{CallError, Client};
-use spinnery_protocol::{ExceptionClass, wire};
+use spinnery_protocol::{Call, ExceptionClass, wire};
 use tokio::runtime::Builder;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use crate::daemons::{Make, Scheduler, Setup, Site};
+use crate::load::browser::Browser;
+use crate::load::master::Master;
 use crate::load::nodes::{Node, id_of};
 use crate::load::{SMALL, clients};
 use crate::report::{Report, Runs};
@@ -19,58 +23,141 @@ use crate::report::{Report, Runs};
 const APPLICATIONS: usize = 1000;
 const CONNECTIONS: usize = 1000;
 const WINDOW: Duration = Duration::from_secs(10);
+/// The flood's connections are all made by then.
+const LEAD: Duration = Duration::from_secs(2);
+
+enum Flood {
+    /// Lists of all applications, at the client port.
+    Lists(Vec<Client>),
+    /// The same by REST.
+    Web(SocketAddr),
+    /// One master's `allocate`.
+    Master(Vec<Client>),
+}
+
+/// How many calls were served, and refused.
+#[derive(Default)]
+struct Counts([Cell<f64>; 2]);
+
+struct Bystanders {
+    tracker: Client,
+    node: Node,
+    master: Master,
+    client: Client,
+    browser: Browser,
+}
 
 pub async fn run(ours: &Make, report: &mut Report) -> Result<()> {
     let site = Site::new(&Setup::new(ours, Scheduler::Capacity))?;
     let _daemon = site.resource_manager().await?;
     clients::add_ended_applications(&site, APPLICATIONS).await?;
-    bystanders(&site, "calm", report).await?;
+    let mut bystanders = Bystanders::new(&site).await?;
+    bystanders.measure("calm", report).await?;
 
-    // On the bystanders' thread, reading the lists would pass for the daemon's delay.
-    let listers = Vec::from_iter((0..CONNECTIONS).map(|_| site.client("mallory")));
-    let flooding = spawn_blocking(|| {
-        Builder::new_current_thread().enable_all().build()?.block_on(flood(listers))
-    });
-    bystanders(&site, "flooded", report).await?;
-    let (served, refused) = flooding.await??;
-    ensure!(refused > 0.0, "the flood got no refusal");
-    report.add_own("flood/served", "calls/s", Runs::one(served));
-    report.add_own("flood/refused", "calls/s", Runs::one(refused));
-    Ok(())
-}
-
-/// Returns how many calls a second were served, and refused.
-async fn flood(listers: Vec<Client>) -> Result<(f64, f64)> {
-    let (served, refused) = (Cell::new(0.0), Cell::new(0.0));
-    let list = async |mut client: Client| -> Result<()> {
-        loop {
-            let count = match client.call(&wire::ApplicationsRequest::new()).await {
-                Ok(_) => &served,
-                Err(CallError::Refused(it)) if it.class == ExceptionClass::RETRIABLE => &refused,
-                Err(other) => bail!(other),
-            };
-            count.update(|it| it + 1.0 / WINDOW.as_secs_f64());
-        }
-    };
-    timeout(WINDOW, try_join_all(listers.into_iter().map(list))).await.ok().transpose()?;
-    Ok((served.get(), refused.get()))
-}
-
-async fn bystanders(site: &Site, weather: &str, report: &mut Report) -> Result<()> {
-    let (mut tracker, mut client) = (site.tracker(), site.client("bob"));
-    let mut node = Node::register(&mut tracker, &id_of(0), SMALL).await?;
-    let request = wire::ClusterMetricsRequest::new();
-    let (beats, calls) = tokio::try_join!(
-        timed(async || node.beat(&mut tracker).await),
-        timed(async || Ok(client.call(&request).await.map(drop)?)),
-    )?;
-    for (who, times) in [("heartbeat", beats), ("other-user", calls)] {
-        for (name, quantile) in [("median", 0.5), ("p99", 0.99)] {
-            let name = format!("flood/{weather}/{who}/{name}");
-            report.add_own(name, "ms", Runs::one(times.quantile(quantile)));
-        }
+    let master = Master::start(&site, &mut site.client("mallory"), 0).await?;
+    let many = |connect: &dyn Fn() -> Client| Vec::from_iter((0..CONNECTIONS).map(|_| connect()));
+    for (name, flood) in [
+        ("client-port", Flood::Lists(many(&|| site.client("mallory")))),
+        ("web-port", Flood::Web(site.web_address())),
+        ("scheduler-port", Flood::Master(many(&|| site.scheduler(master.login.clone())))),
+    ] {
+        let flooding = spawn_blocking(|| {
+            // A real flood's own work is done on other machines, and delays nobody here.
+            rustix::process::nice(19)?;
+            Builder::new_current_thread().enable_all().build()?.block_on(flood.run())
+        });
+        sleep(LEAD).await;
+        bystanders.measure(name, report).await?;
+        let [served, refused] = flooding.await??;
+        ensure!(refused > 0.0, "the flood of the {name} got no refusal");
+        report.add_own(format!("flood/{name}/served"), "calls/s", Runs::one(served));
+        report.add_own(format!("flood/{name}/refused"), "calls/s", Runs::one(refused));
     }
     Ok(())
+}
+
+impl Flood {
+    /// Returns how many calls a second were served, and refused.
+    async fn run(self) -> Result<[f64; 2]> {
+        let counts = Counts::default();
+        let flooding = async {
+            match self {
+                Flood::Lists(clients) => {
+                    counts.call(clients, wire::ApplicationsRequest::new()).await
+                }
+                Flood::Master(clients) => counts.call(clients, wire::AllocateRequest::new()).await,
+                Flood::Web(address) => counts.get(address).await,
+            }
+        };
+        timeout(LEAD + WINDOW, flooding).await.ok().transpose()?;
+        Ok(counts.0.map(|count| count.get() / (LEAD + WINDOW).as_secs_f64()))
+    }
+}
+
+impl Counts {
+    fn add(&self, is_refused: bool) {
+        self.0[usize::from(is_refused)].update(|count| count + 1.0);
+    }
+
+    async fn call(&self, clients: Vec<Client>, request: impl Call) -> Result<()> {
+        let repeat = async |mut client: Client| -> Result<()> {
+            loop {
+                self.add(match client.call(&request).await {
+                    Ok(_) => false,
+                    Err(CallError::Refused(it)) if it.class == ExceptionClass::RETRIABLE => true,
+                    Err(other) => bail!(other),
+                });
+            }
+        };
+        try_join_all(clients.into_iter().map(repeat)).await.map(drop)
+    }
+
+    async fn get(&self, address: SocketAddr) -> Result<()> {
+        let repeat = async |_| -> Result<()> {
+            let mut browser = Browser::connect(address).await?;
+            loop {
+                self.add(match browser.get("/ws/v1/cluster/apps?user.name=mallory").await? {
+                    StatusCode::OK => false,
+                    StatusCode::SERVICE_UNAVAILABLE => true,
+                    other => bail!("a list got {other}"),
+                });
+            }
+        };
+        try_join_all((0..CONNECTIONS).map(repeat)).await.map(drop)
+    }
+}
+
+impl Bystanders {
+    async fn new(site: &Site) -> Result<Self> {
+        let (mut tracker, mut client) = (site.tracker(), site.client("bob"));
+        let node = Node::register(&mut tracker, &id_of(0), SMALL).await?;
+        let master = Master::start(site, &mut client, 0).await?;
+        let browser = Browser::connect(site.web_address()).await?;
+        Ok(Bystanders { tracker, node, master, client, browser })
+    }
+
+    async fn measure(&mut self, weather: &str, report: &mut Report) -> Result<()> {
+        let Bystanders { tracker, node, master, client, browser } = self;
+        let request = wire::ClusterMetricsRequest::new();
+        let times = tokio::try_join!(
+            timed(async || node.beat(tracker).await),
+            timed(async || master.allocate().await.map(drop)),
+            timed(async || Ok(client.call(&request).await.map(drop)?)),
+            timed(async || {
+                let status = browser.get("/ws/v1/cluster/metrics?user.name=bob").await?;
+                ensure!(status == StatusCode::OK, "a bystander got {status}");
+                Ok(())
+            }),
+        )?;
+        let names = ["heartbeat", "other-master", "other-client", "other-browser"];
+        for (who, times) in names.into_iter().zip(<[Runs; 4]>::from(times)) {
+            for (name, quantile) in [("median", 0.5), ("p99", 0.99)] {
+                let name = format!("flood/{weather}/{who}/{name}");
+                report.add_own(name, "ms", Runs::one(times.quantile(quantile)));
+            }
+        }
+        Ok(())
+    }
 }
 
 async fn timed(mut call: impl AsyncFnMut() -> Result<()>) -> Result<Runs> {
@@ -79,7 +166,7 @@ async fn timed(mut call: impl AsyncFnMut() -> Result<()>) -> Result<Runs> {
         let start = Instant::now();
         call().await?;
         times.push(start.elapsed().as_secs_f64() * 1e3);
-        sleep(Duration::from_millis(5)).await;
+        sleep(Duration::from_millis(fastrand::u64(2..10))).await;
     }
     Ok(times)
 }

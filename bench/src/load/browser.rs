@@ -1,0 +1,30 @@
+//! One connection to the web port.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use axum::body::{Body, to_bytes};
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::{Request, StatusCode, header};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+
+pub struct Browser(SendRequest<Body>);
+
+impl Browser {
+    pub async fn connect(address: SocketAddr) -> Result<Self> {
+        let (sender, connection) =
+            handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
+        tokio::spawn(connection);
+        Ok(Browser(sender))
+    }
+
+    /// Returns when the whole answer has come.
+    pub async fn get(&mut self, path: &str) -> Result<StatusCode> {
+        let request = Request::get(path).header(header::HOST, "127.0.0.1").body(Body::empty())?;
+        self.0.ready().await?;
+        let (head, body) = self.0.send_request(request).await?.into_parts();
+        to_bytes(Body::new(body), usize::MAX).await?;
+        Ok(head.status)
+    }
+}
