@@ -62,6 +62,11 @@ impl ExceptionClass {
         &self.0
     }
 
+    /// Whether the same call may succeed later.
+    pub fn is_transient(&self) -> bool {
+        [Self::RETRIABLE, Self::NODE_NOT_READY, Self::STANDBY].contains(self)
+    }
+
     pub fn with(self, message: impl fmt::Display) -> Exception {
         Exception { class: self, message: message.to_string() }
     }

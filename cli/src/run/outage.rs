@@ -30,7 +30,7 @@ async fn until_answered<C: Call>(scheduler: &mut Server, request: &C) -> anyhow:
     let mut away_since = None;
     loop {
         let error = match scheduler.call(request).await {
-            Err(error) if class_of(&error).is_none_or(|it| *it == ExceptionClass::STANDBY) => error,
+            Err(error) if class_of(&error).is_none_or(ExceptionClass::is_transient) => error,
             answer => return answer,
         };
         let since = away_since.get_or_insert_with(|| {

@@ -12,6 +12,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.FutureTask;
+import java.util.concurrent.TimeUnit;
 import org.apache.hadoop.yarn.api.ApplicationClientProtocol;
 import org.apache.hadoop.yarn.api.protocolrecords.GetNewApplicationRequest;
 import org.apache.hadoop.yarn.api.protocolrecords.SubmitApplicationRequest;
@@ -103,6 +104,24 @@ public final class Failover extends RecoverySuite {
       see(id + " tells of queues", scrape.contains("spinnery_queue_"));
       see(id + " has beans", site.fetch(id, "/jmx").body().contains("Hadoop:"));
     }
+  }
+
+  @Case(spinneryOnly = true, slow = true)
+  public void spinneryRunGoesOn() throws Exception {
+    Daemon active = startPair("yarn.nodemanager.resource.memory-mb = 1024");
+    site.nodeManager();
+    String script =
+        "cd \"$0\"; touch started; until [ -e gate ]; do sleep 0.1; done; echo $SPINNERY_RANK";
+    FutureTask<String> run =
+        new FutureTask<>(
+            () -> site.spinnery("run", "-n2", "--", "sh", "-c", script, scratch.toString()));
+    new Thread(run).start();
+    Wait.until("the first to start", () -> Files.exists(scratch.resolve("started")));
+    active.kill();
+    site.awaitRole("rm2", "active");
+    Files.createFile(scratch.resolve("gate"));
+    see("ranks", run.get(4, TimeUnit.MINUTES).lines().sorted().toList());
+    see("verdict", cluster.client.getApplications().get(0).getFinalApplicationStatus());
   }
 
   @Case(spinneryOnly = true)

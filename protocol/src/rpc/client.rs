@@ -46,10 +46,7 @@ impl CallError {
     pub fn is_transient(&self) -> bool {
         match self {
             CallError::Unreachable(_) => true,
-            CallError::Refused(Exception { class, .. }) => {
-                [ExceptionClass::RETRIABLE, ExceptionClass::NODE_NOT_READY, ExceptionClass::STANDBY]
-                    .contains(class)
-            }
+            CallError::Refused(exception) => exception.class.is_transient(),
         }
     }
 }
