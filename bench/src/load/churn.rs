@@ -74,7 +74,7 @@ impl Cluster {
         let (site, began) = (Site::new(setup)?, Instant::now());
         let daemon = site.resource_manager().await?;
         let Shape { nodes: count, node_size, heartbeat_interval, .. } = shape;
-        let nodes = Nodes::start(&site, count, node_size, heartbeat_interval).await?;
+        let mut nodes = Nodes::register(&site, count, node_size).await?;
         let start = async |client: &mut Client, number: usize| {
             let (leaf, (gigabytes, vcores)) =
                 (number % queues::LEAVES, SIZES[number / queues::LEAVES % SIZES.len()]);
@@ -84,6 +84,8 @@ impl Cluster {
             Ok(Player { master, holdings, called_at: Instant::now() })
         };
         let mut masters = in_parallel(&site, shape.masters, start).await?;
+        // Any sooner, and each step of a master's start would wait behind them in Apache's queue.
+        nodes.begin_heartbeats(heartbeat_interval);
         let mut rng = fastrand::Rng::with_seed(1);
         rng.shuffle(&mut masters);
         // Spreads their idle calls over the interval.

@@ -16,6 +16,7 @@ use crate::queues;
 pub const USER: &str = "alice";
 const SUBMITTERS: usize = 16;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(80);
 
 pub fn launch_context(command: &str) -> wire::LaunchContext {
     wire::LaunchContext { commands: vec![command.into()], ..Default::default() }
@@ -65,6 +66,7 @@ pub async fn await_report(
     is_wanted: impl Fn(ApplicationState, &wire::ApplicationReport) -> bool,
 ) -> Result<wire::ApplicationReport> {
     let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
+    let mut pause = POLL_INTERVAL;
     loop {
         let report = client.call(&request).await?.report.unwrap_or_default();
         let state = ApplicationState::from(known(report.state)?);
@@ -72,7 +74,9 @@ pub async fn await_report(
             return Ok(report);
         }
         ensure!(!state.has_ended(), "{id} is {state}: {}", report.diagnostics());
-        sleep(POLL_INTERVAL).await;
+        sleep(pause).await;
+        // A daemon that is slow to get there must not be slowed further by being asked.
+        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 

@@ -76,16 +76,13 @@ pub struct Nodes {
     /// What container tokens must be signed with.
     pub key: MasterKey,
     beats: Arc<AtomicU64>,
+    /// Those of each connection, until they begin to heartbeat.
+    silent: Vec<(Client, Vec<Node>)>,
     connections: JoinSet<Result<()>>,
 }
 
 impl Nodes {
-    pub async fn start(
-        site: &Site,
-        count: usize,
-        size: Resources,
-        interval: Duration,
-    ) -> Result<Self> {
+    pub async fn register(site: &Site, count: usize, size: Resources) -> Result<Self> {
         let connections = count.min(MAX_CONNECTIONS);
         let register = async |first| {
             let (mut tracker, mut nodes) = (site.tracker(), Vec::new());
@@ -99,11 +96,14 @@ impl Nodes {
             registering.buffer_unordered(REGISTERING_AT_ONCE).try_collect().await?;
         let first = groups.first().and_then(|(_, nodes)| nodes.first()).context("no nodes")?;
         let key = first.heartbeat.container_token_key.decode();
+        Ok(Nodes { key, beats: Arc::default(), silent: groups, connections: JoinSet::new() })
+    }
 
-        let (beats, mut tasks) = (Arc::new(AtomicU64::new(0)), JoinSet::new());
-        for (place, (mut tracker, mut nodes)) in groups.into_iter().enumerate() {
-            let (pause, beats) = (interval / nodes.len() as u32, Arc::clone(&beats));
-            tasks.spawn(async move {
+    pub fn begin_heartbeats(&mut self, interval: Duration) {
+        let connections = self.silent.len();
+        for (place, (mut tracker, mut nodes)) in self.silent.drain(..).enumerate() {
+            let (pause, beats) = (interval / nodes.len() as u32, Arc::clone(&self.beats));
+            self.connections.spawn(async move {
                 sleep(pause * place as u32 / connections as u32).await;
                 loop {
                     for node in &mut nodes {
@@ -114,7 +114,6 @@ impl Nodes {
                 }
             });
         }
-        Ok(Nodes { key, beats, connections: tasks })
     }
 
     /// How many heartbeats have been answered. Fails if one was refused.
