@@ -82,8 +82,11 @@ impl Service for Gated {
     const NEEDS_TOKEN: bool = false;
 
     fn routes() -> Router<Self> {
-        let queue = |gated: Arc<Self>, user, _: wire::QueueRequest| gated.answer(user);
-        let list = |gated: Arc<Self>, user, _: wire::ApplicationsRequest| gated.answer(user);
+        let queue =
+            |gated: Arc<Self>, user, _: wire::QueueRequest| gated.answer::<wire::QueueReply>(user);
+        let list = |gated: Arc<Self>, user, _: wire::ApplicationsRequest| {
+            gated.answer::<wire::ApplicationsReply>(user)
+        };
         Router::default().route(queue).route_list(list)
     }
 

@@ -1,7 +1,7 @@
 //! A frame is a 4-byte length and then messages, each after its own length.
 
 use bytes::{Buf, Bytes, BytesMut};
-use protobuf::{CodedInputStream, Message};
+use protobuf::{CodedInputStream, CodedOutputStream, Message};
 
 pub const MAGIC: &[u8; 4] = b"hrpc";
 pub const VERSION: u8 = 9;
@@ -116,6 +116,14 @@ impl FrameWriter {
 
     pub fn and(mut self, message: &impl Message) -> Self {
         message.write_length_delimited_to_vec(&mut self.0).expect("we set every required field");
+        self
+    }
+
+    pub fn and_encoded(mut self, message: &[u8]) -> Self {
+        let mut stream = CodedOutputStream::vec(&mut self.0);
+        let written = stream.write_bytes_no_tag(message).and_then(|()| stream.flush());
+        written.expect("a vector takes all");
+        drop(stream);
         self
     }
 

@@ -5,12 +5,14 @@
 mod client;
 mod connection;
 mod frame;
+mod pieces;
 mod router;
 mod server;
 mod session;
 mod shares;
 
 pub use client::{CallError, Client, Login};
+pub use pieces::Pieces;
 pub use router::{ClaimedUser, Router, Service};
 pub use server::Server;
 pub use session::{Event, Session};

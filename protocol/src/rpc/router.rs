@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 
 use super::frame::{Frame, PROTOCOL_VERSION};
+use super::pieces::Reply;
 use super::session::{IncomingCall, ReplyTo};
 use super::shares::{Share, Shares};
 use crate::security::Password;
@@ -79,10 +80,11 @@ impl<S: Service> Default for Router<S> {
 
 impl<S: Service> Router<S> {
     /// Adds the method that takes the handler's request type.
-    pub fn route<C, F>(mut self, handler: fn(Arc<S>, S::Caller, C) -> F) -> Self
+    pub fn route<C, R, F>(mut self, handler: fn(Arc<S>, S::Caller, C) -> F) -> Self
     where
         C: Call,
-        F: Future<Output = Result<C::Reply, Exception>> + Send + 'static,
+        R: Reply<C::Reply>,
+        F: Future<Output = Result<R, Exception>> + Send + 'static,
     {
         let handler: Handler<S> = Box::new(move |service, caller, mut frame, reply_to| {
             let Ok(request) = frame.read() else {
@@ -101,10 +103,11 @@ impl<S: Service> Router<S> {
     }
 
     /// Adds a method whose reply may be long. A caller gets one such reply at a time.
-    pub fn route_list<C, F>(mut self, handler: fn(Arc<S>, S::Caller, C) -> F) -> Self
+    pub fn route_list<C, R, F>(mut self, handler: fn(Arc<S>, S::Caller, C) -> F) -> Self
     where
         C: Call,
-        F: Future<Output = Result<C::Reply, Exception>> + Send + 'static,
+        R: Reply<C::Reply>,
+        F: Future<Output = Result<R, Exception>> + Send + 'static,
     {
         self.lists.insert(C::METHOD);
         self.route(handler)

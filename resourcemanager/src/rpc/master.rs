@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{Router, Service};
+use spinnery_protocol::rpc::{Pieces, Router, Service};
 use spinnery_protocol::security::{MasterToken, Password};
 use spinnery_protocol::wire::register_master_reply::Scheduled;
 use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
@@ -97,7 +97,7 @@ impl MasterPort {
         self: Arc<Self>,
         holder: TokenHolder,
         request: wire::AllocateRequest,
-    ) -> Answer<wire::AllocateReply> {
+    ) -> Answer<Pieces<wire::AllocateReply>> {
         let call = Box::new(self.decode_allocate(request)?);
         let allocation = self
             .0
@@ -106,7 +106,8 @@ impl MasterPort {
             .await?;
         let mut reply = self.encode_allocation(holder.attempt, &allocation);
         if self.0.keys.master.ring().newest().id() != holder.key_id {
-            reply.master_token = field(self.0.master_token(holder.attempt));
+            let master_token = field(self.0.master_token(holder.attempt));
+            reply.add(&wire::AllocateReply { master_token, ..Default::default() });
         }
         Ok(reply)
     }
@@ -142,7 +143,7 @@ impl MasterPort {
         &self,
         attempt: AttemptId,
         allocation: &Allocation,
-    ) -> wire::AllocateReply {
+    ) -> Pieces<wire::AllocateReply> {
         let cluster = &self.0;
         let sign = |placed| cluster.signed_container(placed, allocation.at);
         let updated = allocation.resized.iter().map(|(direction, placed)| {
@@ -152,11 +153,9 @@ impl MasterPort {
                 ..Default::default()
             }
         });
-        wire::AllocateReply {
+        let mut reply = Pieces::starting_with(&wire::AllocateReply {
             response_id: Some(allocation.response_id),
-            granted: allocation.granted.iter().map(sign).collect(),
             inherited: allocation.inherited.iter().map(sign).collect(),
-            completed: allocation.completed.iter().map(Into::into).collect(),
             headroom: cluster.amounts(allocation.headroom),
             changed_nodes: allocation
                 .changed_nodes
@@ -169,7 +168,6 @@ impl MasterPort {
                 .as_ref()
                 .map(|warning| self.preemption(warning))
                 .into(),
-            node_tokens: cluster.node_tokens(attempt, &allocation.user, &allocation.new_nodes),
             priority: field(allocation.priority),
             refused_updates: allocation
                 .refused_resizes
@@ -178,7 +176,19 @@ impl MasterPort {
                 .collect(),
             updated: updated.collect(),
             ..Default::default()
+        });
+        for placed in &allocation.granted {
+            reply.add(&wire::AllocateReply { granted: vec![sign(placed)], ..Default::default() });
         }
+        for node in allocation.new_nodes.chunks(1) {
+            let node_tokens = cluster.node_tokens(attempt, &allocation.user, node);
+            reply.add(&wire::AllocateReply { node_tokens, ..Default::default() });
+        }
+        for status in &allocation.completed {
+            reply
+                .add(&wire::AllocateReply { completed: vec![status.into()], ..Default::default() });
+        }
+        reply
     }
 
     fn changed_node(&self, node: &NodeReport) -> wire::NodeReport {
