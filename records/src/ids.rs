@@ -1,4 +1,6 @@
 //! Ids that print and parse as Hadoop's do.
+//!
+//! The books hold several for each container, so they are packed: padding would add a third.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,6 +8,7 @@ use std::sync::Arc;
 
 /// `application_1700000000000_0001`. Older applications sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(4))]
 pub struct ApplicationId {
     /// When the ResourceManager that issued the id started.
     pub cluster_timestamp: u64,
@@ -22,6 +25,7 @@ pub struct AttemptId {
 
 /// `container_1700000000000_0001_01_000001`, or `container_e02_…` in a later epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(Rust, packed(4))]
 pub struct ContainerId {
     pub attempt: AttemptId,
     /// The epoch above bit 40, and below it a sequence that counts from 1.
@@ -79,7 +83,8 @@ impl NodeId {
 
 impl fmt::Display for ApplicationId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "application_{}_{:04}", self.cluster_timestamp, self.number)
+        let ApplicationId { cluster_timestamp, number } = *self;
+        write!(f, "application_{cluster_timestamp}_{number:04}")
     }
 }
 

@@ -153,8 +153,9 @@ pub struct QueueSpec {
     pub ordering: Ordering,
     /// The queue's rank among its siblings under [`Ordering::PriorityUtilization`].
     pub priority: Priority,
-    /// By node label. The queue gets nothing in a partition that has no entry.
-    pub shares: BTreeMap<String, Share>,
+    /// By node label. The queue gets nothing in a partition that has no entry. Boxed, since
+    /// even a map of one has room for eleven.
+    pub shares: BTreeMap<String, Box<Share>>,
     pub accessible_labels: AccessibleLabels,
     pub default_label: Option<String>,
     /// `None` where users are not limited, as under Fair.
@@ -295,7 +296,7 @@ impl QueueSpec {
     }
 
     pub fn share(&self, label: &str) -> Share {
-        self.shares.get(label).copied().unwrap_or_default()
+        self.shares.get(label).map_or_else(Share::default, |share| **share)
     }
 
     pub fn share_mut(&mut self, label: &str) -> &mut Share {

@@ -51,6 +51,7 @@ pub(crate) struct Application {
 
 /// The part of a container's id that is not its application's. Half the size is half the reads.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(Rust, packed(4))]
 pub(crate) struct ContainerNumber {
     attempt: u32,
     number: u64,
@@ -96,8 +97,6 @@ pub(crate) struct Container {
     /// Whether its request would have taken any node.
     pub could_go_anywhere: bool,
     pub is_master: bool,
-    /// Its request to grow, if it has one.
-    pub growth: Option<RequestSlot>,
     pub version: u32,
     pub granted_at: Timestamp,
 }

@@ -42,7 +42,7 @@ pub(crate) struct Node {
     pub partition: PartitionKey,
     pub capacity: Resources,
     /// Set while the node drains, and its capacity follows its use.
-    pub capacity_before_draining: Option<Resources>,
+    pub capacity_before_draining: Option<Box<Resources>>,
     pub used: Resources,
     pub containers: Vec<ContainerKey>,
     /// Served in this order. A node with any is closed to everyone else.
@@ -94,7 +94,7 @@ impl Node {
     /// What sets the largest allocation. Were that to shrink as nodes drain, the masters that they
     /// wait for would fail on their next ask.
     fn size(&self) -> Resources {
-        self.capacity_before_draining.unwrap_or(self.capacity)
+        *self.capacity_before_draining.as_deref().unwrap_or(&self.capacity)
     }
 
     pub fn is_draining(&self) -> bool {

@@ -66,7 +66,7 @@ impl Scheduler {
         let key = self.container_key(id).ok_or(ResizeError::UnknownContainer)?;
         let Container { application: app, node, .. } = self.containers[key];
         let before = *self.containers[key].size;
-        if self.containers[key].growth.is_some() {
+        if self.growth_of(key).is_some() {
             return Err(ResizeError::Outstanding);
         }
         let maximum = self.maximum_allocation_in(self.applications[app].queue);
@@ -107,7 +107,6 @@ impl Scheduler {
                     closeness: closeness.unwrap_or(Closeness::Anywhere),
                     could_go_anywhere: request.places.anywhere,
                     is_master: std::mem::take(&mut application.master.is_awaited),
-                    growth: None,
                     version: 0,
                     granted_at: self.now,
                 };
@@ -172,9 +171,14 @@ impl Scheduler {
         grant
     }
 
+    fn growth_of(&self, key: ContainerKey) -> Option<RequestSlot> {
+        let requests = &self.applications[self.containers[key].application].requests;
+        requests.get(&Purpose::Growth(key)).copied()
+    }
+
     /// Drops a container's request to grow, and returns by how much it was.
     fn cancel_growth(&mut self, key: ContainerKey) -> Option<Resources> {
-        let slot = self.containers[key].growth?;
+        let slot = self.growth_of(key)?;
         let growth = self.requests[slot].size;
         self.close_request(slot);
         Some(growth)

@@ -45,7 +45,8 @@ impl Scheduler {
         let Some(node) = self.cluster.node(id) else { return };
         let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
         if self.cluster.nodes[node].is_draining() {
-            self.cluster.edit_node(node, |node| node.capacity_before_draining = Some(capacity));
+            let capacity = Some(capacity.into());
+            self.cluster.edit_node(node, |node| node.capacity_before_draining = capacity);
         } else if self.cluster.nodes[node].capacity != capacity {
             self.cancel_claims_on(node);
             self.cluster.edit_node(node, |node| node.capacity = capacity);
@@ -58,7 +59,7 @@ impl Scheduler {
     pub fn drain_node(&mut self, id: &NodeId) {
         let Some(node) = self.cluster.node(id) else { return };
         self.cluster.edit_node(node, |node| {
-            node.capacity_before_draining.get_or_insert(node.capacity);
+            node.capacity_before_draining.get_or_insert(node.capacity.into());
         });
         self.shrink_if_draining(node);
         self.cancel_claims_on(node);

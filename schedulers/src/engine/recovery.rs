@@ -54,7 +54,6 @@ impl Scheduler {
             closeness: Closeness::Anywhere,
             could_go_anywhere: true,
             is_master: grant.is_master,
-            growth: None,
             version: grant.version,
             granted_at: grant.granted_at.min(self.now),
         });

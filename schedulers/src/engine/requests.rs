@@ -38,9 +38,6 @@ impl Scheduler {
             asleep_in: Vec::new(),
             wake_at: None,
         });
-        if let Purpose::Growth(container) = purpose {
-            self.containers[container].growth = Some(slot);
-        }
         self.tracking_asking(app, |application| {
             application.requests.insert(purpose, slot);
         });
@@ -76,9 +73,6 @@ impl Scheduler {
         self.refile_request(slot);
         if count == 0 {
             let purpose = self.requests.remove(slot).purpose;
-            if let Purpose::Growth(container) = purpose {
-                self.containers[container].growth = None;
-            }
             self.tracking_asking(app, |application| {
                 application.requests.remove(&purpose);
             });

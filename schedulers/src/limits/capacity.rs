@@ -26,7 +26,7 @@ impl Scheduler {
         // As in Hadoop, a queue that sets nothing for a label gets not even idle room there.
         let closed = Share { maximum: Amounts::percent(0.0), ..Share::default() };
         let share = |&child: &QueueKey| {
-            self.queues[child].spec.shares.get(&**label).copied().unwrap_or(closed)
+            self.queues[child].spec.shares.get(&**label).map_or(closed, |share| **share)
         };
         let limits = if queue.is_managed() {
             // Capacity goes to the leaves that have been busy longest.

@@ -80,7 +80,7 @@ impl TreeReader<'_> {
                 _ => unset,
             };
             let share = self.share(queue, &scope, &label, unset);
-            queue.spec.shares.insert(label.clone(), share);
+            queue.spec.shares.insert(label.clone(), share.into());
             self.check_maximum(queue, parent, &label);
         }
         let is_absolute = |share: &Share| matches!(share.capacity.memory(), Amount::Absolute(_));

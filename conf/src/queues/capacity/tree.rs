@@ -92,7 +92,7 @@ pub fn read(
     above.spec = above.spec.with_children([]);
     let mut root = tree.declared("root".into(), "root", &above).spec;
     for share in root.shares.values_mut() {
-        *share = Share { capacity: Amounts::percent(100.0), ..Share::default() };
+        **share = Share { capacity: Amounts::percent(100.0), ..Share::default() };
     }
     (root, tree.presets)
 }
