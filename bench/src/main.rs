@@ -91,14 +91,15 @@ async fn main() -> Result<()> {
             outcome = tokio::time::timeout(PART_LIMIT, measuring) => outcome??,
             () = interruption() => bail!("interrupted"),
         }
+        // After each part, so that one that fails does not take the others' figures along.
+        if let Some(file) = &options.json {
+            fs::write(file, format!("{:#}\n", report.to_json()))?;
+        }
+        if let Some(file) = &options.chart {
+            fs::write(file, chart::draw(&report))?;
+        }
     }
     print!("\n{report}");
-    if let Some(file) = options.json {
-        fs::write(file, format!("{:#}\n", report.to_json()))?;
-    }
-    if let Some(file) = options.chart {
-        fs::write(file, chart::draw(&report))?;
-    }
     Ok(())
 }
 

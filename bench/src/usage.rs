@@ -1,24 +1,32 @@
 //! What a process takes, as the kernel tells it.
 
 use std::fs;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 #[derive(Clone, Copy)]
 pub struct Pid(pub u32);
 
+pub struct CpuSeconds {
+    pub all: f64,
+    pub in_kernel: f64,
+}
+
 impl Pid {
     pub fn own() -> Self {
         Pid(std::process::id())
     }
 
-    /// Of all its threads, in the kernel too.
-    pub fn cpu(self) -> Result<Duration> {
+    /// Of all its threads.
+    pub fn cpu(self) -> Result<CpuSeconds> {
         let stat = self.read("stat")?;
-        let fields = stat.rsplit_once(") ").context("stat has no name")?.1.split(' ');
-        let ticks = fields.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
-        Ok(Duration::from_secs(ticks.into()) / rustix::param::clock_ticks_per_second() as u32)
+        let mut fields = stat.rsplit_once(") ").context("stat has no name")?.1.split(' ').skip(11);
+        let mut seconds = || {
+            let ticks: f64 = fields.next().context("stat is short")?.parse()?;
+            anyhow::Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
+        };
+        let (own, in_kernel) = (seconds()?, seconds()?);
+        Ok(CpuSeconds { all: own + in_kernel, in_kernel })
     }
 
     pub fn resident_mb(self) -> Result<f64> {

@@ -65,6 +65,8 @@ pub struct Window {
     pub grants_per_second: f64,
     pub heartbeats_per_second: f64,
     pub daemon_cpu: f64,
+    /// The part of that which its system calls and wake-ups took.
+    pub daemon_cpu_in_kernel: f64,
     pub generator_cpu: f64,
 }
 
@@ -133,16 +135,21 @@ impl Cluster {
         let counts = |cluster: &mut Self| {
             let (daemon, own) = (cluster.daemon.pid.cpu()?, Pid::own().cpu()?);
             let (granted, beats) = (cluster.books.granted, cluster.nodes.beats()?);
-            anyhow::Ok([granted as f64, beats as f64, daemon.as_secs_f64(), own.as_secs_f64()])
+            anyhow::Ok([granted as f64, beats as f64, daemon.all, daemon.in_kernel, own.all])
         };
         let (before, start) = (counts(self)?, Instant::now());
         let outcome = load(self).await;
         self.daemon.ensure_running()?;
         outcome?;
         let (after, seconds) = (counts(self)?, start.elapsed().as_secs_f64());
-        let [grants_per_second, heartbeats_per_second, daemon_cpu, generator_cpu] =
-            std::array::from_fn(|which| (after[which] - before[which]) / seconds);
-        Ok(Window { grants_per_second, heartbeats_per_second, daemon_cpu, generator_cpu })
+        let each_second = |which: usize| (after[which] - before[which]) / seconds;
+        Ok(Window {
+            grants_per_second: each_second(0),
+            heartbeats_per_second: each_second(1),
+            daemon_cpu: each_second(2),
+            daemon_cpu_in_kernel: each_second(3),
+            generator_cpu: each_second(4),
+        })
     }
 
     async fn exchange(&mut self, length: Duration, pace: f64) -> Result<()> {

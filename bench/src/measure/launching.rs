@@ -24,7 +24,8 @@ struct Figures {
     start_ms: Runs,
     rate: Runs,
     memory_mb: Runs,
-    spark_s: Runs,
+    /// Tuning is of no matter to one executor, so Spark runs only without it.
+    spark_s: Option<Runs>,
 }
 
 pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Result<()> {
@@ -41,7 +42,8 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
     report.add_with_target(smaller("start-latency", "ms", |it| &it.start_ms), 10.0);
     report.add_with_target(rate, 5.0);
     report.add_with_target(smaller("nm-memory", "MB", |it| &it.memory_mb), 10.0);
-    report.add(smaller("spark-pi", "s", |it| &it.spark_s));
+    let their_spark = theirs.into_iter().find_map(|it| it.spark_s);
+    report.metrics.extend(own.spark_s.map(|own| Metric::new("spark-pi", "s", own, their_spark)));
     Ok(())
 }
 
@@ -77,8 +79,8 @@ async fn measure(setup: &Setup) -> Result<Figures> {
     worker.master.finish().await?;
     eprintln!("  {memory_mb} MB with {SLEEPERS} containers");
 
-    let spark_s = repeat(async || spark_pi(&site)).await?;
-    eprintln!("  Spark's pi: {spark_s} s");
+    let spark_s = if setup.is_tuned { None } else { Some(repeat(async || spark_pi(&site)).await?) };
+    spark_s.iter().for_each(|seconds| eprintln!("  Spark's pi: {seconds} s"));
     node.ensure_running()?;
     Ok(Figures { start_ms, rate, memory_mb, spark_s })
 }

@@ -1,11 +1,11 @@
 //! `allocation-rate`, `rm-cpu`, `rm-memory` and `grant-latency`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use spinnery_protocol::wire;
 use spinnery_records::Resources;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::{RUNS, least, repeat};
 use crate::daemons::{Make, Scheduler, Setup};
@@ -29,6 +29,9 @@ const PACE_ALONE: f64 = 2000.0;
 const KEPT: f64 = 0.9;
 /// The heaps that are tried, as multiples of what is live in a large one.
 const HEAP_FACTORS: [f64; 5] = [1.25, 1.5, 2.0, 3.0, 5.0];
+/// A JVM is warm when a window is no faster than this many times the best before it.
+const STILL_WARMING: f64 = 1.05;
+const MOST_WARM_UP_WINDOWS: usize = 8;
 const LISTED: usize = 10_000;
 
 /// The cluster flat out.
@@ -41,9 +44,11 @@ struct Sprint {
 
 struct Figures {
     setup: Setup,
+    filled_in: Duration,
     sprint: Sprint,
     pace: f64,
     cpu_us: Runs,
+    kernel_us: Runs,
     /// Spinnery's resident memory, or what is live in Apache's heap.
     memory_mb: f64,
     latency_ms: Runs,
@@ -71,6 +76,7 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
         cpus.push(both("rm-cpu", "µs", |it| &it.cpu_us));
         latencies
             .push(Metric { apache: latency, ..both("grant-latency", "ms", |it| &it.latency_ms) });
+        loads.push(both("rm-cpu-in-kernel", "µs", |it| &it.kernel_us));
         loads.push(both("rm-load-flat-out", "cores", |it| &it.sprint.daemon_cpu));
         loads.push(both("generator-load-flat-out", "cores", |it| &it.sprint.generator_cpu));
         loads.push(Metric::new(
@@ -104,7 +110,9 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
 
 async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
     eprintln!("{setup}: filling {} nodes", SHAPE.nodes);
+    let began = Instant::now();
     let mut cluster = Cluster::filled(&setup, SHAPE).await?;
+    let filled_in = began.elapsed();
     // Apache's pace follows from its sprint, in which its shares are too slow to settle to be held
     // against it. Our pace is given, and comes first as in `smallest_heap`.
     let (pace, early) = match pace {
@@ -112,8 +120,10 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
         None => sprint(&mut cluster, 0.0).await.map(|it| (it.rate.median() * PACE, Some(it)))?,
     };
     cluster.churn(WINDOW / 2, pace).await?;
+    let mut kernel_us = Runs::default();
     let cpu_us = repeat(async || {
         let window = cluster.churn(WINDOW, pace).await?;
+        kernel_us.push(window.daemon_cpu_in_kernel / window.grants_per_second * 1e6);
         Ok(window.daemon_cpu / window.grants_per_second * 1e6)
     })
     .await?;
@@ -122,7 +132,8 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
         Make::Apache => cluster.daemon.live_heap_mb()?,
     };
     let containers = cluster.books.containers;
-    eprintln!("  at {pace:.0} a second: {cpu_us} µs each; {memory_mb:.0} MB for {containers}");
+    eprintln!("  at {pace:.0} a second: {cpu_us} µs each, {kernel_us} of them in the kernel");
+    eprintln!("  {memory_mb:.0} MB for {containers} containers");
     let sprint = match early {
         Some(sprint) => sprint,
         None => sprint(&mut cluster, 0.75).await?,
@@ -131,13 +142,13 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
     let latency_ms =
         repeat(async || Ok(cluster.grant_latencies(WINDOW).await?.quantile(0.99))).await?;
     eprintln!("  ask to grant, p99: {latency_ms} ms");
-    Ok(Figures { setup, sprint, pace, cpu_us, memory_mb, latency_ms })
+    Ok(Figures { setup, filled_in, sprint, pace, cpu_us, kernel_us, memory_mb, latency_ms })
 }
 
 /// Fails if a leaf ends with less than `floor` of its due.
 async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
     let (mut sprint, mut beats) = (Sprint::default(), Runs::default());
-    cluster.churn(WINDOW, FLAT_OUT).await?;
+    warm_up(cluster).await?;
     for _ in 0..RUNS {
         let window = cluster.churn(WINDOW, FLAT_OUT).await?;
         sprint.rate.push(window.grants_per_second);
@@ -155,24 +166,42 @@ async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
     Ok(sprint)
 }
 
+async fn warm_up(cluster: &mut Cluster) -> Result<()> {
+    let mut best = 0.0;
+    for _ in 0..MOST_WARM_UP_WINDOWS {
+        let rate = cluster.churn(WINDOW, FLAT_OUT).await?.grants_per_second;
+        if rate <= best * STILL_WARMING {
+            break;
+        }
+        best = rate;
+    }
+    Ok(())
+}
+
 /// The first heap that keeps the pace, and the JVM's resident memory with it.
 async fn smallest_heap(best: &Figures) -> Result<(f64, f64)> {
     for heap_mb in HEAP_FACTORS.map(|factor| (best.memory_mb * factor) as u32) {
         eprintln!("{}: a heap of {heap_mb} MB", best.setup);
-        let attempt = async {
-            let mut cluster =
-                Cluster::filled(&Setup { heap_mb, ..best.setup.clone() }, SHAPE).await?;
-            cluster.churn(WINDOW, best.pace).await?;
-            let rate = cluster.churn(WINDOW * 3, best.pace).await?.grants_per_second;
-            ensure!(rate >= best.pace * KEPT, "{rate:.0} containers a second");
-            cluster.daemon.pid.resident_mb()
-        };
-        match attempt.await {
+        match resident_at_pace(best, heap_mb).await {
             Ok(resident) => return Ok((heap_mb.into(), resident)),
             Err(error) => eprintln!("  too small: {}", error.root_cause()),
         }
     }
-    anyhow::bail!("{} keeps its own pace with none of the heaps", best.setup)
+    bail!("{} keeps its own pace with none of the heaps", best.setup)
+}
+
+/// Fails if the heap is too small. One good stretch is enough, since the JVM may still be warming.
+async fn resident_at_pace(best: &Figures, heap_mb: u32) -> Result<f64> {
+    let setup = Setup { heap_mb, ..best.setup.clone() };
+    let filling = timeout(best.filled_in * 2, Cluster::filled(&setup, SHAPE));
+    let (mut cluster, mut rates) = (filling.await??, Runs::default());
+    for _ in 0..MOST_WARM_UP_WINDOWS / 2 {
+        rates.push(cluster.churn(WINDOW * 2, best.pace).await?.grants_per_second);
+        if rates.quantile(1.0) >= best.pace * KEPT {
+            return cluster.daemon.pid.resident_mb();
+        }
+    }
+    bail!("{rates} containers a second")
 }
 
 /// The rate under our own orderings, and under a client that lists every application.
