@@ -2,16 +2,19 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spinnery_conf::Site;
 use spinnery_conf::node::NodeManagerSettings;
-use spinnery_nodemanager::NodeManager;
+use spinnery_nodemanager::{NodeManager, return_free_memory};
 use spinnery_resourcemanager::{ProxyServer, ResourceManager};
 use tracing::{info, warn};
 
 use crate::signals::Interrupts;
 use crate::yarn::definition;
+
+const SHRINK_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -36,6 +39,7 @@ impl Launch {
 pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
     allow_many_open_files();
+    tokio::spawn(shrink_after_bursts());
     let stop = told_to_stop(interrupts, launch.is_detached);
     ResourceManager::start(move || launch.site()).await?.run_until(stop).await?;
     Ok(ExitCode::SUCCESS)
@@ -68,6 +72,14 @@ pub fn allow_many_open_files() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         warn!(%error, "cannot raise the limit on open files");
+    }
+}
+
+/// Or the daemon would stay as large as its longest list or busiest second made it.
+async fn shrink_after_bursts() {
+    loop {
+        tokio::time::sleep(SHRINK_INTERVAL).await;
+        return_free_memory();
     }
 }
 

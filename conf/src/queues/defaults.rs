@@ -80,7 +80,8 @@ impl QueueSpec {
             state: QueueState::Running,
             ordering: Ordering::Fifo,
             priority: Priority(0),
-            shares: [(DEFAULT_PARTITION.to_owned(), Share { capacity, ..Share::default() }.into())].into(),
+            shares: [(DEFAULT_PARTITION.to_owned(), Share { capacity, ..Share::default() }.into())]
+                .into(),
             accessible_labels: AccessibleLabels::Any,
             default_label: None,
             user_limits: Some(UserLimits::default()),
