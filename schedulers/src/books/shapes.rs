@@ -49,7 +49,7 @@ pub(crate) enum Want {
 }
 
 /// A set of [`Want`]s, which allocates only when there are more than 64 shapes.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub(crate) struct Wants {
     first: Word,
     /// Never ends with an empty word, so that equal sets compare equal.
@@ -158,6 +158,14 @@ impl Wants {
 
     fn trim(&mut self) {
         while self.rest.pop_if(|word| *word == 0).is_some() {}
+    }
+}
+
+/// A derived one would call `memcmp` on two empty vectors. With AVX-512 that touches their dangling
+/// pointers, which is so slow that it would be a tenth of a grant's cost.
+impl PartialEq for Wants {
+    fn eq(&self, other: &Wants) -> bool {
+        self.first == other.first && self.rest.iter().eq(&other.rest)
     }
 }
 
