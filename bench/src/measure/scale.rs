@@ -11,6 +11,8 @@ use crate::load::churn::{Cluster, Shape};
 use crate::report::{Report, Runs};
 
 const WINDOW: Duration = Duration::from_secs(6);
+/// The filling is the first.
+const TURNOVERS: u64 = 3;
 
 pub async fn run(ours: &Make, report: &mut Report) -> Result<()> {
     for nodes in [5000, 50_000] {
@@ -24,7 +26,11 @@ pub async fn run(ours: &Make, report: &mut Report) -> Result<()> {
             masters: nodes / 5,
         };
         let mut cluster = Cluster::filled(&Setup::new(ours, Scheduler::Capacity), shape).await?;
-        cluster.churn(WINDOW * 3, f64::MAX).await?;
+        // Weights count only once it is full, so shares need its containers replaced to settle.
+        while cluster.books.granted < cluster.books.containers * TURNOVERS {
+            let window = cluster.churn(WINDOW, f64::MAX).await?;
+            ensure!(window.grants_per_second > 0.0, "grants have stopped");
+        }
         let [mut rate, mut beats, mut beat_us, mut grant_us] = [(); 4].map(|()| Runs::default());
         for _ in 0..RUNS {
             let idle = cluster.rest(WINDOW).await?;
