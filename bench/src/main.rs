@@ -58,6 +58,8 @@ enum Part {
     Scale,
     /// Spinnery alone: what one user's flood does to nodes and to others
     Flood,
+    /// Spinnery alone: the web pages, with 100 applications and with 10,000
+    Pages,
     /// Spinnery alone: whether memory, descriptors and threads stay level
     Soak,
 }
@@ -84,6 +86,7 @@ async fn main() -> Result<()> {
                 Part::Recovery => measure::recovery::run(&ours, apache, report).await,
                 Part::Scale => measure::scale::run(&ours, report).await,
                 Part::Flood => measure::flood::run(&ours, report).await,
+                Part::Pages => measure::pages::run(&ours, report).await,
                 Part::Soak => measure::soak::run(&ours, options.applications, report).await,
             }
         };

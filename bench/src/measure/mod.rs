@@ -2,6 +2,7 @@
 
 pub mod flood;
 pub mod launching;
+pub mod pages;
 pub mod recovery;
 pub mod scale;
 pub mod scheduling;
