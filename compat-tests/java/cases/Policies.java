@@ -90,7 +90,9 @@ public final class Policies extends Suite {
     Master a = asking("a", 6);
     Master b = asking("b", 2);
     site.nodeManager();
-    see("live", granted(a) + " and " + granted(b));
+    // FLEX places nothing until its first dry runs, on other threads, have ended.
+    int first = Wait.until("a grant", () -> granted(a), count -> count > 0);
+    see("live", first + " and " + granted(b));
     see("simulated", simulated(JOB.formatted("a", 6144, 0) + JOB.formatted("b", 2048, 0), 0));
     return b;
   }
