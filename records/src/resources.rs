@@ -39,11 +39,13 @@ impl Resources {
         &self.0
     }
 
+    #[inline]
     pub fn is_zero(&self) -> bool {
         *self == Self::ZERO
     }
 
     /// Whether no amount is above its counterpart in `room`.
+    #[inline]
     pub fn fits_in(&self, room: &Resources) -> bool {
         self.0.iter().zip(room.0).all(|(&amount, room)| amount <= room)
     }
@@ -57,15 +59,18 @@ impl Resources {
     }
 
     /// The smaller amount of each type.
+    #[inline]
     pub fn each_min(self, other: Resources) -> Resources {
         self.zip_with(other, u64::min)
     }
 
     /// The larger amount of each type.
+    #[inline]
     pub fn each_max(self, other: Resources) -> Resources {
         self.zip_with(other, u64::max)
     }
 
+    #[inline]
     pub fn times(self, count: u64) -> Resources {
         self.map(|amount| amount.saturating_mul(count))
     }
@@ -88,6 +93,7 @@ impl IndexMut<usize> for Resources {
 impl Add for Resources {
     type Output = Resources;
 
+    #[inline]
     fn add(self, other: Resources) -> Resources {
         self.zip_with(other, u64::saturating_add)
     }
@@ -96,18 +102,21 @@ impl Add for Resources {
 impl Sub for Resources {
     type Output = Resources;
 
+    #[inline]
     fn sub(self, other: Resources) -> Resources {
         self.zip_with(other, u64::saturating_sub)
     }
 }
 
 impl AddAssign for Resources {
+    #[inline]
     fn add_assign(&mut self, other: Resources) {
         *self = *self + other;
     }
 }
 
 impl SubAssign for Resources {
+    #[inline]
     fn sub_assign(&mut self, other: Resources) {
         *self = *self - other;
     }
