@@ -209,6 +209,6 @@ async fn serve(
     let service = ContainerService { node: Arc::clone(node), keys: Arc::clone(&tracker.keys) };
     tokio::select! {
         outcome = tracker.run() => outcome,
-        () = Server::new(calls, node.settings.max_frame_bytes).serve(Arc::new(service)) => Ok(()),
+        () = Server::new(calls, node.settings.max_frame_bytes).serve(Arc::new(service)) => Err(RunError::PortFailed),
     }
 }

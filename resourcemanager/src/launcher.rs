@@ -6,7 +6,7 @@ use std::time::Duration;
 use protobuf::Message;
 use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::security::Credentials;
-use spinnery_protocol::{Exception, field, wire};
+use spinnery_protocol::{Exception, field, tree, wire};
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -42,15 +42,15 @@ async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), Error> {
     let grant = &launch.grant;
     let start = wire::start_request::Launch {
         context: field(context(cluster, launch)?),
-        token: field(cluster.container_token(
+        token: field(tree::<wire::Token>(cluster.container_token(
             grant,
             launch.log_rules.as_ref(),
             cluster.clock.now(),
-        )),
+        ))),
         ..Default::default()
     };
     let request = wire::StartRequest { launches: vec![start], ..Default::default() };
-    let token = cluster.node_token(grant.id.attempt, &grant.user, &grant.node);
+    let token = tree(cluster.node_token(grant.id.attempt, &grant.user, &grant.node));
     let mut node = Client::new(&grant.node, Login::Token(token));
 
     let mut pauses = RETRY_PAUSES_MS.into_iter();

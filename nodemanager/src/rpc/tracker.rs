@@ -31,6 +31,8 @@ pub enum RunError {
     Unreachable { address: String, seconds: u64, cause: String },
     #[error("the ResourceManager at {address} refused this node: {reason}")]
     Refused { address: String, reason: String },
+    #[error("the port for containers (yarn.nodemanager.address) has failed")]
+    PortFailed,
 }
 
 /// The way to the ResourceManager.

@@ -20,6 +20,7 @@ pub const PING_ID: i32 = -4;
 pub const SASL_ID: i32 = -33;
 
 const LENGTH_BYTES: usize = 4;
+const MAX_VARINT_BYTES: usize = 10;
 /// No request of ours nests deeper.
 const MAX_NESTING: u32 = 8;
 
@@ -95,7 +96,7 @@ fn count_parts(mut bytes: &[u8], depth: u32) -> usize {
 }
 
 fn read_varint(bytes: &mut &[u8]) -> Option<usize> {
-    let width = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
+    let width = bytes.iter().take(MAX_VARINT_BYTES).position(|byte| byte & 0x80 == 0)? + 1;
     Some(
         bytes
             .split_off(..width)?
@@ -120,6 +121,7 @@ impl FrameWriter {
     }
 
     pub fn and_encoded(mut self, message: &[u8]) -> Self {
+        self.0.reserve(MAX_VARINT_BYTES + message.len());
         let mut stream = CodedOutputStream::vec(&mut self.0);
         let written = stream.write_bytes_no_tag(message).and_then(|()| stream.flush());
         written.expect("a vector takes all");

@@ -1,18 +1,22 @@
 //! Hadoop RPC, version 9.
 //!
-//! `frame` and `session` are bytes in, bytes out. `connection` and `client` add the sockets.
+//! `frame` and `session` are bytes in, bytes out. `connection` and `client` add the sockets, and a
+//! `board` serves many connections.
 
+mod board;
 mod client;
 mod connection;
 mod frame;
-mod pieces;
+mod reply;
 mod router;
 mod server;
 mod session;
 mod shares;
+mod socket;
+mod watch;
 
 pub use client::{CallError, Client, Login};
-pub use pieces::Pieces;
+pub use reply::Pieces;
 pub use router::{ClaimedUser, Router, Service};
 pub use server::Server;
 pub use session::{Event, Session};

@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::future::ready;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 
 use super::frame::{Frame, PROTOCOL_VERSION};
-use super::pieces::Reply;
+use super::reply::Reply;
 use super::session::{IncomingCall, ReplyTo};
 use super::shares::{Share, Shares};
 use crate::security::Password;
@@ -175,6 +176,7 @@ pub(super) struct Port<S: Service> {
     pub shares: Shares,
     pub threads_for_lists: Handle,
     pub max_frame_bytes: usize,
+    pub connections: AtomicUsize,
 }
 
 impl<S: Service> Port<S> {

@@ -1,19 +1,30 @@
-//! Accepts connections.
+//! Accepts connections, and deals them out to the boards.
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
-use tracing::warn;
+use tokio::time::{MissedTickBehavior, interval, sleep};
+use tracing::{error, warn};
 
+use super::board::{Board, Message};
 use super::connection::Connection;
 use super::router::{Port, Service};
 use super::shares::Shares;
+use super::socket::Socket;
+
+/// There is one for each of the runtime's threads, up to this many.
+const MOST_BOARDS: usize = 16;
+/// A connection outlasts its time limit by at most this.
+const SWEEP_SECONDS: u16 = 5;
 
 pub struct Server {
     listener: TcpListener,
@@ -33,42 +44,67 @@ impl Server {
         Server { threads_for_lists: Some(threads), ..self }
     }
 
-    /// Serves until it is dropped, which closes every connection.
+    /// Serves until it is dropped, which closes every connection. It returns only if it fails.
     pub async fn serve<S: Service>(self, service: Arc<S>) {
         let port = Arc::new(Port {
             service,
             router: S::routes(),
             shares: Shares::default(),
-            threads_for_lists: self.threads_for_lists.unwrap_or_else(Handle::current),
+            threads_for_lists: self.threads_for_lists.clone().unwrap_or_else(Handle::current),
             max_frame_bytes: self.max_frame_bytes,
+            connections: AtomicUsize::new(0),
         });
-        let mut connections = JoinSet::new();
+        let Err(error) = self.deal_out(port).await;
+        error!(%error, "a port cannot watch its connections");
+    }
+
+    async fn deal_out<S: Service>(&self, port: Arc<Port<S>>) -> io::Result<Infallible> {
+        let (mut boards, mut mailboxes) = (JoinSet::new(), VecDeque::new());
+        for _ in 0..Handle::current().metrics().num_workers().min(MOST_BOARDS) {
+            let board = Board::new(Arc::clone(&port))?;
+            mailboxes.push_back(board.mailbox.clone());
+            boards.spawn(board.run());
+        }
         // Those who have not logged in, oldest first. To drop a sender is to hang up.
         let mut strangers = VecDeque::<oneshot::Sender<()>>::new();
+        let mut sweeps = interval(Duration::from_secs(SWEEP_SECONDS.into()));
+        sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let accepted = tokio::select! {
+            let (socket, peer) = tokio::select! {
                 biased;
-                Some(_) = connections.join_next() => continue,
-                accepted = self.listener.accept() => accepted,
-            };
-            let (socket, peer) = match accepted {
-                Ok(accepted) => accepted,
-                // Mostly a lack of descriptors, which passes as connections close.
-                Err(error) => {
-                    warn!(%error, "cannot accept a connection");
-                    sleep(Duration::from_millis(250)).await;
+                Some(failure) = boards.join_next() => return failure?,
+                _ = sweeps.tick() => {
+                    for mailbox in &mailboxes {
+                        let _ = mailbox.send(Message::SecondsPassed(SWEEP_SECONDS));
+                    }
                     continue;
                 }
+                accepted = self.accept() => accepted,
             };
             while strangers.pop_front_if(|stranger| stranger.is_closed()).is_some() {}
-            if connections.len() >= S::MAX_CONNECTIONS && strangers.pop_front().is_none() {
+            let is_full = port.connections.load(Ordering::Relaxed) >= S::MAX_CONNECTIONS;
+            if is_full && strangers.pop_front().is_none() {
                 warn!(%peer, "refused a connection: the port has {}", S::MAX_CONNECTIONS);
                 continue;
             }
+            port.connections.fetch_add(1, Ordering::Relaxed);
             let (stranger, dismissal) = oneshot::channel();
             strangers.push_back(stranger);
-            let mut connection = Connection::new(socket, peer, Arc::clone(&port));
-            connections.spawn(async move { connection.run(dismissal).await });
+            let connection = Connection::new(socket, peer, dismissal, &port);
+            let _ = mailboxes[0].send(Message::Arrival(Box::new(connection)));
+            mailboxes.rotate_left(1);
+        }
+    }
+
+    async fn accept(&self) -> (Socket, SocketAddr) {
+        loop {
+            let accepted = self.listener.accept().await;
+            match accepted.and_then(|(stream, peer)| Ok((Socket::new(stream)?, peer))) {
+                Ok(accepted) => return accepted,
+                // Mostly a lack of descriptors, which passes as connections close.
+                Err(error) => warn!(%error, "cannot accept a connection"),
+            }
+            sleep(Duration::from_millis(250)).await;
         }
     }
 }

@@ -6,7 +6,7 @@ use bytes::{Buf, BytesMut};
 use protobuf::Message;
 
 use super::frame::{self, Frame, FrameWriter};
-use super::pieces::Reply;
+use super::reply::Reply;
 use super::router::{ClaimedUser, Service};
 use crate::security::digest::{self, Challenge};
 use crate::wire::call_header::Encoding;

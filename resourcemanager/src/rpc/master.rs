@@ -5,7 +5,7 @@ use std::sync::Arc;
 use spinnery_protocol::rpc::{Pieces, Router, Service};
 use spinnery_protocol::security::{MasterToken, Password};
 use spinnery_protocol::wire::register_master_reply::Scheduled;
-use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
+use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, tree, wire};
 use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
 
 use super::{Answer, MAX_DAEMON_CONNECTIONS, encode, short_text, unsupported};
@@ -83,10 +83,12 @@ impl MasterPort {
             kept_containers: welcome
                 .kept
                 .iter()
-                .map(|placed| cluster.signed_container(placed, now))
+                .map(|placed| tree(cluster.signed_container(placed, now)))
                 .collect(),
             queue: Some(welcome.queue.to_string()),
-            node_tokens: cluster.node_tokens(holder.attempt, &welcome.user, &welcome.new_nodes),
+            node_tokens: (welcome.new_nodes.iter())
+                .map(|node| tree(cluster.token_for_node(holder.attempt, &welcome.user, node)))
+                .collect(),
             scheduled_resources: scheduled.into_iter().flatten().map(Into::into).collect(),
             resource_types: wire::ResourceType::list(&cluster.types),
             ..Default::default()
@@ -106,8 +108,7 @@ impl MasterPort {
             .await?;
         let mut reply = self.encode_allocation(holder.attempt, &allocation);
         if self.0.keys.master.ring().newest().id() != holder.key_id {
-            let master_token = field(self.0.master_token(holder.attempt));
-            reply.add(&wire::AllocateReply { master_token, ..Default::default() });
+            reply.and().master_token(&self.0.master_token(holder.attempt));
         }
         Ok(reply)
     }
@@ -149,14 +150,12 @@ impl MasterPort {
         let updated = allocation.resized.iter().map(|(direction, placed)| {
             wire::allocate_reply::UpdatedContainer {
                 kind: enumeration(*direction),
-                container: field(sign(placed)),
+                container: field(tree::<wire::Container>(sign(placed))),
                 ..Default::default()
             }
         });
         let mut reply = Pieces::starting_with(&wire::AllocateReply {
             response_id: Some(allocation.response_id),
-            inherited: allocation.inherited.iter().map(sign).collect(),
-            headroom: cluster.amounts(allocation.headroom),
             changed_nodes: allocation
                 .changed_nodes
                 .iter()
@@ -168,7 +167,6 @@ impl MasterPort {
                 .as_ref()
                 .map(|warning| self.preemption(warning))
                 .into(),
-            priority: field(allocation.priority),
             refused_updates: allocation
                 .refused_resizes
                 .iter()
@@ -177,17 +175,15 @@ impl MasterPort {
             updated: updated.collect(),
             ..Default::default()
         });
-        for placed in &allocation.granted {
-            reply.add(&wire::AllocateReply { granted: vec![sign(placed)], ..Default::default() });
-        }
-        for node in allocation.new_nodes.chunks(1) {
-            let node_tokens = cluster.node_tokens(attempt, &allocation.user, node);
-            reply.add(&wire::AllocateReply { node_tokens, ..Default::default() });
-        }
-        for status in &allocation.completed {
-            reply
-                .add(&wire::AllocateReply { completed: vec![status.into()], ..Default::default() });
-        }
+        let token = |node| cluster.token_for_node(attempt, &allocation.user, node);
+        reply
+            .and()
+            .headroom(&wire::Resources::encode(&allocation.headroom, &cluster.types))
+            .priority(allocation.priority)
+            .each(&allocation.granted, |it, placed| it.granted(sign(placed)))
+            .each(&allocation.inherited, |it, placed| it.inherited(sign(placed)))
+            .each(&allocation.new_nodes, |it, node| it.node_tokens(token(node)))
+            .each(&allocation.completed, |it, status| it.completed(status));
         reply
     }
 

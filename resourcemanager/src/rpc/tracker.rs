@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use protobuf::{EnumOrUnknown, MessageField};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
-use spinnery_protocol::{ExceptionClass, HADOOP_VERSION, Typed, enumeration, field, known, wire};
+use spinnery_protocol::{
+    ExceptionClass, HADOOP_VERSION, Typed, enumeration, field, known, tree, wire,
+};
 use spinnery_records::{ContainerStatus, ExitStatus, RequestKey, Timestamp};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
@@ -139,7 +141,7 @@ impl TrackerPort {
         let resized = orders
             .resized
             .iter()
-            .map(|placed| cluster.signed_container(placed, cluster.clock.now()));
+            .map(|placed| tree(cluster.signed_container(placed, cluster.clock.now())));
         Ok(wire::HeartbeatReply {
             response_id: Some(orders.response_id),
             container_token_key: key_if_new(&cluster.keys.container, &request.container_token_key),

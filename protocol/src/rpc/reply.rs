@@ -5,16 +5,14 @@ use std::marker::PhantomData;
 use protobuf::Message;
 
 use super::frame::FrameWriter;
+use crate::{Content, Writer};
 
 /// A reply of type `R`, in either form.
 pub trait Reply<R>: Send + 'static {
     fn write_to(&self, frame: FrameWriter) -> FrameWriter;
 }
 
-/// A reply with long repeated fields, written an entry at a time.
-///
-/// To protobuf, messages that follow one another are one message. As a tree, an entry is dozens of
-/// small allocations; this way the next entry gets the same ones, still in the processor's cache.
+/// A reply in pieces. To protobuf, messages that follow one another are one message.
 pub struct Pieces<R> {
     bytes: Vec<u8>,
     reply: PhantomData<R>,
@@ -22,13 +20,13 @@ pub struct Pieces<R> {
 
 impl<R: Message> Pieces<R> {
     pub fn starting_with(first: &R) -> Self {
-        let mut pieces = Pieces { bytes: Vec::with_capacity(512), reply: PhantomData };
-        pieces.add(first);
+        let mut pieces = Pieces { bytes: Vec::with_capacity(1000), reply: PhantomData };
+        first.write(pieces.and());
         pieces
     }
 
-    pub fn add(&mut self, piece: &R) {
-        piece.write_to_vec(&mut self.bytes).expect("we set every required field");
+    pub fn and(&mut self) -> Writer<'_, R> {
+        Writer::onto(&mut self.bytes)
     }
 }
 
@@ -54,22 +52,16 @@ mod tests {
 
     #[test]
     fn pieces_are_read_as_one_reply() {
-        let granting = |versions: &[i32]| {
-            let container = |&it| Container { version: Some(it), ..Default::default() };
-            AllocateReply {
-                granted: versions.iter().map(container).collect(),
-                ..Default::default()
-            }
-        };
-        let versions = Vec::from_iter(0..200);
-        let mut pieces =
-            Pieces::starting_with(&AllocateReply { response_id: Some(7), ..granting(&[]) });
-        versions.chunks(3).for_each(|some| pieces.add(&granting(some)));
+        let container = |version| Container { version: Some(version), ..Default::default() };
+        let first = AllocateReply { response_id: Some(7), ..Default::default() };
+        let granted = Vec::from_iter((0..200).map(container));
+        let mut pieces = Pieces::starting_with(&first);
+        pieces.and().each(&granted, |it, container| it.granted(container));
 
         let bytes = pieces.write_to(FrameWriter::starting_with(&Empty::new())).finish();
         let mut frame = Frame::take(&mut BytesMut::from(&bytes[..]), usize::MAX).unwrap().unwrap();
         frame.read::<Empty>().unwrap();
-        let whole = AllocateReply { response_id: Some(7), ..granting(&versions) };
+        let whole = AllocateReply { granted, ..first };
         assert_eq!((frame.read::<AllocateReply>().unwrap(), frame.bytes_left()), (whole, 0));
     }
 }

@@ -1,6 +1,8 @@
 //! Our client against our server. This guards the plumbing; compatibility is shown by Hadoop's
 //! own clients in `compat-tests`.
 
+mod connections;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 

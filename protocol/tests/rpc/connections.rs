@@ -1,0 +1,171 @@
+//! What a peer can do to a connection that our own client never does.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use protobuf::{CodedInputStream, Message};
+use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+use spinnery_protocol::wire::call_header::Encoding;
+use spinnery_protocol::{Call, Exception, enumeration, field, wire};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::{serve, who_am_i};
+
+/// Does what the queue's name says, and counts the calls that ran to their end.
+#[derive(Clone, Default)]
+struct Obedient(watch::Sender<usize>);
+
+impl Obedient {
+    async fn obey(
+        self: Arc<Self>,
+        user: String,
+        request: wire::QueueRequest,
+    ) -> Result<wire::QueueReply, Exception> {
+        assert_ne!(user, "faulty");
+        let mut name = request.queue().to_owned();
+        match request.queue() {
+            "wait" => sleep(Duration::from_millis(20)).await,
+            "large" => name = "x".repeat(16 << 20),
+            _ => {}
+        }
+        self.0.send_modify(|count| *count += 1);
+        let report = wire::QueueReport { name: Some(name), ..Default::default() };
+        Ok(wire::QueueReply { report: field(report), ..Default::default() })
+    }
+}
+
+impl Service for Obedient {
+    type Caller = String;
+    const NEEDS_TOKEN: bool = false;
+
+    fn routes() -> Router<Self> {
+        Router::default().route(Self::obey)
+    }
+
+    async fn admit_user(&self, user: ClaimedUser) -> Result<String, Exception> {
+        Ok(user.name)
+    }
+}
+
+fn delimited(message: &impl Message) -> Vec<u8> {
+    message.write_length_delimited_to_bytes().unwrap()
+}
+
+fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
+    let header = delimited(&wire::CallHeader {
+        encoding: enumeration(Encoding::PROTOCOL_BUFFER),
+        call_id: Some(call_id),
+        client_id: Some(vec![0; 16]),
+        ..Default::default()
+    });
+    [&((header.len() + body.len()) as u32).to_be_bytes()[..], &header, body].concat()
+}
+
+fn call(call_id: i32, order: &str) -> Vec<u8> {
+    let method = wire::MethodHeader {
+        method: Some(wire::QueueRequest::METHOD.into()),
+        protocol: Some(wire::QueueRequest::PROTOCOL.into()),
+        protocol_version: Some(1),
+        ..Default::default()
+    };
+    let request = wire::QueueRequest { queue: Some(order.into()), ..Default::default() };
+    frame(call_id, &[delimited(&method), delimited(&request)].concat())
+}
+
+async fn logged_in(address: SocketAddr) -> TcpStream {
+    let user = wire::connection_context::User { effective: Some("u".into()), ..Default::default() };
+    let context = delimited(&wire::ConnectionContext { user: field(user), ..Default::default() });
+    let mut socket = TcpStream::connect(address).await.unwrap();
+    socket.write_all(&[b"hrpc\x09\0\0", &frame(-3, &context)[..]].concat()).await.unwrap();
+    socket
+}
+
+/// The call's id, and the queue's name.
+async fn reply(socket: &mut (impl AsyncReadExt + Unpin)) -> (u32, String) {
+    let mut bytes = vec![0; socket.read_u32().await.unwrap() as usize];
+    socket.read_exact(&mut bytes).await.unwrap();
+    let mut stream = CodedInputStream::from_bytes(&bytes);
+    let header: wire::ReplyHeader = stream.read_message().unwrap();
+    let reply: wire::QueueReply = stream.read_message().unwrap();
+    (header.call_id(), reply.report.name().to_owned())
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 3)]
+async fn calls_that_do_not_wait_for_replies_are_all_answered_however_they_are_cut() {
+    let address = serve(Obedient::default()).await;
+    let order = |id: usize| if id.is_multiple_of(3) { "wait".into() } else { "q".repeat(id % 200) };
+    let converse = async |cut: usize| {
+        let (mut replies, mut calls) = logged_in(address).await.into_split();
+        let sending = async {
+            let bytes = Vec::from_iter((0..2000).flat_map(|id| call(id as i32, &order(id))));
+            for piece in bytes.chunks(cut) {
+                calls.write_all(piece).await.unwrap();
+            }
+        };
+        let mut heard = Vec::new();
+        let hearing = async {
+            while heard.len() < 2000 {
+                heard.push(reply(&mut replies).await);
+            }
+        };
+        tokio::join!(sending, hearing);
+        heard.sort();
+        assert!(heard.into_iter().eq((0..2000).map(|id| (id as u32, order(id)))));
+    };
+    futures_util::future::join_all([61, 1000, 32 * 1024, usize::MAX].map(&converse)).await;
+}
+
+#[tokio::test]
+async fn one_who_is_slow_to_take_a_reply_holds_up_nobody_and_gets_it_whole() {
+    let service = Obedient::default();
+    let address = serve(service.clone()).await;
+    let mut slow = logged_in(address).await;
+    slow.write_all(&[call(0, "large"), call(1, "next")].concat()).await.unwrap();
+    service.0.subscribe().wait_for(|&count| count > 0).await.unwrap();
+    who_am_i(address, "alice").await.unwrap();
+    assert_eq!(reply(&mut slow).await.1.len(), 16 << 20);
+    assert_eq!(reply(&mut slow).await, (1, "next".into()));
+}
+
+#[tokio::test]
+async fn a_call_takes_effect_although_its_caller_has_gone() {
+    let service = Obedient::default();
+    let mut socket = logged_in(serve(service.clone()).await).await;
+    socket.write_all(&call(0, "wait")).await.unwrap();
+    socket.shutdown().await.unwrap();
+    assert_eq!(socket.read(&mut [0]).await.unwrap(), 0);
+    assert_eq!(*service.0.borrow(), 1);
+}
+
+#[tokio::test]
+async fn a_fault_in_a_handler_costs_only_its_own_connection() {
+    let address = serve(Obedient::default()).await;
+    let mut other = logged_in(address).await;
+    assert!(who_am_i(address, "faulty").await.unwrap_err().is_transient());
+    other.write_all(&call(0, "still")).await.unwrap();
+    assert_eq!(reply(&mut other).await, (0, "still".into()));
+}
+
+#[tokio::test]
+async fn the_silent_are_hung_up_on_at_their_limits() {
+    let began = Instant::now();
+    let address = serve(Obedient::default()).await;
+    let stranger = TcpStream::connect(address).await.unwrap();
+    let (mut stalled, mut idle) = (logged_in(address).await, logged_in(address).await);
+    for (socket, rest) in [(&mut stalled, &b"\0\0"[..]), (&mut idle, b"")] {
+        socket.write_all(&[&call(0, "")[..], rest].concat()).await.unwrap();
+        reply(socket).await;
+    }
+
+    tokio::time::pause();
+    for (mut socket, limit) in [(stranger, 60), (stalled, 60), (idle, 20 * 60)] {
+        assert_eq!(socket.read(&mut [0]).await.unwrap(), 0);
+        let seconds = began.elapsed().as_secs();
+        // The paused clock leaps on whenever the runtime is idle, also while the news is under way.
+        assert!((limit..2 * limit).contains(&seconds), "{seconds} s for a limit of {limit}");
+    }
+}
