@@ -37,7 +37,7 @@ pub enum QueueRole {
 
 impl QueueRole {
     pub fn of(spec: &QueueSpec, is_parent: bool) -> Self {
-        match spec.templates.as_ref().map(|templates| templates.style) {
+        match spec.creation_style() {
             Some(CreationStyle::Managed { .. }) => QueueRole::Managed,
             Some(CreationStyle::Flexible) => QueueRole::Flexible,
             None if is_parent => QueueRole::Parent,

@@ -295,6 +295,15 @@ impl QueueSpec {
         !self.children.is_empty() || self.templates.is_some()
     }
 
+    pub fn creation_style(&self) -> Option<CreationStyle> {
+        self.templates.as_ref().map(|templates| templates.style)
+    }
+
+    /// Whether this is a parent under `auto-create-child-queue`.
+    pub fn is_managed(&self) -> bool {
+        matches!(self.creation_style(), Some(CreationStyle::Managed { .. }))
+    }
+
     pub fn share(&self, label: &str) -> Share {
         self.shares.get(label).map_or_else(Share::default, |share| **share)
     }

@@ -296,7 +296,7 @@ impl Core {
         });
         for node in live.iter().flat_map(|live| live.nodes.iter()) {
             if let Some(node) = self.nodes.registered_as(node) {
-                node.orders.ended_applications.push(id);
+                node.outbox.next().ended_applications.push(id);
             }
         }
         self.unretired.remove(&id);

@@ -164,7 +164,7 @@ impl Core {
         self.application(id.application()).map_err(|_| Refusal::NothingToSignal(id))?;
         self.modifiable(caller, id.application())?;
         let node = self.scheduler.container(id).and_then(|grant| self.nodes.get_mut(&grant.node));
-        let signals = &mut node.ok_or(Refusal::NothingToSignal(id))?.orders.signals;
+        let signals = &mut node.ok_or(Refusal::NothingToSignal(id))?.outbox.next().signals;
         if !signals.contains(&(id, signal)) {
             signals.push((id, signal));
         }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use spinnery_records::{
-    ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources,
+    ApplicationId, ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources,
 };
 use spinnery_schedulers::Decision;
 use tracing::{info, warn};
 
-use super::application::{Completion, live};
+use super::application::{Completion, Live, live};
 use super::attempts::may_be_nodes_fault;
 use super::nodes::Presence;
 use super::timers::Timer;
@@ -16,6 +16,7 @@ use super::{Core, Effect};
 
 /// One node's unlaunched containers are looked through at most this often.
 const LAUNCH_CHECK_SPACING: Duration = Duration::from_millis(250);
+const RELEASED: &str = "Container released by application";
 
 impl Core {
     pub(super) fn place(&mut self) {
@@ -126,6 +127,31 @@ impl Core {
         ));
     }
 
+    /// Takes back what a master gives up. The workers that it knows of go together, which is cheaper.
+    pub(super) fn release(&mut self, application: ApplicationId, mut ids: Vec<ContainerId>) {
+        let Some(Live { dialogue, .. }) = live(&mut self.applications, application) else { return };
+        let is_known_worker = |id: &mut ContainerId| {
+            self.scheduler.is_master(*id) == Some(false)
+                && dialogue.granted.binary_search(id).is_err()
+        };
+        let workers: Vec<_> = ids.extract_if(.., is_known_worker).collect();
+        let grants = self.scheduler.release_all(&workers);
+        grants.iter().for_each(|grant| self.clear_books(grant));
+        let completions = grants.into_iter().map(|ContainerGrant { id, node, .. }| Completion {
+            node,
+            status: ContainerStatus::complete(id, ExitStatus::ABORTED, RELEASED),
+        });
+        if let Some(live) = live(&mut self.applications, application) {
+            live.completed.extend(completions);
+        }
+        for id in ids {
+            match self.scheduler.is_master(id) {
+                Some(_) => self.abort(id, RELEASED),
+                None => self.note_early_release(id),
+            }
+        }
+    }
+
     pub(super) fn abort(&mut self, id: ContainerId, reason: &str) {
         self.end_container(ContainerStatus::complete(id, ExitStatus::ABORTED, reason));
     }
@@ -179,7 +205,7 @@ impl Core {
             && node.containers.get(id) != Some(Presence::Ended)
             && let Some(Presence::Running | Presence::Awaited(_)) = node.containers.remove(id)
         {
-            node.orders.stop.push(id);
+            node.outbox.next().stop.push(id);
         }
     }
 }

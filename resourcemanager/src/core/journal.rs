@@ -83,10 +83,11 @@ impl Journal {
     }
 
     /// Takes out the orders that would have a node destroy what a restart still needs from it.
-    pub fn withhold(&self, orders: &mut NodeOrders) -> NodeOrders {
+    pub fn withhold(&self, orders: &mut NodeOrders) -> Option<NodeOrders> {
         let forget = orders.forget.extract_if(.., |id| self.is_unsaved(id.application())).collect();
         let ended = orders.ended_applications.extract_if(.., |id| self.is_unsaved(*id)).collect();
-        NodeOrders { forget, ended_applications: ended, ..NodeOrders::default() }
+        Some(NodeOrders { forget, ended_applications: ended, ..NodeOrders::default() })
+            .filter(|it| !it.forget.is_empty() || !it.ended_applications.is_empty())
     }
 
     /// The state that readers see: never an end that a crash could still undo.

@@ -132,9 +132,7 @@ impl Core {
             (Some(next_response_id(expected)), None);
         self.nodes.forget(take(&mut live.unconfirmed));
 
-        for container in request.releases {
-            self.release(container);
-        }
+        self.release(id.application, request.releases);
         for resize in request.resizes {
             self.request_resize(id.application, resize);
         }

@@ -186,7 +186,7 @@ impl Core {
         node.containers.set(id, Presence::Granted);
         live.nodes.insert(node.registration);
         if live.early_releases.remove(&id) {
-            self.release(id);
+            self.release(id.application(), vec![id]);
         } else if is_inherited && live.dialogue.response_id.is_some() {
             live.dialogue.inherited.push(id);
         }
@@ -214,10 +214,8 @@ impl Core {
     }
 
     /// A master may release a container before its node is back to tell of it.
-    pub(super) fn release(&mut self, id: ContainerId) {
-        if self.scheduler.is_master(id).is_some() {
-            self.abort(id, "Container released by application");
-        } else if id.epoch() < u64::from(self.epoch)
+    pub(super) fn note_early_release(&mut self, id: ContainerId) {
+        if id.epoch() < u64::from(self.epoch)
             && let Some(live) = live(&mut self.applications, id.application())
             && live.early_releases.len() < MAX_EARLY_RELEASES
         {

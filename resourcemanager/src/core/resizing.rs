@@ -40,7 +40,11 @@ impl Core {
             && let Some(node) = self.nodes.get_mut(&grant.node)
         {
             let log_rules = application.facts.log_rules.clone();
-            node.orders.resized.push(Placed { grant, node_web_port: node.web_port, log_rules });
+            node.outbox.next().resized.push(Placed {
+                grant,
+                node_web_port: node.web_port,
+                log_rules,
+            });
         }
     }
 }

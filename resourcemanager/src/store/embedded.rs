@@ -9,7 +9,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableErro
 use super::{Backend, Change, FORMAT, OpenError, Section};
 
 /// The kernel's cache does the rest, and is not the daemon's memory.
-const CACHE_BYTES: usize = 2 << 20;
+const CACHE_BYTES: usize = 256 << 10;
 
 pub struct Embedded {
     file: PathBuf,

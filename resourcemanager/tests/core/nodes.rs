@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use spinnery_records::{ContainerStatus, ExitStatus, NodeState, Resources};
 use spinnery_resourcemanager::core::Refusal;
 
@@ -88,9 +86,15 @@ fn a_node_cannot_end_a_container_on_another() {
 #[test]
 fn a_repeated_heartbeat_gets_the_same_orders_and_a_stray_one_a_resync() {
     let mut rig = Rig::with_nodes(&["a"]);
-    let first = rig.report("a", Vec::new());
-    rig.node_response_ids.insert(node("a"), 0);
-    assert!(Arc::ptr_eq(&first, &rig.report("a", Vec::new())));
+    let stray = rig.start_unmanaged().container(0, 9);
+    for (last_id, strays) in [(0, vec![stray]), (1, Vec::new())] {
+        let first =
+            rig.report("a", strays.iter().map(|&id| ContainerStatus::running(id)).collect());
+        rig.node_response_ids.insert(node("a"), last_id);
+        for orders in [first, rig.report("a", Vec::new())] {
+            assert_eq!((orders.response_id, &orders.stop), (last_id + 1, &strays));
+        }
+    }
 
     rig.node_response_ids.insert(node("a"), 5);
     assert!(matches!(

@@ -1,16 +1,15 @@
-//! Applications, their containers, and their users.
+//! Applications and their users.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use spinnery_records::{
     ApplicationId, Ask, AttemptId, ContainerId, Location, Priority, RequestKey, Resources,
-    Timestamp,
 };
 
 use super::{
-    Account, Closeness, Lane, Node, NodeKey, PartitionKey, Phase, Purpose, QueueKey, RequestSlot,
-    Standing,
+    Account, ContainerKey, ContainerNumber, Lane, Node, PartitionKey, Phase, Purpose, QueueKey,
+    RequestSlot, Standing, Terms,
 };
 use crate::collections::{Table, key};
 use crate::orderings::Rank;
@@ -18,7 +17,6 @@ use crate::policies::TenantKey;
 
 key!(AppKey);
 key!(UserKey);
-key!(ContainerKey);
 
 pub(crate) struct Application {
     pub id: ApplicationId,
@@ -35,8 +33,8 @@ pub(crate) struct Application {
     pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,
     pub containers: BTreeMap<ContainerNumber, ContainerKey>,
-    /// That of the latest container.
-    pub usual_size: Arc<Resources>,
+    /// Those of the latest container.
+    pub usual_terms: Option<Arc<Terms>>,
     pub requests: BTreeMap<Purpose, RequestSlot>,
     /// Asks for hosts and racks that came before the ask that says how many containers are wanted.
     pub early_asks: BTreeMap<(RequestKey, Location), Ask>,
@@ -47,14 +45,6 @@ pub(crate) struct Application {
     pub blacklist: BTreeSet<Arc<str>>,
     pub master_blacklist: BTreeSet<Arc<str>>,
     pub lanes: Table<Lane, Standing<Purpose, RequestSlot>>,
-}
-
-/// The part of a container's id that is not its application's. Half the size is half the reads.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[repr(Rust, packed(4))]
-pub(crate) struct ContainerNumber {
-    attempt: u32,
-    number: u64,
 }
 
 pub(crate) struct Attempt {
@@ -84,23 +74,6 @@ pub(crate) enum Stage {
     Active,
 }
 
-pub(crate) struct Container {
-    pub id: ContainerId,
-    pub application: AppKey,
-    pub node: NodeKey,
-    /// Shared with its like, since it would be half of the record.
-    pub size: Arc<Resources>,
-    pub request: RequestKey,
-    /// The partition that was asked for, which a borrowed node is not in.
-    pub asked_partition: PartitionKey,
-    pub closeness: Closeness,
-    /// Whether its request would have taken any node.
-    pub could_go_anywhere: bool,
-    pub is_master: bool,
-    pub version: u32,
-    pub granted_at: Timestamp,
-}
-
 /// A user within one leaf queue.
 pub(crate) struct User {
     pub name: Arc<str>,
@@ -124,11 +97,9 @@ impl Application {
         self.stage == Stage::Active && !self.requests.is_empty()
     }
 
-    pub fn shared_size(&mut self, size: Resources) -> Arc<Resources> {
-        if *self.usual_size != size {
-            self.usual_size = size.into();
-        }
-        Arc::clone(&self.usual_size)
+    pub fn share(&mut self, terms: Terms) -> Arc<Terms> {
+        let usual = self.usual_terms.take().filter(|usual| **usual == terms);
+        Arc::clone(self.usual_terms.insert(usual.unwrap_or_else(|| terms.into())))
     }
 
     /// The totals over all partitions.
@@ -140,12 +111,6 @@ impl Application {
         let blacklist =
             if self.master.is_awaited { &self.master_blacklist } else { &self.blacklist };
         blacklist.contains(&node.id.host) || blacklist.contains(&node.rack)
-    }
-}
-
-impl From<ContainerId> for ContainerNumber {
-    fn from(id: ContainerId) -> Self {
-        ContainerNumber { attempt: id.attempt.number, number: id.number }
     }
 }
 

@@ -3,6 +3,7 @@
 mod account;
 mod application;
 mod cluster;
+mod container;
 mod counts;
 mod queue;
 mod request;
@@ -10,13 +11,11 @@ mod shapes;
 mod supply;
 
 pub(crate) use account::{Account, Standing};
-pub(crate) use application::{
-    AppKey, Application, Attempt, Container, ContainerKey, ContainerNumber, Master, Stage, User,
-    UserKey,
-};
+pub(crate) use application::{AppKey, Application, Attempt, Master, Stage, User, UserKey};
 pub(crate) use cluster::{Cluster, Lane, Node, NodeKey, Partition, PartitionKey};
+pub(crate) use container::{Container, ContainerKey, ContainerNumber, Terms};
 pub(crate) use counts::{Arrivals, Phase};
 pub use counts::{Localities, QueueCounts, Tally};
-pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, is_managed};
+pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree};
 pub(crate) use request::{Claim, ClaimKey, Closeness, Places, Purpose, Request, RequestSlot};
 pub(crate) use shapes::{Shape, Shapes, Want, Wants};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, Index, IndexMut};
 use std::sync::Arc;
 
-use spinnery_conf::queues::{CreationStyle, NotFound, QueueSpec};
+use spinnery_conf::queues::{NotFound, QueueSpec};
 use spinnery_records::{Priority, Resources, Timestamp};
 
 use super::{Account, AppKey, Lane, PartitionKey, QueueCounts, Standing, UserKey};
@@ -126,20 +126,10 @@ impl Queue {
         self.spec.name = name;
     }
 
-    /// Whether this is a parent under `auto-create-child-queue`.
-    pub fn is_managed(&self) -> bool {
-        is_managed(&self.spec)
-    }
-
     pub fn user_weight(&self, user: &str) -> f32 {
         let limits = self.spec.user_limits.as_ref();
         limits.and_then(|limits| limits.weights.get(user).copied()).unwrap_or(1.0)
     }
-}
-
-pub(crate) fn is_managed(spec: &QueueSpec) -> bool {
-    let style = spec.templates.as_ref().map(|templates| templates.style);
-    matches!(style, Some(CreationStyle::Managed { .. }))
 }
 
 fn childless(spec: &QueueSpec) -> QueueSpec {

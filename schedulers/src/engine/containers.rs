@@ -4,7 +4,7 @@ use spinnery_records::{ContainerGrant, ContainerId, Resources};
 
 use crate::books::{
     Account, Closeness, Container, ContainerKey, NodeKey, PartitionKey, Places, Purpose,
-    RequestSlot, Stage,
+    RequestSlot, Stage, Terms,
 };
 use crate::measure::counted;
 use crate::{Decision, Scheduler};
@@ -27,6 +27,17 @@ impl Scheduler {
         self.container_key(id).map(|key| self.release_container(key))
     }
 
+    /// Like [`Scheduler::release`], but an application moves in line only once for all of its own.
+    pub fn release_all(&mut self, ids: &[ContainerId]) -> Vec<ContainerGrant> {
+        let mut grants = Vec::with_capacity(ids.len());
+        for own in ids.chunk_by(|a, b| a.application() == b.application()) {
+            let Some(app) = self.application(own[0].application()) else { continue };
+            grants.extend(own.iter().filter_map(|&id| Some(self.strike(self.container_key(id)?))));
+            self.refile(app);
+        }
+        grants
+    }
+
     /// Releases a container of which its master never heard, and puts back the ask for it.
     pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
         let key = self.container_key(id)?;
@@ -35,11 +46,11 @@ impl Scheduler {
         let application = &self.applications[app];
         let is_wanted =
             application.stage != Stage::NoAttempt && application.attempt.id == id.attempt;
-        if is_wanted && self.cluster.partitions.contains(container.asked_partition) {
+        if is_wanted && self.cluster.partitions.contains(container.terms.asked_partition) {
             self.applications[app].master.is_awaited |= container.is_master;
             let slot = self.applications[app].requests.get(&purpose).copied();
             let mut places = slot.map_or(
-                Places { anywhere: container.could_go_anywhere, ..Places::default() },
+                Places { anywhere: container.terms.could_go_anywhere, ..Places::default() },
                 |slot| self.requests[slot].places.clone(),
             );
             places.count_in(&self.cluster.nodes[container.node], container.closeness);
@@ -50,8 +61,8 @@ impl Scheduler {
                 None => self.open_request(
                     app,
                     purpose,
-                    container.asked_partition,
-                    *container.size,
+                    container.terms.asked_partition,
+                    container.size(),
                     1,
                     places,
                 ),
@@ -65,7 +76,7 @@ impl Scheduler {
     pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
         let key = self.container_key(id).ok_or(ResizeError::UnknownContainer)?;
         let Container { application: app, node, .. } = self.containers[key];
-        let before = *self.containers[key].size;
+        let before = self.containers[key].size();
         if self.growth_of(key).is_some() {
             return Err(ResizeError::Outstanding);
         }
@@ -91,23 +102,28 @@ impl Scheduler {
         let (app, size) = (request.application, request.size);
         match request.purpose {
             Purpose::Growth(container) => {
-                self.set_size(container, *self.containers[container].size + size);
+                self.set_size(container, self.containers[container].size() + size);
                 self.close_request(slot);
             }
             Purpose::Containers(key) => {
                 let application = &mut self.applications[app];
                 let closeness = request.places.closeness(&self.cluster.nodes[node]);
+                let ContainerId { attempt, number } = application.attempt.mint_container_id();
+                let terms = application.share(Terms {
+                    attempt,
+                    size,
+                    version: 0,
+                    asked_partition: request.partition,
+                    could_go_anywhere: request.places.anywhere,
+                });
                 let container = Container {
-                    id: application.attempt.mint_container_id(),
+                    number,
                     application: app,
                     node,
-                    size: application.shared_size(size),
+                    terms,
                     request: key,
-                    asked_partition: request.partition,
                     closeness: closeness.unwrap_or(Closeness::Anywhere),
-                    could_go_anywhere: request.places.anywhere,
                     is_master: std::mem::take(&mut application.master.is_awaited),
-                    version: 0,
                     granted_at: self.now,
                 };
                 self.count_grant(slot, container.closeness);
@@ -138,8 +154,8 @@ impl Scheduler {
     }
 
     pub(super) fn add_container(&mut self, container: Container) -> ContainerKey {
-        let Container { id, application: app, node, .. } = container;
-        let size = *container.size;
+        let Container { application: app, node, .. } = container;
+        let (id, size) = (container.id(), container.size());
         let key = self.containers.insert(container);
         self.applications[app].containers.insert(id.into(), key);
         self.cluster.edit_load(node, |node| {
@@ -151,14 +167,22 @@ impl Scheduler {
     }
 
     pub(super) fn release_container(&mut self, key: ContainerKey) -> ContainerGrant {
+        let app = self.containers[key].application;
+        let grant = self.strike(key);
+        self.refile(app);
+        grant
+    }
+
+    /// Takes a container off the books. Its application is still to be refiled.
+    fn strike(&mut self, key: ContainerKey) -> ContainerGrant {
         let grant = self.describe(key);
         self.cancel_growth(key);
         self.preemptions.forget(grant.id);
         if grant.version > 0 {
             self.agenda.decisions.retain(|decision| !matches!(decision, Decision::Resized(resized) if resized.id == grant.id));
         }
-        let Container { id, application: app, node, .. } = self.containers.remove(key);
-        let size = grant.resources;
+        let Container { application: app, node, .. } = self.containers.remove(key);
+        let (id, size) = (grant.id, grant.resources);
         self.applications[app].containers.remove(&id.into());
         self.count(app, |counts| counts.released += 1);
         self.cluster.edit_load(node, |node| {
@@ -166,7 +190,6 @@ impl Scheduler {
             node.containers.retain(|&container| container != key);
         });
         self.refund(app, self.cluster.nodes[node].partition, &Account::container(size));
-        self.refile(app);
         self.note_freed(node);
         grant
     }
@@ -199,8 +222,8 @@ impl Scheduler {
 
     fn set_size(&mut self, key: ContainerKey, size: Resources) {
         let container = &mut self.containers[key];
-        let before = *std::mem::replace(&mut container.size, size.into());
-        container.version = container.version.saturating_add(1);
+        let (before, version) = (container.size(), container.terms.version.saturating_add(1));
+        container.terms = Terms { size, version, ..*container.terms }.into();
         let (app, node) = (container.application, container.node);
         self.cluster.edit_load(node, |node| node.used = node.used - before + size);
         let partition = self.cluster.nodes[node].partition;
@@ -218,14 +241,14 @@ impl Scheduler {
         let container = &self.containers[key];
         let node = &self.cluster.nodes[container.node];
         ContainerGrant {
-            id: container.id,
+            id: container.id(),
             node: node.id.clone(),
             user: self.users[self.applications[container.application].user].name.clone(),
-            resources: *container.size,
+            resources: container.size(),
             request: container.request,
             partition: self.cluster.partitions[node.partition].label.clone(),
             is_master: container.is_master,
-            version: container.version,
+            version: container.terms.version,
             granted_at: container.granted_at,
         }
     }

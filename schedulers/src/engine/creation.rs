@@ -127,7 +127,9 @@ impl Scheduler {
     /// A leaf has gained its first application, or lost its last.
     pub(super) fn note_busy_or_idle(&mut self, leaf: QueueKey) {
         let parent = self.queues[leaf].parent;
-        self.agenda.to_apportion.extend(parent.filter(|&parent| self.queues[parent].is_managed()));
+        self.agenda
+            .to_apportion
+            .extend(parent.filter(|&parent| self.queues[parent].spec.is_managed()));
         let upward: Vec<QueueKey> = self.queues.upward(leaf).map(|(key, _)| key).collect();
         upward.into_iter().for_each(|queue| self.cancel_expiry(queue));
         if self.queues[leaf].applications == 0 {

@@ -3,7 +3,7 @@
 use spinnery_records::{ApplicationId, AttemptId, ContainerGrant, Resources, Timestamp};
 
 use super::Submission;
-use crate::books::{Attempt, Closeness, Container, Phase, Stage};
+use crate::books::{Attempt, Closeness, Container, Phase, Stage, Terms};
 use crate::{Refusal, Scheduler};
 
 impl Scheduler {
@@ -43,18 +43,21 @@ impl Scheduler {
             return None;
         }
         let size = grant.resources.each_min(self.cluster.nodes[node].capacity);
-        let shared_size = self.applications[application].shared_size(size);
+        let terms = self.applications[application].share(Terms {
+            attempt: grant.id.attempt,
+            size,
+            version: grant.version,
+            asked_partition: self.cluster.nodes[node].partition,
+            could_go_anywhere: true,
+        });
         self.add_container(Container {
-            id: grant.id,
+            number: grant.id.number,
             application,
             node,
-            size: shared_size,
+            terms,
             request: grant.request,
-            asked_partition: self.cluster.nodes[node].partition,
             closeness: Closeness::Anywhere,
-            could_go_anywhere: true,
             is_master: grant.is_master,
-            version: grant.version,
             granted_at: grant.granted_at.min(self.now),
         });
         self.count_survivor(application);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use spinnery_conf::queues::{AllocationSizes, QueuePlan, QueueSpec, QueueState, SchedulerKind};
 
-use crate::books::{Queue, QueueKey, User, is_managed};
+use crate::books::{Queue, QueueKey, User};
 use crate::{Decision, Refusal, Scheduler};
 
 impl Scheduler {
@@ -60,13 +60,13 @@ impl Scheduler {
                      stopped state. Current State : {state}"
                 ));
             }
-            Some(new) if queue.is_parent && !queue.is_managed() && is_managed(new) => {
+            Some(new) if queue.is_parent && !queue.spec.is_managed() && new.is_managed() => {
                 return Err(format!(
                     "Can not convert parent queue: {path} to auto create enabled parent queue \
                      since it could have other pre-configured queues which is not supported"
                 ));
             }
-            Some(new) if queue.is_managed() && !is_managed(new) => {
+            Some(new) if queue.spec.is_managed() && !new.is_managed() => {
                 return Err(format!(
                     "Cannot convert auto create enabled parent queue: {path} to leaf queue. Please \
                      check parent queue's configuration auto-create-child-queue.enabled is set to true"

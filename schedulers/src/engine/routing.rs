@@ -106,6 +106,6 @@ impl Scheduler {
             Ok(queue) => self.queues[queue].parent.filter(|_| self.queues[queue].is_automatic),
             Err(_) => name.rsplit_once('.').and_then(|(parent, _)| self.find_queue(parent).ok()),
         };
-        parent.is_some_and(|parent| self.queues[parent].is_managed())
+        parent.is_some_and(|parent| self.queues[parent].spec.is_managed())
     }
 }

@@ -174,7 +174,7 @@ impl Scheduler {
             attempt: Attempt::new(id.attempt(0), 0),
             accounts: Table::default(),
             containers: BTreeMap::new(),
-            usual_size: Arc::default(),
+            usual_terms: None,
             requests: BTreeMap::new(),
             early_asks: BTreeMap::new(),
             named_places: 0,
@@ -261,7 +261,7 @@ impl Scheduler {
     pub(crate) fn maximum_applications(&self, leaf: QueueKey) -> Option<(u32, u32)> {
         let queue = &self.queues[leaf];
         // Hadoop exempts the leaves of a managed parent, whose capacity may be none for a while.
-        let is_exempt = queue.parent.is_some_and(|parent| self.queues[parent].is_managed());
+        let is_exempt = queue.parent.is_some_and(|parent| self.queues[parent].spec.is_managed());
         if self.plan.kind != SchedulerKind::Capacity || is_exempt {
             return None;
         }

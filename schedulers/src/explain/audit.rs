@@ -32,7 +32,7 @@ impl Scheduler {
         for (key, node) in nodes() {
             let own =
                 node.containers.iter().map(|&key| &self.containers[key]).filter(|c| c.node == key);
-            agree(&node.id, "use", node.used, own.map(|container| *container.size).sum())?;
+            agree(&node.id, "use", node.used, own.map(|container| container.size()).sum())?;
             let own = node.claims.iter().filter(|&&claim| self.claims[claim].node == key);
             agree(&node.id, "claims", node.claims.len(), own.count())?;
         }
@@ -78,7 +78,7 @@ impl Scheduler {
         let mut accounts = Table::<PartitionKey, Account>::default();
         for container in application.containers.values().map(|&key| &self.containers[key]) {
             *accounts.at_mut(self.cluster.nodes[container.node].partition) +=
-                &Account::container(*container.size);
+                &Account::container(container.size());
         }
         let requests = || application.requests.values().map(|&slot| (slot, &self.requests[slot]));
         for (_, request) in requests() {

@@ -42,7 +42,7 @@ impl Scheduler {
         }
         let owner =
             match queue.parent.map(|parent| &self.queues[parent]).filter(|_| queue.is_automatic) {
-                Some(parent) if parent.is_managed() => {
+                Some(parent) if parent.spec.is_managed() => {
                     format!("{}.leaf-queue-template", parent.path)
                 }
                 Some(parent) => format!("{}.auto-queue-creation-v2.template", parent.path),

@@ -28,7 +28,7 @@ impl Scheduler {
         let share = |&child: &QueueKey| {
             self.queues[child].spec.shares.get(&**label).map_or(closed, |share| **share)
         };
-        let limits = if queue.is_managed() {
+        let limits = if queue.spec.is_managed() {
             // Capacity goes to the leaves that have been busy longest.
             let claim = |child: &QueueKey| {
                 let child = &self.queues[*child];

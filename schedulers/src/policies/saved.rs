@@ -209,12 +209,12 @@ impl Scheduler {
         if !gap.charged.insert(id) {
             return;
         }
-        let Container { application, node, ref size, granted_at, .. } = self.containers[key];
+        let Container { application, node, ref terms, granted_at, .. } = self.containers[key];
         let partition = self.cluster.nodes[node].partition;
         let present = self.cluster.measure(partition);
         let before = gap.capacities.get(&*self.cluster.partitions[partition].label);
         let total = present.total.each_max(before.copied().unwrap_or_default());
-        let asset = Portion::of(**size, &Measure { total, ..present }).asset();
+        let asset = Portion::of(terms.size, &Measure { total, ..present }).asset();
         let since = gap.start.max(granted_at);
 
         let lineage = self.lineage(self.applications[application].user).map(|(child, _)| child);

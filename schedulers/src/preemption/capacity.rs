@@ -195,7 +195,7 @@ impl Judge for IdealShares {
         }
         let (used, share) = self.leaf_of(outlook, victim.application);
         let keeps = |kind: usize| {
-            used[kind] > share.ideal[kind] && (used - *victim.size)[kind] >= share.ideal[kind]
+            used[kind] > share.ideal[kind] && (used - victim.size())[kind] >= share.ideal[kind]
         };
         let (taker_used, taker_share) = self.leaf_of(outlook, taker);
         (0..MAX_RESOURCE_TYPES).any(keeps) || (taker_used + *size).fits_in(&taker_share.ideal)

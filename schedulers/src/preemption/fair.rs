@@ -139,7 +139,7 @@ impl Judge for FairShares {
         let leaf = books.applications[loser].queue;
         let (queue, measure) = (&books.queues[leaf], books.fair_measure(&books.queues[leaf]));
         let keeps = |holder, owed| {
-            measure.share(outlook.used(holder) - *victim.size) >= measure.share(owed)
+            measure.share(outlook.used(holder) - victim.size()) >= measure.share(owed)
         };
         if !self.is_exposed(outlook, loser) || !keeps(Holder::Application(loser), self.share(loser))
         {

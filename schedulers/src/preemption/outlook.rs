@@ -55,7 +55,7 @@ impl<'a> Outlook<'a> {
     }
 
     pub fn is_doomed(&self, container: &Container) -> bool {
-        self.doomed.contains(&container.id)
+        self.doomed.contains(&container.id())
     }
 
     pub fn grant(&mut self, app: AppKey, node: NodeKey, size: Resources) {
@@ -64,16 +64,16 @@ impl<'a> Outlook<'a> {
     }
 
     pub fn doom(&mut self, container: &Container) {
-        self.doomed.insert(container.id);
+        self.doomed.insert(container.id());
         for holder in holders(self.books, container.application, container.node) {
-            *self.losses.entry(holder).or_default() += *container.size;
+            *self.losses.entry(holder).or_default() += container.size();
         }
     }
 
     pub fn spare(&mut self, container: &Container) {
-        self.doomed.remove(&container.id);
+        self.doomed.remove(&container.id());
         for holder in holders(self.books, container.application, container.node) {
-            *self.losses.entry(holder).or_default() -= *container.size;
+            *self.losses.entry(holder).or_default() -= container.size();
         }
     }
 

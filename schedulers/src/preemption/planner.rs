@@ -160,7 +160,7 @@ impl<'a> Planner<'a> {
         }
         self.outlook.grant(taker, node, size);
         *self.planned.entry(slot).or_default() += 1;
-        let victims = victims.iter().map(|victim| victim.id).collect();
+        let victims = victims.iter().map(|victim| victim.id()).collect();
         self.evictions.push(Eviction { request: slot, node, victims, claim: None });
         true
     }
@@ -282,13 +282,13 @@ impl<'a> Planner<'a> {
             let rank =
                 || books.application_rank(&books.applications[container.application], partition);
             (
-                !books.preemptions.warned.contains_key(&container.id),
+                !books.preemptions.warned.contains_key(&container.id()),
                 container.is_master,
-                container.asked_partition == partition,
+                container.terms.asked_partition == partition,
                 Reverse((
                     *ranks.entry(container.application).or_insert_with(rank),
                     container.request.priority,
-                    container.id,
+                    container.id(),
                 )),
             )
         });

@@ -99,19 +99,19 @@ impl Bound {
     fn allows(outlook: &Outlook, taker: AppKey, victim: &Container) -> bool {
         let Some(parting) = Parting::of(outlook, taker, victim.application) else { return true };
         // A borrowed node is its owners' to take back, whatever the borrower is promised.
-        if victim.asked_partition != outlook.partition
+        if victim.terms.asked_partition != outlook.partition
             || lacks_minimum(outlook, &parting.taker, Resources::ZERO)
         {
             return true;
         }
-        if !keeps_guarantees(outlook, &parting.victim, *victim.size) {
+        if !keeps_guarantees(outlook, &parting.victim, victim.size()) {
             return false;
         }
         let (books, ordering) = (outlook.books, &outlook.books.queues[parting.queue].spec.ordering);
         let Some(rank_of_taker) = rank(outlook, &parting.taker, Resources::ZERO) else {
             return true;
         };
-        let would_keep_room = Some(rank_of_taker) < rank(outlook, &parting.victim, *victim.size);
+        let would_keep_room = Some(rank_of_taker) < rank(outlook, &parting.victim, victim.size());
         let is_allowed = match (ordering, rank_of_taker.tier()) {
             (_, Some(Tier::Starved)) | (Ordering::Mryarn(_), _) => would_keep_room,
             // Neither of these depends on the candidate, so that switching kills nothing.
@@ -194,8 +194,8 @@ impl Judge for Guarantees {
         let sibling = parting.taker.last().and_then(|&it| surplus(outlook, it, Resources::ZERO));
         is_enabled
             && sibling.is_some_and(is_short)
-            && keeps_guarantees(outlook, &parting.victim, *victim.size)
-            && !lacks_minimum(outlook, &parting.victim, *victim.size)
+            && keeps_guarantees(outlook, &parting.victim, victim.size())
+            && !lacks_minimum(outlook, &parting.victim, victim.size())
     }
 
     fn has_allowance(&self, outlook: &Outlook, _: AppKey) -> bool {

@@ -79,7 +79,7 @@ impl Judge for WithinQueues {
             return false;
         }
         let winner_after = outlook.used(Holder::User(winner.user)) + *size;
-        let loser_after = outlook.used(Holder::User(loser.user)) - *victim.size;
+        let loser_after = outlook.used(Holder::User(loser.user)) - victim.size();
         // Like `skipContainerBasedOnIntraQueuePolicy`, it stops one container above the limit.
         let evens_users = winner.user != loser.user
             && self.is_above_limit(outlook, loser.user, loser_after)

@@ -1,6 +1,7 @@
 //! The exchange with NodeManagers: register, heartbeat, leave.
 
 mod membership;
+mod outbox;
 mod roster;
 mod set;
 mod sizes;
@@ -18,6 +19,7 @@ use super::application::live;
 use super::timers::Timer;
 use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
 pub use membership::Drain;
+use outbox::Outbox;
 pub use roster::Presence;
 pub use set::NodeSet;
 pub use table::{Node, Nodes};
@@ -62,10 +64,12 @@ impl Core {
         let registration = self.nodes.next_registration();
         let health = health.unwrap_or(NodeHealth::healthy(self.now));
         (node.registration, node.last_heard) = (registration, self.now);
-        (node.addresses, node.web_port, node.rack) = (addresses, web_port, rack);
+        (node.addresses, node.web_port, node.rack) = (addresses.into(), web_port, rack);
         (node.capacity, node.health, node.version) = (capacity, health.clone(), version);
-        node.orders = NodeOrders { capacity: overruled.map(Box::new), ..NodeOrders::default() };
-        node.last_orders = Arc::default();
+        node.outbox = Outbox::default();
+        if let Some(capacity) = overruled {
+            node.outbox.next().capacity = Some(capacity.into());
+        }
         // The ends of these may have been among the orders that it never got.
         let mut earlier_applications = take(&mut node.applications);
         earlier_applications.extend(node.containers.iter().map(|(id, _)| id.application()));
@@ -99,10 +103,10 @@ impl Core {
         let unknown = || Refusal::UnknownNode(id.clone());
         let Some(node) = self.nodes.get_mut(&id) else { return Err(self.turn_away(&id)) };
         (node.last_heard, node.utilization) = (self.now, utilization);
-        let expected = node.last_orders.response_id;
+        let expected = node.outbox.response_id;
         // The node lost the reply, and gets it again.
         if next_response_id(received) == expected {
-            return Ok(Arc::clone(&node.last_orders));
+            return Ok(node.outbox.last_reply());
         }
         if received != expected {
             self.deactivate_node(&id, NodeState::Rebooted);
@@ -116,20 +120,11 @@ impl Core {
         self.review_overcommitment(&id);
 
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
-        let mut orders =
-            NodeOrders { response_id: next_response_id(expected), ..take(&mut node.orders) };
-        for containers in [&mut orders.stop, &mut orders.forget] {
-            containers.sort_unstable();
-            containers.dedup();
-        }
-        orders.ended_applications.sort_unstable();
-        orders.ended_applications.dedup();
-        node.orders = self.journal.withhold(&mut orders);
+        let orders = node.outbox.next_reply(&self.journal);
         for application in &orders.ended_applications {
             node.applications.remove(application);
         }
-        node.last_orders = Arc::new(orders);
-        Ok(Arc::clone(&node.last_orders))
+        Ok(orders)
     }
 
     /// Brings the books in line with the node's list of its containers.
@@ -164,9 +159,9 @@ impl Core {
                     node.applications.insert(status.id.application());
                     ended.push(status);
                 }
-                (None, true) => node.orders.forget.push(status.id),
+                (None, true) => node.outbox.next().forget.push(status.id),
                 (None, false) => {
-                    node.orders.stop.push(status.id);
+                    node.outbox.next().stop.push(status.id);
                     strays.push(status.id.application());
                 }
             }
@@ -195,7 +190,7 @@ impl Core {
         node.applications.insert(application);
         match live(&mut self.applications, application) {
             Some(live) => drop(live.nodes.insert(node.registration)),
-            None => node.orders.ended_applications.push(application),
+            None => node.outbox.next().ended_applications.push(application),
         }
     }
 

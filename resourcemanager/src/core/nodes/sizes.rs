@@ -53,10 +53,10 @@ impl Core {
             self.withdraw_warnings(&id);
             self.scheduler.set_node_capacity(&id, capacity);
             let Some(node) = self.nodes.get_mut(&id) else { continue };
-            (node.capacity, node.orders.capacity) = (capacity, Some(capacity.into()));
+            (node.capacity, node.outbox.next().capacity) = (capacity, Some(capacity.into()));
             node.overcommitment = overcommit_timeout.map(|timeout| {
                 self.timers.set(self.now + timeout, Timer::NodeDeadline(id.clone()));
-                Overcommitment { deadline: self.now + timeout, warned: Vec::new() }
+                Overcommitment { deadline: self.now + timeout, warned: Vec::new() }.into()
             });
             self.review_overcommitment(&id);
         }
@@ -77,7 +77,7 @@ impl Core {
             live(&mut self.applications, id.application()).is_some_and(|it| it.warned.insert(id))
         };
         let warned = excess.into_iter().filter(warn).collect();
-        node.overcommitment = Some(Overcommitment { deadline, warned });
+        node.overcommitment = Some(Overcommitment { deadline, warned }.into());
     }
 
     /// Gives the deadline, if there is one.

@@ -12,10 +12,11 @@ use spinnery_records::{
 };
 
 use super::membership::Drain;
+use super::outbox::Outbox;
 use super::roster::Roster;
 use super::sizes::Overcommitment;
+use crate::core::NodeUtilization;
 use crate::core::application::Completion;
-use crate::core::{NodeOrders, NodeUtilization};
 
 /// A NodeManager without a fixed port leaves another id behind at each restart.
 const MAX_DEPARTED_REMEMBERED: usize = 10_000;
@@ -25,7 +26,7 @@ pub struct Node {
     /// Tells this registration from earlier ones of the same id.
     pub registration: u64,
     /// What its host name resolved to, for lists that name it by address.
-    pub addresses: Vec<IpAddr>,
+    pub addresses: Box<[IpAddr]>,
     pub web_port: u16,
     pub version: Arc<str>,
     pub rack: Arc<str>,
@@ -37,13 +38,11 @@ pub struct Node {
     pub containers: Roster,
     /// When the first of those that are awaited may have expired.
     pub launch_check: Option<Timestamp>,
-    /// What the next heartbeat's reply will say.
-    pub orders: NodeOrders,
-    pub last_orders: Arc<NodeOrders>,
+    pub outbox: Outbox,
     /// Those that have run a container here, until the node is told of their end.
     pub applications: BTreeSet<ApplicationId>,
     pub drain: Option<Drain>,
-    pub overcommitment: Option<Overcommitment>,
+    pub overcommitment: Option<Box<Overcommitment>>,
     /// When a departed node that is in neither list leaves the reports.
     pub forgotten_at: Option<Timestamp>,
 }
@@ -53,7 +52,7 @@ impl Node {
         Box::new(Node {
             id,
             registration: 0,
-            addresses: Vec::new(),
+            addresses: Box::default(),
             web_port: 0,
             version: Arc::default(),
             rack: DEFAULT_RACK.into(),
@@ -64,8 +63,7 @@ impl Node {
             last_heard: now,
             containers: Roster::default(),
             launch_check: None,
-            orders: NodeOrders::default(),
-            last_orders: Arc::default(),
+            outbox: Outbox::default(),
             applications: BTreeSet::new(),
             drain: None,
             overcommitment: None,
@@ -187,7 +185,7 @@ impl Nodes {
         if let Some(mut node) = self.remove(id) {
             node.state = state;
             if !state.is_active() {
-                (node.containers, node.orders, node.last_orders) = Default::default();
+                (node.containers, node.outbox) = Default::default();
                 (node.applications, node.overcommitment) = Default::default();
             }
             self.insert(node);
@@ -209,7 +207,7 @@ impl Nodes {
             if let Some(node) = self.get_mut(&node)
                 && node.containers.remove(status.id).is_some()
             {
-                node.orders.forget.push(status.id);
+                node.outbox.next().forget.push(status.id);
             }
         }
     }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use spinnery_conf::queues::{
     AccessibleLabels, Amount, Amounts, CreationStyle, DEFAULT_PARTITION, PriorityAcl, QueueAcls,
-    QueueSpec,
 };
 use spinnery_records::Resources;
 use spinnery_schedulers::{QueueReport, UserReport};
@@ -24,7 +23,7 @@ pub fn describe(
     let (report, spec) = (&queue.report, &queue.report.spec);
     let share = spec.share(DEFAULT_PARTITION).capacity;
     let capacities = partitions(queue).map(|(label, report)| capacities(whole, label, report));
-    let style = creation_style(spec);
+    let style = spec.creation_style();
     // Templates are kept as settings, and no longer as keys, so only their absence can be shown.
     let no_template = || style.is_none().then(|| fields! {});
     let common = fields! {
@@ -40,7 +39,7 @@ pub fn describe(
         "orderingPolicyInfo": spec.ordering.name(),
         "mode": mode(whole, share),
         "queueType": if report.is_parent { "parent" } else { "leaf" },
-        "creationMethod": match parent.and_then(|parent| creation_style(&parent.spec)) {
+        "creationMethod": match parent.and_then(|parent| parent.spec.creation_style()) {
             _ if !report.is_automatic => "static",
             Some(CreationStyle::Managed { .. }) => "dynamicLegacy",
             _ => "dynamicFlexible",
@@ -65,14 +64,6 @@ pub fn describe(
         .and(below_the_root(whole, queue))
         .and(fields! { "leafQueueTemplate": no_template() })
         .and((!report.is_parent).then(|| leaf(whole, queue, parent)))
-}
-
-fn creation_style(spec: &QueueSpec) -> Option<CreationStyle> {
-    spec.templates.as_ref().map(|templates| templates.style)
-}
-
-fn is_managed(spec: &QueueSpec) -> bool {
-    matches!(creation_style(spec), Some(CreationStyle::Managed { .. }))
 }
 
 fn is_in_use(report: &QueueReport) -> bool {
@@ -210,7 +201,7 @@ fn below_the_root(whole: &Whole, queue: &QueueOverview) -> Value {
         "resources": fields! { "resourceUsagesByPartition": Value::from_iter(usages) },
         "minEffectiveCapacity": show(report.guarantee),
         "maxEffectiveCapacity": show(report.maximum),
-        "autoCreateChildQueueEnabled": is_managed(&report.spec),
+        "autoCreateChildQueueEnabled": report.spec.is_managed(),
     }
 }
 
@@ -245,7 +236,7 @@ fn leaf(whole: &Whole, queue: &QueueOverview, parent: &QueueReport) -> Value {
         "intraQueuePreemptionDisabled":
             !(is_preemptable && within.is_some() && rules.preemptable_within),
         "defaultPriority": spec.default_priority.0,
-        "isAutoCreatedLeafQueue": report.is_automatic && is_managed(&parent.spec),
+        "isAutoCreatedLeafQueue": report.is_automatic && parent.spec.is_managed(),
         "maxApplicationLifetime": seconds(spec.lifetimes.maximum),
         "defaultApplicationLifetime": seconds(spec.lifetimes.default),
     }

@@ -1,0 +1,43 @@
+//! What a node is yet to be told, and what it was told last. Mostly that is nothing, which takes
+//! no room.
+
+use std::sync::Arc;
+
+use crate::core::journal::Journal;
+use crate::core::{NodeOrders, next_response_id};
+
+#[derive(Default)]
+pub struct Outbox {
+    /// That of the last reply.
+    pub response_id: i32,
+    last: Option<Arc<NodeOrders>>,
+    next: Option<Box<NodeOrders>>,
+}
+
+impl Outbox {
+    /// What the next heartbeat's reply will say.
+    pub fn next(&mut self) -> &mut NodeOrders {
+        self.next.get_or_insert_default()
+    }
+
+    pub fn last_reply(&self) -> Arc<NodeOrders> {
+        let empty = || NodeOrders { response_id: self.response_id, ..NodeOrders::default() }.into();
+        self.last.clone().unwrap_or_else(empty)
+    }
+
+    pub fn next_reply(&mut self, journal: &Journal) -> Arc<NodeOrders> {
+        self.response_id = next_response_id(self.response_id);
+        self.last = self.next.take().map(|mut orders| {
+            orders.response_id = self.response_id;
+            for containers in [&mut orders.stop, &mut orders.forget] {
+                containers.sort_unstable();
+                containers.dedup();
+            }
+            orders.ended_applications.sort_unstable();
+            orders.ended_applications.dedup();
+            self.next = journal.withhold(&mut orders).map(Box::new);
+            orders.into()
+        });
+        self.last_reply()
+    }
+}
