@@ -29,6 +29,10 @@ impl Runs {
         self.quantile(0.5)
     }
 
+    pub fn scaled(self, factor: f64) -> Self {
+        Runs(self.0.into_iter().map(|value| value * factor).collect())
+    }
+
     fn range(&self) -> [f64; 2] {
         [self.quantile(0.0), self.quantile(1.0)]
     }

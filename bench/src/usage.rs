@@ -1,8 +1,10 @@
 //! What a process takes, as the kernel tells it.
 
 use std::fs;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::time::{ClockId, clock_gettime};
 
 #[derive(Clone, Copy)]
 pub struct Pid(pub u32);
@@ -10,6 +12,10 @@ pub struct Pid(pub u32);
 pub struct CpuSeconds {
     pub all: f64,
     pub in_kernel: f64,
+}
+
+pub fn own_thread_cpu() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 impl Pid {

@@ -1,6 +1,7 @@
 //! One file for each part of the benchmark.
 
 pub mod flood;
+mod floor;
 pub mod launching;
 pub mod pages;
 pub mod recovery;

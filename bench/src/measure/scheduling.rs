@@ -7,7 +7,7 @@ use spinnery_protocol::wire;
 use spinnery_records::Resources;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::{RUNS, least, repeat};
+use super::{RUNS, floor, least, repeat};
 use crate::daemons::{Make, Scheduler, Setup};
 use crate::load::churn::{Cluster, Shape};
 use crate::load::clients;
@@ -66,6 +66,8 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
         let rate = |figures: &Figures| figures.sprint.rate.median();
         let best = variants.into_iter().max_by(|a, b| rate(a).total_cmp(&rate(b)));
         let pace = best.as_ref().map_or(PACE_ALONE, |best| best.pace);
+        let floor_us = floor::cores(SHAPE.nodes + SHAPE.masters, WINDOW).await?.scaled(1e6 / pace);
+        eprintln!("only to read the calls and write replies: {floor_us} µs for each container");
         let own = measure(Setup::new(ours, scheduler), Some(pace)).await?;
 
         let both = |name: &str, unit, pick: fn(&Figures) -> &Runs| {
@@ -77,6 +79,7 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
         latencies
             .push(Metric { apache: latency, ..both("grant-latency", "ms", |it| &it.latency_ms) });
         loads.push(both("rm-cpu-in-kernel", "µs", |it| &it.kernel_us));
+        loads.push(Metric::new(format!("rm-cpu-floor/{scheduler}"), "µs", floor_us, None));
         loads.push(both("rm-load-flat-out", "cores", |it| &it.sprint.daemon_cpu));
         loads.push(both("generator-load-flat-out", "cores", |it| &it.sprint.generator_cpu));
         loads.push(Metric::new(
