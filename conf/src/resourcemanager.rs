@@ -1,5 +1,6 @@
 //! The ResourceManager's settings.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_records::{Acl, ResourceTypes};
@@ -122,7 +123,8 @@ pub struct ResourceManagerSettings {
     pub node_lists: NodeLists,
     pub node_sizes: NodeSizes,
     pub resource_types: ResourceTypes,
-    pub plan: QueuePlan,
+    /// Shared, since it may be large and a daemon keeps it in several places.
+    pub plan: Arc<QueuePlan>,
     pub recovery: RecoverySettings,
 }
 
@@ -181,7 +183,7 @@ impl ResourceManagerSettings {
             user,
             node_sizes: NodeSizes::read(reader),
             // Last, since a scheduler's own file is laid on top of the site's.
-            plan: queues::read_plan(reader, &resource_types, allocation, heartbeat_interval),
+            plan: queues::read_plan(reader, &resource_types, allocation, heartbeat_interval).into(),
             resource_types,
             recovery: RecoverySettings::read(reader),
         }

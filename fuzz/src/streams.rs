@@ -2,7 +2,7 @@
 
 use bytes::BytesMut;
 use protobuf::Message;
-use spinnery_protocol::rpc::{Event, Router, Service, Session};
+use spinnery_protocol::rpc::{Event, Router, Service, Session, next_call};
 use spinnery_protocol::security::digest::{Answer, Challenge};
 use spinnery_protocol::security::{MasterToken, Password};
 use spinnery_protocol::wire::call_header::Encoding;
@@ -34,13 +34,18 @@ pub fn frames(input: &[u8]) -> bool {
 }
 
 fn reaches_a_call(port: &impl Service<Caller = ()>, input: &[u8]) -> bool {
-    let mut session = Session::new([127, 0, 0, 1].into(), 1 << 20);
-    let (mut received, mut has_call) = (BytesMut::from(input), false);
-    while let Ok(Some(event)) = session.advance(port, &mut received) {
-        if let Event::Call(mut call) = event {
-            has_call |= !call.request.has_more_parts_than(16)
-                && call.request.read::<wire::SubmitRequest>().is_ok();
+    let (mut session, mut received) = (Session::new([127, 0, 0, 1].into()), BytesMut::from(input));
+    loop {
+        match session.advance(port, &mut received) {
+            Ok(Some(Event::Send(_) | Event::Nothing)) => {}
+            Ok(Some(Event::User(_) | Event::TokenHolder(()))) => break,
+            Ok(None) | Err(_) => return false,
         }
+    }
+    let mut has_call = false;
+    while let Ok(Some(mut call)) = next_call(&mut received, 1 << 20) {
+        has_call |= !call.request.has_more_parts_than(16)
+            && call.request.read::<wire::SubmitRequest>().is_ok();
     }
     has_call
 }

@@ -48,7 +48,7 @@ impl Cluster {
             {
                 return Err(Refusal::Rejected(format!("there is no allocation file {file:?}")));
             }
-            let order = AdminOrder::RefreshQueues(Box::new(settings.plan));
+            let order = AdminOrder::RefreshQueues(Box::new(Arc::unwrap_or_clone(settings.plan)));
             self.core.ask(|reply| Input::Administer(order, reply)).await
         };
         (refreshed.await)

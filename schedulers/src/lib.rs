@@ -41,7 +41,7 @@ use books::{
     AppKey, Application, Claim, ClaimKey, Cluster, Container, ContainerKey, QueueKey, QueueTree,
     Request, RequestSlot, Shapes, User, UserKey,
 };
-pub use books::{Localities, QueueCounts, Tally};
+pub use books::{Localities, Presence, QueueCounts, Tally};
 use collections::{Arena, WaitingLine};
 use engine::Agenda;
 pub use engine::{Accepted, AskError, Rejection, ResizeError, Submission};
@@ -56,7 +56,7 @@ pub use policies::{
 use preemption::Preemptions;
 
 pub struct Scheduler {
-    plan: QueuePlan,
+    plan: Arc<QueuePlan>,
     types: ResourceTypes,
     /// The time of the latest call of `schedule`.
     now: Timestamp,
@@ -114,7 +114,8 @@ pub enum Decision {
 pub struct Refusal(pub String);
 
 impl Scheduler {
-    pub fn new(plan: QueuePlan, types: ResourceTypes) -> Self {
+    pub fn new(plan: impl Into<Arc<QueuePlan>>, types: ResourceTypes) -> Self {
+        let plan = plan.into();
         let mut scheduler = Scheduler {
             cluster: Cluster::new(plan.calculator, plan.allocation.minimum),
             queues: QueueTree::new(&plan.root),

@@ -25,7 +25,7 @@ impl Verdict {
             fs::write(directory.path().join(name), content).unwrap();
         }
         let loaded = ResourceManagerSettings::load(&Site::load(directory.path()));
-        Verdict { plan: loaded.settings.plan, problems: loaded.problems }
+        Verdict { plan: (*loaded.settings.plan).clone(), problems: loaded.problems }
     }
 
     /// From `key=value` pairs between semicolons. Keys other than `yarn.*` get Capacity's prefix.

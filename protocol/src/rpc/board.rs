@@ -20,8 +20,9 @@ use super::connection::Connection;
 use super::router::{Port, Service};
 use super::watch::Watch;
 
-/// Other tasks get the thread after this many connections.
-const BATCH: usize = 32;
+/// Other tasks get the thread after this many connections. With few, a port whose calls are brief
+/// would fall behind one whose calls are long.
+const BATCH: usize = 1024;
 
 pub enum Message<S: Service> {
     Arrival(Box<Connection<S>>),

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tracing::{debug, warn};
 
 use super::router::{PendingReply, Port, Service};
-use super::session::{Event, Fatal, ReplyTo, Session};
+use super::session::{Event, Fatal, ReplyTo, Session, next_call};
 use super::shares::Share;
 use super::socket::Socket;
 use crate::Exception;
@@ -35,15 +35,13 @@ pub type Dismissal = oneshot::Receiver<()>;
 
 pub struct Connection<S: Service> {
     pub socket: Socket,
-    peer: SocketAddr,
-    session: Session<S::Caller>,
     stage: Stage<S::Caller>,
     calls: Vec<PendingReply>,
     quiet_seconds: u16,
 }
 
 enum Stage<Caller> {
-    Stranger(Dismissal),
+    Stranger(Box<Session<Caller>>, Dismissal),
     Admitting(BoxFuture<'static, Result<Caller, Exception>>),
     Calling(Caller, Option<(Arc<Share>, OwnedSemaphorePermit)>),
     Farewell,
@@ -75,10 +73,10 @@ impl From<Fatal> for Ending {
 }
 
 impl<S: Service> Connection<S> {
-    pub fn new(socket: Socket, peer: SocketAddr, dismissal: Dismissal, port: &Port<S>) -> Self {
-        let session = Session::new(peer.ip().to_canonical(), port.max_frame_bytes);
-        let stage = Stage::Stranger(dismissal);
-        Connection { socket, peer, session, stage, calls: Vec::new(), quiet_seconds: 0 }
+    pub fn new(socket: Socket, peer: SocketAddr, dismissal: Dismissal) -> Self {
+        let session = Session::new(peer.ip().to_canonical());
+        let stage = Stage::Stranger(Box::new(session), dismissal);
+        Connection { socket, stage, calls: Vec::new(), quiet_seconds: 0 }
     }
 
     /// Does all that it can without waiting. It is ready when the connection is over.
@@ -101,7 +99,7 @@ impl<S: Service> Connection<S> {
     pub fn age(&mut self, seconds: u16) -> bool {
         let limit = match self.stage {
             Stage::Calling(..) if !self.socket.is_amid_frame() => IDLE_LIMIT,
-            Stage::Stranger(_) | Stage::Admitting(_) | Stage::Calling(..) => STALL_LIMIT,
+            Stage::Stranger(..) | Stage::Admitting(_) | Stage::Calling(..) => STALL_LIMIT,
             Stage::Farewell | Stage::AwaitingHangUp => FAREWELL_LIMIT,
             Stage::Over => return false,
         };
@@ -116,7 +114,7 @@ impl<S: Service> Connection<S> {
     fn step(&mut self, port: &Arc<Port<S>>, cx: &mut Context) -> Step {
         ready!(self.socket.poll_flush())?;
         match &mut self.stage {
-            Stage::Stranger(_) => ready!(self.log_in(port, cx))?,
+            Stage::Stranger(..) => ready!(self.log_in(port, cx))?,
             Stage::Admitting(verdict) => {
                 let refusal = |why| ReplyTo::whole_connection().unauthorized(why);
                 let caller = ready!(verdict.poll_unpin(cx)).map_err(refusal)?;
@@ -139,7 +137,10 @@ impl<S: Service> Connection<S> {
     }
 
     fn log_in(&mut self, port: &Port<S>, cx: &mut Context) -> Step {
-        match self.session.advance(&*port.service, &mut self.socket.received)? {
+        let Stage::Stranger(session, dismissal) = &mut self.stage else {
+            return Poll::Ready(Ok(()));
+        };
+        match session.advance(&*port.service, &mut self.socket.received)? {
             Some(Event::Send(bytes)) => self.socket.send(bytes),
             Some(Event::TokenHolder(caller)) => self.admit(caller, port)?,
             Some(Event::User(user)) => {
@@ -147,12 +148,10 @@ impl<S: Service> Connection<S> {
                 self.stage =
                     Stage::Admitting(async move { service.admit_user(user).await }.boxed());
             }
-            Some(Event::Nothing | Event::Call(_)) => {}
+            Some(Event::Nothing) => {}
             None if self.socket.poll_receive()?.is_ready() => {}
             None => {
-                if let Stage::Stranger(dismissal) = &mut self.stage {
-                    let _ = ready!(dismissal.poll_unpin(cx));
-                }
+                let _ = ready!(dismissal.poll_unpin(cx));
                 return Poll::Ready(Err(Ending::Dismissed));
             }
         }
@@ -187,12 +186,10 @@ impl<S: Service> Connection<S> {
             self.calls = Vec::new();
         }
         while self.calls.len() < room
-            && let Some(event) = self.session.advance(&*port.service, &mut self.socket.received)?
+            && let Some(call) = next_call(&mut self.socket.received, port.max_frame_bytes)?
         {
-            if let Event::Call(call) = event {
-                let mut call = port.take(caller, share, call);
-                self.calls.extend(is_unanswered(&mut call).then_some(call));
-            }
+            let mut call = port.take(caller, share, call);
+            self.calls.extend(is_unanswered(&mut call).then_some(call));
         }
 
         if replies.is_empty() {
@@ -211,11 +208,11 @@ impl<S: Service> Connection<S> {
         (self.stage, self.quiet_seconds) = (Stage::Over, 0);
         match ending {
             Ending::Lost(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
-                debug!(peer = %self.peer, %error, "lost a connection");
+                debug!(peer = self.socket.peer(), %error, "lost a connection");
             }
             Ending::Lost(_) | Ending::Dismissed => {}
             Ending::Refused(fatal) => {
-                warn!(peer = %self.peer, reason = ?fatal.reason, "refused a connection");
+                warn!(peer = self.socket.peer(), reason = ?fatal.reason, "refused a connection");
                 self.socket.send(fatal.farewell);
                 self.stage = Stage::Farewell;
             }

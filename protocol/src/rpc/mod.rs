@@ -19,5 +19,5 @@ pub use client::{CallError, Client, Login};
 pub use reply::Pieces;
 pub use router::{ClaimedUser, Router, Service};
 pub use server::Server;
-pub use session::{Event, Session};
+pub use session::{Event, Session, next_call};
 pub use shares::Shares;

@@ -90,7 +90,7 @@ impl Server {
             port.connections.fetch_add(1, Ordering::Relaxed);
             let (stranger, dismissal) = oneshot::channel();
             strangers.push_back(stranger);
-            let connection = Connection::new(socket, peer, dismissal, &port);
+            let connection = Connection::new(socket, peer, dismissal);
             let _ = mailboxes[0].send(Message::Arrival(Box::new(connection)));
             mailboxes.rotate_left(1);
         }

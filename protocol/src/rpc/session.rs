@@ -18,15 +18,17 @@ use crate::{Exception, ExceptionClass, enumeration, wire};
 const MAX_HANDSHAKE_FRAME_BYTES: usize = 64 * 1024;
 const MAX_USER_NAME_BYTES: usize = 256;
 
+const OUT_OF_ORDER: &str = "A frame is out of order, or not protobuf";
+
 const HTTP_METHODS: [&[u8]; 6] = [b"GET ", b"HEAD", b"POST", b"PUT ", b"DELE", b"OPTI"];
 const HTTP_REFUSAL: &str = "HTTP/1.1 404 Not Found\r\n\
     Content-Type: text/plain\r\nConnection: close\r\n\r\n\
     This is a Hadoop IPC port, which does not speak HTTP. Use the daemon's web address.\r\n";
 
+/// A login. What follows it is read by [`next_call`].
 pub struct Session<Caller> {
     stage: Stage<Caller>,
     peer: IpAddr,
-    max_frame_bytes: usize,
 }
 
 enum Stage<Caller> {
@@ -35,15 +37,14 @@ enum Stage<Caller> {
     Response(Challenge),
     /// Holds the caller if a token has proved who it is.
     Context(Option<Caller>),
-    Calls,
+    Over,
 }
 
 pub enum Event<Caller> {
     Send(Vec<u8>),
     TokenHolder(Caller),
     User(ClaimedUser),
-    Call(IncomingCall),
-    /// A frame that needs no answer.
+    /// The preamble, which needs no answer.
     Nothing,
 }
 
@@ -60,8 +61,8 @@ pub struct Fatal {
 }
 
 impl<Caller> Session<Caller> {
-    pub fn new(peer: IpAddr, max_frame_bytes: usize) -> Self {
-        Session { stage: Stage::Preamble, peer, max_frame_bytes }
+    pub fn new(peer: IpAddr) -> Self {
+        Session { stage: Stage::Preamble, peer }
     }
 
     /// Consumes the next whole unit of `received`, if there is one.
@@ -70,26 +71,14 @@ impl<Caller> Session<Caller> {
         service: &S,
         received: &mut BytesMut,
     ) -> Result<Option<Event<Caller>>, Fatal> {
-        let limit = match self.stage {
-            Stage::Preamble => return self.read_preamble(received, S::NEEDS_TOKEN),
-            Stage::Calls => self.max_frame_bytes,
-            _ => MAX_HANDSHAKE_FRAME_BYTES,
-        };
-        let whole = ReplyTo::whole_connection;
-        let taken = Frame::take(received, limit).map_err(|error| whole().malformed(error))?;
-        let Some(mut frame) = taken else { return Ok(None) };
-        let header: wire::CallHeader = whole().read(&mut frame)?;
-        if header.call_id() == frame::PING_ID {
-            return Ok(Some(Event::Nothing));
+        if let Stage::Preamble = self.stage {
+            return self.read_preamble(received, S::NEEDS_TOKEN);
         }
-        let is_protobuf = header.encoding == enumeration(Encoding::PROTOCOL_BUFFER);
-        let reply_to = ReplyTo::from(header);
-
-        let event = match (std::mem::replace(&mut self.stage, Stage::Calls), reply_to.call_id) {
-            (Stage::Calls, 0..) if is_protobuf => {
-                let method = reply_to.read(&mut frame)?;
-                Event::Call(IncomingCall { method, request: frame, reply_to })
-            }
+        let Some((header, mut frame)) = next_frame(received, MAX_HANDSHAKE_FRAME_BYTES)? else {
+            return Ok(None);
+        };
+        let (reply_to, whole) = (ReplyTo::from(header), ReplyTo::whole_connection);
+        let event = match (std::mem::replace(&mut self.stage, Stage::Over), reply_to.call_id) {
             (Stage::Negotiation, frame::SASL_ID) => self.negotiate(&reply_to, S::NEEDS_TOKEN),
             (Stage::Response(challenge), frame::SASL_ID) => {
                 let step: wire::SaslStep = reply_to.read(&mut frame)?;
@@ -104,7 +93,7 @@ impl<Caller> Session<Caller> {
                 let user = self.claimed_user(&reply_to.read(&mut frame)?);
                 Event::User(user.map_err(|refusal| whole().unauthorized(refusal))?)
             }
-            _ => return Err(reply_to.malformed("A frame is out of order, or not protobuf")),
+            _ => return Err(reply_to.malformed(OUT_OF_ORDER)),
         };
         Ok(Some(event))
     }
@@ -175,6 +164,32 @@ impl<Caller> Session<Caller> {
             address: self.peer,
         })
     }
+}
+
+/// Consumes the next call of one who has logged in, if all of it is there.
+pub fn next_call(received: &mut BytesMut, limit: usize) -> Result<Option<IncomingCall>, Fatal> {
+    let Some((header, mut request)) = next_frame(received, limit)? else { return Ok(None) };
+    let is_protobuf = header.encoding == enumeration(Encoding::PROTOCOL_BUFFER);
+    let reply_to = ReplyTo::from(header);
+    if reply_to.call_id < 0 || !is_protobuf {
+        return Err(reply_to.malformed(OUT_OF_ORDER));
+    }
+    Ok(Some(IncomingCall { method: reply_to.read(&mut request)?, request, reply_to }))
+}
+
+/// Passes over pings.
+fn next_frame(
+    received: &mut BytesMut,
+    limit: usize,
+) -> Result<Option<(wire::CallHeader, Frame)>, Fatal> {
+    let whole = ReplyTo::whole_connection;
+    while let Some(mut frame) = Frame::take(received, limit).map_err(|it| whole().malformed(it))? {
+        let header: wire::CallHeader = whole().read(&mut frame)?;
+        if header.call_id() != frame::PING_ID {
+            return Ok(Some((header, frame)));
+        }
+    }
+    Ok(None)
 }
 
 /// `alice` of `alice/host@REALM`, as Hadoop has it without Kerberos. The name goes on into paths,
@@ -321,7 +336,7 @@ mod tests {
             if let Some((place, byte)) = damage {
                 *place.get_mut(&mut bytes) = byte;
             }
-            let (mut session, mut received) = (Session::new([127, 0, 0, 1].into(), 1024), BytesMut::new());
+            let (mut session, mut received) = (Session::new([127, 0, 0, 1].into()), BytesMut::new());
             'connection: for chunk in bytes.chunks(chunk) {
                 received.extend_from_slice(chunk);
                 while let Some(event) = session.advance(&Guarded, &mut received).transpose() {

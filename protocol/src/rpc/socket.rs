@@ -49,6 +49,11 @@ impl Socket {
         }
     }
 
+    /// For the log. The kernel forgets it when a connection is reset.
+    pub fn peer(&self) -> Option<impl tracing::Value> {
+        self.stream.peer_addr().ok().map(tracing::field::display)
+    }
+
     /// Whether a frame is under way, in either direction.
     pub fn is_amid_frame(&self) -> bool {
         !self.received.is_empty() || self.unsent.has_remaining()

@@ -112,7 +112,8 @@ pub struct Live {
 }
 
 pub struct Completion {
-    pub node: NodeId,
+    /// The node that told of it, and goes on doing so until it may forget it.
+    pub teller: Option<NodeId>,
     pub status: ContainerStatus,
 }
 

@@ -6,6 +6,7 @@ use spinnery_records::{
     ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerGrant, ContainerId,
     ContainerStatus, ExitStatus, FinalStatus,
 };
+use spinnery_schedulers::Presence;
 use tracing::info;
 
 use super::application::{Attempt, Current, Dialogue, Facts, WebNode, current, live};
@@ -257,7 +258,9 @@ impl Core {
         self.scheduler.end_attempt(id.application);
         // The next master could not start what this one had not, for lack of its token.
         let doomed = (self.scheduler.containers(id.application))
-            .filter(|grant| !keeps_containers || self.is_awaited(grant))
+            .filter(|grant| {
+                !keeps_containers || self.scheduler.presence(grant.id) == Some(Presence::Awaited)
+            })
             .map(|grant| grant.id);
         for container in Vec::from_iter(doomed.chain(unseen).chain(master)) {
             self.take_back(container);

@@ -5,12 +5,11 @@ use std::time::Duration;
 use spinnery_records::{
     ApplicationId, ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources,
 };
-use spinnery_schedulers::Decision;
+use spinnery_schedulers::{Decision, Presence};
 use tracing::{info, warn};
 
-use super::application::{Completion, Live, live};
+use super::application::{Completion, live};
 use super::attempts::may_be_nodes_fault;
-use super::nodes::Presence;
 use super::timers::Timer;
 use super::{Core, Effect};
 
@@ -56,13 +55,11 @@ impl Core {
 
     fn grant(&mut self, grant: ContainerGrant) {
         let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
-        let (Some(live), Some(node)) = (&mut application.live, self.nodes.get_mut(&grant.node))
-        else {
+        let (Some(live), Some(node)) = (&mut application.live, self.nodes.get(&grant.node)) else {
             return;
         };
         application.meter.record(self.now, grant.resources, Resources::ZERO);
         self.counters.count_grant(self.now);
-        node.containers.set(grant.id, Presence::Granted);
         live.nodes.insert(node.registration);
         if grant.is_master {
             self.launch_master(grant);
@@ -77,18 +74,11 @@ impl Core {
     /// Starts the clock on a container whose token has gone out.
     pub(super) fn await_launch(&mut self, grant: &ContainerGrant) {
         let Some(node) = self.nodes.get_mut(&grant.node) else { return };
-        if node.containers.get(grant.id) == Some(Presence::Granted) {
-            node.containers.set(grant.id, Presence::Awaited(self.now));
-        }
+        self.scheduler.await_launch(grant.id, self.now);
         if node.launch_check.is_none() {
             let due = *node.launch_check.insert(self.now + self.settings.launch_expiry);
             self.timers.set(due, Timer::NodeDeadline(node.id.clone()));
         }
-    }
-
-    pub(super) fn is_awaited(&self, grant: &ContainerGrant) -> bool {
-        let presence = self.nodes.get(&grant.node).and_then(|node| node.containers.get(grant.id));
-        matches!(presence, Some(Presence::Awaited(_)))
     }
 
     pub(super) fn expire_unlaunched(&mut self, id: &NodeId) {
@@ -96,11 +86,12 @@ impl Core {
         if node.launch_check.take_if(|due| *due <= self.now).is_none() {
             return;
         }
-        let dues = node.containers.iter().filter_map(|(container, presence)| match presence {
-            Presence::Awaited(since) => Some((container, since + self.settings.launch_expiry)),
-            _ => None,
-        });
-        let (expired, waiting): (Vec<_>, Vec<_>) = dues.partition(|&(_, due)| due <= self.now);
+        let dues = self
+            .scheduler
+            .awaited_on(id)
+            .map(|(it, since)| (it, since + self.settings.launch_expiry));
+        let (mut expired, waiting): (Vec<_>, Vec<_>) = dues.partition(|&(_, due)| due <= self.now);
+        expired.sort_unstable();
         if let Some(next) = waiting.iter().map(|&(_, due)| due).min() {
             let due = *node.launch_check.insert(next.max(self.now + LAUNCH_CHECK_SPACING));
             self.timers.set(due, Timer::NodeDeadline(id.clone()));
@@ -129,23 +120,21 @@ impl Core {
 
     /// Takes back what a master gives up. The workers that it knows of go together, which is cheaper.
     pub(super) fn release(&mut self, application: ApplicationId, mut ids: Vec<ContainerId>) {
-        let Some(Live { dialogue, .. }) = live(&mut self.applications, application) else { return };
         let is_known_worker = |id: &mut ContainerId| {
-            self.scheduler.is_master(*id) == Some(false)
-                && dialogue.granted.binary_search(id).is_err()
+            matches!(self.scheduler.presence(*id), Some(Presence::Awaited | Presence::Running))
+                && self.scheduler.is_master(*id) == Some(false)
         };
         let workers: Vec<_> = ids.extract_if(.., is_known_worker).collect();
         let grants = self.scheduler.release_all(&workers);
-        grants.iter().for_each(|grant| self.clear_books(grant));
-        let completions = grants.into_iter().map(|ContainerGrant { id, node, .. }| Completion {
-            node,
-            status: ContainerStatus::complete(id, ExitStatus::ABORTED, RELEASED),
-        });
+        grants.iter().for_each(|grant| self.clear_books(grant, Presence::Running));
         if let Some(live) = live(&mut self.applications, application) {
-            live.completed.extend(completions);
+            live.completed.extend(grants.iter().map(|grant| {
+                let status = ContainerStatus::complete(grant.id, ExitStatus::ABORTED, RELEASED);
+                Completion { teller: None, status }
+            }));
         }
         for id in ids {
-            match self.scheduler.is_master(id) {
+            match self.scheduler.presence(id) {
                 Some(_) => self.abort(id, RELEASED),
                 None => self.note_early_release(id),
             }
@@ -160,21 +149,25 @@ impl Core {
     pub(super) fn end_container(&mut self, status: ContainerStatus) {
         let id = status.id;
         let Some(live) = live(&mut self.applications, id.application()) else { return };
+        let Some(presence) = self.scheduler.presence(id) else { return };
         // The master has counted on a container that it never saw, and will not ask for it again.
         if let Ok(unseen) = live.dialogue.granted.binary_search(&id) {
             live.dialogue.granted.remove(unseen);
             if let Some(grant) = self.scheduler.release_and_ask_again(id) {
-                self.clear_books(&grant);
+                self.clear_books(&grant, presence);
             }
             return;
         }
-        let Some(is_master) = self.scheduler.is_master(id) else { return };
-        if is_master && may_be_nodes_fault(status.exit_status) {
+        if self.scheduler.is_master(id) == Some(true) && may_be_nodes_fault(status.exit_status) {
             self.avoid_host_of(id);
         }
         let Some(grant) = self.take_back(id) else { return };
-        let completion = Completion { node: grant.node, status };
-        if is_master {
+        let teller = (presence == Presence::Ended).then_some(grant.node);
+        if let Some(node) = teller.as_ref().and_then(|node| self.nodes.get_mut(node)) {
+            node.ended.insert(id);
+        }
+        let completion = Completion { teller, status };
+        if grant.is_master {
             self.master_ended(&completion.status);
             self.nodes.forget([completion]);
         } else if let Some(live) =
@@ -186,12 +179,12 @@ impl Core {
 
     /// Frees the container's room, and has its node stop it if it may be running.
     pub(super) fn take_back(&mut self, id: ContainerId) -> Option<ContainerGrant> {
-        let grant = self.scheduler.release(id)?;
-        self.clear_books(&grant);
+        let (presence, grant) = (self.scheduler.presence(id)?, self.scheduler.release(id)?);
+        self.clear_books(&grant, presence);
         Some(grant)
     }
 
-    fn clear_books(&mut self, grant: &ContainerGrant) {
+    fn clear_books(&mut self, grant: &ContainerGrant, presence: Presence) {
         let id = grant.id;
         if let Some(application) = self.applications.get_mut(&id.application())
             && let Some(live) = &mut application.live
@@ -200,10 +193,8 @@ impl Core {
             live.resizing.remove(&id);
             live.warned.remove(&id);
         }
-        // A node that has reported the end goes on doing so until it is told to forget it.
-        if let Some(node) = self.nodes.get_mut(&grant.node)
-            && node.containers.get(id) != Some(Presence::Ended)
-            && let Some(Presence::Running | Presence::Awaited(_)) = node.containers.remove(id)
+        if let Presence::Awaited | Presence::Running = presence
+            && let Some(node) = self.nodes.get_mut(&grant.node)
         {
             node.outbox.next().stop.push(id);
         }

@@ -106,7 +106,7 @@ pub struct Allocation {
     pub priority: Priority,
     pub resized: Vec<(Direction, Placed)>,
     pub refused_resizes: Vec<RefusedResize>,
-    pub preemption: Option<PreemptionWarning>,
+    pub preemption: Option<Box<PreemptionWarning>>,
 }
 
 #[derive(Debug)]

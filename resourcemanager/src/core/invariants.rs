@@ -1,10 +1,10 @@
 //! The core's audit of its own books.
 
-use spinnery_records::Resources;
+use spinnery_records::{ContainerId, Resources};
+use spinnery_schedulers::Presence;
 
 use super::Core;
 use super::backlog::Backlog;
-use super::nodes::Presence;
 
 impl Core {
     /// Holds the lifecycles and the scheduler's books against each other. It looks at everything.
@@ -36,32 +36,26 @@ impl Core {
 
         let mut on_nodes = 0;
         for node in self.nodes.after(None) {
-            for (id, presence) in node.containers.iter() {
-                let is_here =
-                    self.scheduler.container(id).is_some_and(|grant| grant.node == node.id);
-                let awaits_master = self
-                    .applications
-                    .get(&id.application())
-                    .and_then(|application| application.live.as_ref())
-                    .is_some_and(|live| {
-                        live.completed
-                            .iter()
-                            .chain(&live.unconfirmed)
-                            .any(|ended| ended.status.id == id)
-                    });
-                if !(if presence == Presence::Ended { awaits_master && !is_here } else { is_here })
-                {
-                    return Err(format!(
-                        "{id} is {presence:?} on {}, which nothing accounts for",
-                        node.id
-                    ));
+            for (id, presence) in self.scheduler.presences_on(&node.id) {
+                if presence == Presence::Ended || !node.state.is_active() {
+                    return Err(format!("{id} is {presence:?} on {}, and still granted", node.id));
                 }
-                on_nodes += usize::from(is_here);
+                on_nodes += 1;
+            }
+            if let Some(id) = node.ended.iter().find(|&&id| !self.awaits_master(id)) {
+                return Err(format!("{} remembers {id}, which nothing accounts for", node.id));
             }
         }
         if on_nodes != granted {
             return Err(format!("{granted} containers are granted, but {on_nodes} are on nodes"));
         }
         Ok(())
+    }
+
+    fn awaits_master(&self, id: ContainerId) -> bool {
+        let live = self.applications.get(&id.application()).and_then(|it| it.live.as_ref());
+        live.is_some_and(|live| {
+            live.completed.iter().chain(&live.unconfirmed).any(|ended| ended.status.id == id)
+        })
     }
 }

@@ -206,7 +206,7 @@ impl Core {
             priority,
             resized,
             refused_resizes,
-            preemption: (!victims.is_empty()).then(|| self.preemption_warning(victims)),
+            preemption: (!victims.is_empty()).then(|| self.preemption_warning(victims).into()),
         });
         current(&mut self.applications, call.attempt)?.live.dialogue.last_reply =
             Some(Arc::clone(&allocation));

@@ -95,7 +95,7 @@ impl Core {
     pub fn new(
         now: Timestamp,
         settings: CoreSettings,
-        plan: QueuePlan,
+        plan: impl Into<Arc<QueuePlan>>,
         types: ResourceTypes,
     ) -> Self {
         let mut timers = Timers::default();

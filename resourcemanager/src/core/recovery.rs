@@ -15,7 +15,6 @@ use tracing::{info, warn};
 
 use super::application::{Application, Current, current, live};
 use super::journal::Journal;
-use super::nodes::Presence;
 use super::saved::{Record, Recovered, SavedApplication, SavedLabels};
 use super::timers::Timer;
 use super::{Core, CoreSettings, Effect, Survivor};
@@ -39,7 +38,7 @@ impl Core {
     pub fn recover(
         now: Timestamp,
         settings: CoreSettings,
-        plan: QueuePlan,
+        plan: impl Into<Arc<QueuePlan>>,
         types: ResourceTypes,
         recovered: Recovered,
     ) -> Result<Self, Misfit> {
@@ -158,7 +157,7 @@ impl Core {
         else {
             return;
         };
-        let (Some(attempt), Some(node)) = (attempts.back(), self.nodes.get_mut(node_id)) else {
+        let (Some(attempt), Some(node)) = (attempts.back(), self.nodes.get(node_id)) else {
             return;
         };
         let is_inherited = facts.keep_containers
@@ -183,7 +182,6 @@ impl Core {
         let Some(size) = self.scheduler.adopt(&grant) else { return };
         self.scheduler.charge_survivor(self.now, id);
         meter.record_survivor(self.now, size, granted_at);
-        node.containers.set(id, Presence::Granted);
         live.nodes.insert(node.registration);
         if live.early_releases.remove(&id) {
             self.release(id.application(), vec![id]);

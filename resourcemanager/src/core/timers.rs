@@ -16,7 +16,7 @@ pub enum Timer {
     NodesGathered,
     SaveLedgers,
     MasterSilent(AttemptId),
-    NodeSilent { node: NodeId, registration: u64 },
+    NodeSilent { registration: u64 },
     NodeDeadline(NodeId),
     LifetimeOver(ApplicationId),
 }
@@ -72,7 +72,7 @@ impl Core {
                     self.timers.set(self.now + LEDGER_INTERVAL, Timer::SaveLedgers);
                 }
                 Timer::MasterSilent(attempt) => self.expire_master(attempt),
-                Timer::NodeSilent { node, registration } => self.expire_node(node, registration),
+                Timer::NodeSilent { registration } => self.expire_node(registration),
                 Timer::NodeDeadline(node) => self.meet_node_deadline(&node),
                 Timer::LifetimeOver(application) => self.expire_lifetime(application),
             }

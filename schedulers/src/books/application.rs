@@ -11,7 +11,7 @@ use super::{
     Account, ContainerKey, ContainerNumber, Lane, Node, PartitionKey, Phase, Purpose, QueueKey,
     RequestSlot, Standing, Terms,
 };
-use crate::collections::{Table, key};
+use crate::collections::{Runs, Table, key};
 use crate::orderings::Rank;
 use crate::policies::TenantKey;
 
@@ -32,7 +32,7 @@ pub(crate) struct Application {
     /// The latest, which may have ended.
     pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,
-    pub containers: BTreeMap<ContainerNumber, ContainerKey>,
+    pub containers: Runs<ContainerNumber, ContainerKey>,
     /// Those of the latest container.
     pub usual_terms: Option<Arc<Terms>>,
     pub requests: BTreeMap<Purpose, RequestSlot>,

@@ -1,9 +1,10 @@
 //! Nodes and their partitions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeId, Resources};
 
@@ -29,8 +30,8 @@ pub(crate) struct Cluster {
     /// The most that any node has of each resource.
     pub largest_node: Option<Resources>,
     by_id: FxHashMap<NodeId, NodeKey>,
-    /// By host and by rack, whose names start with a slash and so cannot clash.
-    by_place: FxHashMap<Arc<str>, BTreeSet<NodeKey>>,
+    /// By host and by rack, whose names start with a slash and so cannot clash. Each is in order.
+    by_place: FxHashMap<Arc<str>, SmallVec<[NodeKey; 2]>>,
     by_label: BTreeMap<Arc<str>, PartitionKey>,
     /// The labels that nodes have or will have. Port 0 stands for a whole host.
     pub node_labels: BTreeMap<NodeId, Arc<str>>,
@@ -142,6 +143,11 @@ impl Cluster {
         self.by_place.get(place).into_iter().flatten().copied()
     }
 
+    /// One copy of a rack's name serves all its nodes.
+    pub fn shared_name(&self, place: &str) -> Arc<str> {
+        self.by_place.get_key_value(place).map_or_else(|| place.into(), |(name, _)| name.clone())
+    }
+
     pub fn partition(&self, label: &str) -> Option<PartitionKey> {
         self.by_label.get(label).copied()
     }
@@ -180,7 +186,10 @@ impl Cluster {
         let (id, rack) = (node.id.clone(), node.rack.clone());
         let key = self.nodes.insert(node);
         for place in [id.host.clone(), rack] {
-            self.by_place.entry(place).or_default().insert(key);
+            let nodes = self.by_place.entry(place).or_default();
+            if let Err(gap) = nodes.binary_search(&key) {
+                nodes.insert(gap, key);
+            }
         }
         self.by_id.insert(id, key);
         self.count_in(key);
@@ -192,7 +201,11 @@ impl Cluster {
         let node = self.nodes.remove(key);
         self.by_id.remove(&node.id);
         for place in [node.id.host, node.rack] {
-            if self.by_place.get_mut(&place).is_some_and(|at| at.remove(&key) && at.is_empty()) {
+            let Some(nodes) = self.by_place.get_mut(&place) else { continue };
+            if let Ok(index) = nodes.binary_search(&key) {
+                nodes.remove(index);
+            }
+            if nodes.is_empty() {
                 self.by_place.remove(&place);
             }
         }

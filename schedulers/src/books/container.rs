@@ -1,6 +1,7 @@
 //! What is granted. There may be millions of these records, so they are kept small.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use spinnery_records::{AttemptId, ContainerId, RequestKey, Resources, Timestamp};
 
@@ -12,18 +13,34 @@ key!(ContainerKey);
 pub(crate) struct Container {
     /// [`ContainerId::number`].
     pub number: u64,
-    pub application: AppKey,
     pub node: NodeKey,
     pub terms: Arc<Terms>,
     pub request: RequestKey,
     pub closeness: Closeness,
     pub is_master: bool,
     pub granted_at: Timestamp,
+    pub presence: Presence,
+    /// How long after the grant it came to be [`Presence::Awaited`].
+    pub awaited_after_ms: u32,
+}
+
+/// How far a container has come on its node. No decision reads it: it is kept for the scheduler's
+/// owner, to spare that a second record of every container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    /// Nobody has its token yet, or it has outlived an earlier run.
+    Granted,
+    /// Its token has gone out, and the node has not told of it.
+    Awaited,
+    Running,
+    /// The node has told of its end, so it is about to be released.
+    Ended,
 }
 
 /// What most containers of an application have in common, and so share.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Terms {
+    pub application: AppKey,
     pub attempt: AttemptId,
     pub size: Resources,
     pub version: u32,
@@ -46,8 +63,17 @@ impl Container {
         ContainerId { attempt: self.terms.attempt, number: self.number }
     }
 
+    pub fn application(&self) -> AppKey {
+        self.terms.application
+    }
+
     pub fn size(&self) -> Resources {
         self.terms.size
+    }
+
+    pub fn awaited_since(&self) -> Option<Timestamp> {
+        let since = self.granted_at + Duration::from_millis(self.awaited_after_ms.into());
+        (self.presence == Presence::Awaited).then_some(since)
     }
 }
 

@@ -13,6 +13,7 @@ mod supply;
 pub(crate) use account::{Account, Standing};
 pub(crate) use application::{AppKey, Application, Attempt, Master, Stage, User, UserKey};
 pub(crate) use cluster::{Cluster, Lane, Node, NodeKey, Partition, PartitionKey};
+pub use container::Presence;
 pub(crate) use container::{Container, ContainerKey, ContainerNumber, Terms};
 pub(crate) use counts::{Arrivals, Phase};
 pub use counts::{Localities, QueueCounts, Tally};

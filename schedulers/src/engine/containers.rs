@@ -3,7 +3,7 @@
 use spinnery_records::{ContainerGrant, ContainerId, Resources};
 
 use crate::books::{
-    Account, Closeness, Container, ContainerKey, NodeKey, PartitionKey, Places, Purpose,
+    Account, Closeness, Container, ContainerKey, NodeKey, PartitionKey, Places, Presence, Purpose,
     RequestSlot, Stage, Terms,
 };
 use crate::measure::counted;
@@ -42,7 +42,7 @@ impl Scheduler {
     pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
         let key = self.container_key(id)?;
         let container = &self.containers[key];
-        let (app, purpose) = (container.application, Purpose::Containers(container.request));
+        let (app, purpose) = (container.application(), Purpose::Containers(container.request));
         let application = &self.applications[app];
         let is_wanted =
             application.stage != Stage::NoAttempt && application.attempt.id == id.attempt;
@@ -75,8 +75,8 @@ impl Scheduler {
     /// [`Decision::Resized`] follows.
     pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
         let key = self.container_key(id).ok_or(ResizeError::UnknownContainer)?;
-        let Container { application: app, node, .. } = self.containers[key];
-        let before = self.containers[key].size();
+        let container = &self.containers[key];
+        let (app, node, before) = (container.application(), container.node, container.size());
         if self.growth_of(key).is_some() {
             return Err(ResizeError::Outstanding);
         }
@@ -110,6 +110,7 @@ impl Scheduler {
                 let closeness = request.places.closeness(&self.cluster.nodes[node]);
                 let ContainerId { attempt, number } = application.attempt.mint_container_id();
                 let terms = application.share(Terms {
+                    application: app,
                     attempt,
                     size,
                     version: 0,
@@ -118,13 +119,14 @@ impl Scheduler {
                 });
                 let container = Container {
                     number,
-                    application: app,
                     node,
                     terms,
                     request: key,
                     closeness: closeness.unwrap_or(Closeness::Anywhere),
                     is_master: std::mem::take(&mut application.master.is_awaited),
                     granted_at: self.now,
+                    presence: Presence::Granted,
+                    awaited_after_ms: 0,
                 };
                 self.count_grant(slot, container.closeness);
                 let container = self.add_container(container);
@@ -154,7 +156,7 @@ impl Scheduler {
     }
 
     pub(super) fn add_container(&mut self, container: Container) -> ContainerKey {
-        let Container { application: app, node, .. } = container;
+        let (app, node) = (container.application(), container.node);
         let (id, size) = (container.id(), container.size());
         let key = self.containers.insert(container);
         self.applications[app].containers.insert(id.into(), key);
@@ -167,7 +169,7 @@ impl Scheduler {
     }
 
     pub(super) fn release_container(&mut self, key: ContainerKey) -> ContainerGrant {
-        let app = self.containers[key].application;
+        let app = self.containers[key].application();
         let grant = self.strike(key);
         self.refile(app);
         grant
@@ -181,9 +183,10 @@ impl Scheduler {
         if grant.version > 0 {
             self.agenda.decisions.retain(|decision| !matches!(decision, Decision::Resized(resized) if resized.id == grant.id));
         }
-        let Container { application: app, node, .. } = self.containers.remove(key);
+        let container = self.containers.remove(key);
+        let (app, node) = (container.application(), container.node);
         let (id, size) = (grant.id, grant.resources);
-        self.applications[app].containers.remove(&id.into());
+        self.applications[app].containers.remove(id.into());
         self.count(app, |counts| counts.released += 1);
         self.cluster.edit_load(node, |node| {
             node.used -= size;
@@ -195,7 +198,7 @@ impl Scheduler {
     }
 
     fn growth_of(&self, key: ContainerKey) -> Option<RequestSlot> {
-        let requests = &self.applications[self.containers[key].application].requests;
+        let requests = &self.applications[self.containers[key].application()].requests;
         requests.get(&Purpose::Growth(key)).copied()
     }
 
@@ -215,7 +218,7 @@ impl Scheduler {
     }
 
     fn ask_to_grow(&mut self, key: ContainerKey, partition: PartitionKey, growth: Resources) {
-        let Container { application, node, .. } = self.containers[key];
+        let (application, node) = (self.containers[key].application(), self.containers[key].node);
         let places = Places::only_host(self.cluster.nodes[node].id.host.clone());
         self.open_request(application, Purpose::Growth(key), partition, growth, 1, places);
     }
@@ -224,7 +227,7 @@ impl Scheduler {
         let container = &mut self.containers[key];
         let (before, version) = (container.size(), container.terms.version.saturating_add(1));
         container.terms = Terms { size, version, ..*container.terms }.into();
-        let (app, node) = (container.application, container.node);
+        let (app, node) = (container.application(), container.node);
         self.cluster.edit_load(node, |node| node.used = node.used - before + size);
         let partition = self.cluster.nodes[node].partition;
         self.refund(app, partition, &Account::container(before));
@@ -234,7 +237,7 @@ impl Scheduler {
     }
 
     pub(crate) fn container_key(&self, id: ContainerId) -> Option<ContainerKey> {
-        self.applications[self.application(id.application())?].containers.get(&id.into()).copied()
+        self.applications[self.application(id.application())?].containers.get(id.into())
     }
 
     pub(crate) fn describe(&self, key: ContainerKey) -> ContainerGrant {
@@ -243,7 +246,7 @@ impl Scheduler {
         ContainerGrant {
             id: container.id(),
             node: node.id.clone(),
-            user: self.users[self.applications[container.application].user].name.clone(),
+            user: self.users[self.applications[container.application()].user].name.clone(),
             resources: container.size(),
             request: container.request,
             partition: self.cluster.partitions[node.partition].label.clone(),

@@ -28,7 +28,7 @@ impl Scheduler {
             return;
         };
         let (size, age) = (container.size(), self.time().0.saturating_sub(container.granted_at.0));
-        self.count(container.application, |counts| {
+        self.count(container.application(), |counts| {
             counts.preempted += 1;
             counts.preempted_resources += size;
             counts.preempted_millis += size.times(age);

@@ -121,7 +121,7 @@ impl Scheduler {
         self.cancel_claims_on(key);
         for container in self.cluster.nodes[key].containers.clone() {
             let (app, size) =
-                (self.containers[container].application, self.containers[container].size());
+                (self.containers[container].application(), self.containers[container].size());
             self.move_growth(container, to);
             self.refund(app, from, &Account::container(size));
             self.charge(app, to, &Account::container(size));

@@ -19,6 +19,7 @@ mod filing;
 mod labels;
 mod locality;
 mod nodes;
+mod presence;
 mod recovery;
 mod refresh;
 mod requests;

@@ -18,7 +18,7 @@ impl Scheduler {
         let node = self.cluster.add_node(Node {
             partition: self.partition_labelled(self.node_label(&id)),
             id,
-            rack: rack.into(),
+            rack: self.cluster.shared_name(rack),
             capacity: capacity.map(|amount| amount.min(MAX_CAPACITY)),
             capacity_before_draining: None,
             used: Resources::ZERO,

@@ -3,7 +3,7 @@
 use spinnery_records::{ApplicationId, AttemptId, ContainerGrant, Resources, Timestamp};
 
 use super::Submission;
-use crate::books::{Attempt, Closeness, Container, Phase, Stage, Terms};
+use crate::books::{Attempt, Closeness, Container, Phase, Presence, Stage, Terms};
 use crate::{Refusal, Scheduler};
 
 impl Scheduler {
@@ -44,6 +44,7 @@ impl Scheduler {
         }
         let size = grant.resources.each_min(self.cluster.nodes[node].capacity);
         let terms = self.applications[application].share(Terms {
+            application,
             attempt: grant.id.attempt,
             size,
             version: grant.version,
@@ -52,13 +53,14 @@ impl Scheduler {
         });
         self.add_container(Container {
             number: grant.id.number,
-            application,
             node,
             terms,
             request: grant.request,
             closeness: Closeness::Anywhere,
             is_master: grant.is_master,
             granted_at: grant.granted_at.min(self.now),
+            presence: Presence::Granted,
+            awaited_after_ms: 0,
         });
         self.count_survivor(application);
         self.refile(application);

@@ -1,6 +1,7 @@
 //! Takes up a new plan while applications run.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use spinnery_conf::queues::{AllocationSizes, QueuePlan, QueueSpec, QueueState, SchedulerKind};
 
@@ -25,7 +26,7 @@ impl Scheduler {
                           only when the ResourceManager restarts.";
             self.agenda.decisions.push(Decision::Notice(notice.to_owned()));
         }
-        self.plan = plan;
+        self.plan = plan.into();
         self.adopt_plan();
         Ok(())
     }
@@ -97,7 +98,7 @@ impl Scheduler {
     /// Makes the tree match the plan, as far as running applications allow.
     pub(crate) fn adopt_plan(&mut self) {
         self.agenda.plan_is_deferred = false;
-        self.graft(self.queues.root, &self.plan.root.clone());
+        self.graft(self.queues.root, &Arc::clone(&self.plan).root);
         for key in self.users.keys() {
             let user = &mut self.users[key];
             let queue = &mut self.queues[user.queue];

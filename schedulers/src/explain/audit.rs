@@ -76,7 +76,7 @@ impl Scheduler {
     fn audit_application(&self, application: &Application) -> Audit {
         let id = application.id;
         let mut accounts = Table::<PartitionKey, Account>::default();
-        for container in application.containers.values().map(|&key| &self.containers[key]) {
+        for container in application.containers.values().map(|key| &self.containers[key]) {
             *accounts.at_mut(self.cluster.nodes[container.node].partition) +=
                 &Account::container(container.size());
         }

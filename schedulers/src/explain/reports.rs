@@ -1,6 +1,5 @@
 //! Figures of the cluster, its nodes and applications.
 
-use std::ops::Bound;
 use std::sync::Arc;
 
 use spinnery_records::{
@@ -9,7 +8,7 @@ use spinnery_records::{
 
 use super::WaitKind;
 use crate::Scheduler;
-use crate::books::{Account, ContainerNumber, Partition, PartitionKey, Phase};
+use crate::books::{Account, Partition, PartitionKey, Phase};
 use crate::measure::Measure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,10 +155,8 @@ impl Scheduler {
         id: ApplicationId,
         after: Option<ContainerId>,
     ) -> impl Iterator<Item = ContainerGrant> {
-        let range: (Bound<ContainerNumber>, _) =
-            (after.map_or(Bound::Unbounded, |id| Bound::Excluded(id.into())), Bound::Unbounded);
-        let of = move |app| self.applications[app].containers.range(range);
-        self.application(id).into_iter().flat_map(of).map(|(_, &key)| self.describe(key))
+        let of = move |app| self.applications[app].containers.values_after(after.map(Into::into));
+        self.application(id).into_iter().flat_map(of).map(|key| self.describe(key))
     }
 
     pub fn application_usage(&self, id: ApplicationId) -> Option<ApplicationUsage> {

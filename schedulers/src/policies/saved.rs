@@ -209,7 +209,7 @@ impl Scheduler {
         if !gap.charged.insert(id) {
             return;
         }
-        let Container { application, node, ref terms, granted_at, .. } = self.containers[key];
+        let Container { node, ref terms, granted_at, .. } = self.containers[key];
         let partition = self.cluster.nodes[node].partition;
         let present = self.cluster.measure(partition);
         let before = gap.capacities.get(&*self.cluster.partitions[partition].label);
@@ -217,7 +217,8 @@ impl Scheduler {
         let asset = Portion::of(terms.size, &Measure { total, ..present }).asset();
         let since = gap.start.max(granted_at);
 
-        let lineage = self.lineage(self.applications[application].user).map(|(child, _)| child);
+        let lineage =
+            self.lineage(self.applications[terms.application].user).map(|(child, _)| child);
         let holders = lineage.chain([Child::Queue(self.queues.root)]);
         let tenants: Vec<TenantKey> =
             holders.filter_map(|it| self.tenant_key(it, partition)).collect();

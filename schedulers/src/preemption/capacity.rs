@@ -179,8 +179,9 @@ impl Judge for IdealShares {
         victim: &Container,
     ) -> bool {
         let (books, partition) = (outlook.books, outlook.partition);
-        let leaf = books.applications[victim.application].queue;
-        if !self.is_exposed(outlook, victim.application) || leaf == books.applications[taker].queue
+        let leaf = books.applications[victim.application()].queue;
+        if !self.is_exposed(outlook, victim.application())
+            || leaf == books.applications[taker].queue
         {
             return false;
         }
@@ -193,7 +194,7 @@ impl Judge for IdealShares {
                 return false;
             }
         }
-        let (used, share) = self.leaf_of(outlook, victim.application);
+        let (used, share) = self.leaf_of(outlook, victim.application());
         let keeps = |kind: usize| {
             used[kind] > share.ideal[kind] && (used - victim.size())[kind] >= share.ideal[kind]
         };

@@ -135,7 +135,7 @@ impl Judge for FairShares {
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        let (books, loser) = (outlook.books, victim.application);
+        let (books, loser) = (outlook.books, victim.application());
         let leaf = books.applications[loser].queue;
         let (queue, measure) = (&books.queues[leaf], books.fair_measure(&books.queues[leaf]));
         let keeps = |holder, owed| {

@@ -65,14 +65,14 @@ impl<'a> Outlook<'a> {
 
     pub fn doom(&mut self, container: &Container) {
         self.doomed.insert(container.id());
-        for holder in holders(self.books, container.application, container.node) {
+        for holder in holders(self.books, container.application(), container.node) {
             *self.losses.entry(holder).or_default() += container.size();
         }
     }
 
     pub fn spare(&mut self, container: &Container) {
         self.doomed.remove(&container.id());
-        for holder in holders(self.books, container.application, container.node) {
+        for holder in holders(self.books, container.application(), container.node) {
             *self.losses.entry(holder).or_default() -= container.size();
         }
     }

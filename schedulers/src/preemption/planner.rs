@@ -188,7 +188,8 @@ impl<'a> Planner<'a> {
         let mut victims = Vec::new();
         for container in present {
             let may_start = || {
-                reach == Reach::Renewal || judge.has_allowance(&self.outlook, container.application)
+                reach == Reach::Renewal
+                    || judge.has_allowance(&self.outlook, container.application())
             };
             if shortfall.is_zero()
                 || self.outlook.is_doomed(container)
@@ -232,7 +233,7 @@ impl<'a> Planner<'a> {
     }
 
     fn is_candidate(&self, judge: &dyn Judge, container: &Container) -> bool {
-        let (outlook, app) = (&self.outlook, container.application);
+        let (outlook, app) = (&self.outlook, container.application());
         !outlook.is_doomed(container)
             && judge.is_exposed(outlook, app)
             && judge.has_allowance(outlook, app)
@@ -264,7 +265,7 @@ impl<'a> Planner<'a> {
             books.applications.iter().filter(|&(app, _)| judge.is_exposed(&self.outlook, app));
         let mut containers: Vec<&Container> = exposed
             .flat_map(|(_, application)| application.containers.values())
-            .map(|&key| &books.containers[key])
+            .map(|key| &books.containers[key])
             .filter(|container| {
                 books.cluster.nodes[container.node].partition == self.outlook.partition
             })
@@ -280,13 +281,13 @@ impl<'a> Planner<'a> {
         let mut ranks = FxHashMap::default();
         containers.sort_by_cached_key(|container| {
             let rank =
-                || books.application_rank(&books.applications[container.application], partition);
+                || books.application_rank(&books.applications[container.application()], partition);
             (
                 !books.preemptions.warned.contains_key(&container.id()),
                 container.is_master,
                 container.terms.asked_partition == partition,
                 Reverse((
-                    *ranks.entry(container.application).or_insert_with(rank),
+                    *ranks.entry(container.application()).or_insert_with(rank),
                     container.request.priority,
                     container.id(),
                 )),

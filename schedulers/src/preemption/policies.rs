@@ -97,7 +97,7 @@ struct Bound(Box<dyn Judge>);
 
 impl Bound {
     fn allows(outlook: &Outlook, taker: AppKey, victim: &Container) -> bool {
-        let Some(parting) = Parting::of(outlook, taker, victim.application) else { return true };
+        let Some(parting) = Parting::of(outlook, taker, victim.application()) else { return true };
         // A borrowed node is its owners' to take back, whatever the borrower is promised.
         if victim.terms.asked_partition != outlook.partition
             || lacks_minimum(outlook, &parting.taker, Resources::ZERO)
@@ -183,10 +183,10 @@ impl Judge for Guarantees {
         _: &Resources,
         victim: &Container,
     ) -> bool {
-        if victim.is_master || !self.is_exposed(outlook, victim.application) {
+        if victim.is_master || !self.is_exposed(outlook, victim.application()) {
             return false;
         }
-        let Some(parting) = Parting::of(outlook, taker, victim.application) else { return false };
+        let Some(parting) = Parting::of(outlook, taker, victim.application()) else { return false };
         let queue = &outlook.books.queues[parting.queue];
         let is_enabled = queue.is_parent
             || outlook.books.plan.kind == SchedulerKind::Fair

@@ -74,7 +74,7 @@ impl Judge for WithinQueues {
         victim: &Container,
     ) -> bool {
         let applications = &outlook.books.applications;
-        let (winner, loser) = (&applications[taker], &applications[victim.application]);
+        let (winner, loser) = (&applications[taker], &applications[victim.application()]);
         if winner.queue != loser.queue || victim.is_master {
             return false;
         }

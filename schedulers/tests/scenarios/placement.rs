@@ -1,5 +1,7 @@
 //! Which queue an application goes to.
 
+use std::sync::Arc;
+
 use spinnery_conf::queues::{
     CreationStyle, FairRule, PlacementRules, QueuePlan, QueueSource, QueueSpec, Templates,
 };
@@ -26,7 +28,9 @@ fn capacity(more: &[(&str, &str)]) -> QueuePlan {
         let prefix = if key.starts_with("yarn.") { "" } else { "yarn.scheduler.capacity." };
         (format!("{prefix}{key}"), value)
     });
-    ResourceManagerSettings::load(&Site::from_pairs(pairs)).accept().unwrap().plan
+    Arc::unwrap_or_clone(
+        ResourceManagerSettings::load(&Site::from_pairs(pairs)).accept().unwrap().plan,
+    )
 }
 
 fn fair(rules: Vec<FairRule>) -> QueuePlan {

@@ -51,7 +51,7 @@ impl<'a> Run<'a> {
         policy: &'a Policy,
         detail: Detail,
     ) -> Self {
-        let mut plan = scenario.settings.plan.clone();
+        let mut plan = (*scenario.settings.plan).clone();
         policy.impose_on(&mut plan);
         // First come, first served has no use for queues, as in Hadoop's `FifoScheduler`.
         let is_one_line = policy.is_fifo() && !scenario.has_config;

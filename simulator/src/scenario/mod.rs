@@ -73,7 +73,7 @@ impl Scenario {
             Some((directory, named_at)) => queues::configured(directory, named_at)?,
             None => ResourceManagerSettings::load(&Site::default()).settings,
         };
-        let mut plan = has_config.then(|| settings.plan.clone()).or(tree.map(|tree| tree.plan()));
+        let plan = has_config.then(|| (*settings.plan).clone()).or(tree.map(|tree| tree.plan()));
 
         let (mut jobs, mut notes) = (Jobs::default(), Vec::new());
         top.optional("jobs", |list| jobs::read(list, &mut jobs))?;
@@ -96,14 +96,15 @@ impl Scenario {
         }
         jobs.sort_by_key(|job| job.submit);
 
-        settings.plan = match plan.take() {
+        let mut plan = match plan {
             Some(plan) => plan,
             None => Tree::implied(&jobs)?.plan(),
         };
         if !has_config {
-            queues::resolve(&settings.plan, &mut jobs)?;
+            queues::resolve(&plan, &mut jobs)?;
         }
-        notes.extend(simplify(&mut settings.plan));
+        notes.extend(simplify(&mut plan));
+        settings.plan = plan.into();
         let name = source.name.to_string();
         Ok(Scenario { name, policies, notes, nodes, settings, has_config, jobs })
     }

@@ -12,7 +12,7 @@ use spinnery_conf::membership::{HostList, NodeLists};
 use spinnery_records::{ContainerState, ContainerStatus, NodeId, NodeState, Timestamp};
 use tracing::{info, warn};
 
-use super::{Node, Presence};
+use super::Node;
 use crate::core::application::live;
 use crate::core::timers::Timer;
 use crate::core::{Core, Decommissioning, NodeRegistration, Refusal};
@@ -104,7 +104,7 @@ impl Core {
         info!(
             timeout = ?drain.timeout,
             "node {id} is DECOMMISSIONING, and waits for {} containers and the applications [{}]",
-            node.containers.iter().filter(|&(_, presence)| presence != Presence::Ended).count(),
+            self.scheduler.presences_on(id).count(),
             applications.join(", ")
         );
         if node.state != NodeState::Decommissioning {
@@ -173,7 +173,8 @@ impl Core {
         let is_drained = self.nodes.get(id).is_some_and(|node| {
             node.state == NodeState::Decommissioning
                 && node.applications.is_empty()
-                && node.containers.is_empty()
+                && node.ended.is_empty()
+                && self.scheduler.presences_on(id).next().is_none()
                 && statuses.iter().all(|status| status.state == ContainerState::Complete)
         });
         if !is_drained || self.awaits_logs_from(id) {

@@ -2,7 +2,6 @@
 
 mod membership;
 mod outbox;
-mod roster;
 mod set;
 mod sizes;
 mod table;
@@ -11,8 +10,9 @@ use std::mem::take;
 use std::sync::Arc;
 
 use spinnery_records::{
-    ApplicationId, ContainerId, ContainerState, ContainerStatus, NodeHealth, NodeId, NodeState,
+    ApplicationId, ContainerState, ContainerStatus, NodeHealth, NodeId, NodeState,
 };
+use spinnery_schedulers::Presence;
 use tracing::{info, warn};
 
 use super::application::live;
@@ -20,7 +20,6 @@ use super::timers::Timer;
 use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
 pub use membership::Drain;
 use outbox::Outbox;
-pub use roster::Presence;
 pub use set::NodeSet;
 pub use table::{Node, Nodes};
 
@@ -72,9 +71,9 @@ impl Core {
         }
         // The ends of these may have been among the orders that it never got.
         let mut earlier_applications = take(&mut node.applications);
-        earlier_applications.extend(node.containers.iter().map(|(id, _)| id.application()));
+        earlier_applications.extend(self.scheduler.presences_on(&id).map(|it| it.0.application()));
         self.nodes.insert_registered(node);
-        let timer = Timer::NodeSilent { node: id.clone(), registration };
+        let timer = Timer::NodeSilent { registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
 
         if is_first_sight {
@@ -130,32 +129,35 @@ impl Core {
     /// Brings the books in line with the node's list of its containers.
     fn take_statuses(&mut self, id: &NodeId, mut statuses: Vec<ContainerStatus>) {
         let Some(node) = self.nodes.get_mut(id) else { return };
-        statuses.sort_by_key(|status| status.id);
-        let is_listed =
-            |id: &ContainerId| statuses.binary_search_by_key(id, |status| status.id).is_ok();
-        let vanished: Vec<ContainerId> = (node.containers.iter())
-            .filter(|(id, presence)| *presence == Presence::Running && !is_listed(id))
-            .map(|(id, _)| id)
-            .collect();
+        statuses.sort_by_key(|status| (status.id, status.state != ContainerState::Complete));
+        statuses.dedup_by_key(|status| status.id);
+        let (mut presences, mut vanished) = (vec![None; statuses.len()], Vec::new());
+        for (container, presence) in self.scheduler.presences_on(id) {
+            match statuses.binary_search_by_key(&container, |status| status.id) {
+                Ok(place) => presences[place] = Some(presence),
+                Err(_) => vanished.extend((presence == Presence::Running).then_some(container)),
+            }
+        }
+        vanished.sort_unstable();
 
         let (mut ended, mut strays) = (Vec::new(), Vec::new());
-        for status in statuses {
+        for (status, presence) in statuses.into_iter().zip(presences) {
             let has_ended = status.state == ContainerState::Complete;
-            let presence = node.containers.get(status.id);
-            if matches!(presence, Some(Presence::Granted | Presence::Awaited(_)))
+            if matches!(presence, Some(Presence::Granted | Presence::Awaited))
                 && self.settings.log_patience.is_some()
                 && let Some(application) = self.applications.get_mut(&status.id.application())
             {
                 application.logs.expect(id);
             }
             match (presence, has_ended) {
-                (Some(Presence::Ended), _) | (Some(Presence::Running), false) => {}
+                (Some(Presence::Running), false) => {}
+                (None, _) if node.ended.contains(&status.id) => {}
                 (Some(_), false) => {
-                    node.containers.set(status.id, Presence::Running);
+                    self.scheduler.set_presence(status.id, Presence::Running);
                     node.applications.insert(status.id.application());
                 }
                 (Some(_), true) => {
-                    node.containers.set(status.id, Presence::Ended);
+                    self.scheduler.set_presence(status.id, Presence::Ended);
                     node.applications.insert(status.id.application());
                     ended.push(status);
                 }
@@ -216,16 +218,11 @@ impl Core {
         self.deactivate_node(id, NodeState::Shutdown);
     }
 
-    pub(super) fn expire_node(&mut self, id: NodeId, registration: u64) {
-        let Some(node) = self.nodes.get(&id).filter(|node| node.registration == registration)
-        else {
-            return;
-        };
-        match node.last_heard + self.settings.node_expiry {
-            due if due > self.now => {
-                self.timers.set(due, Timer::NodeSilent { node: id, registration })
-            }
-            _ => self.deactivate_node(&id, NodeState::Lost),
+    pub(super) fn expire_node(&mut self, registration: u64) {
+        let Some(node) = self.nodes.registered_as(registration) else { return };
+        match (node.last_heard + self.settings.node_expiry, node.id.clone()) {
+            (due, _) if due > self.now => self.timers.set(due, Timer::NodeSilent { registration }),
+            (_, id) => self.deactivate_node(&id, NodeState::Lost),
         }
     }
 

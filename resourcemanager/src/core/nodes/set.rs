@@ -1,19 +1,28 @@
 //! A set of nodes, by their registrations. A large application comes to know every node, so each
 //! must cost it about a bit.
 
+const BLOCK: u64 = 256;
+
 #[derive(Default)]
 pub struct NodeSet {
-    /// In order. Each has the number of a block of 64 registrations, and a bit for each in it.
-    blocks: Vec<(u64, u64)>,
+    /// In order. Each has the number of a block of registrations, and a bit for each in it.
+    blocks: Vec<(u64, [u8; BLOCK as usize / 8])>,
 }
 
 impl NodeSet {
     /// Returns whether it is new.
     pub fn insert(&mut self, registration: u64) -> bool {
-        let (number, bit) = (registration / 64, 1 << (registration % 64));
-        let place = self.blocks.binary_search_by_key(&number, |block| block.0);
-        let place = place.inspect_err(|&gap| self.blocks.insert(gap, (number, 0)));
-        let (_, bits) = &mut self.blocks[place.unwrap_or_else(|gap| gap)];
+        let (number, (byte, bit)) = (registration / BLOCK, position(registration));
+        let place =
+            self.blocks.binary_search_by_key(&number, |block| block.0).unwrap_or_else(|gap| {
+                // Doubling would leave a third of the room unused.
+                if self.blocks.len() == self.blocks.capacity() {
+                    self.blocks.reserve_exact(1 + self.blocks.len() / 4);
+                }
+                self.blocks.insert(gap, (number, Default::default()));
+                gap
+            });
+        let bits = &mut self.blocks[place].1[byte];
         std::mem::replace(bits, *bits | bit) & bit == 0
     }
 
@@ -22,10 +31,17 @@ impl NodeSet {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u64> {
-        self.blocks.iter().flat_map(|&(number, bits)| {
-            (0..64).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| number * 64 + bit)
+        self.blocks.iter().flat_map(|(number, bits)| {
+            (0..BLOCK).map(move |offset| number * BLOCK + offset).filter(|&registration| {
+                let (byte, bit) = position(registration);
+                bits[byte] & bit != 0
+            })
         })
     }
+}
+
+fn position(registration: u64) -> (usize, u8) {
+    ((registration % BLOCK / 8) as usize, 1 << (registration % 8))
 }
 
 #[cfg(test)]

@@ -6,14 +6,14 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use slab::Slab;
 use spinnery_conf::membership::HostList;
 use spinnery_records::{
-    ApplicationId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
+    ApplicationId, ContainerId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
 };
 
 use super::membership::Drain;
 use super::outbox::Outbox;
-use super::roster::Roster;
 use super::sizes::Overcommitment;
 use crate::core::NodeUtilization;
 use crate::core::application::Completion;
@@ -35,8 +35,9 @@ pub struct Node {
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
     pub last_heard: Timestamp,
-    pub containers: Roster,
-    /// When the first of those that are awaited may have expired.
+    /// The containers that it keeps reporting, until their masters have confirmed their ends.
+    pub ended: BTreeSet<ContainerId>,
+    /// When the first of its awaited containers may have expired.
     pub launch_check: Option<Timestamp>,
     pub outbox: Outbox,
     /// Those that have run a container here, until the node is told of their end.
@@ -48,8 +49,8 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(id: NodeId, state: NodeState, now: Timestamp) -> Box<Self> {
-        Box::new(Node {
+    pub fn new(id: NodeId, state: NodeState, now: Timestamp) -> Self {
+        Node {
             id,
             registration: 0,
             addresses: Box::default(),
@@ -61,26 +62,27 @@ impl Node {
             health: NodeHealth::healthy(now),
             utilization: NodeUtilization::default(),
             last_heard: now,
-            containers: Roster::default(),
+            ended: BTreeSet::new(),
             launch_check: None,
             outbox: Outbox::default(),
             applications: BTreeSet::new(),
             drain: None,
             overcommitment: None,
             forgotten_at: None,
-        })
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Nodes {
     /// Each node with the number of its last change of state.
-    by_id: FxHashMap<NodeId, (Box<Node>, u64)>,
+    entries: Slab<(Node, u64)>,
+    by_id: FxHashMap<NodeId, usize>,
     in_order: BTreeSet<NodeId>,
-    by_registration: FxHashMap<u64, NodeId>,
+    by_registration: FxHashMap<u64, usize>,
     last_registration: u64,
     /// Masters read this at their own pace, so a change costs the same however many there are.
-    by_change: BTreeMap<u64, NodeId>,
+    by_change: BTreeMap<u64, usize>,
     last_change: u64,
     departed: VecDeque<u64>,
     counts: BTreeMap<NodeState, usize>,
@@ -99,11 +101,11 @@ impl Nodes {
 
     /// A node that is registered, or has departed.
     pub fn known(&self, id: &NodeId) -> Option<&Node> {
-        self.by_id.get(id).map(|(node, _)| &**node)
+        self.by_id.get(id).map(|&key| &self.entries[key].0)
     }
 
     pub fn known_mut(&mut self, id: &NodeId) -> Option<&mut Node> {
-        self.by_id.get_mut(id).map(|(node, _)| &mut **node)
+        self.by_id.get(id).map(|&key| &mut self.entries[key].0)
     }
 
     /// A node that is registered at present.
@@ -117,8 +119,18 @@ impl Nodes {
 
     /// The node that has this registration, and no later one.
     pub fn registered_as(&mut self, registration: u64) -> Option<&mut Node> {
-        let (node, _) = self.by_id.get_mut(self.by_registration.get(&registration)?)?;
-        Some(node)
+        self.by_registration.get(&registration).map(|&key| &mut self.entries[key].0)
+    }
+
+    /// Most nodes have their rack and version in common with a neighbour, whose copies will do.
+    fn share_names(&self, node: &mut Node) {
+        let neighbour = self.in_order.range(..&node.id).next_back().and_then(|id| self.known(id));
+        let Some(Node { rack, version, .. }) = neighbour else { return };
+        for (own, theirs) in [(&mut node.rack, rack), (&mut node.version, version)] {
+            if own == theirs {
+                *own = Arc::clone(theirs);
+            }
+        }
     }
 
     pub fn next_registration(&mut self) -> u64 {
@@ -136,21 +148,22 @@ impl Nodes {
 
     /// In no particular order.
     pub fn registered(&self) -> impl Iterator<Item = &Node> {
-        self.by_id.values().map(|(node, _)| &**node).filter(|node| node.state.is_active())
+        self.entries.iter().map(|(_, (node, _))| node).filter(|node| node.state.is_active())
     }
 
     /// Departed nodes too, by id.
     pub fn after(&self, cursor: Option<&NodeId>) -> impl Iterator<Item = &Node> {
         let start = cursor.map_or(Bound::Unbounded, Bound::Excluded);
-        self.in_order.range((start, Bound::Unbounded)).map(|id| &*self.by_id[id].0)
+        self.in_order.range((start, Bound::Unbounded)).filter_map(|id| self.known(id))
     }
 
     pub fn changed_since(&self, change: u64) -> impl Iterator<Item = &Node> {
-        self.by_change.range(change + 1..).map(|(_, id)| &*self.by_id[id].0)
+        self.by_change.range(change + 1..).map(|(_, &key)| &self.entries[key].0)
     }
 
     /// Adds a node, in place of the entry that stood for its host.
-    pub fn insert_registered(&mut self, node: Box<Node>) {
+    pub fn insert_registered(&mut self, mut node: Node) {
+        self.share_names(&mut node);
         for host in HostList::spellings(&node.id, &node.addresses).filter(|id| id.port == 0) {
             if self.get(&host).is_none() {
                 self.remove(&host);
@@ -160,24 +173,26 @@ impl Nodes {
     }
 
     /// Adds a node, in place of any with its id.
-    fn insert(&mut self, node: Box<Node>) {
+    fn insert(&mut self, node: Node) {
         self.remove(&node.id);
         self.last_change += 1;
+        let key = self.entries.vacant_key();
         *self.counts.entry(node.state).or_default() += 1;
         if node.state.is_active() {
-            self.by_registration.insert(node.registration, node.id.clone());
+            self.by_registration.insert(node.registration, key);
         } else {
             self.departed.push_back(self.last_change);
         }
         self.in_order.insert(node.id.clone());
-        self.by_change.insert(self.last_change, node.id.clone());
-        self.by_id.insert(node.id.clone(), (node, self.last_change));
+        self.by_change.insert(self.last_change, key);
+        self.by_id.insert(node.id.clone(), key);
+        self.entries.insert((node, self.last_change));
 
         if self.departed.len() > MAX_DEPARTED_REMEMBERED
-            && let Some(oldest) =
+            && let Some(&oldest) =
                 self.departed.pop_front().and_then(|change| self.by_change.get(&change))
         {
-            self.remove(&oldest.clone());
+            self.remove(&self.entries[oldest].0.id.clone());
         }
     }
 
@@ -185,15 +200,15 @@ impl Nodes {
         if let Some(mut node) = self.remove(id) {
             node.state = state;
             if !state.is_active() {
-                (node.containers, node.outbox) = Default::default();
+                (node.ended, node.outbox) = Default::default();
                 (node.applications, node.overcommitment) = Default::default();
             }
             self.insert(node);
         }
     }
 
-    pub fn remove(&mut self, id: &NodeId) -> Option<Box<Node>> {
-        let (node, change) = self.by_id.remove(id)?;
+    pub fn remove(&mut self, id: &NodeId) -> Option<Node> {
+        let (node, change) = self.entries.remove(self.by_id.remove(id)?);
         self.in_order.remove(id);
         self.by_change.remove(&change);
         self.by_registration.remove(&node.registration);
@@ -203,9 +218,9 @@ impl Nodes {
 
     /// Lets nodes stop reporting these ends.
     pub fn forget(&mut self, completions: impl IntoIterator<Item = Completion>) {
-        for Completion { node, status } in completions {
-            if let Some(node) = self.get_mut(&node)
-                && node.containers.remove(status.id).is_some()
+        for Completion { teller, status } in completions {
+            if let Some(node) = teller.and_then(|node| self.get_mut(&node))
+                && node.ended.remove(&status.id)
             {
                 node.outbox.next().forget.push(status.id);
             }
