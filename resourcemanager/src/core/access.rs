@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use spinnery_conf::queues::DEFAULT_PARTITION;
 use spinnery_records::{Acl, ApplicationId};
 
 use super::application::Application;
@@ -45,11 +44,7 @@ impl Core {
             may_administer: self.scheduler.may_administer(&queue, user, groups),
             queue,
         };
-        self.scheduler
-            .queue_reports(DEFAULT_PARTITION)
-            .into_iter()
-            .map(|report| rights(report.path))
-            .collect()
+        self.scheduler.queue_paths("root").into_iter().map(rights).collect()
     }
 
     pub(super) fn may_view(&self, caller: &Caller, application: &Application) -> bool {

@@ -70,6 +70,23 @@ fn a_master_releases_only_its_own_containers() {
 }
 
 #[test]
+fn a_container_that_is_named_twice_ends_once() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let attempt = rig.start_unmanaged();
+    let [awaited, running, ending] = rig.obtain(attempt, 3)[..] else { panic!("three fit") };
+    let statuses = [running, running, ending].map(ContainerStatus::running);
+    rig.report("a", [&statuses[..], &[exited(ending, 3), exited(ending, 3)]].concat());
+
+    let releases = [awaited, running, ending].repeat(2);
+    let news = rig.allocate(attempt, AllocateCall { releases, ..AllocateCall::default() }).unwrap();
+    let ends = Vec::from_iter(news.completed.iter().map(|it| (it.id, it.exit_status)));
+    let aborted = ExitStatus::ABORTED;
+    assert_eq!(ends, [(ending, ExitStatus(3)), (awaited, aborted), (running, aborted)]);
+    assert_eq!(rig.report("a", Vec::new()).stop, [awaited, running]);
+    assert_eq!(rig.used(), Resources::ZERO);
+}
+
+#[test]
 fn a_refused_call_can_be_made_again_mended() {
     let mut rig = Rig::with_nodes(&["a"]);
     let attempt = rig.start_unmanaged();

@@ -121,6 +121,7 @@ impl TreeReader<'_> {
         let templates = self.templates(&queue, &children);
         queue.spec.templates = templates.map(Box::new);
         queue.spec.children = children.into_iter().map(|child| child.spec).collect();
+        queue.spec.children.shrink_to_fit();
         queue
     }
 
