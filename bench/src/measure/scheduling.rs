@@ -28,7 +28,7 @@ const PACE_ALONE: f64 = 2000.0;
 /// A pace is kept if this much of it is granted.
 const KEPT: f64 = 0.9;
 /// The heaps that are tried, as multiples of what is live in a large one.
-const HEAP_FACTORS: [f64; 5] = [1.25, 1.5, 2.0, 3.0, 5.0];
+const HEAP_FACTORS: [f64; 6] = [1.25, 1.375, 1.5, 2.0, 3.0, 5.0];
 /// A JVM is warm when a window is no faster than this many times the best before it.
 const STILL_WARMING: f64 = 1.05;
 const MOST_WARM_UP_WINDOWS: usize = 8;

@@ -17,7 +17,7 @@ use spinnery_records::{
 
 use super::journal::Milestones;
 use super::log_progress::LogProgress;
-use super::nodes::NodeSet;
+use super::nodes::Footprint;
 use super::{Allocation, Core, Direction, Master, MasterAddress, Refusal, RefusedResize};
 
 /// What is settled at submission.
@@ -97,8 +97,7 @@ pub struct Live {
     /// When the attempts that count against the limit failed.
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<String>,
-    /// The nodes that may hold the application's files.
-    pub nodes: NodeSet,
+    pub footprint: Footprint,
     /// The sizes of the containers that are about to get another.
     pub resizing: BTreeMap<ContainerId, (Direction, Resources)>,
     pub warned: BTreeSet<ContainerId>,
@@ -129,9 +128,6 @@ pub struct Dialogue {
     pub inherited: Vec<ContainerId>,
     pub resized: Vec<(Direction, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,
-    /// The nodes for which the master has a token, and that token's key.
-    pub known_nodes: NodeSet,
-    pub node_key_id: i32,
     pub seen_node_changes: u64,
 }
 

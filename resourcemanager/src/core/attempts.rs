@@ -84,6 +84,9 @@ impl Core {
         self.counters.masters.allocation.record(self.now.since(attempt.started_at));
         (attempt.state, attempt.master_container) = (AttemptState::Allocated, Some(grant.id));
         let node = self.nodes.get(&grant.node);
+        if let Some(node) = node {
+            live.footprint.add(node.registration);
+        }
         attempt.master_node = node.map(|it| WebNode { id: it.id.clone(), web_port: it.web_port });
         let id = facts.id;
         let (submitted_at, log_rules) = (facts.submitted_at, facts.log_rules.clone());
@@ -297,7 +300,7 @@ impl Core {
             self.backlog.remove(&application.facts.user, live.master.as_ref());
             Some(live)
         });
-        for node in live.iter().flat_map(|live| live.nodes.iter()) {
+        for node in live.iter().flat_map(|live| live.footprint.nodes()) {
             if let Some(node) = self.nodes.registered_as(node) {
                 node.outbox.next().ended_applications.push(id);
             }

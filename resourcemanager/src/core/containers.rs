@@ -55,12 +55,9 @@ impl Core {
 
     fn grant(&mut self, grant: ContainerGrant) {
         let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
-        let (Some(live), Some(node)) = (&mut application.live, self.nodes.get(&grant.node)) else {
-            return;
-        };
+        let Some(live) = &mut application.live else { return };
         application.meter.record(self.now, grant.resources, Resources::ZERO);
         self.counters.count_grant(self.now);
-        live.nodes.insert(node.registration);
         if grant.is_master {
             self.launch_master(grant);
         } else {

@@ -10,8 +10,8 @@ use spinnery_records::{
 };
 use tracing::info;
 
-use super::application::{Attempt, Current, Dialogue, current};
-use super::nodes::Nodes;
+use super::application::{Attempt, Current, current};
+use super::nodes::{Footprint, Nodes};
 use super::{
     AllocateCall, Allocation, Core, Effect, Facts, MasterAddress, MasterCall, MasterWelcome,
     Placed, PreemptionWarning, Refusal, ReplyTo, Verdict, next_response_id,
@@ -48,7 +48,7 @@ impl Core {
         let dialogue = &mut live.dialogue;
         (dialogue.last_heard, dialogue.response_id, dialogue.last_reply) =
             (self.now, Some(0), None);
-        dialogue.known_nodes.clear();
+        live.footprint.forget_tokens();
         dialogue.inherited.clear();
         let mut new_nodes = Vec::new();
         let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
@@ -57,7 +57,7 @@ impl Core {
             .collect();
         let kept = (kept.into_iter())
             .filter_map(|grant| {
-                introduce(&self.nodes, facts, dialogue, call, grant, &mut new_nodes)
+                introduce(&self.nodes, facts, &mut live.footprint, call, grant, &mut new_nodes)
             })
             .collect();
 
@@ -170,7 +170,7 @@ impl Core {
             introduce(
                 &self.nodes,
                 facts,
-                dialogue,
+                &mut live.footprint,
                 call,
                 self.scheduler.container(id)?,
                 &mut new_nodes,
@@ -273,16 +273,13 @@ impl Attempt {
 fn introduce(
     nodes: &Nodes,
     facts: &Facts,
-    dialogue: &mut Dialogue,
+    footprint: &mut Footprint,
     call: MasterCall,
     grant: ContainerGrant,
     new_nodes: &mut Vec<NodeId>,
 ) -> Option<Placed> {
-    if std::mem::replace(&mut dialogue.node_key_id, call.node_key_id) != call.node_key_id {
-        dialogue.known_nodes.clear();
-    }
     let node = nodes.get(&grant.node)?;
-    if dialogue.known_nodes.insert(node.registration) {
+    if footprint.introduce(node.registration, call.node_key_id) {
         new_nodes.push(grant.node.clone());
     }
     Some(Placed { grant, node_web_port: node.web_port, log_rules: facts.log_rules.clone() })

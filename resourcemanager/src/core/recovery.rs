@@ -167,7 +167,7 @@ impl Core {
         if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) {
             return;
         }
-        self.scheduler.add_node(node_id.clone(), &node.rack, node.capacity);
+        self.scheduler.add_node(node_id.clone(), &node.rack, *node.capacity);
         let grant = ContainerGrant {
             id,
             node: node_id.clone(),
@@ -182,7 +182,7 @@ impl Core {
         let Some(size) = self.scheduler.adopt(&grant) else { return };
         self.scheduler.charge_survivor(self.now, id);
         meter.record_survivor(self.now, size, granted_at);
-        live.nodes.insert(node.registration);
+        live.footprint.add(node.registration);
         if live.early_releases.remove(&id) {
             self.release(id.application(), vec![id]);
         } else if is_inherited && live.dialogue.response_id.is_some() {

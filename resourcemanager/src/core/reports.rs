@@ -287,7 +287,7 @@ impl Core {
             label: self.scheduler.node_label(&node.id).to_owned(),
             state: node.state,
             health: node.health.clone(),
-            capacity: if node.state == NodeState::Decommissioning { used } else { node.capacity },
+            capacity: if node.state == NodeState::Decommissioning { used } else { *node.capacity },
             used,
             containers: usage.map_or(0, |usage| usage.containers),
             utilization: node.utilization,

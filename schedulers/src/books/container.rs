@@ -15,10 +15,10 @@ pub(crate) struct Container {
     pub number: u64,
     pub node: NodeKey,
     pub terms: Arc<Terms>,
-    pub request: RequestKey,
     pub closeness: Closeness,
     pub is_master: bool,
-    pub granted_at: Timestamp,
+    /// Since the start of [`Terms::era`].
+    pub granted_at_ms: u32,
     pub presence: Presence,
     /// How long after the grant it came to be [`Presence::Awaited`].
     pub awaited_after_ms: u32,
@@ -42,7 +42,10 @@ pub enum Presence {
 pub(crate) struct Terms {
     pub application: AppKey,
     pub attempt: AttemptId,
+    pub request: RequestKey,
     pub size: Resources,
+    /// The high half of the time of the grant, which changes every 49 days.
+    pub era: u32,
     pub version: u32,
     /// The partition that was asked for, which a borrowed node is not in.
     pub asked_partition: PartitionKey,
@@ -71,10 +74,19 @@ impl Container {
         self.terms.size
     }
 
+    pub fn granted_at(&self) -> Timestamp {
+        Timestamp(u64::from(self.terms.era) << u32::BITS | u64::from(self.granted_at_ms))
+    }
+
     pub fn awaited_since(&self) -> Option<Timestamp> {
-        let since = self.granted_at + Duration::from_millis(self.awaited_after_ms.into());
+        let since = self.granted_at() + Duration::from_millis(self.awaited_after_ms.into());
         (self.presence == Presence::Awaited).then_some(since)
     }
+}
+
+/// For [`Terms::era`] and [`Container::granted_at_ms`].
+pub(crate) fn halves(time: Timestamp) -> (u32, u32) {
+    ((time.0 >> u32::BITS) as u32, time.0 as u32)
 }
 
 impl From<ContainerId> for ContainerNumber {

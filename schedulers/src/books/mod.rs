@@ -14,7 +14,7 @@ pub(crate) use account::{Account, Standing};
 pub(crate) use application::{AppKey, Application, Attempt, Master, Stage, User, UserKey};
 pub(crate) use cluster::{Cluster, Lane, Node, NodeKey, Partition, PartitionKey};
 pub use container::Presence;
-pub(crate) use container::{Container, ContainerKey, ContainerNumber, Terms};
+pub(crate) use container::{Container, ContainerKey, ContainerNumber, Terms, halves};
 pub(crate) use counts::{Arrivals, Phase};
 pub use counts::{Localities, QueueCounts, Tally};
 pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree};

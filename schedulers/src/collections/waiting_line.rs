@@ -18,6 +18,10 @@ impl<G: Ord, M: Copy + Ord> WaitingLine<G, M> {
                 self.0.remove(group);
             }
         }
+        // An emptied map keeps its last node, which is a kilobyte for each queue.
+        if self.0.is_empty() {
+            self.0 = BTreeMap::new();
+        }
     }
 
     pub fn is_empty(&self) -> bool {

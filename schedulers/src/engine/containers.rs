@@ -4,7 +4,7 @@ use spinnery_records::{ContainerGrant, ContainerId, Resources};
 
 use crate::books::{
     Account, Closeness, Container, ContainerKey, NodeKey, PartitionKey, Places, Presence, Purpose,
-    RequestSlot, Stage, Terms,
+    RequestSlot, Stage, Terms, halves,
 };
 use crate::measure::counted;
 use crate::{Decision, Scheduler};
@@ -42,7 +42,8 @@ impl Scheduler {
     pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
         let key = self.container_key(id)?;
         let container = &self.containers[key];
-        let (app, purpose) = (container.application(), Purpose::Containers(container.request));
+        let (app, purpose) =
+            (container.application(), Purpose::Containers(container.terms.request));
         let application = &self.applications[app];
         let is_wanted =
             application.stage != Stage::NoAttempt && application.attempt.id == id.attempt;
@@ -109,10 +110,13 @@ impl Scheduler {
                 let application = &mut self.applications[app];
                 let closeness = request.places.closeness(&self.cluster.nodes[node]);
                 let ContainerId { attempt, number } = application.attempt.mint_container_id();
+                let (era, granted_at_ms) = halves(self.now);
                 let terms = application.share(Terms {
                     application: app,
                     attempt,
+                    request: key,
                     size,
+                    era,
                     version: 0,
                     asked_partition: request.partition,
                     could_go_anywhere: request.places.anywhere,
@@ -121,10 +125,9 @@ impl Scheduler {
                     number,
                     node,
                     terms,
-                    request: key,
                     closeness: closeness.unwrap_or(Closeness::Anywhere),
                     is_master: std::mem::take(&mut application.master.is_awaited),
-                    granted_at: self.now,
+                    granted_at_ms,
                     presence: Presence::Granted,
                     awaited_after_ms: 0,
                 };
@@ -248,11 +251,11 @@ impl Scheduler {
             node: node.id.clone(),
             user: self.users[self.applications[container.application()].user].name.clone(),
             resources: container.size(),
-            request: container.request,
+            request: container.terms.request,
             partition: self.cluster.partitions[node.partition].label.clone(),
             is_master: container.is_master,
             version: container.terms.version,
-            granted_at: container.granted_at,
+            granted_at: container.granted_at(),
         }
     }
 }

@@ -16,7 +16,7 @@ impl Scheduler {
         if let Some(container) = self.container_key(id).map(|key| &mut self.containers[key])
             && container.presence == Presence::Granted
         {
-            let after_ms = now.since(container.granted_at).as_millis();
+            let after_ms = now.since(container.granted_at()).as_millis();
             container.presence = Presence::Awaited;
             container.awaited_after_ms = after_ms.try_into().unwrap_or(u32::MAX);
         }

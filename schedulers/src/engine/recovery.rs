@@ -3,7 +3,7 @@
 use spinnery_records::{ApplicationId, AttemptId, ContainerGrant, Resources, Timestamp};
 
 use super::Submission;
-use crate::books::{Attempt, Closeness, Container, Phase, Presence, Stage, Terms};
+use crate::books::{Attempt, Closeness, Container, Phase, Presence, Stage, Terms, halves};
 use crate::{Refusal, Scheduler};
 
 impl Scheduler {
@@ -43,10 +43,13 @@ impl Scheduler {
             return None;
         }
         let size = grant.resources.each_min(self.cluster.nodes[node].capacity);
+        let (era, granted_at_ms) = halves(grant.granted_at.min(self.now));
         let terms = self.applications[application].share(Terms {
             application,
             attempt: grant.id.attempt,
+            request: grant.request,
             size,
+            era,
             version: grant.version,
             asked_partition: self.cluster.nodes[node].partition,
             could_go_anywhere: true,
@@ -55,10 +58,9 @@ impl Scheduler {
             number: grant.id.number,
             node,
             terms,
-            request: grant.request,
             closeness: Closeness::Anywhere,
             is_master: grant.is_master,
-            granted_at: grant.granted_at.min(self.now),
+            granted_at_ms,
             presence: Presence::Granted,
             awaited_after_ms: 0,
         });

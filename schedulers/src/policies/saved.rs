@@ -209,13 +209,13 @@ impl Scheduler {
         if !gap.charged.insert(id) {
             return;
         }
-        let Container { node, ref terms, granted_at, .. } = self.containers[key];
+        let container @ &Container { node, ref terms, .. } = &self.containers[key];
         let partition = self.cluster.nodes[node].partition;
         let present = self.cluster.measure(partition);
         let before = gap.capacities.get(&*self.cluster.partitions[partition].label);
         let total = present.total.each_max(before.copied().unwrap_or_default());
         let asset = Portion::of(terms.size, &Measure { total, ..present }).asset();
-        let since = gap.start.max(granted_at);
+        let since = gap.start.max(container.granted_at());
 
         let lineage =
             self.lineage(self.applications[terms.application].user).map(|(child, _)| child);

@@ -288,7 +288,7 @@ impl<'a> Planner<'a> {
                 container.terms.asked_partition == partition,
                 Reverse((
                     *ranks.entry(container.application()).or_insert_with(rank),
-                    container.request.priority,
+                    container.terms.request.priority,
                     container.id(),
                 )),
             )

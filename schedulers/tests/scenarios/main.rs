@@ -5,6 +5,7 @@ mod administration;
 mod admission;
 mod capacity;
 mod cluster;
+mod containers;
 mod fair;
 mod labels;
 mod locality;

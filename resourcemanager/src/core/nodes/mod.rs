@@ -1,5 +1,6 @@
 //! The exchange with NodeManagers: register, heartbeat, leave.
 
+mod footprint;
 mod membership;
 mod outbox;
 mod set;
@@ -18,9 +19,9 @@ use tracing::{info, warn};
 use super::application::live;
 use super::timers::Timer;
 use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
+pub use footprint::Footprint;
 pub use membership::Drain;
 use outbox::Outbox;
-pub use set::NodeSet;
 pub use table::{Node, Nodes};
 
 impl Core {
@@ -64,7 +65,7 @@ impl Core {
         let health = health.unwrap_or(NodeHealth::healthy(self.now));
         (node.registration, node.last_heard) = (registration, self.now);
         (node.addresses, node.web_port, node.rack) = (addresses.into(), web_port, rack);
-        (node.capacity, node.health, node.version) = (capacity, health.clone(), version);
+        (node.capacity, node.health, node.version) = (capacity.into(), health.clone(), version);
         node.outbox = Outbox::default();
         if let Some(capacity) = overruled {
             node.outbox.next().capacity = Some(capacity.into());
@@ -191,7 +192,7 @@ impl Core {
         let Some(node) = self.nodes.get_mut(id) else { return };
         node.applications.insert(application);
         match live(&mut self.applications, application) {
-            Some(live) => drop(live.nodes.insert(node.registration)),
+            Some(live) => live.footprint.add(node.registration),
             None => node.outbox.next().ended_applications.push(application),
         }
     }
@@ -202,7 +203,7 @@ impl Core {
         node.health = health;
         match (node.state, node.health.is_healthy) {
             (NodeState::New | NodeState::Unhealthy, true) => {
-                self.scheduler.add_node(id.clone(), &node.rack, node.capacity);
+                self.scheduler.add_node(id.clone(), &node.rack, *node.capacity);
                 self.nodes.set_state(id, NodeState::Running);
             }
             (NodeState::New | NodeState::Running, false) => {

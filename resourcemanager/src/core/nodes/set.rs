@@ -13,21 +13,25 @@ impl NodeSet {
     /// Returns whether it is new.
     pub fn insert(&mut self, registration: u64) -> bool {
         let (number, (byte, bit)) = (registration / BLOCK, position(registration));
-        let place =
-            self.blocks.binary_search_by_key(&number, |block| block.0).unwrap_or_else(|gap| {
-                // Doubling would leave a third of the room unused.
-                if self.blocks.len() == self.blocks.capacity() {
-                    self.blocks.reserve_exact(1 + self.blocks.len() / 4);
-                }
-                self.blocks.insert(gap, (number, Default::default()));
-                gap
-            });
+        let place = self.place_of(number).unwrap_or_else(|gap| {
+            // Doubling would leave a third of the room unused.
+            if self.blocks.len() == self.blocks.capacity() {
+                self.blocks.reserve_exact(1 + self.blocks.len() / 4);
+            }
+            self.blocks.insert(gap, (number, Default::default()));
+            gap
+        });
         let bits = &mut self.blocks[place].1[byte];
         std::mem::replace(bits, *bits | bit) & bit == 0
     }
 
-    pub fn clear(&mut self) {
-        self.blocks.clear();
+    pub fn contains(&self, registration: u64) -> bool {
+        let (byte, bit) = position(registration);
+        self.place_of(registration / BLOCK).is_ok_and(|place| self.blocks[place].1[byte] & bit != 0)
+    }
+
+    fn place_of(&self, number: u64) -> Result<usize, usize> {
+        self.blocks.binary_search_by_key(&number, |block| block.0)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u64> {
@@ -56,6 +60,7 @@ mod tests {
         let (mut set, mut plain) = (NodeSet::default(), BTreeSet::new());
         for _ in 0..2000 {
             let registration = rng.u64(..1000) << (rng.u8(..2) * 40);
+            assert_eq!(set.contains(registration), plain.contains(&registration));
             assert_eq!(set.insert(registration), plain.insert(registration));
         }
         assert!(set.iter().eq(plain));

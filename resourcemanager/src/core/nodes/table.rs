@@ -30,7 +30,7 @@ pub struct Node {
     pub web_port: u16,
     pub version: Arc<str>,
     pub rack: Arc<str>,
-    pub capacity: Resources,
+    pub capacity: Arc<Resources>,
     pub state: NodeState,
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
@@ -57,7 +57,7 @@ impl Node {
             web_port: 0,
             version: Arc::default(),
             rack: DEFAULT_RACK.into(),
-            capacity: Resources::ZERO,
+            capacity: Arc::default(),
             state,
             health: NodeHealth::healthy(now),
             utilization: NodeUtilization::default(),
@@ -122,15 +122,13 @@ impl Nodes {
         self.by_registration.get(&registration).map(|&key| &mut self.entries[key].0)
     }
 
-    /// Most nodes have their rack and version in common with a neighbour, whose copies will do.
-    fn share_names(&self, node: &mut Node) {
+    /// Most nodes have their rack, version and size in common with a neighbour, whose copies will do.
+    fn share_with_neighbour(&self, node: &mut Node) {
         let neighbour = self.in_order.range(..&node.id).next_back().and_then(|id| self.known(id));
-        let Some(Node { rack, version, .. }) = neighbour else { return };
-        for (own, theirs) in [(&mut node.rack, rack), (&mut node.version, version)] {
-            if own == theirs {
-                *own = Arc::clone(theirs);
-            }
-        }
+        let Some(neighbour) = neighbour else { return };
+        share(&mut node.rack, &neighbour.rack);
+        share(&mut node.version, &neighbour.version);
+        share(&mut node.capacity, &neighbour.capacity);
     }
 
     pub fn next_registration(&mut self) -> u64 {
@@ -163,7 +161,7 @@ impl Nodes {
 
     /// Adds a node, in place of the entry that stood for its host.
     pub fn insert_registered(&mut self, mut node: Node) {
-        self.share_names(&mut node);
+        self.share_with_neighbour(&mut node);
         for host in HostList::spellings(&node.id, &node.addresses).filter(|id| id.port == 0) {
             if self.get(&host).is_none() {
                 self.remove(&host);
@@ -225,5 +223,11 @@ impl Nodes {
                 node.outbox.next().forget.push(status.id);
             }
         }
+    }
+}
+
+fn share<T: PartialEq + ?Sized>(own: &mut Arc<T>, theirs: &Arc<T>) {
+    if own == theirs {
+        *own = Arc::clone(theirs);
     }
 }

@@ -1,0 +1,52 @@
+//! The nodes that an application has to do with.
+
+use super::set::NodeSet;
+
+/// Nodes go by their registrations.
+#[derive(Default)]
+pub struct Footprint {
+    /// Those for which the master has a token, and that token's key.
+    with_token: NodeSet,
+    key_id: i32,
+    /// The rest of those that may hold the application's files.
+    others: NodeSet,
+}
+
+impl Footprint {
+    pub fn add(&mut self, node: u64) {
+        if !self.with_token.contains(node) {
+            self.others.insert(node);
+        }
+    }
+
+    /// Adds a node that the master is told of, and says whether that needs a token signed with the key.
+    pub fn introduce(&mut self, node: u64, key_id: i32) -> bool {
+        if std::mem::replace(&mut self.key_id, key_id) != key_id {
+            self.forget_tokens();
+        }
+        self.with_token.insert(node)
+    }
+
+    pub fn forget_tokens(&mut self) {
+        std::mem::take(&mut self.with_token).iter().for_each(|node| self.add(node));
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = u64> {
+        self.with_token.iter().chain(self.others.iter().filter(|&it| !self.with_token.contains(it)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_key_needs_new_tokens_and_loses_no_node() {
+        let mut footprint = Footprint::default();
+        footprint.add(1);
+        let needs_token = [(2, 7), (3, 7), (2, 7), (2, 8), (1, 8), (1, 8)];
+        let needs_token = needs_token.map(|(node, key_id)| footprint.introduce(node, key_id));
+        assert_eq!(needs_token, [true, true, false, true, true, false]);
+        assert_eq!(Vec::from_iter(footprint.nodes()), [1, 2, 3]);
+    }
+}

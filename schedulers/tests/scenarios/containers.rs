@@ -1,0 +1,27 @@
+//! What the books remember of each container.
+
+use std::time::Duration;
+
+use spinnery_records::Timestamp;
+use spinnery_schedulers::Presence;
+
+use crate::cluster::*;
+
+#[test]
+fn times_are_kept_to_the_millisecond_across_the_turn_of_an_era() {
+    let (mut cluster, turn) = (Cluster::of(one_queue(), 1, size(10, 10)), 420 << 32);
+    cluster.now = Timestamp(turn - 1);
+    let id = cluster.start("q", "alice", 1, gb(1));
+    cluster.settle();
+    cluster.now = Timestamp(turn);
+    cluster.ask(id, 1, gb(1));
+    let grants = cluster.held_by(id);
+    assert_eq!(Vec::from_iter(grants.iter().map(|it| it.granted_at.0)), [turn - 1, turn]);
+
+    let handed_out = Timestamp(turn) + Duration::from_secs(600);
+    cluster.set_presence(grants[1].id, Presence::Running);
+    for at in [handed_out, handed_out + Duration::from_secs(1)] {
+        grants.iter().for_each(|grant| cluster.await_launch(grant.id, at));
+    }
+    assert_eq!(Vec::from_iter(cluster.awaited_on(&grants[0].node)), [(grants[0].id, handed_out)]);
+}
