@@ -3,12 +3,14 @@
 //! Every node and master keeps a connection, which is idle nearly always. A task, a timer and a
 //! place in the runtime's reactor for each would be a fifth of the ResourceManager's memory.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
 
 use mio::{Events, Token};
 use slab::Slab;
@@ -20,9 +22,11 @@ use super::connection::Connection;
 use super::router::{Port, Service};
 use super::watch::Watch;
 
-/// Other tasks get the thread after this many connections. With few, a port whose calls are brief
-/// would fall behind one whose calls are long.
+/// How many events, or messages, are taken at once.
 const BATCH: usize = 1024;
+/// Other tasks get the thread after this long. By a count, a port whose calls are brief would fall
+/// behind one whose calls are long.
+const SLICE: Duration = Duration::from_micros(200);
 
 pub enum Message<S: Service> {
     Arrival(Box<Connection<S>>),
@@ -35,6 +39,8 @@ pub struct Board<S: Service> {
     port: Arc<Port<S>>,
     sockets: Watch,
     lines: Slab<(Connection<S>, Waker)>,
+    /// The lines that have something to do.
+    due: VecDeque<usize>,
     messages: UnboundedReceiver<Message<S>>,
     pub mailbox: UnboundedSender<Message<S>>,
 }
@@ -54,7 +60,14 @@ impl<S: Service> Wake for Bell<S> {
 impl<S: Service> Board<S> {
     pub fn new(port: Arc<Port<S>>) -> io::Result<Self> {
         let (mailbox, messages) = unbounded_channel();
-        Ok(Board { port, sockets: Watch::new()?, lines: Slab::new(), messages, mailbox })
+        Ok(Board {
+            port,
+            sockets: Watch::new()?,
+            lines: Slab::new(),
+            due: VecDeque::new(),
+            messages,
+            mailbox,
+        })
     }
 
     pub async fn run(mut self) -> io::Result<Infallible> {
@@ -64,26 +77,41 @@ impl<S: Service> Board<S> {
                 has_more = self.sockets.fill(&mut events) => has_more?,
                 _ = self.messages.recv_many(&mut messages, BATCH) => false,
             };
+            self.take(&mut events, &mut messages);
             // Tokio's budget is meant for one conversation, and would run out amid these.
-            unconstrained(async { self.take(&mut events, &mut messages) }).await;
+            while unconstrained(async { self.serve_for_a_slice() }).await {
+                yield_now().await;
+            }
             if has_more || !self.messages.is_empty() {
                 yield_now().await;
             }
         }
     }
 
+    /// Says whether some are still due.
+    fn serve_for_a_slice(&mut self) -> bool {
+        let began = Instant::now();
+        while let Some(line) = self.due.pop_front() {
+            self.serve(line);
+            if !self.due.is_empty() && began.elapsed() >= SLICE {
+                return true;
+            }
+        }
+        false
+    }
+
     fn take(&mut self, events: &mut Events, messages: &mut Vec<Message<S>>) {
         for event in &*events {
             if let Some((connection, _)) = self.lines.get_mut(event.token().0) {
                 connection.socket.note(event);
-                self.serve(event.token().0);
+                self.due.push_back(event.token().0);
             }
         }
         events.clear();
         for message in messages.drain(..) {
             match message {
                 Message::Arrival(connection) => self.connect(*connection),
-                Message::Wake(line) => self.serve(line),
+                Message::Wake(line) => self.due.push_back(line),
                 Message::SecondsPassed(seconds) => {
                     for (_, (connection, waker)) in &mut self.lines {
                         if connection.age(seconds) {
