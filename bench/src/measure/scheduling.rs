@@ -27,8 +27,10 @@ const PACE: f64 = 0.8;
 const PACE_ALONE: f64 = 2000.0;
 /// A pace is kept if this much of it is granted.
 const KEPT: f64 = 0.9;
-/// The heaps that are tried, as multiples of what is live in a large one.
-const HEAP_FACTORS: [f64; 6] = [1.25, 1.375, 1.5, 2.0, 3.0, 5.0];
+/// This multiple of what is live in Apache's heap counts as enough without a trial, so that a host
+/// which slows down during the search cannot make the heap seem much larger than it is.
+const LARGEST_HEAP: f64 = 1.5;
+const HEAP_TRIALS: usize = 3;
 /// A JVM is warm when a window is no faster than this many times the best before it.
 const STILL_WARMING: f64 = 1.05;
 const MOST_WARM_UP_WINDOWS: usize = 8;
@@ -100,13 +102,13 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
     let closest = pairs.into_iter().min_by(|a, b| thrift(a).total_cmp(&thrift(b)));
     let (own, best) = closest.context("nothing was measured")?;
     let (heap, resident) = match &best {
-        Some(best) => Some(smallest_heap(best).await?),
+        Some(best) => Some(smallest_heap(best).await),
         None => None,
     }
     .unzip();
     let memory = |name, theirs| Metric::new(name, "MB", Runs::one(own.memory_mb), theirs);
     report.add_with_target(memory("rm-memory", heap.map(Runs::one)), 10.0);
-    report.add(memory("rm-memory/resident-on-both-sides", resident.map(Runs::one)));
+    report.add(memory("rm-memory/resident-on-both-sides", resident.flatten().map(Runs::one)));
     report.metrics.extend(loads);
     extras(ours, report).await
 }
@@ -181,16 +183,21 @@ async fn warm_up(cluster: &mut Cluster) -> Result<()> {
     Ok(())
 }
 
-/// The first heap that keeps the pace, and the JVM's resident memory with it.
-async fn smallest_heap(best: &Figures) -> Result<(f64, f64)> {
-    for heap_mb in HEAP_FACTORS.map(|factor| (best.memory_mb * factor) as u32) {
+/// The smallest heap that keeps the pace, by bisection, and the JVM's resident memory with it.
+async fn smallest_heap(best: &Figures) -> (f64, Option<f64>) {
+    let (mut too_small, mut enough) = (best.memory_mb, (best.memory_mb * LARGEST_HEAP, None));
+    for _ in 0..HEAP_TRIALS {
+        let heap_mb = too_small.midpoint(enough.0).round();
         eprintln!("{}: a heap of {heap_mb} MB", best.setup);
-        match resident_at_pace(best, heap_mb).await {
-            Ok(resident) => return Ok((heap_mb.into(), resident)),
-            Err(error) => eprintln!("  too small: {}", error.root_cause()),
+        match resident_at_pace(best, heap_mb as u32).await {
+            Ok(resident) => enough = (heap_mb, Some(resident)),
+            Err(error) => {
+                eprintln!("  too small: {}", error.root_cause());
+                too_small = heap_mb;
+            }
         }
     }
-    bail!("{} keeps its own pace with none of the heaps", best.setup)
+    enough
 }
 
 /// Fails if the heap is too small. One good stretch is enough, since the JVM may still be warming.
