@@ -12,7 +12,7 @@ use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::{HADOOP_VERSION, field, wire};
 use spinnery_records::{NodeHealth, NodeId, Resources, Timestamp};
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 
 use super::amounts;
 use crate::daemons::Site;
@@ -32,6 +32,14 @@ pub fn id_of(number: usize) -> NodeId {
 
 pub fn number_of(host: &str) -> Option<usize> {
     Some(host.parse::<Ipv4Addr>().ok()?.to_bits().checked_sub(FIRST_ADDRESS)? as usize)
+}
+
+/// Callers keep their places in the period. Were each to sleep after its reply, a busy stretch would
+/// leave them in bunches, which nodes on machines of their own do not form.
+pub fn turns(first: Instant, period: Duration) -> Interval {
+    let mut turns = interval_at(first, period);
+    turns.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    turns
 }
 
 impl Node {
@@ -100,16 +108,16 @@ impl Nodes {
     }
 
     pub fn begin_heartbeats(&mut self, interval: Duration) {
-        let connections = self.silent.len();
+        let (connections, start) = (self.silent.len() as u32, Instant::now());
         for (place, (mut tracker, mut nodes)) in self.silent.drain(..).enumerate() {
             let (pause, beats) = (interval / nodes.len() as u32, Arc::clone(&self.beats));
+            let mut turns = turns(start + pause * place as u32 / connections, pause);
             self.connections.spawn(async move {
-                sleep(pause * place as u32 / connections as u32).await;
                 loop {
                     for node in &mut nodes {
+                        turns.tick().await;
                         node.beat(&mut tracker).await?;
                         beats.fetch_add(1, Ordering::Relaxed);
-                        sleep(pause).await;
                     }
                 }
             });

@@ -10,9 +10,10 @@ use mio::{Events, Interest, Poll, Token};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::sleep;
+use tokio::time::Interval;
 
 use super::RUNS;
+use crate::load::nodes::turns;
 use crate::report::Runs;
 use crate::usage::own_thread_cpu;
 
@@ -25,12 +26,14 @@ const INTERVAL: Duration = Duration::from_secs(1);
 pub async fn cores(peers: usize, window: Duration) -> Result<Runs> {
     let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
     let (mut callers, mut sockets) = (JoinSet::new(), Vec::new());
+    let start = Instant::now();
     for place in 0..peers {
         let caller = connect(listener.local_addr()?)?;
         let (socket, _) = listener.accept()?;
         socket.set_nonblocking(true).and(socket.set_nodelay(true))?;
         sockets.push(mio::net::TcpStream::from_std(socket));
-        callers.spawn(keep_calling(caller, INTERVAL * place as u32 / peers as u32));
+        let first = start + INTERVAL * place as u32 / peers as u32;
+        callers.spawn(keep_calling(caller, turns(first.into(), INTERVAL)));
     }
     spawn_blocking(move || answer(sockets, window)).await?
 }
@@ -41,9 +44,9 @@ fn connect(address: SocketAddr) -> io::Result<TcpStream> {
     TcpStream::from_std(socket)
 }
 
-async fn keep_calling(mut socket: TcpStream, mut pause: Duration) -> io::Result<Infallible> {
+async fn keep_calling(mut socket: TcpStream, mut turns: Interval) -> io::Result<Infallible> {
     loop {
-        sleep(std::mem::replace(&mut pause, INTERVAL)).await;
+        turns.tick().await;
         socket.write_all(&[0; CALL_BYTES]).await?;
         socket.read_exact(&mut [0; REPLY_BYTES]).await?;
     }
