@@ -39,6 +39,20 @@ impl Pid {
         Ok(self.number("status", "VmRSS:")? / 1024.0)
     }
 
+    /// Has the kernel note afresh which pages it touches.
+    pub fn forget_touches(self) -> Result<()> {
+        Ok(fs::write(format!("/proc/{}/clear_refs", self.0), "1")?)
+    }
+
+    /// What is resident, less the pages of files that are untouched since [`Pid::forget_touches`].
+    /// The kernel takes those back at no cost when memory is short.
+    pub fn needed_mb(self) -> Result<f64> {
+        let smaps = self.read("smaps")?;
+        let sizes = |label| smaps.lines().filter_map(move |line| number_in(line, label));
+        let needed = sizes("Anonymous:").zip(sizes("Referenced:")).map(|(own, used)| own.max(used));
+        Ok(needed.sum::<f64>() / 1024.0)
+    }
+
     /// With each page that several processes share divided among them.
     pub fn proportional_mb(self) -> Result<f64> {
         Ok(self.number("smaps_rollup", "Pss:")? / 1024.0)
@@ -75,8 +89,11 @@ impl Pid {
     }
 
     fn number(self, file: &str, label: &str) -> Result<f64> {
-        let text = self.read(file)?;
-        let value = text.lines().find_map(|it| it.strip_prefix(label)?.split_whitespace().next());
-        Ok(value.with_context(|| format!("{file} has no {label}"))?.parse()?)
+        let value = self.read(file)?.lines().find_map(|line| number_in(line, label));
+        value.with_context(|| format!("{file} has no {label}"))
     }
+}
+
+fn number_in(line: &str, label: &str) -> Option<f64> {
+    line.strip_prefix(label)?.split_whitespace().next()?.parse().ok()
 }

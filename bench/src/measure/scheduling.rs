@@ -53,6 +53,7 @@ struct Figures {
     kernel_us: Runs,
     /// Spinnery's resident memory, or what is live in Apache's heap.
     memory_mb: f64,
+    needed_mb: f64,
     latency_ms: Runs,
 }
 
@@ -106,9 +107,12 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
         None => None,
     }
     .unzip();
-    let memory = |name, theirs| Metric::new(name, "MB", Runs::one(own.memory_mb), theirs);
-    report.add_with_target(memory("rm-memory", heap.map(Runs::one)), 10.0);
-    report.add(memory("rm-memory/resident-on-both-sides", resident.flatten().map(Runs::one)));
+    let memory = |name, ours, theirs: Option<_>| {
+        Metric::new(name, "MB", Runs::one(ours), theirs.map(Runs::one))
+    };
+    report.add_with_target(memory("rm-memory", own.memory_mb, heap), 10.0);
+    report.add(memory("rm-memory/resident-on-both-sides", own.memory_mb, resident.flatten()));
+    report.add(memory("rm-memory/less-untouched-file-pages", own.needed_mb, heap));
     report.metrics.extend(loads);
     extras(ours, report).await
 }
@@ -124,6 +128,7 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
         Some(pace) => (pace, None),
         None => sprint(&mut cluster, 0.0).await.map(|it| (it.rate.median() * PACE, Some(it)))?,
     };
+    cluster.daemon.pid.forget_touches()?;
     cluster.churn(WINDOW / 2, pace).await?;
     let mut kernel_us = Runs::default();
     let cpu_us = repeat(async || {
@@ -132,13 +137,14 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
         Ok(window.daemon_cpu / window.grants_per_second * 1e6)
     })
     .await?;
+    let needed_mb = cluster.daemon.pid.needed_mb()?;
     let memory_mb = match setup.make {
         Make::Spinnery(_) => cluster.daemon.pid.resident_mb()?,
         Make::Apache => cluster.daemon.live_heap_mb()?,
     };
     let containers = cluster.books.containers;
     eprintln!("  at {pace:.0} a second: {cpu_us} µs each, {kernel_us} of them in the kernel");
-    eprintln!("  {memory_mb:.0} MB for {containers} containers");
+    eprintln!("  {memory_mb:.1} MB for {containers} containers");
     let sprint = match early {
         Some(sprint) => sprint,
         None => sprint(&mut cluster, 0.75).await?,
@@ -147,7 +153,17 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
     let latency_ms =
         repeat(async || Ok(cluster.grant_latencies(WINDOW).await?.quantile(0.99))).await?;
     eprintln!("  ask to grant, p99: {latency_ms} ms");
-    Ok(Figures { setup, filled_in, sprint, pace, cpu_us, kernel_us, memory_mb, latency_ms })
+    Ok(Figures {
+        setup,
+        filled_in,
+        sprint,
+        pace,
+        cpu_us,
+        kernel_us,
+        memory_mb,
+        needed_mb,
+        latency_ms,
+    })
 }
 
 /// Fails if a leaf ends with less than `floor` of its due.
