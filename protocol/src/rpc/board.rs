@@ -26,7 +26,7 @@ use super::watch::Watch;
 const BATCH: usize = 1024;
 /// Other tasks get the thread after this long. By a count, a port whose calls are brief would fall
 /// behind one whose calls are long.
-const SLICE: Duration = Duration::from_micros(200);
+const SLICE: Duration = Duration::from_micros(50);
 
 pub enum Message<S: Service> {
     Arrival(Box<Connection<S>>),
