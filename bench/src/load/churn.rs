@@ -15,6 +15,7 @@ use super::books::{Books, Holdings};
 use super::clients::in_parallel;
 use super::master::Master;
 use super::nodes::Nodes;
+use super::pause;
 use crate::daemons::{Daemon, Setup, Site};
 use crate::queues;
 use crate::report::Runs;
@@ -233,7 +234,7 @@ impl Cluster {
                     break reply;
                 }
                 ensure!(asked_at.elapsed() < FILL_LIMIT, "an ask got nothing, with room free");
-                sleep(Duration::from_millis(1)).await;
+                pause().await?;
             };
             latencies.push(asked_at.elapsed().as_secs_f64() * 1e3);
             let count = self.take(&mut player, reply)?;
@@ -241,7 +242,7 @@ impl Cluster {
             let reply = player.master.allocate().await?;
             self.take(&mut player, reply)?;
             self.masters.push_back(player);
-            sleep(TICK).await;
+            pause().await?;
         }
         Ok(latencies)
     }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io::{self, Read, Write};
-use std::net::SocketAddr;
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -10,10 +10,11 @@ use mio::{Events, Interest, Poll, Token};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::Interval;
+use tokio::time::sleep;
 
-use super::RUNS;
+use super::{RUNS, repeat};
 use crate::load::nodes::turns;
+use crate::load::pause;
 use crate::report::Runs;
 use crate::usage::own_thread_cpu;
 
@@ -24,32 +25,64 @@ const INTERVAL: Duration = Duration::from_secs(1);
 
 /// The cores that it takes to answer `peers`, who each call once a second on a connection of their own.
 pub async fn cores(peers: usize, window: Duration) -> Result<Runs> {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-    let (mut callers, mut sockets) = (JoinSet::new(), Vec::new());
-    let start = Instant::now();
-    for place in 0..peers {
-        let caller = connect(listener.local_addr()?)?;
-        let (socket, _) = listener.accept()?;
-        socket.set_nonblocking(true).and(socket.set_nodelay(true))?;
-        sockets.push(mio::net::TcpStream::from_std(socket));
-        let first = start + INTERVAL * place as u32 / peers as u32;
-        callers.spawn(keep_calling(caller, turns(first.into(), INTERVAL)));
-    }
+    let (_callers, sockets) = crowd(peers)?;
     spawn_blocking(move || answer(sockets, window)).await?
 }
 
-fn connect(address: SocketAddr) -> io::Result<TcpStream> {
-    let socket = std::net::TcpStream::connect(address)?;
-    socket.set_nonblocking(true).and(socket.set_nodelay(true))?;
-    TcpStream::from_std(socket)
+/// The 99th percentile, in milliseconds, of the calls of one more peer, who hardly pauses.
+pub async fn latency(peers: usize, window: Duration) -> Result<Runs> {
+    let ((_callers, mut sockets), (mut caller, socket)) = (crowd(peers)?, connect(&listen()?)?);
+    sockets.push(socket);
+    let answering = spawn_blocking(move || answer(sockets, window));
+    sleep(window / 2).await;
+    let latencies = repeat(async || {
+        let (mut latencies, began) = (Runs::default(), Instant::now());
+        while began.elapsed() < window {
+            let called_at = Instant::now();
+            call(&mut caller).await?;
+            latencies.push(called_at.elapsed().as_secs_f64() * 1e3);
+            pause().await?;
+        }
+        Ok(latencies.quantile(0.99))
+    })
+    .await;
+    answering.await?.and(latencies)
 }
 
-async fn keep_calling(mut socket: TcpStream, mut turns: Interval) -> io::Result<Infallible> {
-    loop {
-        turns.tick().await;
-        socket.write_all(&[0; CALL_BYTES]).await?;
-        socket.read_exact(&mut [0; REPLY_BYTES]).await?;
+/// Peers who call until they are dropped, and the other ends of their connections.
+fn crowd(peers: usize) -> io::Result<(JoinSet<io::Result<Infallible>>, Vec<mio::net::TcpStream>)> {
+    let (listener, start) = (listen()?, Instant::now());
+    let (mut callers, mut sockets) = (JoinSet::new(), Vec::new());
+    for place in 0..peers {
+        let (mut caller, socket) = connect(&listener)?;
+        let mut turns = turns((start + INTERVAL * place as u32 / peers as u32).into(), INTERVAL);
+        callers.spawn(async move {
+            loop {
+                turns.tick().await;
+                call(&mut caller).await?;
+            }
+        });
+        sockets.push(socket);
     }
+    Ok((callers, sockets))
+}
+
+fn listen() -> io::Result<TcpListener> {
+    TcpListener::bind("127.0.0.1:0")
+}
+
+fn connect(listener: &TcpListener) -> io::Result<(TcpStream, mio::net::TcpStream)> {
+    let (caller, (socket, _)) =
+        (std::net::TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
+    for end in [&caller, &socket] {
+        end.set_nonblocking(true).and(end.set_nodelay(true))?;
+    }
+    Ok((TcpStream::from_std(caller)?, mio::net::TcpStream::from_std(socket)))
+}
+
+async fn call(socket: &mut TcpStream) -> io::Result<()> {
+    socket.write_all(&[0; CALL_BYTES]).await?;
+    socket.read_exact(&mut [0; REPLY_BYTES]).await.map(drop)
 }
 
 /// The first window only warms up.

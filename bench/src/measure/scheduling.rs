@@ -21,7 +21,7 @@ const SHAPE: Shape = Shape {
 };
 const WINDOW: Duration = Duration::from_secs(5);
 const FLAT_OUT: f64 = f64::MAX;
-/// CPU and memory are compared at this part of Apache's best rate.
+/// CPU and memory are compared at this part of Apache's rate, in its way that takes the least CPU.
 const PACE: f64 = 0.8;
 /// The pace when Apache YARN is left out.
 const PACE_ALONE: f64 = 2000.0;
@@ -66,8 +66,10 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
             variants.push(measure(setup, None).await?);
         }
         let latency = least(variants.iter().map(|it| &it.latency_ms));
-        let rate = |figures: &Figures| figures.sprint.rate.median();
-        let best = variants.into_iter().max_by(|a, b| rate(a).total_cmp(&rate(b)));
+        let rates_of_variants = variants.iter().map(|it| &it.sprint.rate);
+        let rate = rates_of_variants.max_by(|a, b| a.median().total_cmp(&b.median())).cloned();
+        let cpu = |figures: &Figures| figures.cpu_us.median();
+        let best = variants.into_iter().min_by(|a, b| cpu(a).total_cmp(&cpu(b)));
         let pace = best.as_ref().map_or(PACE_ALONE, |best| best.pace);
         let floor_us = floor::cores(SHAPE.nodes + SHAPE.masters, WINDOW).await?.scaled(1e6 / pace);
         eprintln!("only to read the calls and write replies: {floor_us} µs for each container");
@@ -77,10 +79,10 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
             let theirs = best.as_ref().map(|best| pick(best).clone());
             Metric::new(format!("{name}/{scheduler}"), unit, pick(&own).clone(), theirs)
         };
-        rates.push(both("allocation-rate", "containers/s", |it| &it.sprint.rate));
+        let against = |apache, metric| Metric { apache, ..metric };
+        rates.push(against(rate, both("allocation-rate", "containers/s", |it| &it.sprint.rate)));
         cpus.push(both("rm-cpu", "µs", |it| &it.cpu_us));
-        latencies
-            .push(Metric { apache: latency, ..both("grant-latency", "ms", |it| &it.latency_ms) });
+        latencies.push(against(latency, both("grant-latency", "ms", |it| &it.latency_ms)));
         loads.push(both("rm-cpu-in-kernel", "µs", |it| &it.kernel_us));
         loads.push(Metric::new(format!("rm-cpu-floor/{scheduler}"), "µs", floor_us, None));
         loads.push(both("rm-load-flat-out", "cores", |it| &it.sprint.daemon_cpu));
@@ -96,6 +98,7 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
     report.add_worst_of("allocation-rate", 10.0, rates);
     report.add_worst_of("rm-cpu", 10.0, cpus);
     report.add_worst_of("grant-latency", 20.0, latencies);
+    report.add_own("grant-latency-floor", "ms", floor::latency(SHAPE.nodes, WINDOW).await?);
 
     let thrift = |(own, best): &(Figures, Option<Figures>)| {
         best.as_ref().map_or(1.0, |best| best.memory_mb) / own.memory_mb
