@@ -103,7 +103,11 @@ impl NodeManager {
             environment: NodeEnvironment::new(&settings.launch, id.clone(), web_port),
             localizer: Localizer::new(&settings.localizer),
             logs: Logs::open(&disks.all().logs, &settings.logs),
-            ledger: Mutex::new(Ledger::new(settings.capacity, store.clone())),
+            ledger: Mutex::new(Ledger::new(
+                settings.capacity,
+                settings.memory_of_ended,
+                store.clone(),
+            )),
             services: Services::start(&settings, earlier.shuffle_port).await?,
             health: Health::new(),
             news: Notify::new(),

@@ -18,9 +18,6 @@ use crate::monitor::Reading;
 use crate::store::records::{End, SavedStop};
 use crate::store::{Kind, Store};
 
-/// How long a container is known to have been here, as in Hadoop.
-const MEMORY_OF_ENDED: Duration = Duration::from_secs(600);
-
 /// Why a container is being ended.
 #[derive(Clone, Debug)]
 pub struct Stop {
@@ -80,6 +77,7 @@ pub struct Ledger {
     seen: HashMap<ContainerId, Timestamp>,
     /// The size of `seen` at which it is next pruned.
     prune_at: usize,
+    memory_of_ended: Duration,
     store: Store,
 }
 
@@ -114,8 +112,8 @@ impl Container {
 }
 
 impl Ledger {
-    pub fn new(capacity: Resources, store: Store) -> Self {
-        Ledger { capacity, store, ..Default::default() }
+    pub fn new(capacity: Resources, memory_of_ended: Duration, store: Store) -> Self {
+        Ledger { capacity, memory_of_ended, store, ..Default::default() }
     }
 
     pub fn admit(&mut self, grant: ContainerGrant) -> Orders {
@@ -186,7 +184,7 @@ impl Ledger {
 
     /// The same, for an end that an earlier NodeManager has counted.
     pub fn note_end(&mut self, status: ContainerStatus, now: Timestamp) {
-        self.remember(status.id, now + MEMORY_OF_ENDED, now);
+        self.remember(status.id, now + self.memory_of_ended, now);
         let end = End {
             exit_status: status.exit_status.0,
             diagnostics: status.diagnostics.clone(),
@@ -234,5 +232,23 @@ impl Ledger {
         for id in reported.map(|container| container.grant.id).collect::<Vec<_>>() {
             self.forget(id);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_end_is_known_for_its_time_and_for_as_long_as_its_token_holds() {
+        let id = |number| format!("container_1_0001_01_{number:06}").parse().unwrap();
+        let at_second = |second: u64| Timestamp(second * 1000);
+        let mut ledger = Ledger::new(Resources::ZERO, Duration::from_secs(5), Store::default());
+        ledger.remember(id(1), at_second(2000), at_second(0));
+        for number in 1..=1000 {
+            let status = ContainerStatus::complete(id(number), ExitStatus(0), "");
+            ledger.note_end(status, at_second(number));
+        }
+        assert_eq!([1, 2, 900, 995].map(|it| ledger.has_seen(id(it))), [true, false, false, true]);
     }
 }

@@ -31,6 +31,7 @@ pub async fn run(ours: &Make, applications: u32, report: &mut Report) -> Result<
         ("yarn.resourcemanager.max-completed-applications", "1000"),
         ("yarn.resourcemanager.rm.container-allocation.expiry-interval-ms", "30000"),
         ("yarn.nodemanager.log.retain-seconds", "5"),
+        ("yarn.nodemanager.duration-to-track-stopped-containers", "5000"),
     ]);
     let site = Site::new(&setup)?;
     let (manager, node) = (site.resource_manager().await?, site.start("NodeManager")?);

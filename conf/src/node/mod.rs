@@ -30,7 +30,7 @@ use crate::client::MAX_FRAME_BYTES;
 use crate::file_systems::FileSystemSettings;
 use crate::keys::{Key, keys};
 use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL};
-use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Text, trim};
+use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Millis, Text, trim};
 use crate::{Address, ClientSettings, Loaded, Reader, Site};
 
 keys! {
@@ -52,6 +52,8 @@ keys! {
         "Whether both daemons' `/prom` also has the `/jmx` beans' numbers, under Hadoop's names.";
     KEEP_ON_RESYNC: Flag = "yarn.resourcemanager.work-preserving-recovery.enabled" or "true",
         "Whether containers go on running when their node has to register again.";
+    MEMORY_OF_ENDED: Millis = "yarn.nodemanager.duration-to-track-stopped-containers" or "600000",
+        "How long a node knows that an ended container was there. It does so at least until the container's token expires.";
     ANONYMOUS_USER: Text = "hadoop.http.staticuser.user" or "dr.who",
         "Who a web request is from if it has no `user.name`.";
 }
@@ -70,6 +72,7 @@ pub struct NodeManagerSettings {
     pub max_frame_bytes: usize,
     /// Whether `/prom` has the bean's numbers too.
     pub has_hadoops_metrics: bool,
+    pub memory_of_ended: Duration,
     pub capacity: Resources,
     pub resource_types: ResourceTypes,
     pub hardware: Hardware,
@@ -141,6 +144,7 @@ impl NodeManagerSettings {
             manager_web_address: resource_managers.first().map(|it| it.web.clone()),
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
             has_hadoops_metrics: reader.get(&HADOOPS_METRICS),
+            memory_of_ended: reader.get(&MEMORY_OF_ENDED),
             capacity: hardware.offer(reader, &resource_types),
             tracker: TrackerSettings {
                 addresses: resource_managers.into_iter().map(|it| it.tracker).collect(),
