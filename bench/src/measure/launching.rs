@@ -9,7 +9,7 @@ use compat_tests::tools::java_home;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
-use super::{least, repeat};
+use super::{least, most, repeat};
 use crate::daemons::{Make, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER};
 use crate::load::worker::Worker;
@@ -35,10 +35,10 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
     }
     let own = measure(&Setup::new(ours, Scheduler::Capacity)).await?;
     let smaller = |name, unit, pick: fn(&Figures) -> &Runs| {
-        Metric::new(name, unit, pick(&own).clone(), least(theirs.iter().map(pick)))
+        Metric::new(name, unit, pick(&own).clone(), least(&theirs, pick).map(pick).cloned())
     };
-    let fastest = theirs.iter().map(|it| &it.rate).max_by(|a, b| a.median().total_cmp(&b.median()));
-    let rate = Metric::new("launch-rate", "containers/s", own.rate.clone(), fastest.cloned());
+    let fastest = most(&theirs, |it| &it.rate).map(|it| it.rate.clone());
+    let rate = Metric::new("launch-rate", "containers/s", own.rate.clone(), fastest);
     report.add_with_target(smaller("start-latency", "ms", |it| &it.start_ms), 10.0);
     report.add_with_target(rate, 5.0);
     report.add_with_target(smaller("nm-memory", "MB", |it| &it.memory_mb), 10.0);

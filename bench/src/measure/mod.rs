@@ -24,7 +24,11 @@ async fn repeat(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Runs> {
     Ok(runs)
 }
 
-/// Of several ways to run Apache YARN, the one with the least median.
-fn least<'a>(ways: impl Iterator<Item = &'a Runs>) -> Option<Runs> {
-    ways.min_by(|a, b| a.median().total_cmp(&b.median())).cloned()
+/// Of several ways to run Apache YARN, the one with the least median of a figure.
+fn least<Way>(ways: &[Way], figure: fn(&Way) -> &Runs) -> Option<&Way> {
+    ways.iter().min_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
+}
+
+fn most<Way>(ways: &[Way], figure: fn(&Way) -> &Runs) -> Option<&Way> {
+    ways.iter().max_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
 }

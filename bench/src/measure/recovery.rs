@@ -32,7 +32,8 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
         }
     }
     let own = measure(&Setup::new(ours, Scheduler::Capacity)).await?;
-    report.add_with_target(Metric::new("recovery-time", "ms", own, least(theirs.iter())), 10.0);
+    let quickest = least(&theirs, |it| it).cloned();
+    report.add_with_target(Metric::new("recovery-time", "ms", own, quickest), 10.0);
     Ok(())
 }
 

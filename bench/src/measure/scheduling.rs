@@ -7,7 +7,7 @@ use spinnery_protocol::wire;
 use spinnery_records::Resources;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::{RUNS, floor, least, repeat};
+use super::{RUNS, floor, least, most, repeat};
 use crate::daemons::{Make, Scheduler, Setup};
 use crate::load::churn::{Cluster, Shape};
 use crate::load::clients;
@@ -37,13 +37,14 @@ const MOST_WARM_UP_WINDOWS: usize = 8;
 const LISTED: usize = 10_000;
 
 /// The cluster flat out.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Sprint {
     rate: Runs,
     daemon_cpu: Runs,
     generator_cpu: Runs,
 }
 
+#[derive(Clone)]
 struct Figures {
     setup: Setup,
     filled_in: Duration,
@@ -53,6 +54,7 @@ struct Figures {
     kernel_us: Runs,
     /// Spinnery's resident memory, or what is live in Apache's heap.
     memory_mb: f64,
+    /// The same, less any pages of files that went untouched.
     needed_mb: f64,
     latency_ms: Runs,
 }
@@ -65,48 +67,47 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
         for setup in apache.into_iter().flat_map(|make| Setup::variants(make, scheduler)) {
             variants.push(measure(setup, None).await?);
         }
-        let latency = least(variants.iter().map(|it| &it.latency_ms));
-        let rates_of_variants = variants.iter().map(|it| &it.sprint.rate);
-        let rate = rates_of_variants.max_by(|a, b| a.median().total_cmp(&b.median())).cloned();
-        let cpu = |figures: &Figures| figures.cpu_us.median();
-        let best = variants.into_iter().min_by(|a, b| cpu(a).total_cmp(&cpu(b)));
-        let pace = best.as_ref().map_or(PACE_ALONE, |best| best.pace);
+        let fastest = most(&variants, |it| &it.sprint.rate);
+        let thriftiest = least(&variants, |it| &it.cpu_us);
+        let promptest = least(&variants, |it| &it.latency_ms);
+        let pace = thriftiest.map_or(PACE_ALONE, |it| it.pace);
         let floor_us = floor::cores(SHAPE.nodes + SHAPE.masters, WINDOW).await?.scaled(1e6 / pace);
         eprintln!("only to read the calls and write replies: {floor_us} µs for each container");
         let own = measure(Setup::new(ours, scheduler), Some(pace)).await?;
 
-        let both = |name: &str, unit, pick: fn(&Figures) -> &Runs| {
-            let theirs = best.as_ref().map(|best| pick(best).clone());
-            Metric::new(format!("{name}/{scheduler}"), unit, pick(&own).clone(), theirs)
+        let against = |theirs: Option<_>, name: &str, unit, pick: fn(&Figures) -> &Runs| {
+            let (own, theirs) = (pick(&own).clone(), theirs.map(pick).cloned());
+            Metric::new(format!("{name}/{scheduler}"), unit, own, theirs)
         };
-        let against = |apache, metric| Metric { apache, ..metric };
-        rates.push(against(rate, both("allocation-rate", "containers/s", |it| &it.sprint.rate)));
-        cpus.push(both("rm-cpu", "µs", |it| &it.cpu_us));
-        latencies.push(against(latency, both("grant-latency", "ms", |it| &it.latency_ms)));
-        loads.push(both("rm-cpu-in-kernel", "µs", |it| &it.kernel_us));
+        rates.push(against(fastest, "allocation-rate", "containers/s", |it| &it.sprint.rate));
+        cpus.push(against(thriftiest, "rm-cpu", "µs", |it| &it.cpu_us));
+        latencies.push(against(promptest, "grant-latency", "ms", |it| &it.latency_ms));
+        loads.push(against(thriftiest, "rm-cpu-in-kernel", "µs", |it| &it.kernel_us));
         loads.push(Metric::new(format!("rm-cpu-floor/{scheduler}"), "µs", floor_us, None));
-        loads.push(both("rm-load-flat-out", "cores", |it| &it.sprint.daemon_cpu));
-        loads.push(both("generator-load-flat-out", "cores", |it| &it.sprint.generator_cpu));
+        loads.push(against(fastest, "rm-load-flat-out", "cores", |it| &it.sprint.daemon_cpu));
+        loads.push(against(fastest, "generator-load-flat-out", "cores", |it| {
+            &it.sprint.generator_cpu
+        }));
         loads.push(Metric::new(
             format!("common-rate/{scheduler}"),
             "containers/s",
             Runs::one(pace),
             None,
         ));
-        pairs.push((own, best));
+        pairs.push((own, thriftiest.cloned()));
     }
     report.add_worst_of("allocation-rate", 10.0, rates);
     report.add_worst_of("rm-cpu", 10.0, cpus);
     report.add_worst_of("grant-latency", 20.0, latencies);
     report.add_own("grant-latency-floor", "ms", floor::latency(SHAPE.nodes, WINDOW).await?);
 
-    let thrift = |(own, best): &(Figures, Option<Figures>)| {
-        best.as_ref().map_or(1.0, |best| best.memory_mb) / own.memory_mb
+    let advantage = |(own, theirs): &(Figures, Option<Figures>)| {
+        theirs.as_ref().map_or(1.0, |it| it.memory_mb) / own.memory_mb
     };
-    let closest = pairs.into_iter().min_by(|a, b| thrift(a).total_cmp(&thrift(b)));
-    let (own, best) = closest.context("nothing was measured")?;
-    let (heap, resident) = match &best {
-        Some(best) => Some(smallest_heap(best).await),
+    let closest = pairs.into_iter().min_by(|a, b| advantage(a).total_cmp(&advantage(b)));
+    let (own, theirs) = closest.context("nothing was measured")?;
+    let (heap, resident) = match &theirs {
+        Some(theirs) => Some(smallest_heap(theirs).await),
         None => None,
     }
     .unzip();
@@ -128,10 +129,9 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
     // Apache's pace follows from its sprint, in which its shares are too slow to settle to be held
     // against it. Our pace is given, and comes first as in `smallest_heap`.
     let (pace, early) = match pace {
-        Some(pace) => (pace, None),
+        Some(pace) => cluster.daemon.pid.forget_touches().map(|()| (pace, None))?,
         None => sprint(&mut cluster, 0.0).await.map(|it| (it.rate.median() * PACE, Some(it)))?,
     };
-    cluster.daemon.pid.forget_touches()?;
     cluster.churn(WINDOW / 2, pace).await?;
     let mut kernel_us = Runs::default();
     let cpu_us = repeat(async || {
@@ -140,10 +140,10 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
         Ok(window.daemon_cpu / window.grants_per_second * 1e6)
     })
     .await?;
-    let needed_mb = cluster.daemon.pid.needed_mb()?;
-    let memory_mb = match setup.make {
-        Make::Spinnery(_) => cluster.daemon.pid.resident_mb()?,
-        Make::Apache => cluster.daemon.live_heap_mb()?,
+    let daemon = &cluster.daemon;
+    let (memory_mb, needed_mb) = match setup.make {
+        Make::Spinnery(_) => (daemon.pid.resident_mb()?, daemon.pid.needed_mb()?),
+        Make::Apache => daemon.live_heap_mb().map(|live| (live, live))?,
     };
     let containers = cluster.books.containers;
     eprintln!("  at {pace:.0} a second: {cpu_us} µs each, {kernel_us} of them in the kernel");
@@ -203,12 +203,13 @@ async fn warm_up(cluster: &mut Cluster) -> Result<()> {
 }
 
 /// The smallest heap that keeps the pace, by bisection, and the JVM's resident memory with it.
-async fn smallest_heap(best: &Figures) -> (f64, Option<f64>) {
-    let (mut too_small, mut enough) = (best.memory_mb, (best.memory_mb * LARGEST_HEAP, None));
+/// `usual` was measured with heap to spare.
+async fn smallest_heap(usual: &Figures) -> (f64, Option<f64>) {
+    let (mut too_small, mut enough) = (usual.memory_mb, (usual.memory_mb * LARGEST_HEAP, None));
     for _ in 0..HEAP_TRIALS {
         let heap_mb = too_small.midpoint(enough.0).round();
-        eprintln!("{}: a heap of {heap_mb} MB", best.setup);
-        match resident_at_pace(best, heap_mb as u32).await {
+        eprintln!("{}: a heap of {heap_mb} MB", usual.setup);
+        match resident_at_pace(usual, heap_mb as u32).await {
             Ok(resident) => enough = (heap_mb, Some(resident)),
             Err(error) => {
                 eprintln!("  too small: {}", error.root_cause());
@@ -220,13 +221,13 @@ async fn smallest_heap(best: &Figures) -> (f64, Option<f64>) {
 }
 
 /// Fails if the heap is too small. One good stretch is enough, since the JVM may still be warming.
-async fn resident_at_pace(best: &Figures, heap_mb: u32) -> Result<f64> {
-    let setup = Setup { heap_mb, ..best.setup.clone() };
-    let filling = timeout(best.filled_in * 2, Cluster::filled(&setup, SHAPE));
+async fn resident_at_pace(usual: &Figures, heap_mb: u32) -> Result<f64> {
+    let setup = Setup { heap_mb, ..usual.setup.clone() };
+    let filling = timeout(usual.filled_in * 2, Cluster::filled(&setup, SHAPE));
     let (mut cluster, mut rates) = (filling.await??, Runs::default());
     for _ in 0..MOST_WARM_UP_WINDOWS / 2 {
-        rates.push(cluster.churn(WINDOW * 2, best.pace).await?.grants_per_second);
-        if rates.quantile(1.0) >= best.pace * KEPT {
+        rates.push(cluster.churn(WINDOW * 2, usual.pace).await?.grants_per_second);
+        if rates.quantile(1.0) >= usual.pace * KEPT {
             return cluster.daemon.pid.resident_mb();
         }
     }
