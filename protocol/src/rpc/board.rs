@@ -1,10 +1,9 @@
-//! One task that serves many connections.
+//! Serves many connections, none of which has a task.
 //!
 //! Every node and master keeps a connection, which is idle nearly always. A task, a timer and a
 //! place in the runtime's reactor for each would be a fifth of the ResourceManager's memory.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -15,16 +14,16 @@ use std::time::{Duration, Instant};
 use mio::{Events, Token};
 use slab::Slab;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::task::{unconstrained, yield_now};
 use tracing::warn;
 
 use super::connection::Connection;
 use super::router::{Port, Service};
+use super::turns::Turns;
 use super::watch::Watch;
 
 /// How many events, or messages, are taken at once.
 const BATCH: usize = 1024;
-/// Other tasks get the thread after this long. By a count, a port whose calls are brief would fall
+/// A turn ends after this long. By a count, a port whose calls are brief would fall
 /// behind one whose calls are long.
 const SLICE: Duration = Duration::from_micros(50);
 
@@ -38,6 +37,7 @@ pub enum Message<S: Service> {
 pub struct Board<S: Service> {
     port: Arc<Port<S>>,
     sockets: Watch,
+    events: Events,
     lines: Slab<(Connection<S>, Waker)>,
     /// The lines that have something to do.
     due: VecDeque<usize>,
@@ -57,12 +57,29 @@ impl<S: Service> Wake for Bell<S> {
     }
 }
 
+impl<S: Service> Turns for Board<S> {
+    fn take_turn(&mut self, context: &mut Context<'_>) -> io::Result<bool> {
+        if self.due.is_empty() && !self.gather(context)? {
+            return Ok(false);
+        }
+        let began = Instant::now();
+        while let Some(line) = self.due.pop_front() {
+            self.serve(line);
+            if !self.due.is_empty() && began.elapsed() >= SLICE {
+                return Ok(true);
+            }
+        }
+        self.gather(context)
+    }
+}
+
 impl<S: Service> Board<S> {
     pub fn new(port: Arc<Port<S>>) -> io::Result<Self> {
         let (mailbox, messages) = unbounded_channel();
         Ok(Board {
             port,
             sockets: Watch::new()?,
+            events: Events::with_capacity(BATCH),
             lines: Slab::new(),
             due: VecDeque::new(),
             messages,
@@ -70,53 +87,33 @@ impl<S: Service> Board<S> {
         })
     }
 
-    pub async fn run(mut self) -> io::Result<Infallible> {
-        let (mut events, mut messages) = (Events::with_capacity(BATCH), Vec::new());
-        loop {
-            let has_more = tokio::select! {
-                has_more = self.sockets.fill(&mut events) => has_more?,
-                _ = self.messages.recv_many(&mut messages, BATCH) => false,
-            };
-            self.take(&mut events, &mut messages);
-            // Tokio's budget is meant for one conversation, and would run out amid these.
-            while unconstrained(async { self.serve_for_a_slice() }).await {
-                yield_now().await;
-            }
-            if has_more || !self.messages.is_empty() {
-                yield_now().await;
-            }
-        }
-    }
-
-    /// Says whether some are still due.
-    fn serve_for_a_slice(&mut self) -> bool {
-        let began = Instant::now();
-        while let Some(line) = self.due.pop_front() {
-            self.serve(line);
-            if !self.due.is_empty() && began.elapsed() >= SLICE {
-                return true;
-            }
-        }
-        false
-    }
-
-    fn take(&mut self, events: &mut Events, messages: &mut Vec<Message<S>>) {
-        for event in &*events {
+    /// Finds the lines that are due. It says whether anything happened, for only if nothing did is
+    /// `context` sure to be woken.
+    fn gather(&mut self, context: &mut Context<'_>) -> io::Result<bool> {
+        let mut has_news = self.sockets.poll_fill(context, &mut self.events)?.is_ready();
+        for event in &self.events {
             if let Some((connection, _)) = self.lines.get_mut(event.token().0) {
                 connection.socket.note(event);
                 self.due.push_back(event.token().0);
             }
         }
-        events.clear();
-        for message in messages.drain(..) {
-            match message {
-                Message::Arrival(connection) => self.connect(*connection),
-                Message::Wake(line) => self.due.push_back(line),
-                Message::SecondsPassed(seconds) => {
-                    for (_, (connection, waker)) in &mut self.lines {
-                        if connection.age(seconds) {
-                            waker.wake_by_ref();
-                        }
+        self.events.clear();
+        for _ in 0..BATCH {
+            let Poll::Ready(Some(message)) = self.messages.poll_recv(context) else { break };
+            self.take(message);
+            has_news = true;
+        }
+        Ok(has_news)
+    }
+
+    fn take(&mut self, message: Message<S>) {
+        match message {
+            Message::Arrival(connection) => self.connect(*connection),
+            Message::Wake(line) => self.due.push_back(line),
+            Message::SecondsPassed(seconds) => {
+                for (_, (connection, waker)) in &mut self.lines {
+                    if connection.age(seconds) {
+                        waker.wake_by_ref();
                     }
                 }
             }

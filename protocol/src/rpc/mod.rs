@@ -13,6 +13,7 @@ mod server;
 mod session;
 mod shares;
 mod socket;
+mod turns;
 mod watch;
 
 pub use client::{CallError, Client, Login};

@@ -8,8 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, select_all};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
+use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -20,8 +23,8 @@ use super::connection::Connection;
 use super::router::{Port, Service};
 use super::shares::Shares;
 use super::socket::Socket;
+use super::turns::{Turns, take_turns};
 
-/// There is one for each of the runtime's threads, up to this many.
 const MOST_BOARDS: usize = 16;
 /// A connection outlasts its time limit by at most this.
 const SWEEP_SECONDS: u16 = 5;
@@ -30,6 +33,11 @@ pub struct Server {
     listener: TcpListener,
     max_frame_bytes: usize,
     threads_for_lists: Option<Handle>,
+}
+
+struct OpenPort {
+    dealing: BoxFuture<'static, Infallible>,
+    boards: Vec<Box<dyn Turns>>,
 }
 
 impl Server {
@@ -46,6 +54,20 @@ impl Server {
 
     /// Serves until it is dropped, which closes every connection. It returns only if it fails.
     pub async fn serve<S: Service>(self, service: Arc<S>) {
+        let Err(error) = run([self.open(service)]).await;
+        error!(%error, "a port cannot watch its connections");
+    }
+
+    /// Like [`Server::serve`], for two ports. When both have calls, `urgent` has the first turn.
+    pub async fn serve_both(
+        urgent: (Server, Arc<impl Service>),
+        patient: (Server, Arc<impl Service>),
+    ) {
+        let Err(error) = run([urgent.0.open(urgent.1), patient.0.open(patient.1)]).await;
+        error!(%error, "two ports cannot watch their connections");
+    }
+
+    fn open<S: Service>(self, service: Arc<S>) -> io::Result<OpenPort> {
         let port = Arc::new(Port {
             service,
             router: S::routes(),
@@ -54,17 +76,20 @@ impl Server {
             max_frame_bytes: self.max_frame_bytes,
             connections: AtomicUsize::new(0),
         });
-        let Err(error) = self.deal_out(port).await;
-        error!(%error, "a port cannot watch its connections");
-    }
-
-    async fn deal_out<S: Service>(&self, port: Arc<Port<S>>) -> io::Result<Infallible> {
-        let (mut boards, mut mailboxes) = (JoinSet::new(), VecDeque::new());
-        for _ in 0..Handle::current().metrics().num_workers().min(MOST_BOARDS) {
+        let (mut boards, mut mailboxes) = (Vec::<Box<dyn Turns>>::new(), VecDeque::new());
+        for _ in 0..board_count() {
             let board = Board::new(Arc::clone(&port))?;
             mailboxes.push_back(board.mailbox.clone());
-            boards.spawn(board.run());
+            boards.push(Box::new(board));
         }
+        Ok(OpenPort { dealing: self.deal_out(port, mailboxes).boxed(), boards })
+    }
+
+    async fn deal_out<S: Service>(
+        self,
+        port: Arc<Port<S>>,
+        mut mailboxes: VecDeque<UnboundedSender<Message<S>>>,
+    ) -> Infallible {
         // Those who have not logged in, oldest first. To drop a sender is to hang up.
         let mut strangers = VecDeque::<oneshot::Sender<()>>::new();
         let mut sweeps = interval(Duration::from_secs(SWEEP_SECONDS.into()));
@@ -72,7 +97,6 @@ impl Server {
         loop {
             let (socket, peer) = tokio::select! {
                 biased;
-                Some(failure) = boards.join_next() => return failure?,
                 _ = sweeps.tick() => {
                     for mailbox in &mailboxes {
                         let _ = mailbox.send(Message::SecondsPassed(SWEEP_SECONDS));
@@ -106,5 +130,23 @@ impl Server {
             }
             sleep(Duration::from_millis(250)).await;
         }
+    }
+}
+
+/// A port has one for each of the runtime's threads.
+fn board_count() -> usize {
+    Handle::current().metrics().num_workers().min(MOST_BOARDS)
+}
+
+/// Each task gets one board of every port.
+async fn run(ports: impl IntoIterator<Item = io::Result<OpenPort>>) -> io::Result<Infallible> {
+    let mut ports = ports.into_iter().collect::<io::Result<Vec<_>>>()?;
+    let mut tasks = JoinSet::new();
+    for _ in 0..board_count() {
+        tasks.spawn(take_turns(ports.iter_mut().filter_map(|port| port.boards.pop()).collect()));
+    }
+    tokio::select! {
+        Some(failure) = tasks.join_next() => failure?,
+        (never, ..) = select_all(ports.into_iter().map(|port| port.dealing)) => match never {},
     }
 }
