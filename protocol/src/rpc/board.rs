@@ -23,9 +23,6 @@ use super::watch::Watch;
 
 /// How many events, or messages, are taken at once.
 const BATCH: usize = 1024;
-/// A turn ends after this long. By a count, a port whose calls are brief would fall
-/// behind one whose calls are long.
-const SLICE: Duration = Duration::from_micros(50);
 
 pub enum Message<S: Service> {
     Arrival(Box<Connection<S>>),
@@ -58,14 +55,14 @@ impl<S: Service> Wake for Bell<S> {
 }
 
 impl<S: Service> Turns for Board<S> {
-    fn take_turn(&mut self, context: &mut Context<'_>) -> io::Result<bool> {
+    fn take_turn(&mut self, context: &mut Context<'_>, slice: Duration) -> io::Result<bool> {
         if self.due.is_empty() && !self.gather(context)? {
             return Ok(false);
         }
         let began = Instant::now();
         while let Some(line) = self.due.pop_front() {
             self.serve(line);
-            if !self.due.is_empty() && began.elapsed() >= SLICE {
+            if !self.due.is_empty() && began.elapsed() >= slice {
                 return Ok(true);
             }
         }

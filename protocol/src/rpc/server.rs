@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, select_all};
+use futures_util::future::BoxFuture;
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::UnboundedSender;
@@ -23,7 +23,7 @@ use super::connection::Connection;
 use super::router::{Port, Service};
 use super::shares::Shares;
 use super::socket::Socket;
-use super::turns::{Turns, take_turns};
+use super::turns::{Turns, rotate, take_turns};
 
 const MOST_BOARDS: usize = 16;
 /// A connection outlasts its time limit by at most this.
@@ -147,6 +147,6 @@ async fn run(ports: impl IntoIterator<Item = io::Result<OpenPort>>) -> io::Resul
     }
     tokio::select! {
         Some(failure) = tasks.join_next() => failure?,
-        (never, ..) = select_all(ports.into_iter().map(|port| port.dealing)) => match never {},
+        never = rotate(ports.into_iter().map(|port| port.dealing).collect()) => Ok(never),
     }
 }
