@@ -19,6 +19,8 @@ use crate::usage::Pid;
 const STARTS_PER_RUN: usize = 7;
 const WINDOW: Duration = Duration::from_secs(5);
 const SLEEPERS: u32 = 50;
+const RESTING_CORES: f64 = 0.05;
+const MOST_SECONDS_TO_REST: u32 = 20;
 
 struct Figures {
     start_ms: Runs,
@@ -69,6 +71,7 @@ async fn measure(setup: &Setup) -> Result<Figures> {
     worker.master.finish().await?;
     eprintln!("  {rate} containers a second");
 
+    await_rest(node.pid).await?;
     start_latency(&site).await?;
     let start_ms = repeat(async || start_latency(&site).await).await?;
     eprintln!("  submission to master: {start_ms} ms");
@@ -83,6 +86,18 @@ async fn measure(setup: &Setup) -> Result<Figures> {
     spark_s.iter().for_each(|seconds| eprintln!("  Spark's pi: {seconds} s"));
     node.ensure_running()?;
     Ok(Figures { start_ms, rate, memory_mb, spark_s })
+}
+
+/// A node may still be removing the folders of containers that have ended.
+async fn await_rest(node: Pid) -> Result<()> {
+    for _ in 0..MOST_SECONDS_TO_REST {
+        let before = node.cpu()?.all;
+        sleep(Duration::from_secs(1)).await;
+        if node.cpu()?.all - before < RESTING_CORES {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// The median. A master shows that it runs by connecting to us, which bash does without a fork.
