@@ -47,6 +47,8 @@ public final class Deployment implements AutoCloseable {
     site = new Site(suite, folder);
     set(
         "hadoop.tmp.dir = @SITE@/${env.COMPAT_NODE:-client}",
+        // By default all ResourceManagers share a folder, and two that start at once collide there.
+        "yarn.node-attribute.fs-store.root-dir = file://@SITE@/attributes",
         RM + "recovery.enabled = true",
         RM + "work-preserving-recovery.scheduling-wait-ms = 500",
         RM + "connect.max-wait.ms = 240000",
