@@ -266,6 +266,8 @@ public final class Failover extends RecoverySuite {
     site.awaitRole("rm2", "active");
     ours.start();
     Wait.until("ours to stand", () -> ours.log().split("standing for election").length > 2);
+    // Hadoop's client may still hold a connection to the last process, on which one call fails.
+    site.awaitRole("rm1", "standby");
     see("ours, while Apache's is active", site.rmadmin("-getServiceState", "rm1"));
     see("it redirects", site.fetch("rm1", "/cluster").statusCode());
     apache.kill();
