@@ -70,6 +70,7 @@ public final class Failover extends RecoverySuite {
     site.nodeManager();
     runThrough(active::kill, () -> site.awaitRole("rm2", "active"));
     active.start();
+    site.awaitRole("rm1", "standby");
     see("the first, when it is back", site.rmadmin("-getServiceState", "rm1"));
     see("a refresh finds the active one", site.rmadmin("-refreshQueues"));
   }
