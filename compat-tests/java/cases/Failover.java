@@ -70,7 +70,6 @@ public final class Failover extends RecoverySuite {
     site.nodeManager();
     runThrough(active::kill, () -> site.awaitRole("rm2", "active"));
     active.start();
-    site.awaitRole("rm1", "standby");
     see("the first, when it is back", site.rmadmin("-getServiceState", "rm1"));
     see("a refresh finds the active one", site.rmadmin("-refreshQueues"));
   }
@@ -267,8 +266,6 @@ public final class Failover extends RecoverySuite {
     site.awaitRole("rm2", "active");
     ours.start();
     Wait.until("ours to stand", () -> ours.log().split("standing for election").length > 2);
-    // Hadoop's client may still hold a connection to the last process, on which one call fails.
-    site.awaitRole("rm1", "standby");
     see("ours, while Apache's is active", site.rmadmin("-getServiceState", "rm1"));
     see("it redirects", site.fetch("rm1", "/cluster").statusCode());
     apache.kill();

@@ -200,8 +200,11 @@ public final class Deployment implements AutoCloseable {
   public String rmadmin(String... arguments) throws Exception {
     ByteArrayOutputStream printed = new ByteArrayOutputStream();
     PrintStream both = new PrintStream(printed);
+    YarnConfiguration configuration = new YarnConfiguration();
+    // As a process of its own, it would hold no connection to a daemon that has since restarted.
+    configuration.setInt("ipc.client.connection.maxidletime", 0);
     RMAdminCLI command =
-        new RMAdminCLI(new YarnConfiguration()) {
+        new RMAdminCLI(configuration) {
           {
             out = both;
             setErrOut(both);
