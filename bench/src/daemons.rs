@@ -99,6 +99,7 @@ impl Setup {
         ]);
         let others = keys([
             ("hadoop.tmp.dir", &format!("{root}/tmp")),
+            ("spinnery.state.dir", &format!("{root}/tmp/state")),
             ("yarn.scheduler.maximum-allocation-mb", "32768"),
             ("yarn.scheduler.maximum-allocation-vcores", "8"),
             ("yarn.scheduler.fair.assignmultiple", &self.is_tuned.to_string()),

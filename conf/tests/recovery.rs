@@ -1,12 +1,14 @@
 //! Where the store is, and what failover needs.
 
 use std::fs;
+use std::path::Path;
 
 use spinnery_conf::node::NodeManagerSettings;
-use spinnery_conf::recovery::{RecoverySettings, StoreKind};
+use spinnery_conf::recovery::{RecoverySettings, StoreDirectory, StoreKind, is_temporary};
 use spinnery_conf::{ClientSettings, Report, ResourceManagerSettings, Site};
 
 const CLASS: &str = "yarn.resourcemanager.store.class";
+const OWN_DIRECTORY: &str = "spinnery.resourcemanager.store.dir";
 const URI: &str = "yarn.resourcemanager.fs.state-store.uri";
 const IN_ZOOKEEPER: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore";
 const LEVELDB: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.LeveldbRMStateStore";
@@ -27,36 +29,64 @@ fn read(site: Site) -> (RecoverySettings, String) {
     (loaded.settings.recovery, loaded.problems.iter().map(ToString::to_string).collect())
 }
 
+fn directory_of(pairs: &[(&str, &str)]) -> StoreDirectory {
+    let (settings, problems) = read(Site::from_pairs(pairs.iter().copied()));
+    assert_eq!(problems, "", "{pairs:?}");
+    let StoreKind::Folder(directory) = settings.store else { panic!("{pairs:?}") };
+    directory
+}
+
 #[test]
-fn the_embedded_store_lies_beneath_hadoops_folder_unless_that_is_not_local() {
+fn the_embedded_store_lies_where_the_site_says() {
     let on_hdfs = ("fs.defaultFS", "hdfs://namenode");
-    let stand_in = "/data/yarn/system/rmstore/spinnery";
-    let cases: [(&[_], _, _); 8] = [
-        (&[], stand_in, ""),
-        (&[(URI, "")], stand_in, ""),
-        (&[(URI, "file:///state"), on_hdfs], "/state/spinnery", ""),
-        (&[(URI, "/state"), on_hdfs], stand_in, "stands in for it"),
-        (&[(URI, "hdfs://namenode/state")], stand_in, "stands in for it"),
+    let cases: [(&[_], _); 5] = [
+        (&[("hadoop.tmp.dir", "/data")], "/data/yarn/system/rmstore/spinnery"),
+        (&[("hadoop.tmp.dir", "/data"), (URI, "")], "/data/yarn/system/rmstore/spinnery"),
+        (&[(URI, "file:///state"), on_hdfs], "/state/spinnery"),
         (
             &[(CLASS, LEVELDB), ("yarn.resourcemanager.leveldb-state-store.path", "/db"), on_hdfs],
             "/db/spinnery",
-            "",
         ),
-        (
-            &[("spinnery.resourcemanager.store.dir", "/own"), (URI, "hdfs://namenode/state")],
-            "/own",
-            "",
-        ),
-        (&[("hadoop.tmp.dir", "/tmp/x")], "/tmp/x/yarn/system/rmstore/spinnery", ""),
+        (&[(OWN_DIRECTORY, "/own"), (URI, "file:///state")], "/own"),
     ];
-    for (pairs, folder, warning) in cases {
-        let (settings, problems) =
-            read(Site::from_pairs([("hadoop.tmp.dir", "/data")]).with(pairs.iter().copied()));
-        assert_eq!(settings.store, StoreKind::Folder(folder.into()), "{pairs:?}");
-        assert!(
-            problems.contains(warning) && problems.is_empty() == warning.is_empty(),
-            "{problems}"
-        );
+    for (pairs, path) in cases {
+        assert_eq!(directory_of(pairs), StoreDirectory::at(path), "{pairs:?}");
+    }
+}
+
+#[test]
+fn the_default_is_a_lasting_place_to_which_a_store_in_tmp_is_moved() {
+    let usual = directory_of(&[]);
+    let is_known = usual.path == Path::new("/var/lib/spinnery/resourcemanager")
+        || usual.path.ends_with(".local/state/spinnery/resourcemanager");
+    assert!(is_known, "{usual:?}");
+    let former = usual.former.last().unwrap();
+    assert!(former.starts_with("/tmp") && former.ends_with("yarn/system/rmstore/spinnery"));
+
+    let written_out = [
+        ("hadoop.tmp.dir", "/tmp/hadoop-${user.name}"),
+        (URI, "${hadoop.tmp.dir}/yarn/system/rmstore"),
+        ("fs.defaultFS", "hdfs://namenode"),
+    ];
+    assert_eq!(directory_of(&written_out), usual);
+
+    let chosen = directory_of(&[("hadoop.tmp.dir", "/tmp/x"), ("spinnery.state.dir", "/state")]);
+    assert_eq!(chosen.path, Path::new("/state/resourcemanager"));
+    assert_eq!(chosen.former, [Path::new("/tmp/x/yarn/system/rmstore/spinnery")]);
+    assert!(!is_temporary(&directory_of(&[("hadoop.tmp.dir", "/tmp/x")]).path));
+}
+
+#[test]
+fn a_store_on_hdfs_is_refused_until_the_site_names_a_directory() {
+    let on_hdfs = ("fs.defaultFS", "hdfs://namenode");
+    for uri in ["/state", "hdfs://namenode/state"] {
+        let pairs = [(URI, uri), on_hdfs, ("hadoop.tmp.dir", "/data")];
+        let refused = ResourceManagerSettings::load(&Site::from_pairs(pairs)).accept();
+        assert!(refused.unwrap_err().to_string().contains(OWN_DIRECTORY));
+
+        let directory = directory_of(&[&pairs[..], &[(OWN_DIRECTORY, "/own")]].concat());
+        assert_eq!(directory.path, Path::new("/own"));
+        assert_eq!(directory.former, [Path::new("/data/yarn/system/rmstore/spinnery")]);
     }
 }
 
@@ -64,11 +94,9 @@ fn the_embedded_store_lies_beneath_hadoops_folder_unless_that_is_not_local() {
 #[test]
 fn only_check_warns_of_a_store_in_tmp_while_reading() {
     let cases = [
-        ("hadoop.tmp.dir", "/tmp/x"),
-        ("spinnery.resourcemanager.store.dir", "/tmp/x"),
-        ("yarn.resourcemanager.recovery.enabled", "true"),
+        (OWN_DIRECTORY, "/tmp/x"),
+        (URI, "/var/tmp/x"),
         ("yarn.nodemanager.recovery.dir", "/tmp/x"),
-        ("yarn.nodemanager.recovery.enabled", "true"),
     ];
     for (key, value) in cases {
         let site = Site::from_pairs([(key, value)]);

@@ -1,8 +1,9 @@
-//! What the daemons' stores share: values that show damage, and a folder that is private, locked
+//! What the daemons' stores share: values that show damage, and a directory that is private, locked
 //! and of a known version.
 
+mod directory;
 mod envelope;
-mod folder;
+mod relocation;
 
 use std::io;
 

@@ -1,16 +1,18 @@
 //! Where the ResourceManager keeps what must outlive it, and how a pair takes turns.
 
 pub(crate) mod failover;
+mod state_directory;
 pub(crate) mod zookeeper;
 
 use std::path::{Path, PathBuf};
 
 pub use failover::{Election, Failover, Member};
+pub use state_directory::{StoreDirectory, is_temporary};
 pub use zookeeper::{ZooKeeperAcl, ZooKeeperSettings};
 
 use crate::client::TMP_DIR;
 use crate::files::text::without_file_scheme;
-use crate::keys::keys;
+use crate::keys::{Key, keys};
 use crate::values::{Count, Flag, Text};
 use crate::{Reader, quoted};
 
@@ -21,14 +23,16 @@ keys! {
     STORE_CLASS: Text = "yarn.resourcemanager.store.class"
         or "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
         "`FileSystemRMStateStore` and `LeveldbRMStateStore` mean the embedded store, and `ZKRMStateStore` ZooKeeper.";
-    FOLDER: Text = "spinnery.resourcemanager.store.dir",
-        "The embedded store's folder. Unset, it is `spinnery` beneath the folder of the next two keys.";
+    STATE_DIRECTORY: Text = "spinnery.state.dir",
+        "Holds `resourcemanager` and `nodemanager`, the stores that no other key places. Unset, it is `/var/lib/spinnery` for root and the packages' account, and `~/.local/state/spinnery` for others.";
+    DIRECTORY: Text = "spinnery.resourcemanager.store.dir",
+        "The embedded store's directory. It comes before the next two keys.";
     FILE_SYSTEM_URI: Text = "yarn.resourcemanager.fs.state-store.uri"
         or "${hadoop.tmp.dir}/yarn/system/rmstore",
-        "For `FileSystemRMStateStore`. If it is not on a local disk, the default stands in.";
+        "For `FileSystemRMStateStore`: the store is `spinnery` beneath it. It must be local. The default counts only if `hadoop.tmp.dir` is a lasting directory.";
     LEVELDB_PATH: Text = "yarn.resourcemanager.leveldb-state-store.path"
         or "${hadoop.tmp.dir}/yarn/system/rmstore",
-        "For `LeveldbRMStateStore`.";
+        "The same for `LeveldbRMStateStore`.";
     MAX_STORED: Count = "yarn.resourcemanager.state-store.max-completed-applications",
         "How many ended applications stay readable by id. Unset, or Hadoop's default written out: 100,000 on disk, 10,000 in ZooKeeper.";
     FIRST_EPOCH: Count = "yarn.resourcemanager.epoch" or "0",
@@ -41,7 +45,8 @@ keys! {
 }
 
 const STORE_PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.";
-const REMEDY: &str = "set spinnery.resourcemanager.store.dir to a folder on a lasting local disk";
+const REMEDY: &str =
+    "set spinnery.resourcemanager.store.dir to a directory on a lasting local disk";
 const MAX_STORED_ON_DISK: u32 = 100_000;
 /// ZooKeeper holds everything in memory.
 const MAX_STORED_IN_ZOOKEEPER: u32 = 10_000;
@@ -63,7 +68,7 @@ pub struct RecoverySettings {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StoreKind {
     None,
-    Folder(PathBuf),
+    Folder(StoreDirectory),
     ZooKeeper,
 }
 
@@ -114,7 +119,7 @@ fn read_store(reader: &mut Reader, is_one_of_several: bool) -> StoreKind {
             StoreKind::None
         }
         name @ ("FileSystemRMStateStore" | "LeveldbRMStateStore") => {
-            StoreKind::Folder(read_folder(reader, name == "LeveldbRMStateStore"))
+            StoreKind::Folder(read_directory(reader, name == "LeveldbRMStateStore"))
         }
         _ => {
             let message = format!(
@@ -128,37 +133,67 @@ fn read_store(reader: &mut Reader, is_one_of_several: bool) -> StoreKind {
     }
 }
 
-fn read_folder(reader: &mut Reader, is_leveldb: bool) -> PathBuf {
-    let hadoops = if is_leveldb { &LEVELDB_PATH } else { &FILE_SYSTEM_URI };
-    let (folder, key) = match reader.optional(&FOLDER).filter(|folder| !folder.is_empty()) {
-        Some(own) => (PathBuf::from(own), FOLDER.name),
-        None => {
-            let written = reader.optional(hadoops).filter(|path| !path.is_empty());
-            let default_is_local = is_leveldb
-                || reader.site().look_up("fs.defaultFS").is_none_or(|it| it.starts_with("file:"));
-            let local = written.as_deref().and_then(|uri| local_path(uri, default_is_local));
-            let stand_in = PathBuf::from(reader.get(&TMP_DIR)).join("yarn/system/rmstore");
-            if let (Some(uri), None) = (&written, &local) {
+fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
+    let hadoops_key = if is_leveldb { &LEVELDB_PATH } else { &FILE_SYSTEM_URI };
+    let default_is_local = is_leveldb
+        || reader.site().look_up("fs.defaultFS").is_none_or(|uri| uri.starts_with("file:"));
+    let written = written_by_site(reader, hadoops_key);
+    let local = written.as_deref().and_then(|uri| local_path(uri, default_is_local));
+    let remote = written.filter(|_| local.is_none());
+    let beneath_tmp = PathBuf::from(reader.get(&TMP_DIR)).join("yarn/system/rmstore/spinnery");
+
+    let own = reader.optional(&DIRECTORY).filter(|path| !path.is_empty());
+    let (directory, key) = match (own, local) {
+        (Some(own), _) => {
+            // Version 0.1.0 kept the store there in place of a remote one.
+            let former = Vec::from_iter(remote.is_some().then_some(beneath_tmp));
+            (StoreDirectory { path: own.into(), former }, DIRECTORY.name)
+        }
+        (None, Some(local)) => (StoreDirectory::at(local.join("spinnery")), hadoops_key.name),
+        (None, None) => {
+            if let Some(uri) = remote {
                 let message = format!(
-                    "{} is not on a local disk, so the embedded store in {} stands in for it, and \
-                     is lost with this machine; {REMEDY}",
-                    quoted(uri),
-                    stand_in.join("spinnery").display()
+                    "{} is not on a local disk, and Spinnery keeps no store on other file systems. \
+                     To keep it on this machine, {REMEDY}; to have it outlast the machine, set {} \
+                     to {STORE_PACKAGE}ZKRMStateStore",
+                    quoted(&uri),
+                    STORE_CLASS.name
                 );
-                reader.warn(hadoops.name, message);
+                reader.error(hadoops_key.name, message);
             }
-            let key = if local.is_some() { hadoops.name } else { TMP_DIR.name };
-            (local.unwrap_or(stand_in).join("spinnery"), key)
+            match StoreDirectory::default_for(reader, "resourcemanager") {
+                Some(mut directory) => {
+                    directory.former.push(beneath_tmp);
+                    (directory, STATE_DIRECTORY.name)
+                }
+                None => (StoreDirectory::at(beneath_tmp), TMP_DIR.name),
+            }
         }
     };
-    reader.foretell(&[key, ENABLED.name], warning_about(&folder));
-    folder
+    reader.foretell(&[key], warning_about(&directory.path));
+    directory
 }
 
-/// What is wrong with keeping the store in this folder, if anything.
-pub fn warning_about(folder: &Path) -> Option<String> {
-    let shown = folder.display();
-    folder.starts_with("/tmp").then(|| {
+/// The key's value, unless it is only Hadoop's default written out, as generated sites have it.
+fn written_by_site(reader: &mut Reader, key: &Key<Text>) -> Option<String> {
+    let value = reader.optional(key).filter(|value| !value.is_empty())?;
+    let written = reader.site().properties.get(key.name)?.value.trim();
+    (Some(written) != key.default).then_some(value)
+}
+
+fn absolute_directory(reader: &mut Reader, key: &str, written: &str) -> PathBuf {
+    let path = without_file_scheme(written);
+    if !path.starts_with('/') || path.contains("${") {
+        let message = "is not a local directory; write an absolute path, with every ${...} defined";
+        reader.error(key, format!("{} {message}", quoted(written)));
+    }
+    path.into()
+}
+
+/// What is wrong with keeping the store in this directory, if anything.
+pub fn warning_about(directory: &Path) -> Option<String> {
+    let shown = directory.display();
+    is_temporary(directory).then(|| {
         format!("the ResourceManager's store is in {shown}, which a reboot may empty; {REMEDY}")
     })
 }

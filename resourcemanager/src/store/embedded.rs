@@ -5,6 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, TableError};
+use spinnery_conf::recovery::{StoreDirectory, warning_about};
+use tracing::{info, warn};
 
 use super::{Backend, Change, FORMAT, OpenError, Section};
 
@@ -20,6 +22,18 @@ pub struct Embedded {
 }
 
 impl Embedded {
+    /// Opens the store for the daemon, after moving one that lies at an earlier default.
+    pub fn start(directory: &StoreDirectory) -> Result<Self, OpenError> {
+        for former in &directory.former {
+            FORMAT.relocate(former, &directory.path, "ResourceManager")?;
+        }
+        match warning_about(&directory.path) {
+            Some(warning) => warn!("{warning}"),
+            None => info!(directory = ?directory.path, "opening the store"),
+        }
+        Embedded::open(&directory.path)
+    }
+
     pub fn open(folder: &Path) -> Result<Self, OpenError> {
         let lock = FORMAT.claim(folder, "ResourceManager")?;
         let mut store = Embedded { file: folder.join("state.redb"), database: None, _lock: lock };
