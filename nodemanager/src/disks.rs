@@ -158,6 +158,12 @@ impl Disks {
         })
     }
 
+    /// Whether a log directory is over its limit of use.
+    pub fn is_a_log_directory_full(&self) -> bool {
+        let is_full = |disk: &Disk| matches!(disk.fault, Some(Fault::Full(_)));
+        lock(&self.disks).iter().any(|disk| disk.kind == Kind::Logs && is_full(disk))
+    }
+
     /// Looks at every folder again. This blocks, on a dying disk for long.
     pub fn check(&self) {
         self.adopt(self.examine_all());
