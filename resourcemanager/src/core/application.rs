@@ -92,6 +92,8 @@ impl WebNode {
 pub struct Live {
     /// `None` if it is unmanaged.
     pub master: Option<Master>,
+    /// Whether it comes from a backup, and nothing has confirmed yet that it should still run.
+    pub is_held: bool,
     /// Where the current attempt's master was placed.
     pub master_node: Option<NodeId>,
     /// When the attempts that count against the limit failed.

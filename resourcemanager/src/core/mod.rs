@@ -54,7 +54,7 @@ pub use queues::QueueOverview;
 pub use recovery::Misfit;
 pub use refusal::Refusal;
 pub use reports::*;
-pub use saved::{Batch, Record, Recovered, SavedApplication, SavedLabels};
+pub use saved::{Batch, Record, Recovered, SavedApplication, SavedDrains, SavedLabels};
 pub use settings::CoreSettings;
 use timers::{Timer, Timers};
 

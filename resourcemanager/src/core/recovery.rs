@@ -42,7 +42,8 @@ impl Core {
         types: ResourceTypes,
         recovered: Recovered,
     ) -> Result<Self, Misfit> {
-        let Recovered { epoch, cluster_timestamp, mut unended, ended, labels, ledgers } = recovered;
+        let Recovered { epoch, cluster_timestamp, mut unended, ended, labels, ledgers, .. } =
+            recovered;
         let mut core = Core::new(now, settings, plan, types);
         (core.epoch, core.started_at, core.journal) = (epoch, cluster_timestamp, Journal::kept());
         core.scheduler.catch_up(now);

@@ -33,7 +33,11 @@ pub enum Record {
     /// Written once, since it can be large.
     Launch(ApplicationId, LaunchSpec),
     Application(Box<SavedApplication>),
+    /// A later version of a retired application's record. It keeps the place that the first has in
+    /// the order of ends, and is dropped if that one has expired.
+    Amendment(Box<SavedApplication>),
     Labels(SavedLabels),
+    Drains(SavedDrains),
     Ledgers(Box<PolicyState>),
 }
 
@@ -48,6 +52,7 @@ pub struct Recovered {
     /// The latest, oldest first.
     pub ended: Vec<SavedApplication>,
     pub labels: SavedLabels,
+    pub drains: SavedDrains,
     pub ledgers: Option<PolicyState>,
 }
 
@@ -57,6 +62,19 @@ pub struct SavedLabels {
     pub(super) labels: Vec<(String, bool)>,
     /// Host, port and label.
     pub(super) nodes: Vec<(String, u16, String)>,
+}
+
+/// The graceful decommissionings that are under way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SavedDrains {
+    pub(super) nodes: Vec<SavedDrain>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedDrain {
+    pub node: Text<NodeId>,
+    pub since: u64,
+    pub timeout_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,6 +133,8 @@ struct SavedLive {
     master_node: Option<Text<NodeId>>,
     failures: Vec<u64>,
     failed_hosts: Vec<String>,
+    #[serde(default)]
+    is_held: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -154,6 +174,14 @@ impl SavedApplication {
     /// Whether it has ended and has no containers left, so that its record is its last.
     pub fn is_retired(&self) -> bool {
         self.live.is_none()
+    }
+
+    /// Marks a record that comes from a backup. The application may have ended since, so the core
+    /// holds it until a node or an administrator says that it should go on.
+    pub fn mark_restored(&mut self) {
+        if let Some(live) = &mut self.live {
+            live.is_held = !self.state.0.has_ended();
+        }
     }
 }
 
@@ -232,6 +260,7 @@ impl Core {
             master_node: live.master_node.clone().map(Text),
             failures: live.failures.iter().map(|time| time.0).collect(),
             failed_hosts: live.failed_hosts.iter().take(MAX_FAILED_HOSTS).cloned().collect(),
+            is_held: live.is_held,
         }
     }
 
@@ -330,6 +359,7 @@ impl Core {
             master_node: saved.master_node.map(|node| node.0),
             failures: saved.failures.into_iter().map(Timestamp).collect(),
             failed_hosts: saved.failed_hosts.into_iter().collect(),
+            is_held: saved.is_held,
             ..Live::default()
         }
     }

@@ -36,7 +36,10 @@ impl Stored {
         for record in self.records.clone() {
             match record {
                 Record::Launch(id, launch) => drop(launches.insert(id, launch)),
-                Record::Application(saved) => drop(applications.insert(saved.id(), *saved)),
+                Record::Application(saved) | Record::Amendment(saved) => {
+                    applications.insert(saved.id(), *saved);
+                }
+                Record::Drains(drains) => recovered.drains = drains,
                 Record::Labels(labels) => recovered.labels = labels,
                 Record::Ledgers(ledgers) => recovered.ledgers = Some(*ledgers),
             }
