@@ -7,6 +7,7 @@ pub(crate) mod zookeeper;
 use std::path::{Path, PathBuf};
 
 pub use failover::{Election, Failover, Member};
+use spinnery_records::ApplicationId;
 pub use state_directory::{StoreDirectory, is_temporary};
 pub use zookeeper::{ZooKeeperAcl, ZooKeeperSettings};
 
@@ -97,6 +98,21 @@ impl RecoverySettings {
             refuses_misfits: reader.get(&REFUSES_MISFITS),
         }
     }
+
+    /// Checks that the store takes a submission whose context has this many bytes. The error is
+    /// the message for its sender, and starts as Hadoop's does.
+    pub fn check_submission_size(&self, id: ApplicationId, bytes: u64) -> Result<(), String> {
+        let Some(zookeeper) = &self.zookeeper else { return Ok(()) };
+        let limit = zookeeper.max_submission_bytes;
+        if self.store != StoreKind::ZooKeeper || bytes <= limit {
+            return Ok(());
+        }
+        Err(format!(
+            "Application {id} exceeds the maximum allowed size for application data. See {}. The \
+             submission has {bytes} bytes, and the limit is {limit}",
+            zookeeper::MAX_ZNODE_BYTES.name
+        ))
+    }
 }
 
 fn read_store(reader: &mut Reader, is_one_of_several: bool) -> StoreKind {
@@ -175,7 +191,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
 }
 
 /// The key's value, unless it is only Hadoop's default written out, as generated sites have it.
-fn written_by_site(reader: &mut Reader, key: &Key<Text>) -> Option<String> {
+pub(crate) fn written_by_site(reader: &mut Reader, key: &Key<Text>) -> Option<String> {
     let value = reader.optional(key).filter(|value| !value.is_empty())?;
     let written = reader.site().properties.get(key.name)?.value.trim();
     (Some(written) != key.default).then_some(value)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::files::text::read_bytes;
 use crate::keys::{Key, keys};
-use crate::values::{Flag, Interval, List, Text};
+use crate::values::{Flag, Interval, List, Positive, Text};
 use crate::{Reader, quoted};
 
 keys! {
@@ -15,10 +15,12 @@ keys! {
     TIMEOUT: Interval = "hadoop.zk.timeout-ms" or "10000",
         "The session's timeout. A standby takes over about this long after the active one dies.";
     ACL: Text = "hadoop.zk.acl" or "world:anyone:rwcda",
-        "Who may use the nodes that are made: `scheme:id:rights`, with commas, or `@FILE`.";
+        "Who may use the store: `scheme:id:rights`, with commas, or `@FILE`. Any but the default is also applied to the nodes that exist.";
     AUTH: Text = "hadoop.zk.auth", "How to log in: `digest:user:password`, with commas, or `@FILE`.";
     STORE_PATH: Text = "yarn.resourcemanager.zk-state-store.parent-path" or "/rmstore",
         "The store is `SpinneryRoot` beneath this node, beside Apache YARN's `ZKRMStateRoot`.";
+    MAX_ZNODE_BYTES: Positive = "yarn.resourcemanager.zk-max-znode-size.bytes" or "1048576",
+        "A larger submission is refused. ZooKeeper holds every unfinished application's in memory.";
     USES_TLS: Flag = "yarn.resourcemanager.zk-client-ssl.enabled" or "false",
         "Must be false: there is no TLS.";
 }
@@ -31,6 +33,7 @@ pub struct ZooKeeperSettings {
     /// Scheme and secret.
     pub logins: Vec<(String, String)>,
     pub root: String,
+    pub max_submission_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,6 +71,7 @@ impl ZooKeeperSettings {
             acl: entries(reader, &ACL, "scheme:id:rights, with rights from rwcda", acl_entry),
             logins: entries(reader, &AUTH, "scheme:secret", login),
             root: node_path(reader, &STORE_PATH) + "/SpinneryRoot",
+            max_submission_bytes: reader.get(&MAX_ZNODE_BYTES).into(),
         }
     }
 }

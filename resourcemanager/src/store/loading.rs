@@ -53,6 +53,7 @@ impl Store {
         let run = loader.next_run(opening)?;
         let keys = SavedKeys::resumed(loader.single("keys")?, opening.now);
         let labels = loader.single("labels")?.unwrap_or_default();
+        let drains = loader.single("drains")?.unwrap_or_default();
         let ledgers = loader.single("ledgers")?;
         let unended = loader.unended()?;
         let mut ended = loader.latest_ended(opening.ended_in_memory)?;
@@ -67,7 +68,8 @@ impl Store {
         let start = [("run", FORMAT.seal(&run)), ("keys", FORMAT.seal(&keys))];
         store.backend.write(&start.map(|(name, value)| Section::Cluster.put(name, value)))?;
         let (epoch, cluster_timestamp) = (run.epoch, Timestamp(run.cluster_timestamp));
-        let recovered = Recovered { epoch, cluster_timestamp, unended, ended, labels, ledgers };
+        let recovered =
+            Recovered { epoch, cluster_timestamp, unended, ended, labels, drains, ledgers };
         Ok((store, Contents { recovered, keys }))
     }
 }

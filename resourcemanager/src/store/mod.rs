@@ -2,7 +2,7 @@
 //!
 //! | Section | Name | Value |
 //! |---|---|---|
-//! | `cluster` | `run`, `keys`, `labels`, `ledgers`, `history` | One record each |
+//! | `cluster` | `run`, `keys`, `labels`, `drains`, `ledgers`, `history` | One record each |
 //! | `unended`, `launches` | An application's id | Its record; its master's launch context |
 //! | `ended` | An application's id | Its last record |
 //! | `history` | A number | The id of the application that was the nth to end |
@@ -15,6 +15,7 @@ mod loading;
 mod writer;
 mod zookeeper;
 
+use std::collections::BTreeSet;
 use std::io;
 
 pub use embedded::Embedded;
@@ -105,6 +106,7 @@ impl Store {
     /// Writes records, of which no two are of one kind and id. After an error, try them again.
     fn save<'a>(&mut self, records: impl IntoIterator<Item = &'a Record>) -> io::Result<()> {
         let (mut launches, mut changes, mut retired) = (Vec::new(), Vec::new(), Vec::new());
+        let mut amended = Vec::new();
         let mut history = self.history;
         for record in records {
             match record {
@@ -112,6 +114,10 @@ impl Store {
                 Record::Labels(labels) => {
                     changes.push(Section::Cluster.put("labels", FORMAT.seal(labels)));
                 }
+                Record::Drains(drains) => {
+                    changes.push(Section::Cluster.put("drains", FORMAT.seal(drains)));
+                }
+                Record::Amendment(saved) => amended.push(&**saved),
                 Record::Ledgers(ledgers) => {
                     changes.push(Section::Cluster.put("ledgers", FORMAT.seal(ledgers)));
                 }
@@ -139,11 +145,33 @@ impl Store {
             self.expire(&mut history, &retired, &mut changes)?;
             changes.push(Section::Cluster.put("history", FORMAT.seal(&history)));
         }
+        self.amend(amended, &mut changes)?;
         for id in retired {
             changes.extend([Section::Unended.delete(id), Section::Launches.delete(id)]);
         }
         self.backend.write(&changes)?;
         self.history = history;
+        Ok(())
+    }
+
+    /// Replaces the records of ended applications, except those that have expired or are about to.
+    fn amend(
+        &mut self,
+        mut records: Vec<&SavedApplication>,
+        changes: &mut Vec<Change>,
+    ) -> io::Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let in_ended = changes.iter().filter(|change| change.section == Section::Ended);
+        let expiring: BTreeSet<&str> = in_ended.map(|change| change.name.as_str()).collect();
+        records.retain(|saved| !expiring.contains(saved.id().to_string().as_str()));
+        let names: Vec<String> = records.iter().map(|saved| saved.id().to_string()).collect();
+        for (saved, stored) in records.iter().zip(self.backend.get(Section::Ended, &names)?) {
+            if stored.is_some() {
+                changes.push(Section::Ended.put(saved.id(), FORMAT.seal(saved)));
+            }
+        }
         Ok(())
     }
 

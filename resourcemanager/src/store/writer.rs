@@ -44,13 +44,24 @@ enum Slot {
     Launch(ApplicationId),
     Application(ApplicationId),
     Labels,
+    Drains,
     Ledgers,
 }
 
 impl Unwritten {
     pub fn add(&mut self, batch: Batch) {
         self.last_batch = batch.number;
-        self.records.extend(batch.records.into_iter().map(|record| (slot(&record), record)));
+        for record in batch.records {
+            let slot = slot(&record);
+            let record = match (self.records.get(&slot), record) {
+                // The record that it amends has yet to be written.
+                (Some(Record::Application(_)), Record::Amendment(saved)) => {
+                    Record::Application(saved)
+                }
+                (_, record) => record,
+            };
+            self.records.insert(slot, record);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -141,8 +152,9 @@ fn keep_writing(
 fn slot(record: &Record) -> Slot {
     match record {
         Record::Launch(id, _) => Slot::Launch(*id),
-        Record::Application(saved) => Slot::Application(saved.id()),
+        Record::Application(saved) | Record::Amendment(saved) => Slot::Application(saved.id()),
         Record::Labels(_) => Slot::Labels,
+        Record::Drains(_) => Slot::Drains,
         Record::Ledgers(_) => Slot::Ledgers,
     }
 }
