@@ -11,6 +11,7 @@ mod scripts;
 mod session;
 mod signals;
 mod simulate;
+mod store;
 mod terminal;
 mod why;
 mod yarn;
@@ -76,6 +77,8 @@ enum Command {
     Simulate(simulate::Simulate),
     /// Show the ledgers of MRYARN, QKnober and FLEX, QKnober's bound and FLEX's decisions
     Policy(policy::Policy),
+    /// Back up, verify or restore the ResourceManager's store
+    Store(store::Store),
     #[command(flatten)]
     Yarn(Box<yarn::Verb>),
     /// Print a script that completes commands and flags in a shell
@@ -154,6 +157,7 @@ impl Command {
             Command::Policy(policy) => policy.run(&config_dir()?),
             Command::Why(why) => block_on(why.run(&config_dir()?)),
             Command::Simulate(simulate) => simulate.run(config),
+            Command::Store(store) => store.run(config_dir),
             Command::Yarn(verb) => Ok(verb.run(config_dir())),
             Command::Completions { shell, name } => {
                 let script = yarn::flags::completions(Cli::command(), shell, &name);

@@ -155,8 +155,13 @@ fn a_pair_that_could_not_work_is_refused_with_the_cause() {
 #[test]
 fn logins_may_be_in_a_file_as_an_editor_saves_it() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, "\u{feff}digest:yarn:wool\r\n").unwrap();
-    let reference = format!("@{}", file.path().display());
-    let (settings, _) = read(Site::from_pairs(PAIR).with([("hadoop.zk.auth", reference)]));
-    assert_eq!(settings.zookeeper.unwrap().logins, [("digest".into(), "yarn:wool".into())]);
+    let text = "\u{feff}digest:yarn:wool\r\ndigest:a:b\rdigest:c:d\n";
+    let in_utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.as_bytes().to_vec(), in_utf16] {
+        fs::write(&file, bytes).unwrap();
+        let reference = format!("@{}", file.path().display());
+        let (settings, _) = read(Site::from_pairs(PAIR).with([("hadoop.zk.auth", reference)]));
+        let secrets = settings.zookeeper.unwrap().logins.into_iter().map(|(_, secret)| secret);
+        assert_eq!(Vec::from_iter(secrets), ["yarn:wool", "a:b", "c:d"]);
+    }
 }

@@ -10,7 +10,7 @@ use crate::{Format, OpenError};
 
 /// Holds the format's number, and marks a directory as a store. It is a file of its own because
 /// merely opening a database changes that database.
-pub(crate) const VERSION_FILE: &str = "VERSION";
+pub const VERSION_FILE: &str = "VERSION";
 
 impl Format {
     /// Creates the store's directory if need be, and locks it for this `daemon` until the result is
@@ -25,11 +25,10 @@ impl Format {
 
     /// As [`Format::claim`], but leaves it to the caller to write the version of a new store.
     pub fn lock(self, directory: &Path, daemon: &str) -> Result<File, OpenError> {
-        let lock = lock(directory, daemon)?;
+        let lock = lock_directory(directory, daemon)?;
         if self.version_in(directory)?.is_none() {
             crate::relocation::refuse_unfinished_move(directory)?;
         }
-        lock.set_permissions(Permissions::from_mode(0o700))?;
         Ok(lock)
     }
 
@@ -42,7 +41,10 @@ impl Format {
         match String::from_utf8_lossy(&bytes).trim().parse::<u64>() {
             Ok(version) if version > self.version.into() => Err(self.newer(version)),
             Ok(version) => Ok(Some(version)),
-            Err(_) => Err(io::Error::other("its file VERSION holds no number").into()),
+            Err(_) => {
+                Err(io::Error::new(ErrorKind::InvalidData, "its file VERSION holds no number")
+                    .into())
+            }
         }
     }
 
@@ -61,7 +63,8 @@ pub(crate) fn replace_file(directory: &Path, name: &str, contents: &[u8]) -> io:
     File::open(directory)?.sync_all()
 }
 
-pub(crate) fn lock(directory: &Path, daemon: &str) -> io::Result<File> {
+/// Creates the directory if need be, locks it and makes it private, whatever it holds.
+pub fn lock_directory(directory: &Path, daemon: &str) -> io::Result<File> {
     directory.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
     let lock = File::open(directory)?;
@@ -84,5 +87,6 @@ pub(crate) fn lock(directory: &Path, daemon: &str) -> io::Result<File> {
         }
         TryLockError::Error(error) => error,
     })?;
+    lock.set_permissions(Permissions::from_mode(0o700))?;
     Ok(lock)
 }

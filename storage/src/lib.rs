@@ -7,7 +7,9 @@ mod relocation;
 
 use std::io;
 
+pub use directory::{VERSION_FILE, lock_directory};
 pub use envelope::Unreadable;
+pub use relocation::{abandon_move, unfinished_move};
 
 /// A kind of store.
 #[derive(Clone, Copy)]

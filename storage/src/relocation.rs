@@ -6,16 +6,17 @@
 //! being one when its `VERSION` is deleted. A marker file in the target names the source throughout,
 //! so that the next start can finish an interrupted move.
 
-use std::fs::{self, File, Permissions};
+use std::ffi::OsStr;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use tracing::{info, warn};
 
-use crate::directory::{VERSION_FILE, lock, replace_file};
+use crate::directory::{VERSION_FILE, lock_directory, replace_file};
 use crate::{Format, OpenError};
 
 const MARKER_FILE: &str = "MOVED-FROM";
@@ -27,8 +28,7 @@ impl Format {
     ///
     /// If both hold a store, the target's stays. That is an error if the source's was written later.
     pub fn relocate(self, source: &Path, target: &Path, daemon: &str) -> Result<bool, OpenError> {
-        let is_resumed = fs::read(target.join(MARKER_FILE))
-            .is_ok_and(|named| named == source.as_os_str().as_bytes());
+        let is_resumed = unfinished_move(target).is_some_and(|named| named == source);
         let has_store = |directory: &Path| directory.join(VERSION_FILE).exists();
         let is_copied = is_resumed && has_store(target);
         let is_source_ours = is_private(source);
@@ -45,15 +45,16 @@ impl Format {
         let in_source = |error: io::Error| {
             io::Error::new(error.kind(), format!("moving it from {}: {error}", source.display()))
         };
-        let target_lock = lock(target, daemon)?;
-        let _source_lock =
-            is_source_ours.then(|| lock(source, daemon)).transpose().map_err(in_source)?;
+        let target_lock = lock_directory(target, daemon)?;
+        let _source_lock = is_source_ours
+            .then(|| lock_directory(source, daemon))
+            .transpose()
+            .map_err(in_source)?;
         if !is_resumed && has_store(target) {
             return keep_target(source, target).map(|()| false).map_err(OpenError::from);
         }
         if !is_copied {
             self.version_in(source)?;
-            target_lock.set_permissions(Permissions::from_mode(0o700))?;
             copy(source, target, is_resumed).map_err(in_source)?;
         }
         if is_source_ours {
@@ -66,14 +67,31 @@ impl Format {
     }
 }
 
+/// The source of a move to this directory that was interrupted, if there was one.
+pub fn unfinished_move(directory: &Path) -> Option<PathBuf> {
+    Some(OsStr::from_bytes(&fs::read(directory.join(MARKER_FILE)).ok()?).into())
+}
+
 /// A part of a store must not pass for a new one, as it would if a reboot emptied the source.
 pub(crate) fn refuse_unfinished_move(directory: &Path) -> io::Result<()> {
-    let Ok(source) = fs::read(directory.join(MARKER_FILE)) else { return Ok(()) };
+    let Some(source) = unfinished_move(directory) else { return Ok(()) };
     Err(io::Error::other(format!(
         "it is an unfinished copy of the store in {}, which is gone; restore a backup, or empty the \
          directory to start anew",
-        String::from_utf8_lossy(&source)
+        source.display()
     )))
+}
+
+/// Forgets an unfinished move to this directory, whose store has been replaced since.
+pub fn abandon_move(directory: &Path) -> io::Result<()> {
+    remove_if_present(&directory.join(MARKER_FILE))
+}
+
+fn remove_if_present(file: &Path) -> io::Result<()> {
+    match fs::remove_file(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
 }
 
 /// Anyone can create directories and links in /tmp, and must not be able to plant a store there.
@@ -137,10 +155,7 @@ fn copy(source: &Path, target: &Path, is_resumed: bool) -> io::Result<()> {
 }
 
 fn delete(source: &Path) -> io::Result<()> {
-    match fs::remove_file(source.join(VERSION_FILE)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        removed => removed?,
-    }
+    remove_if_present(&source.join(VERSION_FILE))?;
     File::open(source)?.sync_all()?;
     files_in(source)?.into_iter().try_for_each(fs::remove_file)?;
     // It may hold what is not ours, or lie in a parent that we cannot write.

@@ -15,7 +15,7 @@ use crate::client::TMP_DIR;
 use crate::files::text::without_file_scheme;
 use crate::keys::{Key, keys};
 use crate::values::{Count, Flag, Text};
-use crate::{Reader, quoted};
+use crate::{Loaded, Reader, Site, quoted};
 
 keys! {
     "Recovery", read by "the ResourceManager";
@@ -74,6 +74,11 @@ pub enum StoreKind {
 }
 
 impl RecoverySettings {
+    /// These settings alone, so that a mistake elsewhere does not stand in the way of a restore.
+    pub fn load(site: &Site) -> Loaded<Self> {
+        site.read(RecoverySettings::read)
+    }
+
     /// This comes after the queues, since one key belongs in capacity-scheduler.xml.
     pub(crate) fn read(reader: &mut Reader) -> Self {
         let failover = Failover::read(reader);
@@ -188,6 +193,15 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
     };
     reader.foretell(&[key], warning_about(&directory.path));
     directory
+}
+
+/// Where this site's embedded store is, or was under an earlier default. It reports no problems,
+/// since it is for the NodeManager, which hides these directories from containers.
+pub fn embedded_store_directories(site: &Site) -> Vec<PathBuf> {
+    match site.read(|reader| read_store(reader, false)).settings {
+        StoreKind::Folder(directory) => [vec![directory.path], directory.former].concat(),
+        StoreKind::None | StoreKind::ZooKeeper => Vec::new(),
+    }
 }
 
 /// The key's value, unless it is only Hadoop's default written out, as generated sites have it.

@@ -93,14 +93,14 @@ fn entries<T>(
     let mut text = reader.get(key);
     if let Some(file) = text.strip_prefix('@').map(str::trim) {
         match read_bytes(file.as_ref()) {
-            Ok(bytes) => text = String::from_utf8_lossy(&bytes).replace('\u{feff}', ""),
+            Ok(bytes) => text = encoding_rs::UTF_8.decode(&bytes).0.replace('\u{feff}', ""),
             Err(error) => {
                 reader.error(key.name, format!("cannot read {}: {error}", quoted(file)));
                 return Vec::new();
             }
         }
     }
-    let listed = text.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty());
+    let listed = text.split([',', '\n', '\r']).map(str::trim).filter(|entry| !entry.is_empty());
     listed.map(parse).collect::<Option<_>>().unwrap_or_else(|| {
         reader.error(key.name, format!("has an entry that is not of the form {form}"));
         Vec::new()

@@ -7,21 +7,21 @@ mod members;
 mod session;
 mod tenure;
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use lease::Lease;
 pub use members::{find_active, own_member};
-pub use session::Session;
+pub use session::{Session, retrying};
 use spinnery_conf::recovery::{StoreKind, ZooKeeperSettings};
-use tenure::Loss;
-pub use tenure::Tenure;
+pub use tenure::{Loss, Takeover, Tenure};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
 
 use crate::daemon::{Daemon, RunError, StartError};
-use crate::store::{Backend, InZooKeeper, OpenError};
+use crate::store::{AclError, Backend, InZooKeeper, OpenError, apply_acl};
 use crate::term::Term;
 
 /// It also gives another the first try at the lock, after we have stepped down.
@@ -43,14 +43,36 @@ enum Ending {
     Stopped,
 }
 
+/// Decides from whom a daemon may take the store under manual failover. On an administrator's
+/// request, from anyone. After losing ZooKeeper, only from itself: the administrator may have
+/// named another meanwhile.
+struct Mandate {
+    requests: watch::Receiver<Wish>,
+    /// The session in which this daemon was last active.
+    last_session: Option<i64>,
+}
+
+impl Mandate {
+    fn takeover(&self, daemon: &Daemon) -> Takeover {
+        let is_manual = daemon.is_one_of_several() && daemon.election().is_none();
+        let is_requested = self.requests.has_changed().unwrap_or(false);
+        match self.last_session {
+            Some(session) if is_manual && !is_requested => Takeover::After(session),
+            _ => Takeover::Always,
+        }
+    }
+}
+
 pub async fn take_turns(
     daemon: &Arc<Daemon>,
     settings: &ZooKeeperSettings,
     mut stop: watch::Receiver<bool>,
 ) -> Result<(), RunError> {
+    let mut mandate = Mandate { requests: daemon.wish.subscribe(), last_session: None };
     loop {
-        match one_turn(daemon, settings, stop.clone()).await {
+        match one_turn(daemon, settings, &mut mandate, stop.clone()).await {
             Ending::Interrupted(cause) => {
+                mandate.requests.mark_unchanged();
                 warn!("not active: {cause}");
                 daemon.setback.send_replace(cause);
             }
@@ -67,6 +89,7 @@ pub async fn take_turns(
 async fn one_turn(
     daemon: &Arc<Daemon>,
     settings: &ZooKeeperSettings,
+    mandate: &mut Mandate,
     mut stop: watch::Receiver<bool>,
 ) -> Ending {
     let mut wishes = daemon.wish.subscribe();
@@ -91,16 +114,29 @@ async fn one_turn(
     };
     let mut called_off = std::pin::pin!(called_off);
     let tenure = tokio::select! {
-        begun = begin_tenure(daemon, settings) => match begun {
+        begun = begin_tenure(daemon, settings, mandate) => match begun {
             Ok(tenure) => Arc::new(tenure),
             Err(ending) => return ending,
         },
         ending = &mut called_off => return ending,
     };
 
+    mandate.last_session = Some(tenure.session.client.session_id().0);
+
     let keeper = Arc::clone(&tenure);
     let mut lost = tokio::task::JoinSet::new();
     lost.spawn(async move { keeper.keep().await });
+    let election_path = daemon.election().map(|election| election.path.as_str());
+    match apply_acl(&tenure.session, election_path).await {
+        Ok(()) => {}
+        Err(AclError::ZooKeeper(cause)) => {
+            return Ending::Interrupted(Loss::from(cause).to_string());
+        }
+        Err(cause) => {
+            tenure.resign().await;
+            return unusable_store(daemon, io::Error::other(cause).into());
+        }
+    }
     let backend = (daemon.settings.recovery.store == StoreKind::ZooKeeper)
         .then(|| Box::new(InZooKeeper::new(Arc::clone(&tenure))) as Box<dyn Backend>);
     let mut term = match Term::start(daemon, backend, Some(Arc::clone(&tenure.lease))).await {
@@ -127,16 +163,18 @@ async fn one_turn(
     ending
 }
 
-async fn begin_tenure(daemon: &Daemon, settings: &ZooKeeperSettings) -> Result<Tenure, Ending> {
+async fn begin_tenure(
+    daemon: &Daemon,
+    settings: &ZooKeeperSettings,
+    mandate: &Mandate,
+) -> Result<Tenure, Ending> {
     let interrupted = |cause: &dyn std::fmt::Display| {
         Ending::Interrupted(format!("ZooKeeper at {}: {cause}", settings.quorum))
     };
     let session = Session::open(settings).await.map_err(|error| interrupted(&error))?;
     let prepare = async || match InZooKeeper::prepare(&session).await {
         Err(OpenError::Io(cause)) => Err(interrupted(&cause)),
-        Err(cause) => {
-            Err(Ending::Fatal(StartError::Store { place: daemon.store_place(), cause }.into()))
-        }
+        Err(cause) => Err(unusable_store(daemon, cause)),
         Ok(()) => Ok(()),
     };
     prepare().await?;
@@ -147,14 +185,19 @@ async fn begin_tenure(daemon: &Daemon, settings: &ZooKeeperSettings) -> Result<T
         // A newer version may have been active meanwhile.
         prepare().await?;
     }
-    Tenure::begin(Arc::new(session), lock).await.map_err(|error| interrupted(&error))
+    let tenure = Tenure::begin(Arc::new(session), lock, mandate.takeover(daemon)).await;
+    tenure.map_err(|loss| after_loss(daemon, loss))
+}
+
+fn unusable_store(daemon: &Daemon, cause: OpenError) -> Ending {
+    Ending::Fatal(StartError::Store { place: daemon.store_place(), cause }.into())
 }
 
 fn after_loss(daemon: &Daemon, loss: Loss) -> Ending {
     match (daemon.is_one_of_several(), daemon.election(), &loss) {
         (false, _, Loss::Fenced) => return Ending::Fatal(RunError::Store(loss.to_string())),
-        // An administrator may have named another meanwhile, whom we must not fence out.
-        (true, None, _) => drop(daemon.wish.send_replace(Wish::Standby)),
+        // An administrator has named another.
+        (true, None, Loss::Fenced) => drop(daemon.wish.send_replace(Wish::Standby)),
         _ => {}
     }
     Ending::Interrupted(loss.to_string())

@@ -10,27 +10,51 @@ use zookeeper_client::{Acl, Acls, AuthId, Client, CreateMode, CreateOptions, Err
 /// Hadoop's `ActiveStandbyElector` competes for the same node.
 const LOCK: &str = "ActiveStandbyElectorLock";
 
+/// Exists since ZooKeeper 3.5, and anyone may read it.
+const CONFIG_NODE: &str = "/zookeeper/config";
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// A server is given up after this fraction of the session's timeout. The client then picks any
+/// server, perhaps the frozen one again, and both waits must fit within the lease of two thirds.
+const CONNECTION_TIMEOUT_DIVISOR: u32 = 4;
+
 /// Dropping the last holder closes the session, and frees the lock at once.
 pub struct Session {
     pub client: Client,
     /// Of the store.
     pub root: String,
-    acl: Vec<Acl>,
+    pub acl: Vec<Acl>,
+    /// False for ZooKeeper 3.4, which lacks the operation that our client uses for that.
+    pub can_create_in_transactions: bool,
 }
 
 impl Session {
-    pub const RETRY_PAUSE: Duration = Duration::from_millis(100);
-
     pub async fn open(settings: &ZooKeeperSettings) -> Result<Self, Error> {
-        let connector = Client::connector().with_session_timeout(settings.session_timeout);
-        let connector = (settings.logins.iter()).fold(connector, |connector, (scheme, secret)| {
-            connector.with_auth(scheme, secret.as_bytes())
-        });
-        Ok(Session {
-            client: connector.connect(&settings.quorum).await?,
-            root: settings.root.clone(),
-            acl: settings.acl.iter().map(acl).collect(),
-        })
+        let mut client = connect(settings, settings.session_timeout).await?;
+        // The servers may grant less than was asked for, and the connection's timeout must follow.
+        if client.session_timeout() < settings.session_timeout {
+            client = connect(settings, client.session_timeout()).await?;
+        }
+        let without_chroot = client.clone().chroot("/").unwrap_or_else(|client| client);
+        let config = retrying(|| without_chroot.check_stat(CONFIG_NODE)).await;
+        let can_create_in_transactions = match config {
+            Err(Error::NoAuth) => true,
+            config => config?.is_some(),
+        };
+        let acl = settings.acl.iter().map(acl).collect();
+        Ok(Session { client, root: settings.root.clone(), acl, can_create_in_transactions })
+    }
+
+    pub fn fence(&self) -> String {
+        format!("{}/fence", self.root)
+    }
+
+    /// Creates a node whose name is this session's own, and which goes with it.
+    pub async fn create_ephemeral(&self, path: &str) -> Result<(), Error> {
+        let options = CreateMode::Ephemeral.with_acls(Acls::new(&self.acl));
+        match retrying(|| self.client.create(path, &[], &options)).await {
+            Err(Error::NodeExists) => Ok(()),
+            created => created.map(drop),
+        }
     }
 
     pub fn lasting(&self) -> CreateOptions<'_> {
@@ -38,7 +62,8 @@ impl Session {
     }
 
     pub async fn make_path(&self, path: &str) -> Result<(), Error> {
-        self.client.mkdir(path, &self.lasting()).await
+        let options = self.lasting();
+        retrying(|| self.client.mkdir(path, &options)).await
     }
 
     /// Waits until this session holds the lock, and returns that node's path.
@@ -51,14 +76,8 @@ impl Session {
         };
         let holder =
             holder.write_to_bytes().map_err(|it| Error::UnexpectedError(it.to_string()))?;
-        loop {
-            match self.try_for(election, &lock, &holder).await {
-                Ok(true) => return Ok(lock),
-                Ok(false) => {}
-                Err(Error::ConnectionLoss) => tokio::time::sleep(Self::RETRY_PAUSE).await,
-                Err(error) => return Err(error),
-            }
-        }
+        while !retrying(|| self.try_for(election, &lock, &holder)).await? {}
+        Ok(lock)
     }
 
     /// Returns false when it is worth trying again.
@@ -78,6 +97,37 @@ impl Session {
             (None, _) => {}
         }
         Ok(false)
+    }
+}
+
+async fn connect(settings: &ZooKeeperSettings, timeout: Duration) -> Result<Client, Error> {
+    let mut connector = Client::connector()
+        .with_session_timeout(timeout)
+        .with_connection_timeout(timeout / CONNECTION_TIMEOUT_DIVISOR)
+        // Every later server understands the requests of this one.
+        .with_server_version(3, 4, 0);
+    for (scheme, secret) in &settings.logins {
+        connector = connector.with_auth(scheme, secret.as_bytes());
+    }
+    connector.connect(&settings.quorum).await
+}
+
+/// Whether a request may succeed if it is repeated in the same session. The client reports a silent
+/// server and a reset connection as `Custom`.
+pub fn is_transient(error: &Error) -> bool {
+    matches!(error, Error::ConnectionLoss | Error::Custom(_) | Error::Throttled)
+}
+
+/// Repeats a request until a server answers it, or the session ends.
+pub async fn retrying<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    loop {
+        match request().await {
+            Err(error) if is_transient(&error) => tokio::time::sleep(RETRY_PAUSE).await,
+            outcome => return outcome,
+        }
     }
 }
 

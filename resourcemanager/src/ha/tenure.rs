@@ -1,18 +1,22 @@
-//! One daemon's time as the active one.
+//! One process's time as the only writer of the store in ZooKeeper.
 //!
 //! It begins by raising the version of the store's fence node. Every write checks that version,
-//! so no earlier holder can write. Grants need no write, so they depend on a [`Lease`].
+//! so no earlier writer can write. Grants need no write, so they depend on a [`Lease`]. The fence's
+//! data names the latest writer, and each live writer has an ephemeral child beneath it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use zookeeper_client::{Error, MultiWriteResult, MultiWriter};
+use zookeeper_client::{Error, MultiWriter};
 
+use super::session::{is_transient, retrying};
 use super::{Lease, Session};
 
 /// The lease is two thirds of the session's timeout, and is renewed this many times within it.
 const RENEWALS: u32 = 6;
 const RESIGN_LIMIT: Duration = Duration::from_secs(2);
+/// Starts the name of a writer that restores the store. No daemon may use it meanwhile.
+const RESTORING: &str = "restoring-";
 
 pub struct Tenure {
     pub session: Arc<Session>,
@@ -22,36 +26,99 @@ pub struct Tenure {
     lock: Option<String>,
 }
 
+/// From whom the fence may be taken.
+#[derive(Clone, Copy)]
+pub enum Takeover {
+    /// From any daemon.
+    Always,
+    /// Only if the session with this id was the latest writer.
+    After(i64),
+    /// From a daemon or an unfinished restore, in order to restore the store.
+    Restore,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Loss {
     #[error("another ResourceManager has taken the store")]
     Fenced,
+    #[error("`spinnery store restore` has not finished; if it was interrupted, run it again")]
+    Restoring,
     #[error("ZooKeeper has not been heard from in time")]
     Lapsed,
     #[error("ZooKeeper: {0}")]
-    Session(Error),
+    Session(#[from] Error),
 }
 
 impl Tenure {
-    pub async fn begin(session: Arc<Session>, lock: Option<String>) -> Result<Self, Error> {
-        session.make_path(&fence(&session)).await?;
+    pub async fn begin(
+        session: Arc<Session>,
+        lock: Option<String>,
+        takeover: Takeover,
+    ) -> Result<Self, Loss> {
+        let client = &session.client;
+        let fence = session.fence();
+        let prefix = if matches!(takeover, Takeover::Restore) { RESTORING } else { "" };
+        let own_name = format!("{prefix}{}", client.session_id().0);
+        session.make_path(&fence).await?;
+        session.create_ephemeral(&presence(&session)).await?;
+
+        // The write is repeated until a read shows it, since its reply may be lost.
         let asked_at = Instant::now();
-        let mut request = session.client.new_multi_writer();
-        lock.iter().try_for_each(|lock| request.add_check_version(lock, -1))?;
-        request.add_set_data(&fence(&session), &[], None)?;
-        let Some(MultiWriteResult::SetData { stat }) = request.commit().await?.pop() else {
-            return Err(Error::UnexpectedError(
-                "the fence's new version is not in the reply".into(),
-            ));
+        let fence_version = loop {
+            let (writer, stat) = retrying(|| client.get_data(&fence)).await?;
+            match takeover {
+                _ if writer == own_name.as_bytes() => break stat.version,
+                Takeover::Restore => {}
+                _ if writer.starts_with(RESTORING.as_bytes()) => return Err(Loss::Restoring),
+                Takeover::After(own) if writer != own.to_string().as_bytes() => {
+                    return Err(Loss::Fenced);
+                }
+                Takeover::Always | Takeover::After(_) => {}
+            }
+            let mut request = client.new_multi_writer();
+            lock.iter().try_for_each(|lock| request.add_check_version(lock, -1))?;
+            request.add_set_data(&fence, own_name.as_bytes(), Some(stat.version))?;
+            match request.commit().await.map_err(Error::from) {
+                Ok(_) | Err(Error::BadVersion) => {}
+                Err(error) if is_transient(&error) => {}
+                Err(error) => return Err(error.into()),
+            }
         };
         let lease = Arc::new(Lease::until(asked_at + lease_length(&session)));
-        Ok(Tenure { lease, fence_version: stat.version, lock, session })
+        Ok(Tenure { session, lease, fence_version, lock })
+    }
+
+    /// Whether some process is writing the store, or has done so within its session's timeout.
+    pub async fn is_taken(session: &Session) -> Result<bool, Error> {
+        let fence = session.fence();
+        let stat = retrying(|| session.client.check_stat(&fence)).await?;
+        Ok(stat.is_some_and(|stat| stat.num_children > 0))
+    }
+
+    /// Whether the store is in the middle of a restore.
+    pub async fn is_restoring(session: &Session) -> Result<bool, Error> {
+        let fence = session.fence();
+        match retrying(|| session.client.get_data(&fence)).await {
+            Err(Error::NoNode) => Ok(false),
+            found => Ok(found?.0.starts_with(RESTORING.as_bytes())),
+        }
+    }
+
+    /// Lets daemons use the restored store.
+    pub async fn finish_restore(&self) -> Result<(), Error> {
+        let fence = self.session.fence();
+        let clear = || self.session.client.set_data(&fence, &[], Some(self.fence_version));
+        match retrying(clear).await {
+            // An earlier try went through, though its reply was lost.
+            Err(Error::BadVersion) if !Tenure::is_restoring(&self.session).await? => Ok(()),
+            outcome => outcome.map(drop),
+        }
     }
 
     /// A request that has no effect unless the store is still ours.
     pub fn fenced_request(&self) -> Result<MultiWriter<'_>, Error> {
         let mut request = self.session.client.new_multi_writer();
-        request.add_check_version(&fence(&self.session), self.fence_version)?;
+        request.add_check_version(&self.session.fence(), self.fence_version)?;
         Ok(request)
     }
 
@@ -69,19 +136,22 @@ impl Tenure {
     pub async fn resign(&self) {
         let is_ours = self.lease.holds();
         self.lease.give_up();
-        if let Some(lock) = self.lock.as_ref().filter(|_| is_ours) {
-            let _ =
-                tokio::time::timeout(RESIGN_LIMIT, self.session.client.delete(lock, None)).await;
+        let release = async {
+            let _ = self.session.client.delete(&presence(&self.session), None).await;
+            if let Some(lock) = &self.lock {
+                let _ = self.session.client.delete(lock, None).await;
+            }
+        };
+        if is_ours {
+            let _ = tokio::time::timeout(RESIGN_LIMIT, release).await;
         }
     }
 
     async fn keep_renewing(&self) -> Loss {
         let length = lease_length(&self.session);
         loop {
-            let asked_at = Instant::now();
-            match self.confirm().await {
-                Ok(()) => self.lease.extend_to(asked_at + length),
-                Err(Error::ConnectionLoss) => {}
+            match retrying(|| self.confirm()).await {
+                Ok(asked_at) => self.lease.extend_to(asked_at + length),
                 Err(Error::BadVersion) => return Loss::Fenced,
                 Err(error) => return Loss::Session(error),
             }
@@ -89,16 +159,20 @@ impl Tenure {
         }
     }
 
-    /// This goes through ZooKeeper's leader. A read could come from a server that is cut off.
-    async fn confirm(&self) -> Result<(), Error> {
+    /// Returns when it was asked. This goes through ZooKeeper's leader, whereas a read could be
+    /// answered by a server that is cut off.
+    async fn confirm(&self) -> Result<Instant, Error> {
+        let asked_at = Instant::now();
         let mut request = self.fenced_request()?;
         self.lock.iter().try_for_each(|lock| request.add_check_version(lock, 0))?;
-        request.commit().await.map(drop).map_err(Error::from)
+        request.commit().await?;
+        Ok(asked_at)
     }
 }
 
-fn fence(session: &Session) -> String {
-    format!("{}/fence", session.root)
+/// The ephemeral node which shows that this session's writer lives.
+fn presence(session: &Session) -> String {
+    format!("{}/{}", session.fence(), session.client.session_id())
 }
 
 fn lease_length(session: &Session) -> Duration {

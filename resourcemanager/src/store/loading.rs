@@ -30,9 +30,27 @@ pub struct Contents {
 
 /// The latest start.
 #[derive(Serialize, Deserialize)]
-struct Run {
-    epoch: u32,
-    cluster_timestamp: u64,
+pub(super) struct Run {
+    pub epoch: u32,
+    pub cluster_timestamp: u64,
+}
+
+impl Run {
+    /// For a cluster whose earlier starts are not known. The hours since 1970 outnumber any
+    /// cluster's restarts, and fit in a container's id.
+    pub fn after_unknown(now: Timestamp) -> Self {
+        let epoch = u32::try_from(now.0 / MILLIS_PER_HOUR).unwrap_or(u32::MAX);
+        Run { epoch, cluster_timestamp: now.0 }
+    }
+}
+
+/// A record under another name than its own would never be replaced or deleted.
+pub(super) fn open_application(name: &str, value: &[u8]) -> Result<SavedApplication, Unreadable> {
+    let saved: SavedApplication = FORMAT.open(value)?;
+    if saved.id().to_string() != name {
+        return Err(Unreadable::Damaged(format!("it belongs to {}", saved.id())));
+    }
+    Ok(saved)
 }
 
 struct Loader {
@@ -61,6 +79,8 @@ impl Store {
         let unended_ids: BTreeSet<_> = unended.iter().map(|(saved, _)| saved.id()).collect();
         ended.retain(|saved| !unended_ids.contains(&saved.id()));
 
+        loader.erase_damaged_secrets()?;
+
         let Loader { mut store, repairs, .. } = loader;
         if !repairs.is_empty() {
             store.backend.write(&repairs)?;
@@ -77,24 +97,44 @@ impl Store {
 impl Loader {
     fn next_run(&mut self, opening: &Opening) -> Result<Run, OpenError> {
         let now = opening.now.0;
-        let (epoch, cluster_timestamp) = match self.single::<Run>("run")? {
-            // The clock may have been set back since.
-            Some(last) => {
-                (last.epoch.saturating_add(1), now.max(last.cluster_timestamp.saturating_add(1)))
+        let run = match self.single::<Run>("run")? {
+            Some(last) => Run {
+                epoch: last.epoch.saturating_add(1),
+                // The clock may have been set back since.
+                cluster_timestamp: now.max(last.cluster_timestamp.saturating_add(1)),
+            },
+            None if self.store.backend.names(Section::Cluster)?.is_empty() => {
+                Run { epoch: 0, cluster_timestamp: now }
             }
-            None if self.damaged.is_empty() => (0, now),
-            // The hours since 1970 outnumber any cluster's restarts, and fit in a container's id.
-            None => (u32::try_from(now / MILLIS_PER_HOUR).unwrap_or(u32::MAX), now),
+            None => {
+                error!("the store does not tell its last epoch, so the epoch jumps");
+                Run::after_unknown(opening.now)
+            }
         };
-        Ok(Run { epoch: epoch.max(opening.first_epoch), cluster_timestamp })
+        Ok(Run { epoch: run.epoch.max(opening.first_epoch), ..run })
+    }
+
+    /// Version 0.1.0 kept the bytes of damaged secrets.
+    fn erase_damaged_secrets(&mut self) -> Result<(), OpenError> {
+        let mut names = self.store.backend.names(Section::Damaged)?;
+        let is_rewritten = |name: &String| {
+            self.repairs.iter().any(|it| it.section == Section::Damaged && it.name == *name)
+        };
+        names.retain(|name| Section::Damaged.holds_secret(name) && !is_rewritten(name));
+        for (name, value) in names.iter().zip(self.store.backend.get(Section::Damaged, &names)?) {
+            if value.is_some_and(|value| !value.is_empty()) {
+                self.repairs.push(Section::Damaged.put(name, Vec::new()));
+            }
+        }
+        Ok(())
     }
 
     fn unended(&mut self) -> Result<Vec<(SavedApplication, Option<LaunchSpec>)>, OpenError> {
         let names = self.store.backend.names(Section::Launches)?;
-        let launch = |value: &[u8]| Ok(LaunchSpec(FORMAT.open_bytes(value)?.into()));
+        let launch = |_: &str, value: &[u8]| Ok(LaunchSpec(FORMAT.open_bytes(value)?.into()));
         let mut launches = self.read(Section::Launches, &names, launch)?;
         let names = self.store.backend.names(Section::Unended)?;
-        let applications = self.read(Section::Unended, &names, |value| FORMAT.open(value))?;
+        let applications = self.read(Section::Unended, &names, open_application)?;
         let with_launch = |(name, saved)| (saved, launches.remove(&name));
         let unended = applications.into_iter().map(with_launch).collect();
         self.repairs.extend(launches.into_keys().map(|name| Section::Launches.delete(name)));
@@ -118,13 +158,13 @@ impl Loader {
         let numbers: Vec<String> = numbers.map(|number| number.to_string()).collect();
         let ids = self.store.ids_in_history(&numbers)?;
         let names: Vec<String> = ids.iter().map(ToString::to_string).collect();
-        let mut ended = self.read(Section::Ended, &names, |value| FORMAT.open(value))?;
+        let mut ended = self.read(Section::Ended, &names, open_application)?;
         Ok(names.iter().filter_map(|name| ended.remove(name)).collect())
     }
 
     fn single<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, OpenError> {
         Ok(self
-            .read(Section::Cluster, &[name.to_owned()], |value| FORMAT.open(value))?
+            .read(Section::Cluster, &[name.to_owned()], |_, value| FORMAT.open(value))?
             .remove(name))
     }
 
@@ -132,13 +172,13 @@ impl Loader {
         &mut self,
         section: Section,
         names: &[String],
-        decode: impl Fn(&[u8]) -> Result<T, Unreadable>,
+        decode: impl Fn(&str, &[u8]) -> Result<T, Unreadable>,
     ) -> Result<BTreeMap<String, T>, OpenError> {
         let mut records = BTreeMap::new();
         for names in names.chunks(READ_AT_ONCE) {
             for (name, value) in names.iter().zip(self.store.backend.get(section, names)?) {
                 let Some(value) = value else { continue };
-                match decode(&value) {
+                match decode(name, &value) {
                     Ok(record) => drop(records.insert(name.clone(), record)),
                     Err(Unreadable::Newer(version)) => {
                         return Err(FORMAT.newer(version.into()));
@@ -154,7 +194,8 @@ impl Loader {
         if self.damaged.insert((section, name.to_owned())) {
             let place = format!("{}.{name}", section.name());
             error!(?place, ?cause, "a stored record is damaged, and is set aside");
-            self.repairs.push(Section::Damaged.put(place, value));
+            let kept = if section.holds_secret(name) { Vec::new() } else { value };
+            self.repairs.push(Section::Damaged.put(place, kept));
             // The new run's record replaces the old in one step, so that there always is one.
             if (section, name) != (Section::Cluster, "run") {
                 self.repairs.push(section.delete(name));

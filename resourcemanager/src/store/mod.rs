@@ -6,12 +6,13 @@
 //! | `unended`, `launches` | An application's id | Its record; its master's launch context |
 //! | `ended` | An application's id | Its last record |
 //! | `history` | A number | The id of the application that was the nth to end |
-//! | `damaged` | `SECTION.NAME` | What could not be read |
+//! | `damaged` | `SECTION.NAME` | What could not be read; empty for a secret |
 //!
 //! Changes are ordered so that a crash may cut a write short anywhere.
 
 mod embedded;
 mod loading;
+mod maintenance;
 mod writer;
 mod zookeeper;
 
@@ -20,17 +21,20 @@ use std::io;
 
 pub use embedded::Embedded;
 pub use loading::{Contents, Opening};
+pub use maintenance::{Maintenance, MaintenanceError, Report, Restored, verify_file};
 use serde::{Deserialize, Serialize};
 use spinnery_records::ApplicationId;
 use spinnery_storage::Format;
 pub use spinnery_storage::OpenError;
 pub use writer::{Outcome, StoreHandle, Unwritten};
-pub(crate) use zookeeper::InZooKeeper;
+pub(crate) use zookeeper::{AclError, InZooKeeper, apply_acl};
 
 use crate::core::{Record, SavedApplication};
 use crate::keys::SavedKeys;
 
+/// The version of each value, and of the store in ZooKeeper.
 const FORMAT: Format = Format { version: 1 };
+const CLUSTER_RECORDS: [&str; 6] = ["run", "keys", "labels", "drains", "ledgers", "history"];
 /// A lowered limit is worked off a little with each write.
 const MAX_EXTRA_EXPIRIES: usize = 1000;
 
@@ -58,6 +62,16 @@ impl Section {
             Section::Ended => "ended",
             Section::History => "history",
             Section::Damaged => "damaged",
+        }
+    }
+
+    /// Whether the record with this name holds keys or credentials.
+    fn holds_secret(self, name: &str) -> bool {
+        match self {
+            Section::Launches => true,
+            Section::Cluster => name == "keys",
+            Section::Damaged => name == "cluster.keys" || name.starts_with("launches."),
+            Section::Unended | Section::Ended | Section::History => false,
         }
     }
 
@@ -207,6 +221,7 @@ impl Store {
     pub fn ended(&mut self, id: ApplicationId) -> io::Result<Option<SavedApplication>> {
         let value = self.backend.get(Section::Ended, &[id.to_string()])?.pop().flatten();
         let unreadable = |cause| io::Error::other(format!("its record is unreadable: {cause}"));
-        value.map(|value| FORMAT.open(&value).map_err(unreadable)).transpose()
+        let open = |value: Vec<u8>| loading::open_application(&id.to_string(), &value);
+        value.map(|value| open(value).map_err(unreadable)).transpose()
     }
 }

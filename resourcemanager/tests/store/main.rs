@@ -1,18 +1,26 @@
 //! The embedded store, through a running ResourceManager and its real ports.
 
+mod backups;
+mod damage;
+mod secrets;
+
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::Read;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use flate2::read::GzDecoder;
+use spinnery_conf::recovery::RecoverySettings;
 use spinnery_conf::{Addresses, Site};
 use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::{Typed, field, known, wire};
-use spinnery_records::{ApplicationId, ApplicationState, ResourceTypes, Resources};
+use spinnery_records::{ApplicationId, ApplicationState, ResourceTypes, Resources, Timestamp};
 use spinnery_resourcemanager::ResourceManager;
-use spinnery_resourcemanager::store::{Backend, Change, Embedded, Section};
+use spinnery_resourcemanager::store::{Backend, Change, Embedded, Maintenance, Section};
+use tempfile::TempDir;
 
+const DIRECTORY: &str = "spinnery.resourcemanager.store.dir";
 const QUEUES: &str = "yarn.scheduler.capacity.root.queues";
 const FIXTURE_SITE: [(&str, &str); 3] = [
     ("yarn.node-labels.enabled", "true"),
@@ -25,9 +33,12 @@ struct Running {
     client: Client,
 }
 
-async fn start(store: &Path, settings: &[(&'static str, &'static str)]) -> Result<Running, String> {
+async fn start(store: &Path, settings: &[(&str, &str)]) -> Result<Running, String> {
+    start_with(&[&[(DIRECTORY, store.to_str().unwrap())], settings].concat()).await
+}
+
+async fn start_with(settings: &[(&str, &str)]) -> Result<Running, String> {
     let site = Site::from_pairs(Addresses::any_on_loopback())
-        .with([("spinnery.resourcemanager.store.dir", store.to_str().unwrap())])
         .with([(QUEUES, "default"), ("yarn.scheduler.capacity.root.default.capacity", "100")])
         .with(settings.iter().copied());
     let manager =
@@ -46,12 +57,16 @@ impl Running {
     }
 
     async fn submit(&mut self, name: &str) -> ApplicationId {
+        self.submit_launching(name, wire::LaunchContext::new()).await
+    }
+
+    async fn submit_launching(&mut self, name: &str, launch: wire::LaunchContext) -> ApplicationId {
         let id = self.client.call(&wire::NewApplicationRequest::new()).await.unwrap().application;
         let size = wire::Resources::encode(&Resources::new(1024, 1), &ResourceTypes::default());
         let submission = wire::Submission {
             application: id.clone(),
             name: Some(name.into()),
-            master: field(wire::LaunchContext::new()),
+            master: field(launch),
             master_size: field(size),
             ..Default::default()
         };
@@ -62,9 +77,19 @@ impl Running {
 
     async fn submit_and_kill(&mut self, name: &str) -> ApplicationId {
         let id = self.submit(name).await;
+        self.kill(id).await;
+        id
+    }
+
+    async fn kill(&mut self, id: ApplicationId) {
         let request = wire::KillRequest { application: field(id), ..Default::default() };
         self.client.call(&request).await.unwrap();
-        id
+    }
+
+    async fn add_label(&self, name: &str) {
+        let mut admin = Client::new(&self.manager.addresses().admin, Login::User("alice".into()));
+        let request = wire::AddLabelsRequest { names: vec![name.into()], ..Default::default() };
+        admin.call(&request).await.unwrap();
     }
 
     async fn report(&mut self, id: ApplicationId) -> Result<wire::ApplicationReport, CallError> {
@@ -88,10 +113,55 @@ fn damage(store: &Path, section: Section, name: &str) {
     backend.write(&[Change { section, name: name.into(), value: Some(value) }]).unwrap();
 }
 
-fn contents(folder: &Path) -> Vec<Vec<u8>> {
-    let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
-    files.sort();
-    files.iter().map(|file| fs::read(file).unwrap()).collect()
+/// A directory's regular files, by name.
+type Files = BTreeMap<String, Vec<u8>>;
+
+fn files_in(directory: &Path) -> Files {
+    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    let file =
+        |path: &Path| (path.file_name().unwrap().display().to_string(), fs::read(path).unwrap());
+    paths.filter(|path| path.is_file()).map(|path| file(&path)).collect()
+}
+
+/// What `kill -9` would leave of a running daemon's store, between two writes.
+fn files_at_rest(directory: &Path) -> Files {
+    loop {
+        let files = files_in(directory);
+        if files == files_in(directory) {
+            return files;
+        }
+    }
+}
+
+fn directory_with(files: &Files) -> TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    fs::set_permissions(&directory, Permissions::from_mode(0o700)).unwrap();
+    files.iter().for_each(|(name, bytes)| fs::write(directory.path().join(name), bytes).unwrap());
+    directory
+}
+
+/// `tests/fixtures/store-N.*.gz` are the files of a store in format N, and are never changed.
+fn fixture(version: u32) -> Files {
+    let mut files = Files::from([("VERSION".to_owned(), version.to_string().into_bytes())]);
+    let names =
+        [("state.redb", "redb", 1), ("secrets.keys", "keys", 2), ("last-commit", "commit", 2)];
+    for (name, suffix, _) in names.into_iter().filter(|&(_, _, since)| version >= since) {
+        let path =
+            format!("{}/tests/fixtures/store-{version}.{suffix}.gz", env!("CARGO_MANIFEST_DIR"));
+        let packed = File::open(&path).unwrap_or_else(|_| panic!("gzip its {name} to {path}"));
+        GzDecoder::new(packed).read_to_end(files.entry(name.to_owned()).or_default()).unwrap();
+    }
+    files
+}
+
+fn maintenance(store: &Path) -> Maintenance {
+    let site = Site::from_pairs([(DIRECTORY, store.to_str().unwrap())]);
+    Maintenance::new(&RecoverySettings::load(&site).settings, tokio::runtime::Handle::current())
+        .unwrap()
+}
+
+fn now() -> Timestamp {
+    std::time::SystemTime::now().into()
 }
 
 #[tokio::test]
@@ -148,10 +218,10 @@ async fn damaged_records_are_set_aside_and_the_rest_starts() {
 async fn a_store_from_a_newer_version_is_refused_and_left_untouched() {
     let store = tempfile::tempdir().unwrap();
     start(store.path(), &[]).await.unwrap().stop().await;
-    fs::write(store.path().join("VERSION"), "2\n").unwrap();
-    let before = contents(store.path());
-    assert!(refusal(store.path(), &[]).await.contains("a newer Spinnery, in format 2"));
-    assert!(before == contents(store.path()));
+    fs::write(store.path().join("VERSION"), "3\n").unwrap();
+    let before = files_in(store.path());
+    assert!(refusal(store.path(), &[]).await.contains("a newer Spinnery, in format 3"));
+    assert!(before == files_in(store.path()));
 }
 
 #[tokio::test]
@@ -202,49 +272,66 @@ async fn an_application_whose_queue_is_gone_is_killed_or_stops_the_start() {
 /// One of everything that a store holds.
 async fn fill(store: &Path) {
     let mut running = start(store, &FIXTURE_SITE).await.unwrap();
-    let addresses = running.manager.addresses().clone();
-    let connect = |address| Client::new(address, Login::User("alice".into()));
-    let labels = wire::AddLabelsRequest { names: vec!["gpu".into()], ..Default::default() };
-    connect(&addresses.admin).call(&labels).await.unwrap();
+    running.add_label("gpu").await;
     running.submit_and_kill("ended").await;
     running.submit("waiting").await;
     running.stop().await;
 }
 
-/// `tests/fixtures/store-N.redb.gz` was written in format N, and is never changed.
+async fn assert_holds_what_was_filled(store: &Path) {
+    let mut running = start(store, &FIXTURE_SITE).await.unwrap();
+    let describe = |report: &wire::ApplicationReport| {
+        let state = ApplicationState::from(known(report.state).unwrap());
+        format!("{} {} {} {state}", report.name(), report.user(), report.queue())
+    };
+    let expected = ["ended alice root.default KILLED", "waiting alice root.default ACCEPTED"];
+    assert_eq!(running.listed().await.iter().map(describe).collect::<Vec<_>>(), expected);
+    assert_eq!(running.client.call(&wire::LabelsRequest::new()).await.unwrap().names, ["gpu"]);
+    running.stop().await;
+    let mut backend = Embedded::open(store).unwrap();
+    assert_eq!(backend.names(Section::Damaged).unwrap(), [""; 0]);
+    assert_eq!(backend.names(Section::Launches).unwrap().len(), 1);
+    let names = backend.names(Section::Cluster).unwrap();
+    for name in ["history", "keys", "labels", "ledgers", "run"] {
+        assert!(names.contains(&name.to_owned()), "{names:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_store_of_every_released_format_opens_whole() {
     let fresh = tempfile::tempdir().unwrap();
     fill(fresh.path()).await;
-    let current: u32 =
-        fs::read_to_string(fresh.path().join("VERSION")).unwrap().trim().parse().unwrap();
-    for version in 1..=current {
-        let fixture =
-            format!("{}/tests/fixtures/store-{version}.redb.gz", env!("CARGO_MANIFEST_DIR"));
-        let Ok(packed) = File::open(&fixture) else {
-            panic!("gzip {}/state.redb to {fixture}", fresh.keep().display())
-        };
-        let store = tempfile::tempdir().unwrap();
-        fs::set_permissions(&store, Permissions::from_mode(0o700)).unwrap();
-        fs::write(store.path().join("VERSION"), version.to_string()).unwrap();
-        let mut file = File::create(store.path().join("state.redb")).unwrap();
-        io::copy(&mut GzDecoder::new(packed), &mut file).unwrap();
+    let current = fs::read_to_string(fresh.path().join("VERSION")).unwrap().trim().parse().unwrap();
+    // It stays if a fixture is missing, which is then made from it.
+    let fresh = fresh.keep();
+    println!("a store in the current format is in {}", fresh.display());
+    let fixtures = Vec::from_iter((1..=current).map(fixture));
+    fs::remove_dir_all(fresh).unwrap();
+    for files in fixtures {
+        assert_holds_what_was_filled(directory_with(&files).path()).await;
+    }
+}
 
-        let mut running = start(store.path(), &FIXTURE_SITE).await.unwrap();
-        let listed = running.listed().await;
-        let describe = |it: &wire::ApplicationReport| {
-            let state = ApplicationState::from(known(it.state).unwrap());
-            format!("{} {} {} {state}", it.name(), it.user(), it.queue())
-        };
-        let expected = ["ended alice root.default KILLED", "waiting alice root.default ACCEPTED"];
-        assert_eq!(listed.iter().map(describe).collect::<Vec<_>>(), expected);
-        assert_eq!(running.client.call(&wire::LabelsRequest::new()).await.unwrap().names, ["gpu"]);
-        running.stop().await;
-        let mut backend = Embedded::open(store.path()).unwrap();
-        assert_eq!(backend.names(Section::Damaged).unwrap(), [""; 0]);
-        assert_eq!(
-            backend.names(Section::Cluster).unwrap(),
-            ["history", "keys", "labels", "ledgers", "run"]
-        );
+#[tokio::test]
+async fn a_store_at_the_earlier_default_is_moved() {
+    let on_hdfs = ("yarn.resourcemanager.fs.state-store.uri", "hdfs://localhost:1/rmstore");
+    for is_on_hdfs in [false, true] {
+        let scratch = tempfile::tempdir().unwrap();
+        let path = |name: &str| scratch.path().join(name).display().to_string();
+        let (tmp, state, store) = (path("tmp"), path("state"), path("state/resourcemanager"));
+        let earlier = scratch.path().join("tmp/yarn/system/rmstore/spinnery");
+        fs::create_dir_all(earlier.parent().unwrap()).unwrap();
+        fs::rename(directory_with(&fixture(1)).keep(), &earlier).unwrap();
+
+        let mut settings = vec![("hadoop.tmp.dir", &*tmp), ("spinnery.state.dir", &*state)];
+        settings.extend(FIXTURE_SITE);
+        if is_on_hdfs {
+            settings.push(on_hdfs);
+            assert!(start_with(&settings).await.err().unwrap().contains(DIRECTORY));
+            settings.push((DIRECTORY, &store));
+        }
+        start_with(&settings).await.unwrap().stop().await;
+        assert!(!earlier.exists());
+        assert_holds_what_was_filled(store.as_ref()).await;
     }
 }

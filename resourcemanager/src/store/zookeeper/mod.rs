@@ -3,15 +3,18 @@
 //! ZooKeeper takes about a megabyte in one request. A larger value lies in its node's children,
 //! which count only once the node itself names them.
 
+mod acl;
+
 use std::io;
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
+pub use acl::{AclError, apply_acl};
+use futures_util::future::{join_all, try_join_all};
 use tokio::runtime::Handle;
 use zookeeper_client::{Error, MultiWriter, Stat};
 
 use super::{Backend, Change, FORMAT, OpenError, Section};
-use crate::ha::{Session, Tenure};
+use crate::ha::{Session, Tenure, retrying};
 
 const MAX_PART_BYTES: usize = 400 * 1024;
 /// What one operation takes besides its value: its path, its access list and its framing.
@@ -21,7 +24,9 @@ const WHOLE: u8 = 0;
 const IN_PARTS: u8 = 1;
 
 pub struct InZooKeeper {
-    tenure: Arc<Tenure>,
+    session: Arc<Session>,
+    /// `None` if it only reads.
+    tenure: Option<Arc<Tenure>>,
     runtime: Handle,
 }
 
@@ -32,27 +37,30 @@ enum Operation {
 }
 
 impl InZooKeeper {
-    /// Looks at the store's version, or makes an empty store. This comes before the election, so
-    /// that a daemon which could not read the store disturbs nobody.
-    pub async fn prepare(session: &Session) -> Result<(), OpenError> {
-        let version = match session.client.get_data(&session.root).await {
+    /// The store's version, or `None` if there is no store. A newer one is an error.
+    pub async fn version(session: &Session) -> Result<Option<u64>, OpenError> {
+        let version = match retrying(|| session.client.get_data(&session.root)).await {
             Ok((text, _)) => String::from_utf8_lossy(&text).parse::<u64>().ok(),
             Err(Error::NoNode) => None,
             Err(error) => return Err(io::Error::other(error).into()),
         };
-        if let Some(newer) = version.filter(|&version| version > FORMAT.version.into()) {
-            return Err(FORMAT.newer(newer));
+        match version {
+            Some(newer) if newer > FORMAT.version.into() => Err(FORMAT.newer(newer)),
+            version => Ok(version),
         }
+    }
+
+    /// Looks at the store's version, or creates an empty store. This comes before the election, so
+    /// that a daemon which could not read the store disturbs nobody.
+    pub async fn prepare(session: &Session) -> Result<(), OpenError> {
         let create = async {
             for section in Section::ALL {
                 session.make_path(&format!("{}/{}", session.root, section.name())).await?;
             }
-            session
-                .client
-                .set_data(&session.root, FORMAT.version.to_string().as_bytes(), None)
-                .await
+            let version = FORMAT.version.to_string();
+            retrying(|| session.client.set_data(&session.root, version.as_bytes(), None)).await
         };
-        if version.is_none() {
+        if InZooKeeper::version(session).await?.is_none() {
             create.await.map_err(io::Error::other)?;
         }
         Ok(())
@@ -60,34 +68,43 @@ impl InZooKeeper {
 
     /// Its calls must come from outside the runtime.
     pub fn new(tenure: Arc<Tenure>) -> Self {
-        InZooKeeper { tenure, runtime: Handle::current() }
+        let session = Arc::clone(&tenure.session);
+        InZooKeeper { session, tenure: Some(tenure), runtime: Handle::current() }
     }
 
-    fn folder(&self, section: Section) -> String {
-        format!("{}/{}", self.tenure.session.root, section.name())
+    /// A view of a store that a daemon may be writing.
+    pub fn read_only(session: Arc<Session>) -> Self {
+        InZooKeeper { session, tenure: None, runtime: Handle::current() }
+    }
+
+    fn section_path(&self, section: Section) -> String {
+        format!("{}/{}", self.session.root, section.name())
     }
 
     /// Every use of ZooKeeper here can be repeated, so a lost connection only costs time.
-    fn persisting<T>(&self, work: impl AsyncFn() -> Result<T, Error>) -> io::Result<T> {
+    fn persisting<T, F>(&self, work: impl Fn() -> F) -> io::Result<T>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let lapsed = async {
+            match &self.tenure {
+                Some(tenure) => tenure.lease.lapsed().await,
+                None => std::future::pending().await,
+            }
+        };
         self.runtime.block_on(async {
-            loop {
-                let outcome = tokio::select! {
-                    biased;
-                    () = self.tenure.lease.lapsed() => {
-                        return Err(io::Error::other("this ResourceManager is no longer the active one"));
-                    }
-                    outcome = work() => outcome,
-                };
-                if !matches!(outcome, Err(Error::ConnectionLoss)) {
-                    return outcome.map_err(|error| io::Error::other(format!("ZooKeeper: {error}")));
+            tokio::select! {
+                biased;
+                () = lapsed => Err(io::Error::other("the lease on the store has run out")),
+                outcome = retrying(work) => {
+                    outcome.map_err(|error| io::Error::other(format!("ZooKeeper: {error}")))
                 }
-                tokio::time::sleep(Session::RETRY_PAUSE).await;
             }
         })
     }
 
     async fn read(&self, path: String) -> Result<Option<Vec<u8>>, Error> {
-        let client = &self.tenure.session.client;
+        let client = &self.session.client;
         let data = async |path: &str| match client.get_data(path).await {
             Err(Error::NoNode) => Ok(Vec::new()),
             found => found.map(|(data, _)| data),
@@ -112,8 +129,8 @@ impl InZooKeeper {
     }
 
     async fn plan(&self, change: &Change) -> Result<Vec<Operation>, Error> {
-        let client = &self.tenure.session.client;
-        let path = format!("{}/{}", self.folder(change.section), change.name);
+        let client = &self.session.client;
+        let path = format!("{}/{}", self.section_path(change.section), change.name);
         let stat = client.check_stat(&path).await?;
         let old_parts = match stat {
             Some(Stat { num_children: 1.., .. }) => client.list_children(&path).await?,
@@ -152,11 +169,15 @@ impl InZooKeeper {
         Ok(operations)
     }
 
-    async fn apply(&self, changes: &[Change]) -> Result<(), Error> {
+    async fn apply(&self, tenure: &Tenure, changes: &[Change]) -> Result<(), Error> {
         let plans = try_join_all(changes.iter().map(|change| self.plan(change))).await?;
-        let mut operations = plans.into_iter().flatten().peekable();
+        let mut operations: Vec<Operation> = plans.into_iter().flatten().collect();
+        if !self.session.can_create_in_transactions {
+            operations = self.create_empty_nodes(operations).await?;
+        }
+        let mut operations = operations.into_iter().peekable();
         while operations.peek().is_some() {
-            let (mut request, mut bytes) = (self.tenure.fenced_request()?, 0);
+            let (mut request, mut bytes) = (tenure.fenced_request()?, 0);
             while bytes < MAX_PART_BYTES
                 && let Some(operation) = operations.next()
             {
@@ -167,11 +188,41 @@ impl InZooKeeper {
         Ok(())
     }
 
+    /// Creates each new node empty, and leaves its value to the transaction. The fence does not guard
+    /// this, and need not, since an empty node counts as none.
+    async fn create_empty_nodes(
+        &self,
+        operations: Vec<Operation>,
+    ) -> Result<Vec<Operation>, Error> {
+        let options = self.session.lasting();
+        let mut rewritten = Vec::new();
+        let mut created = Vec::new();
+        for operation in operations {
+            rewritten.push(match operation {
+                Operation::Create(path, data) => {
+                    created.push(path.clone());
+                    Operation::Set(path, data)
+                }
+                other => other,
+            });
+        }
+        // The client sends each request as it is made, so a parent comes before its parts.
+        let requests = created.iter().map(|path| self.session.client.create(path, &[], &options));
+        for outcome in join_all(requests).await {
+            if let Err(error) = outcome
+                && error != Error::NodeExists
+            {
+                return Err(error);
+            }
+        }
+        Ok(rewritten)
+    }
+
     fn add(&self, request: &mut MultiWriter, operation: Operation) -> Result<usize, Error> {
         match operation {
-            Operation::Create(path, data) => request
-                .add_create(&path, &data, &self.tenure.session.lasting())
-                .map(|()| data.len()),
+            Operation::Create(path, data) => {
+                request.add_create(&path, &data, &self.session.lasting()).map(|()| data.len())
+            }
             Operation::Set(path, data) => {
                 request.add_set_data(&path, &data, None).map(|()| data.len())
             }
@@ -182,17 +233,18 @@ impl InZooKeeper {
 
 impl Backend for InZooKeeper {
     fn get(&mut self, section: Section, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
-        let folder = self.folder(section);
-        let read = |name| self.read(format!("{folder}/{name}"));
-        self.persisting(async || try_join_all(names.iter().map(read)).await)
+        let parent = self.section_path(section);
+        let read = |name| self.read(format!("{parent}/{name}"));
+        self.persisting(|| try_join_all(names.iter().map(read)))
     }
 
     fn names(&mut self, section: Section) -> io::Result<Vec<String>> {
-        let folder = self.folder(section);
-        self.persisting(async || self.tenure.session.client.list_children(&folder).await)
+        let parent = self.section_path(section);
+        self.persisting(|| self.session.client.list_children(&parent))
     }
 
     fn write(&mut self, changes: &[Change]) -> io::Result<()> {
-        self.persisting(async || self.apply(changes).await)
+        let tenure = self.tenure.as_ref().ok_or_else(|| io::Error::other("it is read-only"))?;
+        self.persisting(|| self.apply(tenure, changes))
     }
 }

@@ -1,0 +1,192 @@
+//! The open redb database, with the two files that go with it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+
+use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableError};
+
+use super::image::Image;
+use super::pages::Header;
+use super::secrets::{self, Secrets};
+use super::{CACHE_BYTES, COMMIT_FILE, DATABASE_FILE, KEY_FILE, damaged, refuse_if_unsound, table};
+use crate::store::{Change, FORMAT, Section};
+
+pub struct Database {
+    directory: PathBuf,
+    /// After an error redb takes no more calls until it is opened again.
+    redb: Option<redb::Database>,
+    /// How often it has been opened.
+    generation: u64,
+    /// The database's file, for reading its header.
+    file: File,
+    secrets: Secrets,
+    commit_file: File,
+}
+
+/// A commit whose pages redb does not reuse until this is dropped.
+pub struct Snapshot {
+    pub header: Header,
+    pub keys: Vec<u8>,
+    generation: u64,
+    _transaction: ReadTransaction,
+}
+
+impl Database {
+    /// Checks every page first, and changes nothing if one is damaged.
+    pub fn open(directory: &Path) -> io::Result<Self> {
+        let path = directory.join(DATABASE_FILE);
+        let mut slots = BTreeMap::new();
+        let inspection = Image::at_rest(&path)?.read(&mut |found| {
+            slots.extend(found.slot.map(|slot| ((found.section, found.name.to_owned()), slot)));
+            Ok(())
+        })?;
+        refuse_if_unsound(directory, &inspection)?;
+
+        let open = |name| {
+            let mut options = File::options();
+            options.read(true).write(true).create(true).mode(0o600).open(directory.join(name))
+        };
+        // Until redb has settled on a commit, the other one's secrets may be needed.
+        let redb = open_redb(directory)?;
+        let database = Database {
+            directory: directory.to_owned(),
+            redb: Some(redb),
+            generation: 0,
+            file: File::open(&path)?,
+            secrets: Secrets::resume(open(KEY_FILE)?, slots)?,
+            commit_file: open(COMMIT_FILE)?,
+        };
+        database.note_commit()?;
+        database.commit_file.sync_all()?;
+        File::open(directory)?.sync_all()?;
+        Ok(database)
+    }
+
+    pub fn get(&mut self, section: Section, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
+        let mut values: Vec<Option<Vec<u8>>> =
+            self.using(|redb| match redb.begin_read()?.open_table(table(section.name())) {
+                Err(TableError::TableDoesNotExist(_)) => Ok(vec![None; names.len()]),
+                table => {
+                    let table = table?;
+                    let get = |name: &String| {
+                        Ok(table.get(name.as_bytes())?.map(|stored| stored.value().into()))
+                    };
+                    names.iter().map(get).collect()
+                }
+            })?;
+        for (name, value) in names.iter().zip(&mut values) {
+            if let Some(value) = value
+                && section.holds_secret(name)
+                && secrets::is_encrypted(value)
+            {
+                *value = self.secrets.decrypt(name, value)?;
+            }
+        }
+        Ok(values)
+    }
+
+    pub fn names(&mut self, section: Section) -> io::Result<Vec<String>> {
+        self.using(|redb| match redb.begin_read()?.open_table(table(section.name())) {
+            Err(TableError::TableDoesNotExist(_)) => Ok(Vec::new()),
+            table => (table?.iter()?)
+                .map(|entry| Ok(String::from_utf8_lossy(entry?.0.value()).into_owned()))
+                .collect(),
+        })
+    }
+
+    pub fn write(&mut self, changes: &[Change]) -> io::Result<()> {
+        let record = |change: &Change| (change.section, change.name.clone());
+        let is_secret = |change: &&Change| change.section.holds_secret(&change.name);
+        let mut encrypted = Vec::with_capacity(changes.len());
+        for change in changes {
+            let secret = change.value.as_ref().filter(|_| is_secret(&change));
+            encrypted.push(
+                secret.map(|value| self.secrets.encrypt(&record(change), value)).transpose()?,
+            );
+        }
+        self.using(|redb| {
+            let transaction = redb.begin_write()?;
+            for section in Section::ALL {
+                let in_section = |(change, _): &(&Change, _)| change.section == section;
+                let mut own = changes.iter().zip(&encrypted).filter(in_section).peekable();
+                if own.peek().is_none() {
+                    continue;
+                }
+                let mut table = transaction.open_table(table(section.name()))?;
+                for (Change { name, value, .. }, encrypted) in own {
+                    match encrypted.as_ref().or(value.as_ref()) {
+                        Some(value) => table.insert(name.as_bytes(), &value[..])?,
+                        None => table.remove(name.as_bytes())?,
+                    };
+                }
+            }
+            Ok(transaction.commit()?)
+        })?;
+        // The changes are durable whether or not this can be written.
+        let _ = self.note_commit();
+        for change in changes.iter().filter(is_secret) {
+            self.secrets.confirm(&record(change), change.value.is_none());
+        }
+        Ok(())
+    }
+
+    pub fn snapshot(&mut self) -> io::Result<Snapshot> {
+        Ok(Snapshot {
+            _transaction: self.using(|redb| Ok(redb.begin_read()?))?,
+            header: Header::read(&self.file)?,
+            keys: self.secrets.keys()?,
+            generation: self.generation,
+        })
+    }
+
+    pub fn has_preserved(&self, snapshot: &Snapshot) -> bool {
+        self.redb.is_some() && self.generation == snapshot.generation
+    }
+
+    /// Records that the latest commit is finished, so that damage to it cannot pass for a crash in
+    /// the middle of it. This needs no sync: an older id is still true.
+    fn note_commit(&self) -> io::Result<()> {
+        let id = Header::read(&self.file)?.primary().id;
+        self.commit_file.write_all_at(&FORMAT.seal_bytes(&id.to_be_bytes()), 0)
+    }
+
+    fn using<T>(
+        &mut self,
+        work: impl FnOnce(&redb::Database) -> Result<T, redb::Error>,
+    ) -> io::Result<T> {
+        let redb = match self.redb.take() {
+            Some(redb) => redb,
+            None => self.reopen()?,
+        };
+        let (result, redb) = containing_panics(&self.directory, move || {
+            Ok((work(&redb).map_err(io::Error::other)?, redb))
+        })?;
+        self.redb = Some(redb);
+        Ok(result)
+    }
+
+    fn reopen(&mut self) -> io::Result<redb::Database> {
+        self.generation += 1;
+        let image = Image::at_rest(&self.directory.join(DATABASE_FILE))?;
+        refuse_if_unsound(&self.directory, &image.read(&mut |_| Ok(()))?)?;
+        open_redb(&self.directory)
+    }
+}
+
+fn open_redb(directory: &Path) -> io::Result<redb::Database> {
+    let mut builder = redb::Database::builder();
+    builder.set_cache_size(CACHE_BYTES);
+    containing_panics(directory, || {
+        builder.open(directory.join(DATABASE_FILE)).map_err(io::Error::other)
+    })
+}
+
+/// redb panics on some pages that are damaged while it has the file open.
+fn containing_panics<T>(directory: &Path, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(damaged(directory, "a page cannot be read")))
+}

@@ -1,0 +1,77 @@
+//! Checks records one by one, and sums up what a store holds.
+
+use std::io;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use spinnery_records::{ApplicationId, Timestamp};
+use spinnery_schedulers::PolicyState;
+use spinnery_storage::Unreadable;
+
+use crate::core::{SavedApplication, SavedDrains, SavedLabels};
+use crate::keys::SavedKeys;
+use crate::store::embedded::Found;
+use crate::store::loading::{Run, open_application};
+use crate::store::{FORMAT, History, Section};
+
+#[derive(Debug, Default)]
+pub struct Report {
+    pub unended: Vec<ApplicationId>,
+    pub ended: u64,
+    /// Of the last start.
+    pub epoch: Option<u32>,
+    /// Set for a backup.
+    pub backed_up_at: Option<Timestamp>,
+    /// Records that a daemon has found damaged and set aside.
+    pub set_aside: Vec<String>,
+    /// One sentence for each piece of damage, and for each of its consequences.
+    pub damage: Vec<String>,
+}
+
+impl Report {
+    /// Counts a record, and returns whether it is sound. One in a newer format is an error.
+    pub(super) fn check(&mut self, found: &Found) -> io::Result<bool> {
+        if let Some(cause) = damage_of(found)? {
+            let record = format!("{}/{}", found.section.name(), found.name);
+            self.damage.push(format!("the record {record:.100?} is damaged: {cause}"));
+            return Ok(false);
+        }
+        match found.section {
+            Section::Unended => self.unended.extend(found.name.parse::<ApplicationId>()),
+            Section::Ended => self.ended += 1,
+            Section::Damaged => self.set_aside.push(found.name.to_owned()),
+            Section::Cluster if found.name == "run" => {
+                self.epoch = FORMAT.open::<Run>(found.value).ok().map(|run| run.epoch);
+            }
+            Section::Cluster | Section::Launches | Section::History => {}
+        }
+        Ok(true)
+    }
+}
+
+/// Why the daemon could not read this record, if it could not. One in a newer format is an error.
+pub fn damage_of(found: &Found) -> io::Result<Option<String>> {
+    fn opens_as<T: DeserializeOwned>(value: &[u8]) -> Result<(), Unreadable> {
+        FORMAT.open::<T>(value).map(drop)
+    }
+    let Found { section, name, value, .. } = *found;
+    let opened = match (section, name) {
+        (Section::Unended | Section::Ended, _) => {
+            open_application(name, value).map(drop::<SavedApplication>)
+        }
+        (Section::Launches, _) => FORMAT.open_bytes(value).map(drop),
+        (Section::History, _) => opens_as::<String>(value),
+        (Section::Damaged, _) => Ok(()),
+        (Section::Cluster, "run") => opens_as::<Run>(value),
+        (Section::Cluster, "keys") => opens_as::<SavedKeys>(value),
+        (Section::Cluster, "labels") => opens_as::<SavedLabels>(value),
+        (Section::Cluster, "drains") => opens_as::<SavedDrains>(value),
+        (Section::Cluster, "ledgers") => opens_as::<PolicyState>(value),
+        (Section::Cluster, "history") => opens_as::<History>(value),
+        (Section::Cluster, _) => opens_as::<IgnoredAny>(value),
+    };
+    match opened {
+        Ok(()) => Ok(None),
+        Err(Unreadable::Damaged(cause)) => Ok(Some(cause)),
+        Err(Unreadable::Newer(version)) => Err(io::Error::other(FORMAT.newer(version.into()))),
+    }
+}

@@ -1,0 +1,235 @@
+//! Makes a consistent store of the records that a backup or a damaged file holds.
+//!
+//! Where the file is damaged, it is also scanned for earlier copies of the records that are missing.
+//! An application from such a copy is as safe as one from a backup, since all are held.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use serde::Deserialize;
+use spinnery_records::{ApplicationId, Timestamp};
+
+use super::report::{Report, damage_of};
+use crate::core::SavedApplication;
+use crate::store::embedded::{Certainty, Found, Image, Inspection};
+use crate::store::loading::Run;
+use crate::store::{CLUSTER_RECORDS, FORMAT, History, Section};
+
+/// More than the starts between two backups, in case the clock is no guide.
+const MIN_EPOCH_JUMP: u32 = 1000;
+
+/// The fields of an application's record that order its versions, and the ends of applications.
+#[derive(Clone, Copy, Default, Deserialize)]
+struct Outline {
+    saved_at: u64,
+    finished_at: Option<u64>,
+    is_unmanaged: bool,
+}
+
+impl Outline {
+    fn of(value: &[u8]) -> Self {
+        FORMAT.open(value).unwrap_or_default()
+    }
+}
+
+struct Candidate {
+    value: Vec<u8>,
+    certainty: Certainty,
+    /// Whether another value was found that is as likely to be the latest.
+    is_ambiguous: bool,
+}
+
+type RecordName = (Section, String);
+
+#[derive(Default)]
+pub struct Salvage {
+    candidates: BTreeMap<RecordName, Candidate>,
+    /// Records that were found in their place, and could not be read.
+    unreadable: BTreeSet<RecordName>,
+}
+
+impl Salvage {
+    pub fn read(&mut self, image: &Image) -> io::Result<Inspection> {
+        let inspection = image.read(&mut |found| self.offer(&found))?;
+        if !inspection.damage.is_empty() {
+            image.scan(&mut |found| self.offer(&found))?;
+        }
+        Ok(inspection)
+    }
+
+    fn offer(&mut self, found: &Found) -> io::Result<()> {
+        // The order of ends is rebuilt, and what was set aside is of no use.
+        if matches!(found.section, Section::History | Section::Damaged) || found.name == "history" {
+            return Ok(());
+        }
+        let record = (found.section, found.name.to_owned());
+        let is_known = found.section != Section::Cluster || CLUSTER_RECORDS.contains(&found.name);
+        if !is_known || damage_of(found)?.is_some() {
+            if found.certainty != Certainty::Scanned {
+                self.unreadable.insert(record);
+            }
+            return Ok(());
+        }
+        let rank = |certainty, value| (certainty, age_of(&record, value));
+        match self.candidates.get_mut(&record) {
+            Some(known)
+                if rank(known.certainty, &known.value) > rank(found.certainty, found.value) => {}
+            Some(known)
+                if rank(known.certainty, &known.value) == rank(found.certainty, found.value) =>
+            {
+                let is_application = matches!(found.section, Section::Unended | Section::Ended);
+                known.is_ambiguous |= known.value != found.value && !is_application;
+            }
+            _ => {
+                let (value, certainty) = (found.value.to_vec(), found.certainty);
+                self.candidates.insert(record, Candidate { value, certainty, is_ambiguous: false });
+            }
+        }
+        Ok(())
+    }
+
+    /// The report's damage names what is lost, or may be out of date.
+    pub fn finish(mut self, max_ended: u64) -> (Records, Report) {
+        let mut report = Report::default();
+        let ambiguous = self.candidates.extract_if(.., |_, candidate| candidate.is_ambiguous);
+        self.unreadable.extend(ambiguous.map(|(record, _)| record));
+        let is_empty = self.candidates.is_empty();
+        let [cluster, unended, mut launches, ended] =
+            [Section::Cluster, Section::Unended, Section::Launches, Section::Ended]
+                .map(|section| self.take(section));
+
+        let mut records = Records::default();
+        let mut restored = BTreeSet::new();
+        for (name, candidate) in cluster {
+            if candidate.certainty == Certainty::Scanned && !matches!(&*name, "run" | "keys") {
+                report.damage.push(format!("the cluster's {name} may be out of date"));
+            }
+            restored.insert(name.clone());
+            records.values.push((Section::Cluster, name, candidate.value));
+        }
+        if !restored.contains("keys") && !is_empty {
+            let effect = "running ApplicationMasters need another attempt";
+            report.damage.push(format!("the signing keys are lost, so {effect}"));
+        }
+
+        for (name, candidate) in unended {
+            let Ok(mut saved) = FORMAT.open::<SavedApplication>(&candidate.value) else { continue };
+            // An application that ends during a backup of ZooKeeper is in both sections.
+            if ended.contains_key(&name) {
+                continue;
+            }
+            match launches.remove(&name) {
+                Some(launch) => {
+                    records.values.push((Section::Launches, name.clone(), launch.value))
+                }
+                None if Outline::of(&candidate.value).is_unmanaged => {}
+                None => report.damage.push(format!("the launch context of {name} is lost")),
+            }
+            if candidate.certainty == Certainty::Scanned {
+                report.damage.push(format!("the record of {name} may be out of date"));
+            }
+            saved.mark_restored();
+            report.unended.push(saved.id());
+            restored.insert(name.clone());
+            records.values.push((Section::Unended, name, FORMAT.seal(&saved)));
+        }
+        restored.extend(ended.keys().cloned());
+        report.ended = records.add_ended(ended, max_ended);
+
+        // A sound backup of ZooKeeper can have the launch context of a later submission.
+        let is_damaged = !self.unreadable.is_empty();
+        let orphans = launches
+            .into_iter()
+            .filter(|(_, launch)| is_damaged || launch.certainty != Certainty::Verified);
+        let lost =
+            orphans.map(|(name, _)| name).chain(self.unreadable.into_iter().map(|(_, name)| name));
+        let is_name = |name: &String| {
+            CLUSTER_RECORDS.contains(&name.as_str()) || name.parse::<ApplicationId>().is_ok()
+        };
+        let lost: BTreeSet<String> =
+            lost.filter(|name| is_name(name) && !restored.contains(name)).collect();
+        report.damage.extend(lost.iter().map(|name| format!("the record of {name} is lost")));
+        (records, report)
+    }
+
+    fn take(&mut self, section: Section) -> BTreeMap<String, Candidate> {
+        let taken = self.candidates.extract_if(.., |record, _| record.0 == section);
+        taken.map(|((_, name), candidate)| (name, candidate)).collect()
+    }
+}
+
+/// Higher for a later version of a record, where its content tells.
+fn age_of((section, name): &RecordName, value: &[u8]) -> u64 {
+    match (section, name.as_str()) {
+        (Section::Unended | Section::Ended, _) => Outline::of(value).saved_at,
+        (Section::Cluster, "run") => FORMAT.open::<Run>(value).map_or(0, |run| run.epoch.into()),
+        _ => 0,
+    }
+}
+
+/// The last start that a store records, if that can be read.
+pub fn run_in(image: &Image) -> Option<Run> {
+    let mut run = None;
+    let mut visit = |found: Found| {
+        if (found.section, found.name) == (Section::Cluster, "run") {
+            run = FORMAT.open(found.value).ok();
+        }
+        Ok(())
+    };
+    image.read(&mut visit).ok()?;
+    run
+}
+
+/// The whole contents of a restored store.
+#[derive(Default)]
+pub struct Records {
+    values: Vec<(Section, String, Vec<u8>)>,
+    epoch: u32,
+}
+
+impl Records {
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Section, &str, &[u8])> {
+        self.values.iter().map(|(section, name, value)| (*section, name.as_str(), &value[..]))
+    }
+
+    /// Raises the epoch above that of any start since the backup, so that no container id is used
+    /// twice. `replaced` is the last start of the store that is replaced, if that is known.
+    pub fn jump_epoch(&mut self, replaced: Option<Run>, now: Timestamp) {
+        let is_run =
+            |record: &mut (Section, String, _)| record.0 == Section::Cluster && record.1 == "run";
+        let stored = self.values.extract_if(.., is_run).next();
+        let stored = stored.and_then(|(_, _, value)| FORMAT.open::<Run>(&value).ok());
+        let mut run = Run::after_unknown(now);
+        for known in stored.into_iter().chain(replaced) {
+            run.epoch = run.epoch.max(known.epoch.saturating_add(MIN_EPOCH_JUMP));
+            run.cluster_timestamp = run.cluster_timestamp.max(known.cluster_timestamp);
+        }
+        self.epoch = run.epoch;
+        self.values.push((Section::Cluster, "run".to_owned(), FORMAT.seal(&run)));
+    }
+
+    pub fn next_epoch(&self) -> u32 {
+        self.epoch.saturating_add(1)
+    }
+
+    /// Adds the latest ended applications, numbered in the order of their ends. Returns how many.
+    fn add_ended(&mut self, ended: BTreeMap<String, Candidate>, limit: u64) -> u64 {
+        let mut ended = Vec::from_iter(ended);
+        ended.sort_by_cached_key(|(_, candidate)| Outline::of(&candidate.value).finished_at);
+        let excess = ended.len().saturating_sub(usize::try_from(limit).unwrap_or(usize::MAX));
+        let mut history = History::default();
+        for (name, candidate) in ended.into_iter().skip(excess) {
+            self.values.push((Section::History, history.next.to_string(), FORMAT.seal(&name)));
+            self.values.push((Section::Ended, name, candidate.value));
+            history.next += 1;
+        }
+        if history.next > 0 {
+            self.values.push((Section::Cluster, "history".to_owned(), FORMAT.seal(&history)));
+        }
+        history.next
+    }
+}

@@ -1,0 +1,140 @@
+//! Applies `hadoop.zk.acl` to the nodes that were created under an earlier value.
+//!
+//! ZooKeeper's nodes do not inherit their parent's ACL, so each is changed by itself.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tracing::{info, warn};
+use zookeeper_client::{Acl, Error, Permission};
+
+use crate::ha::{Session, retrying};
+use crate::store::Section;
+
+const CONCURRENT_REQUESTS: usize = 256;
+
+#[derive(Debug, thiserror::Error)]
+pub enum AclError {
+    #[error(
+        "hadoop.zk.acl would not let this daemon read and write its own store; give it the rights \
+         rwcda, and log in with hadoop.zk.auth"
+    )]
+    LocksUsOut,
+    #[error(
+        "anyone may use {0}, and this daemon lacks the right `a` to apply hadoop.zk.acl to it; run \
+         `setAcl -R` on the store as ZooKeeper's superuser"
+    )]
+    StaysOpen(String),
+    #[error(transparent)]
+    ZooKeeper(#[from] Error),
+}
+
+/// `election` is the node beneath which the election's lock lies.
+pub async fn apply_acl(session: &Session, election: Option<&str>) -> Result<(), AclError> {
+    // An administrator may have closed the store by hand, which the default must not undo.
+    if session.acl.iter().all(|entry| is_for_anyone(entry) && entry.permission() == Permission::ALL)
+    {
+        return Ok(());
+    }
+    let change = AclChange { session, wanted: effective_acl(session).await? };
+    let mut changed = 0;
+    for section in Section::ALL {
+        let path = format!("{}/{}", session.root, section.name());
+        // These are large and hold no secrets. A parent is changed after its children, so its ACL
+        // shows whether they are done.
+        let is_archive = matches!(section, Section::Ended | Section::History);
+        if !is_archive || !change.is_wanted(&retrying(|| session.client.get_acl(&path)).await?.0) {
+            changed += change.apply_beneath(&path).await?;
+        }
+    }
+    changed += change.apply_beneath(&session.fence()).await?;
+    for path in [session.root.as_str()].into_iter().chain(election) {
+        changed += change.apply(path).await?.0;
+    }
+    if changed > 0 {
+        info!("applied hadoop.zk.acl to {changed} existing nodes in ZooKeeper");
+    }
+    Ok(())
+}
+
+/// The configured ACL as ZooKeeper stores it, which replaces the scheme `auth` by the session's
+/// identities. It is tried on an ephemeral node, since a mistake would lock the store for good.
+async fn effective_acl(session: &Session) -> Result<Vec<Acl>, AclError> {
+    let client = &session.client;
+    let probe = format!("{}/acl-probe-{}", session.root, client.session_id());
+    let outcome = async {
+        session.create_ephemeral(&probe).await?;
+        retrying(|| client.set_data(&probe, &[], None)).await?;
+        retrying(|| client.get_data(&probe)).await?;
+        retrying(|| client.get_acl(&probe)).await
+    }
+    .await;
+    // If this fails, the node goes with the session.
+    let _ = client.delete(&probe, None).await;
+    match outcome {
+        Ok((acl, _)) => Ok(acl),
+        Err(Error::NoAuth | Error::InvalidAcl) => Err(AclError::LocksUsOut),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn is_for_anyone(entry: &Acl) -> bool {
+    entry.scheme() == "world"
+}
+
+struct AclChange<'a> {
+    session: &'a Session,
+    wanted: Vec<Acl>,
+}
+
+impl AclChange<'_> {
+    fn is_wanted(&self, acl: &[Acl]) -> bool {
+        acl.len() == self.wanted.len() && acl.iter().all(|entry| self.wanted.contains(entry))
+    }
+
+    /// Changes a node, its children, and their parts. Returns how many of them needed it.
+    async fn apply_beneath(&self, parent: &str) -> Result<usize, AclError> {
+        let record = async |path: String| {
+            let (mut changed, has_parts) = self.apply(&path).await?;
+            if has_parts {
+                for part in self.children(&path).await? {
+                    changed += self.apply(&part).await?.0;
+                }
+            }
+            Ok::<_, AclError>(changed)
+        };
+        let records = stream::iter(self.children(parent).await?).map(record);
+        let counts: Vec<usize> =
+            records.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
+        Ok(counts.iter().sum::<usize>() + self.apply(parent).await?.0)
+    }
+
+    async fn children(&self, parent: &str) -> Result<Vec<String>, Error> {
+        let names = retrying(|| self.session.client.list_children(parent)).await?;
+        Ok(names.iter().map(|name| format!("{parent}/{name}")).collect())
+    }
+
+    /// Returns 1 if the node was changed, and whether it has children.
+    async fn apply(&self, path: &str) -> Result<(usize, bool), AclError> {
+        let Session { client, acl, .. } = self.session;
+        let (found, stat) = match retrying(|| client.get_acl(path)).await {
+            Err(Error::NoNode) => return Ok((0, false)),
+            found => found?,
+        };
+        let has_children = stat.num_children > 0;
+        if self.is_wanted(&found) {
+            return Ok((0, has_children));
+        }
+        let is_too_open = |entry: &Acl| is_for_anyone(entry) && !self.wanted.contains(entry);
+        match retrying(|| client.set_acl(path, acl, None)).await {
+            Ok(_) => Ok((1, has_children)),
+            Err(Error::NoNode) => Ok((0, false)),
+            Err(Error::NoAuth) if found.iter().any(is_too_open) => {
+                Err(AclError::StaysOpen(path.to_owned()))
+            }
+            Err(Error::NoAuth) => {
+                warn!("{path} keeps its earlier ACL, which denies this daemon the right `a`");
+                Ok((0, has_children))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
