@@ -18,8 +18,23 @@ pub fn uid_of(user: &str) -> Option<u32> {
 
 /// The names of a user's groups, the primary one first. An unknown user has none.
 pub fn groups_of(user: &str) -> Vec<String> {
+    look_up_groups(user).names
+}
+
+/// What a look-up of a user's groups found.
+#[derive(Default)]
+pub struct GroupLookup {
+    /// The primary group first.
+    pub names: Vec<String>,
+    /// False if the user or one of the groups was not found, as happens while LDAP is down.
+    pub is_complete: bool,
+}
+
+pub fn look_up_groups(user: &str) -> GroupLookup {
     let ids = || getgrouplist(&CString::new(user).ok()?, find(user)?.gid).ok();
-    ids().into_iter().flatten().filter_map(|id| group_name_of(id.as_raw())).collect()
+    let Some(ids) = ids() else { return GroupLookup::default() };
+    let names: Vec<String> = ids.iter().filter_map(|id| group_name_of(id.as_raw())).collect();
+    GroupLookup { is_complete: names.len() == ids.len(), names }
 }
 
 fn find(user: &str) -> Option<User> {

@@ -119,15 +119,21 @@ pub struct Loaded<T> {
 impl<T> Loaded<T> {
     /// Gives the settings unless there is an error, and then logs the warnings.
     pub fn accept(self) -> Result<T, Refused> {
+        let (settings, warnings) = self.with_warnings()?;
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        Ok(settings)
+    }
+
+    /// Gives the settings and the warnings, unless there is an error.
+    pub fn with_warnings(self) -> Result<(T, Vec<Problem>), Refused> {
         let (errors, warnings): (Vec<_>, _) =
             self.problems.into_iter().partition(Problem::is_error);
         if !errors.is_empty() {
             return Err(Refused(errors));
         }
-        for warning in warnings {
-            tracing::warn!("{warning}");
-        }
-        Ok(self.settings)
+        Ok((self.settings, warnings))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::files::substitution::first_reference;
-use crate::keys::Key;
+use crate::keys::{Key, KeyValues, Refresh};
 use crate::problem::invalid;
 use crate::site::YARN_SITE;
 use crate::values::Kind;
@@ -14,6 +14,7 @@ pub struct Reader {
     site: Site,
     asked: HashSet<String>,
     problems: BTreeSet<Problem>,
+    pub(crate) values: KeyValues,
     /// Whether it reads for `spinnery check`, and not for a daemon.
     pub(crate) is_checking: bool,
 }
@@ -25,6 +26,7 @@ impl Site {
             site: self.clone(),
             asked: HashSet::new(),
             problems: BTreeSet::new(),
+            values: KeyValues::default(),
             is_checking: false,
         };
         let settings = build(&mut reader);
@@ -62,12 +64,13 @@ impl Reader {
 
     /// The site's value alone.
     pub(crate) fn optional<K: Kind>(&mut self, key: &Key<K>) -> Option<K::Value> {
-        self.named::<K>(key.name)
+        self.optional_for(key, &[])
     }
 
     /// As [`Reader::get`], for a key whose name has `<parts>`.
     pub(crate) fn get_for<K: Kind>(&mut self, key: &Key<K>, parts: &[&str]) -> K::Value {
         let name = key.name_for(parts);
+        self.note_value(key, &name);
         self.named::<K>(&name).or_else(|| self.parse::<K>(&name, key.default?)).unwrap_or_default()
     }
 
@@ -77,7 +80,22 @@ impl Reader {
         key: &Key<K>,
         parts: &[&str],
     ) -> Option<K::Value> {
-        self.named::<K>(&key.name_for(parts))
+        let name = key.name_for(parts);
+        self.note_value(key, &name);
+        self.named::<K>(&name)
+    }
+
+    fn note_value<K: Kind>(&mut self, key: &Key<K>, name: &str) {
+        if key.refresh == Refresh::Queues {
+            return;
+        }
+        let written = self.site.properties.get(name).map(|property| property.value.as_str());
+        let Some(Ok(value)) = written.or(key.default).map(|text| self.site.expand(text)) else {
+            return;
+        };
+        if Some(value.trim()) != key.default {
+            self.values.insert(name, key.refresh, value.trim().to_owned());
+        }
     }
 
     /// The site's value for a name that is worked out at run time.

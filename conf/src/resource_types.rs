@@ -15,15 +15,15 @@ keys! {
     TYPE_MINIMUM: LongCount = "yarn.resource-types.<type>.minimum-allocation",
         "The least of a type in a container. For `memory-mb` and `vcores` it wins over the keys below.";
     TYPE_MAXIMUM: LongCount = "yarn.resource-types.<type>.maximum-allocation",
-        "The most of a type in a container, likewise.";
+        "The most of a type in a container, likewise." => Queues;
     MINIMUM_MB: Count = "yarn.scheduler.minimum-allocation-mb" or "1024",
         "Requests for less memory are raised to this.";
     MAXIMUM_MB: Positive = "yarn.scheduler.maximum-allocation-mb" or "8192",
-        "Requests for more memory are refused.";
+        "Requests for more memory are refused." => Queues;
     MINIMUM_VCORES: Count = "yarn.scheduler.minimum-allocation-vcores" or "1",
         "Requests for fewer vcores are raised to this.";
     MAXIMUM_VCORES: Positive = "yarn.scheduler.maximum-allocation-vcores" or "4",
-        "Requests for more vcores are refused.";
+        "Requests for more vcores are refused." => Queues;
 }
 
 pub(crate) fn read(reader: &mut Reader) -> ResourceTypes {

@@ -1,12 +1,14 @@
 //! The ResourceManager's settings.
 
+mod refresh;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_records::{Acl, ResourceTypes};
 
 use crate::client::MAX_FRAME_BYTES;
-use crate::keys::keys;
+use crate::keys::{KeyValues, keys};
 use crate::membership::{NodeLists, NodeSizes};
 use crate::queues::{self, QueuePlan};
 use crate::recovery::RecoverySettings;
@@ -71,7 +73,7 @@ keys! {
     ACLS_ENABLED: Flag = "yarn.acl.enable" or "false",
         "Whether the access lists of queues, applications and administrators apply.";
     ADMIN_ACL: AccessList = "yarn.admin.acl" or "*",
-        "Who administers the cluster, besides the daemon's own user.";
+        "Who administers the cluster, besides the daemon's own user." => AdminAcls;
     FILTER_LISTS: Flag = "yarn.webapp.filter-entity-list-by-user" or "false",
         "Whether lists leave out the applications that the caller may not view.";
 }
@@ -126,6 +128,7 @@ pub struct ResourceManagerSettings {
     /// Shared, since it may be large and a daemon keeps it in several places.
     pub plan: Arc<QueuePlan>,
     pub recovery: RecoverySettings,
+    values: KeyValues,
 }
 
 impl ResourceManagerSettings {
@@ -186,6 +189,7 @@ impl ResourceManagerSettings {
             plan: queues::read_plan(reader, &resource_types, allocation, heartbeat_interval).into(),
             resource_types,
             recovery: RecoverySettings::read(reader),
+            values: reader.values.clone(),
         }
     }
 }

@@ -8,18 +8,20 @@ use ipnet::IpNet;
 use spinnery_records::Acl;
 
 use crate::keys::keys;
-use crate::values::{List, Seconds, Text, list};
+use crate::values::{Int, List, Seconds, Text, list};
 use crate::{Reader, quoted};
 
 keys! {
-    "Users and groups", read by "the ResourceManager";
+    "Users and groups", read by "the ResourceManager" => ProxyUsers;
     MAPPING: Text = "hadoop.security.group.mapping"
         or "org.apache.hadoop.security.JniBasedUnixGroupsMappingWithFallback",
-        "Any of Hadoop's Unix mappings means the host's own groups, as `id` shows them.";
+        "Any of Hadoop's Unix mappings means the host's own groups, as `id` shows them." => Groups;
     CACHE_FOR: Seconds = "hadoop.security.groups.cache.secs" or "300",
-        "How long a user's groups are remembered.";
+        "How long a user's groups are remembered." => Groups;
+    CACHE_FAILURES_FOR: Int = "hadoop.security.groups.negative-cache.secs" or "30",
+        "The same for a look-up that failed or found none. With 0 or less, it is repeated each time." => Groups;
     OVERRIDES: Text = "hadoop.user.group.static.mapping.overrides" or "dr.who=;",
-        "Groups that are not looked up: `user1=group1,group2;user2=`.";
+        "Groups that are not looked up: `user1=group1,group2;user2=`." => Groups;
     PROXY_USERS: List = "hadoop.proxyuser.<user>.users",
         "The users in whose name this one may act, or `*`.";
     PROXY_GROUPS: List = "hadoop.proxyuser.<user>.groups",
@@ -38,6 +40,7 @@ keys! {
 pub struct GroupSettings {
     pub overrides: BTreeMap<String, Vec<String>>,
     pub cache_for: Duration,
+    pub cache_failures_for: Duration,
 }
 
 /// By the name of the user who acts for others.
@@ -87,7 +90,12 @@ impl GroupSettings {
             }
             overrides.insert(user.trim().to_owned(), list(groups).map(str::to_owned).collect());
         }
-        GroupSettings { overrides, cache_for: reader.get(&CACHE_FOR) }
+        let failure_seconds = u64::try_from(reader.get(&CACHE_FAILURES_FOR)).unwrap_or(0);
+        GroupSettings {
+            overrides,
+            cache_for: reader.get(&CACHE_FOR),
+            cache_failures_for: Duration::from_secs(failure_seconds),
+        }
     }
 }
 

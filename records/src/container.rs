@@ -11,7 +11,8 @@ pub struct ContainerGrant {
     pub user: Arc<str>,
     pub resources: Resources,
     pub request: RequestKey,
-    /// The node label, or empty for the default partition.
+    /// The node label that was asked for, or empty for the default partition. The node has another
+    /// if it is borrowed. Nodes report this after a restart of the ResourceManager.
     pub partition: Arc<str>,
     pub is_master: bool,
     /// Counts the changes of the container's size.

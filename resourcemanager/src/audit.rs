@@ -87,6 +87,10 @@ impl Deed {
                 (caller, "updateApplicationTimeouts", application, format!("to {}", deadline.0))
             }
             Input::Administer(order, _) => return self.detail = terms_of(order),
+            Input::ReleaseApplications(ids, _) => {
+                let ids: Vec<String> = ids.iter().map(ToString::to_string).collect();
+                return self.detail = if ids.is_empty() { "all".into() } else { ids.join(" ") };
+            }
             _ => return,
         };
         (self.user, self.operation) = (Arc::clone(&caller.user), operation.to_owned());
@@ -97,6 +101,17 @@ impl Deed {
 /// Tells the deed that this task is doing, if any, what it asks of the core.
 pub fn note(input: &Input) {
     let _ = UNDER_WAY.try_with(|deed| lock(deed).describe(input));
+}
+
+/// Lets `work` go on describing this task's audit event, if any, when it runs in another task.
+pub fn keeping_event<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    let event = UNDER_WAY.try_with(Arc::clone);
+    async {
+        match event {
+            Ok(event) => UNDER_WAY.scope(event, work).await,
+            Err(_) => work.await,
+        }
+    }
 }
 
 /// For a call that may be refused before it gets to the core.

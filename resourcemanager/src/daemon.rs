@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use spinnery_conf::recovery::{Election, StoreKind, warning_about};
+use spinnery_conf::recovery::{Election, StoreKind};
 use spinnery_conf::{Address, Addresses, Refused, ResourceManagerSettings, Site};
 use spinnery_protocol::rpc::Server;
 use spinnery_records::Timestamp;
@@ -12,11 +12,11 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::timeout;
-use tracing::{info, warn};
+use tracing::info;
 
+use crate::configuration::Configuration;
 use crate::core::Misfit;
 use crate::ha::{self, Wish};
-use crate::reload::Source;
 use crate::rpc::AdminGate;
 use crate::store::{Backend, Embedded, OpenError};
 use crate::term::{Active, Term};
@@ -68,7 +68,7 @@ pub(crate) struct Daemon {
     /// As they were at the start, with this daemon's own addresses.
     pub settings: ResourceManagerSettings,
     pub own_id: Option<String>,
-    pub source: Arc<Source>,
+    pub configuration: Arc<Configuration>,
     pub started_at: Timestamp,
     pub users: Arc<Users>,
     pub threads: Threads,
@@ -96,11 +96,12 @@ impl ResourceManager {
         let admin = bind(&listen.admin, &mut public.admin, "admin.address").await?;
         let admin = Server::new(admin, settings.max_frame_bytes);
         let web = bind(&listen.web, &mut public.web, "webapp.address").await?;
+        let configuration = Arc::new(Configuration::new(settings.clone(), source));
         let daemon = Arc::new(Daemon {
             own_id,
-            source: Arc::new(source),
             started_at: SystemTime::now().into(),
-            users: Arc::new(Users::new(settings.groups.clone(), settings.proxy_users.clone())),
+            users: Arc::new(Users::new(Arc::clone(&configuration))),
+            configuration,
             threads: Threads::start().map_err(StartError::Thread)?,
             active: watch::Sender::new(None),
             wish: watch::Sender::new(wish),
@@ -170,7 +171,7 @@ impl Daemon {
 
     pub fn store_place(&self) -> String {
         match (&self.settings.recovery.store, &self.settings.recovery.zookeeper) {
-            (StoreKind::Folder(folder), _) => folder.display().to_string(),
+            (StoreKind::Folder(folder), _) => folder.path.display().to_string(),
             (_, Some(zookeeper)) => format!("ZooKeeper, at {}", zookeeper.root),
             _ => "memory".into(),
         }
@@ -191,11 +192,7 @@ impl Daemon {
         let StoreKind::Folder(folder) = self.settings.recovery.store.clone() else {
             return Ok(None);
         };
-        match warning_about(&folder) {
-            Some(warning) => warn!("{warning}"),
-            None => info!(?folder, "opening the store"),
-        }
-        Ok(Some(Box::new(self.opening(move || Embedded::open(&folder)).await?)))
+        Ok(Some(Box::new(self.opening(move || Embedded::start(&folder)).await?)))
     }
 }
 

@@ -15,6 +15,7 @@ use crate::driver::Clock;
 use crate::store::StoreHandle;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
+const WAIT_SLICE: Duration = Duration::from_secs(1);
 
 /// After a roll, the older key stays valid for long enough that every live peer has heard of the
 /// new one.
@@ -111,13 +112,22 @@ impl Keys {
         store: Option<&StoreHandle>,
     ) {
         let keys = [&self.master, &self.node, &self.container];
+        let mut waits: [Duration; 3] = std::array::from_fn(|index| {
+            let ring = &saved.0[index];
+            let key = keys[index];
+            let due = if ring.older.is_some() { key.overlap } else { key.interval };
+            due.saturating_sub(clock.now().since(Timestamp(ring.rolled_at)))
+        });
         loop {
-            let dues = keys.iter().zip(&saved.0).map(|(key, ring)| {
-                Timestamp(ring.rolled_at)
-                    + if ring.older.is_some() { key.overlap } else { key.interval }
-            });
-            let Some((due, index)) = dues.zip(0..).min() else { return };
-            sleep(due.since(clock.now())).await;
+            let Some((wait, index)) = waits.into_iter().zip(0..).min() else { return };
+            if !wait.is_zero() {
+                // Counting in slices leaves out the time for which the process is frozen. No peer
+                // can hear of a new key then, so that time must not shorten the overlap.
+                let slice = wait.min(WAIT_SLICE);
+                sleep(slice).await;
+                waits = waits.map(|wait| wait - slice);
+                continue;
+            }
 
             let mut next = saved.clone();
             next.0[index].advance(clock.now());
@@ -129,6 +139,7 @@ impl Keys {
                 continue;
             }
             saved = next;
+            waits[index] = keys[index].period(&saved.0[index]);
             *keys[index].ring.write().unwrap_or_else(PoisonError::into_inner) =
                 saved.0[index].ring();
             if saved.0[index].older.is_some() {
@@ -139,6 +150,14 @@ impl Keys {
 }
 
 impl RollingKey {
+    /// The time from a roll until the older key is retired, or from then until the next roll.
+    fn period(&self, ring: &SavedRing) -> Duration {
+        match ring.older {
+            Some(_) => self.overlap,
+            None => self.interval.saturating_sub(self.overlap),
+        }
+    }
+
     pub fn ring(&self) -> RwLockReadGuard<'_, KeyRing> {
         self.ring.read().unwrap_or_else(PoisonError::into_inner)
     }

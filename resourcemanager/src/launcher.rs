@@ -1,22 +1,28 @@
 //! Starts application masters on their nodes.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use protobuf::Message;
-use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::security::Credentials;
 use spinnery_protocol::{Exception, field, tree, wire};
+use spinnery_records::ContainerId;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::Cluster;
-use crate::core::{Input, MasterLaunch};
+use crate::core::{Input, LaunchFailure, MasterLaunch};
 
-/// A node that has just registered may not have read the reply, and its keys, yet. One that
-/// stays out of reach costs the application an attempt.
-const RETRY_PAUSES_MS: [u64; 6] = [20, 100, 500, 2_000, 4_000, 8_000];
+/// A node that has just registered may not have read the reply, and its keys, yet. So the first
+/// retry comes soon, and the pause then doubles.
+const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// How long an unreachable node is tried, if another can take the master at no cost.
+const TIMEOUT_BEFORE_MOVING: Duration = Duration::from_secs(15);
+/// The same if it would cost an attempt. Hadoop waits this long, which outlasts a node's restart.
+const TIMEOUT_BEFORE_FAILING: Duration = Duration::from_secs(180);
 
 pub async fn launch_masters(
     cluster: Arc<Cluster>,
@@ -27,7 +33,7 @@ pub async fn launch_masters(
         while under_way.try_join_next().is_some() {}
         let cluster = Arc::clone(&cluster);
         under_way.spawn(async move {
-            let outcome = start(&cluster, &launch).await.map_err(|error| error.to_string());
+            let outcome = start(&cluster, &launch).await;
             cluster.core.tell(Input::MasterLaunch(launch.grant.id.attempt, outcome));
         });
     }
@@ -35,45 +41,71 @@ pub async fn launch_masters(
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
-async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), Error> {
-    if !cluster.core.is_in_office() {
-        return Err("this ResourceManager is no longer the active one".into());
-    }
+async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), LaunchFailure> {
     let grant = &launch.grant;
-    let start = wire::start_request::Launch {
-        context: field(context(cluster, launch)?),
-        token: field(tree::<wire::Token>(cluster.container_token(
-            grant,
-            launch.log_rules.as_ref(),
-            cluster.clock.now(),
-        ))),
-        ..Default::default()
-    };
-    let request = wire::StartRequest { launches: vec![start], ..Default::default() };
+    let request = start_request(cluster, launch)
+        .map_err(|error| LaunchFailure::Refused(error.to_string()))?;
     let token = tree(cluster.node_token(grant.id.attempt, &grant.user, &grant.node));
     let mut node = Client::new(&grant.node, Login::Token(token));
 
-    let mut pauses = RETRY_PAUSES_MS.into_iter();
-    let reply = loop {
-        match (node.call(&request).await, pauses.next()) {
-            (Ok(reply), _) => break reply,
-            (Err(error), Some(pause)) if error.is_transient() => {
-                sleep(Duration::from_millis(pause)).await;
-                if !cluster.core.is_live(grant.id.attempt) {
-                    return Err("its attempt has ended".into());
-                }
-            }
-            (Err(error), _) => {
-                return Err(
-                    format!("cannot call the NodeManager at {}: {error}", grant.node).into()
-                );
-            }
+    let timeout = if launch.can_move { TIMEOUT_BEFORE_MOVING } else { TIMEOUT_BEFORE_FAILING };
+    let began = Instant::now();
+    let mut pause = FIRST_RETRY_PAUSE;
+    let mut is_retry = false;
+    loop {
+        if !cluster.core.is_in_office() || !cluster.core.is_live(grant.id.attempt) {
+            return Err(LaunchFailure::Unreachable("the launch was called off".into()));
         }
-    };
-    match reply.failed.first().map(Exception::from) {
-        Some(failure) => Err(format!("{}: {failure}", failure.class.name()).into()),
-        None => Ok(()),
+        let error = match try_start(&mut node, &request, grant.id, is_retry).await {
+            Ok(None) => return Ok(()),
+            Ok(Some(refusal)) => {
+                return Err(LaunchFailure::Refused(format!("{}: {refusal}", refusal.class.name())));
+            }
+            Err(error) => error,
+        };
+        let cause = format!("cannot call the NodeManager at {}: {error}", grant.node);
+        if !error.is_transient() {
+            return Err(LaunchFailure::Refused(cause));
+        }
+        if began.elapsed() >= timeout {
+            return Err(LaunchFailure::Unreachable(cause));
+        }
+        sleep(pause).await;
+        pause = LONGEST_RETRY_PAUSE.min(pause * 2);
+        is_retry = true;
     }
+}
+
+/// Returns the node's refusal, if the container is not started.
+///
+/// An earlier try may have started it and lost its reply. The node then refuses the used token, so
+/// the refusal of a retry counts only if the node does not have the container.
+async fn try_start(
+    node: &mut Client,
+    request: &wire::StartRequest,
+    container: ContainerId,
+    is_retry: bool,
+) -> Result<Option<Exception>, CallError> {
+    let outcome = node.call(request).await.map(|reply| reply.failed.first().map(Exception::from));
+    if is_retry && matches!(outcome, Ok(Some(_)) | Err(CallError::Refused(_))) {
+        let containers = vec![container.into()];
+        let known = node.call(&wire::StatusesRequest { containers, ..Default::default() }).await?;
+        if !known.statuses.is_empty() {
+            return Ok(None);
+        }
+    }
+    outcome
+}
+
+fn start_request(cluster: &Cluster, launch: &MasterLaunch) -> Result<wire::StartRequest, Error> {
+    let now = cluster.clock.now();
+    let token = cluster.container_token(&launch.grant, launch.log_rules.as_ref(), now);
+    let start = wire::start_request::Launch {
+        context: field(context(cluster, launch)?),
+        token: field(tree::<wire::Token>(token)),
+        ..Default::default()
+    };
+    Ok(wire::StartRequest { launches: vec![start], ..Default::default() })
 }
 
 /// The client's launch context, with what only the ResourceManager can add.

@@ -1,6 +1,7 @@
 //! The ResourceManager: a deterministic [`core`], and the edges that connect it to the world.
 
 mod audit;
+mod configuration;
 pub mod core;
 mod daemon;
 mod driver;
@@ -8,7 +9,6 @@ mod ha;
 mod keys;
 mod launcher;
 mod racks;
-mod reload;
 mod rpc;
 pub mod store;
 mod term;
@@ -40,7 +40,5 @@ struct Cluster {
     users: Arc<users::Users>,
     racks: racks::Racks,
     recent: web::pages::Recent,
-    source: Arc<reload::Source>,
-    /// Held from reading the queue files or node lists until they apply, so that the last read wins.
-    refreshing: tokio::sync::Mutex<()>,
+    configuration: Arc<configuration::Configuration>,
 }

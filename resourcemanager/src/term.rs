@@ -8,11 +8,12 @@ use spinnery_protocol::rpc::Server;
 use spinnery_schedulers::Trial;
 use tokio::sync::mpsc;
 use tokio::task::{JoinSet, spawn_blocking};
-use tracing::{error, info};
+use tracing::info;
 
+use crate::configuration::TermClaim;
 use crate::core::{Core, CoreSettings, Input};
 use crate::daemon::{Daemon, RunError, StartError, bind};
-use crate::driver::{Clock, CoreThread, Errands, Mailbox};
+use crate::driver::{Clock, ClockWatch, CoreThread, Errands, Mailbox};
 use crate::ha::Lease;
 use crate::keys::{Keys, SavedKeys};
 use crate::racks::Racks;
@@ -31,6 +32,8 @@ pub struct Active {
 pub struct Term {
     daemon: Arc<Daemon>,
     cluster: Arc<Cluster>,
+    /// Keeps the configuration from being reloaded under the core.
+    _claim: TermClaim,
     parts: JoinSet<()>,
     threads: Vec<JoinHandle<()>>,
     /// Those that end the term. Others only make the core refuse new work.
@@ -43,8 +46,9 @@ impl Term {
         backend: Option<Box<dyn Backend>>,
         lease: Option<Arc<Lease>>,
     ) -> Result<Self, StartError> {
-        let mut settings =
-            if lease.is_some() { fresh_settings(daemon).await } else { daemon.settings.clone() };
+        // Taking over is a restart. Until the term ends, only refreshes change the configuration.
+        let claim = daemon.configuration.claim_for_term(lease.is_some()).await;
+        let mut settings = ResourceManagerSettings::clone(&daemon.configuration.current());
         // Callers who come while the store is read wait, and are not turned away for 30 seconds.
         let (listen, public, limit) =
             (&settings.listen, &mut settings.addresses, settings.max_frame_bytes);
@@ -54,6 +58,10 @@ impl Term {
             bind(&listen.tracker, &mut public.tracker, "resource-tracker.address").await?;
 
         let clock = Clock::start();
+        let watch = ClockWatch::new(
+            clock.monotonic(),
+            ClockWatch::tick_for(&CoreSettings::from(&settings)),
+        );
         let (core, store, saved_keys) = recover(daemon, &settings, backend, clock).await?;
         let (id, mailbox) = (core.started_at().as_i64(), Mailbox::new(lease.clone()));
         let (fail, store_failures) = mpsc::unbounded_channel();
@@ -69,8 +77,14 @@ impl Term {
             writer.map_err(StartError::Thread)?.map(|(it, thread)| (Arc::new(it), thread)).unzip();
         let (launches, to_launch) = mpsc::unbounded_channel();
         let (trials, to_try) = mpsc::unbounded_channel();
-        let (driver, core) =
-            CoreThread::new(core, clock, mailbox, Errands { launches, trials }, store.clone());
+        let (driver, core) = CoreThread::new(
+            core,
+            clock,
+            watch,
+            mailbox,
+            Errands { launches, trials },
+            store.clone(),
+        );
         let driver = std::thread::Builder::new().name("core".into()).spawn(|| driver.run());
         let threads = writer.into_iter().chain([driver.map_err(StartError::Thread)?]).collect();
 
@@ -84,8 +98,7 @@ impl Term {
             users: Arc::clone(&daemon.users),
             racks: Racks::new(settings.topology.clone()),
             recent: Default::default(),
-            source: Arc::clone(&daemon.source),
-            refreshing: Default::default(),
+            configuration: Arc::clone(&daemon.configuration),
             types: settings.resource_types.clone(),
             settings,
         });
@@ -112,7 +125,14 @@ impl Term {
 
         let Addresses { client, scheduler, tracker, admin, .. } = &cluster.settings.addresses;
         info!(%client, %scheduler, %tracker, %admin, "the ResourceManager is ready");
-        Ok(Term { daemon: Arc::clone(daemon), cluster, parts, threads, store_failures })
+        Ok(Term {
+            daemon: Arc::clone(daemon),
+            cluster,
+            _claim: claim,
+            parts,
+            threads,
+            store_failures,
+        })
     }
 
     pub fn addresses(&self) -> &Addresses {
@@ -156,26 +176,6 @@ async fn run_trials(cluster: Arc<Cluster>, mut trials: mpsc::UnboundedReceiver<B
     }
 }
 
-/// A standby may have waited for months, and refreshes reached only the active one.
-async fn fresh_settings(daemon: &Daemon) -> ResourceManagerSettings {
-    let first = daemon.settings.clone();
-    let settings = match crate::reload::load(&daemon.source).await {
-        Ok(fresh) => ResourceManagerSettings {
-            addresses: first.addresses,
-            listen: first.listen,
-            recovery: first.recovery,
-            ..fresh
-        },
-        Err(refusal) => {
-            error!("going on with the files as they were at the start: {refusal}");
-            first
-        }
-    };
-    daemon.users.set_mapping(settings.groups.clone());
-    daemon.users.set_proxies(settings.proxy_users.clone());
-    settings
-}
-
 async fn recover(
     daemon: &Daemon,
     settings: &ResourceManagerSettings,
@@ -186,7 +186,7 @@ async fn recover(
         (CoreSettings::from(settings), settings.plan.clone(), settings.resource_types.clone());
     let Some(backend) = backend else {
         return Ok((
-            Core::new(clock.now(), own, plan, types),
+            Core::new(clock.monotonic(), own, plan, types),
             None,
             SavedKeys::resumed(None, clock.now()),
         ));
@@ -200,6 +200,6 @@ async fn recover(
     let (store, Contents { recovered, keys }) =
         daemon.opening(move || Store::open(backend, &opening)).await?;
     let core =
-        spawn_blocking(move || Core::recover(clock.now(), own, plan, types, recovered)).await;
+        spawn_blocking(move || Core::recover(clock.monotonic(), own, plan, types, recovered)).await;
     Ok((core.map_err(|error| StartError::Thread(error.into()))??, Some(store), keys))
 }

@@ -1,44 +1,56 @@
 //! Turns the name that a connection claims into a caller with groups.
 
 use std::net::IpAddr;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Instant;
 
 use dashmap::DashMap;
-use spinnery_conf::{GroupSettings, Hosts, ProxyUsers, accounts};
+use spinnery_conf::{GroupSettings, Hosts, accounts};
 use spinnery_protocol::rpc::ClaimedUser;
 use spinnery_protocol::{Exception, ExceptionClass};
 use tokio::net::lookup_host;
 use tokio::task::spawn_blocking;
 
 use crate::audit::Deed;
+use crate::configuration::Configuration;
 use crate::core::Caller;
 
 /// Anyone can make up names, so the cache starts afresh at this size.
 const MAX_CACHED_USERS: usize = 100_000;
 
 pub struct Users {
-    mapping: RwLock<Arc<GroupSettings>>,
-    proxies: RwLock<Arc<ProxyUsers>>,
-    cache: DashMap<String, (Arc<[String]>, Instant)>,
+    configuration: Arc<Configuration>,
+    cache: DashMap<String, CachedGroups>,
+}
+
+struct CachedGroups {
+    names: Arc<[String]>,
+    is_complete: bool,
+    looked_up_at: Instant,
+}
+
+impl CachedGroups {
+    fn is_fresh(&self, settings: &GroupSettings) -> bool {
+        let lifetime = match self.is_complete {
+            true => settings.cache_for,
+            false => settings.cache_failures_for.min(settings.cache_for),
+        };
+        self.looked_up_at.elapsed() < lifetime
+    }
 }
 
 impl Users {
-    pub fn new(mapping: GroupSettings, proxies: ProxyUsers) -> Self {
-        Users {
-            mapping: RwLock::new(mapping.into()),
-            proxies: RwLock::new(proxies.into()),
-            cache: DashMap::new(),
-        }
+    pub fn new(configuration: Arc<Configuration>) -> Self {
+        Users { configuration, cache: DashMap::new() }
     }
 
-    pub fn set_mapping(&self, mapping: GroupSettings) {
-        *self.mapping.write().unwrap_or_else(PoisonError::into_inner) = mapping.into();
+    pub fn forget_groups(&self) {
         self.cache.clear();
     }
 
-    pub fn set_proxies(&self, proxies: ProxyUsers) {
-        *self.proxies.write().unwrap_or_else(PoisonError::into_inner) = proxies.into();
+    /// The caller, with the groups that it has now. A gateway keeps its connection for months.
+    pub async fn renew(&self, caller: Caller) -> Caller {
+        Caller { groups: self.groups_of(&caller.user).await, ..caller }
     }
 
     pub async fn admit(&self, claim: ClaimedUser) -> Result<Caller, Exception> {
@@ -56,7 +68,8 @@ impl Users {
         claim: &ClaimedUser,
         groups: &[String],
     ) -> Result<(), Exception> {
-        let rules = Arc::clone(&self.proxies.read().unwrap_or_else(PoisonError::into_inner));
+        let settings = self.configuration.current();
+        let rules = &settings.proxy_users;
         let refuse = |why| ExceptionClass::AUTHORIZATION.with(why);
         let rule = (rules.get(proxy).filter(|rule| rule.may_act_for.allows(&claim.name, groups)))
             .ok_or_else(|| {
@@ -72,23 +85,29 @@ impl Users {
     }
 
     pub async fn groups_of(&self, user: &str) -> Arc<[String]> {
-        let mapping = Arc::clone(&self.mapping.read().unwrap_or_else(PoisonError::into_inner));
-        if let Some(fixed) = mapping.overrides.get(user) {
+        let settings = self.configuration.current();
+        if let Some(fixed) = settings.groups.overrides.get(user) {
             return fixed.as_slice().into();
         }
         if let Some(cached) =
-            self.cache.get(user).filter(|cached| cached.1.elapsed() < mapping.cache_for)
+            self.cache.get(user).filter(|cached| cached.is_fresh(&settings.groups))
         {
-            return Arc::clone(&cached.0);
+            return Arc::clone(&cached.names);
         }
         let name = user.to_owned();
-        let groups: Arc<[String]> =
-            spawn_blocking(move || accounts::groups_of(&name)).await.unwrap_or_default().into();
+        let found =
+            spawn_blocking(move || accounts::look_up_groups(&name)).await.unwrap_or_default();
+        let names: Arc<[String]> = found.names.into();
         if self.cache.len() >= MAX_CACHED_USERS {
             self.cache.clear();
         }
-        self.cache.insert(user.to_owned(), (Arc::clone(&groups), Instant::now()));
-        groups
+        let cached = CachedGroups {
+            names: Arc::clone(&names),
+            is_complete: found.is_complete,
+            looked_up_at: Instant::now(),
+        };
+        self.cache.insert(user.to_owned(), cached);
+        names
     }
 }
 
@@ -107,4 +126,32 @@ async fn is_among(address: IpAddr, hosts: &[Hosts]) -> bool {
         }
     }
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use spinnery_conf::{ResourceManagerSettings, Site};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_failed_look_up_is_remembered_for_thirty_seconds_and_a_good_one_for_five_minutes() {
+        let site = || Site::from_pairs([("yarn.resourcemanager.recovery.enabled", "false")]);
+        let settings = ResourceManagerSettings::load(&site()).settings;
+        let groups = settings.groups.clone();
+        let users = Users::new(Arc::new(Configuration::new(settings, site)));
+        let is_fresh_after = async |user: &str, seconds| {
+            users.forget_groups();
+            users.groups_of(user).await;
+            let mut cached = users.cache.get_mut(user).unwrap();
+            cached.looked_up_at -= Duration::from_secs(seconds);
+            cached.is_fresh(&groups)
+        };
+        assert!(is_fresh_after("no such user", 0).await);
+        assert!(!is_fresh_after("no such user", 30).await);
+        assert!(is_fresh_after("root", 30).await);
+        assert!(!is_fresh_after("root", 300).await);
+    }
 }

@@ -1,5 +1,9 @@
 //! How `spinnery resourcemanager` starts, refuses to, and stops.
 
+mod clocks;
+mod daemons;
+mod refresh;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;

@@ -6,6 +6,7 @@
 pub(crate) mod hadoop;
 mod manual;
 pub(crate) mod pattern;
+mod refresh;
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
@@ -14,6 +15,8 @@ use std::sync::LazyLock;
 use crate::values::Kind;
 pub use manual::manual;
 use pattern::Names;
+pub(crate) use refresh::KeyValues;
+pub use refresh::{PendingKey, Refresh};
 
 /// In the manual's order.
 const AREAS: &[&Area] = &[
@@ -59,17 +62,23 @@ pub struct Declaration {
     pub kind: &'static str,
     pub default: Option<&'static str>,
     pub about: &'static str,
+    pub refresh: Refresh,
 }
 
 pub(crate) struct Key<K> {
     pub name: &'static str,
     pub default: Option<&'static str>,
+    pub refresh: Refresh,
     kind: PhantomData<K>,
 }
 
 impl<K: Kind> Key<K> {
     pub const fn new(name: &'static str, default: Option<&'static str>) -> Self {
-        Key { name, default, kind: PhantomData }
+        Key { name, default, refresh: Refresh::Restart, kind: PhantomData }
+    }
+
+    pub const fn applied_by(self, refresh: Refresh) -> Self {
+        Key { refresh, ..self }
     }
 
     /// The name with each `<part>` filled in, in order.
@@ -82,21 +91,29 @@ impl<K: Kind> Key<K> {
 
 /// Declares an area's keys, and the constant `AREA` that lists them.
 ///
+/// A changed key needs a restart, unless it or its area names a [`Refresh`] after `=>`.
+///
 /// ```text
 /// keys! {
 ///     "Title in the manual", read by "NodeManager";
 ///     WITH_DEFAULT: Count = "yarn.some.key" or "4", "What it does.";
-///     WITHOUT: Text = "yarn.some.<name>.key", "What it does.";
+///     WITHOUT: Text = "yarn.some.<name>.key", "What it does." => Queues;
 /// }
 /// ```
 macro_rules! keys {
     (
-        $title:literal, read by $readers:literal;
-        $($key:ident: $kind:ty = $name:literal $(or $default:literal)?, $about:literal;)*
+        $title:literal, read by $readers:literal $(=> $usual:ident)?;
+        $(
+            $key:ident: $kind:ty = $name:literal $(or $default:literal)?, $about:literal
+            $(=> $refresh:ident)?;
+        )*
     ) => {
+        const AREA_REFRESH: $crate::keys::Refresh =
+            $crate::keys::keys!(@refresh $crate::keys::Refresh::Restart; $($usual)?);
         $(
             pub(crate) const $key: $crate::keys::Key<$kind> =
-                $crate::keys::Key::new($name, $crate::keys::keys!(@default $($default)?));
+                $crate::keys::Key::new($name, $crate::keys::keys!(@default $($default)?))
+                    .applied_by($crate::keys::keys!(@refresh AREA_REFRESH; $($refresh)?));
         )*
         pub(crate) const AREA: $crate::keys::Area = $crate::keys::Area {
             title: $title,
@@ -106,9 +123,12 @@ macro_rules! keys {
                 kind: <$kind as $crate::values::Kind>::NAME,
                 default: $key.default,
                 about: $about,
+                refresh: $key.refresh,
             }),*],
         };
     };
+    (@refresh $otherwise:expr;) => { $otherwise };
+    (@refresh $otherwise:expr; $refresh:ident) => { $crate::keys::Refresh::$refresh };
     (@default) => { None };
     (@default $default:literal) => { Some($default) };
 }
@@ -123,6 +143,27 @@ pub(crate) fn declared(name: &str) -> Option<&'static Declaration> {
 pub(crate) fn is_declared(name: &str) -> bool {
     static NAMES: LazyLock<Names> = LazyLock::new(|| Names::of(declarations().map(|key| key.name)));
     NAMES.has(name)
+}
+
+/// What applies a key, given by its full name. Queues' templates have keys that no declaration
+/// spells out, so an unknown key beneath the Capacity Scheduler's prefix counts as a queue's.
+pub(crate) fn refresh_of(name: &str) -> Refresh {
+    let family = || declarations().find(|key| pattern::matches(key.name, name));
+    match declared(name).or_else(family) {
+        Some(key) => key.refresh,
+        None if name.starts_with(crate::queues::capacity::keys::PREFIX) => Refresh::Queues,
+        None => Refresh::Restart,
+    }
+}
+
+/// Whether a key says where the ResourceManager listens or where its store is. A standby that takes
+/// over reads all other keys afresh.
+pub(crate) fn is_fixed_at_start(name: &str) -> bool {
+    use crate::{client, recovery, resourcemanager};
+    let areas =
+        [&client::AREA, &recovery::AREA, &recovery::failover::AREA, &recovery::zookeeper::AREA];
+    let mut keys = areas.into_iter().flat_map(|area| area.keys);
+    name == resourcemanager::BIND_HOST.name || keys.any(|key| pattern::matches(key.name, name))
 }
 
 pub fn declarations() -> impl Iterator<Item = &'static Declaration> {

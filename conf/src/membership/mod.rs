@@ -15,7 +15,7 @@ pub use hosts::{HostEntry, HostList};
 pub use sizes::{NodeSize, NodeSizes};
 
 keys! {
-    "Node lists and node sizes", read by "the ResourceManager";
+    "Node lists and node sizes", read by "the ResourceManager" => Nodes;
     INCLUDE: Text = "yarn.resourcemanager.nodes.include-path",
         "A file of the hosts that may join. Unset or empty, any may.";
     EXCLUDE: Text = "yarn.resourcemanager.nodes.exclude-path",
@@ -32,12 +32,12 @@ keys! {
         "yarn.resourcemanager.node-removal-untracked.node-selective-states-to-remove",
         "The states in which they are forgotten. Unset, all.";
     SIZED_NODES: List = "yarn.resource.dynamic.nodes",
-        "In dynamic-resources.xml: the nodes, as `host:port`, whose own idea of their size is overruled.";
+        "In dynamic-resources.xml: the nodes, as `host:port`, whose own idea of their size is overruled." => NodeSizes;
     NODE_MEMORY: Positive = "yarn.resource.dynamic.<node>.memory" or "8192",
-        "Such a node's memory, in MB.";
-    NODE_VCORES: Positive = "yarn.resource.dynamic.<node>.vcores" or "8", "Its vcores.";
+        "Such a node's memory, in MB." => NodeSizes;
+    NODE_VCORES: Positive = "yarn.resource.dynamic.<node>.vcores" or "8", "Its vcores." => NodeSizes;
     OVERCOMMIT_TIMEOUT: Int = "yarn.resource.dynamic.<node>.overcommittimeout" or "-1",
-        "After how many milliseconds the containers that no longer fit it are killed; -1 is never.";
+        "After how many milliseconds the containers that no longer fit it are killed; -1 is never." => NodeSizes;
 }
 
 const DEPARTED_STATES: [NodeState; 4] =

@@ -19,11 +19,11 @@ keys! {
     LABELS_ENABLED: Flag = "yarn.node-labels.enabled" or "false",
         "Whether nodes and requests may have labels.";
     MAXIMUM_PRIORITY: Count = "yarn.cluster.max-application-priority" or "0",
-        "Higher application priorities are lowered to this.";
+        "Higher application priorities are lowered to this." => MaxPriority;
     TAG_PLACEMENT: Flag = "yarn.resourcemanager.application-tag-based-placement.enable" or "false",
-        "Places an application as the user in its `userid=` tag.";
+        "Places an application as the user in its `userid=` tag." => Queues;
     TAG_USERS: List = "yarn.resourcemanager.application-tag-based-placement.username.whitelist",
-        "The users whose `userid=` tags count.";
+        "The users whose `userid=` tags count." => Queues;
 }
 
 const PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.";

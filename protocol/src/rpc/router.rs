@@ -56,6 +56,11 @@ pub trait Service: Send + Sync + Sized + 'static {
         ready(Err(ExceptionClass::ACCESS_CONTROL.with("This service admits only token holders")))
     }
 
+    /// Brings what is known of a caller with a share up to date, before each of its calls.
+    fn renew(&self, caller: Self::Caller) -> impl Future<Output = Self::Caller> + Send {
+        ready(caller)
+    }
+
     /// Says whom a token's identifier names, and which password its holder must know.
     fn admit_token(&self, _identifier: &[u8]) -> Result<(Self::Caller, Password), Exception> {
         Err(ExceptionClass::INVALID_TOKEN.with("This service takes no tokens"))
@@ -196,6 +201,7 @@ impl<S: Service> Port<S> {
                 drop(call.request);
                 return call.reply_to.error(Cause::ERROR_RPC_SERVER, share.turn_away().await);
             };
+            let caller = port.service.renew(caller).await;
             if port.router.lists.contains(call.method.method()) {
                 return port.list(caller, Arc::clone(&share), call).await;
             }

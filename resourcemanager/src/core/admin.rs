@@ -1,6 +1,5 @@
 //! What administrators change while the cluster runs.
 
-use spinnery_conf::queues::QueuePlan;
 use spinnery_records::NodeId;
 
 use super::{AdminOrder, Core, Refusal};
@@ -15,11 +14,7 @@ impl Core {
             self.takes_new_work()?;
         }
         match order {
-            AdminOrder::RefreshQueues(plan) => self.scheduler.refresh(*plan)?,
-            AdminOrder::SetMaxPriority(maximum_priority) => {
-                self.scheduler
-                    .refresh(QueuePlan { maximum_priority, ..self.scheduler.plan().clone() })?;
-            }
+            AdminOrder::RefreshQueues(plan) => self.scheduler.refresh(plan)?,
             AdminOrder::SetAdmins(admins) => self.settings.access.admins = admins,
             AdminOrder::AddLabels(labels) => self.scheduler.add_labels(&labels)?,
             AdminOrder::RemoveLabels(labels) => self.scheduler.remove_labels(&labels)?,

@@ -45,6 +45,7 @@ pub struct Application {
     pub modifiers: Acl,
     pub queue: Arc<str>,
     pub priority: Priority,
+    /// When its lifetime is over, in monotonic time. Its other times are the wall clock's.
     pub deadline: Option<Timestamp>,
     pub state: ApplicationState,
     pub final_status: FinalStatus,
@@ -56,6 +57,8 @@ pub struct Application {
     pub meter: Meter,
     pub milestones: Milestones,
     pub logs: LogProgress,
+    /// See [`Core::defer_progress`].
+    pub has_unsaved_progress: bool,
     /// Gone once the application's containers are, so that an ended one takes little memory.
     pub live: Option<Box<Live>>,
 }
@@ -96,13 +99,13 @@ pub struct Live {
     pub is_held: bool,
     /// Where the current attempt's master was placed.
     pub master_node: Option<NodeId>,
-    /// When the attempts that count against the limit failed.
+    /// When the attempts that count against the limit failed, in monotonic time.
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<String>,
     pub footprint: Footprint,
     /// The sizes of the containers that are about to get another.
     pub resizing: BTreeMap<ContainerId, (Direction, Resources)>,
-    pub warned: BTreeSet<ContainerId>,
+    pub warnings: PreemptionWarnings,
     /// Containers of earlier runs that were released before their nodes came back.
     pub early_releases: BTreeSet<ContainerId>,
     /// Ends that the master has not heard of.
@@ -110,6 +113,27 @@ pub struct Live {
     /// Ends that are in the last reply, which the master has not confirmed.
     pub unconfirmed: Vec<Completion>,
     pub dialogue: Dialogue,
+}
+
+/// The containers that are named to the ApplicationMaster as about to be preempted. Each of the two
+/// preemptors has its own set, so that neither can withdraw the other's warning.
+#[derive(Default)]
+pub struct PreemptionWarnings {
+    /// For the sake of another application's share.
+    pub by_scheduler: BTreeSet<ContainerId>,
+    /// Because their node has been made smaller.
+    pub by_node_size: BTreeSet<ContainerId>,
+}
+
+impl PreemptionWarnings {
+    pub fn victims(&self) -> Vec<ContainerId> {
+        self.by_scheduler.union(&self.by_node_size).copied().collect()
+    }
+
+    pub fn forget(&mut self, id: ContainerId) {
+        self.by_scheduler.remove(&id);
+        self.by_node_size.remove(&id);
+    }
 }
 
 pub struct Completion {
@@ -145,7 +169,7 @@ pub struct Meter {
     pub preemptions: Preemptions,
 }
 
-/// The containers that were taken from an application. The store does not keep these counts.
+/// The containers that were taken from an application.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preemptions {
     pub masters: u32,
@@ -164,8 +188,8 @@ impl Preemptions {
 }
 
 impl Meter {
-    pub fn resumed(counted_until: Timestamp, total: Resources, preempted: Resources) -> Self {
-        Meter { total, counted_until, preempted, ..Meter::default() }
+    pub fn resumed(counted_until: Timestamp, total: Resources) -> Self {
+        Meter { total, counted_until, ..Meter::default() }
     }
 
     /// Counts a container of an earlier run, for the time since that run's count too.
@@ -181,6 +205,10 @@ impl Meter {
     pub fn record(&mut self, now: Timestamp, gained: Resources, lost: Resources) {
         (self.total, self.since) = (self.total(now), now);
         self.held = self.held + gained - lost;
+    }
+
+    pub fn with_preemptions(self, preempted: Resources, preemptions: Preemptions) -> Self {
+        Meter { preempted, preemptions, ..self }
     }
 
     pub fn held(&self) -> Resources {

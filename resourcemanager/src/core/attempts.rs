@@ -4,17 +4,22 @@ use std::sync::Arc;
 
 use spinnery_records::{
     ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerGrant, ContainerId,
-    ContainerStatus, ExitStatus, FinalStatus,
+    ContainerStatus, ExitStatus, FinalStatus, NodeId,
 };
 use spinnery_schedulers::Presence;
 use tracing::info;
 
-use super::application::{Attempt, Current, Dialogue, Facts, WebNode, current, live};
+use super::application::{
+    Application, Attempt, Current, Dialogue, Facts, Live, WebNode, current, live,
+};
 use super::timers::Timer;
-use super::{Core, Effect, MasterLaunch};
+use super::{Core, Effect, LaunchFailure, MasterLaunch};
 
 /// Attempts that do not count can go on for ever, so older ones are forgotten.
 const MAX_ATTEMPTS_REMEMBERED: usize = 100;
+/// An application leaves this many unreachable hosts at no cost. Past that the fault is more likely
+/// the ResourceManager's own network, and the application should fail and say so.
+const MAX_FREE_MOVES: usize = 3;
 
 pub struct Failure {
     diagnostics: String,
@@ -30,6 +35,7 @@ impl Failure {
 
 impl Core {
     pub(super) fn start_attempt(&mut self, id: AttemptId) {
+        let started_at = self.wall_now();
         let Some(application) = self.applications.get_mut(&id.application) else { return };
         let Some(live) = &mut application.live else { return };
         live.dialogue =
@@ -44,7 +50,7 @@ impl Core {
         application.attempts.push_back(Attempt {
             id,
             state: AttemptState::Scheduled,
-            started_at: self.now,
+            started_at,
             finished_at: None,
             master_container: None,
             master_node: None,
@@ -65,6 +71,9 @@ impl Core {
     /// Puts the attempt in line for its master's container.
     pub(super) fn queue_attempt(&mut self, id: AttemptId) {
         let Some(Current { facts, live, .. }) = current(&mut self.applications, id) else { return };
+        if live.is_held {
+            return;
+        }
         self.scheduler.start_attempt(id, self.epoch, facts.keep_containers);
         let limit =
             self.settings.master_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
@@ -74,6 +83,7 @@ impl Core {
     }
 
     pub(super) fn launch_master(&mut self, grant: ContainerGrant) {
+        let wall_now = self.wall_now();
         let Some(Current { facts, attempt, live }) =
             current(&mut self.applications, grant.id.attempt)
         else {
@@ -81,7 +91,7 @@ impl Core {
         };
         let Some(launch) = live.master.as_ref().map(|master| master.launch.clone()) else { return };
         live.master_node = Some(grant.node.clone());
-        self.counters.masters.allocation.record(self.now.since(attempt.started_at));
+        self.counters.masters.allocation.record(wall_now.since(attempt.started_at));
         (attempt.state, attempt.master_container) = (AttemptState::Allocated, Some(grant.id));
         let node = self.nodes.get(&grant.node);
         if let Some(node) = node {
@@ -90,33 +100,39 @@ impl Core {
         attempt.master_node = node.map(|it| WebNode { id: it.id.clone(), web_port: it.web_port });
         let id = facts.id;
         let (submitted_at, log_rules) = (facts.submitted_at, facts.log_rules.clone());
+        let can_move = can_move_from(&grant.node, facts, live);
         self.await_launch(&grant);
+        let grant = self.wall_clock.outgoing(grant);
         // A restart that did not know of this master would start a second.
         self.journal.note_change(id);
-        self.once_saved(
-            id,
-            Effect::LaunchMaster(Box::new(MasterLaunch { grant, launch, submitted_at, log_rules })),
-        );
+        let launch = MasterLaunch { grant, launch, submitted_at, log_rules, can_move };
+        self.once_saved(id, Effect::LaunchMaster(Box::new(launch)));
     }
 
-    pub(super) fn note_master_launch(&mut self, id: AttemptId, outcome: Result<(), String>) {
+    pub(super) fn note_master_launch(&mut self, id: AttemptId, outcome: Result<(), LaunchFailure>) {
         // The master may have registered, or ended, before the node's answer came.
-        let Some(Current { attempt, .. }) = current(&mut self.applications, id) else { return };
+        let Some(Current { facts, attempt, live }) = current(&mut self.applications, id) else {
+            return;
+        };
         let (AttemptState::Allocated, Some(container)) = (attempt.state, attempt.master_container)
         else {
             return;
         };
-        match outcome {
-            Ok(()) => self.await_master(id),
-            Err(error) => {
-                self.avoid_host_of(container);
-                let error = self.bounded(&error);
-                self.fail_attempt(
-                    id,
-                    Failure::own(format!("Error launching {id}. Got exception: {error}")),
-                );
+        let (error, counts_against_limit) = match outcome {
+            // The reply was lost, but the node's heartbeat has told of the container.
+            _ if self.scheduler.presence(container) == Some(Presence::Running) => {
+                return self.await_master(id);
             }
-        }
+            Ok(()) => return self.await_master(id),
+            Err(LaunchFailure::Refused(error)) => (error, true),
+            Err(LaunchFailure::Unreachable(error)) => {
+                let node = live.master_node.as_ref();
+                (error, !node.is_some_and(|node| can_move_from(node, facts, live)))
+            }
+        };
+        self.avoid_host_of(container);
+        let diagnostics = format!("Error launching {id}. Got exception: {}", self.bounded(&error));
+        self.fail_attempt(id, Failure { diagnostics, counts_against_limit });
     }
 
     /// From now on the master has to be heard from.
@@ -129,8 +145,9 @@ impl Core {
         }
         (attempt.state, live.dialogue.last_heard) = (AttemptState::Launched, self.now);
         self.timers.set(self.now + self.settings.master_expiry, Timer::MasterSilent(id));
+        let wall_now = self.wall_now();
         self.applications.entry(id.application).and_modify(|application| {
-            application.launched_at.get_or_insert(self.now);
+            application.launched_at.get_or_insert(wall_now);
         });
     }
 
@@ -138,7 +155,7 @@ impl Core {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let due = live.dialogue.last_heard + self.settings.master_expiry;
+        let due = self.pauses.deadline(live.dialogue.last_heard, self.settings.master_expiry);
         // A restart has sent it back to wait for a container.
         if matches!(attempt.state, AttemptState::Scheduled | AttemptState::Allocated) {
             return;
@@ -250,7 +267,7 @@ impl Core {
             return;
         };
         (attempt.state, attempt.progress) = (state, 1.0);
-        attempt.finished_at.get_or_insert(self.now);
+        attempt.finished_at.get_or_insert(self.wall_clock.to_wall(self.now));
         if state != AttemptState::Finished {
             attempt.address = None;
         }
@@ -290,7 +307,8 @@ impl Core {
         application.milestones.ended = Some((self.journal.next_batch(), application.state));
         self.journal.note_change(id);
         (application.state, application.final_status) = (state, status);
-        (application.diagnostics, application.finished_at) = (diagnostics.into(), Some(self.now));
+        application.diagnostics = diagnostics.into();
+        application.finished_at = Some(self.wall_clock.to_wall(self.now));
     }
 
     /// Lets go of all but the report of an application that has no containers left.
@@ -313,16 +331,34 @@ impl Core {
         self.forget_oldest_ended();
     }
 
+    /// Whether an ended application's record is written, and nothing more is to come for it.
+    fn is_final_in_store(&self, id: ApplicationId) -> bool {
+        let is_changing = |application: &Application| {
+            application.has_unsaved_progress || self.awaits_logs_of(application)
+        };
+        !self.journal.is_unsaved(id)
+            && !self.applications.get(&id).is_some_and(|application| is_changing(application))
+    }
+
     pub(super) fn forget_oldest_ended(&mut self) {
         while self.ended.len() > self.settings.max_ended_applications
-            && let Some(oldest) = self.ended.pop_front_if(|id| !self.journal.is_unsaved(*id))
+            && let Some(&oldest) = self.ended.front()
+            && self.is_final_in_store(oldest)
         {
+            self.ended.pop_front();
             self.applications.remove(&oldest);
             if oldest.cluster_timestamp == self.started_at.0 {
                 self.highest_shelved = self.highest_shelved.max(oldest.number);
             }
         }
     }
+}
+
+/// Whether the application may leave this node, if it cannot be reached, without using up an attempt.
+fn can_move_from(node: &NodeId, facts: &Facts, live: &Live) -> bool {
+    facts.max_attempts > 1
+        && live.failed_hosts.len() < MAX_FREE_MOVES
+        && !live.failed_hosts.contains(&*node.host)
 }
 
 /// Whether a master's end casts doubt on its node (`Apps.shouldCountTowardsNodeBlacklisting`).

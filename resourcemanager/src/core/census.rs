@@ -20,7 +20,10 @@ impl Core {
             self.unretired.range((start, Bound::Unbounded)).copied(),
             |&id| id,
             |&id| {
-                Some((Arc::clone(&self.applications.get(&id)?.queue), self.scheduler.activity(id)?))
+                let mut activity = self.scheduler.activity(id)?;
+                activity.running_since =
+                    activity.running_since.map(|since| self.wall_clock.to_wall(since));
+                Some((Arc::clone(&self.applications.get(&id)?.queue), activity))
             },
         )
     }

@@ -102,7 +102,7 @@ impl Core {
                 partition: submission.partition,
                 master_partition,
                 is_unmanaged: submission.master.is_none(),
-                submitted_at: self.now,
+                submitted_at: self.wall_now(),
                 max_attempts: attempts.min(self.settings.max_attempts),
                 failure_window: submission.failure_window,
                 keep_containers: submission.keep_containers,
@@ -120,6 +120,7 @@ impl Core {
             attempts: VecDeque::new(),
             meter: Meter::default(),
             logs: Default::default(),
+            has_unsaved_progress: false,
             milestones: Milestones { submitted: self.journal.next_batch(), ended: None },
             live: Some(Box::new(Live { master: submission.master, ..Live::default() })),
         })
@@ -224,18 +225,19 @@ impl Core {
         if application.state.has_ended() {
             return Ok(deadline);
         }
-        if deadline < self.now {
+        if deadline < self.wall_now() {
             return Err(Refusal::Rejected("Expire time is less than current time".into()));
         }
         let submitted_at = application.facts.submitted_at;
         let latest = self.scheduler.maximum_lifetime(id).map(|lifetime| submitted_at + lifetime);
-        let deadline = latest.map_or(deadline, |latest| deadline.min(latest));
+        let granted = latest.map_or(deadline, |latest| deadline.min(latest));
+        let deadline = self.wall_clock.to_monotonic(granted);
         if application.deadline.is_none_or(|earlier| deadline < earlier) {
             self.timers.set(deadline, Timer::LifetimeOver(id));
         }
         self.applications.entry(id).and_modify(|application| application.deadline = Some(deadline));
         self.journal.note_change(id);
-        Ok(deadline)
+        Ok(granted)
     }
 
     pub(super) fn expire_lifetime(&mut self, id: ApplicationId) {

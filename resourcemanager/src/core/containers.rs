@@ -43,10 +43,14 @@ impl Core {
             Decision::Grant(grant) => self.grant(grant),
             Decision::Resized(grant) => self.resized(grant),
             Decision::Warn(id) => {
-                live(&mut self.applications, id.application()).map(|live| live.warned.insert(id));
+                if let Some(live) = live(&mut self.applications, id.application()) {
+                    live.warnings.by_scheduler.insert(id);
+                }
             }
             Decision::Withdraw(id) => {
-                live(&mut self.applications, id.application()).map(|live| live.warned.remove(&id));
+                if let Some(live) = live(&mut self.applications, id.application()) {
+                    live.warnings.by_scheduler.remove(&id);
+                }
             }
             Decision::Kill(id) => self.preempt(id),
             Decision::Notice(notice) => warn!("{}", notice.escape_debug()),
@@ -86,7 +90,7 @@ impl Core {
         let dues = self
             .scheduler
             .awaited_on(id)
-            .map(|(it, since)| (it, since + self.settings.launch_expiry));
+            .map(|(it, since)| (it, self.pauses.deadline(since, self.settings.launch_expiry)));
         let (mut expired, waiting): (Vec<_>, Vec<_>) = dues.partition(|&(_, due)| due <= self.now);
         expired.sort_unstable();
         if let Some(next) = waiting.iter().map(|&(_, due)| due).min() {
@@ -188,7 +192,10 @@ impl Core {
         {
             application.meter.record(self.now, Resources::ZERO, grant.resources);
             live.resizing.remove(&id);
-            live.warned.remove(&id);
+            live.warnings.forget(id);
+            if !application.has_unsaved_progress {
+                self.defer_progress(id.application());
+            }
         }
         if let Presence::Awaited | Presence::Running = presence
             && let Some(node) = self.nodes.get_mut(&grant.node)

@@ -63,6 +63,8 @@ pub struct MasterLaunch {
     pub launch: LaunchSpec,
     pub submitted_at: Timestamp,
     pub log_rules: Option<Arc<LogRules>>,
+    /// Whether giving up on this node costs the application nothing, so that it may be done soon.
+    pub can_move: bool,
 }
 
 /// A container, with what its master needs to reach the node.
@@ -91,7 +93,7 @@ pub struct MasterWelcome {
 #[derive(Debug)]
 pub struct Allocation {
     pub response_id: i32,
-    /// The time from which the grants' tokens are valid.
+    /// The wall-clock time from which the grants' tokens are valid.
     pub at: Timestamp,
     pub user: Arc<str>,
     pub granted: Vec<Placed>,

@@ -55,9 +55,11 @@ pub enum Input {
         reply: ReplyTo<Timestamp>,
     },
     Administer(AdminOrder, ReplyTo<()>),
+    /// Lets held applications go on: those named or, if none is, all. The reply lists them.
+    ReleaseApplications(Vec<ApplicationId>, ReplyTo<Vec<ApplicationId>>),
 
     /// How the node took the request to start an attempt's master.
-    MasterLaunch(AttemptId, Result<(), String>),
+    MasterLaunch(AttemptId, Result<(), LaunchFailure>),
     RegisterMaster(MasterCall, MasterAddress, ReplyTo<MasterWelcome>),
     Allocate(MasterCall, Box<AllocateCall>, ReplyTo<Arc<Allocation>>),
     FinishMaster(AttemptId, Verdict, ReplyTo<()>),
@@ -73,6 +75,10 @@ pub enum Input {
     /// An ended application that was read back from the store, because a caller asks for it.
     Recall(Box<SavedApplication>),
     Chosen(Box<spinnery_schedulers::Choice>),
+    /// The system's clock has been set, and now reads this.
+    WallClockSet(Timestamp),
+    /// For this long, up to now, the ResourceManager could not listen to its peers.
+    Paused(Duration),
     /// The daemon is about to stop, so what is stored only from time to time is stored now.
     Stop,
 
@@ -98,6 +104,15 @@ impl Input {
     }
 }
 
+/// Why an ApplicationMaster's container was not started.
+#[derive(Debug)]
+pub enum LaunchFailure {
+    /// The node answered, and would not.
+    Refused(String),
+    /// No answer came in time.
+    Unreachable(String),
+}
+
 /// A user at the client or the admin port.
 #[derive(Clone, Debug)]
 pub struct Caller {
@@ -110,8 +125,7 @@ pub struct Caller {
 /// A change by someone whom the edge has found to be an administrator.
 #[derive(Debug)]
 pub enum AdminOrder {
-    RefreshQueues(Box<QueuePlan>),
-    SetMaxPriority(Priority),
+    RefreshQueues(Arc<QueuePlan>),
     SetAdmins(Acl),
     /// Each with whether it is exclusive.
     AddLabels(Vec<(String, bool)>),
@@ -247,11 +261,14 @@ pub struct NodeRegistration {
     pub survivors: Vec<Survivor>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Survivor {
     pub id: ContainerId,
     pub resources: Resources,
     pub request: RequestKey,
+    /// The node label that was asked for, which a borrowed node does not have.
+    pub partition: Arc<str>,
+    pub is_running: bool,
     pub version: u32,
     pub granted_at: Timestamp,
 }

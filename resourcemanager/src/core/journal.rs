@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use spinnery_records::{ApplicationId, ApplicationState};
@@ -14,9 +15,12 @@ use tracing::{error, info};
 
 use super::application::{Application, current};
 use super::saved::{Batch, Record};
+use super::timers::Timer;
 use super::{Core, Effect, NodeOrders, Refusal};
 
 const SMALL_BATCH: usize = 64;
+/// A crash loses at most this much of an application's progress: see [`Core::defer_progress`].
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Journal {
@@ -27,6 +31,9 @@ pub struct Journal {
     /// What the next batch will hold, besides the applications that changed.
     records: Vec<Record>,
     changed: BTreeSet<ApplicationId>,
+    /// The applications whose records the next batch will hold, though nobody waits for them.
+    progressed: BTreeSet<ApplicationId>,
+    have_drains_changed: bool,
     /// The last batch of each application that has one under way.
     unsaved: FxHashMap<ApplicationId, u64>,
     waiting: Vec<Waiting>,
@@ -63,6 +70,17 @@ impl Journal {
             self.changed.insert(id);
             self.unsaved.insert(id, self.next_batch());
         }
+    }
+
+    /// Has the application's record written with the next batch, without holding anything back.
+    pub fn note_progress(&mut self, id: ApplicationId) {
+        if self.is_kept {
+            self.progressed.insert(id);
+        }
+    }
+
+    pub fn note_drains(&mut self) {
+        self.have_drains_changed = self.is_kept;
     }
 
     pub fn add(&mut self, record: impl FnOnce() -> Record) {
@@ -142,11 +160,49 @@ impl Core {
         self.application(id).is_ok_and(|it| it.milestones.submitted <= self.journal.last_saved)
     }
 
+    /// Notes progress: a change to what an application has used, or to the status of its logs.
+    /// These come with every container, so they are stored a little later, many in one write.
+    pub(super) fn defer_progress(&mut self, id: ApplicationId) {
+        if self.journal.is_kept
+            && let Some(application) = self.applications.get_mut(&id)
+            && !application.has_unsaved_progress
+        {
+            application.has_unsaved_progress = true;
+            self.timers.set(self.now + PROGRESS_INTERVAL, Timer::SaveProgress(id));
+        }
+    }
+
+    pub(super) fn save_progress(&mut self, id: ApplicationId) {
+        if self.applications.get(&id).is_some_and(|found| found.has_unsaved_progress) {
+            self.journal.note_progress(id);
+        }
+    }
+
+    /// For a stop. What running containers have used is stored too, in case their nodes are gone
+    /// before the next start.
+    pub(super) fn save_all_progress(&mut self) {
+        for (&id, application) in &self.applications {
+            if application.has_unsaved_progress || !application.meter.held().is_zero() {
+                self.journal.note_progress(id);
+            }
+        }
+    }
+
     pub(super) fn send_batch(&mut self) {
         let mut records = take(&mut self.journal.records);
-        for id in take(&mut self.journal.changed) {
-            let saved = self.applications.get(&id).map(|it| Box::new(self.save_application(it)));
-            records.extend(saved.map(Record::Application));
+        if take(&mut self.journal.have_drains_changed) {
+            records.push(Record::Drains(self.save_drains()));
+        }
+        let changed = take(&mut self.journal.changed);
+        let progressed = take(&mut self.journal.progressed);
+        for id in changed.union(&progressed) {
+            let Some(application) = self.applications.get_mut(id) else { continue };
+            application.has_unsaved_progress = false;
+            let saved = Box::new(self.save_application(&self.applications[id]));
+            records.push(match saved.is_retired() && !changed.contains(id) {
+                true => Record::Amendment(saved),
+                false => Record::Application(saved),
+            });
         }
         if !records.is_empty() {
             self.journal.last_sent += 1;

@@ -11,11 +11,15 @@ use super::application::Application;
 #[derive(Default)]
 pub struct LogProgress {
     /// A node that has succeeded is dropped, so that an ended application takes little memory.
-    unfinished: BTreeMap<NodeId, LogStatus>,
-    has_any_succeeded: bool,
+    pub(super) unfinished: BTreeMap<NodeId, LogStatus>,
+    pub(super) has_any_succeeded: bool,
 }
 
 impl LogProgress {
+    fn is_under_way(&self) -> bool {
+        self.unfinished.values().any(|&status| status != LogStatus::Failed)
+    }
+
     /// Notes that a container has written logs on `node`.
     pub(super) fn expect(&mut self, node: &NodeId) {
         if !self.unfinished.contains_key(node) {
@@ -32,11 +36,20 @@ impl Core {
                 warn!(?cause, "node {node} could not upload the logs of {id}");
             }
             let Some(application) = self.applications.get_mut(&id) else { continue };
-            if status == LogStatus::Succeeded || self.settings.log_patience.is_none() {
-                application.logs.unfinished.remove(node);
-                application.logs.has_any_succeeded = true;
+            let logs = &mut application.logs;
+            let is_news = if status == LogStatus::Succeeded || self.settings.log_patience.is_none()
+            {
+                let is_first = !std::mem::replace(&mut logs.has_any_succeeded, true);
+                logs.unfinished.remove(node).is_some() || is_first
             } else {
-                application.logs.unfinished.insert(node.clone(), status);
+                logs.unfinished.insert(node.clone(), status) != Some(status)
+            };
+            if is_news {
+                // No node repeats its last report, so the outcome is stored at once.
+                if application.live.is_none() && !logs.is_under_way() {
+                    self.journal.note_progress(id);
+                }
+                self.defer_progress(id);
             }
         }
     }
@@ -49,9 +62,16 @@ impl Core {
         })
     }
 
+    /// The same for an application, and any of its nodes.
+    pub(super) fn awaits_logs_of(&self, application: &Application) -> bool {
+        self.settings.log_patience.is_some()
+            && application.logs.is_under_way()
+            && !self.are_logs_overdue(application)
+    }
+
     fn are_logs_overdue(&self, application: &Application) -> bool {
         let due = application.finished_at.zip(self.settings.log_patience);
-        due.is_some_and(|(end, patience)| self.now > end + patience)
+        due.is_some_and(|(end, patience)| self.wall_now() > end + patience)
     }
 
     /// Follows `RMAppImpl.getLogAggregationStatusForAppReport`, except that no answer is final: a

@@ -24,6 +24,7 @@ impl Core {
         address: MasterAddress,
     ) -> Result<MasterWelcome, Refusal> {
         let id = call.attempt;
+        self.confirm_by_am(id);
         let too_late = || Refusal::MasterTooLate(id);
         let Current { facts, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
@@ -57,6 +58,7 @@ impl Core {
             .collect();
         let kept = (kept.into_iter())
             .filter_map(|grant| {
+                let grant = self.wall_clock.outgoing(grant);
                 introduce(&self.nodes, facts, &mut live.footprint, call, grant, &mut new_nodes)
             })
             .collect();
@@ -155,7 +157,7 @@ impl Core {
             return Some(Arc::clone(repeated));
         }
         let response_id = live.dialogue.response_id?;
-        let victims: Vec<ContainerId> = live.warned.iter().copied().collect();
+        let victims = live.warnings.victims();
         let seen_node_changes =
             std::mem::replace(&mut live.dialogue.seen_node_changes, self.nodes.last_change());
         let completed = live.completed.iter().map(|completion| completion.status.clone()).collect();
@@ -172,7 +174,7 @@ impl Core {
                 facts,
                 &mut live.footprint,
                 call,
-                self.scheduler.container(id)?,
+                self.wall_clock.outgoing(self.scheduler.container(id)?),
                 &mut new_nodes,
             )
         };
@@ -190,7 +192,7 @@ impl Core {
 
         let allocation = Arc::new(Allocation {
             response_id,
-            at: self.now,
+            at: self.wall_now(),
             user: self.applications.get(&application)?.facts.user.clone(),
             granted: placed,
             inherited,
@@ -237,14 +239,16 @@ impl Core {
         {
             return Ok(());
         }
+        self.confirm_by_am(id);
         let diagnostics = self.bounded(&verdict.diagnostics);
+        let wall_now = self.wall_now();
         let Current { facts, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::MasterTooLate(id))?;
         if attempt.state != AttemptState::Running {
             return Err(Refusal::FinishBeforeRegister(id.application));
         }
         // The master goes on running: Spark deletes its staging directory after this call.
-        (attempt.state, attempt.finished_at) = (AttemptState::Finishing, Some(self.now));
+        (attempt.state, attempt.finished_at) = (AttemptState::Finishing, Some(wall_now));
         (attempt.progress, attempt.diagnostics) = (1.0, diagnostics.as_str().into());
         attempt.track_at(Some(verdict.tracking_url.unwrap_or_default()));
         live.dialogue.last_heard = self.now;

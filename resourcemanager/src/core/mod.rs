@@ -11,10 +11,12 @@ mod attempts;
 mod backlog;
 mod census;
 mod clients;
+mod clocks;
 mod containers;
 mod effect;
 mod figures;
 mod glances;
+mod holds;
 mod input;
 mod invariants;
 mod journal;
@@ -42,6 +44,8 @@ use application::{Application, Applications};
 pub use application::{Attempt, Facts, Preemptions, WebNode};
 use backlog::Backlog;
 pub use backlog::Load;
+use clocks::Pauses;
+pub use clocks::WallClock;
 pub use effect::*;
 use figures::Counters;
 pub use figures::{ClusterFigures, MasterTimings};
@@ -64,7 +68,10 @@ pub struct Core {
     started_at: Timestamp,
     /// Counts the restarts, and is part of every container's id.
     epoch: u32,
+    /// Monotonic time: see [`clocks`].
     now: Timestamp,
+    wall_clock: WallClock,
+    pauses: Pauses,
     types: ResourceTypes,
     scheduler: Scheduler,
     applications: Applications,
@@ -87,6 +94,8 @@ pub struct Core {
     awaits_nodes: bool,
     /// The recovered attempts whose masters' nodes have not registered yet.
     masters_to_find: BTreeMap<NodeId, Vec<AttemptId>>,
+    /// The graceful decommissionings that are under way, those of an earlier run included.
+    drains: BTreeMap<NodeId, Drain>,
     effects: Vec<Effect>,
 }
 
@@ -99,13 +108,15 @@ impl Core {
         types: ResourceTypes,
     ) -> Self {
         let mut timers = Timers::default();
-        timers.set(now + settings.node_gathering, Timer::NodesGathered);
+        timers.set(now + settings.node_gathering, Timer::NodesGathered { since: now });
         let nodes = Nodes::new(&settings.node_lists.excluded, now);
         Core {
             settings,
             started_at: now,
             epoch: 0,
             now,
+            wall_clock: WallClock::default(),
+            pauses: Pauses::default(),
             types: types.clone(),
             scheduler: Scheduler::new(plan, types),
             applications: Applications::new(),
@@ -122,11 +133,12 @@ impl Core {
             journal: Journal::default(),
             awaits_nodes: false,
             masters_to_find: BTreeMap::new(),
+            drains: BTreeMap::new(),
             effects: Vec::new(),
         }
     }
 
-    /// Applies one input. A run of inputs must be followed by [`Input::Settle`].
+    /// Applies one input at a monotonic time. A run of inputs must be followed by [`Input::Settle`].
     pub fn step(&mut self, now: Timestamp, input: Input, effects: &mut Vec<Effect>) {
         self.now = self.now.max(now);
         self.scheduler.note_time(self.now);
@@ -153,6 +165,9 @@ impl Core {
                 Some(reply.answer(self.set_deadline(&caller, application, deadline)))
             }
             Input::Administer(order, reply) => Some(reply.answer(self.administer(order))),
+            Input::ReleaseApplications(ids, reply) => {
+                Some(reply.answer(self.release_applications(ids)))
+            }
             Input::MasterLaunch(attempt, outcome) => {
                 self.note_master_launch(attempt, outcome);
                 None
@@ -186,8 +201,17 @@ impl Core {
                 self.scheduler.adopt_choice(*choice);
                 None
             }
+            Input::WallClockSet(wall) => {
+                self.set_wall_clock(wall);
+                None
+            }
+            Input::Paused(length) => {
+                self.note_pause(length);
+                None
+            }
             Input::Stop => {
                 self.save_ledgers();
+                self.save_all_progress();
                 None
             }
             Input::Settle => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use spinnery_conf::queues::DEFAULT_PARTITION;
-use spinnery_records::Resources;
+use spinnery_records::{Resources, Timestamp};
 use spinnery_schedulers::{PolicyReport, QueueReport};
 
 use super::reports::page;
@@ -21,6 +21,9 @@ impl Core {
     /// Where lists are filtered by user, so are the users' lines of the ledgers.
     pub fn policy_report(&self, caller: &Caller) -> PolicyReport {
         let mut report = self.scheduler.policy_report(self.now);
+        for decision in &mut report.decisions {
+            decision.at_ms = self.wall_clock.to_wall(Timestamp(decision.at_ms)).0;
+        }
         for policy in &mut report.queues {
             if !self.shows_users_of(&policy.queue, caller) {
                 policy.ledger.retain(|line| !line.is_user || line.name == *caller.user);

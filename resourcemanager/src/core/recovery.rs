@@ -42,12 +42,13 @@ impl Core {
         types: ResourceTypes,
         recovered: Recovered,
     ) -> Result<Self, Misfit> {
-        let Recovered { epoch, cluster_timestamp, mut unended, ended, labels, ledgers, .. } =
+        let Recovered { epoch, cluster_timestamp, mut unended, ended, labels, drains, ledgers } =
             recovered;
         let mut core = Core::new(now, settings, plan, types);
         (core.epoch, core.started_at, core.journal) = (epoch, cluster_timestamp, Journal::kept());
         core.scheduler.catch_up(now);
         core.restore_labels(labels);
+        core.restore_drains(drains);
         if let Some(Err(refusal)) = ledgers.map(|it| core.scheduler.restore(now, it)) {
             warn!("the policies' ledgers start empty: {refusal}");
         }
@@ -67,14 +68,14 @@ impl Core {
         let (running, waiting): (Vec<_>, Vec<_>) =
             in_order.into_iter().partition(|&attempt| core.has_master_container(attempt));
         let (count, epoch) = (running.len() + waiting.len(), core.epoch);
-        running.into_iter().chain(waiting).for_each(|attempt| core.resume_attempt(attempt));
+        running.into_iter().chain(waiting).for_each(|attempt| core.recover_attempt(attempt));
         core.forget_oldest_ended();
         info!(epoch, "recovered {count} unended applications");
         Ok(core)
     }
 
     /// Puts an application back in its queue, and returns the attempt that goes on.
-    fn readmit(&mut self, application: Box<Application>) -> Result<Option<AttemptId>, Misfit> {
+    fn readmit(&mut self, mut application: Box<Application>) -> Result<Option<AttemptId>, Misfit> {
         let (facts, has_ended) = (Arc::clone(&application.facts), application.state.has_ended());
         let (id, attempt) = (facts.id, application.attempts.back().map(|attempt| attempt.id));
         let master = application.live.as_ref().and_then(|live| live.master.as_ref());
@@ -85,6 +86,13 @@ impl Core {
             master: master.map_or(Vec::new(), |master| master.asks.clone()),
             ..spinnery_schedulers::Submission::new(id, &facts.user, &application.queue)
         });
+        if let Ok(queue) = &placed
+            && *queue != application.queue
+        {
+            warn!("{id} was in {}, which is gone, and goes on in {queue}", application.queue);
+            application.queue = Arc::clone(queue);
+            self.journal.note_change(id);
+        }
         if let Some(deadline) = application.deadline {
             self.timers.set(deadline, Timer::LifetimeOver(id));
         }
@@ -94,8 +102,8 @@ impl Core {
         self.enter(application);
 
         let (state, cause) = match placed {
-            Ok(()) if has_ended || !lacks_launch => return Ok(attempt),
-            Ok(()) => (ApplicationState::Failed, "its stored launch context is damaged".into()),
+            Ok(_) if has_ended || !lacks_launch => return Ok(attempt),
+            Ok(_) => (ApplicationState::Failed, "its stored launch context is damaged".into()),
             Err(refusal) if self.settings.refuses_misfits && !has_ended => {
                 return Err(Misfit(id, refusal.to_string()));
             }
@@ -113,7 +121,24 @@ impl Core {
         current(&mut self.applications, id).is_some_and(|it| it.attempt.master_container.is_some())
     }
 
-    fn resume_attempt(&mut self, id: AttemptId) {
+    fn recover_attempt(&mut self, id: AttemptId) {
+        let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
+            return;
+        };
+        // Shares would be wrong until the nodes have said who holds what.
+        self.awaits_nodes |= attempt.state != AttemptState::Scheduled || id.number > 1;
+        self.effects.push(Effect::AdmitMaster(id));
+        if live.is_held {
+            return warn!("{} is held, since it comes from a backup", id.application);
+        }
+        if let Some(node) = live.master_node.clone() {
+            self.masters_to_find.entry(node).or_default().push(id);
+        }
+        self.resume_attempt(id);
+    }
+
+    /// Puts a stored attempt back in the scheduler, and expects to hear from its master again.
+    pub(super) fn resume_attempt(&mut self, id: AttemptId) {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
@@ -125,24 +150,19 @@ impl Core {
             live.dialogue.last_heard = self.now;
             self.timers.set(self.now + self.settings.master_expiry, Timer::MasterSilent(id));
         }
-        // Shares would be wrong until the nodes have said who holds what.
-        self.awaits_nodes |= state != AttemptState::Scheduled || id.number > 1;
         match state {
             AttemptState::Finishing => {}
             _ if has_container => self.scheduler.resume_attempt(id, self.epoch),
             _ => self.queue_attempt(id),
         }
-        if let Some(live) = super::application::live(&mut self.applications, id.application)
-            && let Some(node) = live.master_node.clone()
-        {
-            self.masters_to_find.entry(node).or_default().push(id);
-        }
-        self.effects.push(Effect::AdmitMaster(id));
     }
 
     /// Books the containers of earlier runs that a node has when it first registers. Its list of
     /// statuses, which is taken next, then says which of them have ended meanwhile.
     pub(super) fn adopt_survivors(&mut self, node: &NodeId, survivors: Vec<Survivor>) {
+        for survivor in survivors.iter().filter(|survivor| survivor.is_running) {
+            self.confirm_by_node(survivor.id.application(), node);
+        }
         for survivor in survivors {
             self.adopt(node, survivor);
         }
@@ -152,7 +172,8 @@ impl Core {
     }
 
     fn adopt(&mut self, node_id: &NodeId, survivor: Survivor) {
-        let Survivor { id, resources, request, version, granted_at } = survivor;
+        let Survivor { id, resources, request, partition, version, granted_at, .. } = survivor;
+        let granted_at = self.wall_clock.to_monotonic(granted_at);
         let Some(Application { facts, attempts, meter, live: Some(live), .. }) =
             self.applications.get_mut(&id.application()).map(Box::as_mut)
         else {
@@ -165,7 +186,7 @@ impl Core {
             && id.attempt < attempt.id
             && attempts.iter().all(|earlier| earlier.master_container != Some(id));
         let is_wanted = id.attempt == attempt.id && attempt.state != AttemptState::Scheduled;
-        if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) {
+        if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) || live.is_held {
             return;
         }
         self.scheduler.add_node(node_id.clone(), &node.rack, *node.capacity);
@@ -175,7 +196,7 @@ impl Core {
             user: Arc::clone(&facts.user),
             resources,
             request,
-            partition: Arc::default(),
+            partition,
             is_master: attempt.master_container == Some(id),
             version,
             granted_at,
@@ -192,7 +213,7 @@ impl Core {
     }
 
     /// Deals with a master whose node has come back, in case that was without it.
-    fn look_for_master(&mut self, id: AttemptId) {
+    pub(super) fn look_for_master(&mut self, id: AttemptId) {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
@@ -236,7 +257,7 @@ impl Core {
     }
 
     pub(super) fn save_ledgers(&mut self) {
-        let ledgers = self.scheduler.save(self.now);
+        let ledgers = self.scheduler.save(self.now).map_times(|time| self.wall_clock.to_wall(time));
         if !ledgers.is_empty() {
             self.journal.add(|| Record::Ledgers(Box::new(ledgers)));
         }

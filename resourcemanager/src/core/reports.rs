@@ -11,6 +11,7 @@ use spinnery_records::{
 use spinnery_schedulers::{ApplicationUsage, Scheduler};
 
 use super::application::Application;
+use super::holds::HELD;
 use super::nodes::Node;
 use super::{Attempt, Caller, Core, Drain, Facts, NodeUtilization, Placed, Preemptions, Refusal};
 
@@ -167,7 +168,7 @@ impl Core {
             },
             launched_at: application.launched_at,
             finished_at: application.finished_at.filter(|_| state.has_ended()),
-            deadline: application.deadline,
+            deadline: application.deadline.map(|deadline| self.wall_clock.to_wall(deadline)),
             details: self.may_view(caller, application).then(|| ApplicationDetails {
                 attempt: application.attempts.back().cloned(),
                 diagnostics: self.diagnostics(application),
@@ -183,6 +184,7 @@ impl Core {
     fn diagnostics(&self, application: &Application) -> Arc<str> {
         let waiting_for = match application.attempts.back().map(|attempt| attempt.state) {
             _ if application.state.has_ended() => return Arc::clone(&application.diagnostics),
+            _ if self.is_held(application.facts.id) => HELD,
             Some(AttemptState::Launched) if application.facts.is_unmanaged => {
                 "User launched the Application Master, since it's unmanaged."
             }
@@ -251,7 +253,7 @@ impl Core {
         let grant = self.scheduler.container(id)?;
         Some(Placed {
             node_web_port: self.nodes.get(&grant.node)?.web_port,
-            grant,
+            grant: self.wall_clock.outgoing(grant),
             log_rules: None,
         })
     }
@@ -291,7 +293,8 @@ impl Core {
             used,
             containers: usage.map_or(0, |usage| usage.containers),
             utilization: node.utilization,
-            drain: node.drain,
+            drain: (node.drain)
+                .map(|drain| Drain { since: self.wall_clock.to_wall(drain.since), ..drain }),
         }
     }
 

@@ -28,6 +28,7 @@ impl Core {
     }
 
     pub(super) fn resized(&mut self, grant: ContainerGrant) {
+        self.defer_progress(grant.id.application());
         let Some(application) = self.applications.get_mut(&grant.id.application()) else { return };
         let Some(live) = &mut application.live else { return };
         let Some((direction, earlier_size)) = live.resizing.remove(&grant.id) else { return };
@@ -41,7 +42,7 @@ impl Core {
         {
             let log_rules = application.facts.log_rules.clone();
             node.outbox.next().resized.push(Placed {
-                grant,
+                grant: self.wall_clock.outgoing(grant),
                 node_web_port: node.web_port,
                 log_rules,
             });

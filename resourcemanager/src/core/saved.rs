@@ -1,7 +1,7 @@
 //! What the core asks to have stored, and gets back after a restart.
 //!
 //! These field names are the stored format. A new field needs a default, and none may be renamed:
-//! `tests/fixtures` holds stores that every version must open.
+//! `tests/fixtures` holds stores that every version must open. All times are the wall clock's.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,17 +10,21 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, ApplicationState, Ask, AttemptState, ContainerId,
-    FinalStatus, Location, LogRules, NodeId, Priority, RequestKey, Resources, Timestamp,
+    FinalStatus, Location, LogRules, LogStatus, NodeId, Priority, RequestKey, Resources, Timestamp,
 };
 use spinnery_schedulers::PolicyState;
 
 use super::application::{Application, Attempt, Facts, Live, Meter, WebNode, keep_end};
 use super::journal::Milestones;
-use super::{Core, LaunchSpec, Master, MasterAddress};
+use super::log_progress::LogProgress;
+use super::{Core, Drain, LaunchSpec, Master, MasterAddress, Preemptions};
 
 /// Of an attempt before the last, so that a hundred of them make a small record.
 const MAX_EARLIER_DIAGNOSTICS_BYTES: usize = 2048;
 const MAX_FAILED_HOSTS: usize = 100;
+/// Of the nodes in each status of log upload, so that a record stays far below the size of a
+/// ZooKeeper node. The others count again as soon as they report.
+const MAX_LOG_NODES: usize = 500;
 
 pub struct Batch {
     pub number: u64,
@@ -109,6 +113,58 @@ pub struct SavedApplication {
     used: Amounts,
     preempted: Amounts,
     live: Option<SavedLive>,
+    #[serde(default)]
+    preemptions: SavedPreemptions,
+    #[serde(default)]
+    logs: SavedLogs,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct SavedPreemptions {
+    masters: u32,
+    others: u32,
+    memory_mb: u64,
+    vcores: u64,
+}
+
+/// How far the upload of logs has come. The lists name the nodes that have not succeeded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct SavedLogs {
+    has_any_succeeded: bool,
+    not_started: Vec<Text<NodeId>>,
+    running: Vec<Text<NodeId>>,
+    running_with_failure: Vec<Text<NodeId>>,
+    failed: Vec<Text<NodeId>>,
+}
+
+impl From<&LogProgress> for SavedLogs {
+    fn from(logs: &LogProgress) -> Self {
+        let nodes = |wanted: LogStatus| {
+            let matching = logs.unfinished.iter().filter(|&(_, &status)| status == wanted);
+            matching.take(MAX_LOG_NODES).map(|(node, _)| Text(node.clone())).collect()
+        };
+        SavedLogs {
+            has_any_succeeded: logs.has_any_succeeded,
+            not_started: nodes(LogStatus::NotStarted),
+            running: nodes(LogStatus::Running),
+            running_with_failure: nodes(LogStatus::RunningWithFailure),
+            failed: nodes(LogStatus::Failed),
+        }
+    }
+}
+
+impl From<SavedLogs> for LogProgress {
+    fn from(saved: SavedLogs) -> Self {
+        let lists = [
+            (saved.not_started, LogStatus::NotStarted),
+            (saved.running, LogStatus::Running),
+            (saved.running_with_failure, LogStatus::RunningWithFailure),
+            (saved.failed, LogStatus::Failed),
+        ];
+        let unfinished = (lists.into_iter())
+            .flat_map(|(nodes, status)| nodes.into_iter().map(move |node| (node.0, status)));
+        LogProgress { unfinished: unfinished.collect(), has_any_succeeded: saved.has_any_succeeded }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -186,9 +242,27 @@ impl SavedApplication {
 }
 
 impl Core {
+    pub(super) fn save_drains(&self) -> SavedDrains {
+        let save = |(node, drain): (&NodeId, &Drain)| SavedDrain {
+            node: Text(node.clone()),
+            since: self.wall_clock.to_wall(drain.since).0,
+            timeout_ms: drain.timeout.map(|timeout| (Timestamp(0) + timeout).0),
+        };
+        SavedDrains { nodes: self.drains.iter().map(save).collect() }
+    }
+
+    pub(super) fn restore_drains(&mut self, saved: SavedDrains) {
+        for SavedDrain { node, since, timeout_ms } in saved.nodes {
+            let since = self.wall_clock.to_monotonic(Timestamp(since)).min(self.now);
+            let timeout = timeout_ms.map(Duration::from_millis);
+            self.drains.insert(node.0, Drain { since, timeout });
+        }
+    }
+
     pub(super) fn save_application(&self, application: &Application) -> SavedApplication {
         let facts = &application.facts;
         let millis = |time: Timestamp| time.0;
+        let Preemptions { masters, others, memory_mb, vcores } = application.meter.preemptions;
         let last = application.attempts.back().map(|attempt| attempt.id);
         let attempts = application.attempts.iter().map(|attempt| SavedAttempt {
             number: attempt.id.number,
@@ -232,17 +306,19 @@ impl Core {
             }),
             queue: application.queue.to_string(),
             priority: application.priority.0,
-            deadline: application.deadline.map(millis),
+            deadline: application.deadline.map(|deadline| self.wall_clock.to_wall(deadline).0),
             state: Text(application.state),
             final_status: Text(application.final_status),
             diagnostics: application.diagnostics.to_string(),
             launched_at: application.launched_at.map(millis),
             finished_at: application.finished_at.map(millis),
             attempts: attempts.collect(),
-            saved_at: self.now.0,
+            saved_at: self.wall_now().0,
             used: self.save_amounts(application.meter.total(self.now)),
             preempted: self.save_amounts(application.meter.preempted),
             live: application.live.as_deref().map(|live| self.save_live(live)),
+            preemptions: SavedPreemptions { masters, others, memory_mb, vcores },
+            logs: SavedLogs::from(&application.logs),
         }
     }
 
@@ -258,7 +334,7 @@ impl Core {
         SavedLive {
             master_asks: asks.collect(),
             master_node: live.master_node.clone().map(Text),
-            failures: live.failures.iter().map(|time| time.0).collect(),
+            failures: live.failures.iter().map(|&time| self.wall_clock.to_wall(time).0).collect(),
             failed_hosts: live.failed_hosts.iter().take(MAX_FAILED_HOSTS).cloned().collect(),
             is_held: live.is_held,
         }
@@ -275,6 +351,8 @@ impl Core {
         launch: Option<LaunchSpec>,
     ) -> Box<Application> {
         let id = saved.id.0;
+        let monotonic = |millis| self.wall_clock.to_monotonic(Timestamp(millis));
+        let SavedPreemptions { masters, others, memory_mb, vcores } = saved.preemptions;
         let attempts = saved.attempts.into_iter().map(|attempt| Attempt {
             id: id.attempt(attempt.number),
             state: attempt.state.0,
@@ -327,20 +405,21 @@ impl Core {
             }),
             queue: saved.queue.into(),
             priority: Priority(saved.priority),
-            deadline: saved.deadline.map(Timestamp),
+            deadline: saved.deadline.map(monotonic),
             state: saved.state.0,
             final_status: saved.final_status.0,
             diagnostics: saved.diagnostics.into(),
             launched_at: saved.launched_at.map(Timestamp),
             finished_at: saved.finished_at.map(Timestamp),
             attempts: attempts.collect(),
-            meter: Meter::resumed(
-                Timestamp(saved.saved_at),
-                self.restore_amounts(&saved.used),
-                self.restore_amounts(&saved.preempted),
-            ),
+            meter: Meter::resumed(monotonic(saved.saved_at), self.restore_amounts(&saved.used))
+                .with_preemptions(
+                    self.restore_amounts(&saved.preempted),
+                    Preemptions { masters, others, memory_mb, vcores },
+                ),
             milestones: Milestones::default(),
-            logs: Default::default(),
+            logs: saved.logs.into(),
+            has_unsaved_progress: false,
             live: saved.live.map(|live| Box::new(self.restore_live(live, launch))),
         })
     }
@@ -357,7 +436,9 @@ impl Core {
         Live {
             master: launch.map(|launch| Master { asks: asks.collect(), launch }),
             master_node: saved.master_node.map(|node| node.0),
-            failures: saved.failures.into_iter().map(Timestamp).collect(),
+            failures: (saved.failures.into_iter())
+                .map(|millis| self.wall_clock.to_monotonic(Timestamp(millis)))
+                .collect(),
             failed_hosts: saved.failed_hosts.into_iter().collect(),
             is_held: saved.is_held,
             ..Live::default()

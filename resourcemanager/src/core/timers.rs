@@ -13,8 +13,9 @@ const FEWEST_WORTH_SWEEPING: usize = 64;
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Timer {
-    NodesGathered,
+    NodesGathered { since: Timestamp },
     SaveLedgers,
+    SaveProgress(ApplicationId),
     MasterSilent(AttemptId),
     NodeSilent { registration: u64 },
     NodeDeadline(NodeId),
@@ -48,14 +49,26 @@ impl Core {
         let is_live =
             |id| self.applications.get(&id).is_some_and(|application| application.live.is_some());
         heap.retain(|Reverse((_, timer))| match *timer {
-            Timer::NodesGathered
+            Timer::NodesGathered { .. }
             | Timer::SaveLedgers
             | Timer::NodeSilent { .. }
             | Timer::NodeDeadline(_) => true,
+            Timer::SaveProgress(id) => {
+                self.applications.get(&id).is_some_and(|found| found.has_unsaved_progress)
+            }
             Timer::MasterSilent(attempt) => is_live(attempt.application),
             Timer::LifetimeOver(id) => is_live(id),
         });
         *after_sweep = heap.len();
+    }
+
+    fn stop_gathering_nodes(&mut self, since: Timestamp) {
+        let due = self.pauses.deadline(since, self.settings.node_gathering);
+        if due > self.now {
+            return self.timers.set(due, Timer::NodesGathered { since });
+        }
+        self.scheduler.limit_allocations_to_nodes();
+        self.awaits_nodes = false;
     }
 
     pub(super) fn fire_timers(&mut self) {
@@ -63,10 +76,8 @@ impl Core {
             && let Some(Reverse((_, timer))) = self.timers.heap.pop()
         {
             match timer {
-                Timer::NodesGathered => {
-                    self.scheduler.limit_allocations_to_nodes();
-                    self.awaits_nodes = false;
-                }
+                Timer::NodesGathered { since } => self.stop_gathering_nodes(since),
+                Timer::SaveProgress(id) => self.save_progress(id),
                 Timer::SaveLedgers => {
                     self.save_ledgers();
                     self.timers.set(self.now + LEDGER_INTERVAL, Timer::SaveLedgers);

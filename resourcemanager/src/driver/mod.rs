@@ -1,15 +1,14 @@
 //! Runs the core against the real clock, and lets the edges reach it.
 
+mod clock;
 mod handle;
 mod rounds;
 
 use std::sync::{Arc, mpsc};
-use std::time::{Instant, SystemTime};
-
-use spinnery_records::Timestamp;
 
 use crate::core::{Core, Input};
 use crate::ha::Lease;
+pub use clock::{Clock, ClockWatch};
 pub use handle::CoreHandle;
 pub use rounds::{CoreThread, Errands};
 
@@ -40,23 +39,5 @@ impl Mailbox {
     pub fn teller(&self) -> impl Fn(Input) + Send + use<> {
         let sender = self.sender.clone();
         move |input| drop(sender.send(Message::Input(input)))
-    }
-}
-
-/// Wall-clock time that a change of the system's clock cannot turn back or leap forward, which
-/// would expire every master and node at once.
-#[derive(Clone, Copy)]
-pub struct Clock {
-    started_at: Timestamp,
-    started: Instant,
-}
-
-impl Clock {
-    pub fn start() -> Self {
-        Clock { started_at: SystemTime::now().into(), started: Instant::now() }
-    }
-
-    pub fn now(&self) -> Timestamp {
-        self.started_at + self.started.elapsed()
     }
 }

@@ -14,7 +14,7 @@ use spinnery_records::{AttemptId, Latencies, Timestamp};
 use spinnery_schedulers::Trial;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Clock, CoreHandle, Mailbox, Message};
+use super::{Clock, ClockWatch, CoreHandle, Mailbox, Message};
 use crate::core::{Core, Effect, Input, MasterLaunch};
 use crate::store::StoreHandle;
 
@@ -52,6 +52,7 @@ pub struct CoreThread {
 struct Driver {
     core: Core,
     clock: Clock,
+    watch: ClockWatch,
     /// When the core's thread wakes if nobody calls.
     alarm: Option<Timestamp>,
     effects: Vec<Effect>,
@@ -64,16 +65,25 @@ impl CoreThread {
     pub fn new(
         mut core: Core,
         clock: Clock,
+        watch: ClockWatch,
         Mailbox { sender, receiver: messages, lease }: Mailbox,
         errands: Errands,
         store: Option<Arc<StoreHandle>>,
     ) -> (Self, CoreHandle) {
         core.hand_out_trials();
         let (signs, effects) = (Arc::<Signs>::default(), Vec::new());
-        let mut driver =
-            Driver { core, clock, alarm: None, effects, signs: Arc::clone(&signs), errands, store };
+        let mut driver = Driver {
+            core,
+            clock,
+            watch,
+            alarm: None,
+            effects,
+            signs: Arc::clone(&signs),
+            errands,
+            store,
+        };
         // Recovered masters are admitted before the first of them can call.
-        driver.settle(clock.now());
+        let _ = driver.run_round([]);
         let driver = Mutex::new(Some(driver));
         let seat = Arc::new(Seat { driver, is_claimed: true.into(), messages: sender, signs });
         (CoreThread { seat: Arc::clone(&seat), messages }, CoreHandle::new(seat, lease))
@@ -94,8 +104,11 @@ impl CoreThread {
         let driver = seat.as_mut()?;
         let batch = [first].into_iter().chain(self.messages.try_iter()).take(MAX_BATCH);
         driver.run_round(batch).continue_value()?;
-        driver.alarm = driver.core.next_deadline();
-        Some(driver.alarm.map_or(Duration::MAX, |due| due.since(driver.clock.now())))
+        let now = driver.clock.monotonic();
+        let next_tick = now + driver.watch.tick();
+        let alarm = driver.core.next_deadline().map_or(next_tick, |due| due.min(next_tick));
+        driver.alarm = Some(alarm);
+        Some(alarm.since(now))
     }
 }
 
@@ -141,7 +154,10 @@ impl Drop for WakeOnPanic<'_> {
 
 impl Driver {
     fn run_round(&mut self, messages: impl IntoIterator<Item = Message>) -> ControlFlow<()> {
-        let (now, began) = (self.clock.now(), Instant::now());
+        let (now, began) = (self.clock.monotonic(), Instant::now());
+        for input in self.watch.observe(now, self.clock.now()).into_iter().flatten() {
+            self.core.step(now, input, &mut self.effects);
+        }
         let (mut reads, mut flow) = (Vec::new(), ControlFlow::Continue(()));
         for message in messages {
             match message {
@@ -222,9 +238,10 @@ mod tests {
         let (node_expiry, node_gathering) = (Duration::from_millis(1), Duration::ZERO);
         let settings = CoreSettings { node_expiry, node_gathering, ..usual };
         let (clock, plan) = (Clock::start(), QueuePlan::capacity([QueueSpec::percent("q", 100.0)]));
-        let core = Core::new(clock.now(), settings, plan, Default::default());
+        let core = Core::new(clock.monotonic(), settings, plan, Default::default());
         let errands = Errands { launches: unbounded_channel().0, trials: unbounded_channel().0 };
-        let (thread, _) = CoreThread::new(core, clock, Mailbox::new(None), errands, None);
+        let watch = ClockWatch::new(clock.monotonic(), Duration::from_hours(1));
+        let (thread, _) = CoreThread::new(core, clock, watch, Mailbox::new(None), errands, None);
         let (seat, thread) = (Arc::clone(&thread.seat), spawn(|| thread.run()));
         await_that(|| !seat.is_claimed.load(Ordering::Relaxed));
         (seat, thread)

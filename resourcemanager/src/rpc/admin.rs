@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes, drain_timeout};
-use spinnery_conf::{Reader, ResourceManagerSettings};
+use spinnery_conf::ResourceManagerSettings as Settings;
+use spinnery_conf::keys::Refresh;
+use spinnery_conf::membership::{NodeSize, drain_timeout};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::wire::refresh_nodes_request::Manner;
-use spinnery_protocol::{ExceptionClass, Typed, wire};
+use spinnery_protocol::{Exception, ExceptionClass, Typed, wire};
 use spinnery_records::NodeState;
-use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::Answer;
 use super::audited::audited;
 use crate::Cluster;
+use crate::configuration::{RefreshReport, order_for_plan};
 use crate::core::{AdminOrder, Caller, Core, Decommissioning, Input, Refusal};
+
+/// It keeps the reply far below the size that a client accepts.
+const MAX_WARNINGS_SENT: usize = 10_000;
 
 pub struct AdminPort(pub Arc<Cluster>);
 
@@ -38,6 +42,7 @@ impl Service for AdminPort {
             .route(Self::draining_nodes)
             .route(audited!(Self::resize_nodes))
             .route(audited!(Self::refresh_node_sizes))
+            .route(audited!(Self::release_applications))
     }
 
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
@@ -47,34 +52,13 @@ impl Service for AdminPort {
 
 impl AdminPort {
     /// The admin ACL holds here whether or not `yarn.acl.enable` is set, as in Hadoop.
-    async fn authorize(&self, caller: Caller, method: &'static str) -> Answer<()> {
-        let user = Arc::clone(&caller.user);
-        if self.0.core.read(move |core| Ok(core.access().is_admin(&caller))).await? {
+    fn authorize(&self, caller: &Caller, method: &'static str) -> Answer<()> {
+        let Caller { user, groups, .. } = caller;
+        if self.0.configuration.current().admin_acl.allows(user, groups) {
             return Ok(());
         }
         Err(Refusal::Denied(format!("User {user} doesn't have permission to call '{method}'"))
             .into())
-    }
-
-    /// Reads the configuration directory again.
-    async fn reload(
-        &self,
-        caller: Caller,
-        method: &'static str,
-    ) -> Answer<ResourceManagerSettings> {
-        self.authorize(caller, method).await?;
-        Ok(self.0.reload().await?)
-    }
-
-    /// Reads one part of the configuration again, so that a fault in the queue files, say, does
-    /// not keep a node from being taken out.
-    async fn reload_part<T: Send + 'static>(&self, read: fn(&mut Reader) -> T) -> Answer<T> {
-        let source = Arc::clone(&self.0.source);
-        let loaded = spawn_blocking(move || source().read(read)).await;
-        loaded.map_err(|_| Refusal::Stopping)?.accept().map_err(|refused| {
-            warn!("the nodes stay as they were: {refused}");
-            ExceptionClass::YARN.with(format_args!("The nodes stay as they were: {refused}"))
-        })
     }
 
     async fn order(&self, order: AdminOrder) -> Answer<wire::Empty> {
@@ -86,31 +70,31 @@ impl AdminPort {
         self: Arc<Self>,
         caller: Caller,
         _: wire::RefreshQueuesRequest,
-    ) -> Answer<wire::Empty> {
-        self.authorize(caller, "refreshQueues").await?;
+    ) -> Answer<wire::RefreshReply> {
+        self.authorize(&caller, "refreshQueues")?;
         let failed = |refusal| {
             ExceptionClass::YARN.with(format_args!("Failed to re-init queues : {refusal}"))
         };
-        self.0.refresh_queues().await.map_err(failed)?;
-        Ok(wire::Empty::new())
+        Ok(self.0.refresh_queues().await.map_err(failed)?.into())
     }
 
     async fn refresh_max_priority(
         self: Arc<Self>,
         caller: Caller,
         _: wire::RefreshMaxPriorityRequest,
-    ) -> Answer<wire::Empty> {
-        let settings = self.reload(caller, "refreshClusterMaxPriority").await?;
-        self.order(AdminOrder::SetMaxPriority(settings.plan.maximum_priority)).await
+    ) -> Answer<wire::RefreshReply> {
+        self.authorize(&caller, "refreshClusterMaxPriority")?;
+        Ok(self.0.refresh(Refresh::MaxPriority, order_for_plan).await?.into())
     }
 
     async fn refresh_admins(
         self: Arc<Self>,
         caller: Caller,
         _: wire::RefreshAdminsRequest,
-    ) -> Answer<wire::Empty> {
-        let settings = self.reload(caller, "refreshAdminAcls").await?;
-        self.order(AdminOrder::SetAdmins(settings.admin_acl)).await
+    ) -> Answer<wire::RefreshReply> {
+        self.authorize(&caller, "refreshAdminAcls")?;
+        let order = |next: &Settings| Some(AdminOrder::SetAdmins(next.admin_acl.clone()));
+        Ok(self.0.refresh(Refresh::AdminAcls, order).await?.into())
     }
 
     async fn refresh_service_acls(
@@ -118,7 +102,7 @@ impl AdminPort {
         caller: Caller,
         _: wire::RefreshServiceAclsRequest,
     ) -> Answer<wire::Empty> {
-        self.authorize(caller, "refreshServiceAcls").await?;
+        self.authorize(&caller, "refreshServiceAcls")?;
         Err(ExceptionClass::YARN
             .with("Service Authorization (hadoop.security.authorization) not enabled."))
     }
@@ -127,20 +111,20 @@ impl AdminPort {
         self: Arc<Self>,
         caller: Caller,
         _: wire::RefreshProxyUsersRequest,
-    ) -> Answer<wire::Empty> {
-        let settings = self.reload(caller, "refreshSuperUserGroupsConfiguration").await?;
-        self.0.users.set_proxies(settings.proxy_users);
-        Ok(wire::Empty::new())
+    ) -> Answer<wire::RefreshReply> {
+        self.authorize(&caller, "refreshSuperUserGroupsConfiguration")?;
+        Ok(self.0.refresh(Refresh::ProxyUsers, |_| None).await?.into())
     }
 
     async fn refresh_groups(
         self: Arc<Self>,
         caller: Caller,
         _: wire::RefreshGroupsRequest,
-    ) -> Answer<wire::Empty> {
-        let settings = self.reload(caller, "refreshUserToGroupsMappings").await?;
-        self.0.users.set_mapping(settings.groups);
-        Ok(wire::Empty::new())
+    ) -> Answer<wire::RefreshReply> {
+        self.authorize(&caller, "refreshUserToGroupsMappings")?;
+        let report = self.0.refresh(Refresh::Groups, |_| None).await?;
+        self.0.users.forget_groups();
+        Ok(report.into())
     }
 
     async fn groups(
@@ -160,7 +144,7 @@ impl AdminPort {
         caller: Caller,
         request: wire::AddLabelsRequest,
     ) -> Answer<wire::Empty> {
-        self.authorize(caller, "addToClusterNodeLabels").await?;
+        self.authorize(&caller, "addToClusterNodeLabels")?;
         let labels = match &request.labels[..] {
             [] => request.names.into_iter().map(|name| (name, true)).collect(),
             labels => labels
@@ -176,7 +160,7 @@ impl AdminPort {
         caller: Caller,
         request: wire::RemoveLabelsRequest,
     ) -> Answer<wire::Empty> {
-        self.authorize(caller, "removeFromClusterNodeLabels").await?;
+        self.authorize(&caller, "removeFromClusterNodeLabels")?;
         self.order(AdminOrder::RemoveLabels(request.labels)).await
     }
 
@@ -185,7 +169,7 @@ impl AdminPort {
         caller: Caller,
         request: wire::LabelNodesRequest,
     ) -> Answer<wire::Empty> {
-        self.authorize(caller, "replaceLabelsOnNode").await?;
+        self.authorize(&caller, "replaceLabelsOnNode")?;
         let labels = request.nodes.iter().map(|entry| match &entry.labels[..] {
             [] => Ok((entry.node.decode()?, String::new())),
             [label] => Ok((entry.node.decode()?, label.trim().to_owned())),
@@ -204,20 +188,27 @@ impl AdminPort {
         self: Arc<Self>,
         caller: Caller,
         request: wire::RefreshNodesRequest,
-    ) -> Answer<wire::Empty> {
-        self.authorize(caller, "refreshNodes").await?;
+    ) -> Answer<wire::RefreshReply> {
+        self.authorize(&caller, "refreshNodes")?;
         if request.manner() == Manner::FORCEFUL {
-            return self.order(AdminOrder::StopWaitingForNodes).await;
+            self.order(AdminOrder::StopWaitingForNodes).await?;
+            return Ok(wire::RefreshReply::new());
         }
-        let _turn = self.0.refreshing.lock().await;
-        let lists = self.reload_part(NodeLists::read_again).await?;
-        let manner = match request.manner() {
-            Manner::GRACEFUL => Decommissioning::Graceful(
-                request.timeout_seconds.map_or(lists.drain_timeout, drain_timeout),
-            ),
-            _ => Decommissioning::AtOnce,
+        let order = move |next: &Settings| {
+            let lists = next.node_lists.clone();
+            let manner = match request.manner() {
+                Manner::GRACEFUL => Decommissioning::Graceful(
+                    request.timeout_seconds.map_or(lists.drain_timeout, drain_timeout),
+                ),
+                _ => Decommissioning::AtOnce,
+            };
+            Some(AdminOrder::RefreshNodes(Box::new(lists), manner))
         };
-        self.order(AdminOrder::RefreshNodes(Box::new(lists), manner)).await
+        let mut report = self.0.refresh(Refresh::Nodes, order).await.map_err(nodes_unchanged)?;
+        let unmatched = self.0.core.read(|core| Ok(core.unmatched_exclusions())).await?;
+        unmatched.iter().for_each(|warning| warn!("{warning}"));
+        report.warnings.splice(..0, unmatched);
+        Ok(report.into())
     }
 
     async fn draining_nodes(
@@ -225,7 +216,7 @@ impl AdminPort {
         caller: Caller,
         _: wire::DrainingNodesRequest,
     ) -> Answer<wire::DrainingNodesReply> {
-        self.authorize(caller, "checkForDecommissioningNodes").await?;
+        self.authorize(&caller, "checkForDecommissioningNodes")?;
         let page = |core: &Core, after| Ok(core.node_reports(&[NodeState::Decommissioning], after));
         let nodes = self.0.core.read_pages(usize::MAX, page).await?;
         let nodes = nodes.iter().map(|node| (&node.id).into()).collect();
@@ -237,7 +228,7 @@ impl AdminPort {
         caller: Caller,
         request: wire::ResizeNodesRequest,
     ) -> Answer<wire::Empty> {
-        self.authorize(caller, "updateNodeResource").await?;
+        self.authorize(&caller, "updateNodeResource")?;
         let sizes = request.nodes.iter().map(|entry| {
             let capacity = entry.size.capacity.decode(&self.0.types)?;
             let timeout_ms = entry.size.overcommit_timeout_ms.unwrap_or(-1);
@@ -250,9 +241,47 @@ impl AdminPort {
         self: Arc<Self>,
         caller: Caller,
         _: wire::RefreshNodeSizesRequest,
-    ) -> Answer<wire::Empty> {
-        self.authorize(caller, "refreshNodesResources").await?;
-        let _turn = self.0.refreshing.lock().await;
-        self.order(AdminOrder::RefreshNodeSizes(self.reload_part(NodeSizes::read).await?)).await
+    ) -> Answer<wire::RefreshReply> {
+        self.authorize(&caller, "refreshNodesResources")?;
+        let order = |next: &Settings| Some(AdminOrder::RefreshNodeSizes(next.node_sizes.clone()));
+        Ok(self.0.refresh(Refresh::NodeSizes, order).await.map_err(nodes_unchanged)?.into())
+    }
+
+    async fn release_applications(
+        self: Arc<Self>,
+        caller: Caller,
+        request: wire::ReleaseApplicationsRequest,
+    ) -> Answer<wire::ReleaseApplicationsReply> {
+        self.authorize(&caller, "releaseApplications")?;
+        let ids = request.applications.iter().map(wire::ApplicationId::decode).collect();
+        let released = self.0.core.ask(|reply| Input::ReleaseApplications(ids, reply)).await?;
+        let applications = released.into_iter().map(Into::into).collect();
+        Ok(wire::ReleaseApplicationsReply { applications, ..Default::default() })
+    }
+}
+
+fn nodes_unchanged(refusal: Refusal) -> Exception {
+    match refusal {
+        Refusal::Rejected(cause) => {
+            ExceptionClass::YARN.with(format_args!("The nodes stay as they were: {cause}"))
+        }
+        other => other.into(),
+    }
+}
+
+impl From<RefreshReport> for wire::RefreshReply {
+    fn from(RefreshReport { warnings, pending }: RefreshReport) -> Self {
+        let mut lines: Vec<String> =
+            warnings.iter().take(MAX_WARNINGS_SENT).map(ToString::to_string).collect();
+        if let left_out @ 1.. = warnings.len() - lines.len() {
+            lines.push(format!("{left_out} more warnings; `spinnery check` lists them all"));
+        }
+        lines.extend(pending.iter().map(ToString::to_string));
+        let needs_restart = pending.into_iter().filter(|key| key.needs == Refresh::Restart);
+        wire::RefreshReply {
+            warnings: lines,
+            keys_needing_restart: needs_restart.map(|key| key.name).collect(),
+            ..Default::default()
+        }
     }
 }

@@ -37,6 +37,10 @@ impl Service for AdminGate {
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
         self.0.users.admit(user).await
     }
+
+    async fn renew(&self, caller: Caller) -> Caller {
+        self.0.users.renew(caller).await
+    }
 }
 
 impl AdminGate {
@@ -113,11 +117,9 @@ impl AdminGate {
         method: &str,
     ) -> Answer<()> {
         let denied = |why: &str| Err(ExceptionClass::ACCESS_CONTROL.with(why));
-        let (user, asker) = (&caller.user, caller.clone());
-        let is_admin = match self.active_port() {
-            Ok(port) => port.0.core.read(move |core| Ok(core.access().is_admin(&asker))).await?,
-            Err(_) => self.0.settings.admin_acl.allows(user, &caller.groups),
-        };
+        self.0.configuration.reload_if_standby().await;
+        let Caller { user, groups, .. } = self.0.users.renew(caller.clone()).await;
+        let is_admin = self.0.configuration.current().admin_acl.allows(&user, &groups);
         match change.source() {
             _ if !is_admin => {
                 denied(&format!("User {user} doesn't have permission to call '{method}'"))

@@ -67,6 +67,8 @@ impl TrackerPort {
                     priority: container.priority.decode(),
                     request_id: container.request_id(),
                 },
+                partition: container.partition().into(),
+                is_running: known(container.state)? != wire::ContainerState::C_COMPLETE,
                 version: container.version().cast_unsigned(),
                 granted_at: Timestamp::from_i64(container.granted_at()),
             })

@@ -1,6 +1,6 @@
 use spinnery_records::ApplicationState::{Accepted, Failed, Finished, Killed, Running};
 use spinnery_records::{ContainerStatus, ExitStatus, FinalStatus, Resources};
-use spinnery_resourcemanager::core::{CoreSettings, Input, Refusal};
+use spinnery_resourcemanager::core::{CoreSettings, Input, LaunchFailure, Refusal};
 
 use crate::rig::*;
 
@@ -95,9 +95,34 @@ fn a_new_master_avoids_the_host_where_one_failed_to_launch() {
     let mut rig = Rig::with_nodes(&["a", "b"]);
     rig.submit_with(|_| {}).unwrap();
     let first = rig.last_master();
-    rig.tell(Input::MasterLaunch(first.id.attempt, Err("refused".into())));
+    rig.tell(Input::MasterLaunch(first.id.attempt, Err(LaunchFailure::Refused("refused".into()))));
     assert_eq!(rig.last_master().id.attempt.number, 2);
     assert_ne!(rig.last_master().node, first.node);
+}
+
+#[test]
+fn a_lost_reply_to_a_launch_costs_no_attempt_once_the_node_has_told_of_the_container() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|submission| submission.max_attempts = Some(1)).unwrap();
+    let am = rig.last_master().id;
+    rig.report("a", vec![ContainerStatus::running(am)]);
+    rig.tell(Input::MasterLaunch(am.attempt, Err(LaunchFailure::Unreachable("reset".into()))));
+    rig.register(am.attempt).unwrap();
+    assert_eq!(rig.state(id), Running);
+}
+
+#[test]
+fn the_first_unreachable_hosts_use_up_no_attempt() {
+    let hosts = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"];
+    let mut rig = Rig::with_nodes(&hosts);
+    let id = rig.submit_with(|submission| submission.max_attempts = Some(2)).unwrap();
+    for _ in 0..5 {
+        assert_eq!(rig.state(id), Accepted);
+        let failure = LaunchFailure::Unreachable("no route".into());
+        rig.tell(Input::MasterLaunch(rig.last_master().id.attempt, Err(failure)));
+    }
+    assert_eq!(rig.state(id), Failed);
+    assert!(rig.diagnostics(id).contains("no route"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
 use crate::rig::{MINUTE, Rig, exited, node, one_queue, settings, wanting};
+use crate::stored::Stored;
 
 /// An application whose containers have run on the nodes `a` and `b`.
 fn on_two_nodes() -> (Rig, ApplicationId) {
@@ -90,4 +91,30 @@ fn the_rules_go_with_each_grant() {
     let attempt = submitted.unwrap().attempt(1);
     rig.register(attempt).unwrap();
     assert_eq!(rig.allocate(attempt, wanting(1)).unwrap().granted[0].log_rules, rules);
+}
+
+#[test]
+fn the_status_outlasts_a_restart_also_of_an_application_that_has_ended() {
+    let aggregating = || CoreSettings { log_patience: Some(10 * MINUTE), ..settings() };
+    for (reported, ends, expected) in [
+        (Succeeded, true, Succeeded),
+        (Failed, true, Failed),
+        (Running, true, Running),
+        (RunningWithFailure, false, RunningWithFailure),
+    ] {
+        let mut stored = Stored::with(aggregating(), one_queue());
+        let id = stored.running(false).0.application();
+        if ends {
+            stored.kill(id);
+        }
+        stored.write();
+        assert_eq!(after(&mut stored.rig, id, "a", reported), expected);
+        // An outcome is stored at once, and anything else by a clean stop.
+        match reported {
+            Succeeded | Failed => stored.write(),
+            _ => stored.stop(),
+        }
+        stored.start(aggregating());
+        assert_eq!(shown(&stored.rig, id), expected);
+    }
 }

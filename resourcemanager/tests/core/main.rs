@@ -1,13 +1,17 @@
 //! The core on a virtual clock, driven as its edges drive it.
 
 mod attempts;
+mod clocks;
 mod containers;
 mod figures;
 mod glances;
+mod holds;
 mod logs;
 mod membership;
 mod nodes;
+mod reconfigured;
 mod recovery;
 mod rig;
+mod stored;
 mod storm;
 mod users;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use spinnery_conf::Site;
 use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes};
+use spinnery_conf::queues::{Preemption, QueuePlan, QueueSpec};
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
@@ -209,6 +210,53 @@ fn growing_again_withdraws_the_warning() {
     rig.wait(MINUTE);
     assert!(rig.news(attempt).preemption.is_none());
     assert_eq!(rig.used(), GB.times(2));
+}
+
+#[test]
+fn the_scheduler_and_a_shrunken_node_cannot_withdraw_each_others_warnings() {
+    for node_gives_way in [true, false] {
+        let queue = |name| QueueSpec {
+            master_fraction: Some(1.0),
+            user_limits: None,
+            ..QueueSpec::percent(name, 50.0)
+        };
+        let preemption = Preemption {
+            wait_before_kill: 4 * MINUTE,
+            total_per_round: 1.0,
+            natural_termination_factor: 1.0,
+            ..Preemption::CAPACITY
+        };
+        let plan = QueuePlan::capacity([queue("default"), queue("other")]);
+        let mut rig = Rig::new(settings(), QueuePlan { preemption: Some(preemption), ..plan });
+        rig.join("a", Vec::new()).unwrap();
+        let hog = rig.start_unmanaged();
+        let containers = rig.obtain(hog, 8);
+        rig.report("a", running(&containers));
+        let newest = containers[7];
+        let is_warned = |rig: &mut Rig| {
+            rig.news(hog).preemption.as_ref().is_some_and(|found| found.victims.contains(&newest))
+        };
+
+        rig.resize("a", 7, 240_000).unwrap();
+        let in_other = |submission: &mut Submission| {
+            submission.master = None;
+            submission.queue = "other".into();
+        };
+        let starved = rig.submit_with(in_other).unwrap().attempt(1);
+        rig.register(starved).unwrap();
+        rig.obtain(starved, 2);
+        rig.wait(MINUTE);
+        assert!(is_warned(&mut rig));
+        if node_gives_way {
+            rig.resize("a", 8, -1).unwrap();
+        } else {
+            rig.kill("alice", starved.application).unwrap();
+        }
+        rig.wait(MINUTE);
+        assert!(is_warned(&mut rig), "the warning went, with node_gives_way={node_gives_way}");
+        rig.wait(3 * MINUTE);
+        assert!(rig.news(hog).completed.iter().any(|end| end.id == newest));
+    }
 }
 
 #[test]

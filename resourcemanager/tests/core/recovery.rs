@@ -1,117 +1,14 @@
 //! What waits for the store, and what a restart makes of the nodes' and masters' accounts.
 
-use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::sync::mpsc;
 use std::time::Duration;
 
+use spinnery_conf::queues::Amounts;
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
 use crate::rig::*;
-
-/// A rig whose core has a store, which is written only when the test says so.
-struct Stored {
-    rig: Rig,
-    epoch: u32,
-    records: Vec<Record>,
-}
-
-impl Stored {
-    fn new() -> Self {
-        let mut stored =
-            Stored { rig: Rig::new(settings(), one_queue()), epoch: 0, records: Vec::new() };
-        stored.start(settings());
-        stored.rig.join("a", Vec::new()).unwrap();
-        stored
-    }
-
-    fn start(&mut self, settings: CoreSettings) {
-        let (mut applications, mut launches) = (BTreeMap::new(), BTreeMap::new());
-        let mut recovered = Recovered {
-            epoch: self.epoch,
-            cluster_timestamp: self.rig.now,
-            ..Recovered::default()
-        };
-        for record in self.records.clone() {
-            match record {
-                Record::Launch(id, launch) => drop(launches.insert(id, launch)),
-                Record::Application(saved) | Record::Amendment(saved) => {
-                    applications.insert(saved.id(), *saved);
-                }
-                Record::Drains(drains) => recovered.drains = drains,
-                Record::Labels(labels) => recovered.labels = labels,
-                Record::Ledgers(ledgers) => recovered.ledgers = Some(*ledgers),
-            }
-        }
-        for (id, saved) in applications {
-            match saved.is_retired() {
-                true => recovered.ended.push(saved),
-                false => recovered.unended.push((saved, launches.remove(&id))),
-            }
-        }
-        let types = ResourceTypes::default();
-        self.rig.core =
-            Core::recover(self.rig.now, settings, one_queue(), types, recovered).unwrap();
-        (self.rig.unsaved, self.rig.launches) = Default::default();
-        self.epoch += 1;
-    }
-
-    fn restart(&mut self) {
-        self.rig.now = self.rig.now + Duration::from_secs(1);
-        self.start(settings());
-    }
-
-    fn write(&mut self) {
-        while let Some(number) = self.rig.unsaved.last().map(|batch| batch.number) {
-            self.records.extend(self.rig.unsaved.drain(..).flat_map(|batch| batch.records));
-            self.rig.tell(Input::Saved(number));
-        }
-    }
-
-    fn call<T: Send + 'static>(
-        &mut self,
-        input: impl FnOnce(ReplyTo<T>) -> Input,
-    ) -> mpsc::Receiver<Result<T, Refusal>> {
-        let (sender, receiver) = mpsc::channel();
-        self.rig.tell(input(ReplyTo::new(move |answer| drop(sender.send(answer)))));
-        receiver
-    }
-
-    fn submit(&mut self, keeps: bool) -> (ApplicationId, mpsc::Receiver<Result<(), Refusal>>) {
-        let submission = Submission { keep_containers: keeps, ..self.rig.submission() };
-        (submission.id, self.call(|reply| Input::Submit(Box::new(submission), reply)))
-    }
-
-    fn kill(&mut self, application: ApplicationId) -> mpsc::Receiver<Result<(), Refusal>> {
-        self.call(|reply| Input::Kill {
-            caller: caller("alice"),
-            application,
-            note: String::new(),
-            reply,
-        })
-    }
-
-    fn register(&mut self, attempt: AttemptId) -> MasterWelcome {
-        let call = MasterCall { attempt, node_key_id: 0 };
-        let answer =
-            self.call(|reply| Input::RegisterMaster(call, MasterAddress::default(), reply));
-        self.write();
-        self.rig.master_response_ids.insert(attempt, 0);
-        answer.try_recv().unwrap().unwrap()
-    }
-
-    /// A registered master and one worker, both running on node `a`.
-    fn running(&mut self, keeps: bool) -> (ContainerId, ContainerId) {
-        self.submit(keeps);
-        self.write();
-        let master = self.rig.last_master().id;
-        self.register(master.attempt);
-        let worker = self.rig.obtain(master.attempt, 1)[0];
-        self.rig.report("a", [master, worker].map(ContainerStatus::running).into());
-        (master, worker)
-    }
-}
+use crate::stored::Stored;
 
 #[test]
 fn nothing_is_promised_launched_or_shown_before_it_is_stored() {
@@ -246,4 +143,105 @@ fn use_is_counted_once_across_a_restart() {
     stored.rig.join("a", [master, worker].map(ContainerStatus::running).into()).unwrap();
     let details = stored.rig.application(master.application()).details.unwrap();
     assert_eq!(details.resource_seconds, GB.times(200));
+}
+
+/// Runs three workers for 100 seconds, and then only the ApplicationMaster.
+fn with_ended_workers(stored: &mut Stored) -> ContainerId {
+    let (am, worker) = stored.running(false);
+    let mut workers = stored.rig.obtain(am.attempt, 2);
+    workers.push(worker);
+    stored.rig.wait(Duration::from_secs(100));
+    let ends = workers.iter().map(|&id| exited(id, 0));
+    stored.rig.report("a", ends.chain([ContainerStatus::running(am)]).collect());
+    am
+}
+
+fn memory_seconds(stored: &Stored, am: ContainerId) -> u64 {
+    stored.rig.application(am.application()).details.unwrap().resource_seconds.memory_mb() / 1024
+}
+
+#[test]
+fn a_clean_restart_keeps_what_ended_containers_have_used() {
+    let mut stored = Stored::new();
+    let am = with_ended_workers(&mut stored);
+    assert_eq!(memory_seconds(&stored, am), 400);
+    stored.stop();
+    stored.restart();
+    assert_eq!(memory_seconds(&stored, am), 400);
+    stored.rig.join("a", vec![ContainerStatus::running(am)]).unwrap();
+    assert_eq!(memory_seconds(&stored, am), 401);
+}
+
+#[test]
+fn a_crash_keeps_the_use_of_containers_that_ended_a_minute_before() {
+    let mut stored = Stored::new();
+    let am = with_ended_workers(&mut stored);
+    stored.rig.wait(MINUTE);
+    stored.write();
+    stored.restart();
+    stored.rig.join("a", vec![ContainerStatus::running(am)]).unwrap();
+    assert_eq!(memory_seconds(&stored, am), 461);
+}
+
+#[test]
+fn the_counts_of_preempted_containers_outlast_a_restart() {
+    let mut stored = Stored::new();
+    let (am, _) = stored.running(false);
+    stored.rig.resize("a", 1, 0).unwrap();
+    stored.stop();
+    stored.restart();
+    let preemptions = stored.rig.application(am.application()).details.unwrap().preemptions;
+    assert_eq!(preemptions, Preemptions { masters: 0, others: 1, memory_mb: 1024, vcores: 1 });
+}
+
+#[test]
+fn a_drain_keeps_its_start_and_its_timeout_through_a_restart() {
+    for timeout in [None, Some(15 * MINUTE)] {
+        let mut stored = Stored::new();
+        let (am, _) = stored.running(false);
+        let since = stored.rig.now;
+        stored.rig.exclude("a", Decommissioning::Graceful(timeout));
+        stored.write();
+        stored.rig.wait(9 * MINUTE);
+        stored.start(CoreSettings { node_lists: crate::membership::lists("", "a"), ..settings() });
+        stored.rig.join("a", vec![ContainerStatus::running(am)]).unwrap();
+        let report = |stored: &Stored| stored.rig.core.find_node_report(&node("a")).unwrap();
+        assert_eq!(report(&stored).drain, Some(Drain { since, timeout }));
+        stored.rig.wait(6 * MINUTE);
+        assert_eq!(report(&stored).state == NodeState::Decommissioned, timeout.is_some());
+    }
+}
+
+#[test]
+fn a_container_on_a_borrowed_label_is_still_known_as_borrowed_after_a_restart() {
+    let plan = || {
+        let mut plan = one_queue();
+        plan.labels_enabled = true;
+        plan.root.children[0].share_mut("spot").capacity = Amounts::percent(100.0);
+        plan.root.share_mut("spot").capacity = Amounts::percent(100.0);
+        plan
+    };
+    let mut stored = Stored::with(settings(), plan());
+    let (am, _) = stored.running(false);
+    let orders = [
+        AdminOrder::AddLabels(vec![("spot".into(), false)]),
+        AdminOrder::LabelNodes { labels: vec![(node("b"), "spot".into())], must_be_known: false },
+    ];
+    for order in orders {
+        stored.call(|reply| Input::Administer(order, reply));
+    }
+    stored.rig.join("b", Vec::new()).unwrap();
+    let mut asks = wanting(1).asks;
+    asks[0].partition = Some("spot".into());
+    asks[0].key.priority = Priority(1);
+    let own = stored.rig.allocate(am.attempt, AllocateCall { asks, ..wanting(0) }).unwrap();
+    let own = own.granted[0].grant.id;
+    let all = stored.rig.obtain(am.attempt, 7);
+    let borrowed = *all.iter().find(|id| stored.rig.tokens[id].node == node("b")).unwrap();
+    stored.stop();
+
+    stored.start_with(settings(), plan());
+    stored.rig.join("b", [own, borrowed].map(ContainerStatus::running).into()).unwrap();
+    let asked_for = |id| stored.rig.core.scheduler().container(id).unwrap().partition;
+    assert_eq!([&*asked_for(own), &*asked_for(borrowed)], ["spot", ""]);
 }

@@ -69,6 +69,8 @@ pub struct Rig {
     pub launches: Vec<ContainerGrant>,
     /// What a core with a store has asked to have written.
     pub unsaved: Vec<Batch>,
+    /// Every grant that an ApplicationMaster has been told of, as its token states it.
+    pub tokens: BTreeMap<ContainerId, ContainerGrant>,
     pub node_key_id: i32,
     pub master_response_ids: BTreeMap<AttemptId, i32>,
     pub node_response_ids: BTreeMap<NodeId, i32>,
@@ -82,6 +84,7 @@ impl Rig {
             now,
             launches: Vec::new(),
             unsaved: Vec::new(),
+            tokens: BTreeMap::new(),
             node_key_id: 0,
             master_response_ids: BTreeMap::new(),
             node_response_ids: BTreeMap::new(),
@@ -139,6 +142,11 @@ impl Rig {
             id: status.id,
             resources: GB,
             request: RequestKey::default(),
+            partition: self
+                .tokens
+                .get(&status.id)
+                .map_or_else(Arc::default, |grant| grant.partition.clone()),
+            is_running: status.state != ContainerState::Complete,
             version: 0,
             granted_at: Timestamp(0),
         };
@@ -248,6 +256,9 @@ impl Rig {
         request.response_id = self.master_response_ids.get(&attempt).copied().unwrap_or(0);
         let allocation = self.ask(|reply| Input::Allocate(call, Box::new(request), reply))?;
         self.master_response_ids.insert(attempt, allocation.response_id);
+        self.tokens.extend(
+            allocation.granted.iter().map(|placed| (placed.grant.id, placed.grant.clone())),
+        );
         Ok(allocation)
     }
 

@@ -9,7 +9,9 @@ use proptest::test_runner::RngSeed;
 use spinnery_records::{
     ApplicationId, AttemptId, ContainerId, ContainerStatus, FinalStatus, NodeId, Resources,
 };
-use spinnery_resourcemanager::core::{AllocateCall, Decommissioning, Input, Refusal};
+use spinnery_resourcemanager::core::{
+    AllocateCall, Decommissioning, Input, LaunchFailure, Refusal,
+};
 
 use crate::rig::*;
 
@@ -150,9 +152,10 @@ impl Storm {
             Step::Kill(attempt) => {
                 self.rig.kill("alice", self.attempt(attempt).application).unwrap()
             }
-            Step::FailLaunch(attempt) => {
-                self.rig.tell(Input::MasterLaunch(self.attempt(attempt), Err("no".into())))
-            }
+            Step::FailLaunch(attempt) => self.rig.tell(Input::MasterLaunch(
+                self.attempt(attempt),
+                Err(LaunchFailure::Refused("no".into())),
+            )),
             Step::Exit(container, status) => {
                 self.container(container).into_iter().for_each(|id| self.end(id, status))
             }

@@ -44,7 +44,7 @@ impl World {
                 self.managers.get_mut(&run).unwrap().launches.push(grant);
                 return Ok(());
             }
-            false => Err("the node refused it".to_owned()),
+            false => Err(LaunchFailure::Refused("the node refused it".to_owned())),
         };
         self.note_grant(grant.id, run)?;
         if outcome.is_ok() {

@@ -76,6 +76,7 @@ impl World {
 
     fn register_node(&mut self, index: usize, run: usize) {
         let (node, bug) = (&self.nodes[index], self.plan.bug);
+        let statuses = node.statuses();
         let survivors = node.containers.values().map(|(grant, _)| Survivor {
             id: grant.id,
             resources: if bug == Some(Bug::MisreadsSizes) {
@@ -84,11 +85,15 @@ impl World {
                 grant.resources
             },
             request: grant.request,
+            partition: grant.partition.clone(),
+            is_running: statuses.iter().any(|status| {
+                status.id == grant.id && status.state != spinnery_records::ContainerState::Complete
+            }),
             version: grant.version,
             granted_at: grant.granted_at,
         });
         let survivors: Vec<_> = survivors.filter(|_| bug != Some(Bug::IgnoresSurvivors)).collect();
-        let (id, containers) = (node.id.clone(), node.statuses());
+        let (id, containers) = (node.id.clone(), statuses);
         let registration = || NodeRegistration {
             id: id.clone(),
             addresses: Vec::new(),

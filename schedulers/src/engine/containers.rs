@@ -246,13 +246,16 @@ impl Scheduler {
     pub(crate) fn describe(&self, key: ContainerKey) -> ContainerGrant {
         let container = &self.containers[key];
         let node = &self.cluster.nodes[container.node];
+        // The label that was asked for may have been removed since.
+        let asked = Some(container.terms.asked_partition);
+        let asked = asked.filter(|&partition| self.cluster.partitions.contains(partition));
         ContainerGrant {
             id: container.id(),
             node: node.id.clone(),
             user: self.users[self.applications[container.application()].user].name.clone(),
             resources: container.size(),
             request: container.terms.request,
-            partition: self.cluster.partitions[node.partition].label.clone(),
+            partition: self.cluster.partitions[asked.unwrap_or(node.partition)].label.clone(),
             is_master: container.is_master,
             version: container.terms.version,
             granted_at: container.granted_at(),

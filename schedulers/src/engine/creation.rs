@@ -16,7 +16,26 @@ impl Scheduler {
     /// Makes a leaf, and the parents that it lacks.
     pub(super) fn create_leaf(&mut self, path: &str) -> Result<QueueKey, String> {
         self.update_limits();
-        let (mut parent, names) = self.plan_creation(path)?;
+        let (parent, names) = self.plan_creation(path)?;
+        self.check_creation_limits(path, parent, names.len())?;
+        self.check_creation_style(path, parent)?;
+        self.add_queues(path, parent, &names)
+    }
+
+    /// Makes a leaf again after a restart, whatever the limits on automatic queues now say.
+    pub(super) fn restore_leaf(&mut self, path: &str) -> Result<QueueKey, String> {
+        self.update_limits();
+        let (parent, names) = self.plan_creation(path)?;
+        self.check_creation_style(path, parent)?;
+        self.add_queues(path, parent, &names)
+    }
+
+    fn add_queues(
+        &mut self,
+        path: &str,
+        mut parent: QueueKey,
+        names: &[&str],
+    ) -> Result<QueueKey, String> {
         self.agenda.to_apportion.insert(parent);
         for (depth, name) in names.iter().enumerate() {
             let is_parent = depth + 1 < names.len();
@@ -54,12 +73,26 @@ impl Scheduler {
         let existing = |(dot, _)| Some((self.find_queue(&path[..dot]).ok()?, &path[dot + 1..]));
         let found = path.rmatch_indices('.').find_map(existing);
         let (parent, rest) = found.ok_or_else(|| cannot("Its parent queue does not exist."))?;
-        let (queue, names) = (&self.queues[parent], Vec::from_iter(rest.split('.')));
-        let templates =
-            self.templates_for(parent).filter(|_| queue.is_parent).ok_or_else(|| {
-                format!("Auto creation of queue {path} is not enabled under parent {}", queue.path)
-            })?;
+        Ok((parent, rest.split('.').collect()))
+    }
 
+    fn templates_to_create(&self, path: &str, parent: QueueKey) -> Result<&Templates, String> {
+        let queue = &self.queues[parent];
+        self.templates_for(parent).filter(|_| queue.is_parent).ok_or_else(|| {
+            format!("Auto creation of queue {path} is not enabled under parent {}", queue.path)
+        })
+    }
+
+    /// The limits on depth, number and capacity, for a leaf `depth` levels beneath `parent`.
+    fn check_creation_limits(
+        &self,
+        path: &str,
+        parent: QueueKey,
+        depth: usize,
+    ) -> Result<(), String> {
+        let cannot = |why: &str| format!("Could not auto create queue {path}. {why}");
+        let queue = &self.queues[parent];
+        let templates = self.templates_to_create(path, parent)?;
         let automatic =
             self.queues.upward(parent).take_while(|(_, queue)| queue.is_automatic).count();
         let declared = self
@@ -67,7 +100,7 @@ impl Scheduler {
             .upward(parent)
             .nth(automatic)
             .and_then(|(_, q)| q.spec.templates.as_deref());
-        let distance = automatic + names.len();
+        let distance = automatic + depth;
         if distance > declared.unwrap_or(templates).maximum_depth as usize {
             return Err(cannot(&format!(
                 "The distance of the LeafQueue from the first static ParentQueue is {distance}, \
@@ -82,6 +115,20 @@ impl Scheduler {
                 queue.children.len()
             )));
         }
+        let needs_capacity = templates.style == CreationStyle::Managed { refuse_when_full: true };
+        if needs_capacity && !self.has_capacity_for_leaf(parent) {
+            return Err(cannot(&format!(
+                "Child queues capacities have reached parent queue : {}'s guaranteed capacity",
+                queue.path
+            )));
+        }
+        Ok(())
+    }
+
+    /// Whether an automatic queue can stand beside the children that `parent` has.
+    fn check_creation_style(&self, path: &str, parent: QueueKey) -> Result<(), String> {
+        let queue = &self.queues[parent];
+        let templates = self.templates_to_create(path, parent)?;
         let has_weight = |&child: &QueueKey| {
             let mut shares = self.queues[child].spec.shares.values();
             shares.any(|share| share.capacity.memory().as_weight().is_some())
@@ -96,14 +143,7 @@ impl Scheduler {
                 queue.path
             ));
         }
-        let needs_capacity = templates.style == CreationStyle::Managed { refuse_when_full: true };
-        if needs_capacity && !self.has_capacity_for_leaf(parent) {
-            return Err(cannot(&format!(
-                "Child queues capacities have reached parent queue : {}'s guaranteed capacity",
-                queue.path
-            )));
-        }
-        Ok((parent, names))
+        Ok(())
     }
 
     /// A parent's own templates or, if it is automatic and has none, those it was made under.

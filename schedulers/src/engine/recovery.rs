@@ -1,30 +1,59 @@
 //! Puts back what was admitted and granted before a restart.
 
-use spinnery_records::{ApplicationId, AttemptId, ContainerGrant, Resources, Timestamp};
+use std::sync::Arc;
+
+use spinnery_conf::queues::SchedulerKind;
+use spinnery_records::{ApplicationId, AttemptId, ContainerGrant, Location, Resources, Timestamp};
 
 use super::Submission;
-use crate::books::{Attempt, Closeness, Container, Phase, Presence, Stage, Terms, halves};
+use crate::books::{
+    Attempt, Closeness, Container, Phase, Presence, QueueKey, Stage, Terms, halves,
+};
 use crate::{Refusal, Scheduler};
 
 impl Scheduler {
-    /// Puts an application back in the queue whose full path it names. Placement rules, access
-    /// lists and limits on entry had their say when it was submitted.
-    pub fn readmit(&mut self, submission: Submission) -> Result<(), Refusal> {
-        let Submission { id, user, queue, label, priority, master, .. } = submission;
-        let misfit = |why: &str| Refusal(format!("it was submitted to queue {queue} which {why}"));
-        let leaf = match self.queues.at_path(&queue) {
-            Some(key) if self.queues[key].is_parent => {
-                Err("is no longer a leaf queue after restart")
+    /// Puts an application back in the queue whose full path it names, and returns the path of the
+    /// queue that it is now in. Placement rules, access lists and limits had their say when it was
+    /// submitted, so only the lack of a queue refuses it.
+    pub fn readmit(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
+        let Submission { id, user, queue, label, priority, master: mut asks, .. } = submission;
+        let leaf = self
+            .leaf_after_restart(&queue)
+            .map_err(|why| Refusal(format!("it was submitted to queue {queue} which {why}")))?;
+        // As in Hadoop, a master that is yet to be placed gets the largest container now allowed,
+        // and runs on any node if labels have been turned off.
+        let maximum = self.maximum_allocation_in(leaf);
+        for ask in &mut asks {
+            ask.size = self.normalize(ask.size, maximum);
+            if ask.location == Location::Anywhere && ask.partition.is_none() {
+                ask.partition = self.default_label(leaf, label.as_ref());
             }
-            Some(key) => Ok(key),
-            None => self.create_leaf(&queue).map_err(|_| "no longer exists after restart"),
-        };
-        let leaf = leaf.map_err(misfit)?;
-        let master = self
-            .prepare_master(leaf, label.as_ref(), master)
-            .map_err(|rejection| misfit(&format!("no longer takes its master: {rejection}")))?;
+        }
+        let label = label.filter(|label| self.cluster.partition(label.trim()).is_some());
+        let master = self.master_with(asks);
         self.enrol(id, user, leaf, priority.unwrap_or_default(), label, master);
-        Ok(())
+        Ok(Arc::clone(&self.queues[leaf].path))
+    }
+
+    fn leaf_after_restart(&mut self, path: &str) -> Result<QueueKey, &'static str> {
+        match self.queues.at_path(path) {
+            Some(key) if self.queues[key].is_parent => {
+                return Err("is no longer a leaf queue after restart");
+            }
+            Some(key) => return Ok(key),
+            None => {}
+        }
+        if let Ok(leaf) = self.restore_leaf(path) {
+            return Ok(leaf);
+        }
+        // Hadoop stores the name as it was typed, mostly the short one, and so follows a queue
+        // that has been moved to another parent. FIFO has one queue for everybody.
+        let name = match self.plan.kind {
+            SchedulerKind::Fifo => "default",
+            _ => path.rsplit('.').next().unwrap_or(path),
+        };
+        let found = self.queues.named(name).ok().filter(|&key| !self.queues[key].is_parent);
+        found.ok_or("no longer exists after restart")
     }
 
     /// Goes on with an attempt whose master has its container, whatever the limits now say.
@@ -44,6 +73,7 @@ impl Scheduler {
         }
         let size = grant.resources.each_min(self.cluster.nodes[node].capacity);
         let (era, granted_at_ms) = halves(grant.granted_at.min(self.now));
+        let asked_partition = self.partition_labelled(&grant.partition);
         let terms = self.applications[application].share(Terms {
             application,
             attempt: grant.id.attempt,
@@ -51,7 +81,7 @@ impl Scheduler {
             size,
             era,
             version: grant.version,
-            asked_partition: self.cluster.nodes[node].partition,
+            asked_partition,
             could_go_anywhere: true,
         });
         self.add_container(Container {

@@ -10,7 +10,8 @@ use crate::{Decision, Refusal, Scheduler};
 
 impl Scheduler {
     /// Replaces the plan wholly, or refuses it and changes nothing.
-    pub fn refresh(&mut self, mut plan: QueuePlan) -> Result<(), Refusal> {
+    pub fn refresh(&mut self, plan: impl Into<Arc<QueuePlan>>) -> Result<(), Refusal> {
+        let mut plan = plan.into();
         if plan.kind != self.plan.kind {
             let refusal = "yarn.resourcemanager.scheduler.class changes only with a restart";
             return Err(Refusal(refusal.to_owned()));
@@ -21,12 +22,13 @@ impl Scheduler {
         // Containers that run were rounded and counted by these.
         let kept = AllocationSizes { maximum: plan.allocation.maximum, ..self.plan.allocation };
         if (plan.calculator, plan.allocation) != (self.plan.calculator, kept) {
+            let plan = Arc::make_mut(&mut plan);
             (plan.calculator, plan.allocation) = (self.plan.calculator, kept);
             let notice = "A new resource calculator, minimum allocation or increment takes effect \
                           only when the ResourceManager restarts.";
             self.agenda.decisions.push(Decision::Notice(notice.to_owned()));
         }
-        self.plan = plan.into();
+        self.plan = plan;
         self.adopt_plan();
         Ok(())
     }

@@ -189,17 +189,14 @@ impl Scheduler {
         self.tally(app, |tally| tally.submitted += 1);
     }
 
-    pub(super) fn prepare_master(
+    fn prepare_master(
         &mut self,
         leaf: QueueKey,
         label: Option<&Arc<str>>,
         mut asks: Vec<Ask>,
     ) -> Result<Master, Rejection> {
         if asks.is_empty() {
-            // `FiCaSchedulerApp` counts an unmanaged master as one of the smallest size.
-            let is_counted = self.plan.kind == SchedulerKind::Capacity;
-            let size = if is_counted { self.plan.allocation.minimum } else { Resources::ZERO };
-            return Ok(Master { asks, size, partition: PartitionKey::DEFAULT, is_awaited: false });
+            return Ok(self.master_with(asks));
         }
         let is_total = |ask: &&Ask| ask.location == Location::Anywhere;
         let [total] =
@@ -215,9 +212,20 @@ impl Scheduler {
             AskError::QueueHasNone(message) => Rejection::Failed(Refusal(message)),
             error => error.into(),
         })?;
-        let partition =
-            asks.iter().find(is_total).map_or(PartitionKey::DEFAULT, |ask| self.partition_for(ask));
-        Ok(Master { size: asks[0].size, asks, partition, is_awaited: false })
+        Ok(self.master_with(asks))
+    }
+
+    /// The master that prepared asks describe. An unmanaged one has none.
+    pub(super) fn master_with(&self, asks: Vec<Ask>) -> Master {
+        let total = asks.iter().find(|ask| ask.location == Location::Anywhere);
+        let size = match total {
+            Some(total) => total.size,
+            // `FiCaSchedulerApp` counts an unmanaged master as one of the smallest size.
+            None if self.plan.kind == SchedulerKind::Capacity => self.plan.allocation.minimum,
+            None => Resources::ZERO,
+        };
+        let partition = total.map_or(PartitionKey::DEFAULT, |total| self.partition_for(total));
+        Master { asks, size, partition, is_awaited: false }
     }
 
     /// Whether a leaf is running, and has room for one more application of this user.

@@ -62,9 +62,7 @@ impl Scheduler {
         let maximum = self.maximum_allocation_in(leaf);
         for ask in asks.iter_mut() {
             if ask.location == Location::Anywhere && ask.partition.is_none() {
-                let of_queue = || self.queues[leaf].spec.default_label.as_deref().map(Arc::from);
-                let of_queue = || of_queue().filter(|_| self.plan.labels_enabled);
-                ask.partition = default_label.cloned().or_else(of_queue);
+                ask.partition = self.default_label(leaf, default_label);
             }
             self.check_size(leaf, ask, &maximum)?;
             self.check_label(leaf, ask)?;
@@ -77,6 +75,14 @@ impl Scheduler {
             ask.size = size;
         }
         Ok(())
+    }
+
+    /// The label of an ask that names none: its application's, or else its queue's.
+    pub(super) fn default_label(&self, leaf: QueueKey, own: Option<&Arc<str>>) -> Option<Arc<str>> {
+        if own.is_some() || !self.plan.labels_enabled {
+            return own.cloned();
+        }
+        self.queues[leaf].spec.default_label.as_deref().map(Arc::from)
     }
 
     pub(super) fn normalize(&self, size: Resources, maximum: Resources) -> Resources {

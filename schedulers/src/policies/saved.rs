@@ -88,6 +88,19 @@ impl PolicyState {
     pub fn is_empty(&self) -> bool {
         self.ledgers.is_empty()
     }
+
+    /// Converts its times, for an owner whose stored times are not on the scheduler's clock.
+    pub fn map_times(mut self, convert: impl Fn(Timestamp) -> Timestamp) -> Self {
+        let of_ledgers = self.ledgers.iter_mut().flat_map(|ledger| {
+            ledger.waiting_since_ms.as_mut().into_iter().chain([&mut ledger.last_held_ms])
+        });
+        let epochs = self.choosers.iter_mut().filter_map(|chooser| chooser.epoch.as_mut());
+        let of_epochs = epochs.map(|epoch| &mut epoch.since_ms);
+        for millis in of_ledgers.chain(of_epochs).chain([&mut self.saved_at_ms]) {
+            *millis = convert(Timestamp(*millis)).0;
+        }
+        self
+    }
 }
 
 impl Scheduler {

@@ -14,6 +14,7 @@ mod within;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use outlook::Outlook;
 use planner::{Eviction, Planner};
@@ -71,6 +72,13 @@ impl Preemptions {
 }
 
 impl Scheduler {
+    /// Gives warned containers longer, after a time in which their masters could not be told.
+    pub fn postpone_preemptions(&mut self, delay: Duration) {
+        for kill_at in self.preemptions.warned.values_mut() {
+            *kill_at = *kill_at + delay;
+        }
+    }
+
     /// Sees to it that a round follows a change, if it could have anything to do.
     pub(crate) fn plan_preemption_round(&mut self) {
         let Preemptions { warned, starvation, next_round, .. } = &mut self.preemptions;

@@ -50,7 +50,12 @@ fn each_partition_is_divided_by_its_own_capacities() {
     let applications = ["a", "b", "plain"].map(|queue| cluster.start(queue, "ann", 200, gb(1)));
     ask_for(&mut cluster, applications[0], "gpu", 200).unwrap();
     assert_eq!(cluster.counts(applications), [10, 30, 60]);
-    assert!(cluster.held_by(applications[1]).iter().all(|grant| &*grant.partition == "gpu"));
+    assert!(
+        cluster
+            .held_by(applications[1])
+            .iter()
+            .all(|grant| cluster.node_label(&grant.node) == "gpu")
+    );
 }
 
 #[test]
@@ -67,7 +72,7 @@ fn only_a_partition_that_is_not_exclusive_lends_its_idle_room() {
 fn borrowed_room_is_the_last_resort_never_a_masters_and_is_taken_back() {
     let mut cluster = labelled(false);
     let ann = cluster.start("plain", "ann", 60, gb(1));
-    assert!(cluster.held_by(ann).iter().all(|grant| grant.partition.is_empty()));
+    assert!(cluster.held_by(ann).iter().all(|grant| cluster.node_label(&grant.node).is_empty()));
     let master = cluster.start_with_master("plain", "cy", gb(1));
     cluster.ask(ann, 200, gb(1));
     assert_eq!(cluster.counts([ann, master]), [100, 0]);

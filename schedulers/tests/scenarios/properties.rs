@@ -89,11 +89,12 @@ fn assert_within_limits(world: &World, grant: &ContainerGrant) {
     };
     let node = cluster.node_usage(&grant.node).unwrap();
     assert!(within(node.used, node.capacity), "{grant:?} overfills {node:?}");
-    if world.is_lent(&grant.partition) {
+    let partition = world.cluster.node_label(&grant.node);
+    if world.is_lent(partition) {
         return;
     }
     let leaf = cluster.application_usage(grant.id.application()).unwrap().queue;
-    for queue in cluster.queue_reports(&grant.partition) {
+    for queue in cluster.queue_reports(partition) {
         if format!("{leaf}.").starts_with(&format!("{}.", queue.path))
             && queue.absolute_maximum_capacity < 1.0
         {

@@ -4,10 +4,13 @@ mod failover;
 mod labels;
 mod nodes;
 
+use anyhow::ensure;
 use clap::ArgGroup;
 use serde_json::{Map, json};
 use spinnery_protocol::{Call, wire};
+use spinnery_records::ApplicationId;
 
+use super::output::complain;
 use super::{Action, Outcome, Output, REFUSED, Remote};
 
 pub const EXAMPLES: &str = r#"Examples:
@@ -49,6 +52,14 @@ pub struct Rmadmin {
     #[arg(long = "getGroups", value_name = "USER", num_args = 0.., group = "action")]
     users: Option<Vec<String>>,
 
+    /// Let applications go on that are held after a restore of the store
+    #[arg(long = "releaseApplications", value_name = "ID", num_args = 0.., group = "action")]
+    release: Option<Vec<ApplicationId>>,
+
+    /// Release all that are held
+    #[arg(long, requires = "release")]
+    all: bool,
+
     #[command(flatten)]
     nodes: nodes::Nodes,
 
@@ -64,21 +75,22 @@ impl Action for Rmadmin {
 
     fn run(self, remote: &mut Remote, out: Output) -> Outcome {
         match self {
-            Self { queues: true, .. } => order(remote, out, wire::RefreshQueuesRequest::new()),
-            Self { admins: true, .. } => order(remote, out, wire::RefreshAdminsRequest::new()),
+            Self { queues: true, .. } => refresh(remote, out, wire::RefreshQueuesRequest::new()),
+            Self { admins: true, .. } => refresh(remote, out, wire::RefreshAdminsRequest::new()),
             Self { max_priority: true, .. } => {
-                order(remote, out, wire::RefreshMaxPriorityRequest::new())
+                refresh(remote, out, wire::RefreshMaxPriorityRequest::new())
             }
             Self { proxy_users: true, .. } => {
-                order(remote, out, wire::RefreshProxyUsersRequest::new())
+                refresh(remote, out, wire::RefreshProxyUsersRequest::new())
             }
             Self { group_mapping: true, .. } => {
-                order(remote, out, wire::RefreshGroupsRequest::new())
+                refresh(remote, out, wire::RefreshGroupsRequest::new())
             }
             Self { service_acls: true, .. } => {
                 order(remote, out, wire::RefreshServiceAclsRequest::new())
             }
             Self { users: Some(users), .. } => groups(remote, out, users),
+            Self { release: Some(ids), all, .. } => release(remote, out, ids, all),
             Self { nodes, .. } if nodes.is_chosen() => nodes.run(remote, out),
             Self { labels, .. } if labels.is_chosen() => labels.run(remote, out),
             Self { failover, .. } => failover.run(remote, out),
@@ -90,6 +102,45 @@ impl Action for Rmadmin {
 fn order<C: Call>(remote: &mut Remote, out: Output, request: C) -> Outcome {
     remote.administer(&request)?;
     succeeded(out)
+}
+
+/// A refresh, with its warnings on standard error.
+fn refresh<C: Call<Reply = wire::RefreshReply>>(
+    remote: &mut Remote,
+    out: Output,
+    request: C,
+) -> Outcome {
+    let reply = remote.administer(&request)?;
+    print_warnings(&reply);
+    refreshed(out, "SUCCEEDED", &reply)
+}
+
+fn print_warnings(reply: &wire::RefreshReply) {
+    for warning in &reply.warnings {
+        complain(format_args!("warning: {warning}"));
+    }
+}
+
+fn refreshed(out: Output, result: &str, reply: &wire::RefreshReply) -> Outcome {
+    out.done(json!({
+        "result": result,
+        "warnings": reply.warnings,
+        "keysNeedingRestart": reply.keys_needing_restart,
+    }))
+}
+
+fn release(remote: &mut Remote, out: Output, ids: Vec<ApplicationId>, all: bool) -> Outcome {
+    ensure!(ids.is_empty() == all, "-releaseApplications takes either application ids or -all");
+    let applications = ids.into_iter().map(Into::into).collect();
+    let request = wire::ReleaseApplicationsRequest { applications, ..Default::default() };
+    let reply = remote.administer(&request)?;
+    let released: Vec<String> =
+        reply.applications.iter().map(|id| id.decode().to_string()).collect();
+    let text = || match &released[..] {
+        [] => "No application is held.\n".to_owned(),
+        ids => ids.iter().map(|id| format!("Released {id}\n")).collect(),
+    };
+    out.show(text, || json!({"released": released}))
 }
 
 fn succeeded(out: Output) -> Outcome {

@@ -4,14 +4,13 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use serde_json::json;
 use spinnery_conf::parse_amount;
 use spinnery_protocol::wire::refresh_nodes_request::Manner;
 use spinnery_protocol::wire::resize_nodes_request::{Entry, Size};
 use spinnery_protocol::{Typed, enumeration, field, wire};
 use spinnery_records::{NodeId, ResourceTypes, Resources};
 
-use super::order;
+use super::{order, print_warnings, refresh, refreshed};
 use crate::yarn::{Outcome, Output, Remote, java};
 
 /// The ResourceManager has these seconds more to end a drain by itself.
@@ -62,33 +61,35 @@ impl Nodes {
             return order(remote, out, request);
         }
         if self.sizes {
-            return order(remote, out, wire::RefreshNodeSizesRequest::new());
+            return refresh(remote, out, wire::RefreshNodeSizesRequest::new());
         }
         let Some(text) = self.graceful else {
-            return order(remote, out, refresh(Manner::NORMAL, None));
+            return refresh(remote, out, refresh_request(Manner::NORMAL, None));
         };
         let seconds = text.parse().ok().filter(|&seconds| seconds >= NO_LIMIT);
         let seconds = seconds.with_context(|| format!("Invalid timeout specified : {text}"))?;
         if self.server {
-            return order(remote, out, refresh(Manner::GRACEFUL, Some(seconds)));
+            return refresh(remote, out, refresh_request(Manner::GRACEFUL, Some(seconds)));
         }
-        remote.administer(&refresh(Manner::GRACEFUL, Some(seconds)))?;
-        await_drain(remote, out, seconds)
+        let reply = remote.administer(&refresh_request(Manner::GRACEFUL, Some(seconds)))?;
+        print_warnings(&reply);
+        refreshed(out, await_drain(remote, out, seconds)?, &reply)
     }
 }
 
-fn refresh(manner: Manner, timeout_seconds: Option<i32>) -> wire::RefreshNodesRequest {
+fn refresh_request(manner: Manner, timeout_seconds: Option<i32>) -> wire::RefreshNodesRequest {
     wire::RefreshNodesRequest { manner: enumeration(manner), timeout_seconds, ..Default::default() }
 }
 
-fn await_drain(remote: &mut Remote, out: Output, seconds: i32) -> Outcome {
+/// Returns the result that `--json` states.
+fn await_drain(remote: &mut Remote, out: Output, seconds: i32) -> anyhow::Result<&'static str> {
     let limit = if seconds == NO_LIMIT { i64::MAX } else { i64::from(seconds) + GRACE_SECONDS };
     for waited in 0..limit {
         sleep(Duration::from_secs(1));
         let nodes = remote.administer(&wire::DrainingNodesRequest::new())?.nodes;
         if nodes.is_empty() {
             out.say(format_args!("Graceful decommissioning completed in {waited} seconds."));
-            return out.done(json!({"result": "SUCCEEDED"}));
+            return Ok("SUCCEEDED");
         }
         let nodes: Vec<_> = nodes.iter().map(java::node).collect();
         out.say(format_args!("Nodes '{}' are still decommissioning.", nodes.join(",")));
@@ -97,8 +98,8 @@ fn await_drain(remote: &mut Remote, out: Output, seconds: i32) -> Outcome {
         "Graceful decommissioning not completed in {seconds} seconds, issuing forceful \
          decommissioning command."
     ));
-    remote.administer(&refresh(Manner::FORCEFUL, None))?;
-    out.done(json!({"result": "FORCED"}))
+    remote.administer(&refresh_request(Manner::FORCEFUL, None))?;
+    Ok("FORCED")
 }
 
 fn size_of(words: &[String], types: &ResourceTypes) -> anyhow::Result<Size> {

@@ -6,10 +6,10 @@ use crate::values::{AccessList, Flag, Float, Int, List, Long, Seconds, Text};
 pub const PREFIX: &str = "yarn.scheduler.capacity.";
 
 keys! {
-    "Capacity Scheduler", read by "ResourceManager";
+    "Capacity Scheduler", read by "ResourceManager" => Queues;
     CALCULATOR: Text = "yarn.scheduler.capacity.resource-calculator"
         or "org.apache.hadoop.yarn.util.resource.DefaultResourceCalculator",
-        "The default counts memory alone; `DominantResourceCalculator` counts every resource.";
+        "The default counts memory alone; `DominantResourceCalculator` counts every resource." => Restart;
     LEGACY_MODE: Flag = "yarn.scheduler.capacity.legacy-queue-mode.enabled" or "true",
         "If false, siblings may mix percentages, weights and absolute amounts.";
     ALL_APPLICATIONS: Int = "yarn.scheduler.capacity.maximum-applications" or "10000",

@@ -29,6 +29,8 @@ const FILE: &str = "capacity-scheduler.xml";
 pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueuePlan) {
     let has_file = reader.add_file(FILE);
     plan.calculator = calculator(reader, types, has_file);
+    // Its default depends on whether there is a file, so the choice counts and not the text.
+    reader.values.insert(CALCULATOR.name, CALCULATOR.refresh, format!("{:?}", plan.calculator));
     plan.legacy_queue_mode = reader.get(&LEGACY_MODE);
     plan.maximum_applications = count(reader.get(&ALL_APPLICATIONS));
     plan.running_per_user = running_per_user(reader);

@@ -11,7 +11,7 @@ use crate::{Reader, quoted};
 pub const PREFIX: &str = "yarn.resourcemanager.monitor.capacity.preemption.";
 
 keys! {
-    "Capacity Scheduler: preemption", read by "ResourceManager";
+    "Capacity Scheduler: preemption", read by "ResourceManager" => Queues;
     ENABLED: Flag = "yarn.resourcemanager.scheduler.monitor.enable" or "false",
         "Turns on the policies below.";
     POLICIES: List = "yarn.resourcemanager.scheduler.monitor.policies"

@@ -21,7 +21,7 @@ use crate::xml::{self, Element};
 use crate::{Origin, Problem, Reader, parse_amount, quoted};
 
 keys! {
-    "Fair Scheduler", read by "ResourceManager";
+    "Fair Scheduler", read by "ResourceManager" => Queues;
     FILE: Text = "yarn.scheduler.fair.allocation.file" or "fair-scheduler.xml",
         "The allocation file: a local path, absolute or within the configuration directory.";
     UNDECLARED: Flag = "yarn.scheduler.fair.allow-undeclared-pools" or "true",
@@ -53,13 +53,13 @@ keys! {
     RESERVABLE_NODES: Float = "yarn.scheduler.fair.reservable-nodes" or "0.05",
         "The fraction of the nodes that one application may reserve.";
     RESERVATION_STEPS: Float = "yarn.scheduler.reservation-threshold.increment-multiple" or "2",
-        "A request reserves a node only if it is this many increments large.";
+        "A request reserves a node only if it is this many increments large." => Restart;
     STEP_MB: Positive = "yarn.scheduler.increment-allocation-mb" or "1024",
-        "Requests for memory are rounded up to a multiple of this.";
+        "Requests for memory are rounded up to a multiple of this." => Restart;
     STEP_VCORES: Positive = "yarn.scheduler.increment-allocation-vcores" or "1",
-        "The same for vcores.";
+        "The same for vcores." => Restart;
     STEP: Text = "yarn.resource-types.<type>.increment-allocation",
-        "The same for any type. It wins over the two keys above.";
+        "The same for any type. It wins over the two keys above." => Restart;
 }
 
 pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueuePlan) {

@@ -8,7 +8,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use spinnery_conf::membership::{HostList, NodeLists};
+use spinnery_conf::Problem;
+use spinnery_conf::membership::{HostEntry, HostList, NodeLists};
 use spinnery_records::{ContainerState, ContainerStatus, NodeId, NodeState, Timestamp};
 use tracing::{info, warn};
 
@@ -17,12 +18,13 @@ use crate::core::application::live;
 use crate::core::timers::Timer;
 use crate::core::{Core, Decommissioning, NodeRegistration, Refusal};
 
-/// How many of the exclude file's entries that match no node are named in the log.
-const MAX_STRANGERS_SHOWN: usize = 20;
+/// How many of the exclude file's entries that match no node draw a warning.
+const MAX_UNMATCHED_SHOWN: usize = 20;
 
 /// A graceful decommissioning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Drain {
+    /// Monotonic time within the core, and wall-clock time in a report.
     pub since: Timestamp,
     /// `None` is no limit.
     pub timeout: Option<Duration>,
@@ -37,7 +39,9 @@ impl Drain {
 impl Core {
     pub(in crate::core) fn refresh_nodes(&mut self, lists: NodeLists, manner: Decommissioning) {
         self.settings.node_lists = lists;
-        self.warn_of_strangers();
+        // A drain that an earlier run began, of a node that has not come back, is overtaken.
+        self.drains.retain(|id, _| self.nodes.get(id).is_some());
+        self.journal.note_drains();
         for id in self.nodes.after(None).map(|node| node.id.clone()).collect::<Vec<_>>() {
             let Some(node) = self.nodes.get(&id) else {
                 self.review_departed(&id);
@@ -52,19 +56,19 @@ impl Core {
         }
     }
 
-    /// The usual slip is a short name in the file for a node that registers with its full one.
-    fn warn_of_strangers(&self) {
+    /// A warning for each of the first entries of the exclude file that match no node. The usual
+    /// slip is a short name in the file for a node that registers with its full one.
+    pub fn unmatched_exclusions(&self) -> Vec<Problem> {
         let known: BTreeSet<NodeId> = (self.nodes.after(None))
             .flat_map(|node| HostList::spellings(&node.id, &node.addresses))
             .collect();
-        let strangers = self.settings.node_lists.excluded.iter();
-        for (id, entry) in strangers.filter(|(id, _)| !known.contains(id)).take(MAX_STRANGERS_SHOWN)
-        {
-            warn!(
-                "{}: no node is called {}; write its name as `yarn node -list` shows it",
-                entry.origin, id.host
-            );
-        }
+        let unmatched =
+            self.settings.node_lists.excluded.iter().filter(|(id, _)| !known.contains(id));
+        let warning = |(id, entry): (&NodeId, &HostEntry)| {
+            let remedy = "write its name as `yarn node -list` shows it";
+            Problem::warning(&entry.origin, format!("no node is called {}; {remedy}", id.host))
+        };
+        unmatched.take(MAX_UNMATCHED_SHOWN).map(warning).collect()
     }
 
     /// Ends every graceful decommissioning that is under way.
@@ -100,6 +104,8 @@ impl Core {
         {
             self.timers.set(deadline, Timer::NodeDeadline(id.clone()));
         }
+        self.drains.insert(id.clone(), drain);
+        self.journal.note_drains();
         let applications: Vec<String> = node.applications.iter().map(|id| id.to_string()).collect();
         info!(
             timeout = ?drain.timeout,
@@ -113,7 +119,28 @@ impl Core {
         }
     }
 
+    /// Drains an excluded node that registers with work, on the terms of an earlier run if any.
+    pub(super) fn resume_drain(&mut self, id: &NodeId) {
+        let Some(&earlier) = self.drains.get(id) else {
+            return self.drain(id, self.settings.node_lists.drain_timeout);
+        };
+        if let Some(node) = self.nodes.get_mut(id) {
+            node.drain = Some(earlier);
+        }
+        if let Some(deadline) = earlier.deadline() {
+            self.timers.set(deadline, Timer::NodeDeadline(id.clone()));
+        }
+        self.drain(id, earlier.timeout);
+    }
+
+    pub(super) fn forget_drain(&mut self, id: &NodeId) {
+        if self.drains.remove(id).is_some() {
+            self.journal.note_drains();
+        }
+    }
+
     fn recommission(&mut self, id: &NodeId) {
+        self.forget_drain(id);
         let Some(node) = self.nodes.get_mut(id) else { return };
         info!("node {id} is recommissioned");
         node.drain = None;

@@ -62,7 +62,7 @@ impl Core {
         let mut node = known.unwrap_or_else(|| Node::new(id.clone(), NodeState::New, self.now));
         self.scheduler.set_node_capacity(&id, capacity);
         let registration = self.nodes.next_registration();
-        let health = health.unwrap_or(NodeHealth::healthy(self.now));
+        let health = health.unwrap_or(NodeHealth::healthy(self.wall_now()));
         (node.registration, node.last_heard) = (registration, self.now);
         (node.addresses, node.web_port, node.rack) = (addresses.into(), web_port, rack);
         (node.capacity, node.health, node.version) = (capacity.into(), health.clone(), version);
@@ -86,7 +86,9 @@ impl Core {
             self.note_application_on(&id, application);
         }
         if must_drain && self.nodes.get(&id).is_some_and(|node| node.drain.is_none()) {
-            self.drain(&id, self.settings.node_lists.drain_timeout);
+            self.resume_drain(&id);
+        } else if !must_drain && is_first_sight {
+            self.forget_drain(&id);
         }
         Ok(())
     }
@@ -221,10 +223,12 @@ impl Core {
 
     pub(super) fn expire_node(&mut self, registration: u64) {
         let Some(node) = self.nodes.registered_as(registration) else { return };
-        match (node.last_heard + self.settings.node_expiry, node.id.clone()) {
-            (due, _) if due > self.now => self.timers.set(due, Timer::NodeSilent { registration }),
-            (_, id) => self.deactivate_node(&id, NodeState::Lost),
+        let due = self.pauses.deadline(node.last_heard, self.settings.node_expiry);
+        if due > self.now {
+            return self.timers.set(due, Timer::NodeSilent { registration });
         }
+        let id = node.id.clone();
+        self.deactivate_node(&id, NodeState::Lost);
     }
 
     /// Does what may be due, of the things that wait for [`Timer::NodeDeadline`].
@@ -236,6 +240,7 @@ impl Core {
     }
 
     fn deactivate_node(&mut self, id: &NodeId, state: NodeState) {
+        self.forget_drain(id);
         if self.nodes.get(id).is_some() {
             info!("node {id} is {state}");
             self.vacate_node(id);

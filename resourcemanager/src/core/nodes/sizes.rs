@@ -72,19 +72,21 @@ impl Core {
             node.overcommitment = None;
             return excess.into_iter().for_each(|container| self.preempt(container));
         }
-        // A warning that the scheduler has given is not ours to withdraw later.
-        let warn = |&id: &ContainerId| {
-            live(&mut self.applications, id.application()).is_some_and(|it| it.warned.insert(id))
-        };
-        let warned = excess.into_iter().filter(warn).collect();
-        node.overcommitment = Some(Overcommitment { deadline, warned }.into());
+        for &container in &excess {
+            if let Some(live) = live(&mut self.applications, container.application()) {
+                live.warnings.by_node_size.insert(container);
+            }
+        }
+        node.overcommitment = Some(Overcommitment { deadline, warned: excess }.into());
     }
 
     /// Gives the deadline, if there is one.
     fn withdraw_warnings(&mut self, id: &NodeId) -> Option<Timestamp> {
         let overcommitment = self.nodes.get_mut(id)?.overcommitment.as_mut()?;
         for id in take(&mut overcommitment.warned) {
-            live(&mut self.applications, id.application()).map(|live| live.warned.remove(&id));
+            if let Some(live) = live(&mut self.applications, id.application()) {
+                live.warnings.by_node_size.remove(&id);
+            }
         }
         Some(overcommitment.deadline)
     }

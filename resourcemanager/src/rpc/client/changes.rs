@@ -29,7 +29,8 @@ impl ClientPort {
     ) -> Answer<wire::Empty> {
         let mut submission =
             submission::decode(&self.0, caller, request.submission.unwrap_or_default())?;
-        let placement = &self.0.settings.plan.placement;
+        let settings = self.0.configuration.current();
+        let placement = &settings.plan.placement;
         if let Some(user) = placement.tagged_user(&submission.submitter.user, &submission.tags) {
             submission.tagged_groups = self.0.users.groups_of(user).await.to_vec();
         }

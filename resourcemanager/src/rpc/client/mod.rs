@@ -56,4 +56,8 @@ impl Service for ClientPort {
     async fn admit_user(&self, user: ClaimedUser) -> Answer<Caller> {
         self.0.users.admit(user).await
     }
+
+    async fn renew(&self, caller: Caller) -> Caller {
+        self.0.users.renew(caller).await
+    }
 }

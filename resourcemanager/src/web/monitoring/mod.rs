@@ -60,11 +60,12 @@ async fn scrape(
         .set(daemon.health().await.is_ok().into());
     // Anyone may know how the daemon is, but only a viewer what the cluster does.
     if let Some(active) = active
-        && viewer(&daemon.settings.web_proxy.viewers, request.user.as_deref()).is_ok()
+        && viewer(&daemon.configuration.current().web_proxy.viewers, request.user.as_deref())
+            .is_ok()
         && let Ok(survey) = Survey::take(&active.cluster, true).await
     {
         metrics::add(&mut scrape, &survey, &active.cluster);
-        if daemon.settings.has_hadoops_metrics && uri.path() == "/prom" {
+        if daemon.configuration.current().has_hadoops_metrics && uri.path() == "/prom" {
             beans::of(&survey).iter().for_each(|bean| bean.add_to(&mut scrape));
         }
     }
@@ -75,7 +76,7 @@ async fn jmx(
     State(daemon): State<Arc<Daemon>>,
     Query(request): Query<jmx::Request>,
 ) -> Result<Response, Plain> {
-    viewer(&daemon.settings.web_proxy.viewers, request.user.as_deref())?;
+    viewer(&daemon.configuration.current().web_proxy.viewers, request.user.as_deref())?;
     let selection = match request.selection() {
         Ok(selection) => selection,
         Err(malformed) => return Ok(malformed.answer()),

@@ -1,0 +1,93 @@
+//! When a changed key takes effect.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// What brings a changed key into force: a restart, or one of `rmadmin`'s refreshes.
+///
+/// Each refresh applies its own keys and no others, as in Hadoop. An administrator who reloads the
+/// queues does not expect a node that is already in the exclude file to be shut out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refresh {
+    Restart,
+    Queues,
+    MaxPriority,
+    AdminAcls,
+    ProxyUsers,
+    Groups,
+    Nodes,
+    NodeSizes,
+}
+
+impl Refresh {
+    /// The flag of `rmadmin`.
+    pub fn flag(self) -> Option<&'static str> {
+        Some(match self {
+            Refresh::Restart => return None,
+            Refresh::Queues => "-refreshQueues",
+            Refresh::MaxPriority => "-refreshClusterMaxPriority",
+            Refresh::AdminAcls => "-refreshAdminAcls",
+            Refresh::ProxyUsers => "-refreshSuperUserGroupsConfiguration",
+            Refresh::Groups => "-refreshUserToGroupsMappings",
+            Refresh::Nodes => "-refreshNodes",
+            Refresh::NodeSizes => "-refreshNodesResources",
+        })
+    }
+}
+
+/// A key whose value in the files is not the one in force.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PendingKey {
+    pub name: String,
+    pub needs: Refresh,
+}
+
+/// It leaves out both values, which may be secrets.
+impl fmt::Display for PendingKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} has changed, and keeps its earlier value until ",
+            crate::printable(&self.name)
+        )?;
+        match self.needs.flag() {
+            Some(flag) => write!(f, "rmadmin {flag}"),
+            None => f.write_str("the ResourceManager restarts"),
+        }
+    }
+}
+
+/// The values of the keys that were read and are not at their defaults, so that a refresh can name
+/// the changes that it leaves out. The keys of queues, which may be very many, are not among them.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct KeyValues(BTreeMap<String, (Refresh, String)>);
+
+/// Values may be secrets.
+impl fmt::Debug for KeyValues {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.keys()).finish()
+    }
+}
+
+impl KeyValues {
+    pub fn insert(&mut self, name: &str, refresh: Refresh, value: String) {
+        self.0.insert(name.to_owned(), (refresh, value));
+    }
+
+    /// These values, with those of `fresh` for the keys that `is_applied` picks.
+    pub fn merged(&self, fresh: &KeyValues, is_applied: impl Fn(&str, Refresh) -> bool) -> Self {
+        let kept = self.0.iter().filter(|(name, (refresh, _))| !is_applied(name, *refresh));
+        let taken = fresh.0.iter().filter(|(name, (refresh, _))| is_applied(name, *refresh));
+        KeyValues(kept.chain(taken).map(|(name, entry)| (name.clone(), entry.clone())).collect())
+    }
+
+    /// The keys that have another value in `fresh`, by name.
+    pub fn differences(&self, fresh: &KeyValues) -> Vec<PendingKey> {
+        let all = self.0.iter().chain(&fresh.0);
+        let changed: BTreeMap<&String, Refresh> = all
+            .filter(|(name, _)| self.0.get(*name) != fresh.0.get(*name))
+            .map(|(name, (refresh, _))| (name, *refresh))
+            .collect();
+        changed.into_iter().map(|(name, needs)| PendingKey { name: name.clone(), needs }).collect()
+    }
+}

@@ -1,0 +1,116 @@
+//! The settings that are in force after a refresh or a failover.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::ResourceManagerSettings;
+use crate::keys::{self, Refresh};
+use crate::membership::{NodeLists, NodeSizes};
+use crate::queues::cluster::SCHEDULER;
+use crate::queues::{AllocationSizes, QueuePlan, Reservations, SchedulerKind};
+use crate::site::YARN_SITE;
+use crate::{Loaded, Origin, Problem, Severity, Site, resource_types};
+
+impl ResourceManagerSettings {
+    /// These settings, with the keys of one refresh read again from `site`. The result is to be
+    /// used only if none of its problems is an error.
+    ///
+    /// The whole site is checked as at a start, so the problems name every misspelt key. The list
+    /// of pending keys names every change that this refresh does not apply.
+    pub fn refreshed(
+        &self,
+        site: &Site,
+        refresh: Refresh,
+    ) -> (Loaded<Self>, Vec<keys::PendingKey>) {
+        let Loaded { settings: fresh, mut problems } = Self::load(site);
+        let mut next = self.clone();
+        match refresh {
+            Refresh::Restart => {}
+            Refresh::Queues => {
+                problems.extend(self.obstacle_to_plan_of(&fresh));
+                next.plan = Arc::new(self.plan_with_queues_of(&fresh.plan));
+            }
+            Refresh::MaxPriority => {
+                Arc::make_mut(&mut next.plan).maximum_priority = fresh.plan.maximum_priority;
+            }
+            Refresh::AdminAcls => next.admin_acl = fresh.admin_acl.clone(),
+            Refresh::ProxyUsers => next.proxy_users = fresh.proxy_users.clone(),
+            Refresh::Groups => next.groups = fresh.groups.clone(),
+            Refresh::Nodes => {
+                next.node_lists = alone(site.read(NodeLists::read_again), &mut problems)
+            }
+            Refresh::NodeSizes => {
+                next.node_sizes = alone(site.read(NodeSizes::read), &mut problems)
+            }
+        }
+        if refresh != Refresh::Restart {
+            next.values = self.values.merged(&fresh.values, |_, needs| needs == refresh);
+        }
+        let pending = next.values.differences(&fresh.values);
+        (Loaded { settings: next, problems }, pending)
+    }
+
+    /// The settings with which a standby takes over: those of `fresh`, but for its addresses and its
+    /// store, which are in use already.
+    pub fn taken_over_with(&self, fresh: Self) -> Self {
+        let values = self.values.merged(&fresh.values, |name, _| !keys::is_fixed_at_start(name));
+        ResourceManagerSettings {
+            addresses: self.addresses.clone(),
+            listen: self.listen.clone(),
+            max_frame_bytes: self.max_frame_bytes,
+            recovery: self.recovery.clone(),
+            values,
+            ..fresh
+        }
+    }
+
+    /// Why the queues in `fresh` cannot replace the running ones, if they cannot.
+    fn obstacle_to_plan_of(&self, fresh: &Self) -> Option<Problem> {
+        let needs_restart = |key: &str| {
+            let message =
+                "changes only with a restart, and until then the queues cannot be refreshed";
+            Some(Problem::error(&Origin::file(YARN_SITE), message).about(key))
+        };
+        if fresh.plan.kind != self.plan.kind {
+            return needs_restart(SCHEDULER.name);
+        }
+        if fresh.resource_types != self.resource_types {
+            return needs_restart(resource_types::TYPES.name);
+        }
+        // Without its file the Fair Scheduler has no limits and no access lists.
+        let file = fresh.plan.watched_file.as_ref()?;
+        (fresh.plan.kind == SchedulerKind::Fair && !file.exists()).then(|| {
+            let origin = Origin::file(&file.display().to_string());
+            Problem::error(&origin, "there is no allocation file; put it back")
+        })
+    }
+
+    /// The plan `fresh`, but for what comes from keys that `-refreshQueues` does not apply.
+    fn plan_with_queues_of(&self, fresh: &QueuePlan) -> QueuePlan {
+        let running = &self.plan;
+        let smallest_request = running.reservations.smallest_request;
+        QueuePlan {
+            calculator: running.calculator,
+            allocation: AllocationSizes { maximum: fresh.allocation.maximum, ..running.allocation },
+            reservations: Reservations { smallest_request, ..fresh.reservations },
+            labels_enabled: running.labels_enabled,
+            acls_enabled: running.acls_enabled,
+            maximum_priority: running.maximum_priority,
+            heartbeat_interval: running.heartbeat_interval,
+            ..fresh.clone()
+        }
+    }
+}
+
+/// Takes a part that stands or falls by its own problems, and makes all other errors warnings. A
+/// fault in the queue files must not keep a node from being taken out.
+fn alone<T>(part: Loaded<T>, problems: &mut Vec<Problem>) -> T {
+    let own: BTreeSet<&Problem> = part.problems.iter().collect();
+    problems.retain(|problem| !own.contains(problem));
+    for problem in problems.iter_mut().filter(|problem| problem.is_error()) {
+        problem.severity = Severity::Warning;
+        problem.message += " (with this error the ResourceManager would not start again)";
+    }
+    problems.extend(part.problems);
+    part.settings
+}

@@ -1,0 +1,75 @@
+//! The two clocks, and the watch that tells the core when either has done something unusual.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use spinnery_records::Timestamp;
+
+use crate::core::{CoreSettings, Input, WallClock};
+
+/// Both clocks are read in milliseconds and not at the same instant, so they seem to drift a little.
+/// A smaller difference than this is not passed on, which keeps reported times steady.
+const SMALLEST_CLOCK_STEP_MS: u64 = 500;
+const LONGEST_TICK: Duration = Duration::from_secs(1);
+const SHORTEST_TICK: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    started_at: Timestamp,
+    started: Instant,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Clock { started_at: SystemTime::now().into(), started: Instant::now() }
+    }
+
+    /// Wall-clock time, for tokens and reports.
+    pub fn now(&self) -> Timestamp {
+        SystemTime::now().into()
+    }
+
+    /// The core's time, which began at the wall clock's reading and never jumps.
+    pub fn monotonic(&self) -> Timestamp {
+        self.started_at + self.started.elapsed()
+    }
+}
+
+/// Notices, at the start of each round, that the system's clock was set or that the process stood
+/// still.
+///
+/// A frozen process gets no notice of it. So the core's thread runs a round at least once a tick,
+/// and a much longer gap between two rounds is a pause.
+pub struct ClockWatch {
+    tick: Duration,
+    last_round: Timestamp,
+    /// As the core knows it.
+    wall_clock: WallClock,
+}
+
+impl ClockWatch {
+    /// For a core that started at the monotonic time `started_at`.
+    pub fn new(started_at: Timestamp, tick: Duration) -> Self {
+        ClockWatch { tick, last_round: started_at, wall_clock: WallClock::default() }
+    }
+
+    /// A tick so short that a pause which goes unnoticed takes at most half of any timeout.
+    pub fn tick_for(settings: &CoreSettings) -> Duration {
+        let shortest = settings.node_expiry.min(settings.master_expiry).min(settings.launch_expiry);
+        (shortest / 4).clamp(SHORTEST_TICK, LONGEST_TICK)
+    }
+
+    pub fn tick(&self) -> Duration {
+        self.tick
+    }
+
+    /// What the core has to be told before the inputs of the round that begins now.
+    pub fn observe(&mut self, now: Timestamp, wall: Timestamp) -> [Option<Input>; 2] {
+        let gap = now.since(std::mem::replace(&mut self.last_round, now));
+        let pause = (gap > 2 * self.tick).then(|| Input::Paused(gap - self.tick));
+        let is_set = self.wall_clock.to_wall(now).0.abs_diff(wall.0) >= SMALLEST_CLOCK_STEP_MS;
+        if is_set {
+            self.wall_clock = WallClock::reading(wall, now);
+        }
+        [pause, is_set.then_some(Input::WallClockSet(wall))]
+    }
+}

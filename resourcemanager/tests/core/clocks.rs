@@ -1,0 +1,131 @@
+//! A system clock that is set, and a ResourceManager that stands still.
+
+use std::time::Duration;
+
+use spinnery_records::*;
+use spinnery_resourcemanager::core::*;
+
+use crate::rig::*;
+use crate::stored::Stored;
+
+const HOUR: Duration = Duration::from_hours(1);
+
+impl Rig {
+    /// Lets time pass in which the core does not run at all.
+    fn freeze(&mut self, length: Duration) {
+        self.now = self.now + length;
+        self.tell(Input::Paused(length));
+    }
+
+    fn node_state(&self, host: &str) -> NodeState {
+        self.core.find_node_report(&node(host)).unwrap().state
+    }
+}
+
+#[test]
+fn tokens_and_reports_follow_the_wall_clock_and_timers_and_meters_do_not() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let id = rig.submit_with(|submission| submission.lifetime = Some(5 * MINUTE)).unwrap();
+    let attempt = id.attempt(1);
+    rig.register(attempt).unwrap();
+    let wall = rig.now + HOUR;
+    rig.tell(Input::WallClockSet(wall));
+
+    let allocation = rig.allocate(attempt, wanting(1)).unwrap();
+    assert_eq!((allocation.at, allocation.granted[0].grant.granted_at), (wall, wall));
+    assert_eq!(rig.application(id).deadline, Some(wall + 5 * MINUTE));
+    assert_eq!(rig.node_state("a"), NodeState::Running);
+    let later = rig.submit_with(|_| {}).unwrap();
+    assert_eq!(rig.application(later).facts.submitted_at, wall);
+    assert_eq!(rig.last_master().granted_at, wall);
+
+    rig.wait(4 * MINUTE);
+    assert_eq!(rig.state(id), ApplicationState::Running);
+    rig.wait(MINUTE);
+    let report = rig.application(id);
+    assert_eq!(report.finished_at, Some(wall + 5 * MINUTE));
+    assert_eq!(report.details.unwrap().resource_seconds, GB.times(2 * 300));
+}
+
+#[test]
+fn a_new_deadline_is_read_on_the_wall_clock_also_when_that_is_set_back() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let application = rig.start_unmanaged().application;
+    rig.tell(Input::WallClockSet(Timestamp(1000)));
+    let deadline = Timestamp(1000) + MINUTE;
+    let set = rig.ask(|reply| Input::SetDeadline {
+        caller: caller("alice"),
+        application,
+        deadline,
+        reply,
+    });
+    assert_eq!(set.unwrap(), deadline);
+    rig.wait(MINUTE / 2);
+    assert_eq!(rig.state(application), ApplicationState::Running);
+    rig.wait(MINUTE / 2);
+    assert_eq!(rig.application(application).finished_at, Some(deadline));
+}
+
+#[test]
+fn a_lifetime_that_began_on_a_slow_clock_is_not_over_at_the_next_start() {
+    let mut stored = Stored::new();
+    let submission = Submission { lifetime: Some(5 * MINUTE), ..stored.rig.submission() };
+    let id = submission.id;
+    stored.call(|reply| Input::Submit(Box::new(submission), reply));
+    stored.write();
+    let wall = stored.rig.now + HOUR;
+    stored.rig.tell(Input::WallClockSet(wall));
+    stored.write();
+
+    stored.rig.now = wall;
+    stored.restart();
+    stored.rig.wait(MINUTE);
+    stored.write();
+    assert_eq!(stored.rig.state(id), ApplicationState::Accepted);
+    assert_eq!(stored.rig.application(id).deadline, Some(wall + 5 * MINUTE));
+}
+
+#[test]
+fn a_freeze_counts_against_no_node_master_or_unstarted_container() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let attempt = rig.start_unmanaged();
+    rig.obtain(attempt, 1);
+    rig.wait(MINUTE);
+    rig.freeze(HOUR);
+
+    // Each expires when the ResourceManager has listened for its whole interval.
+    rig.wait(3 * MINUTE);
+    assert_eq!(rig.used(), GB);
+    rig.wait(MINUTE);
+    assert_eq!(rig.used(), Resources::ZERO);
+    rig.wait(4 * MINUTE);
+    assert_eq!(rig.state(attempt.application), ApplicationState::Running);
+    rig.wait(MINUTE);
+    assert_eq!(rig.state(attempt.application), ApplicationState::Failed);
+    rig.wait(9 * MINUTE);
+    assert_eq!(rig.node_state("a"), NodeState::Running);
+    rig.wait(MINUTE);
+    assert_eq!(rig.node_state("a"), NodeState::Lost);
+}
+
+#[test]
+fn a_node_that_is_heard_after_a_freeze_has_the_usual_interval() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    rig.freeze(HOUR);
+    rig.report("a", Vec::new());
+    rig.wait(20 * MINUTE);
+    assert_eq!(rig.node_state("a"), NodeState::Lost);
+}
+
+#[test]
+fn a_freeze_does_not_shorten_the_wait_for_nodes_after_a_restart() {
+    let mut stored = Stored::new();
+    let (am, _) = stored.running(false);
+    stored.start(CoreSettings { node_gathering: MINUTE, ..settings() });
+    stored.rig.freeze(HOUR);
+    stored.rig.join("a", vec![ContainerStatus::running(am)]).unwrap();
+    stored.register(am.attempt);
+    assert!(stored.rig.obtain(am.attempt, 1).is_empty());
+    stored.rig.wait(MINUTE);
+    assert_eq!(stored.rig.news(am.attempt).granted.len(), 1);
+}

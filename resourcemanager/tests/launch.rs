@@ -1,0 +1,122 @@
+//! The launch of an ApplicationMaster, on a node whose first reply is lost.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use spinnery_conf::{Addresses, Site};
+use spinnery_protocol::rpc::{Client, Login, Router, Server, Service};
+use spinnery_protocol::security::{MasterKey, Password};
+use spinnery_protocol::{Exception, ExceptionClass, Typed, field, wire};
+use spinnery_records::{ContainerStatus, NodeId, ResourceTypes, Resources};
+use spinnery_resourcemanager::ResourceManager;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Notify;
+
+/// Starts a container once and, as real nodes do, refuses its token from then on.
+#[derive(Default)]
+struct Node {
+    key: OnceLock<MasterKey>,
+    starts: AtomicUsize,
+    has_started: Notify,
+}
+
+impl Service for Node {
+    type Caller = ();
+    const NEEDS_TOKEN: bool = true;
+
+    fn routes() -> Router<Self> {
+        Router::default().route(Self::start).route(Self::statuses)
+    }
+
+    fn admit_token(&self, identifier: &[u8]) -> Result<((), Password), Exception> {
+        Ok(((), self.key.wait().password(identifier)))
+    }
+}
+
+impl Node {
+    async fn start(
+        self: Arc<Self>,
+        (): (),
+        _: wire::StartRequest,
+    ) -> Result<wire::StartReply, Exception> {
+        if self.starts.fetch_add(1, Ordering::SeqCst) > 0 {
+            return Err(
+                ExceptionClass::INVALID_TOKEN.with("Attempt to relaunch the same container")
+            );
+        }
+        self.has_started.notify_one();
+        std::future::pending().await
+    }
+
+    async fn statuses(
+        self: Arc<Self>,
+        (): (),
+        request: wire::StatusesRequest,
+    ) -> Result<wire::StatusesReply, Exception> {
+        let running = |id: &wire::ContainerId| (&ContainerStatus::running(id.decode())).into();
+        let statuses = request.containers.iter().map(running).collect();
+        Ok(wire::StatusesReply { statuses, ..Default::default() })
+    }
+}
+
+/// Passes connections on to the node, and cuts the one that has started the container.
+async fn relay(listener: TcpListener, to: std::net::SocketAddr, node: Arc<Node>) {
+    loop {
+        let (mut caller, _) = listener.accept().await.unwrap();
+        let mut callee = TcpStream::connect(to).await.unwrap();
+        tokio::select! {
+            _ = tokio::io::copy_bidirectional(&mut caller, &mut callee) => {}
+            () = node.has_started.notified() => {}
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_lost_reply_costs_no_attempt() {
+    let site = || {
+        Site::from_pairs(Addresses::any_on_loopback())
+            .with([("yarn.resourcemanager.recovery.enabled", "false")])
+    };
+    let manager = ResourceManager::start(site).await.unwrap();
+    let connect = |address| Client::new(address, Login::User("ann".into()));
+    let size = |megabytes| {
+        field(wire::Resources::encode(&Resources::new(megabytes, 1), &ResourceTypes::default()))
+    };
+
+    let node = Arc::new(Node::default());
+    let inner = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let outer = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let id = NodeId::new("127.0.0.1", outer.local_addr().unwrap().port());
+    tokio::spawn(relay(outer, inner.local_addr().unwrap(), Arc::clone(&node)));
+    tokio::spawn(Server::new(inner, 1 << 20).serve(Arc::clone(&node)));
+    let registration =
+        wire::RegisterNodeRequest { node: field(&id), capacity: size(8192), ..Default::default() };
+    let reply = connect(&manager.addresses().tracker).call(&registration).await.unwrap();
+    let key = &reply.node_token_key;
+    assert!(node.key.set(MasterKey::new(key.id(), key.secret())).is_ok());
+
+    let mut client = connect(&manager.addresses().client);
+    let application = client.call(&wire::NewApplicationRequest::new()).await.unwrap().application;
+    let submission = wire::Submission {
+        application: application.clone(),
+        master: field(wire::LaunchContext::new()),
+        master_size: size(1024),
+        max_attempts: Some(1),
+        ..Default::default()
+    };
+    let submit = wire::SubmitRequest { submission: field(submission), ..Default::default() };
+    client.call(&submit).await.unwrap();
+
+    let request = wire::ApplicationRequest { application, ..Default::default() };
+    let mut diagnostics = String::new();
+    for _ in 0..6000 {
+        diagnostics = client.call(&request).await.unwrap().report.diagnostics().to_owned();
+        if diagnostics.contains("is launched") || diagnostics.contains("failed") {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert!(diagnostics.starts_with("AM container is launched"), "{diagnostics}");
+    assert_eq!(node.starts.load(Ordering::SeqCst), 2);
+}
