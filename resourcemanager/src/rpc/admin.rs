@@ -5,6 +5,7 @@ use std::sync::Arc;
 use spinnery_conf::ResourceManagerSettings as Settings;
 use spinnery_conf::keys::Refresh;
 use spinnery_conf::membership::{NodeSize, drain_timeout};
+use spinnery_conf::{Origin, Problem};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::wire::refresh_nodes_request::Manner;
 use spinnery_protocol::{Exception, ExceptionClass, Typed, wire};
@@ -194,6 +195,7 @@ impl AdminPort {
             self.order(AdminOrder::StopWaitingForNodes).await?;
             return Ok(wire::RefreshReply::new());
         }
+        let is_graceful = request.manner() == Manner::GRACEFUL;
         let order = move |next: &Settings| {
             let lists = next.node_lists.clone();
             let manner = match request.manner() {
@@ -205,7 +207,14 @@ impl AdminPort {
             Some(AdminOrder::RefreshNodes(Box::new(lists), manner))
         };
         let mut report = self.0.refresh(Refresh::Nodes, order).await.map_err(nodes_unchanged)?;
-        let unmatched = self.0.core.read(|core| Ok(core.unmatched_exclusions())).await?;
+        let mut unmatched = self.0.core.read(|core| Ok(core.unmatched_exclusions())).await?;
+        let lists = &self.0.configuration.current().node_lists;
+        if is_graceful && lists.included.is_empty() && lists.excluded.is_empty() {
+            let message =
+                "no node is excluded, so none drains; list the nodes in a file, and name it here";
+            let warning = Problem::warning(&Origin::file("yarn-site.xml"), message);
+            unmatched.push(warning.about("yarn.resourcemanager.nodes.exclude-path"));
+        }
         unmatched.iter().for_each(|warning| warn!("{warning}"));
         report.warnings.splice(..0, unmatched);
         Ok(report.into())

@@ -73,9 +73,11 @@ fn a_new_calculator_a_misspelt_key_and_another_refreshs_key_are_each_named() {
 }
 
 #[test]
-fn an_excluded_host_that_matches_no_node_is_named() {
+fn a_refresh_that_takes_no_node_out_says_why() {
     let mut site = TestSite::new(&[]);
     let _manager = site.resource_manager();
+    let stderr = site.run_as("boss", "rmadmin -refreshNodes -g -server").stderr;
+    assert!(stderr.contains("exclude-path: no node is excluded, so none drains"), "{stderr}");
     let file = site.directory.path().join("exclude");
     fs::write(&file, "worker7\n").unwrap();
     site.set(&[("yarn.resourcemanager.nodes.exclude-path", file.to_str().unwrap())]);
