@@ -1,7 +1,7 @@
 //! What an earlier run left in the local folders, and nobody takes back: whole folders that `disks`
 //! has set aside, and elsewhere what the store does not know.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -73,6 +73,11 @@ pub async fn stop_strays(locals: &[PathBuf], running: &BTreeSet<ContainerId>, pa
 /// Lists what is to go, before anything new can appear. Returns the highest number of a cache entry.
 pub async fn survey(node: &Node, claims: Claims) -> u64 {
     let locals = node.disks.claimed();
+    let cache_users = blocking({
+        let locals = locals.clone();
+        move || cache_users(&locals)
+    });
+    node.logs.note_earlier_run(&cache_users.await, &claims.containers);
     let (survey, unclaimed) = blocking(move || {
         let mut survey = Survey { claims, applications: BTreeSet::new(), highest_entry: 0 };
         let mut unclaimed = Vec::new();
@@ -88,6 +93,21 @@ pub async fn survey(node: &Node, claims: Claims) -> u64 {
     *lock(&node.leftovers.unclaimed) = unclaimed;
     node.leftovers.applications.send_replace(survey.applications);
     survey.highest_entry.into()
+}
+
+/// The users in whose caches each application has a folder, also in caches that are set aside.
+fn cache_users(locals: &[PathBuf]) -> BTreeMap<ApplicationId, BTreeSet<String>> {
+    let folders = locals.iter().flat_map(|local| children(local));
+    let caches = folders.filter(|folder| name_of(folder).starts_with(USER_CACHE));
+    let mut users: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for user in caches.flat_map(|cache| children(&cache)) {
+        for folder in below(&user.join(APPLICATION_CACHE)) {
+            if let Ok(id) = name_of(&folder).parse() {
+                users.entry(id).or_default().insert(name_of(&user));
+            }
+        }
+    }
+    users
 }
 
 impl Survey {

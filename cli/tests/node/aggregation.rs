@@ -1,12 +1,14 @@
 //! What log aggregation does across failures and restarts. Hadoop's own reader judges the uploaded
 //! files, in the `logs/*` compatibility suites.
 
-use std::fs::{self, File};
-use std::os::unix::fs::symlink;
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-use rustix::process::Signal;
+use rustix::process::{Signal, geteuid};
+use spinnery_conf::accounts;
 use spinnery_records::LogStatus;
 
 use crate::logs::{browse, fetch};
@@ -21,11 +23,23 @@ fn aggregating(site: Site) -> Site {
     site.set("yarn.log-aggregation-enable", true).set(".remote-app-log-dir", root.display())
 }
 
-fn copies_uploaded(rig: &Rig) -> usize {
-    let folder = rig.path("remote").join(APPLICATION);
+/// The bytes of all files in a directory of the root. Uploads are not compressed by default.
+fn uploads_in(rig: &Rig, folder: &str) -> String {
+    let folder = rig.path("remote").join(folder);
     let content =
         |name| String::from_utf8_lossy(&fs::read(folder.join(name)).unwrap()).into_owned();
-    names_in(&folder).into_iter().map(|name| content(name).matches("PRECIOUS").count()).sum()
+    names_in(&folder).into_iter().map(content).collect()
+}
+
+fn copies_uploaded(rig: &Rig) -> usize {
+    uploads_in(rig, APPLICATION).matches("PRECIOUS").count()
+}
+
+async fn logged(rig: &Rig, words: &str) -> String {
+    eventually(&format!("the node logs {words:?}"), || {
+        rig.daemon.site.daemon_log().lines().find(|line| line.contains(words)).map(String::from)
+    })
+    .await
 }
 
 /// Waits until the node has reported `status`, and returns its words.
@@ -37,9 +51,18 @@ async fn reported(rig: &Rig, status: LogStatus) -> String {
     .await
 }
 
+fn set_age(path: &Path, days: u64) {
+    let then = SystemTime::now() - Duration::from_hours(24 * days);
+    File::open(path).unwrap().set_modified(then).unwrap();
+}
+
 fn make_old(path: &Path) {
-    let long_ago = SystemTime::now() - Duration::from_hours(48);
-    File::open(path).unwrap().set_modified(long_ago).unwrap();
+    set_age(path, 2);
+}
+
+fn write_with_folders(path: &Path, content: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
 }
 
 #[tokio::test]
@@ -73,11 +96,9 @@ async fn a_node_uploads_as_it_stops_and_replaces_nothing_on_its_return() {
 #[tokio::test]
 async fn logs_that_a_killed_node_never_uploaded_outlast_its_restart() {
     let site = aggregating(Site::default()).set(".log.retain-seconds", 0);
-    let [strangers, uploaded] = [8, 9].map(|n| site.path(&format!("logs/application_1_000{n}")));
-    for folder in [&strangers, &uploaded] {
-        fs::create_dir_all(folder.join("container")).unwrap();
-        make_old(folder);
-    }
+    let uploaded = site.path("logs/application_1_0009");
+    fs::create_dir_all(uploaded.join("container")).unwrap();
+    make_old(&uploaded);
     fs::write(uploaded.with_extension("uploaded"), "").unwrap();
     let mut rig = site.start().await;
     rig.run(&Job::script(JOB)).await;
@@ -88,8 +109,7 @@ async fn logs_that_a_killed_node_never_uploaded_outlast_its_restart() {
     rig.restart(Site::command()).await;
     reported(&rig, LogStatus::Succeeded).await;
     assert_eq!(copies_uploaded(&rig), 1);
-    until("the rest has gone", || names_in(&rig.path("logs")) == ["application_1_0008"]).await;
-    assert_has(&rig.daemon.site.daemon_log(), "application_1_0008 were never uploaded");
+    until("the rest has gone", || names_in(&rig.path("logs")).is_empty()).await;
 }
 
 #[tokio::test]
@@ -155,6 +175,222 @@ async fn a_file_that_cannot_be_read_keeps_its_containers_logs_on_the_node() {
     assert!(rig.log_folder(locked).exists() && !rig.log_folder(whole).exists());
 }
 
+#[tokio::test]
+async fn links_are_uploaded_as_what_they_lead_to() {
+    let rig = aggregating(Site::default()).start().await;
+    let elsewhere = rig.path("elsewhere");
+    fs::write(&elsewhere, "PRECIOUS").unwrap();
+    let script = format!("cd $LOG_DIRS; ln -s {} linked; ln -s stdout twin", elsewhere.display());
+    rig.run(&Job::script(&format!("{JOB}; {script}"))).await;
+    rig.end_application();
+    assert_eq!(reported(&rig, LogStatus::Succeeded).await, "");
+    assert_eq!(copies_uploaded(&rig), 3);
+    assert!(names_in(&rig.path("logs")).is_empty() && elsewhere.exists());
+}
+
+#[tokio::test]
+async fn all_that_is_left_out_is_named_and_stays_on_the_node() {
+    let rig = aggregating(Site::default()).start().await;
+    // A file in /sys is shorter than its length says.
+    let script = "cd $LOG_DIRS; ln -s gone dangling; ln -s /dev/zero endless; mkfifo pipe; \
+                  mkdir deeper; touch deeper/log; ln -s /sys/devices/system/cpu/online short";
+    let id = rig.run(&Job::script(&format!("{JOB}; {script}"))).await.id;
+    rig.end_application();
+    let report = reported(&rig, LogStatus::Succeeded).await;
+    let uploaded = uploads_in(&rig, APPLICATION);
+    let omissions = [
+        r#""dangling": a link to "gone": No such file"#,
+        r#""endless": a link to "/dev/zero": it is a device"#,
+        r#""pipe": it is a pipe"#,
+        r#""deeper": it is a directory"#,
+        r#""short": all after byte"#,
+    ];
+    for omission in omissions {
+        assert_has(&report, omission);
+        assert_has(&uploaded, omission);
+    }
+    assert_has(&uploaded, "not-uploaded.txt");
+    assert_has(&logged(&rig, "left out").await, "dangling");
+    assert_eq!(copies_uploaded(&rig), 1);
+    assert!(rig.log_folder(id).join("deeper/log").exists());
+}
+
+#[tokio::test]
+async fn a_link_reaches_nothing_that_the_job_may_not_read() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let site = aggregating(host.site());
+    host.bed.nodemanager.own(site.scratch.path());
+    let secret = site.path("secret");
+    fs::write(&secret, "PRECIOUS").unwrap();
+    host.bed.nodemanager.own(&secret);
+    fs::set_permissions(&secret, Permissions::from_mode(0o600)).unwrap();
+    let rig = site.start_with(host.command()).await;
+    rig.run(&Job::script(&format!("ln -s {} $LOG_DIRS/link", secret.display()))).await;
+    rig.end_application();
+    assert_has(&reported(&rig, LogStatus::Succeeded).await, "secret\": Permission denied");
+    assert_eq!(copies_uploaded(&rig), 0);
+}
+
+#[tokio::test]
+async fn logs_that_cannot_be_uploaded_in_time_are_deleted_with_notice() {
+    let site = aggregating(Site::default());
+    let rig = site.set("spinnery.nodemanager.log-aggregation.retry-seconds", 2).start().await;
+    write_with_folders(&rig.path("remote/alice"), "in the way");
+    let id = rig.run(&Job::script(JOB)).await.id;
+    rig.end_application();
+    assert_has(&reported(&rig, LogStatus::RunningWithFailure).await, "and then deletes the logs");
+    let notice = logged(&rig, "deleting logs that could not be uploaded").await;
+    for part in ["ERROR", &id.to_string(), "remote/alice"] {
+        assert_has(&notice, part);
+    }
+    until("the logs have gone", || names_in(&rig.path("logs")).is_empty()).await;
+    until("the ResourceManager has heard", || {
+        let books = rig.manager.books();
+        let last = books.log_reports.last().unwrap();
+        last.status == LogStatus::Failed && last.diagnostics.contains("has given up")
+    })
+    .await;
+}
+
+/// A container's logs as Apache's NodeManager leaves them. Returns their directory.
+fn plant_local_logs(site: &Site, number: u32, script: Option<&str>) -> PathBuf {
+    let folder =
+        site.path(&format!("logs/application_1_{number:04}/container_1_{number:04}_01_000001"));
+    write_with_folders(&folder.join("stdout"), "PRECIOUS");
+    if let Some(script) = script {
+        fs::write(folder.join("launch_container.sh"), script).unwrap();
+    }
+    folder
+}
+
+fn remote_folder(user: &str, number: u32) -> String {
+    format!("{user}/bucket-logs-tfile/{number:04}/application_1_{number:04}")
+}
+
+#[tokio::test]
+async fn logs_that_no_journal_lists_are_uploaded_for_their_user_and_removed() {
+    let site = aggregating(Site::default());
+    plant_local_logs(&site, 2, Some("export NM_PORT=\"45454\"\nexport USER=\"bob\"\n"));
+    plant_local_logs(&site, 3, None);
+    fs::create_dir_all(site.path("local/usercache/carol/appcache/application_1_0003")).unwrap();
+    plant_local_logs(&site, 4, Some("export USER=\"../escaped\"\n"));
+    // A power cut has left the journal empty.
+    plant_local_logs(&site, 5, Some("export USER='bob'\n"));
+    fs::write(site.path("logs/application_1_0005.7.pending"), "").unwrap();
+    let rig = site.start().await;
+
+    until("the logs have left", || names_in(&rig.path("logs")).is_empty()).await;
+    let account = accounts::name_of(geteuid().as_raw()).unwrap();
+    for (user, number) in [("bob", 2), ("carol", 3), (&account, 4), ("bob", 5)] {
+        assert_has(&uploads_in(&rig, &remote_folder(user, number)), "PRECIOUS");
+    }
+    let old_address = format!("{}_45454", rig.node().host);
+    assert_eq!(names_in(&rig.path("remote").join(remote_folder("bob", 2))), [old_address]);
+}
+
+#[tokio::test]
+async fn logs_that_another_nodemanagers_container_still_writes_wait_for_its_end() {
+    let site = aggregating(Site::default());
+    let folder = plant_local_logs(&site, 6, Some("export USER=\"bob\"\n"));
+    let mut container = Command::new("bash")
+        .arg("-c")
+        .arg(format!("read -r _; echo LAST >>{}/stdout; true", folder.display()))
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let rig = site.start().await;
+    logged(&rig, "still runs").await;
+    drop(container.stdin.take());
+    container.wait().unwrap();
+    until("the logs have left", || !folder.exists()).await;
+    assert_has(&uploads_in(&rig, &remote_folder("bob", 6)), "PRECIOUSLAST");
+}
+
+#[tokio::test]
+async fn a_job_cannot_have_inherited_logs_uploaded_in_anothers_name() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let limit_users = ".linux-container-executor.nonsecure-mode.limit-users";
+    let site = aggregating(host.site()).set(limit_users, false);
+    host.bed.nodemanager.own(site.scratch.path());
+    let logs = site.folder("log-dirs").join("application_1_0007");
+    let script = logs.join("container_1_0007_01_000001/launch_container.sh");
+    write_with_folders(&script, "export USER=\"victim\"\n");
+    script.ancestors().take(3).for_each(|path| host.bed.job_user.own(path));
+    let rig = site.start_with(host.command()).await;
+    until("the logs have left", || !logs.exists()).await;
+    assert_eq!(names_in(&rig.path("remote")), [host.bed.job_user.name]);
+}
+
+#[tokio::test]
+async fn without_aggregation_logs_expire_from_their_last_write() {
+    let site = Site::default();
+    let [recent, stale] = [8, 9].map(|number| plant_local_logs(&site, number, None));
+    make_old(&stale.join("stdout"));
+    set_age(recent.parent().unwrap(), 3);
+    set_age(stale.parent().unwrap(), 2);
+    let rig = site.start().await;
+    assert_has(&logged(&rig, "deleting logs").await, "application_1_0009");
+    until("the stale logs have gone", || !stale.exists()).await;
+    assert!(recent.exists());
+}
+
+fn retaining(site: Site, seconds: u32) -> Site {
+    let site = aggregating(site).set("yarn.log-aggregation.retain-seconds", seconds);
+    site.set("yarn.log-aggregation.retain-check-interval-seconds", 1)
+}
+
+/// An upload of this age, in an application's directory that sorts before [`APPLICATION`].
+fn plant_upload(site: &Site, days: u64) -> PathBuf {
+    let file = site.path("remote/alice/bucket-logs-tfile/0000/application_1_10000/n_1");
+    write_with_folders(&file, "logs");
+    file.ancestors().take(2).for_each(|path| set_age(path, days));
+    file
+}
+
+#[tokio::test]
+async fn retention_deletes_only_what_was_uploaded_since_spinnery_came() {
+    let site = retaining(Site::default(), 1);
+    let earlier = plant_upload(&site, 2);
+    let rig = site.start().await;
+    logged(&rig, "log retention begins").await;
+    rig.run(&Job::script(JOB)).await;
+    rig.end_application();
+    assert_has(&logged(&rig, "deleting uploaded logs").await, APPLICATION);
+    until("they have gone", || !rig.path("remote").join(APPLICATION).exists()).await;
+    assert!(earlier.exists());
+}
+
+#[tokio::test]
+async fn retention_begins_anew_after_a_long_absence() {
+    let site = retaining(Site::default(), 1);
+    let meanwhile = plant_upload(&site, 20);
+    for file in ["remote/.retention-start", "remote/.last-sweep"] {
+        fs::write(site.path(file), "").unwrap();
+        set_age(&site.path(file), 30);
+    }
+    let rig = site.start().await;
+    logged(&rig, "log retention begins").await;
+    rig.run(&Job::script(JOB)).await;
+    rig.end_application();
+    logged(&rig, "deleting uploaded logs").await;
+    assert!(meanwhile.exists());
+}
+
+#[tokio::test]
+async fn a_start_of_retention_that_a_user_has_planted_deletes_nothing() {
+    let site = retaining(Site::default(), 1);
+    let earlier = plant_upload(&site, 2);
+    fs::write(site.path("old"), "").unwrap();
+    set_age(&site.path("old"), 3);
+    symlink(site.path("old"), site.path("remote/.retention-start")).unwrap();
+    let rig = site.start().await;
+    until("a sweep has been refused", || {
+        rig.daemon.site.daemon_log().matches("not written by the NodeManager's user").count() > 1
+    })
+    .await;
+    assert!(earlier.exists());
+}
+
 /// Old and new logs of one user, and things that only look like them. Returns what must go, and
 /// what must stay.
 fn plant_logs(user: &Path, own: impl Fn(&Path)) -> [Vec<PathBuf>; 2] {
@@ -183,14 +419,15 @@ fn plant_logs(user: &Path, own: impl Fn(&Path)) -> [Vec<PathBuf>; 2] {
 #[tokio::test]
 async fn old_logs_are_deleted_as_their_owner_and_nothing_else_is() {
     let Some(host) = Host::without_cgroups() else { return };
-    let site = aggregating(host.site()).set("yarn.log-aggregation.retain-seconds", 86_400);
-    let site = site.set("yarn.log-aggregation.retain-check-interval-seconds", 1);
+    let site = retaining(host.site(), 86_400);
+    let site = site.set("spinnery.nodemanager.log-aggregation.delete-earlier-logs", true);
     let owners = [("alice", &host.bed.job_user), ("bob", &host.bed.nodemanager)];
     let planted =
         owners.map(|(user, owner)| plant_logs(&site.path("remote").join(user), |it| owner.own(it)));
-    let _rig = site.start_with(host.command()).await;
+    let rig = site.start_with(host.command()).await;
     for [old, kept] in planted {
         until("the old logs are gone", || !old.iter().any(|path| path.exists())).await;
         assert!(kept.iter().all(|path| path.exists()));
     }
+    assert_eq!(rig.daemon.site.daemon_log().matches("deleting uploaded logs").count(), 6);
 }

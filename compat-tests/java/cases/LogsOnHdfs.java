@@ -7,6 +7,7 @@ import harness.LogSuite;
 import harness.Master;
 import harness.Wait;
 import java.nio.file.Files;
+import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -76,6 +77,18 @@ public final class LogsOnHdfs extends LogSuite {
     new Task(master, script).run();
     finish(application, master);
     see("names", yarnLogs(application).stream().map(Log::name).toList());
+  }
+
+  @Case
+  public void links() throws Exception {
+    Files.writeString(scratch.resolve("elsewhere"), "from elsewhere");
+    Application application = application();
+    Master master = application.submitUnmanaged().registered();
+    String script = "cd ${LOG_DIRS%,*}; printf beside >gc.log.1; ln -s gc.log.1 gc.log; ";
+    new Task(master, script + "ln -s " + scratch + "/elsewhere linked; ln gc.log.1 hard").run();
+    finish(application, master);
+    var logs = yarnLogs(application).stream().filter(Log::isJobs);
+    see("logs", logs.map(log -> log.name() + "=" + log.start()).toList());
   }
 
   @Case
@@ -172,13 +185,24 @@ public final class LogsOnHdfs extends LogSuite {
     finish(application, master);
     FileSystem files = asSuperuser();
     Path young = remoteFolder(application);
-    Path old = new Path(young.getParent(), "application_1_0001");
-    FileSystem.mkdirs(FileSystem.get(cluster.configuration), old, new FsPermission("770"));
-    files.create(new Path(old, "node_1")).close();
-    files.setTimes(new Path(old, "node_1"), 1000, -1);
-    files.setTimes(old, 1000, -1);
+    long now = System.currentTimeMillis();
+    files.setTimes(new Path("/tmp/logs/.retention-start"), now - Duration.ofDays(3).toMillis(), -1);
+    Path earlier = plant(new Path(young.getParent(), "application_1_0001"), 1000);
+    long twoDaysAgo = now - Duration.ofDays(2).toMillis();
+    Path old = plant(new Path(young.getParent(), "application_1_0002"), twoDaysAgo);
     Wait.until("the old logs to go", () -> !files.exists(old));
     see("young files", remoteFiles(application).size());
+    see("files from before Spinnery came", files.listStatus(earlier).length);
+  }
+
+  /** Makes an application's folder with one file, both of the given time. */
+  private Path plant(Path folder, long time) throws Exception {
+    FileSystem.mkdirs(FileSystem.get(cluster.configuration), folder, new FsPermission("770"));
+    FileSystem files = asSuperuser();
+    files.create(new Path(folder, "node_1")).close();
+    files.setTimes(new Path(folder, "node_1"), time, -1);
+    files.setTimes(folder, time, -1);
+    return folder;
   }
 
   private FileSystem asSuperuser() throws Exception {

@@ -56,10 +56,14 @@ keys! {
         "How many of one node's uploads are kept for such an application.";
     PARALLEL_UPLOADS: Positive = "yarn.nodemanager.logaggregation.threadpool-size-max" or "100",
         "How many applications' logs are uploaded at once.";
+    RETRY_LIMIT: Seconds = "spinnery.nodemanager.log-aggregation.retry-seconds" or "604800",
+        "How long a failed upload is tried again, before its logs are deleted from the node.";
     LOCAL_CLEANUP: Flag = "yarn.log-aggregation.enable-local-cleanup" or "true",
         "False keeps uploaded logs on the node for `yarn.nodemanager.log.retain-seconds`.";
     RETENTION: Long = "yarn.log-aggregation.retain-seconds" or "-1",
         "Uploaded logs are deleted at this age. Negative means never.";
+    DELETES_EARLIER: Flag = "spinnery.nodemanager.log-aggregation.delete-earlier-logs" or "false",
+        "Whether that also applies to logs that were uploaded before Spinnery's first NodeManager with a retention started.";
     SWEEP_INTERVAL: Long = "yarn.log-aggregation.retain-check-interval-seconds" or "-1",
         "Seconds between searches for such logs. 0 or less means a tenth of the age.";
     SERVER: OrUnset<Text> = "yarn.log.server.url",
@@ -100,6 +104,8 @@ pub struct AggregationSettings {
     pub roll_interval: Option<Duration>,
     pub max_files: usize,
     pub parallel_uploads: usize,
+    /// How long a failed upload is tried again.
+    pub retry_limit: Duration,
     pub removes_local_logs: bool,
     pub retention: Option<LogRetention>,
     pub server: Option<String>,
@@ -110,6 +116,12 @@ pub struct LogRetention {
     pub age: Duration,
     pub interval: Duration,
     pub covers_older_layout: bool,
+    /// Whether logs that were uploaded before Spinnery came are deleted too.
+    pub deletes_earlier_logs: bool,
+}
+
+impl LogRetention {
+    pub const DELETES_EARLIER_KEY: &str = DELETES_EARLIER.name;
 }
 
 /// Which containers' logs are uploaded.
@@ -187,6 +199,7 @@ impl AggregationSettings {
             roll_interval: roll_interval(reader),
             max_files: max_files.unwrap_or(DEFAULT_MAX_FILES),
             parallel_uploads: reader.get(&PARALLEL_UPLOADS) as usize,
+            retry_limit: reader.get(&RETRY_LIMIT),
             removes_local_logs: reader.get(&LOCAL_CLEANUP),
             retention: retention(reader),
             server: reader.get(&SERVER),
@@ -276,6 +289,7 @@ fn retention(reader: &mut Reader) -> Option<LogRetention> {
         age,
         interval: positive_seconds(reader.get(&SWEEP_INTERVAL)).unwrap_or(usual_interval),
         covers_older_layout: reader.get(&INCLUDE_OLDER),
+        deletes_earlier_logs: reader.get(&DELETES_EARLIER),
     })
 }
 

@@ -1,14 +1,18 @@
-//! Reading a container's log files, and nothing that the job has linked among them.
+//! Reading a container's log files.
+//!
+//! The NodeManager reads only plain files of the job's own, since a link could lead it to a file
+//! that the job may not read. A process of the job's own account may follow links.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr};
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat, statat, unlinkat,
+    AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat, fstat, openat, readlinkat, statat, unlinkat,
 };
 use rustix::io::Errno;
 use spinnery_records::ContainerId;
@@ -67,6 +71,41 @@ impl LogFolder {
         }
     }
 
+    /// Opens an entry for an upload. None if it has gone. For anything but a file that the job may
+    /// read, the error says what it is.
+    pub fn open_as_job(&self, name: &CStr) -> io::Result<Option<File>> {
+        let Some(entry) = unless_absent(statat(&self.folder, name, AtFlags::SYMLINK_NOFOLLOW))?
+        else {
+            return Ok(None);
+        };
+        // The accounts differ if the site has changed its executor since the container ran.
+        if self.owner != rustix::process::geteuid().as_raw() {
+            let refusal = || io::Error::other("it is not a plain file of the job's account");
+            return self.open_own(name)?.ok_or_else(refusal).map(Some);
+        }
+        self.open_followed(name).map(Some).map_err(|error| {
+            if !FileType::from_raw_mode(entry.st_mode).is_symlink() {
+                return error;
+            }
+            let target = readlinkat(&self.folder, name, Vec::new()).unwrap_or_default();
+            let target = OsStr::from_bytes(target.as_bytes());
+            io::Error::new(error.kind(), format!("a link to {target:?}: {error}"))
+        })
+    }
+
+    fn open_followed(&self, name: &CStr) -> io::Result<File> {
+        // Opening a device can have effects, so the type is checked before as well as after.
+        require_file(&statat(&self.folder, name, AtFlags::empty())?)?;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = openat(&self.folder, name, flags, Mode::empty())?;
+        require_file(&fstat(&file)?)?;
+        Ok(file.into())
+    }
+
+    pub fn is_link(&self, name: &CStr) -> bool {
+        readlinkat(&self.folder, name, Vec::new()).is_ok()
+    }
+
     pub fn remove(&self, name: &CStr) -> bool {
         unlinkat(&self.folder, name, AtFlags::empty()).is_ok()
     }
@@ -118,6 +157,17 @@ impl ContainerLogs {
         }
         files.into_values().collect()
     }
+}
+
+fn require_file(status: &Stat) -> io::Result<()> {
+    let what = match FileType::from_raw_mode(status.st_mode) {
+        FileType::RegularFile => return Ok(()),
+        FileType::Directory => "a directory",
+        FileType::Fifo => "a pipe",
+        FileType::Socket => "a socket",
+        _ => "a device",
+    };
+    Err(io::Error::other(format!("it is {what}, and only files are uploaded")))
 }
 
 /// A file with a second name may be a hard link to one that the NodeManager alone should read.

@@ -1,63 +1,118 @@
-//! What an earlier run of the NodeManager left in the log folders, and what becomes of it.
+//! What an earlier NodeManager left in the log directories, and what becomes of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
-use spinnery_conf::node::LogSettings;
-use spinnery_records::{ApplicationId, Timestamp};
+use spinnery_conf::node::{AggregationSettings, LogSettings};
+use spinnery_records::{ApplicationId, ContainerId, Timestamp};
 
-use super::aggregation::journal::{PENDING, UPLOADED};
+use super::aggregation::journal::{Journal, PENDING, UPLOADED};
+use super::inherited::Inherited;
 use super::{Kept, Stay};
 
 #[derive(Default)]
+pub(super) struct Inventory {
+    pub kept: Kept,
+    /// The uploads that a journal says are unfinished. Each holds its application's logs.
+    pub unfinished: Vec<Stay>,
+    /// The logs that no journal lists. Each holds them too.
+    pub inherited: Vec<Inherited>,
+}
+
+/// One application's entries in the log directories.
+#[derive(Default)]
 struct Traces {
     changed: Timestamp,
-    journals: Vec<PathBuf>,
-    is_uploaded: bool,
+    directories: Vec<PathBuf>,
+    pending_journals: Vec<PathBuf>,
+    closed_journals: Vec<PathBuf>,
 }
 
-/// Logs expire from the time they last changed, but never while they may await an upload.
-pub(super) fn take(folders: &[PathBuf], settings: &LogSettings) -> (Kept, Vec<Stay>) {
-    let (mut kept, mut unfinished) = (Kept::default(), Vec::new());
-    for (id, Traces { changed, journals, is_uploaded }) in traces(folders) {
-        kept.set_expiry(id, Some(changed + settings.local_retention));
-        if settings.aggregation.is_some() && journals.is_empty() && !is_uploaded {
-            leave(&mut kept, id, "nothing says whose they are");
-        }
-        for journal in journals {
-            match settings.aggregation.as_ref().map(|it| Stay::resume(id, journal, it)) {
-                Some(Ok(stay)) => {
-                    kept.hold(id, Some(stay.viewers()));
-                    unfinished.push(stay);
-                }
-                Some(Err(error)) => leave(&mut kept, id, &error.to_string()),
-                None => leave(&mut kept, id, "yarn.log-aggregation-enable is false"),
+impl Inventory {
+    /// Logs expire from the time they last changed, but never while they await an upload.
+    pub fn take(folders: &[PathBuf], settings: &LogSettings) -> Self {
+        let mut inventory = Inventory::default();
+        for (id, traces) in traces(folders) {
+            inventory.kept.set_expiry(id, Some(traces.changed + settings.local_retention));
+            match &settings.aggregation {
+                Some(aggregation) => inventory.plan_uploads(id, traces, aggregation),
+                None if traces.pending_journals.is_empty() => {}
+                None => inventory.leave(id, "yarn.log-aggregation-enable is false"),
             }
         }
+        inventory
     }
-    (kept, unfinished)
-}
 
-fn leave(kept: &mut Kept, id: ApplicationId, cause: &str) {
-    tracing::warn!("the logs of {id} were never uploaded, and stay until you remove them: {cause}");
-    kept.hold(id, None);
+    fn plan_uploads(&mut self, id: ApplicationId, traces: Traces, settings: &AggregationSettings) {
+        let mut unlisted = containers_in(&traces.directories, id);
+        let mut header = None;
+        let mut is_understood = true;
+        for path in traces.closed_journals {
+            if let Ok((_, closed_header, containers)) = Journal::reopen(path) {
+                unlisted.retain(|id| !containers.contains_key(id));
+                header = Some(closed_header);
+            }
+        }
+        for path in traces.pending_journals {
+            match Journal::reopen(path.clone()) {
+                Ok((journal, pending_header, containers)) => {
+                    unlisted.retain(|id| !containers.contains_key(id));
+                    header = Some(pending_header.clone());
+                    let stay = Stay::resume(id, journal, pending_header, containers, settings);
+                    self.kept.hold(id, Some(stay.viewers()));
+                    self.unfinished.push(stay);
+                }
+                Err(error) if error.kind() == ErrorKind::InvalidData => {
+                    tracing::warn!(application = %id, "its logs are uploaded without their journal: {error}");
+                    let _ = fs::remove_file(path);
+                }
+                Err(error) => {
+                    self.leave(id, &error.to_string());
+                    is_understood = false;
+                }
+            }
+        }
+        if is_understood && !unlisted.is_empty() {
+            self.kept.hold(id, None);
+            self.inherited.push(Inherited { id, containers: unlisted, header, cache_user: None });
+        }
+    }
+
+    fn leave(&mut self, id: ApplicationId, cause: &str) {
+        tracing::warn!(
+            "the logs of {id} were never uploaded, and stay until you remove them: {cause}"
+        );
+        self.kept.hold(id, None);
+    }
 }
 
 fn traces(folders: &[PathBuf]) -> BTreeMap<ApplicationId, Traces> {
     let mut found: BTreeMap<_, Traces> = BTreeMap::new();
-    for entry in folders.iter().flat_map(std::fs::read_dir).flatten().flatten() {
+    for entry in folders.iter().flat_map(fs::read_dir).flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let mut parts = name.split('.');
         let (Some(Ok(id)), kind) = (parts.next().map(str::parse), parts.next_back()) else {
             continue;
         };
-        let Ok(changed) = entry.metadata().and_then(|it| it.modified()) else { continue };
+        let Ok(changed) = entry.metadata().and_then(|status| status.modified()) else { continue };
         if matches!(kind, None | Some(PENDING | UPLOADED)) {
             let traces = found.entry(id).or_default();
             traces.changed = traces.changed.max(changed.into());
-            traces.journals.extend((kind == Some(PENDING)).then(|| entry.path()));
-            traces.is_uploaded |= kind == Some(UPLOADED);
+            match kind {
+                None => traces.directories.push(entry.path()),
+                Some(PENDING) => traces.pending_journals.push(entry.path()),
+                Some(_) => traces.closed_journals.push(entry.path()),
+            }
         }
     }
     found
+}
+
+/// The application's containers that have an entry in these directories.
+pub(super) fn containers_in(directories: &[PathBuf], id: ApplicationId) -> BTreeSet<ContainerId> {
+    let entries = directories.iter().flat_map(fs::read_dir).flatten().flatten();
+    let containers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    containers.filter(|container: &ContainerId| container.application() == id).collect()
 }

@@ -3,6 +3,7 @@
 mod aggregation;
 mod cap;
 mod files;
+mod inherited;
 mod inventory;
 mod tfile;
 
@@ -13,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use spinnery_conf::node::LogSettings;
-use spinnery_records::{ApplicationId, LogReport, LogRules, Timestamp};
+use spinnery_records::{ApplicationId, ContainerId, LogReport, LogRules, Timestamp};
 use tokio::sync::{Notify, Semaphore};
 
 pub use self::aggregation::Stay;
@@ -21,9 +22,15 @@ pub use self::aggregation::archive;
 pub use self::aggregation::errand::run as run_errand;
 use self::aggregation::{journal, retention};
 pub use self::files::ContainerLogs;
+use self::inherited::Inherited;
+use self::inventory::Inventory;
 use crate::node::Node;
 use crate::tasks::blocking;
 use crate::{layout, lock, now};
+
+/// A node may have inherited the logs of thousands of applications. They go a few at a time, so
+/// that the uploads of running applications need not wait behind them.
+const PARALLEL_INHERITED_UPLOADS: usize = 2;
 
 /// An application's owner, and its view ACL.
 #[derive(Clone)]
@@ -40,10 +47,13 @@ pub struct Logs {
     tidying: tokio::sync::Mutex<()>,
     /// Turns to upload.
     uploads: Semaphore,
+    inherited_uploads: Semaphore,
     /// The latest word on each upload that the ResourceManager has not heard.
     reports: Mutex<BTreeMap<ApplicationId, LogReport>>,
     /// The uploads that an earlier run left, until they are taken up.
     unfinished: Mutex<Vec<Stay>>,
+    /// The logs that no journal lists, until their uploads begin.
+    inherited: Mutex<Vec<Inherited>>,
 }
 
 #[derive(Default)]
@@ -82,7 +92,7 @@ impl Kept {
 impl Logs {
     /// Takes over the logs in `folders`.
     pub fn open(folders: &[PathBuf], settings: &LogSettings) -> Self {
-        let (kept, unfinished) = inventory::take(folders, settings);
+        let Inventory { kept, unfinished, inherited } = Inventory::take(folders, settings);
         let parallel_uploads = settings.aggregation.as_ref().map_or(0, |it| it.parallel_uploads);
         Logs {
             retention: settings.local_retention,
@@ -90,9 +100,21 @@ impl Logs {
             rescheduled: Notify::new(),
             tidying: Default::default(),
             uploads: Semaphore::new(parallel_uploads),
+            inherited_uploads: Semaphore::new(PARALLEL_INHERITED_UPLOADS),
             reports: Mutex::default(),
             unfinished: Mutex::new(unfinished),
+            inherited: Mutex::new(inherited),
         }
+    }
+
+    /// Notes whose `usercache` each application's files are in, and which containers go on. Call
+    /// it before [`attend`], and before those files are removed.
+    pub fn note_earlier_run(
+        &self,
+        cache_users: &BTreeMap<ApplicationId, BTreeSet<String>>,
+        taken_back: &BTreeSet<ContainerId>,
+    ) {
+        inherited::complete(&mut lock(&self.inherited), cache_users, taken_back);
     }
 
     /// The latest stay that an earlier run left of an application that goes on. It holds the logs.
@@ -138,6 +160,10 @@ impl Logs {
         lock(&self.kept).viewers.get(&id).cloned()
     }
 
+    fn set_viewers(&self, id: ApplicationId, viewers: Viewers) {
+        lock(&self.kept).viewers.entry(id).or_insert(viewers);
+    }
+
     fn report(&self, report: LogReport) {
         lock(&self.reports).insert(report.application, report);
     }
@@ -155,19 +181,48 @@ impl Logs {
         }
     }
 
-    async fn next_expired(&self) -> ApplicationId {
+    /// The next application whose time is up. Its expiry is still set.
+    async fn next_due(&self) -> (Timestamp, ApplicationId) {
         loop {
             let first = lock(&self.kept).by_expiry.first().copied();
             let pause = first.map_or(Duration::MAX, |(expiry, _)| expiry.since(now()));
-            if let (Some((_, id)), true) = (first, pause.is_zero()) {
-                let mut kept = lock(&self.kept);
-                kept.set_expiry(id, None);
-                kept.viewers.remove(&id);
-                return id;
+            if let (Some(due), true) = (first, pause.is_zero()) {
+                return due;
             }
             let _ = tokio::time::timeout(pause, self.rescheduled.notified()).await;
         }
     }
+
+    /// Waits for logs that are to be deleted, and forgets them.
+    async fn next_expired(&self, node: &Node) -> ApplicationId {
+        loop {
+            let (due, id) = self.next_due().await;
+            // For logs from before a restart, only the time of their directory was known.
+            let roots = node.disks.all().logs.clone();
+            let expiry = blocking(move || last_write(&roots, id)).await + self.retention;
+            let mut kept = lock(&self.kept);
+            if kept.expiry.get(&id) != Some(&due) {
+                continue;
+            }
+            if expiry > now() {
+                kept.set_expiry(id, Some(expiry));
+                continue;
+            }
+            kept.set_expiry(id, None);
+            kept.viewers.remove(&id);
+            return id;
+        }
+    }
+}
+
+/// When any log of the application was last written. A time in the future does not count, or a job
+/// could keep its logs for ever.
+fn last_write(roots: &[PathBuf], id: ApplicationId) -> Timestamp {
+    let directories: Vec<_> = roots.iter().map(|root| layout::application_logs(root, id)).collect();
+    let containers = inventory::containers_in(&directories, id).into_iter();
+    let files = containers.flat_map(|container| ContainerLogs::find(roots, container).list());
+    let times = files.map(|file| Timestamp::from_i64(file.modified.0.saturating_mul(1000)));
+    times.filter(|&time| time <= now()).max().unwrap_or_default()
 }
 
 /// Looks after the logs for as long as the NodeManager runs.
@@ -175,16 +230,26 @@ pub async fn attend(node: &Arc<Node>) {
     for stay in std::mem::take(&mut *lock(&node.logs.unfinished)) {
         node.tasks.spawn(Arc::new(stay).finish(Arc::clone(node)));
     }
-    tokio::join!(expire(node), cap::enforce(node), retention::run(node));
+    let inherited = std::mem::take(&mut *lock(&node.logs.inherited));
+    tokio::join!(
+        expire(node),
+        inherited::upload(node, inherited),
+        cap::enforce(node),
+        retention::run(node)
+    );
 }
 
 /// Removes each application's logs when their time is up.
 async fn expire(node: &Arc<Node>) {
     loop {
-        let id = node.logs.next_expired().await;
+        let id = node.logs.next_expired(node).await;
         for root in &node.disks.all().logs {
             let folder = layout::application_logs(root, id);
             if let Ok(owner) = node.executor.owner_of(&folder).await {
+                tracing::info!(
+                    directory = ?folder,
+                    "deleting logs that are older than yarn.nodemanager.log.retain-seconds"
+                );
                 node.discard(owner, vec![folder]).await;
             }
         }

@@ -86,21 +86,25 @@ impl Archive {
     }
 
     pub fn open<'a>(&'a self, file: &'a NodeFile) -> io::Result<OpenNodeFile<'a>> {
-        let (files, url) = (&self.files, &file.url);
-        if file.status.is_folder {
-            return Err(damaged("it is a folder, such as `mapred archive-logs` makes"));
-        }
-        let index = Index::read(&|part| files.open_part(url, part), file.status.bytes)?;
-        Ok(OpenNodeFile { files, url, index })
+        OpenNodeFile::open(&self.files, file)
     }
 }
 
 /// On a shared folder, Hadoop keeps each file's checksums in a hidden one beside it.
-fn is_upload(name: &str) -> bool {
+pub(super) fn is_upload(name: &str) -> bool {
     !name.ends_with(DRAFT_SUFFIX) && !name.starts_with('.')
 }
 
-impl OpenNodeFile<'_> {
+impl<'a> OpenNodeFile<'a> {
+    pub(super) fn open(files: &'a Files, file: &'a NodeFile) -> io::Result<Self> {
+        let NodeFile { url, status } = file;
+        if status.is_folder {
+            return Err(damaged("it is a folder, such as `mapred archive-logs` makes"));
+        }
+        let index = Index::read(&|part| files.open_part(url, part), status.bytes)?;
+        Ok(OpenNodeFile { files, url, index })
+    }
+
     /// No less than the size of all its logs.
     pub fn raw_bytes(&self) -> u64 {
         self.index.raw_bytes()

@@ -12,8 +12,9 @@ use spinnery_records::ApplicationId;
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
+use super::failure::Failure;
 use super::remote;
-use super::retention::Sweep;
+use super::retention::{Sweep, SweepFinding};
 use super::selection::Piece;
 use super::upload::Upload;
 use crate::disks::Folders;
@@ -25,11 +26,10 @@ use crate::node::Node;
 const PATIENCE: Duration = Duration::from_secs(600);
 const PATIENCE_AT_SHUTDOWN: Duration = Duration::from_secs(20);
 const MAX_FINDINGS: usize = 1_000_000;
-const MAX_MESSAGE_CHARACTERS: usize = 2048;
 
 #[derive(Serialize, Deserialize)]
 pub enum Errand {
-    MakeRoot { root: FileUrl, group: Option<String> },
+    MakeRoot { root: FileUrl, group: Option<String>, has_retention: bool },
     Upload(Box<Upload>),
     Sweep(Sweep),
 }
@@ -40,22 +40,20 @@ pub enum Finding {
     /// Nothing was uploaded, because the root is missing.
     NoRoot,
     Uploaded(Piece),
-    /// Some of a container's logs could not be read.
+    /// What was left out of a container's logs, and why.
     LeftOut {
         container: String,
-        cause: String,
+        summary: String,
     },
-    /// A folder in the root that only its owner may sweep.
-    OthersFolder(String),
-    /// Why one user's folder could not be swept.
-    Unswept(String),
+    Sweep(SweepFinding),
 }
 
 #[derive(Serialize, Deserialize)]
 enum Word {
     Progress,
     Found(Finding),
-    Done(Result<(), String>),
+    Deleting { url: String, reason: String },
+    Done(Result<(), Failure>),
 }
 
 /// How an errand speaks to the NodeManager.
@@ -69,6 +67,13 @@ impl Voice {
     pub fn found(&self, finding: Finding) -> io::Result<()> {
         self.0.send(&Word::Found(finding))
     }
+
+    /// Deletes an uploaded file. The NodeManager hears of it first, so that its log has every
+    /// deletion even if the helper is killed.
+    pub fn delete(&self, files: &Files, url: &FileUrl, reason: &str) -> io::Result<()> {
+        self.0.send(&Word::Deleting { url: url.to_string(), reason: reason.to_owned() })?;
+        files.delete(url).map(drop)
+    }
 }
 
 /// The helper's whole life.
@@ -78,12 +83,13 @@ pub fn run() -> io::Result<()> {
     parent.exit_when_it_hangs_up()?;
     let (files, voice) = (Files::new(&file_systems, &user), Voice(parent));
     let outcome = match errand {
-        Errand::MakeRoot { root, group } => remote::make_root(&files, &root, group.as_deref()),
+        Errand::MakeRoot { root, group, has_retention } => {
+            remote::make_root(&files, &root, group.as_deref(), has_retention)
+        }
         Errand::Upload(upload) => upload.perform(&files, &voice),
         Errand::Sweep(sweep) => sweep.perform(&files, &voice),
     };
-    let shortened = |error: io::Error| format!("{:.MAX_MESSAGE_CHARACTERS$}", error.to_string());
-    voice.0.send(&Word::Done(outcome.map_err(shortened)))
+    voice.0.send(&Word::Done(outcome.map_err(Failure::from)))
 }
 
 impl Errand {
@@ -93,11 +99,11 @@ impl Errand {
         node: &Node,
         user: &str,
         switch: Option<&UserSwitch>,
-    ) -> Result<Vec<Finding>, String> {
+    ) -> Result<Vec<Finding>, Failure> {
         let mut command = command(node, switch);
         command.stderr(Stdio::piped());
-        let mut helper =
-            Helper::spawn(command).map_err(|error| format!("cannot start a helper: {error}"))?;
+        let mut helper = Helper::spawn(command)
+            .map_err(|error| Failure::temporary(format!("cannot start a helper: {error}")))?;
         let order = (&node.settings.file_systems, user, self);
         // A failure to send shows as the end of the helper's words.
         let _ = patiently(node, helper.channel.send(&order)).await;
@@ -106,17 +112,23 @@ impl Errand {
             match patiently(node, helper.channel.receive()).await {
                 Some(Some(Word::Progress)) => {}
                 Some(Some(Word::Found(_))) if findings.len() == MAX_FINDINGS => {
-                    break Some(Err(format!("it has over {MAX_FINDINGS} files to keep track of")));
+                    let cause = format!("it has over {MAX_FINDINGS} files to keep track of");
+                    break Some(Err(Failure::temporary(cause)));
                 }
                 Some(Some(Word::Found(finding))) => findings.push(finding),
+                Some(Some(Word::Deleting { url, reason })) => {
+                    tracing::info!(file = url, reason, "deleting uploaded logs");
+                }
                 Some(Some(Word::Done(outcome))) => break Some(outcome),
                 Some(None) => break None,
-                None => break Some(Err("it has stalled".to_owned())),
+                None => break Some(Err(Failure::temporary("it has stalled"))),
             }
         };
         // A job can pause a process of its own user.
         let ending = timeout(PATIENCE_AT_SHUTDOWN, helper.hang_up()).await.unwrap_or_default();
-        outcome.unwrap_or_else(|| Err(format!("its helper ended early: {ending}")))?;
+        outcome.unwrap_or_else(|| {
+            Err(Failure::temporary(format!("its helper ended early: {ending}")))
+        })?;
         Ok(findings)
     }
 }

@@ -10,10 +10,12 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use spinnery_records::{ApplicationId, ContainerId};
+use spinnery_records::{ApplicationId, ContainerId, NodeId};
 
+use super::remote::node_name;
 use super::selection::Patterns;
 use crate::helper::encode;
+use crate::now;
 use crate::os::Doing;
 
 const VERSION: u32 = 1;
@@ -32,6 +34,15 @@ pub struct Header {
     pub view_acl: Option<String>,
     pub modify_acl: Option<String>,
     pub patterns: Patterns,
+}
+
+impl Header {
+    /// For logs of which only the owner is known: all are uploaded, and no ACL admits anyone else.
+    pub fn bare(user: String, node: &NodeId) -> Self {
+        let node = node_name(node);
+        let patterns = Patterns::default();
+        Header { user, node, started_ms: now().0, view_acl: None, modify_acl: None, patterns }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +74,8 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Also returns each container, and whether its logs await their upload.
+    /// Also returns each container, and whether its logs await their upload. A journal whose
+    /// header is damaged fails with [`io::ErrorKind::InvalidData`].
     pub fn reopen(path: PathBuf) -> io::Result<(Self, Header, BTreeMap<ContainerId, bool>)> {
         let file = File::options().read(true).append(true).open(&path).doing("open", &path)?;
         let journal = Journal::locking(file, path)?;
@@ -88,7 +100,8 @@ impl Journal {
         }
         let mut lines = BufReader::new((&self.file).take(MAX_BYTES)).split(b'\n');
         let first = lines.next().transpose()?.unwrap_or_default();
-        let Versioned { version, content: () } = serde_json::from_slice(&first)?;
+        let damaged = |error| io::Error::new(io::ErrorKind::InvalidData, error);
+        let Versioned { version, content: () } = serde_json::from_slice(&first).map_err(damaged)?;
         if version != VERSION {
             return Err(io::Error::other(format!("its version, {version}, is a later release's")));
         }
@@ -98,7 +111,7 @@ impl Journal {
                 containers.extend(container.parse().map(|id| (id, is_pending)));
             }
         }
-        Ok((serde_json::from_slice(&first)?, containers))
+        Ok((serde_json::from_slice(&first).map_err(damaged)?, containers))
     }
 
     pub fn note(&self, containers: &[ContainerId], is_pending: bool) -> io::Result<()> {
@@ -147,6 +160,6 @@ mod tests {
     #[test]
     fn a_later_version_and_a_lost_header_are_refused() {
         assert!(reopen(r#"{"version":2}"#).unwrap_err().to_string().contains("later release"));
-        assert!(reopen("").is_err());
+        assert_eq!(reopen("").unwrap_err().kind(), io::ErrorKind::InvalidData);
     }
 }

@@ -4,18 +4,20 @@
 
 pub mod archive;
 pub mod errand;
+mod failure;
 pub mod journal;
+mod omissions;
 mod policy;
 mod remote;
 pub mod retention;
 mod selection;
 mod upload;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use spinnery_conf::accounts;
 use spinnery_conf::node::AggregationSettings;
@@ -24,12 +26,14 @@ use spinnery_records::{
 };
 
 use self::errand::{Errand, Finding};
+use self::failure::{Failure, FailureKind, RetryLimits};
 use self::journal::{Header, Journal};
 use self::policy::Policy;
 use self::remote::Layout;
 use self::selection::{Patterns, Piece, Share};
 use self::upload::Upload;
 use super::Viewers;
+use crate::executor::UserSwitch;
 use crate::node::Node;
 use crate::tasks::{Tasks, blocking};
 use crate::{layout, lock, now};
@@ -38,6 +42,8 @@ const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// After this many, clients that wait for the logs are told FAILED. The tries go on.
 const TRIES_BEFORE_FAILED: u32 = 4;
+/// How many containers a report names.
+const MAX_NAMED: usize = 3;
 
 /// The logs that an application has written on this node, since its first container there.
 pub struct Stay {
@@ -45,10 +51,20 @@ pub struct Stay {
     header: Header,
     settings: AggregationSettings,
     policy: Policy,
-    /// None before the first container, and if no disk would take it.
+    origin: Origin,
+    /// None before the first container, if no disk would take it, and for inherited logs.
     journal: Mutex<Option<Journal>>,
     /// Those whose logs are on the node.
     containers: Mutex<BTreeMap<ContainerId, Container>>,
+    /// Some logs have been deleted without an upload, so the end cannot be a success.
+    has_lost_logs: AtomicBool,
+}
+
+enum Origin {
+    /// The containers ran under Spinnery with aggregation on.
+    Own,
+    /// No journal listed the logs. They are read and removed as the account that owns them.
+    Inherited { account: Option<UserSwitch> },
 }
 
 #[derive(Default)]
@@ -59,6 +75,8 @@ struct Container {
     /// Some of its logs could not be read, so they stay as they would without aggregation.
     is_incomplete: bool,
     uploaded: Vec<Piece>,
+    /// When an upload first failed after its end.
+    failing_since: Option<Instant>,
 }
 
 impl Stay {
@@ -68,7 +86,7 @@ impl Stay {
         acls: &ApplicationAcls,
         rules: &LogRules,
     ) -> Option<Arc<Self>> {
-        let settings = node.settings.logs.aggregation.clone()?;
+        let settings = node.settings.logs.aggregation.as_ref()?;
         let header = Header {
             user: user.to_owned(),
             node: remote::node_name(&node.id),
@@ -77,29 +95,60 @@ impl Stay {
             modify_acl: acls.modify.clone(),
             patterns: Patterns::of(id, rules),
         };
-        let (policy, (journal, containers)) = (Policy::of(rules, &settings), Default::default());
-        Some(Arc::new(Stay { id, header, settings, policy, journal, containers }))
+        Some(Arc::new(Stay::empty(id, header, settings).under(rules)))
+    }
+
+    fn empty(id: ApplicationId, header: Header, settings: &AggregationSettings) -> Self {
+        Stay {
+            id,
+            header,
+            settings: settings.clone(),
+            policy: Policy::of(&LogRules::default(), settings),
+            origin: Origin::Own,
+            journal: Mutex::default(),
+            containers: Mutex::default(),
+            has_lost_logs: AtomicBool::new(false),
+        }
     }
 
     /// The stay that an earlier run of the NodeManager did not finish.
-    pub fn resume(
+    pub(super) fn resume(
         id: ApplicationId,
-        journal: PathBuf,
+        journal: Journal,
+        header: Header,
+        containers: BTreeMap<ContainerId, bool>,
         settings: &AggregationSettings,
-    ) -> io::Result<Self> {
-        let (journal, header, containers) = Journal::reopen(journal)?;
+    ) -> Self {
         let ended = |(id, is_wanted)| (id, Container { is_wanted, ..Default::default() });
-        Ok(Stay {
-            id,
-            header,
-            policy: Policy::of(&LogRules::default(), settings),
-            settings: settings.clone(),
+        Stay {
             journal: Mutex::new(Some(journal)),
             containers: Mutex::new(containers.into_iter().map(ended).collect()),
-        })
+            ..Stay::empty(id, header, settings)
+        }
     }
 
-    /// For a resumed stay whose application still runs.
+    /// The logs of ended containers that no journal lists. Neither their exit statuses nor the
+    /// application's own policy are known, so the site's policy judges them as lost containers.
+    pub(super) fn inherit(
+        id: ApplicationId,
+        header: Header,
+        containers: BTreeSet<ContainerId>,
+        account: Option<UserSwitch>,
+        settings: &AggregationSettings,
+    ) -> Self {
+        let stay = Stay::empty(id, header, settings);
+        let ended = |id: ContainerId| {
+            let is_wanted = stay.policy.wants(id, id.sequence() == 1, ExitStatus::ABORTED);
+            (id, Container { is_wanted, ..Default::default() })
+        };
+        Stay {
+            origin: Origin::Inherited { account },
+            containers: Mutex::new(containers.into_iter().map(ended).collect()),
+            ..stay
+        }
+    }
+
+    /// Applies the application's own policy to the containers that end from now on.
     pub(super) fn under(self, rules: &LogRules) -> Self {
         Stay { policy: Policy::of(rules, &self.settings), ..self }
     }
@@ -149,37 +198,122 @@ impl Stay {
         while tasks.pause(interval).await {
             match self.upload(node, false).await {
                 Ok(remarks) => self.report(node, LogStatus::Running, remarks),
-                Err(cause) => self.report(node, LogStatus::RunningWithFailure, cause),
+                Err(failure) => {
+                    self.give_up_overdue(node, &failure).await;
+                    self.report(node, LogStatus::RunningWithFailure, failure.cause);
+                }
             }
         }
     }
 
-    /// Uploads all that is left once every container has ended. It gives up only when the
-    /// NodeManager stops, whose next run finds the journal.
+    /// Uploads all that is left once every container has ended. If the NodeManager stops first, its
+    /// next run finds the journal.
     pub async fn finish(self: Arc<Self>, node: Arc<Node>) {
         self.report(&node, LogStatus::Running, String::new());
-        let (mut tries, mut pause) = (1, FIRST_PAUSE);
-        let remarks = loop {
-            let cause = match self.upload(&node, true).await {
-                Ok(remarks) => break remarks,
-                Err(cause) => cause,
-            };
-            let is_hopeful = tries < TRIES_BEFORE_FAILED && !node.tasks.is_ending();
-            let status = if is_hopeful { LogStatus::RunningWithFailure } else { LogStatus::Failed };
-            self.report(&node, status, cause);
-            // Nodes that failed together should not all come back together.
-            if !node.tasks.pause(pause.mul_f64(1.0 - fastrand::f64() / 4.0)).await {
-                return;
-            }
-            (tries, pause) = (tries.saturating_add(1), LONGEST_PAUSE.min(pause * 2));
-        };
-        tracing::info!(application = %self.id, "its logs are uploaded");
+        let Some((status, diagnostics)) = self.upload_with_retries(&node).await else { return };
+        if status == LogStatus::Succeeded {
+            tracing::info!(application = %self.id, "its logs are uploaded");
+        }
         let logs_stay = node.logs.release(&node, self.id).await;
         self.in_journal(move |stay, journal| {
             journal.take().map_or(Ok(()), |journal| journal.close(stay.id, logs_stay))
         })
         .await;
-        self.report(&node, LogStatus::Succeeded, remarks);
+        self.report(&node, status, diagnostics);
+    }
+
+    /// The final status and its diagnostics, or none if the NodeManager is stopping.
+    async fn upload_with_retries(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+    ) -> Option<(LogStatus, String)> {
+        let mut tries = 1;
+        let mut backoff = FIRST_PAUSE;
+        loop {
+            let failure = match self.upload(node, true).await {
+                Ok(_) if self.has_lost_logs.load(Ordering::Relaxed) => {
+                    let loss = "some logs were deleted after earlier uploads had failed";
+                    return Some((LogStatus::Failed, loss.to_owned()));
+                }
+                Ok(remarks) => return Some((LogStatus::Succeeded, remarks)),
+                Err(failure) => failure,
+            };
+            let cause = &failure.cause;
+            if node.tasks.is_ending() {
+                let diagnostics = format!("{cause}. The NodeManager's next run tries again");
+                self.report(node, LogStatus::Failed, diagnostics);
+                return None;
+            }
+            let Some(time_left) = self.give_up_overdue(node, &failure).await else {
+                let diagnostics = format!("{cause}. The node has given up, and deletes the logs");
+                return Some((LogStatus::Failed, diagnostics));
+            };
+            let span = humantime::format_duration(Duration::from_secs(time_left.as_secs() + 1));
+            let (is_hopeful, plan, pause) = match failure.kind {
+                FailureKind::Permanent => (false, "tries once more in", time_left),
+                FailureKind::Refused | FailureKind::Temporary => {
+                    // Nodes that failed together should not all come back together.
+                    let pause = backoff.mul_f64(1.0 - fastrand::f64() / 4.0).min(time_left);
+                    (tries < TRIES_BEFORE_FAILED, "keeps trying for up to", pause)
+                }
+            };
+            let status = if is_hopeful { LogStatus::RunningWithFailure } else { LogStatus::Failed };
+            let diagnostics = format!("{cause}. The node {plan} {span}, and then deletes the logs");
+            self.report(node, status, diagnostics);
+            if !node.tasks.pause(pause).await {
+                return None;
+            }
+            tries = tries.saturating_add(1);
+            backoff = LONGEST_PAUSE.min(backoff * 2);
+        }
+    }
+
+    /// After a failed upload, deletes the logs of the ended containers that have waited as long as
+    /// this failure allows. Returns the time until the next are due, if any are left.
+    async fn give_up_overdue(
+        self: &Arc<Self>,
+        node: &Arc<Node>,
+        failure: &Failure,
+    ) -> Option<Duration> {
+        let limits = RetryLimits {
+            usual: self.settings.retry_limit,
+            local_retention: node.settings.logs.local_retention,
+        };
+        let limit = limits.after(failure.kind, node.disks.is_a_log_directory_full());
+        let mut overdue = Vec::new();
+        let mut times_left = Vec::new();
+        lock(&self.containers).retain(|&id, container| {
+            if container.is_running {
+                return true;
+            }
+            let waited = container.failing_since.get_or_insert_with(Instant::now).elapsed();
+            if waited < limit {
+                times_left.push(limit - waited);
+                return true;
+            }
+            if container.is_wanted {
+                self.has_lost_logs.store(true, Ordering::Relaxed);
+                tracing::error!(
+                    container = %id,
+                    user = self.header.user,
+                    cause = failure.cause,
+                    "deleting logs that could not be uploaded"
+                );
+            }
+            overdue.push(id);
+            false
+        });
+        self.note_settled(overdue.clone()).await;
+        self.remove(node, &overdue).await;
+        times_left.into_iter().min()
+    }
+
+    /// The account that the logs belong to. None is the NodeManager's own.
+    fn account(&self, node: &Node) -> Option<UserSwitch> {
+        match &self.origin {
+            Origin::Own => node.executor.switch_for(&self.header.user),
+            Origin::Inherited { account } => account.clone(),
+        }
     }
 
     fn roll_interval(&self) -> Option<Duration> {
@@ -188,7 +322,7 @@ impl Stay {
 
     /// One upload, after which the logs of the containers that had ended go. Returns what could
     /// not be read.
-    async fn upload(self: &Arc<Self>, node: &Arc<Node>, is_last: bool) -> Result<String, String> {
+    async fn upload(self: &Arc<Self>, node: &Arc<Node>, is_last: bool) -> Result<String, Failure> {
         let (mut shares, mut ended) = (Vec::new(), Vec::new());
         for (&id, Container { is_running, is_wanted, uploaded, .. }) in &*lock(&self.containers) {
             ended.extend((!is_running).then_some(id));
@@ -215,8 +349,13 @@ impl Stay {
         node: &Node,
         shares: Vec<Share>,
         is_last: bool,
-    ) -> Result<Vec<Finding>, String> {
-        let _turn = node.logs.uploads.acquire().await;
+    ) -> Result<Vec<Finding>, Failure> {
+        let is_inherited = matches!(self.origin, Origin::Inherited { .. });
+        let permits = if is_inherited { &node.logs.inherited_uploads } else { &node.logs.uploads };
+        let _permit = permits.acquire().await;
+        if is_inherited && node.tasks.is_ending() {
+            return Err(Failure::temporary("the NodeManager is stopping"));
+        }
         let mut log_folders = node.disks.all().logs.clone();
         log_folders.sort();
         let upload = Errand::Upload(Box::new(Upload {
@@ -229,54 +368,68 @@ impl Stay {
             is_compressed: self.settings.is_compressed,
             is_stamped: self.settings.roll_interval.is_some(),
             max_files: self.roll_interval().map(|_| self.settings.max_files),
+            is_inherited,
         }));
-        let (user, switch) = (&self.header.user, node.executor.switch_for(&self.header.user));
+        let account = self.account(node);
         for _ in 0..2 {
-            match upload.send(node, user, switch.as_ref()).await? {
+            match upload.send(node, &self.header.user, account.as_ref()).await? {
                 findings if matches!(findings[..], [Finding::NoRoot]) => {
                     self.make_root(node).await?
                 }
                 findings => return Ok(findings),
             }
         }
-        Err(format!("{} is missing", self.settings.root))
+        Err(Failure::temporary(format!("{} is missing", self.settings.root)))
     }
 
-    async fn make_root(&self, node: &Node) -> Result<(), String> {
+    async fn make_root(&self, node: &Node) -> Result<(), Failure> {
         let (user, named) = (node.settings.user.clone(), self.settings.root_group.clone());
         let group =
             blocking(move || named.or_else(|| accounts::groups_of(&user).into_iter().next()));
-        let root = node.settings.file_systems.resolve(&self.settings.root)?;
-        let errand = Errand::MakeRoot { root, group: group.await };
+        let root = node.settings.file_systems.resolve(&self.settings.root);
+        let root = root.map_err(|cause| Failure { kind: FailureKind::Permanent, cause })?;
+        let has_retention = self.settings.retention.is_some();
+        let errand = Errand::MakeRoot { root, group: group.await, has_retention };
         errand.send(node, &node.settings.user, None).await.map(drop)
     }
 
+    /// Returns the remarks for the report: what was left out, of the first few containers.
     fn take_in(&self, findings: Vec<Finding>) -> String {
-        let (mut containers, mut remarks) = (lock(&self.containers), String::new());
-        containers.values_mut().for_each(|container| container.uploaded.clear());
+        let mut containers = lock(&self.containers);
+        for container in containers.values_mut() {
+            container.uploaded.clear();
+            container.is_incomplete = false;
+        }
+        let mut remarks = Vec::new();
         for finding in findings {
             let (Finding::Uploaded(Piece { container, .. }) | Finding::LeftOut { container, .. }) =
                 &finding
             else {
                 continue;
             };
-            let known = container.parse().ok().and_then(|id| containers.get_mut(&id));
-            match (known, finding) {
+            let Ok(id) = container.parse::<ContainerId>() else { continue };
+            match (containers.get_mut(&id), finding) {
                 (Some(known), Finding::Uploaded(piece)) => known.uploaded.push(piece),
-                (Some(known), Finding::LeftOut { container, cause }) => {
+                (Some(known), Finding::LeftOut { summary, .. }) if !known.is_incomplete => {
                     known.is_incomplete = true;
-                    remarks = format!("some logs of {container} were left out: {cause}");
+                    tracing::warn!(container = %id, summary, "some of its logs were left out");
+                    remarks.push(format!("some logs of {id} were left out: {summary}"));
                 }
                 _ => {}
             }
         }
-        remarks
+        let unnamed = remarks.len().saturating_sub(MAX_NAMED);
+        if unnamed > 0 {
+            remarks.truncate(MAX_NAMED);
+            remarks.push(format!("and some of {unnamed} more containers"));
+        }
+        remarks.join("\n")
     }
 
     async fn remove(&self, node: &Arc<Node>, containers: &[ContainerId]) {
-        let (roots, owner) = (&node.disks.all().logs, node.executor.switch_for(&self.header.user));
+        let roots = &node.disks.all().logs;
         let folders = |&id| roots.iter().map(move |root| layout::container_logs(root, id));
-        node.discard(owner, containers.iter().flat_map(folders).collect()).await;
+        node.discard(self.account(node), containers.iter().flat_map(folders).collect()).await;
     }
 
     /// Notes that these containers' logs need no upload, or no more.
@@ -287,7 +440,7 @@ impl Stay {
         .await;
     }
 
-    /// A journal that fails costs nothing until the NodeManager restarts, and then no logs.
+    /// A journal that fails costs no logs: after a restart, those that it lacks are inherited.
     async fn in_journal(
         self: &Arc<Self>,
         write: impl FnOnce(&Stay, &mut Option<Journal>) -> io::Result<()> + Send + 'static,
@@ -300,10 +453,7 @@ impl Stay {
 
     fn report(&self, node: &Node, status: LogStatus, diagnostics: String) {
         if matches!(status, LogStatus::Failed | LogStatus::RunningWithFailure) {
-            let cause = &diagnostics;
-            tracing::warn!(application = %self.id, cause, "its logs stay here for another try");
-        } else if !diagnostics.is_empty() {
-            tracing::warn!(application = %self.id, "{}", diagnostics.escape_debug());
+            tracing::warn!(application = %self.id, cause = diagnostics, "its logs were not uploaded");
         }
         node.logs.report(LogReport { application: self.id, status, diagnostics });
         node.news.notify_one();

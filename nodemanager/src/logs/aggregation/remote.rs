@@ -8,6 +8,8 @@ use spinnery_conf::node::AggregationSettings;
 use spinnery_filesystems::{FileUrl, Files};
 use spinnery_records::{ApplicationId, NodeId};
 
+use super::retention;
+
 const ROOT_MODE: u32 = 0o1777;
 pub const FOLDER_MODE: u32 = 0o770;
 pub const FILE_MODE: u32 = 0o640;
@@ -59,13 +61,22 @@ pub fn node_name(node: &NodeId) -> String {
 
 /// Makes the root, open to every user. On HDFS all below it inherits its group, so it gets its
 /// name only once it has that.
-pub fn make_root(files: &Files, root: &FileUrl, group: Option<&str>) -> io::Result<()> {
+pub fn make_root(
+    files: &Files,
+    root: &FileUrl,
+    group: Option<&str>,
+    has_retention: bool,
+) -> io::Result<()> {
     let parent = root.parent().ok_or_else(|| io::Error::other(format!("{root} is missing")))?;
     files.make_folders(&parent, 0o755)?;
     let draft = parent.join(&format!(".{}-{:x}{DRAFT_SUFFIX}", root.name(), fastrand::u64(..)));
     files.make_folders(&draft, ROOT_MODE)?;
     // HDFS may not count the NodeManager among that group, which is no reason to upload nothing.
     let _ = files.set_owner(&draft, None, group);
+    if has_retention {
+        // Without it, the first uploads would count as earlier ones, and only be kept longer.
+        let _ = retention::mark_start(files, &draft);
+    }
     // Another node may have been quicker.
     let placed = files.status(root).map(drop).or_else(|_| files.rename(&draft, root));
     let _ = files.delete(&draft);

@@ -3,26 +3,40 @@
 //! Hadoop leaves that to MapReduce's history server, which many clusters do not run. Here the
 //! NodeManagers take turns: the age of one file in the root says whether a sweep is due. Two sweeps
 //! at once, or one beside a history server, do no harm.
+//!
+//! A site without a history server may have had a retention set for years with no effect, and a
+//! NodeManager that is only being tried must not act on it. So a second file in the root records
+//! when Spinnery's retention began, and what was uploaded before then stays.
 
-use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use spinnery_conf::accounts;
 use spinnery_conf::file_systems::Location;
+use spinnery_conf::node::LogRetention;
 use spinnery_filesystems::{FileUrl, Files, Status};
 use spinnery_records::{ApplicationId, Timestamp};
 
 use super::errand::{Errand, Finding, Voice};
+use super::failure::Failure;
 use super::remote::{FILE_MODE, Layout};
 use super::upload::exists;
 use crate::node::Node;
 use crate::now;
 
 const LAST_SWEEP: &str = ".last-sweep";
+/// Its modification time is when retention began. Its content is for people.
+const START: &str = ".retention-start";
+const START_CONTENT: &str = "version 1\nSpinnery's NodeManagers delete no logs that were uploaded \
+                             before this file was written.\n";
 /// Nodes that start together look at different times within this.
 const SPREAD: Duration = Duration::from_secs(60);
+/// If no sweep has come for this long after it was due, Spinnery has been away, as between two
+/// trials, and its retention begins anew.
+const LONGEST_ABSENCE: Duration = Duration::from_hours(7 * 24);
+const REASON: &str = "it is older than yarn.log-aggregation.retain-seconds";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Sweep {
@@ -30,19 +44,46 @@ pub struct Sweep {
     age: Duration,
     interval: Duration,
     covers_older_layout: bool,
-    /// Whether the logs are in a local or mounted folder.
-    is_local: bool,
+    deletes_earlier_logs: bool,
+    /// The root's path, if it is a local or mounted directory.
+    local_root: Option<PathBuf>,
     /// Who the NodeManager is.
     sweeper: String,
-    /// One user's folder, as part of a sweep that is under way.
-    only: Option<String>,
+    step: Step,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Step {
+    /// Only record that retention has begun.
+    Start,
+    /// Sweep the root, if that is due.
+    Root,
+    /// Sweep one user's folder, as part of a sweep that is under way.
+    User { name: String, period: Period },
+}
+
+/// The upload times of the files to delete, in milliseconds. Both ends are excluded.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Period {
+    after_ms: i64,
+    before_ms: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum SweepFinding {
+    /// This helper has recorded the start of retention.
+    Started,
+    /// A folder in the root that only its owner may sweep.
+    OthersFolder { name: String, period: Period },
+    /// Why one user's folder could not be swept.
+    Unswept(String),
 }
 
 pub async fn run(node: &Node) {
     let Some(settings) = &node.settings.logs.aggregation else { return };
     let Some(retention) = &settings.retention else { return };
     let local_root = match node.settings.file_systems.locate(&settings.root) {
-        Ok(Location::Local(path)) => Some(path),
+        Ok(Location::Local(path)) => Some(PathBuf::from(path)),
         _ => None,
     };
     let sweep = Sweep {
@@ -50,67 +91,163 @@ pub async fn run(node: &Node) {
         age: retention.age,
         interval: retention.interval,
         covers_older_layout: retention.covers_older_layout,
-        is_local: local_root.is_some(),
+        deletes_earlier_logs: retention.deletes_earlier_logs,
+        local_root,
         sweeper: node.settings.user.clone(),
-        only: None,
+        step: Step::Root,
     };
+    // At once, so that this node's first uploads come after it.
+    Sweep { step: Step::Start, ..sweep.clone() }.send(node).await;
     let mut pause = retention.interval.min(SPREAD).mul_f64(fastrand::f64());
     while node.tasks.pause(pause).await {
         pause = retention.interval;
-        let swept = Errand::Sweep(sweep.clone()).send(node, &sweep.sweeper, None).await;
-        for finding in swept.inspect_err(complain).unwrap_or_default() {
-            match (finding, &local_root) {
-                (Finding::OthersFolder(user), Some(root)) => {
-                    let _ = sweep.as_owner(node, Path::new(root), user).await.inspect_err(complain);
+        sweep.send(node).await;
+    }
+}
+
+fn complain(cause: &str) {
+    tracing::warn!(cause, "some old logs could not be deleted");
+}
+
+/// Records in `root` that retention begins now.
+pub fn mark_start(files: &Files, root: &FileUrl) -> io::Result<()> {
+    let mut file = files.create(&root.join(START), FILE_MODE)?;
+    file.write_all(START_CONTENT.as_bytes())?;
+    file.finish()
+}
+
+impl Period {
+    fn contains(self, time_ms: i64) -> bool {
+        self.after_ms < time_ms && time_ms < self.before_ms
+    }
+}
+
+/// The NodeManager's side.
+impl Sweep {
+    async fn send(&self, node: &Node) {
+        let findings = match Errand::Sweep(self.clone()).send(node, &self.sweeper, None).await {
+            Ok(findings) => findings,
+            Err(failure) => return complain(&failure.cause),
+        };
+        for finding in findings {
+            match (finding, &self.local_root) {
+                (Finding::Sweep(SweepFinding::Started), _) => tracing::info!(
+                    "log retention begins; what is already in {} is kept, unless {} is true",
+                    self.layout.root,
+                    LogRetention::DELETES_EARLIER_KEY
+                ),
+                (Finding::Sweep(SweepFinding::OthersFolder { name, period }), Some(root)) => {
+                    if let Err(failure) = self.send_as_owner(node, root, name, period).await {
+                        complain(&failure.cause);
+                    }
                 }
-                (Finding::Unswept(cause), _) => complain(&cause),
+                (Finding::Sweep(SweepFinding::Unswept(cause)), _) => complain(&cause),
                 _ => {}
             }
         }
     }
-}
 
-fn complain(cause: &String) {
-    tracing::warn!(cause, "some old logs could not be deleted");
-}
-
-impl Sweep {
-    async fn as_owner(&self, node: &Node, root: &Path, user: String) -> Result<(), String> {
-        let folder = root.join(&user);
+    async fn send_as_owner(
+        &self,
+        node: &Node,
+        root: &Path,
+        name: String,
+        period: Period,
+    ) -> Result<(), Failure> {
+        let folder = root.join(&name);
         let Ok(Some(owner)) = node.executor.owner_of(&folder).await else {
-            return Err(format!("{} is another user's", folder.display()));
+            return Err(Failure::temporary(format!("{} is another user's", folder.display())));
         };
-        let sweep = Errand::Sweep(Sweep { only: Some(user), ..self.clone() });
+        let sweep = Errand::Sweep(Sweep { step: Step::User { name, period }, ..self.clone() });
         sweep.send(node, &owner.user, Some(&owner)).await.map(drop)
     }
+}
 
+/// The helper's side.
+impl Sweep {
     pub(super) fn perform(&self, files: &Files, voice: &Voice) -> io::Result<()> {
-        let root = &self.layout.root;
-        if let Some(user) = &self.only {
-            return self.sweep_user(files, user, self.cutoff(files), voice);
+        match &self.step {
+            Step::User { name, period } => self.sweep_user(files, name, *period, voice),
+            _ if !exists(files, &self.layout.root)? => Ok(()),
+            Step::Start => self.start_ms(files, voice).map(drop),
+            Step::Root => self.sweep_root(files, voice),
         }
-        let is_recent = |it| now().0.abs_diff(it) < self.interval.as_millis() as u64 / 10 * 9;
-        if !exists(files, root)? || self.last_sweep(files).is_some_and(|it| is_recent(it.0)) {
+    }
+
+    fn sweep_root(&self, files: &Files, voice: &Voice) -> io::Result<()> {
+        let root = &self.layout.root;
+        let is_recent = |time: Timestamp| {
+            Duration::from_millis(now().0.abs_diff(time.0)) < self.interval / 10 * 9
+        };
+        if self.last_sweep(files).is_some_and(is_recent) {
             return Ok(());
         }
+        let after_ms = self.start_ms(files, voice)?;
         // A root in which the NodeManager may not write is swept by every node.
         let _ = files.create(&root.join(LAST_SWEEP), FILE_MODE).and_then(|file| file.finish());
-        let cutoff = self.cutoff(files);
-        let own_user = accounts::name_of(rustix::process::geteuid().as_raw());
+        let period = Period { after_ms, before_ms: self.cutoff(files) };
+        let own_user = self.own_user();
         for Status { name, owner, .. } in folders_in(files, root)? {
             // The owner of a local folder could swap a link in, and lead us to files elsewhere.
-            if self.is_local && Some(&owner) != own_user.as_ref() {
-                voice.found(Finding::OthersFolder(name))?;
-            } else if let Err(error) = self.sweep_user(files, &name, cutoff, voice) {
-                voice.found(Finding::Unswept(error.to_string()))?;
+            if self.local_root.is_some() && owner != own_user {
+                voice.found(Finding::Sweep(SweepFinding::OthersFolder { name, period }))?;
+            } else if let Err(error) = self.sweep_user(files, &name, period, voice) {
+                voice.found(Finding::Sweep(SweepFinding::Unswept(error.to_string())))?;
             }
         }
         Ok(())
     }
 
+    /// When retention began, by the file system's clock. If it has not, it begins now.
+    fn start_ms(&self, files: &Files, voice: &Voice) -> io::Result<i64> {
+        if self.deletes_earlier_logs {
+            return Ok(i64::MIN);
+        }
+        self.recorded_start_ms(files, voice).map_err(|error| {
+            let key = LogRetention::DELETES_EARLIER_KEY;
+            let message =
+                format!("{error}. Without that file nothing is deleted, unless {key} is true");
+            io::Error::new(error.kind(), message)
+        })
+    }
+
+    fn recorded_start_ms(&self, files: &Files, voice: &Voice) -> io::Result<i64> {
+        let url = self.layout.root.join(START);
+        if exists(files, &url)? {
+            let start = self.own_file(files, &url)?;
+            let last_seen = self.last_sweep(files).unwrap_or_default().max(start);
+            if now().since(last_seen) < self.interval.saturating_add(LONGEST_ABSENCE) {
+                return Ok(start.as_i64());
+            }
+        }
+        mark_start(files, &self.layout.root)?;
+        voice.found(Finding::Sweep(SweepFinding::Started))?;
+        Ok(self.own_file(files, &url)?.as_i64())
+    }
+
+    /// The time of a file in the root. Any user can make one there, so only the NodeManager's counts.
+    fn own_file(&self, files: &Files, url: &FileUrl) -> io::Result<Timestamp> {
+        let Status { owner, modified_ms, .. } = files.status(url)?;
+        // In a local root, a link of another user's could lead to any old file of ours.
+        let is_link = self.local_root.iter().any(|root| root.join(url.name()).is_symlink());
+        if is_link || owner != self.own_user() {
+            let message = format!("{url} was not written by the NodeManager's user; remove it");
+            return Err(io::Error::other(message));
+        }
+        Ok(Timestamp::from_i64(modified_ms))
+    }
+
+    /// The owner of the files that this helper makes.
+    fn own_user(&self) -> String {
+        if self.local_root.is_none() {
+            return self.sweeper.clone();
+        }
+        let uid = rustix::process::geteuid().as_raw();
+        accounts::name_of(uid).unwrap_or_else(|| uid.to_string())
+    }
+
     fn last_sweep(&self, files: &Files) -> Option<Timestamp> {
-        let mark = files.status(&self.layout.root.join(LAST_SWEEP)).ok()?;
-        (mark.owner == self.sweeper).then(|| Timestamp::from_i64(mark.modified_ms))
+        self.own_file(files, &self.layout.root.join(LAST_SWEEP)).ok()
     }
 
     /// The file system's clock must agree, so that a node whose own runs ahead deletes nothing new.
@@ -120,23 +257,30 @@ impl Sweep {
     }
 
     /// Goes on after a failure, and returns the first.
-    fn sweep_user(&self, files: &Files, user: &str, cutoff: i64, voice: &Voice) -> io::Result<()> {
-        let (buckets, mut shelves) = (self.layout.buckets(user), Vec::new());
-        shelves.extend(folders_in(files, &buckets)?.iter().map(|it| buckets.join(&it.name)));
+    fn sweep_user(
+        &self,
+        files: &Files,
+        user: &str,
+        period: Period,
+        voice: &Voice,
+    ) -> io::Result<()> {
+        let buckets = self.layout.buckets(user);
+        let mut parents: Vec<_> =
+            folders_in(files, &buckets)?.iter().map(|bucket| buckets.join(&bucket.name)).collect();
         if self.covers_older_layout || !self.layout.is_bucketed {
-            shelves.push(self.layout.unbucketed(user));
+            parents.push(self.layout.unbucketed(user));
         }
         let mut failure = None;
-        for shelf in shelves {
+        for parent in parents {
             voice.progress()?;
-            let folders = folders_in(files, &shelf).unwrap_or_else(|error| {
+            let folders = folders_in(files, &parent).unwrap_or_else(|error| {
                 failure.get_or_insert(error);
                 Vec::new()
             });
             for Status { name, modified_ms, .. } in folders {
-                if modified_ms < cutoff && name.parse::<ApplicationId>().is_ok() {
-                    failure =
-                        failure.or(sweep_application(files, &shelf.join(&name), cutoff).err());
+                if period.contains(modified_ms) && name.parse::<ApplicationId>().is_ok() {
+                    let swept = sweep_application(files, &parent.join(&name), period, voice);
+                    failure = failure.or(swept.err());
                     voice.progress()?;
                 }
             }
@@ -146,10 +290,15 @@ impl Sweep {
 }
 
 /// No file goes before it is old itself, so it does not matter whether the application still runs.
-fn sweep_application(files: &Files, folder: &FileUrl, cutoff: i64) -> io::Result<()> {
+fn sweep_application(
+    files: &Files,
+    folder: &FileUrl,
+    period: Period,
+    voice: &Voice,
+) -> io::Result<()> {
     for file in listing(files, folder)? {
-        if !file.is_folder && file.modified_ms < cutoff {
-            files.delete(&folder.join(&file.name))?;
+        if !file.is_folder && period.contains(file.modified_ms) {
+            voice.delete(files, &folder.join(&file.name), REASON)?;
         }
     }
     if listing(files, folder)?.is_empty() {

@@ -1,8 +1,8 @@
 //! Which bytes of which files go into an upload. This runs as the job's user.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::{CString, OsStr};
-use std::fs::{self, File};
+use std::ffi::{CStr, CString, OsStr};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use spinnery_records::{ApplicationId, ContainerId, LogRules};
 
 use super::errand::{Finding, Voice};
+use super::omissions::Omissions;
+use crate::layout;
 use crate::logs::files::LogFolder;
 
 /// The most files of a container that are uploaded from one disk.
@@ -21,7 +23,7 @@ const MAX_FILES: usize = 100_000;
 const TAIL_BYTES: u64 = 1024;
 
 /// An application's patterns for the names of files. An empty one leaves nothing out.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Patterns {
     include: String,
     exclude: String,
@@ -41,11 +43,32 @@ pub struct Share {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Piece {
     pub container: String,
-    /// Its device and inode, which last when a logger renames it.
-    file: (u64, u64),
+    source: Source,
     length: u64,
     /// A checksum of its last bytes, which tells a file that has grown from a rewritten one.
     tail: u32,
+}
+
+/// What tells one log from another between two uploads.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Source {
+    /// It lasts when a logger renames the file.
+    file: FileId,
+    /// The name of the link by which the file is reached. A link is a log of its own.
+    link: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct FileId {
+    device: u64,
+    inode: u64,
+}
+
+/// A container's log directory on one disk, as it was listed.
+struct Listing {
+    folder: LogFolder,
+    /// The files that links in it lead to, while the container runs.
+    linked: HashSet<FileId>,
 }
 
 /// The next `length` bytes of `file`, which are to be uploaded.
@@ -123,52 +146,52 @@ impl<'a> Selection<'a> {
     }
 
     /// A container's parts, each opened only when its turn comes.
-    pub fn parts(&self, id: ContainerId, share: &Share) -> impl Iterator<Item = Part> {
-        let uploaded: HashMap<_, _> = share.uploaded.iter().map(|it| (it.file, it)).collect();
-        let folders = self.log_folders.iter().filter_map(move |root| {
-            self.or_left_out(share, root.as_os_str(), LogFolder::open(root, id))
+    pub fn parts(
+        &self,
+        id: ContainerId,
+        share: &Share,
+        omissions: &Omissions,
+    ) -> impl Iterator<Item = Part> {
+        let uploaded: HashMap<_, _> =
+            share.uploaded.iter().map(|piece| (&piece.source, piece)).collect();
+        let listings = self.log_folders.iter().filter_map(move |root| {
+            omissions.or_add(layout::container_logs(root, id), list(root, id, share, omissions))
         });
-        let entries = folders.flat_map(move |folder| {
-            let names = self.names(share, &folder);
-            let folder = Rc::new(folder);
-            names.into_iter().map(move |name| (Rc::clone(&folder), name))
+        let entries = listings.flat_map(|(listing, names)| {
+            let listing = Rc::new(listing);
+            names.into_iter().map(move |name| (Rc::clone(&listing), name))
         });
-        entries.filter_map(move |(folder, name)| {
-            let part = self.part(share, &uploaded, &folder, &name);
-            self.or_left_out(share, OsStr::from_bytes(name.as_bytes()), part)
+        entries.filter_map(move |(listing, name)| {
+            let part = self.part(share, &uploaded, &listing, &name);
+            omissions.or_add(OsStr::from_bytes(name.as_bytes()), part)
         })
-    }
-
-    fn names(&self, share: &Share, folder: &LogFolder) -> Vec<CString> {
-        let listed = folder.names(MAX_FILES + 1).map(Some);
-        let mut names = self.or_left_out(share, ".".as_ref(), listed).unwrap_or_default();
-        if names.len() > MAX_FILES {
-            names.pop();
-            let excess = io::Error::other(format!("it has over {MAX_FILES} files"));
-            self.or_left_out::<()>(share, ".".as_ref(), Err(excess));
-        }
-        names.sort();
-        names
     }
 
     fn part(
         &self,
         share: &Share,
-        uploaded: &HashMap<(u64, u64), &Piece>,
-        folder: &LogFolder,
-        raw_name: &CString,
+        uploaded: &HashMap<&Source, &Piece>,
+        Listing { folder, linked }: &Listing,
+        raw_name: &CStr,
     ) -> io::Result<Option<Part>> {
         let name = raw_name.to_string_lossy().into_owned();
-        let is_wanted = self.rolled.as_ref().is_some_and(|rolled| rolled.passes(&name))
+        let matches = self.rolled.as_ref().is_some_and(|rolled| rolled.passes(&name))
             || (!share.is_running && self.at_the_end.passes(&name));
-        if !is_wanted && uploaded.is_empty() {
+        if !matches && uploaded.is_empty() {
             return Ok(None);
         }
-        let Some(mut file) = folder.open_own(raw_name)? else { return Ok(None) };
+        let mut file = match folder.open_as_job(raw_name) {
+            Ok(Some(file)) => file,
+            Err(error) if matches => return Err(error),
+            Ok(None) | Err(_) => return Ok(None),
+        };
         let metadata = file.metadata()?;
-        let identity = (metadata.dev(), metadata.ino());
-        let earlier = uploaded.get(&identity);
-        let earlier = earlier.filter(|it| tail_of(&file, it.length).ok() == Some(it.tail));
+        let link = folder.is_link(raw_name).then(|| name.clone());
+        let source = Source { file: FileId::of(&metadata), link };
+        let earlier = uploaded.get(&source);
+        let earlier = earlier.filter(|piece| tail_of(&file, piece.length).ok() == Some(piece.tail));
+        // A log whose start has been uploaded gets its end too, whatever its name is by then.
+        let is_wanted = matches || (!share.is_running && earlier.is_some());
         let start = earlier.map_or(0, |piece| piece.length);
         let end = if is_wanted { metadata.len().max(start) } else { start };
         let has_news = is_wanted && (earlier.is_none() || end > start);
@@ -176,32 +199,53 @@ impl<'a> Selection<'a> {
         if share.is_running && (is_wanted || earlier.is_some()) {
             // Hadoop deletes a file as soon as it is uploaded, and loses all that is written to it
             // later. This one has been closed, and has not grown for a whole interval.
-            let path = Path::new(&share.container).join(OsStr::from_bytes(raw_name.as_bytes()));
-            if is_wanted && !has_news && !self.in_use.contains(&path) && folder.remove(raw_name) {
+            let path = Path::new(&share.container).join(OsStr::from_bytes(raw_name.to_bytes()));
+            let is_in_use = self.in_use.contains(&path) || linked.contains(&source.file);
+            if is_wanted && !has_news && !is_in_use && folder.remove(raw_name) {
                 return Ok(None);
             }
-            let (container, tail) = (share.container.clone(), tail_of(&file, end)?);
-            let piece = Piece { container, file: identity, length: end, tail };
+            let container = share.container.clone();
+            let piece = Piece { container, source, length: end, tail: tail_of(&file, end)? };
             self.voice.found(Finding::Uploaded(piece))?;
         }
         file.seek(SeekFrom::Start(start))?;
         Ok(has_news.then_some(Part { name, file, length: end - start }))
     }
+}
 
-    /// One file or disk that cannot be read must not hold back the others.
-    fn or_left_out<T>(
-        &self,
-        share: &Share,
-        what: &OsStr,
-        read: io::Result<Option<T>>,
-    ) -> Option<T> {
-        read.unwrap_or_else(|error| {
-            let (container, cause) = (share.container.clone(), format!("{what:?}: {error}"));
-            // If the NodeManager cannot hear this, it will not hear of success either.
-            let _ = self.voice.found(Finding::LeftOut { container, cause });
-            None
-        })
+impl FileId {
+    fn of(metadata: &Metadata) -> Self {
+        FileId { device: metadata.dev(), inode: metadata.ino() }
     }
+}
+
+/// Also returns the names in it, in order. None if the container has no directory on this disk.
+fn list(
+    root: &Path,
+    id: ContainerId,
+    share: &Share,
+    omissions: &Omissions,
+) -> io::Result<Option<(Listing, Vec<CString>)>> {
+    let path = layout::container_logs(root, id);
+    let Some(folder) = LogFolder::open(root, id)? else {
+        if fs::symlink_metadata(path).is_ok() {
+            return Err(io::Error::other("a link or a file has replaced the log directory"));
+        }
+        return Ok(None);
+    };
+    let mut names = folder.names(MAX_FILES + 1)?;
+    if names.len() > MAX_FILES {
+        names.pop();
+        omissions.add(path, format_args!("all but {MAX_FILES} of its files"));
+    }
+    names.sort();
+    let mut linked = HashSet::new();
+    if share.is_running {
+        let links = names.iter().filter(|name| folder.is_link(name));
+        let targets = links.filter_map(|name| folder.open_as_job(name).ok()??.metadata().ok());
+        linked.extend(targets.map(|target| FileId::of(&target)));
+    }
+    Ok(Some((Listing { folder, linked }, names)))
 }
 
 fn tail_of(file: &File, length: u64) -> io::Result<u32> {

@@ -3,14 +3,19 @@
 //! Three records say the version, the ACLs and the owner. Each later one is a container, and holds
 //! for each of its files a name, a length in decimal, and the bytes.
 
+use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use spinnery_filesystems::{FileUrl, Files, NewFile};
+use spinnery_records::ContainerId;
 
+use super::archive::{Entry, NodeFile, OpenNodeFile, is_upload};
 use super::errand::{Finding, Voice};
 use super::journal::Header;
+use super::omissions::{self, Omissions};
 use super::remote::{DRAFT_SUFFIX, FILE_MODE, FOLDER_MODE, Layout};
 use super::selection::{Part, Selection, Share};
 use crate::logs::tfile::{self, java_text};
@@ -18,7 +23,8 @@ use crate::now;
 
 const FORMAT_VERSION: i32 = 1;
 const BUFFER_BYTES: usize = 256 * 1024;
-const BYTES_BETWEEN_WORDS: u64 = 1 << 20;
+const PRUNING_REASON: &str =
+    "the application has more uploads than yarn.nodemanager.log-aggregation.num-log-files-per-app";
 
 type Writer = tfile::Writer<BufWriter<Box<dyn NewFile>>>;
 
@@ -35,6 +41,16 @@ pub struct Upload {
     pub is_stamped: bool,
     /// How many of this node's files may stay.
     pub max_files: Option<usize>,
+    /// Whether another NodeManager wrote the logs, and may have uploaded some of them.
+    pub is_inherited: bool,
+}
+
+/// A log in an earlier upload. Logs only grow, so one of the same length is the same.
+#[derive(PartialEq, Eq, Hash)]
+struct UploadedLog {
+    container: ContainerId,
+    name: String,
+    bytes: u64,
 }
 
 impl Upload {
@@ -51,16 +67,52 @@ impl Upload {
         let draft = folder.join(&format!("{node}_{started_ms}{DRAFT_SUFFIX}"));
         let (patterns, is_last) = (&self.header.patterns, self.is_last);
         let selection = Selection::new(id, &self.log_folders, patterns, is_last, voice);
-        let uploaded = self.write(files, &draft, &selection, voice).and_then(|has_any| {
+        let earlier = match self.is_inherited {
+            true => self.earlier_logs(files, &folder, voice)?,
+            false => HashSet::new(),
+        };
+        let uploaded = self.write(files, &draft, &selection, &earlier, voice).and_then(|has_any| {
             if has_any { files.rename(&draft, &self.free_name(files, &folder)?) } else { Ok(()) }
         });
         if uploaded.is_err() {
             let _ = files.delete(&draft);
         } else if let Some(max_files) = self.max_files {
             // The next upload tries again.
-            let _ = self.prune(files, &folder, max_files);
+            let _ = self.prune(files, &folder, max_files, voice);
         }
         uploaded
+    }
+
+    /// What this host has uploaded of the application, under any port.
+    fn earlier_logs(
+        &self,
+        files: &Files,
+        folder: &FileUrl,
+        voice: &Voice,
+    ) -> io::Result<HashSet<UploadedLog>> {
+        let host = self.header.node.trim_end_matches(|letter: char| letter.is_ascii_digit());
+        let mut logs = HashSet::new();
+        for status in files.list(folder)? {
+            if !status.name.starts_with(host) || !is_upload(&status.name) {
+                continue;
+            }
+            let file = NodeFile { url: folder.join(&status.name), status };
+            let mut found = Vec::new();
+            let visited = OpenNodeFile::open(files, &file).and_then(|open| {
+                open.visit(
+                    |_| true,
+                    |Entry { container, name, bytes, .. }| {
+                        found.push(UploadedLog { container, name, bytes });
+                        voice.progress()
+                    },
+                )
+            });
+            // The logs of a file that is damaged, or in another format, are uploaded again.
+            if visited.is_ok() {
+                logs.extend(found);
+            }
+        }
+        Ok(logs)
     }
 
     /// Says whether there was anything to write.
@@ -69,22 +121,40 @@ impl Upload {
         files: &Files,
         draft: &FileUrl,
         selection: &Selection,
+        earlier: &HashSet<UploadedLog>,
         voice: &Voice,
     ) -> io::Result<bool> {
         let mut writer = None;
         for share in &self.shares {
             let id = share.container.parse().map_err(io::Error::other)?;
-            let mut parts = selection.parts(id, share).peekable();
-            if parts.peek().is_none() {
-                continue;
-            }
-            let writer = match &mut writer {
-                Some(writer) => writer,
-                None => writer.insert(self.begin(files.create(draft, FILE_MODE)?)?),
+            let is_new = |part: &Part| {
+                let log =
+                    UploadedLog { container: id, name: part.name.clone(), bytes: part.length };
+                !earlier.contains(&log)
             };
-            writer.append(&java_text(&share.container)?, |value| {
-                parts.try_for_each(|part| copy(part, value, voice))
-            })?;
+            let omissions = Omissions::default();
+            // What a running container's upload lacks, a later one may still bring.
+            let has_lost_logs = || !share.is_running && !omissions.is_empty();
+            let mut parts = selection.parts(id, share, &omissions).filter(is_new).peekable();
+            if parts.peek().is_some() || has_lost_logs() {
+                let writer = match &mut writer {
+                    Some(writer) => writer,
+                    None => writer.insert(self.begin(files.create(draft, FILE_MODE)?)?),
+                };
+                writer.append(&java_text(&share.container)?, |value| {
+                    parts.try_for_each(|part| copy(part, share, value, &omissions, voice))?;
+                    if has_lost_logs() {
+                        let log = omissions.log();
+                        begin_log(omissions::LOG_NAME, log.len() as u64, value)?;
+                        value.write_all(log.as_bytes())?;
+                    }
+                    Ok(())
+                })?;
+            }
+            if !omissions.is_empty() {
+                let container = share.container.clone();
+                voice.found(Finding::LeftOut { container, summary: omissions.summary() })?;
+            }
         }
         let Some(writer) = writer else { return Ok(false) };
         writer.finish()?.into_inner()?.finish()?;
@@ -124,29 +194,72 @@ impl Upload {
         Ok(candidate)
     }
 
-    /// Deletes this node's oldest files.
-    fn prune(&self, files: &Files, folder: &FileUrl, max_files: usize) -> io::Result<()> {
+    /// Deletes the oldest of the files that this node has uploaded since the application came.
+    fn prune(
+        &self,
+        files: &Files,
+        folder: &FileUrl,
+        max_files: usize,
+        voice: &Voice,
+    ) -> io::Result<()> {
         let prefix = format!("{}_", self.header.node);
         let stamp_of = |name: &str| name.strip_prefix(&prefix)?.parse::<u64>().ok();
         let mut own: Vec<_> = (files.list(folder)?.into_iter())
             .filter_map(|file| Some((stamp_of(&file.name)?, file.name)))
+            .filter(|(stamp, _)| *stamp >= self.header.started_ms)
             .collect();
         own.sort();
         let mut oldest = own.iter().rev().skip(max_files);
-        oldest.try_for_each(|(_, name)| files.delete(&folder.join(name)).map(drop))
+        oldest.try_for_each(|(_, name)| voice.delete(files, &folder.join(name), PRUNING_REASON))
     }
 }
 
-fn copy(Part { name, file, length }: Part, out: &mut impl Write, voice: &Voice) -> io::Result<()> {
-    out.write_all(&[java_text(&name)?, java_text(&length.to_string())?].concat())?;
-    let mut rest = file.take(length);
-    while rest.limit() > 0 {
-        if io::copy(&mut rest.by_ref().take(BYTES_BETWEEN_WORDS), out)? == 0 {
-            return Err(io::Error::other(format!("{name:?} shrank while it was being read")));
+fn begin_log(name: &str, length: u64, out: &mut impl Write) -> io::Result<()> {
+    out.write_all(&[java_text(name)?, java_text(&length.to_string())?].concat())
+}
+
+/// A log's length is written before its bytes. If a running container's file then shrinks, the
+/// upload fails and the next one takes the file anew. An ended container's would fail every time,
+/// as on a bad disk, so its missing bytes become zeros and are listed among the omissions.
+fn copy(
+    Part { name, mut file, length }: Part,
+    share: &Share,
+    out: &mut impl Write,
+    omissions: &Omissions,
+    voice: &Voice,
+) -> io::Result<()> {
+    begin_log(&name, length, out)?;
+    let mut buffer = vec![0; length.min(BUFFER_BYTES as u64) as usize];
+    let mut copied = 0;
+    let mut is_cut = false;
+    while copied < length {
+        let wanted = (length - copied).min(buffer.len() as u64) as usize;
+        let read = if is_cut { Ok(wanted) } else { read_some(&mut file, &mut buffer[..wanted]) };
+        match read {
+            Ok(count) => {
+                out.write_all(&buffer[..count])?;
+                copied += count as u64;
+                voice.progress()?;
+            }
+            Err(error) if share.is_running => {
+                return Err(io::Error::other(format!("cannot read {name:?}: {error}")));
+            }
+            Err(error) => {
+                let cause = format_args!("all after byte {copied} is replaced by zeros: {error}");
+                omissions.add(&name, cause);
+                buffer.fill(0);
+                is_cut = true;
+            }
         }
-        voice.progress()?;
     }
     Ok(())
+}
+
+fn read_some(file: &mut File, buffer: &mut [u8]) -> io::Result<usize> {
+    match file.read(buffer)? {
+        0 => Err(io::Error::other("it ended before its length")),
+        count => Ok(count),
+    }
 }
 
 pub fn exists(files: &Files, url: &FileUrl) -> io::Result<bool> {
