@@ -89,6 +89,7 @@ impl Cluster {
             let is_apaches = suite.apache.iter().any(|daemon| daemon == name);
             let implementation = if is_apaches { &Implementation::Apache } else { implementation };
             let mut command = implementation.command(daemon, site, java)?;
+            command.envs(suite.time_zone.iter().map(|zone| ("TZ", zone)));
             Process::start(name, command.current_dir(root).env(NODE_VARIABLE, name), root)
         };
         let mut cluster =

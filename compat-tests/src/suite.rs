@@ -50,6 +50,8 @@ pub struct Suite {
     /// Whether the daemons have a `HADOOP_HOME`, which the cases find as `hadoop` in the run's folder.
     #[serde(default)]
     pub hadoop_home: bool,
+    /// The daemons' `TZ`, for cases that record local times.
+    pub time_zone: Option<String>,
     /// Whether every case is left to `--slow`.
     #[serde(default)]
     pub slow: bool,

@@ -1,10 +1,13 @@
 //! The copy of one resource as it is being written, held to its folder and its limits.
 
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
+use rustix::fs::{AtFlags, CWD, Mode, Timespec, Timestamps, UTIME_OMIT, mkfifoat, utimensat};
 use serde::{Deserialize, Serialize};
 use spinnery_conf::node::LocalizerSettings;
 
@@ -20,6 +23,7 @@ pub struct Limits {
 
 /// Smaller files cannot do much harm by running into a full disk, and are not measured against it.
 const LARGE_FILE_BYTES: u64 = 1 << 20;
+const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
 
 pub struct LocalCopy<'a> {
     root: &'a Path,
@@ -27,6 +31,8 @@ pub struct LocalCopy<'a> {
     file_mode: u32,
     limits: Limits,
     entries: u64,
+    /// What was read from an archive and not written.
+    skipped_bytes: u64,
     pub bytes: u64,
 }
 
@@ -35,7 +41,7 @@ impl<'a> LocalCopy<'a> {
     pub fn new(root: &'a Path, is_public: bool, limits: Limits) -> Self {
         let (folder_mode, file_mode) = if is_public { (0o755, 0o555) } else { (0o700, 0o500) };
         let folder = Confined::new(root, Some(folder_mode));
-        LocalCopy { root, folder, file_mode, limits, entries: 0, bytes: 0 }
+        LocalCopy { root, folder, file_mode, limits, entries: 0, skipped_bytes: 0, bytes: 0 }
     }
 
     pub fn add_folder(&mut self, name: &Path) -> io::Result<()> {
@@ -45,24 +51,69 @@ impl<'a> LocalCopy<'a> {
         self.count(u64::from(self.folder.folders_made == before))
     }
 
+    /// Adds a folder in place of any earlier file or link of that name.
+    pub fn replace_with_folder(&mut self, name: &Path) -> io::Result<()> {
+        if fs::symlink_metadata(self.folder.locate(name)?).is_ok_and(|found| !found.is_dir()) {
+            self.folder.vacate(name)?;
+        }
+        self.add_folder(name)
+    }
+
     pub fn add_file(&mut self, name: &Path, content: impl Read) -> io::Result<File> {
-        let path = self.folder.vacate(name)?;
-        self.count(1)?;
-        let mut options = OpenOptions::new();
-        let opened = options.write(true).create_new(true).mode(0o600).open(&path);
-        let mut file = opened.doing("create", &path)?;
+        let mut file = self.create(name)?;
         // What an archive says of its sizes may be a lie, so the bytes are counted as they come.
         let room = self.limits.bytes - self.bytes;
         let copied = io::copy(&mut content.take(room.saturating_add(1)), &mut file);
         let copied = copied.doing("copy", name)?;
         self.check_limit(copied)?;
         self.bytes += copied;
-        file.set_permissions(Permissions::from_mode(self.file_mode)).doing("protect", &path)?;
+        self.protect(file, name)
+    }
+
+    /// Adds a file of `bytes` that has `content` in `regions`, and holes elsewhere. The holes count
+    /// against the limit, but need no room on the disk.
+    pub fn add_sparse_file(
+        &mut self,
+        name: &Path,
+        bytes: u64,
+        regions: &[Range<u64>],
+        mut content: impl Read,
+    ) -> io::Result<File> {
+        self.check_limit(bytes)?;
+        self.check_room(regions.iter().map(|region| region.end - region.start).sum())?;
+        let mut file = self.create(name)?;
+        self.bytes += bytes;
+        file.set_len(bytes).doing("extend", name)?;
+        for region in regions {
+            file.seek(SeekFrom::Start(region.start))?;
+            let mut part = content.by_ref().take(region.end - region.start);
+            io::copy(&mut part, &mut file).doing("copy", name)?;
+        }
+        self.protect(file, name)
+    }
+
+    fn create(&mut self, name: &Path) -> io::Result<File> {
+        let path = self.folder.vacate(name)?;
+        self.count(1)?;
+        let mut options = OpenOptions::new();
+        let opened = options.write(true).create_new(true).mode(0o600).open(&path);
+        opened.doing("create", &path)
+    }
+
+    fn protect(&self, file: File, name: &Path) -> io::Result<File> {
+        file.set_permissions(Permissions::from_mode(self.file_mode)).doing("protect", name)?;
         Ok(file)
     }
 
+    pub fn add_pipe(&mut self, name: &Path) -> io::Result<()> {
+        let path = self.folder.vacate(name)?;
+        self.count(1)?;
+        mkfifoat(CWD, &path, Mode::RUSR).doing("make the pipe", &path)?;
+        fs::set_permissions(&path, Permissions::from_mode(self.file_mode)).doing("protect", &path)
+    }
+
     /// The target may lie anywhere, as a packed Python environment's interpreter does. Nothing is
-    /// written through a link, and the job follows it with its own rights.
+    /// written through a link that leaves the copy, and the job follows it with its own rights.
     pub fn add_symlink(&mut self, name: &Path, target: &Path) -> io::Result<()> {
         let path = self.folder.vacate(name)?;
         self.count(1)?;
@@ -79,6 +130,55 @@ impl<'a> LocalCopy<'a> {
         }
         let path = self.folder.vacate(name)?;
         fs::hard_link(earlier, &path).doing("make the link", &path)
+    }
+
+    /// Where `name` really is, if links among its folders lead to somewhere in the folder `inside`,
+    /// as `lib64` does to `lib`. Otherwise `name` itself, which is refused if it has such a link.
+    pub fn follow_inner_links(&mut self, inside: &Path, name: PathBuf) -> PathBuf {
+        if self.folder.locate(&name).is_ok() {
+            return name;
+        }
+        let followed = || {
+            let folder = name.ancestors().skip(1).find(|folder| self.root.join(folder).exists())?;
+            let real = self.root.join(folder).canonicalize().ok()?;
+            let below = real.strip_prefix(self.root.join(inside).canonicalize().ok()?).ok()?;
+            Some(inside.join(below).join(name.strip_prefix(folder).ok()?))
+        };
+        followed().unwrap_or(name)
+    }
+
+    /// The time of an earlier entry, if there is one.
+    pub fn modified(&mut self, name: &Path) -> Option<SystemTime> {
+        fs::symlink_metadata(self.folder.locate(name).ok()?).ok()?.modified().ok()
+    }
+
+    /// Sets the time of an earlier entry. A link gets the time itself, and is not followed.
+    pub fn set_modified(&mut self, name: &Path, time: SystemTime) -> io::Result<()> {
+        let path = self.folder.locate(name)?;
+        let nanoseconds =
+            jiff::Timestamp::try_from(time).map_err(io::Error::other)?.as_nanosecond();
+        let last_modification = Timespec {
+            tv_sec: nanoseconds.div_euclid(NANOSECONDS_PER_SECOND) as _,
+            tv_nsec: nanoseconds.rem_euclid(NANOSECONDS_PER_SECOND) as _,
+        };
+        let last_access = Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT };
+        let times = Timestamps { last_access, last_modification };
+        utimensat(CWD, &path, &times, AtFlags::SYMLINK_NOFOLLOW).doing("set the time of", &path)
+    }
+
+    /// Reads to the end of something in an archive that is not copied.
+    pub fn skip(&mut self, content: impl Read) -> io::Result<()> {
+        let room = self.limits.bytes - self.skipped_bytes;
+        self.count_skipped(io::copy(&mut content.take(room.saturating_add(1)), &mut io::sink())?)
+    }
+
+    /// Such bytes take time to decompress, so they have a limit of the same size as the copy's.
+    pub fn count_skipped(&mut self, bytes: u64) -> io::Result<()> {
+        if bytes > self.limits.bytes - self.skipped_bytes {
+            return Err(self.too_large());
+        }
+        self.skipped_bytes += bytes;
+        Ok(())
     }
 
     /// Fails if a file of this size cannot be added, before it fills the disk for everyone else.
@@ -98,11 +198,15 @@ impl<'a> LocalCopy<'a> {
         if bytes <= self.limits.bytes - self.bytes {
             return Ok(());
         }
-        let megabytes = self.limits.bytes >> 20;
-        Err(io::Error::other(format!(
-            "it takes more than {megabytes} MB, the limit set by {}",
+        Err(self.too_large())
+    }
+
+    fn too_large(&self) -> io::Error {
+        io::Error::other(format!(
+            "it takes more than {} MB, the limit set by {}",
+            self.limits.bytes >> 20,
             LocalizerSettings::MAX_SIZE_KEY
-        )))
+        ))
     }
 
     /// Counts entries against the limit.

@@ -3,11 +3,12 @@
 //! It is a process of its own so that it can run as the job's user, be ended at any point, and
 //! keep what an archive does to its memory away from the daemon.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Seek};
+use std::fs::{self, File, Permissions};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use jiff::tz::TimeZone;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 use spinnery_conf::file_systems::Location;
@@ -15,7 +16,7 @@ use spinnery_filesystems::{FileSystemSettings, FileUrl, Files};
 
 use super::copy::{Limits, LocalCopy};
 use super::source::{LocalSource, RemoteSource, Source};
-use super::unpack::{Format, gunzip, untar, unzip};
+use super::unpack::{Dialect, Format, Unzip, gunzip, untar};
 use crate::helper::Parent;
 use crate::launch::work_folder::make_folders;
 use crate::os::Doing;
@@ -36,6 +37,8 @@ pub struct Fetch {
     /// The cache entry: a new folder, which gets the copy under the source's name.
     pub entry: PathBuf,
     pub limits: Limits,
+    /// The NodeManager's, if it is not the machine's. A helper inherits no environment.
+    pub time_zone: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -95,30 +98,41 @@ impl Fetch {
         }
         let mut copy = LocalCopy::new(&draft, self.is_public, self.limits);
         let name = Path::new(self.url.name());
-        match (&self.treatment, Format::of(self.url.name()).zip(source.bytes())) {
+        // A folder is copied, whatever its name.
+        let format = source.bytes().and(Format::of(self.url.name()));
+        match (&self.treatment, format) {
             (Treatment::Copy, _) | (_, None) => copy_tree(source, &mut copy, name, 0)?,
-            (_, Some((Format::Tar, _))) => untar(source.content()?, &mut copy, name)?,
-            (_, Some((Format::GzippedTar, _))) => {
-                untar(gunzip(source.content()?), &mut copy, name)?
+            (_, Some(Format::Tar)) => untar(source.content()?, &mut copy, name)?,
+            (_, Some(Format::GzippedTar)) => untar(gunzip(source.content()?)?, &mut copy, name)?,
+            (_, Some(Format::Zip)) => {
+                self.unzip(Dialect::Zip, &|_| true).run(source.content()?, &mut copy, name)?
             }
-            (treatment, Some((format, bytes))) => {
-                // A zip's index is at its end.
-                copy.check_room(bytes)?;
-                let mut zip = source.seekable_content(&draft.join(name))?;
-                if let (Treatment::UnpackMatching(pattern), Format::Jar) = (treatment, format) {
-                    let pattern = whole_match(pattern.as_deref().unwrap_or(".*"))?;
-                    unzip(&zip, |entry| pattern.is_match(entry), &mut copy, name)?;
-                    zip.rewind()?;
-                    copy.add_file(&name.join(name), zip)?;
-                } else {
-                    unzip(&zip, |_| true, &mut copy, name)?;
-                }
+            (Treatment::Unpack, Some(Format::Jar)) => {
+                self.unzip(Dialect::Jar, &|_| true).run(source.content()?, &mut copy, name)?
+            }
+            (Treatment::UnpackMatching(pattern), Some(Format::Jar)) => {
+                let pattern = whole_match(pattern.as_deref().unwrap_or(".*"))?;
+                let jar = name.join(name);
+                copy_tree(source, &mut copy, &jar, 0)?;
+                let jar = File::open(draft.join(&jar)).doing("read", &jar)?;
+                // An entry with the jar's own name must not replace it.
+                let is_wanted = |entry: &str| pattern.is_match(entry) && entry != self.url.name();
+                self.unzip(Dialect::Jar, &is_wanted).run(jar, &mut copy, name)?
             }
         }
         // A source that was rewritten meanwhile would give a copy that is neither version.
         self.check_unchanged(source.modified_now()?)?;
         fs::rename(&draft, &self.entry).doing("rename", &draft)?;
         Ok(copy.bytes)
+    }
+
+    fn unzip<'a>(&self, dialect: Dialect, is_wanted: &'a dyn Fn(&str) -> bool) -> Unzip<'a> {
+        let time_zone = match &self.time_zone {
+            // Like Java, this takes UTC for a zone that it does not know.
+            Some(name) => TimeZone::get(name.trim_start_matches(':')).unwrap_or(TimeZone::UTC),
+            None => TimeZone::system(),
+        };
+        Unzip { dialect, time_zone, is_wanted }
     }
 
     fn check_unchanged(&self, found: i64) -> io::Result<()> {

@@ -184,6 +184,7 @@ fn plan(
             bytes: settings.max_resource_bytes,
             entries: settings.max_resource_entries,
         },
+        time_zone: std::env::var("TZ").ok(),
     };
     let Some(owner) = owner else { return Ok((Executor::own_helper(Role::Localize), fetch)) };
     let (mut command, job) = (Command::new(&owner.executor), (&*application.user, application.id));

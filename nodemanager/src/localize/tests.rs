@@ -46,6 +46,7 @@ impl Scratch {
             is_public: false,
             entry: self.path("cache/1"),
             limits: Limits { bytes: 1 << 20, entries: 20 },
+            time_zone: None,
         }
     }
 
@@ -183,7 +184,7 @@ fn an_archive_past_a_limit_is_refused_by_the_limits_key() {
     let half = vec![0; 600_000];
     let bomb = zip(&[("a", &half), ("b", &half)]);
     scratch.assert_fails(scratch.unpack("a.zip", bomb), "max-resource-size-mb");
-    let deep = zip(&[(&"d/".repeat(30), b"")]);
+    let deep = zip(&[(&("d/".repeat(30) + "f"), b"")]);
     scratch.assert_fails(scratch.unpack("a.zip", deep), "max-resource-entries");
     let repeated = tar(&[(EntryType::Directory, "d", ""); 30]);
     scratch.assert_fails(scratch.unpack("a.tar", repeated), "max-resource-entries");
