@@ -157,6 +157,37 @@ async fn the_kernel_holds_a_container_to_its_memory() {
     assert_eq!(killed.exit_status.0, 137);
 }
 
+/// A limit on the group above stands in for the host's memory: to a container both look the same.
+#[tokio::test]
+async fn a_kill_for_want_of_the_hosts_memory_is_not_blamed_on_the_job() {
+    let Some(host) = Host::with_cgroups() else { return };
+    let site = host.site().set(".resource-monitor.interval-ms", 100);
+    let mut rig = site.start_with(host.command()).await;
+    // Reading a large file takes it to its own limit, with pages that the kernel can drop.
+    let read = "dd if=/dev/null of=sparse bs=1M seek=128; cat sparse > /dev/null; rm sparse";
+    let take = "dd if=/dev/zero of=/dev/null bs=48M count=1";
+    let mut jobs = Vec::new();
+    for (gate, afterwards) in [("first", "exit"), ("second", "sleep 1"), ("third", "exit")] {
+        let script = format!("{read}; echo ready; {}; {take}; {afterwards}", rig.gate(gate));
+        jobs.push(rig.start_ready(&Job::script(&script).size(64, 1)).await);
+    }
+    let parent = host.parent("memory");
+    let limit = ["memory.max", "memory.limit_in_bytes"].map(|file| parent.join(file));
+    fs::write(limit.iter().find(|file| file.exists()).unwrap(), (40 << 20).to_string()).unwrap();
+
+    rig.open_gate("first");
+    let killed = rig.ended(jobs[0]).await;
+    assert_eq!(killed.exit_status.0, 137, "{}", killed.diagnostics);
+    assert_has(&killed.diagnostics, "its host or a cgroup above");
+    rig.open_gate("second");
+    assert_eq!(rig.ended(jobs[1]).await.exit_status.0, 0);
+    rig.kill().await;
+    rig.open_gate("third");
+    rig.await_exit_file(jobs[2]).await;
+    rig.restart(host.command()).await;
+    assert_eq!(rig.ended(jobs[2]).await.exit_status.0, 137);
+}
+
 #[tokio::test]
 async fn nothing_outlasts_a_kill() {
     let Some(host) = Host::with_cgroups() else { return };

@@ -1,6 +1,7 @@
 //! Starting and stopping a NodeManager.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
@@ -14,9 +15,11 @@ use tokio::time::timeout;
 use crate::cgroups::Cgroups;
 use crate::disks::{Disks, Folders};
 use crate::executor::Executor;
+use crate::executor::hiding::Hiding;
 use crate::health::{self, Health};
 use crate::launch::environment::NodeEnvironment;
-use crate::ledger::Ledger;
+use crate::ledger::{Container, Ledger};
+use crate::liveness::{self, Liveness};
 use crate::localize::{self, Localizer};
 use crate::logs::{self, Logs};
 use crate::node::Node;
@@ -25,9 +28,9 @@ use crate::rpc::keys::Inherited;
 use crate::rpc::tracker::{Link, RunError, Tracker};
 use crate::services::Services;
 use crate::store::records::SavedNode;
-use crate::store::{Kind, Store};
+use crate::store::{self, Kind, Store};
 use crate::tasks::{Tasks, blocking};
-use crate::{leftovers, monitor, os, ports, recovery, web};
+use crate::{former_directories, leftovers, monitor, os, ports, recovery, web};
 
 /// Connections that wait to be accepted, as all do until the node has registered.
 const BACKLOG: u32 = 1024;
@@ -85,10 +88,14 @@ impl NodeManager {
             }
         };
         let id = NodeId::new(&host, port);
-        let (local, logs) = (settings.disks.local.clone(), settings.disks.logs.clone());
-        let executor = Executor::open(&settings.executor, &Folders { local, logs }).await;
+        let former = former_directories::find(&settings.disks, &mut saved);
+        let local = [&settings.disks.local[..], &former.local].concat();
+        let logs = [&settings.disks.logs[..], &former.logs].concat();
+        let hiding = Hiding::plan(&settings, store.directory()).await;
+        let executor = Executor::open(&settings.executor, &Folders { local, logs }, hiding).await;
         let executor = executor.map_err(|problem| StartError::new(EXECUTOR_KEY, problem))?;
-        let disks = Disks::open(&settings.disks, store.is_on().then(|| earlier.mark.clone()))?;
+        let disks =
+            Disks::open(&settings.disks, store.is_on().then(|| earlier.mark.clone()), former)?;
         let running = recovery::running(&saved);
         let patience = settings.launch.grace + settings.launch.kill_patience;
         leftovers::stop_strays(&disks.claimed(), &running, patience).await;
@@ -101,6 +108,7 @@ impl NodeManager {
         };
         let node = Arc::new(Node {
             environment: NodeEnvironment::new(&settings.launch, id.clone(), web_port),
+            liveness: Liveness::new(&settings.tracker),
             localizer: Localizer::new(&settings.localizer),
             logs: Logs::open(&disks.all().logs, &settings.logs),
             ledger: Mutex::new(Ledger::new(
@@ -108,7 +116,7 @@ impl NodeManager {
                 settings.memory_of_ended,
                 store.clone(),
             )),
-            services: Services::start(&settings, earlier.shuffle_port).await?,
+            services: Services::start(&settings, &disks, earlier.shuffle_port).await?,
             health: Health::new(),
             news: Notify::new(),
             registration: Default::default(),
@@ -126,8 +134,17 @@ impl NodeManager {
             settings,
         });
         let shuffle_port = node.services.shuffle_port();
-        let record =
-            SavedNode { port: Some(port), web_port: Some(web_port), shuffle_port, ..earlier };
+        let texts = |paths: &[PathBuf]| paths.iter().map(|it| it.display().to_string()).collect();
+        let restart = node.settings.restart.as_ref();
+        let record = SavedNode {
+            mark: earlier.mark,
+            port: Some(port),
+            web_port: Some(web_port),
+            shuffle_port,
+            identity: restart.map(|restart| store::identity(&node.settings, restart)),
+            former_local: texts(&node.disks.former().local),
+            former_logs: texts(&node.disks.former().logs),
+        };
         node.store.put(Kind::Node, "", &record);
         let keys = Inherited::take(&node.store, &mut saved);
         recovery::take_back(&node, saved).await;
@@ -149,10 +166,16 @@ impl NodeManager {
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
         let NodeManager { node, calls, pages, keys } = self;
         let (mut tracker, shutdown) = (None, pin!(shutdown));
+        let taken_back = node.ledger().applications.keys().copied().collect();
+        let tidy_up = async {
+            leftovers::remove(&node).await;
+            former_directories::release(&node, taken_back).await;
+        };
         let chores = async {
             tokio::join!(
                 web::serve(pages, Arc::clone(&node)),
-                leftovers::remove(&node),
+                tidy_up,
+                liveness::run(&node),
                 localize::trim_cache(&node),
                 logs::attend(&node),
                 monitor::run(&node),
@@ -169,11 +192,15 @@ impl NodeManager {
             || tracker.as_ref().is_some_and(|tracker| tracker.is_dismissed);
         // As in `ContainerManagerImpl.cleanUpApplicationsOnNMShutDown`.
         if node.settings.restart.as_ref().is_some_and(|it| it.is_supervised) && !is_unwanted {
-            tracing::info!("leaving the containers to the next NodeManager");
+            let lease = humantime::format_duration(node.settings.tracker.node_expiry);
+            tracing::info!("leaving the containers to the next NodeManager, for up to {lease}");
         } else {
             end_containers(&node).await;
             if let (Some(tracker), Ok(())) = (tracker, &outcome) {
                 tracker.leave().await;
+            }
+            if node.ledger().containers.values().all(Container::has_ended) {
+                node.store.forget_keys().await;
             }
         }
         node.nursery.close().await;

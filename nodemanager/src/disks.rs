@@ -49,7 +49,10 @@ pub struct FolderFigures {
 
 pub struct Disks {
     settings: DiskSettings,
+    /// The configured folders, and then the former ones.
     all: Folders,
+    /// See `former_directories`.
+    former: Folders,
     disks: Mutex<Vec<Disk>>,
     /// The local folders that this NodeManager has made its own, each with the lock on it.
     claimed: Mutex<Vec<(PathBuf, File)>>,
@@ -71,7 +74,11 @@ impl Kind {
 impl Disks {
     /// Makes and claims the folders. A node runs without a few of its disks, so this fails only if
     /// too many are broken.
-    pub fn open(settings: &DiskSettings, mark: Option<String>) -> Result<Disks, StartError> {
+    pub fn open(
+        settings: &DiskSettings,
+        mark: Option<String>,
+        former: Folders,
+    ) -> Result<Disks, StartError> {
         let all = Folders { local: settings.local.clone(), logs: settings.logs.clone() };
         let disk = |kind, path: &PathBuf| Disk {
             kind,
@@ -82,9 +89,17 @@ impl Disks {
         let local = all.local.iter().map(|path| disk(Kind::Local, path));
         let disks = local.chain(all.logs.iter().map(|path| disk(Kind::Logs, path))).collect();
         let (settings, disks) = (settings.clone(), Mutex::new(disks));
-        let mut opened =
-            Disks { settings, all, disks, claimed: Mutex::default(), mark, is_open: false };
+        let mut opened = Disks {
+            settings,
+            all,
+            former: Folders::default(),
+            disks,
+            claimed: Mutex::default(),
+            mark,
+            is_open: false,
+        };
         let examined = opened.examine_all();
+        opened.keep_former(former);
         opened.is_open = true;
         for kind in [Kind::Local, Kind::Logs] {
             let of_kind = examined.iter().filter(|disk| disk.kind == kind);
@@ -102,8 +117,43 @@ impl Disks {
         Ok(opened)
     }
 
+    fn keep_former(&mut self, former: Folders) {
+        for local in former.local {
+            match self.claim(&local) {
+                Ok(()) => self.former.local.push(local),
+                Err(error) => tracing::warn!("a former local directory is out of reach: {error}"),
+            }
+        }
+        self.former.logs = former.logs;
+        for directory in self.former.local.iter().chain(&self.former.logs) {
+            let directory = directory.display();
+            tracing::info!("{directory} is no longer configured, and is kept for what is in it");
+        }
+        self.all.local.extend(self.former.local.clone());
+        self.all.logs.extend(self.former.logs.clone());
+    }
+
+    /// Every folder that may hold applications' files or logs.
     pub fn all(&self) -> &Folders {
         &self.all
+    }
+
+    pub fn former(&self) -> &Folders {
+        &self.former
+    }
+
+    /// Marks all that the former local folders hold for removal. This blocks.
+    pub fn set_aside_former(&self) {
+        for error in self.former.local.iter().filter_map(|local| set_aside(local).err()) {
+            tracing::warn!("{error}");
+        }
+    }
+
+    pub fn unlock_former(&self) {
+        lock(&self.claimed).retain(|(path, _)| !self.former.local.contains(path));
+        for local in &self.former.local {
+            tracing::info!("{} is no longer in use", local.display());
+        }
     }
 
     /// The local folders that no other NodeManager can be using.
@@ -229,13 +279,8 @@ impl Disks {
             return Err(io::Error::other(format!("another NodeManager uses {}", root.display())));
         }
         let is_kept = !self.is_open && self.mark.is_some() && mark_in(root) == self.mark;
-        // The mark goes first, so that it never vouches for half of a folder.
-        for name in [PRIVATE, FILE_CACHE, USER_CACHE].into_iter().filter(|_| !is_kept) {
-            let old = root.join(name);
-            match fs::rename(&old, root.join(format!("{name}{SET_ASIDE}{}", now().0))) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                renamed => renamed.doing("set aside", &old)?,
-            }
+        if !is_kept {
+            set_aside(root)?;
         }
         claimed.push((root.to_owned(), folder));
         Ok(())
@@ -271,6 +316,19 @@ impl Disk {
         let (Fault::Broken(cause) | Fault::Full(cause)) = self.fault.as_ref()?;
         Some(format!("{} : {cause}", self.path.display()))
     }
+}
+
+/// Renames a local folder's contents, which `leftovers` then removes.
+fn set_aside(root: &Path) -> io::Result<()> {
+    // The mark goes first, so that it never vouches for half of a folder.
+    for name in [PRIVATE, FILE_CACHE, USER_CACHE] {
+        let old = root.join(name);
+        match fs::rename(&old, root.join(format!("{name}{SET_ASIDE}{}", now().0))) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            renamed => renamed.doing("set aside", &old)?,
+        }
+    }
+    Ok(())
 }
 
 pub fn mark_in(local: &Path) -> Option<String> {

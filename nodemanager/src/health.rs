@@ -48,6 +48,7 @@ pub fn verdict(node: &Node) -> NodeHealth {
         store.is_none() || node.ledger().containers.values().any(|it| it.processes.is_some());
     let findings = lock(&node.health.0);
     let reports = findings.complaints.values().chain([&disks]).chain(&store);
+    let reports = reports.chain(node.store.damage());
     let reports = reports.filter(|it| !it.is_empty());
     NodeHealth {
         is_healthy: disks_suffice && is_useful && findings.complaints.is_empty(),

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
+use crate::executor::hiding;
 use crate::{launch, localize, logs, os};
 
 /// The longest line that a helper may send. It may be running as a job's user.
@@ -25,6 +26,8 @@ pub enum Role {
     Start,
     Localize,
     Logs,
+    /// Only finds out whether the stores can be hidden.
+    TryHiding,
 }
 
 impl Role {
@@ -34,6 +37,7 @@ impl Role {
             Role::Start => "--helper=start",
             Role::Localize => "--helper=localize",
             Role::Logs => "--helper=logs",
+            Role::TryHiding => "--helper=try-hiding",
         }
     }
 }
@@ -41,15 +45,17 @@ impl Role {
 /// Does a helper's work, if this process was started as one. Call it first thing in `main`.
 pub fn helper_main() -> Option<ExitCode> {
     let flag = std::env::args_os().nth(1)?;
-    let roles = [Role::Supervise, Role::Start, Role::Localize, Role::Logs];
+    let roles = [Role::Supervise, Role::Start, Role::Localize, Role::Logs, Role::TryHiding];
     let role = roles.into_iter().find(|role| flag == role.flag())?;
     os::sys::set_process_name(c"spinnery-helper");
-    let outcome = match role {
+    let arguments: Vec<_> = std::env::args_os().skip(2).collect();
+    let outcome = hiding::enter(&arguments).and_then(|()| match role {
         Role::Supervise => launch::nursery::run(),
         Role::Start => launch::work_folder::enter(),
         Role::Localize => localize::fetch::run(),
         Role::Logs => logs::run_errand(),
-    };
+        Role::TryHiding => Ok(()),
+    });
     Some(outcome.map_or_else(
         |error| {
             // The NodeManager, and the pipe that it logged to, may be gone.

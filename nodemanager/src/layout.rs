@@ -34,13 +34,22 @@ pub fn socket(local: &Path, container: ContainerId) -> PathBuf {
     exit_file(local, container).with_extension(SOCKET)
 }
 
+/// The file in which a supervisor notes that its container ran out of memory.
+pub fn oom_record(local: &Path, container: ContainerId) -> PathBuf {
+    exit_file(local, container).with_extension("oom")
+}
+
 /// The file that says which store describes a local folder.
 pub fn mark(local: &Path) -> PathBuf {
     local.join(PRIVATE).join("store")
 }
 
+pub fn services(local: &Path) -> PathBuf {
+    local.join(PRIVATE).join("aux-services")
+}
+
 pub fn service_folder(local: &Path, service: &str) -> PathBuf {
-    local.join(format!("{PRIVATE}/aux-services/{service}"))
+    services(local).join(service)
 }
 
 pub fn application_logs(logs: &Path, application: ApplicationId) -> PathBuf {

@@ -191,6 +191,7 @@ impl Ledger {
             spent_until_ms: self.seen.get(&status.id).unwrap_or(&now).0,
         };
         self.store.put(Kind::End, status.id, &end);
+        self.store.redact_launch(status.id);
         if let Some(container) = self.containers.get_mut(&status.id) {
             container.status = status;
             container.holds_room = false;

@@ -19,6 +19,7 @@ use crate::launch::nursery::Nursery;
 use crate::launch::work_folder::{SCRIPT, TOKENS};
 use crate::ledger::{Ledger, Stop};
 use crate::leftovers::Leftovers;
+use crate::liveness::Liveness;
 use crate::localize::Localizer;
 use crate::logs::Logs;
 use crate::services::{MAX_DATA_BYTES, Services};
@@ -38,6 +39,7 @@ pub struct Node {
     pub nursery: Nursery,
     pub cgroups: Option<Cgroups>,
     pub health: Health,
+    pub liveness: Liveness,
     pub localizer: Localizer,
     pub logs: Logs,
     pub services: Services,
@@ -137,18 +139,22 @@ impl Node {
         if application.tasks.is_ending() {
             return Err(Refusal::ApplicationEnded(application.id));
         }
-        let Launch { token: ContainerToken { grant, expires_at, .. }, context, retry } = launch;
         tracing::info!(container = %id, user = &*grant.user, "starting");
-        ledger.remember(id, expires_at, now());
+        ledger.remember(id, launch.token.expires_at, now());
         application.keep_service_data(&self.store, &context.service_data);
         self.store.put_bytes(Kind::Launch, id, request);
         let receipt = self.store.receipt();
-        self.services.container_started(&grant, &context.service_data);
-        let orders = ledger.admit(grant);
+        self.services.container_started(grant, &context.service_data);
+        let orders = ledger.admit(grant.clone());
         ledger.count_start(id);
-        let life = Life { node: Arc::clone(self), application: Arc::clone(&application), id };
+        let life = Life {
+            node: Arc::clone(self),
+            application: Arc::clone(&application),
+            id,
+            may_run_again: !launch.retry.is_never(),
+        };
         let beginning = Beginning::Stored(receipt.clone());
-        application.tasks.spawn(life.run(context, retry, orders, beginning));
+        application.tasks.spawn(life.run(launch, orders, beginning));
         Ok(receipt)
     }
 

@@ -97,7 +97,7 @@ fn resume(node: &Arc<Node>, ledger: &mut Ledger, id: ContainerId, saved: SavedCo
         }
         return;
     };
-    let Launch { token, context, retry } = launch;
+    let Launch { token, context, .. } = &launch;
     ledger.remember(id, token.expires_at, now());
     let orders = ledger.admit(token.grant.clone());
     if let Some(size) = size.filter(|size| size.grant.id == id) {
@@ -135,6 +135,11 @@ fn resume(node: &Arc<Node>, ledger: &mut Ledger, id: ContainerId, saved: SavedCo
         ledger.containers.entry(id).and_modify(|container| container.stop(&stop));
     }
     node.services.container_started(&token.grant, &BTreeMap::new());
-    let life = Life { node: Arc::clone(node), application: Arc::clone(&application), id };
-    application.tasks.spawn(life.run(context, retry, orders, beginning));
+    let life = Life {
+        node: Arc::clone(node),
+        application: Arc::clone(&application),
+        id,
+        may_run_again: !launch.retry.is_never(),
+    };
+    application.tasks.spawn(life.run(launch, orders, beginning));
 }

@@ -99,6 +99,7 @@ fn write_site(home: &Home, mut keys: Vec<(String, String)>, more: &[(&str, &str)
     let tmp = home.path("tmp").display().to_string();
     let usual = [
         ("hadoop.tmp.dir", &*tmp),
+        ("spinnery.state.dir", &*tmp),
         ("yarn.resourcemanager.recovery.enabled", "false"),
         ("yarn.nodemanager.hostname", "127.0.0.1"),
         ("yarn.nodemanager.address", "127.0.0.1:0"),

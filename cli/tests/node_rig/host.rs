@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use spinnery_testbed::{Testbed, cannot_run};
@@ -88,6 +88,11 @@ impl Host {
         let handler = format!("{PACKAGE}.util.CgroupsLCEResourcesHandler");
         site.set(&format!("{EXECUTOR}.resources-handler.class"), handler)
             .set(".resource.memory.enabled", true)
+    }
+
+    /// A copy of `spinnery` that every account can run.
+    pub fn program(&self) -> &Path {
+        &self.program
     }
 
     /// Runs `spinnery` as the NodeManager's user.

@@ -3,6 +3,7 @@
 mod host;
 mod job;
 mod manager;
+mod network;
 mod restart;
 mod site;
 
@@ -23,6 +24,7 @@ use spinnery_records::{
 pub use self::host::{CGROUPS, EXECUTOR, Host};
 pub use self::job::{Job, Lifeline};
 pub use self::manager::Manager;
+pub use self::network::Route;
 pub use self::site::{Daemon, Site};
 
 pub const USER: &str = "alice";

@@ -43,8 +43,13 @@ impl Rig {
     /// Starts another NodeManager in place of one that has exited.
     pub async fn restart(&mut self, command: Command) {
         let count = self.manager.books().registrations.len();
-        self.daemon.process = self.daemon.site.spawn(command);
+        self.respawn(command);
         self.await_registration(count + 1).await;
+    }
+
+    /// The same, without waiting until it has registered.
+    pub fn respawn(&mut self, command: Command) {
+        self.daemon.process = self.daemon.site.spawn(command);
     }
 
     /// What such a one says as it gives up.

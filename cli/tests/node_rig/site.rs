@@ -49,6 +49,10 @@ impl Site {
         self.properties.insert(Site::in_full(key), value.to_string());
     }
 
+    pub fn get(&self, key: &str) -> String {
+        self.properties[&Site::in_full(key)].clone()
+    }
+
     pub fn unset(mut self, key: &str) -> Site {
         self.properties.remove(&Site::in_full(key));
         self

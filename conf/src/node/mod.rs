@@ -10,6 +10,7 @@ pub(crate) mod recovery;
 pub(crate) mod services;
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use regex_lite::Regex;
@@ -29,7 +30,7 @@ pub use self::services::{JavaServiceSettings, ServiceSettings, ShuffleSettings};
 use crate::client::MAX_FRAME_BYTES;
 use crate::file_systems::FileSystemSettings;
 use crate::keys::{Key, keys};
-use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL};
+use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL, NODE_EXPIRY};
 use crate::values::{Flag, Float, HostPort, Interval, Kind, Long, Millis, Text, trim};
 use crate::{Address, ClientSettings, Loaded, Reader, Site};
 
@@ -90,6 +91,9 @@ pub struct NodeManagerSettings {
     pub logs: LogSettings,
     /// None where recovery is off.
     pub restart: Option<RestartSettings>,
+    /// The directories of stores that jobs must not see. None where the site has turned that off.
+    pub hidden_stores: Option<Vec<PathBuf>>,
+    pub config_directory: Option<PathBuf>,
     /// None where anyone may read any log.
     pub access: Option<AccessSettings>,
     pub rest: crate::RestSettings,
@@ -103,6 +107,8 @@ pub struct TrackerSettings {
     pub patience: Option<Duration>,
     pub longest_pause: Duration,
     pub keeps_containers_on_resync: bool,
+    /// The silence after which the ResourceManager gives a node up.
+    pub node_expiry: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -137,6 +143,7 @@ impl NodeManagerSettings {
         };
         let rest = crate::RestSettings::read(reader);
         let file_systems = FileSystemSettings::read(reader);
+        let restart = RestartSettings::read(reader);
         NodeManagerSettings {
             host: (!address.is_wildcard() && is_bound_apart).then(|| address.host.clone()),
             address: address.bound_to(bind_host.as_deref()),
@@ -153,6 +160,7 @@ impl NodeManagerSettings {
                 }),
                 longest_pause: reader.get(&CONNECT_PAUSE).unwrap_or(connect_pause),
                 keeps_containers_on_resync: reader.get(&KEEP_ON_RESYNC),
+                node_expiry: reader.get(&NODE_EXPIRY),
             },
             disks: DiskSettings::read(reader),
             executor: ExecutorSettings::read(reader),
@@ -163,7 +171,9 @@ impl NodeManagerSettings {
             monitor: MonitorSettings::read(reader),
             health: HealthSettings::read(reader),
             logs: LogSettings::read(reader, &file_systems),
-            restart: RestartSettings::read(reader),
+            hidden_stores: recovery::hidden_stores(reader, restart.as_ref()),
+            config_directory: reader.site().directory().map(Path::to_owned),
+            restart,
             file_systems,
             access: reader.get(&ACLS_ENABLED).then_some(access),
             rest,

@@ -1,55 +1,110 @@
-//! Where a NodeManager keeps what it takes back after a restart.
+//! Where a NodeManager keeps what it takes back after a restart, and how that is kept from jobs.
 
 use std::path::{Path, PathBuf};
 
-use super::health::local_folder;
+use super::health::{LOCAL_DIRS, local_folder};
 use crate::Reader;
+use crate::client::TMP_DIR;
+use crate::files::text::without_file_scheme;
 use crate::keys::keys;
+use crate::recovery::{StoreDirectory, embedded_store_directories, is_temporary, written_by_site};
 use crate::values::{Flag, Text};
 
 keys! {
     "NodeManager restart", read by "the NodeManager";
     ENABLED: Flag = "yarn.nodemanager.recovery.enabled" or "true",
         "Whether containers outlive a NodeManager that dies, and the next one takes them back. Hadoop's default is false.";
-    FOLDER: Text = "yarn.nodemanager.recovery.dir" or "${hadoop.tmp.dir}/yarn-nm-recovery",
-        "A local folder. The store is `spinnery` beneath it.";
+    DIRECTORY: Text = "yarn.nodemanager.recovery.dir" or "${hadoop.tmp.dir}/yarn-nm-recovery",
+        "A local directory. The store is `spinnery` beneath it. The default counts only if `hadoop.tmp.dir` is a lasting directory; otherwise the store is beneath `spinnery.state.dir`.";
     SUPERVISED: Flag = "yarn.nodemanager.recovery.supervised" or "false",
         "Whether containers also outlive SIGTERM, since something will start the NodeManager again.";
+    HIDES_STORES: Flag = "spinnery.nodemanager.hide-stores" or "true",
+        "Whether jobs that run as the NodeManager's account get a namespace that hides the daemons' stores. Setuid programs gain no rights in it.";
 }
 
 #[derive(Clone, Debug)]
 pub struct RestartSettings {
-    /// The store is beneath it.
-    pub folder: PathBuf,
-    /// The site names no folder, so other NodeManagers of this host may have the same.
-    pub is_default_folder: bool,
+    /// The directory that the site names. The store is `spinnery` beneath it.
+    pub directory: Option<PathBuf>,
+    /// The directories beneath which NodeManagers that name none have their stores. The first is
+    /// today's default, and the others are earlier ones.
+    pub default_directories: Vec<PathBuf>,
+    /// The configuration directory, if its files spell out the local directories. No other
+    /// NodeManager of this host can then be using it.
+    pub own_config_directory: Option<PathBuf>,
     pub is_supervised: bool,
 }
 
 impl RestartSettings {
-    pub const FOLDER_KEY: &str = FOLDER.name;
+    pub const DIRECTORY_KEY: &str = DIRECTORY.name;
 
     /// None where recovery is off.
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
-        let (name, is_supervised) = (reader.get(&FOLDER), reader.get(&SUPERVISED));
+        let written = written_by_site(reader, &DIRECTORY);
+        let is_supervised = reader.get(&SUPERVISED);
         if !reader.get(&ENABLED) {
             return None;
         }
-        let folder = local_folder(reader, FOLDER.name, &name)?;
-        reader.foretell(&[FOLDER.name, ENABLED.name], RestartSettings::warning_about(&folder));
-        let is_default_folder = !reader.is_set(FOLDER.name);
-        Some(RestartSettings { folder, is_default_folder, is_supervised })
+        let directory = match written {
+            Some(written) => Some(local_folder(reader, DIRECTORY.name, &written)?),
+            None => None,
+        };
+        let warning = directory.as_deref().and_then(RestartSettings::warning_about);
+        reader.foretell(&[DIRECTORY.name], warning);
+        Some(RestartSettings {
+            directory,
+            default_directories: default_directories(reader),
+            own_config_directory: own_config_directory(reader),
+            is_supervised,
+        })
     }
 
-    /// What is wrong with keeping the store in this folder, if anything.
-    pub fn warning_about(folder: &Path) -> Option<String> {
-        folder.starts_with("/tmp").then(|| {
+    /// What is wrong with keeping the store in this directory, if anything.
+    pub fn warning_about(directory: &Path) -> Option<String> {
+        is_temporary(directory).then(|| {
             format!(
                 "the NodeManager's store is in {}, which a cleaner or a reboot may empty; set {} \
-                 to a folder on a lasting local disk",
-                folder.display(),
-                FOLDER.name
+                 to a directory on a lasting local disk",
+                directory.display(),
+                DIRECTORY.name
             )
         })
     }
+}
+
+fn default_directories(reader: &mut Reader) -> Vec<PathBuf> {
+    let mut directories = Vec::new();
+    if let Some(StoreDirectory { path, former }) =
+        StoreDirectory::default_for(reader, "nodemanager")
+    {
+        directories.push(path);
+        directories.extend(former);
+    }
+    let tmp = reader.get(&TMP_DIR);
+    let hadoops = Path::new(without_file_scheme(&tmp)).join("yarn-nm-recovery");
+    directories.extend(std::path::absolute(hadoops));
+    directories
+}
+
+fn own_config_directory(reader: &Reader) -> Option<PathBuf> {
+    let site = reader.site();
+    let property = site.properties.get(LOCAL_DIRS.name)?;
+    // A value from the command line has no line, and a reference can differ from start to start.
+    if property.origin.line.is_none() || property.value.contains("${") {
+        return None;
+    }
+    site.directory().map(Path::to_owned)
+}
+
+/// The stores on this host that the configuration tells of. None where the site wants none hidden.
+pub(super) fn hidden_stores(
+    reader: &mut Reader,
+    restart: Option<&RestartSettings>,
+) -> Option<Vec<PathBuf>> {
+    if !reader.get(&HIDES_STORES) {
+        return None;
+    }
+    let mut directories = embedded_store_directories(reader.site());
+    directories.extend(restart.into_iter().flat_map(|restart| restart.default_directories.clone()));
+    Some(directories)
 }

@@ -26,7 +26,8 @@ pub struct MemoryAccount {
     pub limit_bytes: u64,
     /// Version 2 has it from Linux 5.19.
     pub peak_bytes: Option<u64>,
-    /// Use has reached the limit, if only with pages that could be dropped.
+    /// The group ran out of memory at its own limit. Version 1 knows only that use has reached the
+    /// limit, if only with pages that could be dropped; see `oom`.
     pub has_hit_limit: bool,
     /// Counted from Linux 4.13.
     pub kills: Option<u64>,

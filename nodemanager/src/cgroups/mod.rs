@@ -2,6 +2,7 @@
 
 mod group;
 mod mounts;
+pub mod oom;
 mod outlook;
 mod parent;
 mod quota;
@@ -84,6 +85,17 @@ impl Cgroups {
                 .set_memory_limit(size.memory_mb().saturating_mul(1 << 20), settings),
             _ => Ok(()),
         }
+    }
+
+    pub fn enforces_memory(&self) -> bool {
+        self.settings.memory.as_ref().is_some_and(|memory| memory.is_enforced)
+    }
+
+    /// The container's memory group, if it has a limit and needs an [`oom::OomListener`].
+    pub fn group_to_listen_to(&self, id: ContainerId) -> Option<PathBuf> {
+        let parent = self.memory.as_ref()?;
+        (self.enforces_memory() && parent.version == mounts::Version::V1)
+            .then(|| parent.child(id).path)
     }
 
     pub fn memory_account(&self, id: ContainerId) -> Option<MemoryAccount> {

@@ -18,7 +18,7 @@ use crate::disks::Folders;
 use crate::helper::Role;
 use crate::launch::environment;
 use crate::launch::exit_file::Outcome;
-use crate::launch::supervisor::{Assignment, SwitchedLaunch};
+use crate::launch::supervisor::{Assignment, OomWatch, SwitchedLaunch};
 use crate::launch::work_folder::WorkFolder;
 use crate::ledger::{Orders, Stop};
 use crate::localize::{Lease, Localized, localize};
@@ -27,7 +27,7 @@ use crate::node::Node;
 use crate::store::Receipt;
 use crate::store::records::{Leader, Run, SavedApplication};
 use crate::tasks::blocking;
-use crate::{layout, now};
+use crate::{layout, liveness, now};
 
 /// The status of a container whose command never ran, which no command can exit with.
 const LAUNCH_FAILED: ExitStatus = ExitStatus(-1);
@@ -39,6 +39,8 @@ pub struct Launch {
     pub token: ContainerToken,
     pub context: LaunchContext,
     pub retry: Retry,
+    /// It comes from the store, without its secrets and its commands, and cannot be run.
+    pub is_redacted: bool,
 }
 
 pub enum Beginning {
@@ -52,6 +54,8 @@ pub struct Life {
     pub node: Arc<Node>,
     pub application: Arc<Application>,
     pub id: ContainerId,
+    /// Whether a run that fails may be followed by another, which needs the whole launch context.
+    pub may_run_again: bool,
 }
 
 /// What changes from one run of a container to the next.
@@ -77,13 +81,8 @@ impl Launch {
 }
 
 impl Life {
-    pub async fn run(
-        self,
-        context: LaunchContext,
-        retry: Retry,
-        orders: Orders,
-        beginning: Beginning,
-    ) {
+    pub async fn run(self, launch: Launch, orders: Orders, beginning: Beginning) {
+        let Launch { context, retry, is_redacted, .. } = launch;
         let (node, id) = (&self.node, self.id);
         let notes = Diagnostics::new(&node.settings.diagnostics);
         let mut course = Course { retry, orders, notes, leases: Vec::new(), local: None };
@@ -97,6 +96,10 @@ impl Life {
                 course.leases = leases;
                 match self.take_back(run, leader, &mut course).await {
                     Some(exit_status) => exit_status,
+                    None if is_redacted => {
+                        course.notes.add("Launch container failed while its NodeManager was down");
+                        LAUNCH_FAILED
+                    }
                     None => self.launch(context, &mut course).await,
                 }
             }
@@ -112,13 +115,14 @@ impl Life {
     }
 
     async fn clean_up(self, local: PathBuf) {
-        let Life { node, application, id } = self;
+        let Life { node, application, id, .. } = self;
         // Until the end is stored, only the exit file knows it.
         let is_stored = node.store.receipt().await.is_ok();
         let work_folder = layout::work_folder(&local, &application.user, id);
         node.discard(application.switch.clone(), vec![work_folder]).await;
         if is_stored {
-            let files = vec![layout::exit_file(&local, id), layout::socket(&local, id)];
+            let files = [layout::exit_file, layout::socket, layout::oom_record];
+            let files = files.map(|file| file(&local, id)).into();
             node.executor.remove(None, files).await;
         }
     }
@@ -181,6 +185,7 @@ impl Life {
         let localized = localized.map_err(|reason| Stop::new(ExitStatus::UNSET, reason))?;
         let served = self.node.services.ready_for(&context.service_data).await;
         served.map_err(|reason| Stop::new(LAUNCH_FAILED, reason))?;
+        self.node.liveness.await_first_renewal().await;
         self.await_room().await;
         Ok((usable()?, localized))
     }
@@ -232,7 +237,17 @@ impl Life {
             credentials: context.credentials,
             logs_debug_info: settings.logs_debug_info,
         };
-        Assignment { work_folder, switch, grace: settings.grace, niceness: settings.niceness }
+        let memory_group = node.cgroups.as_ref().and_then(|cgroups| cgroups.group_to_listen_to(id));
+        let record = layout::oom_record(&folders.local[0], id);
+        Assignment {
+            work_folder,
+            switch,
+            grace: settings.grace,
+            niceness: settings.niceness,
+            lease: node.liveness.lease(),
+            hidden_directories: node.executor.hiding().directories().to_vec(),
+            oom_watch: memory_group.map(|group| OomWatch { group, record }),
+        }
     }
 
     /// The container's status after a run, or none when it is time for the next.
@@ -248,6 +263,12 @@ impl Life {
             (Some(Outcome::NotStarted(reason)), None) => {
                 course.notes.add(format_args!("Launch container failed: {reason}"));
                 return Some(LAUNCH_FAILED);
+            }
+            (Some(Outcome::LeaseExpired(exit_code)), None) => {
+                let stop = liveness::node_lost("its NodeManager was down, frozen or cut off");
+                let exit_status = course.stopped(stop);
+                course.notes.add_kill(exit_code);
+                return Some(exit_status);
             }
             (None, None) => {
                 course.notes.add(
@@ -280,7 +301,11 @@ impl Life {
                 let logs = ContainerLogs::find(&node.disks.all().logs, id);
                 diagnostics::last_words(&logs, &node.settings.diagnostics)
             });
-            notes.add_failure(id, exit_code, &last_words.await);
+            let last_words = last_words.await;
+            notes.add_failure(id, exit_code, &last_words);
+            if let Some(note) = self.node.executor.hiding().explain(&last_words) {
+                notes.add(note);
+            }
         }
     }
 

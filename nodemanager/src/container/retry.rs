@@ -22,6 +22,10 @@ impl Retry {
         Retry { limit: Some(0), ..Default::default() }
     }
 
+    pub fn is_never(&self) -> bool {
+        self.limit == Some(0)
+    }
+
     /// Notes an exit, and tells whether the container should run again.
     pub fn follows(&mut self, exit_code: i32, now: Timestamp) -> bool {
         let is_wanted = self.exit_codes.as_ref().is_none_or(|codes| codes.contains(&exit_code));

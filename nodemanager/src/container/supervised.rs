@@ -118,7 +118,11 @@ impl Life {
     ) -> (Ending, Option<i32>) {
         let listener = self.listen_for_successors(local).await;
         let exit_file = layout::exit_file(local, self.id);
-        let started = self.node.nursery.start_supervisor(self.id, exit_file, listener).await;
+        let started = self
+            .node
+            .nursery
+            .start_supervisor(&self.node.executor, self.id, exit_file, listener)
+            .await;
         let (mut channel, supervisor) = match started {
             Ok(started) => started,
             Err(error) => {
@@ -175,11 +179,16 @@ impl Life {
         orders: &mut Orders,
     ) -> (Ending, Option<i32>) {
         let (mut stop, mut started) = (None, None);
+        let mut renewals = self.node.liveness.renewals();
+        let mut has_lease = false;
+        // A job that runs as the NodeManager's user can pause its supervisor.
+        let wake = || Target::Processes(vec![supervisor]).signal(UnixSignal::CONT, None);
         let outcome = loop {
             let order = tokio::select! {
                 report = channel.receive() => match report {
-                    Some(Report::Started { leader }) => {
+                    Some(Report::Started { leader, version }) => {
                         started = Some(leader);
+                        has_lease = version >= 2;
                         self.note_start(Processes { supervisor, leader, since });
                         continue;
                     }
@@ -188,9 +197,13 @@ impl Life {
                 },
                 Ok(order) = &mut orders.stop, if !orders.stop.is_terminated() => {
                     stop = Some(order);
-                    // A job that runs as the NodeManager's user can pause its supervisor.
-                    Target::Processes(vec![supervisor]).signal(UnixSignal::CONT, None);
+                    wake();
                     Order::Stop
+                }
+                Ok(()) = renewals.changed(), if has_lease => {
+                    wake();
+                    let lease_ms = self.node.liveness.lease().as_millis();
+                    Order::Renew { lease_ms: lease_ms.try_into().unwrap_or(u64::MAX) }
                 }
                 () = orders.resized.notified() => {
                     if let Err(error) = self.apply_limits().await {
@@ -232,6 +245,9 @@ impl Life {
         self.node.ledger().count_launch(self.id);
         if let Some(record) = identify(processes.leader) {
             self.node.store.put(Kind::Leader, self.id, &record);
+        }
+        if !self.may_run_again {
+            self.node.store.redact_launch(self.id);
         }
         self.record(Some(processes));
     }

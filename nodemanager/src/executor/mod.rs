@@ -1,6 +1,7 @@
 //! Acting as a job's user: directly with the default executor, and otherwise through the setuid
 //! `container-executor`. Whatever touches a job's processes or files comes through here.
 
+pub mod hiding;
 mod removal;
 mod review;
 mod signal;
@@ -19,6 +20,7 @@ use spinnery_conf::node::{ExecutorSettings, LinuxExecutorSettings};
 use spinnery_records::ApplicationId;
 use tokio::process::Command;
 
+use self::hiding::Hiding;
 use self::removal::Remover;
 pub use self::review::review_executor;
 pub use self::signal::Target;
@@ -36,6 +38,7 @@ pub struct Executor {
     /// This program's file, for the executor to run.
     program: PathBuf,
     remover: Arc<Remover>,
+    hiding: Hiding,
 }
 
 /// How to become one user.
@@ -47,14 +50,18 @@ pub struct UserSwitch {
 
 impl Executor {
     /// Fails unless the setuid executor, if one is configured, is installed correctly.
-    pub async fn open(settings: &ExecutorSettings, folders: &Folders) -> io::Result<Self> {
+    pub async fn open(
+        settings: &ExecutorSettings,
+        folders: &Folders,
+        hiding: Hiding,
+    ) -> io::Result<Self> {
         let program = std::env::current_exe().doing("resolve", Path::new(OWN_PROGRAM))?;
         if let Some(LinuxExecutorSettings { path, .. }) = &settings.linux {
             check_setup(path).await.map_err(io::Error::other).doing("use the executor", path)?;
             check_runnable_by_all(&program)?;
         }
         let remover = Remover::new(folders.clone(), settings.parallel_removals);
-        Ok(Executor { linux: settings.linux.clone(), program, remover })
+        Ok(Executor { linux: settings.linux.clone(), program, remover, hiding })
     }
 
     /// Whether jobs of this user are let in at all.
@@ -79,11 +86,15 @@ impl Executor {
         Some(UserSwitch { executor: linux.path.clone(), user })
     }
 
-    /// A helper that runs as the NodeManager's user.
-    pub fn own_helper(role: Role) -> Command {
-        let mut command = Command::new(OWN_PROGRAM);
-        command.arg0("spinnery").arg(role.flag());
+    /// A helper that runs as the NodeManager's user, and sees no more of the stores than jobs do.
+    pub fn own_helper(&self, role: Role) -> Command {
+        let mut command = own_program(role);
+        self.hiding.apply_to(&mut command, role);
         command
+    }
+
+    pub fn hiding(&self) -> &Hiding {
+        &self.hiding
     }
 
     /// The executor's arguments to make an application's folders and run a helper in `cgroups`.
@@ -108,6 +119,12 @@ impl Executor {
     pub async fn remove(&self, owner: Option<&UserSwitch>, paths: Vec<PathBuf>) {
         self.remover.remove(owner.cloned(), paths).await;
     }
+}
+
+fn own_program(role: Role) -> Command {
+    let mut command = Command::new(OWN_PROGRAM);
+    command.arg0("spinnery").arg(role.flag());
+    command
 }
 
 fn flags(flag: &str, paths: &[PathBuf]) -> impl Iterator<Item = String> {

@@ -26,8 +26,8 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
         findings.extend(found);
     }
     // In place of a default that it cannot use, the NodeManager takes a local folder.
-    if let Some(restart) = settings.restart.as_ref().filter(|it| !it.is_default_folder) {
-        findings.push(inspect_one(RestartSettings::FOLDER_KEY, &restart.folder, settings));
+    if let Some(directory) = settings.restart.as_ref().and_then(|it| it.directory.as_ref()) {
+        findings.push(inspect_one(RestartSettings::DIRECTORY_KEY, directory, settings));
     }
     findings
 }
@@ -63,7 +63,7 @@ fn inspect_one(key: &'static str, folder: &Path, settings: &NodeManagerSettings)
             .obstacle("stop that one, or name another folder");
     }
 
-    let is_for_jobs = key != RestartSettings::FOLDER_KEY;
+    let is_for_jobs = key != RestartSettings::DIRECTORY_KEY;
     if is_for_jobs && settings.executor.linux.is_some() {
         if let Some(closed) = closed_to_others(folder) {
             return finding("is out of reach of jobs' users")

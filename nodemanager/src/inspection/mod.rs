@@ -19,6 +19,7 @@ use tokio::time::timeout;
 
 use crate::disks::Folders;
 use crate::executor::Executor;
+use crate::executor::hiding::Hiding;
 use crate::{cgroups, os};
 
 const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
@@ -184,10 +185,15 @@ async fn java(site: &Site, settings: &NodeManagerSettings) -> Finding {
 async fn executor(settings: &NodeManagerSettings) -> Finding {
     let finding = |found: String| Finding::new("executor", Some(EXECUTOR_KEY), found);
     let Some(linux) = &settings.executor.linux else {
-        return finding("none is configured, so jobs run as the NodeManager's user".into());
+        let found = "none is configured, so jobs run as the NodeManager's user";
+        return match Hiding::obstacle(settings).await {
+            None => finding(found.into()),
+            Some(cause) => finding(format!("{found}, and can read the daemons' stores: {cause}"))
+                .warning(Hiding::REMEDY),
+        };
     };
     let (path, users) = (linux.path.display(), linux.local_user.as_deref());
-    match Executor::open(&settings.executor, &Folders::default()).await {
+    match Executor::open(&settings.executor, &Folders::default(), Hiding::default()).await {
         Ok(_) => finding(format!(
             "{path} passes --checksetup; jobs run as {}",
             users.unwrap_or("their submitters")

@@ -17,6 +17,8 @@ pub enum Outcome {
     Exited(i32),
     /// Why the command never ran.
     NotStarted(String),
+    /// Its supervisor ended it when its lease ran out. This is the exit code that followed.
+    LeaseExpired(i32),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +54,8 @@ mod tests {
 
         fs::write(&path, r#"{"version":1,"not_started":"no disk"}"#).unwrap();
         assert_eq!(read(&path), Some(Outcome::NotStarted("no disk".to_owned())));
+        fs::write(&path, r#"{"version":1,"lease_expired":143}"#).unwrap();
+        assert_eq!(read(&path), Some(Outcome::LeaseExpired(143)));
         fs::write(&path, r#"{"version":2,"exited":0}"#).unwrap();
         assert_eq!(read(&path), None);
     }

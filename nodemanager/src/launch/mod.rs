@@ -2,6 +2,7 @@
 
 pub mod environment;
 pub mod exit_file;
+mod lease;
 pub mod nursery;
 pub mod script;
 pub mod socket;

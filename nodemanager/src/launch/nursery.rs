@@ -31,7 +31,7 @@ use crate::executor::Executor;
 use crate::helper::{Channel, Helper, Parent, Role};
 use crate::os::sys::{self, Side};
 
-/// The nursery's last argument is so many blanks, over which a supervisor writes its container's id.
+/// The nursery's last argument is so many blanks, which make room for a container's id.
 const TITLE_BYTES: usize = 80;
 
 /// The first message to a supervisor.
@@ -52,6 +52,7 @@ impl Nursery {
     /// Returns the way to a new supervisor, which waits for its assignment, and its pid.
     pub async fn start_supervisor(
         &self,
+        executor: &Executor,
         id: ContainerId,
         exit_file: PathBuf,
         listener: Option<UnixListener>,
@@ -62,7 +63,7 @@ impl Nursery {
             let (mut channel, theirs) = Channel::pair()?;
             channel.send(&post).await?;
             let sockets = [Some(theirs.as_fd()), listener.as_ref().map(AsFd::as_fd)];
-            self.request(&sockets.into_iter().flatten().collect::<Vec<_>>()).await?;
+            self.request(executor, &sockets.into_iter().flatten().collect::<Vec<_>>()).await?;
             drop(theirs);
             if let Some(birth) = channel.receive::<Birth>().await {
                 return Ok((channel, birth.map_err(io::Error::other)?));
@@ -71,14 +72,14 @@ impl Nursery {
         Err(io::Error::other("the helper that starts them keeps ending"))
     }
 
-    async fn request(&self, sockets: &[BorrowedFd<'_>]) -> io::Result<()> {
+    async fn request(&self, executor: &Executor, sockets: &[BorrowedFd<'_>]) -> io::Result<()> {
         let mut nursery = self.0.lock().await;
         if let Some(helper) = &*nursery
             && send(helper, sockets).await.is_ok()
         {
             return Ok(());
         }
-        let mut command = Executor::own_helper(Role::Supervise);
+        let mut command = executor.own_helper(Role::Supervise);
         // Supervisors may outlive this daemon, and whatever reads its log must see its end.
         command.arg(" ".repeat(TITLE_BYTES)).stderr(Stdio::null());
         send(nursery.insert(Helper::spawn(command)?), sockets).await
@@ -149,7 +150,9 @@ fn arguments_end() -> Option<u64> {
 }
 
 fn show_in_ps(container: &str, arguments_end: u64) -> io::Result<()> {
-    let title = format!("{container:\0<TITLE_BYTES$.TITLE_BYTES$}");
+    // It replaces every argument after the role, each of which ends with a zero byte.
+    let room: usize = std::env::args_os().skip(2).map(|argument| argument.len() + 1).sum();
+    let title = format!("{container:\0<room$.TITLE_BYTES$}");
     let memory = File::options().write(true).open("/proc/self/mem")?;
-    memory.write_all_at(title.as_bytes(), arguments_end.saturating_sub(TITLE_BYTES as u64 + 1))
+    memory.write_all_at(title.as_bytes(), arguments_end.saturating_sub(room as u64))
 }

@@ -4,12 +4,14 @@
 //! the job does with `setsid` and double forks, "no children left" means "nothing left". It runs
 //! as the NodeManager's user and outside the container's cgroups, where the job's limits cannot
 //! starve it.
+//!
+//! It outlives the NodeManager, but only for as long as its lease; see `liveness`.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -20,14 +22,19 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, set_child_subreaper, wai
 use serde::{Deserialize, Serialize};
 
 use super::exit_file::{self, Outcome};
+use super::lease::Lease;
 use super::work_folder::WorkFolder;
-use crate::executor::{Target, UserSwitch};
+use crate::cgroups::oom::OomListener;
+use crate::executor::{Target, UserSwitch, hiding};
 use crate::helper::{self, Parent};
 use crate::os::sys::{self, SignalQueue};
 
 /// The pause between rounds of SIGKILL grows up to this, for processes stuck in the kernel.
 const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
 const MAX_FAILURE_BYTES: u64 = 4096;
+/// The version of the messages that this supervisor knows. The first has no [`Order::Renew`], and
+/// hangs up on an order that it does not know.
+pub const VERSION: u32 = 2;
 
 /// What a supervisor is to run.
 #[derive(Serialize, Deserialize)]
@@ -38,6 +45,17 @@ pub struct Assignment {
     /// The time between SIGTERM and SIGKILL.
     pub grace: Duration,
     pub niceness: i32,
+    /// How long the container may run until the first [`Order::Renew`].
+    pub lease: Duration,
+    pub hidden_directories: Vec<PathBuf>,
+    pub oom_watch: Option<OomWatch>,
+}
+
+/// A memory cgroup of version 1 to listen to, and the file for what is heard.
+#[derive(Serialize, Deserialize)]
+pub struct OomWatch {
+    pub group: PathBuf,
+    pub record: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,12 +72,22 @@ pub enum Order {
     Stop,
     /// Send this signal to the command's process group.
     Signal(i32),
+    /// Let the container run for this long from now.
+    Renew { lease_ms: u64 },
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    Started { leader: i32 },
+    Started {
+        leader: i32,
+        #[serde(default = "first_version")]
+        version: u32,
+    },
     Ended(Outcome),
+}
+
+fn first_version() -> u32 {
+    1
 }
 
 /// With a `listener`, the container outlives this NodeManager.
@@ -87,6 +115,9 @@ fn supervise(
     listener: Option<&UnixListener>,
     signals: SignalQueue,
 ) -> io::Result<Outcome> {
+    hiding::cover(&assignment.hidden_directories)?;
+    let oom_listener =
+        assignment.oom_watch.and_then(|watch| OomListener::start(&watch.group, watch.record).ok());
     let (mut command, failures) = match &assignment.switch {
         None => (assignment.work_folder.prepare()?, None),
         Some(switch) => {
@@ -112,6 +143,9 @@ fn supervise(
         parent,
         listener,
         signals,
+        oom_listener,
+        lease: Lease::new(assignment.lease, Instant::now()),
+        has_lease_expired: false,
         next_kill: None,
         kill_pause: Duration::from_millis(1),
     };
@@ -120,6 +154,7 @@ fn supervise(
     let exit_code = watch.until_all_are_gone();
     Ok(match failures.and_then(written_to) {
         Some(text) => Outcome::NotStarted(format!("{text} (exit code {exit_code})")),
+        None if watch.has_lease_expired => Outcome::LeaseExpired(exit_code),
         None => Outcome::Exited(exit_code),
     })
 }
@@ -146,6 +181,10 @@ struct Watch<'a> {
     parent: &'a mut Option<Parent>,
     listener: Option<&'a UnixListener>,
     signals: SignalQueue,
+    oom_listener: Option<OomListener>,
+    lease: Lease,
+    /// That is why the container is being stopped.
+    has_lease_expired: bool,
     /// Set from the moment that the container is being stopped.
     next_kill: Option<Instant>,
     kill_pause: Duration,
@@ -157,14 +196,26 @@ impl Watch<'_> {
             if self.exit_code.is_some() {
                 self.stop();
             }
+            if self.next_kill.is_none() && self.lease.has_expired(Instant::now()) {
+                self.has_lease_expired = true;
+                self.stop();
+            }
             if self.next_kill.is_some_and(|due| due <= Instant::now()) {
                 Target::Below(getpid().as_raw_pid()).signal(Signal::KILL, self.user);
                 self.next_kill = Some(Instant::now() + self.kill_pause);
                 self.kill_pause = (self.kill_pause * 9 / 8).min(LONGEST_KILL_PAUSE);
             }
             self.await_event();
+            self.note_oom();
         }
+        self.note_oom();
         self.exit_code.unwrap_or(128 + libc::SIGKILL)
+    }
+
+    fn note_oom(&mut self) {
+        if let Some(listener) = &mut self.oom_listener {
+            listener.update();
+        }
     }
 
     /// Collects the children that have ended, and tells whether any may be left.
@@ -195,11 +246,11 @@ impl Watch<'_> {
 
     /// A dead NodeManager is noticed when its socket is read.
     fn greet(&self) {
-        let started = Report::Started { leader: self.leader.as_raw_pid() };
+        let started = Report::Started { leader: self.leader.as_raw_pid(), version: VERSION };
         let _ = self.parent.as_ref().map(|parent| parent.send(&started));
     }
 
-    /// Sleeps until a signal, an order or a NodeManager comes, or the next SIGKILL is due.
+    /// Sleeps until a signal, an order or a NodeManager comes, or the next SIGKILL or count is due.
     fn await_event(&mut self) {
         if self.parent.as_ref().is_some_and(Parent::has_message) || self.poll() {
             match (self.parent.as_mut().map(Parent::receive), self.listener) {
@@ -224,10 +275,12 @@ impl Watch<'_> {
         let socket = socket.or(self.listener.map(AsFd::as_fd));
         let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
         sources.extend(socket.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
-        let pause = self.next_kill.map(|due| due.saturating_duration_since(Instant::now()));
-        let timeout = pause.and_then(|pause| Timespec::try_from(pause).ok());
+        sources.extend(self.oom_listener.as_ref().map(|events| PollFd::new(events, PollFlags::IN)));
+        let due = self.next_kill.unwrap_or_else(|| self.lease.next_count());
+        let timeout = Timespec::try_from(due.saturating_duration_since(Instant::now())).ok();
         poll(&mut sources, timeout.as_ref()).is_ok()
-            && sources.get(1).is_some_and(|socket| !socket.revents().is_empty())
+            && socket.is_some()
+            && !sources[1].revents().is_empty()
     }
 
     fn obey(&mut self, order: io::Result<Order>) {
@@ -238,6 +291,9 @@ impl Watch<'_> {
                 if let (Some(signal), None) = (Signal::from_named_raw(number), self.exit_code) {
                     Target::Group(self.leader.as_raw_pid()).signal(signal, self.user);
                 }
+            }
+            Ok(Order::Renew { lease_ms }) => {
+                self.lease = Lease::new(Duration::from_millis(lease_ms), Instant::now());
             }
             Err(_) => {
                 *self.parent = None;
@@ -256,10 +312,20 @@ mod tests {
 
     #[test]
     fn orders_and_reports_keep_the_form_that_running_supervisors_know() {
-        let reports = [Report::Started { leader: 7 }, Report::Ended(Outcome::Exited(1))];
+        let orders = [Order::Stop, Order::Signal(3), Order::Renew { lease_ms: 9 }];
         assert_eq!(
-            serde_json::to_string(&([Order::Stop, Order::Signal(3)], reports)).unwrap(),
-            r#"[["Stop",{"Signal":3}],[{"Started":{"leader":7}},{"Ended":{"exited":1}}]]"#
+            serde_json::to_string(&orders).unwrap(),
+            r#"["Stop",{"Signal":3},{"Renew":{"lease_ms":9}}]"#
         );
+        let reports = r#"[{"Started":{"leader":7}},{"Started":{"leader":7,"version":2}},
+            {"Ended":{"exited":1}}]"#;
+        assert!(matches!(
+            serde_json::from_str::<Vec<Report>>(reports).unwrap()[..],
+            [
+                Report::Started { leader: 7, version: 1 },
+                Report::Started { leader: 7, version: 2 },
+                Report::Ended(Outcome::Exited(1))
+            ]
+        ));
     }
 }

@@ -25,7 +25,7 @@ use self::cache::{Cache, Claim, Key, Scope, Stored};
 use self::copy::{Limits, free_bytes};
 use self::fetch::{Fetch, Fetched, Treatment};
 use crate::application::Application;
-use crate::executor::{Executor, UserSwitch};
+use crate::executor::UserSwitch;
 use crate::helper::{Helper, Role};
 use crate::layout;
 use crate::node::Node;
@@ -186,7 +186,7 @@ fn plan(
         },
         time_zone: std::env::var("TZ").ok(),
     };
-    let Some(owner) = owner else { return Ok((Executor::own_helper(Role::Localize), fetch)) };
+    let Some(owner) = owner else { return Ok((node.executor.own_helper(Role::Localize), fetch)) };
     let (mut command, job) = (Command::new(&owner.executor), (&*application.user, application.id));
     // An application that has ended must not get a log folder again.
     let folders = crate::disks::Folders { local: vec![local.clone()], logs: Vec::new() };

@@ -47,7 +47,12 @@ impl Localizer {
                 (None, None) => Scope::Public,
             };
             let entry = PathBuf::from(entry);
-            let is_on_a_disk = node.disks.all().local.iter().any(|it| entry.starts_with(it));
+            let is_in = |locals: &[PathBuf]| locals.iter().any(|local| entry.starts_with(local));
+            // Running containers may use it, and no new one is to.
+            if is_in(&node.disks.former().local) {
+                return Some(entry);
+            }
+            let is_on_a_disk = is_in(&node.disks.all().local);
             let owner = user.and_then(|user| node.executor.switch_for(&user));
             let stored =
                 Stored { number, path: entry.join(url.name()), entry: entry.clone(), bytes, owner };

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use spinnery_container_executor::processes::{Process, ProcessTable};
-use spinnery_records::ContainerId;
+use spinnery_records::{ContainerId, ExitStatus};
 
 use self::machine::MachineMeter;
 use self::meter::Meter;
 pub use self::meter::Reading;
 use self::overrun::{Cause, Limits, Overrun};
-use crate::cgroups::MemoryAccount;
+use crate::cgroups::{Cgroups, MemoryAccount, oom};
+use crate::layout;
 use crate::ledger::{Processes, Stop};
 use crate::node::Node;
 use crate::os::sys;
@@ -95,7 +96,7 @@ fn judge(
     let look = meter.look(&processes, collected, physical_bytes, Instant::now());
 
     let (mut reading, limits) = (look.reading, Limits::new(memory_mb, settings.virtual_ratio));
-    let account = node.cgroups.as_ref().and_then(|cgroups| cgroups.memory_account(id));
+    let account = memory_account(node, id);
     // The group's real limit decides, since the kernel can refuse to lower one.
     let is_enforced = account.as_ref().is_some_and(|it| it.limit_bytes <= limits.physical);
     let cause = if let Some(account) = account.filter(|account| account.was_overrun(false)) {
@@ -119,12 +120,30 @@ pub fn overrun_at_exit(
     leader: i32,
     was_killed: bool,
 ) -> Option<Stop> {
-    let account =
-        node.cgroups.as_ref()?.memory_account(id).filter(|it| it.was_overrun(was_killed))?;
+    let account = memory_account(node, id)?;
+    if !account.was_overrun(was_killed) {
+        let reason = "Container killed by the kernel's OOM killer, as its host or a cgroup above \
+                      the container's ran out of memory. It had not exceeded its own limit.";
+        let has_limit = node.cgroups.as_ref().is_some_and(Cgroups::enforces_memory);
+        let is_bystander = was_killed && has_limit && account.kills > Some(0);
+        return is_bystander.then(|| Stop::new(ExitStatus(128 + libc::SIGKILL), reason));
+    }
     let usage = node.with_container(id, |container| container.usage).ok().flatten();
     let reading = at_the_limit(usage.unwrap_or_default(), &account);
     let limits = Limits::new(account.limit_bytes >> 20, node.settings.monitor.virtual_ratio);
     Some(Overrun { cause: Cause::Kernel, id, leader, reading, limits }.into_stop(Vec::new()))
+}
+
+/// The kernel's counts, corrected by what the container's supervisor has heard.
+fn memory_account(node: &Node, id: ContainerId) -> Option<MemoryAccount> {
+    let mut account = node.cgroups.as_ref()?.memory_account(id)?;
+    if account.kills != Some(0) {
+        let mut records = node.disks.all().local.iter().map(|local| layout::oom_record(local, id));
+        if let Some(ran_out) = records.find_map(|record| oom::ran_out(&record)) {
+            account.has_hit_limit = ran_out;
+        }
+    }
+    Some(account)
 }
 
 /// What the container used when the kernel stepped in, which no look was there to see.

@@ -1,12 +1,14 @@
 //! The system calls that have no safe wrapper. All of this crate's `unsafe` is here.
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::{mem, ptr};
 
@@ -137,4 +139,40 @@ pub fn name_of_address(address: IpAddr) -> Option<String> {
 pub fn set_process_name(name: &CStr) {
     // SAFETY: the kernel copies at most 16 bytes from the terminated string.
     unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+}
+
+fn outcome(status: libc::c_int) -> io::Result<()> {
+    if status == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Moves this process to a new user or mount namespace. It must have one thread only.
+pub fn unshare(namespace: libc::c_int) -> io::Result<()> {
+    // SAFETY: it takes no pointers, and with one thread nothing that it unshares is relied on.
+    outcome(unsafe { libc::unshare(namespace) })
+}
+
+/// Stops later mounts from propagating to the host. The host's, such as autofs makes, still arrive.
+pub fn keep_mounts_to_this_namespace() -> io::Result<()> {
+    let flags = libc::MS_REC | libc::MS_SLAVE;
+    // SAFETY: the target is a terminated string, and the kernel ignores the other pointers.
+    outcome(unsafe { libc::mount(ptr::null(), c"/".as_ptr(), ptr::null(), flags, ptr::null()) })
+}
+
+/// Covers a directory with an empty one that cannot be written.
+pub fn mount_empty_directory(target: &Path) -> io::Result<()> {
+    let target = CString::new(target.as_os_str().as_bytes())?;
+    let (source, kind, options) = (c"spinnery".as_ptr(), c"tmpfs".as_ptr(), c"mode=555".as_ptr());
+    let flags = libc::MS_RDONLY | libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
+    // SAFETY: all four pointers are to terminated strings that outlive the call.
+    outcome(unsafe { libc::mount(source, target.as_ptr(), kind, flags, options.cast()) })
+}
+
+/// Gives up all capabilities of the calling thread, and of those that it starts.
+pub fn drop_capabilities() -> io::Result<()> {
+    // As in capset(2): version 3 and "this thread", then two words each of three empty sets.
+    let mut header: [u32; 2] = [0x2008_0522, 0];
+    let sets = [0u32; 6];
+    // SAFETY: both arrays have the layout and the size that this version asks for.
+    let status = unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) };
+    outcome(status as libc::c_int)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use protobuf::Message;
 use spinnery_protocol::security::{ContainerToken, Credentials};
 use spinnery_protocol::wire::launch_context::retry::Policy;
-use spinnery_protocol::{Exception, ExceptionClass, wire};
+use spinnery_protocol::{Exception, ExceptionClass, field, wire};
 use spinnery_records::ResourceTypes;
 
 use crate::container::{Launch, Retry};
@@ -17,7 +17,7 @@ pub fn decode(token: ContainerToken, context: &wire::LaunchContext) -> Result<La
     })?;
     // Hadoop's clients cannot start on an empty token file, only on a file of no tokens.
     context.credentials = credentials.to_bytes();
-    Ok(Launch { token, context, retry })
+    Ok(Launch { token, context, retry, is_redacted: false })
 }
 
 pub fn to_bytes(request: &wire::start_request::Launch) -> Result<Vec<u8>, Exception> {
@@ -28,7 +28,29 @@ pub fn to_bytes(request: &wire::start_request::Launch) -> Result<Vec<u8>, Except
 pub fn parse(bytes: &[u8], types: &ResourceTypes) -> Result<Launch, Exception> {
     let request = wire::start_request::Launch::parse_from_bytes(bytes);
     let request = request.map_err(|error| ExceptionClass::YARN.with(error))?;
-    decode(ContainerToken::parse(request.token.identifier(), types)?.0, &request.context)
+    let token = ContainerToken::parse(request.token.identifier(), types)?.0;
+    Ok(Launch {
+        is_redacted: request.token.password().is_empty(),
+        ..decode(token, &request.context)?
+    })
+}
+
+/// A stored request with only what it takes to watch a running container. Credentials go, and so do
+/// the environment and the commands, in which jobs pass secrets too. The token's empty password
+/// marks the result. None means that there is nothing to change.
+pub fn redact(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut request = wire::start_request::Launch::parse_from_bytes(bytes).ok()?;
+    let token = request.token.as_mut().filter(|token| !token.password().is_empty())?;
+    token.set_password(Vec::new());
+    let context = request.context.take().unwrap_or_default();
+    request.context = field(wire::LaunchContext {
+        resources: context.resources,
+        // The application's record has these too, and is rebuilt from them if it is damaged.
+        acls: context.acls,
+        service_data: context.service_data,
+        ..Default::default()
+    });
+    request.write_to_bytes().ok()
 }
 
 fn retry(wanted: &wire::launch_context::Retry) -> Retry {

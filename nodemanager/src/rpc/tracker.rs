@@ -93,11 +93,15 @@ impl Link {
         let node = Arc::clone(&self.node);
         let settings = &node.settings.tracker;
         let (start, mut pause) = (Instant::now(), FIRST_RETRY);
+        node.liveness.call_began();
         loop {
             let answer = self.client.call(request).await;
             node.ledger().counters.is_connected = answer.is_ok();
             let error = match answer {
-                Ok(reply) => return Ok(reply),
+                Ok(reply) => {
+                    node.liveness.call_was_answered();
+                    return Ok(reply);
+                }
                 Err(error) if is_final(&error) => return Err(self.refused(&error.to_string())),
                 Err(error) => error,
             };
@@ -153,6 +157,7 @@ impl Tracker {
                 NodeAction::RESYNC => self.resync(reply.diagnostics()).await?,
                 NodeAction::NORMAL => {
                     self.obey(&reply);
+                    node.liveness.heartbeat_was_obeyed();
                     let interval =
                         u64::try_from(reply.next_heartbeat_ms()).ok().filter(|&ms| ms > 0);
                     let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);

@@ -15,6 +15,7 @@ use self::java::JavaService;
 pub use self::java::review_services;
 use self::shuffle::Shuffle;
 use crate::StartError;
+use crate::disks::Disks;
 use crate::node::Refusal;
 
 /// A service keeps an application's data for as long as that runs. Secrets take tens of bytes.
@@ -34,16 +35,21 @@ impl Services {
     /// Dropping them ends them.
     pub async fn start(
         settings: &NodeManagerSettings,
+        disks: &Disks,
         stored_port: Option<u16>,
     ) -> Result<Services, StartError> {
         let mut services = BTreeMap::new();
         for (name, service) in &settings.services {
-            let local = &settings.disks.local;
+            let local = &disks.all().local;
             let service = match service {
                 ServiceSettings::Shuffle(shuffle) => Service::Shuffle(
                     Shuffle::start(shuffle, &settings.address.host, stored_port, local).await?,
                 ),
-                ServiceSettings::Java(java) => Service::Java(JavaService::start(name, java, local)),
+                ServiceSettings::Java(java) => {
+                    let (configured, former) = (&settings.disks.local, &disks.former().local);
+                    let local = java::recovery_files::directories_for(name, configured, former);
+                    Service::Java(JavaService::start(name, java, &local))
+                }
             };
             services.insert(name.clone(), service);
         }

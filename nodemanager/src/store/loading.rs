@@ -1,6 +1,6 @@
 //! Reads the store at the start, and sets aside what is damaged.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::Read;
@@ -20,6 +20,8 @@ use crate::rpc::launches;
 
 /// Room for a record's version and checksum.
 const MAX_FILE_BYTES: u64 = MAX_RECORD_BYTES as u64 + 64;
+/// How the names of the files that are no records begin.
+const OTHER_FILES: [&str; 3] = ["VERSION", "draft", "damaged."];
 
 #[derive(Default)]
 pub struct Contents {
@@ -31,6 +33,8 @@ pub struct Contents {
     pub applications: BTreeMap<ApplicationId, SavedApplication>,
     pub containers: BTreeMap<ContainerId, SavedContainer>,
     pub resources: BTreeMap<u64, SavedResource>,
+    /// What is damaged or missing.
+    damage: Vec<String>,
 }
 
 #[derive(Default)]
@@ -41,7 +45,7 @@ pub struct SavedContainer {
     pub leader: Option<Leader>,
     pub stop: Option<SavedStop>,
     pub end: Option<End>,
-    /// The record that says whether it has run is damaged.
+    /// The record that says whether it has run is damaged or missing.
     pub is_in_doubt: bool,
 }
 
@@ -60,7 +64,12 @@ pub(super) fn load(folder: &Path, types: &ResourceTypes) -> Result<Contents, Ope
     let (mut contents, mut damaged) = (Contents::default(), Vec::new());
     for entry in fs::read_dir(folder)? {
         let file = entry?.file_name().to_string_lossy().into_owned();
-        let Some((kind, name)) = Kind::of(&file) else { continue };
+        let Some((kind, name)) = Kind::of(&file) else {
+            if !OTHER_FILES.iter().any(|other| file.starts_with(other)) {
+                tracing::warn!(?file, "a file in the store is no record, and is ignored");
+            }
+            continue;
+        };
         contents.is_used = true;
         match read(&folder.join(&file)).and_then(|it| contents.take(kind, name, &it, types)) {
             Ok(()) => {}
@@ -69,20 +78,41 @@ pub(super) fn load(folder: &Path, types: &ResourceTypes) -> Result<Contents, Ope
                 if let Ok(container) = contents.container(name) {
                     container.is_in_doubt |= matches!(kind, Kind::Run | Kind::End);
                 }
-                damaged.push((file, cause));
+                damaged.push((kind, file, cause));
             }
         }
     }
     // Nothing is changed until all has been read, and none of it found to be too new.
-    for (record, cause) in damaged {
+    contents.note_missing_records(folder);
+    for (kind, record, cause) in damaged {
         tracing::error!(?record, ?cause, "a stored record is damaged, and is set aside");
         let aside = folder.join(format!("damaged.{record}"));
-        if let Err(error) = fs::rename(folder.join(&record), aside) {
-            tracing::warn!(?record, "it stays where it is: {error}");
+        let mut moved = fs::rename(folder.join(&record), &aside);
+        if kind.may_hold_secrets() {
+            moved = moved.and_then(|()| fs::write(&aside, ""));
         }
+        if let Err(error) = moved {
+            tracing::warn!(?record, "it stays as it is: {error}");
+        }
+        contents.damage.push(format!("the record {record} is damaged"));
     }
     contents.match_applications();
     Ok(contents)
+}
+
+/// The `node` record of a store that may be another NodeManager's.
+pub(super) fn peek_node(folder: &Path) -> Option<SavedNode> {
+    FORMAT.open(&read(&folder.join(Kind::Node.file(""))).ok()?).ok()
+}
+
+/// The same for its `run` records.
+pub(super) fn peek_runs(folder: &Path) -> Vec<(ContainerId, Run)> {
+    let run = |entry: fs::DirEntry| {
+        let file = entry.file_name();
+        let (Kind::Run, name) = Kind::of(file.to_str()?)? else { return None };
+        Some((name.parse().ok()?, FORMAT.open(&read(&entry.path()).ok()?).ok()?))
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(run).collect()
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Unreadable> {
@@ -101,6 +131,49 @@ fn parse<T: FromStr<Err: Display>>(name: &str) -> Result<T, Unreadable> {
 }
 
 impl Contents {
+    pub(super) fn note_damage(&mut self, what: String) {
+        tracing::error!("the store is damaged: {what}");
+        self.damage.push(what);
+    }
+
+    pub(super) fn damage_report(&self) -> Option<String> {
+        let first = self.damage.first()?;
+        let more = match self.damage.len() - 1 {
+            0 => String::new(),
+            others => format!(", and the log names {others} more"),
+        };
+        Some(format!("the NodeManager's store was damaged when it started: {first}{more}"))
+    }
+
+    /// Notes the records that others imply, as after a cleaner has removed old files. The order in
+    /// which records are written and removed never leaves these gaps.
+    fn note_missing_records(&mut self, folder: &Path) {
+        let mut needed = Vec::from_iter(self.is_used.then(|| Kind::Node.file("")));
+        for (id, container) in &self.containers {
+            match (&container.launch, &container.end) {
+                (_, Some(_)) => {}
+                (None, None) => needed.push(Kind::Launch.file(id)),
+                (Some(launch), None) => {
+                    needed.push(Kind::Keys.file(""));
+                    needed.push(Kind::Application.file(id.application()));
+                    if launch.is_redacted || container.leader.is_some() {
+                        needed.push(Kind::Run.file(id));
+                    }
+                }
+            }
+        }
+        for record in BTreeSet::from_iter(needed) {
+            if !folder.join(&record).exists() {
+                self.note_damage(format!("the record {record} is missing"));
+            }
+        }
+        for container in self.containers.values_mut() {
+            let has_started = container.leader.is_some()
+                || container.launch.as_ref().is_some_and(|launch| launch.is_redacted);
+            container.is_in_doubt |= has_started && container.run.is_none();
+        }
+    }
+
     fn container(&mut self, name: &str) -> Result<&mut SavedContainer, Unreadable> {
         Ok(self.containers.entry(parse(name)?).or_default())
     }

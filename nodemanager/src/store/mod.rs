@@ -4,36 +4,35 @@
 //! loses it, such as a power cut, also ends the containers that it describes.
 
 mod loading;
+mod location;
 pub mod records;
 mod writer;
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use serde::Serialize;
-use sha1::{Digest, Sha1};
 use spinnery_conf::node::{NodeManagerSettings, RestartSettings};
 use spinnery_records::ContainerId;
-use spinnery_storage::{Format, OpenError};
+use spinnery_storage::Format;
 use tokio::time::timeout;
 
 pub use self::loading::{Contents, SavedContainer};
+pub use self::location::identity;
 use self::writer::Writer;
 use crate::StartError;
-use crate::disks::make_folder;
+use crate::disks::mark_in;
+use crate::rpc::launches;
 
 /// The version also covers what is said to a supervisor, which outlives an upgrade too.
 const FORMAT: Format = Format { version: 1 };
 /// Hadoop's default limit for a whole call.
 pub const MAX_RECORD_BYTES: usize = 128 << 20;
 const PATIENCE: Duration = Duration::from_secs(60);
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -42,7 +41,7 @@ pub enum Kind {
     /// The key of an attempt's NM token.
     Attempt,
     Application,
-    /// Hadoop's `StartContainerRequestProto`, as it came.
+    /// Hadoop's `StartContainerRequestProto`, as it came until it is redacted.
     Launch,
     /// The identifier of a container's latest token, if it was resized.
     Size,
@@ -70,6 +69,10 @@ impl Kind {
         (Kind::Resource, "resource"),
     ];
 
+    fn may_hold_secrets(self) -> bool {
+        matches!(self, Kind::Keys | Kind::Attempt | Kind::Application | Kind::Launch)
+    }
+
     /// The kind of a record's file, and the name of the record.
     fn of(file: &str) -> Option<(Kind, &str)> {
         let (kind, name) = file.split_once('.').unwrap_or((file, ""));
@@ -88,35 +91,44 @@ pub type Receipt = Shared<BoxFuture<'static, Result<(), String>>>;
 
 /// Changes are written in the order of the calls, which never block. The default keeps nothing.
 #[derive(Clone, Default)]
-pub struct Store(Option<Arc<Writer>>);
+pub struct Store(Option<Arc<OpenStore>>);
+
+struct OpenStore {
+    directory: PathBuf,
+    writer: Writer,
+    damage: Option<String>,
+}
 
 impl Store {
     pub fn open(settings: &NodeManagerSettings) -> Result<(Store, Contents), StartError> {
         let Some(restart) = &settings.restart else { return Ok(Default::default()) };
-        let local = &settings.disks.local;
-        let open = |folder: &Path| {
-            folder.parent().map_or(Ok(()), |above| make_folder(above, 0o755))?;
-            let lock = claim(folder)?;
-            let contents = loading::load(folder, &settings.resource_types)?;
-            Ok((Store(Some(Arc::new(Writer::start(folder, lock)?))), contents))
-        };
-        let mut folder = restart.folder.join(folder_name(restart, local));
-        let mut opened: Result<_, OpenError> = open(&folder);
-        // A site that names its local folders has had no reason to make `hadoop.tmp.dir` usable.
-        if let (Err(OpenError::Io(cause)), Some(first)) = (&opened, local.first())
-            && restart.is_default_folder
-            && matches!(cause.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
-        {
-            tracing::warn!("{} cannot hold the store: {cause}", folder.display());
-            folder = first.join("nm-recovery");
-            opened = open(&folder);
-        }
-        let opened = opened.map_err(|cause| refusal(&folder, &cause))?;
-        match RestartSettings::warning_about(&folder) {
+        let (directory, lock) = location::claim(settings, restart)?;
+        match RestartSettings::warning_about(&directory) {
             Some(warning) => tracing::warn!("{warning}"),
-            None => tracing::info!("the store is in {}", folder.display()),
+            None => tracing::info!("the store is in {}", directory.display()),
         }
-        Ok(opened)
+        let refusal = |cause| location::refusal(&directory, &cause);
+        let mut contents = loading::load(&directory, &settings.resource_types).map_err(refusal)?;
+        let marked = settings.disks.local.iter().find(|local| mark_in(local).is_some());
+        if let (Some(local), false) = (marked, contents.is_used) {
+            contents.note_damage(format!("the store that described {} is gone", local.display()));
+        }
+        let writer = Writer::start(&directory, lock).map_err(|cause| refusal(cause.into()))?;
+        let damage = contents.damage_report();
+        Ok((Store(Some(Arc::new(OpenStore { directory, writer, damage }))), contents))
+    }
+
+    fn writer(&self) -> Option<&Writer> {
+        self.0.as_ref().map(|open| &open.writer)
+    }
+
+    pub fn directory(&self) -> Option<&Path> {
+        self.0.as_ref().map(|open| open.directory.as_path())
+    }
+
+    /// What was found damaged or missing at the start, for the node's health report.
+    pub fn damage(&self) -> Option<&String> {
+        self.0.as_ref()?.damage.as_ref()
     }
 
     pub fn is_on(&self) -> bool {
@@ -124,15 +136,26 @@ impl Store {
     }
 
     pub fn put(&self, kind: Kind, name: impl Display, record: &impl Serialize) {
-        self.0.iter().for_each(|it| it.change(kind.file(&name), Some(FORMAT.seal(record))));
+        self.writer().iter().for_each(|it| it.change(kind.file(&name), Some(FORMAT.seal(record))));
     }
 
     pub fn put_bytes(&self, kind: Kind, name: impl Display, bytes: &[u8]) {
-        self.0.iter().for_each(|it| it.change(kind.file(&name), Some(FORMAT.seal_bytes(bytes))));
+        self.writer()
+            .iter()
+            .for_each(|it| it.change(kind.file(&name), Some(FORMAT.seal_bytes(bytes))));
     }
 
     pub fn remove(&self, kind: Kind, name: impl Display) {
-        self.0.iter().for_each(|it| it.change(kind.file(&name), None));
+        self.writer().iter().for_each(|it| it.change(kind.file(&name), None));
+    }
+
+    /// Takes the secrets out of the launch of a container that will not be started again.
+    pub fn redact_launch(&self, id: ContainerId) {
+        if let Some(writer) = self.writer() {
+            writer.rewrite(Kind::Launch.file(id), |record| {
+                Some(FORMAT.seal_bytes(&launches::redact(FORMAT.open_bytes(record).ok()?)?))
+            });
+        }
     }
 
     /// Removes all of a container but its end. The launch goes first, or it might run again.
@@ -142,9 +165,20 @@ impl Store {
         }
     }
 
+    /// Removes the token keys, when no container is left for the next NodeManager.
+    pub async fn forget_keys(&self) {
+        let (Some(open), Ok(())) = (&self.0, self.receipt().await) else { return };
+        for entry in open.directory.read_dir().into_iter().flatten().flatten() {
+            let file = entry.file_name().to_string_lossy().into_owned();
+            if let Some((Kind::Keys | Kind::Attempt, _)) = Kind::of(&file) {
+                open.writer.change(file, None);
+            }
+        }
+    }
+
     /// For the changes so far. One that has failed is still tried again.
     pub fn receipt(&self) -> Receipt {
-        let answer = self.0.as_ref().map(|writer| writer.confirm());
+        let answer = self.writer().map(Writer::confirm);
         let written = async {
             let Some(answer) = answer else { return Ok(()) };
             let answer = timeout(PATIENCE, answer).await.ok().and_then(Result::ok);
@@ -155,58 +189,6 @@ impl Store {
 
     /// Why changes are waiting to be written, if any are.
     pub fn trouble(&self) -> Option<String> {
-        self.0.as_ref()?.trouble()
-    }
-}
-
-/// A NodeManager that has just been killed, or a child that it was starting, may hold the lock for
-/// another moment.
-fn claim(folder: &Path) -> Result<File, OpenError> {
-    let start = Instant::now();
-    loop {
-        match FORMAT.claim(folder, "NodeManager") {
-            Err(cause) if is_taken(&cause) && start.elapsed() < LOCK_PATIENCE => {
-                std::thread::sleep(LOCK_PATIENCE / 100);
-            }
-            claimed => return claimed,
-        }
-    }
-}
-
-fn is_taken(cause: &OpenError) -> bool {
-    matches!(cause, OpenError::Io(error) if error.kind() == ErrorKind::WouldBlock)
-}
-
-/// NodeManagers that share the default folder are told apart by their local folders.
-fn folder_name(restart: &RestartSettings, local: &[PathBuf]) -> String {
-    if !restart.is_default_folder {
-        return "spinnery".to_owned();
-    }
-    let mut paths: Vec<_> = local.iter().map(|path| path.to_string_lossy()).collect();
-    paths.sort();
-    let digest = Sha1::digest(paths.join(","));
-    format!("spinnery-{:08x}", u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]))
-}
-
-fn refusal(folder: &Path, cause: &OpenError) -> StartError {
-    let remedy = match is_taken(cause) {
-        true => "; each on a host needs its own yarn.nodemanager.local-dirs, ports and store",
-        false => "",
-    };
-    let problem = format!("cannot open the store in {}: {cause}{remedy}", folder.display());
-    StartError::new(RestartSettings::FOLDER_KEY, problem)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_name_of_a_default_store_stays_as_it_is() {
-        let restart =
-            RestartSettings { folder: "/".into(), is_default_folder: true, is_supervised: false };
-        for local in [["/a", "/b"], ["/b", "/a"]] {
-            assert_eq!(folder_name(&restart, &local.map(PathBuf::from)), "spinnery-0f69b630");
-        }
+        self.writer()?.trouble()
     }
 }

@@ -13,6 +13,25 @@ pub struct SavedNode {
     pub port: Option<u16>,
     pub web_port: Option<u16>,
     pub shuffle_port: Option<u16>,
+    /// The first release wrote none of the fields from here on.
+    #[serde(default)]
+    pub identity: Option<Identity>,
+    /// Directories that have left the configuration, and may still hold applications' files.
+    #[serde(default)]
+    pub former_local: Vec<String>,
+    #[serde(default)]
+    pub former_logs: Vec<String>,
+}
+
+/// The settings by which a NodeManager recognizes its store.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Identity {
+    pub host: String,
+    /// Of the ports for calls and for the web, where they are not 0.
+    pub fixed_addresses: Vec<String>,
+    pub config_directory: Option<String>,
+    pub local_directories: Vec<String>,
+    pub log_directories: Vec<String>,
 }
 
 /// Each list has the older key first.

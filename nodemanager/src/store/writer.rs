@@ -10,6 +10,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tokio::sync::oneshot;
 
 use crate::lock;
@@ -29,13 +30,21 @@ enum Order {
 
 struct Change {
     file: String,
-    /// None removes.
-    content: Option<Vec<u8>>,
+    action: Action,
 }
+
+enum Action {
+    Write(Vec<u8>),
+    Rewrite(Edit),
+    Remove,
+}
+
+/// Gives a record's new content, or none to leave it as it is.
+type Edit = fn(&[u8]) -> Option<Vec<u8>>;
 
 struct Desk {
     folder: PathBuf,
-    /// At most one change for each file.
+    /// At most one write or removal for each file.
     backlog: VecDeque<Change>,
     next_try: Instant,
     trouble: Arc<Mutex<Option<String>>>,
@@ -57,7 +66,13 @@ impl Writer {
     }
 
     pub fn change(&self, file: String, content: Option<Vec<u8>>) {
-        let _ = self.orders.send(Order::Change(Change { file, content }));
+        let action = content.map_or(Action::Remove, Action::Write);
+        let _ = self.orders.send(Order::Change(Change { file, action }));
+    }
+
+    /// Changes a record if it exists.
+    pub fn rewrite(&self, file: String, edit: Edit) {
+        let _ = self.orders.send(Order::Change(Change { file, action: Action::Rewrite(edit) }));
     }
 
     pub fn confirm(&self) -> oneshot::Receiver<Result<(), String>> {
@@ -82,7 +97,9 @@ impl Desk {
             };
             match order {
                 Ok(Order::Change(change)) => {
-                    self.backlog.retain(|waiting| waiting.file != change.file);
+                    if !matches!(change.action, Action::Rewrite(_)) {
+                        self.backlog.retain(|waiting| waiting.file != change.file);
+                    }
                     self.backlog.push_back(change);
                 }
                 Ok(Order::Confirm(reply)) => {
@@ -114,17 +131,38 @@ impl Desk {
         }
     }
 
-    fn apply(&self, Change { file, content }: &Change) -> io::Result<()> {
+    fn apply(&self, Change { file, action }: &Change) -> io::Result<()> {
         let path = self.folder.join(file);
-        let Some(content) = content else {
-            return match fs::remove_file(&path) {
+        match action {
+            Action::Write(content) => {
+                let written = self.draft(content).and_then(|draft| fs::rename(draft, &path));
+                written.doing("write in", &self.folder)
+            }
+            Action::Rewrite(edit) => match fs::read(&path).ok().and_then(|old| edit(&old)) {
+                Some(content) => self.replace(&path, &content).doing("write in", &self.folder),
+                None => Ok(()),
+            },
+            Action::Remove => match fs::remove_file(&path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
                 removed => removed.doing("remove", &path),
-            };
-        };
+            },
+        }
+    }
+
+    fn draft(&self, content: &[u8]) -> io::Result<PathBuf> {
         let draft = self.folder.join("draft");
         let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
-        let written = file.and_then(|mut file| file.write_all(content));
-        written.and_then(|()| fs::rename(&draft, &path)).doing("write in", &self.folder)
+        file?.write_all(content)?;
+        Ok(draft)
+    }
+
+    /// ext4 writes a file to the disk when it is renamed over another, and launches would wait
+    /// behind that. It does not when the two are exchanged.
+    fn replace(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let draft = self.draft(content)?;
+        match renameat_with(CWD, &draft, CWD, path, RenameFlags::EXCHANGE) {
+            Ok(()) => fs::remove_file(&draft),
+            Err(_) => fs::rename(&draft, path),
+        }
     }
 }

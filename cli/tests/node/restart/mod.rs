@@ -1,6 +1,9 @@
 //! What a NodeManager takes back after a restart. Logs, the shuffle and cgroups have theirs beside
 //! their other tests.
 
+mod directories;
+mod liveness;
+mod secrets;
 mod store;
 
 use std::fs;
@@ -22,6 +25,11 @@ const IDLE: &str = "echo ready $PPID; sleep 600";
 /// One that waits for killed processes however slow the machine is.
 fn site() -> Site {
     Site::default().set(".process-kill-wait.ms", 600_000)
+}
+
+/// A job whose processes hold the lifeline.
+fn holding(lifeline: &Lifeline, script: &str) -> Job {
+    Job::script(&format!("exec 9>{}; {script}", lifeline.path.display()))
 }
 
 /// The containers in the latest registration, with their memory in MB.
@@ -255,8 +263,7 @@ async fn the_cache_is_kept_with_its_users_and_without_its_drafts() {
 async fn a_container_whose_supervisor_has_gone_is_lost_and_does_not_run_on() {
     let mut rig = site().start().await;
     let lifeline = Lifeline::new(rig.path("lifeline"));
-    let id =
-        rig.start_ready(&Job::script(&format!("exec 9>{}; {IDLE}", lifeline.path.display()))).await;
+    let id = rig.start_ready(&holding(&lifeline, IDLE)).await;
     until("its pid is stored", || rig.store().join(format!("leader.{id}")).exists()).await;
     rig.kill().await;
     let supervisor =

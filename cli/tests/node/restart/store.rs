@@ -9,14 +9,20 @@ use spinnery_protocol::wire::local_resource::{Kind, Visibility};
 use spinnery_storage::Format;
 use spinnery_testbed::set_mode;
 
-use super::{IDLE, registered, site};
-use crate::rig::{ATTEMPT, Host, Job, Lifeline, Site, assert_has, names_in, until};
+use super::{IDLE, holding, registered, site};
+use crate::rig::{ATTEMPT, Host, Job, Lifeline, Rig, Site, assert_has, names_in, until};
 
 fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     names_in(folder)
         .into_iter()
         .map(|it| (it.clone(), fs::read(folder.join(it)).unwrap()))
         .collect()
+}
+
+fn health_report(rig: &Rig) -> String {
+    let health = rig.manager.books().status.health.decode();
+    assert!(health.is_healthy);
+    health.report
 }
 
 fn damage(record: &Path) {
@@ -56,41 +62,21 @@ async fn a_store_is_private_has_one_user_and_a_newer_one_is_left_untouched() {
 }
 
 #[tokio::test]
-async fn node_managers_that_name_no_folder_each_get_a_store() {
-    let shared = tempfile::tempdir().unwrap();
-    let site =
-        || Site::default().unset(".recovery.dir").set("hadoop.tmp.dir", shared.path().display());
-    let (mut first, _second) = (site().start().await, site().start().await);
-    assert_eq!(names_in(&shared.path().join("yarn-nm-recovery")).len(), 2);
-    let twin = site().set(".local-dirs", first.local("").display());
-    assert_has(&twin.failure(Site::command()).await, "its own yarn.nodemanager.local-dirs");
-
-    let id = first.start_ready(&Job::script(IDLE)).await;
-    first.kill().await;
-    first.restart(Site::command()).await;
-    assert_eq!(first.stop(id).await.exit_status.0, -105);
-}
-
-#[tokio::test]
-async fn a_store_of_another_owner_is_refused_and_an_unusable_default_is_passed_over() {
+async fn a_store_of_another_owner_is_refused() {
     let Some(host) = Host::without_cgroups() else { return };
     let theirs = host.bed.folder("theirs", &host.bed.job_user);
     fs::create_dir(theirs.join("spinnery")).unwrap();
     set_mode(&theirs, 0o755);
     set_mode(&theirs.join("spinnery"), 0o755);
     let site = host.site().set(".recovery.dir", theirs.display());
-    assert_has(&site.failure(host.command()).await, "the folder belongs to uid 0");
-
-    let site = host.site().unset(".recovery.dir").set("hadoop.tmp.dir", theirs.display());
-    let rig = site.start_with(host.command()).await;
-    assert!(rig.local("nm-recovery/VERSION").exists());
+    assert_has(&site.failure(host.command()).await, "belongs to uid 0");
 }
 
 #[tokio::test]
 async fn damaged_records_are_set_aside_and_the_rest_is_taken_back() {
     let mut rig = site().start().await;
     let lifeline = Lifeline::new(rig.path("lifeline"));
-    let holding = Job::script(&format!("exec 9>{}; {IDLE}", lifeline.path.display()));
+    let holding = holding(&lifeline, IDLE);
     let sound = rig.start_ready(&Job::script(IDLE)).await;
     let (without_run, token) = (rig.start_ready(&holding).await, rig.grant(holding.size));
     rig.try_start(rig.sign(&token), &holding).await.unwrap();
@@ -111,8 +97,34 @@ async fn damaged_records_are_set_aside_and_the_rest_is_taken_back() {
         assert!(rig.store().join(format!("damaged.{record}")).exists());
         assert_has(&rig.daemon.site.daemon_log(), &format!("set aside record={record:?}"));
     }
+    assert_eq!(fs::read(rig.store().join("damaged.keys")).unwrap(), b"");
+    assert_has(&health_report(&rig), "is damaged, and the log names 4 more");
     assert!(rig.work_folder(sound).exists());
     assert_eq!(rig.stop(sound).await.exit_status.0, -105);
+}
+
+#[tokio::test]
+async fn a_missing_record_is_reported_and_no_command_runs_twice() {
+    let mut rig = site().start().await;
+    let job = Job::script(&format!("echo run >> {}; {IDLE}", rig.path("runs").display()));
+    let (sound, without_run) = (rig.start_ready(&job).await, rig.start_ready(&job).await);
+    until("its pid is stored", || rig.store().join(format!("leader.{without_run}")).exists()).await;
+    rig.kill().await;
+    let records = ["node", "keys", &format!("run.{without_run}")];
+    records.iter().for_each(|record| fs::remove_file(rig.store().join(record)).unwrap());
+
+    rig.restart(Site::command()).await;
+    for record in records {
+        assert_has(&rig.daemon.site.daemon_log(), &format!("the record {record} is missing"));
+    }
+    assert_has(&health_report(&rig), "the NodeManager's store was damaged");
+    assert_eq!(rig.ended(without_run).await.exit_status.0, 154);
+    assert_eq!(fs::read_to_string(rig.path("runs")).unwrap(), "run\nrun\n");
+    assert_eq!(rig.stop(sound).await.exit_status.0, -105);
+
+    rig.kill().await;
+    rig.restart(Site::command()).await;
+    assert_eq!(health_report(&rig), "");
 }
 
 #[tokio::test]
@@ -154,9 +166,7 @@ async fn without_its_store_a_node_ends_what_still_runs_and_starts_empty() {
     for is_turned_off in [false, true] {
         let mut rig = site().start().await;
         let lifeline = Lifeline::new(rig.path("lifeline"));
-        let id = rig
-            .start_ready(&Job::script(&format!("exec 9>{}; {IDLE}", lifeline.path.display())))
-            .await;
+        let id = rig.start_ready(&holding(&lifeline, IDLE)).await;
         rig.kill().await;
         match is_turned_off {
             true => rig.daemon.site.change(".recovery.enabled", false),
@@ -164,6 +174,7 @@ async fn without_its_store_a_node_ends_what_still_runs_and_starts_empty() {
         }
         rig.restart(Site::command()).await;
         assert!(registered(&rig).is_empty() && !lifeline.is_held());
+        assert_eq!(health_report(&rig).contains("local is gone"), !is_turned_off);
         until("the old folders are gone", || names_in(&rig.local("")).len() == 3).await;
         assert!(!rig.work_folder(id).exists());
     }

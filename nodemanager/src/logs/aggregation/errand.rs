@@ -18,7 +18,7 @@ use super::retention::{Sweep, SweepFinding};
 use super::selection::Piece;
 use super::upload::Upload;
 use crate::disks::Folders;
-use crate::executor::{Executor, UserSwitch};
+use crate::executor::UserSwitch;
 use crate::helper::{Helper, Parent, Role};
 use crate::node::Node;
 
@@ -134,7 +134,7 @@ impl Errand {
 }
 
 fn command(node: &Node, switch: Option<&UserSwitch>) -> Command {
-    let Some(switch) = switch else { return Executor::own_helper(Role::Logs) };
+    let Some(switch) = switch else { return node.executor.own_helper(Role::Logs) };
     // Given no disks, the executor makes no folders, and has no use for the application.
     let job = (switch.user.as_str(), ApplicationId { cluster_timestamp: 0, number: 0 });
     let mut command = Command::new(&switch.executor);

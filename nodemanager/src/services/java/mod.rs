@@ -2,6 +2,7 @@
 
 mod events;
 mod host;
+pub mod recovery_files;
 mod review;
 
 use std::convert::Infallible;

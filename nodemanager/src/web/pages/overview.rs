@@ -40,8 +40,8 @@ pub fn show(view: &View, _: &str) -> Result<Page, Fault> {
             (fact("Health checked", moment(health.checked_at)))
             (fact("Executor", if is_setuid { "Setuid" } else { "The NodeManager's own user" }))
             (fact("cgroups", if node.cgroups.is_some() { "In use" } else { "Not in use" }))
-            (fact("Local folders", folders(&node.disks.all().local)))
-            (fact("Log folders", folders(&node.disks.all().logs)))
+            (fact("Local folders", folders(&node.settings.disks.local)))
+            (fact("Log folders", folders(&node.settings.disks.logs)))
             (fact("After an application's end", html! {
                 @match &settings.logs.aggregation {
                     Some(aggregation) => { "Its logs go to " (aggregation.root) }
