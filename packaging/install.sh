@@ -23,6 +23,7 @@ fi
 ./prepare-host.sh
 mkdir -p "$prefix/bin" "$prefix/etc" /etc/spinnery /etc/default /etc/systemd/system /usr/local/bin
 install -m 755 bin/spinnery "$prefix/bin"
+install -m 755 end-containers.sh "$prefix"
 install -o root -g yarn-executor -m 6050 bin/container-executor "$prefix/bin"
 # The executor looks for its cfg in ../etc/hadoop.
 ln -sfn /etc/spinnery "$prefix/etc/hadoop"

@@ -60,6 +60,7 @@ grep -qx "# kept" /etc/spinnery/container-executor.cfg
 
 start resourcemanager 8088
 start nodemanager 8042
+node_manager=$!
 [[ $(spinnery run -- id -un) == yarnjob ]]
 read -ra reload < <(sed -n 's/^ExecReload=//p' $units/spinnery-resourcemanager.service)
 runuser -u yarn -- "${reload[@]}"
@@ -73,6 +74,13 @@ runuser -u yarnjob -- env HADOOP_CONF_DIR=/etc/spinnery SPARK_HOME=/run/spark \
 grep "Pi is roughly 3\." spark.log
 
 if [[ $package == *.deb ]]; then
+    # A container that its NodeManager has left must not outlive the package.
+    spinnery run -- sh -c 'echo $$ >/tmp/job; exec sleep 600' >run.log 2>&1 &
+    timeout 240 sh -c 'until [ -s /tmp/job ]; do sleep 0.2; done'
+    kill "$node_manager"
+    wait "$node_manager" || true
+    kill -0 "$(</tmp/job)"
     dpkg --purge spinnery
+    [[ ! -e /proc/$(</tmp/job) ]]
     [[ ! -e /usr/lib/spinnery && ! -e /etc/spinnery ]]
 fi

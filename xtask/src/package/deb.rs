@@ -22,6 +22,7 @@ pub fn build(contents: &Contents, out: &Path) -> Result<PathBuf> {
         ("default", "etc/default/spinnery"),
         ("systemd", "lib/systemd/system"),
         ("prepare-host.sh", "usr/lib/spinnery/prepare-host.sh"),
+        ("end-containers.sh", "usr/lib/spinnery/end-containers.sh"),
         ("debian/copyright", "usr/share/doc/spinnery/copyright"),
         ("debian/lintian-overrides", "usr/share/lintian/overrides/spinnery"),
     ] {

@@ -96,7 +96,12 @@ fn tarball(contents: &Contents, out: &Path) -> Result<PathBuf> {
     tree.copy("packaging/etc", "etc/hadoop")?;
     tree.copy("packaging/default", "etc/default/spinnery")?;
     tree.copy("packaging/systemd", "systemd")?;
-    for file in ["packaging/install.sh", "packaging/prepare-host.sh", "LICENSE"] {
+    for file in [
+        "packaging/install.sh",
+        "packaging/prepare-host.sh",
+        "packaging/end-containers.sh",
+        "LICENSE",
+    ] {
         tree.copy(file, file.trim_start_matches("packaging/"))?;
     }
     tree.even_out_modes()?;
