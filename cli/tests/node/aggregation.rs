@@ -5,11 +5,12 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rustix::process::{Signal, geteuid};
 use spinnery_conf::accounts;
-use spinnery_records::LogStatus;
+use spinnery_records::{LogRules, LogStatus};
 
 use crate::logs::{browse, fetch};
 use crate::rig::{Host, Job, Rig, Site, assert_has, eventually, names_in, until};
@@ -232,6 +233,35 @@ async fn a_link_reaches_nothing_that_the_job_may_not_read() {
 }
 
 #[tokio::test]
+async fn a_rolled_log_stays_while_it_is_open_and_is_uploaded_to_its_end() {
+    // Unless the daemon is root, the helper and the job are in different user namespaces.
+    let Some(host) = Host::without_cgroups() else { return };
+    let site = aggregating(host.site()).unset(".container-executor.class");
+    let site = site.set(".log-aggregation.roll-monitoring-interval-seconds", 1);
+    let site = site.set(".log-aggregation.debug-enabled", true);
+    host.bed.nodemanager.own(site.scratch.path());
+    let rig = site.start_with(host.command()).await;
+    let job = Job::script(
+        "cd $LOG_DIRS; exec 3>open.rolled; echo precious | tr a-z A-Z >&3; echo x >closed.rolled; \
+         ln -s open.rolled link.rolled; exec 4>unlinked.rolled; echo precious | tr a-z A-Z >&4; \
+         while [ -e closed.rolled ]; do sleep 0.1; done; echo y >later.rolled; \
+         while [ -e later.rolled ]; do sleep 0.1; done; \
+         for fd in 3 4; do echo precious | tr a-z A-Z >&$fd; done",
+    );
+    let mut token = rig.grant(job.size);
+    token.log_rules = Some(Arc::new(LogRules {
+        rolled_include: Some("rolled$".to_owned()),
+        exclude: Some("rolled$".to_owned()),
+        ..Default::default()
+    }));
+    rig.try_start(rig.sign(&token), &job).await.unwrap();
+    rig.ended(token.grant.id).await;
+    rig.end_application();
+    assert_eq!(reported(&rig, LogStatus::Succeeded).await, "");
+    assert_eq!(copies_uploaded(&rig), 6);
+}
+
+#[tokio::test]
 async fn logs_that_cannot_be_uploaded_in_time_are_deleted_with_notice() {
     let site = aggregating(Site::default());
     let rig = site.set("spinnery.nodemanager.log-aggregation.retry-seconds", 2).start().await;
@@ -319,6 +349,24 @@ async fn a_job_cannot_have_inherited_logs_uploaded_in_anothers_name() {
     let rig = site.start_with(host.command()).await;
     until("the logs have left", || !logs.exists()).await;
     assert_eq!(names_in(&rig.path("remote")), [host.bed.job_user.name]);
+}
+
+#[tokio::test]
+async fn inherited_logs_that_the_nodemanager_cannot_list_are_named_and_kept() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let site = aggregating(host.site()).set(".log.retain-seconds", 0);
+    let [closed, empty] =
+        ["application_1_0007", "application_1_0008"].map(|name| site.folder("log-dirs").join(name));
+    let log = closed.join("container_1_0007_01_000001/stdout");
+    write_with_folders(&log, "PRECIOUS");
+    log.ancestors().take(3).for_each(|path| host.bed.job_user.own(path));
+    fs::set_permissions(&closed, Permissions::from_mode(0o700)).unwrap();
+    fs::create_dir(&empty).unwrap();
+    host.bed.job_user.own(&empty);
+    let rig = site.start_with(host.command()).await;
+    assert_has(&logged(&rig, "application_1_0007 were never uploaded").await, "Permission denied");
+    until("the later directory has expired", || !empty.exists()).await;
+    assert!(log.exists());
 }
 
 #[tokio::test]

@@ -77,6 +77,8 @@ pub struct LocalizerSettings {
     pub cache_target_bytes: u64,
     pub max_resource_bytes: u64,
     pub max_resource_entries: u64,
+    /// The zone that a JVM would take from `-Duser.timezone` or `TZ`. None is the machine's.
+    pub time_zone: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -170,7 +172,11 @@ impl LocalizerSettings {
     pub const MAX_ENTRIES_KEY: &str = MAX_RESOURCE_ENTRIES.name;
 
     pub(super) fn read(reader: &mut Reader) -> Self {
+        let environment = reader.site().environment();
+        let from_java = environment.system_properties.get("user.timezone");
+        let time_zone = from_java.or(environment.variables.get("TZ")).cloned();
         LocalizerSettings {
+            time_zone,
             parallel_fetches: reader.get(&PARALLEL_FETCHES) as usize,
             cleanup_interval: reader.get(&CLEANUP_INTERVAL),
             cache_target_bytes: reader.get(&CACHE_TARGET).saturating_mul(1 << 20),

@@ -121,7 +121,8 @@ impl Executor {
     }
 }
 
-fn own_program(role: Role) -> Command {
+/// A helper that runs as the NodeManager's user, and from which nothing is hidden.
+pub fn own_program(role: Role) -> Command {
     let mut command = Command::new(OWN_PROGRAM);
     command.arg0("spinnery").arg(role.flag());
     command

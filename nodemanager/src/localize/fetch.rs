@@ -127,11 +127,7 @@ impl Fetch {
     }
 
     fn unzip<'a>(&self, dialect: Dialect, is_wanted: &'a dyn Fn(&str) -> bool) -> Unzip<'a> {
-        let time_zone = match &self.time_zone {
-            // Like Java, this takes UTC for a zone that it does not know.
-            Some(name) => TimeZone::get(name.trim_start_matches(':')).unwrap_or(TimeZone::UTC),
-            None => TimeZone::system(),
-        };
+        let time_zone = self.time_zone.as_deref().map_or_else(TimeZone::system, java_time_zone);
         Unzip { dialect, time_zone, is_wanted }
     }
 
@@ -144,6 +140,18 @@ impl Fetch {
             self.url, self.timestamp
         )))
     }
+}
+
+/// Reads a name as `TimeZone.getTimeZone` does: `Asia/Shanghai` or `GMT+08:00`, and otherwise UTC.
+fn java_time_zone(name: &str) -> TimeZone {
+    let name = name.trim_start_matches(':');
+    // POSIX counts its offsets westward, and Java eastward.
+    let zone = match (name.strip_prefix("GMT+"), name.strip_prefix("GMT-")) {
+        (Some(offset), _) => TimeZone::posix(&format!("GMT-{offset}")),
+        (_, Some(offset)) => TimeZone::posix(&format!("GMT+{offset}")),
+        _ => TimeZone::get(name),
+    };
+    zone.unwrap_or(TimeZone::UTC)
 }
 
 fn whole_match(pattern: &str) -> io::Result<Regex> {

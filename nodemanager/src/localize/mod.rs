@@ -184,7 +184,7 @@ fn plan(
             bytes: settings.max_resource_bytes,
             entries: settings.max_resource_entries,
         },
-        time_zone: std::env::var("TZ").ok(),
+        time_zone: settings.time_zone.clone(),
     };
     let Some(owner) = owner else { return Ok((node.executor.own_helper(Role::Localize), fetch)) };
     let (mut command, job) = (Command::new(&owner.executor), (&*application.user, application.id));

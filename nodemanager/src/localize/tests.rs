@@ -152,6 +152,19 @@ fn a_packed_python_environment_keeps_its_links_and_times() {
 }
 
 #[test]
+fn a_zips_local_times_are_read_in_the_nodemanagers_zone() {
+    let scratch = Scratch::new();
+    // Its time is the start of 1980.
+    scratch.write("a.zip", zip(&[("f", b"x")]));
+    for (zone, hours_east) in [("UTC", 0), ("GMT+08:00", 8), ("GMT-3", -3), ("No/Such", 0)] {
+        let time_zone = Some(zone.to_owned());
+        Fetch { time_zone, ..scratch.fetch("a.zip", Treatment::Unpack) }.perform().unwrap();
+        let file = fs::metadata(scratch.path("cache/1/a.zip/f")).unwrap();
+        assert_eq!(file.mtime(), 315_532_800 - hours_east * 3600, "{zone}");
+    }
+}
+
+#[test]
 fn no_entry_reaches_outside_its_folder() {
     let scratch = Scratch::new();
     scratch.write("outside/kept", "kept");
@@ -162,6 +175,12 @@ fn no_entry_reaches_outside_its_folder() {
         ("a.tar", tar(&[(EntryType::Regular, "d/../../../../outside/kept", "x")])),
         ("a.tar", tar(&[link, (EntryType::Regular, "out/kept", "x")])),
         ("a.tar", tar(&[link, (EntryType::Link, "mine", "out/kept")])),
+        (
+            "a.tar",
+            tar(&[link, (EntryType::Symlink, "in", "out"), (EntryType::Regular, "in/kept", "x")]),
+        ),
+        ("a.tar", tar(&[(EntryType::Symlink, "up", ".."), (EntryType::Regular, "up/beside", "x")])),
+        ("a.tar", tar(&[link, (EntryType::Directory, "out/new", "")])),
         ("a.tar", tar(&[(EntryType::Link, "mine", "../../../outside/kept")])),
     ];
     for (name, archive) in escapes {

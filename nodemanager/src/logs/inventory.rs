@@ -11,6 +11,7 @@ use spinnery_records::{ApplicationId, ContainerId, Timestamp};
 use super::aggregation::journal::{Journal, PENDING, UPLOADED};
 use super::inherited::Inherited;
 use super::{Kept, Stay};
+use crate::os::Doing;
 
 #[derive(Default)]
 pub(super) struct Inventory {
@@ -74,7 +75,12 @@ impl Inventory {
                 }
             }
         }
-        if is_understood && !unlisted.is_empty() {
+        // Without a journal, only the directory itself can say that it holds nothing to upload.
+        if header.is_none()
+            && let Some(cause) = why_unreadable(&traces.directories)
+        {
+            self.leave(id, &cause);
+        } else if is_understood && !unlisted.is_empty() {
             self.kept.hold(id, None);
             self.inherited.push(Inherited { id, containers: unlisted, header, cache_user: None });
         }
@@ -108,6 +114,12 @@ fn traces(folders: &[PathBuf]) -> BTreeMap<ApplicationId, Traces> {
         }
     }
     found
+}
+
+fn why_unreadable(directories: &[PathBuf]) -> Option<String> {
+    let mut real = directories.iter().filter(|directory| directory.is_dir());
+    let failure = real.find_map(|directory| fs::read_dir(directory).doing("list", directory).err());
+    failure.map(|error| error.to_string())
 }
 
 /// The application's containers that have an entry in these directories.

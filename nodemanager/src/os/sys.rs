@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -175,4 +175,20 @@ pub fn drop_capabilities() -> io::Result<()> {
     // SAFETY: both arrays have the layout and the size that this version asks for.
     let status = unsafe { libc::syscall(libc::SYS_capset, header.as_mut_ptr(), sets.as_ptr()) };
     outcome(status as libc::c_int)
+}
+
+/// Whether the kernel confirms that no process has the file open for writing. `file` must be open
+/// for reading only, and this account's own.
+///
+/// The kernel grants a read lease only in that case. It lasts until `file` is closed.
+pub fn has_no_writer(file: &File) -> bool {
+    /// Linux's value, which the `libc` crate has only for some targets.
+    const F_SETSIG: libc::c_int = 10;
+    let descriptor = file.as_raw_fd();
+    // SAFETY: the descriptor is open, and both commands take an integer.
+    unsafe {
+        // A later writer breaks the lease with a signal. The usual one, SIGIO, would end this process.
+        libc::fcntl(descriptor, F_SETSIG, libc::SIGURG) == 0
+            && libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_RDLCK) == 0
+    }
 }

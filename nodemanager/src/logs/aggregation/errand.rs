@@ -18,7 +18,7 @@ use super::retention::{Sweep, SweepFinding};
 use super::selection::Piece;
 use super::upload::Upload;
 use crate::disks::Folders;
-use crate::executor::UserSwitch;
+use crate::executor::{UserSwitch, own_program};
 use crate::helper::{Helper, Parent, Role};
 use crate::node::Node;
 
@@ -100,7 +100,12 @@ impl Errand {
         user: &str,
         switch: Option<&UserSwitch>,
     ) -> Result<Vec<Finding>, Failure> {
-        let mut command = command(node, switch);
+        let mut command = match self {
+            // It opens nothing that a job has named, and in a job's user namespace it could not
+            // give a local root to another of the NodeManager's groups.
+            Errand::MakeRoot { .. } => own_program(Role::Logs),
+            Errand::Upload(_) | Errand::Sweep(_) => command(node, switch),
+        };
         command.stderr(Stdio::piped());
         let mut helper = Helper::spawn(command)
             .map_err(|error| Failure::temporary(format!("cannot start a helper: {error}")))?;

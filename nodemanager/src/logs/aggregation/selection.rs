@@ -17,6 +17,7 @@ use super::errand::{Finding, Voice};
 use super::omissions::Omissions;
 use crate::layout;
 use crate::logs::files::LogFolder;
+use crate::os::sys;
 
 /// The most files of a container that are uploaded from one disk.
 const MAX_FILES: usize = 100_000;
@@ -82,8 +83,6 @@ pub struct Selection<'a> {
     log_folders: &'a [PathBuf],
     at_the_end: Filter,
     rolled: Option<Filter>,
-    /// The files that some process has open, as `CONTAINER/NAME`.
-    in_use: HashSet<PathBuf>,
     voice: &'a Voice,
 }
 
@@ -129,7 +128,6 @@ impl Filter {
 
 impl<'a> Selection<'a> {
     pub fn new(
-        id: ApplicationId,
         log_folders: &'a [PathBuf],
         patterns: &Patterns,
         is_last: bool,
@@ -140,7 +138,6 @@ impl<'a> Selection<'a> {
             log_folders,
             at_the_end: Filter::new(include, exclude),
             rolled: (!is_last).then(|| Filter::new(rolled_include, rolled_exclude)),
-            in_use: if is_last { HashSet::new() } else { open_logs(id) },
             voice,
         }
     }
@@ -199,9 +196,8 @@ impl<'a> Selection<'a> {
         if share.is_running && (is_wanted || earlier.is_some()) {
             // Hadoop deletes a file as soon as it is uploaded, and loses all that is written to it
             // later. This one has been closed, and has not grown for a whole interval.
-            let path = Path::new(&share.container).join(OsStr::from_bytes(raw_name.to_bytes()));
-            let is_in_use = self.in_use.contains(&path) || linked.contains(&source.file);
-            if is_wanted && !has_news && !is_in_use && folder.remove(raw_name) {
+            let is_idle = is_wanted && !has_news && !linked.contains(&source.file);
+            if is_idle && is_closed_at(&file, end) && folder.remove(raw_name) {
                 return Ok(None);
             }
             let container = share.container.clone();
@@ -256,14 +252,7 @@ fn tail_of(file: &File, length: u64) -> io::Result<u32> {
     Ok(checksum.sum())
 }
 
-/// Looks through the processes of this user, which are all that can write the application's logs.
-fn open_logs(id: ApplicationId) -> HashSet<PathBuf> {
-    let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-    let descriptors = children("/proc".into()).flat_map(|it| children(it.path().join("fd")));
-    let application = id.to_string();
-    let below_application = |path: PathBuf| {
-        let folder = path.ancestors().nth(2).filter(|folder| folder.ends_with(&application))?;
-        path.strip_prefix(folder).ok().map(Path::to_owned)
-    };
-    descriptors.flat_map(|it| fs::read_link(it.path())).filter_map(below_application).collect()
+/// Whether nobody has the file open for writing, and it still has this length.
+fn is_closed_at(file: &File, length: u64) -> bool {
+    sys::has_no_writer(file) && file.metadata().is_ok_and(|status| status.len() == length)
 }

@@ -66,7 +66,7 @@ impl Upload {
 
         let draft = folder.join(&format!("{node}_{started_ms}{DRAFT_SUFFIX}"));
         let (patterns, is_last) = (&self.header.patterns, self.is_last);
-        let selection = Selection::new(id, &self.log_folders, patterns, is_last, voice);
+        let selection = Selection::new(&self.log_folders, patterns, is_last, voice);
         let earlier = match self.is_inherited {
             true => self.earlier_logs(files, &folder, voice)?,
             false => HashSet::new(),
