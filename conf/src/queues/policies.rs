@@ -24,6 +24,16 @@ pub struct History {
     pub quantum: Duration,
 }
 
+/// The order of one user's applications in a leaf. A higher priority goes first under both.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ApplicationOrder {
+    /// The lowest dominant share first, so that a small job does not wait for a large one to end.
+    #[default]
+    Fair,
+    /// The oldest first.
+    Fifo,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mryarn {
     /// The fraction of its partition that a borrower keeps while it repays.
@@ -31,6 +41,7 @@ pub struct Mryarn {
     pub history: History,
     /// A child that has held nothing for this long goes first; `None` is never.
     pub max_wait: Option<Duration>,
+    pub application_order: ApplicationOrder,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +49,7 @@ pub struct Qknober {
     /// The fraction of its DRF share that each child is guaranteed.
     pub knob: f64,
     pub max_wait: Option<Duration>,
+    pub application_order: ApplicationOrder,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,6 +60,7 @@ pub struct Flex {
     pub epoch: Duration,
     pub history: History,
     pub max_wait: Option<Duration>,
+    pub application_order: ApplicationOrder,
 }
 
 /// What FLEX has agreed to keep to.
@@ -91,6 +104,16 @@ impl Ordering {
         matches!(self, Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_))
     }
 
+    /// How one of [`POLICY_NAMES`] orders the applications of one user.
+    pub fn application_order(&self) -> Option<ApplicationOrder> {
+        match self {
+            Ordering::Mryarn(Mryarn { application_order, .. })
+            | Ordering::Qknober(Qknober { application_order, .. })
+            | Ordering::Flex(Flex { application_order, .. }) => Some(*application_order),
+            _ => None,
+        }
+    }
+
     pub fn name(&self) -> &'static str {
         match self {
             Ordering::Utilization => "utilization",
@@ -107,11 +130,20 @@ impl Ordering {
     /// The names that [`Ordering::set`] takes.
     pub fn parameters(&self) -> &'static [&'static str] {
         match self {
-            Ordering::Mryarn(_) => &["floor", "half-life", "quantum", "max-wait"],
-            Ordering::Qknober(_) => &["knob", "max-wait"],
-            Ordering::Flex(_) => {
-                &["candidates", "max-loss", "min-gain", "epoch", "half-life", "quantum", "max-wait"]
+            Ordering::Mryarn(_) => {
+                &["floor", "half-life", "quantum", "max-wait", "application-order"]
             }
+            Ordering::Qknober(_) => &["knob", "max-wait", "application-order"],
+            Ordering::Flex(_) => &[
+                "candidates",
+                "max-loss",
+                "min-gain",
+                "epoch",
+                "half-life",
+                "quantum",
+                "max-wait",
+                "application-order",
+            ],
             _ => &[],
         }
     }
@@ -139,6 +171,12 @@ impl Ordering {
                 | Ordering::Flex(Flex { max_wait, .. }),
                 "max-wait",
             ) => *max_wait = span(text)?,
+            (
+                Ordering::Mryarn(Mryarn { application_order, .. })
+                | Ordering::Qknober(Qknober { application_order, .. })
+                | Ordering::Flex(Flex { application_order, .. }),
+                "application-order",
+            ) => *application_order = text.parse()?,
             _ => {
                 let known = self.parameters();
                 let remedy = match (nearest(parameter, known.iter().copied()), known) {
@@ -158,13 +196,13 @@ impl Ordering {
             [("half-life", show_span(half_life)), ("quantum", show_span(Some(quantum)))]
         };
         let (mut settings, history, max_wait) = match *self {
-            Ordering::Mryarn(Mryarn { floor, history, max_wait }) => {
+            Ordering::Mryarn(Mryarn { floor, history, max_wait, .. }) => {
                 (vec![("floor", floor.to_string())], Some(history), max_wait)
             }
-            Ordering::Qknober(Qknober { knob, max_wait }) => {
+            Ordering::Qknober(Qknober { knob, max_wait, .. }) => {
                 (vec![("knob", knob.to_string())], None, max_wait)
             }
-            Ordering::Flex(Flex { candidates, goal, epoch, history, max_wait }) => {
+            Ordering::Flex(Flex { candidates, goal, epoch, history, max_wait, .. }) => {
                 let candidates: Vec<String> = candidates.iter().map(|it| it.to_string()).collect();
                 let goal = match goal {
                     Goal::MaxLoss(loss) => ("max-loss", loss.to_string()),
@@ -177,6 +215,8 @@ impl Ordering {
         };
         settings.extend(history.into_iter().flat_map(of_history));
         settings.push(("max-wait", show_span(max_wait)));
+        settings
+            .extend(self.application_order().map(|order| ("application-order", order.to_string())));
         settings
     }
 }
@@ -209,6 +249,27 @@ fn show_span(span: Option<Duration>) -> String {
     let units = [("h", 3_600_000), ("m", 60_000), ("s", 1000)];
     let (name, unit) = units.into_iter().find(|(_, unit)| millis % unit == 0).unwrap_or(("ms", 1));
     format!("{}{name}", millis / unit)
+}
+
+impl std::str::FromStr for ApplicationOrder {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match trim(text).to_ascii_lowercase().as_str() {
+            "fair" => Ok(ApplicationOrder::Fair),
+            "fifo" => Ok(ApplicationOrder::Fifo),
+            _ => Err(invalid(text, "fair or fifo")),
+        }
+    }
+}
+
+impl fmt::Display for ApplicationOrder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            ApplicationOrder::Fair => "fair",
+            ApplicationOrder::Fifo => "fifo",
+        })
+    }
 }
 
 impl Candidates {
@@ -284,13 +345,18 @@ impl Default for History {
 
 impl Default for Mryarn {
     fn default() -> Self {
-        Mryarn { floor: 0.25, history: History::default(), max_wait: MAX_WAIT }
+        Mryarn {
+            floor: 0.25,
+            history: History::default(),
+            max_wait: MAX_WAIT,
+            application_order: ApplicationOrder::default(),
+        }
     }
 }
 
 impl Default for Qknober {
     fn default() -> Self {
-        Qknober { knob: 0.75, max_wait: MAX_WAIT }
+        Qknober { knob: 0.75, max_wait: MAX_WAIT, application_order: ApplicationOrder::default() }
     }
 }
 
@@ -306,6 +372,7 @@ impl Default for Flex {
             epoch: Duration::from_secs(30),
             history: History::default(),
             max_wait: MAX_WAIT,
+            application_order: ApplicationOrder::default(),
         }
     }
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use spinnery_conf::queues::{Flex, Goal, History, Mryarn, Ordering, POLICY_NAMES, Qknober, draw};
+use spinnery_conf::queues::{
+    ApplicationOrder, Flex, Goal, History, Mryarn, Ordering, POLICY_NAMES, Qknober, draw,
+};
 use spinnery_records::ResourceTypes;
 
 use crate::Verdict;
@@ -25,6 +27,7 @@ fn capacity_parents_inherit_an_ordering_with_its_parameters() {
     let verdict = capacity(
         "root.ordering-policy=mryarn; root.ordering-policy.mryarn.half-life=-1;
          root.ordering-policy.mryarn.max-wait= 300s ; root.a.ordering-policy.mryarn.floor=.5;
+         root.ordering-policy.mryarn.application-order=FIFO;
          root.b.ordering-policy=QKnober; root.b.ordering-policy.qknober.knob=0",
     )
     .clean();
@@ -32,6 +35,7 @@ fn capacity_parents_inherit_an_ordering_with_its_parameters() {
         floor: 0.25,
         history: History { half_life: None, quantum: Duration::from_mins(1) },
         max_wait: Some(Duration::from_mins(5)),
+        application_order: ApplicationOrder::Fifo,
     };
     let orderings = ["root", "root.a", "root.a.x", "root.b"].map(|it| verdict.queue(it).ordering);
     let expected = [
@@ -82,6 +86,7 @@ fn a_wrong_value_is_one_error_with_its_place_and_a_remedy() {
         ("mryarn", "half-life", "0", "from 1s to 365d, or -1 for never"),
         ("mryarn", "max-wait", "-5m", "from 1s to 365d, or -1 for never"),
         ("mryarn", "quantum", "-1", "from 1s to 365d"),
+        ("qknober", "application-order", "drf", "write fair or fifo"),
         ("flex", "epoch", "10ms", "from 1s to 365d"),
         ("flex", "max-loss", "10", "write a number from 0 to 1"),
         ("flex", "candidates", "drf,flex", "qknober:KNOB"),
@@ -136,9 +141,10 @@ fn every_parameter_has_a_key_and_is_shown_as_it_can_be_written() {
 fn the_drawing_gives_the_parameters_and_says_what_a_percentage_means() {
     let plan = capacity("root.ordering-policy=qknober").clean().plan;
     let drawing = draw(&plan, &ResourceTypes::default());
-    let note = "\nroot and 1 more: qknober knob=0.75 max-wait=10m\n\
+    let note = "\nroot and 1 more: qknober knob=0.75 max-wait=10m application-order=fair\n\
                 Under mryarn, qknober and flex a percentage capacity is a weight, not a minimum.\n";
     assert!(drawing.ends_with(note), "{drawing}");
     let drawing = draw(&fair("", "mryarn").plan, &ResourceTypes::default());
-    assert!(drawing.ends_with("root.a: mryarn floor=0.25 half-life=24h quantum=1m max-wait=10m\n"));
+    let settings = "floor=0.25 half-life=24h quantum=1m max-wait=10m application-order=fair";
+    assert!(drawing.ends_with(&format!("root.a: mryarn {settings}\n")));
 }

@@ -19,3 +19,8 @@ pub(super) fn rank(contender: &Contender, measure: &Measure) -> Rank {
     }
     contender.rank_by_weight(measure.shares(*held).into())
 }
+
+/// The highest priority first, and among equals the lowest dominant share.
+pub(super) fn rank_within_priority(contender: &Contender, measure: &Measure) -> Rank {
+    contender.rank(-i64::from(contender.priority.0), measure.shares(contender.held).into())
+}

@@ -14,7 +14,7 @@ mod rule;
 mod utilization;
 
 pub(crate) use rule::{Reading, Rule, Tier};
-use spinnery_conf::queues::Ordering;
+use spinnery_conf::queues::{ApplicationOrder, Ordering};
 use spinnery_records::{Priority, Resources};
 
 use crate::measure::Measure;
@@ -48,9 +48,13 @@ pub(crate) fn rank(ordering: &Ordering, contender: &Contender, measure: &Measure
         Ordering::Utilization => utilization::rank(contender, measure),
         Ordering::PriorityUtilization => utilization::rank_with_priority(contender, measure),
         // These three come here only for the applications of one user.
-        Ordering::Fifo | Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_) => {
-            fifo::rank(contender)
+        Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_) => {
+            match ordering.application_order() {
+                Some(ApplicationOrder::Fifo) => fifo::rank(contender),
+                _ => drf::rank_within_priority(contender, measure),
+            }
         }
+        Ordering::Fifo => fifo::rank(contender),
         Ordering::Fair { .. } => fair::rank(contender),
         Ordering::Drf { .. } => drf::rank(contender, measure),
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use spinnery_conf::queues::{Amounts, Calculator, Ordering, QueuePlan, QueueSpec};
-use spinnery_records::{ApplicationId, Resources};
+use spinnery_records::{ApplicationId, Priority, Resources};
 use spinnery_schedulers::{LedgerLine, QueuePolicy};
 
 use crate::cluster::*;
@@ -209,6 +209,25 @@ fn drf_gives_three_and_two_tasks_in_its_papers_example() {
                 let mut pool = Pool::new(among, ordering, (9, 18), &[(1, 4), (3, 1)]);
                 assert_eq!(pool.fill(&[PLENTY; 2]), [3, 2], "{ordering} among {among:?}");
             }
+        }
+    }
+}
+
+#[test]
+fn one_users_applications_go_by_priority_and_then_share_fairly() {
+    for name in ["mryarn", "qknober", "flex"] {
+        for (parameter, expected) in [("", [8, 4, 4]), (" application-order=fifo", [16, 0, 4])] {
+            let ordering = ordering(&format!("{name}{parameter}"));
+            let plan = with(plan(Among::CapacityUsers, ordering, &[1.0]), |plan| {
+                plan.maximum_priority = Priority(1);
+            });
+            let mut cluster = Cluster::of(plan, 1, size(20, 20));
+            let older = cluster.start("q", "a", PLENTY, size(1, 1));
+            let larger = cluster.start("q", "a", PLENTY, size(1, 2));
+            let urgent =
+                cluster.try_start("q", "a", |job| job.priority = Some(Priority(1))).unwrap();
+            cluster.ask(urgent, 4, size(1, 1));
+            assert_eq!(cluster.counts([older, larger, urgent]), expected, "{name}{parameter}");
         }
     }
 }

@@ -39,3 +39,22 @@ fn mryarn_evens_out_what_takers_of_turns_get() {
     assert!(evenness(mryarn) >= 0.70, "{}", evenness(mryarn));
     assert!(mryarn.fairness_loss < 0.005, "{}", mryarn.fairness_loss);
 }
+
+/// One user's long job fills the cluster, and the same user then submits short ones.
+#[test]
+fn short_jobs_pass_the_same_users_long_one_unless_the_order_is_fifo() {
+    let outcomes = play_all(&parse(
+        "policy = ['drf', 'mryarn application-order=fair,fifo', 'qknober', 'flex',
+                   { name = 'qknober', application-order = 'fifo' }, 'mryarn',
+                   'flex application-order=fifo']
+         nodes = [{ count = 2, vcores = 8, memory-mb = 32768 }]
+         jobs = [{ tasks = 600, duration-s = [45, 60, 75] },
+                 { submit-s = 5, repeat = 30, every-s = 40, duration-s = 20 }]",
+    ));
+    let drf = outcomes[0].job_time.mean.seconds();
+    for outcome in &outcomes[1..] {
+        let times = outcome.job_time.mean.seconds() / drf;
+        let is_right = if outcome.policy.ends_with("fifo") { times > 10.0 } else { times <= 1.2 };
+        assert!(is_right, "under {} jobs take {times} times as long", outcome.policy);
+    }
+}

@@ -81,9 +81,15 @@ keys! {
         "How far decisions look ahead; `60s` if not set.";
     MRYARN_MAX_WAIT: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.mryarn.max-wait",
         "Whoever has held nothing for this long goes first; `10m` if not set, and -1 for never.";
+    MRYARN_APPLICATION_ORDER: Text =
+        "yarn.scheduler.capacity.<queue>.ordering-policy.mryarn.application-order",
+        "The order of one user's applications of one priority in a leaf: `fair` if not set, or `fifo`.";
     QKNOBER_KNOB: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.qknober.knob",
         "The fraction of its DRF share that each is guaranteed; 0.75 if not set.";
     QKNOBER_MAX_WAIT: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.qknober.max-wait",
+        "As under `mryarn`.";
+    QKNOBER_APPLICATION_ORDER: Text =
+        "yarn.scheduler.capacity.<queue>.ordering-policy.qknober.application-order",
         "As under `mryarn`.";
     FLEX_CANDIDATES: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.candidates",
         "What it chooses from; `drf,qknober:0.75,qknober:0.5,qknober:0,fifo` if not set.";
@@ -99,6 +105,9 @@ keys! {
         "Likewise.";
     FLEX_MAX_WAIT: Text = "yarn.scheduler.capacity.<queue>.ordering-policy.flex.max-wait",
         "Likewise.";
+    FLEX_APPLICATION_ORDER: Text =
+        "yarn.scheduler.capacity.<queue>.ordering-policy.flex.application-order",
+        "As under `mryarn`.";
     PRIORITY: Int = "yarn.scheduler.capacity.<queue>.priority",
         "Its rank among siblings under `priority-utilization`.";
     USER_PERCENT: Float = "yarn.scheduler.capacity.<queue>.minimum-user-limit-percent",

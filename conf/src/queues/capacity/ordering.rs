@@ -82,10 +82,14 @@ impl TreeReader<'_> {
 
 fn parameter_keys(ordering: &Ordering) -> &'static [&'static Key<Text>] {
     match ordering {
-        Ordering::Mryarn(_) => {
-            &[&MRYARN_FLOOR, &MRYARN_HALF_LIFE, &MRYARN_QUANTUM, &MRYARN_MAX_WAIT]
-        }
-        Ordering::Qknober(_) => &[&QKNOBER_KNOB, &QKNOBER_MAX_WAIT],
+        Ordering::Mryarn(_) => &[
+            &MRYARN_FLOOR,
+            &MRYARN_HALF_LIFE,
+            &MRYARN_QUANTUM,
+            &MRYARN_MAX_WAIT,
+            &MRYARN_APPLICATION_ORDER,
+        ],
+        Ordering::Qknober(_) => &[&QKNOBER_KNOB, &QKNOBER_MAX_WAIT, &QKNOBER_APPLICATION_ORDER],
         Ordering::Flex(_) => &[
             &FLEX_CANDIDATES,
             &FLEX_MAX_LOSS,
@@ -94,6 +98,7 @@ fn parameter_keys(ordering: &Ordering) -> &'static [&'static Key<Text>] {
             &FLEX_HALF_LIFE,
             &FLEX_QUANTUM,
             &FLEX_MAX_WAIT,
+            &FLEX_APPLICATION_ORDER,
         ],
         _ => &[],
     }
