@@ -7,8 +7,8 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `books` | The records |
-//! | `orderings` | Who goes first; one file each |
-//! | `policies` | The ledgers, shares and choices that MRYARN, QKnober and FLEX go by |
+//! | `orderings` | Who goes first under Hadoop's orderings; one file each |
+//! | `policies` | MRYARN, QKnober and FLEX, and the ledgers and shares that they go by |
 //! | `limits` | What a queue or user may have, and which limit binds |
 //! | `placement` | Which queue an application goes to |
 //! | `engine` | Every change to the books, and the choice of a request and a node |

@@ -104,6 +104,27 @@ impl Ordering {
         matches!(self, Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_))
     }
 
+    /// An ordering without such settings has the defaults, so that a ledger is there when a refresh
+    /// brings one that reads it.
+    pub fn history(&self) -> History {
+        match self {
+            Ordering::Mryarn(Mryarn { history, .. }) | Ordering::Flex(Flex { history, .. }) => {
+                *history
+            }
+            _ => History::default(),
+        }
+    }
+
+    /// How long a child may hold nothing before it goes first; `None` is for ever.
+    pub fn max_wait(&self) -> Option<Duration> {
+        match self {
+            Ordering::Mryarn(Mryarn { max_wait, .. })
+            | Ordering::Qknober(Qknober { max_wait, .. })
+            | Ordering::Flex(Flex { max_wait, .. }) => *max_wait,
+            _ => None,
+        }
+    }
+
     /// How one of [`POLICY_NAMES`] orders the applications of one user.
     pub fn application_order(&self) -> Option<ApplicationOrder> {
         match self {

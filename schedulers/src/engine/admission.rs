@@ -72,7 +72,7 @@ impl Scheduler {
         if before == stage {
             return;
         }
-        self.policies.reviews.has_news = true;
+        self.policies.note_change();
         self.count_in_stage(app, before, Direction::Out);
         self.count_in_stage(app, stage, Direction::In);
         match (before >= Stage::Runnable, stage >= Stage::Runnable) {

@@ -74,7 +74,7 @@ impl Scheduler {
 
     /// Applies asks that are prepared.
     pub(super) fn apply_asks(&mut self, app: AppKey, mut asks: Vec<Ask>) {
-        self.policies.reviews.has_news = true;
+        self.policies.note_change();
         asks.sort_by_key(|ask| ask.key);
         for group in asks.chunk_by(|a, b| a.key == b.key) {
             self.apply_group(app, group);

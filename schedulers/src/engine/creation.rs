@@ -47,7 +47,7 @@ impl Scheduler {
             let seniority = self.next_seniority();
             parent = self.queues.add(parent, name, &spec, seniority);
             (self.queues[parent].is_parent, self.queues[parent].is_automatic) = (is_parent, true);
-            if spec.ordering.is_policy() && !self.policies.is_on {
+            if spec.ordering.is_policy() && !self.policies.is_on() {
                 self.adopt_policies();
             }
         }

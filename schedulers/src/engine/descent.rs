@@ -7,19 +7,20 @@ use spinnery_records::Resources;
 use crate::Scheduler;
 use crate::books::{AppKey, Child, Lane, NodeKey, Queue, RequestSlot, Shape, Want, Wants};
 use crate::collections::Entry;
-use crate::orderings::qknober::Packer;
-use crate::orderings::{Rank, Rule, Tier};
-use crate::policies::{Portion, TOLERANCE};
+use crate::orderings::{Rank, Tier};
+use crate::policies::{NodeOffer, Packing, Portion, Rule, TOLERANCE};
 
 /// How often one walk may look past the first in a line, for one who turns out to be better.
 const SECOND_LOOKS: u32 = 8;
+/// How many container sizes are scored for one node.
+const SIZES_SCORED: usize = 32;
 
 /// The request that is first in line, and those of its wants that brought it there.
 pub(super) struct Turn {
     pub request: RequestSlot,
     pub lane: Lane,
     pub wants: Wants,
-    /// The node that QKnober has in mind for it.
+    /// The node that a packing policy has in mind for it.
     pub node: Option<NodeKey>,
 }
 
@@ -42,13 +43,15 @@ impl<'a> Descent<'a> {
             return self.turn_of(self.first_application(queue, &offer)?, offer);
         };
         let (first, rank) = self.first_child(queue, &rule, &offer)?;
-        if rank.tier() == Some(Tier::Packed)
-            && let Some(turn) = self.packed_turn(queue, first, &offer)
+        let packing = rule.policy().packing();
+        if let Some(packing) = packing
+            && rank.tier() == Some(Tier::Packed)
+            && let Some(turn) = self.packed_turn(packing, queue, first, &offer)
         {
             return Some(turn);
         }
         let mut turn = self.turn_through(first, offer)?;
-        if rule.packs() && turn.node.is_none() {
+        if packing.is_some() && turn.node.is_none() {
             turn.node = self.node_for(self.books.requests[turn.request].shape);
         }
         Some(turn)
@@ -126,8 +129,9 @@ impl<'a> Descent<'a> {
     /// A child's rank if only those beneath it count who want something on offer.
     fn rank_for(&self, entry: &Entry<Rank, Child>, rule: &Rule, offer: &Wants) -> Option<Rank> {
         let own = |first| {
-            let account = self.books.account_of(entry.member, self.lane.partition());
-            self.books.own_rank(rule, entry.member, self.lane, &account, first)
+            let ranker = self.books.ranker();
+            let account = ranker.view.account_of(entry.member, self.lane.partition());
+            ranker.own_rank(rule, entry.member, self.lane, &account, first)
         };
         let mut offer = offer.clone();
         offer.keep_only(&entry.wants);
@@ -153,26 +157,34 @@ impl<'a> Descent<'a> {
     /// Offers one node to all who have their guarantee, and finds whose next container fits it best.
     fn packed_turn(
         &self,
+        packing: &dyn Packing,
         queue: &'a Queue,
         first: &Entry<Rank, Child>,
         offer: &Wants,
     ) -> Option<Turn> {
         let (books, measure) = (self.books, self.books.cluster.measure(self.lane.partition()));
-        let on_offer = |shape: &Shape| offer.contains(Want::Take(*shape));
-        let node =
-            first.wants.shapes_to_take().filter(on_offer).find_map(|it| self.node_for(it))?;
+        let on_offer = |wants: &Wants| {
+            let mut wants = wants.clone();
+            wants.keep_only(offer);
+            wants
+        };
+        let (own_shape, node) = (on_offer(&first.wants).shapes_to_take().take(SIZES_SCORED))
+            .find_map(|shape| Some((shape, self.node_for(shape)?)))?;
         let free = books.cluster.nodes[node].free();
         let portion = |amount: &Resources| Portion::of(*amount, &measure);
 
-        let wanted = queue.lanes.get(self.lane)?.members.wants();
-        let sized = wanted.shapes_to_take().filter(on_offer).map(|it| (books.shapes.size(it), it));
-        let fitting = sized.filter(|(size, _)| size.fits_in(&free));
-        let (sizes, shapes): (Vec<_>, Vec<_>) =
-            fitting.map(|(size, it)| (portion(size), it)).unzip();
-        let pending = queue.accounts.at(self.lane.partition()).pending;
-        let packer = Packer::new(portion(&free), &sizes, portion(&pending));
-        let mut scores: Vec<(f64, Shape)> =
-            sizes.iter().map(|it| packer.score(it)).zip(shapes).collect();
+        let account = queue.accounts.at(self.lane.partition());
+        let wanted = on_offer(&queue.lanes.get(self.lane)?.members.wants());
+        let mut shapes = sample(wanted.shapes_to_take().collect(), account.pending_containers);
+        if !shapes.contains(&own_shape) {
+            shapes.push(own_shape);
+        }
+        shapes.retain(|&shape| books.shapes.size(shape).fits_in(&free));
+        let sizes: Vec<Portion> =
+            shapes.iter().map(|&shape| portion(books.shapes.size(shape))).collect();
+        let pending = portion(&account.pending);
+        let score_of = packing.scorer(NodeOffer { free: portion(&free), sizes: &sizes, pending });
+        let mut scores: Vec<(f64, Shape)> = sizes.iter().map(&score_of).zip(shapes).collect();
         scores.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
 
         // Whoever wants the best shape may have to take another first, which scores less.
@@ -187,7 +199,7 @@ impl<'a> Descent<'a> {
             };
             let size = books.shapes.size(books.requests[turn.request].shape);
             turn.node = size.fits_in(&free).then_some(node).or(turn.node);
-            let score = packer.score(&portion(size));
+            let score = score_of(&portion(size));
             if best.as_ref().is_none_or(|best| score > best.0) {
                 best = Some((score, turn));
             }
@@ -214,7 +226,7 @@ impl<'a> Descent<'a> {
         self.turn_through(entry, offer)
     }
 
-    /// QKnober's choice of a node for a container of this shape: the roomiest that it fits.
+    /// The node that packing offers to a container of this shape: the roomiest that it fits.
     fn node_for(&self, shape: Shape) -> Option<NodeKey> {
         let supply = &self.books.cluster.partitions[self.lane.partition()].supply;
         supply.nodes_with_room(*self.books.shapes.size(shape)).next()
@@ -223,4 +235,14 @@ impl<'a> Descent<'a> {
     fn may_look_again(&self) -> bool {
         self.second_looks.replace(self.second_looks.get().saturating_sub(1)) > 0
     }
+}
+
+/// At most [`SIZES_SCORED`] of `shapes`, evenly spaced. `phase` shifts them, so that each has its
+/// turn over several placements.
+fn sample(shapes: Vec<Shape>, phase: u64) -> Vec<Shape> {
+    if shapes.len() <= SIZES_SCORED {
+        return shapes;
+    }
+    let step = shapes.len().div_ceil(SIZES_SCORED);
+    shapes.into_iter().skip(phase as usize % step).step_by(step).collect()
 }

@@ -17,7 +17,9 @@ impl Scheduler {
     /// caller, who may have more to change.
     pub(super) fn charge(&mut self, app: AppKey, partition: PartitionKey, amount: &Account) {
         *self.applications[app].accounts.at_mut(partition) += amount;
-        self.policies.reviews.has_news |= !amount.pending.is_zero();
+        if !amount.pending.is_zero() {
+            self.policies.note_change();
+        }
         self.post(app, partition, amount, |to, amount| *to += amount, Resources::add_assign);
     }
 

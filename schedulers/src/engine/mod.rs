@@ -37,7 +37,6 @@ pub use submission::{Accepted, Rejection, Submission};
 pub use validation::AskError;
 
 use crate::books::{NodeKey, QueueKey, RequestSlot};
-use crate::policies::TenantKey;
 use crate::{Decision, Scheduler};
 
 /// After this many steps `schedule` returns, so that its caller can attend to other things.
@@ -70,8 +69,6 @@ pub(crate) enum Timer {
     /// A request has waited long enough for a closer node.
     Relax(RequestSlot),
     Expire(QueueKey),
-    /// A queue or a user has held nothing for `max-wait`.
-    Starve(TenantKey),
 }
 
 impl Agenda {
@@ -91,11 +88,12 @@ impl Scheduler {
         self.run_timers();
         self.update_limits();
         self.admit_masters();
-        self.review_if_due();
-        self.place_all();
-        if !self.agenda.changed {
-            self.preempt_if_due();
+        if self.review_if_due() {
             self.place_all();
+            if !self.agenda.changed {
+                self.preempt_if_due();
+                self.place_all();
+            }
         }
         self.enter_touched();
         decisions.append(&mut self.agenda.decisions);
@@ -119,7 +117,6 @@ impl Scheduler {
             match timer {
                 Timer::Relax(request) => self.wake(request),
                 Timer::Expire(queue) => self.remove_queue(queue),
-                Timer::Starve(tenant) => self.set_overdue(tenant, true),
             }
         }
         self.start_expiries();
@@ -133,7 +130,7 @@ impl Scheduler {
         for top in take(&mut self.agenda.to_apportion) {
             self.apportion(top);
             self.refile_beneath(top);
-            self.policies.reviews.has_news = true;
+            self.policies.note_change();
             self.agenda.to_admit.extend(&self.leaves_with_runnable);
         }
         for top in take(&mut self.agenda.to_reshare) {

@@ -301,7 +301,7 @@ impl Scheduler {
     pub(super) fn join_queue(&mut self, app: AppKey) {
         let Application { user, queue: leaf, .. } = self.applications[app];
         self.users[user].applications.insert(app);
-        self.touch(user, PartitionKey::DEFAULT);
+        self.add_tenant(user);
         self.queues.for_each_upward(leaf, |queue| queue.applications += 1);
         if self.queues[leaf].applications == 1 {
             self.queues[leaf].leaf.busy_since = self.next_seniority();

@@ -216,7 +216,7 @@ impl Scheduler {
 
     /// Ranks follow a change of the cluster's size only at the next call of `schedule`.
     fn ranks_are_current(&self) -> bool {
-        self.agenda.to_apportion.is_empty()
+        self.agenda.to_apportion.is_empty() && !self.policies.is_reviewing()
     }
 
     fn lanes(&self) -> impl Iterator<Item = Lane> {

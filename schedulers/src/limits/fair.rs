@@ -98,8 +98,8 @@ impl Scheduler {
             |queue: &Queue| !matches!(queue.spec.ordering, Ordering::Fair { .. } | Ordering::Fifo);
         let mut lineage = std::iter::successors(Some(queue), |it| Some(&self.queues[it.parent?]));
         let calculator = match queue.spec.ordering {
-            Ordering::Drf { .. } if !self.policies.is_on => Calculator::Dominant,
-            _ if self.policies.is_on && lineage.all(shares_everything) => Calculator::Dominant,
+            Ordering::Drf { .. } if !self.policies.is_on() => Calculator::Dominant,
+            _ if self.policies.is_on() && lineage.all(shares_everything) => Calculator::Dominant,
             _ => Calculator::MemoryOnly,
         };
         Measure { calculator, total: self.cluster.partitions[WHOLE].capacity }

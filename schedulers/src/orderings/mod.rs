@@ -1,21 +1,18 @@
 //! Who is served first. An ordering gives each child queue, or each application of a leaf, a
 //! [`Rank`] from its own figures; the engine keeps them sorted and applies every limit.
 //!
-//! MRYARN, QKnober and FLEX order a leaf's users, not its applications, and go by a [`Reading`] of
-//! the records that the `policies` module keeps for them.
+//! MRYARN, QKnober and FLEX are in the `policies` module. In a leaf they order the users, and
+//! only each user's applications are ranked here.
 
 mod drf;
 mod fair;
 mod fifo;
-pub(crate) mod flex;
-mod mryarn;
-pub(crate) mod qknober;
-mod rule;
+mod tiers;
 mod utilization;
 
-pub(crate) use rule::{Reading, Rule, Tier};
 use spinnery_conf::queues::{ApplicationOrder, Ordering};
 use spinnery_records::{Priority, Resources};
+pub(crate) use tiers::Tier;
 
 use crate::measure::Measure;
 

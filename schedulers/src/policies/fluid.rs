@@ -4,9 +4,9 @@ use spinnery_records::MAX_RESOURCE_TYPES;
 
 use super::{Portion, TOLERANCE};
 
-/// Takes resources in the proportions of its demand.
+/// The demand of one child, who takes resources in fixed proportions.
 #[derive(Clone, Copy)]
-pub(crate) struct Thirst {
+pub(crate) struct FluidDemand {
     /// With a dominant share of 1.
     pub direction: Portion,
     pub weight: f64,
@@ -17,33 +17,33 @@ pub(crate) struct Thirst {
 
 /// The dominant share of each. All rise with a common level, times their weights, and each stops
 /// when it has enough or a resource that it needs runs out.
-pub(crate) fn share_out(room: Portion, thirsts: &[Thirst]) -> Vec<f64> {
-    let minimums = thirsts.iter().fold(Portion::default(), |sum, it| sum + it.direction * it.least);
+pub(crate) fn drf_shares(room: Portion, demands: &[FluidDemand]) -> Vec<f64> {
+    let minimums = demands.iter().fold(Portion::default(), |sum, it| sum + it.direction * it.least);
     let covered = minimums.times_within(&room).min(1.0);
-    let mut shares: Vec<f64> = thirsts.iter().map(|thirst| thirst.least * covered).collect();
+    let mut shares: Vec<f64> = demands.iter().map(|demand| demand.least * covered).collect();
 
     // Use is linear in the level, but for the levels at which one starts or stops rising.
-    let mut bends = Vec::with_capacity(thirsts.len() * 2);
-    for (index, thirst) in thirsts.iter().enumerate() {
-        if thirst.weight > 0.0 && shares[index] < thirst.most {
-            bends.push((shares[index] / thirst.weight, index));
-            bends.push((thirst.most / thirst.weight, index));
+    let mut bends = Vec::with_capacity(demands.len() * 2);
+    for (index, demand) in demands.iter().enumerate() {
+        if demand.weight > 0.0 && shares[index] < demand.most {
+            bends.push((shares[index] / demand.weight, index));
+            bends.push((demand.most / demand.weight, index));
         }
     }
     bends.sort_by(|a, b| a.0.total_cmp(&b.0));
 
-    let mut states = vec![State::Waiting; thirsts.len()];
+    let mut states = vec![State::Waiting; demands.len()];
     let (mut level, mut left, mut slope) = (0.0, room - minimums * covered, Portion::default());
-    let pace = |index: usize| thirsts[index].direction * thirsts[index].weight;
+    let pace = |index: usize| demands[index].direction * demands[index].weight;
     for (bend, index) in bends {
         while let Some((kind, rise)) =
             first_to_run_out(&left, &slope).filter(|it| level + it.1 < bend)
         {
             (level, left, slope) = (level + rise, left - slope * rise, Portion::default());
             for (index, state) in states.iter_mut().enumerate() {
-                match (*state, thirsts[index].direction.0[kind] > 0.0) {
+                match (*state, demands[index].direction.0[kind] > 0.0) {
                     (State::Rising, true) => {
-                        (*state, shares[index]) = (State::Stopped, level * thirsts[index].weight);
+                        (*state, shares[index]) = (State::Stopped, level * demands[index].weight);
                     }
                     (State::Rising, false) => slope += pace(index),
                     (_, true) => *state = State::Stopped,
@@ -56,7 +56,7 @@ pub(crate) fn share_out(room: Portion, thirsts: &[Thirst]) -> Vec<f64> {
             State::Waiting => (states[index], slope) = (State::Rising, slope + pace(index)),
             State::Rising => {
                 (states[index], slope) = (State::Stopped, slope - pace(index));
-                shares[index] = thirsts[index].most;
+                shares[index] = demands[index].most;
             }
             State::Stopped => {}
         }
@@ -85,35 +85,35 @@ mod tests {
         Portion(std::array::from_fn(|kind| amounts.get(kind).copied().unwrap_or(0.0)))
     }
 
-    fn percents(thirsts: &[([f64; 3], f64, f64, f64)]) -> Vec<f64> {
-        let thirst = |&(direction, weight, least, most)| Thirst {
+    fn percents(demands: &[([f64; 3], f64, f64, f64)]) -> Vec<f64> {
+        let demand = |&(direction, weight, least, most)| FluidDemand {
             direction: portion(direction),
             weight,
             least,
             most,
         };
-        let thirsts: Vec<Thirst> = thirsts.iter().map(thirst).collect();
-        share_out(portion([1.0; 3]), &thirsts).iter().map(|it| (it * 100.0).round()).collect()
+        let demands: Vec<FluidDemand> = demands.iter().map(demand).collect();
+        drf_shares(portion([1.0; 3]), &demands).iter().map(|it| (it * 100.0).round()).collect()
     }
 
     #[test]
     fn weights_divide_what_minimums_and_small_demands_leave() {
         let all = [1.0, 1.0, 0.0];
-        let thirsts = [
+        let demands = [
             (all, 1.0, 0.0, 0.1),
             (all, 1.0, 0.5, 1.0),
             (all, 1.0, 0.0, 1.0),
             (all, 3.0, 0.0, 1.0),
         ];
-        assert_eq!(percents(&thirsts), [10.0, 50.0, 10.0, 30.0]);
+        assert_eq!(percents(&demands), [10.0, 50.0, 10.0, 30.0]);
         assert_eq!(percents(&[(all, 1.0, 0.9, 1.0), (all, 0.0, 0.6, 1.0)]), [60.0, 40.0]);
     }
 
     #[test]
     fn whoever_needs_nothing_of_what_ran_out_goes_on() {
         let (with_gpu, without) = ([0.2, 0.2, 1.0], [1.0, 0.5, 0.0]);
-        let thirsts =
+        let demands =
             [with_gpu, with_gpu, with_gpu, with_gpu, without].map(|it| (it, 1.0, 0.0, 1.0));
-        assert_eq!(percents(&thirsts), [25.0, 25.0, 25.0, 25.0, 80.0]);
+        assert_eq!(percents(&demands), [25.0, 25.0, 25.0, 25.0, 80.0]);
     }
 }

@@ -1,75 +1,171 @@
-//! The records that MRYARN, QKnober and FLEX go by. Their rules are in `orderings`.
+//! MRYARN, QKnober and FLEX, which order the child queues of a parent or the users of a leaf.
 //!
-//! Each queue, and each user of a leaf that has one of the three, is a tenant with a ledger. A
-//! placement touches only the tenants on its own path. Whatever depends on everybody, such as DRF
-//! shares and FLEX's choice, is worked out in a review, which comes at most twice a second unless
-//! few are busy. Between reviews a rank moves only with what its own tenant holds and asks for.
+//! Each has a module of its own, and the rest of the scheduler knows it only as a [`Policy`].
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `policy` | The interface, and the one place that maps a setting to an implementation |
+//! | `mryarn`, `qknober`, `flex` | The three policies |
+//! | `tenants`, `ledger` | What each queue and user has held over time |
+//! | `shares`, `fluid` | Each one's weight, static share and DRF share |
+//! | `reviews` | When those shares are computed again |
+//! | `starvation` | Who has held nothing for `max-wait` |
+//! | `ranker` | Asks a queue's policy where a child stands |
+//! | `view`, `hooks` | What the policies read of the engine; what the engine calls |
+//! | `saved`, `report` | The stored form; the REST reply |
+//!
+//! A placement touches only the tenants on its own path. Whatever depends on everybody, such as DRF
+//! shares and FLEX's choice, is computed in a review.
 
-mod choosers;
-mod dry_run;
+mod flex;
 mod fluid;
-mod guard;
+mod hooks;
 mod ledger;
+mod mryarn;
+mod policy;
 mod portion;
-mod ranks;
+mod qknober;
+mod ranker;
 mod report;
-mod review;
+mod reviews;
 mod saved;
-mod survey;
+mod shares;
+mod starvation;
 mod tenants;
-mod trial;
+mod view;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
-
-use choosers::Chooser;
-pub(crate) use fluid::{Thirst, share_out};
-pub(crate) use ledger::Usage;
+use flex::Choosers;
+pub use flex::{Choice, Trial};
+use ledger::Usage;
+pub(crate) use policy::{
+    Comparison, NodeOffer, Packing, Policy, PreemptionRule, Reason, Rule, Side,
+};
 pub(crate) use portion::{Portion, TOLERANCE};
+pub(crate) use ranker::Ranker;
 pub use report::{FlexDecision, LedgerLine, PolicyReport, Prediction, QueuePolicy};
-use review::Reviews;
-use saved::Gap;
+use reviews::Reviews;
+use saved::Downtime;
 pub use saved::PolicyState;
-use spinnery_conf::queues::{Flex, History, Mryarn, Ordering, Qknober};
-use tenants::TenantName;
-pub(crate) use tenants::{Tenant, TenantKey};
-pub use trial::{Choice, Trial};
+use shares::{ShareTree, estimate_shares};
+use spinnery_records::Timestamp;
+use starvation::StarvationGuard;
+pub(crate) use tenants::TenantKey;
+use tenants::Tenants;
+use view::View;
 
-use crate::collections::Arena;
+use crate::books::{Child, PartitionKey};
+use crate::collections::Table;
 
+/// All that the policies remember.
 #[derive(Default)]
 pub(crate) struct Policies {
+    is_on: bool,
+    tenants: Tenants,
+    reviews: Reviews,
+    guard: StarvationGuard,
+    choosers: Choosers,
+    downtime: Option<Downtime>,
+}
+
+impl Policies {
     /// Whether any queue has one of the three. If none has, nothing is kept up.
-    pub is_on: bool,
-    tenants: Arena<TenantKey, Tenant>,
-    by_name: BTreeMap<TenantName, TenantKey>,
-    /// The tenants whose ledgers have yet to follow a change.
-    touched: Vec<TenantKey>,
-    /// How many tenants have waited for `max-wait`.
-    overdue: usize,
-    pub reviews: Reviews,
-    /// By the topmost queue that each chooses for.
-    choosers: BTreeMap<TenantName, Chooser>,
-    decisions: VecDeque<FlexDecision>,
-    /// Those that the owner has yet to take. None if they are run on the spot.
-    trials: Option<Vec<Trial>>,
-    gap: Option<Gap>,
-}
-
-/// Where an ordering has no settings for it, a ledger is kept with the defaults, so that it is
-/// there when a refresh brings one that has.
-pub(crate) fn history(ordering: &Ordering) -> History {
-    match ordering {
-        Ordering::Mryarn(Mryarn { history, .. }) | Ordering::Flex(Flex { history, .. }) => *history,
-        _ => History::default(),
+    pub fn is_on(&self) -> bool {
+        self.is_on
     }
-}
 
-fn max_wait(ordering: &Ordering) -> Option<Duration> {
-    match ordering {
-        Ordering::Mryarn(Mryarn { max_wait, .. })
-        | Ordering::Qknober(Qknober { max_wait, .. })
-        | Ordering::Flex(Flex { max_wait, .. }) => *max_wait,
-        _ => None,
+    /// Whether some children are still filed under the ranks that they had before a review.
+    pub fn is_reviewing(&self) -> bool {
+        self.is_on && self.reviews.has_backlog()
+    }
+
+    /// Notes that demand, capacity or weights have changed, which calls for a review.
+    pub fn note_change(&mut self) {
+        self.reviews.note_change();
+    }
+
+    /// Keeps the ledgers of a queue or a user that is being removed.
+    pub fn release(&mut self, tenants: &Table<PartitionKey, Option<TenantKey>>) {
+        for &key in tenants.values().flatten() {
+            self.tenants.release(key);
+        }
+    }
+
+    fn next_deadline(&self) -> Option<Timestamp> {
+        let review = self.reviews.deadline(self.choosers.next_epoch());
+        review.into_iter().chain(self.guard.next_deadline()).min()
+    }
+
+    /// Computes every busy tenant's shares, and starts FLEX's epochs that are due. Refiling the
+    /// tenants takes longer, so they are left in the backlog.
+    fn review(&mut self, view: &View) {
+        let delay = self.reviews.extra_delay();
+        if self.reviews.begin(view.now) {
+            self.forget_departed(view.now);
+        }
+        self.choosers.begin_review();
+        for partition in view.cluster.partitions.keys() {
+            let tree = ShareTree::compute(view, &self.tenants, partition);
+            self.reviews.add_effort(tree.nodes.len(), tree.idle);
+            tree.store(view, &mut self.tenants, self.reviews.number());
+            self.choosers.review(view, &self.tenants, &tree, delay);
+            self.reviews.add_backlog(tree.nodes.iter().rev().filter_map(|node| node.tenant));
+        }
+    }
+
+    fn forget_departed(&mut self, now: Timestamp) {
+        for (name, key) in self.tenants.forget_departed(now) {
+            self.choosers.forget(&name, key);
+            self.guard.forget(key);
+        }
+        if self.downtime.take_if(|downtime| downtime.is_over(now)).is_some() {
+            self.guard.forget_restored();
+        }
+    }
+
+    /// Has the ledgers of a child and of the queues above it follow a change. A tenant that the
+    /// last review did not see gets an estimate of its shares, as do all if `renew` is set.
+    fn touch(
+        &mut self,
+        view: &View,
+        child: Child,
+        partition: PartitionKey,
+        renew: bool,
+    ) -> Option<TenantKey> {
+        let parent = view.parent_of(child);
+        let parent = parent.and_then(|key| self.touch(view, Child::Queue(key), partition, renew));
+        let key = view.tenant_key(child, partition)?;
+        let review = self.reviews.number();
+        if renew || self.tenants[key].shares.review != review {
+            estimate_shares(view, &mut self.tenants, key, parent, review);
+        }
+        self.tenants.mark(key);
+        Some(key)
+    }
+
+    /// Brings a touched ledger up to now, and sets the rates at which it runs from here on.
+    /// Returns whether that ended a wait which had passed `max-wait`.
+    fn update_ledger(&mut self, view: &View, key: TenantKey) -> bool {
+        let tenant = &mut self.tenants[key];
+        let holder = tenant.holder().filter(|&(child, _)| match child {
+            Child::Queue(_) => self.is_on,
+            Child::User(_) => view.ordering_over(child).is_policy(),
+        });
+        let Some((child, partition)) = holder else {
+            tenant.stop_ledger(view.now);
+            return self.guard.watch(key, None, view.now);
+        };
+        let account = view.account_of(child, partition);
+        let measure = view.cluster.measure(partition);
+        let rates = Usage {
+            used: Portion::of(account.used, &measure).asset(),
+            entitled: tenant.entitlement(&account, &measure),
+        };
+        let ordering = view.ordering_over(child);
+        tenant.run_ledger(view.now, rates, ordering.history().half_life);
+
+        // A reservation may yet be cancelled, so only a container ends the wait.
+        let is_waiting = account.used.is_zero() && !account.pending.is_zero();
+        let is_guarded = is_waiting && view.parent_of(child).is_some();
+        self.guard.watch(key, if is_guarded { ordering.max_wait() } else { None }, view.now)
     }
 }

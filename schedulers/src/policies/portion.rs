@@ -42,6 +42,12 @@ impl Portion {
         self.0.iter().zip(&other.0).map(|(a, b)| a * b).sum()
     }
 
+    /// How alike two proportions are, from 0 to 1.
+    pub fn cosine(&self, other: &Portion) -> f64 {
+        let lengths = (self.dot(self) * other.dot(other)).sqrt();
+        if lengths > 0.0 { self.dot(other) / lengths } else { 0.0 }
+    }
+
     /// The same proportions, with a dominant share of 1; or nothing of nothing.
     pub fn direction(self) -> Portion {
         let dominant = self.dominant();

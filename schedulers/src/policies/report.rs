@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use spinnery_conf::queues::{Candidate, Ordering};
 use spinnery_records::Timestamp;
 
-use super::survey::{Seat, Survey};
-use super::{Portion, TenantKey};
-use crate::Scheduler;
+use super::shares::{ShareNode, ShareTree};
+use super::{Portion, Ranker, Rule, TenantKey};
 use crate::books::{Child, QueueKey};
-use crate::orderings::qknober::promise;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PolicyReport {
@@ -86,88 +83,88 @@ pub struct Prediction {
     pub loss: f64,
 }
 
-impl Scheduler {
-    /// It reads every busy queue and user, so it is for people and not for every heartbeat.
-    pub fn policy_report(&self, now: Timestamp) -> PolicyReport {
-        let mut queues = self.queues.all();
-        queues.retain(|&queue| self.queues[queue].spec.ordering.is_policy());
-        let mut report = PolicyReport {
-            queues: Vec::new(),
-            decisions: self.flex_decisions().cloned().collect(),
-        };
-        for (partition, _) in self.cluster.partitions.iter().filter(|_| !queues.is_empty()) {
-            let survey = self.survey(partition);
-            let seats = survey.seats.iter().map(|seat| (seat.child, seat)).collect();
-            let reports =
-                queues.iter().map(|&queue| self.queue_policy(queue, &survey, &seats, now));
-            report.queues.extend(reports.filter(|it| it.label.is_empty() || !it.ledger.is_empty()));
+impl PolicyReport {
+    pub(super) fn new(ranker: &Ranker, now: Timestamp) -> Self {
+        let Ranker { view, policies } = ranker;
+        let decisions = policies.choosers.decisions().cloned().collect();
+        let mut report = PolicyReport { queues: Vec::new(), decisions };
+        if !policies.is_on {
+            return report;
+        }
+        let queues = view.queues.all();
+        for partition in view.cluster.partitions.keys() {
+            let tree = ShareTree::compute(view, &policies.tenants, partition);
+            let busy = tree.nodes.iter().map(|node| (node.child, node)).collect();
+            for &queue in &queues {
+                let Some(rule) = ranker.rule_in(&view.queues[queue], partition.own_lane()) else {
+                    continue;
+                };
+                let policy = QueuePolicy::new(ranker, queue, &rule, &tree, &busy, now);
+                if policy.label.is_empty() || !policy.ledger.is_empty() {
+                    report.queues.push(policy);
+                }
+            }
         }
         report
     }
+}
 
-    /// The last 1,024, the oldest first.
-    pub fn flex_decisions(&self) -> impl DoubleEndedIterator<Item = &FlexDecision> {
-        self.policies.decisions.iter()
-    }
-
-    fn queue_policy(
-        &self,
+impl QueuePolicy {
+    fn new(
+        Ranker { view, policies }: &Ranker,
         key: QueueKey,
-        survey: &Survey,
-        seats: &FxHashMap<Child, &Seat>,
+        rule: &Rule,
+        tree: &ShareTree,
+        busy: &FxHashMap<Child, &ShareNode>,
         now: Timestamp,
-    ) -> QueuePolicy {
-        let (queue, partition) = (&self.queues[key], survey.partition);
-        let (ordering, label) = (&queue.spec.ordering, &self.cluster.partitions[partition].label);
-        let knob = match self.rule_in(queue, partition.own_lane()).map(|rule| rule.candidate) {
-            Some(Candidate::Qknober { knob }) => Some(knob),
-            _ => None,
-        };
-        let promise = knob.zip(seats.get(&Child::Queue(key))).and_then(|(knob, seat)| {
-            let children = survey.seats[seat.children.clone()].iter();
-            let children: Vec<_> = children.map(|it| (it.thirst(), it.partition)).collect();
-            promise(knob, seat.room, &children)
+    ) -> Self {
+        let queue = &view.queues[key];
+        let partition = tree.partition;
+        let policy = rule.policy();
+        let bounds = busy.get(&Child::Queue(key)).and_then(|node| {
+            let children = tree.nodes[node.children.clone()].iter();
+            let children = children.map(|child| (child.fluid_demand(), child.static_share));
+            policy.bounds(node.room, &children.collect::<Vec<_>>())
         });
         let line = |name: &str, tenant: TenantKey| {
-            let tenant = &self.policies.tenants[tenant];
-            let seat = tenant.holder.and_then(|(child, _)| seats.get(&child));
-            let used = seat.map(|seat| self.account_of(seat.child, partition).used);
-            let total = tenant.ledger.at(now);
+            let tenant = &policies.tenants[tenant];
+            let node = tenant.holder().and_then(|(child, _)| busy.get(&child));
+            let used = node.map(|node| view.account_of(node.child, partition).used);
+            let total = tenant.ledger().at(now);
             LedgerLine {
                 name: name.to_owned(),
                 is_user: !queue.is_parent,
-                weight: seat.map(|seat| seat.weight),
-                partition: seat.map(|seat| seat.partition),
-                guarantee: seat.zip(knob).map(|(seat, knob)| knob * seat.fluid_share),
-                share: Portion::of(used.unwrap_or_default(), &survey.measure).dominant(),
+                weight: node.map(|node| node.weight),
+                partition: node.map(|node| node.static_share),
+                guarantee: node.and_then(|node| policy.guarantee(node.drf_share)),
+                share: Portion::of(used.unwrap_or_default(), &tree.measure).dominant(),
                 used: total.used,
                 entitled: total.entitled,
                 beta: total.beta(),
             }
         };
         let of_child = |&child: &QueueKey| {
-            let name = self.name_of(Child::Queue(child), partition);
-            Some(line(&name.queue, *self.policies.by_name.get(&name)?))
+            let name = view.name_of(Child::Queue(child), partition);
+            Some(line(&name.queue, policies.tenants.find(&name)?))
         };
-        let users = self.policies.users_of(&queue.path, label).filter(|_| !queue.is_parent);
         let mut ledger: Vec<LedgerLine> = queue.children.iter().filter_map(of_child).collect();
         ledger.sort_by(|a, b| a.name.cmp(&b.name));
-        ledger.extend(users.map(|(name, tenant)| line(name, tenant)));
-        let active = self.tenant(Child::Queue(key), partition).and_then(|tenant| tenant.active);
+        if !queue.is_parent {
+            let users = policies.tenants.users_of(view.name_of(Child::Queue(key), partition));
+            ledger.extend(users.map(|(name, tenant)| line(name, tenant)));
+        }
+        let tenant = view.tenant_key(Child::Queue(key), partition);
+        let has_chosen = tenant.is_some_and(|key| policies.choosers.active(key).is_some());
+        let active = if has_chosen { policy.active_candidate() } else { None };
+        let settings = queue.spec.ordering.settings().into_iter();
         QueuePolicy {
             queue: queue.path.to_string(),
-            label: label.to_string(),
-            ordering: ordering.name().to_owned(),
-            settings: ordering
-                .settings()
-                .into_iter()
-                .map(|(name, it)| (name.to_owned(), it))
-                .collect(),
-            active_candidate: active
-                .filter(|_| matches!(ordering, Ordering::Flex(_)))
-                .map(|it| it.to_string()),
-            theta: promise.as_ref().map(|it| it.theta),
-            sharing_incentive_knob: promise.map(|it| it.sharing_incentive_knob),
+            label: view.cluster.partitions[partition].label.to_string(),
+            ordering: queue.spec.ordering.name().to_owned(),
+            settings: settings.map(|(name, value)| (name.to_owned(), value)).collect(),
+            active_candidate: active.map(|candidate| candidate.to_string()),
+            theta: bounds.as_ref().map(|bounds| bounds.theta),
+            sharing_incentive_knob: bounds.map(|bounds| bounds.sharing_incentive_knob),
             ledger,
         }
     }

@@ -2,22 +2,20 @@
 //! may add fields that have defaults, and must go on reading these.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use spinnery_records::{ContainerId, Resources, Timestamp};
+use spinnery_records::{ContainerId, ResourceTypes, Resources, Timestamp};
 
-use super::choosers::{Chooser, Epoch};
+use super::flex::SavedChooser;
 use super::ledger::Ledger;
 use super::tenants::TenantName;
-use super::{Portion, TenantKey, Usage};
-use crate::books::{Child, Container};
+use super::{Policies, Portion, TenantKey, Usage, View};
+use crate::Refusal;
+use crate::books::{Child, Cluster, Container};
 use crate::measure::Measure;
-use crate::orderings::flex::{FEATURES, Model};
-use crate::{Refusal, Scheduler};
 
 const VERSION: u32 = 1;
 /// Whatever has not come back this long after a restart is taken to be new.
@@ -48,39 +46,13 @@ struct SavedLedger {
     waiting_since_ms: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct SavedChooser {
-    queue: String,
-    label: String,
-    #[serde(default, deserialize_with = "readable")]
-    models: BTreeMap<String, SavedModel>,
-    epoch: Option<SavedEpoch>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct SavedModel {
-    weights: [f64; FEATURES],
-    covariance: [[f64; FEATURES]; FEATURES],
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct SavedEpoch {
-    active: String,
-    since_ms: u64,
-    features: Option<[f64; FEATURES]>,
-    room: f64,
-    /// The use since the epoch began, in the ledger's unit.
-    spent: f64,
-}
-
 /// The time between the last save and the return of each container.
-pub(super) struct Gap {
+pub(super) struct Downtime {
     start: Timestamp,
     closes_at: Timestamp,
     /// Nodes come back one by one, so until then the partitions seem smaller than they are.
     capacities: BTreeMap<String, Resources>,
     charged: FxHashSet<ContainerId>,
-    pub waits: FxHashMap<TenantKey, Timestamp>,
 }
 
 impl PolicyState {
@@ -94,8 +66,7 @@ impl PolicyState {
         let of_ledgers = self.ledgers.iter_mut().flat_map(|ledger| {
             ledger.waiting_since_ms.as_mut().into_iter().chain([&mut ledger.last_held_ms])
         });
-        let epochs = self.choosers.iter_mut().filter_map(|chooser| chooser.epoch.as_mut());
-        let of_epochs = epochs.map(|epoch| &mut epoch.since_ms);
+        let of_epochs = self.choosers.iter_mut().filter_map(SavedChooser::epoch_start_ms);
         for millis in of_ledgers.chain(of_epochs).chain([&mut self.saved_at_ms]) {
             *millis = convert(Timestamp(*millis)).0;
         }
@@ -103,67 +74,54 @@ impl PolicyState {
     }
 }
 
-impl Scheduler {
-    pub fn save(&self, now: Timestamp) -> PolicyState {
-        let ledger = |(name, &key): (&TenantName, &TenantKey)| {
-            let tenant = &self.policies.tenants[key];
-            let Usage { used, entitled } = tenant.ledger.at(now);
+impl Downtime {
+    pub fn is_over(&self, now: Timestamp) -> bool {
+        self.closes_at <= now
+    }
+}
+
+impl Policies {
+    pub(super) fn save(
+        &self,
+        cluster: &Cluster,
+        types: &ResourceTypes,
+        now: Timestamp,
+    ) -> PolicyState {
+        let ledger = |(name, key): (&TenantName, TenantKey)| {
+            let tenant = &self.tenants[key];
+            let Usage { used, entitled } = tenant.ledger().at(now);
             SavedLedger {
                 queue: name.queue.to_string(),
                 label: name.label.to_string(),
                 user: name.user.as_deref().map(str::to_owned),
                 used,
                 entitled,
-                half_life_ms: tenant.ledger.half_life.map(|it| it.as_millis() as u64),
-                last_held_ms: if tenant.holder.is_some() { now } else { tenant.last_held }.0,
-                waiting_since_ms: tenant.guard.since.map(|since| since.0),
+                half_life_ms: tenant.ledger().half_life.map(|span| span.as_millis() as u64),
+                last_held_ms: tenant.last_held(now).0,
+                waiting_since_ms: self.guard.waiting_since(key).map(|since| since.0),
             }
         };
         let amounts = |capacity: Resources| {
-            self.types
-                .iter()
-                .zip(capacity.amounts())
-                .map(|((name, _), &it)| (name.to_owned(), it))
-                .collect()
+            let named = types.iter().zip(capacity.amounts());
+            named.map(|((name, _), &amount)| (name.to_owned(), amount)).collect()
         };
-        let partitions = self.cluster.partitions.iter();
         PolicyState {
             version: VERSION,
             saved_at_ms: now.0,
-            capacities: partitions
-                .map(|(_, it)| (it.label.to_string(), amounts(it.capacity)))
+            capacities: (cluster.partitions.iter())
+                .map(|(_, partition)| (partition.label.to_string(), amounts(partition.capacity)))
                 .collect(),
-            ledgers: self.policies.by_name.iter().map(ledger).collect(),
-            choosers: self.policies.choosers.iter().map(|it| self.save_chooser(it, now)).collect(),
+            ledgers: self.tenants.iter().map(ledger).collect(),
+            choosers: self.choosers.save(&self.tenants, now),
         }
     }
 
-    fn save_chooser(
-        &self,
-        (name, chooser): (&TenantName, &Chooser),
+    pub(super) fn restore(
+        &mut self,
+        state: PolicyState,
+        types: &ResourceTypes,
         now: Timestamp,
-    ) -> SavedChooser {
-        let tenant = self.policies.by_name.get(name).map(|&key| &self.policies.tenants[key]);
-        let model = |(name, it): (&String, &Model)| {
-            (name.clone(), SavedModel { weights: it.weights, covariance: it.covariance })
-        };
-        SavedChooser {
-            queue: name.queue.to_string(),
-            label: name.label.to_string(),
-            models: chooser.models.iter().map(model).collect(),
-            epoch: chooser.epoch.as_ref().map(|epoch| SavedEpoch {
-                active: epoch.active.to_string(),
-                since_ms: epoch.since.0,
-                features: epoch.features,
-                room: epoch.room,
-                spent: tenant.map_or(0.0, |tenant| tenant.ledger.spent_by(now) - epoch.spent),
-            }),
-        }
-    }
-
-    /// Takes up what [`Scheduler::save`] gave, before any container is put back. The ledgers decay
-    /// across the gap, and a state from a later release is refused.
-    pub fn restore(&mut self, now: Timestamp, state: PolicyState) -> Result<(), Refusal> {
+    ) -> Result<(), Refusal> {
         if state.version > VERSION {
             return Err(Refusal(format!(
                 "The scheduler's ledger has version {}, and this release reads only up to {VERSION}",
@@ -171,103 +129,65 @@ impl Scheduler {
             )));
         }
         let start = Timestamp(state.saved_at_ms).min(now);
-        let mut waits = FxHashMap::default();
         for saved in state.ledgers {
-            let user = saved.user.map(Into::into);
-            let key = self.policies.named(TenantName {
+            let key = self.tenants.find_or_add(TenantName {
                 queue: saved.queue.into(),
                 label: saved.label.into(),
-                user,
+                user: saved.user.map(Into::into),
             });
             let [used, entitled] = [saved.used, saved.entitled]
-                .map(|it| if it.is_finite() { it.max(0.0) } else { 0.0 });
+                .map(|total| if total.is_finite() { total.max(0.0) } else { 0.0 });
             let half_life = saved.half_life_ms.map(Duration::from_millis);
-            let tenant = &mut self.policies.tenants[key];
-            tenant.ledger = Ledger::new(Usage { used, entitled }, start, half_life);
-            tenant.last_held = Timestamp(saved.last_held_ms).min(now);
-            waits.extend(saved.waiting_since_ms.map(|since| (key, Timestamp(since))));
+            let ledger = Ledger::new(Usage { used, entitled }, start, half_life);
+            self.tenants[key].restore(ledger, Timestamp(saved.last_held_ms).min(now));
+            if let Some(since) = saved.waiting_since_ms {
+                self.guard.restore(key, Timestamp(since));
+            }
         }
-        for saved in state.choosers {
-            let name = TenantName {
-                queue: (*saved.queue).into(),
-                label: (*saved.label).into(),
-                user: None,
-            };
-            self.policies.choosers.insert(name, saved.revive());
-        }
+        self.choosers.restore(state.choosers);
         let capacity = |amounts: BTreeMap<String, u64>| {
             let mut capacity = Resources::ZERO;
-            let known =
-                amounts.iter().filter_map(|(name, &it)| Some((self.types.index_of(name)?, it)));
-            known.for_each(|(kind, amount)| capacity[kind] = amount);
+            for (name, amount) in amounts {
+                if let Some(kind) = types.index_of(&name) {
+                    capacity[kind] = amount;
+                }
+            }
             capacity
         };
-        let capacities =
-            state.capacities.into_iter().map(|(label, it)| (label, capacity(it))).collect();
-        let (closes_at, charged) = (now + RETURN_WITHIN, FxHashSet::default());
-        self.policies.gap = Some(Gap { start, closes_at, capacities, charged, waits });
-        self.now = now;
-        self.adopt_policies();
-        self.refile_everything();
+        let capacities = state.capacities.into_iter();
+        self.downtime = Some(Downtime {
+            start,
+            closes_at: now + RETURN_WITHIN,
+            capacities: capacities.map(|(label, amounts)| (label, capacity(amounts))).collect(),
+            charged: FxHashSet::default(),
+        });
         Ok(())
     }
 
-    /// Charges a container that has been put back for the time since the save, or since it was
-    /// granted if that is later. It counts as both used and due, and only the first time.
-    pub fn charge_survivor(&mut self, now: Timestamp, id: ContainerId) {
-        let Some(key) = self.container_key(id) else { return };
-        let Some(gap) = self.policies.gap.as_mut().filter(|gap| now < gap.closes_at) else {
-            return;
-        };
-        if !gap.charged.insert(id) {
+    pub(super) fn charge_survivor(&mut self, view: &View, container: &Container, now: Timestamp) {
+        let Some(downtime) = &mut self.downtime else { return };
+        if downtime.is_over(now) || !downtime.charged.insert(container.id()) {
             return;
         }
-        let container @ &Container { node, ref terms, .. } = &self.containers[key];
-        let partition = self.cluster.nodes[node].partition;
-        let present = self.cluster.measure(partition);
-        let before = gap.capacities.get(&*self.cluster.partitions[partition].label);
+        let partition = view.cluster.nodes[container.node].partition;
+        let present = view.cluster.measure(partition);
+        let before = downtime.capacities.get(&*view.cluster.partitions[partition].label);
         let total = present.total.each_max(before.copied().unwrap_or_default());
-        let asset = Portion::of(terms.size, &Measure { total, ..present }).asset();
-        let since = gap.start.max(container.granted_at());
+        let asset = Portion::of(container.size(), &Measure { total, ..present }).asset();
+        let since = downtime.start.max(container.granted_at());
 
-        let lineage =
-            self.lineage(self.applications[terms.application].user).map(|(child, _)| child);
-        let holders = lineage.chain([Child::Queue(self.queues.root)]);
-        let tenants: Vec<TenantKey> =
-            holders.filter_map(|it| self.tenant_key(it, partition)).collect();
-        for tenant in tenants {
-            self.policies.tenants[tenant].ledger.charge_both(asset, since, now);
+        let user = view.applications[container.application()].user;
+        let lineage = view.lineage(user).map(|(child, _)| child);
+        let holders = lineage.chain([Child::Queue(view.queues.root)]);
+        for key in holders.filter_map(|holder| view.tenant_key(holder, partition)) {
+            self.tenants[key].charge_both(asset, since, now);
         }
-        self.policies.reviews.has_news = true;
-    }
-
-    pub(super) fn close_gap_if_due(&mut self) {
-        self.policies.gap.take_if(|gap| gap.closes_at <= self.now);
-    }
-}
-
-impl SavedChooser {
-    fn revive(self) -> Chooser {
-        let model =
-            |(name, SavedModel { weights, covariance })| (name, Model { weights, covariance });
-        let models = self.models.into_iter().map(model).filter(|(_, model)| model.is_sound());
-        let epoch = self.epoch.and_then(|saved| {
-            Some(Epoch {
-                active: saved.active.parse().ok()?,
-                since: Timestamp(saved.since_ms),
-                terms: None,
-                features: saved.features,
-                room: saved.room,
-                // The undecayed use starts again from nothing.
-                spent: -saved.spent,
-            })
-        });
-        Chooser { models: Arc::new(models.collect()), epoch, is_trying: false }
+        self.note_change();
     }
 }
 
 /// What FLEX has learnt can be learnt again, so a fault in it is no reason to lose the ledgers.
-fn readable<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+pub(super) fn readable<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: serde::Deserializer<'de>,
     T: Deserialize<'de> + Default,

@@ -1,17 +1,19 @@
-//! Tenants are known by name, so that a ledger outlasts its queue or its user's last application.
+//! A tenant is a queue, or a user in a leaf, in one partition. Tenants are known by name, so that a
+//! ledger outlasts its queue or its user's last application.
 
+use std::collections::BTreeMap;
+use std::mem::replace;
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use spinnery_conf::queues::Candidate;
 use spinnery_records::Timestamp;
 
-use super::guard::Guard;
 use super::ledger::Ledger;
-use super::{Policies, Portion, Usage, history};
-use crate::Scheduler;
-use crate::books::{Account, AppKey, Child, PartitionKey, Queue, QueueKey, UserKey};
-use crate::collections::{Key, Table, key};
+use super::shares::Shares;
+use super::{Portion, Usage};
+use crate::books::{Account, Child, PartitionKey};
+use crate::collections::{Arena, key};
 use crate::measure::Measure;
 
 key!(TenantKey);
@@ -20,8 +22,6 @@ key!(TenantKey);
 const MAX_DEPARTED: usize = 100_000;
 /// By then less than a thousandth of a ledger is left.
 const HALF_LIVES_KEPT: u32 = 10;
-/// Goes after every name, until a review gives a newcomer its place.
-const UNSORTED: u32 = u32::MAX;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct TenantName {
@@ -30,256 +30,195 @@ pub(super) struct TenantName {
     pub user: Option<Arc<str>>,
 }
 
-/// A queue, or a user in a leaf, in one partition.
 #[derive(Default)]
-pub(crate) struct Tenant {
-    /// None while no such queue or user exists.
-    pub(super) holder: Option<(Child, PartitionKey)>,
-    pub(super) last_held: Timestamp,
-    pub ledger: Ledger,
-    pub(super) is_touched: bool,
-    pub(super) guard: Guard,
+pub(super) struct Tenants {
+    tenants: Arena<TenantKey, Tenant>,
+    by_name: BTreeMap<TenantName, TenantKey>,
+    /// The tenants whose ledgers have yet to follow a change.
+    touched: Vec<TenantKey>,
+}
 
-    /// The number of the review that the rest is from.
-    pub(super) review: u64,
-    /// The ledger as it was then, so that siblings are compared at one time.
-    pub seen: Usage,
-    pub weight: f64,
-    /// The dominant shares that it would have if nothing were shared, and under DRF.
-    pub partition: f64,
-    pub fluid_share: f64,
-    /// Its demand, if limits cut that short.
-    pub(super) ceiling: Option<Portion>,
-    /// Its place among its siblings' names.
-    pub(super) order: u32,
-    /// Whether several of its children have demand.
-    pub(super) has_rivals: bool,
-    /// What FLEX runs in it.
-    pub(super) active: Option<Candidate>,
-    /// Whether its children stay out of line until FLEX has chosen.
-    pub(super) awaits_choice: bool,
+#[derive(Default)]
+pub(super) struct Tenant {
+    pub shares: Shares,
+    holder: Option<(Child, PartitionKey)>,
+    ledger: Ledger,
+    /// When its ledger last ran.
+    last_held: Timestamp,
+    is_touched: bool,
+    /// For a leaf, how many of its users have a ledger.
+    known_users: usize,
 }
 
 impl Tenant {
-    /// The asset share of what it could run alone in its own partition.
+    /// None while no such queue or user exists.
+    pub fn holder(&self) -> Option<(Child, PartitionKey)> {
+        self.holder
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub fn known_users(&self) -> usize {
+        self.known_users
+    }
+
+    pub fn last_held(&self, now: Timestamp) -> Timestamp {
+        if self.holder.is_some() { now } else { self.last_held }
+    }
+
+    /// The asset share of what it could run alone in its static share.
     pub fn entitlement(&self, account: &Account, measure: &Measure) -> f64 {
         let mut demand = Portion::of(account.demand(), measure);
-        if let Some(ceiling) = self.ceiling {
+        if let Some(limited) = self.shares.limited_demand {
             let used = Portion::of(account.used, measure);
-            demand = demand.zip_with(ceiling, f64::min).zip_with(used, f64::max);
+            demand = demand.zip_with(limited, f64::min).zip_with(used, f64::max);
         }
+        let static_share = self.shares.static_share;
         match demand.dominant() {
-            dominant if dominant > self.partition => demand.asset() * self.partition / dominant,
+            dominant if dominant > static_share => demand.asset() * static_share / dominant,
             _ => demand.asset(),
         }
     }
+
+    /// Has the ledger run at these rates from `now` on.
+    pub fn run_ledger(&mut self, now: Timestamp, rates: Usage, half_life: Option<Duration>) {
+        self.ledger.advance(now);
+        self.ledger.rates = rates;
+        self.ledger.half_life = half_life;
+        self.last_held = now;
+    }
+
+    /// Has the ledger only decay from `now` on.
+    pub fn stop_ledger(&mut self, now: Timestamp) {
+        self.ledger.advance(now);
+        if std::mem::take(&mut self.ledger.rates) != Usage::default() {
+            self.last_held = now;
+        }
+    }
+
+    pub fn restore(&mut self, ledger: Ledger, last_held: Timestamp) {
+        self.ledger = ledger;
+        self.last_held = last_held;
+    }
+
+    /// See [`Ledger::charge_both`].
+    pub fn charge_both(&mut self, asset: f64, since: Timestamp, now: Timestamp) {
+        self.ledger.charge_both(asset, since, now);
+    }
+
+    fn has_departed(&self) -> bool {
+        self.holder.is_none() && !self.is_touched
+    }
 }
 
-impl Policies {
-    pub(super) fn named(&mut self, name: TenantName) -> TenantKey {
-        *self.by_name.entry(name).or_insert_with(|| self.tenants.insert(Tenant::default()))
+impl Tenants {
+    pub fn find(&self, name: &TenantName) -> Option<TenantKey> {
+        self.by_name.get(name).copied()
+    }
+
+    /// The tenant of this name, which is added if need be. So is the leaf of a user.
+    pub fn find_or_add(&mut self, name: TenantName) -> TenantKey {
+        if let Some(key) = self.find(&name) {
+            return key;
+        }
+        if name.user.is_some() {
+            let leaf = self.find_or_add(TenantName { user: None, ..name.clone() });
+            self.tenants[leaf].known_users += 1;
+        }
+        let key = self.tenants.insert(Tenant::default());
+        self.by_name.insert(name, key);
+        key
+    }
+
+    pub fn link(&mut self, name: TenantName, child: Child, partition: PartitionKey) -> TenantKey {
+        let key = self.find_or_add(name);
+        self.tenants[key].holder = Some((child, partition));
+        key
+    }
+
+    /// Keeps the ledger of a queue or a user that is being removed.
+    pub fn release(&mut self, key: TenantKey) {
+        self.tenants[key].holder = None;
+        self.mark(key);
+    }
+
+    pub fn keys(&self) -> Vec<TenantKey> {
+        self.tenants.keys()
+    }
+
+    /// In the order of their names.
+    pub fn iter(&self) -> impl Iterator<Item = (&TenantName, TenantKey)> {
+        self.by_name.iter().map(|(name, &key)| (name, key))
     }
 
     /// Every user whom a leaf remembers, in the order of their names.
-    pub(super) fn users_of(
-        &self,
-        leaf: &Arc<str>,
-        label: &Arc<str>,
-    ) -> impl Iterator<Item = (&Arc<str>, TenantKey)> {
-        let first = TenantName { queue: leaf.clone(), label: label.clone(), user: Some("".into()) };
+    pub fn users_of(&self, leaf: TenantName) -> impl Iterator<Item = (&Arc<str>, TenantKey)> {
+        let first = TenantName { user: Some("".into()), ..leaf };
         self.by_name.range(first.clone()..).map_while(move |(name, &key)| {
             let is_here = name.queue == first.queue && name.label == first.label;
-            Some((name.user.as_ref().filter(|_| is_here)?, key))
+            if is_here { Some((name.user.as_ref()?, key)) } else { None }
         })
     }
 
-    pub(super) fn mark(&mut self, key: TenantKey) {
-        if !std::mem::replace(&mut self.tenants[key].is_touched, true) {
+    /// Notes that a tenant's ledger has to follow a change.
+    pub fn mark(&mut self, key: TenantKey) {
+        if !replace(&mut self.tenants[key].is_touched, true) {
             self.touched.push(key);
         }
     }
 
-    /// Keeps the ledgers of a queue or a user that is being removed.
-    pub fn release(&mut self, tenants: &Table<PartitionKey, Option<TenantKey>>) {
-        for &key in tenants.values().flatten() {
-            self.tenants[key].holder = None;
-            self.mark(key);
-        }
+    pub fn pop_touched(&mut self) -> Option<TenantKey> {
+        let key = self.touched.pop()?;
+        self.tenants[key].is_touched = false;
+        Some(key)
     }
 
-    /// Forgets those that have been gone for so long that their ledgers say nothing.
-    pub(super) fn forget_departed(&mut self, now: Timestamp) {
-        let is_departed = |tenant: &Tenant| tenant.holder.is_none() && !tenant.is_touched;
-        let departed = self.tenants.iter().filter(|(_, tenant)| is_departed(tenant));
+    /// Forgets and returns those that have been gone for so long that their ledgers say nothing.
+    /// A leaf stays for as long as any of its users does.
+    pub fn forget_departed(&mut self, now: Timestamp) -> Vec<(TenantName, TenantKey)> {
+        let departed = self.tenants.iter().filter(|(_, tenant)| tenant.has_departed());
         let mut times: Vec<Timestamp> = departed.map(|(_, tenant)| tenant.last_held).collect();
-        times.sort_unstable_by(|a, b| b.cmp(a));
-        let latest_excess = times.get(MAX_DEPARTED).copied();
-        self.by_name.retain(|_, key| {
-            let tenant = &self.tenants[*key];
-            let kept_for = tenant.ledger.half_life.map(|it| it.saturating_mul(HALF_LIVES_KEPT));
+        let latest_excess = (times.len() > MAX_DEPARTED)
+            .then(|| *times.select_nth_unstable_by(MAX_DEPARTED, |a, b| b.cmp(a)).1);
+        let is_expired = |tenant: &Tenant| {
+            let kept_for = tenant.ledger.half_life.map(|span| span.saturating_mul(HALF_LIVES_KEPT));
             let is_old = now.since(tenant.last_held) > kept_for.unwrap_or(Duration::MAX)
                 || Some(tenant.last_held) <= latest_excess;
-            let is_forgotten = is_departed(tenant) && is_old;
-            if is_forgotten {
-                self.tenants.remove(*key);
-            }
-            !is_forgotten
-        });
-    }
-}
-
-impl Scheduler {
-    pub(super) fn tenant_key(&self, child: Child, partition: PartitionKey) -> Option<TenantKey> {
-        match child {
-            Child::Queue(queue) => self.queues[queue].tenants.at(partition),
-            Child::User(user) => self.users[user].tenants.at(partition),
-        }
-    }
-
-    pub(crate) fn tenant(&self, child: Child, partition: PartitionKey) -> Option<&Tenant> {
-        self.tenant_key(child, partition).map(|key| &self.policies.tenants[key])
-    }
-
-    pub(crate) fn account_of(&self, child: Child, partition: PartitionKey) -> Account {
-        match child {
-            Child::Queue(queue) => self.queues[queue].accounts.at(partition),
-            Child::User(user) => self.users[user].accounts.at(partition),
-        }
-    }
-
-    /// The queue whose ordering ranks `child`.
-    pub(crate) fn parent_of(&self, child: Child) -> Option<QueueKey> {
-        match child {
-            Child::Queue(queue) => self.queues[queue].parent,
-            Child::User(user) => Some(self.users[user].queue),
-        }
-    }
-
-    /// A user, the user's leaf and so on upward, each with the queue that ranks it.
-    pub(crate) fn lineage(&self, user: UserKey) -> impl Iterator<Item = (Child, QueueKey)> {
-        let first = (Child::User(user), self.users[user].queue);
-        std::iter::successors(Some(first), |&(_, queue)| {
-            Some((Child::Queue(queue), self.queues[queue].parent?))
-        })
-    }
-
-    pub(super) fn applications_beneath(&self, child: Child) -> Vec<AppKey> {
-        match child {
-            Child::User(user) => self.users[user].applications.iter().copied().collect(),
-            Child::Queue(top) => {
-                let queues = self.queues.downward(top).into_iter();
-                queues.flat_map(|queue| self.applications_of(queue)).collect()
-            }
-        }
-    }
-
-    pub(super) fn name_of(&self, child: Child, partition: PartitionKey) -> TenantName {
-        let (queue, user) = match child {
-            Child::Queue(queue) => (queue, None),
-            Child::User(user) => (self.users[user].queue, Some(self.users[user].name.clone())),
+            tenant.has_departed() && is_old
         };
-        let label = self.cluster.partitions[partition].label.clone();
-        TenantName { queue: self.queues[queue].path.clone(), label, user }
-    }
-
-    /// Notes that the accounts of a user, and so of the queues above, have changed.
-    pub(crate) fn touch(&mut self, user: UserKey, partition: PartitionKey) {
-        if !self.policies.is_on {
-            return;
-        }
-        let leaf = self.users[user].queue;
-        if self.queues[leaf].spec.ordering.is_policy() {
-            self.touch_one(Child::User(user), partition);
-        }
-        let mut next = Some(leaf);
-        while let Some(queue) = next {
-            self.touch_one(Child::Queue(queue), partition);
-            next = self.queues[queue].parent;
-        }
-    }
-
-    fn touch_one(&mut self, child: Child, partition: PartitionKey) {
-        let key = self.tenant_key(child, partition).unwrap_or_else(|| self.link(child, partition));
-        let (review, tenant) = (self.policies.reviews.number, &mut self.policies.tenants[key]);
-        if tenant.review != review {
-            // It was idle at the last review, and makes do with these until the next.
-            (tenant.review, tenant.seen) = (review, tenant.ledger.at(self.now));
-            (tenant.fluid_share, tenant.ceiling, tenant.order) = (tenant.partition, None, UNSORTED);
-        }
-        self.policies.mark(key);
-    }
-
-    fn link(&mut self, child: Child, partition: PartitionKey) -> TenantKey {
-        let key = self.policies.named(self.name_of(child, partition));
-        self.policies.tenants[key].holder = Some((child, partition));
-        *match child {
-            Child::Queue(queue) => self.queues[queue].tenants.at_mut(partition),
-            Child::User(user) => self.users[user].tenants.at_mut(partition),
-        } = Some(key);
-        key
-    }
-
-    /// Follows a new plan or a new queue. Nobody is refiled.
-    pub(crate) fn adopt_policies(&mut self) {
-        let has_policy = |queue: &Queue| queue.spec.ordering.is_policy();
-        self.policies.is_on = self.queues.all().iter().any(|&key| has_policy(&self.queues[key]));
-        self.policies.reviews.force();
-        self.policies.tenants.keys().into_iter().for_each(|key| self.policies.mark(key));
-        for user in self.users.keys() {
-            // A user with an application counts among a leaf's users, even before asking.
-            self.touch(user, PartitionKey::DEFAULT);
-            for partition in self.users[user].accounts.keys() {
-                if !self.users[user].accounts.at(partition).demand().is_zero() {
-                    self.touch(user, partition);
-                }
+        // Backwards, a leaf comes after its users.
+        let mut forgotten = Vec::new();
+        for (name, &key) in self.by_name.iter().rev() {
+            if !is_expired(&self.tenants[key]) || self.tenants[key].known_users > 0 {
+                continue;
             }
-        }
-    }
-
-    /// Keeps the ledgers of a partition that is being removed, by its label.
-    pub(crate) fn release_partition(&mut self, partition: PartitionKey) {
-        for key in self.policies.tenants.keys() {
-            match self.policies.tenants[key].holder.take_if(|(_, own)| *own == partition) {
-                Some((Child::Queue(it), _)) => *self.queues[it].tenants.at_mut(partition) = None,
-                Some((Child::User(it), _)) => *self.users[it].tenants.at_mut(partition) = None,
-                None => continue,
+            if name.user.is_some()
+                && let Some(&leaf) = self.by_name.get(&TenantName { user: None, ..name.clone() })
+            {
+                self.tenants[leaf].known_users -= 1;
             }
-            self.policies.mark(key);
+            self.tenants.remove(key);
+            forgotten.push((name.clone(), key));
         }
-    }
-
-    /// Brings the touched ledgers up to now, and sets the rates at which they run from here on.
-    pub(crate) fn enter_touched(&mut self) {
-        while let Some(key) = self.policies.touched.pop() {
-            let holder = self.policies.tenants[key].holder.filter(|&(child, _)| match child {
-                Child::Queue(_) => self.policies.is_on,
-                Child::User(user) => self.queues[self.users[user].queue].spec.ordering.is_policy(),
-            });
-            let mut rates = Usage::default();
-            let mut half_life = self.policies.tenants[key].ledger.half_life;
-            if let Some((child, partition)) = holder {
-                let (account, measure) =
-                    (self.account_of(child, partition), self.cluster.measure(partition));
-                rates.used = Portion::of(account.used, &measure).asset();
-                rates.entitled = self.policies.tenants[key].entitlement(&account, &measure);
-                let parent = self.parent_of(child).unwrap_or(self.queues.root);
-                half_life = history(&self.queues[parent].spec.ordering).half_life;
-            }
-            let tenant = &mut self.policies.tenants[key];
-            tenant.ledger.advance(self.now);
-            if holder.is_some() || tenant.ledger.rates != rates {
-                tenant.last_held = self.now;
-            }
-            (tenant.ledger.rates, tenant.ledger.half_life) = (rates, half_life);
-            tenant.is_touched = false;
-            self.watch(key);
+        for (name, _) in &forgotten {
+            self.by_name.remove(name);
         }
+        forgotten
     }
 }
 
-impl TenantKey {
-    /// A number that sorts as `order` does, and that no other tenant has.
-    pub(super) fn position(self, order: u32) -> u64 {
-        (u64::from(order) << 32) | self.index() as u64
+impl Index<TenantKey> for Tenants {
+    type Output = Tenant;
+
+    fn index(&self, key: TenantKey) -> &Tenant {
+        &self.tenants[key]
+    }
+}
+
+impl IndexMut<TenantKey> for Tenants {
+    fn index_mut(&mut self, key: TenantKey) -> &mut Tenant {
+        &mut self.tenants[key]
     }
 }

@@ -73,7 +73,7 @@ impl Scheduler {
                 if measure.share(total.used) < measure.share(owed) {
                     note(Starved::Application(application.id), timeout);
                 }
-                if self.policies.is_on && super::policies::lacks_guarantee(&outlook, app) {
+                if self.policies.is_on() && super::policies::lacks_guarantee(&outlook, app) {
                     note(Starved::Guaranteed(application.id), timeout);
                 }
             }

@@ -130,7 +130,7 @@ impl Scheduler {
             }
             _ => {}
         }
-        if self.policies.is_on {
+        if self.policies.is_on() {
             judges = policies::judges(judges, settings);
         }
         Planner::new(self, partition).plan(&judges)

@@ -1,9 +1,9 @@
 //! Preemption between two children of a queue that has MRYARN, QKnober or FLEX.
 //!
-//! MRYARN and FLEX only forbid some of what the scheduler's own rules would do. QKnober replaces
-//! those rules with its own. A configured minimum is restored under all three.
+//! A policy's [`PreemptionRule`] either forbids some of what the scheduler's own rules would do, or
+//! replaces those rules with a guarantee. A configured minimum is restored under every policy.
 
-use spinnery_conf::queues::{Ordering, Preemption, SchedulerKind};
+use spinnery_conf::queues::{Preemption, SchedulerKind};
 use spinnery_records::Resources;
 
 use super::Judge;
@@ -11,9 +11,9 @@ use super::capacity::is_within_user_limit;
 use super::outlook::{Holder, Outlook};
 use crate::books::{Account, AppKey, Child, Container, QueueKey};
 use crate::orderings::{Rank, Tier};
-use crate::policies::{TOLERANCE, history};
+use crate::policies::{PreemptionRule, TOLERANCE};
 
-/// The scheduler's own judges, bound by the orderings, and QKnober's after them.
+/// The scheduler's own judges, bound by the orderings, and that of the guarantees after them.
 pub(super) fn judges(own: Vec<Box<dyn Judge>>, settings: &Preemption) -> Vec<Box<dyn Judge>> {
     let bound = own.into_iter().map(|judge| Box::new(Bound(judge)) as Box<dyn Judge>);
     bound.chain([Box::new(Guarantees(*settings)) as Box<dyn Judge>]).collect()
@@ -41,7 +41,7 @@ impl Parting {
 }
 
 fn lineage(outlook: &Outlook, app: AppKey) -> impl Iterator<Item = (Child, QueueKey)> {
-    outlook.books.lineage(outlook.books.applications[app].user)
+    outlook.books.ranker().view.lineage(outlook.books.applications[app].user)
 }
 
 fn used(outlook: &Outlook, child: Child) -> Resources {
@@ -51,20 +51,17 @@ fn used(outlook: &Outlook, child: Child) -> Resources {
     })
 }
 
-/// The dominant share that a child has above what QKnober guarantees it, if its parent has QKnober.
+/// The dominant share that a child has above its guarantee, if its parent's policy restores one.
 fn surplus(outlook: &Outlook, (child, parent): (Child, QueueKey), less: Resources) -> Option<f64> {
-    let Ordering::Qknober(settings) = &outlook.books.queues[parent].spec.ordering else {
-        return None;
-    };
-    let share = outlook.books.tenant(child, outlook.partition)?.fluid_share;
-    Some(outlook.measure.share(used(outlook, child) - less) - settings.knob * share)
+    let guarantee = outlook.books.ranker().protected_share(child, parent, outlook.partition)?;
+    Some(outlook.measure.share(used(outlook, child) - less) - guarantee)
 }
 
 fn is_short(surplus: f64) -> bool {
     surplus < -TOLERANCE
 }
 
-/// Whether the lowest of an application's user and queues that QKnober guarantees anything lacks it.
+/// Whether the lowest of an application's user and queues that has a guarantee lacks it.
 pub(super) fn lacks_guarantee(outlook: &Outlook, app: AppKey) -> bool {
     lineage(outlook, app).find_map(|it| surplus(outlook, it, Resources::ZERO)).is_some_and(is_short)
 }
@@ -75,7 +72,11 @@ fn keeps_guarantees(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resour
 
 fn lacks_minimum(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources) -> bool {
     let part = |child| {
-        outlook.books.part_of_minimum(child, outlook.partition, used(outlook, child) - less)
+        outlook.books.ranker().view.part_of_minimum(
+            child,
+            outlook.partition,
+            used(outlook, child) - less,
+        )
     };
     steps.iter().any(|&(child, _)| part(child).is_some())
 }
@@ -86,9 +87,11 @@ fn rank(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources) -> Opti
     steps.iter().fold(None, |beneath, &(child, parent)| {
         let rule = books.rule_in(&books.queues[parent], lane)?;
         let used = used(outlook, child) - less;
-        let demand = outlook.measure.counted(books.account_of(child, outlook.partition).demand());
+        let demand = outlook
+            .measure
+            .counted(books.ranker().view.account_of(child, outlook.partition).demand());
         let account = Account { used, pending: demand - used, ..Account::default() };
-        let own = books.own_rank(&rule, child, lane, &account, None);
+        let own = books.ranker().own_rank(&rule, child, lane, &account, None);
         Some(beneath.map_or(own, |beneath| rule.inherit(own, beneath)))
     })
 }
@@ -107,20 +110,20 @@ impl Bound {
         if !keeps_guarantees(outlook, &parting.victim, victim.size()) {
             return false;
         }
-        let (books, ordering) = (outlook.books, &outlook.books.queues[parting.queue].spec.ordering);
-        let Some(rank_of_taker) = rank(outlook, &parting.taker, Resources::ZERO) else {
+        let books = outlook.books;
+        let rule = books.rule_in(&books.queues[parting.queue], outlook.partition.own_lane());
+        let Some((rule, rank_of_taker)) = rule.zip(rank(outlook, &parting.taker, Resources::ZERO))
+        else {
             return true;
         };
         let would_keep_room = Some(rank_of_taker) < rank(outlook, &parting.victim, victim.size());
-        let is_allowed = match (ordering, rank_of_taker.tier()) {
-            (_, Some(Tier::Starved)) | (Ordering::Mryarn(_), _) => would_keep_room,
-            // Neither of these depends on the candidate, so that switching kills nothing.
-            (Ordering::Flex(_), tier) => tier == Some(Tier::BeyondLoss) && would_keep_room,
-            _ => return false,
+        let is_allowed = match (rule.policy().preemption(), rank_of_taker.tier()) {
+            (_, Some(Tier::Starved)) | (PreemptionRule::ByRank, _) => would_keep_room,
+            (PreemptionRule::ByRankInTier(only), tier) => tier == Some(only) && would_keep_room,
+            (PreemptionRule::ByGuarantee, _) => return false,
         };
         if !is_allowed {
-            let (next, at) =
-                (&books.preemptions.ledgers_move_at, books.now + history(ordering).quantum);
+            let (next, at) = (&books.preemptions.ledgers_move_at, books.now + rule.quantum());
             next.set(Some(next.get().map_or(at, |next| next.min(at))));
         }
         is_allowed
@@ -155,7 +158,7 @@ impl Judge for Bound {
     }
 }
 
-/// Restores what QKnober guarantees, and takes nobody below that. It spares masters.
+/// Restores what a policy guarantees, and takes nobody below that. It spares masters.
 struct Guarantees(Preemption);
 
 impl Judge for Guarantees {

@@ -88,12 +88,12 @@ fn a_large_request_below_its_share_still_reserves_a_node() {
 }
 
 #[test]
-fn a_leaf_beneath_fair_may_have_one_and_its_users_applications_go_in_order() {
+fn a_leaf_beneath_fair_may_have_one_and_shares_among_its_users_first() {
     for text in ALL {
         let leaf = QueueSpec { ordering: ordering(text), ..QueueSpec::fair("q", 1.0) };
         let places = [("q", "a"), ("q", "a"), ("q", "b")];
         let mut pool = Pool::of(QueuePlan::fair([leaf]), (20, 20), &places, &[(1, 1); 3]);
-        assert_eq!(pool.fill(&[7, PLENTY, 10]), [7, 3, 10], "{text}");
+        assert_eq!(pool.fill(&[7, PLENTY, 10]), [5, 5, 10], "{text}");
         pool.end_all();
         pool.fill(&[1, 0, 0]);
         assert_eq!(pool.cluster.headroom(pool.children[0].0), vector((19, 19)));

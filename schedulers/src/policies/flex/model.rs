@@ -1,29 +1,22 @@
-//! FLEX: of several orderings, the one that is predicted to serve its goal best.
+//! Predicts each candidate's efficiency, and chooses the one that serves the goal best.
 
 use spinnery_conf::queues::Goal;
 
-use super::{Rank, Reading, Tier};
 use crate::policies::TOLERANCE;
 
 /// Efficiencies this close to the best are as good as it.
 const AS_EFFICIENT: f64 = 0.01;
-pub(crate) const FEATURES: usize = 4;
-
-/// Whoever has lost more than was agreed goes first, whatever the candidate.
-pub(super) fn rank_beyond_loss(reading: &Reading, max_loss: f64) -> Option<Rank> {
-    let beta = reading.outlook.beta();
-    (beta < 1.0 - max_loss - TOLERANCE).then(|| reading.rank(Tier::BeyondLoss, beta))
-}
+pub(super) const FEATURES: usize = 4;
 
 /// What is expected of one candidate.
 #[derive(Clone, Copy)]
-pub(crate) struct Forecast {
+pub(super) struct Forecast {
     pub efficiency: f64,
     pub loss: f64,
 }
 
 /// The position of the candidate to run; none if a forecast is no number.
-pub(crate) fn choose(goal: Goal, forecasts: &[Forecast], drf_efficiency: f64) -> Option<usize> {
+pub(super) fn choose(goal: Goal, forecasts: &[Forecast], drf_efficiency: f64) -> Option<usize> {
     if !forecasts.iter().all(|it| (it.efficiency + it.loss + drf_efficiency).is_finite()) {
         return None;
     }
@@ -54,7 +47,7 @@ fn least_loss(among: Vec<(usize, &Forecast)>) -> Option<usize> {
 
 /// Predicts a candidate's real efficiency, and learns by recursive least squares.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Model {
+pub(super) struct Model {
     pub weights: [f64; FEATURES],
     pub covariance: [[f64; FEATURES]; FEATURES],
 }

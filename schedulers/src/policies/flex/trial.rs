@@ -7,17 +7,17 @@ use spinnery_conf::queues::{Candidate, Flex};
 use spinnery_records::Timestamp;
 
 use super::choosers::Epoch;
-use super::dry_run::{Runner, dry_run};
-use super::tenants::TenantName;
-use super::{Portion, Prediction};
-use crate::orderings::flex::{FEATURES, Forecast, Model, choose};
+use super::dry_run::{Participant, dry_run};
+use super::model::{FEATURES, Forecast, Model, choose};
+use crate::policies::tenants::TenantName;
+use crate::policies::{Portion, Prediction};
 
 pub struct Trial {
     pub(super) queue: TenantName,
     pub(super) flex: Flex,
     pub(super) models: Arc<BTreeMap<String, Model>>,
     pub(super) room: Portion,
-    pub(super) runners: Vec<Runner>,
+    pub(super) participants: Vec<Participant>,
     pub(super) at: Timestamp,
     /// The queue's undecayed use at that time.
     pub(super) spent: f64,
@@ -35,9 +35,9 @@ impl Trial {
         let Flex { candidates, goal, .. } = self.flex;
         let features = self.features();
         let predict = |candidate: Candidate| {
-            let quantum = self.flex.history.quantum.as_secs_f64();
+            let quantum = self.flex.history.quantum;
             let Forecast { efficiency: dry_run_efficiency, loss } =
-                dry_run(candidate, quantum, self.room, &self.runners);
+                dry_run(candidate, quantum, self.room, &self.participants);
             let candidate = candidate.to_string();
             let model = self.models.get(&candidate).copied().unwrap_or_default();
             let efficiency = model.predict(&features(dry_run_efficiency));
@@ -63,11 +63,11 @@ impl Trial {
 
     /// Whether the order can matter: several ask, for more than there is.
     pub(super) fn is_contest(&self) -> bool {
-        self.runners.len() > 1 && self.demand().times_within(&self.room) < 1.0
+        self.participants.len() > 1 && self.demand().times_within(&self.room) < 1.0
     }
 
     fn demand(&self) -> Portion {
-        self.runners.iter().fold(Portion::default(), |sum, it| sum + it.task * it.tasks)
+        self.participants.iter().fold(Portion::default(), |sum, it| sum + it.task * it.tasks)
     }
 
     /// What a model goes by, given a dry run's efficiency.

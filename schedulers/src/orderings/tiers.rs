@@ -1,0 +1,50 @@
+//! The tiers into which MRYARN, QKnober and FLEX sort children. They share one scale, so that a
+//! queue can take on the tier of a child that another policy has ranked.
+
+use super::{Rank, sortable};
+
+macro_rules! tiers {
+    ($($(#[$doc:meta])* $tier:ident,)+) => {
+        /// In order. All go before every tier of Hadoop's orderings, which FLEX may be running.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Tier { $($(#[$doc])* $tier,)+ }
+
+        const TIERS: &[Tier] = &[$(Tier::$tier,)+];
+    };
+}
+
+tiers! {
+    /// Below its configured minimum.
+    Minimum,
+    /// It has held nothing for `max-wait`.
+    Starved,
+    /// It has lost more by sharing than `max-loss`.
+    BeyondLoss,
+    /// Below `floor` of its static share.
+    Floor,
+    /// It has had less than it could have run alone.
+    Lender,
+    /// Below the guaranteed part of its DRF share.
+    Guaranteed,
+    /// Ordered by its use over time.
+    LeastServed,
+    /// Ordered for each node by how well its next container fits.
+    Packed,
+    Weightless,
+}
+
+impl Rank {
+    pub fn in_tier(tier: Tier, figures: [f64; 2], position: u64) -> Rank {
+        Rank { tier: i64::MIN + tier as i64, figures: figures.map(sortable), seniority: position }
+    }
+
+    /// None for the ranks of Hadoop's orderings.
+    pub fn tier(&self) -> Option<Tier> {
+        TIERS.get(usize::try_from(self.tier.abs_diff(i64::MIN)).ok()?).copied()
+    }
+
+    /// This rank with the tier and the first figure of `other`, if that puts it earlier.
+    pub fn lifted_to(self, other: Rank) -> Rank {
+        self.min(Rank { tier: other.tier, figures: [other.figures[0], self.figures[1]], ..self })
+    }
+}

@@ -1,0 +1,366 @@
+//! FLEX's epochs. Its topmost queue chooses for all those beneath that have the same settings.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem::take;
+use std::sync::Arc;
+use std::time::Duration;
+
+use spinnery_conf::queues::{Candidate, Candidates, Flex, Goal, Ordering};
+use spinnery_records::{Priority, Timestamp};
+
+use super::dry_run::Participant;
+use super::model::{FEATURES, Model};
+use super::{Choice, SavedChooser, Trial};
+use crate::books::{Child, PartitionKey, QueueKey};
+use crate::collections::Table;
+use crate::policies::policy::ChildState;
+use crate::policies::shares::{ShareNode, ShareTree};
+use crate::policies::tenants::{TenantName, Tenants};
+use crate::policies::{FlexDecision, Portion, TenantKey, Usage, View};
+
+/// How many decisions are remembered, of all queues together.
+const DECISIONS_KEPT: usize = 1024;
+
+/// What FLEX remembers, for all queues.
+#[derive(Default)]
+pub(in crate::policies) struct Choosers {
+    /// By the topmost queue that each chooses for.
+    by_name: BTreeMap<TenantName, Chooser>,
+    queues: Table<TenantKey, QueueChoice>,
+    decisions: VecDeque<FlexDecision>,
+    /// Those that the scheduler's owner has yet to take. None if they are run on the spot.
+    trials: Option<Vec<Trial>>,
+    /// The earliest end of an epoch in which anybody waits.
+    next_epoch: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct QueueChoice {
+    active: Option<Candidate>,
+    /// Whether the queue grants nothing until its trial is back.
+    is_awaited: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Chooser {
+    /// By the candidate's name. A trial shares them, and none learns while one is out.
+    pub models: Arc<BTreeMap<String, Model>>,
+    pub epoch: Option<Epoch>,
+    /// Whether a trial is out.
+    pub is_trying: bool,
+}
+
+pub(super) struct Epoch {
+    pub active: Candidate,
+    pub since: Timestamp,
+    /// What it was chosen from and for; none after a restart, when any will do that lists it.
+    pub terms: Option<(Candidates, Goal)>,
+    /// What the prediction went by; none once it has been learnt from.
+    pub features: Option<[f64; FEATURES]>,
+    /// The asset share that there was to fill.
+    pub room: f64,
+    /// The queue's undecayed use when the epoch began.
+    pub spent: f64,
+}
+
+/// What one choice covers, as positions in a [`ShareTree`].
+struct Region<'a> {
+    settings: &'a Flex,
+    /// The topmost first.
+    queues: Vec<usize>,
+    /// Their users, and their child queues that have other settings.
+    members: Vec<usize>,
+}
+
+impl Choosers {
+    pub fn active(&self, queue: TenantKey) -> Option<Candidate> {
+        self.queues.at(queue).active
+    }
+
+    pub fn is_awaited(&self, queue: TenantKey) -> bool {
+        self.queues.at(queue).is_awaited
+    }
+
+    pub fn next_epoch(&self) -> Option<Timestamp> {
+        self.next_epoch
+    }
+
+    pub fn decisions(&self) -> impl DoubleEndedIterator<Item = &FlexDecision> {
+        self.decisions.iter()
+    }
+
+    pub fn hand_out_trials(&mut self) {
+        self.trials.get_or_insert_default();
+    }
+
+    pub fn take_trials(&mut self) -> Vec<Trial> {
+        self.trials.as_mut().map(take).unwrap_or_default()
+    }
+
+    pub fn forget(&mut self, name: &TenantName, key: TenantKey) {
+        self.by_name.remove(name);
+        *self.queues.at_mut(key) = QueueChoice::default();
+    }
+
+    pub fn save(&self, tenants: &Tenants, now: Timestamp) -> Vec<SavedChooser> {
+        let save = |(name, chooser)| {
+            let spent = tenants.find(name).map(|key| tenants[key].ledger().spent_by(now));
+            SavedChooser::new(name, chooser, spent)
+        };
+        self.by_name.iter().map(save).collect()
+    }
+
+    pub fn restore(&mut self, saved: Vec<SavedChooser>) {
+        self.by_name.extend(saved.into_iter().map(SavedChooser::restore));
+    }
+
+    /// Takes up the outcome of a trial. Returns the tenants to refile, each before its parent, or
+    /// none if a refresh has overtaken the choice.
+    pub fn adopt(
+        &mut self,
+        view: &View,
+        tenants: &Tenants,
+        choice: Choice,
+    ) -> Option<Vec<TenantKey>> {
+        let Epoch { active, terms, .. } = choice.epoch;
+        let key = tenants.find(&choice.queue);
+        self.record(choice);
+        let Some(key) = key else { return Some(Vec::new()) };
+        let queue = self.queues.at_mut(key);
+        if !take(&mut queue.is_awaited) && queue.active == Some(active) {
+            return Some(Vec::new());
+        }
+        let (child @ Child::Queue(top), partition) = tenants[key].holder()? else { return None };
+        let settings = settings_of(view, child)?;
+        if terms != Some((settings.candidates, settings.goal)) {
+            return None;
+        }
+        let mut changed = Vec::new();
+        self.switch(view, active, top, partition, &mut changed);
+        changed.extend(view.queues.upward(top).map(|(queue, _)| Child::Queue(queue)));
+        Some(changed.into_iter().filter_map(|child| view.tenant_key(child, partition)).collect())
+    }
+
+    /// Has a queue run `active`, and the busy ones beneath that have the same settings. Their
+    /// children are added to `changed`.
+    fn switch(
+        &mut self,
+        view: &View,
+        active: Candidate,
+        top: QueueKey,
+        partition: PartitionKey,
+        changed: &mut Vec<Child>,
+    ) {
+        if let Some(key) = view.tenant_key(Child::Queue(top), partition) {
+            self.queues.at_mut(key).active = Some(active);
+        }
+        let queue = &view.queues[top];
+        changed.extend(queue.leaf.users.values().map(|&user| Child::User(user)));
+        for &child in &queue.children {
+            if !view.is_busy(Child::Queue(child), partition) {
+                continue;
+            }
+            if view.queues[child].spec.ordering == queue.spec.ordering {
+                self.switch(view, active, child, partition, changed);
+            }
+            changed.push(Child::Queue(child));
+        }
+    }
+
+    pub fn begin_review(&mut self) {
+        self.next_epoch = None;
+    }
+
+    /// Starts the epochs that are due in one partition, and notes what each queue runs. The size of
+    /// the tree may have put the review off by up to `delay`.
+    pub fn review(&mut self, view: &View, tenants: &Tenants, tree: &ShareTree, delay: Duration) {
+        let mut is_covered = vec![false; tree.nodes.len()];
+        for top in 0..tree.nodes.len() {
+            if is_covered[top] {
+                continue;
+            }
+            let Some(region) = Region::under(view, tree, top) else { continue };
+            let active = self.run_chooser(view, tenants, tree, &region, delay);
+            for index in region.queues {
+                is_covered[index] = true;
+                if let Some(key) = tree.nodes[index].tenant {
+                    self.queues.at_mut(key).active = active;
+                }
+            }
+        }
+    }
+
+    fn run_chooser(
+        &mut self,
+        view: &View,
+        tenants: &Tenants,
+        tree: &ShareTree,
+        region: &Region,
+        delay: Duration,
+    ) -> Option<Candidate> {
+        let now = view.now;
+        let settings = region.settings;
+        let top = &tree.nodes[region.queues[0]];
+        let key = top.tenant?;
+        let name = view.name_of(top.child, tree.partition);
+        let anybody_waits = !view.account_of(top.child, tree.partition).pending.is_zero();
+        let chooser = self.by_name.entry(name.clone()).or_default();
+
+        let mut epoch = chooser.epoch.as_ref().map(|epoch| (epoch.active, epoch.since));
+        if !chooser.is_trying && !chooser.began_within(settings.epoch, now, settings) {
+            let spent = tenants[key].ledger().spent_by(now);
+            let longest = settings.epoch * 2 + delay;
+            chooser.learn(spent, now, settings.epoch..longest);
+            let participants = if anybody_waits && top.room.asset() > 0.0 {
+                region.participants(view, tenants, tree)
+            } else {
+                Vec::new()
+            };
+            if !participants.is_empty() {
+                let trial = Trial {
+                    queue: name,
+                    flex: *settings,
+                    models: Arc::clone(&chooser.models),
+                    room: top.room,
+                    participants,
+                    at: now,
+                    spent,
+                };
+                if let Some(trials) = &mut self.trials {
+                    // The last choice goes on meanwhile. Without a recent one, the queue would
+                    // fill by a guess.
+                    let has_recent = chooser.began_within(longest, now, settings);
+                    self.queues.at_mut(key).is_awaited = !has_recent && trial.is_contest();
+                    chooser.is_trying = true;
+                    trials.push(trial);
+                } else {
+                    let choice = trial.run();
+                    epoch = Some((choice.epoch.active, now));
+                    self.record(choice);
+                }
+            }
+        }
+        let (active, since) = epoch?;
+        let end = since + settings.epoch;
+        if anybody_waits && end > now {
+            self.next_epoch = Some(self.next_epoch.map_or(end, |next| next.min(end)));
+        }
+        Some(active)
+    }
+
+    fn record(&mut self, Choice { queue, epoch, predictions }: Choice) {
+        let Some(chooser) = self.by_name.get_mut(&queue) else { return };
+        self.decisions.push_back(FlexDecision {
+            number: self.decisions.back().map_or(1, |last| last.number + 1),
+            at_ms: epoch.since.0,
+            queue: queue.queue.to_string(),
+            label: queue.label.to_string(),
+            chosen: epoch.active.to_string(),
+            predictions,
+        });
+        self.decisions.drain(..self.decisions.len().saturating_sub(DECISIONS_KEPT));
+        chooser.epoch = Some(epoch);
+        chooser.is_trying = false;
+    }
+}
+
+fn settings_of<'a>(view: &View<'a>, child: Child) -> Option<&'a Flex> {
+    let Child::Queue(queue) = child else { return None };
+    match &view.queues[queue].spec.ordering {
+        Ordering::Flex(settings) => Some(settings),
+        _ => None,
+    }
+}
+
+impl<'a> Region<'a> {
+    /// None unless `top` is a queue that has FLEX.
+    fn under(view: &View<'a>, tree: &ShareTree, top: usize) -> Option<Self> {
+        let settings = settings_of(view, tree.nodes[top].child)?;
+        let mut region = Region { settings, queues: vec![top], members: Vec::new() };
+        let mut next = 0;
+        while let Some(&queue) = region.queues.get(next) {
+            for child in tree.nodes[queue].children.clone() {
+                if settings_of(view, tree.nodes[child].child) == Some(settings) {
+                    region.queues.push(child);
+                } else {
+                    region.members.push(child);
+                }
+            }
+            next += 1;
+        }
+        Some(region)
+    }
+
+    fn participants(&self, view: &View, tenants: &Tenants, tree: &ShareTree) -> Vec<Participant> {
+        let members = self.members.iter().map(|&member| &tree.nodes[member]);
+        members.filter_map(|node| self.participant(view, tenants, tree, node)).collect()
+    }
+
+    fn participant(
+        &self,
+        view: &View,
+        tenants: &Tenants,
+        tree: &ShareTree,
+        node: &ShareNode,
+    ) -> Option<Participant> {
+        let key = node.tenant?;
+        let tenant = &tenants[key];
+        let account = view.account_of(node.child, tree.partition);
+        let containers = account.containers as f64 + account.pending_containers as f64;
+        let size = Portion::of(account.demand(), &tree.measure).dominant() / containers;
+        let applications = view.applications_beneath(node.child).into_iter();
+        let oldest =
+            applications.map(|app| &view.applications[app]).min_by_key(|app| app.seniority)?;
+        let (application_priority, queue_priority) = match node.child {
+            Child::Queue(queue) => (Priority(0), view.queues[queue].spec.priority),
+            Child::User(_) => (oldest.priority, oldest.priority),
+        };
+        let rates = Usage { used: 0.0, entitled: tenant.entitlement(&account, &tree.measure) };
+        let quantum = self.settings.history.quantum.as_secs_f64();
+        (node.demand.dominant() > 0.0).then(|| Participant {
+            task: node.demand.direction() * size,
+            tasks: (node.demand.dominant() / size + 1e-6).floor(),
+            state: ChildState {
+                held: 0.0,
+                part_of_minimum: None,
+                is_starved: false,
+                weight: node.contended_share,
+                static_share: node.static_share,
+                drf_share: node.drf_share,
+                outlook: tenant.shares.usage.ahead(rates, quantum),
+                position: tenant.shares.position(key),
+            },
+            minimum: node.fluid_demand().least,
+            application_priority,
+            seniority: oldest.seniority,
+            queue_priority,
+        })
+    }
+}
+
+impl Chooser {
+    /// Whether its epoch is that young, and was chosen on these terms.
+    fn began_within(&self, age: Duration, now: Timestamp, flex: &Flex) -> bool {
+        self.epoch.as_ref().is_some_and(|epoch| {
+            let is_listed = || flex.candidates.iter().any(|candidate| candidate == epoch.active);
+            epoch.terms.map_or_else(is_listed, |terms| terms == (flex.candidates, flex.goal))
+                && (epoch.since..epoch.since + age).contains(&now)
+        })
+    }
+
+    /// An epoch teaches nothing unless its length is `usual`: it was cut short, or it ran on while
+    /// nobody waited.
+    fn learn(&mut self, spent: f64, now: Timestamp, usual: std::ops::Range<Duration>) {
+        let Some(epoch) = &mut self.epoch else { return };
+        let length = now.since(epoch.since);
+        if let Some(features) = epoch.features.take()
+            && usual.contains(&length)
+        {
+            let measured = (spent - epoch.spent) / length.as_secs_f64() / epoch.room;
+            Arc::make_mut(&mut self.models)
+                .entry(epoch.active.to_string())
+                .or_default()
+                .learn(&features, measured.min(1.0));
+        }
+    }
+}

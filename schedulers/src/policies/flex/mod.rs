@@ -1,0 +1,106 @@
+//! FLEX: of several orderings, it runs the one that is predicted to serve its goal best.
+//!
+//! At each epoch `choosers` takes a snapshot of the demand, which is a `trial`. That fills an empty
+//! cluster by each candidate in a `dry_run`, corrects the result by a learnt `model`, and chooses.
+
+mod choosers;
+mod dry_run;
+mod model;
+mod saved;
+mod trial;
+
+pub(super) use choosers::Choosers;
+pub(super) use saved::SavedChooser;
+use spinnery_conf::queues::{Candidate, Goal, Ordering};
+pub use trial::{Choice, Trial};
+
+use super::fluid::FluidDemand;
+use super::policy::{ChildState, FairnessBounds, FixedPolicy, Packing, percent};
+use super::{Comparison, Policy, Portion, PreemptionRule, Reason, TOLERANCE};
+use crate::WaitKind;
+use crate::orderings::{Rank, Tier};
+
+/// FLEX between two choices.
+#[derive(Clone, Copy)]
+pub(super) struct Flex {
+    candidate: Candidate,
+    active: FixedPolicy,
+    /// None if the goal is `min-gain`.
+    max_loss: Option<f64>,
+}
+
+impl Flex {
+    pub fn new(candidate: Candidate, goal: Goal) -> Self {
+        let max_loss = match goal {
+            Goal::MaxLoss(most) => Some(most),
+            Goal::MinGain(_) => None,
+        };
+        Flex { candidate, active: FixedPolicy::new(candidate), max_loss }
+    }
+}
+
+impl Policy for Flex {
+    /// Whoever has lost more than was agreed goes first, whatever the candidate.
+    fn rank(&self, child: &ChildState, hadoop: &dyn Fn(Ordering) -> Rank) -> Rank {
+        let beta = child.outlook.beta();
+        if self.max_loss.is_some_and(|most| beta < 1.0 - most - TOLERANCE) {
+            child.rank(Tier::BeyondLoss, beta)
+        } else {
+            self.active.get().rank(child, hadoop)
+        }
+    }
+
+    fn inherits(&self, tier: Tier) -> bool {
+        (tier == Tier::BeyondLoss && self.max_loss.is_some()) || self.active.get().inherits(tier)
+    }
+
+    fn packing(&self) -> Option<&dyn Packing> {
+        self.active.get().packing()
+    }
+
+    fn guarantee(&self, drf_share: f64) -> Option<f64> {
+        self.active.get().guarantee(drf_share)
+    }
+
+    fn bounds(&self, room: Portion, children: &[(FluidDemand, f64)]) -> Option<FairnessBounds> {
+        self.active.get().bounds(room, children)
+    }
+
+    /// It does not depend on the candidate, so that switching kills nothing.
+    fn preemption(&self) -> PreemptionRule {
+        PreemptionRule::ByRankInTier(Tier::BeyondLoss)
+    }
+
+    fn explain(&self, comparison: &Comparison) -> Option<Reason> {
+        let Comparison { own, rival, .. } = comparison;
+        let kind = WaitKind::FlexChoice;
+        match own.rank.tier() {
+            Some(Tier::BeyondLoss) => Some(Reason::has_lent()),
+            _ if comparison.is_behind() && rival.rank.tier() == Some(Tier::BeyondLoss) => {
+                let text = format!(
+                    "yields to {}, which has lost more by sharing than the {} that is allowed",
+                    rival.name,
+                    percent(self.max_loss?)
+                );
+                Some(Reason { kind, text, parameter: "max-loss" })
+            }
+            None if comparison.is_behind() => {
+                let text = format!("comes after {}", rival.name);
+                Some(Reason { kind, text, parameter: "candidates" })
+            }
+            _ => {
+                let mut reason = self.active.get().explain(comparison)?;
+                // A candidate's own parameter is not FLEX's. The goal is what led to it.
+                if reason.parameter != "half-life" {
+                    reason.parameter =
+                        if self.max_loss.is_some() { "max-loss" } else { "min-gain" };
+                }
+                Some(reason)
+            }
+        }
+    }
+
+    fn active_candidate(&self) -> Option<Candidate> {
+        Some(self.candidate)
+    }
+}

@@ -1,0 +1,91 @@
+//! MRYARN, based on H-MRF: first whoever has lost most by sharing, then whoever has had least.
+
+use spinnery_conf::queues::Ordering;
+
+use super::policy::{ChildState, percent};
+use super::{Comparison, Policy, Reason, TOLERANCE};
+use crate::WaitKind;
+use crate::orderings::{Rank, Tier};
+
+#[derive(Clone, Copy)]
+pub(super) struct Mryarn {
+    /// The fraction of its static share that a borrower keeps while it repays.
+    floor: f64,
+}
+
+impl Mryarn {
+    pub fn new(floor: f64) -> Self {
+        Mryarn { floor }
+    }
+}
+
+impl Policy for Mryarn {
+    fn rank(&self, child: &ChildState, _: &dyn Fn(Ordering) -> Rank) -> Rank {
+        let ChildState { held, static_share, outlook, weight, .. } = *child;
+        if held < self.floor * static_share - TOLERANCE {
+            child.rank(Tier::Floor, held / static_share)
+        } else if outlook.beta() < 1.0 - TOLERANCE {
+            child.rank(Tier::Lender, outlook.beta())
+        } else if weight > 0.0 {
+            child.rank(Tier::LeastServed, outlook.used / weight)
+        } else {
+            child.rank(Tier::Weightless, outlook.used)
+        }
+    }
+
+    fn inherits(&self, tier: Tier) -> bool {
+        matches!(tier, Tier::Floor | Tier::Lender)
+    }
+
+    fn explain(&self, comparison: &Comparison) -> Option<Reason> {
+        let Comparison { own, rival, now } = comparison;
+        let beta = own.tenant.ledger().at(*now).beta();
+        match own.rank.tier()? {
+            Tier::Floor | Tier::Lender => Some(Reason::has_lent()),
+            Tier::LeastServed if comparison.is_behind() && beta > 1.0 + TOLERANCE => {
+                let kept = self.floor * own.tenant.shares.static_share;
+                let text = format!(
+                    "is repaying borrowed capacity{}. It has used {beta:.2} times what it could have \
+                     run alone, so {} goes first. It holds {} of the cluster, and keeps {}",
+                    seconds_to_repay(comparison, kept).map_or(String::new(), about),
+                    rival.name,
+                    percent(own.held),
+                    percent(kept),
+                );
+                Some(Reason { kind: WaitKind::Repaying, text, parameter: "half-life" })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The time until the debt is gone or the rival has caught up, if the borrower falls to the share
+/// `kept` and the rival takes what that frees.
+fn seconds_to_repay(comparison: &Comparison, kept: f64) -> Option<f64> {
+    let Comparison { own, rival, now } = comparison;
+    let ledger = own.tenant.ledger();
+    let total = ledger.at(*now);
+    let rates = ledger.rates;
+    let held = if own.held > kept { rates.used * kept / own.held } else { rates.used };
+    let until_even = ledger.seconds_to_close(total.used - total.entitled, rates.entitled - held);
+
+    let theirs = rival.tenant.ledger();
+    let their_rate = theirs.rates.used + (rates.used - held).min(rival.pending.asset());
+    let weight = own.tenant.shares.weight;
+    let their_weight = rival.tenant.shares.weight;
+    let lead = total.used / weight - theirs.at(*now).used / their_weight;
+    let until_caught = if lead > 0.0 {
+        ledger.seconds_to_close(lead, their_rate / their_weight - held / weight)
+    } else {
+        None
+    };
+    until_even.into_iter().chain(until_caught).reduce(f64::min)
+}
+
+/// A duration in the largest unit of which it has at least two.
+fn about(seconds: f64) -> String {
+    let units = [("days", 86_400.0), ("hours", 3600.0), ("minutes", 60.0)];
+    let (name, unit) =
+        units.into_iter().find(|(_, unit)| seconds >= 2.0 * unit).unwrap_or(("seconds", 1.0));
+    format!(", for about {} more {name}", (seconds / unit).round().max(2.0))
+}

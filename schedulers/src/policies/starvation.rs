@@ -1,0 +1,90 @@
+//! The starvation guard: whoever has held nothing for `max-wait` goes first, and may reserve a node.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use spinnery_records::Timestamp;
+
+use super::TenantKey;
+use crate::collections::Table;
+
+#[derive(Default)]
+pub(super) struct StarvationGuard {
+    waits: Table<TenantKey, Option<Wait>>,
+    /// The waits that are not overdue yet.
+    deadlines: BTreeSet<(Timestamp, TenantKey)>,
+    overdue: usize,
+    /// When waits began before a restart, until their tenants ask again.
+    restored: FxHashMap<TenantKey, Timestamp>,
+}
+
+/// A time in which a tenant has asked and held nothing.
+#[derive(Clone, Copy)]
+struct Wait {
+    since: Timestamp,
+    due: Timestamp,
+    is_overdue: bool,
+}
+
+impl StarvationGuard {
+    pub fn is_overdue(&self, key: TenantKey) -> bool {
+        self.is_anybody_overdue() && self.waits.at(key).is_some_and(|wait| wait.is_overdue)
+    }
+
+    pub fn is_anybody_overdue(&self) -> bool {
+        self.overdue > 0
+    }
+
+    pub fn waiting_since(&self, key: TenantKey) -> Option<Timestamp> {
+        self.waits.at(key).map(|wait| wait.since)
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.deadlines.first().map(|&(due, _)| due)
+    }
+
+    /// Starts or continues a tenant's wait, or with no `max_wait`, ends it. Returns whether the
+    /// tenant has ceased to be overdue.
+    pub fn watch(&mut self, key: TenantKey, max_wait: Option<Duration>, now: Timestamp) -> bool {
+        let before = self.waits.at(key);
+        let after = max_wait.map(|max_wait| {
+            let since = before.map(|wait| wait.since).or_else(|| self.restored.remove(&key));
+            let since = since.unwrap_or(now).min(now);
+            Wait { since, due: since + max_wait, is_overdue: false }
+        });
+        if before.map(|wait| wait.due) == after.map(|wait| wait.due) {
+            return false;
+        }
+        *self.waits.at_mut(key) = after;
+        self.deadlines.extend(after.map(|wait| (wait.due, key)));
+        let Some(before) = before else { return false };
+        self.deadlines.remove(&(before.due, key));
+        self.overdue -= usize::from(before.is_overdue);
+        before.is_overdue
+    }
+
+    /// Marks the next tenant whose wait has reached its limit as overdue, and returns it.
+    pub fn pop_due(&mut self, now: Timestamp) -> Option<TenantKey> {
+        if self.next_deadline()? > now {
+            return None;
+        }
+        let (_, key) = self.deadlines.pop_first()?;
+        self.waits.at_mut(key).as_mut()?.is_overdue = true;
+        self.overdue += 1;
+        Some(key)
+    }
+
+    pub fn restore(&mut self, key: TenantKey, since: Timestamp) {
+        self.restored.insert(key, since);
+    }
+
+    /// Forgets a tenant that is gone, as its key will be used again.
+    pub fn forget(&mut self, key: TenantKey) {
+        self.restored.remove(&key);
+    }
+
+    pub fn forget_restored(&mut self) {
+        self.restored = FxHashMap::default();
+    }
+}

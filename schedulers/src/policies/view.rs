@@ -1,0 +1,135 @@
+//! The engine's state, as far as the policies read it.
+
+use spinnery_conf::queues::{Ordering, QueuePlan};
+use spinnery_records::{MAX_RESOURCE_TYPES, Resources, Timestamp};
+
+use super::TenantKey;
+use super::tenants::TenantName;
+use crate::books::{
+    Account, AppKey, Application, Child, Cluster, Lane, PartitionKey, QueueKey, QueueTree, User,
+    UserKey,
+};
+use crate::collections::Arena;
+
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub(super) now: Timestamp,
+    pub(super) plan: &'a QueuePlan,
+    pub(super) cluster: &'a Cluster,
+    pub(super) queues: &'a QueueTree,
+    pub(super) users: &'a Arena<UserKey, User>,
+    pub(super) applications: &'a Arena<AppKey, Application>,
+}
+
+/// A [`View`] of a scheduler. As a macro it leaves the scheduler's `policies` free to be changed.
+macro_rules! view_of {
+    ($scheduler:expr) => {
+        $crate::policies::view::View {
+            now: $scheduler.now,
+            plan: &$scheduler.plan,
+            cluster: &$scheduler.cluster,
+            queues: &$scheduler.queues,
+            users: &$scheduler.users,
+            applications: &$scheduler.applications,
+        }
+    };
+}
+pub(super) use view_of;
+
+impl<'a> View<'a> {
+    pub fn account_of(&self, child: Child, partition: PartitionKey) -> Account {
+        match child {
+            Child::Queue(queue) => self.queues[queue].accounts.at(partition),
+            Child::User(user) => self.users[user].accounts.at(partition),
+        }
+    }
+
+    /// Whether a child holds or asks for anything.
+    pub(super) fn is_busy(&self, child: Child, partition: PartitionKey) -> bool {
+        let account = match child {
+            Child::Queue(queue) => self.queues[queue].accounts.get(partition),
+            Child::User(user) => self.users[user].accounts.get(partition),
+        };
+        account.is_some_and(|account| !account.used.is_zero() || !account.pending.is_zero())
+    }
+
+    pub(super) fn tenant_key(&self, child: Child, partition: PartitionKey) -> Option<TenantKey> {
+        match child {
+            Child::Queue(queue) => self.queues[queue].tenants.at(partition),
+            Child::User(user) => self.users[user].tenants.at(partition),
+        }
+    }
+
+    pub(super) fn name_of(&self, child: Child, partition: PartitionKey) -> TenantName {
+        let (queue, user) = match child {
+            Child::Queue(queue) => (queue, None),
+            Child::User(user) => (self.users[user].queue, Some(self.users[user].name.clone())),
+        };
+        let label = self.cluster.partitions[partition].label.clone();
+        TenantName { queue: self.queues[queue].path.clone(), label, user }
+    }
+
+    /// The queue whose ordering ranks `child`.
+    pub(super) fn parent_of(&self, child: Child) -> Option<QueueKey> {
+        match child {
+            Child::Queue(queue) => self.queues[queue].parent,
+            Child::User(user) => Some(self.users[user].queue),
+        }
+    }
+
+    /// The ordering that ranks `child`. For the root it is the root's own.
+    pub(super) fn ordering_over(&self, child: Child) -> &'a Ordering {
+        &self.queues[self.parent_of(child).unwrap_or(self.queues.root)].spec.ordering
+    }
+
+    /// A user, the user's leaf and so on upward, each with the queue that ranks it.
+    pub fn lineage(&self, user: UserKey) -> impl Iterator<Item = (Child, QueueKey)> + use<'a> {
+        let queues = self.queues;
+        let first = (Child::User(user), self.users[user].queue);
+        std::iter::successors(Some(first), move |&(_, queue)| {
+            Some((Child::Queue(queue), queues[queue].parent?))
+        })
+    }
+
+    pub(super) fn applications_beneath(&self, child: Child) -> Vec<AppKey> {
+        let of_user = |user: UserKey| self.users[user].applications.iter().copied();
+        match child {
+            Child::User(user) => of_user(user).collect(),
+            Child::Queue(top) => {
+                let queues = self.queues.downward(top).into_iter();
+                let users = queues.flat_map(|queue| self.queues[queue].leaf.users.values());
+                users.flat_map(|&user| of_user(user)).collect()
+            }
+        }
+    }
+
+    /// The application that is first in line beneath `child`.
+    pub(super) fn first_beneath(&self, mut child: Child, lane: Lane) -> Option<AppKey> {
+        loop {
+            child = match child {
+                Child::Queue(queue) => self.queues[queue].lanes.get(lane)?.members.first()?.member,
+                Child::User(user) => {
+                    return Some(self.users[user].lanes.get(lane)?.members.first()?.member);
+                }
+            };
+        }
+    }
+
+    /// How much `held` is of a queue's configured minimum, unless it has reached that.
+    pub fn part_of_minimum(
+        &self,
+        child: Child,
+        partition: PartitionKey,
+        held: Resources,
+    ) -> Option<f64> {
+        let Child::Queue(queue) = child else { return None };
+        let minimum = self.queues[queue].limits.get(partition)?.configured_minimum();
+        if minimum.is_zero() {
+            return None;
+        }
+        let minimum = self.cluster.measure(partition).counted(minimum);
+        let kinds = (0..MAX_RESOURCE_TYPES).filter(|&kind| minimum[kind] > 0);
+        let parts = kinds.map(|kind| held[kind] as f64 / minimum[kind] as f64);
+        parts.reduce(f64::max).filter(|&part| part < 1.0)
+    }
+}
