@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::tools::{Tool, output_of};
-use crate::{cache, crate_folder};
+use crate::{cache, crate_folder, downloads};
 
 #[derive(Clone, Copy, Deserialize)]
 pub enum Program {
@@ -22,6 +22,8 @@ pub enum Program {
     Promtool,
     #[serde(rename = "playwright")]
     Playwright,
+    #[serde(rename = "zookeeper-3.4")]
+    OldZooKeeper,
 }
 
 impl Program {
@@ -33,6 +35,7 @@ impl Program {
             Self::Flink => "COMPAT_FLINK_HOME",
             Self::Promtool => "PROMTOOL",
             Self::Playwright => "COMPAT_PLAYWRIGHT_HOME",
+            Self::OldZooKeeper => "COMPAT_ZOOKEEPER_3_4_JAR",
         }
     }
 
@@ -44,6 +47,9 @@ impl Program {
             (None, Self::Flink) => flink(),
             (None, Self::Promtool) => promtool(),
             (None, Self::Playwright) => playwright(),
+            (None, Self::OldZooKeeper) => {
+                downloads::jars("zookeeper-3.4.txt")?.pop().context("no jar is pinned")
+            }
         }
     }
 }

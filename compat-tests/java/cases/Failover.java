@@ -27,6 +27,7 @@ import recovery.ZooKeeperTree;
 public final class Failover extends RecoverySuite {
   private static final String BY_HAND =
       "yarn.resourcemanager.ha.automatic-failover.enabled = false";
+  private static final String LARGER = "yarn.resourcemanager.zk-max-znode-size.bytes = 2000000";
 
   private Deployment site;
   private Daemon zooKeeper;
@@ -191,7 +192,8 @@ public final class Failover extends RecoverySuite {
 
   @Case(spinneryOnly = true, slow = true)
   public void launchContextLargerThanOneZnode() throws Exception {
-    Daemon active = startPair("hadoop.zk.auth = digest:yarn:wool", "hadoop.zk.acl = auth::rwcda");
+    Daemon active =
+        startPair(LARGER, "hadoop.zk.auth = digest:yarn:wool", "hadoop.zk.acl = auth::rwcda");
     Application application = withLargeEnvironment().submit();
     see("the active one's exit status", active.stop());
     site.awaitRole("rm2", "active");
@@ -215,10 +217,9 @@ public final class Failover extends RecoverySuite {
   /** {@code store-N.gz} was written in format N, and is never changed. A missing one is made. */
   @Case(spinneryOnly = true)
   public void storeOfFormatOneOpensWhole() throws Exception {
-    configure("yarn.node-labels.enabled = true");
+    configure(LARGER, "yarn.node-labels.enabled = true");
     Path fixture = cluster.suiteFolder.resolve("store-1.gz");
-    String address = cluster.configuration.get("yarn.resourcemanager.zk-address");
-    ZooKeeperTree tree = closedAtEnd(new ZooKeeperTree(address));
+    ZooKeeperTree tree = closedAtEnd(site.zooKeeperTree());
     boolean isKept = Files.exists(fixture);
     if (isKept) {
       tree.load(fixture);

@@ -48,6 +48,12 @@ public final class Daemon implements AutoCloseable {
     return this;
   }
 
+  /** Waits for it to end by itself, and throws as {@link #start} does if it ends at once. */
+  public void awaitFailure() throws Exception {
+    Wait.until(log + " to end", () -> !process.isAlive());
+    throw new IOException("it ended with " + process.exitValue() + ": " + log());
+  }
+
   private boolean listens() {
     if (port == null) {
       return true;

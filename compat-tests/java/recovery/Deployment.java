@@ -7,12 +7,12 @@ import java.io.IOException;
 import java.io.PrintStream;
 import java.lang.ProcessBuilder.Redirect;
 import java.net.InetSocketAddress;
-import java.net.Socket;
 import java.net.URI;
 import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.ArrayDeque;
@@ -31,6 +31,8 @@ public final class Deployment implements AutoCloseable {
 
   private static final String SPINNERY = System.getenv("COMPAT_SPINNERY");
   private static final String RM = YarnConfiguration.RM_PREFIX;
+  private static final String SHADED = "org.apache.hadoop.shaded.";
+  private static final String STANDALONE = "org.apache.zookeeper.server.ZooKeeperServerMain";
 
   public final Path folder;
   private final String name;
@@ -38,6 +40,7 @@ public final class Deployment implements AutoCloseable {
   private final Site site;
   private final Deque<Daemon> daemons = new ArrayDeque<>();
   private Cluster cluster;
+  private String quorum;
   private boolean nodesRecover;
 
   public Deployment(Cluster suite, Path scratch) throws Exception {
@@ -74,9 +77,33 @@ public final class Deployment implements AutoCloseable {
     return new String(run.start().getInputStream().readAllBytes(), StandardCharsets.UTF_8);
   }
 
+  /** Runs {@code spinnery store}, and returns its exit status and all that it printed. */
+  public String store(String... arguments) throws Exception {
+    List<String> command = new ArrayList<>(List.of(SPINNERY, "store"));
+    command.addAll(List.of(arguments));
+    ProcessBuilder run = new ProcessBuilder(command).redirectErrorStream(true);
+    run.environment().put("HADOOP_CONF_DIR", folder.toString());
+    Process process = run.start();
+    String printed = new String(process.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
+    System.err.print(printed);
+    return process.waitFor() + " " + printed;
+  }
+
   /** Starts a ZooKeeper server, and makes the site one of two ResourceManagers that use it. */
   public Daemon useFailover() throws Exception {
-    String quorum = Site.freeAddress();
+    ZooKeeperServer server = zooKeeper("zookeeper", SHADED + STANDALONE, "", List.of());
+    useFailover(List.of(server));
+    return server.process();
+  }
+
+  /** Makes the site one of two ResourceManagers that use these servers. */
+  public void useFailover(List<ZooKeeperServer> servers) throws Exception {
+    List<String> addresses = new ArrayList<>();
+    for (ZooKeeperServer server : servers) {
+      server.awaitMode();
+      addresses.add(server.address());
+    }
+    quorum = String.join(",", addresses);
     List<String> lines = new ArrayList<>();
     for (String id : IDS) {
       for (String key : List.of("", "scheduler.", "resource-tracker.", "admin.", "webapp.")) {
@@ -95,19 +122,53 @@ public final class Deployment implements AutoCloseable {
         "yarn.client.failover-sleep-max-ms = 300",
         RM + "zk-address = " + quorum,
         "hadoop.zk.timeout-ms = 9000");
-    InetSocketAddress port = NetUtils.createSocketAddr(quorum);
-    site.edit(
-        "zoo.cfg",
+  }
+
+  /** A client of the site's ZooKeeper that has not logged in. */
+  public ZooKeeperTree zooKeeperTree() throws IOException {
+    return new ZooKeeperTree(quorum);
+  }
+
+  /** Starts a server of release 3.4. The suite needs the program {@code zookeeper-3.4}. */
+  public ZooKeeperServer oldZooKeeper() throws Exception {
+    return zooKeeper("zookeeper", STANDALONE, System.getenv("COMPAT_ZOOKEEPER_3_4_JAR"), List.of());
+  }
+
+  /** Starts three servers that form one ensemble. */
+  public List<ZooKeeperServer> ensemble() throws Exception {
+    List<String> settings = new ArrayList<>(List.of("initLimit=60", "syncLimit=60"));
+    for (int id = 1; id <= 3; id++) {
+      String electionPort = Site.freeAddress().split(":")[1];
+      settings.add("server.%d=%s:%s".formatted(id, Site.freeAddress(), electionPort));
+    }
+    List<ZooKeeperServer> servers = new ArrayList<>();
+    for (int id = 1; id <= 3; id++) {
+      Path data = Files.createDirectories(folder.resolve("zookeeper" + id));
+      Files.writeString(data.resolve("myid"), id + "\n");
+      String main = SHADED + "org.apache.zookeeper.server.quorum.QuorumPeerMain";
+      servers.add(zooKeeper("zookeeper" + id, main, "", settings));
+    }
+    return servers;
+  }
+
+  private ZooKeeperServer zooKeeper(String node, String main, String jar, List<String> more)
+      throws Exception {
+    String address = Site.freeAddress();
+    InetSocketAddress port = NetUtils.createSocketAddr(address);
+    List<String> settings = new ArrayList<>(more);
+    settings.addAll(
         List.of(
             "tickTime=1000",
-            "dataDir=@SITE@/zookeeper",
+            "dataDir=@SITE@/" + node,
             "clientPortAddress=127.0.0.1",
             "clientPort=" + port.getPort(),
+            "4lw.commands.whitelist=srvr,cons",
             "admin.enableServer=false"));
-    String server = "org.apache.hadoop.shaded.org.apache.zookeeper.server.ZooKeeperServerMain";
-    Daemon zooKeeper = start("zookeeper", Daemon.java(folder, server, folder + "/zoo.cfg"), port);
-    Wait.until("ZooKeeper to serve", () -> serves(port));
-    return zooKeeper;
+    site.edit(node + ".cfg", settings);
+    Path classes = jar.isEmpty() ? folder : Path.of(jar);
+    ProcessBuilder command =
+        Daemon.java(classes, "-Dzookeeper.jmx.log4j.disable=true", main, folder + "/" + node + ".cfg");
+    return new ZooKeeperServer(start(node, command, port), address);
   }
 
   /** Gives the site's one NodeManager recovery and a fixed port. The suite needs a Hadoop home. */
@@ -121,18 +182,6 @@ public final class Deployment implements AutoCloseable {
   /** The jar or the folder that a class was loaded from. */
   public static String placeOf(Class<?> type) {
     return type.getProtectionDomain().getCodeSource().getLocation().getPath();
-  }
-
-  /** Its port listens some time before. */
-  private static boolean serves(InetSocketAddress zooKeeper) {
-    try (Socket socket = new Socket(zooKeeper.getAddress(), zooKeeper.getPort())) {
-      socket.setSoTimeout(2000);
-      socket.getOutputStream().write("srvr".getBytes(StandardCharsets.UTF_8));
-      byte[] status = socket.getInputStream().readAllBytes();
-      return new String(status, StandardCharsets.UTF_8).contains("Mode:");
-    } catch (IOException notYet) {
-      return false;
-    }
   }
 
   /** Makes this thread a client of the site as it now is. */

@@ -7,7 +7,9 @@ import java.io.InputStream;
 import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Base64;
+import java.util.List;
 import java.util.zip.GZIPInputStream;
 import java.util.zip.GZIPOutputStream;
 import org.apache.hadoop.shaded.org.apache.zookeeper.CreateMode;
@@ -15,7 +17,7 @@ import org.apache.hadoop.shaded.org.apache.zookeeper.KeeperException;
 import org.apache.hadoop.shaded.org.apache.zookeeper.ZooDefs;
 import org.apache.hadoop.shaded.org.apache.zookeeper.ZooKeeper;
 
-/** Copies nodes between ZooKeeper and a gzipped file: a line for each, of its path and data. */
+/** Reads and changes ZooKeeper's nodes. A saved tree is gzipped lines of a path and its data. */
 public final class ZooKeeperTree implements AutoCloseable {
   private final ZooKeeper client;
 
@@ -46,6 +48,30 @@ public final class ZooKeeperTree implements AutoCloseable {
         client.create(parts[0], data, ZooDefs.Ids.OPEN_ACL_UNSAFE, CreateMode.PERSISTENT);
       }
     }
+  }
+
+  /** The paths of a node and of all beneath it. */
+  public List<String> paths(String top) throws KeeperException, InterruptedException {
+    List<String> paths = new ArrayList<>(List.of(top));
+    for (String child : client.getChildren(top, false)) {
+      paths.addAll(paths(top + "/" + child));
+    }
+    return paths;
+  }
+
+  public boolean canRead(String path) {
+    try {
+      client.getData(path, false, null);
+      return true;
+    } catch (KeeperException.NoAuthException | KeeperException.NoNodeException refused) {
+      return false;
+    } catch (KeeperException | InterruptedException other) {
+      throw new IllegalStateException(other);
+    }
+  }
+
+  public void write(String path, String text) throws KeeperException, InterruptedException {
+    client.setData(path, text.getBytes(UTF_8), -1);
   }
 
   public int countChildren(String path) throws KeeperException, InterruptedException {

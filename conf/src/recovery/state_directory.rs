@@ -68,11 +68,3 @@ impl StoreDirectory {
 pub fn is_temporary(directory: &Path) -> bool {
     TEMPORARY_DIRECTORIES.iter().any(|temporary| directory.starts_with(temporary))
 }
-
-impl std::ops::Deref for StoreDirectory {
-    type Target = Path;
-
-    fn deref(&self) -> &Path {
-        &self.path
-    }
-}

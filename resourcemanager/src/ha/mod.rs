@@ -19,9 +19,10 @@ pub use tenure::{Loss, Takeover, Tenure};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::{info, warn};
+use zookeeper_client::Acl;
 
 use crate::daemon::{Daemon, RunError, StartError};
-use crate::store::{AclError, Backend, InZooKeeper, OpenError, apply_acl};
+use crate::store::{AclError, Backend, InZooKeeper, OpenError, apply_acl, effective_acl};
 use crate::term::Term;
 
 /// It also gives another the first try at the lock, after we have stepped down.
@@ -113,9 +114,9 @@ async fn one_turn(
         }
     };
     let mut called_off = std::pin::pin!(called_off);
-    let tenure = tokio::select! {
+    let (tenure, acl) = tokio::select! {
         begun = begin_tenure(daemon, settings, mandate) => match begun {
-            Ok(tenure) => Arc::new(tenure),
+            Ok((tenure, acl)) => (Arc::new(tenure), acl),
             Err(ending) => return ending,
         },
         ending = &mut called_off => return ending,
@@ -127,15 +128,9 @@ async fn one_turn(
     let mut lost = tokio::task::JoinSet::new();
     lost.spawn(async move { keeper.keep().await });
     let election_path = daemon.election().map(|election| election.path.as_str());
-    match apply_acl(&tenure.session, election_path).await {
-        Ok(()) => {}
-        Err(AclError::ZooKeeper(cause)) => {
-            return Ending::Interrupted(Loss::from(cause).to_string());
-        }
-        Err(cause) => {
-            tenure.resign().await;
-            return unusable_store(daemon, io::Error::other(cause).into());
-        }
+    if let Err(error) = apply_acl(&tenure.session, &acl, election_path).await {
+        tenure.resign().await;
+        return after_acl_error(daemon, error);
     }
     let backend = (daemon.settings.recovery.store == StoreKind::ZooKeeper)
         .then(|| Box::new(InZooKeeper::new(Arc::clone(&tenure))) as Box<dyn Backend>);
@@ -163,15 +158,17 @@ async fn one_turn(
     ending
 }
 
+/// Also returns the configured ACL, as ZooKeeper stores it.
 async fn begin_tenure(
     daemon: &Daemon,
     settings: &ZooKeeperSettings,
     mandate: &Mandate,
-) -> Result<Tenure, Ending> {
+) -> Result<(Tenure, Vec<Acl>), Ending> {
     let interrupted = |cause: &dyn std::fmt::Display| {
         Ending::Interrupted(format!("ZooKeeper at {}: {cause}", settings.quorum))
     };
     let session = Session::open(settings).await.map_err(|error| interrupted(&error))?;
+    let acl = effective_acl(&session).await.map_err(|error| after_acl_error(daemon, error))?;
     let prepare = async || match InZooKeeper::prepare(&session).await {
         Err(OpenError::Io(cause)) => Err(interrupted(&cause)),
         Err(cause) => Err(unusable_store(daemon, cause)),
@@ -186,7 +183,14 @@ async fn begin_tenure(
         prepare().await?;
     }
     let tenure = Tenure::begin(Arc::new(session), lock, mandate.takeover(daemon)).await;
-    tenure.map_err(|loss| after_loss(daemon, loss))
+    Ok((tenure.map_err(|loss| after_loss(daemon, loss))?, acl))
+}
+
+fn after_acl_error(daemon: &Daemon, error: AclError) -> Ending {
+    match error {
+        AclError::ZooKeeper(cause) => Ending::Interrupted(Loss::from(cause).to_string()),
+        error => unusable_store(daemon, io::Error::other(error).into()),
+    }
 }
 
 fn unusable_store(daemon: &Daemon, cause: OpenError) -> Ending {

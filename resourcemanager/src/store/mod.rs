@@ -27,7 +27,7 @@ use spinnery_records::ApplicationId;
 use spinnery_storage::Format;
 pub use spinnery_storage::OpenError;
 pub use writer::{Outcome, StoreHandle, Unwritten};
-pub(crate) use zookeeper::{AclError, InZooKeeper, apply_acl};
+pub(crate) use zookeeper::{AclError, InZooKeeper, apply_acl, effective_acl};
 
 use crate::core::{Record, SavedApplication};
 use crate::keys::SavedKeys;

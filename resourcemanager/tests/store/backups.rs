@@ -89,6 +89,19 @@ async fn a_good_backup_is_never_replaced_by_that_of_a_damaged_store() {
     }
 }
 
+/// `tests/fixtures/backup-N.gz` is a backup in format N, and is never changed.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backup_of_every_released_format_is_restored_whole() {
+    let scratch = tempfile::tempdir().unwrap();
+    let (store, backup) = (scratch.path().join("store"), scratch.path().join("backup"));
+    let packed = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/backup-1.gz"));
+    std::io::copy(&mut GzDecoder::new(packed.unwrap()), &mut File::create(&backup).unwrap())
+        .unwrap();
+    let report = maintenance(&store).restore(&backup, now()).unwrap().report;
+    assert!(report.damage.is_empty() && report.backed_up_at.is_some(), "{report:?}");
+    assert_holds_what_was_filled(&store).await;
+}
+
 /// A crash may come after any of the steps that put a new store's files in place.
 #[tokio::test(flavor = "multi_thread")]
 async fn an_interrupted_replacement_counts_wholly_or_not_at_all() {

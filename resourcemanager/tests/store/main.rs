@@ -2,6 +2,7 @@
 
 mod backups;
 mod damage;
+mod records;
 mod secrets;
 
 use std::collections::BTreeMap;

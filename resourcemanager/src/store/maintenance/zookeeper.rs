@@ -11,7 +11,9 @@ use tokio::runtime::Handle;
 use super::salvage::Records;
 use crate::ha::{Loss, Session, Takeover, Tenure, retrying};
 use crate::store::embedded::{Certainty, Found, Inspection, Visit};
-use crate::store::{Backend, Change, FORMAT, InZooKeeper, OpenError, Section, apply_acl};
+use crate::store::{
+    Backend, Change, FORMAT, InZooKeeper, OpenError, Section, apply_acl, effective_acl,
+};
 
 /// How many records are read or written at once.
 const BATCH_SIZE: usize = 256;
@@ -75,14 +77,16 @@ pub fn replace(
     records: &mut Records,
     now: Timestamp,
 ) -> Result<(), OpenError> {
-    let (tenure, mut store) = runtime.block_on(async {
-        let tenure = Arc::new(take_over(settings).await?);
-        Ok::<_, OpenError>((Arc::clone(&tenure), InZooKeeper::new(tenure)))
+    let (tenure, acl, mut store) = runtime.block_on(async {
+        let session = connect(settings).await?;
+        let acl = effective_acl(&session).await.map_err(io::Error::other)?;
+        let tenure = Arc::new(take_over(session).await?);
+        Ok::<_, OpenError>((Arc::clone(&tenure), acl, InZooKeeper::new(tenure)))
     })?;
     let keeper = Arc::clone(&tenure);
     let renewals = runtime.spawn(async move { keeper.keep().await });
     let outcome = (|| {
-        runtime.block_on(apply_acl(&tenure.session, None)).map_err(io::Error::other)?;
+        runtime.block_on(apply_acl(&tenure.session, &acl, None)).map_err(io::Error::other)?;
         rewrite(&mut store, records, now)?;
         renewals.abort();
         runtime.block_on(tenure.finish_restore()).map_err(io::Error::other)
@@ -92,8 +96,7 @@ pub fn replace(
     Ok(outcome?)
 }
 
-async fn take_over(settings: &ZooKeeperSettings) -> Result<Tenure, OpenError> {
-    let session = connect(settings).await?;
+async fn take_over(session: Arc<Session>) -> Result<Tenure, OpenError> {
     InZooKeeper::prepare(&session).await?;
     // A daemon that was killed counts as active until its session has timed out.
     let deadline = Instant::now() + session.client.session_timeout() * 3 / 2;

@@ -27,14 +27,17 @@ pub enum AclError {
     ZooKeeper(#[from] Error),
 }
 
-/// `election` is the node beneath which the election's lock lies.
-pub async fn apply_acl(session: &Session, election: Option<&str>) -> Result<(), AclError> {
+/// `wanted` comes from [`effective_acl`], and `election` is the parent of the election's lock.
+pub async fn apply_acl(
+    session: &Session,
+    wanted: &[Acl],
+    election: Option<&str>,
+) -> Result<(), AclError> {
     // An administrator may have closed the store by hand, which the default must not undo.
-    if session.acl.iter().all(|entry| is_for_anyone(entry) && entry.permission() == Permission::ALL)
-    {
+    if is_default(wanted) {
         return Ok(());
     }
-    let change = AclChange { session, wanted: effective_acl(session).await? };
+    let change = AclChange { session, wanted };
     let mut changed = 0;
     for section in Section::ALL {
         let path = format!("{}/{}", session.root, section.name());
@@ -56,12 +59,25 @@ pub async fn apply_acl(session: &Session, election: Option<&str>) -> Result<(), 
 }
 
 /// The configured ACL as ZooKeeper stores it, which replaces the scheme `auth` by the session's
-/// identities. It is tried on an ephemeral node, since a mistake would lock the store for good.
-async fn effective_acl(session: &Session) -> Result<Vec<Acl>, AclError> {
+/// identities. It is tried on an ephemeral node, and must be before any other node gets it, since a
+/// mistake would lock that node for good.
+pub async fn effective_acl(session: &Session) -> Result<Vec<Acl>, AclError> {
+    if is_default(&session.acl) {
+        return Ok(session.acl.clone());
+    }
     let client = &session.client;
-    let probe = format!("{}/acl-probe-{}", session.root, client.session_id());
+    // Beneath the store or, if there is none yet, its nearest ancestor.
+    let mut parent = session.root.as_str();
+    let probe = loop {
+        let probe = format!("{parent}/acl-probe-{}", client.session_id());
+        match (session.create_ephemeral(&probe).await, parent.rsplit_once('/')) {
+            (Ok(()), _) => break probe,
+            (Err(Error::NoNode), Some((ancestor, _))) => parent = ancestor,
+            (Err(Error::InvalidAcl), _) => return Err(AclError::LocksUsOut),
+            (Err(error), _) => return Err(error.into()),
+        }
+    };
     let outcome = async {
-        session.create_ephemeral(&probe).await?;
         retrying(|| client.set_data(&probe, &[], None)).await?;
         retrying(|| client.get_data(&probe)).await?;
         retrying(|| client.get_acl(&probe)).await
@@ -71,9 +87,13 @@ async fn effective_acl(session: &Session) -> Result<Vec<Acl>, AclError> {
     let _ = client.delete(&probe, None).await;
     match outcome {
         Ok((acl, _)) => Ok(acl),
-        Err(Error::NoAuth | Error::InvalidAcl) => Err(AclError::LocksUsOut),
+        Err(Error::NoAuth) => Err(AclError::LocksUsOut),
         Err(error) => Err(error.into()),
     }
+}
+
+fn is_default(acl: &[Acl]) -> bool {
+    acl.iter().all(|entry| is_for_anyone(entry) && entry.permission() == Permission::ALL)
 }
 
 fn is_for_anyone(entry: &Acl) -> bool {
@@ -82,7 +102,7 @@ fn is_for_anyone(entry: &Acl) -> bool {
 
 struct AclChange<'a> {
     session: &'a Session,
-    wanted: Vec<Acl>,
+    wanted: &'a [Acl],
 }
 
 impl AclChange<'_> {

@@ -8,7 +8,7 @@ mod acl;
 use std::io;
 use std::sync::Arc;
 
-pub use acl::{AclError, apply_acl};
+pub use acl::{AclError, apply_acl, effective_acl};
 use futures_util::future::{join_all, try_join_all};
 use tokio::runtime::Handle;
 use zookeeper_client::{Error, MultiWriter, Stat};
