@@ -7,7 +7,9 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use redb::{ReadTransaction, ReadableDatabase, ReadableTable, TableError};
+use redb::{
+    DatabaseError, ReadTransaction, ReadableDatabase, ReadableTable, StorageError, TableError,
+};
 
 use super::image::Image;
 use super::pages::Header;
@@ -180,8 +182,11 @@ impl Database {
 fn open_redb(directory: &Path) -> io::Result<redb::Database> {
     let mut builder = redb::Database::builder();
     builder.set_cache_size(CACHE_BYTES);
-    containing_panics(directory, || {
-        builder.open(directory.join(DATABASE_FILE)).map_err(io::Error::other)
+    containing_panics(directory, || match builder.open(directory.join(DATABASE_FILE)) {
+        Err(DatabaseError::Storage(StorageError::Corrupted(cause))) => {
+            Err(damaged(directory, &cause))
+        }
+        opened => opened.map_err(io::Error::other),
     })
 }
 

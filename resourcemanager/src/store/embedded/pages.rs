@@ -126,9 +126,12 @@ impl Header {
         self.commit(!self.has_flag(SECOND_SLOT_IS_PRIMARY))
     }
 
-    /// The commits that redb would try to open, in its order.
+    /// The commits that redb would try to open, in its order. None if the flags cannot be right.
     pub fn candidates(&self) -> Vec<Commit> {
         let (primary, secondary) = (self.primary(), self.secondary());
+        if !self.has_flag(NEEDS_RECOVERY) && secondary.is_intact && secondary.id > primary.id {
+            return Vec::new();
+        }
         let mut commits = match self.has_flag(COMMITTED_IN_TWO_PHASES) {
             true => vec![primary],
             false if secondary.id > primary.id => vec![secondary, primary],
