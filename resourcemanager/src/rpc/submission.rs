@@ -36,6 +36,8 @@ pub fn decode(
             format_args!("The master's launch context is over {MAX_LAUNCH_CONTEXT_BYTES} bytes");
         return Err(ExceptionClass::YARN.with(excess));
     }
+    (cluster.settings.recovery.check_submission_size(id, message.compute_size()))
+        .map_err(|excess| ExceptionClass::YARN.with(excess))?;
     let lifetime = match message.timeouts.first().map(|timeout| timeout.seconds()) {
         Some(seconds @ ..=0) => {
             let invalid =
