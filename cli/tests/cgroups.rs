@@ -164,7 +164,7 @@ async fn a_kill_for_want_of_the_hosts_memory_is_not_blamed_on_the_job() {
     let site = host.site().set(".resource-monitor.interval-ms", 100);
     let mut rig = site.start_with(host.command()).await;
     // Reading a large file takes it to its own limit, with pages that the kernel can drop.
-    let read = "dd if=/dev/null of=sparse bs=1M seek=128; cat sparse > /dev/null; rm sparse";
+    let read = "dd if=/dev/null of=sparse bs=1M seek=80; cat sparse > /dev/null; rm sparse";
     let take = "dd if=/dev/zero of=/dev/null bs=48M count=1";
     let mut jobs = Vec::new();
     for (gate, afterwards) in [("first", "exit"), ("second", "sleep 1"), ("third", "exit")] {
