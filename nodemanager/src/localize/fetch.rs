@@ -168,7 +168,8 @@ fn copy_tree<S: Source>(
 ) -> io::Result<()> {
     if let Some(bytes) = source.bytes() {
         copy.check_room(bytes)?;
-        return copy.add_file(name, source.content()?).map(drop);
+        let file = copy.add_file(name, source.unchecked_content()?)?;
+        return source.check_length(file.metadata()?.len());
     }
     if depth == MAX_DEPTH {
         return Err(io::Error::other(format!("its folders nest more than {MAX_DEPTH} deep")));

@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Source, is_open_to_all, lets_all_pass, not_public};
 use crate::os::Doing;
@@ -65,12 +65,8 @@ impl Source for LocalSource {
         Ok(modified(&fs::metadata(&self.path)?))
     }
 
-    fn content(&self) -> io::Result<impl Read> {
+    fn unchecked_content(&self) -> io::Result<impl Read> {
         Ok(&self.file)
-    }
-
-    fn seekable_content(&self, _spool: &Path) -> io::Result<File> {
-        self.file.try_clone()
     }
 
     fn visit_children(

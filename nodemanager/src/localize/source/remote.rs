@@ -1,16 +1,12 @@
 //! A source on HDFS.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Read, Seek};
+use std::io::{self, Read};
 use std::iter::successors;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 
 use spinnery_filesystems::{FileUrl, Files, Status};
 
 use super::{Source, is_open_to_all, lets_all_pass, not_public};
-use crate::os::Doing;
 
 pub struct RemoteSource<'a> {
     files: &'a Files,
@@ -56,20 +52,8 @@ impl Source for RemoteSource<'_> {
         Ok(self.files.status(&self.url)?.modified_ms)
     }
 
-    fn content(&self) -> io::Result<impl Read> {
+    fn unchecked_content(&self) -> io::Result<impl Read> {
         self.files.open(&self.url)
-    }
-
-    fn seekable_content(&self, spool: &Path) -> io::Result<File> {
-        let created =
-            File::options().read(true).write(true).create_new(true).mode(0o600).open(spool);
-        let mut file = created.doing("create", spool)?;
-        // Without a name, it goes when this process does, however that ends.
-        fs::remove_file(spool).doing("remove", spool)?;
-        let mut content = self.content()?.take(self.status.bytes);
-        io::copy(&mut content, &mut file).doing("download to", spool)?;
-        file.rewind()?;
-        Ok(file)
     }
 
     fn visit_children(
