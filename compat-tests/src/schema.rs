@@ -1,7 +1,10 @@
 //! Holds our `.proto` files against the descriptors in Hadoop's jars.
 //!
-//! Our names are our own, so both graphs are walked in step from each method and each root, and
-//! fields are matched by number.
+//! Both graphs are walked in step from each method and each root, and fields are matched by number.
+//! HDFS's messages have Hadoop's names, so each of them is a root.
+//!
+//! Our extensions have no counterpart, and Hadoop's peers ignore them: fields numbered from 1000 up,
+//! and methods whose name starts with `spinnery`. Hadoop must not use such a number or name.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,16 +46,32 @@ const ROOTS: &[(&str, &str)] = &[
 /// Stands for any message whose fields we ignore.
 const EMPTY: &str = ".spinnery.Empty";
 
+const FIRST_EXTENSION_NUMBER: i32 = 1000;
+const EXTENSION_METHOD_PREFIX: &str = "spinnery";
+
 /// Every way in which our schema departs from Hadoop's.
 pub fn faults(java: &Java) -> Result<Vec<String>> {
-    let folder = workspace_folder().join("protocol/proto");
-    let ours = protobuf_parse::Parser::new()
-        .pure()
-        .include(&folder)
-        .inputs(files_under(&folder)?)
-        .file_descriptor_set()?;
     let dump = output_of(java.command(None)?.arg("harness.Descriptors"))?;
-    Ok(compare(&ours, &FileDescriptorSet::parse_from_bytes(&dump)?, SERVICES, ROOTS))
+    let hadoop = FileDescriptorSet::parse_from_bytes(&dump)?;
+    let mut faults = compare(&parse("protocol/proto")?, &hadoop, SERVICES, ROOTS);
+
+    let hdfs = parse("filesystems/proto")?;
+    let names = hdfs.file.iter().flat_map(|file| &file.message_type).map(|message| message.name());
+    let counterparts: Vec<_> = names
+        .map(|name| match name {
+            "Token" => (name, "common.TokenProto".to_owned()),
+            _ => (name, format!("hdfs.{name}Proto")),
+        })
+        .collect();
+    let roots: Vec<_> = counterparts.iter().map(|(ours, theirs)| (*ours, &**theirs)).collect();
+    faults.extend(compare(&hdfs, &hadoop, &[], &roots));
+    Ok(faults)
+}
+
+fn parse(directory: &str) -> Result<FileDescriptorSet> {
+    let directory = workspace_folder().join(directory);
+    let mut parser = protobuf_parse::Parser::new();
+    parser.pure().include(&directory).inputs(files_under(&directory)?).file_descriptor_set()
 }
 
 /// Types by full name, and services by short name.
@@ -151,11 +170,25 @@ impl Walk<'_> {
         for method in &ours.method {
             let Some(theirs) = hadoop.method.iter().find(|theirs| theirs.name() == method.name())
             else {
-                self.faults.push(format!("{} has no method {}", hadoop.name(), method.name()));
+                if method.name().starts_with(EXTENSION_METHOD_PREFIX) {
+                    self.extension(method.input_type());
+                    self.extension(method.output_type());
+                } else {
+                    self.faults.push(format!("{} has no method {}", hadoop.name(), method.name()));
+                }
                 continue;
             };
             self.message(method.input_type(), theirs.input_type());
             self.message(method.output_type(), theirs.output_type());
+        }
+    }
+
+    /// Counts a type that only we know as reached, with the types of its fields.
+    fn extension(&mut self, name: &str) {
+        if self.compared.insert((name.to_owned(), String::new()))
+            && let Some(&message) = self.ours.messages.get(name)
+        {
+            message.field.iter().for_each(|field| self.extension(field.type_name()));
         }
     }
 
@@ -170,7 +203,12 @@ impl Walk<'_> {
         };
         for field in &ours.field {
             let place = format!("{name}.{} = {}", field.name(), field.number());
+            let is_extension = field.number() >= FIRST_EXTENSION_NUMBER;
             match hadoop.field.iter().find(|theirs| theirs.number == field.number) {
+                Some(_) if is_extension => {
+                    self.faults.push(format!("{place}: {their_name} uses that number"))
+                }
+                None if is_extension => self.extension(field.type_name()),
                 Some(theirs) => self.field(&place, field, theirs),
                 None => self.faults.push(format!("{place}: {their_name} has no such number")),
             }
@@ -268,6 +306,16 @@ mod tests {
     #[test]
     fn other_names_and_fewer_fields_are_no_fault() {
         assert_eq!(faults_of(OURS), [""; 0]);
+    }
+
+    #[test]
+    fn extensions_are_no_fault() {
+        let extended = OURS
+            .replace("state = 4;", "state = 4; optional Note note = 1000;")
+            .replace("rpc get", "rpc spinneryAsk(Question) returns (Id); rpc get");
+        let types = "message Note { optional Tone tone = 1; } enum Tone { LOW = 1; }
+            message Question {}";
+        assert_eq!(faults_of(&format!("{extended} {types}")), [""; 0]);
     }
 
     #[test]

@@ -2,6 +2,8 @@
 //!
 //! Every call blocks, so none may be made on an async task. A call to HDFS ends in bounded time.
 //! Errors name the operation and the URL, and have the kind that a local file would give.
+//! [`io::ErrorKind::Unsupported`] means that no retry can succeed until the site's configuration
+//! changes, as for a file in an encryption zone.
 
 mod hdfs;
 mod local;
@@ -94,7 +96,7 @@ impl Files {
         failure.map_or(listed, Err)
     }
 
-    /// A file's content, as a stream.
+    /// A file's content, as a stream. Of an HDFS file that is being written, it has what was flushed.
     pub fn open(&self, url: &FileUrl) -> io::Result<Box<dyn Read>> {
         self.open_part(url, 0..u64::MAX)
     }
@@ -157,7 +159,8 @@ impl Files {
     }
 
     fn store_of(&self, url: &FileUrl) -> io::Result<(Rc<dyn Store>, String)> {
-        let (name_nodes, path) = match self.settings.locate(url).map_err(io::Error::other)? {
+        let unsupported = |why| io::Error::new(io::ErrorKind::Unsupported, why);
+        let (name_nodes, path) = match self.settings.locate(url).map_err(unsupported)? {
             Location::Local(path) => (None, path),
             Location::Hdfs(name_nodes, path) => (Some(name_nodes), path),
         };
@@ -165,9 +168,7 @@ impl Files {
             return Ok((Rc::clone(store), path));
         }
         let store: Rc<dyn Store> = match &name_nodes {
-            Some(name_nodes) => {
-                Rc::new(Hdfs::connect(&self.settings.hdfs, name_nodes, &self.user)?)
-            }
+            Some(name_nodes) => Rc::new(Hdfs::new(&self.settings.hdfs, name_nodes, &self.user)?),
             None => Rc::new(Local),
         };
         self.stores.borrow_mut().insert(name_nodes, Rc::clone(&store));

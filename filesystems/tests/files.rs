@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{ErrorKind, Write, read_to_string};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::symlink;
 
 use spinnery_conf::Site;
@@ -83,5 +83,33 @@ fn name_nodes_that_never_answer_are_given_up() {
         let words =
             format!("HDFS at {peers} has not answered in 100ms (ipc.client.rpc-timeout.ms)");
         assert!(failure.to_string().ends_with(&words), "{failure}");
+    }
+}
+
+#[test]
+fn a_service_whose_name_nodes_are_down_is_given_up_with_each_ones_failure() {
+    // The local end of a connection refuses callers, and keeps its port from other tests.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let holders = [(); 2].map(|()| TcpStream::connect(listener.local_addr().unwrap()).unwrap());
+    let [first, second] = [0, 1].map(|index| holders[index].local_addr().unwrap().to_string());
+    let files = files(&[
+        ("dfs.client.failover.max.attempts", "2"),
+        ("dfs.client.failover.sleep.base.millis", "10"),
+        ("dfs.ha.namenodes.both", "a,b"),
+        ("dfs.namenode.rpc-address.both.a", &first),
+        ("dfs.namenode.rpc-address.both.b", &second),
+    ]);
+    let failure = files.status(&FileUrl::parse("hdfs://both/a")).unwrap_err().to_string();
+    assert!(failure.contains(&format!("HDFS at {first}, {second} cannot be reached")), "{failure}");
+    for address in [first, second] {
+        assert!(failure.contains(&format!("NameNode {address}: Connection refused")), "{failure}");
+    }
+}
+
+#[test]
+fn a_url_that_leads_nowhere_is_a_permanent_failure() {
+    for url in ["s3a://bucket/a", "viewfs://unknown/a"] {
+        let failure = files(&[]).status(&FileUrl::parse(url)).unwrap_err();
+        assert_eq!(failure.kind(), ErrorKind::Unsupported, "{failure}");
     }
 }

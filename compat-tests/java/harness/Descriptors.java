@@ -12,7 +12,7 @@ import org.apache.hadoop.thirdparty.protobuf.Descriptors.FileDescriptor;
 /** Writes the protobuf schema inside Hadoop's jars to standard output, as a FileDescriptorSet. */
 public final class Descriptors {
   private static final String GENERATED_CLASS =
-      "org/apache/hadoop/(yarn|ipc|security|ha|tools)/(.*/)?proto(buf)?/\\w+\\.class";
+      "org/apache/hadoop/(yarn|ipc|security|ha|tools|hdfs)/(.*/)?proto(buf)?/\\w+\\.class";
 
   private Descriptors() {}
 

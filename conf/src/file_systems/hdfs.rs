@@ -27,49 +27,73 @@ pub struct NameService {
     pub expands_hosts: bool,
 }
 
+/// When a DataNode that has failed in the middle of a block is replaced by another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ReplacementPolicy {
+    Never,
+    /// For three or more replicas, once at most half of them are left.
+    #[default]
+    WhenHalfAreLost,
+    Always,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HdfsSettings {
     services: BTreeMap<String, NameService>,
-    /// How long any one step may take, with its retries.
-    pub patience: Duration,
+    /// How long a call to the NameNodes may take, with its retries.
+    pub call_timeout: Duration,
     pub connect_retries: u32,
     pub connect_pause: Duration,
     pub failovers: u32,
     pub first_failover_pause: Duration,
     pub longest_failover_pause: Duration,
+    /// How long a DataNode may be silent. Never zero.
+    pub socket_timeout: Duration,
+    pub uses_data_node_hostnames: bool,
     pub read_retries: u32,
     pub read_pause: Duration,
+    pub write_retries: u32,
     pub replication: Option<u32>,
     pub block_bytes: Option<u64>,
-    /// The keys about DataNodes, checked and plainly spelled, for the HDFS library.
-    pub data_node_keys: BTreeMap<String, String>,
+    pub replacement: ReplacementPolicy,
+    /// Whether a write goes on when no replacement can be found.
+    pub is_replacement_optional: bool,
+    /// With this many replicas left, a write goes on even if replacement is not optional.
+    pub sufficient_replicas: Option<u32>,
 }
 
 impl HdfsSettings {
-    pub const PATIENCE_KEY: &str = PATIENCE.name;
+    pub const CALL_TIMEOUT_KEY: &str = CALL_TIMEOUT.name;
+    pub const SOCKET_TIMEOUT_KEY: &str = SOCKET_TIMEOUT.name;
+    pub const REPLACEMENT_KEY: &str = REPLACE_POLICY.name;
 
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let data_node_keys = [
-            (BY_HOSTNAME.name, reader.get(&BY_HOSTNAME).to_string()),
-            (SOCKET_TIMEOUT.name, reader.get(&SOCKET_TIMEOUT).as_millis().to_string()),
-            (REPLACE.name, reader.get(&REPLACE).to_string()),
-            (REPLACE_POLICY.name, reader.get(&REPLACE_POLICY)),
-            (REPLACE_BEST_EFFORT.name, reader.get(&REPLACE_BEST_EFFORT).to_string()),
-        ];
-        let patience = u64::try_from(reader.get(&PATIENCE)).ok().filter(|millis| *millis > 0);
+        let call_timeout = match u64::try_from(reader.get(&CALL_TIMEOUT)) {
+            Ok(millis @ 1..) => Duration::from_millis(millis),
+            _ => Duration::from_mins(2),
+        };
+        let socket_timeout = match reader.get(&SOCKET_TIMEOUT) {
+            Duration::ZERO => Duration::from_mins(1),
+            timeout => timeout,
+        };
         HdfsSettings {
             services: read_services(reader),
-            patience: patience.map_or(Duration::from_mins(2), Duration::from_millis),
+            call_timeout,
             connect_retries: reader.get(&CONNECT_RETRIES),
             connect_pause: reader.get(&CONNECT_PAUSE),
             failovers: reader.get(&FAILOVERS),
             first_failover_pause: reader.get(&FIRST_FAILOVER_PAUSE),
             longest_failover_pause: reader.get(&LONGEST_FAILOVER_PAUSE),
+            socket_timeout,
+            uses_data_node_hostnames: reader.get(&BY_HOSTNAME),
             read_retries: reader.get(&READ_RETRIES),
             read_pause: reader.get(&READ_PAUSE),
+            write_retries: reader.get(&WRITE_RETRIES),
             replication: reader.optional(&REPLICATION),
             block_bytes: reader.optional(&BLOCK_SIZE),
-            data_node_keys: data_node_keys.map(|(key, value)| (key.to_owned(), value)).into(),
+            replacement: read_replacement(reader),
+            is_replacement_optional: reader.get(&REPLACE_BEST_EFFORT),
+            sufficient_replicas: Some(reader.get(&REPLACE_MIN_REPLICAS)).filter(|count| *count > 0),
         }
     }
 
@@ -90,6 +114,24 @@ impl HdfsSettings {
             None => Ok(NameNodes::Single(address.to_string())),
         }
     }
+}
+
+fn read_replacement(reader: &mut Reader) -> ReplacementPolicy {
+    let text = reader.get(&REPLACE_POLICY);
+    let policy = match text.to_ascii_uppercase().as_str() {
+        "NEVER" | "DISABLE" => ReplacementPolicy::Never,
+        "DEFAULT" => ReplacementPolicy::WhenHalfAreLost,
+        "ALWAYS" => ReplacementPolicy::Always,
+        _ => {
+            let message = format!(
+                "{} is not valid, and is ignored; write DEFAULT, ALWAYS or NEVER",
+                quoted(&text)
+            );
+            reader.warn(REPLACE_POLICY.name, message);
+            ReplacementPolicy::default()
+        }
+    };
+    if reader.get(&REPLACE) { policy } else { ReplacementPolicy::Never }
 }
 
 fn read_services(reader: &mut Reader) -> BTreeMap<String, NameService> {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::hdfs::{HdfsSettings, NameNodes, NameService};
+pub use self::hdfs::{HdfsSettings, NameNodes, NameService, ReplacementPolicy};
 use self::mounts::MountTable;
 pub use self::url::FileUrl;
 use crate::Reader;
@@ -29,21 +29,23 @@ keys! {
     EXPANDS_HOSTS: Flag = "dfs.client.failover.resolve-needed.<service>" or "false",
         "Whether a NameNode's host stands for all its addresses in the DNS.";
     FAILOVERS: Count = "dfs.client.failover.max.attempts" or "15",
-        "How often a call goes on to a name service's next NameNode.";
+        "A name service without an active NameNode is given up after the time that this many pauses add up to.";
     FIRST_FAILOVER_PAUSE: Millis = "dfs.client.failover.sleep.base.millis" or "500",
-        "The pause after all have been tried, which doubles each time.";
+        "The first of those pauses, which double. However long they get, each NameNode is asked at least every second.";
     LONGEST_FAILOVER_PAUSE: Millis = "dfs.client.failover.sleep.max.millis" or "15000",
         "The longest such pause.";
     CONNECT_RETRIES: Count = "ipc.client.connect.max.retries" or "10",
         "How often a lone NameNode is tried again.";
     CONNECT_PAUSE: Millis = "ipc.client.connect.retry.interval" or "1000", "The pause before that.";
-    PATIENCE: Int = "ipc.client.rpc-timeout.ms" or "120000",
-        "How many milliseconds HDFS may take over one step, with its retries. 0 means the default, not for ever.";
+    CALL_TIMEOUT: Int = "ipc.client.rpc-timeout.ms" or "120000",
+        "How many milliseconds the NameNodes may take over one call, with its retries. 0 means the default, not for ever.";
     SOCKET_TIMEOUT: Millis = "dfs.client.socket-timeout" or "60000",
-        "How long a DataNode may be silent before another is asked.";
+        "How long a DataNode may be silent before another is used. 0 means the default, not for ever.";
     READ_RETRIES: Count = "dfs.client.max.block.acquire.failures" or "3",
         "How often a block is looked up again when none of its DataNodes delivers it.";
     READ_PAUSE: Millis = "dfs.client.retry.window.base" or "3000", "The pause before that.";
+    WRITE_RETRIES: Count = "dfs.client.block.write.retries" or "3",
+        "How often a new block is given other DataNodes when one of its own fails at the start.";
     BY_HOSTNAME: Flag = "dfs.client.use.datanode.hostname" or "false",
         "Whether DataNodes are called by name instead of by address.";
     REPLICATION: Positive = "dfs.replication", "For new files. Unset, the NameNode decides.";
@@ -54,6 +56,8 @@ keys! {
         "When: `ALWAYS`, `NEVER`, or `DEFAULT` for when half the copies are lost.";
     REPLACE_BEST_EFFORT: Flag = "dfs.client.block.write.replace-datanode-on-failure.best-effort"
         or "false", "Whether the write goes on if it cannot be.";
+    REPLACE_MIN_REPLICAS: Count = "dfs.client.block.write.replace-datanode-on-failure.min-replication"
+        or "0", "Above 0: it also goes on while this many DataNodes are left.";
     LINK: FileUrl = "fs.viewfs.mounttable.<table>.link.<path>", "What `viewfs://TABLE/PATH` leads to.";
     FALLBACK: FileUrl = "fs.viewfs.mounttable.<table>.linkFallback", "Where all other paths are.";
     ROOT_LINK: FileUrl = "fs.viewfs.mounttable.<table>.linkMergeSlash", "What the whole table leads to.";

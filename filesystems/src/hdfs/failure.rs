@@ -1,59 +1,82 @@
 //! HDFS's failures, in words for a job's owner and as the kinds that local files fail with.
 
+use std::fmt;
 use std::io::{self, ErrorKind};
-use std::time::Duration;
 
-use hdfs_native::HdfsError;
 use spinnery_conf::file_systems::HdfsSettings;
+use spinnery_protocol::Exception;
 
-pub fn explain(error: HdfsError, name_nodes: &str) -> io::Error {
-    let (kind, message) = match error {
-        HdfsError::FileNotFound(path) => {
-            (ErrorKind::NotFound, format!("File does not exist: {path}"))
-        }
-        HdfsError::AlreadyExists(trace) => (ErrorKind::AlreadyExists, first_line(&trace).into()),
-        HdfsError::RPCError(class, trace) | HdfsError::FatalRPCError(class, trace) => {
-            let class = class.rsplit('.').next().unwrap_or_default();
-            (kind_of(class), format!("{class}: {}", first_line(&trace)))
-        }
-        HdfsError::IOError(error) => {
-            (ErrorKind::Other, format!("HDFS at {name_nodes} cannot be reached: {error}"))
-        }
-        // The rest of this one is a dump of structures.
-        HdfsError::DataTransferError(text) if text.starts_with("All DataNodes failed") => {
-            let message = "Could not obtain block: no DataNode delivers a sound copy";
-            (ErrorKind::Other, message.to_owned())
-        }
-        HdfsError::UnsupportedFeature(text) if text.contains("encryption zone") => {
-            (ErrorKind::Unsupported, "files in an encryption zone are unsupported".to_owned())
-        }
-        other => (ErrorKind::Other, other.to_string()),
-    };
-    io::Error::new(kind, message)
-}
+use super::block::DataNode;
 
-pub fn silence(name_nodes: &str, patience: Duration) -> io::Error {
-    let key = HdfsSettings::PATIENCE_KEY;
-    let message = format!("HDFS at {name_nodes} has not answered in {patience:?} ({key})");
-    io::Error::new(ErrorKind::TimedOut, message)
-}
+/// The most DataNodes that one message names.
+const MAX_NAMED_DATA_NODES: usize = 8;
 
-/// Whether the NameNode did nothing, and expects to be able to soon.
-pub fn will_pass(error: &HdfsError) -> bool {
-    matches!(error, HdfsError::RPCError(class, _) if class.ends_with(".RetriableException"))
-}
-
-fn kind_of(class: &str) -> ErrorKind {
-    match class {
+/// A server's answer as an error.
+pub fn refusal(exception: &Exception) -> io::Error {
+    let class = class_of(exception);
+    let kind = match class {
+        // We offer no version of the protocol, so the NameNode refuses before it creates the file.
+        "UnknownCryptoProtocolVersionException" => return in_encryption_zone(),
         "FileNotFoundException" => ErrorKind::NotFound,
+        "FileAlreadyExistsException" => ErrorKind::AlreadyExists,
         "AccessControlException" => ErrorKind::PermissionDenied,
         "ParentNotDirectoryException" => ErrorKind::NotADirectory,
-        "DSQuotaExceededException" | "NSQuotaExceededException" => ErrorKind::QuotaExceeded,
+        "DSQuotaExceededException"
+        | "NSQuotaExceededException"
+        | "QuotaByStorageTypeExceededException" => ErrorKind::QuotaExceeded,
         _ => ErrorKind::Other,
-    }
+    };
+    // The server's stack trace follows its message.
+    let message = exception.message.lines().next().unwrap_or_default();
+    io::Error::new(kind, format!("{class}: {message}"))
 }
 
-/// The NameNode's stack trace follows its message.
-fn first_line(trace: &str) -> &str {
-    trace.lines().next().unwrap_or_default()
+/// An exception's class, without its package.
+pub fn class_of(exception: &Exception) -> &str {
+    exception.class.name().rsplit('.').next().unwrap_or_default()
+}
+
+pub fn not_found(path: &str) -> io::Error {
+    io::Error::new(ErrorKind::NotFound, format!("File does not exist: {path}"))
+}
+
+pub fn in_encryption_zone() -> io::Error {
+    let message = "it is in an encryption zone, and Spinnery cannot get keys from the KMS; \
+                   use a directory outside the zone";
+    io::Error::new(ErrorKind::Unsupported, message)
+}
+
+/// A peer has sent what the protocol does not allow.
+pub fn invalid(message: impl Into<String>) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, message.into())
+}
+
+/// What went wrong with each of the DataNodes that were tried, for a message.
+#[derive(Default)]
+pub struct DataNodeFailures(Vec<String>);
+
+impl DataNodeFailures {
+    pub fn add(&mut self, node: &DataNode, error: &io::Error) {
+        let cause = match error.kind() {
+            ErrorKind::UnexpectedEof => "it closed the connection".to_owned(),
+            ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+                format!("it did not answer in time ({})", HdfsSettings::SOCKET_TIMEOUT_KEY)
+            }
+            _ => error.to_string(),
+        };
+        self.0.push(format!("DataNode {node}: {cause}"));
+    }
+
+    pub fn extend(&mut self, more: &DataNodeFailures) {
+        self.0.extend_from_slice(&more.0);
+    }
+
+    /// An error of these words, followed by the latest failures.
+    pub fn explain(&self, kind: ErrorKind, what: impl fmt::Display) -> io::Error {
+        let latest = &self.0[self.0.len().saturating_sub(MAX_NAMED_DATA_NODES)..];
+        if latest.is_empty() {
+            return io::Error::new(kind, what.to_string());
+        }
+        io::Error::new(kind, format!("{what} ({})", latest.join("; ")))
+    }
 }

@@ -51,6 +51,15 @@ impl CallError {
     }
 }
 
+/// What tells a server that a call is the repetition of an earlier one, whichever connection or
+/// server that went to. A NameNode then gives the first answer again instead of acting twice.
+#[derive(Clone, Copy)]
+pub struct CallIdentity {
+    pub client_id: [u8; 16],
+    pub call_id: i32,
+    pub retry_count: i32,
+}
+
 /// Connects on the first call, and again on the call after one that was lost or abandoned.
 pub struct Client {
     /// The first is the one to call.
@@ -84,17 +93,30 @@ impl Client {
 
     pub async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, CallError> {
         for _ in 1..self.addresses.len() {
-            match self.call_first(request).await {
+            match self.call_first(request, None).await {
                 Err(CallError::Unreachable(_)) => {}
                 Err(CallError::Refused(it)) if it.class == ExceptionClass::STANDBY => {}
                 answer => return answer,
             }
             self.addresses.rotate_left(1);
         }
-        self.call_first(request).await
+        self.call_first(request, None).await
     }
 
-    async fn call_first<C: Call>(&mut self, request: &C) -> Result<C::Reply, CallError> {
+    /// One attempt at the current address, for a caller that repeats its calls itself.
+    pub async fn call_as<C: Call>(
+        &mut self,
+        request: &C,
+        identity: CallIdentity,
+    ) -> Result<C::Reply, CallError> {
+        self.call_first(request, Some(identity)).await
+    }
+
+    async fn call_first<C: Call>(
+        &mut self,
+        request: &C,
+        identity: Option<CallIdentity>,
+    ) -> Result<C::Reply, CallError> {
         let limit = |alone| if self.addresses.len() > 1 { LIMIT_AMONG_SEVERAL } else { alone };
         let address = self.addresses.front().map_or("", String::as_str);
         let mut connection = match self.connection.take().filter(Connection::is_open) {
@@ -104,8 +126,9 @@ impl Client {
                 timeout(limit(CONNECT_LIMIT), opening).await.map_err(io::Error::from)??
             }
         };
-        let reply =
-            timeout(limit(CALL_LIMIT), connection.call(request)).await.map_err(io::Error::from)?;
+        let identity = identity.unwrap_or_else(|| connection.next_identity());
+        let calling = connection.call(request, identity);
+        let reply = timeout(limit(CALL_LIMIT), calling).await.map_err(io::Error::from)?;
         // A standby is left for the next address, and after a fatal error the server hangs up.
         let is_usable = match &reply {
             Ok(_) => true,
@@ -188,27 +211,28 @@ impl Connection {
         self.exchange(frame::SASL_ID, self.frame(frame::SASL_ID).and(step)).await
     }
 
-    async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, CallError> {
+    fn next_identity(&mut self) -> CallIdentity {
         let call_id = self.next_call_id;
         self.next_call_id = call_id.checked_add(1).unwrap_or(0);
+        CallIdentity { client_id: self.client_id, call_id, retry_count: 0 }
+    }
+
+    async fn call<C: Call>(
+        &mut self,
+        request: &C,
+        identity: CallIdentity,
+    ) -> Result<C::Reply, CallError> {
         let method = wire::MethodHeader {
             method: Some(C::METHOD.to_owned()),
             protocol: Some(C::PROTOCOL.to_owned()),
             protocol_version: Some(frame::PROTOCOL_VERSION),
             ..Default::default()
         };
-        self.exchange(call_id, self.frame(call_id).and(&method).and(request)).await
+        self.exchange(identity.call_id, start_frame(identity).and(&method).and(request)).await
     }
 
     fn frame(&self, call_id: i32) -> FrameWriter {
-        FrameWriter::starting_with(&wire::CallHeader {
-            encoding: enumeration(Encoding::PROTOCOL_BUFFER),
-            operation: enumeration(Operation::FINAL_PACKET),
-            call_id: Some(call_id),
-            client_id: Some(self.client_id.into()),
-            retry_count: Some(0),
-            ..Default::default()
-        })
+        start_frame(CallIdentity { client_id: self.client_id, call_id, retry_count: 0 })
     }
 
     async fn exchange<R: Message>(
@@ -245,4 +269,15 @@ impl Connection {
             }
         }
     }
+}
+
+fn start_frame(identity: CallIdentity) -> FrameWriter {
+    FrameWriter::starting_with(&wire::CallHeader {
+        encoding: enumeration(Encoding::PROTOCOL_BUFFER),
+        operation: enumeration(Operation::FINAL_PACKET),
+        call_id: Some(identity.call_id),
+        client_id: Some(identity.client_id.into()),
+        retry_count: Some(identity.retry_count),
+        ..Default::default()
+    })
 }

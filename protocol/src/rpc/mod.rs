@@ -16,7 +16,7 @@ mod socket;
 mod turns;
 mod watch;
 
-pub use client::{CallError, Client, Login};
+pub use client::{CallError, CallIdentity, Client, Login};
 pub use reply::Pieces;
 pub use router::{ClaimedUser, Router, Service};
 pub use server::Server;

@@ -1,11 +1,12 @@
-//! SASL DIGEST-MD5 (RFC 2831) as Hadoop uses it: authentication only, with a token's identifier
-//! as the user name and its password as the secret, both in base64.
+//! SASL DIGEST-MD5 (RFC 2831) as Hadoop uses it. A token's identifier is the user name and its
+//! password the secret, both in base64. RPC only authenticates; a DataNode may also require privacy.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use md5::{Digest, Md5};
 use subtle::ConstantTimeEq;
 
+use super::privacy::{self, Unwrapper, Wrapper};
 use super::random_bytes;
 use crate::{Exception, ExceptionClass};
 
@@ -13,6 +14,7 @@ pub const MECHANISM: &str = "DIGEST-MD5";
 pub const REALM: &str = "default";
 const NONCE_COUNT: &str = "00000001";
 const AUTHENTICATE_ONLY: &str = "auth";
+const PRIVACY: &str = "auth-conf";
 
 /// The server's side: one challenge, good for one response.
 pub struct Challenge {
@@ -54,6 +56,7 @@ impl Challenge {
             nonce: &self.nonce,
             client_nonce: response.get("cnonce")?,
             uri: response.get("digest-uri")?,
+            qop: AUTHENTICATE_ONLY,
         };
         if !bool::from(exchange.response().as_bytes().ct_eq(response.get("response")?.as_bytes())) {
             return Err(violation("Mismatched response"));
@@ -76,22 +79,57 @@ impl Answer {
         password: &[u8],
     ) -> Result<Self, Exception> {
         let challenge = Directives::parse(challenge)?;
+        let username = BASE64.encode(identifier);
+        Ok(Answer::with_qop(&challenge, uri, &username, password, AUTHENTICATE_ONLY)?.0)
+    }
+
+    /// An answer that chooses encryption, and the two ciphers for the messages that follow it.
+    pub fn with_privacy(
+        challenge: &[u8],
+        uri: &str,
+        username: &str,
+        password: &[u8],
+    ) -> Result<(Self, Wrapper, Unwrapper), Exception> {
+        let challenge = Directives::parse(challenge)?;
+        for (directive, wanted) in [("qop", PRIVACY), ("cipher", privacy::CIPHER)] {
+            let offered = challenge.get(directive)?;
+            if !offered.split(',').any(|choice| choice.trim() == wanted) {
+                let message = format!("The server offers {directive} {offered}, without {wanted}");
+                return Err(ExceptionClass::SASL.with(message));
+            }
+        }
+        let (mut answer, key) = Answer::with_qop(&challenge, uri, username, password, PRIVACY)?;
+        answer.response.extend(format!(",cipher=\"{}\"", privacy::CIPHER).bytes());
+        let (wrapper, unwrapper) = privacy::for_client(&key);
+        Ok((answer, wrapper, unwrapper))
+    }
+
+    /// Also returns the session key.
+    fn with_qop(
+        challenge: &Directives,
+        uri: &str,
+        username: &str,
+        password: &[u8],
+        qop: &str,
+    ) -> Result<(Self, [u8; 16]), Exception> {
         let exchange = Exchange {
-            username: &BASE64.encode(identifier),
+            username,
             realm: challenge.get("realm")?,
             password,
             nonce: challenge.get("nonce")?,
             client_nonce: &BASE64.encode(random_bytes::<30>()),
             uri,
+            qop,
         };
-        let Exchange { username, realm, nonce, client_nonce, .. } = exchange;
+        let Exchange { realm, nonce, client_nonce, .. } = exchange;
         let response = format!(
             "charset=utf-8,username=\"{username}\",realm=\"{realm}\",nonce=\"{nonce}\",\
              nc={NONCE_COUNT},cnonce=\"{client_nonce}\",digest-uri=\"{uri}\",maxbuf=65536,\
-             response={},qop={AUTHENTICATE_ONLY}",
+             response={},qop={qop}",
             exchange.response()
         );
-        Ok(Answer { response: response.into(), expected_proof: exchange.proof().into() })
+        let answer = Answer { response: response.into(), expected_proof: exchange.proof().into() };
+        Ok((answer, exchange.session_key(&BASE64.encode(password))))
     }
 }
 
@@ -103,6 +141,8 @@ struct Exchange<'a> {
     nonce: &'a str,
     client_nonce: &'a str,
     uri: &'a str,
+    /// The quality of protection.
+    qop: &'a str,
 }
 
 impl Exchange<'_> {
@@ -114,15 +154,20 @@ impl Exchange<'_> {
         format!("rspauth={}", self.digest(&BASE64.encode(self.password), ""))
     }
 
-    fn digest(&self, secret: &str, method: &str) -> String {
-        let Exchange { username, realm, nonce, client_nonce, uri, .. } = self;
+    /// What the RFC calls H(A1).
+    fn session_key(&self, secret: &str) -> [u8; 16] {
+        let Exchange { username, realm, nonce, client_nonce, .. } = self;
         let secret = Md5::digest(format!("{username}:{realm}:{secret}"));
-        let session =
-            Md5::new().chain_update(secret).chain_update(format!(":{nonce}:{client_nonce}"));
-        let session = hex::encode(session.finalize());
-        let request = hex::encode(Md5::digest(format!("{method}:{uri}")));
-        let all =
-            format!("{session}:{nonce}:{NONCE_COUNT}:{client_nonce}:{AUTHENTICATE_ONLY}:{request}");
+        let nonces = format!(":{nonce}:{client_nonce}");
+        Md5::new().chain_update(secret).chain_update(nonces).finalize().into()
+    }
+
+    fn digest(&self, secret: &str, method: &str) -> String {
+        let Exchange { nonce, client_nonce, uri, qop, .. } = self;
+        let session = hex::encode(self.session_key(secret));
+        let suffix = if *qop == PRIVACY { ":00000000000000000000000000000000" } else { "" };
+        let request = hex::encode(Md5::digest(format!("{method}:{uri}{suffix}")));
+        let all = format!("{session}:{nonce}:{NONCE_COUNT}:{client_nonce}:{qop}:{request}");
         hex::encode(Md5::digest(all))
     }
 }
@@ -184,6 +229,7 @@ mod tests {
             nonce: "OA6MG9tEQGm2hh",
             client_nonce: "OA6MHXh6VqTrRk",
             uri: "imap/elwood.innosoft.com",
+            qop: AUTHENTICATE_ONLY,
         };
         assert_eq!(exchange.digest("secret", "AUTHENTICATE"), "d388dad90d4bbd760a152321f2143af7");
         assert_eq!(exchange.digest("secret", ""), "ea40f60335c427b5527b84dbabcdfffd");

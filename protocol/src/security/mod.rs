@@ -6,6 +6,7 @@
 mod credentials;
 pub mod digest;
 mod keys;
+pub mod privacy;
 mod tokens;
 
 pub use credentials::{Credentials, CredentialsError, read_token, write_bytes, write_length};
@@ -19,6 +20,6 @@ fn random_bytes<const N: usize>() -> [u8; N] {
 }
 
 /// Identifies one client to the servers that it calls.
-pub(crate) fn random_client_id() -> [u8; 16] {
+pub fn random_client_id() -> [u8; 16] {
     random_bytes()
 }

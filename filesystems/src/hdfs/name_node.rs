@@ -1,0 +1,324 @@
+//! Calls the active NameNode of one file system, through restarts and failovers.
+//!
+//! Hadoop's client tries one NameNode after another, and so waits out a whole RPC timeout when the
+//! old active one has gone silent. Here all of them are asked, side by side and repeatedly, whether
+//! they are active. That happens before the first call, after a NameNode has failed, and while a
+//! call is slow. A call is sent to one NameNode at a time. When it is sent again it keeps its
+//! identity, so that the NameNodes' retry cache stops it from taking effect twice.
+
+use std::cell::RefCell;
+use std::future::pending;
+use std::io::{self, ErrorKind};
+use std::net::ToSocketAddrs;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use spinnery_conf::file_systems::{HdfsSettings, NameNodes, NameService};
+use spinnery_protocol::Call;
+use spinnery_protocol::rpc::{CallError, CallIdentity, Client, Login};
+use spinnery_protocol::security::random_client_id;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{failure, wire};
+
+/// How long a call may go unanswered before we look whether its NameNode is still the active one.
+const SLOW_CALL: Duration = Duration::from_secs(1);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// The NameNodes of one file system, and how long to wait for them.
+#[derive(Clone)]
+pub struct NameNodeSet {
+    /// Never empty.
+    addresses: Vec<String>,
+    login: Login,
+    /// For one call with all its retries.
+    call_timeout: Duration,
+    /// For how long a call is repeated while every NameNode is down or in standby.
+    retry_period: Duration,
+    retry_pause: Duration,
+}
+
+impl NameNodeSet {
+    pub fn new(settings: &HdfsSettings, name_nodes: &NameNodes, login: Login) -> Self {
+        let call_timeout = settings.call_timeout;
+        match name_nodes {
+            NameNodes::Single(address) => NameNodeSet {
+                addresses: vec![address.clone()],
+                login,
+                call_timeout,
+                retry_period: settings.connect_pause.saturating_mul(settings.connect_retries),
+                retry_pause: settings.connect_pause.max(SHORTEST_PAUSE),
+            },
+            NameNodes::Service(service) => NameNodeSet {
+                addresses: addresses_of(service),
+                login,
+                call_timeout,
+                retry_period: failover_period(settings),
+                retry_pause: settings.first_failover_pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+            },
+        }
+    }
+
+    fn client(&self, index: usize) -> Active {
+        Active { index, client: Client::new(&self.addresses[index], self.login.clone()) }
+    }
+
+    /// The active NameNode, or none once all have been down or in standby for the retry period.
+    async fn find_active(&self, failures: &Failures) -> Option<Active> {
+        if self.addresses.len() == 1 {
+            return Some(self.client(0));
+        }
+        let giving_up = async {
+            while !failures.are_lasting(self.retry_period) {
+                sleep(self.retry_pause).await;
+            }
+        };
+        tokio::select! {
+            active = self.first_active(None, failures) => Some(active),
+            () = giving_up => None,
+        }
+    }
+
+    /// Returns when the NameNode at `index` has stopped answering and another is active.
+    ///
+    /// Routers are all active at once, so a slow call must not be moved while its own still answers.
+    async fn successor_of(&self, index: usize, failures: &Failures) -> Active {
+        if self.addresses.len() == 1 {
+            return pending().await;
+        }
+        let mut current = self.client(index);
+        loop {
+            sleep(SLOW_CALL).await;
+            let another = async {
+                sleep(SLOW_CALL).await;
+                self.first_active(Some(index), failures).await
+            };
+            tokio::select! {
+                biased;
+                still_active = self.wait_until_active(current, failures) => current = still_active,
+                successor = another => return successor,
+            }
+        }
+    }
+
+    async fn first_active(&self, except: Option<usize>, failures: &Failures) -> Active {
+        let candidates = (0..self.addresses.len()).filter(|index| Some(*index) != except);
+        let waits =
+            candidates.map(|index| Box::pin(self.wait_until_active(self.client(index), failures)));
+        select_all(waits).await.0
+    }
+
+    async fn wait_until_active(&self, mut candidate: Active, failures: &Failures) -> Active {
+        // Observers refuse this call as standbys do, because we send no state id.
+        let probe = wire::GetFileInfoRequest { src: Some("/".into()), ..Default::default() };
+        loop {
+            match candidate.client.call(&probe).await {
+                Err(error) if remedy_for(&error) != Remedy::None => {
+                    failures.note(candidate.index, &error)
+                }
+                _ => return candidate,
+            }
+            sleep(self.retry_pause).await;
+        }
+    }
+
+    fn unreachable(&self, failures: &Failures) -> io::Error {
+        let peers = self.addresses.join(", ");
+        let causes = failures.describe(&self.addresses);
+        io::Error::other(format!("HDFS at {peers} cannot be reached{causes}"))
+    }
+
+    fn timed_out(&self, failures: &Failures) -> io::Error {
+        let message = format!(
+            "HDFS at {} has not answered in {:?} ({}){}",
+            self.addresses.join(", "),
+            self.call_timeout,
+            HdfsSettings::CALL_TIMEOUT_KEY,
+            failures.describe(&self.addresses)
+        );
+        io::Error::new(ErrorKind::TimedOut, message)
+    }
+}
+
+/// The NameNode that is taken to be active, and the connection to it.
+struct Active {
+    index: usize,
+    client: Client,
+}
+
+pub struct NameNodeClient {
+    name_nodes: NameNodeSet,
+    active: Option<Active>,
+    client_id: [u8; 16],
+    next_call_id: i32,
+}
+
+impl NameNodeClient {
+    pub fn new(name_nodes: NameNodeSet) -> Self {
+        NameNodeClient { name_nodes, active: None, client_id: random_client_id(), next_call_id: 0 }
+    }
+
+    pub fn name_nodes(&self) -> &NameNodeSet {
+        &self.name_nodes
+    }
+
+    pub async fn call<C: Call>(&mut self, request: &C) -> io::Result<C::Reply> {
+        let failures = Failures::new(self.name_nodes.addresses.len());
+        let outcome = timeout(self.name_nodes.call_timeout, self.repeat(request, &failures)).await;
+        outcome.unwrap_or_else(|_| Err(self.name_nodes.timed_out(&failures)))
+    }
+
+    async fn repeat<C: Call>(&mut self, request: &C, failures: &Failures) -> io::Result<C::Reply> {
+        let name_nodes = &self.name_nodes;
+        let mut identity =
+            CallIdentity { client_id: self.client_id, call_id: self.next_call_id, retry_count: -1 };
+        self.next_call_id = self.next_call_id.checked_add(1).unwrap_or(0);
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            identity.retry_count += 1;
+            let active = match self.active.take() {
+                Some(active) => Some(active),
+                None => name_nodes.find_active(failures).await,
+            };
+            let mut active = active.ok_or_else(|| name_nodes.unreachable(failures))?;
+            let outcome = tokio::select! {
+                biased;
+                outcome = active.client.call_as(request, identity) => outcome,
+                successor = name_nodes.successor_of(active.index, failures) => {
+                    self.active = Some(successor);
+                    continue;
+                }
+            };
+            let error = match outcome {
+                Ok(reply) => {
+                    self.active = Some(active);
+                    return Ok(reply);
+                }
+                Err(error) => error,
+            };
+            failures.note(active.index, &error);
+            match remedy_for(&error) {
+                Remedy::None => {
+                    self.active = Some(active);
+                    return Err(into_io_error(error));
+                }
+                Remedy::Wait => self.active = Some(active),
+                Remedy::FindActive if failures.are_lasting(name_nodes.retry_period) => {
+                    return Err(name_nodes.unreachable(failures));
+                }
+                Remedy::FindActive if name_nodes.addresses.len() == 1 => {
+                    pause = name_nodes.retry_pause
+                }
+                Remedy::FindActive => {}
+            }
+            sleep(pause).await;
+            pause = pause.saturating_mul(2).min(LONGEST_PAUSE);
+        }
+    }
+}
+
+/// What may let a failed call succeed.
+#[derive(PartialEq, Eq)]
+enum Remedy {
+    None,
+    /// The NameNode is starting, taking over or busy, or has yet to hear of the previous block.
+    Wait,
+    FindActive,
+}
+
+fn remedy_for(error: &CallError) -> Remedy {
+    let CallError::Refused(exception) = error else { return Remedy::FindActive };
+    match failure::class_of(exception) {
+        "StandbyException" | "ObserverRetryOnActiveException" => Remedy::FindActive,
+        "RetriableException" | "NotReplicatedYetException" => Remedy::Wait,
+        _ => Remedy::None,
+    }
+}
+
+fn into_io_error(error: CallError) -> io::Error {
+    match error {
+        CallError::Refused(exception) => failure::refusal(&exception),
+        CallError::Unreachable(error) => error,
+    }
+}
+
+/// Each NameNode's latest failure during one call.
+struct Failures(RefCell<Vec<Option<Failure>>>);
+
+#[derive(Clone)]
+struct Failure {
+    cause: String,
+    /// Since when it has been down or in standby. None if it only asked us to wait.
+    inactive_since: Option<Instant>,
+}
+
+impl Failures {
+    fn new(name_nodes: usize) -> Self {
+        Failures(RefCell::new(vec![None; name_nodes]))
+    }
+
+    fn note(&self, index: usize, error: &CallError) {
+        let cause = match error {
+            CallError::Refused(exception) => failure::refusal(exception).to_string(),
+            CallError::Unreachable(error) if error.kind() == ErrorKind::TimedOut => {
+                "no answer".to_owned()
+            }
+            CallError::Unreachable(error) => error.to_string(),
+        };
+        let latest = &mut self.0.borrow_mut()[index];
+        let earlier = latest.as_ref().and_then(|failure| failure.inactive_since);
+        let inactive_since = match remedy_for(error) {
+            Remedy::FindActive => Some(earlier.unwrap_or_else(Instant::now)),
+            Remedy::None | Remedy::Wait => None,
+        };
+        *latest = Some(Failure { cause, inactive_since });
+    }
+
+    /// Whether every NameNode has been down or in standby for this long.
+    fn are_lasting(&self, period: Duration) -> bool {
+        self.0.borrow().iter().all(|failure| {
+            let since = failure.as_ref().and_then(|failure| failure.inactive_since);
+            since.is_some_and(|since| since.elapsed() >= period)
+        })
+    }
+
+    /// The end of a message, which is empty if no NameNode has failed.
+    fn describe(&self, addresses: &[String]) -> String {
+        let failures = self.0.borrow();
+        if let [Some(only)] = &failures[..] {
+            return format!(": {}", only.cause);
+        }
+        let causes = addresses.iter().zip(failures.iter()).filter_map(|(address, failure)| {
+            Some(format!("; NameNode {address}: {}", failure.as_ref()?.cause))
+        });
+        causes.collect()
+    }
+}
+
+fn addresses_of(service: &NameService) -> Vec<String> {
+    if !service.expands_hosts {
+        return service.addresses.clone();
+    }
+    let mut addresses = Vec::new();
+    for address in &service.addresses {
+        let count = addresses.len();
+        let resolved = address.to_socket_addrs().into_iter().flatten();
+        addresses.extend(resolved.map(|resolved| resolved.to_string()));
+        // Calling it reports why it cannot be resolved.
+        if addresses.len() == count {
+            addresses.push(address.clone());
+        }
+    }
+    addresses
+}
+
+/// How long Hadoop's client would pause, in all, before it gave a name service up.
+fn failover_period(settings: &HdfsSettings) -> Duration {
+    let doubling_pauses = settings.failovers.min(u32::BITS);
+    let longest = settings.longest_failover_pause;
+    let rest = longest.saturating_mul(settings.failovers - doubling_pauses);
+    (0..doubling_pauses)
+        .map(|attempt| settings.first_failover_pause.saturating_mul(1 << attempt).min(longest))
+        .fold(rest, Duration::saturating_add)
+}

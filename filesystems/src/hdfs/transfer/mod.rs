@@ -1,0 +1,106 @@
+//! The data transfer protocol, by which blocks go to and from DataNodes.
+
+mod connection;
+mod encryption;
+mod packet;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashSet, VecDeque};
+use std::io;
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::{Duration, SystemTime};
+
+use spinnery_conf::file_systems::HdfsSettings;
+
+pub use self::connection::{Connection, Operation, check_status, read_message};
+pub use self::packet::{Checksum, HEARTBEAT_SEQNO, MAX_DATA_BYTES, Packet, ReceivedPacket};
+use super::block::DataNode;
+use super::wire;
+
+/// Enough for the widest block group.
+const MAX_IDLE_CONNECTIONS: usize = 16;
+
+/// Makes connections to DataNodes, and remembers which of them have failed.
+pub struct DataNodes {
+    by_hostname: bool,
+    connect_timeout: Duration,
+    /// Set if the cluster encrypts data transfer. Every connection is then encrypted.
+    key: RefCell<Option<wire::DataEncryptionKey>>,
+    is_key_refused: Cell<bool>,
+    /// Connections on which a read has ended, by their DataNode's UUID. The oldest is first.
+    idle: RefCell<VecDeque<(String, Connection)>>,
+    failed: RefCell<HashSet<String>>,
+}
+
+impl DataNodes {
+    pub fn new(settings: &HdfsSettings) -> Self {
+        DataNodes {
+            by_hostname: settings.uses_data_node_hostnames,
+            connect_timeout: settings.socket_timeout,
+            key: RefCell::default(),
+            is_key_refused: Cell::new(false),
+            idle: RefCell::default(),
+            failed: RefCell::default(),
+        }
+    }
+
+    pub fn has_valid_key(&self) -> bool {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let is_current = |key: &wire::DataEncryptionKey| now.as_millis() < key.expiry_date().into();
+        !self.is_key_refused.get() && self.key.borrow().as_ref().is_some_and(is_current)
+    }
+
+    pub fn set_key(&self, key: wire::DataEncryptionKey) {
+        self.key.replace(Some(key));
+        self.is_key_refused.set(false);
+    }
+
+    /// A new connection, on which each read and write may take `timeout`.
+    pub fn connect(&self, node: &DataNode, timeout: Duration) -> io::Result<Connection> {
+        let socket = self.connect_socket(node)?;
+        socket.set_nodelay(true)?;
+        socket.set_read_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(timeout))?;
+        let Some(key) = &*self.key.borrow() else { return Connection::plain(socket) };
+        encryption::negotiate(socket, key).inspect_err(|error| {
+            if error.kind() == encryption::KEY_REFUSED {
+                self.is_key_refused.set(true);
+            }
+        })
+    }
+
+    fn connect_socket(&self, node: &DataNode) -> io::Result<TcpStream> {
+        let mut outcome = Err(io::Error::other("its host has no address"));
+        for address in node.transfer_address(self.by_hostname).to_socket_addrs()? {
+            outcome = TcpStream::connect_timeout(&address, self.connect_timeout);
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    /// A connection from an earlier read, which the DataNode may have closed since.
+    pub fn take_idle(&self, node: &DataNode) -> Option<Connection> {
+        let mut idle = self.idle.borrow_mut();
+        let position = idle.iter().rposition(|(uuid, _)| uuid == node.uuid())?;
+        idle.remove(position).map(|(_, connection)| connection)
+    }
+
+    pub fn keep_idle(&self, node: &DataNode, connection: Connection) {
+        let mut idle = self.idle.borrow_mut();
+        if idle.len() == MAX_IDLE_CONNECTIONS {
+            idle.pop_front();
+        }
+        idle.push_back((node.uuid().to_owned(), connection));
+    }
+
+    /// Later reads try this DataNode last, so that its timeout is not waited out for each block.
+    pub fn note_failure(&self, node: &DataNode) {
+        self.failed.borrow_mut().insert(node.uuid().to_owned());
+    }
+
+    pub fn has_failed(&self, node: &DataNode) -> bool {
+        self.failed.borrow().contains(node.uuid())
+    }
+}

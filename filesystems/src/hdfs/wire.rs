@@ -1,0 +1,48 @@
+//! The messages of `proto/`, and the RPC method that each request calls.
+
+use spinnery_protocol::Call;
+
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/wire/mod.rs"));
+}
+
+pub use generated::data_node::*;
+pub use generated::hdfs::*;
+pub use generated::name_node::*;
+
+macro_rules! calls {
+    ($protocol:literal: $($method:literal, $request:ident -> $response:ident;)+) => {$(
+        impl Call for $request {
+            const PROTOCOL: &str = $protocol;
+            const METHOD: &str = $method;
+            type Reply = $response;
+        }
+    )+};
+}
+
+calls! {
+    "org.apache.hadoop.hdfs.protocol.ClientProtocol":
+    "abandonBlock", AbandonBlockRequest -> AbandonBlockResponse;
+    "addBlock", AddBlockRequest -> AddBlockResponse;
+    "complete", CompleteRequest -> CompleteResponse;
+    "create", CreateRequest -> CreateResponse;
+    "delete", DeleteRequest -> DeleteResponse;
+    "getAdditionalDatanode", GetAdditionalDatanodeRequest -> GetAdditionalDatanodeResponse;
+    "getBlockLocations", GetBlockLocationsRequest -> GetBlockLocationsResponse;
+    "getDataEncryptionKey", GetDataEncryptionKeyRequest -> GetDataEncryptionKeyResponse;
+    "getFileInfo", GetFileInfoRequest -> GetFileInfoResponse;
+    "getListing", GetListingRequest -> GetListingResponse;
+    "getServerDefaults", GetServerDefaultsRequest -> GetServerDefaultsResponse;
+    "mkdirs", MkdirsRequest -> MkdirsResponse;
+    "rename2", Rename2Request -> Rename2Response;
+    "renewLease", RenewLeaseRequest -> RenewLeaseResponse;
+    "setOwner", SetOwnerRequest -> SetOwnerResponse;
+    "setPermission", SetPermissionRequest -> SetPermissionResponse;
+    "updateBlockForPipeline", UpdateBlockForPipelineRequest -> UpdateBlockForPipelineResponse;
+    "updatePipeline", UpdatePipelineRequest -> UpdatePipelineResponse;
+}
+
+calls! {
+    "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol":
+    "getReplicaVisibleLength", GetReplicaVisibleLengthRequest -> GetReplicaVisibleLengthResponse;
+}
