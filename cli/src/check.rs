@@ -8,13 +8,13 @@ use std::process::ExitCode;
 use clap::builder::styling::{AnsiColor, Style};
 use serde_json::json;
 use spinnery_conf::queues;
-use spinnery_conf::{Daemon, Missing, Problem, Report, Severity, Site, printable};
+use spinnery_conf::{Daemon, Missing, Problem, Report, Severity, Site, printable, review_ports};
 use spinnery_nodemanager::{Finding, Status};
 
 const DAEMONS: [(Daemon, &str); 2] =
     [(Daemon::ResourceManager, "ResourceManager"), (Daemon::NodeManager, "NodeManager")];
-/// The text names this many of a daemon's obstacles. All are among the errors above it.
-const OBSTACLES_NAMED: usize = 3;
+/// The text's summary names this many keys for each item. All are among the problems above it.
+const KEYS_NAMED: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -34,6 +34,7 @@ impl Check {
         let mut report = Report::of(&site);
         report.add(Daemon::NodeManager, spinnery_nodemanager::review_executor(&site));
         report.add(Daemon::NodeManager, spinnery_nodemanager::review_services(&site));
+        report.add(Daemon::ResourceManager, review_ports(&site));
         let of_files = report.problems.clone();
         let host = self.node.then(|| inspect(&site, &mut report)).transpose()?;
         let in_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
@@ -148,22 +149,24 @@ fn write_outlook(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let missing = report.missing();
     if !missing.is_empty() {
         writeln!(out, "This site would be missing:")?;
-        for Missing { title, consequence, .. } in missing {
+        for Missing { title, consequence, keys, .. } in missing {
             writeln!(out, "    {title}: {consequence}")?;
+            writeln!(out, "        see {}", printable(&first_few(&keys)))?;
         }
         writeln!(out)?;
     }
     for (daemon, name) in DAEMONS {
-        let mut obstacles = Vec::from_iter(report.obstacles(daemon));
-        if obstacles.len() > OBSTACLES_NAMED {
-            obstacles.splice(OBSTACLES_NAMED.., ["more"]);
-        }
-        match obstacles.join(", ").as_str() {
+        match first_few(&Vec::from_iter(report.obstacles(daemon))).as_str() {
             "" => writeln!(out, "The {name} would start.")?,
             named => writeln!(out, "The {name} would not start: see {}", printable(named))?,
         }
     }
     Ok(())
+}
+
+fn first_few(names: &[impl AsRef<str>]) -> String {
+    let more = (names.len() > KEYS_NAMED).then_some("more");
+    Vec::from_iter(names.iter().take(KEYS_NAMED).map(AsRef::as_ref).chain(more)).join(", ")
 }
 
 fn write_verdict(out: &mut impl Write, report: &Report, config_dir: &Path) -> io::Result<()> {

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use spinnery_conf::Site;
 use spinnery_conf::node::NodeManagerSettings;
+use spinnery_conf::{Daemon, Site};
 use spinnery_nodemanager::{NodeManager, return_free_memory};
 use spinnery_resourcemanager::{ProxyServer, ResourceManager};
 use tracing::{info, warn};
@@ -31,24 +31,27 @@ pub struct Launch {
 }
 
 impl Launch {
-    fn site(&self) -> Site {
-        Site::load(&self.config_dir).with(self.options.definitions.iter().cloned())
+    /// Loads the site, and gives this process the limits that its scripts set.
+    fn prepare(&self, daemon: Daemon) -> Site {
+        let site = Site::load(&self.config_dir).for_daemon(daemon);
+        site.environment().apply_limits();
+        allow_many_open_files();
+        site.with(self.options.definitions.iter().cloned())
     }
 }
 
 pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    allow_many_open_files();
+    let site = launch.prepare(Daemon::ResourceManager);
     tokio::spawn(shrink_after_bursts());
     let stop = told_to_stop(interrupts, launch.is_detached);
-    ResourceManager::start(move || launch.site()).await?.run_until(stop).await?;
+    ResourceManager::start(move || site.reload()).await?.run_until(stop).await?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    allow_many_open_files();
-    let settings = NodeManagerSettings::load(&launch.site()).accept()?;
+    let settings = NodeManagerSettings::load(&launch.prepare(Daemon::NodeManager)).accept()?;
     NodeManager::start(settings)
         .await?
         .run_until(told_to_stop(interrupts, launch.is_detached))
@@ -58,8 +61,7 @@ pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
 
 pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
-    allow_many_open_files();
-    ProxyServer::start(&launch.site())
+    ProxyServer::start(&launch.prepare(Daemon::ProxyServer))
         .await?
         .run_until(told_to_stop(interrupts, launch.is_detached))
         .await;

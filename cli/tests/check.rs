@@ -7,6 +7,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 use spinnery_conf::to_xml;
 
+const ON_LOOPBACK: [(&str, &str); 2] =
+    [("yarn.nodemanager.bind-host", "127.0.0.1"), ("yarn.resourcemanager.bind-host", "127.0.0.1")];
+
 /// The exit status and the output. Java is beside the point, so its home is made up.
 fn check(directory: &Path, flags: &[&str]) -> (Option<i32>, String) {
     let java_home = tempfile::tempdir().unwrap();
@@ -18,10 +21,24 @@ fn check(directory: &Path, flags: &[&str]) -> (Option<i32>, String) {
     (output.status.code(), String::from_utf8(output.stdout).unwrap())
 }
 
-fn check_site(yarn_site: &str, flags: &[&str]) -> (Option<i32>, String) {
+fn check_files(files: &[(&str, &str)], flags: &[&str]) -> (Option<i32>, String) {
     let directory = tempfile::tempdir().unwrap();
-    fs::write(directory.path().join("yarn-site.xml"), yarn_site).unwrap();
+    for (name, content) in files {
+        fs::write(directory.path().join(name), content).unwrap();
+    }
     check(directory.path(), flags)
+}
+
+/// Without the warnings about open ports: the keys for them have no default that would override
+/// core-site.xml.
+fn check_site(yarn_site: &str, flags: &[&str]) -> (Option<i32>, String) {
+    check_files(&[("core-site.xml", &to_xml(ON_LOOPBACK)), ("yarn-site.xml", yarn_site)], flags)
+}
+
+fn features_in(json: &str) -> String {
+    let report: Value = serde_json::from_str(json).unwrap();
+    let missing = report["missing"].as_array().unwrap().iter();
+    Vec::from_iter(missing.map(|missing| missing["feature"].as_str().unwrap())).join(" ")
 }
 
 #[test]
@@ -44,6 +61,8 @@ fn json_holds_properties_queues_and_every_problem() {
     let expected = json!({
         "properties": {
             "size": "8g",
+            "yarn.nodemanager.bind-host": "127.0.0.1",
+            "yarn.resourcemanager.bind-host": "127.0.0.1",
             "yarn.nodemanager.resource.cpu-vcore": "4",
             "yarn.scheduler.maximum-allocation-mb": "8g",
         },
@@ -91,7 +110,7 @@ fn warnings_alone_pass_and_those_alike_are_told_once() {
     assert_eq!(status, Some(0));
     let expected = "warning: yarn-site.xml:4: yarn.timeline-service.enabled\n\
                     warning: yarn-site.xml:8: yarn.timeline-service.version\n    \
-                    is unsupported: nothing is sent to a timeline or history server\n";
+                    is unsupported: the daemons publish no history to it";
     assert!(output.starts_with(expected), "{output}");
 }
 
@@ -109,16 +128,76 @@ fn each_daemon_has_its_own_verdict_and_what_is_missing_is_named() {
         ("yarn.timeline-service.enabled", "false"),
         ("yarn.timeline-service.hostname", "unused.invalid"),
     ]);
-    let (_, text) = check_site(&site, &[]);
+    let files = [("yarn-site.xml", site.as_str())];
+    let (_, text) = check_files(&files, &[]);
     let expected = "This site would be missing:\n    \
-        Kerberos: callers are not authenticated, and a secure HDFS cannot be reached\n    \
-        Docker and runC: a container that asks for one fails, and never runs on the bare host\n\n\
+        Kerberos: callers are not authenticated, and a secure HDFS cannot be reached\n        \
+        see yarn.resourcemanager.principal\n    \
+        Docker and runC: a container that asks for one fails, and never runs on the bare host\n        \
+        see yarn.nodemanager.runtime.linux.type\n\n\
         The ResourceManager would start.\n\
         The NodeManager would not start: see yarn.nodemanager.runtime.linux.type\n";
     assert!(text.contains(expected), "{text}");
-    let report: Value = serde_json::from_str(&check_site(&site, &["--json"]).1).unwrap();
+    let report: Value = serde_json::from_str(&check_files(&files, &["--json"]).1).unwrap();
     assert_eq!(report["missing"][0]["feature"], "kerberos");
     assert_eq!(report["missing"][0]["keys"], json!(["yarn.resourcemanager.principal"]));
+}
+
+#[test]
+fn features_in_files_other_than_xml_are_listed_too() {
+    let cfg = "yarn.nodemanager.linux-container-executor.group=yarn\n\
+               [docker]\n  module.enabled=true\n[gpu]\nmodule.enabled=false";
+    let linux = to_xml([(
+        "yarn.nodemanager.container-executor.class",
+        "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor",
+    )]);
+    let features = |files: &[_]| features_in(&check_files(files, &["--json"]).1);
+    assert_eq!(features(&[("container-executor.cfg", cfg), ("yarn-site.xml", &linux)]), "docker");
+    assert_eq!(features(&[("container-executor.cfg", cfg)]), "");
+    let metrics = "hadoop-metrics2.properties";
+    assert_eq!(
+        features(&[(metrics, "*.sink.file.class=A\n#nodemanager.sink.file.filename=a")]),
+        ""
+    );
+    assert_eq!(features(&[(metrics, "*.period=9\rnodemanager.sink.a.class=A")]), "metrics-sinks");
+}
+
+#[test]
+fn ports_that_are_open_by_default_draw_a_warning() {
+    let (status, text) = check_files(&[], &[]);
+    assert_eq!(status, Some(0));
+    assert!(text.contains("not authenticated at 0.0.0.0:8032,"), "{text}");
+    assert!(text.ends_with("no errors, 2 warnings\n"), "{text}");
+}
+
+#[test]
+fn no_password_is_printed() {
+    let core = to_xml([
+        ("fs.s3a.secret.key", "hunter2 before"),
+        ("fs.s3a.secret.key", "hunter2"),
+        ("hadoop.zk.auth", "digest:yarn:hunter2"),
+        ("hadoop.security.sensitive-config-keys", "^site[.]pin$"),
+        ("site.pin", "hunter2"),
+        ("site.url", "jdbc:h2:mem:a;x=${site.pin}"),
+        ("site.plain", "shown"),
+    ]);
+    let property =
+        |value| format!("<property><name>a.password</name><value>{value}</value></property>");
+    let files = [
+        ("core-site.xml", core),
+        ("hadoop-env.sh", "export DB_PASSWORD=a hunter2!\nTOKEN= hunter2".into()),
+        ("yarn-site.xml", format!("<configuration/>{}", property("hunter2"))),
+        ("hdfs-site.xml", format!("<configuration>{}</configuration>", property("a&hunter2;"))),
+    ];
+    let files = files.each_ref().map(|(name, content)| (*name, content.as_str()));
+    for flags in [&[][..], &["--json"]] {
+        let (_, output) = check_files(&files, flags);
+        assert!(!output.contains("hunter2"), "{output}");
+        assert!(files.iter().all(|(name, _)| output.contains(name)), "{output}");
+    }
+    let report: Value = serde_json::from_str(&check_files(&files, &["--json"]).1).unwrap();
+    assert_eq!(report["properties"]["hadoop.zk.auth"], "<redacted>");
+    assert_eq!(report["properties"]["site.plain"], "shown");
 }
 
 /// Each yarn-site.xml in ../shared/corpus, with no other file of its site.
@@ -137,7 +216,7 @@ fn real_sites_hear_what_they_would_be_missing() {
         ("ha-chinese", ""),
         // Its principals are commented out.
         ("ha-labels-kerberos", "web-ui"),
-        ("hdp3-style", "timeline-service docker web-ui"),
+        ("hdp3-style", "timeline-service web-ui"),
     ];
     for (name, expected) in sites {
         let site = fs::read_to_string(corpus.join(name).with_extension("xml")).unwrap();
@@ -171,6 +250,7 @@ fn a_service_in_java_is_checked_against_this_machine() {
         "yarn-site.xml",
         &to_xml(keys.map(|it| (format!("yarn.nodemanager.aux-services{}", it.0), it.1))),
     );
+    put("core-site.xml", &to_xml(ON_LOOPBACK));
     put("hadoop-env.sh", "export JAVA_HOME=$HADOOP_CONF_DIR/jdk");
     put("jdk/release", "");
     fs::create_dir(directory.path().join("jdk/bin")).unwrap();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::audit::missing::{self, Missing};
+use crate::audit::unsupported::{self, Missing};
 use crate::node::NodeManagerSettings;
 use crate::queues::Calculator;
 use crate::queues::capacity::keys::CALCULATOR;
@@ -15,24 +15,28 @@ const DROPPED_VCORES: &str = "the default calculator drops the vcores that a req
 /// What both daemons would make of a site.
 #[derive(Clone, Debug)]
 pub struct Report {
-    /// Every key that a site or scheduler file sets, with `${...}` expanded.
+    /// Every key that a site or scheduler file sets, with `${...}` expanded and secrets hidden.
+    /// Where the daemons' JVM options make a value differ, it is that of the daemon it is for.
     pub properties: BTreeMap<String, String>,
     pub resource_manager: ResourceManagerSettings,
     /// Errors first, then by file and line.
     pub problems: Vec<Problem>,
-    /// The errors for which each would not start.
-    resource_managers_errors: BTreeSet<Problem>,
-    node_managers_errors: BTreeSet<Problem>,
+    /// The errors for which each daemon would not start.
+    errors: BTreeMap<Daemon, BTreeSet<Problem>>,
+    /// As each daemon has read it, with that daemon's own files.
+    sites: Vec<Site>,
 }
 
 impl Report {
     /// Reads the settings as each daemon does at its start. No host name is resolved.
     pub fn of(site: &Site) -> Self {
+        let mut sites = Vec::new();
         let mut properties = BTreeMap::new();
         let node = site.read_for(Daemon::NodeManager, |reader| {
             reader.is_checking = true;
             let settings = NodeManagerSettings::read(reader);
-            properties.extend(reader.site().resolved());
+            properties = reader.site().shown();
+            sites.push(reader.site().clone());
             settings
         });
         let manager = site.read_for(Daemon::ResourceManager, |reader| {
@@ -41,15 +45,22 @@ impl Report {
             if settings.plan.calculator == Calculator::MemoryOnly && node.settings.limits_cpu() {
                 reader.warn(CALCULATOR.name, DROPPED_VCORES);
             }
-            properties.extend(reader.site().resolved());
+            for (name, value) in reader.site().shown() {
+                if Daemon::ResourceManager.is_concerned_with(&name) {
+                    properties.insert(name, value);
+                } else {
+                    properties.entry(name).or_insert(value);
+                }
+            }
+            sites.push(reader.site().clone());
             settings
         });
         let mut report = Report {
             properties,
             resource_manager: manager.settings,
             problems: Vec::new(),
-            resource_managers_errors: BTreeSet::new(),
-            node_managers_errors: BTreeSet::new(),
+            errors: BTreeMap::new(),
+            sites,
         };
         report.add(Daemon::ResourceManager, manager.problems);
         report.add(Daemon::NodeManager, node.problems);
@@ -58,10 +69,7 @@ impl Report {
 
     /// Takes in what a daemon would find wrong.
     pub fn add(&mut self, daemon: Daemon, problems: Vec<Problem>) {
-        let errors = match daemon {
-            Daemon::ResourceManager => &mut self.resource_managers_errors,
-            Daemon::NodeManager => &mut self.node_managers_errors,
-        };
+        let errors = self.errors.entry(daemon).or_default();
         errors.extend(problems.iter().filter(|problem| problem.is_error()).cloned());
         self.problems.extend(problems);
         self.problems.sort();
@@ -70,15 +78,12 @@ impl Report {
 
     /// The keys, or else the files, whose errors keep a daemon from starting.
     pub fn obstacles(&self, daemon: Daemon) -> BTreeSet<&str> {
-        let errors = match daemon {
-            Daemon::ResourceManager => &self.resource_managers_errors,
-            Daemon::NodeManager => &self.node_managers_errors,
-        };
-        errors.iter().map(|error| error.key.as_deref().unwrap_or(&error.file)).collect()
+        let errors = self.errors.get(&daemon).into_iter().flatten();
+        errors.map(|error| error.key.as_deref().unwrap_or(&error.file)).collect()
     }
 
     pub fn missing(&self) -> Vec<Missing> {
-        missing::among(&self.problems, &self.properties)
+        unsupported::missing(&self.sites, &self.problems)
     }
 
     pub fn has_errors(&self) -> bool {

@@ -30,8 +30,10 @@ impl Site {
             is_checking: false,
         };
         let settings = build(&mut reader);
-        reader.problems.extend(reader.site.problems);
-        Loaded { settings, problems: reader.problems.into_iter().collect() }
+        reader.problems.extend(reader.site.problems.drain(..));
+        let mut problems = Vec::from_iter(reader.problems);
+        crate::secrets::hide_in(&mut problems, &reader.site);
+        Loaded { settings, problems }
     }
 }
 

@@ -176,7 +176,7 @@ impl ResourceManagerSettings {
             push_increases: reader.get(&PUSH_INCREASES),
             log_patience: reader.get(&AGGREGATES_LOGS).then(|| reader.get(&LOG_PATIENCE)),
             acls_enabled,
-            groups: GroupSettings::read(reader, acls_enabled),
+            groups: GroupSettings::read(reader),
             proxy_users: users::read_proxy_users(reader),
             topology: Topology::read(reader),
             node_lists: NodeLists::read(reader),

@@ -1,14 +1,14 @@
 //! The REST API's settings, and the configuration as `/conf` shows it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use regex_lite::Regex;
 
-use crate::files::substitution;
 use crate::keys::{self, keys};
 use crate::node::ANONYMOUS_USER;
 use crate::resourcemanager::FILTER_LISTS;
+use crate::secrets::Secrets;
 use crate::values::{Flag, List};
 use crate::{Reader, Site, Viewers, quoted};
 
@@ -17,22 +17,8 @@ keys! {
     SUBMISSIONS: Flag = "yarn.webapp.enable-rest-app-submissions" or "false",
         "Whether applications may be submitted over REST, by anyone who gives a name.";
     SENSITIVE_KEYS: List = "hadoop.security.sensitive-config-keys",
-        "Patterns for the keys whose values `/conf` hides, besides those that it always does.";
+        "Patterns for the keys whose values `/conf`, `check` and messages hide, besides those that they always do.";
 }
-
-/// Takes in all that Hadoop hides by default.
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?ix) secret | passw | passphrase | credential | oauth | sensitive-config-keys
-        | (token | username | [._]pass | [._]key) $ | (access | account | api | private) [._-]? key
-        | ^fs\..*encryption | ^fs\.gs\.(auth | proxy) | \.sas\. | (zk | zookeeper) [.-] (auth | acl)";
-    Regex::new(pattern).expect("the pattern is valid")
-});
-
-/// A secret within a URL, a JVM's options or a list of variables.
-static SECRET_WITHIN: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"(?i)(passw\w*|pwd|secret[\w.]*|token|key)\s*=|://[^/\s:@]*:[^/\s@]*@";
-    Regex::new(pattern).expect("the pattern is valid")
-});
 
 /// These are read from files of their own, so their defaults say nothing of what is in force.
 const SET_ELSEWHERE: [&str; 3] = ["yarn.scheduler.capacity.", "dfs.", "mapreduce."];
@@ -40,12 +26,13 @@ const SET_ELSEWHERE: [&str; 3] = ["yarn.scheduler.capacity.", "dfs.", "mapreduce
 #[derive(Clone, Debug)]
 pub struct RestSettings {
     pub viewers: Viewers,
-    /// The name under which nobody may change anything.
+    /// The name of callers who give none.
     pub anonymous_user: String,
+    /// Whether the site has set that name itself, and so has thought about its rights.
+    pub is_anonymous_user_chosen: bool,
     pub takes_submissions: bool,
     pub filters_lists: bool,
     site: Arc<Site>,
-    secret_names: Vec<Regex>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,23 +52,28 @@ pub struct ShownValue {
 
 impl RestSettings {
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        let patterns = reader.get(&SENSITIVE_KEYS);
-        let compile = |pattern: &String| {
-            Regex::new(pattern).unwrap_or_else(|error| {
-                let effect = "so /conf hides every value; correct it";
-                let message = format!("{} cannot be used ({error}), {effect}", quoted(pattern));
+        for pattern in reader.get(&SENSITIVE_KEYS) {
+            if let Err(error) = Regex::new(&pattern) {
+                let effect = "so every value is hidden; correct it";
+                let message = format!("{} cannot be used ({error}), {effect}", quoted(&pattern));
                 reader.warn(SENSITIVE_KEYS.name, message);
-                Regex::new("").expect("the empty pattern is valid")
-            })
-        };
+            }
+        }
         RestSettings {
-            secret_names: patterns.iter().map(compile).collect(),
+            is_anonymous_user_chosen: reader.is_set(ANONYMOUS_USER.name),
             viewers: Viewers::read(reader),
             anonymous_user: reader.get(&ANONYMOUS_USER),
             takes_submissions: reader.get(&SUBMISSIONS),
             filters_lists: reader.get(&FILTER_LISTS),
             site: Arc::new(reader.site().clone()),
         }
+    }
+
+    /// These settings, but showing the values of `fresh` for the keys that `is_applied` picks.
+    pub fn with_refreshed(&self, fresh: &RestSettings, is_applied: impl Fn(&str) -> bool) -> Self {
+        let mut site = Site::clone(&self.site);
+        site.properties.take_over(&fresh.site.properties, is_applied);
+        RestSettings { site: Arc::new(site), ..self.clone() }
     }
 
     /// What the site files set, and the defaults of the other keys that Spinnery honours, by name.
@@ -94,31 +86,17 @@ impl RestSettings {
         let set = (self.site.properties.iter())
             .map(|it| (it.name.as_str(), (it.value.as_str(), Arc::clone(&it.origin.file))));
         let by_name: BTreeMap<_, _> = defaults.chain(set).collect();
+        let secrets = Secrets::of(&self.site);
         let show = |(name, (written, source)): (&str, (&str, _))| ShownProperty {
             name: name.to_owned(),
-            value: self.shown_value(name, written),
+            value: (!secrets.covers(name, written)).then(|| ShownValue {
+                written: written.to_owned(),
+                expanded: self.site.expand(written).unwrap_or_else(|_| written.to_owned()),
+            }),
             is_final: self.site.properties.is_final(name),
             source,
         };
         by_name.into_iter().map(show).collect()
-    }
-
-    fn shown_value(&self, name: &str, written: &str) -> Option<ShownValue> {
-        let mut is_secret = self.names_a_secret(name);
-        let expanded = substitution::expand(written, |reference| {
-            is_secret |= self.names_a_secret(reference);
-            self.site.look_up(reference)
-        });
-        let expanded = expanded.unwrap_or_else(|_| written.to_owned());
-        let holds_one = SECRET_WITHIN.is_match(written) || SECRET_WITHIN.is_match(&expanded);
-        (!is_secret && !holds_one).then(|| ShownValue { written: written.to_owned(), expanded })
-    }
-
-    fn names_a_secret(&self, name: &str) -> bool {
-        // In `${env.NAME:-fallback}`, the name ends before the fallback does.
-        let variable = name.strip_prefix("env.").and_then(|rest| rest.split([':', '-']).next());
-        let name = variable.unwrap_or(name).trim();
-        SECRET_NAME.is_match(name) || self.secret_names.iter().any(|it| it.is_match(name))
     }
 }
 
@@ -157,6 +135,17 @@ mod tests {
         assert_eq!(shown["plain"].as_deref(), Some("1!"));
         assert_eq!(shown["yarn.resourcemanager.address"].as_deref(), Some("0.0.0.0:8032"));
         assert_eq!(shown[SUBMISSIONS.name].as_deref(), Some("false"));
+    }
+
+    #[test]
+    fn only_what_a_refresh_has_applied_shows_its_new_value() {
+        let read =
+            |pairs: [(&str, &str); 3]| Site::from_pairs(pairs).read(RestSettings::read).settings;
+        let old = read([("live.changed", "1"), ("live.gone", "1"), ("fixed", "1")]);
+        let fresh = read([("live.changed", "2"), ("live.new", "2"), ("fixed", "2")]);
+        let merged = old.with_refreshed(&fresh, |name| name.starts_with("live."));
+        let pairs: Vec<_> = merged.site.pairs().collect();
+        assert_eq!(pairs, [("fixed", "1"), ("live.changed", "2"), ("live.new", "2")]);
     }
 
     #[test]

@@ -8,8 +8,9 @@ use crate::files::properties::Properties;
 use crate::files::substitution::{self, SubstitutionError};
 use crate::files::text::MAX_FILE_BYTES;
 use crate::keys::{self, hadoop};
+use crate::secrets::{HIDDEN, Secrets};
 use crate::values::trim;
-use crate::{Environment, Origin, Problem, environment, xml};
+use crate::{Daemon, Environment, Origin, Problem, environment, xml};
 
 pub(crate) const YARN_SITE: &str = "yarn-site.xml";
 
@@ -25,8 +26,9 @@ pub struct Site {
 }
 
 impl Site {
-    /// Reads the two `-env.sh` scripts, core-site.xml, yarn-site.xml and resource-types.xml. What
-    /// is wrong with them comes out with the settings that are read from the result.
+    /// Runs the site's scripts, and reads core-site.xml, yarn-site.xml and resource-types.xml as a
+    /// client would. What is wrong with them comes out with the settings that are read from the
+    /// result.
     pub fn load(directory: &Path) -> Self {
         Site::load_in(directory, environment::process_variables())
     }
@@ -34,9 +36,23 @@ impl Site {
     /// As [`Site::load`], for a process that was started with these variables.
     pub fn load_in(directory: &Path, variables: BTreeMap<String, String>) -> Self {
         let absolute = std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned());
-        let mut site = Site::default();
-        site.environment = Environment::new(Some(&absolute), variables, &mut site.problems);
-        site.directory = Some(absolute);
+        let environment = Environment::new(Some(&absolute), variables);
+        Site::load_files(absolute, environment)
+    }
+
+    /// The files as they are now. The environment stays, as that of a running JVM would.
+    pub fn reload(&self) -> Self {
+        let Some(directory) = &self.directory else { return self.clone() };
+        Site::load_files(directory.clone(), self.environment.clone()).with(self.overrides.clone())
+    }
+
+    fn load_files(directory: PathBuf, environment: Environment) -> Self {
+        let mut site = Site {
+            directory: Some(directory.clone()),
+            problems: environment.problems().to_vec(),
+            environment,
+            ..Site::default()
+        };
         if let Err(error) = directory.read_dir() {
             let message = format!("cannot be read as the configuration directory: {error}");
             let origin = Origin::file(&directory.display().to_string());
@@ -57,8 +73,14 @@ impl Site {
 
     /// A site without files.
     pub fn from_pairs(pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>) -> Self {
-        let environment = Environment::new(None, environment::process_variables(), &mut Vec::new());
+        let environment = Environment::new(None, environment::process_variables());
         Site { environment, ..Site::default() }.with(pairs)
+    }
+
+    /// The site as this daemon sees it: with its own JVM options, and no other program's.
+    pub fn for_daemon(mut self, daemon: Daemon) -> Self {
+        self.environment = self.environment.for_daemon(daemon);
+        self
     }
 
     /// Sets these keys, whatever any file says and even if it calls them final.
@@ -151,6 +173,18 @@ impl Site {
             (name.to_owned(), expanded.unwrap_or_else(|_| value.to_owned()))
         };
         self.pairs().map(resolve).collect()
+    }
+
+    /// As [`Site::resolved`], with [`HIDDEN`] in the place of each secret.
+    pub fn shown(&self) -> BTreeMap<String, String> {
+        let secrets = Secrets::of(self);
+        let mut shown = self.resolved();
+        for (name, written) in self.pairs() {
+            if secrets.covers(name, written) {
+                shown.insert(name.to_owned(), HIDDEN.to_owned());
+            }
+        }
+        shown
     }
 
     pub(crate) fn expand(&self, value: &str) -> Result<String, SubstitutionError> {

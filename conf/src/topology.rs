@@ -1,13 +1,12 @@
 //! How a host's rack is found.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
-use std::path::{Path, PathBuf};
-
-use crate::files::text::read_bytes;
+use crate::files::text::{lines, read_text};
 use crate::keys::keys;
 use crate::values::Text;
-use crate::{Origin, Problem, Reader, quoted};
+use crate::{Address, Origin, Problem, Program, Reader, quoted};
 
 keys! {
     "Racks", read by "the ResourceManager";
@@ -19,43 +18,43 @@ keys! {
         "A file with a host or address and its rack on each line.";
 }
 
+/// The wrong kind of file has a fault on every line.
+const MAX_FAULTS_SHOWN: usize = 20;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Topology {
     Flat,
-    Script(PathBuf),
-    /// Racks by host name or address.
-    Table(BTreeMap<String, String>),
+    Script(Program),
+    Table(RackTable),
 }
+
+/// Racks by host name or address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct RackTable(BTreeMap<String, String>);
 
 impl Topology {
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        let (mapping, script, table) =
-            (reader.get(&MAPPING), reader.get(&SCRIPT), reader.get(&TABLE));
+        let mapping = reader.get(&MAPPING);
+        let script = reader.get(&SCRIPT);
+        let table = reader.get(&TABLE);
         let flat = |reader: &mut Reader, key, why: String| {
             reader.warn(key, format!("{why}; every node will be in /default-rack"));
             Topology::Flat
         };
         match mapping.strip_prefix("org.apache.hadoop.net.") {
-            Some("ScriptBasedMapping" | "ScriptBasedMappingWithDependency")
-                if script.is_empty() =>
-            {
-                Topology::Flat
-            }
             Some("ScriptBasedMapping" | "ScriptBasedMappingWithDependency") => {
-                if script.contains('/') && !Path::new(&script).is_file() {
-                    let message = format!(
-                        "there is no file {}; until there is, nodes join /default-rack",
-                        quoted(&script)
-                    );
-                    reader.warn(SCRIPT.name, message);
+                if script.is_empty() {
+                    return Topology::Flat;
                 }
-                Topology::Script(script.into())
+                let program = Program::new(&script, reader.site().environment());
+                if let Some(defect) = program.defect() {
+                    let effect = "while it fails, nodes join /default-rack";
+                    reader.warn(SCRIPT.name, format!("{} {defect}; {effect}", quoted(&script)));
+                }
+                Topology::Script(program)
             }
-            Some("TableMapping") => match read_bytes(table.as_ref()) {
-                Ok(bytes) => {
-                    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-                    Topology::Table(parse_table(reader, &table, &text))
-                }
+            Some("TableMapping") => match read_text(table.as_ref()) {
+                Ok(text) => Topology::Table(RackTable::parse(reader, &table, &text)),
                 Err(error) => {
                     flat(reader, TABLE.name, format!("{} cannot be read: {error}", quoted(&table)))
                 }
@@ -69,24 +68,57 @@ impl Topology {
     }
 }
 
-fn parse_table(reader: &mut Reader, file: &str, text: &str) -> BTreeMap<String, String> {
-    let mut racks = BTreeMap::new();
-    for (line, number) in text.lines().zip(1..) {
-        let content = line.split('#').next().unwrap_or(line);
-        match content.split_whitespace().collect::<Vec<_>>()[..] {
-            [] => {}
-            [host, rack] => drop(racks.insert(host.to_owned(), rack.to_owned())),
-            _ => {
-                let message =
-                    format!("{} is passed over; write a host, a space and its rack", quoted(line));
-                reader.report(Problem::warning(
-                    &Origin { file: file.into(), line: Some(number) },
-                    message,
-                ));
+impl RackTable {
+    pub fn rack_of(&self, host: &str) -> Option<&str> {
+        self.0.get(&canonical(host)?).map(String::as_str)
+    }
+
+    fn parse(reader: &mut Reader, file: &str, text: &str) -> Self {
+        let mut table = RackTable::default();
+        let faults =
+            lines(text).filter_map(|(number, line)| Some((number, table.add(line).err()?)));
+        for (count, (number, message)) in faults.enumerate() {
+            if count < MAX_FAULTS_SHOWN {
+                let origin = Origin { file: file.into(), line: Some(number) };
+                reader.report(Problem::warning(&origin, message));
             }
         }
+        if table.0.is_empty() {
+            let effect = "every node will be in /default-rack";
+            reader.warn(TABLE.name, format!("{} names no host; {effect}", quoted(file)));
+        }
+        table
     }
-    racks
+
+    fn add(&mut self, line: &str) -> Result<(), String> {
+        let content = line.split('#').next().unwrap_or(line);
+        let passed_over = |remedy| format!("{} is passed over; {remedy}", quoted(content.trim()));
+        let words = content.split_whitespace().map(|word| word.trim_matches('"'));
+        let (host, rack) = match words.take(3).collect::<Vec<_>>()[..] {
+            [] => return Ok(()),
+            [host, rack] if !rack.is_empty() => (canonical(host), rack),
+            _ => (None, ""),
+        };
+        let host = host.ok_or_else(|| passed_over("write a host, a space and its rack"))?;
+        // Racks whose names cannot be decoded might pass for one and the same.
+        if rack.contains(|it: char| it.is_control() || it == char::REPLACEMENT_CHARACTER) {
+            return Err(passed_over("save the file as UTF-8"));
+        }
+        match self.0.insert(host.clone(), rack.to_owned()) {
+            Some(earlier) if earlier != rack => {
+                Err(format!("replaces the rack {} of {host}; remove one line", quoted(&earlier)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// One spelling for all that mean the same host, or `None` for what is no host.
+fn canonical(host: &str) -> Option<String> {
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => Some(address.to_string()),
+        Err(_) => Some(Address::host_in(host)?.trim_end_matches('.').to_ascii_lowercase()),
+    }
 }
 
 #[cfg(test)]
@@ -94,25 +126,35 @@ mod tests {
     use super::*;
     use crate::Site;
 
-    #[test]
-    fn a_table_is_read_as_editors_save_it_and_a_bad_line_is_named() {
+    /// The table, and the lines that drew a warning.
+    fn table(content: impl AsRef<[u8]>) -> (Topology, Vec<Option<u32>>) {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(
-            &file,
-            "\u{feff}a /one\r\n# a comment\r\n\r\n b\t/two # moved\r\nc,/three\r\n",
-        )
-        .unwrap();
+        std::fs::write(&file, content).unwrap();
         let pairs = [
             (MAPPING.name, "org.apache.hadoop.net.TableMapping"),
             (TABLE.name, file.path().to_str().unwrap()),
         ];
         let loaded = Site::from_pairs(pairs).read(Topology::read);
+        (loaded.settings, loaded.problems.iter().map(|problem| problem.line).collect())
+    }
+
+    #[test]
+    fn a_table_is_read_as_editors_save_it_and_a_bad_line_is_named() {
+        let text = "\u{feff}# hosts\nA. /one\n\n\u{feff} b\t\"/two\" # moved\nc,/three\nd, /four\n";
         let racks = [("a".into(), "/one".into()), ("b".into(), "/two".into())];
-        assert_eq!(loaded.settings, Topology::Table(racks.into()));
-        assert_eq!(
-            loaded.problems.iter().map(|problem| problem.line).collect::<Vec<_>>(),
-            [Some(5)]
-        );
+        let expected = (Topology::Table(RackTable(racks.into())), vec![Some(5), Some(6)]);
+        for line_end in ["\n", "\r\n", "\r"] {
+            let text = text.replace('\n', line_end);
+            assert_eq!(table(&text), expected, "{line_end:?}");
+            let wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            assert_eq!(table(wide), expected, "{line_end:?} in UTF-16");
+        }
+    }
+
+    #[test]
+    fn a_second_rack_an_undecodable_one_and_an_empty_table_are_named() {
+        assert_eq!(table(b"a /one\na /two\na /two\nb /\xbb\xfa\n").1, [Some(2), Some(4)]);
+        assert_eq!(table("# nothing\n").1, [None]);
     }
 
     #[test]

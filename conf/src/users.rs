@@ -60,22 +60,9 @@ pub enum Hosts {
 }
 
 impl GroupSettings {
-    pub(crate) fn read(reader: &mut Reader, acls_enabled: bool) -> Self {
-        let mapping = reader.get(&MAPPING);
-        if !(mapping.starts_with("org.apache.hadoop.security.")
-            && mapping.contains("BasedUnixGroups"))
-        {
-            let message = format!(
-                "{} is not supported; Spinnery asks the host for a user's groups. Make them known \
-                 there, with SSSD for instance, and remove this key",
-                quoted(&mapping)
-            );
-            match acls_enabled {
-                true => reader.error(MAPPING.name, message),
-                false => reader.warn(MAPPING.name, message),
-            }
-        }
-
+    pub(crate) fn read(reader: &mut Reader) -> Self {
+        // Only so that a change is noticed: which classes will do is in `audit::unsupported`.
+        reader.get(&MAPPING);
         let mut overrides = BTreeMap::new();
         for entry in
             reader.get(&OVERRIDES).split(';').map(str::trim).filter(|entry| !entry.is_empty())
@@ -149,25 +136,12 @@ mod tests {
 
     #[test]
     fn overrides_are_read_and_a_missing_semicolon_is_named() {
-        let read = |text| {
-            Site::from_pairs([(OVERRIDES.name, text)])
-                .read(|reader| GroupSettings::read(reader, true))
-        };
+        let read = |text| Site::from_pairs([(OVERRIDES.name, text)]).read(GroupSettings::read);
         let overrides = read("ann=a, b;\n bob=;").settings.overrides;
         assert_eq!(
             overrides,
             [("ann".into(), vec!["a".into(), "b".into()]), ("bob".into(), vec![])].into()
         );
         assert!(read("ann=a bob=b").problems[0].message.contains("semicolon"));
-    }
-
-    #[test]
-    fn groups_from_ldap_are_an_error_only_where_access_lists_apply() {
-        let site =
-            Site::from_pairs([(MAPPING.name, "org.apache.hadoop.security.LdapGroupsMapping")]);
-        for acls_enabled in [true, false] {
-            let problems = site.read(|reader| GroupSettings::read(reader, acls_enabled)).problems;
-            assert_eq!(problems[0].is_error(), acls_enabled);
-        }
     }
 }

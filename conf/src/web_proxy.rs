@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::audit::ports::{is_loopback, resource_manager_listeners};
 use crate::client::resource_managers;
 use crate::keys::keys;
 use crate::node::ANONYMOUS_USER;
@@ -33,6 +34,9 @@ pub struct WebProxySettings {
     pub timeout: Option<Duration>,
     pub is_sandboxed: bool,
     pub viewers: Viewers,
+    /// Whether the ResourceManager takes ApplicationMasters' calls on loopback alone, so that every
+    /// one of them runs on its machine.
+    pub is_one_machine: bool,
 }
 
 /// Whom the proxy serves.
@@ -51,7 +55,9 @@ impl WebProxySettings {
         let is_set = reader.named::<Text>(ADDRESS.name).is_some_and(|text| !text.is_empty());
         let address = is_set.then(|| reader.optional(&ADDRESS)).flatten();
         let (has_timeout, timeout) = (reader.get(&HAS_TIMEOUT), reader.get(&TIMEOUT));
+        let listeners = resource_manager_listeners(reader);
         WebProxySettings {
+            is_one_machine: listeners.iter().all(|listener| is_loopback(&listener.scheduler)),
             address: address.filter(|address| managers.iter().all(|it| *address != it.web)),
             timeout: (has_timeout && !timeout.is_zero()).then_some(timeout),
             is_sandboxed: reader.get(&SANDBOX),
@@ -90,7 +96,7 @@ pub struct ProxyServerSettings {
 
 impl ProxyServerSettings {
     pub fn load(site: &Site) -> Loaded<Self> {
-        site.read_for(Daemon::ResourceManager, |reader| {
+        site.read_for(Daemon::ProxyServer, |reader| {
             let managers = resource_managers(reader);
             let proxy = WebProxySettings::read(reader);
             if proxy.address.is_none() && !reader.has_errors() {

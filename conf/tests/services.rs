@@ -80,7 +80,8 @@ fn a_jvm_gets_the_node_managers_memory_and_nothing_that_takes_a_port() {
         ("YARN_NODEMANAGER_OPTS", "-javaagent:a.jar=9 -Dcom.sun.management.jmxremote.port=9 -Da=b"),
     ];
     let own = [("spinnery.nodemanager.aux-services.x.java-options", "-Xmx1g\n -ea")];
-    assert_eq!(in_java(&own, &variables).java_options, ["-Xmx4096m", "-Da=b", "-Xmx1g", "-ea"]);
+    let expected = ["-Xmx4096m", "-Djava.net.preferIPv4Stack=true", "-Da=b", "-Xmx1g", "-ea"];
+    assert_eq!(in_java(&own, &variables).java_options, expected);
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::fs;
 
 use spinnery_conf::node::NodeManagerSettings;
-use spinnery_conf::{Problem, Report, ResourceManagerSettings, Site, to_xml};
+use spinnery_conf::{
+    Daemon, Problem, Report, ResourceManagerSettings, Site, keys, review_ports, to_xml,
+};
 use spinnery_records::Resources;
 
 /// Whether this machine has Java is beside the point here.
@@ -60,7 +62,7 @@ fn a_real_key_that_is_not_honoured_is_unsupported() {
     let cases = [
         ("yarn.nodemanager.aux-services.manifest.enabled", "true", "no manifest"),
         ("hadoop.zk.kerberos.keytab", "/etc/zk.keytab", "without Kerberos"),
-        ("yarn.timeline-service.ui-web-path.tez", "/tez", "timeline"),
+        ("yarn.timeline-service.ui-web-path.tez", "/tez", "history"),
         ("yarn.nodemanager.numa-awareness.enabled", "true", "ignored"),
     ];
     for (name, value, consequence) in cases {
@@ -109,6 +111,142 @@ fn a_daemon_refuses_to_be_less_safe_than_asked() {
         assert_eq!(ResourceManagerSettings::load(&site).accept().is_err(), stops_manager, "{name}");
         assert_eq!(NodeManagerSettings::load(&site).accept().is_err(), stops_node, "{name}");
     }
+}
+
+/// The features that a site would be missing, and then each daemon that would not start.
+fn outlook(pairs: &[(&str, &str)]) -> String {
+    let report = Report::of(&Site::from_pairs(pairs.iter().copied()));
+    let missing = report.missing();
+    for key in missing.iter().flat_map(|missing| &missing.keys) {
+        let about_it = report.problems.iter().filter(|problem| problem.key.as_ref() == Some(key));
+        assert_eq!(about_it.count(), 1, "{key}: {:?}", report.problems);
+    }
+    let stopped = Daemon::ALL.into_iter().filter(|&daemon| !report.obstacles(daemon).is_empty());
+    let features = missing.iter().map(|missing| missing.feature);
+    Vec::from_iter(features.chain(stopped.map(Daemon::command))).join(" ")
+}
+
+#[test]
+fn what_is_missing_is_listed_and_stops_a_daemon_where_it_guards_something() {
+    let acls = ("yarn.acl.enable", "true");
+    let ldap = ("hadoop.security.group.mapping", "org.apache.hadoop.security.LdapGroupsMapping");
+    let labels = ("yarn.node-labels.enabled", "true");
+    let distributed = ("yarn.node-labels.configuration-type", "distributed");
+    let store = "yarn.scheduler.configuration.store.class";
+    let runtimes = ("yarn.nodemanager.runtime.linux.allowed-runtimes", "default,docker");
+    let linux = (
+        "yarn.nodemanager.container-executor.class",
+        "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor",
+    );
+    let fifo = (
+        "yarn.resourcemanager.scheduler.class",
+        "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fifo.FifoScheduler",
+    );
+    let filters = "hadoop.http.filter.initializers";
+    let cases: [(&[_], _); _] = [
+        (&[ldap], "group-mapping"),
+        (&[ldap, ("hadoop.proxyuser.hue.groups", "*")], "group-mapping"),
+        (&[ldap, acls], "group-mapping resourcemanager nodemanager"),
+        (&[ldap, ("yarn.admin.acl", " ops")], "group-mapping resourcemanager nodemanager"),
+        (
+            &[ldap, ("hadoop.proxyuser.hue.groups", "a")],
+            "group-mapping resourcemanager nodemanager",
+        ),
+        (&[distributed], ""),
+        (&[distributed, labels], "distributed-node-labels"),
+        (&[distributed, labels, acls], "distributed-node-labels resourcemanager nodemanager"),
+        (&[(store, "file")], ""),
+        (&[(store, "memory")], "scheduler-configuration-store"),
+        (&[(store, "zk")], "scheduler-configuration-store resourcemanager"),
+        (&[(store, "zk"), fifo], ""),
+        (&[("fs.defaultFS", "s3a://bucket")], "file-systems"),
+        (&[("fs.default.name", "gs://bucket")], "file-systems"),
+        (&[("fs.defaultFS", "hdfs://namenode:8020")], ""),
+        (&[runtimes], ""),
+        (&[runtimes, linux], "docker"),
+        (&[("yarn.nodemanager.keytab", "/k"), ("hadoop.security.authentication", "simple")], ""),
+        (&[("hadoop.http.authentication.type", "kerberos")], "web-authentication"),
+        (&[(filters, "org.apache.hadoop.security.AuthenticationFilterInitializer")], ""),
+        (&[(filters, "com.example.Login")], "web-authentication resourcemanager nodemanager"),
+        (
+            &[(
+                "yarn.resourcemanager.configuration.provider-class",
+                "org.apache.hadoop.yarn.FileSystemBasedConfigurationProvider",
+            )],
+            "configuration-provider resourcemanager",
+        ),
+        (&[("net.topology.node.switch.mapping.impl", "com.example.Racks")], "java-plugins"),
+        (&[("yarn.resourcemanager.submission-preprocessor.enabled", "true")], "other-settings"),
+    ];
+    for (pairs, expected) in cases {
+        assert_eq!(outlook(pairs), expected, "{pairs:?}");
+    }
+}
+
+/// So that a refusal which some reader makes by itself cannot be left out of the table.
+#[test]
+fn every_honoured_key_that_can_be_unsupported_is_listed_as_missing() {
+    let context = [
+        ("yarn.log-aggregation-enable", "true"),
+        ("yarn.resourcemanager.scheduler.monitor.enable", "true"),
+    ];
+    let mut unlisted = Vec::new();
+    for key in keys::declarations().filter(|key| !key.name.contains('<')) {
+        let value = if key.kind == "boolean" { "true" } else { "com.example.Other" };
+        let report = Report::of(&Site::from_pairs(context).with([(key.name, value)]));
+        let is_unsupported = report.problems.iter().any(|problem| {
+            let says = |words| problem.message.contains(words);
+            problem.key.as_deref() == Some(key.name)
+                && (says("unsupported") || says("not supported"))
+        });
+        let is_listed =
+            report.missing().iter().any(|missing| missing.keys.contains(&key.name.into()));
+        if is_unsupported && !is_listed {
+            unlisted.push(key.name);
+        }
+    }
+    assert_eq!(unlisted, [""; 0]);
+}
+
+#[test]
+fn no_message_and_no_listing_shows_a_secret() {
+    // The items of these two become parts of other keys' names.
+    let lists_names = ["dfs.ha.namenodes.<service>", "yarn.nodemanager.aux-services"];
+    let keys = keys::declarations().filter(|key| !lists_names.contains(&key.name));
+    let names: Vec<_> = keys.map(|key| key.name.replace(['<', '>'], "")).collect();
+    let mut leaks = Vec::new();
+    for value in ["${db.password}", "s3a://id:hunter2/x@bucket/", "a=b,PASSWORD=hunter2"] {
+        for name in &names {
+            let pairs = [("db.password", "hunter2"), (name, value)];
+            let site = Site::from_pairs([("yarn.log-aggregation-enable", "true")]).with(pairs);
+            let report = Report::of(&site);
+            let shown = format!("{:?} {:?}", report.problems, report.properties);
+            if shown.contains("hunter2") {
+                leaks.push(shown);
+            }
+        }
+    }
+    assert!(leaks.is_empty(), "{}", leaks.join("\n"));
+}
+
+#[test]
+fn each_daemon_with_an_unauthenticated_port_beyond_loopback_is_named() {
+    let warnings = |pairs: &[(&str, &str)]| {
+        let problems = review_ports(&Site::from_pairs(pairs.iter().copied()));
+        let ports = |message: &str| {
+            message.split(" at ").nth(1)?.split(", beyond").next().map(String::from)
+        };
+        Vec::from_iter(problems.iter().filter_map(|problem| ports(&problem.message)))
+    };
+    let all = ["0.0.0.0:8032, 0.0.0.0:8031, 0.0.0.0:8033, 0.0.0.0:8088", "0.0.0.0:8042"];
+    assert_eq!(warnings(&[]), all);
+    let local =
+        [("yarn.resourcemanager.hostname", "localhost"), ("yarn.nodemanager.bind-host", "::1")];
+    assert_eq!(warnings(&local), [""; 0]);
+    let with = |pair| warnings(&[&local[..], &[pair]].concat());
+    assert_eq!(with(("yarn.resourcemanager.bind-host", "0.0.0.0")), all[..1]);
+    assert_eq!(with(("yarn.resourcemanager.webapp.address", "rm1")), ["rm1:8088"]);
+    assert_eq!(with(("yarn.web-proxy.address", "proxy")), ["proxy:9099"]);
 }
 
 #[test]

@@ -39,6 +39,8 @@ pub struct Parsed {
     pub errors: Vec<Remark>,
     /// Settings that have no effect.
     pub ignored: Vec<Remark>,
+    /// Those among them that switch a feature on, by line, as `KEY` or `SECTION.KEY`.
+    pub ignored_switches: HashMap<usize, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,7 +132,12 @@ impl<'a> Settings<'a> {
     }
 
     fn finish(mut self, config: Config) -> Parsed {
+        let mut ignored_switches = HashMap::new();
         for ((section, key), (line, value)) in self.values {
+            if key.ends_with(".enabled") && switch(value) == Ok(true) {
+                let name = format!("{section}.{key}");
+                ignored_switches.insert(line, name.trim_start_matches('.').to_owned());
+            }
             // Hadoop's template switches off features that we lack anyway.
             if !(key.ends_with(".enabled") && switch(value) == Ok(false)) {
                 let place = if section.is_empty() { "" } else { " in this section" };
@@ -139,7 +146,7 @@ impl<'a> Settings<'a> {
         }
         self.errors.sort();
         self.ignored.sort();
-        Parsed { config, errors: self.errors, ignored: self.ignored }
+        Parsed { config, errors: self.errors, ignored: self.ignored, ignored_switches }
     }
 }
 

@@ -109,7 +109,12 @@ fn record(node: &Node, check: &str, complaint: Option<String>) {
 async fn consult(script: &HealthScript) -> Option<String> {
     match timeout(script.timeout, run_script(script)).await {
         Ok(Ok(complaint)) => complaint,
-        Ok(Err(error)) => Some(format!("Cannot run {}: {error}", script.path.display())),
+        Ok(Err(error)) => {
+            let path = script.program.path.display();
+            let cause =
+                script.program.defect().map_or(error.to_string(), |why| format!("it {why}"));
+            Some(format!("Cannot run {path}: {cause}"))
+        }
         Err(_) => Some("Node health script timed out".to_owned()),
     }
 }
@@ -126,14 +131,14 @@ impl Drop for Running {
 }
 
 async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
-    let spawn = |command: &mut Command| {
+    let spawn = |command| {
+        let mut command = Command::from(command);
         command.args(&script.arguments).process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()
     };
-    let mut running = Running(match spawn(&mut Command::new(&script.path)) {
-        // Java runs a script without a `#!` line with the shell, so sites have such scripts.
+    let mut running = Running(match spawn(script.program.command()) {
         Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) => {
-            spawn(Command::new("/bin/sh").arg(&script.path))?
+            spawn(script.program.shell_command())?
         }
         spawned => spawned?,
     });
@@ -144,7 +149,7 @@ async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
     let status = running.0.wait().await?;
     if !status.success() {
         // As in `NodeHealthScriptRunner`, so that a slip in a script cannot empty the cluster.
-        let path = script.path.display();
+        let path = script.program.path.display();
         tracing::warn!("the health script {path} ended with {status}, which counts as healthy");
     }
     Ok(complaint.filter(|_| status.success()))
@@ -167,12 +172,15 @@ async fn complaint_in(output: impl AsyncRead + Unpin) -> io::Result<Option<Strin
 
 #[cfg(test)]
 mod tests {
+    use spinnery_conf::{Program, Site};
+
     use super::*;
 
     async fn complaint(text: &str, timeout: Duration) -> Option<String> {
-        let (name, path) = ("script".to_owned(), "/bin/sh".into());
+        let name = "script".to_owned();
+        let program = Program::new("/bin/sh", Site::from_pairs([("", ""); 0]).environment());
         let arguments = vec!["-c".to_owned(), text.to_owned()];
-        consult(&HealthScript { name, path, arguments, timeout, interval: timeout }).await
+        consult(&HealthScript { name, program, arguments, timeout, interval: timeout }).await
     }
 
     #[tokio::test]

@@ -1,12 +1,14 @@
 //! The configuration directory of a local cluster.
 
-use std::os::unix::fs::symlink;
+use std::fs::{File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::Context;
 use spinnery_conf::node::NodeManagerSettings;
-use spinnery_conf::{Addresses, Refused, Site, to_xml};
+use spinnery_conf::{Addresses, Daemon, Refused, Site, to_xml};
 
 const LOOPBACK: &str = "127.0.0.1";
 const ANY_PORT: &str = "127.0.0.1:0";
@@ -82,6 +84,7 @@ impl LocalSite {
 
     pub fn load(&self) -> Site {
         Site::load(&self.source)
+            .for_daemon(Daemon::ResourceManager)
             .with(ON_LOOPBACK)
             .with([KEEP_LOGS])
             .with(Addresses::KEYS.iter().zip(&self.addresses))
@@ -91,7 +94,14 @@ impl LocalSite {
     pub fn publish(&mut self, addresses: &Addresses) -> io::Result<()> {
         let Addresses { client, scheduler, tracker, admin, web } = addresses;
         self.addresses = [client, scheduler, tracker, admin, web].map(ToString::to_string);
-        fs::write(self.directory.join("yarn-site.xml"), to_xml(self.load().pairs()))
+        let site = self.load();
+        let mut file = File::create(self.directory.join("yarn-site.xml"))?;
+        // It has every key of the user's own files, passwords too. Only containers that run as
+        // other users need it to be readable.
+        if NodeManagerSettings::load(&site).settings.executor.linux.is_none() {
+            file.set_permissions(Permissions::from_mode(0o600))?;
+        }
+        file.write_all(to_xml(site.pairs()).as_bytes())
     }
 
     pub fn for_node(&self, number: u16) -> Result<NodeManagerSettings, Refused> {

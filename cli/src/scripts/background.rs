@@ -14,14 +14,13 @@ use rustix::process::{Pid, Signal, kill_process, setpriority_process, setsid};
 use spinnery_conf::Environment;
 
 use super::log_file::rotate;
-use super::{Invocation, Order, number, setting};
+use super::{Invocation, Order, number};
 use crate::terminal::note;
 
 /// As an init script's `status` has them.
 const DEAD: u8 = 1;
 const NOT_RUNNING: u8 = 3;
 const START_PATIENCE: Duration = Duration::from_secs(60);
-const DEFAULT_STOP_SECONDS: f64 = 5.0;
 const KILL_PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(20);
 const OLD_OUT_FILES: u32 = 5;
@@ -40,10 +39,10 @@ pub(super) fn obey(
     call: &Invocation,
     environment: &Environment,
 ) -> anyhow::Result<ExitCode> {
-    let user = setting(environment, "IDENT_STRING").or(environment.variable("USER"));
+    let user = environment.shell_variable("HADOOP_IDENT_STRING");
     let name = format!("hadoop-{}-{}", user.unwrap_or(environment.user()), call.verb);
-    let pid_file =
-        Path::new(setting(environment, "PID_DIR").unwrap_or("/tmp")).join(format!("{name}.pid"));
+    let pid_dir = environment.shell_variable("HADOOP_PID_DIR").unwrap_or_default();
+    let pid_file = Path::new(pid_dir).join(format!("{name}.pid"));
     let daemon = Daemon { verb: call.verb, environment, name, pid_file };
     match order {
         Order::Start => daemon.start(call)?,
@@ -120,15 +119,15 @@ impl Daemon<'_> {
         log: &Path,
         output: File,
     ) -> anyhow::Result<(Child, UnixStream)> {
-        if let Some(niceness) = number(self.environment, "NICENESS")?
+        if let Some(niceness) = number(self.environment, "HADOOP_NICENESS")?
             && let Err(error) = setpriority_process(None, niceness)
         {
             note(format_args!("cannot set the niceness of {} to {niceness}: {error}", self.verb));
         }
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(self.mark()).arg("--log-file").arg(log).args(call.arguments(&["--daemon"])?);
-        let logger =
-            setting(self.environment, "DAEMON_ROOT_LOGGER").and_then(|it| it.split(',').next());
+        let logger = self.environment.shell_variable("HADOOP_DAEMON_ROOT_LOGGER");
+        let logger = logger.and_then(|logger| logger.split(',').next());
         let level = logger.filter(|level| level.parse::<tracing::Level>().is_ok());
         command.envs(level.map(|level| ("SPINNERY_LOG_LEVEL", level)));
         // It runs the scripts itself, but reads these before.
@@ -165,7 +164,8 @@ impl Daemon<'_> {
 
     fn stop(&self) -> anyhow::Result<()> {
         if let Some(pid) = self.running()? {
-            let seconds = number(self.environment, "STOP_TIMEOUT")?.unwrap_or(DEFAULT_STOP_SECONDS);
+            let seconds =
+                number::<f64>(self.environment, "HADOOP_STOP_TIMEOUT")?.unwrap_or_default();
             let patience = Duration::try_from_secs_f64(seconds.max(1.0)).unwrap_or(Duration::MAX);
             if !self.ends_on(pid, Signal::TERM, patience)? {
                 note(format_args!(

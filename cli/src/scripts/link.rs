@@ -97,7 +97,7 @@ pub fn hand_over(
 fn candidates(config_dir: Option<&Path>) -> Vec<PathBuf> {
     let site = config_dir.map(Site::load);
     let variable = |name| match &site {
-        Some(site) => site.environment().variable(name).map(PathBuf::from),
+        Some(site) => site.environment().shell_variable(name).map(PathBuf::from),
         None => variable(name),
     };
     let homes = ["HADOOP_YARN_HOME", "HADOOP_HOME"]

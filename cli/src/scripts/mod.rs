@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, ensure};
-use spinnery_conf::{Environment, Site};
+use spinnery_conf::{Daemon, Environment, Site};
 
 use crate::terminal::shell_word;
 pub use background::{announce_readiness, detach};
@@ -79,10 +79,15 @@ impl Options {
             call.is_daemon || self.daemon.is_none(),
             "--daemon is for resourcemanager, nodemanager and proxyserver, and not for {verb}"
         );
-        let site = Site::load(call.config_dir);
+        let mut site = Site::load(call.config_dir);
+        if let Some(daemon) = Daemon::ALL.into_iter().find(|daemon| daemon.command() == verb) {
+            site = site.for_daemon(daemon);
+        }
         let environment = site.environment();
         let key = format!("YARN_{}_USER", verb.to_uppercase());
-        if let Some(user) = environment.variable(&key).filter(|&user| user != environment.user()) {
+        if let Some(user) =
+            environment.shell_variable(&key).filter(|&user| user != environment.user())
+        {
             let is_root = rustix::process::geteuid().is_root();
             ensure!(is_root, "{verb} can only be executed by {user}, as {key} says");
             let error = Command::new("su").args(["-l", user, "-c", &call.for_shell(&[])?]).exec();
@@ -123,12 +128,6 @@ impl Invocation<'_> {
     }
 }
 
-/// A variable of Hadoop's scripts, for which an older one with `YARN_` wins.
-fn setting<'a>(environment: &'a Environment, name: &str) -> Option<&'a str> {
-    let variable = |prefix| environment.variable(&format!("{prefix}_{name}"));
-    variable("YARN").or_else(|| variable("HADOOP"))
-}
-
 fn number<N: std::str::FromStr>(
     environment: &Environment,
     name: &str,
@@ -137,7 +136,7 @@ fn number<N: std::str::FromStr>(
         text.trim()
             .parse()
             .ok()
-            .with_context(|| format!("HADOOP_{name} is {text:?}, which is no such number"))
+            .with_context(|| format!("{name} is {text:?}, which is no such number"))
     };
-    setting(environment, name).map(parsed).transpose()
+    environment.shell_variable(name).map(parsed).transpose()
 }

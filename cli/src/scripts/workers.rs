@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::thread::scope;
 
 use anyhow::{Context, ensure};
-use spinnery_conf::Environment;
+use spinnery_conf::{Environment, lines, read_text};
 
 use super::{Invocation, Options, number};
 use crate::terminal::{note, plain};
@@ -15,7 +15,6 @@ use crate::terminal::{note, plain};
 /// What Hadoop's scripts pass.
 const SSH_OPTIONS: &str = "-o BatchMode=yes -o StrictHostKeyChecking=no -o ConnectTimeout=10s";
 const DEFAULT_AT_ONCE: usize = 10;
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 pub(super) fn run(
     options: &Options,
@@ -27,8 +26,9 @@ pub(super) fn run(
         None => hosts_of(&workers_file(options, call.config_dir, environment))?,
     };
     let command = call.for_shell(&["--workers", "--hostnames", "--hosts"])?;
-    let at_once =
-        number(environment, "SSH_PARALLEL")?.unwrap_or(DEFAULT_AT_ONCE).clamp(1, hosts.len());
+    let at_once = number(environment, "HADOOP_SSH_PARALLEL")?
+        .unwrap_or(DEFAULT_AT_ONCE)
+        .clamp(1, hosts.len());
     let waiting = Mutex::new(hosts.iter());
     let failures = || {
         let taken = std::iter::from_fn(|| waiting.lock().ok()?.next());
@@ -45,7 +45,7 @@ pub(super) fn run(
 }
 
 fn workers_file(options: &Options, directory: &Path, environment: &Environment) -> PathBuf {
-    let candidates = match (&options.hosts, environment.variable("HADOOP_WORKERS")) {
+    let candidates = match (&options.hosts, environment.shell_variable("HADOOP_WORKERS")) {
         (Some(named), _) => vec![named.clone(), directory.join(named)],
         (_, Some(named)) => vec![named.into()],
         _ => vec![directory.join("workers"), directory.join("slaves")],
@@ -54,20 +54,13 @@ fn workers_file(options: &Options, directory: &Path, environment: &Environment) 
 }
 
 fn hosts_of(file: &Path) -> anyhow::Result<Vec<String>> {
-    let read = || {
-        ensure!(
-            file.metadata()?.len() <= MAX_FILE_BYTES,
-            "it is over {} MiB",
-            MAX_FILE_BYTES >> 20
-        );
-        hosts_in(&encoding_rs::UTF_8.decode(&std::fs::read(file)?).0)
-    };
+    let read = || hosts_in(&read_text(file)?);
     read().with_context(|| format!("cannot take the hosts from {}", file.display()))
 }
 
 fn hosts_in(text: &str) -> anyhow::Result<Vec<String>> {
     let mut hosts = Vec::new();
-    for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+    for (number, line) in lines(text) {
         let words = line
             .split('#')
             .next()
@@ -87,7 +80,10 @@ fn hosts_in(text: &str) -> anyhow::Result<Vec<String>> {
 }
 
 fn run_on(host: &str, environment: &Environment, command: &str) -> anyhow::Result<()> {
-    let options = environment.variables.get("HADOOP_SSH_OPTS").map_or(SSH_OPTIONS, String::as_str);
+    let options = match environment.has_shell_variable("HADOOP_SSH_OPTS") {
+        true => environment.shell_variable("HADOOP_SSH_OPTS").unwrap_or_default(),
+        false => SSH_OPTIONS,
+    };
     let (output, input) = io::pipe()?;
     let mut child = (Command::new("ssh").args(options.split_whitespace()).args([host, command]))
         .envs(&environment.variables)

@@ -1,33 +1,48 @@
 //! Accounts for every key that a daemon did not read, so that none is dropped in silence.
 
-pub(crate) mod fates;
-pub(crate) mod missing;
+pub(crate) mod manual;
+mod metrics_sinks;
+pub(crate) mod no_effect;
+pub(crate) mod ports;
 pub(crate) mod safety;
 mod spelling;
+pub(crate) mod unsupported;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::files::properties::Property;
 use crate::files::renames::current_name;
 use crate::files::substitution;
 use crate::keys::{self, hadoop};
 use crate::values::trim;
-use crate::{Loaded, Problem, Reader, Site, environment};
-use fates::Fate;
+use crate::{Loaded, Problem, Reader, Site, environment, secrets};
 
 /// Unknown keys of ours beyond this many get no suggestion, which takes a search of all keys.
 const MAX_SUGGESTIONS: usize = 200;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Daemon {
     ResourceManager,
     NodeManager,
+    ProxyServer,
 }
 
 impl Daemon {
-    fn is_concerned_with(self, name: &str) -> bool {
+    pub const ALL: [Daemon; 3] =
+        [Daemon::ResourceManager, Daemon::NodeManager, Daemon::ProxyServer];
+
+    /// The word that starts it, as in `yarn nodemanager`.
+    pub fn command(self) -> &'static str {
+        match self {
+            Daemon::ResourceManager => "resourcemanager",
+            Daemon::NodeManager => "nodemanager",
+            Daemon::ProxyServer => "proxyserver",
+        }
+    }
+
+    pub(crate) fn is_concerned_with(self, name: &str) -> bool {
         let others: &[&str] = match self {
-            Daemon::ResourceManager => &["yarn.nodemanager."],
+            Daemon::ResourceManager | Daemon::ProxyServer => &["yarn.nodemanager.", "fs."],
             Daemon::NodeManager => &["yarn.resourcemanager.", "yarn.scheduler."],
         };
         !others.iter().any(|prefix| name.starts_with(prefix))
@@ -41,18 +56,42 @@ impl Site {
         daemon: Daemon,
         build: impl FnOnce(&mut Reader) -> T,
     ) -> Loaded<T> {
-        self.read(|reader| {
+        let loaded = self.clone().for_daemon(daemon).read(|reader| {
             let settings = build(reader);
-            safety::check(reader, daemon);
+            safety::check(reader);
             if daemon == Daemon::NodeManager {
                 environment::java::check(reader);
             }
-            for problem in unread_keys(reader, daemon) {
+            let mut switches = unsupported::problems(reader.site(), daemon);
+            secrets::hide_in(&mut switches, reader.site());
+            let switched: HashSet<_> = switches.iter().map(|problem| &problem.key).collect();
+            let unread = unread_keys(reader, daemon).into_iter();
+            let unread = unread.filter(|problem| !switched.contains(&problem.key));
+            for problem in unread.chain(metrics_sinks::warning(reader.site(), daemon)) {
                 reader.report(problem);
             }
-            settings
-        })
+            (settings, switches)
+        });
+        let (settings, switches) = loaded.settings;
+        Loaded { settings, problems: merge(loaded.problems, switches) }
     }
+}
+
+/// One problem is enough for a key that switches an unsupported feature on. What its own reader
+/// says is the more precise, unless that would let the daemon start where it must not.
+fn merge(read: Vec<Problem>, switches: Vec<Problem>) -> Vec<Problem> {
+    let mut switches: BTreeMap<_, _> =
+        switches.into_iter().map(|it| (it.key.clone(), it)).collect();
+    let mut problems = Vec::new();
+    for problem in read {
+        if problem.is_error() || !switches.get(&problem.key).is_some_and(Problem::is_error) {
+            switches.remove(&problem.key);
+            problems.push(problem);
+        }
+    }
+    problems.extend(switches.into_values());
+    problems.sort();
+    problems
 }
 
 fn unread_keys(reader: &Reader, daemon: Daemon) -> Vec<Problem> {
@@ -82,19 +121,23 @@ fn unknown(name: &str, may_search: bool) -> Option<String> {
     if let Some(meant) = may_search.then(|| spelling::meant_by(name)).flatten() {
         return Some(format!("is not a known key; did you mean {meant}?"));
     }
-    if fates::group_of(name).is_some() {
+    if has_verdict_on(name) {
         return unsupported(name);
     }
     let message = "is not a key of Apache YARN 3.5.0 or of Spinnery, and is ignored; remove it";
     (name.starts_with("yarn.") || name.starts_with("spinnery.")).then(|| message.into())
 }
 
+/// Whether a key that no daemon reads is known to have no effect, or to be unsupported.
+pub(crate) fn has_verdict_on(name: &str) -> bool {
+    no_effect::has(name) || unsupported::feature_of(name).is_some()
+}
+
 fn unsupported(name: &str) -> Option<String> {
-    match fates::group_of(name) {
-        Some(group) if group.fate == Fate::NoEffect => None,
-        Some(group) => Some(format!("is unsupported: {}", group.about)),
-        None => Some("is unsupported, and ignored; remove it if you can do without".into()),
+    if no_effect::has(name) {
+        return None;
     }
+    Some(unsupported::feature_of(name).map_or(unsupported::IGNORED.into(), |it| it.warning()))
 }
 
 fn is_changed(site: &Site, name: &str, value: &str) -> bool {

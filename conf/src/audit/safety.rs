@@ -1,12 +1,13 @@
-//! Refusals to start where going on would be less safe than the administrator asked.
+//! The keys that ask for protections which Spinnery lacks, and the rules of hadoop-policy.xml.
+//!
+//! Which of their values stop a daemon is declared in [`super::unsupported`].
 
 use std::path::Path;
 
-use super::Daemon;
 use crate::files::properties::Properties;
-use crate::keys::{Key, keys, pattern};
+use crate::keys::{keys, pattern};
 use crate::values::{Flag, Text, trim};
-use crate::{Problem, Reader, quoted, xml};
+use crate::{Problem, Reader, xml};
 
 keys! {
     "Protections that stop a daemon from starting", read by "both daemons";
@@ -44,57 +45,11 @@ const SERVICE_RULES: [&str; 7] = [
     "security.service.authorization.default.hosts*",
 ];
 
-pub(super) fn check(reader: &mut Reader, daemon: Daemon) {
-    require(reader, &AUTHENTICATION, "simple", "callers would be trusted without Kerberos");
-    let protections = reader.get(&RPC_PROTECTION).to_lowercase();
-    if !protections.is_empty() && !protections.split(',').any(|it| trim(it) == "authentication") {
-        require(reader, &RPC_PROTECTION, "authentication", "calls would travel in the clear");
-    }
-    let provider = "org.apache.hadoop.security.authorize.DefaultImpersonationProvider";
-    require(reader, &IMPERSONATION, provider, "a Java class cannot judge proxy users here");
-    let authorizer = "org.apache.hadoop.yarn.security.ConfiguredYarnAuthorizer";
-    require(reader, &AUTHORIZER, authorizer, "a Java class cannot judge access here");
-    if reader.get(&HTTP_POLICY).eq_ignore_ascii_case("HTTP_AND_HTTPS") {
-        reader.warn(HTTP_POLICY.name, "HTTPS is unsupported; set HTTP_ONLY");
-    } else {
-        require(reader, &HTTP_POLICY, "HTTP_ONLY", "there is no HTTPS");
-    }
+pub(super) fn check(reader: &mut Reader) {
+    // A misspelt `true` must not pass in silence.
+    reader.get(&NODE_ADDRESS_CHECK);
     if reader.get(&SERVICE_AUTHORIZATION) {
         check_service_rules(reader);
-    }
-    match daemon {
-        Daemon::ResourceManager => check_resource_manager(reader),
-        Daemon::NodeManager => {
-            require(reader, &DEFAULT_RUNTIME, "default", "containers would run on the bare host");
-            require(reader, &SANDBOX, "disabled", "containers would run without a sandbox");
-        }
-    }
-}
-
-fn check_resource_manager(reader: &mut Reader) {
-    if reader.get(&APPLICATION_HTTPS).eq_ignore_ascii_case("LENIENT") {
-        reader.warn(APPLICATION_HTTPS.name, "HTTPS is unsupported; set NONE");
-    } else {
-        require(reader, &APPLICATION_HTTPS, "NONE", "applications get no HTTPS certificates");
-    }
-    let remedy = "checking a node's address is unsupported; set it to false to go without";
-    forbid(reader, &NODE_ADDRESS_CHECK, remedy);
-}
-
-fn require(reader: &mut Reader, key: &Key<Text>, supported: &str, danger: &str) {
-    let value = reader.get(key);
-    if !value.is_empty() && !value.eq_ignore_ascii_case(supported) {
-        let value = quoted(&value);
-        reader.error(
-            key.name,
-            format!("{value} is unsupported: {danger}; set {supported} to go without"),
-        );
-    }
-}
-
-fn forbid(reader: &mut Reader, key: &Key<Flag>, message: &str) {
-    if reader.get(key) {
-        reader.error(key.name, message);
     }
 }
 

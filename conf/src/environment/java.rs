@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use super::scripts::SCRIPTS;
-use crate::files::text::read_bytes;
+use super::scripts::last_assignment;
+use super::shell::HADOOP_ENV;
 use crate::{Origin, Problem, Reader, quoted};
 
 /// The home of the first `java` on a search path, past links such as /usr/bin/java.
@@ -31,18 +31,7 @@ pub(crate) fn check(reader: &mut Reader) {
         "Java cannot be found: {cause}, so Spark's and other Java containers will fail; \
          install it, and export JAVA_HOME in hadoop-env.sh"
     );
-    let origin = reader.site().directory().and_then(last_assignment);
-    let origin = origin.unwrap_or_else(|| Origin::file(SCRIPTS[0]));
+    let origin = reader.site().directory().and_then(|path| last_assignment(path, "JAVA_HOME"));
+    let origin = origin.unwrap_or_else(|| Origin::file(HADOOP_ENV));
     reader.report(Problem::warning(&origin, message).about("JAVA_HOME"));
-}
-
-fn last_assignment(directory: &Path) -> Option<Origin> {
-    SCRIPTS.into_iter().rev().find_map(|script| {
-        let bytes = read_bytes(&directory.join(script)).ok()?;
-        let assigns =
-            |line: &str| line.split('#').next().is_some_and(|it| it.contains("JAVA_HOME="));
-        let text = String::from_utf8_lossy(&bytes);
-        let (_, line) = text.lines().zip(1..).filter(|(line, _)| assigns(line)).last()?;
-        Some(Origin { file: script.into(), line: Some(line) })
-    })
 }

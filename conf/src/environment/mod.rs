@@ -1,105 +1,148 @@
-//! What a daemon would find around it under Hadoop's scripts.
+//! The environment that Hadoop's `yarn` script would give a daemon or a client.
 
 pub(crate) mod java;
+mod limits;
+pub(crate) mod program;
 mod scripts;
+mod shell;
 
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Arc;
 
 use nix::unistd::{Uid, User};
 
-use crate::Problem;
+use crate::{Daemon, Problem};
+use shell::Shell;
 
-/// The variables whose `-Dname=value` options define system properties. The later wins.
-const JVM_OPTIONS: [&str; 4] =
-    ["HADOOP_OPTS", "YARN_OPTS", "YARN_RESOURCEMANAGER_OPTS", "YARN_NODEMANAGER_OPTS"];
+pub(crate) type Variables = BTreeMap<String, String>;
 
-/// Environment variables, and the Java system properties that `${...}` may name.
+/// The system properties that Hadoop's script defines unless the site has, and their variables.
+const SCRIPTS_PROPERTIES: [(&str, &str); 10] = [
+    ("yarn.log.dir", "HADOOP_LOG_DIR"),
+    ("yarn.log.file", "HADOOP_LOGFILE"),
+    ("yarn.home.dir", "HADOOP_YARN_HOME"),
+    ("hadoop.log.dir", "HADOOP_LOG_DIR"),
+    ("hadoop.log.file", "HADOOP_LOGFILE"),
+    ("hadoop.home.dir", "HADOOP_HOME"),
+    ("hadoop.id.str", "HADOOP_IDENT_STRING"),
+    ("hadoop.root.logger", "HADOOP_ROOT_LOGGER"),
+    ("hadoop.policy.file", "HADOOP_POLICYFILE"),
+    ("hadoop.security.logger", "HADOOP_SECURITY_LOGGER"),
+];
+
+/// One program's environment variables, and the Java system properties that `${...}` may name.
 #[derive(Clone, Debug, Default)]
 pub struct Environment {
+    /// The exported variables, which the program passes on to the scripts that it runs.
     pub variables: BTreeMap<String, String>,
     pub system_properties: BTreeMap<String, String>,
+    /// The JVM options that the site gives this program.
+    options: String,
+    common: Arc<Common>,
 }
 
-pub(crate) fn process_variables() -> BTreeMap<String, String> {
+/// What is the same for every program, so that the site's scripts need to run only once.
+#[derive(Debug, Default)]
+struct Common {
+    shell: Shell,
+    user: String,
+    home: Option<String>,
+    problems: Vec<Problem>,
+}
+
+pub(crate) fn process_variables() -> Variables {
     let text =
         |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
     env::vars_os().filter_map(text).collect()
 }
 
 impl Environment {
-    /// What `yarn --config DIRECTORY` makes of the variables that it is started with.
-    pub(crate) fn new(
-        directory: Option<&Path>,
-        mut variables: BTreeMap<String, String>,
-        problems: &mut Vec<Problem>,
-    ) -> Self {
-        if let Some(directory) = directory {
-            variables.insert("HADOOP_CONF_DIR".into(), directory.display().to_string());
-            variables = scripts::run(directory, &variables, scripts::PATIENCE, problems)
-                .unwrap_or(variables);
-        }
-        let mut environment = Environment { variables, system_properties: BTreeMap::new() };
-        environment.add_default_variables();
-        environment.add_system_properties();
-        environment
+    /// What `yarn --config DIRECTORY` makes of the variables that it is started with, for a client.
+    pub(crate) fn new(directory: Option<&Path>, variables: Variables) -> Self {
+        let (user, home) = match User::from_uid(Uid::effective()) {
+            Ok(Some(account)) => (account.name, Some(account.dir.display().to_string())),
+            _ => (Uid::effective().to_string(), None),
+        };
+        let mut problems = Vec::new();
+        let shell = Shell::start(directory, variables, &user, &mut problems);
+        Environment::of(None, Arc::new(Common { shell, user, home, problems }))
     }
 
-    fn add_default_variables(&mut self) {
-        let java = || java::home_on(self.variable("PATH")?).map(|home| home.display().to_string());
-        let java = self.variable("JAVA_HOME").map(str::to_owned).or_else(java);
-        let hadoop = self.variable("HADOOP_HOME").map(str::to_owned);
-        let homes = ["COMMON", "HDFS", "YARN", "MAPRED"];
-        let homes = homes.map(|part| (format!("HADOOP_{part}_HOME"), hadoop.clone()));
-        let others = [("JAVA_HOME".into(), java), ("MALLOC_ARENA_MAX".into(), Some("4".into()))];
-        for (name, default) in homes.into_iter().chain(others) {
-            if let (None, Some(default)) = (self.variable(&name), default) {
-                self.variables.insert(name, default);
+    /// The same scripts' outcome, with this daemon's JVM options.
+    pub(crate) fn for_daemon(&self, daemon: Daemon) -> Self {
+        Environment::of(Some(daemon), Arc::clone(&self.common))
+    }
+
+    fn of(daemon: Option<Daemon>, common: Arc<Common>) -> Self {
+        let shell = &common.shell;
+        // In `hadoop_subcommand_opts` and `hadoop_add_client_opts`, the first replaces the second.
+        let own_options = match daemon.map(|daemon| daemon.command().to_uppercase()) {
+            Some(command) => [format!("HADOOP_{command}_OPTS"), format!("YARN_{command}_OPTS")],
+            None => ["YARN_CLIENT_OPTS", "HADOOP_CLIENT_OPTS"].map(String::from),
+        };
+        let own_options = own_options.iter().find_map(|name| shell.get(name));
+        let options = Vec::from_iter(shell.get("HADOOP_OPTS").into_iter().chain(own_options));
+        let options = options.join(" ");
+
+        let mut system_properties = common.properties_of_the_jvm();
+        // The JVM reads two variables before its command line, and one after it.
+        for name in ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"] {
+            system_properties.extend(definitions(shell.exported.get(name)));
+        }
+        let defined: Variables = definitions(Some(&options)).collect();
+        let mut all_options = options.clone();
+        for (name, variable) in SCRIPTS_PROPERTIES {
+            if let (None, Some(value)) = (defined.get(name), shell.get(variable)) {
+                all_options += &format!(" -D{name}={value}");
+                system_properties.insert(name.to_owned(), value.to_owned());
             }
         }
+        system_properties.extend(defined);
+        system_properties.extend(definitions(shell.exported.get("_JAVA_OPTIONS")));
+
+        let mut variables = shell.exported.clone();
+        variables.insert("HADOOP_OPTS".into(), all_options);
+        Environment { variables, system_properties, options, common }
     }
 
-    fn add_system_properties(&mut self) {
-        let account = User::from_uid(Uid::effective()).ok().flatten();
-        let user = account.as_ref().map_or(Uid::effective().to_string(), |it| it.name.clone());
-        let variable = |name| self.variable(name).map(str::to_owned);
-        let logs = variable("YARN_LOG_DIR")
-            .or_else(|| variable("HADOOP_LOG_DIR"))
-            .or_else(|| Some(variable("HADOOP_HOME")? + "/logs"))
-            .unwrap_or_else(|| format!("/tmp/hadoop-{user}/logs"));
-        let built_in = [
-            ("file.separator", Some("/".into())),
-            ("path.separator", Some(":".into())),
-            ("java.home", variable("JAVA_HOME")),
-            ("java.io.tmpdir", Some("/tmp".into())),
-            ("user.dir", env::current_dir().ok().map(|it| it.display().to_string())),
-            ("user.home", account.map(|it| it.dir.display().to_string())),
-            ("user.name", Some(user.clone())),
-            ("hadoop.home.dir", variable("HADOOP_HOME")),
-            ("hadoop.id.str", variable("HADOOP_IDENT_STRING").or(Some(user))),
-            ("hadoop.log.dir", Some(logs.clone())),
-            ("yarn.home.dir", variable("HADOOP_YARN_HOME")),
-            ("yarn.log.dir", Some(logs)),
-        ];
-        let built_in = built_in.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
-        let options = JVM_OPTIONS.iter().filter_map(|name| self.variable(name));
-        let defined = options.flat_map(str::split_whitespace).filter_map(|option| {
-            let (name, value) = option.strip_prefix("-D")?.split_once('=')?;
-            Some((name.to_owned(), value.to_owned()))
-        });
-        self.system_properties = built_in.chain(defined).collect();
+    /// What is wrong with the site's scripts.
+    pub(crate) fn problems(&self) -> &[Problem] {
+        &self.common.problems
     }
 
-    /// A variable that is set, and not empty.
+    /// An exported variable that is not empty.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// The user whom the daemon runs as.
+    /// A variable on which Hadoop's script itself acts, and which so needs no `export`.
+    pub fn shell_variable(&self, name: &str) -> Option<&str> {
+        self.common.shell.get(name)
+    }
+
+    /// Whether the shell has this variable, even if it is empty.
+    pub fn has_shell_variable(&self, name: &str) -> bool {
+        self.variables.contains_key(name) || self.common.shell.unexported.contains_key(name)
+    }
+
+    /// The options that the site gives this program's JVM, in order.
+    pub(crate) fn jvm_options(&self) -> impl Iterator<Item = &str> {
+        self.options.split_whitespace()
+    }
+
+    /// The user whom the program runs as.
     pub fn user(&self) -> &str {
-        self.system_properties.get("user.name").map_or("", String::as_str)
+        &self.common.user
+    }
+
+    /// Gives this process the `umask` and the `ulimit` values that the scripts have set.
+    pub fn apply_limits(&self) {
+        if let Some(limits) = &self.common.shell.limits {
+            limits.apply();
+        }
     }
 
     /// The value of `${name}`, unless that is a key.
@@ -117,4 +160,30 @@ impl Environment {
         };
         Some(found.to_owned())
     }
+}
+
+impl Common {
+    /// The system properties that every JVM has.
+    fn properties_of_the_jvm(&self) -> Variables {
+        let properties = [
+            ("file.separator", Some("/".into())),
+            ("path.separator", Some(":".into())),
+            ("java.home", self.shell.get("JAVA_HOME").map(str::to_owned)),
+            ("java.io.tmpdir", Some("/tmp".into())),
+            ("user.dir", env::current_dir().ok().map(|path| path.display().to_string())),
+            ("user.home", self.home.clone()),
+            ("user.name", Some(self.user.clone())),
+        ];
+        properties.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect()
+    }
+}
+
+/// The system properties that JVM options define. `-Dname` alone gives the empty text.
+fn definitions(options: Option<&String>) -> impl Iterator<Item = (String, String)> {
+    let words = options.into_iter().flat_map(|options| options.split_whitespace());
+    words.filter_map(|word| {
+        let definition = word.strip_prefix("-D")?;
+        let (name, value) = definition.split_once('=').unwrap_or((definition, ""));
+        Some((name.to_owned(), value.to_owned()))
+    })
 }

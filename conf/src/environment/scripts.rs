@@ -1,11 +1,16 @@
-//! Runs hadoop-env.sh and yarn-env.sh, which are shell, to learn the environment that they make.
+//! Runs a site's scripts, which are shell, to learn the environment that they make.
+//!
+//! driver.sh takes five words for each [`Step`]. It prints records that each end in a zero byte:
+//! `ended` after each script, then `umask MASK`, `limits TABLE`, `set NAME=VALUE` for Hadoop's
+//! variables, `exported NAME=VALUE`, and an empty one to close.
 
-use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Seek, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,57 +18,126 @@ use std::time::{Duration, Instant};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-use crate::{Origin, Problem};
+use super::Variables;
+use super::limits::ProcessLimits;
+use super::shell::{Fallback, HADOOP_ENV, Shell, YARN_ENV};
+use crate::files::text::{lines, read_bytes, read_text};
+use crate::{Origin, Problem, secrets};
 
-pub const SCRIPTS: [&str; 2] = ["hadoop-env.sh", "yarn-env.sh"];
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 const MAX_COMPLAINTS: usize = 20;
 
-/// Prints [`ENDED`] after each script and then the variables, each followed by a zero byte.
 const DRIVER: &str = include_str!("driver.sh");
 const ENDED: &str = "ended";
 
-type Variables = BTreeMap<String, String>;
+pub(super) enum Step<'a> {
+    Source(PathBuf),
+    Default(Fallback<'a>),
+    /// Calls the function `_NAME_hadoop_HOOK` of each shell profile.
+    Hook(&'static str),
+}
 
-/// The variables after the directory's scripts have run, if it has any and they ran to their end.
-pub fn run(
+struct Script {
+    path: PathBuf,
+    /// What bash is given: the path, or that of `_copy`.
+    given: PathBuf,
+    _copy: Option<File>,
+}
+
+impl Script {
+    /// Bash takes carriage returns and a byte order mark for parts of words. A script that has any
+    /// is run from a copy without them.
+    fn open(path: &Path) -> io::Result<Self> {
+        let bytes = read_bytes(path)?;
+        if !bytes.contains(&b'\r') && encoding_rs::Encoding::for_bom(&bytes).is_none() {
+            return Ok(Script { path: path.into(), given: path.into(), _copy: None });
+        }
+        let text = read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
+        let mut copy = File::from(memfd_create("script", MemfdFlags::empty())?);
+        copy.write_all(text.as_bytes())?;
+        let given = format!("/dev/fd/{}", copy.as_raw_fd()).into();
+        Ok(Script { path: path.into(), given, _copy: Some(copy) })
+    }
+}
+
+/// The shell after the steps, if there are scripts among them and they ran to their end.
+pub(super) fn run(
     directory: &Path,
+    steps: &[Step],
     variables: &Variables,
-    patience: Duration,
+    timeout: Duration,
     problems: &mut Vec<Problem>,
-) -> Option<Variables> {
-    let scripts: Vec<_> = SCRIPTS.into_iter().filter(|it| directory.join(it).is_file()).collect();
-    let first = Origin::file(scripts.first()?);
+) -> Option<Shell> {
     let mut bash = Command::new("bash");
-    bash.args(["--norc", "-c", DRIVER, "bash"]).args(scripts.iter().map(|it| directory.join(it)));
-    bash.env_clear().envs(variables).env_remove("BASH_ENV");
-    let output = match output_of(bash, patience) {
+    bash.args(["--norc", "-c", DRIVER, "bash"]).env_clear().envs(variables).env_remove("BASH_ENV");
+    let mut scripts = Vec::new();
+    for step in steps {
+        let words: [OsString; 5] = match step {
+            Step::Source(path) => match Script::open(path) {
+                Ok(script) => {
+                    let given = script.given.clone().into();
+                    scripts.push(script);
+                    ["source".into(), given, "".into(), "".into(), "".into()]
+                }
+                Err(error) => {
+                    let message = format!("cannot be read, so what it sets is missing: {error}");
+                    problems.push(Problem::warning(&origin_of(directory, path), message));
+                    continue;
+                }
+            },
+            Step::Default(Fallback { name, base, text, is_exported }) => {
+                ["default", name, base, text, &is_exported.to_string()].map(OsString::from)
+            }
+            Step::Hook(name) => ["hook", name, "", "", ""].map(OsString::from),
+        };
+        bash.args(words);
+    }
+    let first = origin_of(directory, &scripts.first()?.path);
+    let output = match output_of(bash, timeout) {
         Ok(output) => output,
         Err(error) => {
             problems.push(Problem::error(&first, format!("cannot be run with bash: {error}")));
             return None;
         }
     };
-    for script in &scripts {
-        problems.extend(complaints(directory, script, &output.remarks));
-    }
-    let records = output.records.split('\0');
-    let ended = records.clone().take_while(|record| *record == ENDED).count();
-    let message = match (output.is_late, scripts.get(ended)) {
-        (true, _) => format!("did not end within {patience:?}; take out the command that waits"),
-        (_, Some(_)) => "ends the shell that reads it; take out the exit, or what fails".to_owned(),
-        _ if !output.records.ends_with("\0\0") => {
-            format!("exports over {} MiB; export less", MAX_OUTPUT_BYTES >> 20)
-        }
-        _ => {
-            let pairs = records.filter_map(|record| record.split_once('='));
-            return Some(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect());
-        }
+    let complaints = output.remarks.lines().filter_map(|line| complaint(directory, &scripts, line));
+    problems.extend(complaints.take(MAX_COMPLAINTS));
+
+    let ended = output.records.split('\0').take_while(|record| *record == ENDED).count();
+    let unfinished = scripts.get(ended);
+    let message = if output.is_late {
+        format!("did not end within {timeout:?}; take out the command that waits")
+    } else if unfinished.is_some() || !output.records.contains("\0umask ") {
+        "ends the shell that reads it; take out the exit, or what fails".to_owned()
+    } else if !output.records.ends_with("\0\0") {
+        format!("exports over {} MiB; export less", MAX_OUTPUT_BYTES >> 20)
+    } else {
+        return Some(shell_in(&output.records));
     };
-    let origin = scripts.get(ended).map_or(first, |script| Origin::file(script));
+    let origin = unfinished.map_or(first, |script| origin_of(directory, &script.path));
     problems.push(Problem::error(&origin, message));
     None
+}
+
+fn shell_in(records: &str) -> Shell {
+    let of_kind = |kind| records.split('\0').filter_map(move |record| record.strip_prefix(kind));
+    let variables = |kind| {
+        let pairs = of_kind(kind).filter_map(|assignment: &str| assignment.split_once('='));
+        pairs.map(|(name, value)| (name.to_owned(), value.to_owned()))
+    };
+    let exported: Variables = variables("exported ").collect();
+    let umask = of_kind("umask ").next().unwrap_or_default();
+    let limits = of_kind("limits ").next().unwrap_or_default();
+    Shell {
+        unexported: variables("set ").filter(|(name, _)| !exported.contains_key(name)).collect(),
+        limits: Some(ProcessLimits::parse(umask, limits)),
+        exported,
+    }
+}
+
+fn origin_of(directory: &Path, script: &Path) -> Origin {
+    Origin::file(&script.strip_prefix(directory).unwrap_or(script).display().to_string())
 }
 
 struct Output {
@@ -72,7 +146,7 @@ struct Output {
     is_late: bool,
 }
 
-fn output_of(mut bash: Command, patience: Duration) -> io::Result<Output> {
+fn output_of(mut bash: Command, timeout: Duration) -> io::Result<Output> {
     // Not pipes, which whatever a script leaves running would hold open.
     let (records, remarks) = (bounded_file()?, bounded_file()?);
     bash.stdin(Stdio::null()).stdout(records.try_clone()?).stderr(remarks.try_clone()?);
@@ -80,7 +154,7 @@ fn output_of(mut bash: Command, patience: Duration) -> io::Result<Output> {
     let (pid, start) = (Pid::from_child(&child), Instant::now());
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     let is_running = || matches!(waitid(WaitId::Pid(pid), peek), Ok(None));
-    while is_running() && start.elapsed() < patience {
+    while is_running() && start.elapsed() < timeout {
         thread::sleep(Duration::from_millis(2));
     }
     let is_late = is_running();
@@ -106,17 +180,38 @@ fn written_to(mut file: File) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Bash's own complaints, in which Hadoop's scripts see no reason to stop either.
-fn complaints(directory: &Path, script: &str, remarks: &str) -> Vec<Problem> {
-    let start = format!("{}: line ", directory.join(script).display());
-    let complaint = |remark: &str| {
-        let (line, message) = remark.strip_prefix(&start)?.split_once(": ")?;
-        let origin = Origin { file: script.into(), line: line.parse().ok() };
-        // After a syntax error bash repeats the line, which may hold a password.
-        (!message.starts_with('`'))
-            .then(|| Problem::warning(&origin, format!("bash says: {message}")))
-    };
-    remarks.lines().filter_map(complaint).take(MAX_COMPLAINTS).collect()
+/// One of bash's own complaints, in which Hadoop's scripts see no reason to stop either. It may be
+/// about a file that a script has sourced.
+fn complaint(directory: &Path, scripts: &[Script], remark: &str) -> Option<Problem> {
+    let (file, rest) = remark.split_once(": line ").filter(|(file, _)| file.starts_with('/'))?;
+    let (number, mut message) = rest.split_once(": ")?;
+    let number: u32 = number.parse().ok()?;
+    // After a syntax error bash repeats the whole line.
+    if message.starts_with('`') {
+        return None;
+    }
+    let script = scripts.iter().find(|script| script.given == Path::new(file));
+    let path = script.map_or(Path::new(file), |script| &script.path);
+    // Bash names the word that it stumbled over, which may be a part of a password.
+    let text = read_text(path).unwrap_or_default();
+    if lines(&text).any(|(at, line)| at == number && secrets::is_hinted_at_in(line)) {
+        let cause = message.rsplit(": ").next().unwrap_or_default();
+        message = cause.split('`').next().unwrap_or_default().trim_end();
+    }
+    let origin = Origin { line: Some(number), ..origin_of(directory, path) };
+    Some(Problem::warning(&origin, format!("bash says: {message}")))
+}
+
+/// The last line of hadoop-env.sh or yarn-env.sh that assigns to a variable.
+pub(super) fn last_assignment(directory: &Path, variable: &str) -> Option<Origin> {
+    let assignment = format!("{variable}=");
+    let assigns =
+        |line: &str| line.split('#').next().is_some_and(|code| code.contains(&assignment));
+    [YARN_ENV, HADOOP_ENV].into_iter().find_map(|script| {
+        let text = read_text(&directory.join(script)).ok()?;
+        let (number, _) = lines(&text).filter(|(_, line)| assigns(line)).last()?;
+        Some(Origin { file: script.into(), line: Some(number) })
+    })
 }
 
 #[cfg(test)]
@@ -126,11 +221,13 @@ mod tests {
     #[test]
     fn a_script_that_hangs_is_stopped_and_named() {
         let directory = tempfile::tempdir().unwrap();
-        std::fs::write(directory.path().join("yarn-env.sh"), "sleep 600\n").unwrap();
+        let script = directory.path().join(YARN_ENV);
+        std::fs::write(&script, "sleep 600\n").unwrap();
         let variables = [("PATH".to_owned(), "/usr/bin:/bin".to_owned())].into();
         let mut problems = Vec::new();
-        let patience = Duration::from_millis(200);
-        assert_eq!(run(directory.path(), &variables, patience, &mut problems), None);
+        let timeout = Duration::from_millis(200);
+        let steps = [Step::Source(script)];
+        assert!(run(directory.path(), &steps, &variables, timeout, &mut problems).is_none());
         assert_eq!(
             problems[0].to_string(),
             "yarn-env.sh: did not end within 200ms; take out the command that waits"

@@ -46,6 +46,16 @@ impl Properties {
         self.values.insert(current_name(name).to_owned(), property);
     }
 
+    /// Makes the keys for which `is_taken` holds as they are in `other`, also where it lacks them.
+    pub fn take_over(&mut self, other: &Properties, is_taken: impl Fn(&str) -> bool) {
+        self.values.retain(|name, _| !is_taken(name));
+        self.finals.retain(|name, _| !is_taken(name));
+        let values = other.values.iter().filter(|(name, _)| is_taken(name));
+        self.values.extend(values.map(|(name, property)| (name.clone(), property.clone())));
+        let finals = other.finals.iter().filter(|(name, _)| is_taken(name));
+        self.finals.extend(finals.map(|(name, origin)| (name.clone(), origin.clone())));
+    }
+
     /// Takes out the properties that are not final and for which `is_unwanted` holds.
     pub fn remove(&mut self, is_unwanted: impl Fn(&str) -> bool) -> Vec<Property> {
         let unwanted = self

@@ -1,4 +1,4 @@
-//! Reading a file of bounded size.
+//! Reading a file of bounded size, and telling its lines apart.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -20,6 +20,22 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// The file's text: UTF-8, or what its byte order mark says. Bytes that are neither become U+FFFD,
+/// since a comment may be in any encoding.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&read_bytes(path)?).0.into_owned())
+}
+
+/// Each line with its number. As in Java, a line ends at LF, at CR, or at CR and LF.
+///
+/// Files that Windows saved and somebody joined have byte order marks at the starts of lines,
+/// which are dropped.
+pub fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
+    let between_feeds = text.split_terminator('\n');
+    let lines = between_feeds.flat_map(|part| part.strip_suffix('\r').unwrap_or(part).split('\r'));
+    (1..).zip(lines.map(|line| line.trim_start_matches('\u{feff}')))
+}
+
 /// `file:///a` and `file:/a` as `/a`, and anything else as it is.
 pub fn without_file_scheme(name: &str) -> &str {
     name.strip_prefix("file://").or(name.strip_prefix("file:")).unwrap_or(name)
@@ -30,10 +46,36 @@ pub struct Lines(Vec<usize>);
 
 impl Lines {
     pub fn of(text: &str) -> Self {
-        Lines(text.match_indices('\n').map(|(offset, _)| offset).collect())
+        let breaks = text.match_indices(['\n', '\r']).map(|(offset, _)| offset);
+        Lines(breaks.filter(|&offset| !text[offset..].starts_with("\r\n")).collect())
     }
 
     pub fn at(&self, offset: usize) -> u32 {
         self.0.partition_point(|&end| end < offset) as u32 + 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_mix_of_line_ends_gives_the_same_lines(
+            rows in prop::collection::vec(("[a-zé #]{1,5}", "\n|\r|\r\n"), 0..8),
+        ) {
+            let text: String = rows.iter().map(|(line, end)| format!("{line}{end}")).collect();
+            let expected: Vec<_> = (1..).zip(rows.iter().map(|(line, _)| line.as_str())).collect();
+            prop_assert_eq!(lines(&text).collect::<Vec<_>>(), expected);
+            let index = Lines::of(&text);
+            for (number, line) in lines(&text) {
+                prop_assert_eq!(index.at(line.as_ptr().addr() - text.as_ptr().addr()), number);
+            }
+        }
     }
 }

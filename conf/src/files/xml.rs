@@ -8,7 +8,7 @@ use quick_xml::events::Event;
 use roxmltree::{Document, Error, Node, ParsingOptions};
 
 use super::text::{Lines, MAX_FILE_BYTES, read_bytes, without_file_scheme};
-use crate::{Origin, Problem, quoted};
+use crate::{Origin, Problem, quoted, secrets};
 
 const MAX_DEPTH: usize = 200;
 const MAX_INCLUDE_DEPTH: usize = 16;
@@ -207,9 +207,16 @@ fn entity_growth(text: &str) -> u64 {
 
 /// Puts the parser's error in an administrator's words.
 fn explain(error: &Error, text: &str, source: &Source) -> Problem {
-    let mut line = error.pos().row;
-    let rest_of_line = text.lines().nth(line as usize - 1).unwrap_or_default();
-    let rest: String = rest_of_line.chars().skip(error.pos().col as usize - 1).collect();
+    // The parser counts only line feeds.
+    let mut rows = text.split_inclusive('\n');
+    let row_start: usize = rows.by_ref().take(error.pos().row as usize - 1).map(str::len).sum();
+    let before = rows.next().unwrap_or_default().chars().take(error.pos().col as usize - 1);
+    let offset = row_start + before.map(char::len_utf8).sum::<usize>();
+    let mut line = source.lines.at(offset);
+    // Only up to the end of a tag, as a password may follow.
+    let rest = text[offset..].split(['\n', '\r']).next().unwrap_or_default();
+    let rest = rest.split_inclusive('>').next().unwrap_or_default();
+    let property_so_far = text[..offset].rsplit("<property").next().unwrap_or_default();
     let message = match error {
         Error::NoRootNode if text.trim().is_empty() => {
             "the file is empty; remove it, or give it a root element such as <configuration/>"
@@ -226,6 +233,9 @@ fn explain(error: &Error, text: &str, source: &Source) -> Problem {
         }
         Error::MalformedEntityReference(_) => {
             "a bare ampersand (&) starts no entity; write it as &amp;".into()
+        }
+        Error::UnknownEntityReference(..) if secrets::is_hinted_at_in(property_so_far) => {
+            "an ampersand (&) starts an entity that is not declared; write it as &amp;".into()
         }
         Error::UnknownEntityReference(name, _) => format!(
             "the entity &{name}; is not declared with a value in this file; write the text itself, \
@@ -246,18 +256,18 @@ fn explain(error: &Error, text: &str, source: &Source) -> Problem {
         }
         Error::NodesLimitReached => format!("there are more than {MAX_NODES} XML nodes"),
         Error::UnknownToken(_) if rest.starts_with("</") => {
-            format!("the closing tag {} has no element to close; remove it", quoted(&rest))
+            format!("the closing tag {} has no element to close; remove it", quoted(rest))
         }
         Error::UnknownToken(_) if rest.starts_with("<!") => {
-            format!("{} is not XML; a comment starts with <!--", quoted(&rest))
+            format!("{} is not XML; a comment starts with <!--", quoted(rest))
         }
         Error::UnknownToken(_) if rest.starts_with('<') => format!(
             "{} is a second root element, after the end of the first; move its content inside that",
-            quoted(&rest)
+            quoted(rest)
         ),
         Error::UnknownToken(_) => format!(
             "the text {} is outside the root element; remove trailing or leading text",
-            quoted(&rest)
+            quoted(rest)
         ),
         Error::InvalidName(_) => "a tag has no valid name; in text, write < as &lt;".into(),
         _ => format!("this is not well-formed XML: {error}"),

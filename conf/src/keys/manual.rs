@@ -1,7 +1,6 @@
 //! docs/keys.md, from the declarations.
 
 use super::AREAS;
-use crate::audit::fates::{Fate, GROUPS};
 
 const INTRODUCTION: &str = "\
 # Configuration keys
@@ -33,26 +32,14 @@ pub fn manual() -> String {
         }
     }
     page += "\n## Keys without effect\n\nThese draw no warning. A key that is named above is honoured all the same.\n";
-    page += &groups(Fate::NoEffect, "Why");
-    page += "\n## Unsupported features\n\n\
-             Each of these, and any other key of Apache YARN 3.5.0 that is not named above, draws a\n\
-             warning, unless it is set to Hadoop's default.\n";
-    page + &groups(Fate::Unsupported, "What happens")
+    page += &crate::audit::manual::keys_without_effect();
+    page + &crate::audit::manual::unsupported_features()
 }
 
-fn groups(fate: Fate, heading: &str) -> String {
-    let rows = GROUPS.iter().filter(|group| group.fate == fate).map(|group| {
-        let keys: Vec<_> = group.keys.iter().copied().map(code).collect();
-        let (first, rest) = group.about.split_at(1);
-        row(&[&keys.join(", "), &format!("{}{rest}.", first.to_uppercase())])
-    });
-    format!("\n| Keys | {heading} |\n|---|---|\n{}", rows.collect::<String>())
-}
-
-fn code(text: &str) -> String {
+pub(crate) fn code(text: &str) -> String {
     format!("`{text}`")
 }
 
-fn row(cells: &[&str]) -> String {
+pub(crate) fn row(cells: &[&str]) -> String {
     cells.iter().map(|cell| format!("| {} ", cell.replace('|', "\\|"))).collect::<String>() + "|\n"
 }

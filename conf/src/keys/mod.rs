@@ -4,7 +4,7 @@
 //! `AREAS`. The manual's table and `spinnery check` follow from that.
 
 pub(crate) mod hadoop;
-mod manual;
+pub(crate) mod manual;
 pub(crate) mod pattern;
 mod refresh;
 

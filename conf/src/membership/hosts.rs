@@ -9,7 +9,7 @@ use std::time::Duration;
 use spinnery_records::NodeId;
 
 use super::drain_timeout;
-use crate::files::text::read_bytes;
+use crate::files::text::{lines, read_text};
 use crate::keys::Key;
 use crate::values::Text;
 use crate::xml::{self, Element};
@@ -36,9 +36,9 @@ impl HostList {
     pub(super) fn read(reader: &mut Reader, key: &Key<Text>, if_missing: Severity) -> Self {
         let path = reader.get(key);
         let mut parser = Parser::default();
-        match (read_bytes(path.as_ref()), if_missing) {
+        match (read_text(path.as_ref()), if_missing) {
             _ if path.is_empty() || path == "/dev/null" => {}
-            (Ok(bytes), _) => parser.file(&path, &encoding_rs::UTF_8.decode(&bytes).0),
+            (Ok(text), _) => parser.file(&path, &text),
             (Err(error), Severity::Warning) if error.kind() == ErrorKind::NotFound => {
                 let message = "and until there is, it keeps no node out; make it, even if empty";
                 reader.warn(key.name, format!("there is no file {}, {message}", quoted(&path)));
@@ -114,12 +114,9 @@ impl Parser {
             };
         }
         let file = Origin::file(path).file;
-        for (line, number) in text.lines().zip(1..) {
-            // Java ends a line at a lone carriage return too.
-            for part in line.split('\r') {
-                let names = part.split('#').next().unwrap_or(part);
-                self.add(names, None, &Origin { file: file.clone(), line: Some(number) });
-            }
+        for (number, line) in lines(text) {
+            let names = line.split('#').next().unwrap_or(line);
+            self.add(names, None, &Origin { file: file.clone(), line: Some(number) });
         }
     }
 

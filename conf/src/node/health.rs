@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{OrUnset, up_to};
 use crate::keys::{Key, keys};
 use crate::values::{Flag, Float, Interval, List, LongCount, Millis, Text};
-use crate::{Reader, quoted};
+use crate::{Program, Reader, quoted};
 
 keys! {
     "Folders and health", read by "the NodeManager";
@@ -81,7 +81,7 @@ pub struct HealthSettings {
 #[derive(Clone, Debug)]
 pub struct HealthScript {
     pub name: String,
-    pub path: PathBuf,
+    pub program: Program,
     pub arguments: Vec<String>,
     pub timeout: Duration,
     /// Zero if it runs only once.
@@ -145,8 +145,11 @@ impl HealthSettings {
         let (interval, timeout) = (reader.get(&INTERVAL), reader.get(&TIMEOUT));
         let checks_before_joining = reader.get(&BEFORE_JOINING);
         let scripts = names.into_iter().filter_map(|name| {
+            let path = reader.get_for(&SCRIPT_PATH, &[&name]);
+            // Hadoop takes a bare name for a file in the working directory.
+            let path = std::path::absolute(&path).unwrap_or(path.into());
             let script = HealthScript {
-                path: reader.get_for(&SCRIPT_PATH, &[&name]).into(),
+                program: Program::new(path, reader.site().environment()),
                 arguments: reader.get_for(&SCRIPT_ARGUMENTS, &[&name]),
                 timeout: reader.optional_for(&SCRIPT_TIMEOUT, &[&name]).unwrap_or(timeout),
                 interval: reader.optional_for(&SCRIPT_INTERVAL, &[&name]).unwrap_or(interval),
@@ -161,12 +164,14 @@ impl HealthSettings {
 impl HealthScript {
     /// Like `NodeHealthScriptRunner.shouldRun`, a node starts without a script that is not there.
     fn can_run(&self, reader: &mut Reader) -> bool {
-        let is_program =
-            self.path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
-        if !is_program && !self.path.as_os_str().is_empty() {
-            let message = "is not an executable file on this machine, so it will not be run";
-            let path = quoted(&self.path.to_string_lossy());
-            reader.warn(&SCRIPT_PATH.name_for(&[&self.name]), format!("{path} {message}"));
+        let path = &self.program.path;
+        let is_program = path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+        if let Some(defect) = self.program.defect()
+            && !path.as_os_str().is_empty()
+        {
+            let effect = if is_program { "so it may fail" } else { "so it will not be run" };
+            let message = format!("{} {defect}, {effect}", quoted(&path.to_string_lossy()));
+            reader.warn(&SCRIPT_PATH.name_for(&[&self.name]), message);
         }
         is_program
     }

@@ -176,7 +176,7 @@ impl JavaServiceSettings {
 fn inherited_options(environment: &Environment) -> Vec<String> {
     let sizes =
         ["YARN_NODEMANAGER_HEAPSIZE", "YARN_HEAPSIZE", "HADOOP_HEAPSIZE_MAX", "HADOOP_HEAPSIZE"];
-    let heap = sizes.iter().find_map(|name| environment.variable(name)).map(|size| {
+    let heap = sizes.iter().find_map(|name| environment.shell_variable(name)).map(|size| {
         let is_bare = size.ends_with(|last: char| last.is_ascii_digit());
         format!("-Xmx{size}{}", if is_bare { "m" } else { "" })
     });
@@ -184,19 +184,19 @@ fn inherited_options(environment: &Environment) -> Vec<String> {
         ["-Xmx", "-XX:MaxDirectMemorySize=", "-D"].iter().any(|start| option.starts_with(start))
             && !option.starts_with("-Dcom.sun.management.")
     };
-    let options = ["HADOOP_OPTS", "YARN_OPTS", "YARN_NODEMANAGER_OPTS"].into_iter();
-    let options =
-        options.flat_map(|name| environment.variable(name)).flat_map(str::split_whitespace);
+    let options = environment.jvm_options();
     heap.into_iter().chain(options.filter(is_inherited).map(str::to_owned)).collect()
 }
 
 fn hadoop_class_path(environment: &Environment) -> Vec<String> {
-    let entries = |name| environment.variable(name).into_iter().flat_map(|it| it.split(':'));
+    let entries = |name| environment.shell_variable(name).into_iter().flat_map(|it| it.split(':'));
     let mut path: Vec<String> = entries("HADOOP_CONF_DIR").map(str::to_owned).collect();
     for (part, folder) in
         [("COMMON", "common"), ("HDFS", "hdfs"), ("MAPRED", "mapreduce"), ("YARN", "yarn")]
     {
-        let Some(home) = environment.variable(&format!("HADOOP_{part}_HOME")) else { continue };
+        let Some(home) = environment.shell_variable(&format!("HADOOP_{part}_HOME")) else {
+            continue;
+        };
         // Apache's tarball has the jars below the home, and distributions' packages right in it.
         let below = format!("{home}/share/hadoop/{folder}");
         let jars = if Path::new(&below).is_dir() { &below } else { home };
@@ -205,7 +205,7 @@ fn hadoop_class_path(environment: &Environment) -> Vec<String> {
     let added = entries("HADOOP_CLASSPATH").chain(entries("YARN_USER_CLASSPATH"));
     let is_first = ["HADOOP_USER_CLASSPATH_FIRST", "YARN_USER_CLASSPATH_FIRST"]
         .iter()
-        .any(|name| environment.variable(name).is_some());
+        .any(|name| environment.shell_variable(name).is_some());
     let at = if is_first { 0 } else { path.len() };
     // An empty entry would stand for the working folder.
     path.splice(at..at, added.filter(|entry| !entry.is_empty()).map(str::to_owned));

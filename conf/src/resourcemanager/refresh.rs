@@ -45,6 +45,8 @@ impl ResourceManagerSettings {
         }
         if refresh != Refresh::Restart {
             next.values = self.values.merged(&fresh.values, |_, needs| needs == refresh);
+            next.rest =
+                self.rest.with_refreshed(&fresh.rest, |name| keys::refresh_of(name) == refresh);
         }
         let pending = next.values.differences(&fresh.values);
         (Loaded { settings: next, problems }, pending)
@@ -59,6 +61,7 @@ impl ResourceManagerSettings {
             listen: self.listen.clone(),
             max_frame_bytes: self.max_frame_bytes,
             recovery: self.recovery.clone(),
+            rest: fresh.rest.with_refreshed(&self.rest, keys::is_fixed_at_start),
             values,
             ..fresh
         }

@@ -16,12 +16,14 @@ pub fn review_executor(site: &Site) -> Vec<Problem> {
     let (Some(linux), Some(content)) = (&settings.executor.linux, content) else {
         return Vec::new();
     };
-    let Parsed { config, errors, ignored } = Config::parse(&content);
+    let Parsed { config, errors, ignored, mut ignored_switches } = Config::parse(&content);
     let mut problems = Vec::new();
     for (severity, remarks) in [(Severity::Error, errors), (Severity::Warning, ignored)] {
         problems.extend(remarks.into_iter().map(|remark| {
             let origin = Origin { line: remark.line.try_into().ok(), ..Origin::file(FILE_NAME) };
-            Problem::new(severity, &origin, remark.message)
+            // By this key, `check` names the feature that the site would be missing.
+            let key = ignored_switches.remove(&remark.line);
+            Problem { key, ..Problem::new(severity, &origin, remark.message) }
         }));
     }
     let mut note = |severity, key: &str, message: String| {

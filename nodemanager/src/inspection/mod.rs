@@ -151,8 +151,8 @@ fn programs(settings: &NodeManagerSettings) -> Vec<Finding> {
             Finding::new("programs", None, "/bin/bash, which starts every container, is missing");
         findings.push(lacking.error("install bash"));
     }
-    for script in settings.health.scripts.iter().filter(|script| !can_run(&script.path)) {
-        let found = format!("the health script {} cannot be run", script.path.display());
+    for script in settings.health.scripts.iter().filter(|script| !can_run(&script.program.path)) {
+        let found = format!("the health script {} cannot be run", script.program.path.display());
         findings.push(Finding::new("programs", None, found).error("correct its path, or its mode"));
     }
     findings

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::keys::{AREA, CHILDREN, PREFIX};
 use crate::Reader;
-use crate::audit::fates;
+use crate::audit::has_verdict_on;
 use crate::keys::pattern;
 use crate::queues::advice::{nearest, remedy};
 use crate::queues::{DeclaredQueues, QueueRole};
@@ -34,7 +34,7 @@ pub fn report(reader: &mut Reader, queues: &DeclaredQueues) -> BTreeSet<String> 
     let mut retired = BTreeSet::new();
     let mut suggestions = 0..MAX_SUGGESTIONS;
     for key in reader.names_under(PREFIX) {
-        if reader.was_read(&key) || fates::group_of(&key).is_some() {
+        if reader.was_read(&key) || has_verdict_on(&key) {
             continue;
         }
         let Some(value) = reader.named::<Text>(&key) else { continue };

@@ -58,8 +58,7 @@ async fn conf(
     headers: HeaderMap,
     parameters: Parameters,
 ) -> Result<Response, Fault> {
-    let in_office = daemon.active().map(|active| active.cluster.settings.rest.clone());
-    let settings = in_office.unwrap_or_else(|| daemon.settings.rest.clone());
+    let settings = daemon.configuration.current().rest.clone();
     configuration::answer(settings, &visitor, &headers, &parameters).await
 }
 

@@ -1,31 +1,20 @@
-//! What becomes of the keys that Spinnery does not honour. A declared key is never looked up here.
+//! The keys of Apache YARN that make no difference here, and so draw no warning. A key that a daemon
+//! honours is never looked up here.
 
 use crate::keys::pattern;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    NoEffect,
-    Unsupported,
-}
-
 pub struct Group {
-    pub fate: Fate,
     pub keys: &'static [&'static str],
-    /// For the manual, and for the warning about an unsupported key.
+    /// Why they make no difference, for the manual.
     pub about: &'static str,
 }
 
-/// The first group that has the key.
-pub fn group_of(name: &str) -> Option<&'static Group> {
-    GROUPS.iter().find(|group| group.keys.iter().any(|keys| pattern::matches(keys, name)))
+pub fn has(name: &str) -> bool {
+    GROUPS.iter().flat_map(|group| group.keys).any(|keys| pattern::matches(keys, name))
 }
 
 const fn no_effect(about: &'static str, keys: &'static [&'static str]) -> Group {
-    Group { fate: Fate::NoEffect, keys, about }
-}
-
-const fn unsupported(about: &'static str, keys: &'static [&'static str]) -> Group {
-    Group { fate: Fate::Unsupported, keys, about }
+    Group { keys, about }
 }
 
 pub const GROUPS: &[Group] = &[
@@ -58,7 +47,6 @@ pub const GROUPS: &[Group] = &[
             "yarn.resourcemanager.ha.failover-controller.*",
             "yarn.resourcemanager.leveldb-state-store.*",
             "yarn.resourcemanager.zk-*split-index",
-            "yarn.resourcemanager.zk-max-znode-size.bytes",
             "yarn.resourcemanager.zk-num-retries",
             "yarn.resourcemanager.zk-retry-interval-ms",
             "yarn.scheduler.capacity.user-metrics.enable",
@@ -126,82 +114,5 @@ pub const GROUPS: &[Group] = &[
             "yarn.log.server.web-service.url",
             "yarn.resourcemanager.max-log-aggregation-diagnostics-in-memory",
         ],
-    ),
-    unsupported(
-        "no manifest is read; name the services in yarn.nodemanager.aux-services",
-        &["yarn.nodemanager.aux-services.manifest*"],
-    ),
-    unsupported(
-        "ZooKeeper is reached without Kerberos or TLS, and hadoop.zk.acl alone guards its nodes",
-        &["hadoop.zk.*", "yarn.resourcemanager.zk-*"],
-    ),
-    unsupported(
-        "nothing is sent to a timeline or history server",
-        &["yarn.*system-metrics-publisher.*", "yarn.timeline-service.*"],
-    ),
-    unsupported(
-        "there is no Kerberos, and delegation tokens are neither issued nor renewed",
-        &[
-            "yarn.*.keytab",
-            "yarn.*.principal",
-            "yarn.*.spnego-*",
-            "yarn.resourcemanager.*delegation*",
-            "yarn.resourcemanager.proxy-user-privileges.enabled",
-        ],
-    ),
-    unsupported(
-        "the web ports have no filters, cross-origin access or other such options",
-        &["hadoop.http.*", "yarn.*webapp.*"],
-    ),
-    unsupported(
-        "containers run as plain processes, and one that asks for Docker or runC fails",
-        &["yarn.nodemanager.runtime.linux.*"],
-    ),
-    unsupported(
-        "devices are neither discovered nor isolated; count them with yarn.nodemanager.resource-type.NAME",
-        &["yarn.nodemanager.pluggable-device-framework.*", "yarn.nodemanager.resource-plugins*"],
-    ),
-    unsupported(
-        "all containers are guaranteed ones, never opportunistic",
-        &[
-            "yarn.*.opportunistic*",
-            "yarn.nodemanager.distributed-scheduling.*",
-            "yarn.resourcemanager.nm-container-queuing.*",
-        ],
-    ),
-    unsupported(
-        "the cluster joins no federation",
-        &["yarn.federation.*", "yarn.nodemanager.amrmproxy.*"],
-    ),
-    unsupported(
-        "tokens are signed with HMAC-SHA1, as by default",
-        &["hadoop.security.secret-manager.*"],
-    ),
-    unsupported(
-        "preemption follows its main settings alone",
-        &[
-            "yarn.resourcemanager.monitor.capacity.preemption.*",
-            "yarn.scheduler.capacity.lazy-preemption-enabled",
-            "yarn.scheduler.capacity.ordering-policy.priority-utilization.*",
-            "yarn.scheduler.fair.am.preemption*",
-        ],
-    ),
-    unsupported("queues are read from their files alone", &["yarn.scheduler.configuration.*"]),
-    unsupported("there is no shared cache", &["yarn.sharedcache.*"]),
-    unsupported(
-        "resources cannot be booked ahead",
-        &[
-            "yarn.acl.reservation-enable",
-            "yarn.resourcemanager.reservation-system.*",
-            "yarn.scheduler.capacity.*.acl_*_reservations",
-            "yarn.scheduler.capacity.*.average-capacity",
-            "yarn.scheduler.capacity.*.instantaneous-max-capacity",
-            "yarn.scheduler.capacity.*.reservation-*",
-            "yarn.scheduler.capacity.*.show-reservations-as-queues",
-        ],
-    ),
-    unsupported(
-        "there are no placement constraints or node attributes",
-        &["yarn.*node-attribute*", "yarn.resourcemanager.placement-constraints.*"],
     ),
 ];

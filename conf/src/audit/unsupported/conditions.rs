@@ -1,0 +1,90 @@
+//! What the rest of a site must say for a switch to take effect, or to be a danger.
+
+use crate::Site;
+use crate::node::executor;
+use crate::queues::cluster::SCHEDULER;
+use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL};
+use crate::values::{list, trim};
+
+/// In lower case, and with the key's default.
+fn value(site: &Site, key: &str) -> String {
+    site.expand(&site.look_up(key).unwrap_or_default()).unwrap_or_default().to_lowercase()
+}
+
+fn is_true(site: &Site, key: &str) -> bool {
+    trim(&value(site, key)) == "true"
+}
+
+/// Principals mean nothing under simple authentication. But a yarn-site.xml that is checked without
+/// its core-site.xml has no other sign of Kerberos.
+pub fn may_use_kerberos(site: &Site) -> bool {
+    match site.properties.get(super::super::safety::AUTHENTICATION.name) {
+        Some(property) => !trim(&value(site, &property.name)).eq("simple"),
+        None => site.directory().is_none_or(|directory| !directory.join("core-site.xml").exists()),
+    }
+}
+
+/// Apache's default executor ignores runtimes, and whatever needs cgroups.
+pub fn has_linux_executor(site: &Site) -> bool {
+    value(site, executor::CLASS.name).contains("linuxcontainerexecutor")
+}
+
+pub fn has_capacity_scheduler(site: &Site) -> bool {
+    value(site, SCHEDULER.name).contains("capacityscheduler")
+}
+
+pub fn has_node_labels(site: &Site) -> bool {
+    is_true(site, "yarn.node-labels.enabled")
+}
+
+pub fn has_labels_from_nodes(site: &Site) -> bool {
+    has_node_labels(site)
+        && trim(&value(site, "yarn.node-labels.configuration-type")) == "distributed"
+}
+
+pub fn has_preemption(site: &Site) -> bool {
+    is_true(site, "yarn.resourcemanager.scheduler.monitor.enable")
+        || is_true(site, "yarn.scheduler.fair.preemption")
+}
+
+pub fn aggregates_logs(site: &Site) -> bool {
+    is_true(site, crate::resourcemanager::AGGREGATES_LOGS.name)
+}
+
+pub fn has_acls(site: &Site) -> bool {
+    is_true(site, ACLS_ENABLED.name)
+}
+
+/// Whether a user's groups decide what that user may do. The administrators' list and the rules for
+/// proxy users hold even without `yarn.acl.enable`.
+pub fn grants_rights_to_groups(site: &Site) -> bool {
+    let names_groups = |groups: &str| list(groups).any(|group| group != "*");
+    let admins = value(site, ADMIN_ACL.name);
+    let rules = ["hadoop.proxyuser.", "yarn.resourcemanager.proxyuser."];
+    let mut rules = rules.into_iter().flat_map(|prefix| site.properties.starting_with(prefix));
+    has_acls(site)
+        || admins
+            .split_once(' ')
+            .is_some_and(|(users, groups)| users != "*" && names_groups(groups))
+        || rules
+            .any(|rule| rule.name.ends_with(".groups") && names_groups(&value(site, &rule.name)))
+}
+
+/// Whether a URL in lower case is on a file system that Spinnery cannot reach.
+pub fn is_on_other_file_system(url: &str) -> bool {
+    let scheme = url.split_once(":/").map(|(scheme, _)| scheme);
+    scheme.is_some_and(|scheme| !["file", "hdfs", "viewfs"].contains(&scheme))
+}
+
+/// Hadoop's Unix mappings all give what the host itself knows.
+pub fn is_other_group_mapping(class: &str) -> bool {
+    !(class.starts_with("org.apache.hadoop.security.") && class.contains("basedunixgroups"))
+}
+
+pub fn has_class_from_elsewhere(classes: &str) -> bool {
+    list(classes).any(|class| !class.starts_with("org.apache.hadoop."))
+}
+
+pub fn lacks_plain_calls(protections: &str) -> bool {
+    !list(protections).any(|protection| protection == "authentication")
+}

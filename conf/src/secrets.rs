@@ -1,0 +1,120 @@
+//! Which configuration values are secrets. Whatever shows values, be it `/conf`, `check` or a
+//! message in a log, asks here.
+
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+
+use crate::file_systems::DEFAULT_FILE_SYSTEM;
+use crate::files::substitution;
+use crate::queues::capacity;
+use crate::rest::SENSITIVE_KEYS;
+use crate::values::list;
+use crate::{Problem, Site, keys};
+
+/// What Hadoop shows in the place of a secret.
+pub const HIDDEN: &str = "<redacted>";
+
+/// Takes in all that Hadoop hides by default.
+static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    compile(
+        r"(?ix) secret | passw | passphrase | credential | oauth | sensitive-config-keys
+        | (token | username | [._]pass | [._]pwd | [._]key) $
+        | (access | account | api | private) [._-]? key
+        | ^fs\..*encryption | ^fs\.gs\.(auth | proxy) | \.sas\. | (zk | zookeeper) [.-] (auth | acl)",
+    )
+});
+
+/// A secret within a connection string, a command's options or a list of variables.
+static SECRET_WITHIN: LazyLock<Regex> = LazyLock::new(|| {
+    compile(r"(?i)(passw\w*|pwd|secret[\w.]*|token|key|[?&]sig)\s*=|--(passw|secret|token)")
+});
+
+/// The login in a URL. An object store's secret key may have slashes.
+static LOGIN_IN_URL: LazyLock<Regex> = LazyLock::new(|| compile(r"://[^/\s:@]*:[^\s@]*@"));
+
+/// What [`crate::quoted`] makes.
+static QUOTATION: LazyLock<Regex> = LazyLock::new(|| compile(r#""([^"\\]|\\.)*""#));
+
+fn compile(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+fn looks_secret(value: &str) -> bool {
+    // Most values have none of these, and a site may have very many.
+    let may_match = value.contains(['=', '@']) || value.contains("--");
+    may_match && (SECRET_WITHIN.is_match(value) || LOGIN_IN_URL.is_match(value))
+}
+
+/// Whether a piece of a file that could not be parsed may hold a secret.
+pub(crate) fn is_hinted_at_in(text: &str) -> bool {
+    let mut words = text.split(|it: char| !it.is_alphanumeric() && !"._-".contains(it));
+    looks_secret(text) || words.any(|word| SECRET_NAME.is_match(word))
+}
+
+pub(crate) struct Secrets<'a> {
+    site: &'a Site,
+    /// The site's own patterns. `None` is one that cannot be used, and so hides everything.
+    patterns: Vec<Option<Regex>>,
+}
+
+impl<'a> Secrets<'a> {
+    pub fn of(site: &'a Site) -> Self {
+        let written = site.properties.get(SENSITIVE_KEYS.name).map_or("", |it| &it.value);
+        let expanded = site.expand(written).unwrap_or_else(|_| written.to_owned());
+        Secrets { site, patterns: list(&expanded).map(|it| Regex::new(it).ok()).collect() }
+    }
+
+    /// Whether a key with this value, as it is written, is a secret, refers to one or holds one.
+    pub fn covers(&self, name: &str, written: &str) -> bool {
+        let mut is_secret = self.names_one(name) || looks_secret(written);
+        let expanded = substitution::expand(written, |reference| {
+            is_secret |= self.names_one(reference);
+            self.site.look_up(reference)
+        });
+        is_secret || expanded.is_ok_and(|expanded| looks_secret(&expanded))
+    }
+
+    fn covers_key(&self, key: &str) -> bool {
+        let set = self.site.properties.get(key).map(|property| property.value.as_str());
+        set.or_else(|| keys::default_of(key)).is_some_and(|written| self.covers(key, written))
+    }
+
+    fn names_one(&self, name: &str) -> bool {
+        // In `${env.NAME:-fallback}`, the name ends before the fallback does.
+        let variable = name.strip_prefix("env.").and_then(|rest| rest.split([':', '-']).next());
+        let name = variable.unwrap_or(name).trim();
+        let matches = |pattern: &Option<Regex>| pattern.as_ref().is_none_or(|it| it.is_match(name));
+        // What a queue is called makes no secret of its keys.
+        let is_a_queues = name.starts_with(capacity::keys::PREFIX);
+        let telling = if is_a_queues { name.rsplit('.').next().unwrap_or(name) } else { name };
+        SECRET_NAME.is_match(telling) || self.patterns.iter().any(matches)
+    }
+
+    /// Takes out of a message the secrets that it quotes.
+    fn hide_in(&self, problem: &mut Problem) {
+        let key = problem.key.as_deref();
+        let is_about_one =
+            key.is_some_and(|key| key != SENSITIVE_KEYS.name && self.covers_key(key));
+        let message = QUOTATION.replace_all(&problem.message, |found: &Captures| {
+            let quotation = &found[0];
+            let is_secret = match problem.key {
+                // Any URL may have been completed from the default file system's.
+                _ if quotation.contains("://") && self.covers_key(DEFAULT_FILE_SYSTEM.name) => true,
+                Some(_) => is_about_one || looks_secret(quotation),
+                None => is_hinted_at_in(quotation),
+            };
+            if is_secret { HIDDEN.to_owned() } else { quotation.to_owned() }
+        });
+        problem.message = LOGIN_IN_URL.replace_all(&message, format!("://{HIDDEN}@")).into_owned();
+    }
+}
+
+/// Makes problems fit to be printed and logged.
+pub(crate) fn hide_in(problems: &mut [Problem], site: &Site) {
+    let quoting = problems.iter_mut().filter(|problem| problem.message.contains(['"', '@']));
+    let mut secrets = None;
+    for problem in quoting {
+        secrets.get_or_insert_with(|| Secrets::of(site)).hide_in(problem);
+    }
+}
