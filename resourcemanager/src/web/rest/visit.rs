@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use spinnery_protocol::rpc::ClaimedUser;
-use spinnery_protocol::{Call, Exception, ExceptionClass};
+use spinnery_protocol::{Call, Exception, ExceptionClass, wire};
 use spinnery_records::ApplicationId;
 use spinnery_web::callers::Visitor;
 use spinnery_web::rest::{Fault, Format, Parameters};
@@ -20,6 +20,7 @@ pub struct Visit {
     pub format: Format,
     pub parameters: Parameters,
     is_anonymous: bool,
+    acts_for_another: bool,
     /// What the audit log says a change is about, if it never gets to the core.
     path: String,
 }
@@ -32,6 +33,7 @@ impl FromRequestParts<Arc<Cluster>> for Visit {
         let (settings, parameters) = (&cluster.settings.rest, Parameters::of(&parts.uri));
         let own_name = visitor.name_under(&settings.viewers)?;
         let is_anonymous = own_name == settings.anonymous_user;
+        let acts_for_another = visitor.acts_for.is_some();
         let (name, proxy) = match visitor.acts_for {
             Some(other) => (other, Some(own_name)),
             None => (own_name, None),
@@ -44,6 +46,7 @@ impl FromRequestParts<Arc<Cluster>> for Visit {
             path: parts.uri.path().to_owned(),
             parameters,
             is_anonymous,
+            acts_for_another,
         })
     }
 }
@@ -68,7 +71,7 @@ impl Visit {
         let Caller { user, address, .. } = &self.caller;
         let deed = Deed::new(Arc::clone(user), *address, "rest", C::METHOD).about(&self.path);
         let work = async {
-            if self.is_anonymous {
+            if self.is_anonymous && !self.is_open_to_anonymous::<C>() {
                 return Err(Fault::forbidden(
                     "The default static user cannot carry out this operation. \
                      Say who you are with ?user.name=NAME.",
@@ -79,6 +82,17 @@ impl Visit {
             handling.await.map_err(fault_of)
         };
         deed.record(Some(&self.cluster.core), work).await
+    }
+
+    /// Workflow engines such as Airflow kill a job without giving a name. Without access lists any
+    /// name would do, so a refusal would protect nothing and leave the job running beside its
+    /// retry. With them, the site must have chosen the static user, whose rights then decide:
+    /// Hadoop's default lists let everyone, `dr.who` included, kill everything.
+    fn is_open_to_anonymous<C: Call>(&self) -> bool {
+        let settings = &self.cluster.settings;
+        C::METHOD == wire::KillRequest::METHOD
+            && !self.acts_for_another
+            && (!settings.acls_enabled || settings.rest.is_anonymous_user_chosen)
     }
 }
 
