@@ -29,7 +29,10 @@ impl ProxyServer {
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) {
         let ProxyServerSettings { address, managers, user, proxy, .. } = self.settings;
         let client = Client::among(managers.iter().map(|it| &it.client), Login::User(user));
-        let directory = Directory::Remote(Box::new(Mutex::new(client)));
+        let directory = Directory::Remote {
+            client: Box::new(Mutex::new(client)),
+            hosts: managers.iter().map(|manager| manager.client.host.clone()).collect(),
+        };
         // A standby redirects, so any of them will do.
         let manager_url = managers.first().map(|it| url(&it.web)).unwrap_or_default();
         let routes = super::routes(proxy, directory, &address, manager_url);

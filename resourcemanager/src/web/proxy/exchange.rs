@@ -91,7 +91,9 @@ impl Exchange<'_> {
 
         for _ in 0..=MAX_REDIRECTS {
             let url = self.wanted.beneath(&self.base);
-            let answer = upstream.send(&self.base, self.request(&request, &url, &upload)?).await?;
+            let runs_here = self.proxy.runs_here(self.wanted.application);
+            let onward = self.request(&request, &url, &upload)?;
+            let answer = upstream.send(&self.base, onward, runs_here).await?;
             let location = (answer.headers().get(header::LOCATION))
                 .filter(|_| answer.status().is_redirection())
                 .and_then(|location| url.join(location.to_str().ok()?).ok());

@@ -14,16 +14,17 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use spinnery_conf::{Address, WebProxySettings};
+use spinnery_conf::{Address, WebProxySettings, is_on_an_interface};
+use spinnery_records::ApplicationId;
 
 use crate::Cluster;
 pub use daemon::ProxyServer;
-use directory::{Directory, Whereabouts};
+use directory::{Directory, Whereabouts, addresses_of};
 use exchange::Exchange;
 use sandbox::Sandbox;
 use target::Wanted;
 pub use target::tracking_url;
-use upstream::Upstream;
+use upstream::{Upstream, is_local};
 
 /// Hadoop's proxy takes no `POST` or `DELETE`, and masters count on that.
 const METHODS: &str = "GET, HEAD, PUT, OPTIONS";
@@ -134,6 +135,21 @@ impl Proxy {
             Whereabouts::History(base) => redirect(wanted.beneath(&base).as_str()),
             Whereabouts::Nowhere => redirect(&format!("{}/cluster/app/{id}", self.manager_url)),
         }
+    }
+
+    /// Whether the application's ApplicationMaster runs on the proxy's own machine. What that says
+    /// of itself is not believed: only the node on which its container was placed counts.
+    async fn runs_here(&self, id: ApplicationId) -> bool {
+        let shares_loopback = self.directory.is_on_this_machine().await;
+        if self.settings.is_one_machine && shares_loopback {
+            return true;
+        }
+        let Some(host) = self.directory.node_of_am(id).await else { return false };
+        // A node that goes by a loopback address is on the ResourceManager's machine.
+        addresses_of(&host).await.any(|address| match is_local(address) {
+            true => shares_loopback,
+            false => is_on_an_interface(address),
+        })
     }
 
     fn viewer(&self, wanted: &Wanted) -> Result<String, Failure> {

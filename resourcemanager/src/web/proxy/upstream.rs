@@ -85,13 +85,17 @@ impl Upstream {
     }
 
     /// Sends the request to the host and port of `base`, whatever the request itself names.
+    ///
+    /// `runs_here` says whether the application runs on this machine. It is awaited only if the
+    /// host has a loopback address.
     pub async fn send(
         &self,
         base: &Url,
         request: Request<Body>,
+        runs_here: impl Future<Output = bool>,
     ) -> Result<Response<Download>, Failure> {
         let exchange = async {
-            let socket = TokioIo::new(self.connect(base).await?);
+            let socket = TokioIo::new(self.connect(base, runs_here).await?);
             let handshake = http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(socket);
             let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
             let mut driver = JoinSet::new();
@@ -107,7 +111,11 @@ impl Upstream {
         answer.map_err(io::Error::from).flatten().map_err(|error| unreachable(base, &error))
     }
 
-    async fn connect(&self, base: &Url) -> io::Result<TcpStream> {
+    async fn connect(
+        &self,
+        base: &Url,
+        runs_here: impl Future<Output = bool>,
+    ) -> io::Result<TcpStream> {
         if base.scheme() != "http" {
             return Err(io::Error::other("the proxy speaks no HTTPS"));
         }
@@ -115,11 +123,12 @@ impl Upstream {
             Some(host) => lookup_host((&**host, 0)).await.into_iter().flatten().collect(),
             None => Vec::new(),
         };
-        let is_one_machine = self.own_host.is_none() || own.iter().any(|it| is_local(it.ip()));
         let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let addresses: Vec<_> = lookup_host((host, base.port().unwrap_or(80))).await?.collect();
+        let runs_here = addresses.iter().any(|address| is_local(address.ip())) && runs_here.await;
         let mut outcome = Err(io::Error::other("its name has no address"));
-        for address in lookup_host((host, base.port().unwrap_or(80))).await? {
-            outcome = match may_be_a_master(address.ip(), is_one_machine) {
+        for address in addresses {
+            outcome = match may_be_a_master(address.ip(), runs_here) {
                 true => connect_from(&own, address).await,
                 false => Err(io::Error::other("only the proxy's own machine has that address")),
             };
@@ -140,18 +149,19 @@ pub fn unreachable(base: &Url, error: &io::Error) -> Failure {
     Failure(status, format!("The application's master at {master} does not answer: {error}"))
 }
 
-fn is_local(address: IpAddr) -> bool {
+pub fn is_local(address: IpAddr) -> bool {
     address.to_canonical().is_loopback() || address.to_canonical().is_unspecified()
 }
 
 /// A job must not reach, through the proxy, what only the proxy's machine can: its loopback, or
-/// the link-local addresses at which clouds hand a machine its credentials.
-fn may_be_a_master(address: IpAddr, is_one_machine: bool) -> bool {
+/// the link-local addresses at which clouds hand a machine its credentials. One that runs on
+/// this machine has its loopback anyway.
+fn may_be_a_master(address: IpAddr, runs_here: bool) -> bool {
     let is_link_local = match address.to_canonical() {
         IpAddr::V4(address) => address.is_link_local(),
         IpAddr::V6(address) => address.is_unicast_link_local(),
     };
-    !is_link_local && (is_one_machine || !is_local(address))
+    !is_link_local && (runs_here || !is_local(address))
 }
 
 /// `AmIpFilter` admits only the addresses of the proxy's configured host, so the call comes from
@@ -236,7 +246,9 @@ mod tests {
         let base = Url::parse(&format!("http://{}", master.local_addr().unwrap())).unwrap();
         let own = Address { host: "127.0.0.1".into(), port: 0 };
         let upstream = Upstream::new(&own, Some(Duration::from_millis(50)));
-        let Err(Failure(status, _)) = upstream.send(&base, Request::default()).await else {
+        let Err(Failure(status, _)) =
+            upstream.send(&base, Request::default(), async { true }).await
+        else {
             panic!("nothing was sent");
         };
         assert_eq!(status, StatusCode::GATEWAY_TIMEOUT);

@@ -1,0 +1,199 @@
+//! What callers without a name, and jobs, can reach through the web ports.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::thread;
+
+use serde_json::{Value, json};
+use spinnery_conf::Address;
+use spinnery_protocol::rpc::{Client, Login};
+use spinnery_protocol::security::Credentials;
+use spinnery_protocol::{Call, field, wire};
+use spinnery_records::ApplicationId;
+use spinnery_testbed::wait_until;
+
+use crate::daemons::{Site, send};
+
+const APPS: &str = "/ws/v1/cluster/apps";
+const KILL: &str = r#"{"state": "KILLED"}"#;
+const STATIC_USER: &str = "hadoop.http.staticuser.user";
+
+fn site_with(keys: &[(&str, &str)]) -> Site {
+    let mut site = Site::new();
+    site.set("yarn.webapp.enable-rest-app-submissions", true);
+    for (key, value) in keys {
+        site.set(key, value);
+    }
+    site
+}
+
+/// Submits an application of alice's, and returns its id.
+fn submit(site: &Site, mut context: Value) -> String {
+    let post = |path, body: &str| {
+        send("POST", site.web, &format!("{APPS}{path}?user.name=alice"), &[], body)
+    };
+    let reply: Value = serde_json::from_str(&post("/new-application", "").1).unwrap();
+    context["application-id"] = reply["application-id"].clone();
+    assert_eq!(post("", &context.to_string()).0, 202);
+    reply["application-id"].as_str().unwrap().to_owned()
+}
+
+fn submit_unmanaged(site: &Site) -> String {
+    submit(site, json!({ "unmanaged-AM": true }))
+}
+
+#[test]
+fn without_access_lists_a_kill_needs_no_name_and_all_else_does() {
+    let mut site = site_with(&[
+        ("hadoop.proxyuser.dr.who.users", "*"),
+        ("hadoop.proxyuser.dr.who.hosts", "*"),
+    ]);
+    site.start("resourcemanager");
+    let id = submit_unmanaged(&site);
+    let put = |route, headers: &[_], body| {
+        send("PUT", site.web, &format!("{APPS}/{id}/{route}"), headers, body)
+    };
+    assert_eq!(put("priority", &[], r#"{"priority": 1}"#).0, 403);
+    assert_eq!(put("queue", &[], r#"{"queue": "default"}"#).0, 403);
+    assert_eq!(put("state", &[("Origin", "null")], KILL).0, 403);
+    assert_eq!(put("state?doAs=alice", &[], KILL).0, 403);
+    assert_eq!(site.get(&format!("{APPS}/{id}/state"))["state"], "ACCEPTED");
+
+    assert_eq!(put("state", &[], KILL), (200, r#"{"state":"KILLED"}"#.to_owned()));
+    let words = ["audit", "dr.who", "forceKillApplication", &id, "outcome=done"];
+    let log = site.log("resourcemanager");
+    assert!(log.lines().any(|line| words.iter().all(|word| line.contains(word))), "{log}");
+}
+
+#[test]
+fn with_access_lists_the_site_must_have_chosen_a_static_user_who_may_kill() {
+    let acls = ("yarn.acl.enable", "true");
+    let closed_queue = ("yarn.scheduler.capacity.root.acl_administer_queue", " ");
+    let queues = [
+        ("yarn.scheduler.capacity.root.queues", "default"),
+        ("yarn.scheduler.capacity.root.default.capacity", "100"),
+    ];
+    let admins = ("yarn.admin.acl", "airflow");
+    let cases: [(&[_], _); 4] = [
+        // Hadoop's default lists would let dr.who kill.
+        (&[acls], 403),
+        (&[acls, closed_queue, admins, (STATIC_USER, "guest")], 403),
+        (&[acls, closed_queue, admins, (STATIC_USER, "airflow")], 200),
+        (&[("hadoop.http.authentication.simple.anonymous.allowed", "false")], 401),
+    ];
+    for (keys, expected) in cases {
+        let mut site = site_with(&[keys, &queues].concat());
+        site.start("resourcemanager");
+        let path = format!("{APPS}/{}/state", submit_unmanaged(&site));
+        assert_eq!(send("PUT", site.web, &path, &[], KILL).0, expected, "{keys:?}");
+        let state = site.get(&format!("{path}?user.name=alice"))["state"].take();
+        assert_eq!(state == "KILLED", expected == 200, "{keys:?}");
+    }
+}
+
+fn call<C: Call>(address: SocketAddr, login: Login, request: &C) -> C::Reply {
+    let address = Address { host: address.ip().to_string(), port: address.port() };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { Client::new(&address, login).call(request).await.unwrap() })
+}
+
+/// A server on loopback that answers every request with "private".
+fn private_server() -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            BufReader::new(&stream).lines().map_while(Result::ok).find(String::is_empty);
+            let _ = stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nprivate");
+        }
+    });
+    address
+}
+
+/// Runs an unmanaged and a managed application whose pages are at `pages`, and returns their ids.
+fn run_with_pages_at(site: &Site, pages: SocketAddr) -> [String; 2] {
+    let unmanaged = submit_unmanaged(site);
+    let application = field(unmanaged.parse::<ApplicationId>().unwrap());
+    let request = wire::ApplicationRequest { application, ..Default::default() };
+    let token =
+        || call(site.client, Login::User("alice".into()), &request).report.unwrap().master_token;
+    wait_until("the unmanaged one has a token", || token().is_some());
+
+    let copy = site.path("tokens").display().to_string();
+    let command =
+        format!("cp $HADOOP_TOKEN_FILE_LOCATION {copy}.new; mv {copy}.new {copy}; sleep 600");
+    let managed = submit(
+        site,
+        json!({
+            "resource": { "memory": 1024, "vCores": 1 },
+            "am-container-spec": { "commands": { "command": command } },
+        }),
+    );
+    wait_until("the managed one runs", || site.path("tokens").exists());
+    let credentials = Credentials::parse(&fs::read(copy).unwrap()).unwrap();
+
+    for token in [token().unwrap(), credentials.tokens.into_values().next().unwrap()] {
+        let registration = wire::RegisterMasterRequest {
+            host: Some("127.0.0.1".into()),
+            tracking_url: Some(format!("http://{pages}/")),
+            ..Default::default()
+        };
+        call(site.scheduler, Login::Token(token), &registration);
+    }
+    [unmanaged, managed]
+}
+
+#[test]
+fn the_proxy_reads_its_loopback_only_for_an_application_on_its_own_machine() {
+    for is_a_daemon in [false, true] {
+        let mut site = site_with(&[("yarn.scheduler.capacity.maximum-am-resource-percent", "1")]);
+        // The same address as one number. To the daemon it is a name, which may be reachable from
+        // other machines, as 0.0.0.0 is.
+        let (SocketAddr::V4(scheduler), spare) = (site.scheduler, site.spare) else { panic!() };
+        let by_name = format!("{}:{}", scheduler.ip().to_bits(), scheduler.port());
+        site.set("yarn.resourcemanager.scheduler.address", by_name);
+        if is_a_daemon {
+            site.set("yarn.web-proxy.address", format!("0.0.0.0:{}", spare.port()))
+                .set("yarn.web-proxy.bind-host", spare.ip())
+                .start("proxyserver");
+        }
+        site.start_cluster();
+        let proxy = if is_a_daemon { site.spare } else { site.web };
+        let [unmanaged, managed] = run_with_pages_at(&site, private_server())
+            .map(|id| send("GET", proxy, &format!("/proxy/{id}/"), &[], ""));
+        assert!(unmanaged.0 == 502 && unmanaged.1.contains("own machine"), "{unmanaged:?}");
+        assert_eq!(managed, (200, "private".to_owned()));
+    }
+}
+
+#[test]
+fn conf_shows_a_changed_key_once_it_is_in_force() {
+    let (admins, attempts) = ("yarn.admin.acl", "yarn.resourcemanager.am.max-attempts");
+    let mut site = site_with(&[(admins, "ann"), (attempts, "3")]);
+    site.start("resourcemanager");
+    site.set(admins, "bob").set(attempts, 4);
+    let shown_after = |flag| {
+        assert!(site.command("rmadmin").arg(flag).output().unwrap().status.success());
+        [admins, attempts]
+            .map(|key| site.get(&format!("/conf?name={key}"))["property"]["value"].take())
+    };
+    assert_eq!(shown_after("-refreshQueues"), ["ann", "3"]);
+    assert_eq!(shown_after("-refreshAdminAcls"), ["bob", "3"]);
+}
+
+#[test]
+fn the_program_is_loaded_at_a_random_address() {
+    const POSITION_INDEPENDENT: u16 = 3;
+    let mut header = [0; 18];
+    fs::File::open(env!("CARGO_BIN_EXE_spinnery")).unwrap().read_exact(&mut header).unwrap();
+    assert_eq!(u16::from_ne_bytes([header[16], header[17]]), POSITION_INDEPENDENT);
+}
+
+#[test]
+fn a_local_cluster_keeps_its_copy_of_the_sites_keys_to_itself() {
+    let local = site_with(&[("db.password", "hunter2")]);
+    let script = "stat -c %a $HADOOP_CONF_DIR/yarn-site.xml";
+    let output = local.command("local").args(["--", "sh", "-c", script]).output();
+    assert_eq!(output.unwrap().stdout, b"600\n");
+}
