@@ -14,7 +14,9 @@ TEXT = b"spun wool\n" * 20
 Date = tuple[int, int, int, int, int, int]
 
 
-def entry(name: str, date: Date = (2020, 2, 3, 4, 5, 6), extra: bytes = b"") -> zipfile.ZipInfo:
+def entry(
+    name: str, date: Date = (2020, 2, 3, 4, 5, 6), extra: bytes = b""
+) -> zipfile.ZipInfo:
     info = zipfile.ZipInfo(name, date)
     info.extra = extra
     return info
@@ -68,7 +70,9 @@ warnings.simplefilter("ignore")
 ntfs = field(0x000A, struct.pack("<IHH3Q", 0, 1, 24, *[132251763071234567] * 3))
 unix = field(0x5455, struct.pack("<Bi", 1, 1500000001))
 old_unix = field(0x5855, struct.pack("<ii", 1500000001, 1500000001))
-unicode_path = field(0x7075, struct.pack("<BI", 1, zlib.crc32(b"caf\x82")) + "café".encode())
+unicode_path = field(
+    0x7075, struct.pack("<BI", 1, zlib.crc32(b"caf\x82")) + "café".encode()
+)
 times = zipped(
     entry("ntfs", extra=ntfs),
     entry("ntfs-then-unix", extra=ntfs + unix),
@@ -93,8 +97,12 @@ samples = {
     "windows-same-names.zip": zipped(entry("cafX"), entry("cafY"))
     .replace(b"cafX", b"caf\x82")
     .replace(b"cafY", b"caf\x8a"),
-    "macos-finder.zip": zipped(entry("a", extra=old_unix), entry("__MACOSX/._a", extra=old_unix)),
-    "python-twice.zip": zipped(entry("a"), entry("b"), entry("a"), entry("/abs"), entry("./c//d")),
+    "macos-finder.zip": zipped(
+        entry("a", extra=old_unix), entry("__MACOSX/._a", extra=old_unix)
+    ),
+    "python-twice.zip": zipped(
+        entry("a"), entry("b"), entry("a"), entry("/abs"), entry("./c//d")
+    ),
     "python-bzip2.zip": zipped(entry("a"), entry("b"), method=zipfile.ZIP_BZIP2),
     "python-pipe.zip": streamed(zipfile.ZIP_DEFLATED),
     "python-pipe-64.zip": streamed(zipfile.ZIP_DEFLATED, is_zip64=True),
@@ -107,8 +115,18 @@ samples = {
 for sample_name, sample in samples.items():
     (OUT / sample_name).write_bytes(sample)
 
-write_tar("python.tar.gz", member("é\nx", {"mtime": "1580702707.5"}), member("a" * 120, {}))
-write_tar("python-global.tgz", member("a", {}), member("b", {"mtime": "7"}), mtime="1500000001")
+write_tar(
+    "python.tar.gz", member("é\nx", {"mtime": "1580702707.5"}), member("a" * 120, {})
+)
+write_tar(
+    "python-global.tgz",
+    member("a", {}),
+    member("b", {"mtime": "7"}),
+    mtime="1500000001",
+)
 # The tar of macOS stores extended attributes, whose values may have any bytes.
-attributes = {"SCHILY.xattr.com.apple.provenance": "\x01\n\n13 path=no\n", "path": "right"}
+attributes = {
+    "SCHILY.xattr.com.apple.provenance": "\x01\n\n13 path=no\n",
+    "path": "right",
+}
 write_tar("macos-attributes.tgz", member("._right", {}), member("wrong", attributes))
