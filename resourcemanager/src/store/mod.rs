@@ -26,6 +26,7 @@ use serde::{Deserialize, Serialize};
 use spinnery_records::ApplicationId;
 use spinnery_storage::Format;
 pub use spinnery_storage::OpenError;
+use tracing::error;
 pub use writer::{Outcome, StoreHandle, Unwritten};
 pub(crate) use zookeeper::{AclError, InZooKeeper, apply_acl, effective_acl};
 
@@ -210,8 +211,17 @@ impl Store {
     }
 
     fn ids_in_history(&mut self, numbers: &[String]) -> io::Result<Vec<ApplicationId>> {
-        let values = self.backend.get(Section::History, numbers)?.into_iter().flatten();
-        Ok(values.filter_map(|value| FORMAT.open::<String>(&value).ok()?.parse().ok()).collect())
+        let mut ids = Vec::new();
+        for (number, value) in numbers.iter().zip(self.backend.get(Section::History, numbers)?) {
+            let Some(value) = value else { continue };
+            match FORMAT.open::<String>(&value).ok().and_then(|id| id.parse().ok()) {
+                Some(id) => ids.push(id),
+                None => {
+                    error!("history.{number} is damaged, so an ended application is not listed")
+                }
+            }
+        }
+        Ok(ids)
     }
 
     fn save_keys(&mut self, keys: &SavedKeys) -> io::Result<()> {

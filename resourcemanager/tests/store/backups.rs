@@ -1,5 +1,8 @@
 //! Backing up the embedded store, and restoring it.
 
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+
 use spinnery_resourcemanager::store::verify_file;
 
 use crate::*;
@@ -124,4 +127,23 @@ async fn an_interrupted_replacement_counts_wholly_or_not_at_all() {
         assert_holds_what_was_filled(store.path()).await;
         assert!(files_in(store.path()).keys().eq(whole.keys()));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stalled_backup_holds_up_neither_writes_nor_a_stop() {
+    let store = tempfile::tempdir().unwrap();
+    let mut running = start(store.path(), &[]).await.unwrap();
+    let mut client = UnixStream::connect(store.path().join("snapshots.socket")).unwrap();
+    client.read_exact(&mut [0]).unwrap();
+    let id = running.submit("job").await;
+    running.stop().await;
+    let report = verify_file(store.path()).unwrap();
+    assert_eq!((report.unended, report.damage), (vec![id], vec![]));
+
+    // Its snapshot has not been preserved, so the byte does not come back.
+    let mut rest = Vec::new();
+    client.write_all(b"?").unwrap();
+    client.read_to_end(&mut rest).unwrap();
+    let key_file = fs::metadata(store.path().join("secrets.keys")).unwrap().len();
+    assert_eq!(rest.len() as u64, 320 + 8 + key_file);
 }

@@ -56,12 +56,12 @@ impl Embedded {
     /// Opens the store for the daemon: moves one that lies at an earlier default, and lets
     /// `spinnery store` read it.
     pub fn start(directory: &StoreDirectory) -> Result<Self, OpenError> {
-        relocate(directory)?;
         match warning_about(&directory.path) {
             Some(warning) => warn!("{warning}"),
             None => info!(directory = ?directory.path, "opening the store"),
         }
-        let mut store = Embedded::open(&directory.path)?;
+        let opened = relocate(directory).and_then(|()| Embedded::open(&directory.path));
+        let mut store = opened.map_err(with_remedy)?;
         match SnapshotServer::start(&directory.path, Arc::downgrade(&store.database)) {
             Ok(server) => store._snapshots = Some(server),
             Err(error) => warn!(%error, "the store cannot be backed up while the daemon runs"),
@@ -118,6 +118,21 @@ fn relocate(directory: &StoreDirectory) -> Result<(), OpenError> {
         LAYOUT.relocate(former, &directory.path, OWNER)?;
     }
     Ok(())
+}
+
+/// An account without a home of its own cannot use the default directory.
+fn with_remedy(error: OpenError) -> OpenError {
+    use io::ErrorKind::{NotADirectory, PermissionDenied, ReadOnlyFilesystem};
+    match error {
+        OpenError::Io(cause)
+            if matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | NotADirectory) =>
+        {
+            let remedy = "set spinnery.state.dir or spinnery.resourcemanager.store.dir to a lasting \
+                          directory that this account can write";
+            io::Error::new(cause.kind(), format!("{cause}; {remedy}")).into()
+        }
+        other => other,
+    }
 }
 
 /// Copies the records to a new file, which also leaves behind the secrets in free pages.

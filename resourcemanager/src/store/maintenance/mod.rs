@@ -256,7 +256,11 @@ fn add_inspection(
 
 /// An earlier default, if the daemon has not moved the store from there yet.
 fn current_path(directory: &StoreDirectory) -> &Path {
-    let mut places = [&directory.path].into_iter().chain(&directory.former);
+    let account = rustix::process::geteuid().as_raw();
+    // Anyone can create a directory in /tmp.
+    let is_ours =
+        |path: &&PathBuf| path.symlink_metadata().is_ok_and(|found| found.uid() == account);
+    let mut places = [&directory.path].into_iter().chain(directory.former.iter().filter(is_ours));
     places.find(|place| embedded::holds_store(place)).unwrap_or(&directory.path)
 }
 
