@@ -90,6 +90,8 @@ public final class ZooKeeperFaults extends RecoverySuite {
       application.submit().kill();
       followers.get(index).process().thaw();
       followers.get(index).awaitMode();
+      // The server that wakes may have claimed the session.
+      application().submit().kill();
     }
     see("its state", site.rmadmin("-getServiceState", "rm1"));
     see("it was deposed", manager.log().contains("not active"));

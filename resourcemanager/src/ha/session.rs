@@ -115,7 +115,10 @@ async fn connect(settings: &ZooKeeperSettings, timeout: Duration) -> Result<Clie
 /// Whether a request may succeed if it is repeated in the same session. The client reports a silent
 /// server and a reset connection as `Custom`.
 pub fn is_transient(error: &Error) -> bool {
-    matches!(error, Error::ConnectionLoss | Error::Custom(_) | Error::Throttled)
+    matches!(
+        error,
+        Error::ConnectionLoss | Error::Custom(_) | Error::SessionMoved | Error::Throttled
+    )
 }
 
 /// Repeats a request until a server answers it, or the session ends.

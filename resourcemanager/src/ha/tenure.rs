@@ -150,12 +150,14 @@ impl Tenure {
     async fn keep_renewing(&self) -> Loss {
         let length = lease_length(&self.session);
         loop {
-            match retrying(|| self.confirm()).await {
-                Ok(asked_at) => self.lease.extend_to(asked_at + length),
+            let asked_at = match retrying(|| self.confirm()).await {
+                Ok(asked_at) => asked_at,
                 Err(Error::BadVersion) => return Loss::Fenced,
                 Err(error) => return Loss::Session(error),
-            }
-            tokio::time::sleep(length / RENEWALS).await;
+            };
+            self.lease.extend_to(asked_at + length);
+            // A request that waited for a new connection has left little of the lease.
+            tokio::time::sleep_until((asked_at + length / RENEWALS).into()).await;
         }
     }
 
@@ -165,8 +167,14 @@ impl Tenure {
         let asked_at = Instant::now();
         let mut request = self.fenced_request()?;
         self.lock.iter().try_for_each(|lock| request.add_check_version(lock, 0))?;
-        request.commit().await?;
-        Ok(asked_at)
+        let outcome = request.commit().await.map_err(Error::from);
+        if matches!(outcome, Err(Error::SessionMoved)) {
+            // A server that wakes takes the session over, for a connection that we gave up long ago.
+            // Ours must then be closed and made anew, which older servers do only outside a
+            // transaction.
+            self.session.client.sync("/").await?;
+        }
+        outcome.map(|_| asked_at)
     }
 }
 
