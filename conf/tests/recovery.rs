@@ -4,8 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use spinnery_conf::node::NodeManagerSettings;
-use spinnery_conf::recovery::{RecoverySettings, StoreDirectory, StoreKind, is_temporary};
-use spinnery_conf::{ClientSettings, Report, ResourceManagerSettings, Site};
+use spinnery_conf::recovery::{
+    RecoverySettings, StoreDirectory, StoreKind, embedded_store_directories, is_temporary,
+};
+use spinnery_conf::{ClientSettings, Daemon, Report, ResourceManagerSettings, Site, to_xml};
 
 const CLASS: &str = "yarn.resourcemanager.store.class";
 const OWN_DIRECTORY: &str = "spinnery.resourcemanager.store.dir";
@@ -164,4 +166,19 @@ fn logins_may_be_in_a_file_as_an_editor_saves_it() {
         let secrets = settings.zookeeper.unwrap().logins.into_iter().map(|(_, secret)| secret);
         assert_eq!(Vec::from_iter(secrets), ["yarn:wool", "a:b", "c:d"]);
     }
+}
+
+/// Or `spinnery store` would back up, and the NodeManager hide, another store than the daemon's.
+#[test]
+fn others_find_the_store_with_the_resourcemanagers_own_options() {
+    let directory = tempfile::tempdir().unwrap();
+    let keys = to_xml([(OWN_DIRECTORY, "/${disk}/store")]);
+    fs::write(directory.path().join("yarn-site.xml"), keys).unwrap();
+    let variables =
+        [("YARN_RESOURCEMANAGER_OPTS", "-Ddisk=one"), ("YARN_NODEMANAGER_OPTS", "-Ddisk=two")];
+    let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let site = Site::load_in(directory.path(), variables.into()).for_daemon(Daemon::NodeManager);
+    let expected = StoreKind::Folder(StoreDirectory::at("/one/store"));
+    assert_eq!(RecoverySettings::load(&site).settings.store, expected);
+    assert_eq!(embedded_store_directories(&site), [Path::new("/one/store")]);
 }

@@ -58,19 +58,24 @@ public final class ZooKeeperFaults extends RecoverySuite {
 
   @Case(spinneryOnly = true)
   public void frozenFollowerDeposesNobody() throws Exception {
-    freezeFollowers(1);
+    freezeFollowers(1, false);
   }
 
   /** In some rounds the client tries the frozen server a second time. */
   @Case(spinneryOnly = true, slow = true)
   public void eightFrozenFollowersDeposeNobody() throws Exception {
-    freezeFollowers(8);
+    freezeFollowers(8, false);
   }
 
-  private void freezeFollowers(int rounds) throws Exception {
+  @Case(spinneryOnly = true, slow = true)
+  public void eightOldFrozenFollowersDeposeNobody() throws Exception {
+    freezeFollowers(8, true);
+  }
+
+  private void freezeFollowers(int rounds, boolean isOld) throws Exception {
     site = deployment();
     List<ZooKeeperServer> followers = new ArrayList<>();
-    for (ZooKeeperServer server : site.ensemble()) {
+    for (ZooKeeperServer server : site.ensemble(isOld)) {
       if (server.awaitMode().equals("follower")) {
         followers.add(server);
       }
@@ -79,7 +84,8 @@ public final class ZooKeeperFaults extends RecoverySuite {
     // The servers grant 20 seconds.
     Daemon manager = startActive(MANUAL, "hadoop.zk.timeout-ms = 60000");
     for (int round = 0; round < rounds; round++) {
-      Wait.until("one session", () -> followers.get(0).hasSession() != followers.get(1).hasSession());
+      Wait.until(
+          "one session", () -> followers.get(0).hasSession() != followers.get(1).hasSession());
       int index = followers.get(0).hasSession() ? 0 : 1;
       followers.get(index).process().freeze();
       Application application = application();

@@ -91,7 +91,7 @@ public final class Deployment implements AutoCloseable {
 
   /** Starts a ZooKeeper server, and makes the site one of two ResourceManagers that use it. */
   public Daemon useFailover() throws Exception {
-    ZooKeeperServer server = zooKeeper("zookeeper", SHADED + STANDALONE, "", List.of());
+    ZooKeeperServer server = zooKeeper("zookeeper", STANDALONE, false, List.of());
     useFailover(List.of(server));
     return server.process();
   }
@@ -131,11 +131,11 @@ public final class Deployment implements AutoCloseable {
 
   /** Starts a server of release 3.4. The suite needs the program {@code zookeeper-3.4}. */
   public ZooKeeperServer oldZooKeeper() throws Exception {
-    return zooKeeper("zookeeper", STANDALONE, System.getenv("COMPAT_ZOOKEEPER_3_4_JAR"), List.of());
+    return zooKeeper("zookeeper", STANDALONE, true, List.of());
   }
 
-  /** Starts three servers that form one ensemble. */
-  public List<ZooKeeperServer> ensemble() throws Exception {
+  /** Starts three servers that form one ensemble, of release 3.4 if {@code isOld}. */
+  public List<ZooKeeperServer> ensemble(boolean isOld) throws Exception {
     List<String> settings = new ArrayList<>(List.of("initLimit=60", "syncLimit=60"));
     for (int id = 1; id <= 3; id++) {
       String electionPort = Site.freeAddress().split(":")[1];
@@ -145,13 +145,13 @@ public final class Deployment implements AutoCloseable {
     for (int id = 1; id <= 3; id++) {
       Path data = Files.createDirectories(folder.resolve("zookeeper" + id));
       Files.writeString(data.resolve("myid"), id + "\n");
-      String main = SHADED + "org.apache.zookeeper.server.quorum.QuorumPeerMain";
-      servers.add(zooKeeper("zookeeper" + id, main, "", settings));
+      String main = "org.apache.zookeeper.server.quorum.QuorumPeerMain";
+      servers.add(zooKeeper("zookeeper" + id, main, isOld, settings));
     }
     return servers;
   }
 
-  private ZooKeeperServer zooKeeper(String node, String main, String jar, List<String> more)
+  private ZooKeeperServer zooKeeper(String node, String main, boolean isOld, List<String> more)
       throws Exception {
     String address = Site.freeAddress();
     InetSocketAddress port = NetUtils.createSocketAddr(address);
@@ -165,9 +165,12 @@ public final class Deployment implements AutoCloseable {
             "4lw.commands.whitelist=srvr,cons",
             "admin.enableServer=false"));
     site.edit(node + ".cfg", settings);
-    Path classes = jar.isEmpty() ? folder : Path.of(jar);
     ProcessBuilder command =
-        Daemon.java(classes, "-Dzookeeper.jmx.log4j.disable=true", main, folder + "/" + node + ".cfg");
+        Daemon.java(
+            isOld ? Path.of(System.getenv("COMPAT_ZOOKEEPER_3_4_JAR")) : folder,
+            "-Dzookeeper.jmx.log4j.disable=true",
+            isOld ? main : SHADED + main,
+            folder + "/" + node + ".cfg");
     return new ZooKeeperServer(start(node, command, port), address);
   }
 

@@ -15,7 +15,7 @@ use crate::client::TMP_DIR;
 use crate::files::text::without_file_scheme;
 use crate::keys::{Key, keys};
 use crate::values::{Count, Flag, Text};
-use crate::{Loaded, Reader, Site, quoted};
+use crate::{Daemon, Loaded, Reader, Site, quoted};
 
 keys! {
     "Recovery", read by "the ResourceManager";
@@ -76,7 +76,7 @@ pub enum StoreKind {
 impl RecoverySettings {
     /// These settings alone, so that a mistake elsewhere does not stand in the way of a restore.
     pub fn load(site: &Site) -> Loaded<Self> {
-        site.read(RecoverySettings::read)
+        site.clone().for_daemon(Daemon::ResourceManager).read(RecoverySettings::read)
     }
 
     /// This comes after the queues, since one key belongs in capacity-scheduler.xml.
@@ -198,6 +198,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
 /// Where this site's embedded store is, or was under an earlier default. It reports no problems,
 /// since it is for the NodeManager, which hides these directories from containers.
 pub fn embedded_store_directories(site: &Site) -> Vec<PathBuf> {
+    let site = site.clone().for_daemon(Daemon::ResourceManager);
     match site.read(|reader| read_store(reader, false)).settings {
         StoreKind::Folder(directory) => [vec![directory.path], directory.former].concat(),
         StoreKind::None | StoreKind::ZooKeeper => Vec::new(),
