@@ -211,20 +211,24 @@ fn real_sites_hear_what_they_would_be_missing() {
         ("ambari-2013", ""),
         ("cgroups-docker", "docker web-ui"),
         ("cloudera-rm-fair", ""),
-        ("dataproc", "timeline-service"),
+        ("dataproc", "timeline-service web-options"),
         ("emr-preemption", ""),
         ("ha-chinese", ""),
         // Its principals are commented out.
-        ("ha-labels-kerberos", "web-ui"),
-        ("hdp3-style", "timeline-service web-ui"),
+        ("ha-labels-kerberos", "web-ui web-options"),
+        // It allows Docker, but has the default executor.
+        (
+            "hdp3-style",
+            "timeline-service placement-constraints preemption-options web-ui web-options other-settings",
+        ),
     ];
     for (name, expected) in sites {
         let site = fs::read_to_string(corpus.join(name).with_extension("xml")).unwrap();
         let (status, text) = check_site(&site, &[]);
-        let report: Value = serde_json::from_str(&check_site(&site, &["--json"]).1).unwrap();
+        let (_, json) = check_site(&site, &["--json"]);
+        assert_eq!(features_in(&json), expected, "{name}");
+        let report: Value = serde_json::from_str(&json).unwrap();
         let missing = report["missing"].as_array().unwrap();
-        let features: Vec<_> = missing.iter().map(|it| it["feature"].as_str().unwrap()).collect();
-        assert_eq!(features.join(" "), expected, "{name}");
         assert!(missing.iter().all(|it| text.contains(it["consequence"].as_str().unwrap())));
         let mut all_start = true;
         for daemon in ["ResourceManager", "NodeManager"] {

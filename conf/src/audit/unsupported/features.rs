@@ -255,6 +255,14 @@ pub const FEATURES: &[Feature] = &[
         settings: &[],
     },
     Feature {
+        name: "trusted-channels",
+        title: "Trusted channels to DataNodes",
+        consequence: "where HDFS encrypts transfers, all are encrypted, and fail with a DataNode \
+                      that trusts this host",
+        switches: &[switch("dfs.trustedchannel.resolver.class", Changed)],
+        settings: &[],
+    },
+    Feature {
         name: "indexed-logs",
         title: "IFile and LZO logs",
         consequence: "logs are aggregated only as TFile, plain or with gz",
