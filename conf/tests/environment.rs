@@ -120,6 +120,13 @@ fn profiles_and_the_users_own_files_run_in_hadoops_order() {
 }
 
 #[test]
+fn a_scripts_path_is_never_taken_for_shell() {
+    let site = site_in(&[("shellprofile.d/it's $(exit); a.sh", "export A=1")], &[]);
+    assert_eq!(problems(&site), [""; 0]);
+    assert_eq!(site.environment().variable("A"), Some("1"));
+}
+
+#[test]
 fn a_script_that_the_caller_has_read_does_not_run_again() {
     let files = [("hadoop-env.sh", "export RAN+=h"), ("yarn-env.sh", "export RAN+=y")];
     let first = site_in(&files, &[]);

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Carries out the steps in its arguments, and reports on standard output as scripts.rs describes.
+# The functions that scripts.rs calls, in lines that it appends to this text.
 
 # A site's scripts may call Hadoop's shell functions. Those that change a variable which outlives the
 # scripts are defined here. The others only shape a JVM's class path and heap, and do nothing.
@@ -49,33 +49,22 @@ spinnery_hook() {
     done
 }
 
-# A script is sourced outside of any function, where what it declares would be local.
-spinnery_words=("$@")
-set --
-while ((${#spinnery_words[@]} > 0)); do
-    spinnery_step=("${spinnery_words[@]:0:5}")
-    spinnery_words=("${spinnery_words[@]:5}")
-    case ${spinnery_step[0]} in
-        source)
-            # shellcheck source=/dev/null
-            source "${spinnery_step[1]}" >/dev/null
-            set +eux
-            unset IFS
-            printf 'ended\0'
-            ;;
-        default) spinnery_default "${spinnery_step[@]:1}" ;;
-        hook) spinnery_hook "${spinnery_step[1]}" >/dev/null ;;
-    esac
-done
+spinnery_ended() {
+    set +eux
+    unset IFS
+    printf 'ended\0'
+}
 
-printf 'umask '
-umask
-read -r -d '' spinnery_limits </proc/self/limits
-printf '\0limits %s\0' "$spinnery_limits"
-for spinnery_name in "${!HADOOP_@}" "${!YARN_@}" "${!JAVA_@}"; do
-    printf 'set %s=%s\0' "$spinnery_name" "${!spinnery_name}"
-done
-for spinnery_name in $(compgen -e); do
-    printf 'exported %s=%s\0' "$spinnery_name" "${!spinnery_name}"
-done
-printf '\0'
+spinnery_report() {
+    local spinnery_name
+    printf 'umask '
+    umask
+    printf '\0limits %s\0' "$(</proc/self/limits)"
+    for spinnery_name in "${!HADOOP_@}" "${!YARN_@}" "${!JAVA_@}"; do
+        printf 'set %s=%s\0' "$spinnery_name" "${!spinnery_name}"
+    done
+    for spinnery_name in $(compgen -e); do
+        printf 'exported %s=%s\0' "$spinnery_name" "${!spinnery_name}"
+    done
+    printf '\0'
+}

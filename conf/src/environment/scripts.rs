@@ -1,13 +1,14 @@
 //! Runs a site's scripts, which are shell, to learn the environment that they make.
 //!
-//! driver.sh takes five words for each [`Step`]. It prints records that each end in a zero byte:
+//! Bash gets driver.sh, and a line for each [`Step`]. It prints records that each end in a zero byte:
 //! `ended` after each script, then `umask MASK`, `limits TABLE`, `set NAME=VALUE` for Hadoop's
 //! variables, `exported NAME=VALUE`, and an empty one to close.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -69,31 +70,36 @@ pub(super) fn run(
     timeout: Duration,
     problems: &mut Vec<Problem>,
 ) -> Option<Shell> {
-    let mut bash = Command::new("bash");
-    bash.args(["--norc", "-c", DRIVER, "bash"]).env_clear().envs(variables).env_remove("BASH_ENV");
+    let mut program = OsString::from(DRIVER);
     let mut scripts = Vec::new();
     for step in steps {
-        let words: [OsString; 5] = match step {
+        match step {
             Step::Source(path) => match Script::open(path) {
                 Ok(script) => {
-                    let given = script.given.clone().into();
+                    // Not in a function, where what the script declares would be local.
+                    program.push("source ");
+                    program.push(shell_word(script.given.as_ref()));
+                    program.push(" >/dev/null\nspinnery_ended\n");
                     scripts.push(script);
-                    ["source".into(), given, "".into(), "".into(), "".into()]
                 }
                 Err(error) => {
                     let message = format!("cannot be read, so what it sets is missing: {error}");
                     problems.push(Problem::warning(&origin_of(directory, path), message));
-                    continue;
                 }
             },
             Step::Default(Fallback { name, base, text, is_exported }) => {
-                ["default", name, base, text, &is_exported.to_string()].map(OsString::from)
+                program.push(format!("spinnery_default {name} '{base}' "));
+                program.push(shell_word(text.as_ref()));
+                program.push(format!(" {is_exported}\n"));
             }
-            Step::Hook(name) => ["hook", name, "", "", ""].map(OsString::from),
-        };
-        bash.args(words);
+            Step::Hook(name) => program.push(format!("spinnery_hook {name} >/dev/null\n")),
+        }
     }
+    program.push("spinnery_report\n");
     let first = origin_of(directory, &scripts.first()?.path);
+    let mut bash = Command::new("bash");
+    bash.args(["--norc", "-c"]).arg(program).arg("bash");
+    bash.env_clear().envs(variables).env_remove("BASH_ENV");
     let output = match output_of(bash, timeout) {
         Ok(output) => output,
         Err(error) => {
@@ -118,6 +124,11 @@ pub(super) fn run(
     let origin = unfinished.map_or(first, |script| origin_of(directory, &script.path));
     problems.push(Problem::error(&origin, message));
     None
+}
+
+fn shell_word(text: &OsStr) -> OsString {
+    let between_quotes: Vec<&[u8]> = text.as_bytes().split(|&byte| byte == b'\'').collect();
+    OsString::from_vec([b"'", &between_quotes.join(&br"'\''"[..])[..], b"'"].concat())
 }
 
 fn shell_in(records: &str) -> Shell {
