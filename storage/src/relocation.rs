@@ -32,7 +32,8 @@ impl Format {
         let has_store = |directory: &Path| directory.join(VERSION_FILE).exists();
         let is_copied = is_resumed && has_store(target);
         let is_source_ours = is_private(source);
-        if !is_copied && !(is_source_ours && has_store(source)) {
+        let has_work = is_copied || (is_source_ours && has_store(source));
+        if !has_work {
             if has_store(source) {
                 warn!("{} is not private to this account, so it is ignored", source.display());
             }
