@@ -52,6 +52,8 @@ keys! {
         "Past this, or half of it for one user, submitters are told to try later.";
     MAX_LAUNCH_CONTEXTS: Positive = "spinnery.resourcemanager.max-launch-contexts-mb" or "4096",
         "The same for the size of unended applications' launch contexts.";
+    THREADS: Positive = "spinnery.resourcemanager.threads",
+        "Threads for each kind of caller, up to 16. Unset, half as many as there are cores.";
     MAX_TAGS: Count = "yarn.resourcemanager.application.max-tags" or "10",
         "An application with more tags is refused.";
     MAX_TAG_LENGTH: Count = "yarn.resourcemanager.application.max-tag.length" or "100",
@@ -103,6 +105,7 @@ pub struct ResourceManagerSettings {
     pub max_ended_applications: usize,
     pub max_unended_applications: u64,
     pub max_launch_context_bytes: u64,
+    pub threads: Option<usize>,
     pub max_tags: usize,
     pub max_tag_length: usize,
     pub max_diagnostics_bytes: usize,
@@ -165,6 +168,7 @@ impl ResourceManagerSettings {
             max_ended_applications: reader.get(&MAX_ENDED) as usize,
             max_unended_applications: reader.get(&MAX_UNENDED).into(),
             max_launch_context_bytes: u64::from(reader.get(&MAX_LAUNCH_CONTEXTS)) << 20,
+            threads: reader.optional(&THREADS).map(|count| count as usize),
             max_tags: reader.get(&MAX_TAGS) as usize,
             max_tag_length: reader.get(&MAX_TAG_LENGTH) as usize,
             max_diagnostics_bytes: reader.get(&MAX_DIAGNOSTICS) as usize * 1024,

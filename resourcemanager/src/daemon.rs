@@ -102,7 +102,7 @@ impl ResourceManager {
             started_at: SystemTime::now().into(),
             users: Arc::new(Users::new(Arc::clone(&configuration))),
             configuration,
-            threads: Threads::start().map_err(StartError::Thread)?,
+            threads: Threads::start(settings.threads).map_err(StartError::Thread)?,
             active: watch::Sender::new(None),
             wish: watch::Sender::new(wish),
             setback: watch::Sender::default(),

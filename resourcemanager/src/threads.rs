@@ -21,9 +21,10 @@ pub struct Threads {
 struct Runtimes(Vec<Runtime>);
 
 impl Threads {
-    /// No kind has more than half of the cores.
-    pub fn start() -> io::Result<Self> {
-        let count = available_parallelism()?.get().div_ceil(2).min(MOST_OF_A_KIND);
+    /// Starts `wanted` threads of each kind, or by default half as many as there are cores.
+    pub fn start(wanted: Option<usize>) -> io::Result<Self> {
+        let usual = available_parallelism()?.get().div_ceil(2);
+        let count = wanted.unwrap_or(usual).min(MOST_OF_A_KIND);
         let mut runtimes = Runtimes(Vec::new());
         let mut start = |name| {
             let mut builder = Builder::new_multi_thread();

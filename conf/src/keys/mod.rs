@@ -156,14 +156,16 @@ pub(crate) fn refresh_of(name: &str) -> Refresh {
     }
 }
 
-/// Whether a key says where the ResourceManager listens or where its store is. A standby that takes
+/// Whether a key says where the ResourceManager listens, with how many threads, or where its store is.
+/// A standby that takes
 /// over reads all other keys afresh.
 pub(crate) fn is_fixed_at_start(name: &str) -> bool {
     use crate::{client, recovery, resourcemanager};
     let areas =
         [&client::AREA, &recovery::AREA, &recovery::failover::AREA, &recovery::zookeeper::AREA];
     let mut keys = areas.into_iter().flat_map(|area| area.keys);
-    name == resourcemanager::BIND_HOST.name || keys.any(|key| pattern::matches(key.name, name))
+    [resourcemanager::BIND_HOST.name, resourcemanager::THREADS.name].contains(&name)
+        || keys.any(|key| pattern::matches(key.name, name))
 }
 
 pub fn declarations() -> impl Iterator<Item = &'static Declaration> {
