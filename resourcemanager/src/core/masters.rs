@@ -17,6 +17,10 @@ use super::{
     Placed, PreemptionWarning, Refusal, ReplyTo, Verdict, next_response_id,
 };
 
+/// The rest follow in later replies. Each reply is kept until its master's next call, so without a
+/// limit, thousands of nodes that join would cost memory for each pair of node and master.
+const MAX_NODE_CHANGES_PER_REPLY: usize = 100;
+
 impl Core {
     pub(super) fn register_master(
         &mut self,
@@ -158,8 +162,12 @@ impl Core {
         }
         let response_id = live.dialogue.response_id?;
         let victims = live.warnings.victims();
-        let seen_node_changes =
-            std::mem::replace(&mut live.dialogue.seen_node_changes, self.nodes.last_change());
+        let changed = self.nodes.changed_since(live.dialogue.seen_node_changes);
+        let changed: Vec<_> = changed.take(MAX_NODE_CHANGES_PER_REPLY).collect();
+        if let Some(&(last, _)) = changed.last() {
+            live.dialogue.seen_node_changes = last;
+        }
+        let changed: Vec<NodeId> = changed.into_iter().map(|(_, node)| node.id.clone()).collect();
         let completed = live.completed.iter().map(|completion| completion.status.clone()).collect();
         live.unconfirmed.extend(take(&mut live.completed));
 
@@ -198,11 +206,7 @@ impl Core {
             inherited,
             new_nodes,
             completed,
-            changed_nodes: self
-                .nodes
-                .changed_since(seen_node_changes)
-                .map(|node| self.node_report(node))
-                .collect(),
+            changed_nodes: changed.iter().filter_map(|id| self.find_node_report(id)).collect(),
             headroom: self.scheduler.headroom(application),
             cluster_nodes: self.scheduler.cluster_usage().nodes,
             priority,

@@ -128,3 +128,17 @@ fn a_long_list_comes_whole_in_pages() {
     }
     assert!(hosts.len() == 256 && hosts.is_sorted_by(|a, b| a < b));
 }
+
+#[test]
+fn a_master_hears_of_a_crowd_of_new_nodes_a_hundred_at_a_time() {
+    let mut rig = Rig::with_nodes(&["a"]);
+    let attempt = rig.start_unmanaged();
+    let hosts: Vec<String> = (0..230).map(|number| format!("n{number}")).collect();
+    for host in &hosts {
+        rig.join(host, Vec::new()).unwrap();
+    }
+    let replies = [(); 4].map(|()| rig.news(attempt));
+    assert_eq!(replies.each_ref().map(|reply| reply.changed_nodes.len()), [100, 100, 30, 0]);
+    let reported = replies.iter().flat_map(|reply| &reply.changed_nodes);
+    assert!(reported.map(|report| &*report.id.host).eq(&hosts));
+}

@@ -155,8 +155,9 @@ impl Nodes {
         self.in_order.range((start, Bound::Unbounded)).filter_map(|id| self.known(id))
     }
 
-    pub fn changed_since(&self, change: u64) -> impl Iterator<Item = &Node> {
-        self.by_change.range(change + 1..).map(|(_, &key)| &self.entries[key].0)
+    /// The nodes whose state has changed since, each with the number of its last change.
+    pub fn changed_since(&self, change: u64) -> impl Iterator<Item = (u64, &Node)> {
+        self.by_change.range(change + 1..).map(|(&change, &key)| (change, &self.entries[key].0))
     }
 
     /// Adds a node, in place of the entry that stood for its host.
