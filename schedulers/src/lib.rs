@@ -11,9 +11,11 @@
 //! | `policies` | MRYARN, QKnober and FLEX, and the ledgers and shares that they go by |
 //! | `limits` | What a queue or user may have, and which limit binds |
 //! | `placement` | Which queue an application goes to |
-//! | `engine` | Every change to the books, and the choice of a request and a node |
+//! | `node_choice` | Which node a container goes to: a filter and a score |
+//! | `engine` | Every change to the books, and the choice of a request |
 //! | `preemption` | Whose containers make way for a starved request |
 //! | `explain` | Reports, the reasons for waiting, and the audit |
+//! | `work` | The count of visits, which bounds a round |
 //!
 //! Calls that name an unknown application, container or node do nothing.
 
@@ -23,12 +25,14 @@ mod engine;
 mod explain;
 mod limits;
 mod measure;
+mod node_choice;
 mod orderings;
 mod placement;
 mod policies;
 mod preemption;
+mod work;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -39,7 +43,7 @@ use spinnery_records::{
 
 use books::{
     AppKey, Application, Claim, ClaimKey, Cluster, Container, ContainerKey, QueueKey, QueueTree,
-    Request, RequestSlot, Shapes, User, UserKey,
+    Request, RequestSlot, Shapes, Sleepers, User, UserKey,
 };
 pub use books::{Localities, Presence, QueueCounts, Tally};
 use collections::{Arena, WaitingLine};
@@ -54,6 +58,7 @@ pub use policies::{
     Choice, FlexDecision, LedgerLine, PolicyReport, PolicyState, Prediction, QueuePolicy, Trial,
 };
 use preemption::Preemptions;
+pub use work::work_done;
 
 pub struct Scheduler {
     plan: Arc<QueuePlan>,
@@ -77,11 +82,10 @@ pub struct Scheduler {
 
     running_by_user: FxHashMap<Arc<str>, u32>,
     /// The applications behind a limit on running applications.
-    held: WaitingLine<UserKey, (u64, AppKey)>,
+    held: WaitingLine<QueueKey, Arc<str>, (u64, AppKey)>,
     /// The leaves that have applications behind a limit on masters.
     leaves_with_runnable: BTreeSet<QueueKey>,
-    /// Sleeping requests, by each host, rack or `*` whose gaining room wakes them.
-    sleepers: BTreeMap<Arc<str>, BTreeSet<RequestSlot>>,
+    sleepers: Sleepers,
     policies: Policies,
     preemptions: Preemptions,
     agenda: Agenda,
@@ -134,7 +138,7 @@ impl Scheduler {
             running_by_user: FxHashMap::default(),
             held: WaitingLine::default(),
             leaves_with_runnable: BTreeSet::new(),
-            sleepers: BTreeMap::new(),
+            sleepers: Sleepers::default(),
             policies: Policies::default(),
             preemptions: Preemptions::default(),
             agenda: Agenda::default(),

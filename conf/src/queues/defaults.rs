@@ -29,7 +29,7 @@ impl QueuePlan {
             reservations: Reservations {
                 keep_looking: true,
                 smallest_request: Resources::ZERO,
-                node_fraction: 1.0,
+                node_fraction: 0.05,
             },
             preemption: None,
             presets: BTreeMap::new(),

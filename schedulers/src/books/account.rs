@@ -5,7 +5,7 @@ use std::ops::{AddAssign, SubAssign};
 
 use spinnery_records::Resources;
 
-use super::Wants;
+use super::{Container, Wants};
 use crate::collections::Lineup;
 use crate::orderings::Rank;
 
@@ -13,6 +13,8 @@ use crate::orderings::Rank;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Account {
     pub used: Resources,
+    /// The part of `used` that ApplicationMasters hold, and so keep until their applications end.
+    pub am_used: Resources,
     pub reserved: Resources,
     /// Asked for and not granted, whether reserved or not.
     pub pending: Resources,
@@ -22,8 +24,10 @@ pub(crate) struct Account {
 }
 
 impl Account {
-    pub fn container(size: Resources) -> Self {
-        Account { used: size, containers: 1, ..Account::default() }
+    pub fn container(container: &Container) -> Self {
+        let used = container.size();
+        let am_used = if container.is_master { used } else { Resources::ZERO };
+        Account { used, am_used, containers: 1, ..Account::default() }
     }
 
     pub fn reserved(reserved: Resources) -> Self {
@@ -48,6 +52,7 @@ impl Account {
 impl AddAssign<&Account> for Account {
     fn add_assign(&mut self, other: &Account) {
         self.used += other.used;
+        self.am_used += other.am_used;
         self.reserved += other.reserved;
         self.pending += other.pending;
         self.containers += other.containers;
@@ -59,6 +64,7 @@ impl AddAssign<&Account> for Account {
 impl SubAssign<&Account> for Account {
     fn sub_assign(&mut self, other: &Account) {
         self.used -= other.used;
+        self.am_used -= other.am_used;
         self.reserved -= other.reserved;
         self.pending -= other.pending;
         self.containers -= other.containers;

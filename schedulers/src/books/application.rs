@@ -8,8 +8,8 @@ use spinnery_records::{
 };
 
 use super::{
-    Account, ContainerKey, ContainerNumber, Lane, Node, PartitionKey, Phase, Purpose, QueueKey,
-    RequestSlot, Standing, Terms,
+    Account, Blacklist, ContainerKey, ContainerNumber, Lane, Lanes, PartitionKey, Phase, Purpose,
+    QueueKey, RequestSlot, Standing, Terms,
 };
 use crate::collections::{Runs, Table, key};
 use crate::orderings::Rank;
@@ -32,6 +32,10 @@ pub(crate) struct Application {
     /// The latest, which may have ended.
     pub attempt: Attempt,
     pub accounts: Table<PartitionKey, Account>,
+    /// The sum of `accounts`.
+    pub total: Account,
+    /// The lanes in which its user's and its queues' accounts have changed since it was refiled.
+    pub changed_lanes: Lanes,
     pub containers: Runs<ContainerNumber, ContainerKey>,
     /// Those of the latest container.
     pub usual_terms: Option<Arc<Terms>>,
@@ -41,9 +45,8 @@ pub(crate) struct Application {
     /// How many hosts and racks `requests` name.
     pub named_places: usize,
     pub claims: usize,
-    /// Hosts and racks.
-    pub blacklist: BTreeSet<Arc<str>>,
-    pub master_blacklist: BTreeSet<Arc<str>>,
+    pub blacklist: Blacklist,
+    pub master_blacklist: Blacklist,
     pub lanes: Table<Lane, Standing<Purpose, RequestSlot>>,
 }
 
@@ -102,15 +105,13 @@ impl Application {
         Arc::clone(self.usual_terms.insert(usual.unwrap_or_else(|| terms.into())))
     }
 
-    /// The totals over all partitions.
-    pub fn total(&self) -> Account {
-        self.accounts.values().sum()
-    }
-
-    pub fn shuns(&self, node: &Node) -> bool {
-        let blacklist =
-            if self.master.is_awaited { &self.master_blacklist } else { &self.blacklist };
-        blacklist.contains(&node.id.host) || blacklist.contains(&node.rack)
+    /// The blacklist that holds for a request.
+    pub fn blacklist_for(&self, purpose: Purpose) -> Blacklist {
+        match purpose {
+            Purpose::Growth(_) => Blacklist::default(),
+            Purpose::Containers(_) if self.master.is_awaited => self.master_blacklist.clone(),
+            Purpose::Containers(_) => self.blacklist.clone(),
+        }
     }
 }
 
@@ -140,6 +141,11 @@ impl User {
             lanes: Table::default(),
             tenants: Table::default(),
         }
+    }
+
+    /// Whether Hadoop counts the user among those who divide a queue's limit on masters.
+    pub fn competes_for_masters(&self) -> bool {
+        self.asking > 0 || (self.runnable > 0 && self.active == 0)
     }
 
     /// The weight in millionths, whose sums do not drift.

@@ -1,6 +1,7 @@
-//! Nodes and their partitions.
+//! The nodes, and the indexes that follow what they have free.
 
 use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -9,24 +10,18 @@ use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeId, Resources};
 
 use super::supply::{Opening, Supply};
-use super::{ClaimKey, ContainerKey, Shape};
+use super::{ClaimKey, ContainerKey, Partition, PartitionKey, Partitions};
 use crate::collections::{Arena, key};
 use crate::measure::{Measure, counted};
 
 key!(NodeKey);
-key!(PartitionKey);
-key! {
-    /// A line of requests for the nodes of one partition: either those that asked for it, or those
-    /// of the default partition that would borrow its idle room.
-    Lane
-}
 
 pub(crate) struct Cluster {
     calculator: Calculator,
     /// A node with less free than this is not worth reserving.
     minimum_allocation: Resources,
     pub nodes: Arena<NodeKey, Node>,
-    pub partitions: Arena<PartitionKey, Partition>,
+    pub partitions: Partitions,
     /// The most that any node has of each resource.
     pub largest_node: Option<Resources>,
     by_id: FxHashMap<NodeId, NodeKey>,
@@ -35,7 +30,17 @@ pub(crate) struct Cluster {
     by_label: BTreeMap<Arc<str>, PartitionKey>,
     /// The labels that nodes have or will have. Port 0 stands for a whole host.
     pub node_labels: BTreeMap<NodeId, Arc<str>>,
+    /// Every node, by when it last gained room.
+    by_gain: BTreeMap<Gain, NodeKey>,
+    last_gain: Gain,
+    /// See [`Cluster::has_drifted`].
+    has_drifted: bool,
 }
+
+/// Numbers the times that any node gained room. A search that has found no node up to some number
+/// need only look at those that have a later one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Gain(u64);
 
 pub(crate) struct Node {
     pub id: NodeId,
@@ -45,49 +50,30 @@ pub(crate) struct Node {
     /// Set while the node drains, and its capacity follows its use.
     pub capacity_before_draining: Option<Box<Resources>>,
     pub used: Resources,
+    /// The part of `used` that ApplicationMasters hold.
+    pub am_used: Resources,
+    pub last_gain: Gain,
     pub containers: Vec<ContainerKey>,
     /// Served in this order. A node with any is closed to everyone else.
     pub claims: Vec<ClaimKey>,
 }
 
-#[derive(Default)]
-pub(crate) struct Partition {
-    pub label: Arc<str>,
-    /// Whether requests without a label may borrow idle room here.
-    pub is_shared: bool,
-    pub capacity: Resources,
-    /// How many nodes there are of each capacity.
-    pub node_sizes: BTreeMap<Resources, usize>,
-    pub supply: Supply,
-    /// Under Fair, the first in line was found not to be starved, so for now nobody reserves.
-    pub is_reserving_paused: bool,
-    /// The claims on these nodes, by shape and then by age.
-    pub claims: BTreeMap<Shape, BTreeMap<u64, ClaimKey>>,
-}
-
-impl PartitionKey {
-    pub const DEFAULT: PartitionKey = PartitionKey(0);
-
-    pub fn own_lane(self) -> Lane {
-        Lane(self.0 * 2)
-    }
-
-    pub fn borrowing_lane(self) -> Lane {
-        Lane(self.0 * 2 + 1)
-    }
-}
-
-impl Lane {
-    pub fn partition(self) -> PartitionKey {
-        PartitionKey(self.0 / 2)
-    }
-
-    pub fn borrows(self) -> bool {
-        self.0 % 2 == 1
-    }
-}
-
 impl Node {
+    pub fn new(id: NodeId, rack: Arc<str>, partition: PartitionKey, capacity: Resources) -> Self {
+        Node {
+            id,
+            rack,
+            partition,
+            capacity,
+            capacity_before_draining: None,
+            used: Resources::ZERO,
+            am_used: Resources::ZERO,
+            last_gain: Gain::default(),
+            containers: Vec::new(),
+            claims: Vec::new(),
+        }
+    }
+
     pub fn free(&self) -> Resources {
         self.capacity - self.used
     }
@@ -107,28 +93,21 @@ impl Node {
     }
 }
 
-impl Partition {
-    pub fn node_count(&self) -> usize {
-        self.node_sizes.values().sum()
-    }
-
-    pub fn has_node_as_large_as(&self, size: &Resources) -> bool {
-        self.node_sizes.keys().any(|capacity| size.fits_in(capacity))
-    }
-}
-
 impl Cluster {
     pub fn new(calculator: Calculator, minimum_allocation: Resources) -> Self {
         let mut cluster = Cluster {
             calculator,
             minimum_allocation: counted(calculator, minimum_allocation),
             nodes: Arena::default(),
-            partitions: Arena::default(),
+            partitions: Partitions::default(),
             largest_node: None,
             by_id: FxHashMap::default(),
             by_place: FxHashMap::default(),
             by_label: BTreeMap::new(),
             node_labels: BTreeMap::new(),
+            by_gain: BTreeMap::new(),
+            has_drifted: false,
+            last_gain: Gain::default(),
         };
         cluster.add_partition(DEFAULT_PARTITION.into(), false);
         cluster
@@ -156,26 +135,59 @@ impl Cluster {
         Measure { calculator: self.calculator, total: self.partitions[partition].capacity }
     }
 
-    /// The lanes in which a request for `partition` stands.
-    pub fn lanes_of(&self, partition: PartitionKey) -> impl Iterator<Item = Lane> {
-        let may_borrow = partition == PartitionKey::DEFAULT;
-        let shared = self.partitions.iter().filter(move |(_, other)| may_borrow && other.is_shared);
-        [partition.own_lane()].into_iter().chain(shared.map(|(key, _)| key.borrowing_lane()))
-    }
-
     /// A node that has run out of something that every container needs is left out of the supply,
     /// which keeps that small on a full cluster.
     pub fn is_in_supply(&self, node: &Node) -> bool {
         node.is_open() && self.minimum_allocation.map(|least| least.min(1)).fits_in(&node.free())
     }
 
-    pub fn is_worth_reserving(&self, node: &Node) -> bool {
-        self.minimum_allocation.fits_in(&node.free())
+    /// The room that a reservation could gather on a node, unless it has too little to be worth one.
+    ///
+    /// That leaves out what ApplicationMasters hold. They stay until their applications end, which
+    /// may need the very room that the reservation keeps from them.
+    pub fn reservable_room(&self, node: &Node) -> Option<Resources> {
+        let is_worth_it = self.minimum_allocation.fits_in(&node.free());
+        is_worth_it.then(|| counted(self.calculator, node.capacity - node.am_used))
+    }
+
+    /// Whether some partition's capacity has moved by more than a hundredth since
+    /// [`Cluster::note_apportioned`].
+    pub fn has_drifted(&self) -> bool {
+        self.has_drifted
+    }
+
+    pub fn note_apportioned(&mut self) {
+        for key in self.partitions.keys() {
+            self.partitions[key].apportioned = self.partitions[key].capacity;
+        }
+        self.has_drifted = false;
+    }
+
+    fn watch_drift(&mut self, key: PartitionKey) {
+        let Partition { capacity, apportioned, .. } = self.partitions[key];
+        let drift = capacity.zip_with(apportioned, u64::abs_diff);
+        self.has_drifted |= !drift.fits_in(&apportioned.map(|amount| amount / 100));
+    }
+
+    pub fn note_gain(&mut self, key: NodeKey) {
+        self.last_gain.0 += 1;
+        let earlier = std::mem::replace(&mut self.nodes[key].last_gain, self.last_gain);
+        self.by_gain.remove(&earlier);
+        self.by_gain.insert(self.last_gain, key);
+    }
+
+    pub fn last_gain(&self) -> Gain {
+        self.last_gain
+    }
+
+    /// The nodes that have gained room since, in that order.
+    pub fn gained_since(&self, gain: Gain) -> impl Iterator<Item = (Gain, NodeKey)> {
+        let later = self.by_gain.range((Bound::Excluded(gain), Bound::Unbounded));
+        later.map(|(&gain, &node)| (gain, node))
     }
 
     pub fn add_partition(&mut self, label: Arc<str>, is_shared: bool) {
-        let partition = Partition { label: label.clone(), is_shared, ..Partition::default() };
-        self.by_label.insert(label, self.partitions.insert(partition));
+        self.by_label.insert(label.clone(), self.partitions.insert(label, is_shared));
     }
 
     pub fn remove_partition(&mut self, partition: PartitionKey) {
@@ -200,6 +212,8 @@ impl Cluster {
         self.count_out(key);
         let node = self.nodes.remove(key);
         self.by_id.remove(&node.id);
+        self.by_gain.remove(&node.last_gain);
+        self.watch_drift(node.partition);
         for place in [node.id.host, node.rack] {
             let Some(nodes) = self.by_place.get_mut(&place) else { continue };
             if let Ok(index) = nodes.binary_search(&key) {
@@ -214,7 +228,11 @@ impl Cluster {
     /// Changes a node's use or its claims.
     pub fn edit_load(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
         self.index(key, Supply::remove);
-        edit(&mut self.nodes[key]);
+        let node = &mut self.nodes[key];
+        let was_claimed = !node.is_open();
+        edit(node);
+        let claimed_nodes = &mut self.partitions[node.partition].claimed_nodes;
+        *claimed_nodes = *claimed_nodes + usize::from(!node.is_open()) - usize::from(was_claimed);
         self.index(key, Supply::add);
     }
 
@@ -227,18 +245,27 @@ impl Cluster {
 
     fn count_in(&mut self, key: NodeKey) {
         let node = &self.nodes[key];
+        for partition in self.partitions.counting(node.partition) {
+            self.partitions[partition].capacity += node.capacity;
+        }
         let partition = &mut self.partitions[node.partition];
-        partition.capacity += node.capacity;
+        partition.node_count += 1;
+        partition.claimed_nodes += usize::from(!node.is_open());
         *partition.node_sizes.entry(node.size()).or_default() += 1;
         self.largest_node = Some(node.size().each_max(self.largest_node.unwrap_or_default()));
+        self.watch_drift(node.partition);
         self.index(key, Supply::add);
     }
 
     fn count_out(&mut self, key: NodeKey) {
         self.index(key, Supply::remove);
         let node = &self.nodes[key];
+        for partition in self.partitions.counting(node.partition) {
+            self.partitions[partition].capacity -= node.capacity;
+        }
         let partition = &mut self.partitions[node.partition];
-        partition.capacity -= node.capacity;
+        partition.node_count -= 1;
+        partition.claimed_nodes -= usize::from(!node.is_open());
         match partition.node_sizes.get_mut(&node.size()) {
             Some(count @ 2..) => *count -= 1,
             _ => {
@@ -253,12 +280,11 @@ impl Cluster {
         let node = &self.nodes[key];
         if self.is_in_supply(node) {
             let free = counted(self.calculator, node.free());
-            let reservable =
-                self.is_worth_reserving(node).then(|| counted(self.calculator, node.capacity));
-            apply(
-                &mut self.partitions[node.partition].supply,
-                &Opening { node: key, free, reservable },
-            );
+            let reservable = self.reservable_room(node);
+            let opening = Opening { key, node, free, reservable };
+            for partition in self.partitions.counting(node.partition) {
+                apply(&mut self.partitions[partition].supply, &opening);
+            }
         }
     }
 }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 use spinnery_conf::queues::{NotFound, QueueSpec};
 use spinnery_records::{Priority, Resources, Timestamp};
 
-use super::{Account, AppKey, Lane, PartitionKey, QueueCounts, Standing, UserKey};
+use super::{
+    Account, AppKey, CappedUsers, Lane, PartitionKey, QueueCounts, Standing, User, UserKey,
+};
 use crate::collections::{Arena, Table, WaitingLine, key};
 use crate::orderings::Rank;
 use crate::policies::TenantKey;
@@ -50,21 +52,30 @@ pub(crate) struct Queue {
 #[derive(Default)]
 pub(crate) struct Leaf {
     pub users: BTreeMap<Arc<str>, UserKey>,
-    /// The users that were found above their limit, to be looked at again when anything changes.
-    pub capped_users: Vec<(Lane, UserKey)>,
+    pub capped_users: CappedUsers,
+    /// How many users [compete for masters](User::competes_for_masters).
+    pub competitors: u32,
     /// The sum of the fixed weights of the users who are asking.
     pub asking_weight: u64,
     /// What those users hold.
     pub asking_held: Table<PartitionKey, Resources>,
     pub masters: Table<PartitionKey, Resources>,
     /// The applications behind a limit on masters.
-    pub runnable: WaitingLine<LikeMasters, (Reverse<Priority>, u64, AppKey)>,
+    pub runnable: WaitingLine<LikeMasters, UserKey, (Reverse<Priority>, u64, AppKey)>,
     /// The seniority of the application that ended the queue's last idle spell.
     pub busy_since: u64,
 }
 
-/// Masters of one user, partition and size, which every limit treats alike.
-type LikeMasters = (UserKey, PartitionKey, Resources);
+/// Masters of one partition and size, which the queue's limit treats alike.
+type LikeMasters = (PartitionKey, Resources);
+
+impl Leaf {
+    /// Follows a change to `user`, who `competed` for masters before it or did not.
+    pub fn recount_competitor(&mut self, competed: bool, user: &User) {
+        self.competitors += u32::from(user.competes_for_masters());
+        self.competitors -= u32::from(competed);
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Child {

@@ -1,42 +1,66 @@
-//! Container sizes as small numbers, and sets of them.
+//! What requests need of a node, as small numbers, and sets of those.
 //!
-//! However many requests wait, they come in few sizes. So "is there anyone in this queue whose
+//! However many requests wait, they come in few sizes and have few blacklists. So "is there anyone in this queue whose
 //! container would fit?" is one test of two bit sets, exact in any number of resources.
 
 use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
 
+use super::{Blacklist, Node};
 use crate::collections::{Arena, Key, key};
 
 key! {
-    /// A size that some request has.
+    /// Stands for a [`NodeFilter`] that some request has.
     Shape
+}
+
+/// What a node must have, or be, to take a container, wherever its request would rather be.
+///
+/// Each partition counts the nodes that pass a filter, so a condition that is added here takes
+/// every request that fails it out of line at once, however many there are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NodeFilter {
+    /// In the resources that the calculator counts.
+    pub size: Resources,
+    pub blacklist: Blacklist,
+}
+
+impl NodeFilter {
+    /// Whether the container may go to `node`, if that has `room`.
+    pub fn passes(&self, node: &Node, room: &Resources) -> bool {
+        self.size.fits_in(room) && !self.blacklist.excludes(node)
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Shapes {
-    /// Each size, and how many requests have it.
-    sizes: Arena<Shape, (Resources, usize)>,
-    by_size: FxHashMap<Resources, Shape>,
+    /// Each filter, and how many requests have it.
+    filters: Arena<Shape, (NodeFilter, usize)>,
+    by_filter: FxHashMap<NodeFilter, Shape>,
 }
 
 impl Shapes {
-    /// The shape of `size`, and whether it is new. It lasts until released as often as acquired.
-    pub fn acquire(&mut self, size: Resources) -> (Shape, bool) {
-        let shape = *self.by_size.entry(size).or_insert_with(|| self.sizes.insert((size, 0)));
-        self.sizes[shape].1 += 1;
-        (shape, self.sizes[shape].1 == 1)
+    /// The shape of `filter`. It lasts until released as often as acquired.
+    pub fn acquire(&mut self, filter: NodeFilter) -> Shape {
+        let insert = |filter: &NodeFilter| self.filters.insert((filter.clone(), 0));
+        let shape = *self.by_filter.entry(filter).or_insert_with_key(insert);
+        self.filters[shape].1 += 1;
+        shape
     }
 
     pub fn release(&mut self, shape: Shape) {
-        self.sizes[shape].1 -= 1;
-        if self.sizes[shape].1 == 0 {
-            self.by_size.remove(&self.sizes.remove(shape).0);
+        self.filters[shape].1 -= 1;
+        if self.filters[shape].1 == 0 {
+            self.by_filter.remove(&self.filters.remove(shape).0);
         }
     }
 
+    pub fn filter(&self, shape: Shape) -> &NodeFilter {
+        &self.filters[shape].0
+    }
+
     pub fn size(&self, shape: Shape) -> &Resources {
-        &self.sizes[shape].0
+        &self.filter(shape).size
     }
 }
 
@@ -58,6 +82,8 @@ pub(crate) struct Wants {
 
 type Word = u128;
 const WORD_BITS: usize = Word::BITS as usize;
+/// Every other bit.
+const TAKES: Word = Word::MAX / 3;
 
 impl Want {
     fn from_position(word: usize, bit: u32) -> Want {
@@ -131,7 +157,6 @@ impl Wants {
     }
 
     pub fn shapes_to_take(&self) -> impl Iterator<Item = Shape> {
-        const TAKES: Word = Word::MAX / 3;
         (0..=self.rest.len()).flat_map(|index| {
             let rests = std::iter::successors(Some(self.word(index) & TAKES), |it| {
                 Some(it & it.wrapping_sub(1))
@@ -142,7 +167,10 @@ impl Wants {
     }
 
     pub fn drop_reservations(&mut self) {
-        self.retain(|want| matches!(want, Want::Take(_)));
+        for index in 0..=self.rest.len() {
+            *self.word_mut(index) &= TAKES;
+        }
+        self.trim();
     }
 
     fn word(&self, index: usize) -> Word {

@@ -1,33 +1,43 @@
 //! What the open nodes of one partition have to offer.
 
+use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
 
-use super::{NodeKey, Shape, Want, Wants};
+use super::{Gain, Node, NodeFilter, NodeKey, Shape, Want, Wants};
 use crate::collections::FreeIndex;
+use crate::node_choice::Room;
 
 #[derive(Default)]
 pub(crate) struct Supply {
     /// Grouped by what they have free besides memory.
     by_room: FreeIndex<NodeKey>,
-    /// Those worth reserving, grouped by capacity.
+    /// Those worth reserving, grouped by the room that a reservation could gather.
     by_capacity: FreeIndex<NodeKey>,
     /// Every want that some node can satisfy. A want is taken to be one until a search for it
     /// fails; at that moment no node satisfies it, and from then on those that do are counted.
     offer: Wants,
     counted: Vec<Tally>,
+    shapes: FxHashMap<Shape, KnownShape>,
+}
+
+struct KnownShape {
+    filter: NodeFilter,
+    /// No node that last gained room by then passes the filter.
+    searched: Gain,
 }
 
 struct Tally {
     want: Want,
-    size: Resources,
+    filter: NodeFilter,
     nodes: u32,
 }
 
 /// An open node, in the resources that the calculator counts.
-pub(super) struct Opening {
-    pub node: NodeKey,
+pub(super) struct Opening<'a> {
+    pub key: NodeKey,
+    pub node: &'a Node,
     pub free: Resources,
-    /// Its capacity, if it has enough free to be worth reserving.
+    /// See [`Cluster::reservable_room`](super::Cluster::reservable_room).
     pub reservable: Option<Resources>,
 }
 
@@ -38,25 +48,39 @@ impl Supply {
 
     /// The nodes on which `size` fits now, the roomiest first.
     pub fn nodes_with_room(&self, size: Resources) -> impl Iterator<Item = NodeKey> {
-        self.by_room.search(besides_memory(size), size.memory_mb())
+        self.nodes_with(Room::Free, size)
     }
 
-    /// The nodes that have some room and on which `size` would fit if they were empty.
-    pub fn nodes_to_reserve(&self, size: Resources) -> impl Iterator<Item = NodeKey> {
-        self.by_capacity.search(size, 0)
+    pub fn nodes_with(&self, room: Room, size: Resources) -> impl Iterator<Item = NodeKey> {
+        match room {
+            Room::Free => self.by_room.search(besides_memory(size), size.memory_mb()),
+            Room::Reservable => self.by_capacity.search(size, 0),
+        }
     }
 
-    /// Forgets whatever was known of a shape, whose number may have had another size.
-    pub fn reset(&mut self, shape: Shape) {
+    /// Makes a shape known, and forgets what was known of its number under another filter.
+    pub fn introduce(&mut self, shape: Shape, filter: &NodeFilter) {
+        if self.shapes.get(&shape).is_some_and(|known| known.filter == *filter) {
+            return;
+        }
+        self.shapes.insert(shape, KnownShape { filter: filter.clone(), searched: Gain::default() });
         let wants = [Want::Take(shape), Want::Reserve(shape)];
         self.counted.retain(|tally| !wants.contains(&tally.want));
         wants.into_iter().for_each(|want| self.offer.insert(want));
     }
 
+    pub fn searched(&self, shape: Shape) -> Gain {
+        self.shapes.get(&shape).map_or_else(Gain::default, |known| known.searched)
+    }
+
+    pub fn note_searched(&mut self, shape: Shape, until: Gain) {
+        self.shapes.entry(shape).and_modify(|known| known.searched = until);
+    }
+
     /// Notes that a search found no node for `want`.
-    pub fn note_failure(&mut self, want: Want, size: Resources) {
+    pub fn note_failure(&mut self, want: Want, filter: NodeFilter) {
         self.offer.remove(want);
-        self.counted.push(Tally { want, size, nodes: 0 });
+        self.counted.push(Tally { want, filter, nodes: 0 });
     }
 
     pub(super) fn add(&mut self, opening: &Opening) {
@@ -82,7 +106,7 @@ impl Supply {
         opening: &Opening,
         apply: impl Fn(&mut FreeIndex<NodeKey>, Resources, u64, NodeKey),
     ) {
-        let Opening { node, free, reservable } = *opening;
+        let Opening { key: node, free, reservable, .. } = *opening;
         apply(&mut self.by_room, besides_memory(free), free.memory_mb(), node);
         if let Some(capacity) = reservable {
             apply(&mut self.by_capacity, capacity, free.memory_mb(), node);
@@ -90,12 +114,12 @@ impl Supply {
     }
 }
 
-impl Opening {
+impl Opening<'_> {
     fn satisfies(&self, tally: &Tally) -> bool {
         match tally.want {
-            Want::Take(_) => tally.size.fits_in(&self.free),
+            Want::Take(_) => tally.filter.passes(self.node, &self.free),
             Want::Reserve(_) => {
-                self.reservable.as_ref().is_some_and(|capacity| tally.size.fits_in(capacity))
+                self.reservable.as_ref().is_some_and(|room| tally.filter.passes(self.node, room))
             }
         }
     }

@@ -81,13 +81,13 @@ impl<K: Key, T> IndexMut<K> for Arena<K, T> {
     }
 }
 
-/// A value for each partition or lane, made when first written. Most clusters have only one,
-/// which is stored in place.
-pub(crate) struct Table<K, T>(SmallVec<[T; 1]>, PhantomData<K>);
+/// A value for each partition or lane that has been written to, in the order of their keys. Most
+/// have only one, which is stored in place.
+pub(crate) struct Table<K, T>(SmallVec<[(K, T); 1]>);
 
-impl<K: Key, T: Default> Table<K, T> {
+impl<K: Copy + Ord, T: Default> Table<K, T> {
     pub fn get(&self, key: K) -> Option<&T> {
-        self.0.get(key.index())
+        self.position(key).ok().map(|index| &self.0[index].1)
     }
 
     pub fn at(&self, key: K) -> T
@@ -98,23 +98,36 @@ impl<K: Key, T: Default> Table<K, T> {
     }
 
     pub fn at_mut(&mut self, key: K) -> &mut T {
-        if self.0.len() <= key.index() {
-            self.0.resize_with(key.index() + 1, T::default);
-        }
-        &mut self.0[key.index()]
+        let index = self.position(key).unwrap_or_else(|gap| {
+            self.0.insert(gap, (key, T::default()));
+            gap
+        });
+        &mut self.0[index].1
     }
 
+    /// A copy of the keys, for loops that change the values.
     pub fn keys(&self) -> impl Iterator<Item = K> + use<K, T> {
-        (0..self.0.len()).map(K::from_index)
+        self.iter().map(|(key, _)| key).collect::<SmallVec<[K; 2]>>().into_iter()
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.0.iter()
+        self.iter().map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (K, &T)> {
+        self.0.iter().map(|(key, value)| (*key, value))
+    }
+
+    fn position(&self, key: K) -> Result<usize, usize> {
+        match self.0.first() {
+            Some((first, _)) if *first == key => Ok(0),
+            _ => self.0.binary_search_by_key(&key, |&(key, _)| key),
+        }
     }
 }
 
 impl<K, T> Default for Table<K, T> {
     fn default() -> Self {
-        Table(SmallVec::new(), PhantomData)
+        Table(SmallVec::new())
     }
 }

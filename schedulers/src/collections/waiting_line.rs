@@ -1,41 +1,113 @@
 //! A line in which like members are judged once for all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-/// Members in order, in groups that a limit cannot tell apart. Ten thousand applications that one
-/// user has put in one queue then cost a single check.
-pub(crate) struct WaitingLine<G, M>(BTreeMap<G, BTreeSet<M>>);
+use crate::work;
 
-impl<G: Ord, M: Copy + Ord> WaitingLine<G, M> {
-    pub fn insert(&mut self, group: G, member: M) {
-        self.0.entry(group).or_default().insert(member);
+/// Members in order, each of a class and a user. One kind of limit cannot tell the members of a
+/// class apart, and the other cannot tell apart those that one user has in a class.
+///
+/// So ten thousand applications of one user cost a single check, and so do ten thousand users
+/// behind their queue's limit. A user who is behind a limit of their own is parked, and costs
+/// nothing until unparked.
+pub(crate) struct WaitingLine<C, U, M> {
+    members: BTreeMap<U, BTreeMap<C, BTreeSet<M>>>,
+    /// By class, the first member of each user who is not parked there.
+    heads: BTreeMap<C, BTreeSet<M>>,
+}
+
+/// One walk along a line, during which limits only tighten.
+pub(crate) struct Pass<C, M>(BinaryHeap<Reverse<(M, C)>>);
+
+impl<C: Copy + Ord, U: Ord, M: Copy + Ord> WaitingLine<C, U, M> {
+    pub fn insert(&mut self, class: C, user: U, member: M) {
+        let own = self.members.entry(user).or_default().entry(class).or_default();
+        let earlier = own.first().copied();
+        own.insert(member);
+        let first = own.first().copied();
+        if earlier.is_none_or(|earlier| self.remove_head(class, &earlier)) {
+            self.heads.entry(class).or_default().extend(first);
+        }
     }
 
-    pub fn remove(&mut self, group: &G, member: &M) {
-        if let Some(members) = self.0.get_mut(group) {
-            members.remove(member);
-            if members.is_empty() {
-                self.0.remove(group);
-            }
+    pub fn remove(&mut self, class: C, user: &U, member: &M) {
+        let Some(classes) = self.members.get_mut(user) else { return };
+        let Some(own) = classes.get_mut(&class) else { return };
+        own.remove(member);
+        let next = own.first().copied();
+        if next.is_none() {
+            classes.remove(&class);
+        }
+        if classes.is_empty() {
+            self.members.remove(user);
+        }
+        if self.remove_head(class, member)
+            && let Some(next) = next
+        {
+            self.heads.entry(class).or_default().insert(next);
         }
         // An emptied map keeps its last node, which is a kilobyte for each queue.
-        if self.0.is_empty() {
-            self.0 = BTreeMap::new();
+        if self.members.is_empty() {
+            *self = WaitingLine::default();
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.members.is_empty()
     }
 
-    /// The first member that may go. Only the first of each group is asked.
-    pub fn first_where(&self, may_go: impl FnMut(&M) -> bool) -> Option<M> {
-        self.0.values().filter_map(|members| members.first().copied()).filter(may_go).min()
+    /// Passes over `first`, and the members that its user has behind it in its class.
+    pub fn park(&mut self, class: C, first: &M) {
+        self.remove_head(class, first);
+    }
+
+    pub fn unpark(&mut self, user: &U) {
+        for (&class, own) in self.members.get(user).into_iter().flatten() {
+            work::count(1);
+            self.heads.entry(class).or_default().extend(own.first());
+        }
+    }
+
+    pub fn unpark_all(&mut self) {
+        for (&class, own) in self.members.values().flatten() {
+            work::count(1);
+            self.heads.entry(class).or_default().extend(own.first());
+        }
+    }
+
+    pub fn pass(&self) -> Pass<C, M> {
+        work::count(self.heads.len());
+        let first = |(&class, heads): (&C, &BTreeSet<M>)| Some(Reverse((*heads.first()?, class)));
+        Pass(self.heads.iter().filter_map(first).collect())
+    }
+
+    fn remove_head(&mut self, class: C, member: &M) -> bool {
+        let Some(heads) = self.heads.get_mut(&class) else { return false };
+        let was_head = heads.remove(member);
+        if heads.is_empty() {
+            self.heads.remove(&class);
+        }
+        was_head
     }
 }
 
-impl<G, M> Default for WaitingLine<G, M> {
+impl<C: Copy + Ord, M: Copy + Ord> Pass<C, M> {
+    /// The first member of the classes that are still open. That closes its class.
+    pub fn next(&mut self) -> Option<(C, M)> {
+        work::count(1);
+        self.0.pop().map(|Reverse((member, class))| (class, member))
+    }
+
+    /// Opens a class again, once its first member has been removed or parked.
+    pub fn reopen<U>(&mut self, class: C, line: &WaitingLine<C, U, M>) {
+        let first = line.heads.get(&class).and_then(BTreeSet::first);
+        self.0.extend(first.map(|&member| Reverse((member, class))));
+    }
+}
+
+impl<C, U, M> Default for WaitingLine<C, U, M> {
     fn default() -> Self {
-        WaitingLine(BTreeMap::new())
+        WaitingLine { members: BTreeMap::new(), heads: BTreeMap::new() }
     }
 }

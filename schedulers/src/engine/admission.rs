@@ -7,7 +7,8 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, AttemptId, Priority, Resources};
 
 use crate::Scheduler;
-use crate::books::{AppKey, Attempt, Master, Phase, QueueKey, Stage};
+use crate::books::{AppKey, Attempt, Blacklist, Master, Phase, QueueKey, Stage};
+use crate::limits::Limit;
 
 impl Scheduler {
     /// Puts an attempt in line, and asks for its master's container unless that is unmanaged.
@@ -19,7 +20,7 @@ impl Scheduler {
         application.attempt = Attempt::new(attempt, epoch);
         application.master.is_awaited = !application.master.asks.is_empty();
         if !keep_blacklist {
-            application.blacklist.clear();
+            application.blacklist = Blacklist::default();
         }
         let asks = application.master.asks.clone();
         self.set_phase(app, Phase::Pending(self.time()));
@@ -47,20 +48,37 @@ impl Scheduler {
 
     /// Lets as many held applications run as the limits allow, the oldest first.
     pub(super) fn run_held(&mut self) {
-        while let Some((_, app)) =
-            self.held.first_where(|&(_, app)| self.check_running_limits(app).is_ok())
-        {
-            self.set_stage(app, Stage::Runnable);
+        let mut pass = self.held.pass();
+        while let Some((leaf, first @ (_, app))) = pass.next() {
+            match self.check_running_limits(app).map_err(|limit| *limit) {
+                Ok(()) => self.set_stage(app, Stage::Runnable),
+                Err(Limit::RunningOfUser { .. }) => self.held.park(leaf, &first),
+                Err(_) => continue,
+            }
+            pass.reopen(leaf, &self.held);
+        }
+    }
+
+    /// Has every master that waits for a limit looked at again, at the next placement.
+    pub(super) fn review_master_limits(&mut self) {
+        for &leaf in &self.leaves_with_runnable {
+            self.queues[leaf].leaf.runnable.unpark_all();
+            self.agenda.to_admit.insert(leaf);
         }
     }
 
     pub(super) fn admit_masters(&mut self) {
         for leaf in take(&mut self.agenda.to_admit) {
-            while let line = &self.queues[leaf].leaf.runnable
-                && let Some((.., app)) =
-                    line.first_where(|&(.., app)| self.check_master_limits(app).is_ok())
-            {
-                self.set_stage(app, Stage::Active);
+            let mut pass = self.queues[leaf].leaf.runnable.pass();
+            while let Some((class, first @ (.., app))) = pass.next() {
+                match self.check_master_limits(app).map_err(|limit| *limit) {
+                    Ok(()) => self.set_stage(app, Stage::Active),
+                    Err(Limit::MastersOfUser { .. }) => {
+                        self.queues[leaf].leaf.runnable.park(class, &first);
+                    }
+                    Err(_) => continue,
+                }
+                pass.reopen(class, &self.queues[leaf].leaf.runnable);
             }
         }
         self.agenda.to_admit.clear();
@@ -82,7 +100,7 @@ impl Scheduler {
         }
         self.tracking_asking(app, |application| application.stage = stage);
         if stage != Stage::Active {
-            self.cancel_claims_of(app, |_, _| true);
+            self.cancel_claims_of(app);
         }
         self.refile(app);
 
@@ -109,25 +127,39 @@ impl Scheduler {
         let user = &mut self.users[application.user];
         let leaf = &mut self.queues[application.queue].leaf;
         let (seniority, priority) = (application.seniority, Reverse(application.priority));
-        let group = (application.user, partition, size);
+        let class = (partition, size);
+        let competed = user.competes_for_masters();
         match (stage, direction) {
             (Stage::NoAttempt, _) => {}
-            (Stage::Held, Direction::In) => self.held.insert(application.user, (seniority, app)),
-            (Stage::Held, Direction::Out) => self.held.remove(&application.user, &(seniority, app)),
+            (Stage::Held, Direction::In) => {
+                self.held.insert(application.queue, user.name.clone(), (seniority, app));
+            }
+            (Stage::Held, Direction::Out) => {
+                self.held.remove(application.queue, &user.name, &(seniority, app));
+            }
             (Stage::Runnable, Direction::In) => {
                 user.runnable += 1;
-                leaf.runnable.insert(group, (priority, seniority, app));
+                leaf.runnable.insert(class, application.user, (priority, seniority, app));
             }
             (Stage::Runnable, Direction::Out) => {
                 user.runnable -= 1;
-                leaf.runnable.remove(&group, &(priority, seniority, app));
+                leaf.runnable.remove(class, &application.user, &(priority, seniority, app));
             }
             (Stage::Active, _) => {
                 direction.count(&mut user.active);
                 direction.add(user.masters.at_mut(partition), size);
                 direction.add(leaf.masters.at_mut(partition), size);
+                match direction {
+                    Direction::In => {}
+                    // A queue's first master starts whatever its user's limit is.
+                    Direction::Out if leaf.masters.at(partition).is_zero() => {
+                        leaf.runnable.unpark_all()
+                    }
+                    Direction::Out => leaf.runnable.unpark(&application.user),
+                }
             }
         }
+        leaf.recount_competitor(competed, user);
     }
 
     fn count_running(&mut self, app: AppKey, direction: Direction) {
@@ -137,6 +169,9 @@ impl Scheduler {
         direction.count(of_user);
         if *of_user == 0 {
             self.running_by_user.remove(user);
+        }
+        if let Direction::Out = direction {
+            self.held.unpark(user);
         }
 
         let mut highest_affected: Option<QueueKey> = None;

@@ -1,4 +1,4 @@
-//! One step of placement: find whose turn it is, and act on it.
+//! One step of placement: find whose turn it is, make a plan for that request, and commit it.
 //!
 //! A step either grants or reserves a container, or takes out of line the most that its failure
 //! speaks for: a shape, a queue, a user or one request. So no step is ever repeated in vain.
@@ -6,32 +6,52 @@
 use spinnery_conf::queues::SchedulerKind;
 
 use super::descent::{Descent, Turn};
-use crate::Scheduler;
-use crate::books::{Account, Lane, NodeKey, Purpose, Request, Want};
+use crate::books::{
+    Account, Lane, NodeKey, PartitionKey, Places, Purpose, QueueKey, Request, Shape, UserKey, Want,
+};
 use crate::limits::Limit;
+use crate::node_choice::{NodeChoice, Room};
+use crate::{Scheduler, work};
 
-enum Outcome {
+/// What is to be done for the request whose turn it is.
+enum Plan {
     Grant(NodeKey),
     Reserve(NodeKey),
+}
+
+/// Why there is no plan, by whom that holds for.
+enum Obstacle {
+    /// The request's user is above the limit.
+    UserLimit(UserKey),
+    /// The queue has too little room left under its maximum.
+    QueueMaximum(QueueKey),
     /// No node of the partition can satisfy this want, whoever has it.
     NotOnOffer(Want),
     /// Under Fair only the starved reserve, and the first in line is not.
     NobodyStarved,
     /// There is room, but not where the request may go.
-    Sleep,
+    Places,
 }
 
 impl Scheduler {
     /// Takes a step, unless there is none to take.
     pub(super) fn place_next(&mut self) -> bool {
-        let lanes = || self.queues[self.queues.root].lanes.keys();
-        let own_first =
-            lanes().filter(|lane| !lane.borrows()).chain(lanes().filter(|l| l.borrows()));
-        let turn = { own_first }.find_map(|lane| self.next_turn(lane));
-        turn.map(|turn| self.take_turn(&turn)).is_some()
+        while let Some(&lane) = self.agenda.open_lanes.first() {
+            let Some(turn) = self.next_turn(lane) else {
+                self.agenda.open_lanes.remove(&lane);
+                continue;
+            };
+            match self.make_plan(&turn) {
+                Ok(plan) => self.commit(&turn, plan),
+                Err(obstacle) => self.take_out_of_line(&turn, obstacle),
+            }
+            return true;
+        }
+        false
     }
 
     fn next_turn(&self, lane: Lane) -> Option<Turn> {
+        work::count(1);
         let root = &self.queues[self.queues.root];
         let mut offer = self.queue_wants(root, lane);
         if offer.is_empty() {
@@ -39,68 +59,87 @@ impl Scheduler {
         }
         let partition = &self.cluster.partitions[lane.partition()];
         offer.keep_only(partition.supply.offer());
-        if partition.is_reserving_paused {
+        if !partition.allows_reserving() {
             offer.drop_reservations();
         }
         Descent::new(self, lane).turn_in(root, offer)
     }
 
-    fn take_turn(&mut self, turn: &Turn) {
-        let &Turn { request: slot, lane, .. } = turn;
-        let request = &self.requests[slot];
+    /// Changes nothing but what the search for a node remembers.
+    fn make_plan(&mut self, turn: &Turn) -> Result<Plan, Obstacle> {
+        let request = &self.requests[turn.request];
         let application = &self.applications[request.application];
-        if self.check_user_limit(application.user, lane).is_err() {
-            return self.cap_user(application.user, lane);
+        let (user, leaf, size) =
+            (application.user, application.queue, *self.shapes.size(request.shape));
+        if self.check_user_limit(user, turn.lane).is_err() {
+            return Err(Obstacle::UserLimit(user));
         }
-        let (outcome, size) = (self.find_outcome(turn), self.shapes.size(request.shape));
-        if let Outcome::Grant(_) | Outcome::Reserve(_) = outcome
-            && let Err(limit) =
-                self.check_queue_maximums(application.queue, lane, size, Account::held)
-            && let Limit::QueueMaximum { queue, .. } = *limit
-        {
-            return self.stall_queue(queue, lane);
-        }
-        let partition = &mut self.cluster.partitions[lane.partition()];
-        match outcome {
-            Outcome::Grant(node) => self.grant(slot, node),
-            Outcome::Reserve(node) => drop(self.claim(slot, node, false)),
-            Outcome::NotOnOffer(want) => partition.supply.note_failure(want, *size),
-            Outcome::NobodyStarved => partition.is_reserving_paused = true,
-            Outcome::Sleep => self.put_to_sleep(slot, lane),
+        let plan = self.find_node(turn)?;
+        match self.check_queue_maximums(leaf, turn.lane, &size, Account::held) {
+            Err(limit) if let Limit::QueueMaximum { queue, .. } = *limit => {
+                Err(Obstacle::QueueMaximum(queue))
+            }
+            _ => Ok(plan),
         }
     }
 
-    fn find_outcome(&self, turn: &Turn) -> Outcome {
-        let request = &self.requests[turn.request];
-        let partition = &self.cluster.partitions[turn.lane.partition()];
-        let (take, reserve) = (Want::Take(request.shape), Want::Reserve(request.shape));
-        let size = *self.shapes.size(request.shape);
+    fn commit(&mut self, turn: &Turn, plan: Plan) {
+        match plan {
+            Plan::Grant(node) => self.grant(turn.request, node),
+            Plan::Reserve(node) => drop(self.claim(turn.request, node, false)),
+        }
+    }
 
-        if partition.supply.offer().contains(take) {
+    fn take_out_of_line(&mut self, turn: &Turn, obstacle: Obstacle) {
+        let partition = &mut self.cluster.partitions[turn.lane.partition()];
+        match obstacle {
+            Obstacle::UserLimit(user) => self.cap_user(user, turn.lane),
+            Obstacle::QueueMaximum(queue) => self.stall_queue(queue, turn.lane),
+            Obstacle::NotOnOffer(want) => {
+                let filter = self.shapes.filter(self.requests[turn.request].shape);
+                partition.supply.note_failure(want, filter.clone());
+            }
+            Obstacle::NobodyStarved => partition.is_reserving_paused = true,
+            Obstacle::Places => self.put_to_sleep(turn.request, turn.lane),
+        }
+    }
+
+    fn find_node(&mut self, turn: &Turn) -> Result<Plan, Obstacle> {
+        let (request, partition) = (&self.requests[turn.request], turn.lane.partition());
+        let shape = request.shape;
+        let (take, reserve) = (Want::Take(shape), Want::Reserve(shape));
+        if self.cluster.partitions[partition].supply.offer().contains(take) {
             let offered = turn.node.filter(|&node| self.is_indifferent_to(request, node));
-            if let Some(node) =
-                offered.or_else(|| self.node_to_take(request, turn.lane.partition()))
-            {
-                return Outcome::Grant(node);
+            if let Some(node) = offered.or_else(|| self.choose_node(turn.request, partition)) {
+                return Ok(Plan::Grant(node));
             }
             // Growth may be too slight for the supply to know of all the nodes with room for it.
-            let is_whole = matches!(request.purpose, Purpose::Containers(_));
-            if is_whole && partition.supply.nodes_with_room(size).next().is_none() {
-                return Outcome::NotOnOffer(take);
+            let is_whole = matches!(self.requests[turn.request].purpose, Purpose::Containers(_));
+            if is_whole && !self.is_on_offer(shape, partition, Room::Free) {
+                return Err(Obstacle::NotOnOffer(take));
             }
         }
+        let request = &self.requests[turn.request];
         if turn.wants.contains(reserve) {
-            if partition.supply.nodes_to_reserve(size).next().is_none() {
-                return Outcome::NotOnOffer(reserve);
+            if !self.is_on_offer(shape, partition, Room::Reservable) {
+                return Err(Obstacle::NotOnOffer(reserve));
             }
             if !self.may_reserve(request) {
-                return Outcome::NobodyStarved;
+                return Err(Obstacle::NobodyStarved);
             }
-            if let Some(node) = self.node_to_reserve(request) {
-                return Outcome::Reserve(node);
+            if let Some(node) = self.choose_node_to_reserve(turn.request) {
+                return Ok(Plan::Reserve(node));
             }
         }
-        Outcome::Sleep
+        Err(Obstacle::Places)
+    }
+
+    /// Whether any node in a partition's supply has such room for a shape, wherever it is.
+    pub(crate) fn is_on_offer(&self, shape: Shape, partition: PartitionKey, room: Room) -> bool {
+        let (filter, places) = (self.shapes.filter(shape), &Places::unnamed(true));
+        let choice = NodeChoice { cluster: &self.cluster, partition, filter, places, room };
+        let supply = &self.cluster.partitions[partition].supply;
+        supply.nodes_with(room, filter.size).any(|node| choice.score(node).is_some())
     }
 
     /// Whether a request will take `node`, and names no place that it would rather have.
@@ -135,6 +174,8 @@ impl Scheduler {
 
     fn offer_node(&mut self, key: NodeKey) {
         let node = &self.cluster.nodes[key];
+        let counted_in = self.cluster.partitions.counting(node.partition);
+        self.agenda.open_lanes.extend(counted_in.map(PartitionKey::own_lane));
         if node.is_open() {
             self.cluster.partitions[node.partition].is_reserving_paused = false;
             self.wake_sleepers_for(key);
@@ -143,6 +184,7 @@ impl Scheduler {
 
     pub(super) fn note_freed(&mut self, node: NodeKey) {
         self.shrink_if_draining(node);
+        self.cluster.note_gain(node);
         self.agenda.freed.push(node);
         self.agenda.changed = true;
     }

@@ -4,7 +4,7 @@ use spinnery_records::{ApplicationId, Ask, Location};
 
 use super::AskError;
 use crate::Scheduler;
-use crate::books::{AppKey, Purpose, Stage};
+use crate::books::{AppKey, Blacklist, Purpose, Stage};
 
 /// How many requests, named places and blacklisted places one application may have, in all.
 const MAX_ENTRIES: usize = 1_000_000;
@@ -41,21 +41,19 @@ impl Scheduler {
         if !additions.is_empty() {
             self.check_entries(app, additions.len()).map_err(AskError::Blacklist)?;
         }
-        let blacklist = &mut self.applications[app].blacklist;
-        blacklist.extend(additions.iter().map(|place| place.as_str().into()));
-        for place in removals {
-            blacklist.remove(place.as_str());
+        if self.applications[app].blacklist.update(additions, removals) {
+            self.follow_blacklist(app);
         }
-        self.reconsider_places(app);
         Ok(())
     }
 
     /// Replaces the hosts that the master's own container is kept off.
     pub fn set_master_blacklist(&mut self, id: ApplicationId, hosts: &[String]) {
         if let Some(app) = self.application(id) {
-            let hosts = hosts.iter().map(|host| host.as_str().into());
-            self.applications[app].master_blacklist = hosts.collect();
-            self.reconsider_places(app);
+            let blacklist = &mut self.applications[app].master_blacklist;
+            *blacklist = Blacklist::default();
+            blacklist.update(hosts, &[]);
+            self.follow_blacklist(app);
         }
     }
 
@@ -78,9 +76,13 @@ impl Scheduler {
         asks.sort_by_key(|ask| ask.key);
         for group in asks.chunk_by(|a, b| a.key == b.key) {
             self.apply_group(app, group);
-        }
-        if asks.iter().any(|ask| ask.location != Location::Anywhere || !ask.relax_locality) {
-            self.cancel_claims_of(app, Self::is_misplaced);
+            let is_picky = |ask: &Ask| ask.location != Location::Anywhere || !ask.relax_locality;
+            let purpose = Purpose::Containers(group[0].key);
+            if group.iter().any(is_picky)
+                && let Some(&slot) = self.applications[app].requests.get(&purpose)
+            {
+                self.cancel_misplaced_claims(slot);
+            }
         }
         self.refile(app);
     }
@@ -130,9 +132,8 @@ impl Scheduler {
         }
     }
 
-    fn reconsider_places(&mut self, app: AppKey) {
-        self.requests_of(app).into_iter().for_each(|slot| self.wake(slot));
-        self.cancel_claims_of(app, Self::is_misplaced);
-        self.refile(app);
+    fn follow_blacklist(&mut self, app: AppKey) {
+        self.reshape_requests(app);
+        self.requests_of(app).into_iter().for_each(|slot| self.cancel_misplaced_claims(slot));
     }
 }

@@ -2,8 +2,17 @@
 //!
 //! A claim has had its turn and is charged to its queue, so it is served before anyone in line.
 
-use crate::Scheduler;
-use crate::books::{Account, AppKey, Claim, ClaimKey, NodeKey, PartitionKey, RequestSlot, Want};
+use rustc_hash::FxHashSet;
+
+use crate::books::{
+    Account, AppKey, Claim, ClaimKey, NodeKey, PartitionKey, Purpose, Request, RequestSlot, Shape,
+    Want,
+};
+use crate::node_choice::Room;
+use crate::{Scheduler, work};
+
+/// For each shape: see [`Scheduler::serve_claims_elsewhere`].
+const FAILED_MOVES_ALLOWED: usize = 4;
 
 impl Scheduler {
     pub(crate) fn claim(&mut self, slot: RequestSlot, node: NodeKey, evicts: bool) -> ClaimKey {
@@ -13,8 +22,7 @@ impl Scheduler {
         let request = &mut self.requests[slot];
         request.claims.push(key);
         let (app, partition, size) = (request.application, request.partition, request.size);
-        let of_shape = self.cluster.partitions[partition].claims.entry(request.shape).or_default();
-        of_shape.insert(seniority, key);
+        self.cluster.partitions[partition].add_claim(request.shape, seniority, key);
         self.applications[app].claims += 1;
         self.charge(app, partition, &Account::reserved(size));
         self.refile_request(slot);
@@ -40,13 +48,7 @@ impl Scheduler {
         let request = &mut self.requests[slot];
         request.claims.retain(|&claim| claim != key);
         let (app, partition, size) = (request.application, request.partition, request.size);
-        let by_shape = &mut self.cluster.partitions[partition].claims;
-        if by_shape
-            .get_mut(&request.shape)
-            .is_some_and(|all| all.remove(&seniority).is_some() && all.is_empty())
-        {
-            by_shape.remove(&request.shape);
-        }
+        self.cluster.partitions[partition].remove_claim(request.shape, seniority);
         self.applications[app].claims -= 1;
         self.refund(app, partition, &Account::reserved(size));
         slot
@@ -58,25 +60,27 @@ impl Scheduler {
         }
     }
 
-    /// Cancels the claims of an application that `is_stale` picks.
-    pub(super) fn cancel_claims_of(
-        &mut self,
-        app: AppKey,
-        is_stale: impl Fn(&Self, &Claim) -> bool,
-    ) {
-        let application = &self.applications[app];
-        if application.claims > 0 {
-            let claims =
-                application.requests.values().flat_map(|&slot| &self.requests[slot].claims);
-            let stale: Vec<ClaimKey> =
-                claims.copied().filter(|&c| is_stale(self, &self.claims[c])).collect();
-            stale.into_iter().for_each(|claim| self.cancel_claim(claim));
+    pub(super) fn cancel_claims_of(&mut self, app: AppKey) {
+        if self.applications[app].claims == 0 {
+            return;
+        }
+        for slot in self.requests_of(app) {
+            for claim in self.requests[slot].claims.clone() {
+                self.cancel_claim(claim);
+            }
         }
     }
 
-    /// Whether a claim is on a node that its request may no longer use.
-    pub(super) fn is_misplaced(&self, claim: &Claim) -> bool {
-        self.closeness(&self.requests[claim.request], &self.cluster.nodes[claim.node]).is_none()
+    /// Cancels a request's claims on nodes that it may no longer use.
+    pub(super) fn cancel_misplaced_claims(&mut self, slot: RequestSlot) {
+        let request = &self.requests[slot];
+        work::count(request.claims.len());
+        let is_misplaced = |&claim: &ClaimKey| {
+            self.closeness(request, &self.cluster.nodes[self.claims[claim].node]).is_none()
+        };
+        let misplaced: Vec<ClaimKey> =
+            request.claims.iter().copied().filter(is_misplaced).collect();
+        misplaced.into_iter().for_each(|claim| self.cancel_claim(claim));
     }
 
     pub(super) fn serve_claims_on(&mut self, node: NodeKey) {
@@ -95,29 +99,71 @@ impl Scheduler {
         }
     }
 
-    /// Moves claims to the open nodes that have room for them.
-    pub(super) fn serve_claims_elsewhere(&mut self, key: PartitionKey) {
+    /// Moves claims to the open nodes that have room for them, the oldest of each shape first.
+    ///
+    /// Claims that cannot use the room would be looked at after every release. So this gives up
+    /// after a few, and the rest are tried only if nobody in line takes the room either.
+    pub(super) fn serve_claims_elsewhere(&mut self, partition: PartitionKey) {
+        if !self.move_claims(partition, FAILED_MOVES_ALLOWED) {
+            self.agenda.claims_to_move.insert(partition);
+        }
+    }
+
+    /// Tries all claims of a partition in which some were left out, and says whether there was one.
+    pub(super) fn move_more_claims(&mut self) -> bool {
+        let Some(partition) = self.agenda.claims_to_move.pop_first() else { return false };
+        if self.cluster.partitions.contains(partition) {
+            self.move_claims(partition, usize::MAX);
+        }
+        true
+    }
+
+    /// Returns whether every claim for which there is room has been tried.
+    fn move_claims(&mut self, key: PartitionKey, failures_allowed: usize) -> bool {
         let partition = &self.cluster.partitions[key];
-        let shapes = partition.claims.keys().copied();
-        let shapes: Vec<_> =
-            shapes.filter(|&shape| partition.supply.offer().contains(Want::Take(shape))).collect();
+        let on_offer = |&shape: &Shape| partition.supply.offer().contains(Want::Take(shape));
+        let shapes: Vec<Shape> = partition.claims.keys().copied().filter(on_offer).collect();
+        let mut is_complete = true;
         for shape in shapes {
             let mut next_seniority = 0;
+            let mut failed = FxHashSet::default();
             while let partition = &self.cluster.partitions[key]
+                && partition.supply.offer().contains(Want::Take(shape))
                 && let Some(of_shape) = partition.claims.get(&shape)
-                && let Some((_, &claim_key)) = of_shape.range(next_seniority..).next()
-                && partition.supply.nodes_with_room(*self.shapes.size(shape)).next().is_some()
+                && let Some((&seniority, &claim)) = of_shape.range(next_seniority..).next()
             {
-                let claim = &self.claims[claim_key];
-                next_seniority = claim.seniority + 1;
-                if (claim.evicts || self.plan.reservations.keep_looking)
-                    && self.is_allowed(claim)
-                    && let Some(node) = self.node_to_take(&self.requests[claim.request], key)
-                {
-                    self.redeem(claim_key, node);
+                work::count(1);
+                next_seniority = seniority + 1;
+                let Claim { request, evicts, .. } = self.claims[claim];
+                if failed.len() >= failures_allowed {
+                    is_complete = false;
+                    break;
+                }
+                if !failed.contains(&(request, evicts)) && !self.move_claim(claim) {
+                    failed.insert((request, evicts));
                 }
             }
         }
+        is_complete
+    }
+
+    fn move_claim(&mut self, key: ClaimKey) -> bool {
+        let claim = &self.claims[key];
+        let Request { partition, shape, purpose, .. } = self.requests[claim.request];
+        if (claim.evicts || self.plan.reservations.keep_looking)
+            && self.is_allowed(claim)
+            && let Some(node) = self.choose_node(claim.request, partition)
+        {
+            self.redeem(key, node);
+            return true;
+        }
+        // Growth may be too slight for the supply to know of all the nodes with room for it.
+        let is_whole = matches!(purpose, Purpose::Containers(_));
+        if is_whole && !self.is_on_offer(shape, partition, Room::Free) {
+            let filter = self.shapes.filter(shape).clone();
+            self.cluster.partitions[partition].supply.note_failure(Want::Take(shape), filter);
+        }
+        false
     }
 
     /// A queue's maximum may have shrunk since the claim was made.

@@ -1,5 +1,7 @@
 //! Grants, resizes and releases containers.
 
+use std::sync::Arc;
+
 use spinnery_records::{ContainerGrant, ContainerId, Resources};
 
 use crate::books::{
@@ -50,23 +52,20 @@ impl Scheduler {
         if is_wanted && self.cluster.partitions.contains(container.terms.asked_partition) {
             self.applications[app].master.is_awaited |= container.is_master;
             let slot = self.applications[app].requests.get(&purpose).copied();
-            let mut places = slot.map_or(
-                Places { anywhere: container.terms.could_go_anywhere, ..Places::default() },
-                |slot| self.requests[slot].places.clone(),
-            );
-            places.count_in(&self.cluster.nodes[container.node], container.closeness);
+            let node = &self.cluster.nodes[container.node];
+            let (host, rack) = (Arc::clone(&node.id.host), Arc::clone(&node.rack));
+            let closeness = container.closeness;
             match slot {
                 Some(slot) => self.edit_request(slot, |request| {
-                    (request.count, request.places) = (request.count.saturating_add(1), places);
+                    request.count = request.count.saturating_add(1);
+                    request.places.count_in(&host, &rack, closeness);
                 }),
-                None => self.open_request(
-                    app,
-                    purpose,
-                    container.terms.asked_partition,
-                    container.size(),
-                    1,
-                    places,
-                ),
+                None => {
+                    let mut places = Places::unnamed(container.terms.could_go_anywhere);
+                    places.count_in(&host, &rack, closeness);
+                    let partition = container.terms.asked_partition;
+                    self.open_request(app, purpose, partition, container.size(), 1, places);
+                }
             }
         }
         Some(self.release_container(key))
@@ -153,21 +152,22 @@ impl Scheduler {
         if !is_last {
             self.refile(app);
             if closeness != Some(Closeness::Anywhere) {
-                self.cancel_claims_of(app, Self::is_misplaced);
+                self.cancel_misplaced_claims(slot);
             }
         }
     }
 
     pub(super) fn add_container(&mut self, container: Container) -> ContainerKey {
         let (app, node) = (container.application(), container.node);
-        let (id, size) = (container.id(), container.size());
+        let (id, account) = (container.id(), Account::container(&container));
         let key = self.containers.insert(container);
         self.applications[app].containers.insert(id.into(), key);
         self.cluster.edit_load(node, |node| {
-            node.used += size;
+            node.used += account.used;
+            node.am_used += account.am_used;
             node.containers.push(key);
         });
-        self.charge(app, self.cluster.nodes[node].partition, &Account::container(size));
+        self.charge(app, self.cluster.nodes[node].partition, &account);
         key
     }
 
@@ -188,14 +188,15 @@ impl Scheduler {
         }
         let container = self.containers.remove(key);
         let (app, node) = (container.application(), container.node);
-        let (id, size) = (grant.id, grant.resources);
+        let (id, account) = (grant.id, Account::container(&container));
         self.applications[app].containers.remove(id.into());
         self.count(app, |counts| counts.released += 1);
         self.cluster.edit_load(node, |node| {
-            node.used -= size;
+            node.used -= account.used;
+            node.am_used -= account.am_used;
             node.containers.retain(|&container| container != key);
         });
-        self.refund(app, self.cluster.nodes[node].partition, &Account::container(size));
+        self.refund(app, self.cluster.nodes[node].partition, &account);
         self.note_freed(node);
         grant
     }
@@ -228,13 +229,18 @@ impl Scheduler {
 
     fn set_size(&mut self, key: ContainerKey, size: Resources) {
         let container = &mut self.containers[key];
-        let (before, version) = (container.size(), container.terms.version.saturating_add(1));
+        let (before, version) =
+            (Account::container(container), container.terms.version.saturating_add(1));
         container.terms = Terms { size, version, ..*container.terms }.into();
         let (app, node) = (container.application(), container.node);
-        self.cluster.edit_load(node, |node| node.used = node.used - before + size);
+        let after = Account::container(container);
+        self.cluster.edit_load(node, |node| {
+            node.used = node.used - before.used + after.used;
+            node.am_used = node.am_used - before.am_used + after.am_used;
+        });
         let partition = self.cluster.nodes[node].partition;
-        self.refund(app, partition, &Account::container(before));
-        self.charge(app, partition, &Account::container(size));
+        self.refund(app, partition, &before);
+        self.charge(app, partition, &after);
         self.note_freed(node);
         self.agenda.decisions.push(Decision::Resized(self.describe(key)));
     }

@@ -2,21 +2,26 @@
 
 use std::ops::{AddAssign, SubAssign};
 
+use smallvec::smallvec;
 use spinnery_conf::queues::{Ordering, SchedulerKind};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
-use crate::Scheduler;
 use crate::books::{
-    Account, AppKey, Application, Child, Lane, PartitionKey, Queue, QueueKey, Request, RequestSlot,
-    Stage, UserKey, Want, Wants,
+    Account, AppKey, Application, Child, Lane, Lanes, PartitionKey, Queue, QueueKey, Request,
+    RequestSlot, Stage, UserKey, Want, Wants,
 };
 use crate::orderings::{Contender, Rank, application_weight, rank};
+use crate::{Scheduler, work};
+
+/// A release may raise the user limit over thousands of users, and the next grant lower it again.
+/// So where more than this many are capped, they come back in line two at a time, those who hold
+/// least first, for as long as the limit allows.
+const MOST_UNCAPPED_TOGETHER: usize = 16;
 
 impl Scheduler {
     /// Adds to the accounts of an application, its user and its queues. Refiling is left to the
     /// caller, who may have more to change.
     pub(super) fn charge(&mut self, app: AppKey, partition: PartitionKey, amount: &Account) {
-        *self.applications[app].accounts.at_mut(partition) += amount;
         if !amount.pending.is_zero() {
             self.policies.note_change();
         }
@@ -24,7 +29,6 @@ impl Scheduler {
     }
 
     pub(super) fn refund(&mut self, app: AppKey, partition: PartitionKey, amount: &Account) {
-        *self.applications[app].accounts.at_mut(partition) -= amount;
         self.post(app, partition, amount, |to, amount| *to -= amount, Resources::sub_assign);
     }
 
@@ -36,13 +40,22 @@ impl Scheduler {
         to_account: impl Fn(&mut Account, &Account),
         to_total: impl Fn(&mut Resources, Resources),
     ) {
-        let user = &mut self.users[self.applications[app].user];
-        to_account(user.accounts.at_mut(partition), amount);
-        if user.asking > 0 {
-            to_total(self.queues[user.queue].leaf.asking_held.at_mut(partition), amount.held());
+        let application = &mut self.applications[app];
+        to_account(application.accounts.at_mut(partition), amount);
+        to_account(&mut application.total, amount);
+        let user = &mut self.users[application.user];
+        for counted_in in self.cluster.partitions.counting(partition) {
+            if !application.changed_lanes.contains(&counted_in.own_lane()) {
+                application.changed_lanes.push(counted_in.own_lane());
+            }
+            to_account(user.accounts.at_mut(counted_in), amount);
+            if user.asking > 0 {
+                let leaf = &mut self.queues[user.queue].leaf;
+                to_total(leaf.asking_held.at_mut(counted_in), amount.held());
+            }
+            let post = |queue: &mut Queue| to_account(queue.accounts.at_mut(counted_in), amount);
+            self.queues.for_each_upward(user.queue, post);
         }
-        let post = |queue: &mut Queue| to_account(queue.accounts.at_mut(partition), amount);
-        self.queues.for_each_upward(user.queue, post);
         self.touch(self.applications[app].user, partition);
     }
 
@@ -54,14 +67,15 @@ impl Scheduler {
         change(application);
         let user = &mut self.users[application.user];
         let user_was_asking = user.asking > 0;
+        let competed = user.competes_for_masters();
         user.asking = user.asking + u32::from(application.is_asking()) - u32::from(was_asking);
         if user_was_asking == (user.asking > 0) {
             return;
         }
         let leaf = &mut self.queues[user.queue].leaf;
-        for partition in user.accounts.keys() {
-            let (total, held) =
-                (leaf.asking_held.at_mut(partition), user.accounts.at(partition).held());
+        leaf.recount_competitor(competed, user);
+        for (partition, account) in user.accounts.iter() {
+            let (total, held) = (leaf.asking_held.at_mut(partition), account.held());
             *total = if user_was_asking { *total - held } else { *total + held };
         }
         if user_was_asking {
@@ -74,7 +88,8 @@ impl Scheduler {
     /// Files a request in its application's lineups. The application is still to be refiled.
     pub(crate) fn refile_request(&mut self, slot: RequestSlot) {
         let request = &self.requests[slot];
-        for lane in self.cluster.lanes_of(request.partition) {
+        for lane in self.cluster.partitions.lanes_of(request.partition) {
+            work::count(1);
             let wants = self.request_wants(request, lane);
             let place = (!wants.is_empty()).then_some((request.purpose, wants));
             let standing = self.applications[request.application].lanes.at_mut(lane);
@@ -103,17 +118,23 @@ impl Scheduler {
     /// Files an application, its user and its queues by their present figures.
     pub(crate) fn refile(&mut self, app: AppKey) {
         self.refile_application(app);
-        let user = self.applications[app].user;
+        let application = &mut self.applications[app];
+        let (user, leaf) = (application.user, application.queue);
+        // Only these can have changed, however many labels the queues are asked for.
+        let mut lanes = std::mem::take(&mut application.changed_lanes);
+        lanes.extend(application.lanes.keys());
         self.refile_user(user);
-        self.refile_path(self.users[user].queue);
+        self.refile_path(leaf, lanes);
     }
 
     /// Refiles a leaf and the queues above it after a change that may have lifted their limits.
-    pub(super) fn refile_path(&mut self, leaf: QueueKey) {
-        self.uncap_users(leaf);
+    fn refile_path(&mut self, leaf: QueueKey, mut lanes: Lanes) {
+        self.uncap_users(leaf, &mut lanes);
+        lanes.sort_unstable();
+        lanes.dedup();
         let mut next = Some(leaf);
         while let Some(queue) = next {
-            self.unblock_and_refile(queue);
+            lanes.iter().for_each(|&lane| self.unblock_and_refile(queue, lane));
             next = self.queues[queue].parent;
         }
         self.agenda.changed = true;
@@ -131,10 +152,12 @@ impl Scheduler {
             {
                 self.refile_members(queue);
             }
-            self.uncap_users(queue);
-            self.unblock_and_refile(queue);
+            self.uncap_all_users(queue);
+            for lane in self.queues[queue].lanes.keys() {
+                self.unblock_and_refile(queue, lane);
+            }
         }
-        self.refile_path(top);
+        self.refile_path(top, self.queues[top].lanes.keys().collect());
     }
 
     /// Refiles the applications and users of a leaf, but not the leaf.
@@ -149,9 +172,8 @@ impl Scheduler {
     pub(super) fn cap_user(&mut self, user: UserKey, lane: Lane) {
         let leaf = self.users[user].queue;
         self.users[user].lanes.at_mut(lane).blocked = true;
-        self.queues[leaf].leaf.capped_users.push((lane, user));
         self.refile_user(user);
-        self.refile_path(leaf);
+        self.refile_path(leaf, smallvec![lane]);
     }
 
     /// Keeps what room a queue has left for the request that is first in it and needs more. The
@@ -164,6 +186,7 @@ impl Scheduler {
 
     fn refile_application(&mut self, app: AppKey) {
         for lane in self.applications[app].lanes.keys() {
+            work::count(1);
             let place = self.application_place(&self.applications[app], lane);
             let application = &mut self.applications[app];
             let filed = application.lanes.at_mut(lane).move_to(&place);
@@ -189,8 +212,7 @@ impl Scheduler {
         application: &Application,
         partition: PartitionKey,
     ) -> Rank {
-        let (ordering, total) =
-            (&self.queues[application.queue].spec.ordering, application.total());
+        let (ordering, total) = (&self.queues[application.queue].spec.ordering, &application.total);
         let contender = Contender {
             held: total.held(),
             demand: total.demand(),
@@ -205,6 +227,10 @@ impl Scheduler {
 
     pub(crate) fn refile_user(&mut self, key: UserKey) {
         for lane in self.users[key].lanes.keys() {
+            work::count(1);
+            if self.users[key].lanes.at_mut(lane).blocked {
+                self.recap_user(key, lane);
+            }
             let place = self.user_place(key, lane);
             let user = &mut self.users[key];
             let filed = user.lanes.at_mut(lane).move_to(&place);
@@ -224,37 +250,70 @@ impl Scheduler {
         }
     }
 
-    fn uncap_users(&mut self, leaf: QueueKey) {
-        if self.queues[leaf].leaf.capped_users.is_empty() {
+    /// Keeps a capped user in order among the others, after a change to what the user holds.
+    fn recap_user(&mut self, key: UserKey, lane: Lane) {
+        let user = &self.users[key];
+        let held = user.accounts.at(lane.partition()).held();
+        let shares = self.cluster.measure(lane.partition()).shares(held);
+        self.queues[user.queue].leaf.capped_users.insert(key, user, lane, shares);
+    }
+
+    /// Puts the users back in line who are no longer above the limit, and adds their lanes.
+    fn uncap_users(&mut self, leaf: QueueKey, lanes: &mut Lanes) {
+        let queue = &self.queues[leaf];
+        if queue.leaf.capped_users.is_empty() {
             return;
         }
-        let mut capped = std::mem::take(&mut self.queues[leaf].leaf.capped_users);
-        capped.sort_unstable();
+        let is_crowd = queue.leaf.capped_users.len() > MOST_UNCAPPED_TOGETHER;
+        let most = if is_crowd { 2 } else { MOST_UNCAPPED_TOGETHER };
         let mut freed = Vec::new();
-        for of_lane in capped.chunk_by(|a, b| a.0 == b.0) {
-            let lane = of_lane[0].0;
-            let limit = self.user_limit(&self.queues[leaf], lane);
-            let is_within =
-                |user| limit.is_none_or(|l| self.check_user_against(user, lane, &l).is_ok());
-            freed.extend(of_lane.iter().filter(|(_, user)| is_within(&self.users[*user])));
+        for (lane, users) in queue.leaf.capped_users.groups() {
+            work::count(1);
+            let limit = self.user_limit(queue, lane);
+            let is_within = |&user: &UserKey| {
+                let check = |limit| self.check_user_against(&self.users[user], lane, &limit);
+                limit.is_none_or(|limit| check(limit).is_ok())
+            };
+            freed.extend(users.take(most).take_while(is_within).map(|user| (user, lane)));
         }
-        capped.retain(|entry| freed.binary_search(entry).is_err());
-        self.queues[leaf].leaf.capped_users = capped;
-        for (lane, user) in freed {
+        if is_crowd && !freed.is_empty() {
+            self.agenda.to_uncap.insert(leaf);
+        }
+        lanes.extend(freed.iter().map(|&(_, lane)| lane));
+        self.uncap(leaf, freed);
+    }
+
+    /// Goes on with a leaf that may have more users to uncap, and says whether there was one.
+    pub(super) fn uncap_more_users(&mut self) -> bool {
+        let leaf = self.agenda.to_uncap.pop_first();
+        leaf.map(|leaf| self.refile_path(leaf, Lanes::new())).is_some()
+    }
+
+    /// For a change that may have put the capped users out of order. Those who are still above the
+    /// limit are capped again when their turn comes.
+    pub(super) fn uncap_all_users(&mut self, leaf: QueueKey) {
+        self.uncap(leaf, self.queues[leaf].leaf.capped_users.all());
+    }
+
+    fn uncap(&mut self, leaf: QueueKey, users: Vec<(UserKey, Lane)>) {
+        for (user, lane) in users {
+            self.queues[leaf].leaf.capped_users.remove(user, lane);
             self.users[user].lanes.at_mut(lane).blocked = false;
             self.refile_user(user);
         }
     }
 
-    fn unblock_and_refile(&mut self, queue: QueueKey) {
-        for lane in self.queues[queue].lanes.keys() {
+    fn unblock_and_refile(&mut self, queue: QueueKey, lane: Lane) {
+        if self.queues[queue].lanes.get(lane).is_some() {
             self.queues[queue].lanes.at_mut(lane).blocked = false;
             self.refile_queue(queue, lane);
         }
     }
 
     pub(crate) fn refile_queue(&mut self, key: QueueKey, lane: Lane) {
+        self.agenda.open_lanes.insert(lane);
         let Some(parent) = self.queues[key].parent else { return };
+        work::count(1);
         let place = self.queue_place(key, &self.queues[parent], lane);
         let filed = self.queues[key].lanes.at_mut(lane).move_to(&place);
         self.queues[parent].lanes.at_mut(lane).members.refile(Child::Queue(key), filed, place);
@@ -293,12 +352,14 @@ impl Scheduler {
             return Wants::default();
         };
         let maximum = self.maximum_in(queue, lane);
-        let room =
-            maximum - queue.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
+        let account = queue.accounts.get(lane.partition());
+        let room = maximum - account.map_or(Resources::ZERO, Account::held);
         // Under Capacity a request that is too large for the room still takes its turn, and keeps
         // the room from those behind it. Under Fair it is passed over.
         let keeps_room = self.plan.kind == SchedulerKind::Capacity && room.memory_mb() > 0;
-        let bound_of_reservations = if keeps_room { &maximum } else { &room };
+        // Not if it would have to wait for ApplicationMasters, which may need that room to finish.
+        let beside_masters = maximum - account.map_or(Resources::ZERO, |account| account.am_used);
+        let bound_of_reservations = if keeps_room { &beside_masters } else { &room };
         let mut wants = standing.members.wants();
         wants.retain(|want| match want {
             Want::Take(shape) => self.shapes.size(shape).fits_in(&room),

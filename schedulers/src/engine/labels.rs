@@ -46,19 +46,11 @@ impl Scheduler {
         self.cluster.nodes.keys().into_iter().for_each(|node| self.follow_label(node));
         for label in labels {
             let Some(partition) = self.cluster.partition(label) else { continue };
-            // The lane of its borrowers is emptied before the partition goes.
-            for slot in self.requests.keys() {
-                self.stop_sleeping(slot);
-                let request = &self.requests[slot];
-                let lane =
-                    self.applications[request.application].lanes.at_mut(partition.borrowing_lane());
-                lane.members.refile(slot, Some(request.purpose), None);
-            }
-            self.cluster.partitions[partition].is_shared = false;
-            self.refile_everything();
             self.release_partition(partition);
             self.cluster.remove_partition(partition);
         }
+        // It may have been the last that lent.
+        self.refile_everything();
         Ok(())
     }
 
@@ -120,11 +112,11 @@ impl Scheduler {
         }
         self.cancel_claims_on(key);
         for container in self.cluster.nodes[key].containers.clone() {
-            let (app, size) =
-                (self.containers[container].application(), self.containers[container].size());
+            let app = self.containers[container].application();
+            let account = Account::container(&self.containers[container]);
             self.move_growth(container, to);
-            self.refund(app, from, &Account::container(size));
-            self.charge(app, to, &Account::container(size));
+            self.refund(app, from, &account);
+            self.charge(app, to, &account);
             self.refile(app);
         }
         self.cluster.edit_node(key, |node| node.partition = to);

@@ -1,75 +1,93 @@
-//! The choice of a node: the closest that a request may have yet, and of those the roomiest.
+//! How far from the places that it names a request may go, and which node it gets.
 //!
 //! Hadoop counts the heartbeats on which a request passed over a node. Every node sends one per
 //! interval, so here a count of offers is the same fraction of that interval.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use spinnery_conf::queues::LocalityDelay;
-use spinnery_records::{Location, Timestamp};
+use spinnery_records::Timestamp;
 
-use super::Timer;
 use crate::Scheduler;
-use crate::books::{Closeness, Lane, Node, NodeKey, PartitionKey, Purpose, Request, RequestSlot};
+use crate::books::{Closeness, Gain, Node, NodeKey, PartitionKey, Purpose, Request, RequestSlot};
+use crate::node_choice::{NodeChoice, Room};
 
 impl Scheduler {
+    fn node_choice<'a>(
+        &'a self,
+        request: &'a Request,
+        partition: PartitionKey,
+        room: Room,
+    ) -> NodeChoice<'a> {
+        let filter = self.shapes.filter(request.shape);
+        NodeChoice { cluster: &self.cluster, partition, filter, places: &request.places, room }
+    }
+
+    /// The node on which a request would get a container now.
     pub(crate) fn node_to_take(
         &self,
         request: &Request,
         partition: PartitionKey,
     ) -> Option<NodeKey> {
-        let size = *self.shapes.size(request.shape);
-        let roomy = || self.cluster.partitions[partition].supply.nodes_with_room(size);
-        let has_room = |node: &Node| node.partition == partition && size.fits_in(&node.free());
-        match request.purpose {
-            Purpose::Containers(_) => self.closest(request, self.reach(request).0, roomy, has_room),
-            Purpose::Growth(container) => Some(self.containers[container].node).filter(|&key| {
-                self.cluster.nodes[key].is_open() && has_room(&self.cluster.nodes[key])
-            }),
+        self.search(request, partition).0
+    }
+
+    /// The same, and remembers which nodes the search has ruled out.
+    pub(super) fn choose_node(
+        &mut self,
+        slot: RequestSlot,
+        partition: PartitionKey,
+    ) -> Option<NodeKey> {
+        let request = &self.requests[slot];
+        let (node, searched) = self.search(request, partition);
+        let supply = &mut self.cluster.partitions[partition].supply;
+        if request.is_unconstrained() {
+            let until = searched[Closeness::Anywhere as usize];
+            if until != Gain::default() {
+                supply.note_searched(request.shape, until);
+            }
+        } else if partition == request.partition {
+            self.requests[slot].searched.to_take = searched;
         }
+        node
+    }
+
+    fn search(&self, request: &Request, partition: PartitionKey) -> (Option<NodeKey>, [Gain; 3]) {
+        let choice = self.node_choice(request, partition, Room::Free);
+        // What is ruled out for the shape is ruled out for each request that has it.
+        let mut searched = [self.cluster.partitions[partition].supply.searched(request.shape); 3];
+        if partition == request.partition {
+            searched =
+                std::array::from_fn(|level| searched[level].max(request.searched.to_take[level]));
+        }
+        let node = self.best_for(request, &choice, self.reach(request).0, &mut searched);
+        (node, searched)
     }
 
     /// A request that is waiting for a closer node reserves none.
-    pub(super) fn node_to_reserve(&self, request: &Request) -> Option<NodeKey> {
+    pub(super) fn choose_node_to_reserve(&mut self, slot: RequestSlot) -> Option<NodeKey> {
+        let request = &self.requests[slot];
         let (reach, None) = self.reach(request) else { return None };
-        let size = *self.shapes.size(request.shape);
-        let large = || self.cluster.partitions[request.partition].supply.nodes_to_reserve(size);
-        let is_large = |node: &Node| {
-            let could_fit = size.fits_in(&node.capacity) && self.cluster.is_worth_reserving(node);
-            node.partition == request.partition && could_fit
-        };
-        self.closest(request, reach, large, is_large)
+        let choice = self.node_choice(request, request.partition, Room::Reservable);
+        let mut searched = request.searched.to_reserve;
+        let node = self.best_for(request, &choice, reach, &mut searched);
+        self.requests[slot].searched.to_reserve = searched;
+        node
     }
 
-    /// `indexed` lists the open nodes that are `suitable`.
-    fn closest<I: Iterator<Item = NodeKey>>(
+    fn best_for(
         &self,
         request: &Request,
+        choice: &NodeChoice,
         reach: Closeness,
-        indexed: impl Fn() -> I,
-        suitable: impl Fn(&Node) -> bool,
+        searched: &mut [Gain; 3],
     ) -> Option<NodeKey> {
-        let is_within = |key: &NodeKey, reach| {
-            let node = &self.cluster.nodes[*key];
-            node.is_open()
-                && suitable(node)
-                && self.closeness(request, node).is_some_and(|c| c <= reach)
-        };
-        // Either list has every answer, so the two are read in step and the shorter sets the cost:
-        // the index on a full cluster, and the named places on an empty one.
-        let among = |places: &mut dyn Iterator<Item = &Arc<str>>, reach| {
-            let named = places.flat_map(|place| self.cluster.nodes_at(place));
-            let mut in_step = named.zip(indexed()).flat_map(|(named, indexed)| [indexed, named]);
-            in_step.find(|node| is_within(node, reach))
-        };
-        let places = &request.places;
-        let on_host = || among(&mut places.hosts.keys(), Closeness::Host);
-        let in_rack = || among(&mut places.whole_racks(), Closeness::Rack);
-        let anywhere = || indexed().find(|node| is_within(node, Closeness::Anywhere));
-        on_host()
-            .or_else(|| (reach >= Closeness::Rack).then(in_rack)?)
-            .or_else(|| (reach == Closeness::Anywhere && places.anywhere).then(anywhere)?)
+        match request.purpose {
+            Purpose::Containers(_) => choice.best(reach, searched),
+            Purpose::Growth(container) => {
+                Some(self.containers[container].node).filter(|&node| choice.score(node).is_some())
+            }
+        }
     }
 
     /// How close `node` is to what the request names, if the request may go there at all.
@@ -78,7 +96,7 @@ impl Scheduler {
             Purpose::Growth(container) => {
                 self.cluster.nodes[self.containers[container].node].id == node.id
             }
-            Purpose::Containers(_) => !self.applications[request.application].shuns(node),
+            Purpose::Containers(_) => !self.shapes.filter(request.shape).blacklist.excludes(node),
         };
         will_do.then(|| request.places.closeness(node))?
     }
@@ -135,64 +153,4 @@ impl Scheduler {
         let is_master = self.applications[request.application].master.is_awaited;
         !is_master && matches!(request.purpose, Purpose::Containers(_))
     }
-
-    pub(super) fn put_to_sleep(&mut self, slot: RequestSlot, lane: Lane) {
-        let now = self.now;
-        self.requests[slot].waiting_since.get_or_insert(now);
-        let (reach, wake_at) = self.reach(&self.requests[slot]);
-        let request = &mut self.requests[slot];
-        request.asleep_in.push(lane);
-        for place in places_within(request, reach) {
-            self.sleepers.entry(place).or_default().insert(slot);
-        }
-        if let (None, Some(at)) = (request.wake_at, wake_at) {
-            request.wake_at = wake_at;
-            self.agenda.timers.insert((at, Timer::Relax(slot)));
-        }
-        let app = request.application;
-        self.refile_request(slot);
-        self.refile(app);
-    }
-
-    pub(super) fn wake(&mut self, slot: RequestSlot) {
-        if self.stop_sleeping(slot) {
-            self.refile_request(slot);
-            self.refile(self.requests[slot].application);
-        }
-    }
-
-    /// Wakes a request without refiling it, and says whether it was asleep.
-    pub(super) fn stop_sleeping(&mut self, slot: RequestSlot) -> bool {
-        let request = &mut self.requests[slot];
-        if request.asleep_in.is_empty() {
-            return false;
-        }
-        request.asleep_in.clear();
-        if let Some(at) = request.wake_at.take() {
-            self.agenda.timers.remove(&(at, Timer::Relax(slot)));
-        }
-        for place in places_within(request, Closeness::Anywhere) {
-            if self.sleepers.get_mut(&place).is_some_and(|all| all.remove(&slot) && all.is_empty())
-            {
-                self.sleepers.remove(&place);
-            }
-        }
-        true
-    }
-
-    pub(super) fn wake_sleepers_for(&mut self, node: NodeKey) {
-        let node = &self.cluster.nodes[node];
-        let places = [&*node.id.host, &*node.rack, Location::Anywhere.name()];
-        let sleepers = places.into_iter().filter_map(|place| self.sleepers.get(place)).flatten();
-        let may_go = |slot: &RequestSlot| self.closeness(&self.requests[*slot], node).is_some();
-        let woken: Vec<RequestSlot> = sleepers.copied().filter(may_go).collect();
-        woken.into_iter().for_each(|slot| self.wake(slot));
-    }
-}
-
-fn places_within(request: &Request, reach: Closeness) -> impl Iterator<Item = Arc<str>> {
-    let racks = request.places.whole_racks().filter(move |_| reach >= Closeness::Rack);
-    let anywhere = reach == Closeness::Anywhere && request.places.anywhere;
-    let named = request.places.hosts.keys().chain(racks).cloned();
-    named.chain(anywhere.then(|| Location::Anywhere.name().into()))
 }

@@ -24,11 +24,12 @@ mod recovery;
 mod refresh;
 mod requests;
 mod routing;
+mod sleeping;
 mod submission;
 mod transfer;
 mod validation;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem::take;
 
 pub use containers::ResizeError;
@@ -36,25 +37,37 @@ use spinnery_records::Timestamp;
 pub use submission::{Accepted, Rejection, Submission};
 pub use validation::AskError;
 
-use crate::books::{NodeKey, QueueKey, RequestSlot};
-use crate::{Decision, Scheduler};
+use crate::books::{Lane, NodeKey, PartitionKey, QueueKey, RequestSlot};
+use crate::{Decision, Scheduler, work, work_done};
 
-/// After this many steps `schedule` returns, so that its caller can attend to other things.
-const STEPS_PER_CALL: usize = 10_000;
+/// After this much [work](work_done) `schedule` returns, so that its caller can attend to other
+/// things. It comes to about ten milliseconds.
+const WORK_PER_CALL: u64 = 50_000;
+/// What a step counts for besides its visits: the walk down the tree, and the way back up.
+const WORK_PER_STEP: usize = 20;
 
 /// What the next call of `schedule` has to look at.
 #[derive(Default)]
 pub(crate) struct Agenda {
     /// Whether a placement may have become possible.
     pub changed: bool,
+    /// The lanes in which something has changed since nobody was found to have a turn there.
+    pub open_lanes: BTreeSet<Lane>,
     /// Nodes that gained room.
     pub freed: Vec<NodeKey>,
+    pub wake_ups: VecDeque<sleeping::WakeUp>,
+    /// When all limits are next brought up to date with slight changes of capacity.
+    pub apportion_at: Option<Timestamp>,
     /// Parents whose children's limits are out of date.
     pub to_apportion: BTreeSet<QueueKey>,
     /// Fair parents with a child that became busy or idle.
     pub to_reshare: BTreeSet<QueueKey>,
     /// Leaves in which another master may now be allowed.
     pub to_admit: BTreeSet<QueueKey>,
+    /// Partitions in which some claims have yet to be offered the room on other nodes.
+    pub claims_to_move: BTreeSet<PartitionKey>,
+    /// Leaves in which more users may be back within their limit.
+    pub to_uncap: BTreeSet<QueueKey>,
     /// Automatic queues that became empty.
     pub emptied: BTreeSet<QueueKey>,
     /// Whether some of the plan waits for a queue to empty before it can apply.
@@ -73,8 +86,8 @@ pub(crate) enum Timer {
 
 impl Agenda {
     fn forget(&mut self, queue: QueueKey) {
-        let Agenda { to_apportion, to_reshare, to_admit, emptied, .. } = self;
-        for queues in [to_apportion, to_reshare, to_admit, emptied] {
+        let Agenda { to_apportion, to_reshare, to_admit, to_uncap, emptied, .. } = self;
+        for queues in [to_apportion, to_reshare, to_admit, to_uncap, emptied] {
             queues.remove(&queue);
         }
     }
@@ -104,10 +117,18 @@ impl Scheduler {
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let timer = self.agenda.timers.first().map(|&(at, _)| at);
         let unfinished = self.agenda.changed.then_some(self.now);
-        [unfinished, timer, self.agenda.review_at, self.preemptions.next_round, self.next_review()]
-            .into_iter()
-            .flatten()
-            .min()
+        let Agenda { review_at, apportion_at, .. } = self.agenda;
+        [
+            unfinished,
+            timer,
+            review_at,
+            apportion_at,
+            self.preemptions.next_round,
+            self.next_review(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     fn run_timers(&mut self) {
@@ -121,21 +142,31 @@ impl Scheduler {
         }
         self.start_expiries();
         if self.agenda.review_at.take_if(|at| *at <= self.now).is_some() {
-            self.agenda.to_admit.extend(&self.leaves_with_runnable);
+            self.review_master_limits();
         }
     }
 
     /// Brings limits up to date. It is put off until they are needed, because nodes come in crowds.
     fn update_limits(&mut self) {
+        if self.agenda.apportion_at.is_some_and(|at| at <= self.now) {
+            self.note_cluster_changed();
+        }
+        if self.agenda.to_apportion.contains(&self.queues.root) {
+            self.agenda.apportion_at = None;
+            self.cluster.note_apportioned();
+        }
+        let are_limits_new =
+            !self.agenda.to_apportion.is_empty() || !self.agenda.to_reshare.is_empty();
         for top in take(&mut self.agenda.to_apportion) {
             self.apportion(top);
             self.refile_beneath(top);
             self.policies.note_change();
-            self.agenda.to_admit.extend(&self.leaves_with_runnable);
         }
         for top in take(&mut self.agenda.to_reshare) {
             self.reshare(top);
-            self.agenda.to_admit.extend(&self.leaves_with_runnable);
+        }
+        if are_limits_new {
+            self.review_master_limits();
         }
     }
 
@@ -143,9 +174,16 @@ impl Scheduler {
         if !self.agenda.changed {
             return;
         }
-        for _ in 0..STEPS_PER_CALL {
+        let limit = work_done() + WORK_PER_CALL;
+        while work_done() < limit {
+            work::count(WORK_PER_STEP);
             self.offer_freed_room();
-            if !self.place_next() && self.agenda.freed.is_empty() {
+            let has_more = self.place_next()
+                || !self.agenda.freed.is_empty()
+                || self.move_more_claims()
+                || self.wake_more_sleepers()
+                || self.uncap_more_users();
+            if !has_more {
                 self.agenda.changed = false;
                 break;
             }

@@ -7,6 +7,8 @@ use crate::books::{Node, NodeKey};
 
 /// Larger capacities are taken as this, so that no report from a node can overflow a total.
 const MAX_CAPACITY: u64 = 1 << 44;
+/// Up to this many queues and applications, limits follow every change of capacity at once.
+const ALWAYS_EXACT_UP_TO: usize = 200;
 
 impl Scheduler {
     /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
@@ -15,18 +17,12 @@ impl Scheduler {
             self.cluster.edit_node(node, |node| node.capacity_before_draining = None);
             return self.set_node_capacity(&id, capacity);
         }
-        let node = self.cluster.add_node(Node {
-            partition: self.partition_labelled(self.node_label(&id)),
-            id,
-            rack: self.cluster.shared_name(rack),
-            capacity: capacity.map(|amount| amount.min(MAX_CAPACITY)),
-            capacity_before_draining: None,
-            used: Resources::ZERO,
-            containers: Vec::new(),
-            claims: Vec::new(),
-        });
+        let partition = self.partition_labelled(self.node_label(&id));
+        let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
+        let node = Node::new(id, self.cluster.shared_name(rack), partition, capacity);
+        let node = self.cluster.add_node(node);
         self.note_freed(node);
-        self.note_cluster_changed();
+        self.note_capacity_changed();
     }
 
     /// Removes a node, and returns the containers that it had, now released.
@@ -36,7 +32,7 @@ impl Scheduler {
         let containers = self.cluster.nodes[node].containers.clone();
         let released = containers.into_iter().map(|key| self.release_container(key)).collect();
         self.cluster.remove_node(node);
-        self.note_cluster_changed();
+        self.note_capacity_changed();
         released
     }
 
@@ -51,7 +47,7 @@ impl Scheduler {
             self.cancel_claims_on(node);
             self.cluster.edit_node(node, |node| node.capacity = capacity);
             self.note_freed(node);
-            self.note_cluster_changed();
+            self.note_capacity_changed();
         }
     }
 
@@ -69,8 +65,21 @@ impl Scheduler {
         let node = &self.cluster.nodes[key];
         if node.is_draining() && node.capacity != node.used {
             self.cluster.edit_node(key, |node| node.capacity = node.used);
-            self.note_cluster_changed();
+            self.note_capacity_changed();
         }
+    }
+
+    /// Working out all limits again takes as long as there are queues and applications. On a large
+    /// cluster one node moves them too little to be worth that, so such changes are gathered for
+    /// one heartbeat interval. No node is ever overfilled meanwhile, since each has its own limit.
+    fn note_capacity_changed(&mut self) {
+        let is_cheap = self.queues.len() + self.applications.len() <= ALWAYS_EXACT_UP_TO;
+        if is_cheap || self.cluster.has_drifted() {
+            return self.note_cluster_changed();
+        }
+        self.agenda.changed = true;
+        let due = self.time() + self.plan.heartbeat_interval;
+        self.agenda.apportion_at.get_or_insert(due);
     }
 
     pub(super) fn note_cluster_changed(&mut self) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use spinnery_conf::queues::{AllocationSizes, QueuePlan, QueueSpec, QueueState, SchedulerKind};
 
-use crate::books::{Queue, QueueKey, User};
+use crate::books::{Lane, Queue, QueueKey, User};
 use crate::{Decision, Refusal, Scheduler};
 
 impl Scheduler {
@@ -111,6 +111,7 @@ impl Scheduler {
         }
         self.adopt_policies();
         self.refile_everything();
+        self.held.unpark_all();
         self.run_held();
     }
 
@@ -156,12 +157,16 @@ impl Scheduler {
     pub(crate) fn refile_everything(&mut self) {
         for slot in self.requests.keys() {
             self.stop_sleeping(slot);
+            // There may be nobody left to borrow from.
+            let request = &self.requests[slot];
+            let lanes = &mut self.applications[request.application].lanes;
+            if lanes.get(Lane::BORROWING).is_some() {
+                lanes.at_mut(Lane::BORROWING).members.refile(slot, Some(request.purpose), None);
+            }
             self.refile_request(slot);
         }
         for leaf in self.queues.all() {
-            for (lane, user) in std::mem::take(&mut self.queues[leaf].leaf.capped_users) {
-                self.users[user].lanes.at_mut(lane).blocked = false;
-            }
+            self.uncap_all_users(leaf);
             self.refile_members(leaf);
         }
         self.note_cluster_changed();

@@ -4,7 +4,8 @@ use spinnery_records::Resources;
 
 use crate::Scheduler;
 use crate::books::{
-    Account, AppKey, Arrivals, PartitionKey, Places, Purpose, Request, RequestSlot,
+    Account, AppKey, Arrivals, NodeFilter, PartitionKey, Places, Purpose, Request, RequestSlot,
+    Shape,
 };
 use crate::measure::counted;
 
@@ -18,12 +19,7 @@ impl Scheduler {
         count: u32,
         places: Places,
     ) {
-        let (shape, is_new) = self.shapes.acquire(counted(self.plan.calculator, size));
-        if is_new {
-            for key in self.cluster.partitions.keys() {
-                self.cluster.partitions[key].supply.reset(shape);
-            }
-        }
+        let shape = self.acquire_shape(app, purpose, partition, size);
         let slot = self.requests.insert(Request {
             application: app,
             purpose,
@@ -32,7 +28,8 @@ impl Scheduler {
             shape,
             count: 0,
             arrivals: Arrivals::default(),
-            places: Places::default(),
+            places,
+            searched: Default::default(),
             claims: Vec::new(),
             waiting_since: None,
             asleep_in: Vec::new(),
@@ -41,7 +38,50 @@ impl Scheduler {
         self.tracking_asking(app, |application| {
             application.requests.insert(purpose, slot);
         });
-        self.edit_request(slot, |request| (request.count, request.places) = (count, places));
+        self.applications[app].named_places += self.requests[slot].places.len();
+        self.edit_request(slot, |request| request.count = count);
+    }
+
+    fn acquire_shape(
+        &mut self,
+        app: AppKey,
+        purpose: Purpose,
+        partition: PartitionKey,
+        size: Resources,
+    ) -> Shape {
+        let filter = NodeFilter {
+            size: counted(self.plan.calculator, size),
+            blacklist: self.applications[app].blacklist_for(purpose),
+        };
+        let shape = self.shapes.acquire(filter);
+        for key in [partition, PartitionKey::POOL] {
+            self.cluster.partitions[key].supply.introduce(shape, self.shapes.filter(shape));
+        }
+        shape
+    }
+
+    /// Gives an application's requests the shapes that go with its new blacklist.
+    pub(super) fn reshape_requests(&mut self, app: AppKey) {
+        let mut earlier_shapes = Vec::new();
+        for slot in self.requests_of(app) {
+            let Request { purpose, partition, size, .. } = self.requests[slot];
+            let shape = self.acquire_shape(app, purpose, partition, size);
+            self.stop_sleeping(slot);
+            self.sleepers.forget(slot);
+            let request = &mut self.requests[slot];
+            let earlier = std::mem::replace(&mut request.shape, shape);
+            request.searched = Default::default();
+            let partition = &mut self.cluster.partitions[request.partition];
+            for &claim in &request.claims {
+                let seniority = self.claims[claim].seniority;
+                partition.remove_claim(earlier, seniority);
+                partition.add_claim(shape, seniority, claim);
+            }
+            earlier_shapes.push(earlier);
+            self.refile_request(slot);
+        }
+        self.refile(app);
+        earlier_shapes.into_iter().for_each(|shape| self.shapes.release(shape));
     }
 
     /// Changes a request's count or places. At a count of 0 it is closed.
@@ -53,6 +93,11 @@ impl Scheduler {
         let count_before = request.count;
         self.applications[app].named_places -= request.places.len();
         edit(request);
+        let widenings = request.places.take_widenings();
+        if !widenings.is_empty() {
+            request.searched = Default::default();
+            self.sleepers.widen(slot, widenings, &request.places);
+        }
         let (count, size) = (request.count, request.size);
         request.arrivals.resize(count, now);
         if count > 0 {
@@ -72,6 +117,7 @@ impl Scheduler {
         }
         self.refile_request(slot);
         if count == 0 {
+            self.sleepers.forget(slot);
             let purpose = self.requests.remove(slot).purpose;
             self.tracking_asking(app, |application| {
                 application.requests.remove(&purpose);

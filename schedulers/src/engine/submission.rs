@@ -1,6 +1,6 @@
 //! Applications enter a queue, or are refused, and in the end leave it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,8 +9,8 @@ use spinnery_records::{ApplicationId, Ask, ContainerGrant, Location, Priority, R
 
 use super::AskError;
 use crate::books::{
-    AppKey, Application, Attempt, Master, PartitionKey, Phase, Queue, QueueKey, Stage, User,
-    UserKey,
+    Account, AppKey, Application, Attempt, Blacklist, Lanes, Master, PartitionKey, Phase, Queue,
+    QueueKey, Stage, User, UserKey,
 };
 use crate::collections::Table;
 use crate::placement::workflow_priority;
@@ -173,14 +173,16 @@ impl Scheduler {
             phase: Phase::Over,
             attempt: Attempt::new(id.attempt(0), 0),
             accounts: Table::default(),
+            total: Account::default(),
+            changed_lanes: Lanes::new(),
             containers: Default::default(),
             usual_terms: None,
             requests: BTreeMap::new(),
             early_asks: BTreeMap::new(),
             named_places: 0,
             claims: 0,
-            blacklist: BTreeSet::new(),
-            master_blacklist: BTreeSet::new(),
+            blacklist: Blacklist::default(),
+            master_blacklist: Blacklist::default(),
             lanes: Table::default(),
         };
         let app = self.applications.insert(application);
@@ -316,8 +318,9 @@ impl Scheduler {
         if self.users[user].applications.is_empty() {
             self.policies.release(&self.users[user].tenants);
             let leaf = &mut self.queues[leaf].leaf;
-            leaf.users.remove(&self.users.remove(user).name);
-            leaf.capped_users.retain(|&(_, capped)| capped != user);
+            let gone = self.users.remove(user);
+            leaf.users.remove(&gone.name);
+            gone.lanes.keys().for_each(|lane| leaf.capped_users.remove(user, lane));
         }
         self.queues.for_each_upward(leaf, |queue| queue.applications -= 1);
         if self.queues[leaf].applications == 0 {

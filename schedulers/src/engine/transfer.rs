@@ -89,7 +89,7 @@ impl Scheduler {
         }
         let holds_it = |key| self.queues.upward(application.queue).any(|(above, _)| above == key);
         for (_, queue) in self.queues.upward(leaf).take_while(|&(key, _)| !holds_it(key)) {
-            let used = queue.accounts.at(PartitionKey::DEFAULT).used + application.total().used;
+            let used = queue.accounts.at(PartitionKey::DEFAULT).used + application.total.used;
             let limit = if queue.spec.maximum_running.is_some_and(|limit| queue.running >= limit) {
                 "maxRunningApps"
             } else if !used.fits_in(&queue.limits.at(PartitionKey::DEFAULT).maximum) {
@@ -112,8 +112,10 @@ impl Scheduler {
         let phase = self.set_phase(app, Phase::Over);
         let application = &self.applications[app];
         let name = self.users[application.user].name.clone();
-        let accounts: Vec<(PartitionKey, Account)> =
-            application.accounts.keys().map(|key| (key, application.accounts.at(key))).collect();
+        let accounts: Vec<(PartitionKey, Account)> = (application.accounts.iter())
+            .filter(|&(key, _)| self.cluster.partitions.contains(key))
+            .map(|(key, account)| (key, *account))
+            .collect();
 
         accounts.iter().for_each(|(partition, account)| self.refund(app, *partition, account));
         self.refile(app);

@@ -32,7 +32,9 @@ impl Scheduler {
         for (key, node) in nodes() {
             let own =
                 node.containers.iter().map(|&key| &self.containers[key]).filter(|c| c.node == key);
-            agree(&node.id, "use", node.used, own.map(|container| container.size()).sum())?;
+            let mut total = Account::default();
+            own.for_each(|container| total += &Account::container(container));
+            agree(&node.id, "use", (node.used, node.am_used), (total.used, total.am_used))?;
             let own = node.claims.iter().filter(|&&claim| self.claims[claim].node == key);
             agree(&node.id, "claims", node.claims.len(), own.count())?;
         }
@@ -57,7 +59,9 @@ impl Scheduler {
                 partition.capacity,
                 own().map(|(_, node)| node.capacity).sum(),
             )?;
-            agree(&name, "node count", partition.node_count(), own().count())?;
+            agree(&name, "node count", partition.node_count, own().count())?;
+            let claimed = own().filter(|(_, node)| !node.is_open());
+            agree(&name, "claimed nodes", partition.claimed_nodes, claimed.count())?;
             let mut indexed: Vec<_> = partition.supply.nodes_with_room(Resources::ZERO).collect();
             indexed.sort_unstable();
             agree(
@@ -78,7 +82,7 @@ impl Scheduler {
         let mut accounts = Table::<PartitionKey, Account>::default();
         for container in application.containers.values().map(|key| &self.containers[key]) {
             *accounts.at_mut(self.cluster.nodes[container.node].partition) +=
-                &Account::container(container.size());
+                &Account::container(container);
         }
         let requests = || application.requests.values().map(|&slot| (slot, &self.requests[slot]));
         for (_, request) in requests() {
@@ -90,6 +94,7 @@ impl Scheduler {
             }
         }
         self.agree_by_partition(id, "account", &application.accounts, |key| accounts.at(key))?;
+        agree(id, "total", application.total, accounts.values().sum())?;
         agree(
             id,
             "claims",
@@ -103,8 +108,9 @@ impl Scheduler {
             requests().map(|(_, request)| request.places.len()).sum(),
         )?;
         for lane in self.lanes() {
-            let in_lane = requests()
-                .filter(|(_, request)| self.cluster.lanes_of(request.partition).any(|l| l == lane));
+            let in_lane = requests().filter(|(_, request)| {
+                self.cluster.partitions.lanes_of(request.partition).any(|l| l == lane)
+            });
             let places = in_lane.map(|(slot, request)| {
                 (slot, Some((request.purpose, self.request_wants(request, lane))))
             });
@@ -176,6 +182,13 @@ impl Scheduler {
             leaf.asking_weight,
             asking().map(User::fixed_weight).sum(),
         )?;
+        let competitors = users().filter(|user| user.competes_for_masters());
+        agree(path, "competitors", leaf.competitors as usize, competitors.count())?;
+        let lends = |&(key, _): &(PartitionKey, _)| {
+            self.cluster.partitions.contains(key) && self.cluster.partitions[key].is_shared
+        };
+        let lent = queue.accounts.iter().filter(lends).map(|(_, account)| account);
+        agree(path, "pooled account", queue.accounts.at(PartitionKey::POOL), lent.sum())?;
         let total = |of_child: fn(&Queue) -> u32, of_user: fn(&User) -> u32| {
             children().map(of_child).chain(users().map(of_user)).sum()
         };
@@ -216,11 +229,13 @@ impl Scheduler {
 
     /// Ranks follow a change of the cluster's size only at the next call of `schedule`.
     fn ranks_are_current(&self) -> bool {
-        self.agenda.to_apportion.is_empty() && !self.policies.is_reviewing()
+        self.agenda.to_apportion.is_empty()
+            && self.agenda.apportion_at.is_none()
+            && !self.policies.is_reviewing()
     }
 
     fn lanes(&self) -> impl Iterator<Item = Lane> {
-        self.cluster.partitions.iter().flat_map(|(key, _)| [key.own_lane(), key.borrowing_lane()])
+        self.cluster.partitions.iter().map(|(key, _)| key.own_lane()).chain([Lane::BORROWING])
     }
 
     fn agree_by_partition<T: Copy + Debug + Default + PartialEq>(

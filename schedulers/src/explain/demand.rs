@@ -1,11 +1,11 @@
 //! What one application holds in each partition, still asks for, and shuns.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, Ask, Location, Resources};
 
 use crate::Scheduler;
+use crate::books::Blacklist;
 use crate::books::{Purpose, Request};
 
 /// A master may name thousands of hosts, and a list of applications must stay quick to make.
@@ -85,7 +85,7 @@ impl Scheduler {
 
     pub fn blacklists(&self, id: ApplicationId) -> Option<Blacklists> {
         let application = &self.applications[self.application(id)?];
-        let first = |names: &BTreeSet<Arc<str>>| names.iter().take(MAX_LISTED).cloned().collect();
+        let first = |names: &Blacklist| names.iter().take(MAX_LISTED).cloned().collect();
         Some(Blacklists {
             containers: first(&application.blacklist),
             masters: first(&application.master_blacklist),

@@ -1,6 +1,7 @@
 //! Reads the books for others: reports, the reasons for waiting, and the audit.
 
 mod audit;
+mod deadlock;
 mod demand;
 mod keys;
 mod policies;

@@ -32,6 +32,7 @@ impl ClusterUsage {
             containers,
             reserved_containers,
             pending_containers,
+            ..
         } = account;
         ClusterUsage {
             nodes,
@@ -89,7 +90,9 @@ pub struct LabelReport {
 
 impl Scheduler {
     pub fn cluster_usage(&self) -> ClusterUsage {
-        let account = self.queues[self.queues.root].accounts.values().sum();
+        let accounts = self.queues[self.queues.root].accounts.iter();
+        let real = accounts.filter(|&(key, _)| key != PartitionKey::POOL);
+        let account = real.map(|(_, account)| account).sum();
         ClusterUsage::new(self.cluster.nodes.len(), self.whole_capacity(), account)
     }
 
@@ -101,7 +104,7 @@ impl Scheduler {
     pub fn default_partition_usage(&self) -> ClusterUsage {
         let partition = &self.cluster.partitions[PartitionKey::DEFAULT];
         let account = self.queues[self.queues.root].accounts.at(PartitionKey::DEFAULT);
-        ClusterUsage::new(partition.node_count(), partition.capacity, account)
+        ClusterUsage::new(partition.node_count, partition.capacity, account)
     }
 
     /// How long each container took from its ask to its grant.
@@ -161,7 +164,7 @@ impl Scheduler {
 
     pub fn application_usage(&self, id: ApplicationId) -> Option<ApplicationUsage> {
         let application = &self.applications[self.application(id)?];
-        let Account { used, reserved, pending, containers, .. } = application.total();
+        let Account { used, reserved, pending, containers, .. } = application.total;
         let (queue, partition) = (&self.queues[application.queue], application.master.partition);
         let measure = self.cluster.measure(partition);
         let total = self.whole_capacity();
@@ -185,7 +188,7 @@ impl Scheduler {
         let report = |(_, partition): (_, &Partition)| LabelReport {
             name: partition.label.clone(),
             exclusive: !partition.is_shared,
-            nodes: partition.node_count(),
+            nodes: partition.node_count,
             capacity: partition.capacity,
         };
         let mut labels: Vec<LabelReport> = labelled.map(report).collect();

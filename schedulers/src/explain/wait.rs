@@ -35,6 +35,8 @@ pub enum WaitKind {
     /// Its blacklist, or its insisting on certain hosts, rules out every node with room.
     NoAcceptableNode,
     NoRoom,
+    /// ApplicationMasters alone leave no room, and all of them wait.
+    Deadlock,
     /// Under MRYARN, those who lent to it go first.
     Repaying,
     /// Under QKnober it has its guarantee, and gets more where its containers fit best.
@@ -44,7 +46,7 @@ pub enum WaitKind {
 }
 
 impl WaitKind {
-    pub const ALL: [WaitKind; 18] = [
+    pub const ALL: [WaitKind; 19] = [
         WaitKind::NoHealthyNode,
         WaitKind::NoNodeWithLabel,
         WaitKind::NoNodeLargeEnough,
@@ -60,6 +62,7 @@ impl WaitKind {
         WaitKind::LocalityDelay,
         WaitKind::NoAcceptableNode,
         WaitKind::NoRoom,
+        WaitKind::Deadlock,
         WaitKind::Repaying,
         WaitKind::AboveGuarantee,
         WaitKind::FlexChoice,
@@ -83,6 +86,7 @@ impl WaitKind {
             WaitKind::LocalityDelay => "locality-delay",
             WaitKind::NoAcceptableNode => "no-acceptable-node",
             WaitKind::NoRoom => "no-room",
+            WaitKind::Deadlock => "deadlock",
             WaitKind::Repaying => "repaying",
             WaitKind::AboveGuarantee => "above-guarantee",
             WaitKind::FlexChoice => "flex-choice",

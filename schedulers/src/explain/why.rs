@@ -66,7 +66,11 @@ impl Scheduler {
         let is_all_held = maximum.is_some();
         let own_maximum =
             maximum.filter(|limit| !self.is_whole_partition(limit, request.partition));
-        match own_maximum.or(self.check_user_limit(application.user, lane).err()) {
+        let limit = own_maximum.or(self.check_user_limit(application.user, lane).err());
+        if let Some(wait) = self.deadlock_wait(request, limit.as_deref()) {
+            return Some(wait);
+        }
+        match limit {
             Some(limit) => Some(self.describe_limit(app, request.partition, request.size, *limit)),
             None => self.room_wait(request, is_all_held),
         }

@@ -37,6 +37,7 @@ impl Scheduler {
     /// Works out the instantaneous shares beneath `top`, after a queue became busy or idle.
     pub(crate) fn reshare(&mut self, top: QueueKey) {
         for queue in self.queues.downward(top) {
+            crate::work::count(1);
             self.divide_instantaneous_share(queue);
         }
     }
@@ -115,7 +116,7 @@ impl Scheduler {
         let oldest = running.iter().min_by_key(|&&app| self.applications[app].seniority).copied();
         let weight = |&app: &AppKey| match &queue.spec.ordering {
             Ordering::Fifo => f64::from(Some(app) == oldest),
-            ordering => application_weight(ordering, self.applications[app].total().demand()),
+            ordering => application_weight(ordering, self.applications[app].total.demand()),
         };
         let weights: f64 = running.iter().map(weight).sum();
         let share = |app| whole.map(|amount| (amount as f64 * weight(app) / weights) as u64);
@@ -129,7 +130,7 @@ impl Scheduler {
         // Under `fifo` the share is all the first application's, and the first is who asks.
         let parts = if queue.spec.ordering == Ordering::Fifo { 1 } else { queue.running.max(1) };
         let measure = self.fair_measure(queue);
-        measure.share(application.total().used) * f64::from(parts)
+        measure.share(application.total.used) * f64::from(parts)
             < measure.share(queue.limits.at(WHOLE).guarantee)
     }
 }

@@ -4,7 +4,7 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, Resources};
 
 use crate::Scheduler;
-use crate::books::{Account, Application, PartitionKey, User};
+use crate::books::{Account, Application, Lane, PartitionKey, User};
 use crate::measure::round_down;
 
 impl Scheduler {
@@ -16,12 +16,14 @@ impl Scheduler {
             SchedulerKind::Fifo => self.free_in(PartitionKey::DEFAULT),
             SchedulerKind::Fair => self.fair_headroom(application),
             SchedulerKind::Capacity => {
-                let is_in_use = |&key: &PartitionKey| {
-                    key == application.master.partition
-                        || application.accounts.at(key) != Account::default()
-                };
-                let partitions =
-                    self.cluster.partitions.iter().map(|(key, _)| key).filter(is_in_use);
+                // As in Hadoop, these are the partitions that it has asked for, and not those that lend.
+                let own = application.master.partition;
+                let asked = application.lanes.keys().map(Lane::partition);
+                let others =
+                    asked.filter(|&key| key != own && self.cluster.partitions.contains(key));
+                let is_in_use =
+                    |&key: &PartitionKey| application.accounts.at(key) != Account::default();
+                let partitions = others.filter(is_in_use).chain([own]);
                 partitions.map(|key| self.capacity_headroom(application, key)).sum()
             }
         }

@@ -77,9 +77,7 @@ impl Scheduler {
         if let Some(factor) = settings.factor {
             let mut part = settings.minimum_percent / 100.0;
             if part < 1.0 {
-                let users = queue.leaf.users.values().map(|&user| &self.users[user]);
-                let rivals = users.filter(|u| u.asking > 0 || (u.runnable > 0 && u.active == 0));
-                part = part.max(1.0 / rivals.count().max(1) as f32);
+                part = part.max(1.0 / queue.leaf.competitors.max(1) as f32);
             }
             fraction *= (part * user.weight).min(1.0) * factor;
         }

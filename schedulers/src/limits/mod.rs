@@ -11,8 +11,8 @@ pub(crate) use fill::{Vessel, fill};
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::Resources;
 
-use crate::Scheduler;
-use crate::books::{Account, AppKey, Lane, PartitionKey, Queue, QueueKey};
+use crate::books::{Account, AppKey, Lane, Limits, PartitionKey, Queue, QueueKey};
+use crate::{Scheduler, work};
 
 pub(crate) type Verdict = Result<(), Box<Limit>>;
 
@@ -42,12 +42,35 @@ impl Scheduler {
     pub(crate) fn apportion(&mut self, top: QueueKey) {
         let queues = self.queues.downward(top);
         for partition in self.cluster.partitions.keys() {
+            work::count(queues.len());
             for &queue in &queues {
                 match self.plan.kind {
                     SchedulerKind::Fair => self.apportion_fair(queue, partition),
                     _ => self.apportion_capacity(queue, partition),
                 }
             }
+        }
+        for queue in queues {
+            self.pool_guarantees(queue);
+        }
+    }
+
+    /// Borrowers are ordered by what they have of their guarantees in all partitions that lend.
+    fn pool_guarantees(&mut self, key: QueueKey) {
+        let (partitions, queue) = (&self.cluster.partitions, &mut self.queues[key]);
+        let lends = |&(partition, _): &(PartitionKey, &Limits)| {
+            partitions.contains(partition) && partitions[partition].is_shared
+        };
+        let pooled =
+            queue.limits.iter().filter(lends).map(|(_, limits)| *limits).reduce(|sum, limits| {
+                Limits {
+                    guarantee: sum.guarantee + limits.guarantee,
+                    maximum: sum.maximum + limits.maximum,
+                    ..sum
+                }
+            });
+        if let Some(pooled) = pooled {
+            *queue.limits.at_mut(PartitionKey::POOL) = pooled;
         }
     }
 

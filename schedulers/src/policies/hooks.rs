@@ -170,7 +170,8 @@ impl Scheduler {
         for user in self.users.keys() {
             self.add_tenant(user);
             for partition in self.users[user].accounts.keys() {
-                if view_of!(self).is_busy(Child::User(user), partition) {
+                let is_real = self.cluster.partitions.contains(partition);
+                if is_real && view_of!(self).is_busy(Child::User(user), partition) {
                     self.touch_path(user, partition, false);
                 }
             }

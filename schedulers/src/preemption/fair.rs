@@ -66,8 +66,7 @@ impl Scheduler {
             let Some(timeout) = settings.fair_share_timeout else { continue };
             let measure = self.fair_measure(queue);
             for (app, share) in self.application_shares(key) {
-                let (application, total) =
-                    (&self.applications[app], self.applications[app].total());
+                let (application, total) = (&self.applications[app], self.applications[app].total);
                 let owed =
                     scale(share, settings.fair_share_threshold.into()).each_min(total.demand());
                 if measure.share(total.used) < measure.share(owed) {

@@ -50,6 +50,10 @@ impl<'a> Outlook<'a> {
         self.measure.counted(now + gain - self.loss(holder))
     }
 
+    pub fn room_on(&self, node: NodeKey) -> Resources {
+        self.books.cluster.nodes[node].capacity - self.used(Holder::Node(node))
+    }
+
     pub fn loss(&self, holder: Holder) -> Resources {
         self.losses.get(&holder).copied().unwrap_or_default()
     }

@@ -8,8 +8,8 @@ use spinnery_records::{ContainerId, Resources};
 
 use super::Judge;
 use super::outlook::{Holder, Outlook};
-use crate::Scheduler;
-use crate::books::{AppKey, ClaimKey, Container, NodeKey, PartitionKey, RequestSlot};
+use crate::books::{AppKey, Application, ClaimKey, Container, NodeKey, PartitionKey, RequestSlot};
+use crate::{Scheduler, work};
 
 /// One container of a request, and what is in its way on one node.
 pub(super) struct Eviction {
@@ -75,36 +75,68 @@ impl<'a> Planner<'a> {
 
     fn relieve_all(&mut self, judge: &dyn Judge, claimed_nodes: &[NodeKey]) {
         let books = self.books;
-        let starved = self.starved_requests(judge);
+        let starved = self.starved_applications(judge);
         if starved.is_empty() {
             return;
         }
         let mut candidates = self.candidates(judge);
-        // What failed for one request would fail for the next of its kind.
+        let mut claimed_nodes = claimed_nodes.to_vec();
+        // What has failed for one request would fail for the next of its kind.
         let mut hopeless = FxHashSet::default();
-        for slot in starved {
-            let request = &books.requests[slot];
-            let application = &books.applications[request.application];
-            let kind = (request.shape, application.user, application.priority);
-            if hopeless.contains(&kind) {
-                continue;
-            }
-            if judge.overrides_reservations() {
-                let open = books.node_to_take(request, self.outlook.partition);
-                open.iter()
-                    .chain(claimed_nodes)
-                    .for_each(|&node| self.fill_room(judge, slot, node));
-            }
-            self.relieve(judge, slot, &mut candidates);
-            let is_picky = !request.places.anywhere || !application.blacklist.is_empty();
-            if self.wants_more(judge, slot) && !is_picky {
-                hopeless.insert(kind);
-                candidates.retain(|container| self.is_candidate(judge, container));
+        for application in starved.into_iter().map(|app| &books.applications[app]) {
+            let mut satisfied = FxHashSet::default();
+            for &slot in application.requests.values() {
+                work::count(1);
+                let request = &books.requests[slot];
+                if request.partition != self.outlook.partition || satisfied.contains(&request.shape)
+                {
+                    continue;
+                }
+                let insists_on = (!request.places.anywhere).then_some(&request.places);
+                let kind = (request.shape, insists_on, application.user, application.priority);
+                if hopeless.contains(&kind) {
+                    continue;
+                }
+                if !self.is_starved(judge, slot) {
+                    satisfied.insert(request.shape);
+                    continue;
+                }
+                if judge.overrides_reservations() {
+                    self.take_free_room(judge, slot, &mut claimed_nodes);
+                }
+                self.relieve(judge, slot, &mut candidates);
+                if self.wants_more(judge, slot) {
+                    hopeless.insert(kind);
+                }
             }
         }
     }
 
-    /// Tries the node of each candidate in turn, for as long as the request is starved.
+    /// Claims room that is free already, on an open node or on one that is reserved for another.
+    fn take_free_room(&mut self, judge: &dyn Judge, slot: RequestSlot, claimed: &mut Vec<NodeKey>) {
+        let (books, request) = (self.books, &self.books.requests[slot]);
+        if let Some(open) = books.node_to_take(request, self.outlook.partition) {
+            self.fill_room(judge, slot, open);
+        }
+        let size = books.shapes.size(request.shape);
+        let least = self.outlook.measure.counted(books.plan.allocation.minimum);
+        let mut is_wanted = self.wants_more(judge, slot);
+        claimed.retain(|&node| {
+            if !is_wanted {
+                return true;
+            }
+            work::count(1);
+            let room = self.outlook.room_on(node);
+            if size.fits_in(&room) {
+                self.fill_room(judge, slot, node);
+                is_wanted = self.wants_more(judge, slot);
+            }
+            least.fits_in(&room)
+        });
+    }
+
+    /// Tries the node of each candidate in turn, for as long as the request is starved. Containers
+    /// that are no longer candidates are dropped on the way, so that nobody passes them again.
     fn relieve(
         &mut self,
         judge: &dyn Judge,
@@ -114,22 +146,26 @@ impl<'a> Planner<'a> {
         if let Some(node) = self.evictions.last().map(|eviction| eviction.node) {
             self.fill_room(judge, slot, node);
         }
-        while candidates.pop_front_if(|container| !self.is_candidate(judge, container)).is_some() {}
         let mut failed = FxHashSet::default();
-        for container in candidates.iter() {
-            if !self.wants_more(judge, slot) {
-                break;
+        let mut passed = Vec::new();
+        let mut is_wanted = self.wants_more(judge, slot);
+        while is_wanted && let Some(container) = candidates.pop_front() {
+            if !self.is_candidate(judge, container) {
+                continue;
             }
+            passed.push(container);
             let reach = if container.is_master { Reach::MastersToo } else { Reach::Workers };
-            if !self.is_candidate(judge, container) || failed.contains(&(container.node, reach)) {
+            if failed.contains(&(container.node, reach)) {
                 continue;
             }
             if self.attempt(judge, slot, container.node, reach) {
                 self.fill_room(judge, slot, container.node);
+                is_wanted = self.wants_more(judge, slot);
             } else {
                 failed.insert((container.node, reach));
             }
         }
+        passed.into_iter().rev().for_each(|container| candidates.push_front(container));
     }
 
     /// Claims what room a node has, or will have, without any further victim.
@@ -223,16 +259,18 @@ impl<'a> Planner<'a> {
     }
 
     fn wants_more(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
+        self.planned.get(&slot).copied().unwrap_or(0) < self.books.requests[slot].count
+            && self.is_starved(judge, slot)
+    }
+
+    fn is_starved(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
+        work::count(1);
         let request = &self.books.requests[slot];
-        self.planned.get(&slot).copied().unwrap_or(0) < request.count
-            && judge.is_starved(
-                &self.outlook,
-                request.application,
-                self.books.shapes.size(request.shape),
-            )
+        judge.is_starved(&self.outlook, request.application, self.books.shapes.size(request.shape))
     }
 
     fn is_candidate(&self, judge: &dyn Judge, container: &Container) -> bool {
+        work::count(1);
         let (outlook, app) = (&self.outlook, container.application());
         !outlook.is_doomed(container)
             && judge.is_exposed(outlook, app)
@@ -240,23 +278,30 @@ impl<'a> Planner<'a> {
     }
 
     /// Those of the queue that has least of its guarantee first, and there in the queue's order.
-    fn starved_requests(&self, judge: &dyn Judge) -> Vec<RequestSlot> {
+    fn starved_applications(&self, judge: &dyn Judge) -> Vec<AppKey> {
         let (books, Outlook { partition, measure, .. }) = (self.books, &self.outlook);
-        let requests = books.requests.iter().filter(|&(slot, request)| {
-            let is_active = books.applications[request.application].is_asking();
-            request.partition == *partition && is_active && self.wants_more(judge, slot)
-        });
-        let mut slots: Vec<RequestSlot> = requests.map(|(slot, _)| slot).collect();
-        slots.sort_by_cached_key(|&slot| {
-            let request = &books.requests[slot];
-            let application = &books.applications[request.application];
+        let is_starved = |application: &Application| {
+            let mut asked = FxHashSet::default();
+            work::count(application.requests.len());
+            application.requests.values().any(|&slot| {
+                let request = &books.requests[slot];
+                request.partition == *partition
+                    && asked.insert(request.shape)
+                    && self.is_starved(judge, slot)
+            })
+        };
+        let starved = (books.applications.iter())
+            .filter(|(_, application)| application.is_asking() && is_starved(application));
+        let mut starved: Vec<AppKey> = starved.map(|(app, _)| app).collect();
+        starved.sort_by_cached_key(|&app| {
+            let application = &books.applications[app];
             let guarantee = books.queues[application.queue].limits.at(*partition).guarantee;
             let use_of_guarantee =
                 measure.ratio(self.outlook.used(Holder::Queue(application.queue)), guarantee);
             let rank = books.application_rank(application, *partition);
-            (guarantee.is_zero(), use_of_guarantee.to_bits(), rank, request.purpose)
+            (guarantee.is_zero(), use_of_guarantee.to_bits(), rank)
         });
-        slots
+        starved
     }
 
     fn candidates(&self, judge: &dyn Judge) -> VecDeque<&'a Container> {
@@ -278,6 +323,7 @@ impl<'a> Planner<'a> {
     /// node, of the application that its queue would serve last, of low priority, and new.
     fn sort_by_dispensability(&self, containers: &mut [&Container]) {
         let (books, partition) = (self.books, self.outlook.partition);
+        work::count(containers.len());
         let mut ranks = FxHashMap::default();
         containers.sort_by_cached_key(|container| {
             let rank =

@@ -7,6 +7,7 @@ mod capacity;
 mod cluster;
 mod containers;
 mod fair;
+mod growth;
 mod labels;
 mod locality;
 mod placement;

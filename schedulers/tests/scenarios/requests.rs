@@ -134,7 +134,9 @@ fn a_flood_of_grants_is_made_in_several_calls() {
     cluster.start("default", "ann", 12_000, gb(1));
     let (now, mut decisions) = (cluster.now, Vec::new());
     cluster.schedule(now, &mut decisions);
-    assert_eq!((decisions.len(), cluster.next_deadline()), (10_000, Some(now)));
-    cluster.schedule(now, &mut decisions);
+    assert!((1000..2500).contains(&decisions.len()), "{}", decisions.len());
+    while cluster.next_deadline() == Some(now) {
+        cluster.schedule(now, &mut decisions);
+    }
     assert_eq!((decisions.len(), cluster.next_deadline()), (12_000, None));
 }

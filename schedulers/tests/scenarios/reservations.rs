@@ -1,10 +1,13 @@
 //! Large containers do not starve behind small ones.
 
+use std::collections::BTreeSet;
+
 use spinnery_conf::queues::{Amounts, QueuePlan, QueueSpec};
 use spinnery_records::{ApplicationId, Resources};
 use spinnery_schedulers::WaitKind;
 
 use crate::cluster::*;
+use crate::properties::NameSeedOnPanic;
 
 fn two_queues() -> QueuePlan {
     QueuePlan::capacity([elastic("small", 50.0), elastic("large", 50.0)])
@@ -97,4 +100,135 @@ fn a_fair_application_reserves_few_nodes_and_only_while_below_its_share() {
         (cluster.start("small", "ann", 1, gb(1)), cluster.start("large", "bob", 20, gb(8)));
     assert_eq!(cluster.counts([large]), [10]);
     assert_eq!(cluster.cluster_usage().reserved, Resources::ZERO);
+}
+
+#[test]
+fn large_requests_leave_most_of_an_idle_cluster_to_small_ones() {
+    let plan = || with(one_queue(), |plan| plan.allocation.maximum = size(64, 4));
+    for (large_jobs, reserved) in [(1, 1), (20, 10)] {
+        let mut cluster = Cluster::of(plan(), 20, size(64, 32));
+        let spread = cluster.start("q", "ann", 20, gb(2));
+        assert_eq!(BTreeSet::from_iter(cluster.hosts(spread)).len(), 20);
+        for _ in 0..large_jobs {
+            cluster.start("q", "bob", 20, gb(63));
+        }
+        cluster.settle();
+        let small = cluster.start("q", "cy", 20, gb(1));
+        assert_eq!(cluster.counts([small]), [20]);
+        assert_eq!(cluster.cluster_usage().reserved_containers, reserved);
+    }
+}
+
+/// An application whose ApplicationMaster runs, and asks for `count` containers.
+fn start_job(cluster: &mut Cluster, queue: &str, am: u64, count: u32, task: u64) -> ApplicationId {
+    let id = cluster.start_with_master(queue, "ann", gb(am));
+    cluster.settle();
+    cluster.ask(id, count, gb(task));
+    cluster.settle();
+    id
+}
+
+fn end_workers(cluster: &mut Cluster, id: ApplicationId) -> usize {
+    let workers: Vec<_> = cluster.containers(id).filter(|grant| !grant.is_master).collect();
+    for worker in &workers {
+        cluster.release(worker.id);
+        cluster.settle();
+    }
+    workers.len()
+}
+
+#[test]
+fn no_room_is_kept_for_a_container_that_needs_application_masters_to_end() {
+    let fair = |name| QueueSpec { master_fraction: None, ..QueueSpec::fair(name, 1.0) };
+    // A queue's maximum is as much in the way as a node's size.
+    let capped = elastic("parent", 10.0)
+        .with_maximum(Amounts::percent(10.0))
+        .with_children([elastic("small", 50.0), elastic("large", 50.0)]);
+    let cases = [
+        (two_queues(), 1),
+        (QueuePlan::fair([fair("small"), fair("large")]), 1),
+        (QueuePlan::capacity([capped, elastic("other", 90.0)]), 10),
+    ];
+    for (plan, nodes) in cases {
+        let mut cluster = Cluster::of(plan, nodes, size(8, 8));
+        let small = start_job(&mut cluster, "small", 3, 50, 1);
+        let large = cluster.start_with_master("large", "ann", gb(1));
+        let mut ended = end_workers(&mut cluster, small);
+        cluster.ask(large, 1, gb(5));
+        for _ in 0..50 {
+            ended += end_workers(&mut cluster, small);
+        }
+        assert_eq!(ended, 50);
+        cluster.remove_application(small);
+        assert_eq!(cluster.counts([large]), [2]);
+    }
+}
+
+#[test]
+fn application_masters_that_leave_no_room_are_called_a_deadlock_only_while_all_of_them_wait() {
+    let mut cluster = Cluster::of(one_queue(), 1, size(8, 8));
+    let first = start_job(&mut cluster, "q", 3, 0, 3);
+    let second = start_job(&mut cluster, "q", 3, 1, 3);
+    assert_eq!(cluster.waits_for(second), Some(WaitKind::NoRoom));
+    cluster.ask(first, 1, gb(3));
+    assert_eq!(cluster.waits_for(second), Some(WaitKind::Deadlock));
+    let why = cluster.explanation(first);
+    assert!(why.contains("2 of them hold <memory:6144"), "{why}");
+    assert!(why.ends_with("root.q.maximum-am-resource-percent."), "{why}");
+    cluster.remove_application(first);
+    assert_eq!(cluster.counts([second]), [2]);
+}
+
+#[test]
+fn on_small_clusters_every_job_ends_or_is_told_of_a_deadlock() {
+    let (mut finished, mut deadlocked) = (0, 0);
+    for seed in 0..300 {
+        let _seed = NameSeedOnPanic(seed);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let fair = |name| QueueSpec { master_fraction: None, ..QueueSpec::fair(name, 1.0) };
+        let plan = match random.bool() {
+            true => two_queues(),
+            false => QueuePlan::fair([fair("small"), fair("large")]),
+        };
+        let mut cluster = Cluster::of(plan, random.usize(1..=3), size(8, 8));
+        // Each job's tasks that are yet to be asked for, and yet to end.
+        let mut jobs = Vec::new();
+        for _ in 0..random.usize(2..6) {
+            let am = random.u64(1..=3);
+            let queue = random.choice(["small", "large"]).unwrap();
+            let id = cluster.start_with_master(queue, "ann", gb(am));
+            let count = random.u32(1..20);
+            jobs.push((id, Some((count, gb(random.u64(1..=8 - am)))), count as usize));
+        }
+        let mut has_progressed = true;
+        while std::mem::take(&mut has_progressed) {
+            for (id, unasked, running) in &mut jobs {
+                if !cluster.held_by(*id).is_empty()
+                    && let Some((count, size)) = unasked.take()
+                {
+                    cluster.ask(*id, count, size);
+                    cluster.settle();
+                    has_progressed = true;
+                }
+                let ended = end_workers(&mut cluster, *id);
+                *running -= ended;
+                has_progressed |= ended > 0;
+            }
+            for (id, ..) in jobs.extract_if(.., |&mut (.., running)| running == 0) {
+                cluster.remove_application(id);
+                finished += 1;
+            }
+        }
+        for (id, ..) in jobs {
+            assert_eq!(
+                cluster.waits_for(id),
+                Some(WaitKind::Deadlock),
+                "{}",
+                cluster.explanation(id)
+            );
+            assert_eq!(cluster.cluster_usage().reserved_containers, 0);
+            deadlocked += 1;
+        }
+    }
+    assert!(finished > 500 && deadlocked > 0, "{finished} ended, {deadlocked} did not");
 }

@@ -79,6 +79,7 @@ pub fn name_of_wait(kind: WaitKind) -> &'static str {
         WaitKind::NoRoom => "No room",
         WaitKind::Repaying => "Repays what it borrowed",
         WaitKind::AboveGuarantee => "Above its guarantee",
+        WaitKind::Deadlock => "ApplicationMasters are in a deadlock",
         WaitKind::FlexChoice => "FLEX puts others first",
     }
 }

@@ -1,0 +1,63 @@
+//! The hosts and racks that an application's containers are kept off.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
+
+use super::Node;
+
+/// Cheap to clone and to hash, because it is part of the [`Shape`](super::Shape) of each request.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Blacklist {
+    /// The exclusive or of the hashes of `places`.
+    fingerprint: u64,
+    places: Option<Arc<BTreeSet<Arc<str>>>>,
+}
+
+impl Blacklist {
+    /// Adds and then removes, and says whether any place was added or removed.
+    pub fn update(&mut self, additions: &[String], removals: &[String]) -> bool {
+        let mut has_changed = false;
+        let additions = additions.iter().map(|place| (place.as_str(), true));
+        let removals = removals.iter().map(|place| (place.as_str(), false));
+        for (place, is_wanted) in additions.chain(removals) {
+            if self.contains(place) == is_wanted {
+                continue;
+            }
+            let places = Arc::make_mut(self.places.get_or_insert_default());
+            match is_wanted {
+                true => places.insert(place.into()),
+                false => places.remove(place),
+            };
+            self.fingerprint ^= FxBuildHasher.hash_one(place);
+            has_changed = true;
+        }
+        self.places.take_if(|places| places.is_empty());
+        has_changed
+    }
+
+    pub fn excludes(&self, node: &Node) -> bool {
+        self.contains(&node.id.host) || self.contains(&node.rack)
+    }
+
+    fn contains(&self, place: &str) -> bool {
+        self.places.as_ref().is_some_and(|places| places.contains(place))
+    }
+
+    pub fn len(&self) -> usize {
+        self.places.as_ref().map_or(0, |places| places.len())
+    }
+
+    /// In order.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.places.iter().flat_map(|places| places.iter())
+    }
+}
+
+impl Hash for Blacklist {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.fingerprint.hash(state);
+    }
+}

@@ -1,0 +1,155 @@
+//! The partitions into which labels divide the nodes, and the lanes in which requests wait for them.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use spinnery_records::Resources;
+
+use super::supply::Supply;
+use super::{ClaimKey, Shape};
+use crate::collections::{Arena, key};
+
+key!(PartitionKey);
+
+/// A line of requests for the nodes of one partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Lane(PartitionKey);
+
+pub(crate) type Lanes = SmallVec<[Lane; 4]>;
+
+#[derive(Default)]
+pub(crate) struct Partition {
+    pub label: Arc<str>,
+    /// Whether requests without a label may borrow idle room here.
+    pub is_shared: bool,
+    pub capacity: Resources,
+    /// The capacity for which the queues' limits were last worked out.
+    pub(super) apportioned: Resources,
+    /// How many nodes there are of each capacity.
+    pub node_sizes: BTreeMap<Resources, usize>,
+    pub node_count: usize,
+    /// How many of them have a claim.
+    pub claimed_nodes: usize,
+    pub supply: Supply,
+    /// Under Fair, the first in line was found not to be starved, so for now nobody reserves.
+    pub is_reserving_paused: bool,
+    /// The claims on these nodes, by shape and then by age.
+    pub claims: BTreeMap<Shape, BTreeMap<u64, ClaimKey>>,
+}
+
+/// The real partitions, and the pool.
+///
+/// A request without a label may borrow idle room under any label that is not exclusive. Were it to
+/// stand in a lane for each, every grant would cost as much as there are such labels. So their nodes
+/// and what runs on them are also counted in one [pool](PartitionKey::POOL), with a single lane. The
+/// pool can be looked up like a partition, but no node is in it, and no list of partitions has it.
+#[derive(Default)]
+pub(crate) struct Partitions {
+    real: Arena<PartitionKey, Partition>,
+    pool: Partition,
+    /// How many are not exclusive.
+    lenders: usize,
+}
+
+impl PartitionKey {
+    pub const DEFAULT: PartitionKey = PartitionKey(0);
+    /// All partitions that lend, taken together.
+    pub const POOL: PartitionKey = PartitionKey(u32::MAX);
+
+    pub fn own_lane(self) -> Lane {
+        Lane(self)
+    }
+}
+
+impl Lane {
+    /// For the requests of the default partition that would borrow idle room. It sorts last.
+    pub const BORROWING: Lane = Lane(PartitionKey::POOL);
+
+    pub fn partition(self) -> PartitionKey {
+        self.0
+    }
+
+    pub fn borrows(self) -> bool {
+        self == Lane::BORROWING
+    }
+}
+
+impl Partition {
+    /// Whether one more node may be reserved. However many large requests wait, half of the nodes
+    /// stay open to the others.
+    pub fn allows_reserving(&self) -> bool {
+        !self.is_reserving_paused && self.claimed_nodes < (self.node_count / 2).max(2)
+    }
+
+    pub fn add_claim(&mut self, shape: Shape, seniority: u64, claim: ClaimKey) {
+        self.claims.entry(shape).or_default().insert(seniority, claim);
+    }
+
+    pub fn remove_claim(&mut self, shape: Shape, seniority: u64) {
+        let Some(of_shape) = self.claims.get_mut(&shape) else { return };
+        of_shape.remove(&seniority);
+        if of_shape.is_empty() {
+            self.claims.remove(&shape);
+        }
+    }
+
+    pub fn has_node_as_large_as(&self, size: &Resources) -> bool {
+        self.node_sizes.keys().any(|capacity| size.fits_in(capacity))
+    }
+}
+
+impl Partitions {
+    pub(super) fn insert(&mut self, label: Arc<str>, is_shared: bool) -> PartitionKey {
+        self.lenders += usize::from(is_shared);
+        self.real.insert(Partition { label, is_shared, ..Partition::default() })
+    }
+
+    pub(super) fn remove(&mut self, key: PartitionKey) -> Partition {
+        let partition = self.real.remove(key);
+        self.lenders -= usize::from(partition.is_shared);
+        partition
+    }
+
+    pub fn contains(&self, key: PartitionKey) -> bool {
+        self.real.contains(key)
+    }
+
+    pub fn len(&self) -> usize {
+        self.real.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (PartitionKey, &Partition)> {
+        self.real.iter()
+    }
+
+    pub fn keys(&self) -> Vec<PartitionKey> {
+        self.real.keys()
+    }
+
+    /// Where a node of this partition, and what it runs, is counted: there, and perhaps in the pool.
+    pub fn counting(&self, key: PartitionKey) -> impl Iterator<Item = PartitionKey> + use<> {
+        [key].into_iter().chain(self[key].is_shared.then_some(PartitionKey::POOL))
+    }
+
+    /// The lanes in which a request for this partition stands.
+    pub fn lanes_of(&self, key: PartitionKey) -> impl Iterator<Item = Lane> + use<> {
+        let may_borrow = key == PartitionKey::DEFAULT && self.lenders > 0;
+        [key.own_lane()].into_iter().chain(may_borrow.then_some(Lane::BORROWING))
+    }
+}
+
+impl Index<PartitionKey> for Partitions {
+    type Output = Partition;
+
+    fn index(&self, key: PartitionKey) -> &Partition {
+        if key == PartitionKey::POOL { &self.pool } else { &self.real[key] }
+    }
+}
+
+impl IndexMut<PartitionKey> for Partitions {
+    fn index_mut(&mut self, key: PartitionKey) -> &mut Partition {
+        if key == PartitionKey::POOL { &mut self.pool } else { &mut self.real[key] }
+    }
+}

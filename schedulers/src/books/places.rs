@@ -1,0 +1,137 @@
+//! Where a request would have its containers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use spinnery_records::{Ask, Location};
+
+use super::Node;
+
+/// The hosts and racks that a request names, with how many containers it wants at each.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Places {
+    pub hosts: BTreeMap<Arc<str>, u32>,
+    pub racks: BTreeMap<Arc<str>, RackAsk>,
+    /// Whether a node in none of them will do.
+    pub anywhere: bool,
+    /// See [`Places::take_widenings`].
+    widenings: Vec<Location>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct RackAsk {
+    pub count: u32,
+    /// False if only the named hosts in this rack will do.
+    pub any_host: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Closeness {
+    Host,
+    Rack,
+    Anywhere,
+}
+
+impl Places {
+    /// No host or rack: any node will do, or as yet none.
+    pub fn unnamed(anywhere: bool) -> Self {
+        Places { hosts: BTreeMap::new(), racks: BTreeMap::new(), anywhere, widenings: Vec::new() }
+    }
+
+    pub fn only_host(host: Arc<str>) -> Self {
+        Places { hosts: [(host, 1)].into(), ..Places::unnamed(false) }
+    }
+
+    /// How many hosts and racks are named.
+    pub fn len(&self) -> usize {
+        self.hosts.len() + self.racks.len()
+    }
+
+    pub fn set(&mut self, ask: &Ask) {
+        match &ask.location {
+            Location::Host(host) => self.set_host(host, ask.count),
+            Location::Rack(rack) => {
+                self.set_rack(rack, RackAsk { count: ask.count, any_host: ask.relax_locality });
+            }
+            Location::Anywhere => {
+                if ask.relax_locality && !self.anywhere {
+                    self.widenings.push(Location::Anywhere);
+                }
+                self.anywhere = ask.relax_locality;
+            }
+        }
+    }
+
+    fn set_host(&mut self, host: &Arc<str>, count: u32) {
+        if count == 0 {
+            self.hosts.remove(host);
+        } else if self.hosts.insert(Arc::clone(host), count).is_none() {
+            self.widenings.push(Location::Host(Arc::clone(host)));
+        }
+    }
+
+    fn set_rack(&mut self, rack: &Arc<str>, ask: RackAsk) {
+        let before = match ask.count {
+            0 => self.racks.remove(rack),
+            _ => self.racks.insert(Arc::clone(rack), ask),
+        };
+        let was_whole = before.map(|before| before.any_host);
+        if ask.count > 0 && ask.any_host && was_whole != Some(true) {
+            self.widenings.push(Location::Rack(Arc::clone(rack)));
+        } else if ask.count == 0 && was_whole == Some(false) {
+            // Its other hosts were ruled out, and are now as good as any.
+            self.widenings.push(Location::Anywhere);
+        }
+    }
+
+    /// The locations at which more nodes will do than at the last call. What was found out about
+    /// the nodes there no longer holds.
+    pub fn take_widenings(&mut self) -> Vec<Location> {
+        std::mem::take(&mut self.widenings)
+    }
+
+    /// The racks in which any host will do.
+    pub fn whole_racks(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.racks.iter().filter(|(_, ask)| ask.any_host).map(|(rack, _)| rack)
+    }
+
+    /// How close `node` is, if it will do at all.
+    pub fn closeness(&self, node: &Node) -> Option<Closeness> {
+        if self.hosts.contains_key(&node.id.host) {
+            return Some(Closeness::Host);
+        }
+        match self.racks.get(&node.rack) {
+            Some(ask) => ask.any_host.then_some(Closeness::Rack),
+            None => self.anywhere.then_some(Closeness::Anywhere),
+        }
+    }
+
+    /// Counts a container against its host and its rack.
+    pub fn count_off(&mut self, host: &Arc<str>, rack: &Arc<str>) {
+        if let Some(&count) = self.hosts.get(host) {
+            self.set_host(host, count - 1);
+        }
+        if let Some(&ask) = self.racks.get(rack) {
+            self.set_rack(rack, RackAsk { count: ask.count - 1, ..ask });
+        }
+    }
+
+    /// Undoes [`Places::count_off`] for a container that was this close.
+    pub fn count_in(&mut self, host: &Arc<str>, rack: &Arc<str>, closeness: Closeness) {
+        if closeness == Closeness::Host {
+            let count = self.hosts.get(host).copied().unwrap_or(0);
+            self.set_host(host, count.saturating_add(1));
+        }
+        if closeness != Closeness::Anywhere {
+            let any_host = self.anywhere || closeness == Closeness::Rack;
+            let ask = self.racks.get(rack).copied().unwrap_or(RackAsk { count: 0, any_host });
+            self.set_rack(rack, RackAsk { count: ask.count.saturating_add(1), ..ask });
+        }
+    }
+}
+
+impl Default for Places {
+    fn default() -> Self {
+        Places::unnamed(true)
+    }
+}

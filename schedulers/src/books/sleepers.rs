@@ -1,0 +1,182 @@
+//! The requests that wait for room on the hosts and racks that they name.
+//!
+//! When the cluster has room for a request but its own places have none, it sleeps: it leaves the
+//! line until one of those places gains room. The simple way is to list it under each place as it
+//! falls asleep, and to wake all who are listed when a node there gains room. That is quadratic
+//! twice over. A MapReduce job names thousands of hosts and sleeps between any two grants, and
+//! thousands of requests may name the same rack.
+//!
+//! So a request stays listed while it is awake, and when it sleeps again is listed only where it
+//! has been taken off since. And a node wakes a few at a time, the longest listed first, for as
+//! long as it has room left.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::mem::take;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use spinnery_records::Location;
+
+use super::{Closeness, Node, Places, RequestSlot, Shape};
+use crate::work;
+
+/// How many places that a request no longer names may stay listed, beyond as many as it does name.
+const STALE_PLACES_ALLOWED: usize = 64;
+
+/// Orders the listings. A request gets a new one each time it falls asleep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket(u64);
+
+#[derive(Default)]
+pub(crate) struct Sleepers {
+    /// By host, rack or `*`. Shapes come first, so that those that do not fit are passed at once.
+    by_place: FxHashMap<Arc<str>, BTreeMap<(Shape, Ticket), RequestSlot>>,
+    listings: FxHashMap<RequestSlot, Listing>,
+    last_ticket: Ticket,
+}
+
+/// Where one request is listed.
+struct Listing {
+    shape: Shape,
+    listed: FxHashMap<Arc<str>, Ticket>,
+    /// The places that it names and is not listed at.
+    unlisted_hosts: FxHashSet<Arc<str>>,
+    unlisted_racks: FxHashSet<Arc<str>>,
+}
+
+impl Listing {
+    fn new(shape: Shape, places: &Places) -> Self {
+        Listing {
+            shape,
+            listed: FxHashMap::default(),
+            unlisted_hosts: places.hosts.keys().cloned().collect(),
+            unlisted_racks: places.whole_racks().cloned().collect(),
+        }
+    }
+
+    fn len(&self) -> usize {
+        self.listed.len() + self.unlisted_hosts.len() + self.unlisted_racks.len()
+    }
+
+    fn note_unlisted(&mut self, location: Location) {
+        match location {
+            Location::Host(host) => self.unlisted_hosts.insert(host),
+            Location::Rack(rack) => self.unlisted_racks.insert(rack),
+            Location::Anywhere => return,
+        };
+    }
+}
+
+impl Sleepers {
+    /// Lists a request at all of its places within `reach`.
+    pub fn list(&mut self, slot: RequestSlot, shape: Shape, places: &Places, reach: Closeness) {
+        self.last_ticket.0 += 1;
+        let listing = self.listings.entry(slot).or_insert_with(|| Listing::new(shape, places));
+        let hosts = take(&mut listing.unlisted_hosts);
+        let racks = (reach >= Closeness::Rack).then(|| take(&mut listing.unlisted_racks));
+        let is_anywhere = reach == Closeness::Anywhere && places.anywhere;
+        let anywhere = is_anywhere.then(|| Location::Anywhere.name().into());
+        for place in hosts.into_iter().chain(racks.into_iter().flatten()).chain(anywhere) {
+            work::count(1);
+            if !listing.listed.contains_key(&place) {
+                listing.listed.insert(Arc::clone(&place), self.last_ticket);
+                self.by_place.entry(place).or_default().insert((shape, self.last_ticket), slot);
+            }
+        }
+    }
+
+    /// Notes the places that a request has come to name, of all its `places`.
+    pub fn widen(&mut self, slot: RequestSlot, widenings: Vec<Location>, places: &Places) {
+        let Some(listing) = self.listings.get_mut(&slot) else { return };
+        for location in widenings {
+            if !listing.listed.contains_key(location.name()) {
+                listing.note_unlisted(location);
+            }
+        }
+        if listing.len() > 2 * places.len() + STALE_PLACES_ALLOWED {
+            self.forget(slot);
+        }
+    }
+
+    /// Takes a request off all lists. That must be done before its shape changes or it is closed.
+    pub fn forget(&mut self, slot: RequestSlot) {
+        let Some(Listing { shape, listed, .. }) = self.listings.remove(&slot) else { return };
+        work::count(listed.len());
+        for (place, ticket) in listed {
+            self.unlist(&place, (shape, ticket));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_place.is_empty()
+    }
+
+    /// The newest ticket. Whoever falls asleep from now on gets a later one.
+    pub fn last_ticket(&self) -> Ticket {
+        self.last_ticket
+    }
+
+    /// Takes up to `most` requests off the lists of `node`'s host and rack, and of `*`. They are the
+    /// longest listed of those that were listed by `until`, and whose shape `suits` the node.
+    pub fn take_for(
+        &mut self,
+        node: &Node,
+        until: Ticket,
+        most: usize,
+        suits: impl Fn(Shape) -> bool,
+    ) -> Vec<RequestSlot> {
+        let host = Location::Host(Arc::clone(&node.id.host));
+        let locations = [host, Location::Rack(Arc::clone(&node.rack)), Location::Anywhere];
+        let mut heads = BinaryHeap::new();
+        for (index, location) in locations.iter().enumerate() {
+            let mut after = Bound::Unbounded;
+            while let Some((shape, ticket)) = self.first_at(location, after) {
+                work::count(1);
+                if suits(shape) {
+                    heads.push(Reverse((ticket, shape, index)));
+                }
+                after = Bound::Excluded((shape, Ticket(u64::MAX)));
+            }
+        }
+
+        let mut taken = Vec::new();
+        while taken.len() < most
+            && let Some(Reverse((ticket, shape, index))) = heads.pop()
+            && ticket <= until
+        {
+            let location = &locations[index];
+            if let Some(slot) = self.unlist(location.name(), (shape, ticket))
+                && let Some(listing) = self.listings.get_mut(&slot)
+            {
+                listing.listed.remove(location.name());
+                listing.note_unlisted(location.clone());
+                taken.push(slot);
+            }
+            let next = self.first_at(location, Bound::Excluded((shape, ticket)));
+            if let Some((_, ticket)) = next.filter(|next| next.0 == shape) {
+                heads.push(Reverse((ticket, shape, index)));
+            }
+        }
+        taken
+    }
+
+    fn first_at(
+        &self,
+        location: &Location,
+        after: Bound<(Shape, Ticket)>,
+    ) -> Option<(Shape, Ticket)> {
+        let listed = self.by_place.get(location.name())?;
+        listed.range((after, Bound::Unbounded)).next().map(|(&key, _)| key)
+    }
+
+    fn unlist(&mut self, place: &str, key: (Shape, Ticket)) -> Option<RequestSlot> {
+        let listed = self.by_place.get_mut(place)?;
+        let slot = listed.remove(&key);
+        if listed.is_empty() {
+            self.by_place.remove(place);
+        }
+        slot
+    }
+}
