@@ -1,4 +1,5 @@
-//! The figures in docs/policies.md and docs/simulator.md, by `cargo bench -p spinnery-simulator`.
+//! The figures in docs/policies.md and docs/simulator.md, by
+//! `cargo bench -p spinnery-simulator --bench policies`.
 //!
 //! | Arguments | Measures |
 //! |---|---|
