@@ -88,7 +88,8 @@ fn seconds_per_task(jobs: &[Job], policy: &str) -> Result<f64, Box<dyn Error>> {
 /// Over the first 15 minutes, so that `max-wait` passes for most of those who wait.
 fn longest_pause(jobs: &[Job], policy: &str) -> Result<Duration, Box<dyn Error>> {
     let ordering = Ordering::policy(policy).unwrap_or(Ordering::Drf { size_based_weight: false });
-    let leaf = |job: &Job| (job.queue.clone(), QueueSpec { ordering, ..QueueSpec::fair(&job.queue, 1.0) });
+    let leaf =
+        |job: &Job| (job.queue.clone(), QueueSpec { ordering, ..QueueSpec::fair(&job.queue, 1.0) });
     let leaves: BTreeMap<String, QueueSpec> = jobs.iter().map(leaf).collect();
     let mut plan = QueuePlan::fair(leaves.into_values());
     plan.root.ordering = ordering;

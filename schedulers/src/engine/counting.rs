@@ -6,7 +6,7 @@ use crate::Scheduler;
 use crate::books::{AppKey, Closeness, Phase, QueueCounts, RequestSlot, Tally};
 
 impl Scheduler {
-    /// Dates the changes that come before the next [`Scheduler::schedule`], for the counts alone.
+    /// Dates the changes that come before the next [`Scheduler::schedule`], for the counts and the ledgers.
     pub fn note_time(&mut self, now: Timestamp) {
         self.noted_time = now;
     }
@@ -36,7 +36,7 @@ impl Scheduler {
         });
     }
 
-    pub(super) fn time(&self) -> Timestamp {
+    pub(crate) fn time(&self) -> Timestamp {
         self.now.max(self.noted_time)
     }
 

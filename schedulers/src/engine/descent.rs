@@ -4,11 +4,11 @@ use std::cell::Cell;
 
 use spinnery_records::Resources;
 
-use crate::Scheduler;
 use crate::books::{AppKey, Child, Lane, NodeKey, Queue, RequestSlot, Shape, Want, Wants};
 use crate::collections::Entry;
 use crate::orderings::{Rank, Tier};
 use crate::policies::{NodeOffer, Packing, Portion, Rule, TOLERANCE};
+use crate::{Scheduler, work};
 
 /// How often one walk may look past the first in a line, for one who turns out to be better.
 const SECOND_LOOKS: u32 = 8;
@@ -93,6 +93,7 @@ impl<'a> Descent<'a> {
             && best.is_none_or(|best| entry.key < best.key)
             && let Child::User(user) = entry.member
         {
+            work::count(1);
             let first =
                 self.books.users[user].lanes.get(self.lane)?.members.first_wanting(offer, None)?;
             if best.is_none_or(|best| first.key < best.key) {
@@ -179,6 +180,7 @@ impl<'a> Descent<'a> {
         if !shapes.contains(&own_shape) {
             shapes.push(own_shape);
         }
+        work::count(shapes.len());
         shapes.retain(|&shape| books.shapes.size(shape).fits_in(&free));
         let sizes: Vec<Portion> =
             shapes.iter().map(|&shape| portion(books.shapes.size(shape))).collect();

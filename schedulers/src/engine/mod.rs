@@ -62,6 +62,8 @@ pub(crate) struct Agenda {
     pub to_apportion: BTreeSet<QueueKey>,
     /// Fair parents with a child that became busy or idle.
     pub to_reshare: BTreeSet<QueueKey>,
+    /// Those wait until this time, unless a round of preemption needs their shares.
+    reshare_after: Timestamp,
     /// Leaves in which another master may now be allowed.
     pub to_admit: BTreeSet<QueueKey>,
     /// Partitions in which some claims have yet to be offered the room on other nodes.
@@ -117,12 +119,14 @@ impl Scheduler {
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let timer = self.agenda.timers.first().map(|&(at, _)| at);
         let unfinished = self.agenda.changed.then_some(self.now);
-        let Agenda { review_at, apportion_at, .. } = self.agenda;
+        let Agenda { review_at, apportion_at, reshare_after, .. } = self.agenda;
+        let reshare_at = (!self.agenda.to_reshare.is_empty()).then_some(reshare_after);
         [
             unfinished,
             timer,
             review_at,
             apportion_at,
+            reshare_at,
             self.preemptions.next_round,
             self.next_review(),
         ]
@@ -155,15 +159,18 @@ impl Scheduler {
             self.agenda.apportion_at = None;
             self.cluster.note_apportioned();
         }
-        let are_limits_new =
-            !self.agenda.to_apportion.is_empty() || !self.agenda.to_reshare.is_empty();
+        let will_preempt = self.preemptions.next_round.is_some_and(|at| at <= self.now);
+        let will_reshare = !self.agenda.to_reshare.is_empty()
+            && (self.agenda.reshare_after <= self.now || will_preempt);
+        let are_limits_new = !self.agenda.to_apportion.is_empty() || will_reshare;
         for top in take(&mut self.agenda.to_apportion) {
             self.apportion(top);
             self.refile_beneath(top);
             self.policies.note_change();
         }
-        for top in take(&mut self.agenda.to_reshare) {
-            self.reshare(top);
+        if will_reshare {
+            let tops = take(&mut self.agenda.to_reshare);
+            self.agenda.reshare_after = self.now + self.reshare(tops);
         }
         if are_limits_new {
             self.review_master_limits();

@@ -1,5 +1,7 @@
 //! The Fair Scheduler's minimums, maximums and shares.
 
+use std::time::Duration;
+
 use spinnery_conf::queues::{Amount, Calculator, Ordering};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
@@ -12,6 +14,11 @@ use crate::orderings::application_weight;
 
 /// The Fair Scheduler knows no labels.
 const WHOLE: PartitionKey = PartitionKey::DEFAULT;
+/// The instantaneous shares of this many queues follow every change at once.
+const FEW_QUEUES: u32 = 256;
+/// Beyond that, the time between two computations of them grows with their cost.
+const WAIT_PER_BUSY_QUEUE: Duration = Duration::from_millis(2);
+const IDLE_PER_BUSY_QUEUE: u32 = 16;
 
 impl Scheduler {
     /// Sets the limits of the children of `parent` from its own.
@@ -34,12 +41,26 @@ impl Scheduler {
         self.divide_instantaneous_share(parent);
     }
 
-    /// Works out the instantaneous shares beneath `top`, after a queue became busy or idle.
-    pub(crate) fn reshare(&mut self, top: QueueKey) {
-        for queue in self.queues.downward(top) {
-            crate::work::count(1);
-            self.divide_instantaneous_share(queue);
+    /// Works out the instantaneous shares beneath each of `tops`, after queues became busy or idle.
+    /// Returns how long the next time has to wait.
+    ///
+    /// Each share depends on all its siblings, so in a large tree doing this for every change would
+    /// cost the product of queues and applications. Apache YARN does it on a timer too, and until
+    /// then a queue that has just become busy has no share.
+    pub(crate) fn reshare(&mut self, tops: impl IntoIterator<Item = QueueKey>) -> Duration {
+        let mut busy = 0;
+        let mut idle = 0;
+        for top in tops {
+            for queue in self.queues.downward(top) {
+                crate::work::count(1);
+                self.divide_instantaneous_share(queue);
+                *if self.queues[queue].running > 0 { &mut busy } else { &mut idle } += 1;
+            }
         }
+        if busy + idle <= FEW_QUEUES {
+            return Duration::ZERO;
+        }
+        WAIT_PER_BUSY_QUEUE * (busy + idle / IDLE_PER_BUSY_QUEUE)
     }
 
     fn resolve_fair_settings(&mut self, queue: QueueKey) {

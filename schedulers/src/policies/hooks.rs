@@ -4,11 +4,11 @@
 use spinnery_records::{ContainerId, Timestamp};
 
 use super::reviews::NextStep;
-use super::view::view_of;
+use super::view::{View, view_of};
 use super::{Choice, FlexDecision, PolicyReport, PolicyState, Ranker, Rule, TenantKey, Trial};
 use crate::books::{AppKey, Child, Lane, PartitionKey, Queue, UserKey, Wants};
 use crate::orderings::Rank;
-use crate::{Refusal, Scheduler};
+use crate::{Refusal, Scheduler, work};
 
 /// About how many queues, users and applications one call refiles, before it yields to heartbeats.
 const REFILES_PER_CALL: usize = 2048;
@@ -146,13 +146,14 @@ impl Scheduler {
     pub(crate) fn touch(&mut self, user: UserKey, partition: PartitionKey) {
         if self.policies.is_on {
             self.policies.reviews.note_account_change();
-            self.touch_path(user, partition, self.policies.reviews.is_put_off(self.now));
+            self.touch_path(user, partition, self.policies.reviews.is_put_off(self.time()));
         }
     }
 
     /// Has the ledgers follow the changes since the last call.
     pub(crate) fn enter_touched(&mut self) {
         while let Some(key) = self.policies.tenants.pop_touched() {
+            work::count(1);
             if self.policies.update_ledger(&view_of!(self), key) {
                 self.refile_applications_of(key);
             }
@@ -207,7 +208,8 @@ impl Scheduler {
             let key = self.policies.tenants.link(view.name_of(child, partition), child, partition);
             *self.tenant_link(child, partition) = Some(key);
         }
-        self.policies.touch(&view_of!(self), lowest, partition, renew);
+        let view = View { now: self.time(), ..view_of!(self) };
+        self.policies.touch(&view, lowest, partition, renew);
     }
 
     fn tenant_link(&mut self, child: Child, partition: PartitionKey) -> &mut Option<TenantKey> {
@@ -231,6 +233,7 @@ impl Scheduler {
     fn refile_backlog(&mut self) -> bool {
         for _ in 0..REFILES_PER_CALL {
             let Some(key) = self.policies.reviews.pop_backlog() else { break };
+            work::count(1);
             self.policies.tenants.mark(key);
             self.agenda.changed = true;
             match self.policies.tenants[key].holder() {

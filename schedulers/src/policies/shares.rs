@@ -10,6 +10,7 @@ use super::{Portion, TOLERANCE, TenantKey, Usage, View};
 use crate::books::{Child, PartitionKey, QueueKey, User};
 use crate::collections::Key;
 use crate::measure::Measure;
+use crate::work;
 
 /// Goes after every name, until a review gives a newcomer its place.
 const UNSORTED: u32 = u32::MAX;
@@ -134,6 +135,7 @@ impl ChildWeights {
 
     fn of_queues(view: &View, parent: QueueKey, partition: PartitionKey) -> Self {
         let children = &view.queues[parent].children;
+        work::count(children.len());
         let limits =
             || children.iter().filter_map(|&child| view.queues[child].limits.get(partition));
         let has_weights = view.plan.kind == SchedulerKind::Fair
@@ -260,7 +262,9 @@ impl ShareTree {
         let first = self.nodes.len();
         self.nodes.extend(busy.map(|child| ShareNode::new(view, child, partition)));
         let children = &mut self.nodes[first..];
-        self.idle += queue.children.len() + queue.leaf.users.len() - children.len();
+        let all = queue.children.len() + queue.leaf.users.len();
+        work::count(all);
+        self.idle += all - children.len();
         let weights = ChildWeights::of(view, tenants, key, partition);
         let mut busy_weight = 0.0;
         for node in children.iter_mut() {

@@ -15,6 +15,7 @@ use super::{Portion, Usage};
 use crate::books::{Account, Child, PartitionKey};
 use crate::collections::{Arena, key};
 use crate::measure::Measure;
+use crate::work;
 
 key!(TenantKey);
 
@@ -178,6 +179,7 @@ impl Tenants {
     /// Forgets and returns those that have been gone for so long that their ledgers say nothing.
     /// A leaf stays for as long as any of its users does.
     pub fn forget_departed(&mut self, now: Timestamp) -> Vec<(TenantName, TenantKey)> {
+        work::count(self.by_name.len());
         let departed = self.tenants.iter().filter(|(_, tenant)| tenant.has_departed());
         let mut times: Vec<Timestamp> = departed.map(|(_, tenant)| tenant.last_held).collect();
         let latest_excess = (times.len() > MAX_DEPARTED)

@@ -10,6 +10,7 @@ use crate::books::{
     UserKey,
 };
 use crate::collections::Arena;
+use crate::work;
 
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
@@ -92,13 +93,17 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn applications_beneath(&self, child: Child) -> Vec<AppKey> {
-        let of_user = |user: UserKey| self.users[user].applications.iter().copied();
+        let of_user = |user: UserKey| {
+            let applications = &self.users[user].applications;
+            work::count(applications.len());
+            applications.iter().copied()
+        };
         match child {
             Child::User(user) => of_user(user).collect(),
             Child::Queue(top) => {
                 let queues = self.queues.downward(top).into_iter();
                 let users = queues.flat_map(|queue| self.queues[queue].leaf.users.values());
-                users.flat_map(|&user| of_user(user)).collect()
+                users.copied().flat_map(of_user).collect()
             }
         }
     }

@@ -1,6 +1,7 @@
 //! MRYARN, QKnober and FLEX. Sizes are written <vcores, GB>, as in the worked examples.
 
 mod flex;
+mod large;
 mod limits;
 mod mryarn;
 mod preemption;
