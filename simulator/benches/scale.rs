@@ -1,5 +1,5 @@
 //! How each policy's cost grows with the number of queues, users and container sizes, by
-//! `cargo bench -p spinnery-simulator --bench scale`.
+//! `cargo bench -p spinnery-simulator --bench scale [-- POLICY...]`.
 //!
 //! Each load runs at two sizes, ten times apart, on the same 100 nodes. The time for each task is
 //! that of a whole simulation. The longest pause is the longest call of the scheduler alone on the
@@ -35,10 +35,15 @@ struct Job {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
+    let mut policies: Vec<String> =
+        std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if policies.is_empty() {
+        policies = ["drf", "mryarn", "qknober", "flex"].map(String::from).into();
+    }
     println!("| Many | Policy | For each task, small | Large | Ratio | Longest pause, large |");
     println!("|---|---|---:|---:|---:|---:|");
     for (many, large) in [(Many::Queues, 10_000), (Many::Users, 10_000), (Many::Sizes, 1000)] {
-        for policy in ["drf", "mryarn", "qknober", "flex"] {
+        for policy in &policies {
             let few = seconds_per_task(&jobs(many, large / 10), policy)? * 1e6;
             let more = seconds_per_task(&jobs(many, large), policy)? * 1e6;
             let pause = longest_pause(&jobs(many, large), policy)?.as_secs_f64() * 1e3;
