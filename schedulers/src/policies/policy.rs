@@ -42,7 +42,7 @@ pub(crate) trait Policy {
     }
 
     fn preemption(&self) -> PreemptionRule {
-        PreemptionRule::ByRank
+        PreemptionRule::Rank
     }
 
     /// Why a child waits, in the policy's own terms.
@@ -72,15 +72,15 @@ pub(crate) struct NodeOffer<'a> {
 }
 
 /// When one child may preempt a sibling. A configured minimum is always restored, and a child that
-/// has waited for `max-wait` always goes [`PreemptionRule::ByRank`].
+/// has waited for `max-wait` always goes by [`PreemptionRule::Rank`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PreemptionRule {
     /// If the scheduler's own rules allow it, and the victim would still rank behind the taker.
-    ByRank,
+    Rank,
     /// Likewise, but only for a taker in this tier.
-    ByRankInTier(Tier),
+    RankInTier(Tier),
     /// In place of the scheduler's own rules: up to [`Policy::guarantee`], from those who keep theirs.
-    ByGuarantee,
+    Guarantee,
 }
 
 /// What holds if all who have demand now had no end of it.

@@ -76,7 +76,7 @@ impl Policy for Qknober {
     }
 
     fn preemption(&self) -> PreemptionRule {
-        PreemptionRule::ByGuarantee
+        PreemptionRule::Guarantee
     }
 
     fn explain(&self, Comparison { own, .. }: &Comparison) -> Option<Reason> {

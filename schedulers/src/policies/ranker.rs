@@ -108,7 +108,7 @@ impl<'a> Ranker<'a> {
         partition: PartitionKey,
     ) -> Option<f64> {
         let rule = self.rule_in(&self.view.queues[parent], partition.own_lane())?;
-        if rule.policy().preemption() != PreemptionRule::ByGuarantee {
+        if rule.policy().preemption() != PreemptionRule::Guarantee {
             return None;
         }
         let tenant = &self.policies.tenants[self.view.tenant_key(child, partition)?];

@@ -118,9 +118,9 @@ impl Bound {
         };
         let would_keep_room = Some(rank_of_taker) < rank(outlook, &parting.victim, victim.size());
         let is_allowed = match (rule.policy().preemption(), rank_of_taker.tier()) {
-            (_, Some(Tier::Starved)) | (PreemptionRule::ByRank, _) => would_keep_room,
-            (PreemptionRule::ByRankInTier(only), tier) => tier == Some(only) && would_keep_room,
-            (PreemptionRule::ByGuarantee, _) => return false,
+            (_, Some(Tier::Starved)) | (PreemptionRule::Rank, _) => would_keep_room,
+            (PreemptionRule::RankInTier(only), tier) => tier == Some(only) && would_keep_room,
+            (PreemptionRule::Guarantee, _) => return false,
         };
         if !is_allowed {
             let (next, at) = (&books.preemptions.ledgers_move_at, books.now + rule.quantum());

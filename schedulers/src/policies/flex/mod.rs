@@ -68,7 +68,7 @@ impl Policy for Flex {
 
     /// It does not depend on the candidate, so that switching kills nothing.
     fn preemption(&self) -> PreemptionRule {
-        PreemptionRule::ByRankInTier(Tier::BeyondLoss)
+        PreemptionRule::RankInTier(Tier::BeyondLoss)
     }
 
     fn explain(&self, comparison: &Comparison) -> Option<Reason> {
