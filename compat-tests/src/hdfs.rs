@@ -18,6 +18,12 @@ pub enum Topology {
     Single,
     /// A name service whose first NameNode is in standby.
     Ha,
+    /// Four DataNodes and three replicas, with block tokens and a provider of keys for zones.
+    FourDataNodes,
+    /// Enough DataNodes for every built-in erasure coding policy.
+    ErasureCoding,
+    /// Two DataNodes that require encrypted data transfer, of which only the first knows AES.
+    EncryptedTransfer,
 }
 
 /// Dropping it kills it.
@@ -35,8 +41,11 @@ impl Hdfs {
         let folder = root.join("hdfs");
         let mut command = java.command(None)?;
         command.arg("harness.HdfsDaemons").arg(&folder).arg(match topology {
-            Topology::Single => "single",
-            Topology::Ha => "ha",
+            Topology::Single => "SINGLE",
+            Topology::Ha => "HA",
+            Topology::FourDataNodes => "FOUR_DATA_NODES",
+            Topology::ErasureCoding => "ERASURE_CODING",
+            Topology::EncryptedTransfer => "ENCRYPTED_TRANSFER",
         });
         let mut process = Process::start("hdfs", command.current_dir(root), root)?;
         let keys = wait_for("HDFS to start", START_LIMIT, || {

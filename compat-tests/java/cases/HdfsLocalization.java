@@ -27,6 +27,7 @@ import java.util.HexFormat;
 import java.util.List;
 import java.util.Random;
 import java.util.stream.Stream;
+import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
@@ -197,6 +198,52 @@ public final class HdfsLocalization extends LocalizationSuite {
     String cause = "Download and unpack failed|no DataNode delivers a sound copy";
     seeFailure("damaged", "it", hdfs().resource(source, FILE, PRIVATE), cause);
     seePartsLeftOf("half-sound");
+  }
+
+  /** The NameNode leaves the last block of an open file out of its blocks' length. */
+  @Case
+  public void filesThatAreBeingWritten() throws Exception {
+    Task task = task("for it in untouched grown blocks new empty; do cksum <$it; done; cat zip/a");
+    for (String name : List.of("untouched", "grown", "blocks")) {
+      int length = name.equals("blocks") ? 2 * BLOCK_BYTES + 8907 : 8907;
+      Path source = hdfs().write(name, noise(length), BLOCK_BYTES);
+      FSDataOutputStream appending = closedAtEnd(hdfs().files.append(source));
+      if (!name.equals("untouched")) {
+        appending.write(noise(1000));
+        appending.hflush();
+      }
+      task.with(name, hdfs().resource(source, FILE, PRIVATE));
+    }
+    task.with("new", hdfs().resource(flushed("new", noise(70_000)), FILE, PRIVATE));
+    task.with("empty", hdfs().resource(flushed("empty", new byte[0]), FILE, PRIVATE));
+    byte[] zip = Files.readAllBytes(Archives.zip(scratch.resolve("a.zip"), "a", "unpacked"));
+    task.with("zip", hdfs().resource(flushed("a.zip", zip), ARCHIVE, PRIVATE));
+    see("output", task.run());
+  }
+
+  /** A new file that stays open until the case ends. */
+  private Path flushed(String name, byte[] content) throws IOException {
+    FSDataOutputStream out = closedAtEnd(hdfs().files.create(hdfs().path(name)));
+    out.write(content);
+    out.hflush();
+    return hdfs().path(name);
+  }
+
+  /** A NameNode lists a thousand entries at a time. */
+  @Case(slow = true)
+  public void largeDirectory() throws Exception {
+    for (int number = 0; number < 1010; number++) {
+      hdfs().files.createNewFile(hdfs().path("many/" + number));
+    }
+    Task task = task("ls many/ | wc -l");
+    see("files", task.with("many", hdfs().resource(hdfs().path("many"), FILE, PRIVATE)).run());
+  }
+
+  /** The kernel says of such a file that it has 4096 bytes. */
+  @Case(spinneryOnly = true)
+  public void sourceThatEndsEarly() throws Exception {
+    var source = java.nio.file.Path.of("/sys/devices/system/cpu/online");
+    seeFailure("short", "it", resource(source, FILE, PRIVATE), "the source ended after");
   }
 
   @Case(alone = true, slow = true, spinneryOnly = true)

@@ -4,10 +4,13 @@ import java.io.File;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.crypto.key.KeyProvider;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsPermission;
@@ -18,10 +21,11 @@ import org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider
 import org.apache.hadoop.security.UserGroupInformation;
 
 /**
- * Real NameNodes and a DataNode on loopback, until this JVM is killed.
+ * Real NameNodes and DataNodes on loopback, until this JVM is killed.
  *
- * <p>Arguments: a folder for the data, then {@code single} or {@code ha}. When HDFS is ready, that
- * folder gets {@code clients.txt}, with a line {@code KEY=VALUE} for each key that clients need.
+ * <p>Arguments: a folder for the data, then a {@link Topology}. When HDFS is ready, that folder
+ * gets {@code clients.txt}, with a line {@code KEY=VALUE} for each key that clients need. Cases
+ * cause failures through {@link HdfsFaults}.
  */
 public final class HdfsDaemons {
   /** Not the user that runs the tests, so that no NodeManager gets past a permission. */
@@ -33,11 +37,32 @@ public final class HdfsDaemons {
   /** With {@code ha}: the same files, through a service whose first NameNode never answers. */
   public static final String SERVICE_THAT_STALLS = "snagged";
 
+  /** With {@code ha}: the same files, through relays that {@link HdfsFaults} can silence. */
+  public static final String RELAYED_SERVICE = "relayed";
+
+  /** With {@code four-data-nodes}: the key for encryption zones. */
+  public static final String ZONE_KEY = "zone-key";
+
+  /** The values of {@code hdfs} in suite.json, which src/hdfs.rs describes. */
+  private enum Topology {
+    SINGLE(1),
+    HA(1),
+    FOUR_DATA_NODES(4),
+    ERASURE_CODING(14),
+    ENCRYPTED_TRANSFER(2);
+
+    final int dataNodes;
+
+    Topology(int dataNodes) {
+      this.dataNodes = dataNodes;
+    }
+  }
+
   private HdfsDaemons() {}
 
   public static void main(String[] arguments) {
     try {
-      serve(new File(arguments[0]), arguments[1].equals("ha"));
+      serve(new File(arguments[0]), Topology.valueOf(arguments[1]));
     } catch (Throwable failure) {
       failure.printStackTrace();
       // The daemons' threads would keep this JVM alive.
@@ -45,10 +70,11 @@ public final class HdfsDaemons {
     }
   }
 
-  private static void serve(File folder, boolean highlyAvailable) throws Exception {
+  private static void serve(File folder, Topology topology) throws Exception {
+    boolean highlyAvailable = topology == Topology.HA;
     System.setProperty("HADOOP_USER_NAME", SUPERUSER);
     System.setProperty("test.build.data", folder.toString());
-    Configuration settings = settings();
+    Configuration settings = settings(topology, folder);
     // Otherwise the groups come from whichever configuration is read first.
     UserGroupInformation.setConfiguration(settings);
     MiniDFSCluster.Builder builder = new MiniDFSCluster.Builder(settings, folder);
@@ -60,22 +86,40 @@ public final class HdfsDaemons {
                       .addNN(new MiniDFSNNTopology.NNConf("nn1"))
                       .addNN(new MiniDFSNNTopology.NNConf("nn2"))));
     }
-    MiniDFSCluster hdfs = builder.storagesPerDatanode(1).checkExitOnShutdown(false).build();
-    Map<String, String> keys = new TreeMap<>(Map.of("dfs.replication", "1"));
+    if (topology == Topology.ENCRYPTED_TRANSFER) {
+      Configuration withAes = new Configuration(false);
+      withAes.set("dfs.encrypt.data.transfer.cipher.suites", "AES/CTR/NoPadding");
+      builder.dataNodeConfOverlays(new Configuration[] {withAes, new Configuration(false)});
+    }
+    builder.numDataNodes(topology.dataNodes).storagesPerDatanode(1);
+    MiniDFSCluster hdfs = builder.checkExitOnShutdown(false).build();
+    Map<String, String> keys = new TreeMap<>();
+    keys.put("dfs.replication", String.valueOf(Math.min(topology.dataNodes, 3)));
+    List<HdfsRelay> relays = new ArrayList<>();
     ServerSocket silent = new ServerSocket(0, 50, InetAddress.getLoopbackAddress());
     int active = highlyAvailable ? 1 : 0;
     if (highlyAvailable) {
       hdfs.transitionToActive(active);
       keys.put("fs.defaultFS", "hdfs://" + SERVICE);
-      keys.put("dfs.nameservices", SERVICE + "," + SERVICE_THAT_STALLS);
+      keys.put(
+          "dfs.nameservices", String.join(",", SERVICE, SERVICE_THAT_STALLS, RELAYED_SERVICE));
       keys.putAll(service(SERVICE, addressOf(hdfs, 0), addressOf(hdfs, 1)));
       String nobody = "127.0.0.1:" + silent.getLocalPort();
       keys.putAll(service(SERVICE_THAT_STALLS, nobody, addressOf(hdfs, 1)));
+      relays.add(new HdfsRelay(hdfs.getNameNodePort(0)));
+      relays.add(new HdfsRelay(hdfs.getNameNodePort(1)));
+      keys.putAll(service(RELAYED_SERVICE, relays.get(0).address(), relays.get(1).address()));
     } else {
       keys.put("fs.defaultFS", "hdfs://" + addressOf(hdfs, 0));
     }
     hdfs.waitActive(active);
     makeUsualFolders(hdfs.getFileSystem(active));
+    if (topology == Topology.FOUR_DATA_NODES) {
+      KeyProvider provider = hdfs.getNamesystem().getProvider();
+      provider.createKey(ZONE_KEY, new KeyProvider.Options(settings));
+      provider.flush();
+    }
+    new HdfsFaultServer(hdfs, relays).start(folder.toPath());
 
     File draft = new File(folder, "clients.draft");
     Files.write(draft.toPath(), keys.entrySet().stream().map(String::valueOf).toList());
@@ -94,7 +138,7 @@ public final class HdfsDaemons {
         "dfs.client.failover.proxy.provider." + name, provider);
   }
 
-  private static Configuration settings() {
+  private static Configuration settings(Topology topology, File folder) {
     Configuration settings = new HdfsConfiguration();
     // None of these has an account, and asking the system for each costs a process.
     settings.set(
@@ -104,6 +148,18 @@ public final class HdfsDaemons {
     settings.setInt("dfs.heartbeat.interval", 1);
     settings.setBoolean("dfs.disk.balancer.enabled", false);
     settings.setInt("dfs.block.scanner.volume.bytes.per.second", 0);
+    if (topology.dataNodes == 1) {
+      return settings;
+    }
+    settings.setBoolean("dfs.block.access.token.enable", true);
+    settings.setBoolean("dfs.encrypt.data.transfer", topology == Topology.ENCRYPTED_TRANSFER);
+    settings.set(
+        "hadoop.security.key.provider.path", "jceks://file" + new File(folder, "keys.jceks"));
+    // A busy DataNode is as good as any other, and what a case has destroyed stays lost.
+    settings.setBoolean("dfs.namenode.redundancy.considerLoad", false);
+    settings.setInt("dfs.namenode.redundancy.interval.seconds", 86_400);
+    // So that a silent DataNode is soon noticed by the one before it.
+    settings.setInt("dfs.client.socket-timeout", 15_000);
     return settings;
   }
 
