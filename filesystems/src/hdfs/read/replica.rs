@@ -86,7 +86,7 @@ fn send(
     request: &wire::OpReadBlock,
 ) -> io::Result<(Connection, wire::BlockOpResponse)> {
     if let Some(mut connection) = hdfs.data_nodes.take_idle(node) {
-        match connection.request(Operation::ReadBlock, request) {
+        match connection.request(Operation::Read, request) {
             Ok(response) => return Ok((connection, response)),
             Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
             // DataNodes close a connection that has been idle for a few seconds.
@@ -94,6 +94,6 @@ fn send(
         }
     }
     let mut connection = hdfs.data_nodes.connect(node, hdfs.settings.socket_timeout)?;
-    let response = connection.request(Operation::ReadBlock, request)?;
+    let response = connection.request(Operation::Read, request)?;
     Ok((connection, response))
 }

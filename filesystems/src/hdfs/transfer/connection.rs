@@ -11,11 +11,12 @@ use crate::hdfs::wire;
 const PROTOCOL_VERSION: u16 = 28;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
+/// What a DataNode is asked to do with a block.
 #[derive(Clone, Copy)]
 pub enum Operation {
-    WriteBlock = 80,
-    ReadBlock = 81,
-    TransferBlock = 86,
+    Write = 80,
+    Read = 81,
+    Transfer = 86,
 }
 
 pub struct Connection {

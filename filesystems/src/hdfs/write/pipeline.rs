@@ -181,7 +181,7 @@ impl Pipeline {
         let socket_timeout = file.hdfs.settings.socket_timeout;
         let timeout = timeout_for(socket_timeout, to.replicas.len());
         let mut connection = file.hdfs.data_nodes.connect(&first.node, timeout)?;
-        let response = connection.request(Operation::WriteBlock, &request)?;
+        let response = connection.request(Operation::Write, &request)?;
         if let Err(error) = check_status(response.status, response.message()) {
             let is_blamed = |replica: &Replica| {
                 replica.node.transfer_address(false) == response.first_bad_link()
