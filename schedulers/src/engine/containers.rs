@@ -145,7 +145,8 @@ impl Scheduler {
         self.edit_request(slot, |request| {
             request.count -= 1;
             request.places.count_off(&host, &rack);
-            if closeness == Some(Closeness::Host) {
+            // A request with claims has waited already, and would never be seen to wait again.
+            if closeness == Some(Closeness::Host) && request.claims.is_empty() {
                 request.waiting_since = None;
             }
         });

@@ -6,10 +6,13 @@
 use std::time::Duration;
 
 use spinnery_conf::queues::LocalityDelay;
-use spinnery_records::Timestamp;
+use spinnery_records::{Resources, Timestamp};
 
 use crate::Scheduler;
-use crate::books::{Closeness, Gain, Node, NodeKey, PartitionKey, Purpose, Request, RequestSlot};
+use crate::books::{
+    Closeness, Container, Gain, Node, NodeKey, PartitionKey, Purpose, Request, RequestSlot,
+};
+use crate::measure::counted;
 use crate::node_choice::{NodeChoice, Room};
 
 impl Scheduler {
@@ -85,9 +88,20 @@ impl Scheduler {
         match request.purpose {
             Purpose::Containers(_) => choice.best(reach, searched),
             Purpose::Growth(container) => {
-                Some(self.containers[container].node).filter(|&node| choice.score(node).is_some())
+                let container = &self.containers[container];
+                let is_attainable =
+                    choice.room == Room::Free || self.can_gather(container, request.size);
+                choice.score(container.node).filter(|_| is_attainable).map(|_| container.node)
             }
         }
+    }
+
+    /// Whether a container's node can have room for `growth` while that container and the
+    /// ApplicationMasters stay on it.
+    fn can_gather(&self, container: &Container, growth: Resources) -> bool {
+        let node = &self.cluster.nodes[container.node];
+        let own = if container.is_master { Resources::ZERO } else { container.size() };
+        counted(self.plan.calculator, growth).fits_in(&(node.capacity - node.am_used - own))
     }
 
     /// How close `node` is to what the request names, if the request may go there at all.

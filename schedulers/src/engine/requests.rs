@@ -77,6 +77,9 @@ impl Scheduler {
                 partition.remove_claim(earlier, seniority);
                 partition.add_claim(shape, seniority, claim);
             }
+            if !request.claims.is_empty() {
+                self.agenda.claims_to_move.insert(request.partition);
+            }
             earlier_shapes.push(earlier);
             self.refile_request(slot);
         }
@@ -97,6 +100,9 @@ impl Scheduler {
         if !widenings.is_empty() {
             request.searched = Default::default();
             self.sleepers.widen(slot, widenings, &request.places);
+            if !request.claims.is_empty() {
+                self.agenda.claims_to_move.insert(partition);
+            }
         }
         let (count, size) = (request.count, request.size);
         request.arrivals.resize(count, now);

@@ -55,11 +55,12 @@ impl Scheduler {
         Some(Wait::new(WaitKind::Deadlock, why).with_key(key))
     }
 
-    /// Whether every one of these applications that holds anything asks for more. One that does not
-    /// may be about to end.
+    /// Whether every one of these applications that holds anything has only its ApplicationMaster,
+    /// and asks for more. One that has a worker in any partition, or asks for nothing, may yet end.
     fn all_wait(&self, mut applications: impl Iterator<Item = AppKey>) -> bool {
         let waits = |application: &Application| {
-            application.is_asking() || application.total.containers == 0
+            let total = &application.total;
+            total.containers == 0 || (application.is_asking() && total.used == total.am_used)
         };
         applications.all(|app| waits(&self.applications[app]))
     }

@@ -151,3 +151,22 @@ fn access_to_a_label_without_a_capacity_there_gives_nothing() {
     ask_for(&mut cluster, ann, "gpu", 1).unwrap();
     assert!(cluster.explanation(ann).ends_with("root.q.accessible-node-labels.gpu.capacity."));
 }
+
+#[test]
+fn masters_that_fill_a_partition_are_no_deadlock_while_their_workers_run_on_a_label() {
+    let queue = with(elastic("q", 100.0), |queue| {
+        queue.accessible_labels = AccessibleLabels::Only(["gpu".to_owned()].into());
+        queue.share_mut("gpu").capacity = Amounts::percent(100.0);
+    });
+    let plan = QueuePlan { labels_enabled: true, ..QueuePlan::capacity([queue]) };
+    let mut cluster = Cluster::of(plan, 2, size(4, 4));
+    cluster.add_labels(&[("gpu".to_owned(), true)]).unwrap();
+    cluster.set_node_label("n1", None, "gpu").unwrap();
+    let busy = cluster.start_with_master("q", "ann", gb(4));
+    cluster.settle();
+    ask_for(&mut cluster, busy, "gpu", 10).unwrap();
+    let waiting = cluster.start("q", "bob", 1, gb(1));
+    assert_eq!(cluster.counts([busy, waiting]), [5, 0]);
+    let wait = cluster.waits_for(waiting);
+    assert!(wait.is_some_and(|wait| wait != WaitKind::Deadlock), "{wait:?}");
+}

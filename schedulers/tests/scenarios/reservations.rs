@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use spinnery_conf::queues::{Amounts, QueuePlan, QueueSpec};
-use spinnery_records::{ApplicationId, Resources};
+use spinnery_records::{ApplicationId, Ask, Resources};
 use spinnery_schedulers::WaitKind;
 
 use crate::cluster::*;
@@ -161,6 +161,72 @@ fn no_room_is_kept_for_a_container_that_needs_application_masters_to_end() {
         assert_eq!(ended, 50);
         cluster.remove_application(small);
         assert_eq!(cluster.counts([large]), [2]);
+    }
+}
+
+#[test]
+fn no_room_is_kept_for_growth_that_needs_the_growing_container_to_end() {
+    let mut cluster = Cluster::of(one_queue(), 1, size(8, 8));
+    let job = start_job(&mut cluster, "q", 2, 1, 4);
+    let worker = cluster.containers(job).find(|grant| !grant.is_master).unwrap().id;
+    cluster.resize(worker, gb(8)).unwrap();
+    cluster.settle();
+    cluster.ask(job, 2, gb(1));
+    assert_eq!(cluster.counts([job]), [4]);
+}
+
+/// Three nodes of 8 GB, on each of which another application has a container of this size.
+fn partly_taken(taken_gb: [u64; 3]) -> (Cluster, [ApplicationId; 3]) {
+    let plan = with(one_queue(), |plan| plan.reservations.node_fraction = 1.0);
+    let mut cluster = Cluster::of(plan, 3, size(8, 8));
+    let holders = [0, 1, 2].map(|number| {
+        let id = cluster.start("q", "bob", 0, gb(1));
+        let asks = only_on(&[&format!("n{number}")], 1, taken_gb[number], false);
+        cluster.set_asks(id, asks).unwrap();
+        assert_eq!(cluster.hosts(id), [format!("n{number}")]);
+        id
+    });
+    (cluster, holders)
+}
+
+fn only_on(hosts: &[&str], count: u32, gigabytes: u64, relaxes: bool) -> Vec<Ask> {
+    let named = hosts.iter().map(|host| ask_at(host, 1, true));
+    let wider = ["/r0", "/r1", "*"].map(|place| ask_at(place, count, relaxes));
+    named.chain(wider).map(|ask| Ask { size: gb(gigabytes), ..ask }).collect()
+}
+
+#[test]
+fn a_reservation_still_moves_anywhere_after_its_request_got_one_of_its_hosts() {
+    let (mut cluster, [on_n0, _, _]) = partly_taken([8, 4, 4]);
+    // These are too small for it, but leave the queue room under its maximum.
+    cluster.add_nodes(4, size(4, 4));
+    let ann = cluster.start("q", "ann", 0, gb(1));
+    cluster.set_asks(ann, only_on(&["n0", "n1"], 2, 8, true)).unwrap();
+    cluster.wait_seconds(10);
+    assert_eq!(cluster.application_usage(ann).unwrap().reserved, gb(8).times(2));
+    cluster.remove_application(on_n0);
+    assert_eq!(cluster.hosts(ann), ["n0"]);
+    cluster.add_nodes(1, size(8, 8));
+    assert_eq!(cluster.hosts(ann), ["n0", "n7"]);
+}
+
+#[test]
+fn a_reservation_moves_to_an_idle_node_that_its_request_comes_to_allow() {
+    for is_blacklisted in [true, false] {
+        let (mut cluster, [_, _, on_n2]) = partly_taken([4, 8, 8]);
+        cluster.remove_application(on_n2);
+        let ann = cluster.start("q", "ann", 0, gb(1));
+        if is_blacklisted {
+            cluster.update_blacklist(ann, &["n2".to_owned()], &[]).unwrap();
+        }
+        cluster.set_asks(ann, only_on(&["n0"], 1, 8, is_blacklisted)).unwrap();
+        cluster.wait_seconds(10);
+        assert_eq!(cluster.waits_for(ann), Some(WaitKind::Reserved));
+        match is_blacklisted {
+            true => cluster.update_blacklist(ann, &[], &["n2".to_owned()]).unwrap(),
+            false => cluster.set_asks(ann, only_on(&["n0", "n2"], 1, 8, false)).unwrap(),
+        }
+        assert_eq!(cluster.hosts(ann), ["n2"], "blacklisted: {is_blacklisted}");
     }
 }
 
