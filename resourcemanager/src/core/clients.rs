@@ -235,6 +235,7 @@ impl Core {
         if application.deadline.is_none_or(|earlier| deadline < earlier) {
             self.timers.set(deadline, Timer::LifetimeOver(id));
         }
+        self.inherited.deadlines.remove(&id);
         self.applications.entry(id).and_modify(|application| application.deadline = Some(deadline));
         self.journal.note_change(id);
         Ok(granted)

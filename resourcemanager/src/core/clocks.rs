@@ -87,6 +87,7 @@ impl Core {
         let step_ms = wall.as_i64() - self.wall_now().as_i64();
         warn!(step_ms, "the system's clock has been set");
         self.wall_clock = WallClock::reading(wall, self.now);
+        self.correct_inherited_times(step_ms);
         // The store has deadlines in the earlier wall-clock time, which a restart would misread.
         for &id in &self.unretired {
             self.journal.note_progress(id);

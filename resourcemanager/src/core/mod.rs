@@ -17,6 +17,7 @@ mod effect;
 mod figures;
 mod glances;
 mod holds;
+mod inherited_times;
 mod input;
 mod invariants;
 mod journal;
@@ -50,6 +51,7 @@ pub use effect::*;
 use figures::Counters;
 pub use figures::{ClusterFigures, MasterTimings};
 pub use glances::{Glance, Stage};
+use inherited_times::InheritedTimes;
 pub use input::*;
 use journal::Journal;
 pub use nodes::Drain;
@@ -71,6 +73,7 @@ pub struct Core {
     /// Monotonic time: see [`clocks`].
     now: Timestamp,
     wall_clock: WallClock,
+    inherited: InheritedTimes,
     pauses: Pauses,
     types: ResourceTypes,
     scheduler: Scheduler,
@@ -116,6 +119,7 @@ impl Core {
             epoch: 0,
             now,
             wall_clock: WallClock::default(),
+            inherited: InheritedTimes::new(now),
             pauses: Pauses::default(),
             types: types.clone(),
             scheduler: Scheduler::new(plan, types),

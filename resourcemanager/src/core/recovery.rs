@@ -61,6 +61,7 @@ impl Core {
         unended.sort_by_key(|(saved, _)| (saved.submitted_at, saved.id()));
         let mut in_order = Vec::new();
         for (saved, launch) in unended {
+            core.inherited.was_clock_slow |= Timestamp(saved.saved_at) > now;
             let application = core.restore_application(saved, launch);
             in_order.extend(core.readmit(application)?);
         }
@@ -94,6 +95,7 @@ impl Core {
             self.journal.note_change(id);
         }
         if let Some(deadline) = application.deadline {
+            self.inherited.deadlines.insert(id);
             self.timers.set(deadline, Timer::LifetimeOver(id));
         }
         if has_ended {

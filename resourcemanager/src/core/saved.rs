@@ -108,7 +108,7 @@ pub struct SavedApplication {
     launched_at: Option<u64>,
     finished_at: Option<u64>,
     attempts: Vec<SavedAttempt>,
-    saved_at: u64,
+    pub(super) saved_at: u64,
     /// Amounts times milliseconds, up to `saved_at`.
     used: Amounts,
     preempted: Amounts,
@@ -352,6 +352,8 @@ impl Core {
     ) -> Box<Application> {
         let id = saved.id.0;
         let monotonic = |millis| self.wall_clock.to_monotonic(Timestamp(millis));
+        // What has happened lies in the past, even if the clock is slow.
+        let counted_until = monotonic(saved.saved_at).min(self.now);
         let SavedPreemptions { masters, others, memory_mb, vcores } = saved.preemptions;
         let attempts = saved.attempts.into_iter().map(|attempt| Attempt {
             id: id.attempt(attempt.number),
@@ -412,7 +414,7 @@ impl Core {
             launched_at: saved.launched_at.map(Timestamp),
             finished_at: saved.finished_at.map(Timestamp),
             attempts: attempts.collect(),
-            meter: Meter::resumed(monotonic(saved.saved_at), self.restore_amounts(&saved.used))
+            meter: Meter::resumed(counted_until, self.restore_amounts(&saved.used))
                 .with_preemptions(
                     self.restore_amounts(&saved.preempted),
                     Preemptions { masters, others, memory_mb, vcores },
@@ -437,7 +439,7 @@ impl Core {
             master: launch.map(|launch| Master { asks: asks.collect(), launch }),
             master_node: saved.master_node.map(|node| node.0),
             failures: (saved.failures.into_iter())
-                .map(|millis| self.wall_clock.to_monotonic(Timestamp(millis)))
+                .map(|millis| self.wall_clock.to_monotonic(Timestamp(millis)).min(self.now))
                 .collect(),
             failed_hosts: saved.failed_hosts.into_iter().collect(),
             is_held: saved.is_held,

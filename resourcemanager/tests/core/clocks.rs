@@ -85,6 +85,48 @@ fn a_lifetime_that_began_on_a_slow_clock_is_not_over_at_the_next_start() {
     assert_eq!(stored.rig.application(id).deadline, Some(wall + 5 * MINUTE));
 }
 
+/// An application with a lifetime of two hours, and its deadline.
+fn stored_with_lifetime() -> (Stored, ApplicationId, Timestamp) {
+    let mut stored = Stored::new();
+    stored.rig.now = stored.rig.now + 10 * HOUR;
+    stored.restart();
+    let submission = Submission { lifetime: Some(2 * HOUR), ..stored.rig.submission() };
+    let (id, deadline) = (submission.id, stored.rig.now + 2 * HOUR);
+    stored.call(|reply| Input::Submit(Box::new(submission), reply));
+    stored.write();
+    (stored, id, deadline)
+}
+
+#[test]
+fn a_stored_deadline_holds_when_a_clock_that_was_wrong_at_the_start_is_corrected() {
+    for error_ms in [-3_600_000, 3_600_000] {
+        let (mut stored, id, deadline) = stored_with_lifetime();
+        let right = stored.rig.now;
+        stored.rig.now = Timestamp(right.0.strict_add_signed(error_ms));
+        stored.start(settings());
+        stored.rig.tell(Input::WallClockSet(right));
+        stored.rig.wait(2 * HOUR - MINUTE);
+        stored.write();
+        assert_eq!(stored.rig.application(id).deadline, Some(deadline));
+        assert_eq!(stored.rig.state(id), ApplicationState::Accepted);
+        stored.rig.wait(MINUTE);
+        stored.write();
+        assert_eq!(stored.rig.state(id), ApplicationState::Killed);
+    }
+}
+
+#[test]
+fn a_clock_that_jumps_ahead_ends_no_recovered_application() {
+    let (mut stored, id, deadline) = stored_with_lifetime();
+    stored.restart();
+    stored.rig.tell(Input::WallClockSet(stored.rig.now + 24 * HOUR));
+    stored.rig.wait(HOUR);
+    stored.write();
+    assert_eq!(stored.rig.state(id), ApplicationState::Accepted);
+    stored.rig.tell(Input::WallClockSet(stored.rig.now));
+    assert_eq!(stored.rig.application(id).deadline, Some(deadline));
+}
+
 #[test]
 fn a_freeze_counts_against_no_node_master_or_unstarted_container() {
     let mut rig = Rig::with_nodes(&["a"]);

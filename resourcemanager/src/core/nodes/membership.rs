@@ -31,7 +31,7 @@ pub struct Drain {
 }
 
 impl Drain {
-    fn deadline(&self) -> Option<Timestamp> {
+    pub(in crate::core) fn deadline(&self) -> Option<Timestamp> {
         self.timeout.map(|timeout| self.since + timeout)
     }
 }
