@@ -52,8 +52,41 @@ fn the_embedded_store_lies_where_the_site_says() {
         (&[(OWN_DIRECTORY, "/own"), (URI, "file:///state")], "/own"),
     ];
     for (pairs, path) in cases {
-        assert_eq!(directory_of(pairs), StoreDirectory::at(path), "{pairs:?}");
+        let directory = directory_of(pairs);
+        assert_eq!((directory.path, directory.former), (path.into(), vec![]), "{pairs:?}");
     }
+}
+
+#[test]
+fn the_temporary_directory_may_be_a_uri() {
+    let beneath = |tmp: &str| Path::new(tmp).join("yarn/system/rmstore/spinnery");
+    for uri in ["file:/data/tmp", "file:///data/tmp"] {
+        let pairs = [("hadoop.tmp.dir", uri), (URI, "${hadoop.tmp.dir}/yarn/system/rmstore")];
+        for directory in [directory_of(&pairs[..1]), directory_of(&pairs)] {
+            assert_eq!(directory.path, beneath("/data/tmp"));
+            assert_eq!(directory.former, [beneath(uri)]);
+        }
+    }
+    let former = directory_of(&[("hadoop.tmp.dir", "file:/tmp/x")]).former;
+    assert!(former.ends_with(&[beneath("file:/tmp/x"), beneath("/tmp/x")]), "{former:?}");
+}
+
+#[test]
+fn only_a_state_directory_that_the_files_spell_out_replaces_the_defaults() {
+    let (usual, state) = (directory_of(&[]), "spinnery.state.dir");
+    let config = tempfile::tempdir().unwrap();
+    let cases =
+        [(state, "/a", true), (state, "/${user.name}", false), (OWN_DIRECTORY, "/a", false)];
+    for (key, value, replaces_defaults) in cases {
+        fs::write(config.path().join("yarn-site.xml"), to_xml([(key, value)])).unwrap();
+        let (settings, _) = read(Site::load_in(config.path(), Default::default()));
+        let StoreKind::Folder(directory) = settings.store else { panic!("{key}") };
+        assert_eq!(directory.replaces_defaults, replaces_defaults, "{key}={value}");
+        assert_eq!(directory.config_directory.as_deref(), Some(config.path()));
+    }
+    let chosen = directory_of(&[(state, "/a")]);
+    assert!(!chosen.replaces_defaults && chosen.defaults.contains(&usual.path));
+    assert!(chosen.defaults.contains(usual.former.last().unwrap()));
 }
 
 #[test]
@@ -166,6 +199,11 @@ fn logins_may_be_in_a_file_as_an_editor_saves_it() {
         let secrets = settings.zookeeper.unwrap().logins.into_iter().map(|(_, secret)| secret);
         assert_eq!(Vec::from_iter(secrets), ["yarn:wool", "a:b", "c:d"]);
     }
+    fs::write(&file, "auth::rwcda\rworld:anyone:r\r").unwrap();
+    let reference = format!("@{}", file.path().display());
+    let (settings, _) = read(Site::from_pairs(PAIR).with([("hadoop.zk.acl", reference)]));
+    let rights = settings.zookeeper.unwrap().acl.into_iter().map(|entry| entry.rights);
+    assert_eq!(Vec::from_iter(rights), ["rwcda", "r"]);
 }
 
 /// Or `spinnery store` would back up, and the NodeManager hide, another store than the daemon's.
@@ -178,7 +216,7 @@ fn others_find_the_store_with_the_resourcemanagers_own_options() {
         [("YARN_RESOURCEMANAGER_OPTS", "-Ddisk=one"), ("YARN_NODEMANAGER_OPTS", "-Ddisk=two")];
     let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let site = Site::load_in(directory.path(), variables.into()).for_daemon(Daemon::NodeManager);
-    let expected = StoreKind::Folder(StoreDirectory::at("/one/store"));
-    assert_eq!(RecoverySettings::load(&site).settings.store, expected);
+    let StoreKind::Folder(found) = RecoverySettings::load(&site).settings.store else { panic!() };
+    assert_eq!(found.path, Path::new("/one/store"));
     assert_eq!(embedded_store_directories(&site), [Path::new("/one/store")]);
 }

@@ -5,12 +5,18 @@ use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::time::{Duration, Instant};
+
+use tracing::info;
 
 use crate::{Format, OpenError};
 
 /// Holds the format's number, and marks a directory as a store. It is a file of its own because
 /// merely opening a database changes that database.
 pub const VERSION_FILE: &str = "VERSION";
+/// How long a daemon waits for those who only read the store.
+const READER_TIMEOUT: Duration = Duration::from_secs(600);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Format {
     /// Creates the store's directory if need be, and locks it for this `daemon` until the result is
@@ -54,7 +60,7 @@ impl Format {
 }
 
 /// After a crash the file has either its old or its new contents.
-pub(crate) fn replace_file(directory: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
+pub fn replace_file(directory: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
     let draft_path = directory.join(format!("{name}.new"));
     let mut draft = File::create(&draft_path)?;
     draft.write_all(contents)?;
@@ -81,12 +87,38 @@ pub fn lock_directory(directory: &Path, daemon: &str) -> io::Result<File> {
             "others may write to the directory; if you trust what is in it, chmod it to 0700",
         ));
     }
-    lock.try_lock().map_err(|error| match error {
-        TryLockError::WouldBlock => {
-            io::Error::new(ErrorKind::WouldBlock, format!("another {daemon} is using it"))
-        }
-        TryLockError::Error(error) => error,
-    })?;
+    lock_exclusively(&lock, directory, daemon)?;
     lock.set_permissions(Permissions::from_mode(0o700))?;
     Ok(lock)
+}
+
+/// A daemon's lock is exclusive, and is an error. A reader's is shared, and is waited for.
+fn lock_exclusively(lock: &File, directory: &Path, daemon: &str) -> io::Result<()> {
+    let mut waiting_since = None;
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {}
+            outcome => return Ok(outcome?),
+        }
+        match lock.try_lock_shared() {
+            Ok(()) => lock.unlock()?,
+            Err(TryLockError::WouldBlock) => {
+                let cause = format!("another {daemon} is using it");
+                return Err(io::Error::new(ErrorKind::WouldBlock, cause));
+            }
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+        let start = waiting_since.get_or_insert_with(|| {
+            info!(?directory, "waiting for a process that reads the store, such as a backup");
+            Instant::now()
+        });
+        if start.elapsed() > READER_TIMEOUT {
+            let cause = format!(
+                "a process such as `spinnery store backup` has been reading it for {} minutes",
+                READER_TIMEOUT.as_secs() / 60
+            );
+            return Err(io::Error::new(ErrorKind::TimedOut, cause));
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
 }

@@ -7,7 +7,7 @@ mod relocation;
 
 use std::io;
 
-pub use directory::{VERSION_FILE, lock_directory};
+pub use directory::{VERSION_FILE, lock_directory, replace_file};
 pub use envelope::Unreadable;
 pub use relocation::{abandon_move, unfinished_move};
 

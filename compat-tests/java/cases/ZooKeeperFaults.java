@@ -128,6 +128,22 @@ public final class ZooKeeperFaults extends RecoverySuite {
     see("the application", application.report().getYarnApplicationState());
   }
 
+  /** The fence is left as by a session that expired before it could read its own write. */
+  @Case(spinneryOnly = true)
+  public void manuallyNamedOneResumesAfterItsOwnUnconfirmedWrite() throws Exception {
+    site = deployment();
+    site.useFailover();
+    Daemon manager = startActive(MANUAL, "hadoop.zk.timeout-ms = 6000");
+    ZooKeeperTree tree = closedAtEnd(site.zooKeeperTree());
+    String fence = "/rmstore/SpinneryRoot/fence";
+    manager.freeze();
+    Wait.until("its session to expire", () -> tree.countChildren(fence) == 0);
+    tree.write(fence, tree.read(fence).replaceFirst("[0-9]+$", "1"));
+    manager.thaw();
+    Wait.until("it to step down", () -> manager.log().contains("not active"));
+    seeOutcome("it resumes", () -> site.awaitRole("rm1", "active"));
+  }
+
   @Case(spinneryOnly = true)
   public void aclReachesAnExistingStore() throws Exception {
     site = deployment();

@@ -70,6 +70,10 @@ public final class ZooKeeperTree implements AutoCloseable {
     }
   }
 
+  public String read(String path) throws KeeperException, InterruptedException {
+    return new String(client.getData(path, false, null), UTF_8);
+  }
+
   public void write(String path, String text) throws KeeperException, InterruptedException {
     client.setData(path, text.getBytes(UTF_8), -1);
   }

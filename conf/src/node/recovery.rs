@@ -74,7 +74,7 @@ impl RestartSettings {
 
 fn default_directories(reader: &mut Reader) -> Vec<PathBuf> {
     let mut directories = Vec::new();
-    if let Some(StoreDirectory { path, former }) =
+    if let Some(StoreDirectory { path, former, .. }) =
         StoreDirectory::default_for(reader, "nodemanager")
     {
         directories.push(path);

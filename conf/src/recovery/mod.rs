@@ -46,6 +46,8 @@ keys! {
 }
 
 const STORE_PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.";
+const DAEMON: &str = "resourcemanager";
+const BENEATH_TMP: &str = "yarn/system/rmstore/spinnery";
 const REMEDY: &str =
     "set spinnery.resourcemanager.store.dir to a directory on a lasting local disk";
 const MAX_STORED_ON_DISK: u32 = 100_000;
@@ -161,14 +163,21 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
     let written = written_by_site(reader, hadoops_key);
     let local = written.as_deref().and_then(|uri| local_path(uri, default_is_local));
     let remote = written.filter(|_| local.is_none());
-    let beneath_tmp = PathBuf::from(reader.get(&TMP_DIR)).join("yarn/system/rmstore/spinnery");
+    let beneath_tmp = state_directory::tmp_directory(reader).join(BENEATH_TMP);
+    // Version 0.1.0 took a `file:` URI for a path relative to the working directory.
+    let mut earlier = vec![Path::new(&reader.get(&TMP_DIR)).join(BENEATH_TMP), beneath_tmp.clone()];
+    earlier.dedup();
+    let mut defaults = StoreDirectory::defaults_of_account(reader, DAEMON);
+    defaults.extend(earlier.clone());
+    defaults.sort();
+    defaults.dedup();
 
     let own = reader.optional(&DIRECTORY).filter(|path| !path.is_empty());
-    let (directory, key) = match (own, local) {
+    let (mut directory, key) = match (own, local) {
         (Some(own), _) => {
             // Version 0.1.0 kept the store there in place of a remote one.
-            let former = Vec::from_iter(remote.is_some().then_some(beneath_tmp));
-            (StoreDirectory { path: own.into(), former }, DIRECTORY.name)
+            let former = if remote.is_some() { earlier } else { Vec::new() };
+            (StoreDirectory { former, ..StoreDirectory::at(own) }, DIRECTORY.name)
         }
         (None, Some(local)) => (StoreDirectory::at(local.join("spinnery")), hadoops_key.name),
         (None, None) => {
@@ -182,15 +191,18 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
                 );
                 reader.error(hadoops_key.name, message);
             }
-            match StoreDirectory::default_for(reader, "resourcemanager") {
-                Some(mut directory) => {
-                    directory.former.push(beneath_tmp);
-                    (directory, STATE_DIRECTORY.name)
-                }
+            let (mut directory, key) = match StoreDirectory::default_for(reader, DAEMON) {
+                Some(directory) => (directory, STATE_DIRECTORY.name),
                 None => (StoreDirectory::at(beneath_tmp), TMP_DIR.name),
-            }
+            };
+            earlier.retain(|place| *place != directory.path);
+            directory.former.extend(earlier);
+            (directory, key)
         }
     };
+    directory.defaults = defaults;
+    directory.config_directory =
+        reader.site().directory().and_then(|path| std::path::absolute(path).ok());
     reader.foretell(&[key], warning_about(&directory.path));
     directory
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::files::text::read_bytes;
+use crate::files::text::{lines, read_text};
 use crate::keys::{Key, keys};
 use crate::values::{Flag, Interval, List, Positive, Text};
 use crate::{Reader, quoted};
@@ -92,15 +92,16 @@ fn entries<T>(
 ) -> Vec<T> {
     let mut text = reader.get(key);
     if let Some(file) = text.strip_prefix('@').map(str::trim) {
-        match read_bytes(file.as_ref()) {
-            Ok(bytes) => text = encoding_rs::UTF_8.decode(&bytes).0.replace('\u{feff}', ""),
+        match read_text(file.as_ref()) {
+            Ok(contents) => text = contents,
             Err(error) => {
                 reader.error(key.name, format!("cannot read {}: {error}", quoted(file)));
                 return Vec::new();
             }
         }
     }
-    let listed = text.split([',', '\n', '\r']).map(str::trim).filter(|entry| !entry.is_empty());
+    let listed = lines(&text).flat_map(|(_, line)| line.split(','));
+    let listed = listed.map(str::trim).filter(|entry| !entry.is_empty());
     listed.map(parse).collect::<Option<_>>().unwrap_or_else(|| {
         reader.error(key.name, format!("has an entry that is not of the form {form}"));
         Vec::new()

@@ -49,17 +49,19 @@ enum Ending {
 /// named another meanwhile.
 struct Mandate {
     requests: watch::Receiver<Wish>,
-    /// The session in which this daemon was last active.
-    last_session: Option<i64>,
+    /// Names this process in the store's fence.
+    first_session: Option<i64>,
+    has_been_active: bool,
 }
 
 impl Mandate {
     fn takeover(&self, daemon: &Daemon) -> Takeover {
         let is_manual = daemon.is_one_of_several() && daemon.election().is_none();
         let is_requested = self.requests.has_changed().unwrap_or(false);
-        match self.last_session {
-            Some(session) if is_manual && !is_requested => Takeover::After(session),
-            _ => Takeover::Always,
+        if is_manual && self.has_been_active && !is_requested {
+            Takeover::FromItself
+        } else {
+            Takeover::Always
         }
     }
 }
@@ -69,7 +71,8 @@ pub async fn take_turns(
     settings: &ZooKeeperSettings,
     mut stop: watch::Receiver<bool>,
 ) -> Result<(), RunError> {
-    let mut mandate = Mandate { requests: daemon.wish.subscribe(), last_session: None };
+    let mut mandate =
+        Mandate { requests: daemon.wish.subscribe(), first_session: None, has_been_active: false };
     loop {
         match one_turn(daemon, settings, &mut mandate, stop.clone()).await {
             Ending::Interrupted(cause) => {
@@ -122,7 +125,7 @@ async fn one_turn(
         ending = &mut called_off => return ending,
     };
 
-    mandate.last_session = Some(tenure.session.client.session_id().0);
+    mandate.has_been_active = true;
 
     let keeper = Arc::clone(&tenure);
     let mut lost = tokio::task::JoinSet::new();
@@ -162,7 +165,7 @@ async fn one_turn(
 async fn begin_tenure(
     daemon: &Daemon,
     settings: &ZooKeeperSettings,
-    mandate: &Mandate,
+    mandate: &mut Mandate,
 ) -> Result<(Tenure, Vec<Acl>), Ending> {
     let interrupted = |cause: &dyn std::fmt::Display| {
         Ending::Interrupted(format!("ZooKeeper at {}: {cause}", settings.quorum))
@@ -182,7 +185,8 @@ async fn begin_tenure(
         // A newer version may have been active meanwhile.
         prepare().await?;
     }
-    let tenure = Tenure::begin(Arc::new(session), lock, mandate.takeover(daemon)).await;
+    let process = *mandate.first_session.get_or_insert(session.client.session_id().0);
+    let tenure = Tenure::begin(Arc::new(session), process, lock, mandate.takeover(daemon)).await;
     Ok((tenure.map_err(|loss| after_loss(daemon, loss))?, acl))
 }
 

@@ -2,7 +2,8 @@
 //!
 //! It begins by raising the version of the store's fence node. Every write checks that version,
 //! so no earlier writer can write. Grants need no write, so they depend on a [`Lease`]. The fence's
-//! data names the latest writer, and each live writer has an ephemeral child beneath it.
+//! data names the latest writer as `PROCESS/SESSION`, and each live writer has an ephemeral child
+//! beneath it.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,8 +32,9 @@ pub struct Tenure {
 pub enum Takeover {
     /// From any daemon.
     Always,
-    /// Only if the session with this id was the latest writer.
-    After(i64),
+    /// Only if this process was the latest writer. That may have been in any of its sessions, since
+    /// one can expire before it learns that its write went through.
+    FromItself,
     /// From a daemon or an unfinished restore, in order to restore the store.
     Restore,
 }
@@ -50,15 +52,18 @@ pub enum Loss {
 }
 
 impl Tenure {
+    /// `process` is the id of this process's first session, which no other process can have.
     pub async fn begin(
         session: Arc<Session>,
+        process: i64,
         lock: Option<String>,
         takeover: Takeover,
     ) -> Result<Self, Loss> {
         let client = &session.client;
         let fence = session.fence();
         let prefix = if matches!(takeover, Takeover::Restore) { RESTORING } else { "" };
-        let own_name = format!("{prefix}{}", client.session_id().0);
+        let own_process = format!("{prefix}{process}/");
+        let own_name = format!("{own_process}{}", client.session_id().0);
         session.make_path(&fence).await?;
         session.create_ephemeral(&presence(&session)).await?;
 
@@ -70,10 +75,10 @@ impl Tenure {
                 _ if writer == own_name.as_bytes() => break stat.version,
                 Takeover::Restore => {}
                 _ if writer.starts_with(RESTORING.as_bytes()) => return Err(Loss::Restoring),
-                Takeover::After(own) if writer != own.to_string().as_bytes() => {
+                Takeover::FromItself if !writer.starts_with(own_process.as_bytes()) => {
                     return Err(Loss::Fenced);
                 }
-                Takeover::Always | Takeover::After(_) => {}
+                Takeover::Always | Takeover::FromItself => {}
             }
             let mut request = client.new_multi_writer();
             lock.iter().try_for_each(|lock| request.add_check_version(lock, -1))?;

@@ -2,6 +2,7 @@
 
 mod backups;
 mod damage;
+mod location;
 mod records;
 mod secrets;
 
@@ -252,10 +253,6 @@ async fn a_store_is_private_and_has_one_user() {
     let foreign =
         std::os::unix::fs::chown(&store, Some(4242), None).map_or("/".as_ref(), |()| &*store);
     assert!(refusal(foreign, &[]).await.contains("belongs to uid"));
-
-    fs::write(parent.path().join("file"), "").unwrap();
-    let unusable = refusal(&parent.path().join("file/state/store"), &[]).await;
-    assert!(unusable.contains("set spinnery.state.dir"), "{unusable}");
 }
 
 #[tokio::test]

@@ -7,12 +7,14 @@
 //! | `secrets.keys` | The keys with which its [secrets] are encrypted |
 //! | `last-commit` | The id of the last commit that was finished |
 //! | `snapshots.socket` | While the daemon runs: the way to its [snapshots] |
+//! | `origin` | In a default [location]: who opened the store last |
 //!
 //! Version 1 had only the first two, and is rewritten when it is opened.
 
 mod database;
 mod draft;
 mod image;
+pub mod location;
 mod pages;
 mod secrets;
 mod snapshots;
@@ -60,8 +62,14 @@ impl Embedded {
             Some(warning) => warn!("{warning}"),
             None => info!(directory = ?directory.path, "opening the store"),
         }
-        let opened = relocate(directory).and_then(|()| Embedded::open(&directory.path));
-        let mut store = opened.map_err(with_remedy)?;
+        let open = || {
+            location::prepare(directory)?;
+            location::warn_of_other_stores(directory);
+            let store = Embedded::open(&directory.path)?;
+            location::record_origin(directory)?;
+            Ok(store)
+        };
+        let mut store = open().map_err(|error| with_remedy(error, directory))?;
         match SnapshotServer::start(&directory.path, Arc::downgrade(&store.database)) {
             Ok(server) => store._snapshots = Some(server),
             Err(error) => warn!(%error, "the store cannot be backed up while the daemon runs"),
@@ -113,22 +121,17 @@ pub fn holds_store(directory: &Path) -> bool {
         || STORE_FILES.iter().any(|name| directory.join(name).symlink_metadata().is_ok())
 }
 
-fn relocate(directory: &StoreDirectory) -> Result<(), OpenError> {
-    for former in &directory.former {
-        LAYOUT.relocate(former, &directory.path, OWNER)?;
-    }
-    Ok(())
-}
-
-/// An account without a home of its own cannot use the default directory.
-fn with_remedy(error: OpenError) -> OpenError {
+/// An account without a home of its own cannot use the default directory. Only with
+/// `spinnery.state.dir` does its store move along. A site that named a directory knows its key.
+fn with_remedy(error: OpenError, directory: &StoreDirectory) -> OpenError {
     use io::ErrorKind::{NotADirectory, PermissionDenied, ReadOnlyFilesystem};
     match error {
         OpenError::Io(cause)
-            if matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | NotADirectory) =>
+            if matches!(cause.kind(), PermissionDenied | ReadOnlyFilesystem | NotADirectory)
+                && directory.defaults.contains(&directory.path) =>
         {
-            let remedy = "set spinnery.state.dir or spinnery.resourcemanager.store.dir to a lasting \
-                          directory that this account can write";
+            let remedy =
+                "set spinnery.state.dir to a lasting directory that this account can write";
             io::Error::new(cause.kind(), format!("{cause}; {remedy}")).into()
         }
         other => other,
@@ -206,7 +209,7 @@ pub struct Replacement {
 
 impl Replacement {
     pub fn begin(directory: &StoreDirectory) -> Result<Self, OpenError> {
-        relocate(directory)?;
+        location::prepare(directory)?;
         let lock = spinnery_storage::lock_directory(&directory.path, OWNER)?;
         if let Err(newer @ OpenError::Newer { .. }) = LAYOUT.version_in(&directory.path) {
             return Err(newer);

@@ -22,7 +22,7 @@ use spinnery_storage::{Format, Unreadable};
 use tokio::runtime::Handle;
 
 use super::OpenError;
-use super::embedded::{self, Image, Inspection, NewDatabase, Replacement, Visit};
+use super::embedded::{self, Image, Inspection, NewDatabase, Replacement, Visit, location};
 
 const BACKUP_FORMAT: Format = Format { version: 1 };
 
@@ -139,7 +139,7 @@ impl Maintenance {
     pub fn restore(&self, source: &Path, now: Timestamp) -> Result<Restored, MaintenanceError> {
         let cannot_write = |cause| MaintenanceError::Write { place: self.place(), cause };
         if let Location::Embedded(directory) = &self.location {
-            check_restorable(current_path(directory))
+            check_restorable(&current_path(directory))
                 .map_err(|cause| cannot_write(cause.into()))?;
         }
         let mut salvage = Salvage::default();
@@ -147,7 +147,7 @@ impl Maintenance {
             Location::Embedded(directory) => Some(current_path(directory)),
             Location::ZooKeeper(_) => None,
         };
-        let inspection = read_file(source, keys_directory, |image| salvage.read(image))?;
+        let inspection = read_file(source, keys_directory.as_deref(), |image| salvage.read(image))?;
         let (mut records, mut report) = salvage.finish(self.max_ended);
         add_inspection(source, inspection, &mut report)?;
         if records.is_empty() {
@@ -179,7 +179,10 @@ impl Maintenance {
     fn read(&self, visit: &mut Visit) -> Result<Inspection, MaintenanceError> {
         let inspection = match &self.location {
             Location::Embedded(directory) => {
-                embedded::read_directory(current_path(directory), |image| image.read(visit))
+                let path = current_path(directory);
+                location::check_host(directory, &path)
+                    .map_err(OpenError::from)
+                    .and_then(|()| embedded::read_directory(&path, |image| image.read(visit)))
             }
             Location::ZooKeeper(settings) => zookeeper::read(&self.runtime, settings, visit),
         };
@@ -255,13 +258,14 @@ fn add_inspection(
 }
 
 /// An earlier default, if the daemon has not moved the store from there yet.
-fn current_path(directory: &StoreDirectory) -> &Path {
+fn current_path(directory: &StoreDirectory) -> PathBuf {
     let account = rustix::process::geteuid().as_raw();
     // Anyone can create a directory in /tmp.
     let is_ours =
-        |path: &&PathBuf| path.symlink_metadata().is_ok_and(|found| found.uid() == account);
-    let mut places = [&directory.path].into_iter().chain(directory.former.iter().filter(is_ours));
-    places.find(|place| embedded::holds_store(place)).unwrap_or(&directory.path)
+        |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.uid() == account);
+    let sources = location::sources(directory).into_iter().filter(is_ours);
+    let mut places = [directory.path.clone()].into_iter().chain(sources);
+    places.find(|place| embedded::holds_store(place)).unwrap_or_else(|| directory.path.clone())
 }
 
 /// Says early, and in this command's terms, what taking the directory's lock would find.

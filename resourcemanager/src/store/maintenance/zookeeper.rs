@@ -107,7 +107,8 @@ async fn take_over(session: Arc<Session>) -> Result<Tenure, OpenError> {
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
-    Ok(Tenure::begin(session, None, Takeover::Restore).await.map_err(io::Error::other)?)
+    let process = session.client.session_id().0;
+    Ok(Tenure::begin(session, process, None, Takeover::Restore).await.map_err(io::Error::other)?)
 }
 
 fn rewrite(store: &mut InZooKeeper, records: &mut Records, now: Timestamp) -> io::Result<()> {
