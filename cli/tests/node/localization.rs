@@ -1,12 +1,15 @@
 //! The cache, as containers see it. Archives' contents are tested beside the code that reads them.
 
 use std::fs;
+use std::io::Write;
 use std::process::Command;
 
+use flate2::write::DeflateEncoder;
+use flate2::{Compression, Crc};
 use spinnery_protocol::ExceptionClass;
 use spinnery_protocol::wire::local_resource::{Kind, Visibility};
 
-use crate::rig::{ATTEMPT, Job, Site, assert_has, names_in, until};
+use crate::rig::{ATTEMPT, Host, Job, Site, assert_has, names_in, until};
 
 #[tokio::test]
 async fn containers_share_one_copy_in_the_cache_of_its_visibility() {
@@ -105,4 +108,42 @@ async fn a_name_that_leaves_the_work_folder_is_refused() {
         assert_eq!(refusal.class, ExceptionClass::YARN);
         assert_has(&refusal.message, "Invalid local resource name");
     }
+}
+
+/// A jar with one entry of zeros, whose size follows its data as the `jar` tool writes it.
+fn jar_of_zeros(bytes: u32) -> Vec<u8> {
+    let zeros = vec![0; bytes as usize];
+    let mut checksum = Crc::new();
+    checksum.update(&zeros);
+    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(&zeros).unwrap();
+    let data = encoder.finish().unwrap();
+    let header = b"PK\x03\x04\x14\0\x08\0\x08\0\0\0\x21\x50\0\0\0\0\0\0\0\0\0\0\0\0\x01\0\0\0z";
+    let totals = [checksum.sum(), data.len() as u32, bytes].map(u32::to_le_bytes).concat();
+    // Unpacking stops at the central directory's signature.
+    [&header[..], &data, b"PK\x07\x08", &totals, b"PK\x01\x02", &[0; 42]].concat()
+}
+
+#[tokio::test]
+async fn a_jar_that_expands_beyond_the_free_space_does_not_fill_the_disk() {
+    // Only root can give the daemon a small disk of its own.
+    let Some(_root) = Host::without_cgroups() else { return };
+    let site = Site::default();
+    let local = site.folder("local-dirs");
+    fs::create_dir_all(&local).unwrap();
+    let mut command = Command::new("unshare");
+    command.args([
+        "--mount",
+        "sh",
+        "-c",
+        r#"mount -t tmpfs -o size=16m,mode=755 tmpfs "$0" && exec "$@""#,
+    ]);
+    command.arg(local).arg(Site::command().get_program());
+    let rig = site.start_with(command).await;
+    let job = |name, bytes| {
+        fs::write(rig.path(name), jar_of_zeros(bytes)).unwrap();
+        Job::script("wc -c <r/z").resource("r", &rig.path(name), Kind::ARCHIVE, Visibility::PRIVATE)
+    };
+    assert_eq!(rig.output_of(&job("small.jar", 3 << 20)).await, "3145728\n");
+    assert_has(&rig.run(&job("large.jar", 20 << 20)).await.diagnostics, "it would fill the disk");
 }

@@ -21,8 +21,14 @@ pub struct Limits {
     pub entries: u64,
 }
 
-/// Smaller files cannot do much harm by running into a full disk, and are not measured against it.
+/// Smaller files are not measured against the free space before they are written.
 const LARGE_FILE_BYTES: u64 = 1 << 20;
+/// The free space is measured again after this much has been written, in one file or in many.
+const STEP_BYTES: u64 = 1 << 20;
+/// What a copy leaves free for others, or a twentieth of a disk where that is less.
+const RESERVE_BYTES: u64 = 64 << 20;
+/// What a file or a directory takes on a usual disk besides its content.
+const ENTRY_BYTES: u64 = 4096;
 const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
 
 pub struct LocalCopy<'a> {
@@ -33,6 +39,8 @@ pub struct LocalCopy<'a> {
     entries: u64,
     /// What was read from an archive and not written.
     skipped_bytes: u64,
+    /// The copy's size on the disk when the free space was last measured.
+    measured_at: u64,
     pub bytes: u64,
 }
 
@@ -41,7 +49,16 @@ impl<'a> LocalCopy<'a> {
     pub fn new(root: &'a Path, is_public: bool, limits: Limits) -> Self {
         let (folder_mode, file_mode) = if is_public { (0o755, 0o555) } else { (0o700, 0o500) };
         let folder = Confined::new(root, Some(folder_mode));
-        LocalCopy { root, folder, file_mode, limits, entries: 0, skipped_bytes: 0, bytes: 0 }
+        LocalCopy {
+            root,
+            folder,
+            file_mode,
+            limits,
+            entries: 0,
+            skipped_bytes: 0,
+            measured_at: 0,
+            bytes: 0,
+        }
     }
 
     pub fn add_folder(&mut self, name: &Path) -> io::Result<()> {
@@ -59,15 +76,20 @@ impl<'a> LocalCopy<'a> {
         self.add_folder(name)
     }
 
-    pub fn add_file(&mut self, name: &Path, content: impl Read) -> io::Result<File> {
+    pub fn add_file(&mut self, name: &Path, mut content: impl Read) -> io::Result<File> {
         let mut file = self.create(name)?;
         // What an archive says of its sizes may be a lie, so the bytes are counted as they come.
-        let room = self.limits.bytes - self.bytes;
-        let copied = io::copy(&mut content.take(room.saturating_add(1)), &mut file);
-        let copied = copied.doing("copy", name)?;
-        self.check_limit(copied)?;
-        self.bytes += copied;
-        self.protect(file, name)
+        loop {
+            let step = STEP_BYTES.min((self.limits.bytes - self.bytes).saturating_add(1));
+            let copied =
+                io::copy(&mut content.by_ref().take(step), &mut file).doing("copy", name)?;
+            self.check_limit(copied)?;
+            self.bytes += copied;
+            self.check_reserve()?;
+            if copied < step {
+                return self.protect(file, name);
+            }
+        }
     }
 
     /// Adds a file of `bytes` that has `content` in `regions`, and holes elsewhere. The holes count
@@ -194,6 +216,28 @@ impl<'a> LocalCopy<'a> {
         )))
     }
 
+    /// Fails once the disk is nearly full. [`Self::check_room`] cannot foresee that for an archive
+    /// that gives no sizes or false ones, nor for many small files.
+    fn check_reserve(&mut self) -> io::Result<()> {
+        let entries = self.entries + self.folder.folders_made;
+        let size = self.bytes.saturating_add(entries.saturating_mul(ENTRY_BYTES));
+        if size - self.measured_at < STEP_BYTES {
+            return Ok(());
+        }
+        self.measured_at = size;
+        let Some(Space { free, total }) = space(self.root) else { return Ok(()) };
+        if free >= RESERVE_BYTES.min(total / 20) + STEP_BYTES {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "No space left on device: it would fill the disk of {}, which has {} MB free after {} MB \
+             were written",
+            self.root.display(),
+            free >> 20,
+            self.bytes >> 20
+        )))
+    }
+
     fn check_limit(&self, bytes: u64) -> io::Result<()> {
         if bytes <= self.limits.bytes - self.bytes {
             return Ok(());
@@ -213,7 +257,7 @@ impl<'a> LocalCopy<'a> {
     pub fn count(&mut self, entries: u64) -> io::Result<()> {
         self.entries += entries;
         if self.entries + self.folder.folders_made <= self.limits.entries {
-            return Ok(());
+            return self.check_reserve();
         }
         Err(io::Error::other(format!(
             "it has more than {} entries, the limit set by {}",
@@ -225,6 +269,17 @@ impl<'a> LocalCopy<'a> {
 
 /// What a user can still write to a folder's disk, if that is known.
 pub fn free_bytes(folder: &Path) -> Option<u64> {
+    space(folder).map(|space| space.free)
+}
+
+/// A disk's room, in bytes.
+struct Space {
+    free: u64,
+    total: u64,
+}
+
+fn space(folder: &Path) -> Option<Space> {
     let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0)?;
-    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
+    Some(Space { free: bytes(disk.f_bavail), total: bytes(disk.f_blocks) })
 }
