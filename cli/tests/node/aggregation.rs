@@ -319,6 +319,86 @@ async fn logs_that_no_journal_lists_are_uploaded_for_their_user_and_removed() {
 }
 
 #[tokio::test]
+async fn logs_that_a_journal_lists_and_those_that_it_lacks_are_all_uploaded() {
+    let site = aggregating(Site::default());
+    // Large enough for two uploads to overlap, if they could.
+    let content = format!("{}PRECIOUS", "x".repeat(4 << 20));
+    let numbers = 2..6;
+    for number in numbers.clone() {
+        let listed = plant_local_logs(&site, number, None);
+        let unlisted = listed.with_file_name(format!("container_1_{number:04}_01_000002"));
+        write_with_folders(&listed.join("stdout"), &content);
+        write_with_folders(&unlisted.join("stdout"), &content);
+        let journal = format!(
+            r#"{{"version":1,"user":"bob","node":"n_1","started_ms":5,"view_acl":null,"modify_acl":null,"patterns":{{"include":"","exclude":"","rolled_include":"","rolled_exclude":""}}}}
+{{"container":"container_1_{number:04}_01_000001","is_pending":true}}
+"#
+        );
+        fs::write(site.path(&format!("logs/application_1_{number:04}.5.pending")), journal)
+            .unwrap();
+    }
+    let rig = site.start().await;
+    until("all uploads have ended", || {
+        rig.daemon.site.daemon_log().matches("its logs are uploaded").count() == 2 * numbers.len()
+    })
+    .await;
+    assert!(!rig.daemon.site.daemon_log().contains("were not uploaded"));
+    for number in numbers {
+        assert_eq!(uploads_in(&rig, &remote_folder("bob", number)).matches("PRECIOUS").count(), 2);
+    }
+}
+
+#[tokio::test]
+async fn inherited_logs_are_uploaded_whatever_the_policy_unless_their_very_bytes_were() {
+    let site = aggregating(Site::default()).set(
+        ".log-aggregation.policy.class",
+        "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.\
+         AMOnlyLogAggregationPolicy",
+    );
+    let folder = site.path("logs/application_1_0002/container_1_0002_01_000002");
+    let plant = |rolled| {
+        write_with_folders(&folder.join("launch_container.sh"), "export USER=\"bob\"\n");
+        write_with_folders(&folder.join("stdout"), "PRECIOUS");
+        write_with_folders(&folder.join("rolled"), rolled);
+    };
+    plant("FORMER");
+    let mut rig = site.start().await;
+    until("the logs have left", || names_in(&rig.path("logs")).is_empty()).await;
+    rig.kill().await;
+    plant("LATTER");
+    rig.restart(Site::command()).await;
+    until("they have left again", || names_in(&rig.path("logs")).is_empty()).await;
+    let uploaded = uploads_in(&rig, &remote_folder("bob", 2));
+    for text in ["PRECIOUS", "FORMER", "LATTER"] {
+        assert_eq!(uploaded.matches(text).count(), 1, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn no_link_is_followed_among_inherited_logs_that_are_read_as_the_nodemanager() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let site = aggregating(host.site());
+    host.bed.nodemanager.own(site.scratch.path());
+    let secret = site.path("secret");
+    fs::write(&secret, "HIDDEN").unwrap();
+    host.bed.nodemanager.own(&secret);
+    fs::set_permissions(&secret, Permissions::from_mode(0o600)).unwrap();
+    // As a job under the default executor left them.
+    let folder = site.folder("log-dirs").join("application_1_0007/container_1_0007_01_000001");
+    write_with_folders(&folder.join("stdout"), "PRECIOUS");
+    folder.join("stdout").ancestors().take(3).for_each(|path| host.bed.nodemanager.own(path));
+    symlink(&secret, folder.join("soft")).unwrap();
+    fs::hard_link(&secret, folder.join("hard")).unwrap();
+    let rig = site.start_with(host.command()).await;
+    logged(&rig, "its logs are uploaded").await;
+    let uploaded = uploads_in(&rig, &remote_folder(host.bed.nodemanager.name, 7));
+    assert!(!uploaded.contains("HIDDEN"));
+    for text in ["PRECIOUS", r#""soft": it is a link"#, r#""hard": it is a link"#] {
+        assert_has(&uploaded, text);
+    }
+}
+
+#[tokio::test]
 async fn logs_that_another_nodemanagers_container_still_writes_wait_for_its_end() {
     let site = aggregating(Site::default());
     let folder = plant_local_logs(&site, 6, Some("export USER=\"bob\"\n"));

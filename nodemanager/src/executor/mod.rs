@@ -86,6 +86,12 @@ impl Executor {
         Some(UserSwitch { executor: linux.path.clone(), user })
     }
 
+    /// Whether a helper that runs as `account` can read no more than a job can. Where jobs have
+    /// accounts of their own, nothing is hidden from a helper of the NodeManager's.
+    pub fn has_jobs_rights(&self, account: Option<&UserSwitch>) -> bool {
+        account.is_some() || self.linux.is_none()
+    }
+
     /// A helper that runs as the NodeManager's user, and sees no more of the stores than jobs do.
     pub fn own_helper(&self, role: Role) -> Command {
         let mut command = own_program(role);

@@ -1,7 +1,7 @@
 //! Reading a container's log files.
 //!
 //! The NodeManager reads only plain files of the job's own, since a link could lead it to a file
-//! that the job may not read. A process of the job's own account may follow links.
+//! that the job may not read. Only a process with no more than the job's rights follows links.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, OsStr};
@@ -91,6 +91,20 @@ impl LogFolder {
             let target = OsStr::from_bytes(target.as_bytes());
             io::Error::new(error.kind(), format!("a link to {target:?}: {error}"))
         })
+    }
+
+    /// The same for a process that can read more than the job could, and so follows no link.
+    pub fn open_unlinked(&self, name: &CStr) -> io::Result<Option<File>> {
+        if unless_absent(statat(&self.folder, name, AtFlags::SYMLINK_NOFOLLOW))?.is_none() {
+            return Ok(None);
+        }
+        match self.open_own(name)? {
+            Some(file) if has_one_name(&fstat(&file)?) => Ok(Some(file)),
+            _ => Err(io::Error::other(
+                "it is a link or not a plain file, and these logs are read as the NodeManager's \
+                 account",
+            )),
+        }
     }
 
     fn open_followed(&self, name: &CStr) -> io::Result<File> {

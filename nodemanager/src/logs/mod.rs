@@ -20,6 +20,7 @@ use tokio::sync::{Notify, Semaphore};
 pub use self::aggregation::Stay;
 pub use self::aggregation::archive;
 pub use self::aggregation::errand::run as run_errand;
+use self::aggregation::locks::UploadLocks;
 use self::aggregation::{journal, retention};
 pub use self::files::ContainerLogs;
 use self::inherited::Inherited;
@@ -48,6 +49,7 @@ pub struct Logs {
     /// Turns to upload.
     uploads: Semaphore,
     inherited_uploads: Semaphore,
+    upload_locks: UploadLocks,
     /// The latest word on each upload that the ResourceManager has not heard.
     reports: Mutex<BTreeMap<ApplicationId, LogReport>>,
     /// The uploads that an earlier run left, until they are taken up.
@@ -101,6 +103,7 @@ impl Logs {
             tidying: Default::default(),
             uploads: Semaphore::new(parallel_uploads),
             inherited_uploads: Semaphore::new(PARALLEL_INHERITED_UPLOADS),
+            upload_locks: UploadLocks::default(),
             reports: Mutex::default(),
             unfinished: Mutex::new(unfinished),
             inherited: Mutex::new(inherited),

@@ -3,9 +3,11 @@
 //! This file is the NodeManager's side. `errand` runs `upload` and `retention` in a helper.
 
 pub mod archive;
+mod earlier;
 pub mod errand;
 mod failure;
 pub mod journal;
+pub mod locks;
 mod omissions;
 mod policy;
 mod remote;
@@ -128,7 +130,7 @@ impl Stay {
     }
 
     /// The logs of ended containers that no journal lists. Neither their exit statuses nor the
-    /// application's own policy are known, so the site's policy judges them as lost containers.
+    /// application's own policy are known, so no policy can judge them and all are uploaded.
     pub(super) fn inherit(
         id: ApplicationId,
         header: Header,
@@ -136,15 +138,11 @@ impl Stay {
         account: Option<UserSwitch>,
         settings: &AggregationSettings,
     ) -> Self {
-        let stay = Stay::empty(id, header, settings);
-        let ended = |id: ContainerId| {
-            let is_wanted = stay.policy.wants(id, id.sequence() == 1, ExitStatus::ABORTED);
-            (id, Container { is_wanted, ..Default::default() })
-        };
+        let ended = |id| (id, Container { is_wanted: true, ..Default::default() });
         Stay {
             origin: Origin::Inherited { account },
             containers: Mutex::new(containers.into_iter().map(ended).collect()),
-            ..stay
+            ..Stay::empty(id, header, settings)
         }
     }
 
@@ -358,6 +356,7 @@ impl Stay {
         }
         let mut log_folders = node.disks.all().logs.clone();
         log_folders.sort();
+        let account = self.account(node);
         let upload = Errand::Upload(Box::new(Upload {
             application: self.id.to_string(),
             header: self.header.clone(),
@@ -369,10 +368,11 @@ impl Stay {
             is_stamped: self.settings.roll_interval.is_some(),
             max_files: self.roll_interval().map(|_| self.settings.max_files),
             is_inherited,
+            follows_links: node.executor.has_jobs_rights(account.as_ref()),
         }));
-        let account = self.account(node);
         for _ in 0..2 {
-            match upload.send(node, &self.header.user, account.as_ref()).await? {
+            let sent = upload.send(node, &self.header.user, account.as_ref());
+            match node.logs.upload_locks.alone(self.id, sent).await? {
                 findings if matches!(findings[..], [Finding::NoRoot]) => {
                     self.make_root(node).await?
                 }

@@ -83,6 +83,7 @@ pub struct Selection<'a> {
     log_folders: &'a [PathBuf],
     at_the_end: Filter,
     rolled: Option<Filter>,
+    follows_links: bool,
     voice: &'a Voice,
 }
 
@@ -131,6 +132,7 @@ impl<'a> Selection<'a> {
         log_folders: &'a [PathBuf],
         patterns: &Patterns,
         is_last: bool,
+        follows_links: bool,
         voice: &'a Voice,
     ) -> Self {
         let Patterns { include, exclude, rolled_include, rolled_exclude } = patterns;
@@ -138,6 +140,7 @@ impl<'a> Selection<'a> {
             log_folders,
             at_the_end: Filter::new(include, exclude),
             rolled: (!is_last).then(|| Filter::new(rolled_include, rolled_exclude)),
+            follows_links,
             voice,
         }
     }
@@ -177,7 +180,11 @@ impl<'a> Selection<'a> {
         if !matches && uploaded.is_empty() {
             return Ok(None);
         }
-        let mut file = match folder.open_as_job(raw_name) {
+        let opened = match self.follows_links {
+            true => folder.open_as_job(raw_name),
+            false => folder.open_unlinked(raw_name),
+        };
+        let mut file = match opened {
             Ok(Some(file)) => file,
             Err(error) if matches => return Err(error),
             Ok(None) | Err(_) => return Ok(None),

@@ -3,16 +3,14 @@
 //! Three records say the version, the ACLs and the owner. Each later one is a container, and holds
 //! for each of its files a name, a length in decimal, and the bytes.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use spinnery_filesystems::{FileUrl, Files, NewFile};
-use spinnery_records::ContainerId;
 
-use super::archive::{Entry, NodeFile, OpenNodeFile, is_upload};
+use super::earlier::EarlierLogs;
 use super::errand::{Finding, Voice};
 use super::journal::Header;
 use super::omissions::{self, Omissions};
@@ -43,14 +41,8 @@ pub struct Upload {
     pub max_files: Option<usize>,
     /// Whether another NodeManager wrote the logs, and may have uploaded some of them.
     pub is_inherited: bool,
-}
-
-/// A log in an earlier upload. Logs only grow, so one of the same length is the same.
-#[derive(PartialEq, Eq, Hash)]
-struct UploadedLog {
-    container: ContainerId,
-    name: String,
-    bytes: u64,
+    /// False if the helper can read files that the job could not.
+    pub follows_links: bool,
 }
 
 impl Upload {
@@ -64,12 +56,18 @@ impl Upload {
         let folder = self.layout.application(user, id);
         files.make_folders(&folder, FOLDER_MODE)?;
 
-        let draft = folder.join(&format!("{node}_{started_ms}{DRAFT_SUFFIX}"));
+        // Inherited logs may have the header of a journal whose own upload is unfinished.
+        let origin = if self.is_inherited { "_inherited" } else { "" };
+        let draft = folder.join(&format!("{node}_{started_ms}{origin}{DRAFT_SUFFIX}"));
         let (patterns, is_last) = (&self.header.patterns, self.is_last);
-        let selection = Selection::new(&self.log_folders, patterns, is_last, voice);
+        let selection =
+            Selection::new(&self.log_folders, patterns, is_last, self.follows_links, voice);
         let earlier = match self.is_inherited {
-            true => self.earlier_logs(files, &folder, voice)?,
-            false => HashSet::new(),
+            true => {
+                let containers = self.shares.iter().flat_map(|share| share.container.parse());
+                EarlierLogs::read(files, &folder, node, &containers.collect(), voice)?
+            }
+            false => EarlierLogs::default(),
         };
         let uploaded = self.write(files, &draft, &selection, &earlier, voice).and_then(|has_any| {
             if has_any { files.rename(&draft, &self.free_name(files, &folder)?) } else { Ok(()) }
@@ -83,56 +81,23 @@ impl Upload {
         uploaded
     }
 
-    /// What this host has uploaded of the application, under any port.
-    fn earlier_logs(
-        &self,
-        files: &Files,
-        folder: &FileUrl,
-        voice: &Voice,
-    ) -> io::Result<HashSet<UploadedLog>> {
-        let host = self.header.node.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        let mut logs = HashSet::new();
-        for status in files.list(folder)? {
-            if !status.name.starts_with(host) || !is_upload(&status.name) {
-                continue;
-            }
-            let file = NodeFile { url: folder.join(&status.name), status };
-            let mut found = Vec::new();
-            let visited = OpenNodeFile::open(files, &file).and_then(|open| {
-                open.visit(
-                    |_| true,
-                    |Entry { container, name, bytes, .. }| {
-                        found.push(UploadedLog { container, name, bytes });
-                        voice.progress()
-                    },
-                )
-            });
-            // The logs of a file that is damaged, or in another format, are uploaded again.
-            if visited.is_ok() {
-                logs.extend(found);
-            }
-        }
-        Ok(logs)
-    }
-
     /// Says whether there was anything to write.
     fn write(
         &self,
         files: &Files,
         draft: &FileUrl,
         selection: &Selection,
-        earlier: &HashSet<UploadedLog>,
+        earlier: &EarlierLogs,
         voice: &Voice,
     ) -> io::Result<bool> {
         let mut writer = None;
         for share in &self.shares {
             let id = share.container.parse().map_err(io::Error::other)?;
-            let is_new = |part: &Part| {
-                let log =
-                    UploadedLog { container: id, name: part.name.clone(), bytes: part.length };
-                !earlier.contains(&log)
-            };
             let omissions = Omissions::default();
+            let is_new = |part: &Part| {
+                let is_uploaded = earlier.contain(id, part, voice).map(Some);
+                omissions.or_add(&part.name, is_uploaded) == Some(false)
+            };
             // What a running container's upload lacks, a later one may still bring.
             let has_lost_logs = || !share.is_running && !omissions.is_empty();
             let mut parts = selection.parts(id, share, &omissions).filter(is_new).peekable();
@@ -184,6 +149,7 @@ impl Upload {
     }
 
     /// A node that has been restarted under a running application must not replace its own file.
+    /// The name stays free, since the node runs one upload of an application at a time.
     fn free_name(&self, files: &Files, folder: &FileUrl) -> io::Result<FileUrl> {
         let node = &self.header.node;
         let stamped = || folder.join(&format!("{node}_{}", now().0));
