@@ -108,7 +108,7 @@ impl NodeManager {
         };
         let node = Arc::new(Node {
             environment: NodeEnvironment::new(&settings.launch, id.clone(), web_port),
-            liveness: Liveness::new(&settings.tracker),
+            liveness: Liveness::new(&settings.tracker, saved.silence.as_ref()),
             localizer: Localizer::new(&settings.localizer),
             logs: Logs::open(&disks.all().logs, &settings.logs),
             ledger: Mutex::new(Ledger::new(

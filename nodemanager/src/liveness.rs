@@ -8,6 +8,9 @@
 //! A NodeManager whose calls go unanswered must tell being cut off from an outage of the
 //! ResourceManager, in which no node is given up and containers must run on. It goes by how the
 //! ResourceManagers' machines answer a connection; see [`Diagnosis`].
+//!
+//! The store says since when calls have gone unanswered. Otherwise a node that is cut off, and whose
+//! NodeManager is started again each time it gives up, would keep its containers for ever.
 
 use std::io::ErrorKind;
 use std::sync::Mutex;
@@ -16,14 +19,16 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use spinnery_conf::Address;
 use spinnery_conf::node::TrackerSettings;
-use spinnery_records::ExitStatus;
+use spinnery_records::{ExitStatus, Timestamp};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::watch;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use crate::ledger::Stop;
-use crate::lock;
 use crate::node::Node;
+use crate::store::Kind;
+use crate::store::records::SavedSilence;
+use crate::{lock, now};
 
 const MIN_PERIOD: Duration = Duration::from_millis(100);
 const MAX_PERIOD: Duration = Duration::from_secs(5);
@@ -35,6 +40,8 @@ pub struct Liveness {
     contact: Mutex<Contact>,
     /// How many renewals there have been.
     renewals: watch::Sender<u64>,
+    /// Whether the node is known not to have been given up before this NodeManager started.
+    may_launch: watch::Sender<bool>,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +49,8 @@ struct Contact {
     /// For how long the present call has had no answer. It is counted in periods, so that time in
     /// which this process did not run is left out.
     unanswered: Option<Duration>,
+    /// For how long there had been no answer when this NodeManager started, until one comes.
+    earlier_silence: Duration,
     /// This NodeManager has had a heartbeat answered, and has obeyed the answer.
     has_joined: bool,
 }
@@ -69,12 +78,19 @@ enum Diagnosis {
 }
 
 impl Liveness {
-    pub fn new(settings: &TrackerSettings) -> Self {
+    pub fn new(settings: &TrackerSettings, silence: Option<&SavedSilence>) -> Self {
+        let earlier_silence =
+            silence.map_or(Duration::ZERO, |silence| now().since(Timestamp(silence.since_ms)));
         Liveness {
             expiry: settings.node_expiry,
             period: (settings.node_expiry / 10).clamp(MIN_PERIOD, MAX_PERIOD),
-            contact: Mutex::new(Contact { unanswered: Some(Duration::ZERO), has_joined: false }),
+            contact: Mutex::new(Contact {
+                unanswered: Some(Duration::ZERO),
+                earlier_silence,
+                has_joined: false,
+            }),
             renewals: watch::Sender::new(0),
+            may_launch: watch::Sender::new(false),
         }
     }
 
@@ -91,8 +107,8 @@ impl Liveness {
 
     /// Waits until the node is known to belong to the cluster. A NodeManager that starts late may
     /// find launches in its store that have been carried out elsewhere since.
-    pub async fn await_first_renewal(&self) {
-        let _ = self.renewals().wait_for(|&count| count > 0).await;
+    pub async fn await_membership(&self) {
+        let _ = self.may_launch.subscribe().wait_for(|&may_launch| may_launch).await;
     }
 
     pub fn call_began(&self) {
@@ -100,11 +116,14 @@ impl Liveness {
     }
 
     pub fn call_was_answered(&self) {
-        lock(&self.contact).unanswered = None;
+        let mut contact = lock(&self.contact);
+        contact.unanswered = None;
+        contact.earlier_silence = Duration::ZERO;
     }
 
     pub fn heartbeat_was_obeyed(&self) {
         if !std::mem::replace(&mut lock(&self.contact).has_joined, true) {
+            self.may_launch.send_replace(true);
             self.renew();
         }
     }
@@ -135,49 +154,55 @@ pub async fn run(node: &Node) {
     let (liveness, settings) = (&node.liveness, &node.settings.tracker);
     let mut periods = interval(liveness.period);
     periods.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    // An earlier NodeManager may have stored one.
+    let mut is_silence_stored = true;
     loop {
         periods.tick().await;
-        let Contact { unanswered, has_joined } = liveness.count_period();
+        let Contact { unanswered, earlier_silence, has_joined } = liveness.count_period();
         // A call may have begun just now.
         if unanswered.is_none_or(|time| time <= liveness.period) {
             if has_joined {
                 liveness.renew();
+            }
+            if earlier_silence.is_zero() && std::mem::take(&mut is_silence_stored) {
+                node.store.remove(Kind::Silence, "");
             }
             continue;
         }
         let probes = settings.addresses.iter().map(|address| probe(address, liveness.period));
         let diagnosis = diagnose(&join_all(probes).await);
         let mut contact = lock(&liveness.contact);
-        let Some(unanswered) = &mut contact.unanswered else { continue };
+        let Some(mut unanswered) = contact.unanswered else { continue };
         if diagnosis == Diagnosis::Outage {
-            *unanswered = liveness.period;
+            unanswered = liveness.period;
+            contact.unanswered = Some(unanswered);
+            contact.earlier_silence = Duration::ZERO;
+            liveness.may_launch.send_replace(true);
         }
-        let unanswered = *unanswered;
+        let silence = unanswered.saturating_add(contact.earlier_silence);
         drop(contact);
+        let since_ms = now().0.saturating_sub(silence.as_millis().try_into().unwrap_or(u64::MAX));
+        node.store.put(Kind::Silence, "", &SavedSilence { since_ms });
+        is_silence_stored = true;
 
-        let limit = silence_limit(diagnosis, has_joined, settings);
-        if limit.is_none_or(|limit| unanswered.saturating_add(liveness.expiry) <= limit) {
+        let limit = silence_limit(diagnosis, settings);
+        if limit.is_none_or(|limit| silence.saturating_add(liveness.expiry) <= limit) {
             liveness.renew();
-        } else if limit.is_some_and(|limit| unanswered > limit) {
+        } else if limit.is_some_and(|limit| silence > limit) && unanswered > liveness.expiry {
+            // The second condition gives a NodeManager that has just started its time to register.
             end_containers(node);
         }
     }
 }
 
 /// For how long containers may run while calls go unanswered. None means for ever.
-fn silence_limit(
-    diagnosis: Diagnosis,
-    has_joined: bool,
-    settings: &TrackerSettings,
-) -> Option<Duration> {
+fn silence_limit(diagnosis: Diagnosis, settings: &TrackerSettings) -> Option<Duration> {
     match diagnosis {
         Diagnosis::Outage => None,
         // A ResourceManager whose machine is down must not cost the whole cluster its containers
-        // sooner than the site has said to wait for it. A restart does not begin that wait anew.
-        Diagnosis::Unknown if has_joined => {
-            settings.patience.map(|wait| wait.max(settings.node_expiry))
-        }
-        Diagnosis::Unknown | Diagnosis::CutOff => Some(settings.node_expiry),
+        // sooner than the site has said to wait for it.
+        Diagnosis::Unknown => settings.patience.map(|wait| wait.max(settings.node_expiry)),
+        Diagnosis::CutOff => Some(settings.node_expiry),
     }
 }
 

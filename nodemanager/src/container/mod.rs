@@ -185,7 +185,7 @@ impl Life {
         let localized = localized.map_err(|reason| Stop::new(ExitStatus::UNSET, reason))?;
         let served = self.node.services.ready_for(&context.service_data).await;
         served.map_err(|reason| Stop::new(LAUNCH_FAILED, reason))?;
-        self.node.liveness.await_first_renewal().await;
+        self.node.liveness.await_membership().await;
         self.await_room().await;
         Ok((usable()?, localized))
     }

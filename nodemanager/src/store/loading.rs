@@ -12,7 +12,8 @@ use spinnery_records::{ApplicationId, AttemptId, ContainerId, ResourceTypes};
 use spinnery_storage::{OpenError, Unreadable};
 
 use super::records::{
-    End, Leader, Run, SavedApplication, SavedKey, SavedKeys, SavedNode, SavedResource, SavedStop,
+    End, Leader, Run, SavedApplication, SavedKey, SavedKeys, SavedNode, SavedResource,
+    SavedSilence, SavedStop,
 };
 use super::{FORMAT, Kind, MAX_RECORD_BYTES};
 use crate::container::Launch;
@@ -33,6 +34,7 @@ pub struct Contents {
     pub applications: BTreeMap<ApplicationId, SavedApplication>,
     pub containers: BTreeMap<ContainerId, SavedContainer>,
     pub resources: BTreeMap<u64, SavedResource>,
+    pub silence: Option<SavedSilence>,
     /// What is damaged or missing.
     damage: Vec<String>,
 }
@@ -187,6 +189,7 @@ impl Contents {
     ) -> Result<(), Unreadable> {
         match kind {
             Kind::Node => self.node = Some(FORMAT.open(value)?),
+            Kind::Silence => self.silence = Some(FORMAT.open(value)?),
             Kind::Keys => self.keys = FORMAT.open(value)?,
             Kind::Attempt => drop(self.attempt_keys.insert(parse(name)?, FORMAT.open(value)?)),
             Kind::Application => drop(self.applications.insert(parse(name)?, FORMAT.open(value)?)),

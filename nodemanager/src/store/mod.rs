@@ -52,10 +52,12 @@ pub enum Kind {
     End,
     /// An entry of the cache.
     Resource,
+    /// Since when the ResourceManager has not answered.
+    Silence,
 }
 
 impl Kind {
-    const NAMES: [(Kind, &str); 11] = [
+    const NAMES: [(Kind, &str); 12] = [
         (Kind::Node, "node"),
         (Kind::Keys, "keys"),
         (Kind::Attempt, "attempt"),
@@ -67,6 +69,7 @@ impl Kind {
         (Kind::Stop, "stop"),
         (Kind::End, "end"),
         (Kind::Resource, "resource"),
+        (Kind::Silence, "silence"),
     ];
 
     fn may_hold_secrets(self) -> bool {

@@ -34,6 +34,12 @@ pub struct Identity {
     pub log_directories: Vec<String>,
 }
 
+/// The time from which the ResourceManager's silence counts against the containers' leases.
+#[derive(Serialize, Deserialize)]
+pub struct SavedSilence {
+    pub since_ms: u64,
+}
+
 /// Each list has the older key first.
 #[derive(Default, Serialize, Deserialize)]
 pub struct SavedKeys {

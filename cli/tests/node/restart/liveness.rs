@@ -117,6 +117,49 @@ async fn containers_outlast_an_outage_of_the_resource_manager_and_a_restart_duri
     assert_eq!(rig.stop(id).await.exit_status.0, -105);
 }
 
+/// Starts a container, and then has the only ResourceManager fall silent.
+async fn run_behind_a_silent_route(max_wait_ms: i64) -> (Rig, Lifeline, Route) {
+    let site = expiring_site().set("yarn.resourcemanager.connect.max-wait.ms", max_wait_ms);
+    let mut rig = site.start().await;
+    let mut routes = [Route::reserve()];
+    reroute(&mut rig, &mut routes).await;
+    let lifeline = Lifeline::new(rig.path("lifeline"));
+    rig.start_ready(&holding(&lifeline, IDLE)).await;
+    let [mut route] = routes;
+    route.fall_silent().await;
+    (rig, lifeline, route)
+}
+
+async fn restart_unregistered(rig: &mut Rig) {
+    rig.daemon.signal(Signal::KILL);
+    rig.daemon.exit().await;
+    rig.respawn(Site::command());
+}
+
+#[tokio::test]
+async fn a_restart_does_not_shorten_the_wait_for_a_silent_resource_manager() {
+    let (mut rig, lifeline, _route) = run_behind_a_silent_route(-1).await;
+    let _held = rig.hold_port().await;
+    restart_unregistered(&mut rig).await;
+    sleep(EXPIRY * 2).await;
+    assert!(lifeline.is_held());
+}
+
+#[tokio::test]
+async fn restarts_do_not_begin_the_wait_for_a_silent_resource_manager_anew() {
+    let (mut rig, lifeline, _route) = run_behind_a_silent_route(12_000).await;
+    let _held = rig.hold_port().await;
+    // Each NodeManager runs for long enough to renew the lease, and for less than the wait.
+    for _ in 0..10 {
+        sleep(EXPIRY * 3 / 5).await;
+        if !lifeline.is_held() {
+            return;
+        }
+        restart_unregistered(&mut rig).await;
+    }
+    panic!("the container has outlasted the wait");
+}
+
 async fn containers_end_behind(mut routes: Vec<Route>, site: Site) {
     let mut rig = site.start().await;
     reroute(&mut rig, &mut routes).await;
