@@ -10,24 +10,31 @@ mod usage;
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Parser, ValueEnum};
 use compat_tests::process::{self, Sweep};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::task::LocalSet;
+use tokio::time::timeout;
 
-use daemons::Make;
+use daemons::{Implementation, Scheduler};
+use load::topology::NODES_PER_RACK;
+use load::workload::Shape;
 use report::Report;
 
 /// No part takes nearly this long unless a daemon hangs.
 const PART_LIMIT: Duration = Duration::from_mins(40);
+const FULL_SIZE: usize = 5000;
+/// With fewer nodes some queues would have no user.
+const SMALLEST_SIZE: usize = 120;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench", about = "Measures Spinnery and Apache YARN in turn")]
 struct Options {
     /// What to measure
-    #[arg(default_values = ["scheduling", "launching", "recovery"])]
+    #[arg(default_values = ["scheduling", "failover", "launching", "recovery", "listing", "jobs"])]
     parts: Vec<Part>,
     /// Write the figures to this file
     #[arg(long, value_name = "FILE")]
@@ -41,20 +48,43 @@ struct Options {
     /// Measure this program, and not a release build of the checkout
     #[arg(long, value_name = "PROGRAM")]
     spinnery: Option<PathBuf>,
+    /// Add a key to Spinnery's yarn-site.xml
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_key)]
+    set: Vec<(String, String)>,
+    /// Measure under this scheduler alone
+    #[arg(long)]
+    scheduler: Option<SchedulerName>,
+    /// How many nodes to simulate, in whole racks of 40. Most other sizes shrink with it
+    #[arg(long, default_value_t = FULL_SIZE, value_parser = parse_nodes)]
+    nodes: usize,
     /// How many applications the soak runs
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(100..))]
     applications: u32,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+enum SchedulerName {
+    Capacity,
+    Fair,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Part {
     /// The ResourceManager under 5,000 nodes
     Scheduling,
-    /// One real NodeManager, and Spark
+    /// A standby takes over 100,000 running containers
+    Failover,
+    /// One real NodeManager
     Launching,
     /// A start with 10,000 stored applications
     Recovery,
-    /// Spinnery alone, with 50,000 nodes and a million containers
+    /// 10,000 applications over REST
+    Listing,
+    /// Spark's pi, and a MapReduce job with 200 maps
+    Jobs,
+    /// Spinnery alone: the rate under its own policies, and while a client lists applications
+    Policies,
+    /// Spinnery alone, with ten times the nodes
     Scale,
     /// Spinnery alone: what one user's flood does to nodes and to others
     Flood,
@@ -69,32 +99,31 @@ async fn main() -> Result<()> {
     let options = Options::parse();
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
-    let ours = Make::Spinnery(match &options.spinnery {
+    let program = match &options.spinnery {
         Some(program) => program.canonicalize()?,
         None => compat_tests::build::released("spinnery")?,
-    });
-    let apache = (!options.alone).then_some(Make::Apache);
+    };
+    let ours = Implementation::Spinnery { program, keys: options.set.clone() };
     process::take_charge()?;
     let mut report = Report::default();
+    let mut failed = Vec::new();
     for &part in &options.parts {
         let _sweep = Sweep;
-        let measuring = async {
-            let (apache, report) = (apache.as_ref(), &mut report);
-            match part {
-                Part::Scheduling => measure::scheduling::run(&ours, apache, report).await,
-                Part::Launching => measure::launching::run(&ours, apache, report).await,
-                Part::Recovery => measure::recovery::run(&ours, apache, report).await,
-                Part::Scale => measure::scale::run(&ours, report).await,
-                Part::Flood => measure::flood::run(&ours, report).await,
-                Part::Pages => measure::pages::run(&ours, report).await,
-                Part::Soak => measure::soak::run(&ours, options.applications, report).await,
-            }
-        };
-        tokio::select! {
-            outcome = tokio::time::timeout(PART_LIMIT, measuring) => outcome??,
+        let start = Instant::now();
+        let measuring = measure(part, &options, &ours, &mut report);
+        let tasks = LocalSet::new();
+        let outcome = tokio::select! {
+            outcome = timeout(PART_LIMIT, tasks.run_until(measuring)) => outcome,
             () = interruption() => bail!("interrupted"),
+        };
+        // A part that fails must not take the others' figures along.
+        match outcome.map_err(anyhow::Error::from).flatten() {
+            Ok(()) => eprintln!("{part:?} took {} s", start.elapsed().as_secs()),
+            Err(error) => {
+                eprintln!("{part:?} failed: {error:?}");
+                failed.push(part);
+            }
         }
-        // After each part, so that one that fails does not take the others' figures along.
         if let Some(file) = &options.json {
             fs::write(file, format!("{:#}\n", report.to_json()))?;
         }
@@ -103,7 +132,49 @@ async fn main() -> Result<()> {
         }
     }
     print!("\n{report}");
+    ensure!(failed.is_empty(), "these parts failed: {failed:?}");
     Ok(())
+}
+
+async fn measure(
+    part: Part,
+    options: &Options,
+    ours: &Implementation,
+    report: &mut Report,
+) -> Result<()> {
+    let apache = (!options.alone).then_some(&Implementation::Apache);
+    let schedulers: &[_] = match options.scheduler {
+        Some(SchedulerName::Capacity) => &[Scheduler::Capacity],
+        Some(SchedulerName::Fair) => &[Scheduler::Fair("drf")],
+        None => &[Scheduler::Capacity, Scheduler::Fair("drf")],
+    };
+    let shape = Shape::new(options.nodes);
+    let scaled = |full: usize| (full * options.nodes).div_ceil(FULL_SIZE);
+    match part {
+        Part::Scheduling => measure::scheduling::run(ours, apache, schedulers, shape, report).await,
+        Part::Failover => measure::failover::run(ours, apache, schedulers, shape, report).await,
+        Part::Launching => measure::launching::run(ours, apache, report).await,
+        Part::Recovery => measure::recovery::run(ours, apache, report).await,
+        Part::Listing => measure::listing::run(ours, apache, scaled(10_000), report).await,
+        Part::Jobs => measure::jobs::run(ours, apache, scaled(200), report).await,
+        Part::Policies => measure::policies::run(ours, shape, report).await,
+        Part::Scale => measure::scale::run(ours, options.nodes, report).await,
+        Part::Flood => measure::flood::run(ours, report).await,
+        Part::Pages => measure::pages::run(ours, report).await,
+        Part::Soak => measure::soak::run(ours, options.applications, report).await,
+    }
+}
+
+fn parse_key(text: &str) -> Result<(String, String)> {
+    let (key, value) = text.split_once('=').context("it has no `=`")?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+fn parse_nodes(text: &str) -> Result<usize> {
+    let nodes: usize = text.parse()?;
+    let is_usable = nodes >= SMALLEST_SIZE && nodes.is_multiple_of(NODES_PER_RACK);
+    ensure!(is_usable, "it must be a multiple of {NODES_PER_RACK}, and at least {SMALLEST_SIZE}");
+    Ok(nodes)
 }
 
 async fn interruption() {

@@ -29,12 +29,14 @@ impl Runs {
         self.quantile(0.5)
     }
 
-    pub fn scaled(self, factor: f64) -> Self {
-        Runs(self.0.into_iter().map(|value| value * factor).collect())
-    }
-
     fn range(&self) -> [f64; 2] {
         [self.quantile(0.0), self.quantile(1.0)]
+    }
+}
+
+impl FromIterator<f64> for Runs {
+    fn from_iter<Values: IntoIterator<Item = f64>>(values: Values) -> Self {
+        Runs(Vec::from_iter(values))
     }
 }
 
@@ -60,6 +62,8 @@ pub struct Metric {
     pub spinnery: Runs,
     pub apache: Option<Runs>,
     pub target: Option<f64>,
+    /// Whether a full installation of Apache YARN would do some of this work in native code.
+    pub lacks_libhadoop: bool,
 }
 
 impl Metric {
@@ -69,7 +73,18 @@ impl Metric {
         spinnery: Runs,
         apache: Option<Runs>,
     ) -> Self {
-        Metric { name: name.to_string(), unit, spinnery, apache, target: None }
+        Metric {
+            name: name.to_string(),
+            unit,
+            spinnery,
+            apache,
+            target: None,
+            lacks_libhadoop: false,
+        }
+    }
+
+    pub fn without_libhadoop(self) -> Self {
+        Metric { lacks_libhadoop: true, ..self }
     }
 
     pub fn advantage(&self) -> Option<f64> {
@@ -114,6 +129,7 @@ impl Report {
                 "apache": metric.apache.as_ref().map(Runs::median),
                 "advantage": metric.advantage(),
                 "target": metric.target,
+                "apache_lacks_libhadoop": metric.lacks_libhadoop,
                 "spinnery_range": metric.spinnery.range(),
                 "apache_range": metric.apache.as_ref().map(Runs::range),
             })
@@ -133,7 +149,19 @@ impl fmt::Display for Report {
             let advantage = metric.advantage().map(rounded).unwrap_or_default();
             let target = metric.target.map(|it| it.to_string()).unwrap_or_default();
             let ours = metric.spinnery.to_string();
-            row([&metric.name, metric.unit, &ours, &theirs, &advantage, &target])
-        })
+            let mark = if metric.lacks_libhadoop { " *" } else { "" };
+            row([
+                &format!("{}{mark}", metric.name),
+                metric.unit,
+                &ours,
+                &theirs,
+                &advantage,
+                &target,
+            ])
+        })?;
+        if self.metrics.iter().any(|metric| metric.lacks_libhadoop) {
+            writeln!(out, "* Apache YARN runs without libhadoop.so")?;
+        }
+        Ok(())
     }
 }

@@ -1,10 +1,8 @@
 //! What a process takes, as the kernel tells it.
 
 use std::fs;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustix::time::{ClockId, clock_gettime};
 
 #[derive(Clone, Copy)]
 pub struct Pid(pub u32);
@@ -12,10 +10,6 @@ pub struct Pid(pub u32);
 pub struct CpuSeconds {
     pub all: f64,
     pub in_kernel: f64,
-}
-
-pub fn own_thread_cpu() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 impl Pid {
@@ -37,20 +31,6 @@ impl Pid {
 
     pub fn resident_mb(self) -> Result<f64> {
         Ok(self.number("status", "VmRSS:")? / 1024.0)
-    }
-
-    /// Has the kernel note afresh which pages it touches.
-    pub fn forget_touches(self) -> Result<()> {
-        Ok(fs::write(format!("/proc/{}/clear_refs", self.0), "1")?)
-    }
-
-    /// What is resident, less the pages of files that are untouched since [`Pid::forget_touches`].
-    /// The kernel takes those back at no cost when memory is short.
-    pub fn needed_mb(self) -> Result<f64> {
-        let smaps = self.read("smaps")?;
-        let sizes = |label| smaps.lines().filter_map(move |line| number_in(line, label));
-        let needed = sizes("Anonymous:").zip(sizes("Referenced:")).map(|(own, used)| own.max(used));
-        Ok(needed.sum::<f64>() / 1024.0)
     }
 
     /// With each page that several processes share divided among them.

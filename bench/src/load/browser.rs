@@ -2,8 +2,8 @@
 
 use std::net::SocketAddr;
 
-use anyhow::Result;
-use axum::body::{Body, to_bytes};
+use anyhow::{Result, ensure};
+use axum::body::{Body, Bytes, to_bytes};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::{Request, StatusCode, header};
 use hyper_util::rt::TokioIo;
@@ -21,10 +21,22 @@ impl Browser {
 
     /// Returns when the whole answer has come.
     pub async fn get(&mut self, path: &str) -> Result<StatusCode> {
-        let request = Request::get(path).header(header::HOST, "127.0.0.1").body(Body::empty())?;
+        Ok(self.fetch(path).await?.0)
+    }
+
+    /// The body of an answer that must be a success.
+    pub async fn read(&mut self, path: &str) -> Result<Bytes> {
+        let (status, body) = self.fetch(path).await?;
+        ensure!(status == StatusCode::OK, "{path} got {status}");
+        Ok(body)
+    }
+
+    async fn fetch(&mut self, path: &str) -> Result<(StatusCode, Bytes)> {
+        let request = Request::get(path).header(header::HOST, "127.0.0.1");
+        let request =
+            request.header(header::ACCEPT, "text/html, application/json").body(Body::empty())?;
         self.0.ready().await?;
         let (head, body) = self.0.send_request(request).await?.into_parts();
-        to_bytes(Body::new(body), usize::MAX).await?;
-        Ok(head.status)
+        Ok((head.status, to_bytes(Body::new(body), usize::MAX).await?))
     }
 }

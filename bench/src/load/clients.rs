@@ -10,7 +10,7 @@ use spinnery_records::{ApplicationId, ApplicationState};
 use tokio::time::sleep;
 
 use super::{SMALL, amounts};
-use crate::daemons::Site;
+use crate::daemons::{Daemon, Site};
 use crate::queues;
 
 pub const USER: &str = "alice";
@@ -25,13 +25,13 @@ pub fn launch_context(command: &str) -> wire::LaunchContext {
 /// Without a launch context, its master is unmanaged.
 pub async fn prepare(
     client: &mut Client,
-    leaf: usize,
+    queue: &str,
     master: Option<wire::LaunchContext>,
 ) -> Result<wire::SubmitRequest> {
     let submission = wire::Submission {
         application: client.call(&wire::NewApplicationRequest::new()).await?.application,
         name: Some("nightly report".into()),
-        queue: Some(queues::path(leaf)),
+        queue: Some(queue.to_owned()),
         is_unmanaged: Some(master.is_none()),
         master: field(master.unwrap_or_default()),
         master_size: field(amounts(SMALL)),
@@ -43,10 +43,10 @@ pub async fn prepare(
 
 pub async fn submit(
     client: &mut Client,
-    leaf: usize,
+    queue: &str,
     master: Option<wire::LaunchContext>,
 ) -> Result<ApplicationId> {
-    let request = prepare(client, leaf, master).await?;
+    let request = prepare(client, queue, master).await?;
     client.call(&request).await?;
     Ok(request.submission.application.decode())
 }
@@ -80,8 +80,9 @@ pub async fn await_report(
     }
 }
 
-pub async fn await_node(client: &mut Client) -> Result<()> {
+pub async fn await_node(client: &mut Client, node: &mut Daemon) -> Result<()> {
     while client.call(&wire::NodesRequest::new()).await?.reports.is_empty() {
+        node.ensure_running()?;
         sleep(POLL_INTERVAL * 10).await;
     }
     Ok(())
@@ -105,8 +106,9 @@ pub async fn in_parallel<T>(
 
 /// Gives lists something to show.
 pub async fn add_ended_applications(site: &Site, count: usize) -> Result<()> {
+    let leaves = site.tree().leaves();
     let add = async |client: &mut Client, number: usize| {
-        let id = submit(client, number % queues::LEAVES, None).await?;
+        let id = submit(client, &queues::path(number % leaves), None).await?;
         kill(client, id).await
     };
     in_parallel(site, count, add).await.map(drop)

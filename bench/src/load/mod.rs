@@ -1,12 +1,18 @@
 //! The peers that the generator plays, all on one thread.
 
-pub mod books;
+pub mod am;
+mod applications;
 pub mod browser;
-pub mod churn;
 pub mod clients;
-pub mod master;
+pub mod cluster;
+pub mod demand;
+pub mod ledger;
 pub mod nodes;
+pub mod probe;
+mod statuses;
+pub mod topology;
 pub mod worker;
+pub mod workload;
 
 use std::time::Duration;
 
@@ -20,7 +26,7 @@ fn amounts(resources: Resources) -> wire::Resources {
     wire::Resources::encode(&resources, &ResourceTypes::default())
 }
 
-/// A millisecond. Tokio's own would be nearer two, and would end just as heartbeats fall due.
-pub async fn pause() -> Result<(), JoinError> {
-    spawn_blocking(|| std::thread::sleep(Duration::from_millis(1))).await
+/// Sleeps precisely. Tokio's timer rounds up to a millisecond, and wakes just as heartbeats fall due.
+pub async fn pause(length: Duration) -> Result<(), JoinError> {
+    spawn_blocking(move || std::thread::sleep(length)).await
 }

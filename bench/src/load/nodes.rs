@@ -1,49 +1,47 @@
-//! NodeManagers that register and heartbeat, and run nothing. Each has a loopback address of its own.
+//! Simulated NodeManagers.
 
-use std::net::Ipv4Addr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use spinnery_protocol::rpc::Client;
-use spinnery_protocol::security::MasterKey;
+use protobuf::Message;
+use spinnery_protocol::rpc::{CallError, Client};
+use spinnery_protocol::wire::register_node_request::KnownContainer;
 use spinnery_protocol::{HADOOP_VERSION, field, wire};
 use spinnery_records::{NodeHealth, NodeId, Resources, Timestamp};
-use tokio::task::JoinSet;
-use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep, sleep_until};
 
-use super::amounts;
+use super::ledger::Ledger;
+use super::statuses::Statuses;
+use super::topology;
+use super::workload::Shape;
 use crate::daemons::Site;
 
-const FIRST_ADDRESS: u32 = Ipv4Addr::new(127, 1, 0, 0).to_bits();
 /// Beyond this nodes share connections, for lack of descriptors.
 const MAX_CONNECTIONS: usize = 5000;
 const REGISTERING_AT_ONCE: usize = 32;
+/// The number of the field `status` in `HeartbeatRequest`.
+const STATUS_FIELD: u32 = 1;
 
+/// A registered node's side of the tracker protocol.
 pub struct Node {
+    status: wire::NodeStatus,
+    /// All but the status.
     heartbeat: wire::HeartbeatRequest,
 }
 
-pub fn id_of(number: usize) -> NodeId {
-    NodeId::new(&Ipv4Addr::from_bits(FIRST_ADDRESS + number as u32).to_string(), 8041)
-}
-
-pub fn number_of(host: &str) -> Option<usize> {
-    Some(host.parse::<Ipv4Addr>().ok()?.to_bits().checked_sub(FIRST_ADDRESS)? as usize)
-}
-
-/// Callers keep their places in the period. Were each to sleep after its reply, a busy stretch would
-/// leave them in bunches, which nodes on machines of their own do not form.
-pub fn turns(first: Instant, period: Duration) -> Interval {
-    let mut turns = interval_at(first, period);
-    turns.set_missed_tick_behavior(MissedTickBehavior::Skip);
-    turns
-}
-
 impl Node {
-    pub async fn register(tracker: &mut Client, id: &NodeId, size: Resources) -> Result<Self> {
+    pub async fn register(
+        tracker: &mut Client,
+        id: &NodeId,
+        size: Resources,
+        containers: Vec<KnownContainer>,
+    ) -> Result<Self> {
         let status = wire::NodeStatus {
             node: field(id),
             response_id: Some(0),
@@ -52,81 +50,153 @@ impl Node {
             node_utilization: field(wire::Utilization::new()),
             ..Default::default()
         };
+        let applications = containers.iter().map(|container| container.id.decode().application());
         let request = wire::RegisterNodeRequest {
             node: field(id),
             web_port: Some(8042),
-            capacity: field(amounts(size)),
+            capacity: field(super::amounts(size)),
             version: Some(HADOOP_VERSION.into()),
             status: field(status.clone()),
+            applications: BTreeSet::from_iter(applications).into_iter().map(Into::into).collect(),
+            containers,
             ..Default::default()
         };
         let reply = tracker.call(&request).await?;
         ensure!(reply.action() == wire::NodeAction::NORMAL, "{id}: {}", reply.diagnostics());
         let heartbeat = wire::HeartbeatRequest {
-            status: field(status),
             container_token_key: reply.container_token_key,
             node_token_key: reply.node_token_key,
             ..Default::default()
         };
-        Ok(Node { heartbeat })
+        Ok(Node { status, heartbeat })
     }
 
+    /// A heartbeat of a node that runs nothing.
     pub async fn beat(&mut self, tracker: &mut Client) -> Result<()> {
-        let reply = tracker.call(&self.heartbeat).await?;
+        let reply = self.report(tracker, Statuses::default()).await?;
         ensure!(reply.action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics());
-        self.heartbeat.status.mut_or_insert_default().response_id = reply.response_id;
         Ok(())
     }
+
+    async fn report(
+        &mut self,
+        tracker: &mut Client,
+        statuses: Statuses,
+    ) -> Result<wire::HeartbeatReply> {
+        let Statuses { mut encoded, utilization } = statuses;
+        *self.status.node_utilization.mut_or_insert_default() = utilization.clone();
+        *self.status.containers_utilization.mut_or_insert_default() = utilization;
+        self.status.write_to_vec(&mut encoded)?;
+        // An unknown field is how rust-protobuf sends bytes that are encoded already.
+        self.heartbeat.mut_unknown_fields().add_length_delimited(STATUS_FIELD, encoded);
+        let reply = tracker.call(&self.heartbeat).await;
+        self.heartbeat.mut_unknown_fields().remove(STATUS_FIELD);
+        let reply = reply?;
+        self.status.response_id = reply.response_id;
+        if reply.container_token_key.is_some() {
+            self.heartbeat.container_token_key = reply.container_token_key.clone();
+        }
+        if reply.node_token_key.is_some() {
+            self.heartbeat.node_token_key = reply.node_token_key.clone();
+        }
+        Ok(reply)
+    }
 }
 
-/// They stop when this is dropped.
-pub struct Nodes {
-    /// What container tokens must be signed with.
-    pub key: MasterKey,
-    beats: Arc<AtomicU64>,
-    /// Those of each connection, until they begin to heartbeat.
-    silent: Vec<(Client, Vec<Node>)>,
-    connections: JoinSet<Result<()>>,
+/// A node of the scheduling load, which runs the containers that the ledger gives it.
+pub struct NodeManager {
+    number: usize,
+    node: Node,
+    shape: Shape,
+    tracker: Rc<Mutex<Client>>,
+    ledger: Rc<RefCell<Ledger>>,
+    /// Without failover, a call that fails or an order to register again is a fault.
+    expects_failover: bool,
 }
 
-impl Nodes {
-    pub async fn register(site: &Site, count: usize, size: Resources) -> Result<Self> {
-        let connections = count.min(MAX_CONNECTIONS);
-        let register = async |first| {
-            let (mut tracker, mut nodes) = (site.tracker(), Vec::new());
-            for number in (first..count).step_by(connections) {
-                nodes.push(Node::register(&mut tracker, &id_of(number), size).await?);
-            }
-            anyhow::Ok((tracker, nodes))
+impl NodeManager {
+    pub async fn register_all(
+        site: &Site,
+        shape: Shape,
+        ledger: &Rc<RefCell<Ledger>>,
+    ) -> Result<Vec<Self>> {
+        let connections = 0..shape.nodes.min(MAX_CONNECTIONS);
+        let trackers = Vec::from_iter(connections.map(|_| Rc::new(Mutex::new(site.tracker()))));
+        let register = async |number: usize| {
+            let tracker = Rc::clone(&trackers[number % trackers.len()]);
+            let node = register(number, shape, &mut *tracker.lock().await, ledger).await?;
+            let ledger = Rc::clone(ledger);
+            let expects_failover = site.has_standby();
+            Ok(NodeManager { number, node, shape, tracker, ledger, expects_failover })
         };
-        let registering = stream::iter(0..connections).map(register);
-        let groups: Vec<_> =
-            registering.buffer_unordered(REGISTERING_AT_ONCE).try_collect().await?;
-        let first = groups.first().and_then(|(_, nodes)| nodes.first()).context("no nodes")?;
-        let key = first.heartbeat.container_token_key.decode();
-        Ok(Nodes { key, beats: Arc::default(), silent: groups, connections: JoinSet::new() })
+        stream::iter(0..shape.nodes)
+            .map(register)
+            .buffer_unordered(REGISTERING_AT_ONCE)
+            .try_collect()
+            .await
     }
 
-    pub fn begin_heartbeats(&mut self, interval: Duration) {
-        let (connections, start) = (self.silent.len() as u32, Instant::now());
-        for (place, (mut tracker, mut nodes)) in self.silent.drain(..).enumerate() {
-            let (pause, beats) = (interval / nodes.len() as u32, Arc::clone(&self.beats));
-            let mut turns = turns(start + pause * place as u32 / connections, pause);
-            self.connections.spawn(async move {
-                loop {
-                    for node in &mut nodes {
-                        turns.tick().await;
-                        node.beat(&mut tracker).await?;
-                        beats.fetch_add(1, Ordering::Relaxed);
+    /// Heartbeats until it is dropped. Like Hadoop's NodeManager, it does so at once when a
+    /// container ends, and otherwise an interval after the last heartbeat.
+    pub async fn run(mut self, start: Instant) -> Result<Infallible> {
+        let interval = self.shape.heartbeat_interval;
+        let has_ends = self.ledger.borrow().ends_on_node(self.number);
+        let mut due = start + interval * self.number as u32 / self.shape.nodes as u32;
+        loop {
+            tokio::select! {
+                biased;
+                () = has_ends.notified() => {
+                    if !self.ledger.borrow().has_ends_to_report(self.number) {
+                        continue;
                     }
+                    due = Instant::now();
                 }
-            });
+                () = sleep_until(due) => {}
+            }
+            while let Err(error) = self.heartbeat().await {
+                if !(self.expects_failover && error.is::<CallError>()) {
+                    return Err(error);
+                }
+                sleep(interval).await;
+            }
+            due = next_turn(due, interval);
         }
     }
 
-    /// How many heartbeats have been answered. Fails if one was refused.
-    pub fn beats(&mut self) -> Result<u64> {
-        self.connections.try_join_next().transpose()?.transpose()?;
-        Ok(self.beats.load(Ordering::Relaxed))
+    async fn heartbeat(&mut self) -> Result<()> {
+        let mut tracker = self.tracker.lock().await;
+        let statuses = self.ledger.borrow_mut().report(self.number);
+        let sent_at = Instant::now();
+        let reply = self.node.report(&mut tracker, statuses).await?;
+        if self.expects_failover && reply.action() == wire::NodeAction::RESYNC {
+            self.node = register(self.number, self.shape, &mut tracker, &self.ledger).await?;
+            return Ok(());
+        }
+        ensure!(reply.action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics());
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.count_heartbeat(sent_at.elapsed());
+        if let Some(key) = reply.container_token_key.as_ref() {
+            ledger.add_key(key);
+        }
+        reply.containers_to_stop.iter().try_for_each(|id| ledger.stop(self.number, id.decode()))
     }
+}
+
+async fn register(
+    number: usize,
+    shape: Shape,
+    tracker: &mut Client,
+    ledger: &RefCell<Ledger>,
+) -> Result<Node> {
+    let containers = ledger.borrow().known_containers(number);
+    let node =
+        Node::register(tracker, &topology::id_of(number), shape.node_size, containers).await?;
+    ledger.borrow_mut().add_key(&node.heartbeat.container_token_key);
+    Ok(node)
+}
+
+/// The first time after now that is a whole number of periods after `last`. Were callers to sleep
+/// after each reply, a busy stretch would leave them in bunches, which separate machines do not form.
+pub fn next_turn(last: Instant, period: Duration) -> Instant {
+    last + period * (last.elapsed().div_duration_f64(period) as u32 + 1)
 }

@@ -7,14 +7,15 @@ use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::{Exception, field, wire};
 use tokio::time::sleep;
 
-use super::master::Master;
+use super::am::ApplicationMaster;
 use super::{SMALL, clients};
 use crate::daemons::Site;
+use crate::queues;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Worker {
-    pub master: Master,
+    pub master: ApplicationMaster,
     node: Option<Client>,
     command: &'static str,
     pub started: u32,
@@ -24,7 +25,7 @@ pub struct Worker {
 impl Worker {
     /// Its containers all run `command`, which must succeed.
     pub async fn start(site: &Site, client: &mut Client, command: &'static str) -> Result<Self> {
-        let master = Master::start(site, client, 0).await?;
+        let master = ApplicationMaster::start(site, client, &queues::path(0)).await?;
         Ok(Worker { master, node: None, command, started: 0, ended: 0 })
     }
 

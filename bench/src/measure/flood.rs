@@ -13,11 +13,13 @@ use tokio::runtime::Builder;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
-use crate::daemons::{Make, Scheduler, Setup, Site};
+use crate::daemons::{Implementation, Scheduler, Setup, Site};
+use crate::load::am::ApplicationMaster;
 use crate::load::browser::Browser;
-use crate::load::master::Master;
-use crate::load::nodes::{Node, id_of};
+use crate::load::nodes::Node;
+use crate::load::topology::id_of;
 use crate::load::{SMALL, clients};
+use crate::queues;
 use crate::report::{Report, Runs};
 
 const APPLICATIONS: usize = 1000;
@@ -42,19 +44,20 @@ struct Counts([Cell<f64>; 2]);
 struct Bystanders {
     tracker: Client,
     node: Node,
-    master: Master,
+    master: ApplicationMaster,
     client: Client,
     browser: Browser,
 }
 
-pub async fn run(ours: &Make, report: &mut Report) -> Result<()> {
+pub async fn run(ours: &Implementation, report: &mut Report) -> Result<()> {
     let site = Site::new(&Setup::new(ours, Scheduler::Capacity))?;
     let _daemon = site.resource_manager().await?;
     clients::add_ended_applications(&site, APPLICATIONS).await?;
     let mut bystanders = Bystanders::new(&site).await?;
     bystanders.measure("calm", report).await?;
 
-    let master = Master::start(&site, &mut site.client("mallory"), 0).await?;
+    let master =
+        ApplicationMaster::start(&site, &mut site.client("mallory"), &queues::path(0)).await?;
     let many = |connect: &dyn Fn() -> Client| Vec::from_iter((0..CONNECTIONS).map(|_| connect()));
     for (name, flood) in [
         ("client-port", Flood::Lists(many(&|| site.client("mallory")))),
@@ -130,8 +133,8 @@ impl Counts {
 impl Bystanders {
     async fn new(site: &Site) -> Result<Self> {
         let (mut tracker, mut client) = (site.tracker(), site.client("bob"));
-        let node = Node::register(&mut tracker, &id_of(0), SMALL).await?;
-        let master = Master::start(site, &mut client, 0).await?;
+        let node = Node::register(&mut tracker, &id_of(0), SMALL, Vec::new()).await?;
+        let master = ApplicationMaster::start(site, &mut client, &queues::path(0)).await?;
         let browser = Browser::connect(site.web_address()).await?;
         Ok(Bystanders { tracker, node, master, client, browser })
     }
@@ -141,7 +144,7 @@ impl Bystanders {
         let request = wire::ClusterMetricsRequest::new();
         let times = tokio::try_join!(
             timed(async || node.beat(tracker).await),
-            timed(async || master.allocate().await.map(drop)),
+            timed(async || Ok(master.allocate().await.map(drop)?)),
             timed(async || Ok(client.call(&request).await.map(drop)?)),
             timed(async || {
                 let status = browser.get("/ws/v1/cluster/metrics?user.name=bob").await?;

@@ -1,23 +1,26 @@
-//! `start-latency`, `launch-rate` and `nm-memory` on one real NodeManager, and Spark's pi.
+//! `start-latency`, `launch-rate` and `nm-memory` on one real NodeManager.
 
-use std::process::Command;
+use std::fs;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use compat_tests::downloads;
-use compat_tests::tools::java_home;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
 use super::{least, most, repeat};
-use crate::daemons::{Make, Scheduler, Setup, Site};
+use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER};
 use crate::load::worker::Worker;
+use crate::queues;
 use crate::report::{Metric, Report, Runs};
 use crate::usage::Pid;
 
 const STARTS_PER_RUN: usize = 7;
-const WINDOW: Duration = Duration::from_secs(5);
+const WINDOW: Duration = Duration::from_secs(10);
+/// More than a node's own directories and those of one application, and fewer than ten containers'.
+const MOST_ENTRIES_WHEN_CLEAN: usize = 30;
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_mins(2);
 const SLEEPERS: u32 = 50;
 const RESTING_CORES: f64 = 0.05;
 const MOST_SECONDS_TO_REST: u32 = 20;
@@ -26,13 +29,18 @@ struct Figures {
     start_ms: Runs,
     rate: Runs,
     memory_mb: Runs,
-    /// Tuning is of no matter to one executor, so Spark runs only without it.
-    spark_s: Option<Runs>,
 }
 
-pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Result<()> {
+pub async fn run(
+    ours: &Implementation,
+    apache: Option<&Implementation>,
+    report: &mut Report,
+) -> Result<()> {
     let mut theirs = Vec::new();
-    for setup in apache.into_iter().flat_map(|make| Setup::variants(make, Scheduler::Capacity)) {
+    for setup in apache
+        .into_iter()
+        .flat_map(|implementation| Setup::variants(implementation, Scheduler::Capacity))
+    {
         theirs.push(measure(&setup).await?);
     }
     let own = measure(&Setup::new(ours, Scheduler::Capacity)).await?;
@@ -41,11 +49,12 @@ pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Res
     };
     let fastest = most(&theirs, |it| &it.rate).map(|it| it.rate.clone());
     let rate = Metric::new("launch-rate", "containers/s", own.rate.clone(), fastest);
-    report.add_with_target(smaller("start-latency", "ms", |it| &it.start_ms), 10.0);
-    report.add_with_target(rate, 5.0);
+    report.add_with_target(
+        smaller("start-latency", "ms", |it| &it.start_ms).without_libhadoop(),
+        10.0,
+    );
+    report.add_with_target(rate.without_libhadoop(), 20.0);
     report.add_with_target(smaller("nm-memory", "MB", |it| &it.memory_mb), 10.0);
-    let their_spark = theirs.into_iter().find_map(|it| it.spark_s);
-    report.metrics.extend(own.spark_s.map(|own| Metric::new("spark-pi", "s", own, their_spark)));
     Ok(())
 }
 
@@ -55,19 +64,12 @@ async fn measure(setup: &Setup) -> Result<Figures> {
     let _manager = site.resource_manager().await?;
     let mut node = site.start("NodeManager")?;
     let mut client = site.client(USER);
-    clients::await_node(&mut client).await?;
+    clients::await_node(&mut client, &mut node).await?;
 
     // This comes first, and so warms the JVMs for the rest.
     let mut worker = Worker::start(&site, &mut client, "true").await?;
-    let warm_at = Instant::now() + WINDOW * 2;
-    worker.run(1_000_000, |_| Instant::now() >= warm_at).await?;
-    let rate = repeat(async || {
-        let (before, start) = (worker.ended, Instant::now());
-        worker.go_on(|_| start.elapsed() >= WINDOW).await?;
-        Ok(f64::from(worker.ended - before) / start.elapsed().as_secs_f64())
-    })
-    .await?;
-    worker.run(0, |it| it.ended == it.started).await?;
+    sustained_rate(&site, &mut worker).await?;
+    let rate = repeat(async || sustained_rate(&site, &mut worker).await).await?;
     worker.master.finish().await?;
     eprintln!("  {rate} containers a second");
 
@@ -82,13 +84,44 @@ async fn measure(setup: &Setup) -> Result<Figures> {
     worker.master.finish().await?;
     eprintln!("  {memory_mb} MB with {SLEEPERS} containers");
 
-    let spark_s = if setup.is_tuned { None } else { Some(repeat(async || spark_pi(&site)).await?) };
-    spark_s.iter().for_each(|seconds| eprintln!("  Spark's pi: {seconds} s"));
     node.ensure_running()?;
-    Ok(Figures { start_ms, rate, memory_mb, spark_s })
+    Ok(Figures { start_ms, rate, memory_mb })
 }
 
-/// A node may still be removing the folders of containers that have ended.
+/// Containers a second, over a window of launches and the time until their directories are gone.
+async fn sustained_rate(site: &Site, worker: &mut Worker) -> Result<f64> {
+    let ended_before = worker.ended;
+    let start = Instant::now();
+    worker.run(1_000_000, |_| start.elapsed() >= WINDOW).await?;
+    worker.run(0, |worker| worker.ended == worker.started).await?;
+    while count_entries(&site.root().join("local"), MOST_ENTRIES_WHEN_CLEAN)
+        > MOST_ENTRIES_WHEN_CLEAN
+    {
+        ensure!(start.elapsed() < CLEAN_UP_TIMEOUT, "the containers' directories were not removed");
+        sleep(Duration::from_millis(20)).await;
+    }
+    Ok(f64::from(worker.ended - ended_before) / start.elapsed().as_secs_f64())
+}
+
+/// Counts what is beneath `top`, and gives up soon after `enough`.
+fn count_entries(top: &Path, enough: usize) -> usize {
+    let mut count = 0;
+    let mut unread = vec![top.to_owned()];
+    while count <= enough
+        && let Some(directory) = unread.pop()
+    {
+        // A directory may be removed while we read it.
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten().take(enough + 1) {
+            count += 1;
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                unread.push(entry.path());
+            }
+        }
+    }
+    count
+}
+
+/// Waits until the node has finished with the last application.
 async fn await_rest(node: Pid) -> Result<()> {
     for _ in 0..MOST_SECONDS_TO_REST {
         let before = node.cpu()?.all;
@@ -107,7 +140,8 @@ async fn start_latency(site: &Site) -> Result<f64> {
     let mut latencies = Runs::default();
     for _ in 0..STARTS_PER_RUN {
         let request =
-            clients::prepare(&mut client, 0, Some(clients::launch_context(&ring))).await?;
+            clients::prepare(&mut client, &queues::path(0), Some(clients::launch_context(&ring)))
+                .await?;
         let start = Instant::now();
         let rung = async { anyhow::Ok(doorbell.accept().await.map(|_| start.elapsed())?) };
         let (latency, _) = tokio::try_join!(rung, async { Ok(client.call(&request).await?) })?;
@@ -133,20 +167,4 @@ async fn memory_beside_sleepers(daemon: Pid) -> Result<f64> {
             return Ok(daemon.resident_mb()? + helpers);
         }
     }
-}
-
-fn spark_pi(site: &Site) -> Result<f64> {
-    let spark = downloads::spark_home("4.3")?;
-    let mut submit = Command::new(spark.join("bin/spark-submit"));
-    submit.args(["--master", "yarn", "--num-executors", "1", "--queue", &crate::queues::path(0)]);
-    submit.arg(format!("--conf=spark.yarn.jars=local:{}/jars/*", spark.display()));
-    submit.arg(format!("--conf=spark.yarn.stagingDir={}", site.root().display()));
-    submit.arg("--conf=spark.ui.enabled=false").arg(spark.join("examples/pi.py")).arg("4");
-    submit.env("JAVA_HOME", java_home()?).env("SPARK_HOME", &spark).env_remove("YARN_CONF_DIR");
-    submit.env("HADOOP_CONF_DIR", site.conf()).env("SPARK_LOCAL_IP", "127.0.0.1");
-    let start = Instant::now();
-    let output = submit.current_dir(site.root()).output()?;
-    let has_answer = String::from_utf8_lossy(&output.stdout).contains("Pi is roughly 3.1");
-    ensure!(has_answer, "Spark failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(start.elapsed().as_secs_f64())
 }

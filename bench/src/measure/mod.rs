@@ -1,9 +1,13 @@
 //! One file for each part of the benchmark.
 
+pub mod failover;
 pub mod flood;
-mod floor;
+pub mod jobs;
 pub mod launching;
+pub mod listing;
 pub mod pages;
+mod pause;
+pub mod policies;
 pub mod recovery;
 pub mod scale;
 pub mod scheduling;

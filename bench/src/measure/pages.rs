@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use hyper::StatusCode;
 use spinnery_protocol::rpc::Client;
 
-use crate::daemons::{Make, Scheduler, Setup, Site};
+use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::browser::Browser;
 use crate::load::clients::{self, USER};
 use crate::queues;
@@ -16,12 +16,16 @@ const WAITING: usize = 100;
 const ENDED: usize = 9900;
 const REQUESTS: usize = 200;
 
-pub async fn run(ours: &Make, report: &mut Report) -> Result<()> {
+pub async fn run(ours: &Implementation, report: &mut Report) -> Result<()> {
     let site = Site::new(&Setup::new(ours, Scheduler::Capacity))?;
     let _daemon = site.resource_manager().await?;
     let submit = async |client: &mut Client, number: usize| {
-        clients::submit(client, number % queues::LEAVES, Some(clients::launch_context("true")))
-            .await
+        clients::submit(
+            client,
+            &queues::path(number % site.tree().leaves()),
+            Some(clients::launch_context("true")),
+        )
+        .await
     };
     let waiting = clients::in_parallel(&site, WAITING, submit).await?;
     let pages = [

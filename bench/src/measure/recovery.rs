@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::time::sleep;
 
 use super::{least, repeat};
-use crate::daemons::{Make, Scheduler, Setup, Site};
+use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER};
 use crate::load::nodes::Node;
 use crate::queues;
@@ -24,16 +24,20 @@ const LAUNCH_CONTEXT_BYTES: usize = 4096;
 const NODE_SIZE: Resources = Resources::new(64 * 1024, 32);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
 
-pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Result<()> {
+pub async fn run(
+    ours: &Implementation,
+    apache: Option<&Implementation>,
+    report: &mut Report,
+) -> Result<()> {
     let mut theirs = Vec::new();
-    if let Some(make) = apache {
+    if let Some(implementation) = apache {
         for scheduler in [Scheduler::Capacity, Scheduler::Fair("drf")] {
-            theirs.push(measure(&Setup::new(make, scheduler)).await?);
+            theirs.push(measure(&Setup::new(implementation, scheduler)).await?);
         }
     }
     let own = measure(&Setup::new(ours, Scheduler::Capacity)).await?;
     let quickest = least(&theirs, |it| it).cloned();
-    report.add_with_target(Metric::new("recovery-time", "ms", own, quickest), 10.0);
+    report.add_with_target(Metric::new("recovery-time", "ms", own, quickest), 20.0);
     Ok(())
 }
 
@@ -44,7 +48,9 @@ async fn measure(setup: &Setup) -> Result<Runs> {
     let command = "x".repeat(LAUNCH_CONTEXT_BYTES);
     let submit = async |client: &mut Client, number: usize| {
         let context = clients::launch_context(&command);
-        let id = clients::submit(client, number % queues::LEAVES, Some(context)).await?;
+        let id =
+            clients::submit(client, &queues::path(number % site.tree().leaves()), Some(context))
+                .await?;
         clients::await_report(client, id, |state, _| state == ApplicationState::Accepted)
             .await
             .map(drop)
@@ -73,7 +79,7 @@ async fn time_to_first_grant(site: &Site) -> Result<f64> {
     let mut daemon = site.start("ResourceManager")?;
     let node = async {
         let mut node = loop {
-            match Node::register(&mut tracker, &id, NODE_SIZE).await {
+            match Node::register(&mut tracker, &id, NODE_SIZE, Vec::new()).await {
                 Ok(node) => break node,
                 Err(_) => daemon.ensure_running()?,
             }

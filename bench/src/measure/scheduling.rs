@@ -1,45 +1,36 @@
-//! `allocation-rate`, `rm-cpu`, `rm-memory` and `grant-latency`.
+//! `allocation-rate`, `rm-cpu`, `rm-memory`, `grant-latency` and `longest-pause`.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use spinnery_protocol::wire;
-use spinnery_records::Resources;
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::timeout;
 
-use super::{RUNS, floor, least, most, repeat};
-use crate::daemons::{Make, Scheduler, Setup};
-use crate::load::churn::{Cluster, Shape};
-use crate::load::clients;
+use super::{RUNS, least, most, pause, repeat};
+use crate::daemons::{Implementation, Scheduler, Setup};
+use crate::load::cluster::{Cluster, FLAT_OUT};
+use crate::load::probe::Probes;
+use crate::load::workload::Shape;
 use crate::report::{Metric, Report, Runs};
 
-const SHAPE: Shape = Shape {
-    nodes: 5000,
-    node_size: Resources::new(64 * 1024, 32),
-    heartbeat_interval: Duration::from_secs(1),
-    masters: 1000,
-};
-const WINDOW: Duration = Duration::from_secs(5);
-const FLAT_OUT: f64 = f64::MAX;
-/// CPU and memory are compared at this part of Apache's rate, in its way that takes the least CPU.
+const WINDOW: Duration = Duration::from_secs(4);
+/// All but the rate are compared at this part of Apache's rate.
 const PACE: f64 = 0.8;
-/// The pace when Apache YARN is left out.
-const PACE_ALONE: f64 = 2000.0;
+/// The pace for each node when Apache YARN is left out.
+const PACE_ALONE_PER_NODE: f64 = 0.2;
 /// A pace is kept if this much of it is granted.
 const KEPT: f64 = 0.9;
-/// This multiple of what is live in Apache's heap counts as enough without a trial, so that a host
-/// which slows down during the search cannot make the heap seem much larger than it is.
-const LARGEST_HEAP: f64 = 1.5;
-const HEAP_TRIALS: usize = 3;
+/// The part of its share that each of Spinnery's leaves must have after running flat out.
+pub const LEAST_SHARE: f64 = 0.75;
+/// The heaps that are tried, as multiples of what is live in Apache's heap.
+const HEAPS: [f64; 4] = [1.15, 1.3, 1.5, 2.0];
 /// A JVM is warm when a window is no faster than this many times the best before it.
 const STILL_WARMING: f64 = 1.05;
 const MOST_WARM_UP_WINDOWS: usize = 8;
-const LISTED: usize = 10_000;
 
 /// The cluster flat out.
 #[derive(Clone, Default)]
-struct Sprint {
-    rate: Runs,
+pub struct Sprint {
+    pub rate: Runs,
     daemon_cpu: Runs,
     generator_cpu: Runs,
 }
@@ -54,108 +45,118 @@ struct Figures {
     kernel_us: Runs,
     /// Spinnery's resident memory, or what is live in Apache's heap.
     memory_mb: f64,
-    /// The same, less any pages of files that went untouched.
-    needed_mb: f64,
     latency_ms: Runs,
+    pause_ms: Runs,
 }
 
-pub async fn run(ours: &Make, apache: Option<&Make>, report: &mut Report) -> Result<()> {
-    let (mut rates, mut cpus, mut latencies, mut loads) = (vec![], vec![], vec![], vec![]);
+pub async fn run(
+    ours: &Implementation,
+    apache: Option<&Implementation>,
+    schedulers: &[Scheduler],
+    shape: Shape,
+    report: &mut Report,
+) -> Result<()> {
+    let [mut rates, mut cpus, mut latencies, mut pauses, mut details] =
+        [(); 5].map(|()| Vec::new());
     let mut pairs = Vec::new();
-    for scheduler in [Scheduler::Capacity, Scheduler::Fair("drf")] {
+    for &scheduler in schedulers {
         let mut variants = Vec::new();
-        for setup in apache.into_iter().flat_map(|make| Setup::variants(make, scheduler)) {
-            variants.push(measure(setup, None).await?);
+        for setup in apache.into_iter().flat_map(|apache| Setup::variants(apache, scheduler)) {
+            variants.push(measure(setup, shape, None).await?);
         }
-        let fastest = most(&variants, |it| &it.sprint.rate);
-        let thriftiest = least(&variants, |it| &it.cpu_us);
-        let promptest = least(&variants, |it| &it.latency_ms);
-        let pace = thriftiest.map_or(PACE_ALONE, |it| it.pace);
-        let floor_us = floor::cores(SHAPE.nodes + SHAPE.masters, WINDOW).await?.scaled(1e6 / pace);
-        eprintln!("only to read the calls and write replies: {floor_us} µs for each container");
-        let own = measure(Setup::new(ours, scheduler), Some(pace)).await?;
+        let fastest = most(&variants, |figures| &figures.sprint.rate);
+        let least_cpu = least(&variants, |figures| &figures.cpu_us);
+        let least_latency = least(&variants, |figures| &figures.latency_ms);
+        let least_pause = least(&variants, |figures| &figures.pause_ms);
+        let pace =
+            least_cpu.map_or(PACE_ALONE_PER_NODE * shape.nodes as f64, |figures| figures.pace);
+        let own = measure(Setup::new(ours, scheduler), shape, Some(pace)).await?;
 
         let against = |theirs: Option<_>, name: &str, unit, pick: fn(&Figures) -> &Runs| {
-            let (own, theirs) = (pick(&own).clone(), theirs.map(pick).cloned());
-            Metric::new(format!("{name}/{scheduler}"), unit, own, theirs)
+            Metric::new(
+                format!("{name}/{scheduler}"),
+                unit,
+                pick(&own).clone(),
+                theirs.map(pick).cloned(),
+            )
         };
-        rates.push(against(fastest, "allocation-rate", "containers/s", |it| &it.sprint.rate));
-        cpus.push(against(thriftiest, "rm-cpu", "µs", |it| &it.cpu_us));
-        latencies.push(against(promptest, "grant-latency", "ms", |it| &it.latency_ms));
-        loads.push(against(thriftiest, "rm-cpu-in-kernel", "µs", |it| &it.kernel_us));
-        loads.push(Metric::new(format!("rm-cpu-floor/{scheduler}"), "µs", floor_us, None));
-        loads.push(against(fastest, "rm-load-flat-out", "cores", |it| &it.sprint.daemon_cpu));
-        loads.push(against(fastest, "generator-load-flat-out", "cores", |it| {
-            &it.sprint.generator_cpu
+        rates.push(against(fastest, "allocation-rate", "containers/s", |figures| {
+            &figures.sprint.rate
         }));
-        loads.push(Metric::new(
-            format!("common-rate/{scheduler}"),
-            "containers/s",
-            Runs::one(pace),
-            None,
-        ));
-        pairs.push((own, thriftiest.cloned()));
+        cpus.push(against(least_cpu, "rm-cpu", "µs", |figures| &figures.cpu_us));
+        latencies
+            .push(against(least_latency, "grant-latency", "ms", |figures| &figures.latency_ms));
+        pauses.push(against(least_pause, "longest-pause", "ms", |figures| &figures.pause_ms));
+        details.extend([
+            against(least_cpu, "rm-cpu-in-kernel", "µs", |figures| &figures.kernel_us),
+            against(fastest, "rm-load-flat-out", "cores", |figures| &figures.sprint.daemon_cpu),
+            against(fastest, "generator-load-flat-out", "cores", |figures| {
+                &figures.sprint.generator_cpu
+            }),
+            Metric::new(format!("common-rate/{scheduler}"), "containers/s", Runs::one(pace), None),
+        ]);
+        pairs.push((own, least_cpu.cloned()));
     }
-    report.add_worst_of("allocation-rate", 10.0, rates);
+    report.add_worst_of("allocation-rate", 20.0, rates);
     report.add_worst_of("rm-cpu", 10.0, cpus);
     report.add_worst_of("grant-latency", 20.0, latencies);
-    report.add_own("grant-latency-floor", "ms", floor::latency(SHAPE.nodes, WINDOW).await?);
+    report.add_worst_of("longest-pause", 10.0, pauses);
 
     let advantage = |(own, theirs): &(Figures, Option<Figures>)| {
-        theirs.as_ref().map_or(1.0, |it| it.memory_mb) / own.memory_mb
+        theirs.as_ref().map_or(1.0, |theirs| theirs.memory_mb) / own.memory_mb
     };
     let closest = pairs.into_iter().min_by(|a, b| advantage(a).total_cmp(&advantage(b)));
     let (own, theirs) = closest.context("nothing was measured")?;
-    let (heap, resident) = match &theirs {
-        Some(theirs) => Some(smallest_heap(theirs).await),
+    let resident = match &theirs {
+        Some(theirs) => Some(Runs::one(resident_with_smallest_heap(theirs, shape).await?)),
         None => None,
-    }
-    .unzip();
-    let memory = |name, ours, theirs: Option<_>| {
-        Metric::new(name, "MB", Runs::one(ours), theirs.map(Runs::one))
     };
-    report.add_with_target(memory("rm-memory", own.memory_mb, heap), 10.0);
-    report.add(memory("rm-memory/resident-on-both-sides", own.memory_mb, resident.flatten()));
-    report.add(memory("rm-memory/less-untouched-file-pages", own.needed_mb, heap));
-    report.metrics.extend(loads);
-    extras(ours, report).await
+    report
+        .add_with_target(Metric::new("rm-memory", "MB", Runs::one(own.memory_mb), resident), 10.0);
+    report.metrics.extend(details);
+    Ok(())
 }
 
-async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
-    eprintln!("{setup}: filling {} nodes", SHAPE.nodes);
+async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figures> {
+    eprintln!("{setup}: filling {} nodes", shape.nodes);
     let began = Instant::now();
-    let mut cluster = Cluster::filled(&setup, SHAPE).await?;
+    let mut cluster = Cluster::start(&setup, shape).await?;
+    let mut probes = Probes::start(&cluster).await?;
+    cluster.fill().await?;
     let filled_in = began.elapsed();
-    // Apache's pace follows from its sprint, in which its shares are too slow to settle to be held
-    // against it. Our pace is given, and comes first as in `smallest_heap`.
-    let (pace, early) = match pace {
-        Some(pace) => cluster.daemon.pid.forget_touches().map(|()| (pace, None))?,
-        None => sprint(&mut cluster, 0.0).await.map(|it| (it.rate.median() * PACE, Some(it)))?,
-    };
-    cluster.churn(WINDOW / 2, pace).await?;
+    // Apache's shares are too slow to settle in its sprint to be held against it.
+    let sprint = sprint(&mut cluster, if setup.is_apache() { 0.0 } else { LEAST_SHARE }).await?;
+    let pace = pace.unwrap_or(sprint.rate.median() * PACE);
+
+    // The cluster fills up, and the grants that were on their way arrive.
+    cluster.run(WINDOW, pace).await?;
+    let mut rate = Runs::default();
     let mut kernel_us = Runs::default();
     let cpu_us = repeat(async || {
-        let window = cluster.churn(WINDOW, pace).await?;
-        kernel_us.push(window.daemon_cpu_in_kernel / window.grants_per_second * 1e6);
-        Ok(window.daemon_cpu / window.grants_per_second * 1e6)
+        let window = cluster.run(WINDOW, pace).await?;
+        rate.push(window.containers_per_second);
+        kernel_us.push(window.daemon_cpu_in_kernel / window.containers_per_second * 1e6);
+        Ok(window.daemon_cpu / window.containers_per_second * 1e6)
     })
     .await?;
-    let daemon = &cluster.daemon;
-    let (memory_mb, needed_mb) = match setup.make {
-        Make::Spinnery(_) => (daemon.pid.resident_mb()?, daemon.pid.needed_mb()?),
-        Make::Apache => daemon.live_heap_mb().map(|live| (live, live))?,
-    };
-    let containers = cluster.books.containers;
-    eprintln!("  at {pace:.0} a second: {cpu_us} µs each, {kernel_us} of them in the kernel");
-    eprintln!("  {memory_mb:.1} MB for {containers} containers");
-    let sprint = match early {
-        Some(sprint) => sprint,
-        None => sprint(&mut cluster, 0.75).await?,
-    };
-    cluster.make_room().await?;
-    let latency_ms =
-        repeat(async || Ok(cluster.grant_latencies(WINDOW).await?.quantile(0.99))).await?;
+    eprintln!("  at {rate} a second: {cpu_us} µs each, {kernel_us} of them in the kernel");
+    let has_kept_pace = rate.quantile(1.0) >= pace * KEPT;
+    ensure!(has_kept_pace || setup.is_apache(), "the pace of {pace:.0} a second was not kept");
+    let resident_mb = cluster.daemon.pid.resident_mb()?;
+
+    let latency_ms = repeat(async || {
+        Ok(cluster.run_during(pace, probes.latencies(WINDOW)).await?.1.quantile(0.99))
+    })
+    .await?;
     eprintln!("  ask to grant, p99: {latency_ms} ms");
+    let memory_mb = if setup.is_apache() { cluster.daemon.live_heap_mb()? } else { resident_mb };
+    let running = cluster.ledger().running();
+    let stopped = cluster.ledger().counts().stopped;
+    eprintln!("  {memory_mb:.1} MB for {running} containers; {stopped} were preempted so far");
+
+    let pause_ms = pause::longest(&mut cluster, pace).await?;
+    cluster.finish().await?;
+    eprintln!("  that took {} s", began.elapsed().as_secs());
     Ok(Figures {
         setup,
         filled_in,
@@ -164,25 +165,27 @@ async fn measure(setup: Setup, pace: Option<f64>) -> Result<Figures> {
         cpu_us,
         kernel_us,
         memory_mb,
-        needed_mb,
         latency_ms,
+        pause_ms,
     })
 }
 
 /// Fails if a leaf ends with less than `floor` of its due.
-async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
-    let (mut sprint, mut beats) = (Sprint::default(), Runs::default());
+pub async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
+    let mut sprint = Sprint::default();
+    let mut heartbeats = Runs::default();
     warm_up(cluster).await?;
     for _ in 0..RUNS {
-        let window = cluster.churn(WINDOW, FLAT_OUT).await?;
-        sprint.rate.push(window.grants_per_second);
+        let window = cluster.run(WINDOW, FLAT_OUT).await?;
+        sprint.rate.push(window.containers_per_second);
         sprint.daemon_cpu.push(window.daemon_cpu);
         sprint.generator_cpu.push(window.generator_cpu);
-        beats.push(window.heartbeats_per_second);
+        heartbeats.push(window.heartbeats_per_second);
     }
-    let (Sprint { rate, daemon_cpu, generator_cpu }, books) = (&sprint, &cluster.books);
-    let (share, fullness) = (books.least_share(), books.fullness());
-    eprintln!("  {rate} containers and {beats} heartbeats a second, {fullness:.2} full");
+    let Sprint { rate, daemon_cpu, generator_cpu } = &sprint;
+    let share = cluster.ledger().least_share();
+    let fullness = cluster.ledger().fullness();
+    eprintln!("  {rate} containers and {heartbeats} heartbeats a second, {fullness:.2} full");
     eprintln!(
         "  on {daemon_cpu} cores, and the generator on {generator_cpu}; least share {share:.2}"
     );
@@ -193,7 +196,7 @@ async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
 async fn warm_up(cluster: &mut Cluster) -> Result<()> {
     let mut best = 0.0;
     for _ in 0..MOST_WARM_UP_WINDOWS {
-        let rate = cluster.churn(WINDOW, FLAT_OUT).await?.grants_per_second;
+        let rate = cluster.run(WINDOW, FLAT_OUT).await?.containers_per_second;
         if rate <= best * STILL_WARMING {
             break;
         }
@@ -202,66 +205,30 @@ async fn warm_up(cluster: &mut Cluster) -> Result<()> {
     Ok(())
 }
 
-/// The smallest heap that keeps the pace, by bisection, and the JVM's resident memory with it.
 /// `usual` was measured with heap to spare.
-async fn smallest_heap(usual: &Figures) -> (f64, Option<f64>) {
-    let (mut too_small, mut enough) = (usual.memory_mb, (usual.memory_mb * LARGEST_HEAP, None));
-    for _ in 0..HEAP_TRIALS {
-        let heap_mb = too_small.midpoint(enough.0).round();
+async fn resident_with_smallest_heap(usual: &Figures, shape: Shape) -> Result<f64> {
+    for multiple in HEAPS {
+        let heap_mb = (usual.memory_mb * multiple) as u32;
         eprintln!("{}: a heap of {heap_mb} MB", usual.setup);
-        match resident_at_pace(usual, heap_mb as u32).await {
-            Ok(resident) => enough = (heap_mb, Some(resident)),
-            Err(error) => {
-                eprintln!("  too small: {}", error.root_cause());
-                too_small = heap_mb;
-            }
+        match resident_at_pace(usual, shape, heap_mb).await {
+            Ok(resident) => return Ok(resident),
+            Err(error) => eprintln!("  too small: {}", error.root_cause()),
         }
     }
-    enough
+    bail!("{} kept its pace with none of the heaps", usual.setup)
 }
 
 /// Fails if the heap is too small. One good stretch is enough, since the JVM may still be warming.
-async fn resident_at_pace(usual: &Figures, heap_mb: u32) -> Result<f64> {
+async fn resident_at_pace(usual: &Figures, shape: Shape, heap_mb: u32) -> Result<f64> {
     let setup = Setup { heap_mb, ..usual.setup.clone() };
-    let filling = timeout(usual.filled_in * 2, Cluster::filled(&setup, SHAPE));
-    let (mut cluster, mut rates) = (filling.await??, Runs::default());
+    let filling = timeout(usual.filled_in * 2, Cluster::filled(&setup, shape));
+    let mut cluster = filling.await??;
+    let mut rates = Runs::default();
     for _ in 0..MOST_WARM_UP_WINDOWS / 2 {
-        rates.push(cluster.churn(WINDOW * 2, usual.pace).await?.grants_per_second);
+        rates.push(cluster.run(WINDOW * 2, usual.pace).await?.containers_per_second);
         if rates.quantile(1.0) >= usual.pace * KEPT {
             return cluster.daemon.pid.resident_mb();
         }
     }
     bail!("{rates} containers a second")
-}
-
-/// The rate under our own orderings, and under a client that lists every application.
-async fn extras(ours: &Make, report: &mut Report) -> Result<()> {
-    // QKnober guarantees half of a share by default, and FLEX may run it.
-    for (ordering, floor) in [("mryarn", 0.6), ("qknober", 0.35), ("flex", 0.35)] {
-        let setup = Setup::new(ours, Scheduler::Fair(ordering));
-        eprintln!("{setup}");
-        let rate = sprint(&mut Cluster::filled(&setup, SHAPE).await?, floor).await?.rate;
-        report.add_own(format!("allocation-rate/{ordering}"), "containers/s", rate);
-    }
-
-    let setup = Setup::new(ours, Scheduler::Capacity);
-    eprintln!("{setup}, while a client lists {LISTED} applications every second");
-    let mut cluster = Cluster::filled(&setup, SHAPE).await?;
-    clients::add_ended_applications(&cluster.site, LISTED - SHAPE.masters).await?;
-    let mut client = cluster.site.client(clients::USER);
-    let listing = async {
-        let mut seconds = interval(Duration::from_secs(1));
-        seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            seconds.tick().await;
-            let listed = client.call(&wire::ApplicationsRequest::new()).await?.reports.len();
-            ensure!(listed == LISTED, "a list has {listed} applications");
-        }
-    };
-    let sprint = tokio::select! {
-        sprint = sprint(&mut cluster, 0.75) => sprint,
-        failure = listing => failure,
-    };
-    report.add_own("allocation-rate/while-listed", "containers/s", sprint?.rate);
-    Ok(())
 }

@@ -7,7 +7,7 @@ use spinnery_protocol::rpc::Client;
 use spinnery_records::ApplicationState;
 use tokio::time::sleep;
 
-use crate::daemons::{Make, Scheduler, Setup, Site};
+use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER, launch_context};
 use crate::load::worker::Worker;
 use crate::queues;
@@ -25,7 +25,7 @@ const WATCHED: [(&str, &str, Reading, f64); 3] = [
     ("threads", "", Pid::threads, 1.3),
 ];
 
-pub async fn run(ours: &Make, applications: u32, report: &mut Report) -> Result<()> {
+pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) -> Result<()> {
     // What is kept for a time is kept briefly, as the run stands for months.
     let setup = Setup::new(ours, Scheduler::Capacity).with([
         ("yarn.resourcemanager.max-completed-applications", "1000"),
@@ -34,8 +34,8 @@ pub async fn run(ours: &Make, applications: u32, report: &mut Report) -> Result<
         ("yarn.nodemanager.duration-to-track-stopped-containers", "5000"),
     ]);
     let site = Site::new(&setup)?;
-    let (manager, node) = (site.resource_manager().await?, site.start("NodeManager")?);
-    clients::await_node(&mut site.client(USER)).await?;
+    let (manager, mut node) = (site.resource_manager().await?, site.start("NodeManager")?);
+    clients::await_node(&mut site.client(USER), &mut node).await?;
 
     let (fifth, mut first, mut growths) = (applications as usize / 5, Vec::new(), Vec::new());
     for done in (1..=5).map(|fifths| fifths * fifth) {
@@ -59,7 +59,7 @@ pub async fn run(ours: &Make, applications: u32, report: &mut Report) -> Result<
 }
 
 async fn live_one_life(site: &Site, client: &mut Client, number: usize) -> Result<()> {
-    let leaf = number % queues::LEAVES;
+    let queue = queues::path(number % site.tree().leaves());
     match number / 16 % 4 {
         0 => {
             let mut worker = Worker::start(site, client, "echo done").await?;
@@ -67,18 +67,18 @@ async fn live_one_life(site: &Site, client: &mut Client, number: usize) -> Resul
             worker.master.finish().await
         }
         1 => {
-            let id = clients::submit(client, leaf, Some(launch_context("exit 1"))).await?;
+            let id = clients::submit(client, &queue, Some(launch_context("exit 1"))).await?;
             clients::await_report(client, id, |state, _| state == ApplicationState::Failed)
                 .await
                 .map(drop)
         }
         2 => {
-            let id = clients::submit(client, leaf, Some(launch_context("exec sleep 60"))).await?;
+            let id = clients::submit(client, &queue, Some(launch_context("exec sleep 60"))).await?;
             clients::await_report(client, id, |_, report| report.launched_at() > 0).await?;
             clients::kill(client, id).await
         }
         _ => {
-            let id = clients::submit(client, leaf, None).await?;
+            let id = clients::submit(client, &queue, None).await?;
             clients::kill(client, id).await
         }
     }

@@ -1,0 +1,118 @@
+//! The ApplicationMasters of the scheduling load.
+
+use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use spinnery_protocol::wire;
+use tokio::time::{Instant, sleep_until};
+
+use super::am::ApplicationMaster;
+use super::demand::Demand;
+use super::ledger::Ledger;
+use super::nodes::next_turn;
+use super::topology;
+use super::workload::{Application, Shape};
+use crate::daemons::Site;
+use crate::queues;
+
+/// How often an ApplicationMaster calls when it has nothing to say, as MapReduce's does.
+pub const CALL_INTERVAL: Duration = Duration::from_secs(1);
+const BACKLOG: usize = 64;
+const STARTING_AT_ONCE: usize = 16;
+
+/// What all ApplicationMasters ask for.
+#[derive(Clone, Copy)]
+pub enum Asking {
+    /// Each always has [`BACKLOG`] tasks pending, so the cluster is full.
+    Backlog,
+    /// One container for each that ends, so the cluster stays as full as it is.
+    Replacements,
+    Nothing,
+}
+
+pub struct RunningApplication {
+    number: usize,
+    am: ApplicationMaster,
+    demand: Demand,
+    blacklist: Vec<usize>,
+    ledger: Rc<RefCell<Ledger>>,
+    /// Without failover, a call that fails is a fault.
+    expects_failover: bool,
+}
+
+impl RunningApplication {
+    pub async fn start_all(
+        site: &Site,
+        shape: Shape,
+        ledger: &Rc<RefCell<Ledger>>,
+    ) -> Result<Vec<Self>> {
+        let start = async |(number, application): (usize, Application)| {
+            let Application { user, leaf, size, style, blacklist } = application;
+            let mut am =
+                ApplicationMaster::start(site, &mut site.client(&user), &queues::path(leaf))
+                    .await?;
+            // In a call of its own: Apache YARN may act on a call's asks before it reads the blacklist.
+            if !blacklist.is_empty() {
+                am.blacklist(blacklist.iter().copied().map(topology::host));
+                am.allocate().await?;
+            }
+            Ok(RunningApplication {
+                number,
+                am,
+                demand: Demand::new(style, size, shape.nodes, number as u64),
+                blacklist,
+                ledger: Rc::clone(ledger),
+                expects_failover: site.has_standby(),
+            })
+        };
+        let starting = stream::iter(shape.applications()).enumerate().map(start);
+        starting.buffer_unordered(STARTING_AT_ONCE).try_collect().await
+    }
+
+    /// Calls until it is dropped: at each interval, and sooner when many of its containers have ended.
+    pub async fn run(mut self, mut due: Instant, asking: Rc<Cell<Asking>>) -> Result<Infallible> {
+        let has_ends = self.ledger.borrow().ends_of_application(self.number);
+        let mut successes = 0;
+        loop {
+            tokio::select! {
+                biased;
+                () = has_ends.notified() => due = Instant::now(),
+                () = sleep_until(due) => {}
+            }
+            match asking.get() {
+                Asking::Backlog => {
+                    self.demand.add_tasks(BACKLOG.saturating_sub(self.demand.pending()))
+                }
+                Asking::Replacements => self.demand.add_tasks(successes),
+                Asking::Nothing => self.demand.withdraw_all(),
+            }
+            self.am.ask(self.demand.take_changes());
+            successes = match self.am.allocate().await {
+                Ok(reply) => self.accept(&reply)?,
+                Err(error) if self.expects_failover => {
+                    self.demand.repeat_all();
+                    if self.am.rejoin_after(&error).await {
+                        self.am.blacklist(self.blacklist.iter().copied().map(topology::host));
+                    }
+                    0
+                }
+                Err(error) => return Err(error.into()),
+            };
+            due = next_turn(due, CALL_INTERVAL);
+        }
+    }
+
+    /// Starts the granted containers, and returns how many others are said to have succeeded.
+    fn accept(&mut self, reply: &wire::AllocateReply) -> Result<usize> {
+        let mut ledger = self.ledger.borrow_mut();
+        for container in &reply.granted {
+            let node = ledger.start(self.number, container)?;
+            self.demand.assign(node, container.request_id())?;
+        }
+        ledger.complete(self.number, &reply.completed)
+    }
+}

@@ -1,0 +1,158 @@
+//! An ApplicationMaster's pending tasks, and the asks that tell the ResourceManager of changes.
+
+use anyhow::{Result, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+use spinnery_protocol::{field, wire};
+use spinnery_records::Resources;
+
+use super::topology::{self, rack_of};
+use super::workload::Style;
+
+/// Hadoop's table of asks has one row for each of these.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Row {
+    Anywhere,
+    Rack(usize),
+    Host(usize),
+    /// Anywhere, under an allocation request id.
+    Numbered(i64),
+}
+
+#[derive(Clone, Copy)]
+enum Task {
+    Anywhere,
+    Near([usize; 3]),
+    Numbered(i64),
+}
+
+/// Like Hadoop's `AMRMClient`, it keeps a count for each row and sends the rows that changed.
+pub struct Demand {
+    style: Style,
+    size: wire::Resources,
+    nodes: usize,
+    tasks: Vec<Task>,
+    counts: FxHashMap<Row, i32>,
+    changed: FxHashSet<Row>,
+    last_request_id: i64,
+    rng: fastrand::Rng,
+}
+
+impl Demand {
+    pub fn new(style: Style, size: Resources, nodes: usize, seed: u64) -> Self {
+        Demand {
+            style,
+            size: super::amounts(size),
+            nodes,
+            tasks: Vec::new(),
+            counts: FxHashMap::default(),
+            changed: FxHashSet::default(),
+            last_request_id: 0,
+            rng: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    pub fn pending(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn add_tasks(&mut self, count: usize) {
+        for _ in 0..count {
+            let task = match self.style {
+                Style::Anywhere => Task::Anywhere,
+                Style::NearData => Task::Near(topology::replicas(self.nodes, &mut self.rng)),
+                Style::Numbered => {
+                    self.last_request_id += 1;
+                    Task::Numbered(self.last_request_id)
+                }
+            };
+            self.tasks.push(task);
+            self.count(task, 1);
+        }
+    }
+
+    pub fn withdraw_all(&mut self) {
+        while let Some(task) = self.tasks.pop() {
+            self.count(task, -1);
+        }
+    }
+
+    /// Gives a granted container to the task that it suits best. There may be none, since a grant
+    /// can cross a withdrawal.
+    pub fn assign(&mut self, node: usize, request_id: i64) -> Result<()> {
+        let position = match self.style {
+            Style::Anywhere => self.tasks.len().checked_sub(1),
+            Style::NearData => (self.task_with_data(|host| host == node))
+                .or_else(|| self.task_with_data(|host| rack_of(host) == rack_of(node)))
+                .or_else(|| self.task_with_data(|_| true)),
+            Style::Numbered => {
+                let was_asked = (1..=self.last_request_id).contains(&request_id);
+                ensure!(was_asked, "a grant has request id {request_id}, which no ask had");
+                self.tasks
+                    .iter()
+                    .position(|task| matches!(*task, Task::Numbered(id) if id == request_id))
+            }
+        };
+        if let Some(position) = position {
+            let task = self.tasks.remove(position);
+            self.count(task, -1);
+        }
+        Ok(())
+    }
+
+    /// The asks for the next call.
+    pub fn take_changes(&mut self) -> Vec<wire::Ask> {
+        let ask = |row| {
+            let (location, request_id) = match row {
+                Row::Anywhere => ("*".to_owned(), 0),
+                Row::Rack(rack) => (topology::rack_name(rack), 0),
+                Row::Host(node) => (topology::host(node), 0),
+                Row::Numbered(id) => ("*".to_owned(), id),
+            };
+            wire::Ask {
+                priority: field(wire::Priority { value: Some(0), ..Default::default() }),
+                location: Some(location),
+                size: field(self.size.clone()),
+                count: Some(self.counts.get(&row).copied().unwrap_or(0)),
+                relax_locality: Some(true),
+                request_id: Some(request_id),
+                ..Default::default()
+            }
+        };
+        self.changed.drain().map(ask).collect()
+    }
+
+    /// A ResourceManager that has taken over knows none of the asks.
+    pub fn repeat_all(&mut self) {
+        self.changed.extend(self.counts.keys());
+    }
+
+    fn task_with_data(&self, is_near: impl Fn(usize) -> bool) -> Option<usize> {
+        let has_data =
+            |task: &Task| matches!(*task, Task::Near(hosts) if hosts.into_iter().any(&is_near));
+        self.tasks.iter().position(has_data)
+    }
+
+    fn count(&mut self, task: Task, change: i32) {
+        let rows: &[Row] = match task {
+            Task::Anywhere => &[Row::Anywhere],
+            Task::Numbered(id) => &[Row::Numbered(id)],
+            // The second and third replica share a rack.
+            Task::Near([first, second, third]) => &[
+                Row::Host(first),
+                Row::Host(second),
+                Row::Host(third),
+                Row::Rack(rack_of(first)),
+                Row::Rack(rack_of(second)),
+                Row::Anywhere,
+            ],
+        };
+        for &row in rows {
+            let count = self.counts.entry(row).or_default();
+            *count += change;
+            if *count == 0 {
+                self.counts.remove(&row);
+            }
+            self.changed.insert(row);
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! The generator's own account of which containers run where, so that a fast wrong answer fails.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rustc_hash::FxHashMap;
+use spinnery_protocol::security::{ContainerToken, MasterKey};
+use spinnery_protocol::wire::register_node_request::KnownContainer;
+use spinnery_protocol::{Typed, wire};
+use spinnery_records::{ContainerId, ResourceTypes, Resources};
+use tokio::sync::Notify;
+
+use super::statuses::{NodeContainers, Statuses};
+use super::topology;
+use super::workload::{Application, Shape};
+use crate::queues::Tree;
+
+/// Every grant is checked against the ledger, and one token in so many against its key and grant.
+const TOKENS_PER_CHECK: u64 = 16;
+/// A preempted container's room may be granted before its node is told to stop it. A node that is
+/// over-committed for longer than this was not told.
+const STOP_ORDER_TIMEOUT: Duration = Duration::from_secs(45);
+const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
+/// An ApplicationMaster calls early once a tenth of its containers have ended, or this many.
+const MOST_ENDS_PER_CALL: usize = 16;
+const TRIES_TO_FIND_A_CONTAINER: usize = 1000;
+
+/// Totals since the cluster started.
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub granted: u64,
+    /// Containers that ran to their end, and whose ApplicationMaster has been told so.
+    pub completed: u64,
+    /// Containers that the ResourceManager told a node to stop.
+    pub stopped: u64,
+    pub heartbeats: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    NotGranted,
+    Granted,
+    Exited,
+    Completed,
+}
+
+struct NodeAccount {
+    containers: NodeContainers,
+    has_ends: Rc<Notify>,
+}
+
+struct ApplicationAccount {
+    description: Application,
+    running: usize,
+    /// By the epoch and then the sequence number of each container id.
+    stages: BTreeMap<u64, Vec<Stage>>,
+    ends_since_call: usize,
+    has_ends: Rc<Notify>,
+}
+
+pub struct Ledger {
+    shape: Shape,
+    types: ResourceTypes,
+    /// What container tokens may be signed with.
+    keys: BTreeMap<i32, MasterKey>,
+    nodes: Vec<NodeAccount>,
+    applications: Vec<ApplicationAccount>,
+    /// Since when. No container on these nodes exits, so only a stop order can clear them.
+    over_committed: FxHashMap<usize, Instant>,
+    held: Resources,
+    running: usize,
+    counts: Counts,
+    longest_heartbeat: Duration,
+    rng: fastrand::Rng,
+}
+
+impl Ledger {
+    pub fn new(shape: Shape) -> Result<Self> {
+        let node = |number| {
+            Ok(NodeAccount { containers: NodeContainers::new(number)?, has_ends: Rc::default() })
+        };
+        let application = |description| ApplicationAccount {
+            description,
+            running: 0,
+            stages: BTreeMap::new(),
+            ends_since_call: 0,
+            has_ends: Rc::default(),
+        };
+        Ok(Ledger {
+            shape,
+            types: ResourceTypes::default(),
+            keys: BTreeMap::new(),
+            nodes: (0..shape.nodes).map(node).collect::<Result<_>>()?,
+            applications: shape.applications().into_iter().map(application).collect(),
+            over_committed: FxHashMap::default(),
+            held: Resources::ZERO,
+            running: 0,
+            counts: Counts::default(),
+            longest_heartbeat: Duration::ZERO,
+            rng: fastrand::Rng::with_seed(2),
+        })
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    pub fn running(&self) -> usize {
+        self.running
+    }
+
+    /// Notified when a container of this node ends.
+    pub fn ends_on_node(&self, node: usize) -> Rc<Notify> {
+        Rc::clone(&self.nodes[node].has_ends)
+    }
+
+    /// Notified when enough of this application's containers have ended for it to call early.
+    pub fn ends_of_application(&self, application: usize) -> Rc<Notify> {
+        Rc::clone(&self.applications[application].has_ends)
+    }
+
+    pub fn add_key(&mut self, key: &wire::MasterKey) {
+        let key = key.decode();
+        self.keys.insert(key.id(), key);
+    }
+
+    /// Checks a grant's size, node and token, and returns the number of its node.
+    pub fn check(
+        &self,
+        container: &wire::Container,
+        size: Resources,
+        with_token: bool,
+    ) -> Result<usize> {
+        let id = container.id.decode();
+        ensure!(container.resources.decode(&self.types)? == size, "{id} has the wrong size");
+        let node =
+            topology::number_of(container.node.host()).filter(|&node| node < self.nodes.len());
+        let node = node.with_context(|| format!("{id} is on no node of ours"))?;
+        if with_token {
+            let grant = ContainerToken::parse(container.token.identifier(), &self.types)?.0.grant;
+            let is_its_own =
+                (grant.id, grant.resources, grant.node) == (id, size, topology::id_of(node));
+            let is_signed = self.keys.values().any(|key| key.signed(&container.token));
+            ensure!(is_its_own && is_signed, "{id} has a bad token");
+        }
+        Ok(node)
+    }
+
+    /// Checks a grant and starts the container. Returns the number of its node.
+    pub fn start(&mut self, application: usize, container: &wire::Container) -> Result<usize> {
+        let id = container.id.decode();
+        let size = self.applications[application].description.size;
+        let node =
+            self.check(container, size, self.counts.granted.is_multiple_of(TOKENS_PER_CHECK))?;
+        let account = &mut self.applications[application];
+        ensure!(!account.description.blacklist.contains(&node), "{id} is on a blacklisted node");
+        ensure!(account.advance(id, Stage::NotGranted, Stage::Granted), "{id} came twice");
+        account.running += 1;
+
+        let containers = &mut self.nodes[node].containers;
+        containers.start(id, application, size, container.request_id())?;
+        if !containers.used().fits_in(&self.shape.node_size) {
+            self.over_committed.entry(node).or_insert_with(Instant::now);
+        }
+        self.held += size;
+        self.running += 1;
+        self.counts.granted += 1;
+        Ok(node)
+    }
+
+    /// Lets a random container exit, of those that a heartbeat has reported as running. Returns
+    /// whether there was one.
+    pub fn exit_any(&mut self) -> Result<bool> {
+        // Every container has a vcore, so each is as likely to be drawn as any other.
+        let positions = self.shape.node_size.vcores() as usize;
+        for _ in 0..TRIES_TO_FIND_A_CONTAINER {
+            let node = self.rng.usize(..self.nodes.len());
+            let position = self.rng.usize(..positions);
+            if self.nodes[node].containers.is_reported(position)
+                && !self.over_committed.contains_key(&node)
+            {
+                self.end(node, position, 0)?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Obeys the ResourceManager's order to stop a container, if it still runs.
+    pub fn stop(&mut self, node: usize, id: ContainerId) -> Result<()> {
+        if let Some(position) = self.nodes[node].containers.position_of(id) {
+            self.end(node, position, KILLED_BY_RESOURCE_MANAGER)?;
+            self.counts.stopped += 1;
+            if self.nodes[node].containers.used().fits_in(&self.shape.node_size) {
+                self.over_committed.remove(&node);
+            }
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, node: usize, position: usize, exit_status: i32) -> Result<()> {
+        let container = self.nodes[node].containers.end(position, exit_status)?;
+        self.nodes[node].has_ends.notify_one();
+        let account = &mut self.applications[container.application];
+        if exit_status == 0 {
+            account.advance(container.id, Stage::Granted, Stage::Exited);
+        }
+        account.ends_since_call += 1;
+        if account.ends_since_call >= account.running.div_ceil(10).min(MOST_ENDS_PER_CALL) {
+            account.has_ends.notify_one();
+        }
+        account.running -= 1;
+        self.held -= account.description.size;
+        self.running -= 1;
+        Ok(())
+    }
+
+    /// Checks the ends that an ApplicationMaster was told of, and returns how many were successes.
+    pub fn complete(
+        &mut self,
+        application: usize,
+        statuses: &[wire::ContainerStatus],
+    ) -> Result<usize> {
+        let account = &mut self.applications[application];
+        account.ends_since_call = 0;
+        let mut successes = 0;
+        for status in statuses.iter().filter(|status| status.exit_status() == 0) {
+            let id = status.id.decode();
+            let is_news = account.advance(id, Stage::Exited, Stage::Completed);
+            ensure!(is_news, "{id} was said to have succeeded twice, or before it had");
+            successes += 1;
+        }
+        self.counts.completed += successes as u64;
+        Ok(successes)
+    }
+
+    pub fn has_ends_to_report(&self, node: usize) -> bool {
+        self.nodes[node].containers.has_ends_to_report()
+    }
+
+    pub fn report(&mut self, node: usize) -> Statuses {
+        self.nodes[node].containers.report()
+    }
+
+    pub fn known_containers(&self, node: usize) -> Vec<KnownContainer> {
+        self.nodes[node].containers.known()
+    }
+
+    pub fn count_heartbeat(&mut self, wait: Duration) {
+        self.counts.heartbeats += 1;
+        self.longest_heartbeat = self.longest_heartbeat.max(wait);
+    }
+
+    /// The longest wait for a heartbeat's reply since the last call.
+    pub fn take_longest_heartbeat(&mut self) -> Duration {
+        std::mem::take(&mut self.longest_heartbeat)
+    }
+
+    pub fn ensure_containers_fit(&self) -> Result<()> {
+        for (&node, since) in &self.over_committed {
+            ensure!(
+                since.elapsed() < STOP_ORDER_TIMEOUT,
+                "{} is over-committed",
+                topology::host(node)
+            );
+        }
+        Ok(())
+    }
+
+    pub fn is_any_node_over_committed(&self) -> bool {
+        !self.over_committed.is_empty()
+    }
+
+    pub fn fullness(&self) -> f64 {
+        self.dominant_share(self.held)
+    }
+
+    /// What the worst-off leaf holds, as a part of its due of all that is held.
+    pub fn least_share(&self) -> f64 {
+        let tree = Tree::for_nodes(self.shape.nodes);
+        let mut by_leaf = vec![Resources::ZERO; tree.leaves()];
+        for ApplicationAccount { description, running, .. } in &self.applications {
+            by_leaf[description.leaf] += description.size.times(*running as u64);
+        }
+        let part = |(leaf, held)| self.dominant_share(held) / self.fullness() / tree.due(leaf);
+        by_leaf.into_iter().enumerate().map(part).fold(f64::INFINITY, f64::min)
+    }
+
+    fn dominant_share(&self, held: Resources) -> f64 {
+        let part = |kind: usize| held[kind] as f64 / self.shape.node_size[kind] as f64;
+        part(Resources::MEMORY).max(part(Resources::VCORES)) / self.nodes.len() as f64
+    }
+}
+
+impl ApplicationAccount {
+    /// Returns whether the container was at stage `from`.
+    fn advance(&mut self, id: ContainerId, from: Stage, to: Stage) -> bool {
+        let stages = self.stages.entry(id.epoch()).or_default();
+        let sequence = id.sequence() as usize;
+        stages.resize(stages.len().max(sequence + 1), Stage::NotGranted);
+        std::mem::replace(&mut stages[sequence], to) == from
+    }
+}

@@ -1,0 +1,197 @@
+//! The containers of one simulated node, and what its heartbeats say of them.
+//!
+//! A running container's status is the same in every heartbeat, so it is encoded once and then only
+//! copied. Otherwise the generator would take as much CPU as the daemon that it measures.
+
+use anyhow::Result;
+use protobuf::{CodedOutputStream, Message};
+use spinnery_protocol::wire::container_status::Phase;
+use spinnery_protocol::wire::register_node_request::KnownContainer;
+use spinnery_protocol::{enumeration, field, wire};
+use spinnery_records::{ContainerId, Resources};
+
+use super::topology;
+
+/// The number of the field `containers` in `NodeStatus`.
+const CONTAINERS_FIELD: u32 = 3;
+/// The parts of their requests that containers use: the medians of Google's 2019 trace.
+const MEMORY_USED: f64 = 0.49;
+const VCORES_USED: f64 = 0.32;
+
+pub struct Container {
+    pub id: ContainerId,
+    /// The number of its application in the workload.
+    pub application: usize,
+    size: Resources,
+    request_id: i64,
+    /// Its status as an encoded field of `NodeStatus`.
+    status: Vec<u8>,
+    /// Whether a heartbeat has said that it runs.
+    is_reported: bool,
+}
+
+pub struct NodeContainers {
+    /// The attributes of a status, which are the same for all containers of a node, encoded.
+    attributes: Vec<u8>,
+    running: Vec<Container>,
+    used: Resources,
+    /// The encoded statuses of containers that have ended since the last heartbeat.
+    ended: Vec<u8>,
+}
+
+/// What a heartbeat says of a node's containers.
+#[derive(Default)]
+pub struct Statuses {
+    /// Encoded fields of `NodeStatus`.
+    pub encoded: Vec<u8>,
+    pub utilization: wire::Utilization,
+}
+
+impl NodeContainers {
+    pub fn new(node: usize) -> Result<Self> {
+        let attribute = |key: &str| wire::TextEntry {
+            key: Some(key.to_owned()),
+            value: Some(topology::host(node)),
+            ..Default::default()
+        };
+        let attributes = vec![attribute("HOST"), attribute("IPS")];
+        Ok(NodeContainers {
+            attributes: wire::ContainerStatus { attributes, ..Default::default() }
+                .write_to_bytes()?,
+            running: Vec::new(),
+            used: Resources::ZERO,
+            ended: Vec::new(),
+        })
+    }
+
+    pub fn used(&self) -> Resources {
+        self.used
+    }
+
+    pub fn position_of(&self, id: ContainerId) -> Option<usize> {
+        self.running.iter().position(|container| container.id == id)
+    }
+
+    /// Whether there is a container at `position`, and a heartbeat has said that it runs.
+    pub fn is_reported(&self, position: usize) -> bool {
+        self.running.get(position).is_some_and(|container| container.is_reported)
+    }
+
+    pub fn start(
+        &mut self,
+        id: ContainerId,
+        application: usize,
+        size: Resources,
+        request_id: i64,
+    ) -> Result<()> {
+        let mut status = Vec::new();
+        self.encode(id, size, None, &mut status)?;
+        self.running.push(Container {
+            id,
+            application,
+            size,
+            request_id,
+            status,
+            is_reported: false,
+        });
+        self.used += size;
+        Ok(())
+    }
+
+    pub fn end(&mut self, position: usize, exit_status: i32) -> Result<Container> {
+        let container = self.running.swap_remove(position);
+        self.used -= container.size;
+        let mut ended = std::mem::take(&mut self.ended);
+        self.encode(container.id, container.size, Some(exit_status), &mut ended)?;
+        self.ended = ended;
+        Ok(container)
+    }
+
+    pub fn has_ends_to_report(&self) -> bool {
+        !self.ended.is_empty()
+    }
+
+    /// Every running container, and each end once, as Hadoop's NodeManager reports them.
+    pub fn report(&mut self) -> Statuses {
+        let running_bytes: usize =
+            self.running.iter().map(|container| container.status.len()).sum();
+        // The node's own fields will follow.
+        let mut encoded = Vec::with_capacity(running_bytes + self.ended.len() + 128);
+        for container in &mut self.running {
+            encoded.extend_from_slice(&container.status);
+            container.is_reported = true;
+        }
+        encoded.append(&mut self.ended);
+        let utilization = wire::Utilization {
+            physical_memory_mb: Some((self.used.memory_mb() as f64 * MEMORY_USED) as i32),
+            virtual_memory_mb: Some(self.used.memory_mb() as i32),
+            cpu: Some((self.used.vcores() as f64 * VCORES_USED) as f32),
+            ..Default::default()
+        };
+        Statuses { encoded, utilization }
+    }
+
+    /// For registering with a ResourceManager that has taken over.
+    pub fn known(&self) -> Vec<KnownContainer> {
+        let describe = |container: &Container| KnownContainer {
+            id: field(container.id),
+            state: enumeration(wire::ContainerState::C_RUNNING),
+            resources: field(super::amounts(container.size)),
+            priority: field(wire::Priority { value: Some(0), ..Default::default() }),
+            diagnostics: Some(String::new()),
+            request_id: Some(container.request_id),
+            ..Default::default()
+        };
+        self.running.iter().map(describe).collect()
+    }
+
+    fn encode(
+        &self,
+        id: ContainerId,
+        size: Resources,
+        exit_status: Option<i32>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        let (state, phase) = match exit_status {
+            None => (wire::ContainerState::C_RUNNING, Phase::RUNNING),
+            Some(_) => (wire::ContainerState::C_COMPLETE, Phase::DONE),
+        };
+        let status = wire::ContainerStatus {
+            id: field(id),
+            state: enumeration(state),
+            diagnostics: Some(String::new()),
+            exit_status: exit_status.or(Some(-1000)),
+            resources: field(as_hadoop_encodes(size)),
+            phase: enumeration(phase),
+            ..Default::default()
+        };
+        let length = status.compute_size() as usize + self.attributes.len();
+        out.reserve(length + 4);
+        let mut stream = CodedOutputStream::vec(out);
+        stream.write_tag(CONTAINERS_FIELD, protobuf::rt::WireType::LengthDelimited)?;
+        stream.write_raw_varint32(length as u32)?;
+        status.write_to_with_cached_sizes(&mut stream)?;
+        stream.write_raw_bytes(&self.attributes)?;
+        Ok(stream.flush()?)
+    }
+}
+
+/// `ResourcePBImpl` gives memory and vcores twice: in their own fields, and by name.
+fn as_hadoop_encodes(size: Resources) -> wire::Resources {
+    let amount = |name: &str, value: u64, units: &str| wire::resources::Amount {
+        name: Some(name.to_owned()),
+        value: Some(value.cast_signed()),
+        units: Some(units.to_owned()),
+        class: enumeration(wire::ResourceClass::COUNTABLE),
+        ..Default::default()
+    };
+    wire::Resources {
+        memory_mb: Some(size.memory_mb().cast_signed()),
+        vcores: Some(size.vcores() as i32),
+        amounts: vec![
+            amount("memory-mb", size.memory_mb(), "Mi"),
+            amount("vcores", size.vcores(), ""),
+        ],
+        ..Default::default()
+    }
+}

@@ -1,0 +1,61 @@
+//! `longest-pause`: the longest wait of a heartbeat, through a queue refresh and one huge ask.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use spinnery_protocol::wire;
+use tokio::time::sleep;
+
+use super::RUNS;
+use crate::load::SMALL;
+use crate::load::am::ApplicationMaster;
+use crate::load::clients::{self, USER};
+use crate::load::cluster::Cluster;
+use crate::load::demand::Demand;
+use crate::load::workload::Style;
+use crate::queues::{self, UserLimits};
+use crate::report::Runs;
+
+const TASKS_PER_NODE: usize = 20;
+/// Enough for all the tasks. On a full cluster the ask would only wait.
+const ROOM: f64 = 0.25;
+/// How long heartbeats are watched after the ask has been answered.
+const AFTERMATH: Duration = Duration::from_secs(3);
+const SETTLING: Duration = Duration::from_secs(2);
+
+/// In milliseconds. Containers go on exiting and being replaced at `pace`.
+pub async fn longest(cluster: &mut Cluster, pace: f64) -> Result<Runs> {
+    cluster.keep_free(ROOM).await?;
+    let site = cluster.site.clone();
+    let nodes = cluster.shape.nodes;
+    let mut client = site.client(USER);
+    let mut admin = site.admin();
+    let mut pauses = Runs::default();
+    for run in 1..=RUNS as u32 {
+        let mut am = ApplicationMaster::start(&site, &mut client, queues::INTERACTIVE).await?;
+        let mut demand = Demand::new(Style::NearData, SMALL, nodes, run.into());
+        demand.add_tasks(nodes * TASKS_PER_NODE);
+        am.ask(demand.take_changes());
+        let limits = UserLimits {
+            minimum_percent: 25 + run,
+            factor: 2 + run,
+            running_applications: 50 + run,
+        };
+        site.write_queues(Some(limits))?;
+        // The heartbeats that this work of the generator's has held up must not count.
+        cluster.run(SETTLING, pace).await?;
+
+        // The grants are not collected: to read them would hold up the generator's own nodes.
+        let events = async {
+            admin.call(&wire::RefreshQueuesRequest::new()).await?;
+            am.allocate().await?;
+            sleep(AFTERMATH).await;
+            Ok(())
+        };
+        let (window, ()) = cluster.run_during(pace, events).await?;
+        pauses.push(window.longest_heartbeat.as_secs_f64() * 1e3);
+        cluster.run_during(pace, clients::kill(&mut client, am.id)).await?;
+    }
+    eprintln!("  the longest wait of a heartbeat: {pauses} ms");
+    Ok(pauses)
+}
