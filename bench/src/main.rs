@@ -22,6 +22,7 @@ use tokio::time::timeout;
 use daemons::{Implementation, Scheduler};
 use load::topology::NODES_PER_RACK;
 use load::workload::Shape;
+use measure::data::Sizes;
 use report::Report;
 
 /// No part takes nearly this long unless a daemon hangs.
@@ -34,7 +35,7 @@ const SMALLEST_SIZE: usize = 120;
 #[command(bin_name = "cargo xtask bench", about = "Measures Spinnery and Apache YARN in turn")]
 struct Options {
     /// What to measure
-    #[arg(default_values = ["scheduling", "failover", "launching", "recovery", "listing", "jobs"])]
+    #[arg(default_values = ["scheduling", "failover", "launching", "recovery", "listing", "data", "jobs"])]
     parts: Vec<Part>,
     /// Write the figures to this file
     #[arg(long, value_name = "FILE")]
@@ -80,6 +81,8 @@ enum Part {
     Recovery,
     /// 10,000 applications over REST
     Listing,
+    /// Localization, logs and MapReduce's shuffle
+    Data,
     /// Spark's pi, and a MapReduce job with 200 maps
     Jobs,
     /// Spinnery alone: the rate under its own policies, and while a client lists applications
@@ -156,6 +159,10 @@ async fn measure(
         Part::Launching => measure::launching::run(ours, apache, report).await,
         Part::Recovery => measure::recovery::run(ours, apache, report).await,
         Part::Listing => measure::listing::run(ours, apache, scaled(10_000), report).await,
+        Part::Data => {
+            let sizes = Sizes { archive_files: scaled(50_000), log_mb: scaled(1024) };
+            measure::data::run(ours, apache, sizes, report).await
+        }
         Part::Jobs => measure::jobs::run(ours, apache, scaled(200), report).await,
         Part::Policies => measure::policies::run(ours, shape, report).await,
         Part::Scale => measure::scale::run(ours, options.nodes, report).await,

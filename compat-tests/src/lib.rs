@@ -8,7 +8,7 @@ pub mod cache;
 mod cluster;
 pub mod downloads;
 pub mod hadoop_home;
-mod hdfs;
+pub mod hdfs;
 pub mod java;
 mod other_users;
 pub mod process;

@@ -174,6 +174,30 @@ impl Site {
         Ok(command)
     }
 
+    /// This implementation's `yarn logs`.
+    pub fn logs_command(&self) -> Result<Command> {
+        let mut command = match &self.setup.implementation {
+            Implementation::Spinnery { program, .. } => {
+                let mut command = Command::new(program);
+                command.arg("logs");
+                command
+            }
+            Implementation::Apache => {
+                let mut command = java([vec![self.conf()], hadoop_jars()?].concat())?;
+                command.arg("org.apache.hadoop.yarn.client.cli.LogsCLI");
+                command
+            }
+        };
+        command.env("HADOOP_CONF_DIR", self.conf()).env_remove("YARN_CONF_DIR");
+        command.env("HADOOP_USER_NAME", USER);
+        Ok(command)
+    }
+
+    /// Waits until what was written so far is on the disk, so that it slows no measurement.
+    pub fn sync(&self) -> Result<()> {
+        Ok(rustix::fs::syncfs(fs::File::open(self.root())?)?)
+    }
+
     fn start_as(&self, class: &str, id: &str) -> Result<Daemon> {
         let verb = class.to_lowercase();
         let mut command = match &self.setup.implementation {

@@ -1,11 +1,12 @@
-//! One connection to the web port.
+//! One connection to an HTTP port.
 
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 use axum::body::{Body, Bytes, to_bytes};
 use hyper::client::conn::http1::{SendRequest, handshake};
-use hyper::{Request, StatusCode, header};
+use hyper::http::request::Builder;
+use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
@@ -32,11 +33,15 @@ impl Browser {
     }
 
     async fn fetch(&mut self, path: &str) -> Result<(StatusCode, Bytes)> {
-        let request = Request::get(path).header(header::HOST, "127.0.0.1");
-        let request =
-            request.header(header::ACCEPT, "text/html, application/json").body(Body::empty())?;
+        let request = Request::get(path).header(header::ACCEPT, "text/html, application/json");
+        let (head, body) = self.send(request).await?.into_parts();
+        Ok((head.status, to_bytes(body, usize::MAX).await?))
+    }
+
+    /// Returns when the head of the answer has come.
+    pub async fn send(&mut self, request: Builder) -> Result<Response<Body>> {
+        let request = request.header(header::HOST, "127.0.0.1").body(Body::empty())?;
         self.0.ready().await?;
-        let (head, body) = self.0.send_request(request).await?.into_parts();
-        Ok((head.status, to_bytes(Body::new(body), usize::MAX).await?))
+        Ok(self.0.send_request(request).await?.map(Body::new))
     }
 }

@@ -1,43 +1,49 @@
-//! A master that runs commands on a real NodeManager.
+//! An ApplicationMaster that runs commands on a real NodeManager.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::{Exception, field, wire};
 use tokio::time::sleep;
 
+use super::SMALL;
 use super::am::ApplicationMaster;
-use super::{SMALL, clients};
 use crate::daemons::Site;
 use crate::queues;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Worker {
-    pub master: ApplicationMaster,
+    pub am: ApplicationMaster,
     node: Option<Client>,
-    command: &'static str,
+    context: wire::LaunchContext,
+    /// When it last called the node to start containers.
+    pub launched_at: Instant,
     pub started: u32,
     pub ended: u32,
 }
 
 impl Worker {
-    /// Its containers all run `command`, which must succeed.
-    pub async fn start(site: &Site, client: &mut Client, command: &'static str) -> Result<Self> {
-        let master = ApplicationMaster::start(site, client, &queues::path(0)).await?;
-        Ok(Worker { master, node: None, command, started: 0, ended: 0 })
+    /// Its containers are all launched with `context`, and must succeed.
+    pub async fn start(
+        site: &Site,
+        client: &mut Client,
+        context: wire::LaunchContext,
+    ) -> Result<Self> {
+        let am = ApplicationMaster::start(site, client, &queues::path(0)).await?;
+        Ok(Worker { am, node: None, context, launched_at: Instant::now(), started: 0, ended: 0 })
     }
 
     /// Asks for `count` containers, and starts each as it comes, until `is_done`.
     pub async fn run(&mut self, count: u32, is_done: impl Fn(&Self) -> bool) -> Result<()> {
-        self.master.want(SMALL, count);
+        self.am.want(SMALL, count);
         self.go_on(is_done).await
     }
 
-    pub async fn go_on(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<()> {
+    async fn go_on(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<()> {
         loop {
-            let reply = self.master.allocate().await?;
+            let reply = self.am.allocate().await?;
             for entry in reply.node_tokens {
                 let login = Login::Token(entry.token.unwrap_or_default());
                 self.node = Some(Client::new(entry.node.decode()?, login));
@@ -60,11 +66,12 @@ impl Worker {
         }
         self.started += granted.len() as u32;
         let launches = granted.into_iter().map(|container| wire::start_request::Launch {
-            context: field(clients::launch_context(self.command)),
+            context: field(self.context.clone()),
             token: container.token,
             ..Default::default()
         });
         let request = wire::StartRequest { launches: launches.collect(), ..Default::default() };
+        self.launched_at = Instant::now();
         let node = self.node.as_mut().context("no token came for the node")?;
         match node.call(&request).await?.failed.first() {
             Some(failure) => bail!(Exception::from(failure)),

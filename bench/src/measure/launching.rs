@@ -67,10 +67,10 @@ async fn measure(setup: &Setup) -> Result<Figures> {
     clients::await_node(&mut client, &mut node).await?;
 
     // This comes first, and so warms the JVMs for the rest.
-    let mut worker = Worker::start(&site, &mut client, "true").await?;
+    let mut worker = Worker::start(&site, &mut client, clients::launch_context("true")).await?;
     sustained_rate(&site, &mut worker).await?;
     let rate = repeat(async || sustained_rate(&site, &mut worker).await).await?;
-    worker.master.finish().await?;
+    worker.am.finish().await?;
     eprintln!("  {rate} containers a second");
 
     await_rest(node.pid).await?;
@@ -78,10 +78,11 @@ async fn measure(setup: &Setup) -> Result<Figures> {
     let start_ms = repeat(async || start_latency(&site).await).await?;
     eprintln!("  submission to master: {start_ms} ms");
 
-    let mut worker = Worker::start(&site, &mut client, "exec sleep 600").await?;
+    let mut worker =
+        Worker::start(&site, &mut client, clients::launch_context("exec sleep 600")).await?;
     worker.run(SLEEPERS, |it| it.started >= SLEEPERS).await?;
     let memory_mb = repeat(async || memory_beside_sleepers(node.pid).await).await?;
-    worker.master.finish().await?;
+    worker.am.finish().await?;
     eprintln!("  {memory_mb} MB with {SLEEPERS} containers");
 
     node.ensure_running()?;

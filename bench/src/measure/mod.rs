@@ -1,5 +1,6 @@
 //! One file for each part of the benchmark.
 
+pub mod data;
 pub mod failover;
 pub mod flood;
 pub mod jobs;

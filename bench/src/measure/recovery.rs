@@ -62,7 +62,7 @@ async fn measure(setup: &Setup) -> Result<Runs> {
     let runs = repeat(async || {
         output_of(Command::new("cp").arg("-a").arg(&copy).arg(&store))?;
         // Else the daemon's first write would wait for our copy to reach the disk.
-        output_of(Command::new("sync").arg("--file-system").arg(&store))?;
+        site.sync()?;
         let milliseconds = time_to_first_grant(&site).await;
         std::fs::remove_dir_all(&store)?;
         milliseconds

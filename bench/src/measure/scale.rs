@@ -5,15 +5,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::RUNS;
-use super::scheduling::LEAST_SHARE;
+use super::scheduling::{LEAST_SHARE, settle_shares};
 use crate::daemons::{Implementation, Scheduler, Setup};
 use crate::load::cluster::{Cluster, FLAT_OUT};
 use crate::load::workload::Shape;
 use crate::report::{Report, Runs};
 
 const WINDOW: Duration = Duration::from_secs(6);
-/// The filling is the first.
-const TURNOVERS: u64 = 3;
 
 pub async fn run(ours: &Implementation, smaller: usize, report: &mut Report) -> Result<()> {
     for nodes in [smaller, smaller * 10] {
@@ -21,11 +19,7 @@ pub async fn run(ours: &Implementation, smaller: usize, report: &mut Report) -> 
         // Large sites slow heartbeats down too, and two cores must make and take them all.
         let shape = Shape { heartbeat_interval: Duration::from_secs(5), ..Shape::new(nodes) };
         let mut cluster = Cluster::filled(&Setup::new(ours, Scheduler::Capacity), shape).await?;
-        // Weights count only once it is full, so shares need its containers replaced to settle.
-        while cluster.ledger().counts().granted < cluster.ledger().running() as u64 * TURNOVERS {
-            let window = cluster.run(WINDOW, FLAT_OUT).await?;
-            ensure!(window.containers_per_second > 0.0, "grants have stopped");
-        }
+        settle_shares(&mut cluster).await?;
         let [mut rate, mut beats, mut beat_us, mut grant_us] = [(); 4].map(|()| Runs::default());
         for _ in 0..RUNS {
             let busy = cluster.run(WINDOW, FLAT_OUT).await?;

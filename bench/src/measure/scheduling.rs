@@ -21,6 +21,7 @@ const PACE_ALONE_PER_NODE: f64 = 0.2;
 const KEPT: f64 = 0.9;
 /// The part of its share that each of Spinnery's leaves must have after running flat out.
 pub const LEAST_SHARE: f64 = 0.75;
+const TURNOVERS: u64 = 2;
 /// The heaps that are tried, as multiples of what is live in Apache's heap.
 const HEAPS: [f64; 4] = [1.15, 1.3, 1.5, 2.0];
 /// A JVM is warm when a window is no faster than this many times the best before it.
@@ -174,6 +175,9 @@ async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figure
 pub async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
     let mut sprint = Sprint::default();
     let mut heartbeats = Runs::default();
+    if floor > 0.0 {
+        settle_shares(cluster).await?;
+    }
     warm_up(cluster).await?;
     for _ in 0..RUNS {
         let window = cluster.run(WINDOW, FLAT_OUT).await?;
@@ -191,6 +195,15 @@ pub async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
     );
     ensure!(share >= floor, "a queue has only {share:.2} of its share");
     Ok(sprint)
+}
+
+/// Weights count only once the cluster is full, so its first containers must be replaced.
+pub async fn settle_shares(cluster: &mut Cluster) -> Result<()> {
+    while cluster.ledger().counts().completed < cluster.ledger().running() as u64 * TURNOVERS {
+        let window = cluster.run(WINDOW, FLAT_OUT).await?;
+        ensure!(window.containers_per_second > 0.0, "grants have stopped");
+    }
+    Ok(())
 }
 
 async fn warm_up(cluster: &mut Cluster) -> Result<()> {

@@ -62,9 +62,9 @@ async fn live_one_life(site: &Site, client: &mut Client, number: usize) -> Resul
     let queue = queues::path(number % site.tree().leaves());
     match number / 16 % 4 {
         0 => {
-            let mut worker = Worker::start(site, client, "echo done").await?;
+            let mut worker = Worker::start(site, client, launch_context("echo done")).await?;
             worker.run(1, |it| it.ended == 1).await?;
-            worker.master.finish().await
+            worker.am.finish().await
         }
         1 => {
             let id = clients::submit(client, &queue, Some(launch_context("exit 1"))).await?;

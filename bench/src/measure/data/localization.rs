@@ -1,0 +1,132 @@
+//! `localize-jars` and `localize-archive`: from the call that starts a container until its command runs.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use compat_tests::downloads;
+use spinnery_filesystems::{FileUrl, Files, Status};
+use spinnery_protocol::wire::launch_context::NamedResource;
+use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::{enumeration, field, wire};
+use tokio::net::TcpListener;
+
+use super::samples;
+use super::storage::Storage;
+use crate::daemons::Site;
+use crate::load::clients::{self, USER};
+use crate::load::worker::Worker;
+
+const JARS: &str = "/tmp/jars";
+const ARCHIVE: &str = "/tmp/environment.tar.gz";
+const BUFFER_BYTES: usize = 1 << 20;
+
+pub fn upload(storage: &Storage, archive_files: usize) -> Result<()> {
+    let jars = downloads::spark_home("4.3")?.join("jars");
+    let directory = storage.url(JARS);
+    let archive = storage.url(ARCHIVE);
+    storage.with_files(|files| {
+        files.make_folders(&directory, 0o755)?;
+        for entry in fs::read_dir(jars)? {
+            let path = entry?.path();
+            if let Some(name) = path.file_name().filter(|_| path.is_file()) {
+                let url = directory.join(&name.to_string_lossy());
+                write_file(files, &url, |out| io::copy(&mut File::open(&path)?, out).map(drop))?;
+            }
+        }
+        write_file(files, &archive, |out| samples::write_environment(out, archive_files))
+    })
+}
+
+fn write_file(
+    files: &Files,
+    url: &FileUrl,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, files.create(url, 0o644)?);
+    write(&mut out)?;
+    out.into_inner().map_err(io::IntoInnerError::into_error)?.finish()
+}
+
+/// In seconds. Each jar is a public resource, as with `spark.yarn.jars`.
+pub async fn jars(site: &Site, storage: &Storage) -> Result<f64> {
+    // Under a new name, they are not in the node's cache.
+    let path = format!("{JARS}-{}", fastrand::u64(..));
+    let usual = storage.url(JARS);
+    let renamed = storage.url(&path);
+    let jars = storage.with_files(|files| {
+        files.rename(&usual, &renamed)?;
+        files.list(&renamed)
+    })?;
+    let describe = |jar: &Status| {
+        let path = format!("{path}/{}", jar.name);
+        resource(storage, &format!("jars/{}", jar.name), &path, jar, Kind::FILE, Visibility::PUBLIC)
+    };
+    let resources = jars.iter().map(describe).collect::<Result<_>>()?;
+    let bytes: u64 = jars.iter().map(|jar| jar.bytes).sum();
+    let seconds =
+        time_to_start(site, resources, &format!("[ $(cat jars/* | wc -c) = {bytes} ]")).await?;
+    storage.with_files(|files| files.rename(&renamed, &usual))?;
+    Ok(seconds)
+}
+
+/// In seconds. The archive is the application's own, so each run fetches it anew.
+pub async fn archive(site: &Site, storage: &Storage, count: usize) -> Result<f64> {
+    let url = storage.url(ARCHIVE);
+    let status = storage.with_files(|files| files.status(&url))?;
+    let archive =
+        resource(storage, "environment", ARCHIVE, &status, Kind::ARCHIVE, Visibility::APPLICATION)?;
+    time_to_start(
+        site,
+        vec![archive],
+        &format!("[ $(find environment/ -name 'module*.py' | wc -l) = {count} ]"),
+    )
+    .await
+}
+
+fn resource(
+    storage: &Storage,
+    name: &str,
+    path: &str,
+    status: &Status,
+    kind: Kind,
+    visibility: Visibility,
+) -> Result<NamedResource> {
+    let (host, port) = storage.address().split_once(':').context("the NameNode has no port")?;
+    let url = wire::Url {
+        scheme: Some("hdfs".into()),
+        host: Some(host.into()),
+        port: Some(port.parse()?),
+        path: Some(path.into()),
+        ..Default::default()
+    };
+    let resource = wire::LocalResource {
+        url: field(url),
+        size: Some(status.bytes.cast_signed()),
+        timestamp: Some(status.modified_ms),
+        kind: enumeration(kind),
+        visibility: enumeration(visibility),
+        ..Default::default()
+    };
+    Ok(NamedResource { name: Some(name.into()), resource: field(resource), ..Default::default() })
+}
+
+/// The container shows that it runs by connecting to us, and then `check` must succeed in it.
+async fn time_to_start(site: &Site, resources: Vec<NamedResource>, check: &str) -> Result<f64> {
+    site.sync()?;
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let command = format!(
+        ": >/dev/tcp/127.0.0.1/{}; {}",
+        listener.local_addr()?.port(),
+        check.replace('$', "\\$")
+    );
+    let context = wire::LaunchContext { resources, ..clients::launch_context(&command) };
+    let mut worker = Worker::start(site, &mut site.client(USER), context).await?;
+    let connected = async { Ok(listener.accept().await.map(|_| Instant::now())?) };
+    let (connected_at, ()) =
+        tokio::try_join!(connected, worker.run(1, |worker| worker.ended == 1))?;
+    let seconds = (connected_at - worker.launched_at).as_secs_f64();
+    worker.am.finish().await?;
+    Ok(seconds)
+}
