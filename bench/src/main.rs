@@ -155,7 +155,7 @@ async fn measure(
     let scaled = |full: usize| (full * options.nodes).div_ceil(FULL_SIZE);
     match part {
         Part::Scheduling => measure::scheduling::run(ours, apache, schedulers, shape, report).await,
-        Part::Failover => measure::failover::run(ours, apache, schedulers, shape, report).await,
+        Part::Failover => measure::failover::run(ours, apache, schedulers[0], shape, report).await,
         Part::Launching => measure::launching::run(ours, apache, report).await,
         Part::Recovery => measure::recovery::run(ours, apache, report).await,
         Part::Listing => measure::listing::run(ours, apache, scaled(10_000), report).await,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use spinnery_protocol::wire;
+use spinnery_records::AttemptId;
 use tokio::time::{Instant, sleep_until};
 
 use super::am::ApplicationMaster;
@@ -27,6 +28,8 @@ const STARTING_AT_ONCE: usize = 16;
 /// What all ApplicationMasters ask for.
 #[derive(Clone, Copy)]
 pub enum Asking {
+    /// Each for its first tasks, [`BACKLOG`] at a time.
+    FirstTasks,
     /// Each always has [`BACKLOG`] tasks pending, so the cluster is full.
     Backlog,
     /// One container for each that ends, so the cluster stays as full as it is.
@@ -38,6 +41,8 @@ pub struct RunningApplication {
     number: usize,
     am: ApplicationMaster,
     demand: Demand,
+    /// How many of its first tasks it has yet to ask for.
+    first_tasks: usize,
     blacklist: Vec<usize>,
     ledger: Rc<RefCell<Ledger>>,
     /// Without failover, a call that fails is a fault.
@@ -45,6 +50,7 @@ pub struct RunningApplication {
 }
 
 impl RunningApplication {
+    /// In the order of the workload.
     pub async fn start_all(
         site: &Site,
         shape: Shape,
@@ -64,13 +70,22 @@ impl RunningApplication {
                 number,
                 am,
                 demand: Demand::new(style, size, shape.nodes, number as u64),
+                first_tasks: 0,
                 blacklist,
                 ledger: Rc::clone(ledger),
                 expects_failover: site.has_standby(),
             })
         };
         let starting = stream::iter(shape.applications()).enumerate().map(start);
-        starting.buffer_unordered(STARTING_AT_ONCE).try_collect().await
+        starting.buffered(STARTING_AT_ONCE).try_collect().await
+    }
+
+    pub fn set_first_tasks(&mut self, count: usize) {
+        self.first_tasks = count;
+    }
+
+    pub fn attempt(&self) -> AttemptId {
+        self.am.id.attempt(1)
     }
 
     /// Calls until it is dropped: at each interval, and sooner when many of its containers have ended.
@@ -83,10 +98,14 @@ impl RunningApplication {
                 () = has_ends.notified() => due = Instant::now(),
                 () = sleep_until(due) => {}
             }
+            let room = BACKLOG.saturating_sub(self.demand.pending());
             match asking.get() {
-                Asking::Backlog => {
-                    self.demand.add_tasks(BACKLOG.saturating_sub(self.demand.pending()))
+                Asking::FirstTasks => {
+                    let count = room.min(self.first_tasks);
+                    self.first_tasks -= count;
+                    self.demand.add_tasks(count);
                 }
+                Asking::Backlog => self.demand.add_tasks(room),
                 Asking::Replacements => self.demand.add_tasks(successes),
                 Asking::Nothing => self.demand.withdraw_all(),
             }

@@ -1,14 +1,16 @@
 //! What users do at the client port.
 
-use std::time::Duration;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use spinnery_protocol::rpc::Client;
 use spinnery_protocol::{field, known, wire};
 use spinnery_records::{ApplicationId, ApplicationState};
 use tokio::time::sleep;
 
+use super::browser::Browser;
 use super::{SMALL, amounts};
 use crate::daemons::{Daemon, Site};
 use crate::queues;
@@ -16,6 +18,7 @@ use crate::queues;
 pub const USER: &str = "alice";
 const SUBMITTERS: usize = 16;
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
+const RECOVERY_TIMEOUT: Duration = Duration::from_mins(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(80);
 
 pub fn launch_context(command: &str) -> wire::LaunchContext {
@@ -86,6 +89,23 @@ pub async fn await_node(client: &mut Client, node: &mut Daemon) -> Result<()> {
         sleep(POLL_INTERVAL * 10).await;
     }
     Ok(())
+}
+
+/// Waits until the ResourceManager with this web address counts just so many containers.
+pub async fn await_containers(web_address: SocketAddr, running: usize) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        let mut browser = Browser::connect(web_address).await?;
+        let body = browser.read(&format!("/ws/v1/cluster/metrics?user.name={USER}")).await?;
+        let metrics: serde_json::Value = serde_json::from_slice(&body)?;
+        let known = metrics["clusterMetrics"]["containersAllocated"].as_u64();
+        let known = known.context("the cluster's metrics have no count of containers")?;
+        if known == running as u64 {
+            return Ok(());
+        }
+        ensure!(start.elapsed() < RECOVERY_TIMEOUT, "of {running} containers, {known} are known");
+        sleep(Duration::from_millis(500)).await;
+    }
 }
 
 /// Runs `each` for every number below `count`, over several connections, in no order.

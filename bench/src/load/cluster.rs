@@ -13,9 +13,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::applications::{Asking, CALL_INTERVAL, RunningApplication};
+use super::clients;
 use super::ledger::{Counts, Ledger};
 use super::nodes::NodeManager;
-use super::workload::Shape;
+use super::workload::{Population, Shape};
 use crate::daemons::{Daemon, Setup, Site};
 use crate::usage::{CpuSeconds, Pid};
 
@@ -28,8 +29,7 @@ const TICK: Duration = Duration::from_millis(1);
 /// After this long without a grant a container exits at each tick, since reservations can hold the
 /// last of the room until one does.
 const STALL: Duration = Duration::from_secs(2);
-const FILL_TIMEOUT: Duration = Duration::from_mins(6);
-const FILL_STEP: Duration = Duration::from_millis(100);
+const FILL_TIMEOUT: Duration = Duration::from_mins(4);
 
 /// Dropping it ends the daemon.
 pub struct Cluster {
@@ -63,55 +63,62 @@ struct Reading {
 }
 
 impl Cluster {
-    /// Registers the nodes and the ApplicationMasters, which ask for nothing until it is filled.
-    pub async fn start(setup: &Setup, shape: Shape) -> Result<Self> {
+    /// A nearly full cluster, whose ApplicationMasters want more.
+    pub async fn busy(setup: &Setup, shape: Shape) -> Result<Self> {
+        let counts = shape.fair_counts(Population::Fullness(NEARLY_FULL));
+        let mut cluster = Cluster::start(setup, shape, &counts).await?;
+        cluster.asking.set(Asking::Backlog);
+        // The first end shows that it is nearly full.
+        cluster.run_until(FLAT_OUT, |ledger| ledger.counts().completed > 0).await?;
+        Ok(cluster)
+    }
+
+    /// A cluster with about so many containers, whose ApplicationMasters want no more.
+    pub async fn steady(setup: &Setup, shape: Shape, containers: usize) -> Result<Self> {
+        let counts = shape.fair_counts(Population::Containers(containers));
+        let mut cluster = Cluster::start(setup, shape, &counts).await?;
+        let all: usize = counts.iter().sum();
+        cluster.run_until(0.0, |ledger| ledger.running() >= all).await?;
+        Ok(cluster)
+    }
+
+    /// Each application comes to have as many containers as `counts` says.
+    ///
+    /// Apache YARN would take minutes to grant them, so its nodes register with containers that
+    /// run already, as they do after a restart. Spinnery takes no such containers unless it has
+    /// restarted, and grants them.
+    async fn start(setup: &Setup, shape: Shape, counts: &[usize]) -> Result<Self> {
+        let began = Instant::now();
         let site = Rc::new(Site::new(&setup.clone().under_load(shape))?);
         let daemon = site.resource_manager().await?;
         let ledger = Rc::new(RefCell::new(Ledger::new(shape)?));
-        let nodes = NodeManager::register_all(&site, shape, &ledger).await?;
         let mut applications = RunningApplication::start_all(&site, shape, &ledger).await?;
+        if setup.is_apache() {
+            let attempts = Vec::from_iter(applications.iter().map(RunningApplication::attempt));
+            ledger.borrow_mut().populate(counts, &attempts)?;
+        } else {
+            for (application, &count) in applications.iter_mut().zip(counts) {
+                application.set_first_tasks(count);
+            }
+        }
+        let nodes = NodeManager::register_all(&site, shape, &ledger).await?;
+        let running = ledger.borrow().running();
+        // Heartbeats begin only now, or they would pile up behind this work in Apache's event queue.
+        clients::await_containers(site.web_address(), running).await?;
+        eprintln!("  all had registered after {} s", began.elapsed().as_secs());
 
-        // Any sooner, and each step of an application's start would wait behind heartbeats in
-        // Apache's event queue.
         let start = Instant::now();
         let mut peers = JoinSet::new();
         for node in nodes {
             peers.spawn_local(node.run(start));
         }
-        let asking = Rc::new(Cell::new(Asking::Nothing));
+        let asking = Rc::new(Cell::new(Asking::FirstTasks));
         fastrand::Rng::with_seed(3).shuffle(&mut applications);
         let spacing = CALL_INTERVAL / applications.len() as u32;
         for (place, application) in applications.into_iter().enumerate() {
             peers.spawn_local(application.run(start + spacing * place as u32, Rc::clone(&asking)));
         }
         Ok(Cluster { peers, ledger, asking, level: NEARLY_FULL, shape, daemon, site })
-    }
-
-    pub async fn filled(setup: &Setup, shape: Shape) -> Result<Self> {
-        let mut cluster = Cluster::start(setup, shape).await?;
-        cluster.fill().await?;
-        Ok(cluster)
-    }
-
-    /// Returns when the cluster is nearly full.
-    pub async fn fill(&mut self) -> Result<()> {
-        self.fill_until(|ledger| ledger.fullness() >= NEARLY_FULL).await
-    }
-
-    pub async fn fill_until(&mut self, is_enough: impl Fn(&Ledger) -> bool) -> Result<()> {
-        self.asking.set(Asking::Backlog);
-        let start = Instant::now();
-        while !is_enough(&self.ledger()) {
-            let fullness = self.ledger().fullness();
-            ensure!(start.elapsed() < FILL_TIMEOUT, "only {fullness:.2} of the cluster was filled");
-            let granted = self.ledger().counts().granted;
-            // Longer than a stall only if nothing is granted.
-            self.run_until(FLAT_OUT, STALL + FILL_STEP, |ledger| ledger.counts().granted > granted)
-                .await?;
-        }
-        let running = self.ledger().running();
-        eprintln!("  {running} containers run after {} s", start.elapsed().as_secs());
-        Ok(())
     }
 
     pub fn ledger(&self) -> Ref<'_, Ledger> {
@@ -165,22 +172,27 @@ impl Cluster {
         Ok((window, outcome))
     }
 
-    /// Runs until `is_done`, or for `longest`.
-    async fn run_until(
-        &mut self,
-        pace: f64,
-        longest: Duration,
-        is_done: impl Fn(&Ledger) -> bool,
-    ) -> Result<()> {
+    async fn run_until(&mut self, pace: f64, is_filled: impl Fn(&Ledger) -> bool) -> Result<()> {
         let ledger = self.shared_ledger();
         let start = Instant::now();
         let watching = async {
-            while start.elapsed() < longest && !is_done(&ledger.borrow()) {
-                sleep(FILL_STEP).await;
+            while !is_filled(&ledger.borrow()) {
+                let fullness = ledger.borrow().fullness();
+                ensure!(
+                    start.elapsed() < FILL_TIMEOUT,
+                    "only {fullness:.2} of the cluster was filled"
+                );
+                sleep(Duration::from_millis(100)).await;
             }
             Ok(())
         };
-        self.run_during(pace, watching).await.map(drop)
+        self.run_during(pace, watching).await?;
+        eprintln!(
+            "  {} containers ran after another {} s",
+            self.ledger().running(),
+            start.elapsed().as_secs()
+        );
+        Ok(())
     }
 
     fn read(&self) -> Result<Reading> {
@@ -192,26 +204,20 @@ impl Cluster {
         })
     }
 
-    /// Withdraws every ask, and lets containers exit until `is_enough`. Returns when their
-    /// ApplicationMasters have been told.
-    pub async fn drain_until(&mut self, is_enough: impl Fn(&Ledger) -> bool) -> Result<()> {
+    /// From now on `room` of the cluster is free, and each container that exits is asked for again.
+    pub async fn keep_free(&mut self, room: f64) -> Result<()> {
         self.asking.set(Asking::Nothing);
         // Each has then withdrawn its asks, and collected what was granted before.
-        self.run(CALL_INTERVAL * 3, 0.0).await?;
-        while !is_enough(&self.ledger()) && self.ledger.borrow_mut().exit_any()? {}
+        self.run(CALL_INTERVAL * 2, 0.0).await?;
+        while self.ledger().fullness() > 1.0 - room && self.ledger.borrow_mut().exit_any()? {}
         // Some ends never arrive as successes, since the container was preempted meanwhile.
         loop {
             let completed = self.ledger().counts().completed;
             self.run(CALL_INTERVAL * 3 / 2, 0.0).await?;
             if self.ledger().counts().completed == completed {
-                return Ok(());
+                break;
             }
         }
-    }
-
-    /// From now on `room` of the cluster is free, and each container that exits is asked for again.
-    pub async fn keep_free(&mut self, room: f64) -> Result<()> {
-        self.drain_until(|ledger| ledger.fullness() <= 1.0 - room).await?;
         self.asking.set(Asking::Replacements);
         self.level = 0.0;
         Ok(())

@@ -1,5 +1,6 @@
 //! The generator's own account of which containers run where, so that a fast wrong answer fails.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use rustc_hash::FxHashMap;
 use spinnery_protocol::security::{ContainerToken, MasterKey};
 use spinnery_protocol::wire::register_node_request::KnownContainer;
 use spinnery_protocol::{Typed, wire};
-use spinnery_records::{ContainerId, ResourceTypes, Resources};
+use spinnery_records::{AttemptId, ContainerId, ResourceTypes, Resources};
 use tokio::sync::Notify;
 
 use super::statuses::{NodeContainers, Statuses};
@@ -25,7 +26,9 @@ const STOP_ORDER_TIMEOUT: Duration = Duration::from_secs(45);
 const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
 /// An ApplicationMaster calls early once a tenth of its containers have ended, or this many.
 const MOST_ENDS_PER_CALL: usize = 16;
-const TRIES_TO_FIND_A_CONTAINER: usize = 1000;
+const RANDOM_TRIES: usize = 1000;
+/// The sequence numbers of containers that no ResourceManager granted begin here, beyond any that it will.
+const FIRST_POPULATED: u64 = 1 << 30;
 
 /// Totals since the cluster started.
 #[derive(Clone, Copy, Default)]
@@ -54,7 +57,7 @@ struct NodeAccount {
 struct ApplicationAccount {
     description: Application,
     running: usize,
-    /// By the epoch and then the sequence number of each container id.
+    /// By the number in a container's id, in blocks of [`FIRST_POPULATED`].
     stages: BTreeMap<u64, Vec<Stage>>,
     ends_since_call: usize,
     has_ends: Rc<Notify>,
@@ -154,20 +157,54 @@ impl Ledger {
         let size = self.applications[application].description.size;
         let node =
             self.check(container, size, self.counts.granted.is_multiple_of(TOKENS_PER_CHECK))?;
+        let is_blacklisted = self.applications[application].description.blacklist.contains(&node);
+        ensure!(!is_blacklisted, "{id} is on a blacklisted node");
+        self.add(application, id, node, container.request_id())?;
+        self.counts.granted += 1;
+        Ok(node)
+    }
+
+    /// Enters containers that run before the nodes register, each on a random node with room.
+    /// `counts` and `attempts` have an entry for each application.
+    pub fn populate(&mut self, counts: &[usize], attempts: &[AttemptId]) -> Result<()> {
+        // The largest go first, while every node has room.
+        let mut order = Vec::from_iter(0..counts.len());
+        order.sort_by_key(|&number| Reverse(self.applications[number].description.size.vcores()));
+        for application in order {
+            for sequence in (FIRST_POPULATED..).take(counts[application]) {
+                let Application { size, blacklist, .. } =
+                    &self.applications[application].description;
+                let is_suitable = |node: &usize| {
+                    let used = self.nodes[*node].containers.used() + *size;
+                    used.fits_in(&self.shape.node_size) && !blacklist.contains(node)
+                };
+                let mut candidates = (0..RANDOM_TRIES).map(|_| self.rng.usize(..self.nodes.len()));
+                let Some(node) = candidates.find(is_suitable) else { break };
+                self.add(application, attempts[application].container(0, sequence), node, 0)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(
+        &mut self,
+        application: usize,
+        id: ContainerId,
+        node: usize,
+        request_id: i64,
+    ) -> Result<()> {
         let account = &mut self.applications[application];
-        ensure!(!account.description.blacklist.contains(&node), "{id} is on a blacklisted node");
         ensure!(account.advance(id, Stage::NotGranted, Stage::Granted), "{id} came twice");
         account.running += 1;
-
+        let size = account.description.size;
         let containers = &mut self.nodes[node].containers;
-        containers.start(id, application, size, container.request_id())?;
+        containers.start(id, application, size, request_id)?;
         if !containers.used().fits_in(&self.shape.node_size) {
             self.over_committed.entry(node).or_insert_with(Instant::now);
         }
         self.held += size;
         self.running += 1;
-        self.counts.granted += 1;
-        Ok(node)
+        Ok(())
     }
 
     /// Lets a random container exit, of those that a heartbeat has reported as running. Returns
@@ -175,7 +212,7 @@ impl Ledger {
     pub fn exit_any(&mut self) -> Result<bool> {
         // Every container has a vcore, so each is as likely to be drawn as any other.
         let positions = self.shape.node_size.vcores() as usize;
-        for _ in 0..TRIES_TO_FIND_A_CONTAINER {
+        for _ in 0..RANDOM_TRIES {
             let node = self.rng.usize(..self.nodes.len());
             let position = self.rng.usize(..positions);
             if self.nodes[node].containers.is_reported(position)
@@ -274,7 +311,7 @@ impl Ledger {
     }
 
     pub fn fullness(&self) -> f64 {
-        self.dominant_share(self.held)
+        self.shape.dominant_share(self.held)
     }
 
     /// What the worst-off leaf holds, as a part of its due of all that is held.
@@ -284,21 +321,17 @@ impl Ledger {
         for ApplicationAccount { description, running, .. } in &self.applications {
             by_leaf[description.leaf] += description.size.times(*running as u64);
         }
-        let part = |(leaf, held)| self.dominant_share(held) / self.fullness() / tree.due(leaf);
+        let part =
+            |(leaf, held)| self.shape.dominant_share(held) / self.fullness() / tree.due(leaf);
         by_leaf.into_iter().enumerate().map(part).fold(f64::INFINITY, f64::min)
-    }
-
-    fn dominant_share(&self, held: Resources) -> f64 {
-        let part = |kind: usize| held[kind] as f64 / self.shape.node_size[kind] as f64;
-        part(Resources::MEMORY).max(part(Resources::VCORES)) / self.nodes.len() as f64
     }
 }
 
 impl ApplicationAccount {
     /// Returns whether the container was at stage `from`.
     fn advance(&mut self, id: ContainerId, from: Stage, to: Stage) -> bool {
-        let stages = self.stages.entry(id.epoch()).or_default();
-        let sequence = id.sequence() as usize;
+        let stages = self.stages.entry(id.number / FIRST_POPULATED).or_default();
+        let sequence = (id.number % FIRST_POPULATED) as usize;
         stages.resize(stages.len().max(sequence + 1), Stage::NotGranted);
         std::mem::replace(&mut stages[sequence], to) == from
     }

@@ -36,6 +36,13 @@ pub struct Shape {
     pub heartbeat_interval: Duration,
 }
 
+/// Roughly how much runs when the load begins.
+#[derive(Clone, Copy)]
+pub enum Population {
+    Containers(usize),
+    Fullness(f64),
+}
+
 /// How an ApplicationMaster asks for containers.
 #[derive(Clone, Copy)]
 pub enum Style {
@@ -84,6 +91,39 @@ impl Shape {
             }
         };
         ranks.into_iter().enumerate().map(describe).collect()
+    }
+
+    /// The larger of the parts of the cluster's memory and of its vcores.
+    pub fn dominant_share(self, held: Resources) -> f64 {
+        let part = |kind: usize| held[kind] as f64 / self.node_size[kind] as f64;
+        part(Resources::MEMORY).max(part(Resources::VCORES)) / self.nodes as f64
+    }
+
+    /// How many containers each application has, if leaves hold their dues and share them equally.
+    pub fn fair_counts(self, population: Population) -> Vec<usize> {
+        let tree = Tree::for_nodes(self.nodes);
+        let applications = self.applications();
+        let mut in_leaf = vec![0.0; tree.leaves()];
+        applications.iter().for_each(|application| in_leaf[application.leaf] += 1.0);
+        let weight = |Application { leaf, size, .. }: &Application| {
+            tree.due(*leaf) / in_leaf[*leaf] / self.dominant_share(*size)
+        };
+        let counts = |scale: f64| {
+            applications
+                .iter()
+                .map(move |application| (weight(application) * scale).round() as usize)
+        };
+        let scale = match population {
+            Population::Containers(count) => {
+                count as f64 / applications.iter().map(weight).sum::<f64>()
+            }
+            Population::Fullness(fullness) => {
+                let sizes = applications.iter().map(|application| application.size);
+                let held = sizes.zip(counts(1.0)).map(|(size, count)| size.times(count as u64));
+                fullness / self.dominant_share(held.sum())
+            }
+        };
+        counts(scale).collect()
     }
 
     pub fn users(self) -> impl Iterator<Item = String> {

@@ -20,7 +20,7 @@ pub async fn run(ours: &Implementation, shape: Shape, report: &mut Report) -> Re
     for (ordering, floor) in [("mryarn", 0.6), ("qknober", 0.35), ("flex", 0.35)] {
         let setup = Setup::new(ours, Scheduler::Fair(ordering));
         eprintln!("{setup}");
-        let mut cluster = Cluster::filled(&setup, shape).await?;
+        let mut cluster = Cluster::busy(&setup, shape).await?;
         let rate = sprint(&mut cluster, floor).await?.rate;
         cluster.finish().await?;
         report.add_own(format!("allocation-rate/{ordering}"), "containers/s", rate);
@@ -29,9 +29,8 @@ pub async fn run(ours: &Implementation, shape: Shape, report: &mut Report) -> Re
     let setup = Setup::new(ours, Scheduler::Capacity);
     let all = shape.nodes * LISTED_PER_NODE;
     eprintln!("{setup}, while a client lists {all} applications every second");
-    let mut cluster = Cluster::start(&setup, shape).await?;
+    let mut cluster = Cluster::busy(&setup, shape).await?;
     clients::add_ended_applications(&cluster.site, all - shape.applications().len()).await?;
-    cluster.fill().await?;
     let mut client = cluster.site.client(clients::USER);
     let listing = async {
         let mut seconds = interval(Duration::from_secs(1));

@@ -18,7 +18,7 @@ pub async fn run(ours: &Implementation, smaller: usize, report: &mut Report) -> 
         eprintln!("Spinnery with {nodes} nodes");
         // Large sites slow heartbeats down too, and two cores must make and take them all.
         let shape = Shape { heartbeat_interval: Duration::from_secs(5), ..Shape::new(nodes) };
-        let mut cluster = Cluster::filled(&Setup::new(ours, Scheduler::Capacity), shape).await?;
+        let mut cluster = Cluster::busy(&Setup::new(ours, Scheduler::Capacity), shape).await?;
         settle_shares(&mut cluster).await?;
         let [mut rate, mut beats, mut beat_us, mut grant_us] = [(); 4].map(|()| Runs::default());
         for _ in 0..RUNS {

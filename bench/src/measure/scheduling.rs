@@ -39,7 +39,7 @@ pub struct Sprint {
 #[derive(Clone)]
 struct Figures {
     setup: Setup,
-    filled_in: Duration,
+    started_in: Duration,
     sprint: Sprint,
     pace: f64,
     cpu_us: Runs,
@@ -119,12 +119,11 @@ pub async fn run(
 }
 
 async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figures> {
-    eprintln!("{setup}: filling {} nodes", shape.nodes);
+    eprintln!("{setup}: {} nodes", shape.nodes);
     let began = Instant::now();
-    let mut cluster = Cluster::start(&setup, shape).await?;
+    let mut cluster = Cluster::busy(&setup, shape).await?;
+    let started_in = began.elapsed();
     let mut probes = Probes::start(&cluster).await?;
-    cluster.fill().await?;
-    let filled_in = began.elapsed();
     // Apache's shares are too slow to settle in its sprint to be held against it.
     let sprint = sprint(&mut cluster, if setup.is_apache() { 0.0 } else { LEAST_SHARE }).await?;
     let pace = pace.unwrap_or(sprint.rate.median() * PACE);
@@ -160,7 +159,7 @@ async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figure
     eprintln!("  that took {} s", began.elapsed().as_secs());
     Ok(Figures {
         setup,
-        filled_in,
+        started_in,
         sprint,
         pace,
         cpu_us,
@@ -197,7 +196,7 @@ pub async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
     Ok(sprint)
 }
 
-/// Weights count only once the cluster is full, so its first containers must be replaced.
+/// Runs until the shares are the scheduler's own work, and no longer those that the load began with.
 pub async fn settle_shares(cluster: &mut Cluster) -> Result<()> {
     while cluster.ledger().counts().completed < cluster.ledger().running() as u64 * TURNOVERS {
         let window = cluster.run(WINDOW, FLAT_OUT).await?;
@@ -234,8 +233,8 @@ async fn resident_with_smallest_heap(usual: &Figures, shape: Shape) -> Result<f6
 /// Fails if the heap is too small. One good stretch is enough, since the JVM may still be warming.
 async fn resident_at_pace(usual: &Figures, shape: Shape, heap_mb: u32) -> Result<f64> {
     let setup = Setup { heap_mb, ..usual.setup.clone() };
-    let filling = timeout(usual.filled_in * 2, Cluster::filled(&setup, shape));
-    let mut cluster = filling.await??;
+    let starting = timeout(usual.started_in * 2, Cluster::busy(&setup, shape));
+    let mut cluster = starting.await??;
     let mut rates = Runs::default();
     for _ in 0..MOST_WARM_UP_WINDOWS / 2 {
         rates.push(cluster.run(WINDOW * 2, usual.pace).await?.containers_per_second);
