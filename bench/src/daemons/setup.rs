@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use compat_tests::hadoop_home;
 use spinnery_conf::Addresses;
 
+use crate::load::clients::USER;
 use crate::load::workload::{LARGEST_CONTAINER, Shape};
 use crate::queues::{Keys, Tree, UserLimits, keys};
 
@@ -112,7 +113,8 @@ impl Setup {
         let mut all = self.core_keys.clone();
         if let Some(shape) = self.load {
             // No user has an account, and Hadoop would start a process to find that out.
-            let groups = String::from_iter(shape.users().map(|user| user + "=users;"));
+            let groups =
+                String::from_iter(shape.users().chain([USER.into()]).map(|user| user + "=users;"));
             all.extend(keys([
                 ("hadoop.user.group.static.mapping.overrides", &groups),
                 ("net.topology.node.switch.mapping.impl", "org.apache.hadoop.net.TableMapping"),

@@ -22,15 +22,17 @@ use crate::queues;
 
 /// How often an ApplicationMaster calls when it has nothing to say, as MapReduce's does.
 pub const CALL_INTERVAL: Duration = Duration::from_secs(1);
-const BACKLOG: usize = 64;
+/// The fewest tasks that an application keeps pending. One with many small containers keeps half as
+/// many as its share holds, or it would fall short of that share for want of asking.
+const LEAST_BACKLOG: usize = 64;
 const STARTING_AT_ONCE: usize = 16;
 
 /// What all ApplicationMasters ask for.
 #[derive(Clone, Copy)]
 pub enum Asking {
-    /// Each for its first tasks, [`BACKLOG`] at a time.
+    /// Each for its first tasks, a backlog at a time.
     FirstTasks,
-    /// Each always has [`BACKLOG`] tasks pending, so the cluster is full.
+    /// Each always has a backlog of tasks, so the cluster is full.
     Backlog,
     /// One container for each that ends, so the cluster stays as full as it is.
     Replacements,
@@ -41,6 +43,7 @@ pub struct RunningApplication {
     number: usize,
     am: ApplicationMaster,
     demand: Demand,
+    backlog: usize,
     /// How many of its first tasks it has yet to ask for.
     first_tasks: usize,
     blacklist: Vec<usize>,
@@ -50,10 +53,11 @@ pub struct RunningApplication {
 }
 
 impl RunningApplication {
-    /// In the order of the workload.
+    /// In the order of the workload. `counts` has the containers that make up the share of each.
     pub async fn start_all(
         site: &Site,
         shape: Shape,
+        counts: &[usize],
         ledger: &Rc<RefCell<Ledger>>,
     ) -> Result<Vec<Self>> {
         let start = async |(number, application): (usize, Application)| {
@@ -70,7 +74,8 @@ impl RunningApplication {
                 number,
                 am,
                 demand: Demand::new(style, size, shape.nodes, number as u64),
-                first_tasks: 0,
+                backlog: LEAST_BACKLOG.max(counts[number] / 2),
+                first_tasks: counts[number],
                 blacklist,
                 ledger: Rc::clone(ledger),
                 expects_failover: site.has_standby(),
@@ -80,8 +85,9 @@ impl RunningApplication {
         starting.buffered(STARTING_AT_ONCE).try_collect().await
     }
 
-    pub fn set_first_tasks(&mut self, count: usize) {
-        self.first_tasks = count;
+    /// Asks for no first tasks, since their containers run already.
+    pub fn skip_first_tasks(&mut self) {
+        self.first_tasks = 0;
     }
 
     pub fn attempt(&self) -> AttemptId {
@@ -98,7 +104,7 @@ impl RunningApplication {
                 () = has_ends.notified() => due = Instant::now(),
                 () = sleep_until(due) => {}
             }
-            let room = BACKLOG.saturating_sub(self.demand.pending());
+            let room = self.backlog.saturating_sub(self.demand.pending());
             match asking.get() {
                 Asking::FirstTasks => {
                     let count = room.min(self.first_tasks);

@@ -92,14 +92,11 @@ impl Cluster {
         let site = Rc::new(Site::new(&setup.clone().under_load(shape))?);
         let daemon = site.resource_manager().await?;
         let ledger = Rc::new(RefCell::new(Ledger::new(shape)?));
-        let mut applications = RunningApplication::start_all(&site, shape, &ledger).await?;
+        let mut applications = RunningApplication::start_all(&site, shape, counts, &ledger).await?;
         if setup.is_apache() {
             let attempts = Vec::from_iter(applications.iter().map(RunningApplication::attempt));
             ledger.borrow_mut().populate(counts, &attempts)?;
-        } else {
-            for (application, &count) in applications.iter_mut().zip(counts) {
-                application.set_first_tasks(count);
-            }
+            applications.iter_mut().for_each(RunningApplication::skip_first_tasks);
         }
         let nodes = NodeManager::register_all(&site, shape, &ledger).await?;
         let running = ledger.borrow().running();
