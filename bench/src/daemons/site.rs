@@ -30,7 +30,7 @@ const QUIET_LOG: &str = "log4j.rootLogger=WARN,out\n\
     log4j.appender.out=org.apache.log4j.ConsoleAppender\n\
     log4j.appender.out.layout=org.apache.log4j.SimpleLayout\n";
 const FIRST_LIMITS: UserLimits =
-    UserLimits { minimum_percent: 25, factor: 2, running_applications: 50 };
+    UserLimits { minimum_percent: 50, factor: 2, running_applications: 50 };
 
 // Positions in `Ports`.
 const CLIENT: usize = 0;

@@ -315,14 +315,22 @@ impl Ledger {
     }
 
     /// What the worst-off leaf holds, as a part of its due of all that is held.
+    ///
+    /// A leaf's share is the sum of its users' dominant shares. Capacity's user limits stop each
+    /// user at a dominant share, so a leaf whose users need different resources holds less of each.
     pub fn least_share(&self) -> f64 {
-        let tree = Tree::for_nodes(self.shape.nodes);
-        let mut by_leaf = vec![Resources::ZERO; tree.leaves()];
+        let mut by_user = BTreeMap::new();
         for ApplicationAccount { description, running, .. } in &self.applications {
-            by_leaf[description.leaf] += description.size.times(*running as u64);
+            let held =
+                by_user.entry((description.leaf, &description.user)).or_insert(Resources::ZERO);
+            *held += description.size.times(*running as u64);
         }
-        let part =
-            |(leaf, held)| self.shape.dominant_share(held) / self.fullness() / tree.due(leaf);
+        let tree = Tree::for_nodes(self.shape.nodes);
+        let mut by_leaf = vec![0.0; tree.leaves()];
+        for ((leaf, _), held) in by_user {
+            by_leaf[leaf] += self.shape.dominant_share(held);
+        }
+        let part = |(leaf, share): (usize, f64)| share / self.fullness() / tree.due(leaf);
         by_leaf.into_iter().enumerate().map(part).fold(f64::INFINITY, f64::min)
     }
 }

@@ -37,7 +37,7 @@ pub async fn longest(cluster: &mut Cluster, pace: f64) -> Result<Runs> {
         demand.add_tasks(nodes * TASKS_PER_NODE);
         am.ask(demand.take_changes());
         let limits = UserLimits {
-            minimum_percent: 25 + run,
+            minimum_percent: 50 + run,
             factor: 2 + run,
             running_applications: 50 + run,
         };
