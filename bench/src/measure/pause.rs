@@ -17,15 +17,13 @@ use crate::queues::{self, UserLimits};
 use crate::report::Runs;
 
 const TASKS_PER_NODE: usize = 20;
-/// Enough for all the tasks. On a full cluster the ask would only wait.
-const ROOM: f64 = 0.25;
 /// How long heartbeats are watched after the ask has been answered.
 const AFTERMATH: Duration = Duration::from_secs(3);
 const SETTLING: Duration = Duration::from_secs(2);
 
-/// In milliseconds. Containers go on exiting and being replaced at `pace`.
+/// In milliseconds. Containers go on exiting at `pace`. The cluster must have room for the tasks,
+/// or the ask would only wait.
 pub async fn longest(cluster: &mut Cluster, pace: f64) -> Result<Runs> {
-    cluster.keep_free(ROOM).await?;
     let site = cluster.site.clone();
     let nodes = cluster.shape.nodes;
     let mut client = site.client(USER);

@@ -21,6 +21,9 @@ const PACE_ALONE_PER_NODE: f64 = 0.2;
 const KEPT: f64 = 0.9;
 /// The part of its share that each of Spinnery's leaves must have after running flat out.
 pub const LEAST_SHARE: f64 = 0.75;
+/// The part of the cluster that is free while asks are timed. On a full cluster they wait for other
+/// containers to exit, which says more of the load than of the daemon.
+const ROOM: f64 = 0.25;
 const TURNOVERS: u64 = 2;
 /// The heaps that are tried, as multiples of what is live in Apache's heap.
 const HEAPS: [f64; 4] = [1.15, 1.3, 1.5, 2.0];
@@ -47,6 +50,7 @@ struct Figures {
     /// Spinnery's resident memory, or what is live in Apache's heap.
     memory_mb: f64,
     latency_ms: Runs,
+    latency_when_full_ms: Runs,
     pause_ms: Runs,
 }
 
@@ -68,6 +72,7 @@ pub async fn run(
         let fastest = most(&variants, |figures| &figures.sprint.rate);
         let least_cpu = least(&variants, |figures| &figures.cpu_us);
         let least_latency = least(&variants, |figures| &figures.latency_ms);
+        let least_when_full = least(&variants, |figures| &figures.latency_when_full_ms);
         let least_pause = least(&variants, |figures| &figures.pause_ms);
         let pace =
             least_cpu.map_or(PACE_ALONE_PER_NODE * shape.nodes as f64, |figures| figures.pace);
@@ -89,6 +94,9 @@ pub async fn run(
             .push(against(least_latency, "grant-latency", "ms", |figures| &figures.latency_ms));
         pauses.push(against(least_pause, "longest-pause", "ms", |figures| &figures.pause_ms));
         details.extend([
+            against(least_when_full, "grant-latency-when-full", "ms", |figures| {
+                &figures.latency_when_full_ms
+            }),
             against(least_cpu, "rm-cpu-in-kernel", "µs", |figures| &figures.kernel_us),
             against(fastest, "rm-load-flat-out", "cores", |figures| &figures.sprint.daemon_cpu),
             against(fastest, "generator-load-flat-out", "cores", |figures| {
@@ -144,16 +152,15 @@ async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figure
     ensure!(has_kept_pace || setup.is_apache(), "the pace of {pace:.0} a second was not kept");
     let resident_mb = cluster.daemon.pid.resident_mb()?;
 
-    let latency_ms = repeat(async || {
-        Ok(cluster.run_during(pace, probes.latencies(WINDOW)).await?.1.quantile(0.99))
-    })
-    .await?;
-    eprintln!("  ask to grant, p99: {latency_ms} ms");
+    let latency_when_full_ms = Runs::one(latency_p99(&mut cluster, &mut probes, pace).await?);
     let memory_mb = if setup.is_apache() { cluster.daemon.live_heap_mb()? } else { resident_mb };
     let running = cluster.ledger().running();
     let stopped = cluster.ledger().counts().stopped;
     eprintln!("  {memory_mb:.1} MB for {running} containers; {stopped} were preempted so far");
 
+    cluster.keep_free(ROOM).await?;
+    let latency_ms = repeat(async || latency_p99(&mut cluster, &mut probes, pace).await).await?;
+    eprintln!("  ask to grant, p99: {latency_ms} ms, and {latency_when_full_ms} when full");
     let pause_ms = pause::longest(&mut cluster, pace).await?;
     cluster.finish().await?;
     eprintln!("  that took {} s", began.elapsed().as_secs());
@@ -166,8 +173,14 @@ async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figure
         kernel_us,
         memory_mb,
         latency_ms,
+        latency_when_full_ms,
         pause_ms,
     })
+}
+
+async fn latency_p99(cluster: &mut Cluster, probes: &mut Probes, pace: f64) -> Result<f64> {
+    let (_, latencies) = cluster.run_during(pace, probes.latencies(WINDOW)).await?;
+    Ok(latencies.quantile(0.99))
 }
 
 /// Fails if a leaf ends with less than `floor` of its due.
