@@ -47,6 +47,8 @@ pub struct Cluster {
 pub struct Window {
     /// The lesser of the containers granted, and the ends that ApplicationMasters were told of.
     pub containers_per_second: f64,
+    /// The greater of the two, so that a daemon is not charged for grants that only fill the cluster.
+    pub grants_or_ends_per_second: f64,
     pub heartbeats_per_second: f64,
     pub longest_heartbeat: Duration,
     pub daemon_cpu: f64,
@@ -159,6 +161,7 @@ impl Cluster {
         let completed = after.counts.completed - before.counts.completed;
         let window = Window {
             containers_per_second: granted.min(completed) as f64 / seconds,
+            grants_or_ends_per_second: granted.max(completed) as f64 / seconds,
             heartbeats_per_second: (after.counts.heartbeats - before.counts.heartbeats) as f64
                 / seconds,
             longest_heartbeat: self.ledger.borrow_mut().take_longest_heartbeat(),

@@ -67,8 +67,13 @@ pub async fn run(
     for &scheduler in schedulers {
         let mut variants = Vec::new();
         for setup in apache.into_iter().flat_map(|apache| Setup::variants(apache, scheduler)) {
-            variants.push(measure(setup, shape, None).await?);
+            // A way of running Apache YARN that breaks down under the load is not its better one.
+            match measure(setup.clone(), shape, None).await {
+                Ok(figures) => variants.push(figures),
+                Err(error) => eprintln!("{setup} FAILED, and is left out: {error:#}"),
+            }
         }
+        ensure!(apache.is_none() || !variants.is_empty(), "Apache YARN failed under {scheduler}");
         let fastest = most(&variants, |figures| &figures.sprint.rate);
         let least_cpu = least(&variants, |figures| &figures.cpu_us);
         let least_latency = least(&variants, |figures| &figures.latency_ms);
@@ -135,6 +140,7 @@ async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figure
     // Apache's shares are too slow to settle in its sprint to be held against it.
     let sprint = sprint(&mut cluster, if setup.is_apache() { 0.0 } else { LEAST_SHARE }).await?;
     let pace = pace.unwrap_or(sprint.rate.median() * PACE);
+    ensure!(pace > 0.0, "nothing was granted");
 
     // The cluster fills up, and the grants that were on their way arrive.
     cluster.run(WINDOW, pace).await?;
@@ -143,8 +149,8 @@ async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figure
     let cpu_us = repeat(async || {
         let window = cluster.run(WINDOW, pace).await?;
         rate.push(window.containers_per_second);
-        kernel_us.push(window.daemon_cpu_in_kernel / window.containers_per_second * 1e6);
-        Ok(window.daemon_cpu / window.containers_per_second * 1e6)
+        kernel_us.push(window.daemon_cpu_in_kernel / window.grants_or_ends_per_second * 1e6);
+        Ok(window.daemon_cpu / window.grants_or_ends_per_second * 1e6)
     })
     .await?;
     eprintln!("  at {rate} a second: {cpu_us} µs each, {kernel_us} of them in the kernel");
