@@ -26,9 +26,11 @@ pub const FLAT_OUT: f64 = f64::MAX;
 /// reservations, and for grants that their ApplicationMasters have yet to collect.
 const NEARLY_FULL: f64 = 0.85;
 const TICK: Duration = Duration::from_millis(1);
-/// After this long without a grant a container exits at each tick, since reservations can hold the
+/// After this long without a grant containers exit all the same, since reservations can hold the
 /// last of the room until one does.
 const STALL: Duration = Duration::from_secs(2);
+/// The part of the running containers that then exits at once.
+const EXITS_AFTER_STALL: f64 = 0.01;
 const FILL_TIMEOUT: Duration = Duration::from_mins(4);
 
 /// Dropping it ends the daemon.
@@ -248,11 +250,18 @@ async fn exit_containers<T>(ledger: &RefCell<Ledger>, level: f64, pace: f64) -> 
             granted = ledger.counts().granted;
             granted_at = Instant::now();
         }
-        let mut is_stalled = granted_at.elapsed() > STALL;
+        let mut forced = 0.0;
+        if granted_at.elapsed() > STALL {
+            forced = ledger.running() as f64 * EXITS_AFTER_STALL;
+            granted_at = Instant::now();
+        }
         let allowed = pace * start.elapsed().as_secs_f64();
-        while exited < allowed && (is_stalled || ledger.fullness() >= level) && ledger.exit_any()? {
+        while exited < allowed
+            && (forced > 0.0 || ledger.fullness() >= level)
+            && ledger.exit_any()?
+        {
             exited += 1.0;
-            is_stalled = false;
+            forced -= 1.0;
         }
     }
 }
