@@ -29,6 +29,9 @@ pub struct RestartSettings {
     /// The directories beneath which NodeManagers that name none have their stores. The first is
     /// today's default, and the others are earlier ones.
     pub default_directories: Vec<PathBuf>,
+    /// Where the store was if the site has set `spinnery.state.dir` or `hadoop.tmp.dir` only since
+    /// the last start. The NodeManagers of other sites may be using these.
+    pub account_directories: Vec<PathBuf>,
     /// The configuration directory, if its files spell out the local directories. No other
     /// NodeManager of this host can then be using it.
     pub own_config_directory: Option<PathBuf>,
@@ -54,6 +57,7 @@ impl RestartSettings {
         Some(RestartSettings {
             directory,
             default_directories: default_directories(reader),
+            account_directories: StoreDirectory::defaults_of_account(reader, "nodemanager"),
             own_config_directory: own_config_directory(reader),
             is_supervised,
         })

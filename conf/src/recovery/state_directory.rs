@@ -60,7 +60,7 @@ impl StoreDirectory {
     }
 
     /// The account's default places, for the site's `hadoop.tmp.dir` and for Hadoop's own.
-    pub(super) fn defaults_of_account(reader: &mut Reader, daemon: &str) -> Vec<PathBuf> {
+    pub(crate) fn defaults_of_account(reader: &mut Reader, daemon: &str) -> Vec<PathBuf> {
         let mut places = Vec::new();
         for tmp in [tmp_directory(reader), hadoops_tmp_directory(reader)] {
             let directory = Self::of_account(reader, &tmp, daemon);

@@ -154,10 +154,11 @@ fn find(
 ) -> Option<Candidate> {
     let local = &settings.disks.local;
     let marks: Vec<String> = local.iter().filter_map(|directory| mark_in(directory)).collect();
-    let entries = restart.default_directories.iter().flat_map(fs::read_dir).flatten().flatten();
-    let stores = entries
-        .filter(|entry| entry.file_name().to_string_lossy().starts_with(STORE_NAME))
-        .map(|entry| entry.path())
+    let is_marked = |directory: &PathBuf| {
+        loading::peek_node(directory).is_some_and(|node| marks.contains(&node.mark))
+    };
+    let stores = stores_in(&restart.default_directories)
+        .chain(stores_in(&restart.account_directories).filter(is_marked))
         .chain(local.iter().map(|directory| directory.join(IN_LOCAL_DIRECTORY)));
     let todays_default = restart.default_directories.first().map(PathBuf::as_path);
     let candidate = |directory: PathBuf| {
@@ -186,6 +187,13 @@ fn find(
         })
     };
     stores.filter_map(candidate).max()
+}
+
+fn stores_in(parents: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    let entries = parents.iter().flat_map(fs::read_dir).flatten().flatten();
+    entries
+        .filter(|entry| entry.file_name().to_string_lossy().starts_with(STORE_NAME))
+        .map(|entry| entry.path())
 }
 
 fn likeness(node: &SavedNode, marks: &[String], ours: &Identity) -> Likeness {

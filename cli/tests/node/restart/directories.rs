@@ -194,10 +194,20 @@ async fn an_account_gets_a_store_in_its_home_or_else_wherever_it_can_write() {
     rig.kill().await;
     let home = host.bed.folder("home", &host.bed.nodemanager);
     rig.daemon.site.change("hadoop.tmp.dir", "/tmp/hadoop-${user.name}");
-    let mut command = host.command();
-    command.env("HADOOP_OPTS", format!("-Duser.home={}", home.display()));
-    rig.restart(command).await;
-    assert_eq!(names_in(&home.join(".local/state/spinnery/nodemanager")).len(), 1);
+    let command = || {
+        let mut command = host.command();
+        command.env("HADOOP_OPTS", format!("-Duser.home={}", home.display()));
+        command
+    };
+    rig.restart(command()).await;
+    let in_home = home.join(".local/state/spinnery/nodemanager");
+    assert_eq!(names_in(&in_home).len(), 1);
     assert!(!rig.local("nm-recovery").exists());
+
+    rig.kill().await;
+    let state = host.bed.folder("state", &host.bed.nodemanager);
+    rig.daemon.site.change("spinnery.state.dir", state.display());
+    rig.restart(command()).await;
+    assert_eq!((names_in(&in_home).len(), names_in(&state.join("nodemanager")).len()), (0, 1));
     assert_eq!(rig.stop(id).await.exit_status.0, -105);
 }
