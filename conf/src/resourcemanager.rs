@@ -36,7 +36,7 @@ keys! {
         "How often a NodeManager reports when it has no news.";
     NODE_GATHERING: Millis = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
         or "10000",
-        "How long a restart waits for nodes before it grants. Then the largest container shrinks to the largest node.";
+        "How long a restart waits at most for its nodes before it grants. Then the largest container shrinks to the largest node.";
     MASTER_KEY_ROLL: Seconds = "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs"
         or "86400",
         "How often the key of application masters' tokens changes.";

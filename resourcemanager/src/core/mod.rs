@@ -56,6 +56,7 @@ pub use input::*;
 use journal::Journal;
 pub use nodes::Drain;
 use nodes::Nodes;
+pub use nodes::NodesDigest;
 pub use queues::QueueOverview;
 pub use recovery::Misfit;
 pub use refusal::Refusal;
@@ -95,6 +96,8 @@ pub struct Core {
     journal: Journal,
     /// Whether, after a restart, placement waits for the nodes to report their containers.
     awaits_nodes: bool,
+    /// The registered nodes, as the store has them.
+    stored_nodes: NodesDigest,
     /// The recovered attempts whose masters' nodes have not registered yet.
     masters_to_find: BTreeMap<NodeId, Vec<AttemptId>>,
     /// The graceful decommissionings that are under way, those of an earlier run included.
@@ -136,6 +139,7 @@ impl Core {
             allocating: Vec::new(),
             journal: Journal::default(),
             awaits_nodes: false,
+            stored_nodes: NodesDigest::default(),
             masters_to_find: BTreeMap::new(),
             drains: BTreeMap::new(),
             effects: Vec::new(),
@@ -220,6 +224,7 @@ impl Core {
             }
             Input::Settle => {
                 self.fire_timers();
+                self.review_registered_nodes();
                 self.place();
                 self.answer_allocate_calls();
                 self.send_batch();

@@ -42,13 +42,22 @@ impl Core {
         types: ResourceTypes,
         recovered: Recovered,
     ) -> Result<Self, Misfit> {
-        let Recovered { epoch, cluster_timestamp, mut unended, ended, labels, drains, ledgers } =
-            recovered;
+        let Recovered {
+            epoch,
+            cluster_timestamp,
+            mut unended,
+            ended,
+            labels,
+            drains,
+            nodes,
+            ledgers,
+        } = recovered;
         let mut core = Core::new(now, settings, plan, types);
         (core.epoch, core.started_at, core.journal) = (epoch, cluster_timestamp, Journal::kept());
         core.scheduler.catch_up(now);
         core.restore_labels(labels);
         core.restore_drains(drains);
+        core.stored_nodes = nodes;
         if let Some(Err(refusal)) = ledgers.map(|it| core.scheduler.restore(now, it)) {
             warn!("the policies' ledgers start empty: {refusal}");
         }

@@ -17,7 +17,7 @@ use spinnery_schedulers::PolicyState;
 use super::application::{Application, Attempt, Facts, Live, Meter, WebNode, keep_end};
 use super::journal::Milestones;
 use super::log_progress::LogProgress;
-use super::{Core, Drain, LaunchSpec, Master, MasterAddress, Preemptions};
+use super::{Core, Drain, LaunchSpec, Master, MasterAddress, NodesDigest, Preemptions};
 
 /// Of an attempt before the last, so that a hundred of them make a small record.
 const MAX_EARLIER_DIAGNOSTICS_BYTES: usize = 2048;
@@ -42,6 +42,7 @@ pub enum Record {
     Amendment(Box<SavedApplication>),
     Labels(SavedLabels),
     Drains(SavedDrains),
+    Nodes(NodesDigest),
     Ledgers(Box<PolicyState>),
 }
 
@@ -57,6 +58,7 @@ pub struct Recovered {
     pub ended: Vec<SavedApplication>,
     pub labels: SavedLabels,
     pub drains: SavedDrains,
+    pub nodes: NodesDigest,
     pub ledgers: Option<PolicyState>,
 }
 

@@ -62,15 +62,6 @@ impl Core {
         *after_sweep = heap.len();
     }
 
-    fn stop_gathering_nodes(&mut self, since: Timestamp) {
-        let due = self.pauses.deadline(since, self.settings.node_gathering);
-        if due > self.now {
-            return self.timers.set(due, Timer::NodesGathered { since });
-        }
-        self.scheduler.limit_allocations_to_nodes();
-        self.awaits_nodes = false;
-    }
-
     pub(super) fn fire_timers(&mut self) {
         while self.timers.next().is_some_and(|due| due <= self.now)
             && let Some(Reverse((_, timer))) = self.timers.heap.pop()

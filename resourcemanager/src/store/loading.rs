@@ -72,6 +72,7 @@ impl Store {
         let keys = SavedKeys::resumed(loader.single("keys")?, opening.now);
         let labels = loader.single("labels")?.unwrap_or_default();
         let drains = loader.single("drains")?.unwrap_or_default();
+        let nodes = loader.single("nodes")?.unwrap_or_default();
         let ledgers = loader.single("ledgers")?;
         let unended = loader.unended()?;
         let mut ended = loader.latest_ended(opening.ended_in_memory)?;
@@ -89,7 +90,7 @@ impl Store {
         store.backend.write(&start.map(|(name, value)| Section::Cluster.put(name, value)))?;
         let (epoch, cluster_timestamp) = (run.epoch, Timestamp(run.cluster_timestamp));
         let recovered =
-            Recovered { epoch, cluster_timestamp, unended, ended, labels, drains, ledgers };
+            Recovered { epoch, cluster_timestamp, unended, ended, labels, drains, nodes, ledgers };
         Ok((store, Contents { recovered, keys }))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | Section | Name | Value |
 //! |---|---|---|
-//! | `cluster` | `run`, `keys`, `labels`, `drains`, `ledgers`, `history` | One record each |
+//! | `cluster` | `run`, `keys`, `labels`, `drains`, `nodes`, `ledgers`, `history` | One record each |
 //! | `unended`, `launches` | An application's id | Its record; its master's launch context |
 //! | `ended` | An application's id | Its last record |
 //! | `history` | A number | The id of the application that was the nth to end |
@@ -35,7 +35,8 @@ use crate::keys::SavedKeys;
 
 /// The version of each value, and of the store in ZooKeeper.
 const FORMAT: Format = Format { version: 1 };
-const CLUSTER_RECORDS: [&str; 6] = ["run", "keys", "labels", "drains", "ledgers", "history"];
+const CLUSTER_RECORDS: [&str; 7] =
+    ["run", "keys", "labels", "drains", "nodes", "ledgers", "history"];
 /// A lowered limit is worked off a little with each write.
 const MAX_EXTRA_EXPIRIES: usize = 1000;
 
@@ -131,6 +132,9 @@ impl Store {
                 }
                 Record::Drains(drains) => {
                     changes.push(Section::Cluster.put("drains", FORMAT.seal(drains)));
+                }
+                Record::Nodes(digest) => {
+                    changes.push(Section::Cluster.put("nodes", FORMAT.seal(digest)));
                 }
                 Record::Amendment(saved) => amended.push(&**saved),
                 Record::Ledgers(ledgers) => {

@@ -45,6 +45,7 @@ enum Slot {
     Application(ApplicationId),
     Labels,
     Drains,
+    Nodes,
     Ledgers,
 }
 
@@ -155,6 +156,7 @@ fn slot(record: &Record) -> Slot {
         Record::Application(saved) | Record::Amendment(saved) => Slot::Application(saved.id()),
         Record::Labels(_) => Slot::Labels,
         Record::Drains(_) => Slot::Drains,
+        Record::Nodes(_) => Slot::Nodes,
         Record::Ledgers(_) => Slot::Ledgers,
     }
 }

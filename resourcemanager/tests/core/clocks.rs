@@ -163,6 +163,8 @@ fn a_node_that_is_heard_after_a_freeze_has_the_usual_interval() {
 fn a_freeze_does_not_shorten_the_wait_for_nodes_after_a_restart() {
     let mut stored = Stored::new();
     let (am, _) = stored.running(false);
+    stored.rig.join("absent", Vec::new()).unwrap();
+    stored.write();
     stored.start(CoreSettings { node_gathering: MINUTE, ..settings() });
     stored.rig.freeze(HOUR);
     stored.rig.join("a", vec![ContainerStatus::running(am)]).unwrap();

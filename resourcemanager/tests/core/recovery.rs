@@ -88,6 +88,8 @@ fn a_registered_master_that_its_node_has_lost_is_replaced_at_once() {
 fn grants_wait_for_the_nodes_and_say_so() {
     let mut stored = Stored::new();
     let (master, worker) = stored.running(false);
+    stored.rig.join("absent", Vec::new()).unwrap();
+    stored.write();
     stored.start(CoreSettings { node_gathering: MINUTE, ..settings() });
     stored.rig.join("a", [master, worker].map(ContainerStatus::running).into()).unwrap();
     assert!(matches!(
@@ -100,6 +102,29 @@ fn grants_wait_for_the_nodes_and_say_so() {
     stored.rig.wait(MINUTE);
     assert_eq!(stored.rig.news(master.attempt).granted.len(), 1);
     assert_eq!(stored.rig.used(), GB.times(3));
+}
+
+#[test]
+fn grants_resume_once_the_nodes_of_the_last_run_are_back() {
+    for (second_host, expected) in [("b", 1), ("newcomer", 0)] {
+        let mut stored = Stored::new();
+        let (am, _) = stored.running(false);
+        for host in ["b", "retired"] {
+            stored.rig.join(host, Vec::new()).unwrap();
+        }
+        stored.rig.ask(|reply| Input::UnregisterNode(node("retired"), reply)).unwrap();
+        stored.write();
+        // A run that ends before its nodes are back does not forget them.
+        for _ in 0..2 {
+            stored.start(CoreSettings { node_gathering: MINUTE, ..settings() });
+            stored.rig.join("a", vec![ContainerStatus::running(am)]).unwrap();
+            stored.register(am.attempt);
+            assert!(stored.rig.obtain(am.attempt, 1).is_empty());
+            stored.write();
+        }
+        stored.rig.join(second_host, Vec::new()).unwrap();
+        assert_eq!(stored.rig.news(am.attempt).granted.len(), expected);
+    }
 }
 
 #[test]

@@ -47,6 +47,7 @@ impl Stored {
                     applications.insert(saved.id(), *saved);
                 }
                 Record::Drains(drains) => recovered.drains = drains,
+                Record::Nodes(nodes) => recovered.nodes = nodes,
                 Record::Labels(labels) => recovered.labels = labels,
                 Record::Ledgers(ledgers) => recovered.ledgers = Some(*ledgers),
             }

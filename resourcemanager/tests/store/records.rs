@@ -1,7 +1,7 @@
 //! Records that replace earlier ones, written as the core's batches are.
 
 use serde_json::json;
-use spinnery_resourcemanager::core::{Batch, Record, SavedApplication, SavedDrains};
+use spinnery_resourcemanager::core::{Batch, NodesDigest, Record, SavedApplication, SavedDrains};
 use spinnery_resourcemanager::store::{Contents, Opening, Store, Unwritten};
 
 use crate::*;
@@ -48,6 +48,15 @@ fn an_amendment_keeps_its_records_place_and_revives_none() {
         [*ended(2, "amended"), *ended(3, "amended")]
     );
     assert_eq!(Embedded::open(directory.path()).unwrap().names(Section::Ended).unwrap().len(), 2);
+}
+
+#[test]
+fn the_digest_of_the_nodes_is_kept() {
+    let directory = tempfile::tempdir().unwrap();
+    let fields = json!({ "count": 2, "sum_of_hashes": u64::MAX });
+    let digest: NodesDigest = serde_json::from_value(fields).unwrap();
+    write(&mut open(directory.path()).0, [Record::Nodes(digest)]);
+    assert_eq!(open(directory.path()).1.recovered.nodes, digest);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The exchange with NodeManagers: register, heartbeat, leave.
 
 mod footprint;
+mod gathering;
 mod membership;
 mod outbox;
 mod set;
@@ -20,6 +21,7 @@ use super::application::live;
 use super::timers::Timer;
 use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
 pub use footprint::Footprint;
+pub use gathering::NodesDigest;
 pub use membership::Drain;
 use outbox::Outbox;
 pub use table::{Node, Nodes};

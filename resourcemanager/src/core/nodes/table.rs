@@ -12,6 +12,7 @@ use spinnery_records::{
     ApplicationId, ContainerId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
 };
 
+use super::NodesDigest;
 use super::membership::Drain;
 use super::outbox::Outbox;
 use super::sizes::Overcommitment;
@@ -86,6 +87,8 @@ pub struct Nodes {
     last_change: u64,
     departed: VecDeque<u64>,
     counts: BTreeMap<NodeState, usize>,
+    /// Of the nodes that are registered at present.
+    digest: NodesDigest,
 }
 
 impl Nodes {
@@ -144,6 +147,10 @@ impl Nodes {
         &self.counts
     }
 
+    pub fn digest(&self) -> NodesDigest {
+        self.digest
+    }
+
     /// In no particular order.
     pub fn registered(&self) -> impl Iterator<Item = &Node> {
         self.entries.iter().map(|(_, (node, _))| node).filter(|node| node.state.is_active())
@@ -179,6 +186,7 @@ impl Nodes {
         *self.counts.entry(node.state).or_default() += 1;
         if node.state.is_active() {
             self.by_registration.insert(node.registration, key);
+            self.digest.add(&node.id);
         } else {
             self.departed.push_back(self.last_change);
         }
@@ -212,6 +220,9 @@ impl Nodes {
         self.by_change.remove(&change);
         self.by_registration.remove(&node.registration);
         self.counts.entry(node.state).and_modify(|count| *count -= 1);
+        if node.state.is_active() {
+            self.digest.remove(id);
+        }
         Some(node)
     }
 

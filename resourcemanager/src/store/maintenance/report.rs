@@ -7,7 +7,7 @@ use spinnery_records::{ApplicationId, Timestamp};
 use spinnery_schedulers::PolicyState;
 use spinnery_storage::Unreadable;
 
-use crate::core::{SavedApplication, SavedDrains, SavedLabels};
+use crate::core::{NodesDigest, SavedApplication, SavedDrains, SavedLabels};
 use crate::keys::SavedKeys;
 use crate::store::embedded::Found;
 use crate::store::loading::{Run, open_application};
@@ -65,6 +65,7 @@ pub fn damage_of(found: &Found) -> io::Result<Option<String>> {
         (Section::Cluster, "keys") => opens_as::<SavedKeys>(value),
         (Section::Cluster, "labels") => opens_as::<SavedLabels>(value),
         (Section::Cluster, "drains") => opens_as::<SavedDrains>(value),
+        (Section::Cluster, "nodes") => opens_as::<NodesDigest>(value),
         (Section::Cluster, "ledgers") => opens_as::<PolicyState>(value),
         (Section::Cluster, "history") => opens_as::<History>(value),
         (Section::Cluster, _) => opens_as::<IgnoredAny>(value),
