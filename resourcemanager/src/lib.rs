@@ -29,7 +29,7 @@ pub use web::ProxyServer;
 struct Cluster {
     /// Tells this run of the ResourceManager from others.
     id: i64,
-    /// As they were at the start. What a refresh can change is kept where it is used.
+    /// As they were at the start, for the keys that need a restart. `configuration` has the others.
     settings: ResourceManagerSettings,
     types: ResourceTypes,
     web_url: String,
