@@ -26,7 +26,7 @@ pub const LEAST_SHARE: f64 = 0.75;
 const ROOM: f64 = 0.25;
 const TURNOVERS: u64 = 2;
 /// The heaps that are tried, as multiples of what is live in Apache's heap.
-const HEAPS: [f64; 5] = [1.06, 1.2, 1.35, 1.5, 2.0];
+const HEAPS: [f64; 7] = [1.06, 1.2, 1.35, 1.5, 2.0, 3.0, 4.0];
 /// A JVM is warm when a window is no faster than this many times the best before it.
 const STILL_WARMING: f64 = 1.05;
 const MOST_WARM_UP_WINDOWS: usize = 8;
