@@ -8,10 +8,10 @@ use spinnery_records::{
 };
 
 use super::{
-    Account, Blacklist, ContainerKey, ContainerNumber, Lane, Lanes, PartitionKey, Phase, Purpose,
-    QueueKey, RequestSlot, Standing, Terms,
+    Account, Blacklist, ContainerKey, Lane, Lanes, PartitionKey, Phase, Purpose, QueueKey,
+    RequestSlot, Standing,
 };
-use crate::collections::{Runs, Table, key};
+use crate::collections::{Table, key};
 use crate::orderings::Rank;
 use crate::policies::TenantKey;
 
@@ -36,9 +36,7 @@ pub(crate) struct Application {
     pub total: Account,
     /// The lanes in which its user's and its queues' accounts have changed since it was refiled.
     pub changed_lanes: Lanes,
-    pub containers: Runs<ContainerNumber, ContainerKey>,
-    /// Those of the latest container.
-    pub usual_terms: Option<Arc<Terms>>,
+    pub containers: BTreeMap<ContainerId, ContainerKey>,
     pub requests: BTreeMap<Purpose, RequestSlot>,
     /// Asks for hosts and racks that came before the ask that says how many containers are wanted.
     pub early_asks: BTreeMap<(RequestKey, Location), Ask>,
@@ -98,11 +96,6 @@ pub(crate) struct User {
 impl Application {
     pub fn is_asking(&self) -> bool {
         self.stage == Stage::Active && !self.requests.is_empty()
-    }
-
-    pub fn share(&mut self, terms: Terms) -> Arc<Terms> {
-        let usual = self.usual_terms.take().filter(|usual| **usual == terms);
-        Arc::clone(self.usual_terms.insert(usual.unwrap_or_else(|| terms.into())))
     }
 
     /// The blacklist that holds for a request.

@@ -10,7 +10,7 @@ use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeId, Resources};
 
 use super::supply::{Opening, Supply};
-use super::{ClaimKey, ContainerKey, Partition, PartitionKey, Partitions};
+use super::{ClaimKey, ContainerKey, NodeContainer, Partition, PartitionKey, Partitions};
 use crate::collections::{Arena, key};
 use crate::measure::{Measure, counted};
 
@@ -53,7 +53,7 @@ pub(crate) struct Node {
     /// The part of `used` that ApplicationMasters hold.
     pub am_used: Resources,
     pub last_gain: Gain,
-    pub containers: Vec<ContainerKey>,
+    pub containers: Vec<NodeContainer>,
     /// Served in this order. A node with any is closed to everyone else.
     pub claims: Vec<ClaimKey>,
 }
@@ -72,6 +72,10 @@ impl Node {
             containers: Vec::new(),
             claims: Vec::new(),
         }
+    }
+
+    pub fn container_keys(&self) -> impl Iterator<Item = ContainerKey> {
+        self.containers.iter().map(|container| container.key)
     }
 
     pub fn free(&self) -> Resources {

@@ -21,7 +21,7 @@ pub(crate) use blacklist::Blacklist;
 pub(crate) use capped_users::CappedUsers;
 pub(crate) use cluster::{Cluster, Gain, Node, NodeKey};
 pub use container::Presence;
-pub(crate) use container::{Container, ContainerKey, ContainerNumber, Terms, halves};
+pub(crate) use container::{Container, ContainerKey, NodeContainer};
 pub(crate) use counts::{Arrivals, Phase};
 pub use counts::{Localities, QueueCounts, Tally};
 pub(crate) use partitions::{Lane, Lanes, Partition, PartitionKey, Partitions};

@@ -3,11 +3,9 @@
 mod arena;
 mod free_index;
 mod lineup;
-mod runs;
 mod waiting_line;
 
 pub(crate) use arena::{Arena, Key, Table, key};
 pub(crate) use free_index::FreeIndex;
 pub(crate) use lineup::{Entry, Lineup};
-pub(crate) use runs::Runs;
 pub(crate) use waiting_line::WaitingLine;

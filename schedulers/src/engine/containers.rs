@@ -5,8 +5,8 @@ use std::sync::Arc;
 use spinnery_records::{ContainerGrant, ContainerId, Resources};
 
 use crate::books::{
-    Account, Closeness, Container, ContainerKey, NodeKey, PartitionKey, Places, Presence, Purpose,
-    RequestSlot, Stage, Terms, halves,
+    Account, Closeness, Container, ContainerKey, NodeContainer, NodeKey, PartitionKey, Places,
+    Presence, Purpose, RequestSlot, Stage,
 };
 use crate::measure::counted;
 use crate::{Decision, Scheduler};
@@ -44,12 +44,11 @@ impl Scheduler {
     pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
         let key = self.container_key(id)?;
         let container = &self.containers[key];
-        let (app, purpose) =
-            (container.application(), Purpose::Containers(container.terms.request));
+        let (app, purpose) = (container.application(), Purpose::Containers(container.request));
         let application = &self.applications[app];
         let is_wanted =
             application.stage != Stage::NoAttempt && application.attempt.id == id.attempt;
-        if is_wanted && self.cluster.partitions.contains(container.terms.asked_partition) {
+        if is_wanted && self.cluster.partitions.contains(container.asked_partition) {
             self.applications[app].master.is_awaited |= container.is_master;
             let slot = self.applications[app].requests.get(&purpose).copied();
             let node = &self.cluster.nodes[container.node];
@@ -61,9 +60,9 @@ impl Scheduler {
                     request.places.count_in(&host, &rack, closeness);
                 }),
                 None => {
-                    let mut places = Places::unnamed(container.terms.could_go_anywhere);
+                    let mut places = Places::unnamed(container.could_go_anywhere);
                     places.count_in(&host, &rack, closeness);
-                    let partition = container.terms.asked_partition;
+                    let partition = container.asked_partition;
                     self.open_request(app, purpose, partition, container.size(), 1, places);
                 }
             }
@@ -108,27 +107,18 @@ impl Scheduler {
             Purpose::Containers(key) => {
                 let application = &mut self.applications[app];
                 let closeness = request.places.closeness(&self.cluster.nodes[node]);
-                let ContainerId { attempt, number } = application.attempt.mint_container_id();
-                let (era, granted_at_ms) = halves(self.now);
-                let terms = application.share(Terms {
+                let container = Container {
+                    id: application.attempt.mint_container_id(),
                     application: app,
-                    attempt,
+                    node,
                     request: key,
                     size,
-                    era,
                     version: 0,
                     asked_partition: request.partition,
                     could_go_anywhere: request.places.anywhere,
-                });
-                let container = Container {
-                    number,
-                    node,
-                    terms,
                     closeness: closeness.unwrap_or(Closeness::Anywhere),
                     is_master: std::mem::take(&mut application.master.is_awaited),
-                    granted_at_ms,
-                    presence: Presence::Granted,
-                    awaited_after_ms: 0,
+                    granted_at: self.now,
                 };
                 self.count_grant(slot, container.closeness);
                 let container = self.add_container(container);
@@ -161,12 +151,18 @@ impl Scheduler {
     pub(super) fn add_container(&mut self, container: Container) -> ContainerKey {
         let (app, node) = (container.application(), container.node);
         let (id, account) = (container.id(), Account::container(&container));
+        let awaited_since = container.granted_at;
         let key = self.containers.insert(container);
-        self.applications[app].containers.insert(id.into(), key);
+        self.applications[app].containers.insert(id, key);
         self.cluster.edit_load(node, |node| {
             node.used += account.used;
             node.am_used += account.am_used;
-            node.containers.push(key);
+            node.containers.push(NodeContainer {
+                key,
+                id,
+                presence: Presence::Granted,
+                awaited_since,
+            });
         });
         self.charge(app, self.cluster.nodes[node].partition, &account);
         key
@@ -190,12 +186,12 @@ impl Scheduler {
         let container = self.containers.remove(key);
         let (app, node) = (container.application(), container.node);
         let (id, account) = (grant.id, Account::container(&container));
-        self.applications[app].containers.remove(id.into());
+        self.applications[app].containers.remove(&id);
         self.count(app, |counts| counts.released += 1);
         self.cluster.edit_load(node, |node| {
             node.used -= account.used;
             node.am_used -= account.am_used;
-            node.containers.retain(|&container| container != key);
+            node.containers.retain(|container| container.key != key);
         });
         self.refund(app, self.cluster.nodes[node].partition, &account);
         self.note_freed(node);
@@ -230,9 +226,9 @@ impl Scheduler {
 
     fn set_size(&mut self, key: ContainerKey, size: Resources) {
         let container = &mut self.containers[key];
-        let (before, version) =
-            (Account::container(container), container.terms.version.saturating_add(1));
-        container.terms = Terms { size, version, ..*container.terms }.into();
+        let before = Account::container(container);
+        container.size = size;
+        container.version = container.version.saturating_add(1);
         let (app, node) = (container.application(), container.node);
         let after = Account::container(container);
         self.cluster.edit_load(node, |node| {
@@ -247,25 +243,25 @@ impl Scheduler {
     }
 
     pub(crate) fn container_key(&self, id: ContainerId) -> Option<ContainerKey> {
-        self.applications[self.application(id.application())?].containers.get(id.into())
+        self.applications[self.application(id.application())?].containers.get(&id).copied()
     }
 
     pub(crate) fn describe(&self, key: ContainerKey) -> ContainerGrant {
         let container = &self.containers[key];
         let node = &self.cluster.nodes[container.node];
         // The label that was asked for may have been removed since.
-        let asked = Some(container.terms.asked_partition);
+        let asked = Some(container.asked_partition);
         let asked = asked.filter(|&partition| self.cluster.partitions.contains(partition));
         ContainerGrant {
             id: container.id(),
             node: node.id.clone(),
             user: self.users[self.applications[container.application()].user].name.clone(),
             resources: container.size(),
-            request: container.terms.request,
+            request: container.request,
             partition: self.cluster.partitions[asked.unwrap_or(node.partition)].label.clone(),
             is_master: container.is_master,
-            version: container.terms.version,
-            granted_at: container.granted_at(),
+            version: container.version,
+            granted_at: container.granted_at,
         }
     }
 }

@@ -27,8 +27,7 @@ impl Scheduler {
         let Some(container) = self.container_key(id).map(|key| &self.containers[key]) else {
             return;
         };
-        let (size, age) =
-            (container.size(), self.time().0.saturating_sub(container.granted_at().0));
+        let (size, age) = (container.size(), self.time().0.saturating_sub(container.granted_at.0));
         self.count(container.application(), |counts| {
             counts.preempted += 1;
             counts.preempted_resources += size;

@@ -111,7 +111,7 @@ impl Scheduler {
             return;
         }
         self.cancel_claims_on(key);
-        for container in self.cluster.nodes[key].containers.clone() {
+        for container in Vec::from_iter(self.cluster.nodes[key].container_keys()) {
             let app = self.containers[container].application();
             let account = Account::container(&self.containers[container]);
             self.move_growth(container, to);

@@ -29,7 +29,7 @@ impl Scheduler {
     pub fn remove_node(&mut self, id: &NodeId) -> Vec<ContainerGrant> {
         let Some(node) = self.cluster.node(id) else { return Vec::new() };
         self.cancel_claims_on(node);
-        let containers = self.cluster.nodes[node].containers.clone();
+        let containers: Vec<_> = self.cluster.nodes[node].container_keys().collect();
         let released = containers.into_iter().map(|key| self.release_container(key)).collect();
         self.cluster.remove_node(node);
         self.note_capacity_changed();

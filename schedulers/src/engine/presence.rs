@@ -3,43 +3,52 @@
 use spinnery_records::{ContainerId, NodeId, Timestamp};
 
 use crate::Scheduler;
-use crate::books::{Container, Presence};
+use crate::books::{NodeContainer, Presence};
 
 impl Scheduler {
     /// `None` unless the container is live.
     pub fn presence(&self, id: ContainerId) -> Option<Presence> {
-        self.container_key(id).map(|key| self.containers[key].presence)
+        let key = self.container_key(id)?;
+        let listed = &self.cluster.nodes[self.containers[key].node].containers;
+        listed.iter().find(|container| container.key == key).map(|container| container.presence)
     }
 
     /// Notes that a container's token has gone out, unless it has come further already.
     pub fn await_launch(&mut self, id: ContainerId, now: Timestamp) {
-        if let Some(container) = self.container_key(id).map(|key| &mut self.containers[key])
+        if let Some(container) = self.node_container_mut(id)
             && container.presence == Presence::Granted
         {
-            let after_ms = now.since(container.granted_at()).as_millis();
             container.presence = Presence::Awaited;
-            container.awaited_after_ms = after_ms.try_into().unwrap_or(u32::MAX);
+            container.awaited_since = container.awaited_since.max(now);
         }
     }
 
     pub fn set_presence(&mut self, id: ContainerId, presence: Presence) {
-        if let Some(key) = self.container_key(id) {
-            self.containers[key].presence = presence;
+        if let Some(container) = self.node_container_mut(id) {
+            container.presence = presence;
         }
     }
 
     /// In no particular order.
     pub fn presences_on(&self, node: &NodeId) -> impl Iterator<Item = (ContainerId, Presence)> {
-        self.records_on(node).map(|container| (container.id(), container.presence))
+        self.node_containers(node).iter().map(|container| (container.id, container.presence))
     }
 
     /// Each with the time at which its token went out.
     pub fn awaited_on(&self, node: &NodeId) -> impl Iterator<Item = (ContainerId, Timestamp)> {
-        self.records_on(node).filter_map(|it| Some((it.id(), it.awaited_since()?)))
+        let listed = self.node_containers(node).iter();
+        let awaited = listed.filter(|container| container.presence == Presence::Awaited);
+        awaited.map(|container| (container.id, container.awaited_since))
     }
 
-    fn records_on(&self, node: &NodeId) -> impl Iterator<Item = &Container> {
-        let keys = self.cluster.node(node).map_or(&[][..], |it| &self.cluster.nodes[it].containers);
-        keys.iter().map(|&key| &self.containers[key])
+    fn node_containers(&self, node: &NodeId) -> &[NodeContainer] {
+        self.cluster.node(node).map_or(&[], |node| &self.cluster.nodes[node].containers)
+    }
+
+    /// It searches from the end, because the containers that change are mostly the newest.
+    fn node_container_mut(&mut self, id: ContainerId) -> Option<&mut NodeContainer> {
+        let key = self.container_key(id)?;
+        let listed = &mut self.cluster.nodes[self.containers[key].node].containers;
+        listed.iter_mut().rfind(|container| container.key == key)
     }
 }

@@ -6,9 +6,7 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, AttemptId, ContainerGrant, Location, Resources, Timestamp};
 
 use super::Submission;
-use crate::books::{
-    Attempt, Closeness, Container, Phase, Presence, QueueKey, Stage, Terms, halves,
-};
+use crate::books::{Attempt, Closeness, Container, Phase, QueueKey, Stage};
 use crate::{Refusal, Scheduler};
 
 impl Scheduler {
@@ -72,27 +70,18 @@ impl Scheduler {
             return None;
         }
         let size = grant.resources.each_min(self.cluster.nodes[node].capacity);
-        let (era, granted_at_ms) = halves(grant.granted_at.min(self.now));
-        let asked_partition = self.partition_labelled(&grant.partition);
-        let terms = self.applications[application].share(Terms {
+        self.add_container(Container {
+            id: grant.id,
             application,
-            attempt: grant.id.attempt,
+            node,
             request: grant.request,
             size,
-            era,
             version: grant.version,
-            asked_partition,
+            asked_partition: self.partition_labelled(&grant.partition),
             could_go_anywhere: true,
-        });
-        self.add_container(Container {
-            number: grant.id.number,
-            node,
-            terms,
             closeness: Closeness::Anywhere,
             is_master: grant.is_master,
-            granted_at_ms,
-            presence: Presence::Granted,
-            awaited_after_ms: 0,
+            granted_at: grant.granted_at.min(self.now),
         });
         self.count_survivor(application);
         self.refile(application);

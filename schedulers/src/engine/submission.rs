@@ -104,7 +104,7 @@ impl Scheduler {
     pub fn remove_application(&mut self, id: ApplicationId) -> Vec<ContainerGrant> {
         let Some(app) = self.application(id) else { return Vec::new() };
         self.end_attempt(id);
-        let containers: Vec<_> = self.applications[app].containers.values().collect();
+        let containers: Vec<_> = self.applications[app].containers.values().copied().collect();
         let released = containers.into_iter().map(|key| self.release_container(key)).collect();
         self.leave_queue(app);
         self.applications.remove(app);
@@ -176,7 +176,6 @@ impl Scheduler {
             total: Account::default(),
             changed_lanes: Lanes::new(),
             containers: Default::default(),
-            usual_terms: None,
             requests: BTreeMap::new(),
             early_asks: BTreeMap::new(),
             named_places: 0,

@@ -66,8 +66,7 @@ impl Scheduler {
     fn check_capacity_move(&self, app: AppKey, leaf: QueueKey) -> Result<(), Refusal> {
         let (application, queue) = (&self.applications[app], &self.queues[leaf]);
         let asked = application.requests.values().map(|&slot| self.requests[slot].partition);
-        let held =
-            application.containers.values().map(|key| self.containers[key].terms.asked_partition);
+        let held = application.containers.values().map(|&key| self.containers[key].asked_partition);
         let partitions = asked.chain(held).chain([application.master.partition]);
         let mut labels = partitions
             .filter(|&partition| self.cluster.partitions.contains(partition))

@@ -31,7 +31,7 @@ impl Scheduler {
         let nodes = || self.cluster.nodes.iter();
         for (key, node) in nodes() {
             let own =
-                node.containers.iter().map(|&key| &self.containers[key]).filter(|c| c.node == key);
+                node.container_keys().map(|key| &self.containers[key]).filter(|c| c.node == key);
             let mut total = Account::default();
             own.for_each(|container| total += &Account::container(container));
             agree(&node.id, "use", (node.used, node.am_used), (total.used, total.am_used))?;
@@ -80,7 +80,7 @@ impl Scheduler {
     fn audit_application(&self, application: &Application) -> Audit {
         let id = application.id;
         let mut accounts = Table::<PartitionKey, Account>::default();
-        for container in application.containers.values().map(|key| &self.containers[key]) {
+        for container in application.containers.values().map(|&key| &self.containers[key]) {
             *accounts.at_mut(self.cluster.nodes[container.node].partition) +=
                 &Account::container(container);
         }

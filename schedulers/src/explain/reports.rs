@@ -1,5 +1,6 @@
 //! Figures of the cluster, its nodes and applications.
 
+use std::ops::Bound;
 use std::sync::Arc;
 
 use spinnery_records::{
@@ -134,9 +135,12 @@ impl Scheduler {
     }
 
     pub fn containers_on(&self, id: &NodeId) -> Vec<ContainerGrant> {
-        let keys =
-            self.cluster.node(id).into_iter().flat_map(|node| &self.cluster.nodes[node].containers);
-        keys.map(|&key| self.describe(key)).collect()
+        let keys = self
+            .cluster
+            .node(id)
+            .into_iter()
+            .flat_map(|node| self.cluster.nodes[node].container_keys());
+        keys.map(|key| self.describe(key)).collect()
     }
 
     pub fn container(&self, id: ContainerId) -> Option<ContainerGrant> {
@@ -158,8 +162,12 @@ impl Scheduler {
         id: ApplicationId,
         after: Option<ContainerId>,
     ) -> impl Iterator<Item = ContainerGrant> {
-        let of = move |app| self.applications[app].containers.values_after(after.map(Into::into));
-        self.application(id).into_iter().flat_map(of).map(|key| self.describe(key))
+        // The place among the ids counts, whichever application `after` names.
+        let after =
+            after.map(|after| ContainerId { attempt: id.attempt(after.attempt.number), ..after });
+        let later = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        let of = move |app| self.applications[app].containers.range(later);
+        self.application(id).into_iter().flat_map(of).map(|(_, &key)| self.describe(key))
     }
 
     pub fn application_usage(&self, id: ApplicationId) -> Option<ApplicationUsage> {

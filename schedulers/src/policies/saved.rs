@@ -174,7 +174,7 @@ impl Policies {
         let before = downtime.capacities.get(&*view.cluster.partitions[partition].label);
         let total = present.total.each_max(before.copied().unwrap_or_default());
         let asset = Portion::of(container.size(), &Measure { total, ..present }).asset();
-        let since = downtime.start.max(container.granted_at());
+        let since = downtime.start.max(container.granted_at);
 
         let user = view.applications[container.application()].user;
         let lineage = view.lineage(user).map(|(child, _)| child);

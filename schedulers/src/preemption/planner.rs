@@ -215,8 +215,7 @@ impl<'a> Planner<'a> {
         if shortfall.is_zero() || reach == Reach::Nobody {
             return shortfall.is_zero().then(Vec::new);
         }
-        let present =
-            books.cluster.nodes[node].containers.iter().map(|&key| &books.containers[key]);
+        let present = books.cluster.nodes[node].container_keys().map(|key| &books.containers[key]);
         let mut present: Vec<&Container> =
             present.filter(|c| !c.is_master || reach != Reach::Workers).collect();
         self.sort_by_dispensability(&mut present);
@@ -310,7 +309,7 @@ impl<'a> Planner<'a> {
             books.applications.iter().filter(|&(app, _)| judge.is_exposed(&self.outlook, app));
         let mut containers: Vec<&Container> = exposed
             .flat_map(|(_, application)| application.containers.values())
-            .map(|key| &books.containers[key])
+            .map(|&key| &books.containers[key])
             .filter(|container| {
                 books.cluster.nodes[container.node].partition == self.outlook.partition
             })
@@ -331,10 +330,10 @@ impl<'a> Planner<'a> {
             (
                 !books.preemptions.warned.contains_key(&container.id()),
                 container.is_master,
-                container.terms.asked_partition == partition,
+                container.asked_partition == partition,
                 Reverse((
                     *ranks.entry(container.application()).or_insert_with(rank),
-                    container.terms.request.priority,
+                    container.request.priority,
                     container.id(),
                 )),
             )

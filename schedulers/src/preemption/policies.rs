@@ -102,7 +102,7 @@ impl Bound {
     fn allows(outlook: &Outlook, taker: AppKey, victim: &Container) -> bool {
         let Some(parting) = Parting::of(outlook, taker, victim.application()) else { return true };
         // A borrowed node is its owners' to take back, whatever the borrower is promised.
-        if victim.terms.asked_partition != outlook.partition
+        if victim.asked_partition != outlook.partition
             || lacks_minimum(outlook, &parting.taker, Resources::ZERO)
         {
             return true;
