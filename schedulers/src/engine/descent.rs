@@ -12,6 +12,8 @@ use crate::{Scheduler, work};
 
 /// How often one walk may look past the first in a line, for one who turns out to be better.
 const SECOND_LOOKS: u32 = 8;
+/// How many users of a leaf one walk may compare, for the application that is first in line.
+const USERS_COMPARED: usize = 32;
 /// How many container sizes are scored for one node.
 const SIZES_SCORED: usize = 32;
 
@@ -86,10 +88,12 @@ impl<'a> Descent<'a> {
     }
 
     /// A user's first application may want nothing on offer, so the next user is asked too, for as
-    /// long as that user could have a better one.
+    /// long as that user could have a better one, up to [`USERS_COMPARED`].
     fn first_application(&self, leaf: &'a Queue, offer: &Wants) -> Option<&'a Entry<Rank, AppKey>> {
         let (mut best, mut after) = (None::<&Entry<Rank, AppKey>>, None);
-        while let Some(entry) = self.first_in(leaf, offer, after)
+        let mut compared = 0;
+        while compared < USERS_COMPARED
+            && let Some(entry) = self.first_in(leaf, offer, after)
             && best.is_none_or(|best| entry.key < best.key)
             && let Child::User(user) = entry.member
         {
@@ -100,6 +104,7 @@ impl<'a> Descent<'a> {
                 best = Some(first);
             }
             after = Some(entry.key);
+            compared += 1;
         }
         best
     }

@@ -13,10 +13,11 @@ use spinnery_schedulers::{Decision, Scheduler, Submission, work_done};
 /// Its argument is the scale, of which 1 is a large production cluster.
 pub type Load = fn(f64) -> Cost;
 
-pub const LOADS: [(&str, Load); 11] = [
+pub const LOADS: [(&str, Load); 12] = [
     ("A MapReduce job with data on half of the nodes: a grant", mapreduce),
     ("A refresh that lets many users' ApplicationMasters start: each", many_users),
     ("Users at their limits: a release", capped_users),
+    ("Users whose oldest applications fit nowhere: a release", oldest_fit_nowhere),
     ("An allocation id for each request, an idle node blacklisted: a release", blacklisted_node),
     ("The same, with preemption: a round, for each node", preemption),
     ("Half of the nodes idle and blacklisted: a grant", blacklisted_half),
@@ -256,6 +257,23 @@ fn capped_users(scale: f64) -> Cost {
     let limits = UserLimits { factor: Some(0.5 / users as f32), ..UserLimits::default() };
     plan.root.children[0].user_limits = Some(limits);
     let mut run = Run::new(plan, users);
+    for user in 0..users {
+        run.start(0, user, vec![ask(0, "*", 1000)]);
+    }
+    run.measure_releases()
+}
+
+fn oldest_fit_nowhere(scale: f64) -> Cost {
+    let users = scaled(scale, 5000);
+    let mut plan = queues(1);
+    plan.reservations.node_fraction = 0.0;
+    let mut run = Run::new(plan, 20);
+    run.start(0, 0, vec![ask(0, "*", 20 * TASKS_PER_NODE)]);
+    run.settle();
+    let large = TASK.times(4);
+    for user in 0..users {
+        run.start(0, user, vec![Ask { size: large, ..ask(0, "*", 1) }]);
+    }
     for user in 0..users {
         run.start(0, user, vec![ask(0, "*", 1000)]);
     }
