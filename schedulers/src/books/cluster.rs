@@ -135,6 +135,12 @@ impl Cluster {
         self.by_label.get(label).copied()
     }
 
+    /// The size of a partition in the resources that the calculator counts.
+    pub fn counted_capacity(&self, partition: PartitionKey) -> Resources {
+        let measure = self.measure(partition);
+        measure.counted(measure.total)
+    }
+
     pub fn measure(&self, partition: PartitionKey) -> Measure {
         Measure { calculator: self.calculator, total: self.partitions[partition].capacity }
     }

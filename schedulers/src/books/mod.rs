@@ -2,6 +2,7 @@
 
 mod account;
 mod application;
+mod asking_use;
 mod blacklist;
 mod capped_users;
 mod cluster;
@@ -17,6 +18,7 @@ mod supply;
 
 pub(crate) use account::{Account, Standing};
 pub(crate) use application::{AppKey, Application, Attempt, Master, Stage, User, UserKey};
+pub(crate) use asking_use::{AskingUse, UsersTotal};
 pub(crate) use blacklist::Blacklist;
 pub(crate) use capped_users::CappedUsers;
 pub(crate) use cluster::{Cluster, Gain, Node, NodeKey};

@@ -9,7 +9,8 @@ use spinnery_conf::queues::{NotFound, QueueSpec};
 use spinnery_records::{Priority, Resources, Timestamp};
 
 use super::{
-    Account, AppKey, CappedUsers, Lane, PartitionKey, QueueCounts, Standing, User, UserKey,
+    Account, AppKey, AskingUse, CappedUsers, Lane, PartitionKey, QueueCounts, Standing, User,
+    UserKey,
 };
 use crate::collections::{Arena, Table, WaitingLine, key};
 use crate::orderings::Rank;
@@ -58,7 +59,7 @@ pub(crate) struct Leaf {
     /// The sum of the fixed weights of the users who are asking.
     pub asking_weight: u64,
     /// What those users hold.
-    pub asking_held: Table<PartitionKey, Resources>,
+    pub asking_use: Table<PartitionKey, AskingUse>,
     pub masters: Table<PartitionKey, Resources>,
     /// The applications behind a limit on masters.
     pub runnable: WaitingLine<LikeMasters, UserKey, (Reverse<Priority>, u64, AppKey)>,

@@ -1,14 +1,12 @@
 //! Keeps totals and lineups true after a change, along one path from a request to the root.
 
-use std::ops::{AddAssign, SubAssign};
-
 use smallvec::smallvec;
 use spinnery_conf::queues::{Ordering, SchedulerKind};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use crate::books::{
-    Account, AppKey, Application, Child, Lane, Lanes, PartitionKey, Queue, QueueKey, Request,
-    RequestSlot, Stage, UserKey, Want, Wants,
+    Account, AppKey, Application, AskingUse, Child, Lane, Lanes, PartitionKey, Queue, QueueKey,
+    Request, RequestSlot, Stage, UserKey, Want, Wants,
 };
 use crate::orderings::{Contender, Rank, application_weight, rank};
 use crate::{Scheduler, work};
@@ -25,11 +23,11 @@ impl Scheduler {
         if !amount.pending.is_zero() {
             self.policies.note_change();
         }
-        self.post(app, partition, amount, |to, amount| *to += amount, Resources::add_assign);
+        self.post(app, partition, amount, |to, amount| *to += amount);
     }
 
     pub(super) fn refund(&mut self, app: AppKey, partition: PartitionKey, amount: &Account) {
-        self.post(app, partition, amount, |to, amount| *to -= amount, Resources::sub_assign);
+        self.post(app, partition, amount, |to, amount| *to -= amount);
     }
 
     fn post(
@@ -38,7 +36,6 @@ impl Scheduler {
         partition: PartitionKey,
         amount: &Account,
         to_account: impl Fn(&mut Account, &Account),
-        to_total: impl Fn(&mut Resources, Resources),
     ) {
         let application = &mut self.applications[app];
         to_account(application.accounts.at_mut(partition), amount);
@@ -48,10 +45,14 @@ impl Scheduler {
             if !application.changed_lanes.contains(&counted_in.own_lane()) {
                 application.changed_lanes.push(counted_in.own_lane());
             }
-            to_account(user.accounts.at_mut(counted_in), amount);
-            if user.asking > 0 {
-                let leaf = &mut self.queues[user.queue].leaf;
-                to_total(leaf.asking_held.at_mut(counted_in), amount.held());
+            let account = user.accounts.at_mut(counted_in);
+            if user.asking > 0 && !amount.held().is_zero() {
+                let total = self.queues[user.queue].leaf.asking_use.at_mut(counted_in);
+                total.remove(account);
+                to_account(account, amount);
+                total.add(account, self.cluster.counted_capacity(counted_in));
+            } else {
+                to_account(account, amount);
             }
             let post = |queue: &mut Queue| to_account(queue.accounts.at_mut(counted_in), amount);
             self.queues.for_each_upward(user.queue, post);
@@ -75,8 +76,12 @@ impl Scheduler {
         let leaf = &mut self.queues[user.queue].leaf;
         leaf.recount_competitor(competed, user);
         for (partition, account) in user.accounts.iter() {
-            let (total, held) = (leaf.asking_held.at_mut(partition), account.held());
-            *total = if user_was_asking { *total - held } else { *total + held };
+            let total = leaf.asking_use.at_mut(partition);
+            if user_was_asking {
+                total.remove(account);
+            } else if !account.held().is_zero() {
+                total.add(account, self.cluster.counted_capacity(partition));
+            }
         }
         if user_was_asking {
             leaf.asking_weight -= user.fixed_weight();
@@ -152,12 +157,29 @@ impl Scheduler {
             {
                 self.refile_members(queue);
             }
+            self.recount_asking_use(queue);
             self.uncap_all_users(queue);
             for lane in self.queues[queue].lanes.keys() {
                 self.unblock_and_refile(queue, lane);
             }
         }
         self.refile_path(top, self.queues[top].lanes.keys().collect());
+    }
+
+    /// A user's dominant resource may change with the size of the partition.
+    fn recount_asking_use(&mut self, key: QueueKey) {
+        let leaf = &mut self.queues[key].leaf;
+        for partition in leaf.asking_use.keys() {
+            let total = leaf.asking_use.at_mut(partition);
+            if total.is_empty() || total.basis() == self.cluster.counted_capacity(partition) {
+                continue;
+            }
+            work::count(leaf.users.len());
+            let users = leaf.users.values().map(|&user| &self.users[user]);
+            let asking = users.filter(|user| user.asking > 0);
+            let accounts = asking.map(|user| user.accounts.at(partition));
+            *total = AskingUse::of(accounts, self.cluster.counted_capacity(partition));
+        }
     }
 
     /// Refiles the applications and users of a leaf, but not the leaf.

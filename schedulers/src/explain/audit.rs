@@ -6,8 +6,8 @@ use spinnery_records::Resources;
 
 use crate::Scheduler;
 use crate::books::{
-    Account, AppKey, Application, Child, Lane, PartitionKey, Phase, Queue, QueueKey, Stage, Tally,
-    User, Wants,
+    Account, AppKey, Application, AskingUse, Child, Lane, PartitionKey, Phase, Queue, QueueKey,
+    Stage, Tally, User, Wants,
 };
 use crate::collections::{Lineup, Table};
 
@@ -173,8 +173,9 @@ impl Scheduler {
         self.agree_by_partition(path, "masters", &leaf.masters, |key| {
             users().map(|user| user.masters.at(key)).sum()
         })?;
-        self.agree_by_partition(path, "asking users' use", &leaf.asking_held, |key| {
-            asking().map(|user| user.accounts.at(key).held()).sum()
+        self.agree_by_partition(path, "asking users' use", &leaf.asking_use, |key| {
+            let accounts = asking().map(|user| user.accounts.at(key));
+            AskingUse::of(accounts, leaf.asking_use.at(key).basis())
         })?;
         agree(
             path,

@@ -4,28 +4,31 @@ use spinnery_records::Resources;
 
 use super::{Limit, UserLimitCause, Verdict};
 use crate::Scheduler;
-use crate::books::{Account, Lane, Queue, User, UserKey};
-use crate::measure::{round_down, round_up, scale, scale_up};
+use crate::books::{Account, Lane, Queue, User, UserKey, UsersTotal};
+use crate::measure::{Measure, round_down, round_up, scale, scale_up};
 
 /// The limit of a user of weight 1.
 #[derive(Clone, Copy)]
 pub(crate) struct UserLimit {
     unweighted: Resources,
     cause: UserLimitCause,
+    /// Where sharing sets the limit, the dominant share that the asking users have for each unit of
+    /// weight. Whoever has no more is within the limit, however that was rounded.
+    mean_share: f64,
 }
 
 impl Scheduler {
     /// The limit that holds among the users who are asking for more, if the leaf limits users.
     pub(crate) fn user_limit(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
         let held = leaf.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
-        let of_asking = leaf.leaf.asking_held.at(lane.partition());
+        let of_asking = leaf.leaf.asking_use.at(lane.partition()).held;
         self.user_limit_from(leaf, lane, held, Some(of_asking), leaf.leaf.asking_weight)
     }
 
     /// The same with reservations left out, so that preemption's own claims cannot raise it.
     pub(crate) fn unreserved_user_limit(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
-        let Account { used, reserved, .. } = leaf.accounts.at(lane.partition());
-        let of_asking = leaf.leaf.asking_held.at(lane.partition()) - reserved;
+        let used = leaf.accounts.at(lane.partition()).used;
+        let of_asking = leaf.leaf.asking_use.at(lane.partition()).used;
         self.user_limit_from(leaf, lane, used, Some(of_asking), leaf.leaf.asking_weight)
     }
 
@@ -47,7 +50,7 @@ impl Scheduler {
         leaf: &Queue,
         lane: Lane,
         held: Resources,
-        held_by_asking: Option<Resources>,
+        of_asking: Option<UsersTotal>,
         fixed_weights: u64,
     ) -> Option<UserLimit> {
         let settings = leaf.spec.user_limits.as_ref()?;
@@ -59,6 +62,7 @@ impl Scheduler {
         // A queue that has outgrown its guarantee divides what it holds, and a little more.
         let held = round_up(scale_up(measure.total, measure.share(held)), minimum);
         let current = if measure.exceeds(capacity, held) { capacity } else { held + minimum };
+        let held_by_asking = of_asking.map(|total| total.to_divide(&measure));
         let equal_part = match fixed_weights {
             0 => Resources::ZERO,
             weights => scale_up(
@@ -77,7 +81,13 @@ impl Scheduler {
         };
         let (limit, cause) =
             if measure.exceeds(cap, part) { (part, UserLimitCause::Sharing) } else { (cap, cause) };
-        Some(UserLimit { unweighted: round_up(limit, minimum), cause })
+        let mean_share = match held_by_asking {
+            Some(held) if cause == UserLimitCause::Sharing && fixed_weights > 0 => {
+                measure.share(held) * (1.0 + 1e-9) * 1e6 / fixed_weights as f64
+            }
+            _ => 0.0,
+        };
+        Some(UserLimit { unweighted: round_up(limit, minimum), cause, mean_share })
     }
 
     pub(crate) fn weighted(&self, limit: &UserLimit, user: &User) -> Resources {
@@ -90,14 +100,25 @@ impl Scheduler {
         limit.map_or(Ok(()), |limit| self.check_user_against(user, lane, &limit))
     }
 
-    /// As in `AbstractLeafQueue.canAssignToUser`, only a user who is already above the limit is
-    /// refused, so the last container may overshoot it.
     pub(crate) fn check_user_against(&self, user: &User, lane: Lane, limit: &UserLimit) -> Verdict {
         let held = user.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
-        let (limit, cause) = (self.weighted(limit, user), limit.cause);
-        if self.cluster.measure(lane.partition()).exceeds(held, limit) {
-            return Err(Limit::User { held, limit, cause }.into());
+        if self.is_above(limit, user, held, &self.cluster.measure(lane.partition())) {
+            let cause = limit.cause;
+            return Err(Limit::User { held, limit: self.weighted(limit, user), cause }.into());
         }
         Ok(())
+    }
+
+    /// As in `AbstractLeafQueue.canAssignToUser`, only a user who is already above the limit is
+    /// refused, so the last container may overshoot it.
+    pub(crate) fn is_above(
+        &self,
+        limit: &UserLimit,
+        user: &User,
+        held: Resources,
+        measure: &Measure,
+    ) -> bool {
+        measure.exceeds(held, self.weighted(limit, user))
+            && measure.share(held) > limit.mean_share * user.fixed_weight() as f64 / 1e6
     }
 }

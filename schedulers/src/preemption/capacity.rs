@@ -151,10 +151,9 @@ pub(super) fn is_within_user_limit(outlook: &Outlook, app: AppKey) -> bool {
     let (books, application) = (outlook.books, &outlook.books.applications[app]);
     let limit =
         books.unreserved_user_limit(&books.queues[application.queue], outlook.partition.own_lane());
-    let limit = limit.map(|limit| books.weighted(&limit, &books.users[application.user]));
-    limit.is_none_or(|limit| {
-        !outlook.measure.exceeds(outlook.used(Holder::User(application.user)), limit)
-    })
+    let used = outlook.used(Holder::User(application.user));
+    let user = &books.users[application.user];
+    limit.is_none_or(|limit| !books.is_above(&limit, user, used, &outlook.measure))
 }
 
 impl Judge for IdealShares {

@@ -4,8 +4,10 @@ use spinnery_conf::queues::{
     Amount, Amounts, Calculator, Ordering, QueuePlan, QueueSpec, UserLimits,
 };
 use spinnery_records::{Priority, ResourceTypes, Resources};
+use spinnery_schedulers::WaitKind;
 
 use crate::cluster::*;
+use crate::properties::NameSeedOnPanic;
 
 /// What one greedy application in each queue gets.
 fn contend<const N: usize>(plan: QueuePlan, queues: [&str; N]) -> [usize; N] {
@@ -107,6 +109,61 @@ fn users_who_all_ask_share_a_queue_down_to_the_minimum_percent() {
     let mut cluster = with_user_limits(25.0, 10.0, &[]);
     let applications = ["a", "b", "c", "d", "e"].map(|user| cluster.start("q", user, 200, gb(1)));
     assert_eq!(cluster.counts(applications), [26, 26, 26, 22, 0]);
+}
+
+/// One queue that has the whole of 100 GB and 100 vcores, and divides them among its users.
+fn shared_by_dominant_share(minimum_percent: f32, weights: &[(&str, f32)]) -> Cluster {
+    let weights = weights.iter().map(|&(user, weight)| (user.to_owned(), weight)).collect();
+    let user_limits = Some(UserLimits { minimum_percent, factor: None, weights });
+    let plan = QueuePlan::capacity([QueueSpec { user_limits, ..elastic("q", 100.0) }]);
+    Cluster::of(QueuePlan { calculator: Calculator::Dominant, ..plan }, 1, size(100, 100))
+}
+
+#[test]
+fn users_with_different_dominant_resources_fill_their_queue() {
+    let mut cluster = shared_by_dominant_share(25.0, &[]);
+    let ann = cluster.start("q", "ann", 200, size(4, 1));
+    let bob = cluster.start("q", "bob", 200, size(1, 4));
+    assert_eq!(cluster.counts([ann, bob]), [20, 20]);
+}
+
+#[test]
+fn the_user_with_the_lower_dominant_share_has_headroom_and_is_not_told_of_the_limit() {
+    let mut cluster = shared_by_dominant_share(25.0, &[]);
+    let ann = cluster.start("q", "ann", 10, size(4, 1));
+    cluster.settle();
+    let bob = cluster.start("q", "bob", 15, size(1, 4));
+    cluster.settle();
+    cluster.update_blacklist(ann, &["n0".to_owned()], &[]).unwrap();
+    cluster.ask(ann, 1, size(4, 1));
+    cluster.ask(bob, 1, size(1, 4));
+    assert_eq!(cluster.waits_for(ann), Some(WaitKind::NoAcceptableNode));
+    assert_eq!(cluster.waits_for(bob), Some(WaitKind::UserLimit));
+    assert_eq!(cluster.headroom(ann).memory_mb(), 11 * 1024);
+    assert_eq!(cluster.headroom(bob).vcores(), 0);
+}
+
+#[test]
+fn sharing_never_holds_back_all_users_whatever_their_weights_and_sizes() {
+    for seed in 0..200 {
+        let _seed = NameSeedOnPanic(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let users = &["a", "b", "c", "d", "e"][..rng.usize(2..=5)];
+        let weight = |&user| (user, rng.choice([0.3, 0.5, 0.5, 1.0, 1.0, 2.0]).unwrap());
+        let weights: Vec<_> = users.iter().map(weight).collect();
+        let mut cluster = shared_by_dominant_share(rng.choice([1.0, 25.0]).unwrap(), &weights);
+        let start = |user| cluster.start("q", user, 999, size(rng.u64(1..5), rng.u64(1..5)));
+        let applications: Vec<_> = users.iter().copied().map(start).collect();
+        // Each node changes which resource is the scarcer.
+        for _ in 0..3 {
+            let is_limited = |&id: &_| cluster.waits_for(id) == Some(WaitKind::UserLimit);
+            if applications.iter().all(is_limited) {
+                let by_sharing = |&id: &_| cluster.explanation(id).contains("limit-percent");
+                assert!(!applications.iter().all(by_sharing));
+            }
+            cluster.add_nodes(1, size(rng.u64(10..200), rng.u64(10..200)));
+        }
+    }
 }
 
 #[test]

@@ -1,0 +1,88 @@
+//! What the asking users of a leaf have between them in one partition, which their limit divides.
+
+use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
+
+use super::Account;
+use crate::measure::Measure;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct AskingUse {
+    pub held: UsersTotal,
+    /// The same without reservations.
+    pub used: UsersTotal,
+    /// The size of the partition by which each user's dominant resource was determined.
+    basis: Resources,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct UsersTotal {
+    all: Resources,
+    /// Only each user's dominant resource.
+    dominant: Resources,
+}
+
+impl AskingUse {
+    pub fn of(accounts: impl Iterator<Item = Account>, basis: Resources) -> Self {
+        let mut total = AskingUse { basis, ..AskingUse::default() };
+        accounts.for_each(|account| total.add(&account, basis));
+        total
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.held.all.is_zero()
+    }
+
+    pub fn basis(&self) -> Resources {
+        self.basis
+    }
+
+    /// Adds a user's account. `basis` is taken up only while there is nothing to recount.
+    pub fn add(&mut self, account: &Account, basis: Resources) {
+        if self.is_empty() {
+            self.basis = basis;
+        }
+        for (total, amount) in [(&mut self.held, account.held()), (&mut self.used, account.used)] {
+            total.all += amount;
+            let kind = dominant_kind(&amount, &self.basis);
+            total.dominant[kind] += amount[kind];
+        }
+    }
+
+    pub fn remove(&mut self, account: &Account) {
+        for (total, amount) in [(&mut self.held, account.held()), (&mut self.used, account.used)] {
+            total.all -= amount;
+            let kind = dominant_kind(&amount, &self.basis);
+            total.dominant[kind] -= amount[kind];
+        }
+    }
+}
+
+impl UsersTotal {
+    /// An amount whose dominant share is the sum of the users' dominant shares.
+    ///
+    /// Where all have the same dominant resource, that is what they hold. Otherwise an equal part
+    /// of what they hold can be a smaller share than any one of them has, and would stop them all.
+    pub fn to_divide(self, measure: &Measure) -> Resources {
+        let kinds =
+            || (0..MAX_RESOURCE_TYPES).filter(|&k| self.dominant[k] > 0 && measure.total[k] > 0);
+        let mut amount = self.all;
+        if kinds().count() < 2 {
+            return amount;
+        }
+        let share: f64 = kinds().map(|k| self.dominant[k] as f64 / measure.total[k] as f64).sum();
+        // The margin is for a user who has the same share of two resources.
+        if share > measure.share(self.all) * (1.0 + 1e-9) {
+            for kind in kinds() {
+                amount[kind] = (share * measure.total[kind] as f64).round() as u64;
+            }
+        }
+        amount
+    }
+}
+
+fn dominant_kind(amount: &Resources, basis: &Resources) -> usize {
+    let times = |a: usize, b: usize| u128::from(amount[a]) * u128::from(basis[b]);
+    let kinds = (0..MAX_RESOURCE_TYPES).filter(|&kind| basis[kind] > 0);
+    let larger = |best, kind| if times(kind, best) > times(best, kind) { kind } else { best };
+    kinds.reduce(larger).unwrap_or(Resources::MEMORY)
+}
