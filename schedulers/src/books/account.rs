@@ -1,13 +1,11 @@
-//! What applications, users and queues have in common: totals, and a place in line.
+//! What applications, users and queues have in common: their totals.
 
 use std::iter::Sum;
 use std::ops::{AddAssign, SubAssign};
 
 use spinnery_records::Resources;
 
-use super::{Container, Wants};
-use crate::collections::Lineup;
-use crate::orderings::Rank;
+use super::Container;
 
 /// The totals of an application, a user or a queue, in one partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,27 +76,5 @@ impl<'a> Sum<&'a Account> for Account {
         let mut total = Account::default();
         parts.for_each(|part| total += part);
         total
-    }
-}
-
-/// One level of the line for one lane: who waits beneath, and where their owner stands above.
-pub(crate) struct Standing<K, M> {
-    pub members: Lineup<K, M>,
-    /// The owner's key in the lineup above, while it is in it.
-    pub filed: Option<Rank>,
-    /// A limit was found to stop every member, so the owner stays out of the lineup above.
-    pub blocked: bool,
-}
-
-impl<K, M> Standing<K, M> {
-    /// Notes the owner's new place in the lineup above, and returns the key it had there.
-    pub fn move_to(&mut self, place: &Option<(Rank, Wants)>) -> Option<Rank> {
-        std::mem::replace(&mut self.filed, place.as_ref().map(|(rank, _)| *rank))
-    }
-}
-
-impl<K, M> Default for Standing<K, M> {
-    fn default() -> Self {
-        Standing { members: Lineup::default(), filed: None, blocked: false }
     }
 }

@@ -3,17 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use spinnery_records::{
     ApplicationId, Ask, AttemptId, ContainerId, Location, Priority, RequestKey, Resources,
 };
 
 use super::{
-    Account, Blacklist, ContainerKey, Lane, Lanes, PartitionKey, Phase, Purpose, QueueKey,
-    RequestSlot, Standing,
+    Account, Blacklist, ContainerKey, PartitionKey, Phase, Purpose, QueueKey, RequestSlot,
+    TenantKey,
 };
 use crate::collections::{Table, key};
-use crate::orderings::Rank;
-use crate::policies::TenantKey;
 
 key!(AppKey);
 key!(UserKey);
@@ -34,8 +33,10 @@ pub(crate) struct Application {
     pub accounts: Table<PartitionKey, Account>,
     /// The sum of `accounts`.
     pub total: Account,
-    /// The lanes in which its user's and its queues' accounts have changed since it was refiled.
-    pub changed_lanes: Lanes,
+    /// The partitions that it has ever had a request for.
+    pub asked_partitions: SmallVec<[PartitionKey; 2]>,
+    /// Its position in [`Stale::applications`](super::Stale::applications), while it is there.
+    pub(super) stale_at: Option<usize>,
     pub containers: BTreeMap<ContainerId, ContainerKey>,
     pub requests: BTreeMap<Purpose, RequestSlot>,
     /// Asks for hosts and racks that came before the ask that says how many containers are wanted.
@@ -45,7 +46,6 @@ pub(crate) struct Application {
     pub claims: usize,
     pub blacklist: Blacklist,
     pub master_blacklist: Blacklist,
-    pub lanes: Table<Lane, Standing<Purpose, RequestSlot>>,
 }
 
 pub(crate) struct Attempt {
@@ -89,7 +89,6 @@ pub(crate) struct User {
     pub asking: u32,
     pub accounts: Table<PartitionKey, Account>,
     pub masters: Table<PartitionKey, Resources>,
-    pub lanes: Table<Lane, Standing<Rank, AppKey>>,
     pub tenants: Table<PartitionKey, Option<TenantKey>>,
 }
 
@@ -131,7 +130,6 @@ impl User {
             asking: 0,
             accounts: Table::default(),
             masters: Table::default(),
-            lanes: Table::default(),
             tenants: Table::default(),
         }
     }

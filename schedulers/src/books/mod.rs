@@ -1,34 +1,123 @@
-//! The records: who holds what and who wants what. They are changed only by the engine.
+//! The scheduler's state: nodes, queues, users, applications, requests, claims and containers.
+//!
+//! Anybody may read the [`Records`], but only the methods of [`State`] in `changes` can write to
+//! them. Those keep every total right, and note what follows from a change: what the index has to
+//! look at again in [`Stale`], and other work in the [`Agenda`]. So no caller has to remember either.
 
 mod account;
+mod agenda;
 mod application;
 mod asking_use;
 mod blacklist;
-mod capped_users;
+mod changes;
 mod cluster;
 mod container;
 mod counts;
+mod lookup;
 mod partitions;
 mod places;
 mod queue;
 mod request;
 mod shapes;
 mod sleepers;
+mod stale;
 mod supply;
 
-pub(crate) use account::{Account, Standing};
+use std::ops::Deref;
+use std::sync::Arc;
+
+pub(crate) use account::Account;
+pub(crate) use agenda::{Agenda, Timer};
 pub(crate) use application::{AppKey, Application, Attempt, Master, Stage, User, UserKey};
 pub(crate) use asking_use::{AskingUse, UsersTotal};
 pub(crate) use blacklist::Blacklist;
-pub(crate) use capped_users::CappedUsers;
+pub(crate) use changes::{Action, Conflict, Plan};
 pub(crate) use cluster::{Cluster, Gain, Node, NodeKey};
 pub use container::Presence;
 pub(crate) use container::{Container, ContainerKey, NodeContainer};
 pub(crate) use counts::{Arrivals, Phase};
 pub use counts::{Localities, QueueCounts, Tally};
-pub(crate) use partitions::{Lane, Lanes, Partition, PartitionKey, Partitions};
+pub(crate) use partitions::{Lane, Partition, PartitionKey, Partitions};
 pub(crate) use places::{Closeness, Places};
-pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree};
+pub use queue::QueueStatus;
+pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, TenantKey};
 pub(crate) use request::{Claim, ClaimKey, Purpose, Request, RequestSlot};
+use rustc_hash::FxHashMap;
 pub(crate) use shapes::{NodeFilter, Shape, Shapes, Want, Wants};
 pub(crate) use sleepers::{Sleepers, Ticket};
+use spinnery_conf::queues::QueuePlan;
+use spinnery_records::{ApplicationId, Latencies, ResourceTypes, Timestamp};
+pub(crate) use stale::{ClosedRequest, Stale};
+pub(crate) use supply::Room;
+
+use crate::collections::Arena;
+
+/// The records, and what their latest changes call for.
+pub struct State {
+    records: Records,
+    stale: Stale,
+    pub(crate) agenda: Agenda,
+}
+
+/// Who holds what, and who wants what.
+pub struct Records {
+    pub(crate) plan: Arc<QueuePlan>,
+    pub(crate) types: ResourceTypes,
+    /// The time of the latest call of `schedule`.
+    pub(crate) now: Timestamp,
+    pub(crate) cluster: Cluster,
+    pub(crate) queues: QueueTree,
+    pub(crate) users: Arena<UserKey, User>,
+    pub(crate) applications: Arena<AppKey, Application>,
+    pub(crate) requests: Arena<RequestSlot, Request>,
+    pub(crate) claims: Arena<ClaimKey, Claim>,
+    pub(crate) containers: Arena<ContainerKey, Container>,
+    pub(crate) shapes: Shapes,
+    pub(crate) grant_waits: Latencies,
+    /// Whether any queue was ordered by MRYARN, QKnober or FLEX when the policies last looked.
+    pub(crate) has_policies: bool,
+    /// Counts queues, applications and claims, to tell which came first.
+    pub(crate) last_seniority: u64,
+    by_id: FxHashMap<ApplicationId, AppKey>,
+    sleepers: Sleepers,
+    /// See [`State::note_time`].
+    noted_time: Timestamp,
+    /// Whether no container may be larger than the largest node.
+    nodes_limit_allocations: bool,
+}
+
+impl State {
+    /// A state without nodes, whose only queue is the root.
+    pub(crate) fn new(plan: Arc<QueuePlan>, types: ResourceTypes) -> Self {
+        let records = Records {
+            cluster: Cluster::new(plan.calculator, plan.allocation.minimum),
+            queues: QueueTree::new(&plan.root),
+            plan,
+            types,
+            now: Timestamp::default(),
+            users: Arena::default(),
+            applications: Arena::default(),
+            requests: Arena::default(),
+            claims: Arena::default(),
+            containers: Arena::default(),
+            shapes: Shapes::default(),
+            grant_waits: Latencies::default(),
+            has_policies: false,
+            last_seniority: 0,
+            by_id: FxHashMap::default(),
+            sleepers: Sleepers::default(),
+            noted_time: Timestamp::default(),
+            nodes_limit_allocations: false,
+        };
+        State { records, stale: Stale::default(), agenda: Agenda::default() }
+    }
+}
+
+/// There is no `DerefMut`, which is what makes the records read-only outside this module.
+impl Deref for State {
+    type Target = Records;
+
+    fn deref(&self) -> &Records {
+        &self.records
+    }
+}

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use spinnery_records::Resources;
 
 use super::supply::Supply;
@@ -16,8 +15,6 @@ key!(PartitionKey);
 /// A line of requests for the nodes of one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Lane(PartitionKey);
-
-pub(crate) type Lanes = SmallVec<[Lane; 4]>;
 
 #[derive(Default)]
 pub(crate) struct Partition {

@@ -1,22 +1,23 @@
 //! The tree of queues.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::ops::{Bound, Index, IndexMut};
 use std::sync::Arc;
 
-use spinnery_conf::queues::{NotFound, QueueSpec};
-use spinnery_records::{Priority, Resources, Timestamp};
-
-use super::{
-    Account, AppKey, AskingUse, CappedUsers, Lane, PartitionKey, QueueCounts, Standing, User,
-    UserKey,
+use spinnery_conf::queues::{
+    FoundQueue, NotFound, QueueDirectory, QueueRole, QueueSpec, QueueState,
 };
-use crate::collections::{Arena, Table, WaitingLine, key};
-use crate::orderings::Rank;
-use crate::policies::TenantKey;
+use spinnery_records::{Resources, Timestamp};
+
+use super::{Account, AskingUse, PartitionKey, QueueCounts, User, UserKey};
+use crate::collections::{Arena, Table, key};
 
 key!(QueueKey);
+key! {
+    /// Names what the policies remember of one queue or user in one partition.
+    TenantKey
+}
 
 pub(crate) struct QueueTree {
     queues: Arena<QueueKey, Queue>,
@@ -26,6 +27,7 @@ pub(crate) struct QueueTree {
 }
 
 pub(crate) struct Queue {
+    pub key: QueueKey,
     pub path: Arc<str>,
     pub parent: Option<QueueKey>,
     pub children: Vec<QueueKey>,
@@ -37,7 +39,6 @@ pub(crate) struct Queue {
     pub seniority: u64,
     pub limits: Table<PartitionKey, Limits>,
     pub accounts: Table<PartitionKey, Account>,
-    pub lanes: Table<Lane, Standing<Rank, Child>>,
     pub tenants: Table<PartitionKey, Option<TenantKey>>,
     /// How many applications are in it or beneath it.
     pub applications: u32,
@@ -53,7 +54,6 @@ pub(crate) struct Queue {
 #[derive(Default)]
 pub(crate) struct Leaf {
     pub users: BTreeMap<Arc<str>, UserKey>,
-    pub capped_users: CappedUsers,
     /// How many users [compete for masters](User::competes_for_masters).
     pub competitors: u32,
     /// The sum of the fixed weights of the users who are asking.
@@ -61,14 +61,9 @@ pub(crate) struct Leaf {
     /// What those users hold.
     pub asking_use: Table<PartitionKey, AskingUse>,
     pub masters: Table<PartitionKey, Resources>,
-    /// The applications behind a limit on masters.
-    pub runnable: WaitingLine<LikeMasters, UserKey, (Reverse<Priority>, u64, AppKey)>,
     /// The seniority of the application that ended the queue's last idle spell.
     pub busy_since: u64,
 }
-
-/// Masters of one partition and size, which the queue's limit treats alike.
-type LikeMasters = (PartitionKey, Resources);
 
 impl Leaf {
     /// Follows a change to `user`, who `competed` for masters before it or did not.
@@ -110,8 +105,15 @@ impl Limits {
 }
 
 impl Queue {
-    fn new(path: Arc<str>, parent: Option<QueueKey>, spec: &QueueSpec, seniority: u64) -> Self {
+    fn new(
+        key: QueueKey,
+        path: Arc<str>,
+        parent: Option<QueueKey>,
+        spec: &QueueSpec,
+        seniority: u64,
+    ) -> Self {
         Queue {
+            key,
             path,
             parent,
             children: Vec::new(),
@@ -121,7 +123,6 @@ impl Queue {
             seniority,
             limits: Table::default(),
             accounts: Table::default(),
-            lanes: Table::default(),
             tenants: Table::default(),
             applications: 0,
             running: 0,
@@ -153,8 +154,10 @@ impl QueueTree {
     pub fn new(root: &QueueSpec) -> Self {
         let mut queues = Arena::default();
         let path: Arc<str> = root.name.as_str().into();
-        let key =
-            queues.insert(Queue { is_parent: true, ..Queue::new(path.clone(), None, root, 0) });
+        let key = queues.insert(Queue {
+            is_parent: true,
+            ..Queue::new(queues.next_key(), path.clone(), None, root, 0)
+        });
         QueueTree { queues, by_path: [(path, key)].into(), by_name: BTreeMap::new(), root: key }
     }
 
@@ -166,7 +169,8 @@ impl QueueTree {
         seniority: u64,
     ) -> QueueKey {
         let path: Arc<str> = format!("{}.{name}", self[parent].path).into();
-        let mut queue = Queue::new(path.clone(), Some(parent), spec, seniority);
+        let mut queue =
+            Queue::new(self.queues.next_key(), path.clone(), Some(parent), spec, seniority);
         name.clone_into(&mut queue.spec.name);
         let key = self.queues.insert(queue);
         self.by_path.insert(path, key);
@@ -189,6 +193,10 @@ impl QueueTree {
 
     pub fn len(&self) -> usize {
         self.queues.len()
+    }
+
+    pub fn contains(&self, key: QueueKey) -> bool {
+        self.queues.contains(key)
     }
 
     pub fn at_path(&self, path: &str) -> Option<QueueKey> {
@@ -253,5 +261,42 @@ impl Index<QueueKey> for QueueTree {
 impl IndexMut<QueueKey> for QueueTree {
     fn index_mut(&mut self, key: QueueKey) -> &mut Queue {
         &mut self.queues[key]
+    }
+}
+
+impl QueueDirectory for QueueTree {
+    fn find(&self, name: &str) -> Result<FoundQueue<'_>, NotFound> {
+        let queue = &self[self.named(name)?];
+        let role = QueueRole::of(&queue.spec, queue.is_parent);
+        Ok(FoundQueue { path: &queue.path, role, is_declared: !queue.is_automatic })
+    }
+}
+
+/// Prints as Hadoop's `QueueState` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueStatus {
+    Running,
+    /// Stopped, with applications left.
+    Draining,
+    Stopped,
+}
+
+impl fmt::Display for QueueStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            QueueStatus::Running => "RUNNING",
+            QueueStatus::Draining => "DRAINING",
+            QueueStatus::Stopped => "STOPPED",
+        })
+    }
+}
+
+impl Queue {
+    pub(crate) fn status(&self) -> QueueStatus {
+        match (self.spec.state, self.applications) {
+            (QueueState::Running, _) => QueueStatus::Running,
+            (QueueState::Stopped, 0) => QueueStatus::Stopped,
+            (QueueState::Stopped, _) => QueueStatus::Draining,
+        }
     }
 }

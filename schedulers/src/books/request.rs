@@ -28,6 +28,8 @@ pub(crate) struct Request {
     /// one of its places gains room, or until `wake_at`.
     pub asleep_in: Vec<Lane>,
     pub wake_at: Option<Timestamp>,
+    /// Whether it is in [`Stale::requests`](super::Stale::requests).
+    pub(super) is_stale: bool,
 }
 
 /// What searches have ruled out. For each [`Closeness`](super::Closeness), no node that last gained

@@ -5,7 +5,15 @@ use spinnery_records::Resources;
 
 use super::{Gain, Node, NodeFilter, NodeKey, Shape, Want, Wants};
 use crate::collections::FreeIndex;
-use crate::node_choice::Room;
+
+/// The kind of room that a node must have.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Room {
+    /// Free now.
+    Free,
+    /// What a reservation could gather.
+    Reservable,
+}
 
 #[derive(Default)]
 pub(crate) struct Supply {

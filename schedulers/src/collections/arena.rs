@@ -39,6 +39,11 @@ impl<K: Key, T> Arena<K, T> {
         K::from_index(self.0.insert(record))
     }
 
+    /// The key that the next record will get.
+    pub fn next_key(&self) -> K {
+        K::from_index(self.0.vacant_key())
+    }
+
     pub fn remove(&mut self, key: K) -> T {
         self.0.remove(key.index())
     }
@@ -78,6 +83,33 @@ impl<K: Key, T> Index<K> for Arena<K, T> {
 impl<K: Key, T> IndexMut<K> for Arena<K, T> {
     fn index_mut(&mut self, key: K) -> &mut T {
         &mut self.0[key.index()]
+    }
+}
+
+/// What another part keeps for each record of an [`Arena`], under that record's key.
+pub(crate) struct SideTable<K, T>(Vec<T>, PhantomData<K>);
+
+impl<K: Key, T: Default> SideTable<K, T> {
+    pub fn get(&self, key: K) -> Option<&T> {
+        self.0.get(key.index())
+    }
+
+    pub fn at_mut(&mut self, key: K) -> &mut T {
+        if key.index() >= self.0.len() {
+            self.0.resize_with(key.index() + 1, T::default);
+        }
+        &mut self.0[key.index()]
+    }
+
+    /// Leaves the default for the next record that gets this key.
+    pub fn take(&mut self, key: K) -> T {
+        self.0.get_mut(key.index()).map(std::mem::take).unwrap_or_default()
+    }
+}
+
+impl<K, T> Default for SideTable<K, T> {
+    fn default() -> Self {
+        SideTable(Vec::new(), PhantomData)
     }
 }
 

@@ -2,10 +2,8 @@
 
 mod arena;
 mod free_index;
-mod lineup;
 mod waiting_line;
 
-pub(crate) use arena::{Arena, Key, Table, key};
+pub(crate) use arena::{Arena, Key, SideTable, Table, key};
 pub(crate) use free_index::FreeIndex;
-pub(crate) use lineup::{Entry, Lineup};
 pub(crate) use waiting_line::WaitingLine;

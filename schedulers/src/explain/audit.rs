@@ -1,56 +1,62 @@
-//! Recomputes from scratch what the engine keeps up to date step by step.
+//! Recomputes from scratch what the scheduler keeps up to date step by step.
 
 use std::fmt::{Debug, Display};
 
 use spinnery_records::Resources;
 
-use crate::Scheduler;
+use crate::admission::Admission;
 use crate::books::{
-    Account, AppKey, Application, AskingUse, Child, Lane, PartitionKey, Phase, Queue, QueueKey,
-    Stage, Tally, User, Wants,
+    Account, AppKey, AskingUse, Child, Lane, PartitionKey, Phase, Queue, QueueKey, Stage, State,
+    Tally, User, UserKey, Wants,
 };
-use crate::collections::{Lineup, Table};
+use crate::collections::Table;
+use crate::index::{Lineup, Snapshot};
 
 type Audit = Result<(), String>;
 
-impl Scheduler {
-    /// Checks every total and every lineup against the containers, requests and claims that it
-    /// stands for. It reads all the books, so it is for tests and for an operator's occasional use.
-    pub fn check_invariants(&self) -> Audit {
-        self.audit_nodes()?;
-        self.applications
-            .iter()
-            .try_for_each(|(_, application)| self.audit_application(application))?;
-        self.users.iter().try_for_each(|(_, user)| self.audit_user(user))?;
-        self.queues.all().into_iter().try_for_each(|queue| self.audit_queue(queue))?;
-        let running: u32 = self.running_by_user.values().sum();
-        agree("all users", "running applications", running, self.queues[self.queues.root].running)
-    }
+struct Auditor<'a> {
+    state: &'a State,
+    snapshot: Snapshot<'a>,
+}
 
+pub(crate) fn audit(snapshot: Snapshot, admission: &Admission) -> Audit {
+    let state = snapshot.state;
+    let auditor = Auditor { state, snapshot };
+    auditor.audit_nodes()?;
+    state.applications.keys().into_iter().try_for_each(|app| auditor.audit_application(app))?;
+    state.users.keys().into_iter().try_for_each(|user| auditor.audit_user(user))?;
+    state.queues.all().into_iter().try_for_each(|queue| auditor.audit_queue(queue))?;
+    let running = state.queues[state.queues.root].running;
+    agree("all users", "running applications", admission.running(), running)
+}
+
+impl Auditor<'_> {
     fn audit_nodes(&self) -> Audit {
-        let nodes = || self.cluster.nodes.iter();
+        let nodes = || self.state.cluster.nodes.iter();
         for (key, node) in nodes() {
-            let own =
-                node.container_keys().map(|key| &self.containers[key]).filter(|c| c.node == key);
+            let own = node
+                .container_keys()
+                .map(|key| &self.state.containers[key])
+                .filter(|c| c.node == key);
             let mut total = Account::default();
             own.for_each(|container| total += &Account::container(container));
             agree(&node.id, "use", (node.used, node.am_used), (total.used, total.am_used))?;
-            let own = node.claims.iter().filter(|&&claim| self.claims[claim].node == key);
+            let own = node.claims.iter().filter(|&&claim| self.state.claims[claim].node == key);
             agree(&node.id, "claims", node.claims.len(), own.count())?;
         }
         agree(
             "all nodes",
             "containers",
             nodes().map(|(_, node)| node.containers.len()).sum(),
-            self.containers.len(),
+            self.state.containers.len(),
         )?;
         agree(
             "all nodes",
             "claims",
             nodes().map(|(_, node)| node.claims.len()).sum(),
-            self.claims.len(),
+            self.state.claims.len(),
         )?;
-        for (key, partition) in self.cluster.partitions.iter() {
+        for (key, partition) in self.state.cluster.partitions.iter() {
             let name = format!("partition {:?}", partition.label);
             let own = || nodes().filter(|(_, node)| node.partition == key);
             agree(
@@ -69,7 +75,7 @@ impl Scheduler {
                 "supply",
                 indexed,
                 own()
-                    .filter(|(_, node)| self.cluster.is_in_supply(node))
+                    .filter(|(_, node)| self.state.cluster.is_in_supply(node))
                     .map(|(key, _)| key)
                     .collect(),
             )?;
@@ -77,14 +83,16 @@ impl Scheduler {
         Ok(())
     }
 
-    fn audit_application(&self, application: &Application) -> Audit {
+    fn audit_application(&self, app: AppKey) -> Audit {
+        let application = &self.state.applications[app];
         let id = application.id;
         let mut accounts = Table::<PartitionKey, Account>::default();
-        for container in application.containers.values().map(|&key| &self.containers[key]) {
-            *accounts.at_mut(self.cluster.nodes[container.node].partition) +=
+        for container in application.containers.values().map(|&key| &self.state.containers[key]) {
+            *accounts.at_mut(self.state.cluster.nodes[container.node].partition) +=
                 &Account::container(container);
         }
-        let requests = || application.requests.values().map(|&slot| (slot, &self.requests[slot]));
+        let requests =
+            || application.requests.values().map(|&slot| (slot, &self.state.requests[slot]));
         for (_, request) in requests() {
             let claimed = request.claims.len() as u64;
             agree(id, "claims within the count", claimed.min(request.count.into()), claimed)?;
@@ -107,25 +115,22 @@ impl Scheduler {
             application.named_places,
             requests().map(|(_, request)| request.places.len()).sum(),
         )?;
-        for lane in self.lanes() {
+        for lane in self.lanes().filter(|_| self.state.stale().is_empty()) {
             let in_lane = requests().filter(|(_, request)| {
-                self.cluster.partitions.lanes_of(request.partition).any(|l| l == lane)
+                self.state.cluster.partitions.lanes_of(request.partition).any(|l| l == lane)
             });
             let places = in_lane.map(|(slot, request)| {
-                (slot, Some((request.purpose, self.request_wants(request, lane))))
+                (slot, Some((request.purpose, self.snapshot.request_wants(request, lane))))
             });
-            agree_lineup(
-                id,
-                application.lanes.get(lane).map(|standing| &standing.members),
-                places,
-            )?;
+            agree_lineup(id, self.snapshot.index.requests_of(app, lane), places)?;
         }
         Ok(())
     }
 
-    fn audit_user(&self, user: &User) -> Audit {
-        let name = format!("user {} in {}", user.name, self.queues[user.queue].path);
-        let applications = || user.applications.iter().map(|&app| &self.applications[app]);
+    fn audit_user(&self, key: UserKey) -> Audit {
+        let user = &self.state.users[key];
+        let name = format!("user {} in {}", user.name, self.state.queues[user.queue].path);
+        let applications = || user.applications.iter().map(|&app| &self.state.applications[app]);
         let at = |stage| applications().filter(move |application| application.stage == stage);
         self.agree_by_partition(&name, "account", &user.accounts, |key| {
             applications().filter_map(|application| application.accounts.get(key)).sum()
@@ -148,11 +153,10 @@ impl Scheduler {
             counts,
         )?;
         for lane in self.lanes().filter(|_| self.ranks_are_current()) {
-            let place =
-                |&app: &AppKey| (app, self.application_place(&self.applications[app], lane));
+            let place = |&app: &AppKey| (app, self.snapshot.application_place(app, lane));
             agree_lineup(
                 &name,
-                user.lanes.get(lane).map(|standing| &standing.members),
+                self.snapshot.index.applications_of(key, lane),
                 user.applications.iter().map(place),
             )?;
         }
@@ -160,10 +164,10 @@ impl Scheduler {
     }
 
     fn audit_queue(&self, key: QueueKey) -> Audit {
-        let queue = &self.queues[key];
+        let queue = &self.state.queues[key];
         let (path, leaf) = (&queue.path, &queue.leaf);
-        let children = || queue.children.iter().map(|&child| &self.queues[child]);
-        let users = || leaf.users.values().map(|&user| &self.users[user]);
+        let children = || queue.children.iter().map(|&child| &self.state.queues[child]);
+        let users = || leaf.users.values().map(|&user| &self.state.users[user]);
         let asking = || users().filter(|user| user.asking > 0);
         self.agree_by_partition(path, "account", &queue.accounts, |key| {
             let accounts =
@@ -186,7 +190,8 @@ impl Scheduler {
         let competitors = users().filter(|user| user.competes_for_masters());
         agree(path, "competitors", leaf.competitors as usize, competitors.count())?;
         let lends = |&(key, _): &(PartitionKey, _)| {
-            self.cluster.partitions.contains(key) && self.cluster.partitions[key].is_shared
+            self.state.cluster.partitions.contains(key)
+                && self.state.cluster.partitions[key].is_shared
         };
         let lent = queue.accounts.iter().filter(lends).map(|(_, account)| account);
         agree(path, "pooled account", queue.accounts.at(PartitionKey::POOL), lent.sum())?;
@@ -200,8 +205,14 @@ impl Scheduler {
             total(|child| child.applications, |user| user.applications.len() as u32),
         )?;
         let mut tally = Tally::default();
-        for app in self.queues.downward(key).into_iter().flat_map(|it| self.applications_of(it)) {
-            tally.shift(Phase::Over, self.applications[app].phase);
+        for app in self
+            .state
+            .queues
+            .downward(key)
+            .into_iter()
+            .flat_map(|it| self.state.applications_of(it))
+        {
+            tally.shift(Phase::Over, self.state.applications[app].phase);
         }
         let counted = queue.counts.applications;
         agree(path, "phases", (counted.pending, counted.running), (tally.pending, tally.running))?;
@@ -216,27 +227,25 @@ impl Scheduler {
             let children = queue
                 .children
                 .iter()
-                .map(|&child| (Child::Queue(child), self.queue_place(child, queue, lane)));
-            let users =
-                leaf.users.values().map(|&user| (Child::User(user), self.user_place(user, lane)));
-            agree_lineup(
-                path,
-                queue.lanes.get(lane).map(|standing| &standing.members),
-                children.chain(users),
-            )?;
+                .map(|&child| (Child::Queue(child), self.snapshot.queue_place(child, queue, lane)));
+            let users = leaf
+                .users
+                .values()
+                .map(|&user| (Child::User(user), self.snapshot.user_place(user, lane)));
+            agree_lineup(path, self.snapshot.index.children_of(key, lane), children.chain(users))?;
         }
         Ok(())
     }
 
-    /// Ranks follow a change of the cluster's size only at the next call of `schedule`.
+    /// Ranks follow a change only at the next call of `schedule`.
     fn ranks_are_current(&self) -> bool {
-        self.agenda.to_apportion.is_empty()
-            && self.agenda.apportion_at.is_none()
-            && !self.policies.is_reviewing()
+        self.state.stale().is_empty()
+            && self.state.agenda.are_limits_current()
+            && !self.snapshot.policies.is_reviewing()
     }
 
     fn lanes(&self) -> impl Iterator<Item = Lane> {
-        self.cluster.partitions.iter().map(|(key, _)| key.own_lane()).chain([Lane::BORROWING])
+        self.state.cluster.partitions.iter().map(|(key, _)| key.own_lane()).chain([Lane::BORROWING])
     }
 
     fn agree_by_partition<T: Copy + Debug + Default + PartialEq>(
@@ -246,7 +255,8 @@ impl Scheduler {
         kept: &Table<PartitionKey, T>,
         recompute: impl Fn(PartitionKey) -> T,
     ) -> Audit {
-        self.cluster
+        self.state
+            .cluster
             .partitions
             .iter()
             .try_for_each(|(key, _)| agree(&owner, what, kept.at(key), recompute(key)))

@@ -4,64 +4,66 @@
 //! ApplicationMasters runs, and each of them waits for a container, nothing will ever free room.
 
 use super::keys::Setting;
-use super::{Wait, WaitKind};
-use crate::Scheduler;
-use crate::books::{Account, AppKey, Application, Queue, Request};
+use super::{keys, sentences};
+use crate::books::{Account, AppKey, Application, Queue, Request, State};
 use crate::limits::Limit;
+use crate::wait::{Wait, WaitKind};
 
-impl Scheduler {
-    /// The wait of a request that is stopped by `limit`, or else by lack of room, if that is a deadlock.
-    pub(super) fn deadlock_wait(&self, request: &Request, limit: Option<&Limit>) -> Option<Wait> {
-        let application = &self.applications[request.application];
-        let partition = request.partition;
-        let (user, root) = (&self.users[application.user], self.queues.root);
-        let has_only_masters =
-            |account: &Account| !account.am_used.is_zero() && account.am_used == account.held();
-        let in_queue = |queue: &Queue, key| {
-            let account = queue.accounts.at(partition);
-            let leaves = || self.queues.downward(key).into_iter();
-            let all_wait = || self.all_wait(leaves().flat_map(|leaf| self.applications_of(leaf)));
-            (has_only_masters(&account) && all_wait()).then_some(account)
-        };
-        let (account, place) = match limit {
-            Some(&Limit::QueueMaximum { queue: key, .. }) => {
-                let queue = &self.queues[key];
-                (in_queue(queue, key)?, format!("under the maximum of queue {}", queue.path))
+/// The wait of a request that is stopped by `limit`, or else by lack of room, if that is a deadlock.
+pub(super) fn deadlock_wait(
+    state: &State,
+    request: &Request,
+    limit: Option<&Limit>,
+) -> Option<Wait> {
+    let application = &state.applications[request.application];
+    let partition = request.partition;
+    let (user, root) = (&state.users[application.user], state.queues.root);
+    let has_only_masters =
+        |account: &Account| !account.am_used.is_zero() && account.am_used == account.held();
+    let in_queue = |queue: &Queue, key| {
+        let account = queue.accounts.at(partition);
+        let leaves = || state.queues.downward(key).into_iter();
+        let all_wait = || all_wait(state, leaves().flat_map(|leaf| state.applications_of(leaf)));
+        (has_only_masters(&account) && all_wait()).then_some(account)
+    };
+    let (account, place) = match limit {
+        Some(&Limit::QueueMaximum { queue: key, .. }) => {
+            let queue = &state.queues[key];
+            (in_queue(queue, key)?, format!("under the maximum of queue {}", queue.path))
+        }
+        // Another user's end may raise the limit, so the whole queue has to be stuck.
+        Some(Limit::User { .. }) => {
+            in_queue(&state.queues[application.queue], application.queue)?;
+            (user.accounts.at(partition), format!("under the limit of user {}", user.name))
+        }
+        _ => {
+            let account = in_queue(&state.queues[root], root)?;
+            let supply = &state.cluster.partitions[partition].supply;
+            if supply.nodes_with_room(*state.shapes.size(request.shape)).next().is_some() {
+                return None;
             }
-            // Another user's end may raise the limit, so the whole queue has to be stuck.
-            Some(Limit::User { .. }) => {
-                in_queue(&self.queues[application.queue], application.queue)?;
-                (user.accounts.at(partition), format!("under the limit of user {}", user.name))
-            }
-            _ => {
-                let account = in_queue(&self.queues[root], root)?;
-                let supply = &self.cluster.partitions[partition].supply;
-                if supply.nodes_with_room(*self.shapes.size(request.shape)).next().is_some() {
-                    return None;
-                }
-                (account, format!("on any node{}", self.in_partition(partition)))
-            }
-        };
-        let why = format!(
-            "This is a deadlock. Nothing but ApplicationMasters runs here: {} of them hold {}, and \
-             each waits for a container. They leave no room for {} {place}. Kill one of their \
-             applications, or add capacity. To keep it from recurring, let fewer ApplicationMasters \
-             run at once, or make them or their containers smaller.",
-            account.containers,
-            self.types.show(account.am_used),
-            self.types.show(request.size),
-        );
-        let key = self.key(application.queue, Setting::MasterFraction(partition));
-        Some(Wait::new(WaitKind::Deadlock, why).with_key(key))
-    }
+            (account, format!("on any node{}", sentences::in_partition(state, partition)))
+        }
+    };
+    let why = format!(
+        "This is a deadlock. Nothing but ApplicationMasters runs here: {} of them hold {}, and \
+         each waits for a container. They leave no room for {} {place}. Kill one of their \
+         applications, or add capacity. To keep it from recurring, let fewer ApplicationMasters \
+         run at once, or make them or their containers smaller.",
+        account.containers,
+        state.types.show(account.am_used),
+        state.types.show(request.size),
+    );
+    let key = keys::setting_key(state, application.queue, Setting::MasterFraction(partition));
+    Some(Wait::new(WaitKind::Deadlock, why).with_key(key))
+}
 
-    /// Whether every one of these applications that holds anything has only its ApplicationMaster,
-    /// and asks for more. One that has a worker in any partition, or asks for nothing, may yet end.
-    fn all_wait(&self, mut applications: impl Iterator<Item = AppKey>) -> bool {
-        let waits = |application: &Application| {
-            let total = &application.total;
-            total.containers == 0 || (application.is_asking() && total.used == total.am_used)
-        };
-        applications.all(|app| waits(&self.applications[app]))
-    }
+/// Whether every one of these applications that holds anything has only its ApplicationMaster,
+/// and asks for more. One that has a worker in any partition, or asks for nothing, may yet end.
+fn all_wait(state: &State, mut applications: impl Iterator<Item = AppKey>) -> bool {
+    let waits = |application: &Application| {
+        let total = &application.total;
+        total.containers == 0 || (application.is_asking() && total.used == total.am_used)
+    };
+    applications.all(|app| waits(&state.applications[app]))
 }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, Ask, Location, Resources};
 
-use crate::Scheduler;
-use crate::books::Blacklist;
-use crate::books::{Purpose, Request};
+use crate::books::{Blacklist, Purpose, Request, State};
 
 /// A master may name thousands of hosts, and a list of applications must stay quick to make.
 const MAX_LISTED: usize = 256;
@@ -36,59 +34,55 @@ pub struct Blacklists {
     pub masters: Vec<Arc<str>>,
 }
 
-impl Scheduler {
-    pub fn demand(&self, id: ApplicationId) -> Option<Demand> {
-        let application = &self.applications[self.application(id)?];
-        let totals = application.requests.values().map(|&slot| &self.requests[slot]);
-        let totals = totals.filter_map(|request| Some((request, self.total_of(request)?)));
-        let places = totals.clone().flat_map(|(request, total)| {
-            let places = &request.places;
-            let racks = (places.racks.iter())
-                .map(|(rack, ask)| (Location::Rack(rack.clone()), ask.count, ask.any_host));
-            let hosts = places
-                .hosts
-                .iter()
-                .map(|(host, &count)| (Location::Host(host.clone()), count, true));
-            racks.chain(hosts).map(move |(location, count, relax_locality)| Ask {
-                location,
-                count,
-                relax_locality,
-                ..total.clone()
-            })
-        });
-        let partitions = self.cluster.partitions.iter().filter_map(|(key, partition)| {
-            let account = application.accounts.at(key);
-            let has_master = key == application.master.partition;
-            (has_master || !(account.held() + account.pending).is_zero()).then(|| PartitionUsage {
-                label: partition.label.clone(),
-                used: account.used,
-                reserved: account.reserved,
-                pending: account.pending,
-                master: if has_master { application.master.size } else { Resources::ZERO },
-            })
-        });
-        Some(Demand {
-            asks: totals.map(|(_, total)| total).chain(places).take(MAX_LISTED).collect(),
-            partitions: partitions.collect(),
+pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
+    let application = &state.applications[state.application(id)?];
+    let totals = application.requests.values().map(|&slot| &state.requests[slot]);
+    let totals = totals.filter_map(|request| Some((request, total_of(state, request)?)));
+    let places = totals.clone().flat_map(|(request, total)| {
+        let places = &request.places;
+        let racks = (places.racks.iter())
+            .map(|(rack, ask)| (Location::Rack(rack.clone()), ask.count, ask.any_host));
+        let hosts =
+            places.hosts.iter().map(|(host, &count)| (Location::Host(host.clone()), count, true));
+        racks.chain(hosts).map(move |(location, count, relax_locality)| Ask {
+            location,
+            count,
+            relax_locality,
+            ..total.clone()
         })
-    }
+    });
+    let partitions = state.cluster.partitions.iter().filter_map(|(key, partition)| {
+        let account = application.accounts.at(key);
+        let has_master = key == application.master.partition;
+        (has_master || !(account.held() + account.pending).is_zero()).then(|| PartitionUsage {
+            label: partition.label.clone(),
+            used: account.used,
+            reserved: account.reserved,
+            pending: account.pending,
+            master: if has_master { application.master.size } else { Resources::ZERO },
+        })
+    });
+    Some(Demand {
+        asks: totals.map(|(_, total)| total).chain(places).take(MAX_LISTED).collect(),
+        partitions: partitions.collect(),
+    })
+}
 
-    /// None for a container's growth.
-    fn total_of(&self, request: &Request) -> Option<Ask> {
-        let Purpose::Containers(key) = request.purpose else { return None };
-        Some(Ask {
-            relax_locality: request.places.anywhere,
-            partition: Some(self.cluster.partitions[request.partition].label.clone()),
-            ..Ask::anywhere(key, request.size, request.count)
-        })
-    }
+/// None for a container's growth.
+fn total_of(state: &State, request: &Request) -> Option<Ask> {
+    let Purpose::Containers(key) = request.purpose else { return None };
+    Some(Ask {
+        relax_locality: request.places.anywhere,
+        partition: Some(state.cluster.partitions[request.partition].label.clone()),
+        ..Ask::anywhere(key, request.size, request.count)
+    })
+}
 
-    pub fn blacklists(&self, id: ApplicationId) -> Option<Blacklists> {
-        let application = &self.applications[self.application(id)?];
-        let first = |names: &Blacklist| names.iter().take(MAX_LISTED).cloned().collect();
-        Some(Blacklists {
-            containers: first(&application.blacklist),
-            masters: first(&application.master_blacklist),
-        })
-    }
+pub(crate) fn blacklists(state: &State, id: ApplicationId) -> Option<Blacklists> {
+    let application = &state.applications[state.application(id)?];
+    let first = |names: &Blacklist| names.iter().take(MAX_LISTED).cloned().collect();
+    Some(Blacklists {
+        containers: first(&application.blacklist),
+        masters: first(&application.master_blacklist),
+    })
 }

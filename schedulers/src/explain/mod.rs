@@ -8,10 +8,16 @@ mod policies;
 mod queue_report;
 mod reports;
 mod sentences;
-mod wait;
 mod why;
 
+pub(crate) use audit::audit;
 pub use demand::{Blacklists, Demand, PartitionUsage};
-pub use queue_report::{QueueReport, QueueStatus, UserReport};
+pub(crate) use demand::{blacklists, demand};
+pub use queue_report::{QueueReport, UserReport};
+pub(crate) use queue_report::{queue_paths, queue_paths_after, queue_report, queue_reports};
 pub use reports::{Activity, ApplicationUsage, ClusterUsage, LabelReport, NodeUsage};
-pub use wait::{Wait, WaitKind};
+pub(crate) use reports::{
+    activity, application_usage, cluster_usage, container, containers, containers_after,
+    containers_on, default_partition_usage, is_master, labels, node_usage,
+};
+pub(crate) use why::Explainer;

@@ -1,13 +1,11 @@
 //! A queue's effective limits and its use of them.
 
-use std::fmt;
 use std::sync::Arc;
 
-use spinnery_conf::queues::{QueueSpec, QueueState, SchedulerKind};
+use spinnery_conf::queues::{QueueSpec, SchedulerKind};
 use spinnery_records::Resources;
 
-use crate::Scheduler;
-use crate::books::{PartitionKey, Queue, QueueCounts, QueueKey, User};
+use crate::books::{PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
 
 /// A queue in one partition.
 #[derive(Clone, Debug, PartialEq)]
@@ -79,121 +77,90 @@ pub struct UserReport {
     pub active_applications: u32,
 }
 
-/// Prints as Hadoop's `QueueState` does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum QueueStatus {
-    Running,
-    /// Stopped, with applications left.
-    Draining,
-    Stopped,
+pub(crate) fn queue_report(state: &State, name: &str, label: &str) -> Option<QueueReport> {
+    Some(report_queue(state, state.find_queue(name).ok()?, state.cluster.partition(label)?))
 }
 
-impl fmt::Display for QueueStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            QueueStatus::Running => "RUNNING",
-            QueueStatus::Draining => "DRAINING",
-            QueueStatus::Stopped => "STOPPED",
-        })
-    }
+pub(crate) fn queue_reports(state: &State, label: &str) -> Vec<QueueReport> {
+    let Some(partition) = state.cluster.partition(label) else { return Vec::new() };
+    state.queues.all().into_iter().map(|queue| report_queue(state, queue, partition)).collect()
 }
 
-impl Queue {
-    pub(crate) fn status(&self) -> QueueStatus {
-        match (self.spec.state, self.applications) {
-            (QueueState::Running, _) => QueueStatus::Running,
-            (QueueState::Stopped, 0) => QueueStatus::Stopped,
-            (QueueState::Stopped, _) => QueueStatus::Draining,
-        }
-    }
+pub(crate) fn queue_paths(state: &State, name: &str) -> Vec<Arc<str>> {
+    let queues = state.find_queue(name).into_iter().flat_map(|top| state.queues.downward(top));
+    queues.map(|queue| state.queues[queue].path.clone()).collect()
 }
 
-impl Scheduler {
-    pub fn queue_report(&self, name: &str, label: &str) -> Option<QueueReport> {
-        Some(self.report_queue(self.find_queue(name).ok()?, self.cluster.partition(label)?))
-    }
+pub(crate) fn queue_paths_after<'a>(
+    state: &'a State,
+    path: Option<&str>,
+) -> impl Iterator<Item = &'a Arc<str>> {
+    state.queues.paths_after(path)
+}
 
-    /// Every queue, each before its children.
-    pub fn queue_reports(&self, label: &str) -> Vec<QueueReport> {
-        let Some(partition) = self.cluster.partition(label) else { return Vec::new() };
-        self.queues.all().into_iter().map(|queue| self.report_queue(queue, partition)).collect()
-    }
+fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueReport {
+    let (queue, measure) = (&state.queues[key], state.cluster.measure(partition));
+    let (limits, account) = (queue.limits.at(partition), queue.accounts.at(partition));
+    let maximum = limits.maximum.each_min(measure.total);
+    let above = queue.parent.map_or(limits, |parent| state.queues[parent].limits.at(partition));
+    let part = |own: f32, whole: f32| if whole > 0.0 { own / whole } else { 0.0 };
+    let (absolute, capacities) = if state.plan.kind == SchedulerKind::Fair {
+        let memory =
+            |amount: Resources| part(amount.memory_mb() as f32, measure.total.memory_mb() as f32);
+        ([limits.guarantee, maximum].map(memory), [limits.guarantee, maximum].map(memory))
+    } else {
+        let (own, most) = (limits.guarantee_fraction, limits.maximum_fraction);
+        ([own, most], [part(own, above.guarantee_fraction), part(most, above.maximum_fraction)])
+    };
+    let user = |user: &User| UserReport {
+        name: user.name.clone(),
+        weight: user.weight,
+        used: user.accounts.at(partition).used,
+        limit: state.limit_of(user, partition).map(|limit| measure.reported(limit)),
+        masters: user.masters.at(partition),
+        master_limit: state.user_master_limit(user, partition).map(|it| measure.reported(it)),
+        is_asking: user.asking > 0,
+        applications: user.applications.len(),
+        active_applications: user.active,
+    };
+    let master_limit =
+        state.master_limit(key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
+    QueueReport {
+        path: queue.path.clone(),
+        spec: queue.spec.clone(),
+        children: queue.children.iter().map(|&child| state.queues[child].path.clone()).collect(),
+        is_parent: queue.is_parent,
+        is_automatic: queue.is_automatic,
+        status: queue.status(),
+        guarantee: limits.guarantee,
+        maximum,
+        configured_maximum: limits.maximum,
+        minimum: limits.minimum,
+        steady_share: limits.steady_share,
+        capacity: capacities[0],
+        maximum_capacity: capacities[1],
+        current_capacity: measure.ratio(account.held(), limits.guarantee) as f32,
+        absolute_used_capacity: measure.share(account.held()) as f32,
+        absolute_capacity: absolute[0],
+        absolute_maximum_capacity: absolute[1],
+        used: account.used,
+        reserved: account.reserved,
+        pending: account.pending,
+        available: match (state.plan.kind, queue.parent) {
+            (SchedulerKind::Capacity, _) => limits.guarantee - account.held(),
+            (_, None) => measure.total - account.used,
+            (_, Some(_)) => limits.guarantee - account.used,
+        },
+        containers: account.containers,
+        reserved_containers: account.reserved_containers,
+        pending_containers: account.pending_containers,
+        counts: queue.counts,
+        applications: queue.applications,
 
-    /// The paths of a queue and all beneath it, each before its children.
-    pub fn queue_paths(&self, name: &str) -> Vec<Arc<str>> {
-        let queues = self.find_queue(name).into_iter().flat_map(|top| self.queues.downward(top));
-        queues.map(|queue| self.queues[queue].path.clone()).collect()
-    }
-
-    pub fn queue_paths_after(&self, path: Option<&str>) -> impl Iterator<Item = &Arc<str>> {
-        self.queues.paths_after(path)
-    }
-
-    fn report_queue(&self, key: QueueKey, partition: PartitionKey) -> QueueReport {
-        let (queue, measure) = (&self.queues[key], self.cluster.measure(partition));
-        let (limits, account) = (queue.limits.at(partition), queue.accounts.at(partition));
-        let maximum = limits.maximum.each_min(measure.total);
-        let above = queue.parent.map_or(limits, |parent| self.queues[parent].limits.at(partition));
-        let part = |own: f32, whole: f32| if whole > 0.0 { own / whole } else { 0.0 };
-        let (absolute, capacities) = if self.plan.kind == SchedulerKind::Fair {
-            let memory = |amount: Resources| {
-                part(amount.memory_mb() as f32, measure.total.memory_mb() as f32)
-            };
-            ([limits.guarantee, maximum].map(memory), [limits.guarantee, maximum].map(memory))
-        } else {
-            let (own, most) = (limits.guarantee_fraction, limits.maximum_fraction);
-            ([own, most], [part(own, above.guarantee_fraction), part(most, above.maximum_fraction)])
-        };
-        let user = |user: &User| UserReport {
-            name: user.name.clone(),
-            weight: user.weight,
-            used: user.accounts.at(partition).used,
-            limit: self.limit_of(user, partition).map(|limit| measure.reported(limit)),
-            masters: user.masters.at(partition),
-            master_limit: self.user_master_limit(user, partition).map(|it| measure.reported(it)),
-            is_asking: user.asking > 0,
-            applications: user.applications.len(),
-            active_applications: user.active,
-        };
-        let master_limit =
-            self.master_limit(key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
-        QueueReport {
-            path: queue.path.clone(),
-            spec: queue.spec.clone(),
-            children: queue.children.iter().map(|&child| self.queues[child].path.clone()).collect(),
-            is_parent: queue.is_parent,
-            is_automatic: queue.is_automatic,
-            status: queue.status(),
-            guarantee: limits.guarantee,
-            maximum,
-            configured_maximum: limits.maximum,
-            minimum: limits.minimum,
-            steady_share: limits.steady_share,
-            capacity: capacities[0],
-            maximum_capacity: capacities[1],
-            current_capacity: measure.ratio(account.held(), limits.guarantee) as f32,
-            absolute_used_capacity: measure.share(account.held()) as f32,
-            absolute_capacity: absolute[0],
-            absolute_maximum_capacity: absolute[1],
-            used: account.used,
-            reserved: account.reserved,
-            pending: account.pending,
-            available: match (self.plan.kind, queue.parent) {
-                (SchedulerKind::Capacity, _) => limits.guarantee - account.held(),
-                (_, None) => measure.total - account.used,
-                (_, Some(_)) => limits.guarantee - account.used,
-            },
-            containers: account.containers,
-            reserved_containers: account.reserved_containers,
-            pending_containers: account.pending_containers,
-            counts: queue.counts,
-            applications: queue.applications,
-
-            maximum_applications: self.maximum_applications(key).filter(|_| !queue.is_parent),
-            maximum_allocation: self.maximum_allocation_in(key),
-            masters: queue.leaf.masters.at(partition),
-            master_limit: master_limit.map(|limit| measure.reported(limit)),
-            users: queue.leaf.users.values().map(|&key| user(&self.users[key])).collect(),
-        }
+        maximum_applications: state.maximum_applications(key).filter(|_| !queue.is_parent),
+        maximum_allocation: state.maximum_allocation_in(key),
+        masters: queue.leaf.masters.at(partition),
+        master_limit: master_limit.map(|limit| measure.reported(limit)),
+        users: queue.leaf.users.values().map(|&key| user(&state.users[key])).collect(),
     }
 }

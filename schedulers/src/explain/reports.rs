@@ -4,13 +4,12 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use spinnery_records::{
-    ApplicationId, ContainerGrant, ContainerId, Latencies, NodeId, Priority, Resources, Timestamp,
+    ApplicationId, ContainerGrant, ContainerId, NodeId, Priority, Resources, Timestamp,
 };
 
-use super::WaitKind;
-use crate::Scheduler;
-use crate::books::{Account, Partition, PartitionKey, Phase};
+use crate::books::{Account, Partition, PartitionKey, Phase, State};
 use crate::measure::Measure;
+use crate::wait::WaitKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClusterUsage {
@@ -89,118 +88,109 @@ pub struct LabelReport {
     pub capacity: Resources,
 }
 
-impl Scheduler {
-    pub fn cluster_usage(&self) -> ClusterUsage {
-        let accounts = self.queues[self.queues.root].accounts.iter();
-        let real = accounts.filter(|&(key, _)| key != PartitionKey::POOL);
-        let account = real.map(|(_, account)| account).sum();
-        ClusterUsage::new(self.cluster.nodes.len(), self.whole_capacity(), account)
-    }
+pub(crate) fn cluster_usage(state: &State) -> ClusterUsage {
+    let accounts = state.queues[state.queues.root].accounts.iter();
+    let real = accounts.filter(|&(key, _)| key != PartitionKey::POOL);
+    let account = real.map(|(_, account)| account).sum();
+    ClusterUsage::new(state.cluster.nodes.len(), whole_capacity(state), account)
+}
 
-    fn whole_capacity(&self) -> Resources {
-        self.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum()
-    }
+fn whole_capacity(state: &State) -> Resources {
+    state.cluster.partitions.iter().map(|(_, partition)| partition.capacity).sum()
+}
 
-    /// Of the nodes without a label.
-    pub fn default_partition_usage(&self) -> ClusterUsage {
-        let partition = &self.cluster.partitions[PartitionKey::DEFAULT];
-        let account = self.queues[self.queues.root].accounts.at(PartitionKey::DEFAULT);
-        ClusterUsage::new(partition.node_count, partition.capacity, account)
-    }
+pub(crate) fn default_partition_usage(state: &State) -> ClusterUsage {
+    let partition = &state.cluster.partitions[PartitionKey::DEFAULT];
+    let account = state.queues[state.queues.root].accounts.at(PartitionKey::DEFAULT);
+    ClusterUsage::new(partition.node_count, partition.capacity, account)
+}
 
-    /// How long each container took from its ask to its grant.
-    pub fn grant_waits(&self) -> Latencies {
-        self.grant_waits
-    }
+pub(crate) fn activity(
+    state: &State,
+    id: ApplicationId,
+    wait: Option<WaitKind>,
+) -> Option<Activity> {
+    let application = &state.applications[state.application(id)?];
+    Some(Activity {
+        user: state.users[application.user].name.clone(),
+        running_since: match application.phase {
+            Phase::Running(since) => Some(since),
+            Phase::Pending(_) | Phase::Over => None,
+        },
+        is_asking: !application.requests.is_empty(),
+        wait,
+    })
+}
 
-    pub fn activity(&self, id: ApplicationId) -> Option<Activity> {
-        let application = &self.applications[self.application(id)?];
-        Some(Activity {
-            user: self.users[application.user].name.clone(),
-            running_since: match application.phase {
-                Phase::Running(since) => Some(since),
-                Phase::Pending(_) | Phase::Over => None,
-            },
-            is_asking: !application.requests.is_empty(),
-            wait: self.why(id).map(|wait| wait.kind),
-        })
-    }
+pub(crate) fn node_usage(state: &State, id: &NodeId) -> Option<NodeUsage> {
+    let node = &state.cluster.nodes[state.cluster.node(id)?];
+    let claimed = node.claims.iter().map(|&claim| state.requests[state.claims[claim].request].size);
+    let (capacity, used, containers) = (node.capacity, node.used, node.containers.len());
+    Some(NodeUsage { capacity, used, reserved: claimed.sum(), containers })
+}
 
-    pub fn node_usage(&self, id: &NodeId) -> Option<NodeUsage> {
-        let node = &self.cluster.nodes[self.cluster.node(id)?];
-        let claimed =
-            node.claims.iter().map(|&claim| self.requests[self.claims[claim].request].size);
-        let (capacity, used, containers) = (node.capacity, node.used, node.containers.len());
-        Some(NodeUsage { capacity, used, reserved: claimed.sum(), containers })
-    }
+pub(crate) fn containers_on(state: &State, id: &NodeId) -> Vec<ContainerGrant> {
+    let keys = state
+        .cluster
+        .node(id)
+        .into_iter()
+        .flat_map(|node| state.cluster.nodes[node].container_keys());
+    keys.map(|key| state.describe(key)).collect()
+}
 
-    pub fn containers_on(&self, id: &NodeId) -> Vec<ContainerGrant> {
-        let keys = self
-            .cluster
-            .node(id)
-            .into_iter()
-            .flat_map(|node| self.cluster.nodes[node].container_keys());
-        keys.map(|key| self.describe(key)).collect()
-    }
+pub(crate) fn container(state: &State, id: ContainerId) -> Option<ContainerGrant> {
+    state.container_key(id).map(|key| state.describe(key))
+}
 
-    pub fn container(&self, id: ContainerId) -> Option<ContainerGrant> {
-        self.container_key(id).map(|key| self.describe(key))
-    }
+pub(crate) fn is_master(state: &State, id: ContainerId) -> Option<bool> {
+    state.container_key(id).map(|key| state.containers[key].is_master)
+}
 
-    /// `None` unless the container is live.
-    pub fn is_master(&self, id: ContainerId) -> Option<bool> {
-        self.container_key(id).map(|key| self.containers[key].is_master)
-    }
+pub(crate) fn containers(state: &State, id: ApplicationId) -> impl Iterator<Item = ContainerGrant> {
+    containers_after(state, id, None)
+}
 
-    /// An application's live containers, in the order of their ids.
-    pub fn containers(&self, id: ApplicationId) -> impl Iterator<Item = ContainerGrant> {
-        self.containers_after(id, None)
-    }
+pub(crate) fn containers_after(
+    state: &State,
+    id: ApplicationId,
+    after: Option<ContainerId>,
+) -> impl Iterator<Item = ContainerGrant> {
+    // The place among the ids counts, whichever application `after` names.
+    let after =
+        after.map(|after| ContainerId { attempt: id.attempt(after.attempt.number), ..after });
+    let later = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+    let of = move |app| state.applications[app].containers.range(later);
+    state.application(id).into_iter().flat_map(of).map(|(_, &key)| state.describe(key))
+}
 
-    pub fn containers_after(
-        &self,
-        id: ApplicationId,
-        after: Option<ContainerId>,
-    ) -> impl Iterator<Item = ContainerGrant> {
-        // The place among the ids counts, whichever application `after` names.
-        let after =
-            after.map(|after| ContainerId { attempt: id.attempt(after.attempt.number), ..after });
-        let later = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-        let of = move |app| self.applications[app].containers.range(later);
-        self.application(id).into_iter().flat_map(of).map(|(_, &key)| self.describe(key))
-    }
+pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<ApplicationUsage> {
+    let application = &state.applications[state.application(id)?];
+    let Account { used, reserved, pending, containers, .. } = application.total;
+    let (queue, partition) = (&state.queues[application.queue], application.master.partition);
+    let measure = state.cluster.measure(partition);
+    let total = whole_capacity(state);
+    Some(ApplicationUsage {
+        queue: queue.path.clone(),
+        priority: application.priority,
+        used,
+        reserved,
+        pending,
+        containers,
+        reserved_containers: application.claims,
+        queue_fraction: measure.ratio(used, queue.limits.at(partition).guarantee) as f32,
+        cluster_fraction: Measure { total, ..measure }.share(used) as f32,
+    })
+}
 
-    pub fn application_usage(&self, id: ApplicationId) -> Option<ApplicationUsage> {
-        let application = &self.applications[self.application(id)?];
-        let Account { used, reserved, pending, containers, .. } = application.total;
-        let (queue, partition) = (&self.queues[application.queue], application.master.partition);
-        let measure = self.cluster.measure(partition);
-        let total = self.whole_capacity();
-        Some(ApplicationUsage {
-            queue: queue.path.clone(),
-            priority: application.priority,
-            used,
-            reserved,
-            pending,
-            containers,
-            reserved_containers: application.claims,
-            queue_fraction: measure.ratio(used, queue.limits.at(partition).guarantee) as f32,
-            cluster_fraction: Measure { total, ..measure }.share(used) as f32,
-        })
-    }
-
-    /// The cluster's labels by name, without the default partition.
-    pub fn labels(&self) -> Vec<LabelReport> {
-        let labelled =
-            self.cluster.partitions.iter().filter(|(key, _)| *key != PartitionKey::DEFAULT);
-        let report = |(_, partition): (_, &Partition)| LabelReport {
-            name: partition.label.clone(),
-            exclusive: !partition.is_shared,
-            nodes: partition.node_count,
-            capacity: partition.capacity,
-        };
-        let mut labels: Vec<LabelReport> = labelled.map(report).collect();
-        labels.sort_by(|a, b| a.name.cmp(&b.name));
-        labels
-    }
+pub(crate) fn labels(state: &State) -> Vec<LabelReport> {
+    let labelled = state.cluster.partitions.iter().filter(|(key, _)| *key != PartitionKey::DEFAULT);
+    let report = |(_, partition): (_, &Partition)| LabelReport {
+        name: partition.label.clone(),
+        exclusive: !partition.is_shared,
+        nodes: partition.node_count,
+        capacity: partition.capacity,
+    };
+    let mut labels: Vec<LabelReport> = labelled.map(report).collect();
+    labels.sort_by(|a, b| a.name.cmp(&b.name));
+    labels
 }

@@ -3,28 +3,37 @@
 use spinnery_records::{ApplicationId, Resources};
 
 use super::keys::Setting;
-use super::{Wait, WaitKind};
-use crate::Scheduler;
-use crate::books::{Account, AppKey, PartitionKey, Queue, Request, Stage};
+use super::{deadlock, keys, policies, sentences};
+use crate::admission::Admission;
+use crate::books::{Account, AppKey, PartitionKey, Queue, Request, Stage, State};
+use crate::index::Snapshot;
 use crate::limits::Limit;
+use crate::node_choice;
+use crate::wait::{Wait, WaitKind};
 
 const NOT_ACTIVATED: &str = "Application is added to the scheduler and is not yet activated.";
 const ACTIVATED: &str = "Application is Activated, waiting for resources to be assigned for AM.";
 
-impl Scheduler {
-    /// What the application's first waiting request waits for.
-    pub fn why(&self, id: ApplicationId) -> Option<Wait> {
-        self.waits(id).next()
+/// All that the reasons for a wait depend on. Who is ahead in line is as of the last `schedule`.
+#[derive(Clone, Copy)]
+pub(crate) struct Explainer<'a> {
+    state: &'a State,
+    snapshot: Snapshot<'a>,
+    admission: &'a Admission,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(snapshot: Snapshot<'a>, admission: &'a Admission) -> Self {
+        Explainer { state: snapshot.state, snapshot, admission }
     }
 
-    /// What each of the application's requests waits for, in the order in which they are served.
-    /// One that waits only for the next call of `schedule` is left out.
-    pub fn waits(&self, id: ApplicationId) -> impl Iterator<Item = Wait> {
-        self.application(id).into_iter().flat_map(move |app| {
-            let application = &self.applications[app];
+    pub fn waits(self, id: ApplicationId) -> impl Iterator<Item = Wait> + use<'a> {
+        self.state.application(id).into_iter().flat_map(move |app| {
+            let application = &self.state.applications[app];
             let is_active = application.stage == Stage::Active;
             let requests = application.requests.values().filter(move |_| is_active);
-            let of_requests = requests.filter_map(|&slot| self.request_wait(&self.requests[slot]));
+            let of_requests =
+                requests.filter_map(move |&slot| self.request_wait(&self.state.requests[slot]));
             self.admission_wait(app).into_iter().chain(of_requests).map(move |mut wait| {
                 if application.master.is_awaited || !is_active {
                     let state = if is_active && wait.kind != WaitKind::NoHealthyNode {
@@ -40,51 +49,64 @@ impl Scheduler {
     }
 
     fn admission_wait(&self, app: AppKey) -> Option<Wait> {
-        let master = &self.applications[app].master;
-        let limit = match self.applications[app].stage {
+        let master = &self.state.applications[app].master;
+        let limit = match self.state.applications[app].stage {
             Stage::NoAttempt | Stage::Active => return None,
-            Stage::Held => self.check_running_limits(app),
+            Stage::Held => self.admission.check_running_limits(self.state, app),
             Stage::Runnable => match self.lack_of_nodes(master.partition, None) {
                 Some(wait) => return Some(wait),
-                None => self.check_master_limits(app),
+                None => self.state.check_master_limits(app),
             },
         };
-        Some(self.describe_limit(app, master.partition, master.size, *limit.err()?))
+        Some(sentences::describe_limit(
+            self.state,
+            app,
+            master.partition,
+            master.size,
+            *limit.err()?,
+        ))
     }
 
     fn request_wait(&self, request: &Request) -> Option<Wait> {
         let (app, lane) = (request.application, request.partition.own_lane());
-        let application = &self.applications[app];
-        let size = self.shapes.size(request.shape);
+        let application = &self.state.applications[app];
+        let size = self.state.shapes.size(request.shape);
         if let Some(wait) = self
             .lack_of_nodes(request.partition, Some(request))
             .or_else(|| self.claim_wait(request))
         {
             return Some(wait);
         }
-        let maximum = self.check_queue_maximums(application.queue, lane, size, Account::held).err();
+        let maximum =
+            self.state.check_queue_maximums(application.queue, lane, size, Account::held).err();
         let is_all_held = maximum.is_some();
         let own_maximum =
             maximum.filter(|limit| !self.is_whole_partition(limit, request.partition));
-        let limit = own_maximum.or(self.check_user_limit(application.user, lane).err());
-        if let Some(wait) = self.deadlock_wait(request, limit.as_deref()) {
+        let limit = own_maximum.or(self.state.check_user_limit(application.user, lane).err());
+        if let Some(wait) = deadlock::deadlock_wait(self.state, request, limit.as_deref()) {
             return Some(wait);
         }
         match limit {
-            Some(limit) => Some(self.describe_limit(app, request.partition, request.size, *limit)),
+            Some(limit) => Some(sentences::describe_limit(
+                self.state,
+                app,
+                request.partition,
+                request.size,
+                *limit,
+            )),
             None => self.room_wait(request, is_all_held),
         }
     }
 
     /// A queue that may have the whole partition is held back by that, not by its maximum.
     fn is_whole_partition(&self, limit: &Limit, partition: PartitionKey) -> bool {
-        let measure = self.cluster.measure(partition);
+        let measure = self.state.cluster.measure(partition);
         matches!(limit, Limit::QueueMaximum { limit, .. } if measure.counted(measure.total).fits_in(limit))
     }
 
     fn lack_of_nodes(&self, key: PartitionKey, request: Option<&Request>) -> Option<Wait> {
-        let partition = &self.cluster.partitions[key];
-        if self.cluster.nodes.len() == 0 {
+        let partition = &self.state.cluster.partitions[key];
+        if self.state.cluster.nodes.len() == 0 {
             let why = "The cluster has no healthy node: none has registered, or all are unhealthy \
                        or lost.";
             let wait = Wait::new(WaitKind::NoHealthyNode, why.to_owned());
@@ -98,12 +120,13 @@ impl Scheduler {
             return Some(Wait::new(WaitKind::NoNodeWithLabel, why));
         }
         let request = request?;
-        let size = self.shapes.size(request.shape);
+        let size = self.state.shapes.size(request.shape);
         if partition.has_node_as_large_as(size) {
             return None;
         }
         let largest = *partition.node_sizes.last_key_value()?.0;
-        let lacking = self.types.iter().enumerate().find(|&(kind, _)| size[kind] > largest[kind]);
+        let lacking =
+            self.state.types.iter().enumerate().find(|&(kind, _)| size[kind] > largest[kind]);
         let key = match lacking? {
             (Resources::MEMORY, _) => "yarn.nodemanager.resource.memory-mb".to_owned(),
             (Resources::VCORES, _) => "yarn.nodemanager.resource.cpu-vcores".to_owned(),
@@ -111,19 +134,19 @@ impl Scheduler {
         };
         let why = format!(
             "No node{} is large enough for {}; the one with the most memory has {}.",
-            self.in_partition(request.partition),
-            self.types.show(request.size),
-            self.types.show(largest),
+            sentences::in_partition(self.state, request.partition),
+            self.state.types.show(request.size),
+            self.state.types.show(largest),
         );
         Some(Wait::new(WaitKind::NoNodeLargeEnough, why).with_key(key))
     }
 
     fn claim_wait(&self, request: &Request) -> Option<Wait> {
-        let claims = request.claims.iter().map(|&claim| &self.claims[claim]);
+        let claims = request.claims.iter().map(|&claim| &self.state.claims[claim]);
         let claim = claims.min_by_key(|claim| !claim.evicts)?;
-        let node = &self.cluster.nodes[claim.node];
+        let node = &self.state.cluster.nodes[claim.node];
         let (id, size, free) =
-            (&node.id, self.types.show(request.size), self.types.show(node.free()));
+            (&node.id, self.state.types.show(request.size), self.state.types.show(node.free()));
         if claim.evicts {
             let why = format!("Containers on {id} are being preempted to make room for {size}.");
             return Some(Wait::new(WaitKind::Preempting, why));
@@ -134,14 +157,16 @@ impl Scheduler {
 
     /// Why a request that no limit of its own stops has no node.
     fn room_wait(&self, request: &Request, is_all_held: bool) -> Option<Wait> {
-        let (key, size) = (request.partition, *self.shapes.size(request.shape));
-        let (partition, shown) = (&self.cluster.partitions[key], self.types.show(request.size));
+        let (key, size) = (request.partition, *self.state.shapes.size(request.shape));
+        let (partition, shown) =
+            (&self.state.cluster.partitions[key], self.state.types.show(request.size));
         let behind = |holder: &str| {
             let why = format!(
                 "There is room for {shown}, but what {holder} has left is reserved for larger \
                  requests that are ahead in line."
             );
-            Some(self.in_policy_terms(
+            Some(policies::in_policy_terms(
+                &self.snapshot,
                 request,
                 self.crowded(request, WaitKind::BehindReservation, &why),
                 &why,
@@ -149,57 +174,67 @@ impl Scheduler {
         };
         if partition.supply.nodes_with_room(size).next().is_none() {
             let claims = partition.claims.values().flat_map(|claims| claims.values());
-            let mut claimed = claims.map(|&claim| &self.cluster.nodes[self.claims[claim].node]);
+            let mut claimed =
+                claims.map(|&claim| &self.state.cluster.nodes[self.state.claims[claim].node]);
             if claimed.any(|node| size.fits_in(&node.free())) {
                 return behind("the cluster");
             }
-            let why = format!("No node{} has {shown} free.", self.in_partition(key));
-            return Some(self.in_policy_terms(
+            let why =
+                format!("No node{} has {shown} free.", sentences::in_partition(self.state, key));
+            return Some(policies::in_policy_terms(
+                &self.snapshot,
                 request,
                 self.crowded(request, WaitKind::NoRoom, &why),
                 &why,
             ));
         }
-        let is_stalled =
-            |queue: &&Queue| queue.lanes.get(key.own_lane()).is_some_and(|l| l.blocked);
-        let above = self.queues.upward(self.applications[request.application].queue);
+        let is_stalled = |queue: &&Queue| self.snapshot.index.is_stalled(queue.key, key.own_lane());
+        let above = self.state.queues.upward(self.state.applications[request.application].queue);
         match above.map(|(_, queue)| queue).find(is_stalled) {
             Some(queue) => behind(&format!("queue {}", queue.path)),
             None if is_all_held => behind("the cluster"),
-            None => self.node_to_take(request, key).is_none().then(|| self.locality_wait(request)),
+            None => node_choice::node_to_take(self.state, request, key)
+                .is_none()
+                .then(|| self.locality_wait(request)),
         }
     }
 
     /// A wait for others to finish, with how full the cluster is and what the queue has of it.
     fn crowded(&self, request: &Request, kind: WaitKind, why: &str) -> Wait {
-        let (leaf, partition) = (self.applications[request.application].queue, request.partition);
-        let (queue, root) = (&self.queues[leaf], &self.queues[self.queues.root]);
+        let (leaf, partition) =
+            (self.state.applications[request.application].queue, request.partition);
+        let (queue, root) = (&self.state.queues[leaf], &self.state.queues[self.state.queues.root]);
         let wait = Wait::new(
             kind,
             format!(
                 "{why} Of {}, {} is in use. Queue {} uses {} and its share is {}.",
-                self.types.show(self.cluster.partitions[partition].capacity),
-                self.types.show(root.accounts.at(partition).used),
+                self.state.types.show(self.state.cluster.partitions[partition].capacity),
+                self.state.types.show(root.accounts.at(partition).used),
                 queue.path,
-                self.types.show(queue.accounts.at(partition).used),
-                self.types.show(queue.limits.at(partition).guarantee),
+                self.state.types.show(queue.accounts.at(partition).used),
+                self.state.types.show(queue.limits.at(partition).guarantee),
             ),
         );
         // No setting gives more to a queue that has the whole cluster.
-        let measure = self.cluster.measure(partition);
+        let measure = self.state.cluster.measure(partition);
         let could_grow = measure.share(queue.limits.at(partition).guarantee) < 1.0;
-        if could_grow { wait.with_key(self.key(leaf, Setting::Capacity(partition))) } else { wait }
+        if could_grow {
+            wait.with_key(keys::setting_key(self.state, leaf, Setting::Capacity(partition)))
+        } else {
+            wait
+        }
     }
 
     fn locality_wait(&self, request: &Request) -> Wait {
-        let size = self.types.show(request.size);
-        if let (_, Some(at)) = self.reach(request) {
+        let size = self.state.types.show(request.size);
+        if let (_, Some(at)) = node_choice::reach(self.state, request) {
             let why = format!(
                 "The hosts that the request names have no room for {size}. It takes a node \
                  farther away in {} ms.",
-                at.since(self.now).as_millis()
+                at.since(self.state.now).as_millis()
             );
-            return Wait::new(WaitKind::LocalityDelay, why).with_key(self.locality_key());
+            return Wait::new(WaitKind::LocalityDelay, why)
+                .with_key(keys::locality_key(self.state));
         }
         let cause = if request.places.anywhere {
             "is on the application's blacklist"
@@ -207,12 +242,5 @@ impl Scheduler {
             "is blacklisted, or outside the hosts and racks that the request insists on"
         };
         Wait::new(WaitKind::NoAcceptableNode, format!("Every node with room for {size} {cause}."))
-    }
-
-    pub(super) fn in_partition(&self, partition: PartitionKey) -> String {
-        match &*self.cluster.partitions[partition].label {
-            "" => String::new(),
-            label => format!(" in partition {label}"),
-        }
     }
 }

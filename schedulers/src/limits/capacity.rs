@@ -3,16 +3,15 @@
 use spinnery_conf::queues::{Amount, Amounts, Share};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
-use crate::Scheduler;
-use crate::books::{Limits, PartitionKey, QueueKey};
+use crate::books::{Limits, PartitionKey, QueueKey, State};
 use crate::measure::{Measure, scale};
 
-impl Scheduler {
+impl State {
     /// Sets the limits of the children of `parent` from its own.
     pub(super) fn apportion_capacity(&mut self, parent: QueueKey, partition: PartitionKey) {
         let measure = self.cluster.measure(partition);
         if parent == self.queues.root {
-            *self.queues[parent].limits.at_mut(partition) = Limits {
+            *self.limits_mut(parent, partition) = Limits {
                 guarantee: measure.total,
                 maximum: measure.total,
                 guarantee_fraction: 1.0,
@@ -41,7 +40,7 @@ impl Scheduler {
             divide(&shares, &above, &measure, self.plan.legacy_queue_mode)
         };
         for (child, limits) in children.into_iter().zip(limits) {
-            *self.queues[child].limits.at_mut(partition) = limits;
+            *self.limits_mut(child, partition) = limits;
         }
     }
 

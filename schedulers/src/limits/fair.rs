@@ -7,8 +7,7 @@ use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::capacity::resolve;
 use super::{Vessel, fill};
-use crate::Scheduler;
-use crate::books::{AppKey, PartitionKey, Queue, QueueKey, Stage};
+use crate::books::{AppKey, PartitionKey, Queue, QueueKey, Stage, State};
 use crate::measure::Measure;
 use crate::orderings::application_weight;
 
@@ -20,7 +19,7 @@ const FEW_QUEUES: u32 = 256;
 const WAIT_PER_BUSY_QUEUE: Duration = Duration::from_millis(2);
 const IDLE_PER_BUSY_QUEUE: u32 = 16;
 
-impl Scheduler {
+impl State {
     /// Sets the limits of the children of `parent` from its own.
     pub(super) fn apportion_fair(&mut self, parent: QueueKey, partition: PartitionKey) {
         if partition != WHOLE {
@@ -28,15 +27,16 @@ impl Scheduler {
         }
         if parent == self.queues.root {
             self.resolve_fair_settings(parent);
-            let limits = self.queues[parent].limits.at_mut(WHOLE);
-            limits.guarantee = self.cluster.partitions[WHOLE].capacity;
+            let capacity = self.cluster.partitions[WHOLE].capacity;
+            let limits = self.limits_mut(parent, WHOLE);
+            limits.guarantee = capacity;
             limits.steady_share = limits.guarantee;
         }
         let children = self.queues[parent].children.clone();
         children.iter().for_each(|&child| self.resolve_fair_settings(child));
         let steady = self.queues[parent].limits.at(WHOLE).steady_share;
         for (&child, share) in children.iter().zip(self.divide_among(parent, &children, steady)) {
-            self.queues[child].limits.at_mut(WHOLE).steady_share = share;
+            self.limits_mut(child, WHOLE).steady_share = share;
         }
         self.divide_instantaneous_share(parent);
     }
@@ -47,7 +47,7 @@ impl Scheduler {
     /// Each share depends on all its siblings, so in a large tree doing this for every change would
     /// cost the product of queues and applications. Apache YARN does it on a timer too, and until
     /// then a queue that has just become busy has no share.
-    pub(crate) fn reshare(&mut self, tops: impl IntoIterator<Item = QueueKey>) -> Duration {
+    pub(super) fn reshare(&mut self, tops: impl IntoIterator<Item = QueueKey>) -> Duration {
         let mut busy = 0;
         let mut idle = 0;
         for top in tops {
@@ -66,7 +66,7 @@ impl Scheduler {
     fn resolve_fair_settings(&mut self, queue: QueueKey) {
         let total = self.cluster.partitions[WHOLE].capacity;
         let share = self.queues[queue].spec.share("");
-        let limits = self.queues[queue].limits.at_mut(WHOLE);
+        let limits = self.limits_mut(queue, WHOLE);
         limits.weight = share.capacity.memory().as_weight().unwrap_or(1.0);
         limits.minimum = resolve(&share.minimum, total);
         limits.maximum = resolve(&share.maximum, total).each_max(limits.minimum);
@@ -87,7 +87,7 @@ impl Scheduler {
         let shares = self.divide_among(parent, &busy, queue.limits.at(WHOLE).guarantee);
         let nothing = idle.into_iter().map(|child| (child, Resources::ZERO));
         for (child, share) in busy.into_iter().zip(shares).chain(nothing) {
-            self.queues[child].limits.at_mut(WHOLE).guarantee = share;
+            self.limits_mut(child, WHOLE).guarantee = share;
         }
     }
 
@@ -120,8 +120,8 @@ impl Scheduler {
             |queue: &Queue| !matches!(queue.spec.ordering, Ordering::Fair { .. } | Ordering::Fifo);
         let mut lineage = std::iter::successors(Some(queue), |it| Some(&self.queues[it.parent?]));
         let calculator = match queue.spec.ordering {
-            Ordering::Drf { .. } if !self.policies.is_on() => Calculator::Dominant,
-            _ if self.policies.is_on() && lineage.all(shares_everything) => Calculator::Dominant,
+            Ordering::Drf { .. } if !self.has_policies => Calculator::Dominant,
+            _ if self.has_policies && lineage.all(shares_everything) => Calculator::Dominant,
             _ => Calculator::MemoryOnly,
         };
         Measure { calculator, total: self.cluster.partitions[WHOLE].capacity }

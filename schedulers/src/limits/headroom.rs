@@ -3,13 +3,12 @@
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, Resources};
 
-use crate::Scheduler;
-use crate::books::{Account, Application, Lane, PartitionKey, User};
+use crate::books::{Account, Application, PartitionKey, State, User};
 use crate::measure::round_down;
 
-impl Scheduler {
+impl State {
     /// How much more the application could be given now, as its master is told.
-    pub fn headroom(&self, id: ApplicationId) -> Resources {
+    pub(crate) fn headroom(&self, id: ApplicationId) -> Resources {
         let Some(app) = self.application(id) else { return Resources::ZERO };
         let application = &self.applications[app];
         match self.plan.kind {
@@ -18,7 +17,7 @@ impl Scheduler {
             SchedulerKind::Capacity => {
                 // As in Hadoop, these are the partitions that it has asked for, and not those that lend.
                 let own = application.master.partition;
-                let asked = application.lanes.keys().map(Lane::partition);
+                let asked = application.asked_partitions.iter().copied();
                 let others =
                     asked.filter(|&key| key != own && self.cluster.partitions.contains(key));
                 let is_in_use =

@@ -4,11 +4,10 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::Resources;
 
 use super::{Limit, Verdict};
-use crate::Scheduler;
-use crate::books::{AppKey, Master, PartitionKey, QueueKey, User};
+use crate::books::{AppKey, Master, PartitionKey, QueueKey, State, User};
 use crate::measure::{round_up, scale_up};
 
-impl Scheduler {
+impl State {
     pub(crate) fn check_master_limits(&self, app: AppKey) -> Verdict {
         let application = &self.applications[app];
         let Master { size, partition, .. } = application.master;

@@ -8,11 +8,11 @@ mod masters;
 mod users;
 
 pub(crate) use fill::{Vessel, fill};
-use spinnery_conf::queues::SchedulerKind;
+use spinnery_conf::queues::{Amount, SchedulerKind};
 use spinnery_records::Resources;
 
-use crate::books::{Account, AppKey, Lane, Limits, PartitionKey, Queue, QueueKey};
-use crate::{Scheduler, work};
+use crate::books::{Account, Lane, Limits, PartitionKey, Queue, QueueKey, State};
+use crate::work;
 
 pub(crate) type Verdict = Result<(), Box<Limit>>;
 
@@ -37,9 +37,24 @@ pub(crate) enum UserLimitCause {
     Sharing,
 }
 
-impl Scheduler {
+impl State {
+    /// Brings limits up to date, and says whether any are new. It is put off until they are needed,
+    /// because nodes come in crowds.
+    pub(crate) fn update_limits(&mut self, will_preempt: bool) -> bool {
+        let now = self.now;
+        let to_apportion = self.take_to_apportion();
+        let to_reshare = self.agenda.take_to_reshare(now, will_preempt);
+        let are_limits_new = !to_apportion.is_empty() || !to_reshare.is_empty();
+        to_apportion.into_iter().for_each(|top| self.apportion(top));
+        if !to_reshare.is_empty() {
+            let wait = self.reshare(to_reshare);
+            self.agenda.put_off_resharing(now + wait);
+        }
+        are_limits_new
+    }
+
     /// Works out the limits of the queues beneath `top`, in every partition.
-    pub(crate) fn apportion(&mut self, top: QueueKey) {
+    fn apportion(&mut self, top: QueueKey) {
         let queues = self.queues.downward(top);
         for partition in self.cluster.partitions.keys() {
             work::count(queues.len());
@@ -57,7 +72,7 @@ impl Scheduler {
 
     /// Borrowers are ordered by what they have of their guarantees in all partitions that lend.
     fn pool_guarantees(&mut self, key: QueueKey) {
-        let (partitions, queue) = (&self.cluster.partitions, &mut self.queues[key]);
+        let (partitions, queue) = (&self.cluster.partitions, &self.queues[key]);
         let lends = |&(partition, _): &(PartitionKey, &Limits)| {
             partitions.contains(partition) && partitions[partition].is_shared
         };
@@ -70,16 +85,7 @@ impl Scheduler {
                 }
             });
         if let Some(pooled) = pooled {
-            *queue.limits.at_mut(PartitionKey::POOL) = pooled;
-        }
-    }
-
-    /// The most that a queue may hold through a lane. Borrowers are bound only by the partition.
-    pub(crate) fn maximum_in(&self, queue: &Queue, lane: Lane) -> Resources {
-        if lane.borrows() {
-            self.cluster.partitions[lane.partition()].capacity
-        } else {
-            queue.limits.get(lane.partition()).map_or(Resources::ZERO, |limits| limits.maximum)
+            *self.limits_mut(key, PartitionKey::POOL) = pooled;
         }
     }
 
@@ -117,21 +123,28 @@ impl Scheduler {
         self.cluster.partitions[partition].capacity - used
     }
 
-    /// Whether one more application of this user may run in this queue.
-    pub(crate) fn check_running_limits(&self, app: AppKey) -> Verdict {
-        let application = &self.applications[app];
-        let user = &self.users[application.user].name;
-        if let Some(limit) = *self.plan.running_per_user.of(user)
-            && self.running_by_user.get(user).copied().unwrap_or(0) >= limit
-        {
-            return Err(Limit::RunningOfUser { limit }.into());
+    /// How many applications a leaf may have, in all and of one user.
+    pub(crate) fn maximum_applications(&self, leaf: QueueKey) -> Option<(u32, u32)> {
+        let queue = &self.queues[leaf];
+        // Hadoop exempts the leaves of a managed parent, whose capacity may be none for a while.
+        let is_exempt = queue.parent.is_some_and(|parent| self.queues[parent].spec.is_managed());
+        if self.plan.kind != SchedulerKind::Capacity || is_exempt {
+            return None;
         }
-        for (key, queue) in self.queues.upward(application.queue) {
-            if let Some(limit) = queue.spec.maximum_running.filter(|&limit| queue.running >= limit)
-            {
-                return Err(Limit::RunningInQueue { queue: key, limit }.into());
-            }
-        }
-        Ok(())
+        let partitions = self.cluster.partitions.iter();
+        let fractions = partitions.map(|(key, _)| queue.limits.at(key).guarantee_fraction);
+        // An absolute amount is no fraction of anything until there are nodes.
+        let is_absolute = |(_, queue): (_, &Queue)| {
+            matches!(queue.spec.share("").capacity.memory(), Amount::Absolute(_))
+        };
+        let is_unknown = self.cluster.nodes.len() == 0
+            && (!self.plan.legacy_queue_mode || self.queues.upward(leaf).any(is_absolute));
+        let fraction = if is_unknown { 1.0 } else { fractions.fold(0.0, f32::max) };
+        let part = (self.plan.maximum_applications as f32 * fraction) as u32;
+        let of_queue = queue.spec.maximum_applications.unwrap_or(part);
+        let of_user = queue.spec.user_limits.as_ref().and_then(|limits| {
+            Some((of_queue as f32 * (limits.minimum_percent / 100.0) * limits.factor?) as u32)
+        });
+        Some((of_queue, of_user.map_or(of_queue, |of_user| of_user.min(of_queue))))
     }
 }

@@ -3,8 +3,7 @@
 use spinnery_records::Resources;
 
 use super::{Limit, UserLimitCause, Verdict};
-use crate::Scheduler;
-use crate::books::{Account, Lane, Queue, User, UserKey, UsersTotal};
+use crate::books::{Account, Lane, Queue, State, User, UserKey, UsersTotal};
 use crate::measure::{Measure, round_down, round_up, scale, scale_up};
 
 /// The limit of a user of weight 1.
@@ -17,7 +16,7 @@ pub(crate) struct UserLimit {
     mean_share: f64,
 }
 
-impl Scheduler {
+impl State {
     /// The limit that holds among the users who are asking for more, if the leaf limits users.
     pub(crate) fn user_limit(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
         let held = leaf.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);

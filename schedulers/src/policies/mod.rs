@@ -11,7 +11,7 @@
 //! | `reviews` | When those shares are computed again |
 //! | `starvation` | Who has held nothing for `max-wait` |
 //! | `ranker` | Asks a queue's policy where a child stands |
-//! | `view`, `hooks` | What the policies read of the engine; what the engine calls |
+//! | `view`, `hooks` | What the policies read of the scheduler; what the scheduler calls |
 //! | `saved`, `report` | The stored form; the REST reply |
 //!
 //! A placement touches only the tenants on its own path. Whatever depends on everybody, such as DRF
@@ -43,18 +43,18 @@ pub(crate) use policy::{
 pub(crate) use portion::{Portion, TOLERANCE};
 pub(crate) use ranker::Ranker;
 pub use report::{FlexDecision, LedgerLine, PolicyReport, Prediction, QueuePolicy};
+pub(crate) use reviews::NextStep;
 use reviews::Reviews;
 use saved::Downtime;
 pub use saved::PolicyState;
 use shares::{ShareTree, estimate_shares};
 use spinnery_records::Timestamp;
 use starvation::StarvationGuard;
-pub(crate) use tenants::TenantKey;
 use tenants::Tenants;
+pub(crate) use view::ServiceOrder;
 use view::View;
 
-use crate::books::{Child, PartitionKey};
-use crate::collections::Table;
+use crate::books::{Child, PartitionKey, TenantKey};
 
 /// All that the policies remember.
 #[derive(Default)]
@@ -79,18 +79,20 @@ impl Policies {
     }
 
     /// Notes that demand, capacity or weights have changed, which calls for a review.
-    pub fn note_change(&mut self) {
+    fn note_change(&mut self) {
         self.reviews.note_change();
     }
 
-    /// Keeps the ledgers of a queue or a user that is being removed.
-    pub fn release(&mut self, tenants: &Table<PartitionKey, Option<TenantKey>>) {
-        for &key in tenants.values().flatten() {
-            self.tenants.release(key);
-        }
+    /// Keeps the ledgers of queues or a user that have been removed.
+    pub fn release(&mut self, tenants: impl IntoIterator<Item = TenantKey>) {
+        tenants.into_iter().for_each(|key| self.tenants.release(key));
     }
 
-    fn next_deadline(&self) -> Option<Timestamp> {
+    /// When there is next something to promote or to review.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        if !self.is_on {
+            return None;
+        }
         let review = self.reviews.deadline(self.choosers.next_epoch());
         review.into_iter().chain(self.guard.next_deadline()).min()
     }

@@ -4,8 +4,8 @@ use spinnery_conf::queues::{Candidate, Ordering};
 use spinnery_records::{Priority, Resources};
 
 use super::policy::{ChildState, DRF};
-use super::{Policies, Portion, PreemptionRule, Rule, Side, Usage, View};
-use crate::books::{Account, AppKey, Child, Lane, PartitionKey, Queue, QueueKey, Wants};
+use super::{Policies, Portion, PreemptionRule, Rule, ServiceOrder, Side, Usage, View};
+use crate::books::{Account, AppKey, Child, Lane, PartitionKey, Queue, QueueKey, State, Wants};
 use crate::measure::{Measure, scale};
 use crate::orderings::{Contender, Rank, Tier, rank};
 
@@ -13,9 +13,14 @@ use crate::orderings::{Contender, Rank, Tier, rank};
 pub(crate) struct Ranker<'a> {
     pub view: View<'a>,
     pub(super) policies: &'a Policies,
+    order: &'a dyn ServiceOrder,
 }
 
 impl<'a> Ranker<'a> {
+    pub fn new(state: &'a State, policies: &'a Policies, order: &'a dyn ServiceOrder) -> Self {
+        Ranker { view: View::of(state), policies, order }
+    }
+
     /// None if the queue has one of Hadoop's orderings.
     pub fn rule_in(&self, queue: &Queue, lane: Lane) -> Option<Rule> {
         let rule = Rule::of(&queue.spec.ordering, || {
@@ -42,7 +47,7 @@ impl<'a> Ranker<'a> {
         let account = self.view.account_of(child, lane.partition());
         let mut rank = self.own_rank(rule, child, lane, &account, None);
         if let Child::Queue(queue) = child {
-            let beneath = self.view.queues[queue].lanes.get(lane)?.members.first_key()?;
+            let beneath = self.order.first_rank(queue, lane)?;
             rank = rule.inherit(rank, beneath);
         }
         // A reservation is served before anyone in line, so it would take the place of packing.
@@ -84,7 +89,7 @@ impl<'a> Ranker<'a> {
                 contender.guarantee = queue.limits.at(lane.partition()).guarantee;
                 contender.priority = queue.spec.priority;
                 contender.seniority = queue.seniority;
-            } else if let Some(app) = first.or_else(|| view.first_beneath(child, lane)) {
+            } else if let Some(app) = first.or_else(|| self.order.first_application(child, lane)) {
                 contender.seniority = view.applications[app].seniority;
                 if let Child::User(_) = child {
                     let static_share = state.map_or(0.0, |state| state.static_share);
@@ -138,11 +143,18 @@ impl<'a> Ranker<'a> {
         app: AppKey,
         partition: PartitionKey,
     ) -> impl Iterator<Item = Child> + use<'a> {
-        let Ranker { view, policies: Policies { guard, .. } } = self;
+        let Ranker { view, policies: Policies { guard, .. }, .. } = self;
         let lineage = guard.is_anybody_overdue().then(|| view.lineage(view.applications[app].user));
         lineage.into_iter().flatten().map(|(child, _)| child).filter(move |&child| {
             view.tenant_key(child, partition).is_some_and(|key| guard.is_overdue(key))
         })
+    }
+
+    /// Whether the starvation guard speaks for an application, which it does for one container or
+    /// reservation.
+    pub fn is_guarded(&self, app: AppKey, partition: PartitionKey) -> bool {
+        let holds_nothing = |child| self.view.account_of(child, partition).held().is_zero();
+        self.overdue_above(app, partition).any(holds_nothing)
     }
 
     fn state_of(

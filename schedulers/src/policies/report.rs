@@ -84,8 +84,8 @@ pub struct Prediction {
 }
 
 impl PolicyReport {
-    pub(super) fn new(ranker: &Ranker, now: Timestamp) -> Self {
-        let Ranker { view, policies } = ranker;
+    pub(crate) fn new(ranker: &Ranker, now: Timestamp) -> Self {
+        let Ranker { view, policies, .. } = ranker;
         let decisions = policies.choosers.decisions().cloned().collect();
         let mut report = PolicyReport { queues: Vec::new(), decisions };
         if !policies.is_on {
@@ -111,7 +111,7 @@ impl PolicyReport {
 
 impl QueuePolicy {
     fn new(
-        Ranker { view, policies }: &Ranker,
+        Ranker { view, policies, .. }: &Ranker,
         key: QueueKey,
         rule: &Rule,
         tree: &ShareTree,

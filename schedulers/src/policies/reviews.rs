@@ -50,8 +50,8 @@ impl Reviews {
         self.has_changed = true;
     }
 
-    pub fn note_account_change(&mut self) {
-        self.account_changes += 1;
+    pub fn note_account_changes(&mut self, count: usize) {
+        self.account_changes += count;
     }
 
     /// Has the next review come before the next placement, whatever it costs.
@@ -134,7 +134,7 @@ impl Reviews {
 
 /// What the engine is about to decide.
 #[derive(Clone, Copy)]
-pub(super) enum NextStep {
+pub(crate) enum NextStep {
     Nothing,
     Placement,
     Preemption,

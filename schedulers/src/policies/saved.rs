@@ -14,7 +14,7 @@ use super::ledger::Ledger;
 use super::tenants::TenantName;
 use super::{Policies, Portion, TenantKey, Usage, View};
 use crate::Refusal;
-use crate::books::{Child, Cluster, Container};
+use crate::books::{Child, Cluster, Container, State};
 use crate::measure::Measure;
 
 const VERSION: u32 = 1;
@@ -81,7 +81,7 @@ impl Downtime {
 }
 
 impl Policies {
-    pub(super) fn save(
+    pub(crate) fn save(
         &self,
         cluster: &Cluster,
         types: &ResourceTypes,
@@ -116,7 +116,7 @@ impl Policies {
         }
     }
 
-    pub(super) fn restore(
+    pub(crate) fn restore(
         &mut self,
         state: PolicyState,
         types: &ResourceTypes,
@@ -164,7 +164,8 @@ impl Policies {
         Ok(())
     }
 
-    pub(super) fn charge_survivor(&mut self, view: &View, container: &Container, now: Timestamp) {
+    pub(crate) fn charge_survivor(&mut self, state: &State, container: &Container, now: Timestamp) {
+        let view = View::of(state);
         let Some(downtime) = &mut self.downtime else { return };
         if downtime.is_over(now) || !downtime.charged.insert(container.id()) {
             return;

@@ -12,12 +12,10 @@ use spinnery_records::Timestamp;
 use super::ledger::Ledger;
 use super::shares::Shares;
 use super::{Portion, Usage};
-use crate::books::{Account, Child, PartitionKey};
-use crate::collections::{Arena, key};
+use crate::books::{Account, Child, PartitionKey, TenantKey};
+use crate::collections::Arena;
 use crate::measure::Measure;
 use crate::work;
-
-key!(TenantKey);
 
 /// Beyond this many ledgers of queues and users that are gone, the oldest are forgotten.
 const MAX_DEPARTED: usize = 100_000;

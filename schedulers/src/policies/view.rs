@@ -1,15 +1,15 @@
-//! The engine's state, as far as the policies read it.
+//! The scheduler's state, as far as the policies read it.
 
 use spinnery_conf::queues::{Ordering, QueuePlan};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources, Timestamp};
 
-use super::TenantKey;
 use super::tenants::TenantName;
 use crate::books::{
-    Account, AppKey, Application, Child, Cluster, Lane, PartitionKey, QueueKey, QueueTree, User,
-    UserKey,
+    Account, AppKey, Application, Child, Cluster, Lane, PartitionKey, QueueKey, QueueTree, State,
+    TenantKey, User, UserKey,
 };
 use crate::collections::Arena;
+use crate::orderings::Rank;
 use crate::work;
 
 #[derive(Clone, Copy)]
@@ -22,22 +22,27 @@ pub(crate) struct View<'a> {
     pub(super) applications: &'a Arena<AppKey, Application>,
 }
 
-/// A [`View`] of a scheduler. As a macro it leaves the scheduler's `policies` free to be changed.
-macro_rules! view_of {
-    ($scheduler:expr) => {
-        $crate::policies::view::View {
-            now: $scheduler.now,
-            plan: &$scheduler.plan,
-            cluster: &$scheduler.cluster,
-            queues: &$scheduler.queues,
-            users: &$scheduler.users,
-            applications: &$scheduler.applications,
-        }
-    };
+/// What the policies read of the index, whose order in turn depends on them.
+pub(crate) trait ServiceOrder {
+    /// The rank of a queue's first child.
+    fn first_rank(&self, queue: QueueKey, lane: Lane) -> Option<Rank>;
+
+    /// The application that is first in line beneath `child`.
+    fn first_application(&self, child: Child, lane: Lane) -> Option<AppKey>;
 }
-pub(super) use view_of;
 
 impl<'a> View<'a> {
+    pub(super) fn of(state: &'a State) -> Self {
+        View {
+            now: state.now,
+            plan: &state.plan,
+            cluster: &state.cluster,
+            queues: &state.queues,
+            users: &state.users,
+            applications: &state.applications,
+        }
+    }
+
     pub fn account_of(&self, child: Child, partition: PartitionKey) -> Account {
         match child {
             Child::Queue(queue) => self.queues[queue].accounts.at(partition),
@@ -105,18 +110,6 @@ impl<'a> View<'a> {
                 let users = queues.flat_map(|queue| self.queues[queue].leaf.users.values());
                 users.copied().flat_map(of_user).collect()
             }
-        }
-    }
-
-    /// The application that is first in line beneath `child`.
-    pub(super) fn first_beneath(&self, mut child: Child, lane: Lane) -> Option<AppKey> {
-        loop {
-            child = match child {
-                Child::Queue(queue) => self.queues[queue].lanes.get(lane)?.members.first()?.member,
-                Child::User(user) => {
-                    return Some(self.users[user].lanes.get(lane)?.members.first()?.member);
-                }
-            };
         }
     }
 

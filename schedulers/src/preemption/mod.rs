@@ -21,7 +21,7 @@ use planner::{Eviction, Planner};
 use spinnery_conf::queues::{Preemption, SchedulerKind};
 use spinnery_records::{ContainerId, Resources, Timestamp};
 
-use crate::books::{AppKey, ClaimKey, Container, PartitionKey};
+use crate::books::{Action, AppKey, ClaimKey, Container, PartitionKey, Plan};
 use crate::{Decision, Scheduler};
 
 #[derive(Default)]
@@ -82,31 +82,32 @@ impl Scheduler {
     /// Sees to it that a round follows a change, if it could have anything to do.
     pub(crate) fn plan_preemption_round(&mut self) {
         let Preemptions { warned, starvation, next_round, .. } = &mut self.preemptions;
-        let is_needed = self.requests.len() > 0 || !warned.is_empty() || !starvation.is_empty();
-        let at = match &self.plan.preemption {
-            Some(settings) if is_needed => self.now + settings.interval,
-            None if !warned.is_empty() => self.now,
+        let is_needed =
+            self.state.requests.len() > 0 || !warned.is_empty() || !starvation.is_empty();
+        let at = match &self.state.plan.preemption {
+            Some(settings) if is_needed => self.state.now + settings.interval,
+            None if !warned.is_empty() => self.state.now,
             _ => return,
         };
         *next_round = Some(next_round.map_or(at, |planned| planned.min(at)));
     }
 
     pub(crate) fn preempt_if_due(&mut self) {
-        if self.preemptions.next_round.take_if(|at| *at <= self.now).is_none() {
+        if self.preemptions.next_round.take_if(|at| *at <= self.state.now).is_none() {
             return;
         }
         let Some(settings) = self.plan.preemption.filter(|settings| !settings.observe_only) else {
-            return self.carry_out(Vec::new(), self.now);
+            return self.carry_out(Vec::new(), self.state.now);
         };
         if self.plan.kind == SchedulerKind::Fair {
             self.preemptions.starvation = self.track_starvation();
-            self.preemptions.next_round = self.preemptions.starvation.next_timeout(self.now);
+            self.preemptions.next_round = self.preemptions.starvation.next_timeout(self.state.now);
         }
         let partitions = self.cluster.partitions.keys().into_iter();
         let evictions = partitions.flat_map(|key| self.plan_evictions(key, &settings)).collect();
         let Preemptions { next_round, ledgers_move_at, .. } = &mut self.preemptions;
         *next_round = next_round.iter().copied().chain(ledgers_move_at.take()).min();
-        self.carry_out(evictions, self.now + settings.wait_before_kill);
+        self.carry_out(evictions, self.state.now + settings.wait_before_kill);
     }
 
     fn plan_evictions(&self, partition: PartitionKey, settings: &Preemption) -> Vec<Eviction> {
@@ -142,17 +143,17 @@ impl Scheduler {
             evictions.iter().filter_map(|eviction| eviction.claim).collect();
         let is_dropped = |key: &ClaimKey| self.claims[*key].evicts && !kept.contains(key);
         let dropped: Vec<ClaimKey> = self.claims.keys().into_iter().filter(is_dropped).collect();
-        dropped.into_iter().for_each(|claim| self.cancel_claim(claim));
+        dropped.into_iter().for_each(|claim| self.state.cancel_claim(claim));
 
         let mut warned_before = std::mem::take(&mut self.preemptions.warned);
         for eviction in evictions {
-            if eviction.claim.is_none() {
-                self.claim_for(&eviction);
+            if eviction.claim.is_none() && !self.claim_for(&eviction) {
+                continue;
             }
-            let Scheduler { preemptions, agenda, .. } = self;
+            let Scheduler { preemptions, decisions, .. } = self;
             let mut wait_of = |id: &ContainerId| {
                 let kill_at = warned_before.remove(id).unwrap_or_else(|| {
-                    agenda.decisions.push(Decision::Warn(*id));
+                    decisions.push(Decision::Warn(*id));
                     kill_new_at
                 });
                 (*id, kill_at)
@@ -161,32 +162,33 @@ impl Scheduler {
                 eviction.victims.iter().map(&mut wait_of).collect();
             // Killing some before the others would free too little to be of use.
             match waits.iter().map(|&(_, kill_at)| kill_at).max() {
-                Some(due) if due > self.now => {
+                Some(due) if due > self.state.now => {
                     preemptions.warned.extend(waits);
                     preemptions.next_round =
                         Some(preemptions.next_round.map_or(due, |at| at.min(due)));
                 }
                 _ => {
                     preemptions.killed.extend(&eviction.victims);
-                    agenda.decisions.extend(eviction.victims.into_iter().map(Decision::Kill));
+                    decisions.extend(eviction.victims.into_iter().map(Decision::Kill));
                 }
             }
         }
-        self.agenda.decisions.extend(warned_before.into_keys().map(Decision::Withdraw));
+        self.decisions.extend(warned_before.into_keys().map(Decision::Withdraw));
     }
 
     /// An eviction takes the place of any reservation on its node, and of one of its request's.
-    fn claim_for(&mut self, eviction: &Eviction) {
+    fn claim_for(&mut self, eviction: &Eviction) -> bool {
         let plain = |scheduler: &Self, claims: &[ClaimKey]| {
             claims.iter().copied().rfind(|&claim| !scheduler.claims[claim].evicts)
         };
         if let Some(reservation) = plain(self, &self.cluster.nodes[eviction.node].claims) {
-            self.cancel_claim(reservation);
+            self.state.cancel_claim(reservation);
         }
         let request = &self.requests[eviction.request];
         if let (0, Some(reservation)) = (request.unclaimed(), plain(self, &request.claims)) {
-            self.cancel_claim(reservation);
+            self.state.cancel_claim(reservation);
         }
-        self.claim(eviction.request, eviction.node, true);
+        let plan = Plan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
+        self.state.commit(&plan, &mut self.decisions).is_ok()
     }
 }

@@ -1,0 +1,53 @@
+//! Who may submit to a queue, administer it, and use which priority in it.
+
+use spinnery_conf::queues::{QueueSpec, SchedulerKind};
+use spinnery_records::{ApplicationId, Priority};
+
+use crate::books::{QueueKey, State};
+
+/// Administering a queue includes submitting to it. Nobody may submit to an unknown one.
+pub(crate) fn may_submit(state: &State, queue: &str, user: &str, groups: &[String]) -> bool {
+    state.find_queue(queue).is_ok_and(|queue| may_submit_to(state, queue, user, groups))
+}
+
+pub(crate) fn may_administer(state: &State, queue: &str, user: &str, groups: &[String]) -> bool {
+    let allows = |spec: &QueueSpec| spec.acls.administer.allows(user, groups);
+    state.find_queue(queue).is_ok_and(|queue| is_open_to(state, queue, allows))
+}
+
+pub(crate) fn may_submit_to(state: &State, queue: QueueKey, user: &str, groups: &[String]) -> bool {
+    is_open_to(state, queue, |spec| {
+        spec.acls.submit.allows(user, groups) || spec.acls.administer.allows(user, groups)
+    })
+}
+
+/// Access to any queue above is enough.
+fn is_open_to(state: &State, queue: QueueKey, allows: impl Fn(&QueueSpec) -> bool) -> bool {
+    !state.plan.acls_enabled || state.queues.upward(queue).any(|(_, queue)| allows(&queue.spec))
+}
+
+/// The priority that an application gets in a leaf. Only the Capacity Scheduler has any.
+pub(crate) fn grant_priority(
+    state: &State,
+    id: ApplicationId,
+    leaf: QueueKey,
+    asked: Option<Priority>,
+    user: &str,
+    groups: &[String],
+) -> Result<Priority, String> {
+    if state.plan.kind != SchedulerKind::Capacity {
+        return Ok(Priority(0));
+    }
+    let spec = &state.queues[leaf].spec;
+    let acls = Some(&spec.acls).filter(|_| state.plan.acls_enabled);
+    let default = acls.and_then(|acls| acls.default_priority(user, groups));
+    let priority =
+        asked.or(default).unwrap_or(spec.default_priority).min(state.plan.maximum_priority);
+    if acls.is_some_and(|acls| !acls.allows_priority(user, groups, priority)) {
+        return Err(format!(
+            "User {user} does not have permission to submit/update {id} for {}",
+            priority.0
+        ));
+    }
+    Ok(priority)
+}

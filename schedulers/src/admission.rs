@@ -1,0 +1,211 @@
+//! Lets attempts through the limits on running applications, and then through those on masters.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use spinnery_records::{Priority, Resources, Timestamp};
+
+use crate::books::{AppKey, Application, PartitionKey, QueueKey, Stage, State, UserKey};
+use crate::collections::WaitingLine;
+use crate::limits::{Limit, Verdict};
+
+/// Masters of one partition and size, which the queue's limit treats alike.
+type LikeMasters = (PartitionKey, Resources);
+
+type RunnableLine = WaitingLine<LikeMasters, UserKey, (Reverse<Priority>, u64, AppKey)>;
+
+/// The lines in which attempts wait to become active. Every change of [`Stage`] goes through here.
+#[derive(Default)]
+pub(crate) struct Admission {
+    running_by_user: FxHashMap<Arc<str>, u32>,
+    /// The applications behind a limit on running applications.
+    held: WaitingLine<QueueKey, Arc<str>, (u64, AppKey)>,
+    /// The applications behind a limit on masters, for each leaf that has any.
+    runnable: BTreeMap<QueueKey, RunnableLine>,
+    /// Leaves in which another master may now be allowed.
+    to_admit: BTreeSet<QueueKey>,
+    review_at: Option<Timestamp>,
+}
+
+impl Admission {
+    /// The running applications of all users together.
+    pub fn running(&self) -> u32 {
+        self.running_by_user.values().sum()
+    }
+
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        self.review_at
+    }
+
+    /// Whether one more application of this user may run in this queue.
+    pub fn check_running_limits(&self, state: &State, app: AppKey) -> Verdict {
+        let application = &state.applications[app];
+        let user = &state.users[application.user].name;
+        if let Some(limit) = *state.plan.running_per_user.of(user)
+            && self.running_by_user.get(user).copied().unwrap_or(0) >= limit
+        {
+            return Err(Limit::RunningOfUser { limit }.into());
+        }
+        for (key, queue) in state.queues.upward(application.queue) {
+            if let Some(limit) = queue.spec.maximum_running.filter(|&limit| queue.running >= limit)
+            {
+                return Err(Limit::RunningInQueue { queue: key, limit }.into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts an attempt behind the first limit that it has to pass.
+    pub fn enter(&mut self, state: &mut State, app: AppKey) {
+        let may_run = self.check_running_limits(state, app).is_ok();
+        self.set_stage(state, app, if may_run { Stage::Runnable } else { Stage::Held });
+    }
+
+    /// Lets as many held applications run as the limits allow, the oldest first.
+    pub fn run_held(&mut self, state: &mut State) {
+        let mut pass = self.held.pass();
+        while let Some((leaf, first @ (_, app))) = pass.next() {
+            match self.check_running_limits(state, app).map_err(|limit| *limit) {
+                Ok(()) => self.set_stage(state, app, Stage::Runnable),
+                Err(Limit::RunningOfUser { .. }) => self.held.park(leaf, &first),
+                Err(_) => continue,
+            }
+            pass.reopen(leaf, &self.held);
+        }
+    }
+
+    /// Looks at every held application again, after a new plan.
+    pub fn review_running_limits(&mut self, state: &mut State) {
+        self.held.unpark_all();
+        self.run_held(state);
+    }
+
+    /// Has every master that waits for a limit looked at again, at the next placement.
+    pub fn review_master_limits(&mut self) {
+        for (&leaf, line) in &mut self.runnable {
+            line.unpark_all();
+            self.to_admit.insert(leaf);
+        }
+    }
+
+    /// The limits on masters depend on what everybody holds. So they are looked at again from time
+    /// to time, and never on the path of a placement.
+    pub fn plan_review(&mut self, state: &State) {
+        if !self.runnable.is_empty() {
+            self.review_at.get_or_insert(state.now + state.plan.heartbeat_interval);
+        }
+    }
+
+    /// Activates the attempts whose masters the limits now allow.
+    pub fn admit_masters(&mut self, state: &mut State) {
+        if self.review_at.take_if(|at| *at <= state.now).is_some() {
+            self.review_master_limits();
+        }
+        for leaf in take(&mut self.to_admit) {
+            self.admit_masters_in(state, leaf);
+        }
+        self.to_admit.clear();
+    }
+
+    fn admit_masters_in(&mut self, state: &mut State, leaf: QueueKey) {
+        let Some(mut pass) = self.runnable.get(&leaf).map(WaitingLine::pass) else { return };
+        while let Some((class, first @ (.., app))) = pass.next() {
+            let refusal = state.check_master_limits(app).err();
+            if refusal.is_none() {
+                self.set_stage(state, app, Stage::Active);
+            }
+            let Some(line) = self.runnable.get_mut(&leaf) else { return };
+            match refusal.as_deref() {
+                None => {}
+                Some(Limit::MastersOfUser { .. }) => line.park(class, &first),
+                Some(_) => continue,
+            }
+            pass.reopen(class, line);
+        }
+    }
+
+    pub fn set_priority(&mut self, state: &mut State, app: AppKey, priority: Priority) {
+        self.leave_line(state, app);
+        state.set_priority(app, priority);
+        self.join_line(state, app);
+    }
+
+    pub fn set_stage(&mut self, state: &mut State, app: AppKey, stage: Stage) {
+        let before = state.applications[app].stage;
+        if before == stage {
+            return;
+        }
+        self.leave_line(state, app);
+        state.set_stage(app, stage);
+        self.join_line(state, app);
+
+        let application = &state.applications[app];
+        let user = &state.users[application.user].name;
+        match (before >= Stage::Runnable, stage >= Stage::Runnable) {
+            (false, true) => *self.running_by_user.entry(Arc::clone(user)).or_default() += 1,
+            (true, false) => self.count_stop(user),
+            _ => {}
+        }
+        let Some(line) = self.runnable.get_mut(&application.queue) else { return };
+        self.to_admit.insert(application.queue);
+        if before == Stage::Active {
+            // A queue's first master starts whatever its user's limit is.
+            let masters = &state.queues[application.queue].leaf.masters;
+            if masters.at(application.master.partition).is_zero() {
+                line.unpark_all();
+            } else {
+                line.unpark(&application.user);
+            }
+        }
+    }
+
+    fn count_stop(&mut self, user: &Arc<str>) {
+        match self.running_by_user.get_mut(user) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(self.running_by_user.remove(user)),
+        }
+        self.held.unpark(user);
+    }
+
+    fn join_line(&mut self, state: &State, app: AppKey) {
+        let Application { user, queue, priority, seniority, stage, ref master, .. } =
+            state.applications[app];
+        match stage {
+            Stage::Held => {
+                self.held.insert(queue, state.users[user].name.clone(), (seniority, app))
+            }
+            Stage::Runnable => {
+                let line = self.runnable.entry(queue).or_default();
+                line.insert(
+                    (master.partition, master.size),
+                    user,
+                    (Reverse(priority), seniority, app),
+                );
+            }
+            Stage::NoAttempt | Stage::Active => {}
+        }
+    }
+
+    fn leave_line(&mut self, state: &State, app: AppKey) {
+        let Application { user, queue, priority, seniority, stage, ref master, .. } =
+            state.applications[app];
+        match stage {
+            Stage::Held => self.held.remove(queue, &state.users[user].name, &(seniority, app)),
+            Stage::Runnable => {
+                let Some(line) = self.runnable.get_mut(&queue) else { return };
+                line.remove(
+                    (master.partition, master.size),
+                    &user,
+                    &(Reverse(priority), seniority, app),
+                );
+                if line.is_empty() {
+                    self.runnable.remove(&queue);
+                }
+            }
+            Stage::NoAttempt | Stage::Active => {}
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Claims on nodes, which let room gather for a container that small ones would always overtake.
+//!
+//! A claim has had its turn and is charged to its queue, so it is served before anyone in line.
+
+use rustc_hash::FxHashSet;
+
+use super::Round;
+use crate::books::{
+    Action, Claim, ClaimKey, NodeKey, PartitionKey, Plan, Purpose, Request, Room, Shape, Want,
+};
+use crate::{node_choice, work};
+
+/// For each shape: see [`Round::serve_claims_elsewhere`].
+const FAILED_MOVES_ALLOWED: usize = 4;
+
+impl Round<'_> {
+    pub(super) fn serve_claims_on(&mut self, node: NodeKey) {
+        while let Some(&key) = self.state.cluster.nodes[node].claims.first() {
+            let claim = &self.state.claims[key];
+            let size = self.state.shapes.size(self.state.requests[claim.request].shape);
+            if !size.fits_in(&self.state.cluster.nodes[node].free()) {
+                return;
+            }
+            let evicts = claim.evicts;
+            if !self.redeem(key, node) {
+                if evicts {
+                    // Its victims still fill a queue above it.
+                    return;
+                }
+                self.state.cancel_claim(key);
+            }
+        }
+    }
+
+    /// Moves claims to the open nodes that have room for them, the oldest of each shape first.
+    ///
+    /// Claims that cannot use the room would be looked at after every release. So this gives up
+    /// after a few, and the rest are tried only if nobody in line takes the room either.
+    pub(super) fn serve_claims_elsewhere(&mut self, partition: PartitionKey) {
+        if !self.move_claims(partition, FAILED_MOVES_ALLOWED) {
+            self.state.agenda.move_claims_later(partition);
+        }
+    }
+
+    /// Tries all claims of a partition in which some were left out, and says whether there was one.
+    pub(super) fn move_more_claims(&mut self) -> bool {
+        let Some(partition) = self.state.agenda.pop_claims_to_move() else { return false };
+        if self.state.cluster.partitions.contains(partition) {
+            self.move_claims(partition, usize::MAX);
+        }
+        true
+    }
+
+    /// Returns whether every claim for which there is room has been tried.
+    fn move_claims(&mut self, key: PartitionKey, failures_allowed: usize) -> bool {
+        let partition = &self.state.cluster.partitions[key];
+        let on_offer = |&shape: &Shape| partition.supply.offer().contains(Want::Take(shape));
+        let shapes: Vec<Shape> = partition.claims.keys().copied().filter(on_offer).collect();
+        let mut is_complete = true;
+        for shape in shapes {
+            let mut next_seniority = 0;
+            let mut failed = FxHashSet::default();
+            while let partition = &self.state.cluster.partitions[key]
+                && partition.supply.offer().contains(Want::Take(shape))
+                && let Some(of_shape) = partition.claims.get(&shape)
+                && let Some((&seniority, &claim)) = of_shape.range(next_seniority..).next()
+            {
+                work::count(1);
+                next_seniority = seniority + 1;
+                let Claim { request, evicts, .. } = self.state.claims[claim];
+                if failed.len() >= failures_allowed {
+                    is_complete = false;
+                    break;
+                }
+                if !failed.contains(&(request, evicts)) && !self.move_claim(claim) {
+                    failed.insert((request, evicts));
+                }
+            }
+        }
+        is_complete
+    }
+
+    fn move_claim(&mut self, key: ClaimKey) -> bool {
+        let claim = &self.state.claims[key];
+        let Request { partition, shape, purpose, .. } = self.state.requests[claim.request];
+        if (claim.evicts || self.state.plan.reservations.keep_looking)
+            && self.is_allowed(claim)
+            && let Some(node) = self.choose_node(claim.request, partition)
+        {
+            return self.redeem(key, node);
+        }
+        // Growth may be too slight for the supply to know of all the nodes with room for it.
+        let is_whole = matches!(purpose, Purpose::Containers(_));
+        if is_whole && !node_choice::is_on_offer(self.state, shape, partition, Room::Free) {
+            self.state.note_not_on_offer(partition, Want::Take(shape));
+        }
+        false
+    }
+
+    /// A queue's maximum may have shrunk since the claim was made.
+    fn is_allowed(&self, claim: &Claim) -> bool {
+        let request = &self.state.requests[claim.request];
+        let (leaf, lane) =
+            (self.state.applications[request.application].queue, request.partition.own_lane());
+        let size = self.state.shapes.size(request.shape);
+        self.state.check_queue_maximums(leaf, lane, size, |account| account.used).is_ok()
+    }
+
+    /// Grants a claim's container on `node`, and says whether that was allowed.
+    fn redeem(&mut self, claim: ClaimKey, node: NodeKey) -> bool {
+        let plan = Plan::single(self.state.claims[claim].request, node, Action::Redeem(claim));
+        self.state.commit(&plan, self.decisions).is_ok()
+    }
+}

@@ -1,0 +1,242 @@
+//! Applications join a queue, go through the stages of their attempts, move, and leave.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use spinnery_conf::queues::SchedulerKind;
+use spinnery_records::{ApplicationId, Priority, Resources};
+
+use crate::books::{
+    Account, AppKey, Application, Attempt, Blacklist, Master, PartitionKey, Phase, QueueKey, Stage,
+    State, User, UserKey,
+};
+use crate::collections::Table;
+
+/// An application on its way to another queue, with what is to be charged there.
+#[must_use]
+pub(crate) struct Withdrawn {
+    app: AppKey,
+    phase: Phase,
+    accounts: Vec<(PartitionKey, Account)>,
+}
+
+impl State {
+    pub(crate) fn enrol(
+        &mut self,
+        id: ApplicationId,
+        user: Arc<str>,
+        leaf: QueueKey,
+        priority: Priority,
+        label: Option<Arc<str>>,
+        master: Master,
+    ) -> AppKey {
+        let application = Application {
+            id,
+            user: self.user_in(leaf, user),
+            queue: leaf,
+            priority,
+            seniority: self.next_seniority(),
+            default_label: label,
+            master,
+            stage: Stage::NoAttempt,
+            phase: Phase::Over,
+            attempt: Attempt::new(id.attempt(0), 0),
+            accounts: Table::default(),
+            total: Account::default(),
+            asked_partitions: SmallVec::new(),
+            stale_at: None,
+            containers: Default::default(),
+            requests: BTreeMap::new(),
+            early_asks: BTreeMap::new(),
+            named_places: 0,
+            claims: 0,
+            blacklist: Blacklist::default(),
+            master_blacklist: Blacklist::default(),
+        };
+        let app = self.records.applications.insert(application);
+        self.records.by_id.insert(id, app);
+        self.join_queue(app);
+        self.tally(app, |tally| tally.submitted += 1);
+        app
+    }
+
+    /// Forgets an application that holds nothing, wants nothing and is not stale. Returns its user,
+    /// if it was the user's last in the queue.
+    pub(crate) fn remove_application(&mut self, app: AppKey) -> Option<User> {
+        let departed = self.leave_queue(app);
+        let application = self.records.applications.remove(app);
+        self.records.by_id.remove(&application.id);
+        departed
+    }
+
+    /// Begins an attempt, and asks for its master's container unless that is unmanaged.
+    pub(crate) fn start_attempt(&mut self, app: AppKey, attempt: Attempt, keep_blacklist: bool) {
+        let application = &mut self.records.applications[app];
+        application.attempt = attempt;
+        application.master.is_awaited = !application.master.asks.is_empty();
+        if !keep_blacklist {
+            application.blacklist = Blacklist::default();
+        }
+        let asks = application.master.asks.clone();
+        self.set_phase(app, Phase::Pending(self.time()));
+        self.apply_asks(app, asks);
+    }
+
+    /// Goes on with an attempt whose master has its container.
+    pub(crate) fn resume_attempt(&mut self, app: AppKey, attempt: Attempt) {
+        self.records.applications[app].attempt = attempt;
+        self.set_phase(app, Phase::Pending(self.time()));
+    }
+
+    /// Drops what the attempt still asks for.
+    pub(crate) fn end_attempt(&mut self, app: AppKey) {
+        self.requests_of(app).into_iter().for_each(|slot| self.close_request(slot));
+        self.records.applications[app].early_asks.clear();
+        self.set_phase(app, Phase::Over);
+    }
+
+    pub(crate) fn set_priority(&mut self, app: AppKey, priority: Priority) {
+        self.records.applications[app].priority = priority;
+        self.mark_application(app);
+    }
+
+    /// Moves an application between the counts that go with each stage.
+    pub(crate) fn set_stage(&mut self, app: AppKey, stage: Stage) {
+        let before = self.records.applications[app].stage;
+        self.count_in_stage(app, before, Direction::Out);
+        self.count_in_stage(app, stage, Direction::In);
+        match (before >= Stage::Runnable, stage >= Stage::Runnable) {
+            (false, true) => self.count_running(app, Direction::In),
+            (true, false) => self.count_running(app, Direction::Out),
+            _ => {}
+        }
+        self.tracking_asking(app, |application| application.stage = stage);
+        if stage != Stage::Active {
+            self.cancel_claims_of(app);
+        }
+        self.mark_application(app);
+        self.stale.has_new_demand = true;
+    }
+
+    /// The first half of a move: takes all that an application holds and wants off the accounts of
+    /// its user and its queues.
+    pub(crate) fn withdraw(&mut self, app: AppKey) -> Withdrawn {
+        let phase = self.set_phase(app, Phase::Over);
+        let accounts: Vec<(PartitionKey, Account)> =
+            (self.records.applications[app].accounts.iter())
+                .filter(|&(key, _)| self.records.cluster.partitions.contains(key))
+                .map(|(key, account)| (key, *account))
+                .collect();
+        accounts.iter().for_each(|(partition, account)| self.refund(app, *partition, account));
+        Withdrawn { app, phase, accounts }
+    }
+
+    /// The second half, once the index has followed the first. Returns the application's user in
+    /// the old queue, if it was the user's last there.
+    pub(crate) fn deposit(&mut self, withdrawn: Withdrawn, leaf: QueueKey) -> Option<User> {
+        let Withdrawn { app, phase, accounts } = withdrawn;
+        let name = self.records.users[self.records.applications[app].user].name.clone();
+        let departed = self.leave_queue(app);
+        self.records.applications[app].user = self.user_in(leaf, name);
+        self.records.applications[app].queue = leaf;
+        self.join_queue(app);
+        self.set_phase(app, phase);
+        accounts.iter().for_each(|(partition, account)| self.charge(app, *partition, account));
+        self.mark_requests_of(app);
+        departed
+    }
+
+    fn count_in_stage(&mut self, app: AppKey, stage: Stage, direction: Direction) {
+        let application = &self.records.applications[app];
+        let Master { size, partition, .. } = application.master;
+        let user = &mut self.records.users[application.user];
+        let leaf = &mut self.records.queues[application.queue].leaf;
+        let competed = user.competes_for_masters();
+        match stage {
+            Stage::NoAttempt | Stage::Held => {}
+            Stage::Runnable => direction.count(&mut user.runnable),
+            Stage::Active => {
+                direction.count(&mut user.active);
+                direction.add(user.masters.at_mut(partition), size);
+                direction.add(leaf.masters.at_mut(partition), size);
+            }
+        }
+        leaf.recount_competitor(competed, user);
+    }
+
+    fn count_running(&mut self, app: AppKey, direction: Direction) {
+        let application = &self.records.applications[app];
+        let mut highest_affected: Option<QueueKey> = None;
+        self.records.queues.for_each_upward(application.queue, |queue| {
+            let was_busy = queue.running > 0;
+            direction.count(&mut queue.running);
+            if was_busy != (queue.running > 0) {
+                highest_affected = queue.parent.or(highest_affected);
+            }
+        });
+        if self.records.plan.kind == SchedulerKind::Fair {
+            self.agenda.to_reshare.extend(highest_affected);
+        }
+    }
+
+    fn user_in(&mut self, leaf: QueueKey, name: Arc<str>) -> UserKey {
+        let queue = &mut self.records.queues[leaf];
+        let weight = queue.user_weight(&name);
+        let add =
+            |name: &Arc<str>| self.records.users.insert(User::new(name.clone(), leaf, weight));
+        *queue.leaf.users.entry(name).or_insert_with_key(add)
+    }
+
+    /// Counts an application in the queue and under the user that it names.
+    fn join_queue(&mut self, app: AppKey) {
+        let Application { user, queue: leaf, .. } = self.records.applications[app];
+        self.records.users[user].applications.insert(app);
+        self.records.queues.for_each_upward(leaf, |queue| queue.applications += 1);
+        if self.records.queues[leaf].applications == 1 {
+            self.records.queues[leaf].leaf.busy_since = self.next_seniority();
+            self.note_busy_or_idle(leaf);
+        }
+    }
+
+    /// The reverse of [`State::join_queue`], for an application that is out of the index.
+    fn leave_queue(&mut self, app: AppKey) -> Option<User> {
+        let Application { user, queue: leaf, stale_at, .. } = self.records.applications[app];
+        debug_assert!(stale_at.is_none(), "the index may still have the application");
+        self.records.users[user].applications.remove(&app);
+        let departed = self.records.users[user]
+            .applications
+            .is_empty()
+            .then(|| self.records.users.remove(user));
+        if let Some(user) = &departed {
+            self.records.queues[leaf].leaf.users.remove(&user.name);
+        }
+        self.records.queues.for_each_upward(leaf, |queue| queue.applications -= 1);
+        if self.records.queues[leaf].applications == 0 {
+            self.note_busy_or_idle(leaf);
+        }
+        departed
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Direction {
+    In,
+    Out,
+}
+
+impl Direction {
+    fn count(self, count: &mut u32) {
+        match self {
+            Direction::In => *count += 1,
+            Direction::Out => *count -= 1,
+        }
+    }
+
+    fn add(self, total: &mut Resources, amount: Resources) {
+        match self {
+            Direction::In => *total += amount,
+            Direction::Out => *total -= amount,
+        }
+    }
+}

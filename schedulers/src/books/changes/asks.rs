@@ -1,0 +1,93 @@
+//! Turns what ApplicationMasters send, asks and blacklists, into requests.
+
+use spinnery_records::{Ask, Location};
+
+use crate::books::{AppKey, Blacklist, Purpose, State};
+
+impl State {
+    /// Applies asks that are prepared.
+    pub(crate) fn apply_asks(&mut self, app: AppKey, mut asks: Vec<Ask>) {
+        self.mark_application(app);
+        self.stale.has_new_demand = true;
+        asks.sort_by_key(|ask| ask.key);
+        for group in asks.chunk_by(|a, b| a.key == b.key) {
+            self.apply_group(app, group);
+            let is_picky = |ask: &Ask| ask.location != Location::Anywhere || !ask.relax_locality;
+            let purpose = Purpose::Containers(group[0].key);
+            if group.iter().any(is_picky)
+                && let Some(&slot) = self.records.applications[app].requests.get(&purpose)
+            {
+                self.cancel_misplaced_claims(slot);
+            }
+        }
+    }
+
+    /// Applies asks that share a key.
+    fn apply_group(&mut self, app: AppKey, group: &[Ask]) {
+        let key = group[0].key;
+        let total = group.iter().rfind(|ask| ask.location == Location::Anywhere);
+        let mut slot =
+            self.records.applications[app].requests.get(&Purpose::Containers(key)).copied();
+
+        // Containers of another size or label are a new request, for the same places.
+        let mut places = None;
+        if let (Some(old), Some(total)) = (slot, total)
+            && let request = &self.records.requests[old]
+            && (request.size, request.partition) != (total.size, self.partition_for(total))
+        {
+            places = Some(request.places.clone());
+            self.close_request(old);
+            slot = None;
+        }
+
+        let early = &mut self.records.applications[app].early_asks;
+        match (slot, total) {
+            (Some(slot), _) => self.edit_request(slot, |request| {
+                group.iter().for_each(|ask| request.places.set(ask));
+                request.count = total.map_or(request.count, |total| total.count);
+            }),
+            (None, None) => {
+                for ask in group {
+                    match ask.count {
+                        0 => early.remove(&(key, ask.location.clone())),
+                        _ => early.insert((key, ask.location.clone()), ask.clone()),
+                    };
+                }
+            }
+            (None, Some(total)) => {
+                let of_key = (key, Location::Host("".into()))..=(key, Location::Anywhere);
+                let mut places = places.unwrap_or_default();
+                early.extract_if(of_key, |_, _| true).for_each(|(_, ask)| places.set(&ask));
+                group.iter().for_each(|ask| places.set(ask));
+                if total.count > 0 {
+                    let (purpose, partition) =
+                        (Purpose::Containers(key), self.partition_for(total));
+                    self.open_request(app, purpose, partition, total.size, total.count, places);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn update_blacklist(
+        &mut self,
+        app: AppKey,
+        additions: &[String],
+        removals: &[String],
+    ) {
+        if self.records.applications[app].blacklist.update(additions, removals) {
+            self.follow_blacklist(app);
+        }
+    }
+
+    pub(crate) fn set_master_blacklist(&mut self, app: AppKey, hosts: &[String]) {
+        let blacklist = &mut self.records.applications[app].master_blacklist;
+        *blacklist = Blacklist::default();
+        blacklist.update(hosts, &[]);
+        self.follow_blacklist(app);
+    }
+
+    fn follow_blacklist(&mut self, app: AppKey) {
+        self.reshape_requests(app);
+        self.requests_of(app).into_iter().for_each(|slot| self.cancel_misplaced_claims(slot));
+    }
+}

@@ -1,0 +1,83 @@
+//! Keeps each queue's [`QueueCounts`].
+
+use spinnery_records::{ApplicationId, ApplicationState, ContainerId};
+
+use crate::books::{AppKey, Closeness, Phase, QueueCounts, RequestSlot, State, Tally};
+
+impl State {
+    /// Counts how an application that is still in its queue has ended.
+    pub(crate) fn count_end(&mut self, id: ApplicationId, state: ApplicationState) {
+        if let Some(app) = self.application(id) {
+            self.tally(app, |tally| match state {
+                ApplicationState::Killed => tally.killed += 1,
+                ApplicationState::Failed => tally.failed += 1,
+                _ => tally.finished += 1,
+            });
+        }
+    }
+
+    /// Counts a container that is about to be released as preempted.
+    pub(crate) fn count_preemption(&mut self, id: ContainerId) {
+        let Some(container) = self.container_key(id).map(|key| &self.records.containers[key])
+        else {
+            return;
+        };
+        let (size, age) = (container.size(), self.time().0.saturating_sub(container.granted_at.0));
+        self.count(container.application(), |counts| {
+            counts.preempted += 1;
+            counts.preempted_resources += size;
+            counts.preempted_millis += size.times(age);
+        });
+    }
+
+    pub(super) fn count(&mut self, app: AppKey, change: impl Fn(&mut QueueCounts)) {
+        self.records
+            .queues
+            .for_each_upward(self.records.applications[app].queue, |it| change(&mut it.counts));
+    }
+
+    pub(super) fn tally(&mut self, app: AppKey, change: impl Fn(&mut Tally)) {
+        let is_unmanaged = self.records.applications[app].master.asks.is_empty();
+        self.count(app, |counts| {
+            change(&mut counts.applications);
+            if is_unmanaged {
+                change(&mut counts.unmanaged);
+            }
+        });
+    }
+
+    /// Returns the phase that it was in.
+    pub(super) fn set_phase(&mut self, app: AppKey, phase: Phase) -> Phase {
+        let before = std::mem::replace(&mut self.records.applications[app].phase, phase);
+        self.tally(app, |tally| tally.shift(before, phase));
+        before
+    }
+
+    /// Counts a container that is granted to a request, before the request is counted off.
+    pub(super) fn count_grant(&mut self, slot: RequestSlot, closeness: Closeness) {
+        let now = self.time();
+        let request = &mut self.records.requests[slot];
+        let (app, waited) = (request.application, request.arrivals.serve(now));
+        self.records.grant_waits.record(waited);
+        self.count(app, |counts| {
+            counts.allocated += 1;
+            counts.waits.record(waited);
+            match closeness {
+                Closeness::Host => counts.granted.host += 1,
+                Closeness::Rack => counts.granted.rack += 1,
+                Closeness::Anywhere => counts.granted.anywhere += 1,
+            }
+        });
+        if let Phase::Pending(since) = self.records.applications[app].phase {
+            self.count(app, |counts| counts.first_waits.record(now.since(since)));
+            self.set_phase(app, Phase::Running(now));
+        }
+    }
+
+    pub(super) fn count_survivor(&mut self, app: AppKey) {
+        self.count(app, |counts| counts.allocated += 1);
+        if let Phase::Pending(_) = self.records.applications[app].phase {
+            self.set_phase(app, Phase::Running(self.time()));
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Every change to the records, by the kind of record that it starts from.
+//!
+//! These methods decide nothing and, but for [`State::commit`], refuse nothing.
+
+mod accounts;
+mod applications;
+mod asks;
+mod claims;
+mod containers;
+mod counts;
+mod nodes;
+mod plan;
+mod queues;
+mod requests;
+mod sleeping;
+
+pub(crate) use plan::{Action, Conflict, Plan};
+use spinnery_records::Timestamp;
+
+use crate::books::State;
+
+impl State {
+    pub(crate) fn set_now(&mut self, now: Timestamp) {
+        self.records.now = now;
+    }
+
+    /// Dates the changes that come before the next `schedule`, for the counts and the ledgers.
+    pub(crate) fn note_time(&mut self, now: Timestamp) {
+        self.records.noted_time = now;
+    }
+
+    fn next_seniority(&mut self) -> u64 {
+        self.records.last_seniority += 1;
+        self.records.last_seniority
+    }
+}

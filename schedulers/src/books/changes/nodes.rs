@@ -1,0 +1,174 @@
+//! Nodes come and go, and change their size and their label.
+
+use std::collections::BTreeSet;
+
+use spinnery_records::{ContainerGrant, NodeId, Resources};
+
+use crate::books::lookup::WHOLE_HOST;
+use crate::books::{Account, Node, NodeKey, PartitionKey, State};
+
+/// Larger capacities are taken as this, so that no report from a node can overflow a total.
+const MAX_CAPACITY: u64 = 1 << 44;
+/// Up to this many queues and applications, limits follow every change of capacity at once.
+const ALWAYS_EXACT_UP_TO: usize = 200;
+
+impl State {
+    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
+    pub(crate) fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
+        if let Some(node) = self.records.cluster.node(&id) {
+            self.records.cluster.edit_node(node, |node| node.capacity_before_draining = None);
+            return self.set_node_capacity(&id, capacity);
+        }
+        let partition = self.partition_labelled(self.node_label(&id));
+        let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
+        let node = Node::new(id, self.records.cluster.shared_name(rack), partition, capacity);
+        let node = self.records.cluster.add_node(node);
+        self.note_freed(node);
+        self.note_capacity_changed();
+    }
+
+    /// Removes a node, and returns the containers that it had, now released.
+    pub(crate) fn remove_node(&mut self, node: NodeKey) -> Vec<ContainerGrant> {
+        self.cancel_claims_on(node);
+        let containers: Vec<_> = self.records.cluster.nodes[node].container_keys().collect();
+        let released = containers.into_iter().map(|key| self.release_container(key)).collect();
+        self.records.cluster.remove_node(node);
+        self.note_capacity_changed();
+        released
+    }
+
+    /// A node that shrinks below what it runs keeps its containers, and gets no more.
+    pub(crate) fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
+        let Some(node) = self.records.cluster.node(id) else { return };
+        let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
+        if self.records.cluster.nodes[node].is_draining() {
+            let capacity = Some(capacity.into());
+            self.records.cluster.edit_node(node, |node| node.capacity_before_draining = capacity);
+        } else if self.records.cluster.nodes[node].capacity != capacity {
+            self.cancel_claims_on(node);
+            self.records.cluster.edit_node(node, |node| node.capacity = capacity);
+            self.note_freed(node);
+            self.note_capacity_changed();
+        }
+    }
+
+    /// From now on the node is only as large as what it runs, so it gets nothing new.
+    pub(crate) fn drain_node(&mut self, id: &NodeId) {
+        let Some(node) = self.records.cluster.node(id) else { return };
+        self.records.cluster.edit_node(node, |node| {
+            node.capacity_before_draining.get_or_insert(node.capacity.into());
+        });
+        self.shrink_if_draining(node);
+        self.cancel_claims_on(node);
+    }
+
+    /// From now on no request may be larger than the largest node. Hadoop waits a while after it
+    /// starts, so that the first node to register does not set the maximum.
+    pub(crate) fn limit_allocations_to_nodes(&mut self) {
+        self.records.nodes_limit_allocations = true;
+    }
+
+    /// Adds the labels that are new, each with whether it is exclusive.
+    pub(crate) fn add_labels(&mut self, labels: &[(String, bool)]) {
+        for (label, is_exclusive) in labels {
+            if self.records.cluster.partition(label).is_none() {
+                self.records.cluster.add_partition(label.as_str().into(), !is_exclusive);
+            }
+        }
+        self.mark_everything();
+    }
+
+    /// Takes labels off every node that has them.
+    pub(crate) fn unlabel_nodes(&mut self, labels: &[String]) {
+        self.records
+            .cluster
+            .node_labels
+            .retain(|_, label| !labels.iter().any(|gone| **gone == **label));
+        self.records.cluster.nodes.keys().into_iter().for_each(|node| self.follow_label(node));
+    }
+
+    /// Removes partitions that have no nodes, and in which nothing is stale.
+    pub(crate) fn remove_partitions(&mut self, partitions: &BTreeSet<PartitionKey>) {
+        for &partition in partitions {
+            self.records.cluster.remove_partition(partition);
+        }
+        // One of them may have been the last that lent.
+        self.mark_everything();
+    }
+
+    /// Gives a partition's label to one node or, without a port, to a whole host.
+    pub(crate) fn set_node_label(
+        &mut self,
+        host: &str,
+        port: Option<u16>,
+        partition: PartitionKey,
+    ) {
+        let label = self.records.cluster.partitions[partition].label.clone();
+        let id = NodeId::new(host, port.unwrap_or(WHOLE_HOST));
+        let labels = &mut self.records.cluster.node_labels;
+        if id.port == WHOLE_HOST {
+            labels.extract_if(id.clone()..=NodeId::new(host, u16::MAX), |_, _| true).count();
+        }
+        // One node's empty label is kept only as an exception to its host's.
+        if label.is_empty() && !labels.contains_key(&NodeId::new(host, WHOLE_HOST)) {
+            labels.remove(&id);
+        } else {
+            labels.insert(id, label);
+        }
+        let nodes: Vec<NodeKey> = self.records.cluster.nodes_at(host).collect();
+        nodes.into_iter().for_each(|node| self.follow_label(node));
+    }
+
+    fn follow_label(&mut self, key: NodeKey) {
+        let node = &self.records.cluster.nodes[key];
+        let (from, to) = (node.partition, self.partition_labelled(self.node_label(&node.id)));
+        if from == to {
+            return;
+        }
+        self.cancel_claims_on(key);
+        for container in Vec::from_iter(self.records.cluster.nodes[key].container_keys()) {
+            let app = self.records.containers[container].application();
+            let account = Account::container(&self.records.containers[container]);
+            self.move_growth(container, to);
+            self.refund(app, from, &account);
+            self.charge(app, to, &account);
+        }
+        self.records.cluster.edit_node(key, |node| node.partition = to);
+        self.note_freed(key);
+        self.note_cluster_changed();
+    }
+
+    pub(super) fn note_freed(&mut self, node: NodeKey) {
+        self.shrink_if_draining(node);
+        self.records.cluster.note_gain(node);
+        self.agenda.freed.push(node);
+        self.agenda.changed = true;
+    }
+
+    fn shrink_if_draining(&mut self, key: NodeKey) {
+        let node = &self.records.cluster.nodes[key];
+        if node.is_draining() && node.capacity != node.used {
+            self.records.cluster.edit_node(key, |node| node.capacity = node.used);
+            self.note_capacity_changed();
+        }
+    }
+
+    /// Working out all limits again takes as long as there are queues and applications. On a large
+    /// cluster one node moves them too little to be worth that, so such changes are gathered for
+    /// one heartbeat interval. No node is ever overfilled meanwhile, since each has its own limit.
+    fn note_capacity_changed(&mut self) {
+        let is_cheap =
+            self.records.queues.len() + self.records.applications.len() <= ALWAYS_EXACT_UP_TO;
+        if is_cheap || self.records.cluster.has_drifted() {
+            return self.note_cluster_changed();
+        }
+        self.agenda.changed = true;
+        let due = self.time() + self.records.plan.heartbeat_interval;
+        self.agenda.apportion_at.get_or_insert(due);
+    }
+
+    pub(in crate::books) fn note_cluster_changed(&mut self) {
+        self.agenda.to_apportion.insert(self.records.queues.root);
+        self.agenda.changed = true;
+    }
+}

@@ -1,0 +1,147 @@
+//! Adds, changes and removes queues, and holds their limits.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::sync::Arc;
+
+use spinnery_conf::queues::{QueuePlan, QueueSpec};
+use spinnery_records::Timestamp;
+
+use crate::books::{Child, Limits, PartitionKey, QueueKey, State, TenantKey, Timer, User};
+
+impl State {
+    /// Replaces the plan. The tree of queues is still to follow.
+    pub(crate) fn set_plan(&mut self, plan: Arc<QueuePlan>) {
+        self.records.plan = plan;
+    }
+
+    /// Adds a queue that the plan declares.
+    pub(crate) fn add_queue(&mut self, parent: QueueKey, name: &str, spec: &QueueSpec) -> QueueKey {
+        let seniority = self.next_seniority();
+        self.records.queues.add(parent, name, spec, seniority)
+    }
+
+    /// Adds a chain of automatic queues, each beneath the one before, and returns the last: a leaf.
+    pub(crate) fn add_automatic_queues(
+        &mut self,
+        mut parent: QueueKey,
+        chain: &[(&str, QueueSpec)],
+    ) -> QueueKey {
+        self.agenda.to_apportion.insert(parent);
+        for (depth, (name, spec)) in chain.iter().enumerate() {
+            parent = self.add_queue(parent, name, spec);
+            self.records.queues[parent].is_parent = depth + 1 < chain.len();
+            self.records.queues[parent].is_automatic = true;
+        }
+        parent
+    }
+
+    /// Gives a queue the settings that the plan declares for it.
+    pub(crate) fn declare_queue(&mut self, key: QueueKey, spec: &QueueSpec) {
+        self.cancel_expiry(key);
+        self.records.queues[key].respecify(spec);
+        self.records.queues[key].is_automatic = false;
+    }
+
+    /// Gives an automatic queue the settings of its template.
+    pub(crate) fn apply_template(&mut self, key: QueueKey, template: &QueueSpec) {
+        self.records.queues[key].respecify(template);
+    }
+
+    /// Has the users and the index follow the queues' new settings.
+    pub(crate) fn finish_refresh(&mut self) {
+        for key in self.records.users.keys() {
+            let user = &mut self.records.users[key];
+            let queue = &mut self.records.queues[user.queue];
+            let counted = |user: &User| if user.asking > 0 { user.fixed_weight() } else { 0 };
+            queue.leaf.asking_weight -= counted(user);
+            user.weight = queue.user_weight(&user.name);
+            queue.leaf.asking_weight += counted(user);
+        }
+        self.mark_everything();
+    }
+
+    /// Removes a queue that has no applications, with all beneath it. Returns their tenants.
+    pub(crate) fn remove_queue(&mut self, top: QueueKey) -> Vec<TenantKey> {
+        let mut tenants = Vec::new();
+        let Some(parent) = self.records.queues[top].parent else { return tenants };
+        for queue in self.records.queues.downward(top).into_iter().rev() {
+            self.cancel_expiry(queue);
+            self.agenda.forget(queue);
+            tenants.extend(self.records.queues[queue].tenants.values().flatten());
+            self.records.queues.remove(queue);
+        }
+        self.agenda.to_apportion.insert(parent);
+        if self.records.queues[parent].is_automatic {
+            self.agenda.emptied.insert(parent);
+        }
+        self.agenda.changed = true;
+        tenants
+    }
+
+    /// Has an empty queue removed at `at`, unless it gains an application before.
+    pub(crate) fn start_expiry(&mut self, queue: QueueKey, at: Timestamp) {
+        self.records.queues[queue].expires_at = Some(at);
+        self.agenda.timers.insert((at, Timer::Expire(queue)));
+    }
+
+    fn cancel_expiry(&mut self, queue: QueueKey) {
+        if let Some(at) = self.records.queues[queue].expires_at.take() {
+            self.agenda.timers.remove(&(at, Timer::Expire(queue)));
+        }
+    }
+
+    /// A leaf has gained its first application, or lost its last.
+    pub(super) fn note_busy_or_idle(&mut self, leaf: QueueKey) {
+        let parent = self.records.queues[leaf].parent;
+        self.agenda
+            .to_apportion
+            .extend(parent.filter(|&parent| self.records.queues[parent].spec.is_managed()));
+        let upward: Vec<QueueKey> = self.records.queues.upward(leaf).map(|(key, _)| key).collect();
+        upward.into_iter().for_each(|queue| self.cancel_expiry(queue));
+        if self.records.queues[leaf].applications == 0 {
+            self.agenda.emptied.insert(leaf);
+        }
+        self.agenda.changed = true;
+    }
+
+    /// The parents beneath which limits are to be worked out now. All there counts as stale.
+    pub(crate) fn take_to_apportion(&mut self) -> BTreeSet<QueueKey> {
+        if self.agenda.apportion_at.is_some_and(|at| at <= self.records.now) {
+            self.note_cluster_changed();
+        }
+        if self.agenda.to_apportion.contains(&self.records.queues.root) {
+            self.agenda.apportion_at = None;
+            self.records.cluster.note_apportioned();
+        }
+        let tops = take(&mut self.agenda.to_apportion);
+        tops.iter().for_each(|&top| self.mark_subtree(top));
+        tops
+    }
+
+    /// For the queues of [`State::take_to_apportion`], and for Fair's instantaneous shares, by which
+    /// nothing is indexed.
+    pub(crate) fn limits_mut(&mut self, queue: QueueKey, partition: PartitionKey) -> &mut Limits {
+        self.records.queues[queue].limits.at_mut(partition)
+    }
+
+    /// Brings `has_policies` up to date, and returns it.
+    pub(crate) fn look_for_policies(&mut self) -> bool {
+        let has_policy = |&key: &QueueKey| self.queues[key].spec.ordering.is_policy();
+        self.records.has_policies = self.queues.all().iter().any(has_policy);
+        self.has_policies
+    }
+
+    pub(crate) fn set_tenant(
+        &mut self,
+        child: Child,
+        partition: PartitionKey,
+        tenant: Option<TenantKey>,
+    ) {
+        let tenants = match child {
+            Child::Queue(queue) => &mut self.records.queues[queue].tenants,
+            Child::User(user) => &mut self.records.users[user].tenants,
+        };
+        *tenants.at_mut(partition) = tenant;
+    }
+}

@@ -1,0 +1,175 @@
+//! Opens, changes and closes requests.
+
+use spinnery_records::Resources;
+
+use crate::books::{
+    Account, AppKey, Arrivals, ClosedRequest, Closeness, Gain, NodeFilter, PartitionKey, Places,
+    Purpose, Request, RequestSlot, Shape, State, Want,
+};
+use crate::measure::counted;
+
+impl State {
+    pub(super) fn open_request(
+        &mut self,
+        app: AppKey,
+        purpose: Purpose,
+        partition: PartitionKey,
+        size: Resources,
+        count: u32,
+        places: Places,
+    ) {
+        let shape = self.acquire_shape(app, purpose, partition, size);
+        let slot = self.records.requests.insert(Request {
+            application: app,
+            purpose,
+            partition,
+            size,
+            shape,
+            count: 0,
+            arrivals: Arrivals::default(),
+            places,
+            searched: Default::default(),
+            claims: Vec::new(),
+            waiting_since: None,
+            asleep_in: Vec::new(),
+            wake_at: None,
+            is_stale: false,
+        });
+        self.tracking_asking(app, |application| {
+            application.requests.insert(purpose, slot);
+        });
+        let application = &mut self.records.applications[app];
+        if let Err(gap) = application.asked_partitions.binary_search(&partition) {
+            application.asked_partitions.insert(gap, partition);
+        }
+        application.named_places += self.records.requests[slot].places.len();
+        self.edit_request(slot, |request| request.count = count);
+    }
+
+    fn acquire_shape(
+        &mut self,
+        app: AppKey,
+        purpose: Purpose,
+        partition: PartitionKey,
+        size: Resources,
+    ) -> Shape {
+        let filter = NodeFilter {
+            size: counted(self.records.plan.calculator, size),
+            blacklist: self.records.applications[app].blacklist_for(purpose),
+        };
+        let shape = self.records.shapes.acquire(filter);
+        for key in [partition, PartitionKey::POOL] {
+            self.records.cluster.partitions[key]
+                .supply
+                .introduce(shape, self.records.shapes.filter(shape));
+        }
+        shape
+    }
+
+    /// Gives an application's requests the shapes that go with its new blacklist.
+    pub(super) fn reshape_requests(&mut self, app: AppKey) {
+        for slot in self.requests_of(app) {
+            let Request { purpose, partition, size, .. } = self.records.requests[slot];
+            let shape = self.acquire_shape(app, purpose, partition, size);
+            self.stop_sleeping(slot);
+            self.records.sleepers.forget(slot);
+            let request = &mut self.records.requests[slot];
+            let earlier = std::mem::replace(&mut request.shape, shape);
+            request.searched = Default::default();
+            let partition = &mut self.records.cluster.partitions[request.partition];
+            for &claim in &request.claims {
+                let seniority = self.records.claims[claim].seniority;
+                partition.remove_claim(earlier, seniority);
+                partition.add_claim(shape, seniority, claim);
+            }
+            if !request.claims.is_empty() {
+                self.agenda.claims_to_move.insert(request.partition);
+            }
+            self.stale.retired_shapes.push(earlier);
+            self.mark_request(slot);
+        }
+    }
+
+    /// Changes a request's count or places. At a count of 0 it is closed.
+    pub(super) fn edit_request(&mut self, slot: RequestSlot, edit: impl FnOnce(&mut Request)) {
+        self.stop_sleeping(slot);
+        let now = self.time();
+        let request = &mut self.records.requests[slot];
+        let (app, partition, shape) = (request.application, request.partition, request.shape);
+        let count_before = request.count;
+        self.records.applications[app].named_places -= request.places.len();
+        edit(request);
+        let widenings = request.places.take_widenings();
+        if !widenings.is_empty() {
+            request.searched = Default::default();
+            self.records.sleepers.widen(slot, widenings, &request.places);
+            if !request.claims.is_empty() {
+                self.agenda.claims_to_move.insert(partition);
+            }
+        }
+        let (count, size) = (request.count, request.size);
+        request.arrivals.resize(count, now);
+        if count > 0 {
+            self.records.applications[app].named_places += request.places.len();
+        }
+
+        if count > count_before {
+            self.charge(app, partition, &Account::pending(size, count - count_before));
+            self.records.cluster.partitions[partition].is_reserving_paused = false;
+        } else if count < count_before {
+            self.refund(app, partition, &Account::pending(size, count_before - count));
+        }
+        while let Some(&claim) =
+            self.records.requests[slot].claims.get(count as usize..).and_then(<[_]>::last)
+        {
+            self.cancel_claim(claim);
+        }
+        self.mark_request(slot);
+        if count == 0 {
+            self.records.sleepers.forget(slot);
+            let purpose = self.records.requests.remove(slot).purpose;
+            self.tracking_asking(app, |application| {
+                application.requests.remove(&purpose);
+            });
+            let closed = ClosedRequest { slot, application: app, purpose, partition };
+            self.stale.closed_requests.push(closed);
+            self.stale.retired_shapes.push(shape);
+        }
+    }
+
+    pub(super) fn close_request(&mut self, slot: RequestSlot) {
+        self.edit_request(slot, |request| request.count = 0);
+    }
+
+    /// Remembers which nodes of a partition a search for free room has ruled out.
+    pub(crate) fn note_searched(
+        &mut self,
+        slot: RequestSlot,
+        partition: PartitionKey,
+        searched: [Gain; 3],
+    ) {
+        let request = &mut self.records.requests[slot];
+        if request.is_unconstrained() {
+            let until = searched[Closeness::Anywhere as usize];
+            if until != Gain::default() {
+                self.records.cluster.partitions[partition]
+                    .supply
+                    .note_searched(request.shape, until);
+            }
+        } else if partition == request.partition {
+            request.searched.to_take = searched;
+        }
+    }
+
+    /// The same for a search for a node to reserve.
+    pub(crate) fn note_searched_to_reserve(&mut self, slot: RequestSlot, searched: [Gain; 3]) {
+        self.records.requests[slot].searched.to_reserve = searched;
+    }
+
+    /// Remembers that no node of a partition satisfies a want, until one does.
+    pub(crate) fn note_not_on_offer(&mut self, partition: PartitionKey, want: Want) {
+        let (Want::Take(shape) | Want::Reserve(shape)) = want;
+        let filter = self.records.shapes.filter(shape).clone();
+        self.records.cluster.partitions[partition].supply.note_failure(want, filter);
+    }
+}

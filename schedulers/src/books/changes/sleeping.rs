@@ -1,0 +1,66 @@
+//! Takes requests out of the index while their places have no room, and brings them back.
+
+use spinnery_records::{Resources, Timestamp};
+
+use crate::books::{Closeness, Lane, NodeKey, RequestSlot, State, Ticket, Timer};
+
+impl State {
+    /// Has a request sleep in a lane until a place within `reach` gains room, or until `wake_at`.
+    pub(crate) fn put_to_sleep(
+        &mut self,
+        slot: RequestSlot,
+        lane: Lane,
+        reach: Closeness,
+        wake_at: Option<Timestamp>,
+    ) {
+        let request = &mut self.records.requests[slot];
+        request.waiting_since.get_or_insert(self.records.now);
+        request.asleep_in.push(lane);
+        self.records.sleepers.list(slot, request.shape, &request.places, reach);
+        if let (None, Some(at)) = (request.wake_at, wake_at) {
+            request.wake_at = wake_at;
+            self.agenda.timers.insert((at, Timer::Relax(slot)));
+        }
+        self.mark_request(slot);
+    }
+
+    pub(crate) fn wake(&mut self, slot: RequestSlot) {
+        if self.stop_sleeping(slot) {
+            self.mark_request(slot);
+        }
+    }
+
+    /// Wakes a request without marking it, and says whether it was asleep.
+    pub(in crate::books) fn stop_sleeping(&mut self, slot: RequestSlot) -> bool {
+        let request = &mut self.records.requests[slot];
+        if request.asleep_in.is_empty() {
+            return false;
+        }
+        request.asleep_in.clear();
+        if let Some(at) = request.wake_at.take() {
+            self.agenda.timers.remove(&(at, Timer::Relax(slot)));
+        }
+        true
+    }
+
+    /// The ticket of the last to fall asleep, if anybody is listed.
+    pub(crate) fn last_sleeper(&self) -> Option<Ticket> {
+        (!self.records.sleepers.is_empty()).then(|| self.records.sleepers.last_ticket())
+    }
+
+    /// Wakes up to `most` of those who were asleep by `until` and could use `room` on a node.
+    /// Returns how many.
+    pub(crate) fn wake_for(
+        &mut self,
+        node: NodeKey,
+        room: Resources,
+        until: Ticket,
+        most: usize,
+    ) -> usize {
+        let node = &self.records.cluster.nodes[node];
+        let suits = |shape| self.records.shapes.filter(shape).passes(node, &room);
+        let woken = self.records.sleepers.take_for(node, until, most, suits);
+        woken.iter().for_each(|&slot| self.wake(slot));
+        woken.len()
+    }
+}

@@ -1,0 +1,290 @@
+//! Brings the index up to date: each stale entry once, from the requests up to the root.
+
+use std::collections::BinaryHeap;
+use std::mem::take;
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+use spinnery_conf::queues::Ordering;
+
+use super::{Index, Snapshot};
+use crate::books::{
+    AppKey, Child, ClosedRequest, Lane, PartitionKey, Queue, QueueKey, RequestSlot, Stale, State,
+    UserKey,
+};
+use crate::policies::Policies;
+use crate::work;
+
+/// A release may raise the user limit over thousands of users, and the next grant lower it again.
+/// So where more than this many are capped, they come back in line two at a time, those who hold
+/// least first, for as long as the limit allows.
+const MOST_UNCAPPED_TOGETHER: usize = 16;
+
+/// The users and queues that an update has yet to refile.
+#[derive(Default)]
+pub(super) struct Pending {
+    users: Vec<UserKey>,
+    /// Those in which capped users may be back within their limit.
+    leaves: Vec<QueueKey>,
+    /// With their depths, so that a parent comes after all its children.
+    queues: BinaryHeap<(usize, QueueKey, Lane)>,
+}
+
+/// The index, with what it reads while it changes.
+struct Update<'a> {
+    index: &'a mut Index,
+    state: &'a State,
+    policies: &'a Policies,
+}
+
+impl Index {
+    /// Follows every change to the records since the last call. The policies follow them first,
+    /// since ranks depend on their shares.
+    pub fn update(&mut self, state: &mut State, policies: &mut Policies) {
+        if state.stale().is_empty() {
+            return;
+        }
+        policies.follow_changes(state);
+        state.drain_stale(|state, stale| Update { index: self, state, policies }.follow(stale));
+    }
+
+    /// Refiles some of those whose shares a review has changed. Returns whether that was all.
+    pub fn follow_review(&mut self, state: &mut State, policies: &mut Policies) -> bool {
+        let reviewed = policies.take_reviewed(state);
+        let mut update = Update { index: self, state, policies };
+        for (child, partition) in reviewed {
+            match child {
+                Child::Queue(queue) => update.refile_queue(queue, partition.own_lane()),
+                Child::User(user) => update.refile_user(user),
+            }
+        }
+        !policies.is_reviewing()
+    }
+
+    /// Takes a user who is above the limit out of line, until that is no longer so.
+    pub fn cap_user(&mut self, state: &State, policies: &Policies, user: UserKey, lane: Lane) {
+        self.users.at_mut(user).at_mut(lane).blocked = true;
+        self.pending.users.push(user);
+        let mut update = Update { index: self, state, policies };
+        update.add_queue(state.users[user].queue, lane);
+        update.finish();
+    }
+
+    /// Goes on with a leaf that may have more users to uncap, and says whether there was one.
+    pub fn uncap_more_users(&mut self, state: &State, policies: &Policies) -> bool {
+        let Some(leaf) = self.to_uncap.pop_first() else { return false };
+        self.pending.leaves.push(leaf);
+        Update { index: self, state, policies }.finish();
+        true
+    }
+
+    /// Keeps what room a queue has left for the request that is first in it and needs more. The
+    /// queue stays out of line until anything beneath it changes.
+    pub fn stall_queue(&mut self, state: &State, policies: &Policies, queue: QueueKey, lane: Lane) {
+        self.queues.at_mut(queue).at_mut(lane).blocked = true;
+        let mut update = Update { index: self, state, policies };
+        for (queue, _) in state.queues.upward(queue) {
+            update.refile_queue(queue, lane);
+        }
+    }
+}
+
+impl Update<'_> {
+    fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot { state: self.state, index: self.index, policies: self.policies }
+    }
+
+    fn follow(&mut self, stale: &Stale) {
+        let state = self.state;
+        for closed in &stale.closed_requests {
+            self.remove_request(closed);
+        }
+        for &slot in stale.requests.iter().filter(|&&slot| state.requests.contains(slot)) {
+            self.refile_request(slot);
+        }
+        for changed in &stale.applications {
+            let application = &state.applications[changed.key];
+            self.refile_application(changed.key);
+            self.index.pending.users.push(application.user);
+            // Only these lanes can have changed, however many labels the queues are asked for.
+            let partitions = changed.partitions.iter();
+            let charged = partitions.flat_map(|&key| state.cluster.partitions.counting(key));
+            let waiting = self.index.applications.at_mut(changed.key).keys();
+            let mut lanes: SmallVec<[Lane; 4]> =
+                waiting.chain(charged.map(PartitionKey::own_lane)).collect();
+            lanes.sort_unstable();
+            lanes.dedup();
+            lanes.into_iter().for_each(|lane| self.add_queue(application.queue, lane));
+        }
+        let mut seen = FxHashSet::default();
+        for &top in stale.subtrees.iter().filter(|&&top| state.queues.contains(top)) {
+            if !seen.contains(&top) {
+                let queues = state.queues.downward(top).into_iter();
+                queues
+                    .filter(|&queue| seen.insert(queue))
+                    .for_each(|queue| self.follow_limits(queue));
+            }
+        }
+        self.finish();
+    }
+
+    /// Follows a change of a queue's limits, or of the cluster's size.
+    fn follow_limits(&mut self, key: QueueKey) {
+        let state = self.state;
+        let Queue { spec, accounts, leaf, .. } = &state.queues[key];
+        // Only dominant shares and the limit on reservations move with the cluster's size.
+        let has_claims = accounts.values().any(|account| !account.reserved.is_zero());
+        if has_claims || spec.ordering.is_policy() || matches!(spec.ordering, Ordering::Drf { .. })
+        {
+            state.applications_of(key).for_each(|app| self.refile_application(app));
+            self.index.pending.users.extend(leaf.users.values());
+        }
+        // The capped users may be out of order now. Those who are still above the limit are capped
+        // again when their turn comes.
+        for (user, lane) in self.index.capped_users.take(key).all() {
+            self.index.users.at_mut(user).at_mut(lane).blocked = false;
+            self.index.pending.users.push(user);
+        }
+        for lane in self.index.queues.at_mut(key).keys() {
+            self.add_queue(key, lane);
+        }
+    }
+
+    fn add_queue(&mut self, queue: QueueKey, lane: Lane) {
+        let depth = self.state.queues.upward(queue).count();
+        self.index.pending.queues.push((depth, queue, lane));
+    }
+
+    /// Refiles the pending users, and then the pending queues and all above them. Any of those may
+    /// be free of the limit that stalled it.
+    fn finish(&mut self) {
+        let mut users = take(&mut self.index.pending.users);
+        let mut leaves = take(&mut self.index.pending.leaves);
+        users.sort_unstable();
+        users.dedup();
+        for user in users.drain(..) {
+            self.refile_user(user);
+            leaves.push(self.state.users[user].queue);
+        }
+        leaves.sort_unstable();
+        leaves.dedup();
+        leaves.drain(..).for_each(|leaf| self.uncap_users(leaf));
+        self.index.pending.users = users;
+        self.index.pending.leaves = leaves;
+
+        let mut last = None;
+        while let Some(next @ (depth, queue, lane)) = self.index.pending.queues.pop() {
+            let lanes = self.index.queues.at_mut(queue);
+            if last.replace(next) == Some(next) {
+                continue;
+            }
+            if lanes.get(lane).is_some() {
+                lanes.at_mut(lane).blocked = false;
+                self.refile_queue(queue, lane);
+            }
+            if let Some(parent) = self.state.queues[queue].parent {
+                self.index.pending.queues.push((depth - 1, parent, lane));
+            }
+        }
+    }
+
+    fn remove_request(&mut self, closed: &ClosedRequest) {
+        let lanes = self.index.applications.at_mut(closed.application);
+        for lane in [closed.partition.own_lane(), Lane::BORROWING] {
+            if lanes.get(lane).is_some() {
+                work::count(1);
+                lanes.at_mut(lane).members.refile(closed.slot, Some(closed.purpose), None);
+            }
+        }
+    }
+
+    fn refile_request(&mut self, slot: RequestSlot) {
+        let request = &self.state.requests[slot];
+        let mut borrows = false;
+        for lane in self.state.cluster.partitions.lanes_of(request.partition) {
+            work::count(1);
+            borrows |= lane.borrows();
+            let wants = self.snapshot().request_wants(request, lane);
+            let place = (!wants.is_empty()).then_some((request.purpose, wants));
+            let standing = self.index.applications.at_mut(request.application).at_mut(lane);
+            standing.members.refile(slot, Some(request.purpose), place);
+        }
+        // There may be nobody left to borrow from.
+        let lanes = self.index.applications.at_mut(request.application);
+        if !borrows && lanes.get(Lane::BORROWING).is_some() {
+            lanes.at_mut(Lane::BORROWING).members.refile(slot, Some(request.purpose), None);
+        }
+    }
+
+    fn refile_application(&mut self, app: AppKey) {
+        let user = self.state.applications[app].user;
+        for lane in self.index.applications.at_mut(app).keys() {
+            work::count(1);
+            let place = self.snapshot().application_place(app, lane);
+            let filed = self.index.applications.at_mut(app).at_mut(lane).move_to(&place);
+            self.index.users.at_mut(user).at_mut(lane).members.refile(app, filed, place);
+        }
+    }
+
+    fn refile_user(&mut self, user: UserKey) {
+        let leaf = self.state.users[user].queue;
+        for lane in self.index.users.at_mut(user).keys() {
+            work::count(1);
+            if self.index.users.at_mut(user).at_mut(lane).blocked {
+                self.recap_user(user, lane);
+            }
+            let place = self.snapshot().user_place(user, lane);
+            let filed = self.index.users.at_mut(user).at_mut(lane).move_to(&place);
+            let members = &mut self.index.queues.at_mut(leaf).at_mut(lane).members;
+            members.refile(Child::User(user), filed, place);
+        }
+    }
+
+    fn refile_queue(&mut self, queue: QueueKey, lane: Lane) {
+        self.index.open_lanes.insert(lane);
+        let Some(parent) = self.state.queues[queue].parent else { return };
+        work::count(1);
+        let place = self.snapshot().queue_place(queue, &self.state.queues[parent], lane);
+        let filed = self.index.queues.at_mut(queue).at_mut(lane).move_to(&place);
+        let members = &mut self.index.queues.at_mut(parent).at_mut(lane).members;
+        members.refile(Child::Queue(queue), filed, place);
+    }
+
+    /// Keeps a capped user in order among the others, after a change to what the user holds.
+    fn recap_user(&mut self, key: UserKey, lane: Lane) {
+        let user = &self.state.users[key];
+        let held = user.accounts.at(lane.partition()).held();
+        let shares = self.state.cluster.measure(lane.partition()).shares(held);
+        self.index.capped_users.at_mut(user.queue).insert(key, user, lane, shares);
+    }
+
+    /// Puts the users back in line who are no longer above the limit.
+    fn uncap_users(&mut self, leaf: QueueKey) {
+        let state = self.state;
+        let Some(capped) = self.index.capped_users.get(leaf).filter(|capped| !capped.is_empty())
+        else {
+            return;
+        };
+        let is_crowd = capped.len() > MOST_UNCAPPED_TOGETHER;
+        let most = if is_crowd { 2 } else { MOST_UNCAPPED_TOGETHER };
+        let mut freed = Vec::new();
+        for (lane, users) in capped.groups() {
+            work::count(1);
+            let limit = state.user_limit(&state.queues[leaf], lane);
+            let is_within = |&user: &UserKey| {
+                let check = |limit| state.check_user_against(&state.users[user], lane, &limit);
+                limit.is_none_or(|limit| check(limit).is_ok())
+            };
+            freed.extend(users.take(most).take_while(is_within).map(|user| (user, lane)));
+        }
+        if is_crowd && !freed.is_empty() {
+            self.index.to_uncap.insert(leaf);
+        }
+        for (user, lane) in freed {
+            self.index.capped_users.at_mut(leaf).remove(user, lane);
+            self.index.users.at_mut(user).at_mut(lane).blocked = false;
+            self.refile_user(user);
+            self.add_queue(leaf, lane);
+        }
+    }
+}

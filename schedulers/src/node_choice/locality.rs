@@ -1,0 +1,143 @@
+//! How far from the places that it names a request may go, and which node it gets.
+//!
+//! Hadoop counts the heartbeats on which a request passed over a node. Every node sends one per
+//! interval, so here a count of offers is the same fraction of that interval.
+
+use std::time::Duration;
+
+use spinnery_conf::queues::LocalityDelay;
+use spinnery_records::{Resources, Timestamp};
+
+use super::NodeChoice;
+use crate::books::{
+    Closeness, Container, Gain, NodeKey, PartitionKey, Places, Purpose, Request, Room, Shape, State,
+};
+use crate::measure::counted;
+
+fn node_choice<'a>(
+    state: &'a State,
+    request: &'a Request,
+    partition: PartitionKey,
+    room: Room,
+) -> NodeChoice<'a> {
+    let filter = state.shapes.filter(request.shape);
+    NodeChoice { cluster: &state.cluster, partition, filter, places: &request.places, room }
+}
+
+/// The node on which a request would get a container now.
+pub(crate) fn node_to_take(
+    state: &State,
+    request: &Request,
+    partition: PartitionKey,
+) -> Option<NodeKey> {
+    search(state, request, partition).0
+}
+
+/// The same, with the nodes that are then ruled out.
+pub(crate) fn search(
+    state: &State,
+    request: &Request,
+    partition: PartitionKey,
+) -> (Option<NodeKey>, [Gain; 3]) {
+    let choice = node_choice(state, request, partition, Room::Free);
+    // What is ruled out for the shape is ruled out for each request that has it.
+    let mut searched = [state.cluster.partitions[partition].supply.searched(request.shape); 3];
+    if partition == request.partition {
+        searched =
+            std::array::from_fn(|level| searched[level].max(request.searched.to_take[level]));
+    }
+    let node = best_for(state, request, &choice, reach(state, request).0, &mut searched);
+    (node, searched)
+}
+
+fn best_for(
+    state: &State,
+    request: &Request,
+    choice: &NodeChoice,
+    reach: Closeness,
+    searched: &mut [Gain; 3],
+) -> Option<NodeKey> {
+    match request.purpose {
+        Purpose::Containers(_) => choice.best(reach, searched),
+        Purpose::Growth(container) => {
+            let container = &state.containers[container];
+            let is_attainable =
+                choice.room == Room::Free || can_gather(state, container, request.size);
+            choice.score(container.node).filter(|_| is_attainable).map(|_| container.node)
+        }
+    }
+}
+
+/// Whether a container's node can have room for `growth` while that container and the
+/// ApplicationMasters stay on it.
+fn can_gather(state: &State, container: &Container, growth: Resources) -> bool {
+    let node = &state.cluster.nodes[container.node];
+    let own = if container.is_master { Resources::ZERO } else { container.size() };
+    counted(state.plan.calculator, growth).fits_in(&(node.capacity - node.am_used - own))
+}
+
+/// How far from its hosts a request may go now, and when it may next go farther.
+pub(crate) fn reach(state: &State, request: &Request) -> (Closeness, Option<Timestamp>) {
+    let places = &request.places;
+    if places.len() == 0 {
+        return (Closeness::Anywhere, None);
+    }
+    let (for_rack, for_any) = locality_delays(state, request);
+    let since = request.waiting_since.unwrap_or(state.now);
+    let has_racks = places.whole_racks().next().is_some();
+    let rack_at = has_racks.then(|| if places.hosts.is_empty() { since } else { since + for_rack });
+    let any_at = places.anywhere.then(|| since + for_any);
+    let has_come = |at: Option<Timestamp>| at.is_some_and(|at| at <= state.now);
+    if has_come(any_at) {
+        (Closeness::Anywhere, None)
+    } else if has_come(rack_at) {
+        (Closeness::Rack, any_at)
+    } else {
+        (Closeness::Host, rack_at.into_iter().chain(any_at).min())
+    }
+}
+
+/// How long a request waits before it takes any node of its racks, and any node at all.
+fn locality_delays(state: &State, request: &Request) -> (Duration, Duration) {
+    let nodes = state.cluster.nodes.len().max(1) as f64;
+    let round = |fraction: f64| {
+        let seconds = state.plan.heartbeat_interval.as_secs_f64() * fraction.min(1.0);
+        Duration::try_from_secs_f64(seconds).unwrap_or_default()
+    };
+    match state.plan.locality {
+        LocalityDelay::Off => (Duration::ZERO, Duration::ZERO),
+        LocalityDelay::Times { node, rack } => (node, node.saturating_add(rack)),
+        LocalityDelay::Fractions { node, rack } => {
+            (round(node.into()), round(node.into()) + round(rack.into()))
+        }
+        LocalityDelay::Offers { node, additional_rack } => {
+            let for_rack = f64::from(node.unwrap_or(0));
+            let named_part = (request.places.len() as f64 / nodes).min(1.0);
+            let for_any = additional_rack
+                .map_or(f64::from(request.count) * named_part, |more| for_rack + f64::from(more));
+            (round(for_rack / nodes), round(for_any / nodes))
+        }
+    }
+}
+
+/// The node that a request would reserve, likewise. One that is waiting for a closer node
+/// reserves none.
+pub(crate) fn search_to_reserve(state: &State, request: &Request) -> (Option<NodeKey>, [Gain; 3]) {
+    let mut searched = request.searched.to_reserve;
+    let (reach, None) = reach(state, request) else { return (None, searched) };
+    let choice = node_choice(state, request, request.partition, Room::Reservable);
+    (best_for(state, request, &choice, reach, &mut searched), searched)
+}
+
+/// Whether any node in a partition's supply has such room for a shape, wherever it is.
+pub(crate) fn is_on_offer(
+    state: &State,
+    shape: Shape,
+    partition: PartitionKey,
+    room: Room,
+) -> bool {
+    let (filter, places) = (state.shapes.filter(shape), &Places::unnamed(true));
+    let choice = NodeChoice { cluster: &state.cluster, partition, filter, places, room };
+    let supply = &state.cluster.partitions[partition].supply;
+    supply.nodes_with(room, filter.size).any(|node| choice.score(node).is_some())
+}

@@ -1,0 +1,122 @@
+//! The choice of a node for one container: a filter, and then a score.
+//!
+//! The filter is the request's [`NodeFilter`], its partition, and whether its [`Places`] allow the
+//! node. The score is the node's [`Closeness`] to those places, and after that its free room.
+//!
+//! No list holds just the nodes that pass. But there are up to three that each hold them all: the
+//! nodes at the named places, those with room, and those that have gained room since the last
+//! search. Any of them can be long when the others are short, so a search reads them in step, and
+//! ends with the shortest. The third makes each failure count: a node is ruled out once, and not
+//! once for every container of a large request.
+
+mod locality;
+
+use std::sync::Arc;
+
+pub(crate) use locality::{is_on_offer, node_to_take, reach, search, search_to_reserve};
+use spinnery_records::Resources;
+
+use crate::books::{
+    Closeness, Cluster, Gain, Node, NodeFilter, NodeKey, PartitionKey, Places, Room,
+};
+use crate::work;
+
+/// How many of the roomiest nodes a search tries before it settles for any that passes.
+const ROOMIEST_TRIED: usize = 16;
+
+pub(crate) struct NodeChoice<'a> {
+    pub cluster: &'a Cluster,
+    pub partition: PartitionKey,
+    pub filter: &'a NodeFilter,
+    pub places: &'a Places,
+    pub room: Room,
+}
+
+impl NodeChoice<'_> {
+    /// The score of a node that passes the filter. Less is better.
+    pub fn score(&self, key: NodeKey) -> Option<Closeness> {
+        work::count(1);
+        let node = &self.cluster.nodes[key];
+        let mut counted_in = self.cluster.partitions.counting(node.partition);
+        let is_candidate = node.is_open() && counted_in.any(|key| key == self.partition);
+        if !is_candidate || !self.filter.passes(node, &self.room_on(node)?) {
+            return None;
+        }
+        self.places.closeness(node)
+    }
+
+    fn room_on(&self, node: &Node) -> Option<Resources> {
+        match self.room {
+            Room::Free => Some(node.free()),
+            Room::Reservable => self.cluster.reservable_room(node),
+        }
+    }
+
+    /// The closest node within `reach`. For each closeness, `searched` says up to which gain no node
+    /// will do, and is moved on as far as this search finds that to hold.
+    pub fn best(&self, reach: Closeness, searched: &mut [Gain; 3]) -> Option<NodeKey> {
+        let [on_hosts, in_racks, anywhere] = searched;
+        let places = self.places;
+        let mut best = self.among(Closeness::Host, places.hosts.keys(), on_hosts);
+        if best.is_none() && reach >= Closeness::Rack {
+            best = self.among(Closeness::Rack, places.whole_racks(), in_racks);
+        }
+        if best.is_none() && reach == Closeness::Anywhere && places.anywhere {
+            best = self.anywhere(anywhere);
+        }
+        best
+    }
+
+    /// The roomiest node that will do, if one of the first few does, and otherwise any.
+    pub fn anywhere(&self, searched: &mut Gain) -> Option<NodeKey> {
+        let mut roomy = self.with_room();
+        let passes = |&key: &NodeKey| self.score(key).is_some();
+        let roomiest = roomy.by_ref().take(ROOMIEST_TRIED).find(passes);
+        roomiest.or_else(|| self.in_step(Closeness::Anywhere, &mut [&mut roomy], searched))
+    }
+
+    fn among<'p>(
+        &self,
+        level: Closeness,
+        names: impl Iterator<Item = &'p Arc<str>>,
+        searched: &mut Gain,
+    ) -> Option<NodeKey> {
+        let mut names = names.peekable();
+        names.peek()?;
+        let mut named = names.flat_map(|name| {
+            work::count(1);
+            self.cluster.nodes_at(name)
+        });
+        self.in_step(level, &mut [&mut self.with_room(), &mut named], searched)
+    }
+
+    /// Reads `lists` and the nodes that have gained room in step, until one has a node or ends.
+    fn in_step(
+        &self,
+        level: Closeness,
+        lists: &mut [&mut dyn Iterator<Item = NodeKey>],
+        searched: &mut Gain,
+    ) -> Option<NodeKey> {
+        let will_do = |key| self.score(key).is_some_and(|closeness| closeness <= level);
+        'search: for (gain, gained) in self.cluster.gained_since(*searched) {
+            for list in lists.iter_mut() {
+                match list.next() {
+                    Some(key) if will_do(key) => return Some(key),
+                    Some(_) => {}
+                    None => break 'search,
+                }
+            }
+            if will_do(gained) {
+                return Some(gained);
+            }
+            *searched = gain;
+        }
+        *searched = self.cluster.last_gain();
+        None
+    }
+
+    /// The open nodes that have the room, the roomiest first.
+    fn with_room(&self) -> impl Iterator<Item = NodeKey> {
+        self.cluster.partitions[self.partition].supply.nodes_with(self.room, self.filter.size)
+    }
+}

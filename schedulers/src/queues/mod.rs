@@ -1,0 +1,12 @@
+//! Shapes the tree of queues: after the plan, and on demand for the submissions that are routed
+//! to a queue which does not exist yet.
+
+mod check;
+mod creation;
+mod refresh;
+mod routing;
+
+pub(crate) use check::check_plan;
+pub(crate) use creation::start_expiries;
+pub(crate) use refresh::QueueRefresh;
+pub(crate) use routing::{leaf_after_restart, leaf_for};

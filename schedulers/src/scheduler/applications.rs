@@ -1,0 +1,249 @@
+//! Applications, their attempts and what their masters ask for.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use spinnery_records::{
+    ApplicationId, ApplicationState, Ask, AttemptId, ContainerGrant, Location, Priority, Resources,
+};
+
+use super::Scheduler;
+use crate::books::{AppKey, Attempt, Queue, QueueKey, Stage, State, User};
+use crate::validation::{Accepted, AskError, Rejection, Submission};
+use crate::{Decision, Refusal, access, queues, validation};
+
+impl Scheduler {
+    /// Puts an application in a queue, where it waits for [`Scheduler::start_attempt`].
+    pub fn submit(&mut self, submission: Submission) -> Result<Accepted, Rejection> {
+        if self.state.application(submission.id).is_some() {
+            return Err(Refusal(format!("{} is already present", submission.id)).into());
+        }
+        let newest = self.state.last_seniority;
+        self.update_limits();
+        let leaf = queues::leaf_for(&mut self.state, &submission)?;
+        self.adopt_first_policy(leaf);
+        self.update_limits();
+        self.accept(submission, leaf).inspect_err(|_| {
+            // A refused submission leaves no queue behind.
+            let made = self.state.queues.upward(leaf).filter(|(_, queue)| queue.seniority > newest);
+            if let Some((top, _)) = made.last() {
+                self.policies.release(self.state.remove_queue(top));
+            }
+        })
+    }
+
+    fn accept(
+        &mut self,
+        mut submission: Submission,
+        leaf: QueueKey,
+    ) -> Result<Accepted, Rejection> {
+        let asks = take(&mut submission.master);
+        let (master, ignored) =
+            validation::prepare_master(&self.state, leaf, submission.label.as_ref(), asks)?;
+        self.note_ignored_vcores(ignored);
+        let accepted = validation::accept(&self.state, &submission, leaf, &master)?;
+        let Submission { id, user, label, .. } = submission;
+        let app = self.state.enrol(id, user, leaf, accepted.priority, label, master);
+        self.add_user_of(app);
+        Ok(accepted)
+    }
+
+    /// Puts an application back in the queue whose full path it names, and returns the path of the
+    /// queue that it is now in. Placement rules, access lists and limits had their say when it was
+    /// submitted, so only the lack of a queue refuses it.
+    pub fn readmit(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
+        let Submission { id, user, queue, label, priority, master: asks, .. } = submission;
+        if self.state.queues.at_path(&queue).is_none() {
+            self.update_limits();
+        }
+        let leaf = queues::leaf_after_restart(&mut self.state, &queue)
+            .map_err(|why| Refusal(format!("it was submitted to queue {queue} which {why}")))?;
+        self.adopt_first_policy(leaf);
+        let master = validation::restore_master(&self.state, leaf, label.as_ref(), asks);
+        let label = label.filter(|label| self.state.cluster.partition(label.trim()).is_some());
+        let app = self.state.enrol(id, user, leaf, priority.unwrap_or_default(), label, master);
+        self.add_user_of(app);
+        Ok(Arc::clone(&self.state.queues[leaf].path))
+    }
+
+    /// Turns the policies on, if the queues that were made for a leaf are the first to have one.
+    fn adopt_first_policy(&mut self, leaf: QueueKey) {
+        let has_policy = |(_, queue): (_, &Queue)| queue.spec.ordering.is_policy();
+        if !self.policies.is_on() && self.state.queues.upward(leaf).any(has_policy) {
+            self.policies.adopt_plan(&mut self.state);
+        }
+    }
+
+    fn add_user_of(&mut self, app: AppKey) {
+        let user = self.state.applications[app].user;
+        self.policies.add_user(&mut self.state, user);
+    }
+
+    /// Forgets an application, and returns the containers that it still had, now released.
+    pub fn remove_application(&mut self, id: ApplicationId) -> Vec<ContainerGrant> {
+        let Some(app) = self.state.application(id) else { return Vec::new() };
+        self.end_attempt(id);
+        let containers: Vec<_> =
+            self.state.applications[app].containers.values().copied().collect();
+        let released = containers.into_iter().map(|key| self.release_container(key)).collect();
+        self.leave_queue(app, |state| state.remove_application(app));
+        self.index.forget_application(app);
+        released
+    }
+
+    /// Runs a change that takes an application from its user, who goes too if it returns the user.
+    /// The application has to be out of line, which the index must know while it still has that user.
+    fn leave_queue(&mut self, app: AppKey, leave: impl FnOnce(&mut State) -> Option<User>) {
+        self.reindex();
+        let key = self.state.applications[app].user;
+        if let Some(user) = leave(&mut self.state) {
+            self.index.forget_user(key, user.queue);
+            self.policies.release(user.tenants.values().flatten().copied());
+        }
+    }
+
+    /// Counts how an application that is still in its queue has ended.
+    pub fn count_end(&mut self, id: ApplicationId, state: ApplicationState) {
+        self.state.count_end(id, state);
+    }
+
+    /// Puts an attempt in line, and asks for its master's container unless that is unmanaged.
+    /// Containers of earlier attempts stay the application's until they are released.
+    pub fn start_attempt(&mut self, attempt: AttemptId, epoch: u32, keep_blacklist: bool) {
+        let Some(app) = self.state.application(attempt.application) else { return };
+        self.end_attempt(attempt.application);
+        self.state.start_attempt(app, Attempt::new(attempt, epoch), keep_blacklist);
+        self.admission.enter(&mut self.state, app);
+    }
+
+    /// Goes on with an attempt whose master has its container, whatever the limits now say.
+    pub fn resume_attempt(&mut self, attempt: AttemptId, epoch: u32) {
+        let Some(app) = self.state.application(attempt.application) else { return };
+        self.state.resume_attempt(app, Attempt::new(attempt, epoch));
+        self.admission.set_stage(&mut self.state, app, Stage::Active);
+    }
+
+    /// Drops what the attempt still asks for, and makes way for applications behind it.
+    pub fn end_attempt(&mut self, id: ApplicationId) {
+        let Some(app) = self.state.application(id) else { return };
+        let was_running = self.state.applications[app].stage >= Stage::Runnable;
+        self.state.end_attempt(app);
+        self.admission.set_stage(&mut self.state, app, Stage::NoAttempt);
+        if was_running {
+            self.admission.run_held(&mut self.state);
+        }
+    }
+
+    /// Moves an application with all that it holds, and returns the full path of its new queue.
+    pub fn move_application(
+        &mut self,
+        id: ApplicationId,
+        queue: &str,
+    ) -> Result<Arc<str>, Refusal> {
+        let app = self
+            .state
+            .application(id)
+            .ok_or_else(|| Refusal(format!("App to be moved {id} not found.")))?;
+        self.update_limits();
+        let leaf = validation::destination(&self.state, queue)?;
+        if leaf != self.state.applications[app].queue {
+            validation::check_move(&self.state, app, leaf)?;
+            self.transfer(app, leaf);
+        }
+        Ok(self.state.queues[leaf].path.clone())
+    }
+
+    /// Returns the priority that the application has now, which limits may have lowered.
+    pub fn set_priority(
+        &mut self,
+        id: ApplicationId,
+        priority: Priority,
+        user: &str,
+        groups: &[String],
+    ) -> Result<Priority, Refusal> {
+        let app = self.state.application(id).ok_or_else(|| {
+            Refusal(format!("Application '{id}' is not present, hence could not change priority."))
+        })?;
+        let leaf = self.state.applications[app].queue;
+        let priority = access::grant_priority(&self.state, id, leaf, Some(priority), user, groups)
+            .map_err(Refusal)?;
+        self.admission.set_priority(&mut self.state, app, priority);
+        Ok(priority)
+    }
+
+    fn transfer(&mut self, app: AppKey, leaf: QueueKey) {
+        let stage = self.state.applications[app].stage;
+        self.admission.set_stage(&mut self.state, app, Stage::NoAttempt);
+        let withdrawn = self.state.withdraw(app);
+        self.leave_queue(app, |state| state.deposit(withdrawn, leaf));
+        self.add_user_of(app);
+        match stage {
+            Stage::NoAttempt => {}
+            // A master that runs already is not made to wait for leave to start.
+            Stage::Active if !self.state.applications[app].master.is_awaited => {
+                self.admission.set_stage(&mut self.state, app, stage);
+            }
+            _ => self.admission.enter(&mut self.state, app),
+        }
+        self.admission.run_held(&mut self.state);
+    }
+
+    /// Replaces the counts that `asks` name. If one of them is invalid, none applies.
+    pub fn set_asks(&mut self, id: ApplicationId, mut asks: Vec<Ask>) -> Result<(), AskError> {
+        let Some(app) = self.state.application(id).filter(|_| !asks.is_empty()) else {
+            return Ok(());
+        };
+        let application = &self.state.applications[app];
+        if application.stage == Stage::NoAttempt || application.master.is_awaited {
+            return Ok(());
+        }
+        if asks.iter().any(|ask| ask.count > 0) {
+            validation::check_entries(&self.state, app, asks.len()).map_err(AskError::Resource)?;
+        }
+        let (leaf, label) = (application.queue, application.default_label.clone());
+        let ignored = validation::prepare_asks(&self.state, leaf, label.as_ref(), &mut asks)?;
+        self.note_ignored_vcores(ignored);
+        self.state.apply_asks(app, asks);
+        Ok(())
+    }
+
+    /// Keeps an application's containers off some hosts and racks, or lets them back on.
+    pub fn update_blacklist(
+        &mut self,
+        id: ApplicationId,
+        additions: &[String],
+        removals: &[String],
+    ) -> Result<(), AskError> {
+        let has_changes = !(additions.is_empty() && removals.is_empty());
+        let Some(app) = self.state.application(id).filter(|_| has_changes) else { return Ok(()) };
+        if additions.iter().any(|place| place == Location::Anywhere.name()) {
+            return Err(AskError::Blacklist("Cannot add * to the blacklist!".to_owned()));
+        }
+        if !additions.is_empty() {
+            validation::check_entries(&self.state, app, additions.len())
+                .map_err(AskError::Blacklist)?;
+        }
+        self.state.update_blacklist(app, additions, removals);
+        Ok(())
+    }
+
+    /// Replaces the hosts that the master's own container is kept off.
+    pub fn set_master_blacklist(&mut self, id: ApplicationId, hosts: &[String]) {
+        if let Some(app) = self.state.application(id) {
+            self.state.set_master_blacklist(app, hosts);
+        }
+    }
+
+    fn note_ignored_vcores(&mut self, asked: Option<Resources>) {
+        if let Some(asked) = asked
+            && !std::mem::replace(&mut self.has_noted_ignored_vcores, true)
+        {
+            self.decisions.push(Decision::Notice(format!(
+                "A request for {asked} is granted with 1 vcore, as all will be, because \
+                 DefaultResourceCalculator schedules by memory alone. To count vcores, set \
+                 yarn.scheduler.capacity.resource-calculator to \
+                 org.apache.hadoop.yarn.util.resource.DominantResourceCalculator."
+            )));
+        }
+    }
+}

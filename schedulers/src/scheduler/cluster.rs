@@ -1,0 +1,107 @@
+//! Nodes, their labels, and the plan of the queues.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use spinnery_conf::queues::{AllocationSizes, QueuePlan};
+use spinnery_records::{ContainerGrant, NodeId, Resources};
+
+use super::Scheduler;
+use crate::queues::QueueRefresh;
+use crate::{Decision, Refusal, queues, validation};
+
+impl Scheduler {
+    /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
+    pub fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
+        self.state.add_node(id, rack, capacity);
+    }
+
+    /// Removes a node, and returns the containers that it had, now released.
+    pub fn remove_node(&mut self, id: &NodeId) -> Vec<ContainerGrant> {
+        let Some(node) = self.state.cluster.node(id) else { return Vec::new() };
+        let released = self.state.remove_node(node);
+        released.iter().for_each(|grant| self.forget_container(grant));
+        released
+    }
+
+    /// A node that shrinks below what it runs keeps its containers, and gets no more.
+    pub fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
+        self.state.set_node_capacity(id, capacity);
+    }
+
+    /// From now on the node is only as large as what it runs, so it gets nothing new.
+    pub fn drain_node(&mut self, id: &NodeId) {
+        self.state.drain_node(id);
+    }
+
+    /// From now on no request may be larger than the largest node. Hadoop waits a while after it
+    /// starts, so that the first node to register does not set the maximum.
+    pub fn limit_allocations_to_nodes(&mut self) {
+        self.state.limit_allocations_to_nodes();
+    }
+
+    /// Adds labels, each with whether it is exclusive. If one is refused, none is added.
+    pub fn add_labels(&mut self, labels: &[(String, bool)]) -> Result<(), Refusal> {
+        validation::check_new_labels(&self.state, labels)?;
+        self.state.add_labels(labels);
+        self.update_limits();
+        Ok(())
+    }
+
+    /// Removes labels from the cluster and from its nodes. If one is refused, none is removed.
+    pub fn remove_labels(&mut self, labels: &[String]) -> Result<(), Refusal> {
+        validation::check_removal(&self.state, labels)?;
+        self.state.unlabel_nodes(labels);
+        self.reindex();
+        let partitions: BTreeSet<_> =
+            labels.iter().filter_map(|label| self.state.cluster.partition(label)).collect();
+        for &partition in &partitions {
+            self.policies.release_partition(&mut self.state, partition);
+        }
+        self.state.remove_partitions(&partitions);
+        self.update_limits();
+        Ok(())
+    }
+
+    /// Labels one node or, without a port, a whole host; the empty label clears. It holds for
+    /// nodes that register later too, and running containers move to the new partition.
+    pub fn set_node_label(
+        &mut self,
+        host: &str,
+        port: Option<u16>,
+        label: &str,
+    ) -> Result<(), Refusal> {
+        let partition = validation::check_node_label(&self.state, label)?;
+        self.state.set_node_label(host, port, partition);
+        Ok(())
+    }
+
+    /// Replaces the plan wholly, or refuses it and changes nothing.
+    pub fn refresh(&mut self, plan: impl Into<Arc<QueuePlan>>) -> Result<(), Refusal> {
+        let mut plan = plan.into();
+        queues::check_plan(&self.state, &plan)?;
+        // Containers that run were rounded and counted by these.
+        let kept =
+            AllocationSizes { maximum: plan.allocation.maximum, ..self.state.plan.allocation };
+        if (plan.calculator, plan.allocation) != (self.state.plan.calculator, kept) {
+            let plan = Arc::make_mut(&mut plan);
+            (plan.calculator, plan.allocation) = (self.state.plan.calculator, kept);
+            let notice = "A new resource calculator, minimum allocation or increment takes effect \
+                          only when the ResourceManager restarts.";
+            self.decisions.push(Decision::Notice(notice.to_owned()));
+        }
+        self.state.set_plan(plan);
+        self.adopt_plan();
+        Ok(())
+    }
+
+    /// Makes the tree match the plan, as far as running applications allow.
+    pub(super) fn adopt_plan(&mut self) {
+        let refresh = QueueRefresh::run(&mut self.state);
+        self.plan_is_deferred = refresh.is_deferred;
+        self.policies.release(refresh.released_tenants);
+        self.policies.adopt_plan(&mut self.state);
+        self.update_limits();
+        self.admission.review_running_limits(&mut self.state);
+    }
+}

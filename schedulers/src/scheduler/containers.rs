@@ -1,0 +1,116 @@
+//! Containers, from their grant to their release.
+
+use spinnery_records::{ContainerGrant, ContainerId, NodeId, Resources, Timestamp};
+
+use super::Scheduler;
+use crate::books::{ContainerKey, Presence};
+use crate::measure::counted;
+use crate::{Decision, validation};
+
+/// Each prints as the reason that Hadoop's `UpdateContainerError` gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ResizeError {
+    #[error("INVALID_CONTAINER_ID")]
+    UnknownContainer,
+    #[error("UPDATE_OUTSTANDING_ERROR")]
+    Outstanding,
+    /// Above the maximum allocation, or larger in one resource and smaller in another.
+    #[error("RESOURCE_OUTSIDE_ALLOWED_RANGE")]
+    OutOfRange,
+}
+
+impl Scheduler {
+    /// Frees a container's room, and returns what it was.
+    pub fn release(&mut self, id: ContainerId) -> Option<ContainerGrant> {
+        self.state.container_key(id).map(|key| self.release_container(key))
+    }
+
+    /// Like [`Scheduler::release`] for each, leaving out those that are unknown.
+    pub fn release_all(&mut self, ids: &[ContainerId]) -> Vec<ContainerGrant> {
+        ids.iter().filter_map(|&id| self.release(id)).collect()
+    }
+
+    /// Releases a container of which its master never heard, and puts back the ask for it.
+    pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
+        let key = self.state.container_key(id)?;
+        self.state.ask_again(key);
+        Some(self.release_container(key))
+    }
+
+    pub(super) fn release_container(&mut self, key: ContainerKey) -> ContainerGrant {
+        let grant = self.state.release_container(key);
+        self.forget_container(&grant);
+        grant
+    }
+
+    /// Drops what was still to be done about a container that has been released.
+    pub(super) fn forget_container(&mut self, grant: &ContainerGrant) {
+        self.preemptions.forget(grant.id);
+        if grant.version > 0 {
+            let is_own = |decision: &Decision| matches!(decision, Decision::Resized(resized) if resized.id == grant.id);
+            self.decisions.retain(|decision| !is_own(decision));
+        }
+    }
+
+    /// Shrinks a container at once, or puts it in line to grow on its node. Either way a
+    /// [`Decision::Resized`] follows.
+    pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
+        let key = self.state.container_key(id).ok_or(ResizeError::UnknownContainer)?;
+        let container = &self.state.containers[key];
+        let (app, node, before) = (container.application(), container.node, container.size());
+        if self.state.growth_of(key).is_some() {
+            return Err(ResizeError::Outstanding);
+        }
+        let maximum = self.state.maximum_allocation_in(self.state.applications[app].queue);
+        if !size.fits_in(&maximum) {
+            return Err(ResizeError::OutOfRange);
+        }
+        let size = validation::normalize(&self.state, size, maximum);
+        if size.fits_in(&before) {
+            self.decisions.push(Decision::Resized(self.state.set_size(key, size)));
+        } else if before.fits_in(&size)
+            && !counted(self.state.plan.calculator, size - before).is_zero()
+        {
+            self.state.ask_to_grow(key, self.state.cluster.nodes[node].partition, size - before);
+        } else {
+            return Err(ResizeError::OutOfRange);
+        }
+        Ok(())
+    }
+
+    /// Books a container that a node reports, whether or not it fits, and returns its size.
+    pub fn adopt(&mut self, grant: &ContainerGrant) -> Option<Resources> {
+        self.state.adopt(grant)
+    }
+
+    /// Counts a container that is about to be released as preempted.
+    pub fn count_preemption(&mut self, id: ContainerId) {
+        self.state.count_preemption(id);
+    }
+
+    /// Notes that a container's token has gone out, unless it has come further already.
+    pub fn await_launch(&mut self, id: ContainerId, now: Timestamp) {
+        self.state.await_launch(id, now);
+    }
+
+    pub fn set_presence(&mut self, id: ContainerId, presence: Presence) {
+        self.state.set_presence(id, presence);
+    }
+
+    /// `None` unless the container is live.
+    pub fn presence(&self, id: ContainerId) -> Option<Presence> {
+        self.state.presence(id)
+    }
+
+    /// In no particular order.
+    pub fn presences_on(&self, node: &NodeId) -> impl Iterator<Item = (ContainerId, Presence)> {
+        self.state.node_containers(node).iter().map(|container| (container.id, container.presence))
+    }
+
+    /// Each with the time at which its token went out.
+    pub fn awaited_on(&self, node: &NodeId) -> impl Iterator<Item = (ContainerId, Timestamp)> {
+        let listed = self.state.node_containers(node).iter();
+        let awaited = listed.filter(|container| container.presence == Presence::Awaited);
+        awaited.map(|container| (container.id, container.awaited_since))
+    }
+}

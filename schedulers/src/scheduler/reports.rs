@@ -1,0 +1,169 @@
+//! Questions, none of which changes anything.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, Latencies, NodeId, Resources};
+
+use super::Scheduler;
+use crate::explain::{
+    Activity, ApplicationUsage, Blacklists, ClusterUsage, Demand, Explainer, LabelReport,
+    NodeUsage, QueueReport,
+};
+use crate::wait::Wait;
+use crate::{access, explain};
+
+impl Scheduler {
+    /// What the application's first waiting request waits for.
+    pub fn why(&self, id: ApplicationId) -> Option<Wait> {
+        self.waits(id).next()
+    }
+
+    /// What each of the application's requests waits for, in the order in which they are served.
+    /// One that waits only for the next call of `schedule` is left out.
+    pub fn waits(&self, id: ApplicationId) -> impl Iterator<Item = Wait> {
+        Explainer::new(self.snapshot(), &self.admission).waits(id)
+    }
+
+    /// Checks every total and every lineup against the containers, requests and claims that it
+    /// stands for. It reads all the books, so it is for tests and for an operator's occasional use.
+    /// A change reaches the lineups at the next `schedule`, and until then they are left out.
+    pub fn check_invariants(&self) -> Result<(), String> {
+        explain::audit(self.snapshot(), &self.admission)
+    }
+
+    /// How much more the application could be given now, as its master is told.
+    pub fn headroom(&self, id: ApplicationId) -> Resources {
+        self.state.headroom(id)
+    }
+
+    pub fn maximum_allocation(&self) -> Resources {
+        self.state.maximum_allocation()
+    }
+
+    /// The largest container that an application's queue allows.
+    pub fn maximum_allocation_for(&self, id: ApplicationId) -> Resources {
+        let leaf = self.state.application(id).map(|app| self.state.applications[app].queue);
+        leaf.map_or(self.maximum_allocation(), |leaf| self.state.maximum_allocation_in(leaf))
+    }
+
+    pub fn maximum_lifetime(&self, id: ApplicationId) -> Option<Duration> {
+        self.state.queues[self.state.applications[self.state.application(id)?].queue]
+            .spec
+            .lifetimes
+            .maximum
+    }
+
+    pub fn has_requests(&self, id: ApplicationId) -> bool {
+        self.state
+            .application(id)
+            .is_some_and(|app| !self.state.applications[app].requests.is_empty())
+    }
+
+    /// Administering a queue includes submitting to it. Nobody may submit to an unknown one.
+    pub fn may_submit(&self, queue: &str, user: &str, groups: &[String]) -> bool {
+        access::may_submit(&self.state, queue, user, groups)
+    }
+
+    pub fn may_administer(&self, queue: &str, user: &str, groups: &[String]) -> bool {
+        access::may_administer(&self.state, queue, user, groups)
+    }
+
+    /// A node's label, or the empty one.
+    pub fn node_label(&self, id: &NodeId) -> &str {
+        self.state.node_label(id)
+    }
+
+    /// Every label that was set, whether its node is there or not. Port 0 is a whole host.
+    pub fn labelled_nodes(&self) -> Vec<(NodeId, Arc<str>)> {
+        self.state
+            .cluster
+            .node_labels
+            .iter()
+            .map(|(id, label)| (id.clone(), label.clone()))
+            .collect()
+    }
+
+    /// How long each container took from its ask to its grant.
+    pub fn grant_waits(&self) -> Latencies {
+        self.state.grant_waits
+    }
+
+    pub fn activity(&self, id: ApplicationId) -> Option<Activity> {
+        explain::activity(&self.state, id, self.why(id).map(|wait| wait.kind))
+    }
+
+    pub fn cluster_usage(&self) -> ClusterUsage {
+        explain::cluster_usage(&self.state)
+    }
+
+    /// Of the nodes without a label.
+    pub fn default_partition_usage(&self) -> ClusterUsage {
+        explain::default_partition_usage(&self.state)
+    }
+
+    pub fn node_usage(&self, id: &NodeId) -> Option<NodeUsage> {
+        explain::node_usage(&self.state, id)
+    }
+
+    pub fn containers_on(&self, id: &NodeId) -> Vec<ContainerGrant> {
+        explain::containers_on(&self.state, id)
+    }
+
+    pub fn container(&self, id: ContainerId) -> Option<ContainerGrant> {
+        explain::container(&self.state, id)
+    }
+
+    /// `None` unless the container is live.
+    pub fn is_master(&self, id: ContainerId) -> Option<bool> {
+        explain::is_master(&self.state, id)
+    }
+
+    /// An application's live containers, in the order of their ids.
+    pub fn containers(&self, id: ApplicationId) -> impl Iterator<Item = ContainerGrant> {
+        explain::containers(&self.state, id)
+    }
+
+    pub fn containers_after(
+        &self,
+        id: ApplicationId,
+        after: Option<ContainerId>,
+    ) -> impl Iterator<Item = ContainerGrant> {
+        explain::containers_after(&self.state, id, after)
+    }
+
+    pub fn application_usage(&self, id: ApplicationId) -> Option<ApplicationUsage> {
+        explain::application_usage(&self.state, id)
+    }
+
+    /// The cluster's labels by name, without the default partition.
+    pub fn labels(&self) -> Vec<LabelReport> {
+        explain::labels(&self.state)
+    }
+
+    pub fn demand(&self, id: ApplicationId) -> Option<Demand> {
+        explain::demand(&self.state, id)
+    }
+
+    pub fn blacklists(&self, id: ApplicationId) -> Option<Blacklists> {
+        explain::blacklists(&self.state, id)
+    }
+
+    pub fn queue_report(&self, name: &str, label: &str) -> Option<QueueReport> {
+        explain::queue_report(&self.state, name, label)
+    }
+
+    /// Every queue, each before its children.
+    pub fn queue_reports(&self, label: &str) -> Vec<QueueReport> {
+        explain::queue_reports(&self.state, label)
+    }
+
+    /// The paths of a queue and all beneath it, each before its children.
+    pub fn queue_paths(&self, name: &str) -> Vec<Arc<str>> {
+        explain::queue_paths(&self.state, name)
+    }
+
+    pub fn queue_paths_after(&self, path: Option<&str>) -> impl Iterator<Item = &Arc<str>> {
+        explain::queue_paths_after(&self.state, path)
+    }
+}

@@ -1,0 +1,13 @@
+//! Checks what users and administrators send, and refuses it in Hadoop's words. It changes nothing.
+
+mod asks;
+mod labels;
+mod submission;
+mod transfer;
+
+pub use asks::AskError;
+pub(crate) use asks::{check_entries, normalize, prepare_asks};
+pub(crate) use labels::{check_new_labels, check_node_label, check_removal};
+pub use submission::{Accepted, Rejection, Submission};
+pub(crate) use submission::{accept, prepare_master, restore_master};
+pub(crate) use transfer::{check_move, destination};

@@ -1,0 +1,213 @@
+//! Checks a submission against its queue, and applies that queue's defaults.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use spinnery_conf::queues::{Lifetimes, QueueState, SchedulerKind};
+use spinnery_records::{ApplicationId, Ask, Location, Priority, Resources};
+
+use super::{AskError, asks};
+use crate::books::{Master, PartitionKey, Queue, QueueKey, State};
+use crate::placement::workflow_priority;
+use crate::{Refusal, access};
+
+#[derive(Clone, Debug)]
+pub struct Submission {
+    pub id: ApplicationId,
+    pub user: Arc<str>,
+    /// The primary group first.
+    pub groups: Vec<String>,
+    /// The queue that was asked for, which mapping rules may overrule.
+    pub queue: String,
+    pub name: String,
+    pub tags: Vec<String>,
+    /// The groups of the user that `Placement::tagged_user` finds in the tags, if it finds one.
+    pub tagged_groups: Vec<String>,
+    pub priority: Option<Priority>,
+    /// For asks that name no label.
+    pub label: Option<Arc<str>>,
+    pub lifetime: Option<Duration>,
+    /// The asks for the master's container; none if it is unmanaged.
+    pub master: Vec<Ask>,
+}
+
+/// What became of a [`Submission`], once the queue's defaults and limits were applied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Accepted {
+    /// The full path.
+    pub queue: Arc<str>,
+    pub priority: Priority,
+    pub lifetime: Option<Duration>,
+    pub master: Option<Resources>,
+    pub master_label: Arc<str>,
+}
+
+/// Hadoop throws the first three from `submitApplication`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error(transparent)]
+    InvalidRequest(#[from] AskError),
+    /// An access list does not allow it.
+    #[error("{0}")]
+    Denied(String),
+    /// A mapping rule rejects it.
+    #[error("{0}")]
+    Unplaced(String),
+    /// Hadoop lets the call succeed, and fails the application with this text.
+    #[error(transparent)]
+    Failed(#[from] Refusal),
+}
+
+impl Submission {
+    /// An application with an unmanaged master and no wishes of its own.
+    pub fn new(id: ApplicationId, user: &str, queue: &str) -> Self {
+        Submission {
+            id,
+            user: user.into(),
+            groups: Vec::new(),
+            queue: queue.to_owned(),
+            name: String::new(),
+            tags: Vec::new(),
+            tagged_groups: Vec::new(),
+            priority: None,
+            label: None,
+            lifetime: None,
+            master: Vec::new(),
+        }
+    }
+}
+
+/// Checks everything but the master, which [`prepare_master`] has made.
+pub(crate) fn accept(
+    state: &State,
+    submission: &Submission,
+    leaf: QueueKey,
+    master: &Master,
+) -> Result<Accepted, Rejection> {
+    let &Submission { id, ref user, ref groups, ref tags, .. } = submission;
+    let path = state.queues[leaf].path.clone();
+    let wanted =
+        workflow_priority(&state.plan.placement.workflows, tags, &path).or(submission.priority);
+    let priority = access::grant_priority(state, id, leaf, wanted, user, groups);
+    let priority = priority.map_err(Rejection::Denied)?;
+    if !access::may_submit_to(state, leaf, user, groups) {
+        return Err(Rejection::Denied(format!(
+            "User {user} does not have permission to submit {id} to queue {path}"
+        )));
+    }
+    let is_full = state.applications.len() >= state.plan.maximum_applications as usize;
+    if is_full && state.plan.kind == SchedulerKind::Capacity {
+        return Err(Refusal(format!(
+            "Maximum system application limit reached,cannot accept submission of \
+             application: {id}"
+        ))
+        .into());
+    }
+    check_entry(state, id, user, leaf)?;
+
+    let Lifetimes { default, maximum } = state.queues[leaf].spec.lifetimes;
+    let lifetime = submission.lifetime.or(default);
+    Ok(Accepted {
+        queue: path,
+        priority,
+        lifetime: lifetime.into_iter().chain(maximum).min(),
+        master: (!master.asks.is_empty()).then_some(master.size),
+        master_label: state.cluster.partitions[master.partition].label.clone(),
+    })
+}
+
+/// Also returns what [`asks::prepare_asks`] does.
+pub(crate) fn prepare_master(
+    state: &State,
+    leaf: QueueKey,
+    label: Option<&Arc<str>>,
+    mut asks: Vec<Ask>,
+) -> Result<(Master, Option<Resources>), Rejection> {
+    if asks.is_empty() {
+        return Ok((master_with(state, asks), None));
+    }
+    let is_total = |ask: &&Ask| ask.location == Location::Anywhere;
+    let [total] =
+        asks.iter().filter(is_total).cloned().collect::<Vec<_>>().try_into().map_err(|_| {
+            let rule = "Invalid resource request, exactly one resource request with * is required";
+            AskError::Resource(rule.to_owned())
+        })?;
+    for ask in &mut asks {
+        (ask.key, ask.size, ask.count) = (total.key, total.size, 1);
+    }
+    let ignored =
+        asks::prepare_asks(state, leaf, label, &mut asks).map_err(|error| match error {
+            AskError::QueueHasNone(message) => Rejection::Failed(Refusal(message)),
+            error => error.into(),
+        })?;
+    Ok((master_with(state, asks), ignored))
+}
+
+/// The master that prepared asks describe. An unmanaged one has none.
+pub(super) fn master_with(state: &State, asks: Vec<Ask>) -> Master {
+    let total = asks.iter().find(|ask| ask.location == Location::Anywhere);
+    let size = match total {
+        Some(total) => total.size,
+        // `FiCaSchedulerApp` counts an unmanaged master as one of the smallest size.
+        None if state.plan.kind == SchedulerKind::Capacity => state.plan.allocation.minimum,
+        None => Resources::ZERO,
+    };
+    let partition = total.map_or(PartitionKey::DEFAULT, |total| state.partition_for(total));
+    Master { asks, size, partition, is_awaited: false }
+}
+
+/// Whether a leaf is running, and has room for one more application of this user.
+pub(super) fn check_entry(
+    state: &State,
+    id: ApplicationId,
+    user: &str,
+    leaf: QueueKey,
+) -> Result<(), Refusal> {
+    let refuse = |reason: String| {
+        Err(Refusal(format!(
+            "org.apache.hadoop.security.AccessControlException: Queue {reason}: {id}"
+        )))
+    };
+    let is_stopped = |(_, queue): &(_, &Queue)| queue.spec.state == QueueState::Stopped;
+    if let Some((_, stopped)) = state.queues.upward(leaf).find(is_stopped) {
+        return refuse(format!(
+            "{} is STOPPED. Cannot accept submission of application",
+            stopped.path
+        ));
+    }
+    let Some((of_queue, of_user)) = state.maximum_applications(leaf) else { return Ok(()) };
+    let queue = &state.queues[leaf];
+    let (path, all) = (&queue.path, queue.applications);
+    if all >= of_queue {
+        return refuse(format!(
+            "{path} already has {all} applications, cannot accept submission of application"
+        ));
+    }
+    let own = queue.leaf.users.get(user).map_or(0, |&user| state.users[user].applications.len());
+    if own >= of_user as usize {
+        return refuse(format!(
+            "{path} already has {own} applications from user {user} cannot accept submission \
+             of application"
+        ));
+    }
+    Ok(())
+}
+
+/// The master of an application that was accepted before a restart. As in Hadoop, one that is
+/// yet to be placed gets the largest container now allowed, and runs on any node if labels have
+/// been turned off.
+pub(crate) fn restore_master(
+    state: &State,
+    leaf: QueueKey,
+    label: Option<&Arc<str>>,
+    mut asks: Vec<Ask>,
+) -> Master {
+    let maximum = state.maximum_allocation_in(leaf);
+    for ask in &mut asks {
+        ask.size = asks::normalize(state, ask.size, maximum);
+        if ask.location == Location::Anywhere && ask.partition.is_none() {
+            ask.partition = asks::default_label(state, leaf, label);
+        }
+    }
+    master_with(state, asks)
+}

@@ -1,0 +1,119 @@
+//! Why an application waits, as diagnostics, `spinnery why` and the metrics all show it.
+
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub kind: WaitKind,
+    /// The sentence that Hadoop has for this, which people search for and tools match; or empty.
+    pub hadoop: String,
+    /// Which limit binds, with its numbers. It never holds an application's id, because workflow
+    /// engines take any id in an application's diagnostics for that application's.
+    pub explanation: String,
+    /// The setting that would lift the limit.
+    pub key: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum WaitKind {
+    NoHealthyNode,
+    NoNodeWithLabel,
+    NoNodeLargeEnough,
+    QueueRunningLimit,
+    UserRunningLimit,
+    QueueMasterLimit,
+    UserMasterLimit,
+    QueueMaximum,
+    UserLimit,
+    /// Containers are being preempted for it.
+    Preempting,
+    /// It has reserved a node, and waits for room there.
+    Reserved,
+    /// What room there is, is kept for larger requests that came first.
+    BehindReservation,
+    LocalityDelay,
+    /// Its blacklist, or its insisting on certain hosts, rules out every node with room.
+    NoAcceptableNode,
+    NoRoom,
+    /// ApplicationMasters alone leave no room, and all of them wait.
+    Deadlock,
+    /// Under MRYARN, those who lent to it go first.
+    Repaying,
+    /// Under QKnober it has its guarantee, and gets more where its containers fit best.
+    AboveGuarantee,
+    /// The ordering that FLEX has chosen, or its limit on loss, puts others first.
+    FlexChoice,
+}
+
+impl WaitKind {
+    pub const ALL: [WaitKind; 19] = [
+        WaitKind::NoHealthyNode,
+        WaitKind::NoNodeWithLabel,
+        WaitKind::NoNodeLargeEnough,
+        WaitKind::QueueRunningLimit,
+        WaitKind::UserRunningLimit,
+        WaitKind::QueueMasterLimit,
+        WaitKind::UserMasterLimit,
+        WaitKind::QueueMaximum,
+        WaitKind::UserLimit,
+        WaitKind::Preempting,
+        WaitKind::Reserved,
+        WaitKind::BehindReservation,
+        WaitKind::LocalityDelay,
+        WaitKind::NoAcceptableNode,
+        WaitKind::NoRoom,
+        WaitKind::Deadlock,
+        WaitKind::Repaying,
+        WaitKind::AboveGuarantee,
+        WaitKind::FlexChoice,
+    ];
+
+    /// A name for metrics and scripts, which stays the same in every release.
+    pub fn name(self) -> &'static str {
+        match self {
+            WaitKind::NoHealthyNode => "no-healthy-node",
+            WaitKind::NoNodeWithLabel => "no-node-with-label",
+            WaitKind::NoNodeLargeEnough => "no-node-large-enough",
+            WaitKind::QueueRunningLimit => "queue-running-limit",
+            WaitKind::UserRunningLimit => "user-running-limit",
+            WaitKind::QueueMasterLimit => "queue-am-limit",
+            WaitKind::UserMasterLimit => "user-am-limit",
+            WaitKind::QueueMaximum => "queue-maximum",
+            WaitKind::UserLimit => "user-limit",
+            WaitKind::Preempting => "preempting",
+            WaitKind::Reserved => "reserved",
+            WaitKind::BehindReservation => "behind-reservation",
+            WaitKind::LocalityDelay => "locality-delay",
+            WaitKind::NoAcceptableNode => "no-acceptable-node",
+            WaitKind::NoRoom => "no-room",
+            WaitKind::Deadlock => "deadlock",
+            WaitKind::Repaying => "repaying",
+            WaitKind::AboveGuarantee => "above-guarantee",
+            WaitKind::FlexChoice => "flex-choice",
+        }
+    }
+}
+
+impl Wait {
+    pub(crate) fn new(kind: WaitKind, explanation: String) -> Self {
+        Wait { kind, hadoop: String::new(), explanation, key: None }
+    }
+
+    pub(crate) fn with_key(self, key: impl Into<String>) -> Self {
+        Wait { key: Some(key.into()), ..self }
+    }
+
+    pub(crate) fn with_hadoop(self, sentence: impl Into<String>) -> Self {
+        Wait { hadoop: sentence.into(), ..self }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.hadoop.is_empty() {
+            write!(f, "{} ", self.hadoop)?;
+        }
+        f.write_str(&self.explanation)?;
+        self.key.as_ref().map_or(Ok(()), |key| write!(f, " The setting is {key}."))
+    }
+}
