@@ -46,7 +46,7 @@ impl Scheduler {
         self.state.set_now(now);
         self.policies.adopt_plan(&mut self.state);
         self.state.mark_everything();
-        self.update_limits();
+        self.follow_settings();
         Ok(())
     }
 

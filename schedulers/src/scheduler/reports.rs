@@ -48,16 +48,13 @@ impl Scheduler {
     }
 
     pub fn maximum_lifetime(&self, id: ApplicationId) -> Option<Duration> {
-        self.state.queues[self.state.applications[self.state.application(id)?].queue]
-            .spec
-            .lifetimes
-            .maximum
+        let leaf = self.state.applications[self.state.application(id)?].queue;
+        self.state.queues[leaf].spec.lifetimes.maximum
     }
 
     pub fn has_requests(&self, id: ApplicationId) -> bool {
-        self.state
-            .application(id)
-            .is_some_and(|app| !self.state.applications[app].requests.is_empty())
+        let state = &self.state;
+        state.application(id).is_some_and(|app| !state.applications[app].requests.is_empty())
     }
 
     /// Administering a queue includes submitting to it. Nobody may submit to an unknown one.
@@ -76,12 +73,8 @@ impl Scheduler {
 
     /// Every label that was set, whether its node is there or not. Port 0 is a whole host.
     pub fn labelled_nodes(&self) -> Vec<(NodeId, Arc<str>)> {
-        self.state
-            .cluster
-            .node_labels
-            .iter()
-            .map(|(id, label)| (id.clone(), label.clone()))
-            .collect()
+        let labels = self.state.cluster.node_labels.iter();
+        labels.map(|(id, label)| (id.clone(), label.clone())).collect()
     }
 
     /// How long each container took from its ask to its grant.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spinnery_records::Timestamp;
-use spinnery_schedulers::Presence;
+use spinnery_schedulers::{Presence, work_done};
 
 use crate::cluster::*;
 
@@ -24,4 +24,20 @@ fn times_are_kept_to_the_millisecond_across_the_turn_of_an_era() {
         grants.iter().for_each(|grant| cluster.await_launch(grant.id, at));
     }
     assert_eq!(Vec::from_iter(cluster.awaited_on(&grants[0].node)), [(grants[0].id, handed_out)]);
+}
+
+#[test]
+fn a_batch_of_releases_is_reindexed_once() {
+    let work_of_releasing = |count| {
+        let mut cluster = Cluster::of(one_queue(), 1, size(100, 100));
+        let id = cluster.start("q", "ann", 50, gb(1));
+        let held = cluster.held_by(id);
+        let before = work_done();
+        for grant in &held[..count] {
+            cluster.release(grant.id);
+        }
+        cluster.settle();
+        work_done() - before
+    };
+    assert_eq!(work_of_releasing(50), work_of_releasing(1));
 }

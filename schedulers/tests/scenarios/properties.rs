@@ -41,6 +41,28 @@ fn limits_hold_and_whatever_waits_has_a_reason() {
     }
 }
 
+/// The index follows changes only at the next `schedule`, however many there have been.
+#[test]
+fn reports_can_be_read_in_the_middle_of_a_batch_of_changes() {
+    for seed in seeds() {
+        let _seed = NameSeedOnPanic(seed);
+        let mut world = World::new(seed);
+        for step in 1..=48 {
+            world.act();
+            let cluster = &world.cluster;
+            cluster.check_invariants().unwrap();
+            cluster.policy_report(cluster.now);
+            for &id in world.outstanding().keys() {
+                cluster.waits(id).for_each(drop);
+            }
+            if step % 8 == 0 {
+                world.cluster.settle();
+                assert_every_wait_has_a_reason(&world);
+            }
+        }
+    }
+}
+
 #[test]
 fn preemption_settles_and_kills_only_the_warned_for_somebody() {
     let mut kills = 0;
