@@ -4,13 +4,16 @@
 #[path = "../tests/scenarios/growth/loads.rs"]
 mod loads;
 
-use loads::{Cost, LOADS, mixed};
+use loads::{Cost, LOADS, mixed, rounds};
 
 fn main() {
-    println!("| Load | A tenth of the size | Full size | Longest call | Visits |");
-    println!("|---|---:|---:|---:|---:|");
+    println!("| Load | A tenth of the size | Full size | Longest call | Visits | Most in a call |");
+    println!("|---|---:|---:|---:|---:|---:|");
     for (name, load) in LOADS {
         print_row(name, load);
+    }
+    for round in rounds::all() {
+        print_row(&format!("Preemption, {round}: a round"), |scale| round.cost(scale));
     }
     for seed in 0..8 {
         print_row(&format!("Mix {seed}: a release"), |scale| mixed(seed, scale));
@@ -30,11 +33,12 @@ fn print_row(name: &str, load: impl Fn(f64) -> Cost) {
     });
     let micros = |cost: &Cost| cost.time.as_secs_f64() * 1e6 / cost.operations as f64;
     println!(
-        "| {name} | {:.1} µs | {:.1} µs | {:.1} ms | {:.0} and {:.0} |",
+        "| {name} | {:.1} µs | {:.1} µs | {:.1} ms | {:.0} and {:.0} | {} |",
         micros(&small),
         micros(&large),
         large.longest_call.as_secs_f64() * 1e3,
         small.work_per_operation(),
         large.work_per_operation(),
+        large.most_work_in_a_call,
     );
 }

@@ -23,7 +23,7 @@ use crate::{Decision, index, node_choice, work, work_done};
 
 /// After this much [work](work_done) `schedule` returns, so that its caller can attend to other
 /// things. It comes to about ten milliseconds.
-const WORK_PER_CALL: u64 = 50_000;
+pub(crate) const WORK_PER_CALL: u64 = 50_000;
 /// What a step counts for besides its visits: the walk down the tree, and the way back up.
 const WORK_PER_STEP: usize = 20;
 /// How many sleepers a node wakes at a time. Those who are woken together compete in the usual
@@ -65,16 +65,17 @@ enum Obstacle {
 }
 
 impl Allocator {
-    /// Places what it can. If it has to stop early, the agenda still says that more may be placed.
+    /// Places what it can, until [`work_done`] comes to `limit`. If it has to stop there, the agenda
+    /// still says that more may be placed.
     pub fn place_all(
         &mut self,
         state: &mut State,
         index: &mut Index,
         policies: &mut Policies,
         decisions: &mut Vec<Decision>,
+        limit: u64,
     ) {
         let mut round = Round { state, index, policies, wake_ups: &mut self.wake_ups, decisions };
-        let limit = work_done() + WORK_PER_CALL;
         while work_done() < limit {
             work::count(WORK_PER_STEP);
             if !round.step() {

@@ -7,7 +7,7 @@ use std::mem::take;
 
 use spinnery_records::Timestamp;
 
-use super::{NodeKey, PartitionKey, QueueKey, RequestSlot};
+use super::{ClaimKey, NodeKey, PartitionKey, QueueKey, RequestSlot};
 
 #[derive(Default)]
 pub(crate) struct Agenda {
@@ -17,6 +17,8 @@ pub(crate) struct Agenda {
     pub(super) freed: Vec<NodeKey>,
     /// Partitions in which some claims have yet to be offered the room on other nodes.
     pub(super) claims_to_move: BTreeSet<PartitionKey>,
+    /// Claims for preemption that have been served or cancelled, of which a round has to learn.
+    pub(super) ended_evictions: Vec<ClaimKey>,
     /// When all limits are next brought up to date with slight changes of capacity.
     pub(super) apportion_at: Option<Timestamp>,
     /// Parents whose children's limits are out of date.
@@ -71,6 +73,14 @@ impl Agenda {
 
     pub fn pop_freed_node(&mut self) -> Option<NodeKey> {
         self.freed.pop()
+    }
+
+    pub fn pop_ended_eviction(&mut self) -> Option<ClaimKey> {
+        self.ended_evictions.pop()
+    }
+
+    pub fn clear_ended_evictions(&mut self) {
+        self.ended_evictions.clear();
     }
 
     pub fn move_claims_later(&mut self, partition: PartitionKey) {

@@ -2,16 +2,19 @@
 
 use std::cmp::Reverse;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use spinnery_conf::queues::{Ordering, Preemption};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::Judge;
 use super::outlook::{Holder, Outlook};
-use crate::Scheduler;
 use crate::books::{AppKey, Container, PartitionKey, QueueKey, User};
 use crate::limits::{Vessel, fill};
 use crate::measure::{round_down, scale, scale_up};
+use crate::{Scheduler, work};
+
+/// What working out one queue's ideal share counts for.
+pub(super) const WORK_PER_QUEUE: usize = 4;
 
 pub(super) struct IdealShares(FxHashMap<QueueKey, Entitlement>);
 
@@ -30,7 +33,9 @@ impl IdealShares {
     pub fn new(books: &Scheduler, partition: PartitionKey, settings: &Preemption) -> Self {
         let measure = books.cluster.measure(partition);
         let queues = books.queues.all();
-        let mut shares = IdealShares(FxHashMap::default());
+        work::count(WORK_PER_QUEUE * queues.len());
+        let mut shares =
+            IdealShares(FxHashMap::with_capacity_and_hasher(queues.len(), FxBuildHasher));
         queues.iter().rev().for_each(|&queue| shares.sum_demand(books, queue, partition));
         shares.of(books.queues.root).ideal = measure.counted(measure.total);
         queues.iter().for_each(|&queue| shares.divide(books, queue, partition));
@@ -121,17 +126,32 @@ impl IdealShares {
         }
     }
 
+    /// A queue that was made during the round is owed nothing, and gives nothing up.
+    fn entitlement(&self, queue: QueueKey) -> &Entitlement {
+        const NONE: Entitlement = Entitlement {
+            demand: Resources::ZERO,
+            untouchable: Resources::ZERO,
+            ideal: Resources::ZERO,
+            allowance: 0.0,
+        };
+        self.0.get(&queue).unwrap_or(&NONE)
+    }
+
     fn leaf_of(&self, outlook: &Outlook, app: AppKey) -> (Resources, &Entitlement) {
         let leaf = outlook.books.applications[app].queue;
-        (outlook.used(Holder::Queue(leaf)), &self.0[&leaf])
+        (outlook.used(Holder::Queue(leaf)), self.entitlement(leaf))
     }
 }
 
 /// What the active applications of a leaf ask for, as far as their users' limits go.
 fn allowed_pending(books: &Scheduler, leaf: QueueKey, partition: PartitionKey) -> Resources {
     let (queue, measure) = (&books.queues[leaf], books.cluster.measure(partition));
+    if queue.accounts.get(partition).is_none_or(|account| account.pending.is_zero()) {
+        return Resources::ZERO;
+    }
     let limit = books.unreserved_user_limit(queue, partition.own_lane());
     let of_user = |user: &User| {
+        work::count(1 + user.applications.len());
         let asking = user
             .applications
             .iter()
@@ -148,6 +168,7 @@ fn allowed_pending(books: &Scheduler, leaf: QueueKey, partition: PartitionKey) -
 
 /// Whether the user of an application would be served, as far as the user limit goes.
 pub(super) fn is_within_user_limit(outlook: &Outlook, app: AppKey) -> bool {
+    work::count(2);
     let (books, application) = (outlook.books, &outlook.books.applications[app]);
     let limit =
         books.unreserved_user_limit(&books.queues[application.queue], outlook.partition.own_lane());
@@ -205,6 +226,6 @@ impl Judge for IdealShares {
         let leaf = outlook.books.applications[app].queue;
         // The margin keeps a fifth of ten containers from coming to three.
         outlook.measure.share(outlook.loss(Holder::Queue(leaf)))
-            < self.0[&leaf].allowance * (1.0 - 1e-6)
+            < self.entitlement(leaf).allowance * (1.0 - 1e-6)
     }
 }

@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 use spinnery_records::{ApplicationId, Resources, Timestamp};
 
 use super::Judge;
-use super::outlook::{Holder, Outlook};
-use crate::Scheduler;
+use super::outlook::{Changes, Holder, Outlook};
 use crate::books::{AppKey, Container, PartitionKey, QueueKey};
 use crate::measure::scale;
+use crate::{Scheduler, work};
 
 const WHOLE: PartitionKey = PartitionKey::DEFAULT;
 
@@ -46,12 +46,15 @@ impl Starvation {
 
 impl Scheduler {
     pub(super) fn track_starvation(&self) -> Starvation {
-        let (mut starved, outlook) = (BTreeMap::new(), Outlook::new(self, WHOLE));
+        let mut starved = BTreeMap::new();
+        let mut no_changes = Changes::default();
+        let outlook = Outlook::new(self, WHOLE, &mut no_changes);
         let mut note = |who, timeout| {
             let earlier = self.preemptions.starvation.0.get(&who).copied();
             starved.insert(who, earlier.unwrap_or(self.now + timeout));
         };
         for key in self.queues.all() {
+            work::count(1);
             let queue = &self.queues[key];
             let (account, settings) = (queue.accounts.at(WHOLE), queue.spec.preemption);
             if queue.is_parent || account.pending.is_zero() {
@@ -65,6 +68,7 @@ impl Scheduler {
             }
             let Some(timeout) = settings.fair_share_timeout else { continue };
             let measure = self.fair_measure(queue);
+            work::count(1 + 2 * queue.applications as usize);
             for (app, share) in self.application_shares(key) {
                 let (application, total) = (&self.applications[app], self.applications[app].total);
                 let owed =
@@ -82,16 +86,19 @@ impl Scheduler {
 }
 
 /// Each running application's share.
-pub(super) struct FairShares(FxHashMap<AppKey, Resources>);
+pub(super) struct FairShares(FxHashMap<ApplicationId, Resources>);
 
 impl FairShares {
     pub fn new(books: &Scheduler) -> Self {
         let leaves = books.queues.all().into_iter().filter(|&key| !books.queues[key].is_parent);
-        FairShares(leaves.flat_map(|leaf| books.application_shares(leaf)).collect())
+        work::count(2 * books.queues.len() + books.applications.len());
+        let shares = leaves.flat_map(|leaf| books.application_shares(leaf));
+        FairShares(shares.map(|(app, share)| (books.applications[app].id, share)).collect())
     }
 
-    fn share(&self, app: AppKey) -> Resources {
-        self.0.get(&app).copied().unwrap_or_default()
+    /// None for an application that did not run when the round began.
+    fn share(&self, outlook: &Outlook, app: AppKey) -> Option<Resources> {
+        self.0.get(&outlook.books.applications[app].id).copied()
     }
 
     /// Only whole containers are preempted for, so what is owed must cover all of `size`.
@@ -99,7 +106,8 @@ impl FairShares {
         let (books, application) = (outlook.books, &outlook.books.applications[app]);
         let queue = &books.queues[application.queue];
         let measure = books.fair_measure(queue);
-        let owed = scale(self.share(app), queue.spec.preemption.fair_share_threshold.into());
+        let share = self.share(outlook, app).unwrap_or_default();
+        let owed = scale(share, queue.spec.preemption.fair_share_threshold.into());
         books.preemptions.starvation.has_timed_out(Starved::Application(application.id), books.now)
             && measure.share(outlook.used(Holder::Application(app)) + *size) <= measure.share(owed)
     }
@@ -123,8 +131,9 @@ impl Judge for FairShares {
         let queue = &outlook.books.queues[outlook.books.applications[app].queue];
         let measure = outlook.books.fair_measure(queue);
         queue.spec.preemption.preemptable
-            && measure.share(outlook.used(Holder::Application(app)))
-                > measure.share(self.share(app))
+            && self.share(outlook, app).is_some_and(|share| {
+                measure.share(outlook.used(Holder::Application(app))) > measure.share(share)
+            })
     }
 
     fn may_take(
@@ -140,8 +149,8 @@ impl Judge for FairShares {
         let keeps = |holder, owed| {
             measure.share(outlook.used(holder) - victim.size()) >= measure.share(owed)
         };
-        if !self.is_exposed(outlook, loser) || !keeps(Holder::Application(loser), self.share(loser))
-        {
+        let share = self.share(outlook, loser).unwrap_or_default();
+        if !self.is_exposed(outlook, loser) || !keeps(Holder::Application(loser), share) {
             return false;
         }
         if leaf == books.applications[taker].queue {

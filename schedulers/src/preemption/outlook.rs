@@ -1,11 +1,14 @@
 //! What everybody in one partition will be using once the planned evictions are done.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use spinnery_records::{ContainerId, Resources};
 
-use crate::Scheduler;
 use crate::books::{AppKey, Container, NodeKey, PartitionKey, QueueKey, UserKey};
 use crate::measure::Measure;
+use crate::{Scheduler, work};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Holder {
@@ -19,22 +22,59 @@ pub(super) struct Outlook<'a> {
     pub books: &'a Scheduler,
     pub partition: PartitionKey,
     pub measure: Measure,
+    changes: &'a mut Changes,
+}
+
+/// What a round has planned in one partition, and has yet to happen.
+#[derive(Default)]
+pub(super) struct Changes {
     gains: FxHashMap<Holder, Resources>,
     losses: FxHashMap<Holder, Resources>,
-    doomed: FxHashSet<ContainerId>,
+    /// Not a hash table, whose growth would be one long step.
+    doomed: BTreeMap<ContainerId, Transfer>,
+}
+
+/// One container that is to come or go. It names all whom it was counted for, so that it can be
+/// taken back exactly, whatever has become of them.
+pub(super) struct Transfer {
+    holders: SmallVec<[Holder; 6]>,
+    size: Resources,
+}
+
+impl Changes {
+    pub fn revoke(&mut self, gain: &Transfer) {
+        gain.subtract_from(&mut self.gains);
+    }
+
+    pub fn spare(&mut self, container: ContainerId) {
+        if let Some(loss) = self.doomed.remove(&container) {
+            loss.subtract_from(&mut self.losses);
+        }
+    }
+}
+
+impl Transfer {
+    fn new(books: &Scheduler, app: AppKey, node: NodeKey, size: Resources) -> Self {
+        let application = &books.applications[app];
+        let queues = books.queues.upward(application.queue).map(|(key, _)| Holder::Queue(key));
+        let others = [Holder::Application(app), Holder::User(application.user), Holder::Node(node)];
+        Transfer { holders: queues.chain(others).collect(), size }
+    }
+
+    fn add_to(&self, totals: &mut FxHashMap<Holder, Resources>) {
+        work::count(self.holders.len() / 2);
+        self.holders.iter().for_each(|&holder| *totals.entry(holder).or_default() += self.size);
+    }
+
+    fn subtract_from(&self, totals: &mut FxHashMap<Holder, Resources>) {
+        work::count(self.holders.len() / 2);
+        self.holders.iter().for_each(|&holder| *totals.entry(holder).or_default() -= self.size);
+    }
 }
 
 impl<'a> Outlook<'a> {
-    pub fn new(books: &'a Scheduler, partition: PartitionKey) -> Self {
-        let (gains, losses, doomed) = Default::default();
-        Outlook {
-            books,
-            partition,
-            measure: books.cluster.measure(partition),
-            gains,
-            losses,
-            doomed,
-        }
+    pub fn new(books: &'a Scheduler, partition: PartitionKey, changes: &'a mut Changes) -> Self {
+        Outlook { books, partition, measure: books.cluster.measure(partition), changes }
     }
 
     /// In the resources that the calculator counts.
@@ -46,7 +86,7 @@ impl<'a> Outlook<'a> {
             Holder::Queue(key) => books.queues[key].accounts.at(partition).used,
             Holder::Node(key) => books.cluster.nodes[key].used,
         };
-        let gain = self.gains.get(&holder).copied().unwrap_or_default();
+        let gain = self.changes.gains.get(&holder).copied().unwrap_or_default();
         self.measure.counted(now + gain - self.loss(holder))
     }
 
@@ -55,34 +95,32 @@ impl<'a> Outlook<'a> {
     }
 
     pub fn loss(&self, holder: Holder) -> Resources {
-        self.losses.get(&holder).copied().unwrap_or_default()
+        self.changes.losses.get(&holder).copied().unwrap_or_default()
     }
 
     pub fn is_doomed(&self, container: &Container) -> bool {
-        self.doomed.contains(&container.id())
+        self.changes.doomed.contains_key(&container.id)
     }
 
-    pub fn grant(&mut self, app: AppKey, node: NodeKey, size: Resources) {
-        holders(self.books, app, node)
-            .for_each(|holder| *self.gains.entry(holder).or_default() += size);
+    pub fn grant(&mut self, app: AppKey, node: NodeKey, size: Resources) -> Transfer {
+        let gain = Transfer::new(self.books, app, node, size);
+        gain.add_to(&mut self.changes.gains);
+        gain
     }
 
     pub fn doom(&mut self, container: &Container) {
-        self.doomed.insert(container.id());
-        for holder in holders(self.books, container.application(), container.node) {
-            *self.losses.entry(holder).or_default() += container.size();
-        }
+        let loss = Transfer::new(self.books, container.application, container.node, container.size);
+        loss.add_to(&mut self.changes.losses);
+        self.changes.doomed.insert(container.id, loss);
     }
 
     pub fn spare(&mut self, container: &Container) {
-        self.doomed.remove(&container.id());
-        for holder in holders(self.books, container.application(), container.node) {
-            *self.losses.entry(holder).or_default() -= container.size();
-        }
+        self.changes.spare(container.id);
     }
 
     /// What a container of `size` would still lack: on `node`, and under each maximum above it.
     pub fn shortfall(&self, app: AppKey, node: NodeKey, size: Resources) -> Resources {
+        work::count(2);
         let lack = |holder, limit: Resources| {
             let lack = self.used(holder) + size - limit;
             lack.zip_with(size, |lack, wanted| if wanted > 0 { lack } else { 0 })
@@ -92,10 +130,4 @@ impl<'a> Outlook<'a> {
             .map(|(key, queue)| lack(Holder::Queue(key), queue.limits.at(self.partition).maximum));
         lack(Holder::Node(node), self.books.cluster.nodes[node].capacity) + in_queues.sum()
     }
-}
-
-fn holders(books: &Scheduler, app: AppKey, node: NodeKey) -> impl Iterator<Item = Holder> {
-    let application = &books.applications[app];
-    let queues = books.queues.upward(application.queue).map(|(key, _)| Holder::Queue(key));
-    queues.chain([Holder::Application(app), Holder::User(application.user), Holder::Node(node)])
 }

@@ -1,15 +1,28 @@
 //! Chooses, for each starved request, a node and the fewest containers that must leave it.
 
 use std::cmp::Reverse;
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::{ContainerId, Resources};
 
 use super::Judge;
-use super::outlook::{Holder, Outlook};
-use crate::books::{AppKey, Application, ClaimKey, Container, NodeKey, PartitionKey, RequestSlot};
+use super::candidates::Dispensability;
+use super::outlook::{Changes, Holder, Outlook, Transfer};
+use super::relief::{Rationing, Relief};
+use super::slice::{Paused, Slice};
+use crate::books::{AppKey, Claim, ClaimKey, Container, NodeKey, PartitionKey, RequestSlot};
 use crate::{Scheduler, work};
+
+/// What it takes to carry out an action at the end of the slice, counted when it is planned.
+const WORK_PER_ACTION: usize = 30;
+
+pub(super) enum PlannedAction {
+    Evict(Eviction),
+    /// Calls off an earlier round's eviction.
+    Cancel(ClaimKey),
+}
 
 /// One container of a request, and what is in its way on one node.
 pub(super) struct Eviction {
@@ -18,18 +31,53 @@ pub(super) struct Eviction {
     pub victims: Vec<ContainerId>,
     /// The claim that an earlier round made for it.
     pub claim: Option<ClaimKey>,
+    pub gain: Transfer,
 }
 
+/// How far a round has come in one partition.
+pub(super) struct PartitionPlan {
+    pub partition: PartitionKey,
+    judges: Vec<Box<dyn Judge>>,
+    stage: Stage,
+    changes: Changes,
+    planned: Planned,
+    /// The claims that stand for the evictions planned so far.
+    claims: BTreeMap<ClaimKey, (RequestSlot, Transfer)>,
+    /// The nodes of the claims from before the round, that of the oldest first.
+    claimed_nodes: Vec<NodeKey>,
+    /// One for each judge that is done.
+    rationings: Vec<Rationing>,
+}
+
+#[derive(Default)]
+struct Planned {
+    by_request: FxHashMap<RequestSlot, u32>,
+    last_node: Option<NodeKey>,
+}
+
+enum Stage {
+    /// Counts the containers that are killed and not yet released as gone, from after this one.
+    CountKilled(Option<ContainerId>),
+    /// Goes through the claims from before the round, of which these are left, the oldest last.
+    Renew {
+        claims: Vec<(u64, ClaimKey)>,
+        seen: FxHashSet<NodeKey>,
+    },
+    NextJudge,
+    Relieve(Box<Relief>),
+}
+
+/// Plans single containers during one slice.
 pub(super) struct Planner<'a> {
     books: &'a Scheduler,
-    outlook: Outlook<'a>,
-    evictions: Vec<Eviction>,
-    planned: FxHashMap<RequestSlot, u32>,
+    pub outlook: Outlook<'a>,
+    planned: &'a mut Planned,
+    actions: &'a mut Vec<PlannedAction>,
 }
 
 /// Whom an attempt on a node may pick.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Reach {
+pub(super) enum Reach {
     Nobody,
     Workers,
     MastersToo,
@@ -37,144 +85,159 @@ enum Reach {
     Renewal,
 }
 
+impl PartitionPlan {
+    pub fn new(partition: PartitionKey, judges: Vec<Box<dyn Judge>>) -> Self {
+        PartitionPlan {
+            partition,
+            judges,
+            stage: Stage::CountKilled(None),
+            changes: Changes::default(),
+            planned: Planned::default(),
+            claims: BTreeMap::new(),
+            claimed_nodes: Vec::new(),
+            rationings: Vec::new(),
+        }
+    }
+
+    pub fn rationings(&self) -> &[Rationing] {
+        &self.rationings
+    }
+
+    pub fn note_claim(&mut self, claim: ClaimKey, request: RequestSlot, gain: Transfer) {
+        self.claims.insert(claim, (request, gain));
+    }
+
+    /// A claim has been served or cancelled, so its gain is no longer to come.
+    pub fn forget_claim(&mut self, claim: ClaimKey) {
+        if let Some((request, gain)) = self.claims.remove(&claim) {
+            self.revoke(request, &gain);
+        }
+    }
+
+    /// Takes back an eviction whose claim was refused.
+    pub fn call_off(&mut self, eviction: &Eviction) {
+        self.revoke(eviction.request, &eviction.gain);
+        eviction.victims.iter().for_each(|&victim| self.changes.spare(victim));
+    }
+
+    fn revoke(&mut self, request: RequestSlot, gain: &Transfer) {
+        self.changes.revoke(gain);
+        self.planned.by_request.entry(request).and_modify(|count| *count -= 1);
+    }
+
+    pub fn forget_container(&mut self, container: ContainerId) {
+        self.changes.spare(container);
+    }
+
+    /// Goes on planning. The `actions` must be carried out before anything else changes.
+    pub fn resume(
+        &mut self,
+        books: &Scheduler,
+        slice: &Slice,
+        actions: &mut Vec<PlannedAction>,
+    ) -> Result<(), Paused> {
+        let outlook = Outlook::new(books, self.partition, &mut self.changes);
+        let mut planner = Planner { books, outlook, planned: &mut self.planned, actions };
+        loop {
+            slice.check()?;
+            self.stage = match &mut self.stage {
+                Stage::CountKilled(after) => {
+                    if !self.judges.is_empty() {
+                        planner.count_killed(after, slice)?;
+                    }
+                    Stage::Renew { claims: planner.claims(), seen: FxHashSet::default() }
+                }
+                Stage::Renew { claims, seen } => {
+                    let Some((seniority, key)) = claims.pop() else {
+                        self.stage = Stage::NextJudge;
+                        continue;
+                    };
+                    work::count(1);
+                    if books.claims.contains(key) && books.claims[key].seniority == seniority {
+                        if seen.insert(books.claims[key].node) {
+                            self.claimed_nodes.push(books.claims[key].node);
+                        }
+                        planner.renew(key, &self.judges);
+                    }
+                    continue;
+                }
+                Stage::NextJudge if self.rationings.len() == self.judges.len() => return Ok(()),
+                Stage::NextJudge => {
+                    let key = (self.partition, self.rationings.len());
+                    let first = books.preemptions.first_long_searches.get(&key).copied();
+                    let claimed = self.claimed_nodes.clone();
+                    Stage::Relieve(
+                        Relief::new(&planner.outlook, claimed, first.unwrap_or(0)).into(),
+                    )
+                }
+                Stage::Relieve(relief) => {
+                    relief.resume(&mut planner, &*self.judges[self.rationings.len()], slice)?;
+                    self.rationings.push(relief.rationing);
+                    Stage::NextJudge
+                }
+            };
+        }
+    }
+}
+
 impl<'a> Planner<'a> {
-    pub fn new(books: &'a Scheduler, partition: PartitionKey) -> Self {
-        let mut outlook = Outlook::new(books, partition);
-        let killed = books.preemptions.killed.iter().filter_map(|&id| books.container_key(id));
-        for container in killed.map(|key| &books.containers[key]) {
-            if books.cluster.nodes[container.node].partition == partition {
-                outlook.doom(container);
-            }
-        }
-        Planner { books, outlook, evictions: Vec::new(), planned: FxHashMap::default() }
-    }
-
-    pub fn plan(mut self, judges: &[Box<dyn Judge + '_>]) -> Vec<Eviction> {
-        let claims = self.claims();
-        for &key in claims.iter().filter(|&&key| self.books.claims[key].evicts) {
-            let (request, node) = (self.books.claims[key].request, self.books.claims[key].node);
-            if judges.iter().any(|judge| self.attempt(&**judge, request, node, Reach::Renewal))
-                && let Some(eviction) = self.evictions.last_mut()
-            {
-                eviction.claim = Some(key);
-            }
-        }
-        let reserved: Vec<NodeKey> =
-            claims.iter().map(|&key| self.books.claims[key].node).collect();
-        judges.iter().for_each(|judge| self.relieve_all(&**judge, &reserved));
-        self.evictions
-    }
-
-    /// The partition's claims, the oldest first.
-    fn claims(&self) -> Vec<ClaimKey> {
-        let by_shape = &self.books.cluster.partitions[self.outlook.partition].claims;
-        let mut claims: Vec<_> = by_shape.values().flatten().collect();
-        claims.sort_unstable();
-        claims.into_iter().map(|(_, &key)| key).collect()
-    }
-
-    fn relieve_all(&mut self, judge: &dyn Judge, claimed_nodes: &[NodeKey]) {
+    fn count_killed(
+        &mut self,
+        after: &mut Option<ContainerId>,
+        slice: &Slice,
+    ) -> Result<(), Paused> {
         let books = self.books;
-        let starved = self.starved_applications(judge);
-        if starved.is_empty() {
+        for &id in books.preemptions.killed.range((after.map_or(Unbounded, Excluded), Unbounded)) {
+            slice.check()?;
+            work::count(2);
+            *after = Some(id);
+            if let Some(container) = books.container_key(id).map(|key| &books.containers[key])
+                && books.cluster.nodes[container.node].partition == self.outlook.partition
+            {
+                self.outlook.doom(container);
+            }
+        }
+        Ok(())
+    }
+
+    /// The partition's claims with their seniority, the oldest last.
+    fn claims(&self) -> Vec<(u64, ClaimKey)> {
+        let by_shape = &self.books.cluster.partitions[self.outlook.partition].claims;
+        let claims = by_shape.values().flat_map(|claims| claims.iter().rev());
+        let mut claims: Vec<_> = claims.map(|(&seniority, &key)| (seniority, key)).collect();
+        work::count(claims.len() / 8);
+        claims.sort_by_key(|&(seniority, _)| Reverse(seniority));
+        claims
+    }
+
+    /// Plans an eviction that is under way again, or calls it off.
+    fn renew(&mut self, key: ClaimKey, judges: &[Box<dyn Judge>]) {
+        let Claim { request, node, evicts, .. } = self.books.claims[key];
+        if !evicts {
             return;
         }
-        let mut candidates = self.candidates(judge);
-        let mut claimed_nodes = claimed_nodes.to_vec();
-        // What has failed for one request would fail for the next of its kind.
-        let mut hopeless = FxHashSet::default();
-        for application in starved.into_iter().map(|app| &books.applications[app]) {
-            let mut satisfied = FxHashSet::default();
-            for &slot in application.requests.values() {
-                work::count(1);
-                let request = &books.requests[slot];
-                if request.partition != self.outlook.partition || satisfied.contains(&request.shape)
-                {
-                    continue;
-                }
-                let insists_on = (!request.places.anywhere).then_some(&request.places);
-                let kind = (request.shape, insists_on, application.user, application.priority);
-                if hopeless.contains(&kind) {
-                    continue;
-                }
-                if !self.is_starved(judge, slot) {
-                    satisfied.insert(request.shape);
-                    continue;
-                }
-                if judge.overrides_reservations() {
-                    self.take_free_room(judge, slot, &mut claimed_nodes);
-                }
-                self.relieve(judge, slot, &mut candidates);
-                if self.wants_more(judge, slot) {
-                    hopeless.insert(kind);
-                }
-            }
+        if judges.iter().any(|judge| self.attempt(&**judge, request, node, Reach::Renewal))
+            && let Some(PlannedAction::Evict(eviction)) = self.actions.last_mut()
+        {
+            eviction.claim = Some(key);
+        } else {
+            work::count(WORK_PER_ACTION);
+            self.actions.push(PlannedAction::Cancel(key));
         }
     }
 
-    /// Claims room that is free already, on an open node or on one that is reserved for another.
-    fn take_free_room(&mut self, judge: &dyn Judge, slot: RequestSlot, claimed: &mut Vec<NodeKey>) {
-        let (books, request) = (self.books, &self.books.requests[slot]);
-        if let Some(open) = books.node_to_take(request, self.outlook.partition) {
-            self.fill_room(judge, slot, open);
-        }
-        let size = books.shapes.size(request.shape);
-        let least = self.outlook.measure.counted(books.plan.allocation.minimum);
-        let mut is_wanted = self.wants_more(judge, slot);
-        claimed.retain(|&node| {
-            if !is_wanted {
-                return true;
-            }
-            work::count(1);
-            let room = self.outlook.room_on(node);
-            if size.fits_in(&room) {
-                self.fill_room(judge, slot, node);
-                is_wanted = self.wants_more(judge, slot);
-            }
-            least.fits_in(&room)
-        });
-    }
-
-    /// Tries the node of each candidate in turn, for as long as the request is starved. Containers
-    /// that are no longer candidates are dropped on the way, so that nobody passes them again.
-    fn relieve(
-        &mut self,
-        judge: &dyn Judge,
-        slot: RequestSlot,
-        candidates: &mut VecDeque<&'a Container>,
-    ) {
-        if let Some(node) = self.evictions.last().map(|eviction| eviction.node) {
-            self.fill_room(judge, slot, node);
-        }
-        let mut failed = FxHashSet::default();
-        let mut passed = Vec::new();
-        let mut is_wanted = self.wants_more(judge, slot);
-        while is_wanted && let Some(container) = candidates.pop_front() {
-            if !self.is_candidate(judge, container) {
-                continue;
-            }
-            passed.push(container);
-            let reach = if container.is_master { Reach::MastersToo } else { Reach::Workers };
-            if failed.contains(&(container.node, reach)) {
-                continue;
-            }
-            if self.attempt(judge, slot, container.node, reach) {
-                self.fill_room(judge, slot, container.node);
-                is_wanted = self.wants_more(judge, slot);
-            } else {
-                failed.insert((container.node, reach));
-            }
-        }
-        passed.into_iter().rev().for_each(|container| candidates.push_front(container));
+    /// That of the latest eviction, whose victims may have left more room than it needs.
+    pub fn last_node(&self) -> Option<NodeKey> {
+        self.planned.last_node.filter(|&node| self.books.cluster.nodes.contains(node))
     }
 
     /// Claims what room a node has, or will have, without any further victim.
-    fn fill_room(&mut self, judge: &dyn Judge, slot: RequestSlot, node: NodeKey) {
+    pub fn fill_room(&mut self, judge: &dyn Judge, slot: RequestSlot, node: NodeKey) {
         while self.attempt(judge, slot, node, Reach::Nobody) {}
     }
 
     /// Plans one container of a request on `node`, if that can be done.
-    fn attempt(
+    pub fn attempt(
         &mut self,
         judge: &dyn Judge,
         slot: RequestSlot,
@@ -183,6 +246,7 @@ impl<'a> Planner<'a> {
     ) -> bool {
         let (books, request) = (self.books, &self.books.requests[slot]);
         if !self.wants_more(judge, slot)
+            || books.cluster.nodes[node].partition != self.outlook.partition
             || books.cluster.nodes[node].is_draining()
             || books.closeness(request, &books.cluster.nodes[node]).is_none()
         {
@@ -194,10 +258,18 @@ impl<'a> Planner<'a> {
         if !frees_room && !judge.overrides_reservations() {
             return false;
         }
-        self.outlook.grant(taker, node, size);
-        *self.planned.entry(slot).or_default() += 1;
+        work::count(if reach == Reach::Renewal { victims.len() } else { WORK_PER_ACTION });
+        let gain = self.outlook.grant(taker, node, size);
+        *self.planned.by_request.entry(slot).or_default() += 1;
+        self.planned.last_node = Some(node);
         let victims = victims.iter().map(|victim| victim.id()).collect();
-        self.evictions.push(Eviction { request: slot, node, victims, claim: None });
+        self.actions.push(PlannedAction::Evict(Eviction {
+            request: slot,
+            node,
+            victims,
+            claim: None,
+            gain,
+        }));
         true
     }
 
@@ -226,8 +298,11 @@ impl<'a> Planner<'a> {
                 reach == Reach::Renewal
                     || judge.has_allowance(&self.outlook, container.application())
             };
-            if shortfall.is_zero()
-                || self.outlook.is_doomed(container)
+            if shortfall.is_zero() {
+                break;
+            }
+            work::count(1);
+            if self.outlook.is_doomed(container)
                 || (victims.is_empty() && !may_start())
                 || !judge.may_take(&self.outlook, taker, &size, container)
             {
@@ -257,86 +332,26 @@ impl<'a> Planner<'a> {
         shortfall.is_zero().then_some(victims)
     }
 
-    fn wants_more(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
-        self.planned.get(&slot).copied().unwrap_or(0) < self.books.requests[slot].count
+    pub fn wants_more(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
+        self.planned.by_request.get(&slot).copied().unwrap_or(0) < self.books.requests[slot].count
             && self.is_starved(judge, slot)
     }
 
-    fn is_starved(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
+    pub fn is_starved(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
         work::count(1);
         let request = &self.books.requests[slot];
         judge.is_starved(&self.outlook, request.application, self.books.shapes.size(request.shape))
     }
 
-    fn is_candidate(&self, judge: &dyn Judge, container: &Container) -> bool {
-        work::count(1);
-        let (outlook, app) = (&self.outlook, container.application());
-        !outlook.is_doomed(container)
-            && judge.is_exposed(outlook, app)
-            && judge.has_allowance(outlook, app)
-    }
-
-    /// Those of the queue that has least of its guarantee first, and there in the queue's order.
-    fn starved_applications(&self, judge: &dyn Judge) -> Vec<AppKey> {
-        let (books, Outlook { partition, measure, .. }) = (self.books, &self.outlook);
-        let is_starved = |application: &Application| {
-            let mut asked = FxHashSet::default();
-            work::count(application.requests.len());
-            application.requests.values().any(|&slot| {
-                let request = &books.requests[slot];
-                request.partition == *partition
-                    && asked.insert(request.shape)
-                    && self.is_starved(judge, slot)
-            })
-        };
-        let starved = (books.applications.iter())
-            .filter(|(_, application)| application.is_asking() && is_starved(application));
-        let mut starved: Vec<AppKey> = starved.map(|(app, _)| app).collect();
-        starved.sort_by_cached_key(|&app| {
-            let application = &books.applications[app];
-            let guarantee = books.queues[application.queue].limits.at(*partition).guarantee;
-            let use_of_guarantee =
-                measure.ratio(self.outlook.used(Holder::Queue(application.queue)), guarantee);
-            let rank = books.application_rank(application, *partition);
-            (guarantee.is_zero(), use_of_guarantee.to_bits(), rank)
-        });
-        starved
-    }
-
-    fn candidates(&self, judge: &dyn Judge) -> VecDeque<&'a Container> {
-        let books = self.books;
-        let exposed =
-            books.applications.iter().filter(|&(app, _)| judge.is_exposed(&self.outlook, app));
-        let mut containers: Vec<&Container> = exposed
-            .flat_map(|(_, application)| application.containers.values())
-            .map(|&key| &books.containers[key])
-            .filter(|container| {
-                books.cluster.nodes[container.node].partition == self.outlook.partition
-            })
-            .collect();
-        self.sort_by_dispensability(&mut containers);
-        containers.into()
-    }
-
-    /// First those already warned, and masters last. Between them, first those on a borrowed
-    /// node, of the application that its queue would serve last, of low priority, and new.
     fn sort_by_dispensability(&self, containers: &mut [&Container]) {
         let (books, partition) = (self.books, self.outlook.partition);
-        work::count(containers.len());
+        work::count(2 * containers.len());
         let mut ranks = FxHashMap::default();
         containers.sort_by_cached_key(|container| {
             let rank =
-                || books.application_rank(&books.applications[container.application()], partition);
-            (
-                !books.preemptions.warned.contains_key(&container.id()),
-                container.is_master,
-                container.asked_partition == partition,
-                Reverse((
-                    *ranks.entry(container.application()).or_insert_with(rank),
-                    container.request.priority,
-                    container.id(),
-                )),
-            )
+                || books.application_rank(&books.applications[container.application], partition);
+            let rank = *ranks.entry(container.application).or_insert_with(rank);
+            (Dispensability::of(container, rank, &self.outlook), Reverse(container.id))
         });
     }
 }

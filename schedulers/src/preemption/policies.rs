@@ -12,6 +12,7 @@ use super::outlook::{Holder, Outlook};
 use crate::books::{Account, AppKey, Child, Container, QueueKey};
 use crate::orderings::{Rank, Tier};
 use crate::policies::{PreemptionRule, TOLERANCE};
+use crate::work;
 
 /// The scheduler's own judges, bound by the orderings, and that of the guarantees after them.
 pub(super) fn judges(own: Vec<Box<dyn Judge>>, settings: &Preemption) -> Vec<Box<dyn Judge>> {
@@ -31,6 +32,7 @@ struct Parting {
 impl Parting {
     /// None for two applications of one user in one leaf.
     fn of(outlook: &Outlook, taker: AppKey, victim: AppKey) -> Option<Self> {
+        work::count(2);
         let [mut taker, mut victim] =
             [taker, victim].map(|app| Vec::from_iter(lineage(outlook, app)));
         while taker.pop_if(|last| Some(&*last) == victim.last()).is_some() {
@@ -53,6 +55,7 @@ fn used(outlook: &Outlook, child: Child) -> Resources {
 
 /// The dominant share that a child has above its guarantee, if its parent's policy restores one.
 fn surplus(outlook: &Outlook, (child, parent): (Child, QueueKey), less: Resources) -> Option<f64> {
+    work::count(1);
     let guarantee = outlook.books.ranker().protected_share(child, parent, outlook.partition)?;
     Some(outlook.measure.share(used(outlook, child) - less) - guarantee)
 }
@@ -85,6 +88,7 @@ fn lacks_minimum(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources
 fn rank(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources) -> Option<Rank> {
     let (books, lane) = (outlook.books, outlook.partition.own_lane());
     steps.iter().fold(None, |beneath, &(child, parent)| {
+        work::count(2);
         let rule = books.rule_in(&books.queues[parent], lane)?;
         let used = used(outlook, child) - less;
         let demand = outlook
@@ -151,6 +155,10 @@ impl Judge for Bound {
 
     fn has_allowance(&self, outlook: &Outlook, app: AppKey) -> bool {
         self.0.has_allowance(outlook, app)
+    }
+
+    fn stays_within_leaf(&self) -> bool {
+        self.0.stays_within_leaf()
     }
 
     fn overrides_reservations(&self) -> bool {

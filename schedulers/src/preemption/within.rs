@@ -7,9 +7,9 @@ use spinnery_records::{Priority, Resources};
 use super::Judge;
 use super::capacity::is_within_user_limit;
 use super::outlook::{Holder, Outlook};
-use crate::Scheduler;
 use crate::books::{AppKey, Container, PartitionKey, QueueKey, UserKey};
 use crate::measure::scale;
+use crate::{Scheduler, work};
 
 pub(super) struct WithinQueues {
     settings: IntraQueuePreemption,
@@ -25,6 +25,7 @@ impl WithinQueues {
         let (mut leaves, mut user_limits) = (FxHashMap::default(), FxHashMap::default());
         for key in books.queues.all() {
             let queue = &books.queues[key];
+            work::count(2 + if queue.is_parent { 0 } else { queue.applications as usize });
             let threshold =
                 scale(queue.limits.at(partition).guarantee, settings.minimum_threshold.into());
             let is_full_enough = !measure.exceeds(threshold, queue.accounts.at(partition).used);
@@ -34,6 +35,7 @@ impl WithinQueues {
                 queue.spec.preemption.preemptable && queue.spec.preemption.preemptable_within;
             let Some(highest) = highest.filter(|_| is_full_enough && is_allowed) else { continue };
             leaves.insert(key, highest);
+            work::count(2 + queue.leaf.users.len());
             let limit = books.limit_among_all_users(queue, partition.own_lane());
             for &user in queue.leaf.users.values() {
                 let limit = limit.map(|limit| books.weighted(&limit, &books.users[user]));
@@ -96,6 +98,10 @@ impl Judge for WithinQueues {
         let guarantee = outlook.books.queues[leaf].limits.at(outlook.partition).guarantee;
         let allowance = scale(guarantee, self.settings.max_allowable_limit.into());
         outlook.measure.exceeds(allowance, outlook.loss(Holder::Queue(leaf)))
+    }
+
+    fn stays_within_leaf(&self) -> bool {
+        true
     }
 
     fn overrides_reservations(&self) -> bool {

@@ -14,13 +14,13 @@ use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{ResourceTypes, Timestamp};
 
 use crate::admission::Admission;
-use crate::allocator::Allocator;
+use crate::allocator::{Allocator, WORK_PER_CALL};
 use crate::books::{Application, Lane, NodeKey, PartitionKey, Queue, Request, State, Timer};
 use crate::index::{Index, Snapshot};
 use crate::orderings::Rank;
 use crate::policies::{NextStep, Policies, Ranker, Rule};
 use crate::preemption::Preemptions;
-use crate::{Decision, index, node_choice, queues};
+use crate::{Decision, index, node_choice, queues, work_done};
 
 /// Decides which containers run where. See the [crate's documentation](crate) for its parts.
 pub struct Scheduler {
@@ -66,15 +66,17 @@ impl Scheduler {
     /// Places whatever the changes since the last call allow, and does what is due at `now`.
     /// It costs next to nothing if there were none.
     pub fn schedule(&mut self, now: Timestamp, decisions: &mut Vec<Decision>) {
+        let began = work_done();
         self.state.set_now(now);
         self.run_timers();
         self.update_limits();
         self.admission.admit_masters(&mut self.state);
         if self.review_if_due() {
-            self.place_all();
+            self.place_all(work_done() + WORK_PER_CALL);
             if !self.state.agenda.may_place() {
-                self.preempt_if_due();
-                self.place_all();
+                // A round pauses early, since its steps are large and placements follow it.
+                self.preempt_if_due(began + WORK_PER_CALL / 2);
+                self.place_all(began + WORK_PER_CALL);
             }
         }
         self.reindex();
@@ -96,6 +98,7 @@ impl Scheduler {
             self.state.agenda.next_deadline(self.state.now),
             self.admission.next_deadline(),
             self.preemptions.next_round,
+            self.preemptions.is_in_round().then_some(self.state.now),
             self.policies.next_deadline(),
         ];
         deadlines.into_iter().flatten().min()
@@ -148,12 +151,12 @@ impl Scheduler {
         self.index.follow_review(&mut self.state, &mut self.policies)
     }
 
-    fn place_all(&mut self) {
+    fn place_all(&mut self, limit: u64) {
         if !self.state.agenda.may_place() {
             return;
         }
         let Scheduler { allocator, state, index, policies, decisions, .. } = self;
-        allocator.place_all(state, index, policies, decisions);
+        allocator.place_all(state, index, policies, decisions, limit);
         self.admission.plan_review(&self.state);
         self.plan_preemption_round();
     }

@@ -2,6 +2,7 @@
 
 mod loads;
 
+use loads::rounds::{self, Demand};
 use loads::{Cost, LOADS, mixed};
 
 use crate::properties::NameSeedOnPanic;
@@ -30,5 +31,39 @@ fn so_does_any_mix_of_their_features() {
     for seed in 0..8 {
         let _seed = NameSeedOnPanic(seed);
         assert_level("a mix", &mixed(seed, SMALL), &mixed(seed, LARGE));
+    }
+}
+
+/// `WORK_PER_CALL`, and the step that passes it.
+const MOST_WORK_IN_A_CALL: u64 = 51_000;
+
+fn assert_rounds_are_sliced(demand: Demand) {
+    let has_few_queues = |round: &rounds::Round| round.queues < 1000;
+    let rounds = rounds::all().into_iter().filter(|round| round.demand == demand);
+    for round in rounds.filter(has_few_queues) {
+        // Capacity takes so little in one round that a small cluster would need no second slice.
+        let is_gentle = demand == Demand::HalfStarved && !round.is_fair && round.policy.is_none();
+        let most = round.cost(if is_gentle { LARGE } else { SMALL }).most_work_in_a_call;
+        assert!(most <= MOST_WORK_IN_A_CALL, "{round}: {most} visits in one call");
+    }
+}
+
+#[test]
+fn no_call_is_long_while_half_of_the_queues_take_their_share_back() {
+    assert_rounds_are_sliced(Demand::HalfStarved);
+}
+
+#[test]
+fn no_call_is_long_while_no_node_can_be_cleared_for_the_starved() {
+    assert_rounds_are_sliced(Demand::Hopeless);
+}
+
+#[test]
+fn a_round_in_which_nobody_is_starved_reads_no_container() {
+    let rounds = rounds::all().into_iter().filter(|round| round.demand == Demand::NobodyStarved);
+    for round in rounds {
+        let work = round.cost(SMALL).work_per_operation();
+        let size = SMALL * (round.queues + round.applications) as f64;
+        assert!(work <= 40.0 * size, "{round}: {work} visits for {size} queues and applications");
     }
 }

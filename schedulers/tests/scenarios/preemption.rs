@@ -1,5 +1,6 @@
 //! Taking back what was lent.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use spinnery_conf::queues::{Amounts, IntraQueuePreemption, Preemption, QueuePlan, QueueSpec};
@@ -7,6 +8,7 @@ use spinnery_records::{ApplicationId, Priority, Resources};
 use spinnery_schedulers::{Decision, WaitKind};
 
 use crate::cluster::*;
+use crate::properties::NameSeedOnPanic;
 
 /// No dead zone, and everything in one round.
 const EAGER: Preemption = Preemption {
@@ -179,4 +181,126 @@ fn fair_preempts_between_the_applications_of_one_queue() {
     let bob = cluster.start("b", "bob", 1000, gb(1));
     cluster.wait_seconds(600);
     assert_eq!(cluster.counts([ann, bob]), [50, 50]);
+}
+
+/// Makes one call of `schedule`, and says whether it has left work for the next.
+fn schedule_once(cluster: &mut Cluster) -> bool {
+    let (now, mut decisions) = (cluster.now, Vec::new());
+    cluster.schedule(now, &mut decisions);
+    for decision in &decisions {
+        if let Decision::Kill(victim) = decision {
+            cluster.release(*victim).unwrap();
+        }
+    }
+    cluster.log.append(&mut decisions);
+    cluster.next_deadline().is_some_and(|at| at <= now)
+}
+
+/// Ann holds all 4,000 GB, and Bob asks for more than his half.
+fn large_and_borrowed() -> (Cluster, [ApplicationId; 2]) {
+    let mut cluster = Cluster::of(halves(EAGER), 400, size(10, 10));
+    let ann = cluster.start("a", "ann", 4000, gb(1));
+    cluster.settle();
+    let bob = cluster.start("b", "bob", 3000, gb(1));
+    cluster.settle();
+    (cluster, [ann, bob])
+}
+
+#[test]
+fn a_round_in_many_slices_takes_exactly_what_is_owed_while_its_victims_end() {
+    let (mut cluster, [ann, bob]) = large_and_borrowed();
+    cluster.now = cluster.now + EAGER.interval;
+    let mut slices = 0;
+    while schedule_once(&mut cluster) {
+        slices += 1;
+        for victim in cluster.warned().into_iter().rev().take(10) {
+            cluster.release(victim);
+        }
+    }
+    assert!(slices > 3, "{slices}");
+    assert_eq!(cluster.warned().len(), 2000);
+    cluster.wait_seconds(30);
+    assert_eq!(cluster.counts([ann, bob]), [2000, 2000]);
+    assert_eq!(cluster.warned().len(), 2000);
+    assert!(!cluster.log.iter().any(|decision| matches!(decision, Decision::Withdraw(_))));
+}
+
+#[test]
+fn a_refresh_that_turns_preemption_off_stops_a_round_that_is_killing() {
+    let (mut cluster, _) = large_and_borrowed();
+    cluster.wait(EAGER.interval);
+    cluster.now = cluster.now + EAGER.wait_before_kill;
+    assert!(schedule_once(&mut cluster));
+    let kills = cluster.kills();
+    assert!((1..2000).contains(&kills), "{kills}");
+    cluster.refresh(QueuePlan { preemption: None, ..halves(EAGER) }).unwrap();
+    cluster.wait_seconds(30);
+    let withdrawn = cluster.log.iter().filter(|decision| matches!(decision, Decision::Withdraw(_)));
+    assert_eq!((cluster.kills(), withdrawn.count()), (kills, 2000 - kills));
+}
+
+#[test]
+fn anything_may_change_between_the_slices_of_a_round() {
+    for seed in 0..4 {
+        let _seed = NameSeedOnPanic(seed);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let timeout = Some(Duration::from_secs(1));
+        let fair = fair_halves(|b| b.preemption.fair_share_timeout = timeout);
+        let within = Preemption { within_queues: Some(IntraQueuePreemption::default()), ..EAGER };
+        let plan = if seed % 2 == 0 { halves(within) } else { fair };
+        let mut cluster = Cluster::of(plan.clone(), 300, size(20, 20));
+        let mut ids = Vec::new();
+        for queue in ["a", "b"] {
+            ids.extend((0..20).map(|user| cluster.start(queue, &format!("u{user}"), 300, gb(1))));
+            cluster.settle();
+        }
+        let mut changes_in_rounds = 0;
+        for _ in 0..150 {
+            if schedule_once(&mut cluster) {
+                changes_in_rounds += 1;
+            } else {
+                cluster.now = cluster.now + Duration::from_secs(8);
+            }
+            let (index, host) = (rng.usize(..ids.len()), rng.usize(..300));
+            let queue = rng.choice(["a", "b"]).unwrap();
+            match rng.u8(..40) {
+                0..10 => {
+                    cluster.remove_application(ids[index]);
+                    ids[index] = cluster.start(queue, &format!("u{host}"), 300, gb(rng.u64(1..4)));
+                }
+                10..20 => cluster.ask(ids[index], rng.u32(..3) * 100, gb(rng.u64(1..4))),
+                20..26 => drop(cluster.remove_node(&node(host))),
+                26..30 => cluster.add_node(node(host), "/r0", size(20, 20)),
+                30..34 => cluster.drain_node(&node(host)),
+                34..39 => drop(cluster.move_application(ids[index], queue)),
+                _ => cluster.refresh(plan.clone()).unwrap(),
+            }
+        }
+        cluster.wait_seconds(1);
+        assert!(changes_in_rounds > 10 && cluster.kills() > 0, "{changes_in_rounds}");
+        let warned: BTreeSet<_> = cluster.warned().into_iter().collect();
+        let is_unwarned = |it: &Decision| matches!(it, Decision::Kill(id) if !warned.contains(id));
+        assert!(!cluster.log.iter().any(is_unwarned));
+    }
+}
+
+/// Only the oldest containers, which are tried last, are on a node that suits the last in line.
+#[test]
+fn a_request_behind_many_hopeless_ones_has_its_search_in_a_later_round() {
+    let mut plan = halves(EAGER);
+    plan.allocation.maximum = size(100, 100);
+    plan.reservations.node_fraction = 0.0;
+    let mut cluster = Cluster::of(plan, 1, size(20, 20));
+    cluster.start("a", "ann", 4020, gb(1));
+    cluster.settle();
+    cluster.add_nodes(400, size(10, 10));
+    cluster.settle();
+    for user in 0..40 {
+        cluster.start("b", &format!("u{user}"), 1, gb(21));
+    }
+    let bob = cluster.start("b", "bob", 1, gb(20));
+    cluster.wait(EAGER.interval);
+    assert_eq!(cluster.warned(), []);
+    cluster.wait_seconds(30);
+    assert_eq!(cluster.hosts(bob), ["n0"]);
 }

@@ -22,10 +22,14 @@ impl State {
     }
 
     pub(crate) fn cancel_claim(&mut self, key: ClaimKey) {
-        let Claim { request: slot, node, seniority, .. } = self.records.claims.remove(key);
+        let Claim { request: slot, node, seniority, evicts } = self.records.claims.remove(key);
+        if evicts {
+            self.agenda.ended_evictions.push(key);
+        }
         self.records.cluster.edit_load(node, |node| node.claims.retain(|&claim| claim != key));
         self.note_freed(node);
         let request = &mut self.records.requests[slot];
+        work::count(request.claims.len() / 256);
         request.claims.retain(|&claim| claim != key);
         let (app, partition, size) = (request.application, request.partition, request.size);
         self.records.cluster.partitions[partition].remove_claim(request.shape, seniority);

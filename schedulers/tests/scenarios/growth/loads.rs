@@ -1,5 +1,8 @@
 //! Loads that real clusters have, at any scale. A test counts their work, and a benchmark times them.
 
+#[path = "rounds.rs"]
+pub mod rounds;
+
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
@@ -42,6 +45,7 @@ pub struct Cost {
     pub time: Duration,
     /// Of one call, during which no heartbeat is answered.
     pub longest_call: Duration,
+    pub most_work_in_a_call: u64,
 }
 
 impl Cost {
@@ -116,10 +120,14 @@ impl Run {
     }
 
     fn add_node(&mut self) {
+        self.add_node_of(NODE);
+    }
+
+    fn add_node_of(&mut self, capacity: Resources) {
         let number = self.nodes;
         self.nodes += 1;
         self.call(|scheduler| {
-            scheduler.add_node(NodeId::new(&host(number), 1), &rack(number), NODE)
+            scheduler.add_node(NodeId::new(&host(number), 1), &rack(number), capacity)
         });
     }
 
@@ -164,6 +172,7 @@ impl Run {
         let result = call(&mut self.scheduler);
         let time = cpu_time() - began;
         self.cost.work += work_done() - work;
+        self.cost.most_work_in_a_call = self.cost.most_work_in_a_call.max(work_done() - work);
         self.cost.time += time;
         self.cost.longest_call = self.cost.longest_call.max(time);
         result

@@ -1,0 +1,246 @@
+//! One round, done in slices between which the scheduler goes on with everything else.
+//!
+//! What a slice plans is carried out at its end, so a claim holds each node that the round has
+//! counted on. The [`PartitionPlan`] follows the releases and the ends of claims that come in between. All
+//! else that a round remembers only says where to look next, and is checked before it is used.
+
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
+
+use spinnery_conf::queues::{Preemption, QueuePlan, SchedulerKind};
+use spinnery_records::ContainerId;
+
+use super::planner::{Eviction, PartitionPlan, PlannedAction};
+use super::slice::{Paused, Slice};
+use super::{Judge, Warning, capacity, fair, policies, within};
+use crate::books::{Action, ClaimKey, PartitionKey, Plan};
+use crate::{Decision, Scheduler, work};
+
+pub(super) struct Round {
+    /// A refresh starts the round again.
+    queue_plan: Arc<QueuePlan>,
+    stage: Stage,
+    /// Those that are still to be planned, the next one last.
+    partitions: Vec<PartitionKey>,
+    /// Whether the next step that reads the whole tree has waited for a slice of its own.
+    has_waited: bool,
+}
+
+enum Stage {
+    TrackStarvation,
+    NextPartition,
+    BetweenQueues(PartitionKey),
+    WithinQueues(PartitionKey, Vec<Box<dyn Judge>>),
+    Plan(Box<PartitionPlan>),
+    /// Spares the warned containers that the round has not picked, from after this one.
+    Withdraw(Option<ContainerId>),
+}
+
+impl Round {
+    pub fn new(books: &Scheduler) -> Self {
+        let mut partitions = books.cluster.partitions.keys();
+        partitions.reverse();
+        let queue_plan = Arc::clone(&books.plan);
+        Round { queue_plan, stage: Stage::TrackStarvation, partitions, has_waited: false }
+    }
+
+    pub fn is_outdated(&self, books: &Scheduler) -> bool {
+        !Arc::ptr_eq(&self.queue_plan, &books.plan)
+    }
+
+    pub fn plan_mut(&mut self) -> Option<&mut PartitionPlan> {
+        match &mut self.stage {
+            Stage::Plan(plan) => Some(plan),
+            _ => None,
+        }
+    }
+
+    /// Goes on until the round is over or the slice is.
+    pub fn resume(&mut self, books: &mut Scheduler, slice: &Slice) -> Result<(), Paused> {
+        let settings = books.plan.preemption.filter(|settings| !settings.observe_only);
+        loop {
+            slice.check()?;
+            work::count(1);
+            self.stage = match (&mut self.stage, &settings) {
+                (Stage::TrackStarvation, Some(_)) if books.plan.kind == SchedulerKind::Fair => {
+                    wait_for_room(&mut self.has_waited, books, slice)?;
+                    books.preemptions.starvation = books.track_starvation();
+                    let timeout = books.preemptions.starvation.next_timeout(books.now);
+                    books.preemptions.plan_round(timeout);
+                    Stage::NextPartition
+                }
+                (Stage::TrackStarvation, _) => Stage::NextPartition,
+                (Stage::NextPartition, _) => {
+                    self.partitions.pop().map_or(Stage::Withdraw(None), Stage::BetweenQueues)
+                }
+                (Stage::BetweenQueues(key) | Stage::WithinQueues(key, _), _)
+                    if !books.cluster.partitions.contains(*key) =>
+                {
+                    Stage::NextPartition
+                }
+                (&mut Stage::BetweenQueues(key), Some(settings))
+                    if is_contended(books, key, settings) =>
+                {
+                    wait_for_room(&mut self.has_waited, books, slice)?;
+                    Stage::WithinQueues(key, Vec::from_iter(between_queues(books, key, settings)))
+                }
+                // With no judge, the partition's evictions are called off.
+                (&mut Stage::BetweenQueues(key), _) | (&mut Stage::WithinQueues(key, _), None) => {
+                    Stage::Plan(PartitionPlan::new(key, Vec::new()).into())
+                }
+                (Stage::WithinQueues(key, judges), Some(settings)) => {
+                    if books.plan.kind == SchedulerKind::Capacity
+                        && let Some(settings) = settings.within_queues
+                    {
+                        wait_for_room(&mut self.has_waited, books, slice)?;
+                        judges.push(Box::new(within::WithinQueues::new(books, *key, settings)));
+                    }
+                    let mut judges = std::mem::take(judges);
+                    if books.policies.is_on() {
+                        judges = policies::judges(judges, settings);
+                    }
+                    Stage::Plan(PartitionPlan::new(*key, judges).into())
+                }
+                (Stage::Plan(plan), _) => {
+                    while let Some(claim) = books.state.agenda.pop_ended_eviction() {
+                        work::count(1);
+                        plan.forget_claim(claim);
+                        slice.check()?;
+                    }
+                    if books.cluster.partitions.contains(plan.partition) {
+                        let mut actions = Vec::new();
+                        let progress = plan.resume(books, slice, &mut actions);
+                        actions.into_iter().for_each(|action| books.carry_out(action, plan));
+                        // Those were not the plan's, and their keys may be by now.
+                        books.state.agenda.clear_ended_evictions();
+                        progress?;
+                        books.note_searches_cut_short(plan);
+                    }
+                    Stage::NextPartition
+                }
+                (Stage::Withdraw(after), _) => return books.withdraw_unpicked(after, slice),
+            };
+        }
+    }
+}
+
+/// Before a step that reads every queue and application, and cannot be paused.
+fn wait_for_room(has_waited: &mut bool, books: &Scheduler, slice: &Slice) -> Result<(), Paused> {
+    let visits = capacity::WORK_PER_QUEUE * books.queues.len() + 2 * books.applications.len();
+    *has_waited = !*has_waited && !slice.has_room_for(visits);
+    if *has_waited { Err(Paused) } else { Ok(()) }
+}
+
+fn is_contended(books: &Scheduler, partition: PartitionKey, settings: &Preemption) -> bool {
+    let root = books.queues[books.queues.root].accounts.at(partition);
+    let use_of_partition = books.cluster.measure(partition).share(root.used);
+    !root.pending.is_zero() && use_of_partition > settings.utilization_threshold.into()
+}
+
+fn between_queues(
+    books: &Scheduler,
+    partition: PartitionKey,
+    settings: &Preemption,
+) -> Option<Box<dyn Judge>> {
+    match books.plan.kind {
+        SchedulerKind::Capacity => {
+            Some(Box::new(capacity::IdealShares::new(books, partition, settings)))
+        }
+        SchedulerKind::Fair if !books.preemptions.starvation.is_empty() => {
+            Some(Box::new(fair::FairShares::new(books)))
+        }
+        _ => None,
+    }
+}
+
+impl Scheduler {
+    fn carry_out(&mut self, action: PlannedAction, plan: &mut PartitionPlan) {
+        match action {
+            PlannedAction::Cancel(claim) => self.state.cancel_claim(claim),
+            PlannedAction::Evict(eviction) => {
+                let Some(claim) = eviction.claim.or_else(|| self.claim_for(&eviction)) else {
+                    return plan.call_off(&eviction);
+                };
+                plan.note_claim(claim, eviction.request, eviction.gain);
+                self.warn_or_kill(eviction.victims);
+            }
+        }
+    }
+
+    /// An eviction takes the place of any reservation on its node, and of one of its request's.
+    fn claim_for(&mut self, eviction: &Eviction) -> Option<ClaimKey> {
+        let plain = |scheduler: &Self, claims: &[ClaimKey]| {
+            claims.iter().copied().rfind(|&claim| !scheduler.claims[claim].evicts)
+        };
+        if let Some(reservation) = plain(self, &self.cluster.nodes[eviction.node].claims) {
+            self.state.cancel_claim(reservation);
+        }
+        let request = &self.requests[eviction.request];
+        if request.unclaimed() == 0
+            && let Some(reservation) = plain(self, &request.claims)
+        {
+            self.state.cancel_claim(reservation);
+        }
+        let plan = Plan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
+        self.state.commit(&plan, &mut self.decisions).ok()?;
+        self.cluster.nodes[eviction.node].claims.last().copied()
+    }
+
+    /// Warns those of one eviction's victims that are new, or kills all if their wait is over.
+    fn warn_or_kill(&mut self, victims: Vec<ContainerId>) {
+        let Scheduler { state, preemptions, decisions, .. } = self;
+        let wait = state.plan.preemption.map(|settings| settings.wait_before_kill);
+        let round = preemptions.rounds;
+        let kill_time = |&id: &ContainerId| {
+            let warning = preemptions.warned.entry(id).or_insert_with(|| {
+                decisions.push(Decision::Warn(id));
+                Warning { kill_at: state.now + wait.unwrap_or_default(), round }
+            });
+            warning.round = round;
+            warning.kill_at
+        };
+        // Killing some before the others would free too little to be of use.
+        match victims.iter().map(kill_time).max() {
+            Some(due) if due > state.now => preemptions.plan_round(Some(due)),
+            _ => {
+                for id in victims {
+                    preemptions.warned.remove(&id);
+                    preemptions.killed.insert(id);
+                    decisions.push(Decision::Kill(id));
+                }
+            }
+        }
+    }
+
+    /// Searches that were cut short have their turn in a later round, even if nothing changes.
+    fn note_searches_cut_short(&mut self, plan: &PartitionPlan) {
+        for (judge, rationing) in plan.rationings().iter().enumerate() {
+            let key = (plan.partition, judge);
+            self.preemptions.first_long_searches.insert(key, rationing.first_for_next_round());
+            if rationing.has_refused() {
+                let interval = self.plan.preemption.map(|settings| settings.interval);
+                self.preemptions.plan_round(interval.map(|interval| self.now + interval));
+            }
+        }
+    }
+
+    fn withdraw_unpicked(
+        &mut self,
+        after: &mut Option<ContainerId>,
+        slice: &Slice,
+    ) -> Result<(), Paused> {
+        let preemptions = &mut self.preemptions;
+        while let Some((&id, warning)) =
+            preemptions.warned.range((after.map_or(Unbounded, Excluded), Unbounded)).next()
+        {
+            slice.check()?;
+            work::count(1);
+            *after = Some(id);
+            if warning.round != preemptions.rounds {
+                preemptions.warned.remove(&id);
+                self.decisions.push(Decision::Withdraw(id));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,25 @@
+//! The part of a round that one call of `schedule` does.
+
+use crate::work_done;
+
+/// The slice is used up. Whoever returns this has kept its place, and goes on when called again.
+pub(super) struct Paused;
+
+pub(super) struct Slice {
+    /// The value of [`work_done`] at which it ends.
+    end: u64,
+}
+
+impl Slice {
+    pub fn until(end: u64) -> Self {
+        Slice { end }
+    }
+
+    pub fn check(&self) -> Result<(), Paused> {
+        if self.has_room_for(0) { Ok(()) } else { Err(Paused) }
+    }
+
+    pub fn has_room_for(&self, visits: usize) -> bool {
+        work_done() + (visits as u64) < self.end
+    }
+}
