@@ -10,6 +10,7 @@ use spinnery_records::{Priority, Resources, Timestamp};
 
 use crate::books::{AppKey, Application, PartitionKey, QueueKey, Stage, State, UserKey};
 use crate::collections::WaitingLine;
+use crate::limits;
 use crate::limits::{Limit, Verdict};
 
 /// Masters of one partition and size, which the queue's limit treats alike.
@@ -113,7 +114,7 @@ impl Admission {
     fn admit_masters_in(&mut self, state: &mut State, leaf: QueueKey) {
         let Some(mut pass) = self.runnable.get(&leaf).map(WaitingLine::pass) else { return };
         while let Some((class, first @ (.., app))) = pass.next() {
-            let refusal = state.check_master_limits(app).err();
+            let refusal = limits::check_master_limits(state, app).err();
             if refusal.is_none() {
                 self.set_stage(state, app, Stage::Active);
             }

@@ -8,7 +8,7 @@ use super::Round;
 use crate::books::{
     Action, Claim, ClaimKey, NodeKey, PartitionKey, Plan, Purpose, Request, Room, Shape, Want,
 };
-use crate::{node_choice, work};
+use crate::{limits, node_choice, work};
 
 /// For each shape: see [`Round::serve_claims_elsewhere`].
 const FAILED_MOVES_ALLOWED: usize = 4;
@@ -103,7 +103,7 @@ impl Round<'_> {
         let (leaf, lane) =
             (self.state.applications[request.application].queue, request.partition.own_lane());
         let size = self.state.shapes.size(request.shape);
-        self.state.check_queue_maximums(leaf, lane, size, |account| account.used).is_ok()
+        limits::check_queue_maximums(self.state, leaf, lane, size, |account| account.used).is_ok()
     }
 
     /// Grants a claim's container on `node`, and says whether that was allowed.

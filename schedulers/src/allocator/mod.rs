@@ -19,7 +19,7 @@ use crate::books::{
 };
 use crate::index::{Index, Snapshot};
 use crate::policies::Policies;
-use crate::{Decision, index, node_choice, work, work_done};
+use crate::{Decision, index, limits, node_choice, work, work_done};
 
 /// After this much [work](work_done) `schedule` returns, so that its caller can attend to other
 /// things. It comes to about ten milliseconds.
@@ -132,7 +132,7 @@ impl Round<'_> {
     /// Changes nothing but what the search for a node remembers.
     fn make_plan(&mut self, turn: &Turn) -> Result<Plan, Obstacle> {
         let user = self.state.applications[self.state.requests[turn.request].application].user;
-        if self.state.check_user_limit(user, turn.lane).is_err() {
+        if limits::check_user_limit(self.state, user, turn.lane).is_err() {
             return Err(Obstacle::UserLimit(user));
         }
         self.find_node(turn)
@@ -202,7 +202,7 @@ impl Round<'_> {
     fn may_reserve(&self, request: &Request) -> bool {
         let is_due = || {
             self.state.plan.kind != SchedulerKind::Fair
-                || self.state.is_below_fair_share(request.application)
+                || limits::is_below_fair_share(self.state, request.application)
         };
         self.snapshot().ranker().is_guarded(request.application, request.partition)
             || (index::is_large_enough_to_reserve(self.state, request) && is_due())

@@ -48,17 +48,3 @@ pub enum Presence {
     /// The node has told of its end, so it is about to be released.
     Ended,
 }
-
-impl Container {
-    pub fn id(&self) -> ContainerId {
-        self.id
-    }
-
-    pub fn application(&self) -> AppKey {
-        self.application
-    }
-
-    pub fn size(&self) -> Resources {
-        self.size
-    }
-}

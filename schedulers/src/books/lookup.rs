@@ -14,43 +14,43 @@ use super::{
 pub(super) const WHOLE_HOST: u16 = 0;
 
 impl State {
-    pub(crate) fn application(&self, id: ApplicationId) -> Option<AppKey> {
+    pub fn application(&self, id: ApplicationId) -> Option<AppKey> {
         self.by_id.get(&id).copied()
     }
 
-    pub(crate) fn applications_of(&self, leaf: QueueKey) -> impl Iterator<Item = AppKey> {
+    pub fn applications_of(&self, leaf: QueueKey) -> impl Iterator<Item = AppKey> {
         let users = self.queues[leaf].leaf.users.values();
         users.flat_map(|&user| self.users[user].applications.iter().copied())
     }
 
-    pub(crate) fn time(&self) -> Timestamp {
+    pub fn time(&self) -> Timestamp {
         self.now.max(self.noted_time)
     }
 
-    pub(crate) fn requests_of(&self, app: AppKey) -> Vec<RequestSlot> {
+    pub fn requests_of(&self, app: AppKey) -> Vec<RequestSlot> {
         self.applications[app].requests.values().copied().collect()
     }
 
-    pub(crate) fn container_key(&self, id: ContainerId) -> Option<ContainerKey> {
+    pub fn container_key(&self, id: ContainerId) -> Option<ContainerKey> {
         self.applications[self.application(id.application())?].containers.get(&id).copied()
     }
 
-    pub(crate) fn growth_of(&self, key: ContainerKey) -> Option<RequestSlot> {
-        let requests = &self.applications[self.containers[key].application()].requests;
+    pub fn growth_of(&self, key: ContainerKey) -> Option<RequestSlot> {
+        let requests = &self.applications[self.containers[key].application].requests;
         requests.get(&Purpose::Growth(key)).copied()
     }
 
-    pub(crate) fn describe(&self, key: ContainerKey) -> ContainerGrant {
+    pub fn describe(&self, key: ContainerKey) -> ContainerGrant {
         let container = &self.containers[key];
         let node = &self.cluster.nodes[container.node];
         // The label that was asked for may have been removed since.
         let asked = Some(container.asked_partition);
         let asked = asked.filter(|&partition| self.cluster.partitions.contains(partition));
         ContainerGrant {
-            id: container.id(),
+            id: container.id,
             node: node.id.clone(),
-            user: self.users[self.applications[container.application()].user].name.clone(),
-            resources: container.size(),
+            user: self.users[self.applications[container.application].user].name.clone(),
+            resources: container.size,
             request: container.request,
             partition: self.cluster.partitions[asked.unwrap_or(node.partition)].label.clone(),
             is_master: container.is_master,
@@ -61,7 +61,7 @@ impl State {
 
     /// The queue that a name from a user stands for. Capacity allows a queue's short name if no
     /// other has it, and Fair a path without its `root.`.
-    pub(crate) fn find_queue(&self, name: &str) -> Result<QueueKey, NotFound> {
+    pub fn find_queue(&self, name: &str) -> Result<QueueKey, NotFound> {
         match self.plan.kind {
             SchedulerKind::Fair => self.queues.at_path(&under_root(name)).ok_or(NotFound::Missing),
             _ => self.queues.named(name),
@@ -69,35 +69,35 @@ impl State {
     }
 
     /// A node's label, or the empty one.
-    pub(crate) fn node_label(&self, id: &NodeId) -> &str {
+    pub fn node_label(&self, id: &NodeId) -> &str {
         let labels = &self.cluster.node_labels;
         let of_host = || labels.get(&NodeId { host: id.host.clone(), port: WHOLE_HOST });
         labels.get(id).or_else(of_host).map_or(DEFAULT_PARTITION, |label| label)
     }
 
     /// As in Hadoop, only the Capacity Scheduler tells partitions apart.
-    pub(crate) fn partition_labelled(&self, label: &str) -> PartitionKey {
+    pub fn partition_labelled(&self, label: &str) -> PartitionKey {
         let known =
             self.cluster.partition(label).filter(|_| self.plan.kind == SchedulerKind::Capacity);
         known.unwrap_or(PartitionKey::DEFAULT)
     }
 
-    pub(crate) fn maximum_allocation(&self) -> Resources {
+    pub fn maximum_allocation(&self) -> Resources {
         let largest = self.cluster.largest_node.filter(|_| self.nodes_limit_allocations);
         self.plan.allocation.maximum.each_min(largest.unwrap_or(Resources::UNLIMITED))
     }
 
-    pub(crate) fn maximum_allocation_in(&self, queue: QueueKey) -> Resources {
+    pub fn maximum_allocation_in(&self, queue: QueueKey) -> Resources {
         let own = self.queues[queue].spec.maximum_allocation.unwrap_or(Resources::UNLIMITED);
         own.each_min(self.maximum_allocation())
     }
 
-    pub(crate) fn partition_for(&self, ask: &Ask) -> PartitionKey {
+    pub fn partition_for(&self, ask: &Ask) -> PartitionKey {
         self.partition_labelled(ask.partition.as_deref().map_or("", str::trim))
     }
 
     /// The most that a queue may hold through a lane. Borrowers are bound only by the partition.
-    pub(crate) fn maximum_in(&self, queue: &Queue, lane: Lane) -> Resources {
+    pub fn maximum_in(&self, queue: &Queue, lane: Lane) -> Resources {
         if lane.borrows() {
             self.cluster.partitions[lane.partition()].capacity
         } else {
@@ -106,7 +106,7 @@ impl State {
     }
 
     /// How close `node` is to what the request names, if the request may go there at all.
-    pub(crate) fn closeness(&self, request: &Request, node: &Node) -> Option<Closeness> {
+    pub fn closeness(&self, request: &Request, node: &Node) -> Option<Closeness> {
         let will_do = match request.purpose {
             Purpose::Growth(container) => {
                 self.cluster.nodes[self.containers[container].node].id == node.id
@@ -117,13 +117,13 @@ impl State {
     }
 
     /// `None` unless the container is live.
-    pub(crate) fn presence(&self, id: ContainerId) -> Option<Presence> {
+    pub fn presence(&self, id: ContainerId) -> Option<Presence> {
         let key = self.container_key(id)?;
         let listed = &self.cluster.nodes[self.containers[key].node].containers;
         listed.iter().find(|container| container.key == key).map(|container| container.presence)
     }
 
-    pub(crate) fn node_containers(&self, node: &NodeId) -> &[NodeContainer] {
+    pub fn node_containers(&self, node: &NodeId) -> &[NodeContainer] {
         self.cluster.node(node).map_or(&[], |node| &self.cluster.nodes[node].containers)
     }
 }

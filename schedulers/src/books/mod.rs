@@ -53,31 +53,31 @@ pub(crate) use supply::Room;
 use crate::collections::Arena;
 
 /// The records, and what their latest changes call for.
-pub struct State {
+pub(crate) struct State {
     records: Records,
     stale: Stale,
-    pub(crate) agenda: Agenda,
+    pub agenda: Agenda,
 }
 
 /// Who holds what, and who wants what.
-pub struct Records {
-    pub(crate) plan: Arc<QueuePlan>,
-    pub(crate) types: ResourceTypes,
+pub(crate) struct Records {
+    pub plan: Arc<QueuePlan>,
+    pub types: ResourceTypes,
     /// The time of the latest call of `schedule`.
-    pub(crate) now: Timestamp,
-    pub(crate) cluster: Cluster,
-    pub(crate) queues: QueueTree,
-    pub(crate) users: Arena<UserKey, User>,
-    pub(crate) applications: Arena<AppKey, Application>,
-    pub(crate) requests: Arena<RequestSlot, Request>,
-    pub(crate) claims: Arena<ClaimKey, Claim>,
-    pub(crate) containers: Arena<ContainerKey, Container>,
-    pub(crate) shapes: Shapes,
-    pub(crate) grant_waits: Latencies,
+    pub now: Timestamp,
+    pub cluster: Cluster,
+    pub queues: QueueTree,
+    pub users: Arena<UserKey, User>,
+    pub applications: Arena<AppKey, Application>,
+    pub requests: Arena<RequestSlot, Request>,
+    pub claims: Arena<ClaimKey, Claim>,
+    pub containers: Arena<ContainerKey, Container>,
+    pub shapes: Shapes,
+    pub grant_waits: Latencies,
     /// Whether any queue was ordered by MRYARN, QKnober or FLEX when the policies last looked.
-    pub(crate) has_policies: bool,
+    pub has_policies: bool,
     /// Counts queues, applications and claims, to tell which came first.
-    pub(crate) last_seniority: u64,
+    pub last_seniority: u64,
     by_id: FxHashMap<ApplicationId, AppKey>,
     sleepers: Sleepers,
     /// See [`State::note_time`].
@@ -88,7 +88,7 @@ pub struct Records {
 
 impl State {
     /// A state without nodes, whose only queue is the root.
-    pub(crate) fn new(plan: Arc<QueuePlan>, types: ResourceTypes) -> Self {
+    pub fn new(plan: Arc<QueuePlan>, types: ResourceTypes) -> Self {
         let records = Records {
             cluster: Cluster::new(plan.calculator, plan.allocation.minimum),
             queues: QueueTree::new(&plan.root),

@@ -46,12 +46,12 @@ impl Stale {
 }
 
 impl State {
-    pub(crate) fn stale(&self) -> &Stale {
+    pub fn stale(&self) -> &Stale {
         &self.stale
     }
 
     /// Shows `reindex` all that is stale, and then takes it to be current.
-    pub(crate) fn drain_stale(&mut self, reindex: impl FnOnce(&State, &Stale)) {
+    pub fn drain_stale(&mut self, reindex: impl FnOnce(&State, &Stale)) {
         reindex(self, &self.stale);
         let State { records, stale, .. } = self;
         for slot in stale.requests.drain(..) {
@@ -72,13 +72,13 @@ impl State {
     }
 
     /// Marks an application and all its requests, after a change to what they are indexed by.
-    pub(crate) fn mark_requests_of(&mut self, app: AppKey) {
+    pub fn mark_requests_of(&mut self, app: AppKey) {
         self.mark_application(app);
         self.requests_of(app).into_iter().for_each(|slot| self.mark_request(slot));
     }
 
     /// Marks everything, after a change of the plan or of the labels. Sleeping requests wake.
-    pub(crate) fn mark_everything(&mut self) {
+    pub fn mark_everything(&mut self) {
         for slot in self.requests.keys() {
             self.stop_sleeping(slot);
             self.mark_request(slot);

@@ -6,6 +6,7 @@ use spinnery_conf::queues::{QueueSpec, SchedulerKind};
 use spinnery_records::Resources;
 
 use crate::books::{PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
+use crate::limits;
 
 /// A queue in one partition.
 #[derive(Clone, Debug, PartialEq)]
@@ -116,15 +117,16 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         name: user.name.clone(),
         weight: user.weight,
         used: user.accounts.at(partition).used,
-        limit: state.limit_of(user, partition).map(|limit| measure.reported(limit)),
+        limit: limits::limit_of(state, user, partition).map(|limit| measure.reported(limit)),
         masters: user.masters.at(partition),
-        master_limit: state.user_master_limit(user, partition).map(|it| measure.reported(it)),
+        master_limit: limits::user_master_limit(state, user, partition)
+            .map(|it| measure.reported(it)),
         is_asking: user.asking > 0,
         applications: user.applications.len(),
         active_applications: user.active,
     };
     let master_limit =
-        state.master_limit(key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
+        limits::master_limit(state, key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
     QueueReport {
         path: queue.path.clone(),
         spec: queue.spec.clone(),
@@ -157,7 +159,7 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         counts: queue.counts,
         applications: queue.applications,
 
-        maximum_applications: state.maximum_applications(key).filter(|_| !queue.is_parent),
+        maximum_applications: limits::maximum_applications(state, key).filter(|_| !queue.is_parent),
         maximum_allocation: state.maximum_allocation_in(key),
         masters: queue.leaf.masters.at(partition),
         master_limit: master_limit.map(|limit| measure.reported(limit)),

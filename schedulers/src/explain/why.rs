@@ -8,8 +8,8 @@ use crate::admission::Admission;
 use crate::books::{Account, AppKey, PartitionKey, Queue, Request, Stage, State};
 use crate::index::Snapshot;
 use crate::limits::Limit;
-use crate::node_choice;
 use crate::wait::{Wait, WaitKind};
+use crate::{limits, node_choice};
 
 const NOT_ACTIVATED: &str = "Application is added to the scheduler and is not yet activated.";
 const ACTIVATED: &str = "Application is Activated, waiting for resources to be assigned for AM.";
@@ -55,7 +55,7 @@ impl<'a> Explainer<'a> {
             Stage::Held => self.admission.check_running_limits(self.state, app),
             Stage::Runnable => match self.lack_of_nodes(master.partition, None) {
                 Some(wait) => return Some(wait),
-                None => self.state.check_master_limits(app),
+                None => limits::check_master_limits(self.state, app),
             },
         };
         Some(sentences::describe_limit(
@@ -78,11 +78,13 @@ impl<'a> Explainer<'a> {
             return Some(wait);
         }
         let maximum =
-            self.state.check_queue_maximums(application.queue, lane, size, Account::held).err();
+            limits::check_queue_maximums(self.state, application.queue, lane, size, Account::held)
+                .err();
         let is_all_held = maximum.is_some();
         let own_maximum =
             maximum.filter(|limit| !self.is_whole_partition(limit, request.partition));
-        let limit = own_maximum.or(self.state.check_user_limit(application.user, lane).err());
+        let limit =
+            own_maximum.or(limits::check_user_limit(self.state, application.user, lane).err());
         if let Some(wait) = deadlock::deadlock_wait(self.state, request, limit.as_deref()) {
             return Some(wait);
         }

@@ -8,6 +8,7 @@ use crate::books::{
     Account, AppKey, Application, Child, Lane, PartitionKey, Purpose, Queue, QueueKey, Request,
     Stage, State, UserKey, Want, Wants,
 };
+use crate::limits;
 use crate::orderings::{Contender, Rank, application_weight, rank};
 use crate::policies::{Policies, Ranker, Rule};
 
@@ -136,7 +137,7 @@ pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bo
     let (settings, size) = (&state.plan.reservations, request.size);
     let is_large = || {
         let queue = &state.queues[state.applications[request.application].queue];
-        let smallest = state.fair_measure(queue).counted(settings.smallest_request);
+        let smallest = limits::fair_measure(state, queue).counted(settings.smallest_request);
         (0..MAX_RESOURCE_TYPES).any(|kind| (1..=size[kind]).contains(&smallest[kind]))
     };
     settings.node_fraction > 0.0 && (settings.smallest_request.is_zero() || is_large())

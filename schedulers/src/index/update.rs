@@ -13,7 +13,7 @@ use crate::books::{
     UserKey,
 };
 use crate::policies::Policies;
-use crate::work;
+use crate::{limits, work};
 
 /// A release may raise the user limit over thousands of users, and the next grant lower it again.
 /// So where more than this many are capped, they come back in line two at a time, those who hold
@@ -270,9 +270,10 @@ impl Update<'_> {
         let mut freed = Vec::new();
         for (lane, users) in capped.groups() {
             work::count(1);
-            let limit = state.user_limit(&state.queues[leaf], lane);
+            let limit = limits::user_limit(state, &state.queues[leaf], lane);
             let is_within = |&user: &UserKey| {
-                let check = |limit| state.check_user_against(&state.users[user], lane, &limit);
+                let check =
+                    |limit| limits::check_user_against(state, &state.users[user], lane, &limit);
                 limit.is_none_or(|limit| check(limit).is_ok())
             };
             freed.extend(users.take(most).take_while(is_within).map(|user| (user, lane)));

@@ -6,51 +6,49 @@ use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 use crate::books::{Limits, PartitionKey, QueueKey, State};
 use crate::measure::{Measure, scale};
 
-impl State {
-    /// Sets the limits of the children of `parent` from its own.
-    pub(super) fn apportion_capacity(&mut self, parent: QueueKey, partition: PartitionKey) {
-        let measure = self.cluster.measure(partition);
-        if parent == self.queues.root {
-            *self.limits_mut(parent, partition) = Limits {
-                guarantee: measure.total,
-                maximum: measure.total,
-                guarantee_fraction: 1.0,
-                maximum_fraction: 1.0,
-                ..Limits::default()
-            };
-        }
-        let (queue, label) = (&self.queues[parent], &self.cluster.partitions[partition].label);
-        let above = queue.limits.at(partition);
-        let mut children = queue.children.clone();
-        // As in Hadoop, a queue that sets nothing for a label gets not even idle room there.
-        let closed = Share { maximum: Amounts::percent(0.0), ..Share::default() };
-        let share = |&child: &QueueKey| {
-            self.queues[child].spec.shares.get(&**label).map_or(closed, |share| **share)
+/// Sets the limits of the children of `parent` from its own.
+pub(super) fn apportion_capacity(state: &mut State, parent: QueueKey, partition: PartitionKey) {
+    let measure = state.cluster.measure(partition);
+    if parent == state.queues.root {
+        *state.limits_mut(parent, partition) = Limits {
+            guarantee: measure.total,
+            maximum: measure.total,
+            guarantee_fraction: 1.0,
+            maximum_fraction: 1.0,
+            ..Limits::default()
         };
-        let limits = if queue.spec.is_managed() {
-            // Capacity goes to the leaves that have been busy longest.
-            let claim = |child: &QueueKey| {
-                let child = &self.queues[*child];
-                (child.applications == 0, child.leaf.busy_since)
-            };
-            children.sort_by_key(claim);
-            ration(children.iter().map(share), &above, &measure)
-        } else {
-            let shares: Vec<Share> = children.iter().map(share).collect();
-            divide(&shares, &above, &measure, self.plan.legacy_queue_mode)
-        };
-        for (child, limits) in children.into_iter().zip(limits) {
-            *self.limits_mut(child, partition) = limits;
-        }
     }
+    let (queue, label) = (&state.queues[parent], &state.cluster.partitions[partition].label);
+    let above = queue.limits.at(partition);
+    let mut children = queue.children.clone();
+    // As in Hadoop, a queue that sets nothing for a label gets not even idle room there.
+    let closed = Share { maximum: Amounts::percent(0.0), ..Share::default() };
+    let share = |&child: &QueueKey| {
+        state.queues[child].spec.shares.get(&**label).map_or(closed, |share| **share)
+    };
+    let limits = if queue.spec.is_managed() {
+        // Capacity goes to the leaves that have been busy longest.
+        let claim = |child: &QueueKey| {
+            let child = &state.queues[*child];
+            (child.applications == 0, child.leaf.busy_since)
+        };
+        children.sort_by_key(claim);
+        ration(children.iter().map(share), &above, &measure)
+    } else {
+        let shares: Vec<Share> = children.iter().map(share).collect();
+        divide(&shares, &above, &measure, state.plan.legacy_queue_mode)
+    };
+    for (child, limits) in children.into_iter().zip(limits) {
+        *state.limits_mut(child, partition) = limits;
+    }
+}
 
-    /// Whether a managed parent has capacity left for one more leaf.
-    pub(crate) fn has_capacity_for_leaf(&self, parent: QueueKey) -> bool {
-        let (queue, partition) = (&self.queues[parent], PartitionKey::DEFAULT);
-        let share = queue.spec.templates.as_ref().map(|t| t.leaf.share("")).unwrap_or_default();
-        entitled_leaves(&share, &queue.limits.at(partition), &self.cluster.measure(partition))
-            > queue.children.len()
-    }
+/// Whether a managed parent has capacity left for one more leaf.
+pub(crate) fn has_capacity_for_leaf(state: &State, parent: QueueKey) -> bool {
+    let (queue, partition) = (&state.queues[parent], PartitionKey::DEFAULT);
+    let share = queue.spec.templates.as_ref().map(|t| t.leaf.share("")).unwrap_or_default();
+    entitled_leaves(&share, &queue.limits.at(partition), &state.cluster.measure(partition))
+        > queue.children.len()
 }
 
 fn divide(shares: &[Share], above: &Limits, measure: &Measure, legacy: bool) -> Vec<Limits> {

@@ -19,139 +19,137 @@ const FEW_QUEUES: u32 = 256;
 const WAIT_PER_BUSY_QUEUE: Duration = Duration::from_millis(2);
 const IDLE_PER_BUSY_QUEUE: u32 = 16;
 
-impl State {
-    /// Sets the limits of the children of `parent` from its own.
-    pub(super) fn apportion_fair(&mut self, parent: QueueKey, partition: PartitionKey) {
-        if partition != WHOLE {
-            return;
-        }
-        if parent == self.queues.root {
-            self.resolve_fair_settings(parent);
-            let capacity = self.cluster.partitions[WHOLE].capacity;
-            let limits = self.limits_mut(parent, WHOLE);
-            limits.guarantee = capacity;
-            limits.steady_share = limits.guarantee;
-        }
-        let children = self.queues[parent].children.clone();
-        children.iter().for_each(|&child| self.resolve_fair_settings(child));
-        let steady = self.queues[parent].limits.at(WHOLE).steady_share;
-        for (&child, share) in children.iter().zip(self.divide_among(parent, &children, steady)) {
-            self.limits_mut(child, WHOLE).steady_share = share;
-        }
-        self.divide_instantaneous_share(parent);
+/// Sets the limits of the children of `parent` from its own.
+pub(super) fn apportion_fair(state: &mut State, parent: QueueKey, partition: PartitionKey) {
+    if partition != WHOLE {
+        return;
     }
-
-    /// Works out the instantaneous shares beneath each of `tops`, after queues became busy or idle.
-    /// Returns how long the next time has to wait.
-    ///
-    /// Each share depends on all its siblings, so in a large tree doing this for every change would
-    /// cost the product of queues and applications. Apache YARN does it on a timer too, and until
-    /// then a queue that has just become busy has no share.
-    pub(super) fn reshare(&mut self, tops: impl IntoIterator<Item = QueueKey>) -> Duration {
-        let mut busy = 0;
-        let mut idle = 0;
-        for top in tops {
-            for queue in self.queues.downward(top) {
-                crate::work::count(1);
-                self.divide_instantaneous_share(queue);
-                *if self.queues[queue].running > 0 { &mut busy } else { &mut idle } += 1;
-            }
-        }
-        if busy + idle <= FEW_QUEUES {
-            return Duration::ZERO;
-        }
-        WAIT_PER_BUSY_QUEUE * (busy + idle / IDLE_PER_BUSY_QUEUE)
+    if parent == state.queues.root {
+        resolve_fair_settings(state, parent);
+        let capacity = state.cluster.partitions[WHOLE].capacity;
+        let limits = state.limits_mut(parent, WHOLE);
+        limits.guarantee = capacity;
+        limits.steady_share = limits.guarantee;
     }
+    let children = state.queues[parent].children.clone();
+    children.iter().for_each(|&child| resolve_fair_settings(state, child));
+    let steady = state.queues[parent].limits.at(WHOLE).steady_share;
+    for (&child, share) in children.iter().zip(divide_among(state, parent, &children, steady)) {
+        state.limits_mut(child, WHOLE).steady_share = share;
+    }
+    divide_instantaneous_share(state, parent);
+}
 
-    fn resolve_fair_settings(&mut self, queue: QueueKey) {
-        let total = self.cluster.partitions[WHOLE].capacity;
-        let share = self.queues[queue].spec.share("");
-        let limits = self.limits_mut(queue, WHOLE);
-        limits.weight = share.capacity.memory().as_weight().unwrap_or(1.0);
-        limits.minimum = resolve(&share.minimum, total);
-        limits.maximum = resolve(&share.maximum, total).each_max(limits.minimum);
-        for (kind, amount) in share.maximum.0.into_iter().enumerate() {
-            if amount == Amount::Percent(100.0) {
-                limits.maximum[kind] = u64::MAX;
-            }
+/// Works out the instantaneous shares beneath each of `tops`, after queues became busy or idle.
+/// Returns how long the next time has to wait.
+///
+/// Each share depends on all its siblings, so in a large tree doing this for every change would
+/// cost the product of queues and applications. Apache YARN does it on a timer too, and until
+/// then a queue that has just become busy has no share.
+pub(super) fn reshare(state: &mut State, tops: impl IntoIterator<Item = QueueKey>) -> Duration {
+    let mut busy = 0;
+    let mut idle = 0;
+    for top in tops {
+        for queue in state.queues.downward(top) {
+            crate::work::count(1);
+            divide_instantaneous_share(state, queue);
+            *if state.queues[queue].running > 0 { &mut busy } else { &mut idle } += 1;
         }
     }
+    if busy + idle <= FEW_QUEUES {
+        return Duration::ZERO;
+    }
+    WAIT_PER_BUSY_QUEUE * (busy + idle / IDLE_PER_BUSY_QUEUE)
+}
 
-    fn divide_instantaneous_share(&mut self, parent: QueueKey) {
-        let queue = &self.queues[parent];
-        if queue.children.is_empty() {
-            return;
-        }
-        let (busy, idle): (Vec<_>, Vec<_>) =
-            queue.children.iter().partition(|&&child| self.queues[child].running > 0);
-        let shares = self.divide_among(parent, &busy, queue.limits.at(WHOLE).guarantee);
-        let nothing = idle.into_iter().map(|child| (child, Resources::ZERO));
-        for (child, share) in busy.into_iter().zip(shares).chain(nothing) {
-            self.limits_mut(child, WHOLE).guarantee = share;
+fn resolve_fair_settings(state: &mut State, queue: QueueKey) {
+    let total = state.cluster.partitions[WHOLE].capacity;
+    let share = state.queues[queue].spec.share("");
+    let limits = state.limits_mut(queue, WHOLE);
+    limits.weight = share.capacity.memory().as_weight().unwrap_or(1.0);
+    limits.minimum = resolve(&share.minimum, total);
+    limits.maximum = resolve(&share.maximum, total).each_max(limits.minimum);
+    for (kind, amount) in share.maximum.0.into_iter().enumerate() {
+        if amount == Amount::Percent(100.0) {
+            limits.maximum[kind] = u64::MAX;
         }
     }
+}
 
-    fn divide_among(
-        &self,
-        parent: QueueKey,
-        among: &[QueueKey],
-        whole: Resources,
-    ) -> Vec<Resources> {
-        let whole = self.fair_measure(&self.queues[parent]).counted(whole);
-        let mut shares = vec![Resources::ZERO; among.len()];
-        for kind in (0..MAX_RESOURCE_TYPES).filter(|&kind| whole[kind] > 0) {
-            let vessel = |&child: &QueueKey| {
-                let limits = self.queues[child].limits.at(WHOLE);
-                let (floor, ceiling) = (limits.minimum[kind], limits.maximum[kind]);
-                Vessel { weight: limits.weight.into(), floor, ceiling }
-            };
-            let vessels: Vec<Vessel> = among.iter().map(vessel).collect();
-            for (share, part) in shares.iter_mut().zip(fill(whole[kind], &vessels)) {
-                share[kind] = part;
-            }
-        }
-        shares
+fn divide_instantaneous_share(state: &mut State, parent: QueueKey) {
+    let queue = &state.queues[parent];
+    if queue.children.is_empty() {
+        return;
     }
+    let (busy, idle): (Vec<_>, Vec<_>) =
+        queue.children.iter().partition(|&&child| state.queues[child].running > 0);
+    let shares = divide_among(state, parent, &busy, queue.limits.at(WHOLE).guarantee);
+    let nothing = idle.into_iter().map(|child| (child, Resources::ZERO));
+    for (child, share) in busy.into_iter().zip(shares).chain(nothing) {
+        state.limits_mut(child, WHOLE).guarantee = share;
+    }
+}
 
-    /// `fair` and `fifo` share out only memory, and so leave no share of anything else to the queues
-    /// beneath.
-    pub(crate) fn fair_measure(&self, queue: &Queue) -> Measure {
-        let shares_everything =
-            |queue: &Queue| !matches!(queue.spec.ordering, Ordering::Fair { .. } | Ordering::Fifo);
-        let mut lineage = std::iter::successors(Some(queue), |it| Some(&self.queues[it.parent?]));
-        let calculator = match queue.spec.ordering {
-            Ordering::Drf { .. } if !self.has_policies => Calculator::Dominant,
-            _ if self.has_policies && lineage.all(shares_everything) => Calculator::Dominant,
-            _ => Calculator::MemoryOnly,
+fn divide_among(
+    state: &State,
+    parent: QueueKey,
+    among: &[QueueKey],
+    whole: Resources,
+) -> Vec<Resources> {
+    let whole = fair_measure(state, &state.queues[parent]).counted(whole);
+    let mut shares = vec![Resources::ZERO; among.len()];
+    for kind in (0..MAX_RESOURCE_TYPES).filter(|&kind| whole[kind] > 0) {
+        let vessel = |&child: &QueueKey| {
+            let limits = state.queues[child].limits.at(WHOLE);
+            let (floor, ceiling) = (limits.minimum[kind], limits.maximum[kind]);
+            Vessel { weight: limits.weight.into(), floor, ceiling }
         };
-        Measure { calculator, total: self.cluster.partitions[WHOLE].capacity }
+        let vessels: Vec<Vessel> = among.iter().map(vessel).collect();
+        for (share, part) in shares.iter_mut().zip(fill(whole[kind], &vessels)) {
+            share[kind] = part;
+        }
     }
+    shares
+}
 
-    /// The running applications of a leaf, each with its part of the leaf's share.
-    pub(crate) fn application_shares(&self, leaf: QueueKey) -> Vec<(AppKey, Resources)> {
-        let queue = &self.queues[leaf];
-        let whole = self.fair_measure(queue).counted(queue.limits.at(WHOLE).guarantee);
-        let running: Vec<AppKey> = (self.applications_of(leaf))
-            .filter(|&app| self.applications[app].stage >= Stage::Runnable)
-            .collect();
-        let oldest = running.iter().min_by_key(|&&app| self.applications[app].seniority).copied();
-        let weight = |&app: &AppKey| match &queue.spec.ordering {
-            Ordering::Fifo => f64::from(Some(app) == oldest),
-            ordering => application_weight(ordering, self.applications[app].total.demand()),
-        };
-        let weights: f64 = running.iter().map(weight).sum();
-        let share = |app| whole.map(|amount| (amount as f64 * weight(app) / weights) as u64);
-        running.iter().map(|app| (*app, share(app))).collect()
-    }
+/// `fair` and `fifo` share out only memory, and so leave no share of anything else to the queues
+/// beneath.
+pub(crate) fn fair_measure(state: &State, queue: &Queue) -> Measure {
+    let shares_everything =
+        |queue: &Queue| !matches!(queue.spec.ordering, Ordering::Fair { .. } | Ordering::Fifo);
+    let mut lineage = std::iter::successors(Some(queue), |it| Some(&state.queues[it.parent?]));
+    let calculator = match queue.spec.ordering {
+        Ordering::Drf { .. } if !state.has_policies => Calculator::Dominant,
+        _ if state.has_policies && lineage.all(shares_everything) => Calculator::Dominant,
+        _ => Calculator::MemoryOnly,
+    };
+    Measure { calculator, total: state.cluster.partitions[WHOLE].capacity }
+}
 
-    /// Whether an application has less than an equal part of its leaf's share.
-    pub(crate) fn is_below_fair_share(&self, app: AppKey) -> bool {
-        let application = &self.applications[app];
-        let queue = &self.queues[application.queue];
-        // Under `fifo` the share is all the first application's, and the first is who asks.
-        let parts = if queue.spec.ordering == Ordering::Fifo { 1 } else { queue.running.max(1) };
-        let measure = self.fair_measure(queue);
-        measure.share(application.total.used) * f64::from(parts)
-            < measure.share(queue.limits.at(WHOLE).guarantee)
-    }
+/// The running applications of a leaf, each with its part of the leaf's share.
+pub(crate) fn application_shares(state: &State, leaf: QueueKey) -> Vec<(AppKey, Resources)> {
+    let queue = &state.queues[leaf];
+    let whole = fair_measure(state, queue).counted(queue.limits.at(WHOLE).guarantee);
+    let running: Vec<AppKey> = (state.applications_of(leaf))
+        .filter(|&app| state.applications[app].stage >= Stage::Runnable)
+        .collect();
+    let oldest = running.iter().min_by_key(|&&app| state.applications[app].seniority).copied();
+    let weight = |&app: &AppKey| match &queue.spec.ordering {
+        Ordering::Fifo => f64::from(Some(app) == oldest),
+        ordering => application_weight(ordering, state.applications[app].total.demand()),
+    };
+    let weights: f64 = running.iter().map(weight).sum();
+    let share = |app| whole.map(|amount| (amount as f64 * weight(app) / weights) as u64);
+    running.iter().map(|app| (*app, share(app))).collect()
+}
+
+/// Whether an application has less than an equal part of its leaf's share.
+pub(crate) fn is_below_fair_share(state: &State, app: AppKey) -> bool {
+    let application = &state.applications[app];
+    let queue = &state.queues[application.queue];
+    // Under `fifo` the share is all the first application's, and the first is who asks.
+    let parts = if queue.spec.ordering == Ordering::Fifo { 1 } else { queue.running.max(1) };
+    let measure = fair_measure(state, queue);
+    measure.share(application.total.used) * f64::from(parts)
+        < measure.share(queue.limits.at(WHOLE).guarantee)
 }

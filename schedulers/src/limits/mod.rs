@@ -7,9 +7,17 @@ mod headroom;
 mod masters;
 mod users;
 
+pub(crate) use capacity::has_capacity_for_leaf;
+pub(crate) use fair::{application_shares, fair_measure, is_below_fair_share};
 pub(crate) use fill::{Vessel, fill};
+pub(crate) use headroom::{headroom, limit_of};
+pub(crate) use masters::{check_master_limits, master_fraction, master_limit, user_master_limit};
 use spinnery_conf::queues::{Amount, SchedulerKind};
 use spinnery_records::Resources;
+pub(crate) use users::{
+    check_user_against, check_user_limit, is_above, limit_among_all_users, unreserved_user_limit,
+    user_limit, weighted,
+};
 
 use crate::books::{Account, Lane, Limits, PartitionKey, Queue, QueueKey, State};
 use crate::work;
@@ -37,114 +45,109 @@ pub(crate) enum UserLimitCause {
     Sharing,
 }
 
-impl State {
-    /// Brings limits up to date, and says whether any are new. It is put off until they are needed,
-    /// because nodes come in crowds.
-    pub(crate) fn update_limits(&mut self, will_preempt: bool) -> bool {
-        let now = self.now;
-        let to_apportion = self.take_to_apportion();
-        let to_reshare = self.agenda.take_to_reshare(now, will_preempt);
-        let are_limits_new = !to_apportion.is_empty() || !to_reshare.is_empty();
-        to_apportion.into_iter().for_each(|top| self.apportion(top));
-        if !to_reshare.is_empty() {
-            let wait = self.reshare(to_reshare);
-            self.agenda.put_off_resharing(now + wait);
-        }
-        are_limits_new
+/// Brings limits up to date, and says whether any are new. It is put off until they are needed,
+/// because nodes come in crowds.
+pub(crate) fn update_limits(state: &mut State, will_preempt: bool) -> bool {
+    let now = state.now;
+    let to_apportion = state.take_to_apportion();
+    let to_reshare = state.agenda.take_to_reshare(now, will_preempt);
+    let are_limits_new = !to_apportion.is_empty() || !to_reshare.is_empty();
+    to_apportion.into_iter().for_each(|top| apportion(state, top));
+    if !to_reshare.is_empty() {
+        let wait = fair::reshare(state, to_reshare);
+        state.agenda.put_off_resharing(now + wait);
     }
+    are_limits_new
+}
 
-    /// Works out the limits of the queues beneath `top`, in every partition.
-    fn apportion(&mut self, top: QueueKey) {
-        let queues = self.queues.downward(top);
-        for partition in self.cluster.partitions.keys() {
-            work::count(queues.len());
-            for &queue in &queues {
-                match self.plan.kind {
-                    SchedulerKind::Fair => self.apportion_fair(queue, partition),
-                    _ => self.apportion_capacity(queue, partition),
-                }
+/// Works out the limits of the queues beneath `top`, in every partition.
+fn apportion(state: &mut State, top: QueueKey) {
+    let queues = state.queues.downward(top);
+    for partition in state.cluster.partitions.keys() {
+        work::count(queues.len());
+        for &queue in &queues {
+            match state.plan.kind {
+                SchedulerKind::Fair => fair::apportion_fair(state, queue, partition),
+                _ => capacity::apportion_capacity(state, queue, partition),
             }
         }
-        for queue in queues {
-            self.pool_guarantees(queue);
-        }
     }
-
-    /// Borrowers are ordered by what they have of their guarantees in all partitions that lend.
-    fn pool_guarantees(&mut self, key: QueueKey) {
-        let (partitions, queue) = (&self.cluster.partitions, &self.queues[key]);
-        let lends = |&(partition, _): &(PartitionKey, &Limits)| {
-            partitions.contains(partition) && partitions[partition].is_shared
-        };
-        let pooled =
-            queue.limits.iter().filter(lends).map(|(_, limits)| *limits).reduce(|sum, limits| {
-                Limits {
-                    guarantee: sum.guarantee + limits.guarantee,
-                    maximum: sum.maximum + limits.maximum,
-                    ..sum
-                }
-            });
-        if let Some(pooled) = pooled {
-            *self.limits_mut(key, PartitionKey::POOL) = pooled;
-        }
+    for queue in queues {
+        pool_guarantees(state, queue);
     }
+}
 
-    /// Whether `size` more stays within the maximum of `leaf` and of every queue above it, going
-    /// by the given reading of their accounts.
-    pub(crate) fn check_queue_maximums(
-        &self,
-        leaf: QueueKey,
-        lane: Lane,
-        size: &Resources,
-        reading: impl Fn(&Account) -> Resources,
-    ) -> Verdict {
-        for (key, queue) in self.queues.upward(leaf) {
-            let held = queue.accounts.get(lane.partition()).map_or(Resources::ZERO, &reading);
-            let limit = self.maximum_in(queue, lane);
-            if !size.fits_in(&(limit - held)) {
-                return Err(Limit::QueueMaximum { queue: key, held, limit }.into());
-            }
-        }
-        Ok(())
-    }
-
-    /// What a leaf could hold if it took all that is free and allowed now.
-    pub(crate) fn reachable(&self, leaf: QueueKey, partition: PartitionKey) -> Resources {
-        let held = |queue: &Queue| queue.accounts.at(partition).held();
-        let room = |(_, queue): (_, &Queue)| queue.limits.at(partition).maximum - held(queue);
-        let least =
-            self.queues.upward(leaf).map(room).fold(Resources::UNLIMITED, Resources::each_min);
-        let leaf = &self.queues[leaf];
-        (held(leaf) + least).each_min(leaf.limits.at(partition).maximum)
-    }
-
-    pub(crate) fn free_in(&self, partition: PartitionKey) -> Resources {
-        let used = self.queues[self.queues.root].accounts.at(partition).used;
-        self.cluster.partitions[partition].capacity - used
-    }
-
-    /// How many applications a leaf may have, in all and of one user.
-    pub(crate) fn maximum_applications(&self, leaf: QueueKey) -> Option<(u32, u32)> {
-        let queue = &self.queues[leaf];
-        // Hadoop exempts the leaves of a managed parent, whose capacity may be none for a while.
-        let is_exempt = queue.parent.is_some_and(|parent| self.queues[parent].spec.is_managed());
-        if self.plan.kind != SchedulerKind::Capacity || is_exempt {
-            return None;
-        }
-        let partitions = self.cluster.partitions.iter();
-        let fractions = partitions.map(|(key, _)| queue.limits.at(key).guarantee_fraction);
-        // An absolute amount is no fraction of anything until there are nodes.
-        let is_absolute = |(_, queue): (_, &Queue)| {
-            matches!(queue.spec.share("").capacity.memory(), Amount::Absolute(_))
-        };
-        let is_unknown = self.cluster.nodes.len() == 0
-            && (!self.plan.legacy_queue_mode || self.queues.upward(leaf).any(is_absolute));
-        let fraction = if is_unknown { 1.0 } else { fractions.fold(0.0, f32::max) };
-        let part = (self.plan.maximum_applications as f32 * fraction) as u32;
-        let of_queue = queue.spec.maximum_applications.unwrap_or(part);
-        let of_user = queue.spec.user_limits.as_ref().and_then(|limits| {
-            Some((of_queue as f32 * (limits.minimum_percent / 100.0) * limits.factor?) as u32)
+/// Borrowers are ordered by what they have of their guarantees in all partitions that lend.
+fn pool_guarantees(state: &mut State, key: QueueKey) {
+    let (partitions, queue) = (&state.cluster.partitions, &state.queues[key]);
+    let lends = |&(partition, _): &(PartitionKey, &Limits)| {
+        partitions.contains(partition) && partitions[partition].is_shared
+    };
+    let pooled =
+        queue.limits.iter().filter(lends).map(|(_, limits)| *limits).reduce(|sum, limits| Limits {
+            guarantee: sum.guarantee + limits.guarantee,
+            maximum: sum.maximum + limits.maximum,
+            ..sum
         });
-        Some((of_queue, of_user.map_or(of_queue, |of_user| of_user.min(of_queue))))
+    if let Some(pooled) = pooled {
+        *state.limits_mut(key, PartitionKey::POOL) = pooled;
     }
+}
+
+/// Whether `size` more stays within the maximum of `leaf` and of every queue above it, going
+/// by the given reading of their accounts.
+pub(crate) fn check_queue_maximums(
+    state: &State,
+    leaf: QueueKey,
+    lane: Lane,
+    size: &Resources,
+    reading: impl Fn(&Account) -> Resources,
+) -> Verdict {
+    for (key, queue) in state.queues.upward(leaf) {
+        let held = queue.accounts.get(lane.partition()).map_or(Resources::ZERO, &reading);
+        let limit = state.maximum_in(queue, lane);
+        if !size.fits_in(&(limit - held)) {
+            return Err(Limit::QueueMaximum { queue: key, held, limit }.into());
+        }
+    }
+    Ok(())
+}
+
+/// What a leaf could hold if it took all that is free and allowed now.
+pub(crate) fn reachable(state: &State, leaf: QueueKey, partition: PartitionKey) -> Resources {
+    let held = |queue: &Queue| queue.accounts.at(partition).held();
+    let room = |(_, queue): (_, &Queue)| queue.limits.at(partition).maximum - held(queue);
+    let least = state.queues.upward(leaf).map(room).fold(Resources::UNLIMITED, Resources::each_min);
+    let leaf = &state.queues[leaf];
+    (held(leaf) + least).each_min(leaf.limits.at(partition).maximum)
+}
+
+pub(crate) fn free_in(state: &State, partition: PartitionKey) -> Resources {
+    let used = state.queues[state.queues.root].accounts.at(partition).used;
+    state.cluster.partitions[partition].capacity - used
+}
+
+/// How many applications a leaf may have, in all and of one user.
+pub(crate) fn maximum_applications(state: &State, leaf: QueueKey) -> Option<(u32, u32)> {
+    let queue = &state.queues[leaf];
+    // Hadoop exempts the leaves of a managed parent, whose capacity may be none for a while.
+    let is_exempt = queue.parent.is_some_and(|parent| state.queues[parent].spec.is_managed());
+    if state.plan.kind != SchedulerKind::Capacity || is_exempt {
+        return None;
+    }
+    let partitions = state.cluster.partitions.iter();
+    let fractions = partitions.map(|(key, _)| queue.limits.at(key).guarantee_fraction);
+    // An absolute amount is no fraction of anything until there are nodes.
+    let is_absolute = |(_, queue): (_, &Queue)| {
+        matches!(queue.spec.share("").capacity.memory(), Amount::Absolute(_))
+    };
+    let is_unknown = state.cluster.nodes.len() == 0
+        && (!state.plan.legacy_queue_mode || state.queues.upward(leaf).any(is_absolute));
+    let fraction = if is_unknown { 1.0 } else { fractions.fold(0.0, f32::max) };
+    let part = (state.plan.maximum_applications as f32 * fraction) as u32;
+    let of_queue = queue.spec.maximum_applications.unwrap_or(part);
+    let of_user = queue.spec.user_limits.as_ref().and_then(|limits| {
+        Some((of_queue as f32 * (limits.minimum_percent / 100.0) * limits.factor?) as u32)
+    });
+    Some((of_queue, of_user.map_or(of_queue, |of_user| of_user.min(of_queue))))
 }

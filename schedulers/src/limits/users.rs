@@ -16,108 +16,104 @@ pub(crate) struct UserLimit {
     mean_share: f64,
 }
 
-impl State {
-    /// The limit that holds among the users who are asking for more, if the leaf limits users.
-    pub(crate) fn user_limit(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
-        let held = leaf.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
-        let of_asking = leaf.leaf.asking_use.at(lane.partition()).held;
-        self.user_limit_from(leaf, lane, held, Some(of_asking), leaf.leaf.asking_weight)
-    }
+/// The limit that holds among the users who are asking for more, if the leaf limits users.
+pub(crate) fn user_limit(state: &State, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
+    let held = leaf.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
+    let of_asking = leaf.leaf.asking_use.at(lane.partition()).held;
+    user_limit_from(state, leaf, lane, held, Some(of_asking), leaf.leaf.asking_weight)
+}
 
-    /// The same with reservations left out, so that preemption's own claims cannot raise it.
-    pub(crate) fn unreserved_user_limit(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
-        let used = leaf.accounts.at(lane.partition()).used;
-        let of_asking = leaf.leaf.asking_use.at(lane.partition()).used;
-        self.user_limit_from(leaf, lane, used, Some(of_asking), leaf.leaf.asking_weight)
-    }
+/// The same with reservations left out, so that preemption's own claims cannot raise it.
+pub(crate) fn unreserved_user_limit(state: &State, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
+    let used = leaf.accounts.at(lane.partition()).used;
+    let of_asking = leaf.leaf.asking_use.at(lane.partition()).used;
+    user_limit_from(state, leaf, lane, used, Some(of_asking), leaf.leaf.asking_weight)
+}
 
-    /// The limit that would hold if every user of the leaf were asking.
-    pub(crate) fn limit_among_all_users(&self, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
-        let weights = leaf.leaf.users.values().map(|&user| self.users[user].fixed_weight());
-        self.user_limit_from(
-            leaf,
-            lane,
-            leaf.accounts.at(lane.partition()).used,
-            None,
-            weights.sum(),
-        )
-    }
+/// The limit that would hold if every user of the leaf were asking.
+pub(crate) fn limit_among_all_users(state: &State, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
+    let weights = leaf.leaf.users.values().map(|&user| state.users[user].fixed_weight());
+    user_limit_from(state, leaf, lane, leaf.accounts.at(lane.partition()).used, None, weights.sum())
+}
 
-    /// Divides what the asking users hold, or else the whole queue, by `fixed_weights`.
-    fn user_limit_from(
-        &self,
-        leaf: &Queue,
-        lane: Lane,
-        held: Resources,
-        of_asking: Option<UsersTotal>,
-        fixed_weights: u64,
-    ) -> Option<UserLimit> {
-        let settings = leaf.spec.user_limits.as_ref()?;
-        let (partition, minimum) = (lane.partition(), self.plan.allocation.minimum);
-        let measure = self.cluster.measure(partition);
-        let guarantee = leaf.limits.get(partition).map_or(Resources::ZERO, |l| l.guarantee);
-        let capacity = measure.larger(guarantee, minimum);
+/// Divides what the asking users hold, or else the whole queue, by `fixed_weights`.
+fn user_limit_from(
+    state: &State,
+    leaf: &Queue,
+    lane: Lane,
+    held: Resources,
+    of_asking: Option<UsersTotal>,
+    fixed_weights: u64,
+) -> Option<UserLimit> {
+    let settings = leaf.spec.user_limits.as_ref()?;
+    let (partition, minimum) = (lane.partition(), state.plan.allocation.minimum);
+    let measure = state.cluster.measure(partition);
+    let guarantee = leaf.limits.get(partition).map_or(Resources::ZERO, |l| l.guarantee);
+    let capacity = measure.larger(guarantee, minimum);
 
-        // A queue that has outgrown its guarantee divides what it holds, and a little more.
-        let held = round_up(scale_up(measure.total, measure.share(held)), minimum);
-        let current = if measure.exceeds(capacity, held) { capacity } else { held + minimum };
-        let held_by_asking = of_asking.map(|total| total.to_divide(&measure));
-        let equal_part = match fixed_weights {
-            0 => Resources::ZERO,
-            weights => scale_up(
-                held_by_asking.map_or(current, |held| held + minimum),
-                1e6 / weights as f64,
-            ),
-        };
-        let least_part = scale_up(current, f64::from(settings.minimum_percent) / 100.0);
-        let part = measure.larger(equal_part, least_part);
-
-        let (cap, cause) = match settings.factor {
-            Some(factor) if !lane.borrows() && !guarantee.is_zero() => {
-                (scale(capacity, factor.into()), UserLimitCause::Factor)
-            }
-            _ => (round_down(self.maximum_in(leaf, lane), minimum), UserLimitCause::Maximum),
-        };
-        let (limit, cause) =
-            if measure.exceeds(cap, part) { (part, UserLimitCause::Sharing) } else { (cap, cause) };
-        let mean_share = match held_by_asking {
-            Some(held) if cause == UserLimitCause::Sharing && fixed_weights > 0 => {
-                measure.share(held) * (1.0 + 1e-9) * 1e6 / fixed_weights as f64
-            }
-            _ => 0.0,
-        };
-        Some(UserLimit { unweighted: round_up(limit, minimum), cause, mean_share })
-    }
-
-    pub(crate) fn weighted(&self, limit: &UserLimit, user: &User) -> Resources {
-        round_down(scale(limit.unweighted, user.weight.into()), self.plan.allocation.minimum)
-    }
-
-    pub(crate) fn check_user_limit(&self, user: UserKey, lane: Lane) -> Verdict {
-        let user = &self.users[user];
-        let limit = self.user_limit(&self.queues[user.queue], lane);
-        limit.map_or(Ok(()), |limit| self.check_user_against(user, lane, &limit))
-    }
-
-    pub(crate) fn check_user_against(&self, user: &User, lane: Lane, limit: &UserLimit) -> Verdict {
-        let held = user.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
-        if self.is_above(limit, user, held, &self.cluster.measure(lane.partition())) {
-            let cause = limit.cause;
-            return Err(Limit::User { held, limit: self.weighted(limit, user), cause }.into());
+    // A queue that has outgrown its guarantee divides what it holds, and a little more.
+    let held = round_up(scale_up(measure.total, measure.share(held)), minimum);
+    let current = if measure.exceeds(capacity, held) { capacity } else { held + minimum };
+    let held_by_asking = of_asking.map(|total| total.to_divide(&measure));
+    let equal_part = match fixed_weights {
+        0 => Resources::ZERO,
+        weights => {
+            scale_up(held_by_asking.map_or(current, |held| held + minimum), 1e6 / weights as f64)
         }
-        Ok(())
-    }
+    };
+    let least_part = scale_up(current, f64::from(settings.minimum_percent) / 100.0);
+    let part = measure.larger(equal_part, least_part);
 
-    /// As in `AbstractLeafQueue.canAssignToUser`, only a user who is already above the limit is
-    /// refused, so the last container may overshoot it.
-    pub(crate) fn is_above(
-        &self,
-        limit: &UserLimit,
-        user: &User,
-        held: Resources,
-        measure: &Measure,
-    ) -> bool {
-        measure.exceeds(held, self.weighted(limit, user))
-            && measure.share(held) > limit.mean_share * user.fixed_weight() as f64 / 1e6
+    let (cap, cause) = match settings.factor {
+        Some(factor) if !lane.borrows() && !guarantee.is_zero() => {
+            (scale(capacity, factor.into()), UserLimitCause::Factor)
+        }
+        _ => (round_down(state.maximum_in(leaf, lane), minimum), UserLimitCause::Maximum),
+    };
+    let (limit, cause) =
+        if measure.exceeds(cap, part) { (part, UserLimitCause::Sharing) } else { (cap, cause) };
+    let mean_share = match held_by_asking {
+        Some(held) if cause == UserLimitCause::Sharing && fixed_weights > 0 => {
+            measure.share(held) * (1.0 + 1e-9) * 1e6 / fixed_weights as f64
+        }
+        _ => 0.0,
+    };
+    Some(UserLimit { unweighted: round_up(limit, minimum), cause, mean_share })
+}
+
+pub(crate) fn weighted(state: &State, limit: &UserLimit, user: &User) -> Resources {
+    round_down(scale(limit.unweighted, user.weight.into()), state.plan.allocation.minimum)
+}
+
+pub(crate) fn check_user_limit(state: &State, user: UserKey, lane: Lane) -> Verdict {
+    let user = &state.users[user];
+    let limit = user_limit(state, &state.queues[user.queue], lane);
+    limit.map_or(Ok(()), |limit| check_user_against(state, user, lane, &limit))
+}
+
+pub(crate) fn check_user_against(
+    state: &State,
+    user: &User,
+    lane: Lane,
+    limit: &UserLimit,
+) -> Verdict {
+    let held = user.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
+    if is_above(state, limit, user, held, &state.cluster.measure(lane.partition())) {
+        let cause = limit.cause;
+        return Err(Limit::User { held, limit: weighted(state, limit, user), cause }.into());
     }
+    Ok(())
+}
+
+/// As in `AbstractLeafQueue.canAssignToUser`, only a user who is already above the limit is
+/// refused, so the last container may overshoot it.
+pub(crate) fn is_above(
+    state: &State,
+    limit: &UserLimit,
+    user: &User,
+    held: Resources,
+    measure: &Measure,
+) -> bool {
+    measure.exceeds(held, weighted(state, limit, user))
+        && measure.share(held) > limit.mean_share * user.fixed_weight() as f64 / 1e6
 }

@@ -72,7 +72,7 @@ fn best_for(
 /// ApplicationMasters stay on it.
 fn can_gather(state: &State, container: &Container, growth: Resources) -> bool {
     let node = &state.cluster.nodes[container.node];
-    let own = if container.is_master { Resources::ZERO } else { container.size() };
+    let own = if container.is_master { Resources::ZERO } else { container.size };
     counted(state.plan.calculator, growth).fits_in(&(node.capacity - node.am_used - own))
 }
 

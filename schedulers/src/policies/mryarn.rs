@@ -4,8 +4,8 @@ use spinnery_conf::queues::Ordering;
 
 use super::policy::{ChildState, percent};
 use super::{Comparison, Policy, Reason, TOLERANCE};
-use crate::WaitKind;
 use crate::orderings::{Rank, Tier};
+use crate::wait::WaitKind;
 
 #[derive(Clone, Copy)]
 pub(super) struct Mryarn {

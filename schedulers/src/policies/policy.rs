@@ -11,8 +11,8 @@ use super::mryarn::Mryarn;
 use super::qknober::Qknober;
 use super::tenants::Tenant;
 use super::{Portion, TOLERANCE, Usage};
-use crate::WaitKind;
 use crate::orderings::{Rank, Tier};
+use crate::wait::WaitKind;
 
 /// Decides which child of a queue is served next. It reads figures and changes nothing: the engine
 /// keeps the children sorted by their ranks, and applies every limit.

@@ -5,8 +5,8 @@ use spinnery_conf::queues::Ordering;
 use super::fluid::{FluidDemand, drf_shares};
 use super::policy::{ChildState, DRF, FairnessBounds, Packing, percent};
 use super::{Comparison, NodeOffer, Policy, Portion, PreemptionRule, Reason, TOLERANCE};
-use crate::WaitKind;
 use crate::orderings::{Rank, Tier};
+use crate::wait::WaitKind;
 
 /// A node is nearly full when it has room for no more than this many containers of any one size.
 const NEARLY_FULL: f64 = 4.0;

@@ -167,17 +167,17 @@ impl Policies {
     pub(crate) fn charge_survivor(&mut self, state: &State, container: &Container, now: Timestamp) {
         let view = View::of(state);
         let Some(downtime) = &mut self.downtime else { return };
-        if downtime.is_over(now) || !downtime.charged.insert(container.id()) {
+        if downtime.is_over(now) || !downtime.charged.insert(container.id) {
             return;
         }
         let partition = view.cluster.nodes[container.node].partition;
         let present = view.cluster.measure(partition);
         let before = downtime.capacities.get(&*view.cluster.partitions[partition].label);
         let total = present.total.each_max(before.copied().unwrap_or_default());
-        let asset = Portion::of(container.size(), &Measure { total, ..present }).asset();
+        let asset = Portion::of(container.size, &Measure { total, ..present }).asset();
         let since = downtime.start.max(container.granted_at);
 
-        let user = view.applications[container.application()].user;
+        let user = view.applications[container.application].user;
         let lineage = view.lineage(user).map(|(child, _)| child);
         let holders = lineage.chain([Child::Queue(view.queues.root)]);
         for key in holders.filter_map(|holder| view.tenant_key(holder, partition)) {

@@ -12,7 +12,7 @@ use super::outlook::Outlook;
 use super::slice::{Paused, Slice};
 use crate::books::{AppKey, Container, ContainerKey, QueueKey};
 use crate::orderings::Rank;
-use crate::work;
+use crate::{index, work};
 
 /// How many containers are gathered between two looks at the slice.
 const BATCH: usize = 256;
@@ -31,7 +31,7 @@ pub(super) struct Dispensability {
 impl Dispensability {
     pub fn of(container: &Container, application: Rank, outlook: &Outlook) -> Self {
         Dispensability {
-            is_unwarned: !outlook.books.preemptions.warned.contains_key(&container.id),
+            is_unwarned: !outlook.preemptions.warned.contains_key(&container.id),
             is_master: container.is_master,
             is_on_own_partition: container.asked_partition == outlook.partition,
             application: Reverse(application),
@@ -90,7 +90,7 @@ pub(super) struct CandidateList {
 
 impl Candidates {
     pub fn new(outlook: &Outlook) -> Self {
-        let unseen = outlook.books.applications.keys();
+        let unseen = outlook.state.applications.keys();
         work::count(unseen.len() / 8);
         Candidates { unseen, last_gathered: None, lists: FxHashMap::default() }
     }
@@ -107,7 +107,7 @@ impl Candidates {
             slice.check()?;
             work::count(2);
             let is_exposed =
-                outlook.books.applications.contains(app) && judge.is_exposed(outlook, app);
+                outlook.state.applications.contains(app) && judge.is_exposed(outlook, app);
             self.last_gathered = if is_exposed { self.gather(app, judge, outlook) } else { None };
             if self.last_gathered.is_none() {
                 self.unseen.pop();
@@ -118,16 +118,16 @@ impl Candidates {
 
     /// Gathers a batch of an application's containers, and returns the last if there may be more.
     fn gather(&mut self, app: AppKey, judge: &dyn Judge, outlook: &Outlook) -> Option<ContainerId> {
-        let (books, application) = (outlook.books, &outlook.books.applications[app]);
-        let rank = books.application_rank(application, outlook.partition);
+        let (state, application) = (outlook.state, &outlook.state.applications[app]);
+        let rank = index::application_rank(state, application, outlook.partition);
         let start = self.last_gathered.map_or(Unbounded, Excluded);
         let (mut batch, mut last) = (Vec::new(), None);
         for (index, (&id, &key)) in
             application.containers.range((start, Unbounded)).take(BATCH).enumerate()
         {
             work::count(1);
-            let container = &books.containers[key];
-            if books.cluster.nodes[container.node].partition == outlook.partition {
+            let container = &state.containers[key];
+            if state.cluster.nodes[container.node].partition == outlook.partition {
                 batch.push((Dispensability::of(container, rank, outlook), key));
             }
             last = (index + 1 == BATCH).then_some(id);
@@ -153,7 +153,7 @@ impl CandidateList {
         outlook: &Outlook<'a>,
         slice: &Slice,
     ) -> Result<Option<&'a Container>, Paused> {
-        let books = outlook.books;
+        let state = outlook.state;
         let may_give = |app| judge.is_exposed(outlook, app) && judge.has_allowance(outlook, app);
         loop {
             slice.check()?;
@@ -163,7 +163,7 @@ impl CandidateList {
                 (None, None) => return Ok(None),
                 (None, Some(mut group)) => {
                     let (app, keys) = group.get_mut();
-                    let is_open = books.applications.contains(*app) && may_give(*app);
+                    let is_open = state.applications.contains(*app) && may_give(*app);
                     match keys.pop() {
                         Some(key) if is_open => key,
                         _ => {
@@ -174,8 +174,8 @@ impl CandidateList {
                 }
             };
             // The key may be another container's by now, which does as well to name a node.
-            if books.containers.contains(key)
-                && let container = &books.containers[key]
+            if state.containers.contains(key)
+                && let container = &state.containers[key]
                 && !outlook.is_doomed(container)
                 && may_give(container.application)
             {
@@ -187,5 +187,5 @@ impl CandidateList {
 }
 
 fn scope(app: AppKey, judge: &dyn Judge, outlook: &Outlook) -> Option<QueueKey> {
-    judge.stays_within_leaf().then(|| outlook.books.applications[app].queue)
+    judge.stays_within_leaf().then(|| outlook.state.applications[app].queue)
 }

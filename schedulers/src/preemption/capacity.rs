@@ -8,10 +8,10 @@ use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::Judge;
 use super::outlook::{Holder, Outlook};
-use crate::books::{AppKey, Container, PartitionKey, QueueKey, User};
+use crate::books::{AppKey, Container, PartitionKey, QueueKey, State, User};
 use crate::limits::{Vessel, fill};
 use crate::measure::{round_down, scale, scale_up};
-use crate::{Scheduler, work};
+use crate::{limits, work};
 
 /// What working out one queue's ideal share counts for.
 pub(super) const WORK_PER_QUEUE: usize = 4;
@@ -30,20 +30,20 @@ struct Entitlement {
 }
 
 impl IdealShares {
-    pub fn new(books: &Scheduler, partition: PartitionKey, settings: &Preemption) -> Self {
-        let measure = books.cluster.measure(partition);
-        let queues = books.queues.all();
+    pub fn new(state: &State, partition: PartitionKey, settings: &Preemption) -> Self {
+        let measure = state.cluster.measure(partition);
+        let queues = state.queues.all();
         work::count(WORK_PER_QUEUE * queues.len());
         let mut shares =
             IdealShares(FxHashMap::with_capacity_and_hasher(queues.len(), FxBuildHasher));
-        queues.iter().rev().for_each(|&queue| shares.sum_demand(books, queue, partition));
-        shares.of(books.queues.root).ideal = measure.counted(measure.total);
-        queues.iter().for_each(|&queue| shares.divide(books, queue, partition));
+        queues.iter().rev().for_each(|&queue| shares.sum_demand(state, queue, partition));
+        shares.of(state.queues.root).ideal = measure.counted(measure.total);
+        queues.iter().for_each(|&queue| shares.divide(state, queue, partition));
 
-        let step = books.plan.allocation.minimum;
+        let step = state.plan.allocation.minimum;
         let mut total_excess = 0.0;
-        for &key in queues.iter().filter(|&&key| !books.queues[key].is_parent) {
-            let (queue, share) = (&books.queues[key], shares.of(key));
+        for &key in queues.iter().filter(|&&key| !state.queues[key].is_parent) {
+            let (queue, share) = (&state.queues[key], shares.of(key));
             // To the nearest container, so that a megabyte lost to rounding decides nothing.
             share.ideal = round_down(share.ideal + scale(step, 0.5), step);
             let used = queue.accounts.at(partition).used;
@@ -67,13 +67,13 @@ impl IdealShares {
         self.0.entry(queue).or_default()
     }
 
-    fn sum_demand(&mut self, books: &Scheduler, key: QueueKey, partition: PartitionKey) {
-        let queue = &books.queues[key];
+    fn sum_demand(&mut self, state: &State, key: QueueKey, partition: PartitionKey) {
+        let queue = &state.queues[key];
         let (used, maximum) =
             (queue.accounts.at(partition).used, queue.limits.at(partition).maximum);
         let own = self.of(key);
         if !queue.is_parent {
-            own.demand = used + allowed_pending(books, key, partition);
+            own.demand = used + allowed_pending(state, key, partition);
             own.untouchable =
                 if queue.spec.preemption.preemptable { Resources::ZERO } else { used };
         }
@@ -87,21 +87,21 @@ impl IdealShares {
 
     /// Every child gets its guarantee if it wants it. The rest goes to the highest priority where
     /// the parent has priorities, in proportion to guarantees, and last to those that have none.
-    fn divide(&mut self, books: &Scheduler, parent: QueueKey, partition: PartitionKey) {
-        let has_priorities = books.queues[parent].spec.ordering == Ordering::PriorityUtilization;
-        let limits = |child: QueueKey| books.queues[child].limits.at(partition);
+    fn divide(&mut self, state: &State, parent: QueueKey, partition: PartitionKey) {
+        let has_priorities = state.queues[parent].spec.ordering == Ordering::PriorityUtilization;
+        let limits = |child: QueueKey| state.queues[child].limits.at(partition);
         let turn = |child: &QueueKey| {
-            let priority = has_priorities.then_some(books.queues[*child].spec.priority);
+            let priority = has_priorities.then_some(state.queues[*child].spec.priority);
             (limits(*child).guarantee_fraction == 0.0, Reverse(priority))
         };
-        let mut children = books.queues[parent].children.clone();
+        let mut children = state.queues[parent].children.clone();
         children.sort_by_key(turn);
 
         let mut rest = self.of(parent).ideal;
         for &child in &children {
             let share = self.of(child);
             let floor = share.demand.each_min(limits(child).guarantee).each_max(share.untouchable);
-            share.ideal = books.cluster.measure(partition).counted(floor);
+            share.ideal = state.cluster.measure(partition).counted(floor);
             rest -= share.ideal;
         }
         for peers in children.chunk_by(|a, b| turn(a) == turn(b)) {
@@ -138,43 +138,46 @@ impl IdealShares {
     }
 
     fn leaf_of(&self, outlook: &Outlook, app: AppKey) -> (Resources, &Entitlement) {
-        let leaf = outlook.books.applications[app].queue;
+        let leaf = outlook.state.applications[app].queue;
         (outlook.used(Holder::Queue(leaf)), self.entitlement(leaf))
     }
 }
 
 /// What the active applications of a leaf ask for, as far as their users' limits go.
-fn allowed_pending(books: &Scheduler, leaf: QueueKey, partition: PartitionKey) -> Resources {
-    let (queue, measure) = (&books.queues[leaf], books.cluster.measure(partition));
+fn allowed_pending(state: &State, leaf: QueueKey, partition: PartitionKey) -> Resources {
+    let (queue, measure) = (&state.queues[leaf], state.cluster.measure(partition));
     if queue.accounts.get(partition).is_none_or(|account| account.pending.is_zero()) {
         return Resources::ZERO;
     }
-    let limit = books.unreserved_user_limit(queue, partition.own_lane());
+    let limit = limits::unreserved_user_limit(state, queue, partition.own_lane());
     let of_user = |user: &User| {
         work::count(1 + user.applications.len());
         let asking = user
             .applications
             .iter()
-            .map(|&app| &books.applications[app])
+            .map(|&app| &state.applications[app])
             .filter(|app| app.is_asking());
         let pending: Resources = asking.map(|app| app.accounts.at(partition).pending).sum();
         let Some(limit) = &limit else { return pending };
-        let room = measure.share(books.weighted(limit, user))
+        let room = measure.share(limits::weighted(state, limit, user))
             - measure.share(user.accounts.at(partition).used);
         scale_up(pending, (room / measure.share(pending)).clamp(0.0, 1.0))
     };
-    queue.leaf.users.values().map(|&user| of_user(&books.users[user])).sum()
+    queue.leaf.users.values().map(|&user| of_user(&state.users[user])).sum()
 }
 
 /// Whether the user of an application would be served, as far as the user limit goes.
 pub(super) fn is_within_user_limit(outlook: &Outlook, app: AppKey) -> bool {
     work::count(2);
-    let (books, application) = (outlook.books, &outlook.books.applications[app]);
-    let limit =
-        books.unreserved_user_limit(&books.queues[application.queue], outlook.partition.own_lane());
+    let (state, application) = (outlook.state, &outlook.state.applications[app]);
+    let limit = limits::unreserved_user_limit(
+        state,
+        &state.queues[application.queue],
+        outlook.partition.own_lane(),
+    );
     let used = outlook.used(Holder::User(application.user));
-    let user = &books.users[application.user];
-    limit.is_none_or(|limit| !books.is_above(&limit, user, used, &outlook.measure))
+    let user = &state.users[application.user];
+    limit.is_none_or(|limit| !limits::is_above(state, &limit, user, used, &outlook.measure))
 }
 
 impl Judge for IdealShares {
@@ -198,32 +201,31 @@ impl Judge for IdealShares {
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        let (books, partition) = (outlook.books, outlook.partition);
-        let leaf = books.applications[victim.application()].queue;
-        if !self.is_exposed(outlook, victim.application())
-            || leaf == books.applications[taker].queue
+        let (state, partition) = (outlook.state, outlook.partition);
+        let leaf = state.applications[victim.application].queue;
+        if !self.is_exposed(outlook, victim.application) || leaf == state.applications[taker].queue
         {
             return false;
         }
         if victim.is_master {
             // As in Hadoop, a queue keeps the masters that its guarantee has room for.
-            let queue = &books.queues[leaf];
-            let fraction = books.master_fraction(leaf, partition).unwrap_or(0.0);
+            let queue = &state.queues[leaf];
+            let fraction = limits::master_fraction(state, leaf, partition).unwrap_or(0.0);
             let kept = scale(queue.limits.at(partition).guarantee, fraction.into());
             if !outlook.measure.exceeds(queue.leaf.masters.at(partition), kept) {
                 return false;
             }
         }
-        let (used, share) = self.leaf_of(outlook, victim.application());
+        let (used, share) = self.leaf_of(outlook, victim.application);
         let keeps = |kind: usize| {
-            used[kind] > share.ideal[kind] && (used - victim.size())[kind] >= share.ideal[kind]
+            used[kind] > share.ideal[kind] && (used - victim.size)[kind] >= share.ideal[kind]
         };
         let (taker_used, taker_share) = self.leaf_of(outlook, taker);
         (0..MAX_RESOURCE_TYPES).any(keeps) || (taker_used + *size).fits_in(&taker_share.ideal)
     }
 
     fn has_allowance(&self, outlook: &Outlook, app: AppKey) -> bool {
-        let leaf = outlook.books.applications[app].queue;
+        let leaf = outlook.state.applications[app].queue;
         // The margin keeps a fifth of ten containers from coming to three.
         outlook.measure.share(outlook.loss(Holder::Queue(leaf)))
             < self.entitlement(leaf).allowance * (1.0 - 1e-6)

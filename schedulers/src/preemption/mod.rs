@@ -28,15 +28,17 @@ use round::Round;
 use slice::Slice;
 use spinnery_records::{ContainerId, Resources, Timestamp};
 
-use crate::books::{AppKey, Container, PartitionKey};
-use crate::{Scheduler, work_done};
+use crate::books::{AppKey, Container, PartitionKey, State};
+use crate::index::Index;
+use crate::policies::{Policies, Ranker};
+use crate::{Decision, work_done};
 
 /// A slice does this much work at least, so that a round ends however busy the scheduler is.
 const LEAST_WORK_PER_SLICE: u64 = 5_000;
 
 #[derive(Default)]
 pub(crate) struct Preemptions {
-    pub next_round: Option<Timestamp>,
+    next_round: Option<Timestamp>,
     /// The round that is under way.
     round: Option<Round>,
     /// How many have been begun.
@@ -55,6 +57,23 @@ struct Warning {
     kill_at: Timestamp,
     /// The latest round that picked the container.
     round: u64,
+}
+
+/// All that planning reads. It changes none of it.
+#[derive(Clone, Copy)]
+struct Inputs<'a> {
+    state: &'a State,
+    ranker: Ranker<'a>,
+    preemptions: &'a Preemptions,
+}
+
+/// What a round reads and changes when it carries out what it has planned.
+pub(crate) struct Preemptor<'a> {
+    pub preemptions: &'a mut Preemptions,
+    pub state: &'a mut State,
+    pub index: &'a mut Index,
+    pub policies: &'a mut Policies,
+    pub decisions: &'a mut Vec<Decision>,
 }
 
 /// One rule for who is starved and who has too much. All go by what the [`Outlook`] says that
@@ -99,8 +118,33 @@ impl Preemptions {
         }
     }
 
-    pub fn is_in_round(&self) -> bool {
-        self.round.is_some()
+    /// When there is next something to do: at once if a round is under way.
+    pub fn next_deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        self.round.as_ref().map(|_| now).into_iter().chain(self.next_round).min()
+    }
+
+    /// Whether it is time for a round to begin.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        self.next_round.is_some_and(|at| at <= now)
+    }
+
+    /// Gives warned containers longer.
+    pub fn postpone(&mut self, delay: Duration) {
+        for warning in self.warned.values_mut() {
+            warning.kill_at = warning.kill_at + delay;
+        }
+    }
+
+    /// Sees to it that a round follows a change, if it could have anything to do.
+    pub fn follow_change(&mut self, state: &State) {
+        let is_needed =
+            state.requests.len() > 0 || !self.warned.is_empty() || !self.starvation.is_empty();
+        let at = match &state.plan.preemption {
+            Some(settings) if is_needed => state.now + settings.interval,
+            None if !self.warned.is_empty() => state.now,
+            _ => return,
+        };
+        self.plan_round(Some(at));
     }
 
     /// Has the next round begin no later than `at`.
@@ -109,35 +153,22 @@ impl Preemptions {
     }
 }
 
-impl Scheduler {
-    /// Gives warned containers longer, after a time in which their masters could not be told.
-    pub fn postpone_preemptions(&mut self, delay: Duration) {
-        for warning in self.preemptions.warned.values_mut() {
-            warning.kill_at = warning.kill_at + delay;
-        }
-    }
-
-    /// Sees to it that a round follows a change, if it could have anything to do.
-    pub(crate) fn plan_preemption_round(&mut self) {
-        let Preemptions { warned, starvation, .. } = &self.preemptions;
-        let is_needed = self.requests.len() > 0 || !warned.is_empty() || !starvation.is_empty();
-        let at = match &self.plan.preemption {
-            Some(settings) if is_needed => self.now + settings.interval,
-            None if !warned.is_empty() => self.now,
-            _ => return,
-        };
-        self.preemptions.plan_round(Some(at));
+impl Preemptor<'_> {
+    fn inputs(&mut self) -> Inputs<'_> {
+        self.index.update(self.state, self.policies);
+        let ranker = Ranker::new(self.state, self.policies, self.index);
+        Inputs { state: self.state, ranker, preemptions: self.preemptions }
     }
 
     /// Goes on with a round, or begins one that is due, until [`work_done`] comes to about `limit`.
     pub(crate) fn preempt_if_due(&mut self, limit: u64) {
         let mut round = match self.preemptions.round.take() {
-            Some(round) if !round.is_outdated(self) => round,
-            None if self.preemptions.next_round.is_none_or(|at| at > self.now) => return,
+            Some(round) if !round.is_outdated(self.state) => round,
+            None if !self.preemptions.is_due(self.state.now) => return,
             _ => {
                 self.preemptions.next_round.take_if(|at| *at <= self.state.now);
                 self.preemptions.rounds += 1;
-                Round::new(self)
+                Round::new(self.state)
             }
         };
         let slice = Slice::until(limit.max(work_done() + LEAST_WORK_PER_SLICE));

@@ -6,9 +6,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use spinnery_records::{ContainerId, Resources};
 
-use crate::books::{AppKey, Container, NodeKey, PartitionKey, QueueKey, UserKey};
+use super::{Inputs, Preemptions};
+use crate::books::{AppKey, Container, NodeKey, PartitionKey, QueueKey, State, UserKey};
 use crate::measure::Measure;
-use crate::{Scheduler, work};
+use crate::policies::Ranker;
+use crate::work;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Holder {
@@ -19,7 +21,9 @@ pub(super) enum Holder {
 }
 
 pub(super) struct Outlook<'a> {
-    pub books: &'a Scheduler,
+    pub state: &'a State,
+    pub ranker: Ranker<'a>,
+    pub preemptions: &'a Preemptions,
     pub partition: PartitionKey,
     pub measure: Measure,
     changes: &'a mut Changes,
@@ -54,9 +58,9 @@ impl Changes {
 }
 
 impl Transfer {
-    fn new(books: &Scheduler, app: AppKey, node: NodeKey, size: Resources) -> Self {
-        let application = &books.applications[app];
-        let queues = books.queues.upward(application.queue).map(|(key, _)| Holder::Queue(key));
+    fn new(state: &State, app: AppKey, node: NodeKey, size: Resources) -> Self {
+        let application = &state.applications[app];
+        let queues = state.queues.upward(application.queue).map(|(key, _)| Holder::Queue(key));
         let others = [Holder::Application(app), Holder::User(application.user), Holder::Node(node)];
         Transfer { holders: queues.chain(others).collect(), size }
     }
@@ -73,25 +77,33 @@ impl Transfer {
 }
 
 impl<'a> Outlook<'a> {
-    pub fn new(books: &'a Scheduler, partition: PartitionKey, changes: &'a mut Changes) -> Self {
-        Outlook { books, partition, measure: books.cluster.measure(partition), changes }
+    pub fn new(inputs: Inputs<'a>, partition: PartitionKey, changes: &'a mut Changes) -> Self {
+        let Inputs { state, ranker, preemptions } = inputs;
+        Outlook {
+            state,
+            ranker,
+            preemptions,
+            partition,
+            measure: state.cluster.measure(partition),
+            changes,
+        }
     }
 
     /// In the resources that the calculator counts.
     pub fn used(&self, holder: Holder) -> Resources {
-        let (books, partition) = (self.books, self.partition);
+        let (state, partition) = (self.state, self.partition);
         let now = match holder {
-            Holder::Application(key) => books.applications[key].accounts.at(partition).used,
-            Holder::User(key) => books.users[key].accounts.at(partition).used,
-            Holder::Queue(key) => books.queues[key].accounts.at(partition).used,
-            Holder::Node(key) => books.cluster.nodes[key].used,
+            Holder::Application(key) => state.applications[key].accounts.at(partition).used,
+            Holder::User(key) => state.users[key].accounts.at(partition).used,
+            Holder::Queue(key) => state.queues[key].accounts.at(partition).used,
+            Holder::Node(key) => state.cluster.nodes[key].used,
         };
         let gain = self.changes.gains.get(&holder).copied().unwrap_or_default();
         self.measure.counted(now + gain - self.loss(holder))
     }
 
     pub fn room_on(&self, node: NodeKey) -> Resources {
-        self.books.cluster.nodes[node].capacity - self.used(Holder::Node(node))
+        self.state.cluster.nodes[node].capacity - self.used(Holder::Node(node))
     }
 
     pub fn loss(&self, holder: Holder) -> Resources {
@@ -103,13 +115,13 @@ impl<'a> Outlook<'a> {
     }
 
     pub fn grant(&mut self, app: AppKey, node: NodeKey, size: Resources) -> Transfer {
-        let gain = Transfer::new(self.books, app, node, size);
+        let gain = Transfer::new(self.state, app, node, size);
         gain.add_to(&mut self.changes.gains);
         gain
     }
 
     pub fn doom(&mut self, container: &Container) {
-        let loss = Transfer::new(self.books, container.application, container.node, container.size);
+        let loss = Transfer::new(self.state, container.application, container.node, container.size);
         loss.add_to(&mut self.changes.losses);
         self.changes.doomed.insert(container.id, loss);
     }
@@ -125,9 +137,9 @@ impl<'a> Outlook<'a> {
             let lack = self.used(holder) + size - limit;
             lack.zip_with(size, |lack, wanted| if wanted > 0 { lack } else { 0 })
         };
-        let queues = self.books.queues.upward(self.books.applications[app].queue);
+        let queues = self.state.queues.upward(self.state.applications[app].queue);
         let in_queues = queues
             .map(|(key, queue)| lack(Holder::Queue(key), queue.limits.at(self.partition).maximum));
-        lack(Holder::Node(node), self.books.cluster.nodes[node].capacity) + in_queues.sum()
+        lack(Holder::Node(node), self.state.cluster.nodes[node].capacity) + in_queues.sum()
     }
 }

@@ -7,13 +7,13 @@ use std::ops::Bound::{Excluded, Unbounded};
 use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::{ContainerId, Resources};
 
-use super::Judge;
 use super::candidates::Dispensability;
 use super::outlook::{Changes, Holder, Outlook, Transfer};
 use super::relief::{Rationing, Relief};
 use super::slice::{Paused, Slice};
-use crate::books::{AppKey, Claim, ClaimKey, Container, NodeKey, PartitionKey, RequestSlot};
-use crate::{Scheduler, work};
+use super::{Inputs, Judge};
+use crate::books::{AppKey, Claim, ClaimKey, Container, NodeKey, PartitionKey, RequestSlot, State};
+use crate::{index, work};
 
 /// What it takes to carry out an action at the end of the slice, counted when it is planned.
 const WORK_PER_ACTION: usize = 30;
@@ -69,7 +69,7 @@ enum Stage {
 
 /// Plans single containers during one slice.
 pub(super) struct Planner<'a> {
-    books: &'a Scheduler,
+    state: &'a State,
     pub outlook: Outlook<'a>,
     planned: &'a mut Planned,
     actions: &'a mut Vec<PlannedAction>,
@@ -132,12 +132,13 @@ impl PartitionPlan {
     /// Goes on planning. The `actions` must be carried out before anything else changes.
     pub fn resume(
         &mut self,
-        books: &Scheduler,
+        inputs: Inputs,
         slice: &Slice,
         actions: &mut Vec<PlannedAction>,
     ) -> Result<(), Paused> {
-        let outlook = Outlook::new(books, self.partition, &mut self.changes);
-        let mut planner = Planner { books, outlook, planned: &mut self.planned, actions };
+        let state = inputs.state;
+        let outlook = Outlook::new(inputs, self.partition, &mut self.changes);
+        let mut planner = Planner { state, outlook, planned: &mut self.planned, actions };
         loop {
             slice.check()?;
             self.stage = match &mut self.stage {
@@ -153,9 +154,9 @@ impl PartitionPlan {
                         continue;
                     };
                     work::count(1);
-                    if books.claims.contains(key) && books.claims[key].seniority == seniority {
-                        if seen.insert(books.claims[key].node) {
-                            self.claimed_nodes.push(books.claims[key].node);
+                    if state.claims.contains(key) && state.claims[key].seniority == seniority {
+                        if seen.insert(state.claims[key].node) {
+                            self.claimed_nodes.push(state.claims[key].node);
                         }
                         planner.renew(key, &self.judges);
                     }
@@ -164,7 +165,7 @@ impl PartitionPlan {
                 Stage::NextJudge if self.rationings.len() == self.judges.len() => return Ok(()),
                 Stage::NextJudge => {
                     let key = (self.partition, self.rationings.len());
-                    let first = books.preemptions.first_long_searches.get(&key).copied();
+                    let first = inputs.preemptions.first_long_searches.get(&key).copied();
                     let claimed = self.claimed_nodes.clone();
                     Stage::Relieve(
                         Relief::new(&planner.outlook, claimed, first.unwrap_or(0)).into(),
@@ -186,13 +187,15 @@ impl<'a> Planner<'a> {
         after: &mut Option<ContainerId>,
         slice: &Slice,
     ) -> Result<(), Paused> {
-        let books = self.books;
-        for &id in books.preemptions.killed.range((after.map_or(Unbounded, Excluded), Unbounded)) {
+        let state = self.state;
+        for &id in
+            self.outlook.preemptions.killed.range((after.map_or(Unbounded, Excluded), Unbounded))
+        {
             slice.check()?;
             work::count(2);
             *after = Some(id);
-            if let Some(container) = books.container_key(id).map(|key| &books.containers[key])
-                && books.cluster.nodes[container.node].partition == self.outlook.partition
+            if let Some(container) = state.container_key(id).map(|key| &state.containers[key])
+                && state.cluster.nodes[container.node].partition == self.outlook.partition
             {
                 self.outlook.doom(container);
             }
@@ -202,7 +205,7 @@ impl<'a> Planner<'a> {
 
     /// The partition's claims with their seniority, the oldest last.
     fn claims(&self) -> Vec<(u64, ClaimKey)> {
-        let by_shape = &self.books.cluster.partitions[self.outlook.partition].claims;
+        let by_shape = &self.state.cluster.partitions[self.outlook.partition].claims;
         let claims = by_shape.values().flat_map(|claims| claims.iter().rev());
         let mut claims: Vec<_> = claims.map(|(&seniority, &key)| (seniority, key)).collect();
         work::count(claims.len() / 8);
@@ -212,7 +215,7 @@ impl<'a> Planner<'a> {
 
     /// Plans an eviction that is under way again, or calls it off.
     fn renew(&mut self, key: ClaimKey, judges: &[Box<dyn Judge>]) {
-        let Claim { request, node, evicts, .. } = self.books.claims[key];
+        let Claim { request, node, evicts, .. } = self.state.claims[key];
         if !evicts {
             return;
         }
@@ -228,7 +231,7 @@ impl<'a> Planner<'a> {
 
     /// That of the latest eviction, whose victims may have left more room than it needs.
     pub fn last_node(&self) -> Option<NodeKey> {
-        self.planned.last_node.filter(|&node| self.books.cluster.nodes.contains(node))
+        self.planned.last_node.filter(|&node| self.state.cluster.nodes.contains(node))
     }
 
     /// Claims what room a node has, or will have, without any further victim.
@@ -244,15 +247,15 @@ impl<'a> Planner<'a> {
         node: NodeKey,
         reach: Reach,
     ) -> bool {
-        let (books, request) = (self.books, &self.books.requests[slot]);
+        let (state, request) = (self.state, &self.state.requests[slot]);
         if !self.wants_more(judge, slot)
-            || books.cluster.nodes[node].partition != self.outlook.partition
-            || books.cluster.nodes[node].is_draining()
-            || books.closeness(request, &books.cluster.nodes[node]).is_none()
+            || state.cluster.nodes[node].partition != self.outlook.partition
+            || state.cluster.nodes[node].is_draining()
+            || state.closeness(request, &state.cluster.nodes[node]).is_none()
         {
             return false;
         }
-        let (taker, size) = (request.application, *books.shapes.size(request.shape));
+        let (taker, size) = (request.application, *state.shapes.size(request.shape));
         let Some(victims) = self.doom_enough(judge, taker, size, node, reach) else { return false };
         let frees_room = !self.outlook.loss(Holder::Node(node)).is_zero();
         if !frees_room && !judge.overrides_reservations() {
@@ -262,7 +265,7 @@ impl<'a> Planner<'a> {
         let gain = self.outlook.grant(taker, node, size);
         *self.planned.by_request.entry(slot).or_default() += 1;
         self.planned.last_node = Some(node);
-        let victims = victims.iter().map(|victim| victim.id()).collect();
+        let victims = victims.iter().map(|victim| victim.id).collect();
         self.actions.push(PlannedAction::Evict(Eviction {
             request: slot,
             node,
@@ -282,12 +285,12 @@ impl<'a> Planner<'a> {
         node: NodeKey,
         reach: Reach,
     ) -> Option<Vec<&'a Container>> {
-        let books = self.books;
+        let state = self.state;
         let mut shortfall = self.outlook.shortfall(taker, node, size);
         if shortfall.is_zero() || reach == Reach::Nobody {
             return shortfall.is_zero().then(Vec::new);
         }
-        let present = books.cluster.nodes[node].container_keys().map(|key| &books.containers[key]);
+        let present = state.cluster.nodes[node].container_keys().map(|key| &state.containers[key]);
         let mut present: Vec<&Container> =
             present.filter(|c| !c.is_master || reach != Reach::Workers).collect();
         self.sort_by_dispensability(&mut present);
@@ -295,8 +298,7 @@ impl<'a> Planner<'a> {
         let mut victims = Vec::new();
         for container in present {
             let may_start = || {
-                reach == Reach::Renewal
-                    || judge.has_allowance(&self.outlook, container.application())
+                reach == Reach::Renewal || judge.has_allowance(&self.outlook, container.application)
             };
             if shortfall.is_zero() {
                 break;
@@ -333,23 +335,28 @@ impl<'a> Planner<'a> {
     }
 
     pub fn wants_more(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
-        self.planned.by_request.get(&slot).copied().unwrap_or(0) < self.books.requests[slot].count
+        self.planned.by_request.get(&slot).copied().unwrap_or(0) < self.state.requests[slot].count
             && self.is_starved(judge, slot)
     }
 
     pub fn is_starved(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
         work::count(1);
-        let request = &self.books.requests[slot];
-        judge.is_starved(&self.outlook, request.application, self.books.shapes.size(request.shape))
+        let request = &self.state.requests[slot];
+        judge.is_starved(&self.outlook, request.application, self.state.shapes.size(request.shape))
     }
 
     fn sort_by_dispensability(&self, containers: &mut [&Container]) {
-        let (books, partition) = (self.books, self.outlook.partition);
+        let (state, partition) = (self.state, self.outlook.partition);
         work::count(2 * containers.len());
         let mut ranks = FxHashMap::default();
         containers.sort_by_cached_key(|container| {
-            let rank =
-                || books.application_rank(&books.applications[container.application], partition);
+            let rank = || {
+                index::application_rank(
+                    state,
+                    &state.applications[container.application],
+                    partition,
+                )
+            };
             let rank = *ranks.entry(container.application).or_insert_with(rank);
             (Dispensability::of(container, rank, &self.outlook), Reverse(container.id))
         });

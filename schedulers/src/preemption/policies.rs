@@ -43,7 +43,7 @@ impl Parting {
 }
 
 fn lineage(outlook: &Outlook, app: AppKey) -> impl Iterator<Item = (Child, QueueKey)> {
-    outlook.books.ranker().view.lineage(outlook.books.applications[app].user)
+    outlook.ranker.view.lineage(outlook.state.applications[app].user)
 }
 
 fn used(outlook: &Outlook, child: Child) -> Resources {
@@ -56,7 +56,7 @@ fn used(outlook: &Outlook, child: Child) -> Resources {
 /// The dominant share that a child has above its guarantee, if its parent's policy restores one.
 fn surplus(outlook: &Outlook, (child, parent): (Child, QueueKey), less: Resources) -> Option<f64> {
     work::count(1);
-    let guarantee = outlook.books.ranker().protected_share(child, parent, outlook.partition)?;
+    let guarantee = outlook.ranker.protected_share(child, parent, outlook.partition)?;
     Some(outlook.measure.share(used(outlook, child) - less) - guarantee)
 }
 
@@ -75,27 +75,23 @@ fn keeps_guarantees(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resour
 
 fn lacks_minimum(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources) -> bool {
     let part = |child| {
-        outlook.books.ranker().view.part_of_minimum(
-            child,
-            outlook.partition,
-            used(outlook, child) - less,
-        )
+        outlook.ranker.view.part_of_minimum(child, outlook.partition, used(outlook, child) - less)
     };
     steps.iter().any(|&(child, _)| part(child).is_some())
 }
 
 /// Where the last of `steps` would stand for the sake of the first, with `less` taken from all.
 fn rank(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources) -> Option<Rank> {
-    let (books, lane) = (outlook.books, outlook.partition.own_lane());
+    let (state, lane) = (outlook.state, outlook.partition.own_lane());
     steps.iter().fold(None, |beneath, &(child, parent)| {
         work::count(2);
-        let rule = books.rule_in(&books.queues[parent], lane)?;
+        let rule = outlook.ranker.rule_in(&state.queues[parent], lane)?;
         let used = used(outlook, child) - less;
         let demand = outlook
             .measure
-            .counted(books.ranker().view.account_of(child, outlook.partition).demand());
+            .counted(outlook.ranker.view.account_of(child, outlook.partition).demand());
         let account = Account { used, pending: demand - used, ..Account::default() };
-        let own = books.ranker().own_rank(&rule, child, lane, &account, None);
+        let own = outlook.ranker.own_rank(&rule, child, lane, &account, None);
         Some(beneath.map_or(own, |beneath| rule.inherit(own, beneath)))
     })
 }
@@ -104,30 +100,31 @@ struct Bound(Box<dyn Judge>);
 
 impl Bound {
     fn allows(outlook: &Outlook, taker: AppKey, victim: &Container) -> bool {
-        let Some(parting) = Parting::of(outlook, taker, victim.application()) else { return true };
+        let Some(parting) = Parting::of(outlook, taker, victim.application) else { return true };
         // A borrowed node is its owners' to take back, whatever the borrower is promised.
         if victim.asked_partition != outlook.partition
             || lacks_minimum(outlook, &parting.taker, Resources::ZERO)
         {
             return true;
         }
-        if !keeps_guarantees(outlook, &parting.victim, victim.size()) {
+        if !keeps_guarantees(outlook, &parting.victim, victim.size) {
             return false;
         }
-        let books = outlook.books;
-        let rule = books.rule_in(&books.queues[parting.queue], outlook.partition.own_lane());
+        let state = outlook.state;
+        let rule =
+            outlook.ranker.rule_in(&state.queues[parting.queue], outlook.partition.own_lane());
         let Some((rule, rank_of_taker)) = rule.zip(rank(outlook, &parting.taker, Resources::ZERO))
         else {
             return true;
         };
-        let would_keep_room = Some(rank_of_taker) < rank(outlook, &parting.victim, victim.size());
+        let would_keep_room = Some(rank_of_taker) < rank(outlook, &parting.victim, victim.size);
         let is_allowed = match (rule.policy().preemption(), rank_of_taker.tier()) {
             (_, Some(Tier::Starved)) | (PreemptionRule::Rank, _) => would_keep_room,
             (PreemptionRule::RankInTier(only), tier) => tier == Some(only) && would_keep_room,
             (PreemptionRule::Guarantee, _) => return false,
         };
         if !is_allowed {
-            let (next, at) = (&books.preemptions.ledgers_move_at, books.now + rule.quantum());
+            let (next, at) = (&outlook.preemptions.ledgers_move_at, state.now + rule.quantum());
             next.set(Some(next.get().map_or(at, |next| next.min(at))));
         }
         is_allowed
@@ -171,11 +168,11 @@ struct Guarantees(Preemption);
 
 impl Judge for Guarantees {
     fn is_starved(&self, outlook: &Outlook, app: AppKey, _: &Resources) -> bool {
-        let (books, id) = (outlook.books, outlook.books.applications[app].id);
+        let (state, id) = (outlook.state, outlook.state.applications[app].id);
         lacks_guarantee(outlook, app)
-            && match books.plan.kind {
+            && match state.plan.kind {
                 SchedulerKind::Fair => {
-                    books.preemptions.starvation.is_guarantee_overdue(id, books.now)
+                    outlook.preemptions.starvation.is_guarantee_overdue(id, state.now)
                 }
                 _ => is_within_user_limit(outlook, app),
             }
@@ -183,7 +180,7 @@ impl Judge for Guarantees {
 
     fn is_exposed(&self, outlook: &Outlook, app: AppKey) -> bool {
         let lowest = lineage(outlook, app).find_map(|it| surplus(outlook, it, Resources::ZERO));
-        let leaf = &outlook.books.queues[outlook.books.applications[app].queue];
+        let leaf = &outlook.state.queues[outlook.state.applications[app].queue];
         leaf.spec.preemption.preemptable && lowest.is_some_and(|surplus| surplus > TOLERANCE)
     }
 
@@ -194,23 +191,23 @@ impl Judge for Guarantees {
         _: &Resources,
         victim: &Container,
     ) -> bool {
-        if victim.is_master || !self.is_exposed(outlook, victim.application()) {
+        if victim.is_master || !self.is_exposed(outlook, victim.application) {
             return false;
         }
-        let Some(parting) = Parting::of(outlook, taker, victim.application()) else { return false };
-        let queue = &outlook.books.queues[parting.queue];
+        let Some(parting) = Parting::of(outlook, taker, victim.application) else { return false };
+        let queue = &outlook.state.queues[parting.queue];
         let is_enabled = queue.is_parent
-            || outlook.books.plan.kind == SchedulerKind::Fair
+            || outlook.state.plan.kind == SchedulerKind::Fair
             || (self.0.within_queues.is_some() && queue.spec.preemption.preemptable_within);
         let sibling = parting.taker.last().and_then(|&it| surplus(outlook, it, Resources::ZERO));
         is_enabled
             && sibling.is_some_and(is_short)
-            && keeps_guarantees(outlook, &parting.victim, victim.size())
-            && !lacks_minimum(outlook, &parting.victim, victim.size())
+            && keeps_guarantees(outlook, &parting.victim, victim.size)
+            && !lacks_minimum(outlook, &parting.victim, victim.size)
     }
 
     fn has_allowance(&self, outlook: &Outlook, _: AppKey) -> bool {
-        let taken = outlook.loss(Holder::Queue(outlook.books.queues.root));
+        let taken = outlook.loss(Holder::Queue(outlook.state.queues.root));
         outlook.measure.share(taken) < f64::from(self.0.total_per_round) * (1.0 - 1e-6)
     }
 

@@ -15,7 +15,7 @@ use super::planner::{Planner, Reach};
 use super::slice::{Paused, Slice};
 use crate::books::{AppKey, NodeKey, Purpose, RequestSlot, Shape, UserKey};
 use crate::orderings::Rank;
-use crate::{work, work_done};
+use crate::{index, node_choice, work, work_done};
 
 /// A search that has done this much work since it last found a node is a long one.
 const SHORT_SEARCH: u64 = 300;
@@ -115,7 +115,7 @@ impl Rationing {
 
 impl Relief {
     pub fn new(outlook: &Outlook, claimed: Vec<NodeKey>, first_long_search: usize) -> Self {
-        let unseen = outlook.books.applications.keys();
+        let unseen = outlook.state.applications.keys();
         work::count(unseen.len() / 8);
         Relief {
             unseen,
@@ -164,7 +164,7 @@ impl Relief {
         judge: &dyn Judge,
         slice: &Slice,
     ) -> Result<Option<Search>, Paused> {
-        let books = planner.outlook.books;
+        let state = planner.outlook.state;
         loop {
             slice.check()?;
             work::count(1);
@@ -177,13 +177,13 @@ impl Relief {
             };
             let later = (turn.last_request.map_or(Unbounded, Excluded), Unbounded);
             let next = is_asking(turn.application, &planner.outlook)
-                .then(|| books.applications[turn.application].requests.range(later).next());
+                .then(|| state.applications[turn.application].requests.range(later).next());
             let Some((&purpose, &slot)) = next.flatten() else {
                 self.turn = None;
                 continue;
             };
             turn.last_request = Some(purpose);
-            let request = &books.requests[slot];
+            let request = &state.requests[slot];
             if request.partition != planner.outlook.partition
                 || turn.satisfied.contains(&request.shape)
                 || self.hopeless.contains(&Kind::of(slot, &planner.outlook))
@@ -220,12 +220,16 @@ impl Relief {
         judge: &dyn Judge,
         slice: &Slice,
     ) -> Result<(), Paused> {
-        let (books, slot) = (planner.outlook.books, search.request);
+        let (state, slot) = (planner.outlook.state, search.request);
         while search.is_current(&planner.outlook) && planner.wants_more(judge, slot) {
             slice.check()?;
             match search.stage {
                 Stage::OpenNode => {
-                    let open = books.node_to_take(&books.requests[slot], planner.outlook.partition);
+                    let open = node_choice::node_to_take(
+                        state,
+                        &state.requests[slot],
+                        planner.outlook.partition,
+                    );
                     open.into_iter().for_each(|node| planner.fill_room(judge, slot, node));
                     search.stage = Stage::ClaimedNodes;
                 }
@@ -270,17 +274,17 @@ impl Relief {
         judge: &dyn Judge,
         slice: &Slice,
     ) -> Result<(), Paused> {
-        let books = planner.outlook.books;
-        let size = *books.shapes.size(books.requests[search.request].shape);
+        let state = planner.outlook.state;
+        let size = *state.shapes.size(state.requests[search.request].shape);
         if self.too_large_for_claimed.contains(&size) {
             return Ok(());
         }
-        let least = planner.outlook.measure.counted(books.plan.allocation.minimum);
+        let least = planner.outlook.measure.counted(state.plan.allocation.minimum);
         loop {
             slice.check()?;
             work::count(1);
             let Some(node) = self.claimed.take_next() else { break };
-            if !books.cluster.nodes.contains(node) {
+            if !state.cluster.nodes.contains(node) {
                 continue;
             }
             let room = planner.outlook.room_on(node);
@@ -304,10 +308,10 @@ impl Relief {
 
 impl Search {
     fn is_current(&self, outlook: &Outlook) -> bool {
-        let (books, (app, purpose)) = (outlook.books, self.identity);
+        let (state, (app, purpose)) = (outlook.state, self.identity);
         is_asking(app, outlook)
-            && books.applications[app].requests.get(&purpose) == Some(&self.request)
-            && books.requests[self.request].partition == outlook.partition
+            && state.applications[app].requests.get(&purpose) == Some(&self.request)
+            && state.requests[self.request].partition == outlook.partition
     }
 
     /// Tries the node of each candidate in turn, and says whether one could be cleared.
@@ -348,21 +352,21 @@ impl Search {
 impl Urgency {
     fn of(app: AppKey, outlook: &Outlook) -> Self {
         work::count(2);
-        let (books, application) = (outlook.books, &outlook.books.applications[app]);
-        let guarantee = books.queues[application.queue].limits.at(outlook.partition).guarantee;
+        let (state, application) = (outlook.state, &outlook.state.applications[app]);
+        let guarantee = state.queues[application.queue].limits.at(outlook.partition).guarantee;
         let used = outlook.used(Holder::Queue(application.queue));
         Urgency {
             has_no_guarantee: guarantee.is_zero(),
             use_of_guarantee: outlook.measure.ratio(used, guarantee).to_bits(),
-            rank: books.application_rank(application, outlook.partition),
+            rank: index::application_rank(state, application, outlook.partition),
         }
     }
 }
 
 impl Kind {
     fn of(slot: RequestSlot, outlook: &Outlook) -> Self {
-        let request = &outlook.books.requests[slot];
-        let application = &outlook.books.applications[request.application];
+        let request = &outlook.state.requests[slot];
+        let application = &outlook.state.applications[request.application];
         let insists_on = (!request.places.anywhere).then(|| {
             work::count(request.places.len() / 4);
             FxBuildHasher.hash_one(&request.places)
@@ -377,7 +381,7 @@ impl Kind {
 }
 
 fn is_asking(app: AppKey, outlook: &Outlook) -> bool {
-    outlook.books.applications.contains(app) && outlook.books.applications[app].is_asking()
+    outlook.state.applications.contains(app) && outlook.state.applications[app].is_asking()
 }
 
 /// Whether an application is owed the least that it can have asked for. If not, none of its
@@ -386,10 +390,10 @@ fn might_be_starved(app: AppKey, judge: &dyn Judge, outlook: &Outlook) -> bool {
     if !is_asking(app, outlook) {
         return false;
     }
-    let (books, application) = (outlook.books, &outlook.books.applications[app]);
+    let (state, application) = (outlook.state, &outlook.state.applications[app]);
     let least = match application.requests.first_key_value() {
         Some((Purpose::Growth(_), _)) => Resources::ZERO,
-        _ => Resources::new(books.plan.allocation.minimum.memory_mb().min(1), 0),
+        _ => Resources::new(state.plan.allocation.minimum.memory_mb().min(1), 0),
     };
     work::count(1);
     application.accounts.get(outlook.partition).is_some_and(|it| it.pending_containers > 0)

@@ -12,9 +12,9 @@ use spinnery_records::ContainerId;
 
 use super::planner::{Eviction, PartitionPlan, PlannedAction};
 use super::slice::{Paused, Slice};
-use super::{Judge, Warning, capacity, fair, policies, within};
-use crate::books::{Action, ClaimKey, PartitionKey, Plan};
-use crate::{Decision, Scheduler, work};
+use super::{Inputs, Judge, Preemptor, Warning, capacity, fair, policies, within};
+use crate::books::{Action, ClaimKey, PartitionKey, Plan, State};
+use crate::{Decision, work};
 
 pub(super) struct Round {
     /// A refresh starts the round again.
@@ -37,15 +37,15 @@ enum Stage {
 }
 
 impl Round {
-    pub fn new(books: &Scheduler) -> Self {
-        let mut partitions = books.cluster.partitions.keys();
+    pub fn new(state: &State) -> Self {
+        let mut partitions = state.cluster.partitions.keys();
         partitions.reverse();
-        let queue_plan = Arc::clone(&books.plan);
+        let queue_plan = Arc::clone(&state.plan);
         Round { queue_plan, stage: Stage::TrackStarvation, partitions, has_waited: false }
     }
 
-    pub fn is_outdated(&self, books: &Scheduler) -> bool {
-        !Arc::ptr_eq(&self.queue_plan, &books.plan)
+    pub fn is_outdated(&self, state: &State) -> bool {
+        !Arc::ptr_eq(&self.queue_plan, &state.plan)
     }
 
     pub fn plan_mut(&mut self) -> Option<&mut PartitionPlan> {
@@ -56,17 +56,20 @@ impl Round {
     }
 
     /// Goes on until the round is over or the slice is.
-    pub fn resume(&mut self, books: &mut Scheduler, slice: &Slice) -> Result<(), Paused> {
-        let settings = books.plan.preemption.filter(|settings| !settings.observe_only);
+    pub fn resume(&mut self, preemptor: &mut Preemptor, slice: &Slice) -> Result<(), Paused> {
+        let settings = preemptor.state.plan.preemption.filter(|settings| !settings.observe_only);
         loop {
             slice.check()?;
             work::count(1);
             self.stage = match (&mut self.stage, &settings) {
-                (Stage::TrackStarvation, Some(_)) if books.plan.kind == SchedulerKind::Fair => {
-                    wait_for_room(&mut self.has_waited, books, slice)?;
-                    books.preemptions.starvation = books.track_starvation();
-                    let timeout = books.preemptions.starvation.next_timeout(books.now);
-                    books.preemptions.plan_round(timeout);
+                (Stage::TrackStarvation, Some(_))
+                    if preemptor.state.plan.kind == SchedulerKind::Fair =>
+                {
+                    wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
+                    preemptor.preemptions.starvation = fair::track_starvation(preemptor.inputs());
+                    let timeout =
+                        preemptor.preemptions.starvation.next_timeout(preemptor.state.now);
+                    preemptor.preemptions.plan_round(timeout);
                     Stage::NextPartition
                 }
                 (Stage::TrackStarvation, _) => Stage::NextPartition,
@@ -74,86 +77,94 @@ impl Round {
                     self.partitions.pop().map_or(Stage::Withdraw(None), Stage::BetweenQueues)
                 }
                 (Stage::BetweenQueues(key) | Stage::WithinQueues(key, _), _)
-                    if !books.cluster.partitions.contains(*key) =>
+                    if !preemptor.state.cluster.partitions.contains(*key) =>
                 {
                     Stage::NextPartition
                 }
                 (&mut Stage::BetweenQueues(key), Some(settings))
-                    if is_contended(books, key, settings) =>
+                    if is_contended(preemptor.state, key, settings) =>
                 {
-                    wait_for_room(&mut self.has_waited, books, slice)?;
-                    Stage::WithinQueues(key, Vec::from_iter(between_queues(books, key, settings)))
+                    wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
+                    Stage::WithinQueues(
+                        key,
+                        Vec::from_iter(between_queues(preemptor.inputs(), key, settings)),
+                    )
                 }
                 // With no judge, the partition's evictions are called off.
                 (&mut Stage::BetweenQueues(key), _) | (&mut Stage::WithinQueues(key, _), None) => {
                     Stage::Plan(PartitionPlan::new(key, Vec::new()).into())
                 }
                 (Stage::WithinQueues(key, judges), Some(settings)) => {
-                    if books.plan.kind == SchedulerKind::Capacity
+                    if preemptor.state.plan.kind == SchedulerKind::Capacity
                         && let Some(settings) = settings.within_queues
                     {
-                        wait_for_room(&mut self.has_waited, books, slice)?;
-                        judges.push(Box::new(within::WithinQueues::new(books, *key, settings)));
+                        wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
+                        judges.push(Box::new(within::WithinQueues::new(
+                            preemptor.state,
+                            *key,
+                            settings,
+                        )));
                     }
                     let mut judges = std::mem::take(judges);
-                    if books.policies.is_on() {
+                    if preemptor.policies.is_on() {
                         judges = policies::judges(judges, settings);
                     }
                     Stage::Plan(PartitionPlan::new(*key, judges).into())
                 }
                 (Stage::Plan(plan), _) => {
-                    while let Some(claim) = books.state.agenda.pop_ended_eviction() {
+                    while let Some(claim) = preemptor.state.agenda.pop_ended_eviction() {
                         work::count(1);
                         plan.forget_claim(claim);
                         slice.check()?;
                     }
-                    if books.cluster.partitions.contains(plan.partition) {
+                    if preemptor.state.cluster.partitions.contains(plan.partition) {
                         let mut actions = Vec::new();
-                        let progress = plan.resume(books, slice, &mut actions);
-                        actions.into_iter().for_each(|action| books.carry_out(action, plan));
+                        let progress = plan.resume(preemptor.inputs(), slice, &mut actions);
+                        actions.into_iter().for_each(|action| preemptor.carry_out(action, plan));
                         // Those were not the plan's, and their keys may be by now.
-                        books.state.agenda.clear_ended_evictions();
+                        preemptor.state.agenda.clear_ended_evictions();
                         progress?;
-                        books.note_searches_cut_short(plan);
+                        preemptor.note_searches_cut_short(plan);
                     }
                     Stage::NextPartition
                 }
-                (Stage::Withdraw(after), _) => return books.withdraw_unpicked(after, slice),
+                (Stage::Withdraw(after), _) => return preemptor.withdraw_unpicked(after, slice),
             };
         }
     }
 }
 
 /// Before a step that reads every queue and application, and cannot be paused.
-fn wait_for_room(has_waited: &mut bool, books: &Scheduler, slice: &Slice) -> Result<(), Paused> {
-    let visits = capacity::WORK_PER_QUEUE * books.queues.len() + 2 * books.applications.len();
+fn wait_for_room(has_waited: &mut bool, state: &State, slice: &Slice) -> Result<(), Paused> {
+    let visits = capacity::WORK_PER_QUEUE * state.queues.len() + 2 * state.applications.len();
     *has_waited = !*has_waited && !slice.has_room_for(visits);
     if *has_waited { Err(Paused) } else { Ok(()) }
 }
 
-fn is_contended(books: &Scheduler, partition: PartitionKey, settings: &Preemption) -> bool {
-    let root = books.queues[books.queues.root].accounts.at(partition);
-    let use_of_partition = books.cluster.measure(partition).share(root.used);
+fn is_contended(state: &State, partition: PartitionKey, settings: &Preemption) -> bool {
+    let root = state.queues[state.queues.root].accounts.at(partition);
+    let use_of_partition = state.cluster.measure(partition).share(root.used);
     !root.pending.is_zero() && use_of_partition > settings.utilization_threshold.into()
 }
 
 fn between_queues(
-    books: &Scheduler,
+    inputs: Inputs,
     partition: PartitionKey,
     settings: &Preemption,
 ) -> Option<Box<dyn Judge>> {
-    match books.plan.kind {
+    let state = inputs.state;
+    match state.plan.kind {
         SchedulerKind::Capacity => {
-            Some(Box::new(capacity::IdealShares::new(books, partition, settings)))
+            Some(Box::new(capacity::IdealShares::new(state, partition, settings)))
         }
-        SchedulerKind::Fair if !books.preemptions.starvation.is_empty() => {
-            Some(Box::new(fair::FairShares::new(books)))
+        SchedulerKind::Fair if !inputs.preemptions.starvation.is_empty() => {
+            Some(Box::new(fair::FairShares::new(state)))
         }
         _ => None,
     }
 }
 
-impl Scheduler {
+impl Preemptor<'_> {
     fn carry_out(&mut self, action: PlannedAction, plan: &mut PartitionPlan) {
         match action {
             PlannedAction::Cancel(claim) => self.state.cancel_claim(claim),
@@ -169,26 +180,28 @@ impl Scheduler {
 
     /// An eviction takes the place of any reservation on its node, and of one of its request's.
     fn claim_for(&mut self, eviction: &Eviction) -> Option<ClaimKey> {
-        let plain = |scheduler: &Self, claims: &[ClaimKey]| {
-            claims.iter().copied().rfind(|&claim| !scheduler.claims[claim].evicts)
+        let plain = |state: &State, claims: &[ClaimKey]| {
+            claims.iter().copied().rfind(|&claim| !state.claims[claim].evicts)
         };
-        if let Some(reservation) = plain(self, &self.cluster.nodes[eviction.node].claims) {
+        if let Some(reservation) =
+            plain(self.state, &self.state.cluster.nodes[eviction.node].claims)
+        {
             self.state.cancel_claim(reservation);
         }
-        let request = &self.requests[eviction.request];
+        let request = &self.state.requests[eviction.request];
         if request.unclaimed() == 0
-            && let Some(reservation) = plain(self, &request.claims)
+            && let Some(reservation) = plain(self.state, &request.claims)
         {
             self.state.cancel_claim(reservation);
         }
         let plan = Plan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
-        self.state.commit(&plan, &mut self.decisions).ok()?;
-        self.cluster.nodes[eviction.node].claims.last().copied()
+        self.state.commit(&plan, self.decisions).ok()?;
+        self.state.cluster.nodes[eviction.node].claims.last().copied()
     }
 
     /// Warns those of one eviction's victims that are new, or kills all if their wait is over.
     fn warn_or_kill(&mut self, victims: Vec<ContainerId>) {
-        let Scheduler { state, preemptions, decisions, .. } = self;
+        let Preemptor { state, preemptions, decisions, .. } = self;
         let wait = state.plan.preemption.map(|settings| settings.wait_before_kill);
         let round = preemptions.rounds;
         let kill_time = |&id: &ContainerId| {
@@ -218,8 +231,8 @@ impl Scheduler {
             let key = (plan.partition, judge);
             self.preemptions.first_long_searches.insert(key, rationing.first_for_next_round());
             if rationing.has_refused() {
-                let interval = self.plan.preemption.map(|settings| settings.interval);
-                self.preemptions.plan_round(interval.map(|interval| self.now + interval));
+                let interval = self.state.plan.preemption.map(|settings| settings.interval);
+                self.preemptions.plan_round(interval.map(|interval| self.state.now + interval));
             }
         }
     }

@@ -7,9 +7,9 @@ use spinnery_records::{Priority, Resources};
 use super::Judge;
 use super::capacity::is_within_user_limit;
 use super::outlook::{Holder, Outlook};
-use crate::books::{AppKey, Container, PartitionKey, QueueKey, UserKey};
+use crate::books::{AppKey, Container, PartitionKey, QueueKey, State, UserKey};
 use crate::measure::scale;
-use crate::{Scheduler, work};
+use crate::{limits, work};
 
 pub(super) struct WithinQueues {
     settings: IntraQueuePreemption,
@@ -20,25 +20,25 @@ pub(super) struct WithinQueues {
 }
 
 impl WithinQueues {
-    pub fn new(books: &Scheduler, partition: PartitionKey, settings: IntraQueuePreemption) -> Self {
-        let measure = books.cluster.measure(partition);
+    pub fn new(state: &State, partition: PartitionKey, settings: IntraQueuePreemption) -> Self {
+        let measure = state.cluster.measure(partition);
         let (mut leaves, mut user_limits) = (FxHashMap::default(), FxHashMap::default());
-        for key in books.queues.all() {
-            let queue = &books.queues[key];
+        for key in state.queues.all() {
+            let queue = &state.queues[key];
             work::count(2 + if queue.is_parent { 0 } else { queue.applications as usize });
             let threshold =
                 scale(queue.limits.at(partition).guarantee, settings.minimum_threshold.into());
             let is_full_enough = !measure.exceeds(threshold, queue.accounts.at(partition).used);
-            let applications = books.applications_of(key).map(|app| &books.applications[app]);
+            let applications = state.applications_of(key).map(|app| &state.applications[app]);
             let highest = applications.filter(|app| app.is_asking()).map(|app| app.priority).max();
             let is_allowed =
                 queue.spec.preemption.preemptable && queue.spec.preemption.preemptable_within;
             let Some(highest) = highest.filter(|_| is_full_enough && is_allowed) else { continue };
             leaves.insert(key, highest);
             work::count(2 + queue.leaf.users.len());
-            let limit = books.limit_among_all_users(queue, partition.own_lane());
+            let limit = limits::limit_among_all_users(state, queue, partition.own_lane());
             for &user in queue.leaf.users.values() {
-                let limit = limit.map(|limit| books.weighted(&limit, &books.users[user]));
+                let limit = limit.map(|limit| limits::weighted(state, &limit, &state.users[user]));
                 user_limits.insert(user, limit.unwrap_or(measure.total));
             }
         }
@@ -52,7 +52,7 @@ impl WithinQueues {
 
 impl Judge for WithinQueues {
     fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
-        let application = &outlook.books.applications[app];
+        let application = &outlook.state.applications[app];
         let used = outlook.used(Holder::User(application.user));
         self.leaves.contains_key(&application.queue)
             && (self.settings.priority_first
@@ -60,7 +60,7 @@ impl Judge for WithinQueues {
     }
 
     fn is_exposed(&self, outlook: &Outlook, app: AppKey) -> bool {
-        let application = &outlook.books.applications[app];
+        let application = &outlook.state.applications[app];
         let used = outlook.used(Holder::User(application.user));
         self.leaves.get(&application.queue).is_some_and(|&highest| {
             self.is_above_limit(outlook, application.user, used)
@@ -75,13 +75,13 @@ impl Judge for WithinQueues {
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        let applications = &outlook.books.applications;
-        let (winner, loser) = (&applications[taker], &applications[victim.application()]);
+        let applications = &outlook.state.applications;
+        let (winner, loser) = (&applications[taker], &applications[victim.application]);
         if winner.queue != loser.queue || victim.is_master {
             return false;
         }
         let winner_after = outlook.used(Holder::User(winner.user)) + *size;
-        let loser_after = outlook.used(Holder::User(loser.user)) - victim.size();
+        let loser_after = outlook.used(Holder::User(loser.user)) - victim.size;
         // Like `skipContainerBasedOnIntraQueuePolicy`, it stops one container above the limit.
         let evens_users = winner.user != loser.user
             && self.is_above_limit(outlook, loser.user, loser_after)
@@ -94,8 +94,8 @@ impl Judge for WithinQueues {
     }
 
     fn has_allowance(&self, outlook: &Outlook, app: AppKey) -> bool {
-        let leaf = outlook.books.applications[app].queue;
-        let guarantee = outlook.books.queues[leaf].limits.at(outlook.partition).guarantee;
+        let leaf = outlook.state.applications[app].queue;
+        let guarantee = outlook.state.queues[leaf].limits.at(outlook.partition).guarantee;
         let allowance = scale(guarantee, self.settings.max_allowable_limit.into());
         outlook.measure.exceeds(allowance, outlook.loss(Holder::Queue(leaf)))
     }

@@ -5,6 +5,7 @@ use spinnery_conf::queues::{
 };
 
 use crate::books::{Queue, QueueKey, State};
+use crate::limits;
 
 const MAX_DEPTH: usize = 64;
 /// No more queues are made on demand once the tree has this many.
@@ -106,7 +107,7 @@ fn check_creation_limits(
         )));
     }
     let needs_capacity = templates.style == CreationStyle::Managed { refuse_when_full: true };
-    if needs_capacity && !state.has_capacity_for_leaf(parent) {
+    if needs_capacity && !limits::has_capacity_for_leaf(state, parent) {
         return Err(cannot(&format!(
             "Child queues capacities have reached parent queue : {}'s guaranteed capacity",
             queue.path

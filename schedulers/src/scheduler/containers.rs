@@ -1,5 +1,7 @@
 //! Containers, from their grant to their release.
 
+use std::time::Duration;
+
 use spinnery_records::{ContainerGrant, ContainerId, NodeId, Resources, Timestamp};
 
 use super::Scheduler;
@@ -57,7 +59,7 @@ impl Scheduler {
     pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
         let key = self.state.container_key(id).ok_or(ResizeError::UnknownContainer)?;
         let container = &self.state.containers[key];
-        let (app, node, before) = (container.application(), container.node, container.size());
+        let (app, node, before) = (container.application, container.node, container.size);
         if self.state.growth_of(key).is_some() {
             return Err(ResizeError::Outstanding);
         }
@@ -81,6 +83,11 @@ impl Scheduler {
     /// Books a container that a node reports, whether or not it fits, and returns its size.
     pub fn adopt(&mut self, grant: &ContainerGrant) -> Option<Resources> {
         self.state.adopt(grant)
+    }
+
+    /// Gives warned containers longer, after a time in which their masters could not be told.
+    pub fn postpone_preemptions(&mut self, delay: Duration) {
+        self.preemptions.postpone(delay);
     }
 
     /// Counts a container that is about to be released as preempted.

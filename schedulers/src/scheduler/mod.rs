@@ -6,7 +6,6 @@ mod containers;
 mod policies;
 mod reports;
 
-use std::ops::Deref;
 use std::sync::Arc;
 
 pub use containers::ResizeError;
@@ -15,23 +14,22 @@ use spinnery_records::{ResourceTypes, Timestamp};
 
 use crate::admission::Admission;
 use crate::allocator::{Allocator, WORK_PER_CALL};
-use crate::books::{Application, Lane, NodeKey, PartitionKey, Queue, Request, State, Timer};
+use crate::books::{State, Timer};
 use crate::index::{Index, Snapshot};
-use crate::orderings::Rank;
-use crate::policies::{NextStep, Policies, Ranker, Rule};
-use crate::preemption::Preemptions;
-use crate::{Decision, index, node_choice, queues, work_done};
+use crate::policies::{NextStep, Policies};
+use crate::preemption::{Preemptions, Preemptor};
+use crate::{Decision, limits, queues, work_done};
 
 /// Decides which containers run where. See the [crate's documentation](crate) for its parts.
 pub struct Scheduler {
-    pub(crate) state: State,
+    state: State,
     index: Index,
     admission: Admission,
     allocator: Allocator,
-    pub(crate) policies: Policies,
-    pub(crate) preemptions: Preemptions,
+    policies: Policies,
+    preemptions: Preemptions,
     /// Those that the next call of `schedule` returns.
-    pub(crate) decisions: Vec<Decision>,
+    decisions: Vec<Decision>,
     /// Whether some of the plan waits for a queue to empty before it can apply.
     plan_is_deferred: bool,
     has_noted_ignored_vcores: bool,
@@ -75,7 +73,7 @@ impl Scheduler {
             self.place_all(work_done() + WORK_PER_CALL);
             if !self.state.agenda.may_place() {
                 // A round pauses early, since its steps are large and placements follow it.
-                self.preempt_if_due(began + WORK_PER_CALL / 2);
+                self.preemptor().preempt_if_due(began + WORK_PER_CALL / 2);
                 self.place_all(began + WORK_PER_CALL);
             }
         }
@@ -97,8 +95,7 @@ impl Scheduler {
         let deadlines = [
             self.state.agenda.next_deadline(self.state.now),
             self.admission.next_deadline(),
-            self.preemptions.next_round,
-            self.preemptions.is_in_round().then_some(self.state.now),
+            self.preemptions.next_deadline(self.state.now),
             self.policies.next_deadline(),
         ];
         deadlines.into_iter().flatten().min()
@@ -118,13 +115,9 @@ impl Scheduler {
         queues::start_expiries(&mut self.state);
     }
 
-    fn is_preemption_due(&self) -> bool {
-        self.preemptions.next_round.is_some_and(|at| at <= self.state.now)
-    }
-
     fn update_limits(&mut self) {
-        let will_preempt = self.is_preemption_due();
-        if self.state.update_limits(will_preempt) {
+        let will_preempt = self.preemptions.is_due(self.state.now);
+        if limits::update_limits(&mut self.state, will_preempt) {
             self.admission.review_master_limits();
         }
     }
@@ -135,7 +128,7 @@ impl Scheduler {
         if !self.policies.is_on() {
             return true;
         }
-        let next = if self.is_preemption_due() {
+        let next = if self.preemptions.is_due(self.state.now) {
             NextStep::Preemption
         } else if self.state.agenda.may_place() {
             NextStep::Placement
@@ -158,50 +151,19 @@ impl Scheduler {
         let Scheduler { allocator, state, index, policies, decisions, .. } = self;
         allocator.place_all(state, index, policies, decisions, limit);
         self.admission.plan_review(&self.state);
-        self.plan_preemption_round();
+        self.preemptions.follow_change(&self.state);
     }
 
     fn reindex(&mut self) {
         self.index.update(&mut self.state, &mut self.policies);
     }
 
+    fn preemptor(&mut self) -> Preemptor<'_> {
+        let Scheduler { preemptions, state, index, policies, decisions, .. } = self;
+        Preemptor { preemptions, state, index, policies, decisions }
+    }
+
     fn snapshot(&self) -> Snapshot<'_> {
         Snapshot { state: &self.state, index: &self.index, policies: &self.policies }
-    }
-}
-
-/// What preemption reads.
-impl Scheduler {
-    pub(crate) fn ranker(&self) -> Ranker<'_> {
-        self.snapshot().ranker()
-    }
-
-    pub(crate) fn rule_in(&self, queue: &Queue, lane: Lane) -> Option<Rule> {
-        self.snapshot().rule_in(queue, lane)
-    }
-
-    pub(crate) fn application_rank(
-        &self,
-        application: &Application,
-        partition: PartitionKey,
-    ) -> Rank {
-        index::application_rank(&self.state, application, partition)
-    }
-
-    pub(crate) fn node_to_take(
-        &self,
-        request: &Request,
-        partition: PartitionKey,
-    ) -> Option<NodeKey> {
-        node_choice::node_to_take(&self.state, request, partition)
-    }
-}
-
-#[doc(hidden)]
-impl Deref for Scheduler {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        &self.state
     }
 }

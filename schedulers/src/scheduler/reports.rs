@@ -11,7 +11,7 @@ use crate::explain::{
     NodeUsage, QueueReport,
 };
 use crate::wait::Wait;
-use crate::{access, explain};
+use crate::{access, explain, limits};
 
 impl Scheduler {
     /// What the application's first waiting request waits for.
@@ -34,7 +34,7 @@ impl Scheduler {
 
     /// How much more the application could be given now, as its master is told.
     pub fn headroom(&self, id: ApplicationId) -> Resources {
-        self.state.headroom(id)
+        limits::headroom(&self.state, id)
     }
 
     pub fn maximum_allocation(&self) -> Resources {

@@ -9,7 +9,7 @@ use spinnery_records::{ApplicationId, Ask, Location, Priority, Resources};
 use super::{AskError, asks};
 use crate::books::{Master, PartitionKey, Queue, QueueKey, State};
 use crate::placement::workflow_priority;
-use crate::{Refusal, access};
+use crate::{Refusal, access, limits};
 
 #[derive(Clone, Debug)]
 pub struct Submission {
@@ -175,7 +175,9 @@ pub(super) fn check_entry(
             stopped.path
         ));
     }
-    let Some((of_queue, of_user)) = state.maximum_applications(leaf) else { return Ok(()) };
+    let Some((of_queue, of_user)) = limits::maximum_applications(state, leaf) else {
+        return Ok(());
+    };
     let queue = &state.queues[leaf];
     let (path, all) = (&queue.path, queue.applications);
     if all >= of_queue {

@@ -22,7 +22,7 @@ pub(crate) struct Withdrawn {
 }
 
 impl State {
-    pub(crate) fn enrol(
+    pub fn enrol(
         &mut self,
         id: ApplicationId,
         user: Arc<str>,
@@ -63,7 +63,7 @@ impl State {
 
     /// Forgets an application that holds nothing, wants nothing and is not stale. Returns its user,
     /// if it was the user's last in the queue.
-    pub(crate) fn remove_application(&mut self, app: AppKey) -> Option<User> {
+    pub fn remove_application(&mut self, app: AppKey) -> Option<User> {
         let departed = self.leave_queue(app);
         let application = self.records.applications.remove(app);
         self.records.by_id.remove(&application.id);
@@ -71,7 +71,7 @@ impl State {
     }
 
     /// Begins an attempt, and asks for its master's container unless that is unmanaged.
-    pub(crate) fn start_attempt(&mut self, app: AppKey, attempt: Attempt, keep_blacklist: bool) {
+    pub fn start_attempt(&mut self, app: AppKey, attempt: Attempt, keep_blacklist: bool) {
         let application = &mut self.records.applications[app];
         application.attempt = attempt;
         application.master.is_awaited = !application.master.asks.is_empty();
@@ -84,25 +84,25 @@ impl State {
     }
 
     /// Goes on with an attempt whose master has its container.
-    pub(crate) fn resume_attempt(&mut self, app: AppKey, attempt: Attempt) {
+    pub fn resume_attempt(&mut self, app: AppKey, attempt: Attempt) {
         self.records.applications[app].attempt = attempt;
         self.set_phase(app, Phase::Pending(self.time()));
     }
 
     /// Drops what the attempt still asks for.
-    pub(crate) fn end_attempt(&mut self, app: AppKey) {
+    pub fn end_attempt(&mut self, app: AppKey) {
         self.requests_of(app).into_iter().for_each(|slot| self.close_request(slot));
         self.records.applications[app].early_asks.clear();
         self.set_phase(app, Phase::Over);
     }
 
-    pub(crate) fn set_priority(&mut self, app: AppKey, priority: Priority) {
+    pub fn set_priority(&mut self, app: AppKey, priority: Priority) {
         self.records.applications[app].priority = priority;
         self.mark_application(app);
     }
 
     /// Moves an application between the counts that go with each stage.
-    pub(crate) fn set_stage(&mut self, app: AppKey, stage: Stage) {
+    pub fn set_stage(&mut self, app: AppKey, stage: Stage) {
         let before = self.records.applications[app].stage;
         self.count_in_stage(app, before, Direction::Out);
         self.count_in_stage(app, stage, Direction::In);
@@ -121,7 +121,7 @@ impl State {
 
     /// The first half of a move: takes all that an application holds and wants off the accounts of
     /// its user and its queues.
-    pub(crate) fn withdraw(&mut self, app: AppKey) -> Withdrawn {
+    pub fn withdraw(&mut self, app: AppKey) -> Withdrawn {
         let phase = self.set_phase(app, Phase::Over);
         let accounts: Vec<(PartitionKey, Account)> =
             (self.records.applications[app].accounts.iter())
@@ -134,7 +134,7 @@ impl State {
 
     /// The second half, once the index has followed the first. Returns the application's user in
     /// the old queue, if it was the user's last there.
-    pub(crate) fn deposit(&mut self, withdrawn: Withdrawn, leaf: QueueKey) -> Option<User> {
+    pub fn deposit(&mut self, withdrawn: Withdrawn, leaf: QueueKey) -> Option<User> {
         let Withdrawn { app, phase, accounts } = withdrawn;
         let name = self.records.users[self.records.applications[app].user].name.clone();
         let departed = self.leave_queue(app);

@@ -6,7 +6,7 @@ use crate::books::{AppKey, Blacklist, Purpose, State};
 
 impl State {
     /// Applies asks that are prepared.
-    pub(crate) fn apply_asks(&mut self, app: AppKey, mut asks: Vec<Ask>) {
+    pub fn apply_asks(&mut self, app: AppKey, mut asks: Vec<Ask>) {
         self.mark_application(app);
         self.stale.has_new_demand = true;
         asks.sort_by_key(|ask| ask.key);
@@ -68,18 +68,13 @@ impl State {
         }
     }
 
-    pub(crate) fn update_blacklist(
-        &mut self,
-        app: AppKey,
-        additions: &[String],
-        removals: &[String],
-    ) {
+    pub fn update_blacklist(&mut self, app: AppKey, additions: &[String], removals: &[String]) {
         if self.records.applications[app].blacklist.update(additions, removals) {
             self.follow_blacklist(app);
         }
     }
 
-    pub(crate) fn set_master_blacklist(&mut self, app: AppKey, hosts: &[String]) {
+    pub fn set_master_blacklist(&mut self, app: AppKey, hosts: &[String]) {
         let blacklist = &mut self.records.applications[app].master_blacklist;
         *blacklist = Blacklist::default();
         blacklist.update(hosts, &[]);

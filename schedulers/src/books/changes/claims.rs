@@ -21,7 +21,7 @@ impl State {
         }
     }
 
-    pub(crate) fn cancel_claim(&mut self, key: ClaimKey) {
+    pub fn cancel_claim(&mut self, key: ClaimKey) {
         let Claim { request: slot, node, seniority, evicts } = self.records.claims.remove(key);
         if evicts {
             self.agenda.ended_evictions.push(key);
@@ -69,11 +69,11 @@ impl State {
     }
 
     /// Lets nobody reserve in a partition, until it gains room or demand or is resumed.
-    pub(crate) fn pause_reserving(&mut self, partition: PartitionKey) {
+    pub fn pause_reserving(&mut self, partition: PartitionKey) {
         self.records.cluster.partitions[partition].is_reserving_paused = true;
     }
 
-    pub(crate) fn resume_reserving(&mut self, partition: PartitionKey) {
+    pub fn resume_reserving(&mut self, partition: PartitionKey) {
         self.records.cluster.partitions[partition].is_reserving_paused = false;
     }
 }

@@ -18,7 +18,7 @@ impl State {
         match request.purpose {
             Purpose::Growth(container) => {
                 let grown =
-                    self.set_size(container, self.records.containers[container].size() + size);
+                    self.set_size(container, self.records.containers[container].size + size);
                 self.close_request(slot);
                 Decision::Resized(grown)
             }
@@ -64,7 +64,7 @@ impl State {
     }
 
     /// Books a container that a node reports, whether or not it fits, and returns its size.
-    pub(crate) fn adopt(&mut self, grant: &ContainerGrant) -> Option<Resources> {
+    pub fn adopt(&mut self, grant: &ContainerGrant) -> Option<Resources> {
         let application = self.application(grant.id.application())?;
         let node = self.records.cluster.node(&grant.node)?;
         if self.container_key(grant.id).is_some() {
@@ -89,8 +89,8 @@ impl State {
     }
 
     fn add_container(&mut self, container: Container) -> ContainerKey {
-        let (app, node) = (container.application(), container.node);
-        let (id, account) = (container.id(), Account::container(&container));
+        let (app, node) = (container.application, container.node);
+        let (id, account) = (container.id, Account::container(&container));
         let awaited_since = container.granted_at;
         let key = self.records.containers.insert(container);
         self.records.applications[app].containers.insert(id, key);
@@ -109,11 +109,11 @@ impl State {
     }
 
     /// Frees a container's room, and returns what it was.
-    pub(crate) fn release_container(&mut self, key: ContainerKey) -> ContainerGrant {
+    pub fn release_container(&mut self, key: ContainerKey) -> ContainerGrant {
         let grant = self.describe(key);
         self.cancel_growth(key);
         let container = self.records.containers.remove(key);
-        let (app, node) = (container.application(), container.node);
+        let (app, node) = (container.application, container.node);
         let (id, account) = (grant.id, Account::container(&container));
         self.records.applications[app].containers.remove(&id);
         self.count(app, |counts| counts.released += 1);
@@ -128,9 +128,9 @@ impl State {
     }
 
     /// Puts back the ask that a container was granted for, if its attempt goes on.
-    pub(crate) fn ask_again(&mut self, key: ContainerKey) {
+    pub fn ask_again(&mut self, key: ContainerKey) {
         let container = &self.records.containers[key];
-        let (app, purpose) = (container.application(), Purpose::Containers(container.request));
+        let (app, purpose) = (container.application, Purpose::Containers(container.request));
         let application = &self.records.applications[app];
         let is_wanted =
             application.stage != Stage::NoAttempt && application.attempt.id == container.id.attempt;
@@ -149,7 +149,7 @@ impl State {
                     let mut places = Places::unnamed(container.could_go_anywhere);
                     places.count_in(&host, &rack, closeness);
                     let partition = container.asked_partition;
-                    self.open_request(app, purpose, partition, container.size(), 1, places);
+                    self.open_request(app, purpose, partition, container.size, 1, places);
                 }
             }
         }
@@ -170,24 +170,19 @@ impl State {
         }
     }
 
-    pub(crate) fn ask_to_grow(
-        &mut self,
-        key: ContainerKey,
-        partition: PartitionKey,
-        growth: Resources,
-    ) {
+    pub fn ask_to_grow(&mut self, key: ContainerKey, partition: PartitionKey, growth: Resources) {
         let (application, node) =
-            (self.records.containers[key].application(), self.records.containers[key].node);
+            (self.records.containers[key].application, self.records.containers[key].node);
         let places = Places::only_host(self.records.cluster.nodes[node].id.host.clone());
         self.open_request(application, Purpose::Growth(key), partition, growth, 1, places);
     }
 
-    pub(crate) fn set_size(&mut self, key: ContainerKey, size: Resources) -> ContainerGrant {
+    pub fn set_size(&mut self, key: ContainerKey, size: Resources) -> ContainerGrant {
         let container = &mut self.records.containers[key];
         let before = Account::container(container);
         container.size = size;
         container.version = container.version.saturating_add(1);
-        let (app, node) = (container.application(), container.node);
+        let (app, node) = (container.application, container.node);
         let after = Account::container(container);
         self.records.cluster.edit_load(node, |node| {
             node.used = node.used - before.used + after.used;
@@ -201,7 +196,7 @@ impl State {
     }
 
     /// Notes that a container's token has gone out, unless it has come further already.
-    pub(crate) fn await_launch(&mut self, id: ContainerId, now: Timestamp) {
+    pub fn await_launch(&mut self, id: ContainerId, now: Timestamp) {
         if let Some(container) = self.node_container_mut(id)
             && container.presence == Presence::Granted
         {
@@ -210,7 +205,7 @@ impl State {
         }
     }
 
-    pub(crate) fn set_presence(&mut self, id: ContainerId, presence: Presence) {
+    pub fn set_presence(&mut self, id: ContainerId, presence: Presence) {
         if let Some(container) = self.node_container_mut(id) {
             container.presence = presence;
         }

@@ -6,7 +6,7 @@ use crate::books::{AppKey, Closeness, Phase, QueueCounts, RequestSlot, State, Ta
 
 impl State {
     /// Counts how an application that is still in its queue has ended.
-    pub(crate) fn count_end(&mut self, id: ApplicationId, state: ApplicationState) {
+    pub fn count_end(&mut self, id: ApplicationId, state: ApplicationState) {
         if let Some(app) = self.application(id) {
             self.tally(app, |tally| match state {
                 ApplicationState::Killed => tally.killed += 1,
@@ -17,13 +17,13 @@ impl State {
     }
 
     /// Counts a container that is about to be released as preempted.
-    pub(crate) fn count_preemption(&mut self, id: ContainerId) {
+    pub fn count_preemption(&mut self, id: ContainerId) {
         let Some(container) = self.container_key(id).map(|key| &self.records.containers[key])
         else {
             return;
         };
-        let (size, age) = (container.size(), self.time().0.saturating_sub(container.granted_at.0));
-        self.count(container.application(), |counts| {
+        let (size, age) = (container.size, self.time().0.saturating_sub(container.granted_at.0));
+        self.count(container.application, |counts| {
             counts.preempted += 1;
             counts.preempted_resources += size;
             counts.preempted_millis += size.times(age);

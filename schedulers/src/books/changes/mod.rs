@@ -20,12 +20,12 @@ use spinnery_records::Timestamp;
 use crate::books::State;
 
 impl State {
-    pub(crate) fn set_now(&mut self, now: Timestamp) {
+    pub fn set_now(&mut self, now: Timestamp) {
         self.records.now = now;
     }
 
     /// Dates the changes that come before the next `schedule`, for the counts and the ledgers.
-    pub(crate) fn note_time(&mut self, now: Timestamp) {
+    pub fn note_time(&mut self, now: Timestamp) {
         self.records.noted_time = now;
     }
 

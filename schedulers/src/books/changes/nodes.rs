@@ -14,7 +14,7 @@ const ALWAYS_EXACT_UP_TO: usize = 200;
 
 impl State {
     /// Adds an empty node. If the scheduler has it already, it stops draining and gets this capacity.
-    pub(crate) fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
+    pub fn add_node(&mut self, id: NodeId, rack: &str, capacity: Resources) {
         if let Some(node) = self.records.cluster.node(&id) {
             self.records.cluster.edit_node(node, |node| node.capacity_before_draining = None);
             return self.set_node_capacity(&id, capacity);
@@ -28,7 +28,7 @@ impl State {
     }
 
     /// Removes a node, and returns the containers that it had, now released.
-    pub(crate) fn remove_node(&mut self, node: NodeKey) -> Vec<ContainerGrant> {
+    pub fn remove_node(&mut self, node: NodeKey) -> Vec<ContainerGrant> {
         self.cancel_claims_on(node);
         let containers: Vec<_> = self.records.cluster.nodes[node].container_keys().collect();
         let released = containers.into_iter().map(|key| self.release_container(key)).collect();
@@ -38,7 +38,7 @@ impl State {
     }
 
     /// A node that shrinks below what it runs keeps its containers, and gets no more.
-    pub(crate) fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
+    pub fn set_node_capacity(&mut self, id: &NodeId, capacity: Resources) {
         let Some(node) = self.records.cluster.node(id) else { return };
         let capacity = capacity.map(|amount| amount.min(MAX_CAPACITY));
         if self.records.cluster.nodes[node].is_draining() {
@@ -53,7 +53,7 @@ impl State {
     }
 
     /// From now on the node is only as large as what it runs, so it gets nothing new.
-    pub(crate) fn drain_node(&mut self, id: &NodeId) {
+    pub fn drain_node(&mut self, id: &NodeId) {
         let Some(node) = self.records.cluster.node(id) else { return };
         self.records.cluster.edit_node(node, |node| {
             node.capacity_before_draining.get_or_insert(node.capacity.into());
@@ -64,12 +64,12 @@ impl State {
 
     /// From now on no request may be larger than the largest node. Hadoop waits a while after it
     /// starts, so that the first node to register does not set the maximum.
-    pub(crate) fn limit_allocations_to_nodes(&mut self) {
+    pub fn limit_allocations_to_nodes(&mut self) {
         self.records.nodes_limit_allocations = true;
     }
 
     /// Adds the labels that are new, each with whether it is exclusive.
-    pub(crate) fn add_labels(&mut self, labels: &[(String, bool)]) {
+    pub fn add_labels(&mut self, labels: &[(String, bool)]) {
         for (label, is_exclusive) in labels {
             if self.records.cluster.partition(label).is_none() {
                 self.records.cluster.add_partition(label.as_str().into(), !is_exclusive);
@@ -79,7 +79,7 @@ impl State {
     }
 
     /// Takes labels off every node that has them.
-    pub(crate) fn unlabel_nodes(&mut self, labels: &[String]) {
+    pub fn unlabel_nodes(&mut self, labels: &[String]) {
         self.records
             .cluster
             .node_labels
@@ -88,7 +88,7 @@ impl State {
     }
 
     /// Removes partitions that have no nodes, and in which nothing is stale.
-    pub(crate) fn remove_partitions(&mut self, partitions: &BTreeSet<PartitionKey>) {
+    pub fn remove_partitions(&mut self, partitions: &BTreeSet<PartitionKey>) {
         for &partition in partitions {
             self.records.cluster.remove_partition(partition);
         }
@@ -97,12 +97,7 @@ impl State {
     }
 
     /// Gives a partition's label to one node or, without a port, to a whole host.
-    pub(crate) fn set_node_label(
-        &mut self,
-        host: &str,
-        port: Option<u16>,
-        partition: PartitionKey,
-    ) {
+    pub fn set_node_label(&mut self, host: &str, port: Option<u16>, partition: PartitionKey) {
         let label = self.records.cluster.partitions[partition].label.clone();
         let id = NodeId::new(host, port.unwrap_or(WHOLE_HOST));
         let labels = &mut self.records.cluster.node_labels;
@@ -127,7 +122,7 @@ impl State {
         }
         self.cancel_claims_on(key);
         for container in Vec::from_iter(self.records.cluster.nodes[key].container_keys()) {
-            let app = self.records.containers[container].application();
+            let app = self.records.containers[container].application;
             let account = Account::container(&self.records.containers[container]);
             self.move_growth(container, to);
             self.refund(app, from, &account);

@@ -75,11 +75,7 @@ impl Action {
 
 impl State {
     /// Applies a whole plan and adds its grants to `decisions`, or refuses it and changes nothing.
-    pub(crate) fn commit(
-        &mut self,
-        plan: &Plan,
-        decisions: &mut Vec<Decision>,
-    ) -> Result<(), Conflict> {
+    pub fn commit(&mut self, plan: &Plan, decisions: &mut Vec<Decision>) -> Result<(), Conflict> {
         let mut earlier = Earlier::default();
         for (position, placement) in plan.0.iter().enumerate() {
             earlier.check(self, placement)?;

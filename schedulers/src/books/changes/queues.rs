@@ -11,18 +11,18 @@ use crate::books::{Child, Limits, PartitionKey, QueueKey, State, TenantKey, Time
 
 impl State {
     /// Replaces the plan. The tree of queues is still to follow.
-    pub(crate) fn set_plan(&mut self, plan: Arc<QueuePlan>) {
+    pub fn set_plan(&mut self, plan: Arc<QueuePlan>) {
         self.records.plan = plan;
     }
 
     /// Adds a queue that the plan declares.
-    pub(crate) fn add_queue(&mut self, parent: QueueKey, name: &str, spec: &QueueSpec) -> QueueKey {
+    pub fn add_queue(&mut self, parent: QueueKey, name: &str, spec: &QueueSpec) -> QueueKey {
         let seniority = self.next_seniority();
         self.records.queues.add(parent, name, spec, seniority)
     }
 
     /// Adds a chain of automatic queues, each beneath the one before, and returns the last: a leaf.
-    pub(crate) fn add_automatic_queues(
+    pub fn add_automatic_queues(
         &mut self,
         mut parent: QueueKey,
         chain: &[(&str, QueueSpec)],
@@ -37,19 +37,19 @@ impl State {
     }
 
     /// Gives a queue the settings that the plan declares for it.
-    pub(crate) fn declare_queue(&mut self, key: QueueKey, spec: &QueueSpec) {
+    pub fn declare_queue(&mut self, key: QueueKey, spec: &QueueSpec) {
         self.cancel_expiry(key);
         self.records.queues[key].respecify(spec);
         self.records.queues[key].is_automatic = false;
     }
 
     /// Gives an automatic queue the settings of its template.
-    pub(crate) fn apply_template(&mut self, key: QueueKey, template: &QueueSpec) {
+    pub fn apply_template(&mut self, key: QueueKey, template: &QueueSpec) {
         self.records.queues[key].respecify(template);
     }
 
     /// Has the users and the index follow the queues' new settings.
-    pub(crate) fn finish_refresh(&mut self) {
+    pub fn finish_refresh(&mut self) {
         for key in self.records.users.keys() {
             let user = &mut self.records.users[key];
             let queue = &mut self.records.queues[user.queue];
@@ -62,7 +62,7 @@ impl State {
     }
 
     /// Removes a queue that has no applications, with all beneath it. Returns their tenants.
-    pub(crate) fn remove_queue(&mut self, top: QueueKey) -> Vec<TenantKey> {
+    pub fn remove_queue(&mut self, top: QueueKey) -> Vec<TenantKey> {
         let mut tenants = Vec::new();
         let Some(parent) = self.records.queues[top].parent else { return tenants };
         for queue in self.records.queues.downward(top).into_iter().rev() {
@@ -80,7 +80,7 @@ impl State {
     }
 
     /// Has an empty queue removed at `at`, unless it gains an application before.
-    pub(crate) fn start_expiry(&mut self, queue: QueueKey, at: Timestamp) {
+    pub fn start_expiry(&mut self, queue: QueueKey, at: Timestamp) {
         self.records.queues[queue].expires_at = Some(at);
         self.agenda.timers.insert((at, Timer::Expire(queue)));
     }
@@ -106,7 +106,7 @@ impl State {
     }
 
     /// The parents beneath which limits are to be worked out now. All there counts as stale.
-    pub(crate) fn take_to_apportion(&mut self) -> BTreeSet<QueueKey> {
+    pub fn take_to_apportion(&mut self) -> BTreeSet<QueueKey> {
         if self.agenda.apportion_at.is_some_and(|at| at <= self.records.now) {
             self.note_cluster_changed();
         }
@@ -121,23 +121,18 @@ impl State {
 
     /// For the queues of [`State::take_to_apportion`], and for Fair's instantaneous shares, by which
     /// nothing is indexed.
-    pub(crate) fn limits_mut(&mut self, queue: QueueKey, partition: PartitionKey) -> &mut Limits {
+    pub fn limits_mut(&mut self, queue: QueueKey, partition: PartitionKey) -> &mut Limits {
         self.records.queues[queue].limits.at_mut(partition)
     }
 
     /// Brings `has_policies` up to date, and returns it.
-    pub(crate) fn look_for_policies(&mut self) -> bool {
+    pub fn look_for_policies(&mut self) -> bool {
         let has_policy = |&key: &QueueKey| self.queues[key].spec.ordering.is_policy();
         self.records.has_policies = self.queues.all().iter().any(has_policy);
         self.has_policies
     }
 
-    pub(crate) fn set_tenant(
-        &mut self,
-        child: Child,
-        partition: PartitionKey,
-        tenant: Option<TenantKey>,
-    ) {
+    pub fn set_tenant(&mut self, child: Child, partition: PartitionKey, tenant: Option<TenantKey>) {
         let tenants = match child {
             Child::Queue(queue) => &mut self.records.queues[queue].tenants,
             Child::User(user) => &mut self.records.users[user].tenants,

@@ -142,7 +142,7 @@ impl State {
     }
 
     /// Remembers which nodes of a partition a search for free room has ruled out.
-    pub(crate) fn note_searched(
+    pub fn note_searched(
         &mut self,
         slot: RequestSlot,
         partition: PartitionKey,
@@ -162,12 +162,12 @@ impl State {
     }
 
     /// The same for a search for a node to reserve.
-    pub(crate) fn note_searched_to_reserve(&mut self, slot: RequestSlot, searched: [Gain; 3]) {
+    pub fn note_searched_to_reserve(&mut self, slot: RequestSlot, searched: [Gain; 3]) {
         self.records.requests[slot].searched.to_reserve = searched;
     }
 
     /// Remembers that no node of a partition satisfies a want, until one does.
-    pub(crate) fn note_not_on_offer(&mut self, partition: PartitionKey, want: Want) {
+    pub fn note_not_on_offer(&mut self, partition: PartitionKey, want: Want) {
         let (Want::Take(shape) | Want::Reserve(shape)) = want;
         let filter = self.records.shapes.filter(shape).clone();
         self.records.cluster.partitions[partition].supply.note_failure(want, filter);

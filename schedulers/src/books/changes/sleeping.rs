@@ -6,7 +6,7 @@ use crate::books::{Closeness, Lane, NodeKey, RequestSlot, State, Ticket, Timer};
 
 impl State {
     /// Has a request sleep in a lane until a place within `reach` gains room, or until `wake_at`.
-    pub(crate) fn put_to_sleep(
+    pub fn put_to_sleep(
         &mut self,
         slot: RequestSlot,
         lane: Lane,
@@ -24,7 +24,7 @@ impl State {
         self.mark_request(slot);
     }
 
-    pub(crate) fn wake(&mut self, slot: RequestSlot) {
+    pub fn wake(&mut self, slot: RequestSlot) {
         if self.stop_sleeping(slot) {
             self.mark_request(slot);
         }
@@ -44,13 +44,13 @@ impl State {
     }
 
     /// The ticket of the last to fall asleep, if anybody is listed.
-    pub(crate) fn last_sleeper(&self) -> Option<Ticket> {
+    pub fn last_sleeper(&self) -> Option<Ticket> {
         (!self.records.sleepers.is_empty()).then(|| self.records.sleepers.last_ticket())
     }
 
     /// Wakes up to `most` of those who were asleep by `until` and could use `room` on a node.
     /// Returns how many.
-    pub(crate) fn wake_for(
+    pub fn wake_for(
         &mut self,
         node: NodeKey,
         room: Resources,

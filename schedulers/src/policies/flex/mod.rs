@@ -17,8 +17,8 @@ pub use trial::{Choice, Trial};
 use super::fluid::FluidDemand;
 use super::policy::{ChildState, FairnessBounds, FixedPolicy, Packing, percent};
 use super::{Comparison, Policy, Portion, PreemptionRule, Reason, TOLERANCE};
-use crate::WaitKind;
 use crate::orderings::{Rank, Tier};
+use crate::wait::WaitKind;
 
 /// FLEX between two choices.
 #[derive(Clone, Copy)]
