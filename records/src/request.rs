@@ -10,7 +10,6 @@ pub struct Priority(pub i32);
 
 /// Names a group of asks: the hosts, racks and `*` that describe the same containers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(Rust, packed(4))]
 pub struct RequestKey {
     pub priority: Priority,
     /// The master's own number for the request, echoed in each grant.

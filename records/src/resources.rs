@@ -47,7 +47,7 @@ impl Resources {
     /// Whether no amount is above its counterpart in `room`.
     #[inline]
     pub fn fits_in(&self, room: &Resources) -> bool {
-        self.0.iter().zip(room.0).all(|(&amount, room)| amount <= room)
+        self.0.iter().zip(&room.0).all(|(amount, room)| amount <= room)
     }
 
     pub fn map(self, each: impl FnMut(u64) -> u64) -> Resources {

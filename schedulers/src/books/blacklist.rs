@@ -1,9 +1,9 @@
 //! The hosts and racks that an application's containers are kept off.
 
-use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::Node;
@@ -13,7 +13,7 @@ use super::Node;
 pub(crate) struct Blacklist {
     /// The exclusive or of the hashes of `places`.
     fingerprint: u64,
-    places: Option<Arc<BTreeSet<Arc<str>>>>,
+    places: Option<Arc<IndexSet<Arc<str>, FxBuildHasher>>>,
 }
 
 impl Blacklist {
@@ -29,7 +29,7 @@ impl Blacklist {
             let places = Arc::make_mut(self.places.get_or_insert_default());
             match is_wanted {
                 true => places.insert(place.into()),
-                false => places.remove(place),
+                false => places.swap_remove(place),
             };
             self.fingerprint ^= FxBuildHasher.hash_one(place);
             has_changed = true;
@@ -50,7 +50,7 @@ impl Blacklist {
         self.places.as_ref().map_or(0, |places| places.len())
     }
 
-    /// In order.
+    /// In no particular order.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<str>> {
         self.places.iter().flat_map(|places| places.iter())
     }

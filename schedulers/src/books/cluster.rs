@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeId, Resources};
 
-use super::supply::{Opening, Supply};
+use super::supply::Opening;
 use super::{ClaimKey, ContainerKey, NodeContainer, Partition, PartitionKey, Partitions};
 use crate::collections::{Arena, key};
 use crate::measure::{Measure, counted};
@@ -237,13 +237,13 @@ impl Cluster {
 
     /// Changes a node's use or its claims.
     pub fn edit_load(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
-        self.index(key, Supply::remove);
+        let before = self.opening(key);
         let node = &mut self.nodes[key];
         let was_claimed = !node.is_open();
         edit(node);
         let claimed_nodes = &mut self.partitions[node.partition].claimed_nodes;
         *claimed_nodes = *claimed_nodes + usize::from(!node.is_open()) - usize::from(was_claimed);
-        self.index(key, Supply::add);
+        self.reindex(key, before, self.opening(key));
     }
 
     /// Changes a node's capacity or its partition.
@@ -264,11 +264,11 @@ impl Cluster {
         *partition.node_sizes.entry(node.size()).or_default() += 1;
         self.largest_node = Some(node.size().each_max(self.largest_node.unwrap_or_default()));
         self.watch_drift(node.partition);
-        self.index(key, Supply::add);
+        self.reindex(key, None, self.opening(key));
     }
 
     fn count_out(&mut self, key: NodeKey) {
-        self.index(key, Supply::remove);
+        self.reindex(key, self.opening(key), None);
         let node = &self.nodes[key];
         for partition in self.partitions.counting(node.partition) {
             self.partitions[partition].capacity -= node.capacity;
@@ -286,15 +286,18 @@ impl Cluster {
         }
     }
 
-    fn index(&mut self, key: NodeKey, apply: impl Fn(&mut Supply, &Opening)) {
+    fn opening(&self, key: NodeKey) -> Option<Opening> {
         let node = &self.nodes[key];
-        if self.is_in_supply(node) {
-            let free = counted(self.calculator, node.free());
-            let reservable = self.reservable_room(node);
-            let opening = Opening { key, node, free, reservable };
-            for partition in self.partitions.counting(node.partition) {
-                apply(&mut self.partitions[partition].supply, &opening);
-            }
+        self.is_in_supply(node).then(|| Opening {
+            free: counted(self.calculator, node.free()),
+            reservable: self.reservable_room(node),
+        })
+    }
+
+    fn reindex(&mut self, key: NodeKey, before: Option<Opening>, after: Option<Opening>) {
+        let node = &self.nodes[key];
+        for partition in self.partitions.counting(node.partition) {
+            self.partitions[partition].supply.follow(key, node, before.as_ref(), after.as_ref());
         }
     }
 }

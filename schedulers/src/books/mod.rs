@@ -22,6 +22,8 @@ mod shapes;
 mod sleepers;
 mod stale;
 mod supply;
+mod tallies;
+mod wants;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -43,12 +45,13 @@ pub use queue::QueueStatus;
 pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, TenantKey};
 pub(crate) use request::{Claim, ClaimKey, Purpose, Request, RequestSlot};
 use rustc_hash::FxHashMap;
-pub(crate) use shapes::{NodeFilter, Shape, Shapes, Want, Wants};
+pub(crate) use shapes::{NodeFilter, Shape, Shapes};
 pub(crate) use sleepers::{Sleepers, Ticket};
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{ApplicationId, Latencies, ResourceTypes, Timestamp};
 pub(crate) use stale::{ClosedRequest, Stale};
 pub(crate) use supply::Room;
+pub(crate) use wants::{Want, Wants};
 
 use crate::collections::Arena;
 

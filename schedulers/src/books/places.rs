@@ -1,24 +1,29 @@
 //! Where a request would have its containers.
 
-use std::collections::BTreeMap;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use spinnery_records::{Ask, Location};
 
 use super::Node;
 
+/// A search looks up every node that it considers, so these are hashed.
+type ByName<T> = IndexMap<Arc<str>, T, FxBuildHasher>;
+
 /// The hosts and racks that a request names, with how many containers it wants at each.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Places {
-    pub hosts: BTreeMap<Arc<str>, u32>,
-    pub racks: BTreeMap<Arc<str>, RackAsk>,
+    pub hosts: ByName<u32>,
+    pub racks: ByName<RackAsk>,
     /// Whether a node in none of them will do.
     pub anywhere: bool,
     /// See [`Places::take_widenings`].
     widenings: Vec<Location>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct RackAsk {
     pub count: u32,
     /// False if only the named hosts in this rack will do.
@@ -35,11 +40,16 @@ pub(crate) enum Closeness {
 impl Places {
     /// No host or rack: any node will do, or as yet none.
     pub fn unnamed(anywhere: bool) -> Self {
-        Places { hosts: BTreeMap::new(), racks: BTreeMap::new(), anywhere, widenings: Vec::new() }
+        Places {
+            hosts: ByName::default(),
+            racks: ByName::default(),
+            anywhere,
+            widenings: Vec::new(),
+        }
     }
 
     pub fn only_host(host: Arc<str>) -> Self {
-        Places { hosts: [(host, 1)].into(), ..Places::unnamed(false) }
+        Places { hosts: ByName::from_iter([(host, 1)]), ..Places::unnamed(false) }
     }
 
     /// How many hosts and racks are named.
@@ -64,7 +74,7 @@ impl Places {
 
     fn set_host(&mut self, host: &Arc<str>, count: u32) {
         if count == 0 {
-            self.hosts.remove(host);
+            self.hosts.swap_remove(host);
         } else if self.hosts.insert(Arc::clone(host), count).is_none() {
             self.widenings.push(Location::Host(Arc::clone(host)));
         }
@@ -72,7 +82,7 @@ impl Places {
 
     fn set_rack(&mut self, rack: &Arc<str>, ask: RackAsk) {
         let before = match ask.count {
-            0 => self.racks.remove(rack),
+            0 => self.racks.swap_remove(rack),
             _ => self.racks.insert(Arc::clone(rack), ask),
         };
         let was_whole = before.map(|before| before.any_host);
@@ -133,5 +143,14 @@ impl Places {
 impl Default for Places {
     fn default() -> Self {
         Places::unnamed(true)
+    }
+}
+
+/// The order of the names depends on their history, so it must not count.
+impl Hash for Places {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let names = self.hosts.keys().chain(self.racks.keys());
+        let sum = names.fold(0, |sum: u64, name| sum.wrapping_add(FxBuildHasher.hash_one(name)));
+        sum.hash(state);
     }
 }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use spinnery_records::Resources;
 
+use super::tallies::{Tallies, besides_memory};
 use super::{Gain, Node, NodeFilter, NodeKey, Shape, Want, Wants};
 use crate::collections::FreeIndex;
 
@@ -24,7 +25,8 @@ pub(crate) struct Supply {
     /// Every want that some node can satisfy. A want is taken to be one until a search for it
     /// fails; at that moment no node satisfies it, and from then on those that do are counted.
     offer: Wants,
-    counted: Vec<Tally>,
+    takes: Tallies,
+    reservations: Tallies,
     shapes: FxHashMap<Shape, KnownShape>,
 }
 
@@ -34,16 +36,9 @@ struct KnownShape {
     searched: Gain,
 }
 
-struct Tally {
-    want: Want,
-    filter: NodeFilter,
-    nodes: u32,
-}
-
-/// An open node, in the resources that the calculator counts.
-pub(super) struct Opening<'a> {
-    pub key: NodeKey,
-    pub node: &'a Node,
+/// The room of an open node, in the resources that the calculator counts.
+#[derive(PartialEq)]
+pub(super) struct Opening {
     pub free: Resources,
     /// See [`Cluster::reservable_room`](super::Cluster::reservable_room).
     pub reservable: Option<Resources>,
@@ -71,10 +66,13 @@ impl Supply {
         if self.shapes.get(&shape).is_some_and(|known| known.filter == *filter) {
             return;
         }
-        self.shapes.insert(shape, KnownShape { filter: filter.clone(), searched: Gain::default() });
-        let wants = [Want::Take(shape), Want::Reserve(shape)];
-        self.counted.retain(|tally| !wants.contains(&tally.want));
-        wants.into_iter().for_each(|want| self.offer.insert(want));
+        let known = KnownShape { filter: filter.clone(), searched: Gain::default() };
+        if let Some(earlier) = self.shapes.insert(shape, known) {
+            self.takes.stop(Want::Take(shape), earlier.filter.size);
+            self.reservations.stop(Want::Reserve(shape), earlier.filter.size);
+        }
+        self.offer.insert(Want::Take(shape));
+        self.offer.insert(Want::Reserve(shape));
     }
 
     pub fn searched(&self, shape: Shape) -> Gain {
@@ -88,52 +86,45 @@ impl Supply {
     /// Notes that a search found no node for `want`.
     pub fn note_failure(&mut self, want: Want, filter: NodeFilter) {
         self.offer.remove(want);
-        self.counted.push(Tally { want, filter, nodes: 0 });
-    }
-
-    pub(super) fn add(&mut self, opening: &Opening) {
-        self.index(opening, FreeIndex::insert);
-        for tally in self.counted.iter_mut().filter(|tally| opening.satisfies(tally)) {
-            tally.nodes += 1;
-            self.offer.insert(tally.want);
+        match want {
+            Want::Take(_) => self.takes.start(want, filter),
+            Want::Reserve(_) => self.reservations.start(want, filter),
         }
     }
 
-    pub(super) fn remove(&mut self, opening: &Opening) {
-        self.index(opening, FreeIndex::remove);
-        for tally in self.counted.iter_mut().filter(|tally| opening.satisfies(tally)) {
-            tally.nodes -= 1;
-            if tally.nodes == 0 {
-                self.offer.remove(tally.want);
-            }
+    /// Follows a change of a node's room. A node without an opening is not in the supply.
+    pub(super) fn follow(
+        &mut self,
+        key: NodeKey,
+        node: &Node,
+        before: Option<&Opening>,
+        after: Option<&Opening>,
+    ) {
+        if before == after {
+            return;
         }
+        if let Some(before) = before {
+            self.index(key, before, FreeIndex::remove);
+        }
+        if let Some(after) = after {
+            self.index(key, after, FreeIndex::insert);
+        }
+        let [free_before, free_after] = [before, after].map(|opening| Some(&opening?.free));
+        self.takes.follow(node, free_before, free_after, &mut self.offer);
+        let [before, after] = [before, after].map(|opening| opening?.reservable.as_ref());
+        self.reservations.follow(node, before, after, &mut self.offer);
     }
 
     fn index(
         &mut self,
+        node: NodeKey,
         opening: &Opening,
         apply: impl Fn(&mut FreeIndex<NodeKey>, Resources, u64, NodeKey),
     ) {
-        let Opening { key: node, free, reservable, .. } = *opening;
+        let Opening { free, reservable } = *opening;
         apply(&mut self.by_room, besides_memory(free), free.memory_mb(), node);
         if let Some(capacity) = reservable {
             apply(&mut self.by_capacity, capacity, free.memory_mb(), node);
         }
     }
-}
-
-impl Opening<'_> {
-    fn satisfies(&self, tally: &Tally) -> bool {
-        match tally.want {
-            Want::Take(_) => tally.filter.passes(self.node, &self.free),
-            Want::Reserve(_) => {
-                self.reservable.as_ref().is_some_and(|room| tally.filter.passes(self.node, room))
-            }
-        }
-    }
-}
-
-fn besides_memory(mut resources: Resources) -> Resources {
-    resources[Resources::MEMORY] = 0;
-    resources
 }

@@ -40,10 +40,10 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     let totals = totals.filter_map(|request| Some((request, total_of(state, request)?)));
     let places = totals.clone().flat_map(|(request, total)| {
         let places = &request.places;
-        let racks = (places.racks.iter())
+        let racks = first_sorted(places.racks.iter())
             .map(|(rack, ask)| (Location::Rack(rack.clone()), ask.count, ask.any_host));
-        let hosts =
-            places.hosts.iter().map(|(host, &count)| (Location::Host(host.clone()), count, true));
+        let hosts = first_sorted(places.hosts.iter())
+            .map(|(host, &count)| (Location::Host(host.clone()), count, true));
         racks.chain(hosts).map(move |(location, count, relax_locality)| Ask {
             location,
             count,
@@ -80,9 +80,16 @@ fn total_of(state: &State, request: &Request) -> Option<Ask> {
 
 pub(crate) fn blacklists(state: &State, id: ApplicationId) -> Option<Blacklists> {
     let application = &state.applications[state.application(id)?];
-    let first = |names: &Blacklist| names.iter().take(MAX_LISTED).cloned().collect();
+    let first = |names: &Blacklist| first_sorted(names.iter().cloned()).collect();
     Some(Blacklists {
         containers: first(&application.blacklist),
         masters: first(&application.master_blacklist),
     })
+}
+
+/// As many as are listed, in order.
+fn first_sorted<T: Ord>(items: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+    let mut first: Vec<T> = items.take(MAX_LISTED).collect();
+    first.sort_unstable();
+    first.into_iter()
 }

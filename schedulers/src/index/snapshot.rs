@@ -107,10 +107,7 @@ impl<'a> Snapshot<'a> {
         let beside_masters = maximum - account.map_or(Resources::ZERO, |account| account.am_used);
         let bound_of_reservations = if keeps_room { &beside_masters } else { &room };
         let mut wants = standing.members.wants();
-        wants.retain(|want| match want {
-            Want::Take(shape) => self.state.shapes.size(shape).fits_in(&room),
-            Want::Reserve(shape) => self.state.shapes.size(shape).fits_in(bound_of_reservations),
-        });
+        self.state.shapes.keep_fitting(&mut wants, &room, bound_of_reservations);
         wants
     }
 }

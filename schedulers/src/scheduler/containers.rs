@@ -27,11 +27,6 @@ impl Scheduler {
         self.state.container_key(id).map(|key| self.release_container(key))
     }
 
-    /// Like [`Scheduler::release`] for each, leaving out those that are unknown.
-    pub fn release_all(&mut self, ids: &[ContainerId]) -> Vec<ContainerGrant> {
-        ids.iter().filter_map(|&id| self.release(id)).collect()
-    }
-
     /// Releases a container of which its master never heard, and puts back the ask for it.
     pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
         let key = self.state.container_key(id)?;

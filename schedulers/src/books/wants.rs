@@ -1,0 +1,150 @@
+//! Sets of what requests want, as bits.
+//!
+//! However many requests wait, they come in few shapes. So "is there anyone in this queue whose
+//! container would fit?" is one test of two bit sets, exact in any number of resources.
+
+use smallvec::SmallVec;
+
+use super::Shape;
+use crate::collections::Key;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Want {
+    /// To be granted a container of this shape.
+    Take(Shape),
+    /// To have room kept for one.
+    Reserve(Shape),
+}
+
+/// A set of [`Want`]s, which allocates only when there are more than 512 shapes.
+///
+/// It never ends with an empty word, so that equal sets compare equal.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Wants(SmallVec<[Word; 16]>);
+
+type Word = u64;
+const WORD_BITS: usize = Word::BITS as usize;
+/// Every other bit.
+const TAKES: Word = Word::MAX / 3;
+
+impl Want {
+    pub fn shape(self) -> Shape {
+        let (Want::Take(shape) | Want::Reserve(shape)) = self;
+        shape
+    }
+
+    /// The index of its word, and its mask there.
+    fn position(self) -> (usize, Word) {
+        let position = self.shape().index() * 2 + usize::from(matches!(self, Want::Reserve(_)));
+        (position / WORD_BITS, 1 << (position % WORD_BITS))
+    }
+}
+
+impl Wants {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, want: Want) -> bool {
+        let (index, mask) = want.position();
+        self.0.get(index).is_some_and(|word| word & mask != 0)
+    }
+
+    pub fn overlaps(&self, other: &Wants) -> bool {
+        self.0.iter().zip(&other.0).any(|(own, theirs)| own & theirs != 0)
+    }
+
+    pub fn insert(&mut self, want: Want) {
+        let (index, mask) = want.position();
+        self.grow_to(index + 1);
+        self.0[index] |= mask;
+    }
+
+    pub fn remove(&mut self, want: Want) {
+        let (index, mask) = want.position();
+        if let Some(word) = self.0.get_mut(index) {
+            *word &= !mask;
+            self.trim();
+        }
+    }
+
+    pub fn add(&mut self, other: &Wants) {
+        self.grow_to(other.0.len());
+        self.0.iter_mut().zip(&other.0).for_each(|(own, theirs)| *own |= theirs);
+    }
+
+    pub fn keep_only(&mut self, other: &Wants) {
+        self.0.truncate(other.0.len());
+        self.0.iter_mut().zip(&other.0).for_each(|(own, theirs)| *own &= theirs);
+        self.trim();
+    }
+
+    pub fn retain_takes(&mut self, keep: impl Fn(Shape) -> bool) {
+        self.retain_among(TAKES, keep);
+    }
+
+    pub fn retain_reservations(&mut self, keep: impl Fn(Shape) -> bool) {
+        self.retain_among(!TAKES, keep);
+    }
+
+    pub fn drop_takes(&mut self) {
+        self.0.iter_mut().for_each(|word| *word &= !TAKES);
+        self.trim();
+    }
+
+    pub fn drop_reservations(&mut self) {
+        self.0.iter_mut().for_each(|word| *word &= TAKES);
+        self.trim();
+    }
+
+    pub fn shapes_to_take(&self) -> impl Iterator<Item = Shape> {
+        let words = self.0.iter().enumerate();
+        words.flat_map(|(index, word)| bits(word & TAKES).map(move |bit| shape_at(index, bit)))
+    }
+
+    fn retain_among(&mut self, mask: Word, keep: impl Fn(Shape) -> bool) {
+        for (index, word) in self.0.iter_mut().enumerate() {
+            for bit in bits(*word & mask).filter(|&bit| !keep(shape_at(index, bit))) {
+                *word &= !(1 << bit);
+            }
+        }
+        self.trim();
+    }
+
+    fn grow_to(&mut self, words: usize) {
+        while self.0.len() < words {
+            self.0.push(0);
+        }
+    }
+
+    fn trim(&mut self) {
+        while self.0.last() == Some(&0) {
+            self.0.pop();
+        }
+    }
+}
+
+/// The positions of the bits that are set, lowest first.
+fn bits(word: Word) -> impl Iterator<Item = u32> {
+    let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+    rests.take_while(|&rest| rest != 0).map(Word::trailing_zeros)
+}
+
+fn shape_at(word: usize, bit: u32) -> Shape {
+    Shape::from_index((word * WORD_BITS + bit as usize) / 2)
+}
+
+/// A derived one would copy word by word.
+impl Clone for Wants {
+    fn clone(&self) -> Self {
+        Wants(SmallVec::from_slice(&self.0))
+    }
+}
+
+impl FromIterator<Want> for Wants {
+    fn from_iter<I: IntoIterator<Item = Want>>(wants: I) -> Self {
+        let mut set = Wants::default();
+        wants.into_iter().for_each(|want| set.insert(want));
+        set
+    }
+}
