@@ -109,7 +109,7 @@ pub struct Live {
     /// Containers of earlier runs that were released before their nodes came back.
     pub early_releases: BTreeSet<ContainerId>,
     /// Ends that the master has not heard of.
-    pub completed: Vec<Completion>,
+    pub completed: VecDeque<Completion>,
     /// Ends that are in the last reply, which the master has not confirmed.
     pub unconfirmed: Vec<Completion>,
     pub dialogue: Dialogue,
@@ -149,8 +149,8 @@ pub struct Dialogue {
     /// `None` until the master registers.
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
-    /// In order.
-    pub granted: Vec<ContainerId>,
+    /// The grants that the ApplicationMaster has not heard of.
+    pub granted: BTreeSet<ContainerId>,
     pub inherited: Vec<ContainerId>,
     pub resized: Vec<(Direction, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,

@@ -273,18 +273,20 @@ impl Core {
         }
         let master = attempt.master_container;
         let unseen = std::mem::take(&mut live.dialogue.granted);
-        live.completed.append(&mut live.unconfirmed);
+        live.completed.extend(live.unconfirmed.drain(..));
 
         self.scheduler.end_attempt(id.application);
         // The next master could not start what this one had not, for lack of its token.
-        let doomed = (self.scheduler.containers(id.application))
-            .filter(|grant| {
-                !keeps_containers || self.scheduler.presence(grant.id) == Some(Presence::Awaited)
-            })
-            .map(|grant| grant.id);
-        for container in Vec::from_iter(doomed.chain(unseen).chain(master)) {
-            self.take_back(container);
-        }
+        let is_doomed = |id| {
+            !keeps_containers
+                || Some(id) == master
+                || unseen.contains(&id)
+                || self.scheduler.presence(id) == Some(Presence::Awaited)
+        };
+        let doomed: Vec<_> = (self.scheduler.containers(id.application))
+            .filter(|grant| is_doomed(grant.id) && !self.releases.is_abandoned(grant.id))
+            .collect();
+        self.abandon(id.application, &doomed);
         if !keeps_containers
             && let Some(live) = super::application::live(&mut self.applications, id.application)
         {
@@ -324,7 +326,9 @@ impl Core {
             }
         }
         self.unretired.remove(&id);
-        self.scheduler.remove_application(id);
+        if !self.releases.has_abandoned(id) {
+            self.scheduler.remove_application(id);
+        }
         self.sweep_timers();
         self.journal.note_change(id);
         self.ended.push_back(id);

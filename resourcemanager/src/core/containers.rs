@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spinnery_records::{
-    ApplicationId, ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources,
+    ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources,
 };
 use spinnery_schedulers::{Decision, Presence};
 use tracing::{info, warn};
@@ -42,6 +42,7 @@ impl Core {
         match decision {
             Decision::Grant(grant) => self.grant(grant),
             Decision::Resized(grant) => self.resized(grant),
+            Decision::Warn(id) if self.releases.is_abandoned(id) => {}
             Decision::Warn(id) => {
                 if let Some(live) = live(&mut self.applications, id.application()) {
                     live.warnings.by_scheduler.insert(id);
@@ -68,7 +69,7 @@ impl Core {
             if live.dialogue.granted.is_empty() {
                 self.effects.push(Effect::NewsFor(grant.id.application()));
             }
-            live.dialogue.granted.push(grant.id);
+            live.dialogue.granted.insert(grant.id);
         }
     }
 
@@ -103,6 +104,9 @@ impl Core {
     }
 
     pub(super) fn preempt(&mut self, id: ContainerId) {
+        if self.release_if_abandoned(id) {
+            return;
+        }
         let Some(grant) = self.scheduler.container(id) else { return };
         info!("preempted {id}");
         self.scheduler.count_preemption(id);
@@ -119,26 +123,11 @@ impl Core {
         ));
     }
 
-    /// Takes back what a master gives up. The workers that it knows of go together, which is cheaper.
-    pub(super) fn release(&mut self, application: ApplicationId, mut ids: Vec<ContainerId>) {
-        let is_known_worker = |id: &mut ContainerId| {
-            matches!(self.scheduler.presence(*id), Some(Presence::Awaited | Presence::Running))
-                && self.scheduler.is_master(*id) == Some(false)
-        };
-        let workers: Vec<_> = ids.extract_if(.., is_known_worker).collect();
-        let grants = self.scheduler.release_all(&workers);
-        grants.iter().for_each(|grant| self.clear_books(grant, Presence::Running));
-        if let Some(live) = live(&mut self.applications, application) {
-            live.completed.extend(grants.iter().map(|grant| {
-                let status = ContainerStatus::complete(grant.id, ExitStatus::ABORTED, RELEASED);
-                Completion { teller: None, status }
-            }));
-        }
-        for id in ids {
-            match self.scheduler.presence(id) {
-                Some(_) => self.abort(id, RELEASED),
-                None => self.note_early_release(id),
-            }
+    /// Takes back a container that its ApplicationMaster gives up.
+    pub(super) fn release(&mut self, id: ContainerId) {
+        match self.scheduler.presence(id) {
+            Some(_) => self.abort(id, RELEASED),
+            None => self.note_early_release(id),
         }
     }
 
@@ -149,11 +138,13 @@ impl Core {
     /// Takes the container back, and tells whom it concerns how it ended.
     pub(super) fn end_container(&mut self, status: ContainerStatus) {
         let id = status.id;
+        if self.release_if_abandoned(id) {
+            return;
+        }
         let Some(live) = live(&mut self.applications, id.application()) else { return };
         let Some(presence) = self.scheduler.presence(id) else { return };
         // The master has counted on a container that it never saw, and will not ask for it again.
-        if let Ok(unseen) = live.dialogue.granted.binary_search(&id) {
-            live.dialogue.granted.remove(unseen);
+        if live.dialogue.granted.remove(&id) {
             if let Some(grant) = self.scheduler.release_and_ask_again(id) {
                 self.clear_books(&grant, presence);
             }
@@ -174,7 +165,7 @@ impl Core {
         } else if let Some(live) =
             super::application::live(&mut self.applications, id.application())
         {
-            live.completed.push(completion);
+            live.completed.push_back(completion);
         }
     }
 

@@ -12,7 +12,8 @@ impl Core {
         self.scheduler.check_invariants()?;
         let (mut granted, mut backlog) = (0, Backlog::default());
         for (&id, application) in &self.applications {
-            let grants: Vec<_> = self.scheduler.containers(id).collect();
+            let mut grants: Vec<_> = self.scheduler.containers(id).collect();
+            grants.retain(|grant| !self.releases.is_abandoned(grant.id));
             granted += grants.len();
             if grants.iter().map(|grant| grant.resources).sum::<Resources>()
                 != application.meter.held()
@@ -40,7 +41,7 @@ impl Core {
                 if presence == Presence::Ended || !node.state.is_active() {
                     return Err(format!("{id} is {presence:?} on {}, and still granted", node.id));
                 }
-                on_nodes += 1;
+                on_nodes += usize::from(!self.releases.is_abandoned(id));
             }
             if let Some(id) = node.ended.iter().find(|&&id| !self.awaits_master(id)) {
                 return Err(format!("{} remembers {id}, which nothing accounts for", node.id));

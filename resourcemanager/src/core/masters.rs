@@ -20,6 +20,9 @@ use super::{
 /// The rest follow in later replies. Each reply is kept until its master's next call, so without a
 /// limit, thousands of nodes that join would cost memory for each pair of node and master.
 const MAX_NODE_CHANGES_PER_REPLY: usize = 100;
+/// Of grants, and of ends. The rest follow in later replies, since to gather and sign a hundred
+/// thousand would hold up every heartbeat for half a second.
+const MAX_CONTAINERS_PER_REPLY: usize = 4000;
 
 impl Core {
     pub(super) fn register_master(
@@ -49,7 +52,7 @@ impl Core {
             self.counters.masters.registration.record(self.now.since(live.dialogue.last_heard));
         }
         (attempt.state, attempt.address) = (AttemptState::Running, Some(Arc::new(address)));
-        live.completed.append(&mut live.unconfirmed);
+        live.completed.extend(live.unconfirmed.drain(..));
         let dialogue = &mut live.dialogue;
         (dialogue.last_heard, dialogue.response_id, dialogue.last_reply) =
             (self.now, Some(0), None);
@@ -58,7 +61,8 @@ impl Core {
         let mut new_nodes = Vec::new();
         let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
             .take_while(|_| keeps_containers)
-            .filter(|grant| !grant.is_master && dialogue.granted.binary_search(&grant.id).is_err())
+            .filter(|grant| !grant.is_master && !dialogue.granted.contains(&grant.id))
+            .filter(|grant| !self.releases.is_abandoned(grant.id))
             .collect();
         let kept = (kept.into_iter())
             .filter_map(|grant| {
@@ -138,7 +142,7 @@ impl Core {
             (Some(next_response_id(expected)), None);
         self.nodes.forget(take(&mut live.unconfirmed));
 
-        self.release(id.application, request.releases);
+        self.release_requested(request.releases);
         for resize in request.resizes {
             self.request_resize(id.application, resize);
         }
@@ -168,11 +172,22 @@ impl Core {
             live.dialogue.seen_node_changes = last;
         }
         let changed: Vec<NodeId> = changed.into_iter().map(|(_, node)| node.id.clone()).collect();
-        let completed = live.completed.iter().map(|completion| completion.status.clone()).collect();
-        live.unconfirmed.extend(take(&mut live.completed));
+        let told = live.completed.len().min(MAX_CONTAINERS_PER_REPLY);
+        let completed = live.completed.range(..told).map(|end| end.status.clone()).collect();
+        live.unconfirmed.extend(live.completed.drain(..told));
 
         let dialogue = &mut live.dialogue;
-        let (granted, resized) = (take(&mut dialogue.granted), take(&mut dialogue.resized));
+        let granted = match dialogue.granted.iter().nth(MAX_CONTAINERS_PER_REPLY) {
+            Some(&first_left) => {
+                let left = dialogue.granted.split_off(&first_left);
+                std::mem::replace(&mut dialogue.granted, left)
+            }
+            None => take(&mut dialogue.granted),
+        };
+        if !dialogue.granted.is_empty() || !live.completed.is_empty() {
+            self.effects.push(Effect::NewsFor(application));
+        }
+        let resized = take(&mut dialogue.resized);
         let (inherited, refused_resizes) =
             (take(&mut dialogue.inherited), take(&mut dialogue.refused_resizes));
         let mut new_nodes = Vec::new();

@@ -27,6 +27,7 @@ mod nodes;
 mod queues;
 mod recovery;
 mod refusal;
+mod releases;
 mod reports;
 mod resizing;
 mod saved;
@@ -60,6 +61,7 @@ pub use nodes::NodesDigest;
 pub use queues::QueueOverview;
 pub use recovery::Misfit;
 pub use refusal::Refusal;
+use releases::Releases;
 pub use reports::*;
 pub use saved::{Batch, Record, Recovered, SavedApplication, SavedDrains, SavedLabels};
 pub use settings::CoreSettings;
@@ -89,6 +91,7 @@ pub struct Core {
     recalled: VecDeque<Application>,
     last_application_number: u32,
     nodes: Nodes,
+    releases: Releases,
     counters: Counters,
     timers: Timers,
     /// The `allocate` calls that wait for the next placement.
@@ -134,6 +137,7 @@ impl Core {
             recalled: VecDeque::new(),
             last_application_number: 0,
             nodes,
+            releases: Releases::default(),
             counters: Counters::default(),
             timers,
             allocating: Vec::new(),
@@ -224,6 +228,7 @@ impl Core {
             }
             Input::Settle => {
                 self.fire_timers();
+                self.release_slice();
                 self.review_registered_nodes();
                 self.place();
                 self.answer_allocate_calls();
@@ -252,7 +257,8 @@ impl Core {
     /// When the core next needs an [`Input::Settle`], if nothing else happens before.
     pub fn next_deadline(&self) -> Option<Timestamp> {
         let placement = self.scheduler.next_deadline().filter(|_| !self.awaits_nodes);
-        self.timers.next().into_iter().chain(placement).min()
+        let releases = self.releases.are_pending().then_some(self.now);
+        [self.timers.next(), placement, releases].into_iter().flatten().min()
     }
 }
 

@@ -217,7 +217,7 @@ impl Core {
         meter.record_survivor(self.now, size, granted_at);
         live.footprint.add(node.registration);
         if live.early_releases.remove(&id) {
-            self.release(id.application(), vec![id]);
+            self.release(id);
         } else if is_inherited && live.dialogue.response_id.is_some() {
             live.dialogue.inherited.push(id);
         }

@@ -10,8 +10,9 @@ impl Core {
     pub(super) fn request_resize(&mut self, application: ApplicationId, resize: Resize) {
         let Some(live) = live(&mut self.applications, application) else { return };
         let Resize { container, version, direction, size } = resize;
-        let grant =
-            self.scheduler.container(container).filter(|_| container.application() == application);
+        let is_own =
+            container.application() == application && !self.releases.is_abandoned(container);
+        let grant = if is_own { self.scheduler.container(container) } else { None };
         let outcome = match &grant {
             None => Err(ResizeError::UnknownContainer.to_string()),
             Some(grant) if grant.version != version => {

@@ -11,6 +11,7 @@ mod membership;
 mod nodes;
 mod reconfigured;
 mod recovery;
+mod releases;
 mod rig;
 mod stored;
 mod storm;

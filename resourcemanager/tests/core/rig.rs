@@ -71,6 +71,8 @@ pub struct Rig {
     pub unsaved: Vec<Batch>,
     /// Every grant that an ApplicationMaster has been told of, as its token states it.
     pub tokens: BTreeMap<ContainerId, ContainerGrant>,
+    /// That of the nodes that join.
+    pub node_size: Resources,
     pub node_key_id: i32,
     pub master_response_ids: BTreeMap<AttemptId, i32>,
     pub node_response_ids: BTreeMap<NodeId, i32>,
@@ -85,6 +87,7 @@ impl Rig {
             launches: Vec::new(),
             unsaved: Vec::new(),
             tokens: BTreeMap::new(),
+            node_size: GB.times(8),
             node_key_id: 0,
             master_response_ids: BTreeMap::new(),
             node_response_ids: BTreeMap::new(),
@@ -157,7 +160,7 @@ impl Rig {
             web_port: 2,
             version: Default::default(),
             rack: DEFAULT_RACK.into(),
-            capacity: GB.times(8),
+            capacity: self.node_size,
             health: None,
             containers,
             applications: Vec::new(),

@@ -1,0 +1,89 @@
+//! Applications with more containers than one step grants, reports or releases.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use spinnery_records::{ApplicationState, AttemptId, ContainerId, ContainerStatus, Resources};
+use spinnery_resourcemanager::core::AllocateCall;
+
+use crate::rig::*;
+
+const HOSTS: [&str; 2] = ["a", "b"];
+const CONTAINERS: usize = 9000;
+
+fn large_cluster() -> Rig {
+    let mut rig = Rig::new(settings(), one_queue());
+    rig.node_size = GB.times(CONTAINERS as u64);
+    for host in HOSTS {
+        rig.join(host, Vec::new()).unwrap();
+    }
+    rig
+}
+
+/// Every grant comes once, and no reply has more than 4,000.
+fn obtain_all(rig: &mut Rig, attempt: AttemptId) -> Vec<ContainerId> {
+    let mut ids = rig.obtain(attempt, CONTAINERS as u32);
+    rig.wait(Duration::ZERO);
+    while ids.len() < CONTAINERS {
+        let news = rig.news(attempt);
+        assert!((1..=4000).contains(&news.granted.len()));
+        ids.extend(news.granted.iter().map(|placed| placed.grant.id));
+    }
+    assert_eq!(BTreeSet::from_iter(&ids).len(), CONTAINERS);
+    ids
+}
+
+fn stop_orders(rig: &mut Rig) -> BTreeSet<ContainerId> {
+    HOSTS.into_iter().flat_map(|host| rig.report(host, Vec::new()).stop.clone()).collect()
+}
+
+#[test]
+fn a_kill_releases_in_slices_and_stops_every_container() {
+    let mut rig = large_cluster();
+    let attempt = rig.start_unmanaged();
+    let ids = obtain_all(&mut rig, attempt);
+    rig.kill("alice", attempt.application).unwrap();
+    assert_eq!(rig.state(attempt.application), ApplicationState::Killed);
+    assert_eq!(rig.used(), GB.times(5000));
+
+    rig.wait(Duration::ZERO);
+    assert_eq!(rig.used(), Resources::ZERO);
+    assert_eq!(stop_orders(&mut rig), BTreeSet::from_iter(ids));
+    assert!(rig.core.scheduler().demand(attempt.application).is_none());
+}
+
+#[test]
+fn the_next_attempt_hears_nothing_of_what_the_last_one_left() {
+    let mut rig = large_cluster();
+    let application = rig.submit_with(|_| {}).unwrap();
+    rig.register(application.attempt(1)).unwrap();
+    let last = *obtain_all(&mut rig, application.attempt(1)).last().unwrap();
+    rig.end_master(1);
+    let host = rig.tokens[&last].node.host.clone();
+    assert_eq!(rig.report(&host, vec![exited(last, 1)]).forget.last(), Some(&last));
+
+    rig.wait(Duration::ZERO);
+    assert_eq!(rig.used(), GB);
+    rig.register(application.attempt(2)).unwrap();
+    assert_eq!(rig.news(application.attempt(2)).completed, []);
+}
+
+#[test]
+fn each_container_of_a_large_release_is_reported_once() {
+    let mut rig = large_cluster();
+    let attempt = rig.start_unmanaged();
+    let ids = obtain_all(&mut rig, attempt);
+    let call = AllocateCall { releases: ids.clone(), ..AllocateCall::default() };
+    let mut ends: Vec<ContainerStatus> = rig.allocate(attempt, call).unwrap().completed.clone();
+    assert_eq!(rig.used(), GB.times(5000));
+
+    rig.wait(Duration::ZERO);
+    assert_eq!(rig.used(), Resources::ZERO);
+    for expected in [4000, 1000, 0] {
+        let news = rig.news(attempt);
+        assert_eq!(news.completed.len(), expected);
+        ends.extend(news.completed.iter().cloned());
+    }
+    assert_eq!(Vec::from_iter(ends.iter().map(|status| status.id)), ids);
+    assert_eq!(stop_orders(&mut rig), BTreeSet::from_iter(ids));
+}
