@@ -91,6 +91,9 @@ enum Command {
     },
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     spinnery_nodemanager::helper_main().unwrap_or_else(|| run().unwrap_or_else(fail))
 }

@@ -5,13 +5,15 @@
 
 mod convert;
 mod exception;
+mod fields;
+mod heartbeat;
 pub mod rpc;
 pub mod security;
-mod writer;
 
 pub use convert::{Typed, address, enumeration, field, known};
 pub use exception::{Exception, ExceptionClass};
-pub use writer::{Content, Writer, tree, written};
+pub use fields::Malformed;
+pub use heartbeat::NodeHeartbeat;
 
 /// The Hadoop release whose behaviour Spinnery follows, which is what it tells its peers it is.
 pub const HADOOP_VERSION: &str = "3.5.0";
@@ -22,7 +24,6 @@ pub mod wire {
         include!(concat!(env!("OUT_DIR"), "/wire/mod.rs"));
     }
     include!(concat!(env!("OUT_DIR"), "/calls.rs"));
-    include!(concat!(env!("OUT_DIR"), "/writers.rs"));
 }
 
 /// A request message, which knows the method that it calls and the reply that it gets.

@@ -29,6 +29,14 @@ pub struct ContainerStatus {
     pub diagnostics: String,
 }
 
+/// What a container's processes were last seen to use.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ContainerUsage {
+    pub memory_mb: u64,
+    pub peak_memory_mb: u64,
+    pub cores: f32,
+}
+
 impl ContainerStatus {
     pub fn running(id: ContainerId) -> Self {
         let (state, exit_status) = (ContainerState::Running, ExitStatus::UNSET);

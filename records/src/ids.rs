@@ -1,6 +1,4 @@
 //! Ids that print and parse as Hadoop's do.
-//!
-//! The books hold several for each container, so they are packed: padding would add a third.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,7 +6,6 @@ use std::sync::Arc;
 
 /// `application_1700000000000_0001`. Older applications sort first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(Rust, packed(4))]
 pub struct ApplicationId {
     /// When the ResourceManager that issued the id started.
     pub cluster_timestamp: u64,
@@ -25,7 +22,6 @@ pub struct AttemptId {
 
 /// `container_1700000000000_0001_01_000001`, or `container_e02_…` in a later epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[repr(Rust, packed(4))]
 pub struct ContainerId {
     pub attempt: AttemptId,
     /// The epoch above bit 40, and below it a sequence that counts from 1.

@@ -16,7 +16,7 @@ mod states;
 mod time;
 
 pub use acl::Acl;
-pub use container::{ContainerGrant, ContainerStatus};
+pub use container::{ContainerGrant, ContainerStatus, ContainerUsage};
 pub use exit_status::ExitStatus;
 pub use ids::{ApplicationId, AttemptId, ContainerId, NodeId, ParseIdError};
 pub use latencies::{Latencies, Timing};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use protobuf::Message;
 use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::security::Credentials;
-use spinnery_protocol::{Exception, field, tree, wire};
+use spinnery_protocol::{Exception, field, wire};
 use spinnery_records::ContainerId;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
@@ -45,7 +45,7 @@ async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), LaunchFai
     let grant = &launch.grant;
     let request = start_request(cluster, launch)
         .map_err(|error| LaunchFailure::Refused(error.to_string()))?;
-    let token = tree(cluster.node_token(grant.id.attempt, &grant.user, &grant.node));
+    let token = cluster.node_token(grant.id.attempt, &grant.user, &grant.node);
     let mut node = Client::new(&grant.node, Login::Token(token));
 
     let timeout = if launch.can_move { TIMEOUT_BEFORE_MOVING } else { TIMEOUT_BEFORE_FAILING };
@@ -102,7 +102,7 @@ fn start_request(cluster: &Cluster, launch: &MasterLaunch) -> Result<wire::Start
     let token = cluster.container_token(&launch.grant, launch.log_rules.as_ref(), now);
     let start = wire::start_request::Launch {
         context: field(context(cluster, launch)?),
-        token: field(tree::<wire::Token>(token)),
+        token: field(token),
         ..Default::default()
     };
     Ok(wire::StartRequest { launches: vec![start], ..Default::default() })

@@ -107,10 +107,8 @@ impl Term {
         let [client, master, tracker] = [client, master, tracker].map(|it| Server::new(it, limit));
         let client = client.with_threads_for_lists(lists.clone());
         parts.spawn_on(client.serve(Arc::new(ClientPort(shared()))), for_clients);
-        // A job waits for its master's reply, and hardly anything for a heartbeat's.
-        let master = (master, Arc::new(MasterPort(shared())));
-        let tracker = (tracker, Arc::new(TrackerPort(shared())));
-        parts.spawn_on(Server::serve_both(master, tracker), for_cluster);
+        parts.spawn_on(master.serve(Arc::new(MasterPort(shared()))), for_cluster);
+        parts.spawn_on(tracker.serve(Arc::new(TrackerPort(shared()))), for_cluster);
         parts.spawn(web::pages::keep_history(shared()));
         // This ends if the core's thread does.
         parts.spawn(launcher::launch_masters(shared(), to_launch));

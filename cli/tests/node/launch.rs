@@ -105,9 +105,12 @@ async fn use_is_measured_and_an_overrun_ends_in_the_words_that_spark_reads() {
         (status.containers_utilization.physical_memory_mb() >= 28).then_some(status)
     });
     let status = status.await;
-    let own = &status.containers[0].attributes[0];
-    assert_eq!(own.key(), "spinnery.used-memory-mb");
-    assert_eq!(own.value(), status.containers_utilization.physical_memory_mb().to_string());
+    let own = status.containers[0].usage.memory_mb();
+    assert_eq!(own as i32, status.containers_utilization.physical_memory_mb());
+    let request = wire::StatusesRequest { containers: vec![id.into()], ..Default::default() };
+    let attribute = &rig.call(&request).await.unwrap().statuses[0].attributes[0];
+    assert_eq!(attribute.key(), "spinnery.used-memory-mb");
+    assert!(attribute.value().parse::<u64>().unwrap() >= 28);
     assert!(status.node_utilization.physical_memory_mb() >= 28);
 
     let token = field(rig.resize_token(id, 1, Resources::new(20, 1)));

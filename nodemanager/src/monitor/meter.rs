@@ -24,6 +24,16 @@ pub struct Reading {
     pub cores: f32,
 }
 
+impl From<Reading> for spinnery_records::ContainerUsage {
+    fn from(reading: Reading) -> Self {
+        Self {
+            memory_mb: reading.physical_bytes >> 20,
+            peak_memory_mb: reading.peak_bytes >> 20,
+            cores: reading.cores,
+        }
+    }
+}
+
 /// The memory of all processes, and of those that were there at the last look too.
 #[derive(Clone, Copy, Default)]
 pub struct Memory {

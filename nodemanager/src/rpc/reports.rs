@@ -3,7 +3,7 @@
 use spinnery_protocol::wire::container_status::Phase;
 use spinnery_protocol::wire::register_node_request::KnownContainer;
 use spinnery_protocol::{HADOOP_VERSION, Typed, enumeration, field, wire};
-use spinnery_records::Resources;
+use spinnery_records::{ContainerUsage, Resources};
 
 use crate::health;
 use crate::ledger::Container;
@@ -14,7 +14,19 @@ fn amounts(node: &Node, resources: &Resources) -> wire::Resources {
     wire::Resources::encode(resources, &node.settings.resource_types)
 }
 
+/// For ApplicationMasters and other programs, which find the container's usage among its attributes.
 pub fn status(node: &Node, container: &Container) -> wire::ContainerStatus {
+    let usage = container.usage.map(ContainerUsage::from);
+    let attributes = usage.into_iter().flat_map(usage_attributes).collect();
+    wire::ContainerStatus { attributes, ..status_without_usage(node, container) }
+}
+
+fn status_for_heartbeat(node: &Node, container: &Container) -> wire::ContainerStatus {
+    let usage = container.usage.map(|reading| ContainerUsage::from(reading).into());
+    wire::ContainerStatus { usage: usage.into(), ..status_without_usage(node, container) }
+}
+
+fn status_without_usage(node: &Node, container: &Container) -> wire::ContainerStatus {
     let phase = match container.processes {
         _ if container.has_ended() => Phase::DONE,
         _ if container.is_stopping() => Phase::COMPLETING,
@@ -24,17 +36,14 @@ pub fn status(node: &Node, container: &Container) -> wire::ContainerStatus {
     wire::ContainerStatus {
         resources: field(amounts(node, &container.grant.resources)),
         phase: enumeration(phase),
-        attributes: container.usage.iter().flat_map(usage_attributes).collect(),
         ..(&container.status).into()
     }
 }
 
-/// Hadoop's messages have room only for the node's total, so a container's own use travels among
-/// its free-form attributes, which Apache's ResourceManager ignores.
-fn usage_attributes(usage: &Reading) -> [wire::TextEntry; 3] {
+fn usage_attributes(usage: ContainerUsage) -> [wire::TextEntry; 3] {
     let figures = [
-        ("spinnery.used-memory-mb", (usage.physical_bytes >> 20).to_string()),
-        ("spinnery.peak-memory-mb", (usage.peak_bytes >> 20).to_string()),
+        ("spinnery.used-memory-mb", usage.memory_mb.to_string()),
+        ("spinnery.peak-memory-mb", usage.peak_memory_mb.to_string()),
         ("spinnery.used-cores", format!("{:.2}", usage.cores)),
     ];
     figures.map(|(key, value)| wire::TextEntry {
@@ -112,7 +121,10 @@ pub fn node_status(node: &Node, response_id: i32) -> wire::NodeStatus {
         node_utilization: field(utilization([ledger.machine_usage].into_iter(), 1.0)),
         node: field(&node.id),
         response_id: Some(response_id),
-        containers: ledger.to_report().map(|container| status(node, container)).collect(),
+        containers: ledger
+            .to_report()
+            .map(|container| status_for_heartbeat(node, container))
+            .collect(),
         health: field(&health),
         increased_containers: grown.collect(),
         ..Default::default()

@@ -2,7 +2,7 @@ use spinnery_records::{
     Ask, ContainerStatus, ExitStatus, Location, NodeHealth, RequestKey, ResourceTypes, Timestamp,
 };
 
-use crate::{Content, Exception, ExceptionClass, Typed, Writer, enumeration, field, known, wire};
+use crate::{Exception, ExceptionClass, Typed, enumeration, field, known, wire};
 
 impl Typed<Ask> for wire::Ask {
     fn encode(ask: &Ask, types: &ResourceTypes) -> Self {
@@ -46,13 +46,6 @@ impl From<&ContainerStatus> for wire::ContainerStatus {
             exit_status: Some(status.exit_status.0),
             ..Default::default()
         }
-    }
-}
-
-impl Content<wire::ContainerStatus> for &ContainerStatus {
-    fn write(self, to: Writer<wire::ContainerStatus>) {
-        let to = to.id(self.id).state(self.state.into());
-        to.diagnostics(&self.diagnostics).exit_status(self.exit_status.0);
     }
 }
 

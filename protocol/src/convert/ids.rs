@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use spinnery_records::{ApplicationId, AttemptId, ContainerId, NodeId, Priority};
 
-use crate::{Content, Exception, ExceptionClass, Writer, field, wire};
+use crate::{Exception, ExceptionClass, field, wire};
 
 /// The longest name that DNS allows.
 const MAX_HOST_BYTES: usize = 255;
@@ -17,13 +17,6 @@ impl From<ApplicationId> for wire::ApplicationId {
             cluster_timestamp: Some(id.cluster_timestamp.cast_signed()),
             ..Default::default()
         }
-    }
-}
-
-impl Content<wire::ApplicationId> for ApplicationId {
-    fn write(self, to: Writer<wire::ApplicationId>) {
-        to.number(self.number.cast_signed())
-            .cluster_timestamp(self.cluster_timestamp.cast_signed());
     }
 }
 
@@ -43,12 +36,6 @@ impl From<AttemptId> for wire::AttemptId {
     }
 }
 
-impl Content<wire::AttemptId> for AttemptId {
-    fn write(self, to: Writer<wire::AttemptId>) {
-        to.application(self.application).number(self.number.cast_signed());
-    }
-}
-
 impl wire::AttemptId {
     pub fn decode(&self) -> AttemptId {
         self.application.decode().attempt(self.number().cast_unsigned())
@@ -59,12 +46,6 @@ impl From<ContainerId> for wire::ContainerId {
     fn from(id: ContainerId) -> Self {
         let number = Some(id.number.cast_signed());
         Self { attempt: field(id.attempt), number, ..Default::default() }
-    }
-}
-
-impl Content<wire::ContainerId> for ContainerId {
-    fn write(self, to: Writer<wire::ContainerId>) {
-        to.attempt(self.attempt).number(self.number.cast_signed());
     }
 }
 
@@ -87,12 +68,6 @@ impl From<&NodeId> for wire::NodeId {
     }
 }
 
-impl Content<wire::NodeId> for &NodeId {
-    fn write(self, to: Writer<wire::NodeId>) {
-        to.host(&self.host).port(self.port.into());
-    }
-}
-
 impl wire::NodeId {
     pub fn decode(&self) -> Result<NodeId, Exception> {
         let host = self.host();
@@ -111,12 +86,6 @@ impl wire::NodeId {
 impl From<Priority> for wire::Priority {
     fn from(priority: Priority) -> Self {
         Self { value: Some(priority.0), ..Default::default() }
-    }
-}
-
-impl Content<wire::Priority> for Priority {
-    fn write(self, to: Writer<wire::Priority>) {
-        to.value(self.0);
     }
 }
 

@@ -1,7 +1,9 @@
 //! A frame is a 4-byte length and then messages, each after its own length.
 
 use bytes::{Buf, Bytes, BytesMut};
-use protobuf::{CodedInputStream, CodedOutputStream, Message};
+use protobuf::{CodedInputStream, Message};
+
+use crate::fields::{Fields, Malformed, Value};
 
 pub const MAGIC: &[u8; 4] = b"hrpc";
 pub const VERSION: u8 = 9;
@@ -20,7 +22,6 @@ pub const PING_ID: i32 = -4;
 pub const SASL_ID: i32 = -33;
 
 const LENGTH_BYTES: usize = 4;
-const MAX_VARINT_BYTES: usize = 10;
 /// No request of ours nests deeper.
 const MAX_NESTING: u32 = 8;
 
@@ -52,10 +53,13 @@ impl Frame {
     /// Whether what is left has more than `limit` nested parts. Two bytes of a message can make
     /// a hundred times as many of memory, so its size alone does not bound what it costs to read.
     pub fn has_more_parts_than(&self, limit: usize) -> bool {
-        let mut rest = &self.0[..];
-        rest.len() / 2 > limit
-            && read_varint(&mut rest).is_some()
-            && count_parts(rest, MAX_NESTING) > limit
+        let has_more = |message| count_parts(message, MAX_NESTING) > limit;
+        self.0.len() / 2 > limit && self.next_message().is_ok_and(has_more)
+    }
+
+    /// The bytes of the next message, which stays unread.
+    pub fn next_message(&self) -> Result<&[u8], Malformed> {
+        Fields(&self.0).delimited()
     }
 
     pub fn bytes_left(&self) -> usize {
@@ -74,35 +78,17 @@ impl Frame {
 
 /// Counts the fields that may be messages, without a schema. Text that happens to look like
 /// fields adds a few.
-fn count_parts(mut bytes: &[u8], depth: u32) -> usize {
+fn count_parts(bytes: &[u8], depth: u32) -> usize {
     let mut parts = 0;
+    let mut fields = Fields(bytes);
     while depth > 0
-        && let Some(tag) = read_varint(&mut bytes)
+        && let Ok(Some(field)) = fields.next()
     {
-        let length = match tag & 7 {
-            0 => read_varint(&mut bytes).map(|_| 0),
-            1 => Some(8),
-            2 => read_varint(&mut bytes),
-            5 => Some(4),
-            // The two ends of a group have no content.
-            _ => Some(0),
-        };
-        let Some(content) = length.and_then(|length| bytes.split_off(..length)) else { break };
-        if tag & 7 == 2 {
+        if let Value::Delimited(content) = field.value {
             parts += 1 + count_parts(content, depth - 1);
         }
     }
     parts
-}
-
-fn read_varint(bytes: &mut &[u8]) -> Option<usize> {
-    let width = bytes.iter().take(MAX_VARINT_BYTES).position(|byte| byte & 0x80 == 0)? + 1;
-    Some(
-        bytes
-            .split_off(..width)?
-            .iter()
-            .rfold(0, |value, byte| value << 7 | usize::from(byte & 0x7f)),
-    )
 }
 
 /// Builds one frame.
@@ -117,15 +103,6 @@ impl FrameWriter {
 
     pub fn and(mut self, message: &impl Message) -> Self {
         message.write_length_delimited_to_vec(&mut self.0).expect("we set every required field");
-        self
-    }
-
-    pub fn and_encoded(mut self, message: &[u8]) -> Self {
-        self.0.reserve(MAX_VARINT_BYTES + message.len());
-        let mut stream = CodedOutputStream::vec(&mut self.0);
-        let written = stream.write_bytes_no_tag(message).and_then(|()| stream.flush());
-        written.expect("a vector takes all");
-        drop(stream);
         self
     }
 

@@ -4,19 +4,17 @@ use std::collections::{HashMap, HashSet};
 use std::future::ready;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
 
 use super::frame::{Frame, PROTOCOL_VERSION};
-use super::reply::Reply;
 use super::session::{IncomingCall, ReplyTo};
 use super::shares::{Share, Shares};
 use crate::security::Password;
 use crate::wire::reply_header::Cause;
-use crate::{Call, Exception, ExceptionClass};
+use crate::{Call, Exception, ExceptionClass, Malformed};
 
 /// About 200,000 asks. A master that names every host of a very large cluster has a quarter of that.
 const MAX_REQUEST_PARTS: usize = 1_000_000;
@@ -67,6 +65,21 @@ pub trait Service: Send + Sync + Sized + 'static {
     }
 }
 
+/// What a handler takes: a call's message, or another reading of its bytes.
+pub trait Request: Sized + 'static {
+    type Call: Call;
+
+    fn read(bytes: &[u8]) -> Result<Self, Malformed>;
+}
+
+impl<C: Call> Request for C {
+    type Call = C;
+
+    fn read(bytes: &[u8]) -> Result<Self, Malformed> {
+        Ok(C::parse_from_bytes(bytes)?)
+    }
+}
+
 /// A call under way. It ends in the reply's frame.
 pub(super) type PendingReply = BoxFuture<'static, Vec<u8>>;
 
@@ -86,15 +99,14 @@ impl<S: Service> Default for Router<S> {
 
 impl<S: Service> Router<S> {
     /// Adds the method that takes the handler's request type.
-    pub fn route<C, R, F>(mut self, handler: fn(Arc<S>, S::Caller, C) -> F) -> Self
+    pub fn route<R, F>(mut self, handler: fn(Arc<S>, S::Caller, R) -> F) -> Self
     where
-        C: Call,
-        R: Reply<C::Reply>,
-        F: Future<Output = Result<R, Exception>> + Send + 'static,
+        R: Request,
+        F: Future<Output = Result<<R::Call as Call>::Reply, Exception>> + Send + 'static,
     {
-        let handler: Handler<S> = Box::new(move |service, caller, mut frame, reply_to| {
-            let Ok(request) = frame.read() else {
-                let unreadable = format_args!("The request for {} cannot be read", C::METHOD);
+        let handler: Handler<S> = Box::new(move |service, caller, frame, reply_to| {
+            let Ok(request) = frame.next_message().and_then(R::read) else {
+                let unreadable = format_args!("The request for {} cannot be read", R::Call::METHOD);
                 let refusal = ExceptionClass::UNREADABLE_MESSAGE.with(unreadable);
                 return ready(reply_to.error(Cause::ERROR_APPLICATION, refusal)).boxed();
             };
@@ -104,18 +116,17 @@ impl<S: Service> Router<S> {
             });
             reply.boxed()
         });
-        self.methods.insert(C::METHOD, (C::PROTOCOL, handler));
+        self.methods.insert(R::Call::METHOD, (R::Call::PROTOCOL, handler));
         self
     }
 
     /// Adds a method whose reply may be long. A caller gets one such reply at a time.
-    pub fn route_list<C, R, F>(mut self, handler: fn(Arc<S>, S::Caller, C) -> F) -> Self
+    pub fn route_list<R, F>(mut self, handler: fn(Arc<S>, S::Caller, R) -> F) -> Self
     where
-        C: Call,
-        R: Reply<C::Reply>,
-        F: Future<Output = Result<R, Exception>> + Send + 'static,
+        R: Request,
+        F: Future<Output = Result<<R::Call as Call>::Reply, Exception>> + Send + 'static,
     {
-        self.lists.insert(C::METHOD);
+        self.lists.insert(R::Call::METHOD);
         self.route(handler)
     }
 
@@ -181,7 +192,6 @@ pub(super) struct Port<S: Service> {
     pub shares: Shares,
     pub threads_for_lists: Handle,
     pub max_frame_bytes: usize,
-    pub connections: AtomicUsize,
 }
 
 impl<S: Service> Port<S> {

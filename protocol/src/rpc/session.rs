@@ -6,7 +6,6 @@ use bytes::{Buf, BytesMut};
 use protobuf::Message;
 
 use super::frame::{self, Frame, FrameWriter};
-use super::reply::Reply;
 use super::router::{ClaimedUser, Service};
 use crate::security::digest::{self, Challenge};
 use crate::wire::call_header::Encoding;
@@ -231,8 +230,8 @@ impl ReplyTo {
         ReplyTo { call_id: frame::WHOLE_CONNECTION_ID, client_id: Vec::new(), retry_count: -1 }
     }
 
-    pub fn success<R>(&self, reply: &impl Reply<R>) -> Vec<u8> {
-        reply.write_to(FrameWriter::starting_with(&self.header(Status::SUCCESS))).finish()
+    pub fn success(&self, reply: &impl Message) -> Vec<u8> {
+        FrameWriter::starting_with(&self.header(Status::SUCCESS)).and(reply).finish()
     }
 
     pub fn error(&self, cause: Cause, exception: Exception) -> Vec<u8> {

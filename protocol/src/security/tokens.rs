@@ -12,8 +12,7 @@ use spinnery_records::{
 
 use super::MasterKey;
 use crate::wire::container_token_identifier::Role;
-use crate::writer::encoded;
-use crate::{Content, Exception, ExceptionClass, Typed, address, enumeration, tree, wire, written};
+use crate::{Exception, ExceptionClass, Typed, address, enumeration, field, wire};
 
 /// Lets an application master speak for its attempt at the ResourceManager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,9 +42,12 @@ impl MasterToken {
     pub const KIND: &str = "YARN_AM_RM_TOKEN";
 
     pub fn sign(&self, key: &MasterKey) -> wire::Token {
-        let identifier =
-            written::<wire::MasterTokenIdentifier>(|it| it.attempt(self.attempt).key_id(key.id()));
-        tree(signed(encoded(identifier), key, Self::KIND, String::new()))
+        let identifier = wire::MasterTokenIdentifier {
+            attempt: field(self.attempt),
+            key_id: Some(key.id()),
+            ..Default::default()
+        };
+        sign(&identifier, key, Self::KIND, String::new())
     }
 
     pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
@@ -58,14 +60,14 @@ impl NodeToken {
     pub const KIND: &str = "NMToken";
 
     pub fn sign(&self, key: &MasterKey) -> wire::Token {
-        tree(self.signed(key))
-    }
-
-    pub fn signed(&self, key: &MasterKey) -> impl Content<wire::Token> + use<> {
-        let identifier = written::<wire::NodeTokenIdentifier>(|it| {
-            it.attempt(self.attempt).node(&self.node).user(&self.user).key_id(key.id())
-        });
-        signed(encoded(identifier), key, Self::KIND, address(&self.node.host, self.node.port))
+        let identifier = wire::NodeTokenIdentifier {
+            attempt: field(self.attempt),
+            node: field(&self.node),
+            user: Some(String::from(&*self.user)),
+            key_id: Some(key.id()),
+            ..Default::default()
+        };
+        sign(&identifier, key, Self::KIND, address(&self.node.host, self.node.port))
     }
 
     pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
@@ -83,37 +85,27 @@ impl ContainerToken {
     pub const KIND: &str = "ContainerToken";
 
     pub fn sign(&self, key: &MasterKey, types: &ResourceTypes) -> wire::Token {
-        tree(self.signed(key, types))
-    }
-
-    pub fn signed(
-        &self,
-        key: &MasterKey,
-        types: &ResourceTypes,
-    ) -> impl Content<wire::Token> + use<> {
         let grant = &self.grant;
         let node = address(&grant.node.host, grant.node.port);
-        // In the order of their numbers, which is how Java encodes them to check the signature.
-        let identifier = written::<wire::ContainerTokenIdentifier>(|it| {
-            it.container(grant.id)
-                .node(&node)
-                .user(&grant.user)
-                .resources(&wire::Resources::encode(&grant.resources, types))
-                .expires_at(self.expires_at.as_i64())
-                .key_id(key.id())
-                .resource_manager_id(self.resource_manager_id)
-                .priority(grant.request.priority)
-                .granted_at(grant.granted_at.as_i64())
-                .each(self.log_rules.as_deref(), |it, rules| {
-                    it.log_rules(&wire::LogRules::from(rules))
-                })
-                .partition(&grant.partition)
-                .role(if grant.is_master { Role::APPLICATION_MASTER } else { Role::TASK })
-                .execution_type(wire::ExecutionType::GUARANTEED)
-                .version(grant.version.cast_signed())
-                .request_id(grant.request.request_id)
-        });
-        signed(encoded(identifier), key, Self::KIND, node)
+        let identifier = wire::ContainerTokenIdentifier {
+            container: field(grant.id),
+            node: Some(node.clone()),
+            user: Some(String::from(&*grant.user)),
+            resources: field(wire::Resources::encode(&grant.resources, types)),
+            expires_at: Some(self.expires_at.as_i64()),
+            key_id: Some(key.id()),
+            resource_manager_id: Some(self.resource_manager_id),
+            priority: field(grant.request.priority),
+            granted_at: Some(grant.granted_at.as_i64()),
+            log_rules: self.log_rules.as_deref().map(wire::LogRules::from).into(),
+            partition: Some(String::from(&*grant.partition)),
+            role: enumeration(if grant.is_master { Role::APPLICATION_MASTER } else { Role::TASK }),
+            execution_type: enumeration(wire::ExecutionType::GUARANTEED),
+            version: Some(grant.version.cast_signed()),
+            request_id: Some(grant.request.request_id),
+            ..Default::default()
+        };
+        sign(&identifier, key, Self::KIND, node)
     }
 
     pub fn parse(identifier: &[u8], types: &ResourceTypes) -> Result<(Self, i32), Exception> {
@@ -142,16 +134,17 @@ impl ContainerToken {
     }
 }
 
-fn signed(
-    identifier: Vec<u8>,
-    key: &MasterKey,
-    kind: &'static str,
-    service: String,
-) -> impl Content<wire::Token> + use<> {
-    let password = key.password(&identifier);
-    written::<wire::Token>(move |it| {
-        it.identifier(&identifier).password(&password).kind(kind).service(&service)
-    })
+/// Java encodes an identifier afresh before it checks the signature, so the schema must list its
+/// fields in the order of their numbers.
+fn sign(identifier: &impl Message, key: &MasterKey, kind: &str, service: String) -> wire::Token {
+    let identifier = identifier.write_to_bytes().expect("we set every required field");
+    wire::Token {
+        password: Some(key.password(&identifier).into()),
+        identifier: Some(identifier),
+        kind: Some(kind.to_owned()),
+        service: Some(service),
+        ..Default::default()
+    }
 }
 
 fn parse<M: Message>(identifier: &[u8], kind: &str) -> Result<M, Exception> {
@@ -204,26 +197,6 @@ mod tests {
             "7809",
         ];
         assert_eq!(hex::encode(token.identifier()), fields.concat());
-    }
-
-    #[test]
-    fn identifiers_are_as_a_decoder_would_encode_them_again() {
-        fn is_canonical<M: Message>(token: wire::Token) -> bool {
-            let identifier = M::parse_from_bytes(token.identifier()).unwrap();
-            identifier.write_to_bytes().unwrap() == token.identifier()
-        }
-        let (key, mut types, mut token) =
-            (MasterKey::new(-4, b"k"), ResourceTypes::default(), container_token());
-        token.grant.resources[types.declare("yarn.io/gpu", "").unwrap()] = 1;
-        let rules = wire::LogRules { include: Some("x".repeat(200)), ..Default::default() };
-        token.log_rules = Some(rules.decode().into());
-        assert!(is_canonical::<wire::ContainerTokenIdentifier>(token.sign(&key, &types)));
-        let ContainerGrant { id, node, user, .. } = token.grant;
-        let attempt = id.attempt;
-        assert!(is_canonical::<wire::NodeTokenIdentifier>(
-            NodeToken { attempt, node, user }.sign(&key)
-        ));
-        assert!(is_canonical::<wire::MasterTokenIdentifier>(MasterToken { attempt }.sign(&key)));
     }
 
     #[test]

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use spinnery_protocol::rpc::{Pieces, Router, Service};
+use spinnery_protocol::rpc::{Router, Service};
 use spinnery_protocol::security::{MasterToken, Password};
 use spinnery_protocol::wire::register_master_reply::Scheduled;
-use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, tree, wire};
+use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
 use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
 
 use super::{Answer, MAX_DAEMON_CONNECTIONS, encode, short_text, unsupported};
@@ -83,11 +83,11 @@ impl MasterPort {
             kept_containers: welcome
                 .kept
                 .iter()
-                .map(|placed| tree(cluster.signed_container(placed, now)))
+                .map(|placed| cluster.signed_container(placed, now))
                 .collect(),
             queue: Some(welcome.queue.to_string()),
             node_tokens: (welcome.new_nodes.iter())
-                .map(|node| tree(cluster.token_for_node(holder.attempt, &welcome.user, node)))
+                .map(|node| cluster.token_for_node(holder.attempt, &welcome.user, node))
                 .collect(),
             scheduled_resources: scheduled.into_iter().flatten().map(Into::into).collect(),
             resource_types: wire::ResourceType::list(&cluster.types),
@@ -99,7 +99,7 @@ impl MasterPort {
         self: Arc<Self>,
         holder: TokenHolder,
         request: wire::AllocateRequest,
-    ) -> Answer<Pieces<wire::AllocateReply>> {
+    ) -> Answer<wire::AllocateReply> {
         let call = Box::new(self.decode_allocate(request)?);
         let allocation = self
             .0
@@ -108,7 +108,7 @@ impl MasterPort {
             .await?;
         let mut reply = self.encode_allocation(holder.attempt, &allocation);
         if self.0.keys.master.ring().newest().id() != holder.key_id {
-            reply.and().master_token(&self.0.master_token(holder.attempt));
+            reply.master_token = field(self.0.master_token(holder.attempt));
         }
         Ok(reply)
     }
@@ -144,17 +144,18 @@ impl MasterPort {
         &self,
         attempt: AttemptId,
         allocation: &Allocation,
-    ) -> Pieces<wire::AllocateReply> {
+    ) -> wire::AllocateReply {
         let cluster = &self.0;
         let sign = |placed| cluster.signed_container(placed, allocation.at);
         let updated = allocation.resized.iter().map(|(direction, placed)| {
             wire::allocate_reply::UpdatedContainer {
                 kind: enumeration(*direction),
-                container: field(tree::<wire::Container>(sign(placed))),
+                container: field(sign(placed)),
                 ..Default::default()
             }
         });
-        let mut reply = Pieces::starting_with(&wire::AllocateReply {
+        let token = |node| cluster.token_for_node(attempt, &allocation.user, node);
+        wire::AllocateReply {
             response_id: Some(allocation.response_id),
             changed_nodes: allocation
                 .changed_nodes
@@ -173,18 +174,14 @@ impl MasterPort {
                 .map(|refused| self.refused_update(refused))
                 .collect(),
             updated: updated.collect(),
+            headroom: cluster.amounts(allocation.headroom),
+            priority: field(allocation.priority),
+            granted: allocation.granted.iter().map(sign).collect(),
+            inherited: allocation.inherited.iter().map(sign).collect(),
+            node_tokens: allocation.new_nodes.iter().map(token).collect(),
+            completed: allocation.completed.iter().map(Into::into).collect(),
             ..Default::default()
-        });
-        let token = |node| cluster.token_for_node(attempt, &allocation.user, node);
-        reply
-            .and()
-            .headroom(&wire::Resources::encode(&allocation.headroom, &cluster.types))
-            .priority(allocation.priority)
-            .each(&allocation.granted, |it, placed| it.granted(sign(placed)))
-            .each(&allocation.inherited, |it, placed| it.inherited(sign(placed)))
-            .each(&allocation.new_nodes, |it, node| it.node_tokens(token(node)))
-            .each(&allocation.completed, |it, status| it.completed(status));
-        reply
+        }
     }
 
     fn changed_node(&self, node: &NodeReport) -> wire::NodeReport {

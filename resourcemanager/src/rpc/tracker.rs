@@ -7,7 +7,7 @@ use std::time::Duration;
 use protobuf::{EnumOrUnknown, MessageField};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::{
-    ExceptionClass, HADOOP_VERSION, Typed, enumeration, field, known, tree, wire,
+    ExceptionClass, HADOOP_VERSION, NodeHeartbeat, Typed, enumeration, field, known, wire,
 };
 use spinnery_records::{ContainerStatus, ExitStatus, RequestKey, Timestamp};
 use tokio::net::lookup_host;
@@ -106,19 +106,20 @@ impl TrackerPort {
     async fn heartbeat(
         self: Arc<Self>,
         _: (),
-        request: wire::HeartbeatRequest,
+        heartbeat: NodeHeartbeat,
     ) -> Answer<wire::HeartbeatReply> {
-        let (cluster, status) = (&self.0, &request.status);
+        let NodeHeartbeat { request, unfinished: mut containers, usage } = heartbeat;
+        let cluster = &self.0;
+        let status = &request.status;
+        for ended in &status.containers {
+            containers.push(ended.decode()?);
+        }
         let node = status.node.decode()?;
         let heartbeat = Heartbeat {
             node: node.clone(),
             response_id: status.response_id(),
             health: status.health.decode(),
-            containers: status
-                .containers
-                .iter()
-                .map(wire::ContainerStatus::decode)
-                .collect::<Answer<_>>()?,
+            containers,
             utilization: NodeUtilization {
                 containers: utilization(&status.containers_utilization),
                 whole_node: utilization(&status.node_utilization),
@@ -134,7 +135,7 @@ impl TrackerPort {
                 }
             };
         let sightings = &cluster.recent.sightings;
-        sightings.note(&node, &status.containers, cluster.clock.now());
+        sightings.note(&node, usage, &status.containers, cluster.clock.now());
         let signals = orders.signals.iter().map(|&(container, signal)| wire::SignalRequest {
             container: field(container),
             signal: enumeration(signal),
@@ -143,7 +144,7 @@ impl TrackerPort {
         let resized = orders
             .resized
             .iter()
-            .map(|placed| tree(cluster.signed_container(placed, cluster.clock.now())));
+            .map(|placed| cluster.signed_container(placed, cluster.clock.now()));
         Ok(wire::HeartbeatReply {
             response_id: Some(orders.response_id),
             container_token_key: key_if_new(&cluster.keys.container, &request.container_token_key),

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::ops::Range;
 
 use maud::{Markup, Render, html};
-use spinnery_records::ExitStatus;
+use spinnery_records::{ContainerUsage, ExitStatus};
 
 use super::Visit;
 use super::figures::{NONE, count, memory};
@@ -115,17 +115,9 @@ pub fn legend(layers: &[(&str, &str)]) -> Markup {
     html! { p.legend { @for (class, meaning) in layers { span { i class=(class) {} (meaning) } } } }
 }
 
-/// What a container's processes were last seen to use.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Measured {
-    pub memory_mb: u64,
-    pub peak_memory_mb: u64,
-    pub cores: f32,
-}
-
 /// The memory in use, against what the container asked for.
-pub fn memory_use(asked_mb: u64, measured: Option<Measured>) -> Markup {
-    let Some(Measured { memory_mb, peak_memory_mb, .. }) = measured else {
+pub fn memory_use(asked_mb: u64, measured: Option<ContainerUsage>) -> Markup {
+    let Some(ContainerUsage { memory_mb, peak_memory_mb, .. }) = measured else {
         return html! { span.quiet { "not measured" } };
     };
     let whole = asked_mb as f64;
@@ -142,7 +134,7 @@ pub fn memory_use(asked_mb: u64, measured: Option<Measured>) -> Markup {
     }
 }
 
-pub fn cores(measured: Option<Measured>) -> String {
+pub fn cores(measured: Option<ContainerUsage>) -> String {
     measured.map_or(NONE.into(), |it| format!("{:.2}", it.cores))
 }
 

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use axum::http::StatusCode;
 use maud::{Markup, html};
-use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ExitStatus};
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ContainerUsage, ExitStatus};
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{moment, resources, span};
 use spinnery_web::pages::parts::{
-    Measured, Paging, badge, card, cores, ending, fact, heading, memory_use, table,
+    Paging, badge, card, cores, ending, fact, heading, memory_use, table,
 };
 
 use super::{CONTAINERS, Fault, View, logs, parse};
@@ -21,7 +21,7 @@ struct Seen {
     grant: ContainerGrant,
     /// How it ended, or else what it is at.
     state: Result<ExitStatus, &'static str>,
-    measured: Option<Measured>,
+    measured: Option<ContainerUsage>,
 }
 
 impl Seen {
@@ -30,11 +30,7 @@ impl Seen {
             true => Ok(container.status.exit_status),
             false => Err(state_of(container)),
         };
-        let measured = container.usage.map(|reading| Measured {
-            memory_mb: reading.physical_bytes >> 20,
-            peak_memory_mb: reading.peak_bytes >> 20,
-            cores: reading.cores,
-        });
+        let measured = container.usage.map(ContainerUsage::from);
         Seen { grant: container.grant.clone(), state, measured }
     }
 

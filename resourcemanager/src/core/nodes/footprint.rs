@@ -1,15 +1,16 @@
 //! The nodes that an application has to do with.
 
-use super::set::NodeSet;
+use roaring::RoaringTreemap;
 
-/// Nodes go by their registrations.
+/// Nodes go by their registrations. A large application comes to know every node, so the sets are
+/// compressed.
 #[derive(Default)]
 pub struct Footprint {
     /// Those for which the master has a token, and that token's key.
-    with_token: NodeSet,
+    with_token: RoaringTreemap,
     key_id: i32,
     /// The rest of those that may hold the application's files.
-    others: NodeSet,
+    others: RoaringTreemap,
 }
 
 impl Footprint {

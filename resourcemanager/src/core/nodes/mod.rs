@@ -1,10 +1,10 @@
 //! The exchange with NodeManagers: register, heartbeat, leave.
 
+mod application_set;
 mod footprint;
 mod gathering;
 mod membership;
 mod outbox;
-mod set;
 mod sizes;
 mod table;
 
@@ -73,7 +73,7 @@ impl Core {
             node.outbox.next().capacity = Some(capacity.into());
         }
         // The ends of these may have been among the orders that it never got.
-        let mut earlier_applications = take(&mut node.applications);
+        let mut earlier_applications = Vec::from_iter(take(&mut node.applications).iter());
         earlier_applications.extend(self.scheduler.presences_on(&id).map(|it| it.0.application()));
         self.nodes.insert_registered(node);
         let timer = Timer::NodeSilent { registration };
@@ -125,7 +125,7 @@ impl Core {
 
         let node = self.nodes.get_mut(&id).ok_or_else(unknown)?;
         let orders = node.outbox.next_reply(&self.journal);
-        for application in &orders.ended_applications {
+        for &application in &orders.ended_applications {
             node.applications.remove(application);
         }
         Ok(orders)

@@ -9,10 +9,11 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 use spinnery_conf::membership::HostList;
 use spinnery_records::{
-    ApplicationId, ContainerId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
+    ContainerId, DEFAULT_RACK, NodeHealth, NodeId, NodeState, Resources, Timestamp,
 };
 
 use super::NodesDigest;
+use super::application_set::ApplicationSet;
 use super::membership::Drain;
 use super::outbox::Outbox;
 use super::sizes::Overcommitment;
@@ -42,7 +43,7 @@ pub struct Node {
     pub launch_check: Option<Timestamp>,
     pub outbox: Outbox,
     /// Those that have run a container here, until the node is told of their end.
-    pub applications: BTreeSet<ApplicationId>,
+    pub applications: ApplicationSet,
     pub drain: Option<Drain>,
     pub overcommitment: Option<Box<Overcommitment>>,
     /// When a departed node that is in neither list leaves the reports.
@@ -66,7 +67,7 @@ impl Node {
             ended: BTreeSet::new(),
             launch_check: None,
             outbox: Outbox::default(),
-            applications: BTreeSet::new(),
+            applications: ApplicationSet::default(),
             drain: None,
             overcommitment: None,
             forgotten_at: None,
@@ -125,15 +126,6 @@ impl Nodes {
         self.by_registration.get(&registration).map(|&key| &mut self.entries[key].0)
     }
 
-    /// Most nodes have their rack, version and size in common with a neighbour, whose copies will do.
-    fn share_with_neighbour(&self, node: &mut Node) {
-        let neighbour = self.in_order.range(..&node.id).next_back().and_then(|id| self.known(id));
-        let Some(neighbour) = neighbour else { return };
-        share(&mut node.rack, &neighbour.rack);
-        share(&mut node.version, &neighbour.version);
-        share(&mut node.capacity, &neighbour.capacity);
-    }
-
     pub fn next_registration(&mut self) -> u64 {
         self.last_registration += 1;
         self.last_registration
@@ -168,8 +160,7 @@ impl Nodes {
     }
 
     /// Adds a node, in place of the entry that stood for its host.
-    pub fn insert_registered(&mut self, mut node: Node) {
-        self.share_with_neighbour(&mut node);
+    pub fn insert_registered(&mut self, node: Node) {
         for host in HostList::spellings(&node.id, &node.addresses).filter(|id| id.port == 0) {
             if self.get(&host).is_none() {
                 self.remove(&host);
@@ -235,11 +226,5 @@ impl Nodes {
                 node.outbox.next().forget.push(status.id);
             }
         }
-    }
-}
-
-fn share<T: PartialEq + ?Sized>(own: &mut Arc<T>, theirs: &Arc<T>) {
-    if own == theirs {
-        *own = Arc::clone(theirs);
     }
 }

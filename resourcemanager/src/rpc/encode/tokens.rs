@@ -1,7 +1,9 @@
+//! Signs tokens with the cluster's current keys.
+
 use std::sync::Arc;
 
 use spinnery_protocol::security::{ContainerToken, MasterToken, NodeToken};
-use spinnery_protocol::{Content, Typed, address, wire, written};
+use spinnery_protocol::{address, field, wire};
 use spinnery_records::{AttemptId, ContainerGrant, LogRules, NodeId, Timestamp};
 
 use crate::Cluster;
@@ -12,14 +14,9 @@ impl Cluster {
         MasterToken { attempt }.sign(self.keys.master.ring().newest())
     }
 
-    pub fn node_token(
-        &self,
-        attempt: AttemptId,
-        user: &Arc<str>,
-        node: &NodeId,
-    ) -> impl Content<wire::Token> {
+    pub fn node_token(&self, attempt: AttemptId, user: &Arc<str>, node: &NodeId) -> wire::Token {
         NodeToken { attempt, node: node.clone(), user: Arc::clone(user) }
-            .signed(self.keys.node.ring().oldest())
+            .sign(self.keys.node.ring().oldest())
     }
 
     pub fn token_for_node(
@@ -27,9 +24,9 @@ impl Cluster {
         attempt: AttemptId,
         user: &Arc<str>,
         node: &NodeId,
-    ) -> impl Content<wire::TokenForNode> {
-        let token = self.node_token(attempt, user, node);
-        written::<wire::TokenForNode>(move |it| it.node(node).token(token))
+    ) -> wire::TokenForNode {
+        let token = field(self.node_token(attempt, user, node));
+        wire::TokenForNode { node: field(node), token, ..Default::default() }
     }
 
     pub fn container_token(
@@ -37,31 +34,28 @@ impl Cluster {
         grant: &ContainerGrant,
         log_rules: Option<&Arc<LogRules>>,
         issued_at: Timestamp,
-    ) -> impl Content<wire::Token> {
+    ) -> wire::Token {
         let token = ContainerToken {
             grant: grant.clone(),
             expires_at: issued_at + self.settings.launch_expiry,
             resource_manager_id: self.id,
             log_rules: log_rules.cloned(),
         };
-        token.signed(self.keys.container.ring().oldest(), &self.types)
+        token.sign(self.keys.container.ring().oldest(), &self.types)
     }
 
-    pub fn signed_container(
-        &self,
-        placed: &Placed,
-        issued_at: Timestamp,
-    ) -> impl Content<wire::Container> {
+    pub fn signed_container(&self, placed: &Placed, issued_at: Timestamp) -> wire::Container {
         let Placed { grant, node_web_port, log_rules } = placed;
-        written::<wire::Container>(move |it| {
-            it.id(grant.id)
-                .node(&grant.node)
-                .node_web_address(&address(&grant.node.host, *node_web_port))
-                .resources(&wire::Resources::encode(&grant.resources, &self.types))
-                .priority(grant.request.priority)
-                .token(self.container_token(grant, log_rules.as_ref(), issued_at))
-                .request_id(grant.request.request_id)
-                .version(grant.version.cast_signed())
-        })
+        wire::Container {
+            id: field(grant.id),
+            node: field(&grant.node),
+            node_web_address: Some(address(&grant.node.host, *node_web_port)),
+            resources: self.amounts(grant.resources),
+            priority: field(grant.request.priority),
+            token: field(self.container_token(grant, log_rules.as_ref(), issued_at)),
+            request_id: Some(grant.request.request_id),
+            version: Some(grant.version.cast_signed()),
+            ..Default::default()
+        }
     }
 }

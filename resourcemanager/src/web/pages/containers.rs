@@ -2,10 +2,10 @@
 
 use axum::http::StatusCode;
 use maud::{Markup, html};
-use spinnery_records::{ApplicationId, ContainerGrant, ContainerId};
+use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, ContainerUsage};
 use spinnery_web::pages::figures::{NONE, memory, moment, span};
 use spinnery_web::pages::parts::{
-    Measured, ROWS_PER_PAGE, badge, card, cores, ending, fact, heading, memory_use, table,
+    ROWS_PER_PAGE, badge, card, cores, ending, fact, heading, memory_use, table,
 };
 use spinnery_web::pages::{Page, encode};
 
@@ -228,7 +228,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
     Ok(Page::new(APPLICATIONS, id, body))
 }
 
-fn measured(view: &View, grant: &ContainerGrant) -> Option<Measured> {
+fn measured(view: &View, grant: &ContainerGrant) -> Option<ContainerUsage> {
     view.cluster.recent.sightings.measured(&grant.node, grant.id)
 }
 

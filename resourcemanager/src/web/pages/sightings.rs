@@ -9,10 +9,9 @@ use dashmap::DashMap;
 use rustc_hash::FxHashMap;
 use spinnery_protocol::wire;
 use spinnery_records::{
-    ApplicationId, ContainerId, ContainerState, ContainerStatus, ExitStatus, NodeId, Timestamp,
+    ApplicationId, ContainerId, ContainerStatus, ContainerUsage, ExitStatus, NodeId, Timestamp,
 };
 use spinnery_web::pages::figures::clipped;
-use spinnery_web::pages::parts::Measured;
 
 pub const MAX_ENDS_PER_APPLICATION: usize = 20;
 const MAX_ENDS: usize = 20_000;
@@ -29,7 +28,7 @@ pub struct Sightings {
 
 struct Measurements {
     at: Timestamp,
-    containers: Vec<(ContainerId, Measured)>,
+    containers: Vec<(ContainerId, ContainerUsage)>,
 }
 
 #[derive(Clone)]
@@ -52,22 +51,24 @@ struct Ends {
 }
 
 impl Sightings {
-    pub fn note(&self, node: &NodeId, containers: &[wire::ContainerStatus], now: Timestamp) {
-        let mut measurements = Vec::new();
-        for container in containers {
-            if let Some(measured) = measured(container) {
-                measurements.push((container.id.decode(), measured));
-            } else if let Ok(status) = container.decode()
-                && status.state == ContainerState::Complete
-            {
+    /// Takes all that one heartbeat says of usage, and of containers that have ended.
+    pub fn note(
+        &self,
+        node: &NodeId,
+        usage: Vec<(ContainerId, ContainerUsage)>,
+        ended: &[wire::ContainerStatus],
+        now: Timestamp,
+    ) {
+        for container in ended {
+            if let Ok(status) = container.decode() {
                 let end = self.end(node, status, container, now);
                 self.ends().add(end);
             }
         }
-        if measurements.is_empty() {
+        if usage.is_empty() {
             self.running.remove(node);
         } else {
-            self.running.insert(node.clone(), Measurements { at: now, containers: measurements });
+            self.running.insert(node.clone(), Measurements { at: now, containers: usage });
         }
     }
 
@@ -89,7 +90,7 @@ impl Sightings {
         }
     }
 
-    pub fn measured(&self, node: &NodeId, id: ContainerId) -> Option<Measured> {
+    pub fn measured(&self, node: &NodeId, id: ContainerId) -> Option<ContainerUsage> {
         self.running.get(node)?.containers.iter().find(|it| it.0 == id).map(|it| it.1)
     }
 
@@ -108,16 +109,6 @@ impl Sightings {
     fn ends(&self) -> MutexGuard<'_, Ends> {
         self.ended.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn measured(container: &wire::ContainerStatus) -> Option<Measured> {
-    let attribute =
-        |key| container.attributes.iter().find(|it| it.key() == key).map(|it| it.value());
-    Some(Measured {
-        memory_mb: attribute("spinnery.used-memory-mb")?.parse().ok()?,
-        peak_memory_mb: attribute("spinnery.peak-memory-mb")?.parse().ok()?,
-        cores: attribute("spinnery.used-cores")?.parse().ok()?,
-    })
 }
 
 impl End {
@@ -178,22 +169,15 @@ mod tests {
     #[test]
     fn a_measurement_lasts_until_the_end_and_leaves_its_peak() {
         let (sightings, node, id) = (Sightings::default(), NodeId::new("n", 1), container(1, 1));
-        let mut running: wire::ContainerStatus = (&ContainerStatus::running(id)).into();
-        sightings.note(&node, std::slice::from_ref(&running), Timestamp(0));
+        sightings.note(&node, Vec::new(), &[], Timestamp(0));
         assert_eq!(sightings.measured(&node, id), None, "as from Apache's node");
 
-        let figures = [("used-memory-mb", "10"), ("peak-memory-mb", "30"), ("used-cores", "0.50")];
-        running.attributes.extend(figures.map(|(key, value)| wire::TextEntry {
-            key: Some(format!("spinnery.{key}")),
-            value: Some(value.into()),
-            ..Default::default()
-        }));
-        sightings.note(&node, &[running], Timestamp(1));
-        let expected = Measured { memory_mb: 10, peak_memory_mb: 30, cores: 0.5 };
-        assert_eq!(sightings.measured(&node, id), Some(expected));
+        let usage = ContainerUsage { memory_mb: 10, peak_memory_mb: 30, cores: 0.5 };
+        sightings.note(&node, vec![(id, usage)], &[], Timestamp(1));
+        assert_eq!(sightings.measured(&node, id), Some(usage));
 
         for _repeat in 0..2 {
-            sightings.note(&node, &[ended(id, 1)], Timestamp(2));
+            sightings.note(&node, Vec::new(), &[ended(id, 1)], Timestamp(2));
         }
         let peaks = sightings.ends_of(id.application()).into_iter().map(|it| it.peak_memory_mb);
         assert_eq!(peaks.collect::<Vec<_>>(), [Some(30)]);
@@ -205,7 +189,12 @@ mod tests {
         let (sightings, node) = (Sightings::default(), NodeId::new("n", 1));
         let kept = |statuses: Vec<(u64, i32)>| {
             for (sequence, status) in statuses {
-                sightings.note(&node, &[ended(container(1, sequence), status)], Timestamp(0));
+                sightings.note(
+                    &node,
+                    Vec::new(),
+                    &[ended(container(1, sequence), status)],
+                    Timestamp(0),
+                );
             }
             let ends = sightings.ends_of(container(1, 1).application());
             assert_eq!(ends.len(), MAX_ENDS_PER_APPLICATION);
@@ -219,7 +208,7 @@ mod tests {
     fn the_oldest_applications_make_way() {
         let (sightings, node) = (Sightings::default(), NodeId::new("n", 1));
         for application in 0..=MAX_ENDS as u32 {
-            sightings.note(&node, &[ended(container(application, 1), 0)], Timestamp(0));
+            sightings.note(&node, Vec::new(), &[ended(container(application, 1), 0)], Timestamp(0));
         }
         let known = [0, 1].map(|it| sightings.ends_of(container(it, 1).application()).len());
         assert_eq!((known, sightings.ends().by_application.len()), ([0, 1], MAX_ENDS));

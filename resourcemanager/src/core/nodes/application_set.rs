@@ -1,0 +1,39 @@
+//! A set of applications.
+
+use std::collections::BTreeMap;
+
+use roaring::RoaringBitmap;
+use spinnery_records::ApplicationId;
+
+/// It takes two bytes for each, since on a busy cluster every node comes to know every large
+/// application.
+#[derive(Default)]
+pub struct ApplicationSet {
+    /// The numbers under each cluster timestamp. None of these sets is empty.
+    numbers: BTreeMap<u64, RoaringBitmap>,
+}
+
+impl ApplicationSet {
+    pub fn insert(&mut self, id: ApplicationId) {
+        self.numbers.entry(id.cluster_timestamp).or_default().insert(id.number);
+    }
+
+    pub fn remove(&mut self, id: ApplicationId) {
+        let Some(numbers) = self.numbers.get_mut(&id.cluster_timestamp) else { return };
+        numbers.remove(id.number);
+        if numbers.is_empty() {
+            self.numbers.remove(&id.cluster_timestamp);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.numbers.is_empty()
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = ApplicationId> {
+        self.numbers.iter().flat_map(|(&cluster_timestamp, numbers)| {
+            numbers.iter().map(move |number| ApplicationId { cluster_timestamp, number })
+        })
+    }
+}
