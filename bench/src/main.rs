@@ -21,9 +21,12 @@ use tokio::time::timeout;
 
 use daemons::{Implementation, Scheduler};
 use load::topology::NODES_PER_RACK;
-use load::workload::Shape;
+use load::workload::{HEARTBEAT_INTERVAL_MS, Shape};
 use measure::data::Sizes;
 use report::Report;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// No part takes nearly this long unless a daemon hangs.
 const PART_LIMIT: Duration = Duration::from_mins(40);
@@ -58,6 +61,9 @@ struct Options {
     /// How many nodes to simulate, in whole racks of 40. Most other sizes shrink with it
     #[arg(long, default_value_t = FULL_SIZE, value_parser = parse_nodes)]
     nodes: usize,
+    /// The heartbeat interval of the scheduling load
+    #[arg(long, value_name = "MS", default_value_t = HEARTBEAT_INTERVAL_MS, value_parser = clap::value_parser!(u64).range(100..=60_000))]
+    heartbeat_ms: u64,
     /// How many applications the soak runs
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(100..))]
     applications: u32,
@@ -151,7 +157,7 @@ async fn measure(
         Some(SchedulerName::Fair) => &[Scheduler::Fair("drf")],
         None => &[Scheduler::Capacity, Scheduler::Fair("drf")],
     };
-    let shape = Shape::new(options.nodes);
+    let shape = Shape::new(options.nodes, Duration::from_millis(options.heartbeat_ms));
     let scaled = |full: usize| (full * options.nodes).div_ceil(FULL_SIZE);
     match part {
         Part::Scheduling => measure::scheduling::run(ours, apache, schedulers, shape, report).await,

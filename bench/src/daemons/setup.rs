@@ -62,7 +62,7 @@ impl Setup {
             implementation: implementation.clone(),
             scheduler,
             is_tuned: false,
-            heap_mb: 4096,
+            heap_mb: 8192,
             has_standby: false,
             runs_jobs: false,
             load: None,
@@ -92,7 +92,11 @@ impl Setup {
             Scheduler::Capacity => "yarn.resourcemanager.scheduler.monitor.enable",
             Scheduler::Fair(_) => "yarn.scheduler.fair.preemption",
         };
-        Setup { load: Some(shape), ..self }.with([(preemption, "true")])
+        let interval = shape.heartbeat_interval.as_millis().to_string();
+        Setup { load: Some(shape), ..self }.with([
+            (preemption, "true"),
+            ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", &interval),
+        ])
     }
 
     pub fn for_jobs(self) -> Self {

@@ -8,7 +8,6 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use spinnery_protocol::wire;
-use spinnery_records::AttemptId;
 use tokio::time::{Instant, sleep_until};
 
 use super::am::ApplicationMaster;
@@ -83,15 +82,6 @@ impl RunningApplication {
         };
         let starting = stream::iter(shape.applications()).enumerate().map(start);
         starting.buffered(STARTING_AT_ONCE).try_collect().await
-    }
-
-    /// Asks for no first tasks, since their containers run already.
-    pub fn skip_first_tasks(&mut self) {
-        self.first_tasks = 0;
-    }
-
-    pub fn attempt(&self) -> AttemptId {
-        self.am.id.attempt(1)
     }
 
     /// Calls until it is dropped: at each interval, and sooner when many of its containers have ended.

@@ -13,18 +13,21 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::applications::{Asking, CALL_INTERVAL, RunningApplication};
-use super::clients;
 use super::ledger::{Counts, Ledger};
 use super::nodes::NodeManager;
+use super::statuses::Dialect;
 use super::workload::{Population, Shape};
 use crate::daemons::{Daemon, Setup, Site};
 use crate::usage::{CpuSeconds, Pid};
 
 /// As a pace: containers exit as fast as others take their place.
 pub const FLAT_OUT: f64 = f64::MAX;
-/// Containers exit only while those that run hold this much of the cluster. The rest is room for
-/// reservations, and for grants that their ApplicationMasters have yet to collect.
+/// How much of the cluster the applications' first tasks come to.
 const NEARLY_FULL: f64 = 0.85;
+/// Containers exit only while those that run hold this much of the cluster. The rest is room for
+/// reservations, and for grants that their ApplicationMasters have yet to collect. With less room
+/// for those, the rate would be set by how often ApplicationMasters call, and not by the daemon.
+const LEAST_FULLNESS: f64 = 0.7;
 const TICK: Duration = Duration::from_millis(1);
 /// After this long without a grant containers exit all the same, since reservations can hold the
 /// last of the room until one does.
@@ -87,25 +90,16 @@ impl Cluster {
     }
 
     /// Each application comes to have as many containers as `counts` says.
-    ///
-    /// Apache YARN would take minutes to grant them, so its nodes register with containers that
-    /// run already, as they do after a restart. Spinnery takes no such containers unless it has
-    /// restarted, and grants them.
     async fn start(setup: &Setup, shape: Shape, counts: &[usize]) -> Result<Self> {
         let began = Instant::now();
         let site = Rc::new(Site::new(&setup.clone().under_load(shape))?);
         let daemon = site.resource_manager().await?;
-        let ledger = Rc::new(RefCell::new(Ledger::new(shape)?));
-        let mut applications = RunningApplication::start_all(&site, shape, counts, &ledger).await?;
-        if setup.is_apache() {
-            let attempts = Vec::from_iter(applications.iter().map(RunningApplication::attempt));
-            ledger.borrow_mut().populate(counts, &attempts)?;
-            applications.iter_mut().for_each(RunningApplication::skip_first_tasks);
-        }
+        let dialect = if setup.is_apache() { Dialect::Hadoop } else { Dialect::Spinnery };
+        let ledger = Rc::new(RefCell::new(Ledger::new(shape, dialect)?));
+        // Nodes come first. Each ApplicationMaster is told of every node that joins after it, and
+        // five million such reports exhaust Apache YARN's heap.
         let nodes = NodeManager::register_all(&site, shape, &ledger).await?;
-        let running = ledger.borrow().running();
-        // Heartbeats begin only now, or they would pile up behind this work in Apache's event queue.
-        clients::await_containers(site.web_address(), running).await?;
+        let mut applications = RunningApplication::start_all(&site, shape, counts, &ledger).await?;
         eprintln!("  all had registered after {} s", began.elapsed().as_secs());
 
         let start = Instant::now();
@@ -119,7 +113,7 @@ impl Cluster {
         for (place, application) in applications.into_iter().enumerate() {
             peers.spawn_local(application.run(start + spacing * place as u32, Rc::clone(&asking)));
         }
-        Ok(Cluster { peers, ledger, asking, level: NEARLY_FULL, shape, daemon, site })
+        Ok(Cluster { peers, ledger, asking, level: LEAST_FULLNESS, shape, daemon, site })
     }
 
     pub fn ledger(&self) -> Ref<'_, Ledger> {

@@ -1,6 +1,5 @@
 //! The generator's own account of which containers run where, so that a fast wrong answer fails.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -10,10 +9,10 @@ use rustc_hash::FxHashMap;
 use spinnery_protocol::security::{ContainerToken, MasterKey};
 use spinnery_protocol::wire::register_node_request::KnownContainer;
 use spinnery_protocol::{Typed, wire};
-use spinnery_records::{AttemptId, ContainerId, ResourceTypes, Resources};
+use spinnery_records::{ContainerId, ResourceTypes, Resources};
 use tokio::sync::Notify;
 
-use super::statuses::{NodeContainers, Statuses};
+use super::statuses::{Dialect, NodeContainers, SizeFields, Statuses};
 use super::topology;
 use super::workload::{Application, Shape};
 use crate::queues::Tree;
@@ -27,8 +26,6 @@ const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
 /// An ApplicationMaster calls early once a tenth of its containers have ended, or this many.
 const MOST_ENDS_PER_CALL: usize = 16;
 const RANDOM_TRIES: usize = 1000;
-/// The sequence numbers of containers that no ResourceManager granted begin here, beyond any that it will.
-const FIRST_POPULATED: u64 = 1 << 30;
 
 /// Totals since the cluster started.
 #[derive(Clone, Copy, Default)]
@@ -56,8 +53,9 @@ struct NodeAccount {
 
 struct ApplicationAccount {
     description: Application,
+    fields: Rc<SizeFields>,
     running: usize,
-    /// By the number in a container's id, in blocks of [`FIRST_POPULATED`].
+    /// By the epoch and the sequence number in a container's id.
     stages: BTreeMap<u64, Vec<Stage>>,
     ends_since_call: usize,
     has_ends: Rc<Notify>,
@@ -80,23 +78,33 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(shape: Shape) -> Result<Self> {
+    pub fn new(shape: Shape, dialect: Dialect) -> Result<Self> {
         let node = |number| {
-            Ok(NodeAccount { containers: NodeContainers::new(number)?, has_ends: Rc::default() })
+            Ok(NodeAccount {
+                containers: NodeContainers::new(number, dialect)?,
+                has_ends: Rc::default(),
+            })
         };
-        let application = |description| ApplicationAccount {
-            description,
-            running: 0,
-            stages: BTreeMap::new(),
-            ends_since_call: 0,
-            has_ends: Rc::default(),
+        let application = |description: Application| {
+            Ok(ApplicationAccount {
+                fields: Rc::new(SizeFields::new(description.size, dialect)?),
+                description,
+                running: 0,
+                stages: BTreeMap::new(),
+                ends_since_call: 0,
+                has_ends: Rc::default(),
+            })
         };
         Ok(Ledger {
             shape,
             types: ResourceTypes::default(),
             keys: BTreeMap::new(),
             nodes: (0..shape.nodes).map(node).collect::<Result<_>>()?,
-            applications: shape.applications().into_iter().map(application).collect(),
+            applications: shape
+                .applications()
+                .into_iter()
+                .map(application)
+                .collect::<Result<_>>()?,
             over_committed: FxHashMap::default(),
             held: Resources::ZERO,
             running: 0,
@@ -164,28 +172,6 @@ impl Ledger {
         Ok(node)
     }
 
-    /// Enters containers that run before the nodes register, each on a random node with room.
-    /// `counts` and `attempts` have an entry for each application.
-    pub fn populate(&mut self, counts: &[usize], attempts: &[AttemptId]) -> Result<()> {
-        // The largest go first, while every node has room.
-        let mut order = Vec::from_iter(0..counts.len());
-        order.sort_by_key(|&number| Reverse(self.applications[number].description.size.vcores()));
-        for application in order {
-            for sequence in (FIRST_POPULATED..).take(counts[application]) {
-                let Application { size, blacklist, .. } =
-                    &self.applications[application].description;
-                let is_suitable = |node: &usize| {
-                    let used = self.nodes[*node].containers.used() + *size;
-                    used.fits_in(&self.shape.node_size) && !blacklist.contains(node)
-                };
-                let mut candidates = (0..RANDOM_TRIES).map(|_| self.rng.usize(..self.nodes.len()));
-                let Some(node) = candidates.find(is_suitable) else { break };
-                self.add(application, attempts[application].container(0, sequence), node, 0)?;
-            }
-        }
-        Ok(())
-    }
-
     fn add(
         &mut self,
         application: usize,
@@ -198,7 +184,7 @@ impl Ledger {
         account.running += 1;
         let size = account.description.size;
         let containers = &mut self.nodes[node].containers;
-        containers.start(id, application, size, request_id)?;
+        containers.start(id, application, size, request_id, &account.fields)?;
         if !containers.used().fits_in(&self.shape.node_size) {
             self.over_committed.entry(node).or_insert_with(Instant::now);
         }
@@ -338,8 +324,8 @@ impl Ledger {
 impl ApplicationAccount {
     /// Returns whether the container was at stage `from`.
     fn advance(&mut self, id: ContainerId, from: Stage, to: Stage) -> bool {
-        let stages = self.stages.entry(id.number / FIRST_POPULATED).or_default();
-        let sequence = (id.number % FIRST_POPULATED) as usize;
+        let stages = self.stages.entry(id.epoch()).or_default();
+        let sequence = id.sequence() as usize;
         stages.resize(stages.len().max(sequence + 1), Stage::NotGranted);
         std::mem::replace(&mut stages[sequence], to) == from
     }

@@ -3,12 +3,14 @@
 //! A running container's status is the same in every heartbeat, so it is encoded once and then only
 //! copied. Otherwise the generator would take as much CPU as the daemon that it measures.
 
+use std::rc::Rc;
+
 use anyhow::Result;
 use protobuf::{CodedOutputStream, Message};
 use spinnery_protocol::wire::container_status::Phase;
 use spinnery_protocol::wire::register_node_request::KnownContainer;
 use spinnery_protocol::{enumeration, field, wire};
-use spinnery_records::{ContainerId, Resources};
+use spinnery_records::{ContainerId, ContainerUsage, ExitStatus, Resources};
 
 use super::topology;
 
@@ -26,13 +28,15 @@ pub struct Container {
     request_id: i64,
     /// Its status as an encoded field of `NodeStatus`.
     status: Vec<u8>,
+    fields: Rc<SizeFields>,
     /// Whether a heartbeat has said that it runs.
     is_reported: bool,
 }
 
 pub struct NodeContainers {
-    /// The attributes of a status, which are the same for all containers of a node, encoded.
+    /// The attributes that are the same for all containers of a node, encoded.
     attributes: Vec<u8>,
+    /// By id, which is the order in which real nodes list them.
     running: Vec<Container>,
     used: Resources,
     /// The encoded statuses of containers that have ended since the last heartbeat.
@@ -47,14 +51,58 @@ pub struct Statuses {
     pub utilization: wire::Utilization,
 }
 
+/// Whose NodeManager the nodes speak as. Each ResourceManager hears its own.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// A status gives its resources twice, and names its host.
+    Hadoop,
+    /// A running container's status gives its usage.
+    Spinnery,
+}
+
+/// The fields that are the same in the statuses of all containers of one size, encoded.
+pub struct SizeFields {
+    running: Vec<u8>,
+    ended: Vec<u8>,
+}
+
+impl SizeFields {
+    pub fn new(size: Resources, dialect: Dialect) -> Result<Self> {
+        let resources = match dialect {
+            Dialect::Hadoop => as_hadoop_encodes(size),
+            Dialect::Spinnery => super::amounts(size),
+        };
+        let mut status = wire::ContainerStatus {
+            state: enumeration(wire::ContainerState::C_COMPLETE),
+            diagnostics: Some(String::new()),
+            resources: field(resources),
+            phase: enumeration(Phase::DONE),
+            ..Default::default()
+        };
+        let ended = status.write_to_bytes()?;
+        status.state = enumeration(wire::ContainerState::C_RUNNING);
+        status.phase = enumeration(Phase::RUNNING);
+        if dialect == Dialect::Spinnery {
+            let memory_mb = (size.memory_mb() as f64 * MEMORY_USED) as u64;
+            let cores = (size.vcores() as f64 * VCORES_USED) as f32;
+            let usage = ContainerUsage { memory_mb, peak_memory_mb: memory_mb, cores };
+            status.usage = field(usage);
+        }
+        Ok(SizeFields { running: status.write_to_bytes()?, ended })
+    }
+}
+
 impl NodeContainers {
-    pub fn new(node: usize) -> Result<Self> {
+    pub fn new(node: usize, dialect: Dialect) -> Result<Self> {
         let attribute = |key: &str| wire::TextEntry {
             key: Some(key.to_owned()),
             value: Some(topology::host(node)),
             ..Default::default()
         };
-        let attributes = vec![attribute("HOST"), attribute("IPS")];
+        let attributes = match dialect {
+            Dialect::Hadoop => vec![attribute("HOST"), attribute("IPS")],
+            Dialect::Spinnery => Vec::new(),
+        };
         Ok(NodeContainers {
             attributes: wire::ContainerStatus { attributes, ..Default::default() }
                 .write_to_bytes()?,
@@ -83,27 +131,32 @@ impl NodeContainers {
         application: usize,
         size: Resources,
         request_id: i64,
+        fields: &Rc<SizeFields>,
     ) -> Result<()> {
         let mut status = Vec::new();
-        self.encode(id, size, None, &mut status)?;
-        self.running.push(Container {
-            id,
-            application,
-            size,
-            request_id,
-            status,
-            is_reported: false,
-        });
+        encode(id, ExitStatus::UNSET.0, [&fields.running, &self.attributes], &mut status)?;
+        let position = self.running.partition_point(|container| container.id < id);
+        self.running.insert(
+            position,
+            Container {
+                id,
+                application,
+                size,
+                request_id,
+                status,
+                fields: Rc::clone(fields),
+                is_reported: false,
+            },
+        );
         self.used += size;
         Ok(())
     }
 
     pub fn end(&mut self, position: usize, exit_status: i32) -> Result<Container> {
-        let container = self.running.swap_remove(position);
+        let container = self.running.remove(position);
         self.used -= container.size;
-        let mut ended = std::mem::take(&mut self.ended);
-        self.encode(container.id, container.size, Some(exit_status), &mut ended)?;
-        self.ended = ended;
+        let fields = [&container.fields.ended, &self.attributes];
+        encode(container.id, exit_status, fields, &mut self.ended)?;
         Ok(container)
     }
 
@@ -144,36 +197,28 @@ impl NodeContainers {
         };
         self.running.iter().map(describe).collect()
     }
+}
 
-    fn encode(
-        &self,
-        id: ContainerId,
-        size: Resources,
-        exit_status: Option<i32>,
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
-        let (state, phase) = match exit_status {
-            None => (wire::ContainerState::C_RUNNING, Phase::RUNNING),
-            Some(_) => (wire::ContainerState::C_COMPLETE, Phase::DONE),
-        };
-        let status = wire::ContainerStatus {
-            id: field(id),
-            state: enumeration(state),
-            diagnostics: Some(String::new()),
-            exit_status: exit_status.or(Some(-1000)),
-            resources: field(as_hadoop_encodes(size)),
-            phase: enumeration(phase),
-            ..Default::default()
-        };
-        let length = status.compute_size() as usize + self.attributes.len();
-        out.reserve(length + 4);
-        let mut stream = CodedOutputStream::vec(out);
-        stream.write_tag(CONTAINERS_FIELD, protobuf::rt::WireType::LengthDelimited)?;
-        stream.write_raw_varint32(length as u32)?;
-        status.write_to_with_cached_sizes(&mut stream)?;
-        stream.write_raw_bytes(&self.attributes)?;
-        Ok(stream.flush()?)
-    }
+/// Adds a status to `out`, as a field of `NodeStatus`. Its other `fields` are encoded already.
+fn encode(
+    id: ContainerId,
+    exit_status: i32,
+    fields: [&Vec<u8>; 2],
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let status = wire::ContainerStatus {
+        id: field(id),
+        exit_status: Some(exit_status),
+        ..Default::default()
+    };
+    let length = status.compute_size() as usize + fields[0].len() + fields[1].len();
+    out.reserve(length + 4);
+    let mut stream = CodedOutputStream::vec(out);
+    stream.write_tag(CONTAINERS_FIELD, protobuf::rt::WireType::LengthDelimited)?;
+    stream.write_raw_varint32(length as u32)?;
+    status.write_to_with_cached_sizes(&mut stream)?;
+    fields.into_iter().try_for_each(|bytes| stream.write_raw_bytes(bytes))?;
+    Ok(stream.flush()?)
 }
 
 /// `ResourcePBImpl` gives memory and vcores twice: in their own fields, and by name.

@@ -12,6 +12,9 @@ const NODE_SIZE: Resources = Resources::new(320 * 1024, 80);
 pub const LARGEST_CONTAINER: Resources = Resources::new(128 * 1024, 32);
 const NODES_PER_APPLICATION: usize = 5;
 const APPLICATIONS_PER_USER: usize = 2;
+/// At Hadoop's default of one second, heartbeats alone are more than Apache YARN can take from 5,000
+/// busy nodes on two cores. Its queue of events then grows until its heap is full.
+pub const HEARTBEAT_INTERVAL_MS: u64 = 3000;
 const BLACKLISTED_NODES: usize = 10;
 
 /// A log-normal distribution, by the mean and standard deviation of the logarithm.
@@ -63,8 +66,8 @@ pub struct Application {
 }
 
 impl Shape {
-    pub fn new(nodes: usize) -> Self {
-        Shape { nodes, node_size: NODE_SIZE, heartbeat_interval: Duration::from_secs(1) }
+    pub fn new(nodes: usize, heartbeat_interval: Duration) -> Self {
+        Shape { nodes, node_size: NODE_SIZE, heartbeat_interval }
     }
 
     /// The same on every call, so that both implementations get the same load.

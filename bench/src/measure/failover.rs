@@ -16,6 +16,7 @@ use crate::report::{Metric, Report, Runs};
 const CONTAINERS_PER_NODE: usize = 20;
 /// The largest machine of the Google cell, so that there is room for the next grant.
 const NODE_SIZE: Resources = Resources::new(640 * 1024, 160);
+const DEFAULT_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// For a standby to finish starting, and to join the election.
 const SETTLING: Duration = Duration::from_secs(5);
 
@@ -26,7 +27,8 @@ pub async fn run(
     shape: Shape,
     report: &mut Report,
 ) -> Result<()> {
-    let shape = Shape { node_size: NODE_SIZE, ..shape };
+    let shape =
+        Shape { node_size: NODE_SIZE, heartbeat_interval: DEFAULT_HEARTBEAT_INTERVAL, ..shape };
     let theirs = match apache {
         // Tuned, it schedules only at heartbeats, and so takes no CPU from its own recovery.
         Some(apache) => {

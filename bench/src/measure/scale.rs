@@ -17,7 +17,7 @@ pub async fn run(ours: &Implementation, smaller: usize, report: &mut Report) -> 
     for nodes in [smaller, smaller * 10] {
         eprintln!("Spinnery with {nodes} nodes");
         // Large sites slow heartbeats down too, and two cores must make and take them all.
-        let shape = Shape { heartbeat_interval: Duration::from_secs(5), ..Shape::new(nodes) };
+        let shape = Shape::new(nodes, Duration::from_secs(5));
         let mut cluster = Cluster::busy(&Setup::new(ours, Scheduler::Capacity), shape).await?;
         settle_shares(&mut cluster).await?;
         let [mut rate, mut beats, mut beat_us, mut grant_us] = [(); 4].map(|()| Runs::default());
@@ -27,10 +27,10 @@ pub async fn run(ours: &Implementation, smaller: usize, report: &mut Report) -> 
             rate.push(busy.containers_per_second);
             beats.push(busy.heartbeats_per_second);
         }
-        let share = cluster.ledger().least_share();
-        ensure!(share >= LEAST_SHARE, "a queue has only {share:.2} of its share");
         // The cluster fills up, after which nothing is granted.
         cluster.run(WINDOW, 0.0).await?;
+        let share = cluster.ledger().least_share();
+        ensure!(share >= LEAST_SHARE, "a queue has only {share:.2} of its share");
         for _ in 0..RUNS {
             let idle = cluster.run(WINDOW, 0.0).await?;
             beat_us.push(idle.daemon_cpu / idle.heartbeats_per_second * 1e6);

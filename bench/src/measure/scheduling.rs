@@ -24,9 +24,10 @@ pub const LEAST_SHARE: f64 = 0.75;
 /// The part of the cluster that is free while asks are timed. On a full cluster they wait for other
 /// containers to exit, which says more of the load than of the daemon.
 const ROOM: f64 = 0.25;
+const COLLECTING: Duration = Duration::from_millis(1200);
 const TURNOVERS: u64 = 2;
 /// The heaps that are tried, as multiples of what is live in Apache's heap.
-const HEAPS: [f64; 7] = [1.06, 1.2, 1.35, 1.5, 2.0, 3.0, 4.0];
+const HEAPS: [f64; 4] = [1.25, 1.5, 2.0, 3.0];
 /// A JVM is warm when a window is no faster than this many times the best before it.
 const STILL_WARMING: f64 = 1.05;
 const MOST_WARM_UP_WINDOWS: usize = 8;
@@ -205,8 +206,10 @@ pub async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
         heartbeats.push(window.heartbeats_per_second);
     }
     let Sprint { rate, daemon_cpu, generator_cpu } = &sprint;
-    let share = cluster.ledger().least_share();
     let fullness = cluster.ledger().fullness();
+    // Grants count for a share only once they have been collected.
+    cluster.run(COLLECTING, 0.0).await?;
+    let share = cluster.ledger().least_share();
     eprintln!("  {rate} containers and {heartbeats} heartbeats a second, {fullness:.2} full");
     eprintln!(
         "  on {daemon_cpu} cores, and the generator on {generator_cpu}; least share {share:.2}"
