@@ -86,7 +86,7 @@ fn compare_orderings() {
         (0..RUNS).map(|_| clusters.each_mut().map(Cluster::longest_pause)).collect();
     println!("ordering  containers  memory  vcores  placement  times drf  longest pause  dry runs");
     for (index, (ordering, cluster)) in orderings.iter().zip(&clusters).enumerate() {
-        cluster.scheduler.check_invariants().expect("the books balance");
+        cluster.scheduler.check_invariants().expect("the state is consistent");
         let usage = cluster.scheduler.cluster_usage();
         let percent = |kind: usize| 100 * usage.used[kind] / usage.capacity[kind];
         println!(
@@ -117,7 +117,7 @@ fn report(name: &str, plan: fn(&Scale) -> QueuePlan) {
     let median =
         |scale: usize, pick: fn((f64, f64)) -> f64| median(runs.iter().map(|run| pick(run[scale])));
     for (index, (scale, cluster)) in SCALES.iter().zip(&clusters).enumerate() {
-        cluster.scheduler.check_invariants().expect("the books balance");
+        cluster.scheduler.check_invariants().expect("the state is consistent");
         let usage = cluster.scheduler.cluster_usage();
         let percent = |kind: usize| 100 * usage.used[kind] / usage.capacity[kind];
         let placement = median(index, |run| run.0);

@@ -3,7 +3,7 @@
 use spinnery_conf::queues::{QueueSpec, SchedulerKind};
 use spinnery_records::{ApplicationId, Priority};
 
-use crate::books::{QueueKey, State};
+use crate::state::{QueueKey, State};
 
 /// Administering a queue includes submitting to it. Nobody may submit to an unknown one.
 pub(crate) fn may_submit(state: &State, queue: &str, user: &str, groups: &[String]) -> bool {

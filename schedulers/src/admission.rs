@@ -1,4 +1,4 @@
-//! Lets attempts through the limits on running applications, and then through those on masters.
+//! Lets attempts through the limits on running applications, and then through those on AMs.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,15 +8,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use spinnery_records::{Priority, Resources, Timestamp};
 
-use crate::books::{AppKey, Application, PartitionKey, QueueKey, Stage, State, UserKey};
 use crate::collections::WaitingLine;
 use crate::limits;
-use crate::limits::{Limit, Verdict};
+use crate::limits::{Limit, LimitCheck};
+use crate::state::{AppKey, Application, PartitionKey, QueueKey, Stage, State, UserKey};
 
-/// Masters of one partition and size, which the queue's limit treats alike.
-type LikeMasters = (PartitionKey, Resources);
+/// AMs of one partition and size, which the queue's limit treats alike.
+type AmClass = (PartitionKey, Resources);
 
-type RunnableLine = WaitingLine<LikeMasters, UserKey, (Reverse<Priority>, u64, AppKey)>;
+type RunnableLine = WaitingLine<AmClass, UserKey, (Reverse<Priority>, u64, AppKey)>;
 
 /// The lines in which attempts wait to become active. Every change of [`Stage`] goes through here.
 #[derive(Default)]
@@ -24,9 +24,9 @@ pub(crate) struct Admission {
     running_by_user: FxHashMap<Arc<str>, u32>,
     /// The applications behind a limit on running applications.
     held: WaitingLine<QueueKey, Arc<str>, (u64, AppKey)>,
-    /// The applications behind a limit on masters, for each leaf that has any.
+    /// The applications behind a limit on AMs, for each leaf that has any.
     runnable: BTreeMap<QueueKey, RunnableLine>,
-    /// Leaves in which another master may now be allowed.
+    /// Leaves in which another AM may now be allowed.
     to_admit: BTreeSet<QueueKey>,
     review_at: Option<Timestamp>,
 }
@@ -42,7 +42,7 @@ impl Admission {
     }
 
     /// Whether one more application of this user may run in this queue.
-    pub fn check_running_limits(&self, state: &State, app: AppKey) -> Verdict {
+    pub fn check_running_limits(&self, state: &State, app: AppKey) -> LimitCheck {
         let application = &state.applications[app];
         let user = &state.users[application.user].name;
         if let Some(limit) = *state.plan.running_per_user.of(user)
@@ -84,15 +84,15 @@ impl Admission {
         self.run_held(state);
     }
 
-    /// Has every master that waits for a limit looked at again, at the next placement.
-    pub fn review_master_limits(&mut self) {
+    /// Has every AM that waits for a limit looked at again, at the next placement.
+    pub fn review_am_limits(&mut self) {
         for (&leaf, line) in &mut self.runnable {
             line.unpark_all();
             self.to_admit.insert(leaf);
         }
     }
 
-    /// The limits on masters depend on what everybody holds. So they are looked at again from time
+    /// The limits on AMs depend on what everybody holds. So they are looked at again from time
     /// to time, and never on the path of a placement.
     pub fn plan_review(&mut self, state: &State) {
         if !self.runnable.is_empty() {
@@ -100,28 +100,28 @@ impl Admission {
         }
     }
 
-    /// Activates the attempts whose masters the limits now allow.
-    pub fn admit_masters(&mut self, state: &mut State) {
+    /// Activates the attempts whose AMs the limits now allow.
+    pub fn admit_ams(&mut self, state: &mut State) {
         if self.review_at.take_if(|at| *at <= state.now).is_some() {
-            self.review_master_limits();
+            self.review_am_limits();
         }
         for leaf in take(&mut self.to_admit) {
-            self.admit_masters_in(state, leaf);
+            self.admit_ams_in(state, leaf);
         }
         self.to_admit.clear();
     }
 
-    fn admit_masters_in(&mut self, state: &mut State, leaf: QueueKey) {
+    fn admit_ams_in(&mut self, state: &mut State, leaf: QueueKey) {
         let Some(mut pass) = self.runnable.get(&leaf).map(WaitingLine::pass) else { return };
         while let Some((class, first @ (.., app))) = pass.next() {
-            let refusal = limits::check_master_limits(state, app).err();
+            let refusal = limits::check_am_limits(state, app).err();
             if refusal.is_none() {
                 self.set_stage(state, app, Stage::Active);
             }
             let Some(line) = self.runnable.get_mut(&leaf) else { return };
             match refusal.as_deref() {
                 None => {}
-                Some(Limit::MastersOfUser { .. }) => line.park(class, &first),
+                Some(Limit::AmsOfUser { .. }) => line.park(class, &first),
                 Some(_) => continue,
             }
             pass.reopen(class, line);
@@ -153,9 +153,9 @@ impl Admission {
         let Some(line) = self.runnable.get_mut(&application.queue) else { return };
         self.to_admit.insert(application.queue);
         if before == Stage::Active {
-            // A queue's first master starts whatever its user's limit is.
-            let masters = &state.queues[application.queue].leaf.masters;
-            if masters.at(application.master.partition).is_zero() {
+            // A queue's first AM starts whatever its user's limit is.
+            let ams = &state.queues[application.queue].leaf.ams;
+            if ams.at(application.am.partition).is_zero() {
                 line.unpark_all();
             } else {
                 line.unpark(&application.user);
@@ -172,7 +172,7 @@ impl Admission {
     }
 
     fn join_line(&mut self, state: &State, app: AppKey) {
-        let Application { user, queue, priority, seniority, stage, ref master, .. } =
+        let Application { user, queue, priority, seniority, stage, ref am, .. } =
             state.applications[app];
         match stage {
             Stage::Held => {
@@ -180,28 +180,20 @@ impl Admission {
             }
             Stage::Runnable => {
                 let line = self.runnable.entry(queue).or_default();
-                line.insert(
-                    (master.partition, master.size),
-                    user,
-                    (Reverse(priority), seniority, app),
-                );
+                line.insert((am.partition, am.size), user, (Reverse(priority), seniority, app));
             }
             Stage::NoAttempt | Stage::Active => {}
         }
     }
 
     fn leave_line(&mut self, state: &State, app: AppKey) {
-        let Application { user, queue, priority, seniority, stage, ref master, .. } =
+        let Application { user, queue, priority, seniority, stage, ref am, .. } =
             state.applications[app];
         match stage {
             Stage::Held => self.held.remove(queue, &state.users[user].name, &(seniority, app)),
             Stage::Runnable => {
                 let Some(line) = self.runnable.get_mut(&queue) else { return };
-                line.remove(
-                    (master.partition, master.size),
-                    &user,
-                    &(Reverse(priority), seniority, app),
-                );
+                line.remove((am.partition, am.size), &user, &(Reverse(priority), seniority, app));
                 if line.is_empty() {
                     self.runnable.remove(&queue);
                 }

@@ -1,6 +1,6 @@
 //! One scheduling engine for Hadoop's Capacity, Fair and FIFO configurations.
 //!
-//! A [`Scheduler`] keeps the books: nodes, queues, applications, requests and containers. Its
+//! A [`Scheduler`] keeps the state: nodes, queues, applications, requests and containers. Its
 //! owner reports what changed, calls [`Scheduler::schedule`], and carries out the [`Decision`]s.
 //! It reads no clock and does no I/O, so the same calls always give the same decisions.
 //!
@@ -9,14 +9,14 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `work` | The count of visits, which bounds a round |
-//! | `collections`, `measure`, `wait` | Containers; Hadoop's resource calculators; a reason for waiting |
+//! | `collections`, `measure`, `wait` | Data structures; Hadoop's resource calculators; a reason for waiting |
 //! | `orderings` | Who goes first under Hadoop's orderings; one file each |
 //! | `placement` | Which queue Hadoop's rules give an application |
-//! | `books` | The records, every change to them, and the commit of a plan |
+//! | `state` | The records, every change to them, and the commit of a plan |
 //! | `limits` | What a queue or user may have, and which limit binds |
 //! | `access`, `validation` | Whether a user may do something, and whether what was sent is valid |
 //! | `queues` | Which queues there are, and which one a submission goes to |
-//! | `admission` | When an attempt passes the limits on applications and on masters |
+//! | `admission` | When an attempt passes the limits on applications and on ApplicationMasters (AMs) |
 //! | `policies` | MRYARN, QKnober and FLEX, and the ledgers and shares that they go by |
 //! | `index` | Everybody who waits, in order |
 //! | `node_choice` | Which node a container goes to: a filter and a score |
@@ -30,7 +30,6 @@
 mod access;
 mod admission;
 mod allocator;
-mod books;
 mod collections;
 mod explain;
 mod index;
@@ -43,11 +42,11 @@ mod policies;
 mod preemption;
 mod queues;
 mod scheduler;
+mod state;
 mod validation;
 mod wait;
 mod work;
 
-pub use books::{Localities, Presence, QueueCounts, QueueStatus, Tally};
 pub use explain::{
     Activity, ApplicationUsage, Blacklists, ClusterUsage, Demand, LabelReport, NodeUsage,
     PartitionUsage, QueueReport, UserReport,
@@ -57,6 +56,7 @@ pub use policies::{
 };
 pub use scheduler::{ResizeError, Scheduler};
 use spinnery_records::{ContainerGrant, ContainerId};
+pub use state::{Localities, Presence, QueueCounts, QueueStatus, Tally};
 pub use validation::{Accepted, AskError, Rejection, Submission};
 pub use wait::{Wait, WaitKind};
 pub use work::work_done;
@@ -67,7 +67,7 @@ pub enum Decision {
     Grant(ContainerGrant),
     /// A container has the size that was asked for with [`Scheduler::resize`].
     Resized(ContainerGrant),
-    /// Tell the container's master that it will be preempted.
+    /// Tell the container's AM that it will be preempted.
     Warn(ContainerId),
     /// A container that was warned may stay after all.
     Withdraw(ContainerId),

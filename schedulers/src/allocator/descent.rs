@@ -4,10 +4,10 @@ use std::cell::Cell;
 
 use spinnery_records::Resources;
 
-use crate::books::{AppKey, Child, Lane, NodeKey, Queue, RequestSlot, Shape, State, Want, Wants};
 use crate::index::{Entry, Index, Snapshot};
 use crate::orderings::{Rank, Tier};
 use crate::policies::{NodeOffer, Packing, Portion, Rule, TOLERANCE};
+use crate::state::{AppKey, Child, Lane, NodeKey, Queue, RequestSlot, Shape, State, Want, Wants};
 use crate::work;
 
 /// How often one walk may look past the first in a line, for one who turns out to be better.
@@ -18,7 +18,7 @@ const USERS_COMPARED: usize = 32;
 const SIZES_SCORED: usize = 32;
 
 /// The request that is first in line, and those of its wants that brought it there.
-pub(super) struct Turn {
+pub(super) struct NextRequest {
     pub request: RequestSlot,
     pub lane: Lane,
     pub wants: Wants,
@@ -40,45 +40,45 @@ impl<'a> Descent<'a> {
         Descent { snapshot, state, index, lane, second_looks: Cell::new(SECOND_LOOKS) }
     }
 
-    pub fn turn_in(&self, queue: &'a Queue, offer: Wants) -> Option<Turn> {
+    pub fn next_in(&self, queue: &'a Queue, offer: Wants) -> Option<NextRequest> {
         let Some(rule) = self.snapshot.rule_in(queue, self.lane) else {
             if queue.is_parent {
-                return self.turn_through(self.first_in(queue, &offer, None)?, offer);
+                return self.next_through(self.first_in(queue, &offer, None)?, offer);
             }
-            return self.turn_of(self.first_application(queue, &offer)?, offer);
+            return self.next_of(self.first_application(queue, &offer)?, offer);
         };
         let (first, rank) = self.first_child(queue, &rule, &offer)?;
         let packing = rule.policy().packing();
         if let Some(packing) = packing
             && rank.tier() == Some(Tier::Packed)
-            && let Some(turn) = self.packed_turn(packing, queue, first, &offer)
+            && let Some(next) = self.next_packed(packing, queue, first, &offer)
         {
-            return Some(turn);
+            return Some(next);
         }
-        let mut turn = self.turn_through(first, offer)?;
-        if packing.is_some() && turn.node.is_none() {
-            turn.node = self.node_for(self.state.requests[turn.request].shape);
+        let mut next = self.next_through(first, offer)?;
+        if packing.is_some() && next.node.is_none() {
+            next.node = self.node_for(self.state.requests[next.request].shape);
         }
-        Some(turn)
+        Some(next)
     }
 
-    fn turn_through(&self, entry: &Entry<Rank, Child>, mut offer: Wants) -> Option<Turn> {
+    fn next_through(&self, entry: &Entry<Rank, Child>, mut offer: Wants) -> Option<NextRequest> {
         offer.keep_only(&entry.wants);
         match entry.member {
-            Child::Queue(queue) => self.turn_in(&self.state.queues[queue], offer),
+            Child::Queue(queue) => self.next_in(&self.state.queues[queue], offer),
             Child::User(user) => {
                 let applications = self.index.applications_of(user, self.lane)?;
-                self.turn_of(applications.first_wanting(&offer, None)?, offer)
+                self.next_of(applications.first_wanting(&offer, None)?, offer)
             }
         }
     }
 
-    fn turn_of(&self, application: &Entry<Rank, AppKey>, mut offer: Wants) -> Option<Turn> {
+    fn next_of(&self, application: &Entry<Rank, AppKey>, mut offer: Wants) -> Option<NextRequest> {
         offer.keep_only(&application.wants);
         let requests = self.index.requests_of(application.member, self.lane)?;
         let first = requests.first_wanting(&offer, None)?;
         offer.keep_only(&first.wants);
-        Some(Turn { request: first.member, lane: self.lane, wants: offer, node: None })
+        Some(NextRequest { request: first.member, lane: self.lane, wants: offer, node: None })
     }
 
     fn first_in(
@@ -163,13 +163,13 @@ impl<'a> Descent<'a> {
     }
 
     /// Offers one node to all who have their guarantee, and finds whose next container fits it best.
-    fn packed_turn(
+    fn next_packed(
         &self,
         packing: &dyn Packing,
         queue: &'a Queue,
         first: &Entry<Rank, Child>,
         offer: &Wants,
-    ) -> Option<Turn> {
+    ) -> Option<NextRequest> {
         let (state, measure) = (self.state, self.state.cluster.measure(self.lane.partition()));
         let on_offer = |wants: &Wants| {
             let mut wants = wants.clone();
@@ -197,42 +197,42 @@ impl<'a> Descent<'a> {
         scores.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
 
         // Whoever wants the best shape may have to take another first, which scores less.
-        let mut best = None::<(f64, Turn)>;
+        let mut best = None::<(f64, NextRequest)>;
         for alike in scores.chunk_by(|a, b| a.0 - b.0 < TOLERANCE) {
             if best.as_ref().is_some_and(|best| best.0 >= alike[0].0 || !self.may_look_again()) {
                 break;
             }
             let shapes = alike.iter().map(|&(_, shape)| Want::Take(shape)).collect();
-            let Some(mut turn) = self.turn_for_shapes(queue, shapes, offer.clone()) else {
+            let Some(mut next) = self.next_for_shapes(queue, shapes, offer.clone()) else {
                 continue;
             };
-            let size = state.shapes.size(state.requests[turn.request].shape);
-            turn.node = size.fits_in(&free).then_some(node).or(turn.node);
+            let size = state.shapes.size(state.requests[next.request].shape);
+            next.node = size.fits_in(&free).then_some(node).or(next.node);
             let score = score_of(&portion(size));
             if best.as_ref().is_none_or(|best| score > best.0) {
-                best = Some((score, turn));
+                best = Some((score, next));
             }
         }
-        best.map(|(_, turn)| turn)
+        best.map(|(_, next)| next)
     }
 
     /// Goes by `shapes` for as long as everybody is packed, and from there by the usual order.
-    fn turn_for_shapes(
+    fn next_for_shapes(
         &self,
         queue: &'a Queue,
         mut shapes: Wants,
         mut offer: Wants,
-    ) -> Option<Turn> {
+    ) -> Option<NextRequest> {
         let entry = self.first_in(queue, &shapes, None)?;
         if let Child::Queue(key) = entry.member {
             shapes.keep_only(&entry.wants);
             offer.keep_only(&entry.wants);
             let child = &self.state.queues[key];
             if self.first_in(child, &offer, None)?.key.tier() == Some(Tier::Packed) {
-                return self.turn_for_shapes(child, shapes, offer);
+                return self.next_for_shapes(child, shapes, offer);
             }
         }
-        self.turn_through(entry, offer)
+        self.next_through(entry, offer)
     }
 
     /// The node that packing offers to a container of this shape: the roomiest that it fits.

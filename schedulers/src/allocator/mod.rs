@@ -4,21 +4,21 @@
 //! grants or reserves a container, or takes out of line the most that its failure speaks for: a
 //! shape, a queue, a user or one request. So no step is ever repeated in vain.
 
-mod claims;
 mod descent;
+mod reservations;
 
 use std::collections::VecDeque;
 
-use descent::{Descent, Turn};
+use descent::{Descent, NextRequest};
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::Resources;
 
-use crate::books::{
+use crate::index::{Index, Snapshot};
+use crate::policies::Policies;
+use crate::state::{
     Action, Conflict, Lane, NodeKey, PartitionKey, Plan, Purpose, QueueKey, Request, RequestSlot,
     Room, State, Ticket, UserKey, Want,
 };
-use crate::index::{Index, Snapshot};
-use crate::policies::Policies;
 use crate::{Decision, index, limits, node_choice, work, work_done};
 
 /// After this much [work](work_done) `schedule` returns, so that its caller can attend to other
@@ -91,7 +91,7 @@ impl Round<'_> {
         self.offer_freed_room();
         self.index.update(self.state, self.policies);
         self.place_next()
-            || self.move_more_claims()
+            || self.move_more_reservations()
             || self.wake_more_sleepers()
             || self.index.uncap_more_users(self.state, self.policies)
     }
@@ -102,19 +102,19 @@ impl Round<'_> {
 
     fn place_next(&mut self) -> bool {
         while let Some(lane) = self.index.first_open_lane() {
-            let Some(turn) = self.next_turn(lane) else {
+            let Some(next) = self.next_request(lane) else {
                 self.index.close_lane(lane);
                 continue;
             };
-            if let Err(obstacle) = self.make_plan(&turn).and_then(|plan| self.commit(&plan)) {
-                self.take_out_of_line(&turn, obstacle);
+            if let Err(obstacle) = self.make_plan(&next).and_then(|plan| self.commit(&plan)) {
+                self.take_out_of_line(&next, obstacle);
             }
             return true;
         }
         false
     }
 
-    fn next_turn(&self, lane: Lane) -> Option<Turn> {
+    fn next_request(&self, lane: Lane) -> Option<NextRequest> {
         work::count(1);
         let root = &self.state.queues[self.state.queues.root];
         let mut offer = self.snapshot().queue_wants(root, lane);
@@ -126,16 +126,16 @@ impl Round<'_> {
         if !partition.allows_reserving() {
             offer.drop_reservations();
         }
-        Descent::new(self.snapshot(), lane).turn_in(root, offer)
+        Descent::new(self.snapshot(), lane).next_in(root, offer)
     }
 
     /// Changes nothing but what the search for a node remembers.
-    fn make_plan(&mut self, turn: &Turn) -> Result<Plan, Obstacle> {
-        let user = self.state.applications[self.state.requests[turn.request].application].user;
-        if limits::check_user_limit(self.state, user, turn.lane).is_err() {
+    fn make_plan(&mut self, next: &NextRequest) -> Result<Plan, Obstacle> {
+        let user = self.state.applications[self.state.requests[next.request].application].user;
+        if limits::check_user_limit(self.state, user, next.lane).is_err() {
             return Err(Obstacle::UserLimit(user));
         }
-        self.find_node(turn)
+        self.find_node(next)
     }
 
     fn commit(&mut self, plan: &Plan) -> Result<(), Obstacle> {
@@ -148,46 +148,46 @@ impl Round<'_> {
         })
     }
 
-    fn take_out_of_line(&mut self, turn: &Turn, obstacle: Obstacle) {
+    fn take_out_of_line(&mut self, next: &NextRequest, obstacle: Obstacle) {
         let Round { state, index, policies, .. } = self;
         match obstacle {
-            Obstacle::UserLimit(user) => index.cap_user(state, policies, user, turn.lane),
-            Obstacle::QueueMaximum(queue) => index.stall_queue(state, policies, queue, turn.lane),
-            Obstacle::NotOnOffer(want) => state.note_not_on_offer(turn.lane.partition(), want),
-            Obstacle::NobodyStarved => state.pause_reserving(turn.lane.partition()),
+            Obstacle::UserLimit(user) => index.cap_user(state, policies, user, next.lane),
+            Obstacle::QueueMaximum(queue) => index.stall_queue(state, policies, queue, next.lane),
+            Obstacle::NotOnOffer(want) => state.note_not_on_offer(next.lane.partition(), want),
+            Obstacle::NobodyStarved => state.pause_reserving(next.lane.partition()),
             Obstacle::Places => {
-                let (reach, wake_at) = node_choice::reach(state, &state.requests[turn.request]);
-                state.put_to_sleep(turn.request, turn.lane, reach, wake_at);
+                let (reach, wake_at) = node_choice::reach(state, &state.requests[next.request]);
+                state.put_to_sleep(next.request, next.lane, reach, wake_at);
             }
         }
     }
 
-    fn find_node(&mut self, turn: &Turn) -> Result<Plan, Obstacle> {
-        let (request, partition) = (&self.state.requests[turn.request], turn.lane.partition());
+    fn find_node(&mut self, next: &NextRequest) -> Result<Plan, Obstacle> {
+        let (request, partition) = (&self.state.requests[next.request], next.lane.partition());
         let shape = request.shape;
         let (take, reserve) = (Want::Take(shape), Want::Reserve(shape));
         if self.state.cluster.partitions[partition].supply.offer().contains(take) {
-            let offered = turn.node.filter(|&node| self.is_indifferent_to(request, node));
-            if let Some(node) = offered.or_else(|| self.choose_node(turn.request, partition)) {
-                return Ok(Plan::single(turn.request, node, Action::Grant));
+            let offered = next.node.filter(|&node| self.is_indifferent_to(request, node));
+            if let Some(node) = offered.or_else(|| self.choose_node(next.request, partition)) {
+                return Ok(Plan::single(next.request, node, Action::Grant));
             }
             // Growth may be too slight for the supply to know of all the nodes with room for it.
             let is_whole =
-                matches!(self.state.requests[turn.request].purpose, Purpose::Containers(_));
+                matches!(self.state.requests[next.request].purpose, Purpose::Containers(_));
             if is_whole && !node_choice::is_on_offer(self.state, shape, partition, Room::Free) {
                 return Err(Obstacle::NotOnOffer(take));
             }
         }
-        let request = &self.state.requests[turn.request];
-        if turn.wants.contains(reserve) {
+        let request = &self.state.requests[next.request];
+        if next.wants.contains(reserve) {
             if !node_choice::is_on_offer(self.state, shape, partition, Room::Reservable) {
                 return Err(Obstacle::NotOnOffer(reserve));
             }
             if !self.may_reserve(request) {
                 return Err(Obstacle::NobodyStarved);
             }
-            if let Some(node) = self.choose_node_to_reserve(turn.request) {
-                return Ok(Plan::single(turn.request, node, Action::Reserve));
+            if let Some(node) = self.choose_node_to_reserve(next.request) {
+                return Ok(Plan::single(next.request, node, Action::Reserve));
             }
         }
         Err(Obstacle::Places)
@@ -196,7 +196,7 @@ impl Round<'_> {
     /// Whether a request will take `node`, and names no place that it would rather have.
     fn is_indifferent_to(&self, request: &Request, node: NodeKey) -> bool {
         request.places.len() == 0
-            && self.state.closeness(request, &self.state.cluster.nodes[node]).is_some()
+            && self.state.locality(request, &self.state.cluster.nodes[node]).is_some()
     }
 
     fn may_reserve(&self, request: &Request) -> bool {
@@ -223,20 +223,22 @@ impl Round<'_> {
         node
     }
 
-    /// Lets claims, and then everybody, know of the room that nodes have gained.
+    /// Lets reservations, and then everybody, know of the room that nodes have gained.
     fn offer_freed_room(&mut self) {
         while self.state.agenda.has_freed_nodes() {
             let mut partitions = Vec::new();
             while let Some(node) = self.state.agenda.pop_freed_node() {
                 if self.state.cluster.nodes.contains(node) {
-                    self.serve_claims_on(node);
+                    self.serve_reservations_on(node);
                     self.offer_node(node);
                     partitions.push(self.state.cluster.nodes[node].partition);
                 }
             }
             partitions.sort_unstable();
             partitions.dedup();
-            partitions.into_iter().for_each(|partition| self.serve_claims_elsewhere(partition));
+            partitions
+                .into_iter()
+                .for_each(|partition| self.serve_reservations_elsewhere(partition));
         }
     }
 

@@ -1,4 +1,4 @@
-//! The containers that the books are kept in. None of them knows what a queue or a node is.
+//! The data structures that the records are kept in. None of them knows what a queue or a node is.
 
 mod arena;
 mod free_index;

@@ -5,12 +5,12 @@ use std::fmt::{Debug, Display};
 use spinnery_records::Resources;
 
 use crate::admission::Admission;
-use crate::books::{
+use crate::collections::Table;
+use crate::index::{OrderedIndex, Snapshot};
+use crate::state::{
     Account, AppKey, AskingUse, Child, Lane, PartitionKey, Phase, Queue, QueueKey, Stage, State,
     Tally, User, UserKey, Wants,
 };
-use crate::collections::Table;
-use crate::index::{Lineup, Snapshot};
 
 type Audit = Result<(), String>;
 
@@ -41,8 +41,11 @@ impl Auditor<'_> {
             let mut total = Account::default();
             own.for_each(|container| total += &Account::container(container));
             agree(&node.id, "use", (node.used, node.am_used), (total.used, total.am_used))?;
-            let own = node.claims.iter().filter(|&&claim| self.state.claims[claim].node == key);
-            agree(&node.id, "claims", node.claims.len(), own.count())?;
+            let own = node
+                .reservations
+                .iter()
+                .filter(|&&reservation| self.state.reservations[reservation].node == key);
+            agree(&node.id, "reservations", node.reservations.len(), own.count())?;
         }
         agree(
             "all nodes",
@@ -52,9 +55,9 @@ impl Auditor<'_> {
         )?;
         agree(
             "all nodes",
-            "claims",
-            nodes().map(|(_, node)| node.claims.len()).sum(),
-            self.state.claims.len(),
+            "reservations",
+            nodes().map(|(_, node)| node.reservations.len()).sum(),
+            self.state.reservations.len(),
         )?;
         for (key, partition) in self.state.cluster.partitions.iter() {
             let name = format!("partition {:?}", partition.label);
@@ -66,8 +69,8 @@ impl Auditor<'_> {
                 own().map(|(_, node)| node.capacity).sum(),
             )?;
             agree(&name, "node count", partition.node_count, own().count())?;
-            let claimed = own().filter(|(_, node)| !node.is_open());
-            agree(&name, "claimed nodes", partition.claimed_nodes, claimed.count())?;
+            let reserved = own().filter(|(_, node)| !node.is_open());
+            agree(&name, "reserved nodes", partition.reserved_nodes, reserved.count())?;
             let mut indexed: Vec<_> = partition.supply.nodes_with_room(Resources::ZERO).collect();
             indexed.sort_unstable();
             agree(
@@ -94,10 +97,15 @@ impl Auditor<'_> {
         let requests =
             || application.requests.values().map(|&slot| (slot, &self.state.requests[slot]));
         for (_, request) in requests() {
-            let claimed = request.claims.len() as u64;
-            agree(id, "claims within the count", claimed.min(request.count.into()), claimed)?;
+            let reserved = request.reservations.len() as u64;
+            agree(
+                id,
+                "reservations within the count",
+                reserved.min(request.count.into()),
+                reserved,
+            )?;
             *accounts.at_mut(request.partition) += &Account::pending(request.size, request.count);
-            for _ in 0..claimed {
+            for _ in 0..reserved {
                 *accounts.at_mut(request.partition) += &Account::reserved(request.size);
             }
         }
@@ -105,9 +113,9 @@ impl Auditor<'_> {
         agree(id, "total", application.total, accounts.values().sum())?;
         agree(
             id,
-            "claims",
-            application.claims,
-            requests().map(|(_, request)| request.claims.len()).sum(),
+            "reservations",
+            application.reservations,
+            requests().map(|(_, request)| request.reservations.len()).sum(),
         )?;
         agree(
             id,
@@ -122,7 +130,7 @@ impl Auditor<'_> {
             let places = in_lane.map(|(slot, request)| {
                 (slot, Some((request.purpose, self.snapshot.request_wants(request, lane))))
             });
-            agree_lineup(id, self.snapshot.index.requests_of(app, lane), places)?;
+            agree_index(id, self.snapshot.index.requests_of(app, lane), places)?;
         }
         Ok(())
     }
@@ -135,11 +143,8 @@ impl Auditor<'_> {
         self.agree_by_partition(&name, "account", &user.accounts, |key| {
             applications().filter_map(|application| application.accounts.get(key)).sum()
         })?;
-        self.agree_by_partition(&name, "masters", &user.masters, |key| {
-            at(Stage::Active)
-                .filter(|app| app.master.partition == key)
-                .map(|app| app.master.size)
-                .sum()
+        self.agree_by_partition(&name, "ApplicationMasters", &user.ams, |key| {
+            at(Stage::Active).filter(|app| app.am.partition == key).map(|app| app.am.size).sum()
         })?;
         let counts = [
             at(Stage::Runnable).count(),
@@ -154,7 +159,7 @@ impl Auditor<'_> {
         )?;
         for lane in self.lanes().filter(|_| self.ranks_are_current()) {
             let place = |&app: &AppKey| (app, self.snapshot.application_place(app, lane));
-            agree_lineup(
+            agree_index(
                 &name,
                 self.snapshot.index.applications_of(key, lane),
                 user.applications.iter().map(place),
@@ -174,8 +179,8 @@ impl Auditor<'_> {
                 children().map(|child| &child.accounts).chain(users().map(|user| &user.accounts));
             accounts.filter_map(|accounts| accounts.get(key)).sum()
         })?;
-        self.agree_by_partition(path, "masters", &leaf.masters, |key| {
-            users().map(|user| user.masters.at(key)).sum()
+        self.agree_by_partition(path, "ApplicationMasters", &leaf.ams, |key| {
+            users().map(|user| user.ams.at(key)).sum()
         })?;
         self.agree_by_partition(path, "asking users' use", &leaf.asking_use, |key| {
             let accounts = asking().map(|user| user.accounts.at(key));
@@ -187,7 +192,7 @@ impl Auditor<'_> {
             leaf.asking_weight,
             asking().map(User::fixed_weight).sum(),
         )?;
-        let competitors = users().filter(|user| user.competes_for_masters());
+        let competitors = users().filter(|user| user.competes_for_ams());
         agree(path, "competitors", leaf.competitors as usize, competitors.count())?;
         let lends = |&(key, _): &(PartitionKey, _)| {
             self.state.cluster.partitions.contains(key)
@@ -232,7 +237,7 @@ impl Auditor<'_> {
                 .users
                 .values()
                 .map(|&user| (Child::User(user), self.snapshot.user_place(user, lane)));
-            agree_lineup(path, self.snapshot.index.children_of(key, lane), children.chain(users))?;
+            agree_index(path, self.snapshot.index.children_of(key, lane), children.chain(users))?;
         }
         Ok(())
     }
@@ -263,19 +268,19 @@ impl Auditor<'_> {
     }
 }
 
-fn agree_lineup<K: Copy + Debug + Ord, M: Copy + Debug + PartialEq + std::hash::Hash>(
+fn agree_index<K: Copy + Debug + Ord, M: Copy + Debug + PartialEq + std::hash::Hash>(
     owner: impl Display,
-    lineup: Option<&Lineup<K, M>>,
+    ordered_index: Option<&OrderedIndex<K, M>>,
     places: impl Iterator<Item = (M, Option<(K, Wants)>)>,
 ) -> Audit {
-    let entries = lineup.into_iter().flat_map(Lineup::entries);
+    let entries = ordered_index.into_iter().flat_map(OrderedIndex::entries);
     let kept: Vec<_> =
         entries.map(|entry| (entry.key, entry.member, entry.wants.clone())).collect();
     let placed =
         places.filter_map(|(member, place)| place.map(|(key, wants)| (key, member, wants)));
     let mut recomputed: Vec<_> = placed.filter(|(.., wants)| !wants.is_empty()).collect();
     recomputed.sort_by_key(|&(key, ..)| key);
-    agree(owner, "lineup", kept, recomputed)
+    agree(owner, "ordered index", kept, recomputed)
 }
 
 fn agree<T: Debug + PartialEq>(owner: impl Display, what: &str, kept: T, recomputed: T) -> Audit {
@@ -283,6 +288,6 @@ fn agree<T: Debug + PartialEq>(owner: impl Display, what: &str, kept: T, recompu
         return Ok(());
     }
     Err(format!(
-        "the books give {kept:?} for the {what} of {owner}, but a recount gives {recomputed:?}"
+        "the records give {kept:?} for the {what} of {owner}, but a recount gives {recomputed:?}"
     ))
 }

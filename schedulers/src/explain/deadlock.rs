@@ -5,8 +5,8 @@
 
 use super::keys::Setting;
 use super::{keys, sentences};
-use crate::books::{Account, AppKey, Application, Queue, Request, State};
 use crate::limits::Limit;
+use crate::state::{Account, AppKey, Application, Queue, Request, State};
 use crate::wait::{Wait, WaitKind};
 
 /// The wait of a request that is stopped by `limit`, or else by lack of room, if that is a deadlock.
@@ -18,13 +18,13 @@ pub(super) fn deadlock_wait(
     let application = &state.applications[request.application];
     let partition = request.partition;
     let (user, root) = (&state.users[application.user], state.queues.root);
-    let has_only_masters =
+    let has_only_ams =
         |account: &Account| !account.am_used.is_zero() && account.am_used == account.held();
     let in_queue = |queue: &Queue, key| {
         let account = queue.accounts.at(partition);
         let leaves = || state.queues.downward(key).into_iter();
         let all_wait = || all_wait(state, leaves().flat_map(|leaf| state.applications_of(leaf)));
-        (has_only_masters(&account) && all_wait()).then_some(account)
+        (has_only_ams(&account) && all_wait()).then_some(account)
     };
     let (account, place) = match limit {
         Some(&Limit::QueueMaximum { queue: key, .. }) => {
@@ -54,7 +54,7 @@ pub(super) fn deadlock_wait(
         state.types.show(account.am_used),
         state.types.show(request.size),
     );
-    let key = keys::setting_key(state, application.queue, Setting::MasterFraction(partition));
+    let key = keys::setting_key(state, application.queue, Setting::AmFraction(partition));
     Some(Wait::new(WaitKind::Deadlock, why).with_key(key))
 }
 

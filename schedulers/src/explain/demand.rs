@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use spinnery_records::{ApplicationId, Ask, Location, Resources};
 
-use crate::books::{Blacklist, Purpose, Request, State};
+use crate::state::{Blacklist, Purpose, Request, State};
 
-/// A master may name thousands of hosts, and a list of applications must stay quick to make.
+/// An AM may name thousands of hosts, and a list of applications must stay quick to make.
 const MAX_LISTED: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Demand {
     /// The first of them, with all totals before any rack or host.
     pub asks: Vec<Ask>,
-    /// The master's partition, and those in which it holds or wants something.
+    /// The AM's partition, and those in which it holds or wants something.
     pub partitions: Vec<PartitionUsage>,
 }
 
@@ -29,7 +29,7 @@ pub struct PartitionUsage {
 /// The first hosts and racks of each.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Blacklists {
-    /// The master's own.
+    /// The AM's own.
     pub containers: Vec<Arc<str>>,
     pub masters: Vec<Arc<str>>,
 }
@@ -53,13 +53,13 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
     });
     let partitions = state.cluster.partitions.iter().filter_map(|(key, partition)| {
         let account = application.accounts.at(key);
-        let has_master = key == application.master.partition;
-        (has_master || !(account.held() + account.pending).is_zero()).then(|| PartitionUsage {
+        let has_am = key == application.am.partition;
+        (has_am || !(account.held() + account.pending).is_zero()).then(|| PartitionUsage {
             label: partition.label.clone(),
             used: account.used,
             reserved: account.reserved,
             pending: account.pending,
-            master: if has_master { application.master.size } else { Resources::ZERO },
+            master: if has_am { application.am.size } else { Resources::ZERO },
         })
     });
     Some(Demand {
@@ -83,7 +83,7 @@ pub(crate) fn blacklists(state: &State, id: ApplicationId) -> Option<Blacklists>
     let first = |names: &Blacklist| first_sorted(names.iter().cloned()).collect();
     Some(Blacklists {
         containers: first(&application.blacklist),
-        masters: first(&application.master_blacklist),
+        masters: first(&application.am_blacklist),
     })
 }
 

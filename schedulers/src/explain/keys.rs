@@ -2,13 +2,13 @@
 
 use spinnery_conf::queues::SchedulerKind;
 
-use crate::books::{PartitionKey, QueueKey, State};
+use crate::state::{PartitionKey, QueueKey, State};
 
 #[derive(Clone, Copy)]
 pub(super) enum Setting {
     Capacity(PartitionKey),
     Maximum(PartitionKey),
-    MasterFraction(PartitionKey),
+    AmFraction(PartitionKey),
     MaximumRunning,
     UserLimitFactor,
     MinimumUserLimit,
@@ -22,7 +22,7 @@ pub(super) fn setting_key(state: &State, queue: QueueKey, setting: Setting) -> S
     let (capacity, fair, partition) = match setting {
         Setting::Capacity(partition) => ("capacity", "weight", Some(partition)),
         Setting::Maximum(partition) => ("maximum-capacity", "maxResources", Some(partition)),
-        Setting::MasterFraction(partition) => {
+        Setting::AmFraction(partition) => {
             ("maximum-am-resource-percent", "maxAMShare", Some(partition))
         }
         Setting::MaximumRunning => ("max-parallel-apps", "maxRunningApps", None),

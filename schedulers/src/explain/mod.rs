@@ -1,4 +1,4 @@
-//! Reads the books for others: reports, the reasons for waiting, and the audit.
+//! Reads the state for others: reports, the reasons for waiting, and the audit.
 
 mod audit;
 mod deadlock;
@@ -18,6 +18,6 @@ pub(crate) use queue_report::{queue_paths, queue_paths_after, queue_report, queu
 pub use reports::{Activity, ApplicationUsage, ClusterUsage, LabelReport, NodeUsage};
 pub(crate) use reports::{
     activity, application_usage, cluster_usage, container, containers, containers_after,
-    containers_on, default_partition_usage, is_master, labels, node_usage,
+    containers_on, default_partition_usage, is_am, labels, node_usage,
 };
 pub(crate) use why::Explainer;

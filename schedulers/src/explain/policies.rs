@@ -2,10 +2,10 @@
 
 use super::keys;
 use super::keys::Setting;
-use crate::books::{Child, PartitionKey, QueueKey, Request};
 use crate::index::Snapshot;
 use crate::orderings::Rank;
 use crate::policies::{Comparison, Reason, Rule};
+use crate::state::{Child, PartitionKey, QueueKey, Request};
 use crate::wait::{Wait, WaitKind};
 
 /// Replaces a wait for room, whose first sentence is `fact`, if an ordering is what gives the

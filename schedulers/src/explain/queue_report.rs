@@ -5,8 +5,8 @@ use std::sync::Arc;
 use spinnery_conf::queues::{QueueSpec, SchedulerKind};
 use spinnery_records::Resources;
 
-use crate::books::{PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
 use crate::limits;
+use crate::state::{PartitionKey, QueueCounts, QueueKey, QueueStatus, State, User};
 
 /// A queue in one partition.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +56,7 @@ pub struct QueueReport {
     /// A Capacity leaf's limits on applications: in all, and of one user.
     pub maximum_applications: Option<(u32, u32)>,
     pub maximum_allocation: Resources,
-    /// What a leaf's masters hold.
+    /// What a leaf's AMs hold.
     pub masters: Resources,
     pub master_limit: Option<Resources>,
     pub users: Vec<UserReport>,
@@ -74,7 +74,7 @@ pub struct UserReport {
     /// Whether one of its active applications waits for a container.
     pub is_asking: bool,
     pub applications: usize,
-    /// Those that no limit on applications or masters holds back.
+    /// Those that no limit on applications or AMs holds back.
     pub active_applications: u32,
 }
 
@@ -118,15 +118,14 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         weight: user.weight,
         used: user.accounts.at(partition).used,
         limit: limits::limit_of(state, user, partition).map(|limit| measure.reported(limit)),
-        masters: user.masters.at(partition),
-        master_limit: limits::user_master_limit(state, user, partition)
-            .map(|it| measure.reported(it)),
+        masters: user.ams.at(partition),
+        master_limit: limits::user_am_limit(state, user, partition).map(|it| measure.reported(it)),
         is_asking: user.asking > 0,
         applications: user.applications.len(),
         active_applications: user.active,
     };
-    let master_limit =
-        limits::master_limit(state, key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
+    let am_limit =
+        limits::am_limit(state, key, partition, Resources::ZERO).filter(|_| !queue.is_parent);
     QueueReport {
         path: queue.path.clone(),
         spec: queue.spec.clone(),
@@ -161,8 +160,8 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
 
         maximum_applications: limits::maximum_applications(state, key).filter(|_| !queue.is_parent),
         maximum_allocation: state.maximum_allocation_in(key),
-        masters: queue.leaf.masters.at(partition),
-        master_limit: master_limit.map(|limit| measure.reported(limit)),
+        masters: queue.leaf.ams.at(partition),
+        master_limit: am_limit.map(|limit| measure.reported(limit)),
         users: queue.leaf.users.values().map(|&key| user(&state.users[key])).collect(),
     }
 }

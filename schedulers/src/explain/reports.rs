@@ -7,8 +7,8 @@ use spinnery_records::{
     ApplicationId, ContainerGrant, ContainerId, NodeId, Priority, Resources, Timestamp,
 };
 
-use crate::books::{Account, Partition, PartitionKey, Phase, State};
 use crate::measure::Measure;
+use crate::state::{Account, Partition, PartitionKey, Phase, State};
 use crate::wait::WaitKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,9 +124,12 @@ pub(crate) fn activity(
 
 pub(crate) fn node_usage(state: &State, id: &NodeId) -> Option<NodeUsage> {
     let node = &state.cluster.nodes[state.cluster.node(id)?];
-    let claimed = node.claims.iter().map(|&claim| state.requests[state.claims[claim].request].size);
+    let reserved = node
+        .reservations
+        .iter()
+        .map(|&reservation| state.requests[state.reservations[reservation].request].size);
     let (capacity, used, containers) = (node.capacity, node.used, node.containers.len());
-    Some(NodeUsage { capacity, used, reserved: claimed.sum(), containers })
+    Some(NodeUsage { capacity, used, reserved: reserved.sum(), containers })
 }
 
 pub(crate) fn containers_on(state: &State, id: &NodeId) -> Vec<ContainerGrant> {
@@ -142,8 +145,8 @@ pub(crate) fn container(state: &State, id: ContainerId) -> Option<ContainerGrant
     state.container_key(id).map(|key| state.describe(key))
 }
 
-pub(crate) fn is_master(state: &State, id: ContainerId) -> Option<bool> {
-    state.container_key(id).map(|key| state.containers[key].is_master)
+pub(crate) fn is_am(state: &State, id: ContainerId) -> Option<bool> {
+    state.container_key(id).map(|key| state.containers[key].is_am)
 }
 
 pub(crate) fn containers(state: &State, id: ApplicationId) -> impl Iterator<Item = ContainerGrant> {
@@ -166,7 +169,7 @@ pub(crate) fn containers_after(
 pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<ApplicationUsage> {
     let application = &state.applications[state.application(id)?];
     let Account { used, reserved, pending, containers, .. } = application.total;
-    let (queue, partition) = (&state.queues[application.queue], application.master.partition);
+    let (queue, partition) = (&state.queues[application.queue], application.am.partition);
     let measure = state.cluster.measure(partition);
     let total = whole_capacity(state);
     Some(ApplicationUsage {
@@ -176,7 +179,7 @@ pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<Appl
         reserved,
         pending,
         containers,
-        reserved_containers: application.claims,
+        reserved_containers: application.reservations,
         queue_fraction: measure.ratio(used, queue.limits.at(partition).guarantee) as f32,
         cluster_fraction: Measure { total, ..measure }.share(used) as f32,
     })

@@ -5,8 +5,8 @@ use spinnery_records::Resources;
 
 use super::keys;
 use super::keys::Setting;
-use crate::books::{AppKey, PartitionKey, State};
 use crate::limits::{Limit, UserLimitCause};
+use crate::state::{AppKey, PartitionKey, State};
 use crate::wait::{Wait, WaitKind};
 
 /// `size` is that of the container which `limit` holds back.
@@ -45,13 +45,13 @@ pub(super) fn describe_limit(
             format!("User {user} may run {limit} at once."),
             keys::running_per_user_key(state, user),
         ),
-        Limit::MastersInQueue { held, limit } => (
+        Limit::AmsInQueue { held, limit } => (
             WaitKind::QueueMasterLimit,
             by_kind("Queue's AM resource limit exceeded.", "maximum AM resource allowed"),
             format!("The masters of {} hold {}.", place(leaf), figures(held, limit)),
-            keys::setting_key(state, leaf, Setting::MasterFraction(partition)),
+            keys::setting_key(state, leaf, Setting::AmFraction(partition)),
         ),
-        Limit::MastersOfUser { held, limit } => (
+        Limit::AmsOfUser { held, limit } => (
             WaitKind::UserMasterLimit,
             "User's AM resource limit exceeded.".to_owned(),
             format!(
@@ -60,7 +60,7 @@ pub(super) fn describe_limit(
                 place(leaf),
                 figures(held, limit)
             ),
-            keys::setting_key(state, leaf, Setting::MasterFraction(partition)),
+            keys::setting_key(state, leaf, Setting::AmFraction(partition)),
         ),
         Limit::QueueMaximum { queue, held, limit } => {
             // A queue has no maximum in a partition until it is given a capacity there.

@@ -5,9 +5,9 @@ use spinnery_records::{ApplicationId, Resources};
 use super::keys::Setting;
 use super::{deadlock, keys, policies, sentences};
 use crate::admission::Admission;
-use crate::books::{Account, AppKey, PartitionKey, Queue, Request, Stage, State};
 use crate::index::Snapshot;
 use crate::limits::Limit;
+use crate::state::{Account, AppKey, PartitionKey, Queue, Request, Stage, State};
 use crate::wait::{Wait, WaitKind};
 use crate::{limits, node_choice};
 
@@ -35,7 +35,7 @@ impl<'a> Explainer<'a> {
             let of_requests =
                 requests.filter_map(move |&slot| self.request_wait(&self.state.requests[slot]));
             self.admission_wait(app).into_iter().chain(of_requests).map(move |mut wait| {
-                if application.master.is_awaited || !is_active {
+                if application.am.is_awaited || !is_active {
                     let state = if is_active && wait.kind != WaitKind::NoHealthyNode {
                         ACTIVATED
                     } else {
@@ -49,22 +49,16 @@ impl<'a> Explainer<'a> {
     }
 
     fn admission_wait(&self, app: AppKey) -> Option<Wait> {
-        let master = &self.state.applications[app].master;
+        let am = &self.state.applications[app].am;
         let limit = match self.state.applications[app].stage {
             Stage::NoAttempt | Stage::Active => return None,
             Stage::Held => self.admission.check_running_limits(self.state, app),
-            Stage::Runnable => match self.lack_of_nodes(master.partition, None) {
+            Stage::Runnable => match self.lack_of_nodes(am.partition, None) {
                 Some(wait) => return Some(wait),
-                None => limits::check_master_limits(self.state, app),
+                None => limits::check_am_limits(self.state, app),
             },
         };
-        Some(sentences::describe_limit(
-            self.state,
-            app,
-            master.partition,
-            master.size,
-            *limit.err()?,
-        ))
+        Some(sentences::describe_limit(self.state, app, am.partition, am.size, *limit.err()?))
     }
 
     fn request_wait(&self, request: &Request) -> Option<Wait> {
@@ -73,7 +67,7 @@ impl<'a> Explainer<'a> {
         let size = self.state.shapes.size(request.shape);
         if let Some(wait) = self
             .lack_of_nodes(request.partition, Some(request))
-            .or_else(|| self.claim_wait(request))
+            .or_else(|| self.reservation_wait(request))
         {
             return Some(wait);
         }
@@ -143,13 +137,14 @@ impl<'a> Explainer<'a> {
         Some(Wait::new(WaitKind::NoNodeLargeEnough, why).with_key(key))
     }
 
-    fn claim_wait(&self, request: &Request) -> Option<Wait> {
-        let claims = request.claims.iter().map(|&claim| &self.state.claims[claim]);
-        let claim = claims.min_by_key(|claim| !claim.evicts)?;
-        let node = &self.state.cluster.nodes[claim.node];
+    fn reservation_wait(&self, request: &Request) -> Option<Wait> {
+        let reservations =
+            request.reservations.iter().map(|&reservation| &self.state.reservations[reservation]);
+        let reservation = reservations.min_by_key(|reservation| !reservation.evicts)?;
+        let node = &self.state.cluster.nodes[reservation.node];
         let (id, size, free) =
             (&node.id, self.state.types.show(request.size), self.state.types.show(node.free()));
-        if claim.evicts {
+        if reservation.evicts {
             let why = format!("Containers on {id} are being preempted to make room for {size}.");
             return Some(Wait::new(WaitKind::Preempting, why));
         }
@@ -175,10 +170,12 @@ impl<'a> Explainer<'a> {
             ))
         };
         if partition.supply.nodes_with_room(size).next().is_none() {
-            let claims = partition.claims.values().flat_map(|claims| claims.values());
-            let mut claimed =
-                claims.map(|&claim| &self.state.cluster.nodes[self.state.claims[claim].node]);
-            if claimed.any(|node| size.fits_in(&node.free())) {
+            let reservations =
+                partition.reservations.values().flat_map(|reservations| reservations.values());
+            let mut reserved = reservations.map(|&reservation| {
+                &self.state.cluster.nodes[self.state.reservations[reservation].node]
+            });
+            if reserved.any(|node| size.fits_in(&node.free())) {
                 return behind("the cluster");
             }
             let why =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::books::{Lane, User, UserKey};
+use crate::state::{Lane, User, UserKey};
 
 /// Users of one lane and weight have the same limit, and are kept in the order of what they hold.
 /// So when the limit moves, only those whom it frees and one more have to be looked at.

@@ -1,36 +1,36 @@
 //! Who is served next: everybody who waits, in order.
 //!
-//! Whoever waits stands in a tree of lineups: requests in their application, applications under
-//! their user, users in their leaf, and queues in their parent. Each entry shows which container
-//! shapes are wanted beneath it and allowed by its limits, and each partition shows which shapes
-//! its nodes have room for. A placement walks down that tree once and refiles one path on the way
-//! back up, so its cost grows only with the logarithm of the cluster's size.
+//! Whoever waits stands in a tree of ordered indexes: requests in their application, applications
+//! under their user, users in their leaf, and queues in their parent. Each entry shows which
+//! container shapes are wanted beneath it and allowed by its limits, and each partition shows which
+//! shapes its nodes have room for. A placement walks down that tree once and reindexes one path on
+//! the way back up, so its cost grows only with the logarithm of the cluster's size.
 //!
 //! Nothing outside this module moves an entry. A change to the records marks what it touched as
-//! [`Stale`](crate::books::Stale), and [`Index::update`] follows all marks in one pass. Between two
+//! [`Stale`](crate::state::Stale), and [`Index::update`] follows all marks in one pass. Between two
 //! calls of `schedule` the index may be behind, but it names no application, user or queue that is gone.
 
 mod capped_users;
-mod lineup;
+mod ordered_index;
 mod snapshot;
 mod update;
 
 use std::collections::BTreeSet;
 
 use capped_users::CappedUsers;
-pub(crate) use lineup::{Entry, Lineup};
+pub(crate) use ordered_index::{Entry, OrderedIndex};
 pub(crate) use snapshot::{Snapshot, application_rank, is_large_enough_to_reserve};
 
-use crate::books::{AppKey, Child, Lane, Purpose, QueueKey, RequestSlot, UserKey, Wants};
 use crate::collections::{SideTable, Table};
 use crate::orderings::Rank;
 use crate::policies::ServiceOrder;
+use crate::state::{AppKey, Child, Lane, Purpose, QueueKey, RequestSlot, UserKey, Wants};
 
 #[derive(Default)]
 pub(crate) struct Index {
-    applications: SideTable<AppKey, Table<Lane, Standing<Purpose, RequestSlot>>>,
-    users: SideTable<UserKey, Table<Lane, Standing<Rank, AppKey>>>,
-    queues: SideTable<QueueKey, Table<Lane, Standing<Rank, Child>>>,
+    applications: SideTable<AppKey, Table<Lane, Level<Purpose, RequestSlot>>>,
+    users: SideTable<UserKey, Table<Lane, Level<Rank, AppKey>>>,
+    queues: SideTable<QueueKey, Table<Lane, Level<Rank, Child>>>,
     capped_users: SideTable<QueueKey, CappedUsers>,
     /// The lanes in which something has changed since nobody was found to have a turn there.
     open_lanes: BTreeSet<Lane>,
@@ -41,38 +41,46 @@ pub(crate) struct Index {
 }
 
 /// One level of the line for one lane: who waits beneath, and where their owner stands above.
-struct Standing<K, M> {
-    members: Lineup<K, M>,
-    /// The owner's key in the lineup above, while it is in it.
-    filed: Option<Rank>,
-    /// A limit was found to stop every member, so the owner stays out of the lineup above.
+struct Level<K, M> {
+    members: OrderedIndex<K, M>,
+    /// The owner's key in the ordered index above, while it is in it.
+    indexed_as: Option<Rank>,
+    /// A limit was found to stop every member, so the owner stays out of the ordered index above.
     blocked: bool,
 }
 
-impl<K, M> Standing<K, M> {
-    /// Notes the owner's new place in the lineup above, and returns the key it had there.
+impl<K, M> Level<K, M> {
+    /// Notes the owner's new place in the ordered index above, and returns the key it had there.
     fn move_to(&mut self, place: &Option<(Rank, Wants)>) -> Option<Rank> {
-        std::mem::replace(&mut self.filed, place.as_ref().map(|(rank, _)| *rank))
+        std::mem::replace(&mut self.indexed_as, place.as_ref().map(|(rank, _)| *rank))
     }
 }
 
-impl<K, M> Default for Standing<K, M> {
+impl<K, M> Default for Level<K, M> {
     fn default() -> Self {
-        Standing { members: Lineup::default(), filed: None, blocked: false }
+        Level { members: OrderedIndex::default(), indexed_as: None, blocked: false }
     }
 }
 
 impl Index {
-    pub fn requests_of(&self, app: AppKey, lane: Lane) -> Option<&Lineup<Purpose, RequestSlot>> {
+    pub fn requests_of(
+        &self,
+        app: AppKey,
+        lane: Lane,
+    ) -> Option<&OrderedIndex<Purpose, RequestSlot>> {
         Some(&self.applications.get(app)?.get(lane)?.members)
     }
 
-    pub fn applications_of(&self, user: UserKey, lane: Lane) -> Option<&Lineup<Rank, AppKey>> {
+    pub fn applications_of(
+        &self,
+        user: UserKey,
+        lane: Lane,
+    ) -> Option<&OrderedIndex<Rank, AppKey>> {
         Some(&self.users.get(user)?.get(lane)?.members)
     }
 
     /// A parent's queues, or a leaf's users.
-    pub fn children_of(&self, queue: QueueKey, lane: Lane) -> Option<&Lineup<Rank, Child>> {
+    pub fn children_of(&self, queue: QueueKey, lane: Lane) -> Option<&OrderedIndex<Rank, Child>> {
         Some(&self.queues.get(queue)?.get(lane)?.members)
     }
 
@@ -95,12 +103,12 @@ impl Index {
         self.open_lanes.remove(&lane);
     }
 
-    /// Drops the empty lineups of an application that is gone.
+    /// Drops the empty ordered indexes of an application that is gone.
     pub fn forget_application(&mut self, app: AppKey) {
         self.applications.take(app);
     }
 
-    /// Drops the empty lineups of a user who has left a leaf.
+    /// Drops the empty ordered indexes of a user who has left a leaf.
     pub fn forget_user(&mut self, user: UserKey, leaf: QueueKey) {
         for lane in self.users.take(user).keys() {
             self.capped_users.at_mut(leaf).remove(user, lane);

@@ -4,13 +4,13 @@ use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::Index;
-use crate::books::{
-    Account, AppKey, Application, Child, Lane, PartitionKey, Purpose, Queue, QueueKey, Request,
-    Stage, State, UserKey, Want, Wants,
-};
 use crate::limits;
 use crate::orderings::{Contender, Rank, application_weight, rank};
 use crate::policies::{Policies, Ranker, Rule};
+use crate::state::{
+    Account, AppKey, Application, Child, Lane, PartitionKey, Purpose, Queue, QueueKey, Request,
+    Stage, State, UserKey, Want, Wants,
+};
 
 /// The records, the index and the policies, borrowed to be read.
 #[derive(Clone, Copy)]
@@ -32,8 +32,9 @@ impl<'a> Snapshot<'a> {
 
     pub fn request_wants(&self, request: &Request, lane: Lane) -> Wants {
         let mut wants = Wants::default();
-        // A claim has the first turn at room in its own partition, but cannot follow to another.
-        let count = if lane.borrows() { request.count } else { request.unclaimed() };
+        // A reservation has the first turn at room in its own partition, but cannot follow to
+        // another.
+        let count = if lane.borrows() { request.count } else { request.unreserved() };
         if count == 0 || request.asleep_in.contains(&lane) {
             return wants;
         }
@@ -51,7 +52,8 @@ impl<'a> Snapshot<'a> {
     pub fn application_place(&self, app: AppKey, lane: Lane) -> Option<(Rank, Wants)> {
         let application = &self.state.applications[app];
         let mut wants = self.index.requests_of(app, lane)?.wants();
-        if application.claims > 0 && application.claims >= reservable_nodes(self.state) {
+        if application.reservations > 0 && application.reservations >= reservable_nodes(self.state)
+        {
             wants.drop_reservations();
         }
         let is_in_line = !wants.is_empty() && application.stage == Stage::Active;
@@ -62,7 +64,7 @@ impl<'a> Snapshot<'a> {
     pub fn user_place(&self, key: UserKey, lane: Lane) -> Option<(Rank, Wants)> {
         let leaf = &self.state.queues[self.state.users[key].queue];
         let applications =
-            &self.index.users.get(key)?.get(lane).filter(|standing| !standing.blocked)?.members;
+            &self.index.users.get(key)?.get(lane).filter(|level| !level.blocked)?.members;
         let (first, wants) = (applications.first_key()?, applications.wants());
         match self.rule_in(leaf, lane) {
             Some(rule) => self.ranker().place_under(&rule, leaf, Child::User(key), lane, wants),
@@ -93,8 +95,8 @@ impl<'a> Snapshot<'a> {
 
     /// What is wanted beneath a queue and allowed by its maximum.
     pub fn queue_wants(&self, queue: &Queue, lane: Lane) -> Wants {
-        let standing = self.index.queues.get(queue.key).and_then(|lanes| lanes.get(lane));
-        let Some(standing) = standing.filter(|s| !s.blocked && !s.members.is_empty()) else {
+        let level = self.index.queues.get(queue.key).and_then(|lanes| lanes.get(lane));
+        let Some(level) = level.filter(|s| !s.blocked && !s.members.is_empty()) else {
             return Wants::default();
         };
         let maximum = self.state.maximum_in(queue, lane);
@@ -104,9 +106,9 @@ impl<'a> Snapshot<'a> {
         // the room from those behind it. Under Fair it is passed over.
         let keeps_room = self.state.plan.kind == SchedulerKind::Capacity && room.memory_mb() > 0;
         // Not if it would have to wait for ApplicationMasters, which may need that room to finish.
-        let beside_masters = maximum - account.map_or(Resources::ZERO, |account| account.am_used);
-        let bound_of_reservations = if keeps_room { &beside_masters } else { &room };
-        let mut wants = standing.members.wants();
+        let beside_ams = maximum - account.map_or(Resources::ZERO, |account| account.am_used);
+        let bound_of_reservations = if keeps_room { &beside_ams } else { &room };
+        let mut wants = level.members.wants();
         self.state.shapes.keep_fitting(&mut wants, &room, bound_of_reservations);
         wants
     }
@@ -140,13 +142,13 @@ pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bo
     settings.node_fraction > 0.0 && (settings.smallest_request.is_zero() || is_large())
 }
 
-/// Masters and running containers stay in their own partition.
+/// AMs and running containers stay in their own partition.
 fn may_borrow(state: &State, request: &Request) -> bool {
-    let is_master = state.applications[request.application].master.is_awaited;
-    !is_master && matches!(request.purpose, Purpose::Containers(_))
+    let is_am = state.applications[request.application].am.is_awaited;
+    !is_am && matches!(request.purpose, Purpose::Containers(_))
 }
 
-/// How many nodes one application may have claimed.
+/// How many nodes one application may have reserved.
 fn reservable_nodes(state: &State) -> usize {
     (state.cluster.nodes.len() as f32 * state.plan.reservations.node_fraction).ceil() as usize
 }

@@ -8,11 +8,11 @@ use smallvec::SmallVec;
 use spinnery_conf::queues::Ordering;
 
 use super::{Index, Snapshot};
-use crate::books::{
+use crate::policies::Policies;
+use crate::state::{
     AppKey, Child, ClosedRequest, Lane, PartitionKey, Queue, QueueKey, RequestSlot, Stale, State,
     UserKey,
 };
-use crate::policies::Policies;
 use crate::{limits, work};
 
 /// A release may raise the user limit over thousands of users, and the next grant lower it again.
@@ -20,7 +20,7 @@ use crate::{limits, work};
 /// least first, for as long as the limit allows.
 const MOST_UNCAPPED_TOGETHER: usize = 16;
 
-/// The users and queues that an update has yet to refile.
+/// The users and queues that an update has yet to reindex.
 #[derive(Default)]
 pub(super) struct Pending {
     users: Vec<UserKey>,
@@ -48,14 +48,14 @@ impl Index {
         state.drain_stale(|state, stale| Update { index: self, state, policies }.follow(stale));
     }
 
-    /// Refiles some of those whose shares a review has changed. Returns whether that was all.
+    /// Reindexes some of those whose shares a review has changed. Returns whether that was all.
     pub fn follow_review(&mut self, state: &mut State, policies: &mut Policies) -> bool {
         let reviewed = policies.take_reviewed(state);
         let mut update = Update { index: self, state, policies };
         for (child, partition) in reviewed {
             match child {
-                Child::Queue(queue) => update.refile_queue(queue, partition.own_lane()),
-                Child::User(user) => update.refile_user(user),
+                Child::Queue(queue) => update.reindex_queue(queue, partition.own_lane()),
+                Child::User(user) => update.reindex_user(user),
             }
         }
         !policies.is_reviewing()
@@ -84,7 +84,7 @@ impl Index {
         self.queues.at_mut(queue).at_mut(lane).blocked = true;
         let mut update = Update { index: self, state, policies };
         for (queue, _) in state.queues.upward(queue) {
-            update.refile_queue(queue, lane);
+            update.reindex_queue(queue, lane);
         }
     }
 }
@@ -100,11 +100,11 @@ impl Update<'_> {
             self.remove_request(closed);
         }
         for &slot in stale.requests.iter().filter(|&&slot| state.requests.contains(slot)) {
-            self.refile_request(slot);
+            self.reindex_request(slot);
         }
         for changed in &stale.applications {
             let application = &state.applications[changed.key];
-            self.refile_application(changed.key);
+            self.reindex_application(changed.key);
             self.index.pending.users.push(application.user);
             // Only these lanes can have changed, however many labels the queues are asked for.
             let partitions = changed.partitions.iter();
@@ -133,10 +133,12 @@ impl Update<'_> {
         let state = self.state;
         let Queue { spec, accounts, leaf, .. } = &state.queues[key];
         // Only dominant shares and the limit on reservations move with the cluster's size.
-        let has_claims = accounts.values().any(|account| !account.reserved.is_zero());
-        if has_claims || spec.ordering.is_policy() || matches!(spec.ordering, Ordering::Drf { .. })
+        let has_reservations = accounts.values().any(|account| !account.reserved.is_zero());
+        if has_reservations
+            || spec.ordering.is_policy()
+            || matches!(spec.ordering, Ordering::Drf { .. })
         {
-            state.applications_of(key).for_each(|app| self.refile_application(app));
+            state.applications_of(key).for_each(|app| self.reindex_application(app));
             self.index.pending.users.extend(leaf.users.values());
         }
         // The capped users may be out of order now. Those who are still above the limit are capped
@@ -155,15 +157,15 @@ impl Update<'_> {
         self.index.pending.queues.push((depth, queue, lane));
     }
 
-    /// Refiles the pending users, and then the pending queues and all above them. Any of those may
-    /// be free of the limit that stalled it.
+    /// Reindexes the pending users, and then the pending queues and all above them. Any of those
+    /// may be free of the limit that stalled it.
     fn finish(&mut self) {
         let mut users = take(&mut self.index.pending.users);
         let mut leaves = take(&mut self.index.pending.leaves);
         users.sort_unstable();
         users.dedup();
         for user in users.drain(..) {
-            self.refile_user(user);
+            self.reindex_user(user);
             leaves.push(self.state.users[user].queue);
         }
         leaves.sort_unstable();
@@ -180,7 +182,7 @@ impl Update<'_> {
             }
             if lanes.get(lane).is_some() {
                 lanes.at_mut(lane).blocked = false;
-                self.refile_queue(queue, lane);
+                self.reindex_queue(queue, lane);
             }
             if let Some(parent) = self.state.queues[queue].parent {
                 self.index.pending.queues.push((depth - 1, parent, lane));
@@ -193,12 +195,12 @@ impl Update<'_> {
         for lane in [closed.partition.own_lane(), Lane::BORROWING] {
             if lanes.get(lane).is_some() {
                 work::count(1);
-                lanes.at_mut(lane).members.refile(closed.slot, Some(closed.purpose), None);
+                lanes.at_mut(lane).members.reindex(closed.slot, Some(closed.purpose), None);
             }
         }
     }
 
-    fn refile_request(&mut self, slot: RequestSlot) {
+    fn reindex_request(&mut self, slot: RequestSlot) {
         let request = &self.state.requests[slot];
         let mut borrows = false;
         for lane in self.state.cluster.partitions.lanes_of(request.partition) {
@@ -206,27 +208,27 @@ impl Update<'_> {
             borrows |= lane.borrows();
             let wants = self.snapshot().request_wants(request, lane);
             let place = (!wants.is_empty()).then_some((request.purpose, wants));
-            let standing = self.index.applications.at_mut(request.application).at_mut(lane);
-            standing.members.refile(slot, Some(request.purpose), place);
+            let level = self.index.applications.at_mut(request.application).at_mut(lane);
+            level.members.reindex(slot, Some(request.purpose), place);
         }
         // There may be nobody left to borrow from.
         let lanes = self.index.applications.at_mut(request.application);
         if !borrows && lanes.get(Lane::BORROWING).is_some() {
-            lanes.at_mut(Lane::BORROWING).members.refile(slot, Some(request.purpose), None);
+            lanes.at_mut(Lane::BORROWING).members.reindex(slot, Some(request.purpose), None);
         }
     }
 
-    fn refile_application(&mut self, app: AppKey) {
+    fn reindex_application(&mut self, app: AppKey) {
         let user = self.state.applications[app].user;
         for lane in self.index.applications.at_mut(app).keys() {
             work::count(1);
             let place = self.snapshot().application_place(app, lane);
-            let filed = self.index.applications.at_mut(app).at_mut(lane).move_to(&place);
-            self.index.users.at_mut(user).at_mut(lane).members.refile(app, filed, place);
+            let indexed_as = self.index.applications.at_mut(app).at_mut(lane).move_to(&place);
+            self.index.users.at_mut(user).at_mut(lane).members.reindex(app, indexed_as, place);
         }
     }
 
-    fn refile_user(&mut self, user: UserKey) {
+    fn reindex_user(&mut self, user: UserKey) {
         let leaf = self.state.users[user].queue;
         for lane in self.index.users.at_mut(user).keys() {
             work::count(1);
@@ -234,20 +236,20 @@ impl Update<'_> {
                 self.recap_user(user, lane);
             }
             let place = self.snapshot().user_place(user, lane);
-            let filed = self.index.users.at_mut(user).at_mut(lane).move_to(&place);
+            let indexed_as = self.index.users.at_mut(user).at_mut(lane).move_to(&place);
             let members = &mut self.index.queues.at_mut(leaf).at_mut(lane).members;
-            members.refile(Child::User(user), filed, place);
+            members.reindex(Child::User(user), indexed_as, place);
         }
     }
 
-    fn refile_queue(&mut self, queue: QueueKey, lane: Lane) {
+    fn reindex_queue(&mut self, queue: QueueKey, lane: Lane) {
         self.index.open_lanes.insert(lane);
         let Some(parent) = self.state.queues[queue].parent else { return };
         work::count(1);
         let place = self.snapshot().queue_place(queue, &self.state.queues[parent], lane);
-        let filed = self.index.queues.at_mut(queue).at_mut(lane).move_to(&place);
+        let indexed_as = self.index.queues.at_mut(queue).at_mut(lane).move_to(&place);
         let members = &mut self.index.queues.at_mut(parent).at_mut(lane).members;
-        members.refile(Child::Queue(queue), filed, place);
+        members.reindex(Child::Queue(queue), indexed_as, place);
     }
 
     /// Keeps a capped user in order among the others, after a change to what the user holds.
@@ -284,7 +286,7 @@ impl Update<'_> {
         for (user, lane) in freed {
             self.index.capped_users.at_mut(leaf).remove(user, lane);
             self.index.users.at_mut(user).at_mut(lane).blocked = false;
-            self.refile_user(user);
+            self.reindex_user(user);
             self.add_queue(leaf, lane);
         }
     }

@@ -3,8 +3,8 @@
 use spinnery_conf::queues::{Amount, Amounts, Share};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
-use crate::books::{Limits, PartitionKey, QueueKey, State};
 use crate::measure::{Measure, scale};
+use crate::state::{Limits, PartitionKey, QueueKey, State};
 
 /// Sets the limits of the children of `parent` from its own.
 pub(super) fn apportion_capacity(state: &mut State, parent: QueueKey, partition: PartitionKey) {
@@ -28,11 +28,11 @@ pub(super) fn apportion_capacity(state: &mut State, parent: QueueKey, partition:
     };
     let limits = if queue.spec.is_managed() {
         // Capacity goes to the leaves that have been busy longest.
-        let claim = |child: &QueueKey| {
+        let precedence = |child: &QueueKey| {
             let child = &state.queues[*child];
             (child.applications == 0, child.leaf.busy_since)
         };
-        children.sort_by_key(claim);
+        children.sort_by_key(precedence);
         ration(children.iter().map(share), &above, &measure)
     } else {
         let shares: Vec<Share> = children.iter().map(share).collect();

@@ -7,9 +7,9 @@ use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
 use super::capacity::resolve;
 use super::{Vessel, fill};
-use crate::books::{AppKey, PartitionKey, Queue, QueueKey, Stage, State};
 use crate::measure::Measure;
 use crate::orderings::application_weight;
+use crate::state::{AppKey, PartitionKey, Queue, QueueKey, Stage, State};
 
 /// The Fair Scheduler knows no labels.
 const WHOLE: PartitionKey = PartitionKey::DEFAULT;

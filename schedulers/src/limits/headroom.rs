@@ -1,13 +1,13 @@
-//! What a master is told that it could still get, by which MapReduce decides to stop reducers.
+//! What an AM is told that it could still get, by which MapReduce decides to stop reducers.
 
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, Resources};
 
 use super::{fair, users};
-use crate::books::{Account, Application, PartitionKey, State, User};
 use crate::measure::round_down;
+use crate::state::{Account, Application, PartitionKey, State, User};
 
-/// How much more the application could be given now, as its master is told.
+/// How much more the application could be given now, as its AM is told.
 pub(crate) fn headroom(state: &State, id: ApplicationId) -> Resources {
     let Some(app) = state.application(id) else { return Resources::ZERO };
     let application = &state.applications[app];
@@ -16,7 +16,7 @@ pub(crate) fn headroom(state: &State, id: ApplicationId) -> Resources {
         SchedulerKind::Fair => fair_headroom(state, application),
         SchedulerKind::Capacity => {
             // As in Hadoop, these are the partitions that it has asked for, and not those that lend.
-            let own = application.master.partition;
+            let own = application.am.partition;
             let asked = application.asked_partitions.iter().copied();
             let others = asked.filter(|&key| key != own && state.cluster.partitions.contains(key));
             let is_in_use =

@@ -1,17 +1,17 @@
 //! What queues and users may have. Each check answers with the [`Limit`] that binds.
 
+mod ams;
 mod capacity;
 mod fair;
 mod fill;
 mod headroom;
-mod masters;
 mod users;
 
+pub(crate) use ams::{am_fraction, am_limit, check_am_limits, user_am_limit};
 pub(crate) use capacity::has_capacity_for_leaf;
 pub(crate) use fair::{application_shares, fair_measure, is_below_fair_share};
 pub(crate) use fill::{Vessel, fill};
 pub(crate) use headroom::{headroom, limit_of};
-pub(crate) use masters::{check_master_limits, master_fraction, master_limit, user_master_limit};
 use spinnery_conf::queues::{Amount, SchedulerKind};
 use spinnery_records::Resources;
 pub(crate) use users::{
@@ -19,18 +19,18 @@ pub(crate) use users::{
     user_limit, weighted,
 };
 
-use crate::books::{Account, Lane, Limits, PartitionKey, Queue, QueueKey, State};
+use crate::state::{Account, Lane, Limits, PartitionKey, Queue, QueueKey, State};
 use crate::work;
 
-pub(crate) type Verdict = Result<(), Box<Limit>>;
+pub(crate) type LimitCheck = Result<(), Box<Limit>>;
 
 /// A limit that stands in an application's way, with its numbers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Limit {
     RunningInQueue { queue: QueueKey, limit: u32 },
     RunningOfUser { limit: u32 },
-    MastersInQueue { held: Resources, limit: Resources },
-    MastersOfUser { held: Resources, limit: Resources },
+    AmsInQueue { held: Resources, limit: Resources },
+    AmsOfUser { held: Resources, limit: Resources },
     QueueMaximum { queue: QueueKey, held: Resources, limit: Resources },
     User { held: Resources, limit: Resources, cause: UserLimitCause },
 }
@@ -102,7 +102,7 @@ pub(crate) fn check_queue_maximums(
     lane: Lane,
     size: &Resources,
     reading: impl Fn(&Account) -> Resources,
-) -> Verdict {
+) -> LimitCheck {
     for (key, queue) in state.queues.upward(leaf) {
         let held = queue.accounts.get(lane.partition()).map_or(Resources::ZERO, &reading);
         let limit = state.maximum_in(queue, lane);

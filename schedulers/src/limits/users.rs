@@ -2,9 +2,9 @@
 
 use spinnery_records::Resources;
 
-use super::{Limit, UserLimitCause, Verdict};
-use crate::books::{Account, Lane, Queue, State, User, UserKey, UsersTotal};
+use super::{Limit, LimitCheck, UserLimitCause};
 use crate::measure::{Measure, round_down, round_up, scale, scale_up};
+use crate::state::{Account, Lane, Queue, State, User, UserKey, UsersTotal};
 
 /// The limit of a user of weight 1.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub(crate) fn user_limit(state: &State, leaf: &Queue, lane: Lane) -> Option<User
     user_limit_from(state, leaf, lane, held, Some(of_asking), leaf.leaf.asking_weight)
 }
 
-/// The same with reservations left out, so that preemption's own claims cannot raise it.
+/// The same with reservations left out, so that preemption's own cannot raise it.
 pub(crate) fn unreserved_user_limit(state: &State, leaf: &Queue, lane: Lane) -> Option<UserLimit> {
     let used = leaf.accounts.at(lane.partition()).used;
     let of_asking = leaf.leaf.asking_use.at(lane.partition()).used;
@@ -85,7 +85,7 @@ pub(crate) fn weighted(state: &State, limit: &UserLimit, user: &User) -> Resourc
     round_down(scale(limit.unweighted, user.weight.into()), state.plan.allocation.minimum)
 }
 
-pub(crate) fn check_user_limit(state: &State, user: UserKey, lane: Lane) -> Verdict {
+pub(crate) fn check_user_limit(state: &State, user: UserKey, lane: Lane) -> LimitCheck {
     let user = &state.users[user];
     let limit = user_limit(state, &state.queues[user.queue], lane);
     limit.map_or(Ok(()), |limit| check_user_against(state, user, lane, &limit))
@@ -96,7 +96,7 @@ pub(crate) fn check_user_against(
     user: &User,
     lane: Lane,
     limit: &UserLimit,
-) -> Verdict {
+) -> LimitCheck {
     let held = user.accounts.get(lane.partition()).map_or(Resources::ZERO, Account::held);
     if is_above(state, limit, user, held, &state.cluster.measure(lane.partition())) {
         let cause = limit.cause;

@@ -9,10 +9,10 @@ use spinnery_conf::queues::LocalityDelay;
 use spinnery_records::{Resources, Timestamp};
 
 use super::NodeChoice;
-use crate::books::{
-    Closeness, Container, Gain, NodeKey, PartitionKey, Places, Purpose, Request, Room, Shape, State,
-};
 use crate::measure::counted;
+use crate::state::{
+    Container, Gain, Locality, NodeKey, PartitionKey, Places, Purpose, Request, Room, Shape, State,
+};
 
 fn node_choice<'a>(
     state: &'a State,
@@ -54,7 +54,7 @@ fn best_for(
     state: &State,
     request: &Request,
     choice: &NodeChoice,
-    reach: Closeness,
+    reach: Locality,
     searched: &mut [Gain; 3],
 ) -> Option<NodeKey> {
     match request.purpose {
@@ -72,15 +72,15 @@ fn best_for(
 /// ApplicationMasters stay on it.
 fn can_gather(state: &State, container: &Container, growth: Resources) -> bool {
     let node = &state.cluster.nodes[container.node];
-    let own = if container.is_master { Resources::ZERO } else { container.size };
+    let own = if container.is_am { Resources::ZERO } else { container.size };
     counted(state.plan.calculator, growth).fits_in(&(node.capacity - node.am_used - own))
 }
 
 /// How far from its hosts a request may go now, and when it may next go farther.
-pub(crate) fn reach(state: &State, request: &Request) -> (Closeness, Option<Timestamp>) {
+pub(crate) fn reach(state: &State, request: &Request) -> (Locality, Option<Timestamp>) {
     let places = &request.places;
     if places.len() == 0 {
-        return (Closeness::Anywhere, None);
+        return (Locality::Anywhere, None);
     }
     let (for_rack, for_any) = locality_delays(state, request);
     let since = request.waiting_since.unwrap_or(state.now);
@@ -89,11 +89,11 @@ pub(crate) fn reach(state: &State, request: &Request) -> (Closeness, Option<Time
     let any_at = places.anywhere.then(|| since + for_any);
     let has_come = |at: Option<Timestamp>| at.is_some_and(|at| at <= state.now);
     if has_come(any_at) {
-        (Closeness::Anywhere, None)
+        (Locality::Anywhere, None)
     } else if has_come(rack_at) {
-        (Closeness::Rack, any_at)
+        (Locality::Rack, any_at)
     } else {
-        (Closeness::Host, rack_at.into_iter().chain(any_at).min())
+        (Locality::Host, rack_at.into_iter().chain(any_at).min())
     }
 }
 

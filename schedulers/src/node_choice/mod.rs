@@ -1,7 +1,7 @@
 //! The choice of a node for one container: a filter, and then a score.
 //!
 //! The filter is the request's [`NodeFilter`], its partition, and whether its [`Places`] allow the
-//! node. The score is the node's [`Closeness`] to those places, and after that its free room.
+//! node. The score is the node's [`Locality`] to those places, and after that its free room.
 //!
 //! No list holds just the nodes that pass. But there are up to three that each hold them all: the
 //! nodes at the named places, those with room, and those that have gained room since the last
@@ -16,8 +16,8 @@ use std::sync::Arc;
 pub(crate) use locality::{is_on_offer, node_to_take, reach, search, search_to_reserve};
 use spinnery_records::Resources;
 
-use crate::books::{
-    Closeness, Cluster, Gain, Node, NodeFilter, NodeKey, PartitionKey, Places, Room,
+use crate::state::{
+    Cluster, Gain, Locality, Node, NodeFilter, NodeKey, PartitionKey, Places, Room,
 };
 use crate::work;
 
@@ -34,7 +34,7 @@ pub(crate) struct NodeChoice<'a> {
 
 impl NodeChoice<'_> {
     /// The score of a node that passes the filter. Less is better.
-    pub fn score(&self, key: NodeKey) -> Option<Closeness> {
+    pub fn score(&self, key: NodeKey) -> Option<Locality> {
         work::count(1);
         let node = &self.cluster.nodes[key];
         let mut counted_in = self.cluster.partitions.counting(node.partition);
@@ -42,7 +42,7 @@ impl NodeChoice<'_> {
         if !is_candidate || !self.filter.passes(node, &self.room_on(node)?) {
             return None;
         }
-        self.places.closeness(node)
+        self.places.locality(node)
     }
 
     fn room_on(&self, node: &Node) -> Option<Resources> {
@@ -52,16 +52,16 @@ impl NodeChoice<'_> {
         }
     }
 
-    /// The closest node within `reach`. For each closeness, `searched` says up to which gain no node
+    /// The closest node within `reach`. For each locality, `searched` says up to which gain no node
     /// will do, and is moved on as far as this search finds that to hold.
-    pub fn best(&self, reach: Closeness, searched: &mut [Gain; 3]) -> Option<NodeKey> {
+    pub fn best(&self, reach: Locality, searched: &mut [Gain; 3]) -> Option<NodeKey> {
         let [on_hosts, in_racks, anywhere] = searched;
         let places = self.places;
-        let mut best = self.among(Closeness::Host, places.hosts.keys(), on_hosts);
-        if best.is_none() && reach >= Closeness::Rack {
-            best = self.among(Closeness::Rack, places.whole_racks(), in_racks);
+        let mut best = self.among(Locality::Host, places.hosts.keys(), on_hosts);
+        if best.is_none() && reach >= Locality::Rack {
+            best = self.among(Locality::Rack, places.whole_racks(), in_racks);
         }
-        if best.is_none() && reach == Closeness::Anywhere && places.anywhere {
+        if best.is_none() && reach == Locality::Anywhere && places.anywhere {
             best = self.anywhere(anywhere);
         }
         best
@@ -72,12 +72,12 @@ impl NodeChoice<'_> {
         let mut roomy = self.with_room();
         let passes = |&key: &NodeKey| self.score(key).is_some();
         let roomiest = roomy.by_ref().take(ROOMIEST_TRIED).find(passes);
-        roomiest.or_else(|| self.in_step(Closeness::Anywhere, &mut [&mut roomy], searched))
+        roomiest.or_else(|| self.in_step(Locality::Anywhere, &mut [&mut roomy], searched))
     }
 
     fn among<'p>(
         &self,
-        level: Closeness,
+        level: Locality,
         names: impl Iterator<Item = &'p Arc<str>>,
         searched: &mut Gain,
     ) -> Option<NodeKey> {
@@ -93,11 +93,11 @@ impl NodeChoice<'_> {
     /// Reads `lists` and the nodes that have gained room in step, until one has a node or ends.
     fn in_step(
         &self,
-        level: Closeness,
+        level: Locality,
         lists: &mut [&mut dyn Iterator<Item = NodeKey>],
         searched: &mut Gain,
     ) -> Option<NodeKey> {
-        let will_do = |key| self.score(key).is_some_and(|closeness| closeness <= level);
+        let will_do = |key| self.score(key).is_some_and(|locality| locality <= level);
         'search: for (gain, gained) in self.cluster.gained_since(*searched) {
             for list in lists.iter_mut() {
                 match list.next() {

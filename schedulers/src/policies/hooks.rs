@@ -3,12 +3,13 @@
 
 use super::view::View;
 use super::{FlexDecision, NextStep, Policies};
-use crate::books::{Child, PartitionKey, State, TenantKey, UserKey};
 use crate::policies::{Choice, Trial};
+use crate::state::{Child, PartitionKey, State, TenantKey, UserKey};
 use crate::work;
 
-/// About how many queues, users and applications one call refiles, before it yields to heartbeats.
-const REFILES_PER_CALL: usize = 2048;
+/// About how many queues, users and applications one call reindexes, before it yields to
+/// heartbeats.
+const REINDEXED_PER_CALL: usize = 2048;
 
 impl Policies {
     pub fn hand_out_trials(&mut self) {
@@ -98,7 +99,7 @@ impl Policies {
     /// Promotes some of those who have now waited for `max-wait`. Returns whether that was all.
     pub fn promote_overdue(&mut self, state: &mut State) -> bool {
         let mut marked = 0;
-        while marked < REFILES_PER_CALL {
+        while marked < REINDEXED_PER_CALL {
             let Some(key) = self.guard.pop_due(state.now) else { return true };
             marked += 1 + self.mark_applications_of(state, key);
         }
@@ -115,7 +116,7 @@ impl Policies {
     /// Some of the queues and users whose shares a review has changed, each before its parent.
     pub fn take_reviewed(&mut self, state: &mut State) -> Vec<(Child, PartitionKey)> {
         let mut reviewed = Vec::new();
-        for _ in 0..REFILES_PER_CALL {
+        for _ in 0..REINDEXED_PER_CALL {
             let Some(key) = self.reviews.pop_backlog() else { break };
             work::count(1);
             self.tenants.mark(key);

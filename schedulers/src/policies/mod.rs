@@ -54,7 +54,7 @@ use tenants::Tenants;
 pub(crate) use view::ServiceOrder;
 use view::View;
 
-use crate::books::{Child, PartitionKey, TenantKey};
+use crate::state::{Child, PartitionKey, TenantKey};
 
 /// All that the policies remember.
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Policies {
         self.is_on
     }
 
-    /// Whether some children are still filed under the ranks that they had before a review.
+    /// Whether some children are still indexed under the ranks that they had before a review.
     pub fn is_reviewing(&self) -> bool {
         self.is_on && self.reviews.has_backlog()
     }
@@ -97,7 +97,7 @@ impl Policies {
         review.into_iter().chain(self.guard.next_deadline()).min()
     }
 
-    /// Computes every busy tenant's shares, and starts FLEX's epochs that are due. Refiling the
+    /// Computes every busy tenant's shares, and starts FLEX's epochs that are due. Reindexing the
     /// tenants takes longer, so they are left in the backlog.
     fn review(&mut self, view: &View) {
         let delay = self.reviews.extra_delay();

@@ -5,9 +5,9 @@ use spinnery_records::{Priority, Resources};
 
 use super::policy::{ChildState, DRF};
 use super::{Policies, Portion, PreemptionRule, Rule, ServiceOrder, Side, Usage, View};
-use crate::books::{Account, AppKey, Child, Lane, PartitionKey, Queue, QueueKey, State, Wants};
 use crate::measure::{Measure, scale};
 use crate::orderings::{Contender, Rank, Tier, rank};
+use crate::state::{Account, AppKey, Child, Lane, PartitionKey, Queue, QueueKey, State, Wants};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Ranker<'a> {
@@ -31,7 +31,7 @@ impl<'a> Ranker<'a> {
         Some(if lane.borrows() { Rule::fixed(Candidate::Drf, rule.quantum()) } else { rule })
     }
 
-    /// Where a child that has `wants` stands in the lineup of a parent with this rule.
+    /// Where a child that has `wants` stands in the ordered index of a parent with this rule.
     pub fn place_under(
         &self,
         rule: &Rule,

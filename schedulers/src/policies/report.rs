@@ -8,7 +8,7 @@ use spinnery_records::Timestamp;
 
 use super::shares::{ShareNode, ShareTree};
 use super::{Portion, Ranker, Rule, TenantKey};
-use crate::books::{Child, QueueKey};
+use crate::state::{Child, QueueKey};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PolicyReport {

@@ -35,7 +35,7 @@ pub(super) struct Reviews {
     /// Whether demand, capacity or weights have changed since.
     has_changed: bool,
     is_forced: bool,
-    /// The tenants that are still to be refiled, each before its parent.
+    /// The tenants that are still to be reindexed, each before its parent.
     backlog: VecDeque<TenantKey>,
     swept_at: Timestamp,
 }

@@ -14,8 +14,8 @@ use super::ledger::Ledger;
 use super::tenants::TenantName;
 use super::{Policies, Portion, TenantKey, Usage, View};
 use crate::Refusal;
-use crate::books::{Child, Cluster, Container, State};
 use crate::measure::Measure;
+use crate::state::{Child, Cluster, Container, State};
 
 const VERSION: u32 = 1;
 /// Whatever has not come back this long after a restart is taken to be new.

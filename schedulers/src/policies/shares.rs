@@ -7,9 +7,9 @@ use spinnery_conf::queues::SchedulerKind;
 use super::fluid::{FluidDemand, drf_shares};
 use super::tenants::{TenantName, Tenants};
 use super::{Portion, TOLERANCE, TenantKey, Usage, View};
-use crate::books::{Child, PartitionKey, QueueKey, User};
 use crate::collections::Key;
 use crate::measure::Measure;
+use crate::state::{Child, PartitionKey, QueueKey, User};
 use crate::work;
 
 /// Goes after every name, until a review gives a newcomer its place.

@@ -12,9 +12,9 @@ use spinnery_records::Timestamp;
 use super::ledger::Ledger;
 use super::shares::Shares;
 use super::{Portion, Usage};
-use crate::books::{Account, Child, PartitionKey, TenantKey};
 use crate::collections::Arena;
 use crate::measure::Measure;
+use crate::state::{Account, Child, PartitionKey, TenantKey};
 use crate::work;
 
 /// Beyond this many ledgers of queues and users that are gone, the oldest are forgotten.

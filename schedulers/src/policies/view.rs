@@ -4,12 +4,12 @@ use spinnery_conf::queues::{Ordering, QueuePlan};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources, Timestamp};
 
 use super::tenants::TenantName;
-use crate::books::{
+use crate::collections::Arena;
+use crate::orderings::Rank;
+use crate::state::{
     Account, AppKey, Application, Child, Cluster, Lane, PartitionKey, QueueKey, QueueTree, State,
     TenantKey, User, UserKey,
 };
-use crate::collections::Arena;
-use crate::orderings::Rank;
 use crate::work;
 
 #[derive(Clone, Copy)]

@@ -7,22 +7,22 @@ use std::ops::Bound::{Excluded, Unbounded};
 use rustc_hash::FxHashMap;
 use spinnery_records::{ContainerId, Priority};
 
-use super::Judge;
+use super::PreemptionPolicy;
 use super::outlook::Outlook;
 use super::slice::{Paused, Slice};
-use crate::books::{AppKey, Container, ContainerKey, QueueKey};
 use crate::orderings::Rank;
+use crate::state::{AppKey, Container, ContainerKey, QueueKey};
 use crate::{index, work};
 
 /// How many containers are gathered between two looks at the slice.
 const BATCH: usize = 256;
 
-/// First those already warned, and masters last. Between them, first those on a borrowed node, of
+/// First those already warned, and AMs last. Between them, first those on a borrowed node, of
 /// the application that its queue would serve last, and of low priority. Of equals, the newest goes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Dispensability {
     is_unwarned: bool,
-    is_master: bool,
+    is_am: bool,
     is_on_own_partition: bool,
     application: Reverse<Rank>,
     priority: Reverse<Priority>,
@@ -32,7 +32,7 @@ impl Dispensability {
     pub fn of(container: &Container, application: Rank, outlook: &Outlook) -> Self {
         Dispensability {
             is_unwarned: !outlook.preemptions.warned.contains_key(&container.id),
-            is_master: container.is_master,
+            is_am: container.is_am,
             is_on_own_partition: container.asked_partition == outlook.partition,
             application: Reverse(application),
             priority: Reverse(container.request.priority),
@@ -72,12 +72,13 @@ impl<T> Default for Shortlist<T> {
     }
 }
 
-/// The candidates of one judge, which are gathered when the first starved request needs them.
+/// The candidates of one preemption policy, which are gathered when the first starved request needs
+/// them.
 pub(super) struct Candidates {
     /// The applications that are still to be gathered from, the present one last.
     unseen: Vec<AppKey>,
     last_gathered: Option<ContainerId>,
-    /// By leaf, if the judge takes only within one.
+    /// By leaf, if the preemption policy takes only within one.
     lists: FxHashMap<Option<QueueKey>, CandidateList>,
 }
 
@@ -99,7 +100,7 @@ impl Candidates {
     pub fn list_for(
         &mut self,
         taker: AppKey,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         outlook: &Outlook,
         slice: &Slice,
     ) -> Result<&mut CandidateList, Paused> {
@@ -107,17 +108,22 @@ impl Candidates {
             slice.check()?;
             work::count(2);
             let is_exposed =
-                outlook.state.applications.contains(app) && judge.is_exposed(outlook, app);
-            self.last_gathered = if is_exposed { self.gather(app, judge, outlook) } else { None };
+                outlook.state.applications.contains(app) && policy.is_exposed(outlook, app);
+            self.last_gathered = if is_exposed { self.gather(app, policy, outlook) } else { None };
             if self.last_gathered.is_none() {
                 self.unseen.pop();
             }
         }
-        Ok(self.lists.entry(scope(taker, judge, outlook)).or_default())
+        Ok(self.lists.entry(scope(taker, policy, outlook)).or_default())
     }
 
     /// Gathers a batch of an application's containers, and returns the last if there may be more.
-    fn gather(&mut self, app: AppKey, judge: &dyn Judge, outlook: &Outlook) -> Option<ContainerId> {
+    fn gather(
+        &mut self,
+        app: AppKey,
+        policy: &dyn PreemptionPolicy,
+        outlook: &Outlook,
+    ) -> Option<ContainerId> {
         let (state, application) = (outlook.state, &outlook.state.applications[app]);
         let rank = index::application_rank(state, application, outlook.partition);
         let start = self.last_gathered.map_or(Unbounded, Excluded);
@@ -132,7 +138,7 @@ impl Candidates {
             }
             last = (index + 1 == BATCH).then_some(id);
         }
-        let list = self.lists.entry(scope(app, judge, outlook)).or_default();
+        let list = self.lists.entry(scope(app, policy, outlook)).or_default();
         for equals in batch.chunk_by(|a, b| a.0 == b.0) {
             work::count(3);
             let (_, group) = list.groups.entry(equals[0].0).or_insert((app, Vec::new()));
@@ -149,12 +155,12 @@ impl CandidateList {
     /// nobody passes them again.
     pub fn next<'a>(
         &mut self,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         outlook: &Outlook<'a>,
         slice: &Slice,
     ) -> Result<Option<&'a Container>, Paused> {
         let state = outlook.state;
-        let may_give = |app| judge.is_exposed(outlook, app) && judge.has_allowance(outlook, app);
+        let may_give = |app| policy.is_exposed(outlook, app) && policy.has_allowance(outlook, app);
         loop {
             slice.check()?;
             work::count(Self::WORK_PER_CANDIDATE);
@@ -186,6 +192,6 @@ impl CandidateList {
     }
 }
 
-fn scope(app: AppKey, judge: &dyn Judge, outlook: &Outlook) -> Option<QueueKey> {
-    judge.stays_within_leaf().then(|| outlook.state.applications[app].queue)
+fn scope(app: AppKey, policy: &dyn PreemptionPolicy, outlook: &Outlook) -> Option<QueueKey> {
+    policy.stays_within_leaf().then(|| outlook.state.applications[app].queue)
 }

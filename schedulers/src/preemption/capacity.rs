@@ -6,11 +6,11 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use spinnery_conf::queues::{Ordering, Preemption};
 use spinnery_records::{MAX_RESOURCE_TYPES, Resources};
 
-use super::Judge;
+use super::PreemptionPolicy;
 use super::outlook::{Holder, Outlook};
-use crate::books::{AppKey, Container, PartitionKey, QueueKey, State, User};
 use crate::limits::{Vessel, fill};
 use crate::measure::{round_down, scale, scale_up};
+use crate::state::{AppKey, Container, PartitionKey, QueueKey, State, User};
 use crate::{limits, work};
 
 /// What working out one queue's ideal share counts for.
@@ -90,12 +90,12 @@ impl IdealShares {
     fn divide(&mut self, state: &State, parent: QueueKey, partition: PartitionKey) {
         let has_priorities = state.queues[parent].spec.ordering == Ordering::PriorityUtilization;
         let limits = |child: QueueKey| state.queues[child].limits.at(partition);
-        let turn = |child: &QueueKey| {
+        let precedence = |child: &QueueKey| {
             let priority = has_priorities.then_some(state.queues[*child].spec.priority);
             (limits(*child).guarantee_fraction == 0.0, Reverse(priority))
         };
         let mut children = state.queues[parent].children.clone();
-        children.sort_by_key(turn);
+        children.sort_by_key(precedence);
 
         let mut rest = self.of(parent).ideal;
         for &child in &children {
@@ -104,7 +104,7 @@ impl IdealShares {
             share.ideal = state.cluster.measure(partition).counted(floor);
             rest -= share.ideal;
         }
-        for peers in children.chunk_by(|a, b| turn(a) == turn(b)) {
+        for peers in children.chunk_by(|a, b| precedence(a) == precedence(b)) {
             for kind in 0..MAX_RESOURCE_TYPES {
                 if rest[kind] == 0 {
                     continue;
@@ -180,7 +180,7 @@ pub(super) fn is_within_user_limit(outlook: &Outlook, app: AppKey) -> bool {
     limit.is_none_or(|limit| !limits::is_above(state, &limit, user, used, &outlook.measure))
 }
 
-impl Judge for IdealShares {
+impl PreemptionPolicy for IdealShares {
     fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
         let (used, share) = self.leaf_of(outlook, app);
         (0..MAX_RESOURCE_TYPES).all(|kind| size[kind] == 0 || used[kind] < share.ideal[kind])
@@ -207,12 +207,12 @@ impl Judge for IdealShares {
         {
             return false;
         }
-        if victim.is_master {
-            // As in Hadoop, a queue keeps the masters that its guarantee has room for.
+        if victim.is_am {
+            // As in Hadoop, a queue keeps the AMs that its guarantee has room for.
             let queue = &state.queues[leaf];
-            let fraction = limits::master_fraction(state, leaf, partition).unwrap_or(0.0);
+            let fraction = limits::am_fraction(state, leaf, partition).unwrap_or(0.0);
             let kept = scale(queue.limits.at(partition).guarantee, fraction.into());
-            if !outlook.measure.exceeds(queue.leaf.masters.at(partition), kept) {
+            if !outlook.measure.exceeds(queue.leaf.ams.at(partition), kept) {
                 return false;
             }
         }

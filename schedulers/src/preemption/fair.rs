@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use spinnery_records::{ApplicationId, Resources, Timestamp};
 
 use super::outlook::{Changes, Holder, Outlook};
-use super::{Inputs, Judge};
-use crate::books::{AppKey, Container, PartitionKey, QueueKey, State};
+use super::{Inputs, PreemptionPolicy};
 use crate::measure::scale;
+use crate::state::{AppKey, Container, PartitionKey, QueueKey, State};
 use crate::{limits, work};
 
 const WHOLE: PartitionKey = PartitionKey::DEFAULT;
@@ -122,7 +122,7 @@ impl FairShares {
     }
 }
 
-impl Judge for FairShares {
+impl PreemptionPolicy for FairShares {
     fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
         let leaf = outlook.state.applications[app].queue;
         self.is_owed_by_share(outlook, app, size) || Self::is_owed_by_minimum(outlook, leaf, size)

@@ -1,9 +1,10 @@
-//! Preemption: a starved request claims a node, and just enough containers there make way.
+//! Preemption: a starved request reserves a node, and just enough containers there make way.
 //!
 //! Each round plans everything afresh, the evictions that are under way included. A container is
 //! warned when a round first picks it, spared when one no longer does, and killed only by a round
-//! that finds it still in the way after the wait. The claim then hands the room to the request
-//! that it was freed for, so nothing is killed in vain and the victim cannot take the room back.
+//! that finds it still in the way after the wait. The reservation then hands the room to the
+//! request that it was freed for, so nothing is killed in vain and the victim cannot take the room
+//! back.
 //!
 //! A round reads every queue and application, and containers only if somebody is starved. It is
 //! done in slices of bounded work: see [`round`].
@@ -28,9 +29,9 @@ use round::Round;
 use slice::Slice;
 use spinnery_records::{ContainerId, Resources, Timestamp};
 
-use crate::books::{AppKey, Container, PartitionKey, State};
 use crate::index::Index;
 use crate::policies::{Policies, Ranker};
+use crate::state::{AppKey, Container, PartitionKey, State};
 use crate::{Decision, work_done};
 
 /// A slice does this much work at least, so that a round ends however busy the scheduler is.
@@ -49,7 +50,7 @@ pub(crate) struct Preemptions {
     starvation: fair::Starvation,
     /// When a ledger that stood in the way of this round may say otherwise.
     ledgers_move_at: Cell<Option<Timestamp>>,
-    /// For each partition and judge: see [`relief::Rationing`].
+    /// For each partition and preemption policy: see [`relief::Rationing`].
     first_long_searches: BTreeMap<(PartitionKey, usize), usize>,
 }
 
@@ -78,7 +79,7 @@ pub(crate) struct Preemptor<'a> {
 
 /// One rule for who is starved and who has too much. All go by what the [`Outlook`] says that
 /// everybody will hold once the evictions planned so far are done.
-trait Judge: Send {
+trait PreemptionPolicy: Send {
     /// Whether the application is owed one more container of `size`. If so, it is owed any less.
     fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool;
 

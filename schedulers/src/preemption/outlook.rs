@@ -7,9 +7,9 @@ use smallvec::SmallVec;
 use spinnery_records::{ContainerId, Resources};
 
 use super::{Inputs, Preemptions};
-use crate::books::{AppKey, Container, NodeKey, PartitionKey, QueueKey, State, UserKey};
 use crate::measure::Measure;
 use crate::policies::Ranker;
+use crate::state::{AppKey, Container, NodeKey, PartitionKey, QueueKey, State, UserKey};
 use crate::work;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

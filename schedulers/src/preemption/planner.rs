@@ -11,8 +11,10 @@ use super::candidates::Dispensability;
 use super::outlook::{Changes, Holder, Outlook, Transfer};
 use super::relief::{Rationing, Relief};
 use super::slice::{Paused, Slice};
-use super::{Inputs, Judge};
-use crate::books::{AppKey, Claim, ClaimKey, Container, NodeKey, PartitionKey, RequestSlot, State};
+use super::{Inputs, PreemptionPolicy};
+use crate::state::{
+    AppKey, Container, NodeKey, PartitionKey, RequestSlot, Reservation, ReservationKey, State,
+};
 use crate::{index, work};
 
 /// What it takes to carry out an action at the end of the slice, counted when it is planned.
@@ -21,7 +23,7 @@ const WORK_PER_ACTION: usize = 30;
 pub(super) enum PlannedAction {
     Evict(Eviction),
     /// Calls off an earlier round's eviction.
-    Cancel(ClaimKey),
+    Cancel(ReservationKey),
 }
 
 /// One container of a request, and what is in its way on one node.
@@ -29,23 +31,23 @@ pub(super) struct Eviction {
     pub request: RequestSlot,
     pub node: NodeKey,
     pub victims: Vec<ContainerId>,
-    /// The claim that an earlier round made for it.
-    pub claim: Option<ClaimKey>,
+    /// The reservation that an earlier round made for it.
+    pub reservation: Option<ReservationKey>,
     pub gain: Transfer,
 }
 
 /// How far a round has come in one partition.
 pub(super) struct PartitionPlan {
     pub partition: PartitionKey,
-    judges: Vec<Box<dyn Judge>>,
+    policies: Vec<Box<dyn PreemptionPolicy>>,
     stage: Stage,
     changes: Changes,
     planned: Planned,
-    /// The claims that stand for the evictions planned so far.
-    claims: BTreeMap<ClaimKey, (RequestSlot, Transfer)>,
-    /// The nodes of the claims from before the round, that of the oldest first.
-    claimed_nodes: Vec<NodeKey>,
-    /// One for each judge that is done.
+    /// The reservations that stand for the evictions planned so far.
+    reservations: BTreeMap<ReservationKey, (RequestSlot, Transfer)>,
+    /// The nodes of the reservations from before the round, that of the oldest first.
+    reserved_nodes: Vec<NodeKey>,
+    /// One for each preemption policy that is done.
     rationings: Vec<Rationing>,
 }
 
@@ -58,12 +60,13 @@ struct Planned {
 enum Stage {
     /// Counts the containers that are killed and not yet released as gone, from after this one.
     CountKilled(Option<ContainerId>),
-    /// Goes through the claims from before the round, of which these are left, the oldest last.
+    /// Goes through the reservations from before the round, of which these are left, the oldest
+    /// last.
     Renew {
-        claims: Vec<(u64, ClaimKey)>,
+        reservations: Vec<(u64, ReservationKey)>,
         seen: FxHashSet<NodeKey>,
     },
-    NextJudge,
+    NextPolicy,
     Relieve(Box<Relief>),
 }
 
@@ -80,21 +83,21 @@ pub(super) struct Planner<'a> {
 pub(super) enum Reach {
     Nobody,
     Workers,
-    MastersToo,
+    AmsToo,
     /// Anyone, and whatever the round's allowance: the eviction is under way.
     Renewal,
 }
 
 impl PartitionPlan {
-    pub fn new(partition: PartitionKey, judges: Vec<Box<dyn Judge>>) -> Self {
+    pub fn new(partition: PartitionKey, policies: Vec<Box<dyn PreemptionPolicy>>) -> Self {
         PartitionPlan {
             partition,
-            judges,
+            policies,
             stage: Stage::CountKilled(None),
             changes: Changes::default(),
             planned: Planned::default(),
-            claims: BTreeMap::new(),
-            claimed_nodes: Vec::new(),
+            reservations: BTreeMap::new(),
+            reserved_nodes: Vec::new(),
             rationings: Vec::new(),
         }
     }
@@ -103,18 +106,23 @@ impl PartitionPlan {
         &self.rationings
     }
 
-    pub fn note_claim(&mut self, claim: ClaimKey, request: RequestSlot, gain: Transfer) {
-        self.claims.insert(claim, (request, gain));
+    pub fn note_reservation(
+        &mut self,
+        reservation: ReservationKey,
+        request: RequestSlot,
+        gain: Transfer,
+    ) {
+        self.reservations.insert(reservation, (request, gain));
     }
 
-    /// A claim has been served or cancelled, so its gain is no longer to come.
-    pub fn forget_claim(&mut self, claim: ClaimKey) {
-        if let Some((request, gain)) = self.claims.remove(&claim) {
+    /// A reservation has been served or cancelled, so its gain is no longer to come.
+    pub fn forget_reservation(&mut self, reservation: ReservationKey) {
+        if let Some((request, gain)) = self.reservations.remove(&reservation) {
             self.revoke(request, &gain);
         }
     }
 
-    /// Takes back an eviction whose claim was refused.
+    /// Takes back an eviction whose reservation was refused.
     pub fn call_off(&mut self, eviction: &Eviction) {
         self.revoke(eviction.request, &eviction.gain);
         eviction.victims.iter().for_each(|&victim| self.changes.spare(victim));
@@ -143,38 +151,43 @@ impl PartitionPlan {
             slice.check()?;
             self.stage = match &mut self.stage {
                 Stage::CountKilled(after) => {
-                    if !self.judges.is_empty() {
+                    if !self.policies.is_empty() {
                         planner.count_killed(after, slice)?;
                     }
-                    Stage::Renew { claims: planner.claims(), seen: FxHashSet::default() }
+                    Stage::Renew {
+                        reservations: planner.reservations(),
+                        seen: FxHashSet::default(),
+                    }
                 }
-                Stage::Renew { claims, seen } => {
-                    let Some((seniority, key)) = claims.pop() else {
-                        self.stage = Stage::NextJudge;
+                Stage::Renew { reservations, seen } => {
+                    let Some((seniority, key)) = reservations.pop() else {
+                        self.stage = Stage::NextPolicy;
                         continue;
                     };
                     work::count(1);
-                    if state.claims.contains(key) && state.claims[key].seniority == seniority {
-                        if seen.insert(state.claims[key].node) {
-                            self.claimed_nodes.push(state.claims[key].node);
+                    if state.reservations.contains(key)
+                        && state.reservations[key].seniority == seniority
+                    {
+                        if seen.insert(state.reservations[key].node) {
+                            self.reserved_nodes.push(state.reservations[key].node);
                         }
-                        planner.renew(key, &self.judges);
+                        planner.renew(key, &self.policies);
                     }
                     continue;
                 }
-                Stage::NextJudge if self.rationings.len() == self.judges.len() => return Ok(()),
-                Stage::NextJudge => {
+                Stage::NextPolicy if self.rationings.len() == self.policies.len() => return Ok(()),
+                Stage::NextPolicy => {
                     let key = (self.partition, self.rationings.len());
                     let first = inputs.preemptions.first_long_searches.get(&key).copied();
-                    let claimed = self.claimed_nodes.clone();
+                    let reserved = self.reserved_nodes.clone();
                     Stage::Relieve(
-                        Relief::new(&planner.outlook, claimed, first.unwrap_or(0)).into(),
+                        Relief::new(&planner.outlook, reserved, first.unwrap_or(0)).into(),
                     )
                 }
                 Stage::Relieve(relief) => {
-                    relief.resume(&mut planner, &*self.judges[self.rationings.len()], slice)?;
+                    relief.resume(&mut planner, &*self.policies[self.rationings.len()], slice)?;
                     self.rationings.push(relief.rationing);
-                    Stage::NextJudge
+                    Stage::NextPolicy
                 }
             };
         }
@@ -203,26 +216,27 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// The partition's claims with their seniority, the oldest last.
-    fn claims(&self) -> Vec<(u64, ClaimKey)> {
-        let by_shape = &self.state.cluster.partitions[self.outlook.partition].claims;
-        let claims = by_shape.values().flat_map(|claims| claims.iter().rev());
-        let mut claims: Vec<_> = claims.map(|(&seniority, &key)| (seniority, key)).collect();
-        work::count(claims.len() / 8);
-        claims.sort_by_key(|&(seniority, _)| Reverse(seniority));
-        claims
+    /// The partition's reservations with their seniority, the oldest last.
+    fn reservations(&self) -> Vec<(u64, ReservationKey)> {
+        let by_shape = &self.state.cluster.partitions[self.outlook.partition].reservations;
+        let reservations = by_shape.values().flat_map(|reservations| reservations.iter().rev());
+        let mut reservations: Vec<_> =
+            reservations.map(|(&seniority, &key)| (seniority, key)).collect();
+        work::count(reservations.len() / 8);
+        reservations.sort_by_key(|&(seniority, _)| Reverse(seniority));
+        reservations
     }
 
     /// Plans an eviction that is under way again, or calls it off.
-    fn renew(&mut self, key: ClaimKey, judges: &[Box<dyn Judge>]) {
-        let Claim { request, node, evicts, .. } = self.state.claims[key];
+    fn renew(&mut self, key: ReservationKey, policies: &[Box<dyn PreemptionPolicy>]) {
+        let Reservation { request, node, evicts, .. } = self.state.reservations[key];
         if !evicts {
             return;
         }
-        if judges.iter().any(|judge| self.attempt(&**judge, request, node, Reach::Renewal))
+        if policies.iter().any(|policy| self.attempt(&**policy, request, node, Reach::Renewal))
             && let Some(PlannedAction::Evict(eviction)) = self.actions.last_mut()
         {
-            eviction.claim = Some(key);
+            eviction.reservation = Some(key);
         } else {
             work::count(WORK_PER_ACTION);
             self.actions.push(PlannedAction::Cancel(key));
@@ -234,31 +248,33 @@ impl<'a> Planner<'a> {
         self.planned.last_node.filter(|&node| self.state.cluster.nodes.contains(node))
     }
 
-    /// Claims what room a node has, or will have, without any further victim.
-    pub fn fill_room(&mut self, judge: &dyn Judge, slot: RequestSlot, node: NodeKey) {
-        while self.attempt(judge, slot, node, Reach::Nobody) {}
+    /// Reserves what room a node has, or will have, without any further victim.
+    pub fn fill_room(&mut self, policy: &dyn PreemptionPolicy, slot: RequestSlot, node: NodeKey) {
+        while self.attempt(policy, slot, node, Reach::Nobody) {}
     }
 
     /// Plans one container of a request on `node`, if that can be done.
     pub fn attempt(
         &mut self,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         slot: RequestSlot,
         node: NodeKey,
         reach: Reach,
     ) -> bool {
         let (state, request) = (self.state, &self.state.requests[slot]);
-        if !self.wants_more(judge, slot)
+        if !self.wants_more(policy, slot)
             || state.cluster.nodes[node].partition != self.outlook.partition
             || state.cluster.nodes[node].is_draining()
-            || state.closeness(request, &state.cluster.nodes[node]).is_none()
+            || state.locality(request, &state.cluster.nodes[node]).is_none()
         {
             return false;
         }
         let (taker, size) = (request.application, *state.shapes.size(request.shape));
-        let Some(victims) = self.doom_enough(judge, taker, size, node, reach) else { return false };
+        let Some(victims) = self.doom_enough(policy, taker, size, node, reach) else {
+            return false;
+        };
         let frees_room = !self.outlook.loss(Holder::Node(node)).is_zero();
-        if !frees_room && !judge.overrides_reservations() {
+        if !frees_room && !policy.overrides_reservations() {
             return false;
         }
         work::count(if reach == Reach::Renewal { victims.len() } else { WORK_PER_ACTION });
@@ -270,7 +286,7 @@ impl<'a> Planner<'a> {
             request: slot,
             node,
             victims,
-            claim: None,
+            reservation: None,
             gain,
         }));
         true
@@ -279,7 +295,7 @@ impl<'a> Planner<'a> {
     /// Dooms containers on `node` until `size` fits, and none that is not needed; or else none.
     fn doom_enough(
         &mut self,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         taker: AppKey,
         size: Resources,
         node: NodeKey,
@@ -292,13 +308,14 @@ impl<'a> Planner<'a> {
         }
         let present = state.cluster.nodes[node].container_keys().map(|key| &state.containers[key]);
         let mut present: Vec<&Container> =
-            present.filter(|c| !c.is_master || reach != Reach::Workers).collect();
+            present.filter(|c| !c.is_am || reach != Reach::Workers).collect();
         self.sort_by_dispensability(&mut present);
 
         let mut victims = Vec::new();
         for container in present {
             let may_start = || {
-                reach == Reach::Renewal || judge.has_allowance(&self.outlook, container.application)
+                reach == Reach::Renewal
+                    || policy.has_allowance(&self.outlook, container.application)
             };
             if shortfall.is_zero() {
                 break;
@@ -306,7 +323,7 @@ impl<'a> Planner<'a> {
             work::count(1);
             if self.outlook.is_doomed(container)
                 || (victims.is_empty() && !may_start())
-                || !judge.may_take(&self.outlook, taker, &size, container)
+                || !policy.may_take(&self.outlook, taker, &size, container)
             {
                 continue;
             }
@@ -334,15 +351,15 @@ impl<'a> Planner<'a> {
         shortfall.is_zero().then_some(victims)
     }
 
-    pub fn wants_more(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
+    pub fn wants_more(&self, policy: &dyn PreemptionPolicy, slot: RequestSlot) -> bool {
         self.planned.by_request.get(&slot).copied().unwrap_or(0) < self.state.requests[slot].count
-            && self.is_starved(judge, slot)
+            && self.is_starved(policy, slot)
     }
 
-    pub fn is_starved(&self, judge: &dyn Judge, slot: RequestSlot) -> bool {
+    pub fn is_starved(&self, policy: &dyn PreemptionPolicy, slot: RequestSlot) -> bool {
         work::count(1);
         let request = &self.state.requests[slot];
-        judge.is_starved(&self.outlook, request.application, self.state.shapes.size(request.shape))
+        policy.is_starved(&self.outlook, request.application, self.state.shapes.size(request.shape))
     }
 
     fn sort_by_dispensability(&self, containers: &mut [&Container]) {

@@ -6,18 +6,22 @@
 use spinnery_conf::queues::{Preemption, SchedulerKind};
 use spinnery_records::Resources;
 
-use super::Judge;
+use super::PreemptionPolicy;
 use super::capacity::is_within_user_limit;
 use super::outlook::{Holder, Outlook};
-use crate::books::{Account, AppKey, Child, Container, QueueKey};
 use crate::orderings::{Rank, Tier};
 use crate::policies::{PreemptionRule, TOLERANCE};
+use crate::state::{Account, AppKey, Child, Container, QueueKey};
 use crate::work;
 
-/// The scheduler's own judges, bound by the orderings, and that of the guarantees after them.
-pub(super) fn judges(own: Vec<Box<dyn Judge>>, settings: &Preemption) -> Vec<Box<dyn Judge>> {
-    let bound = own.into_iter().map(|judge| Box::new(Bound(judge)) as Box<dyn Judge>);
-    bound.chain([Box::new(Guarantees(*settings)) as Box<dyn Judge>]).collect()
+/// The scheduler's own preemption policies, bound by the orderings, and that of the guarantees
+/// after them.
+pub(super) fn bind(
+    own: Vec<Box<dyn PreemptionPolicy>>,
+    settings: &Preemption,
+) -> Vec<Box<dyn PreemptionPolicy>> {
+    let bound = own.into_iter().map(|policy| Box::new(Bound(policy)) as Box<dyn PreemptionPolicy>);
+    bound.chain([Box::new(Guarantees(*settings)) as Box<dyn PreemptionPolicy>]).collect()
 }
 
 /// Two applications' users and queues, each with the queue that ranks it, upward to where they
@@ -96,7 +100,7 @@ fn rank(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources) -> Opti
     })
 }
 
-struct Bound(Box<dyn Judge>);
+struct Bound(Box<dyn PreemptionPolicy>);
 
 impl Bound {
     fn allows(outlook: &Outlook, taker: AppKey, victim: &Container) -> bool {
@@ -131,7 +135,7 @@ impl Bound {
     }
 }
 
-impl Judge for Bound {
+impl PreemptionPolicy for Bound {
     fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
         self.0.is_starved(outlook, app, size)
     }
@@ -163,10 +167,10 @@ impl Judge for Bound {
     }
 }
 
-/// Restores what a policy guarantees, and takes nobody below that. It spares masters.
+/// Restores what a policy guarantees, and takes nobody below that. It spares AMs.
 struct Guarantees(Preemption);
 
-impl Judge for Guarantees {
+impl PreemptionPolicy for Guarantees {
     fn is_starved(&self, outlook: &Outlook, app: AppKey, _: &Resources) -> bool {
         let (state, id) = (outlook.state, outlook.state.applications[app].id);
         lacks_guarantee(outlook, app)
@@ -191,7 +195,7 @@ impl Judge for Guarantees {
         _: &Resources,
         victim: &Container,
     ) -> bool {
-        if victim.is_master || !self.is_exposed(outlook, victim.application) {
+        if victim.is_am || !self.is_exposed(outlook, victim.application) {
             return false;
         }
         let Some(parting) = Parting::of(outlook, taker, victim.application) else { return false };

@@ -1,4 +1,4 @@
-//! One judge's pass over the starved requests, with a search for nodes for each.
+//! One preemption policy's pass over the starved requests, with a search for nodes for each.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -8,13 +8,13 @@ use std::ops::Bound::{Excluded, Unbounded};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use spinnery_records::{Priority, Resources};
 
-use super::Judge;
+use super::PreemptionPolicy;
 use super::candidates::{CandidateList, Candidates, Shortlist};
 use super::outlook::{Holder, Outlook};
 use super::planner::{Planner, Reach};
 use super::slice::{Paused, Slice};
-use crate::books::{AppKey, NodeKey, Purpose, RequestSlot, Shape, UserKey};
 use crate::orderings::Rank;
+use crate::state::{AppKey, NodeKey, Purpose, RequestSlot, Shape, UserKey};
 use crate::{index, node_choice, work, work_done};
 
 /// A search that has done this much work since it last found a node is a long one.
@@ -26,13 +26,13 @@ pub(super) struct Relief {
     /// The applications that have yet to be asked whether they might be starved.
     unseen: Vec<AppKey>,
     starved: BinaryHeap<Reverse<(Urgency, AppKey)>>,
-    turn: Option<Turn>,
+    turn: Option<NextRequest>,
     search: Option<Search>,
     /// What has failed for one request would fail for the next of its kind.
     hopeless: FxHashSet<Kind>,
-    /// The nodes that were claimed when the round began, as far as they have room.
-    claimed: Shortlist<NodeKey>,
-    too_large_for_claimed: FxHashSet<Resources>,
+    /// The nodes that were reserved when the round began, as far as they have room.
+    reserved: Shortlist<NodeKey>,
+    too_large_for_reserved: FxHashSet<Resources>,
     candidates: Option<Candidates>,
     pub rationing: Rationing,
 }
@@ -47,7 +47,7 @@ struct Urgency {
 }
 
 /// The application whose requests are being gone through.
-struct Turn {
+struct NextRequest {
     application: AppKey,
     last_request: Option<Purpose>,
     satisfied: FxHashSet<Shape>,
@@ -75,7 +75,7 @@ struct Search {
 
 enum Stage {
     OpenNode,
-    ClaimedNodes,
+    ReservedNodes,
     LastNode,
     Victims,
 }
@@ -114,7 +114,7 @@ impl Rationing {
 }
 
 impl Relief {
-    pub fn new(outlook: &Outlook, claimed: Vec<NodeKey>, first_long_search: usize) -> Self {
+    pub fn new(outlook: &Outlook, reserved: Vec<NodeKey>, first_long_search: usize) -> Self {
         let unseen = outlook.state.applications.keys();
         work::count(unseen.len() / 8);
         Relief {
@@ -123,8 +123,8 @@ impl Relief {
             turn: None,
             search: None,
             hopeless: FxHashSet::default(),
-            claimed: Shortlist::new(claimed),
-            too_large_for_claimed: FxHashSet::default(),
+            reserved: Shortlist::new(reserved),
+            too_large_for_reserved: FxHashSet::default(),
             candidates: None,
             rationing: Rationing { first: first_long_search, ..Rationing::default() },
         }
@@ -133,25 +133,25 @@ impl Relief {
     pub fn resume(
         &mut self,
         planner: &mut Planner,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<(), Paused> {
         while let Some(&app) = self.unseen.last() {
             slice.check()?;
             work::count(1);
             self.unseen.pop();
-            if might_be_starved(app, judge, &planner.outlook) {
+            if might_be_starved(app, policy, &planner.outlook) {
                 self.starved.push(Reverse((Urgency::of(app, &planner.outlook), app)));
             }
         }
         loop {
             if let Some(mut search) = self.search.take()
-                && let Err(paused) = self.go_on_with(&mut search, planner, judge, slice)
+                && let Err(paused) = self.go_on_with(&mut search, planner, policy, slice)
             {
                 self.search = Some(search);
                 return Err(paused);
             }
-            self.search = self.next_search(planner, judge, slice)?;
+            self.search = self.next_search(planner, policy, slice)?;
             if self.search.is_none() {
                 return Ok(());
             }
@@ -161,7 +161,7 @@ impl Relief {
     fn next_search(
         &mut self,
         planner: &Planner,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<Option<Search>, Paused> {
         let state = planner.outlook.state;
@@ -171,8 +171,11 @@ impl Relief {
             let Some(turn) = &mut self.turn else {
                 let Some(Reverse((_, application))) = self.starved.pop() else { return Ok(None) };
                 work::count(2);
-                self.turn =
-                    Some(Turn { application, last_request: None, satisfied: FxHashSet::default() });
+                self.turn = Some(NextRequest {
+                    application,
+                    last_request: None,
+                    satisfied: FxHashSet::default(),
+                });
                 continue;
             };
             let later = (turn.last_request.map_or(Unbounded, Excluded), Unbounded);
@@ -190,15 +193,15 @@ impl Relief {
             {
                 continue;
             }
-            if !planner.is_starved(judge, slot) {
+            if !planner.is_starved(policy, slot) {
                 turn.satisfied.insert(request.shape);
                 continue;
             }
-            self.claimed.rewind();
+            self.reserved.rewind();
             return Ok(Some(Search {
                 request: slot,
                 identity: (turn.application, purpose),
-                stage: if judge.overrides_reservations() {
+                stage: if policy.overrides_reservations() {
                     Stage::OpenNode
                 } else {
                     Stage::LastNode
@@ -211,17 +214,17 @@ impl Relief {
         }
     }
 
-    /// Claims room that is free already, on an open node or on one that is reserved for another,
+    /// Reserves room that is free already, on an open node or on one that is reserved for another,
     /// and then room that victims have to make.
     fn go_on_with(
         &mut self,
         search: &mut Search,
         planner: &mut Planner,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<(), Paused> {
         let (state, slot) = (planner.outlook.state, search.request);
-        while search.is_current(&planner.outlook) && planner.wants_more(judge, slot) {
+        while search.is_current(&planner.outlook) && planner.wants_more(policy, slot) {
             slice.check()?;
             match search.stage {
                 Stage::OpenNode => {
@@ -230,24 +233,24 @@ impl Relief {
                         &state.requests[slot],
                         planner.outlook.partition,
                     );
-                    open.into_iter().for_each(|node| planner.fill_room(judge, slot, node));
-                    search.stage = Stage::ClaimedNodes;
+                    open.into_iter().for_each(|node| planner.fill_room(policy, slot, node));
+                    search.stage = Stage::ReservedNodes;
                 }
-                Stage::ClaimedNodes => {
-                    self.take_claimed_room(search, planner, judge, slice)?;
+                Stage::ReservedNodes => {
+                    self.take_reserved_room(search, planner, policy, slice)?;
                     search.stage = Stage::LastNode;
                 }
                 Stage::LastNode => {
                     planner
                         .last_node()
                         .into_iter()
-                        .for_each(|node| planner.fill_room(judge, slot, node));
+                        .for_each(|node| planner.fill_room(policy, slot, node));
                     let candidates =
                         self.candidates.get_or_insert_with(|| Candidates::new(&planner.outlook));
                     let taker = search.identity.0;
-                    if planner.wants_more(judge, slot) {
+                    if planner.wants_more(policy, slot) {
                         candidates
-                            .list_for(taker, judge, &planner.outlook, slice)?
+                            .list_for(taker, policy, &planner.outlook, slice)?
                             .reached
                             .rewind();
                     }
@@ -256,8 +259,8 @@ impl Relief {
                 Stage::Victims => {
                     let Some(candidates) = &mut self.candidates else { break };
                     let list =
-                        candidates.list_for(search.identity.0, judge, &planner.outlook, slice)?;
-                    if !search.clear_a_node(list, &mut self.rationing, planner, judge, slice)? {
+                        candidates.list_for(search.identity.0, policy, &planner.outlook, slice)?;
+                    if !search.clear_a_node(list, &mut self.rationing, planner, policy, slice)? {
                         self.hopeless.insert(Kind::of(slot, &planner.outlook));
                         break;
                     }
@@ -267,40 +270,40 @@ impl Relief {
         Ok(())
     }
 
-    fn take_claimed_room(
+    fn take_reserved_room(
         &mut self,
         search: &mut Search,
         planner: &mut Planner,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<(), Paused> {
         let state = planner.outlook.state;
         let size = *state.shapes.size(state.requests[search.request].shape);
-        if self.too_large_for_claimed.contains(&size) {
+        if self.too_large_for_reserved.contains(&size) {
             return Ok(());
         }
         let least = planner.outlook.measure.counted(state.plan.allocation.minimum);
         loop {
             slice.check()?;
             work::count(1);
-            let Some(node) = self.claimed.take_next() else { break };
+            let Some(node) = self.reserved.take_next() else { break };
             if !state.cluster.nodes.contains(node) {
                 continue;
             }
             let room = planner.outlook.room_on(node);
             if least.fits_in(&room) {
-                self.claimed.keep(node);
+                self.reserved.keep(node);
             }
             if size.fits_in(&room) {
                 search.has_seen_room = true;
-                planner.fill_room(judge, search.request, node);
-                if !planner.wants_more(judge, search.request) {
+                planner.fill_room(policy, search.request, node);
+                if !planner.wants_more(policy, search.request) {
                     break;
                 }
             }
         }
         if !search.has_seen_room {
-            self.too_large_for_claimed.insert(size);
+            self.too_large_for_reserved.insert(size);
         }
         Ok(())
     }
@@ -320,15 +323,15 @@ impl Search {
         candidates: &mut CandidateList,
         rationing: &mut Rationing,
         planner: &mut Planner,
-        judge: &dyn Judge,
+        policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<bool, Paused> {
-        while let Some(container) = candidates.next(judge, &planner.outlook, slice)? {
+        while let Some(container) = candidates.next(policy, &planner.outlook, slice)? {
             let began = work_done();
-            let reach = if container.is_master { Reach::MastersToo } else { Reach::Workers };
+            let reach = if container.is_am { Reach::AmsToo } else { Reach::Workers };
             if !self.failed.contains(&(container.node, reach)) {
-                if planner.attempt(judge, self.request, container.node, reach) {
-                    planner.fill_room(judge, self.request, container.node);
+                if planner.attempt(policy, self.request, container.node, reach) {
+                    planner.fill_room(policy, self.request, container.node);
                     self.work_in_vain = 0;
                     return Ok(true);
                 }
@@ -386,7 +389,7 @@ fn is_asking(app: AppKey, outlook: &Outlook) -> bool {
 
 /// Whether an application is owed the least that it can have asked for. If not, none of its
 /// requests, of which there may be very many, has to be read.
-fn might_be_starved(app: AppKey, judge: &dyn Judge, outlook: &Outlook) -> bool {
+fn might_be_starved(app: AppKey, policy: &dyn PreemptionPolicy, outlook: &Outlook) -> bool {
     if !is_asking(app, outlook) {
         return false;
     }
@@ -397,5 +400,5 @@ fn might_be_starved(app: AppKey, judge: &dyn Judge, outlook: &Outlook) -> bool {
     };
     work::count(1);
     application.accounts.get(outlook.partition).is_some_and(|it| it.pending_containers > 0)
-        && judge.is_starved(outlook, app, &least)
+        && policy.is_starved(outlook, app, &least)
 }

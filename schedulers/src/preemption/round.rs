@@ -1,8 +1,9 @@
 //! One round, done in slices between which the scheduler goes on with everything else.
 //!
-//! What a slice plans is carried out at its end, so a claim holds each node that the round has
-//! counted on. The [`PartitionPlan`] follows the releases and the ends of claims that come in between. All
-//! else that a round remembers only says where to look next, and is checked before it is used.
+//! What a slice plans is carried out at its end, so a reservation holds each node that the round
+//! has counted on. The [`PartitionPlan`] follows the releases and the ends of reservations that
+//! come in between. All else that a round remembers only says where to look next, and is checked
+//! before it is used.
 
 use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
@@ -12,8 +13,8 @@ use spinnery_records::ContainerId;
 
 use super::planner::{Eviction, PartitionPlan, PlannedAction};
 use super::slice::{Paused, Slice};
-use super::{Inputs, Judge, Preemptor, Warning, capacity, fair, policies, within};
-use crate::books::{Action, ClaimKey, PartitionKey, Plan, State};
+use super::{Inputs, PreemptionPolicy, Preemptor, Warning, capacity, fair, policies, within};
+use crate::state::{Action, PartitionKey, Plan, ReservationKey, State};
 use crate::{Decision, work};
 
 pub(super) struct Round {
@@ -30,7 +31,7 @@ enum Stage {
     TrackStarvation,
     NextPartition,
     BetweenQueues(PartitionKey),
-    WithinQueues(PartitionKey, Vec<Box<dyn Judge>>),
+    WithinQueues(PartitionKey, Vec<Box<dyn PreemptionPolicy>>),
     Plan(Box<PartitionPlan>),
     /// Spares the warned containers that the round has not picked, from after this one.
     Withdraw(Option<ContainerId>),
@@ -90,31 +91,31 @@ impl Round {
                         Vec::from_iter(between_queues(preemptor.inputs(), key, settings)),
                     )
                 }
-                // With no judge, the partition's evictions are called off.
+                // With no policy, the partition's evictions are called off.
                 (&mut Stage::BetweenQueues(key), _) | (&mut Stage::WithinQueues(key, _), None) => {
                     Stage::Plan(PartitionPlan::new(key, Vec::new()).into())
                 }
-                (Stage::WithinQueues(key, judges), Some(settings)) => {
+                (Stage::WithinQueues(key, policies), Some(settings)) => {
                     if preemptor.state.plan.kind == SchedulerKind::Capacity
                         && let Some(settings) = settings.within_queues
                     {
                         wait_for_room(&mut self.has_waited, preemptor.state, slice)?;
-                        judges.push(Box::new(within::WithinQueues::new(
+                        policies.push(Box::new(within::WithinQueues::new(
                             preemptor.state,
                             *key,
                             settings,
                         )));
                     }
-                    let mut judges = std::mem::take(judges);
+                    let mut policies = std::mem::take(policies);
                     if preemptor.policies.is_on() {
-                        judges = policies::judges(judges, settings);
+                        policies = policies::bind(policies, settings);
                     }
-                    Stage::Plan(PartitionPlan::new(*key, judges).into())
+                    Stage::Plan(PartitionPlan::new(*key, policies).into())
                 }
                 (Stage::Plan(plan), _) => {
-                    while let Some(claim) = preemptor.state.agenda.pop_ended_eviction() {
+                    while let Some(reservation) = preemptor.state.agenda.pop_ended_eviction() {
                         work::count(1);
-                        plan.forget_claim(claim);
+                        plan.forget_reservation(reservation);
                         slice.check()?;
                     }
                     if preemptor.state.cluster.partitions.contains(plan.partition) {
@@ -151,7 +152,7 @@ fn between_queues(
     inputs: Inputs,
     partition: PartitionKey,
     settings: &Preemption,
-) -> Option<Box<dyn Judge>> {
+) -> Option<Box<dyn PreemptionPolicy>> {
     let state = inputs.state;
     match state.plan.kind {
         SchedulerKind::Capacity => {
@@ -167,36 +168,41 @@ fn between_queues(
 impl Preemptor<'_> {
     fn carry_out(&mut self, action: PlannedAction, plan: &mut PartitionPlan) {
         match action {
-            PlannedAction::Cancel(claim) => self.state.cancel_claim(claim),
+            PlannedAction::Cancel(reservation) => self.state.cancel_reservation(reservation),
             PlannedAction::Evict(eviction) => {
-                let Some(claim) = eviction.claim.or_else(|| self.claim_for(&eviction)) else {
+                let Some(reservation) =
+                    eviction.reservation.or_else(|| self.reserve_for(&eviction))
+                else {
                     return plan.call_off(&eviction);
                 };
-                plan.note_claim(claim, eviction.request, eviction.gain);
+                plan.note_reservation(reservation, eviction.request, eviction.gain);
                 self.warn_or_kill(eviction.victims);
             }
         }
     }
 
-    /// An eviction takes the place of any reservation on its node, and of one of its request's.
-    fn claim_for(&mut self, eviction: &Eviction) -> Option<ClaimKey> {
-        let plain = |state: &State, claims: &[ClaimKey]| {
-            claims.iter().copied().rfind(|&claim| !state.claims[claim].evicts)
+    /// An eviction takes the place of any plain reservation on its node, and of one of its request's.
+    fn reserve_for(&mut self, eviction: &Eviction) -> Option<ReservationKey> {
+        let plain = |state: &State, reservations: &[ReservationKey]| {
+            reservations
+                .iter()
+                .copied()
+                .rfind(|&reservation| !state.reservations[reservation].evicts)
         };
         if let Some(reservation) =
-            plain(self.state, &self.state.cluster.nodes[eviction.node].claims)
+            plain(self.state, &self.state.cluster.nodes[eviction.node].reservations)
         {
-            self.state.cancel_claim(reservation);
+            self.state.cancel_reservation(reservation);
         }
         let request = &self.state.requests[eviction.request];
-        if request.unclaimed() == 0
-            && let Some(reservation) = plain(self.state, &request.claims)
+        if request.unreserved() == 0
+            && let Some(reservation) = plain(self.state, &request.reservations)
         {
-            self.state.cancel_claim(reservation);
+            self.state.cancel_reservation(reservation);
         }
         let plan = Plan::single(eviction.request, eviction.node, Action::ReserveForPreemption);
         self.state.commit(&plan, self.decisions).ok()?;
-        self.state.cluster.nodes[eviction.node].claims.last().copied()
+        self.state.cluster.nodes[eviction.node].reservations.last().copied()
     }
 
     /// Warns those of one eviction's victims that are new, or kills all if their wait is over.
@@ -227,8 +233,8 @@ impl Preemptor<'_> {
 
     /// Searches that were cut short have their turn in a later round, even if nothing changes.
     fn note_searches_cut_short(&mut self, plan: &PartitionPlan) {
-        for (judge, rationing) in plan.rationings().iter().enumerate() {
-            let key = (plan.partition, judge);
+        for (policy, rationing) in plan.rationings().iter().enumerate() {
+            let key = (plan.partition, policy);
             self.preemptions.first_long_searches.insert(key, rationing.first_for_next_round());
             if rationing.has_refused() {
                 let interval = self.state.plan.preemption.map(|settings| settings.interval);

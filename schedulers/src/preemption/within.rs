@@ -4,11 +4,11 @@ use rustc_hash::FxHashMap;
 use spinnery_conf::queues::IntraQueuePreemption;
 use spinnery_records::{Priority, Resources};
 
-use super::Judge;
+use super::PreemptionPolicy;
 use super::capacity::is_within_user_limit;
 use super::outlook::{Holder, Outlook};
-use crate::books::{AppKey, Container, PartitionKey, QueueKey, State, UserKey};
 use crate::measure::scale;
+use crate::state::{AppKey, Container, PartitionKey, QueueKey, State, UserKey};
 use crate::{limits, work};
 
 pub(super) struct WithinQueues {
@@ -50,7 +50,7 @@ impl WithinQueues {
     }
 }
 
-impl Judge for WithinQueues {
+impl PreemptionPolicy for WithinQueues {
     fn is_starved(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
         let application = &outlook.state.applications[app];
         let used = outlook.used(Holder::User(application.user));
@@ -77,7 +77,7 @@ impl Judge for WithinQueues {
     ) -> bool {
         let applications = &outlook.state.applications;
         let (winner, loser) = (&applications[taker], &applications[victim.application]);
-        if winner.queue != loser.queue || victim.is_master {
+        if winner.queue != loser.queue || victim.is_am {
             return false;
         }
         let winner_after = outlook.used(Holder::User(winner.user)) + *size;

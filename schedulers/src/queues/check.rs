@@ -4,7 +4,7 @@ use spinnery_conf::queues::{QueuePlan, QueueSpec, QueueState, SchedulerKind};
 
 use super::refresh;
 use crate::Refusal;
-use crate::books::{Queue, QueueKey, State};
+use crate::state::{Queue, QueueKey, State};
 
 pub(crate) fn check_plan(state: &State, plan: &QueuePlan) -> Result<(), Refusal> {
     if plan.kind != state.plan.kind {

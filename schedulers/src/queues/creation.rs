@@ -4,8 +4,8 @@ use spinnery_conf::queues::{
     CreationStyle, MAX_QUEUE_PATH, QueuePlan, QueueSpec, SchedulerKind, Templates,
 };
 
-use crate::books::{Queue, QueueKey, State};
 use crate::limits;
+use crate::state::{Queue, QueueKey, State};
 
 const MAX_DEPTH: usize = 64;
 /// No more queues are made on demand once the tree has this many.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use spinnery_conf::queues::QueueSpec;
 
 use super::creation;
-use crate::books::{QueueKey, State, TenantKey};
+use crate::state::{QueueKey, State, TenantKey};
 
 /// What one such pass could not do, and what it has removed.
 #[derive(Default)]

@@ -3,8 +3,8 @@
 use spinnery_conf::queues::{NotFound, SchedulerKind, under_root};
 
 use super::creation;
-use crate::books::{QueueKey, State};
 use crate::placement::{Applicant, Placed, place};
+use crate::state::{QueueKey, State};
 use crate::validation::{Rejection, Submission};
 use crate::{Refusal, access};
 

@@ -1,4 +1,4 @@
-//! Applications, their attempts and what their masters ask for.
+//! Applications, their attempts and what their AMs ask for.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use spinnery_records::{
 };
 
 use super::Scheduler;
-use crate::books::{AppKey, Attempt, Queue, QueueKey, Stage, State, User};
+use crate::state::{AppKey, Attempt, Queue, QueueKey, Stage, State, User};
 use crate::validation::{Accepted, AskError, Rejection, Submission};
 use crate::{Decision, Refusal, access, queues, validation};
 
@@ -38,12 +38,12 @@ impl Scheduler {
         leaf: QueueKey,
     ) -> Result<Accepted, Rejection> {
         let asks = take(&mut submission.master);
-        let (master, ignored) =
-            validation::prepare_master(&self.state, leaf, submission.label.as_ref(), asks)?;
+        let (am, ignored) =
+            validation::prepare_am(&self.state, leaf, submission.label.as_ref(), asks)?;
         self.note_ignored_vcores(ignored);
-        let accepted = validation::accept(&self.state, &submission, leaf, &master)?;
+        let accepted = validation::accept(&self.state, &submission, leaf, &am)?;
         let Submission { id, user, label, .. } = submission;
-        let app = self.state.enrol(id, user, leaf, accepted.priority, label, master);
+        let app = self.state.add_application(id, user, leaf, accepted.priority, label, am);
         self.add_user_of(app);
         Ok(accepted)
     }
@@ -59,9 +59,10 @@ impl Scheduler {
         let leaf = queues::leaf_after_restart(&mut self.state, &queue)
             .map_err(|why| Refusal(format!("it was submitted to queue {queue} which {why}")))?;
         self.adopt_first_policy(leaf);
-        let master = validation::restore_master(&self.state, leaf, label.as_ref(), asks);
+        let am = validation::restore_am(&self.state, leaf, label.as_ref(), asks);
         let label = label.filter(|label| self.state.cluster.partition(label.trim()).is_some());
-        let app = self.state.enrol(id, user, leaf, priority.unwrap_or_default(), label, master);
+        let app =
+            self.state.add_application(id, user, leaf, priority.unwrap_or_default(), label, am);
         self.add_user_of(app);
         Ok(Arc::clone(&self.state.queues[leaf].path))
     }
@@ -107,7 +108,7 @@ impl Scheduler {
         self.state.count_end(id, state);
     }
 
-    /// Puts an attempt in line, and asks for its master's container unless that is unmanaged.
+    /// Puts an attempt in line, and asks for its AM's container unless that is unmanaged.
     /// Containers of earlier attempts stay the application's until they are released.
     pub fn start_attempt(&mut self, attempt: AttemptId, epoch: u32, keep_blacklist: bool) {
         let Some(app) = self.state.application(attempt.application) else { return };
@@ -116,7 +117,7 @@ impl Scheduler {
         self.admission.enter(&mut self.state, app);
     }
 
-    /// Goes on with an attempt whose master has its container, whatever the limits now say.
+    /// Goes on with an attempt whose AM has its container, whatever the limits now say.
     pub fn resume_attempt(&mut self, attempt: AttemptId, epoch: u32) {
         let Some(app) = self.state.application(attempt.application) else { return };
         self.state.resume_attempt(app, Attempt::new(attempt, epoch));
@@ -179,8 +180,8 @@ impl Scheduler {
         self.add_user_of(app);
         match stage {
             Stage::NoAttempt => {}
-            // A master that runs already is not made to wait for leave to start.
-            Stage::Active if !self.state.applications[app].master.is_awaited => {
+            // An AM that runs already is not made to wait for leave to start.
+            Stage::Active if !self.state.applications[app].am.is_awaited => {
                 self.admission.set_stage(&mut self.state, app, stage);
             }
             _ => self.admission.enter(&mut self.state, app),
@@ -194,7 +195,7 @@ impl Scheduler {
             return Ok(());
         };
         let application = &self.state.applications[app];
-        if application.stage == Stage::NoAttempt || application.master.is_awaited {
+        if application.stage == Stage::NoAttempt || application.am.is_awaited {
             return Ok(());
         }
         if asks.iter().any(|ask| ask.count > 0) {
@@ -227,10 +228,10 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Replaces the hosts that the master's own container is kept off.
+    /// Replaces the hosts that the AM's own container is kept off.
     pub fn set_master_blacklist(&mut self, id: ApplicationId, hosts: &[String]) {
         if let Some(app) = self.state.application(id) {
-            self.state.set_master_blacklist(app, hosts);
+            self.state.set_am_blacklist(app, hosts);
         }
     }
 

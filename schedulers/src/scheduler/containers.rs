@@ -5,8 +5,8 @@ use std::time::Duration;
 use spinnery_records::{ContainerGrant, ContainerId, NodeId, Resources, Timestamp};
 
 use super::Scheduler;
-use crate::books::{ContainerKey, Presence};
 use crate::measure::counted;
+use crate::state::{ContainerKey, Presence};
 use crate::{Decision, validation};
 
 /// Each prints as the reason that Hadoop's `UpdateContainerError` gives.
@@ -27,7 +27,7 @@ impl Scheduler {
         self.state.container_key(id).map(|key| self.release_container(key))
     }
 
-    /// Releases a container of which its master never heard, and puts back the ask for it.
+    /// Releases a container of which its AM never heard, and puts back the ask for it.
     pub fn release_and_ask_again(&mut self, id: ContainerId) -> Option<ContainerGrant> {
         let key = self.state.container_key(id)?;
         self.state.ask_again(key);
@@ -75,12 +75,12 @@ impl Scheduler {
         Ok(())
     }
 
-    /// Books a container that a node reports, whether or not it fits, and returns its size.
+    /// Records a container that a node reports, whether or not it fits, and returns its size.
     pub fn adopt(&mut self, grant: &ContainerGrant) -> Option<Resources> {
         self.state.adopt(grant)
     }
 
-    /// Gives warned containers longer, after a time in which their masters could not be told.
+    /// Gives warned containers longer, after a time in which their AMs could not be told.
     pub fn postpone_preemptions(&mut self, delay: Duration) {
         self.preemptions.postpone(delay);
     }

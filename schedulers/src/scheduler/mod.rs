@@ -14,10 +14,10 @@ use spinnery_records::{ResourceTypes, Timestamp};
 
 use crate::admission::Admission;
 use crate::allocator::{Allocator, WORK_PER_CALL};
-use crate::books::{State, Timer};
 use crate::index::{Index, Snapshot};
 use crate::policies::{NextStep, Policies};
 use crate::preemption::{Preemptions, Preemptor};
+use crate::state::{State, Timer};
 use crate::{Decision, limits, queues, work_done};
 
 /// Decides which containers run where. See the [crate's documentation](crate) for its parts.
@@ -68,7 +68,7 @@ impl Scheduler {
         self.state.set_now(now);
         self.run_timers();
         self.update_limits();
-        self.admission.admit_masters(&mut self.state);
+        self.admission.admit_ams(&mut self.state);
         if self.review_if_due() {
             self.place_all(work_done() + WORK_PER_CALL);
             if !self.state.agenda.may_place() {
@@ -118,7 +118,7 @@ impl Scheduler {
     fn update_limits(&mut self) {
         let will_preempt = self.preemptions.is_due(self.state.now);
         if limits::update_limits(&mut self.state, will_preempt) {
-            self.admission.review_master_limits();
+            self.admission.review_am_limits();
         }
     }
 

@@ -25,14 +25,15 @@ impl Scheduler {
         Explainer::new(self.snapshot(), &self.admission).waits(id)
     }
 
-    /// Checks every total and every lineup against the containers, requests and claims that it
-    /// stands for. It reads all the books, so it is for tests and for an operator's occasional use.
-    /// A change reaches the lineups at the next `schedule`, and until then they are left out.
+    /// Checks every total and every ordered index against the containers, requests and reservations
+    /// that it stands for. It reads all the state, so it is for tests and for an operator's
+    /// occasional use. A change reaches the ordered indexes at the next `schedule`, and until then
+    /// they are left out.
     pub fn check_invariants(&self) -> Result<(), String> {
         explain::audit(self.snapshot(), &self.admission)
     }
 
-    /// How much more the application could be given now, as its master is told.
+    /// How much more the application could be given now, as its AM is told.
     pub fn headroom(&self, id: ApplicationId) -> Resources {
         limits::headroom(&self.state, id)
     }
@@ -109,7 +110,7 @@ impl Scheduler {
 
     /// `None` unless the container is live.
     pub fn is_master(&self, id: ContainerId) -> Option<bool> {
-        explain::is_master(&self.state, id)
+        explain::is_am(&self.state, id)
     }
 
     /// An application's live containers, in the order of their ids.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use spinnery_conf::queues::{AccessibleLabels, AllocationSizes, Calculator, SchedulerKind};
 use spinnery_records::{Ask, Location, MAX_RESOURCE_TYPES, Resources};
 
-use crate::books::{AppKey, PartitionKey, QueueKey, State};
 use crate::measure::round_up;
+use crate::state::{AppKey, PartitionKey, QueueKey, State};
 
 /// How many requests, named places and blacklisted places one application may have, in all.
 const MAX_ENTRIES: usize = 1_000_000;

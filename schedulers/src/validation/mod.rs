@@ -9,5 +9,5 @@ pub use asks::AskError;
 pub(crate) use asks::{check_entries, normalize, prepare_asks};
 pub(crate) use labels::{check_new_labels, check_node_label, check_removal};
 pub use submission::{Accepted, Rejection, Submission};
-pub(crate) use submission::{accept, prepare_master, restore_master};
+pub(crate) use submission::{accept, prepare_am, restore_am};
 pub(crate) use transfer::{check_move, destination};

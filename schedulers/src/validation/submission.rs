@@ -7,8 +7,8 @@ use spinnery_conf::queues::{Lifetimes, QueueState, SchedulerKind};
 use spinnery_records::{ApplicationId, Ask, Location, Priority, Resources};
 
 use super::{AskError, asks};
-use crate::books::{Master, PartitionKey, Queue, QueueKey, State};
 use crate::placement::workflow_priority;
+use crate::state::{ApplicationMaster, PartitionKey, Queue, QueueKey, State};
 use crate::{Refusal, access, limits};
 
 #[derive(Clone, Debug)]
@@ -27,7 +27,7 @@ pub struct Submission {
     /// For asks that name no label.
     pub label: Option<Arc<str>>,
     pub lifetime: Option<Duration>,
-    /// The asks for the master's container; none if it is unmanaged.
+    /// The asks for the AM's container; none if it is unmanaged.
     pub master: Vec<Ask>,
 }
 
@@ -59,7 +59,7 @@ pub enum Rejection {
 }
 
 impl Submission {
-    /// An application with an unmanaged master and no wishes of its own.
+    /// An application with an unmanaged AM and no wishes of its own.
     pub fn new(id: ApplicationId, user: &str, queue: &str) -> Self {
         Submission {
             id,
@@ -77,12 +77,12 @@ impl Submission {
     }
 }
 
-/// Checks everything but the master, which [`prepare_master`] has made.
+/// Checks everything but the AM, which [`prepare_am`] has made.
 pub(crate) fn accept(
     state: &State,
     submission: &Submission,
     leaf: QueueKey,
-    master: &Master,
+    am: &ApplicationMaster,
 ) -> Result<Accepted, Rejection> {
     let &Submission { id, ref user, ref groups, ref tags, .. } = submission;
     let path = state.queues[leaf].path.clone();
@@ -111,20 +111,20 @@ pub(crate) fn accept(
         queue: path,
         priority,
         lifetime: lifetime.into_iter().chain(maximum).min(),
-        master: (!master.asks.is_empty()).then_some(master.size),
-        master_label: state.cluster.partitions[master.partition].label.clone(),
+        master: (!am.asks.is_empty()).then_some(am.size),
+        master_label: state.cluster.partitions[am.partition].label.clone(),
     })
 }
 
 /// Also returns what [`asks::prepare_asks`] does.
-pub(crate) fn prepare_master(
+pub(crate) fn prepare_am(
     state: &State,
     leaf: QueueKey,
     label: Option<&Arc<str>>,
     mut asks: Vec<Ask>,
-) -> Result<(Master, Option<Resources>), Rejection> {
+) -> Result<(ApplicationMaster, Option<Resources>), Rejection> {
     if asks.is_empty() {
-        return Ok((master_with(state, asks), None));
+        return Ok((am_with(state, asks), None));
     }
     let is_total = |ask: &&Ask| ask.location == Location::Anywhere;
     let [total] =
@@ -140,20 +140,20 @@ pub(crate) fn prepare_master(
             AskError::QueueHasNone(message) => Rejection::Failed(Refusal(message)),
             error => error.into(),
         })?;
-    Ok((master_with(state, asks), ignored))
+    Ok((am_with(state, asks), ignored))
 }
 
-/// The master that prepared asks describe. An unmanaged one has none.
-pub(super) fn master_with(state: &State, asks: Vec<Ask>) -> Master {
+/// The AM that prepared asks describe. An unmanaged one has none.
+pub(super) fn am_with(state: &State, asks: Vec<Ask>) -> ApplicationMaster {
     let total = asks.iter().find(|ask| ask.location == Location::Anywhere);
     let size = match total {
         Some(total) => total.size,
-        // `FiCaSchedulerApp` counts an unmanaged master as one of the smallest size.
+        // `FiCaSchedulerApp` counts an unmanaged AM as one of the smallest size.
         None if state.plan.kind == SchedulerKind::Capacity => state.plan.allocation.minimum,
         None => Resources::ZERO,
     };
     let partition = total.map_or(PartitionKey::DEFAULT, |total| state.partition_for(total));
-    Master { asks, size, partition, is_awaited: false }
+    ApplicationMaster { asks, size, partition, is_awaited: false }
 }
 
 /// Whether a leaf is running, and has room for one more application of this user.
@@ -195,15 +195,15 @@ pub(super) fn check_entry(
     Ok(())
 }
 
-/// The master of an application that was accepted before a restart. As in Hadoop, one that is
+/// The AM of an application that was accepted before a restart. As in Hadoop, one that is
 /// yet to be placed gets the largest container now allowed, and runs on any node if labels have
 /// been turned off.
-pub(crate) fn restore_master(
+pub(crate) fn restore_am(
     state: &State,
     leaf: QueueKey,
     label: Option<&Arc<str>>,
     mut asks: Vec<Ask>,
-) -> Master {
+) -> ApplicationMaster {
     let maximum = state.maximum_allocation_in(leaf);
     for ask in &mut asks {
         ask.size = asks::normalize(state, ask.size, maximum);
@@ -211,5 +211,5 @@ pub(crate) fn restore_master(
             ask.partition = asks::default_label(state, leaf, label);
         }
     }
-    master_with(state, asks)
+    am_with(state, asks)
 }

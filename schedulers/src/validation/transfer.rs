@@ -4,7 +4,7 @@ use spinnery_conf::queues::SchedulerKind;
 
 use super::submission;
 use crate::Refusal;
-use crate::books::{AppKey, PartitionKey, QueueKey, Stage, State};
+use crate::state::{AppKey, PartitionKey, QueueKey, Stage, State};
 
 pub(crate) fn destination(state: &State, name: &str) -> Result<QueueKey, Refusal> {
     let refusal = match (state.find_queue(name), state.plan.kind) {
@@ -25,7 +25,7 @@ fn check_capacity_move(state: &State, app: AppKey, leaf: QueueKey) -> Result<(),
     let (application, queue) = (&state.applications[app], &state.queues[leaf]);
     let asked = application.requests.values().map(|&slot| state.requests[slot].partition);
     let held = application.containers.values().map(|&key| state.containers[key].asked_partition);
-    let partitions = asked.chain(held).chain([application.master.partition]);
+    let partitions = asked.chain(held).chain([application.am.partition]);
     let mut labels = partitions
         .filter(|&partition| state.cluster.partitions.contains(partition))
         .map(|partition| &state.cluster.partitions[partition].label);

@@ -1,4 +1,4 @@
-//! What the books remember of each container.
+//! What the scheduler remembers of each container.
 
 use std::time::Duration;
 

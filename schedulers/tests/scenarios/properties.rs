@@ -21,7 +21,7 @@ impl Drop for NameSeedOnPanic {
     }
 }
 
-/// `Cluster::settle` audits the books after every step as well.
+/// `Cluster::settle` audits the state after every step as well.
 #[test]
 fn limits_hold_and_whatever_waits_has_a_reason() {
     for seed in seeds() {

@@ -11,12 +11,12 @@ use spinnery_records::{Priority, Timestamp};
 use super::dry_run::Participant;
 use super::model::{FEATURES, Model};
 use super::{Choice, SavedChooser, Trial};
-use crate::books::{Child, PartitionKey, QueueKey};
 use crate::collections::Table;
 use crate::policies::policy::ChildState;
 use crate::policies::shares::{ShareNode, ShareTree};
 use crate::policies::tenants::{TenantName, Tenants};
 use crate::policies::{FlexDecision, Portion, TenantKey, Usage, View};
+use crate::state::{Child, PartitionKey, QueueKey};
 
 /// How many decisions are remembered, of all queues together.
 const DECISIONS_KEPT: usize = 1024;
@@ -114,7 +114,7 @@ impl Choosers {
         self.by_name.extend(saved.into_iter().map(SavedChooser::restore));
     }
 
-    /// Takes up the outcome of a trial. Returns the tenants to refile, each before its parent, or
+    /// Takes up the outcome of a trial. Returns the tenants to reindex, each before its parent, or
     /// none if a refresh has overtaken the choice.
     pub fn adopt(
         &mut self,

@@ -58,7 +58,7 @@ impl World {
         }
     }
 
-    /// Does one random thing. Some are refused, which must leave the books in order too.
+    /// Does one random thing. Some are refused, which must leave the state in order too.
     pub fn act(&mut self) {
         let (rng, cluster) = (&mut self.rng, &mut self.cluster);
         let leaf = rng.choice(&self.leaves).unwrap();

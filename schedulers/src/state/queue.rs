@@ -54,21 +54,21 @@ pub(crate) struct Queue {
 #[derive(Default)]
 pub(crate) struct Leaf {
     pub users: BTreeMap<Arc<str>, UserKey>,
-    /// How many users [compete for masters](User::competes_for_masters).
+    /// How many users [compete for AMs](User::competes_for_ams).
     pub competitors: u32,
     /// The sum of the fixed weights of the users who are asking.
     pub asking_weight: u64,
     /// What those users hold.
     pub asking_use: Table<PartitionKey, AskingUse>,
-    pub masters: Table<PartitionKey, Resources>,
+    pub ams: Table<PartitionKey, Resources>,
     /// The seniority of the application that ended the queue's last idle spell.
     pub busy_since: u64,
 }
 
 impl Leaf {
-    /// Follows a change to `user`, who `competed` for masters before it or did not.
+    /// Follows a change to `user`, who `competed` for AMs before it or did not.
     pub fn recount_competitor(&mut self, competed: bool, user: &User) {
-        self.competitors += u32::from(user.competes_for_masters());
+        self.competitors += u32::from(user.competes_for_ams());
         self.competitors -= u32::from(competed);
     }
 }

@@ -1,6 +1,6 @@
 //! Keeps the totals of applications, users and queues, along one path to the root.
 
-use crate::books::{Account, AppKey, Application, AskingUse, PartitionKey, Queue, QueueKey, State};
+use crate::state::{Account, AppKey, Application, AskingUse, PartitionKey, Queue, QueueKey, State};
 use crate::work;
 
 impl State {
@@ -51,7 +51,7 @@ impl State {
         change(application);
         let user = &mut self.records.users[application.user];
         let user_was_asking = user.asking > 0;
-        let competed = user.competes_for_masters();
+        let competed = user.competes_for_ams();
         user.asking = user.asking + u32::from(application.is_asking()) - u32::from(was_asking);
         if user_was_asking == (user.asking > 0) {
             return;
@@ -74,7 +74,7 @@ impl State {
     }
 
     /// A user's dominant resource may change with the size of the partition.
-    pub(in crate::books) fn recount_asking_use(&mut self, key: QueueKey) {
+    pub(in crate::state) fn recount_asking_use(&mut self, key: QueueKey) {
         let leaf = &mut self.records.queues[key].leaf;
         for partition in leaf.asking_use.keys() {
             let total = leaf.asking_use.at_mut(partition);

@@ -1,61 +1,55 @@
-//! How much of a queue application masters may hold, so that they leave room for their work.
+//! How much of a queue ApplicationMasters may hold, so that they leave room for their work.
 
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::Resources;
 
-use super::{Limit, Verdict};
-use crate::books::{AppKey, Master, PartitionKey, QueueKey, State, User};
+use super::{Limit, LimitCheck};
 use crate::measure::{round_up, scale_up};
+use crate::state::{AppKey, ApplicationMaster, PartitionKey, QueueKey, State, User};
 
-pub(crate) fn check_master_limits(state: &State, app: AppKey) -> Verdict {
+pub(crate) fn check_am_limits(state: &State, app: AppKey) -> LimitCheck {
     let application = &state.applications[app];
-    let Master { size, partition, .. } = application.master;
+    let ApplicationMaster { size, partition, .. } = application.am;
     let measure = state.cluster.measure(partition);
     let fits = |held, limit| measure.counted(held + size).fits_in(&limit);
 
-    let Some(limit) = master_limit(state, application.queue, partition, size) else {
+    let Some(limit) = am_limit(state, application.queue, partition, size) else {
         return Ok(());
     };
-    let held = state.queues[application.queue].leaf.masters.at(partition);
-    // Capacity lets a queue's first master start whatever its size. Fair does not.
+    let held = state.queues[application.queue].leaf.ams.at(partition);
+    // Capacity lets a queue's first AM start whatever its size. Fair does not.
     let is_first = held.is_zero() && state.plan.kind == SchedulerKind::Capacity;
     if is_first || size.is_zero() {
         return Ok(());
     }
     if !fits(held, limit) {
-        return Err(Limit::MastersInQueue { held, limit }.into());
+        return Err(Limit::AmsInQueue { held, limit }.into());
     }
     let user = &state.users[application.user];
-    match (user.masters.at(partition), user_master_limit(state, user, partition)) {
-        (held, Some(limit)) if !fits(held, limit) => {
-            Err(Limit::MastersOfUser { held, limit }.into())
-        }
+    match (user.ams.at(partition), user_am_limit(state, user, partition)) {
+        (held, Some(limit)) if !fits(held, limit) => Err(Limit::AmsOfUser { held, limit }.into()),
         _ => Ok(()),
     }
 }
 
-pub(crate) fn master_fraction(
-    state: &State,
-    leaf: QueueKey,
-    partition: PartitionKey,
-) -> Option<f32> {
+pub(crate) fn am_fraction(state: &State, leaf: QueueKey, partition: PartitionKey) -> Option<f32> {
     let spec = &state.queues[leaf].spec;
     let own = spec.shares.get(&*state.cluster.partitions[partition].label);
     own.and_then(|share| share.master_fraction).or(spec.master_fraction)
 }
 
-/// What a leaf's masters may hold once one of `size` joins them.
-pub(crate) fn master_limit(
+/// What a leaf's AMs may hold once one of `size` joins them.
+pub(crate) fn am_limit(
     state: &State,
     leaf: QueueKey,
     partition: PartitionKey,
     size: Resources,
 ) -> Option<Resources> {
-    let fraction = master_fraction(state, leaf, partition)?.into();
+    let fraction = am_fraction(state, leaf, partition)?.into();
     let limits = state.queues[leaf].limits.at(partition);
     if state.plan.kind == SchedulerKind::Fair {
         // `FSLeafQueue.computeMaxAMResource` stands in what is free for a resource of which the
-        // queue has no share. It runs when a node has room, so the master's size is free then.
+        // queue has no share. It runs when a node has room, so the AM's size is free then.
         let free = super::free_in(state, partition).each_max(size).each_min(limits.maximum);
         let share = limits.guarantee.zip_with(free, |own, free| if own > 0 { own } else { free });
         return Some(scale_up(share, fraction));
@@ -67,14 +61,14 @@ pub(crate) fn master_limit(
     Some(round_up(scale_up(usable, fraction), state.plan.allocation.minimum))
 }
 
-pub(crate) fn user_master_limit(
+pub(crate) fn user_am_limit(
     state: &State,
     user: &User,
     partition: PartitionKey,
 ) -> Option<Resources> {
     let queue = &state.queues[user.queue];
     let settings = queue.spec.user_limits.as_ref()?;
-    let mut fraction = master_fraction(state, user.queue, partition)?;
+    let mut fraction = am_fraction(state, user.queue, partition)?;
     if let Some(factor) = settings.factor {
         let mut part = settings.minimum_percent / 100.0;
         if part < 1.0 {

@@ -24,7 +24,7 @@ pub(crate) struct Account {
 impl Account {
     pub fn container(container: &Container) -> Self {
         let used = container.size;
-        let am_used = if container.is_master { used } else { Resources::ZERO };
+        let am_used = if container.is_am { used } else { Resources::ZERO };
         Account { used, am_used, containers: 1, ..Account::default() }
     }
 

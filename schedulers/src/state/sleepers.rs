@@ -19,7 +19,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use spinnery_records::Location;
 
-use super::{Closeness, Node, Places, RequestSlot, Shape};
+use super::{Locality, Node, Places, RequestSlot, Shape};
 use crate::work;
 
 /// How many places that a request no longer names may stay listed, beyond as many as it does name.
@@ -71,12 +71,12 @@ impl Listing {
 
 impl Sleepers {
     /// Lists a request at all of its places within `reach`.
-    pub fn list(&mut self, slot: RequestSlot, shape: Shape, places: &Places, reach: Closeness) {
+    pub fn list(&mut self, slot: RequestSlot, shape: Shape, places: &Places, reach: Locality) {
         self.last_ticket.0 += 1;
         let listing = self.listings.entry(slot).or_insert_with(|| Listing::new(shape, places));
         let hosts = take(&mut listing.unlisted_hosts);
-        let racks = (reach >= Closeness::Rack).then(|| take(&mut listing.unlisted_racks));
-        let is_anywhere = reach == Closeness::Anywhere && places.anywhere;
+        let racks = (reach >= Locality::Rack).then(|| take(&mut listing.unlisted_racks));
+        let is_anywhere = reach == Locality::Anywhere && places.anywhere;
         let anywhere = is_anywhere.then(|| Location::Anywhere.name().into());
         for place in hosts.into_iter().chain(racks.into_iter().flatten()).chain(anywhere) {
             work::count(1);

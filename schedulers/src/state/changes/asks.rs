@@ -2,7 +2,7 @@
 
 use spinnery_records::{Ask, Location};
 
-use crate::books::{AppKey, Blacklist, Purpose, State};
+use crate::state::{AppKey, Blacklist, Purpose, State};
 
 impl State {
     /// Applies asks that are prepared.
@@ -17,7 +17,7 @@ impl State {
             if group.iter().any(is_picky)
                 && let Some(&slot) = self.records.applications[app].requests.get(&purpose)
             {
-                self.cancel_misplaced_claims(slot);
+                self.cancel_misplaced_reservations(slot);
             }
         }
     }
@@ -74,8 +74,8 @@ impl State {
         }
     }
 
-    pub fn set_master_blacklist(&mut self, app: AppKey, hosts: &[String]) {
-        let blacklist = &mut self.records.applications[app].master_blacklist;
+    pub fn set_am_blacklist(&mut self, app: AppKey, hosts: &[String]) {
+        let blacklist = &mut self.records.applications[app].am_blacklist;
         *blacklist = Blacklist::default();
         blacklist.update(hosts, &[]);
         self.follow_blacklist(app);
@@ -83,6 +83,6 @@ impl State {
 
     fn follow_blacklist(&mut self, app: AppKey) {
         self.reshape_requests(app);
-        self.requests_of(app).into_iter().for_each(|slot| self.cancel_misplaced_claims(slot));
+        self.requests_of(app).into_iter().for_each(|slot| self.cancel_misplaced_reservations(slot));
     }
 }

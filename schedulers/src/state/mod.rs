@@ -1,4 +1,5 @@
-//! The scheduler's state: nodes, queues, users, applications, requests, claims and containers.
+//! The scheduler's state: nodes, queues, users, applications, requests, reservations and
+//! containers.
 //!
 //! Anybody may read the [`Records`], but only the methods of [`State`] in `changes` can write to
 //! them. Those keep every total right, and note what follows from a change: what the index has to
@@ -30,7 +31,9 @@ use std::sync::Arc;
 
 pub(crate) use account::Account;
 pub(crate) use agenda::{Agenda, Timer};
-pub(crate) use application::{AppKey, Application, Attempt, Master, Stage, User, UserKey};
+pub(crate) use application::{
+    AppKey, Application, ApplicationMaster, Attempt, Stage, User, UserKey,
+};
 pub(crate) use asking_use::{AskingUse, UsersTotal};
 pub(crate) use blacklist::Blacklist;
 pub(crate) use changes::{Action, Conflict, Plan};
@@ -40,10 +43,10 @@ pub(crate) use container::{Container, ContainerKey, NodeContainer};
 pub(crate) use counts::{Arrivals, Phase};
 pub use counts::{Localities, QueueCounts, Tally};
 pub(crate) use partitions::{Lane, Partition, PartitionKey, Partitions};
-pub(crate) use places::{Closeness, Places};
+pub(crate) use places::{Locality, Places};
 pub use queue::QueueStatus;
 pub(crate) use queue::{Child, Limits, Queue, QueueKey, QueueTree, TenantKey};
-pub(crate) use request::{Claim, ClaimKey, Purpose, Request, RequestSlot};
+pub(crate) use request::{Purpose, Request, RequestSlot, Reservation, ReservationKey};
 use rustc_hash::FxHashMap;
 pub(crate) use shapes::{NodeFilter, Shape, Shapes};
 pub(crate) use sleepers::{Sleepers, Ticket};
@@ -73,13 +76,13 @@ pub(crate) struct Records {
     pub users: Arena<UserKey, User>,
     pub applications: Arena<AppKey, Application>,
     pub requests: Arena<RequestSlot, Request>,
-    pub claims: Arena<ClaimKey, Claim>,
+    pub reservations: Arena<ReservationKey, Reservation>,
     pub containers: Arena<ContainerKey, Container>,
     pub shapes: Shapes,
     pub grant_waits: Latencies,
     /// Whether any queue was ordered by MRYARN, QKnober or FLEX when the policies last looked.
     pub has_policies: bool,
-    /// Counts queues, applications and claims, to tell which came first.
+    /// Counts queues, applications and reservations, to tell which came first.
     pub last_seniority: u64,
     by_id: FxHashMap<ApplicationId, AppKey>,
     sleepers: Sleepers,
@@ -101,7 +104,7 @@ impl State {
             users: Arena::default(),
             applications: Arena::default(),
             requests: Arena::default(),
-            claims: Arena::default(),
+            reservations: Arena::default(),
             containers: Arena::default(),
             shapes: Shapes::default(),
             grant_waits: Latencies::default(),

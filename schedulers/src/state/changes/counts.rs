@@ -2,7 +2,7 @@
 
 use spinnery_records::{ApplicationId, ApplicationState, ContainerId};
 
-use crate::books::{AppKey, Closeness, Phase, QueueCounts, RequestSlot, State, Tally};
+use crate::state::{AppKey, Locality, Phase, QueueCounts, RequestSlot, State, Tally};
 
 impl State {
     /// Counts how an application that is still in its queue has ended.
@@ -37,7 +37,7 @@ impl State {
     }
 
     pub(super) fn tally(&mut self, app: AppKey, change: impl Fn(&mut Tally)) {
-        let is_unmanaged = self.records.applications[app].master.asks.is_empty();
+        let is_unmanaged = self.records.applications[app].am.asks.is_empty();
         self.count(app, |counts| {
             change(&mut counts.applications);
             if is_unmanaged {
@@ -54,7 +54,7 @@ impl State {
     }
 
     /// Counts a container that is granted to a request, before the request is counted off.
-    pub(super) fn count_grant(&mut self, slot: RequestSlot, closeness: Closeness) {
+    pub(super) fn count_grant(&mut self, slot: RequestSlot, locality: Locality) {
         let now = self.time();
         let request = &mut self.records.requests[slot];
         let (app, waited) = (request.application, request.arrivals.serve(now));
@@ -62,10 +62,10 @@ impl State {
         self.count(app, |counts| {
             counts.allocated += 1;
             counts.waits.record(waited);
-            match closeness {
-                Closeness::Host => counts.granted.host += 1,
-                Closeness::Rack => counts.granted.rack += 1,
-                Closeness::Anywhere => counts.granted.anywhere += 1,
+            match locality {
+                Locality::Host => counts.granted.host += 1,
+                Locality::Rack => counts.granted.rack += 1,
+                Locality::Anywhere => counts.granted.anywhere += 1,
             }
         });
         if let Phase::Pending(since) = self.records.applications[app].phase {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_records::Timestamp;
 
-use crate::books::{Child, Limits, PartitionKey, QueueKey, State, TenantKey, Timer, User};
+use crate::state::{Child, Limits, PartitionKey, QueueKey, State, TenantKey, Timer, User};
 
 impl State {
     /// Replaces the plan. The tree of queues is still to follow.

@@ -7,7 +7,7 @@ use std::mem::take;
 
 use spinnery_records::Timestamp;
 
-use super::{ClaimKey, NodeKey, PartitionKey, QueueKey, RequestSlot};
+use super::{NodeKey, PartitionKey, QueueKey, RequestSlot, ReservationKey};
 
 #[derive(Default)]
 pub(crate) struct Agenda {
@@ -15,10 +15,11 @@ pub(crate) struct Agenda {
     pub(super) changed: bool,
     /// Nodes that gained room.
     pub(super) freed: Vec<NodeKey>,
-    /// Partitions in which some claims have yet to be offered the room on other nodes.
-    pub(super) claims_to_move: BTreeSet<PartitionKey>,
-    /// Claims for preemption that have been served or cancelled, of which a round has to learn.
-    pub(super) ended_evictions: Vec<ClaimKey>,
+    /// Partitions in which some reservations have yet to be offered the room on other nodes.
+    pub(super) reservations_to_move: BTreeSet<PartitionKey>,
+    /// Reservations for preemption that have been served or cancelled, of which a round has to
+    /// learn.
+    pub(super) ended_evictions: Vec<ReservationKey>,
     /// When all limits are next brought up to date with slight changes of capacity.
     pub(super) apportion_at: Option<Timestamp>,
     /// Parents whose children's limits are out of date.
@@ -75,7 +76,7 @@ impl Agenda {
         self.freed.pop()
     }
 
-    pub fn pop_ended_eviction(&mut self) -> Option<ClaimKey> {
+    pub fn pop_ended_eviction(&mut self) -> Option<ReservationKey> {
         self.ended_evictions.pop()
     }
 
@@ -83,12 +84,12 @@ impl Agenda {
         self.ended_evictions.clear();
     }
 
-    pub fn move_claims_later(&mut self, partition: PartitionKey) {
-        self.claims_to_move.insert(partition);
+    pub fn move_reservations_later(&mut self, partition: PartitionKey) {
+        self.reservations_to_move.insert(partition);
     }
 
-    pub fn pop_claims_to_move(&mut self) -> Option<PartitionKey> {
-        self.claims_to_move.pop_first()
+    pub fn pop_reservations_to_move(&mut self) -> Option<PartitionKey> {
+        self.reservations_to_move.pop_first()
     }
 
     /// Whether every queue's limits are those for the cluster's present size.

@@ -25,7 +25,7 @@ pub(crate) struct Application {
     pub seniority: u64,
     /// For asks that name no label.
     pub default_label: Option<Arc<str>>,
-    pub master: Master,
+    pub am: ApplicationMaster,
     pub stage: Stage,
     pub phase: Phase,
     /// The latest, which may have ended.
@@ -43,9 +43,9 @@ pub(crate) struct Application {
     pub early_asks: BTreeMap<(RequestKey, Location), Ask>,
     /// How many hosts and racks `requests` name.
     pub named_places: usize,
-    pub claims: usize,
+    pub reservations: usize,
     pub blacklist: Blacklist,
-    pub master_blacklist: Blacklist,
+    pub am_blacklist: Blacklist,
 }
 
 pub(crate) struct Attempt {
@@ -54,13 +54,13 @@ pub(crate) struct Attempt {
     last_sequence: u64,
 }
 
-pub(crate) struct Master {
-    /// Empty if the master is unmanaged.
+pub(crate) struct ApplicationMaster {
+    /// Empty if the AM is unmanaged.
     pub asks: Vec<Ask>,
-    /// What the application counts for against the limit on masters.
+    /// What the application counts for against the limit on AMs.
     pub size: Resources,
     pub partition: PartitionKey,
-    /// Whether the attempt's next container is the master's.
+    /// Whether the attempt's next container is the AM's.
     pub is_awaited: bool,
 }
 
@@ -70,7 +70,7 @@ pub(crate) enum Stage {
     NoAttempt,
     /// Behind a limit on running applications.
     Held,
-    /// Counted as running, and behind a limit on masters.
+    /// Counted as running, and behind a limit on AMs.
     Runnable,
     Active,
 }
@@ -88,7 +88,7 @@ pub(crate) struct User {
     /// How many are active and have requests. Hadoop calls a user with any an active user.
     pub asking: u32,
     pub accounts: Table<PartitionKey, Account>,
-    pub masters: Table<PartitionKey, Resources>,
+    pub ams: Table<PartitionKey, Resources>,
     pub tenants: Table<PartitionKey, Option<TenantKey>>,
 }
 
@@ -101,7 +101,7 @@ impl Application {
     pub fn blacklist_for(&self, purpose: Purpose) -> Blacklist {
         match purpose {
             Purpose::Growth(_) => Blacklist::default(),
-            Purpose::Containers(_) if self.master.is_awaited => self.master_blacklist.clone(),
+            Purpose::Containers(_) if self.am.is_awaited => self.am_blacklist.clone(),
             Purpose::Containers(_) => self.blacklist.clone(),
         }
     }
@@ -129,13 +129,13 @@ impl User {
             active: 0,
             asking: 0,
             accounts: Table::default(),
-            masters: Table::default(),
+            ams: Table::default(),
             tenants: Table::default(),
         }
     }
 
-    /// Whether Hadoop counts the user among those who divide a queue's limit on masters.
-    pub fn competes_for_masters(&self) -> bool {
+    /// Whether Hadoop counts the user among those who divide a queue's limit on AMs.
+    pub fn competes_for_ams(&self) -> bool {
         self.asking > 0 || (self.runnable > 0 && self.active == 0)
     }
 

@@ -7,11 +7,11 @@ use smallvec::SmallVec;
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, Priority, Resources};
 
-use crate::books::{
-    Account, AppKey, Application, Attempt, Blacklist, Master, PartitionKey, Phase, QueueKey, Stage,
-    State, User, UserKey,
-};
 use crate::collections::Table;
+use crate::state::{
+    Account, AppKey, Application, ApplicationMaster, Attempt, Blacklist, PartitionKey, Phase,
+    QueueKey, Stage, State, User, UserKey,
+};
 
 /// An application on its way to another queue, with what is to be charged there.
 #[must_use]
@@ -22,14 +22,14 @@ pub(crate) struct Withdrawn {
 }
 
 impl State {
-    pub fn enrol(
+    pub fn add_application(
         &mut self,
         id: ApplicationId,
         user: Arc<str>,
         leaf: QueueKey,
         priority: Priority,
         label: Option<Arc<str>>,
-        master: Master,
+        am: ApplicationMaster,
     ) -> AppKey {
         let application = Application {
             id,
@@ -38,7 +38,7 @@ impl State {
             priority,
             seniority: self.next_seniority(),
             default_label: label,
-            master,
+            am,
             stage: Stage::NoAttempt,
             phase: Phase::Over,
             attempt: Attempt::new(id.attempt(0), 0),
@@ -50,9 +50,9 @@ impl State {
             requests: BTreeMap::new(),
             early_asks: BTreeMap::new(),
             named_places: 0,
-            claims: 0,
+            reservations: 0,
             blacklist: Blacklist::default(),
-            master_blacklist: Blacklist::default(),
+            am_blacklist: Blacklist::default(),
         };
         let app = self.records.applications.insert(application);
         self.records.by_id.insert(id, app);
@@ -70,20 +70,20 @@ impl State {
         departed
     }
 
-    /// Begins an attempt, and asks for its master's container unless that is unmanaged.
+    /// Begins an attempt, and asks for its AM's container unless that is unmanaged.
     pub fn start_attempt(&mut self, app: AppKey, attempt: Attempt, keep_blacklist: bool) {
         let application = &mut self.records.applications[app];
         application.attempt = attempt;
-        application.master.is_awaited = !application.master.asks.is_empty();
+        application.am.is_awaited = !application.am.asks.is_empty();
         if !keep_blacklist {
             application.blacklist = Blacklist::default();
         }
-        let asks = application.master.asks.clone();
+        let asks = application.am.asks.clone();
         self.set_phase(app, Phase::Pending(self.time()));
         self.apply_asks(app, asks);
     }
 
-    /// Goes on with an attempt whose master has its container.
+    /// Goes on with an attempt whose AM has its container.
     pub fn resume_attempt(&mut self, app: AppKey, attempt: Attempt) {
         self.records.applications[app].attempt = attempt;
         self.set_phase(app, Phase::Pending(self.time()));
@@ -113,7 +113,7 @@ impl State {
         }
         self.tracking_asking(app, |application| application.stage = stage);
         if stage != Stage::Active {
-            self.cancel_claims_of(app);
+            self.cancel_reservations_of(app);
         }
         self.mark_application(app);
         self.stale.has_new_demand = true;
@@ -149,17 +149,17 @@ impl State {
 
     fn count_in_stage(&mut self, app: AppKey, stage: Stage, direction: Direction) {
         let application = &self.records.applications[app];
-        let Master { size, partition, .. } = application.master;
+        let ApplicationMaster { size, partition, .. } = application.am;
         let user = &mut self.records.users[application.user];
         let leaf = &mut self.records.queues[application.queue].leaf;
-        let competed = user.competes_for_masters();
+        let competed = user.competes_for_ams();
         match stage {
             Stage::NoAttempt | Stage::Held => {}
             Stage::Runnable => direction.count(&mut user.runnable),
             Stage::Active => {
                 direction.count(&mut user.active);
-                direction.add(user.masters.at_mut(partition), size);
-                direction.add(leaf.masters.at_mut(partition), size);
+                direction.add(user.ams.at_mut(partition), size);
+                direction.add(leaf.ams.at_mut(partition), size);
             }
         }
         leaf.recount_competitor(competed, user);

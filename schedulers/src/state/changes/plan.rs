@@ -1,18 +1,19 @@
-//! Plans, and the one function that turns them into containers and claims.
+//! Plans, and the one function that turns them into containers and reservations.
 //!
 //! Whoever decides where containers go writes a [`Plan`]: the allocator for the next request or for
-//! a claim that can be met, and preemption for the node that it is clearing. [`State::commit`] checks
-//! each placement against the records and against those before it in the plan, and applies all of
-//! them or none. So a gang is only a longer plan, and no mistake in a search can overfill a node or
-//! take a queue past its maximum.
+//! a reservation that can be met, and preemption for the node that it is clearing.
+//! [`State::commit`] checks each placement against the records and against those before it in the
+//! plan, and applies all of them or none. So a gang is only a longer plan, and no mistake in a
+//! search can overfill a node or take a queue past its maximum.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use spinnery_records::Resources;
 
 use crate::Decision;
-use crate::books::{
-    Account, ClaimKey, Lane, NodeKey, PartitionKey, Places, QueueKey, RequestSlot, Stage, State,
+use crate::state::{
+    Account, Lane, NodeKey, PartitionKey, Places, QueueKey, RequestSlot, ReservationKey, Stage,
+    State,
 };
 
 /// Placements that stand or fall together.
@@ -29,12 +30,12 @@ pub(crate) struct Placement {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
     Grant,
-    /// Grants it in place of one of the request's claims, which may be on another node.
-    Redeem(ClaimKey),
-    /// Claims an open node, until room has gathered there.
+    /// Grants it in place of one of the request's reservations, which may be on another node.
+    Redeem(ReservationKey),
+    /// Reserves an open node, until room has gathered there.
     Reserve,
-    /// Claims a node on which containers are being preempted. Those may still fill the queues
-    /// above the request, so no maximum is checked before the claim is redeemed.
+    /// Reserves a node on which containers are being preempted. Those may still fill the queues
+    /// above the request, so no maximum is checked before the reservation is redeemed.
     ReserveForPreemption,
 }
 
@@ -45,7 +46,7 @@ pub(crate) enum Conflict {
     NotWanted,
     /// A node is gone, or a request may not go there.
     WrongNode,
-    /// A node has too little room, or is claimed for another.
+    /// A node has too little room, or is reserved for another.
     NoRoom,
     /// This queue would hold more than its maximum.
     QueueMaximum(QueueKey),
@@ -59,7 +60,7 @@ impl Plan {
 }
 
 impl FromIterator<Placement> for Plan {
-    /// Grants come first, because a claim closes its node.
+    /// Grants come first, because a reservation closes its node.
     fn from_iter<I: IntoIterator<Item = Placement>>(placements: I) -> Self {
         let mut placements: SmallVec<_> = placements.into_iter().collect();
         placements.sort_by_key(|placement: &Placement| !placement.action.grants());
@@ -83,17 +84,18 @@ impl State {
                 earlier.add(self, placement);
             }
         }
-        // A grant may cancel other claims of its request, so those to be redeemed go before any.
+        // A grant may cancel other reservations of its request, so those to be redeemed go before
+        // any.
         for placement in &plan.0 {
-            if let Action::Redeem(claim) = placement.action {
-                self.cancel_claim(claim);
+            if let Action::Redeem(reservation) = placement.action {
+                self.cancel_reservation(reservation);
             }
         }
         for &Placement { request, node, action } in &plan.0 {
             match action {
                 Action::Grant | Action::Redeem(_) => decisions.push(self.grant(request, node)),
-                Action::Reserve => self.add_claim(request, node, false),
-                Action::ReserveForPreemption => self.add_claim(request, node, true),
+                Action::Reserve => self.add_reservation(request, node, false),
+                Action::ReserveForPreemption => self.add_reservation(request, node, true),
             }
         }
         Ok(())
@@ -105,16 +107,16 @@ impl State {
 struct Earlier {
     requests: FxHashMap<RequestSlot, Remaining>,
     used_on: FxHashMap<NodeKey, Resources>,
-    claimed_nodes: FxHashSet<NodeKey>,
-    redeemed: FxHashSet<ClaimKey>,
-    /// A redeemed claim counts as used and still as reserved, which errs on the safe side.
+    reserved_nodes: FxHashSet<NodeKey>,
+    redeemed: FxHashSet<ReservationKey>,
+    /// A redeemed reservation counts as used and still as reserved, which errs on the safe side.
     queues: FxHashMap<(QueueKey, PartitionKey), Account>,
 }
 
 /// What a request will still want.
 struct Remaining {
     count: u32,
-    claims: u32,
+    reservations: u32,
     places: Places,
 }
 
@@ -134,14 +136,16 @@ impl Earlier {
         let request = &state.requests[slot];
         let remaining = self.requests.get(&slot);
         let count = remaining.map_or(request.count, |remaining| remaining.count);
-        let claims = remaining.map_or(request.claims.len() as u32, |remaining| remaining.claims);
+        let reservations =
+            remaining.map_or(request.reservations.len() as u32, |remaining| remaining.reservations);
         let is_wanted = match placement.action {
             Action::Grant => count > 0,
-            Action::Redeem(claim) => {
-                let is_own = state.claims.contains(claim) && state.claims[claim].request == slot;
-                count > 0 && is_own && !self.redeemed.contains(&claim)
+            Action::Redeem(reservation) => {
+                let is_own = state.reservations.contains(reservation)
+                    && state.reservations[reservation].request == slot;
+                count > 0 && is_own && !self.redeemed.contains(&reservation)
             }
-            Action::Reserve | Action::ReserveForPreemption => count > claims,
+            Action::Reserve | Action::ReserveForPreemption => count > reservations,
         };
         let is_active = state.applications[request.application].stage == Stage::Active;
         if is_wanted && is_active { Ok(()) } else { Err(Conflict::NotWanted) }
@@ -151,8 +155,8 @@ impl Earlier {
         if !state.cluster.nodes.contains(placement.node) {
             return Err(Conflict::WrongNode);
         }
-        if let Action::Redeem(claim) = placement.action
-            && state.claims[claim].node == placement.node
+        if let Action::Redeem(reservation) = placement.action
+            && state.reservations[reservation].node == placement.node
         {
             return Ok(());
         }
@@ -165,15 +169,19 @@ impl Earlier {
         };
         let remaining = self.requests.get(&placement.request);
         let will_do = (node.partition == request.partition || may_borrow())
-            && state.closeness(request, node).is_some()
-            && remaining.is_none_or(|remaining| remaining.places.closeness(node).is_some());
+            && state.locality(request, node).is_some()
+            && remaining.is_none_or(|remaining| remaining.places.locality(node).is_some());
         if will_do { Ok(()) } else { Err(Conflict::WrongNode) }
     }
 
     fn check_room(&self, state: &State, placement: &Placement) -> Result<(), Conflict> {
         let node = &state.cluster.nodes[placement.node];
-        let first_claim = node.claims.iter().copied().find(|claim| !self.redeemed.contains(claim));
-        let is_open = first_claim.is_none() && !self.claimed_nodes.contains(&placement.node);
+        let first_reservation = node
+            .reservations
+            .iter()
+            .copied()
+            .find(|reservation| !self.redeemed.contains(reservation));
+        let is_open = first_reservation.is_none() && !self.reserved_nodes.contains(&placement.node);
         let fits = || {
             let used = self.used_on.get(&placement.node).copied().unwrap_or_default();
             state
@@ -183,7 +191,9 @@ impl Earlier {
         };
         let has_room = match placement.action {
             Action::Grant => is_open && fits(),
-            Action::Redeem(claim) => (is_open || first_claim == Some(claim)) && fits(),
+            Action::Redeem(reservation) => {
+                (is_open || first_reservation == Some(reservation)) && fits()
+            }
             Action::Reserve => is_open,
             Action::ReserveForPreemption => true,
         };
@@ -219,12 +229,12 @@ impl Earlier {
         let node = &state.cluster.nodes[placement.node];
         let remaining = self.requests.entry(placement.request).or_insert_with(|| Remaining {
             count: request.count,
-            claims: request.claims.len() as u32,
+            reservations: request.reservations.len() as u32,
             places: request.places.clone(),
         });
-        if let Action::Redeem(claim) = placement.action {
-            self.redeemed.insert(claim);
-            remaining.claims -= 1;
+        if let Action::Redeem(reservation) = placement.action {
+            self.redeemed.insert(reservation);
+            remaining.reservations -= 1;
         }
         let charge = if placement.action.grants() {
             remaining.count -= 1;
@@ -232,8 +242,8 @@ impl Earlier {
             *self.used_on.entry(placement.node).or_default() += request.size;
             Account { used: request.size, ..Account::default() }
         } else {
-            remaining.claims += 1;
-            self.claimed_nodes.insert(placement.node);
+            remaining.reservations += 1;
+            self.reserved_nodes.insert(placement.node);
             Account::reserved(request.size)
         };
         for (queue, _) in state.queues.upward(state.applications[request.application].queue) {
@@ -250,7 +260,7 @@ mod tests {
     use spinnery_records::{ApplicationId, Ask, NodeId, Priority, RequestKey, ResourceTypes};
 
     use super::*;
-    use crate::books::{Attempt, Master};
+    use crate::state::{ApplicationMaster, Attempt};
 
     /// Three nodes of 4 GB, and one request for containers of 2 GB.
     struct Fixture {
@@ -277,13 +287,13 @@ mod tests {
                 state.add_node(NodeId::new("host", port), "/rack", gb(4));
             }
             let id = ApplicationId { cluster_timestamp: 1, number: 1 };
-            let unmanaged = Master {
+            let unmanaged = ApplicationMaster {
                 asks: Vec::new(),
                 size: Resources::ZERO,
                 partition: PartitionKey::DEFAULT,
                 is_awaited: false,
             };
-            let app = state.enrol(id, "ann".into(), leaf, Priority(0), None, unmanaged);
+            let app = state.add_application(id, "ann".into(), leaf, Priority(0), None, unmanaged);
             state.start_attempt(app, Attempt::new(id.attempt(1), 0), false);
             state.set_stage(app, Stage::Active);
             let key = RequestKey { priority: Priority(1), request_id: 0 };
@@ -346,10 +356,10 @@ mod tests {
     }
 
     #[test]
-    fn a_claim_is_redeemed_once_and_that_opens_its_node() {
+    fn a_reservation_is_redeemed_once_and_that_opens_its_node() {
         let mut fixture = Fixture::new(3, gb(12));
         assert_eq!(fixture.commit(&[(Action::Reserve, 0)]), Ok(0));
-        let redeem = Action::Redeem(fixture.state.claims.keys()[0]);
+        let redeem = Action::Redeem(fixture.state.reservations.keys()[0]);
         assert_eq!(fixture.commit(&[(Action::Grant, 0)]), Err(Conflict::NoRoom));
         assert_eq!(fixture.commit(&[(redeem, 0), (redeem, 1)]), Err(Conflict::NotWanted));
         assert_eq!(fixture.commit(&[(redeem, 0), (Action::Grant, 0)]), Ok(2));

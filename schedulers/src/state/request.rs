@@ -6,7 +6,7 @@ use super::{AppKey, Arrivals, ContainerKey, Gain, Lane, NodeKey, PartitionKey, P
 use crate::collections::key;
 
 key!(RequestSlot);
-key!(ClaimKey);
+key!(ReservationKey);
 
 /// One or more containers of one size.
 pub(crate) struct Request {
@@ -21,7 +21,7 @@ pub(crate) struct Request {
     pub places: Places,
     pub searched: Searched,
     /// Never more than `count`.
-    pub claims: Vec<ClaimKey>,
+    pub reservations: Vec<ReservationKey>,
     /// When the request first passed over a node to wait for a closer one.
     pub waiting_since: Option<Timestamp>,
     /// The lanes that have room for its shape, but not where it may go. It stays out of them until
@@ -32,7 +32,7 @@ pub(crate) struct Request {
     pub(super) is_stale: bool,
 }
 
-/// What searches have ruled out. For each [`Closeness`](super::Closeness), no node that last gained
+/// What searches have ruled out. For each [`Locality`](super::Locality), no node that last gained
 /// room by then will do.
 #[derive(Default)]
 pub(crate) struct Searched {
@@ -49,11 +49,11 @@ pub(crate) enum Purpose {
 }
 
 /// A node held for one container of a request that does not fit yet.
-pub(crate) struct Claim {
+pub(crate) struct Reservation {
     pub request: RequestSlot,
     pub node: NodeKey,
     pub seniority: u64,
-    /// Whether containers are being preempted for it. If not, it is a plain reservation.
+    /// Whether containers are being preempted for it. If not, it only waits for room.
     pub evicts: bool,
 }
 
@@ -63,7 +63,7 @@ impl Request {
         self.places.anywhere && self.places.len() == 0
     }
 
-    pub fn unclaimed(&self) -> u32 {
-        self.count.saturating_sub(self.claims.len() as u32)
+    pub fn unreserved(&self) -> u32 {
+        self.count.saturating_sub(self.reservations.len() as u32)
     }
 }

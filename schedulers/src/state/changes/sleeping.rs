@@ -2,7 +2,7 @@
 
 use spinnery_records::{Resources, Timestamp};
 
-use crate::books::{Closeness, Lane, NodeKey, RequestSlot, State, Ticket, Timer};
+use crate::state::{Lane, Locality, NodeKey, RequestSlot, State, Ticket, Timer};
 
 impl State {
     /// Has a request sleep in a lane until a place within `reach` gains room, or until `wake_at`.
@@ -10,7 +10,7 @@ impl State {
         &mut self,
         slot: RequestSlot,
         lane: Lane,
-        reach: Closeness,
+        reach: Locality,
         wake_at: Option<Timestamp>,
     ) {
         let request = &mut self.records.requests[slot];
@@ -31,7 +31,7 @@ impl State {
     }
 
     /// Wakes a request without marking it, and says whether it was asleep.
-    pub(in crate::books) fn stop_sleeping(&mut self, slot: RequestSlot) -> bool {
+    pub(in crate::state) fn stop_sleeping(&mut self, slot: RequestSlot) -> bool {
         let request = &mut self.records.requests[slot];
         if request.asleep_in.is_empty() {
             return false;

@@ -5,18 +5,18 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::FxBuildHasher;
 
-use crate::books::Wants;
+use crate::state::Wants;
 
 /// A treap in which every entry also knows what its whole subtree wants, so that a search skips
 /// any number of members whose containers are too large for the room there is.
-pub(crate) struct Lineup<K, M>(Option<Box<Entry<K, M>>>);
+pub(crate) struct OrderedIndex<K, M>(Option<Box<Entry<K, M>>>);
 
 /// In this order, what a search reads of an entry that it passes shares a cache line.
 #[repr(C)]
 pub(crate) struct Entry<K, M> {
     subtree_wants: Wants,
-    before: Lineup<K, M>,
-    after: Lineup<K, M>,
+    before: OrderedIndex<K, M>,
+    after: OrderedIndex<K, M>,
     pub key: K,
     pub member: M,
     /// Pseudo-random, and at least that of any entry beneath, which keeps the tree shallow.
@@ -24,7 +24,7 @@ pub(crate) struct Entry<K, M> {
     pub wants: Wants,
 }
 
-impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
+impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
     /// What the members want between them.
     pub fn wants(&self) -> Wants {
         self.0.as_ref().map(|top| top.subtree_wants.clone()).unwrap_or_default()
@@ -53,17 +53,17 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
             .or_else(|| top.after.first_wanting(offer, None))
     }
 
-    /// Moves `member` from the key it was filed under to a new place, or with none, out.
-    pub fn refile(&mut self, member: M, filed: Option<K>, place: Option<(K, Wants)>) {
+    /// Moves `member` from the key it was indexed under to a new place, or with none, out.
+    pub fn reindex(&mut self, member: M, indexed_as: Option<K>, place: Option<(K, Wants)>) {
         let Some((key, wants)) = place else {
-            filed.and_then(|filed| self.take(filed));
+            indexed_as.and_then(|indexed_as| self.take(indexed_as));
             return;
         };
         // Most changes leave an entry between the same neighbours, wanting the same.
-        if filed.is_some_and(|filed| self.rekey_in_place(filed, key, &wants)) {
+        if indexed_as.is_some_and(|indexed_as| self.rekey_in_place(indexed_as, key, &wants)) {
             return;
         }
-        let entry = match filed.and_then(|filed| self.take(filed)) {
+        let entry = match indexed_as.and_then(|indexed_as| self.take(indexed_as)) {
             Some(mut entry) => {
                 (entry.key, entry.wants) = (key, wants);
                 entry
@@ -80,15 +80,15 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
     }
 
     /// Gives an entry a new key if that changes nothing else, and says whether it did.
-    fn rekey_in_place(&mut self, filed: K, key: K, wants: &Wants) -> bool {
+    fn rekey_in_place(&mut self, indexed_as: K, key: K, wants: &Wants) -> bool {
         let Some(top) = &mut self.0 else { return false };
-        let side = filed.cmp(&top.key);
+        let side = indexed_as.cmp(&top.key);
         if side != Ordering::Equal {
-            let lineup = if side == Ordering::Less { &mut top.before } else { &mut top.after };
-            return key.cmp(&top.key) == side && lineup.rekey_in_place(filed, key, wants);
+            let index = if side == Ordering::Less { &mut top.before } else { &mut top.after };
+            return key.cmp(&top.key) == side && index.rekey_in_place(indexed_as, key, wants);
         }
         let keeps_place = top.wants == *wants
-            && match key.cmp(&filed) {
+            && match key.cmp(&indexed_as) {
                 Ordering::Less => top.before.last_key().is_none_or(|last| last < key),
                 Ordering::Equal => true,
                 Ordering::Greater => top.after.first_key().is_none_or(|first| key < first),
@@ -110,7 +110,7 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
                 if entry.key < top.key { &mut top.before } else { &mut top.after }.insert(entry);
             }
             _ => {
-                (entry.before, entry.after) = Lineup(self.0.take()).split(entry.key);
+                (entry.before, entry.after) = OrderedIndex(self.0.take()).split(entry.key);
                 *self = entry.summed_up();
             }
         }
@@ -122,7 +122,7 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
             Ordering::Less => top.before.take(key),
             Ordering::Greater => top.after.take(key),
             Ordering::Equal => {
-                let rest = Lineup(top.before.0.take()).join(Lineup(top.after.0.take()));
+                let rest = OrderedIndex(top.before.0.take()).join(OrderedIndex(top.after.0.take()));
                 return std::mem::replace(self, rest).0;
             }
         };
@@ -131,14 +131,14 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
     }
 
     fn split(self, key: K) -> (Self, Self) {
-        let Some(mut top) = self.0 else { return (Lineup(None), Lineup(None)) };
+        let Some(mut top) = self.0 else { return (OrderedIndex(None), OrderedIndex(None)) };
         if top.key < key {
             let after;
-            (top.after, after) = Lineup(top.after.0.take()).split(key);
+            (top.after, after) = OrderedIndex(top.after.0.take()).split(key);
             (top.summed_up(), after)
         } else {
             let before;
-            (before, top.before) = Lineup(top.before.0.take()).split(key);
+            (before, top.before) = OrderedIndex(top.before.0.take()).split(key);
             (before, top.summed_up())
         }
     }
@@ -146,14 +146,14 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
     fn join(self, later: Self) -> Self {
         match (self.0, later.0) {
             (Some(mut top), Some(later)) if top.height >= later.height => {
-                top.after = Lineup(top.after.0.take()).join(Lineup(Some(later)));
+                top.after = OrderedIndex(top.after.0.take()).join(OrderedIndex(Some(later)));
                 top.summed_up()
             }
             (earlier @ Some(_), Some(mut top)) => {
-                top.before = Lineup(earlier).join(Lineup(top.before.0.take()));
+                top.before = OrderedIndex(earlier).join(OrderedIndex(top.before.0.take()));
                 top.summed_up()
             }
-            (only, None) | (None, only) => Lineup(only),
+            (only, None) | (None, only) => OrderedIndex(only),
         }
     }
 }
@@ -161,7 +161,7 @@ impl<K: Copy + Ord, M: Copy + Hash> Lineup<K, M> {
 impl<K, M: Hash> Entry<K, M> {
     fn new(key: K, member: M, wants: Wants) -> Self {
         let height = FxBuildHasher.hash_one(FxBuildHasher.hash_one(&member)) as u32;
-        let (before, after) = (Lineup(None), Lineup(None));
+        let (before, after) = (OrderedIndex(None), OrderedIndex(None));
         Entry { key, member, wants, subtree_wants: Wants::default(), height, before, after }
     }
 
@@ -172,15 +172,15 @@ impl<K, M: Hash> Entry<K, M> {
         }
     }
 
-    fn summed_up(mut self: Box<Self>) -> Lineup<K, M> {
+    fn summed_up(mut self: Box<Self>) -> OrderedIndex<K, M> {
         self.sum_up();
-        Lineup(Some(self))
+        OrderedIndex(Some(self))
     }
 }
 
-impl<K, M> Default for Lineup<K, M> {
+impl<K, M> Default for OrderedIndex<K, M> {
     fn default() -> Self {
-        Lineup(None)
+        OrderedIndex(None)
     }
 }
 
@@ -192,24 +192,24 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::books::{Shape, Want};
     use crate::collections::Key;
+    use crate::state::{Shape, Want};
 
     fn wanting(shape: usize) -> Wants {
         [Want::Take(Shape::from_index(shape * 20))].into_iter().collect()
     }
 
-    fn depth(lineup: &Lineup<u32, u32>) -> u32 {
-        lineup.0.as_ref().map_or(0, |top| 1 + depth(&top.before).max(depth(&top.after)))
+    fn depth(index: &OrderedIndex<u32, u32>) -> u32 {
+        index.0.as_ref().map_or(0, |top| 1 + depth(&top.before).max(depth(&top.after)))
     }
 
     #[test]
     fn members_that_arrive_in_order_make_a_shallow_tree() {
-        let mut lineup = Lineup::default();
+        let mut index = OrderedIndex::default();
         for member in 0..10_000 {
-            lineup.refile(member, None, Some((member, wanting(0))));
+            index.reindex(member, None, Some((member, wanting(0))));
         }
-        assert!(depth(&lineup) < 50, "{}", depth(&lineup));
+        assert!(depth(&index) < 50, "{}", depth(&index));
     }
 
     proptest! {
@@ -221,17 +221,17 @@ mod tests {
             offered in 0..8usize,
             after in prop::option::of((0..9u8, 0..20u8)),
         ) {
-            let mut lineup = Lineup::default();
+            let mut index = OrderedIndex::default();
             let mut places = BTreeMap::new();
             for (member, place) in moves {
                 let place = place.map(|(rank, shape)| ((rank, member), wanting(shape)));
-                let filed = places.insert(member, place.clone()).flatten().map(|(key, _)| key);
-                lineup.refile(member, filed, place);
+                let indexed_as = places.insert(member, place.clone()).flatten().map(|(key, _)| key);
+                index.reindex(member, indexed_as, place);
             }
             let offer = wanting(offered);
             let wanting = places.values().flatten().filter(|(_, wants)| *wants == offer);
             let scanned = wanting.map(|(key, _)| *key).filter(|key| Some(*key) > after).min();
-            prop_assert_eq!(lineup.first_wanting(&offer, after).map(|entry| entry.key), scanned);
+            prop_assert_eq!(index.first_wanting(&offer, after).map(|entry| entry.key), scanned);
         }
     }
 }

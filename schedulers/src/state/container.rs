@@ -2,7 +2,7 @@
 
 use spinnery_records::{ContainerId, RequestKey, Resources, Timestamp};
 
-use super::{AppKey, Closeness, NodeKey, PartitionKey};
+use super::{AppKey, Locality, NodeKey, PartitionKey};
 use crate::collections::key;
 
 key!(ContainerKey);
@@ -20,8 +20,8 @@ pub(crate) struct Container {
     pub asked_partition: PartitionKey,
     /// Whether the request would have taken any node.
     pub could_go_anywhere: bool,
-    pub closeness: Closeness,
-    pub is_master: bool,
+    pub locality: Locality,
+    pub is_am: bool,
     pub granted_at: Timestamp,
 }
 

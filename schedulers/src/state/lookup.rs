@@ -6,7 +6,7 @@ use spinnery_records::{
 };
 
 use super::{
-    AppKey, Closeness, ContainerKey, Lane, Node, NodeContainer, PartitionKey, Presence, Purpose,
+    AppKey, ContainerKey, Lane, Locality, Node, NodeContainer, PartitionKey, Presence, Purpose,
     Queue, QueueKey, Request, RequestSlot, State,
 };
 
@@ -53,7 +53,7 @@ impl State {
             resources: container.size,
             request: container.request,
             partition: self.cluster.partitions[asked.unwrap_or(node.partition)].label.clone(),
-            is_master: container.is_master,
+            is_master: container.is_am,
             version: container.version,
             granted_at: container.granted_at,
         }
@@ -106,14 +106,14 @@ impl State {
     }
 
     /// How close `node` is to what the request names, if the request may go there at all.
-    pub fn closeness(&self, request: &Request, node: &Node) -> Option<Closeness> {
+    pub fn locality(&self, request: &Request, node: &Node) -> Option<Locality> {
         let will_do = match request.purpose {
             Purpose::Growth(container) => {
                 self.cluster.nodes[self.containers[container].node].id == node.id
             }
             Purpose::Containers(_) => !self.shapes.filter(request.shape).blacklist.excludes(node),
         };
-        will_do.then(|| request.places.closeness(node))?
+        will_do.then(|| request.places.locality(node))?
     }
 
     /// `None` unless the container is live.

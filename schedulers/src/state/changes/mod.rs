@@ -5,19 +5,19 @@
 mod accounts;
 mod applications;
 mod asks;
-mod claims;
 mod containers;
 mod counts;
 mod nodes;
 mod plan;
 mod queues;
 mod requests;
+mod reservations;
 mod sleeping;
 
 pub(crate) use plan::{Action, Conflict, Plan};
 use spinnery_records::Timestamp;
 
-use crate::books::State;
+use crate::state::State;
 
 impl State {
     pub fn set_now(&mut self, now: Timestamp) {

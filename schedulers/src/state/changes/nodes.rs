@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use spinnery_records::{ContainerGrant, NodeId, Resources};
 
-use crate::books::lookup::WHOLE_HOST;
-use crate::books::{Account, Node, NodeKey, PartitionKey, State};
+use crate::state::lookup::WHOLE_HOST;
+use crate::state::{Account, Node, NodeKey, PartitionKey, State};
 
 /// Larger capacities are taken as this, so that no report from a node can overflow a total.
 const MAX_CAPACITY: u64 = 1 << 44;
@@ -29,7 +29,7 @@ impl State {
 
     /// Removes a node, and returns the containers that it had, now released.
     pub fn remove_node(&mut self, node: NodeKey) -> Vec<ContainerGrant> {
-        self.cancel_claims_on(node);
+        self.cancel_reservations_on(node);
         let containers: Vec<_> = self.records.cluster.nodes[node].container_keys().collect();
         let released = containers.into_iter().map(|key| self.release_container(key)).collect();
         self.records.cluster.remove_node(node);
@@ -45,7 +45,7 @@ impl State {
             let capacity = Some(capacity.into());
             self.records.cluster.edit_node(node, |node| node.capacity_before_draining = capacity);
         } else if self.records.cluster.nodes[node].capacity != capacity {
-            self.cancel_claims_on(node);
+            self.cancel_reservations_on(node);
             self.records.cluster.edit_node(node, |node| node.capacity = capacity);
             self.note_freed(node);
             self.note_capacity_changed();
@@ -59,7 +59,7 @@ impl State {
             node.capacity_before_draining.get_or_insert(node.capacity.into());
         });
         self.shrink_if_draining(node);
-        self.cancel_claims_on(node);
+        self.cancel_reservations_on(node);
     }
 
     /// From now on no request may be larger than the largest node. Hadoop waits a while after it
@@ -120,7 +120,7 @@ impl State {
         if from == to {
             return;
         }
-        self.cancel_claims_on(key);
+        self.cancel_reservations_on(key);
         for container in Vec::from_iter(self.records.cluster.nodes[key].container_keys()) {
             let app = self.records.containers[container].application;
             let account = Account::container(&self.records.containers[container]);
@@ -162,7 +162,7 @@ impl State {
         self.agenda.apportion_at.get_or_insert(due);
     }
 
-    pub(in crate::books) fn note_cluster_changed(&mut self) {
+    pub(in crate::state) fn note_cluster_changed(&mut self) {
         self.agenda.to_apportion.insert(self.records.queues.root);
         self.agenda.changed = true;
     }

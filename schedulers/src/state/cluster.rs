@@ -10,7 +10,7 @@ use spinnery_conf::queues::{Calculator, DEFAULT_PARTITION};
 use spinnery_records::{NodeId, Resources};
 
 use super::supply::Opening;
-use super::{ClaimKey, ContainerKey, NodeContainer, Partition, PartitionKey, Partitions};
+use super::{ContainerKey, NodeContainer, Partition, PartitionKey, Partitions, ReservationKey};
 use crate::collections::{Arena, key};
 use crate::measure::{Measure, counted};
 
@@ -55,7 +55,7 @@ pub(crate) struct Node {
     pub last_gain: Gain,
     pub containers: Vec<NodeContainer>,
     /// Served in this order. A node with any is closed to everyone else.
-    pub claims: Vec<ClaimKey>,
+    pub reservations: Vec<ReservationKey>,
 }
 
 impl Node {
@@ -70,7 +70,7 @@ impl Node {
             am_used: Resources::ZERO,
             last_gain: Gain::default(),
             containers: Vec::new(),
-            claims: Vec::new(),
+            reservations: Vec::new(),
         }
     }
 
@@ -82,7 +82,7 @@ impl Node {
         self.capacity - self.used
     }
 
-    /// What sets the largest allocation. Were that to shrink as nodes drain, the masters that they
+    /// What sets the largest allocation. Were that to shrink as nodes drain, the AMs that they
     /// wait for would fail on their next ask.
     fn size(&self) -> Resources {
         *self.capacity_before_draining.as_deref().unwrap_or(&self.capacity)
@@ -93,7 +93,7 @@ impl Node {
     }
 
     pub fn is_open(&self) -> bool {
-        self.claims.is_empty()
+        self.reservations.is_empty()
     }
 }
 
@@ -235,14 +235,15 @@ impl Cluster {
         }
     }
 
-    /// Changes a node's use or its claims.
+    /// Changes a node's use or its reservations.
     pub fn edit_load(&mut self, key: NodeKey, edit: impl FnOnce(&mut Node)) {
         let before = self.opening(key);
         let node = &mut self.nodes[key];
-        let was_claimed = !node.is_open();
+        let was_reserved = !node.is_open();
         edit(node);
-        let claimed_nodes = &mut self.partitions[node.partition].claimed_nodes;
-        *claimed_nodes = *claimed_nodes + usize::from(!node.is_open()) - usize::from(was_claimed);
+        let reserved_nodes = &mut self.partitions[node.partition].reserved_nodes;
+        *reserved_nodes =
+            *reserved_nodes + usize::from(!node.is_open()) - usize::from(was_reserved);
         self.reindex(key, before, self.opening(key));
     }
 
@@ -260,7 +261,7 @@ impl Cluster {
         }
         let partition = &mut self.partitions[node.partition];
         partition.node_count += 1;
-        partition.claimed_nodes += usize::from(!node.is_open());
+        partition.reserved_nodes += usize::from(!node.is_open());
         *partition.node_sizes.entry(node.size()).or_default() += 1;
         self.largest_node = Some(node.size().each_max(self.largest_node.unwrap_or_default()));
         self.watch_drift(node.partition);
@@ -275,7 +276,7 @@ impl Cluster {
         }
         let partition = &mut self.partitions[node.partition];
         partition.node_count -= 1;
-        partition.claimed_nodes -= usize::from(!node.is_open());
+        partition.reserved_nodes -= usize::from(!node.is_open());
         match partition.node_sizes.get_mut(&node.size()) {
             Some(count @ 2..) => *count -= 1,
             _ => {

@@ -31,7 +31,7 @@ pub(crate) struct RackAsk {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Closeness {
+pub(crate) enum Locality {
     Host,
     Rack,
     Anywhere,
@@ -106,13 +106,13 @@ impl Places {
     }
 
     /// How close `node` is, if it will do at all.
-    pub fn closeness(&self, node: &Node) -> Option<Closeness> {
+    pub fn locality(&self, node: &Node) -> Option<Locality> {
         if self.hosts.contains_key(&node.id.host) {
-            return Some(Closeness::Host);
+            return Some(Locality::Host);
         }
         match self.racks.get(&node.rack) {
-            Some(ask) => ask.any_host.then_some(Closeness::Rack),
-            None => self.anywhere.then_some(Closeness::Anywhere),
+            Some(ask) => ask.any_host.then_some(Locality::Rack),
+            None => self.anywhere.then_some(Locality::Anywhere),
         }
     }
 
@@ -127,13 +127,13 @@ impl Places {
     }
 
     /// Undoes [`Places::count_off`] for a container that was this close.
-    pub fn count_in(&mut self, host: &Arc<str>, rack: &Arc<str>, closeness: Closeness) {
-        if closeness == Closeness::Host {
+    pub fn count_in(&mut self, host: &Arc<str>, rack: &Arc<str>, locality: Locality) {
+        if locality == Locality::Host {
             let count = self.hosts.get(host).copied().unwrap_or(0);
             self.set_host(host, count.saturating_add(1));
         }
-        if closeness != Closeness::Anywhere {
-            let any_host = self.anywhere || closeness == Closeness::Rack;
+        if locality != Locality::Anywhere {
+            let any_host = self.anywhere || locality == Locality::Rack;
             let ask = self.racks.get(rack).copied().unwrap_or(RackAsk { count: 0, any_host });
             self.set_rack(rack, RackAsk { count: ask.count.saturating_add(1), ..ask });
         }

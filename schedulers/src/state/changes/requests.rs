@@ -2,11 +2,11 @@
 
 use spinnery_records::Resources;
 
-use crate::books::{
-    Account, AppKey, Arrivals, ClosedRequest, Closeness, Gain, NodeFilter, PartitionKey, Places,
+use crate::measure::counted;
+use crate::state::{
+    Account, AppKey, Arrivals, ClosedRequest, Gain, Locality, NodeFilter, PartitionKey, Places,
     Purpose, Request, RequestSlot, Shape, State, Want,
 };
-use crate::measure::counted;
 
 impl State {
     pub(super) fn open_request(
@@ -29,7 +29,7 @@ impl State {
             arrivals: Arrivals::default(),
             places,
             searched: Default::default(),
-            claims: Vec::new(),
+            reservations: Vec::new(),
             waiting_since: None,
             asleep_in: Vec::new(),
             wake_at: None,
@@ -77,13 +77,13 @@ impl State {
             let earlier = std::mem::replace(&mut request.shape, shape);
             request.searched = Default::default();
             let partition = &mut self.records.cluster.partitions[request.partition];
-            for &claim in &request.claims {
-                let seniority = self.records.claims[claim].seniority;
-                partition.remove_claim(earlier, seniority);
-                partition.add_claim(shape, seniority, claim);
+            for &reservation in &request.reservations {
+                let seniority = self.records.reservations[reservation].seniority;
+                partition.remove_reservation(earlier, seniority);
+                partition.add_reservation(shape, seniority, reservation);
             }
-            if !request.claims.is_empty() {
-                self.agenda.claims_to_move.insert(request.partition);
+            if !request.reservations.is_empty() {
+                self.agenda.reservations_to_move.insert(request.partition);
             }
             self.stale.retired_shapes.push(earlier);
             self.mark_request(slot);
@@ -103,8 +103,8 @@ impl State {
         if !widenings.is_empty() {
             request.searched = Default::default();
             self.records.sleepers.widen(slot, widenings, &request.places);
-            if !request.claims.is_empty() {
-                self.agenda.claims_to_move.insert(partition);
+            if !request.reservations.is_empty() {
+                self.agenda.reservations_to_move.insert(partition);
             }
         }
         let (count, size) = (request.count, request.size);
@@ -119,10 +119,10 @@ impl State {
         } else if count < count_before {
             self.refund(app, partition, &Account::pending(size, count_before - count));
         }
-        while let Some(&claim) =
-            self.records.requests[slot].claims.get(count as usize..).and_then(<[_]>::last)
+        while let Some(&reservation) =
+            self.records.requests[slot].reservations.get(count as usize..).and_then(<[_]>::last)
         {
-            self.cancel_claim(claim);
+            self.cancel_reservation(reservation);
         }
         self.mark_request(slot);
         if count == 0 {
@@ -150,7 +150,7 @@ impl State {
     ) {
         let request = &mut self.records.requests[slot];
         if request.is_unconstrained() {
-            let until = searched[Closeness::Anywhere as usize];
+            let until = searched[Locality::Anywhere as usize];
             if until != Gain::default() {
                 self.records.cluster.partitions[partition]
                     .supply

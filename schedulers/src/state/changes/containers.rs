@@ -5,8 +5,8 @@ use std::sync::Arc;
 use spinnery_records::{ContainerGrant, ContainerId, Resources, Timestamp};
 
 use crate::Decision;
-use crate::books::{
-    Account, Closeness, Container, ContainerKey, NodeContainer, NodeKey, PartitionKey, Places,
+use crate::state::{
+    Account, Container, ContainerKey, Locality, NodeContainer, NodeKey, PartitionKey, Places,
     Presence, Purpose, RequestSlot, Stage, State,
 };
 
@@ -24,7 +24,7 @@ impl State {
             }
             Purpose::Containers(key) => {
                 let application = &mut self.records.applications[app];
-                let closeness = request.places.closeness(&self.records.cluster.nodes[node]);
+                let locality = request.places.locality(&self.records.cluster.nodes[node]);
                 let container = Container {
                     id: application.attempt.mint_container_id(),
                     application: app,
@@ -34,36 +34,37 @@ impl State {
                     version: 0,
                     asked_partition: request.partition,
                     could_go_anywhere: request.places.anywhere,
-                    closeness: closeness.unwrap_or(Closeness::Anywhere),
-                    is_master: std::mem::take(&mut application.master.is_awaited),
+                    locality: locality.unwrap_or(Locality::Anywhere),
+                    is_am: std::mem::take(&mut application.am.is_awaited),
                     granted_at: self.records.now,
                 };
-                self.count_grant(slot, container.closeness);
+                self.count_grant(slot, container.locality);
                 let container = self.add_container(container);
-                self.count_off(slot, node, closeness);
+                self.count_off(slot, node, locality);
                 Decision::Grant(self.describe(container))
             }
         }
     }
 
-    fn count_off(&mut self, slot: RequestSlot, node: NodeKey, closeness: Option<Closeness>) {
+    fn count_off(&mut self, slot: RequestSlot, node: NodeKey, locality: Option<Locality>) {
         let node = &self.records.cluster.nodes[node];
         let (host, rack) = (node.id.host.clone(), node.rack.clone());
         let is_last = self.records.requests[slot].count == 1;
         self.edit_request(slot, |request| {
             request.count -= 1;
             request.places.count_off(&host, &rack);
-            // A request with claims has waited already, and would never be seen to wait again.
-            if closeness == Some(Closeness::Host) && request.claims.is_empty() {
+            // A request with reservations has waited already, and would never be seen to wait
+            // again.
+            if locality == Some(Locality::Host) && request.reservations.is_empty() {
                 request.waiting_since = None;
             }
         });
-        if !is_last && closeness != Some(Closeness::Anywhere) {
-            self.cancel_misplaced_claims(slot);
+        if !is_last && locality != Some(Locality::Anywhere) {
+            self.cancel_misplaced_reservations(slot);
         }
     }
 
-    /// Books a container that a node reports, whether or not it fits, and returns its size.
+    /// Records a container that a node reports, whether or not it fits, and returns its size.
     pub fn adopt(&mut self, grant: &ContainerGrant) -> Option<Resources> {
         let application = self.application(grant.id.application())?;
         let node = self.records.cluster.node(&grant.node)?;
@@ -80,8 +81,8 @@ impl State {
             version: grant.version,
             asked_partition: self.partition_labelled(&grant.partition),
             could_go_anywhere: true,
-            closeness: Closeness::Anywhere,
-            is_master: grant.is_master,
+            locality: Locality::Anywhere,
+            is_am: grant.is_master,
             granted_at: grant.granted_at.min(self.records.now),
         });
         self.count_survivor(application);
@@ -135,19 +136,19 @@ impl State {
         let is_wanted =
             application.stage != Stage::NoAttempt && application.attempt.id == container.id.attempt;
         if is_wanted && self.records.cluster.partitions.contains(container.asked_partition) {
-            self.records.applications[app].master.is_awaited |= container.is_master;
+            self.records.applications[app].am.is_awaited |= container.is_am;
             let slot = self.records.applications[app].requests.get(&purpose).copied();
             let node = &self.records.cluster.nodes[container.node];
             let (host, rack) = (Arc::clone(&node.id.host), Arc::clone(&node.rack));
-            let closeness = container.closeness;
+            let locality = container.locality;
             match slot {
                 Some(slot) => self.edit_request(slot, |request| {
                     request.count = request.count.saturating_add(1);
-                    request.places.count_in(&host, &rack, closeness);
+                    request.places.count_in(&host, &rack, locality);
                 }),
                 None => {
                     let mut places = Places::unnamed(container.could_go_anywhere);
-                    places.count_in(&host, &rack, closeness);
+                    places.count_in(&host, &rack, locality);
                     let partition = container.asked_partition;
                     self.open_request(app, purpose, partition, container.size, 1, places);
                 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use spinnery_records::Resources;
 
 use super::supply::Supply;
-use super::{ClaimKey, Shape};
+use super::{ReservationKey, Shape};
 use crate::collections::{Arena, key};
 
 key!(PartitionKey);
@@ -27,13 +27,13 @@ pub(crate) struct Partition {
     /// How many nodes there are of each capacity.
     pub node_sizes: BTreeMap<Resources, usize>,
     pub node_count: usize,
-    /// How many of them have a claim.
-    pub claimed_nodes: usize,
+    /// How many of them have a reservation.
+    pub reserved_nodes: usize,
     pub supply: Supply,
     /// Under Fair, the first in line was found not to be starved, so for now nobody reserves.
     pub is_reserving_paused: bool,
-    /// The claims on these nodes, by shape and then by age.
-    pub claims: BTreeMap<Shape, BTreeMap<u64, ClaimKey>>,
+    /// The reservations on these nodes, by shape and then by age.
+    pub reservations: BTreeMap<Shape, BTreeMap<u64, ReservationKey>>,
 }
 
 /// The real partitions, and the pool.
@@ -77,18 +77,18 @@ impl Partition {
     /// Whether one more node may be reserved. However many large requests wait, half of the nodes
     /// stay open to the others.
     pub fn allows_reserving(&self) -> bool {
-        !self.is_reserving_paused && self.claimed_nodes < (self.node_count / 2).max(2)
+        !self.is_reserving_paused && self.reserved_nodes < (self.node_count / 2).max(2)
     }
 
-    pub fn add_claim(&mut self, shape: Shape, seniority: u64, claim: ClaimKey) {
-        self.claims.entry(shape).or_default().insert(seniority, claim);
+    pub fn add_reservation(&mut self, shape: Shape, seniority: u64, reservation: ReservationKey) {
+        self.reservations.entry(shape).or_default().insert(seniority, reservation);
     }
 
-    pub fn remove_claim(&mut self, shape: Shape, seniority: u64) {
-        let Some(of_shape) = self.claims.get_mut(&shape) else { return };
+    pub fn remove_reservation(&mut self, shape: Shape, seniority: u64) {
+        let Some(of_shape) = self.reservations.get_mut(&shape) else { return };
         of_shape.remove(&seniority);
         if of_shape.is_empty() {
-            self.claims.remove(&shape);
+            self.reservations.remove(&shape);
         }
     }
 

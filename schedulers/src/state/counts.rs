@@ -12,7 +12,7 @@ const MAX_ARRIVALS: usize = 16;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueCounts {
     pub applications: Tally,
-    /// Those of `applications` whose masters run outside the cluster.
+    /// Those of `applications` whose AMs run outside the cluster.
     pub unmanaged: Tally,
     /// Containers granted, or found on their nodes after a restart.
     pub allocated: u64,
