@@ -112,11 +112,19 @@ impl FromIterator<Process> for ProcessTable {
 /// Signals every descendant of `root` that this process may signal, except itself.
 ///
 /// A process born meanwhile can be missed, so whoever wants them all dead calls this until they are.
-/// Tells whether any process was signalled.
+/// Tells whether any process was signalled. It reads every process of the machine.
 pub fn signal_below(root: i32, signal: Signal) -> bool {
+    signal_below_except(root, None, signal)
+}
+
+/// The same, but leaves out the members of one process group.
+pub fn signal_below_except(root: i32, spared_group: Option<i32>, signal: Signal) -> bool {
     let mut reached_any = false;
-    let mut send = |pid: i32| {
-        if let Some(pid) = Pid::from_raw(pid).filter(|&pid| pid != rustix::process::getpid()) {
+    let mut send = |process: &Process| {
+        if let Some(pid) = Pid::from_raw(process.pid)
+            && pid != rustix::process::getpid()
+            && Some(process.group) != spared_group
+        {
             // Otherwise it has ended, or is another user's.
             reached_any |= kill_process(pid, signal).is_ok();
         }
@@ -124,7 +132,7 @@ pub fn signal_below(root: i32, signal: Signal) -> bool {
     let mut family = HashSet::from([root]);
     let mut visit = |process: &Process| {
         if family.contains(&process.parent) && family.insert(process.pid) {
-            send(process.pid);
+            send(process);
         }
     };
     let mut seen_up_to = newest_pid();
@@ -138,7 +146,7 @@ pub fn signal_below(root: i32, signal: Signal) -> bool {
     }
     // Once pids have wrapped around, a child comes before its parent.
     let missed = table.below(root).into_iter().filter(|process| !family.contains(&process.pid));
-    missed.for_each(|process| send(process.pid));
+    missed.for_each(send);
     reached_any
 }
 

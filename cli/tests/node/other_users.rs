@@ -77,6 +77,14 @@ async fn another_users_processes_are_signalled_measured_and_ended() {
 }
 
 #[tokio::test]
+async fn each_of_another_users_processes_gets_one_sigterm() {
+    let Some(host) = Host::without_cgroups() else { return };
+    let site = host.site().set(".sleep-delay-before-sigkill.ms", 600_000);
+    let rig = site.start_with(host.command()).await;
+    crate::stopping::assert_each_process_gets_one_sigterm(&rig).await;
+}
+
+#[tokio::test]
 async fn a_kill_during_a_fetch_ends_it_and_leaves_no_part() {
     let Some(host) = Host::without_cgroups() else { return };
     let rig = host.site().start_with(host.command()).await;

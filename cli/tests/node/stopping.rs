@@ -5,7 +5,7 @@ use std::fs;
 use rustix::process::Signal;
 use spinnery_protocol::{enumeration, field, wire};
 
-use crate::rig::{Job, Lifeline, Site, assert_has, names_in, until};
+use crate::rig::{Job, Lifeline, Rig, Site, assert_has, names_in, until};
 
 #[tokio::test]
 async fn a_stopped_container_is_reported_only_when_all_its_processes_are_gone() {
@@ -28,6 +28,45 @@ async fn what_a_command_leaves_behind_is_asked_to_end_first() {
     let daemon = "trap \"echo asked; exit\" TERM; touch up; while :; do sleep 0.05; done";
     let job = format!("(setsid bash -c '{daemon}' &); until [ -e up ]; do sleep 0.02; done");
     assert_eq!(rig.output_of(&Job::script(&job)).await, "asked\n");
+}
+
+/// Prints `name` for each SIGTERM, and ends `naps` twentieths of a second after the first.
+fn trapping(name: &str, naps: u32) -> String {
+    format!(
+        "trap \"echo {name}; asked=1\" TERM; touch {name}; until [ -n \"$asked\" ]; do sleep 0.05; done; \
+         for ((nap = 0; nap < {naps}; nap++)); do sleep 0.05; done; echo {name} ends"
+    )
+}
+
+async fn output_when_stopped(rig: &Rig, command: &str, escaped: &str) -> Vec<String> {
+    let job = format!(
+        "setsid bash -c '{escaped}' & until [ -e escaped ]; do sleep 0.02; done; \
+         (until [ -e command ]; do sleep 0.02; done; echo ready) & {command}"
+    );
+    let id = rig.start_ready(&Job::script(&job)).await;
+    rig.stop(id).await;
+    rig.output(id).lines().skip(1).map(str::to_owned).collect()
+}
+
+/// The command outlasts its SIGTERM by waiting for a process in another session.
+pub async fn assert_each_process_gets_one_sigterm(rig: &Rig) {
+    let command = "trap 'echo command' TERM; touch command; until wait; do :; done; echo done";
+    let output = output_when_stopped(rig, command, &trapping("escaped", 4)).await;
+    assert_eq!(output, ["command", "escaped", "escaped ends", "done"]);
+}
+
+#[tokio::test]
+async fn each_process_gets_one_sigterm_whether_or_not_it_left_the_group() {
+    let rig = Site::default().set(".sleep-delay-before-sigkill.ms", 600_000).start().await;
+    assert_each_process_gets_one_sigterm(&rig).await;
+}
+
+#[tokio::test]
+async fn a_process_in_another_session_has_its_grace_period_after_the_command_is_killed() {
+    let rig = Site::default().set(".sleep-delay-before-sigkill.ms", 900).start().await;
+    let output =
+        output_when_stopped(&rig, &trapping("command", 9999), &trapping("escaped", 0)).await;
+    assert_eq!(output, ["command", "escaped", "escaped ends"]);
 }
 
 #[tokio::test]

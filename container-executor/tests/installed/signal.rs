@@ -88,6 +88,18 @@ fn descendants_get_it_though_they_left_the_session() {
 }
 
 #[test]
+fn one_group_among_the_descendants_can_be_spared() {
+    let node = node!();
+    let script =
+        "trap 'echo trapped' TERM; echo $$; setsid bash -c 'echo ready; exec cat'; echo $?";
+    let mut supervisor = Waiting::supervisor(&node, script);
+    let target = format!("below:{}:{}", supervisor.child.id(), supervisor.line());
+    assert_eq!(supervisor.line(), "ready");
+    signal(&node, "15", &target).succeeds();
+    assert_eq!(supervisor.rest(), "143\n0\n");
+}
+
+#[test]
 fn the_members_of_a_cgroup_get_it_whoever_their_parent_is() {
     let node = node!();
     let group = node.cgroup("cpu").join("hadoop-yarn");
@@ -133,7 +145,9 @@ fn other_users_processes_are_out_of_reach() {
 fn ids_that_mean_many_processes_are_refused() {
     let node = node!();
     // The user is unknown, so nothing would be sent even if the parser let these through.
-    for target in ["0", "-1", "group:1", "group:-1", "below:1", "4294967295"] {
+    for target in
+        ["0", "-1", "group:1", "group:-1", "below:1", "below:1:9", "below:9:0", "4294967295"]
+    {
         node.call(&["signal", "spinnery-test-absent", "18", target]).fails(3, "must be above 1");
     }
 }

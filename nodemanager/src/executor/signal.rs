@@ -12,8 +12,12 @@ use super::UserSwitch;
 pub enum Target {
     Processes(Vec<i32>),
     Group(i32),
-    /// Every descendant of a process.
-    Below(i32),
+    /// Every descendant of a process, but for one process group. They are found by reading every
+    /// process of the machine.
+    Below {
+        root: i32,
+        spared_group: Option<i32>,
+    },
     /// Every member of a cgroup, which only the executor can reach.
     Cgroup(PathBuf),
 }
@@ -21,15 +25,17 @@ pub enum Target {
 impl Target {
     /// Failures are not reported: a target may end at any time, and callers watch for the effect.
     pub fn signal(&self, signal: Signal, owner: Option<&UserSwitch>) {
-        let Some(owner) = owner else { return self.signal_directly(signal) };
+        let Some(owner) = owner else {
+            self.signal_directly(signal);
+            return;
+        };
         let targets = match self {
             Target::Processes(pids) => pids.iter().map(i32::to_string).collect(),
             Target::Group(leader) => vec![format!("group:{leader}")],
             Target::Cgroup(folder) => vec![format!("cgroup:{}", folder.display())],
-            Target::Below(root) => {
-                // An executor that has not yet changed user is still ours to signal.
-                self.signal_directly(signal);
-                vec![format!("below:{root}")]
+            Target::Below { root, spared_group: None } => vec![format!("below:{root}")],
+            Target::Below { root, spared_group: Some(group) } => {
+                vec![format!("below:{root}:{group}")]
             }
         };
         let mut command = std::process::Command::new(&owner.executor);
@@ -37,18 +43,30 @@ impl Target {
         let _ = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
     }
 
-    fn signal_directly(&self, signal: Signal) {
-        match self {
-            Target::Processes(pids) => {
-                for pid in pids.iter().copied().filter_map(Pid::from_raw) {
-                    let _ = kill_process(pid, signal);
-                }
+    /// For a container that is being stopped, whose executor may not have changed user yet. Until
+    /// it has, it is ours to signal and not the owner's.
+    pub fn signal_to_stop(&self, signal: Signal, owner: Option<&UserSwitch>) {
+        let has_reached_any = self.signal_directly(signal);
+        // Where this process may signal the owner's too, they would get the signal twice.
+        if owner.is_some() && (signal == Signal::KILL || !has_reached_any) {
+            self.signal(signal, owner);
+        }
+    }
+
+    /// Tells whether any process was signalled.
+    fn signal_directly(&self, signal: Signal) -> bool {
+        match *self {
+            Target::Processes(ref pids) => {
+                let pids = pids.iter().copied().filter_map(Pid::from_raw);
+                pids.filter(|&pid| kill_process(pid, signal).is_ok()).count() > 0
             }
             Target::Group(leader) => {
-                let _ = Pid::from_raw(*leader).map(|group| kill_process_group(group, signal));
+                Pid::from_raw(leader).is_some_and(|group| kill_process_group(group, signal).is_ok())
             }
-            Target::Below(root) => _ = processes::signal_below(*root, signal),
-            Target::Cgroup(_) => {}
+            Target::Below { root, spared_group } => {
+                processes::signal_below_except(root, spared_group, signal)
+            }
+            Target::Cgroup(_) => false,
         }
     }
 }

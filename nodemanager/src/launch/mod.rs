@@ -7,4 +7,5 @@ pub mod nursery;
 pub mod script;
 pub mod socket;
 pub mod supervisor;
+mod termination;
 pub mod work_folder;

@@ -23,14 +23,13 @@ use serde::{Deserialize, Serialize};
 
 use super::exit_file::{self, Outcome};
 use super::lease::Lease;
+use super::termination::Termination;
 use super::work_folder::WorkFolder;
 use crate::cgroups::oom::OomListener;
 use crate::executor::{Target, UserSwitch, hiding};
 use crate::helper::{self, Parent};
 use crate::os::sys::{self, SignalQueue};
 
-/// The pause between rounds of SIGKILL grows up to this, for processes stuck in the kernel.
-const LONGEST_KILL_PAUSE: Duration = Duration::from_secs(1);
 const MAX_FAILURE_BYTES: u64 = 4096;
 /// The version of the messages that this supervisor knows. The first has no [`Order::Renew`], and
 /// hangs up on an order that it does not know.
@@ -146,8 +145,7 @@ fn supervise(
         oom_listener,
         lease: Lease::new(assignment.lease, Instant::now()),
         has_lease_expired: false,
-        next_kill: None,
-        kill_pause: Duration::from_millis(1),
+        termination: None,
     };
     watch.greet();
     sys::return_free_memory();
@@ -186,8 +184,7 @@ struct Watch<'a> {
     /// That is why the container is being stopped.
     has_lease_expired: bool,
     /// Set from the moment that the container is being stopped.
-    next_kill: Option<Instant>,
-    kill_pause: Duration,
+    termination: Option<Termination<'a>>,
 }
 
 impl Watch<'_> {
@@ -196,14 +193,12 @@ impl Watch<'_> {
             if self.exit_code.is_some() {
                 self.stop();
             }
-            if self.next_kill.is_none() && self.lease.has_expired(Instant::now()) {
+            if self.termination.is_none() && self.lease.has_expired(Instant::now()) {
                 self.has_lease_expired = true;
                 self.stop();
             }
-            if self.next_kill.is_some_and(|due| due <= Instant::now()) {
-                Target::Below(getpid().as_raw_pid()).signal(Signal::KILL, self.user);
-                self.next_kill = Some(Instant::now() + self.kill_pause);
-                self.kill_pause = (self.kill_pause * 9 / 8).min(LONGEST_KILL_PAUSE);
+            if let Some(termination) = &mut self.termination {
+                termination.advance();
             }
             self.await_event();
             self.note_oom();
@@ -238,10 +233,8 @@ impl Watch<'_> {
     }
 
     fn stop(&mut self) {
-        if self.next_kill.is_none() {
-            Target::Below(getpid().as_raw_pid()).signal(Signal::TERM, self.user);
-            self.next_kill = Some(Instant::now() + self.grace);
-        }
+        self.termination
+            .get_or_insert_with(|| Termination::begin(self.leader, self.user, self.grace));
     }
 
     /// A dead NodeManager is noticed when its socket is read.
@@ -250,7 +243,7 @@ impl Watch<'_> {
         let _ = self.parent.as_ref().map(|parent| parent.send(&started));
     }
 
-    /// Sleeps until a signal, an order or a NodeManager comes, or the next SIGKILL or count is due.
+    /// Sleeps until a signal, an order or a NodeManager comes, or the next signal or count is due.
     fn await_event(&mut self) {
         if self.parent.as_ref().is_some_and(Parent::has_message) || self.poll() {
             match (self.parent.as_mut().map(Parent::receive), self.listener) {
@@ -276,7 +269,10 @@ impl Watch<'_> {
         let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
         sources.extend(socket.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)));
         sources.extend(self.oom_listener.as_ref().map(|events| PollFd::new(events, PollFlags::IN)));
-        let due = self.next_kill.unwrap_or_else(|| self.lease.next_count());
+        let due = self
+            .termination
+            .as_ref()
+            .map_or_else(|| self.lease.next_count(), Termination::deadline);
         let timeout = Timespec::try_from(due.saturating_duration_since(Instant::now())).ok();
         poll(&mut sources, timeout.as_ref()).is_ok()
             && socket.is_some()

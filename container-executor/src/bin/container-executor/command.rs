@@ -13,7 +13,7 @@ Usage: container-executor --checksetup
        container-executor --mount-cgroups HIERARCHY CONTROLLERS=PATH...
        container-executor create-cgroup DIR
        container-executor run RUN_AS APP_USER APP_ID [DISK]... [--cgroup DIR]... -- PROGRAM [ARG]...
-       container-executor signal RUN_AS NUMBER (PID | group:PGID | below:PID | cgroup:DIR)...
+       container-executor signal RUN_AS NUMBER (PID | group:PGID | below:PID[:PGID] | cgroup:DIR)...
        container-executor delete RUN_AS DISK... -- PATH...
 A DISK is --local-dir DIR or --log-dir DIR.";
 
@@ -70,7 +70,7 @@ pub struct Program {
 pub enum Target {
     Process(Pid),
     Group(Pid),
-    Below(Pid),
+    Below { root: Pid, spared_group: Option<Pid> },
     Cgroup(PathBuf),
 }
 
@@ -200,7 +200,12 @@ fn target(word: &OsStr) -> Result<Target> {
     match text(word)?.split_once(':') {
         None => pid(text(word)?).map(Target::Process),
         Some(("group", digits)) => pid(digits).map(Target::Group),
-        Some(("below", digits)) => pid(digits).map(Target::Below),
+        Some(("below", ids)) => Ok(match ids.split_once(':') {
+            None => Target::Below { root: pid(ids)?, spared_group: None },
+            Some((root, group)) => {
+                Target::Below { root: pid(root)?, spared_group: Some(pid(group)?) }
+            }
+        }),
         Some(("cgroup", group)) => path(group.as_ref()).map(Target::Cgroup),
         Some(_) => Err(not(word, "a target")),
     }

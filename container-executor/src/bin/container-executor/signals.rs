@@ -5,7 +5,7 @@ use std::{fs, iter};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, Uid, getuid, kill_process, kill_process_group};
 use spinnery_container_executor::config::Config;
-use spinnery_container_executor::processes::{Process, ProcessTable, signal_below};
+use spinnery_container_executor::processes::{Process, ProcessTable, signal_below_except};
 
 use crate::cgroups::Cgroup;
 use crate::command::Target;
@@ -18,7 +18,7 @@ const MAX_ANCESTORS: usize = 100_000;
 pub enum Verified {
     Process(Pid),
     Group(Pid),
-    Below(Pid),
+    Below { root: Pid, spared_group: Option<Pid> },
     Members(Vec<Pid>),
 }
 
@@ -28,7 +28,9 @@ pub fn verify(config: &Config, targets: Vec<Target>) -> Result<Vec<Verified>> {
     for target in targets {
         verified.extend(match target {
             Target::Process(pid) => exists_in_yarn(pid)?.then_some(Verified::Process(pid)),
-            Target::Below(pid) => exists_in_yarn(pid)?.then_some(Verified::Below(pid)),
+            Target::Below { root, spared_group } => {
+                exists_in_yarn(root)?.then_some(Verified::Below { root, spared_group })
+            }
             Target::Group(id) => group_exists_in_yarn(id)?.then_some(Verified::Group(id)),
             Target::Cgroup(path) => match Cgroup::open(config, &path) {
                 Err(failure) if failure.errno == Some(Errno::NOENT) => None,
@@ -58,6 +60,11 @@ fn exists_in_yarn(pid: Pid) -> Result<bool> {
 }
 
 fn group_exists_in_yarn(group: Pid) -> Result<bool> {
+    // All members of a session descend from its leader, so there is no need to look for them.
+    let leader = sys::acting_as(Uid::ROOT, || Process::read(group.as_raw_pid()));
+    if leader.is_some_and(|leader| leader.session == leader.pid) && exists_in_yarn(group)? {
+        return Ok(true);
+    }
     let table = sys::acting_as(Uid::ROOT, ProcessTable::read);
     let members = table.iter().filter(|process| process.group == group.as_raw_pid());
     let mut members = members.filter_map(|process| Pid::from_raw(process.pid));
@@ -88,7 +95,9 @@ pub fn send(signal: Signal, targets: &[Verified]) -> Result<()> {
         reached_any |= match *target {
             Verified::Process(pid) => reached(kill_process(pid, signal), pid)?,
             Verified::Group(id) => reached(kill_process_group(id, signal), id)?,
-            Verified::Below(pid) => signal_below(pid.as_raw_pid(), signal),
+            Verified::Below { root, spared_group } => {
+                signal_below_except(root.as_raw_pid(), spared_group.map(Pid::as_raw_pid), signal)
+            }
             Verified::Members(ref pids) => {
                 pids.iter().filter(|&&pid| kill_process(pid, signal).is_ok()).count() > 0
             }
