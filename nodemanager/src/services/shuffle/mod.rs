@@ -1,8 +1,10 @@
 //! MapReduce's shuffle: reducers fetch their partition of each map's output over HTTP.
 
+mod http;
 mod outputs;
 mod request;
 mod server;
+mod transfer;
 
 use std::collections::HashMap;
 use std::path::PathBuf;

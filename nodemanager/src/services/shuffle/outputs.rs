@@ -3,18 +3,17 @@
 //! `output/MAP/file.out` holds one partition for each reducer. `file.out.index`, perhaps on another
 //! disk, has three numbers for each (offset, raw length, stored length), and then their CRC-32.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::fs::{File, Metadata};
-use std::io::{self, Chain, Cursor, Read, Seek, SeekFrom, Take};
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use flate2::CrcReader;
 use rustix::fs::{CWD, Mode, OFlags, fstat, openat};
 use rustix::io::Errno;
-use spinnery_protocol::security::{write_bytes, write_length};
 use spinnery_records::ApplicationId;
 
 use crate::{layout, lock};
@@ -27,47 +26,47 @@ const MAX_PARTITIONS: u64 = 1_000_000;
 /// A longer index is summed once, as summing it for each reducer would take quadratic time.
 const SHORT_INDEX_BYTES: u64 = 4096;
 const MAX_REMEMBERED: usize = 100_000;
+const NO_LINK: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+const AS_DIRECTORY: OFlags = NO_LINK.union(OFlags::PATH).union(OFlags::DIRECTORY);
 
 /// One job's outputs, on all disks.
 pub struct MapOutputs {
     /// The user's folder on each. It stands in the NodeManager's, so no job can replace it.
     homes: Vec<PathBuf>,
-    application: String,
+    application: ApplicationId,
     /// The indexes whose checksum was right, by device, inode and time of their last change.
     summed: Mutex<HashSet<(u64, u64, i64, i64)>>,
 }
 
+/// A job's outputs while one request is served. The way to each disk's `output` directory is
+/// walked once, and not for every file.
+pub struct OpenOutputs {
+    outputs: Arc<MapOutputs>,
+    /// For each disk, once it has been opened.
+    directories: Vec<Option<OutputDirectory>>,
+}
+
+struct OutputDirectory {
+    directory: OwnedFd,
+    /// The job's user.
+    owner: u32,
+    /// The directory of the map whose file was opened last.
+    last_map: Option<(String, OwnedFd)>,
+}
+
 /// A reducer's part of one map's output.
-struct Partition {
-    map: String,
+pub struct Partition {
+    pub map: String,
     disk: usize,
-    offset: u64,
-    raw_length: u64,
-    stored_length: u64,
+    pub offset: u64,
+    pub raw_length: u64,
+    pub stored_length: u64,
 }
 
 impl MapOutputs {
     pub fn new(local_folders: &[PathBuf], user: &str, application: ApplicationId) -> Self {
         let homes = local_folders.iter().map(|local| layout::user_folder(local, user)).collect();
-        MapOutputs { homes, application: application.to_string(), summed: Mutex::default() }
-    }
-
-    fn partition(&self, map: &str, reducer: u32) -> io::Result<Partition> {
-        let (_, index, about) = self.find(map, INDEX)?;
-        let count = self.check_index(&index, &about)?;
-        if u64::from(reducer) >= count {
-            let words =
-                format!("Invalid request: it has {count} partitions, so none for {reducer}");
-            return Err(io::Error::other(words));
-        }
-        let mut entry = [[0; 8]; 3];
-        index.read_exact_at(entry.as_flattened_mut(), u64::from(reducer) * ENTRY_BYTES)?;
-        let [offset, raw_length, stored_length] = entry.map(u64::from_be_bytes);
-        let (disk, _, data) = self.find(map, DATA)?;
-        if offset.checked_add(stored_length).is_none_or(|end| end > data.len()) {
-            return Err(io::Error::other(format!("{INDEX} points past the end of {DATA}")));
-        }
-        Ok(Partition { map: map.to_owned(), disk, offset, raw_length, stored_length })
+        MapOutputs { homes, application, summed: Mutex::default() }
     }
 
     /// How many partitions a sound index has.
@@ -96,11 +95,48 @@ impl MapOutputs {
         }
         Ok(count)
     }
+}
 
-    fn find(&self, map: &str, name: &str) -> io::Result<(usize, File, Metadata)> {
+impl OpenOutputs {
+    pub fn new(outputs: Arc<MapOutputs>) -> Self {
+        let directories = outputs.homes.iter().map(|_| None).collect();
+        OpenOutputs { outputs, directories }
+    }
+
+    pub fn application(&self) -> ApplicationId {
+        self.outputs.application
+    }
+
+    /// With its data file.
+    pub fn partition(&mut self, map: &str, reducer: u32) -> io::Result<(Partition, File)> {
+        let (_, index, about) = self.find(map, INDEX)?;
+        let count = self.outputs.check_index(&index, &about)?;
+        if u64::from(reducer) >= count {
+            let words =
+                format!("Invalid request: it has {count} partitions, so none for {reducer}");
+            return Err(io::Error::other(words));
+        }
+        let mut entry = [[0; 8]; 3];
+        index.read_exact_at(entry.as_flattened_mut(), u64::from(reducer) * ENTRY_BYTES)?;
+        let [offset, raw_length, stored_length] = entry.map(u64::from_be_bytes);
+        let (disk, file, data) = self.find(map, DATA)?;
+        if offset.checked_add(stored_length).is_none_or(|end| end > data.len()) {
+            return Err(io::Error::other(format!("{INDEX} points past the end of {DATA}")));
+        }
+        Ok((Partition { map: map.to_owned(), disk, offset, raw_length, stored_length }, file))
+    }
+
+    /// Opens a partition's data file again.
+    pub fn reopen(&mut self, partition: &Partition) -> io::Result<File> {
+        let (file, _) = self.open(partition.disk, &partition.map, DATA)?;
+        self.close_directories();
+        Ok(file)
+    }
+
+    fn find(&mut self, map: &str, name: &str) -> io::Result<(usize, File, Metadata)> {
         let mut words = format!("Could not find {name} in any local folder");
-        for (disk, home) in self.homes.iter().enumerate() {
-            match self.open(home, map, name) {
+        for disk in 0..self.directories.len() {
+            match self.open(disk, map, name) {
                 Ok((file, about)) => return Ok((disk, file, about)),
                 Err(error) => match Errno::from_io_error(&error) {
                     Some(Errno::NOENT) => {}
@@ -115,94 +151,54 @@ impl MapOutputs {
     }
 
     /// The NodeManager can read every job's files, so a link would hand out another's.
-    fn open(&self, home: &Path, map: &str, name: &str) -> io::Result<(File, Metadata)> {
-        let no_link = OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let as_folder = no_link | OFlags::PATH | OFlags::DIRECTORY;
-        let home = openat(CWD, home, as_folder, Mode::empty())?;
-        let owner = fstat(&home)?.st_uid;
-        let enter = |above: OwnedFd, name| openat(above, name, as_folder, Mode::empty());
-        let folder =
-            ["appcache", &self.application, "output", map].into_iter().try_fold(home, enter)?;
+    fn open(&mut self, disk: usize, map: &str, name: &str) -> io::Result<(File, Metadata)> {
+        let output = match &mut self.directories[disk] {
+            Some(output) => output,
+            closed => {
+                let home = openat(CWD, &self.outputs.homes[disk], AS_DIRECTORY, Mode::empty())?;
+                let owner = fstat(&home)?.st_uid;
+                let enter = |above: OwnedFd, name| openat(above, name, AS_DIRECTORY, Mode::empty());
+                let way = ["appcache", &self.outputs.application.to_string(), "output"];
+                let directory = way.into_iter().try_fold(home, enter)?;
+                closed.insert(OutputDirectory { directory, owner, last_map: None })
+            }
+        };
+        let (_, directory) = match output.last_map.take() {
+            Some(last) if last.0 == map => output.last_map.insert(last),
+            _ => {
+                let directory = openat(&output.directory, map, AS_DIRECTORY, Mode::empty())?;
+                output.last_map.insert((map.to_owned(), directory))
+            }
+        };
         // Opening a pipe would otherwise wait for a writer.
-        let file = File::from(openat(folder, name, no_link | OFlags::NONBLOCK, Mode::empty())?);
+        let file = File::from(openat(directory, name, NO_LINK | OFlags::NONBLOCK, Mode::empty())?);
         let about = file.metadata()?;
         if !about.is_file() || about.nlink() != 1 {
             return Err(io::Error::other("it is not a plain file with one name"));
-        } else if about.uid() != owner {
+        } else if about.uid() != output.owner {
             return Err(io::Error::other("its owner is not the job's user"));
         }
         Ok((file, about))
     }
-}
 
-/// The body of an answer: each partition behind its header. One file is open at a time.
-pub struct Transfer {
-    outputs: Arc<MapOutputs>,
-    reducer: u32,
-    waiting: VecDeque<Partition>,
-    current: Option<Chain<Cursor<Vec<u8>>, Take<File>>>,
-    remaining: u64,
-}
-
-impl Transfer {
-    /// Looks at every file first: once the answer has begun, nothing can explain a failure.
-    pub fn plan(outputs: Arc<MapOutputs>, maps: Vec<String>, reducer: u32) -> io::Result<Self> {
-        let partition = |map: String| {
-            outputs.partition(&map, reducer).map_err(|error| {
-                let job = &outputs.application;
-                io::Error::other(format!("cannot serve the output of {map} in {job}: {error}"))
-            })
-        };
-        let waiting: VecDeque<_> = maps.into_iter().map(partition).collect::<Result<_, _>>()?;
-        let lengths = waiting.iter().map(|it| header(it, reducer).len() as u64 + it.stored_length);
-        let remaining = lengths.fold(0, u64::saturating_add);
-        Ok(Transfer { outputs, reducer, waiting, current: None, remaining })
+    /// Gives up the descriptors of the directories, of which a node with many disks has many.
+    pub fn close_directories(&mut self) {
+        self.directories.fill_with(|| None);
     }
-
-    pub fn remaining(&self) -> u64 {
-        self.remaining
-    }
-}
-
-impl Read for Transfer {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            if let Some(current) = &mut self.current {
-                let count = current.read(buffer)?;
-                // A file that has shrunk ends the transfer, or the next would pass for its rest.
-                if count > 0 || buffer.is_empty() || current.get_ref().1.limit() > 0 {
-                    self.remaining -= count as u64;
-                    return Ok(count);
-                }
-            }
-            let Some(next) = self.waiting.pop_front() else { return Ok(0) };
-            let (mut file, _) =
-                self.outputs.open(&self.outputs.homes[next.disk], &next.map, DATA)?;
-            file.seek(SeekFrom::Start(next.offset))?;
-            let header = Cursor::new(header(&next, self.reducer));
-            self.current = Some(header.chain(file.take(next.stored_length)));
-        }
-    }
-}
-
-/// A `ShuffleHeader`.
-fn header(partition: &Partition, reducer: u32) -> Vec<u8> {
-    let mut header = Vec::new();
-    write_bytes(&mut header, partition.map.as_bytes());
-    for number in [partition.stored_length, partition.raw_length, reducer.into()] {
-        write_length(&mut header, number as usize);
-    }
-    header
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixStream;
+    use std::path::Path;
 
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
+    use super::super::transfer::Transfer;
     use super::*;
 
     const JOB: ApplicationId = ApplicationId { cluster_timestamp: 1, number: 1 };
@@ -229,17 +225,36 @@ mod tests {
     }
 
     fn plan(outputs: &Arc<MapOutputs>, reducer: u32) -> io::Result<Transfer> {
-        Transfer::plan(Arc::clone(outputs), vec!["m".into(); 2], reducer)
+        Transfer::plan(OpenOutputs::new(Arc::clone(outputs)), &["m".into(), "m".into()], reducer)
+    }
+
+    /// The bytes that arrive, and whether the transfer came to its end.
+    fn receive(mut transfer: Transfer) -> (Vec<u8>, bool) {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let sender = std::thread::spawn(move || transfer.send_to(ours.as_fd()).is_ok());
+        let mut body = Vec::new();
+        theirs.read_to_end(&mut body).unwrap();
+        (body, sender.join().unwrap())
+    }
+
+    #[test]
+    fn partitions_come_in_order_whether_they_are_read_ahead_or_not() {
+        let root = tempfile::tempdir().unwrap();
+        // The first of the two fits in what is read ahead.
+        let large = Vec::from_iter((0..200_000).map(|index| (index % 251) as u8));
+        let (outputs, _) =
+            write(root.path(), &[b"before".to_vec(), large.clone(), b"after".to_vec()]);
+        let expected = [&b"\x01m\x8d\x03\x0d\x40\x07\x01"[..], &large].concat();
+        assert!(receive(plan(&outputs, 1).unwrap()) == (expected.repeat(2), true));
     }
 
     #[test]
     fn a_file_that_shrinks_during_a_transfer_ends_it() {
         let root = tempfile::tempdir().unwrap();
-        let (outputs, [data, _]) = write(root.path(), &[b"abc".to_vec()]);
-        let (mut transfer, mut body) = (plan(&outputs, 0).unwrap(), Vec::new());
+        let (outputs, [data, _]) = write(root.path(), &[vec![0; 1 << 20]]);
+        let transfer = plan(&outputs, 0).unwrap();
         fs::write(data, "a").unwrap();
-        transfer.read_to_end(&mut body).unwrap();
-        assert_eq!((&body[..], transfer.remaining()), (&b"\x01m\x03\x07\x00a"[..], 10));
+        assert_eq!(receive(transfer), (b"\x01m\x8d\x10\x00\x00\x07\x00a".to_vec(), false));
     }
 
     proptest! {
@@ -257,10 +272,9 @@ mod tests {
             let reducer = reducer.index(partitions.len());
             let wanted = &partitions[reducer];
             let expected = [&[1, b'm', wanted.len() as u8, 7, reducer as u8], &wanted[..]].concat();
-            let (mut transfer, mut body) = (plan(&outputs, reducer as u32).unwrap(), Vec::new());
-            prop_assert_eq!(transfer.remaining(), 2 * expected.len() as u64);
-            transfer.read_to_end(&mut body).unwrap();
-            prop_assert_eq!(body, expected.repeat(2));
+            let transfer = plan(&outputs, reducer as u32).unwrap();
+            prop_assert_eq!(transfer.length(), 2 * expected.len() as u64);
+            prop_assert_eq!(receive(transfer), (expected.repeat(2), true));
             prop_assert!(plan(&outputs, partitions.len() as u32).is_err());
 
             let mut bytes = fs::read(&index).unwrap();
