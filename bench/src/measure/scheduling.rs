@@ -25,6 +25,7 @@ pub const LEAST_SHARE: f64 = 0.75;
 /// containers to exit, which says more of the load than of the daemon.
 const ROOM: f64 = 0.25;
 const COLLECTING: Duration = Duration::from_millis(1200);
+const MANY_THREADS: &str = "8";
 const TURNOVERS: u64 = 2;
 /// The heaps that are tried, as multiples of what is live in Apache's heap.
 const HEAPS: [f64; 4] = [1.25, 1.5, 2.0, 3.0];
@@ -116,6 +117,7 @@ pub async fn run(
     report.add_worst_of("rm-cpu", 10.0, cpus);
     report.add_worst_of("grant-latency", 20.0, latencies);
     report.add_worst_of("longest-pause", 10.0, pauses);
+    details.push(with_many_threads(Setup::new(ours, schedulers[0]), shape).await?);
 
     let advantage = |(own, theirs): &(Figures, Option<Figures>)| {
         theirs.as_ref().map_or(1.0, |theirs| theirs.memory_mb) / own.memory_mb
@@ -183,6 +185,16 @@ async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figure
         latency_when_full_ms,
         pause_ms,
     })
+}
+
+/// The path that large hosts take by default, and small ones never do. The load checks its answers.
+async fn with_many_threads(setup: Setup, shape: Shape) -> Result<Metric> {
+    eprintln!("{setup}: {MANY_THREADS} threads of each kind");
+    let setup = setup.with([("spinnery.resourcemanager.threads", MANY_THREADS)]);
+    let mut cluster = Cluster::busy(&setup, shape).await?;
+    let rate = sprint(&mut cluster, LEAST_SHARE).await?.rate;
+    cluster.finish().await?;
+    Ok(Metric::new(format!("allocation-rate/{MANY_THREADS}-threads"), "containers/s", rate, None))
 }
 
 async fn latency_p99(cluster: &mut Cluster, probes: &mut Probes, pace: f64) -> Result<f64> {
