@@ -78,7 +78,7 @@ impl Allocator {
         let mut round = Round { state, index, policies, wake_ups: &mut self.wake_ups, decisions };
         while work_done() < limit {
             work::count(WORK_PER_STEP);
-            if !round.step() {
+            if round.offer_freed_room(limit) && !round.step() {
                 return round.state.agenda.note_all_placed();
             }
         }
@@ -88,7 +88,6 @@ impl Allocator {
 impl Round<'_> {
     /// Does the most urgent thing that there is to do, and says whether there was one.
     fn step(&mut self) -> bool {
-        self.offer_freed_room();
         self.index.update(self.state, self.policies);
         self.place_next()
             || self.move_more_reservations()
@@ -223,15 +222,22 @@ impl Round<'_> {
         node
     }
 
-    /// Lets reservations, and then everybody, know of the room that nodes have gained.
-    fn offer_freed_room(&mut self) {
+    /// Lets reservations, and then everybody, know of the room that nodes have gained. Returns
+    /// whether that was done before [`work_done`] came to `limit`.
+    fn offer_freed_room(&mut self, limit: u64) -> bool {
         while self.state.agenda.has_freed_nodes() {
+            if work_done() >= limit {
+                return false;
+            }
             let mut partitions = Vec::new();
             while let Some(node) = self.state.agenda.pop_freed_node() {
                 if self.state.cluster.nodes.contains(node) {
                     self.serve_reservations_on(node);
                     self.offer_node(node);
                     partitions.push(self.state.cluster.nodes[node].partition);
+                }
+                if work_done() >= limit {
+                    break;
                 }
             }
             partitions.sort_unstable();
@@ -240,6 +246,7 @@ impl Round<'_> {
                 .into_iter()
                 .for_each(|partition| self.serve_reservations_elsewhere(partition));
         }
+        true
     }
 
     /// Opens a node's lanes, and wakes the first of those who could take or reserve it.

@@ -52,7 +52,7 @@ pub(crate) fn update_limits(state: &mut State, will_preempt: bool) -> bool {
     let to_apportion = state.take_to_apportion();
     let to_reshare = state.agenda.take_to_reshare(now, will_preempt);
     let are_limits_new = !to_apportion.is_empty() || !to_reshare.is_empty();
-    to_apportion.into_iter().for_each(|top| apportion(state, top));
+    to_apportion.into_iter().for_each(|(top, partitions)| apportion(state, top, partitions));
     if !to_reshare.is_empty() {
         let wait = fair::reshare(state, to_reshare);
         state.agenda.put_off_resharing(now + wait);
@@ -60,10 +60,10 @@ pub(crate) fn update_limits(state: &mut State, will_preempt: bool) -> bool {
     are_limits_new
 }
 
-/// Works out the limits of the queues beneath `top`, in every partition.
-fn apportion(state: &mut State, top: QueueKey) {
+/// Works out the limits of the queues beneath `top`, in these partitions.
+fn apportion(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey>) {
     let queues = state.queues.downward(top);
-    for partition in state.cluster.partitions.keys() {
+    for partition in partitions {
         work::count(queues.len());
         for &queue in &queues {
             match state.plan.kind {

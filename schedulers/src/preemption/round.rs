@@ -176,6 +176,9 @@ impl Preemptor<'_> {
                     return plan.call_off(&eviction);
                 };
                 plan.note_reservation(reservation, eviction.request, eviction.gain);
+                if eviction.victims.is_empty() {
+                    self.state.retry_reservation(reservation);
+                }
                 self.warn_or_kill(eviction.victims);
             }
         }

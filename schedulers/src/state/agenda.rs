@@ -5,6 +5,8 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 use spinnery_records::Timestamp;
 
 use super::{NodeKey, PartitionKey, QueueKey, RequestSlot, ReservationKey};
@@ -14,13 +16,13 @@ pub(crate) struct Agenda {
     /// Whether a placement may have become possible.
     pub(super) changed: bool,
     /// Nodes that gained room.
-    pub(super) freed: Vec<NodeKey>,
+    pub(super) freed: IndexSet<NodeKey, FxBuildHasher>,
     /// Partitions in which some reservations have yet to be offered the room on other nodes.
     pub(super) reservations_to_move: BTreeSet<PartitionKey>,
     /// Reservations for preemption that have been served or cancelled, of which a round has to
     /// learn.
     pub(super) ended_evictions: Vec<ReservationKey>,
-    /// When all limits are next brought up to date with slight changes of capacity.
+    /// When the limits in partitions whose capacity has changed are next brought up to date.
     pub(super) apportion_at: Option<Timestamp>,
     /// Parents whose children's limits are out of date.
     pub(super) to_apportion: BTreeSet<QueueKey>,

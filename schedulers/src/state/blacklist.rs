@@ -8,8 +8,12 @@ use rustc_hash::FxBuildHasher;
 
 use super::Node;
 
-/// Cheap to clone and to hash, because it is part of the [`Shape`](super::Shape) of each request.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Longer lists that are equal count as different, unless one is a clone of the other. Each request
+/// would otherwise pay for a comparison of all their names.
+const LONGEST_COMPARED: usize = 64;
+
+/// Cheap to clone, to hash and to compare, because it is part of the [`Shape`](super::Shape) of each request.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Blacklist {
     /// The exclusive or of the hashes of `places`.
     fingerprint: u64,
@@ -55,6 +59,19 @@ impl Blacklist {
         self.places.iter().flat_map(|places| places.iter())
     }
 }
+
+impl PartialEq for Blacklist {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.places, &other.places) {
+            (Some(own), Some(theirs)) => {
+                Arc::ptr_eq(own, theirs) || (own.len() <= LONGEST_COMPARED && own == theirs)
+            }
+            (own, theirs) => own.is_none() && theirs.is_none(),
+        }
+    }
+}
+
+impl Eq for Blacklist {}
 
 impl Hash for Blacklist {
     fn hash<H: Hasher>(&self, state: &mut H) {

@@ -161,16 +161,20 @@ impl Cluster {
     }
 
     /// Whether some partition's capacity has moved by more than a hundredth since
-    /// [`Cluster::note_apportioned`].
+    /// [`Cluster::take_resized`].
     pub fn has_drifted(&self) -> bool {
         self.has_drifted
     }
 
-    pub fn note_apportioned(&mut self) {
-        for key in self.partitions.keys() {
-            self.partitions[key].apportioned = self.partitions[key].capacity;
-        }
+    /// The partitions whose capacity has changed since the last call.
+    pub fn take_resized(&mut self) -> Vec<PartitionKey> {
         self.has_drifted = false;
+        let mut resized = self.partitions.keys();
+        resized.retain(|&key| {
+            let Partition { capacity, apportioned, .. } = &mut self.partitions[key];
+            std::mem::replace(apportioned, *capacity) != *capacity
+        });
+        resized
     }
 
     fn watch_drift(&mut self, key: PartitionKey) {

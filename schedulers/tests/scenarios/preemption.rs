@@ -304,3 +304,30 @@ fn a_request_behind_many_hopeless_ones_has_its_search_in_a_later_round() {
     cluster.wait_seconds(30);
     assert_eq!(cluster.hosts(bob), ["n0"]);
 }
+
+#[test]
+fn a_reservation_that_a_queues_maximum_held_back_is_served_once_the_queue_has_room() {
+    let parent = with(elastic("p", 50.0), |parent| {
+        parent.children = vec![elastic("a", 50.0), elastic("b", 50.0)];
+        parent.shares.get_mut("").unwrap().maximum = Amounts::percent(50.0);
+    });
+    let queues = [parent, elastic("other", 50.0)];
+    let plan = QueuePlan { preemption: Some(EAGER), ..QueuePlan::capacity(queues) };
+    let mut cluster = Cluster::of(plan, 4, size(2, 2));
+    cluster.add_nodes(1, size(8, 8));
+    let large = cluster.start("b", "bob", 1, gb(4));
+    cluster.settle();
+    let small = cluster.start("b", "bob", 0, gb(2));
+    let asks = [0, 1].map(|number| ask_at(&node(number).host, 1, true));
+    let asks = asks.into_iter().chain([ask_at("/r0", 1, false), ask_at("/r1", 1, false)]);
+    let asks = asks.chain([ask_at("*", 2, false)]).map(|ask| with(ask, |ask| ask.size = gb(2)));
+    cluster.set_asks(small, asks.collect()).unwrap();
+    assert_eq!(cluster.counts([large, small]), [1, 2]);
+
+    let ann = cluster.start("a", "ann", 1, gb(4));
+    cluster.wait_seconds(4);
+    assert_eq!(cluster.counts([ann]), [0]);
+    cluster.finish_containers(small, 2);
+    cluster.wait_seconds(4);
+    assert_eq!((cluster.counts([ann, large]), cluster.kills()), ([1, 1], 0));
+}

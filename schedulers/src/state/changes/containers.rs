@@ -46,10 +46,11 @@ impl State {
         }
     }
 
-    fn count_off(&mut self, slot: RequestSlot, node: NodeKey, locality: Option<Locality>) {
-        let node = &self.records.cluster.nodes[node];
+    fn count_off(&mut self, slot: RequestSlot, key: NodeKey, locality: Option<Locality>) {
+        let node = &self.records.cluster.nodes[key];
         let (host, rack) = (node.id.host.clone(), node.rack.clone());
         let is_last = self.records.requests[slot].count == 1;
+        let named = self.records.requests[slot].places.len();
         self.edit_request(slot, |request| {
             request.count -= 1;
             request.places.count_off(&host, &rack);
@@ -59,7 +60,13 @@ impl State {
                 request.waiting_since = None;
             }
         });
-        if !is_last && locality != Some(Locality::Anywhere) {
+        if is_last {
+            return;
+        }
+        // Only the loss of a name can rule a node out, and only if no wider place allows it.
+        let places = &self.records.requests[slot].places;
+        let node = &self.records.cluster.nodes[key];
+        if places.len() < named && !(places.anywhere && places.locality(node).is_some()) {
             self.cancel_misplaced_reservations(slot);
         }
     }

@@ -92,6 +92,13 @@ impl State {
         for &partition in partitions {
             self.records.cluster.remove_partition(partition);
         }
+        // Their keys will be used again, for other labels.
+        for key in self.records.containers.keys() {
+            let container = &mut self.records.containers[key];
+            if partitions.contains(&container.asked_partition) {
+                container.asked_partition = self.records.cluster.nodes[container.node].partition;
+            }
+        }
         // One of them may have been the last that lent.
         self.mark_everything();
     }
@@ -136,7 +143,7 @@ impl State {
     pub(super) fn note_freed(&mut self, node: NodeKey) {
         self.shrink_if_draining(node);
         self.records.cluster.note_gain(node);
-        self.agenda.freed.push(node);
+        self.agenda.freed.insert(node);
         self.agenda.changed = true;
     }
 
@@ -154,12 +161,12 @@ impl State {
     fn note_capacity_changed(&mut self) {
         let is_cheap =
             self.records.queues.len() + self.records.applications.len() <= ALWAYS_EXACT_UP_TO;
-        if is_cheap || self.records.cluster.has_drifted() {
-            return self.note_cluster_changed();
-        }
+        let due = match is_cheap || self.records.cluster.has_drifted() {
+            true => self.records.now,
+            false => self.time() + self.records.plan.heartbeat_interval,
+        };
+        self.agenda.apportion_at = Some(self.agenda.apportion_at.map_or(due, |at| at.min(due)));
         self.agenda.changed = true;
-        let due = self.time() + self.records.plan.heartbeat_interval;
-        self.agenda.apportion_at.get_or_insert(due);
     }
 
     pub(in crate::state) fn note_cluster_changed(&mut self) {

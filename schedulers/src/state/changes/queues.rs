@@ -1,6 +1,5 @@
 //! Adds, changes and removes queues, and holds their limits.
 
-use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
 
@@ -106,17 +105,23 @@ impl State {
     }
 
     /// The parents beneath which limits are to be worked out now. All there counts as stale.
-    pub fn take_to_apportion(&mut self) -> BTreeSet<QueueKey> {
-        if self.agenda.apportion_at.is_some_and(|at| at <= self.records.now) {
-            self.note_cluster_changed();
-        }
-        if self.agenda.to_apportion.contains(&self.records.queues.root) {
-            self.agenda.apportion_at = None;
-            self.records.cluster.note_apportioned();
-        }
+    pub fn take_to_apportion(&mut self) -> Vec<(QueueKey, Vec<PartitionKey>)> {
+        let root = self.records.queues.root;
         let tops = take(&mut self.agenda.to_apportion);
-        tops.iter().for_each(|&top| self.mark_subtree(top));
-        tops
+        let mut parts = Vec::new();
+        if tops.contains(&root) || self.agenda.apportion_at.is_some_and(|at| at <= self.records.now)
+        {
+            self.agenda.apportion_at = None;
+            self.agenda.changed = true;
+            let resized = self.records.cluster.take_resized();
+            if !tops.contains(&root) {
+                parts.push((root, resized));
+            }
+        }
+        let partitions = &self.records.cluster.partitions;
+        parts.extend(tops.into_iter().map(|top| (top, partitions.keys())));
+        parts.iter().for_each(|&(top, _)| self.mark_subtree(top));
+        parts
     }
 
     /// For the queues of [`State::take_to_apportion`], and for Fair's instantaneous shares, by which

@@ -29,6 +29,13 @@ impl State {
         }
     }
 
+    /// Has a reservation's node offered to it again. A queue's maximum may have kept it from that
+    /// room, and the queue may since have gained room on other nodes.
+    pub fn retry_reservation(&mut self, key: ReservationKey) {
+        self.agenda.freed.insert(self.records.reservations[key].node);
+        self.agenda.changed = true;
+    }
+
     pub fn cancel_reservation(&mut self, key: ReservationKey) {
         let Reservation { request: slot, node, seniority, evicts } =
             self.records.reservations.remove(key);
