@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId,
-    ContainerStatus, FinalStatus, LogRules, NodeId, Priority, Resources, Timestamp,
+    ContainerStatus, FinalStatus, LogRules, NodeId, Priority, RequestKey, Resources, Timestamp,
 };
 
 use super::journal::Milestones;
@@ -150,7 +150,9 @@ pub struct Dialogue {
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
     /// The grants that the ApplicationMaster has not heard of.
-    pub granted: BTreeSet<ContainerId>,
+    pub granted: BTreeMap<ContainerId, RequestKey>,
+    /// Whether the last reply had no room for all of them.
+    pub has_held_back_grants: bool,
     pub inherited: Vec<ContainerId>,
     pub resized: Vec<(Direction, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,

@@ -280,7 +280,7 @@ impl Core {
         let is_doomed = |id| {
             !keeps_containers
                 || Some(id) == master
-                || unseen.contains(&id)
+                || unseen.contains_key(&id)
                 || self.scheduler.presence(id) == Some(Presence::Awaited)
         };
         let doomed: Vec<_> = (self.scheduler.containers(id.application))

@@ -23,11 +23,11 @@ impl Core {
             return self.scheduler.catch_up(self.now);
         }
         let mut decisions = Vec::new();
-        loop {
+        // The second pass grants the room that kills have freed. Any more is left to later rounds.
+        for _ in 0..2 {
             self.scheduler.schedule(self.now, &mut decisions);
             self.effects
                 .extend(self.scheduler.take_trials().into_iter().map(Box::new).map(Effect::Try));
-            // Only a kill frees room, for which it is worth going round again.
             let frees_room = decisions.iter().any(|decision| matches!(decision, Decision::Kill(_)));
             // Kills come last: one may end an attempt that has a grant in this same round.
             decisions.sort_by_key(|decision| matches!(decision, Decision::Kill(_)));
@@ -69,7 +69,7 @@ impl Core {
             if live.dialogue.granted.is_empty() {
                 self.effects.push(Effect::NewsFor(grant.id.application()));
             }
-            live.dialogue.granted.insert(grant.id);
+            live.dialogue.granted.insert(grant.id, grant.request);
         }
     }
 
@@ -144,7 +144,7 @@ impl Core {
         let Some(live) = live(&mut self.applications, id.application()) else { return };
         let Some(presence) = self.scheduler.presence(id) else { return };
         // The master has counted on a container that it never saw, and will not ask for it again.
-        if live.dialogue.granted.remove(&id) {
+        if live.dialogue.granted.remove(&id).is_some() {
             if let Some(grant) = self.scheduler.release_and_ask_again(id) {
                 self.clear_books(&grant, presence);
             }

@@ -1,16 +1,17 @@
 //! The exchange with application masters: register, allocate, finish.
 
+use std::collections::BTreeMap;
 use std::mem::take;
 use std::sync::Arc;
 
 use spinnery_conf::queues::{Calculator, SchedulerKind};
 use spinnery_records::{
-    ApplicationState, Ask, AttemptId, AttemptState, ContainerGrant, ContainerId, NodeId, Priority,
-    RequestKey, Resources,
+    ApplicationState, Ask, AttemptId, AttemptState, ContainerGrant, ContainerId, Location, NodeId,
+    Priority, RequestKey, Resources,
 };
 use tracing::info;
 
-use super::application::{Attempt, Current, current};
+use super::application::{Attempt, Current, Dialogue, current};
 use super::nodes::{Footprint, Nodes};
 use super::{
     AllocateCall, Allocation, Core, Effect, Facts, MasterAddress, MasterCall, MasterWelcome,
@@ -61,7 +62,7 @@ impl Core {
         let mut new_nodes = Vec::new();
         let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
             .take_while(|_| keeps_containers)
-            .filter(|grant| !grant.is_master && !dialogue.granted.contains(&grant.id))
+            .filter(|grant| !grant.is_master && !dialogue.granted.contains_key(&grant.id))
             .filter(|grant| !self.releases.is_abandoned(grant.id))
             .collect();
         let kept = (kept.into_iter())
@@ -133,7 +134,8 @@ impl Core {
                 &request.blacklist_additions,
                 &request.blacklist_removals,
             )?;
-            self.scheduler.set_asks(id.application, request.asks)?;
+            self.scheduler
+                .set_asks(id.application, less_held_back(request.asks, &live.dialogue))?;
             attempt.progress =
                 if request.progress.is_nan() { 0.0 } else { request.progress.clamp(0.0, 1.0) };
             attempt.track_at(request.tracking_url);
@@ -177,14 +179,15 @@ impl Core {
         live.unconfirmed.extend(live.completed.drain(..told));
 
         let dialogue = &mut live.dialogue;
-        let granted = match dialogue.granted.iter().nth(MAX_CONTAINERS_PER_REPLY) {
+        let granted = match dialogue.granted.keys().nth(MAX_CONTAINERS_PER_REPLY) {
             Some(&first_left) => {
                 let left = dialogue.granted.split_off(&first_left);
                 std::mem::replace(&mut dialogue.granted, left)
             }
             None => take(&mut dialogue.granted),
         };
-        if !dialogue.granted.is_empty() || !live.completed.is_empty() {
+        dialogue.has_held_back_grants = !dialogue.granted.is_empty();
+        if dialogue.has_held_back_grants || !live.completed.is_empty() {
             self.effects.push(Effect::NewsFor(application));
         }
         let resized = take(&mut dialogue.resized);
@@ -203,7 +206,7 @@ impl Core {
         };
         // It is kept until the next call, so it has no room to spare.
         let mut placed = Vec::with_capacity(granted.len());
-        placed.extend(granted.into_iter().filter_map(&mut place));
+        placed.extend(granted.into_keys().filter_map(&mut place));
         let inherited = inherited.into_iter().filter_map(&mut place).collect();
         let resized = resized
             .into_iter()
@@ -290,6 +293,24 @@ impl Attempt {
             Arc::make_mut(address).tracking_url = url;
         }
     }
+}
+
+/// An ask's count is what its ApplicationMaster has not received. While grants wait for room in a
+/// reply, each call would so ask for them anew, and get them twice.
+fn less_held_back(mut asks: Vec<Ask>, dialogue: &Dialogue) -> Vec<Ask> {
+    let is_behind =
+        dialogue.has_held_back_grants || dialogue.granted.len() > MAX_CONTAINERS_PER_REPLY;
+    if !is_behind || asks.is_empty() {
+        return asks;
+    }
+    let mut unseen = BTreeMap::<RequestKey, u32>::new();
+    for &key in dialogue.granted.values() {
+        *unseen.entry(key).or_default() += 1;
+    }
+    for ask in asks.iter_mut().filter(|ask| ask.location == Location::Anywhere) {
+        ask.count = ask.count.saturating_sub(unseen.get(&ask.key).copied().unwrap_or(0));
+    }
+    asks
 }
 
 /// Readies a grant for the master, and adds its node to `new_nodes` if the master lacks a token.

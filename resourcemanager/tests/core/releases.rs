@@ -20,16 +20,19 @@ fn large_cluster() -> Rig {
     rig
 }
 
-/// Every grant comes once, and no reply has more than 4,000.
+/// Asks for what is missing in each call, as Hadoop's clients do. Every grant comes once, none is
+/// too many, and no reply has more than 4,000.
 fn obtain_all(rig: &mut Rig, attempt: AttemptId) -> Vec<ContainerId> {
     let mut ids = rig.obtain(attempt, CONTAINERS as u32);
     rig.wait(Duration::ZERO);
     while ids.len() < CONTAINERS {
-        let news = rig.news(attempt);
+        let news = rig.allocate(attempt, wanting((CONTAINERS - ids.len()) as u32)).unwrap();
+        rig.wait(Duration::ZERO);
         assert!((1..=4000).contains(&news.granted.len()));
         ids.extend(news.granted.iter().map(|placed| placed.grant.id));
     }
     assert_eq!(BTreeSet::from_iter(&ids).len(), CONTAINERS);
+    assert!(rig.news(attempt).granted.is_empty());
     ids
 }
 
@@ -86,4 +89,20 @@ fn each_container_of_a_large_release_is_reported_once() {
     }
     assert_eq!(Vec::from_iter(ends.iter().map(|status| status.id)), ids);
     assert_eq!(stop_orders(&mut rig), BTreeSet::from_iter(ids));
+}
+
+#[test]
+fn a_node_is_told_once_of_a_killed_application_whose_containers_are_released_later() {
+    let mut rig = large_cluster();
+    let attempt = rig.start_unmanaged();
+    let last = *obtain_all(&mut rig, attempt).last().unwrap();
+    let host = rig.tokens[&last].node.host.clone();
+    rig.kill("alice", attempt.application).unwrap();
+    assert_eq!(rig.report(&host, Vec::new()).ended_applications, [attempt.application]);
+    rig.report(&host, vec![exited(last, 143)]);
+
+    // A node that registers again is told of every ended application that it is thought to have.
+    rig.wait(Duration::ZERO);
+    rig.join(&host, Vec::new()).unwrap();
+    assert_eq!(rig.report(&host, Vec::new()).ended_applications, []);
 }

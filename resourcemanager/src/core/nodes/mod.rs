@@ -157,6 +157,12 @@ impl Core {
             match (presence, has_ended) {
                 (Some(Presence::Running), false) => {}
                 (None, _) if node.ended.contains(&status.id) => {}
+                // Its application may be over, and the node may have been told so already.
+                (Some(_), true) if self.releases.is_abandoned(status.id) => {
+                    self.scheduler.set_presence(status.id, Presence::Ended);
+                    ended.push(status);
+                }
+                (Some(_), false) if self.releases.is_abandoned(status.id) => {}
                 (Some(_), false) => {
                     self.scheduler.set_presence(status.id, Presence::Running);
                     node.applications.insert(status.id.application());
