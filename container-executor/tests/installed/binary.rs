@@ -19,7 +19,7 @@ fn it_names_no_library_folder() {
 #[test]
 fn it_tells_its_version_before_it_is_installed() {
     let mut executor = Command::new(env!("CARGO_BIN_EXE_container-executor"));
-    assert_eq!(executor.arg("--version").succeeds(), "spinnery container-executor 1\n");
+    assert_eq!(executor.arg("--version").succeeds(), "spinnery container-executor 2\n");
 }
 
 #[test]

@@ -31,7 +31,7 @@ use crate::tasks::blocking;
 
 /// This program, even after an upgrade has replaced its file.
 const OWN_PROGRAM: &str = "/proc/self/exe";
-const EXECUTOR_VERSION: &str = "spinnery container-executor 1";
+const EXECUTOR_VERSION: &str = "spinnery container-executor 2";
 
 pub struct Executor {
     linux: Option<LinuxExecutorSettings>,

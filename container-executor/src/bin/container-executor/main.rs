@@ -27,7 +27,7 @@ use crate::command::{Command, Program};
 use crate::failure::{Code, Doing, Result};
 
 /// The NodeManager tells this program from Hadoop's by it. The number is the command line's.
-const VERSION: &str = "spinnery container-executor 1";
+const VERSION: &str = "spinnery container-executor 2";
 
 fn main() -> ExitCode {
     match execute() {
