@@ -7,10 +7,11 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spinnery_conf::node::NodeManagerSettings;
 use spinnery_conf::{Daemon, Site};
-use spinnery_nodemanager::{NodeManager, return_free_memory};
+use spinnery_nodemanager::NodeManager;
 use spinnery_resourcemanager::{ProxyServer, ResourceManager};
 use tracing::{info, warn};
 
+use crate::allocator;
 use crate::signals::Interrupts;
 use crate::yarn::definition;
 
@@ -41,6 +42,7 @@ impl Launch {
 }
 
 pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
+    allocator::switch_to_mimalloc();
     let interrupts = Interrupts::listen()?;
     let site = launch.prepare(Daemon::ResourceManager);
     tokio::spawn(shrink_after_bursts());
@@ -81,7 +83,7 @@ pub fn allow_many_open_files() {
 async fn shrink_after_bursts() {
     loop {
         tokio::time::sleep(SHRINK_INTERVAL).await;
-        return_free_memory();
+        allocator::shrink_mimalloc();
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `spinnery` command.
 
+mod allocator;
 mod arguments;
 mod check;
 mod daemons;
@@ -90,9 +91,6 @@ enum Command {
         name: String,
     },
 }
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     spinnery_nodemanager::helper_main().unwrap_or_else(|| run().unwrap_or_else(fail))

@@ -43,7 +43,6 @@ pub use executor::review_executor;
 pub use helper::helper_main;
 pub use inspection::{Finding, Status, inspect_host};
 pub use logs::archive;
-pub use os::sys::return_free_memory;
 pub use rpc::tracker::RunError;
 pub use services::review_services;
 use spinnery_records::Timestamp;
