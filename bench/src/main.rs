@@ -25,6 +25,7 @@ use load::workload::{HEARTBEAT_INTERVAL_MS, Shape};
 use measure::data::Sizes;
 use report::Report;
 
+/// The generator shares its cores with the daemon that it measures, so it must take little CPU.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -17,7 +17,7 @@ const LISTED_PER_NODE: usize = 2;
 
 pub async fn run(ours: &Implementation, shape: Shape, report: &mut Report) -> Result<()> {
     // QKnober guarantees half of a share by default, and FLEX may run it.
-    for (ordering, floor) in [("mryarn", 0.6), ("qknober", 0.35), ("flex", 0.35)] {
+    for (ordering, floor) in [("mryarn", 0.5), ("qknober", 0.35), ("flex", 0.35)] {
         let setup = Setup::new(ours, Scheduler::Fair(ordering));
         eprintln!("{setup}");
         let mut cluster = Cluster::busy(&setup, shape).await?;

@@ -27,10 +27,10 @@ pub async fn run(ours: &Implementation, smaller: usize, report: &mut Report) -> 
             rate.push(busy.containers_per_second);
             beats.push(busy.heartbeats_per_second);
         }
-        // The cluster fills up, after which nothing is granted.
-        cluster.run(WINDOW, 0.0).await?;
         let share = cluster.ledger().least_share();
         ensure!(share >= LEAST_SHARE, "a queue has only {share:.2} of its share");
+        // The cluster fills up, after which nothing is granted.
+        cluster.run(WINDOW, 0.0).await?;
         for _ in 0..RUNS {
             let idle = cluster.run(WINDOW, 0.0).await?;
             beat_us.push(idle.daemon_cpu / idle.heartbeats_per_second * 1e6);

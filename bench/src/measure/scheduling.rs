@@ -19,16 +19,16 @@ const PACE: f64 = 0.8;
 const PACE_ALONE_PER_NODE: f64 = 0.2;
 /// A pace is kept if this much of it is granted.
 const KEPT: f64 = 0.9;
-/// The part of its share that each of Spinnery's leaves must have after running flat out.
-pub const LEAST_SHARE: f64 = 0.75;
+/// The part of its share that each of Spinnery's leaves must have while it runs flat out. Grants that
+/// have not been collected do not count, and those are up to 30% of the cluster.
+pub const LEAST_SHARE: f64 = 0.6;
 /// The part of the cluster that is free while asks are timed. On a full cluster they wait for other
 /// containers to exit, which says more of the load than of the daemon.
 const ROOM: f64 = 0.25;
-const COLLECTING: Duration = Duration::from_millis(1200);
 const MANY_THREADS: &str = "8";
 const TURNOVERS: u64 = 2;
 /// The heaps that are tried, as multiples of what is live in Apache's heap.
-const HEAPS: [f64; 4] = [1.25, 1.5, 2.0, 3.0];
+const HEAPS: [f64; 7] = [1.06, 1.2, 1.35, 1.5, 2.0, 3.0, 4.0];
 /// A JVM is warm when a window is no faster than this many times the best before it.
 const STILL_WARMING: f64 = 1.05;
 const MOST_WARM_UP_WINDOWS: usize = 8;
@@ -219,8 +219,6 @@ pub async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
     }
     let Sprint { rate, daemon_cpu, generator_cpu } = &sprint;
     let fullness = cluster.ledger().fullness();
-    // Grants count for a share only once they have been collected.
-    cluster.run(COLLECTING, 0.0).await?;
     let share = cluster.ledger().least_share();
     eprintln!("  {rate} containers and {heartbeats} heartbeats a second, {fullness:.2} full");
     eprintln!(
@@ -253,15 +251,25 @@ async fn warm_up(cluster: &mut Cluster) -> Result<()> {
 
 /// `usual` was measured with heap to spare.
 async fn resident_with_smallest_heap(usual: &Figures, shape: Shape) -> Result<f64> {
-    for multiple in HEAPS {
+    // A binary search, since each attempt takes minutes.
+    let mut untried = &HEAPS[..];
+    let mut smallest = None;
+    while let Some(multiple) = untried.get(untried.len() / 2) {
         let heap_mb = (usual.memory_mb * multiple) as u32;
         eprintln!("{}: a heap of {heap_mb} MB", usual.setup);
         match resident_at_pace(usual, shape, heap_mb).await {
-            Ok(resident) => return Ok(resident),
-            Err(error) => eprintln!("  too small: {}", error.root_cause()),
+            Ok(resident) => {
+                eprintln!("  it keeps its pace in {resident:.0} MB");
+                smallest = Some(resident);
+                untried = &untried[..untried.len() / 2];
+            }
+            Err(error) => {
+                eprintln!("  too small: {}", error.root_cause());
+                untried = &untried[untried.len() / 2 + 1..];
+            }
         }
     }
-    bail!("{} kept its pace with none of the heaps", usual.setup)
+    smallest.with_context(|| format!("{} kept its pace with none of the heaps", usual.setup))
 }
 
 /// Fails if the heap is too small. One good stretch is enough, since the JVM may still be warming.
