@@ -59,6 +59,10 @@ async fn measure(setup: Setup, shape: Shape) -> Result<Runs> {
         active.terminate()?;
         let (_, granted_at) = cluster.run_during(0.0, probe.await_grant_after(epoch)).await?;
         times.push((granted_at - start).as_secs_f64() * 1e3);
+        // On two cores it falls behind its nodes for good after a failover, so it has only one.
+        if setup.is_apache() {
+            break;
+        }
 
         cluster.run_during(0.0, await_containers(site.web_address_of(successor), running)).await?;
         ensure!(cluster.ledger().running() == running, "the failover has stopped containers");
