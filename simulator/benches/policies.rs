@@ -1,4 +1,4 @@
-//! The figures in docs/policies.md and docs/simulator.md, by
+//! The figures in docs/benchmarks.md, by
 //! `cargo bench -p spinnery-simulator --bench policies`.
 //!
 //! | Arguments | Measures |

@@ -199,7 +199,7 @@ async fn executor(settings: &NodeManagerSettings) -> Finding {
             users.unwrap_or("their submitters")
         )),
         Err(error) => finding(error.to_string()).obstacle(
-            "mend that, or install it from the package; docs/container-executor.md says how by hand",
+            "mend that, or install it from the package; docs/cgroups.md says how by hand",
         ),
     }
 }

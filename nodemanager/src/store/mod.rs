@@ -2,6 +2,32 @@
 //!
 //! Nothing here waits for the disk. What the kernel has taken outlasts the daemon, and whatever
 //! loses it, such as a power cut, also ends the containers that it describes.
+//!
+//! The file `VERSION` holds the format, which is 1. A record has at most 128 MiB: a version byte,
+//! MessagePack with named fields, and a CRC-32. `launch` and `size` hold Hadoop's own messages in
+//! place of MessagePack. Every later version must open the store in `cli/tests/fixtures`.
+//!
+//! | File | Holds | Removed |
+//! |---|---|---|
+//! | `node` | Ports, former directories, and what identifies the store | Never |
+//! | `keys` | The last two token keys of each kind | At a stop that leaves no container |
+//! | `application.APP` | The user, ACLs, log rules and service data | With the application |
+//! | `attempt.ATTEMPT` | The key of the ApplicationMaster's (AM's) token | With the application |
+//! | `launch.CONTAINER` | The start request | When the AM has confirmed the end |
+//! | `size.CONTAINER` | The latest token's identifier | The same |
+//! | `run.CONTAINER` | Its directory and earlier failures | The same |
+//! | `leader.CONTAINER` | Its command's process | The same |
+//! | `stop.CONTAINER` | Why it is stopped | The same |
+//! | `end.CONTAINER` | The exit status and diagnostics | After its token has expired |
+//! | `resource.N` | An entry of the cache | With the entry |
+//! | `silence` | Since when the ResourceManager has not answered | When it answers |
+//!
+//! A container's credentials, environment, commands and token password leave the store when its
+//! command has started, or when it ends if it may be retried in place.
+//!
+//! Some state lies outside the store, in `LOCAL_DIR/nmPrivate`. `store` ties that directory to this
+//! store. `CONTAINER.socket` leads to the container's supervisor, `CONTAINER.exit` says how it
+//! ended, and on cgroup v1 `CONTAINER.oom` says whether it ran out of its own memory.
 
 mod loading;
 mod location;

@@ -9,6 +9,11 @@
 //! | `damaged` | `SECTION.NAME` | What could not be read; empty for a secret |
 //!
 //! Changes are ordered so that a crash may cut a write short anywhere.
+//!
+//! Each value is a version byte, MessagePack with named fields, and a CRC-32. The embedded store
+//! has format 2. In ZooKeeper the format is 1, which is the root node's data, and a value over
+//! 400 KiB is split over its node's children. A backup is a redb database with the same tables,
+//! unencrypted, and a table `backup` with its version and time.
 
 mod embedded;
 mod loading;

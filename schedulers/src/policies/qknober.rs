@@ -105,8 +105,8 @@ impl Policy for Qknober {
 /// and the free room. A plain dot product would favour large containers whatever their proportions.
 ///
 /// In the last few places it matters more what would be stranded, above all of the resource that
-/// the pending work needs most, as that one decides when the work ends. docs/policies.md has the
-/// measurements.
+/// the pending work needs most, as that one decides when the work ends. Over the random mixes of
+/// the simulator's `policies` benchmark, the cosine alone gains nothing, and this about 1%.
 impl Packing for Qknober {
     fn scorer<'a>(&self, offer: NodeOffer<'a>) -> Box<dyn Fn(&Portion) -> f64 + 'a> {
         let free = offer.free;

@@ -1,4 +1,19 @@
 //! The command line. Whatever has the wrong form is refused here, before any file is opened.
+//!
+//! Only the NodeManager makes these calls. Paths are absolute and have no `..`.
+//!
+//! - `run` creates `usercache/APP_USER` on each local disk and `APP_ID` on each log disk, owned by
+//!   `RUN_AS` with mode 2750, and skips a failed disk if another of its kind works. It joins the
+//!   cgroups and becomes `PROGRAM`, with umask 027 and no environment. To localize, the NodeManager
+//!   has it run a helper, so the executor holds no code for HDFS or archives.
+//! - `signal` signals a process, a process group, all descendants of a process, those outside one
+//!   process group, or all members of a cgroup.
+//! - `delete` removes trees inside a job's directories, and only empties those that `run` created.
+//!   A missing path is no failure.
+//! - `create-cgroup` creates the group and its missing parents, owned by the caller.
+//! - `--mount-cgroups` mounts v1 controllers on an empty directory that is named after them, and
+//!   creates `HIERARCHY` there.
+//! - `--version` prints the version of this command line.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};

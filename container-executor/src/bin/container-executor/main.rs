@@ -1,7 +1,27 @@
 //! The setuid program through which the NodeManager acts as a job's user.
 //!
-//! It distrusts its caller; docs/threat-model.md has the rules. After the checks in [`execute`] it
-//! has only the caller's rights, and whatever needs more says so with `sys::acting_as`.
+//! It trusts root, the kernel, the account database and the cfg. It distrusts jobs and its caller,
+//! who chooses every argument, the environment and the open descriptors, and may link and rename in
+//! its own directories at any moment. No argument, link or rename may make it write, delete, signal
+//! or run anything as root or as a banned user, or outside YARN's directories and cgroups. Those
+//! are the ones that the caller owns and, if the cfg names any, are among the named ones.
+//!
+//! After the checks in [`execute`] it has only the caller's rights. Each exception is a call of
+//! `sys::acting_as`, `sys::provide_folder` or `sys::become_for_good`:
+//!
+//! - As root it reads the cfg and `/proc`, looks accounts up, moves itself into one of YARN's
+//!   cgroups, passes `cpu` and `memory` down from the top v2 group or the cfg's `root`, and mounts
+//!   v1 controllers if the cfg allows that.
+//! - With the new owner's uid and `CAP_DAC_OVERRIDE` it creates or opens one directory, in a parent
+//!   that is open and checked.
+//! - As the job's user it sets that directory's group and mode, and runs, signals and deletes.
+//!
+//! Root never calls `chown` or `chmod`, and never deletes. A directory is created with its final
+//! owner, so nothing else can be put in its place to be given away. Checks are made on open
+//! descriptors, and the same descriptors are then used. All `unsafe` is in `sys`.
+//!
+//! `tests/installed/main.rs` lists the rules with their tests, and docs/cgroups.md says what the
+//! executor does not prevent.
 
 mod accounts;
 mod cgroups;

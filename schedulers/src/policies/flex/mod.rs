@@ -2,6 +2,11 @@
 //!
 //! At each epoch `choosers` takes a snapshot of the demand, which is a `trial`. That fills an empty
 //! cluster by each candidate in a `dry_run`, corrects the result by a learnt `model`, and chooses.
+//!
+//! Under `max-loss` the most efficient candidate within it wins, or else the one with the least
+//! loss. Under `min-gain` the least loss among those that gain enough wins, or else the most
+//! efficient. Efficiencies within 0.01 count as equal, and remaining ties go by the list. The dry
+//! runs have a thread of their own, and placement goes on under the last choice meanwhile.
 
 mod choosers;
 mod dry_run;
