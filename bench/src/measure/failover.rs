@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use spinnery_records::Resources;
+use tokio::time::timeout;
 
 use super::RUNS;
 use crate::daemons::{Implementation, Scheduler, Setup};
@@ -17,6 +18,8 @@ const CONTAINERS_PER_NODE: usize = 20;
 /// The largest machine of the Google cell, so that there is room for the next grant.
 const NODE_SIZE: Resources = Resources::new(640 * 1024, 160);
 const DEFAULT_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// For filling the cluster and one failover. On a small machine Apache YARN may never get that far.
+const APACHE_TIMEOUT: Duration = Duration::from_secs(200);
 /// For a standby to finish starting, and to join the election.
 const SETTLING: Duration = Duration::from_secs(5);
 
@@ -29,13 +32,15 @@ pub async fn run(
 ) -> Result<()> {
     let shape =
         Shape { node_size: NODE_SIZE, heartbeat_interval: DEFAULT_HEARTBEAT_INTERVAL, ..shape };
-    let theirs = match apache {
+    let mut theirs = None;
+    if let Some(apache) = apache {
         // Tuned, it schedules only at heartbeats, and so takes no CPU from its own recovery.
-        Some(apache) => {
-            Some(measure(Setup { is_tuned: true, ..Setup::new(apache, scheduler) }, shape).await?)
+        let setup = Setup { is_tuned: true, ..Setup::new(apache, scheduler) };
+        match timeout(APACHE_TIMEOUT, measure(setup, shape)).await {
+            Ok(times) => theirs = Some(times?),
+            Err(_) => eprintln!("  it did NOT finish in {APACHE_TIMEOUT:?}, and is left out"),
         }
-        None => None,
-    };
+    }
     let own = measure(Setup::new(ours, scheduler), shape).await?;
     report.add_with_target(Metric::new("failover-time", "ms", own, theirs), 3.0);
     Ok(())
