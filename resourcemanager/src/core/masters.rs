@@ -22,7 +22,7 @@ use super::{
 /// limit, thousands of nodes that join would cost memory for each pair of node and master.
 const MAX_NODE_CHANGES_PER_REPLY: usize = 100;
 /// Of grants, and of ends. The rest follow in later replies, since to gather and sign a hundred
-/// thousand would hold up every heartbeat for half a second.
+/// thousand would hold up every heartbeat meanwhile.
 const MAX_CONTAINERS_PER_REPLY: usize = 4000;
 
 impl Core {

@@ -1,8 +1,8 @@
 //! Releases of many containers, a slice at a time.
 //!
 //! An application may hold a hundred thousand containers, and to release them all in one step would
-//! hold up every heartbeat for a third of a second. So a step releases a slice, and the rest follow
-//! in the rounds after it.
+//! hold up every heartbeat meanwhile. So a step releases a slice, and the rest follow in the rounds
+//! after it.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,6 @@ use spinnery_schedulers::Presence;
 
 use super::Core;
 
-/// About five milliseconds of work.
 const RELEASES_PER_STEP: usize = 2000;
 /// Past this many, an ApplicationMaster's releases are not put off, so that they cannot pile up.
 const MAX_REQUESTED: usize = 1_000_000;
