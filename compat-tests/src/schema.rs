@@ -53,9 +53,9 @@ const EXTENSION_METHOD_PREFIX: &str = "spinnery";
 pub fn faults(java: &Java) -> Result<Vec<String>> {
     let dump = output_of(java.command(None)?.arg("harness.Descriptors"))?;
     let hadoop = FileDescriptorSet::parse_from_bytes(&dump)?;
-    let mut faults = compare(&parse("protocol/proto")?, &hadoop, SERVICES, ROOTS);
+    let mut faults = compare(&parse("libs/protocol/proto")?, &hadoop, SERVICES, ROOTS);
 
-    let hdfs = parse("filesystems/proto")?;
+    let hdfs = parse("libs/filesystems/proto")?;
     let names = hdfs.file.iter().flat_map(|file| &file.message_type).map(|message| message.name());
     let counterparts: Vec<_> = names
         .map(|name| match name {

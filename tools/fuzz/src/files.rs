@@ -9,7 +9,7 @@ use spinnery_container_executor::config::Config;
 use spinnery_records::{ApplicationId, Ask, NodeId, Resources, Timestamp};
 use spinnery_schedulers::{Scheduler, Submission};
 
-const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../conf/examples");
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../conf/examples");
 const FAIR: (&str, &str) = (
     "yarn.resourcemanager.scheduler.class",
     "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler",
