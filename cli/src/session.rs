@@ -49,8 +49,9 @@ impl Session {
         &mut self,
         id: ApplicationId,
     ) -> anyhow::Result<wire::ApplicationReport> {
-        let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
-        Ok(self.client.call(&request).await?.report.unwrap_or_default())
+        let request =
+            wire::GetApplicationReportRequest { application_id: field(id), ..Default::default() };
+        Ok(self.client.call(&request).await?.application_report.unwrap_or_default())
     }
 }
 

@@ -26,16 +26,23 @@ impl Why {
 }
 
 fn explain(report: &wire::ApplicationReport) -> anyhow::Result<String> {
-    let state = ApplicationState::from(known(report.state)?);
+    let state = ApplicationState::from(known(report.yarn_application_state)?);
     let (id, name, user, queue) =
-        (report.id.decode(), report.name(), report.user(), report.queue());
+        (report.application_id.decode(), report.name(), report.user(), report.queue());
     let mut text = format!("{id} ({name:?}, user {user}, queue {queue}) is {state}");
 
-    let (containers, used) = (report.usage.used_containers(), &report.usage.used);
+    let (containers, used) = (
+        report.app_resource_usage.num_used_containers(),
+        &report.app_resource_usage.used_resources,
+    );
     if state == ApplicationState::Finished {
-        write!(text, ", with final status {}", FinalStatus::from(known(report.final_status)?))?;
+        write!(
+            text,
+            ", with final status {}",
+            FinalStatus::from(known(report.final_application_status)?)
+        )?;
     } else if containers > 0 {
-        let (memory, vcores) = (used.memory_mb(), used.vcores());
+        let (memory, vcores) = (used.memory(), used.virtual_cores());
         let noun = if containers == 1 { "container" } else { "containers" };
         write!(text, ", and holds <memory:{memory}, vCores:{vcores}> in {containers} {noun}")?;
     }

@@ -1,7 +1,7 @@
 //! Holds our `.proto` files against the descriptors in Hadoop's jars.
 //!
 //! Both graphs are walked in step from each method and each root, and fields are matched by number.
-//! HDFS's messages have Hadoop's names, so each of them is a root.
+//! Each of HDFS's messages is a root. Services, types and fields must have Hadoop's names.
 //!
 //! Our extensions have no counterpart, and Hadoop's peers ignore them: fields numbered from 1000 up,
 //! and methods whose name starts with `spinnery`. Hadoop must not use such a number or name.
@@ -20,28 +20,23 @@ use crate::java::Java;
 use crate::tools::output_of;
 use crate::{files_under, workspace_folder};
 
-const SERVICES: &[(&str, &str)] = &[
-    ("Client", "ApplicationClientProtocolService"),
-    ("Master", "ApplicationMasterProtocolService"),
-    ("Containers", "ContainerManagementProtocolService"),
-    ("Tracker", "ResourceTrackerService"),
-    ("Admin", "ResourceManagerAdministrationProtocolService"),
-    ("Failover", "HAServiceProtocolService"),
+/// Messages that no method reaches, each with Hadoop's package.
+const ROOTS: &[(&str, &str)] = &[
+    ("RpcRequestHeader", "common"),
+    ("RpcResponseHeader", "common"),
+    ("RequestHeader", "common"),
+    ("IpcConnectionContext", "common"),
+    ("RpcSasl", "common"),
+    ("Credentials", "common"),
+    ("ActiveRMInfo", "yarn"),
+    ("AMRMTokenIdentifier", "yarn"),
+    ("NMTokenIdentifier", "yarn"),
+    ("ContainerTokenIdentifier", "yarn"),
 ];
 
-/// Messages that no method reaches.
-const ROOTS: &[(&str, &str)] = &[
-    ("CallHeader", "common.RpcRequestHeaderProto"),
-    ("ReplyHeader", "common.RpcResponseHeaderProto"),
-    ("MethodHeader", "common.RequestHeaderProto"),
-    ("ConnectionContext", "common.IpcConnectionContextProto"),
-    ("SaslStep", "common.RpcSaslProto"),
-    ("TokenFile", "common.CredentialsProto"),
-    ("LockHolder", "yarn.ActiveRMInfoProto"),
-    ("MasterTokenIdentifier", "yarn.AMRMTokenIdentifierProto"),
-    ("NodeTokenIdentifier", "yarn.NMTokenIdentifierProto"),
-    ("ContainerTokenIdentifier", "yarn.ContainerTokenIdentifierProto"),
-];
+/// Our messages that do not have the name of their counterpart. The `.proto` files say why.
+const OWN_NAMES: &[&str] =
+    &["ClientSignalContainerRequest", "ContainerBatchResponse", "RefreshResponse"];
 
 /// Stands for any message whose fields we ignore.
 const EMPTY: &str = ".spinnery.Empty";
@@ -53,18 +48,13 @@ const EXTENSION_METHOD_PREFIX: &str = "spinnery";
 pub fn faults(java: &Java) -> Result<Vec<String>> {
     let dump = output_of(java.command(None)?.arg("harness.Descriptors"))?;
     let hadoop = FileDescriptorSet::parse_from_bytes(&dump)?;
-    let mut faults = compare(&parse("libs/protocol/proto")?, &hadoop, SERVICES, ROOTS);
+    let mut faults = compare(&parse("libs/protocol/proto")?, &hadoop, ROOTS);
 
     let hdfs = parse("libs/filesystems/proto")?;
     let names = hdfs.file.iter().flat_map(|file| &file.message_type).map(|message| message.name());
-    let counterparts: Vec<_> = names
-        .map(|name| match name {
-            "Token" => (name, "common.TokenProto".to_owned()),
-            _ => (name, format!("hdfs.{name}Proto")),
-        })
-        .collect();
-    let roots: Vec<_> = counterparts.iter().map(|(ours, theirs)| (*ours, &**theirs)).collect();
-    faults.extend(compare(&hdfs, &hadoop, &[], &roots));
+    let roots: Vec<_> =
+        names.map(|name| (name, if name == "Token" { "common" } else { "hdfs" })).collect();
+    faults.extend(compare(&hdfs, &hadoop, &roots));
     Ok(faults)
 }
 
@@ -142,20 +132,18 @@ struct Walk<'a> {
 fn compare(
     ours: &FileDescriptorSet,
     hadoop: &FileDescriptorSet,
-    services: &[(&str, &str)],
     roots: &[(&str, &str)],
 ) -> Vec<String> {
     let (ours, hadoop) = (Schema::of(ours), Schema::of(hadoop));
     let mut walk = Walk { ours, hadoop, compared: BTreeSet::new(), faults: Vec::new() };
     for (name, service) in walk.ours.services.clone() {
-        let counterpart = services.iter().find(|(ours, _)| *ours == name);
-        match counterpart.and_then(|(_, theirs)| walk.hadoop.services.get(theirs)) {
+        match walk.hadoop.services.get(name) {
             Some(theirs) => walk.service(service, theirs),
-            None => walk.faults.push(format!("service {name} has no counterpart in SERVICES")),
+            None => walk.faults.push(format!("Hadoop has no service {name}")),
         }
     }
-    for (ours, theirs) in roots {
-        walk.message(&format!(".spinnery.{ours}"), &format!(".hadoop.{theirs}"));
+    for (name, package) in roots {
+        walk.message(&format!(".spinnery.{name}"), &format!(".hadoop.{package}.{name}Proto"));
     }
     for name in walk.ours.messages.keys().chain(walk.ours.enums.keys()) {
         if !walk.compared.iter().any(|(ours, _)| ours == name) {
@@ -201,6 +189,7 @@ impl Walk<'_> {
         else {
             return self.faults.push(format!("{name} or {their_name} does not exist"));
         };
+        self.type_name(ours.name(), hadoop.name());
         for field in &ours.field {
             let place = format!("{name}.{} = {}", field.name(), field.number());
             let is_extension = field.number() >= FIRST_EXTENSION_NUMBER;
@@ -221,7 +210,17 @@ impl Walk<'_> {
         }
     }
 
+    fn type_name(&mut self, ours: &str, hadoop: &str) {
+        if ours != hadoop.trim_end_matches("Proto") && !OWN_NAMES.contains(&ours) {
+            self.faults.push(format!("{ours} is called {hadoop} in Hadoop"));
+        }
+    }
+
     fn field(&mut self, place: &str, ours: &FieldDescriptorProto, hadoop: &FieldDescriptorProto) {
+        let letters = |name: &str| name.replace('_', "").to_lowercase();
+        if letters(ours.name()) != letters(hadoop.name()) {
+            self.faults.push(format!("{place} is called {} in Hadoop", hadoop.name()));
+        }
         let (found, wanted) = (self.ours.describe(ours), self.hadoop.describe(hadoop));
         if found != wanted {
             self.faults.push(format!("{place} is {found}; Hadoop's {} is {wanted}", hadoop.name()));
@@ -242,7 +241,9 @@ impl Walk<'_> {
         if !self.compared.insert((name.to_owned(), their_name.to_owned())) {
             return;
         }
-        let [ours, hadoop] = [self.ours.enums[name], self.hadoop.enums[their_name]].map(|each| {
+        let enums = [self.ours.enums[name], self.hadoop.enums[their_name]];
+        self.type_name(enums[0].name(), enums[1].name());
+        let [ours, hadoop] = enums.map(|each| {
             each.value
                 .iter()
                 .map(|value| (value.number(), value.name()))
@@ -283,14 +284,14 @@ mod tests {
 
     const OURS: &str = "package spinnery;
         enum State { NEW = 1; DONE = 2; }
-        message Id { required int32 number = 1; }
+        message Id { required int32 id = 1; }
         message Report {
             optional Id id = 1;
             optional int32 port = 2 [default = -1];
             repeated int64 times = 3 [packed = true];
             optional State state = 4;
         }
-        service Client { rpc get(Id) returns (Report); }";
+        service Reports { rpc get(Id) returns (Report); }";
 
     fn faults_of(ours: &str) -> Vec<String> {
         let folder = tempfile::tempdir().unwrap();
@@ -300,11 +301,11 @@ mod tests {
             let mut parser = protobuf_parse::Parser::new();
             parser.pure().include(folder.path()).input(file).file_descriptor_set().unwrap()
         });
-        compare(&ours, &hadoop, &[("Client", "Reports")], &[])
+        compare(&ours, &hadoop, &[])
     }
 
     #[test]
-    fn other_names_and_fewer_fields_are_no_fault() {
+    fn fewer_fields_are_no_fault() {
         assert_eq!(faults_of(OURS), [""; 0]);
     }
 
@@ -329,9 +330,11 @@ mod tests {
             ("NEW = 1; DONE = 2", "DONE = 2; NEW = 1", "default 2"),
             ("DONE = 2", "GONE = 2", "is GONE"),
             ("DONE = 2;", "", "is missing"),
-            ("required int32 number = 1;", "", "required id"),
+            ("required int32 id = 1;", "", "required id"),
+            ("int32 port", "int32 rpc_port", "is called port"),
+            ("State", "Phase", "is called StateProto"),
             ("rpc get", "rpc fetch", "no method fetch"),
-            ("service Client", "message Spare {} service Client", "Spare is reached from no"),
+            ("service Reports", "message Spare {} service Reports", "Spare is reached from no"),
         ] {
             let faults = faults_of(&OURS.replace(right, wrong));
             assert!(faults.iter().any(|found| found.contains(fault)), "{wrong}: {faults:?}");

@@ -11,12 +11,20 @@ use protobuf_codegen::{Codegen, Customize};
 /// The name by which Hadoop's peers know each of our services.
 fn protocol_name(service: &str) -> Option<&'static str> {
     Some(match service {
-        "Client" => "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB",
-        "Master" => "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB",
-        "Containers" => "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB",
-        "Tracker" => "org.apache.hadoop.yarn.server.api.ResourceTrackerPB",
-        "Admin" => "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB",
-        "Failover" => "org.apache.hadoop.ha.HAServiceProtocol",
+        "ApplicationClientProtocolService" => {
+            "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB"
+        }
+        "ApplicationMasterProtocolService" => {
+            "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB"
+        }
+        "ContainerManagementProtocolService" => {
+            "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB"
+        }
+        "ResourceTrackerService" => "org.apache.hadoop.yarn.server.api.ResourceTrackerPB",
+        "ResourceManagerAdministrationProtocolService" => {
+            "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB"
+        }
+        "HAServiceProtocolService" => "org.apache.hadoop.ha.HAServiceProtocol",
         _ => return None,
     })
 }

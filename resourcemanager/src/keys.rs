@@ -80,7 +80,7 @@ impl SavedRing {
 }
 
 fn parts(key: &MasterKey) -> (i32, Vec<u8>) {
-    (key.id(), wire::MasterKey::from(key).take_secret())
+    (key.id(), wire::MasterKey::from(key).take_bytes())
 }
 
 impl Keys {

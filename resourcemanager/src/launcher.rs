@@ -82,44 +82,56 @@ async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), LaunchFai
 /// the refusal of a retry counts only if the node does not have the container.
 async fn try_start(
     node: &mut Client,
-    request: &wire::StartRequest,
+    request: &wire::StartContainersRequest,
     container: ContainerId,
     is_retry: bool,
 ) -> Result<Option<Exception>, CallError> {
-    let outcome = node.call(request).await.map(|reply| reply.failed.first().map(Exception::from));
+    let outcome =
+        node.call(request).await.map(|reply| reply.failed_requests.first().map(Exception::from));
     if is_retry && matches!(outcome, Ok(Some(_)) | Err(CallError::Refused(_))) {
         let containers = vec![container.into()];
-        let known = node.call(&wire::StatusesRequest { containers, ..Default::default() }).await?;
-        if !known.statuses.is_empty() {
+        let known = node
+            .call(&wire::GetContainerStatusesRequest {
+                container_id: containers,
+                ..Default::default()
+            })
+            .await?;
+        if !known.status.is_empty() {
             return Ok(None);
         }
     }
     outcome
 }
 
-fn start_request(cluster: &Cluster, launch: &MasterLaunch) -> Result<wire::StartRequest, Error> {
+fn start_request(
+    cluster: &Cluster,
+    launch: &MasterLaunch,
+) -> Result<wire::StartContainersRequest, Error> {
     let now = cluster.clock.now();
     let token = cluster.container_token(&launch.grant, launch.log_rules.as_ref(), now);
-    let start = wire::start_request::Launch {
-        context: field(context(cluster, launch)?),
-        token: field(token),
+    let start = wire::start_containers_request::StartContainerRequest {
+        container_launch_context: field(context(cluster, launch)?),
+        container_token: field(token),
         ..Default::default()
     };
-    Ok(wire::StartRequest { launches: vec![start], ..Default::default() })
+    Ok(wire::StartContainersRequest { start_container_request: vec![start], ..Default::default() })
 }
 
 /// The client's launch context, with what only the ResourceManager can add.
-fn context(cluster: &Cluster, launch: &MasterLaunch) -> Result<wire::LaunchContext, Error> {
+fn context(
+    cluster: &Cluster,
+    launch: &MasterLaunch,
+) -> Result<wire::ContainerLaunchContext, Error> {
     let attempt = launch.grant.id.attempt;
-    let mut context = wire::LaunchContext::parse_from_bytes(&launch.launch.0)?;
+    let mut context = wire::ContainerLaunchContext::parse_from_bytes(&launch.launch.0)?;
     context.set_variable("APPLICATION_WEB_PROXY_BASE", format!("/proxy/{}", attempt.application));
     context.set_variable("APP_SUBMIT_TIME_ENV", launch.submitted_at.0.to_string());
 
     // A job that is submitted from inside another brings that one's token along.
-    let mut credentials = Credentials::parse(context.credentials())?;
+    let mut credentials = Credentials::parse(context.tokens())?;
     let token = cluster.master_token(attempt);
     credentials.tokens.retain(|_, other| other.kind != token.kind);
     credentials.tokens.insert(token.service().to_owned(), token);
-    context.set_credentials(credentials.to_bytes());
+    context.set_tokens(credentials.to_bytes());
     Ok(context)
 }

@@ -38,8 +38,8 @@ impl Node {
     async fn start(
         self: Arc<Self>,
         (): (),
-        _: wire::StartRequest,
-    ) -> Result<wire::StartReply, Exception> {
+        _: wire::StartContainersRequest,
+    ) -> Result<wire::StartContainersResponse, Exception> {
         if self.starts.fetch_add(1, Ordering::SeqCst) > 0 {
             return Err(
                 ExceptionClass::INVALID_TOKEN.with("Attempt to relaunch the same container")
@@ -52,11 +52,11 @@ impl Node {
     async fn statuses(
         self: Arc<Self>,
         (): (),
-        request: wire::StatusesRequest,
-    ) -> Result<wire::StatusesReply, Exception> {
+        request: wire::GetContainerStatusesRequest,
+    ) -> Result<wire::GetContainerStatusesResponse, Exception> {
         let running = |id: &wire::ContainerId| (&ContainerStatus::running(id.decode())).into();
-        let statuses = request.containers.iter().map(running).collect();
-        Ok(wire::StatusesReply { statuses, ..Default::default() })
+        let statuses = request.container_id.iter().map(running).collect();
+        Ok(wire::GetContainerStatusesResponse { status: statuses, ..Default::default() })
     }
 }
 
@@ -81,7 +81,7 @@ async fn a_lost_reply_costs_no_attempt() {
     let manager = ResourceManager::start(site).await.unwrap();
     let connect = |address| Client::new(address, Login::User("ann".into()));
     let size = |megabytes| {
-        field(wire::Resources::encode(&Resources::new(megabytes, 1), &ResourceTypes::default()))
+        field(wire::Resource::encode(&Resources::new(megabytes, 1), &ResourceTypes::default()))
     };
 
     let node = Arc::new(Node::default());
@@ -90,28 +90,37 @@ async fn a_lost_reply_costs_no_attempt() {
     let id = NodeId::new("127.0.0.1", outer.local_addr().unwrap().port());
     tokio::spawn(relay(outer, inner.local_addr().unwrap(), Arc::clone(&node)));
     tokio::spawn(Server::new(inner, 1 << 20).serve(Arc::clone(&node)));
-    let registration =
-        wire::RegisterNodeRequest { node: field(&id), capacity: size(8192), ..Default::default() };
-    let reply = connect(&manager.addresses().tracker).call(&registration).await.unwrap();
-    let key = &reply.node_token_key;
-    assert!(node.key.set(MasterKey::new(key.id(), key.secret())).is_ok());
-
-    let mut client = connect(&manager.addresses().client);
-    let application = client.call(&wire::NewApplicationRequest::new()).await.unwrap().application;
-    let submission = wire::Submission {
-        application: application.clone(),
-        master: field(wire::LaunchContext::new()),
-        master_size: size(1024),
-        max_attempts: Some(1),
+    let registration = wire::RegisterNodeManagerRequest {
+        node_id: field(&id),
+        resource: size(8192),
         ..Default::default()
     };
-    let submit = wire::SubmitRequest { submission: field(submission), ..Default::default() };
+    let reply = connect(&manager.addresses().tracker).call(&registration).await.unwrap();
+    let key = &reply.nm_token_master_key;
+    assert!(node.key.set(MasterKey::new(key.key_id(), key.bytes())).is_ok());
+
+    let mut client = connect(&manager.addresses().client);
+    let application =
+        client.call(&wire::GetNewApplicationRequest::new()).await.unwrap().application_id;
+    let submission = wire::ApplicationSubmissionContext {
+        application_id: application.clone(),
+        am_container_spec: field(wire::ContainerLaunchContext::new()),
+        resource: size(1024),
+        max_app_attempts: Some(1),
+        ..Default::default()
+    };
+    let submit = wire::SubmitApplicationRequest {
+        application_submission_context: field(submission),
+        ..Default::default()
+    };
     client.call(&submit).await.unwrap();
 
-    let request = wire::ApplicationRequest { application, ..Default::default() };
+    let request =
+        wire::GetApplicationReportRequest { application_id: application, ..Default::default() };
     let mut diagnostics = String::new();
     for _ in 0..6000 {
-        diagnostics = client.call(&request).await.unwrap().report.diagnostics().to_owned();
+        diagnostics =
+            client.call(&request).await.unwrap().application_report.diagnostics().to_owned();
         if diagnostics.contains("is launched") || diagnostics.contains("failed") {
             break;
         }

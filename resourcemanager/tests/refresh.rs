@@ -33,6 +33,7 @@ async fn the_queues_outlast_a_broken_or_missing_allocation_file() {
     fs::remove_file(&file).unwrap();
     assert!(refusal().await.contains("there is no allocation file"));
 
-    let request = wire::QueueRequest { queue: Some("root.kept".into()), ..Default::default() };
-    assert_eq!(client.call(&request).await.unwrap().report.weight(), 3.0);
+    let request =
+        wire::GetQueueInfoRequest { queue_name: Some("root.kept".into()), ..Default::default() };
+    assert_eq!(client.call(&request).await.unwrap().queue_info.weight(), 3.0);
 }

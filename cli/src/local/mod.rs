@@ -106,7 +106,12 @@ impl Local {
 
     async fn await_nodes(&self, config_dir: &Path) -> anyhow::Result<()> {
         let mut session = Session::open(config_dir)?;
-        while session.client.call(&wire::ClusterMetricsRequest::new()).await?.metrics.nodes()
+        while session
+            .client
+            .call(&wire::GetClusterMetricsRequest::new())
+            .await?
+            .cluster_metrics
+            .num_node_managers()
             < self.nodes.into()
         {
             sleep(Duration::from_millis(2)).await;

@@ -28,23 +28,28 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<ApplicationId> {
-    let id = session.client.call(&wire::NewApplicationRequest::new()).await?.application.decode();
-    let submission = wire::Submission {
-        application: field(id),
-        name: run.command.first().cloned(),
-        kind: Some("SPINNERY-RUN".into()),
+    let id =
+        session.client.call(&wire::GetNewApplicationRequest::new()).await?.application_id.decode();
+    let submission = wire::ApplicationSubmissionContext {
+        application_id: field(id),
+        application_name: run.command.first().cloned(),
+        application_type: Some("SPINNERY-RUN".into()),
         queue: Some(run.queue.clone()),
-        is_unmanaged: Some(true),
-        master: field(wire::LaunchContext::new()),
+        unmanaged_am: Some(true),
+        am_container_spec: field(wire::ContainerLaunchContext::new()),
         ..Default::default()
     };
-    let request = wire::SubmitRequest { submission: field(submission), ..Default::default() };
+    let request = wire::SubmitApplicationRequest {
+        application_submission_context: field(submission),
+        ..Default::default()
+    };
     session.client.call(&request).await?;
     Ok(id)
 }
 
 pub async fn kill(session: &mut Session, application: ApplicationId) -> anyhow::Result<()> {
-    let request = wire::KillRequest { application: field(application), ..Default::default() };
+    let request =
+        wire::KillApplicationRequest { application_id: field(application), ..Default::default() };
     session.client.call(&request).await.map(drop)
 }
 
@@ -70,16 +75,16 @@ impl<'a> Job<'a> {
     ) -> anyhow::Result<Self> {
         let token = loop {
             let mut report = session.application_report(application).await?;
-            if ApplicationState::from(known(report.state)?).has_ended() {
+            if ApplicationState::from(known(report.yarn_application_state)?).has_ended() {
                 bail!("{}", report.diagnostics());
             }
-            match report.master_token.take() {
+            match report.am_rm_token.take() {
                 Some(token) => break token,
                 None => sleep(LONGEST_PAUSE).await,
             }
         };
         let mut scheduler = session.scheduler(token);
-        scheduler.call(&wire::RegisterMasterRequest::new()).await?;
+        scheduler.call(&wire::RegisterApplicationMasterRequest::new()).await?;
         Ok(Job {
             run,
             application,
@@ -98,12 +103,14 @@ impl<'a> Job<'a> {
         let mut request = self.first_request();
         let (mut pause, mut quiet_since) = (SHORTEST_PAUSE, Instant::now());
         while self.started < self.run.count || !self.running.is_empty() {
-            sleep(if request.asks.is_empty() { pause } else { Duration::ZERO }).await;
+            sleep(if request.ask.is_empty() { pause } else { Duration::ZERO }).await;
             let Some(reply) = self.allocate(&request).await? else {
                 request = self.first_request();
                 continue;
             };
-            if reply.granted.is_empty() && reply.completed.is_empty() {
+            if reply.allocated_containers.is_empty()
+                && reply.completed_container_statuses.is_empty()
+            {
                 pause = LONGEST_PAUSE.min(pause * 2);
             } else {
                 (pause, quiet_since) = (SHORTEST_PAUSE, Instant::now());
@@ -129,36 +136,36 @@ impl<'a> Job<'a> {
     fn first_request(&self) -> wire::AllocateRequest {
         let size = Resources::new(self.run.memory.into(), self.run.vcores.into());
         let ask = Ask::anywhere(RequestKey::default(), size, self.run.count - self.started);
-        let asks = vec![wire::Ask::encode(&ask, &ResourceTypes::default())];
-        wire::AllocateRequest { asks, ..Default::default() }
+        let asks = vec![wire::ResourceRequest::encode(&ask, &ResourceTypes::default())];
+        wire::AllocateRequest { ask: asks, ..Default::default() }
     }
 
     async fn allocate(
         &mut self,
         request: &wire::AllocateRequest,
-    ) -> anyhow::Result<Option<wire::AllocateReply>> {
+    ) -> anyhow::Result<Option<wire::AllocateResponse>> {
         let error = match call_through(&mut self.scheduler, request).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
         // A master is told only that its attempt is gone. The report says who killed it.
         match self.session.application_report(self.application).await {
-            Ok(report) if report.finished_at() > 0 => bail!("{}", report.diagnostics()),
+            Ok(report) if report.finish_time() > 0 => bail!("{}", report.diagnostics()),
             _ => Err(error),
         }
     }
 
-    async fn take_news(&mut self, mut reply: wire::AllocateReply) -> anyhow::Result<()> {
-        if let Some(token) = reply.master_token.take() {
+    async fn take_news(&mut self, mut reply: wire::AllocateResponse) -> anyhow::Result<()> {
+        if let Some(token) = reply.am_rm_token.take() {
             self.scheduler.set_token(token);
         }
-        for entry in reply.node_tokens {
-            self.node_tokens.insert(entry.node.decode()?, entry.token.unwrap_or_default());
+        for entry in reply.nm_tokens {
+            self.node_tokens.insert(entry.node_id.decode()?, entry.token.unwrap_or_default());
         }
-        for container in reply.granted {
+        for container in reply.allocated_containers {
             self.start(container).await?;
         }
-        for status in reply.completed {
+        for status in reply.completed_container_statuses {
             let status = status.decode()?;
             if self.running.remove(&status.id).is_some()
                 && status.exit_status != ExitStatus::SUCCESS
@@ -170,28 +177,31 @@ impl<'a> Job<'a> {
     }
 
     async fn start(&mut self, container: wire::Container) -> anyhow::Result<()> {
-        let (id, node, rank) = (container.id.decode(), container.node.decode()?, self.started);
-        let mut context = wire::LaunchContext::new();
-        context.commands.push(container_command(&self.run.command));
+        let (id, node, rank) = (container.id.decode(), container.node_id.decode()?, self.started);
+        let mut context = wire::ContainerLaunchContext::new();
+        context.command.push(container_command(&self.run.command));
         context.set_variable("SPINNERY_RANK", rank.to_string());
         context.set_variable("SPINNERY_COUNT", self.run.count.to_string());
-        let launch = wire::start_request::Launch {
-            context: field(context),
-            token: container.token.clone(),
+        let launch = wire::start_containers_request::StartContainerRequest {
+            container_launch_context: field(context),
+            container_token: container.container_token.clone(),
             ..Default::default()
         };
         let token = self.node_tokens.get(&node).with_context(|| format!("no token for {node}"))?;
-        let request = wire::StartRequest { launches: vec![launch], ..Default::default() };
+        let request = wire::StartContainersRequest {
+            start_container_request: vec![launch],
+            ..Default::default()
+        };
         let cannot_start = || format!("cannot start {id} on {node}");
         let mut client = Client::new(&node, Login::Token(token.clone()));
         if let Some(failure) =
-            client.call(&request).await.with_context(cannot_start)?.failed.first()
+            client.call(&request).await.with_context(cannot_start)?.failed_requests.first()
         {
             return Err(Exception::from(failure)).with_context(cannot_start);
         }
 
         let label = if self.run.label { format!("{rank}: ") } else { String::new() };
-        let follower = Follower::new(container.node_web_address(), id, &self.session.user, label);
+        let follower = Follower::new(container.node_http_address(), id, &self.session.user, label);
         let (sender, ended) = oneshot::channel();
         self.followers.spawn(follower.follow(ended));
         self.running.insert(id, sender);
@@ -229,7 +239,11 @@ impl<'a> Job<'a> {
             ),
         };
         let final_status = enumeration(status);
-        let request = wire::FinishMasterRequest { final_status, diagnostics, ..Default::default() };
+        let request = wire::FinishApplicationMasterRequest {
+            final_application_status: final_status,
+            diagnostics,
+            ..Default::default()
+        };
         while call_through(&mut self.scheduler, &request).await?.is_none() {}
         Ok(self.failures.first().map_or(ExitCode::SUCCESS, |first| {
             u8::try_from(first.exit_status.0).map_or(ExitCode::FAILURE, ExitCode::from)

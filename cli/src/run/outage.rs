@@ -20,7 +20,9 @@ pub async fn call_through<C: Call>(
 ) -> anyhow::Result<Option<C::Reply>> {
     match until_answered(scheduler, request).await {
         Err(error) if class_of(&error) == Some(&ExceptionClass::MASTER_NOT_REGISTERED) => {
-            until_answered(scheduler, &wire::RegisterMasterRequest::new()).await.map(|_| None)
+            until_answered(scheduler, &wire::RegisterApplicationMasterRequest::new())
+                .await
+                .map(|_| None)
         }
         answer => answer.map(Some),
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::ArgGroup;
 use protobuf::Enum;
 use serde_json::{Value, json};
-use spinnery_protocol::wire::ApplicationState as State;
+use spinnery_protocol::wire::YarnApplicationState as State;
 use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
 use spinnery_records::{ApplicationId, ApplicationState, Priority, ResourceTypes};
 
@@ -117,14 +117,17 @@ impl Application {
         states.dedup();
         let kinds = java::in_hash_order(java::items(&self.kinds).map(str::to_uppercase));
         let tags = java::in_hash_order(java::items(&self.tags).map(str::to_owned));
-        let request = wire::ApplicationsRequest {
-            kinds: kinds.clone(),
-            states: states.iter().map(|&state| state.into()).collect(),
+        let request = wire::GetApplicationsRequest {
+            application_types: kinds.clone(),
+            application_states: states.iter().map(|&state| state.into()).collect(),
             // Tags are kept in lower case, unless the site says otherwise.
-            tags: tags.iter().flat_map(|tag| [tag.to_lowercase(), tag.clone()]).collect(),
+            application_tags: tags
+                .iter()
+                .flat_map(|tag| [tag.to_lowercase(), tag.clone()])
+                .collect(),
             ..Default::default()
         };
-        let reports = remote.call(&request)?.reports;
+        let reports = remote.call(&request)?.applications;
         let text = || {
             let [kinds, states, tags] = [kinds, java::names(&states), tags].map(|it| it.join(", "));
             let count = reports.len();
@@ -152,13 +155,13 @@ fn table(reports: &[wire::ApplicationReport]) -> String {
     ];
     let rows = reports.iter().map(|it| {
         let cells: [&str; 9] = [
-            &it.id.decode().to_string(),
+            &it.application_id.decode().to_string(),
             it.name(),
-            it.kind(),
+            it.application_type(),
             it.user(),
             it.queue(),
-            &name(it.state),
-            &name(it.final_status),
+            &name(it.yarn_application_state),
+            &name(it.final_application_status),
             &java::percent(it.progress()),
             or_null(&it.original_tracking_url),
         ];
@@ -178,37 +181,42 @@ fn status(remote: &mut Remote, out: Output, id: ApplicationId) -> Outcome {
 }
 
 fn describe(it: &wire::ApplicationReport, types: &ResourceTypes) -> String {
-    let usage = &it.usage;
-    let used = seconds(usage.memory_seconds(), usage.vcore_seconds(), &usage.totals, types);
+    let usage = &it.app_resource_usage;
+    let used = seconds(
+        usage.memory_seconds(),
+        usage.vcore_seconds(),
+        &usage.application_resource_usage_map,
+        types,
+    );
     let (memory, vcores) = (usage.preempted_memory_seconds(), usage.preempted_vcore_seconds());
-    let preempted = seconds(memory, vcores, &usage.preempted_totals, types);
+    let preempted = seconds(memory, vcores, &usage.application_preempted_resource_usage_map, types);
     let mut text = "Application Report : \n".to_owned();
     text += &java::fields(&[
-        ("Application-Id", &it.id.decode()),
+        ("Application-Id", &it.application_id.decode()),
         ("Application-Name", &it.name()),
-        ("Application-Type", &it.kind()),
+        ("Application-Type", &it.application_type()),
         ("User", &it.user()),
         ("Queue", &it.queue()),
-        ("Application Priority", &it.priority.value()),
-        ("Start-Time", &it.started_at()),
-        ("Finish-Time", &it.finished_at()),
+        ("Application Priority", &it.priority.priority()),
+        ("Start-Time", &it.start_time()),
+        ("Finish-Time", &it.finish_time()),
         ("Progress", &java::percent(it.progress())),
-        ("State", &name(it.state)),
-        ("Final-State", &name(it.final_status)),
+        ("State", &name(it.yarn_application_state)),
+        ("Final-State", &name(it.final_application_status)),
         ("Tracking-URL", &or_null(&it.original_tracking_url)),
-        ("RPC Port", &it.master_port()),
-        ("AM Host", &or_null(&it.master_host)),
+        ("RPC Port", &it.rpc_port()),
+        ("AM Host", &or_null(&it.host)),
         ("Aggregate Resource Allocation", &used),
         ("Aggregate Resource Preempted", &preempted),
-        ("Log Aggregation Status", &name(it.log_aggregation)),
+        ("Log Aggregation Status", &name(it.log_aggregation_status)),
         ("Diagnostics", &or_null(&it.diagnostics)),
-        ("Unmanaged Application", &it.is_unmanaged()),
-        ("Application Node Label Expression", &or_null(&it.partition)),
-        ("AM container Node Label Expression", &or_null(&it.master_partition)),
+        ("Unmanaged Application", &it.unmanaged_application()),
+        ("Application Node Label Expression", &or_null(&it.app_node_label_expression)),
+        ("AM container Node Label Expression", &or_null(&it.am_node_label_expression)),
     ]);
-    for timeout in it.timeouts.iter().map(|entry| &entry.timeout) {
-        let (kind, end) = (name(timeout.kind), timeout.expires_at());
-        let left = timeout.remaining_seconds();
+    for timeout in it.app_timeouts.iter().map(|entry| &entry.application_timeout) {
+        let (kind, end) = (name(timeout.application_timeout_type), timeout.expire_time());
+        let left = timeout.remaining_time();
         let _ = writeln!(
             text,
             "\tTimeoutType : {kind}\tExpiryTime : {end}\tRemainingTime : {left}seconds"
@@ -220,12 +228,12 @@ fn describe(it: &wire::ApplicationReport, types: &ResourceTypes) -> String {
 fn seconds(
     memory: i64,
     vcores: i64,
-    totals: &[wire::usage_report::Total],
+    totals: &[wire::application_resource_usage_report::StringLongMap],
     types: &ResourceTypes,
 ) -> String {
     let mut text = format!("{memory} MB-seconds, {vcores} vcore-seconds");
-    for total in totals.iter().filter(|total| !java::is_built_in(total.resource())) {
-        let (seconds, resource) = (total.seconds(), total.resource());
+    for total in totals.iter().filter(|total| !java::is_built_in(total.key())) {
+        let (seconds, resource) = (total.value(), total.key());
         let units = types.iter().find(|(name, _)| *name == resource).map_or("", |(_, units)| units);
         let _ = write!(text, ", {seconds} {resource}-{units}seconds");
     }
@@ -233,45 +241,45 @@ fn seconds(
 }
 
 pub fn to_json(it: &wire::ApplicationReport) -> Value {
-    let usage = &it.usage;
-    let lifetime = it.timeouts.first().map(|entry| &entry.timeout);
+    let usage = &it.app_resource_usage;
+    let lifetime = it.app_timeouts.first().map(|entry| &entry.application_timeout);
     json!({
-        "id": it.id.decode().to_string(),
+        "id": it.application_id.decode().to_string(),
         "name": it.name(),
-        "applicationType": it.kind(),
+        "applicationType": it.application_type(),
         "user": it.user(),
         "queue": it.queue(),
-        "priority": it.priority.value(),
-        "applicationTags": it.tags,
-        "state": name(it.state),
-        "finalStatus": name(it.final_status),
+        "priority": it.priority.priority(),
+        "applicationTags": it.application_tags,
+        "state": name(it.yarn_application_state),
+        "finalStatus": name(it.final_application_status),
         "progress": java::number(it.progress() * 100.0),
-        "startedTime": it.started_at(),
-        "launchTime": it.launched_at(),
-        "finishedTime": it.finished_at(),
+        "startedTime": it.start_time(),
+        "launchTime": it.launch_time(),
+        "finishedTime": it.finish_time(),
         "trackingUrl": it.tracking_url,
         "originalTrackingUrl": it.original_tracking_url,
-        "amHost": it.master_host,
-        "amRpcPort": it.master_port(),
-        "runningContainers": usage.used_containers(),
-        "allocatedResources": java::resources_json(&usage.used),
-        "reservedResources": java::resources_json(&usage.reserved),
+        "amHost": it.host,
+        "amRpcPort": it.rpc_port(),
+        "runningContainers": usage.num_used_containers(),
+        "allocatedResources": java::resources_json(&usage.used_resources),
+        "reservedResources": java::resources_json(&usage.reserved_resources),
         "memorySeconds": usage.memory_seconds(),
         "vcoreSeconds": usage.vcore_seconds(),
         "preemptedMemorySeconds": usage.preempted_memory_seconds(),
         "preemptedVcoreSeconds": usage.preempted_vcore_seconds(),
-        "logAggregationStatus": it.log_aggregation.map(name),
+        "logAggregationStatus": it.log_aggregation_status.map(name),
         "diagnostics": it.diagnostics,
-        "unmanagedApplication": it.is_unmanaged(),
-        "appNodeLabelExpression": it.partition,
-        "amNodeLabelExpression": it.master_partition,
-        "expiryTime": lifetime.map(|it| it.expires_at()),
-        "remainingTimeInSeconds": lifetime.map(|it| it.remaining_seconds()),
+        "unmanagedApplication": it.unmanaged_application(),
+        "appNodeLabelExpression": it.app_node_label_expression,
+        "amNodeLabelExpression": it.am_node_label_expression,
+        "expiryTime": lifetime.map(|it| it.expire_time()),
+        "remainingTimeInSeconds": lifetime.map(|it| it.remaining_time()),
     })
 }
 
 pub fn has_ended(report: &wire::ApplicationReport) -> bool {
-    ApplicationState::from(report.state()).has_ended()
+    ApplicationState::from(report.yarn_application_state()).has_ended()
 }
 
 /// As in `ApplicationCLI.killApplication`, it succeeds if any of them exists.
@@ -288,8 +296,11 @@ fn kill(remote: &mut Remote, out: Output, ids: &[ApplicationId]) -> Outcome {
             Ok(report) if has_ended(&report) => say_it_has_ended(out, id),
             Ok(_) => {
                 out.say(format_args!("Killing application {id}"));
-                let request = wire::KillRequest { application: field(id), ..Default::default() };
-                while !remote.call(&request)?.is_complete() {
+                let request = wire::KillApplicationRequest {
+                    application_id: field(id),
+                    ..Default::default()
+                };
+                while !remote.call(&request)?.is_kill_completed() {
                     sleep(KILL_PAUSE);
                 }
                 json!({"id": id.to_string(), "result": "KILLED"})
@@ -313,7 +324,11 @@ fn move_to(remote: &mut Remote, out: Output, id: ApplicationId, queue: String) -
     out.say(format_args!("Moving application {id} to queue {queue}"));
     let result = json!({"id": id.to_string(), "result": "MOVED", "queue": queue});
     let (application, queue) = (field(id), Some(queue));
-    remote.call(&wire::MoveRequest { application, queue, ..Default::default() })?;
+    remote.call(&wire::MoveApplicationAcrossQueuesRequest {
+        application_id: application,
+        target_queue: queue,
+        ..Default::default()
+    })?;
     out.say("Successfully completed move.");
     out.done(result)
 }
@@ -321,9 +336,12 @@ fn move_to(remote: &mut Remote, out: Output, id: ApplicationId, queue: String) -
 fn set_priority(remote: &mut Remote, out: Output, id: ApplicationId, wanted: i32) -> Outcome {
     out.say(format_args!("Updating priority of an application {id}"));
     let (application, priority) = (field(id), field(Priority(wanted)));
-    let reply =
-        remote.call(&wire::PriorityRequest { application, priority, ..Default::default() })?;
-    let given = reply.priority.value();
+    let reply = remote.call(&wire::UpdateApplicationPriorityRequest {
+        application_id: application,
+        application_priority: priority,
+        ..Default::default()
+    })?;
+    let given = reply.application_priority.priority();
     out.say(match given == wanted {
         true => format!("Successfully updated the application {id} with priority '{wanted}'"),
         false => format!(
@@ -340,12 +358,21 @@ fn set_lifetime(remote: &mut Remote, out: Output, id: ApplicationId, seconds: i3
     ));
     let end = java::local(jiff::Timestamp::now().as_millisecond() + i64::from(seconds) * 1000);
     let wanted = end.strftime("%Y-%m-%dT%H:%M:%S%.3f%z").to_string();
-    let (kind, expires_at) = (enumeration(wire::TimeoutKind::LIFETIME), Some(wanted.clone()));
-    let deadlines = vec![wire::Deadline { kind, expires_at, ..Default::default() }];
-    let request =
-        wire::DeadlinesRequest { application: field(id), deadlines, ..Default::default() };
+    let (kind, expires_at) =
+        (enumeration(wire::ApplicationTimeoutType::LIFETIME), Some(wanted.clone()));
+    let deadlines = vec![wire::ApplicationUpdateTimeoutMap {
+        application_timeout_type: kind,
+        expire_time: expires_at,
+        ..Default::default()
+    }];
+    let request = wire::UpdateApplicationTimeoutsRequest {
+        application_id: field(id),
+        application_timeouts: deadlines,
+        ..Default::default()
+    };
     let reply = remote.call(&request)?;
-    let given = reply.deadlines.first().map_or("null", |deadline| deadline.expires_at());
+    let given =
+        reply.application_timeouts.first().map_or("null", |deadline| deadline.expire_time());
     out.say(match given == wanted {
         true => format!(
             "Successfully updated LIFETIME of an application {id}. New expiry time is {given}"

@@ -42,8 +42,10 @@ impl Action for Attempt {
             Self { status: Some(id), .. } => status(remote, out, id),
             Self { fail: Some(id), .. } => {
                 out.say(format_args!("Failing attempt {id} of application {}", id.application));
-                remote
-                    .call(&wire::FailAttemptRequest { attempt: field(id), ..Default::default() })?;
+                remote.call(&wire::FailApplicationAttemptRequest {
+                    application_attempt_id: field(id),
+                    ..Default::default()
+                })?;
                 out.done(json!({"id": id.to_string(), "result": "FAILED"}))
             }
             _ => bail!("name an action"),
@@ -51,11 +53,11 @@ impl Action for Attempt {
     }
 }
 
-fn master_container(report: &wire::AttemptReport) -> Option<String> {
-    report.master_container.as_ref().map(|id| id.decode().to_string())
+fn master_container(report: &wire::ApplicationAttemptReport) -> Option<String> {
+    report.am_container_id.as_ref().map(|id| id.decode().to_string())
 }
 
-fn table(reports: &[wire::AttemptReport]) -> String {
+fn table(reports: &[wire::ApplicationAttemptReport]) -> String {
     let mut text = format!("Total number of application attempts :{}\n", reports.len());
     text +=
         &java::row(COLUMNS, ["ApplicationAttempt-Id", "State", "AM-Container-Id", "Tracking-URL"]);
@@ -64,7 +66,12 @@ fn table(reports: &[wire::AttemptReport]) -> String {
             (master_container(it).unwrap_or("N/A".into()), or_null(&it.tracking_url));
         text += &java::row(
             COLUMNS,
-            [&it.id.decode().to_string(), &name(it.state), &master, &url.into()],
+            [
+                &it.application_attempt_id.decode().to_string(),
+                &name(it.yarn_application_attempt_state),
+                &master,
+                &url.into(),
+            ],
         );
     }
     text
@@ -74,8 +81,14 @@ fn status(remote: &mut Remote, out: Output, id: AttemptId) -> Outcome {
     let unknown = |what| {
         out.refuse(format_args!("{what} with id '{id}' doesn't exist in RM or Timeline Server."))
     };
-    match remote.call(&wire::AttemptRequest { attempt: field(id), ..Default::default() }) {
-        Ok(reply) => out.show(|| describe(&reply.report), || to_json(&reply.report)),
+    match remote.call(&wire::GetApplicationAttemptReportRequest {
+        application_attempt_id: field(id),
+        ..Default::default()
+    }) {
+        Ok(reply) => out.show(
+            || describe(&reply.application_attempt_report),
+            || to_json(&reply.application_attempt_report),
+        ),
         Err(it) if is(&it, ExceptionClass::APPLICATION_NOT_FOUND) => {
             unknown("Application for AppAttempt")
         }
@@ -84,29 +97,29 @@ fn status(remote: &mut Remote, out: Output, id: AttemptId) -> Outcome {
     }
 }
 
-fn describe(it: &wire::AttemptReport) -> String {
+fn describe(it: &wire::ApplicationAttemptReport) -> String {
     let fields = java::fields(&[
-        ("ApplicationAttempt-Id", &it.id.decode()),
-        ("State", &name(it.state)),
+        ("ApplicationAttempt-Id", &it.application_attempt_id.decode()),
+        ("State", &name(it.yarn_application_attempt_state)),
         ("AMContainer", &master_container(it).unwrap_or("N/A".into())),
         ("Tracking-URL", &or_null(&it.tracking_url)),
-        ("RPC Port", &it.master_port()),
-        ("AM Host", &or_null(&it.master_host)),
+        ("RPC Port", &it.rpc_port()),
+        ("AM Host", &or_null(&it.host)),
         ("Diagnostics", &or_null(&it.diagnostics)),
     ]);
     format!("Application Attempt Report : \n{fields}")
 }
 
-fn to_json(it: &wire::AttemptReport) -> Value {
+fn to_json(it: &wire::ApplicationAttemptReport) -> Value {
     json!({
-        "id": it.id.decode().to_string(),
-        "state": name(it.state),
+        "id": it.application_attempt_id.decode().to_string(),
+        "state": name(it.yarn_application_attempt_state),
         "amContainerId": master_container(it),
-        "amHost": it.master_host,
-        "amRpcPort": it.master_port(),
+        "amHost": it.host,
+        "amRpcPort": it.rpc_port(),
         "trackingUrl": it.tracking_url,
-        "startedTime": it.started_at(),
-        "finishedTime": it.finished_at(),
+        "startedTime": it.start_time(),
+        "finishedTime": it.finish_time(),
         "diagnostics": it.diagnostics,
     })
 }

@@ -25,14 +25,21 @@ pub struct Cluster {
 impl Action for Cluster {
     fn run(self, remote: &mut Remote, out: Output) -> Outcome {
         if self.list_node_attributes {
-            let attributes = remote.call(&wire::AttributesRequest::new())?.attributes;
-            let each = attributes.iter().map(|it| (it.key.prefix(), it.key.name(), name(it.kind)));
+            let attributes =
+                remote.call(&wire::GetClusterNodeAttributesRequest::new())?.node_attributes;
+            let each = attributes.iter().map(|it| {
+                (
+                    it.attribute_key.attribute_prefix(),
+                    it.attribute_key.attribute_name(),
+                    name(it.attribute_type),
+                )
+            });
             let lines = each.clone().map(|(prefix, key, kind)| format!("{prefix}/{key}({kind})\n"));
             let objects = each
                 .map(|(prefix, key, kind)| json!({"prefix": prefix, "name": key, "type": kind}));
             return out.show(|| lines.collect::<String>() + "\n", || objects.collect());
         }
-        let labels = remote.call(&wire::LabelsRequest::new())?.labels;
+        let labels = remote.call(&wire::GetClusterNodeLabelsRequest::new())?.node_labels;
         let texts =
             labels.iter().map(|it| format!("<{}:exclusivity={}>", it.name(), it.is_exclusive()));
         let objects =

@@ -41,9 +41,11 @@ impl Action for Container {
                 out.show(|| table(&reports), || reports.iter().map(to_json).collect())
             }
             (_, Some(id), _) => status(remote, out, id),
-            (.., [id]) => signal(remote, out, id.parse()?, wire::Signal::OUTPUT_THREAD_DUMP),
+            (.., [id]) => {
+                signal(remote, out, id.parse()?, wire::SignalContainerCommand::OUTPUT_THREAD_DUMP)
+            }
             (.., [id, word]) => {
-                let known = java::names(wire::Signal::VALUES).join(", ");
+                let known = java::names(wire::SignalContainerCommand::VALUES).join(", ");
                 let named =
                     java::named(word).with_context(|| format!("{word:?} is none of {known}"));
                 signal(remote, out, id.parse()?, named?)
@@ -57,7 +59,12 @@ pub fn of_attempt(
     remote: &mut Remote,
     id: AttemptId,
 ) -> anyhow::Result<Vec<wire::ContainerReport>> {
-    Ok(remote.call(&wire::ContainersRequest { attempt: field(id), ..Default::default() })?.reports)
+    Ok(remote
+        .call(&wire::GetContainersRequest {
+            application_attempt_id: field(id),
+            ..Default::default()
+        })?
+        .containers)
 }
 
 fn table(reports: &[wire::ContainerReport]) -> String {
@@ -74,12 +81,12 @@ fn table(reports: &[wire::ContainerReport]) -> String {
     text += &java::row(COLUMNS, header);
     for it in reports {
         let cells: [&str; 7] = [
-            &it.id.decode().to_string(),
-            &java::time(it.created_at()),
-            &java::time(it.finished_at()),
-            &name(it.state),
-            &java::node(&it.node),
-            it.node_web_address.as_deref().unwrap_or("N/A"),
+            &it.container_id.decode().to_string(),
+            &java::time(it.creation_time()),
+            &java::time(it.finish_time()),
+            &name(it.container_state),
+            &java::node(&it.node_id),
+            it.node_http_address.as_deref().unwrap_or("N/A"),
             or_null(&it.log_url),
         ];
         text += &java::row(COLUMNS, cells);
@@ -88,11 +95,15 @@ fn table(reports: &[wire::ContainerReport]) -> String {
 }
 
 fn status(remote: &mut Remote, out: Output, id: ContainerId) -> Outcome {
-    let error =
-        match remote.call(&wire::ContainerRequest { container: field(id), ..Default::default() }) {
-            Ok(reply) => return out.show(|| describe(&reply.report), || to_json(&reply.report)),
-            Err(error) => error,
-        };
+    let error = match remote
+        .call(&wire::GetContainerReportRequest { container_id: field(id), ..Default::default() })
+    {
+        Ok(reply) => {
+            return out
+                .show(|| describe(&reply.container_report), || to_json(&reply.container_report));
+        }
+        Err(error) => error,
+    };
     let unknown = [
         (ExceptionClass::APPLICATION_NOT_FOUND, "Application for Container"),
         (ExceptionClass::ATTEMPT_NOT_FOUND, "Application Attempt for Container"),
@@ -105,38 +116,47 @@ fn status(remote: &mut Remote, out: Output, id: ContainerId) -> Outcome {
 
 fn describe(it: &wire::ContainerReport) -> String {
     let fields = java::fields(&[
-        ("Container-Id", &it.id.decode()),
-        ("Start-Time", &it.created_at()),
-        ("Finish-Time", &it.finished_at()),
-        ("State", &name(it.state)),
+        ("Container-Id", &it.container_id.decode()),
+        ("Start-Time", &it.creation_time()),
+        ("Finish-Time", &it.finish_time()),
+        ("State", &name(it.container_state)),
         ("Execution-Type", &name(EnumOrUnknown::new(it.execution_type()))),
         ("LOG-URL", &or_null(&it.log_url)),
-        ("Host", &java::node(&it.node)),
-        ("NodeHttpAddress", &it.node_web_address.as_deref().unwrap_or("N/A")),
+        ("Host", &java::node(&it.node_id)),
+        ("NodeHttpAddress", &it.node_http_address.as_deref().unwrap_or("N/A")),
         ("ExposedPorts", &it.exposed_ports()),
-        ("Diagnostics", &or_null(&it.diagnostics)),
+        ("Diagnostics", &or_null(&it.diagnostics_info)),
     ]);
     format!("Container Report : \n{fields}")
 }
 
 fn to_json(it: &wire::ContainerReport) -> Value {
     json!({
-        "id": it.id.decode().to_string(),
-        "state": name(it.state),
-        "allocatedResources": java::resources_json(&it.resources),
-        "priority": it.priority.value(),
-        "nodeId": java::node(&it.node),
-        "nodeHttpAddress": it.node_web_address,
+        "id": it.container_id.decode().to_string(),
+        "state": name(it.container_state),
+        "allocatedResources": java::resources_json(&it.resource),
+        "priority": it.priority.priority(),
+        "nodeId": java::node(&it.node_id),
+        "nodeHttpAddress": it.node_http_address,
         "logUrl": it.log_url,
-        "startedTime": it.created_at(),
-        "finishedTime": it.finished_at(),
-        "diagnostics": it.diagnostics,
+        "startedTime": it.creation_time(),
+        "finishedTime": it.finish_time(),
+        "diagnostics": it.diagnostics_info,
     })
 }
 
-fn signal(remote: &mut Remote, out: Output, id: ContainerId, signal: wire::Signal) -> Outcome {
+fn signal(
+    remote: &mut Remote,
+    out: Output,
+    id: ContainerId,
+    signal: wire::SignalContainerCommand,
+) -> Outcome {
     out.say(format_args!("Signalling container {id}"));
-    let (container, signal) = (field(id), enumeration::<wire::Signal>(signal));
-    remote.call(&wire::RelaySignalRequest { container, signal, ..Default::default() })?;
+    let (container, signal) = (field(id), enumeration::<wire::SignalContainerCommand>(signal));
+    remote.call(&wire::ClientSignalContainerRequest {
+        container_id: container,
+        command: signal,
+        ..Default::default()
+    })?;
     out.done(json!({"id": id.to_string(), "signal": name(signal)}))
 }

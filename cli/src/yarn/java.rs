@@ -127,20 +127,22 @@ pub fn is_built_in(resource: &str) -> bool {
     matches!(resource, "memory-mb" | "vcores")
 }
 
-pub fn resources(resources: &wire::Resources) -> String {
-    let mut text = format!("<memory:{}, vCores:{}", resources.memory_mb(), resources.vcores());
-    for it in resources.amounts.iter().filter(|it| !is_built_in(it.name()) && it.value() != 0) {
-        let _ = write!(text, ", {}: {}{}", it.name(), it.value(), it.units());
+pub fn resources(resources: &wire::Resource) -> String {
+    let mut text = format!("<memory:{}, vCores:{}", resources.memory(), resources.virtual_cores());
+    for it in
+        resources.resource_value_map.iter().filter(|it| !is_built_in(it.key()) && it.value() != 0)
+    {
+        let _ = write!(text, ", {}: {}{}", it.key(), it.value(), it.units());
     }
     text + ">"
 }
 
-pub fn resources_json(resources: &wire::Resources) -> Value {
+pub fn resources_json(resources: &wire::Resource) -> Value {
     let mut all = Map::new();
-    all.insert("memory".into(), json!(resources.memory_mb()));
-    all.insert("vCores".into(), json!(resources.vcores()));
-    let others = resources.amounts.iter().filter(|it| !is_built_in(it.name()));
-    all.extend(others.map(|it| (it.name().to_owned(), json!(it.value()))));
+    all.insert("memory".into(), json!(resources.memory()));
+    all.insert("vCores".into(), json!(resources.virtual_cores()));
+    let others = resources.resource_value_map.iter().filter(|it| !is_built_in(it.key()));
+    all.extend(others.map(|it| (it.key().to_owned(), json!(it.value()))));
     all.into()
 }
 

@@ -67,16 +67,17 @@ fn table(reports: &[wire::NodeReport], with_details: bool) -> String {
     let header = ["Node-Id", "Node-State", "Node-Http-Address", "Number-of-Running-Containers"];
     text += &java::row(COLUMNS, header);
     for it in reports {
-        let (web, containers) = (it.web_address().to_owned(), it.containers().to_string());
-        text += &java::row(COLUMNS, [java::node(&it.id), name(it.state), web, containers]);
+        let (web, containers) = (it.http_address().to_owned(), it.num_containers().to_string());
+        text +=
+            &java::row(COLUMNS, [java::node(&it.node_id), name(it.node_state), web, containers]);
         if with_details {
             text += "Detailed Node Information :\n";
             text += &java::fields(&[
-                ("Configured Resources", &java::resources(&it.capacity)),
+                ("Configured Resources", &java::resources(&it.capability)),
                 ("Allocated Resources", &it.used.as_ref().map(java::resources).unwrap_or_default()),
                 ("Resource Utilization by Node", &utilization(&it.node_utilization)),
                 ("Resource Utilization by Containers", &utilization(&it.containers_utilization)),
-                ("Node-Labels", &it.labels.join(",")),
+                ("Node-Labels", &it.node_labels.join(",")),
             ]);
         }
     }
@@ -88,7 +89,7 @@ fn status(remote: &mut Remote, out: Output, id: &str) -> Outcome {
     let has_port = id.rsplit_once(':').is_some_and(|(_, port)| port.parse::<i32>().is_ok());
     ensure!(has_port, "{id:?} is not a node's id, which is HOST:PORT as `node -list` shows it");
     let reports = remote.nodes(NodeState::VALUES)?;
-    match reports.iter().find(|report| java::node(&report.id) == id) {
+    match reports.iter().find(|report| java::node(&report.node_id) == id) {
         Some(report) => out.show(|| describe(report), || to_json(report)),
         None => out
             .refuse(format_args!("Could not find the node report for node id : {id}"))
@@ -97,21 +98,21 @@ fn status(remote: &mut Remote, out: Output, id: &str) -> Outcome {
 }
 
 fn describe(it: &wire::NodeReport) -> String {
-    let checked = java::local(it.health_checked_at());
+    let checked = java::local(it.last_health_report_time());
     let (clock, zone) = (checked.strftime("%a %d/%b/%y %I:%M:%S"), checked.strftime("%Z"));
     let fields = java::fields(&[
-        ("Node-Id", &java::node(&it.id)),
-        ("Rack", &it.rack()),
-        ("Node-State", &name(it.state)),
-        ("Node-Http-Address", &it.web_address()),
+        ("Node-Id", &java::node(&it.node_id)),
+        ("Rack", &it.rack_name()),
+        ("Node-State", &name(it.node_state)),
+        ("Node-Http-Address", &it.http_address()),
         ("Last-Health-Update", &format!("{clock}:{:02}{zone}", checked.millisecond())),
         ("Health-Report", &it.health_report()),
-        ("Containers", &it.containers()),
-        ("Memory-Used", &format!("{}MB", it.used.memory_mb())),
-        ("Memory-Capacity", &format!("{}MB", it.capacity.memory_mb())),
-        ("CPU-Used", &format!("{} vcores", it.used.vcores())),
-        ("CPU-Capacity", &format!("{} vcores", it.capacity.vcores())),
-        ("Node-Labels", &it.labels.join(",")),
+        ("Containers", &it.num_containers()),
+        ("Memory-Used", &format!("{}MB", it.used.memory())),
+        ("Memory-Capacity", &format!("{}MB", it.capability.memory())),
+        ("CPU-Used", &format!("{} vcores", it.used.virtual_cores())),
+        ("CPU-Capacity", &format!("{} vcores", it.capability.virtual_cores())),
+        ("Node-Labels", &it.node_labels.join(",")),
         ("Node Attributes", &""),
         ("Resource Utilization by Node", &utilization(&it.node_utilization)),
         ("Resource Utilization by Containers", &utilization(&it.containers_utilization)),
@@ -119,32 +120,32 @@ fn describe(it: &wire::NodeReport) -> String {
     format!("Node Report : \n{fields}\n")
 }
 
-fn utilization(measured: &MessageField<wire::Utilization>) -> String {
+fn utilization(measured: &MessageField<wire::ResourceUtilization>) -> String {
     measured.as_ref().map_or_else(String::new, |it| {
-        let (physical, all) = (it.physical_memory_mb(), it.virtual_memory_mb());
+        let (physical, all) = (it.pmem(), it.vmem());
         format!("PMem:{physical} MB, VMem:{all} MB, VCores:{}", java::float(it.cpu()))
     })
 }
 
 fn to_json(it: &wire::NodeReport) -> Value {
-    let measured = |it: &wire::Utilization| {
+    let measured = |it: &wire::ResourceUtilization| {
         json!({
-            "physicalMemoryMB": it.physical_memory_mb(),
-            "virtualMemoryMB": it.virtual_memory_mb(),
+            "physicalMemoryMB": it.pmem(),
+            "virtualMemoryMB": it.vmem(),
             "vCores": java::number(it.cpu()),
         })
     };
     json!({
-        "id": java::node(&it.id),
-        "state": name(it.state),
-        "rack": it.rack(),
-        "nodeHttpAddress": it.web_address(),
-        "nodeLabels": it.labels,
-        "numContainers": it.containers(),
+        "id": java::node(&it.node_id),
+        "state": name(it.node_state),
+        "rack": it.rack_name(),
+        "nodeHttpAddress": it.http_address(),
+        "nodeLabels": it.node_labels,
+        "numContainers": it.num_containers(),
         "usedResources": java::resources_json(&it.used),
-        "totalResources": java::resources_json(&it.capacity),
+        "totalResources": java::resources_json(&it.capability),
         "healthReport": it.health_report(),
-        "lastHealthUpdate": it.health_checked_at(),
+        "lastHealthUpdate": it.last_health_report_time(),
         "nodeUtilization": it.node_utilization.as_ref().map(measured),
         "containersUtilization": it.containers_utilization.as_ref().map(measured),
     })

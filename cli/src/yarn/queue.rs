@@ -3,7 +3,7 @@
 use anyhow::Context;
 use clap::ArgGroup;
 use serde_json::{Value, json};
-use spinnery_protocol::wire::QueueReport;
+use spinnery_protocol::wire::QueueInfo;
 
 use super::java::{self, hundredths, name, or_null};
 use super::{Action, Outcome, Output, Remote};
@@ -51,39 +51,46 @@ impl Action for Queue {
         let parent =
             remote.queue(parent, true)?.with_context(|| format!("there is no queue {parent:?}"))?;
         let queues =
-            if named.is_some() { parent.children.iter().collect() } else { beneath(&parent) };
+            if named.is_some() { parent.child_queues.iter().collect() } else { beneath(&parent) };
         out.show(|| table(&queues), || queues.iter().copied().map(to_json).collect())
     }
 }
 
-fn beneath(parent: &QueueReport) -> Vec<&QueueReport> {
-    parent.children.iter().flat_map(|child| [child].into_iter().chain(beneath(child))).collect()
+fn beneath(parent: &QueueInfo) -> Vec<&QueueInfo> {
+    parent.child_queues.iter().flat_map(|child| [child].into_iter().chain(beneath(child))).collect()
 }
 
-fn weight(it: &QueueReport) -> f32 {
+fn weight(it: &QueueInfo) -> f32 {
     it.weight.unwrap_or(-1.0)
 }
 
-fn max_parallel(it: &QueueReport) -> i32 {
-    it.max_parallel_applications.unwrap_or(-1)
+fn max_parallel(it: &QueueInfo) -> i32 {
+    it.max_parallel_apps.unwrap_or(-1)
 }
 
-fn percentages(it: &QueueReport) -> [String; 3] {
+fn percentages(it: &QueueInfo) -> [String; 3] {
     [it.capacity(), it.current_capacity(), it.maximum_capacity()]
         .map(|it| hundredths(it * 100.0) + "%")
 }
 
-fn describe(it: &QueueReport) -> String {
+fn describe(it: &QueueInfo) -> String {
     let mut text = "Queue Information : \n".to_owned();
-    text.extend(it.scheduler.iter().map(|scheduler| format!("Scheduler Name : {scheduler}\n")));
-    text += &format!("Queue Name : {}\n", one_line(it.name()));
-    text + &if it.scheduler() == "FairScheduler" { fair_fields(it) } else { capacity_fields(it) }
+    text.extend(
+        it.scheduler_type.iter().map(|scheduler| format!("Scheduler Name : {scheduler}\n")),
+    );
+    text += &format!("Queue Name : {}\n", one_line(it.queue_name()));
+    text + &if it.scheduler_type() == "FairScheduler" {
+        fair_fields(it)
+    } else {
+        capacity_fields(it)
+    }
 }
 
-fn capacity_fields(it: &QueueReport) -> String {
+fn capacity_fields(it: &QueueInfo) -> String {
     let [capacity, current, maximum] = percentages(it);
-    let partition = Some(it.default_partition()).filter(|label| !label.trim().is_empty());
-    let mut text = format!("Queue Path : {}\n", one_line(or_null(&it.path)));
+    let partition =
+        Some(it.default_node_label_expression()).filter(|label| !label.trim().is_empty());
+    let mut text = format!("Queue Path : {}\n", one_line(or_null(&it.queue_path)));
     text += &java::fields(&[
         ("State", &name(it.state)),
         ("Capacity", &capacity),
@@ -92,28 +99,31 @@ fn capacity_fields(it: &QueueReport) -> String {
         ("Weight", &hundredths(weight(it))),
         ("Maximum Parallel Apps", &max_parallel(it)),
         ("Default Node Label expression", &partition.unwrap_or("<DEFAULT_PARTITION>")),
-        ("Accessible Node Labels", &java::in_hash_order(it.accessible_labels.clone()).join(",")),
+        (
+            "Accessible Node Labels",
+            &java::in_hash_order(it.accessible_node_labels.clone()).join(","),
+        ),
     ]);
     text += &switch("Preemption", it.preemption_disabled.map(|it| !it));
-    text + &switch("Intra-queue Preemption", it.inner_preemption_disabled.map(|it| !it))
+    text + &switch("Intra-queue Preemption", it.intra_queue_preemption_disabled.map(|it| !it))
 }
 
-fn fair_fields(it: &QueueReport) -> String {
+fn fair_fields(it: &QueueInfo) -> String {
     let size = |memory, vcores| format!("<memory : {memory}, vCores:{vcores}>");
     let fields = java::fields(&[
         ("Weight", &format!("{:.2}", weight(it))),
         ("State", &name(it.state)),
-        ("MinResource", &size(it.minimum_memory_mb(), it.minimum_vcores())),
-        ("MaxResource", &size(it.maximum_memory_mb(), it.maximum_vcores())),
-        ("ReservedResource", &size(it.reserved_memory_mb(), it.reserved_vcores())),
-        ("SteadyFairShare", &size(it.steady_share_memory_mb(), it.steady_share_vcores())),
+        ("MinResource", &size(it.min_resource_memory(), it.min_resource_v_core())),
+        ("MaxResource", &size(it.max_resource_memory(), it.max_resource_v_core())),
+        ("ReservedResource", &size(it.reserved_resource_memory(), it.reserved_resource_v_core())),
+        ("SteadyFairShare", &size(it.steady_fair_share_memory(), it.steady_fair_share_v_core())),
     ]);
     fields + &switch("Queue Preemption", is_preemptable(it))
 }
 
 /// `FSQueue.getQueueInfo` sends the opposite of what the field's name says.
-fn is_preemptable(it: &QueueReport) -> Option<bool> {
-    it.preemption_disabled.map(|flag| flag == (it.scheduler() == "FairScheduler"))
+fn is_preemptable(it: &QueueInfo) -> Option<bool> {
+    it.preemption_disabled.map(|flag| flag == (it.scheduler_type() == "FairScheduler"))
 }
 
 fn switch(label: &str, is_on: Option<bool>) -> String {
@@ -121,10 +131,10 @@ fn switch(label: &str, is_on: Option<bool>) -> String {
     word.map_or_else(String::new, |word| java::fields(&[(label, &word)]))
 }
 
-fn table(queues: &[&QueueReport]) -> String {
-    let cells = |it: &&QueueReport| {
+fn table(queues: &[&QueueInfo]) -> String {
+    let cells = |it: &&QueueInfo| {
         let [capacity, current, maximum] = percentages(it);
-        let (queue, path) = (one_line(it.name()), one_line(or_null(&it.path)));
+        let (queue, path) = (one_line(it.queue_name()), one_line(or_null(&it.queue_path)));
         let (weight, parallel) = (hundredths(weight(it)), max_parallel(it).to_string());
         [queue, path, name(it.state), capacity, current, maximum, weight, parallel]
     };
@@ -152,28 +162,28 @@ fn line(widths: &[usize], cells: &[String]) -> String {
     cells.iter().zip(widths).map(centred).collect::<String>() + "|\n"
 }
 
-fn to_json(it: &QueueReport) -> Value {
+fn to_json(it: &QueueInfo) -> Value {
     let size = |memory: i64, vcores: i64| json!({"memory": memory, "vCores": vcores});
     let fair = |memory: Option<i64>, vcores: i32| memory.map(|memory| size(memory, vcores.into()));
-    let now = &it.statistics;
+    let now = &it.queue_statistics;
     json!({
-        "queueName": it.name(),
-        "queuePath": it.path.as_deref().unwrap_or(it.name()),
-        "scheduler": it.scheduler,
+        "queueName": it.queue_name(),
+        "queuePath": it.queue_path.as_deref().unwrap_or(it.queue_name()),
+        "scheduler": it.scheduler_type,
         "state": name(it.state),
         "capacity": java::number(it.capacity() * 100.0),
         "usedCapacity": java::number(it.current_capacity() * 100.0),
         "maxCapacity": java::number(it.maximum_capacity() * 100.0),
         "weight": java::number(weight(it)),
-        "maxParallelApps": it.max_parallel_applications,
-        "defaultNodeLabelExpression": it.default_partition,
-        "nodeLabels": it.accessible_labels,
+        "maxParallelApps": it.max_parallel_apps,
+        "defaultNodeLabelExpression": it.default_node_label_expression,
+        "nodeLabels": it.accessible_node_labels,
         "preemptable": is_preemptable(it),
-        "minResources": fair(it.minimum_memory_mb, it.minimum_vcores()),
-        "maxResources": fair(it.maximum_memory_mb, it.maximum_vcores()),
-        "steadyFairResources": fair(it.steady_share_memory_mb, it.steady_share_vcores()),
-        "appsRunning": now.applications_running(),
-        "appsPending": now.applications_pending(),
+        "minResources": fair(it.min_resource_memory, it.min_resource_v_core()),
+        "maxResources": fair(it.max_resource_memory, it.max_resource_v_core()),
+        "steadyFairResources": fair(it.steady_fair_share_memory, it.steady_fair_share_v_core()),
+        "appsRunning": now.num_apps_running(),
+        "appsPending": now.num_apps_pending(),
         "allocatedResources": size(now.allocated_memory_mb(), now.allocated_vcores()),
         "pendingResources": size(now.pending_memory_mb(), now.pending_vcores()),
         "reservedResources": size(now.reserved_memory_mb(), now.reserved_vcores()),

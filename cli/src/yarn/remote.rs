@@ -117,29 +117,36 @@ impl Remote {
     }
 
     pub fn application(&mut self, id: ApplicationId) -> anyhow::Result<wire::ApplicationReport> {
-        let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
-        Ok(self.call(&request)?.report.unwrap_or_default())
+        let request =
+            wire::GetApplicationReportRequest { application_id: field(id), ..Default::default() };
+        Ok(self.call(&request)?.application_report.unwrap_or_default())
     }
 
-    pub fn attempts(&mut self, id: ApplicationId) -> anyhow::Result<Vec<wire::AttemptReport>> {
-        let request = wire::AttemptsRequest { application: field(id), ..Default::default() };
-        Ok(self.call(&request)?.reports)
+    pub fn attempts(
+        &mut self,
+        id: ApplicationId,
+    ) -> anyhow::Result<Vec<wire::ApplicationAttemptReport>> {
+        let request =
+            wire::GetApplicationAttemptsRequest { application_id: field(id), ..Default::default() };
+        Ok(self.call(&request)?.application_attempts)
     }
 
     pub fn nodes(&mut self, states: &[wire::NodeState]) -> anyhow::Result<Vec<wire::NodeReport>> {
         let states = states.iter().map(|&state| state.into()).collect();
-        Ok(self.call(&wire::NodesRequest { states, ..Default::default() })?.reports)
+        Ok(self
+            .call(&wire::GetClusterNodesRequest { node_states: states, ..Default::default() })?
+            .node_reports)
     }
 
-    pub fn queue(&mut self, name: &str, deep: bool) -> anyhow::Result<Option<wire::QueueReport>> {
-        let request = wire::QueueRequest {
-            queue: Some(name.to_owned()),
-            with_applications: Some(false),
-            with_children: Some(deep),
-            is_recursive: Some(deep),
+    pub fn queue(&mut self, name: &str, deep: bool) -> anyhow::Result<Option<wire::QueueInfo>> {
+        let request = wire::GetQueueInfoRequest {
+            queue_name: Some(name.to_owned()),
+            include_applications: Some(false),
+            include_child_queues: Some(deep),
+            recursive: Some(deep),
             ..Default::default()
         };
-        Ok(self.call(&request)?.report.into_option())
+        Ok(self.call(&request)?.queue_info.into_option())
     }
 }
 

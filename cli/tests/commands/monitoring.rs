@@ -35,18 +35,21 @@ impl Cluster {
     fn log_after_calls(&self) -> Vec<String> {
         let Addresses { client, admin, web, .. } = &self.addresses;
         let submit = |queue: &str| {
-            let id =
-                call(client, "alice", &wire::NewApplicationRequest::new()).unwrap().application;
-            let submission = wire::Submission {
-                application: id.clone(),
-                name: Some(ODD_TEXT.into()),
+            let id = call(client, "alice", &wire::GetNewApplicationRequest::new())
+                .unwrap()
+                .application_id;
+            let submission = wire::ApplicationSubmissionContext {
+                application_id: id.clone(),
+                application_name: Some(ODD_TEXT.into()),
                 queue: Some(queue.into()),
-                is_unmanaged: Some(true),
-                master: field(wire::LaunchContext::new()),
+                unmanaged_am: Some(true),
+                am_container_spec: field(wire::ContainerLaunchContext::new()),
                 ..Default::default()
             };
-            let request =
-                wire::SubmitRequest { submission: field(submission), ..Default::default() };
+            let request = wire::SubmitApplicationRequest {
+                application_submission_context: field(submission),
+                ..Default::default()
+            };
             call(client, "alice", &request);
             id
         };
@@ -55,9 +58,13 @@ impl Cluster {
         call(
             client,
             "alice",
-            &wire::KillRequest { application, diagnostics, ..Default::default() },
+            &wire::KillApplicationRequest {
+                application_id: application,
+                diagnostics,
+                ..Default::default()
+            },
         );
-        call(client, "alice", &wire::KillRequest::new());
+        call(client, "alice", &wire::KillApplicationRequest::new());
         call(admin, ODD_USER, &wire::RefreshQueuesRequest::new());
         call(admin, "boss", &wire::RefreshQueuesRequest::new());
         let state = format!("http://{web}/ws/v1/cluster/apps/application_1_0001/state");

@@ -71,17 +71,24 @@ impl Drop for Cluster {
 async fn users_text_stays_text_and_json_keeps_all_of_it() {
     let cluster = Cluster::start();
     let mut client = cluster.client();
-    let application = client.call(&wire::NewApplicationRequest::new()).await.unwrap().application;
+    let application =
+        client.call(&wire::GetNewApplicationRequest::new()).await.unwrap().application_id;
     let id = application.decode().to_string();
-    let submission = field(wire::Submission {
-        application: application.clone(),
-        name: Some(AWKWARD.into()),
-        kind: Some("\x1b]0;x\x07".into()),
-        tags: vec!["<i>'&".into()],
-        is_unmanaged: Some(true),
+    let submission = field(wire::ApplicationSubmissionContext {
+        application_id: application.clone(),
+        application_name: Some(AWKWARD.into()),
+        application_type: Some("\x1b]0;x\x07".into()),
+        application_tags: vec!["<i>'&".into()],
+        unmanaged_am: Some(true),
         ..Default::default()
     });
-    client.call(&wire::SubmitRequest { submission, ..Default::default() }).await.unwrap();
+    client
+        .call(&wire::SubmitApplicationRequest {
+            application_submission_context: submission,
+            ..Default::default()
+        })
+        .await
+        .unwrap();
     while cluster.json(&format!("application -status {id}"))["state"] != "ACCEPTED" {}
 
     for words in ["application -list", &format!("application -status {id}"), "top -n 1"] {
@@ -96,7 +103,11 @@ async fn users_text_stays_text_and_json_keeps_all_of_it() {
 
     let diagnostics = Some(format!("{AWKWARD}end"));
     client
-        .call(&wire::KillRequest { application, diagnostics, ..Default::default() })
+        .call(&wire::KillApplicationRequest {
+            application_id: application,
+            diagnostics,
+            ..Default::default()
+        })
         .await
         .unwrap();
     assert!(cluster.text(&format!("app -status {id}")).contains("\\u{1b}[2J\\u{9b}\t\nend"));

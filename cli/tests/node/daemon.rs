@@ -49,7 +49,7 @@ async fn restart_resource_manager(rig: &mut Rig) {
         let mut books = rig.manager.books();
         books.id += 1;
         (books.node_key, books.container_key) = (MasterKey::generate(), MasterKey::generate());
-        books.next_reply.action = enumeration(NodeAction::RESYNC);
+        books.next_reply.node_action = enumeration(NodeAction::RESYNC);
     }
     rig.await_registration(2).await;
 }
@@ -63,17 +63,23 @@ async fn a_restarted_resource_manager_is_told_what_runs() {
     restart_resource_manager(&mut rig).await;
 
     let told = rig.manager.books().registrations[1].clone();
-    let known: Vec<_> =
-        told.containers.iter().map(|it| (it.id.decode(), it.state(), it.exit_status())).collect();
+    let known: Vec<_> = told
+        .container_statuses
+        .iter()
+        .map(|it| (it.container_id.decode(), it.container_state(), it.container_exit_status()))
+        .collect();
     assert_eq!(
         known,
         [(running, ContainerState::C_RUNNING, -1000), (ended, ContainerState::C_COMPLETE, 4)]
     );
     assert_eq!(
-        (told.containers[0].priority.value(), told.containers[0].resources.memory_mb()),
+        (
+            told.container_statuses[0].priority.priority(),
+            told.container_statuses[0].resource.memory()
+        ),
         (7, 256)
     );
-    assert_eq!(told.applications, [ATTEMPT.application.into()]);
+    assert_eq!(told.running_applications, [ATTEMPT.application.into()]);
     assert_eq!(
         rig.try_start(unused, &job).await.unwrap_err().class,
         ExceptionClass::INVALID_CONTAINER
@@ -96,8 +102,8 @@ async fn a_dismissed_node_manager_stops() {
     let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
     {
         let reply = &mut rig.manager.books().next_reply;
-        reply.action = enumeration(NodeAction::SHUTDOWN);
-        reply.diagnostics = Some("decommissioned".to_owned());
+        reply.node_action = enumeration(NodeAction::SHUTDOWN);
+        reply.diagnostics_message = Some("decommissioned".to_owned());
     }
     assert!(rig.daemon.exit().await.success());
     assert_has(&rig.daemon.site.daemon_log(), "decommissioned");

@@ -8,9 +8,9 @@ use crate::rig::{Job, Rig, Site, assert_has, eventually};
 /// The report, once the verdict is `is_healthy` and the report has `words`.
 async fn verdict(rig: &Rig, is_healthy: bool, words: &str) -> String {
     eventually(&format!("healthy is {is_healthy} with {words:?}"), || {
-        let health = rig.manager.books().status.health.clone();
-        (health.is_healthy() == is_healthy && health.report().contains(words))
-            .then(|| health.report().to_owned())
+        let health = rig.manager.books().status.node_health_status.clone();
+        (health.is_node_healthy() == is_healthy && health.health_report().contains(words))
+            .then(|| health.health_report().to_owned())
     })
     .await
 }
@@ -30,7 +30,7 @@ async fn the_health_script_is_heard_from_before_the_node_joins() {
         .set(".health-checker.run-before-startup", true);
     let rig = site.start().await;
     assert_eq!(
-        rig.manager.books().registrations[0].status.health.report(),
+        rig.manager.books().registrations[0].node_status.node_health_status.health_report(),
         "ERROR the fan has stopped"
     );
     verdict(&rig, false, "fan").await;

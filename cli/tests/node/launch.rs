@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use spinnery_protocol::wire::launch_context::Retry;
-use spinnery_protocol::wire::launch_context::retry::Policy;
+use spinnery_protocol::wire::container_launch_context::ContainerRetryContext;
+use spinnery_protocol::wire::container_launch_context::container_retry_context::ContainerRetryPolicy;
 use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
 use spinnery_records::Resources;
 
@@ -64,7 +64,7 @@ async fn what_the_node_cannot_give_is_refused_and_not_run_without() {
 
     let mut shuffling = job;
     let key = Some("spark_shuffle".to_owned());
-    shuffling.context.service_data.push(wire::BytesEntry { key, ..Default::default() });
+    shuffling.context.service_data.push(wire::StringBytesMap { key, ..Default::default() });
     let refusal = rig.try_start(rig.sign(&rig.grant(shuffling.size)), &shuffling).await;
     let expected =
         ExceptionClass::INVALID_AUX_SERVICE.with("The auxService:spark_shuffle does not exist");
@@ -76,8 +76,12 @@ async fn what_the_node_cannot_give_is_refused_and_not_run_without() {
 async fn a_container_that_asks_for_retries_runs_again_in_its_folder() {
     let rig = Site::default().set(".container-retry-minimum-interval-ms", 0).start().await;
     let mut job = Job::script("echo run >> runs; cat runs; exit 3");
-    let policy = enumeration(Policy::RETRY_ON_ALL_ERRORS);
-    job.context.retry = field(Retry { policy, max_retries: Some(2), ..Default::default() });
+    let policy = enumeration(ContainerRetryPolicy::RETRY_ON_ALL_ERRORS);
+    job.context.container_retry_context = field(ContainerRetryContext {
+        retry_policy: policy,
+        max_retries: Some(2),
+        ..Default::default()
+    });
     let status = rig.run(&job).await;
     assert_eq!((status.exit_status.0, rig.output(status.id).as_str()), (3, "run\nrun\nrun\n"));
 }
@@ -90,7 +94,10 @@ async fn a_launch_waits_for_the_memory_of_a_container_that_is_still_there() {
     let first = rig.start_ready(&Job::script("echo ready; sleep 600").size(1024, 1)).await;
     let second = rig.start(&Job::script("true").size(1024, 1)).await;
     rig.next_heartbeat().await;
-    assert_eq!(rig.status(second).await.unwrap().phase(), wire::container_status::Phase::SCHEDULED);
+    assert_eq!(
+        rig.status(second).await.unwrap().container_sub_state(),
+        wire::container_status::ContainerSubState::SCHEDULED
+    );
     rig.stop(first).await;
     assert_eq!(rig.ended(second).await.exit_status.0, 0);
 }
@@ -102,20 +109,21 @@ async fn use_is_measured_and_an_overrun_ends_in_the_words_that_spark_reads() {
     let id = rig.start_ready(&Job::script(&format!("setsid bash -c '{hoard}' & wait"))).await;
     let status = eventually("a heartbeat shows the memory", || {
         let status = rig.manager.books().status.clone();
-        (status.containers_utilization.physical_memory_mb() >= 28).then_some(status)
+        (status.containers_utilization.pmem() >= 28).then_some(status)
     });
     let status = status.await;
-    let own = status.containers[0].usage.memory_mb();
-    assert_eq!(own as i32, status.containers_utilization.physical_memory_mb());
-    let request = wire::StatusesRequest { containers: vec![id.into()], ..Default::default() };
-    let attribute = &rig.call(&request).await.unwrap().statuses[0].attributes[0];
+    let own = status.containers_statuses[0].usage.memory_mb();
+    assert_eq!(own as i32, status.containers_utilization.pmem());
+    let request =
+        wire::GetContainerStatusesRequest { container_id: vec![id.into()], ..Default::default() };
+    let attribute = &rig.call(&request).await.unwrap().status[0].container_attributes[0];
     assert_eq!(attribute.key(), "spinnery.used-memory-mb");
     assert!(attribute.value().parse::<u64>().unwrap() >= 28);
-    assert!(status.node_utilization.physical_memory_mb() >= 28);
+    assert!(status.node_utilization.pmem() >= 28);
 
     let token = field(rig.resize_token(id, 1, Resources::new(20, 1)));
-    let shrunk = wire::Container { id: field(id), token, ..Default::default() };
-    rig.manager.books().next_reply.resized_containers.push(shrunk);
+    let shrunk = wire::Container { id: field(id), container_token: token, ..Default::default() };
+    rig.manager.books().next_reply.containers_to_update.push(shrunk);
     let status = rig.ended(id).await;
     assert_eq!(status.exit_status.0, -104);
     for part in ["beyond the 'PHYSICAL' memory limit", "MB of 20 MB physical memory used", "Peak"] {
@@ -150,11 +158,11 @@ async fn growth_is_confirmed_to_the_resource_manager_once() {
     let rig = Site::default().start().await;
     let id = rig.start(&Job::script("sleep 600")).await;
     rig.resize(id, 1, Resources::new(512, 2)).await.unwrap();
-    assert_eq!(rig.status(id).await.unwrap().resources.memory_mb(), 512);
+    assert_eq!(rig.status(id).await.unwrap().capability.memory(), 512);
     let stale = rig.resize(id, 1, Resources::new(1024, 2)).await.unwrap_err();
     assert_has(&stale.message, "has update version [1] >= requested version [1]");
     rig.next_heartbeat().await;
     rig.next_heartbeat().await;
     let increased = rig.manager.books().increased.clone();
-    assert_eq!(increased.iter().map(|it| it.resources.memory_mb()).collect::<Vec<_>>(), [512]);
+    assert_eq!(increased.iter().map(|it| it.resource.memory()).collect::<Vec<_>>(), [512]);
 }

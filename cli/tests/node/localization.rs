@@ -7,7 +7,7 @@ use std::process::Command;
 use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
 use spinnery_protocol::ExceptionClass;
-use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 
 use crate::rig::{ATTEMPT, Host, Job, Site, assert_has, names_in, until};
 
@@ -28,9 +28,14 @@ async fn containers_share_one_copy_in_the_cache_of_its_visibility() {
             .success()
     );
     let job = Job::script("./public; bin/private; env/'a file'; readlink public bin/private env")
-        .resource("public", &file, Kind::FILE, Visibility::PUBLIC)
-        .resource("bin/private", &file, Kind::FILE, Visibility::PRIVATE)
-        .resource("env", &archive, Kind::ARCHIVE, Visibility::APPLICATION);
+        .resource("public", &file, LocalResourceType::FILE, LocalResourceVisibility::PUBLIC)
+        .resource("bin/private", &file, LocalResourceType::FILE, LocalResourceVisibility::PRIVATE)
+        .resource(
+            "env",
+            &archive,
+            LocalResourceType::ARCHIVE,
+            LocalResourceVisibility::APPLICATION,
+        );
     let (first, second) = tokio::join!(rig.output_of(&job), rig.output_of(&job));
     assert_eq!(first, second);
     assert_has(&first, "fetched\nfetched\nfetched\n");
@@ -56,7 +61,12 @@ async fn an_oversized_cache_loses_only_what_is_not_in_use() {
     let rig = site.set(".localizer.cache.cleanup.interval-ms", 20).start().await;
     let job = |script, name| {
         fs::write(rig.path(name), name).unwrap();
-        Job::script(script).resource(name, &rig.path(name), Kind::FILE, Visibility::PRIVATE)
+        Job::script(script).resource(
+            name,
+            &rig.path(name),
+            LocalResourceType::FILE,
+            LocalResourceVisibility::PRIVATE,
+        )
     };
     let user = rig.start_ready(&job("echo ready; sleep 600", "used")).await;
     rig.output_of(&job("true", "unused")).await;
@@ -72,13 +82,21 @@ async fn a_failed_fetch_fails_its_container_and_leaves_nothing() {
     let rig =
         Site::default().set("spinnery.nodemanager.localizer.max-resource-size-mb", 1).start().await;
     let job = |name| {
-        Job::script("true").resource("r", &rig.path(name), Kind::ARCHIVE, Visibility::PUBLIC)
+        Job::script("true").resource(
+            "r",
+            &rig.path(name),
+            LocalResourceType::ARCHIVE,
+            LocalResourceVisibility::PUBLIC,
+        )
     };
     fs::write(rig.path("large"), vec![0; 2 << 20]).unwrap();
     fs::write(rig.path("broken.zip"), "PK").unwrap();
     let mut remote = job("large");
-    let url =
-        remote.context.resources[0].resource.mut_or_insert_default().url.mut_or_insert_default();
+    let url = remote.context.local_resources[0]
+        .value
+        .mut_or_insert_default()
+        .resource
+        .mut_or_insert_default();
     url.scheme = Some("s3a".to_owned());
     let failures = [
         (job("missing"), "/missing does not exist"),
@@ -101,8 +119,8 @@ async fn a_name_that_leaves_the_work_folder_is_refused() {
         let job = Job::script("true").resource(
             name,
             &rig.path("yarn-site.xml"),
-            Kind::FILE,
-            Visibility::PRIVATE,
+            LocalResourceType::FILE,
+            LocalResourceVisibility::PRIVATE,
         );
         let refusal = rig.try_start(rig.sign(&rig.grant(job.size)), &job).await.unwrap_err();
         assert_eq!(refusal.class, ExceptionClass::YARN);
@@ -142,7 +160,12 @@ async fn a_jar_that_expands_beyond_the_free_space_does_not_fill_the_disk() {
     let rig = site.start_with(command).await;
     let job = |name, bytes| {
         fs::write(rig.path(name), jar_of_zeros(bytes)).unwrap();
-        Job::script("wc -c <r/z").resource("r", &rig.path(name), Kind::ARCHIVE, Visibility::PRIVATE)
+        Job::script("wc -c <r/z").resource(
+            "r",
+            &rig.path(name),
+            LocalResourceType::ARCHIVE,
+            LocalResourceVisibility::PRIVATE,
+        )
     };
     assert_eq!(rig.output_of(&job("small.jar", 3 << 20)).await, "3145728\n");
     assert_has(&rig.run(&job("large.jar", 20 << 20)).await.diagnostics, "it would fill the disk");

@@ -20,7 +20,7 @@ pub async fn browse(rig: &Rig, path: &str) -> String {
 }
 
 async fn fetch_with(rig: &Rig, path: &str, headers: &str) -> String {
-    let port = rig.manager.books().registrations[0].web_port();
+    let port = rig.manager.books().registrations[0].http_port();
     let mut socket = TcpStream::connect(format!("127.0.0.1:{port}")).await.unwrap();
     socket.write_all(format!("GET {path} HTTP/1.0\r\n{headers}\r\n").as_bytes()).await.unwrap();
     let mut response = String::new();
@@ -110,7 +110,7 @@ async fn with_acls_only_the_owner_the_viewers_and_the_admins_read() {
         .await;
     let mut job = Job::script("echo private");
     let acls = ApplicationAcls { view: Some("bob".to_owned()), modify: Some("carol".to_owned()) };
-    job.context.acls = wire::ApplicationAcl::list(&acls);
+    job.context.application_acls = wire::ApplicationACLMap::list(&acls);
     let id = rig.run(&job).await.id;
     let path = format!("/node/containerlogs/{id}/alice/stdout");
     for (user, code) in [("alice", 200), ("bob", 200), ("boss", 200), ("root", 200), ("carol", 403)]

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::process::Command;
 
 use spinnery_protocol::wire;
-use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_testbed::{Account, JOB_GROUP, set_mode};
 
 use crate::rig::{CGROUPS, EXECUTOR, Host, Job, Lifeline, assert_has, names_in, until};
@@ -28,9 +28,9 @@ async fn a_job_has_its_users_rights_and_none_of_the_node_managers() {
     let script = "id -un; id -Gn; echo $USER; cat a b c; kill -0 $PPID || echo ' apart'; \
                   ls $LOCAL_USER_DIRS/../../nmPrivate || echo closed";
     let job = Job::script(script)
-        .resource("a", &own, Kind::FILE, Visibility::PRIVATE)
-        .resource("b", &own, Kind::FILE, Visibility::APPLICATION)
-        .resource("c", &open, Kind::FILE, Visibility::PUBLIC);
+        .resource("a", &own, LocalResourceType::FILE, LocalResourceVisibility::PRIVATE)
+        .resource("b", &own, LocalResourceType::FILE, LocalResourceVisibility::APPLICATION)
+        .resource("c", &open, LocalResourceType::FILE, LocalResourceVisibility::PUBLIC);
     let expected = format!("{0}\n{0} {JOB_GROUP}\nalice\nownownopen apart\nclosed\n", user.name);
     assert_eq!(rig.output_of(&job).await, expected);
     let folder = fs::metadata(rig.local("usercache/alice")).unwrap();
@@ -39,10 +39,12 @@ async fn a_job_has_its_users_rights_and_none_of_the_node_managers() {
         (user.uid, daemon.gid, 0o2750)
     );
 
-    for (visibility, cause) in
-        [(Visibility::PRIVATE, "Permission denied"), (Visibility::PUBLIC, "not publicly")]
-    {
-        let thief = Job::script("cat s").resource("s", &secret, Kind::FILE, visibility);
+    for (visibility, cause) in [
+        (LocalResourceVisibility::PRIVATE, "Permission denied"),
+        (LocalResourceVisibility::PUBLIC, "not publicly"),
+    ] {
+        let thief =
+            Job::script("cat s").resource("s", &secret, LocalResourceType::FILE, visibility);
         assert_has(&rig.run(&thief).await.diagnostics, cause);
     }
     // The NodeManager can read the job's logs, but not its own files through them.
@@ -70,7 +72,7 @@ async fn another_users_processes_are_signalled_measured_and_ended() {
     until("the work folder is gone", || !rig.work_folder(id).exists()).await;
 
     let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
-    rig.signal(id, wire::Signal::FORCEFUL_SHUTDOWN).await;
+    rig.signal(id, wire::SignalContainerCommand::FORCEFUL_SHUTDOWN).await;
     assert_eq!(rig.ended(id).await.exit_status.0, 137);
     let hoarder = Job::script("printf -v hoard %30000000s; sleep 600; exit").size(20, 1);
     assert_eq!(rig.run(&hoarder).await.exit_status.0, -104);
@@ -96,8 +98,12 @@ async fn a_kill_during_a_fetch_ends_it_and_leaves_no_part() {
             symlink(format!("../{level}"), endless.join(format!("{}/{link}", level - 1))).unwrap();
         }
     }
-    let job =
-        Job::script("true").resource("r", &endless.join("0"), Kind::FILE, Visibility::PRIVATE);
+    let job = Job::script("true").resource(
+        "r",
+        &endless.join("0"),
+        LocalResourceType::FILE,
+        LocalResourceVisibility::PRIVATE,
+    );
     let (id, cache) = (rig.start(&job).await, rig.local("usercache/alice/filecache"));
     until("the fetch is under way", || !names_in(&cache).is_empty()).await;
     let status = rig.stop(id).await;
@@ -120,8 +126,12 @@ async fn without_limit_users_a_job_runs_as_its_submitter_if_the_executor_agrees(
     let refused = rig.run(&job).await;
     assert_eq!(refused.exit_status.0, -1);
     assert_has(&refused.diagnostics, "banned.users");
-    let fetcher =
-        job.clone().resource("r", &rig.path("yarn-site.xml"), Kind::FILE, Visibility::PRIVATE);
+    let fetcher = job.clone().resource(
+        "r",
+        &rig.path("yarn-site.xml"),
+        LocalResourceType::FILE,
+        LocalResourceVisibility::PRIVATE,
+    );
     assert_has(&rig.run(&fetcher).await.diagnostics, "banned.users");
     host.bed.configure("");
 

@@ -21,7 +21,7 @@ fn shuffling(site: Site) -> Site {
 
 fn with_data(mut job: Job, service: &str, data: &[u8]) -> Job {
     let (key, value) = (Some(service.to_owned()), Some(data.to_vec()));
-    job.context.service_data.push(wire::BytesEntry { key, value, ..Default::default() });
+    job.context.service_data.push(wire::StringBytesMap { key, value, ..Default::default() });
     job
 }
 

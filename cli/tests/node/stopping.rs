@@ -74,13 +74,13 @@ async fn the_resource_manager_ends_containers_and_applications() {
     let rig = Site::default().set(".log.retain-seconds", 0).start().await;
     let job = Job::script("echo ready; sleep 600");
     let (first, second) = (rig.start_ready(&job).await, rig.start_ready(&job).await);
-    rig.manager.books().next_reply.containers_to_stop.push(first.into());
+    rig.manager.books().next_reply.containers_to_cleanup.push(first.into());
     let status = rig.ended(first).await;
     assert_eq!(status.exit_status.0, -106);
     assert_has(&status.diagnostics, "Exit code is 143");
 
     assert_eq!(rig.status(first).await.unwrap().exit_status(), -106);
-    rig.manager.books().next_reply.containers_to_forget.push(first.into());
+    rig.manager.books().next_reply.containers_to_be_removed_from_nm.push(first.into());
     rig.next_heartbeat().await;
     assert_has(&rig.status(first).await.unwrap_err().message, "was recently stopped");
 
@@ -96,12 +96,17 @@ async fn signals_reach_the_command() {
     let rig = Site::default().start().await;
     let job = Job::script("trap 'echo dump' QUIT; echo ready; while :; do sleep 0.05; done");
     let id = rig.start_ready(&job).await;
-    let (container, signal) = (field(id), enumeration(wire::Signal::OUTPUT_THREAD_DUMP));
-    let dump = wire::SignalRequest { container, signal, ..Default::default() };
-    rig.manager.books().next_reply.signals.push(dump);
+    let (container, signal) =
+        (field(id), enumeration(wire::SignalContainerCommand::OUTPUT_THREAD_DUMP));
+    let dump = wire::SignalContainerRequest {
+        container_id: container,
+        command: signal,
+        ..Default::default()
+    };
+    rig.manager.books().next_reply.containers_to_signal.push(dump);
     until("it dumps", || rig.output(id).contains("dump")).await;
 
-    rig.signal(id, wire::Signal::GRACEFUL_SHUTDOWN).await;
+    rig.signal(id, wire::SignalContainerCommand::GRACEFUL_SHUTDOWN).await;
     let status = rig.ended(id).await;
     assert_eq!(status.exit_status.0, 143);
     assert_has(&status.diagnostics, "Killed by external signal");

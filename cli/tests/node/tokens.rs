@@ -24,7 +24,7 @@ async fn a_container_token_is_checked_in_every_respect() {
     let used = altered(|_| {});
     rig.try_start(used.clone(), &job).await.unwrap();
     let ended = rig.ended(ATTEMPT.container(0, 1)).await;
-    rig.manager.books().next_reply.containers_to_forget.push(ended.id.into());
+    rig.manager.books().next_reply.containers_to_be_removed_from_nm.push(ended.id.into());
     rig.next_heartbeat().await;
 
     let (forged, yarn) = (ExceptionClass::INVALID_TOKEN, ExceptionClass::YARN);
@@ -66,25 +66,33 @@ async fn a_caller_needs_this_nodes_token() {
     ];
     for login in logins {
         let refusal = refusal(
-            Client::new(rig.node(), login).call(&wire::StopRequest::default()).await.unwrap_err(),
+            Client::new(rig.node(), login)
+                .call(&wire::StopContainersRequest::default())
+                .await
+                .unwrap_err(),
         );
         assert_ne!(refusal.message, "");
     }
-    rig.call(&wire::StopRequest::default()).await.unwrap();
+    rig.call(&wire::StopContainersRequest::default()).await.unwrap();
 }
 
 #[tokio::test]
 async fn another_application_cannot_touch_a_container_but_a_later_attempt_can() {
     let rig = Site::default().start().await;
     let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
-    let stop = wire::StopRequest { containers: vec![id.into()], ..Default::default() };
-    let ask = wire::StatusesRequest { containers: vec![id.into()], ..Default::default() };
-    let signal = enumeration(wire::Signal::FORCEFUL_SHUTDOWN);
-    let kill = wire::SignalRequest { container: field(id), signal, ..Default::default() };
+    let stop = wire::StopContainersRequest { container_id: vec![id.into()], ..Default::default() };
+    let ask =
+        wire::GetContainerStatusesRequest { container_id: vec![id.into()], ..Default::default() };
+    let signal = enumeration(wire::SignalContainerCommand::FORCEFUL_SHUTDOWN);
+    let kill = wire::SignalContainerRequest {
+        container_id: field(id),
+        command: signal,
+        ..Default::default()
+    };
     let mut stranger = rig.client(STRANGER);
     let refusals = [
-        first_failure(&stranger.call(&stop).await.unwrap().failed).unwrap_err(),
-        first_failure(&stranger.call(&ask).await.unwrap().failed).unwrap_err(),
+        first_failure(&stranger.call(&stop).await.unwrap().failed_requests).unwrap_err(),
+        first_failure(&stranger.call(&ask).await.unwrap().failed_requests).unwrap_err(),
         refusal(stranger.call(&kill).await.unwrap_err()),
     ];
     refusals.iter().for_each(|refusal| assert_has(&refusal.message, "non-application container"));
@@ -121,10 +129,10 @@ async fn keys_last_for_one_roll_but_a_master_keeps_the_one_that_it_started_with(
     assert_has(&rig.try_start(expired, &job).await.unwrap_err().message, "expired");
     assert_has(&rig.try_start(old_token, &job).await.unwrap_err().message, "illegally generated");
 
-    let stop = wire::StopRequest { containers: vec![id.into()], ..Default::default() };
+    let stop = wire::StopContainersRequest { container_id: vec![id.into()], ..Default::default() };
     assert_eq!(
         refusal(old_stranger.call(&stop).await.unwrap_err()).class,
         ExceptionClass::INVALID_TOKEN
     );
-    assert_eq!(old_master.call(&stop).await.unwrap().succeeded.len(), 1);
+    assert_eq!(old_master.call(&stop).await.unwrap().succeeded_requests.len(), 1);
 }

@@ -6,13 +6,13 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
-use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{Resources, Timestamp};
 
 #[derive(Clone)]
 pub struct Job {
-    pub context: wire::LaunchContext,
+    pub context: wire::ContainerLaunchContext,
     pub size: Resources,
 }
 
@@ -24,7 +24,7 @@ impl Job {
         let escape = |text: String, special| text.replace(special, &format!("\\{special}"));
         let commands = vec![['\\', '"', '$', '`'].into_iter().fold(command, escape)];
         Job {
-            context: wire::LaunchContext { commands, ..Default::default() },
+            context: wire::ContainerLaunchContext { command: commands, ..Default::default() },
             size: Resources::new(256, 1),
         }
     }
@@ -42,22 +42,22 @@ impl Job {
         mut self,
         name: &str,
         source: &Path,
-        kind: Kind,
-        visibility: Visibility,
+        kind: LocalResourceType,
+        visibility: LocalResourceVisibility,
     ) -> Job {
         let modified = fs::metadata(source).map(|it| Timestamp::from(it.modified().unwrap()));
         let (scheme, path) = (Some("file".to_owned()), Some(source.display().to_string()));
         let resource = wire::LocalResource {
-            url: field(wire::Url { scheme, path, ..Default::default() }),
+            resource: field(wire::URL { scheme, file: path, ..Default::default() }),
             timestamp: Some(modified.map_or(0, Timestamp::as_i64)),
-            kind: enumeration(kind),
+            type_: enumeration(kind),
             visibility: enumeration(visibility),
             ..Default::default()
         };
         let (name, resource) = (Some(name.to_owned()), field(resource));
-        self.context.resources.push(wire::launch_context::NamedResource {
-            name,
-            resource,
+        self.context.local_resources.push(wire::container_launch_context::StringLocalResourceMap {
+            key: name,
+            value: resource,
             ..Default::default()
         });
         self

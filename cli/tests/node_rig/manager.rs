@@ -15,14 +15,14 @@ pub struct Books {
     pub container_key: MasterKey,
     pub node_key: MasterKey,
     pub heartbeat_ms: i64,
-    pub registrations: Vec<wire::RegisterNodeRequest>,
+    pub registrations: Vec<wire::RegisterNodeManagerRequest>,
     pub heartbeats: usize,
     pub status: wire::NodeStatus,
     pub ended: HashMap<ContainerId, ContainerStatus>,
     pub increased: Vec<wire::Container>,
     pub log_reports: Vec<LogReport>,
     pub has_left: bool,
-    pub next_reply: wire::HeartbeatReply,
+    pub next_reply: wire::NodeHeartbeatResponse,
 }
 
 impl Manager {
@@ -50,14 +50,14 @@ impl Manager {
     async fn register(
         self: Arc<Self>,
         (): (),
-        request: wire::RegisterNodeRequest,
-    ) -> Result<wire::RegisterNodeReply, Exception> {
+        request: wire::RegisterNodeManagerRequest,
+    ) -> Result<wire::RegisterNodeManagerResponse, Exception> {
         let mut books = self.books();
         books.registrations.push(request);
-        Ok(wire::RegisterNodeReply {
-            container_token_key: field(&books.container_key),
-            node_token_key: field(&books.node_key),
-            resource_manager_id: Some(books.id),
+        Ok(wire::RegisterNodeManagerResponse {
+            container_token_master_key: field(&books.container_key),
+            nm_token_master_key: field(&books.node_key),
+            rm_identifier: Some(books.id),
             ..Default::default()
         })
     }
@@ -65,24 +65,28 @@ impl Manager {
     async fn heartbeat(
         self: Arc<Self>,
         (): (),
-        request: wire::HeartbeatRequest,
-    ) -> Result<wire::HeartbeatReply, Exception> {
+        request: wire::NodeHeartbeatRequest,
+    ) -> Result<wire::NodeHeartbeatResponse, Exception> {
         let mut books = self.books();
-        for status in request.status.containers.iter().map(|status| status.decode().unwrap()) {
+        for status in
+            request.node_status.containers_statuses.iter().map(|status| status.decode().unwrap())
+        {
             if status.state == ContainerState::Complete {
                 books.ended.insert(status.id, status);
             }
         }
-        books.increased.extend(request.status.increased_containers.clone());
-        books.log_reports.extend(request.log_reports.iter().map(|it| it.decode().unwrap()));
+        books.increased.extend(request.node_status.increased_containers.clone());
+        books
+            .log_reports
+            .extend(request.log_aggregation_reports_for_apps.iter().map(|it| it.decode().unwrap()));
         let mut reply = std::mem::take(&mut books.next_reply);
-        if request.node_token_key.id() != books.node_key.id() {
-            reply.node_token_key = field(&books.node_key);
-            reply.container_token_key = field(&books.container_key);
+        if request.last_known_nm_token_master_key.key_id() != books.node_key.id() {
+            reply.nm_token_master_key = field(&books.node_key);
+            reply.container_token_master_key = field(&books.container_key);
         }
-        reply.response_id = Some(request.status.response_id() + 1);
-        reply.next_heartbeat_ms = Some(books.heartbeat_ms);
-        books.status = request.status.unwrap();
+        reply.response_id = Some(request.node_status.response_id() + 1);
+        reply.next_heart_beat_interval = Some(books.heartbeat_ms);
+        books.status = request.node_status.unwrap();
         books.heartbeats += 1;
         Ok(reply)
     }
@@ -90,7 +94,7 @@ impl Manager {
     async fn unregister(
         self: Arc<Self>,
         (): (),
-        _: wire::UnregisterNodeRequest,
+        _: wire::UnRegisterNodeManagerRequest,
     ) -> Result<wire::Empty, Exception> {
         self.books().has_left = true;
         Ok(wire::Empty::default())

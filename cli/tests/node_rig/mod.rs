@@ -111,7 +111,7 @@ impl Rig {
     }
 
     pub fn node(&self) -> NodeId {
-        self.manager.books().registrations.last().unwrap().node.decode().unwrap()
+        self.manager.books().registrations.last().unwrap().node_id.decode().unwrap()
     }
 
     pub fn client(&self, attempt: AttemptId) -> Client {
@@ -150,9 +150,18 @@ impl Rig {
 
     pub async fn try_start(&self, token: wire::Token, job: &Job) -> Result<(), Exception> {
         let (token, context) = (field(token), field(job.context.clone()));
-        let launches = vec![wire::start_request::Launch { token, context, ..Default::default() }];
-        let reply = self.call(&wire::StartRequest { launches, ..Default::default() }).await?;
-        first_failure(&reply.failed)
+        let launches = vec![wire::start_containers_request::StartContainerRequest {
+            container_token: token,
+            container_launch_context: context,
+            ..Default::default()
+        }];
+        let reply = self
+            .call(&wire::StartContainersRequest {
+                start_container_request: launches,
+                ..Default::default()
+            })
+            .await?;
+        first_failure(&reply.failed_requests)
     }
 
     pub async fn start(&self, job: &Job) -> ContainerId {
@@ -188,20 +197,30 @@ impl Rig {
     }
 
     pub async fn stop(&self, id: ContainerId) -> ContainerStatus {
-        let request = wire::StopRequest { containers: vec![id.into()], ..Default::default() };
-        first_failure(&self.call(&request).await.unwrap().failed).unwrap();
+        let request =
+            wire::StopContainersRequest { container_id: vec![id.into()], ..Default::default() };
+        first_failure(&self.call(&request).await.unwrap().failed_requests).unwrap();
         self.ended(id).await
     }
 
     pub async fn status(&self, id: ContainerId) -> Result<wire::ContainerStatus, Exception> {
-        let request = wire::StatusesRequest { containers: vec![id.into()], ..Default::default() };
+        let request = wire::GetContainerStatusesRequest {
+            container_id: vec![id.into()],
+            ..Default::default()
+        };
         let mut reply = self.call(&request).await?;
-        first_failure(&reply.failed).map(|()| reply.statuses.remove(0))
+        first_failure(&reply.failed_requests).map(|()| reply.status.remove(0))
     }
 
-    pub async fn signal(&self, id: ContainerId, signal: wire::Signal) {
+    pub async fn signal(&self, id: ContainerId, signal: wire::SignalContainerCommand) {
         let (container, signal) = (field(id), spinnery_protocol::enumeration(signal));
-        self.call(&wire::SignalRequest { container, signal, ..Default::default() }).await.unwrap();
+        self.call(&wire::SignalContainerRequest {
+            container_id: container,
+            command: signal,
+            ..Default::default()
+        })
+        .await
+        .unwrap();
     }
 
     pub fn resize_token(&self, id: ContainerId, version: u32, size: Resources) -> wire::Token {
@@ -218,12 +237,18 @@ impl Rig {
     ) -> Result<(), Exception> {
         let tokens = vec![self.resize_token(id, version, size)];
         first_failure(
-            &self.call(&wire::UpdateRequest { tokens, ..Default::default() }).await?.failed,
+            &self
+                .call(&wire::ContainerUpdateRequest {
+                    update_container_token: tokens,
+                    ..Default::default()
+                })
+                .await?
+                .failed_requests,
         )
     }
 
     pub fn end_application(&self) {
-        self.manager.books().next_reply.ended_applications.push(ATTEMPT.application.into());
+        self.manager.books().next_reply.applications_to_cleanup.push(ATTEMPT.application.into());
     }
 }
 
@@ -234,6 +259,6 @@ pub fn refusal(error: CallError) -> Exception {
     }
 }
 
-pub fn first_failure(failures: &[wire::ContainerFailure]) -> Result<(), Exception> {
+pub fn first_failure(failures: &[wire::ContainerExceptionMap]) -> Result<(), Exception> {
     failures.first().map_or(Ok(()), |failure| Err(failure.into()))
 }

@@ -18,15 +18,16 @@ impl Rig {
 
     /// Waits until all that the node has done is in its store, which a stop's answer does.
     pub async fn await_store(&self, ended: ContainerId) {
-        let stop = wire::StopRequest { containers: vec![ended.into()], ..Default::default() };
-        assert_eq!(self.call(&stop).await.unwrap().succeeded.len(), 1);
+        let stop =
+            wire::StopContainersRequest { container_id: vec![ended.into()], ..Default::default() };
+        assert_eq!(self.call(&stop).await.unwrap().succeeded_requests.len(), 1);
     }
 
     /// A connection that is open when the node exits lingers, and keeps the kernel from giving the
     /// node's port to another test.
     pub async fn hold_port(&self) -> Client {
         let mut client = self.client(ATTEMPT);
-        client.call(&wire::StopRequest::default()).await.unwrap();
+        client.call(&wire::StopContainersRequest::default()).await.unwrap();
         client
     }
 

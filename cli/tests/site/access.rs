@@ -115,9 +115,14 @@ fn private_server() -> SocketAddr {
 fn run_with_pages_at(site: &Site, pages: SocketAddr) -> [String; 2] {
     let unmanaged = submit_unmanaged(site);
     let application = field(unmanaged.parse::<ApplicationId>().unwrap());
-    let request = wire::ApplicationRequest { application, ..Default::default() };
-    let token =
-        || call(site.client, Login::User("alice".into()), &request).report.unwrap().master_token;
+    let request =
+        wire::GetApplicationReportRequest { application_id: application, ..Default::default() };
+    let token = || {
+        call(site.client, Login::User("alice".into()), &request)
+            .application_report
+            .unwrap()
+            .am_rm_token
+    };
     wait_until("the unmanaged one has a token", || token().is_some());
 
     let copy = site.path("tokens").display().to_string();
@@ -134,7 +139,7 @@ fn run_with_pages_at(site: &Site, pages: SocketAddr) -> [String; 2] {
     let credentials = Credentials::parse(&fs::read(copy).unwrap()).unwrap();
 
     for token in [token().unwrap(), credentials.tokens.into_values().next().unwrap()] {
-        let registration = wire::RegisterMasterRequest {
+        let registration = wire::RegisterApplicationMasterRequest {
             host: Some("127.0.0.1".into()),
             tracking_url: Some(format!("http://{pages}/")),
             ..Default::default()

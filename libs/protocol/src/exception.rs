@@ -81,24 +81,24 @@ pub struct Exception {
 
 impl Exception {
     /// The entry that fails one container of a batch.
-    pub fn for_container(self, container: ContainerId) -> wire::ContainerFailure {
-        let exception = wire::container_failure::Exception {
+    pub fn for_container(self, container: ContainerId) -> wire::ContainerExceptionMap {
+        let exception = wire::container_exception_map::SerializedException {
             message: Some(self.message),
             trace: Some(String::new()),
-            class: Some(self.class.0.into_owned()),
+            class_name: Some(self.class.0.into_owned()),
             ..Default::default()
         };
-        wire::ContainerFailure {
-            container: field(container),
+        wire::ContainerExceptionMap {
+            container_id: field(container),
             exception: field(exception),
             ..Default::default()
         }
     }
 }
 
-impl From<&wire::ContainerFailure> for Exception {
-    fn from(failure: &wire::ContainerFailure) -> Self {
-        ExceptionClass::named(failure.exception.class().to_owned())
+impl From<&wire::ContainerExceptionMap> for Exception {
+    fn from(failure: &wire::ContainerExceptionMap) -> Self {
+        ExceptionClass::named(failure.exception.class_name().to_owned())
             .with(failure.exception.message())
     }
 }

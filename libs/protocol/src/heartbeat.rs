@@ -41,7 +41,7 @@ mod number {
 #[derive(Debug, Default, PartialEq)]
 pub struct NodeHeartbeat {
     /// The request, with only those containers in its list that have ended or have no known state.
-    pub request: wire::HeartbeatRequest,
+    pub request: wire::NodeHeartbeatRequest,
     /// The other containers, without their diagnostics.
     pub unfinished: Vec<ContainerStatus>,
     /// Of those among them that their node has measured.
@@ -49,12 +49,12 @@ pub struct NodeHeartbeat {
 }
 
 impl Request for NodeHeartbeat {
-    type Call = wire::HeartbeatRequest;
+    type Call = wire::NodeHeartbeatRequest;
 
     fn read(bytes: &[u8]) -> Result<Self, Malformed> {
         let likely_count = (bytes.len() / SMALLEST_USUAL_STATUS_BYTES).min(MOST_RESERVED);
         let mut heartbeat = NodeHeartbeat {
-            request: wire::HeartbeatRequest::new(),
+            request: wire::NodeHeartbeatRequest::new(),
             unfinished: Vec::with_capacity(likely_count),
             usage: Vec::with_capacity(likely_count),
         };
@@ -70,7 +70,7 @@ impl Request for NodeHeartbeat {
             }
         }
         heartbeat.request.merge_from_bytes(&rest_of_request)?;
-        heartbeat.request.status.mut_or_insert_default().merge_from_bytes(&rest_of_status)?;
+        heartbeat.request.node_status.mut_or_insert_default().merge_from_bytes(&rest_of_status)?;
         Ok(heartbeat)
     }
 }
@@ -215,28 +215,31 @@ mod tests {
     }
 
     fn encode(status: &ContainerStatus, usage: Option<ContainerUsage>) -> wire::ContainerStatus {
-        let host = wire::TextEntry { key: Some("HOST".into()), ..Default::default() };
-        let size = wire::Resources::encode(&Resources::new(1024, 1), &ResourceTypes::default());
+        let host = wire::StringStringMap { key: Some("HOST".into()), ..Default::default() };
+        let size = wire::Resource::encode(&Resources::new(1024, 1), &ResourceTypes::default());
         wire::ContainerStatus {
-            resources: field(size),
-            attributes: vec![host],
+            capability: field(size),
+            container_attributes: vec![host],
             usage: usage.map(Into::into).into(),
             ..status.into()
         }
     }
 
-    fn request(containers: Vec<wire::ContainerStatus>) -> wire::HeartbeatRequest {
+    fn request(containers: Vec<wire::ContainerStatus>) -> wire::NodeHeartbeatRequest {
         let status = wire::NodeStatus {
-            node: field(&NodeId::new("host", 1)),
+            node_id: field(&NodeId::new("host", 1)),
             response_id: Some(-7),
-            containers,
-            node_utilization: field(wire::Utilization { cpu: Some(0.5), ..Default::default() }),
+            containers_statuses: containers,
+            node_utilization: field(wire::ResourceUtilization {
+                cpu: Some(0.5),
+                ..Default::default()
+            }),
             ..Default::default()
         };
-        let key = wire::MasterKey { id: Some(3), ..Default::default() };
-        wire::HeartbeatRequest {
-            status: field(status),
-            node_token_key: field(key),
+        let key = wire::MasterKey { key_id: Some(3), ..Default::default() };
+        wire::NodeHeartbeatRequest {
+            node_status: field(status),
+            last_known_nm_token_master_key: field(key),
             ..Default::default()
         }
     }
@@ -269,7 +272,7 @@ mod tests {
         ) {
             let request = request(vec![encode(&status, usage)]);
             let bytes = request.write_to_bytes().unwrap();
-            let length = 1 + cut.index(request.status.compute_size() as usize);
+            let length = 1 + cut.index(request.node_status.compute_size() as usize);
             prop_assert_eq!(NodeHeartbeat::read(&bytes[..length]), Err(Malformed));
         }
     }

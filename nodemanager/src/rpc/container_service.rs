@@ -46,71 +46,83 @@ impl ContainerService {
     async fn start(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::StartRequest,
-    ) -> Result<wire::StartReply, Exception> {
+        request: wire::StartContainersRequest,
+    ) -> Result<wire::StartContainersResponse, Exception> {
         let registered = timeout(REGISTRATION_PATIENCE, self.node.registration.read()).await;
         let _registered = registered.map_err(|_| {
             ExceptionClass::NODE_NOT_READY.with("The node is registering with the ResourceManager")
         })?;
         // As in Hadoop, a forged token fails the call, and any other fault only its container.
         // All are verified first, so that a failed call has started nothing.
-        let tokens = request.launches.iter().map(|launch| self.verify(launch.token.as_ref()));
+        let tokens = request
+            .start_container_request
+            .iter()
+            .map(|launch| self.verify(launch.container_token.as_ref()));
         let tokens: Vec<ContainerToken> = tokens.collect::<Result<_, _>>()?;
         let outcomes = tokens
             .into_iter()
-            .zip(&request.launches)
+            .zip(&request.start_container_request)
             .map(|(token, launch)| (token.grant.id, self.start_one(&caller, token, launch)));
-        let wire::BatchReply { succeeded, failed, .. } = batch(outcomes.collect()).await;
-        let entry = |(name, bytes)| wire::BytesEntry {
+        let wire::ContainerBatchResponse {
+            succeeded_requests: succeeded,
+            failed_requests: failed,
+            ..
+        } = batch(outcomes.collect()).await;
+        let entry = |(name, bytes)| wire::StringBytesMap {
             key: Some(name),
             value: Some(bytes),
             ..Default::default()
         };
         let service_metadata = self.node.services.metadata().into_iter().map(entry).collect();
-        Ok(wire::StartReply { service_metadata, succeeded, failed, ..Default::default() })
+        Ok(wire::StartContainersResponse {
+            services_meta_data: service_metadata,
+            succeeded_requests: succeeded,
+            failed_requests: failed,
+            ..Default::default()
+        })
     }
 
     fn start_one(
         &self,
         caller: &Caller,
         token: ContainerToken,
-        request: &wire::start_request::Launch,
+        request: &wire::start_containers_request::StartContainerRequest,
     ) -> Result<Receipt, Exception> {
         self.authorize(caller, &token, "start container")?;
-        let launch = launches::decode(token, &request.context)?;
+        let launch = launches::decode(token, &request.container_launch_context)?;
         Ok(self.node.start(launch, &launches::to_bytes(request)?)?)
     }
 
     async fn stop(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::StopRequest,
-    ) -> Result<wire::BatchReply, Exception> {
+        request: wire::StopContainersRequest,
+    ) -> Result<wire::ContainerBatchResponse, Exception> {
         let stop =
             Stop::new(ExitStatus::KILLED_BY_MASTER, "Container killed by the ApplicationMaster.");
         let stop = |id| {
             self.node.stop(own(&caller, id, "stop")?, &stop)?;
             Ok(self.node.store.receipt())
         };
-        let outcomes = request.containers.iter().map(|id| (id.decode(), stop(id.decode())));
+        let outcomes = request.container_id.iter().map(|id| (id.decode(), stop(id.decode())));
         Ok(batch(outcomes.collect()).await)
     }
 
     async fn statuses(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::StatusesRequest,
-    ) -> Result<wire::StatusesReply, Exception> {
-        let mut reply = wire::StatusesReply::default();
+        request: wire::GetContainerStatusesRequest,
+    ) -> Result<wire::GetContainerStatusesResponse, Exception> {
+        let mut reply = wire::GetContainerStatusesResponse::default();
         // Each answer can be thousands of times the size of its question.
         let mut asked = std::collections::HashSet::new();
-        for id in request.containers.iter().map(|id| id.decode()).filter(|&id| asked.insert(id)) {
+        for id in request.container_id.iter().map(|id| id.decode()).filter(|&id| asked.insert(id)) {
             let status = own(&caller, id, "get status for").and_then(|id| {
                 Ok(self.node.with_container(id, |it| reports::status(&self.node, it))?)
             });
             match status {
-                Ok(status) => reply.statuses.push(status),
-                Err(exception) => reply.failed.push(exception.for_container(id)),
+                Ok(status) => reply.status.push(status),
+                Err(exception) => reply.failed_requests.push(exception.for_container(id)),
             }
         }
         Ok(reply)
@@ -119,10 +131,10 @@ impl ContainerService {
     async fn signal(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::SignalRequest,
+        request: wire::SignalContainerRequest,
     ) -> Result<wire::Empty, Exception> {
-        let id = own(&caller, request.container.decode(), "signal")?;
-        let signal = known(request.signal)?.into();
+        let id = own(&caller, request.container_id.decode(), "signal")?;
+        let signal = known(request.command)?.into();
         match self.node.with_container(id, |container| container.signal(signal)) {
             Ok(()) | Err(Refusal::RecentlyStopped(_)) => Ok(wire::Empty::default()),
             Err(refusal) => Err(refusal.into()),
@@ -132,24 +144,24 @@ impl ContainerService {
     async fn update(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::UpdateRequest,
-    ) -> Result<wire::BatchReply, Exception> {
-        self.resize(&caller, &request.tokens).await
+        request: wire::ContainerUpdateRequest,
+    ) -> Result<wire::ContainerBatchResponse, Exception> {
+        self.resize(&caller, &request.update_container_token).await
     }
 
     async fn increase(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::IncreaseRequest,
-    ) -> Result<wire::BatchReply, Exception> {
-        self.resize(&caller, &request.tokens).await
+        request: wire::IncreaseContainersResourceRequest,
+    ) -> Result<wire::ContainerBatchResponse, Exception> {
+        self.resize(&caller, &request.increase_containers).await
     }
 
     async fn resize(
         &self,
         caller: &Caller,
         tokens: &[wire::Token],
-    ) -> Result<wire::BatchReply, Exception> {
+    ) -> Result<wire::ContainerBatchResponse, Exception> {
         let verified = tokens.iter().map(|token| self.verify(Some(token)));
         let verified: Vec<ContainerToken> = verified.collect::<Result<_, _>>()?;
         let resize = |token: ContainerToken, signed: &wire::Token| {
@@ -190,13 +202,15 @@ fn own(caller: &Caller, id: ContainerId, action: &str) -> Result<ContainerId, Ex
 }
 
 /// What has been done for a container counts once it is in the store.
-async fn batch(outcomes: Vec<(ContainerId, Result<Receipt, Exception>)>) -> wire::BatchReply {
-    let mut reply = wire::BatchReply::default();
+async fn batch(
+    outcomes: Vec<(ContainerId, Result<Receipt, Exception>)>,
+) -> wire::ContainerBatchResponse {
+    let mut reply = wire::ContainerBatchResponse::default();
     for (id, outcome) in outcomes {
         let stored = async { Ok::<_, Exception>(outcome?.await.map_err(Refusal::Unstored)?) };
         match stored.await {
-            Ok(()) => reply.succeeded.push(id.into()),
-            Err(exception) => reply.failed.push(exception.for_container(id)),
+            Ok(()) => reply.succeeded_requests.push(id.into()),
+            Err(exception) => reply.failed_requests.push(exception.for_container(id)),
         }
     }
     reply

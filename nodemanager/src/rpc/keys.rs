@@ -54,7 +54,7 @@ impl Inherited {
 }
 
 fn saved(key: &MasterKey) -> SavedKey {
-    SavedKey { id: key.id(), secret: wire::MasterKey::from(key).take_secret() }
+    SavedKey { id: key.id(), secret: wire::MasterKey::from(key).take_bytes() }
 }
 
 /// The issued key, and the one before it that the last NodeManager had.

@@ -4,14 +4,17 @@ use std::time::Duration;
 
 use protobuf::Message;
 use spinnery_protocol::security::{ContainerToken, Credentials};
-use spinnery_protocol::wire::launch_context::retry::Policy;
+use spinnery_protocol::wire::container_launch_context::container_retry_context::ContainerRetryPolicy;
 use spinnery_protocol::{Exception, ExceptionClass, field, wire};
 use spinnery_records::ResourceTypes;
 
 use crate::container::{Launch, Retry};
 
-pub fn decode(token: ContainerToken, context: &wire::LaunchContext) -> Result<Launch, Exception> {
-    let (retry, mut context) = (retry(&context.retry), context.decode()?);
+pub fn decode(
+    token: ContainerToken,
+    context: &wire::ContainerLaunchContext,
+) -> Result<Launch, Exception> {
+    let (retry, mut context) = (retry(&context.container_retry_context), context.decode()?);
     let credentials = Credentials::parse(&context.credentials).map_err(|error| {
         ExceptionClass::YARN.with(format_args!("The container's tokens are unreadable: {error}"))
     })?;
@@ -20,18 +23,20 @@ pub fn decode(token: ContainerToken, context: &wire::LaunchContext) -> Result<La
     Ok(Launch { token, context, retry, is_redacted: false })
 }
 
-pub fn to_bytes(request: &wire::start_request::Launch) -> Result<Vec<u8>, Exception> {
+pub fn to_bytes(
+    request: &wire::start_containers_request::StartContainerRequest,
+) -> Result<Vec<u8>, Exception> {
     request.write_to_bytes().map_err(|error| ExceptionClass::YARN.with(error))
 }
 
 /// For a stored request, whose token was verified when it came.
 pub fn parse(bytes: &[u8], types: &ResourceTypes) -> Result<Launch, Exception> {
-    let request = wire::start_request::Launch::parse_from_bytes(bytes);
+    let request = wire::start_containers_request::StartContainerRequest::parse_from_bytes(bytes);
     let request = request.map_err(|error| ExceptionClass::YARN.with(error))?;
-    let token = ContainerToken::parse(request.token.identifier(), types)?.0;
+    let token = ContainerToken::parse(request.container_token.identifier(), types)?.0;
     Ok(Launch {
-        is_redacted: request.token.password().is_empty(),
-        ..decode(token, &request.context)?
+        is_redacted: request.container_token.password().is_empty(),
+        ..decode(token, &request.container_launch_context)?
     })
 }
 
@@ -39,32 +44,33 @@ pub fn parse(bytes: &[u8], types: &ResourceTypes) -> Result<Launch, Exception> {
 /// the environment and the commands, in which jobs pass secrets too. The token's empty password
 /// marks the result. None means that there is nothing to change.
 pub fn redact(bytes: &[u8]) -> Option<Vec<u8>> {
-    let mut request = wire::start_request::Launch::parse_from_bytes(bytes).ok()?;
-    let token = request.token.as_mut().filter(|token| !token.password().is_empty())?;
+    let mut request =
+        wire::start_containers_request::StartContainerRequest::parse_from_bytes(bytes).ok()?;
+    let token = request.container_token.as_mut().filter(|token| !token.password().is_empty())?;
     token.set_password(Vec::new());
-    let context = request.context.take().unwrap_or_default();
-    request.context = field(wire::LaunchContext {
-        resources: context.resources,
+    let context = request.container_launch_context.take().unwrap_or_default();
+    request.container_launch_context = field(wire::ContainerLaunchContext {
+        local_resources: context.local_resources,
         // The application's record has these too, and is rebuilt from them if it is damaged.
-        acls: context.acls,
+        application_acls: context.application_acls,
         service_data: context.service_data,
         ..Default::default()
     });
     request.write_to_bytes().ok()
 }
 
-fn retry(wanted: &wire::launch_context::Retry) -> Retry {
+fn retry(wanted: &wire::container_launch_context::ContainerRetryContext) -> Retry {
     let positive = |millis: i64| u64::try_from(millis).ok().filter(|&millis| millis > 0);
-    let exit_codes = match wanted.policy() {
-        Policy::NEVER_RETRY => return Retry::never(),
-        Policy::RETRY_ON_ALL_ERRORS => None,
-        Policy::RETRY_ON_SPECIFIC_ERROR_CODES => Some(wanted.exit_codes.clone()),
+    let exit_codes = match wanted.retry_policy() {
+        ContainerRetryPolicy::NEVER_RETRY => return Retry::never(),
+        ContainerRetryPolicy::RETRY_ON_ALL_ERRORS => None,
+        ContainerRetryPolicy::RETRY_ON_SPECIFIC_ERROR_CODES => Some(wanted.error_codes.clone()),
     };
     Retry {
         exit_codes,
         limit: usize::try_from(wanted.max_retries()).ok(),
-        pause: Duration::from_millis(positive(wanted.interval_ms().into()).unwrap_or(0)),
-        window: positive(wanted.failure_window_ms()).map(Duration::from_millis),
+        pause: Duration::from_millis(positive(wanted.retry_interval().into()).unwrap_or(0)),
+        window: positive(wanted.failures_validity_interval()).map(Duration::from_millis),
         ..Default::default()
     }
 }

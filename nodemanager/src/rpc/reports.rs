@@ -1,7 +1,7 @@
 //! The node and its containers, as messages.
 
-use spinnery_protocol::wire::container_status::Phase;
-use spinnery_protocol::wire::register_node_request::KnownContainer;
+use spinnery_protocol::wire::container_status::ContainerSubState;
+use spinnery_protocol::wire::register_node_manager_request::NMContainerStatus;
 use spinnery_protocol::{HADOOP_VERSION, Typed, enumeration, field, wire};
 use spinnery_records::{ContainerUsage, Resources};
 
@@ -10,15 +10,18 @@ use crate::ledger::Container;
 use crate::monitor::Reading;
 use crate::node::Node;
 
-fn amounts(node: &Node, resources: &Resources) -> wire::Resources {
-    wire::Resources::encode(resources, &node.settings.resource_types)
+fn amounts(node: &Node, resources: &Resources) -> wire::Resource {
+    wire::Resource::encode(resources, &node.settings.resource_types)
 }
 
 /// For ApplicationMasters and other programs, which find the container's usage among its attributes.
 pub fn status(node: &Node, container: &Container) -> wire::ContainerStatus {
     let usage = container.usage.map(ContainerUsage::from);
     let attributes = usage.into_iter().flat_map(usage_attributes).collect();
-    wire::ContainerStatus { attributes, ..status_without_usage(node, container) }
+    wire::ContainerStatus {
+        container_attributes: attributes,
+        ..status_without_usage(node, container)
+    }
 }
 
 fn status_for_heartbeat(node: &Node, container: &Container) -> wire::ContainerStatus {
@@ -28,25 +31,25 @@ fn status_for_heartbeat(node: &Node, container: &Container) -> wire::ContainerSt
 
 fn status_without_usage(node: &Node, container: &Container) -> wire::ContainerStatus {
     let phase = match container.processes {
-        _ if container.has_ended() => Phase::DONE,
-        _ if container.is_stopping() => Phase::COMPLETING,
-        Some(_) => Phase::RUNNING,
-        None => Phase::SCHEDULED,
+        _ if container.has_ended() => ContainerSubState::DONE,
+        _ if container.is_stopping() => ContainerSubState::COMPLETING,
+        Some(_) => ContainerSubState::RUNNING,
+        None => ContainerSubState::SCHEDULED,
     };
     wire::ContainerStatus {
-        resources: field(amounts(node, &container.grant.resources)),
-        phase: enumeration(phase),
+        capability: field(amounts(node, &container.grant.resources)),
+        container_sub_state: enumeration(phase),
         ..(&container.status).into()
     }
 }
 
-fn usage_attributes(usage: ContainerUsage) -> [wire::TextEntry; 3] {
+fn usage_attributes(usage: ContainerUsage) -> [wire::StringStringMap; 3] {
     let figures = [
         ("spinnery.used-memory-mb", usage.memory_mb.to_string()),
         ("spinnery.peak-memory-mb", usage.peak_memory_mb.to_string()),
         ("spinnery.used-cores", format!("{:.2}", usage.cores)),
     ];
-    figures.map(|(key, value)| wire::TextEntry {
+    figures.map(|(key, value)| wire::StringStringMap {
         key: Some(key.to_owned()),
         value: Some(value),
         ..Default::default()
@@ -56,48 +59,49 @@ fn usage_attributes(usage: ContainerUsage) -> [wire::TextEntry; 3] {
 fn utilization(
     readings: impl Iterator<Item = Reading> + Clone,
     cpu_per_core: f32,
-) -> wire::Utilization {
+) -> wire::ResourceUtilization {
     let megabytes = |bytes: fn(Reading) -> u64| {
         let total: u64 = readings.clone().map(|reading| bytes(reading) >> 20).sum();
         Some(i32::try_from(total).unwrap_or(i32::MAX))
     };
-    wire::Utilization {
-        physical_memory_mb: megabytes(|reading| reading.physical_bytes),
-        virtual_memory_mb: megabytes(|reading| reading.virtual_bytes),
+    wire::ResourceUtilization {
+        pmem: megabytes(|reading| reading.physical_bytes),
+        vmem: megabytes(|reading| reading.virtual_bytes),
         cpu: Some(readings.fold(0.0, |sum, reading| sum + reading.cores) * cpu_per_core),
         ..Default::default()
     }
 }
 
-pub fn registration(node: &Node) -> wire::RegisterNodeRequest {
+pub fn registration(node: &Node) -> wire::RegisterNodeManagerRequest {
     let (status, hardware) = (node_status(node, 0), &node.settings.hardware);
     let ledger = node.ledger();
-    let known = ledger.containers.values().map(|Container { grant, status, .. }| KnownContainer {
-        id: field(grant.id),
-        state: enumeration(status.state),
-        resources: field(amounts(node, &grant.resources)),
-        priority: field(grant.request.priority),
-        diagnostics: Some(status.diagnostics.clone()),
-        exit_status: Some(status.exit_status.0),
-        granted_at: Some(grant.granted_at.as_i64()),
-        partition: Some(grant.partition.to_string()),
-        version: Some(grant.version.cast_signed()),
-        request_id: Some(grant.request.request_id),
-        ..Default::default()
-    });
+    let known =
+        ledger.containers.values().map(|Container { grant, status, .. }| NMContainerStatus {
+            container_id: field(grant.id),
+            container_state: enumeration(status.state),
+            resource: field(amounts(node, &grant.resources)),
+            priority: field(grant.request.priority),
+            diagnostics: Some(status.diagnostics.clone()),
+            container_exit_status: Some(status.exit_status.0),
+            creation_time: Some(grant.granted_at.as_i64()),
+            node_label_expression: Some(grant.partition.to_string()),
+            version: Some(grant.version.cast_signed()),
+            allocation_request_id: Some(grant.request.request_id),
+            ..Default::default()
+        });
     let running = ledger.applications.values().filter(|it| !it.tasks.is_ending());
-    wire::RegisterNodeRequest {
-        node: field(&node.id),
-        web_port: Some(node.web_port.into()),
-        hardware: field(amounts(
+    wire::RegisterNodeManagerRequest {
+        node_id: field(&node.id),
+        http_port: Some(node.web_port.into()),
+        physical_resource: field(amounts(
             node,
             &Resources::new(hardware.memory_mb, hardware.logical_processors.into()),
         )),
-        capacity: field(amounts(node, &ledger.capacity)),
-        version: Some(HADOOP_VERSION.to_owned()),
-        containers: known.collect(),
-        applications: running.map(|application| application.id.into()).collect(),
-        status: field(status),
+        resource: field(amounts(node, &ledger.capacity)),
+        nm_version: Some(HADOOP_VERSION.to_owned()),
+        container_statuses: known.collect(),
+        running_applications: running.map(|application| application.id.into()).collect(),
+        node_status: field(status),
         ..Default::default()
     }
 }
@@ -108,7 +112,7 @@ pub fn node_status(node: &Node, response_id: i32) -> wire::NodeStatus {
     let grown = ledger.to_report().filter(|container| container.has_unreported_growth);
     let grown = grown.map(|Container { grant, .. }| wire::Container {
         id: field(grant.id),
-        resources: field(amounts(node, &grant.resources)),
+        resource: field(amounts(node, &grant.resources)),
         version: Some(grant.version.cast_signed()),
         ..Default::default()
     });
@@ -119,13 +123,13 @@ pub fn node_status(node: &Node, response_id: i32) -> wire::NodeStatus {
     wire::NodeStatus {
         containers_utilization: field(utilization(usages, ledger.capacity.vcores() as f32 / cores)),
         node_utilization: field(utilization([ledger.machine_usage].into_iter(), 1.0)),
-        node: field(&node.id),
+        node_id: field(&node.id),
         response_id: Some(response_id),
-        containers: ledger
+        containers_statuses: ledger
             .to_report()
             .map(|container| status_for_heartbeat(node, container))
             .collect(),
-        health: field(&health),
+        node_health_status: field(&health),
         increased_containers: grown.collect(),
         ..Default::default()
     }

@@ -66,22 +66,24 @@ impl Link {
     async fn register(&mut self) -> Result<Issued, RunError> {
         let request = reports::registration(&self.node);
         let reply = self.call(&request).await?;
-        let (Some(container_tokens), Some(node_tokens), NodeAction::NORMAL) =
-            (reply.container_token_key.as_ref(), reply.node_token_key.as_ref(), reply.action())
-        else {
-            return Err(self.refused(reply.diagnostics()));
+        let (Some(container_tokens), Some(node_tokens), NodeAction::NORMAL) = (
+            reply.container_token_master_key.as_ref(),
+            reply.nm_token_master_key.as_ref(),
+            reply.node_action(),
+        ) else {
+            return Err(self.refused(reply.diagnostics_message()));
         };
-        self.adopt_capacity(reply.capacity.as_ref());
+        self.adopt_capacity(reply.resource.as_ref());
         let capacity = self.node.settings.resource_types.show(self.node.ledger().capacity);
         tracing::info!("registered with {} as {}, with {capacity}", self.address(), self.node.id);
         Ok(Issued {
             container_tokens: container_tokens.decode(),
             node_tokens: node_tokens.decode(),
-            resource_manager_id: reply.resource_manager_id(),
+            resource_manager_id: reply.rm_identifier(),
         })
     }
 
-    fn adopt_capacity(&self, given: Option<&wire::Resources>) {
+    fn adopt_capacity(&self, given: Option<&wire::Resource>) {
         if let Some(Ok(capacity)) = given.map(|it| it.decode(&self.node.settings.resource_types)) {
             self.node.ledger().capacity = capacity;
         }
@@ -145,21 +147,21 @@ impl Tracker {
         let node = Arc::clone(&self.link.node);
         loop {
             let reply = self.heartbeat().await?;
-            match reply.action() {
+            match reply.node_action() {
                 NodeAction::SHUTDOWN => {
                     tracing::warn!(
-                        reason = reply.diagnostics(),
+                        reason = reply.diagnostics_message(),
                         "the ResourceManager says to stop"
                     );
                     self.is_dismissed = true;
                     return Ok(());
                 }
-                NodeAction::RESYNC => self.resync(reply.diagnostics()).await?,
+                NodeAction::RESYNC => self.resync(reply.diagnostics_message()).await?,
                 NodeAction::NORMAL => {
                     self.obey(&reply);
                     node.liveness.heartbeat_was_obeyed();
                     let interval =
-                        u64::try_from(reply.next_heartbeat_ms()).ok().filter(|&ms| ms > 0);
+                        u64::try_from(reply.next_heart_beat_interval()).ok().filter(|&ms| ms > 0);
                     let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);
                     let _ = timeout(interval, node.news.notified()).await;
                 }
@@ -173,7 +175,7 @@ impl Tracker {
             return;
         }
         let node = field(&self.link.node.id);
-        let goodbye = wire::UnregisterNodeRequest { node, ..Default::default() };
+        let goodbye = wire::UnRegisterNodeManagerRequest { node_id: node, ..Default::default() };
         let last = self.next_heartbeat();
         let farewell = async {
             self.link.client.call(&last).await?;
@@ -184,37 +186,48 @@ impl Tracker {
         }
     }
 
-    fn next_heartbeat(&self) -> wire::HeartbeatRequest {
+    fn next_heartbeat(&self) -> wire::NodeHeartbeatRequest {
         let status = field(reports::node_status(&self.link.node, self.response_id));
         let keys = lock(&self.keys);
         // Apache's ResourceManager reads only the ids, but fails on a key with no secret at all.
-        let known =
-            |id| wire::MasterKey { id: Some(id), secret: Some(Vec::new()), ..Default::default() };
-        wire::HeartbeatRequest {
-            status,
-            container_token_key: field(known(keys.container_tokens.newest().id())),
-            node_token_key: field(known(keys.node_tokens.newest().id())),
-            log_reports: self.link.node.logs.to_report().iter().map(Into::into).collect(),
+        let known = |id| wire::MasterKey {
+            key_id: Some(id),
+            bytes: Some(Vec::new()),
+            ..Default::default()
+        };
+        wire::NodeHeartbeatRequest {
+            node_status: status,
+            last_known_container_token_master_key: field(known(
+                keys.container_tokens.newest().id(),
+            )),
+            last_known_nm_token_master_key: field(known(keys.node_tokens.newest().id())),
+            log_aggregation_reports_for_apps: self
+                .link
+                .node
+                .logs
+                .to_report()
+                .iter()
+                .map(Into::into)
+                .collect(),
             ..Default::default()
         }
     }
 
-    async fn heartbeat(&mut self) -> Result<wire::HeartbeatReply, RunError> {
+    async fn heartbeat(&mut self) -> Result<wire::NodeHeartbeatResponse, RunError> {
         let request = self.next_heartbeat();
         let reply = self.link.call(&request).await?;
-        if reply.action() == NodeAction::NORMAL {
+        if reply.node_action() == NodeAction::NORMAL {
             self.response_id = reply.response_id();
-            self.link
-                .node
-                .logs
-                .were_reported(request.log_reports.iter().flat_map(|it| it.decode()));
+            self.link.node.logs.were_reported(
+                request.log_aggregation_reports_for_apps.iter().flat_map(|it| it.decode()),
+            );
             let mut ledger = self.link.node.ledger();
-            for status in &request.status.containers {
+            for status in &request.node_status.containers_statuses {
                 if status.state() == wire::ContainerState::C_COMPLETE {
-                    ledger.end_was_reported(status.id.decode());
+                    ledger.end_was_reported(status.container_id.decode());
                 }
             }
-            for grown in &request.status.increased_containers {
+            for grown in &request.node_status.increased_containers {
                 if let Some(container) = ledger.containers.get_mut(&grown.id.decode()) {
                     container.has_unreported_growth =
                         container.grant.version.cast_signed() != grown.version();
@@ -224,34 +237,35 @@ impl Tracker {
         Ok(reply)
     }
 
-    fn obey(&self, reply: &wire::HeartbeatReply) {
-        self.link.adopt_capacity(reply.capacity.as_ref());
+    fn obey(&self, reply: &wire::NodeHeartbeatResponse) {
+        self.link.adopt_capacity(reply.resource.as_ref());
         let node = &self.link.node;
         let mut keys = lock(&self.keys);
-        let issued = [&reply.container_token_key, &reply.node_token_key];
+        let issued = [&reply.container_token_master_key, &reply.nm_token_master_key];
         let [container_tokens, node_tokens] = issued.map(|key| key.as_ref().map(|it| it.decode()));
         keys.roll(container_tokens, node_tokens);
-        for id in &reply.containers_to_forget {
+        for id in &reply.containers_to_be_removed_from_nm {
             node.ledger().forget(id.decode());
         }
         // An order about a container that is not here, or no longer, needs no answer.
-        for id in &reply.containers_to_stop {
+        for id in &reply.containers_to_cleanup {
             let _ = node.stop(id.decode(), &killed_by_resource_manager());
         }
-        for id in reply.ended_applications.iter().map(|id| id.decode()) {
+        for id in reply.applications_to_cleanup.iter().map(|id| id.decode()) {
             node.end_application(id, "Application killed by ResourceManager");
             keys.forget(id);
         }
-        for request in &reply.signals {
-            if let Ok(signal) = known(request.signal) {
-                let _ =
-                    node.with_container(request.container.decode(), |it| it.signal(signal.into()));
+        for request in &reply.containers_to_signal {
+            if let Ok(signal) = known(request.command) {
+                let _ = node
+                    .with_container(request.container_id.decode(), |it| it.signal(signal.into()));
             }
         }
-        for container in &reply.resized_containers {
-            let token = keys.verify(&container.token, &node.id, &node.settings.resource_types);
+        for container in &reply.containers_to_update {
+            let token =
+                keys.verify(&container.container_token, &node.id, &node.settings.resource_types);
             if let Err(error) =
-                token.and_then(|it| Ok(node.resize(it, container.token.identifier())?))
+                token.and_then(|it| Ok(node.resize(it, container.container_token.identifier())?))
             {
                 tracing::info!(container = %container.id.decode(), "not resized: {error}");
             }

@@ -46,8 +46,10 @@ pub async fn find_active<'a>(members: &'a [Member], user: &str) -> Option<&'a Me
     let asks = members.iter().map(|member| {
         let mut client = Client::new(&member.addresses.admin, Login::User(user.to_owned()));
         async move {
-            let status = client.call(&wire::RoleRequest::new()).await.map_err(drop)?;
-            (status.role() == wire::role_reply::Role::ACTIVE).then_some(member).ok_or(())
+            let status = client.call(&wire::GetServiceStatusRequest::new()).await.map_err(drop)?;
+            (status.state() == wire::get_service_status_response::HAServiceState::ACTIVE)
+                .then_some(member)
+                .ok_or(())
         }
         .boxed()
     });

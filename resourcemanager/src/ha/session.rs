@@ -69,9 +69,9 @@ impl Session {
     /// Waits until this session holds the lock, and returns that node's path.
     pub async fn win(&self, election: &Election, own_id: &str) -> Result<String, Error> {
         let lock = format!("{}/{LOCK}", election.path);
-        let holder = wire::LockHolder {
-            cluster: Some(election.cluster_id.clone()),
-            resource_manager: Some(own_id.to_owned()),
+        let holder = wire::ActiveRMInfo {
+            cluster_id: Some(election.cluster_id.clone()),
+            rm_id: Some(own_id.to_owned()),
             ..Default::default()
         };
         let holder =

@@ -7,7 +7,7 @@ use spinnery_conf::keys::Refresh;
 use spinnery_conf::membership::{NodeSize, drain_timeout};
 use spinnery_conf::{Origin, Problem};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
-use spinnery_protocol::wire::refresh_nodes_request::Manner;
+use spinnery_protocol::wire::refresh_nodes_request::DecommissionType;
 use spinnery_protocol::{Exception, ExceptionClass, Typed, wire};
 use spinnery_records::NodeState;
 use tracing::warn;
@@ -71,7 +71,7 @@ impl AdminPort {
         self: Arc<Self>,
         caller: Caller,
         _: wire::RefreshQueuesRequest,
-    ) -> Answer<wire::RefreshReply> {
+    ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshQueues")?;
         let failed = |refusal| {
             ExceptionClass::YARN.with(format_args!("Failed to re-init queues : {refusal}"))
@@ -82,8 +82,8 @@ impl AdminPort {
     async fn refresh_max_priority(
         self: Arc<Self>,
         caller: Caller,
-        _: wire::RefreshMaxPriorityRequest,
-    ) -> Answer<wire::RefreshReply> {
+        _: wire::RefreshClusterMaxPriorityRequest,
+    ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshClusterMaxPriority")?;
         Ok(self.0.refresh(Refresh::MaxPriority, order_for_plan).await?.into())
     }
@@ -91,8 +91,8 @@ impl AdminPort {
     async fn refresh_admins(
         self: Arc<Self>,
         caller: Caller,
-        _: wire::RefreshAdminsRequest,
-    ) -> Answer<wire::RefreshReply> {
+        _: wire::RefreshAdminAclsRequest,
+    ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshAdminAcls")?;
         let order = |next: &Settings| Some(AdminOrder::SetAdmins(next.admin_acl.clone()));
         Ok(self.0.refresh(Refresh::AdminAcls, order).await?.into())
@@ -111,8 +111,8 @@ impl AdminPort {
     async fn refresh_proxy_users(
         self: Arc<Self>,
         caller: Caller,
-        _: wire::RefreshProxyUsersRequest,
-    ) -> Answer<wire::RefreshReply> {
+        _: wire::RefreshSuperUserGroupsConfigurationRequest,
+    ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshSuperUserGroupsConfiguration")?;
         Ok(self.0.refresh(Refresh::ProxyUsers, |_| None).await?.into())
     }
@@ -120,8 +120,8 @@ impl AdminPort {
     async fn refresh_groups(
         self: Arc<Self>,
         caller: Caller,
-        _: wire::RefreshGroupsRequest,
-    ) -> Answer<wire::RefreshReply> {
+        _: wire::RefreshUserToGroupsMappingsRequest,
+    ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshUserToGroupsMappings")?;
         let report = self.0.refresh(Refresh::Groups, |_| None).await?;
         self.0.users.forget_groups();
@@ -131,10 +131,10 @@ impl AdminPort {
     async fn groups(
         self: Arc<Self>,
         _: Caller,
-        mut request: wire::GroupsRequest,
-    ) -> Answer<wire::GroupsReply> {
+        mut request: wire::GetGroupsForUserRequest,
+    ) -> Answer<wire::GetGroupsForUserResponse> {
         let user = super::short_text("user's name", request.take_user())?;
-        Ok(wire::GroupsReply {
+        Ok(wire::GetGroupsForUserResponse {
             groups: self.0.users.groups_of(&user).await.to_vec(),
             ..Default::default()
         })
@@ -143,11 +143,11 @@ impl AdminPort {
     pub async fn add_labels(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::AddLabelsRequest,
+        request: wire::AddToClusterNodeLabelsRequest,
     ) -> Answer<wire::Empty> {
         self.authorize(&caller, "addToClusterNodeLabels")?;
-        let labels = match &request.labels[..] {
-            [] => request.names.into_iter().map(|name| (name, true)).collect(),
+        let labels = match &request.node_labels[..] {
+            [] => request.deprecated_node_labels.into_iter().map(|name| (name, true)).collect(),
             labels => labels
                 .iter()
                 .map(|label| (label.name().trim().to_owned(), label.is_exclusive()))
@@ -159,48 +159,52 @@ impl AdminPort {
     pub async fn remove_labels(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::RemoveLabelsRequest,
+        request: wire::RemoveFromClusterNodeLabelsRequest,
     ) -> Answer<wire::Empty> {
         self.authorize(&caller, "removeFromClusterNodeLabels")?;
-        self.order(AdminOrder::RemoveLabels(request.labels)).await
+        self.order(AdminOrder::RemoveLabels(request.node_labels)).await
     }
 
     pub async fn label_nodes(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::LabelNodesRequest,
+        request: wire::ReplaceLabelsOnNodeRequest,
     ) -> Answer<wire::Empty> {
         self.authorize(&caller, "replaceLabelsOnNode")?;
-        let labels = request.nodes.iter().map(|entry| match &entry.labels[..] {
-            [] => Ok((entry.node.decode()?, String::new())),
-            [label] => Ok((entry.node.decode()?, label.trim().to_owned())),
+        let labels = request.node_to_labels.iter().map(|entry| match &entry.node_labels[..] {
+            [] => Ok((entry.node_id.decode()?, String::new())),
+            [label] => Ok((entry.node_id.decode()?, label.trim().to_owned())),
             several => Err(ExceptionClass::YARN.with(format_args!(
                 "{} labels specified on host={}, please note that we do not support specifying \
                  multiple labels on a single host for now.",
                 several.len(),
-                entry.node.decode()?.host
+                entry.node_id.decode()?.host
             ))),
         });
         let labels = labels.collect::<Answer<_>>()?;
-        self.order(AdminOrder::LabelNodes { labels, must_be_known: request.must_be_known() }).await
+        self.order(AdminOrder::LabelNodes {
+            labels,
+            must_be_known: request.fail_on_unknown_nodes(),
+        })
+        .await
     }
 
     async fn refresh_nodes(
         self: Arc<Self>,
         caller: Caller,
         request: wire::RefreshNodesRequest,
-    ) -> Answer<wire::RefreshReply> {
+    ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshNodes")?;
-        if request.manner() == Manner::FORCEFUL {
+        if request.decommission_type() == DecommissionType::FORCEFUL {
             self.order(AdminOrder::StopWaitingForNodes).await?;
-            return Ok(wire::RefreshReply::new());
+            return Ok(wire::RefreshResponse::new());
         }
-        let is_graceful = request.manner() == Manner::GRACEFUL;
+        let is_graceful = request.decommission_type() == DecommissionType::GRACEFUL;
         let order = move |next: &Settings| {
             let lists = next.node_lists.clone();
-            let manner = match request.manner() {
-                Manner::GRACEFUL => Decommissioning::Graceful(
-                    request.timeout_seconds.map_or(lists.drain_timeout, drain_timeout),
+            let manner = match request.decommission_type() {
+                DecommissionType::GRACEFUL => Decommissioning::Graceful(
+                    request.decommission_timeout.map_or(lists.drain_timeout, drain_timeout),
                 ),
                 _ => Decommissioning::AtOnce,
             };
@@ -223,25 +227,28 @@ impl AdminPort {
     async fn draining_nodes(
         self: Arc<Self>,
         caller: Caller,
-        _: wire::DrainingNodesRequest,
-    ) -> Answer<wire::DrainingNodesReply> {
+        _: wire::CheckForDecommissioningNodesRequest,
+    ) -> Answer<wire::CheckForDecommissioningNodesResponse> {
         self.authorize(&caller, "checkForDecommissioningNodes")?;
         let page = |core: &Core, after| Ok(core.node_reports(&[NodeState::Decommissioning], after));
         let nodes = self.0.core.read_pages(usize::MAX, page).await?;
         let nodes = nodes.iter().map(|node| (&node.id).into()).collect();
-        Ok(wire::DrainingNodesReply { nodes, ..Default::default() })
+        Ok(wire::CheckForDecommissioningNodesResponse {
+            decommissioning_nodes: nodes,
+            ..Default::default()
+        })
     }
 
     pub async fn resize_nodes(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::ResizeNodesRequest,
+        request: wire::UpdateNodeResourceRequest,
     ) -> Answer<wire::Empty> {
         self.authorize(&caller, "updateNodeResource")?;
-        let sizes = request.nodes.iter().map(|entry| {
-            let capacity = entry.size.capacity.decode(&self.0.types)?;
-            let timeout_ms = entry.size.overcommit_timeout_ms.unwrap_or(-1);
-            Ok((entry.node.decode()?, NodeSize::new(capacity, timeout_ms)))
+        let sizes = request.node_resource_map.iter().map(|entry| {
+            let capacity = entry.resource_option.resource.decode(&self.0.types)?;
+            let timeout_ms = entry.resource_option.over_commit_timeout.unwrap_or(-1);
+            Ok((entry.node_id.decode()?, NodeSize::new(capacity, timeout_ms)))
         });
         self.order(AdminOrder::ResizeNodes(sizes.collect::<Answer<_>>()?)).await
     }
@@ -249,8 +256,8 @@ impl AdminPort {
     async fn refresh_node_sizes(
         self: Arc<Self>,
         caller: Caller,
-        _: wire::RefreshNodeSizesRequest,
-    ) -> Answer<wire::RefreshReply> {
+        _: wire::RefreshNodesResourcesRequest,
+    ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshNodesResources")?;
         let order = |next: &Settings| Some(AdminOrder::RefreshNodeSizes(next.node_sizes.clone()));
         Ok(self.0.refresh(Refresh::NodeSizes, order).await.map_err(nodes_unchanged)?.into())
@@ -260,12 +267,12 @@ impl AdminPort {
         self: Arc<Self>,
         caller: Caller,
         request: wire::ReleaseApplicationsRequest,
-    ) -> Answer<wire::ReleaseApplicationsReply> {
+    ) -> Answer<wire::ReleaseApplicationsResponse> {
         self.authorize(&caller, "releaseApplications")?;
         let ids = request.applications.iter().map(wire::ApplicationId::decode).collect();
         let released = self.0.core.ask(|reply| Input::ReleaseApplications(ids, reply)).await?;
         let applications = released.into_iter().map(Into::into).collect();
-        Ok(wire::ReleaseApplicationsReply { applications, ..Default::default() })
+        Ok(wire::ReleaseApplicationsResponse { applications, ..Default::default() })
     }
 }
 
@@ -278,7 +285,7 @@ fn nodes_unchanged(refusal: Refusal) -> Exception {
     }
 }
 
-impl From<RefreshReport> for wire::RefreshReply {
+impl From<RefreshReport> for wire::RefreshResponse {
     fn from(RefreshReport { warnings, pending }: RefreshReport) -> Self {
         let mut lines: Vec<String> =
             warnings.iter().take(MAX_WARNINGS_SENT).map(ToString::to_string).collect();
@@ -287,7 +294,7 @@ impl From<RefreshReport> for wire::RefreshReply {
         }
         lines.extend(pending.iter().map(ToString::to_string));
         let needs_restart = pending.into_iter().filter(|key| key.needs == Refresh::Restart);
-        wire::RefreshReply {
+        wire::RefreshResponse {
             warnings: lines,
             keys_needing_restart: needs_restart.map(|key| key.name).collect(),
             ..Default::default()

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service, Shares};
-use spinnery_protocol::wire::role_change::Source;
-use spinnery_protocol::wire::role_reply::Role;
+use spinnery_protocol::wire::get_service_status_response::HAServiceState;
+use spinnery_protocol::wire::hastate_change_request_info::HARequestSource;
 use spinnery_protocol::{ExceptionClass, enumeration, wire};
 
 use super::Answer;
@@ -55,15 +55,27 @@ impl AdminGate {
         self.0.active().is_some()
     }
 
-    async fn role(self: Arc<Self>, _: Caller, _: wire::RoleRequest) -> Answer<wire::RoleReply> {
-        Ok(wire::RoleReply {
-            role: enumeration(if self.is_active() { Role::ACTIVE } else { Role::STANDBY }),
-            is_ready: Some(true),
+    async fn role(
+        self: Arc<Self>,
+        _: Caller,
+        _: wire::GetServiceStatusRequest,
+    ) -> Answer<wire::GetServiceStatusResponse> {
+        Ok(wire::GetServiceStatusResponse {
+            state: enumeration(if self.is_active() {
+                HAServiceState::ACTIVE
+            } else {
+                HAServiceState::STANDBY
+            }),
+            ready_to_become_active: Some(true),
             ..Default::default()
         })
     }
 
-    async fn health(self: Arc<Self>, _: Caller, _: wire::HealthRequest) -> Answer<wire::Empty> {
+    async fn health(
+        self: Arc<Self>,
+        _: Caller,
+        _: wire::MonitorHealthRequest,
+    ) -> Answer<wire::Empty> {
         let health = self.0.health().await;
         health
             .map(|()| wire::Empty::new())
@@ -73,9 +85,9 @@ impl AdminGate {
     async fn become_active(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::BecomeActiveRequest,
+        request: wire::TransitionToActiveRequest,
     ) -> Answer<wire::Empty> {
-        self.authorize(&caller, &request.change, "transitionToActive").await?;
+        self.authorize(&caller, &request.req_info, "transitionToActive").await?;
         let failed = |cause: &str| {
             ExceptionClass::SERVICE_FAILED
                 .with(format_args!("RM could not transition to Active: {cause}"))
@@ -97,9 +109,9 @@ impl AdminGate {
     async fn stand_by(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::StandByRequest,
+        request: wire::TransitionToStandbyRequest,
     ) -> Answer<wire::Empty> {
-        self.authorize(&caller, &request.change, "transitionToStandby").await?;
+        self.authorize(&caller, &request.req_info, "transitionToStandby").await?;
         let (was_active, mut setbacks) = (self.is_active(), self.0.setback.subscribe());
         if was_active || self.0.election().is_none() {
             self.0.wish.send_replace(Wish::Standby);
@@ -113,24 +125,24 @@ impl AdminGate {
     async fn authorize(
         &self,
         caller: &Caller,
-        change: &wire::RoleChange,
+        change: &wire::HAStateChangeRequestInfo,
         method: &str,
     ) -> Answer<()> {
         let denied = |why: &str| Err(ExceptionClass::ACCESS_CONTROL.with(why));
         self.0.configuration.reload_if_standby().await;
         let Caller { user, groups, .. } = self.0.users.renew(caller.clone()).await;
         let is_admin = self.0.configuration.current().admin_acl.allows(&user, &groups);
-        match change.source() {
+        match change.req_source() {
             _ if !is_admin => {
                 denied(&format!("User {user} doesn't have permission to call '{method}'"))
             }
             _ if !self.0.is_one_of_several() => {
                 denied("yarn.resourcemanager.ha.enabled is not set")
             }
-            Source::REQUEST_BY_USER if self.0.election().is_some() => denied(
+            HARequestSource::REQUEST_BY_USER if self.0.election().is_some() => denied(
                 "Manual failover for this ResourceManager is disallowed, because automatic failover is enabled.",
             ),
-            Source::REQUEST_BY_ZKFC => {
+            HARequestSource::REQUEST_BY_ZKFC => {
                 denied("Spinnery holds its own election, and takes no orders from a ZKFC")
             }
             _ => Ok(()),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use spinnery_protocol::rpc::{Router, Service};
 use spinnery_protocol::security::{MasterToken, Password};
-use spinnery_protocol::wire::register_master_reply::Scheduled;
+use spinnery_protocol::wire::register_application_master_response::SchedulerResourceTypes;
 use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
 use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
 
@@ -59,14 +59,14 @@ impl MasterPort {
     async fn register(
         self: Arc<Self>,
         holder: TokenHolder,
-        mut request: wire::RegisterMasterRequest,
-    ) -> Answer<wire::RegisterMasterReply> {
+        mut request: wire::RegisterApplicationMasterRequest,
+    ) -> Answer<wire::RegisterApplicationMasterResponse> {
         if !request.placement_constraints.is_empty() {
             return Err(unsupported("placement constraints"));
         }
         let address = MasterAddress {
             host: short_text("master's host", request.take_host())?,
-            port: request.port(),
+            port: request.rpc_port(),
             tracking_url: tracking_url(request.tracking_url)?,
         };
         let cluster = &self.0;
@@ -74,23 +74,25 @@ impl MasterPort {
             .core
             .ask(|reply| Input::RegisterMaster(self.call_by(holder), address, reply))
             .await?;
-        let scheduled =
-            [Some(Scheduled::MEMORY), welcome.schedules_vcores.then_some(Scheduled::CPU)];
+        let scheduled = [
+            Some(SchedulerResourceTypes::MEMORY),
+            welcome.schedules_vcores.then_some(SchedulerResourceTypes::CPU),
+        ];
         let now = cluster.clock.now();
-        Ok(wire::RegisterMasterReply {
-            maximum_allocation: cluster.amounts(welcome.maximum_allocation),
-            acls: wire::ApplicationAcl::list(&welcome.acls),
-            kept_containers: welcome
+        Ok(wire::RegisterApplicationMasterResponse {
+            maximum_capability: cluster.amounts(welcome.maximum_allocation),
+            application_acls: wire::ApplicationACLMap::list(&welcome.acls),
+            containers_from_previous_attempts: welcome
                 .kept
                 .iter()
                 .map(|placed| cluster.signed_container(placed, now))
                 .collect(),
             queue: Some(welcome.queue.to_string()),
-            node_tokens: (welcome.new_nodes.iter())
+            nm_tokens_from_previous_attempts: (welcome.new_nodes.iter())
                 .map(|node| cluster.token_for_node(holder.attempt, &welcome.user, node))
                 .collect(),
-            scheduled_resources: scheduled.into_iter().flatten().map(Into::into).collect(),
-            resource_types: wire::ResourceType::list(&cluster.types),
+            scheduler_resource_types: scheduled.into_iter().flatten().map(Into::into).collect(),
+            resource_types: wire::ResourceTypeInfo::list(&cluster.types),
             ..Default::default()
         })
     }
@@ -99,7 +101,7 @@ impl MasterPort {
         self: Arc<Self>,
         holder: TokenHolder,
         request: wire::AllocateRequest,
-    ) -> Answer<wire::AllocateReply> {
+    ) -> Answer<wire::AllocateResponse> {
         let call = Box::new(self.decode_allocate(request)?);
         let allocation = self
             .0
@@ -108,7 +110,7 @@ impl MasterPort {
             .await?;
         let mut reply = self.encode_allocation(holder.attempt, &allocation);
         if self.0.keys.master.ring().newest().id() != holder.key_id {
-            reply.master_token = field(self.0.master_token(holder.attempt));
+            reply.am_rm_token = field(self.0.master_token(holder.attempt));
         }
         Ok(reply)
     }
@@ -118,24 +120,24 @@ impl MasterPort {
             return Err(unsupported("scheduling requests with placement constraints"));
         }
         let types = &self.0.types;
-        let resizes = request.updates.iter().map(|update| {
-            let direction = match known(update.kind)? {
-                wire::UpdateKind::INCREASE_RESOURCE => Direction::Increase,
-                wire::UpdateKind::DECREASE_RESOURCE => Direction::Decrease,
+        let resizes = request.update_requests.iter().map(|update| {
+            let direction = match known(update.update_type)? {
+                wire::ContainerUpdateType::INCREASE_RESOURCE => Direction::Increase,
+                wire::ContainerUpdateType::DECREASE_RESOURCE => Direction::Decrease,
                 _ => return Err(unsupported("opportunistic containers")),
             };
             let (container, version) =
-                (update.container.decode(), update.version().cast_unsigned());
-            Ok(Resize { container, version, direction, size: update.size.decode(types)? })
+                (update.container_id.decode(), update.container_version().cast_unsigned());
+            Ok(Resize { container, version, direction, size: update.capability.decode(types)? })
         });
         Ok(AllocateCall {
             response_id: request.response_id(),
             progress: request.progress(),
-            asks: request.asks.iter().map(|ask| ask.decode(types)).collect::<Answer<_>>()?,
-            releases: request.releases.iter().map(wire::ContainerId::decode).collect(),
+            asks: request.ask.iter().map(|ask| ask.decode(types)).collect::<Answer<_>>()?,
+            releases: request.release.iter().map(wire::ContainerId::decode).collect(),
             resizes: resizes.collect::<Answer<_>>()?,
-            blacklist_additions: request.blacklist.additions.clone(),
-            blacklist_removals: request.blacklist.removals.clone(),
+            blacklist_additions: request.blacklist_request.blacklist_additions.clone(),
+            blacklist_removals: request.blacklist_request.blacklist_removals.clone(),
             tracking_url: tracking_url(request.tracking_url)?,
         })
     }
@@ -144,86 +146,96 @@ impl MasterPort {
         &self,
         attempt: AttemptId,
         allocation: &Allocation,
-    ) -> wire::AllocateReply {
+    ) -> wire::AllocateResponse {
         let cluster = &self.0;
         let sign = |placed| cluster.signed_container(placed, allocation.at);
         let updated = allocation.resized.iter().map(|(direction, placed)| {
-            wire::allocate_reply::UpdatedContainer {
-                kind: enumeration(*direction),
+            wire::allocate_response::UpdatedContainer {
+                update_type: enumeration(*direction),
                 container: field(sign(placed)),
                 ..Default::default()
             }
         });
         let token = |node| cluster.token_for_node(attempt, &allocation.user, node);
-        wire::AllocateReply {
+        wire::AllocateResponse {
             response_id: Some(allocation.response_id),
-            changed_nodes: allocation
+            updated_nodes: allocation
                 .changed_nodes
                 .iter()
                 .map(|node| self.changed_node(node))
                 .collect(),
-            cluster_nodes: encode::int(allocation.cluster_nodes),
-            preemption: allocation
-                .preemption
-                .as_ref()
-                .map(|warning| self.preemption(warning))
-                .into(),
-            refused_updates: allocation
+            num_cluster_nodes: encode::int(allocation.cluster_nodes),
+            preempt: allocation.preemption.as_ref().map(|warning| self.preemption(warning)).into(),
+            update_errors: allocation
                 .refused_resizes
                 .iter()
                 .map(|refused| self.refused_update(refused))
                 .collect(),
-            updated: updated.collect(),
-            headroom: cluster.amounts(allocation.headroom),
-            priority: field(allocation.priority),
-            granted: allocation.granted.iter().map(sign).collect(),
-            inherited: allocation.inherited.iter().map(sign).collect(),
-            node_tokens: allocation.new_nodes.iter().map(token).collect(),
-            completed: allocation.completed.iter().map(Into::into).collect(),
+            updated_containers: updated.collect(),
+            limit: cluster.amounts(allocation.headroom),
+            application_priority: field(allocation.priority),
+            allocated_containers: allocation.granted.iter().map(sign).collect(),
+            containers_from_previous_attempts: allocation.inherited.iter().map(sign).collect(),
+            nm_tokens: allocation.new_nodes.iter().map(token).collect(),
+            completed_container_statuses: allocation.completed.iter().map(Into::into).collect(),
             ..Default::default()
         }
     }
 
     fn changed_node(&self, node: &NodeReport) -> wire::NodeReport {
-        use wire::node_report::Change;
+        use wire::node_report::NodeUpdateType;
         let change = match node.state {
-            NodeState::Running => Change::USABLE,
-            NodeState::Decommissioning => Change::DECOMMISSIONING,
-            _ => Change::UNUSABLE,
+            NodeState::Running => NodeUpdateType::USABLE,
+            NodeState::Decommissioning => NodeUpdateType::DECOMMISSIONING,
+            _ => NodeUpdateType::UNUSABLE,
         };
-        wire::NodeReport { change: enumeration(change), ..self.0.node_report(node) }
+        wire::NodeReport { node_update_type: enumeration(change), ..self.0.node_report(node) }
     }
 
-    fn refused_update(&self, refused: &RefusedResize) -> wire::allocate_reply::RefusedUpdate {
+    fn refused_update(
+        &self,
+        refused: &RefusedResize,
+    ) -> wire::allocate_response::UpdateContainerError {
         let Resize { container, version, direction, size } = refused.resize;
-        let update = wire::ContainerUpdate {
-            version: Some(version.cast_signed()),
-            container: field(container),
-            kind: enumeration(direction),
-            size: self.0.amounts(size),
+        let update = wire::UpdateContainerRequest {
+            container_version: Some(version.cast_signed()),
+            container_id: field(container),
+            update_type: enumeration(direction),
+            capability: self.0.amounts(size),
             ..Default::default()
         };
-        wire::allocate_reply::RefusedUpdate {
+        wire::allocate_response::UpdateContainerError {
             reason: Some(refused.reason.clone()),
-            update: field(update),
-            current_version: Some(refused.current_version.map_or(-1, u32::cast_signed)),
+            update_request: field(update),
+            current_container_version: Some(refused.current_version.map_or(-1, u32::cast_signed)),
             ..Default::default()
         }
     }
 
-    fn preemption(&self, warning: &PreemptionWarning) -> wire::Preemption {
-        use wire::preemption::{Negotiable, Strict, Victim, Wanted};
-        let victim = |&id: &ContainerId| Victim { container: field(id), ..Default::default() };
+    fn preemption(&self, warning: &PreemptionWarning) -> wire::PreemptionMessage {
+        use wire::preemption_message::{
+            PreemptionContainer, PreemptionContract, PreemptionResourceRequest,
+            StrictPreemptionContract,
+        };
+        let victim =
+            |&id: &ContainerId| PreemptionContainer { id: field(id), ..Default::default() };
         let victims = warning.victims.iter().map(victim).collect();
-        let mut preemption = wire::Preemption::new();
+        let mut preemption = wire::PreemptionMessage::new();
         match &warning.alternative {
-            None => preemption.strict = field(Strict { victims, ..Default::default() }),
+            None => {
+                preemption.strict_contract =
+                    field(StrictPreemptionContract { container: victims, ..Default::default() })
+            }
             Some(ask) => {
-                let wanted = vec![Wanted {
-                    ask: field(wire::Ask::encode(ask, &self.0.types)),
+                let wanted = vec![PreemptionResourceRequest {
+                    resource: field(wire::ResourceRequest::encode(ask, &self.0.types)),
                     ..Default::default()
                 }];
-                preemption.negotiable = field(Negotiable { wanted, victims, ..Default::default() });
+                preemption.contract = field(PreemptionContract {
+                    resource: wanted,
+                    container: victims,
+                    ..Default::default()
+                });
             }
         }
         preemption
@@ -232,15 +244,19 @@ impl MasterPort {
     async fn finish(
         self: Arc<Self>,
         holder: TokenHolder,
-        mut request: wire::FinishMasterRequest,
-    ) -> Answer<wire::FinishMasterReply> {
+        mut request: wire::FinishApplicationMasterRequest,
+    ) -> Answer<wire::FinishApplicationMasterResponse> {
         let verdict = Verdict {
-            status: known(request.final_status).map_or(FinalStatus::Undefined, Into::into),
+            status: known(request.final_application_status)
+                .map_or(FinalStatus::Undefined, Into::into),
             diagnostics: request.take_diagnostics(),
             tracking_url: tracking_url(request.tracking_url)?,
         };
         self.0.core.ask(|reply| Input::FinishMaster(holder.attempt, verdict, reply)).await?;
-        Ok(wire::FinishMasterReply { is_unregistered: Some(true), ..Default::default() })
+        Ok(wire::FinishApplicationMasterResponse {
+            is_unregistered: Some(true),
+            ..Default::default()
+        })
     }
 }
 
@@ -248,7 +264,7 @@ fn tracking_url(url: Option<String>) -> Answer<Option<String>> {
     url.map(|url| short_text("tracking URL", url)).transpose()
 }
 
-impl From<Direction> for wire::UpdateKind {
+impl From<Direction> for wire::ContainerUpdateType {
     fn from(direction: Direction) -> Self {
         match direction {
             Direction::Increase => Self::INCREASE_RESOURCE,

@@ -21,24 +21,24 @@ const MAX_KIND_CHARS: usize = 20;
 pub fn decode(
     cluster: &Cluster,
     submitter: Caller,
-    mut message: wire::Submission,
+    mut message: wire::ApplicationSubmissionContext,
 ) -> Answer<Submission> {
-    let id = message.application.decode();
+    let id = message.application_id.decode();
     crate::audit::note_subject(id);
-    if message.application.is_none() {
+    if message.application_id.is_none() {
         return Err(ExceptionClass::YARN.with("The submission has no application id"));
     }
-    if message.reservation.is_some() {
+    if message.reservation_id.is_some() {
         return Err(unsupported("the reservation system"));
     }
-    if message.master.compute_size() > MAX_LAUNCH_CONTEXT_BYTES {
+    if message.am_container_spec.compute_size() > MAX_LAUNCH_CONTEXT_BYTES {
         let excess =
             format_args!("The master's launch context is over {MAX_LAUNCH_CONTEXT_BYTES} bytes");
         return Err(ExceptionClass::YARN.with(excess));
     }
     (cluster.settings.recovery.check_submission_size(id, message.compute_size()))
         .map_err(|excess| ExceptionClass::YARN.with(excess))?;
-    let lifetime = match message.timeouts.first().map(|timeout| timeout.seconds()) {
+    let lifetime = match message.application_timeouts.first().map(|timeout| timeout.timeout()) {
         Some(seconds @ ..=0) => {
             let invalid =
                 format_args!("Invalid application timeout, value={seconds} for type=LIFETIME");
@@ -46,29 +46,31 @@ pub fn decode(
         }
         seconds => seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
     };
-    let partition = message.partition.take().map(|label| short_text("label", label)).transpose()?;
+    let partition =
+        message.node_label_expression.take().map(|label| short_text("label", label)).transpose()?;
     let positive = |number: i64| u64::try_from(number).ok().filter(|&number| number > 0);
     Ok(Submission {
         id,
         submitter,
-        name: short_text("application's name", message.name().to_owned())?,
-        kind: message.kind().chars().take(MAX_KIND_CHARS).collect(),
-        tags: tags(cluster, &message.tags)?,
+        name: short_text("application's name", message.application_name().to_owned())?,
+        kind: message.application_type().chars().take(MAX_KIND_CHARS).collect(),
+        tags: tags(cluster, &message.application_tags)?,
         tagged_groups: Vec::new(),
         queue: short_text("queue's name", message.queue().to_owned())?,
         priority: message.priority.as_ref().map(wire::Priority::decode),
         partition: partition.map(|label| label.trim().into()),
-        master: (!message.is_unmanaged()).then(|| master(&message, &cluster.types)).transpose()?,
-        max_attempts: u32::try_from(message.max_attempts()).ok().filter(|&limit| limit > 0),
-        failure_window: positive(message.failure_window_ms()).map(Duration::from_millis),
-        keep_containers: message.keep_containers(),
+        master: (!message.unmanaged_am()).then(|| master(&message, &cluster.types)).transpose()?,
+        max_attempts: u32::try_from(message.max_app_attempts()).ok().filter(|&limit| limit > 0),
+        failure_window: positive(message.attempt_failures_validity_interval())
+            .map(Duration::from_millis),
+        keep_containers: message.keep_containers_across_application_attempts(),
         lifetime,
-        acls: message.master.decode_acls(),
-        log_rules: message.log_rules.as_ref().map(log_rules).transpose()?,
+        acls: message.am_container_spec.decode_acls(),
+        log_rules: message.log_aggregation_context.as_ref().map(log_rules).transpose()?,
     })
 }
 
-fn log_rules(message: &wire::LogRules) -> Answer<Arc<LogRules>> {
+fn log_rules(message: &wire::LogAggregationContext) -> Answer<Arc<LogRules>> {
     if message.compute_size() > MAX_LOG_RULES_BYTES {
         let excess =
             format_args!("The log aggregation context is over {MAX_LOG_RULES_BYTES} bytes");
@@ -103,28 +105,34 @@ fn tags(cluster: &Cluster, tags: &[String]) -> Answer<Vec<String>> {
     Ok(tags.to_vec())
 }
 
-fn master(message: &wire::Submission, types: &ResourceTypes) -> Answer<Master> {
-    let context = (message.master.as_ref()).ok_or_else(|| {
+fn master(message: &wire::ApplicationSubmissionContext, types: &ResourceTypes) -> Answer<Master> {
+    let context = (message.am_container_spec.as_ref()).ok_or_else(|| {
         ExceptionClass::YARN.with("The submission has no launch context for its master")
     })?;
-    Credentials::parse(context.credentials()).map_err(|error| ExceptionClass::YARN.with(error))?;
+    Credentials::parse(context.tokens()).map_err(|error| ExceptionClass::YARN.with(error))?;
     let launch = context.write_to_bytes().map_err(|error| ExceptionClass::YARN.with(error))?;
     Ok(Master { asks: master_asks(message, types)?, launch: LaunchSpec(launch.into()) })
 }
 
 /// Whatever the client wrote, the asks describe one container, of the size asked for anywhere.
-fn master_asks(message: &wire::Submission, types: &ResourceTypes) -> Answer<Vec<Ask>> {
+fn master_asks(
+    message: &wire::ApplicationSubmissionContext,
+    types: &ResourceTypes,
+) -> Answer<Vec<Ask>> {
     let invalid = |why| {
         ExceptionClass::INVALID_RESOURCE_REQUEST
             .with(format_args!("Invalid resource request, {why}"))
     };
     let key = RequestKey { request_id: -1, ..RequestKey::default() };
-    if message.master_asks.is_empty() {
-        let size = message.master_size.as_ref().ok_or_else(|| invalid("no resources requested"))?;
+    if message.am_container_resource_request.is_empty() {
+        let size = message.resource.as_ref().ok_or_else(|| invalid("no resources requested"))?;
         return Ok(vec![Ask::anywhere(key, size.decode(types)?, 1)]);
     }
-    let asks: Vec<Ask> =
-        message.master_asks.iter().map(|ask| ask.decode(types)).collect::<Answer<_>>()?;
+    let asks: Vec<Ask> = message
+        .am_container_resource_request
+        .iter()
+        .map(|ask| ask.decode(types))
+        .collect::<Answer<_>>()?;
     let (anywhere, local): (Vec<_>, Vec<_>) =
         asks.into_iter().partition(|ask| ask.location == Location::Anywhere);
     let size = match &anywhere[..] {

@@ -47,41 +47,54 @@ impl TrackerPort {
     async fn register(
         self: Arc<Self>,
         _: (),
-        request: wire::RegisterNodeRequest,
-    ) -> Answer<wire::RegisterNodeReply> {
+        request: wire::RegisterNodeManagerRequest,
+    ) -> Answer<wire::RegisterNodeManagerResponse> {
         let cluster = &self.0;
-        let id = request.node.decode()?;
-        let containers = request.containers.iter().map(|container| {
+        let id = request.node_id.decode()?;
+        let containers = request.container_statuses.iter().map(|container| {
             Ok(ContainerStatus {
-                id: container.id.decode(),
-                state: known(container.state)?.into(),
-                exit_status: ExitStatus(container.exit_status()),
+                id: container.container_id.decode(),
+                state: known(container.container_state)?.into(),
+                exit_status: ExitStatus(container.container_exit_status()),
                 diagnostics: container.diagnostics.clone().unwrap_or_default(),
             })
         });
-        let survivors = request.containers.iter().map(|container| {
+        let survivors = request.container_statuses.iter().map(|container| {
             Ok(Survivor {
-                id: container.id.decode(),
-                resources: container.resources.decode(&cluster.types)?,
+                id: container.container_id.decode(),
+                resources: container.resource.decode(&cluster.types)?,
                 request: RequestKey {
                     priority: container.priority.decode(),
-                    request_id: container.request_id(),
+                    request_id: container.allocation_request_id(),
                 },
-                partition: container.partition().into(),
-                is_running: known(container.state)? != wire::ContainerState::C_COMPLETE,
+                partition: container.node_label_expression().into(),
+                is_running: known(container.container_state)? != wire::ContainerState::C_COMPLETE,
                 version: container.version().cast_unsigned(),
-                granted_at: Timestamp::from_i64(container.granted_at()),
+                granted_at: Timestamp::from_i64(container.creation_time()),
             })
         });
         let registration = NodeRegistration {
             survivors: survivors.collect::<Answer<_>>()?,
-            web_port: u16::try_from(request.web_port())
+            web_port: u16::try_from(request.http_port())
                 .map_err(|_| ExceptionClass::YARN.with("The node's web port is no port number"))?,
-            version: request.version().chars().take(MAX_VERSION_CHARS).collect::<String>().into(),
-            capacity: request.capacity.decode(&cluster.types)?,
-            health: request.status.health.as_ref().map(wire::NodeHealth::decode),
+            version: request
+                .nm_version()
+                .chars()
+                .take(MAX_VERSION_CHARS)
+                .collect::<String>()
+                .into(),
+            capacity: request.resource.decode(&cluster.types)?,
+            health: request
+                .node_status
+                .node_health_status
+                .as_ref()
+                .map(wire::NodeHealthStatus::decode),
             containers: containers.collect::<Answer<_>>()?,
-            applications: request.applications.iter().map(wire::ApplicationId::decode).collect(),
+            applications: request
+                .running_applications
+                .iter()
+                .map(wire::ApplicationId::decode)
+                .collect(),
             addresses: addresses_of(&id.host).await,
             rack: cluster.racks.of(&id.host).await,
             id,
@@ -90,15 +103,19 @@ impl TrackerPort {
             cluster.core.ask(|reply| Input::RegisterNode(Box::new(registration), reply)).await
         {
             let (action, diagnostics) = action_for(refusal)?;
-            return Ok(wire::RegisterNodeReply { action, diagnostics, ..Default::default() });
+            return Ok(wire::RegisterNodeManagerResponse {
+                node_action: action,
+                diagnostics_message: diagnostics,
+                ..Default::default()
+            });
         }
-        Ok(wire::RegisterNodeReply {
-            container_token_key: field(cluster.keys.container.ring().oldest()),
-            node_token_key: field(cluster.keys.node.ring().oldest()),
-            action: enumeration(wire::NodeAction::NORMAL),
-            resource_manager_id: Some(cluster.id),
-            version: Some(HADOOP_VERSION.into()),
-            diagnostics: request.labels.is_some().then(|| NO_LABELS_FROM_NODES.into()),
+        Ok(wire::RegisterNodeManagerResponse {
+            container_token_master_key: field(cluster.keys.container.ring().oldest()),
+            nm_token_master_key: field(cluster.keys.node.ring().oldest()),
+            node_action: enumeration(wire::NodeAction::NORMAL),
+            rm_identifier: Some(cluster.id),
+            rm_version: Some(HADOOP_VERSION.into()),
+            diagnostics_message: request.node_labels.is_some().then(|| NO_LABELS_FROM_NODES.into()),
             ..Default::default()
         })
     }
@@ -107,56 +124,78 @@ impl TrackerPort {
         self: Arc<Self>,
         _: (),
         heartbeat: NodeHeartbeat,
-    ) -> Answer<wire::HeartbeatReply> {
+    ) -> Answer<wire::NodeHeartbeatResponse> {
         let NodeHeartbeat { request, unfinished: mut containers, usage } = heartbeat;
         let cluster = &self.0;
-        let status = &request.status;
-        for ended in &status.containers {
+        let status = &request.node_status;
+        for ended in &status.containers_statuses {
             containers.push(ended.decode()?);
         }
-        let node = status.node.decode()?;
+        let node = status.node_id.decode()?;
         let heartbeat = Heartbeat {
             node: node.clone(),
             response_id: status.response_id(),
-            health: status.health.decode(),
+            health: status.node_health_status.decode(),
             containers,
             utilization: NodeUtilization {
                 containers: utilization(&status.containers_utilization),
                 whole_node: utilization(&status.node_utilization),
             },
-            log_reports: request.log_reports.iter().flat_map(wire::LogReport::decode).collect(),
+            log_reports: request
+                .log_aggregation_reports_for_apps
+                .iter()
+                .flat_map(wire::LogAggregationReport::decode)
+                .collect(),
         };
         let orders =
             match cluster.core.ask_in_person(|reply| Input::Heartbeat(heartbeat, reply)).await {
                 Ok(orders) => orders,
                 Err(refusal) => {
                     let (action, diagnostics) = action_for(refusal)?;
-                    return Ok(wire::HeartbeatReply { action, diagnostics, ..Default::default() });
+                    return Ok(wire::NodeHeartbeatResponse {
+                        node_action: action,
+                        diagnostics_message: diagnostics,
+                        ..Default::default()
+                    });
                 }
             };
         let sightings = &cluster.recent.sightings;
-        sightings.note(&node, usage, &status.containers, cluster.clock.now());
-        let signals = orders.signals.iter().map(|&(container, signal)| wire::SignalRequest {
-            container: field(container),
-            signal: enumeration(signal),
-            ..Default::default()
-        });
+        sightings.note(&node, usage, &status.containers_statuses, cluster.clock.now());
+        let signals =
+            orders.signals.iter().map(|&(container, signal)| wire::SignalContainerRequest {
+                container_id: field(container),
+                command: enumeration(signal),
+                ..Default::default()
+            });
         let resized = orders
             .resized
             .iter()
             .map(|placed| cluster.signed_container(placed, cluster.clock.now()));
-        Ok(wire::HeartbeatReply {
+        Ok(wire::NodeHeartbeatResponse {
             response_id: Some(orders.response_id),
-            container_token_key: key_if_new(&cluster.keys.container, &request.container_token_key),
-            node_token_key: key_if_new(&cluster.keys.node, &request.node_token_key),
-            action: enumeration(wire::NodeAction::NORMAL),
-            containers_to_stop: orders.stop.iter().map(|&id| id.into()).collect(),
-            ended_applications: orders.ended_applications.iter().map(|&id| id.into()).collect(),
-            next_heartbeat_ms: i64::try_from(cluster.settings.heartbeat_interval.as_millis()).ok(),
-            containers_to_forget: orders.forget.iter().map(|&id| id.into()).collect(),
-            signals: signals.collect(),
-            resized_containers: resized.collect(),
-            capacity: (orders.capacity.as_deref())
+            container_token_master_key: key_if_new(
+                &cluster.keys.container,
+                &request.last_known_container_token_master_key,
+            ),
+            nm_token_master_key: key_if_new(
+                &cluster.keys.node,
+                &request.last_known_nm_token_master_key,
+            ),
+            node_action: enumeration(wire::NodeAction::NORMAL),
+            containers_to_cleanup: orders.stop.iter().map(|&id| id.into()).collect(),
+            applications_to_cleanup: orders
+                .ended_applications
+                .iter()
+                .map(|&id| id.into())
+                .collect(),
+            next_heart_beat_interval: i64::try_from(
+                cluster.settings.heartbeat_interval.as_millis(),
+            )
+            .ok(),
+            containers_to_be_removed_from_nm: orders.forget.iter().map(|&id| id.into()).collect(),
+            containers_to_signal: signals.collect(),
+            containers_to_update: resized.collect(),
+            resource: (orders.capacity.as_deref())
                 .map(|&size| cluster.amounts(size))
                 .unwrap_or_default(),
             ..Default::default()
@@ -166,9 +205,9 @@ impl TrackerPort {
     async fn unregister(
         self: Arc<Self>,
         _: (),
-        request: wire::UnregisterNodeRequest,
+        request: wire::UnRegisterNodeManagerRequest,
     ) -> Answer<wire::Empty> {
-        let node = request.node.decode()?;
+        let node = request.node_id.decode()?;
         self.0.core.ask(|reply| Input::UnregisterNode(node, reply)).await?;
         Ok(wire::Empty::new())
     }
@@ -195,13 +234,13 @@ fn action_for(
 
 fn key_if_new(key: &RollingKey, held: &wire::MasterKey) -> MessageField<wire::MasterKey> {
     let ring = key.ring();
-    (ring.newest().id() != held.id()).then(|| ring.newest().into()).into()
+    (ring.newest().id() != held.key_id()).then(|| ring.newest().into()).into()
 }
 
-fn utilization(message: &wire::Utilization) -> Utilization {
+fn utilization(message: &wire::ResourceUtilization) -> Utilization {
     Utilization {
-        physical_memory_mb: message.physical_memory_mb(),
-        virtual_memory_mb: message.virtual_memory_mb(),
+        physical_memory_mb: message.pmem(),
+        virtual_memory_mb: message.vmem(),
         cpu: message.cpu(),
     }
 }

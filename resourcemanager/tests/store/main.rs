@@ -59,20 +59,28 @@ impl Running {
     }
 
     async fn submit(&mut self, name: &str) -> ApplicationId {
-        self.submit_launching(name, wire::LaunchContext::new()).await
+        self.submit_launching(name, wire::ContainerLaunchContext::new()).await
     }
 
-    async fn submit_launching(&mut self, name: &str, launch: wire::LaunchContext) -> ApplicationId {
-        let id = self.client.call(&wire::NewApplicationRequest::new()).await.unwrap().application;
-        let size = wire::Resources::encode(&Resources::new(1024, 1), &ResourceTypes::default());
-        let submission = wire::Submission {
-            application: id.clone(),
-            name: Some(name.into()),
-            master: field(launch),
-            master_size: field(size),
+    async fn submit_launching(
+        &mut self,
+        name: &str,
+        launch: wire::ContainerLaunchContext,
+    ) -> ApplicationId {
+        let id =
+            self.client.call(&wire::GetNewApplicationRequest::new()).await.unwrap().application_id;
+        let size = wire::Resource::encode(&Resources::new(1024, 1), &ResourceTypes::default());
+        let submission = wire::ApplicationSubmissionContext {
+            application_id: id.clone(),
+            application_name: Some(name.into()),
+            am_container_spec: field(launch),
+            resource: field(size),
             ..Default::default()
         };
-        let request = wire::SubmitRequest { submission: field(submission), ..Default::default() };
+        let request = wire::SubmitApplicationRequest {
+            application_submission_context: field(submission),
+            ..Default::default()
+        };
         self.client.call(&request).await.unwrap();
         id.decode()
     }
@@ -84,27 +92,35 @@ impl Running {
     }
 
     async fn kill(&mut self, id: ApplicationId) {
-        let request = wire::KillRequest { application: field(id), ..Default::default() };
+        let request =
+            wire::KillApplicationRequest { application_id: field(id), ..Default::default() };
         self.client.call(&request).await.unwrap();
     }
 
     async fn add_label(&self, name: &str) {
         let mut admin = Client::new(&self.manager.addresses().admin, Login::User("alice".into()));
-        let request = wire::AddLabelsRequest { names: vec![name.into()], ..Default::default() };
+        let request = wire::AddToClusterNodeLabelsRequest {
+            deprecated_node_labels: vec![name.into()],
+            ..Default::default()
+        };
         admin.call(&request).await.unwrap();
     }
 
     async fn report(&mut self, id: ApplicationId) -> Result<wire::ApplicationReport, CallError> {
-        let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
-        Ok(self.client.call(&request).await?.report.unwrap())
+        let request =
+            wire::GetApplicationReportRequest { application_id: field(id), ..Default::default() };
+        Ok(self.client.call(&request).await?.application_report.unwrap())
     }
 
     async fn state(&mut self, id: ApplicationId) -> Option<ApplicationState> {
-        self.report(id).await.ok().map(|report| known(report.state).unwrap().into())
+        self.report(id)
+            .await
+            .ok()
+            .map(|report| known(report.yarn_application_state).unwrap().into())
     }
 
     async fn listed(&mut self) -> Vec<wire::ApplicationReport> {
-        self.client.call(&wire::ApplicationsRequest::new()).await.unwrap().reports
+        self.client.call(&wire::GetApplicationsRequest::new()).await.unwrap().applications
     }
 }
 
@@ -283,12 +299,20 @@ async fn fill(store: &Path) {
 async fn assert_holds_what_was_filled(store: &Path) {
     let mut running = start(store, &FIXTURE_SITE).await.unwrap();
     let describe = |report: &wire::ApplicationReport| {
-        let state = ApplicationState::from(known(report.state).unwrap());
+        let state = ApplicationState::from(known(report.yarn_application_state).unwrap());
         format!("{} {} {} {state}", report.name(), report.user(), report.queue())
     };
     let expected = ["ended alice root.default KILLED", "waiting alice root.default ACCEPTED"];
     assert_eq!(running.listed().await.iter().map(describe).collect::<Vec<_>>(), expected);
-    assert_eq!(running.client.call(&wire::LabelsRequest::new()).await.unwrap().names, ["gpu"]);
+    assert_eq!(
+        running
+            .client
+            .call(&wire::GetClusterNodeLabelsRequest::new())
+            .await
+            .unwrap()
+            .deprecated_node_labels,
+        ["gpu"]
+    );
     running.stop().await;
     let mut backend = Embedded::open(store).unwrap();
     assert_eq!(backend.names(Section::Damaged).unwrap(), [""; 0]);

@@ -13,7 +13,7 @@ async fn an_ended_applications_launch_context_is_not_in_free_pages() {
     let store = tempfile::tempdir().unwrap();
     let mut running = start(store.path(), &[]).await.unwrap();
     let command = String::from_utf8(SECRET.repeat(2000)).unwrap();
-    let launch = wire::LaunchContext { commands: vec![command], ..Default::default() };
+    let launch = wire::ContainerLaunchContext { command: vec![command], ..Default::default() };
     let id = running.submit_launching("job", launch).await;
     running.kill(id).await;
     assert!(!shows_secret(&files_at_rest(store.path())));

@@ -80,11 +80,14 @@ impl Cluster {
         };
         cluster.register(registration()).await.expect("the node is admitted");
         send(&mut cluster.client, &submission(APPLICATION, true)).await;
-        let asked =
-            wire::ApplicationRequest { application: field(APPLICATION), ..Default::default() };
-        let report = send(&mut cluster.client, &asked).await.expect("it was accepted").report;
-        cluster.master.set_login(Login::Token((*report.master_token).clone()));
-        send(&mut cluster.master, &wire::RegisterMasterRequest::new()).await;
+        let asked = wire::GetApplicationReportRequest {
+            application_id: field(APPLICATION),
+            ..Default::default()
+        };
+        let report =
+            send(&mut cluster.client, &asked).await.expect("it was accepted").application_report;
+        cluster.master.set_login(Login::Token((*report.am_rm_token).clone()));
+        send(&mut cluster.master, &wire::RegisterApplicationMasterRequest::new()).await;
         cluster
     }
 
@@ -92,8 +95,8 @@ impl Cluster {
         (&NodeId::new("127.0.0.1", self.node.local_addr().expect("it is bound").port())).into()
     }
 
-    async fn register(&mut self, mut request: wire::RegisterNodeRequest) -> Option<()> {
-        (request.node, self.heartbeat_id) = (field(self.node_id()), 0);
+    async fn register(&mut self, mut request: wire::RegisterNodeManagerRequest) -> Option<()> {
+        (request.node_id, self.heartbeat_id) = (field(self.node_id()), 0);
         send(&mut self.tracker, &request).await.map(drop)
     }
 
@@ -106,7 +109,7 @@ impl Cluster {
             }};
         }
         match method % 24 {
-            0 => plain!(client, SubmitRequest),
+            0 => plain!(client, SubmitApplicationRequest),
             1 => self.register(Message::parse_from_bytes(bytes).ok()?).await,
             2 => {
                 let mut request = wire::AllocateRequest::parse_from_bytes(bytes).ok()?;
@@ -116,102 +119,108 @@ impl Cluster {
                 Some(())
             }
             3 => {
-                let mut request = wire::HeartbeatRequest::parse_from_bytes(bytes).ok()?;
-                let status = request.status.mut_or_insert_default();
-                status.node = field(self.node_id());
+                let mut request = wire::NodeHeartbeatRequest::parse_from_bytes(bytes).ok()?;
+                let status = request.node_status.mut_or_insert_default();
+                status.node_id = field(self.node_id());
                 status.response_id.get_or_insert(self.heartbeat_id);
                 self.heartbeat_id = send(&mut self.tracker, &request).await?.response_id();
                 Some(())
             }
-            4 => plain!(client, ApplicationsRequest),
-            5 => plain!(client, ApplicationRequest),
-            6 => plain!(client, AttemptsRequest),
-            7 => plain!(client, KillRequest),
-            8 => plain!(client, FailAttemptRequest),
-            9 => plain!(client, RelaySignalRequest),
-            10 => plain!(client, MoveRequest),
-            11 => plain!(client, PriorityRequest),
-            12 => plain!(client, DeadlinesRequest),
-            13 => plain!(client, ContainerRequest),
-            14 => plain!(client, ContainersRequest),
-            15 => plain!(client, NodesRequest),
-            16 => plain!(client, QueueRequest),
-            17 => plain!(client, NodesByLabelRequest),
-            18 => plain!(master, RegisterMasterRequest),
-            19 => plain!(master, FinishMasterRequest),
-            20 => plain!(admin, AddLabelsRequest),
-            21 => plain!(admin, RemoveLabelsRequest),
-            22 => plain!(admin, LabelNodesRequest),
-            _ => plain!(admin, ResizeNodesRequest),
+            4 => plain!(client, GetApplicationsRequest),
+            5 => plain!(client, GetApplicationReportRequest),
+            6 => plain!(client, GetApplicationAttemptsRequest),
+            7 => plain!(client, KillApplicationRequest),
+            8 => plain!(client, FailApplicationAttemptRequest),
+            9 => plain!(client, ClientSignalContainerRequest),
+            10 => plain!(client, MoveApplicationAcrossQueuesRequest),
+            11 => plain!(client, UpdateApplicationPriorityRequest),
+            12 => plain!(client, UpdateApplicationTimeoutsRequest),
+            13 => plain!(client, GetContainerReportRequest),
+            14 => plain!(client, GetContainersRequest),
+            15 => plain!(client, GetClusterNodesRequest),
+            16 => plain!(client, GetQueueInfoRequest),
+            17 => plain!(client, GetLabelsToNodesRequest),
+            18 => plain!(master, RegisterApplicationMasterRequest),
+            19 => plain!(master, FinishApplicationMasterRequest),
+            20 => plain!(admin, AddToClusterNodeLabelsRequest),
+            21 => plain!(admin, RemoveFromClusterNodeLabelsRequest),
+            22 => plain!(admin, ReplaceLabelsOnNodeRequest),
+            _ => plain!(admin, UpdateNodeResourceRequest),
         }
     }
 }
 
-fn gigabytes(count: u64) -> wire::Resources {
-    wire::Resources::encode(&Resources::new(count * 1024, count), &ResourceTypes::default())
+fn gigabytes(count: u64) -> wire::Resource {
+    wire::Resource::encode(&Resources::new(count * 1024, count), &ResourceTypes::default())
 }
 
-fn ask() -> wire::Ask {
-    wire::Ask {
+fn ask() -> wire::ResourceRequest {
+    wire::ResourceRequest {
         priority: field(Priority(1)),
-        location: Some("*".into()),
-        size: field(gigabytes(1)),
-        count: Some(2),
+        resource_name: Some("*".into()),
+        capability: field(gigabytes(1)),
+        num_containers: Some(2),
         ..Default::default()
     }
 }
 
-fn registration() -> wire::RegisterNodeRequest {
-    let known = wire::register_node_request::KnownContainer {
-        id: field(CONTAINER),
-        state: enumeration(wire::ContainerState::C_RUNNING),
-        resources: field(gigabytes(1)),
+fn registration() -> wire::RegisterNodeManagerRequest {
+    let known = wire::register_node_manager_request::NMContainerStatus {
+        container_id: field(CONTAINER),
+        container_state: enumeration(wire::ContainerState::C_RUNNING),
+        resource: field(gigabytes(1)),
         ..Default::default()
     };
-    wire::RegisterNodeRequest {
-        capacity: field(gigabytes(64)),
-        containers: vec![known],
+    wire::RegisterNodeManagerRequest {
+        resource: field(gigabytes(64)),
+        container_statuses: vec![known],
         ..Default::default()
     }
 }
 
-fn submission(id: ApplicationId, is_unmanaged: bool) -> wire::SubmitRequest {
-    let submission = wire::Submission {
-        application: field(id),
-        name: Some("job".into()),
-        tags: vec!["tag".into()],
-        is_unmanaged: Some(is_unmanaged),
-        master: field(wire::LaunchContext::new()),
-        master_asks: vec![ask()],
-        failure_window_ms: Some(1000),
+fn submission(id: ApplicationId, is_unmanaged: bool) -> wire::SubmitApplicationRequest {
+    let submission = wire::ApplicationSubmissionContext {
+        application_id: field(id),
+        application_name: Some("job".into()),
+        application_tags: vec!["tag".into()],
+        unmanaged_am: Some(is_unmanaged),
+        am_container_spec: field(wire::ContainerLaunchContext::new()),
+        am_container_resource_request: vec![ask()],
+        attempt_failures_validity_interval: Some(1000),
         ..Default::default()
     };
-    wire::SubmitRequest { submission: field(submission), ..Default::default() }
+    wire::SubmitApplicationRequest {
+        application_submission_context: field(submission),
+        ..Default::default()
+    }
 }
 
 pub fn samples() -> Vec<Vec<u8>> {
     fn sample(method: u8, request: impl Message) -> Vec<u8> {
         [vec![method], request.write_to_bytes().expect("the sample is whole")].concat()
     }
-    let update = wire::ContainerUpdate {
-        version: Some(0),
-        container: field(CONTAINER),
-        kind: enumeration(wire::UpdateKind::INCREASE_RESOURCE),
-        size: field(gigabytes(2)),
+    let update = wire::UpdateContainerRequest {
+        container_version: Some(0),
+        container_id: field(CONTAINER),
+        update_type: enumeration(wire::ContainerUpdateType::INCREASE_RESOURCE),
+        capability: field(gigabytes(2)),
         ..Default::default()
     };
     let ended = ContainerStatus::complete(CONTAINER, ExitStatus(1), "failed");
-    let status = wire::NodeStatus { containers: vec![(&ended).into()], ..Default::default() };
-    let of_application =
-        || wire::ApplicationRequest { application: field(APPLICATION), ..Default::default() };
+    let status =
+        wire::NodeStatus { containers_statuses: vec![(&ended).into()], ..Default::default() };
+    let of_application = || wire::GetApplicationReportRequest {
+        application_id: field(APPLICATION),
+        ..Default::default()
+    };
     vec![
         sample(0, submission(ApplicationId { number: 2, ..APPLICATION }, false)),
         sample(1, registration()),
-        sample(2, wire::AllocateRequest { asks: vec![ask()], ..Default::default() }),
-        sample(2, wire::AllocateRequest { updates: vec![update], ..Default::default() }),
-        sample(2, wire::AllocateRequest { releases: vec![CONTAINER.into()], ..Default::default() }),
-        sample(3, wire::HeartbeatRequest { status: field(status), ..Default::default() }),
-        sample(4, wire::ApplicationsRequest::new()),
+        sample(2, wire::AllocateRequest { ask: vec![ask()], ..Default::default() }),
+        sample(2, wire::AllocateRequest { update_requests: vec![update], ..Default::default() }),
+        sample(2, wire::AllocateRequest { release: vec![CONTAINER.into()], ..Default::default() }),
+        sample(3, wire::NodeHeartbeatRequest { node_status: field(status), ..Default::default() }),
+        sample(4, wire::GetApplicationsRequest::new()),
         sample(5, of_application()),
         sample(6, of_application()),
         sample(7, of_application()),

@@ -5,8 +5,8 @@ use protobuf::Message;
 use spinnery_protocol::rpc::{Event, Router, Service, Session, next_call};
 use spinnery_protocol::security::digest::{Answer, Challenge};
 use spinnery_protocol::security::{MasterToken, Password};
-use spinnery_protocol::wire::call_header::Encoding;
-use spinnery_protocol::wire::sasl_step::State;
+use spinnery_protocol::wire::rpc_request_header::RpcKind;
+use spinnery_protocol::wire::rpc_sasl::SaslState;
 use spinnery_protocol::{Exception, enumeration, field, wire};
 
 const PASSWORD: Password = [7; 20];
@@ -45,7 +45,7 @@ fn reaches_a_call(port: &impl Service<Caller = ()>, input: &[u8]) -> bool {
     let mut has_call = false;
     while let Ok(Some(mut call)) = next_call(&mut received, 1 << 20) {
         has_call |= !call.request.has_more_parts_than(16)
-            && call.request.read::<wire::SubmitRequest>().is_ok();
+            && call.request.read::<wire::SubmitApplicationRequest>().is_ok();
     }
     has_call
 }
@@ -55,8 +55,8 @@ fn delimited(message: &impl Message) -> Vec<u8> {
 }
 
 fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
-    let header = delimited(&wire::CallHeader {
-        encoding: enumeration(Encoding::PROTOCOL_BUFFER),
+    let header = delimited(&wire::RpcRequestHeader {
+        rpc_kind: enumeration(RpcKind::PROTOCOL_BUFFER),
         call_id: Some(call_id),
         client_id: Some(vec![1; 16]),
         ..Default::default()
@@ -65,21 +65,22 @@ fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
 }
 
 pub fn frame_samples() -> Vec<Vec<u8>> {
-    let user = wire::connection_context::User {
-        effective: Some("alice/host@REALM".into()),
-        real: Some("oozie".into()),
+    let user = wire::ipc_connection_context::UserInformation {
+        effective_user: Some("alice/host@REALM".into()),
+        real_user: Some("oozie".into()),
         ..Default::default()
     };
-    let context = delimited(&wire::ConnectionContext { user: field(user), ..Default::default() });
-    let method = delimited(&wire::MethodHeader {
-        method: Some("submitApplication".into()),
-        protocol: Some("client".into()),
-        protocol_version: Some(1),
+    let context =
+        delimited(&wire::IpcConnectionContext { user_info: field(user), ..Default::default() });
+    let method = delimited(&wire::RequestHeader {
+        method_name: Some("submitApplication".into()),
+        declaring_class_protocol_name: Some("client".into()),
+        client_protocol_version: Some(1),
         ..Default::default()
     });
-    let call = frame(0, &[method, delimited(&wire::SubmitRequest::new())].concat());
+    let call = frame(0, &[method, delimited(&wire::SubmitApplicationRequest::new())].concat());
     let rest = [frame(-3, &context), frame(-4, &[]), call].concat();
-    let step = wire::SaslStep { state: enumeration(State::NEGOTIATE), ..Default::default() };
+    let step = wire::RpcSasl { state: enumeration(SaslState::NEGOTIATE), ..Default::default() };
     vec![
         [b"hrpc\x09\0\0", &rest[..]].concat(),
         [b"hrpc\x09\0\xdf", &frame(-33, &delimited(&step))[..], &rest].concat(),

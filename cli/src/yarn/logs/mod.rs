@@ -13,7 +13,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::ArgGroup;
 use regex_lite::Regex;
-use spinnery_protocol::wire::ApplicationState as State;
+use spinnery_protocol::wire::YarnApplicationState as State;
 use spinnery_records::{ApplicationId, AttemptId, ContainerId};
 
 use super::output::complain;
@@ -134,7 +134,7 @@ impl Action for Logs {
         let retries = self.retries.try_into().unwrap_or(u32::MAX);
         let nodes = Nodes::new(&remote.user, retries, Duration::from_millis(self.pause_ms));
         let mut sources = Sources::new(remote, nodes, choice, self.owner.clone());
-        let state = sources.report.as_ref().map(|report| report.state());
+        let state = sources.report.as_ref().map(|report| report.yarn_application_state());
         if !self.follow && matches!(state, Some(State::NEW | State::NEW_SAVING | State::SUBMITTED))
         {
             complain("Logs are not available right now.");

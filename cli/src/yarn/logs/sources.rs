@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, bail};
 use spinnery_nodemanager::archive::{Archive, NodeFile};
-use spinnery_protocol::wire::{self, LogStatus, NodeState};
+use spinnery_protocol::wire::{self, LogAggregationStatus, NodeState};
 use spinnery_records::{ContainerId, Timestamp};
 
 use super::Log;
@@ -88,8 +88,8 @@ impl<'a> Sources<'a> {
         let masters = loop {
             let mut attempts =
                 self.remote.attempts(id).context("cannot tell which are the masters")?;
-            attempts.sort_by_key(|attempt| attempt.id.decode());
-            let masters = attempts.iter().filter_map(|attempt| attempt.master_container.as_ref());
+            attempts.sort_by_key(|attempt| attempt.application_attempt_id.decode());
+            let masters = attempts.iter().filter_map(|attempt| attempt.am_container_id.as_ref());
             let masters: Vec<_> = masters.map(wire::ContainerId::decode).collect();
             if !masters.is_empty() || !waits || self.has_ended() {
                 break masters;
@@ -120,10 +120,12 @@ impl<'a> Sources<'a> {
     pub fn running(&mut self) -> anyhow::Result<Vec<Place>> {
         let mut places = Vec::new();
         for attempt in self.remote.attempts(self.choice.application)? {
-            for report in container::of_attempt(self.remote, attempt.id.decode())? {
+            for report in
+                container::of_attempt(self.remote, attempt.application_attempt_id.decode())?
+            {
                 let web_address =
-                    report.node_web_address().trim_start_matches("http://").to_owned();
-                let (container, node) = (report.id.decode(), java::node(&report.node));
+                    report.node_http_address().trim_start_matches("http://").to_owned();
+                let (container, node) = (report.container_id.decode(), java::node(&report.node_id));
                 places.push(Place { container, node, web_address });
             }
         }
@@ -134,10 +136,12 @@ impl<'a> Sources<'a> {
 
     pub fn find(&mut self) -> anyhow::Result<Found> {
         self.await_uploads()?;
-        let status =
-            self.report.as_ref().map(|report| report.log_aggregation.map(|it| it.enum_value()));
+        let status = self
+            .report
+            .as_ref()
+            .map(|report| report.log_aggregation_status.map(|it| it.enum_value()));
         let is = |wanted| status == Some(Some(Ok(wanted)));
-        let should_be_uploaded = self.has_ended() && !is(LogStatus::LOG_DISABLED);
+        let should_be_uploaded = self.has_ended() && !is(LogAggregationStatus::LOG_DISABLED);
         let mut found = Found::default();
         if should_be_uploaded {
             found.uploads = self.uploads()?;
@@ -147,13 +151,16 @@ impl<'a> Sources<'a> {
                 found.places.insert(place.container, (place, logs));
             }
         }
-        if self.lacks_some(&found) && self.report.is_some() && !is(LogStatus::LOG_SUCCEEDED) {
+        if self.lacks_some(&found)
+            && self.report.is_some()
+            && !is(LogAggregationStatus::LOG_SUCCEEDED)
+        {
             self.search_nodes(&mut found)?;
         }
         if self.lacks_some(&found) && !should_be_uploaded {
             found.uploads = self.uploads()?;
         }
-        if self.has_ended() && is(LogStatus::LOG_DISABLED) {
+        if self.has_ended() && is(LogAggregationStatus::LOG_DISABLED) {
             self.hints.push(
                 "yarn.log-aggregation-enable is false, so logs last only as long as their node \
                  keeps them: yarn.nodemanager.log.retain-seconds"
@@ -178,14 +185,14 @@ impl<'a> Sources<'a> {
         let start = Instant::now();
         while let Some(report) = self.report.as_ref().filter(|it| application::has_ended(it)) {
             let age =
-                Timestamp::from(SystemTime::now()).since(Timestamp::from_i64(report.finished_at()));
+                Timestamp::from(SystemTime::now()).since(Timestamp::from_i64(report.finish_time()));
             let is_under_way = matches!(
-                report.log_aggregation(),
-                LogStatus::LOG_NOT_START
-                    | LogStatus::LOG_RUNNING
-                    | LogStatus::LOG_RUNNING_WITH_FAILURE
+                report.log_aggregation_status(),
+                LogAggregationStatus::LOG_NOT_START
+                    | LogAggregationStatus::LOG_RUNNING
+                    | LogAggregationStatus::LOG_RUNNING_WITH_FAILURE
             );
-            let has_run = report.launched_at() > 0 || report.is_unmanaged();
+            let has_run = report.launch_time() > 0 || report.unmanaged_application();
             if !is_under_way || !has_run || age.max(start.elapsed()) > UPLOAD_PATIENCE {
                 break;
             }
@@ -202,7 +209,7 @@ impl<'a> Sources<'a> {
         let mut reports = self.remote.nodes(&states)?;
         let uploaded: BTreeSet<_> = found.uploads.iter().map(|file| &file.status.name).collect();
         reports.retain(|report| {
-            let node = java::node(&report.id);
+            let node = java::node(&report.node_id);
             self.choice.has_node(&node) && !uploaded.contains(&file_name_of(&node))
         });
         let (nodes, choice) = (&self.nodes.without_retries(), &self.choice);
@@ -309,11 +316,11 @@ fn logs_on(
 ) -> anyhow::Result<Vec<(Place, Vec<Log>)>> {
     let containers = match &choice.containers {
         Some(chosen) => chosen.iter().copied().collect(),
-        None => nodes.containers(node.web_address(), choice.application)?,
+        None => nodes.containers(node.http_address(), choice.application)?,
     };
     let mut places = Vec::new();
     for container in containers.into_iter().filter(|&id| choice.has_container(id)) {
-        let (node, web_address) = (java::node(&node.id), node.web_address().to_owned());
+        let (node, web_address) = (java::node(&node.node_id), node.http_address().to_owned());
         let place = Place { container, node, web_address };
         let logs = nodes.list(&place)?;
         places.extend(logs.iter().any(|log| !log.is_aggregated).then_some((place, logs)));

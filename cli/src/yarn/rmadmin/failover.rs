@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use serde_json::{Value, json};
 use spinnery_conf::Addresses;
 use spinnery_conf::values::{Flag, List};
-use spinnery_protocol::wire::role_change::Source;
+use spinnery_protocol::wire::hastate_change_request_info::HARequestSource;
 use spinnery_protocol::{enumeration, field, wire};
 
 use super::succeeded;
@@ -73,7 +73,7 @@ impl Failover {
         }
         match &self.health_of {
             Some(id) => {
-                (remote.call_member(members.get(id)?, &wire::HealthRequest::new()).map(drop))
+                (remote.call_member(members.get(id)?, &wire::MonitorHealthRequest::new()).map(drop))
                     .context("Health check failed")?
             }
             None => self.transition(remote, &members)?,
@@ -103,11 +103,20 @@ impl Failover {
              overrule it, add --forcemanual"
         );
         ensure!(!self.forcemanual || is_confirmed()?, "Aborted");
-        let source =
-            if self.forcemanual { Source::REQUEST_BY_USER_FORCED } else { Source::REQUEST_BY_USER };
-        let change = field(wire::RoleChange { source: enumeration(source), ..Default::default() });
+        let source = if self.forcemanual {
+            HARequestSource::REQUEST_BY_USER_FORCED
+        } else {
+            HARequestSource::REQUEST_BY_USER
+        };
+        let change = field(wire::HAStateChangeRequestInfo {
+            req_source: enumeration(source),
+            ..Default::default()
+        });
         if self.to_standby.is_some() {
-            remote.call_member(member, &wire::StandByRequest { change, ..Default::default() })?;
+            remote.call_member(
+                member,
+                &wire::TransitionToStandbyRequest { req_info: change, ..Default::default() },
+            )?;
             return Ok(());
         }
         for (other, addresses) in
@@ -118,7 +127,10 @@ impl Failover {
             })?;
             ensure!(state != "active", "transitionToActive: Node {other} is already active");
         }
-        remote.call_member(member, &wire::BecomeActiveRequest { change, ..Default::default() })?;
+        remote.call_member(
+            member,
+            &wire::TransitionToActiveRequest { req_info: change, ..Default::default() },
+        )?;
         Ok(())
     }
 }
@@ -147,7 +159,8 @@ impl Members {
 }
 
 fn state_of(remote: &Remote, member: &Addresses) -> anyhow::Result<String> {
-    Ok(java::name(remote.call_member(member, &wire::RoleRequest::new())?.role).to_lowercase())
+    Ok(java::name(remote.call_member(member, &wire::GetServiceStatusRequest::new())?.state)
+        .to_lowercase())
 }
 
 fn all_states(remote: &Remote, out: Output, members: &Members) -> Outcome {

@@ -40,7 +40,11 @@ impl Labels {
             let nodes: Vec<_> = words.map(labels_of_node).collect::<anyhow::Result<_>>()?;
             ensure!(!nodes.is_empty(), "No node-to-labels mappings are specified");
             let must_be_known = Some(self.must_be_known);
-            let request = wire::LabelNodesRequest { nodes, must_be_known, ..Default::default() };
+            let request = wire::ReplaceLabelsOnNodeRequest {
+                node_to_labels: nodes,
+                fail_on_unknown_nodes: must_be_known,
+                ..Default::default()
+            };
             return order(remote, out, request);
         }
         let is_removal = self.remove.is_some();
@@ -48,10 +52,21 @@ impl Labels {
         let labels: Vec<_> = java::items(&listed).map(str::to_owned).collect();
         ensure!(!labels.is_empty(), NO_LABELS);
         if is_removal {
-            return order(remote, out, wire::RemoveLabelsRequest { labels, ..Default::default() });
+            return order(
+                remote,
+                out,
+                wire::RemoveFromClusterNodeLabelsRequest {
+                    node_labels: labels,
+                    ..Default::default()
+                },
+            );
         }
         let labels = labels.iter().map(|text| new_label(text)).collect::<anyhow::Result<_>>()?;
-        order(remote, out, wire::AddLabelsRequest { labels, ..Default::default() })
+        order(
+            remote,
+            out,
+            wire::AddToClusterNodeLabelsRequest { node_labels: labels, ..Default::default() },
+        )
     }
 }
 
@@ -66,11 +81,11 @@ fn new_label(text: &str) -> anyhow::Result<wire::NodeLabel> {
 }
 
 /// Hadoop 2.6 wrote a comma in place of the `=`. Port 0 stands for every node on the host.
-fn labels_of_node(word: &str) -> anyhow::Result<wire::LabelsOfNode> {
+fn labels_of_node(word: &str) -> anyhow::Result<wire::NodeIdToLabels> {
     let (node, label) = word.split_once(['=', ',']).unwrap_or((word, ""));
     let id = if node.contains(':') { node.parse()? } else { NodeId::new(node, 0) };
     let id = Some(id).filter(|id| !id.host.is_empty()).context("node name cannot be empty")?;
     let labels: Vec<_> = label.split(',').filter(|it| !it.is_empty()).map(str::to_owned).collect();
     ensure!(labels.len() <= 1, "{} labels specified on host={node}; a node has one", labels.len());
-    Ok(wire::LabelsOfNode { node: field(&id), labels, ..Default::default() })
+    Ok(wire::NodeIdToLabels { node_id: field(&id), node_labels: labels, ..Default::default() })
 }

@@ -76,15 +76,15 @@ impl Action for Rmadmin {
     fn run(self, remote: &mut Remote, out: Output) -> Outcome {
         match self {
             Self { queues: true, .. } => refresh(remote, out, wire::RefreshQueuesRequest::new()),
-            Self { admins: true, .. } => refresh(remote, out, wire::RefreshAdminsRequest::new()),
+            Self { admins: true, .. } => refresh(remote, out, wire::RefreshAdminAclsRequest::new()),
             Self { max_priority: true, .. } => {
-                refresh(remote, out, wire::RefreshMaxPriorityRequest::new())
+                refresh(remote, out, wire::RefreshClusterMaxPriorityRequest::new())
             }
             Self { proxy_users: true, .. } => {
-                refresh(remote, out, wire::RefreshProxyUsersRequest::new())
+                refresh(remote, out, wire::RefreshSuperUserGroupsConfigurationRequest::new())
             }
             Self { group_mapping: true, .. } => {
-                refresh(remote, out, wire::RefreshGroupsRequest::new())
+                refresh(remote, out, wire::RefreshUserToGroupsMappingsRequest::new())
             }
             Self { service_acls: true, .. } => {
                 order(remote, out, wire::RefreshServiceAclsRequest::new())
@@ -105,7 +105,7 @@ fn order<C: Call>(remote: &mut Remote, out: Output, request: C) -> Outcome {
 }
 
 /// A refresh, with its warnings on standard error.
-fn refresh<C: Call<Reply = wire::RefreshReply>>(
+fn refresh<C: Call<Reply = wire::RefreshResponse>>(
     remote: &mut Remote,
     out: Output,
     request: C,
@@ -115,13 +115,13 @@ fn refresh<C: Call<Reply = wire::RefreshReply>>(
     refreshed(out, "SUCCEEDED", &reply)
 }
 
-fn print_warnings(reply: &wire::RefreshReply) {
+fn print_warnings(reply: &wire::RefreshResponse) {
     for warning in &reply.warnings {
         complain(format_args!("warning: {warning}"));
     }
 }
 
-fn refreshed(out: Output, result: &str, reply: &wire::RefreshReply) -> Outcome {
+fn refreshed(out: Output, result: &str, reply: &wire::RefreshResponse) -> Outcome {
     out.done(json!({
         "result": result,
         "warnings": reply.warnings,
@@ -153,7 +153,8 @@ fn groups(remote: &mut Remote, out: Output, mut users: Vec<String>) -> Outcome {
     }
     let (mut text, mut by_user) = (String::new(), Map::new());
     for user in users {
-        let request = wire::GroupsRequest { user: Some(user.clone()), ..Default::default() };
+        let request =
+            wire::GetGroupsForUserRequest { user: Some(user.clone()), ..Default::default() };
         let groups = remote.administer(&request)?.groups;
         let listed: String = groups.iter().map(|group| format!(" {group}")).collect();
         text += &format!("{user} :{listed}\n");

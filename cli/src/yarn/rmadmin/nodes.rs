@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use spinnery_conf::parse_amount;
-use spinnery_protocol::wire::refresh_nodes_request::Manner;
-use spinnery_protocol::wire::resize_nodes_request::{Entry, Size};
+use spinnery_protocol::wire::refresh_nodes_request::DecommissionType;
+use spinnery_protocol::wire::update_node_resource_request::{NodeResourceMap, ResourceOption};
 use spinnery_protocol::{Typed, enumeration, field, wire};
 use spinnery_records::{NodeId, ResourceTypes, Resources};
 
@@ -56,29 +56,48 @@ impl Nodes {
     pub fn run(self, remote: &mut Remote, out: Output) -> Outcome {
         if let [node, size @ ..] = &self.resize[..] {
             let size = field(size_of(size, &remote.settings.resource_types)?);
-            let node = Entry { node: field(&node.parse::<NodeId>()?), size, ..Default::default() };
-            let request = wire::ResizeNodesRequest { nodes: vec![node], ..Default::default() };
+            let node = NodeResourceMap {
+                node_id: field(&node.parse::<NodeId>()?),
+                resource_option: size,
+                ..Default::default()
+            };
+            let request = wire::UpdateNodeResourceRequest {
+                node_resource_map: vec![node],
+                ..Default::default()
+            };
             return order(remote, out, request);
         }
         if self.sizes {
-            return refresh(remote, out, wire::RefreshNodeSizesRequest::new());
+            return refresh(remote, out, wire::RefreshNodesResourcesRequest::new());
         }
         let Some(text) = self.graceful else {
-            return refresh(remote, out, refresh_request(Manner::NORMAL, None));
+            return refresh(remote, out, refresh_request(DecommissionType::NORMAL, None));
         };
         let seconds = text.parse().ok().filter(|&seconds| seconds >= NO_LIMIT);
         let seconds = seconds.with_context(|| format!("Invalid timeout specified : {text}"))?;
         if self.server {
-            return refresh(remote, out, refresh_request(Manner::GRACEFUL, Some(seconds)));
+            return refresh(
+                remote,
+                out,
+                refresh_request(DecommissionType::GRACEFUL, Some(seconds)),
+            );
         }
-        let reply = remote.administer(&refresh_request(Manner::GRACEFUL, Some(seconds)))?;
+        let reply =
+            remote.administer(&refresh_request(DecommissionType::GRACEFUL, Some(seconds)))?;
         print_warnings(&reply);
         refreshed(out, await_drain(remote, out, seconds)?, &reply)
     }
 }
 
-fn refresh_request(manner: Manner, timeout_seconds: Option<i32>) -> wire::RefreshNodesRequest {
-    wire::RefreshNodesRequest { manner: enumeration(manner), timeout_seconds, ..Default::default() }
+fn refresh_request(
+    manner: DecommissionType,
+    timeout_seconds: Option<i32>,
+) -> wire::RefreshNodesRequest {
+    wire::RefreshNodesRequest {
+        decommission_type: enumeration(manner),
+        decommission_timeout: timeout_seconds,
+        ..Default::default()
+    }
 }
 
 /// Returns the result that `--json` states.
@@ -86,7 +105,9 @@ fn await_drain(remote: &mut Remote, out: Output, seconds: i32) -> anyhow::Result
     let limit = if seconds == NO_LIMIT { i64::MAX } else { i64::from(seconds) + GRACE_SECONDS };
     for waited in 0..limit {
         sleep(Duration::from_secs(1));
-        let nodes = remote.administer(&wire::DrainingNodesRequest::new())?.nodes;
+        let nodes = remote
+            .administer(&wire::CheckForDecommissioningNodesRequest::new())?
+            .decommissioning_nodes;
         if nodes.is_empty() {
             out.say(format_args!("Graceful decommissioning completed in {waited} seconds."));
             return Ok("SUCCEEDED");
@@ -98,11 +119,11 @@ fn await_drain(remote: &mut Remote, out: Output, seconds: i32) -> anyhow::Result
         "Graceful decommissioning not completed in {seconds} seconds, issuing forceful \
          decommissioning command."
     ));
-    remote.administer(&refresh_request(Manner::FORCEFUL, None))?;
+    remote.administer(&refresh_request(DecommissionType::FORCEFUL, None))?;
     Ok("FORCED")
 }
 
-fn size_of(words: &[String], types: &ResourceTypes) -> anyhow::Result<Size> {
+fn size_of(words: &[String], types: &ResourceTypes) -> anyhow::Result<ResourceOption> {
     let amount = |index, text: &str| parse_amount(types, index, text).map_err(anyhow::Error::msg);
     let (capacity, timeout) = match words {
         [named, timeout @ ..] if named.contains('=') && timeout.len() < 2 => {
@@ -127,9 +148,9 @@ fn size_of(words: &[String], types: &ResourceTypes) -> anyhow::Result<Size> {
         _ => bail!("a size is `MB VCORES`, or such as memory-mb=8Gi,vcores=4"),
     };
     let timeout = timeout.first().map_or(Ok(NO_LIMIT), |text| text.parse());
-    Ok(Size {
-        capacity: field(wire::Resources::encode(&capacity, types)),
-        overcommit_timeout_ms: Some(timeout.context("the timeout is no number of milliseconds")?),
+    Ok(ResourceOption {
+        resource: field(wire::Resource::encode(&capacity, types)),
+        over_commit_timeout: Some(timeout.context("the timeout is no number of milliseconds")?),
         ..Default::default()
     })
 }

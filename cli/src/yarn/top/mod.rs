@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use console::{Key, Term};
 use serde_json::{Value, json};
-use spinnery_protocol::wire::queue_report::Statistics;
-use spinnery_protocol::wire::{self, ApplicationState};
+use spinnery_protocol::wire::queue_info::QueueStatistics;
+use spinnery_protocol::wire::{self, YarnApplicationState};
 
 use super::output::print;
 use super::{Action, Outcome, Output, Remote, application, java};
@@ -68,8 +68,8 @@ struct Snapshot {
     /// When the ResourceManager started.
     started_at: Option<i64>,
     queue_names: String,
-    nodes: wire::ClusterMetrics,
-    queues: Vec<Statistics>,
+    nodes: wire::YarnClusterMetrics,
+    queues: Vec<QueueStatistics>,
     applications: Vec<wire::ApplicationReport>,
 }
 
@@ -108,21 +108,30 @@ impl Top {
                     .with_context(|| format!("there is no queue {name:?}"))?,
             );
         }
-        let paths = queues.iter().filter_map(|queue| queue.path.clone());
-        let request = wire::ApplicationsRequest {
-            states: vec![ApplicationState::ACCEPTED.into(), ApplicationState::RUNNING.into()],
+        let paths = queues.iter().filter_map(|queue| queue.queue_path.clone());
+        let request = wire::GetApplicationsRequest {
+            application_states: vec![
+                YarnApplicationState::ACCEPTED.into(),
+                YarnApplicationState::RUNNING.into(),
+            ],
             queues: paths.chain(names.clone()).collect(),
             users: listed(&self.users),
-            kinds: listed(&self.types),
+            application_types: listed(&self.types),
             ..Default::default()
         };
         if names.is_empty() {
-            queues = remote.queue("root", true)?.unwrap_or_default().children;
+            queues = remote.queue("root", true)?.unwrap_or_default().child_queues;
         }
         Ok(Snapshot {
-            applications: remote.call(&request)?.reports,
-            nodes: remote.call(&wire::ClusterMetricsRequest::new())?.metrics.unwrap_or_default(),
-            queues: queues.into_iter().filter_map(|queue| queue.statistics.into_option()).collect(),
+            applications: remote.call(&request)?.applications,
+            nodes: remote
+                .call(&wire::GetClusterMetricsRequest::new())?
+                .cluster_metrics
+                .unwrap_or_default(),
+            queues: queues
+                .into_iter()
+                .filter_map(|queue| queue.queue_statistics.into_option())
+                .collect(),
             queue_names: if names.is_empty() { "root".into() } else { names.join(",") },
             started_at: start_of_active(remote),
             now: jiff::Timestamp::now().as_millisecond(),
@@ -207,28 +216,28 @@ fn start_of_active(remote: &Remote) -> Option<i64> {
 }
 
 impl Snapshot {
-    fn sum(&self, figure: fn(&Statistics) -> i64) -> i64 {
+    fn sum(&self, figure: fn(&QueueStatistics) -> i64) -> i64 {
         self.queues.iter().map(figure).fold(0, i64::saturating_add)
     }
 
     fn node_counts(&self) -> [(&'static str, i64); 8] {
         let nodes = &self.nodes;
         let counts = [
-            ("total", nodes.nodes()),
-            ("active", nodes.active_nodes()),
-            ("unhealthy", nodes.unhealthy_nodes()),
-            ("decommissioning", nodes.decommissioning_nodes()),
-            ("decommissioned", nodes.decommissioned_nodes()),
-            ("lost", nodes.lost_nodes()),
-            ("rebooted", nodes.rebooted_nodes()),
-            ("shutdown", nodes.shutdown_nodes()),
+            ("total", nodes.num_node_managers()),
+            ("active", nodes.num_active_nms()),
+            ("unhealthy", nodes.num_unhealthy_nms()),
+            ("decommissioning", nodes.num_decommissioning_nms()),
+            ("decommissioned", nodes.num_decommissioned_nms()),
+            ("lost", nodes.num_lost_nms()),
+            ("rebooted", nodes.num_rebooted_nms()),
+            ("shutdown", nodes.num_shutdown_nms()),
         ];
         counts.map(|(name, count)| (name, count.into()))
     }
 
     /// The counts of applications, memory, vcores and containers.
     fn queue_counts(&self) -> [Vec<(&'static str, i64)>; 4] {
-        type S = Statistics;
+        type S = QueueStatistics;
         let uses = ["available", "allocated", "pending", "reserved"];
         let named = |names: &[&'static str], figures: &[fn(&S) -> i64]| {
             names.iter().zip(figures).map(|(&name, &figure)| (name, self.sum(figure))).collect()
@@ -237,12 +246,12 @@ impl Snapshot {
             named(
                 &["running", "submitted", "pending", "completed", "killed", "failed"],
                 &[
-                    S::applications_running,
-                    S::applications_submitted,
-                    S::applications_pending,
-                    S::applications_completed,
-                    S::applications_killed,
-                    S::applications_failed,
+                    S::num_apps_running,
+                    S::num_apps_submitted,
+                    S::num_apps_pending,
+                    S::num_apps_completed,
+                    S::num_apps_killed,
+                    S::num_apps_failed,
                 ],
             ),
             named(
@@ -270,7 +279,7 @@ impl Snapshot {
         json!({
             "time": self.now,
             "startedOn": self.started_at,
-            "activeUsers": self.sum(Statistics::active_users),
+            "activeUsers": self.sum(QueueStatistics::num_active_users),
             "nodes": Value::from_iter(self.node_counts()),
             "applications": applications,
             "memoryMB": memory,

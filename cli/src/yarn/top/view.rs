@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use spinnery_protocol::wire::ApplicationReport;
-use spinnery_protocol::wire::queue_report::Statistics;
+use spinnery_protocol::wire::queue_info::QueueStatistics;
 
 use super::Snapshot;
 use crate::terminal::one_line;
@@ -43,21 +43,21 @@ macro_rules! columns {
 }
 
 const COLUMNS: [Column; 16] = columns! {
-    'a', "APPLICATIONID", 31, "The id", |it, _| text(&it.id.decode().to_string());
+    'a', "APPLICATIONID", 31, "The id", |it, _| text(&it.application_id.decode().to_string());
     'u', "USER", -10, "The user", |it, _| text(it.user());
-    't', "TYPE", 10, "The type", |it, _| text(&it.kind().to_lowercase());
+    't', "TYPE", 10, "The type", |it, _| text(&it.application_type().to_lowercase());
     'q', "QUEUE", 10, "The queue", |it, _| text(it.queue());
-    'l', "PRIOR", 5, "The priority", |it, _| count(it.priority.value());
-    'c', "#CONT", 7, "Containers", |it, _| count(it.usage.used_containers());
-    'r', "#RCONT", 7, "Reserved containers", |it, _| count(it.usage.reserved_containers());
-    'v', "VCORES", 7, "Vcores", |it, _| count(it.usage.used.vcores());
-    'o', "RVCORES", 7, "Reserved vcores", |it, _| count(it.usage.reserved.vcores());
-    'm', "MEM", 7, "Memory", |it, _| gigabytes(it.usage.used.memory_mb());
-    'w', "RMEM", 7, "Reserved memory", |it, _| gigabytes(it.usage.reserved.memory_mb());
-    's', "VCORESECS", 10, "Vcore-seconds", |it, _| count(it.usage.vcore_seconds());
-    'y', "MEMSECS", 10, "GB-seconds", |it, _| count(it.usage.memory_seconds() / 1024);
+    'l', "PRIOR", 5, "The priority", |it, _| count(it.priority.priority());
+    'c', "#CONT", 7, "Containers", |it, _| count(it.app_resource_usage.num_used_containers());
+    'r', "#RCONT", 7, "Reserved containers", |it, _| count(it.app_resource_usage.num_reserved_containers());
+    'v', "VCORES", 7, "Vcores", |it, _| count(it.app_resource_usage.used_resources.virtual_cores());
+    'o', "RVCORES", 7, "Reserved vcores", |it, _| count(it.app_resource_usage.reserved_resources.virtual_cores());
+    'm', "MEM", 7, "Memory", |it, _| gigabytes(it.app_resource_usage.used_resources.memory());
+    'w', "RMEM", 7, "Reserved memory", |it, _| gigabytes(it.app_resource_usage.reserved_resources.memory());
+    's', "VCORESECS", 10, "Vcore-seconds", |it, _| count(it.app_resource_usage.vcore_seconds());
+    'y', "MEMSECS", 10, "GB-seconds", |it, _| count(it.app_resource_usage.memory_seconds() / 1024);
     'p', "%PROGR", 6, "Progress", |it, _| percent(it.progress());
-    'i', "TIME", 10, "Days, hours and minutes", |it, now| age(now.saturating_sub(it.started_at()));
+    'i', "TIME", 10, "Days, hours and minutes", |it, now| age(now.saturating_sub(it.start_time()));
     'n', "NAME", 0, "The name", |it, _| text(it.name());
 };
 
@@ -148,8 +148,9 @@ impl View {
 
     fn table(&self, snapshot: &Snapshot, rows: usize) -> Vec<String> {
         let mut applications: Vec<_> = snapshot.applications.iter().collect();
-        applications
-            .sort_by_cached_key(|it| ((self.sorted_by.cell)(it, snapshot.now), it.id.decode()));
+        applications.sort_by_cached_key(|it| {
+            ((self.sorted_by.cell)(it, snapshot.now), it.application_id.decode())
+        });
         if !self.is_ascending {
             applications.reverse();
         }
@@ -188,7 +189,7 @@ fn summary(snapshot: &Snapshot) -> Vec<String> {
         format!(
             "YARN top - {}, up {days}d, {hours}:{minutes}, {} active users, queue(s): {}",
             java::local(snapshot.now).strftime("%H:%M:%S"),
-            snapshot.sum(Statistics::active_users),
+            snapshot.sum(QueueStatistics::num_active_users),
             one_line(&snapshot.queue_names)
         ),
         format!("NodeManager(s): {}", listed(&snapshot.node_counts(), 1)),

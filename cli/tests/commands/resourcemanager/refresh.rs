@@ -106,14 +106,17 @@ fn a_user_who_is_added_to_the_whitelist_has_jobs_placed_by_the_tagged_users_grou
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let mut client =
         Client::new(site.get("yarn.resourcemanager.address"), Login::User("ann".into()));
-    let reply = runtime.block_on(client.call(&wire::NewApplicationRequest::new())).unwrap();
-    let submission = wire::Submission {
-        application: reply.application,
-        is_unmanaged: Some(true),
-        tags: vec!["userid=bob".into()],
+    let reply = runtime.block_on(client.call(&wire::GetNewApplicationRequest::new())).unwrap();
+    let submission = wire::ApplicationSubmissionContext {
+        application_id: reply.application_id,
+        unmanaged_am: Some(true),
+        application_tags: vec!["userid=bob".into()],
         ..Default::default()
     };
-    let request = wire::SubmitRequest { submission: Some(submission).into(), ..Default::default() };
+    let request = wire::SubmitApplicationRequest {
+        application_submission_context: Some(submission).into(),
+        ..Default::default()
+    };
     runtime.block_on(client.call(&request)).unwrap();
     assert_eq!(site.json("application -list")[0]["queue"], "root.sales");
 }
@@ -125,7 +128,8 @@ fn a_connection_that_stays_open_loses_the_groups_that_its_user_has_lost() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let address = site.get("yarn.resourcemanager.admin.address");
     let mut client = Client::new(address, Login::User("ann".into()));
-    let mut refresh = || runtime.block_on(client.call(&wire::RefreshGroupsRequest::new()));
+    let mut refresh =
+        || runtime.block_on(client.call(&wire::RefreshUserToGroupsMappingsRequest::new()));
     site.set(&[(OVERRIDES, "ann=")]);
     refresh().unwrap();
     assert!(refresh().unwrap_err().to_string().contains("doesn't have permission"));

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_storage::Format;
 
 use super::{IDLE, holding, registered, site};
@@ -38,8 +38,8 @@ async fn containers_are_taken_back_through_every_change_of_the_local_directories
         holding(&lifeline, script).resource(
             "data",
             &rig.path("data"),
-            Kind::FILE,
-            Visibility::PUBLIC,
+            LocalResourceType::FILE,
+            LocalResourceVisibility::PUBLIC,
         )
     };
     let late_reader = job(&format!("echo ready; {}; cat data; exit 7", rig.gate("end")));
@@ -71,7 +71,12 @@ async fn a_local_directory_under_another_name_keeps_its_containers_files() {
     let mut rig = site().start().await;
     fs::write(rig.path("data"), "cached").unwrap();
     let job = Job::script(&format!("echo ready; {}; cat data", rig.gate("end")));
-    let job = job.resource("data", &rig.path("data"), Kind::FILE, Visibility::PUBLIC);
+    let job = job.resource(
+        "data",
+        &rig.path("data"),
+        LocalResourceType::FILE,
+        LocalResourceVisibility::PUBLIC,
+    );
     let id = rig.start_ready(&job).await;
     std::os::unix::fs::symlink(rig.path("local"), rig.path("alias")).unwrap();
     fs::create_dir(rig.local("filecache/90_tmp")).unwrap();

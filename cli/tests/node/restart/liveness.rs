@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use spinnery_protocol::wire::ContainerState;
-use spinnery_protocol::wire::launch_context::Retry;
-use spinnery_protocol::wire::launch_context::retry::Policy;
+use spinnery_protocol::wire::container_launch_context::ContainerRetryContext;
+use spinnery_protocol::wire::container_launch_context::container_retry_context::ContainerRetryPolicy;
 use spinnery_protocol::{enumeration, field};
 use spinnery_records::ContainerId;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -54,8 +54,12 @@ async fn containers_end_without_their_node_manager(signal: Signal) {
     let lifeline = Lifeline::new(rig.path("lifeline"));
     // An exit code of its own must not have it run again.
     let mut job = holding(&lifeline, "trap 'exit 3' TERM; echo ready; sleep 600 & wait");
-    let policy = enumeration(Policy::RETRY_ON_ALL_ERRORS);
-    job.context.retry = field(Retry { policy, max_retries: Some(2), ..Default::default() });
+    let policy = enumeration(ContainerRetryPolicy::RETRY_ON_ALL_ERRORS);
+    job.context.container_retry_context = field(ContainerRetryContext {
+        retry_policy: policy,
+        max_retries: Some(2),
+        ..Default::default()
+    });
     let id = rig.start_ready(&job).await;
     let _held = rig.hold_port().await;
     rig.daemon.signal(signal);
@@ -196,7 +200,7 @@ async fn a_stored_launch_is_not_carried_out_before_the_resource_manager_has_had_
     spinnery_testbed::set_mode(&script, 0o755);
     rig.daemon.site.change(".health-checker.script.path", script.display());
     rig.daemon.site.change(".health-checker.run-before-startup", true);
-    rig.manager.books().next_reply.containers_to_stop.push(waiting.into());
+    rig.manager.books().next_reply.containers_to_cleanup.push(waiting.into());
     rig.restart(Site::command()).await;
     assert_eq!(rig.ended(waiting).await.exit_status.0, -106);
     assert!(!rig.path("ran").exists());

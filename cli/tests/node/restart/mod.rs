@@ -9,9 +9,9 @@ mod store;
 use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
-use spinnery_protocol::wire::launch_context::Retry;
-use spinnery_protocol::wire::launch_context::retry::Policy;
-use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::wire::container_launch_context::ContainerRetryContext;
+use spinnery_protocol::wire::container_launch_context::container_retry_context::ContainerRetryPolicy;
+use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_protocol::wire::{ContainerState, NodeAction};
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{ContainerId, Resources, Timestamp};
@@ -35,8 +35,8 @@ fn holding(lifeline: &Lifeline, script: &str) -> Job {
 /// The containers in the latest registration, with their memory in MB.
 fn registered(rig: &Rig) -> Vec<(ContainerId, i64)> {
     let books = rig.manager.books();
-    let containers = books.registrations.last().unwrap().containers.iter();
-    containers.map(|it| (it.id.decode(), it.resources.memory_mb())).collect()
+    let containers = books.registrations.last().unwrap().container_statuses.iter();
+    containers.map(|it| (it.container_id.decode(), it.resource.memory())).collect()
 }
 
 async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::process::Command) {
@@ -64,7 +64,10 @@ async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::proc
     assert_eq!(rig.node(), node);
     let sizes = [(stubborn, 256), (dumping, 512), (failing, 256), (unconfirmed.id, 256)];
     assert_eq!(registered(&rig), sizes);
-    assert_eq!(rig.manager.books().registrations[2].applications, [ATTEMPT.application.into()]);
+    assert_eq!(
+        rig.manager.books().registrations[2].running_applications,
+        [ATTEMPT.application.into()]
+    );
     assert_eq!(rig.ended(unconfirmed.id).await, unconfirmed);
     let failed = rig.ended(failing).await;
     assert_eq!(failed.exit_status.0, 7);
@@ -72,7 +75,7 @@ async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::proc
 
     assert!(lifeline.is_held());
     assert_eq!(rig.status(stubborn).await.unwrap().state(), ContainerState::C_RUNNING);
-    rig.signal(dumping, wire::Signal::OUTPUT_THREAD_DUMP).await;
+    rig.signal(dumping, wire::SignalContainerCommand::OUTPUT_THREAD_DUMP).await;
     assert_eq!(rig.ended(dumping).await.exit_status.0, 3);
     assert_eq!(rig.stop(stubborn).await.exit_status.0, -105);
     assert!(!lifeline.is_held());
@@ -111,7 +114,7 @@ async fn under_supervision_containers_outlive_sigterm_but_not_a_dismissal() {
 
     rig.restart(Site::command()).await;
     assert_eq!(registered(&rig), [(id, 256)]);
-    rig.manager.books().next_reply.action = enumeration(NodeAction::SHUTDOWN);
+    rig.manager.books().next_reply.node_action = enumeration(NodeAction::SHUTDOWN);
     assert!(rig.daemon.exit().await.success());
     assert!(!lifeline.is_held() && !rig.work_folder(id).exists());
 }
@@ -123,7 +126,7 @@ async fn tokens_stay_good_and_spent_ones_stay_spent() {
     let (running, spent) = (rig.start(&Job::script(IDLE)).await, rig.grant(job.size));
     rig.try_start(rig.sign(&spent), &job).await.unwrap();
     rig.ended(spent.grant.id).await;
-    rig.manager.books().next_reply.containers_to_forget.push(spent.grant.id.into());
+    rig.manager.books().next_reply.containers_to_be_removed_from_nm.push(spent.grant.id.into());
     let roll = |rig: &Rig| {
         let books = &mut *rig.manager.books();
         (books.node_key, books.container_key) =
@@ -138,10 +141,11 @@ async fn tokens_stay_good_and_spent_ones_stay_spent() {
     rig.restart(Site::command()).await;
 
     assert_eq!(registered(&rig), [(running, 256)]);
-    let stop = wire::StopRequest { containers: vec![running.into()], ..Default::default() };
+    let stop =
+        wire::StopContainersRequest { container_id: vec![running.into()], ..Default::default() };
     // Its first call may only find that its connection has gone.
-    let _ = old_master.call(&wire::StopRequest::default()).await;
-    assert_eq!(old_master.call(&stop).await.unwrap().succeeded.len(), 1);
+    let _ = old_master.call(&wire::StopContainersRequest::default()).await;
+    assert_eq!(old_master.call(&stop).await.unwrap().succeeded_requests.len(), 1);
     assert_has(&rig.try_start(rig.sign(&spent), &job).await.unwrap_err().message, "relaunch");
     rig.try_start(unused, &job).await.unwrap();
     let mut ancient = rig.grant(job.size);
@@ -158,14 +162,20 @@ async fn a_launch_and_a_stop_that_were_under_way_are_carried_out() {
     let stopping = rig.start_ready(&Job::script(&slow).size(1024, 1)).await;
     fs::write(rig.path("data"), "fetched").unwrap();
     let job = Job::script("cat data; echo \" $NOTE\"").variable("NOTE", "and run");
-    let job = job.resource("data", &rig.path("data"), Kind::FILE, Visibility::APPLICATION);
+    let job = job.resource(
+        "data",
+        &rig.path("data"),
+        LocalResourceType::FILE,
+        LocalResourceVisibility::APPLICATION,
+    );
     let waiting = rig.start(&job).await;
     // Granted before the boot, as far as the next NodeManager can tell.
     let mut doubtful = rig.grant(job.size);
     doubtful.grant.granted_at = Timestamp(1);
     rig.try_start(rig.sign(&doubtful), &job).await.unwrap();
-    let stop = wire::StopRequest { containers: vec![stopping.into()], ..Default::default() };
-    first_failure(&rig.call(&stop).await.unwrap().failed).unwrap();
+    let stop =
+        wire::StopContainersRequest { container_id: vec![stopping.into()], ..Default::default() };
+    first_failure(&rig.call(&stop).await.unwrap().failed_requests).unwrap();
     rig.kill().await;
     rig.restart(Site::command()).await;
 
@@ -182,8 +192,12 @@ async fn retries_go_on_where_they_were() {
     let mut rig = site().set(".container-retry-minimum-interval-ms", 0).start().await;
     let second_waits = format!("[ $(wc -l < runs) = 2 ] && echo ready && {}", rig.gate("end"));
     let mut job = Job::script(&format!("echo run >> runs; {second_waits}; cat runs; exit 3"));
-    let policy = enumeration(Policy::RETRY_ON_ALL_ERRORS);
-    job.context.retry = field(Retry { policy, max_retries: Some(2), ..Default::default() });
+    let policy = enumeration(ContainerRetryPolicy::RETRY_ON_ALL_ERRORS);
+    job.context.container_retry_context = field(ContainerRetryContext {
+        retry_policy: policy,
+        max_retries: Some(2),
+        ..Default::default()
+    });
     let id = rig.start_ready(&job).await;
     rig.kill().await;
     rig.open_gate("end");
@@ -222,18 +236,22 @@ async fn each_acknowledged_container_runs_once_wherever_a_kill_lands() {
 #[tokio::test]
 async fn the_cache_is_kept_with_its_users_and_without_its_drafts() {
     let mut rig = site().start().await;
-    let job = |rig: &Rig, script, visibilities: &[Visibility]| {
+    let job = |rig: &Rig, script, visibilities: &[LocalResourceVisibility]| {
         visibilities.iter().fold(Job::script(script), |job, &visibility| {
             let name = format!("{visibility:?}");
             fs::write(rig.path(&name), "kept ").unwrap();
-            job.resource(&name, &rig.path(&name), Kind::FILE, visibility)
+            job.resource(&name, &rig.path(&name), LocalResourceType::FILE, visibility)
         })
     };
-    let all = [Visibility::PUBLIC, Visibility::PRIVATE, Visibility::APPLICATION];
+    let all = [
+        LocalResourceVisibility::PUBLIC,
+        LocalResourceVisibility::PRIVATE,
+        LocalResourceVisibility::APPLICATION,
+    ];
     let reader = job(&rig, "cat PUBLIC PRIVATE APPLICATION", &all);
     rig.output_of(&reader).await;
     let mut user = Job::script(IDLE);
-    user.context.resources.push(reader.context.resources[1].clone());
+    user.context.local_resources.push(reader.context.local_resources[1].clone());
     let user = rig.start_ready(&user).await;
     rig.kill().await;
     all.iter().for_each(|name| fs::remove_file(rig.path(&format!("{name:?}"))).unwrap());

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::Signal;
-use spinnery_protocol::wire::launch_context::Retry;
-use spinnery_protocol::wire::launch_context::retry::Policy;
-use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::wire::container_launch_context::ContainerRetryContext;
+use spinnery_protocol::wire::container_launch_context::container_retry_context::ContainerRetryPolicy;
+use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_protocol::{enumeration, field};
 use spinnery_testbed::{cannot_run, set_mode};
 
@@ -38,8 +38,12 @@ async fn a_launch_context_is_stored_only_while_it_can_still_be_launched() {
     assert!(!holds(&store, signed.password()));
 
     let mut retried = job.clone();
-    let policy = enumeration(Policy::RETRY_ON_ALL_ERRORS);
-    retried.context.retry = field(Retry { policy, max_retries: Some(1), ..Default::default() });
+    let policy = enumeration(ContainerRetryPolicy::RETRY_ON_ALL_ERRORS);
+    retried.context.container_retry_context = field(ContainerRetryContext {
+        retry_policy: policy,
+        max_retries: Some(1),
+        ..Default::default()
+    });
     let retried = rig.start_ready(&retried).await;
     assert!(holds(&store, SECRET.as_bytes()));
     rig.stop(retried).await;
@@ -107,7 +111,12 @@ async fn a_job_under_the_daemons_account_reaches_neither_store() {
         ] {
             assert!(!can_read(&rig, &path).await, "{path}");
         }
-        let fetching = Job::script("true").resource("it", &file, Kind::FILE, Visibility::PRIVATE);
+        let fetching = Job::script("true").resource(
+            "it",
+            &file,
+            LocalResourceType::FILE,
+            LocalResourceVisibility::PRIVATE,
+        );
         assert_has(&rig.run(&fetching).await.diagnostics, "Failed to download resource");
     }
     // Opening `mem` takes the same right as tracing.

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 
-use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_storage::Format;
 use spinnery_testbed::set_mode;
 
@@ -20,7 +20,7 @@ fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 }
 
 fn health_report(rig: &Rig) -> String {
-    let health = rig.manager.books().status.health.decode();
+    let health = rig.manager.books().status.node_health_status.decode();
     assert!(health.is_healthy);
     health.report
 }
@@ -143,7 +143,7 @@ async fn a_full_disk_refuses_new_containers_and_leaves_the_others_running() {
         assert_has(&refusal, "No space left on device");
     }
     assert_eq!(rig.ended(first.grant.id).await.exit_status.0, -101);
-    let health = || rig.manager.books().status.health.decode();
+    let health = || rig.manager.books().status.node_health_status.decode();
     rig.next_heartbeat().await;
     assert!(health().is_healthy && health().report.contains("No space left"));
     rig.open_gate("end");
@@ -184,8 +184,12 @@ async fn without_its_store_a_node_ends_what_still_runs_and_starts_empty() {
 async fn copies_are_not_trusted_after_a_reboot_or_a_run_without_the_store() {
     let mut rig = site().start().await;
     fs::write(rig.path("data"), "whole").unwrap();
-    let job =
-        Job::script("cat data").resource("data", &rig.path("data"), Kind::FILE, Visibility::PUBLIC);
+    let job = Job::script("cat data").resource(
+        "data",
+        &rig.path("data"),
+        LocalResourceType::FILE,
+        LocalResourceVisibility::PUBLIC,
+    );
     let spoil = |cache: &Path| {
         let copy = cache.join(&names_in(cache)[0]).join("data");
         fs::remove_file(&copy).and_then(|()| fs::write(copy, "torn")).unwrap();
@@ -228,7 +232,10 @@ async fn the_store_of_the_first_version_opens() {
     let [resized, stopping, ended] = [1, 2, 3].map(|number| ATTEMPT.container(0, number));
     assert_eq!(registered(&rig), [(resized, 512), (stopping, 256), (ended, 256)]);
     assert_eq!(rig.node().port, 18041);
-    assert_eq!(rig.manager.books().registrations[0].applications, [ATTEMPT.application.into()]);
+    assert_eq!(
+        rig.manager.books().registrations[0].running_applications,
+        [ATTEMPT.application.into()]
+    );
     for (id, status, words) in [
         (resized, -100, "its node localhost:18041 has become"),
         (stopping, -105, "killed by the ApplicationMaster"),

@@ -23,7 +23,7 @@ macro_rules! both_ways {
 }
 
 both_ways! {
-    ApplicationState, wire::ApplicationState {
+    ApplicationState, wire::YarnApplicationState {
         New = NEW,
         NewSaving = NEW_SAVING,
         Submitted = SUBMITTED,
@@ -33,7 +33,7 @@ both_ways! {
         Failed = FAILED,
         Killed = KILLED,
     }
-    FinalStatus, wire::FinalStatus {
+    FinalStatus, wire::FinalApplicationStatus {
         Undefined = APP_UNDEFINED,
         Succeeded = APP_SUCCEEDED,
         Failed = APP_FAILED,
@@ -55,7 +55,7 @@ both_ways! {
         Rebooted = NS_REBOOTED,
         Shutdown = NS_SHUTDOWN,
     }
-    LogStatus, wire::LogStatus {
+    LogStatus, wire::LogAggregationStatus {
         Disabled = LOG_DISABLED,
         NotStarted = LOG_NOT_START,
         Running = LOG_RUNNING,
@@ -64,19 +64,19 @@ both_ways! {
         Failed = LOG_FAILED,
         TimedOut = LOG_TIME_OUT,
     }
-    Signal, wire::Signal {
+    Signal, wire::SignalContainerCommand {
         ThreadDump = OUTPUT_THREAD_DUMP,
         GracefulShutdown = GRACEFUL_SHUTDOWN,
         ForcefulShutdown = FORCEFUL_SHUTDOWN,
     }
-    Visibility, wire::local_resource::Visibility {
+    Visibility, wire::local_resource::LocalResourceVisibility {
         Public = PUBLIC,
         Private = PRIVATE,
         Application = APPLICATION,
     }
 }
 
-impl From<AttemptState> for wire::attempt_report::State {
+impl From<AttemptState> for wire::application_attempt_report::YarnApplicationAttemptState {
     fn from(state: AttemptState) -> Self {
         match state {
             AttemptState::Scheduled => Self::SCHEDULED,

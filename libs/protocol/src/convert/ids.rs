@@ -13,7 +13,7 @@ const MAX_HOST_BYTES: usize = 255;
 impl From<ApplicationId> for wire::ApplicationId {
     fn from(id: ApplicationId) -> Self {
         Self {
-            number: Some(id.number.cast_signed()),
+            id: Some(id.number.cast_signed()),
             cluster_timestamp: Some(id.cluster_timestamp.cast_signed()),
             ..Default::default()
         }
@@ -24,34 +24,34 @@ impl wire::ApplicationId {
     pub fn decode(&self) -> ApplicationId {
         ApplicationId {
             cluster_timestamp: self.cluster_timestamp().cast_unsigned(),
-            number: self.number().cast_unsigned(),
+            number: self.id().cast_unsigned(),
         }
     }
 }
 
-impl From<AttemptId> for wire::AttemptId {
+impl From<AttemptId> for wire::ApplicationAttemptId {
     fn from(id: AttemptId) -> Self {
         let number = Some(id.number.cast_signed());
-        Self { application: field(id.application), number, ..Default::default() }
+        Self { application_id: field(id.application), attempt_id: number, ..Default::default() }
     }
 }
 
-impl wire::AttemptId {
+impl wire::ApplicationAttemptId {
     pub fn decode(&self) -> AttemptId {
-        self.application.decode().attempt(self.number().cast_unsigned())
+        self.application_id.decode().attempt(self.attempt_id().cast_unsigned())
     }
 }
 
 impl From<ContainerId> for wire::ContainerId {
     fn from(id: ContainerId) -> Self {
         let number = Some(id.number.cast_signed());
-        Self { attempt: field(id.attempt), number, ..Default::default() }
+        Self { app_attempt_id: field(id.attempt), id: number, ..Default::default() }
     }
 }
 
 impl wire::ContainerId {
     pub fn decode(&self) -> ContainerId {
-        ContainerId { attempt: self.attempt.decode(), number: self.number().cast_unsigned() }
+        ContainerId { attempt: self.app_attempt_id.decode(), number: self.id().cast_unsigned() }
     }
 }
 
@@ -85,12 +85,12 @@ impl wire::NodeId {
 
 impl From<Priority> for wire::Priority {
     fn from(priority: Priority) -> Self {
-        Self { value: Some(priority.0), ..Default::default() }
+        Self { priority: Some(priority.0), ..Default::default() }
     }
 }
 
 impl wire::Priority {
     pub fn decode(&self) -> Priority {
-        Priority(self.value())
+        Priority(self.priority())
     }
 }

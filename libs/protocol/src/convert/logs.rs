@@ -2,50 +2,50 @@ use spinnery_records::{LogReport, LogRules};
 
 use crate::{Exception, enumeration, field, known, wire};
 
-impl From<&LogRules> for wire::LogRules {
+impl From<&LogRules> for wire::LogAggregationContext {
     fn from(rules: &LogRules) -> Self {
-        wire::LogRules {
-            include: rules.include.clone(),
-            exclude: rules.exclude.clone(),
-            rolled_include: rules.rolled_include.clone(),
-            rolled_exclude: rules.rolled_exclude.clone(),
-            policy: rules.policy.clone(),
-            policy_parameters: rules.policy_parameters.clone(),
+        wire::LogAggregationContext {
+            include_pattern: rules.include.clone(),
+            exclude_pattern: rules.exclude.clone(),
+            rolled_logs_include_pattern: rules.rolled_include.clone(),
+            rolled_logs_exclude_pattern: rules.rolled_exclude.clone(),
+            log_aggregation_policy_class_name: rules.policy.clone(),
+            log_aggregation_policy_parameters: rules.policy_parameters.clone(),
             ..Default::default()
         }
     }
 }
 
-impl wire::LogRules {
+impl wire::LogAggregationContext {
     /// As in `LogAggregationContextPBImpl`, an absent field does not take the schema's default.
     pub fn decode(&self) -> LogRules {
         LogRules {
-            include: self.include.clone(),
-            exclude: self.exclude.clone(),
-            rolled_include: self.rolled_include.clone(),
-            rolled_exclude: self.rolled_exclude.clone(),
-            policy: self.policy.clone(),
-            policy_parameters: self.policy_parameters.clone(),
+            include: self.include_pattern.clone(),
+            exclude: self.exclude_pattern.clone(),
+            rolled_include: self.rolled_logs_include_pattern.clone(),
+            rolled_exclude: self.rolled_logs_exclude_pattern.clone(),
+            policy: self.log_aggregation_policy_class_name.clone(),
+            policy_parameters: self.log_aggregation_policy_parameters.clone(),
         }
     }
 }
 
-impl From<&LogReport> for wire::LogReport {
+impl From<&LogReport> for wire::LogAggregationReport {
     fn from(report: &LogReport) -> Self {
-        wire::LogReport {
-            application: field(report.application),
-            status: enumeration(report.status),
+        wire::LogAggregationReport {
+            application_id: field(report.application),
+            log_aggregation_status: enumeration(report.status),
             diagnostics: Some(report.diagnostics.clone()),
             ..Default::default()
         }
     }
 }
 
-impl wire::LogReport {
+impl wire::LogAggregationReport {
     pub fn decode(&self) -> Result<LogReport, Exception> {
         Ok(LogReport {
-            application: self.application.decode(),
-            status: known(self.status)?.into(),
+            application: self.application_id.decode(),
+            status: known(self.log_aggregation_status)?.into(),
             diagnostics: self.diagnostics.clone().unwrap_or_default(),
         })
     }

@@ -14,9 +14,9 @@ use super::frame::{self, Frame, FrameWriter};
 use super::session::sasl_step;
 use crate::security::digest::{self, Answer};
 use crate::security::random_client_id;
-use crate::wire::call_header::{Encoding, Operation};
-use crate::wire::reply_header::Status;
-use crate::wire::sasl_step::State;
+use crate::wire::rpc_request_header::{Operation, RpcKind};
+use crate::wire::rpc_response_header::RpcStatus;
+use crate::wire::rpc_sasl::SaslState;
 use crate::{Call, Exception, ExceptionClass, enumeration, field, wire};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
@@ -161,14 +161,16 @@ impl Connection {
             next_call_id: 0,
             is_ended: false,
         };
-        let mut context = wire::ConnectionContext::new();
+        let mut context = wire::IpcConnectionContext::new();
         context.set_protocol(protocol.to_owned());
         match login {
             Login::User(name) => {
                 connection.send_preamble(frame::NO_SASL).await?;
                 let effective = Some(name.clone());
-                context.user =
-                    field(wire::connection_context::User { effective, ..Default::default() });
+                context.user_info = field(wire::ipc_connection_context::UserInformation {
+                    effective_user: effective,
+                    ..Default::default()
+                });
             }
             Login::Token(token) => {
                 connection.send_preamble(frame::SASL).await?;
@@ -191,23 +193,23 @@ impl Connection {
 
     async fn prove_possession(&mut self, token: &wire::Token) -> Result<(), CallError> {
         let refuse = |why| ExceptionClass::SASL.with(why);
-        let offered = self.exchange_sasl(&sasl_step(State::NEGOTIATE, None)).await?;
-        let mut offer = (offered.offers.into_iter())
+        let offered = self.exchange_sasl(&sasl_step(SaslState::NEGOTIATE, None)).await?;
+        let mut offer = (offered.auths.into_iter())
             .find(|offer| offer.mechanism() == digest::MECHANISM)
             .ok_or_else(|| refuse("The server takes no tokens"))?;
         let uri = format!("{}/{}", offer.protocol(), offer.server_id());
         let answer =
             Answer::to(&offer.take_challenge(), &uri, token.identifier(), token.password())?;
 
-        let mut step = sasl_step(State::INITIATE, Some(answer.response));
-        step.offers.push(offer);
+        let mut step = sasl_step(SaslState::INITIATE, Some(answer.response));
+        step.auths.push(offer);
         if self.exchange_sasl(&step).await?.token() != answer.expected_proof {
             return Err(refuse("The server does not know the token's password").into());
         }
         Ok(())
     }
 
-    async fn exchange_sasl(&mut self, step: &wire::SaslStep) -> Result<wire::SaslStep, CallError> {
+    async fn exchange_sasl(&mut self, step: &wire::RpcSasl) -> Result<wire::RpcSasl, CallError> {
         self.exchange(frame::SASL_ID, self.frame(frame::SASL_ID).and(step)).await
     }
 
@@ -222,10 +224,10 @@ impl Connection {
         request: &C,
         identity: CallIdentity,
     ) -> Result<C::Reply, CallError> {
-        let method = wire::MethodHeader {
-            method: Some(C::METHOD.to_owned()),
-            protocol: Some(C::PROTOCOL.to_owned()),
-            protocol_version: Some(frame::PROTOCOL_VERSION),
+        let method = wire::RequestHeader {
+            method_name: Some(C::METHOD.to_owned()),
+            declaring_class_protocol_name: Some(C::PROTOCOL.to_owned()),
+            client_protocol_version: Some(frame::PROTOCOL_VERSION),
             ..Default::default()
         };
         self.exchange(identity.call_id, start_frame(identity).and(&method).and(request)).await
@@ -242,11 +244,11 @@ impl Connection {
     ) -> Result<R, CallError> {
         self.socket.write_all(&call.finish()).await?;
         let mut frame = self.receive().await?;
-        let header: wire::ReplyHeader = frame.read().map_err(io::Error::from)?;
-        if header.status != enumeration(Status::SUCCESS) {
-            self.is_ended = header.status != enumeration(Status::ERROR);
-            let class = ExceptionClass::named(header.exception_class().to_owned());
-            return Err(class.with(header.exception_message()).into());
+        let header: wire::RpcResponseHeader = frame.read().map_err(io::Error::from)?;
+        if header.status != enumeration(RpcStatus::SUCCESS) {
+            self.is_ended = header.status != enumeration(RpcStatus::ERROR);
+            let class = ExceptionClass::named(header.exception_class_name().to_owned());
+            return Err(class.with(header.error_msg()).into());
         }
         if header.call_id().cast_signed() != call_id {
             return Err(io::Error::other("the server answered another call").into());
@@ -272,9 +274,9 @@ impl Connection {
 }
 
 fn start_frame(identity: CallIdentity) -> FrameWriter {
-    FrameWriter::starting_with(&wire::CallHeader {
-        encoding: enumeration(Encoding::PROTOCOL_BUFFER),
-        operation: enumeration(Operation::FINAL_PACKET),
+    FrameWriter::starting_with(&wire::RpcRequestHeader {
+        rpc_kind: enumeration(RpcKind::PROTOCOL_BUFFER),
+        rpc_op: enumeration(Operation::FINAL_PACKET),
         call_id: Some(identity.call_id),
         client_id: Some(identity.client_id.into()),
         retry_count: Some(identity.retry_count),

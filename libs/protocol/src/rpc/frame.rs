@@ -120,12 +120,12 @@ mod tests {
 
     #[test]
     fn parts_are_counted_at_every_depth() {
-        let ask = wire::Ask {
-            size: field(wire::Resources::new()),
-            count: Some(-1),
+        let ask = wire::ResourceRequest {
+            capability: field(wire::Resource::new()),
+            num_containers: Some(-1),
             ..Default::default()
         };
-        let request = wire::AllocateRequest { asks: vec![ask; 50], ..Default::default() };
+        let request = wire::AllocateRequest { ask: vec![ask; 50], ..Default::default() };
         let frame = Frame(request.write_length_delimited_to_bytes().unwrap().into());
         assert!(frame.has_more_parts_than(99));
         assert!(!frame.has_more_parts_than(100));

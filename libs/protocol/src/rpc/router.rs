@@ -13,7 +13,7 @@ use super::frame::{Frame, PROTOCOL_VERSION};
 use super::session::{IncomingCall, ReplyTo};
 use super::shares::{Share, Shares};
 use crate::security::Password;
-use crate::wire::reply_header::Cause;
+use crate::wire::rpc_response_header::RpcErrorCode;
 use crate::{Call, Exception, ExceptionClass, Malformed};
 
 /// About 200,000 asks. A master that names every host of a very large cluster has a quarter of that.
@@ -108,11 +108,11 @@ impl<S: Service> Router<S> {
             let Ok(request) = frame.next_message().and_then(R::read) else {
                 let unreadable = format_args!("The request for {} cannot be read", R::Call::METHOD);
                 let refusal = ExceptionClass::UNREADABLE_MESSAGE.with(unreadable);
-                return ready(reply_to.error(Cause::ERROR_APPLICATION, refusal)).boxed();
+                return ready(reply_to.error(RpcErrorCode::ERROR_APPLICATION, refusal)).boxed();
             };
             let reply = handler(service, caller, request).map(move |outcome| match outcome {
                 Ok(reply) => reply_to.success(&reply),
-                Err(exception) => reply_to.error(Cause::ERROR_APPLICATION, exception),
+                Err(exception) => reply_to.error(RpcErrorCode::ERROR_APPLICATION, exception),
             });
             reply.boxed()
         });
@@ -141,7 +141,7 @@ impl<S: Service> Router<S> {
                 Box::new(move |service, caller, frame, reply_to| match find(&service) {
                     Ok(service) => inner(service, caller, frame, reply_to),
                     Err(refusal) => {
-                        ready(reply_to.error(Cause::ERROR_APPLICATION, refusal)).boxed()
+                        ready(reply_to.error(RpcErrorCode::ERROR_APPLICATION, refusal)).boxed()
                     }
                 });
             self.methods.insert(method, (protocol, handler));
@@ -151,31 +151,31 @@ impl<S: Service> Router<S> {
 
     fn dispatch(&self, service: &Arc<S>, caller: &S::Caller, call: IncomingCall) -> PendingReply {
         let IncomingCall { method: header, request, reply_to } = call;
-        let (protocol, method) = (header.protocol(), header.method());
+        let (protocol, method) = (header.declaring_class_protocol_name(), header.method_name());
         let (cause, refusal) = match self.methods.get(method) {
             _ if request.has_more_parts_than(MAX_REQUEST_PARTS) => (
-                Cause::ERROR_RPC_SERVER,
+                RpcErrorCode::ERROR_RPC_SERVER,
                 ExceptionClass::RPC_SERVER.with(format_args!("The request has more than {MAX_REQUEST_PARTS} parts")),
             ),
-            _ if header.protocol_version() != PROTOCOL_VERSION => (
-                Cause::ERROR_RPC_VERSION_MISMATCH,
+            _ if header.client_protocol_version() != PROTOCOL_VERSION => (
+                RpcErrorCode::ERROR_RPC_VERSION_MISMATCH,
                 ExceptionClass::VERSION_MISMATCH.with(format_args!(
                     "Protocol {protocol:.200} version mismatch. (client = {}, server = {PROTOCOL_VERSION})",
-                    header.protocol_version()
+                    header.client_protocol_version()
                 )),
             ),
             Some((known, handler)) if *known == protocol => {
                 return handler(Arc::clone(service), caller.clone(), request, reply_to);
             }
             _ if self.methods.values().any(|(known, _)| *known == protocol) => (
-                Cause::ERROR_NO_SUCH_METHOD,
+                RpcErrorCode::ERROR_NO_SUCH_METHOD,
                 ExceptionClass::NO_SUCH_METHOD.with(format_args!(
                     "Unknown method {method:.200} called on {protocol} protocol. \
                      Spinnery does not support it."
                 )),
             ),
             _ => (
-                Cause::ERROR_NO_SUCH_PROTOCOL,
+                RpcErrorCode::ERROR_NO_SUCH_PROTOCOL,
                 ExceptionClass::NO_SUCH_PROTOCOL.with(format_args!(
                     "Unknown protocol: {protocol:.200}. This port serves another; check the address."
                 )),
@@ -209,10 +209,12 @@ impl<S: Service> Port<S> {
         Box::pin(async move {
             let Some(place) = share.place(call.request.bytes_left()) else {
                 drop(call.request);
-                return call.reply_to.error(Cause::ERROR_RPC_SERVER, share.turn_away().await);
+                return call
+                    .reply_to
+                    .error(RpcErrorCode::ERROR_RPC_SERVER, share.turn_away().await);
             };
             let caller = port.service.renew(caller).await;
-            if port.router.lists.contains(call.method.method()) {
+            if port.router.lists.contains(call.method.method_name()) {
                 return port.list(caller, Arc::clone(&share), call).await;
             }
             let _turn = place.turn().await;
@@ -232,7 +234,7 @@ impl<S: Service> Port<S> {
             self.router.dispatch(&self.service, &caller, call).await
         });
         let failed = move |why| {
-            reply_to.error(Cause::ERROR_RPC_SERVER, ExceptionClass::RPC_SERVER.with(why))
+            reply_to.error(RpcErrorCode::ERROR_RPC_SERVER, ExceptionClass::RPC_SERVER.with(why))
         };
         listing.map(|reply| reply.unwrap_or_else(failed)).boxed()
     }

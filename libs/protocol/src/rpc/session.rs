@@ -8,9 +8,9 @@ use protobuf::Message;
 use super::frame::{self, Frame, FrameWriter};
 use super::router::{ClaimedUser, Service};
 use crate::security::digest::{self, Challenge};
-use crate::wire::call_header::Encoding;
-use crate::wire::reply_header::{Cause, Status};
-use crate::wire::sasl_step::{Offer, State};
+use crate::wire::rpc_request_header::RpcKind;
+use crate::wire::rpc_response_header::{RpcErrorCode, RpcStatus};
+use crate::wire::rpc_sasl::{SaslAuth, SaslState};
 use crate::{Exception, ExceptionClass, enumeration, wire};
 
 /// Until a peer has said who it is, it cannot make the server hold more than this.
@@ -48,7 +48,7 @@ pub enum Event<Caller> {
 }
 
 pub struct IncomingCall {
-    pub method: wire::MethodHeader,
+    pub method: wire::RequestHeader,
     pub request: Frame,
     pub reply_to: ReplyTo,
 }
@@ -80,12 +80,12 @@ impl<Caller> Session<Caller> {
         let event = match (std::mem::replace(&mut self.stage, Stage::Over), reply_to.call_id) {
             (Stage::Negotiation, frame::SASL_ID) => self.negotiate(&reply_to, S::NEEDS_TOKEN),
             (Stage::Response(challenge), frame::SASL_ID) => {
-                let step: wire::SaslStep = reply_to.read(&mut frame)?;
+                let step: wire::RpcSasl = reply_to.read(&mut frame)?;
                 let (caller, proof) = challenge
                     .verify(step.token(), |identifier| service.admit_token(identifier))
                     .map_err(|refusal| reply_to.unauthorized(refusal))?;
                 self.stage = Stage::Context(Some(caller));
-                Event::Send(reply_to.success(&sasl_step(State::SUCCESS, Some(proof))))
+                Event::Send(reply_to.success(&sasl_step(SaslState::SUCCESS, Some(proof))))
             }
             (Stage::Context(Some(caller)), frame::CONTEXT_ID) => Event::TokenHolder(caller),
             (Stage::Context(None), frame::CONTEXT_ID) => {
@@ -119,7 +119,7 @@ impl<Caller> Session<Caller> {
                 "Server IPC version {} cannot communicate with client version {version}",
                 frame::VERSION
             ));
-            return Err(whole.fatal(Cause::FATAL_VERSION_MISMATCH, mismatch));
+            return Err(whole.fatal(RpcErrorCode::FATAL_VERSION_MISMATCH, mismatch));
         }
         self.stage = match sasl {
             frame::SASL => Stage::Negotiation,
@@ -139,11 +139,11 @@ impl<Caller> Session<Caller> {
             // A process that holds any token at all opens with SASL. Success at once sends it
             // back to naming its user.
             self.stage = Stage::Context(None);
-            return Event::Send(reply_to.success(&sasl_step(State::SUCCESS, None)));
+            return Event::Send(reply_to.success(&sasl_step(SaslState::SUCCESS, None)));
         }
         let challenge = Challenge::random();
-        let mut step = sasl_step(State::NEGOTIATE, None);
-        step.offers.push(Offer {
+        let mut step = sasl_step(SaslState::NEGOTIATE, None);
+        step.auths.push(SaslAuth {
             method: Some("TOKEN".into()),
             mechanism: Some(digest::MECHANISM.into()),
             protocol: Some(String::new()),
@@ -155,10 +155,10 @@ impl<Caller> Session<Caller> {
         Event::Send(reply_to.success(&step))
     }
 
-    fn claimed_user(&self, context: &wire::ConnectionContext) -> Result<ClaimedUser, Exception> {
-        let proxy = context.user.real.as_deref();
+    fn claimed_user(&self, context: &wire::IpcConnectionContext) -> Result<ClaimedUser, Exception> {
+        let proxy = context.user_info.real_user.as_deref();
         Ok(ClaimedUser {
-            name: short_name(context.user.effective())?,
+            name: short_name(context.user_info.effective_user())?,
             proxy: proxy.map(short_name).transpose()?,
             address: self.peer,
         })
@@ -168,7 +168,7 @@ impl<Caller> Session<Caller> {
 /// Consumes the next call of one who has logged in, if all of it is there.
 pub fn next_call(received: &mut BytesMut, limit: usize) -> Result<Option<IncomingCall>, Fatal> {
     let Some((header, mut request)) = next_frame(received, limit)? else { return Ok(None) };
-    let is_protobuf = header.encoding == enumeration(Encoding::PROTOCOL_BUFFER);
+    let is_protobuf = header.rpc_kind == enumeration(RpcKind::PROTOCOL_BUFFER);
     let reply_to = ReplyTo::from(header);
     if reply_to.call_id < 0 || !is_protobuf {
         return Err(reply_to.malformed(OUT_OF_ORDER));
@@ -180,10 +180,10 @@ pub fn next_call(received: &mut BytesMut, limit: usize) -> Result<Option<Incomin
 fn next_frame(
     received: &mut BytesMut,
     limit: usize,
-) -> Result<Option<(wire::CallHeader, Frame)>, Fatal> {
+) -> Result<Option<(wire::RpcRequestHeader, Frame)>, Fatal> {
     let whole = ReplyTo::whole_connection;
     while let Some(mut frame) = Frame::take(received, limit).map_err(|it| whole().malformed(it))? {
-        let header: wire::CallHeader = whole().read(&mut frame)?;
+        let header: wire::RpcRequestHeader = whole().read(&mut frame)?;
         if header.call_id() != frame::PING_ID {
             return Ok(Some((header, frame)));
         }
@@ -206,8 +206,8 @@ fn short_name(principal: &str) -> Result<String, Exception> {
     })
 }
 
-pub fn sasl_step(state: State, token: Option<Vec<u8>>) -> wire::SaslStep {
-    wire::SaslStep { state: enumeration(state), token, ..Default::default() }
+pub fn sasl_step(state: SaslState, token: Option<Vec<u8>>) -> wire::RpcSasl {
+    wire::RpcSasl { state: enumeration(state), token, ..Default::default() }
 }
 
 /// What a reply must echo of its call.
@@ -218,8 +218,8 @@ pub struct ReplyTo {
     retry_count: i32,
 }
 
-impl From<wire::CallHeader> for ReplyTo {
-    fn from(mut header: wire::CallHeader) -> Self {
+impl From<wire::RpcRequestHeader> for ReplyTo {
+    fn from(mut header: wire::RpcRequestHeader) -> Self {
         let client_id = header.take_client_id();
         ReplyTo { call_id: header.call_id(), client_id, retry_count: header.retry_count() }
     }
@@ -231,53 +231,53 @@ impl ReplyTo {
     }
 
     pub fn success(&self, reply: &impl Message) -> Vec<u8> {
-        FrameWriter::starting_with(&self.header(Status::SUCCESS)).and(reply).finish()
+        FrameWriter::starting_with(&self.header(RpcStatus::SUCCESS)).and(reply).finish()
     }
 
-    pub fn error(&self, cause: Cause, exception: Exception) -> Vec<u8> {
-        self.failure(Status::ERROR, cause, exception)
+    pub fn error(&self, cause: RpcErrorCode, exception: Exception) -> Vec<u8> {
+        self.failure(RpcStatus::ERROR, cause, exception)
     }
 
     pub fn unauthorized(&self, exception: Exception) -> Fatal {
-        self.fatal(Cause::FATAL_UNAUTHORIZED, exception)
+        self.fatal(RpcErrorCode::FATAL_UNAUTHORIZED, exception)
     }
 
     pub fn too_busy(&self, exception: Exception) -> Fatal {
-        self.fatal(Cause::ERROR_RPC_SERVER, exception)
+        self.fatal(RpcErrorCode::ERROR_RPC_SERVER, exception)
     }
 
     fn malformed(&self, what: impl std::fmt::Display) -> Fatal {
-        self.fatal(Cause::FATAL_INVALID_RPC_HEADER, ExceptionClass::RPC_SERVER.with(what))
+        self.fatal(RpcErrorCode::FATAL_INVALID_RPC_HEADER, ExceptionClass::RPC_SERVER.with(what))
     }
 
     fn read<M: Message>(&self, frame: &mut Frame) -> Result<M, Fatal> {
         frame.read().map_err(|_| {
             let unreadable =
                 ExceptionClass::RPC_SERVER.with(format_args!("Error decoding the {}", M::NAME));
-            self.fatal(Cause::FATAL_DESERIALIZING_REQUEST, unreadable)
+            self.fatal(RpcErrorCode::FATAL_DESERIALIZING_REQUEST, unreadable)
         })
     }
 
-    fn fatal(&self, cause: Cause, exception: Exception) -> Fatal {
+    fn fatal(&self, cause: RpcErrorCode, exception: Exception) -> Fatal {
         let reason = exception.message.clone();
-        Fatal { reason, farewell: self.failure(Status::FATAL, cause, exception) }
+        Fatal { reason, farewell: self.failure(RpcStatus::FATAL, cause, exception) }
     }
 
-    fn failure(&self, status: Status, cause: Cause, exception: Exception) -> Vec<u8> {
-        let header = wire::ReplyHeader {
-            exception_class: Some(exception.class.name().to_owned()),
-            exception_message: Some(exception.message),
-            cause: enumeration(cause),
+    fn failure(&self, status: RpcStatus, cause: RpcErrorCode, exception: Exception) -> Vec<u8> {
+        let header = wire::RpcResponseHeader {
+            exception_class_name: Some(exception.class.name().to_owned()),
+            error_msg: Some(exception.message),
+            error_detail: enumeration(cause),
             ..self.header(status)
         };
         FrameWriter::starting_with(&header).finish()
     }
 
-    fn header(&self, status: Status) -> wire::ReplyHeader {
-        wire::ReplyHeader {
+    fn header(&self, status: RpcStatus) -> wire::RpcResponseHeader {
+        wire::RpcResponseHeader {
             call_id: Some(self.call_id.cast_unsigned()),
             status: enumeration(status),
-            rpc_version: Some(frame::VERSION.into()),
+            server_ipc_version_num: Some(frame::VERSION.into()),
             client_id: Some(self.client_id.clone()),
             retry_count: Some(self.retry_count),
             ..Default::default()
@@ -310,14 +310,14 @@ mod tests {
     }
 
     fn frame_of(call_id: i32, body: &[u8]) -> Vec<u8> {
-        let header = wire::CallHeader {
-            encoding: enumeration(Encoding::PROTOCOL_BUFFER),
+        let header = wire::RpcRequestHeader {
+            rpc_kind: enumeration(RpcKind::PROTOCOL_BUFFER),
             call_id: Some(call_id),
             client_id: Some(Vec::new()),
             ..Default::default()
         };
         FrameWriter::starting_with(&header)
-            .and(&sasl_step(State::INITIATE, Some(body.to_vec())))
+            .and(&sasl_step(SaslState::INITIATE, Some(body.to_vec())))
             .finish()
     }
 

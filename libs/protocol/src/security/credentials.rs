@@ -56,7 +56,7 @@ impl Credentials {
     }
 
     fn parse_protobuf(bytes: &[u8]) -> Result<Self, CredentialsError> {
-        let file: wire::TokenFile =
+        let file: wire::Credentials =
             CodedInputStream::from_bytes(bytes).read_message().map_err(|_| Damaged)?;
         let mut credentials = Self::default();
         for mut entry in file.tokens {

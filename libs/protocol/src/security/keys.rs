@@ -56,13 +56,13 @@ impl fmt::Debug for MasterKey {
 
 impl From<&MasterKey> for wire::MasterKey {
     fn from(key: &MasterKey) -> Self {
-        Self { id: Some(key.id), secret: Some(key.secret.clone()), ..Default::default() }
+        Self { key_id: Some(key.id), bytes: Some(key.secret.clone()), ..Default::default() }
     }
 }
 
 impl wire::MasterKey {
     pub fn decode(&self) -> MasterKey {
-        MasterKey::new(self.id(), self.secret())
+        MasterKey::new(self.key_id(), self.bytes())
     }
 }
 

@@ -11,7 +11,7 @@ use spinnery_records::{
 };
 
 use super::MasterKey;
-use crate::wire::container_token_identifier::Role;
+use crate::wire::container_token_identifier::ContainerType;
 use crate::{Exception, ExceptionClass, Typed, address, enumeration, field, wire};
 
 /// Lets an application master speak for its attempt at the ResourceManager.
@@ -42,8 +42,8 @@ impl MasterToken {
     pub const KIND: &str = "YARN_AM_RM_TOKEN";
 
     pub fn sign(&self, key: &MasterKey) -> wire::Token {
-        let identifier = wire::MasterTokenIdentifier {
-            attempt: field(self.attempt),
+        let identifier = wire::AMRMTokenIdentifier {
+            app_attempt_id: field(self.attempt),
             key_id: Some(key.id()),
             ..Default::default()
         };
@@ -51,8 +51,8 @@ impl MasterToken {
     }
 
     pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
-        let identifier: wire::MasterTokenIdentifier = parse(identifier, Self::KIND)?;
-        Ok((MasterToken { attempt: identifier.attempt.decode() }, identifier.key_id()))
+        let identifier: wire::AMRMTokenIdentifier = parse(identifier, Self::KIND)?;
+        Ok((MasterToken { attempt: identifier.app_attempt_id.decode() }, identifier.key_id()))
     }
 }
 
@@ -60,10 +60,10 @@ impl NodeToken {
     pub const KIND: &str = "NMToken";
 
     pub fn sign(&self, key: &MasterKey) -> wire::Token {
-        let identifier = wire::NodeTokenIdentifier {
-            attempt: field(self.attempt),
-            node: field(&self.node),
-            user: Some(String::from(&*self.user)),
+        let identifier = wire::NMTokenIdentifier {
+            app_attempt_id: field(self.attempt),
+            node_id: field(&self.node),
+            app_submitter: Some(String::from(&*self.user)),
             key_id: Some(key.id()),
             ..Default::default()
         };
@@ -71,11 +71,11 @@ impl NodeToken {
     }
 
     pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
-        let identifier: wire::NodeTokenIdentifier = parse(identifier, Self::KIND)?;
+        let identifier: wire::NMTokenIdentifier = parse(identifier, Self::KIND)?;
         let token = NodeToken {
-            attempt: identifier.attempt.decode(),
-            node: identifier.node.decode().map_err(|_| unreadable(Self::KIND))?,
-            user: identifier.user().into(),
+            attempt: identifier.app_attempt_id.decode(),
+            node: identifier.node_id.decode().map_err(|_| unreadable(Self::KIND))?,
+            user: identifier.app_submitter().into(),
         };
         Ok((token, identifier.key_id()))
     }
@@ -88,21 +88,29 @@ impl ContainerToken {
         let grant = &self.grant;
         let node = address(&grant.node.host, grant.node.port);
         let identifier = wire::ContainerTokenIdentifier {
-            container: field(grant.id),
-            node: Some(node.clone()),
-            user: Some(String::from(&*grant.user)),
-            resources: field(wire::Resources::encode(&grant.resources, types)),
-            expires_at: Some(self.expires_at.as_i64()),
-            key_id: Some(key.id()),
-            resource_manager_id: Some(self.resource_manager_id),
+            container_id: field(grant.id),
+            nm_host_addr: Some(node.clone()),
+            app_submitter: Some(String::from(&*grant.user)),
+            resource: field(wire::Resource::encode(&grant.resources, types)),
+            expiry_time_stamp: Some(self.expires_at.as_i64()),
+            master_key_id: Some(key.id()),
+            rm_identifier: Some(self.resource_manager_id),
             priority: field(grant.request.priority),
-            granted_at: Some(grant.granted_at.as_i64()),
-            log_rules: self.log_rules.as_deref().map(wire::LogRules::from).into(),
-            partition: Some(String::from(&*grant.partition)),
-            role: enumeration(if grant.is_master { Role::APPLICATION_MASTER } else { Role::TASK }),
+            creation_time: Some(grant.granted_at.as_i64()),
+            log_aggregation_context: self
+                .log_rules
+                .as_deref()
+                .map(wire::LogAggregationContext::from)
+                .into(),
+            node_label_expression: Some(String::from(&*grant.partition)),
+            container_type: enumeration(if grant.is_master {
+                ContainerType::APPLICATION_MASTER
+            } else {
+                ContainerType::TASK
+            }),
             execution_type: enumeration(wire::ExecutionType::GUARANTEED),
             version: Some(grant.version.cast_signed()),
-            request_id: Some(grant.request.request_id),
+            allocation_request_id: Some(grant.request.request_id),
             ..Default::default()
         };
         sign(&identifier, key, Self::KIND, node)
@@ -111,26 +119,29 @@ impl ContainerToken {
     pub fn parse(identifier: &[u8], types: &ResourceTypes) -> Result<(Self, i32), Exception> {
         let identifier: wire::ContainerTokenIdentifier = parse(identifier, Self::KIND)?;
         let grant = ContainerGrant {
-            id: identifier.container.decode(),
-            node: identifier.node().parse().map_err(|_| unreadable(Self::KIND))?,
-            user: identifier.user().into(),
-            resources: identifier.resources.decode(types).map_err(|_| unreadable(Self::KIND))?,
+            id: identifier.container_id.decode(),
+            node: identifier.nm_host_addr().parse().map_err(|_| unreadable(Self::KIND))?,
+            user: identifier.app_submitter().into(),
+            resources: identifier.resource.decode(types).map_err(|_| unreadable(Self::KIND))?,
             request: RequestKey {
                 priority: identifier.priority.decode(),
-                request_id: identifier.request_id(),
+                request_id: identifier.allocation_request_id(),
             },
-            partition: identifier.partition().into(),
-            is_master: identifier.role == enumeration(Role::APPLICATION_MASTER),
+            partition: identifier.node_label_expression().into(),
+            is_master: identifier.container_type == enumeration(ContainerType::APPLICATION_MASTER),
             version: identifier.version().cast_unsigned(),
-            granted_at: Timestamp::from_i64(identifier.granted_at()),
+            granted_at: Timestamp::from_i64(identifier.creation_time()),
         };
         let token = ContainerToken {
             grant,
-            expires_at: Timestamp::from_i64(identifier.expires_at()),
-            resource_manager_id: identifier.resource_manager_id(),
-            log_rules: identifier.log_rules.as_ref().map(|rules| rules.decode().into()),
+            expires_at: Timestamp::from_i64(identifier.expiry_time_stamp()),
+            resource_manager_id: identifier.rm_identifier(),
+            log_rules: identifier
+                .log_aggregation_context
+                .as_ref()
+                .map(|rules| rules.decode().into()),
         };
-        Ok((token, identifier.key_id()))
+        Ok((token, identifier.master_key_id()))
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use protobuf::{CodedInputStream, Message};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
-use spinnery_protocol::wire::call_header::Encoding;
+use spinnery_protocol::wire::rpc_request_header::RpcKind;
 use spinnery_protocol::{Call, Exception, enumeration, field, wire};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -23,18 +23,18 @@ impl Obedient {
     async fn obey(
         self: Arc<Self>,
         user: String,
-        request: wire::QueueRequest,
-    ) -> Result<wire::QueueReply, Exception> {
+        request: wire::GetQueueInfoRequest,
+    ) -> Result<wire::GetQueueInfoResponse, Exception> {
         assert_ne!(user, "faulty");
-        let mut name = request.queue().to_owned();
-        match request.queue() {
+        let mut name = request.queue_name().to_owned();
+        match request.queue_name() {
             "wait" => sleep(Duration::from_millis(20)).await,
             "large" => name = "x".repeat(16 << 20),
             _ => {}
         }
         self.0.send_modify(|count| *count += 1);
-        let report = wire::QueueReport { name: Some(name), ..Default::default() };
-        Ok(wire::QueueReply { report: field(report), ..Default::default() })
+        let report = wire::QueueInfo { queue_name: Some(name), ..Default::default() };
+        Ok(wire::GetQueueInfoResponse { queue_info: field(report), ..Default::default() })
     }
 }
 
@@ -56,8 +56,8 @@ fn delimited(message: &impl Message) -> Vec<u8> {
 }
 
 fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
-    let header = delimited(&wire::CallHeader {
-        encoding: enumeration(Encoding::PROTOCOL_BUFFER),
+    let header = delimited(&wire::RpcRequestHeader {
+        rpc_kind: enumeration(RpcKind::PROTOCOL_BUFFER),
         call_id: Some(call_id),
         client_id: Some(vec![0; 16]),
         ..Default::default()
@@ -66,19 +66,24 @@ fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
 }
 
 fn call(call_id: i32, order: &str) -> Vec<u8> {
-    let method = wire::MethodHeader {
-        method: Some(wire::QueueRequest::METHOD.into()),
-        protocol: Some(wire::QueueRequest::PROTOCOL.into()),
-        protocol_version: Some(1),
+    let method = wire::RequestHeader {
+        method_name: Some(wire::GetQueueInfoRequest::METHOD.into()),
+        declaring_class_protocol_name: Some(wire::GetQueueInfoRequest::PROTOCOL.into()),
+        client_protocol_version: Some(1),
         ..Default::default()
     };
-    let request = wire::QueueRequest { queue: Some(order.into()), ..Default::default() };
+    let request =
+        wire::GetQueueInfoRequest { queue_name: Some(order.into()), ..Default::default() };
     frame(call_id, &[delimited(&method), delimited(&request)].concat())
 }
 
 async fn logged_in(address: SocketAddr) -> TcpStream {
-    let user = wire::connection_context::User { effective: Some("u".into()), ..Default::default() };
-    let context = delimited(&wire::ConnectionContext { user: field(user), ..Default::default() });
+    let user = wire::ipc_connection_context::UserInformation {
+        effective_user: Some("u".into()),
+        ..Default::default()
+    };
+    let context =
+        delimited(&wire::IpcConnectionContext { user_info: field(user), ..Default::default() });
     let mut socket = TcpStream::connect(address).await.unwrap();
     socket.write_all(&[b"hrpc\x09\0\0", &frame(-3, &context)[..]].concat()).await.unwrap();
     socket
@@ -89,9 +94,9 @@ async fn reply(socket: &mut (impl AsyncReadExt + Unpin)) -> (u32, String) {
     let mut bytes = vec![0; socket.read_u32().await.unwrap() as usize];
     socket.read_exact(&mut bytes).await.unwrap();
     let mut stream = CodedInputStream::from_bytes(&bytes);
-    let header: wire::ReplyHeader = stream.read_message().unwrap();
-    let reply: wire::QueueReply = stream.read_message().unwrap();
-    (header.call_id(), reply.report.name().to_owned())
+    let header: wire::RpcResponseHeader = stream.read_message().unwrap();
+    let reply: wire::GetQueueInfoResponse = stream.read_message().unwrap();
+    (header.call_id(), reply.queue_info.queue_name().to_owned())
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 3)]

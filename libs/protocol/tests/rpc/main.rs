@@ -28,9 +28,9 @@ impl Service for ForUsers {
     const NEEDS_TOKEN: bool = false;
 
     fn routes() -> Router<Self> {
-        Router::default().route(|_, user, _: wire::QueueRequest| async {
-            let report = wire::QueueReport { name: Some(user), ..Default::default() };
-            Ok(wire::QueueReply { report: field(report), ..Default::default() })
+        Router::default().route(|_, user, _: wire::GetQueueInfoRequest| async {
+            let report = wire::QueueInfo { queue_name: Some(user), ..Default::default() };
+            Ok(wire::GetQueueInfoResponse { queue_info: field(report), ..Default::default() })
         })
     }
 
@@ -48,8 +48,8 @@ impl Service for ForMasters {
 
     fn routes() -> Router<Self> {
         Router::default().route(
-            |_, attempt: AttemptId, _: wire::RegisterMasterRequest| async move {
-                Ok(wire::RegisterMasterReply {
+            |_, attempt: AttemptId, _: wire::RegisterApplicationMasterRequest| async move {
+                Ok(wire::RegisterApplicationMasterResponse {
                     queue: Some(attempt.to_string()),
                     ..Default::default()
                 })
@@ -84,10 +84,11 @@ impl Service for Gated {
     const NEEDS_TOKEN: bool = false;
 
     fn routes() -> Router<Self> {
-        let queue =
-            |gated: Arc<Self>, user, _: wire::QueueRequest| gated.answer::<wire::QueueReply>(user);
-        let list = |gated: Arc<Self>, user, _: wire::ApplicationsRequest| {
-            gated.answer::<wire::ApplicationsReply>(user)
+        let queue = |gated: Arc<Self>, user, _: wire::GetQueueInfoRequest| {
+            gated.answer::<wire::GetQueueInfoResponse>(user)
+        };
+        let list = |gated: Arc<Self>, user, _: wire::GetApplicationsRequest| {
+            gated.answer::<wire::GetApplicationsResponse>(user)
         };
         Router::default().route(queue).route_list(list)
     }
@@ -109,8 +110,9 @@ impl Service for Cramped {
     const MAX_CONNECTIONS: usize = 2;
 
     fn routes() -> Router<Self> {
-        Router::default()
-            .route(|_, (), _: wire::QueueRequest| async { Ok(wire::QueueReply::new()) })
+        Router::default().route(|_, (), _: wire::GetQueueInfoRequest| async {
+            Ok(wire::GetQueueInfoResponse::new())
+        })
     }
 
     async fn admit_user(&self, _: ClaimedUser) -> Result<(), Exception> {
@@ -133,9 +135,10 @@ fn refusal<T: std::fmt::Debug>(outcome: Result<T, CallError>) -> ExceptionClass 
 }
 
 async fn who_am_i(address: SocketAddr, user: &str) -> Result<String, CallError> {
-    let reply =
-        Client::new(address, Login::User(user.into())).call(&wire::QueueRequest::new()).await?;
-    Ok(reply.report.name().to_owned())
+    let reply = Client::new(address, Login::User(user.into()))
+        .call(&wire::GetQueueInfoRequest::new())
+        .await?;
+    Ok(reply.queue_info.queue_name().to_owned())
 }
 
 async fn answer_to(address: SocketAddr, bytes: &[u8]) -> String {
@@ -160,8 +163,9 @@ async fn a_user_is_known_by_a_short_and_plain_name() {
 async fn only_the_holder_of_a_signed_token_is_admitted() {
     let key = MasterKey::generate();
     let address = serve(ForMasters(key.clone())).await;
-    let register =
-        async |login| Client::new(address, login).call(&wire::RegisterMasterRequest::new()).await;
+    let register = async |login| {
+        Client::new(address, login).call(&wire::RegisterApplicationMasterRequest::new()).await
+    };
     let signed_by = |key| Login::Token(MasterToken { attempt: ATTEMPT }.sign(key));
 
     assert_eq!(register(signed_by(&key)).await.unwrap().queue(), ATTEMPT.to_string());
@@ -176,7 +180,7 @@ async fn only_the_holder_of_a_signed_token_is_admitted() {
 async fn unknown_methods_and_protocols_are_named() {
     let mut client = Client::new(serve(ForUsers).await, Login::User("alice".into()));
     assert_eq!(
-        refusal(client.call(&wire::NodesRequest::new()).await),
+        refusal(client.call(&wire::GetClusterNodesRequest::new()).await),
         ExceptionClass::NO_SUCH_METHOD
     );
     assert_eq!(
@@ -188,9 +192,13 @@ async fn unknown_methods_and_protocols_are_named() {
 #[tokio::test]
 async fn an_oversized_call_gets_its_refusal_and_not_a_reset() {
     let mut client = Client::new(serve(ForUsers).await, Login::User("alice".into()));
-    let request = wire::QueueRequest { queue: Some("q".repeat(8 << 20)), ..Default::default() };
+    let request =
+        wire::GetQueueInfoRequest { queue_name: Some("q".repeat(8 << 20)), ..Default::default() };
     assert_eq!(refusal(client.call(&request).await), ExceptionClass::RPC_SERVER);
-    assert_eq!(client.call(&wire::QueueRequest::new()).await.unwrap().report.name(), "alice");
+    assert_eq!(
+        client.call(&wire::GetQueueInfoRequest::new()).await.unwrap().queue_info.queue_name(),
+        "alice"
+    );
 }
 
 #[tokio::test]
@@ -221,9 +229,10 @@ async fn a_flood_gets_retriable_refusals_while_others_are_served() {
         Vec::from_iter((0..513).map(|_| Client::new(address, Login::User("flood".into()))));
     // They connect one by one, with a call that is refused, and then all call at once.
     for client in &mut clients {
-        client.call(&wire::NodesRequest::new()).await.unwrap_err();
+        client.call(&wire::GetClusterNodesRequest::new()).await.unwrap_err();
     }
-    let call = |mut client: Client| async move { client.call(&wire::QueueRequest::new()).await };
+    let call =
+        |mut client: Client| async move { client.call(&wire::GetQueueInfoRequest::new()).await };
     let mut flood = JoinSet::from_iter(clients.into_iter().map(call));
     assert_eq!(refusal(flood.join_next().await.unwrap().unwrap()), ExceptionClass::RETRIABLE);
     who_am_i(address, "alice").await.unwrap();
@@ -240,7 +249,7 @@ async fn a_user_gets_one_list_at_a_time_and_holds_up_nobody_elses() {
     let address = serve(gated.clone()).await;
     let list = |user: &str| {
         let mut client = Client::new(address, Login::User(user.into()));
-        async move { client.call(&wire::ApplicationsRequest::new()).await }
+        async move { client.call(&wire::GetApplicationsRequest::new()).await }
     };
     let flood = JoinSet::from_iter((0..20).map(|_| list("flood")));
     gated.begun.subscribe().wait_for(|&begun| begun > 0).await.unwrap();
@@ -256,9 +265,9 @@ async fn a_refusal_leaves_the_connection_open() {
     let address = serve(Cramped).await;
     let mut clients = [(); 3].map(|()| Client::new(address, Login::User("alice".into())));
     for client in &mut clients[..2] {
-        refusal(client.call(&wire::NodesRequest::new()).await);
+        refusal(client.call(&wire::GetClusterNodesRequest::new()).await);
     }
-    assert!(clients[2].call(&wire::QueueRequest::new()).await.unwrap_err().is_transient());
+    assert!(clients[2].call(&wire::GetQueueInfoRequest::new()).await.unwrap_err().is_transient());
 }
 
 #[tokio::test]
@@ -266,7 +275,7 @@ async fn at_a_full_port_strangers_make_way_and_callers_do_not() {
     let address = serve(Cramped).await;
     let (mut clients, request) = (
         [(); 3].map(|()| Client::new(address, Login::User("alice".into()))),
-        wire::QueueRequest::new(),
+        wire::GetQueueInfoRequest::new(),
     );
     clients[0].call(&request).await.unwrap();
     let mut stranger = TcpStream::connect(address).await.unwrap();

@@ -12,12 +12,12 @@ impl ClientPort {
     pub async fn new_application(
         self: Arc<Self>,
         _: Caller,
-        _: wire::NewApplicationRequest,
-    ) -> Answer<wire::NewApplicationReply> {
+        _: wire::GetNewApplicationRequest,
+    ) -> Answer<wire::GetNewApplicationResponse> {
         let (id, maximum) = self.0.core.ask(Input::NewApplication).await?;
-        Ok(wire::NewApplicationReply {
-            application: field(id),
-            maximum_allocation: self.0.amounts(maximum),
+        Ok(wire::GetNewApplicationResponse {
+            application_id: field(id),
+            maximum_capability: self.0.amounts(maximum),
             ..Default::default()
         })
     }
@@ -25,10 +25,13 @@ impl ClientPort {
     pub async fn submit(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::SubmitRequest,
+        request: wire::SubmitApplicationRequest,
     ) -> Answer<wire::Empty> {
-        let mut submission =
-            submission::decode(&self.0, caller, request.submission.unwrap_or_default())?;
+        let mut submission = submission::decode(
+            &self.0,
+            caller,
+            request.application_submission_context.unwrap_or_default(),
+        )?;
         let settings = self.0.configuration.current();
         let placement = &settings.plan.placement;
         if let Some(user) = placement.tagged_user(&submission.submitter.user, &submission.tags) {
@@ -43,20 +46,20 @@ impl ClientPort {
     pub async fn kill(
         self: Arc<Self>,
         caller: Caller,
-        mut request: wire::KillRequest,
-    ) -> Answer<wire::KillReply> {
-        let (application, note) = (request.application.decode(), request.take_diagnostics());
+        mut request: wire::KillApplicationRequest,
+    ) -> Answer<wire::KillApplicationResponse> {
+        let (application, note) = (request.application_id.decode(), request.take_diagnostics());
         self.0.recall(application).await?;
         self.0.core.ask(|reply| Input::Kill { caller, application, note, reply }).await?;
-        Ok(wire::KillReply { is_complete: Some(true), ..Default::default() })
+        Ok(wire::KillApplicationResponse { is_kill_completed: Some(true), ..Default::default() })
     }
 
     pub async fn fail_attempt(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::FailAttemptRequest,
+        request: wire::FailApplicationAttemptRequest,
     ) -> Answer<wire::Empty> {
-        let attempt = request.attempt.decode();
+        let attempt = request.application_attempt_id.decode();
         self.0.recall(attempt.application).await?;
         self.0.core.ask(|reply| Input::FailAttempt { caller, attempt, reply }).await?;
         Ok(wire::Empty::new())
@@ -65,9 +68,9 @@ impl ClientPort {
     pub async fn signal(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::RelaySignalRequest,
+        request: wire::ClientSignalContainerRequest,
     ) -> Answer<wire::Empty> {
-        let (container, signal) = (request.container.decode(), known(request.signal)?.into());
+        let (container, signal) = (request.container_id.decode(), known(request.command)?.into());
         self.0.core.ask(|reply| Input::Signal { caller, container, signal, reply }).await?;
         Ok(wire::Empty::new())
     }
@@ -75,10 +78,12 @@ impl ClientPort {
     pub async fn move_application(
         self: Arc<Self>,
         caller: Caller,
-        mut request: wire::MoveRequest,
+        mut request: wire::MoveApplicationAcrossQueuesRequest,
     ) -> Answer<wire::Empty> {
-        let (application, queue) =
-            (request.application.decode(), short_text("queue's name", request.take_queue())?);
+        let (application, queue) = (
+            request.application_id.decode(),
+            short_text("queue's name", request.take_target_queue())?,
+        );
         self.0.recall(application).await?;
         self.0.core.ask(|reply| Input::Move { caller, application, queue, reply }).await?;
         Ok(wire::Empty::new())
@@ -87,30 +92,34 @@ impl ClientPort {
     pub async fn set_priority(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::PriorityRequest,
-    ) -> Answer<wire::PriorityReply> {
-        let (application, priority) = (request.application.decode(), request.priority.decode());
+        request: wire::UpdateApplicationPriorityRequest,
+    ) -> Answer<wire::UpdateApplicationPriorityResponse> {
+        let (application, priority) =
+            (request.application_id.decode(), request.application_priority.decode());
         self.0.recall(application).await?;
         let priority = self
             .0
             .core
             .ask(|reply| Input::SetPriority { caller, application, priority, reply })
             .await?;
-        Ok(wire::PriorityReply { priority: field(priority), ..Default::default() })
+        Ok(wire::UpdateApplicationPriorityResponse {
+            application_priority: field(priority),
+            ..Default::default()
+        })
     }
 
     pub async fn set_deadline(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::DeadlinesRequest,
-    ) -> Answer<wire::DeadlinesReply> {
-        let wanted = request.deadlines.first().ok_or_else(|| {
+        request: wire::UpdateApplicationTimeoutsRequest,
+    ) -> Answer<wire::UpdateApplicationTimeoutsResponse> {
+        let wanted = request.application_timeouts.first().ok_or_else(|| {
             ExceptionClass::YARN.with(
                 "At least one ApplicationTimeoutType should be configured for updating timeouts.",
             )
         })?;
         let (application, deadline) =
-            (request.application.decode(), encode::parse_time(wanted.expires_at())?);
+            (request.application_id.decode(), encode::parse_time(wanted.expire_time())?);
         self.0.recall(application).await?;
         let set = self
             .0
@@ -119,8 +128,12 @@ impl ClientPort {
             .await?;
         // Hadoop's command line tells a capped time from the one it asked for by the text.
         let expires_at =
-            if set == deadline { wanted.expires_at.clone() } else { Some(encode::time(set)) };
-        let deadlines = vec![wire::Deadline { expires_at, ..wanted.clone() }];
-        Ok(wire::DeadlinesReply { deadlines, ..Default::default() })
+            if set == deadline { wanted.expire_time.clone() } else { Some(encode::time(set)) };
+        let deadlines =
+            vec![wire::ApplicationUpdateTimeoutMap { expire_time: expires_at, ..wanted.clone() }];
+        Ok(wire::UpdateApplicationTimeoutsResponse {
+            application_timeouts: deadlines,
+            ..Default::default()
+        })
     }
 }

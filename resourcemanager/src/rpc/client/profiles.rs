@@ -14,7 +14,7 @@ impl ClientPort {
     pub(super) async fn profiles(
         self: Arc<Self>,
         _: Caller,
-        _: wire::ProfilesRequest,
+        _: wire::GetAllResourceProfilesRequest,
     ) -> Answer<wire::Empty> {
         Err(not_enabled())
     }
@@ -22,7 +22,7 @@ impl ClientPort {
     pub(super) async fn profile(
         self: Arc<Self>,
         _: Caller,
-        _: wire::ProfileRequest,
+        _: wire::GetResourceProfileRequest,
     ) -> Answer<wire::Empty> {
         Err(not_enabled())
     }

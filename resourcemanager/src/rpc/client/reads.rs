@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use spinnery_protocol::wire::applications_request::Scope;
-use spinnery_protocol::wire::queue_acls_reply::Right;
+use spinnery_protocol::wire::get_applications_request::ApplicationsRequestScope;
+use spinnery_protocol::wire::get_queue_user_acls_info_response::QueueACL;
 use spinnery_protocol::{enumeration, field, known, wire};
 use spinnery_records::{ApplicationState, NodeState, Timestamp};
 
@@ -16,13 +16,13 @@ impl ClientPort {
     pub(super) async fn application(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::ApplicationRequest,
-    ) -> Answer<wire::ApplicationReply> {
-        let (id, viewer) = (request.application.decode(), caller.clone());
+        request: wire::GetApplicationReportRequest,
+    ) -> Answer<wire::GetApplicationReportResponse> {
+        let (id, viewer) = (request.application_id.decode(), caller.clone());
         let report =
             self.0.read_about(id, move |core| core.application_report(&viewer, id)).await?;
-        Ok(wire::ApplicationReply {
-            report: field(self.0.application_report(&caller, report)),
+        Ok(wire::GetApplicationReportResponse {
+            application_report: field(self.0.application_report(&caller, report)),
             ..Default::default()
         })
     }
@@ -30,30 +30,34 @@ impl ClientPort {
     pub(super) async fn applications(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::ApplicationsRequest,
-    ) -> Answer<wire::ApplicationsReply> {
+        request: wire::GetApplicationsRequest,
+    ) -> Answer<wire::GetApplicationsResponse> {
         let limit = request.limit.map_or(usize::MAX, |limit| usize::try_from(limit).unwrap_or(0));
         let between = |from: Option<i64>, until: Option<i64>| {
             Timestamp::from_i64(from.unwrap_or(0))..=Timestamp::from_i64(until.unwrap_or(i64::MAX))
         };
-        let states = request.states.iter().map(|&state| Ok(known(Some(state))?.into()));
+        let states = request.application_states.iter().map(|&state| Ok(known(Some(state))?.into()));
         let filter = ApplicationFilter {
             states: states.collect::<Answer<_>>()?,
-            started: between(request.started_from, request.started_until),
-            finished: between(request.finished_from, request.finished_until),
-            only_viewable: request.scope() == Scope::VIEWABLE,
-            users: if request.scope() == Scope::OWN {
+            started: between(request.start_begin, request.start_end),
+            finished: between(request.finish_begin, request.finish_end),
+            only_viewable: request.scope() == ApplicationsRequestScope::VIEWABLE,
+            users: if request.scope() == ApplicationsRequestScope::OWN {
                 [caller.user.to_string()].into()
             } else {
                 BTreeSet::from_iter(request.users)
             },
-            kinds: request.kinds.iter().map(|kind| kind.trim().to_lowercase()).collect(),
+            kinds: request
+                .application_types
+                .iter()
+                .map(|kind| kind.trim().to_lowercase())
+                .collect(),
             queues: BTreeSet::from_iter(request.queues),
-            tags: BTreeSet::from_iter(request.tags),
+            tags: BTreeSet::from_iter(request.application_tags),
             name: request.name,
         };
-        Ok(wire::ApplicationsReply {
-            reports: self.list_applications(&caller, filter, limit).await?,
+        Ok(wire::GetApplicationsResponse {
+            applications: self.list_applications(&caller, filter, limit).await?,
             ..Default::default()
         })
     }
@@ -78,13 +82,13 @@ impl ClientPort {
     pub(super) async fn attempt(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::AttemptRequest,
-    ) -> Answer<wire::AttemptReply> {
-        let id = request.attempt.decode();
+        request: wire::GetApplicationAttemptReportRequest,
+    ) -> Answer<wire::GetApplicationAttemptReportResponse> {
+        let id = request.application_attempt_id.decode();
         let attempt =
             self.0.read_about(id.application, move |core| core.attempt_report(&caller, id)).await?;
-        Ok(wire::AttemptReply {
-            report: field(self.0.attempt_report(&attempt)),
+        Ok(wire::GetApplicationAttemptReportResponse {
+            application_attempt_report: field(self.0.attempt_report(&attempt)),
             ..Default::default()
         })
     }
@@ -92,26 +96,29 @@ impl ClientPort {
     pub(super) async fn attempts(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::AttemptsRequest,
-    ) -> Answer<wire::AttemptsReply> {
-        let id = request.application.decode();
+        request: wire::GetApplicationAttemptsRequest,
+    ) -> Answer<wire::GetApplicationAttemptsResponse> {
+        let id = request.application_id.decode();
         let attempts = self.0.read_about(id, move |core| core.attempt_reports(&caller, id)).await?;
         let reports = attempts.iter().map(|attempt| self.0.attempt_report(attempt)).collect();
-        Ok(wire::AttemptsReply { reports, ..Default::default() })
+        Ok(wire::GetApplicationAttemptsResponse {
+            application_attempts: reports,
+            ..Default::default()
+        })
     }
 
     pub(super) async fn container(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::ContainerRequest,
-    ) -> Answer<wire::ContainerReply> {
-        let id = request.container.decode();
+        request: wire::GetContainerReportRequest,
+    ) -> Answer<wire::GetContainerReportResponse> {
+        let id = request.container_id.decode();
         let placed = self
             .0
             .read_about(id.application(), move |core| core.container_report(&caller, id))
             .await?;
-        Ok(wire::ContainerReply {
-            report: field(self.0.container_report(&placed)),
+        Ok(wire::GetContainerReportResponse {
+            container_report: field(self.0.container_report(&placed)),
             ..Default::default()
         })
     }
@@ -119,26 +126,26 @@ impl ClientPort {
     pub(super) async fn containers(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::ContainersRequest,
-    ) -> Answer<wire::ContainersReply> {
-        let id = request.attempt.decode();
+        request: wire::GetContainersRequest,
+    ) -> Answer<wire::GetContainersResponse> {
+        let id = request.application_attempt_id.decode();
         self.0.recall(id.application).await?;
         let placed = self
             .0
             .core
             .read_pages(usize::MAX, move |core, after| core.container_reports(&caller, id, after));
         let reports = placed.await?.iter().map(|placed| self.0.container_report(placed)).collect();
-        Ok(wire::ContainersReply { reports, ..Default::default() })
+        Ok(wire::GetContainersResponse { containers: reports, ..Default::default() })
     }
 
     pub(super) async fn cluster_metrics(
         self: Arc<Self>,
         _: Caller,
-        _: wire::ClusterMetricsRequest,
-    ) -> Answer<wire::ClusterMetricsReply> {
+        _: wire::GetClusterMetricsRequest,
+    ) -> Answer<wire::GetClusterMetricsResponse> {
         let counts = self.0.core.read(|core| Ok(core.node_counts().clone())).await?;
-        Ok(wire::ClusterMetricsReply {
-            metrics: field(encode::cluster_metrics(&counts)),
+        Ok(wire::GetClusterMetricsResponse {
+            cluster_metrics: field(encode::cluster_metrics(&counts)),
             ..Default::default()
         })
     }
@@ -146,10 +153,10 @@ impl ClientPort {
     pub(super) async fn nodes(
         self: Arc<Self>,
         _: Caller,
-        request: wire::NodesRequest,
-    ) -> Answer<wire::NodesReply> {
+        request: wire::GetClusterNodesRequest,
+    ) -> Answer<wire::GetClusterNodesResponse> {
         let mut states: Vec<NodeState> = request
-            .states
+            .node_states
             .iter()
             .map(|&state| Ok(known(Some(state))?.into()))
             .collect::<Answer<_>>()?;
@@ -160,63 +167,68 @@ impl ClientPort {
             .core
             .read_pages(usize::MAX, move |core, after| Ok(core.node_reports(&states, after)));
         let reports = nodes.await?.iter().map(|node| self.0.node_report(node)).collect();
-        Ok(wire::NodesReply { reports, ..Default::default() })
+        Ok(wire::GetClusterNodesResponse { node_reports: reports, ..Default::default() })
     }
 
     pub(super) async fn queue(
         self: Arc<Self>,
         caller: Caller,
-        request: wire::QueueRequest,
-    ) -> Answer<wire::QueueReply> {
-        let name = request.queue().to_owned();
-        let depth = match (request.with_children(), request.is_recursive()) {
+        request: wire::GetQueueInfoRequest,
+    ) -> Answer<wire::GetQueueInfoResponse> {
+        let name = request.queue_name().to_owned();
+        let depth = match (request.include_child_queues(), request.recursive()) {
             (false, _) => 0,
             (true, false) => 1,
             (true, true) => usize::MAX,
         };
         // Hadoop answers for a queue that does not exist with an empty reply, and clients expect it.
         let Some(mut report) = self.0.queue_report(name, depth).await? else {
-            return Ok(wire::QueueReply::new());
+            return Ok(wire::GetQueueInfoResponse::new());
         };
-        if request.with_applications() {
+        if request.include_applications() {
             let filter = ApplicationFilter {
                 states: [ApplicationState::Accepted, ApplicationState::Running].into(),
-                queues: [report.path().to_owned()].into(),
+                queues: [report.queue_path().to_owned()].into(),
                 only_viewable: true,
                 ..ApplicationFilter::default()
             };
             report.applications = self.list_applications(&caller, filter, usize::MAX).await?;
         }
-        Ok(wire::QueueReply { report: field(report), ..Default::default() })
+        Ok(wire::GetQueueInfoResponse { queue_info: field(report), ..Default::default() })
     }
 
     pub(super) async fn queue_acls(
         self: Arc<Self>,
         caller: Caller,
-        _: wire::QueueAclsRequest,
-    ) -> Answer<wire::QueueAclsReply> {
+        _: wire::GetQueueUserAclsInfoRequest,
+    ) -> Answer<wire::GetQueueUserAclsInfoResponse> {
         let rights = self.0.core.read(move |core| Ok(core.queue_rights(&caller))).await?;
-        let queues = rights.into_iter().map(|rights| wire::queue_acls_reply::Entry {
-            queue: Some(rights.queue.to_string()),
-            rights: [
-                (rights.may_submit, Right::SUBMIT_APPLICATIONS),
-                (rights.may_administer, Right::ADMINISTER_QUEUE),
-            ]
-            .into_iter()
-            .filter_map(|(has, right)| enumeration(right).filter(|_| has))
-            .collect(),
-            ..Default::default()
+        let queues = rights.into_iter().map(|rights| {
+            wire::get_queue_user_acls_info_response::QueueUserACLInfo {
+                queue_name: Some(rights.queue.to_string()),
+                user_acls: [
+                    (rights.may_submit, QueueACL::SUBMIT_APPLICATIONS),
+                    (rights.may_administer, QueueACL::ADMINISTER_QUEUE),
+                ]
+                .into_iter()
+                .filter_map(|(has, right)| enumeration(right).filter(|_| has))
+                .collect(),
+                ..Default::default()
+            }
         });
-        Ok(wire::QueueAclsReply { queues: queues.collect(), ..Default::default() })
+        Ok(wire::GetQueueUserAclsInfoResponse {
+            queue_user_acls: queues.collect(),
+            ..Default::default()
+        })
     }
 
     pub(super) async fn resource_types(
         self: Arc<Self>,
         _: Caller,
-        _: wire::ResourceTypesRequest,
-    ) -> Answer<wire::ResourceTypesReply> {
-        Ok(wire::ResourceTypesReply {
-            types: wire::ResourceType::list(&self.0.types),
+        _: wire::GetAllResourceTypeInfoRequest,
+    ) -> Answer<wire::GetAllResourceTypeInfoResponse> {
+        Ok(wire::GetAllResourceTypeInfoResponse {
+            resource_type_info: wire::ResourceTypeInfo::list(&self.0.types),
             ..Default::default()
         })
     }
@@ -224,13 +236,13 @@ impl ClientPort {
     pub(super) async fn labels(
         self: Arc<Self>,
         _: Caller,
-        _: wire::LabelsRequest,
-    ) -> Answer<wire::LabelsReply> {
-        let mut reply = wire::LabelsReply::new();
+        _: wire::GetClusterNodeLabelsRequest,
+    ) -> Answer<wire::GetClusterNodeLabelsResponse> {
+        let mut reply = wire::GetClusterNodeLabelsResponse::new();
         for label in self.0.core.read(|core| Ok(core.scheduler().labels())).await? {
             let (name, is_exclusive) = (Some(label.name.to_string()), Some(label.exclusive));
-            reply.names.extend(name.clone());
-            reply.labels.push(wire::NodeLabel { name, is_exclusive, ..Default::default() });
+            reply.deprecated_node_labels.extend(name.clone());
+            reply.node_labels.push(wire::NodeLabel { name, is_exclusive, ..Default::default() });
         }
         Ok(reply)
     }
@@ -239,41 +251,46 @@ impl ClientPort {
     pub(super) async fn attributes(
         self: Arc<Self>,
         _: Caller,
-        _: wire::AttributesRequest,
-    ) -> Answer<wire::AttributesReply> {
-        Ok(wire::AttributesReply::new())
+        _: wire::GetClusterNodeAttributesRequest,
+    ) -> Answer<wire::GetClusterNodeAttributesResponse> {
+        Ok(wire::GetClusterNodeAttributesResponse::new())
     }
 
     pub(super) async fn labels_by_node(
         self: Arc<Self>,
         _: Caller,
-        _: wire::LabelsByNodeRequest,
-    ) -> Answer<wire::LabelsByNodeReply> {
+        _: wire::GetNodesToLabelsRequest,
+    ) -> Answer<wire::GetNodesToLabelsResponse> {
         let labelled = self.0.core.read(|core| Ok(core.scheduler().labelled_nodes())).await?;
-        let nodes = labelled.iter().map(|(node, label)| wire::LabelsOfNode {
-            node: field(node),
-            labels: vec![label.to_string()],
+        let nodes = labelled.iter().map(|(node, label)| wire::NodeIdToLabels {
+            node_id: field(node),
+            node_labels: vec![label.to_string()],
             ..Default::default()
         });
-        Ok(wire::LabelsByNodeReply { nodes: nodes.collect(), ..Default::default() })
+        Ok(wire::GetNodesToLabelsResponse { node_to_labels: nodes.collect(), ..Default::default() })
     }
 
     pub(super) async fn nodes_by_label(
         self: Arc<Self>,
         _: Caller,
-        request: wire::NodesByLabelRequest,
-    ) -> Answer<wire::NodesByLabelReply> {
+        request: wire::GetLabelsToNodesRequest,
+    ) -> Answer<wire::GetLabelsToNodesResponse> {
         let mut by_label: BTreeMap<String, Vec<wire::NodeId>> = BTreeMap::new();
         for (node, label) in self.0.core.read(|core| Ok(core.scheduler().labelled_nodes())).await? {
             by_label.entry(label.to_string()).or_default().push((&node).into());
         }
         let labels = (by_label.into_iter())
-            .filter(|(label, _)| request.labels.is_empty() || request.labels.contains(label))
-            .map(|(label, nodes)| wire::nodes_by_label_reply::Entry {
-                label: Some(label),
-                nodes,
+            .filter(|(label, _)| {
+                request.node_labels.is_empty() || request.node_labels.contains(label)
+            })
+            .map(|(label, nodes)| wire::get_labels_to_nodes_response::LabelsToNodeIds {
+                node_labels: Some(label),
+                node_id: nodes,
                 ..Default::default()
             });
-        Ok(wire::NodesByLabelReply { labels: labels.collect(), ..Default::default() })
+        Ok(wire::GetLabelsToNodesResponse {
+            labels_to_nodes: labels.collect(),
+            ..Default::default()
+        })
     }
 }

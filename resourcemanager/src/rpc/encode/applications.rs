@@ -1,4 +1,4 @@
-use spinnery_protocol::wire::application_report::{Timeout, TimeoutEntry};
+use spinnery_protocol::wire::application_report::{AppTimeoutsMap, ApplicationTimeout};
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{AttemptState, ContainerState, Resources, Timestamp};
 
@@ -34,69 +34,77 @@ impl Cluster {
             label => Some(partition_name(label)),
         };
         wire::ApplicationReport {
-            id: field(facts.id),
+            application_id: field(facts.id),
             user: Some(facts.user.to_string()),
             queue: Some(report.queue.to_string()),
             name: Some(facts.name.clone()),
-            master_host: or_not_available(master.master_host),
-            master_port: master.master_port.or(Some(-1)),
-            state: enumeration(report.state),
+            host: or_not_available(master.host),
+            rpc_port: master.rpc_port.or(Some(-1)),
+            yarn_application_state: enumeration(report.state),
             tracking_url: or_not_available(master.tracking_url),
             diagnostics: or_not_available(
                 report.details.as_ref().map(|details| details.diagnostics.to_string()),
             ),
-            started_at: millis(Some(facts.submitted_at)),
-            finished_at: millis(report.finished_at),
-            final_status: enumeration(report.final_status),
-            usage: field(
+            start_time: millis(Some(facts.submitted_at)),
+            finish_time: millis(report.finished_at),
+            final_application_status: enumeration(report.final_status),
+            app_resource_usage: field(
                 report.details.as_ref().map_or_else(hidden_usage, |details| self.usage(details)),
             ),
             original_tracking_url: or_not_available(master.original_tracking_url),
-            attempt: field(attempt.map_or(facts.id.attempt(u32::MAX), |attempt| attempt.id)),
+            current_application_attempt_id: field(
+                attempt.map_or(facts.id.attempt(u32::MAX), |attempt| attempt.id),
+            ),
             progress: Some(attempt.map_or(0.0, |attempt| attempt.progress)),
-            kind: Some(facts.kind.clone()),
-            master_token: awaited.map(|attempt| self.master_token(attempt.id)).into(),
-            tags: facts.tags.clone(),
-            log_aggregation: attempt
+            application_type: Some(facts.kind.clone()),
+            am_rm_token: awaited.map(|attempt| self.master_token(attempt.id)).into(),
+            application_tags: facts.tags.clone(),
+            log_aggregation_status: attempt
                 .and(report.details.as_ref())
                 .and_then(|details| enumeration(details.log_status)),
-            is_unmanaged: Some(facts.is_unmanaged),
+            unmanaged_application: Some(facts.is_unmanaged),
             priority: field(report.priority),
-            partition: Some(facts.partition.as_deref().map_or("<Not set>".into(), partition_name)),
-            master_partition,
-            timeouts: vec![self.lifetime(&report)],
-            launched_at: millis(report.launched_at),
-            submitted_at: millis(Some(facts.submitted_at)),
+            app_node_label_expression: Some(
+                facts.partition.as_deref().map_or("<Not set>".into(), partition_name),
+            ),
+            am_node_label_expression: master_partition,
+            app_timeouts: vec![self.lifetime(&report)],
+            launch_time: millis(report.launched_at),
+            submit_time: millis(Some(facts.submitted_at)),
             ..Default::default()
         }
     }
 
-    fn usage(&self, details: &ApplicationDetails) -> wire::UsageReport {
+    fn usage(&self, details: &ApplicationDetails) -> wire::ApplicationResourceUsageReport {
         let totals = |seconds: Resources| {
-            let total = |(index, (name, _)): (usize, (&str, &str))| wire::usage_report::Total {
-                resource: Some(name.to_owned()),
-                seconds: long(seconds[index]),
-                ..Default::default()
+            let total = |(index, (name, _)): (usize, (&str, &str))| {
+                wire::application_resource_usage_report::StringLongMap {
+                    key: Some(name.to_owned()),
+                    value: long(seconds[index]),
+                    ..Default::default()
+                }
             };
             self.types.iter().enumerate().map(total).collect()
         };
-        let present = details.usage.as_ref().map_or_else(hidden_usage, |usage| wire::UsageReport {
-            used_containers: int(usage.containers),
-            reserved_containers: int(usage.reserved_containers),
-            used: self.amounts(usage.used),
-            reserved: self.amounts(usage.reserved),
-            needed: self.amounts(usage.used + usage.reserved),
-            percent_of_queue: Some(usage.queue_fraction * 100.0),
-            percent_of_cluster: Some(usage.cluster_fraction * 100.0),
-            ..Default::default()
+        let present = details.usage.as_ref().map_or_else(hidden_usage, |usage| {
+            wire::ApplicationResourceUsageReport {
+                num_used_containers: int(usage.containers),
+                num_reserved_containers: int(usage.reserved_containers),
+                used_resources: self.amounts(usage.used),
+                reserved_resources: self.amounts(usage.reserved),
+                needed_resources: self.amounts(usage.used + usage.reserved),
+                queue_usage_percentage: Some(usage.queue_fraction * 100.0),
+                cluster_usage_percentage: Some(usage.cluster_fraction * 100.0),
+                ..Default::default()
+            }
         });
-        wire::UsageReport {
+        wire::ApplicationResourceUsageReport {
             memory_seconds: long(details.resource_seconds.memory_mb()),
             vcore_seconds: long(details.resource_seconds.vcores()),
             preempted_memory_seconds: long(details.preempted_seconds.memory_mb()),
             preempted_vcore_seconds: long(details.preempted_seconds.vcores()),
-            totals: totals(details.resource_seconds),
-            preempted_totals: totals(details.preempted_seconds),
+            application_resource_usage_map: totals(details.resource_seconds),
+            application_preempted_resource_usage_map: totals(details.preempted_seconds),
             ..present
         }
     }
@@ -110,15 +118,24 @@ impl Cluster {
         }
     }
 
-    fn lifetime(&self, report: &ApplicationReport) -> TimeoutEntry {
+    fn lifetime(&self, report: &ApplicationReport) -> AppTimeoutsMap {
         let remaining_seconds = self.remaining_seconds(report);
-        let kind = enumeration(wire::TimeoutKind::LIFETIME);
+        let kind = enumeration(wire::ApplicationTimeoutType::LIFETIME);
         let expires_at = Some(report.deadline.map_or("UNLIMITED".into(), time));
-        let timeout = field(Timeout { kind, expires_at, remaining_seconds, ..Default::default() });
-        TimeoutEntry { kind, timeout, ..Default::default() }
+        let timeout = field(ApplicationTimeout {
+            application_timeout_type: kind,
+            expire_time: expires_at,
+            remaining_time: remaining_seconds,
+            ..Default::default()
+        });
+        AppTimeoutsMap {
+            application_timeout_type: kind,
+            application_timeout: timeout,
+            ..Default::default()
+        }
     }
 
-    pub fn attempt_report(&self, attempt: &Attempt) -> wire::AttemptReport {
+    pub fn attempt_report(&self, attempt: &Attempt) -> wire::ApplicationAttemptReport {
         let (web, application) = (&self.web_url, attempt.id.application);
         let address = attempt.address.as_deref();
         let (tracking_url, original_tracking_url) = match attempt.state {
@@ -136,17 +153,17 @@ impl Cluster {
                 (if is_direct { own.to_owned() } else { proxied }, own.to_owned())
             }
         };
-        wire::AttemptReport {
-            id: field(attempt.id),
-            master_host: Some(address.map_or(NOT_AVAILABLE, |address| &address.host).to_owned()),
-            master_port: Some(address.map_or(-1, |address| address.port)),
+        wire::ApplicationAttemptReport {
+            application_attempt_id: field(attempt.id),
+            host: Some(address.map_or(NOT_AVAILABLE, |address| &address.host).to_owned()),
+            rpc_port: Some(address.map_or(-1, |address| address.port)),
             tracking_url: Some(tracking_url),
             diagnostics: Some(attempt.diagnostics.to_string()),
-            state: enumeration(attempt.state),
-            master_container: attempt.master_container.map(Into::into).into(),
+            yarn_application_attempt_state: enumeration(attempt.state),
+            am_container_id: attempt.master_container.map(Into::into).into(),
             original_tracking_url: Some(original_tracking_url),
-            started_at: millis(Some(attempt.started_at)),
-            finished_at: millis(attempt.finished_at),
+            start_time: millis(Some(attempt.started_at)),
+            finish_time: millis(attempt.finished_at),
             ..Default::default()
         }
     }
@@ -155,16 +172,16 @@ impl Cluster {
         let Placed { grant, node_web_port, .. } = placed;
         let node_url = format!("http://{}:{node_web_port}", grant.node.host);
         wire::ContainerReport {
-            id: field(grant.id),
-            resources: self.amounts(grant.resources),
-            node: field(&grant.node),
+            container_id: field(grant.id),
+            resource: self.amounts(grant.resources),
+            node_id: field(&grant.node),
             priority: field(grant.request.priority),
-            created_at: millis(Some(grant.granted_at)),
-            finished_at: millis(None),
+            creation_time: millis(Some(grant.granted_at)),
+            finish_time: millis(None),
             log_url: Some(format!("{node_url}/node/containerlogs/{}/{}", grant.id, grant.user)),
-            exit_status: Some(0),
-            state: enumeration(ContainerState::Running),
-            node_web_address: Some(node_url),
+            container_exit_status: Some(0),
+            container_state: enumeration(ContainerState::Running),
+            node_http_address: Some(node_url),
             ..Default::default()
         }
     }
@@ -175,18 +192,18 @@ fn partition_name(label: &str) -> String {
 }
 
 /// What Hadoop shows where there is no usage to see: -1 throughout.
-fn hidden_usage() -> wire::UsageReport {
-    let unknown = protobuf::MessageField::some(wire::Resources {
-        memory_mb: Some(-1),
-        vcores: Some(-1),
+fn hidden_usage() -> wire::ApplicationResourceUsageReport {
+    let unknown = protobuf::MessageField::some(wire::Resource {
+        memory: Some(-1),
+        virtual_cores: Some(-1),
         ..Default::default()
     });
-    wire::UsageReport {
-        used_containers: Some(-1),
-        reserved_containers: Some(-1),
-        used: unknown.clone(),
-        reserved: unknown.clone(),
-        needed: unknown,
+    wire::ApplicationResourceUsageReport {
+        num_used_containers: Some(-1),
+        num_reserved_containers: Some(-1),
+        used_resources: unknown.clone(),
+        reserved_resources: unknown.clone(),
+        needed_resources: unknown,
         ..Default::default()
     }
 }

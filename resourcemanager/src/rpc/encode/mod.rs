@@ -41,8 +41,8 @@ pub fn parse_time(text: &str) -> Answer<Timestamp> {
 }
 
 impl Cluster {
-    pub(super) fn amounts(&self, resources: Resources) -> MessageField<wire::Resources> {
-        field(wire::Resources::encode(&resources, &self.types))
+    pub(super) fn amounts(&self, resources: Resources) -> MessageField<wire::Resource> {
+        field(wire::Resource::encode(&resources, &self.types))
     }
 }
 

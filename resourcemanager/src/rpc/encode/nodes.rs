@@ -14,17 +14,17 @@ impl Cluster {
         let port = |port: u16| if node.id.port == 0 { -1 } else { i32::from(port) };
         let seconds = |timeout: Duration| u32::try_from(timeout.as_secs()).unwrap_or(u32::MAX);
         wire::NodeReport {
-            id: field(wire::NodeId { port: Some(port(node.id.port)), ..(&node.id).into() }),
-            web_address: Some(format!("{}:{}", node.id.host, port(node.web_port))),
-            drain_timeout_seconds: node.drain.and_then(|drain| drain.timeout).map(seconds),
-            rack: Some(node.rack.to_string()),
+            node_id: field(wire::NodeId { port: Some(port(node.id.port)), ..(&node.id).into() }),
+            http_address: Some(format!("{}:{}", node.id.host, port(node.web_port))),
+            decommissioning_timeout: node.drain.and_then(|drain| drain.timeout).map(seconds),
+            rack_name: Some(node.rack.to_string()),
             used: self.amounts(node.used),
-            capacity: self.amounts(node.capacity),
-            containers: int(node.containers),
-            state: enumeration(node.state),
+            capability: self.amounts(node.capacity),
+            num_containers: int(node.containers),
+            node_state: enumeration(node.state),
             health_report: Some(node.health.report.clone()),
-            health_checked_at: Some(node.health.checked_at.as_i64()),
-            labels: Some(node.label.clone())
+            last_health_report_time: Some(node.health.checked_at.as_i64()),
+            node_labels: Some(node.label.clone())
                 .filter(|label| !label.is_empty())
                 .into_iter()
                 .collect(),
@@ -35,29 +35,29 @@ impl Cluster {
     }
 }
 
-impl From<Utilization> for wire::Utilization {
+impl From<Utilization> for wire::ResourceUtilization {
     fn from(utilization: Utilization) -> Self {
-        wire::Utilization {
-            physical_memory_mb: Some(utilization.physical_memory_mb),
-            virtual_memory_mb: Some(utilization.virtual_memory_mb),
+        wire::ResourceUtilization {
+            pmem: Some(utilization.physical_memory_mb),
+            vmem: Some(utilization.virtual_memory_mb),
             cpu: Some(utilization.cpu),
             ..Default::default()
         }
     }
 }
 
-pub fn cluster_metrics(counts: &BTreeMap<NodeState, usize>) -> wire::ClusterMetrics {
+pub fn cluster_metrics(counts: &BTreeMap<NodeState, usize>) -> wire::YarnClusterMetrics {
     let count = |state| int(counts.get(&state).copied().unwrap_or(0));
     let registered = counts.iter().filter(|(state, _)| state.is_active()).map(|(_, count)| count);
-    wire::ClusterMetrics {
-        nodes: int(registered.sum::<usize>()),
-        decommissioned_nodes: count(NodeState::Decommissioned),
-        active_nodes: count(NodeState::Running),
-        lost_nodes: count(NodeState::Lost),
-        unhealthy_nodes: count(NodeState::Unhealthy),
-        rebooted_nodes: count(NodeState::Rebooted),
-        decommissioning_nodes: count(NodeState::Decommissioning),
-        shutdown_nodes: count(NodeState::Shutdown),
+    wire::YarnClusterMetrics {
+        num_node_managers: int(registered.sum::<usize>()),
+        num_decommissioned_nms: count(NodeState::Decommissioned),
+        num_active_nms: count(NodeState::Running),
+        num_lost_nms: count(NodeState::Lost),
+        num_unhealthy_nms: count(NodeState::Unhealthy),
+        num_rebooted_nms: count(NodeState::Rebooted),
+        num_decommissioning_nms: count(NodeState::Decommissioning),
+        num_shutdown_nms: count(NodeState::Shutdown),
         ..Default::default()
     }
 }

@@ -1,5 +1,7 @@
 use spinnery_conf::queues::{AccessibleLabels, Amount, DEFAULT_PARTITION, SchedulerKind};
-use spinnery_protocol::wire::queue_report::{Limits, PartitionLimits, State, Statistics};
+use spinnery_protocol::wire::queue_info::{
+    QueueConfigurations, QueueConfigurationsMap, QueueState, QueueStatistics,
+};
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_schedulers::{QueueReport, QueueStatus};
 
@@ -13,7 +15,7 @@ impl Cluster {
         &self,
         name: String,
         depth: usize,
-    ) -> Result<Option<wire::QueueReport>, Refusal> {
+    ) -> Result<Option<wire::QueueInfo>, Refusal> {
         let found = self.core.read(move |core| {
             let plan = core.scheduler().plan();
             Ok(core.queue_overview(&name).map(|queue| (queue, plan.kind, plan.preemption)))
@@ -24,18 +26,18 @@ impl Cluster {
             let rules = queue.report.spec.preemption;
             let within = preemption.and_then(|preemption| preemption.within_queues);
             message.preemption_disabled = Some(preemption.is_none() || !rules.preemptable);
-            message.inner_preemption_disabled =
+            message.intra_queue_preemption_disabled =
                 Some(within.is_none() || !rules.preemptable || !rules.preemptable_within);
         }
         for child in queue.report.children.iter().filter(|_| depth > 0) {
             message
-                .children
+                .child_queues
                 .extend(Box::pin(self.queue_report(child.to_string(), depth - 1)).await?);
         }
         Ok(Some(message))
     }
 
-    fn describe_queue(&self, queue: &QueueOverview, kind: SchedulerKind) -> wire::QueueReport {
+    fn describe_queue(&self, queue: &QueueOverview, kind: SchedulerKind) -> wire::QueueInfo {
         let report = &queue.report;
         let spec = &report.spec;
         let weight = match spec.share(DEFAULT_PARTITION).capacity.memory() {
@@ -43,18 +45,18 @@ impl Cluster {
             _ => -1.0,
         };
         let most_running = int(spec.maximum_running.unwrap_or(u32::MAX));
-        let common = wire::QueueReport {
-            name: Some(spec.name.clone()),
-            path: Some(report.path.to_string()),
+        let common = wire::QueueInfo {
+            queue_name: Some(spec.name.clone()),
+            queue_path: Some(report.path.to_string()),
             capacity: Some(report.capacity),
             maximum_capacity: Some(report.maximum_capacity),
             current_capacity: Some(report.current_capacity),
             state: enumeration(match report.status {
-                QueueStatus::Running => State::RUNNING,
-                QueueStatus::Draining => State::DRAINING,
-                QueueStatus::Stopped => State::STOPPED,
+                QueueStatus::Running => QueueState::RUNNING,
+                QueueStatus::Draining => QueueState::DRAINING,
+                QueueStatus::Stopped => QueueState::STOPPED,
             }),
-            statistics: field(statistics(queue)),
+            queue_statistics: field(statistics(queue)),
             weight: Some(weight),
             ..Default::default()
         };
@@ -63,32 +65,32 @@ impl Cluster {
                 let labelled =
                     queue.labelled.iter().map(|(label, report)| (label.as_str(), report));
                 let partitions = [(DEFAULT_PARTITION, report)].into_iter().chain(labelled);
-                wire::QueueReport {
-                    scheduler: Some("CapacityScheduler".into()),
-                    accessible_labels: match &spec.accessible_labels {
+                wire::QueueInfo {
+                    scheduler_type: Some("CapacityScheduler".into()),
+                    accessible_node_labels: match &spec.accessible_labels {
                         AccessibleLabels::Any => vec!["*".into()],
                         AccessibleLabels::Only(labels) => labels.iter().cloned().collect(),
                     },
-                    default_partition: spec.default_label.clone(),
-                    partitions: partitions
+                    default_node_label_expression: spec.default_label.clone(),
+                    queue_configurations_map: partitions
                         .map(|(label, report)| self.limits(label, report))
                         .collect(),
-                    max_parallel_applications: most_running,
+                    max_parallel_apps: most_running,
                     ..common
                 }
             }
-            SchedulerKind::Fair => wire::QueueReport {
-                scheduler: Some("FairScheduler".into()),
-                name: common.path.clone(),
-                minimum_vcores: int(report.minimum.vcores()),
-                minimum_memory_mb: long(report.minimum.memory_mb()),
-                maximum_vcores: int(report.maximum.vcores()),
-                maximum_memory_mb: long(report.maximum.memory_mb()),
-                reserved_vcores: int(report.reserved.vcores()),
-                reserved_memory_mb: long(report.reserved.memory_mb()),
-                steady_share_vcores: int(report.steady_share.vcores()),
-                steady_share_memory_mb: long(report.steady_share.memory_mb()),
-                max_running_applications: most_running,
+            SchedulerKind::Fair => wire::QueueInfo {
+                scheduler_type: Some("FairScheduler".into()),
+                queue_name: common.queue_path.clone(),
+                min_resource_v_core: int(report.minimum.vcores()),
+                min_resource_memory: long(report.minimum.memory_mb()),
+                max_resource_v_core: int(report.maximum.vcores()),
+                max_resource_memory: long(report.maximum.memory_mb()),
+                reserved_resource_v_core: int(report.reserved.vcores()),
+                reserved_resource_memory: long(report.reserved.memory_mb()),
+                steady_fair_share_v_core: int(report.steady_share.vcores()),
+                steady_fair_share_memory: long(report.steady_share.memory_mb()),
+                max_running_app: most_running,
                 // `FSQueue.getQueueInfo` sends the opposite of this field's name, and so
                 // `QueueCLI` reads it.
                 preemption_disabled: Some(spec.preemption.preemptable),
@@ -98,40 +100,40 @@ impl Cluster {
         }
     }
 
-    fn limits(&self, label: &str, report: &QueueReport) -> PartitionLimits {
+    fn limits(&self, label: &str, report: &QueueReport) -> QueueConfigurationsMap {
         let share = report.spec.share(label);
-        let limits = Limits {
+        let limits = QueueConfigurations {
             capacity: Some(report.capacity),
             absolute_capacity: Some(report.absolute_capacity),
-            maximum_capacity: Some(report.maximum_capacity),
-            absolute_maximum_capacity: Some(report.absolute_maximum_capacity),
-            master_share: share.master_fraction.or(report.spec.master_fraction),
-            effective_minimum: self.amounts(report.guarantee),
-            effective_maximum: self.amounts(report.maximum),
-            configured_minimum: self.amounts(share.capacity.absolute_part()),
-            configured_maximum: self.amounts(share.maximum.absolute_part()),
+            max_capacity: Some(report.maximum_capacity),
+            absolute_max_capacity: Some(report.absolute_maximum_capacity),
+            max_am_percentage: share.master_fraction.or(report.spec.master_fraction),
+            effective_min_capacity: self.amounts(report.guarantee),
+            effective_max_capacity: self.amounts(report.maximum),
+            configured_min_capacity: self.amounts(share.capacity.absolute_part()),
+            configured_max_capacity: self.amounts(share.maximum.absolute_part()),
             ..Default::default()
         };
-        PartitionLimits {
-            partition: Some(label.to_owned()),
-            limits: field(limits),
+        QueueConfigurationsMap {
+            partition_name: Some(label.to_owned()),
+            queue_configurations: field(limits),
             ..Default::default()
         }
     }
 }
 
-fn statistics(queue: &QueueOverview) -> Statistics {
+fn statistics(queue: &QueueOverview) -> QueueStatistics {
     let QueueOverview { report, cluster_free, .. } = queue;
     let tally = report.counts.applications;
     let available = (report.maximum - report.used).each_min(*cluster_free);
-    Statistics {
-        applications_submitted: long(tally.submitted),
-        applications_running: long(tally.running),
-        applications_pending: long(tally.pending),
-        applications_completed: long(tally.finished),
-        applications_killed: long(tally.killed),
-        applications_failed: long(tally.failed),
-        active_users: long(report.users.len()),
+    QueueStatistics {
+        num_apps_submitted: long(tally.submitted),
+        num_apps_running: long(tally.running),
+        num_apps_pending: long(tally.pending),
+        num_apps_completed: long(tally.finished),
+        num_apps_killed: long(tally.killed),
+        num_apps_failed: long(tally.failed),
+        num_active_users: long(report.users.len()),
         available_memory_mb: long(available.memory_mb()),
         allocated_memory_mb: long(report.used.memory_mb()),
         pending_memory_mb: long(report.pending.memory_mb()),

@@ -24,9 +24,9 @@ impl Cluster {
         attempt: AttemptId,
         user: &Arc<str>,
         node: &NodeId,
-    ) -> wire::TokenForNode {
+    ) -> wire::NMToken {
         let token = field(self.node_token(attempt, user, node));
-        wire::TokenForNode { node: field(node), token, ..Default::default() }
+        wire::NMToken { node_id: field(node), token, ..Default::default() }
     }
 
     pub fn container_token(
@@ -48,12 +48,12 @@ impl Cluster {
         let Placed { grant, node_web_port, log_rules } = placed;
         wire::Container {
             id: field(grant.id),
-            node: field(&grant.node),
-            node_web_address: Some(address(&grant.node.host, *node_web_port)),
-            resources: self.amounts(grant.resources),
+            node_id: field(&grant.node),
+            node_http_address: Some(address(&grant.node.host, *node_web_port)),
+            resource: self.amounts(grant.resources),
             priority: field(grant.request.priority),
-            token: field(self.container_token(grant, log_rules.as_ref(), issued_at)),
-            request_id: Some(grant.request.request_id),
+            container_token: field(self.container_token(grant, log_rules.as_ref(), issued_at)),
+            allocation_request_id: Some(grant.request.request_id),
             version: Some(grant.version.cast_signed()),
             ..Default::default()
         }

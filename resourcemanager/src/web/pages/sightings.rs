@@ -85,7 +85,7 @@ impl Sightings {
             at: now,
             status: status.exit_status,
             diagnostics: clipped(status.diagnostics.trim(), MAX_DIAGNOSTICS_CHARACTERS).into(),
-            memory_mb: message.resources.memory_mb.and_then(|it| it.try_into().ok()),
+            memory_mb: message.capability.memory.and_then(|it| it.try_into().ok()),
             peak_memory_mb: self.measured(node, status.id).map(|it| it.peak_memory_mb),
         }
     }

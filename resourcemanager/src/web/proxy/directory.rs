@@ -49,7 +49,7 @@ impl Directory {
                 format!("The ResourceManager does not say where {id} is: {error}"),
             ),
         })?;
-        let state = known(report.state).map(ApplicationState::from);
+        let state = known(report.yarn_application_state).map(ApplicationState::from);
         Ok(match (state, tracking_url(report.original_tracking_url())) {
             (Ok(ApplicationState::Running), Some(url)) => Whereabouts::Running(url),
             (Ok(state), Some(url)) if state.has_ended() => Whereabouts::History(url),
@@ -79,13 +79,21 @@ impl Directory {
                 Some(attempts.await.ok()?.pop()?.master_node?.id.host.to_string())
             }
             Directory::Remote { client, .. } => {
-                let attempt = self.report(id).await.ok()?.attempt;
-                let request = wire::AttemptRequest { attempt, ..Default::default() };
-                let attempt = call(client, &request).await.ok()?.report.into_option()?;
-                let container = Some(attempt.master_container.into_option()?).into();
-                let request = wire::ContainerRequest { container, ..Default::default() };
-                let container = call(client, &request).await.ok()?.report.into_option()?;
-                container.node.into_option()?.host
+                let attempt = self.report(id).await.ok()?.current_application_attempt_id;
+                let request = wire::GetApplicationAttemptReportRequest {
+                    application_attempt_id: attempt,
+                    ..Default::default()
+                };
+                let attempt =
+                    call(client, &request).await.ok()?.application_attempt_report.into_option()?;
+                let container = Some(attempt.am_container_id.into_option()?).into();
+                let request = wire::GetContainerReportRequest {
+                    container_id: container,
+                    ..Default::default()
+                };
+                let container =
+                    call(client, &request).await.ok()?.container_report.into_option()?;
+                container.node_id.into_option()?.host
             }
         }
     }
@@ -101,9 +109,11 @@ impl Directory {
                 Ok(cluster.application_report(&daemon, report))
             }
             Directory::Remote { client, .. } => {
-                let request =
-                    wire::ApplicationRequest { application: field(id), ..Default::default() };
-                Ok(call(client, &request).await?.report.unwrap_or_default())
+                let request = wire::GetApplicationReportRequest {
+                    application_id: field(id),
+                    ..Default::default()
+                };
+                Ok(call(client, &request).await?.application_report.unwrap_or_default())
             }
         }
     }

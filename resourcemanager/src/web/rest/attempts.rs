@@ -60,15 +60,15 @@ pub async fn show(visit: Visit, Path((application, id)): Path<(String, String)>)
     let report = cluster.attempt_report(&attempt);
     let content = fields! {
         "appAttemptId": text(id),
-        "host": report.master_host,
-        "rpcPort": report.master_port,
+        "host": report.host,
+        "rpcPort": report.rpc_port,
         "trackingUrl": report.tracking_url,
         "originalTrackingUrl": report.original_tracking_url,
         "diagnosticsInfo": report.diagnostics,
         "appAttemptState": text(attempt.state),
         "amContainerId": attempt.master_container.map(text),
-        "startedTime": report.started_at,
-        "finishedTime": report.finished_at,
+        "startedTime": report.start_time,
+        "finishedTime": report.finish_time,
     };
     Ok(Document::named("appAttempt", content))
 }
@@ -112,12 +112,12 @@ fn describe(cluster: &Cluster, placed: &Placed) -> Value {
         "assignedNodeId": text(&grant.node),
         "priority": grant.request.priority.0,
         "startedTime": grant.granted_at,
-        "finishedTime": report.finished_at,
+        "finishedTime": report.finish_time,
         "elapsedTime": cluster.clock.now().0.saturating_sub(grant.granted_at.0),
         "logUrl": report.log_url,
-        "containerExitStatus": report.exit_status,
+        "containerExitStatus": report.container_exit_status,
         "containerState": "RUNNING",
-        "nodeHttpAddress": report.node_web_address,
+        "nodeHttpAddress": report.node_http_address,
         "nodeId": text(&grant.node),
         "allocatedResources": amounts_by_name(&cluster.types, grant.resources),
         "exposedPorts": "",

@@ -37,7 +37,11 @@ pub async fn set_state(visit: Visit, Path(id): Path<String>, body: Body) -> Answ
             return Err(Fault::bad_request("Only 'KILLED' is allowed as a target state."));
         }
         let diagnostics = body.text("diagnostics")?;
-        Ok(wire::KillRequest { application: field(id), diagnostics, ..Default::default() })
+        Ok(wire::KillApplicationRequest {
+            application_id: field(id),
+            diagnostics,
+            ..Default::default()
+        })
     });
     visit.change(ClientPort, ClientPort::kill, request).await?;
     state(visit, Path(id)).await
@@ -50,7 +54,11 @@ pub async fn queue(visit: Visit, Path(id): Path<String>) -> Answer {
 pub async fn set_queue(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
     let request = target(&visit, &id, body, "appqueue").await.and_then(|(id, body)| {
         let queue = Some(body.required("queue")?);
-        Ok(wire::MoveRequest { application: field(id), queue, ..Default::default() })
+        Ok(wire::MoveApplicationAcrossQueuesRequest {
+            application_id: field(id),
+            target_queue: queue,
+            ..Default::default()
+        })
     });
     visit.change(ClientPort, ClientPort::move_application, request).await?;
     queue(visit, Path(id)).await
@@ -64,7 +72,11 @@ pub async fn priority(visit: Visit, Path(id): Path<String>) -> Answer {
 pub async fn set_priority(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
     let request = target(&visit, &id, body, "applicationpriority").await.and_then(|(id, body)| {
         let priority = field(Priority(body.required("priority")?));
-        Ok(wire::PriorityRequest { application: field(id), priority, ..Default::default() })
+        Ok(wire::UpdateApplicationPriorityRequest {
+            application_id: field(id),
+            application_priority: priority,
+            ..Default::default()
+        })
     });
     visit.change(ClientPort, ClientPort::set_priority, request).await?;
     priority(visit, Path(id)).await
@@ -83,20 +95,24 @@ pub async fn timeout(visit: Visit, Path((id, kind)): Path<(String, String)>) -> 
 
 pub async fn set_timeout(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
     let request = target(&visit, &id, body, "timeout").await.and_then(|(id, body)| {
-        let deadlines = vec![wire::Deadline {
-            kind: enumeration(timeout_kind(&body.required::<String>("type")?)?),
-            expires_at: Some(body.required("expiryTime")?),
+        let deadlines = vec![wire::ApplicationUpdateTimeoutMap {
+            application_timeout_type: enumeration(timeout_kind(&body.required::<String>("type")?)?),
+            expire_time: Some(body.required("expiryTime")?),
             ..Default::default()
         }];
-        Ok(wire::DeadlinesRequest { application: field(id), deadlines, ..Default::default() })
+        Ok(wire::UpdateApplicationTimeoutsRequest {
+            application_id: field(id),
+            application_timeouts: deadlines,
+            ..Default::default()
+        })
     });
     visit.change(ClientPort, ClientPort::set_deadline, request).await?;
     timeout(visit, Path((id, "LIFETIME".into()))).await
 }
 
-fn timeout_kind(name: &str) -> Result<wire::TimeoutKind, Fault> {
+fn timeout_kind(name: &str) -> Result<wire::ApplicationTimeoutType, Fault> {
     match name.eq_ignore_ascii_case("LIFETIME") {
-        true => Ok(wire::TimeoutKind::LIFETIME),
+        true => Ok(wire::ApplicationTimeoutType::LIFETIME),
         false => Err(Fault::bad_request(format_args!(
             "Invalid timeout type {name} specified. It should be one of [LIFETIME]"
         ))),
@@ -109,8 +125,14 @@ pub async fn signal(
     Path((id, command)): Path<(String, String)>,
 ) -> Result<(), Fault> {
     let request = attempts::container_id(&id).and_then(|id| {
-        let signal = enumeration::<wire::Signal>(named::<wire::Signal>("command", &command)?);
-        Ok(wire::RelaySignalRequest { container: field(id), signal, ..Default::default() })
+        let signal = enumeration::<wire::SignalContainerCommand>(named::<
+            wire::SignalContainerCommand,
+        >("command", &command)?);
+        Ok(wire::ClientSignalContainerRequest {
+            container_id: field(id),
+            command: signal,
+            ..Default::default()
+        })
     });
     visit.change(ClientPort, ClientPort::signal, request).await.map(drop)
 }

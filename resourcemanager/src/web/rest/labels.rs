@@ -112,7 +112,7 @@ pub async fn add(visit: Visit, body: Body) -> Result<(), Fault> {
     let request = body.and_then(|body| {
         let labels = some("nodeLabelInfo", body.within("nodeLabelsInfo").each("nodeLabelInfo"))?;
         let labels = labels.iter().map(read).collect::<Result<_, Fault>>()?;
-        Ok(wire::AddLabelsRequest { labels, ..Default::default() })
+        Ok(wire::AddToClusterNodeLabelsRequest { node_labels: labels, ..Default::default() })
     });
     visit.change(AdminPort, AdminPort::add_labels, request).await.map(drop)
 }
@@ -122,8 +122,9 @@ fn named_labels(visit: &Visit) -> Vec<String> {
 }
 
 pub async fn remove(visit: Visit) -> Result<(), Fault> {
-    let request = some("labels", named_labels(&visit))
-        .map(|labels| wire::RemoveLabelsRequest { labels, ..Default::default() });
+    let request = some("labels", named_labels(&visit)).map(|labels| {
+        wire::RemoveFromClusterNodeLabelsRequest { node_labels: labels, ..Default::default() }
+    });
     visit.change(AdminPort, AdminPort::remove_labels, request).await.map(drop)
 }
 
@@ -143,12 +144,18 @@ pub async fn replace_on_node(visit: Visit, Path(id): Path<String>) -> Result<(),
 }
 
 /// A host without a port stands for all its nodes.
-fn labels_of(node: &str, labels: Vec<String>) -> Result<wire::LabelsOfNode, Fault> {
+fn labels_of(node: &str, labels: Vec<String>) -> Result<wire::NodeIdToLabels, Fault> {
     let id = if node.contains(':') { node_id(node)? } else { NodeId::new(node, 0) };
-    Ok(wire::LabelsOfNode { node: field(&id), labels, ..Default::default() })
+    Ok(wire::NodeIdToLabels { node_id: field(&id), node_labels: labels, ..Default::default() })
 }
 
-async fn assign(visit: &Visit, nodes: Result<Vec<wire::LabelsOfNode>, Fault>) -> Result<(), Fault> {
-    let request = nodes.map(|nodes| wire::LabelNodesRequest { nodes, ..Default::default() });
+async fn assign(
+    visit: &Visit,
+    nodes: Result<Vec<wire::NodeIdToLabels>, Fault>,
+) -> Result<(), Fault> {
+    let request = nodes.map(|nodes| wire::ReplaceLabelsOnNodeRequest {
+        node_to_labels: nodes,
+        ..Default::default()
+    });
     visit.change(AdminPort, AdminPort::label_nodes, request).await.map(drop)
 }

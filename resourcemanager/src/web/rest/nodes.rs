@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::Path;
 use axum::response::Response;
-use spinnery_protocol::wire::resize_nodes_request::{Entry, Size};
+use spinnery_protocol::wire::update_node_resource_request::{NodeResourceMap, ResourceOption};
 use spinnery_protocol::{field, wire};
 use spinnery_records::{NodeId, NodeState, Resources};
 use spinnery_web::fields;
@@ -39,13 +39,17 @@ pub async fn resize(visit: Visit, Path(id): Path<String>, body: Result<Input, Fa
         let body = body?.within("resourceOption");
         let capacity =
             body.part("resource").ok_or(Fault::bad_request("The body lacks resource"))?;
-        let size = Size {
-            capacity: field(submission::resources(&capacity)?),
-            overcommit_timeout_ms: body.parsed("overCommitTimeout")?,
+        let size = ResourceOption {
+            resource: field(submission::resources(&capacity)?),
+            over_commit_timeout: body.parsed("overCommitTimeout")?,
             ..Default::default()
         };
-        let nodes = vec![Entry { node: field(&node.id), size: field(size), ..Default::default() }];
-        Ok(wire::ResizeNodesRequest { nodes, ..Default::default() })
+        let nodes = vec![NodeResourceMap {
+            node_id: field(&node.id),
+            resource_option: field(size),
+            ..Default::default()
+        }];
+        Ok(wire::UpdateNodeResourceRequest { node_resource_map: nodes, ..Default::default() })
     });
     visit.change(AdminPort, AdminPort::resize_nodes, request).await?;
     let capacity = find(&visit, &id).await?.capacity;

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD_INDIFFERENT;
 use percent_encoding::percent_decode_str;
 use protobuf::EnumOrUnknown;
 use spinnery_protocol::security::{Credentials, read_token};
-use spinnery_protocol::wire::launch_context::NamedResource;
+use spinnery_protocol::wire::container_launch_context::StringLocalResourceMap;
 use spinnery_protocol::{Typed, field, wire};
 use spinnery_records::{ApplicationId, Priority};
 use spinnery_web::fields;
@@ -29,12 +29,12 @@ fn check_allowed(cluster: &Cluster) -> Result<(), Fault> {
 }
 
 pub async fn new_application(visit: Visit) -> Answer {
-    let request = check_allowed(&visit.cluster).map(|()| wire::NewApplicationRequest::new());
+    let request = check_allowed(&visit.cluster).map(|()| wire::GetNewApplicationRequest::new());
     let reply = visit.change(ClientPort, ClientPort::new_application, request).await?;
     let types = &visit.cluster.types;
-    let maximum = reply.maximum_allocation.decode(types).map_err(Fault::unavailable)?;
+    let maximum = reply.maximum_capability.decode(types).map_err(Fault::unavailable)?;
     let content = fields! {
-        "application-id": text(reply.application.decode()),
+        "application-id": text(reply.application_id.decode()),
         "maximum-resource-capability": amounts(types, maximum),
     };
     Ok(Document::bare("NewApplication", content))
@@ -47,9 +47,12 @@ pub async fn submit(
 ) -> Result<Response, Fault> {
     let submission = (check_allowed(&visit.cluster).and(body))
         .and_then(|body| read(&body.within("application-submission-context")));
-    let id = submission.as_ref().map(|it| it.application.decode().to_string()).unwrap_or_default();
-    let request =
-        submission.map(|it| wire::SubmitRequest { submission: field(it), ..Default::default() });
+    let id =
+        submission.as_ref().map(|it| it.application_id.decode().to_string()).unwrap_or_default();
+    let request = submission.map(|it| wire::SubmitApplicationRequest {
+        application_submission_context: field(it),
+        ..Default::default()
+    });
     visit.change(ClientPort, ClientPort::submit, request).await?;
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
     let origin = host.map_or(visit.cluster.web_url.clone(), |host| format!("http://{host}"));
@@ -57,86 +60,106 @@ pub async fn submit(
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]).into_response())
 }
 
-fn read(body: &Input) -> Result<wire::Submission, Fault> {
+fn read(body: &Input) -> Result<wire::ApplicationSubmissionContext, Fault> {
     let id: String = body.required("application-id")?;
     let id: ApplicationId = (id.parse())
         .map_err(|_| Fault::bad_request(format_args!("Could not parse application id {id}")))?;
     let given = |name| Ok::<_, Fault>(body.parsed::<String>(name)?.filter(|it| !it.is_empty()));
     let size = body.part("resource").as_ref().map(resources).transpose()?;
-    let labelled_ask = given("am-container-node-label-expression")?.map(|label| wire::Ask {
-        location: Some("*".into()),
-        size: size.clone().into(),
-        count: Some(1),
-        partition: Some(label),
-        ..Default::default()
-    });
+    let labelled_ask =
+        given("am-container-node-label-expression")?.map(|label| wire::ResourceRequest {
+            resource_name: Some("*".into()),
+            capability: size.clone().into(),
+            num_containers: Some(1),
+            node_label_expression: Some(label),
+            ..Default::default()
+        });
     let tags = body.part("application-tags").map(|tags| tags.texts("tag")).transpose()?;
     let mut tags: Vec<String> = tags.iter().flatten().map(|tag| tag.to_lowercase()).collect();
     tags.sort();
     tags.dedup();
-    Ok(wire::Submission {
-        application: field(id),
-        name: body.text("application-name")?,
-        kind: body.text("application-type")?,
+    Ok(wire::ApplicationSubmissionContext {
+        application_id: field(id),
+        application_name: body.text("application-name")?,
+        application_type: body.text("application-type")?,
         queue: given("queue")?,
         priority: body.parsed("priority")?.map(|number| Priority(number).into()).into(),
-        master: body.part("am-container-spec").as_ref().map(launch_context).transpose()?.into(),
-        is_unmanaged: body.parsed("unmanaged-AM")?,
-        max_attempts: body.parsed("max-app-attempts")?,
-        master_size: size.into(),
-        master_asks: labelled_ask.into_iter().collect(),
-        keep_containers: body.parsed("keep-containers-across-application-attempts")?,
-        failure_window_ms: body.parsed("attempt-failures-validity-interval")?,
-        log_rules: body.part("log-aggregation-context").as_ref().map(log_rules).transpose()?.into(),
-        reservation: given("reservation-id")?.map(|_| wire::Empty::new()).into(),
-        partition: body.parsed("app-node-label-expression")?,
-        tags,
+        am_container_spec: body
+            .part("am-container-spec")
+            .as_ref()
+            .map(launch_context)
+            .transpose()?
+            .into(),
+        unmanaged_am: body.parsed("unmanaged-AM")?,
+        max_app_attempts: body.parsed("max-app-attempts")?,
+        resource: size.into(),
+        am_container_resource_request: labelled_ask.into_iter().collect(),
+        keep_containers_across_application_attempts: body
+            .parsed("keep-containers-across-application-attempts")?,
+        attempt_failures_validity_interval: body.parsed("attempt-failures-validity-interval")?,
+        log_aggregation_context: body
+            .part("log-aggregation-context")
+            .as_ref()
+            .map(log_rules)
+            .transpose()?
+            .into(),
+        reservation_id: given("reservation-id")?.map(|_| wire::Empty::new()).into(),
+        node_label_expression: body.parsed("app-node-label-expression")?,
+        application_tags: tags,
         ..Default::default()
     })
 }
 
-pub fn resources(input: &Input) -> Result<wire::Resources, Fault> {
+pub fn resources(input: &Input) -> Result<wire::Resource, Fault> {
     let listed = input.part("resourceInformations").map(|it| it.each("resourceInformation"));
     let amount = |entry: &Input| {
-        Ok(wire::resources::Amount {
-            name: Some(entry.required("name")?),
+        Ok(wire::resource::ResourceInformation {
+            key: Some(entry.required("name")?),
             value: Some(entry.required("value")?),
             units: entry.text("units")?,
             ..Default::default()
         })
     };
-    Ok(wire::Resources {
-        memory_mb: input.parsed("memory")?,
-        vcores: input.parsed("vCores")?,
-        amounts: listed.iter().flatten().map(amount).collect::<Result<_, Fault>>()?,
+    Ok(wire::Resource {
+        memory: input.parsed("memory")?,
+        virtual_cores: input.parsed("vCores")?,
+        resource_value_map: listed.iter().flatten().map(amount).collect::<Result<_, Fault>>()?,
         ..Default::default()
     })
 }
 
-fn launch_context(input: &Input) -> Result<wire::LaunchContext, Fault> {
-    let mut context = wire::LaunchContext::new();
+fn launch_context(input: &Input) -> Result<wire::ContainerLaunchContext, Fault> {
+    let mut context = wire::ContainerLaunchContext::new();
     for (name, entry) in input.entries("local-resources")? {
         let resource = entry.part("value").as_ref().map(local_resource).transpose()?;
         let (name, resource) = (Some(name), resource.into());
-        context.resources.push(NamedResource { name, resource, ..Default::default() });
+        context.local_resources.push(StringLocalResourceMap {
+            key: name,
+            value: resource,
+            ..Default::default()
+        });
     }
     for (key, entry) in input.entries("environment")? {
         let (key, value) = (Some(key), entry.text("value")?);
-        context.environment.push(wire::TextEntry { key, value, ..Default::default() });
+        context.environment.push(wire::StringStringMap { key, value, ..Default::default() });
     }
     for (key, entry) in input.entries("service-data")? {
         let (key, value) = (Some(key), Some(bytes_of(&entry)?));
-        context.service_data.push(wire::BytesEntry { key, value, ..Default::default() });
+        context.service_data.push(wire::StringBytesMap { key, value, ..Default::default() });
     }
     for (key, entry) in input.entries("application-acls")? {
         let access = Some(EnumOrUnknown::new(named("access type", &key)?));
         let acl = entry.text("value")?;
-        context.acls.push(wire::ApplicationAcl { access, acl, ..Default::default() });
+        context.application_acls.push(wire::ApplicationACLMap {
+            access_type: access,
+            acl,
+            ..Default::default()
+        });
     }
     if let Some(commands) = input.part("commands") {
-        context.commands = commands.texts("command")?;
+        context.command = commands.texts("command")?;
     }
-    context.credentials = input.part("credentials").as_ref().map(credentials).transpose()?;
+    context.tokens = input.part("credentials").as_ref().map(credentials).transpose()?;
     context.decode().map_err(Fault::bad_request)?;
     Ok(context)
 }
@@ -144,8 +167,8 @@ fn launch_context(input: &Input) -> Result<wire::LaunchContext, Fault> {
 fn local_resource(input: &Input) -> Result<wire::LocalResource, Fault> {
     let word = |name| input.required::<String>(name);
     Ok(wire::LocalResource {
-        url: field(url(&word("resource")?)?),
-        kind: Some(EnumOrUnknown::new(named("resource type", &word("type")?)?)),
+        resource: field(url(&word("resource")?)?),
+        type_: Some(EnumOrUnknown::new(named("resource type", &word("type")?)?)),
         visibility: Some(EnumOrUnknown::new(named("visibility", &word("visibility")?)?)),
         size: input.parsed("size")?,
         timestamp: Some(input.required("timestamp")?),
@@ -154,19 +177,19 @@ fn local_resource(input: &Input) -> Result<wire::LocalResource, Fault> {
     })
 }
 
-fn url(text: &str) -> Result<wire::Url, Fault> {
+fn url(text: &str) -> Result<wire::URL, Fault> {
     let decoded = |path: &str| Some(percent_decode_str(path).decode_utf8_lossy().into_owned());
     if text.starts_with('/') {
-        return Ok(wire::Url { path: decoded(text), port: Some(-1), ..Default::default() });
+        return Ok(wire::URL { file: decoded(text), port: Some(-1), ..Default::default() });
     }
     let url = url::Url::parse(text)
         .map_err(|error| Fault::bad_request(format_args!("{text} is not a URL: {error}")))?;
-    Ok(wire::Url {
+    Ok(wire::URL {
         scheme: Some(url.scheme().to_owned()),
-        user: Some(url.username().to_owned()).filter(|user| !user.is_empty()),
+        user_info: Some(url.username().to_owned()).filter(|user| !user.is_empty()),
         host: url.host_str().map(str::to_owned),
         port: Some(url.port().map_or(-1, i32::from)),
-        path: decoded(url.path()),
+        file: decoded(url.path()),
         ..Default::default()
     })
 }
@@ -192,14 +215,14 @@ fn bytes_of(entry: &Input) -> Result<Vec<u8>, Fault> {
         .map_err(|_| Fault::bad_request("Service data, tokens and secrets must be in Base64"))
 }
 
-fn log_rules(input: &Input) -> Result<wire::LogRules, Fault> {
-    Ok(wire::LogRules {
-        include: input.text("log-include-pattern")?,
-        exclude: input.text("log-exclude-pattern")?,
-        rolled_include: input.text("rolled-log-include-pattern")?,
-        rolled_exclude: input.text("rolled-log-exclude-pattern")?,
-        policy: input.text("log-aggregation-policy-class-name")?,
-        policy_parameters: input.text("log-aggregation-policy-parameters")?,
+fn log_rules(input: &Input) -> Result<wire::LogAggregationContext, Fault> {
+    Ok(wire::LogAggregationContext {
+        include_pattern: input.text("log-include-pattern")?,
+        exclude_pattern: input.text("log-exclude-pattern")?,
+        rolled_logs_include_pattern: input.text("rolled-log-include-pattern")?,
+        rolled_logs_exclude_pattern: input.text("rolled-log-exclude-pattern")?,
+        log_aggregation_policy_class_name: input.text("log-aggregation-policy-class-name")?,
+        log_aggregation_policy_parameters: input.text("log-aggregation-policy-parameters")?,
         ..Default::default()
     })
 }

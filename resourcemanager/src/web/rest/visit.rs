@@ -90,7 +90,7 @@ impl Visit {
     /// Hadoop's default lists let everyone, `dr.who` included, kill everything.
     fn is_open_to_anonymous<C: Call>(&self) -> bool {
         let settings = &self.cluster.settings;
-        C::METHOD == wire::KillRequest::METHOD
+        C::METHOD == wire::KillApplicationRequest::METHOD
             && !self.acts_for_another
             && (!settings.acls_enabled || settings.rest.is_anonymous_user_chosen)
     }

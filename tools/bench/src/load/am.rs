@@ -22,8 +22,8 @@ impl ApplicationMaster {
     pub async fn start(site: &Site, client: &mut Client, queue: &str) -> Result<Self> {
         let id = clients::submit(client, queue, None).await?;
         let report =
-            clients::await_report(client, id, |_, report| report.master_token.is_some()).await?;
-        let login = Login::Token(report.master_token.unwrap_or_default());
+            clients::await_report(client, id, |_, report| report.am_rm_token.is_some()).await?;
+        let login = Login::Token(report.am_rm_token.unwrap_or_default());
         let scheduler = site.scheduler(login.clone());
         let mut am = ApplicationMaster { id, login, scheduler, next: wire::AllocateRequest::new() };
         am.register().await?;
@@ -31,8 +31,10 @@ impl ApplicationMaster {
     }
 
     async fn register(&mut self) -> Result<(), CallError> {
-        let address =
-            wire::RegisterMasterRequest { host: Some("127.0.0.1".into()), ..Default::default() };
+        let address = wire::RegisterApplicationMasterRequest {
+            host: Some("127.0.0.1".into()),
+            ..Default::default()
+        };
         self.scheduler.call(&address).await?;
         self.next.response_id = None;
         Ok(())
@@ -49,23 +51,23 @@ impl ApplicationMaster {
     /// With the next call, replaces what it wants.
     pub fn want(&mut self, size: Resources, count: u32) {
         let ask = Ask::anywhere(RequestKey::default(), size, count);
-        self.ask(vec![wire::Ask::encode(&ask, &ResourceTypes::default())]);
+        self.ask(vec![wire::ResourceRequest::encode(&ask, &ResourceTypes::default())]);
     }
 
     /// Sets the asks of the next call.
-    pub fn ask(&mut self, asks: Vec<wire::Ask>) {
-        self.next.asks = asks;
+    pub fn ask(&mut self, asks: Vec<wire::ResourceRequest>) {
+        self.next.ask = asks;
     }
 
     pub fn blacklist(&mut self, hosts: impl Iterator<Item = String>) {
-        self.next.blacklist.mut_or_insert_default().additions = hosts.collect();
+        self.next.blacklist_request.mut_or_insert_default().blacklist_additions = hosts.collect();
     }
 
     pub fn release(&mut self, id: ContainerId) {
-        self.next.releases.push(id.into());
+        self.next.release.push(id.into());
     }
 
-    pub async fn allocate(&mut self) -> Result<wire::AllocateReply, CallError> {
+    pub async fn allocate(&mut self) -> Result<wire::AllocateResponse, CallError> {
         let reply = self.scheduler.call(&self.next).await?;
         self.next = wire::AllocateRequest { response_id: reply.response_id, ..Default::default() };
         Ok(reply)
@@ -73,7 +75,10 @@ impl ApplicationMaster {
 
     pub async fn finish(mut self) -> Result<()> {
         let final_status = enumeration(FinalStatus::Succeeded);
-        let request = wire::FinishMasterRequest { final_status, ..Default::default() };
+        let request = wire::FinishApplicationMasterRequest {
+            final_application_status: final_status,
+            ..Default::default()
+        };
         self.scheduler.call(&request).await?;
         Ok(())
     }

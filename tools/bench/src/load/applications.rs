@@ -122,12 +122,12 @@ impl RunningApplication {
     }
 
     /// Starts the granted containers, and returns how many others are said to have succeeded.
-    fn accept(&mut self, reply: &wire::AllocateReply) -> Result<usize> {
+    fn accept(&mut self, reply: &wire::AllocateResponse) -> Result<usize> {
         let mut ledger = self.ledger.borrow_mut();
-        for container in &reply.granted {
+        for container in &reply.allocated_containers {
             let node = ledger.start(self.number, container)?;
-            self.demand.assign(node, container.request_id())?;
+            self.demand.assign(node, container.allocation_request_id())?;
         }
-        ledger.complete(self.number, &reply.completed)
+        ledger.complete(self.number, &reply.completed_container_statuses)
     }
 }

@@ -21,42 +21,45 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const RECOVERY_TIMEOUT: Duration = Duration::from_mins(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(80);
 
-pub fn launch_context(command: &str) -> wire::LaunchContext {
-    wire::LaunchContext { commands: vec![command.into()], ..Default::default() }
+pub fn launch_context(command: &str) -> wire::ContainerLaunchContext {
+    wire::ContainerLaunchContext { command: vec![command.into()], ..Default::default() }
 }
 
 /// Without a launch context, its master is unmanaged.
 pub async fn prepare(
     client: &mut Client,
     queue: &str,
-    master: Option<wire::LaunchContext>,
-) -> Result<wire::SubmitRequest> {
-    let submission = wire::Submission {
-        application: client.call(&wire::NewApplicationRequest::new()).await?.application,
-        name: Some("nightly report".into()),
+    master: Option<wire::ContainerLaunchContext>,
+) -> Result<wire::SubmitApplicationRequest> {
+    let submission = wire::ApplicationSubmissionContext {
+        application_id: client.call(&wire::GetNewApplicationRequest::new()).await?.application_id,
+        application_name: Some("nightly report".into()),
         queue: Some(queue.to_owned()),
-        is_unmanaged: Some(master.is_none()),
-        master: field(master.unwrap_or_default()),
-        master_size: field(amounts(SMALL)),
-        max_attempts: Some(1),
+        unmanaged_am: Some(master.is_none()),
+        am_container_spec: field(master.unwrap_or_default()),
+        resource: field(amounts(SMALL)),
+        max_app_attempts: Some(1),
         ..Default::default()
     };
-    Ok(wire::SubmitRequest { submission: field(submission), ..Default::default() })
+    Ok(wire::SubmitApplicationRequest {
+        application_submission_context: field(submission),
+        ..Default::default()
+    })
 }
 
 pub async fn submit(
     client: &mut Client,
     queue: &str,
-    master: Option<wire::LaunchContext>,
+    master: Option<wire::ContainerLaunchContext>,
 ) -> Result<ApplicationId> {
     let request = prepare(client, queue, master).await?;
     client.call(&request).await?;
-    Ok(request.submission.application.decode())
+    Ok(request.application_submission_context.application_id.decode())
 }
 
 pub async fn kill(client: &mut Client, id: ApplicationId) -> Result<()> {
-    let request = wire::KillRequest { application: field(id), ..Default::default() };
-    while !client.call(&request).await?.is_complete() {
+    let request = wire::KillApplicationRequest { application_id: field(id), ..Default::default() };
+    while !client.call(&request).await?.is_kill_completed() {
         sleep(POLL_INTERVAL).await;
     }
     Ok(())
@@ -68,11 +71,12 @@ pub async fn await_report(
     id: ApplicationId,
     is_wanted: impl Fn(ApplicationState, &wire::ApplicationReport) -> bool,
 ) -> Result<wire::ApplicationReport> {
-    let request = wire::ApplicationRequest { application: field(id), ..Default::default() };
+    let request =
+        wire::GetApplicationReportRequest { application_id: field(id), ..Default::default() };
     let mut pause = POLL_INTERVAL;
     loop {
-        let report = client.call(&request).await?.report.unwrap_or_default();
-        let state = ApplicationState::from(known(report.state)?);
+        let report = client.call(&request).await?.application_report.unwrap_or_default();
+        let state = ApplicationState::from(known(report.yarn_application_state)?);
         if is_wanted(state, &report) {
             return Ok(report);
         }
@@ -84,7 +88,7 @@ pub async fn await_report(
 }
 
 pub async fn await_node(client: &mut Client, node: &mut Daemon) -> Result<()> {
-    while client.call(&wire::NodesRequest::new()).await?.reports.is_empty() {
+    while client.call(&wire::GetClusterNodesRequest::new()).await?.node_reports.is_empty() {
         node.ensure_running()?;
         sleep(POLL_INTERVAL * 10).await;
     }

@@ -28,7 +28,7 @@ enum Task {
 /// Like Hadoop's `AMRMClient`, it keeps a count for each row and sends the rows that changed.
 pub struct Demand {
     style: Style,
-    size: wire::Resources,
+    size: wire::Resource,
     nodes: usize,
     tasks: Vec<Task>,
     counts: FxHashMap<Row, i32>,
@@ -100,7 +100,7 @@ impl Demand {
     }
 
     /// The asks for the next call.
-    pub fn take_changes(&mut self) -> Vec<wire::Ask> {
+    pub fn take_changes(&mut self) -> Vec<wire::ResourceRequest> {
         let ask = |row| {
             let (location, request_id) = match row {
                 Row::Anywhere => ("*".to_owned(), 0),
@@ -108,13 +108,13 @@ impl Demand {
                 Row::Host(node) => (topology::host(node), 0),
                 Row::Numbered(id) => ("*".to_owned(), id),
             };
-            wire::Ask {
-                priority: field(wire::Priority { value: Some(0), ..Default::default() }),
-                location: Some(location),
-                size: field(self.size.clone()),
-                count: Some(self.counts.get(&row).copied().unwrap_or(0)),
+            wire::ResourceRequest {
+                priority: field(wire::Priority { priority: Some(0), ..Default::default() }),
+                resource_name: Some(location),
+                capability: field(self.size.clone()),
+                num_containers: Some(self.counts.get(&row).copied().unwrap_or(0)),
                 relax_locality: Some(true),
-                request_id: Some(request_id),
+                allocation_request_id: Some(request_id),
                 ..Default::default()
             }
         };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashMap;
 use spinnery_protocol::security::{ContainerToken, MasterKey};
-use spinnery_protocol::wire::register_node_request::KnownContainer;
+use spinnery_protocol::wire::register_node_manager_request::NMContainerStatus;
 use spinnery_protocol::{Typed, wire};
 use spinnery_records::{ContainerId, ResourceTypes, Resources};
 use tokio::sync::Notify;
@@ -145,15 +145,16 @@ impl Ledger {
         with_token: bool,
     ) -> Result<usize> {
         let id = container.id.decode();
-        ensure!(container.resources.decode(&self.types)? == size, "{id} has the wrong size");
+        ensure!(container.resource.decode(&self.types)? == size, "{id} has the wrong size");
         let node =
-            topology::number_of(container.node.host()).filter(|&node| node < self.nodes.len());
+            topology::number_of(container.node_id.host()).filter(|&node| node < self.nodes.len());
         let node = node.with_context(|| format!("{id} is on no node of ours"))?;
         if with_token {
-            let grant = ContainerToken::parse(container.token.identifier(), &self.types)?.0.grant;
+            let grant =
+                ContainerToken::parse(container.container_token.identifier(), &self.types)?.0.grant;
             let is_its_own =
                 (grant.id, grant.resources, grant.node) == (id, size, topology::id_of(node));
-            let is_signed = self.keys.values().any(|key| key.signed(&container.token));
+            let is_signed = self.keys.values().any(|key| key.signed(&container.container_token));
             ensure!(is_its_own && is_signed, "{id} has a bad token");
         }
         Ok(node)
@@ -167,7 +168,7 @@ impl Ledger {
             self.check(container, size, self.counts.granted.is_multiple_of(TOKENS_PER_CHECK))?;
         let is_blacklisted = self.applications[application].description.blacklist.contains(&node);
         ensure!(!is_blacklisted, "{id} is on a blacklisted node");
-        self.add(application, id, node, container.request_id())?;
+        self.add(application, id, node, container.allocation_request_id())?;
         self.counts.granted += 1;
         Ok(node)
     }
@@ -250,7 +251,7 @@ impl Ledger {
         account.ends_since_call = 0;
         let mut successes = 0;
         for status in statuses.iter().filter(|status| status.exit_status() == 0) {
-            let id = status.id.decode();
+            let id = status.container_id.decode();
             let is_news = account.advance(id, Stage::Exited, Stage::Completed);
             ensure!(is_news, "{id} was said to have succeeded twice, or before it had");
             successes += 1;
@@ -267,7 +268,7 @@ impl Ledger {
         self.nodes[node].containers.report()
     }
 
-    pub fn known_containers(&self, node: usize) -> Vec<KnownContainer> {
+    pub fn known_containers(&self, node: usize) -> Vec<NMContainerStatus> {
         self.nodes[node].containers.known()
     }
 

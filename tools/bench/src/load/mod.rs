@@ -22,8 +22,8 @@ use tokio::task::{JoinError, spawn_blocking};
 
 pub const SMALL: Resources = Resources::new(1024, 1);
 
-fn amounts(resources: Resources) -> wire::Resources {
-    wire::Resources::encode(&resources, &ResourceTypes::default())
+fn amounts(resources: Resources) -> wire::Resource {
+    wire::Resource::encode(&resources, &ResourceTypes::default())
 }
 
 /// Sleeps precisely. Tokio's timer rounds up to a millisecond, and wakes just as heartbeats fall due.

@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use protobuf::Message;
 use spinnery_protocol::rpc::{CallError, Client};
-use spinnery_protocol::wire::register_node_request::KnownContainer;
+use spinnery_protocol::wire::register_node_manager_request::NMContainerStatus;
 use spinnery_protocol::{HADOOP_VERSION, field, wire};
 use spinnery_records::{NodeHealth, NodeId, Resources, Timestamp};
 use tokio::sync::Mutex;
@@ -32,7 +32,7 @@ const STATUS_FIELD: u32 = 1;
 pub struct Node {
     status: wire::NodeStatus,
     /// All but the status.
-    heartbeat: wire::HeartbeatRequest,
+    heartbeat: wire::NodeHeartbeatRequest,
 }
 
 impl Node {
@@ -40,32 +40,40 @@ impl Node {
         tracker: &mut Client,
         id: &NodeId,
         size: Resources,
-        containers: Vec<KnownContainer>,
+        containers: Vec<NMContainerStatus>,
     ) -> Result<Self> {
         let status = wire::NodeStatus {
-            node: field(id),
+            node_id: field(id),
             response_id: Some(0),
-            health: field(&NodeHealth::healthy(Timestamp(1))),
-            containers_utilization: field(wire::Utilization::new()),
-            node_utilization: field(wire::Utilization::new()),
+            node_health_status: field(&NodeHealth::healthy(Timestamp(1))),
+            containers_utilization: field(wire::ResourceUtilization::new()),
+            node_utilization: field(wire::ResourceUtilization::new()),
             ..Default::default()
         };
-        let applications = containers.iter().map(|container| container.id.decode().application());
-        let request = wire::RegisterNodeRequest {
-            node: field(id),
-            web_port: Some(8042),
-            capacity: field(super::amounts(size)),
-            version: Some(HADOOP_VERSION.into()),
-            status: field(status.clone()),
-            applications: BTreeSet::from_iter(applications).into_iter().map(Into::into).collect(),
-            containers,
+        let applications =
+            containers.iter().map(|container| container.container_id.decode().application());
+        let request = wire::RegisterNodeManagerRequest {
+            node_id: field(id),
+            http_port: Some(8042),
+            resource: field(super::amounts(size)),
+            nm_version: Some(HADOOP_VERSION.into()),
+            node_status: field(status.clone()),
+            running_applications: BTreeSet::from_iter(applications)
+                .into_iter()
+                .map(Into::into)
+                .collect(),
+            container_statuses: containers,
             ..Default::default()
         };
         let reply = tracker.call(&request).await?;
-        ensure!(reply.action() == wire::NodeAction::NORMAL, "{id}: {}", reply.diagnostics());
-        let heartbeat = wire::HeartbeatRequest {
-            container_token_key: reply.container_token_key,
-            node_token_key: reply.node_token_key,
+        ensure!(
+            reply.node_action() == wire::NodeAction::NORMAL,
+            "{id}: {}",
+            reply.diagnostics_message()
+        );
+        let heartbeat = wire::NodeHeartbeatRequest {
+            last_known_container_token_master_key: reply.container_token_master_key,
+            last_known_nm_token_master_key: reply.nm_token_master_key,
             ..Default::default()
         };
         Ok(Node { status, heartbeat })
@@ -74,7 +82,7 @@ impl Node {
     /// A heartbeat of a node that runs nothing.
     pub async fn beat(&mut self, tracker: &mut Client) -> Result<()> {
         let reply = self.report(tracker, Statuses::default()).await?;
-        ensure!(reply.action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics());
+        ensure!(reply.node_action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics_message());
         Ok(())
     }
 
@@ -82,7 +90,7 @@ impl Node {
         &mut self,
         tracker: &mut Client,
         statuses: Statuses,
-    ) -> Result<wire::HeartbeatReply> {
+    ) -> Result<wire::NodeHeartbeatResponse> {
         let Statuses { mut encoded, utilization } = statuses;
         *self.status.node_utilization.mut_or_insert_default() = utilization.clone();
         *self.status.containers_utilization.mut_or_insert_default() = utilization;
@@ -93,11 +101,12 @@ impl Node {
         self.heartbeat.mut_unknown_fields().remove(STATUS_FIELD);
         let reply = reply?;
         self.status.response_id = reply.response_id;
-        if reply.container_token_key.is_some() {
-            self.heartbeat.container_token_key = reply.container_token_key.clone();
+        if reply.container_token_master_key.is_some() {
+            self.heartbeat.last_known_container_token_master_key =
+                reply.container_token_master_key.clone();
         }
-        if reply.node_token_key.is_some() {
-            self.heartbeat.node_token_key = reply.node_token_key.clone();
+        if reply.nm_token_master_key.is_some() {
+            self.heartbeat.last_known_nm_token_master_key = reply.nm_token_master_key.clone();
         }
         Ok(reply)
     }
@@ -168,17 +177,17 @@ impl NodeManager {
         let statuses = self.ledger.borrow_mut().report(self.number);
         let sent_at = Instant::now();
         let reply = self.node.report(&mut tracker, statuses).await?;
-        if self.expects_failover && reply.action() == wire::NodeAction::RESYNC {
+        if self.expects_failover && reply.node_action() == wire::NodeAction::RESYNC {
             self.node = register(self.number, self.shape, &mut tracker, &self.ledger).await?;
             return Ok(());
         }
-        ensure!(reply.action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics());
+        ensure!(reply.node_action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics_message());
         let mut ledger = self.ledger.borrow_mut();
         ledger.count_heartbeat(sent_at.elapsed());
-        if let Some(key) = reply.container_token_key.as_ref() {
+        if let Some(key) = reply.container_token_master_key.as_ref() {
             ledger.add_key(key);
         }
-        reply.containers_to_stop.iter().try_for_each(|id| ledger.stop(self.number, id.decode()))
+        reply.containers_to_cleanup.iter().try_for_each(|id| ledger.stop(self.number, id.decode()))
     }
 }
 
@@ -191,7 +200,7 @@ async fn register(
     let containers = ledger.borrow().known_containers(number);
     let node =
         Node::register(tracker, &topology::id_of(number), shape.node_size, containers).await?;
-    ledger.borrow_mut().add_key(&node.heartbeat.container_token_key);
+    ledger.borrow_mut().add_key(&node.heartbeat.last_known_container_token_master_key);
     Ok(node)
 }
 

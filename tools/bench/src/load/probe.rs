@@ -100,12 +100,12 @@ impl Probe {
     }
 
     /// Checks the grants and gives them back with the next call. Returns their epoch, if any came.
-    fn release(&mut self, reply: &wire::AllocateReply) -> Result<Option<u64>> {
-        for container in &reply.granted {
+    fn release(&mut self, reply: &wire::AllocateResponse) -> Result<Option<u64>> {
+        for container in &reply.allocated_containers {
             self.ledger.borrow().check(container, SMALL, true)?;
             self.am.release(container.id.decode());
         }
-        Ok(reply.granted.last().map(|container| container.id.decode().epoch()))
+        Ok(reply.allocated_containers.last().map(|container| container.id.decode().epoch()))
     }
 }
 

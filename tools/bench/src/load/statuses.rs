@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use protobuf::{CodedOutputStream, Message};
-use spinnery_protocol::wire::container_status::Phase;
-use spinnery_protocol::wire::register_node_request::KnownContainer;
+use spinnery_protocol::wire::container_status::ContainerSubState;
+use spinnery_protocol::wire::register_node_manager_request::NMContainerStatus;
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{ContainerId, ContainerUsage, ExitStatus, Resources};
 
@@ -48,7 +48,7 @@ pub struct NodeContainers {
 pub struct Statuses {
     /// Encoded fields of `NodeStatus`.
     pub encoded: Vec<u8>,
-    pub utilization: wire::Utilization,
+    pub utilization: wire::ResourceUtilization,
 }
 
 /// Whose NodeManager the nodes speak as. Each ResourceManager hears its own.
@@ -75,13 +75,13 @@ impl SizeFields {
         let mut status = wire::ContainerStatus {
             state: enumeration(wire::ContainerState::C_COMPLETE),
             diagnostics: Some(String::new()),
-            resources: field(resources),
-            phase: enumeration(Phase::DONE),
+            capability: field(resources),
+            container_sub_state: enumeration(ContainerSubState::DONE),
             ..Default::default()
         };
         let ended = status.write_to_bytes()?;
         status.state = enumeration(wire::ContainerState::C_RUNNING);
-        status.phase = enumeration(Phase::RUNNING);
+        status.container_sub_state = enumeration(ContainerSubState::RUNNING);
         if dialect == Dialect::Spinnery {
             let memory_mb = (size.memory_mb() as f64 * MEMORY_USED) as u64;
             let cores = (size.vcores() as f64 * VCORES_USED) as f32;
@@ -94,7 +94,7 @@ impl SizeFields {
 
 impl NodeContainers {
     pub fn new(node: usize, dialect: Dialect) -> Result<Self> {
-        let attribute = |key: &str| wire::TextEntry {
+        let attribute = |key: &str| wire::StringStringMap {
             key: Some(key.to_owned()),
             value: Some(topology::host(node)),
             ..Default::default()
@@ -104,8 +104,11 @@ impl NodeContainers {
             Dialect::Spinnery => Vec::new(),
         };
         Ok(NodeContainers {
-            attributes: wire::ContainerStatus { attributes, ..Default::default() }
-                .write_to_bytes()?,
+            attributes: wire::ContainerStatus {
+                container_attributes: attributes,
+                ..Default::default()
+            }
+            .write_to_bytes()?,
             running: Vec::new(),
             used: Resources::ZERO,
             ended: Vec::new(),
@@ -175,9 +178,9 @@ impl NodeContainers {
             container.is_reported = true;
         }
         encoded.append(&mut self.ended);
-        let utilization = wire::Utilization {
-            physical_memory_mb: Some((self.used.memory_mb() as f64 * MEMORY_USED) as i32),
-            virtual_memory_mb: Some(self.used.memory_mb() as i32),
+        let utilization = wire::ResourceUtilization {
+            pmem: Some((self.used.memory_mb() as f64 * MEMORY_USED) as i32),
+            vmem: Some(self.used.memory_mb() as i32),
             cpu: Some((self.used.vcores() as f64 * VCORES_USED) as f32),
             ..Default::default()
         };
@@ -185,14 +188,14 @@ impl NodeContainers {
     }
 
     /// For registering with a ResourceManager that has taken over.
-    pub fn known(&self) -> Vec<KnownContainer> {
-        let describe = |container: &Container| KnownContainer {
-            id: field(container.id),
-            state: enumeration(wire::ContainerState::C_RUNNING),
-            resources: field(super::amounts(container.size)),
-            priority: field(wire::Priority { value: Some(0), ..Default::default() }),
+    pub fn known(&self) -> Vec<NMContainerStatus> {
+        let describe = |container: &Container| NMContainerStatus {
+            container_id: field(container.id),
+            container_state: enumeration(wire::ContainerState::C_RUNNING),
+            resource: field(super::amounts(container.size)),
+            priority: field(wire::Priority { priority: Some(0), ..Default::default() }),
             diagnostics: Some(String::new()),
-            request_id: Some(container.request_id),
+            allocation_request_id: Some(container.request_id),
             ..Default::default()
         };
         self.running.iter().map(describe).collect()
@@ -207,7 +210,7 @@ fn encode(
     out: &mut Vec<u8>,
 ) -> Result<()> {
     let status = wire::ContainerStatus {
-        id: field(id),
+        container_id: field(id),
         exit_status: Some(exit_status),
         ..Default::default()
     };
@@ -222,18 +225,18 @@ fn encode(
 }
 
 /// `ResourcePBImpl` gives memory and vcores twice: in their own fields, and by name.
-fn as_hadoop_encodes(size: Resources) -> wire::Resources {
-    let amount = |name: &str, value: u64, units: &str| wire::resources::Amount {
-        name: Some(name.to_owned()),
+fn as_hadoop_encodes(size: Resources) -> wire::Resource {
+    let amount = |name: &str, value: u64, units: &str| wire::resource::ResourceInformation {
+        key: Some(name.to_owned()),
         value: Some(value.cast_signed()),
         units: Some(units.to_owned()),
-        class: enumeration(wire::ResourceClass::COUNTABLE),
+        type_: enumeration(wire::ResourceTypes::COUNTABLE),
         ..Default::default()
     };
-    wire::Resources {
-        memory_mb: Some(size.memory_mb().cast_signed()),
-        vcores: Some(size.vcores() as i32),
-        amounts: vec![
+    wire::Resource {
+        memory: Some(size.memory_mb().cast_signed()),
+        virtual_cores: Some(size.vcores() as i32),
+        resource_value_map: vec![
             amount("memory-mb", size.memory_mb(), "Mi"),
             amount("vcores", size.vcores(), ""),
         ],

@@ -17,7 +17,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 pub struct Worker {
     pub am: ApplicationMaster,
     node: Option<Client>,
-    context: wire::LaunchContext,
+    context: wire::ContainerLaunchContext,
     /// When it last called the node to start containers.
     pub launched_at: Instant,
     pub started: u32,
@@ -29,7 +29,7 @@ impl Worker {
     pub async fn start(
         site: &Site,
         client: &mut Client,
-        context: wire::LaunchContext,
+        context: wire::ContainerLaunchContext,
     ) -> Result<Self> {
         let am = ApplicationMaster::start(site, client, &queues::path(0)).await?;
         Ok(Worker { am, node: None, context, launched_at: Instant::now(), started: 0, ended: 0 })
@@ -44,15 +44,15 @@ impl Worker {
     async fn go_on(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<()> {
         loop {
             let reply = self.am.allocate().await?;
-            for entry in reply.node_tokens {
+            for entry in reply.nm_tokens {
                 let login = Login::Token(entry.token.unwrap_or_default());
-                self.node = Some(Client::new(entry.node.decode()?, login));
+                self.node = Some(Client::new(entry.node_id.decode()?, login));
             }
-            for status in reply.completed {
+            for status in reply.completed_container_statuses {
                 ensure!(status.exit_status() == 0, "a container failed: {}", status.diagnostics());
                 self.ended += 1;
             }
-            self.launch(reply.granted).await?;
+            self.launch(reply.allocated_containers).await?;
             if is_done(self) {
                 return Ok(());
             }
@@ -65,15 +65,20 @@ impl Worker {
             return Ok(());
         }
         self.started += granted.len() as u32;
-        let launches = granted.into_iter().map(|container| wire::start_request::Launch {
-            context: field(self.context.clone()),
-            token: container.token,
-            ..Default::default()
+        let launches = granted.into_iter().map(|container| {
+            wire::start_containers_request::StartContainerRequest {
+                container_launch_context: field(self.context.clone()),
+                container_token: container.container_token,
+                ..Default::default()
+            }
         });
-        let request = wire::StartRequest { launches: launches.collect(), ..Default::default() };
+        let request = wire::StartContainersRequest {
+            start_container_request: launches.collect(),
+            ..Default::default()
+        };
         self.launched_at = Instant::now();
         let node = self.node.as_mut().context("no token came for the node")?;
-        match node.call(&request).await?.failed.first() {
+        match node.call(&request).await?.failed_requests.first() {
             Some(failure) => bail!(Exception::from(failure)),
             None => Ok(()),
         }

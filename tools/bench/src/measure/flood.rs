@@ -87,7 +87,7 @@ impl Flood {
         let flooding = async {
             match self {
                 Flood::Lists(clients) => {
-                    counts.call(clients, wire::ApplicationsRequest::new()).await
+                    counts.call(clients, wire::GetApplicationsRequest::new()).await
                 }
                 Flood::Master(clients) => counts.call(clients, wire::AllocateRequest::new()).await,
                 Flood::Web(address) => counts.get(address).await,
@@ -142,7 +142,7 @@ impl Bystanders {
 
     async fn measure(&mut self, weather: &str, report: &mut Report) -> Result<()> {
         let Bystanders { tracker, node, master, client, browser } = self;
-        let request = wire::ClusterMetricsRequest::new();
+        let request = wire::GetClusterMetricsRequest::new();
         let times = tokio::try_join!(
             timed(async || node.beat(tracker).await),
             timed(async || Ok(master.allocate().await.map(drop)?)),

@@ -147,7 +147,7 @@ async fn start_latency(site: &Site) -> Result<f64> {
         let rung = async { anyhow::Ok(doorbell.accept().await.map(|_| start.elapsed())?) };
         let (latency, _) = tokio::try_join!(rung, async { Ok(client.call(&request).await?) })?;
         latencies.push(latency.as_secs_f64() * 1e3);
-        let id = request.submission.application.decode();
+        let id = request.application_submission_context.application_id.decode();
         clients::await_report(&mut client, id, |state, _| state.has_ended()).await?;
         // Else every submission would come just after the heartbeat that told of the last end.
         sleep(Duration::from_millis(fastrand::u64(50..250))).await;

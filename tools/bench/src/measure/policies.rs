@@ -37,7 +37,8 @@ pub async fn run(ours: &Implementation, shape: Shape, report: &mut Report) -> Re
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             seconds.tick().await;
-            let listed = client.call(&wire::ApplicationsRequest::new()).await?.reports.len();
+            let listed =
+                client.call(&wire::GetApplicationsRequest::new()).await?.applications.len();
             ensure!(listed == all, "a list has {listed} applications");
         }
     };

@@ -94,7 +94,8 @@ async fn time_to_first_grant(site: &Site) -> Result<f64> {
         _ = port.accept() => Ok(start.elapsed()),
         failure = node => failure,
     };
-    let listed = site.client(USER).call(&wire::ApplicationsRequest::new()).await?.reports.len();
+    let listed =
+        site.client(USER).call(&wire::GetApplicationsRequest::new()).await?.applications.len();
     ensure!(listed == APPLICATIONS, "only {listed} applications were recovered");
     Ok(took?.as_secs_f64() * 1e3)
 }

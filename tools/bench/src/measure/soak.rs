@@ -74,7 +74,7 @@ async fn live_one_life(site: &Site, client: &mut Client, number: usize) -> Resul
         }
         2 => {
             let id = clients::submit(client, &queue, Some(launch_context("exec sleep 60"))).await?;
-            clients::await_report(client, id, |_, report| report.launched_at() > 0).await?;
+            clients::await_report(client, id, |_, report| report.launch_time() > 0).await?;
             clients::kill(client, id).await
         }
         _ => {

@@ -7,8 +7,8 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use compat_tests::downloads;
 use spinnery_filesystems::{FileUrl, Files, Status};
-use spinnery_protocol::wire::launch_context::NamedResource;
-use spinnery_protocol::wire::local_resource::{Kind, Visibility};
+use spinnery_protocol::wire::container_launch_context::StringLocalResourceMap;
+use spinnery_protocol::wire::local_resource::{LocalResourceType, LocalResourceVisibility};
 use spinnery_protocol::{enumeration, field, wire};
 use tokio::net::TcpListener;
 
@@ -61,7 +61,14 @@ pub async fn jars(site: &Site, storage: &Storage) -> Result<f64> {
     })?;
     let describe = |jar: &Status| {
         let path = format!("{path}/{}", jar.name);
-        resource(storage, &format!("jars/{}", jar.name), &path, jar, Kind::FILE, Visibility::PUBLIC)
+        resource(
+            storage,
+            &format!("jars/{}", jar.name),
+            &path,
+            jar,
+            LocalResourceType::FILE,
+            LocalResourceVisibility::PUBLIC,
+        )
     };
     let resources = jars.iter().map(describe).collect::<Result<_>>()?;
     let bytes: u64 = jars.iter().map(|jar| jar.bytes).sum();
@@ -75,8 +82,14 @@ pub async fn jars(site: &Site, storage: &Storage) -> Result<f64> {
 pub async fn archive(site: &Site, storage: &Storage, count: usize) -> Result<f64> {
     let url = storage.url(ARCHIVE);
     let status = storage.with_files(|files| files.status(&url))?;
-    let archive =
-        resource(storage, "environment", ARCHIVE, &status, Kind::ARCHIVE, Visibility::APPLICATION)?;
+    let archive = resource(
+        storage,
+        "environment",
+        ARCHIVE,
+        &status,
+        LocalResourceType::ARCHIVE,
+        LocalResourceVisibility::APPLICATION,
+    )?;
     time_to_start(
         site,
         vec![archive],
@@ -90,30 +103,38 @@ fn resource(
     name: &str,
     path: &str,
     status: &Status,
-    kind: Kind,
-    visibility: Visibility,
-) -> Result<NamedResource> {
+    kind: LocalResourceType,
+    visibility: LocalResourceVisibility,
+) -> Result<StringLocalResourceMap> {
     let (host, port) = storage.address().split_once(':').context("the NameNode has no port")?;
-    let url = wire::Url {
+    let url = wire::URL {
         scheme: Some("hdfs".into()),
         host: Some(host.into()),
         port: Some(port.parse()?),
-        path: Some(path.into()),
+        file: Some(path.into()),
         ..Default::default()
     };
     let resource = wire::LocalResource {
-        url: field(url),
+        resource: field(url),
         size: Some(status.bytes.cast_signed()),
         timestamp: Some(status.modified_ms),
-        kind: enumeration(kind),
+        type_: enumeration(kind),
         visibility: enumeration(visibility),
         ..Default::default()
     };
-    Ok(NamedResource { name: Some(name.into()), resource: field(resource), ..Default::default() })
+    Ok(StringLocalResourceMap {
+        key: Some(name.into()),
+        value: field(resource),
+        ..Default::default()
+    })
 }
 
 /// The container shows that it runs by connecting to us, and then `check` must succeed in it.
-async fn time_to_start(site: &Site, resources: Vec<NamedResource>, check: &str) -> Result<f64> {
+async fn time_to_start(
+    site: &Site,
+    resources: Vec<StringLocalResourceMap>,
+    check: &str,
+) -> Result<f64> {
     site.sync()?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let command = format!(
@@ -121,7 +142,10 @@ async fn time_to_start(site: &Site, resources: Vec<NamedResource>, check: &str) 
         listener.local_addr()?.port(),
         check.replace('$', "\\$")
     );
-    let context = wire::LaunchContext { resources, ..clients::launch_context(&command) };
+    let context = wire::ContainerLaunchContext {
+        local_resources: resources,
+        ..clients::launch_context(&command)
+    };
     let mut worker = Worker::start(site, &mut site.client(USER), context).await?;
     let connected = async { Ok(listener.accept().await.map(|_| Instant::now())?) };
     let (connected_at, ()) =

@@ -54,13 +54,15 @@ struct Job {
 pub async fn rate(site: &Site, outputs: Outputs) -> Result<Runs> {
     let told = site.root().join("shuffle.txt");
     let command = format!("echo $LOCAL_DIRS $NM_AUX_SERVICE_{SERVICE} >{}", told.display());
-    let token = wire::BytesEntry {
+    let token = wire::StringBytesMap {
         key: Some(SERVICE.into()),
         value: Some(job_token()),
         ..Default::default()
     };
-    let context =
-        wire::LaunchContext { service_data: vec![token], ..clients::launch_context(&command) };
+    let context = wire::ContainerLaunchContext {
+        service_data: vec![token],
+        ..clients::launch_context(&command)
+    };
     let mut worker = Worker::start(site, &mut site.client(USER), context).await?;
     worker.run(1, |worker| worker.ended == 1).await?;
     let told = fs::read_to_string(told)?;
