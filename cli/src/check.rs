@@ -22,8 +22,8 @@ pub struct Check {
     #[arg(long)]
     json: bool,
 
-    /// Also test this host as a worker: its folders, ports, Java, executor and cgroups. Run it as
-    /// the NodeManager's user, while no NodeManager runs
+    /// Also test this host as a worker: its directories, ports, Java, executor and cgroups. Run it
+    /// as the NodeManager's user, while no NodeManager runs
     #[arg(long)]
     node: bool,
 }

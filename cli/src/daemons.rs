@@ -70,7 +70,7 @@ pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// As a JVM does. Each node, master, viewer and container takes a descriptor, and the usual soft
+/// As a JVM does. Each node, AM, viewer and container takes a descriptor, and the usual soft
 /// limit is 1,024. Containers inherit the new one.
 pub fn allow_many_open_files() {
     let maximum = getrlimit(Resource::Nofile).maximum;

@@ -14,7 +14,7 @@ use spinnery_schedulers::{FlexDecision, PolicyReport, QueuePolicy};
 use crate::session::user_of;
 use crate::terminal::{plain, plain_json};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: u64 = 256 << 20;
 
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ impl Policy {
     /// A standby redirects, so the first ResourceManager that answers at all will do.
     fn fetch(&self, site: &Site) -> anyhow::Result<String> {
         let settings = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
-        let http = settings.timeout_global(Some(PATIENCE)).build().new_agent();
+        let http = settings.timeout_global(Some(TIMEOUT)).build().new_agent();
         let mut failures = Vec::new();
         for manager in ClientSettings::load(site).accept()?.resource_managers {
             let request = (http.get(format!("http://{}/ws/v1/spinnery/policies", manager.web)))

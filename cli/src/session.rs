@@ -40,7 +40,7 @@ impl Session {
         })
     }
 
-    /// The port for application masters.
+    /// The port for ApplicationMasters.
     pub fn scheduler(&self, token: wire::Token) -> Server {
         Server::new(self.resource_managers.iter().map(|it| &it.scheduler), Login::Token(token))
     }

@@ -198,7 +198,7 @@ async fn nothing_outlasts_a_kill() {
     let assert_gone = async |rig: &Rig, id| {
         assert!(!lifeline.is_held());
         assert!(!groups(id).iter().any(|group| group.exists()));
-        until("the work folder is gone", || !rig.work_folder(id).exists()).await;
+        until("the work directory is gone", || !rig.work_directory(id).exists()).await;
     };
 
     let launch = std::time::Instant::now();
@@ -241,7 +241,7 @@ async fn nothing_outlasts_a_kill() {
     rig.daemon.site.change(".process-kill-wait.ms", 600_000);
     rig.restart(host.command()).await;
     assert_gone(&rig, id).await;
-    until("the old folders are gone", || names_in(&rig.local("")).len() == 3).await;
+    until("the old directories are gone", || names_in(&rig.local("")).len() == 3).await;
 }
 
 #[tokio::test]

@@ -11,14 +11,14 @@ use serde_json::Value;
 use crate::process::{Process, wait_for};
 use crate::suite::Launch;
 use crate::tools::output_of;
-use crate::{cache, workspace_folder};
+use crate::{cache, workspace_directory};
 
 const INSTALL_LIMIT: Duration = Duration::from_secs(60 * 60);
 
 /// Cargo, in the workspace.
 pub fn cargo() -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(workspace_folder());
+    cargo.current_dir(workspace_directory());
     // `cargo run` describes our package in these. Build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
@@ -70,14 +70,14 @@ pub(crate) fn program_for(launch: Launch, built: &Path, root: &Path) -> Result<P
     install.current_dir(root).args(["install", "--locked", "--root"]).arg(root);
     match launch {
         Launch::Daemons | Launch::ByCases | Launch::Local => return Ok(built.to_owned()),
-        Launch::InstalledFromPath => install.arg("--path").arg(workspace_folder().join("cli")),
+        Launch::InstalledFromPath => install.arg("--path").arg(workspace_directory().join("cli")),
         Launch::InstalledFromGit => {
-            install.arg(format!("--git=file://{}", workspace_folder().display())).arg("spinnery")
+            install.arg(format!("--git=file://{}", workspace_directory().display())).arg("spinnery")
         }
     };
     eprintln!("Installing with cargo: a release build, which takes minutes the first time");
     // Only the dependencies may be reused: cargo would take one source's build for the other's.
-    let target = cache::folder()?.join("install-target");
+    let target = cache::directory()?.join("install-target");
     output_of(cargo().args(["clean", "--release", "--workspace", "--target-dir"]).arg(&target))?;
     install.arg("--target-dir").arg(target);
     let mut install = Process::start("install", &mut install, root)?;

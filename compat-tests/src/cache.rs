@@ -1,4 +1,4 @@
-//! The per-user folder that keeps downloads and compiled Java between runs and checkouts.
+//! The per-user directory that keeps downloads and compiled Java between runs and checkouts.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -7,23 +7,24 @@ use std::{env, io};
 use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
-/// `SPINNERY_CACHE`, or `spinnery` in the user's cache folder.
-pub fn folder() -> Result<PathBuf> {
-    let folder = env::var_os("SPINNERY_CACHE")
+/// `SPINNERY_CACHE`, or `spinnery` in the user's cache directory.
+pub fn directory() -> Result<PathBuf> {
+    let directory = env::var_os("SPINNERY_CACHE")
         .map(PathBuf::from)
         .or_else(|| Some(PathBuf::from(env::var_os("XDG_CACHE_HOME")?).join("spinnery")))
         .or_else(|| Some(env::home_dir()?.join(".cache/spinnery")))
-        .context("there is no home folder: set SPINNERY_CACHE to a folder for downloads")?;
-    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    Ok(std::path::absolute(folder)?)
+        .context("there is no home directory: set SPINNERY_CACHE to a directory for downloads")?;
+    fs::create_dir_all(&directory)
+        .with_context(|| format!("cannot create {}", directory.display()))?;
+    Ok(std::path::absolute(directory)?)
 }
 
-/// The folder that `fill` makes from `inputs`, filled at most once however many runs ask for it.
+/// The directory that `fill` makes from `inputs`, filled at most once however many runs ask for it.
 ///
 /// It is filled in place, because class-data archives and Python environments remember their path.
 pub fn entry(name: &str, inputs: &[u8], fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let key = format!("{name}-{}", &sha256(inputs)[..12]);
-    let cache = folder()?;
+    let cache = directory()?;
     let lock = File::create(cache.join(format!("{key}.lock")))?;
     lock.lock()?;
     let entry = cache.join(key);

@@ -42,10 +42,10 @@ impl Implementation {
                     (Some(users), Daemon::NodeManager) => users.node_manager(),
                     _ => Command::new(program),
                 };
-                command.arg(verb).arg("--config").arg(&site.folder);
+                command.arg(verb).arg("--config").arg(&site.directory);
             }
             Self::Apache => {
-                let mut added = vec![site.folder.clone()];
+                let mut added = vec![site.directory.clone()];
                 if let Some(home) = &site.hadoop_home {
                     added.extend(hadoop_home::shuffle_jars(home)?);
                 }
@@ -54,7 +54,7 @@ impl Implementation {
             }
         }
         // Hadoop's scripts export these before they start a daemon.
-        command.env("JAVA_HOME", java_home()?).env("HADOOP_CONF_DIR", &site.folder);
+        command.env("JAVA_HOME", java_home()?).env("HADOOP_CONF_DIR", &site.directory);
         command.env("MALLOC_ARENA_MAX", "4");
         if let Some(home) = &site.hadoop_home {
             command.envs(hadoop_home::VARIABLES.map(|name| (name, home)));

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use crate::other_users::OtherUsers;
-use crate::{cache, crate_folder, downloads};
+use crate::{cache, crate_directory, downloads};
 
 /// What Hadoop's scripts export, and default class paths refer to.
 pub const VARIABLES: [&str; 5] = [
@@ -40,13 +40,14 @@ pub fn shuffle_jars(home: &Path) -> Result<Vec<PathBuf>> {
 
 /// One run of Maven fetches all jars of `pins/SET.txt`, unless the cache has them.
 pub fn fetch(set: &str) -> Result<PathBuf> {
-    let pins = fs::read_to_string(crate_folder().join(format!("pins/{set}.txt")))?;
+    let pins = fs::read_to_string(crate_directory().join(format!("pins/{set}.txt")))?;
     let entry = cache::entry(set, pins.as_bytes(), |entry| {
         eprintln!("Fetching Hadoop's jars into {}", entry.display());
-        let (mut folder, mut items, mut expected) = (entry.join("home"), String::new(), Vec::new());
+        let (mut directory, mut items, mut expected) =
+            (entry.join("home"), String::new(), Vec::new());
         for line in pins.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             if line.starts_with('[') {
-                folder = entry.join("home").join(line.trim_matches(['[', ']']));
+                directory = entry.join("home").join(line.trim_matches(['[', ']']));
                 continue;
             }
             let parts: Option<[&str; 4]> =
@@ -57,9 +58,9 @@ pub fn fetch(set: &str) -> Result<PathBuf> {
                 items,
                 "<artifactItem><groupId>{group}</groupId><artifactId>{name}</artifactId>\
                  <version>{version}</version><outputDirectory>{}</outputDirectory></artifactItem>",
-                quick_xml::escape::escape(folder.to_string_lossy())
+                quick_xml::escape::escape(directory.to_string_lossy())
             )?;
-            expected.push((folder.join(format!("{name}-{version}.jar")), checksum));
+            expected.push((directory.join(format!("{name}-{version}.jar")), checksum));
         }
         let project = format!(
             "<project><modelVersion>4.0.0</modelVersion>\

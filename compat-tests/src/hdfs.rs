@@ -38,9 +38,9 @@ pub struct Hdfs {
 impl Hdfs {
     /// Returns once files can be written.
     pub fn start(topology: Topology, java: &Java, root: &Path) -> Result<Self> {
-        let folder = root.join("hdfs");
+        let directory = root.join("hdfs");
         let mut command = java.command(None)?;
-        command.arg("harness.HdfsDaemons").arg(&folder).arg(match topology {
+        command.arg("harness.HdfsDaemons").arg(&directory).arg(match topology {
             Topology::Single => "SINGLE",
             Topology::Ha => "HA",
             Topology::FourDataNodes => "FOUR_DATA_NODES",
@@ -50,7 +50,7 @@ impl Hdfs {
         let mut process = Process::start("hdfs", command.current_dir(root), root)?;
         let keys = wait_for("HDFS to start", START_LIMIT, || {
             process.ensure_running()?;
-            Ok(fs::read_to_string(folder.join("clients.txt")).ok())
+            Ok(fs::read_to_string(directory.join("clients.txt")).ok())
         })?;
         let pairs = keys.lines().filter_map(|line| line.split_once('='));
         let mut client_keys: BTreeMap<_, _> =

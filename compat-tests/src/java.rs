@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::tools::{Tool, java_home, output_of};
-use crate::{cache, crate_folder, downloads, files_under, workspace_folder};
+use crate::{cache, crate_directory, downloads, files_under, workspace_directory};
 
 /// Short-lived JVMs spend most of their CPU on optimizing and on collector threads.
 pub const CHEAP_JVM: [&str; 3] =
@@ -27,7 +27,7 @@ pub struct Case {
 
 pub struct Java {
     classpath: OsString,
-    /// The folder of our own classes.
+    /// The directory of our own classes.
     pub(crate) classes: PathBuf,
     class_data: PathBuf,
     cases_by_class: BTreeMap<String, Vec<Case>>,
@@ -39,9 +39,9 @@ impl Java {
         let jars = downloads::jars("maven.txt")?;
         let libraries = env::join_paths(&jars)?;
         let class_data = class_data(&libraries)?;
-        let mut sources = files_under(&crate_folder().join("java"))?;
+        let mut sources = files_under(&crate_directory().join("java"))?;
         // The NodeManager compiles it only where it runs, so this is its lint.
-        sources.push(workspace_folder().join("nodemanager/src/services/java/ServiceHost.java"));
+        sources.push(workspace_directory().join("nodemanager/src/services/java/ServiceHost.java"));
         let mut inputs = libraries.as_encoded_bytes().to_vec();
         for source in &sources {
             inputs.extend(fs::read(source)?);
@@ -124,7 +124,8 @@ fn class_data(libraries: &OsString) -> Result<PathBuf> {
         format!("{libraries:?} {java:?} {:?}", java.join("release").metadata()?.modified()?);
     let entry = cache::entry("class-data", inputs.as_bytes(), |entry| {
         let archive = entry.join("hadoop.jsa");
-        // Printing the usage loads the client and calls nobody. Without the archive JVMs still work.
+        // Printing the usage loads the client and calls nobody. Without the archive JVMs still
+        // work.
         Tool::JAVA
             .command()?
             .args(CHEAP_JVM)

@@ -30,21 +30,21 @@ use anyhow::{Context, Result};
 pub use run::{Options, Tally, run};
 pub use site::free_addresses;
 
-/// The checkout. Cargo's word at run time wins, since a target folder may have been moved.
-pub fn workspace_folder() -> PathBuf {
+/// The checkout. Cargo's word at run time wins, since a target directory may have been moved.
+pub fn workspace_directory() -> PathBuf {
     let package =
         std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     Path::new(&package).ancestors().nth(1).map(Path::to_owned).unwrap_or_default()
 }
 
-fn crate_folder() -> PathBuf {
-    workspace_folder().join("compat-tests")
+fn crate_directory() -> PathBuf {
+    workspace_directory().join("compat-tests")
 }
 
 /// Every file below `folder`, sorted.
-fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
+fn files_under(directory: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for entry in fs::read_dir(folder).with_context(|| folder.display().to_string())? {
+    for entry in fs::read_dir(directory).with_context(|| directory.display().to_string())? {
         let path = entry?.path();
         if path.is_dir() {
             files.extend(files_under(&path)?);

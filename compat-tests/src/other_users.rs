@@ -14,7 +14,7 @@ use crate::tools::output_of;
 /// Other users cannot reach what root has in its home, such as a Python of its own.
 const SYSTEM_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-/// Dropping it removes its folders and cgroups.
+/// Dropping it removes its directories and cgroups.
 pub struct OtherUsers {
     bed: Testbed,
     program: PathBuf,
@@ -33,7 +33,8 @@ impl OtherUsers {
     pub fn set_up(program: &Path) -> Result<Self> {
         let executor = build::program("container-executor")?;
         let bed = Testbed::with_executor(executor).context("it needs root")?;
-        let [_, _, links] = ["local", "logs", "cgroup"].map(|it| bed.folder(it, &bed.nodemanager));
+        let [_, _, links] =
+            ["local", "logs", "cgroup"].map(|it| bed.directory(it, &bed.nodemanager));
         symlink(bed.cgroup("cpu"), links.join("cpu"))?;
         Ok(Self { program: bed.install(program), bed })
     }

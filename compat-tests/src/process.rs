@@ -115,8 +115,8 @@ impl Drop for Sweep {
 
 fn any_child() -> Option<Pid> {
     let parent_line = format!("PPid:\t{}", std::process::id());
-    let is_child = |folder: &PathBuf| {
-        fs::read(folder.join("status")).is_ok_and(|status| {
+    let is_child = |directory: &PathBuf| {
+        fs::read(directory.join("status")).is_ok_and(|status| {
             String::from_utf8_lossy(&status).lines().any(|line| line == parent_line)
         })
     };

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use crate::tools::{Tool, output_of};
-use crate::{cache, crate_folder, downloads};
+use crate::{cache, crate_directory, downloads};
 
 #[derive(Clone, Copy, Deserialize)]
 pub enum Program {
@@ -56,7 +56,7 @@ impl Program {
 
 /// Debian no longer has one.
 fn java_8() -> Result<PathBuf> {
-    let pin = fs::read_to_string(crate_folder().join("pins/java-8.txt"))?;
+    let pin = fs::read_to_string(crate_directory().join("pins/java-8.txt"))?;
     let entry = cache::entry("java-8", pin.as_bytes(), |entry| {
         eprintln!("Fetching Java 8 with micromamba into {}", entry.display());
         let mut create = Tool::MICROMAMBA.command()?;
@@ -69,7 +69,7 @@ fn java_8() -> Result<PathBuf> {
 
 /// Only the library that drives a browser. The browser is the machine's own Chromium.
 fn playwright() -> Result<PathBuf> {
-    let pins = crate_folder().join("pins/playwright");
+    let pins = crate_directory().join("pins/playwright");
     let entry = cache::entry("playwright", &fs::read(pins.join("package-lock.json"))?, |entry| {
         eprintln!("Fetching playwright-core with npm into {}", entry.display());
         for file in ["package.json", "package-lock.json"] {
@@ -86,9 +86,9 @@ fn flink() -> Result<PathBuf> {
     Ok(python_packages("flink", "300 MB")?.join("pyflink"))
 }
 
-/// A folder with the packages of `pins/NAME.txt`.
+/// A directory with the packages of `pins/NAME.txt`.
 fn python_packages(name: &str, size: &str) -> Result<PathBuf> {
-    let pins = crate_folder().join(format!("pins/{name}.txt"));
+    let pins = crate_directory().join(format!("pins/{name}.txt"));
     cache::entry(name, &fs::read(&pins)?, |entry| {
         eprintln!("Fetching {name} with pip (about {size}, once) into {}", entry.display());
         let mut install = Tool::PYTHON.command()?;

@@ -127,10 +127,10 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
     for (suite, cases) in chosen {
         let target = if options.against_apache() { "Apache YARN" } else { "Spinnery" };
         println!("\n{} against {target}", suite.name);
-        if let Some(folder) = &suite.needs
-            && !crate::workspace_folder().join(folder).is_dir()
+        if let Some(directory) = &suite.needs
+            && !crate::workspace_directory().join(directory).is_dir()
         {
-            println!("SKIPPED {}: it needs {}", suite.name, folder.display());
+            println!("SKIPPED {}: it needs {}", suite.name, directory.display());
             continue;
         }
         if suite.other_users && !OtherUsers::can_be_set_up() {

@@ -3,8 +3,8 @@
 //! Both graphs are walked in step from each method and each root, and fields are matched by number.
 //! Each of HDFS's messages is a root. Services, types and fields must have Hadoop's names.
 //!
-//! Our extensions have no counterpart, and Hadoop's peers ignore them: fields numbered from 1000 up,
-//! and methods whose name starts with `spinnery`. Hadoop must not use such a number or name.
+//! Our extensions have no counterpart, and Hadoop's peers ignore them: fields numbered from 1000
+//! up, and methods whose name starts with `spinnery`. Hadoop must not use such a number or name.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,7 +18,7 @@ use protobuf::descriptor::{
 
 use crate::java::Java;
 use crate::tools::output_of;
-use crate::{files_under, workspace_folder};
+use crate::{files_under, workspace_directory};
 
 /// Messages that no method reaches, each with Hadoop's package.
 const ROOTS: &[(&str, &str)] = &[
@@ -59,7 +59,7 @@ pub fn faults(java: &Java) -> Result<Vec<String>> {
 }
 
 fn parse(directory: &str) -> Result<FileDescriptorSet> {
-    let directory = workspace_folder().join(directory);
+    let directory = workspace_directory().join(directory);
     let mut parser = protobuf_parse::Parser::new();
     parser.pure().include(&directory).inputs(files_under(&directory)?).file_descriptor_set()
 }
@@ -294,12 +294,12 @@ mod tests {
         service Reports { rpc get(Id) returns (Report); }";
 
     fn faults_of(ours: &str) -> Vec<String> {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         let [ours, hadoop] = [ours, HADOOP].map(|text| {
-            let file = folder.path().join("test.proto");
+            let file = directory.path().join("test.proto");
             std::fs::write(&file, format!("syntax = \"proto2\"; {text}")).unwrap();
             let mut parser = protobuf_parse::Parser::new();
-            parser.pure().include(folder.path()).input(file).file_descriptor_set().unwrap()
+            parser.pure().include(directory.path()).input(file).file_descriptor_set().unwrap()
         });
         compare(&ours, &hadoop, &[])
     }

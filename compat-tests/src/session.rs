@@ -24,7 +24,7 @@ use crate::{build, downloads};
 const SUITE_LIMIT: Duration = Duration::from_secs(30 * 60);
 const LOG_TAIL_LINES: usize = 25;
 
-/// The folder that holds a run's configuration, logs and results. Dropping it removes them.
+/// The directory that holds a run's configuration, logs and results. Dropping it removes them.
 pub struct Session {
     root: TempDir,
 }
@@ -48,7 +48,7 @@ impl Session {
         let _sweep = Sweep;
         let root = self.root.path();
         let mut runner = java.command(None)?;
-        runner.arg("harness.Runner").arg(&suite.class).arg(&suite.folder).arg(root);
+        runner.arg("harness.Runner").arg(&suite.class).arg(&suite.directory).arg(root);
         runner.arg(suite.nodes.to_string()).args(cases.iter().map(|case| &case.name));
 
         match implementation {
@@ -65,8 +65,10 @@ impl Session {
         let mut hdfs = suite.hdfs.map(|topology| Hdfs::start(topology, java, root)).transpose()?;
         let (mut command, mut cluster) = match implementation {
             _ if suite.launch == Launch::ByCases => {
-                runner
-                    .env("HADOOP_CONF_DIR", Site::create(root, suite, None, hdfs.as_ref())?.folder);
+                runner.env(
+                    "HADOOP_CONF_DIR",
+                    Site::create(root, suite, None, hdfs.as_ref())?.directory,
+                );
                 (runner, None)
             }
             Implementation::Spinnery(program) if suite.launch != Launch::Daemons => {
@@ -78,13 +80,13 @@ impl Session {
             }
             _ => {
                 let site = Site::create(root, suite, other_users.clone(), hdfs.as_ref())?;
-                runner.env("HADOOP_CONF_DIR", &site.folder);
+                runner.env("HADOOP_CONF_DIR", &site.directory);
                 (runner, Some(Cluster::start(implementation, &site, suite, java, root)?))
             }
         };
         command.current_dir(root).env_remove("YARN_CONF_DIR").env("JAVA_HOME", java_home()?);
-        if let Some(folder) = &suite.needs {
-            command.env("COMPAT_NEEDED", crate::workspace_folder().join(folder));
+        if let Some(directory) = &suite.needs {
+            command.env("COMPAT_NEEDED", crate::workspace_directory().join(directory));
         }
         for program in &suite.programs {
             command.env(program.variable(), program.home()?);
@@ -118,7 +120,7 @@ impl Session {
         Ok((observed.unwrap_or_default(), failure))
     }
 
-    /// Shows how each log ends, and keeps the folder for a closer look.
+    /// Shows how each log ends, and keeps the directory for a closer look.
     pub fn show_logs(self) -> Result<()> {
         let root = self.root.keep();
         let mut logs: Vec<_> = fs::read_dir(&root)?.flatten().map(|entry| entry.path()).collect();

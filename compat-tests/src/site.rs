@@ -13,9 +13,9 @@ use quick_xml::escape::escape;
 use crate::hdfs::Hdfs;
 use crate::other_users::OtherUsers;
 use crate::suite::Suite;
-use crate::{crate_folder, downloads, files_under, hadoop_home};
+use crate::{crate_directory, downloads, files_under, hadoop_home};
 
-/// Names a NodeManager's own folder, so that every daemon can read the same files.
+/// Names a NodeManager's own directory, so that every daemon can read the same files.
 pub const NODE_VARIABLE: &str = "COMPAT_NODE";
 
 /// Spelt out, since the harness takes nothing from the code that it tests.
@@ -23,8 +23,8 @@ const RESOURCE_MANAGER_PORTS: [&str; 5] =
     ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
 
 pub struct Site {
-    pub folder: PathBuf,
-    /// Where clients, masters and nodes call the ResourceManager. It is up when all three listen.
+    pub directory: PathBuf,
+    /// Where clients, AMs and nodes call the ResourceManager. It is up when all three listen.
     pub rpc_addresses: Vec<SocketAddr>,
     pub other_users: Option<Rc<OtherUsers>>,
     pub local_disk_mb: Option<u32>,
@@ -53,20 +53,20 @@ impl Site {
                 .fold(xml, |xml, (name, meaning)| xml.replace(name, &escape(meaning)))
         };
 
-        let folder = root.join("conf");
-        fs::create_dir(&folder)?;
-        for source in [crate_folder().join("conf"), suite.folder.join("conf")] {
+        let directory = root.join("conf");
+        fs::create_dir(&directory)?;
+        for source in [crate_directory().join("conf"), suite.directory.join("conf")] {
             if source.is_dir() {
                 for file in files_under(&source)? {
-                    fs::copy(&file, folder.join(file.strip_prefix(&source)?))?;
+                    fs::copy(&file, directory.join(file.strip_prefix(&source)?))?;
                 }
             }
         }
-        let core_site = folder.join("core-site.xml");
+        let core_site = directory.join("core-site.xml");
         fs::write(&core_site, fill(fs::read_to_string(&core_site)?))?;
         if let Some(hdfs) = hdfs {
             let keys = hdfs.client_keys.iter().chain(&suite.hdfs_settings);
-            fs::write(folder.join("hdfs-site.xml"), fill(to_xml(keys)))?;
+            fs::write(directory.join("hdfs-site.xml"), fill(to_xml(keys)))?;
         }
 
         let mut settings: BTreeMap<String, String> =
@@ -75,7 +75,7 @@ impl Site {
             settings.insert(format!("yarn.resourcemanager.{key}"), address.to_string());
         }
         settings.extend(suite.settings.clone());
-        fs::write(folder.join("yarn-site.xml"), fill(to_xml(settings.iter())))?;
+        fs::write(directory.join("yarn-site.xml"), fill(to_xml(settings.iter())))?;
         for release in suite.spark.names() {
             symlink(downloads::spark_home(release)?, root.join(format!("spark-{release}")))?;
         }
@@ -83,7 +83,7 @@ impl Site {
             suite.hadoop_home.then(|| hadoop_home::install(root, other_users.as_deref()));
         let (rpc_addresses, hadoop_home) = (addresses[..3].to_vec(), hadoop_home.transpose()?);
         Ok(Self {
-            folder,
+            directory,
             rpc_addresses,
             other_users,
             hadoop_home,

@@ -4,11 +4,12 @@ use std::process::Command;
 
 use crate::site::NODE_VARIABLE;
 
-/// `daemon` in a mount namespace of its own, with a disk at its local folder that goes when it ends.
+/// `daemon` in a mount namespace of its own, with a disk at its local directory that goes when it
+/// ends.
 pub fn confine(daemon: &Command, megabytes: u32) -> Command {
     let script = format!(
-        r#"folder="${NODE_VARIABLE}/local" && mkdir -p "$folder" &&
-           mount -t tmpfs -o size={megabytes}m,mode=755 tmpfs "$folder" && exec "$@""#
+        r#"directory="${NODE_VARIABLE}/local" && mkdir -p "$directory" &&
+           mount -t tmpfs -o size={megabytes}m,mode=755 tmpfs "$directory" && exec "$@""#
     );
     let mut confined = Command::new("unshare");
     confined.args(["--mount", "--map-root-user", "sh", "-c", &script, "sh"]);

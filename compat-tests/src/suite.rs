@@ -1,4 +1,4 @@
-//! A suite is a folder under `suites/`: one cluster, and the cases that share it.
+//! A suite is a directory under `suites/`: one cluster, and the cases that share it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,26 +10,27 @@ use serde::Deserialize;
 use crate::hdfs::Topology;
 use crate::java::{Case, Java};
 use crate::programs::Program;
-use crate::{crate_folder, files_under};
+use crate::{crate_directory, files_under};
 
-/// A case of this name stands for one case per file with this extension in the suite's folder.
+/// A case of this name stands for one case per file with this extension in the suite's directory.
 const SCENARIO: &str = "scenario";
 
 /// The contents of `suite.json`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Suite {
-    /// The folder's path below `suites/`.
+    /// The directory's path below `suites/`.
     #[serde(skip)]
     pub name: String,
     #[serde(skip)]
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     /// The Java class whose `@Case` methods are the cases.
     pub class: String,
     /// How many real NodeManagers run. With none, the cases simulate their nodes.
     #[serde(default)]
     pub nodes: usize,
-    /// The daemons that are Apache's also when Spinnery is under test: `resourcemanager`, `node1`...
+    /// The daemons that are Apache's also when Spinnery is under test: `resourcemanager`,
+    /// `node1`...
     #[serde(default)]
     pub apache: Vec<String>,
     #[serde(default)]
@@ -45,9 +46,10 @@ pub struct Suite {
     /// Whether the NodeManager is a user of its own, with the setuid executor and a CPU cgroup.
     #[serde(default)]
     pub other_users: bool,
-    /// The size of a disk of its own for each NodeManager's local folder.
+    /// The size of a disk of its own for each NodeManager's local directory.
     pub local_disk_mb: Option<u32>,
-    /// Whether the daemons have a `HADOOP_HOME`, which the cases find as `hadoop` in the run's folder.
+    /// Whether the daemons have a `HADOOP_HOME`, which the cases find as `hadoop` in the run's
+    /// directory.
     #[serde(default)]
     pub hadoop_home: bool,
     /// The daemons' `TZ`, for cases that record local times.
@@ -55,7 +57,7 @@ pub struct Suite {
     /// Whether every case is left to `--slow`.
     #[serde(default)]
     pub slow: bool,
-    /// A folder outside the checkout, and relative to it, without which the suite is skipped.
+    /// A directory outside the checkout, and relative to it, without which the suite is skipped.
     /// The cases find it in `COMPAT_NEEDED`.
     pub needs: Option<PathBuf>,
     /// Added to yarn-site.xml.
@@ -95,7 +97,8 @@ impl Releases {
 pub enum Launch {
     #[default]
     Daemons,
-    /// The cases start daemons themselves. `COMPAT_SPINNERY` names the program, if it is under test.
+    /// The cases start daemons themselves. `COMPAT_SPINNERY` names the program, if it is under
+    /// test.
     ByCases,
     /// `spinnery local`, which makes its own configuration.
     Local,
@@ -107,7 +110,7 @@ pub enum Launch {
 
 impl Suite {
     pub fn all() -> Result<Vec<Self>> {
-        let root = crate_folder().join("suites");
+        let root = crate_directory().join("suites");
         files_under(&root)?
             .iter()
             .filter(|file| file.ends_with("suite.json"))
@@ -117,15 +120,15 @@ impl Suite {
 
     fn read(root: &Path, file: &Path) -> Result<Self> {
         let mut suite: Self = serde_json::from_slice(&fs::read(file)?)?;
-        suite.folder = file.with_file_name("").components().collect();
-        suite.name = suite.folder.strip_prefix(root)?.display().to_string();
+        suite.directory = file.with_file_name("").components().collect();
+        suite.name = suite.directory.strip_prefix(root)?.display().to_string();
         Ok(suite)
     }
 
     pub fn cases(&self, java: &Java) -> Result<Vec<Case>> {
         let mut cases = java.cases_of(&self.class)?.to_vec();
         if let Some(model) = cases.extract_if(.., |case| case.name == SCENARIO).last() {
-            let mut files = files_under(&self.folder)?;
+            let mut files = files_under(&self.directory)?;
             files.retain(|file| file.extension().is_some_and(|suffix| suffix == SCENARIO));
             let names = files.iter().filter_map(|file| file.file_stem()?.to_str());
             cases.extend(names.map(|name| Case { name: name.to_owned(), ..model.clone() }));
@@ -135,11 +138,11 @@ impl Suite {
 
     /// What Apache YARN was seen to do.
     pub fn recording_file(&self) -> PathBuf {
-        self.folder.join("apache.txt")
+        self.directory.join("apache.txt")
     }
 
     /// Where Spinnery is meant to do something else, and why.
     pub fn differences_file(&self) -> PathBuf {
-        self.folder.join("spinnery.txt")
+        self.directory.join("spinnery.txt")
     }
 }

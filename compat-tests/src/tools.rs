@@ -34,7 +34,7 @@ impl Tool {
         java_bin
             .into_iter()
             .chain(env::split_paths(&search_path))
-            .map(|folder| folder.join(self.program))
+            .map(|directory| directory.join(self.program))
             .find(|path| path.is_file())
             .with_context(|| format!("`{}` is not on PATH: install {}", self.program, self.remedy))
     }
@@ -55,7 +55,7 @@ impl Tool {
 /// The installation that `java` belongs to.
 pub fn java_home() -> Result<PathBuf> {
     let java = Tool::JAVA.path()?.canonicalize()?;
-    Ok(java.ancestors().nth(2).context("`java` is not in a bin folder")?.to_owned())
+    Ok(java.ancestors().nth(2).context("`java` is not in a bin directory")?.to_owned())
 }
 
 /// Runs a set-up step, and returns its standard output. The rest is shown only if it fails.

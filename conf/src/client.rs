@@ -38,14 +38,14 @@ keys! {
         "For NodeManagers.";
     ADMIN_ADDRESS_OF: HostPort<8033> = "yarn.resourcemanager.admin.address.<id>", "For `rmadmin`.";
     WEB_ADDRESS_OF: HostPort<8088> = "yarn.resourcemanager.webapp.address.<id>", "For browsers.";
-    CONNECT_PATIENCE: Long = "yarn.resourcemanager.connect.max-wait.ms" or "900000",
+    CONNECT_TIMEOUT: Long = "yarn.resourcemanager.connect.max-wait.ms" or "900000",
         "How many milliseconds to keep trying to reach the ResourceManager; -1 is for ever.";
     CONNECT_PAUSE: Interval = "yarn.resourcemanager.connect.retry-interval.ms" or "30000",
         "The longest pause between those tries.";
     MAX_FRAME_BYTES: Positive = "ipc.maximum.data.length" or "134217728",
         "The largest call, in bytes, that a daemon accepts.";
     TMP_DIR: Text = "hadoop.tmp.dir" or "/tmp/hadoop-${user.name}",
-        "The folder beneath which other folders lie by default.";
+        "The directory beneath which other directories lie by default.";
 }
 
 const MAX_RESOURCE_MANAGERS: usize = 16;
@@ -150,7 +150,7 @@ pub struct ClientSettings {
     /// One, or each of those that take turns.
     pub resource_managers: Vec<Addresses>,
     /// `None` is for ever.
-    pub connect_patience: Option<Duration>,
+    pub connect_timeout: Option<Duration>,
     pub connect_pause: Duration,
     pub resource_types: spinnery_records::ResourceTypes,
 }
@@ -161,13 +161,13 @@ impl ClientSettings {
     }
 
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        let patience = reader.get(&CONNECT_PATIENCE);
-        if patience < -1 {
-            reader.error(CONNECT_PATIENCE.name, "is negative; write -1 to keep trying for ever");
+        let timeout = reader.get(&CONNECT_TIMEOUT);
+        if timeout < -1 {
+            reader.error(CONNECT_TIMEOUT.name, "is negative; write -1 to keep trying for ever");
         }
         ClientSettings {
             resource_managers: resource_managers(reader),
-            connect_patience: patience.try_into().ok().map(Duration::from_millis),
+            connect_timeout: timeout.try_into().ok().map(Duration::from_millis),
             connect_pause: reader.get(&CONNECT_PAUSE),
             resource_types: crate::resource_types::read(reader),
         }

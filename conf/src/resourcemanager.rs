@@ -25,7 +25,7 @@ keys! {
         "Attempts for an application that names no limit.";
     MAX_ATTEMPTS: Positive = "yarn.resourcemanager.am.global.max-attempts",
         "The most attempts that an application may ask for. Unset, it is the key above.";
-    MASTER_EXPIRY: Interval = "yarn.am.liveness-monitor.expiry-interval-ms" or "900000",
+    AM_EXPIRY: Interval = "yarn.am.liveness-monitor.expiry-interval-ms" or "900000",
         "An application master that is silent for this long has failed.";
     NODE_EXPIRY: Interval = "yarn.nm.liveness-monitor.expiry-interval-ms" or "600000",
         "A node that is silent for this long is lost.";
@@ -60,17 +60,17 @@ keys! {
         "An application with a longer tag is refused.";
     MAX_DIAGNOSTICS: Positive = "yarn.app.attempt.diagnostics.limit.kc" or "64",
         "How much of the end of an attempt's diagnostics is kept, in KiB.";
-    MASTER_BLACKLISTING: Flag = "yarn.resourcemanager.am-scheduling.node-blacklisting-enabled"
+    AM_BLACKLISTING: Flag = "yarn.resourcemanager.am-scheduling.node-blacklisting-enabled"
         or "true",
         "Whether a new master avoids the hosts on which earlier ones failed.";
-    MASTER_BLACKLIST_LIMIT: Float =
+    AM_BLACKLIST_LIMIT: Float =
         "yarn.resourcemanager.am-scheduling.node-blacklisting-disable-threshold" or "0.2",
         "It stops avoiding them when they make up this fraction of the nodes.";
     PUSH_INCREASES: Flag = "yarn.resourcemanager.auto-update.containers" or "false",
         "Whether nodes hear of a container's growth directly, and not from its master.";
     AGGREGATES_LOGS: Flag = "yarn.log-aggregation-enable" or "false",
         "Whether NodeManagers upload applications' logs.";
-    LOG_PATIENCE: Millis = "yarn.log-aggregation-status.time-out.ms" or "600000",
+    LOG_TIMEOUT: Millis = "yarn.log-aggregation-status.time-out.ms" or "600000",
         "Logs that are not all uploaded this long after their application's end show as `TIME_OUT`.";
     ACLS_ENABLED: Flag = "yarn.acl.enable" or "false",
         "Whether the access lists of queues, applications and administrators apply.";
@@ -92,9 +92,9 @@ pub struct ResourceManagerSettings {
     /// For an application that names no limit.
     pub default_attempts: u32,
     pub max_attempts: u32,
-    pub master_expiry: Duration,
+    pub am_expiry: Duration,
     pub node_expiry: Duration,
-    /// How long a master has to start a container that it was given.
+    /// How long an AM has to start a container that it was given.
     pub launch_expiry: Duration,
     pub heartbeat_interval: Duration,
     /// How long after the start the largest node that has registered is taken to be the largest.
@@ -109,11 +109,11 @@ pub struct ResourceManagerSettings {
     pub max_tags: usize,
     pub max_tag_length: usize,
     pub max_diagnostics_bytes: usize,
-    /// A fraction of the nodes; 0 where masters avoid none.
-    pub master_blacklist_limit: f32,
+    /// A fraction of the nodes; 0 where AMs avoid none.
+    pub am_blacklist_limit: f32,
     pub push_increases: bool,
     /// How long after an application's end its logs may take. None where none are aggregated.
-    pub log_patience: Option<Duration>,
+    pub log_timeout: Option<Duration>,
     pub acls_enabled: bool,
     /// With the daemon's own user.
     pub admin_acl: Acl,
@@ -148,7 +148,7 @@ impl ResourceManagerSettings {
         let resource_types = resource_types::read(reader);
         let allocation = resource_types::allocation_sizes(reader, &resource_types);
         let acls_enabled = reader.get(&ACLS_ENABLED);
-        let blacklist_limit = reader.get(&MASTER_BLACKLIST_LIMIT);
+        let blacklist_limit = reader.get(&AM_BLACKLIST_LIMIT);
         ResourceManagerSettings {
             listen: addresses.bound_to(reader.optional(&BIND_HOST).as_deref()),
             web_proxy: crate::WebProxySettings::read(reader),
@@ -157,7 +157,7 @@ impl ResourceManagerSettings {
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
             default_attempts,
             max_attempts: reader.optional(&MAX_ATTEMPTS).unwrap_or(default_attempts),
-            master_expiry: reader.get(&MASTER_EXPIRY),
+            am_expiry: reader.get(&AM_EXPIRY),
             node_expiry: reader.get(&NODE_EXPIRY),
             launch_expiry: reader.get(&LAUNCH_EXPIRY),
             heartbeat_interval,
@@ -172,13 +172,9 @@ impl ResourceManagerSettings {
             max_tags: reader.get(&MAX_TAGS) as usize,
             max_tag_length: reader.get(&MAX_TAG_LENGTH) as usize,
             max_diagnostics_bytes: reader.get(&MAX_DIAGNOSTICS) as usize * 1024,
-            master_blacklist_limit: if reader.get(&MASTER_BLACKLISTING) {
-                blacklist_limit
-            } else {
-                0.0
-            },
+            am_blacklist_limit: if reader.get(&AM_BLACKLISTING) { blacklist_limit } else { 0.0 },
             push_increases: reader.get(&PUSH_INCREASES),
-            log_patience: reader.get(&AGGREGATES_LOGS).then(|| reader.get(&LOG_PATIENCE)),
+            log_timeout: reader.get(&AGGREGATES_LOGS).then(|| reader.get(&LOG_TIMEOUT)),
             acls_enabled,
             groups: GroupSettings::read(reader),
             proxy_users: users::read_proxy_users(reader),

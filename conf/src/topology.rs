@@ -159,8 +159,8 @@ mod tests {
 
     #[test]
     fn a_table_that_is_a_pipe_is_not_waited_for() {
-        let folder = tempfile::tempdir().unwrap();
-        let pipe = folder.path().join("racks");
+        let directory = tempfile::tempdir().unwrap();
+        let pipe = directory.path().join("racks");
         rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
         let pairs = [
             (MAPPING.name, "org.apache.hadoop.net.TableMapping"),

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use spinnery_conf::Site;
 
-fn files(folder: &str) -> Vec<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus").join(folder);
-    let Ok(entries) = fs::read_dir(&folder) else {
-        eprintln!("SKIPPED: there is no {}", folder.display());
+fn files(directory: &str) -> Vec<PathBuf> {
+    let directory =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus").join(directory);
+    let Ok(entries) = fs::read_dir(&directory) else {
+        eprintln!("SKIPPED: there is no {}", directory.display());
         return Vec::new();
     };
     let paths = entries.map(|entry| entry.unwrap().path());

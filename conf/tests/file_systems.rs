@@ -14,11 +14,11 @@ const SERVICE: [(&str, &str); 5] = [
 ];
 
 fn site(core: &[(&str, &str)], hdfs: &[(&str, &str)]) -> (Site, tempfile::TempDir) {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     for (name, keys) in [("core-site.xml", core), ("hdfs-site.xml", hdfs)] {
-        std::fs::write(folder.path().join(name), to_xml(keys.iter().copied())).unwrap();
+        std::fs::write(directory.path().join(name), to_xml(keys.iter().copied())).unwrap();
     }
-    (Site::load(folder.path()), folder)
+    (Site::load(directory.path()), directory)
 }
 
 fn settings(core: &[(&str, &str)], hdfs: &[(&str, &str)]) -> FileSystemSettings {

@@ -17,7 +17,7 @@ fn read(pairs: &[(&str, &str)]) -> (AggregationSettings, Vec<Problem>) {
 }
 
 #[test]
-fn the_folder_follows_the_sites_name_for_tfile() {
+fn the_directory_follows_the_sites_name_for_tfile() {
     let place = |pairs| {
         let (settings, problems) = read(pairs);
         assert_eq!(problems, []);

@@ -91,7 +91,7 @@ fn a_missing_file_fails_a_refresh() {
 
 #[test]
 fn sizes_come_from_their_file_and_a_node_left_out_of_its_list_is_named() {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let file = to_xml([
         ("yarn.resource.dynamic.nodes", "a.test:1"),
         ("yarn.resource.dynamic.a.test:1.memory", "4096"),
@@ -99,8 +99,8 @@ fn sizes_come_from_their_file_and_a_node_left_out_of_its_list_is_named() {
         ("yarn.resource.dynamic.a.test:1.overcommittimeout", "500"),
         ("yarn.resource.dynamic.b:1.memory", "1"),
     ]);
-    fs::write(folder.path().join("dynamic-resources.xml"), file).unwrap();
-    let Loaded { settings, problems } = Site::load(folder.path()).read(NodeSizes::read);
+    fs::write(directory.path().join("dynamic-resources.xml"), file).unwrap();
+    let Loaded { settings, problems } = Site::load(directory.path()).read(NodeSizes::read);
     let size = NodeSize::new(Resources::new(4096, 2), 500);
     assert_eq!(settings.0, [(NodeId::new("a.test", 1), size)].into());
     let keys: Vec<_> = problems.iter().filter_map(|problem| problem.key.as_deref()).collect();

@@ -34,7 +34,7 @@ fn read(site: Site) -> (RecoverySettings, String) {
 fn directory_of(pairs: &[(&str, &str)]) -> StoreDirectory {
     let (settings, problems) = read(Site::from_pairs(pairs.iter().copied()));
     assert_eq!(problems, "", "{pairs:?}");
-    let StoreKind::Folder(directory) = settings.store else { panic!("{pairs:?}") };
+    let StoreKind::Directory(directory) = settings.store else { panic!("{pairs:?}") };
     directory
 }
 
@@ -80,7 +80,7 @@ fn only_a_state_directory_that_the_files_spell_out_replaces_the_defaults() {
     for (key, value, replaces_defaults) in cases {
         fs::write(config.path().join("yarn-site.xml"), to_xml([(key, value)])).unwrap();
         let (settings, _) = read(Site::load_in(config.path(), Default::default()));
-        let StoreKind::Folder(directory) = settings.store else { panic!("{key}") };
+        let StoreKind::Directory(directory) = settings.store else { panic!("{key}") };
         assert_eq!(directory.replaces_defaults, replaces_defaults, "{key}={value}");
         assert_eq!(directory.config_directory.as_deref(), Some(config.path()));
     }
@@ -216,7 +216,9 @@ fn others_find_the_store_with_the_resourcemanagers_own_options() {
         [("YARN_RESOURCEMANAGER_OPTS", "-Ddisk=one"), ("YARN_NODEMANAGER_OPTS", "-Ddisk=two")];
     let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let site = Site::load_in(directory.path(), variables.into()).for_daemon(Daemon::NodeManager);
-    let StoreKind::Folder(found) = RecoverySettings::load(&site).settings.store else { panic!() };
+    let StoreKind::Directory(found) = RecoverySettings::load(&site).settings.store else {
+        panic!()
+    };
     assert_eq!(found.path, Path::new("/one/store"));
     assert_eq!(embedded_store_directories(&site), [Path::new("/one/store")]);
 }

@@ -70,9 +70,9 @@ impl Config {
             allowed_system_users: file
                 .take("", ALLOWED_SYSTEM_USERS, user_names)
                 .unwrap_or_default(),
-            local_dirs: file.take("", LOCAL_DIRS, folders).unwrap_or_default(),
-            log_dirs: file.take("", LOG_DIRS, folders).unwrap_or_default(),
-            cgroup_root: file.take("cgroups", "root", folder),
+            local_dirs: file.take("", LOCAL_DIRS, directories).unwrap_or_default(),
+            log_dirs: file.take("", LOG_DIRS, directories).unwrap_or_default(),
+            cgroup_root: file.take("cgroups", "root", directory),
             cgroup_hierarchy: file
                 .take("cgroups", "yarn-hierarchy", |name| Ok(name.trim_matches('/').into())),
             may_mount_cgroups: file.take("", MOUNT_CGROUP, switch).unwrap_or(false),
@@ -177,11 +177,11 @@ fn user_names(value: &str) -> Result<Vec<String>, Wanted> {
     Ok(items(value).map(String::from).collect())
 }
 
-fn folder(value: &str) -> Result<PathBuf, Wanted> {
+fn directory(value: &str) -> Result<PathBuf, Wanted> {
     let path = Path::new(value.strip_prefix("file://").unwrap_or(value));
     path.is_absolute().then(|| path.to_owned()).ok_or("an absolute path")
 }
 
-fn folders(value: &str) -> Result<Vec<PathBuf>, Wanted> {
-    items(value).map(folder).collect()
+fn directories(value: &str) -> Result<Vec<PathBuf>, Wanted> {
+    items(value).map(directory).collect()
 }

@@ -9,24 +9,24 @@ use std::path::Path;
 use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, chmod, fstat, openat, unlinkat};
 use rustix::io::Errno;
 
-const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
 
-/// A folder on the way down, which is closed while the walk is below it.
+/// A directory on the way down, which is closed while the walk is below it.
 struct Level {
     name: CString,
     identity: (u64, u64),
-    subfolders: Vec<CString>,
+    subdirectories: Vec<CString>,
 }
 
 /// Removes whatever is at `path`, following no link. It is fine if nothing is.
 ///
-/// Unlike `std::fs::remove_dir_all`, this gets into folders without permission bits, and needs
+/// Unlike `std::fs::remove_dir_all`, this gets into directories without permission bits, and needs
 /// neither a descriptor nor a stack frame for each level of nesting.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     remove_at(CWD, &CString::new(path.as_os_str().as_bytes())?)
 }
 
-/// Like [`remove_tree`], for a name in an open folder.
+/// Like [`remove_tree`], for a name in an open directory.
 pub fn remove_at(parent: BorrowedFd<'_>, name: &CStr) -> io::Result<()> {
     if let Ok(()) | Err(Errno::NOENT) = unlinkat(parent, name, AtFlags::empty()) {
         return Ok(());
@@ -38,59 +38,60 @@ pub fn remove_at(parent: BorrowedFd<'_>, name: &CStr) -> io::Result<()> {
     }
 }
 
-/// Removes all that a folder holds, and goes on past what cannot be removed.
+/// Removes all that a directory holds, and goes on past what cannot be removed.
 pub fn empty_at(parent: BorrowedFd<'_>, name: &CStr) -> io::Result<()> {
     let mut first_failure = Ok(());
-    let (mut folder, top) = match enter(parent, name.to_owned(), &mut first_failure) {
+    let (mut directory, top) = match enter(parent, name.to_owned(), &mut first_failure) {
         Err(Errno::NOENT) => return Ok(()),
         entered => entered?,
     };
     let mut levels = vec![top];
     while let Some(mut level) = levels.pop() {
-        if let Some(name) = level.subfolders.pop() {
+        if let Some(name) = level.subdirectories.pop() {
             levels.push(level);
-            match enter(folder.as_fd(), name, &mut first_failure) {
+            match enter(directory.as_fd(), name, &mut first_failure) {
                 Ok((inner, level)) => {
-                    folder = inner;
+                    directory = inner;
                     levels.push(level);
                 }
                 Err(error) => note(&mut first_failure, Err(error)),
             }
         } else if let Some(above) = levels.last() {
-            folder = openat(&folder, c"..", FOLDER, Mode::empty())?;
-            if identity(&folder)? != above.identity {
-                return Err(io::Error::other("a folder was moved while it was being removed"));
+            directory = openat(&directory, c"..", DIRECTORY, Mode::empty())?;
+            if identity(&directory)? != above.identity {
+                return Err(io::Error::other("a directory was moved while it was being removed"));
             }
-            note(&mut first_failure, unlinkat(&folder, &level.name, AtFlags::REMOVEDIR));
+            note(&mut first_failure, unlinkat(&directory, &level.name, AtFlags::REMOVEDIR));
         }
     }
     Ok(first_failure?)
 }
 
-/// Opens a folder and removes all in it but its subfolders.
+/// Opens a directory and removes all in it but its subdirectories.
 fn enter(
     parent: BorrowedFd<'_>,
     name: CString,
     first_failure: &mut Result<(), Errno>,
 ) -> Result<(OwnedFd, Level), Errno> {
-    let folder = openat(unlock(parent, &name)?, c".", FOLDER, Mode::empty())?;
-    let mut subfolders = Vec::new();
-    for entry in Dir::read_from(&folder)? {
+    let directory = openat(unlock(parent, &name)?, c".", DIRECTORY, Mode::empty())?;
+    let mut subdirectories = Vec::new();
+    for entry in Dir::read_from(&directory)? {
         let entry = entry?;
         if entry.file_name() != c"." && entry.file_name() != c".." {
-            match unlinkat(&folder, entry.file_name(), AtFlags::empty()) {
-                Err(Errno::ISDIR) => subfolders.push(entry.file_name().to_owned()),
+            match unlinkat(&directory, entry.file_name(), AtFlags::empty()) {
+                Err(Errno::ISDIR) => subdirectories.push(entry.file_name().to_owned()),
                 outcome => note(first_failure, outcome),
             }
         }
     }
-    let level = Level { name, identity: identity(&folder)?, subfolders };
-    Ok((folder, level))
+    let level = Level { name, identity: identity(&directory)?, subdirectories };
+    Ok((directory, level))
 }
 
-/// Finds a folder, following no link, and gives its owner back any right that it took from itself.
+/// Finds a directory, following no link, and gives its owner back any right that it took from
+/// itself.
 pub fn unlock(parent: BorrowedFd<'_>, name: &CStr) -> Result<OwnedFd, Errno> {
-    let place = openat(parent, name, FOLDER | OFlags::PATH, Mode::empty())?;
+    let place = openat(parent, name, DIRECTORY | OFlags::PATH, Mode::empty())?;
     let mode = Mode::from_raw_mode(fstat(&place)?.st_mode);
     if !mode.contains(Mode::RWXU) {
         // `fchmod` refuses such a descriptor, and going by name could follow a new link.
@@ -99,8 +100,8 @@ pub fn unlock(parent: BorrowedFd<'_>, name: &CStr) -> Result<OwnedFd, Errno> {
     Ok(place)
 }
 
-fn identity(folder: &OwnedFd) -> Result<(u64, u64), Errno> {
-    fstat(folder).map(|status| (status.st_dev, status.st_ino))
+fn identity(directory: &OwnedFd) -> Result<(u64, u64), Errno> {
+    fstat(directory).map(|status| (status.st_dev, status.st_ino))
 }
 
 fn note(first_failure: &mut Result<(), Errno>, outcome: Result<(), Errno>) {
@@ -136,12 +137,12 @@ mod tests {
     #[test]
     fn nesting_beyond_the_longest_path_is_removed() {
         let scratch = tempfile::tempdir().unwrap();
-        let mut folder = openat(CWD, scratch.path(), FOLDER, Mode::empty()).unwrap();
+        let mut directory = openat(CWD, scratch.path(), DIRECTORY, Mode::empty()).unwrap();
         for _ in 0..5000 {
-            rustix::fs::mkdirat(&folder, "d", Mode::RWXU).unwrap();
-            folder = openat(&folder, "d", FOLDER, Mode::empty()).unwrap();
+            rustix::fs::mkdirat(&directory, "d", Mode::RWXU).unwrap();
+            directory = openat(&directory, "d", DIRECTORY, Mode::empty()).unwrap();
         }
-        drop(folder);
+        drop(directory);
         remove_tree(&scratch.path().join("d")).unwrap();
         assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
     }

@@ -82,7 +82,7 @@ fn the_corpus_parses() {
 }
 
 const NAME: &str = "[a-z_][a-z0-9_.@-]{0,8}";
-const FOLDER: &str = "(/[a-z0-9%=]{1,5}){1,3}";
+const DIRECTORY: &str = "(/[a-z0-9%=]{1,5}){1,3}";
 
 prop_compose! {
     fn any_config()(
@@ -90,8 +90,8 @@ prop_compose! {
         min_user_id: u32,
         banned_users in prop::collection::vec(NAME, 1..4),
         allowed_system_users in prop::collection::vec(NAME, 0..4),
-        [local_dirs, log_dirs] in prop::array::uniform(prop::collection::vec(FOLDER.prop_map(PathBuf::from), 0..3)),
-        cgroup_root in prop::option::of(FOLDER.prop_map(PathBuf::from)),
+        [local_dirs, log_dirs] in prop::array::uniform(prop::collection::vec(DIRECTORY.prop_map(PathBuf::from), 0..3)),
+        cgroup_root in prop::option::of(DIRECTORY.prop_map(PathBuf::from)),
         cgroup_hierarchy in prop::option::of(NAME.prop_map(PathBuf::from)),
         may_mount_cgroups: bool,
     ) -> Config {

@@ -23,7 +23,7 @@ pub struct Application {
     pub switch: Option<UserSwitch>,
     /// Turns to fetch its resources, so that a slow source holds up no other application.
     pub fetches: Semaphore,
-    /// Whatever writes into its folders.
+    /// Whatever writes into its directories.
     pub tasks: Tasks,
     /// None where logs are not aggregated.
     logs: Option<Arc<Stay>>,
@@ -101,9 +101,9 @@ impl Application {
         self.end().await;
         node.services.application_ended(self.id);
         node.localizer.forget(&node.store, self);
-        let folder = |local: &PathBuf| layout::application_folder(local, &self.user, self.id);
-        let folders = node.disks.all().local.iter().map(folder).collect();
-        node.discard(self.switch.clone(), folders).await;
+        let directory = |local: &PathBuf| layout::application_directory(local, &self.user, self.id);
+        let directories = node.disks.all().local.iter().map(directory).collect();
+        node.discard(self.switch.clone(), directories).await;
         node.ledger().remove_application(self.id);
         tracing::info!(application = %self.id, "cleaned up");
     }

@@ -1,4 +1,4 @@
-//! Placing names that a user chose inside a folder, and nowhere else.
+//! Placing names that a user chose inside a directory, and nowhere else.
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, ErrorKind};
@@ -13,24 +13,24 @@ pub fn normalize(name: &Path) -> Option<PathBuf> {
     parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
 }
 
-/// A folder that only this process is filling. Nothing placed through it lands outside, even after
-/// links that lead outside have been placed in it.
+/// A directory that only this process is filling. Nothing placed through it lands outside, even
+/// after links that lead outside have been placed in it.
 pub struct Confined<'a> {
     root: &'a Path,
-    /// The exact mode of new folders. Without it they get 0750, less the umask.
-    folder_mode: Option<u32>,
-    /// The last path found to be real folders all the way. Folders are never replaced.
+    /// The exact mode of new directories. Without it they get 0750, less the umask.
+    directory_mode: Option<u32>,
+    /// The last path found to be real directories all the way. Directories are never replaced.
     verified: PathBuf,
-    pub folders_made: u64,
+    pub directories_made: u64,
 }
 
 impl<'a> Confined<'a> {
-    pub fn new(root: &'a Path, folder_mode: Option<u32>) -> Self {
-        Confined { root, folder_mode, verified: PathBuf::new(), folders_made: 0 }
+    pub fn new(root: &'a Path, directory_mode: Option<u32>) -> Self {
+        Confined { root, directory_mode, verified: PathBuf::new(), directories_made: 0 }
     }
 
-    /// Makes the folder `name`, and those above it.
-    pub fn make_folder(&mut self, name: &Path) -> io::Result<()> {
+    /// Makes the directory `name`, and those above it.
+    pub fn make_directory(&mut self, name: &Path) -> io::Result<()> {
         let name = normalize(name).ok_or_else(|| leaves(name, ""))?;
         let known = name.iter().zip(&self.verified).take_while(|(a, b)| a == b).count();
         let mut path = self.root.join(name.iter().take(known).collect::<PathBuf>());
@@ -39,25 +39,28 @@ impl<'a> Confined<'a> {
             match fs::symlink_metadata(&path) {
                 Ok(found) if found.is_symlink() => return Err(leaves(&name, " through a link")),
                 Ok(found) if found.is_dir() => continue,
-                _ => DirBuilder::new().mode(0o750).create(&path).doing("make the folder", &path)?,
+                _ => DirBuilder::new()
+                    .mode(0o750)
+                    .create(&path)
+                    .doing("make the directory", &path)?,
             }
-            if let Some(mode) = self.folder_mode {
+            if let Some(mode) = self.directory_mode {
                 fs::set_permissions(&path, Permissions::from_mode(mode)).doing("protect", &path)?;
             }
-            self.folders_made += 1;
+            self.directories_made += 1;
         }
         self.verified = name;
         Ok(())
     }
 
-    /// The path of `name`, with real folders above it.
+    /// The path of `name`, with real directories above it.
     pub fn locate(&mut self, name: &Path) -> io::Result<PathBuf> {
         let relative = normalize(name).ok_or_else(|| leaves(name, ""))?;
-        self.make_folder(relative.parent().ok_or_else(|| leaves(name, ""))?)?;
+        self.make_directory(relative.parent().ok_or_else(|| leaves(name, ""))?)?;
         Ok(self.root.join(relative))
     }
 
-    /// The path of `name`, with real folders above it and no earlier file or link at it.
+    /// The path of `name`, with real directories above it and no earlier file or link at it.
     pub fn vacate(&mut self, name: &Path) -> io::Result<PathBuf> {
         let path = self.locate(name)?;
         match fs::remove_file(&path) {
@@ -68,7 +71,7 @@ impl<'a> Confined<'a> {
 }
 
 fn leaves(name: &Path, how: &str) -> io::Error {
-    io::Error::other(format!("{name:?} would create an entry outside of its folder{how}"))
+    io::Error::other(format!("{name:?} would create an entry outside of its directory{how}"))
 }
 
 #[cfg(test)]
@@ -89,16 +92,16 @@ mod tests {
             let (root, outside) = (scratch.path().join("x/y/z/root"), scratch.path().join("outside"));
             fs::create_dir_all(&root).unwrap();
             fs::create_dir(&outside).unwrap();
-            let mut folder = Confined::new(&root, None);
+            let mut directory = Confined::new(&root, None);
             for (name, kind) in steps {
                 let name = match name.strip_prefix('/') {
                     Some(rest) => outside.join(rest),
                     None => PathBuf::from(name),
                 };
                 let _ = match kind {
-                    0 => folder.make_folder(&name),
-                    1 => folder.vacate(&name).and_then(|path| fs::write(path, "")),
-                    _ => folder.vacate(&name).and_then(|path| std::os::unix::fs::symlink(&outside, path)),
+                    0 => directory.make_directory(&name),
+                    1 => directory.vacate(&name).and_then(|path| fs::write(path, "")),
+                    _ => directory.vacate(&name).and_then(|path| std::os::unix::fs::symlink(&outside, path)),
                 };
             }
             let count = |name: &str| fs::read_dir(scratch.path().join(name)).unwrap().count();

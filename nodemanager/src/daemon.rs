@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::cgroups::Cgroups;
-use crate::disks::{Disks, Folders};
+use crate::disks::{Directories, Disks};
 use crate::executor::Executor;
 use crate::executor::hiding::Hiding;
 use crate::health::{self, Health};
@@ -53,7 +53,7 @@ impl StartError {
     }
 }
 
-/// A NodeManager that has its ports and folders. A process may hold several.
+/// A NodeManager that has its ports and directories. A process may hold several.
 pub struct NodeManager {
     node: Arc<Node>,
     calls: TcpListener,
@@ -62,7 +62,7 @@ pub struct NodeManager {
 }
 
 impl NodeManager {
-    /// Binds the ports, checks the folders, the executor and the cgroups, starts the services,
+    /// Binds the ports, checks the directories, the executor and the cgroups, starts the services,
     /// and takes back what the store holds.
     pub async fn start(settings: NodeManagerSettings) -> Result<NodeManager, StartError> {
         let (store, mut saved) = Store::open(&settings)?;
@@ -92,13 +92,14 @@ impl NodeManager {
         let local = [&settings.disks.local[..], &former.local].concat();
         let logs = [&settings.disks.logs[..], &former.logs].concat();
         let hiding = Hiding::plan(&settings, store.directory()).await;
-        let executor = Executor::open(&settings.executor, &Folders { local, logs }, hiding).await;
+        let executor =
+            Executor::open(&settings.executor, &Directories { local, logs }, hiding).await;
         let executor = executor.map_err(|problem| StartError::new(EXECUTOR_KEY, problem))?;
         let disks =
             Disks::open(&settings.disks, store.is_on().then(|| earlier.mark.clone()), former)?;
         let running = recovery::running(&saved);
-        let patience = settings.launch.grace + settings.launch.kill_patience;
-        leftovers::stop_strays(&disks.claimed(), &running, patience).await;
+        let stop_timeout = settings.launch.grace + settings.launch.kill_timeout;
+        leftovers::stop_strays(&disks.claimed(), &running, stop_timeout).await;
         let cgroups = match settings.executor.linux.as_ref().map(|it| (&it.cgroups, &it.path)) {
             Some((Some(cgroups), executor)) => {
                 let opened = Cgroups::open(cgroups, &settings.hardware, executor, &running).await;
@@ -214,8 +215,8 @@ impl NodeManager {
 
 async fn end_containers(node: &Node) {
     node.wind_up();
-    let patience = node.settings.launch.grace + node.settings.launch.kill_patience;
-    while timeout(patience, node.tasks.all_finished()).await.is_err() {
+    let stop_timeout = node.settings.launch.grace + node.settings.launch.kill_timeout;
+    while timeout(stop_timeout, node.tasks.all_finished()).await.is_err() {
         // Files are worth waiting for, but a process stuck in the kernel may never end.
         let ledger = node.ledger();
         if let Some(stuck) = ledger.containers.values().find(|it| !it.has_ended()) {

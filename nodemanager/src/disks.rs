@@ -1,4 +1,4 @@
-//! The local and log folders, and which of them are fit for use.
+//! The local and log directories, and which of them are fit for use.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -13,7 +13,7 @@ use crate::os::Doing;
 use crate::{StartError, lock, now};
 
 #[derive(Clone, Debug, Default)]
-pub struct Folders {
+pub struct Directories {
     pub local: Vec<PathBuf>,
     pub logs: Vec<PathBuf>,
 }
@@ -38,9 +38,9 @@ struct Disk {
     used_percentage: f32,
 }
 
-/// The folders of one kind, as their last check found them.
+/// The directories of one kind, as their last check found them.
 #[derive(Clone, Copy)]
-pub struct FolderFigures {
+pub struct DirectoryFigures {
     pub good: usize,
     pub bad: usize,
     /// The mean of the good ones.
@@ -49,16 +49,16 @@ pub struct FolderFigures {
 
 pub struct Disks {
     settings: DiskSettings,
-    /// The configured folders, and then the former ones.
-    all: Folders,
+    /// The configured directories, and then the former ones.
+    all: Directories,
     /// See `former_directories`.
-    former: Folders,
+    former: Directories,
     disks: Mutex<Vec<Disk>>,
-    /// The local folders that this NodeManager has made its own, each with the lock on it.
+    /// The local directories that this NodeManager has made its own, each with the lock on it.
     claimed: Mutex<Vec<(PathBuf, File)>>,
     /// Names the store. None where there is none.
     mark: Option<String>,
-    /// What is in a folder that becomes usable later is not taken back.
+    /// What is in a directory that becomes usable later is not taken back.
     is_open: bool,
 }
 
@@ -72,14 +72,14 @@ impl Kind {
 }
 
 impl Disks {
-    /// Makes and claims the folders. A node runs without a few of its disks, so this fails only if
-    /// too many are broken.
+    /// Makes and claims the directories. A node runs without a few of its disks, so this fails only
+    /// if too many are broken.
     pub fn open(
         settings: &DiskSettings,
         mark: Option<String>,
-        former: Folders,
+        former: Directories,
     ) -> Result<Disks, StartError> {
-        let all = Folders { local: settings.local.clone(), logs: settings.logs.clone() };
+        let all = Directories { local: settings.local.clone(), logs: settings.logs.clone() };
         let disk = |kind, path: &PathBuf| Disk {
             kind,
             path: path.clone(),
@@ -92,7 +92,7 @@ impl Disks {
         let mut opened = Disks {
             settings,
             all,
-            former: Folders::default(),
+            former: Directories::default(),
             disks,
             claimed: Mutex::default(),
             mark,
@@ -117,7 +117,7 @@ impl Disks {
         Ok(opened)
     }
 
-    fn keep_former(&mut self, former: Folders) {
+    fn keep_former(&mut self, former: Directories) {
         for local in former.local {
             match self.claim(&local) {
                 Ok(()) => self.former.local.push(local),
@@ -133,16 +133,16 @@ impl Disks {
         self.all.logs.extend(self.former.logs.clone());
     }
 
-    /// Every folder that may hold applications' files or logs.
-    pub fn all(&self) -> &Folders {
+    /// Every directory that may hold applications' files or logs.
+    pub fn all(&self) -> &Directories {
         &self.all
     }
 
-    pub fn former(&self) -> &Folders {
+    pub fn former(&self) -> &Directories {
         &self.former
     }
 
-    /// Marks all that the former local folders hold for removal. This blocks.
+    /// Marks all that the former local directories hold for removal. This blocks.
     pub fn set_aside_former(&self) {
         for error in self.former.local.iter().filter_map(|local| set_aside(local).err()) {
             tracing::warn!("{error}");
@@ -156,13 +156,13 @@ impl Disks {
         }
     }
 
-    /// The local folders that no other NodeManager can be using.
+    /// The local directories that no other NodeManager can be using.
     pub fn claimed(&self) -> Vec<PathBuf> {
         lock(&self.claimed).iter().map(|(path, _)| path.clone()).collect()
     }
 
-    /// The folders that are fit for use, with a random one first to spread the load.
-    pub fn usable(&self) -> Result<Folders, String> {
+    /// The directories that are fit for use, with a random one first to spread the load.
+    pub fn usable(&self) -> Result<Directories, String> {
         let (is_healthy, report) = self.verdict();
         let turn = fastrand::usize(..);
         let disks = lock(&self.disks);
@@ -174,12 +174,12 @@ impl Disks {
             Some(paths)
         };
         match (is_healthy, usable(Kind::Local), usable(Kind::Logs)) {
-            (true, Some(local), Some(logs)) => Ok(Folders { local, logs }),
+            (true, Some(local), Some(logs)) => Ok(Directories { local, logs }),
             _ => Err(format!("Most of the disks failed. {report}")),
         }
     }
 
-    /// Whether enough folders are fit for use, and what is wrong with the others.
+    /// Whether enough directories are fit for use, and what is wrong with the others.
     pub fn verdict(&self) -> (bool, String) {
         let disks = lock(&self.disks);
         let (mut is_healthy, mut report) = (true, Vec::new());
@@ -196,15 +196,15 @@ impl Disks {
         (is_healthy, report.join("; "))
     }
 
-    /// Of the local folders, and of the log folders.
-    pub fn figures(&self) -> [FolderFigures; 2] {
+    /// Of the local directories, and of the log directories.
+    pub fn figures(&self) -> [DirectoryFigures; 2] {
         let disks = lock(&self.disks);
         [Kind::Local, Kind::Logs].map(|kind| {
             let (good, bad): (Vec<&Disk>, _) =
                 disks.iter().filter(|disk| disk.kind == kind).partition(|it| it.fault.is_none());
             let used: f32 = good.iter().map(|disk| disk.used_percentage).sum();
             let used_percentage = used / good.len().max(1) as f32;
-            FolderFigures { good: good.len(), bad: bad.len(), used_percentage }
+            DirectoryFigures { good: good.len(), bad: bad.len(), used_percentage }
         })
     }
 
@@ -214,7 +214,7 @@ impl Disks {
         lock(&self.disks).iter().any(|disk| disk.kind == Kind::Logs && is_full(disk))
     }
 
-    /// Looks at every folder again. This blocks, on a dying disk for long.
+    /// Looks at every directory again. This blocks, on a dying disk for long.
     pub fn check(&self) {
         self.adopt(self.examine_all());
     }
@@ -241,7 +241,7 @@ impl Disks {
         let before = std::mem::replace(&mut *lock(&self.disks), examined.clone());
         for (before, after) in before.iter().zip(&examined) {
             match (&before.fault, after.describe_fault()) {
-                (None, Some(fault)) => tracing::warn!("not using the folder {fault}"),
+                (None, Some(fault)) => tracing::warn!("not using the directory {fault}"),
                 (Some(_), None) => tracing::info!("using {} again", after.path.display()),
                 _ => {}
             }
@@ -250,11 +250,11 @@ impl Disks {
 
     fn make_ready(&self, disk: &Disk) -> io::Result<()> {
         let root = &disk.path;
-        make_folder(root, 0o755)?;
+        make_directory(root, 0o755)?;
         if disk.kind == Kind::Local {
             self.claim(root)?;
             for (name, mode) in [(FILE_CACHE, 0o755), (USER_CACHE, 0o755), (PRIVATE, 0o700)] {
-                make_folder(&root.join(name), mode)?;
+                make_directory(&root.join(name), mode)?;
             }
             if let Some(mark) = self.mark.as_ref().filter(|_| mark_in(root) != self.mark) {
                 fs::write(layout::mark(root), mark).doing("write in", root)?;
@@ -266,23 +266,23 @@ impl Disks {
         written.and(fs::remove_file(&probe)).doing("write in", root)
     }
 
-    /// Takes a local folder for this NodeManager alone, and sets aside what an earlier one left,
+    /// Takes a local directory for this NodeManager alone, and sets aside what an earlier one left,
     /// unless that had the same store.
     fn claim(&self, root: &Path) -> io::Result<()> {
         let mut claimed = lock(&self.claimed);
         if claimed.iter().any(|(path, _)| path == root) {
             return Ok(());
         }
-        let folder = File::open(root).doing("open", root)?;
+        let directory = File::open(root).doing("open", root)?;
         // Some network file systems have no locks, which is no reason to refuse them.
-        if let Err(TryLockError::WouldBlock) = folder.try_lock() {
+        if let Err(TryLockError::WouldBlock) = directory.try_lock() {
             return Err(io::Error::other(format!("another NodeManager uses {}", root.display())));
         }
         let is_kept = !self.is_open && self.mark.is_some() && mark_in(root) == self.mark;
         if !is_kept {
             set_aside(root)?;
         }
-        claimed.push((root.to_owned(), folder));
+        claimed.push((root.to_owned(), directory));
         Ok(())
     }
 
@@ -318,9 +318,9 @@ impl Disk {
     }
 }
 
-/// Renames a local folder's contents, which `leftovers` then removes.
+/// Renames a local directory's contents, which `leftovers` then removes.
 fn set_aside(root: &Path) -> io::Result<()> {
-    // The mark goes first, so that it never vouches for half of a folder.
+    // The mark goes first, so that it never vouches for half of a directory.
     for name in [PRIVATE, FILE_CACHE, USER_CACHE] {
         let old = root.join(name);
         match fs::rename(&old, root.join(format!("{name}{SET_ASIDE}{}", now().0))) {
@@ -335,15 +335,15 @@ pub fn mark_in(local: &Path) -> Option<String> {
     fs::read_to_string(layout::mark(local)).ok()
 }
 
-/// Makes a folder and those above it. Jobs' users must pass through them, whatever the umask.
-pub fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
+/// Makes a directory and those above it. Jobs' users must pass through them, whatever the umask.
+pub fn make_directory(path: &Path, mode: u32) -> io::Result<()> {
     if path.is_dir() {
         return Ok(());
     }
     if let Some(above) = path.parent().filter(|above| !above.exists()) {
-        make_folder(above, 0o755)?;
+        make_directory(above, 0o755)?;
     }
     let made = DirBuilder::new().recursive(true).mode(mode).create(path);
     made.and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
-        .doing("make the folder", path)
+        .doing("make the directory", path)
 }

@@ -13,7 +13,7 @@ use std::time::Duration;
 use spinnery_conf::node::DiskSettings;
 use spinnery_records::ApplicationId;
 
-use crate::disks::{Folders, mark_in};
+use crate::disks::{Directories, mark_in};
 use crate::leftovers;
 use crate::node::Node;
 use crate::store::Contents;
@@ -23,7 +23,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The former directories that the store tells of. Where one has only been given another name, such
 /// as a link, the records get that name.
-pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Folders {
+pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Directories {
     let node = saved.node.clone().unwrap_or_default();
     let identity = node.identity.unwrap_or_default();
     let mut local: BTreeSet<PathBuf> =
@@ -39,7 +39,7 @@ pub fn find(settings: &DiskSettings, saved: &mut Contents) -> Folders {
         }
     }
 
-    let mut former = Folders::default();
+    let mut former = Directories::default();
     for directory in local.into_iter().filter(|directory| !settings.local.contains(directory)) {
         match same_as(&directory, &settings.local) {
             Some(new_name) => rename(saved, &directory, new_name),

@@ -22,7 +22,7 @@ use crate::{lock, now};
 
 /// The most of a script's output that goes into a report, and so into every heartbeat.
 const MAX_REPORT_BYTES: usize = 4096;
-const DISK_PATIENCE: Duration = Duration::from_secs(120);
+const DISK_TIMEOUT: Duration = Duration::from_secs(120);
 /// The name of the disks among the scripts, none of which can have it.
 const DISKS: &str = "";
 
@@ -82,7 +82,7 @@ async fn watch_disks(node: &Arc<Node>) {
         sleep(interval).await;
         let checked = Arc::clone(node);
         let mut check = pin!(blocking(move || checked.disks.check()));
-        if timeout(DISK_PATIENCE, &mut check).await.is_err() {
+        if timeout(DISK_TIMEOUT, &mut check).await.is_err() {
             record(node, DISKS, Some("A disk has not answered for two minutes".to_owned()));
             check.await;
         }

@@ -51,7 +51,7 @@ pub fn helper_main() -> Option<ExitCode> {
     let arguments: Vec<_> = std::env::args_os().skip(2).collect();
     let outcome = hiding::enter(&arguments).and_then(|()| match role {
         Role::Supervise => launch::nursery::run(),
-        Role::Start => launch::work_folder::enter(),
+        Role::Start => launch::work_directory::enter(),
         Role::Localize => localize::fetch::run(),
         Role::Logs => logs::run_errand(),
         Role::TryHiding => Ok(()),

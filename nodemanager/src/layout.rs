@@ -1,5 +1,5 @@
-//! Where things go under a local folder and a log folder. Tools and shuffle services know these
-//! paths, so they are Hadoop's.
+//! Where things go under a local directory and a log directory. Tools and shuffle services know
+//! these paths, so they are Hadoop's.
 
 use std::path::{Path, PathBuf};
 
@@ -9,21 +9,21 @@ pub const FILE_CACHE: &str = "filecache";
 pub const USER_CACHE: &str = "usercache";
 pub const APPLICATION_CACHE: &str = "appcache";
 pub const PRIVATE: &str = "nmPrivate";
-/// Follows one of those names in a folder that an earlier run left, and that is being removed.
+/// Follows one of those names in a directory that an earlier run left, and that is being removed.
 pub const SET_ASIDE: &str = "_DEL_";
 /// The extension of a supervisor's socket.
 pub const SOCKET: &str = "socket";
 
-pub fn user_folder(local: &Path, user: &str) -> PathBuf {
+pub fn user_directory(local: &Path, user: &str) -> PathBuf {
     local.join(USER_CACHE).join(user)
 }
 
-pub fn application_folder(local: &Path, user: &str, application: ApplicationId) -> PathBuf {
-    user_folder(local, user).join(format!("{APPLICATION_CACHE}/{application}"))
+pub fn application_directory(local: &Path, user: &str, application: ApplicationId) -> PathBuf {
+    user_directory(local, user).join(format!("{APPLICATION_CACHE}/{application}"))
 }
 
-pub fn work_folder(local: &Path, user: &str, container: ContainerId) -> PathBuf {
-    application_folder(local, user, container.application()).join(container.to_string())
+pub fn work_directory(local: &Path, user: &str, container: ContainerId) -> PathBuf {
+    application_directory(local, user, container.application()).join(container.to_string())
 }
 
 pub fn exit_file(local: &Path, container: ContainerId) -> PathBuf {
@@ -39,7 +39,7 @@ pub fn oom_record(local: &Path, container: ContainerId) -> PathBuf {
     exit_file(local, container).with_extension("oom")
 }
 
-/// The file that says which store describes a local folder.
+/// The file that says which store describes a local directory.
 pub fn mark(local: &Path) -> PathBuf {
     local.join(PRIVATE).join("store")
 }
@@ -48,7 +48,7 @@ pub fn services(local: &Path) -> PathBuf {
     local.join(PRIVATE).join("aux-services")
 }
 
-pub fn service_folder(local: &Path, service: &str) -> PathBuf {
+pub fn service_directory(local: &Path, service: &str) -> PathBuf {
     services(local).join(service)
 }
 

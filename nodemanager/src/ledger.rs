@@ -71,7 +71,7 @@ pub struct Ledger {
     pub machine_usage: Reading,
     pub counters: Counters,
     pub applications: HashMap<ApplicationId, Arc<Application>>,
-    /// Those that run, and those that ended but that a master may still ask about.
+    /// Those that run, and those that ended but that an AM may still ask about.
     pub containers: BTreeMap<ContainerId, Container>,
     /// Until when each container that was here must not start again.
     seen: HashMap<ContainerId, Timestamp>,
@@ -218,7 +218,7 @@ impl Ledger {
         }
     }
 
-    /// A container's master has heard that it ended.
+    /// A container's AM has heard that it ended.
     pub fn forget(&mut self, id: ContainerId) {
         if self.containers.get(&id).is_some_and(Container::has_ended) {
             self.containers.remove(&id);

@@ -1,5 +1,5 @@
-//! What an earlier run left in the local folders, and nobody takes back: whole folders that `disks`
-//! has set aside, and elsewhere what the store does not know.
+//! What an earlier run left in the local directories, and nobody takes back: whole directories that
+//! `disks` has set aside, and elsewhere what the store does not know.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -19,9 +19,9 @@ use crate::tasks::blocking;
 
 #[derive(Default)]
 pub struct Leftovers {
-    /// Each list goes as the owner of its folder, which is one that no job can replace.
+    /// Each list goes as the owner of its directory, which is one that no job can replace.
     unclaimed: Mutex<Vec<(PathBuf, Vec<PathBuf>)>>,
-    /// Those whose folders are among them.
+    /// Those whose directories are among them.
     applications: watch::Sender<BTreeSet<ApplicationId>>,
 }
 
@@ -39,7 +39,7 @@ struct Survey {
 }
 
 impl Leftovers {
-    /// An application that comes back must not write into a folder that is being removed.
+    /// An application that comes back must not write into a directory that is being removed.
     pub async fn await_gone(&self, id: ApplicationId) {
         let _ = self.applications.subscribe().wait_for(|left| !left.contains(&id)).await;
     }
@@ -47,10 +47,14 @@ impl Leftovers {
 
 /// Ends the containers that still run but are not taken back, as their room is about to be granted
 /// again.
-pub async fn stop_strays(locals: &[PathBuf], running: &BTreeSet<ContainerId>, patience: Duration) {
-    let private = |folder: &PathBuf| name_of(folder).starts_with(PRIVATE);
-    let folders = locals.iter().flat_map(|local| children(local)).filter(private);
-    let files = folders.flat_map(|folder| children(&folder)).filter_map(|file| {
+pub async fn stop_strays(
+    locals: &[PathBuf],
+    running: &BTreeSet<ContainerId>,
+    stop_timeout: Duration,
+) {
+    let private = |directory: &PathBuf| name_of(directory).starts_with(PRIVATE);
+    let directories = locals.iter().flat_map(|local| children(local)).filter(private);
+    let files = directories.flat_map(|directory| children(&directory)).filter_map(|file| {
         let id: ContainerId = file.file_stem()?.to_str()?.parse().ok()?;
         let is_taken_back = running.contains(&id) && file.parent()?.ends_with(PRIVATE);
         (!is_taken_back).then_some((id, file))
@@ -60,7 +64,7 @@ pub async fn stop_strays(locals: &[PathBuf], running: &BTreeSet<ContainerId>, pa
     let stop = async |(id, file): &(ContainerId, PathBuf)| {
         let Ok(supervisor) = socket::connect(file).await else { return };
         tracing::warn!(container = %id, "it still runs but cannot be taken back, so it is killed");
-        if timeout(patience, socket::dismiss(supervisor)).await.is_err() {
+        if timeout(stop_timeout, socket::dismiss(supervisor)).await.is_err() {
             tracing::warn!("leaving {id} to its supervisor, which keeps killing it");
         }
     };
@@ -70,7 +74,8 @@ pub async fn stop_strays(locals: &[PathBuf], running: &BTreeSet<ContainerId>, pa
     }
 }
 
-/// Lists what is to go, before anything new can appear. Returns the highest number of a cache entry.
+/// Lists what is to go, before anything new can appear. Returns the highest number of a cache
+/// entry.
 pub async fn survey(node: &Node, claims: Claims) -> u64 {
     let locals = node.disks.claimed();
     let cache_users = blocking({
@@ -95,14 +100,14 @@ pub async fn survey(node: &Node, claims: Claims) -> u64 {
     survey.highest_entry.into()
 }
 
-/// The users in whose caches each application has a folder, also in caches that are set aside.
+/// The users in whose caches each application has a directory, also in caches that are set aside.
 fn cache_users(locals: &[PathBuf]) -> BTreeMap<ApplicationId, BTreeSet<String>> {
-    let folders = locals.iter().flat_map(|local| children(local));
-    let caches = folders.filter(|folder| name_of(folder).starts_with(USER_CACHE));
+    let directories = locals.iter().flat_map(|local| children(local));
+    let caches = directories.filter(|directory| name_of(directory).starts_with(USER_CACHE));
     let mut users: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for user in caches.flat_map(|cache| children(&cache)) {
-        for folder in below(&user.join(APPLICATION_CACHE)) {
-            if let Ok(id) = name_of(&folder).parse() {
+        for directory in below(&user.join(APPLICATION_CACHE)) {
+            if let Ok(id) = name_of(&directory).parse() {
                 users.entry(id).or_default().insert(name_of(&user));
             }
         }
@@ -121,17 +126,17 @@ impl Survey {
 
     fn of_user(&mut self, user: &Path) -> Vec<PathBuf> {
         let mut unclaimed = self.in_cache(user);
-        for folder in below(&user.join(APPLICATION_CACHE)) {
-            let Ok(id) = name_of(&folder).parse() else { continue };
+        for directory in below(&user.join(APPLICATION_CACHE)) {
+            let Ok(id) = name_of(&directory).parse() else { continue };
             if self.claims.applications.contains(&id) {
-                unclaimed.extend(self.in_cache(&folder));
+                unclaimed.extend(self.in_cache(&directory));
                 let running = &self.claims.containers;
                 let is_over =
                     |it: &PathBuf| name_of(it).parse().is_ok_and(|id| !running.contains(&id));
-                unclaimed.extend(below(&folder).into_iter().filter(is_over));
+                unclaimed.extend(below(&directory).into_iter().filter(is_over));
             } else {
                 self.applications.insert(id);
-                unclaimed.push(folder);
+                unclaimed.push(directory);
             }
         }
         unclaimed
@@ -140,8 +145,8 @@ impl Survey {
 
 pub async fn remove(node: &Arc<Node>) {
     let unclaimed = std::mem::take(&mut *lock(&node.leftovers.unclaimed));
-    for (folder, paths) in unclaimed {
-        if let Ok(owner) = node.executor.owner_of(&folder).await {
+    for (directory, paths) in unclaimed {
+        if let Ok(owner) = node.executor.owner_of(&directory).await {
             node.executor.remove(owner.as_ref(), paths).await;
         }
     }
@@ -152,20 +157,20 @@ pub async fn remove(node: &Arc<Node>) {
 }
 
 async fn remove_set_aside(node: &Node, local: &Path) {
-    let list = |folder: PathBuf| blocking(move || children(&folder));
-    for folder in list(local.to_owned()).await {
-        match name_of(&folder).split_once(SET_ASIDE) {
+    let list = |directory: PathBuf| blocking(move || children(&directory));
+    for directory in list(local.to_owned()).await {
+        match name_of(&directory).split_once(SET_ASIDE) {
             Some((USER_CACHE, _)) => {
-                for users_folder in list(folder.clone()).await {
-                    if let Ok(owner @ Some(_)) = node.executor.owner_of(&users_folder).await {
-                        node.executor.remove(owner.as_ref(), vec![users_folder]).await;
+                for users_directory in list(directory.clone()).await {
+                    if let Ok(owner @ Some(_)) = node.executor.owner_of(&users_directory).await {
+                        node.executor.remove(owner.as_ref(), vec![users_directory]).await;
                     }
                 }
             }
             Some((FILE_CACHE | PRIVATE, _)) => {}
             _ => continue,
         }
-        node.executor.remove(None, vec![folder]).await;
+        node.executor.remove(None, vec![directory]).await;
     }
 }
 
@@ -173,11 +178,11 @@ fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn children(folder: &Path) -> Vec<PathBuf> {
-    folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect()
+fn children(directory: &Path) -> Vec<PathBuf> {
+    directory.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect()
 }
 
-/// The same, for a folder in whose place a job can have put a link.
-fn below(folder: &Path) -> Vec<PathBuf> {
-    if folder.is_symlink() { Vec::new() } else { children(folder) }
+/// The same, for a directory in whose place a job can have put a link.
+fn below(directory: &Path) -> Vec<PathBuf> {
+    if directory.is_symlink() { Vec::new() } else { children(directory) }
 }

@@ -9,8 +9,8 @@
 //! ResourceManager, in which no node is given up and containers must run on. It goes by how the
 //! ResourceManagers' machines answer a connection; see [`Diagnosis`].
 //!
-//! The store says since when calls have gone unanswered. Otherwise a node that is cut off, and whose
-//! NodeManager is started again each time it gives up, would keep its containers for ever.
+//! The store says since when calls have gone unanswered. Otherwise a node that is cut off, and
+//! whose NodeManager is started again each time it gives up, would keep its containers for ever.
 
 use std::io::ErrorKind;
 use std::sync::Mutex;
@@ -201,7 +201,7 @@ fn silence_limit(diagnosis: Diagnosis, settings: &TrackerSettings) -> Option<Dur
         Diagnosis::Outage => None,
         // A ResourceManager whose machine is down must not cost the whole cluster its containers
         // sooner than the site has said to wait for it.
-        Diagnosis::Unknown => settings.patience.map(|wait| wait.max(settings.node_expiry)),
+        Diagnosis::Unknown => settings.timeout.map(|wait| wait.max(settings.node_expiry)),
         Diagnosis::CutOff => Some(settings.node_expiry),
     }
 }

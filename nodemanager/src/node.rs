@@ -16,7 +16,7 @@ use crate::executor::{Executor, UserSwitch};
 use crate::health::Health;
 use crate::launch::environment::NodeEnvironment;
 use crate::launch::nursery::Nursery;
-use crate::launch::work_folder::{SCRIPT, TOKENS};
+use crate::launch::work_directory::{SCRIPT, TOKENS};
 use crate::ledger::{Ledger, Stop};
 use crate::leftovers::Leftovers;
 use crate::liveness::Liveness;
@@ -83,14 +83,16 @@ pub enum Refusal {
         "The data for auxService:{service} has {bytes} bytes, and the limit is {MAX_DATA_BYTES}"
     )]
     TooMuchServiceData { service: String, bytes: usize },
-    #[error("Invalid user name {0:?}: a folder cannot be named after it")]
+    #[error("Invalid user name {0:?}: a directory cannot be named after it")]
     BadUser(String),
     #[error(
         "Invalid user name {0:?}, it must match \
          yarn.nodemanager.linux-container-executor.nonsecure-mode.user-pattern"
     )]
     UnlistedUser(Arc<str>),
-    #[error("Invalid local resource name {0:?}: it must be a path inside the container's folder")]
+    #[error(
+        "Invalid local resource name {0:?}: it must be a path inside the container's directory"
+    )]
     BadResourceName(String),
     #[error("Invalid local resource name {0:?}: the NodeManager needs that name itself")]
     ReservedResourceName(String),
@@ -219,7 +221,7 @@ impl Node {
                 self.news.notified().await;
             }
         };
-        let _ = tokio::time::timeout(self.settings.launch.kill_patience, all_end).await;
+        let _ = tokio::time::timeout(self.settings.launch.kill_timeout, all_end).await;
     }
 
     /// Ends every container and takes no more.

@@ -16,7 +16,7 @@ use crate::{disks, leftovers, now};
 
 /// The node as it was, or as a new store begins.
 pub fn earlier_node(settings: &NodeManagerSettings, saved: &Contents) -> SavedNode {
-    // The record may be damaged, but the tokens and the folders say what matters of it.
+    // The record may be damaged, but the tokens and the directories say what matters of it.
     let rebuilt = || SavedNode {
         mark: settings.disks.local.iter().find_map(|it| disks::mark_in(it)).unwrap_or_default(),
         port: (saved.containers.values().flat_map(|it| &it.launch).next_back())

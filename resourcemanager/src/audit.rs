@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use spinnery_records::ApplicationId;
 
-use crate::core::{AdminOrder, Caller, Decommissioning, Input};
+use crate::core::{AdminCommand, Caller, Decommissioning, Input};
 use crate::driver::CoreHandle;
 
 /// The target of the lines, by which a log's reader, and its filter, tell them from the rest.
@@ -120,18 +120,18 @@ pub fn note_subject(subject: impl Display) {
 }
 
 /// What an order says that the site's files do not.
-fn terms_of(order: &AdminOrder) -> String {
+fn terms_of(order: &AdminCommand) -> String {
     let terms: Vec<String> = match order {
-        AdminOrder::AddLabels(labels) => labels.iter().map(|(name, _)| name.clone()).collect(),
-        AdminOrder::RemoveLabels(labels) => labels.clone(),
-        AdminOrder::LabelNodes { labels, .. } => {
+        AdminCommand::AddLabels(labels) => labels.iter().map(|(name, _)| name.clone()).collect(),
+        AdminCommand::RemoveLabels(labels) => labels.clone(),
+        AdminCommand::LabelNodes { labels, .. } => {
             labels.iter().map(|(node, label)| format!("{node}={label}")).collect()
         }
-        AdminOrder::ResizeNodes(sizes) => sizes.keys().map(ToString::to_string).collect(),
-        AdminOrder::RefreshNodes(_, Decommissioning::Graceful(_)) => {
+        AdminCommand::ResizeNodes(sizes) => sizes.keys().map(ToString::to_string).collect(),
+        AdminCommand::RefreshNodes(_, Decommissioning::Graceful(_)) => {
             vec!["graceful".into()]
         }
-        AdminOrder::StopWaitingForNodes => vec!["forceful".into()],
+        AdminCommand::StopWaitingForNodes => vec!["forceful".into()],
         _ => Vec::new(),
     };
     terms.join(" ")

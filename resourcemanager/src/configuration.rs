@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use tracing::{error, info, warn};
 
 use crate::Cluster;
-use crate::core::{AdminOrder, Input, Refusal};
+use crate::core::{AdminCommand, Input, Refusal};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -31,7 +31,8 @@ pub struct Configuration {
     term: Arc<Mutex<()>>,
 }
 
-/// While it is held, only refreshes change the configuration, so that the core hears of each change.
+/// While it is held, only refreshes change the configuration, so that the core hears of each
+/// change.
 pub type TermClaim = OwnedMutexGuard<()>;
 
 /// What an administrator should know about a refresh that has succeeded.
@@ -97,7 +98,7 @@ impl Cluster {
     pub async fn refresh(
         self: &Arc<Self>,
         refresh: Refresh,
-        order: impl FnOnce(&ResourceManagerSettings) -> Option<AdminOrder> + Send + 'static,
+        order: impl FnOnce(&ResourceManagerSettings) -> Option<AdminCommand> + Send + 'static,
     ) -> Result<RefreshReport, Refusal> {
         let cluster = Arc::clone(self);
         // In a task of its own, so that a caller who hangs up cannot leave it half done.
@@ -118,7 +119,7 @@ impl Cluster {
     async fn apply(
         &self,
         refresh: Refresh,
-        order: impl FnOnce(&ResourceManagerSettings) -> Option<AdminOrder>,
+        order: impl FnOnce(&ResourceManagerSettings) -> Option<AdminCommand>,
     ) -> Result<RefreshReport, Refusal> {
         let configuration = &self.configuration;
         let _refreshing = configuration.refreshing.lock().await;
@@ -160,6 +161,6 @@ impl Cluster {
     }
 }
 
-pub fn order_for_plan(settings: &ResourceManagerSettings) -> Option<AdminOrder> {
-    Some(AdminOrder::RefreshQueues(Arc::clone(&settings.plan)))
+pub fn order_for_plan(settings: &ResourceManagerSettings) -> Option<AdminCommand> {
+    Some(AdminCommand::RefreshQueues(Arc::clone(&settings.plan)))
 }

@@ -171,7 +171,7 @@ impl Daemon {
 
     pub fn store_place(&self) -> String {
         match (&self.settings.recovery.store, &self.settings.recovery.zookeeper) {
-            (StoreKind::Folder(folder), _) => folder.path.display().to_string(),
+            (StoreKind::Directory(directory), _) => directory.path.display().to_string(),
             (_, Some(zookeeper)) => format!("ZooKeeper, at {}", zookeeper.root),
             _ => "memory".into(),
         }
@@ -189,10 +189,10 @@ impl Daemon {
     }
 
     async fn local_store(&self) -> Result<Option<Box<dyn Backend>>, StartError> {
-        let StoreKind::Folder(folder) = self.settings.recovery.store.clone() else {
+        let StoreKind::Directory(directory) = self.settings.recovery.store.clone() else {
             return Ok(None);
         };
-        Ok(Some(Box::new(self.opening(move || Embedded::start(&folder)).await?)))
+        Ok(Some(Box::new(self.opening(move || Embedded::start(&directory)).await?)))
     }
 }
 

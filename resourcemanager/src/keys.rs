@@ -20,10 +20,10 @@ const WAIT_SLICE: Duration = Duration::from_secs(1);
 /// After a roll, the older key stays valid for long enough that every live peer has heard of the
 /// new one.
 ///
-/// Masters' tokens are checked here, so they are signed with the newest key at once. The other
+/// AMs' tokens are checked here, so they are signed with the newest key at once. The other
 /// two are checked by nodes, so they are signed with the oldest.
 pub struct Keys {
-    pub master: RollingKey,
+    pub am: RollingKey,
     pub node: RollingKey,
     pub container: RollingKey,
 }
@@ -35,7 +35,7 @@ pub struct RollingKey {
     overlap: Duration,
 }
 
-/// The keys of master, node and container tokens, as they are stored.
+/// The keys of AM, node and container tokens, as they are stored.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SavedKeys([SavedRing; 3]);
 
@@ -91,9 +91,9 @@ impl Keys {
             interval,
             overlap: peers_expiry.mul_f32(1.5),
         };
-        let [master, node, container] = &saved.0;
+        let [am, node, container] = &saved.0;
         Keys {
-            master: key("master", master, settings.master_key_roll, settings.master_expiry),
+            am: key("master", am, settings.master_key_roll, settings.am_expiry),
             node: key("node", node, settings.node_key_roll, settings.node_expiry),
             container: key(
                 "container",
@@ -111,7 +111,7 @@ impl Keys {
         clock: Clock,
         store: Option<&StoreHandle>,
     ) {
-        let keys = [&self.master, &self.node, &self.container];
+        let keys = [&self.am, &self.node, &self.container];
         let mut waits: [Duration; 3] = std::array::from_fn(|index| {
             let ring = &saved.0[index];
             let key = keys[index];

@@ -1,4 +1,4 @@
-//! Starts application masters on their nodes.
+//! Starts ApplicationMasters on their nodes.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,35 +13,32 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use crate::Cluster;
-use crate::core::{Input, LaunchFailure, MasterLaunch};
+use crate::core::{AmLaunch, Input, LaunchFailure};
 
 /// A node that has just registered may not have read the reply, and its keys, yet. So the first
 /// retry comes soon, and the pause then doubles.
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(2);
-/// How long an unreachable node is tried, if another can take the master at no cost.
+/// How long an unreachable node is tried, if another can take the AM at no cost.
 const TIMEOUT_BEFORE_MOVING: Duration = Duration::from_secs(15);
 /// The same if it would cost an attempt. Hadoop waits this long, which outlasts a node's restart.
 const TIMEOUT_BEFORE_FAILING: Duration = Duration::from_secs(180);
 
-pub async fn launch_masters(
-    cluster: Arc<Cluster>,
-    mut launches: UnboundedReceiver<Box<MasterLaunch>>,
-) {
+pub async fn launch_ams(cluster: Arc<Cluster>, mut launches: UnboundedReceiver<Box<AmLaunch>>) {
     let mut under_way = JoinSet::new();
     while let Some(launch) = launches.recv().await {
         while under_way.try_join_next().is_some() {}
         let cluster = Arc::clone(&cluster);
         under_way.spawn(async move {
             let outcome = start(&cluster, &launch).await;
-            cluster.core.tell(Input::MasterLaunch(launch.grant.id.attempt, outcome));
+            cluster.core.tell(Input::AmLaunch(launch.grant.id.attempt, outcome));
         });
     }
 }
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
-async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), LaunchFailure> {
+async fn start(cluster: &Cluster, launch: &AmLaunch) -> Result<(), LaunchFailure> {
     let grant = &launch.grant;
     let request = start_request(cluster, launch)
         .map_err(|error| LaunchFailure::Refused(error.to_string()))?;
@@ -53,7 +50,7 @@ async fn start(cluster: &Cluster, launch: &MasterLaunch) -> Result<(), LaunchFai
     let mut pause = FIRST_RETRY_PAUSE;
     let mut is_retry = false;
     loop {
-        if !cluster.core.is_in_office() || !cluster.core.is_live(grant.id.attempt) {
+        if !cluster.core.is_active() || !cluster.core.is_live(grant.id.attempt) {
             return Err(LaunchFailure::Unreachable("the launch was called off".into()));
         }
         let error = match try_start(&mut node, &request, grant.id, is_retry).await {
@@ -105,7 +102,7 @@ async fn try_start(
 
 fn start_request(
     cluster: &Cluster,
-    launch: &MasterLaunch,
+    launch: &AmLaunch,
 ) -> Result<wire::StartContainersRequest, Error> {
     let now = cluster.clock.now();
     let token = cluster.container_token(&launch.grant, launch.log_rules.as_ref(), now);
@@ -118,10 +115,7 @@ fn start_request(
 }
 
 /// The client's launch context, with what only the ResourceManager can add.
-fn context(
-    cluster: &Cluster,
-    launch: &MasterLaunch,
-) -> Result<wire::ContainerLaunchContext, Error> {
+fn context(cluster: &Cluster, launch: &AmLaunch) -> Result<wire::ContainerLaunchContext, Error> {
     let attempt = launch.grant.id.attempt;
     let mut context = wire::ContainerLaunchContext::parse_from_bytes(&launch.launch.0)?;
     context.set_variable("APPLICATION_WEB_PROXY_BASE", format!("/proxy/{}", attempt.application));
@@ -129,7 +123,7 @@ fn context(
 
     // A job that is submitted from inside another brings that one's token along.
     let mut credentials = Credentials::parse(context.tokens())?;
-    let token = cluster.master_token(attempt);
+    let token = cluster.am_token(attempt);
     credentials.tokens.retain(|_, other| other.kind != token.kind);
     credentials.tokens.insert(token.service().to_owned(), token);
     context.set_tokens(credentials.to_bytes());

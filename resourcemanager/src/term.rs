@@ -13,11 +13,11 @@ use tracing::info;
 use crate::configuration::TermClaim;
 use crate::core::{Core, CoreSettings, Input};
 use crate::daemon::{Daemon, RunError, StartError, bind};
-use crate::driver::{Clock, ClockWatch, CoreThread, Errands, Mailbox};
+use crate::driver::{Clock, ClockWatch, CoreThread, Mailbox, WorkQueues};
 use crate::ha::Lease;
 use crate::keys::{Keys, SavedKeys};
 use crate::racks::Racks;
-use crate::rpc::{ClientPort, MasterPort, TrackerPort};
+use crate::rpc::{AmPort, ClientPort, TrackerPort};
 use crate::store::{Backend, Contents, Opening, Outcome, Store, StoreHandle};
 use crate::threads::Threads;
 use crate::{Cluster, launcher, web};
@@ -53,7 +53,7 @@ impl Term {
         let (listen, public, limit) =
             (&settings.listen, &mut settings.addresses, settings.max_frame_bytes);
         let client = bind(&listen.client, &mut public.client, "address").await?;
-        let master = bind(&listen.scheduler, &mut public.scheduler, "scheduler.address").await?;
+        let am = bind(&listen.scheduler, &mut public.scheduler, "scheduler.address").await?;
         let tracker =
             bind(&listen.tracker, &mut public.tracker, "resource-tracker.address").await?;
 
@@ -66,7 +66,7 @@ impl Term {
         let (id, mailbox) = (core.started_at().as_i64(), Mailbox::new(lease.clone()));
         let (fail, store_failures) = mpsc::unbounded_channel();
         let ends_term = settings.recovery.stops_on_failure || lease.is_some();
-        let tell = mailbox.teller();
+        let tell = mailbox.input_sender();
         let report = move |outcome: Outcome| match outcome {
             Ok(batch) => tell(Input::Saved(batch)),
             Err(cause) if ends_term => drop(fail.send(cause.to_string())),
@@ -82,7 +82,7 @@ impl Term {
             clock,
             watch,
             mailbox,
-            Errands { launches, trials },
+            WorkQueues { launches, trials },
             store.clone(),
         );
         let driver = std::thread::Builder::new().name("core".into()).spawn(|| driver.run());
@@ -104,14 +104,14 @@ impl Term {
         });
         let (shared, mut parts) = (|| Arc::clone(&cluster), JoinSet::new());
         let Threads { cluster: for_cluster, clients: for_clients, lists, .. } = &daemon.threads;
-        let [client, master, tracker] = [client, master, tracker].map(|it| Server::new(it, limit));
+        let [client, am, tracker] = [client, am, tracker].map(|it| Server::new(it, limit));
         let client = client.with_threads_for_lists(lists.clone());
         parts.spawn_on(client.serve(Arc::new(ClientPort(shared()))), for_clients);
-        parts.spawn_on(master.serve(Arc::new(MasterPort(shared()))), for_cluster);
+        parts.spawn_on(am.serve(Arc::new(AmPort(shared()))), for_cluster);
         parts.spawn_on(tracker.serve(Arc::new(TrackerPort(shared()))), for_cluster);
         parts.spawn(web::pages::keep_history(shared()));
         // This ends if the core's thread does.
-        parts.spawn(launcher::launch_masters(shared(), to_launch));
+        parts.spawn(launcher::launch_ams(shared(), to_launch));
         parts.spawn(run_trials(shared(), to_try));
         let own = shared();
         parts.spawn(async move {
@@ -170,7 +170,7 @@ async fn run_trials(cluster: Arc<Cluster>, mut trials: mpsc::UnboundedReceiver<B
     while let Some(trial) = trials.recv().await
         && let Ok(choice) = spawn_blocking(|| trial.run()).await
     {
-        cluster.core.tell(Input::Chosen(Box::new(choice)));
+        cluster.core.tell(Input::TrialFinished(Box::new(choice)));
     }
 }
 

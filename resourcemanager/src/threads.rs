@@ -9,7 +9,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 const MOST_OF_A_KIND: usize = 16;
 
 pub struct Threads {
-    /// For nodes and masters.
+    /// For nodes and AMs.
     pub cluster: Handle,
     pub clients: Handle,
     /// For long lists, by RPC or REST, which take milliseconds to encode.

@@ -60,8 +60,8 @@ fn main() {
     report("fair drf", fair_plan);
 }
 
-/// Each of our own orderings in every queue of the largest cluster, against `drf`. FLEX has an epoch
-/// in every run, which is thirty times as often as by default.
+/// Each of our own orderings in every queue of the largest cluster, against `drf`. FLEX has an
+/// epoch in every run, which is thirty times as often as by default.
 fn compare_orderings() {
     fn give(queue: &mut QueueSpec, ordering: Ordering) {
         queue.ordering = ordering;
@@ -140,7 +140,7 @@ fn capacity_plan(scale: &Scale) -> QueuePlan {
     let queue = |name: &str, weight| {
         let mut queue = QueueSpec::new(name, Amounts::weight(weight));
         queue.user_limits.get_or_insert_default().factor = Some(2.0);
-        QueueSpec { maximum_applications: Some(100), master_fraction: Some(1.0), ..queue }
+        QueueSpec { maximum_applications: Some(100), am_fraction: Some(1.0), ..queue }
     };
     finish(QueuePlan {
         calculator: Calculator::Dominant,
@@ -219,7 +219,7 @@ impl Cluster {
     /// What another thread would do. Returns whether there was anything.
     fn run_trials(&mut self) -> bool {
         let has_any = !self.trials.is_empty();
-        self.trials.drain(..).for_each(|trial| self.scheduler.adopt_choice(trial.run()));
+        self.trials.drain(..).for_each(|trial| self.scheduler.apply_trial_result(trial.run()));
         has_any
     }
 

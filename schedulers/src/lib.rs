@@ -52,13 +52,14 @@ pub use explain::{
     PartitionUsage, QueueReport, UserReport,
 };
 pub use policies::{
-    Choice, FlexDecision, LedgerLine, PolicyReport, PolicyState, Prediction, QueuePolicy, Trial,
+    FlexDecision, LedgerLine, PolicyReport, PolicyState, Prediction, QueuePolicy, Trial,
+    TrialResult,
 };
 pub use scheduler::{ResizeError, Scheduler};
 use spinnery_records::{ContainerGrant, ContainerId};
-pub use state::{Localities, Presence, QueueCounts, QueueStatus, Tally};
+pub use state::{ApplicationCounts, LaunchStage, Localities, QueueCounts, QueueStatus};
 pub use validation::{Accepted, AskError, Rejection, Submission};
-pub use wait::{Wait, WaitKind};
+pub use wait::{WaitKind, WaitReason};
 pub use work::work_done;
 
 /// What the scheduler's owner is to do.

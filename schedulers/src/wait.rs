@@ -3,7 +3,7 @@
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Wait {
+pub struct WaitReason {
     pub kind: WaitKind,
     /// The sentence that Hadoop has for this, which people search for and tools match; or empty.
     pub hadoop: String,
@@ -21,8 +21,8 @@ pub enum WaitKind {
     NoNodeLargeEnough,
     QueueRunningLimit,
     UserRunningLimit,
-    QueueMasterLimit,
-    UserMasterLimit,
+    QueueAmLimit,
+    UserAmLimit,
     QueueMaximum,
     UserLimit,
     /// Containers are being preempted for it.
@@ -52,8 +52,8 @@ impl WaitKind {
         WaitKind::NoNodeLargeEnough,
         WaitKind::QueueRunningLimit,
         WaitKind::UserRunningLimit,
-        WaitKind::QueueMasterLimit,
-        WaitKind::UserMasterLimit,
+        WaitKind::QueueAmLimit,
+        WaitKind::UserAmLimit,
         WaitKind::QueueMaximum,
         WaitKind::UserLimit,
         WaitKind::Preempting,
@@ -76,8 +76,8 @@ impl WaitKind {
             WaitKind::NoNodeLargeEnough => "no-node-large-enough",
             WaitKind::QueueRunningLimit => "queue-running-limit",
             WaitKind::UserRunningLimit => "user-running-limit",
-            WaitKind::QueueMasterLimit => "queue-am-limit",
-            WaitKind::UserMasterLimit => "user-am-limit",
+            WaitKind::QueueAmLimit => "queue-am-limit",
+            WaitKind::UserAmLimit => "user-am-limit",
             WaitKind::QueueMaximum => "queue-maximum",
             WaitKind::UserLimit => "user-limit",
             WaitKind::Preempting => "preempting",
@@ -94,21 +94,21 @@ impl WaitKind {
     }
 }
 
-impl Wait {
+impl WaitReason {
     pub(crate) fn new(kind: WaitKind, explanation: String) -> Self {
-        Wait { kind, hadoop: String::new(), explanation, key: None }
+        WaitReason { kind, hadoop: String::new(), explanation, key: None }
     }
 
     pub(crate) fn with_key(self, key: impl Into<String>) -> Self {
-        Wait { key: Some(key.into()), ..self }
+        WaitReason { key: Some(key.into()), ..self }
     }
 
     pub(crate) fn with_hadoop(self, sentence: impl Into<String>) -> Self {
-        Wait { hadoop: sentence.into(), ..self }
+        WaitReason { hadoop: sentence.into(), ..self }
     }
 }
 
-impl fmt::Display for Wait {
+impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if !self.hadoop.is_empty() {
             write!(f, "{} ", self.hadoop)?;

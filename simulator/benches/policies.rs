@@ -51,7 +51,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// By CPU time, which a busy machine distorts less than the time of day.
 fn speed(scenario: &str, trace: Option<&String>) -> Result<(), Box<dyn Error>> {
-    // Cargo runs a benchmark in its crate's folder.
+    // Cargo runs a benchmark in its crate's directory.
     let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let overrides = Overrides { workload: trace.map(|it| top.join(it)), ..Overrides::default() };
     let mut scenario = Scenario::load(&top.join(scenario), overrides)?;

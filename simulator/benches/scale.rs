@@ -126,7 +126,7 @@ fn longest_pause(jobs: &[Job], policy: &str) -> Result<Duration, Box<dyn Error>>
             let choices = scheduler.take_trials().into_iter().map(|trial| trial.run());
             let choices: Vec<_> = choices.collect();
             let start = cpu_time();
-            choices.into_iter().for_each(|choice| scheduler.adopt_choice(choice));
+            choices.into_iter().for_each(|choice| scheduler.apply_trial_result(choice));
             scheduler.schedule(now, &mut decisions);
             longest = longest.max(cpu_time() - start);
             if scheduler.next_deadline().is_none_or(|at| at > now) {

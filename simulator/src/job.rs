@@ -13,7 +13,7 @@ pub const MAX_VCORES: u64 = 1_000_000;
 pub const MAX_MEMORY_MB: u64 = 1 << 32;
 /// Of a job, a user, a group or a queue, in bytes.
 pub const MAX_NAME: usize = 1024;
-/// For a task or a master that states no size.
+/// For a task or an AM that states no size.
 pub const DEFAULT_SIZE: Resources = Resources::new(1024, 1);
 
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ pub struct Job {
     pub groups: Arc<[String]>,
     pub priority: Option<Priority>,
     pub submit: Millis,
-    pub master: Option<Resources>,
+    pub am: Option<Resources>,
     pub withdraw_after: Option<Millis>,
     /// How many tasks of a batch may run at once.
     pub width: u32,
@@ -59,7 +59,7 @@ impl Job {
             groups: [user.to_owned()].into(),
             priority: None,
             submit: Millis(0),
-            master: None,
+            am: None,
             withdraw_after: None,
             width: u32::MAX,
             batches: batches.into(),
@@ -71,7 +71,7 @@ impl Job {
     }
 
     pub fn sizes(&self) -> impl Iterator<Item = Resources> {
-        self.batches.iter().map(|batch| batch.size).chain(self.master)
+        self.batches.iter().map(|batch| batch.size).chain(self.am)
     }
 }
 

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `scenario` | The scenario file |
 //! | `workloads` | Traces of real clusters, as jobs |
-//! | `run` | The clock, the masters, and the accounts by which a policy is judged |
+//! | `run` | The clock, the AMs, and the accounts by which a policy is judged |
 //! | `report` | Outcomes as a table and as a page |
 
 mod job;

@@ -52,7 +52,7 @@ pub struct Spread {
 pub struct TaskCounts {
     pub finished: u64,
     pub withdrawn: u64,
-    /// Each time that one was preempted, or lost with its master.
+    /// Each time that one was preempted, or lost with its AM.
     pub interrupted: u64,
 }
 
@@ -135,7 +135,8 @@ pub struct Container {
     pub vcores: u64,
     pub memory_mb: u64,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub master: bool,
+    #[serde(rename = "master")]
+    pub am: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub interrupted: bool,
 }

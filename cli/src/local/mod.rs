@@ -48,7 +48,7 @@ impl Local {
             .prefix("spinnery-")
             .permissions(Permissions::from_mode(0o755))
             .tempdir();
-        let root = root.context("cannot make a folder for the cluster's files; set TMPDIR")?;
+        let root = root.context("cannot make a directory for the cluster's files; set TMPDIR")?;
         let mut site = LocalSite::create(root.path(), base)?;
         let source = site.clone();
         let manager = ResourceManager::start(move || source.load()).await?;

@@ -39,7 +39,7 @@ const FOR_A_LAPTOP: [(&str, &str); 3] = [
     ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
 ];
 
-/// Hadoop's limit on masters, a tenth of the cluster, would let only one job run at a time.
+/// Hadoop's limit on AMs, a tenth of the cluster, would let only one job run at a time.
 const ONE_QUEUE: [(&str, &str); 3] = [
     ("yarn.scheduler.capacity.root.queues", "default"),
     ("yarn.scheduler.capacity.root.default.capacity", "100"),
@@ -105,13 +105,14 @@ impl LocalSite {
     }
 
     pub fn for_node(&self, number: u16) -> Result<NodeManagerSettings, Refused> {
-        let folder = |name| self.root.join(format!("node-{number}/{name}")).display().to_string();
-        let folders = [
-            ("yarn.nodemanager.local-dirs", folder("local")),
-            ("yarn.nodemanager.log-dirs", folder("logs")),
+        let directory =
+            |name| self.root.join(format!("node-{number}/{name}")).display().to_string();
+        let directories = [
+            ("yarn.nodemanager.local-dirs", directory("local")),
+            ("yarn.nodemanager.log-dirs", directory("logs")),
         ];
-        let mut settings = NodeManagerSettings::load(&self.load().with(folders)).accept()?;
-        // Masters look there for the ResourceManager's address.
+        let mut settings = NodeManagerSettings::load(&self.load().with(directories)).accept()?;
+        // AMs look there for the ResourceManager's address.
         settings
             .launch
             .inherited

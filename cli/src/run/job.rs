@@ -25,7 +25,7 @@ use crate::terminal::note;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// After this long without a container that it asked for, the command says why.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<ApplicationId> {
     let id =
@@ -121,7 +121,7 @@ impl<'a> Job<'a> {
             let progress = Some(ended as f32 / self.run.count as f32);
             request = wire::AllocateRequest { response_id, progress, ..Default::default() };
 
-            if self.started < self.run.count && quiet_since.elapsed() > PATIENCE {
+            if self.started < self.run.count && quiet_since.elapsed() > TIMEOUT {
                 quiet_since = Instant::now();
                 self.explain_wait().await;
             }
@@ -148,7 +148,7 @@ impl<'a> Job<'a> {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        // A master is told only that its attempt is gone. The report says who killed it.
+        // An AM is told only that its attempt is gone. The report says who killed it.
         match self.session.application_report(self.application).await {
             Ok(report) if report.finish_time() > 0 => bail!("{}", report.diagnostics()),
             _ => Err(error),

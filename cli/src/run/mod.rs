@@ -1,4 +1,4 @@
-//! `spinnery run`: this process is the unmanaged master of an application that runs one command
+//! `spinnery run`: this process is the unmanaged AM of an application that runs one command
 //! in each of its containers.
 
 mod job;

@@ -1,4 +1,4 @@
-//! A master outlasts a restart or a failover of the ResourceManager, as its containers do.
+//! An AM outlasts a restart or a failover of the ResourceManager, as its containers do.
 
 use std::time::{Duration, Instant};
 
@@ -8,18 +8,18 @@ use tokio::time::sleep;
 use crate::session::Server;
 use crate::terminal::note;
 
-/// As long as Hadoop's masters wait by default.
-const PATIENCE: Duration = Duration::from_mins(15);
+/// As long as Hadoop's AMs wait by default.
+const TIMEOUT: Duration = Duration::from_mins(15);
 const PAUSE: Duration = Duration::from_millis(500);
 
-/// `None` if a new ResourceManager has taken over. The master has then registered with that one,
+/// `None` if a new ResourceManager has taken over. The AM has then registered with that one,
 /// which knows nothing of what was asked for.
 pub async fn call_through<C: Call>(
     scheduler: &mut Server,
     request: &C,
 ) -> anyhow::Result<Option<C::Reply>> {
     match until_answered(scheduler, request).await {
-        Err(error) if class_of(&error) == Some(&ExceptionClass::MASTER_NOT_REGISTERED) => {
+        Err(error) if class_of(&error) == Some(&ExceptionClass::AM_NOT_REGISTERED) => {
             until_answered(scheduler, &wire::RegisterApplicationMasterRequest::new())
                 .await
                 .map(|_| None)
@@ -36,10 +36,10 @@ async fn until_answered<C: Call>(scheduler: &mut Server, request: &C) -> anyhow:
             answer => return answer,
         };
         let since = away_since.get_or_insert_with(|| {
-            note(format_args!("{error}; trying again for {} minutes", PATIENCE.as_secs() / 60));
+            note(format_args!("{error}; trying again for {} minutes", TIMEOUT.as_secs() / 60));
             Instant::now()
         });
-        if since.elapsed() > PATIENCE {
+        if since.elapsed() > TIMEOUT {
             return Err(error);
         }
         sleep(PAUSE).await;

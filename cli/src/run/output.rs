@@ -17,9 +17,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 
 static HTTP: LazyLock<Agent> = LazyLock::new(|| {
-    let patience = Some(Duration::from_secs(30));
+    let timeout = Some(Duration::from_secs(30));
     let config = Agent::config_builder().proxy(None).max_redirects(0);
-    config.timeout_connect(patience).timeout_recv_response(patience).build().into()
+    config.timeout_connect(timeout).timeout_recv_response(timeout).build().into()
 });
 
 pub struct Follower {

@@ -20,8 +20,8 @@ use crate::terminal::note;
 /// As an init script's `status` has them.
 const DEAD: u8 = 1;
 const NOT_RUNNING: u8 = 3;
-const START_PATIENCE: Duration = Duration::from_secs(60);
-const KILL_PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(20);
 const OLD_OUT_FILES: u32 = 5;
 const MAX_SHOWN_BYTES: u64 = 16 << 10;
@@ -146,7 +146,7 @@ impl Daemon<'_> {
         out: &Path,
     ) -> anyhow::Result<()> {
         let log = out.with_extension("log");
-        ready.set_read_timeout(Some(START_PATIENCE))?;
+        ready.set_read_timeout(Some(START_TIMEOUT))?;
         match ready.read(&mut [0]) {
             Ok(1..) => {}
             Err(_) if child.try_wait()?.is_none() => {
@@ -166,14 +166,14 @@ impl Daemon<'_> {
         if let Some(pid) = self.running()? {
             let seconds =
                 number::<f64>(self.environment, "HADOOP_STOP_TIMEOUT")?.unwrap_or_default();
-            let patience = Duration::try_from_secs_f64(seconds.max(1.0)).unwrap_or(Duration::MAX);
-            if !self.ends_on(pid, Signal::TERM, patience)? {
+            let timeout = Duration::try_from_secs_f64(seconds.max(1.0)).unwrap_or(Duration::MAX);
+            if !self.ends_on(pid, Signal::TERM, timeout)? {
                 note(format_args!(
                     "{} did not stop gracefully after {seconds} seconds (HADOOP_STOP_TIMEOUT), and is killed",
                     self.verb
                 ));
                 ensure!(
-                    self.ends_on(pid, Signal::KILL, KILL_PATIENCE)?,
+                    self.ends_on(pid, Signal::KILL, KILL_TIMEOUT)?,
                     "Unable to kill {}",
                     pid.as_raw_pid()
                 );
@@ -186,13 +186,13 @@ impl Daemon<'_> {
         Ok(())
     }
 
-    fn ends_on(&self, pid: Pid, signal: Signal, patience: Duration) -> anyhow::Result<bool> {
+    fn ends_on(&self, pid: Pid, signal: Signal, timeout: Duration) -> anyhow::Result<bool> {
         match kill_process(pid, signal) {
             Err(rustix::io::Errno::SRCH) => return Ok(true),
             sent => sent.with_context(|| format!("cannot stop process {}", pid.as_raw_pid()))?,
         }
         let start = Instant::now();
-        while is_alive(pid) && start.elapsed() < patience {
+        while is_alive(pid) && start.elapsed() < timeout {
             sleep(PAUSE);
         }
         Ok(!is_alive(pid))

@@ -41,7 +41,9 @@ fn is_program(path: &Path) -> bool {
 pub fn invoked_path() -> Option<PathBuf> {
     match invoked_as() {
         path if path.components().count() > 1 => path::absolute(path).ok(),
-        name => search_path().iter().map(|folder| folder.join(&name)).find(|it| is_program(it)),
+        name => {
+            search_path().iter().map(|directory| directory.join(&name)).find(|it| is_program(it))
+        }
     }
 }
 
@@ -105,8 +107,9 @@ fn candidates(config_dir: Option<&Path>) -> Vec<PathBuf> {
         .filter_map(variable)
         .map(|it| it.join("bin"));
     let beside = invoked_path().and_then(|path| Some(path.parent()?.to_owned()));
-    let folders = beside.into_iter().chain(homes).chain(search_path());
-    let usual = folders.flat_map(|folder| [SET_ASIDE, NAME].map(|name| folder.join(name)));
+    let directories = beside.into_iter().chain(homes).chain(search_path());
+    let usual =
+        directories.flat_map(|directory| [SET_ASIDE, NAME].map(|name| directory.join(name)));
     variable(SCRIPT_VARIABLE).into_iter().chain(usual).collect()
 }
 

@@ -52,12 +52,12 @@ mod tests {
 
     #[test]
     fn a_full_log_rolls_and_the_oldest_goes() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("daemon.log");
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("daemon.log");
         let mut log = LogFile { max_bytes: 1, ..LogFile::open(&path).unwrap() };
         (0..30).for_each(|line| log.write_all(line.to_string().as_bytes()).unwrap());
-        let text = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+        let text = |name| fs::read_to_string(directory.path().join(name)).unwrap();
         assert_eq!(["daemon.log", "daemon.log.1", "daemon.log.20"].map(text), ["29", "28", "9"]);
-        assert_eq!(fs::read_dir(&folder).unwrap().count(), 21);
+        assert_eq!(fs::read_dir(&directory).unwrap().count(), 21);
     }
 }

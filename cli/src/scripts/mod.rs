@@ -119,7 +119,7 @@ impl Invocation<'_> {
         Ok(kept)
     }
 
-    /// The same command for a login shell, which has neither our variables nor our folder.
+    /// The same command for a login shell, which has neither our variables nor our directory.
     fn for_shell(&self, without: &[&str]) -> anyhow::Result<String> {
         let program = link::invoked_path().map_or_else(std::env::current_exe, Ok)?;
         let words = [program.into()].into_iter().chain(self.arguments(without)?);

@@ -53,7 +53,7 @@ impl Action for Attempt {
     }
 }
 
-fn master_container(report: &wire::ApplicationAttemptReport) -> Option<String> {
+fn am_container(report: &wire::ApplicationAttemptReport) -> Option<String> {
     report.am_container_id.as_ref().map(|id| id.decode().to_string())
 }
 
@@ -62,14 +62,13 @@ fn table(reports: &[wire::ApplicationAttemptReport]) -> String {
     text +=
         &java::row(COLUMNS, ["ApplicationAttempt-Id", "State", "AM-Container-Id", "Tracking-URL"]);
     for it in reports {
-        let (master, url) =
-            (master_container(it).unwrap_or("N/A".into()), or_null(&it.tracking_url));
+        let (am, url) = (am_container(it).unwrap_or("N/A".into()), or_null(&it.tracking_url));
         text += &java::row(
             COLUMNS,
             [
                 &it.application_attempt_id.decode().to_string(),
                 &name(it.yarn_application_attempt_state),
-                &master,
+                &am,
                 &url.into(),
             ],
         );
@@ -101,7 +100,7 @@ fn describe(it: &wire::ApplicationAttemptReport) -> String {
     let fields = java::fields(&[
         ("ApplicationAttempt-Id", &it.application_attempt_id.decode()),
         ("State", &name(it.yarn_application_attempt_state)),
-        ("AMContainer", &master_container(it).unwrap_or("N/A".into())),
+        ("AMContainer", &am_container(it).unwrap_or("N/A".into())),
         ("Tracking-URL", &or_null(&it.tracking_url)),
         ("RPC Port", &it.rpc_port()),
         ("AM Host", &or_null(&it.host)),
@@ -114,7 +113,7 @@ fn to_json(it: &wire::ApplicationAttemptReport) -> Value {
     json!({
         "id": it.application_attempt_id.decode().to_string(),
         "state": name(it.yarn_application_attempt_state),
-        "amContainerId": master_container(it),
+        "amContainerId": am_container(it),
         "amHost": it.host,
         "amRpcPort": it.rpc_port(),
         "trackingUrl": it.tracking_url,

@@ -14,10 +14,10 @@ use tokio::runtime::{Builder, Runtime};
 use crate::session::{in_words, user_of};
 use crate::terminal::note;
 
-const PATIENCE_KEY: &str = "yarn.resourcemanager.connect.max-wait.ms";
+const TIMEOUT_KEY: &str = "yarn.resourcemanager.connect.max-wait.ms";
 /// Unless the site sets that key: long enough for a restart, or with several for an election.
-const PATIENCE_FOR_ONE: Duration = Duration::from_secs(3);
-const PATIENCE_FOR_SEVERAL: Duration = Duration::from_secs(90);
+const TIMEOUT_FOR_ONE: Duration = Duration::from_secs(3);
+const TIMEOUT_FOR_SEVERAL: Duration = Duration::from_secs(90);
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// Hadoop's generic options.
@@ -71,7 +71,7 @@ pub struct Remote {
     pub settings: ClientSettings,
     pub user: String,
     /// How long to go on calling while no ResourceManager is active. `None` is for ever.
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
     client: Client,
     admin: Client,
     runtime: Runtime,
@@ -82,10 +82,10 @@ impl Remote {
         let settings = ClientSettings::load(&site).accept()?;
         let user = user_of(&site);
         let managers = settings.resource_managers.iter();
-        let patience = match managers.len() {
-            _ if site.pairs().any(|(key, _)| key == PATIENCE_KEY) => settings.connect_patience,
-            1 => Some(PATIENCE_FOR_ONE),
-            _ => Some(PATIENCE_FOR_SEVERAL),
+        let timeout = match managers.len() {
+            _ if site.pairs().any(|(key, _)| key == TIMEOUT_KEY) => settings.connect_timeout,
+            1 => Some(TIMEOUT_FOR_ONE),
+            _ => Some(TIMEOUT_FOR_SEVERAL),
         };
         Ok(Remote {
             client: Client::among(managers.clone().map(|it| &it.client), Login::User(user.clone())),
@@ -94,16 +94,16 @@ impl Remote {
             site,
             settings,
             user,
-            patience,
+            timeout,
         })
     }
 
     pub fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
-        call_until(&self.runtime, &mut self.client, request, self.patience)
+        call_until(&self.runtime, &mut self.client, request, self.timeout)
     }
 
     pub fn administer<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
-        call_until(&self.runtime, &mut self.admin, request, self.patience)
+        call_until(&self.runtime, &mut self.admin, request, self.timeout)
     }
 
     /// One try at the admin port of this ResourceManager, active or not.
@@ -154,7 +154,7 @@ fn call_until<C: Call>(
     runtime: &Runtime,
     client: &mut Client,
     request: &C,
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
 ) -> anyhow::Result<C::Reply> {
     let (start, mut has_told) = (Instant::now(), false);
     loop {
@@ -162,13 +162,13 @@ fn call_until<C: Call>(
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        let is_last = !error.is_transient() || patience.is_some_and(|it| start.elapsed() >= it);
+        let is_last = !error.is_transient() || timeout.is_some_and(|it| start.elapsed() >= it);
         let error = in_words(error, client);
         if is_last {
             return Err(error);
         }
-        if !has_told && start.elapsed() > PATIENCE_FOR_ONE {
-            note(format_args!("{error}; still trying, for as long as {PATIENCE_KEY} allows"));
+        if !has_told && start.elapsed() > TIMEOUT_FOR_ONE {
+            note(format_args!("{error}; still trying, for as long as {TIMEOUT_KEY} allows"));
             has_told = true;
         }
         sleep(PAUSE);

@@ -13,7 +13,7 @@ use crate::support::{Outcome, spinnery};
 
 const LINUX_EXECUTOR: &str = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor";
 
-/// Checks a site whose folders, and whose stand-in for Java, are in `root`.
+/// Checks a site whose directories, and whose stand-in for Java, are in `root`.
 fn check(root: &Path, java: &str, keys: &[(&str, &str)], flags: &[&str]) -> Outcome {
     let [local, logs, conf] =
         ["local", "logs", "conf"].map(|it| root.join(it).display().to_string());

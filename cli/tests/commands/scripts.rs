@@ -14,15 +14,15 @@ use crate::support::{Outcome, SPINNERY};
 
 /// A `HADOOP_HOME` whose `yarn` is ours. Its daemons are stopped when it goes.
 struct Home {
-    folder: TempDir,
+    directory: TempDir,
     daemons: &'static [&'static str],
 }
 
 impl Home {
     fn new(daemons: &'static [&'static str]) -> Self {
-        let home = Home { folder: TempDir::new().unwrap(), daemons };
-        for folder in ["bin", "etc/hadoop", "tools"] {
-            fs::create_dir_all(home.path(folder)).unwrap();
+        let home = Home { directory: TempDir::new().unwrap(), daemons };
+        for directory in ["bin", "etc/hadoop", "tools"] {
+            fs::create_dir_all(home.path(directory)).unwrap();
         }
         symlink(SPINNERY, home.path("bin/yarn")).unwrap();
         // Administrators leave out the `export`, as Hadoop's scripts need none.
@@ -34,7 +34,7 @@ impl Home {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.directory.path().join(name)
     }
 
     fn write(&self, name: &str, text: &str) {

@@ -21,22 +21,22 @@ withdraw-after-s = 60
 "#;
 
 fn simulate<const N: usize>(scenario: &str, flags: [&str; N]) -> (Outcome, TempDir) {
-    let folder = TempDir::new().unwrap();
-    std::fs::write(folder.path().join("s.toml"), scenario).unwrap();
+    let directory = TempDir::new().unwrap();
+    std::fs::write(directory.path().join("s.toml"), scenario).unwrap();
     let mut command = spinnery(["simulate", "s.toml"]);
     // The shell's cluster has no say in a scenario.
-    command.args(flags).current_dir(&folder).env("HADOOP_CONF_DIR", "/no/such/folder");
-    (Outcome::of(&mut command), folder)
+    command.args(flags).current_dir(&directory).env("HADOOP_CONF_DIR", "/no/such/folder");
+    (Outcome::of(&mut command), directory)
 }
 
 #[test]
 fn json_and_the_report_come_from_one_run() {
-    let (outcome, folder) = simulate(SCENARIO, ["--json", "--report", "r.html"]);
+    let (outcome, directory) = simulate(SCENARIO, ["--json", "--report", "r.html"]);
     assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
     let whole: Value = serde_json::from_str(&outcome.stdout).unwrap();
     assert_eq!(whole["makespan_s"], 81);
     assert_eq!(whole["containers"].as_array().unwrap().len(), 8);
-    assert!(std::fs::read_to_string(folder.path().join("r.html")).unwrap().contains("<svg"));
+    assert!(std::fs::read_to_string(directory.path().join("r.html")).unwrap().contains("<svg"));
 }
 
 #[test]

@@ -122,8 +122,8 @@ async fn users_text_stays_text_and_json_keeps_all_of_it() {
 
 #[test]
 fn logs_are_followed_and_found_on_the_nodes_afterwards() {
-    let (cluster, folder) = (Cluster::start(), tempfile::tempdir().unwrap());
-    let gate = folder.path().join("gate");
+    let (cluster, directory) = (Cluster::start(), tempfile::tempdir().unwrap());
+    let gate = directory.path().join("gate");
     let script = "echo first; until [ -e \"$0\" ]; do sleep 0.05; done; seq 100000";
     let mut job = cluster.command("run -- sh -c");
     let mut job = job.arg(script).arg(&gate).stdout(Stdio::piped()).spawn().unwrap();
@@ -165,9 +165,9 @@ fn logs_are_followed_and_found_on_the_nodes_afterwards() {
 #[test]
 fn an_upload_that_cannot_be_read_is_named_with_the_cause() {
     let site = tempfile::tempdir().unwrap();
-    let folder = site.path().join("bob/bucket-logs-ifile/0001/application_1_0001");
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join("worker7_8041"), "in Hadoop's indexed format, or in none at all")
+    let directory = site.path().join("bob/bucket-logs-ifile/0001/application_1_0001");
+    fs::create_dir_all(&directory).unwrap();
+    fs::write(directory.join("worker7_8041"), "in Hadoop's indexed format, or in none at all")
         .unwrap();
     let root = format!("-Dyarn.nodemanager.remote-app-log-dir={}", site.path().display());
     let formats = site.path().join("formats.xml");

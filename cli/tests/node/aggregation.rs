@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::process::{Signal, geteuid};
 use spinnery_conf::accounts;
-use spinnery_records::{LogRules, LogStatus};
+use spinnery_records::{LogAggregationContext, LogAggregationStatus};
 
 use crate::logs::{browse, fetch};
 use crate::rig::{Host, Job, Rig, Site, assert_has, eventually, names_in, until};
@@ -25,11 +25,11 @@ fn aggregating(site: Site) -> Site {
 }
 
 /// The bytes of all files in a directory of the root. Uploads are not compressed by default.
-fn uploads_in(rig: &Rig, folder: &str) -> String {
-    let folder = rig.path("remote").join(folder);
+fn uploads_in(rig: &Rig, directory: &str) -> String {
+    let directory = rig.path("remote").join(directory);
     let content =
-        |name| String::from_utf8_lossy(&fs::read(folder.join(name)).unwrap()).into_owned();
-    names_in(&folder).into_iter().map(content).collect()
+        |name| String::from_utf8_lossy(&fs::read(directory.join(name)).unwrap()).into_owned();
+    names_in(&directory).into_iter().map(content).collect()
 }
 
 fn copies_uploaded(rig: &Rig) -> usize {
@@ -44,7 +44,7 @@ async fn logged(rig: &Rig, words: &str) -> String {
 }
 
 /// Waits until the node has reported `status`, and returns its words.
-async fn reported(rig: &Rig, status: LogStatus) -> String {
+async fn reported(rig: &Rig, status: LogAggregationStatus) -> String {
     eventually(&format!("the node reports {status:?}"), || {
         let books = rig.manager.books();
         Some(books.log_reports.iter().find(|it| it.status == status)?.diagnostics.clone())
@@ -61,7 +61,7 @@ fn make_old(path: &Path) {
     set_age(path, 2);
 }
 
-fn write_with_folders(path: &Path, content: &str) {
+fn write_with_directories(path: &Path, content: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, content).unwrap();
 }
@@ -73,21 +73,21 @@ async fn logs_stay_on_the_node_until_an_upload_succeeds() {
     fs::write(rig.path("remote/alice"), "in the way").unwrap();
     let id = rig.run(&Job::script(JOB)).await.id;
     rig.end_application();
-    assert_has(&reported(&rig, LogStatus::RunningWithFailure).await, "remote/alice");
+    assert_has(&reported(&rig, LogAggregationStatus::RunningWithFailure).await, "remote/alice");
     assert_has(&rig.output(id), "PRECIOUS");
 
     fs::remove_file(rig.path("remote/alice")).unwrap();
-    reported(&rig, LogStatus::Succeeded).await;
+    reported(&rig, LogAggregationStatus::Succeeded).await;
     assert_eq!((copies_uploaded(&rig), names_in(&rig.path("logs"))), (1, vec![]));
 }
 
 #[tokio::test]
 async fn a_node_uploads_as_it_stops_and_replaces_nothing_on_its_return() {
     let mut rig = aggregating(Site::default()).start().await;
-    let folder = rig.path("remote").join(APPLICATION);
+    let directory = rig.path("remote").join(APPLICATION);
     // As an earlier NodeManager with the same port would have left it.
-    fs::create_dir_all(&folder).unwrap();
-    fs::write(folder.join(rig.node().to_string().replace(':', "_")), "PRECIOUS").unwrap();
+    fs::create_dir_all(&directory).unwrap();
+    fs::write(directory.join(rig.node().to_string().replace(':', "_")), "PRECIOUS").unwrap();
     rig.start_ready(&Job::script(&format!("{JOB}; sleep 600"))).await;
     rig.daemon.signal(Signal::TERM);
     assert!(rig.daemon.exit().await.success());
@@ -108,7 +108,7 @@ async fn logs_that_a_killed_node_never_uploaded_outlast_its_restart() {
     // The journal beside the logs is enough.
     fs::remove_dir_all(rig.store()).unwrap();
     rig.restart(Site::command()).await;
-    reported(&rig, LogStatus::Succeeded).await;
+    reported(&rig, LogAggregationStatus::Succeeded).await;
     assert_eq!(copies_uploaded(&rig), 1);
     until("the rest has gone", || names_in(&rig.path("logs")).is_empty()).await;
 }
@@ -124,10 +124,10 @@ async fn an_application_that_is_taken_back_has_all_its_logs_in_one_upload() {
     rig.open_gate("end");
     rig.ended(lasting).await;
     rig.run(&Job::script(JOB)).await;
-    assert!(rig.log_folder(early).exists() && rig.manager.books().log_reports.is_empty());
+    assert!(rig.log_directory(early).exists() && rig.manager.books().log_reports.is_empty());
 
     rig.end_application();
-    reported(&rig, LogStatus::Succeeded).await;
+    reported(&rig, LogAggregationStatus::Succeeded).await;
     assert_eq!(names_in(&rig.path("remote").join(APPLICATION)).len(), 1);
     assert_eq!((copies_uploaded(&rig), names_in(&rig.path("logs"))), (4, vec![]));
 }
@@ -137,7 +137,7 @@ async fn without_a_log_server_a_page_says_how_to_read_logs_that_have_left() {
     let rig = aggregating(Site::default()).start().await;
     let id = rig.run(&Job::script(JOB)).await.id;
     rig.end_application();
-    reported(&rig, LogStatus::Succeeded).await;
+    reported(&rig, LogAggregationStatus::Succeeded).await;
     until("the logs have left", || !rig.path("logs").join(id.application().to_string()).exists())
         .await;
     let page = browse(&rig, &format!("/node/containerlogs/{id}/alice")).await;
@@ -151,7 +151,7 @@ async fn a_browser_is_sent_to_the_log_server_for_logs_that_have_left() {
     let rig = site.start().await;
     let id = rig.run(&Job::script(JOB)).await.id;
     rig.end_application();
-    reported(&rig, LogStatus::Succeeded).await;
+    reported(&rig, LogAggregationStatus::Succeeded).await;
     let page = format!("/node/containerlogs/{id}/alice/std%0Aout?start=-4096");
     let mut response = fetch(&rig, &page).await;
     while response.contains(" 404 ") {
@@ -171,9 +171,12 @@ async fn a_file_that_cannot_be_read_keeps_its_containers_logs_on_the_node() {
     let whole = rig.run(&Job::script(JOB)).await.id;
     let locked = rig.run(&Job::script(&format!("{JOB}; chmod 0 $LOG_DIRS/stderr"))).await.id;
     rig.end_application();
-    assert_has(&reported(&rig, LogStatus::Succeeded).await, "\"stderr\": Permission denied");
+    assert_has(
+        &reported(&rig, LogAggregationStatus::Succeeded).await,
+        "\"stderr\": Permission denied",
+    );
     assert_eq!(copies_uploaded(&rig), 2);
-    assert!(rig.log_folder(locked).exists() && !rig.log_folder(whole).exists());
+    assert!(rig.log_directory(locked).exists() && !rig.log_directory(whole).exists());
 }
 
 #[tokio::test]
@@ -184,7 +187,7 @@ async fn links_are_uploaded_as_what_they_lead_to() {
     let script = format!("cd $LOG_DIRS; ln -s {} linked; ln -s stdout twin", elsewhere.display());
     rig.run(&Job::script(&format!("{JOB}; {script}"))).await;
     rig.end_application();
-    assert_eq!(reported(&rig, LogStatus::Succeeded).await, "");
+    assert_eq!(reported(&rig, LogAggregationStatus::Succeeded).await, "");
     assert_eq!(copies_uploaded(&rig), 3);
     assert!(names_in(&rig.path("logs")).is_empty() && elsewhere.exists());
 }
@@ -197,7 +200,7 @@ async fn all_that_is_left_out_is_named_and_stays_on_the_node() {
                   mkdir deeper; touch deeper/log; ln -s /sys/devices/system/cpu/online short";
     let id = rig.run(&Job::script(&format!("{JOB}; {script}"))).await.id;
     rig.end_application();
-    let report = reported(&rig, LogStatus::Succeeded).await;
+    let report = reported(&rig, LogAggregationStatus::Succeeded).await;
     let uploaded = uploads_in(&rig, APPLICATION);
     let omissions = [
         r#""dangling": a link to "gone": No such file"#,
@@ -213,7 +216,7 @@ async fn all_that_is_left_out_is_named_and_stays_on_the_node() {
     assert_has(&uploaded, "not-uploaded.txt");
     assert_has(&logged(&rig, "left out").await, "dangling");
     assert_eq!(copies_uploaded(&rig), 1);
-    assert!(rig.log_folder(id).join("deeper/log").exists());
+    assert!(rig.log_directory(id).join("deeper/log").exists());
 }
 
 #[tokio::test]
@@ -228,7 +231,10 @@ async fn a_link_reaches_nothing_that_the_job_may_not_read() {
     let rig = site.start_with(host.command()).await;
     rig.run(&Job::script(&format!("ln -s {} $LOG_DIRS/link", secret.display()))).await;
     rig.end_application();
-    assert_has(&reported(&rig, LogStatus::Succeeded).await, "secret\": Permission denied");
+    assert_has(
+        &reported(&rig, LogAggregationStatus::Succeeded).await,
+        "secret\": Permission denied",
+    );
     assert_eq!(copies_uploaded(&rig), 0);
 }
 
@@ -249,7 +255,7 @@ async fn a_rolled_log_stays_while_it_is_open_and_is_uploaded_to_its_end() {
          for fd in 3 4; do echo precious | tr a-z A-Z >&$fd; done",
     );
     let mut token = rig.grant(job.size);
-    token.log_rules = Some(Arc::new(LogRules {
+    token.log_rules = Some(Arc::new(LogAggregationContext {
         rolled_include: Some("rolled$".to_owned()),
         exclude: Some("rolled$".to_owned()),
         ..Default::default()
@@ -257,7 +263,7 @@ async fn a_rolled_log_stays_while_it_is_open_and_is_uploaded_to_its_end() {
     rig.try_start(rig.sign(&token), &job).await.unwrap();
     rig.ended(token.grant.id).await;
     rig.end_application();
-    assert_eq!(reported(&rig, LogStatus::Succeeded).await, "");
+    assert_eq!(reported(&rig, LogAggregationStatus::Succeeded).await, "");
     assert_eq!(copies_uploaded(&rig), 6);
 }
 
@@ -265,10 +271,13 @@ async fn a_rolled_log_stays_while_it_is_open_and_is_uploaded_to_its_end() {
 async fn logs_that_cannot_be_uploaded_in_time_are_deleted_with_notice() {
     let site = aggregating(Site::default());
     let rig = site.set("spinnery.nodemanager.log-aggregation.retry-seconds", 2).start().await;
-    write_with_folders(&rig.path("remote/alice"), "in the way");
+    write_with_directories(&rig.path("remote/alice"), "in the way");
     let id = rig.run(&Job::script(JOB)).await.id;
     rig.end_application();
-    assert_has(&reported(&rig, LogStatus::RunningWithFailure).await, "and then deletes the logs");
+    assert_has(
+        &reported(&rig, LogAggregationStatus::RunningWithFailure).await,
+        "and then deletes the logs",
+    );
     let notice = logged(&rig, "deleting logs that could not be uploaded").await;
     for part in ["ERROR", &id.to_string(), "remote/alice"] {
         assert_has(&notice, part);
@@ -277,23 +286,23 @@ async fn logs_that_cannot_be_uploaded_in_time_are_deleted_with_notice() {
     until("the ResourceManager has heard", || {
         let books = rig.manager.books();
         let last = books.log_reports.last().unwrap();
-        last.status == LogStatus::Failed && last.diagnostics.contains("has given up")
+        last.status == LogAggregationStatus::Failed && last.diagnostics.contains("has given up")
     })
     .await;
 }
 
 /// A container's logs as Apache's NodeManager leaves them. Returns their directory.
 fn plant_local_logs(site: &Site, number: u32, script: Option<&str>) -> PathBuf {
-    let folder =
+    let directory =
         site.path(&format!("logs/application_1_{number:04}/container_1_{number:04}_01_000001"));
-    write_with_folders(&folder.join("stdout"), "PRECIOUS");
+    write_with_directories(&directory.join("stdout"), "PRECIOUS");
     if let Some(script) = script {
-        fs::write(folder.join("launch_container.sh"), script).unwrap();
+        fs::write(directory.join("launch_container.sh"), script).unwrap();
     }
-    folder
+    directory
 }
 
-fn remote_folder(user: &str, number: u32) -> String {
+fn remote_directory(user: &str, number: u32) -> String {
     format!("{user}/bucket-logs-tfile/{number:04}/application_1_{number:04}")
 }
 
@@ -312,10 +321,10 @@ async fn logs_that_no_journal_lists_are_uploaded_for_their_user_and_removed() {
     until("the logs have left", || names_in(&rig.path("logs")).is_empty()).await;
     let account = accounts::name_of(geteuid().as_raw()).unwrap();
     for (user, number) in [("bob", 2), ("carol", 3), (&account, 4), ("bob", 5)] {
-        assert_has(&uploads_in(&rig, &remote_folder(user, number)), "PRECIOUS");
+        assert_has(&uploads_in(&rig, &remote_directory(user, number)), "PRECIOUS");
     }
     let old_address = format!("{}_45454", rig.node().host);
-    assert_eq!(names_in(&rig.path("remote").join(remote_folder("bob", 2))), [old_address]);
+    assert_eq!(names_in(&rig.path("remote").join(remote_directory("bob", 2))), [old_address]);
 }
 
 #[tokio::test]
@@ -327,8 +336,8 @@ async fn logs_that_a_journal_lists_and_those_that_it_lacks_are_all_uploaded() {
     for number in numbers.clone() {
         let listed = plant_local_logs(&site, number, None);
         let unlisted = listed.with_file_name(format!("container_1_{number:04}_01_000002"));
-        write_with_folders(&listed.join("stdout"), &content);
-        write_with_folders(&unlisted.join("stdout"), &content);
+        write_with_directories(&listed.join("stdout"), &content);
+        write_with_directories(&unlisted.join("stdout"), &content);
         let journal = format!(
             r#"{{"version":1,"user":"bob","node":"n_1","started_ms":5,"view_acl":null,"modify_acl":null,"patterns":{{"include":"","exclude":"","rolled_include":"","rolled_exclude":""}}}}
 {{"container":"container_1_{number:04}_01_000001","is_pending":true}}
@@ -344,7 +353,10 @@ async fn logs_that_a_journal_lists_and_those_that_it_lacks_are_all_uploaded() {
     .await;
     assert!(!rig.daemon.site.daemon_log().contains("were not uploaded"));
     for number in numbers {
-        assert_eq!(uploads_in(&rig, &remote_folder("bob", number)).matches("PRECIOUS").count(), 2);
+        assert_eq!(
+            uploads_in(&rig, &remote_directory("bob", number)).matches("PRECIOUS").count(),
+            2
+        );
     }
 }
 
@@ -355,11 +367,11 @@ async fn inherited_logs_are_uploaded_whatever_the_policy_unless_their_very_bytes
         "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.\
          AMOnlyLogAggregationPolicy",
     );
-    let folder = site.path("logs/application_1_0002/container_1_0002_01_000002");
+    let directory = site.path("logs/application_1_0002/container_1_0002_01_000002");
     let plant = |rolled| {
-        write_with_folders(&folder.join("launch_container.sh"), "export USER=\"bob\"\n");
-        write_with_folders(&folder.join("stdout"), "PRECIOUS");
-        write_with_folders(&folder.join("rolled"), rolled);
+        write_with_directories(&directory.join("launch_container.sh"), "export USER=\"bob\"\n");
+        write_with_directories(&directory.join("stdout"), "PRECIOUS");
+        write_with_directories(&directory.join("rolled"), rolled);
     };
     plant("FORMER");
     let mut rig = site.start().await;
@@ -368,7 +380,7 @@ async fn inherited_logs_are_uploaded_whatever_the_policy_unless_their_very_bytes
     plant("LATTER");
     rig.restart(Site::command()).await;
     until("they have left again", || names_in(&rig.path("logs")).is_empty()).await;
-    let uploaded = uploads_in(&rig, &remote_folder("bob", 2));
+    let uploaded = uploads_in(&rig, &remote_directory("bob", 2));
     for text in ["PRECIOUS", "FORMER", "LATTER"] {
         assert_eq!(uploaded.matches(text).count(), 1, "{text}");
     }
@@ -384,14 +396,15 @@ async fn no_link_is_followed_among_inherited_logs_that_are_read_as_the_nodemanag
     host.bed.nodemanager.own(&secret);
     fs::set_permissions(&secret, Permissions::from_mode(0o600)).unwrap();
     // As a job under the default executor left them.
-    let folder = site.folder("log-dirs").join("application_1_0007/container_1_0007_01_000001");
-    write_with_folders(&folder.join("stdout"), "PRECIOUS");
-    folder.join("stdout").ancestors().take(3).for_each(|path| host.bed.nodemanager.own(path));
-    symlink(&secret, folder.join("soft")).unwrap();
-    fs::hard_link(&secret, folder.join("hard")).unwrap();
+    let directory =
+        site.directory("log-dirs").join("application_1_0007/container_1_0007_01_000001");
+    write_with_directories(&directory.join("stdout"), "PRECIOUS");
+    directory.join("stdout").ancestors().take(3).for_each(|path| host.bed.nodemanager.own(path));
+    symlink(&secret, directory.join("soft")).unwrap();
+    fs::hard_link(&secret, directory.join("hard")).unwrap();
     let rig = site.start_with(host.command()).await;
     logged(&rig, "its logs are uploaded").await;
-    let uploaded = uploads_in(&rig, &remote_folder(host.bed.nodemanager.name, 7));
+    let uploaded = uploads_in(&rig, &remote_directory(host.bed.nodemanager.name, 7));
     assert!(!uploaded.contains("HIDDEN"));
     for text in ["PRECIOUS", r#""soft": it is a link"#, r#""hard": it is a link"#] {
         assert_has(&uploaded, text);
@@ -401,10 +414,10 @@ async fn no_link_is_followed_among_inherited_logs_that_are_read_as_the_nodemanag
 #[tokio::test]
 async fn logs_that_another_nodemanagers_container_still_writes_wait_for_its_end() {
     let site = aggregating(Site::default());
-    let folder = plant_local_logs(&site, 6, Some("export USER=\"bob\"\n"));
+    let directory = plant_local_logs(&site, 6, Some("export USER=\"bob\"\n"));
     let mut container = Command::new("bash")
         .arg("-c")
-        .arg(format!("read -r _; echo LAST >>{}/stdout; true", folder.display()))
+        .arg(format!("read -r _; echo LAST >>{}/stdout; true", directory.display()))
         .stdin(Stdio::piped())
         .spawn()
         .unwrap();
@@ -412,8 +425,8 @@ async fn logs_that_another_nodemanagers_container_still_writes_wait_for_its_end(
     logged(&rig, "still runs").await;
     drop(container.stdin.take());
     container.wait().unwrap();
-    until("the logs have left", || !folder.exists()).await;
-    assert_has(&uploads_in(&rig, &remote_folder("bob", 6)), "PRECIOUSLAST");
+    until("the logs have left", || !directory.exists()).await;
+    assert_has(&uploads_in(&rig, &remote_directory("bob", 6)), "PRECIOUSLAST");
 }
 
 #[tokio::test]
@@ -422,9 +435,9 @@ async fn a_job_cannot_have_inherited_logs_uploaded_in_anothers_name() {
     let limit_users = ".linux-container-executor.nonsecure-mode.limit-users";
     let site = aggregating(host.site()).set(limit_users, false);
     host.bed.nodemanager.own(site.scratch.path());
-    let logs = site.folder("log-dirs").join("application_1_0007");
+    let logs = site.directory("log-dirs").join("application_1_0007");
     let script = logs.join("container_1_0007_01_000001/launch_container.sh");
-    write_with_folders(&script, "export USER=\"victim\"\n");
+    write_with_directories(&script, "export USER=\"victim\"\n");
     script.ancestors().take(3).for_each(|path| host.bed.job_user.own(path));
     let rig = site.start_with(host.command()).await;
     until("the logs have left", || !logs.exists()).await;
@@ -435,10 +448,10 @@ async fn a_job_cannot_have_inherited_logs_uploaded_in_anothers_name() {
 async fn inherited_logs_that_the_nodemanager_cannot_list_are_named_and_kept() {
     let Some(host) = Host::without_cgroups() else { return };
     let site = aggregating(host.site()).set(".log.retain-seconds", 0);
-    let [closed, empty] =
-        ["application_1_0007", "application_1_0008"].map(|name| site.folder("log-dirs").join(name));
+    let [closed, empty] = ["application_1_0007", "application_1_0008"]
+        .map(|name| site.directory("log-dirs").join(name));
     let log = closed.join("container_1_0007_01_000001/stdout");
-    write_with_folders(&log, "PRECIOUS");
+    write_with_directories(&log, "PRECIOUS");
     log.ancestors().take(3).for_each(|path| host.bed.job_user.own(path));
     fs::set_permissions(&closed, Permissions::from_mode(0o700)).unwrap();
     fs::create_dir(&empty).unwrap();
@@ -470,7 +483,7 @@ fn retaining(site: Site, seconds: u32) -> Site {
 /// An upload of this age, in an application's directory that sorts before [`APPLICATION`].
 fn plant_upload(site: &Site, days: u64) -> PathBuf {
     let file = site.path("remote/alice/bucket-logs-tfile/0000/application_1_10000/n_1");
-    write_with_folders(&file, "logs");
+    write_with_directories(&file, "logs");
     file.ancestors().take(2).for_each(|path| set_age(path, days));
     file
 }
@@ -540,8 +553,8 @@ fn plant_logs(user: &Path, own: impl Fn(&Path)) -> [Vec<PathBuf>; 2] {
             make_old(path);
         }
     }
-    let folders = old.map(|file| user.join(file).parent().unwrap().to_owned());
-    [[&folders[..], &[user.join(&stale)]].concat(), others.map(|file| user.join(file)).to_vec()]
+    let directories = old.map(|file| user.join(file).parent().unwrap().to_owned());
+    [[&directories[..], &[user.join(&stale)]].concat(), others.map(|file| user.join(file)).to_vec()]
 }
 
 #[tokio::test]

@@ -107,5 +107,5 @@ async fn a_dismissed_node_manager_stops() {
     }
     assert!(rig.daemon.exit().await.success());
     assert_has(&rig.daemon.site.daemon_log(), "decommissioned");
-    assert!(!rig.work_folder(id).exists() && !rig.manager.books().has_left);
+    assert!(!rig.work_directory(id).exists() && !rig.manager.books().has_left);
 }

@@ -42,7 +42,7 @@ async fn the_health_script_is_heard_from_before_the_node_joins() {
 async fn a_node_works_around_a_bad_disk_and_fails_without_any() {
     let site = Site::default();
     let disks = [site.path("disk1"), site.path("disk2")];
-    // A file in a folder's way stops root too.
+    // A file in a directory's way stops root too.
     fs::write(&disks[0], "").unwrap();
     let site =
         site.set(".local-dirs", format!("{}/yarn,{}/yarn", disks[0].display(), disks[1].display()));

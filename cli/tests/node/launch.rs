@@ -22,12 +22,12 @@ async fn a_container_gets_hadoops_variables_and_none_of_the_daemons_others() {
         .variable("LIBS", "/own")
         .variable("CONTAINER_ID", "forged");
     let id = rig.run(&job).await.id;
-    let (output, work) = (rig.output(id), rig.work_folder(id));
+    let (output, work) = (rig.output(id), rig.work_directory(id));
     let expected = [
         format!("CLASSPATH={}:/own:/site:/opt/java\n", work.display()),
         format!("HADOOP_TOKEN_FILE_LOCATION={}/container_tokens\n", work.display()),
         format!("LOCAL_DIRS={}\n", work.parent().unwrap().display()),
-        format!("LOG_DIRS={}\n", rig.log_folder(id).display()),
+        format!("LOG_DIRS={}\n", rig.log_directory(id).display()),
         format!("CONTAINER_ID={id}\n"),
         format!("NM_PORT={}\n", rig.node().port),
     ];
@@ -73,7 +73,7 @@ async fn what_the_node_cannot_give_is_refused_and_not_run_without() {
 }
 
 #[tokio::test]
-async fn a_container_that_asks_for_retries_runs_again_in_its_folder() {
+async fn a_container_that_asks_for_retries_runs_again_in_its_directory() {
     let rig = Site::default().set(".container-retry-minimum-interval-ms", 0).start().await;
     let mut job = Job::script("echo run >> runs; cat runs; exit 3");
     let policy = enumeration(ContainerRetryPolicy::RETRY_ON_ALL_ERRORS);

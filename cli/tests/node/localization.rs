@@ -72,7 +72,7 @@ async fn an_oversized_cache_loses_only_what_is_not_in_use() {
     rig.output_of(&job("true", "unused")).await;
     let cache = rig.local("usercache/alice/filecache");
     until("one copy is left", || names_in(&cache).len() == 1).await;
-    assert_eq!(fs::read_to_string(rig.work_folder(user).join("used")).unwrap(), "used");
+    assert_eq!(fs::read_to_string(rig.work_directory(user).join("used")).unwrap(), "used");
     rig.stop(user).await;
     until("none is left", || names_in(&cache).is_empty()).await;
 }
@@ -113,7 +113,7 @@ async fn a_failed_fetch_fails_its_container_and_leaves_nothing() {
 }
 
 #[tokio::test]
-async fn a_name_that_leaves_the_work_folder_is_refused() {
+async fn a_name_that_leaves_the_work_directory_is_refused() {
     let rig = Site::default().start().await;
     for name in ["../other", "a/../../other", "/tmp/other", "", ".", "./launch_container.sh"] {
         let job = Job::script("true").resource(
@@ -147,7 +147,7 @@ async fn a_jar_that_expands_beyond_the_free_space_does_not_fill_the_disk() {
     // Only root can give the daemon a small disk of its own.
     let Some(_root) = Host::without_cgroups() else { return };
     let site = Site::default();
-    let local = site.folder("local-dirs");
+    let local = site.directory("local-dirs");
     fs::create_dir_all(&local).unwrap();
     let mut command = Command::new("unshare");
     command.args([

@@ -125,10 +125,10 @@ async fn logs_from_before_a_restart_expire_too() {
     let site = Site::default();
     let [old, recent, other] =
         ["application_1_0008", "application_1_0009", "notes"].map(|it| site.path("logs").join(it));
-    for (folder, hours) in [(&recent, 2), (&other, 4), (&old, 4)] {
-        fs::create_dir_all(folder.join("container")).unwrap();
+    for (directory, hours) in [(&recent, 2), (&other, 4), (&old, 4)] {
+        fs::create_dir_all(directory.join("container")).unwrap();
         let changed = SystemTime::now() - Duration::from_secs(hours * 3600);
-        File::open(folder).unwrap().set_modified(changed).unwrap();
+        File::open(directory).unwrap().set_modified(changed).unwrap();
     }
     let _rig = site.start().await;
     until("the old logs are gone", || !old.exists()).await;

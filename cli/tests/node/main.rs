@@ -1,4 +1,4 @@
-//! The NodeManager, as masters and the ResourceManager see it.
+//! The NodeManager, as AMs and the ResourceManager see it.
 
 mod aggregation;
 mod daemon;

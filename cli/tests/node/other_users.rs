@@ -33,9 +33,9 @@ async fn a_job_has_its_users_rights_and_none_of_the_node_managers() {
         .resource("c", &open, LocalResourceType::FILE, LocalResourceVisibility::PUBLIC);
     let expected = format!("{0}\n{0} {JOB_GROUP}\nalice\nownownopen apart\nclosed\n", user.name);
     assert_eq!(rig.output_of(&job).await, expected);
-    let folder = fs::metadata(rig.local("usercache/alice")).unwrap();
+    let directory = fs::metadata(rig.local("usercache/alice")).unwrap();
     assert_eq!(
-        (folder.uid(), folder.gid(), folder.mode() & 0o7777),
+        (directory.uid(), directory.gid(), directory.mode() & 0o7777),
         (user.uid, daemon.gid, 0o2750)
     );
 
@@ -56,8 +56,8 @@ async fn a_job_has_its_users_rights_and_none_of_the_node_managers() {
 
     rig.end_application();
     let emptied = ["filecache", "usercache/alice/filecache", "usercache/alice/appcache", "../logs"];
-    for folder in emptied.map(|folder| rig.local(folder)) {
-        until(&format!("{folder:?} is empty"), || names_in(&folder).is_empty()).await;
+    for directory in emptied.map(|directory| rig.local(directory)) {
+        until(&format!("{directory:?} is empty"), || names_in(&directory).is_empty()).await;
     }
 }
 
@@ -69,7 +69,7 @@ async fn another_users_processes_are_signalled_measured_and_ended() {
     let id = rig.start_ready(&lifeline.stubborn_job()).await;
     assert_eq!(rig.stop(id).await.exit_status.0, -105);
     assert!(!lifeline.is_held());
-    until("the work folder is gone", || !rig.work_folder(id).exists()).await;
+    until("the work directory is gone", || !rig.work_directory(id).exists()).await;
 
     let id = rig.start_ready(&Job::script("echo ready; sleep 600")).await;
     rig.signal(id, wire::SignalContainerCommand::FORCEFUL_SHUTDOWN).await;
@@ -90,7 +90,7 @@ async fn each_of_another_users_processes_gets_one_sigterm() {
 async fn a_kill_during_a_fetch_ends_it_and_leaves_no_part() {
     let Some(host) = Host::without_cgroups() else { return };
     let rig = host.site().start_with(host.command()).await;
-    // Each folder leads twice to the next, which makes a copy far too long to finish.
+    // Each directory leads twice to the next, which makes a copy far too long to finish.
     let endless = rig.path("endless");
     for level in 0..30 {
         fs::create_dir_all(endless.join(level.to_string())).unwrap();

@@ -28,7 +28,7 @@ fn with_data(mut job: Job, service: &str, data: &[u8]) -> Job {
 /// A job whose one map, `m`, has left one partition of zeros.
 struct Mapped {
     port: u16,
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 impl Mapped {
@@ -38,15 +38,15 @@ impl Mapped {
         let metadata = rig.output_of(&with_data(Job::script(script), SHUFFLE, TOKEN)).await;
         let port =
             i32::from_be_bytes(BASE64_STANDARD.decode(metadata).unwrap().try_into().unwrap());
-        let folder =
+        let directory =
             rig.local(&format!("usercache/alice/appcache/{}/output/m", ATTEMPT.application));
-        File::create(folder.join("file.out")).unwrap().set_len(bytes).unwrap();
+        File::create(directory.join("file.out")).unwrap().set_len(bytes).unwrap();
         let (entry, mut crc) =
             ([0, bytes, bytes].map(u64::to_be_bytes).concat(), flate2::Crc::new());
         crc.update(&entry);
         let checksum = u64::from(crc.sum()).to_be_bytes();
-        fs::write(folder.join("file.out.index"), [&entry[..], &checksum].concat()).unwrap();
-        Mapped { port: port.try_into().unwrap(), folder }
+        fs::write(directory.join("file.out.index"), [&entry[..], &checksum].concat()).unwrap();
+        Mapped { port: port.try_into().unwrap(), directory }
     }
 
     fn connect(&self) -> BufReader<TcpStream> {
@@ -130,7 +130,7 @@ async fn only_the_job_users_own_files_are_served() {
     let mapped = Mapped::run(&rig, 3).await;
     for name in ["file.out", "file.out.index"] {
         assert_has(&mapped.fetch(), "200 OK");
-        let file = mapped.folder.join(name);
+        let file = mapped.directory.join(name);
         host.bed.nodemanager.own(&file);
         set_mode(&file, 0o644);
         assert_has(&mapped.fetch(), "its owner is not the job's user");

@@ -18,7 +18,7 @@ async fn a_stopped_container_is_reported_only_when_all_its_processes_are_gone() 
     assert_eq!(status.exit_status.0, -105);
     assert_has(&status.diagnostics, "Container killed by the ApplicationMaster.");
     assert_has(&status.diagnostics, "Container killed on request. Exit code is 137");
-    until("the work folder is gone", || !rig.work_folder(id).exists()).await;
+    until("the work directory is gone", || !rig.work_directory(id).exists()).await;
     until("the exit file is gone", || names_in(&rig.local("nmPrivate")) == ["store"]).await;
 }
 
@@ -86,9 +86,9 @@ async fn the_resource_manager_ends_containers_and_applications() {
 
     rig.end_application();
     assert_eq!(rig.ended(second).await.exit_status.0, -107);
-    until("its folder is gone", || names_in(&rig.local("usercache/alice/appcache")).is_empty())
+    until("its directory is gone", || names_in(&rig.local("usercache/alice/appcache")).is_empty())
         .await;
-    until("its logs are gone", || !rig.log_folder(first).parent().unwrap().exists()).await;
+    until("its logs are gone", || !rig.log_directory(first).parent().unwrap().exists()).await;
 }
 
 #[tokio::test]
@@ -147,7 +147,7 @@ async fn a_shutdown_ends_every_container_and_tells_the_resource_manager() {
     let id = rig.start_ready(&lifeline.stubborn_job()).await;
     rig.daemon.signal(Signal::INT);
     assert!(rig.daemon.exit().await.success());
-    assert!(!lifeline.is_held() && !rig.work_folder(id).exists());
+    assert!(!lifeline.is_held() && !rig.work_directory(id).exists());
     assert_eq!(rig.ended(id).await.exit_status.0, -100);
     assert!(rig.manager.books().has_left);
 }
@@ -164,19 +164,19 @@ async fn without_recovery_containers_end_with_a_killed_node_manager_and_the_next
     assert!(!lifeline.is_held());
     assert_eq!(fs::read_to_string(exit_file).unwrap(), r#"{"version":1,"exited":137}"#);
 
-    // The folders are as a release without a store leaves them.
+    // The directories are as a release without a store leaves them.
     rig.daemon.site.change(".recovery.enabled", true);
     rig.restart(Site::command()).await;
     let is_tidy = || names_in(&rig.local("")) == ["filecache", "nmPrivate", "usercache"];
     until("the leftovers are gone", is_tidy).await;
-    assert!(!rig.work_folder(id).exists() && rig.log_folder(id).exists());
+    assert!(!rig.work_directory(id).exists() && rig.log_directory(id).exists());
 }
 
 #[tokio::test]
-async fn a_debug_delay_keeps_the_work_folder() {
+async fn a_debug_delay_keeps_the_work_directory() {
     let mut rig = Site::default().set(".delete.debug-delay-sec", 600).start().await;
     let id = rig.run(&Job::script("true")).await.id;
     rig.daemon.signal(Signal::TERM);
     rig.daemon.exit().await;
-    assert!(rig.work_folder(id).join("launch_container.sh").exists());
+    assert!(rig.work_directory(id).join("launch_container.sh").exists());
 }

@@ -1,7 +1,7 @@
 //! Only what the ResourceManager has signed for this node, application and user is obeyed.
 
 use spinnery_protocol::rpc::{Client, Login};
-use spinnery_protocol::security::{ContainerToken, MasterKey, NodeToken};
+use spinnery_protocol::security::{ContainerToken, MasterKey, NmToken};
 use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
 use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestamp};
 
@@ -56,7 +56,7 @@ async fn a_caller_needs_this_nodes_token() {
     let rig = Site::default().start().await;
     let key = rig.manager.books().node_key.clone();
     let token = |node, key: &MasterKey| {
-        Login::Token(NodeToken { attempt: ATTEMPT, node, user: USER.into() }.sign(key))
+        Login::Token(NmToken { attempt: ATTEMPT, node, user: USER.into() }.sign(key))
     };
     let logins = [
         Login::User(USER.to_owned()),
@@ -106,7 +106,7 @@ async fn another_application_cannot_touch_a_container_but_a_later_attempt_can() 
 }
 
 #[tokio::test]
-async fn keys_last_for_one_roll_but_a_master_keeps_the_one_that_it_started_with() {
+async fn keys_last_for_one_roll_but_an_am_keeps_the_one_that_it_started_with() {
     let rig = Site::default().start().await;
     let job = Job::script("sleep 600");
     let roll = async || {
@@ -117,7 +117,7 @@ async fn keys_last_for_one_roll_but_a_master_keeps_the_one_that_it_started_with(
         }
         rig.next_heartbeat().await;
     };
-    let (mut old_master, mut old_stranger) = (rig.client(ATTEMPT), rig.client(STRANGER));
+    let (mut old_am, mut old_stranger) = (rig.client(ATTEMPT), rig.client(STRANGER));
     let old_token = rig.sign(&rig.grant(job.size));
     let id = rig.start(&job).await;
     roll().await;
@@ -134,5 +134,5 @@ async fn keys_last_for_one_roll_but_a_master_keeps_the_one_that_it_started_with(
         refusal(old_stranger.call(&stop).await.unwrap_err()).class,
         ExceptionClass::INVALID_TOKEN
     );
-    assert_eq!(old_master.call(&stop).await.unwrap().succeeded_requests.len(), 1);
+    assert_eq!(old_am.call(&stop).await.unwrap().succeeded_requests.len(), 1);
 }

@@ -35,7 +35,7 @@ impl Host {
     pub fn without_cgroups() -> Option<Host> {
         let bed = Testbed::new()?;
         for name in ["local", "logs", "recovery"] {
-            bed.folder(name, &bed.nodemanager);
+            bed.directory(name, &bed.nodemanager);
         }
         Some(Host {
             program: bed.install(env!("CARGO_BIN_EXE_spinnery")),
@@ -57,7 +57,7 @@ impl Host {
             Ok(_) => Cgroups::Mounted,
             Err(_) => Cgroups::Linked,
         };
-        let links = bed.folder("cgroup", &bed.nodemanager);
+        let links = bed.directory("cgroup", &bed.nodemanager);
         for controller in CONTROLLERS {
             symlink(bed.cgroup(controller), links.join(controller)).unwrap();
         }
@@ -65,11 +65,11 @@ impl Host {
     }
 
     pub fn site(&self) -> Site {
-        let folder = |name| self.bed.path().join(name).display().to_string();
+        let directory = |name| self.bed.path().join(name).display().to_string();
         let site = Site::default()
-            .set(".local-dirs", folder("local"))
-            .set(".log-dirs", folder("logs"))
-            .set(".recovery.dir", folder("recovery"))
+            .set(".local-dirs", directory("local"))
+            .set(".log-dirs", directory("logs"))
+            .set(".recovery.dir", directory("recovery"))
             .set(".container-executor.class", format!("{PACKAGE}.LinuxContainerExecutor"))
             .set(&format!("{EXECUTOR}.path"), self.bed.executor.display())
             .set(&format!("{EXECUTOR}.nonsecure-mode.local-user"), self.bed.job_user.name);
@@ -79,7 +79,7 @@ impl Host {
             Cgroups::Delegated(_) => site,
             Cgroups::Linked => site
                 .set(&format!("{CGROUPS}.mount"), true)
-                .set(&format!("{CGROUPS}.mount-path"), folder("cgroup")),
+                .set(&format!("{CGROUPS}.mount-path"), directory("cgroup")),
             Cgroups::Mounted => site
                 .set(&format!("{CGROUPS}.mount"), true)
                 .set(&format!("{CGROUPS}.mount-path"), "/cgroup")

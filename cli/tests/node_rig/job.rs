@@ -85,7 +85,7 @@ impl Lifeline {
 
     /// A job that tries every way to outlive its container, and then prints `ready` and its
     /// supervisor's pid. It ignores SIGTERM, leaves its session, keeps changing its pid, and locks
-    /// its own folders.
+    /// its own directories.
     pub fn stubborn_job(&self) -> Job {
         Job::script(&format!(
             r#"exec 9>{}; trap '' TERM

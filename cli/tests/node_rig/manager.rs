@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
 use spinnery_protocol::security::MasterKey;
 use spinnery_protocol::{Exception, field, wire};
-use spinnery_records::{ContainerId, ContainerState, ContainerStatus, LogReport};
+use spinnery_records::{ContainerId, ContainerState, ContainerStatus, LogAggregationReport};
 
 pub struct Manager(Mutex<Books>);
 
@@ -20,7 +20,7 @@ pub struct Books {
     pub status: wire::NodeStatus,
     pub ended: HashMap<ContainerId, ContainerStatus>,
     pub increased: Vec<wire::Container>,
-    pub log_reports: Vec<LogReport>,
+    pub log_reports: Vec<LogAggregationReport>,
     pub has_left: bool,
     pub next_reply: wire::NodeHeartbeatResponse,
 }

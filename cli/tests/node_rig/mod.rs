@@ -1,4 +1,4 @@
-//! One real NodeManager process under a scripted ResourceManager, with the test as the master.
+//! One real NodeManager process under a scripted ResourceManager, with the test as the AM.
 
 mod host;
 mod job;
@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use spinnery_protocol::rpc::{CallError, Client, Login};
-use spinnery_protocol::security::{ContainerToken, NodeToken};
+use spinnery_protocol::security::{ContainerToken, NmToken};
 use spinnery_protocol::{Call, Exception, field, wire};
 use spinnery_records::{
     ApplicationId, AttemptId, ContainerGrant, ContainerId, ContainerStatus, NodeId, Priority,
@@ -31,7 +31,7 @@ pub const USER: &str = "alice";
 pub const ATTEMPT: AttemptId =
     AttemptId { application: ApplicationId { cluster_timestamp: 1, number: 1 }, number: 1 };
 /// Only a failing test waits this long, and an emulated machine may need it.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 pub async fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
@@ -39,8 +39,8 @@ pub async fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T
         if let Some(found) = look() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), PATIENCE / 1000))
+        assert!(start.elapsed() < TIMEOUT, "gave up waiting until {what}");
+        tokio::time::sleep((start.elapsed() / 10).clamp(Duration::from_millis(5), TIMEOUT / 1000))
             .await;
     }
 }
@@ -49,9 +49,9 @@ pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(())).await;
 }
 
-/// The names in a folder, in order.
-pub fn names_in(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+/// The names in a directory, in order.
+pub fn names_in(directory: &Path) -> Vec<String> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.map(|it| it.file_name().into_string().unwrap()).collect();
     names.sort();
     names
@@ -95,19 +95,19 @@ impl Rig {
     }
 
     pub fn local(&self, below: &str) -> PathBuf {
-        self.daemon.site.folder("local-dirs").join(below)
+        self.daemon.site.directory("local-dirs").join(below)
     }
 
-    pub fn work_folder(&self, id: ContainerId) -> PathBuf {
+    pub fn work_directory(&self, id: ContainerId) -> PathBuf {
         self.local(&format!("usercache/{}/appcache/{}/{id}", self.user, id.application()))
     }
 
-    pub fn log_folder(&self, id: ContainerId) -> PathBuf {
-        self.daemon.site.folder("log-dirs").join(format!("{}/{id}", id.application()))
+    pub fn log_directory(&self, id: ContainerId) -> PathBuf {
+        self.daemon.site.directory("log-dirs").join(format!("{}/{id}", id.application()))
     }
 
     pub fn output(&self, id: ContainerId) -> String {
-        fs::read_to_string(self.log_folder(id).join("stdout")).unwrap_or_default()
+        fs::read_to_string(self.log_directory(id).join("stdout")).unwrap_or_default()
     }
 
     pub fn node(&self) -> NodeId {
@@ -115,7 +115,7 @@ impl Rig {
     }
 
     pub fn client(&self, attempt: AttemptId) -> Client {
-        let token = NodeToken { attempt, node: self.node(), user: self.user.into() };
+        let token = NmToken { attempt, node: self.node(), user: self.user.into() };
         Client::new(self.node(), Login::Token(token.sign(&self.manager.books().node_key)))
     }
 
@@ -132,13 +132,13 @@ impl Rig {
             resources: size,
             request: RequestKey { priority: Priority(7), request_id: 0 },
             partition: "".into(),
-            is_master: false,
+            is_am: false,
             version: 0,
             granted_at: now,
         };
         ContainerToken {
             grant,
-            expires_at: now + PATIENCE * 10,
+            expires_at: now + TIMEOUT * 10,
             resource_manager_id: self.manager.books().id,
             log_rules: None,
         }

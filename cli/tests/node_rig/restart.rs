@@ -13,7 +13,7 @@ use super::{ATTEMPT, Rig, Site, until};
 
 impl Rig {
     pub fn store(&self) -> PathBuf {
-        self.daemon.site.folder("recovery.dir").join("spinnery")
+        self.daemon.site.directory("recovery.dir").join("spinnery")
     }
 
     /// Waits until all that the node has done is in its store, which a stop's answer does.

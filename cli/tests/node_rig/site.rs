@@ -67,8 +67,8 @@ impl Site {
         self.scratch.path().join(name)
     }
 
-    /// The first of the folders under `local-dirs`, `log-dirs` or `recovery.dir`.
-    pub fn folder(&self, key: &str) -> PathBuf {
+    /// The first of the directories under `local-dirs`, `log-dirs` or `recovery.dir`.
+    pub fn directory(&self, key: &str) -> PathBuf {
         self.properties[&format!("yarn.nodemanager.{key}")].split(',').next().unwrap().into()
     }
 
@@ -152,7 +152,12 @@ impl Drop for Daemon {
             let start = Instant::now();
             let is_busy = || {
                 !names_in(
-                    &self.site.folder("local-dirs").join("usercache").join(USER).join("appcache"),
+                    &self
+                        .site
+                        .directory("local-dirs")
+                        .join("usercache")
+                        .join(USER)
+                        .join("appcache"),
                 )
                 .is_empty()
             };

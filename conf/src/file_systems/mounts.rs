@@ -55,8 +55,9 @@ impl MountTable {
 
     /// Follows the longest mount point above `path`.
     pub(super) fn follow(&self, path: &str) -> Result<FileUrl, String> {
-        let folders = std::iter::successors(Some(FileUrl::new("", "", path)), FileUrl::parent);
-        let found = folders.filter_map(|folder| self.links.get_key_value(&folder.path)).next();
+        let directories = std::iter::successors(Some(FileUrl::new("", "", path)), FileUrl::parent);
+        let found =
+            directories.filter_map(|directory| self.links.get_key_value(&directory.path)).next();
         match (found, &self.unsupported) {
             (Some((point, target)), unsupported) if point != "/" || unsupported.is_none() => {
                 Ok(target.join(&path[point.len()..]))

@@ -44,12 +44,12 @@ impl FileUrl {
         FileUrl::new(scheme, authority, path)
     }
 
-    /// What lies at `relative` below this folder.
+    /// What lies at `relative` below this directory.
     pub fn join(&self, relative: &str) -> Self {
         FileUrl::new(&self.scheme, &self.authority, &format!("{}/{relative}", self.path))
     }
 
-    /// The folder that holds this. The root has none.
+    /// The directory that holds this. The root has none.
     pub fn parent(&self) -> Option<Self> {
         (!self.name().is_empty() && self.name() != "..").then(|| self.join(".."))
     }

@@ -18,9 +18,9 @@ keys! {
         or "org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor",
         "Or `LinuxContainerExecutor` of the same package, to run jobs as other users.";
     REMOVAL_DELAY: Int = "yarn.nodemanager.delete.debug-delay-sec" or "0",
-        "How many seconds an ended job's folders stay, for debugging. -1 is for ever.";
+        "How many seconds an ended job's directories stay, for debugging. -1 is for ever.";
     PARALLEL_REMOVALS: Positive = "yarn.nodemanager.delete.thread-count" or "4",
-        "How many folders are removed at once.";
+        "How many directories are removed at once.";
     PATH: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.path",
         "Spinnery's `container-executor`. Unset, it is beside `spinnery`, or else in `$HADOOP_YARN_HOME/bin`.";
     GROUP: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.group",
@@ -56,7 +56,7 @@ keys! {
         "Where cgroup v2 is looked for before that.";
     V2_ENABLED: Flag = "yarn.nodemanager.linux-container-executor.cgroups.v2.enabled" or "false",
         "Makes no difference: each controller is used in the version that it is mounted with.";
-    CGROUP_PATIENCE: Millis = "yarn.nodemanager.linux-container-executor.cgroups.delete-timeout-ms"
+    CGROUP_TIMEOUT: Millis = "yarn.nodemanager.linux-container-executor.cgroups.delete-timeout-ms"
         or "1000", "How long to keep trying to remove an empty cgroup.";
     CGROUP_PAUSE: Millis = "yarn.nodemanager.linux-container-executor.cgroups.delete-delay-ms"
         or "20", "The pause between those tries.";
@@ -95,7 +95,7 @@ pub struct CgroupSettings {
     pub limits_cpu: bool,
     pub is_strict: bool,
     pub memory: Option<MemoryCgroupSettings>,
-    pub removal_patience: Duration,
+    pub removal_timeout: Duration,
     pub removal_pause: Duration,
 }
 
@@ -233,7 +233,7 @@ impl CgroupSettings {
             limits_cpu,
             is_strict,
             memory: limits_memory.then_some(memory),
-            removal_patience: reader.get(&CGROUP_PATIENCE),
+            removal_timeout: reader.get(&CGROUP_TIMEOUT),
             removal_pause: reader.get(&CGROUP_PAUSE),
         };
         (limits_cpu || limits_memory).then_some(settings)

@@ -1,4 +1,4 @@
-//! The node's folders, and the checks by which it judges itself.
+//! The node's directories, and the checks by which it judges itself.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -10,28 +10,28 @@ use crate::values::{Flag, Float, Interval, List, LongCount, Millis, Text};
 use crate::{Program, Reader, quoted};
 
 keys! {
-    "Folders and health", read by "the NodeManager";
+    "Directories and health", read by "the NodeManager";
     LOCAL_DIRS: List = "yarn.nodemanager.local-dirs" or "${hadoop.tmp.dir}/nm-local-dir",
-        "Folders for caches and work folders, usually one on each disk.";
+        "Directories for caches and work directories, usually one on each disk.";
     LOG_DIRS: List = "yarn.nodemanager.log-dirs" or "${yarn.log.dir}/userlogs",
-        "Folders for containers' logs.";
+        "Directories for containers' logs.";
     CHECK_DISKS: Flag = "yarn.nodemanager.disk-health-checker.enable" or "true",
-        "Whether folders are checked again after the start, and for being full.";
+        "Whether directories are checked again after the start, and for being full.";
     DISK_INTERVAL: Interval = "yarn.nodemanager.disk-health-checker.interval-ms" or "120000",
         "How often they are checked.";
     MIN_HEALTHY: Float = "yarn.nodemanager.disk-health-checker.min-healthy-disks" or "0.25",
-        "With a smaller fraction of good local or log folders, the node is unhealthy.";
+        "With a smaller fraction of good local or log directories, the node is unhealthy.";
     CHECK_USED: Flag = "yarn.nodemanager.disk-health-checker.disk-utilization-threshold.enabled"
         or "true", "Whether the next two keys apply.";
     MAX_USED: Float = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage"
-        or "90.0", "A folder on a fuller disk is not used.";
+        or "90.0", "A directory on a fuller disk is not used.";
     USED_AGAIN: OrUnset<Float> =
         "yarn.nodemanager.disk-health-checker.disk-utilization-watermark-low-per-disk-percentage",
         "It is used again from this mark, if that is lower.";
     CHECK_FREE: Flag = "yarn.nodemanager.disk-health-checker.disk-free-space-threshold.enabled"
         or "true", "Whether the next two keys apply.";
     MIN_FREE: LongCount = "yarn.nodemanager.disk-health-checker.min-free-space-per-disk-mb" or "0",
-        "A folder with less free space is not used.";
+        "A directory with less free space is not used.";
     FREE_AGAIN: LongCount =
         "yarn.nodemanager.disk-health-checker.min-free-space-per-disk-watermark-high-mb" or "0",
         "It is used again from this mark, if that is higher.";
@@ -97,8 +97,8 @@ impl DiskSettings {
         let used = if reader.get(&CHECK_USED) && is_checked { used } else { (100.0, 100.0) };
         let free = if reader.get(&CHECK_FREE) && is_checked { free } else { (0, 0) };
         DiskSettings {
-            local: folders(reader, &LOCAL_DIRS),
-            logs: folders(reader, &LOG_DIRS),
+            local: directories(reader, &LOCAL_DIRS),
+            logs: directories(reader, &LOG_DIRS),
             min_healthy_fraction: up_to(reader, &MIN_HEALTHY, 1.0),
             fails_at: DiskMarks { used_percentage: used.0, free_mb: free.0 },
             recovers_at: DiskMarks { used_percentage: used.1, free_mb: free.1 },
@@ -108,32 +108,32 @@ impl DiskSettings {
 }
 
 /// Absolute, in the given order, and each once.
-fn folders(reader: &mut Reader, key: &Key<List>) -> Vec<PathBuf> {
-    let (names, mut folders) = (reader.get(key), Vec::new());
+fn directories(reader: &mut Reader, key: &Key<List>) -> Vec<PathBuf> {
+    let (names, mut directories) = (reader.get(key), Vec::new());
     if names.is_empty() {
-        reader.error(key.name, "names no folder; give one, or take the key out");
+        reader.error(key.name, "names no directory; give one, or take the key out");
     }
-    for folder in names.iter().filter_map(|name| local_folder(reader, key.name, name)) {
-        if !folders.contains(&folder) {
-            folders.push(folder);
+    for directory in names.iter().filter_map(|name| local_directory(reader, key.name, name)) {
+        if !directories.contains(&directory) {
+            directories.push(directory);
         }
     }
-    folders
+    directories
 }
 
-pub(super) fn local_folder(reader: &mut Reader, key: &str, name: &str) -> Option<PathBuf> {
+pub(super) fn local_directory(reader: &mut Reader, key: &str, name: &str) -> Option<PathBuf> {
     let path = name.strip_prefix("file:").unwrap_or(name);
     if path.contains("://") || path.contains("${") {
-        let message = "is not a local folder; write a plain path, with every ${...} defined";
+        let message = "is not a local directory; write a plain path, with every ${...} defined";
         reader.error(key, format!("{} {message}", quoted(name)));
         return None;
     }
-    let Ok(folder) = std::path::absolute(path) else {
+    let Ok(directory) = std::path::absolute(path) else {
         reader.error(key, format!("{} is not a path", quoted(name)));
         return None;
     };
     // Collecting the parts drops doubled and trailing slashes.
-    Some(folder.components().collect())
+    Some(directory.components().collect())
 }
 
 impl HealthSettings {

@@ -26,12 +26,12 @@ keys! {
         "What is added to containers' niceness.";
     GRACE: Millis = "yarn.nodemanager.sleep-delay-before-sigkill.ms" or "250",
         "The time between SIGTERM and SIGKILL.";
-    KILL_PATIENCE: Millis = "yarn.nodemanager.process-kill-wait.ms" or "5000",
+    KILL_TIMEOUT: Millis = "yarn.nodemanager.process-kill-wait.ms" or "5000",
         "How long a shutdown, or a launch that needs their memory, waits for killed processes.";
     MIN_RETRY_PAUSE: Millis = "yarn.nodemanager.container-retry-minimum-interval-ms" or "1000",
         "The shortest pause before a container that asks for retries runs again.";
-    LOG_FOLDER_MODE: Text = "yarn.nodemanager.default-container-executor.log-dirs.permissions"
-        or "710", "The octal mode of containers' log folders under the default executor.";
+    LOG_DIRECTORY_MODE: Text = "yarn.nodemanager.default-container-executor.log-dirs.permissions"
+        or "710", "The octal mode of containers' log directories under the default executor.";
     DEBUG_INFO: Flag = "yarn.nodemanager.log-container-debug-info.enabled" or "true",
         "Whether the launch script and a list of the container's links go among its logs.";
     MAX_DIAGNOSTICS: Positive = "yarn.nodemanager.container-diagnostics-maximum-size" or "10000",
@@ -48,7 +48,7 @@ keys! {
     MAX_RESOURCE_SIZE: Positive = "spinnery.nodemanager.localizer.max-resource-size-mb" or "65536",
         "A resource that is larger, once unpacked, fails its container.";
     MAX_RESOURCE_ENTRIES: Positive = "spinnery.nodemanager.localizer.max-resource-entries"
-        or "1000000", "So does one with more files, folders and links.";
+        or "1000000", "So does one with more files, directories and links.";
 }
 
 #[derive(Clone, Debug)]
@@ -63,10 +63,10 @@ pub struct LaunchSettings {
     /// The time between SIGTERM and SIGKILL.
     pub grace: Duration,
     /// How long anything waits for processes that have been killed.
-    pub kill_patience: Duration,
+    pub kill_timeout: Duration,
     pub min_retry_pause: Duration,
     pub niceness: i32,
-    pub log_folder_mode: u32,
+    pub log_directory_mode: u32,
     pub logs_debug_info: bool,
 }
 
@@ -99,12 +99,12 @@ impl LaunchSettings {
         }
         let whitelist = reader.get(&WHITELIST);
         let inherited = whitelist.iter().filter_map(|name| variables.get_key_value(name));
-        let mode = reader.get(&LOG_FOLDER_MODE);
-        let log_folder_mode =
+        let mode = reader.get(&LOG_DIRECTORY_MODE);
+        let log_directory_mode =
             u32::from_str_radix(&mode, 8).ok().filter(|mode| mode & !0o7077 == 0o700);
-        if log_folder_mode.is_none() {
+        if log_directory_mode.is_none() {
             let message = format!("{} is not a mode such as 750 or 755", quoted(&mode));
-            reader.error(LOG_FOLDER_MODE.name, message);
+            reader.error(LOG_DIRECTORY_MODE.name, message);
         }
         LaunchSettings {
             inherited: inherited.map(|(name, value)| (name.clone(), value.clone())).collect(),
@@ -112,10 +112,10 @@ impl LaunchSettings {
             forced_path: reader.get(&FORCE_PATH),
             home: reader.get(&HOME),
             grace: reader.get(&GRACE),
-            kill_patience: reader.get(&KILL_PATIENCE),
+            kill_timeout: reader.get(&KILL_TIMEOUT),
             min_retry_pause: reader.get(&MIN_RETRY_PAUSE),
             niceness: reader.get(&NICENESS).unwrap_or(0),
-            log_folder_mode: log_folder_mode.unwrap_or_default(),
+            log_directory_mode: log_directory_mode.unwrap_or_default(),
             logs_debug_info: reader.get(&DEBUG_INFO),
         }
     }

@@ -17,16 +17,16 @@ keys! {
         "Whether a container whose logs grow past a limit is ended.";
     CAP_INTERVAL: Interval = "yarn.nodemanager.container-log-monitor.interval-ms" or "60000",
         "How often they are measured.";
-    FOLDER_CAP: LongCount = "yarn.nodemanager.container-log-monitor.dir-size-limit-bytes"
+    DIRECTORY_CAP: LongCount = "yarn.nodemanager.container-log-monitor.dir-size-limit-bytes"
         or "1000000000", "The limit for a container's logs on one disk.";
     TOTAL_CAP: LongCount = "yarn.nodemanager.container-log-monitor.total-size-limit-bytes"
         or "10000000000", "The limit for its logs on all disks.";
     ROOT: FileUrl = "yarn.nodemanager.remote-app-log-dir" or "/tmp/logs",
         "Where logs are uploaded. Without a scheme, it is on `fs.defaultFS`.";
     ROOT_GROUP: OrUnset<Text> = "yarn.nodemanager.remote-app-log-dir.groupname",
-        "That folder's group, if the NodeManager has to make it. Unset, it is the NodeManager's.";
+        "That directory's group, if the NodeManager has to make it. Unset, it is the NodeManager's.";
     SUFFIX: Text = "yarn.nodemanager.remote-app-log-dir-suffix" or "logs",
-        "With `-` and the format's name in lower case, the suffix that names each user's folder of logs.";
+        "With `-` and the format's name in lower case, the suffix that names each user's directory of logs.";
     FORMATS: List = "yarn.log-aggregation.file-formats" or "TFile",
         "The names of the formats that readers try. One must be TFile, the only one written.";
     FORMAT_CLASS: Text = "yarn.log-aggregation.file-controller.<format>.class",
@@ -88,7 +88,7 @@ pub struct LogSettings {
 #[derive(Clone, Debug)]
 pub struct LogCap {
     pub interval: Duration,
-    pub folder_bytes: u64,
+    pub directory_bytes: u64,
     pub total_bytes: u64,
 }
 
@@ -129,9 +129,9 @@ impl LogRetention {
 pub enum LogPolicy {
     All,
     None,
-    Master,
+    Am,
     Failed,
-    MasterOrFailed,
+    AmOrFailed,
     FailedOrKilled,
     Sample,
     WithinCap,
@@ -143,9 +143,9 @@ impl LogPolicy {
         Some(match class.strip_prefix(POLICY_PACKAGE)?.strip_suffix("LogAggregationPolicy")? {
             "AllContainer" => LogPolicy::All,
             "NoneContainer" => LogPolicy::None,
-            "AMOnly" => LogPolicy::Master,
+            "AMOnly" => LogPolicy::Am,
             "FailedContainer" => LogPolicy::Failed,
-            "AMOrFailedContainer" => LogPolicy::MasterOrFailed,
+            "AMOrFailedContainer" => LogPolicy::AmOrFailed,
             "FailedOrKilledContainer" => LogPolicy::FailedOrKilled,
             "SampleContainer" => LogPolicy::Sample,
             "LimitSizeContainer" => LogPolicy::WithinCap,
@@ -160,7 +160,7 @@ impl LogSettings {
             local_retention: reader.get(&LOCAL_RETENTION),
             cap: reader.get(&CAP_ENABLED).then(|| LogCap {
                 interval: reader.get(&CAP_INTERVAL),
-                folder_bytes: reader.get(&FOLDER_CAP),
+                directory_bytes: reader.get(&DIRECTORY_CAP),
                 total_bytes: reader.get(&TOTAL_CAP),
             }),
             aggregation: reader
@@ -240,7 +240,7 @@ fn root(reader: &mut Reader, format: &str, file_systems: &FileSystemSettings) ->
     let root = file_systems.qualify(&root);
     if let Err(why) = file_systems.locate(&root) {
         let (root, switch) = (quoted(&root.to_string()), AGGREGATES_LOGS.name);
-        let remedy = format!("name another folder, or set {switch} to false");
+        let remedy = format!("name another directory, or set {switch} to false");
         reader.error(&key, format!("logs cannot be uploaded to {root}: {why}; {remedy}"));
     }
     root

@@ -45,7 +45,7 @@ keys! {
         "Where containers' logs are served.";
     BIND_HOST: Text = "yarn.nodemanager.bind-host",
         "The interface to listen on, in place of the host of each address.";
-    CONNECT_PATIENCE: OrUnset<Long> = "yarn.nodemanager.resourcemanager.connect.max-wait.ms",
+    CONNECT_TIMEOUT: OrUnset<Long> = "yarn.nodemanager.resourcemanager.connect.max-wait.ms",
         "Replaces `yarn.resourcemanager.connect.max-wait.ms` for NodeManagers.";
     CONNECT_PAUSE: OrUnset<Interval> = "yarn.nodemanager.resourcemanager.connect.retry-interval.ms",
         "Replaces `yarn.resourcemanager.connect.retry-interval.ms` for NodeManagers, which never pause for more than a second.";
@@ -104,7 +104,7 @@ pub struct TrackerSettings {
     /// Of each ResourceManager.
     pub addresses: Vec<Address>,
     /// How long to go on without an answer. None means for ever.
-    pub patience: Option<Duration>,
+    pub timeout: Option<Duration>,
     pub longest_pause: Duration,
     pub keeps_containers_on_resync: bool,
     /// The silence after which the ResourceManager gives a node up.
@@ -129,14 +129,14 @@ impl NodeManagerSettings {
     }
 
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        let ClientSettings { resource_managers, connect_patience, connect_pause, resource_types } =
+        let ClientSettings { resource_managers, connect_timeout, connect_pause, resource_types } =
             ClientSettings::read(reader);
         let user = reader.site().environment().user().to_owned();
         let (address, bind_host) = (reader.get(&ADDRESS), reader.optional(&BIND_HOST));
         // As in `ContainerManagerImpl.serviceStart`, only then is the host taken as it is written.
         let is_bound_apart = bind_host.as_ref().is_some_and(|host| !host.is_empty());
         let hardware = Hardware::read(reader);
-        let patience = reader.get(&CONNECT_PATIENCE);
+        let timeout = reader.get(&CONNECT_TIMEOUT);
         let access = AccessSettings {
             admins: reader.get(&ADMIN_ACL).with_user(&user),
             anonymous_user: reader.get(&ANONYMOUS_USER),
@@ -155,7 +155,7 @@ impl NodeManagerSettings {
             capacity: hardware.offer(reader, &resource_types),
             tracker: TrackerSettings {
                 addresses: resource_managers.into_iter().map(|it| it.tracker).collect(),
-                patience: patience.map_or(connect_patience, |millis| {
+                timeout: timeout.map_or(connect_timeout, |millis| {
                     millis.try_into().ok().map(Duration::from_millis)
                 }),
                 longest_pause: reader.get(&CONNECT_PAUSE).unwrap_or(connect_pause),

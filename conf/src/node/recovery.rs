@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::health::{LOCAL_DIRS, local_folder};
+use super::health::{LOCAL_DIRS, local_directory};
 use crate::Reader;
 use crate::client::TMP_DIR;
 use crate::files::text::without_file_scheme;
@@ -49,7 +49,7 @@ impl RestartSettings {
             return None;
         }
         let directory = match written {
-            Some(written) => Some(local_folder(reader, DIRECTORY.name, &written)?),
+            Some(written) => Some(local_directory(reader, DIRECTORY.name, &written)?),
             None => None,
         };
         let warning = directory.as_deref().and_then(RestartSettings::warning_about);

@@ -191,14 +191,14 @@ fn inherited_options(environment: &Environment) -> Vec<String> {
 fn hadoop_class_path(environment: &Environment) -> Vec<String> {
     let entries = |name| environment.shell_variable(name).into_iter().flat_map(|it| it.split(':'));
     let mut path: Vec<String> = entries("HADOOP_CONF_DIR").map(str::to_owned).collect();
-    for (part, folder) in
+    for (part, directory) in
         [("COMMON", "common"), ("HDFS", "hdfs"), ("MAPRED", "mapreduce"), ("YARN", "yarn")]
     {
         let Some(home) = environment.shell_variable(&format!("HADOOP_{part}_HOME")) else {
             continue;
         };
         // Apache's tarball has the jars below the home, and distributions' packages right in it.
-        let below = format!("{home}/share/hadoop/{folder}");
+        let below = format!("{home}/share/hadoop/{directory}");
         let jars = if Path::new(&below).is_dir() { &below } else { home };
         path.extend([format!("{jars}/lib/*"), format!("{jars}/*")]);
     }
@@ -207,7 +207,7 @@ fn hadoop_class_path(environment: &Environment) -> Vec<String> {
         .iter()
         .any(|name| environment.shell_variable(name).is_some());
     let at = if is_first { 0 } else { path.len() };
-    // An empty entry would stand for the working folder.
+    // An empty entry would stand for the working directory.
     path.splice(at..at, added.filter(|entry| !entry.is_empty()).map(str::to_owned));
     path
 }

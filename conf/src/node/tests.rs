@@ -30,7 +30,7 @@ fn the_defaults_are_hadoops() {
     let settings = settings(&[]);
     assert_eq!((settings.host, settings.capacity), (None, Resources::new(8192, 8)));
     assert_eq!(settings.web_address.to_string(), "0.0.0.0:8042");
-    assert_eq!(settings.launch.log_folder_mode, 0o710);
+    assert_eq!(settings.launch.log_directory_mode, 0o710);
     assert!(settings.executor.linux.is_none() && !settings.monitor.checks_virtual);
     let is_error_file = |name| settings.diagnostics.error_files.is_match(name);
     assert!(
@@ -71,7 +71,7 @@ fn a_node_has_the_sites_own_resource_types() {
 }
 
 #[test]
-fn folders_may_be_spelled_as_uris_and_repeated() {
+fn directories_may_be_spelled_as_uris_and_repeated() {
     let local =
         settings(&[(".local-dirs", "file:///a/yarn/,\n  /b//yarn, file:/a/yarn")]).disks.local;
     assert_eq!(local, ["/a/yarn", "/b/yarn"].map(PathBuf::from));
@@ -93,9 +93,9 @@ fn each_wrong_or_idle_setting_is_one_problem_at_its_key() {
     let cases: &[(Pairs<'_>, bool, &str)] = &[
         (&[(".resource.memory-mb", "0")], true, "at least 1"),
         (&[(".resource.percentage-physical-cpu-limit", "90")], false, "limits nothing"),
-        (&[(".local-dirs", "hdfs://host/yarn")], true, "not a local folder"),
-        (&[(".recovery.dir", "hdfs://host/yarn")], true, "not a local folder"),
-        (&[(".log-dirs", " ")], true, "names no folder"),
+        (&[(".local-dirs", "hdfs://host/yarn")], true, "not a local directory"),
+        (&[(".recovery.dir", "hdfs://host/yarn")], true, "not a local directory"),
+        (&[(".log-dirs", " ")], true, "names no directory"),
         (&[(".disk-health-checker.min-healthy-disks", "25")], true, "from 0 to 1"),
         (&[(".health-checker.script.path", "/no/such/script")], false, "will not be run"),
         (&[(".default-container-executor.log-dirs.permissions", "644")], true, "not a mode"),

@@ -61,7 +61,7 @@ impl QueuePlan {
     pub fn fifo() -> Self {
         let default = QueueSpec {
             user_limits: None,
-            master_fraction: None,
+            am_fraction: None,
             maximum_applications: Some(u32::MAX),
             ..QueueSpec::percent("default", 100.0)
         };
@@ -85,7 +85,7 @@ impl QueueSpec {
             accessible_labels: AccessibleLabels::Any,
             default_label: None,
             user_limits: Some(UserLimits::default()),
-            master_fraction: Some(0.1),
+            am_fraction: Some(0.1),
             maximum_applications: None,
             maximum_running: None,
             maximum_allocation: None,
@@ -106,7 +106,7 @@ impl QueueSpec {
         QueueSpec {
             ordering: Ordering::Fair { size_based_weight: false },
             user_limits: None,
-            master_fraction: Some(0.5),
+            am_fraction: Some(0.5),
             ..QueueSpec::new(name, Amounts::weight(weight))
         }
     }
@@ -132,7 +132,7 @@ impl Default for Share {
             capacity: Amounts::percent(0.0),
             minimum: Amounts::absolute(Resources::ZERO),
             maximum: Amounts::percent(100.0),
-            master_fraction: None,
+            am_fraction: None,
         }
     }
 }

@@ -189,23 +189,23 @@ impl Table<'_> {
         let share = queue.share(self.label);
         let of_leaf =
             |text: Option<String>| text.filter(|_| !queue.is_parent()).unwrap_or_default();
-        let masters = share.master_fraction.or(queue.master_fraction);
+        let ams = share.am_fraction.or(queue.am_fraction);
         let limits = if self.plan.kind == SchedulerKind::Fair {
             let minimum = share.minimum.absolute_part();
             let minimum =
                 if minimum.is_zero() { String::new() } else { self.show(Extent::Fixed(minimum)) };
-            let masters = masters.map(|it| format!("{} of share", percent(it.into())));
-            [self.show(guarantee), minimum, self.show(maximum), of_leaf(masters)]
+            let ams = ams.map(|it| format!("{} of share", percent(it.into())));
+            [self.show(guarantee), minimum, self.show(maximum), of_leaf(ams)]
         } else {
             let factor = queue.user_limits.as_ref().and_then(|limits| limits.factor);
             let one_user =
                 factor.map_or(maximum, |factor| guarantee.times(factor).at_most(maximum));
-            let masters = masters.map(|fraction| self.show(maximum.times(fraction)));
+            let ams = ams.map(|fraction| self.show(maximum.times(fraction)));
             [
                 self.show(guarantee),
                 self.show(maximum),
                 of_leaf(Some(self.show(one_user))),
-                of_leaf(masters),
+                of_leaf(ams),
             ]
         };
         let remarks =

@@ -160,8 +160,8 @@ pub struct QueueSpec {
     pub default_label: Option<String>,
     /// `None` where users are not limited, as under Fair.
     pub user_limits: Option<UserLimits>,
-    /// The fraction of the queue that masters may hold, unless a [`Share`] has its own.
-    pub master_fraction: Option<f32>,
+    /// The fraction of the queue that AMs may hold, unless a [`Share`] has its own.
+    pub am_fraction: Option<f32>,
     /// Submissions beyond this are refused. Without it, a Capacity queue takes its part of
     /// [`QueuePlan::maximum_applications`].
     pub maximum_applications: Option<u32>,
@@ -185,7 +185,7 @@ pub struct Share {
     /// Percentages are of the parent's maximum under Capacity, and of the cluster under Fair.
     pub maximum: Amounts,
     /// A label's own `maximum-am-resource-percent`.
-    pub master_fraction: Option<f32>,
+    pub am_fraction: Option<f32>,
 }
 
 /// One [`Amount`] per resource type.

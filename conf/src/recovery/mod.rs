@@ -71,7 +71,7 @@ pub struct RecoverySettings {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StoreKind {
     None,
-    Folder(StoreDirectory),
+    Directory(StoreDirectory),
     ZooKeeper,
 }
 
@@ -142,7 +142,7 @@ fn read_store(reader: &mut Reader, is_one_of_several: bool) -> StoreKind {
             StoreKind::None
         }
         name @ ("FileSystemRMStateStore" | "LeveldbRMStateStore") => {
-            StoreKind::Folder(read_directory(reader, name == "LeveldbRMStateStore"))
+            StoreKind::Directory(read_directory(reader, name == "LeveldbRMStateStore"))
         }
         _ => {
             let message = format!(
@@ -212,7 +212,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
 pub fn embedded_store_directories(site: &Site) -> Vec<PathBuf> {
     let site = site.clone().for_daemon(Daemon::ResourceManager);
     match site.read(|reader| read_store(reader, false)).settings {
-        StoreKind::Folder(directory) => [vec![directory.path], directory.former].concat(),
+        StoreKind::Directory(directory) => [vec![directory.path], directory.former].concat(),
         StoreKind::None | StoreKind::ZooKeeper => Vec::new(),
     }
 }

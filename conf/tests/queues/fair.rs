@@ -97,7 +97,7 @@ fn defaults_and_parents_reach_queues_made_on_demand() {
     assert_eq!(verdict.plan.running_per_user.of("ann"), &Some(2));
     let templates = verdict.queue("root.a").templates.as_ref().unwrap();
     let leaf = &templates.leaf;
-    assert_eq!((leaf.maximum_running, leaf.master_fraction), (Some(7), None));
+    assert_eq!((leaf.maximum_running, leaf.am_fraction), (Some(7), None));
     assert_eq!(leaf.preemption.minimum_share_timeout, Some(Duration::from_secs(30)));
     assert!(!leaf.preemption.preemptable);
     assert_eq!(leaf.maximum_allocation, Some(Resources::new(2048, 4)));

@@ -55,7 +55,7 @@ fn remove(group: &Path) -> bool {
     fs::remove_dir(group).is_ok() || !group.exists()
 }
 
-/// The folder of this process's group: on v1 if the controller is mounted so, otherwise on v2.
+/// The directory of this process's group: on v1 if the controller is mounted so, otherwise on v2.
 pub fn own_cgroup(controller: &str) -> PathBuf {
     let has = |list: &str| list.split(',').any(|name| name == controller);
     let memberships = fs::read_to_string("/proc/self/cgroup").unwrap();
@@ -64,12 +64,12 @@ pub fn own_cgroup(controller: &str) -> PathBuf {
     let (_, group) = v1.or_else(|| memberships().find(|(names, _)| names.is_empty())).unwrap();
 
     let mounts = fs::read_to_string("/proc/self/mountinfo").unwrap();
-    let folder = mounts.lines().find_map(|line| {
+    let directory = mounts.lines().find_map(|line| {
         let fields: Vec<&str> = line.split(' ').collect();
         let [_, _, _, root, place, .., kind, _, options] = fields[..] else { return None };
         let is_it = if v1.is_some() { kind == "cgroup" && has(options) } else { kind == "cgroup2" };
         let below = Path::new(group).strip_prefix(root).ok().filter(|_| is_it)?;
         Some(Path::new(place).join(below).components().collect())
     });
-    folder.unwrap_or_else(|| panic!("the {controller} controller is not mounted"))
+    directory.unwrap_or_else(|| panic!("the {controller} controller is not mounted"))
 }

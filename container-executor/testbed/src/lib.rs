@@ -22,7 +22,7 @@ pub use cgroups::own_cgroup;
 /// Names another build of the executor to test, such as the portable one.
 pub const EXECUTOR_VARIABLE: &str = "SPINNERY_TEST_EXECUTOR";
 
-/// The executor refuses a cfg below a folder that anyone can write in, such as `/tmp`.
+/// The executor refuses a cfg below a directory that anyone can write in, such as `/tmp`.
 const HOME: &str = "/var/lib/spinnery-tests";
 
 pub struct Testbed {
@@ -36,7 +36,7 @@ pub struct Testbed {
     pub other_user: Account,
     /// Its uid is below 1000.
     pub system_user: Account,
-    folder: TempDir,
+    directory: TempDir,
     cgroups: Mutex<Vec<PathBuf>>,
 }
 
@@ -61,8 +61,8 @@ impl Testbed {
         fs::create_dir_all(HOME).unwrap();
         set_mode(Path::new(HOME), 0o755);
         let [nodemanager, job_user, other_user, system_user] = accounts::provide(Path::new(HOME));
-        let folder = tempfile::Builder::new().prefix("spinnery-test-").tempdir_in(HOME).unwrap();
-        let root = folder.path();
+        let directory = tempfile::Builder::new().prefix("spinnery-test-").tempdir_in(HOME).unwrap();
+        let root = directory.path();
         for name in ["", "bin", "etc", "etc/hadoop"] {
             fs::create_dir_all(root.join(name)).unwrap();
             set_mode(&root.join(name), 0o755);
@@ -78,16 +78,16 @@ impl Testbed {
             job_user,
             other_user,
             system_user,
-            folder,
+            directory,
             cgroups: Mutex::default(),
         };
         bed.configure("banned.users=root\nmin.user.id=1000");
         Some(bed)
     }
 
-    /// Root's own folder, laid out as `HADOOP_HOME`.
+    /// Root's own directory, laid out as `HADOOP_HOME`.
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        self.directory.path()
     }
 
     pub fn write_cfg(&self, text: &str) {
@@ -109,13 +109,13 @@ impl Testbed {
         copy
     }
 
-    /// Makes a folder of mode 755, whose parent must exist.
-    pub fn folder(&self, name: impl AsRef<Path>, owner: &Account) -> PathBuf {
-        let folder = self.path().join(name);
-        fs::create_dir(&folder).unwrap();
-        set_mode(&folder, 0o755);
-        owner.own(&folder);
-        folder
+    /// Makes a directory of mode 755, whose parent must exist.
+    pub fn directory(&self, name: impl AsRef<Path>, owner: &Account) -> PathBuf {
+        let directory = self.path().join(name);
+        fs::create_dir(&directory).unwrap();
+        set_mode(&directory, 0o755);
+        owner.own(&directory);
+        directory
     }
 }
 

@@ -8,7 +8,7 @@ use spinnery_testbed::EXECUTOR_VARIABLE;
 use crate::node::{APP, Expect};
 
 #[test]
-fn it_names_no_library_folder() {
+fn it_names_no_library_directory() {
     let built = env!("CARGO_BIN_EXE_container-executor");
     let binary = env::var_os(EXECUTOR_VARIABLE).unwrap_or(built.into());
     let listing = Command::new("readelf").env("LC_ALL", "C").arg("-d").arg(binary).succeeds();

@@ -44,9 +44,9 @@ fn a_group_that_exists_is_neither_handed_over_nor_joined() {
 }
 
 #[test]
-fn a_folder_that_only_looks_like_a_group_is_not_written_in() {
+fn a_directory_that_only_looks_like_a_group_is_not_written_in() {
     let node = node!();
-    let fake = node.folder("fake", &node.nodemanager);
+    let fake = node.directory("fake", &node.nodemanager);
     let before = fs::read(&node.cfg).unwrap();
     fs::hard_link(&node.cfg, fake.join("cgroup.procs")).unwrap();
     join(&node, &fake).fails(27, "is not a cgroup");

@@ -12,16 +12,16 @@ fn delete(node: &Node, paths: &[&Path]) -> Command {
     command
 }
 
-/// Runs `script` in the job's folder on the local disk, which is returned.
+/// Runs `script` in the job's directory on the local disk, which is returned.
 fn job_did(node: &Node, script: &str) -> PathBuf {
     let top = node.local.join("usercache/alice");
     node.run(&node.disks(), &format!("set -e; cd {}; {script}", text(&top))).succeeds();
     top
 }
 
-/// A folder of the job user's outside YARN, with one file in it.
+/// A directory of the job user's outside YARN, with one file in it.
 fn home(node: &Node) -> (PathBuf, PathBuf) {
-    let home = node.folder("home", &node.job_user);
+    let home = node.directory("home", &node.job_user);
     let file = home.join("thesis");
     fs::write(&file, "").unwrap();
     node.job_user.own(&file);
@@ -44,7 +44,7 @@ fn whatever_a_job_left_is_removed() {
 }
 
 #[test]
-fn a_top_folder_is_emptied_for_the_nodemanager_to_remove() {
+fn a_top_directory_is_emptied_for_the_nodemanager_to_remove() {
     let node = node!();
     let logs = node.logs.join(APP);
     job_did(&node, &format!("mkdir -p a/b {}/container", text(&logs)));
@@ -71,7 +71,7 @@ fn no_link_is_followed() {
 }
 
 #[test]
-fn nothing_outside_a_jobs_folders_is_deleted() {
+fn nothing_outside_a_jobs_directories_is_deleted() {
     let node = node!();
     let (home, file) = home(&node);
     let inside = job_did(&node, "touch inside").join("inside");
@@ -83,11 +83,11 @@ fn nothing_outside_a_jobs_folders_is_deleted() {
         &node.logs.join("other"),
     ];
     for path in outside {
-        delete(&node, &[&inside, path]).fails(3, "not in a job's folder");
+        delete(&node, &[&inside, path]).fails(3, "not in a job's directory");
     }
     delete(&node, &[&node.logs.join(APP).join("../../home")]).fails(3, "without \"..\"");
 
-    let lookalike = node.folder(home.join(APP), &node.job_user);
+    let lookalike = node.directory(home.join(APP), &node.job_user);
     let mut in_home = node.call(&["delete", node.job_user.name, "--log-dir", text(&home), "--"]);
     in_home.arg(&lookalike).fails(5, "not to the NodeManager's account");
     node.configure(&format!("yarn.nodemanager.local-dirs={}", text(&node.logs)));

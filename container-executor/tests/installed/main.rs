@@ -13,7 +13,7 @@
 //!   `setup::a_link_to_the_binary_does_not_choose_the_cfg`
 //! - Error messages cannot show a file that the caller may not read:
 //!   `setup::a_file_that_the_caller_chose_is_not_read_as_root`
-//! - It has no RUNPATH: `binary::it_names_no_library_folder`
+//! - It has no RUNPATH: `binary::it_names_no_library_directory`
 //! - Names, ids, paths and mount options are parsed before use:
 //!   `binary::malformed_arguments_are_refused`
 //!
@@ -34,7 +34,7 @@
 //! - Its exit code cannot pass for the executor's failure:
 //!   `run::a_jobs_exit_code_comes_without_a_word`
 //!
-//! # Folders
+//! # Directories
 //!
 //! - A disk is the caller's: `run::a_disk_must_be_the_callers`
 //! - A disk is one that the cfg names, reached through root's links alone:
@@ -43,7 +43,8 @@
 //!   `delete::no_link_is_followed`
 //! - Nothing that exists changes hands: `run::nothing_that_exists_changes_hands`,
 //!   `run::a_rename_during_the_call_gains_nothing`
-//! - Deleting stays inside a job's directories: `delete::nothing_outside_a_jobs_folders_is_deleted`
+//! - Deleting stays inside a job's directories:
+//!   `delete::nothing_outside_a_jobs_directories_is_deleted`
 //! - Deleting has the user's rights alone: `delete::only_what_the_user_could_delete_is_deleted`
 //! - A job cannot keep its files by modes or depth: `delete::whatever_a_job_left_is_removed`
 //!
@@ -59,7 +60,7 @@
 //! # Cgroups
 //!
 //! - Nothing is written outside a cgroup file system:
-//!   `cgroups::a_folder_that_only_looks_like_a_group_is_not_written_in`
+//!   `cgroups::a_directory_that_only_looks_like_a_group_is_not_written_in`
 //! - Another's group is neither handed over nor joined:
 //!   `cgroups::a_group_that_exists_is_neither_handed_over_nor_joined`
 //! - Groups stay inside what the cfg names: `cgroups::groups_stay_inside_what_the_cfg_names`,
@@ -70,7 +71,7 @@
 //!   `mounts::guest_v2_controllers_are_passed_down_only_from_groups_open_to_yarn`
 //! - Mounting needs the cfg's consent: `mounts::mounting_needs_the_feature_flag`
 //! - A mount covers only an empty directory named after its controllers:
-//!   `mounts::only_an_empty_folder_meant_for_it_is_mounted_on`
+//!   `mounts::only_an_empty_directory_meant_for_it_is_mounted_on`
 
 /// A node for one test, or a return from it if this is not root.
 macro_rules! node {

@@ -31,28 +31,28 @@ fn require_guest() {
 #[test]
 fn mounting_needs_the_feature_flag() {
     let node = node!();
-    let place = node.folder("cpu", &node.nodemanager);
+    let place = node.directory("cpu", &node.nodemanager);
     try_mount(&node, &place).fails(32, "set feature.mount-cgroup.enabled=true");
 }
 
 #[test]
-fn only_an_empty_folder_meant_for_it_is_mounted_on() {
+fn only_an_empty_directory_meant_for_it_is_mounted_on() {
     let node = node!();
     node.configure(ALLOWED);
-    let (cron, place) = (node.folder("cron.d", &node.nodemanager), node.local.join("cpu"));
+    let (cron, place) = (node.directory("cron.d", &node.nodemanager), node.local.join("cpu"));
     try_mount(&node, &cron).fails(3, "not named after a controller");
     try_mount(&node, &place).fails(3, "mkdir -p");
     link(&node.nodemanager, &cron, &place);
     try_mount(&node, &place).fails(3, "Not a directory");
 
-    let place = node.folder("cpu", &node.other_user);
+    let place = node.directory("cpu", &node.other_user);
     try_mount(&node, &place).fails(3, "not to the NodeManager's account");
     node.nodemanager.own(&place);
     fs::write(place.join("file"), "").unwrap();
     try_mount(&node, &place).fails(3, "is not empty");
 
     node.configure(&format!("{ALLOWED}\n[cgroups]\nroot={}", text(&node.local)));
-    try_mount(&node, &node.folder("logs/cpu", &node.nodemanager)).fails(3, "is not in the root");
+    try_mount(&node, &node.directory("logs/cpu", &node.nodemanager)).fails(3, "is not in the root");
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn guest_v1_one_of_two_co_mounted_controllers_cannot_be_mounted_alone() {
     require_guest();
     let node = node!();
     node.configure(ALLOWED);
-    let place = node.folder("cpu", &node.nodemanager);
+    let place = node.directory("cpu", &node.nodemanager);
     mount(&node, "cpu", &place).fails(255, "together with other controllers");
     assert!(is_empty(place));
 }

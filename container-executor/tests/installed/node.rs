@@ -28,9 +28,9 @@ impl Node {
     pub fn new() -> Option<Node> {
         let bed = Testbed::with_executor(env!("CARGO_BIN_EXE_container-executor"))?;
         // Commas and percent signs separate the lists of Hadoop's executor, and are plain here.
-        let local = bed.folder("disk,1%", &bed.nodemanager);
-        bed.folder(local.join("usercache"), &bed.nodemanager);
-        let logs = bed.folder("logs", &bed.nodemanager);
+        let local = bed.directory("disk,1%", &bed.nodemanager);
+        bed.directory(local.join("usercache"), &bed.nodemanager);
+        let logs = bed.directory("logs", &bed.nodemanager);
         Some(Node { bed, local, logs })
     }
 
@@ -99,8 +99,8 @@ pub fn rights(path: impl AsRef<Path>) -> (u32, u32, u32) {
     (status.uid(), status.gid(), status.mode() & 0o7777)
 }
 
-pub fn is_empty(folder: impl AsRef<Path>) -> bool {
-    fs::read_dir(folder).unwrap().next().is_none()
+pub fn is_empty(directory: impl AsRef<Path>) -> bool {
+    fs::read_dir(directory).unwrap().next().is_none()
 }
 
 /// Makes a link that belongs to `owner`.

@@ -1,4 +1,4 @@
-//! Preparing a job's folders, and running a program as its user.
+//! Preparing a job's directories, and running a program as its user.
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
@@ -52,9 +52,9 @@ fn a_jobs_exit_code_comes_without_a_word() {
 }
 
 #[test]
-fn folders_are_the_users_and_readable_by_the_nodemanager() {
+fn directories_are_the_users_and_readable_by_the_nodemanager() {
     let node = node!();
-    let folders = [node.local.join("usercache/alice"), node.logs.join(APP)];
+    let directories = [node.local.join("usercache/alice"), node.logs.join(APP)];
     let wanted = (node.job_user.uid, node.nodemanager.gid, 0o2750);
     // Launches of one application race each other.
     thread::scope(|scope| {
@@ -62,19 +62,19 @@ fn folders_are_the_users_and_readable_by_the_nodemanager() {
             scope.spawn(|| node.run(&node.disks(), "true").succeeds());
         }
     });
-    assert_eq!(folders.each_ref().map(rights), [wanted; 2]);
+    assert_eq!(directories.each_ref().map(rights), [wanted; 2]);
 
-    for folder in &folders {
-        node.job_user.own(folder);
-        set_mode(folder, 0);
+    for directory in &directories {
+        node.job_user.own(directory);
+        set_mode(directory, 0);
     }
-    let log = folders[1].join("container/stdout");
+    let log = directories[1].join("container/stdout");
     node.run(
         &node.disks(),
-        &format!("cd {}; mkdir container; echo hi >{}", text(&folders[1]), text(&log)),
+        &format!("cd {}; mkdir container; echo hi >{}", text(&directories[1]), text(&log)),
     )
     .succeeds();
-    assert_eq!(folders.each_ref().map(rights), [wanted; 2]);
+    assert_eq!(directories.each_ref().map(rights), [wanted; 2]);
     assert_eq!(node.nodemanager.command("cat").arg(log).succeeds(), "hi\n");
 }
 
@@ -92,7 +92,7 @@ fn one_failed_disk_among_several_is_passed_over() {
     let node = node!();
     let gone = node.path().join("gone");
     node.run(&["--log-dir", text(&gone)], "echo ran").fails(5, "No such file");
-    let full = node.folder("read-only", &node.nodemanager);
+    let full = node.directory("read-only", &node.nodemanager);
     let job = node.run(
         &["--log-dir", text(&gone), "--log-dir", text(&full), "--log-dir", text(&node.logs)],
         "true",
@@ -107,7 +107,7 @@ fn a_disk_must_be_the_callers() {
     let node = node!();
     let roots = node.path().join("etc/empty");
     fs::create_dir(&roots).unwrap();
-    let others = node.folder("others", &node.other_user);
+    let others = node.directory("others", &node.other_user);
     link(&node.nodemanager, &roots, &node.local.join("link"));
     for disk in [&roots, &others, &node.local.join("link")] {
         let options = ["--log-dir", text(disk), "--log-dir", text(&node.logs)];
@@ -128,7 +128,7 @@ fn a_disk_must_be_one_that_the_cfg_names() {
     node.configure(&format!("yarn.nodemanager.log-dirs={},{}", text(&alias), text(&named)));
     node.run(&["--log-dir", text(&node.logs)], "true").succeeds();
 
-    let elsewhere = node.folder("elsewhere", &node.nodemanager);
+    let elsewhere = node.directory("elsewhere", &node.nodemanager);
     link(&node.nodemanager, &elsewhere, &named);
     for disk in [&elsewhere, &named] {
         node.run(&["--log-dir", text(disk)], "echo ran")
@@ -142,7 +142,7 @@ fn a_disk_must_be_one_that_the_cfg_names() {
 #[test]
 fn no_link_below_a_disk_is_followed() {
     let node = node!();
-    let home = node.folder("home", &node.job_user);
+    let home = node.directory("home", &node.job_user);
     let before = rights(&home);
     link(&node.nodemanager, &home, &node.logs.join(APP));
     node.run(&node.disks()[2..], "echo ran").fails(36, "Not a directory");
@@ -151,7 +151,7 @@ fn no_link_below_a_disk_is_followed() {
     link(&node.nodemanager, &home, &cache.join("alice"));
     node.run(&node.disks()[..2], "echo ran").fails(20, "Not a directory");
 
-    let elsewhere = node.folder("elsewhere", &node.nodemanager);
+    let elsewhere = node.directory("elsewhere", &node.nodemanager);
     fs::remove_dir_all(&cache).unwrap();
     link(&node.nodemanager, &elsewhere, &cache);
     node.run(&node.disks()[..2], "echo ran").fails(20, "Not a directory");
@@ -162,7 +162,7 @@ fn no_link_below_a_disk_is_followed() {
 #[test]
 fn nothing_that_exists_changes_hands() {
     let node = node!();
-    let theirs = node.folder(node.logs.join(APP), &node.other_user);
+    let theirs = node.directory(node.logs.join(APP), &node.other_user);
     node.run(&node.disks(), "echo ran").fails(36, "belongs to uid");
     assert_eq!(rights(&theirs), (node.other_user.uid, node.other_user.gid, 0o755));
 

@@ -91,9 +91,9 @@ fn a_file_that_the_caller_chose_is_not_read_as_root() {
 #[test]
 fn a_link_to_the_binary_does_not_choose_the_cfg() {
     let node = node!();
-    let own = node.folder("own", &node.nodemanager);
+    let own = node.directory("own", &node.nodemanager);
     for name in ["bin", "etc", "etc/hadoop"] {
-        node.folder(own.join(name), &node.nodemanager);
+        node.directory(own.join(name), &node.nodemanager);
     }
     fs::copy(&node.cfg, own.join("etc/hadoop/container-executor.cfg")).unwrap();
     node.configure(&format!("banned.users={}", node.job_user.name));

@@ -20,12 +20,12 @@ use spinnery_conf::file_systems::{Location, NameNodes};
 use crate::hdfs::Hdfs;
 use crate::local::Local;
 
-/// What is known of a file or a folder.
+/// What is known of a file or a directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
     /// The last part of its path.
     pub name: String,
-    pub is_folder: bool,
+    pub is_directory: bool,
     pub bytes: u64,
     /// Since 1970.
     pub modified_ms: i64,
@@ -47,7 +47,7 @@ trait Store {
     fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()>;
     fn open(self: Rc<Self>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>>;
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>>;
-    fn make_folders(&self, path: &str, mode: u32) -> io::Result<()>;
+    fn make_directories(&self, path: &str, mode: u32) -> io::Result<()>;
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
     fn set_owner(&self, path: &str, user: Option<&str>, group: Option<&str>) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
@@ -73,7 +73,7 @@ impl Files {
         self.at(url, "read", |store, path| store.status(path))
     }
 
-    /// What a folder holds, by name.
+    /// What a directory holds, by name.
     pub fn list(&self, url: &FileUrl) -> io::Result<Vec<Status>> {
         let mut entries = Vec::new();
         self.visit(url, |entry| {
@@ -84,7 +84,7 @@ impl Files {
         Ok(entries)
     }
 
-    /// As [`Files::list`], in any order, for a folder that may hold more than memory should.
+    /// As [`Files::list`], in any order, for a directory that may hold more than memory should.
     pub fn visit(
         &self,
         url: &FileUrl,
@@ -96,7 +96,8 @@ impl Files {
         failure.map_or(listed, Err)
     }
 
-    /// A file's content, as a stream. Of an HDFS file that is being written, it has what was flushed.
+    /// A file's content, as a stream. Of an HDFS file that is being written, it has what was
+    /// flushed.
     pub fn open(&self, url: &FileUrl) -> io::Result<Box<dyn Read>> {
         self.open_part(url, 0..u64::MAX)
     }
@@ -106,14 +107,15 @@ impl Files {
         self.at(url, "read", |store, path| store.open(path, part))
     }
 
-    /// Starts a file in a folder that exists, in place of any file of that name. No umask applies.
+    /// Starts a file in a directory that exists, in place of any file of that name. No umask
+    /// applies.
     pub fn create(&self, url: &FileUrl, mode: u32) -> io::Result<Box<dyn NewFile>> {
         self.at(url, "create", |store, path| store.create(path, mode))
     }
 
-    /// Makes the folder and those above it that are missing, each with `mode`. No umask applies.
-    pub fn make_folders(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
-        self.at(url, "make the folder", |store, path| store.make_folders(path, mode))
+    /// Makes the directory and those above it that are missing, each with `mode`. No umask applies.
+    pub fn make_directories(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
+        self.at(url, "make the directory", |store, path| store.make_directories(path, mode))
     }
 
     pub fn set_mode(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
@@ -141,7 +143,7 @@ impl Files {
         })
     }
 
-    /// Removes a file, or a folder with all that it holds. Says whether there was one.
+    /// Removes a file, or a directory with all that it holds. Says whether there was one.
     pub fn delete(&self, url: &FileUrl) -> io::Result<bool> {
         self.at(url, "delete", |store, path| store.delete(path))
     }

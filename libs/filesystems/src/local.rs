@@ -1,4 +1,4 @@
-//! `file://`: this machine's files, or a shared folder that is mounted on it.
+//! `file://`: this machine's files, or a shared directory that is mounted on it.
 
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
@@ -22,7 +22,7 @@ impl Store for Local {
     fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()> {
         for entry in fs::read_dir(path)? {
             let entry = entry?;
-            // A link is shown as itself, so that nobody walks out of the folder through it.
+            // A link is shown as itself, so that nobody walks out of the directory through it.
             if let Some(metadata) = unless_missing(entry.metadata())? {
                 visit(status_of(&entry.path(), &metadata))?;
             }
@@ -44,12 +44,12 @@ impl Store for Local {
         Ok(Box::new(file))
     }
 
-    fn make_folders(&self, path: &str, mode: u32) -> io::Result<()> {
+    fn make_directories(&self, path: &str, mode: u32) -> io::Result<()> {
         let missing: Vec<_> = Path::new(path).ancestors().take_while(|it| !it.is_dir()).collect();
-        for folder in missing.into_iter().rev() {
-            match DirBuilder::new().mode(mode).create(folder) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists && folder.is_dir() => {}
-                made => made.and_then(|()| set_mode(folder, mode))?,
+        for directory in missing.into_iter().rev() {
+            match DirBuilder::new().mode(mode).create(directory) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists && directory.is_dir() => {}
+                made => made.and_then(|()| set_mode(directory, mode))?,
             }
         }
         Ok(())
@@ -86,7 +86,7 @@ impl NewFile for File {
     }
 }
 
-/// Like `chmod`, this leaves a folder's set-group-id bit, by which its files get its group.
+/// Like `chmod`, this leaves a directory's set-group-id bit, by which its files get its group.
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     let metadata = fs::metadata(path)?;
     let kept = if metadata.is_dir() { metadata.mode() & 0o2000 } else { 0 };
@@ -104,7 +104,7 @@ fn status_of(path: &Path, metadata: &Metadata) -> Status {
     let (uid, gid, seconds) = (metadata.uid(), metadata.gid(), metadata.mtime());
     Status {
         name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-        is_folder: metadata.is_dir(),
+        is_directory: metadata.is_dir(),
         bytes: metadata.len(),
         modified_ms: seconds.saturating_mul(1000).saturating_add(metadata.mtime_nsec() / 1_000_000),
         mode: metadata.mode() & 0o1777,

@@ -25,27 +25,27 @@ fn a_files_whole_life_behind_a_mount_point() {
     let target = format!("file://{}", real.path().display());
     let files =
         files(&[("fs.defaultFS", "viewfs://t"), ("fs.viewfs.mounttable.t.link./logs", &target)]);
-    let folder = FileUrl::parse("/logs/a/b");
-    let (draft, whole) = (folder.join("x.tmp"), folder.join("x"));
+    let directory = FileUrl::parse("/logs/a/b");
+    let (draft, whole) = (directory.join("x.tmp"), directory.join("x"));
 
-    files.make_folders(&folder, 0o1777).unwrap();
+    files.make_directories(&directory, 0o1777).unwrap();
     write(&files, &whole, "old");
     write(&files, &draft, "wool");
     files.rename(&draft, &whole).unwrap();
     assert_eq!(fs::read_to_string(real.path().join("a/b/x")).unwrap(), "wool");
     assert_eq!(read_to_string(files.open(&whole).unwrap()).unwrap(), "wool");
-    assert_eq!(files.status(&folder.parent().unwrap()).unwrap().mode, 0o1777);
+    assert_eq!(files.status(&directory.parent().unwrap()).unwrap().mode, 0o1777);
     let status = files.status(&whole).unwrap();
     assert_eq!((status.name.as_str(), status.bytes, status.mode), ("x", 4, 0o666));
-    assert_eq!(files.list(&folder).unwrap(), std::slice::from_ref(&status));
+    assert_eq!(files.list(&directory).unwrap(), std::slice::from_ref(&status));
 
     files.set_mode(&whole, 0o640).unwrap();
     assert_eq!(files.status(&whole).unwrap().mode, 0o640);
     let refusal = files.set_owner(&whole, None, Some("no such group")).unwrap_err();
     assert!(refusal.to_string().contains("does not know \"no such group\""), "{refusal}");
 
-    assert!(files.delete(&folder).unwrap());
-    assert!(!files.delete(&folder).unwrap());
+    assert!(files.delete(&directory).unwrap());
+    assert!(!files.delete(&directory).unwrap());
     let missing = files.status(&whole).unwrap_err();
     assert_eq!(missing.kind(), ErrorKind::NotFound);
     assert!(missing.to_string().starts_with("cannot read viewfs://t/logs/a/b/x: "), "{missing}");
@@ -61,7 +61,7 @@ fn nothing_is_written_listed_or_deleted_through_a_link() {
     symlink("kept/file", real.path().join("link")).unwrap();
 
     let listed = files.list(&root).unwrap();
-    assert_eq!(listed.iter().map(|it| it.is_folder).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(listed.iter().map(|it| it.is_directory).collect::<Vec<_>>(), [false, true, false]);
     write(&files, &root.join("link"), "new");
     assert!(files.delete(&root.join("door")).unwrap());
     assert_eq!(fs::read_to_string(real.path().join("kept/file")).unwrap(), "kept");

@@ -14,7 +14,7 @@ pub struct ContainerGrant {
     /// The node label that was asked for, or empty for the default partition. The node has another
     /// if it is borrowed. Nodes report this after a restart of the ResourceManager.
     pub partition: Arc<str>,
-    pub is_master: bool,
+    pub is_am: bool,
     /// Counts the changes of the container's size.
     pub version: u32,
     pub granted_at: Timestamp,

@@ -8,20 +8,20 @@ impl ExitStatus {
     pub const SUCCESS: Self = Self(0);
     /// The container has not ended, or ended before it had a process.
     pub const UNSET: Self = Self(-1000);
-    /// Released by its master, or lost with its node.
+    /// Released by its AM, or lost with its node.
     pub const ABORTED: Self = Self(-100);
     pub const DISKS_FAILED: Self = Self(-101);
     pub const PREEMPTED: Self = Self(-102);
     pub const EXCEEDED_VIRTUAL_MEMORY: Self = Self(-103);
     pub const EXCEEDED_PHYSICAL_MEMORY: Self = Self(-104);
-    pub const KILLED_BY_MASTER: Self = Self(-105);
+    pub const KILLED_BY_AM: Self = Self(-105);
     pub const KILLED_BY_RESOURCE_MANAGER: Self = Self(-106);
     pub const KILLED_AFTER_APPLICATION_ENDED: Self = Self(-107);
     pub const EXCESS_LOGS: Self = Self(-109);
 
-    /// Whether the cluster, and not the application, ended the container. A master that ends so
+    /// Whether the cluster, and not the application, ended the container. An AM that ends so
     /// uses up none of its attempts (`RMAppAttemptImpl.shouldCountTowardsMaxAttemptRetry`).
-    pub fn is_clusters_doing(self) -> bool {
+    pub fn is_caused_by_cluster(self) -> bool {
         matches!(
             self,
             Self::ABORTED | Self::DISKS_FAILED | Self::PREEMPTED | Self::KILLED_BY_RESOURCE_MANAGER

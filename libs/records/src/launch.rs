@@ -5,7 +5,7 @@ use std::fmt;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LaunchContext {
-    /// Files to fetch, by the name of their link in the work folder.
+    /// Files to fetch, by the name of their link in the work directory.
     pub resources: BTreeMap<String, LocalResource>,
     pub environment: BTreeMap<String, String>,
     /// Shell text, which is joined with spaces.

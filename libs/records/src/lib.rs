@@ -23,7 +23,7 @@ pub use latencies::{Latencies, Timing};
 pub use launch::{
     ApplicationAcls, LaunchContext, LocalResource, ResourceKind, ResourceUrl, Signal, Visibility,
 };
-pub use logs::{LogReport, LogRules, LogStatus};
+pub use logs::{LogAggregationContext, LogAggregationReport, LogAggregationStatus};
 pub use node::{DEFAULT_RACK, NodeHealth};
 pub use request::{Ask, Location, Priority, RequestKey};
 pub use resources::{MAX_RESOURCE_TYPES, ResourceError, ResourceTypes, Resources};

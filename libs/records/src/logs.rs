@@ -4,7 +4,7 @@ use crate::ApplicationId;
 
 /// Hadoop's `LogAggregationContext`. It travels to the nodes in each container's token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LogRules {
+pub struct LogAggregationContext {
     /// Patterns for the names of the files to upload once their container has ended.
     pub include: Option<String>,
     pub exclude: Option<String>,
@@ -17,7 +17,7 @@ pub struct LogRules {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LogStatus {
+pub enum LogAggregationStatus {
     Disabled,
     NotStarted,
     Running,
@@ -29,8 +29,8 @@ pub enum LogStatus {
 
 /// A node's word on its part of an application's logs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LogReport {
+pub struct LogAggregationReport {
     pub application: ApplicationId,
-    pub status: LogStatus,
+    pub status: LogAggregationStatus,
     pub diagnostics: String,
 }

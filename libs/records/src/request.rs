@@ -1,4 +1,4 @@
-//! What an application master asks the scheduler for.
+//! What an ApplicationMaster asks the scheduler for.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ pub struct Priority(pub i32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RequestKey {
     pub priority: Priority,
-    /// The master's own number for the request, echoed in each grant.
+    /// The AM's own number for the request, echoed in each grant.
     pub request_id: i64,
 }
 
@@ -41,7 +41,7 @@ impl Location {
     }
 }
 
-/// How many containers a master still wants at one location. It replaces the earlier count.
+/// How many containers an AM still wants at one location. It replaces the earlier count.
 ///
 /// The ask for [`Location::Anywhere`] holds the total, and the size that is granted.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use spinnery_conf::Viewers;
 
-use crate::rest::{Fault, Parameters};
+use crate::rest::{Parameters, RestError};
 
 const NAME: &str = "user.name";
 const COOKIE: &str = "hadoop.auth=";
@@ -18,7 +18,7 @@ const MAX_NAME_BYTES: usize = 1024;
 
 /// A caller of the REST API.
 #[derive(Clone, Debug)]
-pub struct Visitor {
+pub struct RestCaller {
     /// From the query, or else from the cookie.
     pub claimed: Option<String>,
     /// The user whom `doAs` names.
@@ -26,29 +26,29 @@ pub struct Visitor {
     pub address: IpAddr,
 }
 
-impl Visitor {
-    pub fn name_under(&self, viewers: &Viewers) -> Result<String, Fault> {
+impl RestCaller {
+    pub fn name_under(&self, viewers: &Viewers) -> Result<String, RestError> {
         viewer(viewers, self.claimed.as_deref()).map_err(|(status, why)| match status {
-            StatusCode::UNAUTHORIZED => Fault::unauthorized(why),
-            _ => Fault::forbidden(why),
+            StatusCode::UNAUTHORIZED => RestError::unauthorized(why),
+            _ => RestError::forbidden(why),
         })
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Visitor {
-    type Rejection = Fault;
+impl<S: Sync> FromRequestParts<S> for RestCaller {
+    type Rejection = RestError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Fault> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, RestError> {
         let parameters = Parameters::of(&parts.uri);
         let [in_query, acts_for] = [NAME, "doAs"].map(|it| parameters.one(it).map(str::to_owned));
         let claimed = in_query.or_else(|| name_in_cookie(&parts.headers));
         if claimed.iter().chain(&acts_for).any(|name| name.len() > MAX_NAME_BYTES) {
             let excess = format_args!("A user's name may have {MAX_NAME_BYTES} bytes at most");
-            return Err(Fault::bad_request(excess));
+            return Err(RestError::bad_request(excess));
         }
         let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>();
         let address = peer.map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip().to_canonical());
-        Ok(Visitor { claimed, acts_for, address })
+        Ok(RestCaller { claimed, acts_for, address })
     }
 }
 

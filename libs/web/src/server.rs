@@ -16,7 +16,7 @@ use tracing::warn;
 /// Past this the oldest is closed, so that idle callers cannot shut others out.
 const MAX_CONNECTIONS: usize = 4096;
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
-const HEAD_PATIENCE: Duration = Duration::from_secs(60);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Serves until it is dropped, which closes every connection.
 pub async fn serve(listener: TcpListener, router: Router) {
@@ -46,7 +46,7 @@ pub async fn serve(listener: TcpListener, router: Router) {
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_PATIENCE)
+            .header_read_timeout(HEAD_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(socket), with_peer);
         oldest_first.push_back(connections.spawn(connection));

@@ -63,14 +63,14 @@ impl Cgroups {
         groups
     }
 
-    pub fn folders(&self, id: ContainerId) -> Vec<PathBuf> {
+    pub fn directories(&self, id: ContainerId) -> Vec<PathBuf> {
         self.groups(id).into_iter().map(|group| group.path).collect()
     }
 
     /// Makes a container's groups if they are missing, and sets their limits.
     pub fn limit(&self, id: ContainerId, size: Resources, node_vcores: u64) -> io::Result<()> {
-        for folder in self.folders(id) {
-            fs::create_dir_all(&folder).doing("make the cgroup", &folder)?;
+        for directory in self.directories(id) {
+            fs::create_dir_all(&directory).doing("make the cgroup", &directory)?;
         }
         if let Some(group) = self.cpu.as_ref().map(|parent| parent.child(id)) {
             group.set_cpu_weight(size.vcores())?;
@@ -114,7 +114,7 @@ impl Cgroups {
                     let _ = group.write("cgroup.kill", "1");
                     Target::Cgroup(group.path.clone()).signal(Signal::KILL, owner);
                     empty_since = Instant::now();
-                } else if empty_since.elapsed() > self.settings.removal_patience {
+                } else if empty_since.elapsed() > self.settings.removal_timeout {
                     tracing::warn!("cannot remove the cgroup {}: {error}", group.path.display());
                     break;
                 }

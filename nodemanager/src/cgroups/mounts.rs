@@ -37,7 +37,7 @@ impl Mount {
         table.split(|&byte| byte == b'\n').filter_map(parse).collect()
     }
 
-    /// Whether groups under this mount can have the controller. A folder's name says nothing:
+    /// Whether groups under this mount can have the controller. A directory's name says nothing:
     /// `cpu` may be at `cpu,cpuacct`, or anywhere.
     pub fn has(&self, controller: &str) -> bool {
         match self.version {
@@ -46,8 +46,8 @@ impl Mount {
         }
     }
 
-    /// The folder of a group that `/proc/self/cgroup` names.
-    pub fn folder_of(&self, group: &Path) -> Option<PathBuf> {
+    /// The directory of a group that `/proc/self/cgroup` names.
+    pub fn directory_of(&self, group: &Path) -> Option<PathBuf> {
         Some(self.point.join(group.strip_prefix(&self.root).ok()?))
     }
 }
@@ -74,7 +74,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn controllers_are_found_by_option_and_not_by_folder() {
+    fn controllers_are_found_by_option_and_not_by_directory() {
         let table = b"25 18 0:21 / /sys/fs/cgroup ro shared:8 - tmpfs tmpfs ro,mode=755\n\
             30 25 0:26 / /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpuset\n\
             31 25 0:27 / /sys/fs/cgroup/cpu,cpuacct rw shared:9 master:2 - cgroup none rw,cpuacct,cpu\n\
@@ -83,7 +83,7 @@ mod tests {
         assert!(!cpuset.has("cpu") && cpu.has("cpu"));
         assert_eq!((cpu.version, unified.version), (Version::V1, Version::V2));
         assert_eq!(cpu.point, Path::new("/sys/fs/cgroup/cpu,cpuacct"));
-        assert_eq!(unified.folder_of("/docker/1f/a".as_ref()), Some("/my groups/a".into()));
-        assert_eq!(unified.folder_of("/elsewhere".as_ref()), None);
+        assert_eq!(unified.directory_of("/docker/1f/a".as_ref()), Some("/my groups/a".into()));
+        assert_eq!(unified.directory_of("/elsewhere".as_ref()), None);
     }
 }

@@ -80,7 +80,7 @@ pub fn locate(controller: &str, settings: &CgroupSettings) -> io::Result<Option<
     Ok(existing.or_else(delegated).or(candidates.first().cloned()))
 }
 
-/// The folders that a configured mount path can mean: itself, or one in it that is named after
+/// The directories that a configured mount path can mean: itself, or one in it that is named after
 /// the controller.
 fn named_by(mount_path: &Path, controller: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(mount_path).into_iter().flatten().flatten();
@@ -93,10 +93,10 @@ fn named_by(mount_path: &Path, controller: &str) -> Vec<PathBuf> {
 fn delegated_to_us(unified: &Mount) -> Option<PathBuf> {
     let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
     let own = memberships.lines().find_map(|line| line.strip_prefix("0::"))?;
-    let own = unified.folder_of(own.as_ref())?;
-    let is_owned = |folder: &&Path| {
-        folder.starts_with(&unified.point)
-            && fs::metadata(folder).is_ok_and(|it| is_delegate(it.uid()))
+    let own = unified.directory_of(own.as_ref())?;
+    let is_owned = |directory: &&Path| {
+        directory.starts_with(&unified.point)
+            && fs::metadata(directory).is_ok_and(|it| is_delegate(it.uid()))
     };
     own.ancestors().take_while(is_owned).last().map(Path::to_owned)
 }

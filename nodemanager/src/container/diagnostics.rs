@@ -1,4 +1,4 @@
-//! What a container's master is told about its end, in the words that people search for.
+//! What a container's AM is told about its end, in the words that people search for.
 
 use std::fmt::{Display, Write};
 use std::io::{Read, Seek, SeekFrom};
@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use spinnery_conf::node::DiagnosticsSettings;
 use spinnery_records::ContainerId;
 
-use crate::launch::work_folder::PRELAUNCH_ERRORS;
+use crate::launch::work_directory::PRELAUNCH_ERRORS;
 use crate::logs::ContainerLogs;
 
 /// Whether an exit code is that of SIGKILL or SIGTERM.

@@ -14,12 +14,12 @@ use self::diagnostics::Diagnostics;
 pub use self::retry::Retry;
 use self::supervised::Ending;
 use crate::application::Application;
-use crate::disks::Folders;
+use crate::disks::Directories;
 use crate::helper::Role;
 use crate::launch::environment;
 use crate::launch::exit_file::Outcome;
 use crate::launch::supervisor::{Assignment, OomWatch, SwitchedLaunch};
-use crate::launch::work_folder::WorkFolder;
+use crate::launch::work_directory::WorkDirectory;
 use crate::ledger::{Orders, Stop};
 use crate::localize::{Lease, Localized, localize};
 use crate::logs::ContainerLogs;
@@ -34,7 +34,7 @@ const LAUNCH_FAILED: ExitStatus = ExitStatus(-1);
 /// Hadoop's `ExitCode.LOST`: how the container ended is unknown.
 pub const LOST: ExitStatus = ExitStatus(154);
 
-/// What a master has asked the node to run.
+/// What an AM has asked the node to run.
 pub struct Launch {
     pub token: ContainerToken,
     pub context: LaunchContext,
@@ -64,7 +64,7 @@ struct Course {
     orders: Orders,
     notes: Diagnostics,
     leases: Vec<Lease>,
-    /// The local folder that has its work folder, once it has one.
+    /// The local directory that has its work directory, once it has one.
     local: Option<PathBuf>,
 }
 
@@ -118,8 +118,8 @@ impl Life {
         let Life { node, application, id, .. } = self;
         // Until the end is stored, only the exit file knows it.
         let is_stored = node.store.receipt().await.is_ok();
-        let work_folder = layout::work_folder(&local, &application.user, id);
-        node.discard(application.switch.clone(), vec![work_folder]).await;
+        let work_directory = layout::work_directory(&local, &application.user, id);
+        node.discard(application.switch.clone(), vec![work_directory]).await;
         if is_stored {
             let files = [layout::exit_file, layout::socket, layout::oom_record];
             let files = files.map(|file| file(&local, id)).into();
@@ -151,17 +151,17 @@ impl Life {
             Ok(stop) = &mut course.orders.stop => Err(before_launch(stop)),
             prepared = self.prepare(&mut context) => prepared,
         };
-        let (mut folders, resources) = match prepared {
+        let (mut directories, resources) = match prepared {
             Ok(prepared) => prepared,
             Err(stop) => return course.stopped(stop),
         };
-        // A container that is run again finds what it left in its work folder.
-        folders.local.sort_by_key(|local| Some(local) != course.local.as_ref());
+        // A container that is run again finds what it left in its work directory.
+        directories.local.sort_by_key(|local| Some(local) != course.local.as_ref());
         let links;
         (links, course.leases) =
             resources.into_iter().map(|it| ((it.name, it.path), it.lease)).unzip();
-        let assignment = self.assignment(context, &folders, links);
-        let local = &folders.local[0];
+        let assignment = self.assignment(context, &directories, links);
+        let local = &directories.local[0];
         course.local = Some(local.clone());
         loop {
             let ending = self.run_once(&assignment, local, course).await;
@@ -174,7 +174,7 @@ impl Life {
     async fn prepare(
         &self,
         context: &mut LaunchContext,
-    ) -> Result<(Folders, Vec<Localized>), Stop> {
+    ) -> Result<(Directories, Vec<Localized>), Stop> {
         environment::check(context).map_err(|reason| Stop::new(LAUNCH_FAILED, reason))?;
         let usable =
             || self.node.disks.usable().map_err(|it| Stop::new(ExitStatus::DISKS_FAILED, it));
@@ -194,7 +194,7 @@ impl Life {
     /// may be alive, and before this node has even been told to end them.
     async fn await_room(&self) {
         let node = &self.node;
-        let deadline = tokio::time::Instant::now() + node.settings.launch.kill_patience;
+        let deadline = tokio::time::Instant::now() + node.settings.launch.kill_timeout;
         let mut is_late = false;
         loop {
             let an_end = node.room_freed.notified();
@@ -209,38 +209,43 @@ impl Life {
     fn assignment(
         &self,
         context: LaunchContext,
-        folders: &Folders,
+        directories: &Directories,
         links: Vec<(String, PathBuf)>,
     ) -> Assignment {
         let (node, id, user) = (&self.node, self.id, &*self.application.user);
         let settings = &node.settings.launch;
         let switch = self.application.switch.clone().map(|switch| {
             let job = (user, id.application());
-            let cgroups = node.cgroups.as_ref().map(|it| it.folders(id)).unwrap_or_default();
+            let cgroups = node.cgroups.as_ref().map(|it| it.directories(id)).unwrap_or_default();
             let arguments =
-                node.executor.helper_arguments(&switch, job, folders, &cgroups, Role::Start);
+                node.executor.helper_arguments(&switch, job, directories, &cgroups, Role::Start);
             SwitchedLaunch { user: switch, arguments }
         });
-        let scratch = |local: &PathBuf| layout::application_folder(local, user, id.application());
-        let work_folder = WorkFolder {
-            path: layout::work_folder(&folders.local[0], user, id),
-            scratch_folders: folders.local[1..].iter().map(scratch).collect(),
-            log_folders: folders.logs.iter().map(|logs| layout::container_logs(logs, id)).collect(),
-            log_folder_mode: switch.is_none().then_some(settings.log_folder_mode),
+        let scratch =
+            |local: &PathBuf| layout::application_directory(local, user, id.application());
+        let work_directory = WorkDirectory {
+            path: layout::work_directory(&directories.local[0], user, id),
+            scratch_directories: directories.local[1..].iter().map(scratch).collect(),
+            log_directories: directories
+                .logs
+                .iter()
+                .map(|logs| layout::container_logs(logs, id))
+                .collect(),
+            log_directory_mode: switch.is_none().then_some(settings.log_directory_mode),
             links,
             script: node.environment.script(
                 (id, user),
                 &context,
-                folders,
+                directories,
                 &node.services.metadata(),
             ),
             credentials: context.credentials,
             logs_debug_info: settings.logs_debug_info,
         };
         let memory_group = node.cgroups.as_ref().and_then(|cgroups| cgroups.group_to_listen_to(id));
-        let record = layout::oom_record(&folders.local[0], id);
+        let record = layout::oom_record(&directories.local[0], id);
         Assignment {
-            work_folder,
+            work_directory,
             switch,
             grace: settings.grace,
             niceness: settings.niceness,
@@ -331,7 +336,7 @@ impl Course {
     }
 }
 
-/// The application is not to blame, and masters read this status so.
+/// The application is not to blame, and AMs read this status so.
 fn unstored(trouble: &str) -> Stop {
     Stop::new(ExitStatus::DISKS_FAILED, format!("Container not launched, as {trouble}"))
 }

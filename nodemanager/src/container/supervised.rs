@@ -171,7 +171,8 @@ impl Life {
         listener.ok()
     }
 
-    /// Passes orders on until the supervisor reports the end, or goes. Also returns the command's pid.
+    /// Passes orders on until the supervisor reports the end, or goes. Also returns the command's
+    /// pid.
     async fn watch(
         &self,
         channel: &mut Channel,
@@ -258,7 +259,7 @@ impl Life {
 
     /// Kills what can still be traced to a container once its supervisor has been killed.
     async fn kill_session(&self, session: i32) {
-        let deadline = Instant::now() + self.node.settings.launch.kill_patience;
+        let deadline = Instant::now() + self.node.settings.launch.kill_timeout;
         while Instant::now() < deadline {
             let owner = self.application.switch.clone();
             let any_were_left = blocking(move || {

@@ -24,7 +24,7 @@ use self::hiding::Hiding;
 use self::removal::Remover;
 pub use self::review::review_executor;
 pub use self::signal::Target;
-use crate::disks::Folders;
+use crate::disks::Directories;
 use crate::helper::Role;
 use crate::os::Doing;
 use crate::tasks::blocking;
@@ -52,7 +52,7 @@ impl Executor {
     /// Fails unless the setuid executor, if one is configured, is installed correctly.
     pub async fn open(
         settings: &ExecutorSettings,
-        folders: &Folders,
+        directories: &Directories,
         hiding: Hiding,
     ) -> io::Result<Self> {
         let program = std::env::current_exe().doing("resolve", Path::new(OWN_PROGRAM))?;
@@ -60,7 +60,7 @@ impl Executor {
             check_setup(path).await.map_err(io::Error::other).doing("use the executor", path)?;
             check_runnable_by_all(&program)?;
         }
-        let remover = Remover::new(folders.clone(), settings.parallel_removals);
+        let remover = Remover::new(directories.clone(), settings.parallel_removals);
         Ok(Executor { linux: settings.linux.clone(), program, remover, hiding })
     }
 
@@ -69,9 +69,9 @@ impl Executor {
         self.linux.as_ref().is_none_or(|linux| linux.user_pattern.is_match(submitter))
     }
 
-    /// The way to a folder's owner. None means the NodeManager's own user.
-    pub async fn owner_of(&self, folder: &Path) -> io::Result<Option<UserSwitch>> {
-        let uid = tokio::fs::symlink_metadata(folder).await?.uid();
+    /// The way to a directory's owner. None means the NodeManager's own user.
+    pub async fn owner_of(&self, directory: &Path) -> io::Result<Option<UserSwitch>> {
+        let uid = tokio::fs::symlink_metadata(directory).await?.uid();
         let Some(linux) = self.linux.as_ref().filter(|_| uid != geteuid().as_raw()) else {
             return Ok(None);
         };
@@ -103,19 +103,19 @@ impl Executor {
         &self.hiding
     }
 
-    /// The executor's arguments to make an application's folders and run a helper in `cgroups`.
+    /// The executor's arguments to make an application's directories and run a helper in `cgroups`.
     pub fn helper_arguments(
         &self,
         switch: &UserSwitch,
         (submitter, application): (&str, ApplicationId),
-        folders: &Folders,
+        directories: &Directories,
         cgroups: &[PathBuf],
         role: Role,
     ) -> Vec<String> {
         let mut arguments =
             vec!["run".into(), switch.user.clone(), submitter.into(), application.to_string()];
-        arguments.extend(flags("--local-dir", &folders.local));
-        arguments.extend(flags("--log-dir", &folders.logs));
+        arguments.extend(flags("--local-dir", &directories.local));
+        arguments.extend(flags("--log-dir", &directories.logs));
         arguments.extend(flags("--cgroup", cgroups));
         arguments.extend(["--".into(), self.program.display().to_string(), role.flag().into()]);
         arguments
@@ -156,7 +156,7 @@ async fn check_setup(executor: &Path) -> Result<(), String> {
     run(Command::new(executor).arg("--checksetup")).await.map(drop)
 }
 
-/// Jobs' users run this program too, to fetch their files and to enter their work folders.
+/// Jobs' users run this program too, to fetch their files and to enter their work directories.
 fn check_runnable_by_all(program: &Path) -> io::Result<()> {
     let is_closed = |path: &&Path| path.metadata().is_ok_and(|it| it.mode() & 0o001 == 0);
     program.ancestors().find(is_closed).map_or(Ok(()), |closed| {

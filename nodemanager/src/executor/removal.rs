@@ -1,7 +1,7 @@
 //! Removing trees as their owners, a few at a time.
 //!
 //! A thread goes from one removal straight to the next. Were each handed out by a task, a busy
-//! node would end containers faster than it removed their folders.
+//! node would end containers faster than it removed their directories.
 
 use std::collections::VecDeque;
 use std::os::unix::process::CommandExt;
@@ -13,7 +13,7 @@ use spinnery_container_executor::remove::remove_tree;
 use tokio::sync::oneshot;
 
 use super::{UserSwitch, flags, output_of};
-use crate::disks::Folders;
+use crate::disks::Directories;
 use crate::lock;
 use crate::os::Doing;
 
@@ -21,7 +21,7 @@ use crate::os::Doing;
 const PATHS_PER_CALL: usize = 64;
 
 pub struct Remover {
-    folders: Folders,
+    directories: Directories,
     queue: Mutex<Queue>,
 }
 
@@ -38,9 +38,9 @@ struct Removal {
 }
 
 impl Remover {
-    pub fn new(folders: Folders, threads: usize) -> Arc<Self> {
+    pub fn new(directories: Directories, threads: usize) -> Arc<Self> {
         let queue = Mutex::new(Queue { waiting: VecDeque::new(), spare_threads: threads });
-        Arc::new(Remover { folders, queue })
+        Arc::new(Remover { directories, queue })
     }
 
     pub async fn remove(self: &Arc<Self>, owner: Option<UserSwitch>, paths: Vec<PathBuf>) {
@@ -86,19 +86,19 @@ impl Remover {
         let mut command = Command::new(&owner.executor);
         command.arg("delete").arg(&owner.user).args(self.bases_of(paths)).arg("--").args(paths);
         match output_of(command.env_clear().process_group(0).stdin(Stdio::null()).output()) {
-            // A user cannot remove the top of a tree that stands in the NodeManager's folder.
+            // A user cannot remove the top of a tree that stands in the NodeManager's directory.
             Ok(_) => paths.iter().for_each(|path| _ = std::fs::remove_dir(path)),
             Err(failure) => tracing::warn!("cannot remove {paths:?} as {}: {failure}", owner.user),
         }
     }
 
-    /// The arguments that name the local and log folders in which `paths` lie.
+    /// The arguments that name the local and log directories in which `paths` lie.
     fn bases_of(&self, paths: &[PathBuf]) -> Vec<String> {
         let used = |bases: &[PathBuf]| -> Vec<PathBuf> {
             let is_used = |base: &&PathBuf| paths.iter().any(|it| it.starts_with(base));
             bases.iter().filter(is_used).cloned().collect()
         };
-        let Folders { local, logs } = &self.folders;
+        let Directories { local, logs } = &self.directories;
         flags("--local-dir", &used(local)).chain(flags("--log-dir", &used(logs))).collect()
     }
 }

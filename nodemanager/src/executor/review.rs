@@ -46,18 +46,19 @@ pub fn review_executor(site: &Site) -> Vec<Problem> {
     if let Some((key, message)) = objection_to_job_user(&config, linux) {
         note(Severity::Warning, key, message);
     }
-    let folders = [
+    let directories = [
         (config::LOCAL_DIRS, &config.local_dirs, &settings.disks.local),
         (config::LOG_DIRS, &config.log_dirs, &settings.disks.logs),
     ];
-    for (key, allowed, used) in folders {
-        let is_left_out = |folder: &&PathBuf| !allowed.is_empty() && !allowed.contains(folder);
-        for folder in used.iter().filter(is_left_out) {
-            let folder = quoted(&folder.to_string_lossy());
+    for (key, allowed, used) in directories {
+        let is_left_out =
+            |directory: &&PathBuf| !allowed.is_empty() && !allowed.contains(directory);
+        for directory in used.iter().filter(is_left_out) {
+            let directory = quoted(&directory.to_string_lossy());
             note(
                 Severity::Warning,
                 key,
-                format!("lacks {folder} of yarn-site.xml, so jobs fail there; add it"),
+                format!("lacks {directory} of yarn-site.xml, so jobs fail there; add it"),
             );
         }
     }

@@ -32,7 +32,7 @@ impl Target {
         let targets = match self {
             Target::Processes(pids) => pids.iter().map(i32::to_string).collect(),
             Target::Group(leader) => vec![format!("group:{leader}")],
-            Target::Cgroup(folder) => vec![format!("cgroup:{}", folder.display())],
+            Target::Cgroup(directory) => vec![format!("cgroup:{}", directory.display())],
             Target::Below { root, spared_group: None } => vec![format!("below:{root}")],
             Target::Below { root, spared_group: Some(group) } => {
                 vec![format!("below:{root}:{group}")]

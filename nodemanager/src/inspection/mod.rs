@@ -1,6 +1,6 @@
 //! `spinnery check --node`: whether this host can be a worker. It makes nothing that stays.
 
-mod folders;
+mod directories;
 
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use crate::disks::Folders;
+use crate::disks::Directories;
 use crate::executor::Executor;
 use crate::executor::hiding::Hiding;
 use crate::{cgroups, os};
@@ -25,7 +25,7 @@ use crate::{cgroups, os};
 const EXECUTOR_KEY: &str = "yarn.nodemanager.linux-container-executor.path";
 const CGROUPS_KEY: &str = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy";
 const MEMORY_KEY: &str = "yarn.nodemanager.resource.memory-mb";
-const JAVA_PATIENCE: Duration = Duration::from_secs(120);
+const JAVA_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What one look at the host has found.
 #[derive(Debug, Serialize)]
@@ -72,7 +72,7 @@ impl Finding {
 pub async fn inspect_host(site: &Site) -> Vec<Finding> {
     let settings = NodeManagerSettings::load(site).settings;
     let mut findings = vec![user(&settings)];
-    findings.extend(folders::inspect(&settings));
+    findings.extend(directories::inspect(&settings));
     findings.extend(ports(&settings).await);
     findings.push(memory(&settings));
     findings.extend(programs(&settings));
@@ -168,7 +168,7 @@ async fn java(site: &Site, settings: &NodeManagerSettings) -> Finding {
     };
     let mut command = Command::new(&java);
     command.arg("-version").env_clear().stdin(Stdio::null()).kill_on_drop(true);
-    let (is_sound, said) = match timeout(JAVA_PATIENCE, command.output()).await {
+    let (is_sound, said) = match timeout(JAVA_TIMEOUT, command.output()).await {
         Ok(Ok(output)) => (output.status.success(), String::from_utf8_lossy(&output.stderr).into()),
         Ok(Err(error)) => (false, error.to_string()),
         Err(_) => (false, "it does not answer".to_owned()),
@@ -193,7 +193,7 @@ async fn executor(settings: &NodeManagerSettings) -> Finding {
         };
     };
     let (path, users) = (linux.path.display(), linux.local_user.as_deref());
-    match Executor::open(&settings.executor, &Folders::default(), Hiding::default()).await {
+    match Executor::open(&settings.executor, &Directories::default(), Hiding::default()).await {
         Ok(_) => finding(format!(
             "{path} passes --checksetup; jobs run as {}",
             users.unwrap_or("their submitters")

@@ -8,8 +8,8 @@ use spinnery_conf::node::{LaunchSettings, is_variable_name};
 use spinnery_records::{ContainerId, LaunchContext, NodeId};
 
 use super::script::{Script, replace_markers};
-use super::work_folder::TOKENS;
-use crate::disks::Folders;
+use super::work_directory::TOKENS;
+use crate::disks::Directories;
 use crate::layout;
 use crate::services::ByService;
 
@@ -54,14 +54,14 @@ impl NodeEnvironment {
         &self,
         (container, user): (ContainerId, &str),
         context: &LaunchContext,
-        folders: &Folders,
+        directories: &Directories,
         metadata: &ByService,
     ) -> String {
         let services: Vec<_> = metadata.keys().map(|it| format!("NM_AUX_SERVICE_{it}")).collect();
         let metadata = metadata.values().map(|bytes| BASE64_STANDARD.encode(bytes));
-        let mut own: Vec<(&str, String)> = self.own_variables(container, user, folders);
+        let mut own: Vec<(&str, String)> = self.own_variables(container, user, directories);
         own.extend(services.iter().map(String::as_str).zip(metadata));
-        let logs = layout::container_logs(&folders.logs[0], container).display().to_string();
+        let logs = layout::container_logs(&directories.logs[0], container).display().to_string();
         let replace = |text: &str| replace_markers(text, &logs, self.java_options);
         let is_own = |name: &str| name == "JVM_PID" || own.iter().any(|(own, _)| *own == name);
         let mut expanded: BTreeMap<&str, String> = (context.environment.iter())
@@ -92,13 +92,13 @@ impl NodeEnvironment {
         &self,
         container: ContainerId,
         user: &str,
-        folders: &Folders,
+        directories: &Directories,
     ) -> Vec<(&'static str, String)> {
         let list = |roots: &[PathBuf], below: &dyn Fn(&Path) -> PathBuf| {
             roots.iter().map(|root| below(root).display().to_string()).collect::<Vec<_>>().join(",")
         };
         let application = container.application();
-        let work = layout::work_folder(&folders.local[0], user, container);
+        let work = layout::work_directory(&directories.local[0], user, container);
         vec![
             ("HADOOP_TOKEN_FILE_LOCATION", work.join(TOKENS).display().to_string()),
             ("CONTAINER_ID", container.to_string()),
@@ -107,10 +107,15 @@ impl NodeEnvironment {
             ("NM_HTTP_PORT", self.web_port.to_string()),
             (
                 "LOCAL_DIRS",
-                list(&folders.local, &|it| layout::application_folder(it, user, application)),
+                list(&directories.local, &|it| {
+                    layout::application_directory(it, user, application)
+                }),
             ),
-            ("LOCAL_USER_DIRS", list(&folders.local, &|it| layout::user_folder(it, user).join(""))),
-            ("LOG_DIRS", list(&folders.logs, &|it| layout::container_logs(it, container))),
+            (
+                "LOCAL_USER_DIRS",
+                list(&directories.local, &|it| layout::user_directory(it, user).join("")),
+            ),
+            ("LOG_DIRS", list(&directories.logs, &|it| layout::container_logs(it, container))),
             ("USER", user.to_owned()),
             ("LOGNAME", user.to_owned()),
             ("HOME", self.settings.home.clone()),

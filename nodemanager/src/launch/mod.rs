@@ -8,4 +8,4 @@ pub mod script;
 pub mod socket;
 pub mod supervisor;
 mod termination;
-pub mod work_folder;
+pub mod work_directory;

@@ -32,13 +32,13 @@ impl Script<'_> {
 }
 
 /// Replaces the markers that clients write so as not to depend on the node's operating system.
-pub fn replace_markers(text: &str, log_folder: &str, java_options: &str) -> String {
+pub fn replace_markers(text: &str, log_directory: &str, java_options: &str) -> String {
     let markers = [
         ("{{", "$"),
         ("}}", ""),
         ("<CPS>", ":"),
         ("<ADD_OPENS>", java_options),
-        ("<LOG_DIR>", log_folder),
+        ("<LOG_DIR>", log_directory),
     ];
     // `ContainerLaunch.expandEnvironment` drops every `}}`, also one that closes JSON. Jobs have
     // come to work around that, so it stays.

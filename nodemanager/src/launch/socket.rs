@@ -17,11 +17,13 @@ use crate::os::Doing;
 
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     let _ = fs::remove_file(path);
-    shortened(path).and_then(|(_folder, short)| UnixListener::bind(short)).doing("listen on", path)
+    shortened(path)
+        .and_then(|(_directory, short)| UnixListener::bind(short))
+        .doing("listen on", path)
 }
 
 pub async fn connect(path: &Path) -> io::Result<Channel> {
-    let (_folder, short) = shortened(path)?;
+    let (_directory, short) = shortened(path)?;
     UnixStream::connect(short).await.map(Channel::new)
 }
 
@@ -31,13 +33,13 @@ pub async fn dismiss(mut supervisor: Channel) {
     while supervisor.receive::<Report>().await.is_some() {}
 }
 
-/// A socket's path may have 107 bytes, and local folders are often deep. The short one holds for as
-/// long as the folder is open.
+/// A socket's path may have 107 bytes, and local directories are often deep. The short one holds
+/// for as long as the directory is open.
 fn shortened(path: &Path) -> io::Result<(File, PathBuf)> {
-    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+    let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {
         return Err(io::ErrorKind::InvalidInput.into());
     };
-    let folder = File::open(folder)?;
-    let short = Path::new(&format!("/proc/self/fd/{}", folder.as_raw_fd())).join(name);
-    Ok((folder, short))
+    let directory = File::open(directory)?;
+    let short = Path::new(&format!("/proc/self/fd/{}", directory.as_raw_fd())).join(name);
+    Ok((directory, short))
 }

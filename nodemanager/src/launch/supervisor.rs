@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use super::exit_file::{self, Outcome};
 use super::lease::Lease;
 use super::termination::Termination;
-use super::work_folder::WorkFolder;
+use super::work_directory::WorkDirectory;
 use crate::cgroups::oom::OomListener;
 use crate::executor::{Target, UserSwitch, hiding};
 use crate::helper::{self, Parent};
@@ -38,7 +38,8 @@ pub const VERSION: u32 = 2;
 /// What a supervisor is to run.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
-    pub work_folder: WorkFolder,
+    #[serde(rename = "work_folder")]
+    pub work_directory: WorkDirectory,
     /// Present if the container runs as another user.
     pub switch: Option<SwitchedLaunch>,
     /// The time between SIGTERM and SIGKILL.
@@ -60,7 +61,7 @@ pub struct OomWatch {
 #[derive(Serialize, Deserialize)]
 pub struct SwitchedLaunch {
     pub user: UserSwitch,
-    /// What has the executor run the helper that enters the work folder.
+    /// What has the executor run the helper that enters the work directory.
     pub arguments: Vec<String>,
 }
 
@@ -118,13 +119,13 @@ fn supervise(
     let oom_listener =
         assignment.oom_watch.and_then(|watch| OomListener::start(&watch.group, watch.record).ok());
     let (mut command, failures) = match &assignment.switch {
-        None => (assignment.work_folder.prepare()?, None),
+        None => (assignment.work_directory.prepare()?, None),
         Some(switch) => {
             // The job never holds this file, so the executor's failures cannot be taken for its.
             let failures = memory_file(b"")?;
             let mut command = Command::new(&switch.user.executor);
             command.args(&switch.arguments).stdout(Stdio::null()).stderr(failures.try_clone()?);
-            command.stdin(memory_file(&helper::encode(&assignment.work_folder)?)?);
+            command.stdin(memory_file(&helper::encode(&assignment.work_directory)?)?);
             (command, Some(failures))
         }
     };
@@ -133,7 +134,7 @@ fn supervise(
         let _ = rustix::process::nice(assignment.niceness);
     }
     let leader = Pid::from_child(&sys::start_afresh(&mut command).spawn()?);
-    drop((command, assignment.work_folder));
+    drop((command, assignment.work_directory));
     let mut watch = Watch {
         leader,
         exit_code: None,

@@ -34,7 +34,7 @@ pub struct Key {
 #[derive(Clone, Debug)]
 pub struct Stored {
     pub number: u64,
-    /// The folder that holds the copy.
+    /// The directory that holds the copy.
     pub entry: PathBuf,
     pub path: PathBuf,
     pub bytes: u64,
@@ -49,7 +49,7 @@ pub struct Lease(watch::Receiver<Progress>);
 
 /// The duty to fill a new entry.
 pub struct Claim {
-    /// Names the entry's folder. No two entries get the same.
+    /// Names the entry's directory. No two entries get the same.
     pub number: u64,
     progress: watch::Sender<Progress>,
 }

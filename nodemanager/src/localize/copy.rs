@@ -1,4 +1,4 @@
-//! The copy of one resource as it is being written, held to its folder and its limits.
+//! The copy of one resource as it is being written, held to its directory and its limits.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -33,7 +33,7 @@ const NANOSECONDS_PER_SECOND: i128 = 1_000_000_000;
 
 pub struct LocalCopy<'a> {
     root: &'a Path,
-    folder: Confined<'a>,
+    directory: Confined<'a>,
     file_mode: u32,
     limits: Limits,
     entries: u64,
@@ -47,11 +47,11 @@ pub struct LocalCopy<'a> {
 impl<'a> LocalCopy<'a> {
     /// Every file becomes executable and read-only, as in `FSDownload.changePermissions`.
     pub fn new(root: &'a Path, is_public: bool, limits: Limits) -> Self {
-        let (folder_mode, file_mode) = if is_public { (0o755, 0o555) } else { (0o700, 0o500) };
-        let folder = Confined::new(root, Some(folder_mode));
+        let (directory_mode, file_mode) = if is_public { (0o755, 0o555) } else { (0o700, 0o500) };
+        let directory = Confined::new(root, Some(directory_mode));
         LocalCopy {
             root,
-            folder,
+            directory,
             file_mode,
             limits,
             entries: 0,
@@ -61,19 +61,19 @@ impl<'a> LocalCopy<'a> {
         }
     }
 
-    pub fn add_folder(&mut self, name: &Path) -> io::Result<()> {
-        let before = self.folder.folders_made;
-        self.folder.make_folder(name)?;
-        // Naming one folder again and again must run into the limit too.
-        self.count(u64::from(self.folder.folders_made == before))
+    pub fn add_directory(&mut self, name: &Path) -> io::Result<()> {
+        let before = self.directory.directories_made;
+        self.directory.make_directory(name)?;
+        // Naming one directory again and again must run into the limit too.
+        self.count(u64::from(self.directory.directories_made == before))
     }
 
-    /// Adds a folder in place of any earlier file or link of that name.
-    pub fn replace_with_folder(&mut self, name: &Path) -> io::Result<()> {
-        if fs::symlink_metadata(self.folder.locate(name)?).is_ok_and(|found| !found.is_dir()) {
-            self.folder.vacate(name)?;
+    /// Adds a directory in place of any earlier file or link of that name.
+    pub fn replace_with_directory(&mut self, name: &Path) -> io::Result<()> {
+        if fs::symlink_metadata(self.directory.locate(name)?).is_ok_and(|found| !found.is_dir()) {
+            self.directory.vacate(name)?;
         }
-        self.add_folder(name)
+        self.add_directory(name)
     }
 
     pub fn add_file(&mut self, name: &Path, mut content: impl Read) -> io::Result<File> {
@@ -115,7 +115,7 @@ impl<'a> LocalCopy<'a> {
     }
 
     fn create(&mut self, name: &Path) -> io::Result<File> {
-        let path = self.folder.vacate(name)?;
+        let path = self.directory.vacate(name)?;
         self.count(1)?;
         let mut options = OpenOptions::new();
         let opened = options.write(true).create_new(true).mode(0o600).open(&path);
@@ -128,7 +128,7 @@ impl<'a> LocalCopy<'a> {
     }
 
     pub fn add_pipe(&mut self, name: &Path) -> io::Result<()> {
-        let path = self.folder.vacate(name)?;
+        let path = self.directory.vacate(name)?;
         self.count(1)?;
         mkfifoat(CWD, &path, Mode::RUSR).doing("make the pipe", &path)?;
         fs::set_permissions(&path, Permissions::from_mode(self.file_mode)).doing("protect", &path)
@@ -137,46 +137,48 @@ impl<'a> LocalCopy<'a> {
     /// The target may lie anywhere, as a packed Python environment's interpreter does. Nothing is
     /// written through a link that leaves the copy, and the job follows it with its own rights.
     pub fn add_symlink(&mut self, name: &Path, target: &Path) -> io::Result<()> {
-        let path = self.folder.vacate(name)?;
+        let path = self.directory.vacate(name)?;
         self.count(1)?;
         symlink(target, &path).doing("make the link", &path)
     }
 
     /// Gives a second name to an earlier entry.
     pub fn add_hard_link(&mut self, name: &Path, earlier: &Path) -> io::Result<()> {
-        let earlier = self.folder.locate(earlier)?;
+        let earlier = self.directory.locate(earlier)?;
         self.count(1)?;
         // tar stores a file that it was given twice as a link to itself.
-        if self.folder.locate(name)? == earlier {
+        if self.directory.locate(name)? == earlier {
             return Ok(());
         }
-        let path = self.folder.vacate(name)?;
+        let path = self.directory.vacate(name)?;
         fs::hard_link(earlier, &path).doing("make the link", &path)
     }
 
-    /// Where `name` really is, if links among its folders lead to somewhere in the folder `inside`,
-    /// as `lib64` does to `lib`. Otherwise `name` itself, which is refused if it has such a link.
+    /// Where `name` really is, if links among its directories lead to somewhere in the directory
+    /// `inside`, as `lib64` does to `lib`. Otherwise `name` itself, which is refused if it has such
+    /// a link.
     pub fn follow_inner_links(&mut self, inside: &Path, name: PathBuf) -> PathBuf {
-        if self.folder.locate(&name).is_ok() {
+        if self.directory.locate(&name).is_ok() {
             return name;
         }
         let followed = || {
-            let folder = name.ancestors().skip(1).find(|folder| self.root.join(folder).exists())?;
-            let real = self.root.join(folder).canonicalize().ok()?;
+            let directory =
+                name.ancestors().skip(1).find(|directory| self.root.join(directory).exists())?;
+            let real = self.root.join(directory).canonicalize().ok()?;
             let below = real.strip_prefix(self.root.join(inside).canonicalize().ok()?).ok()?;
-            Some(inside.join(below).join(name.strip_prefix(folder).ok()?))
+            Some(inside.join(below).join(name.strip_prefix(directory).ok()?))
         };
         followed().unwrap_or(name)
     }
 
     /// The time of an earlier entry, if there is one.
     pub fn modified(&mut self, name: &Path) -> Option<SystemTime> {
-        fs::symlink_metadata(self.folder.locate(name).ok()?).ok()?.modified().ok()
+        fs::symlink_metadata(self.directory.locate(name).ok()?).ok()?.modified().ok()
     }
 
     /// Sets the time of an earlier entry. A link gets the time itself, and is not followed.
     pub fn set_modified(&mut self, name: &Path, time: SystemTime) -> io::Result<()> {
-        let path = self.folder.locate(name)?;
+        let path = self.directory.locate(name)?;
         let nanoseconds =
             jiff::Timestamp::try_from(time).map_err(io::Error::other)?.as_nanosecond();
         let last_modification = Timespec {
@@ -219,7 +221,7 @@ impl<'a> LocalCopy<'a> {
     /// Fails once the disk is nearly full. [`Self::check_room`] cannot foresee that for an archive
     /// that gives no sizes or false ones, nor for many small files.
     fn check_reserve(&mut self) -> io::Result<()> {
-        let entries = self.entries + self.folder.folders_made;
+        let entries = self.entries + self.directory.directories_made;
         let size = self.bytes.saturating_add(entries.saturating_mul(ENTRY_BYTES));
         if size - self.measured_at < STEP_BYTES {
             return Ok(());
@@ -256,7 +258,7 @@ impl<'a> LocalCopy<'a> {
     /// Counts entries against the limit.
     pub fn count(&mut self, entries: u64) -> io::Result<()> {
         self.entries += entries;
-        if self.entries + self.folder.folders_made <= self.limits.entries {
+        if self.entries + self.directory.directories_made <= self.limits.entries {
             return self.check_reserve();
         }
         Err(io::Error::other(format!(
@@ -267,9 +269,9 @@ impl<'a> LocalCopy<'a> {
     }
 }
 
-/// What a user can still write to a folder's disk, if that is known.
-pub fn free_bytes(folder: &Path) -> Option<u64> {
-    space(folder).map(|space| space.free)
+/// What a user can still write to a directory's disk, if that is known.
+pub fn free_bytes(directory: &Path) -> Option<u64> {
+    space(directory).map(|space| space.free)
 }
 
 /// A disk's room, in bytes.
@@ -278,8 +280,8 @@ struct Space {
     total: u64,
 }
 
-fn space(folder: &Path) -> Option<Space> {
-    let disk = rustix::fs::statvfs(folder).ok().filter(|disk| disk.f_blocks > 0)?;
+fn space(directory: &Path) -> Option<Space> {
+    let disk = rustix::fs::statvfs(directory).ok().filter(|disk| disk.f_blocks > 0)?;
     let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
     Some(Space { free: bytes(disk.f_bavail), total: bytes(disk.f_blocks) })
 }

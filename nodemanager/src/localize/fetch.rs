@@ -18,10 +18,10 @@ use super::copy::{Limits, LocalCopy};
 use super::source::{LocalSource, RemoteSource, Source};
 use super::unpack::{Dialect, Format, Unzip, gunzip, untar};
 use crate::helper::Parent;
-use crate::launch::work_folder::make_folders;
+use crate::launch::work_directory::make_directories;
 use crate::os::Doing;
 
-/// How deep the folders of a source may nest. It also ends a loop of links.
+/// How deep the directories of a source may nest. It also ends a loop of links.
 const MAX_DEPTH: usize = 128;
 const MAX_MESSAGE_CHARACTERS: usize = 4096;
 
@@ -34,7 +34,7 @@ pub struct Fetch {
     pub timestamp: i64,
     pub treatment: Treatment,
     pub is_public: bool,
-    /// The cache entry: a new folder, which gets the copy under the source's name.
+    /// The cache entry: a new directory, which gets the copy under the source's name.
     pub entry: PathBuf,
     pub limits: Limits,
     /// The NodeManager's, if it is not the machine's. A helper inherits no environment.
@@ -92,13 +92,13 @@ impl Fetch {
         self.check_unchanged(source.modified())?;
 
         let draft = draft_of(&self.entry);
-        make_folders(&draft)?;
+        make_directories(&draft)?;
         if self.is_public {
             fs::set_permissions(&draft, Permissions::from_mode(0o755)).doing("open up", &draft)?;
         }
         let mut copy = LocalCopy::new(&draft, self.is_public, self.limits);
         let name = Path::new(self.url.name());
-        // A folder is copied, whatever its name.
+        // A directory is copied, whatever its name.
         let format = source.bytes().and(Format::of(self.url.name()));
         match (&self.treatment, format) {
             (Treatment::Copy, _) | (_, None) => copy_tree(source, &mut copy, name, 0)?,
@@ -172,8 +172,8 @@ fn copy_tree<S: Source>(
         return source.check_length(file.metadata()?.len());
     }
     if depth == MAX_DEPTH {
-        return Err(io::Error::other(format!("its folders nest more than {MAX_DEPTH} deep")));
+        return Err(io::Error::other(format!("its directories nest more than {MAX_DEPTH} deep")));
     }
-    copy.add_folder(name)?;
+    copy.add_directory(name)?;
     source.visit_children(&mut |part, child| copy_tree(&child, copy, &name.join(part), depth + 1))
 }

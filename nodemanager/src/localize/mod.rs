@@ -50,7 +50,7 @@ impl Localizer {
         Localizer { cache: Cache::default(), public_fetches }
     }
 
-    /// Forgets an ended application's resources, which go with its folders.
+    /// Forgets an ended application's resources, which go with its directories.
     pub fn forget(&self, store: &Store, application: &Application) {
         for number in self.cache.forget(&Scope::Application(application.id)) {
             store.remove(Kind::Resource, number);
@@ -112,7 +112,7 @@ fn fill(
     claim: Claim,
     size: i64,
 ) -> impl Future<Output = ()> {
-    // The application's folders must not be removed while its own resources are being written.
+    // The application's directories must not be removed while its own resources are being written.
     let unfinished = matches!(key.scope, Scope::Application(_)).then(|| application.tasks.begin());
     async move {
         let cache = &node.localizer.cache;
@@ -157,15 +157,15 @@ fn plan(
     let (url, file_systems) = (key.url.clone(), node.settings.file_systems.clone());
     file_systems.locate(&url).map_err(|why| format!("Failed to download resource {url}: {why}"))?;
     let is_public = key.scope == Scope::Public;
-    let folders = node.disks.usable()?;
+    let directories = node.disks.usable()?;
     let size = u64::try_from(size).unwrap_or(0);
-    let has_room = |folder: &&PathBuf| free_bytes(folder).is_none_or(|free| free > size);
+    let has_room = |directory: &&PathBuf| free_bytes(directory).is_none_or(|free| free > size);
     // The size is only the client's word. Where none has room, the fetch says what is lacking.
-    let local = folders.local.iter().find(has_room).unwrap_or(&folders.local[0]);
+    let local = directories.local.iter().find(has_room).unwrap_or(&directories.local[0]);
     let parent = match key.scope {
         Scope::Public => local.clone(),
-        Scope::User(_) => layout::user_folder(local, &application.user),
-        Scope::Application(id) => layout::application_folder(local, &application.user, id),
+        Scope::User(_) => layout::user_directory(local, &application.user),
+        Scope::Application(id) => layout::application_directory(local, &application.user, id),
     };
     let fetch = Fetch {
         url,
@@ -188,9 +188,9 @@ fn plan(
     };
     let Some(owner) = owner else { return Ok((node.executor.own_helper(Role::Localize), fetch)) };
     let (mut command, job) = (Command::new(&owner.executor), (&*application.user, application.id));
-    // An application that has ended must not get a log folder again.
-    let folders = crate::disks::Folders { local: vec![local.clone()], logs: Vec::new() };
-    command.args(node.executor.helper_arguments(owner, job, &folders, &[], Role::Localize));
+    // An application that has ended must not get a log directory again.
+    let directories = crate::disks::Directories { local: vec![local.clone()], logs: Vec::new() };
+    command.args(node.executor.helper_arguments(owner, job, &directories, &[], Role::Localize));
     Ok((command, fetch))
 }
 

@@ -31,7 +31,7 @@ pub(super) fn put(store: &Store, key: &Key, user: &str, stored: &Stored) {
 }
 
 impl Localizer {
-    /// Takes in the entries that are still good, and returns their folders.
+    /// Takes in the entries that are still good, and returns their directories.
     pub fn restore(
         &self,
         node: &Node,

@@ -165,7 +165,7 @@ fn a_zips_local_times_are_read_in_the_nodemanagers_zone() {
 }
 
 #[test]
-fn no_entry_reaches_outside_its_folder() {
+fn no_entry_reaches_outside_its_directory() {
     let scratch = Scratch::new();
     scratch.write("outside/kept", "kept");
     let outside = scratch.path("outside").display().to_string();
@@ -184,16 +184,16 @@ fn no_entry_reaches_outside_its_folder() {
         ("a.tar", tar(&[(EntryType::Link, "mine", "../../../outside/kept")])),
     ];
     for (name, archive) in escapes {
-        scratch.assert_fails(scratch.unpack(name, archive), "outside of its folder");
+        scratch.assert_fails(scratch.unpack(name, archive), "outside of its directory");
     }
     let kept = format!("{outside}/kept");
     let entries = [
         (EntryType::Symlink, "f", kept.as_str()),
         (EntryType::Regular, "f", "in place of the link"),
-        (EntryType::Regular, kept.as_str(), "below the folder"),
+        (EntryType::Regular, kept.as_str(), "below the directory"),
     ];
     scratch.unpack("a.tar", tar(&entries)).unwrap();
-    assert_eq!(scratch.read(&format!("cache/1/a.tar{kept}")), "below the folder");
+    assert_eq!(scratch.read(&format!("cache/1/a.tar{kept}")), "below the directory");
     assert_eq!(scratch.read("outside/kept"), "kept");
 }
 
@@ -230,7 +230,7 @@ fn a_damaged_archive_is_not_cached() {
 }
 
 #[test]
-fn a_folder_is_copied_with_what_its_links_lead_to() {
+fn a_directory_is_copied_with_what_its_links_lead_to() {
     let scratch = Scratch::new();
     scratch.write("lib/inner/a", "a");
     scratch.write("b", "b");

@@ -12,7 +12,7 @@ use crate::ledger::Stop;
 use crate::node::Node;
 use crate::tasks::blocking;
 
-/// A folder with more than this is not measured further, and counts as over any limit.
+/// A directory with more than this is not measured further, and counts as over any limit.
 const MAX_ENTRIES: usize = 1_000_000;
 
 pub async fn enforce(node: &Arc<Node>) {
@@ -41,16 +41,16 @@ pub async fn enforce(node: &Arc<Node>) {
 fn excess(node: &Node, cap: &LogCap, id: ContainerId) -> Option<String> {
     let mut total = 0u64;
     for root in &node.disks.all().logs {
-        let folder = layout::container_logs(root, id);
-        let Some(bytes) = size_of(&folder) else {
-            return Some(format!("limit of {MAX_ENTRIES} files in {}.", folder.display()));
+        let directory = layout::container_logs(root, id);
+        let Some(bytes) = size_of(&directory) else {
+            return Some(format!("limit of {MAX_ENTRIES} files in {}.", directory.display()));
         };
         total = total.saturating_add(bytes);
-        if bytes > cap.folder_bytes {
+        if bytes > cap.directory_bytes {
             return Some(format!(
                 "single log directory limit.\nLimit: {} Log Directory Size: {bytes} Log Directory: {}",
-                cap.folder_bytes,
-                folder.display()
+                cap.directory_bytes,
+                directory.display()
             ));
         } else if total > cap.total_bytes {
             let limit = cap.total_bytes;
@@ -60,13 +60,13 @@ fn excess(node: &Node, cap: &LogCap, id: ContainerId) -> Option<String> {
     None
 }
 
-/// The length of all files below a folder, or none if they are too many. Links count as nothing.
-fn size_of(folder: &Path) -> Option<u64> {
-    let is_folder = fs::symlink_metadata(folder).is_ok_and(|it| it.is_dir());
-    let mut unvisited = Vec::from_iter(is_folder.then(|| folder.to_owned()));
+/// The length of all files below a directory, or none if they are too many. Links count as nothing.
+fn size_of(directory: &Path) -> Option<u64> {
+    let is_directory = fs::symlink_metadata(directory).is_ok_and(|it| it.is_dir());
+    let mut unvisited = Vec::from_iter(is_directory.then(|| directory.to_owned()));
     let (mut bytes, mut room) = (0u64, MAX_ENTRIES);
-    while let Some(folder) = unvisited.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().map_while(Result::ok) {
+    while let Some(directory) = unvisited.pop() {
+        for entry in fs::read_dir(directory).into_iter().flatten().map_while(Result::ok) {
             room = room.checked_sub(1)?;
             match entry.metadata() {
                 Ok(found) if found.is_dir() => unvisited.push(entry.path()),

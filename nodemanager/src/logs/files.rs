@@ -17,7 +17,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 use spinnery_records::ContainerId;
 
-/// The most files of one folder that are listed.
+/// The most files of one directory that are listed.
 const MAX_LISTED: usize = 10_000;
 
 pub struct LogFile {
@@ -27,45 +27,45 @@ pub struct LogFile {
     pub modified: (i64, u64),
 }
 
-/// A container's log folder on one disk.
-pub struct LogFolder {
-    folder: OwnedFd,
+/// A container's log directory on one disk.
+pub struct LogDirectory {
+    directory: OwnedFd,
     owner: u32,
 }
 
 /// A container's logs on all disks, for the NodeManager to read.
-pub struct ContainerLogs(Vec<LogFolder>);
+pub struct ContainerLogs(Vec<LogDirectory>);
 
-impl LogFolder {
-    /// None if there is no such folder, or a link in its place.
+impl LogDirectory {
+    /// None if there is no such directory, or a link in its place.
     pub fn open(root: &Path, container: ContainerId) -> io::Result<Option<Self>> {
         let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
         let enter = |above, name: String, flags| openat(above, name, flags, Mode::empty());
-        let folder = openat(CWD, root, flags | OFlags::PATH, Mode::empty())
+        let directory = openat(CWD, root, flags | OFlags::PATH, Mode::empty())
             .and_then(|root| {
                 let flags = flags | OFlags::NOFOLLOW | OFlags::PATH;
                 enter(root, container.application().to_string(), flags)
             })
             .and_then(|above| enter(above, container.to_string(), flags | OFlags::NOFOLLOW));
-        let Some(folder) = unless_absent(folder)? else { return Ok(None) };
-        Ok(Some(LogFolder { owner: fstat(&folder)?.st_uid, folder }))
+        let Some(directory) = unless_absent(directory)? else { return Ok(None) };
+        Ok(Some(LogDirectory { owner: fstat(&directory)?.st_uid, directory }))
     }
 
     /// Up to `limit` of the names in it, in any order.
     pub fn names(&self, limit: usize) -> io::Result<Vec<CString>> {
-        let names = Dir::read_from(&self.folder)?.map(|entry| Ok(entry?.file_name().to_owned()));
+        let names = Dir::read_from(&self.directory)?.map(|entry| Ok(entry?.file_name().to_owned()));
         let is_dots = |name: &CString| matches!(name.as_bytes(), b"." | b"..");
         names.filter(|name| !name.as_ref().is_ok_and(is_dots)).take(limit).collect()
     }
 
-    /// None for anything but a plain file of the folder's owner.
+    /// None for anything but a plain file of the directory's owner.
     pub fn open_own(&self, name: &CStr) -> io::Result<Option<File>> {
         if self.status(name)?.is_none() {
             return Ok(None);
         }
         // A pipe may have taken its place by now, and opening that would wait for a writer.
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        match unless_absent(openat(&self.folder, name, flags, Mode::empty()))? {
+        match unless_absent(openat(&self.directory, name, flags, Mode::empty()))? {
             Some(file) if self.is_own(&fstat(&file)?) => Ok(Some(file.into())),
             _ => Ok(None),
         }
@@ -74,7 +74,7 @@ impl LogFolder {
     /// Opens an entry for an upload. None if it has gone. For anything but a file that the job may
     /// read, the error says what it is.
     pub fn open_as_job(&self, name: &CStr) -> io::Result<Option<File>> {
-        let Some(entry) = unless_absent(statat(&self.folder, name, AtFlags::SYMLINK_NOFOLLOW))?
+        let Some(entry) = unless_absent(statat(&self.directory, name, AtFlags::SYMLINK_NOFOLLOW))?
         else {
             return Ok(None);
         };
@@ -87,7 +87,7 @@ impl LogFolder {
             if !FileType::from_raw_mode(entry.st_mode).is_symlink() {
                 return error;
             }
-            let target = readlinkat(&self.folder, name, Vec::new()).unwrap_or_default();
+            let target = readlinkat(&self.directory, name, Vec::new()).unwrap_or_default();
             let target = OsStr::from_bytes(target.as_bytes());
             io::Error::new(error.kind(), format!("a link to {target:?}: {error}"))
         })
@@ -95,7 +95,7 @@ impl LogFolder {
 
     /// The same for a process that can read more than the job could, and so follows no link.
     pub fn open_unlinked(&self, name: &CStr) -> io::Result<Option<File>> {
-        if unless_absent(statat(&self.folder, name, AtFlags::SYMLINK_NOFOLLOW))?.is_none() {
+        if unless_absent(statat(&self.directory, name, AtFlags::SYMLINK_NOFOLLOW))?.is_none() {
             return Ok(None);
         }
         match self.open_own(name)? {
@@ -109,23 +109,23 @@ impl LogFolder {
 
     fn open_followed(&self, name: &CStr) -> io::Result<File> {
         // Opening a device can have effects, so the type is checked before as well as after.
-        require_file(&statat(&self.folder, name, AtFlags::empty())?)?;
+        require_file(&statat(&self.directory, name, AtFlags::empty())?)?;
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let file = openat(&self.folder, name, flags, Mode::empty())?;
+        let file = openat(&self.directory, name, flags, Mode::empty())?;
         require_file(&fstat(&file)?)?;
         Ok(file.into())
     }
 
     pub fn is_link(&self, name: &CStr) -> bool {
-        readlinkat(&self.folder, name, Vec::new()).is_ok()
+        readlinkat(&self.directory, name, Vec::new()).is_ok()
     }
 
     pub fn remove(&self, name: &CStr) -> bool {
-        unlinkat(&self.folder, name, AtFlags::empty()).is_ok()
+        unlinkat(&self.directory, name, AtFlags::empty()).is_ok()
     }
 
     fn status(&self, name: &CStr) -> io::Result<Option<Stat>> {
-        let status = unless_absent(statat(&self.folder, name, AtFlags::SYMLINK_NOFOLLOW))?;
+        let status = unless_absent(statat(&self.directory, name, AtFlags::SYMLINK_NOFOLLOW))?;
         Ok(status.filter(|status| self.is_own(status)))
     }
 
@@ -136,7 +136,7 @@ impl LogFolder {
 
 impl ContainerLogs {
     pub fn find(roots: &[PathBuf], container: ContainerId) -> Self {
-        let found = roots.iter().filter_map(|root| LogFolder::open(root, container).ok()?);
+        let found = roots.iter().filter_map(|root| LogDirectory::open(root, container).ok()?);
         ContainerLogs(found.collect())
     }
 
@@ -147,8 +147,8 @@ impl ContainerLogs {
     /// A log file and its present length.
     pub fn open(&self, name: &str) -> Option<(File, u64)> {
         let name = CString::new(name).ok().filter(|_| !name.contains('/'))?;
-        self.0.iter().find_map(|folder| {
-            let file = folder.open_own(&name).ok()??;
+        self.0.iter().find_map(|directory| {
+            let file = directory.open_own(&name).ok()??;
             let status = fstat(&file).ok().filter(has_one_name)?;
             Some((file, status.st_size.cast_unsigned()))
         })
@@ -157,9 +157,9 @@ impl ContainerLogs {
     /// The files, by name.
     pub fn list(&self) -> Vec<LogFile> {
         let mut files = BTreeMap::new();
-        for folder in &self.0 {
-            for name in folder.names(MAX_LISTED).unwrap_or_default() {
-                let status = folder.status(&name).ok().flatten().filter(has_one_name);
+        for directory in &self.0 {
+            for name in directory.names(MAX_LISTED).unwrap_or_default() {
+                let status = directory.status(&name).ok().flatten().filter(has_one_name);
                 if let (Ok(name), Some(status)) = (name.to_str(), status) {
                     files.entry(name.to_owned()).or_insert_with(|| LogFile {
                         name: name.to_owned(),

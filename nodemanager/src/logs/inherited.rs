@@ -1,9 +1,9 @@
 //! Uploading the logs that no journal lists.
 //!
 //! Apache's NodeManager leaves such logs when it is stopped under running applications, or when an
-//! upload fails. So does Spinnery's, if it ran without aggregation or lost a journal in a power cut.
-//! They are uploaded once, in the background, and need no journal of their own: after a crash the
-//! next run finds them again, and skips the files that are already uploaded.
+//! upload fails. So does Spinnery's, if it ran without aggregation or lost a journal in a power
+//! cut. They are uploaded once, in the background, and need no journal of their own: after a crash
+//! the next run finds them again, and skips the files that are already uploaded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -19,7 +19,7 @@ use spinnery_records::{ApplicationId, ContainerId, NodeId};
 use super::aggregation::journal::Header;
 use super::{ContainerLogs, Stay};
 use crate::executor::UserSwitch;
-use crate::launch::work_folder::SCRIPT;
+use crate::launch::work_directory::SCRIPT;
 use crate::layout;
 use crate::node::Node;
 use crate::tasks::blocking;

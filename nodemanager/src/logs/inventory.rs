@@ -33,9 +33,9 @@ struct Traces {
 
 impl Inventory {
     /// Logs expire from the time they last changed, but never while they await an upload.
-    pub fn take(folders: &[PathBuf], settings: &LogSettings) -> Self {
+    pub fn take(directories: &[PathBuf], settings: &LogSettings) -> Self {
         let mut inventory = Inventory::default();
-        for (id, traces) in traces(folders) {
+        for (id, traces) in traces(directories) {
             inventory.kept.set_expiry(id, Some(traces.changed + settings.local_retention));
             match &settings.aggregation {
                 Some(aggregation) => inventory.plan_uploads(id, traces, aggregation),
@@ -94,9 +94,9 @@ impl Inventory {
     }
 }
 
-fn traces(folders: &[PathBuf]) -> BTreeMap<ApplicationId, Traces> {
+fn traces(directories: &[PathBuf]) -> BTreeMap<ApplicationId, Traces> {
     let mut found: BTreeMap<_, Traces> = BTreeMap::new();
-    for entry in folders.iter().flat_map(fs::read_dir).flatten().flatten() {
+    for entry in directories.iter().flat_map(fs::read_dir).flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         let mut parts = name.split('.');
         let (Some(Ok(id)), kind) = (parts.next().map(str::parse), parts.next_back()) else {

@@ -14,7 +14,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use spinnery_conf::node::LogSettings;
-use spinnery_records::{ApplicationId, ContainerId, LogReport, LogRules, Timestamp};
+use spinnery_records::{
+    ApplicationId, ContainerId, LogAggregationContext, LogAggregationReport, Timestamp,
+};
 use tokio::sync::{Notify, Semaphore};
 
 pub use self::aggregation::Stay;
@@ -44,14 +46,14 @@ pub struct Logs {
     retention: Duration,
     kept: Mutex<Kept>,
     rescheduled: Notify,
-    /// Held while an application's empty folders are removed, since it may be about to return.
+    /// Held while an application's empty directories are removed, since it may be about to return.
     tidying: tokio::sync::Mutex<()>,
     /// Turns to upload.
     uploads: Semaphore,
     inherited_uploads: Semaphore,
     upload_locks: UploadLocks,
     /// The latest word on each upload that the ResourceManager has not heard.
-    reports: Mutex<BTreeMap<ApplicationId, LogReport>>,
+    reports: Mutex<BTreeMap<ApplicationId, LogAggregationReport>>,
     /// The uploads that an earlier run left, until they are taken up.
     unfinished: Mutex<Vec<Stay>>,
     /// The logs that no journal lists, until their uploads begin.
@@ -93,8 +95,8 @@ impl Kept {
 
 impl Logs {
     /// Takes over the logs in `folders`.
-    pub fn open(folders: &[PathBuf], settings: &LogSettings) -> Self {
-        let Inventory { kept, unfinished, inherited } = Inventory::take(folders, settings);
+    pub fn open(directories: &[PathBuf], settings: &LogSettings) -> Self {
+        let Inventory { kept, unfinished, inherited } = Inventory::take(directories, settings);
         let parallel_uploads = settings.aggregation.as_ref().map_or(0, |it| it.parallel_uploads);
         Logs {
             retention: settings.local_retention,
@@ -121,7 +123,7 @@ impl Logs {
     }
 
     /// The latest stay that an earlier run left of an application that goes on. It holds the logs.
-    pub fn take_up(&self, id: ApplicationId, rules: &LogRules) -> Option<Arc<Stay>> {
+    pub fn take_up(&self, id: ApplicationId, rules: &LogAggregationContext) -> Option<Arc<Stay>> {
         let mut unfinished = lock(&self.unfinished);
         let own = unfinished.iter().enumerate().filter(|(_, stay)| stay.id == id);
         let (latest, _) = own.max_by_key(|(_, stay)| stay.started_ms())?;
@@ -137,10 +139,11 @@ impl Logs {
     pub async fn release(&self, node: &Node, id: ApplicationId) -> bool {
         let _tidying = self.tidying.lock().await;
         let is_last = lock(&self.kept).holds.get(&id) == Some(&1);
-        let folder = |root: &PathBuf| layout::application_logs(root, id);
-        let folders: Vec<_> = node.disks.all().logs.iter().map(folder).collect();
+        let directory = |root: &PathBuf| layout::application_logs(root, id);
+        let directories: Vec<_> = node.disks.all().logs.iter().map(directory).collect();
         let remove_empty = move || {
-            let failures = folders.iter().filter_map(|folder| std::fs::remove_dir(folder).err());
+            let failures =
+                directories.iter().filter_map(|directory| std::fs::remove_dir(directory).err());
             failures.filter(|error| error.kind() != ErrorKind::NotFound).count() == 0
         };
         let is_gone = is_last && blocking(remove_empty).await;
@@ -167,15 +170,15 @@ impl Logs {
         lock(&self.kept).viewers.entry(id).or_insert(viewers);
     }
 
-    fn report(&self, report: LogReport) {
+    fn report(&self, report: LogAggregationReport) {
         lock(&self.reports).insert(report.application, report);
     }
 
-    pub fn to_report(&self) -> Vec<LogReport> {
+    pub fn to_report(&self) -> Vec<LogAggregationReport> {
         lock(&self.reports).values().cloned().collect()
     }
 
-    pub fn were_reported(&self, heard: impl Iterator<Item = LogReport>) {
+    pub fn were_reported(&self, heard: impl Iterator<Item = LogAggregationReport>) {
         let mut reports = lock(&self.reports);
         for report in heard {
             if reports.get(&report.application) == Some(&report) {
@@ -247,13 +250,13 @@ async fn expire(node: &Arc<Node>) {
     loop {
         let id = node.logs.next_expired(node).await;
         for root in &node.disks.all().logs {
-            let folder = layout::application_logs(root, id);
-            if let Ok(owner) = node.executor.owner_of(&folder).await {
+            let directory = layout::application_logs(root, id);
+            if let Ok(owner) = node.executor.owner_of(&directory).await {
                 tracing::info!(
-                    directory = ?folder,
+                    directory = ?directory,
                     "deleting logs that are older than yarn.nodemanager.log.retain-seconds"
                 );
-                node.discard(owner, vec![folder]).await;
+                node.discard(owner, vec![directory]).await;
             }
         }
         let mark = |root: &PathBuf| root.join(format!("{id}.{}", journal::UPLOADED));

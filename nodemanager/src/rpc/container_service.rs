@@ -1,4 +1,4 @@
-//! `ContainerManagementProtocol`: what application masters ask of this node.
+//! `ContainerManagementProtocol`: what ApplicationMasters ask of this node.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::node::{Node, Refusal};
 use crate::store::Receipt;
 use crate::{lock, now};
 
-const REGISTRATION_PATIENCE: Duration = Duration::from_secs(10);
+const REGISTRATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct ContainerService {
     pub node: Arc<Node>,
@@ -48,7 +48,7 @@ impl ContainerService {
         caller: Caller,
         request: wire::StartContainersRequest,
     ) -> Result<wire::StartContainersResponse, Exception> {
-        let registered = timeout(REGISTRATION_PATIENCE, self.node.registration.read()).await;
+        let registered = timeout(REGISTRATION_TIMEOUT, self.node.registration.read()).await;
         let _registered = registered.map_err(|_| {
             ExceptionClass::NODE_NOT_READY.with("The node is registering with the ResourceManager")
         })?;
@@ -99,7 +99,7 @@ impl ContainerService {
         request: wire::StopContainersRequest,
     ) -> Result<wire::ContainerBatchResponse, Exception> {
         let stop =
-            Stop::new(ExitStatus::KILLED_BY_MASTER, "Container killed by the ApplicationMaster.");
+            Stop::new(ExitStatus::KILLED_BY_AM, "Container killed by the ApplicationMaster.");
         let stop = |id| {
             self.node.stop(own(&caller, id, "stop")?, &stop)?;
             Ok(self.node.store.receipt())

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::mem::take;
 
-use spinnery_protocol::security::{ContainerToken, KeyRing, MasterKey, NodeToken, Password};
+use spinnery_protocol::security::{ContainerToken, KeyRing, MasterKey, NmToken, Password};
 use spinnery_protocol::{Exception, ExceptionClass, wire};
 use spinnery_records::{ApplicationId, AttemptId, NodeId, ResourceTypes, Timestamp};
 
 use crate::store::records::{SavedKey, SavedKeys};
 use crate::store::{Contents, Kind, Store};
 
-/// An application master, or the ResourceManager on its behalf, that has proved its NM token.
+/// An ApplicationMaster, or the ResourceManager on its behalf, that has proved its NM token.
 #[derive(Clone)]
 pub struct Caller {
-    pub token: NodeToken,
+    pub token: NmToken,
     key_id: i32,
 }
 
@@ -28,7 +28,7 @@ pub struct Keys {
     pub container_tokens: KeyRing,
     pub node_tokens: KeyRing,
     resource_manager_id: i64,
-    /// The key with which each attempt last started a container. A master gets a new NM token only
+    /// The key with which each attempt last started a container. An AM gets a new NM token only
     /// with a new container, so it must be able to stop its old ones after any number of rolls.
     in_use: BTreeMap<AttemptId, MasterKey>,
     store: Store,
@@ -100,7 +100,7 @@ impl Keys {
     }
 
     pub fn admit(&self, identifier: &[u8], node: &NodeId) -> Result<(Caller, Password), Exception> {
-        let (token, key_id) = NodeToken::parse(identifier)?;
+        let (token, key_id) = NmToken::parse(identifier)?;
         if token.node != *node {
             return Err(ExceptionClass::INVALID_TOKEN.with(format_args!(
                 "Given NMToken for application : {} is not valid for current node manager.\

@@ -1,4 +1,4 @@
-//! A request to start one container, as it comes from a master and as it lies in the store.
+//! A request to start one container, as it comes from an AM and as it lies in the store.
 
 use std::time::Duration;
 

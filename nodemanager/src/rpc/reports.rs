@@ -14,7 +14,8 @@ fn amounts(node: &Node, resources: &Resources) -> wire::Resource {
     wire::Resource::encode(resources, &node.settings.resource_types)
 }
 
-/// For ApplicationMasters and other programs, which find the container's usage among its attributes.
+/// For ApplicationMasters and other programs, which find the container's usage among its
+/// attributes.
 pub fn status(node: &Node, container: &Container) -> wire::ContainerStatus {
     let usage = container.usage.map(ContainerUsage::from);
     let attributes = usage.into_iter().flat_map(usage_attributes).collect();

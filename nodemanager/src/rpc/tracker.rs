@@ -107,7 +107,7 @@ impl Link {
                 Err(error) if is_final(&error) => return Err(self.refused(&error.to_string())),
                 Err(error) => error,
             };
-            if settings.patience.is_some_and(|patience| start.elapsed() >= patience) {
+            if settings.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
                 let (address, seconds) = (self.address(), start.elapsed().as_secs());
                 return Err(RunError::Unreachable { address, seconds, cause: error.to_string() });
             }

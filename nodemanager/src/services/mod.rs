@@ -72,7 +72,7 @@ impl Services {
         }
     }
 
-    /// What each service tells masters and containers, such as its port.
+    /// What each service tells AMs and containers, such as its port.
     pub fn metadata(&self) -> ByService {
         let metadata = |service: &Service| match service {
             Service::Shuffle(shuffle) => Some(shuffle.metadata()),

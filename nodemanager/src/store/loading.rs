@@ -62,9 +62,9 @@ impl SavedContainer {
     }
 }
 
-pub(super) fn load(folder: &Path, types: &ResourceTypes) -> Result<Contents, OpenError> {
+pub(super) fn load(directory: &Path, types: &ResourceTypes) -> Result<Contents, OpenError> {
     let (mut contents, mut damaged) = (Contents::default(), Vec::new());
-    for entry in fs::read_dir(folder)? {
+    for entry in fs::read_dir(directory)? {
         let file = entry?.file_name().to_string_lossy().into_owned();
         let Some((kind, name)) = Kind::of(&file) else {
             if !OTHER_FILES.iter().any(|other| file.starts_with(other)) {
@@ -73,7 +73,7 @@ pub(super) fn load(folder: &Path, types: &ResourceTypes) -> Result<Contents, Ope
             continue;
         };
         contents.is_used = true;
-        match read(&folder.join(&file)).and_then(|it| contents.take(kind, name, &it, types)) {
+        match read(&directory.join(&file)).and_then(|it| contents.take(kind, name, &it, types)) {
             Ok(()) => {}
             Err(Unreadable::Newer(version)) => return Err(FORMAT.newer(version.into())),
             Err(Unreadable::Damaged(cause)) => {
@@ -85,11 +85,11 @@ pub(super) fn load(folder: &Path, types: &ResourceTypes) -> Result<Contents, Ope
         }
     }
     // Nothing is changed until all has been read, and none of it found to be too new.
-    contents.note_missing_records(folder);
+    contents.note_missing_records(directory);
     for (kind, record, cause) in damaged {
         tracing::error!(?record, ?cause, "a stored record is damaged, and is set aside");
-        let aside = folder.join(format!("damaged.{record}"));
-        let mut moved = fs::rename(folder.join(&record), &aside);
+        let aside = directory.join(format!("damaged.{record}"));
+        let mut moved = fs::rename(directory.join(&record), &aside);
         if kind.may_hold_secrets() {
             moved = moved.and_then(|()| fs::write(&aside, ""));
         }
@@ -103,18 +103,18 @@ pub(super) fn load(folder: &Path, types: &ResourceTypes) -> Result<Contents, Ope
 }
 
 /// The `node` record of a store that may be another NodeManager's.
-pub(super) fn peek_node(folder: &Path) -> Option<SavedNode> {
-    FORMAT.open(&read(&folder.join(Kind::Node.file(""))).ok()?).ok()
+pub(super) fn peek_node(directory: &Path) -> Option<SavedNode> {
+    FORMAT.open(&read(&directory.join(Kind::Node.file(""))).ok()?).ok()
 }
 
 /// The same for its `run` records.
-pub(super) fn peek_runs(folder: &Path) -> Vec<(ContainerId, Run)> {
+pub(super) fn peek_runs(directory: &Path) -> Vec<(ContainerId, Run)> {
     let run = |entry: fs::DirEntry| {
         let file = entry.file_name();
         let (Kind::Run, name) = Kind::of(file.to_str()?)? else { return None };
         Some((name.parse().ok()?, FORMAT.open(&read(&entry.path()).ok()?).ok()?))
     };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(run).collect()
+    fs::read_dir(directory).into_iter().flatten().flatten().filter_map(run).collect()
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Unreadable> {
@@ -149,7 +149,7 @@ impl Contents {
 
     /// Notes the records that others imply, as after a cleaner has removed old files. The order in
     /// which records are written and removed never leaves these gaps.
-    fn note_missing_records(&mut self, folder: &Path) {
+    fn note_missing_records(&mut self, directory: &Path) {
         let mut needed = Vec::from_iter(self.is_used.then(|| Kind::Node.file("")));
         for (id, container) in &self.containers {
             match (&container.launch, &container.end) {
@@ -165,7 +165,7 @@ impl Contents {
             }
         }
         for record in BTreeSet::from_iter(needed) {
-            if !folder.join(&record).exists() {
+            if !directory.join(&record).exists() {
                 self.note_damage(format!("the record {record} is missing"));
             }
         }

@@ -20,7 +20,7 @@ use spinnery_storage::{OpenError, unfinished_move};
 use super::records::{Identity, SavedNode};
 use super::{FORMAT, loading};
 use crate::StartError;
-use crate::disks::{make_folder, mark_in};
+use crate::disks::{make_directory, mark_in};
 
 const DAEMON: &str = "NodeManager";
 /// The store's name beneath a directory that the site names, and the start of every other's.
@@ -69,7 +69,7 @@ pub(super) fn claim(
         None => default_location(settings, restart, &identity),
     };
     let open = || {
-        directory.parent().map_or(Ok(()), |parent| make_folder(parent, 0o755))?;
+        directory.parent().map_or(Ok(()), |parent| make_directory(parent, 0o755))?;
         if let Some(source) = unfinished_move(&directory).or_else(|| source.clone()) {
             FORMAT.relocate(&source, &directory, DAEMON)?;
         }
@@ -109,7 +109,7 @@ fn default_location(
     identity: &Identity,
 ) -> (PathBuf, Option<PathBuf>) {
     let usable = restart.default_directories.iter().position(|directory| {
-        let made = make_folder(directory, 0o755);
+        let made = make_directory(directory, 0o755);
         let usable = made.and_then(|()| Ok(access(directory, Access::WRITE_OK)?));
         if let Err(cause) = &usable {
             tracing::warn!("{} cannot hold the store: {cause}", directory.display());

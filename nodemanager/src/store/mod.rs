@@ -1,4 +1,4 @@
-//! What outlives the NodeManager: one private folder, with a file `KIND.NAME` for each record.
+//! What outlives the NodeManager: one private directory, with a file `KIND.NAME` for each record.
 //!
 //! Nothing here waits for the disk. What the kernel has taken outlasts the daemon, and whatever
 //! loses it, such as a power cut, also ends the containers that it describes.
@@ -58,7 +58,7 @@ use crate::rpc::launches;
 const FORMAT: Format = Format { version: 1 };
 /// Hadoop's default limit for a whole call.
 pub const MAX_RECORD_BYTES: usize = 128 << 20;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -210,7 +210,7 @@ impl Store {
         let answer = self.writer().map(Writer::confirm);
         let written = async {
             let Some(answer) = answer else { return Ok(()) };
-            let answer = timeout(PATIENCE, answer).await.ok().and_then(Result::ok);
+            let answer = timeout(TIMEOUT, answer).await.ok().and_then(Result::ok);
             answer.unwrap_or_else(|| Err("the disk of the NodeManager's store hangs".to_owned()))
         };
         written.boxed().shared()

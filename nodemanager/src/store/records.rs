@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use spinnery_filesystems::FileUrl;
-use spinnery_records::{ApplicationAcls, LogRules, ResourceKind};
+use spinnery_records::{ApplicationAcls, LogAggregationContext, ResourceKind};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SavedNode {
-    /// What is written in the local folders that this store describes.
+    /// What is written in the local directories that this store describes.
     pub mark: String,
     pub port: Option<u16>,
     pub web_port: Option<u16>,
@@ -59,7 +59,7 @@ pub struct SavedApplication {
     #[serde(with = "AclsForm")]
     pub acls: ApplicationAcls,
     #[serde(with = "LogRulesForm")]
-    pub log_rules: LogRules,
+    pub log_rules: LogAggregationContext,
     /// The latest for each auxiliary service.
     pub service_data: BTreeMap<String, Vec<u8>>,
 }
@@ -67,7 +67,7 @@ pub struct SavedApplication {
 /// A container's latest run. Without one, its command has certainly not been started.
 #[derive(Serialize, Deserialize)]
 pub struct Run {
-    /// The local folder with its work folder, socket and exit file.
+    /// The local directory with its work directory, socket and exit file.
     pub local: String,
     /// This pid counts only while the socket answers.
     pub supervisor: i32,
@@ -123,7 +123,7 @@ struct AclsForm {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "LogRules")]
+#[serde(remote = "LogAggregationContext")]
 struct LogRulesForm {
     include: Option<String>,
     exclude: Option<String>,

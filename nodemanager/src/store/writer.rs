@@ -43,7 +43,7 @@ enum Action {
 type Edit = fn(&[u8]) -> Option<Vec<u8>>;
 
 struct Desk {
-    folder: PathBuf,
+    directory: PathBuf,
     /// At most one write or removal for each file.
     backlog: VecDeque<Change>,
     next_try: Instant,
@@ -52,10 +52,10 @@ struct Desk {
 }
 
 impl Writer {
-    pub fn start(folder: &Path, lock: File) -> io::Result<Writer> {
+    pub fn start(directory: &Path, lock: File) -> io::Result<Writer> {
         let ((orders, received), trouble) = (mpsc::channel(), Arc::default());
         let desk = Desk {
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             backlog: VecDeque::new(),
             next_try: Instant::now(),
             trouble: Arc::clone(&trouble),
@@ -132,14 +132,14 @@ impl Desk {
     }
 
     fn apply(&self, Change { file, action }: &Change) -> io::Result<()> {
-        let path = self.folder.join(file);
+        let path = self.directory.join(file);
         match action {
             Action::Write(content) => {
                 let written = self.draft(content).and_then(|draft| fs::rename(draft, &path));
-                written.doing("write in", &self.folder)
+                written.doing("write in", &self.directory)
             }
             Action::Rewrite(edit) => match fs::read(&path).ok().and_then(|old| edit(&old)) {
-                Some(content) => self.replace(&path, &content).doing("write in", &self.folder),
+                Some(content) => self.replace(&path, &content).doing("write in", &self.directory),
                 None => Ok(()),
             },
             Action::Remove => match fs::remove_file(&path) {
@@ -150,7 +150,7 @@ impl Desk {
     }
 
     fn draft(&self, content: &[u8]) -> io::Result<PathBuf> {
-        let draft = self.folder.join("draft");
+        let draft = self.directory.join("draft");
         let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
         file?.write_all(content)?;
         Ok(draft)

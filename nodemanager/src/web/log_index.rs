@@ -52,12 +52,13 @@ async fn list(
     .await
 }
 
-/// In order. The job can put anything in its folder, so only its own containers' names count.
+/// In order. The job can put anything in its directory, so only its own containers' names count.
 pub fn containers_with_logs(node: &Node, id: ApplicationId) -> Vec<ContainerId> {
     let disks = node.disks.all();
-    let folders =
+    let directories =
         disks.logs.iter().flat_map(|disk| fs::read_dir(layout::application_logs(disk, id)));
-    let entries = folders.flat_map(|folder| folder.flatten().take(MAX_CONTAINERS_PER_DISK));
+    let entries =
+        directories.flat_map(|directory| directory.flatten().take(MAX_CONTAINERS_PER_DISK));
     let containers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     let own = containers.filter(|container: &ContainerId| container.application() == id);
     BTreeSet::from_iter(own).into_iter().collect()

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use serde::Deserialize;
 use spinnery_records::ContainerId;
-use spinnery_web::pages::{Visit, encode};
+use spinnery_web::pages::{PageRequest, encode};
 
 use super::log_access::{authorize, chunks, position};
 use super::pages::{self, View};
@@ -56,7 +56,7 @@ async fn logs(
     headers: HeaderMap,
 ) -> Response {
     let varies = [(header::VARY, "Accept")];
-    if place.user.is_some() && Visit::is_from_browser(&headers) {
+    if place.user.is_some() && PageRequest::is_from_browser(&headers) {
         return (varies, blocking(move || page(&node, &place, &options, &uri)).await)
             .into_response();
     }
@@ -69,7 +69,7 @@ async fn logs(
 }
 
 fn page(node: &Node, place: &Place, options: &Options, uri: &Uri) -> Result<Response, Failure> {
-    let view = View { node, visit: &Visit::at(uri)? };
+    let view = View { node, visit: &PageRequest::at(uri)? };
     let id = match pages::parse(&place.container) {
         Ok(id) => id,
         Err(fault) => return Ok(view.respond(Err(fault))),

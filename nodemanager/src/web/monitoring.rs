@@ -13,7 +13,7 @@ use spinnery_web::jmx::{self, Bean};
 use spinnery_web::metrics::{Scrape, bytes};
 
 use crate::counters::Counters;
-use crate::disks::FolderFigures;
+use crate::disks::DirectoryFigures;
 use crate::health;
 use crate::monitor::Reading;
 use crate::node::Node;
@@ -87,13 +87,13 @@ struct Figures {
     used: Reading,
     machine: Reading,
     logical_processors: u32,
-    /// The local folders, then the log folders.
-    folders: [FolderFigures; 2],
+    /// The local directories, then the log directories.
+    directories: [DirectoryFigures; 2],
 }
 
 impl Figures {
     fn of(node: &Node) -> Self {
-        let folders = node.disks.figures();
+        let directories = node.disks.figures();
         let ledger = node.ledger();
         let live = ledger.containers.values().filter(|container| !container.has_ended());
         let running = live.clone().filter(|container| container.processes.is_some()).count();
@@ -113,7 +113,7 @@ impl Figures {
             used,
             machine: ledger.machine_usage,
             logical_processors: node.settings.hardware.logical_processors,
-            folders,
+            directories,
         }
     }
 
@@ -158,17 +158,17 @@ impl Figures {
                 .gauge("spinnery_node_used_cores", "The logical processors kept busy.")
                 .with(&[("scope", by)], reading.cores.into());
         }
-        for (kind, folders) in ["local", "logs"].into_iter().zip(self.folders) {
+        for (kind, directories) in ["local", "logs"].into_iter().zip(self.directories) {
             scrape
-                .gauge("spinnery_node_folders", "Local and log folders, by their last check.")
-                .with(&[("kind", kind), ("state", "good")], folders.good as f64)
-                .with(&[("kind", kind), ("state", "bad")], folders.bad as f64);
+                .gauge("spinnery_node_folders", "Local and log directories, by their last check.")
+                .with(&[("kind", kind), ("state", "good")], directories.good as f64)
+                .with(&[("kind", kind), ("state", "bad")], directories.bad as f64);
             scrape
                 .gauge(
                     "spinnery_node_folders_used_ratio",
                     "How full the good ones are, on average.",
                 )
-                .with(&[("kind", kind)], f64::from(folders.used_percentage) / 100.0);
+                .with(&[("kind", kind)], f64::from(directories.used_percentage) / 100.0);
         }
         for (cache, files) in [("hit", counters.cache_hits), ("miss", counters.cache_misses)] {
             scrape
@@ -183,7 +183,7 @@ impl Figures {
     fn bean(&self) -> Bean {
         let Figures { counters, capacity, allocated, used, machine, .. } = *self;
         let (hits, misses, [local, logs]) =
-            (counters.cache_hits, counters.cache_misses, self.folders);
+            (counters.cache_hits, counters.cache_misses, self.directories);
         let percent =
             |hit: u64, miss: u64| (hit as f64 * 100.0 / (hit as f64 + miss as f64)) as u64;
         let mut bean = Bean::of_metrics("NodeManager", "NodeManagerMetrics", &[]);

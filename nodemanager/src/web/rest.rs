@@ -11,10 +11,11 @@ use axum::response::Response;
 use axum::routing::{any, get};
 use spinnery_protocol::HADOOP_VERSION;
 use spinnery_records::{ApplicationId, ContainerId};
-use spinnery_web::callers::Visitor;
+use spinnery_web::callers::RestCaller;
 use spinnery_web::fields;
 use spinnery_web::rest::{
-    Answer, Document, Fault, Parameters, Value, api, application_id, configuration, text, versions,
+    Answer, Document, Parameters, RestError, Value, api, application_id, configuration, text,
+    versions,
 };
 
 use super::log_access::authorize;
@@ -52,24 +53,27 @@ pub fn routes() -> Router<Arc<Node>> {
 }
 
 /// A request by someone whom the site lets in.
-pub struct Visit {
+pub struct PageRequest {
     pub node: Arc<Node>,
     user: String,
 }
 
-impl FromRequestParts<Arc<Node>> for Visit {
-    type Rejection = Fault;
+impl FromRequestParts<Arc<Node>> for PageRequest {
+    type Rejection = RestError;
 
-    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, Fault> {
-        let visitor = Visitor::from_request_parts(parts, node).await?;
-        Ok(Visit { user: visitor.name_under(&node.settings.rest.viewers)?, node: Arc::clone(node) })
+    async fn from_request_parts(parts: &mut Parts, node: &Arc<Node>) -> Result<Self, RestError> {
+        let visitor = RestCaller::from_request_parts(parts, node).await?;
+        Ok(PageRequest {
+            user: visitor.name_under(&node.settings.rest.viewers)?,
+            node: Arc::clone(node),
+        })
     }
 }
 
-impl Visit {
+impl PageRequest {
     /// This may block.
-    pub fn may_view(&self, id: ApplicationId) -> Result<(), Fault> {
-        authorize(&self.node, id, Some(&self.user)).map_err(Fault::forbidden)
+    pub fn may_view(&self, id: ApplicationId) -> Result<(), RestError> {
+        authorize(&self.node, id, Some(&self.user)).map_err(RestError::forbidden)
     }
 
     fn is_listed(&self, id: ApplicationId) -> bool {
@@ -79,26 +83,26 @@ impl Visit {
 
 async fn conf(
     State(node): State<Arc<Node>>,
-    visitor: Visitor,
+    visitor: RestCaller,
     headers: HeaderMap,
     parameters: Parameters,
-) -> Result<Response, Fault> {
+) -> Result<Response, RestError> {
     configuration::answer(node.settings.rest.clone(), &visitor, &headers, &parameters).await
 }
 
-async fn missing(uri: Uri) -> Fault {
+async fn missing(uri: Uri) -> RestError {
     match uri.path().split('/').skip(4).collect::<Vec<_>>()[..] {
         ["auxiliaryservices", ..] => {
-            Fault::bad_request("Auxiliary services manifest is not enabled")
+            RestError::bad_request("Auxiliary services manifest is not enabled")
         }
-        ["jstack", ..] | ["apps", _, "jstack", ..] => Fault::unsupported("thread dumps"),
-        ["resources", ..] => Fault::unsupported("resource plugins"),
-        ["yarn", "sysfs", ..] => Fault::unsupported("the YARN service framework"),
-        _ => Fault::no_route(uri.path()),
+        ["jstack", ..] | ["apps", _, "jstack", ..] => RestError::unsupported("thread dumps"),
+        ["resources", ..] => RestError::unsupported("resource plugins"),
+        ["yarn", "sysfs", ..] => RestError::unsupported("the YARN service framework"),
+        _ => RestError::no_route(uri.path()),
     }
 }
 
-async fn info(Visit { node, .. }: Visit) -> Document {
+async fn info(PageRequest { node, .. }: PageRequest) -> Document {
     let (health, monitor) = (health::verdict(&node), &node.settings.monitor);
     let (capacity, started_at) = {
         let ledger = node.ledger();
@@ -159,13 +163,15 @@ impl From<Guest> for Value {
     }
 }
 
-async fn applications(visit: Visit, parameters: Parameters) -> Answer {
+async fn applications(visit: PageRequest, parameters: Parameters) -> Answer {
     if let Some(state) = parameters.one("state").filter(|it| !APPLICATION_STATES.contains(it)) {
         let states = APPLICATION_STATES.join(", ");
-        return Err(Fault::illegal_argument(format_args!("{state} is none of {states}")));
+        return Err(RestError::illegal_argument(format_args!("{state} is none of {states}")));
     }
     if parameters.given("user") == Some("") {
-        return Err(Fault::bad_request("Error: You must specify a non-empty string for the user"));
+        return Err(RestError::bad_request(
+            "Error: You must specify a non-empty string for the user",
+        ));
     }
     blocking(move || {
         let wanted = guests(&visit.node).into_values().filter(|guest| {
@@ -178,14 +184,14 @@ async fn applications(visit: Visit, parameters: Parameters) -> Answer {
     .await
 }
 
-async fn application(visit: Visit, Path(id): Path<String>) -> Answer {
+async fn application(visit: PageRequest, Path(id): Path<String>) -> Answer {
     let guest = guests(&visit.node).remove(&application_id(&id)?);
     let guest =
-        guest.ok_or_else(|| Fault::not_found(format_args!("app with id {id} not found")))?;
+        guest.ok_or_else(|| RestError::not_found(format_args!("app with id {id} not found")))?;
     Ok(Document::named("app", guest.into()))
 }
 
-async fn containers(visit: Visit) -> Document {
+async fn containers(visit: PageRequest) -> Document {
     blocking(move || {
         let ids: Vec<ContainerId> = visit.node.ledger().containers.keys().copied().collect();
         let listed = ids.into_iter().filter(|id| visit.is_listed(id.application()));
@@ -195,19 +201,19 @@ async fn containers(visit: Visit) -> Document {
     .await
 }
 
-async fn container(visit: Visit, Path(id): Path<String>) -> Answer {
+async fn container(visit: PageRequest, Path(id): Path<String>) -> Answer {
     let id = container_id(&id)?;
     let described = blocking(move || describe(&visit, id)).await;
-    let missing = || Fault::not_found(format_args!("container with id, {id}, not found"));
+    let missing = || RestError::not_found(format_args!("container with id, {id}, not found"));
     Ok(Document::named("container", described.ok_or_else(missing)?))
 }
 
-pub fn container_id(text: &str) -> Result<ContainerId, Fault> {
-    text.parse().map_err(|_| Fault::bad_request(format_args!("invalid container id, {text}")))
+pub fn container_id(text: &str) -> Result<ContainerId, RestError> {
+    text.parse().map_err(|_| RestError::bad_request(format_args!("invalid container id, {text}")))
 }
 
 /// Diagnostics hold the end of the container's log, so they are for those who may read that.
-fn describe(visit: &Visit, id: ContainerId) -> Option<Value> {
+fn describe(visit: &PageRequest, id: ContainerId) -> Option<Value> {
     let (node, may_view) = (&visit.node, visit.may_view(id.application()).is_ok());
     let described = node.with_container(id, |container| {
         let (grant, status) = (&container.grant, &container.status);

@@ -9,25 +9,25 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use spinnery_records::{ContainerId, Timestamp};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, Format, Parameters, Value, date, text};
+use spinnery_web::rest::{Answer, Document, Format, Parameters, RestError, Value, date, text};
 
 use super::log_access::{chunks, position};
-use super::rest::{Visit, container_id, state_of};
+use super::rest::{PageRequest, container_id, state_of};
 use crate::logs::ContainerLogs;
 use crate::tasks::blocking;
 
 /// This may block.
-fn logs_of(visit: &Visit, id: ContainerId) -> Result<ContainerLogs, Fault> {
+fn logs_of(visit: &PageRequest, id: ContainerId) -> Result<ContainerLogs, RestError> {
     let logs = ContainerLogs::find(&visit.node.disks.all().logs, id);
-    // One that is still being localized has no folder yet.
+    // One that is still being localized has no directory yet.
     if !logs.exist() && !visit.node.ledger().containers.contains_key(&id) {
-        return Err(Fault::not_found(format_args!("{id} has no logs on this node")));
+        return Err(RestError::not_found(format_args!("{id} has no logs on this node")));
     }
     visit.may_view(id.application())?;
     Ok(logs)
 }
 
-pub async fn list(visit: Visit, headers: HeaderMap, Path(id): Path<String>) -> Answer {
+pub async fn list(visit: PageRequest, headers: HeaderMap, Path(id): Path<String>) -> Answer {
     let (id, node) = (container_id(&id)?, text(&visit.node.id));
     let files = blocking(move || logs_of(&visit, id).map(|logs| logs.list())).await?;
     let files = files.into_iter().map(|file| {
@@ -51,33 +51,35 @@ pub async fn list(visit: Visit, headers: HeaderMap, Path(id): Path<String>) -> A
 
 /// `yarn logs` prints whatever comes, so a refusal is plain text too.
 pub async fn read(
-    visit: Visit,
+    visit: PageRequest,
     parameters: Parameters,
     Path((id, name)): Path<(String, String)>,
 ) -> Response {
     let answer = blocking(move || open(&visit, &parameters, container_id(&id)?, &name)).await;
-    answer.unwrap_or_else(Fault::into_text)
+    answer.unwrap_or_else(RestError::into_text)
 }
 
 fn open(
-    visit: &Visit,
+    visit: &PageRequest,
     parameters: &Parameters,
     id: ContainerId,
     name: &str,
-) -> Result<Response, Fault> {
+) -> Result<Response, RestError> {
     let content_type = match parameters.one("format") {
         None | Some("text") => "text/plain;charset=utf-8",
         Some("octet-stream") => "application/octet-stream",
         Some(_) => {
             let valid = "The valid values for the parameter : format are [text, octet-stream]";
-            return Err(Fault::bad_request(valid));
+            return Err(RestError::bad_request(valid));
         }
     };
-    let size = (parameters.one("size").map_or(Ok(i64::MAX), str::parse))
-        .map_err(|_| Fault::bad_request("size must be a number of bytes; below 0, from the end"))?;
-    let (file, length) = (logs_of(visit, id)?.open(name))
-        .ok_or_else(|| Fault::not_found(format_args!("{id} has no log {name:?} on this node")))?;
-    let modified = file.metadata().and_then(|it| it.modified()).map_err(Fault::unavailable)?;
+    let size = (parameters.one("size").map_or(Ok(i64::MAX), str::parse)).map_err(|_| {
+        RestError::bad_request("size must be a number of bytes; below 0, from the end")
+    })?;
+    let (file, length) = (logs_of(visit, id)?.open(name)).ok_or_else(|| {
+        RestError::not_found(format_args!("{id} has no log {name:?} on this node"))
+    })?;
+    let modified = file.metadata().and_then(|it| it.modified()).map_err(RestError::unavailable)?;
 
     let title = format!("Container: {id} on {}", visit.node.id);
     let heading = format!(
@@ -98,7 +100,7 @@ fn open(
     let ending = format!("{end}.{caveat}\n{}\n\n", "*".repeat(end.chars().count() + 50));
 
     let piece = |text: String| stream::iter([Ok(Bytes::from(text))]);
-    let contents = chunks(file, part(length, size)).map_err(Fault::unavailable)?;
+    let contents = chunks(file, part(length, size)).map_err(RestError::unavailable)?;
     let body = Body::from_stream(piece(heading).chain(contents).chain(piece(ending)));
     Ok(([(header::CONTENT_TYPE, content_type)], body).into_response())
 }

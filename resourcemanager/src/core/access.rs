@@ -74,7 +74,7 @@ impl Core {
     fn is_allowed(&self, caller: &Caller, application: &Application, acl: &Acl) -> bool {
         let Caller { user, groups, .. } = caller;
         !self.settings.access.is_enforced
-            || *user == application.facts.user
+            || *user == application.context.user
             || self.settings.access.is_admin(caller)
             || acl.allows(user, groups)
             || self.scheduler.may_administer(&application.queue, user, groups)

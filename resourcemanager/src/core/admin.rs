@@ -2,29 +2,31 @@
 
 use spinnery_records::NodeId;
 
-use super::{AdminOrder, Core, Refusal};
+use super::{AdminCommand, Core, Refusal};
 
 impl Core {
-    pub(super) fn administer(&mut self, order: AdminOrder) -> Result<(), Refusal> {
+    pub(super) fn administer(&mut self, order: AdminCommand) -> Result<(), Refusal> {
         let changes_labels = matches!(
             order,
-            AdminOrder::AddLabels(_) | AdminOrder::RemoveLabels(_) | AdminOrder::LabelNodes { .. }
+            AdminCommand::AddLabels(_)
+                | AdminCommand::RemoveLabels(_)
+                | AdminCommand::LabelNodes { .. }
         );
         if changes_labels {
             self.takes_new_work()?;
         }
         match order {
-            AdminOrder::RefreshQueues(plan) => self.scheduler.refresh(plan)?,
-            AdminOrder::SetAdmins(admins) => self.settings.access.admins = admins,
-            AdminOrder::AddLabels(labels) => self.scheduler.add_labels(&labels)?,
-            AdminOrder::RemoveLabels(labels) => self.scheduler.remove_labels(&labels)?,
-            AdminOrder::LabelNodes { labels, must_be_known } => {
+            AdminCommand::RefreshQueues(plan) => self.scheduler.refresh(plan)?,
+            AdminCommand::SetAdmins(admins) => self.settings.access.admins = admins,
+            AdminCommand::AddLabels(labels) => self.scheduler.add_labels(&labels)?,
+            AdminCommand::RemoveLabels(labels) => self.scheduler.remove_labels(&labels)?,
+            AdminCommand::LabelNodes { labels, must_be_known } => {
                 self.label_nodes(&labels, must_be_known)?
             }
-            AdminOrder::RefreshNodes(lists, manner) => self.refresh_nodes(*lists, manner),
-            AdminOrder::StopWaitingForNodes => self.stop_waiting_for_nodes(),
-            AdminOrder::ResizeNodes(sizes) => self.resize_nodes(sizes)?,
-            AdminOrder::RefreshNodeSizes(sizes) => self.refresh_node_sizes(sizes)?,
+            AdminCommand::RefreshNodes(lists, manner) => self.refresh_nodes(*lists, manner),
+            AdminCommand::StopWaitingForNodes => self.stop_waiting_for_nodes(),
+            AdminCommand::ResizeNodes(sizes) => self.resize_nodes(sizes)?,
+            AdminCommand::RefreshNodeSizes(sizes) => self.refresh_node_sizes(sizes)?,
         }
         if changes_labels {
             self.save_labels();

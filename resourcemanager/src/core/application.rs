@@ -12,35 +12,36 @@ use std::time::Duration;
 
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId,
-    ContainerStatus, FinalStatus, LogRules, NodeId, Priority, RequestKey, Resources, Timestamp,
+    ContainerStatus, FinalStatus, LogAggregationContext, NodeId, Priority, RequestKey, Resources,
+    Timestamp,
 };
 
 use super::journal::Milestones;
 use super::log_progress::LogProgress;
 use super::nodes::Footprint;
-use super::{Allocation, Core, Direction, Master, MasterAddress, Refusal, RefusedResize};
+use super::{Allocation, AmAddress, AmSpec, Core, Refusal, RefusedResize, ResizeDirection};
 
 /// What is settled at submission.
 #[derive(Debug)]
-pub struct Facts {
+pub struct SubmissionContext {
     pub id: ApplicationId,
     pub user: Arc<str>,
     pub name: String,
     pub kind: String,
     pub tags: Vec<String>,
     pub partition: Option<Arc<str>>,
-    pub master_partition: Arc<str>,
+    pub am_partition: Arc<str>,
     pub is_unmanaged: bool,
     pub submitted_at: Timestamp,
     pub max_attempts: u32,
     pub failure_window: Option<Duration>,
     pub keep_containers: bool,
     pub acls: ApplicationAcls,
-    pub log_rules: Option<Arc<LogRules>>,
+    pub log_rules: Option<Arc<LogAggregationContext>>,
 }
 
 pub struct Application {
-    pub facts: Arc<Facts>,
+    pub context: Arc<SubmissionContext>,
     pub viewers: Acl,
     pub modifiers: Acl,
     pub queue: Arc<str>,
@@ -69,23 +70,23 @@ pub struct Attempt {
     pub state: AttemptState,
     pub started_at: Timestamp,
     pub finished_at: Option<Timestamp>,
-    pub master_container: Option<ContainerId>,
+    pub am_container: Option<ContainerId>,
     /// Where that container was placed, and so where its logs are.
-    pub master_node: Option<WebNode>,
-    /// Set while the master is registered, and after it has finished in good order.
-    pub address: Option<Arc<MasterAddress>>,
+    pub am_node: Option<NodeWebAddress>,
+    /// Set while the AM is registered, and after it has finished in good order.
+    pub address: Option<Arc<AmAddress>>,
     pub progress: f32,
     pub diagnostics: Arc<str>,
 }
 
 /// A node, with the port of its pages.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WebNode {
+pub struct NodeWebAddress {
     pub id: NodeId,
     pub web_port: u16,
 }
 
-impl WebNode {
+impl NodeWebAddress {
     pub fn url(&self) -> String {
         format!("http://{}:{}", self.id.host, self.web_port)
     }
@@ -94,23 +95,23 @@ impl WebNode {
 #[derive(Default)]
 pub struct Live {
     /// `None` if it is unmanaged.
-    pub master: Option<Master>,
+    pub am: Option<AmSpec>,
     /// Whether it comes from a backup, and nothing has confirmed yet that it should still run.
     pub is_held: bool,
-    /// Where the current attempt's master was placed.
-    pub master_node: Option<NodeId>,
+    /// Where the current attempt's AM was placed.
+    pub am_node: Option<NodeId>,
     /// When the attempts that count against the limit failed, in monotonic time.
     pub failures: Vec<Timestamp>,
     pub failed_hosts: BTreeSet<String>,
     pub footprint: Footprint,
     /// The sizes of the containers that are about to get another.
-    pub resizing: BTreeMap<ContainerId, (Direction, Resources)>,
+    pub resizing: BTreeMap<ContainerId, (ResizeDirection, Resources)>,
     pub warnings: PreemptionWarnings,
     /// Containers of earlier runs that were released before their nodes came back.
     pub early_releases: BTreeSet<ContainerId>,
-    /// Ends that the master has not heard of.
+    /// Ends that the AM has not heard of.
     pub completed: VecDeque<Completion>,
-    /// Ends that are in the last reply, which the master has not confirmed.
+    /// Ends that are in the last reply, which the AM has not confirmed.
     pub unconfirmed: Vec<Completion>,
     pub dialogue: Dialogue,
 }
@@ -138,15 +139,15 @@ impl PreemptionWarnings {
 
 pub struct Completion {
     /// The node that told of it, and goes on doing so until it may forget it.
-    pub teller: Option<NodeId>,
+    pub input_sender: Option<NodeId>,
     pub status: ContainerStatus,
 }
 
-/// The exchange with the current attempt's master.
+/// The exchange with the current attempt's AM.
 #[derive(Default)]
 pub struct Dialogue {
     pub last_heard: Timestamp,
-    /// `None` until the master registers.
+    /// `None` until the AM registers.
     pub response_id: Option<i32>,
     pub last_reply: Option<Arc<Allocation>>,
     /// The grants that the ApplicationMaster has not heard of.
@@ -154,7 +155,7 @@ pub struct Dialogue {
     /// Whether the last reply had no room for all of them.
     pub has_held_back_grants: bool,
     pub inherited: Vec<ContainerId>,
-    pub resized: Vec<(Direction, ContainerId)>,
+    pub resized: Vec<(ResizeDirection, ContainerId)>,
     pub refused_resizes: Vec<RefusedResize>,
     pub seen_node_changes: u64,
 }
@@ -174,15 +175,15 @@ pub struct Meter {
 /// The containers that were taken from an application.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Preemptions {
-    pub masters: u32,
+    pub ams: u32,
     pub others: u32,
     pub memory_mb: u64,
     pub vcores: u64,
 }
 
 impl Preemptions {
-    pub fn count(&mut self, size: Resources, is_master: bool) {
-        let count = if is_master { &mut self.masters } else { &mut self.others };
+    pub fn count(&mut self, size: Resources, is_am: bool) {
+        let count = if is_am { &mut self.ams } else { &mut self.others };
         *count = count.saturating_add(1);
         self.memory_mb = self.memory_mb.saturating_add(size.memory_mb());
         self.vcores = self.vcores.saturating_add(size.vcores());
@@ -226,7 +227,7 @@ impl Application {
 
 /// An attempt that has not ended, with the parts of its application that change along with it.
 pub struct Current<'a> {
-    pub facts: &'a Facts,
+    pub context: &'a SubmissionContext,
     pub attempt: &'a mut Attempt,
     pub live: &'a mut Live,
 }
@@ -234,10 +235,11 @@ pub struct Current<'a> {
 pub type Applications = BTreeMap<ApplicationId, Box<Application>>;
 
 pub fn current(applications: &mut Applications, id: AttemptId) -> Option<Current<'_>> {
-    let Application { facts, attempts, live, .. } = &mut **applications.get_mut(&id.application)?;
+    let Application { context, attempts, live, .. } =
+        &mut **applications.get_mut(&id.application)?;
     let attempt =
         attempts.back_mut().filter(|attempt| attempt.id == id && !attempt.state.has_ended())?;
-    Some(Current { facts, attempt, live: live.as_mut()? })
+    Some(Current { context, attempt, live: live.as_mut()? })
 }
 
 pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut Live> {
@@ -246,7 +248,7 @@ pub fn live(applications: &mut Applications, id: ApplicationId) -> Option<&mut L
 
 impl Core {
     pub(super) fn application(&self, id: ApplicationId) -> Result<&Application, Refusal> {
-        let recalled = || self.recalled.iter().find(|application| application.facts.id == id);
+        let recalled = || self.recalled.iter().find(|application| application.context.id == id);
         let known = self.applications.get(&id).map(Box::as_ref).or_else(recalled);
         known.ok_or(Refusal::UnknownApplication(id))
     }
@@ -254,10 +256,10 @@ impl Core {
     /// Takes in an application that is yet to be retired.
     pub(super) fn enter(&mut self, application: Box<Application>) {
         if let Some(live) = &application.live {
-            self.backlog.add(&application.facts.user, live.master.as_ref());
-            self.unretired.insert(application.facts.id);
+            self.backlog.add(&application.context.user, live.am.as_ref());
+            self.unretired.insert(application.context.id);
         }
-        self.applications.insert(application.facts.id, application);
+        self.applications.insert(application.context.id, application);
     }
 
     pub(super) fn bounded(&self, diagnostics: &str) -> String {

@@ -6,14 +6,14 @@ use spinnery_records::{
     ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerGrant, ContainerId,
     ContainerStatus, ExitStatus, FinalStatus, NodeId,
 };
-use spinnery_schedulers::Presence;
+use spinnery_schedulers::LaunchStage;
 use tracing::info;
 
 use super::application::{
-    Application, Attempt, Current, Dialogue, Facts, Live, WebNode, current, live,
+    Application, Attempt, Current, Dialogue, Live, NodeWebAddress, SubmissionContext, current, live,
 };
 use super::timers::Timer;
-use super::{Core, Effect, LaunchFailure, MasterLaunch};
+use super::{AmLaunch, Core, Effect, LaunchFailure};
 
 /// Attempts that do not count can go on for ever, so older ones are forgotten.
 const MAX_ATTEMPTS_REMEMBERED: usize = 100;
@@ -40,7 +40,7 @@ impl Core {
         let Some(live) = &mut application.live else { return };
         live.dialogue =
             Dialogue { seen_node_changes: self.nodes.last_change(), ..Dialogue::default() };
-        live.master_node = None;
+        live.am_node = None;
         application.state = ApplicationState::Accepted;
         if application.attempts.len() == MAX_ATTEMPTS_REMEMBERED {
             application.attempts.pop_front();
@@ -52,82 +52,84 @@ impl Core {
             state: AttemptState::Scheduled,
             started_at,
             finished_at: None,
-            master_container: None,
-            master_node: None,
+            am_container: None,
+            am_node: None,
             address: None,
             progress: 0.0,
             diagnostics: Arc::default(),
         });
-        let is_unmanaged = application.facts.is_unmanaged;
+        let is_unmanaged = application.context.is_unmanaged;
 
         self.journal.note_change(id.application);
         self.queue_attempt(id);
-        self.effects.push(Effect::AdmitMaster(id));
+        self.effects.push(Effect::AuthorizeAm(id));
         if is_unmanaged {
-            self.await_master(id);
+            self.await_am(id);
         }
     }
 
-    /// Puts the attempt in line for its master's container.
+    /// Puts the attempt in line for its AM's container.
     pub(super) fn queue_attempt(&mut self, id: AttemptId) {
-        let Some(Current { facts, live, .. }) = current(&mut self.applications, id) else { return };
+        let Some(Current { context, live, .. }) = current(&mut self.applications, id) else {
+            return;
+        };
         if live.is_held {
             return;
         }
-        self.scheduler.start_attempt(id, self.epoch, facts.keep_containers);
-        let limit =
-            self.settings.master_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
+        self.scheduler.start_attempt(id, self.epoch, context.keep_containers);
+        let limit = self.settings.am_blacklist_limit * self.scheduler.cluster_usage().nodes as f32;
         let avoids = (live.failed_hosts.len() as f32) < limit;
         let hosts: Vec<String> = live.failed_hosts.iter().filter(|_| avoids).cloned().collect();
-        self.scheduler.set_master_blacklist(id.application, &hosts);
+        self.scheduler.set_am_blacklist(id.application, &hosts);
     }
 
-    pub(super) fn launch_master(&mut self, grant: ContainerGrant) {
+    pub(super) fn launch_am(&mut self, grant: ContainerGrant) {
         let wall_now = self.wall_now();
-        let Some(Current { facts, attempt, live }) =
+        let Some(Current { context, attempt, live }) =
             current(&mut self.applications, grant.id.attempt)
         else {
             return;
         };
-        let Some(launch) = live.master.as_ref().map(|master| master.launch.clone()) else { return };
-        live.master_node = Some(grant.node.clone());
-        self.counters.masters.allocation.record(wall_now.since(attempt.started_at));
-        (attempt.state, attempt.master_container) = (AttemptState::Allocated, Some(grant.id));
+        let Some(launch) = live.am.as_ref().map(|am| am.launch.clone()) else { return };
+        live.am_node = Some(grant.node.clone());
+        self.counters.ams.allocation.record(wall_now.since(attempt.started_at));
+        (attempt.state, attempt.am_container) = (AttemptState::Allocated, Some(grant.id));
         let node = self.nodes.get(&grant.node);
         if let Some(node) = node {
             live.footprint.add(node.registration);
         }
-        attempt.master_node = node.map(|it| WebNode { id: it.id.clone(), web_port: it.web_port });
-        let id = facts.id;
-        let (submitted_at, log_rules) = (facts.submitted_at, facts.log_rules.clone());
-        let can_move = can_move_from(&grant.node, facts, live);
+        attempt.am_node =
+            node.map(|it| NodeWebAddress { id: it.id.clone(), web_port: it.web_port });
+        let id = context.id;
+        let (submitted_at, log_rules) = (context.submitted_at, context.log_rules.clone());
+        let can_move = can_move_from(&grant.node, context, live);
         self.await_launch(&grant);
         let grant = self.wall_clock.outgoing(grant);
-        // A restart that did not know of this master would start a second.
+        // A restart that did not know of this AM would start a second.
         self.journal.note_change(id);
-        let launch = MasterLaunch { grant, launch, submitted_at, log_rules, can_move };
-        self.once_saved(id, Effect::LaunchMaster(Box::new(launch)));
+        let launch = AmLaunch { grant, launch, submitted_at, log_rules, can_move };
+        self.once_saved(id, Effect::LaunchAm(Box::new(launch)));
     }
 
-    pub(super) fn note_master_launch(&mut self, id: AttemptId, outcome: Result<(), LaunchFailure>) {
-        // The master may have registered, or ended, before the node's answer came.
-        let Some(Current { facts, attempt, live }) = current(&mut self.applications, id) else {
+    pub(super) fn note_am_launch(&mut self, id: AttemptId, outcome: Result<(), LaunchFailure>) {
+        // The AM may have registered, or ended, before the node's answer came.
+        let Some(Current { context, attempt, live }) = current(&mut self.applications, id) else {
             return;
         };
-        let (AttemptState::Allocated, Some(container)) = (attempt.state, attempt.master_container)
+        let (AttemptState::Allocated, Some(container)) = (attempt.state, attempt.am_container)
         else {
             return;
         };
         let (error, counts_against_limit) = match outcome {
             // The reply was lost, but the node's heartbeat has told of the container.
-            _ if self.scheduler.presence(container) == Some(Presence::Running) => {
-                return self.await_master(id);
+            _ if self.scheduler.launch_stage(container) == Some(LaunchStage::Running) => {
+                return self.await_am(id);
             }
-            Ok(()) => return self.await_master(id),
+            Ok(()) => return self.await_am(id),
             Err(LaunchFailure::Refused(error)) => (error, true),
             Err(LaunchFailure::Unreachable(error)) => {
-                let node = live.master_node.as_ref();
-                (error, !node.is_some_and(|node| can_move_from(node, facts, live)))
+                let node = live.am_node.as_ref();
+                (error, !node.is_some_and(|node| can_move_from(node, context, live)))
             }
         };
         self.avoid_host_of(container);
@@ -135,33 +137,33 @@ impl Core {
         self.fail_attempt(id, Failure { diagnostics, counts_against_limit });
     }
 
-    /// From now on the master has to be heard from.
-    pub(super) fn await_master(&mut self, id: AttemptId) {
+    /// From now on the AM has to be heard from.
+    pub(super) fn await_am(&mut self, id: AttemptId) {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        if let Some(grant) = attempt.master_container.and_then(|id| self.scheduler.container(id)) {
-            self.counters.masters.launch.record(self.now.since(grant.granted_at));
+        if let Some(grant) = attempt.am_container.and_then(|id| self.scheduler.container(id)) {
+            self.counters.ams.launch.record(self.now.since(grant.granted_at));
         }
         (attempt.state, live.dialogue.last_heard) = (AttemptState::Launched, self.now);
-        self.timers.set(self.now + self.settings.master_expiry, Timer::MasterSilent(id));
+        self.timers.set(self.now + self.settings.am_expiry, Timer::AmSilent(id));
         let wall_now = self.wall_now();
         self.applications.entry(id.application).and_modify(|application| {
             application.launched_at.get_or_insert(wall_now);
         });
     }
 
-    pub(super) fn expire_master(&mut self, id: AttemptId) {
+    pub(super) fn expire_am(&mut self, id: AttemptId) {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let due = self.pauses.deadline(live.dialogue.last_heard, self.settings.master_expiry);
+        let due = self.pauses.deadline(live.dialogue.last_heard, self.settings.am_expiry);
         // A restart has sent it back to wait for a container.
         if matches!(attempt.state, AttemptState::Scheduled | AttemptState::Allocated) {
             return;
         }
         if due > self.now {
-            self.timers.set(due, Timer::MasterSilent(id));
+            self.timers.set(due, Timer::AmSilent(id));
         } else if attempt.state == AttemptState::Finishing {
             self.complete_attempt(id);
         } else {
@@ -172,7 +174,7 @@ impl Core {
         }
     }
 
-    pub(super) fn master_ended(&mut self, status: &ContainerStatus) {
+    pub(super) fn am_ended(&mut self, status: &ContainerStatus) {
         let ContainerStatus { id, exit_status, diagnostics, .. } = status;
         let Some(Current { attempt, .. }) = current(&mut self.applications, id.attempt) else {
             return;
@@ -187,14 +189,14 @@ impl Core {
         );
         self.fail_attempt(
             id.attempt,
-            Failure { diagnostics, counts_against_limit: !exit_status.is_clusters_doing() },
+            Failure { diagnostics, counts_against_limit: !exit_status.is_caused_by_cluster() },
         );
     }
 
-    /// Keeps later masters away from the host of this one, which may be why it failed.
-    pub(super) fn avoid_host_of(&mut self, master: ContainerId) {
-        if let Some(grant) = self.scheduler.container(master)
-            && let Some(live) = live(&mut self.applications, master.application())
+    /// Keeps later AMs away from the host of this one, which may be why it failed.
+    pub(super) fn avoid_host_of(&mut self, am: ContainerId) {
+        if let Some(grant) = self.scheduler.container(am)
+            && let Some(live) = live(&mut self.applications, am.application())
         {
             live.failed_hosts.insert(grant.node.host.to_string());
         }
@@ -202,23 +204,23 @@ impl Core {
 
     pub(super) fn fail_attempt(&mut self, id: AttemptId, failure: Failure) {
         let Failure { diagnostics, counts_against_limit } = failure;
-        let Some(Current { facts, attempt, live }) = current(&mut self.applications, id) else {
+        let Some(Current { context, attempt, live }) = current(&mut self.applications, id) else {
             return;
         };
         attempt.diagnostics = diagnostics.as_str().into();
-        if let Some(window) = facts.failure_window {
+        if let Some(window) = context.failure_window {
             live.failures.retain(|&failed_at| failed_at + window >= self.now);
         }
         if counts_against_limit {
             live.failures.push(self.now);
         }
         // A single attempt means a single one, whoever is to blame: the work may not be repeatable.
-        let is_last = facts.is_unmanaged
-            || facts.max_attempts <= 1
-            || live.failures.len() >= facts.max_attempts as usize;
-        let keeps_containers = facts.keep_containers && !is_last;
+        let is_last = context.is_unmanaged
+            || context.max_attempts <= 1
+            || live.failures.len() >= context.max_attempts as usize;
+        let keeps_containers = context.keep_containers && !is_last;
         let verdict =
-            is_last.then(|| last_failure(facts, self.settings.max_attempts, &diagnostics));
+            is_last.then(|| last_failure(context, self.settings.max_attempts, &diagnostics));
 
         info!(diagnostics, "{id} failed");
         self.end_attempt(id, AttemptState::Failed, keeps_containers);
@@ -236,7 +238,7 @@ impl Core {
         }
     }
 
-    /// Ends the attempt of a master that has given its verdict.
+    /// Ends the attempt of an AM that has given its verdict.
     pub(super) fn complete_attempt(&mut self, id: AttemptId) {
         self.end_attempt(id, AttemptState::Finished, false);
         self.retire(id.application);
@@ -271,17 +273,17 @@ impl Core {
         if state != AttemptState::Finished {
             attempt.address = None;
         }
-        let master = attempt.master_container;
+        let am = attempt.am_container;
         let unseen = std::mem::take(&mut live.dialogue.granted);
         live.completed.extend(live.unconfirmed.drain(..));
 
         self.scheduler.end_attempt(id.application);
-        // The next master could not start what this one had not, for lack of its token.
+        // The next AM could not start what this one had not, for lack of its token.
         let is_doomed = |id| {
             !keeps_containers
-                || Some(id) == master
+                || Some(id) == am
                 || unseen.contains_key(&id)
-                || self.scheduler.presence(id) == Some(Presence::Awaited)
+                || self.scheduler.launch_stage(id) == Some(LaunchStage::Awaited)
         };
         let doomed: Vec<_> = (self.scheduler.containers(id.application))
             .filter(|grant| is_doomed(grant.id) && !self.releases.is_abandoned(grant.id))
@@ -292,7 +294,7 @@ impl Core {
         {
             self.nodes.forget(live.completed.drain(..));
         }
-        self.effects.push(Effect::DismissMaster(id));
+        self.effects.push(Effect::RevokeAm(id));
     }
 
     /// Settles how the application ended. Its containers may run a little longer.
@@ -317,7 +319,7 @@ impl Core {
     pub(super) fn retire(&mut self, id: ApplicationId) {
         let live = self.applications.get_mut(&id).and_then(|application| {
             let live = application.live.take()?;
-            self.backlog.remove(&application.facts.user, live.master.as_ref());
+            self.backlog.remove(&application.context.user, live.am.as_ref());
             Some(live)
         });
         for node in live.iter().flat_map(|live| live.footprint.nodes()) {
@@ -358,28 +360,29 @@ impl Core {
     }
 }
 
-/// Whether the application may leave this node, if it cannot be reached, without using up an attempt.
-fn can_move_from(node: &NodeId, facts: &Facts, live: &Live) -> bool {
-    facts.max_attempts > 1
+/// Whether the application may leave this node, if it cannot be reached, without using up an
+/// attempt.
+fn can_move_from(node: &NodeId, context: &SubmissionContext, live: &Live) -> bool {
+    context.max_attempts > 1
         && live.failed_hosts.len() < MAX_FREE_MOVES
         && !live.failed_hosts.contains(&*node.host)
 }
 
-/// Whether a master's end casts doubt on its node (`Apps.shouldCountTowardsNodeBlacklisting`).
+/// Whether an AM's end casts doubt on its node (`Apps.shouldCountTowardsNodeBlacklisting`).
 pub fn may_be_nodes_fault(status: ExitStatus) -> bool {
     let explained = ExitStatus::KILLED_AFTER_APPLICATION_ENDED.0..=ExitStatus::ABORTED.0;
     status != ExitStatus::SUCCESS && !explained.contains(&status.0)
 }
 
-fn last_failure(facts: &Facts, cluster_limit: u32, cause: &str) -> String {
-    let Facts { id, max_attempts, .. } = *facts;
-    if facts.is_unmanaged {
+fn last_failure(context: &SubmissionContext, cluster_limit: u32, cause: &str) -> String {
+    let SubmissionContext { id, max_attempts, .. } = *context;
+    if context.is_unmanaged {
         return format!(
             "Unmanaged application {id} failed due to {cause}. Failing the application."
         );
     }
     let mut verdict = format!("Application {id} failed {max_attempts} times");
-    if let Some(window) = facts.failure_window {
+    if let Some(window) = context.failure_window {
         verdict += &format!(" in previous {} milliseconds", window.as_millis());
     }
     if max_attempts != cluster_limit {

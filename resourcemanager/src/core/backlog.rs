@@ -3,45 +3,50 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Master, Refusal};
+use super::{AmSpec, Refusal};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Load {
+pub struct BacklogSize {
     pub applications: u64,
-    /// Of the masters' launch contexts.
+    /// Of the AMs' launch contexts.
     pub bytes: u64,
 }
 
-impl Load {
-    pub const UNLIMITED: Load = Load { applications: u64::MAX, bytes: u64::MAX };
+impl BacklogSize {
+    pub const UNLIMITED: BacklogSize = BacklogSize { applications: u64::MAX, bytes: u64::MAX };
 
-    fn add(&mut self, master: Option<&Master>) {
+    fn add(&mut self, am: Option<&AmSpec>) {
         self.applications += 1;
-        self.bytes += bytes_of(master);
+        self.bytes += bytes_of(am);
     }
 
-    fn remove(&mut self, master: Option<&Master>) {
+    fn remove(&mut self, am: Option<&AmSpec>) {
         self.applications -= 1;
-        self.bytes -= bytes_of(master);
+        self.bytes -= bytes_of(am);
     }
 }
 
-fn bytes_of(master: Option<&Master>) -> u64 {
-    master.map_or(0, |master| master.launch.0.len() as u64)
+fn bytes_of(am: Option<&AmSpec>) -> u64 {
+    am.map_or(0, |am| am.launch.0.len() as u64)
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Backlog {
-    all: Load,
-    by_user: BTreeMap<Arc<str>, Load>,
+    all: BacklogSize,
+    by_user: BTreeMap<Arc<str>, BacklogSize>,
 }
 
 impl Backlog {
     /// One user may have half of `limit`, so that a flood leaves room for the others.
-    pub fn admits(&self, user: &str, master: Option<&Master>, limit: Load) -> Result<(), Refusal> {
+    pub fn admits(
+        &self,
+        user: &str,
+        am: Option<&AmSpec>,
+        limit: BacklogSize,
+    ) -> Result<(), Refusal> {
         let own = self.by_user.get(user).copied().unwrap_or_default();
         for (mut load, parts, whose) in [(own, 2, "One user"), (self.all, 1, "The cluster")] {
-            load.add(master);
+            load.add(am);
             let (applications, bytes) =
                 (limit.applications.div_ceil(parts), limit.bytes.div_ceil(parts));
             let (most, key) = if load.applications > applications {
@@ -59,15 +64,15 @@ impl Backlog {
         Ok(())
     }
 
-    pub fn add(&mut self, user: &Arc<str>, master: Option<&Master>) {
-        self.all.add(master);
-        self.by_user.entry(Arc::clone(user)).or_default().add(master);
+    pub fn add(&mut self, user: &Arc<str>, am: Option<&AmSpec>) {
+        self.all.add(am);
+        self.by_user.entry(Arc::clone(user)).or_default().add(am);
     }
 
-    pub fn remove(&mut self, user: &str, master: Option<&Master>) {
+    pub fn remove(&mut self, user: &str, am: Option<&AmSpec>) {
         let Some(own) = self.by_user.get_mut(user) else { return };
-        own.remove(master);
-        self.all.remove(master);
+        own.remove(am);
+        self.all.remove(am);
         if own.applications == 0 {
             self.by_user.remove(user);
         }

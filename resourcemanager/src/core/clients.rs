@@ -10,7 +10,7 @@ use spinnery_records::{
 use spinnery_schedulers::Rejection;
 use tracing::info;
 
-use super::application::{Application, Facts, Live, Meter};
+use super::application::{Application, Live, Meter, SubmissionContext};
 use super::attempts::Failure;
 use super::journal::Milestones;
 use super::timers::Timer;
@@ -33,8 +33,8 @@ impl Core {
             return Ok(());
         }
         self.takes_new_work()?;
-        let (user, master) = (&submission.submitter.user, submission.master.as_ref());
-        self.backlog.admits(user, master, self.settings.max_backlog)?;
+        let (user, am) = (&submission.submitter.user, submission.am.as_ref());
+        self.backlog.admits(user, am, self.settings.max_backlog)?;
         let verdict = self.scheduler.submit(spinnery_schedulers::Submission {
             id,
             user: submission.submitter.user.clone(),
@@ -46,14 +46,14 @@ impl Core {
             priority: submission.priority,
             label: submission.partition.clone(),
             lifetime: submission.lifetime,
-            master: submission.master.as_ref().map_or(Vec::new(), |master| master.asks.clone()),
+            am: submission.am.as_ref().map_or(Vec::new(), |am| am.asks.clone()),
         });
         match verdict {
             Ok(accepted) => {
-                if let Some(master) = &submission.master {
-                    self.journal.add(|| Record::Launch(id, master.launch.clone()));
+                if let Some(am) = &submission.am {
+                    self.journal.add(|| Record::Launch(id, am.launch.clone()));
                 }
-                let mut application = self.record(submission, accepted.master_label);
+                let mut application = self.record(submission, accepted.am_label);
                 application.queue = accepted.queue;
                 application.priority = accepted.priority;
                 application.deadline = accepted.lifetime.map(|lifetime| self.now + lifetime);
@@ -61,7 +61,7 @@ impl Core {
                     self.timers.set(deadline, Timer::LifetimeOver(id));
                 }
                 info!(
-                    user = &*application.facts.user,
+                    user = &*application.context.user,
                     queue = &*application.queue,
                     "accepted {id}"
                 );
@@ -87,21 +87,21 @@ impl Core {
         Ok(())
     }
 
-    fn record(&self, submission: Submission, master_partition: Arc<str>) -> Box<Application> {
+    fn record(&self, submission: Submission, am_partition: Arc<str>) -> Box<Application> {
         let acl = |text: &Option<String>| text.as_deref().map_or_else(Acl::default, Acl::parse);
         let attempts = submission.max_attempts.unwrap_or(self.settings.default_attempts);
         Box::new(Application {
             viewers: acl(&submission.acls.view),
             modifiers: acl(&submission.acls.modify),
-            facts: Arc::new(Facts {
+            context: Arc::new(SubmissionContext {
                 id: submission.id,
                 user: submission.submitter.user,
                 name: submission.name,
                 kind: submission.kind,
                 tags: submission.tags,
                 partition: submission.partition,
-                master_partition,
-                is_unmanaged: submission.master.is_none(),
+                am_partition,
+                is_unmanaged: submission.am.is_none(),
                 submitted_at: self.wall_now(),
                 max_attempts: attempts.min(self.settings.max_attempts),
                 failure_window: submission.failure_window,
@@ -122,7 +122,7 @@ impl Core {
             logs: Default::default(),
             has_unsaved_progress: false,
             milestones: Milestones { submitted: self.journal.next_batch(), ended: None },
-            live: Some(Box::new(Live { master: submission.master, ..Live::default() })),
+            live: Some(Box::new(Live { am: submission.am, ..Live::default() })),
         })
     }
 
@@ -228,7 +228,7 @@ impl Core {
         if deadline < self.wall_now() {
             return Err(Refusal::Rejected("Expire time is less than current time".into()));
         }
-        let submitted_at = application.facts.submitted_at;
+        let submitted_at = application.context.submitted_at;
         let latest = self.scheduler.maximum_lifetime(id).map(|lifetime| submitted_at + lifetime);
         let granted = latest.map_or(deadline, |latest| deadline.min(latest));
         let deadline = self.wall_clock.to_monotonic(granted);

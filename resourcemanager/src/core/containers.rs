@@ -5,7 +5,7 @@ use std::time::Duration;
 use spinnery_records::{
     ContainerGrant, ContainerId, ContainerStatus, ExitStatus, NodeId, Resources,
 };
-use spinnery_schedulers::{Decision, Presence};
+use spinnery_schedulers::{Decision, LaunchStage};
 use tracing::{info, warn};
 
 use super::application::{Completion, live};
@@ -26,8 +26,9 @@ impl Core {
         // The second pass grants the room that kills have freed. Any more is left to later rounds.
         for _ in 0..2 {
             self.scheduler.schedule(self.now, &mut decisions);
-            self.effects
-                .extend(self.scheduler.take_trials().into_iter().map(Box::new).map(Effect::Try));
+            self.effects.extend(
+                self.scheduler.take_trials().into_iter().map(Box::new).map(Effect::RunTrial),
+            );
             let frees_room = decisions.iter().any(|decision| matches!(decision, Decision::Kill(_)));
             // Kills come last: one may end an attempt that has a grant in this same round.
             decisions.sort_by_key(|decision| matches!(decision, Decision::Kill(_)));
@@ -63,11 +64,11 @@ impl Core {
         let Some(live) = &mut application.live else { return };
         application.meter.record(self.now, grant.resources, Resources::ZERO);
         self.counters.count_grant(self.now);
-        if grant.is_master {
-            self.launch_master(grant);
+        if grant.is_am {
+            self.launch_am(grant);
         } else {
             if live.dialogue.granted.is_empty() {
-                self.effects.push(Effect::NewsFor(grant.id.application()));
+                self.effects.push(Effect::ApplicationUpdated(grant.id.application()));
             }
             live.dialogue.granted.insert(grant.id, grant.request);
         }
@@ -110,9 +111,9 @@ impl Core {
         let Some(grant) = self.scheduler.container(id) else { return };
         info!("preempted {id}");
         self.scheduler.count_preemption(id);
-        self.effects.push(Effect::NewsFor(id.application()));
+        self.effects.push(Effect::ApplicationUpdated(id.application()));
         if let Some(application) = self.applications.get_mut(&id.application()) {
-            application.meter.preemptions.count(grant.resources, grant.is_master);
+            application.meter.preemptions.count(grant.resources, grant.is_am);
             application.meter.preempted +=
                 grant.resources.times(self.now.0.saturating_sub(grant.granted_at.0));
         }
@@ -125,7 +126,7 @@ impl Core {
 
     /// Takes back a container that its ApplicationMaster gives up.
     pub(super) fn release(&mut self, id: ContainerId) {
-        match self.scheduler.presence(id) {
+        match self.scheduler.launch_stage(id) {
             Some(_) => self.abort(id, RELEASED),
             None => self.note_early_release(id),
         }
@@ -142,25 +143,25 @@ impl Core {
             return;
         }
         let Some(live) = live(&mut self.applications, id.application()) else { return };
-        let Some(presence) = self.scheduler.presence(id) else { return };
-        // The master has counted on a container that it never saw, and will not ask for it again.
+        let Some(launch_stage) = self.scheduler.launch_stage(id) else { return };
+        // The AM has counted on a container that it never saw, and will not ask for it again.
         if live.dialogue.granted.remove(&id).is_some() {
             if let Some(grant) = self.scheduler.release_and_ask_again(id) {
-                self.clear_books(&grant, presence);
+                self.clear_books(&grant, launch_stage);
             }
             return;
         }
-        if self.scheduler.is_master(id) == Some(true) && may_be_nodes_fault(status.exit_status) {
+        if self.scheduler.is_am(id) == Some(true) && may_be_nodes_fault(status.exit_status) {
             self.avoid_host_of(id);
         }
         let Some(grant) = self.take_back(id) else { return };
-        let teller = (presence == Presence::Ended).then_some(grant.node);
-        if let Some(node) = teller.as_ref().and_then(|node| self.nodes.get_mut(node)) {
+        let input_sender = (launch_stage == LaunchStage::Ended).then_some(grant.node);
+        if let Some(node) = input_sender.as_ref().and_then(|node| self.nodes.get_mut(node)) {
             node.ended.insert(id);
         }
-        let completion = Completion { teller, status };
-        if grant.is_master {
-            self.master_ended(&completion.status);
+        let completion = Completion { input_sender, status };
+        if grant.is_am {
+            self.am_ended(&completion.status);
             self.nodes.forget([completion]);
         } else if let Some(live) =
             super::application::live(&mut self.applications, id.application())
@@ -171,12 +172,12 @@ impl Core {
 
     /// Frees the container's room, and has its node stop it if it may be running.
     pub(super) fn take_back(&mut self, id: ContainerId) -> Option<ContainerGrant> {
-        let (presence, grant) = (self.scheduler.presence(id)?, self.scheduler.release(id)?);
-        self.clear_books(&grant, presence);
+        let (launch_stage, grant) = (self.scheduler.launch_stage(id)?, self.scheduler.release(id)?);
+        self.clear_books(&grant, launch_stage);
         Some(grant)
     }
 
-    fn clear_books(&mut self, grant: &ContainerGrant, presence: Presence) {
+    fn clear_books(&mut self, grant: &ContainerGrant, launch_stage: LaunchStage) {
         let id = grant.id;
         if let Some(application) = self.applications.get_mut(&id.application())
             && let Some(live) = &mut application.live
@@ -188,7 +189,7 @@ impl Core {
                 self.defer_progress(id.application());
             }
         }
-        if let Presence::Awaited | Presence::Running = presence
+        if let LaunchStage::Awaited | LaunchStage::Running = launch_stage
             && let Some(node) = self.nodes.get_mut(&grant.node)
         {
             node.outbox.next().stop.push(id);

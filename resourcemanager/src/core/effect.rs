@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use spinnery_records::{
     ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerGrant, ContainerId, ContainerStatus,
-    LogRules, NodeId, Priority, Resources, Signal, Timestamp,
+    LogAggregationContext, NodeId, Priority, Resources, Signal, Timestamp,
 };
 use spinnery_schedulers::Trial;
 
-use super::input::{Direction, LaunchSpec, Resize};
+use super::input::{EncodedLaunchContext, Resize, ResizeDirection};
 use super::refusal::Refusal;
 use super::reports::NodeReport;
 use super::saved::Batch;
@@ -17,17 +17,18 @@ use super::saved::Batch;
 pub enum Effect {
     Reply(Reply),
     /// From now on the attempt's token opens connections.
-    AdmitMaster(AttemptId),
-    DismissMaster(AttemptId),
-    /// The outcome comes back as [`Input::MasterLaunch`](super::Input::MasterLaunch).
-    LaunchMaster(Box<MasterLaunch>),
+    AuthorizeAm(AttemptId),
+    RevokeAm(AttemptId),
+    /// The outcome comes back as [`Input::AmLaunch`](super::Input::AmLaunch).
+    LaunchAm(Box<AmLaunch>),
     /// The outcome comes back as [`Input::Saved`](super::Input::Saved).
     Save(Batch),
-    /// The scheduler has granted or preempted containers. Real masters keep calling, and so find
+    /// The scheduler has granted or preempted containers. Real AMs keep calling, and so find
     /// out; simulated ones call only when there is something to hear.
-    NewsFor(ApplicationId),
-    /// FLEX's dry runs. The outcome comes back as [`Input::Chosen`](super::Input::Chosen).
-    Try(Box<Trial>),
+    ApplicationUpdated(ApplicationId),
+    /// FLEX's dry runs. The outcome comes back as
+    /// [`Input::TrialFinished`](super::Input::TrialFinished).
+    RunTrial(Box<Trial>),
 }
 
 /// Where the answer to a call goes.
@@ -58,34 +59,34 @@ impl Reply {
 }
 
 #[derive(Debug)]
-pub struct MasterLaunch {
+pub struct AmLaunch {
     pub grant: ContainerGrant,
-    pub launch: LaunchSpec,
+    pub launch: EncodedLaunchContext,
     pub submitted_at: Timestamp,
-    pub log_rules: Option<Arc<LogRules>>,
+    pub log_rules: Option<Arc<LogAggregationContext>>,
     /// Whether giving up on this node costs the application nothing, so that it may be done soon.
     pub can_move: bool,
 }
 
-/// A container, with what its master needs to reach the node.
+/// A container, with what its AM needs to reach the node.
 #[derive(Clone, Debug)]
-pub struct Placed {
+pub struct PlacedContainer {
     pub grant: ContainerGrant,
     pub node_web_port: u16,
     /// For its token.
-    pub log_rules: Option<Arc<LogRules>>,
+    pub log_rules: Option<Arc<LogAggregationContext>>,
 }
 
 #[derive(Debug)]
-pub struct MasterWelcome {
+pub struct RegisterAmResponse {
     pub user: Arc<str>,
     pub queue: Arc<str>,
     pub maximum_allocation: Resources,
     pub schedules_vcores: bool,
     pub acls: ApplicationAcls,
     /// What earlier attempts left running.
-    pub kept: Vec<Placed>,
-    /// The nodes for which the master needs a token.
+    pub kept: Vec<PlacedContainer>,
+    /// The nodes for which the AM needs a token.
     pub new_nodes: Vec<NodeId>,
 }
 
@@ -96,17 +97,17 @@ pub struct Allocation {
     /// The wall-clock time from which the grants' tokens are valid.
     pub at: Timestamp,
     pub user: Arc<str>,
-    pub granted: Vec<Placed>,
-    /// What earlier attempts left running on nodes that came back after the master registered.
-    pub inherited: Vec<Placed>,
-    /// The nodes for which the master needs a token.
+    pub granted: Vec<PlacedContainer>,
+    /// What earlier attempts left running on nodes that came back after the AM registered.
+    pub inherited: Vec<PlacedContainer>,
+    /// The nodes for which the AM needs a token.
     pub new_nodes: Vec<NodeId>,
     pub completed: Vec<ContainerStatus>,
     pub changed_nodes: Vec<NodeReport>,
     pub headroom: Resources,
     pub cluster_nodes: usize,
     pub priority: Priority,
-    pub resized: Vec<(Direction, Placed)>,
+    pub resized: Vec<(ResizeDirection, PlacedContainer)>,
     pub refused_resizes: Vec<RefusedResize>,
     pub preemption: Option<Box<PreemptionWarning>>,
 }
@@ -119,24 +120,24 @@ pub struct RefusedResize {
     pub current_version: Option<u32>,
 }
 
-/// Containers that will be killed unless the master makes room first.
+/// Containers that will be killed unless the AM makes room first.
 #[derive(Debug)]
 pub struct PreemptionWarning {
     pub victims: Vec<ContainerId>,
-    /// What the master may give up in their place, if it has a choice.
+    /// What the AM may give up in their place, if it has a choice.
     pub alternative: Option<Ask>,
 }
 
 /// The reply to a heartbeat.
 #[derive(Debug, Default)]
-pub struct NodeOrders {
+pub struct HeartbeatResponse {
     pub response_id: i32,
     pub stop: Vec<ContainerId>,
     /// Ended containers that need not be reported again.
     pub forget: Vec<ContainerId>,
     pub ended_applications: Vec<ApplicationId>,
     pub signals: Vec<(ContainerId, Signal)>,
-    pub resized: Vec<Placed>,
+    pub resized: Vec<PlacedContainer>,
     /// The node's new size.
     pub capacity: Option<Box<Resources>>,
 }

@@ -29,12 +29,12 @@ pub struct ClusterFigures {
     pub rejected: u64,
     /// From each container's ask to its grant.
     pub grant_waits: Latencies,
-    pub masters: MasterTimings,
+    pub ams: AmTimings,
 }
 
-/// The three steps by which a master comes to run.
+/// The three steps by which an AM comes to run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct MasterTimings {
+pub struct AmTimings {
     pub allocation: Timing,
     pub launch: Timing,
     pub registration: Timing,
@@ -43,7 +43,7 @@ pub struct MasterTimings {
 #[derive(Default)]
 pub struct Counters {
     pub rejected: u64,
-    pub masters: MasterTimings,
+    pub ams: AmTimings,
     /// The grants of the latest two seconds that had any, by the seconds' parity.
     recent_grants: [(u64, u64); 2],
 }
@@ -89,7 +89,7 @@ impl Core {
             granted_last_second: self.counters.granted_before(self.now),
             rejected: self.counters.rejected,
             grant_waits: self.scheduler.grant_waits(),
-            masters: self.counters.masters,
+            ams: self.counters.ams,
         }
     }
 }

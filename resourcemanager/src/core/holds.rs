@@ -45,7 +45,7 @@ impl Core {
         let attempt = application.attempts.back();
         // An ApplicationMaster that was launched after the backup cannot be taken back. Going on
         // would launch another, which an application with a single attempt has ruled out.
-        let would_repeat = application.facts.max_attempts <= 1
+        let would_repeat = application.context.max_attempts <= 1
             && attempt.is_some_and(|attempt| attempt.state == AttemptState::Scheduled);
         if !would_repeat {
             self.lift_hold(id, Some(node));
@@ -60,13 +60,14 @@ impl Core {
         }
     }
 
-    /// Goes on as a restart would have. `registering` is a node whose containers are yet to be read.
+    /// Goes on as a restart would have. `registering` is a node whose containers are yet to be
+    /// read.
     fn lift_hold(&mut self, id: ApplicationId, registering: Option<&NodeId>) {
         let Some(live) = live(&mut self.applications, id).filter(|live| live.is_held) else {
             return;
         };
         live.is_held = false;
-        let am_node = live.master_node.clone();
+        let am_node = live.am_node.clone();
         info!("{id} is no longer held");
         self.journal.note_change(id);
         let attempts = self.applications.get(&id).map(|application| &application.attempts);
@@ -74,9 +75,9 @@ impl Core {
         self.resume_attempt(attempt);
         match am_node {
             Some(node) if self.nodes.get(&node).is_some() && registering != Some(&node) => {
-                self.look_for_master(attempt);
+                self.look_for_am(attempt);
             }
-            Some(node) => self.masters_to_find.entry(node).or_default().push(attempt),
+            Some(node) => self.ams_to_find.entry(node).or_default().push(attempt),
             None => {}
         }
     }

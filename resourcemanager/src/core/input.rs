@@ -9,10 +9,11 @@ use spinnery_conf::membership::{NodeLists, NodeSize, NodeSizes};
 use spinnery_conf::queues::QueuePlan;
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, Ask, AttemptId, ContainerId, ContainerStatus, FinalStatus,
-    LogReport, LogRules, NodeHealth, NodeId, Priority, RequestKey, Resources, Signal, Timestamp,
+    LogAggregationContext, LogAggregationReport, NodeHealth, NodeId, Priority, RequestKey,
+    Resources, Signal, Timestamp,
 };
 
-use super::effect::{Allocation, MasterWelcome, NodeOrders, ReplyTo};
+use super::effect::{Allocation, HeartbeatResponse, RegisterAmResponse, ReplyTo};
 use super::saved::SavedApplication;
 
 pub enum Input {
@@ -54,18 +55,18 @@ pub enum Input {
         deadline: Timestamp,
         reply: ReplyTo<Timestamp>,
     },
-    Administer(AdminOrder, ReplyTo<()>),
+    Administer(AdminCommand, ReplyTo<()>),
     /// Lets held applications go on: those named or, if none is, all. The reply lists them.
     ReleaseApplications(Vec<ApplicationId>, ReplyTo<Vec<ApplicationId>>),
 
-    /// How the node took the request to start an attempt's master.
-    MasterLaunch(AttemptId, Result<(), LaunchFailure>),
-    RegisterMaster(MasterCall, MasterAddress, ReplyTo<MasterWelcome>),
-    Allocate(MasterCall, Box<AllocateCall>, ReplyTo<Arc<Allocation>>),
-    FinishMaster(AttemptId, Verdict, ReplyTo<()>),
+    /// How the node took the request to start an attempt's AM.
+    AmLaunch(AttemptId, Result<(), LaunchFailure>),
+    RegisterAm(AmCaller, AmAddress, ReplyTo<RegisterAmResponse>),
+    Allocate(AmCaller, Box<AllocateCall>, ReplyTo<Arc<Allocation>>),
+    FinishAm(AttemptId, AmFinalStatus, ReplyTo<()>),
 
     RegisterNode(Box<NodeRegistration>, ReplyTo<()>),
-    Heartbeat(Heartbeat, ReplyTo<Arc<NodeOrders>>),
+    Heartbeat(Heartbeat, ReplyTo<Arc<HeartbeatResponse>>),
     UnregisterNode(NodeId, ReplyTo<()>),
 
     /// Every batch up to this number is in the store.
@@ -73,8 +74,8 @@ pub enum Input {
     /// The store could not be written. It is tried again until [`Input::Saved`] comes.
     SaveFailed(String),
     /// An ended application that was read back from the store, because a caller asks for it.
-    Recall(Box<SavedApplication>),
-    Chosen(Box<spinnery_schedulers::Choice>),
+    ApplicationLoaded(Box<SavedApplication>),
+    TrialFinished(Box<spinnery_schedulers::TrialResult>),
     /// The system's clock has been set, and now reads this.
     WallClockSet(Timestamp),
     /// For this long, up to now, the ResourceManager could not listen to its peers.
@@ -97,8 +98,8 @@ impl Input {
             | Input::SetPriority { application, .. }
             | Input::SetDeadline { application, .. } => Some(*application),
             Input::FailAttempt { attempt, .. }
-            | Input::RegisterMaster(MasterCall { attempt, .. }, ..)
-            | Input::FinishMaster(attempt, ..) => Some(attempt.application),
+            | Input::RegisterAm(AmCaller { attempt, .. }, ..)
+            | Input::FinishAm(attempt, ..) => Some(attempt.application),
             _ => None,
         }
     }
@@ -124,7 +125,7 @@ pub struct Caller {
 
 /// A change by someone whom the edge has found to be an administrator.
 #[derive(Debug)]
-pub enum AdminOrder {
+pub enum AdminCommand {
     RefreshQueues(Arc<QueuePlan>),
     SetAdmins(Acl),
     /// Each with whether it is exclusive.
@@ -164,45 +165,45 @@ pub struct Submission {
     pub priority: Option<Priority>,
     /// The node label of the asks that name none.
     pub partition: Option<Arc<str>>,
-    /// `None` for an unmanaged master, which its user starts.
-    pub master: Option<Master>,
+    /// `None` for an unmanaged AM, which its user starts.
+    pub am: Option<AmSpec>,
     pub max_attempts: Option<u32>,
     /// Failures older than this are forgiven.
     pub failure_window: Option<Duration>,
     pub keep_containers: bool,
     pub lifetime: Option<Duration>,
     pub acls: ApplicationAcls,
-    pub log_rules: Option<Arc<LogRules>>,
+    pub log_rules: Option<Arc<LogAggregationContext>>,
 }
 
 #[derive(Debug)]
-pub struct Master {
+pub struct AmSpec {
     /// Where it may run. The first is the ask for anywhere.
     pub asks: Vec<Ask>,
-    pub launch: LaunchSpec,
+    pub launch: EncodedLaunchContext,
 }
 
-/// A master's launch context, which only the edges can read.
+/// An AM's launch context, which only the edges can read.
 #[derive(Clone)]
-pub struct LaunchSpec(pub Arc<[u8]>);
+pub struct EncodedLaunchContext(pub Arc<[u8]>);
 
 /// It holds credentials, so only its size is shown.
-impl std::fmt::Debug for LaunchSpec {
+impl std::fmt::Debug for EncodedLaunchContext {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "LaunchSpec({} bytes)", self.0.len())
     }
 }
 
-/// A master whose token has been checked.
+/// An AM whose token has been checked.
 #[derive(Clone, Copy, Debug)]
-pub struct MasterCall {
+pub struct AmCaller {
     pub attempt: AttemptId,
-    /// The key that signs node tokens at present. When it changes, masters need new ones.
+    /// The key that signs node tokens at present. When it changes, AMs need new ones.
     pub node_key_id: i32,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct MasterAddress {
+pub struct AmAddress {
     pub host: String,
     pub port: i32,
     pub tracking_url: Option<String>,
@@ -210,7 +211,7 @@ pub struct MasterAddress {
 
 #[derive(Debug, Default)]
 pub struct AllocateCall {
-    /// The id of the last reply that the master got.
+    /// The id of the last reply that the AM got.
     pub response_id: i32,
     pub progress: f32,
     pub tracking_url: Option<String>,
@@ -224,21 +225,21 @@ pub struct AllocateCall {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resize {
     pub container: ContainerId,
-    /// The version of the container that the master has seen.
+    /// The version of the container that the AM has seen.
     pub version: u32,
-    pub direction: Direction,
+    pub direction: ResizeDirection,
     pub size: Resources,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
+pub enum ResizeDirection {
     Increase,
     Decrease,
 }
 
-/// A master's last word.
+/// An AM's last word.
 #[derive(Debug)]
-pub struct Verdict {
+pub struct AmFinalStatus {
     pub status: FinalStatus,
     pub diagnostics: String,
     pub tracking_url: Option<String>,
@@ -258,11 +259,11 @@ pub struct NodeRegistration {
     /// The applications that still have files on the node.
     pub applications: Vec<ApplicationId>,
     /// How each of `containers` was granted, which a restarted core knows from nowhere else.
-    pub survivors: Vec<Survivor>,
+    pub recovered_containers: Vec<RecoveredContainer>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Survivor {
+pub struct RecoveredContainer {
     pub id: ContainerId,
     pub resources: Resources,
     pub request: RequestKey,
@@ -282,7 +283,7 @@ pub struct Heartbeat {
     /// Every running container, and the ended ones that the node was not yet told to forget.
     pub containers: Vec<ContainerStatus>,
     pub utilization: NodeUtilization,
-    pub log_reports: Vec<LogReport>,
+    pub log_reports: Vec<LogAggregationReport>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -1,7 +1,7 @@
 //! The core's audit of its own books.
 
 use spinnery_records::{ContainerId, Resources};
-use spinnery_schedulers::Presence;
+use spinnery_schedulers::LaunchStage;
 
 use super::Core;
 use super::backlog::Backlog;
@@ -24,7 +24,7 @@ impl Core {
                 return Err(format!("{id} was retired too early"));
             }
             if let Some(live) = &application.live {
-                backlog.add(&application.facts.user, live.master.as_ref());
+                backlog.add(&application.context.user, live.am.as_ref());
             }
         }
         let unretired = self.applications.iter().filter(|(_, it)| it.live.is_some());
@@ -37,13 +37,16 @@ impl Core {
 
         let mut on_nodes = 0;
         for node in self.nodes.after(None) {
-            for (id, presence) in self.scheduler.presences_on(&node.id) {
-                if presence == Presence::Ended || !node.state.is_active() {
-                    return Err(format!("{id} is {presence:?} on {}, and still granted", node.id));
+            for (id, launch_stage) in self.scheduler.launch_stages_on(&node.id) {
+                if launch_stage == LaunchStage::Ended || !node.state.is_active() {
+                    return Err(format!(
+                        "{id} is {launch_stage:?} on {}, and still granted",
+                        node.id
+                    ));
                 }
                 on_nodes += usize::from(!self.releases.is_abandoned(id));
             }
-            if let Some(id) = node.ended.iter().find(|&&id| !self.awaits_master(id)) {
+            if let Some(id) = node.ended.iter().find(|&&id| !self.awaits_am(id)) {
                 return Err(format!("{} remembers {id}, which nothing accounts for", node.id));
             }
         }
@@ -53,7 +56,7 @@ impl Core {
         Ok(())
     }
 
-    fn awaits_master(&self, id: ContainerId) -> bool {
+    fn awaits_am(&self, id: ContainerId) -> bool {
         let live = self.applications.get(&id.application()).and_then(|it| it.live.as_ref());
         live.is_some_and(|live| {
             live.completed.iter().chain(&live.unconfirmed).any(|ended| ended.status.id == id)

@@ -1,7 +1,7 @@
 //! What must be in the store before whom is told.
 //!
 //! The changes of one round leave as one numbered [`Batch`]. A reply that promises one of them, or
-//! a master's launch, waits for that number to come back in [`Input::Saved`](super::Input::Saved).
+//! an AM's launch, waits for that number to come back in [`Input::Saved`](super::Input::Saved).
 //! Everything else goes on, so running work does not wait for the disk.
 
 use std::collections::BTreeSet;
@@ -16,7 +16,7 @@ use tracing::{error, info};
 use super::application::{Application, current};
 use super::saved::{Batch, Record};
 use super::timers::Timer;
-use super::{Core, Effect, NodeOrders, Refusal};
+use super::{Core, Effect, HeartbeatResponse, Refusal};
 
 const SMALL_BATCH: usize = 64;
 /// A crash loses at most this much of an application's progress: see [`Core::defer_progress`].
@@ -101,11 +101,15 @@ impl Journal {
     }
 
     /// Takes out the orders that would have a node destroy what a restart still needs from it.
-    pub fn withhold(&self, orders: &mut NodeOrders) -> Option<NodeOrders> {
+    pub fn withhold(&self, orders: &mut HeartbeatResponse) -> Option<HeartbeatResponse> {
         let forget = orders.forget.extract_if(.., |id| self.is_unsaved(id.application())).collect();
         let ended = orders.ended_applications.extract_if(.., |id| self.is_unsaved(*id)).collect();
-        Some(NodeOrders { forget, ended_applications: ended, ..NodeOrders::default() })
-            .filter(|it| !it.forget.is_empty() || !it.ended_applications.is_empty())
+        Some(HeartbeatResponse {
+            forget,
+            ended_applications: ended,
+            ..HeartbeatResponse::default()
+        })
+        .filter(|it| !it.forget.is_empty() || !it.ended_applications.is_empty())
     }
 
     /// The state that readers see: never an end that a crash could still undo.
@@ -219,7 +223,7 @@ impl Core {
         // Or every later batch would cost as much as the largest.
         self.journal.unsaved.shrink_to(SMALL_BATCH);
         for Waiting { effect, .. } in self.journal.waiting.extract_if(.., |it| it.batch <= batch) {
-            let is_outdated = matches!(&effect, Effect::LaunchMaster(launch)
+            let is_outdated = matches!(&effect, Effect::LaunchAm(launch)
                 if current(&mut self.applications, launch.grant.id.attempt).is_none());
             self.effects.extend((!is_outdated).then_some(effect));
         }

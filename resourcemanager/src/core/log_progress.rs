@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use spinnery_records::{LogReport, LogStatus, NodeId};
+use spinnery_records::{LogAggregationReport, LogAggregationStatus, NodeId};
 use tracing::warn;
 
 use super::Core;
@@ -11,33 +11,37 @@ use super::application::Application;
 #[derive(Default)]
 pub struct LogProgress {
     /// A node that has succeeded is dropped, so that an ended application takes little memory.
-    pub(super) unfinished: BTreeMap<NodeId, LogStatus>,
+    pub(super) unfinished: BTreeMap<NodeId, LogAggregationStatus>,
     pub(super) has_any_succeeded: bool,
 }
 
 impl LogProgress {
     fn is_under_way(&self) -> bool {
-        self.unfinished.values().any(|&status| status != LogStatus::Failed)
+        self.unfinished.values().any(|&status| status != LogAggregationStatus::Failed)
     }
 
     /// Notes that a container has written logs on `node`.
     pub(super) fn expect(&mut self, node: &NodeId) {
         if !self.unfinished.contains_key(node) {
-            self.unfinished.insert(node.clone(), LogStatus::NotStarted);
+            self.unfinished.insert(node.clone(), LogAggregationStatus::NotStarted);
         }
     }
 }
 
 impl Core {
-    pub(super) fn take_log_reports(&mut self, node: &NodeId, reports: Vec<LogReport>) {
-        for LogReport { application: id, status, diagnostics } in reports {
-            if matches!(status, LogStatus::Failed | LogStatus::RunningWithFailure) {
+    pub(super) fn take_log_reports(&mut self, node: &NodeId, reports: Vec<LogAggregationReport>) {
+        for LogAggregationReport { application: id, status, diagnostics } in reports {
+            if matches!(
+                status,
+                LogAggregationStatus::Failed | LogAggregationStatus::RunningWithFailure
+            ) {
                 let cause = self.bounded(&diagnostics);
                 warn!(?cause, "node {node} could not upload the logs of {id}");
             }
             let Some(application) = self.applications.get_mut(&id) else { continue };
             let logs = &mut application.logs;
-            let is_news = if status == LogStatus::Succeeded || self.settings.log_patience.is_none()
+            let is_news = if status == LogAggregationStatus::Succeeded
+                || self.settings.log_timeout.is_none()
             {
                 let is_first = !std::mem::replace(&mut logs.has_any_succeeded, true);
                 logs.unfinished.remove(node).is_some() || is_first
@@ -58,45 +62,48 @@ impl Core {
     pub(super) fn awaits_logs_from(&self, node: &NodeId) -> bool {
         self.applications.values().any(|application| {
             let status = application.logs.unfinished.get(node);
-            status.is_some_and(|&it| it != LogStatus::Failed) && !self.are_logs_overdue(application)
+            status.is_some_and(|&it| it != LogAggregationStatus::Failed)
+                && !self.are_logs_overdue(application)
         })
     }
 
     /// The same for an application, and any of its nodes.
     pub(super) fn awaits_logs_of(&self, application: &Application) -> bool {
-        self.settings.log_patience.is_some()
+        self.settings.log_timeout.is_some()
             && application.logs.is_under_way()
             && !self.are_logs_overdue(application)
     }
 
     fn are_logs_overdue(&self, application: &Application) -> bool {
-        let due = application.finished_at.zip(self.settings.log_patience);
-        due.is_some_and(|(end, patience)| self.wall_now() > end + patience)
+        let due = application.finished_at.zip(self.settings.log_timeout);
+        due.is_some_and(|(end, timeout)| self.wall_now() > end + timeout)
     }
 
     /// Follows `RMAppImpl.getLogAggregationStatusForAppReport`, except that no answer is final: a
     /// node goes on trying after it has failed.
-    pub(super) fn log_status(&self, application: &Application) -> LogStatus {
-        if self.settings.log_patience.is_none() {
-            return LogStatus::Disabled;
+    pub(super) fn log_status(&self, application: &Application) -> LogAggregationStatus {
+        if self.settings.log_timeout.is_none() {
+            return LogAggregationStatus::Disabled;
         }
         let LogProgress { unfinished, has_any_succeeded } = &application.logs;
         let any = |wanted| unfinished.values().any(|&status| status == wanted);
         let all = |wanted| unfinished.values().all(|&status| status == wanted);
         let is_overdue = self.are_logs_overdue(application);
-        let is_over = is_overdue || (application.live.is_none() && all(LogStatus::Failed));
-        if is_over && any(LogStatus::Failed) {
-            LogStatus::Failed
+        let is_over =
+            is_overdue || (application.live.is_none() && all(LogAggregationStatus::Failed));
+        if is_over && any(LogAggregationStatus::Failed) {
+            LogAggregationStatus::Failed
         } else if is_over && !unfinished.is_empty() {
-            LogStatus::TimedOut
-        } else if !has_any_succeeded && all(LogStatus::NotStarted) {
-            LogStatus::NotStarted
+            LogAggregationStatus::TimedOut
+        } else if !has_any_succeeded && all(LogAggregationStatus::NotStarted) {
+            LogAggregationStatus::NotStarted
         } else if is_over {
-            LogStatus::Succeeded
-        } else if any(LogStatus::RunningWithFailure) || any(LogStatus::Failed) {
-            LogStatus::RunningWithFailure
+            LogAggregationStatus::Succeeded
+        } else if any(LogAggregationStatus::RunningWithFailure) || any(LogAggregationStatus::Failed)
+        {
+            LogAggregationStatus::RunningWithFailure
         } else {
-            LogStatus::Running
+            LogAggregationStatus::Running
         }
     }
 }

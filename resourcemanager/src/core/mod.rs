@@ -6,6 +6,7 @@
 
 mod access;
 mod admin;
+mod ams;
 mod application;
 mod attempts;
 mod backlog;
@@ -15,14 +16,12 @@ mod clocks;
 mod containers;
 mod effect;
 mod figures;
-mod glances;
 mod holds;
 mod inherited_times;
 mod input;
 mod invariants;
 mod journal;
 mod log_progress;
-mod masters;
 mod nodes;
 mod queues;
 mod recovery;
@@ -32,6 +31,7 @@ mod reports;
 mod resizing;
 mod saved;
 mod settings;
+mod summaries;
 mod timers;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -43,15 +43,14 @@ use spinnery_schedulers::Scheduler;
 
 pub use access::{Access, QueueRights};
 use application::{Application, Applications};
-pub use application::{Attempt, Facts, Preemptions, WebNode};
+pub use application::{Attempt, NodeWebAddress, Preemptions, SubmissionContext};
 use backlog::Backlog;
-pub use backlog::Load;
+pub use backlog::BacklogSize;
 use clocks::Pauses;
 pub use clocks::WallClock;
 pub use effect::*;
 use figures::Counters;
-pub use figures::{ClusterFigures, MasterTimings};
-pub use glances::{Glance, Stage};
+pub use figures::{AmTimings, ClusterFigures};
 use inherited_times::InheritedTimes;
 pub use input::*;
 use journal::Journal;
@@ -65,6 +64,7 @@ use releases::Releases;
 pub use reports::*;
 pub use saved::{Batch, Record, Recovered, SavedApplication, SavedDrains, SavedLabels};
 pub use settings::CoreSettings;
+pub use summaries::{ApplicationSelection, ApplicationSummary};
 use timers::{Timer, Timers};
 
 pub struct Core {
@@ -95,14 +95,14 @@ pub struct Core {
     counters: Counters,
     timers: Timers,
     /// The `allocate` calls that wait for the next placement.
-    allocating: Vec<(MasterCall, ReplyTo<Arc<Allocation>>)>,
+    allocating: Vec<(AmCaller, ReplyTo<Arc<Allocation>>)>,
     journal: Journal,
     /// Whether, after a restart, placement waits for the nodes to report their containers.
     awaits_nodes: bool,
     /// The registered nodes, as the store has them.
     stored_nodes: NodesDigest,
-    /// The recovered attempts whose masters' nodes have not registered yet.
-    masters_to_find: BTreeMap<NodeId, Vec<AttemptId>>,
+    /// The recovered attempts whose AMs' nodes have not registered yet.
+    ams_to_find: BTreeMap<NodeId, Vec<AttemptId>>,
     /// The graceful decommissionings that are under way, those of an earlier run included.
     drains: BTreeMap<NodeId, Drain>,
     effects: Vec<Effect>,
@@ -144,13 +144,14 @@ impl Core {
             journal: Journal::default(),
             awaits_nodes: false,
             stored_nodes: NodesDigest::default(),
-            masters_to_find: BTreeMap::new(),
+            ams_to_find: BTreeMap::new(),
             drains: BTreeMap::new(),
             effects: Vec::new(),
         }
     }
 
-    /// Applies one input at a monotonic time. A run of inputs must be followed by [`Input::Settle`].
+    /// Applies one input at a monotonic time. A run of inputs must be followed by
+    /// [`Input::Settle`].
     pub fn step(&mut self, now: Timestamp, input: Input, effects: &mut Vec<Effect>) {
         self.now = self.now.max(now);
         self.scheduler.note_time(self.now);
@@ -180,16 +181,16 @@ impl Core {
             Input::ReleaseApplications(ids, reply) => {
                 Some(reply.answer(self.release_applications(ids)))
             }
-            Input::MasterLaunch(attempt, outcome) => {
-                self.note_master_launch(attempt, outcome);
+            Input::AmLaunch(attempt, outcome) => {
+                self.note_am_launch(attempt, outcome);
                 None
             }
-            Input::RegisterMaster(call, address, reply) => {
-                Some(reply.answer(self.register_master(call, address)))
+            Input::RegisterAm(call, address, reply) => {
+                Some(reply.answer(self.register_am(call, address)))
             }
             Input::Allocate(call, request, reply) => self.allocate(call, *request, reply),
-            Input::FinishMaster(attempt, verdict, reply) => {
-                Some(reply.answer(self.finish_master(attempt, verdict)))
+            Input::FinishAm(attempt, verdict, reply) => {
+                Some(reply.answer(self.finish_am(attempt, verdict)))
             }
             Input::RegisterNode(node, reply) => Some(reply.answer(self.register_node(*node))),
             Input::Heartbeat(heartbeat, reply) => Some(reply.answer(self.heartbeat(heartbeat))),
@@ -205,12 +206,12 @@ impl Core {
                 self.note_save_failure(cause);
                 None
             }
-            Input::Recall(saved) => {
+            Input::ApplicationLoaded(saved) => {
                 self.recall(*saved);
                 None
             }
-            Input::Chosen(choice) => {
-                self.scheduler.adopt_choice(*choice);
+            Input::TrialFinished(choice) => {
+                self.scheduler.apply_trial_result(*choice);
                 None
             }
             Input::WallClockSet(wall) => {
@@ -244,7 +245,7 @@ impl Core {
         effects.append(&mut self.effects);
     }
 
-    /// Has FLEX's dry runs leave as [`Effect::Try`], where they would hold up placement.
+    /// Has FLEX's dry runs leave as [`Effect::RunTrial`], where they would hold up placement.
     pub fn hand_out_trials(&mut self) {
         self.scheduler.hand_out_trials();
     }
@@ -262,7 +263,7 @@ impl Core {
     }
 }
 
-/// Masters and nodes number their exchanges, so that a repeated call can get the same reply.
+/// AMs and nodes number their exchanges, so that a repeated call can get the same reply.
 fn next_response_id(id: i32) -> i32 {
     id.checked_add(1).unwrap_or(0)
 }

@@ -1,7 +1,7 @@
 //! A restart that leaves running work alone.
 //!
 //! The store knows applications and their attempts. Nodes know the containers, and tell of them
-//! when they register again. Masters know what they still want, and ask for it again.
+//! when they register again. AMs know what they still want, and ask for it again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use super::application::{Application, Current, current, live};
 use super::journal::Journal;
 use super::saved::{Record, Recovered, SavedApplication, SavedLabels};
 use super::timers::Timer;
-use super::{Core, CoreSettings, Effect, Survivor};
+use super::{Core, CoreSettings, Effect, RecoveredContainer};
 
 /// Ended applications that were read back from the store for a caller who asked by id.
 const MAX_RECALLED: usize = 256;
@@ -74,9 +74,9 @@ impl Core {
             let application = core.restore_application(saved, launch);
             in_order.extend(core.readmit(application)?);
         }
-        // Masters that run take their places under the limits before those that waited.
+        // AMs that run take their places under the limits before those that waited.
         let (running, waiting): (Vec<_>, Vec<_>) =
-            in_order.into_iter().partition(|&attempt| core.has_master_container(attempt));
+            in_order.into_iter().partition(|&attempt| core.has_am_container(attempt));
         let (count, epoch) = (running.len() + waiting.len(), core.epoch);
         running.into_iter().chain(waiting).for_each(|attempt| core.recover_attempt(attempt));
         core.forget_oldest_ended();
@@ -86,15 +86,16 @@ impl Core {
 
     /// Puts an application back in its queue, and returns the attempt that goes on.
     fn readmit(&mut self, mut application: Box<Application>) -> Result<Option<AttemptId>, Misfit> {
-        let (facts, has_ended) = (Arc::clone(&application.facts), application.state.has_ended());
-        let (id, attempt) = (facts.id, application.attempts.back().map(|attempt| attempt.id));
-        let master = application.live.as_ref().and_then(|live| live.master.as_ref());
-        let lacks_launch = master.is_none() && !facts.is_unmanaged;
+        let (context, has_ended) =
+            (Arc::clone(&application.context), application.state.has_ended());
+        let (id, attempt) = (context.id, application.attempts.back().map(|attempt| attempt.id));
+        let am = application.live.as_ref().and_then(|live| live.am.as_ref());
+        let lacks_launch = am.is_none() && !context.is_unmanaged;
         let placed = self.scheduler.readmit(spinnery_schedulers::Submission {
             priority: Some(application.priority),
-            label: facts.partition.clone(),
-            master: master.map_or(Vec::new(), |master| master.asks.clone()),
-            ..spinnery_schedulers::Submission::new(id, &facts.user, &application.queue)
+            label: context.partition.clone(),
+            am: am.map_or(Vec::new(), |am| am.asks.clone()),
+            ..spinnery_schedulers::Submission::new(id, &context.user, &application.queue)
         });
         if let Ok(queue) = &placed
             && *queue != application.queue
@@ -128,8 +129,8 @@ impl Core {
         Ok(None)
     }
 
-    fn has_master_container(&mut self, id: AttemptId) -> bool {
-        current(&mut self.applications, id).is_some_and(|it| it.attempt.master_container.is_some())
+    fn has_am_container(&mut self, id: AttemptId) -> bool {
+        current(&mut self.applications, id).is_some_and(|it| it.attempt.am_container.is_some())
     }
 
     fn recover_attempt(&mut self, id: AttemptId) {
@@ -138,28 +139,28 @@ impl Core {
         };
         // Shares would be wrong until the nodes have said who holds what.
         self.awaits_nodes |= attempt.state != AttemptState::Scheduled || id.number > 1;
-        self.effects.push(Effect::AdmitMaster(id));
+        self.effects.push(Effect::AuthorizeAm(id));
         if live.is_held {
             return warn!("{} is held, since it comes from a backup", id.application);
         }
-        if let Some(node) = live.master_node.clone() {
-            self.masters_to_find.entry(node).or_default().push(id);
+        if let Some(node) = live.am_node.clone() {
+            self.ams_to_find.entry(node).or_default().push(id);
         }
         self.resume_attempt(id);
     }
 
-    /// Puts a stored attempt back in the scheduler, and expects to hear from its master again.
+    /// Puts a stored attempt back in the scheduler, and expects to hear from its AM again.
     pub(super) fn resume_attempt(&mut self, id: AttemptId) {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let (state, has_container) = (attempt.state, attempt.master_container.is_some());
+        let (state, has_container) = (attempt.state, attempt.am_container.is_some());
         if state == AttemptState::Allocated {
             attempt.state = AttemptState::Launched;
         }
         if state != AttemptState::Scheduled {
             live.dialogue.last_heard = self.now;
-            self.timers.set(self.now + self.settings.master_expiry, Timer::MasterSilent(id));
+            self.timers.set(self.now + self.settings.am_expiry, Timer::AmSilent(id));
         }
         match state {
             AttemptState::Finishing => {}
@@ -170,22 +171,29 @@ impl Core {
 
     /// Books the containers of earlier runs that a node has when it first registers. Its list of
     /// statuses, which is taken next, then says which of them have ended meanwhile.
-    pub(super) fn adopt_survivors(&mut self, node: &NodeId, survivors: Vec<Survivor>) {
-        for survivor in survivors.iter().filter(|survivor| survivor.is_running) {
-            self.confirm_by_node(survivor.id.application(), node);
+    pub(super) fn adopt_survivors(
+        &mut self,
+        node: &NodeId,
+        recovered_containers: Vec<RecoveredContainer>,
+    ) {
+        for recovered_container in
+            recovered_containers.iter().filter(|recovered_container| recovered_container.is_running)
+        {
+            self.confirm_by_node(recovered_container.id.application(), node);
         }
-        for survivor in survivors {
-            self.adopt(node, survivor);
+        for recovered_container in recovered_containers {
+            self.adopt(node, recovered_container);
         }
-        for attempt in self.masters_to_find.remove(node).unwrap_or_default() {
-            self.look_for_master(attempt);
+        for attempt in self.ams_to_find.remove(node).unwrap_or_default() {
+            self.look_for_am(attempt);
         }
     }
 
-    fn adopt(&mut self, node_id: &NodeId, survivor: Survivor) {
-        let Survivor { id, resources, request, partition, version, granted_at, .. } = survivor;
+    fn adopt(&mut self, node_id: &NodeId, recovered_container: RecoveredContainer) {
+        let RecoveredContainer { id, resources, request, partition, version, granted_at, .. } =
+            recovered_container;
         let granted_at = self.wall_clock.to_monotonic(granted_at);
-        let Some(Application { facts, attempts, meter, live: Some(live), .. }) =
+        let Some(Application { context, attempts, meter, live: Some(live), .. }) =
             self.applications.get_mut(&id.application()).map(Box::as_mut)
         else {
             return;
@@ -193,9 +201,9 @@ impl Core {
         let (Some(attempt), Some(node)) = (attempts.back(), self.nodes.get(node_id)) else {
             return;
         };
-        let is_inherited = facts.keep_containers
+        let is_inherited = context.keep_containers
             && id.attempt < attempt.id
-            && attempts.iter().all(|earlier| earlier.master_container != Some(id));
+            && attempts.iter().all(|earlier| earlier.am_container != Some(id));
         let is_wanted = id.attempt == attempt.id && attempt.state != AttemptState::Scheduled;
         if id.epoch() >= u64::from(self.epoch) || !(is_wanted || is_inherited) || live.is_held {
             return;
@@ -204,16 +212,16 @@ impl Core {
         let grant = ContainerGrant {
             id,
             node: node_id.clone(),
-            user: Arc::clone(&facts.user),
+            user: Arc::clone(&context.user),
             resources,
             request,
             partition,
-            is_master: attempt.master_container == Some(id),
+            is_am: attempt.am_container == Some(id),
             version,
             granted_at,
         };
         let Some(size) = self.scheduler.adopt(&grant) else { return };
-        self.scheduler.charge_survivor(self.now, id);
+        self.scheduler.charge_recovered(self.now, id);
         meter.record_survivor(self.now, size, granted_at);
         live.footprint.add(node.registration);
         if live.early_releases.remove(&id) {
@@ -223,28 +231,28 @@ impl Core {
         }
     }
 
-    /// Deals with a master whose node has come back, in case that was without it.
-    pub(super) fn look_for_master(&mut self, id: AttemptId) {
+    /// Deals with an AM whose node has come back, in case that was without it.
+    pub(super) fn look_for_am(&mut self, id: AttemptId) {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let Some(container) = attempt.master_container else { return };
+        let Some(container) = attempt.am_container else { return };
         if self.scheduler.container(container).is_some() {
             return;
         }
         if attempt.state != AttemptState::Launched {
             let reason = "Container was not on its node when the ResourceManager restarted";
             let status = ContainerStatus::complete(container, ExitStatus::ABORTED, reason);
-            return self.master_ended(&status);
+            return self.am_ended(&status);
         }
         // The restart came between its grant and its launch, which must cost no attempt.
-        (attempt.state, attempt.master_container) = (AttemptState::Scheduled, None);
-        (attempt.master_node, live.master_node) = (None, None);
+        (attempt.state, attempt.am_container) = (AttemptState::Scheduled, None);
+        (attempt.am_node, live.am_node) = (None, None);
         self.journal.note_change(id.application);
         self.queue_attempt(id);
     }
 
-    /// A master may release a container before its node is back to tell of it.
+    /// An AM may release a container before its node is back to tell of it.
     pub(super) fn note_early_release(&mut self, id: ContainerId) {
         if id.epoch() < u64::from(self.epoch)
             && let Some(live) = live(&mut self.applications, id.application())
@@ -255,7 +263,7 @@ impl Core {
     }
 
     /// Whether only the store could know of this application.
-    pub fn may_have_shelved(&self, id: ApplicationId) -> bool {
+    pub fn may_be_in_store(&self, id: ApplicationId) -> bool {
         let is_new = id.cluster_timestamp == self.started_at.0 && id.number > self.highest_shelved;
         !is_new && self.application(id).is_err()
     }

@@ -35,7 +35,7 @@ pub enum Refusal {
     #[error("Application attempt {0} doesn't exist in ApplicationMasterService cache.")]
     AttemptOver(AttemptId),
     #[error("Application doesn't exist in cache {0}")]
-    MasterTooLate(AttemptId),
+    AmTooLate(AttemptId),
     #[error("Application Master is already registered : {0}")]
     AlreadyRegistered(ApplicationId),
     #[error(

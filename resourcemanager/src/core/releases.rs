@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use spinnery_records::{ApplicationId, ContainerGrant, ContainerId, Resources};
-use spinnery_schedulers::Presence;
+use spinnery_schedulers::LaunchStage;
 
 use super::Core;
 
@@ -85,14 +85,16 @@ impl Core {
         if !self.releases.abandoned.remove(&id) {
             return false;
         }
-        let presence = self.scheduler.presence(id);
+        let launch_stage = self.scheduler.launch_stage(id);
         if let Some(grant) = self.scheduler.release(id)
             && let Some(node) = self.nodes.get_mut(&grant.node)
         {
-            match presence {
-                Some(Presence::Awaited | Presence::Running) => node.outbox.next().stop.push(id),
-                Some(Presence::Ended) => node.outbox.next().forget.push(id),
-                Some(Presence::Granted) | None => {}
+            match launch_stage {
+                Some(LaunchStage::Awaited | LaunchStage::Running) => {
+                    node.outbox.next().stop.push(id)
+                }
+                Some(LaunchStage::Ended) => node.outbox.next().forget.push(id),
+                Some(LaunchStage::Granted) | None => {}
             }
         }
         let application = id.application();

@@ -5,15 +5,18 @@ use std::ops::{Bound, RangeInclusive};
 use std::sync::Arc;
 
 use spinnery_records::{
-    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId, FinalStatus, LogStatus,
-    NodeHealth, NodeId, NodeState, Priority, Resources, Timestamp,
+    ApplicationId, ApplicationState, AttemptId, AttemptState, ContainerId, FinalStatus,
+    LogAggregationStatus, NodeHealth, NodeId, NodeState, Priority, Resources, Timestamp,
 };
 use spinnery_schedulers::{ApplicationUsage, Scheduler};
 
 use super::application::Application;
 use super::holds::HELD;
 use super::nodes::Node;
-use super::{Attempt, Caller, Core, Drain, Facts, NodeUtilization, Placed, Preemptions, Refusal};
+use super::{
+    Attempt, Caller, Core, Drain, NodeUtilization, PlacedContainer, Preemptions, Refusal,
+    SubmissionContext,
+};
 
 /// How many entries are looked at for one page.
 const PAGE_SIZE: usize = 128;
@@ -29,7 +32,7 @@ pub struct Page<Cursor, T> {
 }
 
 pub struct ApplicationReport {
-    pub facts: Arc<Facts>,
+    pub context: Arc<SubmissionContext>,
     pub queue: Arc<str>,
     pub priority: Priority,
     pub state: ApplicationState,
@@ -50,7 +53,7 @@ pub struct ApplicationDetails {
     pub resource_seconds: Resources,
     pub preempted_seconds: Resources,
     pub preemptions: Preemptions,
-    pub log_status: LogStatus,
+    pub log_status: LogAggregationStatus,
 }
 
 #[derive(Debug)]
@@ -106,15 +109,15 @@ impl Default for ApplicationFilter {
 
 impl ApplicationFilter {
     fn admits(&self, application: &Application, state: ApplicationState) -> bool {
-        let (facts, queue) = (&application.facts, &*application.queue);
+        let (context, queue) = (&application.context, &*application.queue);
         let leaf = queue.rsplit('.').next().unwrap_or(queue);
-        (self.kinds.is_empty() || self.kinds.contains(&facts.kind.to_lowercase()))
+        (self.kinds.is_empty() || self.kinds.contains(&context.kind.to_lowercase()))
             && (self.states.is_empty() || self.states.contains(&state))
-            && (self.users.is_empty() || self.users.contains(&*facts.user))
+            && (self.users.is_empty() || self.users.contains(&*context.user))
             && (self.queues.is_empty() || self.queues.contains(queue) || self.queues.contains(leaf))
-            && (self.tags.is_empty() || facts.tags.iter().any(|tag| self.tags.contains(tag)))
-            && self.name.as_ref().is_none_or(|name| *name == facts.name)
-            && self.started.contains(&facts.submitted_at)
+            && (self.tags.is_empty() || context.tags.iter().any(|tag| self.tags.contains(tag)))
+            && self.name.as_ref().is_none_or(|name| *name == context.name)
+            && self.started.contains(&context.submitted_at)
             && self.finished.contains(&application.finished_at.unwrap_or_default())
     }
 }
@@ -145,7 +148,7 @@ impl Core {
             self.applications.range((start, Bound::Unbounded)).map(|(_, application)| application);
         page(
             applications,
-            |application| application.facts.id,
+            |application| application.context.id,
             |application| {
                 let is_wanted = filter.admits(application, self.journal.shown_state(application))
                     && (!hides || self.may_view(caller, application));
@@ -158,7 +161,7 @@ impl Core {
         let seconds = |total: Resources| total.map(|millis| millis / 1000);
         let state = self.journal.shown_state(application);
         ApplicationReport {
-            facts: Arc::clone(&application.facts),
+            context: Arc::clone(&application.context),
             queue: Arc::clone(&application.queue),
             priority: application.priority,
             state,
@@ -172,7 +175,7 @@ impl Core {
             details: self.may_view(caller, application).then(|| ApplicationDetails {
                 attempt: application.attempts.back().cloned(),
                 diagnostics: self.diagnostics(application),
-                usage: self.scheduler.application_usage(application.facts.id),
+                usage: self.scheduler.application_usage(application.context.id),
                 resource_seconds: seconds(application.meter.total(self.now)),
                 preempted_seconds: seconds(application.meter.preempted),
                 preemptions: application.meter.preemptions,
@@ -184,12 +187,12 @@ impl Core {
     fn diagnostics(&self, application: &Application) -> Arc<str> {
         let waiting_for = match application.attempts.back().map(|attempt| attempt.state) {
             _ if application.state.has_ended() => return Arc::clone(&application.diagnostics),
-            _ if self.is_held(application.facts.id) => HELD,
-            Some(AttemptState::Launched) if application.facts.is_unmanaged => {
+            _ if self.is_held(application.context.id) => HELD,
+            Some(AttemptState::Launched) if application.context.is_unmanaged => {
                 "User launched the Application Master, since it's unmanaged."
             }
             Some(AttemptState::Allocated)
-                if self.journal.is_unsaved(application.facts.id)
+                if self.journal.is_unsaved(application.context.id)
                     && let Some(cause) = self.journal.failure() =>
             {
                 &format!("Its master starts when the ResourceManager can write its store: {cause}")
@@ -200,7 +203,7 @@ impl Core {
             Some(AttemptState::Launched) => {
                 "AM container is launched, waiting for AM container to Register with RM"
             }
-            _ => &self.waits(application.facts.id),
+            _ => &self.waits(application.context.id),
         };
         waiting_for.into()
     }
@@ -232,7 +235,11 @@ impl Core {
         Ok(self.viewable(caller, id)?.attempts.iter().cloned().collect())
     }
 
-    pub fn container_report(&self, caller: &Caller, id: ContainerId) -> Result<Placed, Refusal> {
+    pub fn container_report(
+        &self,
+        caller: &Caller,
+        id: ContainerId,
+    ) -> Result<PlacedContainer, Refusal> {
         self.attempt_report(caller, id.attempt)?;
         self.placed(id).ok_or(Refusal::UnknownContainer(id))
     }
@@ -243,15 +250,15 @@ impl Core {
         caller: &Caller,
         id: AttemptId,
         after: Option<ContainerId>,
-    ) -> Result<Page<ContainerId, Placed>, Refusal> {
+    ) -> Result<Page<ContainerId, PlacedContainer>, Refusal> {
         self.attempt_report(caller, id)?;
         let containers = self.scheduler.containers_after(id.application, after);
         Ok(page(containers, |grant| grant.id, |grant| self.placed(grant.id)))
     }
 
-    fn placed(&self, id: ContainerId) -> Option<Placed> {
+    fn placed(&self, id: ContainerId) -> Option<PlacedContainer> {
         let grant = self.scheduler.container(id)?;
-        Some(Placed {
+        Some(PlacedContainer {
             node_web_port: self.nodes.get(&grant.node)?.web_port,
             grant: self.wall_clock.outgoing(grant),
             log_rules: None,

@@ -4,7 +4,7 @@ use spinnery_records::{ApplicationId, ContainerGrant};
 use spinnery_schedulers::ResizeError;
 
 use super::application::live;
-use super::{Core, Direction, Placed, RefusedResize, Resize};
+use super::{Core, PlacedContainer, RefusedResize, Resize, ResizeDirection};
 
 impl Core {
     pub(super) fn request_resize(&mut self, application: ApplicationId, resize: Resize) {
@@ -38,11 +38,11 @@ impl Core {
         // The room that a container gives up is granted anew, so its node has to know at once.
         if (self.settings.push_increases
             || !earlier_size.fits_in(&grant.resources)
-            || direction == Direction::Decrease)
+            || direction == ResizeDirection::Decrease)
             && let Some(node) = self.nodes.get_mut(&grant.node)
         {
-            let log_rules = application.facts.log_rules.clone();
-            node.outbox.next().resized.push(Placed {
+            let log_rules = application.context.log_rules.clone();
+            node.outbox.next().resized.push(PlacedContainer {
                 grant: self.wall_clock.outgoing(grant),
                 node_web_port: node.web_port,
                 log_rules,

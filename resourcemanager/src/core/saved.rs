@@ -10,14 +10,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use spinnery_records::{
     Acl, ApplicationAcls, ApplicationId, ApplicationState, Ask, AttemptState, ContainerId,
-    FinalStatus, Location, LogRules, LogStatus, NodeId, Priority, RequestKey, Resources, Timestamp,
+    FinalStatus, Location, LogAggregationContext, LogAggregationStatus, NodeId, Priority,
+    RequestKey, Resources, Timestamp,
 };
 use spinnery_schedulers::PolicyState;
 
-use super::application::{Application, Attempt, Facts, Live, Meter, WebNode, keep_end};
+use super::application::{
+    Application, Attempt, Live, Meter, NodeWebAddress, SubmissionContext, keep_end,
+};
 use super::journal::Milestones;
 use super::log_progress::LogProgress;
-use super::{Core, Drain, LaunchSpec, Master, MasterAddress, NodesDigest, Preemptions};
+use super::{AmAddress, AmSpec, Core, Drain, EncodedLaunchContext, NodesDigest, Preemptions};
 
 /// Of an attempt before the last, so that a hundred of them make a small record.
 const MAX_EARLIER_DIAGNOSTICS_BYTES: usize = 2048;
@@ -35,7 +38,7 @@ pub struct Batch {
 #[derive(Clone, Debug)]
 pub enum Record {
     /// Written once, since it can be large.
-    Launch(ApplicationId, LaunchSpec),
+    Launch(ApplicationId, EncodedLaunchContext),
     Application(Box<SavedApplication>),
     /// A later version of a retired application's record. It keeps the place that the first has in
     /// the order of ends, and is dropped if that one has expired.
@@ -53,7 +56,7 @@ pub struct Recovered {
     pub epoch: u32,
     /// The first part of this run's application ids, which no earlier run had.
     pub cluster_timestamp: Timestamp,
-    pub unended: Vec<(SavedApplication, Option<LaunchSpec>)>,
+    pub unended: Vec<(SavedApplication, Option<EncodedLaunchContext>)>,
     /// The latest, oldest first.
     pub ended: Vec<SavedApplication>,
     pub labels: SavedLabels,
@@ -91,7 +94,8 @@ pub struct SavedApplication {
     kind: String,
     tags: Vec<String>,
     partition: Option<String>,
-    master_partition: String,
+    #[serde(rename = "master_partition")]
+    am_partition: String,
     is_unmanaged: bool,
     pub(super) submitted_at: u64,
     max_attempts: u32,
@@ -123,7 +127,8 @@ pub struct SavedApplication {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct SavedPreemptions {
-    masters: u32,
+    #[serde(rename = "masters")]
+    ams: u32,
     others: u32,
     memory_mb: u64,
     vcores: u64,
@@ -141,16 +146,16 @@ struct SavedLogs {
 
 impl From<&LogProgress> for SavedLogs {
     fn from(logs: &LogProgress) -> Self {
-        let nodes = |wanted: LogStatus| {
+        let nodes = |wanted: LogAggregationStatus| {
             let matching = logs.unfinished.iter().filter(|&(_, &status)| status == wanted);
             matching.take(MAX_LOG_NODES).map(|(node, _)| Text(node.clone())).collect()
         };
         SavedLogs {
             has_any_succeeded: logs.has_any_succeeded,
-            not_started: nodes(LogStatus::NotStarted),
-            running: nodes(LogStatus::Running),
-            running_with_failure: nodes(LogStatus::RunningWithFailure),
-            failed: nodes(LogStatus::Failed),
+            not_started: nodes(LogAggregationStatus::NotStarted),
+            running: nodes(LogAggregationStatus::Running),
+            running_with_failure: nodes(LogAggregationStatus::RunningWithFailure),
+            failed: nodes(LogAggregationStatus::Failed),
         }
     }
 }
@@ -158,10 +163,10 @@ impl From<&LogProgress> for SavedLogs {
 impl From<SavedLogs> for LogProgress {
     fn from(saved: SavedLogs) -> Self {
         let lists = [
-            (saved.not_started, LogStatus::NotStarted),
-            (saved.running, LogStatus::Running),
-            (saved.running_with_failure, LogStatus::RunningWithFailure),
-            (saved.failed, LogStatus::Failed),
+            (saved.not_started, LogAggregationStatus::NotStarted),
+            (saved.running, LogAggregationStatus::Running),
+            (saved.running_with_failure, LogAggregationStatus::RunningWithFailure),
+            (saved.failed, LogAggregationStatus::Failed),
         ];
         let unfinished = (lists.into_iter())
             .flat_map(|(nodes, status)| nodes.into_iter().map(move |node| (node.0, status)));
@@ -175,10 +180,12 @@ struct SavedAttempt {
     state: Text<AttemptState>,
     started_at: u64,
     finished_at: Option<u64>,
-    master_container: Option<Text<ContainerId>>,
+    #[serde(rename = "master_container")]
+    am_container: Option<Text<ContainerId>>,
     /// With its web port.
     #[serde(default)]
-    master_node: Option<(Text<NodeId>, u16)>,
+    #[serde(rename = "master_node")]
+    am_node: Option<(Text<NodeId>, u16)>,
     /// Host, port and tracking URL.
     address: Option<(String, i32, Option<String>)>,
     progress: f32,
@@ -187,8 +194,10 @@ struct SavedAttempt {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct SavedLive {
-    master_asks: Vec<SavedAsk>,
-    master_node: Option<Text<NodeId>>,
+    #[serde(rename = "master_asks")]
+    am_asks: Vec<SavedAsk>,
+    #[serde(rename = "master_node")]
+    am_node: Option<Text<NodeId>>,
     failures: Vec<u64>,
     failed_hosts: Vec<String>,
     #[serde(default)]
@@ -262,17 +271,17 @@ impl Core {
     }
 
     pub(super) fn save_application(&self, application: &Application) -> SavedApplication {
-        let facts = &application.facts;
+        let context = &application.context;
         let millis = |time: Timestamp| time.0;
-        let Preemptions { masters, others, memory_mb, vcores } = application.meter.preemptions;
+        let Preemptions { ams, others, memory_mb, vcores } = application.meter.preemptions;
         let last = application.attempts.back().map(|attempt| attempt.id);
         let attempts = application.attempts.iter().map(|attempt| SavedAttempt {
             number: attempt.id.number,
             state: Text(attempt.state),
             started_at: attempt.started_at.0,
             finished_at: attempt.finished_at.map(millis),
-            master_container: attempt.master_container.map(Text),
-            master_node: attempt.master_node.clone().map(|node| (Text(node.id), node.web_port)),
+            am_container: attempt.am_container.map(Text),
+            am_node: attempt.am_node.clone().map(|node| (Text(node.id), node.web_port)),
             address: (attempt.address.as_deref())
                 .map(|it| (it.host.clone(), it.port, it.tracking_url.clone())),
             progress: attempt.progress,
@@ -282,21 +291,21 @@ impl Core {
             },
         });
         SavedApplication {
-            id: Text(facts.id),
-            user: facts.user.to_string(),
-            name: facts.name.clone(),
-            kind: facts.kind.clone(),
-            tags: facts.tags.clone(),
-            partition: facts.partition.as_deref().map(String::from),
-            master_partition: facts.master_partition.to_string(),
-            is_unmanaged: facts.is_unmanaged,
-            submitted_at: facts.submitted_at.0,
-            max_attempts: facts.max_attempts,
-            failure_window_ms: facts.failure_window.map(|window| (Timestamp(0) + window).0),
-            keep_containers: facts.keep_containers,
-            view_acl: facts.acls.view.clone(),
-            modify_acl: facts.acls.modify.clone(),
-            log_rules: facts.log_rules.as_deref().cloned().map(|it| {
+            id: Text(context.id),
+            user: context.user.to_string(),
+            name: context.name.clone(),
+            kind: context.kind.clone(),
+            tags: context.tags.clone(),
+            partition: context.partition.as_deref().map(String::from),
+            am_partition: context.am_partition.to_string(),
+            is_unmanaged: context.is_unmanaged,
+            submitted_at: context.submitted_at.0,
+            max_attempts: context.max_attempts,
+            failure_window_ms: context.failure_window.map(|window| (Timestamp(0) + window).0),
+            keep_containers: context.keep_containers,
+            view_acl: context.acls.view.clone(),
+            modify_acl: context.acls.modify.clone(),
+            log_rules: context.log_rules.as_deref().cloned().map(|it| {
                 [
                     it.include,
                     it.exclude,
@@ -319,13 +328,13 @@ impl Core {
             used: self.save_amounts(application.meter.total(self.now)),
             preempted: self.save_amounts(application.meter.preempted),
             live: application.live.as_deref().map(|live| self.save_live(live)),
-            preemptions: SavedPreemptions { masters, others, memory_mb, vcores },
+            preemptions: SavedPreemptions { ams, others, memory_mb, vcores },
             logs: SavedLogs::from(&application.logs),
         }
     }
 
     fn save_live(&self, live: &Live) -> SavedLive {
-        let asks = live.master.iter().flat_map(|master| &master.asks).map(|ask| SavedAsk {
+        let asks = live.am.iter().flat_map(|am| &am.asks).map(|ask| SavedAsk {
             priority: ask.key.priority.0,
             request_id: ask.key.request_id,
             location: ask.location.name().to_owned(),
@@ -334,8 +343,8 @@ impl Core {
             partition: ask.partition.as_deref().map(String::from),
         });
         SavedLive {
-            master_asks: asks.collect(),
-            master_node: live.master_node.clone().map(Text),
+            am_asks: asks.collect(),
+            am_node: live.am_node.clone().map(Text),
             failures: live.failures.iter().map(|&time| self.wall_clock.to_wall(time).0).collect(),
             failed_hosts: live.failed_hosts.iter().take(MAX_FAILED_HOSTS).cloned().collect(),
             is_held: live.is_held,
@@ -350,23 +359,22 @@ impl Core {
     pub(super) fn restore_application(
         &self,
         saved: SavedApplication,
-        launch: Option<LaunchSpec>,
+        launch: Option<EncodedLaunchContext>,
     ) -> Box<Application> {
         let id = saved.id.0;
         let monotonic = |millis| self.wall_clock.to_monotonic(Timestamp(millis));
         // What has happened lies in the past, even if the clock is slow.
         let counted_until = monotonic(saved.saved_at).min(self.now);
-        let SavedPreemptions { masters, others, memory_mb, vcores } = saved.preemptions;
+        let SavedPreemptions { ams, others, memory_mb, vcores } = saved.preemptions;
         let attempts = saved.attempts.into_iter().map(|attempt| Attempt {
             id: id.attempt(attempt.number),
             state: attempt.state.0,
             started_at: Timestamp(attempt.started_at),
             finished_at: attempt.finished_at.map(Timestamp),
-            master_container: attempt.master_container.map(|id| id.0),
-            master_node: attempt.master_node.map(|(Text(id), web_port)| WebNode { id, web_port }),
-            address: (attempt.address).map(|(host, port, tracking_url)| {
-                Arc::new(MasterAddress { host, port, tracking_url })
-            }),
+            am_container: attempt.am_container.map(|id| id.0),
+            am_node: attempt.am_node.map(|(Text(id), web_port)| NodeWebAddress { id, web_port }),
+            address: (attempt.address)
+                .map(|(host, port, tracking_url)| Arc::new(AmAddress { host, port, tracking_url })),
             progress: attempt.progress,
             diagnostics: attempt.diagnostics.into(),
         });
@@ -374,14 +382,14 @@ impl Core {
         Box::new(Application {
             viewers: acl(&saved.view_acl),
             modifiers: acl(&saved.modify_acl),
-            facts: Arc::new(Facts {
+            context: Arc::new(SubmissionContext {
                 id,
                 user: saved.user.into(),
                 name: saved.name,
                 kind: saved.kind,
                 tags: saved.tags,
                 partition: saved.partition.map(Arc::from),
-                master_partition: saved.master_partition.into(),
+                am_partition: saved.am_partition.into(),
                 is_unmanaged: saved.is_unmanaged,
                 submitted_at: Timestamp(saved.submitted_at),
                 max_attempts: saved.max_attempts,
@@ -397,7 +405,7 @@ impl Core {
                         policy,
                         policy_parameters,
                     ] = rules;
-                    Arc::new(LogRules {
+                    Arc::new(LogAggregationContext {
                         include,
                         exclude,
                         rolled_include,
@@ -419,7 +427,7 @@ impl Core {
             meter: Meter::resumed(counted_until, self.restore_amounts(&saved.used))
                 .with_preemptions(
                     self.restore_amounts(&saved.preempted),
-                    Preemptions { masters, others, memory_mb, vcores },
+                    Preemptions { ams, others, memory_mb, vcores },
                 ),
             milestones: Milestones::default(),
             logs: saved.logs.into(),
@@ -428,8 +436,8 @@ impl Core {
         })
     }
 
-    fn restore_live(&self, saved: SavedLive, launch: Option<LaunchSpec>) -> Live {
-        let asks = saved.master_asks.into_iter().map(|ask| Ask {
+    fn restore_live(&self, saved: SavedLive, launch: Option<EncodedLaunchContext>) -> Live {
+        let asks = saved.am_asks.into_iter().map(|ask| Ask {
             key: RequestKey { priority: Priority(ask.priority), request_id: ask.request_id },
             location: Location::parse(&ask.location),
             size: self.restore_amounts(&ask.size),
@@ -438,8 +446,8 @@ impl Core {
             partition: ask.partition.map(Arc::from),
         });
         Live {
-            master: launch.map(|launch| Master { asks: asks.collect(), launch }),
-            master_node: saved.master_node.map(|node| node.0),
+            am: launch.map(|launch| AmSpec { asks: asks.collect(), launch }),
+            am_node: saved.am_node.map(|node| node.0),
             failures: (saved.failures.into_iter())
                 .map(|millis| self.wall_clock.to_monotonic(Timestamp(millis)).min(self.now))
                 .collect(),

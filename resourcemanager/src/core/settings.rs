@@ -3,7 +3,7 @@ use std::time::Duration;
 use spinnery_conf::ResourceManagerSettings;
 use spinnery_conf::membership::{NodeLists, NodeSizes};
 
-use super::{Access, Load};
+use super::{Access, BacklogSize};
 
 /// The part of the configuration that the core acts on, queues aside.
 #[derive(Clone, Debug)]
@@ -11,22 +11,22 @@ pub struct CoreSettings {
     /// For an application that names no limit.
     pub default_attempts: u32,
     pub max_attempts: u32,
-    pub master_expiry: Duration,
+    pub am_expiry: Duration,
     pub node_expiry: Duration,
-    /// How long a master has to start a container that it was given.
+    /// How long an AM has to start a container that it was given.
     pub launch_expiry: Duration,
     /// How long after the start the largest node that has registered is taken to be the largest.
     pub node_gathering: Duration,
-    /// A new master avoids the hosts on which earlier ones failed, unless those make up this
+    /// A new AM avoids the hosts on which earlier ones failed, unless those make up this
     /// fraction of the nodes.
-    pub master_blacklist_limit: f32,
+    pub am_blacklist_limit: f32,
     pub max_ended_applications: usize,
-    pub max_backlog: Load,
+    pub max_backlog: BacklogSize,
     pub max_diagnostics_bytes: usize,
-    /// Whether nodes are told of a container's increase, which is otherwise its master's task.
+    /// Whether nodes are told of a container's increase, which is otherwise its AM's task.
     pub push_increases: bool,
     /// How long after an application's end its logs may take. None where none are aggregated.
-    pub log_patience: Option<Duration>,
+    pub log_timeout: Option<Duration>,
     /// Whether a stored application whose queue is gone stops the start, and is not killed.
     pub refuses_misfits: bool,
     pub access: Access,
@@ -39,19 +39,19 @@ impl From<&ResourceManagerSettings> for CoreSettings {
         CoreSettings {
             default_attempts: settings.default_attempts,
             max_attempts: settings.max_attempts,
-            master_expiry: settings.master_expiry,
+            am_expiry: settings.am_expiry,
             node_expiry: settings.node_expiry,
             launch_expiry: settings.launch_expiry,
             node_gathering: settings.node_gathering,
-            master_blacklist_limit: settings.master_blacklist_limit,
+            am_blacklist_limit: settings.am_blacklist_limit,
             max_ended_applications: settings.max_ended_applications,
-            max_backlog: Load {
+            max_backlog: BacklogSize {
                 applications: settings.max_unended_applications,
                 bytes: settings.max_launch_context_bytes,
             },
             max_diagnostics_bytes: settings.max_diagnostics_bytes,
             push_increases: settings.push_increases,
-            log_patience: settings.log_patience,
+            log_timeout: settings.log_timeout,
             node_lists: settings.node_lists.clone(),
             node_sizes: settings.node_sizes.clone(),
             refuses_misfits: settings.recovery.refuses_misfits,

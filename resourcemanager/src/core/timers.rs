@@ -16,7 +16,7 @@ pub enum Timer {
     NodesGathered { since: Timestamp },
     SaveLedgers,
     SaveProgress(ApplicationId),
-    MasterSilent(AttemptId),
+    AmSilent(AttemptId),
     NodeSilent { registration: u64 },
     NodeDeadline(NodeId),
     LifetimeOver(ApplicationId),
@@ -56,7 +56,7 @@ impl Core {
             Timer::SaveProgress(id) => {
                 self.applications.get(&id).is_some_and(|found| found.has_unsaved_progress)
             }
-            Timer::MasterSilent(attempt) => is_live(attempt.application),
+            Timer::AmSilent(attempt) => is_live(attempt.application),
             Timer::LifetimeOver(id) => is_live(id),
         });
         *after_sweep = heap.len();
@@ -73,7 +73,7 @@ impl Core {
                     self.save_ledgers();
                     self.timers.set(self.now + LEDGER_INTERVAL, Timer::SaveLedgers);
                 }
-                Timer::MasterSilent(attempt) => self.expire_master(attempt),
+                Timer::AmSilent(attempt) => self.expire_am(attempt),
                 Timer::NodeSilent { registration } => self.expire_node(registration),
                 Timer::NodeDeadline(node) => self.meet_node_deadline(&node),
                 Timer::LifetimeOver(application) => self.expire_lifetime(application),

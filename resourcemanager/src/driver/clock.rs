@@ -6,8 +6,8 @@ use spinnery_records::Timestamp;
 
 use crate::core::{CoreSettings, Input, WallClock};
 
-/// Both clocks are read in milliseconds and not at the same instant, so they seem to drift a little.
-/// A smaller difference than this is not passed on, which keeps reported times steady.
+/// Both clocks are read in milliseconds and not at the same instant, so they seem to drift a
+/// little. A smaller difference than this is not passed on, which keeps reported times steady.
 const SMALLEST_CLOCK_STEP_MS: u64 = 500;
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const SHORTEST_TICK: Duration = Duration::from_millis(50);
@@ -54,7 +54,7 @@ impl ClockWatch {
 
     /// A tick so short that a pause which goes unnoticed takes at most half of any timeout.
     pub fn tick_for(settings: &CoreSettings) -> Duration {
-        let shortest = settings.node_expiry.min(settings.master_expiry).min(settings.launch_expiry);
+        let shortest = settings.node_expiry.min(settings.am_expiry).min(settings.launch_expiry);
         (shortest / 4).clamp(SHORTEST_TICK, LONGEST_TICK)
     }
 

@@ -25,7 +25,7 @@ impl CoreHandle {
     }
 
     /// Whether this daemon may still act as the active one.
-    pub fn is_in_office(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.lease.as_ref().is_none_or(|lease| lease.holds())
     }
 
@@ -35,7 +35,7 @@ impl CoreHandle {
     }
 
     async fn hear<T>(&self, answer: oneshot::Receiver<Result<T, Refusal>>) -> Result<T, Refusal> {
-        answer.await.ok().filter(|_| self.is_in_office()).unwrap_or(Err(Refusal::Stopping))
+        answer.await.ok().filter(|_| self.is_active()).unwrap_or(Err(Refusal::Stopping))
     }
 
     pub fn tell(&self, input: Input) {
@@ -53,9 +53,9 @@ impl CoreHandle {
         self.hear(receiver).await
     }
 
-    /// Like [`CoreHandle::ask`], but runs the round on this thread if the core is idle. So the input
-    /// may overtake those that were told before it.
-    pub async fn ask_in_person<T: Send + 'static>(
+    /// Like [`CoreHandle::ask`], but runs the round on this thread if the core is idle. So the
+    /// input may overtake those that were told before it.
+    pub async fn run_inline<T: Send + 'static>(
         &self,
         input: impl FnOnce(ReplyTo<T>) -> Input,
     ) -> Result<T, Refusal> {

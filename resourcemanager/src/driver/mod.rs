@@ -10,7 +10,7 @@ use crate::core::{Core, Input};
 use crate::ha::Lease;
 pub use clock::{Clock, ClockWatch};
 pub use handle::CoreHandle;
-pub use rounds::{CoreThread, Errands};
+pub use rounds::{CoreThread, WorkQueues};
 
 type Read = Box<dyn FnOnce(&Core) + Send>;
 
@@ -36,7 +36,7 @@ impl Mailbox {
         Mailbox { sender, receiver, lease }
     }
 
-    pub fn teller(&self) -> impl Fn(Input) + Send + use<> {
+    pub fn input_sender(&self) -> impl Fn(Input) + Send + use<> {
         let sender = self.sender.clone();
         move |input| drop(sender.send(Message::Input(input)))
     }

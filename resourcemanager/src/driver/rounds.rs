@@ -1,7 +1,7 @@
 //! Runs the core, one round at a time: some inputs, placement, their effects, and then reads.
 //!
 //! Rounds are mostly the work of the core's own thread. To wake that thread and be woken by it
-//! costs more than a heartbeat does, so a node or master that finds the core idle runs its round
+//! costs more than a heartbeat does, so a node or AM that finds the core idle runs its round
 //! itself.
 
 use std::ops::ControlFlow;
@@ -15,15 +15,15 @@ use spinnery_schedulers::Trial;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Clock, ClockWatch, CoreHandle, Mailbox, Message};
-use crate::core::{Core, Effect, Input, MasterLaunch};
+use crate::core::{AmLaunch, Core, Effect, Input};
 use crate::store::StoreHandle;
 
 /// Inputs that arrive together share one round of placement, up to this many.
 const MAX_BATCH: usize = 512;
 
 /// Where slow work goes. Whoever takes it goes away only when the whole term does.
-pub struct Errands {
-    pub launches: UnboundedSender<Box<MasterLaunch>>,
+pub struct WorkQueues {
+    pub launches: UnboundedSender<Box<AmLaunch>>,
     pub trials: UnboundedSender<Box<Trial>>,
 }
 
@@ -57,7 +57,7 @@ struct Driver {
     alarm: Option<Timestamp>,
     effects: Vec<Effect>,
     signs: Arc<Signs>,
-    errands: Errands,
+    work_queues: WorkQueues,
     store: Option<Arc<StoreHandle>>,
 }
 
@@ -67,7 +67,7 @@ impl CoreThread {
         clock: Clock,
         watch: ClockWatch,
         Mailbox { sender, receiver: messages, lease }: Mailbox,
-        errands: Errands,
+        work_queues: WorkQueues,
         store: Option<Arc<StoreHandle>>,
     ) -> (Self, CoreHandle) {
         core.hand_out_trials();
@@ -79,10 +79,10 @@ impl CoreThread {
             alarm: None,
             effects,
             signs: Arc::clone(&signs),
-            errands,
+            work_queues,
             store,
         };
-        // Recovered masters are admitted before the first of them can call.
+        // Recovered AMs are admitted before the first of them can call.
         let _ = driver.run_round([]);
         let driver = Mutex::new(Some(driver));
         let seat = Arc::new(Seat { driver, is_claimed: true.into(), messages: sender, signs });
@@ -91,14 +91,15 @@ impl CoreThread {
 
     pub fn run(self) {
         let mut first = Message::Wake;
-        while let Some(patience) = self.take_batch(first) {
+        while let Some(timeout) = self.take_batch(first) {
             self.seat.is_claimed.store(false, Ordering::Relaxed);
-            first = self.messages.recv_timeout(patience).unwrap_or(Message::Wake);
+            first = self.messages.recv_timeout(timeout).unwrap_or(Message::Wake);
             self.seat.is_claimed.store(true, Ordering::Relaxed);
         }
     }
 
-    /// Says how long the core can now wait, unless it has stopped, or has failed in a caller's hands.
+    /// Says how long the core can now wait, unless it has stopped, or has failed in a caller's
+    /// hands.
     fn take_batch(&self, first: Message) -> Option<Duration> {
         let mut seat = self.seat.driver.lock().ok()?;
         let driver = seat.as_mut()?;
@@ -193,12 +194,12 @@ impl Driver {
     fn carry_out(&self, effect: Effect) {
         match effect {
             Effect::Reply(reply) => reply.send(),
-            Effect::AdmitMaster(attempt) => drop(self.signs.live_attempts.insert(attempt)),
-            Effect::DismissMaster(attempt) => drop(self.signs.live_attempts.remove(&attempt)),
-            Effect::LaunchMaster(launch) => drop(self.errands.launches.send(launch)),
-            Effect::Try(trial) => drop(self.errands.trials.send(trial)),
+            Effect::AuthorizeAm(attempt) => drop(self.signs.live_attempts.insert(attempt)),
+            Effect::RevokeAm(attempt) => drop(self.signs.live_attempts.remove(&attempt)),
+            Effect::LaunchAm(launch) => drop(self.work_queues.launches.send(launch)),
+            Effect::RunTrial(trial) => drop(self.work_queues.trials.send(trial)),
             Effect::Save(batch) => drop(self.store.as_ref().map(|store| store.save(batch))),
-            Effect::NewsFor(_) => {}
+            Effect::ApplicationUpdated(_) => {}
         }
     }
 }
@@ -239,9 +240,11 @@ mod tests {
         let settings = CoreSettings { node_expiry, node_gathering, ..usual };
         let (clock, plan) = (Clock::start(), QueuePlan::capacity([QueueSpec::percent("q", 100.0)]));
         let core = Core::new(clock.monotonic(), settings, plan, Default::default());
-        let errands = Errands { launches: unbounded_channel().0, trials: unbounded_channel().0 };
+        let work_queues =
+            WorkQueues { launches: unbounded_channel().0, trials: unbounded_channel().0 };
         let watch = ClockWatch::new(clock.monotonic(), Duration::from_hours(1));
-        let (thread, _) = CoreThread::new(core, clock, watch, Mailbox::new(None), errands, None);
+        let (thread, _) =
+            CoreThread::new(core, clock, watch, Mailbox::new(None), work_queues, None);
         let (seat, thread) = (Arc::clone(&thread.seat), spawn(|| thread.run()));
         await_that(|| !seat.is_claimed.load(Ordering::Relaxed));
         (seat, thread)
@@ -260,7 +263,7 @@ mod tests {
             health: None,
             containers: Vec::new(),
             applications: Vec::new(),
-            survivors: Vec::new(),
+            recovered_containers: Vec::new(),
         };
         seat.run_or_send(Input::RegisterNode(Box::new(node), ReplyTo::new(Result::unwrap)));
         // A message would start a round, and so fire the timer.

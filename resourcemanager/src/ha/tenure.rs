@@ -65,7 +65,7 @@ impl Tenure {
         let own_process = format!("{prefix}{process}/");
         let own_name = format!("{own_process}{}", client.session_id().0);
         session.make_path(&fence).await?;
-        session.create_ephemeral(&presence(&session)).await?;
+        session.create_ephemeral(&launch_stage(&session)).await?;
 
         // The write is repeated until a read shows it, since its reply may be lost.
         let asked_at = Instant::now();
@@ -142,7 +142,7 @@ impl Tenure {
         let is_ours = self.lease.holds();
         self.lease.give_up();
         let release = async {
-            let _ = self.session.client.delete(&presence(&self.session), None).await;
+            let _ = self.session.client.delete(&launch_stage(&self.session), None).await;
             if let Some(lock) = &self.lock {
                 let _ = self.session.client.delete(lock, None).await;
             }
@@ -174,8 +174,8 @@ impl Tenure {
         self.lock.iter().try_for_each(|lock| request.add_check_version(lock, 0))?;
         let outcome = request.commit().await.map_err(Error::from);
         if matches!(outcome, Err(Error::SessionMoved)) {
-            // A server that wakes takes the session over, for a connection that we gave up long ago.
-            // Ours must then be closed and made anew, which older servers do only outside a
+            // A server that wakes takes the session over, for a connection that we gave up long
+            // ago. Ours must then be closed and made anew, which older servers do only outside a
             // transaction.
             self.session.client.sync("/").await?;
         }
@@ -184,7 +184,7 @@ impl Tenure {
 }
 
 /// The ephemeral node which shows that this session's writer lives.
-fn presence(session: &Session) -> String {
+fn launch_stage(session: &Session) -> String {
     format!("{}/{}", session.fence(), session.client.session_id())
 }
 

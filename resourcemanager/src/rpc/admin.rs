@@ -16,7 +16,7 @@ use super::Answer;
 use super::audited::audited;
 use crate::Cluster;
 use crate::configuration::{RefreshReport, order_for_plan};
-use crate::core::{AdminOrder, Caller, Core, Decommissioning, Input, Refusal};
+use crate::core::{AdminCommand, Caller, Core, Decommissioning, Input, Refusal};
 
 /// It keeps the reply far below the size that a client accepts.
 const MAX_WARNINGS_SENT: usize = 10_000;
@@ -62,7 +62,7 @@ impl AdminPort {
             .into())
     }
 
-    async fn order(&self, order: AdminOrder) -> Answer<wire::Empty> {
+    async fn order(&self, order: AdminCommand) -> Answer<wire::Empty> {
         self.0.core.ask(|reply| Input::Administer(order, reply)).await?;
         Ok(wire::Empty::new())
     }
@@ -94,7 +94,7 @@ impl AdminPort {
         _: wire::RefreshAdminAclsRequest,
     ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshAdminAcls")?;
-        let order = |next: &Settings| Some(AdminOrder::SetAdmins(next.admin_acl.clone()));
+        let order = |next: &Settings| Some(AdminCommand::SetAdmins(next.admin_acl.clone()));
         Ok(self.0.refresh(Refresh::AdminAcls, order).await?.into())
     }
 
@@ -153,7 +153,7 @@ impl AdminPort {
                 .map(|label| (label.name().trim().to_owned(), label.is_exclusive()))
                 .collect(),
         };
-        self.order(AdminOrder::AddLabels(labels)).await
+        self.order(AdminCommand::AddLabels(labels)).await
     }
 
     pub async fn remove_labels(
@@ -162,7 +162,7 @@ impl AdminPort {
         request: wire::RemoveFromClusterNodeLabelsRequest,
     ) -> Answer<wire::Empty> {
         self.authorize(&caller, "removeFromClusterNodeLabels")?;
-        self.order(AdminOrder::RemoveLabels(request.node_labels)).await
+        self.order(AdminCommand::RemoveLabels(request.node_labels)).await
     }
 
     pub async fn label_nodes(
@@ -182,7 +182,7 @@ impl AdminPort {
             ))),
         });
         let labels = labels.collect::<Answer<_>>()?;
-        self.order(AdminOrder::LabelNodes {
+        self.order(AdminCommand::LabelNodes {
             labels,
             must_be_known: request.fail_on_unknown_nodes(),
         })
@@ -196,7 +196,7 @@ impl AdminPort {
     ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshNodes")?;
         if request.decommission_type() == DecommissionType::FORCEFUL {
-            self.order(AdminOrder::StopWaitingForNodes).await?;
+            self.order(AdminCommand::StopWaitingForNodes).await?;
             return Ok(wire::RefreshResponse::new());
         }
         let is_graceful = request.decommission_type() == DecommissionType::GRACEFUL;
@@ -208,7 +208,7 @@ impl AdminPort {
                 ),
                 _ => Decommissioning::AtOnce,
             };
-            Some(AdminOrder::RefreshNodes(Box::new(lists), manner))
+            Some(AdminCommand::RefreshNodes(Box::new(lists), manner))
         };
         let mut report = self.0.refresh(Refresh::Nodes, order).await.map_err(nodes_unchanged)?;
         let mut unmatched = self.0.core.read(|core| Ok(core.unmatched_exclusions())).await?;
@@ -250,7 +250,7 @@ impl AdminPort {
             let timeout_ms = entry.resource_option.over_commit_timeout.unwrap_or(-1);
             Ok((entry.node_id.decode()?, NodeSize::new(capacity, timeout_ms)))
         });
-        self.order(AdminOrder::ResizeNodes(sizes.collect::<Answer<_>>()?)).await
+        self.order(AdminCommand::ResizeNodes(sizes.collect::<Answer<_>>()?)).await
     }
 
     async fn refresh_node_sizes(
@@ -259,7 +259,7 @@ impl AdminPort {
         _: wire::RefreshNodesResourcesRequest,
     ) -> Answer<wire::RefreshResponse> {
         self.authorize(&caller, "refreshNodesResources")?;
-        let order = |next: &Settings| Some(AdminOrder::RefreshNodeSizes(next.node_sizes.clone()));
+        let order = |next: &Settings| Some(AdminCommand::RefreshNodeSizes(next.node_sizes.clone()));
         Ok(self.0.refresh(Refresh::NodeSizes, order).await.map_err(nodes_unchanged)?.into())
     }
 

@@ -1,11 +1,11 @@
 //! The four ports. Each decodes a call, checks who makes it, asks the core, and encodes the answer.
 
 mod admin;
+mod am;
 mod audited;
 mod client;
 mod encode;
 mod gate;
-mod master;
 mod submission;
 mod tracker;
 
@@ -14,16 +14,16 @@ use spinnery_schedulers::AskError;
 
 use crate::core::Refusal;
 pub use admin::AdminPort;
+pub use am::AmPort;
 pub use client::ClientPort;
 pub use encode::time as iso_time;
 pub use gate::AdminGate;
-pub use master::MasterPort;
 pub use tracker::TrackerPort;
 
 /// The most that a name, a host, a label or a URL may take.
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 
-/// Each node and each master keeps one open.
+/// Each node and each AM keeps one open.
 const MAX_DAEMON_CONNECTIONS: usize = 131_072;
 
 type Answer<T> = Result<T, Exception>;
@@ -57,10 +57,10 @@ impl From<Refusal> for Exception {
             InvalidAsk(AskError::Resource(_)) => ExceptionClass::INVALID_RESOURCE_REQUEST,
             InvalidAsk(AskError::Label(_)) => ExceptionClass::INVALID_LABEL_REQUEST,
             InvalidAsk(AskError::Blacklist(_)) => ExceptionClass::INVALID_BLACKLIST_REQUEST,
-            MasterTooLate(_) | AlreadyRegistered(_) | OutOfStep { .. } => {
-                ExceptionClass::INVALID_MASTER_REQUEST
+            AmTooLate(_) | AlreadyRegistered(_) | OutOfStep { .. } => {
+                ExceptionClass::INVALID_AM_REQUEST
             }
-            NotRegistered(_) | FinishBeforeRegister(_) => ExceptionClass::MASTER_NOT_REGISTERED,
+            NotRegistered(_) | FinishBeforeRegister(_) => ExceptionClass::AM_NOT_REGISTERED,
             ForeignRelease(..) => ExceptionClass::INVALID_CONTAINER_RELEASE,
             Stopping | Unsaved(_) | Overloaded(_) => ExceptionClass::RETRIABLE,
             InvalidAsk(AskError::QueueHasNone(_))

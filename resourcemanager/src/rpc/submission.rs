@@ -6,11 +6,11 @@ use std::time::Duration;
 use protobuf::Message;
 use spinnery_protocol::security::Credentials;
 use spinnery_protocol::{ExceptionClass, Typed, wire};
-use spinnery_records::{Ask, Location, LogRules, RequestKey, ResourceTypes};
+use spinnery_records::{Ask, Location, LogAggregationContext, RequestKey, ResourceTypes};
 
 use super::{Answer, short_text, unsupported};
 use crate::Cluster;
-use crate::core::{Caller, LaunchSpec, Master, Submission};
+use crate::core::{AmSpec, Caller, EncodedLaunchContext, Submission};
 
 const MAX_LAUNCH_CONTEXT_BYTES: u64 = 8 * 1024 * 1024;
 /// They are copied into every container's token.
@@ -59,7 +59,7 @@ pub fn decode(
         queue: short_text("queue's name", message.queue().to_owned())?,
         priority: message.priority.as_ref().map(wire::Priority::decode),
         partition: partition.map(|label| label.trim().into()),
-        master: (!message.unmanaged_am()).then(|| master(&message, &cluster.types)).transpose()?,
+        am: (!message.unmanaged_am()).then(|| am(&message, &cluster.types)).transpose()?,
         max_attempts: u32::try_from(message.max_app_attempts()).ok().filter(|&limit| limit > 0),
         failure_window: positive(message.attempt_failures_validity_interval())
             .map(Duration::from_millis),
@@ -70,7 +70,7 @@ pub fn decode(
     })
 }
 
-fn log_rules(message: &wire::LogAggregationContext) -> Answer<Arc<LogRules>> {
+fn log_rules(message: &wire::LogAggregationContext) -> Answer<Arc<LogAggregationContext>> {
     if message.compute_size() > MAX_LOG_RULES_BYTES {
         let excess =
             format_args!("The log aggregation context is over {MAX_LOG_RULES_BYTES} bytes");
@@ -105,17 +105,17 @@ fn tags(cluster: &Cluster, tags: &[String]) -> Answer<Vec<String>> {
     Ok(tags.to_vec())
 }
 
-fn master(message: &wire::ApplicationSubmissionContext, types: &ResourceTypes) -> Answer<Master> {
+fn am(message: &wire::ApplicationSubmissionContext, types: &ResourceTypes) -> Answer<AmSpec> {
     let context = (message.am_container_spec.as_ref()).ok_or_else(|| {
         ExceptionClass::YARN.with("The submission has no launch context for its master")
     })?;
     Credentials::parse(context.tokens()).map_err(|error| ExceptionClass::YARN.with(error))?;
     let launch = context.write_to_bytes().map_err(|error| ExceptionClass::YARN.with(error))?;
-    Ok(Master { asks: master_asks(message, types)?, launch: LaunchSpec(launch.into()) })
+    Ok(AmSpec { asks: am_asks(message, types)?, launch: EncodedLaunchContext(launch.into()) })
 }
 
 /// Whatever the client wrote, the asks describe one container, of the size asked for anywhere.
-fn master_asks(
+fn am_asks(
     message: &wire::ApplicationSubmissionContext,
     types: &ResourceTypes,
 ) -> Answer<Vec<Ask>> {

@@ -17,14 +17,14 @@ use tracing::warn;
 use super::{Answer, MAX_DAEMON_CONNECTIONS};
 use crate::Cluster;
 use crate::core::{
-    Heartbeat, Input, NodeRegistration, NodeUtilization, Refusal, Survivor, Utilization,
+    Heartbeat, Input, NodeRegistration, NodeUtilization, RecoveredContainer, Refusal, Utilization,
 };
 use crate::keys::RollingKey;
 
 const NO_LABELS_FROM_NODES: &str =
     "Spinnery takes node labels from rmadmin -replaceLabelsOnNode, not from NodeManagers";
 
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(15);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_VERSION_CHARS: usize = 100;
 
 pub struct TrackerPort(pub Arc<Cluster>);
@@ -59,8 +59,8 @@ impl TrackerPort {
                 diagnostics: container.diagnostics.clone().unwrap_or_default(),
             })
         });
-        let survivors = request.container_statuses.iter().map(|container| {
-            Ok(Survivor {
+        let recovered_containers = request.container_statuses.iter().map(|container| {
+            Ok(RecoveredContainer {
                 id: container.container_id.decode(),
                 resources: container.resource.decode(&cluster.types)?,
                 request: RequestKey {
@@ -74,7 +74,7 @@ impl TrackerPort {
             })
         });
         let registration = NodeRegistration {
-            survivors: survivors.collect::<Answer<_>>()?,
+            recovered_containers: recovered_containers.collect::<Answer<_>>()?,
             web_port: u16::try_from(request.http_port())
                 .map_err(|_| ExceptionClass::YARN.with("The node's web port is no port number"))?,
             version: request
@@ -147,18 +147,18 @@ impl TrackerPort {
                 .flat_map(wire::LogAggregationReport::decode)
                 .collect(),
         };
-        let orders =
-            match cluster.core.ask_in_person(|reply| Input::Heartbeat(heartbeat, reply)).await {
-                Ok(orders) => orders,
-                Err(refusal) => {
-                    let (action, diagnostics) = action_for(refusal)?;
-                    return Ok(wire::NodeHeartbeatResponse {
-                        node_action: action,
-                        diagnostics_message: diagnostics,
-                        ..Default::default()
-                    });
-                }
-            };
+        let orders = match cluster.core.run_inline(|reply| Input::Heartbeat(heartbeat, reply)).await
+        {
+            Ok(orders) => orders,
+            Err(refusal) => {
+                let (action, diagnostics) = action_for(refusal)?;
+                return Ok(wire::NodeHeartbeatResponse {
+                    node_action: action,
+                    diagnostics_message: diagnostics,
+                    ..Default::default()
+                });
+            }
+        };
         let sightings = &cluster.recent.sightings;
         sightings.note(&node, usage, &status.containers_statuses, cluster.clock.now());
         let signals =
@@ -215,7 +215,7 @@ impl TrackerPort {
 
 /// A name that does not resolve is matched against the node lists as a name alone.
 async fn addresses_of(host: &str) -> Vec<IpAddr> {
-    let found = timeout(LOOKUP_PATIENCE, lookup_host((host, 0))).await;
+    let found = timeout(LOOKUP_TIMEOUT, lookup_host((host, 0))).await;
     found.into_iter().flatten().flatten().map(|address| address.ip()).collect()
 }
 

@@ -9,7 +9,7 @@ use spinnery_storage::{OpenError, Unreadable};
 use tracing::error;
 
 use super::{Backend, Change, FORMAT, History, Section, Store};
-use crate::core::{LaunchSpec, Recovered, SavedApplication};
+use crate::core::{EncodedLaunchContext, Recovered, SavedApplication};
 use crate::keys::SavedKeys;
 
 /// How many values are in memory at once, in their stored form.
@@ -130,9 +130,12 @@ impl Loader {
         Ok(())
     }
 
-    fn unended(&mut self) -> Result<Vec<(SavedApplication, Option<LaunchSpec>)>, OpenError> {
+    fn unended(
+        &mut self,
+    ) -> Result<Vec<(SavedApplication, Option<EncodedLaunchContext>)>, OpenError> {
         let names = self.store.backend.names(Section::Launches)?;
-        let launch = |_: &str, value: &[u8]| Ok(LaunchSpec(FORMAT.open_bytes(value)?.into()));
+        let launch =
+            |_: &str, value: &[u8]| Ok(EncodedLaunchContext(FORMAT.open_bytes(value)?.into()));
         let mut launches = self.read(Section::Launches, &names, launch)?;
         let names = self.store.backend.names(Section::Unended)?;
         let applications = self.read(Section::Unended, &names, open_application)?;

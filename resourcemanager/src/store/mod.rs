@@ -3,7 +3,7 @@
 //! | Section | Name | Value |
 //! |---|---|---|
 //! | `cluster` | `run`, `keys`, `labels`, `drains`, `nodes`, `ledgers`, `history` | One record each |
-//! | `unended`, `launches` | An application's id | Its record; its master's launch context |
+//! | `unended`, `launches` | An application's id | Its record; its AM's launch context |
 //! | `ended` | An application's id | Its last record |
 //! | `history` | A number | The id of the application that was the nth to end |
 //! | `damaged` | `SECTION.NAME` | What could not be read; empty for a secret |

@@ -123,9 +123,9 @@ fn keep_writing(
     let mut unwritten = Unwritten::default();
     let mut retry_at: Option<Instant> = None;
     loop {
-        let patience =
+        let timeout =
             retry_at.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()));
-        let first = match messages.recv_timeout(patience) {
+        let first = match messages.recv_timeout(timeout) {
             Err(RecvTimeoutError::Disconnected) => Some(Message::Close),
             received => received.ok(),
         };

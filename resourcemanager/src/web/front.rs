@@ -24,7 +24,7 @@ pub fn router(daemon: Arc<Daemon>) -> Router {
 
 impl Daemon {
     pub fn active(&self) -> Option<Active> {
-        self.active.borrow().clone().filter(|active| active.cluster.core.is_in_office())
+        self.active.borrow().clone().filter(|active| active.cluster.core.is_active())
     }
 
     /// A standby is healthy. The active one is unless it refuses new work.

@@ -70,7 +70,7 @@ pub async fn serve(listener: TcpListener, router: Router) {
     spinnery_web::server::serve(listener, router.layer(from_fn(refuse_the_proxy))).await;
 }
 
-/// A master may register this very server as its address, to make a loop or to borrow a viewer.
+/// An AM may register this very server as its address, to make a loop or to borrow a viewer.
 async fn refuse_the_proxy(request: Request, next: Next) -> Response {
     if request.headers().get_all(header::VIA).iter().any(|via| via == VIA) {
         let reason =

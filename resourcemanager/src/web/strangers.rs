@@ -5,7 +5,7 @@ use std::future::ready;
 use axum::extract::{FromRequestParts, Request};
 use axum::middleware::Next;
 use axum::response::Response;
-use spinnery_web::callers::{Visitor, is_foreign};
+use spinnery_web::callers::{RestCaller, is_foreign};
 
 use crate::audit::Deed;
 
@@ -13,8 +13,8 @@ pub async fn audit(request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
     if is_foreign(&head.headers)
         && !head.method.is_safe()
-        && let Ok(Visitor { claimed, address, .. }) =
-            Visitor::from_request_parts(&mut head, &()).await
+        && let Ok(RestCaller { claimed, address, .. }) =
+            RestCaller::from_request_parts(&mut head, &()).await
     {
         let deed =
             Deed::new(claimed.unwrap_or_default().into(), address, "rest", head.method.as_str());

@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use spinnery_protocol::rpc::Shares;
-use spinnery_web::callers::Visitor;
+use spinnery_web::callers::RestCaller;
 use tokio::runtime::Handle;
 
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct Turns {
 
 pub async fn take(
     State(Turns { shares, threads_for_lists }): State<Turns>,
-    Visitor { claimed, address, .. }: Visitor,
+    RestCaller { claimed, address, .. }: RestCaller,
     request: Request,
     next: Next,
 ) -> Response {

@@ -5,46 +5,46 @@ use spinnery_resourcemanager::core::{CoreSettings, Input, LaunchFailure, Refusal
 use crate::rig::*;
 
 #[test]
-fn a_master_runs_on_after_its_verdict_until_it_exits() {
+fn an_am_runs_on_after_its_verdict_until_it_exits() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|_| {}).unwrap();
-    let master = rig.last_master().id;
-    assert_eq!((rig.state(id), master.sequence()), (Accepted, 1));
-    rig.register(master.attempt).unwrap();
+    let am = rig.last_am().id;
+    assert_eq!((rig.state(id), am.sequence()), (Accepted, 1));
+    rig.register(am.attempt).unwrap();
     assert_eq!(rig.state(id), Running);
 
-    rig.finish(master.attempt, FinalStatus::Failed).unwrap();
+    rig.finish(am.attempt, FinalStatus::Failed).unwrap();
     assert_eq!((rig.state(id), rig.application(id).final_status), (Finished, FinalStatus::Failed));
     assert_eq!(rig.diagnostics(id), "the master's account");
     rig.kill("alice", id).unwrap();
-    assert_eq!(rig.report("a", vec![ContainerStatus::running(master)]).stop, []);
+    assert_eq!(rig.report("a", vec![ContainerStatus::running(am)]).stop, []);
 
-    let orders = rig.report("a", vec![exited(master, 1)]);
-    assert_eq!((&orders.forget[..], &orders.ended_applications[..]), (&[master][..], &[id][..]));
+    let orders = rig.report("a", vec![exited(am, 1)]);
+    assert_eq!((&orders.forget[..], &orders.ended_applications[..]), (&[am][..], &[id][..]));
     assert_eq!((rig.state(id), rig.used(), rig.launches.len()), (Finished, Resources::ZERO, 1));
 }
 
 #[test]
-fn a_master_that_lingers_after_its_verdict_is_stopped_however_often_it_calls() {
+fn an_am_that_lingers_after_its_verdict_is_stopped_however_often_it_calls() {
     let mut rig = Rig::with_nodes(&["a"]);
     rig.submit_with(|_| {}).unwrap();
-    let master = rig.last_master().id;
-    rig.register(master.attempt).unwrap();
-    rig.finish(master.attempt, FinalStatus::Succeeded).unwrap();
-    rig.report("a", vec![ContainerStatus::running(master)]);
+    let am = rig.last_am().id;
+    rig.register(am.attempt).unwrap();
+    rig.finish(am.attempt, FinalStatus::Succeeded).unwrap();
+    rig.report("a", vec![ContainerStatus::running(am)]);
     rig.wait(6 * MINUTE);
-    assert_eq!(rig.obtain(master.attempt, 1), []);
+    assert_eq!(rig.obtain(am.attempt, 1), []);
     rig.wait(6 * MINUTE);
-    assert_eq!(rig.report("a", vec![ContainerStatus::running(master)]).stop, [master]);
+    assert_eq!(rig.report("a", vec![ContainerStatus::running(am)]).stop, [am]);
 }
 
 #[test]
 fn the_last_failed_attempt_fails_the_application_with_its_cause() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|_| {}).unwrap();
-    rig.end_master(3);
-    assert_eq!((rig.state(id), rig.last_master().id.attempt), (Accepted, id.attempt(2)));
-    rig.end_master(4);
+    rig.end_am(3);
+    assert_eq!((rig.state(id), rig.last_am().id.attempt), (Accepted, id.attempt(2)));
+    rig.end_am(4);
     assert_eq!(rig.state(id), Failed);
     assert_eq!(
         rig.diagnostics(id),
@@ -62,7 +62,7 @@ fn an_application_gets_no_more_attempts_than_the_cluster_allows() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|submission| submission.max_attempts = Some(99)).unwrap();
     while rig.state(id) != Failed {
-        rig.end_master(1);
+        rig.end_am(1);
     }
     assert_eq!(rig.launches.len(), 5);
 }
@@ -71,14 +71,14 @@ fn an_application_gets_no_more_attempts_than_the_cluster_allows() {
 fn the_clusters_doing_and_old_failures_do_not_count() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|submission| submission.failure_window = Some(MINUTE)).unwrap();
-    rig.end_master(1);
+    rig.end_am(1);
     for status in [ExitStatus::PREEMPTED, ExitStatus::DISKS_FAILED, ExitStatus::ABORTED] {
-        rig.end_master(status.0);
+        rig.end_am(status.0);
     }
     rig.wait(2 * MINUTE);
-    rig.end_master(1);
+    rig.end_am(1);
     assert_eq!(rig.state(id), Accepted);
-    rig.end_master(1);
+    rig.end_am(1);
     assert_eq!(rig.state(id), Failed);
 }
 
@@ -86,27 +86,27 @@ fn the_clusters_doing_and_old_failures_do_not_count() {
 fn a_single_attempt_is_never_repeated() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|submission| submission.max_attempts = Some(1)).unwrap();
-    rig.end_master(ExitStatus::PREEMPTED.0);
+    rig.end_am(ExitStatus::PREEMPTED.0);
     assert_eq!(rig.state(id), Failed);
 }
 
 #[test]
-fn a_new_master_avoids_the_host_where_one_failed_to_launch() {
+fn a_new_am_avoids_the_host_where_one_failed_to_launch() {
     let mut rig = Rig::with_nodes(&["a", "b"]);
     rig.submit_with(|_| {}).unwrap();
-    let first = rig.last_master();
-    rig.tell(Input::MasterLaunch(first.id.attempt, Err(LaunchFailure::Refused("refused".into()))));
-    assert_eq!(rig.last_master().id.attempt.number, 2);
-    assert_ne!(rig.last_master().node, first.node);
+    let first = rig.last_am();
+    rig.tell(Input::AmLaunch(first.id.attempt, Err(LaunchFailure::Refused("refused".into()))));
+    assert_eq!(rig.last_am().id.attempt.number, 2);
+    assert_ne!(rig.last_am().node, first.node);
 }
 
 #[test]
 fn a_lost_reply_to_a_launch_costs_no_attempt_once_the_node_has_told_of_the_container() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|submission| submission.max_attempts = Some(1)).unwrap();
-    let am = rig.last_master().id;
+    let am = rig.last_am().id;
     rig.report("a", vec![ContainerStatus::running(am)]);
-    rig.tell(Input::MasterLaunch(am.attempt, Err(LaunchFailure::Unreachable("reset".into()))));
+    rig.tell(Input::AmLaunch(am.attempt, Err(LaunchFailure::Unreachable("reset".into()))));
     rig.register(am.attempt).unwrap();
     assert_eq!(rig.state(id), Running);
 }
@@ -119,14 +119,14 @@ fn the_first_unreachable_hosts_use_up_no_attempt() {
     for _ in 0..5 {
         assert_eq!(rig.state(id), Accepted);
         let failure = LaunchFailure::Unreachable("no route".into());
-        rig.tell(Input::MasterLaunch(rig.last_master().id.attempt, Err(failure)));
+        rig.tell(Input::AmLaunch(rig.last_am().id.attempt, Err(failure)));
     }
     assert_eq!(rig.state(id), Failed);
     assert!(rig.diagnostics(id).contains("no route"));
 }
 
 #[test]
-fn a_silent_master_expires_and_a_calling_one_does_not() {
+fn a_silent_am_expires_and_a_calling_one_does_not() {
     let mut rig = Rig::with_nodes(&["a"]);
     let (silent, calling) = (rig.start_unmanaged(), rig.start_unmanaged());
     rig.wait(9 * MINUTE);
@@ -138,13 +138,13 @@ fn a_silent_master_expires_and_a_calling_one_does_not() {
 }
 
 #[test]
-fn kept_containers_and_their_ends_pass_to_the_next_master() {
+fn kept_containers_and_their_ends_pass_to_the_next_am() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|submission| submission.keep_containers = true).unwrap();
-    let master = rig.last_master().id;
-    rig.register(master.attempt).unwrap();
-    let [runs, ends, _unstarted] = rig.obtain(master.attempt, 3)[..] else { panic!() };
-    rig.report("a", vec![exited(ends, 0), ContainerStatus::running(runs), exited(master, 1)]);
+    let am = rig.last_am().id;
+    rig.register(am.attempt).unwrap();
+    let [runs, ends, _unstarted] = rig.obtain(am.attempt, 3)[..] else { panic!() };
+    rig.report("a", vec![exited(ends, 0), ContainerStatus::running(runs), exited(am, 1)]);
 
     let welcome = rig.register(id.attempt(2)).unwrap();
     assert_eq!(welcome.kept.iter().map(|placed| placed.grant.id).collect::<Vec<_>>(), [runs]);
@@ -157,16 +157,16 @@ fn kept_containers_and_their_ends_pass_to_the_next_master() {
 fn a_kill_stops_every_container() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|_| {}).unwrap();
-    let master = rig.last_master().id;
-    rig.register(master.attempt).unwrap();
-    let worker = rig.obtain(master.attempt, 1)[0];
+    let am = rig.last_am().id;
+    rig.register(am.attempt).unwrap();
+    let worker = rig.obtain(am.attempt, 1)[0];
     rig.kill("bob", id).unwrap();
     assert_eq!((rig.state(id), rig.used()), (Killed, Resources::ZERO));
     assert_eq!(
         rig.diagnostics(id),
         format!("Application {id} was killed by user bob at 127.0.0.1")
     );
-    assert_eq!(rig.report("a", Vec::new()).stop, [master, worker]);
+    assert_eq!(rig.report("a", Vec::new()).stop, [am, worker]);
 }
 
 #[test]
@@ -190,10 +190,10 @@ fn only_so_many_ended_applications_are_remembered() {
 fn long_diagnostics_keep_their_end() {
     let mut rig = Rig::with_nodes(&["a"]);
     let id = rig.submit_with(|submission| submission.max_attempts = Some(1)).unwrap();
-    let master = rig.last_master().id;
+    let am = rig.last_am().id;
     rig.report(
         "a",
-        vec![ContainerStatus::complete(master, ExitStatus(1), "错".repeat(9000) + "cause")],
+        vec![ContainerStatus::complete(am, ExitStatus(1), "错".repeat(9000) + "cause")],
     );
     let diagnostics = rig.diagnostics(id);
     assert!(

@@ -36,8 +36,8 @@ fn tokens_and_reports_follow_the_wall_clock_and_timers_and_meters_do_not() {
     assert_eq!(rig.application(id).deadline, Some(wall + 5 * MINUTE));
     assert_eq!(rig.node_state("a"), NodeState::Running);
     let later = rig.submit_with(|_| {}).unwrap();
-    assert_eq!(rig.application(later).facts.submitted_at, wall);
-    assert_eq!(rig.last_master().granted_at, wall);
+    assert_eq!(rig.application(later).context.submitted_at, wall);
+    assert_eq!(rig.last_am().granted_at, wall);
 
     rig.wait(4 * MINUTE);
     assert_eq!(rig.state(id), ApplicationState::Running);
@@ -128,7 +128,7 @@ fn a_clock_that_jumps_ahead_ends_no_recovered_application() {
 }
 
 #[test]
-fn a_freeze_counts_against_no_node_master_or_unstarted_container() {
+fn a_freeze_counts_against_no_node_am_or_unstarted_container() {
     let mut rig = Rig::with_nodes(&["a"]);
     let attempt = rig.start_unmanaged();
     rig.obtain(attempt, 1);

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use spinnery_records::{Ask, ContainerStatus, ExitStatus, RequestKey, Resources};
-use spinnery_resourcemanager::core::{AllocateCall, Direction, Refusal, Resize};
+use spinnery_resourcemanager::core::{AllocateCall, Refusal, Resize, ResizeDirection};
 
 use crate::rig::*;
 
@@ -12,11 +12,11 @@ fn a_call_carries_its_own_grants_and_a_replay_repeats_them() {
     let first = rig.allocate(attempt, wanting(2)).unwrap();
     assert_eq!((first.granted.len(), first.response_id), (2, 1));
 
-    rig.master_response_ids.insert(attempt, 0);
+    rig.am_response_ids.insert(attempt, 0);
     assert!(Arc::ptr_eq(&first, &rig.allocate(attempt, wanting(2)).unwrap()));
     assert_eq!(rig.used(), GB.times(2));
 
-    rig.master_response_ids.insert(attempt, 7);
+    rig.am_response_ids.insert(attempt, 7);
     assert!(matches!(
         rig.allocate(attempt, wanting(2)),
         Err(Refusal::OutOfStep { expected: 1, .. })
@@ -24,9 +24,9 @@ fn a_call_carries_its_own_grants_and_a_replay_repeats_them() {
 }
 
 #[test]
-fn a_master_registers_first_and_once() {
+fn an_am_registers_first_and_once() {
     let mut rig = Rig::with_nodes(&["a"]);
-    let attempt = rig.submit_with(|submission| submission.master = None).unwrap().attempt(1);
+    let attempt = rig.submit_with(|submission| submission.am = None).unwrap().attempt(1);
     assert!(matches!(rig.allocate(attempt, wanting(1)), Err(Refusal::NotRegistered(_))));
     rig.register(attempt).unwrap();
     assert!(matches!(rig.register(attempt), Err(Refusal::AlreadyRegistered(_))));
@@ -43,7 +43,7 @@ fn a_node_token_goes_out_once_for_each_key() {
 }
 
 #[test]
-fn a_node_remembers_an_end_until_the_master_has_confirmed_it() {
+fn a_node_remembers_an_end_until_the_am_has_confirmed_it() {
     let mut rig = Rig::with_nodes(&["a"]);
     let attempt = rig.start_unmanaged();
     let id = rig.obtain(attempt, 1)[0];
@@ -56,7 +56,7 @@ fn a_node_remembers_an_end_until_the_master_has_confirmed_it() {
 }
 
 #[test]
-fn a_master_releases_only_its_own_containers() {
+fn an_am_releases_only_its_own_containers() {
     let mut rig = Rig::with_nodes(&["a"]);
     let (owner, other) = (rig.start_unmanaged(), rig.start_unmanaged());
     let id = rig.obtain(owner, 1)[0];
@@ -156,15 +156,15 @@ fn a_resize_names_the_current_version_and_a_decrease_goes_to_the_node() {
     };
     let running = || vec![ContainerStatus::running(container)];
 
-    let grown = rig.allocate(attempt, resize(0, Direction::Increase, 3)).unwrap();
+    let grown = rig.allocate(attempt, resize(0, ResizeDirection::Increase, 3)).unwrap();
     assert_eq!((grown.resized[0].1.grant.version, rig.used().memory_mb()), (1, 3072));
     assert_eq!(rig.report("a", running()).resized.len(), 0);
 
-    let stale = rig.allocate(attempt, resize(0, Direction::Decrease, 2)).unwrap();
+    let stale = rig.allocate(attempt, resize(0, ResizeDirection::Decrease, 2)).unwrap();
     assert_eq!(stale.refused_resizes[0].reason, "INCORRECT_CONTAINER_VERSION_ERROR");
-    let foreign = rig.allocate(other, resize(1, Direction::Decrease, 2)).unwrap();
+    let foreign = rig.allocate(other, resize(1, ResizeDirection::Decrease, 2)).unwrap();
     assert_eq!(foreign.refused_resizes[0].reason, "INVALID_CONTAINER_ID");
 
-    rig.allocate(attempt, resize(1, Direction::Decrease, 2)).unwrap();
+    rig.allocate(attempt, resize(1, ResizeDirection::Decrease, 2)).unwrap();
     assert_eq!(rig.report("a", running()).resized[0].grant.resources.memory_mb(), 2048);
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use spinnery_records::{FinalStatus, NodeState, Timing};
-use spinnery_schedulers::Tally;
+use spinnery_schedulers::ApplicationCounts;
 
 use crate::rig::*;
 
@@ -14,8 +14,14 @@ fn a_queue_counts_its_applications_as_pending_until_they_have_a_container() {
     rig.finish(finished, FinalStatus::Succeeded).unwrap();
     rig.kill("alice", killed.application).unwrap();
     rig.submit_with(|submission| submission.queue = "absent".into()).unwrap();
-    let expected =
-        Tally { submitted: 4, pending: 1, running: 1, finished: 1, killed: 1, failed: 0 };
+    let expected = ApplicationCounts {
+        submitted: 4,
+        pending: 1,
+        running: 1,
+        finished: 1,
+        killed: 1,
+        failed: 0,
+    };
     for queue in ["root", "default"] {
         let counts = rig.core.queue_overview(queue).unwrap().report.counts;
         assert_eq!((counts.applications, counts.unmanaged), (expected, expected));

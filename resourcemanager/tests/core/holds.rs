@@ -42,7 +42,7 @@ fn what_no_node_confirms_stays_held_through_time_and_restarts_until_it_is_releas
     }
     stored.rig.join("a", Vec::new()).unwrap();
     assert_eq!(stored.release(&[]).unwrap(), [id]);
-    assert_eq!(stored.rig.last_master().id.attempt, id.attempt(2));
+    assert_eq!(stored.rig.last_am().id.attempt, id.attempt(2));
     stored.restart();
     assert!(!stored.is_held(id));
 }
@@ -77,11 +77,11 @@ fn a_waiting_application_is_held_too_and_can_be_killed() {
     assert_eq!(stored.rig.state(killed), ApplicationState::Killed);
     assert!(stored.release(&[released, killed]).is_err() && stored.rig.launches.is_empty());
     stored.release(&[released]).unwrap();
-    assert_eq!(stored.rig.last_master().id.attempt, released.attempt(1));
+    assert_eq!(stored.rig.last_am().id.attempt, released.attempt(1));
 }
 
 #[test]
-fn a_master_that_registers_confirms_its_application() {
+fn an_am_that_registers_confirms_its_application() {
     let mut stored = Stored::new();
     let (am, _) = stored.running(false);
     stored.restore();

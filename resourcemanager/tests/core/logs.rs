@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spinnery_records::LogStatus::*;
+use spinnery_records::LogAggregationStatus::*;
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
@@ -12,30 +12,35 @@ use crate::stored::Stored;
 /// An application whose containers have run on the nodes `a` and `b`.
 fn on_two_nodes() -> (Rig, ApplicationId) {
     let mut rig =
-        Rig::new(CoreSettings { log_patience: Some(10 * MINUTE), ..settings() }, one_queue());
+        Rig::new(CoreSettings { log_timeout: Some(10 * MINUTE), ..settings() }, one_queue());
     for host in ["a", "b"] {
         rig.join(host, Vec::new()).unwrap();
     }
     let attempt = rig.start_unmanaged();
     let granted = &rig.allocate(attempt, wanting(12)).unwrap().granted;
-    for Placed { grant, .. } in granted {
+    for PlacedContainer { grant, .. } in granted {
         rig.report(&grant.node.host, vec![exited(grant.id, 0)]);
     }
     (rig, attempt.application)
 }
 
-fn shown(rig: &Rig, id: ApplicationId) -> LogStatus {
+fn shown(rig: &Rig, id: ApplicationId) -> LogAggregationStatus {
     rig.application(id).details.unwrap().log_status
 }
 
-fn after(rig: &mut Rig, application: ApplicationId, host: &str, status: LogStatus) -> LogStatus {
+fn after(
+    rig: &mut Rig,
+    application: ApplicationId,
+    host: &str,
+    status: LogAggregationStatus,
+) -> LogAggregationStatus {
     let heartbeat = Heartbeat {
         node: node(host),
         response_id: rig.node_response_ids[&node(host)],
         health: NodeHealth::healthy(rig.now),
         containers: Vec::new(),
         utilization: NodeUtilization::default(),
-        log_reports: vec![LogReport { application, status, diagnostics: String::new() }],
+        log_reports: vec![LogAggregationReport { application, status, diagnostics: String::new() }],
     };
     let orders = rig.ask(|reply| Input::Heartbeat(heartbeat, reply)).unwrap();
     rig.node_response_ids.insert(node(host), orders.response_id);
@@ -86,8 +91,9 @@ fn a_draining_node_waits_for_its_upload() {
 #[test]
 fn the_rules_go_with_each_grant() {
     let mut rig = Rig::with_nodes(&["a"]);
-    let rules = Some(Arc::new(LogRules { include: Some("out".into()), ..Default::default() }));
-    let submitted = rig.submit_with(|it| (it.master, it.log_rules) = (None, rules.clone()));
+    let rules =
+        Some(Arc::new(LogAggregationContext { include: Some("out".into()), ..Default::default() }));
+    let submitted = rig.submit_with(|it| (it.am, it.log_rules) = (None, rules.clone()));
     let attempt = submitted.unwrap().attempt(1);
     rig.register(attempt).unwrap();
     assert_eq!(rig.allocate(attempt, wanting(1)).unwrap().granted[0].log_rules, rules);
@@ -95,7 +101,7 @@ fn the_rules_go_with_each_grant() {
 
 #[test]
 fn the_status_outlasts_a_restart_also_of_an_application_that_has_ended() {
-    let aggregating = || CoreSettings { log_patience: Some(10 * MINUTE), ..settings() };
+    let aggregating = || CoreSettings { log_timeout: Some(10 * MINUTE), ..settings() };
     for (reported, ends, expected) in [
         (Succeeded, true, Succeeded),
         (Failed, true, Failed),

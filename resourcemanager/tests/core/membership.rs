@@ -12,12 +12,12 @@ use spinnery_resourcemanager::core::*;
 
 use crate::rig::*;
 
-const PATIENTLY: Decommissioning = Decommissioning::Graceful(None);
+const GENEROUS_TIMEOUT: Decommissioning = Decommissioning::Graceful(None);
 
 pub fn lists(included: &str, excluded: &str) -> NodeLists {
-    let folder = tempfile::tempdir().unwrap();
+    let directory = tempfile::tempdir().unwrap();
     let pairs = [("include", included), ("exclude", excluded)].map(|(name, text)| {
-        let file = folder.path().join(name);
+        let file = directory.path().join(name);
         fs::write(&file, text).unwrap();
         (format!("yarn.resourcemanager.nodes.{name}-path"), file.display().to_string())
     });
@@ -25,17 +25,17 @@ pub fn lists(included: &str, excluded: &str) -> NodeLists {
 }
 
 impl Rig {
-    pub fn administer(&mut self, order: AdminOrder) -> Result<(), Refusal> {
+    pub fn administer(&mut self, order: AdminCommand) -> Result<(), Refusal> {
         self.ask(|reply| Input::Administer(order, reply))
     }
 
     pub fn exclude(&mut self, hosts: &str, manner: Decommissioning) {
-        self.administer(AdminOrder::RefreshNodes(Box::new(lists("", hosts)), manner)).unwrap();
+        self.administer(AdminCommand::RefreshNodes(Box::new(lists("", hosts)), manner)).unwrap();
     }
 
     pub fn resize(&mut self, host: &str, gigabytes: u64, timeout_ms: i32) -> Result<(), Refusal> {
         let size = NodeSize::new(GB.times(gigabytes), timeout_ms);
-        self.administer(AdminOrder::ResizeNodes([(node(host), size)].into()))
+        self.administer(AdminCommand::ResizeNodes([(node(host), size)].into()))
     }
 
     fn states(&self) -> Vec<NodeState> {
@@ -79,7 +79,7 @@ fn an_excluded_node_loses_its_containers_and_stays_out_until_it_is_taken_off_the
 fn a_draining_node_waits_for_its_containers_and_then_for_their_application() {
     let (mut rig, attempt, containers) = busy(2);
     let bystander = rig.start_unmanaged();
-    rig.exclude("a", PATIENTLY);
+    rig.exclude("a", GENEROUS_TIMEOUT);
     assert_eq!(rig.news(bystander).changed_nodes[0].state, NodeState::Decommissioning);
 
     rig.report("a", vec![exited(containers[0], 0), ContainerStatus::running(containers[1])]);
@@ -100,7 +100,7 @@ fn a_draining_node_waits_for_a_container_that_is_yet_to_start() {
     let mut rig = Rig::with_nodes(&["a"]);
     let attempt = rig.start_unmanaged();
     let releases = rig.obtain(attempt, 1);
-    rig.exclude("a", PATIENTLY);
+    rig.exclude("a", GENEROUS_TIMEOUT);
     rig.report("a", Vec::new());
     rig.allocate(attempt, AllocateCall { releases, ..AllocateCall::default() }).unwrap();
     assert!(is_refused(rig.heartbeat(&node("a"), true, Vec::new())));
@@ -129,7 +129,7 @@ fn a_recommissioned_node_has_its_room_back_and_no_deadline() {
     assert_eq!(rig.obtain(attempt, 9), []);
     rig.resize("a", 4, -1).unwrap();
 
-    rig.exclude("", PATIENTLY);
+    rig.exclude("", GENEROUS_TIMEOUT);
     rig.wait(2 * MINUTE);
     let news = rig.news(attempt);
     assert_eq!((news.granted.len(), news.changed_nodes[0].state), (3, NodeState::Running));
@@ -138,10 +138,10 @@ fn a_recommissioned_node_has_its_room_back_and_no_deadline() {
 #[test]
 fn an_unhealthy_node_drains_on_and_is_recommissioned_as_unhealthy() {
     let (mut rig, _, containers) = busy(1);
-    rig.exclude("a", PATIENTLY);
+    rig.exclude("a", GENEROUS_TIMEOUT);
     rig.heartbeat(&node("a"), false, running(&containers)).unwrap();
     assert_eq!((rig.states(), rig.used()), (vec![NodeState::Decommissioning], GB));
-    rig.exclude("", PATIENTLY);
+    rig.exclude("", GENEROUS_TIMEOUT);
     assert_eq!((rig.states(), rig.used()), (vec![NodeState::Unhealthy], Resources::ZERO));
 }
 
@@ -149,8 +149,8 @@ fn an_unhealthy_node_drains_on_and_is_recommissioned_as_unhealthy() {
 fn force_ends_only_the_drains_that_are_under_way() {
     let (mut rig, ..) = busy(1);
     rig.join("b", Vec::new()).unwrap();
-    rig.exclude("a", PATIENTLY);
-    rig.administer(AdminOrder::StopWaitingForNodes).unwrap();
+    rig.exclude("a", GENEROUS_TIMEOUT);
+    rig.administer(AdminCommand::StopWaitingForNodes).unwrap();
     assert_eq!(rig.states(), [NodeState::Decommissioned, NodeState::Running]);
 }
 
@@ -158,7 +158,7 @@ fn force_ends_only_the_drains_that_are_under_way() {
 fn a_node_in_neither_list_is_shut_down_and_then_forgotten() {
     let mut rig = Rig::with_nodes(&["a", "b", "c"]);
     let lists = Box::new(lists("a", "b"));
-    rig.administer(AdminOrder::RefreshNodes(lists, Decommissioning::AtOnce)).unwrap();
+    rig.administer(AdminCommand::RefreshNodes(lists, Decommissioning::AtOnce)).unwrap();
     assert_eq!(rig.states(), [NodeState::Running, NodeState::Decommissioned, NodeState::Shutdown]);
     rig.wait(MINUTE);
     assert_eq!(rig.states(), [NodeState::Running, NodeState::Decommissioned]);
@@ -216,7 +216,7 @@ fn growing_again_withdraws_the_warning() {
 fn the_scheduler_and_a_shrunken_node_cannot_withdraw_each_others_warnings() {
     for node_gives_way in [true, false] {
         let queue = |name| QueueSpec {
-            master_fraction: Some(1.0),
+            am_fraction: Some(1.0),
             user_limits: None,
             ..QueueSpec::percent(name, 50.0)
         };
@@ -239,7 +239,7 @@ fn the_scheduler_and_a_shrunken_node_cannot_withdraw_each_others_warnings() {
 
         rig.resize("a", 7, 240_000).unwrap();
         let in_other = |submission: &mut Submission| {
-            submission.master = None;
+            submission.am = None;
             submission.queue = "other".into();
         };
         let starved = rig.submit_with(in_other).unwrap().attempt(1);
@@ -263,7 +263,7 @@ fn the_scheduler_and_a_shrunken_node_cannot_withdraw_each_others_warnings() {
 fn a_size_from_the_file_holds_when_the_node_registers_again() {
     let mut rig = Rig::with_nodes(&["a"]);
     let sizes = BTreeMap::from([(node("a"), NodeSize::new(GB.times(2), -1))]);
-    rig.administer(AdminOrder::RefreshNodeSizes(NodeSizes(sizes))).unwrap();
+    rig.administer(AdminCommand::RefreshNodeSizes(NodeSizes(sizes))).unwrap();
     rig.join("a", Vec::new()).unwrap();
     assert_eq!(rig.core.scheduler().cluster_usage().capacity, GB.times(2));
     assert_eq!(rig.report("a", Vec::new()).capacity.as_deref().copied(), Some(GB.times(2)));

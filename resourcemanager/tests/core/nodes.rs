@@ -47,7 +47,7 @@ fn an_unhealthy_node_gets_nothing_until_it_recovers() {
 }
 
 #[test]
-fn a_grant_that_is_lost_before_its_master_hears_of_it_is_made_again() {
+fn a_grant_that_is_lost_before_its_am_hears_of_it_is_made_again() {
     let mut rig = Rig::with_nodes(&[]);
     let attempt = rig.start_unmanaged();
     rig.obtain(attempt, 1);
@@ -130,7 +130,7 @@ fn a_long_list_comes_whole_in_pages() {
 }
 
 #[test]
-fn a_master_hears_of_a_crowd_of_new_nodes_a_hundred_at_a_time() {
+fn an_am_hears_of_a_crowd_of_new_nodes_a_hundred_at_a_time() {
     let mut rig = Rig::with_nodes(&["a"]);
     let attempt = rig.start_unmanaged();
     let hosts: Vec<String> = (0..230).map(|number| format!("n{number}")).collect();

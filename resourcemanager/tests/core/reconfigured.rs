@@ -48,7 +48,7 @@ fn submit(stored: &mut Stored, queue: &str, label: Option<&str>) -> ApplicationI
     let mut submission = stored.rig.submission();
     submission.queue = queue.into();
     submission.partition = label.map(Arc::from);
-    submission.master.as_mut().unwrap().asks[0].size = AM_SIZE;
+    submission.am.as_mut().unwrap().asks[0].size = AM_SIZE;
     let id = submission.id;
     let answer = stored.call(|reply| Input::Submit(Box::new(submission), reply));
     stored.write();
@@ -79,10 +79,10 @@ fn running_and_waiting_applications_are_kept() {
     for change in changes {
         let mut stored = Stored::with(settings(), plan(&[]));
         stored.call(|reply| {
-            Input::Administer(AdminOrder::AddLabels(vec![("gpu".into(), true)]), reply)
+            Input::Administer(AdminCommand::AddLabels(vec![("gpu".into(), true)]), reply)
         });
         let running = submit(&mut stored, "ann", None);
-        let am = stored.rig.last_master().id;
+        let am = stored.rig.last_am().id;
         stored.register(am.attempt);
         let others = [("ann", Some("gpu")), ("root.auto.a", None), ("root.auto.b.c", None)];
         let others = others.map(|(queue, label)| submit(&mut stored, queue, label));
@@ -104,17 +104,18 @@ fn running_and_waiting_applications_are_kept() {
 }
 
 #[test]
-fn a_master_that_is_yet_to_start_gets_the_new_maximum_and_no_label_that_is_gone() {
+fn an_am_that_is_yet_to_start_gets_the_new_maximum_and_no_label_that_is_gone() {
     let mut stored = Stored::with(settings(), plan(&[]));
-    stored
-        .call(|reply| Input::Administer(AdminOrder::AddLabels(vec![("gpu".into(), true)]), reply));
+    stored.call(|reply| {
+        Input::Administer(AdminCommand::AddLabels(vec![("gpu".into(), true)]), reply)
+    });
     submit(&mut stored, "ann", Some("gpu"));
     let change =
         [("yarn.scheduler.maximum-allocation-mb", "2048"), ("yarn.node-labels.enabled", "false")];
     stored.start_with(settings(), plan(&change));
     stored.rig.join("a", Vec::new()).unwrap();
     stored.write();
-    let am = stored.rig.last_master();
+    let am = stored.rig.last_am();
     assert_eq!(am.resources, Resources::new(2048, 2));
     stored.register(am.id.attempt);
     assert_eq!(stored.rig.obtain(am.id.attempt, 1).len(), 1);

@@ -1,4 +1,4 @@
-//! What waits for the store, and what a restart makes of the nodes' and masters' accounts.
+//! What waits for the store, and what a restart makes of the nodes' and AMs' accounts.
 
 use std::ops::Bound;
 use std::time::Duration;
@@ -22,7 +22,12 @@ fn nothing_is_promised_launched_or_shown_before_it_is_stored() {
     let (first, second) = (stored.kill(id), stored.kill(id));
     assert!(first.try_recv().is_err() && second.try_recv().is_err());
     assert_eq!(stored.rig.state(id), ApplicationState::Accepted);
-    let unended = stored.rig.core.glances(&caller("alice"), Stage::Unended, Bound::Unbounded, 9);
+    let unended = stored.rig.core.summaries(
+        &caller("alice"),
+        ApplicationSelection::Unended,
+        Bound::Unbounded,
+        9,
+    );
     assert_eq!(unended.items.len(), 1);
     assert!(stored.rig.report("a", Vec::new()).ended_applications.is_empty());
     stored.write();
@@ -32,20 +37,20 @@ fn nothing_is_promised_launched_or_shown_before_it_is_stored() {
 }
 
 #[test]
-fn an_ended_attempt_keeps_its_masters_node_through_a_restart() {
+fn an_ended_attempt_keeps_its_ams_node_through_a_restart() {
     let mut stored = Stored::new();
-    let (master, _) = stored.running(false);
-    stored.kill(master.application());
+    let (am, _) = stored.running(false);
+    stored.kill(am.application());
     stored.write();
     stored.restart();
-    let attempt = stored.rig.core.attempt_report(&caller("alice"), master.attempt).unwrap();
-    assert_eq!(attempt.master_node.unwrap().url(), "http://a:2");
+    let attempt = stored.rig.core.attempt_report(&caller("alice"), am.attempt).unwrap();
+    assert_eq!(attempt.am_node.unwrap().url(), "http://a:2");
 }
 
 #[test]
 fn a_failing_store_refuses_new_work_and_leaves_running_work_alone() {
     let mut stored = Stored::new();
-    let (master, _) = stored.running(false);
+    let (am, _) = stored.running(false);
     let (caught, answer) = stored.submit(false);
     stored.rig.tell(Input::SaveFailed("No space left on device".into()));
 
@@ -53,54 +58,51 @@ fn a_failing_store_refuses_new_work_and_leaves_running_work_alone() {
         let refusal = answer.try_recv().unwrap().unwrap_err();
         assert!(matches!(&refusal, Refusal::StoreFailing(cause) if cause.contains("No space")));
     }
-    assert_eq!(stored.rig.obtain(master.attempt, 2).len(), 2);
-    let kill = stored.kill(master.application());
+    assert_eq!(stored.rig.obtain(am.attempt, 2).len(), 2);
+    let kill = stored.kill(am.application());
     assert!(matches!(kill.try_recv(), Ok(Err(Refusal::Unsaved(_)))));
 
     stored.write();
     assert_eq!(stored.rig.state(caught), ApplicationState::Failed);
     assert_eq!(stored.rig.launches.len(), 1, "the refused application was launched");
-    assert!(stored.kill(master.application()).try_recv().unwrap().is_ok());
+    assert!(stored.kill(am.application()).try_recv().unwrap().is_ok());
 }
 
 #[test]
-fn a_master_that_was_never_launched_costs_no_attempt() {
+fn an_am_that_was_never_launched_costs_no_attempt() {
     let mut stored = Stored::new();
     let (id, _) = stored.submit(false);
     stored.write();
     stored.restart();
     stored.rig.join("a", Vec::new()).unwrap();
     stored.write();
-    assert_eq!(stored.rig.last_master().id, id.attempt(1).container(1, 1));
+    assert_eq!(stored.rig.last_am().id, id.attempt(1).container(1, 1));
 }
 
 #[test]
-fn a_registered_master_that_its_node_has_lost_is_replaced_at_once() {
+fn a_registered_am_that_its_node_has_lost_is_replaced_at_once() {
     let mut stored = Stored::new();
-    let (master, _) = stored.running(false);
+    let (am, _) = stored.running(false);
     stored.restart();
     stored.rig.join("a", Vec::new()).unwrap();
     stored.write();
-    assert_eq!(stored.rig.last_master().id.attempt, master.application().attempt(2));
+    assert_eq!(stored.rig.last_am().id.attempt, am.application().attempt(2));
 }
 
 #[test]
 fn grants_wait_for_the_nodes_and_say_so() {
     let mut stored = Stored::new();
-    let (master, worker) = stored.running(false);
+    let (am, worker) = stored.running(false);
     stored.rig.join("absent", Vec::new()).unwrap();
     stored.write();
     stored.start(CoreSettings { node_gathering: MINUTE, ..settings() });
-    stored.rig.join("a", [master, worker].map(ContainerStatus::running).into()).unwrap();
-    assert!(matches!(
-        stored.rig.allocate(master.attempt, wanting(1)),
-        Err(Refusal::NotRegistered(_))
-    ));
-    assert!(stored.register(master.attempt).kept.is_empty());
-    assert!(stored.rig.obtain(master.attempt, 1).is_empty());
-    assert!(stored.rig.diagnostics(master.application()).contains("scheduling-wait-ms"));
+    stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
+    assert!(matches!(stored.rig.allocate(am.attempt, wanting(1)), Err(Refusal::NotRegistered(_))));
+    assert!(stored.register(am.attempt).kept.is_empty());
+    assert!(stored.rig.obtain(am.attempt, 1).is_empty());
+    assert!(stored.rig.diagnostics(am.application()).contains("scheduling-wait-ms"));
     stored.rig.wait(MINUTE);
-    assert_eq!(stored.rig.news(master.attempt).granted.len(), 1);
+    assert_eq!(stored.rig.news(am.attempt).granted.len(), 1);
     assert_eq!(stored.rig.used(), GB.times(3));
 }
 
@@ -128,45 +130,45 @@ fn grants_resume_once_the_nodes_of_the_last_run_are_back() {
 }
 
 #[test]
-fn a_kept_container_whose_node_is_late_reaches_the_next_master() {
+fn a_kept_container_whose_node_is_late_reaches_the_next_am() {
     let mut stored = Stored::new();
-    let (master, worker) = stored.running(true);
+    let (am, worker) = stored.running(true);
     stored.rig.join("b", Vec::new()).unwrap();
-    stored.rig.report("a", vec![exited(master, 1), ContainerStatus::running(worker)]);
+    stored.rig.report("a", vec![exited(am, 1), ContainerStatus::running(worker)]);
     stored.write();
-    let second = stored.rig.last_master();
+    let second = stored.rig.last_am();
     assert_eq!(second.node, node("b"));
 
     stored.restart();
     stored.rig.join("b", vec![ContainerStatus::running(second.id)]).unwrap();
     assert!(stored.register(second.id.attempt).kept.is_empty());
-    stored.rig.join("a", [master, worker].map(ContainerStatus::running).into()).unwrap();
+    stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
     let news = stored.rig.news(second.id.attempt);
     assert_eq!(news.inherited.iter().map(|it| it.grant.id).collect::<Vec<_>>(), [worker]);
-    assert_eq!(stored.rig.report("a", vec![ContainerStatus::running(worker)]).stop, [master]);
+    assert_eq!(stored.rig.report("a", vec![ContainerStatus::running(worker)]).stop, [am]);
 }
 
 #[test]
 fn an_excluded_node_that_still_has_work_drains_on_and_an_idle_one_is_refused() {
     let mut stored = Stored::new();
-    let (master, worker) = stored.running(false);
+    let (am, worker) = stored.running(false);
     stored.start(CoreSettings { node_lists: crate::membership::lists("", "a b"), ..settings() });
-    stored.rig.join("a", [master, worker].map(ContainerStatus::running).into()).unwrap();
+    stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
     assert!(matches!(stored.rig.join("b", Vec::new()), Err(Refusal::NodeRefused(_))));
     let draining = stored.rig.core.node_reports(&[NodeState::Decommissioning], None).items;
     assert_eq!((draining[0].used, draining[0].capacity), (GB.times(2), GB.times(2)));
-    stored.register(master.attempt);
-    assert!(stored.rig.obtain(master.attempt, 1).is_empty());
+    stored.register(am.attempt);
+    assert!(stored.rig.obtain(am.attempt, 1).is_empty());
 }
 
 #[test]
 fn use_is_counted_once_across_a_restart() {
     let mut stored = Stored::new();
-    let (master, worker) = stored.running(false);
+    let (am, worker) = stored.running(false);
     stored.rig.wait(Duration::from_secs(99));
     stored.restart();
-    stored.rig.join("a", [master, worker].map(ContainerStatus::running).into()).unwrap();
-    let details = stored.rig.application(master.application()).details.unwrap();
+    stored.rig.join("a", [am, worker].map(ContainerStatus::running).into()).unwrap();
+    let details = stored.rig.application(am.application()).details.unwrap();
     assert_eq!(details.resource_seconds, GB.times(200));
 }
 
@@ -216,7 +218,7 @@ fn the_counts_of_preempted_containers_outlast_a_restart() {
     stored.stop();
     stored.restart();
     let preemptions = stored.rig.application(am.application()).details.unwrap().preemptions;
-    assert_eq!(preemptions, Preemptions { masters: 0, others: 1, memory_mb: 1024, vcores: 1 });
+    assert_eq!(preemptions, Preemptions { ams: 0, others: 1, memory_mb: 1024, vcores: 1 });
 }
 
 #[test]
@@ -249,8 +251,8 @@ fn a_container_on_a_borrowed_label_is_still_known_as_borrowed_after_a_restart() 
     let mut stored = Stored::with(settings(), plan());
     let (am, _) = stored.running(false);
     let orders = [
-        AdminOrder::AddLabels(vec![("spot".into(), false)]),
-        AdminOrder::LabelNodes { labels: vec![(node("b"), "spot".into())], must_be_known: false },
+        AdminCommand::AddLabels(vec![("spot".into(), false)]),
+        AdminCommand::LabelNodes { labels: vec![(node("b"), "spot".into())], must_be_known: false },
     ];
     for order in orders {
         stored.call(|reply| Input::Administer(order, reply));

@@ -61,7 +61,7 @@ fn the_next_attempt_hears_nothing_of_what_the_last_one_left() {
     let application = rig.submit_with(|_| {}).unwrap();
     rig.register(application.attempt(1)).unwrap();
     let last = *obtain_all(&mut rig, application.attempt(1)).last().unwrap();
-    rig.end_master(1);
+    rig.end_am(1);
     let host = rig.tokens[&last].node.host.clone();
     assert_eq!(rig.report(&host, vec![exited(last, 1)]).forget.last(), Some(&last));
 

@@ -1,4 +1,4 @@
-//! A core, with nodes and masters that keep count of their response ids.
+//! A core, with nodes and AMs that keep count of their response ids.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
@@ -15,16 +15,16 @@ pub fn settings() -> CoreSettings {
     CoreSettings {
         default_attempts: 2,
         max_attempts: 5,
-        master_expiry: 10 * MINUTE,
+        am_expiry: 10 * MINUTE,
         node_expiry: 20 * MINUTE,
         launch_expiry: 5 * MINUTE,
         node_gathering: Duration::ZERO,
-        master_blacklist_limit: 0.6,
+        am_blacklist_limit: 0.6,
         max_ended_applications: 1000,
-        max_backlog: Load::UNLIMITED,
+        max_backlog: BacklogSize::UNLIMITED,
         max_diagnostics_bytes: 1000,
         push_increases: false,
-        log_patience: None,
+        log_timeout: None,
         refuses_misfits: false,
         access: Access::OPEN,
         node_lists: Default::default(),
@@ -34,7 +34,7 @@ pub fn settings() -> CoreSettings {
 
 pub fn one_queue() -> QueuePlan {
     QueuePlan::capacity([QueueSpec {
-        master_fraction: Some(1.0),
+        am_fraction: Some(1.0),
         ..QueueSpec::percent("default", 100.0)
     }])
 }
@@ -65,7 +65,7 @@ pub fn exited(id: ContainerId, status: i32) -> ContainerStatus {
 pub struct Rig {
     pub core: Core,
     pub now: Timestamp,
-    /// Every master that the core has asked to launch.
+    /// Every AM that the core has asked to launch.
     pub launches: Vec<ContainerGrant>,
     /// What a core with a store has asked to have written.
     pub unsaved: Vec<Batch>,
@@ -74,7 +74,7 @@ pub struct Rig {
     /// That of the nodes that join.
     pub node_size: Resources,
     pub node_key_id: i32,
-    pub master_response_ids: BTreeMap<AttemptId, i32>,
+    pub am_response_ids: BTreeMap<AttemptId, i32>,
     pub node_response_ids: BTreeMap<NodeId, i32>,
 }
 
@@ -89,7 +89,7 @@ impl Rig {
             tokens: BTreeMap::new(),
             node_size: GB.times(8),
             node_key_id: 0,
-            master_response_ids: BTreeMap::new(),
+            am_response_ids: BTreeMap::new(),
             node_response_ids: BTreeMap::new(),
         }
     }
@@ -111,10 +111,10 @@ impl Rig {
         for effect in effects {
             match effect {
                 Effect::Reply(reply) => reply.send(),
-                Effect::LaunchMaster(launch) => self.launches.push(launch.grant),
+                Effect::LaunchAm(launch) => self.launches.push(launch.grant),
                 Effect::Save(batch) => self.unsaved.push(batch),
-                Effect::Try(trial) => self.tell(Input::Chosen(Box::new(trial.run()))),
-                Effect::AdmitMaster(_) | Effect::DismissMaster(_) | Effect::NewsFor(_) => {}
+                Effect::RunTrial(trial) => self.tell(Input::TrialFinished(Box::new(trial.run()))),
+                Effect::AuthorizeAm(_) | Effect::RevokeAm(_) | Effect::ApplicationUpdated(_) => {}
             }
         }
         self.core.check_invariants().unwrap();
@@ -141,7 +141,7 @@ impl Rig {
 
     pub fn join(&mut self, host: &str, containers: Vec<ContainerStatus>) -> Result<(), Refusal> {
         self.node_response_ids.insert(node(host), 0);
-        let survivor = |status: &ContainerStatus| Survivor {
+        let recovered_container = |status: &ContainerStatus| RecoveredContainer {
             id: status.id,
             resources: GB,
             request: RequestKey::default(),
@@ -153,7 +153,7 @@ impl Rig {
             version: 0,
             granted_at: Timestamp(0),
         };
-        let survivors = containers.iter().map(survivor).collect();
+        let recovered_containers = containers.iter().map(recovered_container).collect();
         let registration = NodeRegistration {
             id: node(host),
             addresses: Vec::new(),
@@ -164,7 +164,7 @@ impl Rig {
             health: None,
             containers,
             applications: Vec::new(),
-            survivors,
+            recovered_containers,
         };
         self.ask(|reply| Input::RegisterNode(Box::new(registration), reply))
     }
@@ -174,7 +174,7 @@ impl Rig {
         id: &NodeId,
         is_healthy: bool,
         containers: Vec<ContainerStatus>,
-    ) -> Result<Arc<NodeOrders>, Refusal> {
+    ) -> Result<Arc<HeartbeatResponse>, Refusal> {
         let heartbeat = Heartbeat {
             node: id.clone(),
             response_id: self.node_response_ids.get(id).copied().unwrap_or(0),
@@ -188,7 +188,11 @@ impl Rig {
         Ok(orders)
     }
 
-    pub fn report(&mut self, host: &str, containers: Vec<ContainerStatus>) -> Arc<NodeOrders> {
+    pub fn report(
+        &mut self,
+        host: &str,
+        containers: Vec<ContainerStatus>,
+    ) -> Arc<HeartbeatResponse> {
         self.heartbeat(&node(host), true, containers).unwrap()
     }
 
@@ -205,7 +209,7 @@ impl Rig {
             queue: "default".into(),
             priority: None,
             partition: None,
-            master: Some(Master { asks, launch: LaunchSpec([].into()) }),
+            am: Some(AmSpec { asks, launch: EncodedLaunchContext([].into()) }),
             max_attempts: None,
             failure_window: None,
             keep_containers: false,
@@ -225,28 +229,27 @@ impl Rig {
         self.ask(|reply| Input::Submit(Box::new(submission), reply)).map(|()| id)
     }
 
-    /// Submits an application with an unmanaged master, and registers that.
+    /// Submits an application with an unmanaged AM, and registers that.
     pub fn start_unmanaged(&mut self) -> AttemptId {
-        let attempt = self.submit_with(|submission| submission.master = None).unwrap().attempt(1);
+        let attempt = self.submit_with(|submission| submission.am = None).unwrap().attempt(1);
         self.register(attempt).unwrap();
         attempt
     }
 
-    pub fn last_master(&self) -> ContainerGrant {
+    pub fn last_am(&self) -> ContainerGrant {
         self.launches.last().unwrap().clone()
     }
 
-    /// Has the node of the latest master report its end.
-    pub fn end_master(&mut self, status: i32) {
-        let master = self.last_master();
-        self.report(&master.node.host, vec![exited(master.id, status)]);
+    /// Has the node of the latest AM report its end.
+    pub fn end_am(&mut self, status: i32) {
+        let am = self.last_am();
+        self.report(&am.node.host, vec![exited(am.id, status)]);
     }
 
-    pub fn register(&mut self, attempt: AttemptId) -> Result<MasterWelcome, Refusal> {
-        let call = MasterCall { attempt, node_key_id: self.node_key_id };
-        let welcome =
-            self.ask(|reply| Input::RegisterMaster(call, MasterAddress::default(), reply))?;
-        self.master_response_ids.insert(attempt, 0);
+    pub fn register(&mut self, attempt: AttemptId) -> Result<RegisterAmResponse, Refusal> {
+        let call = AmCaller { attempt, node_key_id: self.node_key_id };
+        let welcome = self.ask(|reply| Input::RegisterAm(call, AmAddress::default(), reply))?;
+        self.am_response_ids.insert(attempt, 0);
         Ok(welcome)
     }
 
@@ -255,10 +258,10 @@ impl Rig {
         attempt: AttemptId,
         mut request: AllocateCall,
     ) -> Result<Arc<Allocation>, Refusal> {
-        let call = MasterCall { attempt, node_key_id: self.node_key_id };
-        request.response_id = self.master_response_ids.get(&attempt).copied().unwrap_or(0);
+        let call = AmCaller { attempt, node_key_id: self.node_key_id };
+        request.response_id = self.am_response_ids.get(&attempt).copied().unwrap_or(0);
         let allocation = self.ask(|reply| Input::Allocate(call, Box::new(request), reply))?;
-        self.master_response_ids.insert(attempt, allocation.response_id);
+        self.am_response_ids.insert(attempt, allocation.response_id);
         self.tokens.extend(
             allocation.granted.iter().map(|placed| (placed.grant.id, placed.grant.clone())),
         );
@@ -279,9 +282,12 @@ impl Rig {
     }
 
     pub fn finish(&mut self, attempt: AttemptId, status: FinalStatus) -> Result<(), Refusal> {
-        let verdict =
-            Verdict { status, diagnostics: "the master's account".into(), tracking_url: None };
-        self.ask(|reply| Input::FinishMaster(attempt, verdict, reply))
+        let verdict = AmFinalStatus {
+            status,
+            diagnostics: "the master's account".into(),
+            tracking_url: None,
+        };
+        self.ask(|reply| Input::FinishAm(attempt, verdict, reply))
     }
 
     pub fn kill(&mut self, user: &str, application: ApplicationId) -> Result<(), Refusal> {

@@ -105,23 +105,22 @@ impl Stored {
         })
     }
 
-    pub fn register(&mut self, attempt: AttemptId) -> MasterWelcome {
-        let call = MasterCall { attempt, node_key_id: 0 };
-        let answer =
-            self.call(|reply| Input::RegisterMaster(call, MasterAddress::default(), reply));
+    pub fn register(&mut self, attempt: AttemptId) -> RegisterAmResponse {
+        let call = AmCaller { attempt, node_key_id: 0 };
+        let answer = self.call(|reply| Input::RegisterAm(call, AmAddress::default(), reply));
         self.write();
-        self.rig.master_response_ids.insert(attempt, 0);
+        self.rig.am_response_ids.insert(attempt, 0);
         answer.try_recv().unwrap().unwrap()
     }
 
-    /// A registered master and one worker, both running on node `a`.
+    /// A registered AM and one worker, both running on node `a`.
     pub fn running(&mut self, keeps: bool) -> (ContainerId, ContainerId) {
         self.submit(keeps);
         self.write();
-        let master = self.rig.last_master().id;
-        self.register(master.attempt);
-        let worker = self.rig.obtain(master.attempt, 1)[0];
-        self.rig.report("a", [master, worker].map(ContainerStatus::running).into());
-        (master, worker)
+        let am = self.rig.last_am().id;
+        self.register(am.attempt);
+        let worker = self.rig.obtain(am.attempt, 1)[0];
+        self.rig.report("a", [am, worker].map(ContainerStatus::running).into());
+        (am, worker)
     }
 }

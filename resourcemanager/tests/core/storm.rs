@@ -1,4 +1,4 @@
-//! Masters and nodes that do everything in any order. The rig audits the books after each step.
+//! AMs and nodes that do everything in any order. The rig audits the books after each step.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -30,7 +30,7 @@ enum Step {
     Restart { host: Index, keeps: bool },
     Exclude { host: Option<Index>, timeout: Option<u64> },
     Resize { host: Index, gigabytes: u64, timeout_ms: i32 },
-    Wait(u64),
+    WaitReason(u64),
 }
 
 fn step() -> impl Strategy<Value = Step> {
@@ -47,7 +47,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => (index(), any::<bool>()).prop_map(|(host, keeps)| Step::Restart { host, keeps }),
         1 => (any::<Option<Index>>(), prop::option::of(0..400u64)).prop_map(|(host, timeout)| Step::Exclude { host, timeout }),
         1 => (index(), 1..9u64, prop::sample::select(&[-1, 0, 100_000])).prop_map(|(host, gigabytes, timeout_ms)| Step::Resize { host, gigabytes, timeout_ms }),
-        2 => (0..400u64).prop_map(Step::Wait),
+        2 => (0..400u64).prop_map(Step::WaitReason),
     ]
 }
 
@@ -74,9 +74,9 @@ impl Storm {
         storm.apply(&Step::Submit { unmanaged: true, keeps: false });
         for step in steps {
             storm.apply(step);
-            for master in std::mem::take(&mut storm.rig.launches) {
-                storm.attempts.push(master.id.attempt);
-                storm.start(master.id, master.node);
+            for am in std::mem::take(&mut storm.rig.launches) {
+                storm.attempts.push(am.id.attempt);
+                storm.start(am.id, am.node);
             }
         }
         storm
@@ -113,7 +113,7 @@ impl Storm {
             Step::Submit { unmanaged, keeps } => {
                 let submitted = self.rig.submit_with(|submission| {
                     submission.keep_containers = keeps;
-                    submission.master.take_if(|_| unmanaged);
+                    submission.am.take_if(|_| unmanaged);
                 });
                 let id = submitted.unwrap();
                 self.applications.push(id);
@@ -152,7 +152,7 @@ impl Storm {
             Step::Kill(attempt) => {
                 self.rig.kill("alice", self.attempt(attempt).application).unwrap()
             }
-            Step::FailLaunch(attempt) => self.rig.tell(Input::MasterLaunch(
+            Step::FailLaunch(attempt) => self.rig.tell(Input::AmLaunch(
                 self.attempt(attempt),
                 Err(LaunchFailure::Refused("no".into())),
             )),
@@ -174,7 +174,7 @@ impl Storm {
             Step::Resize { host, gigabytes, timeout_ms } => {
                 drop(self.rig.resize(HOSTS[host.index(HOSTS.len())], gigabytes, timeout_ms))
             }
-            Step::Wait(seconds) => self.rig.wait(Duration::from_secs(seconds)),
+            Step::WaitReason(seconds) => self.rig.wait(Duration::from_secs(seconds)),
         }
     }
 

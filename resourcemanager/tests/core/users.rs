@@ -1,7 +1,7 @@
 use spinnery_conf::queues::{QueuePlan, QueueSpec};
 use spinnery_records::{Acl, ApplicationAcls, ApplicationId, ApplicationState};
 use spinnery_resourcemanager::core::{
-    Access, ApplicationFilter, CoreSettings, Input, LaunchSpec, Load, Refusal,
+    Access, ApplicationFilter, BacklogSize, CoreSettings, EncodedLaunchContext, Input, Refusal,
 };
 
 use crate::rig::*;
@@ -105,21 +105,21 @@ fn the_deadlines_of_ended_applications_do_not_pile_up() {
     churn(&mut rig);
     assert!(rig.core.next_deadline().unwrap() > rig.now + 50 * MINUTE);
 
-    let survivor = submit(&mut rig, 2);
+    let recovered_container = submit(&mut rig, 2);
     churn(&mut rig);
     rig.wait(2 * MINUTE);
-    assert_eq!(rig.state(survivor), ApplicationState::Killed);
+    assert_eq!(rig.state(recovered_container), ApplicationState::Killed);
 }
 
 #[test]
 fn one_user_may_have_half_of_the_backlog() {
-    let max_backlog = Load { applications: 4, bytes: 8 << 20 };
+    let max_backlog = BacklogSize { applications: 4, bytes: 8 << 20 };
     let mut rig = Rig::new(CoreSettings { max_backlog, ..settings() }, one_queue());
     let submit = |rig: &mut Rig, user: &str, megabytes: usize| {
         let outcome = rig.submit_with(|submission| {
             submission.submitter = caller(user);
-            submission.master.as_mut().unwrap().launch =
-                LaunchSpec(vec![0; megabytes << 20].into());
+            submission.am.as_mut().unwrap().launch =
+                EncodedLaunchContext(vec![0; megabytes << 20].into());
         });
         outcome.map_err(|refusal| match refusal {
             Refusal::Overloaded(why) => why.split(',').next().unwrap().to_owned(),

@@ -3,8 +3,8 @@
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
-use crate::masters::CONTAINER;
-use crate::world::{Pending, Verdict, World};
+use crate::ams::CONTAINER;
+use crate::world::{AmFinalStatus, Pending, World};
 
 #[derive(Default)]
 pub struct Job {
@@ -40,7 +40,7 @@ fn submission(id: ApplicationId) -> Box<Submission> {
         queue: "default".into(),
         priority: None,
         partition: None,
-        master: Some(Master { asks, launch: LaunchSpec([1, 2, 3].into()) }),
+        am: Some(AmSpec { asks, launch: EncodedLaunchContext([1, 2, 3].into()) }),
         max_attempts: Some(1 + id.number % 2),
         failure_window: None,
         keep_containers: id.number.is_multiple_of(3),
@@ -56,7 +56,7 @@ impl World {
         &mut self.jobs[index.expect("only a client's application has a master")]
     }
 
-    pub fn client_acts(&mut self, index: usize) -> Verdict {
+    pub fn client_acts(&mut self, index: usize) -> AmFinalStatus {
         let run = self.reach(self.jobs[index].reached);
         self.jobs[index].reached = run;
         let Some(id) = self.jobs[index].id else {
@@ -99,7 +99,7 @@ impl World {
     }
 
     /// Holds the latest run's report against all that the client has been told.
-    pub fn look_at(&mut self, index: usize) -> Verdict {
+    pub fn look_at(&mut self, index: usize) -> AmFinalStatus {
         let Job { id: Some(id), was_acknowledged: true, end_was_acknowledged, seen_end, .. } =
             self.jobs[index]
         else {
@@ -120,7 +120,7 @@ impl World {
     }
 
     /// Whatever befell the ResourceManager, a job with no troubles of its own needs one attempt.
-    pub fn check_ends(&mut self) -> Verdict {
+    pub fn check_ends(&mut self) -> AmFinalStatus {
         let is_spared = |job: &&Job| !job.has_had_bad_luck;
         let spared: Vec<ApplicationId> =
             self.jobs.iter().filter(is_spared).filter_map(|job| job.id).collect();

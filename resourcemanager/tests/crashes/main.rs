@@ -3,9 +3,9 @@
 //!
 //! `SEEDS=17..18 cargo test --test crashes any_seed` replays one seed, and a wider range runs more.
 
+mod ams;
 mod clients;
 mod manager;
-mod masters;
 mod nodes;
 mod world;
 

@@ -99,8 +99,7 @@ impl Manager {
         if bug == Some(Bug::ReusesItsEpoch) {
             contents.recovered.epoch = 0;
         }
-        let queue =
-            QueueSpec { master_fraction: Some(0.4), ..QueueSpec::percent("default", 100.0) };
+        let queue = QueueSpec { am_fraction: Some(0.4), ..QueueSpec::percent("default", 100.0) };
         let (plan, types) = (QueuePlan::capacity([queue]), ResourceTypes::default());
         let core = Core::recover(opening.now, settings(), plan, types, contents.recovered).unwrap();
         let (unwritten, launches) = Default::default();
@@ -114,7 +113,7 @@ impl Manager {
         for effect in effects {
             match effect {
                 Effect::Reply(reply) => reply.send(),
-                Effect::LaunchMaster(launch) => self.launches.push(launch.grant),
+                Effect::LaunchAm(launch) => self.launches.push(launch.grant),
                 Effect::Save(batch) => {
                     let number = batch.number;
                     self.unwritten.add(batch);
@@ -140,10 +139,10 @@ impl Manager {
 
     /// Does what the client port does before it passes on a call that names an application.
     pub fn recall(&mut self, id: ApplicationId) {
-        if self.core.may_have_shelved(id)
+        if self.core.may_be_in_store(id)
             && let Some(saved) = self.store.ended(id).unwrap()
         {
-            self.tell(Input::Recall(Box::new(saved)));
+            self.tell(Input::ApplicationLoaded(Box::new(saved)));
         }
     }
 }
@@ -154,7 +153,7 @@ fn settings() -> CoreSettings {
         CoreSettings::from(&ResourceManagerSettings::load(&site).settings)
     });
     CoreSettings {
-        master_expiry: EXPIRY,
+        am_expiry: EXPIRY,
         node_expiry: EXPIRY,
         launch_expiry: EXPIRY,
         node_gathering: Duration::from_secs(1),

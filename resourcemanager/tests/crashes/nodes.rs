@@ -6,7 +6,7 @@ use std::sync::Arc;
 use spinnery_records::*;
 use spinnery_resourcemanager::core::*;
 
-use crate::world::{Bug, Pending, Verdict, World};
+use crate::world::{AmFinalStatus, Bug, Pending, World};
 
 const CAPACITY: Resources = Resources::new(5 * 1024, 8);
 pub const WORKER_EXIT: ExitStatus = ExitStatus(7);
@@ -44,7 +44,7 @@ impl Node {
 }
 
 impl World {
-    pub fn node_acts(&mut self, index: usize) -> Verdict {
+    pub fn node_acts(&mut self, index: usize) -> AmFinalStatus {
         if self.nodes[index].is_cut_off {
             return Ok(());
         }
@@ -65,7 +65,7 @@ impl World {
             utilization: NodeUtilization::default(),
             log_reports: Vec::new(),
         };
-        let call: Pending<Arc<NodeOrders>> =
+        let call: Pending<Arc<HeartbeatResponse>> =
             self.send(run, |reply| Input::Heartbeat(heartbeat(), reply));
         let Ok(answer) = call.poll() else { return Ok(()) };
         let node = &mut self.nodes[index];
@@ -77,7 +77,7 @@ impl World {
     fn register_node(&mut self, index: usize, run: usize) {
         let (node, bug) = (&self.nodes[index], self.plan.bug);
         let statuses = node.statuses();
-        let survivors = node.containers.values().map(|(grant, _)| Survivor {
+        let recovered_containers = node.containers.values().map(|(grant, _)| RecoveredContainer {
             id: grant.id,
             resources: if bug == Some(Bug::MisreadsSizes) {
                 Resources::new(1, 1)
@@ -92,7 +92,8 @@ impl World {
             version: grant.version,
             granted_at: grant.granted_at,
         });
-        let survivors: Vec<_> = survivors.filter(|_| bug != Some(Bug::IgnoresSurvivors)).collect();
+        let recovered_containers: Vec<_> =
+            recovered_containers.filter(|_| bug != Some(Bug::IgnoresSurvivors)).collect();
         let (id, containers) = (node.id.clone(), statuses);
         let registration = || NodeRegistration {
             id: id.clone(),
@@ -104,7 +105,7 @@ impl World {
             health: None,
             containers: containers.clone(),
             applications: Vec::new(),
-            survivors: survivors.clone(),
+            recovered_containers: recovered_containers.clone(),
         };
         if let Ok(Ok(())) =
             self.send(run, |reply| Input::RegisterNode(Box::new(registration()), reply)).poll()
@@ -113,7 +114,7 @@ impl World {
         }
     }
 
-    fn obey(&mut self, index: usize, orders: &NodeOrders) -> Verdict {
+    fn obey(&mut self, index: usize, orders: &HeartbeatResponse) -> AmFinalStatus {
         let is_ordered = |id: &ContainerId| {
             orders.stop.contains(id) || orders.ended_applications.contains(&id.application())
         };
@@ -128,7 +129,7 @@ impl World {
     }
 
     /// Returns whether the node takes the token, which `run` has signed.
-    pub fn start_container(&mut self, grant: &ContainerGrant, run: usize) -> Verdict<bool> {
+    pub fn start_container(&mut self, grant: &ContainerGrant, run: usize) -> AmFinalStatus<bool> {
         let index = usize::from(grant.node.port);
         let node = &mut self.nodes[index];
         if node.is_cut_off || node.registered.is_none_or(|(token_run, _)| token_run != run) {
@@ -147,14 +148,13 @@ impl World {
         for (_, status) in self.nodes.iter_mut().filter_map(|node| node.containers.get_mut(&id)) {
             *status = ContainerStatus::complete(id, exit_status, "");
         }
-        if self.masters.remove(&id).is_some() {
+        if self.ams.remove(&id).is_some() {
             self.doomed_attempts.insert(id.attempt);
         }
     }
 
-    pub fn end_a_worker(&mut self, index: usize) -> Verdict {
-        let worker =
-            self.nodes[index].running().find(|grant| !grant.is_master).map(|grant| grant.id);
+    pub fn end_a_worker(&mut self, index: usize) -> AmFinalStatus {
+        let worker = self.nodes[index].running().find(|grant| !grant.is_am).map(|grant| grant.id);
         worker.into_iter().for_each(|id| self.end_container(id, WORKER_EXIT));
         Ok(())
     }
@@ -171,10 +171,10 @@ impl World {
         }
         for grant in lost {
             self.given_up.insert(grant.id);
-            self.doomed_attempts.extend(grant.is_master.then_some(grant.id.attempt));
-            self.masters.retain(|&id, _| !(loses_power && id == grant.id));
+            self.doomed_attempts.extend(grant.is_am.then_some(grant.id.attempt));
+            self.ams.retain(|&id, _| !(loses_power && id == grant.id));
         }
-        // A master that is placed there from now on cannot be launched.
+        // An AM that is placed there from now on cannot be launched.
         self.jobs.iter_mut().for_each(|job| job.has_had_bad_luck = true);
     }
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use spinnery_records::{ApplicationId, AttemptId, ContainerId, Timestamp};
 use spinnery_resourcemanager::core::{Input, Refusal, ReplyTo};
 
+use crate::ams::AmSpec;
 use crate::clients::Job;
 use crate::manager::{Cut, Disk, EXPIRY, Manager};
-use crate::masters::Master;
 use crate::nodes::Node;
 
 const STORMY_STEPS: usize = 900;
@@ -17,7 +17,7 @@ const JOBS: usize = 6;
 const HOUR_MS: u64 = 3_600_000;
 
 /// A broken promise.
-pub type Verdict<T = ()> = Result<T, String>;
+pub type AmFinalStatus<T = ()> = Result<T, String>;
 
 /// Faults of the edges, planted to show that the checks can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub struct World {
     /// By run. After a failover the one before the last lingers, and does not know it.
     pub managers: BTreeMap<usize, Manager>,
     pub nodes: Vec<Node>,
-    pub masters: BTreeMap<ContainerId, Master>,
+    pub ams: BTreeMap<ContainerId, AmSpec>,
     pub jobs: Vec<Job>,
     /// Every container, with the run that granted it.
     granted: BTreeMap<ContainerId, usize>,
@@ -86,7 +86,7 @@ impl<T> Pending<T> {
 }
 
 impl World {
-    pub fn run(plan: Plan) -> Verdict<Summary> {
+    pub fn run(plan: Plan) -> AmFinalStatus<Summary> {
         let mut world = World {
             plan,
             random: fastrand::Rng::with_seed(plan.seed),
@@ -95,7 +95,7 @@ impl World {
             disk: Arc::default(),
             managers: BTreeMap::new(),
             nodes: (0..3).map(Node::new).collect(),
-            masters: BTreeMap::new(),
+            ams: BTreeMap::new(),
             jobs: (0..JOBS).map(|_| Job::default()).collect(),
             granted: BTreeMap::new(),
             given_up: BTreeSet::new(),
@@ -121,21 +121,21 @@ impl World {
         Ok(Summary { containers: world.granted.len(), ..world.summary })
     }
 
-    fn step(&mut self, max_millis: u64) -> Verdict {
+    fn step(&mut self, max_millis: u64) -> AmFinalStatus {
         self.now += Duration::from_millis(self.random.u64(..max_millis));
         self.managers.values_mut().for_each(|manager| manager.now = self.now);
         let (node, job) = (self.random.usize(..self.nodes.len()), self.random.usize(..JOBS));
         match self.random.u8(..20) {
             0..6 => self.node_acts(node),
-            6..12 => self.master_acts(),
+            6..12 => self.am_acts(),
             12..15 => self.client_acts(job),
             15..17 => self.write(),
-            17..19 => self.launch_master(),
+            17..19 => self.launch_am(),
             _ => self.end_a_worker(node),
         }
     }
 
-    fn misbehave(&mut self) -> Verdict {
+    fn misbehave(&mut self) -> AmFinalStatus {
         let node = self.random.usize(..self.nodes.len());
         match self.random.u32(..1000) {
             0..5 => self.restart(false)?,
@@ -143,7 +143,7 @@ impl World {
             9..40 => self.managers.retain(|&run, _| run == self.summary.restarts),
             40 => self.lose_node(node),
             41..45 => self.nodes[node].is_cut_off = false,
-            45 => self.crash_a_master(),
+            45 => self.crash_an_am(),
             46..48 => {
                 // A node that is cut off outlasts its expiry, while the others are heard from.
                 for _ in (0..1000).filter(|_| self.nodes[node].is_cut_off).collect::<Vec<_>>() {
@@ -156,7 +156,7 @@ impl World {
         Ok(())
     }
 
-    fn write(&mut self) -> Verdict {
+    fn write(&mut self) -> AmFinalStatus {
         let run = self.random.choice(self.managers.keys().copied()).unwrap();
         if !self.managers[&run].has_unwritten() {
             return Ok(());
@@ -175,13 +175,13 @@ impl World {
         Ok(())
     }
 
-    fn restart(&mut self, is_failover: bool) -> Verdict {
+    fn restart(&mut self, is_failover: bool) -> AmFinalStatus {
         self.managers.retain(|&run, _| is_failover && run == self.summary.restarts);
         self.summary.restarts += 1;
         self.start_manager(self.summary.restarts)
     }
 
-    fn start_manager(&mut self, run: usize) -> Verdict {
+    fn start_manager(&mut self, run: usize) -> AmFinalStatus {
         // Each run's wall clock is up to a day ahead of or behind the last one's.
         let clock_zero = Timestamp(500_000 * HOUR_MS + self.random.u64(..24) * HOUR_MS);
         let manager = Manager::start(&self.disk, run, (clock_zero, self.now), self.plan.bug);
@@ -224,11 +224,11 @@ impl World {
         Pending(receiver)
     }
 
-    pub fn check(&self, holds: bool, breach: impl FnOnce() -> String) -> Verdict {
+    pub fn check(&self, holds: bool, breach: impl FnOnce() -> String) -> AmFinalStatus {
         holds.then_some(()).ok_or_else(|| format!("at {:?}, {}", self.now, breach()))
     }
 
-    pub fn note_grant(&mut self, id: ContainerId, run: usize) -> Verdict {
+    pub fn note_grant(&mut self, id: ContainerId, run: usize) -> AmFinalStatus {
         let is_new = self.granted.insert(id, run).is_none();
         self.check(is_new, || format!("{id} was granted twice"))
     }

@@ -265,7 +265,7 @@ async fn a_store_is_private_and_has_one_user() {
     start(&store, &[]).await.unwrap().stop().await;
     assert_eq!(fs::metadata(&store).unwrap().mode() & 0o777, 0o700);
 
-    // Root can give a folder away, and anyone else finds one of root's.
+    // Root can give a directory away, and anyone else finds one of root's.
     let foreign =
         std::os::unix::fs::chown(&store, Some(4242), None).map_or("/".as_ref(), |()| &*store);
     assert!(refusal(foreign, &[]).await.contains("belongs to uid"));

@@ -8,8 +8,8 @@ use crate::admission::Admission;
 use crate::collections::Table;
 use crate::index::{OrderedIndex, Snapshot};
 use crate::state::{
-    Account, AppKey, AskingUse, Child, Lane, PartitionKey, Phase, Queue, QueueKey, Stage, State,
-    Tally, User, UserKey, Wants,
+    Account, AppKey, ApplicationCounts, AskingUse, Child, Lane, PartitionKey, Phase, Queue,
+    QueueKey, Stage, State, User, UserKey, Wants,
 };
 
 type Audit = Result<(), String>;
@@ -209,7 +209,7 @@ impl Auditor<'_> {
             queue.applications,
             total(|child| child.applications, |user| user.applications.len() as u32),
         )?;
-        let mut tally = Tally::default();
+        let mut tally = ApplicationCounts::default();
         for app in self
             .state
             .queues

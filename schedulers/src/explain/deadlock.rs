@@ -7,14 +7,15 @@ use super::keys::Setting;
 use super::{keys, sentences};
 use crate::limits::Limit;
 use crate::state::{Account, AppKey, Application, Queue, Request, State};
-use crate::wait::{Wait, WaitKind};
+use crate::wait::{WaitKind, WaitReason};
 
-/// The wait of a request that is stopped by `limit`, or else by lack of room, if that is a deadlock.
+/// The wait of a request that is stopped by `limit`, or else by lack of room, if that is a
+/// deadlock.
 pub(super) fn deadlock_wait(
     state: &State,
     request: &Request,
     limit: Option<&Limit>,
-) -> Option<Wait> {
+) -> Option<WaitReason> {
     let application = &state.applications[request.application];
     let partition = request.partition;
     let (user, root) = (&state.users[application.user], state.queues.root);
@@ -55,7 +56,7 @@ pub(super) fn deadlock_wait(
         state.types.show(request.size),
     );
     let key = keys::setting_key(state, application.queue, Setting::AmFraction(partition));
-    Some(Wait::new(WaitKind::Deadlock, why).with_key(key))
+    Some(WaitReason::new(WaitKind::Deadlock, why).with_key(key))
 }
 
 /// Whether every one of these applications that holds anything has only its ApplicationMaster,

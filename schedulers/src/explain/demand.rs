@@ -23,7 +23,7 @@ pub struct PartitionUsage {
     pub used: Resources,
     pub reserved: Resources,
     pub pending: Resources,
-    pub master: Resources,
+    pub am: Resources,
 }
 
 /// The first hosts and racks of each.
@@ -31,7 +31,7 @@ pub struct PartitionUsage {
 pub struct Blacklists {
     /// The AM's own.
     pub containers: Vec<Arc<str>>,
-    pub masters: Vec<Arc<str>>,
+    pub ams: Vec<Arc<str>>,
 }
 
 pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
@@ -59,7 +59,7 @@ pub(crate) fn demand(state: &State, id: ApplicationId) -> Option<Demand> {
             used: account.used,
             reserved: account.reserved,
             pending: account.pending,
-            master: if has_am { application.am.size } else { Resources::ZERO },
+            am: if has_am { application.am.size } else { Resources::ZERO },
         })
     });
     Some(Demand {
@@ -83,7 +83,7 @@ pub(crate) fn blacklists(state: &State, id: ApplicationId) -> Option<Blacklists>
     let first = |names: &Blacklist| first_sorted(names.iter().cloned()).collect();
     Some(Blacklists {
         containers: first(&application.blacklist),
-        masters: first(&application.am_blacklist),
+        ams: first(&application.am_blacklist),
     })
 }
 

@@ -6,16 +6,16 @@ use crate::index::Snapshot;
 use crate::orderings::Rank;
 use crate::policies::{Comparison, Reason, Rule};
 use crate::state::{Child, PartitionKey, QueueKey, Request};
-use crate::wait::{Wait, WaitKind};
+use crate::wait::{WaitKind, WaitReason};
 
 /// Replaces a wait for room, whose first sentence is `fact`, if an ordering is what gives the
 /// room to others.
 pub(super) fn in_policy_terms(
     snapshot: &Snapshot,
     request: &Request,
-    mut wait: Wait,
+    mut wait: WaitReason,
     fact: &str,
-) -> Wait {
+) -> WaitReason {
     if !snapshot.policies.is_on() {
         return wait;
     }
@@ -34,10 +34,10 @@ pub(super) fn in_policy_terms(
     });
     let Some(first) = reasons.next() else { return wait };
     // The highest queue that holds it back decides.
-    let behind = |reason: &Wait| reason.kind != WaitKind::NoRoom;
+    let behind = |reason: &WaitReason| reason.kind != WaitKind::NoRoom;
     let reason = reasons.fold(first, |lower, higher| if behind(&higher) { higher } else { lower });
     if behind(&reason) {
-        return Wait { explanation: format!("{} {fact}", reason.explanation), ..reason };
+        return WaitReason { explanation: format!("{} {fact}", reason.explanation), ..reason };
     }
     wait.explanation = format!("{} {}", wait.explanation, reason.explanation);
     wait
@@ -51,7 +51,7 @@ fn wait_under(
     child: Child,
     rank: Rank,
     partition: PartitionKey,
-) -> Option<Wait> {
+) -> Option<WaitReason> {
     let members = snapshot.index.children_of(queue, partition.own_lane())?;
     let mut rival = members.first()?;
     if rival.member == child {
@@ -68,6 +68,6 @@ fn wait_under(
         Some(candidate) => format!("Under {ordering}, which has chosen {candidate},"),
         None => format!("Under {ordering},"),
     };
-    let wait = Wait::new(kind, format!("{under} {} {text}.", comparison.own.name));
+    let wait = WaitReason::new(kind, format!("{under} {} {text}.", comparison.own.name));
     Some(wait.with_key(keys::setting_key(snapshot.state, queue, Setting::Parameter(parameter))))
 }

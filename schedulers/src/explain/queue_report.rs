@@ -57,8 +57,8 @@ pub struct QueueReport {
     pub maximum_applications: Option<(u32, u32)>,
     pub maximum_allocation: Resources,
     /// What a leaf's AMs hold.
-    pub masters: Resources,
-    pub master_limit: Option<Resources>,
+    pub ams: Resources,
+    pub am_limit: Option<Resources>,
     pub users: Vec<UserReport>,
 }
 
@@ -69,8 +69,8 @@ pub struct UserReport {
     pub weight: f32,
     pub used: Resources,
     pub limit: Option<Resources>,
-    pub masters: Resources,
-    pub master_limit: Option<Resources>,
+    pub ams: Resources,
+    pub am_limit: Option<Resources>,
     /// Whether one of its active applications waits for a container.
     pub is_asking: bool,
     pub applications: usize,
@@ -118,8 +118,8 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
         weight: user.weight,
         used: user.accounts.at(partition).used,
         limit: limits::limit_of(state, user, partition).map(|limit| measure.reported(limit)),
-        masters: user.ams.at(partition),
-        master_limit: limits::user_am_limit(state, user, partition).map(|it| measure.reported(it)),
+        ams: user.ams.at(partition),
+        am_limit: limits::user_am_limit(state, user, partition).map(|it| measure.reported(it)),
         is_asking: user.asking > 0,
         applications: user.applications.len(),
         active_applications: user.active,
@@ -160,8 +160,8 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
 
         maximum_applications: limits::maximum_applications(state, key).filter(|_| !queue.is_parent),
         maximum_allocation: state.maximum_allocation_in(key),
-        masters: queue.leaf.ams.at(partition),
-        master_limit: am_limit.map(|limit| measure.reported(limit)),
+        ams: queue.leaf.ams.at(partition),
+        am_limit: am_limit.map(|limit| measure.reported(limit)),
         users: queue.leaf.users.values().map(|&key| user(&state.users[key])).collect(),
     }
 }

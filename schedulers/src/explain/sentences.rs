@@ -7,7 +7,7 @@ use super::keys;
 use super::keys::Setting;
 use crate::limits::{Limit, UserLimitCause};
 use crate::state::{AppKey, PartitionKey, State};
-use crate::wait::{Wait, WaitKind};
+use crate::wait::{WaitKind, WaitReason};
 
 /// `size` is that of the container which `limit` holds back.
 pub(super) fn describe_limit(
@@ -16,7 +16,7 @@ pub(super) fn describe_limit(
     partition: PartitionKey,
     size: Resources,
     limit: Limit,
-) -> Wait {
+) -> WaitReason {
     let application = &state.applications[app];
     let (leaf, user) = (application.queue, &state.users[application.user].name);
     let place =
@@ -46,13 +46,13 @@ pub(super) fn describe_limit(
             keys::running_per_user_key(state, user),
         ),
         Limit::AmsInQueue { held, limit } => (
-            WaitKind::QueueMasterLimit,
+            WaitKind::QueueAmLimit,
             by_kind("Queue's AM resource limit exceeded.", "maximum AM resource allowed"),
             format!("The masters of {} hold {}.", place(leaf), figures(held, limit)),
             keys::setting_key(state, leaf, Setting::AmFraction(partition)),
         ),
         Limit::AmsOfUser { held, limit } => (
-            WaitKind::UserMasterLimit,
+            WaitKind::UserAmLimit,
             "User's AM resource limit exceeded.".to_owned(),
             format!(
                 "The masters of user {user} in {} hold {}. The limit grows with the queue's \
@@ -89,7 +89,7 @@ pub(super) fn describe_limit(
             )
         }
     };
-    Wait { kind, hadoop, explanation, key: Some(key) }
+    WaitReason { kind, hadoop, explanation, key: Some(key) }
 }
 
 /// A resource that has no limit is shown as all that there is of it.

@@ -8,7 +8,7 @@ use crate::admission::Admission;
 use crate::index::Snapshot;
 use crate::limits::Limit;
 use crate::state::{Account, AppKey, PartitionKey, Queue, Request, Stage, State};
-use crate::wait::{Wait, WaitKind};
+use crate::wait::{WaitKind, WaitReason};
 use crate::{limits, node_choice};
 
 const NOT_ACTIVATED: &str = "Application is added to the scheduler and is not yet activated.";
@@ -27,7 +27,7 @@ impl<'a> Explainer<'a> {
         Explainer { state: snapshot.state, snapshot, admission }
     }
 
-    pub fn waits(self, id: ApplicationId) -> impl Iterator<Item = Wait> + use<'a> {
+    pub fn waits(self, id: ApplicationId) -> impl Iterator<Item = WaitReason> + use<'a> {
         self.state.application(id).into_iter().flat_map(move |app| {
             let application = &self.state.applications[app];
             let is_active = application.stage == Stage::Active;
@@ -48,7 +48,7 @@ impl<'a> Explainer<'a> {
         })
     }
 
-    fn admission_wait(&self, app: AppKey) -> Option<Wait> {
+    fn admission_wait(&self, app: AppKey) -> Option<WaitReason> {
         let am = &self.state.applications[app].am;
         let limit = match self.state.applications[app].stage {
             Stage::NoAttempt | Stage::Active => return None,
@@ -61,7 +61,7 @@ impl<'a> Explainer<'a> {
         Some(sentences::describe_limit(self.state, app, am.partition, am.size, *limit.err()?))
     }
 
-    fn request_wait(&self, request: &Request) -> Option<Wait> {
+    fn request_wait(&self, request: &Request) -> Option<WaitReason> {
         let (app, lane) = (request.application, request.partition.own_lane());
         let application = &self.state.applications[app];
         let size = self.state.shapes.size(request.shape);
@@ -100,12 +100,12 @@ impl<'a> Explainer<'a> {
         matches!(limit, Limit::QueueMaximum { limit, .. } if measure.counted(measure.total).fits_in(limit))
     }
 
-    fn lack_of_nodes(&self, key: PartitionKey, request: Option<&Request>) -> Option<Wait> {
+    fn lack_of_nodes(&self, key: PartitionKey, request: Option<&Request>) -> Option<WaitReason> {
         let partition = &self.state.cluster.partitions[key];
         if self.state.cluster.nodes.len() == 0 {
             let why = "The cluster has no healthy node: none has registered, or all are unhealthy \
                        or lost.";
-            let wait = Wait::new(WaitKind::NoHealthyNode, why.to_owned());
+            let wait = WaitReason::new(WaitKind::NoHealthyNode, why.to_owned());
             return Some(wait.with_hadoop("Skipping AM assignment as cluster resource is empty."));
         }
         if partition.node_sizes.is_empty() {
@@ -113,7 +113,7 @@ impl<'a> Explainer<'a> {
                 "" => "Every healthy node has a label, and the request names none.".to_owned(),
                 label => format!("No healthy node has the label {label}."),
             };
-            return Some(Wait::new(WaitKind::NoNodeWithLabel, why));
+            return Some(WaitReason::new(WaitKind::NoNodeWithLabel, why));
         }
         let request = request?;
         let size = self.state.shapes.size(request.shape);
@@ -134,10 +134,10 @@ impl<'a> Explainer<'a> {
             self.state.types.show(request.size),
             self.state.types.show(largest),
         );
-        Some(Wait::new(WaitKind::NoNodeLargeEnough, why).with_key(key))
+        Some(WaitReason::new(WaitKind::NoNodeLargeEnough, why).with_key(key))
     }
 
-    fn reservation_wait(&self, request: &Request) -> Option<Wait> {
+    fn reservation_wait(&self, request: &Request) -> Option<WaitReason> {
         let reservations =
             request.reservations.iter().map(|&reservation| &self.state.reservations[reservation]);
         let reservation = reservations.min_by_key(|reservation| !reservation.evicts)?;
@@ -146,14 +146,14 @@ impl<'a> Explainer<'a> {
             (&node.id, self.state.types.show(request.size), self.state.types.show(node.free()));
         if reservation.evicts {
             let why = format!("Containers on {id} are being preempted to make room for {size}.");
-            return Some(Wait::new(WaitKind::Preempting, why));
+            return Some(WaitReason::new(WaitKind::Preempting, why));
         }
         let why = format!("Node {id}, which has {free} free, is reserved until it has {size}.");
         Some(self.crowded(request, WaitKind::Reserved, &why))
     }
 
     /// Why a request that no limit of its own stops has no node.
-    fn room_wait(&self, request: &Request, is_all_held: bool) -> Option<Wait> {
+    fn room_wait(&self, request: &Request, is_all_held: bool) -> Option<WaitReason> {
         let (key, size) = (request.partition, *self.state.shapes.size(request.shape));
         let (partition, shown) =
             (&self.state.cluster.partitions[key], self.state.types.show(request.size));
@@ -199,11 +199,11 @@ impl<'a> Explainer<'a> {
     }
 
     /// A wait for others to finish, with how full the cluster is and what the queue has of it.
-    fn crowded(&self, request: &Request, kind: WaitKind, why: &str) -> Wait {
+    fn crowded(&self, request: &Request, kind: WaitKind, why: &str) -> WaitReason {
         let (leaf, partition) =
             (self.state.applications[request.application].queue, request.partition);
         let (queue, root) = (&self.state.queues[leaf], &self.state.queues[self.state.queues.root]);
-        let wait = Wait::new(
+        let wait = WaitReason::new(
             kind,
             format!(
                 "{why} Of {}, {} is in use. Queue {} uses {} and its share is {}.",
@@ -224,7 +224,7 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    fn locality_wait(&self, request: &Request) -> Wait {
+    fn locality_wait(&self, request: &Request) -> WaitReason {
         let size = self.state.types.show(request.size);
         if let (_, Some(at)) = node_choice::reach(self.state, request) {
             let why = format!(
@@ -232,7 +232,7 @@ impl<'a> Explainer<'a> {
                  farther away in {} ms.",
                 at.since(self.state.now).as_millis()
             );
-            return Wait::new(WaitKind::LocalityDelay, why)
+            return WaitReason::new(WaitKind::LocalityDelay, why)
                 .with_key(keys::locality_key(self.state));
         }
         let cause = if request.places.anywhere {
@@ -240,6 +240,9 @@ impl<'a> Explainer<'a> {
         } else {
             "is blacklisted, or outside the hosts and racks that the request insists on"
         };
-        Wait::new(WaitKind::NoAcceptableNode, format!("Every node with room for {size} {cause}."))
+        WaitReason::new(
+            WaitKind::NoAcceptableNode,
+            format!("Every node with room for {size} {cause}."),
+        )
     }
 }

@@ -35,7 +35,7 @@ pub(crate) fn check_am_limits(state: &State, app: AppKey) -> LimitCheck {
 pub(crate) fn am_fraction(state: &State, leaf: QueueKey, partition: PartitionKey) -> Option<f32> {
     let spec = &state.queues[leaf].spec;
     let own = spec.shares.get(&*state.cluster.partitions[partition].label);
-    own.and_then(|share| share.master_fraction).or(spec.master_fraction)
+    own.and_then(|share| share.am_fraction).or(spec.am_fraction)
 }
 
 /// What a leaf's AMs may hold once one of `size` joins them.

@@ -3,7 +3,7 @@
 
 use super::view::View;
 use super::{FlexDecision, NextStep, Policies};
-use crate::policies::{Choice, Trial};
+use crate::policies::{Trial, TrialResult};
 use crate::state::{Child, PartitionKey, State, TenantKey, UserKey};
 use crate::work;
 
@@ -20,7 +20,7 @@ impl Policies {
         self.choosers.take_trials()
     }
 
-    pub fn adopt_choice(&mut self, state: &State, choice: Choice) {
+    pub fn apply_trial_result(&mut self, state: &State, choice: TrialResult) {
         self.note_change();
         match self.choosers.adopt(&View::of(state), &self.tenants, choice) {
             Some(changed) => self.reviews.add_backlog(changed),

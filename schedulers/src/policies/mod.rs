@@ -35,7 +35,7 @@ mod tenants;
 mod view;
 
 use flex::Choosers;
-pub use flex::{Choice, Trial};
+pub use flex::{Trial, TrialResult};
 use ledger::Usage;
 pub(crate) use policy::{
     Comparison, NodeOffer, Packing, Policy, PreemptionRule, Reason, Rule, Side,

@@ -164,7 +164,12 @@ impl Policies {
         Ok(())
     }
 
-    pub(crate) fn charge_survivor(&mut self, state: &State, container: &Container, now: Timestamp) {
+    pub(crate) fn charge_recovered(
+        &mut self,
+        state: &State,
+        container: &Container,
+        now: Timestamp,
+    ) {
         let view = View::of(state);
         let Some(downtime) = &mut self.downtime else { return };
         if downtime.is_over(now) || !downtime.charged.insert(container.id) {

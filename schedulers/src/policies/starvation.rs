@@ -1,4 +1,5 @@
-//! The starvation guard: whoever has held nothing for `max-wait` goes first, and may reserve a node.
+//! The starvation guard: whoever has held nothing for `max-wait` goes first, and may reserve a
+//! node.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use crate::collections::Table;
 
 #[derive(Default)]
 pub(super) struct StarvationGuard {
-    waits: Table<TenantKey, Option<Wait>>,
+    waits: Table<TenantKey, Option<WaitReason>>,
     /// The waits that are not overdue yet.
     deadlines: BTreeSet<(Timestamp, TenantKey)>,
     overdue: usize,
@@ -21,7 +22,7 @@ pub(super) struct StarvationGuard {
 
 /// A time in which a tenant has asked and held nothing.
 #[derive(Clone, Copy)]
-struct Wait {
+struct WaitReason {
     since: Timestamp,
     due: Timestamp,
     is_overdue: bool,
@@ -51,7 +52,7 @@ impl StarvationGuard {
         let after = max_wait.map(|max_wait| {
             let since = before.map(|wait| wait.since).or_else(|| self.restored.remove(&key));
             let since = since.unwrap_or(now).min(now);
-            Wait { since, due: since + max_wait, is_overdue: false }
+            WaitReason { since, due: since + max_wait, is_overdue: false }
         });
         if before.map(|wait| wait.due) == after.map(|wait| wait.due) {
             return false;

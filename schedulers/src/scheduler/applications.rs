@@ -37,7 +37,7 @@ impl Scheduler {
         mut submission: Submission,
         leaf: QueueKey,
     ) -> Result<Accepted, Rejection> {
-        let asks = take(&mut submission.master);
+        let asks = take(&mut submission.am);
         let (am, ignored) =
             validation::prepare_am(&self.state, leaf, submission.label.as_ref(), asks)?;
         self.note_ignored_vcores(ignored);
@@ -52,7 +52,7 @@ impl Scheduler {
     /// queue that it is now in. Placement rules, access lists and limits had their say when it was
     /// submitted, so only the lack of a queue refuses it.
     pub fn readmit(&mut self, submission: Submission) -> Result<Arc<str>, Refusal> {
-        let Submission { id, user, queue, label, priority, master: asks, .. } = submission;
+        let Submission { id, user, queue, label, priority, am: asks, .. } = submission;
         if self.state.queues.at_path(&queue).is_none() {
             self.update_limits();
         }
@@ -93,7 +93,8 @@ impl Scheduler {
     }
 
     /// Runs a change that takes an application from its user, who goes too if it returns the user.
-    /// The application has to be out of line, which the index must know while it still has that user.
+    /// The application has to be out of line, which the index must know while it still has that
+    /// user.
     fn leave_queue(&mut self, app: AppKey, leave: impl FnOnce(&mut State) -> Option<User>) {
         self.reindex();
         let key = self.state.applications[app].user;
@@ -229,7 +230,7 @@ impl Scheduler {
     }
 
     /// Replaces the hosts that the AM's own container is kept off.
-    pub fn set_master_blacklist(&mut self, id: ApplicationId, hosts: &[String]) {
+    pub fn set_am_blacklist(&mut self, id: ApplicationId, hosts: &[String]) {
         if let Some(app) = self.state.application(id) {
             self.state.set_am_blacklist(app, hosts);
         }

@@ -6,7 +6,7 @@ use spinnery_records::{ContainerGrant, ContainerId, NodeId, Resources, Timestamp
 
 use super::Scheduler;
 use crate::measure::counted;
-use crate::state::{ContainerKey, Presence};
+use crate::state::{ContainerKey, LaunchStage};
 use crate::{Decision, validation};
 
 /// Each prints as the reason that Hadoop's `UpdateContainerError` gives.
@@ -95,24 +95,30 @@ impl Scheduler {
         self.state.await_launch(id, now);
     }
 
-    pub fn set_presence(&mut self, id: ContainerId, presence: Presence) {
-        self.state.set_presence(id, presence);
+    pub fn set_launch_stage(&mut self, id: ContainerId, launch_stage: LaunchStage) {
+        self.state.set_launch_stage(id, launch_stage);
     }
 
     /// `None` unless the container is live.
-    pub fn presence(&self, id: ContainerId) -> Option<Presence> {
-        self.state.presence(id)
+    pub fn launch_stage(&self, id: ContainerId) -> Option<LaunchStage> {
+        self.state.launch_stage(id)
     }
 
     /// In no particular order.
-    pub fn presences_on(&self, node: &NodeId) -> impl Iterator<Item = (ContainerId, Presence)> {
-        self.state.node_containers(node).iter().map(|container| (container.id, container.presence))
+    pub fn launch_stages_on(
+        &self,
+        node: &NodeId,
+    ) -> impl Iterator<Item = (ContainerId, LaunchStage)> {
+        self.state
+            .node_containers(node)
+            .iter()
+            .map(|container| (container.id, container.launch_stage))
     }
 
     /// Each with the time at which its token went out.
     pub fn awaited_on(&self, node: &NodeId) -> impl Iterator<Item = (ContainerId, Timestamp)> {
         let listed = self.state.node_containers(node).iter();
-        let awaited = listed.filter(|container| container.presence == Presence::Awaited);
+        let awaited = listed.filter(|container| container.launch_stage == LaunchStage::Awaited);
         awaited.map(|container| (container.id, container.awaited_since))
     }
 }

@@ -4,7 +4,7 @@ use spinnery_records::{ContainerId, Timestamp};
 
 use super::Scheduler;
 use crate::Refusal;
-use crate::policies::{Choice, FlexDecision, PolicyReport, PolicyState, Trial};
+use crate::policies::{FlexDecision, PolicyReport, PolicyState, Trial, TrialResult};
 
 impl Scheduler {
     /// From now on `schedule` leaves FLEX's dry runs to its owner, who gets them from
@@ -13,14 +13,14 @@ impl Scheduler {
         self.policies.hand_out_trials();
     }
 
-    /// The outcome of each must come back to [`Scheduler::adopt_choice`].
+    /// The outcome of each must come back to [`Scheduler::apply_trial_result`].
     pub fn take_trials(&mut self) -> Vec<Trial> {
         self.policies.take_trials()
     }
 
-    pub fn adopt_choice(&mut self, choice: Choice) {
+    pub fn apply_trial_result(&mut self, choice: TrialResult) {
         self.reindex();
-        self.policies.adopt_choice(&self.state, choice);
+        self.policies.apply_trial_result(&self.state, choice);
         self.index.follow_review(&mut self.state, &mut self.policies);
     }
 
@@ -52,10 +52,10 @@ impl Scheduler {
 
     /// Charges a container that has been put back for the time since the save, or since it was
     /// granted if that is later. It counts as both used and due, and only the first time.
-    pub fn charge_survivor(&mut self, now: Timestamp, id: ContainerId) {
+    pub fn charge_recovered(&mut self, now: Timestamp, id: ContainerId) {
         if let Some(key) = self.state.container_key(id) {
             self.reindex();
-            self.policies.charge_survivor(&self.state, &self.state.containers[key], now);
+            self.policies.charge_recovered(&self.state, &self.state.containers[key], now);
         }
     }
 }

@@ -10,18 +10,18 @@ use crate::explain::{
     Activity, ApplicationUsage, Blacklists, ClusterUsage, Demand, Explainer, LabelReport,
     NodeUsage, QueueReport,
 };
-use crate::wait::Wait;
+use crate::wait::WaitReason;
 use crate::{access, explain, limits};
 
 impl Scheduler {
     /// What the application's first waiting request waits for.
-    pub fn why(&self, id: ApplicationId) -> Option<Wait> {
+    pub fn why(&self, id: ApplicationId) -> Option<WaitReason> {
         self.waits(id).next()
     }
 
     /// What each of the application's requests waits for, in the order in which they are served.
     /// One that waits only for the next call of `schedule` is left out.
-    pub fn waits(&self, id: ApplicationId) -> impl Iterator<Item = Wait> {
+    pub fn waits(&self, id: ApplicationId) -> impl Iterator<Item = WaitReason> {
         Explainer::new(self.snapshot(), &self.admission).waits(id)
     }
 
@@ -109,7 +109,7 @@ impl Scheduler {
     }
 
     /// `None` unless the container is live.
-    pub fn is_master(&self, id: ContainerId) -> Option<bool> {
+    pub fn is_am(&self, id: ContainerId) -> Option<bool> {
         explain::is_am(&self.state, id)
     }
 

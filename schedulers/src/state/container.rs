@@ -31,15 +31,15 @@ pub(crate) struct Container {
 pub(crate) struct NodeContainer {
     pub key: ContainerKey,
     pub id: ContainerId,
-    pub presence: Presence,
-    /// When its token went out, if it is [`Presence::Awaited`].
+    pub launch_stage: LaunchStage,
+    /// When its token went out, if it is [`LaunchStage::Awaited`].
     pub awaited_since: Timestamp,
 }
 
 /// How far a container has come on its node. No decision reads it: it is kept for the scheduler's
 /// owner, to spare that a second record of every container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Presence {
+pub enum LaunchStage {
     /// Nobody has its token yet, or it has outlived an earlier run.
     Granted,
     /// Its token has gone out, and the node has not told of it.

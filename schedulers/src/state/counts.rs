@@ -11,9 +11,9 @@ const MAX_ARRIVALS: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QueueCounts {
-    pub applications: Tally,
+    pub applications: ApplicationCounts,
     /// Those of `applications` whose AMs run outside the cluster.
-    pub unmanaged: Tally,
+    pub unmanaged: ApplicationCounts,
     /// Containers granted, or found on their nodes after a restart.
     pub allocated: u64,
     pub released: u64,
@@ -30,7 +30,7 @@ pub struct QueueCounts {
 
 /// Applications. As in Hadoop's `QueueMetrics`, one is pending until its attempt has a container.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct ApplicationCounts {
     pub submitted: u64,
     pub pending: u64,
     pub running: u64,
@@ -47,7 +47,7 @@ pub struct Localities {
     pub anywhere: u64,
 }
 
-/// How an attempt shows in a [`Tally`], and since when.
+/// How an attempt shows in a [`ApplicationCounts`], and since when.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Phase {
     #[default]
@@ -56,7 +56,7 @@ pub(crate) enum Phase {
     Running(Timestamp),
 }
 
-impl Tally {
+impl ApplicationCounts {
     pub(crate) fn shift(&mut self, from: Phase, to: Phase) {
         let is = |phase| {
             (matches!(phase, Phase::Pending(_)) as u64, matches!(phase, Phase::Running(_)) as u64)

@@ -6,7 +6,7 @@ use spinnery_records::{
 };
 
 use super::{
-    AppKey, ContainerKey, Lane, Locality, Node, NodeContainer, PartitionKey, Presence, Purpose,
+    AppKey, ContainerKey, Lane, LaunchStage, Locality, Node, NodeContainer, PartitionKey, Purpose,
     Queue, QueueKey, Request, RequestSlot, State,
 };
 
@@ -53,7 +53,7 @@ impl State {
             resources: container.size,
             request: container.request,
             partition: self.cluster.partitions[asked.unwrap_or(node.partition)].label.clone(),
-            is_master: container.is_am,
+            is_am: container.is_am,
             version: container.version,
             granted_at: container.granted_at,
         }
@@ -117,10 +117,10 @@ impl State {
     }
 
     /// `None` unless the container is live.
-    pub fn presence(&self, id: ContainerId) -> Option<Presence> {
+    pub fn launch_stage(&self, id: ContainerId) -> Option<LaunchStage> {
         let key = self.container_key(id)?;
         let listed = &self.cluster.nodes[self.containers[key].node].containers;
-        listed.iter().find(|container| container.key == key).map(|container| container.presence)
+        listed.iter().find(|container| container.key == key).map(|container| container.launch_stage)
     }
 
     pub fn node_containers(&self, node: &NodeId) -> &[NodeContainer] {

@@ -3,7 +3,8 @@
 //!
 //! Anybody may read the [`Records`], but only the methods of [`State`] in `changes` can write to
 //! them. Those keep every total right, and note what follows from a change: what the index has to
-//! look at again in [`Stale`], and other work in the [`Agenda`]. So no caller has to remember either.
+//! look at again in [`Stale`], and other work in the [`Agenda`]. So no caller has to remember
+//! either.
 
 mod account;
 mod agenda;
@@ -38,10 +39,10 @@ pub(crate) use asking_use::{AskingUse, UsersTotal};
 pub(crate) use blacklist::Blacklist;
 pub(crate) use changes::{Action, Conflict, Plan};
 pub(crate) use cluster::{Cluster, Gain, Node, NodeKey};
-pub use container::Presence;
+pub use container::LaunchStage;
 pub(crate) use container::{Container, ContainerKey, NodeContainer};
+pub use counts::{ApplicationCounts, Localities, QueueCounts};
 pub(crate) use counts::{Arrivals, Phase};
-pub use counts::{Localities, QueueCounts, Tally};
 pub(crate) use partitions::{Lane, Partition, PartitionKey, Partitions};
 pub(crate) use places::{Locality, Places};
 pub use queue::QueueStatus;

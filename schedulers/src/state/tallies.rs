@@ -17,10 +17,10 @@ pub(super) struct Tallies {
 struct Group {
     besides_memory: Resources,
     /// By memory.
-    tallies: Vec<Tally>,
+    tallies: Vec<ApplicationCounts>,
 }
 
-struct Tally {
+struct ApplicationCounts {
     memory_mb: u64,
     want: Want,
     nodes: u32,
@@ -39,7 +39,10 @@ impl Tallies {
         let memory_mb = filter.size.memory_mb();
         let tallies = &mut self.groups[index].tallies;
         let place = tallies.partition_point(|tally| tally.memory_mb <= memory_mb);
-        tallies.insert(place, Tally { memory_mb, want, nodes: 0, blacklist: filter.blacklist });
+        tallies.insert(
+            place,
+            ApplicationCounts { memory_mb, want, nodes: 0, blacklist: filter.blacklist },
+        );
     }
 
     /// Stops counting for a want, if it was counted under this size.

@@ -28,7 +28,7 @@ pub struct Submission {
     pub label: Option<Arc<str>>,
     pub lifetime: Option<Duration>,
     /// The asks for the AM's container; none if it is unmanaged.
-    pub master: Vec<Ask>,
+    pub am: Vec<Ask>,
 }
 
 /// What became of a [`Submission`], once the queue's defaults and limits were applied.
@@ -38,8 +38,8 @@ pub struct Accepted {
     pub queue: Arc<str>,
     pub priority: Priority,
     pub lifetime: Option<Duration>,
-    pub master: Option<Resources>,
-    pub master_label: Arc<str>,
+    pub am: Option<Resources>,
+    pub am_label: Arc<str>,
 }
 
 /// Hadoop throws the first three from `submitApplication`.
@@ -72,7 +72,7 @@ impl Submission {
             priority: None,
             label: None,
             lifetime: None,
-            master: Vec::new(),
+            am: Vec::new(),
         }
     }
 }
@@ -111,8 +111,8 @@ pub(crate) fn accept(
         queue: path,
         priority,
         lifetime: lifetime.into_iter().chain(maximum).min(),
-        master: (!am.asks.is_empty()).then_some(am.size),
-        master_label: state.cluster.partitions[am.partition].label.clone(),
+        am: (!am.asks.is_empty()).then_some(am.size),
+        am_label: state.cluster.partitions[am.partition].label.clone(),
     })
 }
 

@@ -8,50 +8,50 @@ use spinnery_schedulers::{Submission, WaitKind};
 
 use crate::cluster::*;
 
-/// Hadoop's defaults: 10 GB for the masters of `q`, and 4 GB for those of one user.
+/// Hadoop's defaults: 10 GB for the AMs of `q`, and 4 GB for those of one user.
 fn forty_percent() -> QueuePlan {
     QueuePlan::capacity([QueueSpec::percent("q", 40.0), elastic("other", 60.0)])
 }
 
 #[test]
-fn masters_wait_behind_the_users_limit_and_then_the_queues() {
+fn ams_wait_behind_the_users_limit_and_then_the_queues() {
     let mut cluster = Cluster::new(forty_percent());
     let users = ["ann", "ann", "ann", "bob", "bob", "cy", "cy"];
-    let applications = users.map(|user| cluster.start_with_master("q", user, gb(2)));
+    let applications = users.map(|user| cluster.start_with_am("q", user, gb(2)));
     assert_eq!(cluster.counts(applications), [1, 1, 0, 1, 1, 1, 0]);
-    assert_eq!(cluster.waits_for(applications[6]), Some(WaitKind::QueueMasterLimit));
+    assert_eq!(cluster.waits_for(applications[6]), Some(WaitKind::QueueAmLimit));
 
     cluster.remove_application(applications[0]);
     assert_eq!(cluster.counts([applications[2], applications[6]]), [1, 0]);
 }
 
 #[test]
-fn a_capacity_queues_first_master_starts_whatever_its_size() {
+fn a_capacity_queues_first_am_starts_whatever_its_size() {
     let mut cluster = Cluster::of(forty_percent(), 1, size(10, 10));
-    let applications = [gb(8), gb(1)].map(|master| cluster.start_with_master("q", "ann", master));
+    let applications = [gb(8), gb(1)].map(|am| cluster.start_with_am("q", "ann", am));
     assert_eq!(cluster.counts(applications), [1, 0]);
 }
 
 #[test]
-fn a_fair_queues_first_master_does_not() {
+fn a_fair_queues_first_am_does_not() {
     let mut cluster = Cluster::of(QueuePlan::fair([QueueSpec::fair("q", 1.0)]), 1, size(10, 10));
-    let applications = [6, 3, 2, 1].map(|master| cluster.start_with_master("q", "ann", gb(master)));
+    let applications = [6, 3, 2, 1].map(|am| cluster.start_with_am("q", "ann", gb(am)));
     assert_eq!(cluster.counts(applications), [0, 1, 1, 0]);
 }
 
 #[test]
-fn an_unmanaged_master_counts_against_capacitys_limit() {
+fn an_unmanaged_am_counts_against_capacitys_limit() {
     let mut cluster = Cluster::new(forty_percent());
     let applications = [(); 5].map(|()| cluster.start("q", "ann", 1, gb(1)));
     assert_eq!(cluster.counts(applications), [1, 1, 1, 1, 0]);
 }
 
 #[test]
-fn a_master_starts_when_another_queue_gives_back_what_it_borrowed() {
+fn an_am_starts_when_another_queue_gives_back_what_it_borrowed() {
     let mut cluster = Cluster::new(forty_percent());
     let borrower = cluster.start("other", "zed", 60, gb(1));
     cluster.settle();
-    let applications = ["ann", "bob"].map(|user| cluster.start_with_master("q", user, gb(4)));
+    let applications = ["ann", "bob"].map(|user| cluster.start_with_am("q", user, gb(4)));
     assert_eq!(cluster.counts(applications), [1, 0]);
     cluster.remove_application(borrower);
     cluster.wait_seconds(1);
@@ -59,17 +59,16 @@ fn a_master_starts_when_another_queue_gives_back_what_it_borrowed() {
 }
 
 #[test]
-fn each_attempt_numbers_its_containers_from_the_masters() {
+fn each_attempt_numbers_its_containers_from_the_ams() {
     let mut cluster = Cluster::new(one_queue());
-    let ann = cluster.start_with_master("q", "ann", gb(1));
+    let ann = cluster.start_with_am("q", "ann", gb(1));
     cluster.settle();
     cluster.ask(ann, 1, gb(1));
     cluster.finish_containers(ann, 1);
     cluster.ask(ann, 5, gb(1));
     cluster.end_attempt(ann);
     cluster.start_attempt(ann.attempt(2), 3, true);
-    let held: Vec<_> =
-        cluster.held_by(ann).iter().map(|grant| (grant.id, grant.is_master)).collect();
+    let held: Vec<_> = cluster.held_by(ann).iter().map(|grant| (grant.id, grant.is_am)).collect();
     assert_eq!(
         held,
         [(ann.attempt(1).container(0, 2), false), (ann.attempt(2).container(3, 1), true)]

@@ -42,10 +42,10 @@ pub fn ask_at(place: &str, count: u32, relax_locality: bool) -> Ask {
     Ask { location: Location::parse(place), relax_locality, ..Ask::anywhere(key(1), gb(1), count) }
 }
 
-/// A Capacity leaf in which neither users nor masters are limited.
+/// A Capacity leaf in which neither users nor AMs are limited.
 pub fn open(name: &str, capacity: Amounts) -> QueueSpec {
     let user_limits = Some(UserLimits { factor: None, ..UserLimits::default() });
-    QueueSpec { user_limits, master_fraction: None, ..QueueSpec::new(name, capacity) }
+    QueueSpec { user_limits, am_fraction: None, ..QueueSpec::new(name, capacity) }
 }
 
 pub fn elastic(name: &str, percent: f32) -> QueueSpec {
@@ -105,16 +105,11 @@ impl Cluster {
         self.try_start(queue, user, |_| {}).unwrap_err().to_string()
     }
 
-    pub fn start_with_master(
-        &mut self,
-        queue: &str,
-        user: &str,
-        master: Resources,
-    ) -> ApplicationId {
-        self.try_start(queue, user, |s| s.master = vec![Ask::anywhere(key(0), master, 1)]).unwrap()
+    pub fn start_with_am(&mut self, queue: &str, user: &str, am: Resources) -> ApplicationId {
+        self.try_start(queue, user, |s| s.am = vec![Ask::anywhere(key(0), am, 1)]).unwrap()
     }
 
-    /// Starts an application with an unmanaged master, which asks for `count` containers.
+    /// Starts an application with an unmanaged AM, which asks for `count` containers.
     pub fn start(&mut self, queue: &str, user: &str, count: u32, size: Resources) -> ApplicationId {
         let id = self.try_start(queue, user, |_| {}).unwrap();
         self.ask(id, count, size);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spinnery_records::Timestamp;
-use spinnery_schedulers::{Presence, work_done};
+use spinnery_schedulers::{LaunchStage, work_done};
 
 use crate::cluster::*;
 
@@ -19,7 +19,7 @@ fn times_are_kept_to_the_millisecond_across_the_turn_of_an_era() {
     assert_eq!(Vec::from_iter(grants.iter().map(|it| it.granted_at.0)), [turn - 1, turn]);
 
     let handed_out = Timestamp(turn) + Duration::from_secs(600);
-    cluster.set_presence(grants[1].id, Presence::Running);
+    cluster.set_launch_stage(grants[1].id, LaunchStage::Running);
     for at in [handed_out, handed_out + Duration::from_secs(1)] {
         grants.iter().for_each(|grant| cluster.await_launch(grant.id, at));
     }

@@ -69,13 +69,13 @@ fn only_a_partition_that_is_not_exclusive_lends_its_idle_room() {
 }
 
 #[test]
-fn borrowed_room_is_the_last_resort_never_a_masters_and_is_taken_back() {
+fn borrowed_room_is_the_last_resort_never_an_ams_and_is_taken_back() {
     let mut cluster = labelled(false);
     let ann = cluster.start("plain", "ann", 60, gb(1));
     assert!(cluster.held_by(ann).iter().all(|grant| cluster.node_label(&grant.node).is_empty()));
-    let master = cluster.start_with_master("plain", "cy", gb(1));
+    let am = cluster.start_with_am("plain", "cy", gb(1));
     cluster.ask(ann, 200, gb(1));
-    assert_eq!(cluster.counts([ann, master]), [100, 0]);
+    assert_eq!(cluster.counts([ann, am]), [100, 0]);
 
     let owner = cluster.start("b", "bob", 30, gb(1));
     cluster.wait_seconds(600);
@@ -153,7 +153,7 @@ fn access_to_a_label_without_a_capacity_there_gives_nothing() {
 }
 
 #[test]
-fn masters_that_fill_a_partition_are_no_deadlock_while_their_workers_run_on_a_label() {
+fn ams_that_fill_a_partition_are_no_deadlock_while_their_workers_run_on_a_label() {
     let queue = with(elastic("q", 100.0), |queue| {
         queue.accessible_labels = AccessibleLabels::Only(["gpu".to_owned()].into());
         queue.share_mut("gpu").capacity = Amounts::percent(100.0);
@@ -162,7 +162,7 @@ fn masters_that_fill_a_partition_are_no_deadlock_while_their_workers_run_on_a_la
     let mut cluster = Cluster::of(plan, 2, size(4, 4));
     cluster.add_labels(&[("gpu".to_owned(), true)]).unwrap();
     cluster.set_node_label("n1", None, "gpu").unwrap();
-    let busy = cluster.start_with_master("q", "ann", gb(4));
+    let busy = cluster.start_with_am("q", "ann", gb(4));
     cluster.settle();
     ask_for(&mut cluster, busy, "gpu", 10).unwrap();
     let waiting = cluster.start("q", "bob", 1, gb(1));

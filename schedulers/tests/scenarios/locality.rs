@@ -100,10 +100,10 @@ fn a_blacklist_holds_hosts_and_racks_until_they_are_taken_off() {
 }
 
 #[test]
-fn the_masters_blacklist_is_for_its_own_container_only() {
+fn the_ams_blacklist_is_for_its_own_container_only() {
     let mut cluster = small(LocalityDelay::Off);
-    let ann = cluster.start_with_master("q", "ann", gb(1));
-    cluster.set_master_blacklist(ann, &["n0".to_owned()]);
+    let ann = cluster.start_with_am("q", "ann", gb(1));
+    cluster.set_am_blacklist(ann, &["n0".to_owned()]);
     cluster.settle();
     cluster.ask(ann, 1, gb(1));
     assert_eq!(cluster.hosts(ann), ["n1", "n0"]);

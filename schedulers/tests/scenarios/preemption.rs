@@ -104,10 +104,10 @@ fn a_queue_or_the_whole_monitor_can_be_exempt() {
 }
 
 #[test]
-fn masters_go_last() {
+fn ams_go_last() {
     let mut cluster = Cluster::new(halves(EAGER));
     let ann = cluster.start("a", "ann", 99, gb(1));
-    let newest = cluster.start_with_master("a", "cy", gb(1));
+    let newest = cluster.start_with_am("a", "cy", gb(1));
     cluster.settle();
     cluster.start("b", "bob", 50, gb(1));
     cluster.wait_seconds(600);

@@ -99,7 +99,8 @@ fn a_seed_replays_exactly() {
     }
 }
 
-/// Nodes and maximums may shrink below what is held, so a limit is checked when it is granted under.
+/// Nodes and maximums may shrink below what is held, so a limit is checked when it is granted
+/// under.
 fn assert_within_limits(world: &World, grant: &ContainerGrant) {
     let cluster = &world.cluster;
     if cluster.container(grant.id).is_none() {
@@ -133,7 +134,7 @@ fn assert_every_wait_has_a_reason(world: &World) {
         let waits: Vec<_> = cluster.waits(id).collect();
         assert!(waits.iter().all(|wait| !wait.to_string().contains("application_")));
         let is_admitted = world.is_admitted(id);
-        // Limits on masters are looked at again within a heartbeat, not at every release.
+        // Limits on AMs are looked at again within a heartbeat, not at every release.
         assert!(
             !is_admitted || waits.len() >= asks.len(),
             "{id} asks for {asks:?} and is told {waits:?}"

@@ -90,7 +90,7 @@ fn lower_priority_numbers_are_served_first() {
 }
 
 #[test]
-fn a_container_that_its_master_never_heard_of_is_asked_for_again() {
+fn a_container_that_its_am_never_heard_of_is_asked_for_again() {
     let mut cluster = Cluster::new(one_queue());
     let ann = cluster.start("q", "ann", 0, gb(1));
     cluster

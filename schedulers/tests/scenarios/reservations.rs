@@ -121,7 +121,7 @@ fn large_requests_leave_most_of_an_idle_cluster_to_small_ones() {
 
 /// An application whose ApplicationMaster runs, and asks for `count` containers.
 fn start_job(cluster: &mut Cluster, queue: &str, am: u64, count: u32, task: u64) -> ApplicationId {
-    let id = cluster.start_with_master(queue, "ann", gb(am));
+    let id = cluster.start_with_am(queue, "ann", gb(am));
     cluster.settle();
     cluster.ask(id, count, gb(task));
     cluster.settle();
@@ -129,7 +129,7 @@ fn start_job(cluster: &mut Cluster, queue: &str, am: u64, count: u32, task: u64)
 }
 
 fn end_workers(cluster: &mut Cluster, id: ApplicationId) -> usize {
-    let workers: Vec<_> = cluster.containers(id).filter(|grant| !grant.is_master).collect();
+    let workers: Vec<_> = cluster.containers(id).filter(|grant| !grant.is_am).collect();
     for worker in &workers {
         cluster.release(worker.id);
         cluster.settle();
@@ -139,7 +139,7 @@ fn end_workers(cluster: &mut Cluster, id: ApplicationId) -> usize {
 
 #[test]
 fn no_room_is_kept_for_a_container_that_needs_application_masters_to_end() {
-    let fair = |name| QueueSpec { master_fraction: None, ..QueueSpec::fair(name, 1.0) };
+    let fair = |name| QueueSpec { am_fraction: None, ..QueueSpec::fair(name, 1.0) };
     // A queue's maximum is as much in the way as a node's size.
     let capped = elastic("parent", 10.0)
         .with_maximum(Amounts::percent(10.0))
@@ -152,7 +152,7 @@ fn no_room_is_kept_for_a_container_that_needs_application_masters_to_end() {
     for (plan, nodes) in cases {
         let mut cluster = Cluster::of(plan, nodes, size(8, 8));
         let small = start_job(&mut cluster, "small", 3, 50, 1);
-        let large = cluster.start_with_master("large", "ann", gb(1));
+        let large = cluster.start_with_am("large", "ann", gb(1));
         let mut ended = end_workers(&mut cluster, small);
         cluster.ask(large, 1, gb(5));
         for _ in 0..50 {
@@ -168,7 +168,7 @@ fn no_room_is_kept_for_a_container_that_needs_application_masters_to_end() {
 fn no_room_is_kept_for_growth_that_needs_the_growing_container_to_end() {
     let mut cluster = Cluster::of(one_queue(), 1, size(8, 8));
     let job = start_job(&mut cluster, "q", 2, 1, 4);
-    let worker = cluster.containers(job).find(|grant| !grant.is_master).unwrap().id;
+    let worker = cluster.containers(job).find(|grant| !grant.is_am).unwrap().id;
     cluster.resize(worker, gb(8)).unwrap();
     cluster.settle();
     cluster.ask(job, 2, gb(1));
@@ -251,7 +251,7 @@ fn on_small_clusters_every_job_ends_or_is_told_of_a_deadlock() {
     for seed in 0..300 {
         let _seed = NameSeedOnPanic(seed);
         let mut random = fastrand::Rng::with_seed(seed);
-        let fair = |name| QueueSpec { master_fraction: None, ..QueueSpec::fair(name, 1.0) };
+        let fair = |name| QueueSpec { am_fraction: None, ..QueueSpec::fair(name, 1.0) };
         let plan = match random.bool() {
             true => two_queues(),
             false => QueuePlan::fair([fair("small"), fair("large")]),
@@ -262,7 +262,7 @@ fn on_small_clusters_every_job_ends_or_is_told_of_a_deadlock() {
         for _ in 0..random.usize(2..6) {
             let am = random.u64(1..=3);
             let queue = random.choice(["small", "large"]).unwrap();
-            let id = cluster.start_with_master(queue, "ann", gb(am));
+            let id = cluster.start_with_am(queue, "ann", gb(am));
             let count = random.u32(1..20);
             jobs.push((id, Some((count, gb(random.u64(1..=8 - am)))), count as usize));
         }

@@ -7,7 +7,7 @@ use crate::cluster::*;
 #[test]
 fn no_healthy_node() {
     let mut cluster = Cluster::of(one_queue(), 0, gb(1));
-    let ann = cluster.start_with_master("q", "ann", gb(1));
+    let ann = cluster.start_with_am("q", "ann", gb(1));
     assert_eq!(
         cluster.explanation(ann),
         "Application is added to the scheduler and is not yet activated. Skipping AM assignment as \
@@ -19,7 +19,7 @@ fn no_healthy_node() {
 #[test]
 fn no_node_large_enough() {
     let mut cluster = Cluster::of(one_queue(), 3, size(4, 4));
-    let ann = cluster.start_with_master("q", "ann", gb(6));
+    let ann = cluster.start_with_am("q", "ann", gb(6));
     assert_eq!(
         cluster.explanation(ann),
         "Application is Activated, waiting for resources to be assigned for AM. No node is large \
@@ -29,9 +29,9 @@ fn no_node_large_enough() {
 }
 
 #[test]
-fn the_limit_on_masters() {
+fn the_limit_on_ams() {
     let mut cluster = Cluster::new(QueuePlan::capacity([QueueSpec::percent("q", 100.0)]));
-    let [_, bob] = ["ann", "bob"].map(|user| cluster.start_with_master("q", user, gb(6)));
+    let [_, bob] = ["ann", "bob"].map(|user| cluster.start_with_am("q", user, gb(6)));
     assert_eq!(
         cluster.explanation(bob),
         "Application is added to the scheduler and is not yet activated. Queue's AM resource limit \
@@ -73,7 +73,7 @@ fn a_parents_maximum() {
 fn a_limit_on_running_applications() {
     let mut cluster =
         Cluster::new(with(one_queue(), |plan| plan.running_per_user.default = Some(2)));
-    let [.., third] = [(); 3].map(|()| cluster.start_with_master("q", "ann", gb(1)));
+    let [.., third] = [(); 3].map(|()| cluster.start_with_am("q", "ann", gb(1)));
     assert_eq!(
         cluster.explanation(third),
         "Application is added to the scheduler and is not yet activated. The user \"ann\" has \

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use spinnery_records::Resources;
 
-use super::master::Load;
+use super::am::Load;
 use super::series::Series;
 use super::tenancy::{Fractions, Tenancy, fractions, ratio};
 use crate::{Millis, Period, Scenario, UserOutcome};

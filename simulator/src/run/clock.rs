@@ -7,8 +7,8 @@ use spinnery_conf::queues::{Ordering, QueueSpec};
 use spinnery_records::{AttemptId, ContainerId, ExitStatus};
 use spinnery_resourcemanager::core::{Allocation, Refusal};
 
+use super::am::Am;
 use super::cluster::{Cluster, News, application_id};
-use super::master::Master;
 use super::record::{Ending, Record};
 use super::tenancy::Tenancy;
 use super::{Detail, TooLarge};
@@ -18,7 +18,7 @@ use crate::{Millis, Outcome, Policy, Scenario};
 const MAX_AT_ONCE: u64 = 2_000_000;
 const MAX_DAYS: u64 = 1000;
 /// With no task running and none to come, only the core's timers can still help a job: by
-/// preempting a master, say. After this long without any change they are taken not to.
+/// preempting an AM, say. After this long without any change they are taken not to.
 const GRACE: Millis = Millis::HOUR;
 /// The leaf that all jobs share under `fifo`, where the queues are the scenario's own.
 const ONE_LINE: &str = "default";
@@ -38,7 +38,7 @@ pub struct Run<'a> {
     /// Each event with the index of its job.
     calendar: BTreeMap<Millis, Vec<(usize, Event)>>,
     /// By job, from its submission to its end.
-    masters: Vec<Option<Box<Master<'a>>>>,
+    ams: Vec<Option<Box<Am<'a>>>>,
     /// The jobs that may have a call to make at this instant.
     astir: Vec<usize>,
     record: Record<'a>,
@@ -73,7 +73,7 @@ impl<'a> Run<'a> {
             cluster: Cluster::new(scenario, plan),
             now: Millis(0),
             calendar,
-            masters: scenario.jobs.iter().map(|_| None).collect(),
+            ams: scenario.jobs.iter().map(|_| None).collect(),
             astir: Vec::new(),
             record: Record::new(scenario, tenancy, policy, detail),
         }
@@ -97,7 +97,7 @@ impl<'a> Run<'a> {
 
         // Every reason is asked for before any job goes, which would change the others'.
         self.now = self.record.last_change;
-        let stuck = (0..self.masters.len()).filter(|&job| self.masters[job].is_some());
+        let stuck = (0..self.ams.len()).filter(|&job| self.ams[job].is_some());
         for (job, why) in stuck.map(|job| (job, self.cluster.why_waiting(job))).collect::<Vec<_>>()
         {
             self.conclude(job, Some(format!("can never run. {}", why.unwrap_or_default())));
@@ -115,11 +115,11 @@ impl<'a> Run<'a> {
     }
 
     fn apply(&mut self, job: usize, event: Event) {
-        match (event, &mut self.masters[job]) {
+        match (event, &mut self.ams[job]) {
             (Event::Submit, _) => self.submit(job),
-            (Event::Withdraw, Some(master)) => self.record.withdrawn(master.withdraw()),
-            (Event::End(id), Some(master)) => {
-                if let Some(task) = master.complete(id) {
+            (Event::Withdraw, Some(am)) => self.record.withdrawn(am.withdraw()),
+            (Event::End(id), Some(am)) => {
+                if let Some(task) = am.complete(id) {
                     self.record.task_ended(job, task, Ending::Finished, self.now);
                 }
             }
@@ -130,26 +130,24 @@ impl<'a> Run<'a> {
 
     fn submit(&mut self, index: usize) {
         let job = &self.scenario.jobs[index];
-        self.masters[index] = Some(Box::new(Master::new(job)));
+        self.ams[index] = Some(Box::new(Am::new(job)));
         let queue = if self.is_one_line { ONE_LINE } else { &job.queue };
         let owner = self.tenancy.owners[index].clone();
         match owner.and_then(|_| self.cluster.submit(index, job, queue)) {
             Err(reason) => self.conclude(index, Some(format!("can never run. {reason}"))),
-            Ok(()) if job.master.is_none() => {
-                self.register(index, application_id(index).attempt(1))
-            }
+            Ok(()) if job.am.is_none() => self.register(index, application_id(index).attempt(1)),
             Ok(()) => {}
         }
     }
 
     /// It is refused only if the attempt is over already, and then news of that follows.
     fn register(&mut self, job: usize, attempt: AttemptId) {
-        if let Some(master) = &mut self.masters[job] {
-            master.attempt = self.cluster.register(attempt).ok().map(|()| attempt);
+        if let Some(am) = &mut self.ams[job] {
+            am.attempt = self.cluster.register(attempt).ok().map(|()| attempt);
         }
     }
 
-    /// Lets masters and the core talk, with no time passing, until neither has more to say.
+    /// Lets AMs and the core talk, with no time passing, until neither has more to say.
     fn settle(&mut self) -> Result<(), TooLarge> {
         let mut is_placed = false;
         loop {
@@ -175,15 +173,15 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Has a master do what its state calls for, and says whether it called the core.
+    /// Has an AM do what its state calls for, and says whether it called the core.
     fn attend(&mut self, job: usize) -> bool {
-        let Some(master) = &mut self.masters[job] else { return false };
-        if master.is_done() {
+        let Some(am) = &mut self.ams[job] else { return false };
+        if am.is_done() {
             self.conclude(job, None);
             return true;
         }
-        let Some((attempt, request)) = master.next_call() else {
-            self.record.set_load(job, master.load(), self.now);
+        let Some((attempt, request)) = am.next_call() else {
+            self.record.set_load(job, am.load(), self.now);
             return false;
         };
         self.cluster.allocate(attempt, request);
@@ -191,12 +189,12 @@ impl<'a> Run<'a> {
     }
 
     fn hear(&mut self, job: usize, news: News) {
-        let Some(master) = &mut self.masters[job] else { return };
+        let Some(am) = &mut self.ams[job] else { return };
         match news {
-            News::Waiting => master.has_news = true,
-            News::MasterPlaced(grant) => {
+            News::Waiting => am.has_news = true,
+            News::AmPlaced(grant) => {
                 let attempt = grant.id.attempt;
-                master.container = Some((grant, self.now));
+                am.container = Some((grant, self.now));
                 self.register(job, attempt);
             }
             News::Allocation(Ok(allocation)) => self.receive(job, &allocation),
@@ -206,22 +204,22 @@ impl<'a> Run<'a> {
             }
             News::AttemptEnded => match self.cluster.cause_of_end(job, &self.scenario.jobs[job]) {
                 Some(cause) => self.conclude(job, Some(format!("did not finish. {cause}"))),
-                None => self.record.attempt_ended(job, master, Ending::Interrupted, self.now),
+                None => self.record.attempt_ended(job, am, Ending::Interrupted, self.now),
             },
         }
         self.astir.push(job);
     }
 
     fn receive(&mut self, job: usize, allocation: &Allocation) {
-        let Some(master) = &mut self.masters[job] else { return };
-        (master.response_id, master.has_news) = (allocation.response_id, false);
+        let Some(am) = &mut self.ams[job] else { return };
+        (am.response_id, am.has_news) = (allocation.response_id, false);
         let preempted =
             allocation.completed.iter().filter(|it| it.exit_status == ExitStatus::PREEMPTED);
-        for task in preempted.filter_map(|status| master.interrupt(status.id)) {
+        for task in preempted.filter_map(|status| am.interrupt(status.id)) {
             self.record.task_ended(job, task, Ending::Interrupted, self.now);
         }
         for grant in allocation.granted.iter().map(|placed| &placed.grant) {
-            if let Some(duration) = master.start(grant, self.now) {
+            if let Some(duration) = am.start(grant, self.now) {
                 self.record.task_started(job, self.now);
                 let due = self.calendar.entry(self.now + duration).or_default();
                 due.push((job, Event::End(grant.id)));
@@ -231,13 +229,11 @@ impl<'a> Run<'a> {
 
     /// Ends a job, which has done its work unless there is a `failure`.
     fn conclude(&mut self, job: usize, failure: Option<String>) {
-        let Some(mut master) = self.masters[job].take() else { return };
-        match master.attempt.filter(|_| failure.is_none()) {
-            Some(attempt) => {
-                self.cluster.finish(attempt, master.container.as_ref().map(|it| &it.0))
-            }
+        let Some(mut am) = self.ams[job].take() else { return };
+        match am.attempt.filter(|_| failure.is_none()) {
+            Some(attempt) => self.cluster.finish(attempt, am.container.as_ref().map(|it| &it.0)),
             None => self.cluster.kill(job, &self.scenario.jobs[job]),
         }
-        self.record.job_ended(job, &mut master, failure, self.now);
+        self.record.job_ended(job, &mut am, failure, self.now);
     }
 }

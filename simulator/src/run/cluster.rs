@@ -13,8 +13,8 @@ use crate::{Millis, Scenario};
 
 /// When every scenario begins. The core takes a time of 0 for none.
 const START: Timestamp = Timestamp(20_000 * Millis::DAY.0);
-/// Longer than any simulation, whose masters and nodes call only when they have reason to.
-const PATIENCE: Duration = Duration::from_hours(24 * 365 * 100);
+/// Longer than any simulation, whose AMs and nodes call only when they have reason to.
+const TIMEOUT: Duration = Duration::from_hours(24 * 365 * 100);
 /// The core keeps orders for a node until its next heartbeat, so each sends one now and then.
 const RELEASES_PER_HEARTBEAT: usize = 256;
 
@@ -22,7 +22,7 @@ const RELEASES_PER_HEARTBEAT: usize = 256;
 pub enum News {
     /// Its next `allocate` would not be in vain.
     Waiting,
-    MasterPlaced(ContainerGrant),
+    AmPlaced(ContainerGrant),
     AttemptEnded,
     Allocation(Result<Arc<Allocation>, Refusal>),
 }
@@ -57,15 +57,15 @@ fn caller(job: &Job) -> Caller {
 impl Cluster {
     pub fn new(scenario: &Scenario, plan: QueuePlan) -> Self {
         let settings = CoreSettings {
-            master_expiry: PATIENCE,
-            node_expiry: PATIENCE,
-            launch_expiry: PATIENCE,
+            am_expiry: TIMEOUT,
+            node_expiry: TIMEOUT,
+            launch_expiry: TIMEOUT,
             node_gathering: Duration::ZERO,
             access: Access::OPEN,
             // The site's own hosts are not the scenario's.
             node_lists: Default::default(),
             node_sizes: Default::default(),
-            max_backlog: Load::UNLIMITED,
+            max_backlog: BacklogSize::UNLIMITED,
             ..CoreSettings::from(&scenario.settings)
         };
         let (sender, news) = mpsc::channel();
@@ -89,7 +89,7 @@ impl Cluster {
                 health: None,
                 containers: Vec::new(),
                 applications: Vec::new(),
-                survivors: Vec::new(),
+                recovered_containers: Vec::new(),
             };
             if cluster.call(|reply| Input::RegisterNode(Box::new(node), reply)).is_ok() {
                 cluster.response_ids.insert(id, 0);
@@ -124,9 +124,9 @@ impl Cluster {
 
     /// Fails with the reason for which the job was turned away.
     pub fn submit(&mut self, index: usize, job: &Job, queue: &str) -> Result<(), String> {
-        let master = |size| Master {
+        let am = |size| AmSpec {
             asks: vec![Ask::anywhere(RequestKey::default(), size, 1)],
-            launch: LaunchSpec([].into()),
+            launch: EncodedLaunchContext([].into()),
         };
         let submission = Submission {
             id: application_id(index),
@@ -138,7 +138,7 @@ impl Cluster {
             queue: queue.to_owned(),
             priority: job.priority,
             partition: None,
-            master: job.master.map(master),
+            am: job.am.map(am),
             max_attempts: None,
             failure_window: None,
             keep_containers: false,
@@ -152,8 +152,8 @@ impl Cluster {
     }
 
     pub fn register(&mut self, attempt: AttemptId) -> Result<(), Refusal> {
-        let call = MasterCall { attempt, node_key_id: 0 };
-        self.call(|reply| Input::RegisterMaster(call, MasterAddress::default(), reply)).map(drop)
+        let call = AmCaller { attempt, node_key_id: 0 };
+        self.call(|reply| Input::RegisterAm(call, AmAddress::default(), reply)).map(drop)
     }
 
     /// The reply comes as news, after the next [`Cluster::settle`].
@@ -161,22 +161,22 @@ impl Cluster {
         self.releases_since_heartbeats += request.releases.len();
         let (sender, job) = (self.sender.clone(), job_of(attempt.application));
         let reply = ReplyTo::new(move |answer| drop(sender.send((job, News::Allocation(answer)))));
-        let call = MasterCall { attempt, node_key_id: 0 };
+        let call = AmCaller { attempt, node_key_id: 0 };
         self.step(Input::Allocate(call, Box::new(request), reply));
     }
 
-    /// Ends an application in good order, and then its master's container.
-    pub fn finish(&mut self, attempt: AttemptId, master: Option<&ContainerGrant>) {
-        let verdict = Verdict {
+    /// Ends an application in good order, and then its AM's container.
+    pub fn finish(&mut self, attempt: AttemptId, am: Option<&ContainerGrant>) {
+        let verdict = AmFinalStatus {
             status: FinalStatus::Succeeded,
             diagnostics: String::new(),
             tracking_url: None,
         };
         // It can be refused only for having ended already.
-        let _ = self.call(|reply| Input::FinishMaster(attempt, verdict, reply));
-        if let Some(master) = master {
-            let ended = ContainerStatus::complete(master.id, ExitStatus::SUCCESS, "");
-            self.heartbeat(master.node.clone(), vec![ended]);
+        let _ = self.call(|reply| Input::FinishAm(attempt, verdict, reply));
+        if let Some(am) = am {
+            let ended = ContainerStatus::complete(am.id, ExitStatus::SUCCESS, "");
+            self.heartbeat(am.node.clone(), vec![ended]);
         }
     }
 
@@ -232,10 +232,10 @@ impl Cluster {
                     reply.send();
                     continue;
                 }
-                Effect::NewsFor(id) => (id, News::Waiting),
-                Effect::DismissMaster(attempt) => (attempt.application, News::AttemptEnded),
-                Effect::LaunchMaster(launch) => {
-                    (launch.grant.id.application(), News::MasterPlaced(launch.grant))
+                Effect::ApplicationUpdated(id) => (id, News::Waiting),
+                Effect::RevokeAm(attempt) => (attempt.application, News::AttemptEnded),
+                Effect::LaunchAm(launch) => {
+                    (launch.grant.id.application(), News::AmPlaced(launch.grant))
                 }
                 _ => continue,
             };

@@ -1,9 +1,9 @@
 //! Playing a scenario.
 
 mod accounts;
+mod am;
 mod clock;
 mod cluster;
-mod master;
 mod record;
 mod series;
 mod tenancy;

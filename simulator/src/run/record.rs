@@ -5,7 +5,7 @@ use spinnery_records::Resources;
 
 use super::Detail;
 use super::accounts::Accounts;
-use super::master::{Load, Master, Task};
+use super::am::{Am, Load, Task};
 use super::tenancy::{Tenancy, ratio};
 use crate::*;
 
@@ -105,28 +105,20 @@ impl<'a> Record<'a> {
         self.newly_over += tasks;
     }
 
-    pub fn attempt_ended(&mut self, job: usize, master: &mut Master, ending: Ending, now: Millis) {
-        for task in master.lose_attempt() {
+    pub fn attempt_ended(&mut self, job: usize, am: &mut Am, ending: Ending, now: Millis) {
+        for task in am.lose_attempt() {
             self.task_ended(job, task, Ending::Interrupted, now);
         }
-        if let Some(((grant, start), size)) =
-            master.container.take().zip(self.scenario.jobs[job].master)
-        {
+        if let Some(((grant, start), size)) = am.container.take().zip(self.scenario.jobs[job].am) {
             self.container_ended(job, (grant.node.host, size, start), true, ending, now);
         }
     }
 
-    pub fn job_ended(
-        &mut self,
-        job: usize,
-        master: &mut Master,
-        failure: Option<String>,
-        now: Millis,
-    ) {
+    pub fn job_ended(&mut self, job: usize, am: &mut Am, failure: Option<String>, now: Millis) {
         let ending = if failure.is_some() { Ending::Interrupted } else { Ending::Finished };
-        self.attempt_ended(job, master, ending, now);
+        self.attempt_ended(job, am, ending, now);
         self.set_load(job, Load::default(), now);
-        self.newly_over += master.tasks_left();
+        self.newly_over += am.tasks_left();
         self.jobs_left -= 1;
         let Some(failure) = failure else {
             self.jobs[job].end = Some(now);
@@ -141,7 +133,7 @@ impl<'a> Record<'a> {
         &mut self,
         job: usize,
         (node, size, start): (std::sync::Arc<str>, Resources, Millis),
-        master: bool,
+        am: bool,
         ending: Ending,
         end: Millis,
     ) {
@@ -157,7 +149,7 @@ impl<'a> Record<'a> {
                 node,
                 vcores: size.vcores(),
                 memory_mb: size.memory_mb(),
-                master,
+                am,
                 interrupted: ending == Ending::Interrupted,
             });
         }
@@ -191,8 +183,7 @@ impl<'a> Record<'a> {
         let queues: Vec<QueueOutcome> = queues.collect();
         let (job_wait, job_time) = spreads(self.jobs.iter());
         let asked = (self.started + self.tasks.withdrawn) as f64;
-        self.containers
-            .sort_by_key(|container| (container.start, container.job, !container.master));
+        self.containers.sort_by_key(|container| (container.start, container.job, !container.am));
         Outcome {
             policy: self.policy.to_string(),
             makespan: self.makespan,

@@ -43,7 +43,7 @@ pub fn read(list: Field, jobs: &mut Jobs) -> Result<(), Problem> {
         job.queue_origin = table.get("queue").map_or(table.origin(), |field| field.origin());
         job.submit = table.optional("submit-s", Field::seconds)?.unwrap_or_default();
         job.withdraw_after = table.optional("withdraw-after-s", Field::seconds)?;
-        job.master = table.optional("master", master)?.flatten();
+        job.am = table.optional("master", am)?.flatten();
         let priority = table.optional("priority", |it| it.whole(0..=i32::MAX as u64))?;
         job.priority = priority.map(|priority| Priority(priority as i32));
         if let Some(field) = table.get("groups") {
@@ -71,7 +71,7 @@ fn durations(field: Field) -> Result<Vec<Millis>, Problem> {
     }
 }
 
-fn master(field: Field) -> Result<Option<Resources>, Problem> {
+fn am(field: Field) -> Result<Option<Resources>, Problem> {
     match field.table() {
         Ok(table) => table.with_keys("a master", &["vcores", "memory-mb"])?.size().map(Some),
         Err(_) => Ok(field.flag()?.then_some(DEFAULT_SIZE)),

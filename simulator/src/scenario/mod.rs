@@ -53,7 +53,7 @@ impl Scenario {
         Scenario::read(&Source::new(name, text.to_owned()), Path::new(""), overrides)
     }
 
-    fn read(source: &Source, folder: &Path, overrides: Overrides) -> Result<Self, Refused> {
+    fn read(source: &Source, directory: &Path, overrides: Overrides) -> Result<Self, Refused> {
         let entries = fields::parse(source)?;
         let top = Table::top(source, &entries).with_keys("a scenario", &TOP_KEYS)?;
         let lacks = |what: &str| Problem::error(&source.whole(), format!("has no {what}"));
@@ -63,7 +63,7 @@ impl Scenario {
                 Err(config.fault("cannot be set beside queues; remove one"))?
             }
             (Some(directory), ..) => Some((directory, source.whole())),
-            (None, Some(config), _) => Some((folder.join(config.text()?), config.origin())),
+            (None, Some(config), _) => Some((directory.join(config.text()?), config.origin())),
             (None, None, _) => None,
         };
         let has_config = config.is_some();
@@ -80,7 +80,7 @@ impl Scenario {
         if let Some(workload) = top.optional("workload", Field::table)? {
             let file = match overrides.workload {
                 Some(file) => file,
-                None => folder.join(workload.require("file")?.text()?),
+                None => directory.join(workload.require("file")?.text()?),
             };
             let leaves = plan.as_ref().map_or(Vec::new(), queues::leaves);
             notes.extend(workloads::read(workload, &file, &leaves, &mut jobs)?);

@@ -33,9 +33,9 @@ struct Record {
     #[serde(rename = "job.count")]
     count: Option<Long>,
     #[serde(rename = "am.memory-mb")]
-    master_mb: Option<Long>,
+    am_mb: Option<Long>,
     #[serde(rename = "am.vcores")]
-    master_vcores: Option<Long>,
+    am_vcores: Option<Long>,
     #[serde(rename = "job.tasks")]
     tasks: Option<Vec<Task>>,
 }
@@ -62,12 +62,12 @@ struct Task {
 
 pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<String>, Problem> {
     let table = table.with_keys("an SLS workload", &["format", "file", "masters"])?;
-    let has_masters = table.optional("masters", Field::flag)?.unwrap_or(true);
+    let has_ams = table.optional("masters", Field::flag)?.unwrap_or(true);
     let (mut read, mut tasks_left) = (Vec::new(), MAX_TASKS);
     for value in json::values(source)? {
         let (record, origin) = (json::parse::<Record>(source, value)?, source.origin_of(value));
         if record.nodes.is_none() || record.tasks.is_some() {
-            let job = record.job(&origin, read.len() + 1, has_masters, &mut tasks_left);
+            let job = record.job(&origin, read.len() + 1, has_ams, &mut tasks_left);
             read.push(job.map_err(|fault| Problem::error(&origin, fault))?);
         }
     }
@@ -90,7 +90,7 @@ impl Record {
         self,
         origin: &Origin,
         number: usize,
-        has_master: bool,
+        has_am: bool,
         tasks_left: &mut u64,
     ) -> Result<(Job, u64), String> {
         let mut kinds: BTreeMap<(u8, i64, Resources), Vec<Millis>> = BTreeMap::new();
@@ -124,7 +124,7 @@ impl Record {
         );
         let start = self.start.ok_or("this job has no job.start.ms")?;
         job.submit = Millis(start.0.try_into().map_err(|_| "job.start.ms is negative")?);
-        job.master = Some(size("am", self.master_mb, self.master_vcores)?).filter(|_| has_master);
+        job.am = Some(size("am", self.am_mb, self.am_vcores)?).filter(|_| has_am);
         Ok((job, copies(self.count)))
     }
 }

@@ -107,7 +107,7 @@ fn what_one_queue_borrows_another_has_lent() {
 }
 
 #[test]
-fn a_master_holds_its_container_until_the_last_task_ends() {
+fn an_am_holds_its_container_until_the_last_task_ends() {
     let outcome = play(&format!(
         "{FOUR_SLOTS} jobs = [{{ master = true, tasks = 4, duration-s = 10 }},
                               {{ submit-s = 20, tasks = 4, duration-s = 10 }}]"
@@ -115,7 +115,7 @@ fn a_master_holds_its_container_until_the_last_task_ends() {
     let spans = spans(&outcome, "root.default");
     assert_eq!(spans[..5], [(0.0, 20.0), (0.0, 10.0), (0.0, 10.0), (0.0, 10.0), (10.0, 20.0)]);
     assert_eq!(spans[5..], [(20.0, 30.0); 4]);
-    assert_eq!(outcome.containers.iter().position(|container| container.master), Some(0));
+    assert_eq!(outcome.containers.iter().position(|container| container.am), Some(0));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::*;
 const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
 /// Two queues of half the cluster each, with more `settings` as `key=value` words.
-fn capacity(settings: &str, site: &[(&str, &str)], scenario: &str) -> Folder {
+fn capacity(settings: &str, site: &[(&str, &str)], scenario: &str) -> Directory {
     let all = format!(
         "root.queues=a,b root.a.capacity=50 root.b.capacity=50 root.a.user-limit-factor=-1 {settings}"
     );
@@ -16,7 +16,7 @@ fn capacity(settings: &str, site: &[(&str, &str)], scenario: &str) -> Folder {
         .filter_map(|word| word.split_once('='))
         .map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value))
         .collect();
-    Folder::with(&[
+    Directory::with(&[
         ("capacity-scheduler.xml", &to_xml(pairs.iter().map(|(key, value)| (&**key, *value)))),
         ("yarn-site.xml", &to_xml(site.iter().copied())),
         ("s.toml", &format!("config = '.'\n{FOUR_SLOTS}{scenario}")),
@@ -36,22 +36,22 @@ fn limits_and_mappings_apply() {
 }
 
 #[test]
-fn neither_rounding_nor_the_limit_on_masters_holds_back_jobs_without_one() {
+fn neither_rounding_nor_the_limit_on_ams_holds_back_jobs_without_one() {
     let jobs = "jobs = [{ queue = 'a', repeat = 8, memory-mb = 512, duration-s = 10 }]";
-    let folder = capacity("", &[], jobs);
-    assert_eq!(folder.play().makespan, Millis(10_000));
-    assert!(folder.load().unwrap().notes[0].contains("by memory alone"));
+    let directory = capacity("", &[], jobs);
+    assert_eq!(directory.play().makespan, Millis(10_000));
+    assert!(directory.load().unwrap().notes[0].contains("by memory alone"));
 }
 
 #[test]
 fn a_policy_replaces_every_ordering() {
-    let folder = capacity(
+    let directory = capacity(
         "",
         &[],
         "policy = ['configured', 'fair']
          jobs = [{ queue = 'a', repeat = 2, tasks = 4, duration-s = 10 }]",
     );
-    let outcomes = play_all(&folder.load().unwrap());
+    let outcomes = play_all(&directory.load().unwrap());
     let second_jobs_start = outcomes.iter().map(|outcome| outcome.jobs[1].start.unwrap());
     assert_eq!(second_jobs_start.collect::<Vec<_>>(), [Millis(10_000), Millis(0)]);
 }
@@ -97,7 +97,7 @@ fn a_preempted_task_starts_again_from_its_beginning() {
         <queue name='a'/><queue name='b'/></allocations>";
     let jobs = "jobs = [{ queue = 'a', tasks = 4, duration-s = 100 },
                         { queue = 'b', tasks = 2, duration-s = 10, submit-s = 10 }]";
-    let outcome = Folder::with(&[
+    let outcome = Directory::with(&[
         ("yarn-site.xml", &to_xml(site)),
         ("fair-scheduler.xml", queues),
         ("s.toml", &format!("config = '.'\n{FOUR_SLOTS}{jobs}")),
@@ -110,7 +110,7 @@ fn a_preempted_task_starts_again_from_its_beginning() {
 }
 
 #[test]
-fn a_job_whose_master_is_preempted_gets_another_attempt() {
+fn a_job_whose_am_is_preempted_gets_another_attempt() {
     let outcome = capacity(
         "root.a.capacity=10 root.b.capacity=90",
         &[("yarn.resourcemanager.scheduler.monitor.enable", "true")],
@@ -119,8 +119,8 @@ fn a_job_whose_master_is_preempted_gets_another_attempt() {
     )
     .play();
     assert_eq!((outcome.tasks.finished, &outcome.unfinished[..]), (3, &[][..]));
-    let masters = outcome.containers.iter().filter(|container| container.master);
-    assert_eq!(masters.map(|it| it.interrupted).collect::<Vec<_>>(), [true, false]);
+    let ams = outcome.containers.iter().filter(|container| container.am);
+    assert_eq!(ams.map(|it| it.interrupted).collect::<Vec<_>>(), [true, false]);
 }
 
 #[test]

@@ -41,19 +41,19 @@ fn started_at(outcome: &Outcome, queue: &str, second: f64) -> usize {
     spans(outcome, queue).iter().filter(|(start, _)| *start == second).count()
 }
 
-/// Files in a folder of their own. The scenario is `s.toml`.
-struct Folder(TempDir);
+/// Files in a directory of their own. The scenario is `s.toml`.
+struct Directory(TempDir);
 
-impl Folder {
+impl Directory {
     fn with(files: &[(&str, &str)]) -> Self {
-        let folder = TempDir::new().unwrap();
+        let directory = TempDir::new().unwrap();
         for (name, text) in files {
-            std::fs::write(folder.path().join(name), text).unwrap();
+            std::fs::write(directory.path().join(name), text).unwrap();
         }
-        Folder(folder)
+        Directory(directory)
     }
 
-    /// An error names files as if the folder were the working directory.
+    /// An error names files as if the directory were the working directory.
     fn load(&self) -> Result<Scenario, String> {
         let prefix = format!("{}/", self.0.path().display());
         Scenario::load(&self.0.path().join("s.toml"), Overrides::default())

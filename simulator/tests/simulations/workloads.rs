@@ -4,11 +4,11 @@ use spinnery_simulator::Millis;
 
 use super::*;
 
-fn with_trace(workload: &str, trace: &str) -> Folder {
+fn with_trace(workload: &str, trace: &str) -> Directory {
     let scenario = format!(
         "nodes = [{{ vcores = 100, memory-mb = 400_000 }}]\n[workload]\nfile = 'trace'\n{workload}"
     );
-    Folder::with(&[("s.toml", &scenario), ("trace", trace)])
+    Directory::with(&[("s.toml", &scenario), ("trace", trace)])
 }
 
 #[track_caller]
@@ -22,8 +22,8 @@ const SWIM: &str = "job0\t9\t9\t2684354560\t1048576\t0\njob1\t1000\t991\t0\t0\t0
 #[test]
 fn a_swim_job_reduces_after_all_its_maps() {
     let workload = "format = 'swim'\ntenants = [{ queue = 'q', user = 'u', vcores = 2 }]";
-    let folder = with_trace(workload, SWIM);
-    let outcome = folder.play();
+    let directory = with_trace(workload, SWIM);
+    let outcome = directory.play();
     let [a, b, c, reduce, empty] = spans(&outcome, "root.q")[..] else { panic!("{outcome:?}") };
     // 853 MB at 8 a second after 10 seconds, give or take a quarter.
     assert!(
@@ -33,7 +33,7 @@ fn a_swim_job_reduces_after_all_its_maps() {
     );
     assert_eq!((reduce.0, empty.0), (a.1.max(b.1).max(c.1), 1000.0));
     assert!(outcome.containers.iter().all(|it| it.vcores == 2 && &*it.user == "u"));
-    assert!(folder.load().unwrap().notes[0].contains("invented"));
+    assert!(directory.load().unwrap().notes[0].contains("invented"));
 }
 
 #[test]
@@ -78,7 +78,7 @@ const SLS_JOBS: [&str; 2] = [
 ];
 
 #[test]
-fn sls_jobs_have_masters_and_stages() {
+fn sls_jobs_have_ams_and_stages() {
     let [first, second] = SLS_JOBS;
     let in_a_row = format!("{{\"num.nodes\": 3, \"num.racks\": 1}}\n{first}\n{second}");
     for trace in [in_a_row, format!("[{first},\r\n{second}]")] {
@@ -131,15 +131,15 @@ const APPS: &str = r#"{"apps": {"app": [
 
 #[test]
 fn a_saved_application_does_its_work_at_its_old_width_without_its_old_wait() {
-    let folder = with_trace("format = 'apps'", &format!("{APPS}\n{APPS}"));
-    let outcome = folder.play();
+    let directory = with_trace("format = 'apps'", &format!("{APPS}\n{APPS}"));
+    let outcome = directory.play();
     assert_eq!(spans(&outcome, "root.q"), [[(0.0, 300.0); 3], [(300.0, 600.0); 3]].concat());
     assert!(outcome.containers.iter().all(|it| (it.memory_mb, it.vcores) == (2048, 1)));
-    assert!(folder.load().unwrap().notes[1].contains("1 of 2 applications"));
+    assert!(directory.load().unwrap().notes[1].contains("1 of 2 applications"));
 
     let overrides = Overrides {
         config: Some(example("fair")),
-        workload: Some(folder.0.path().join("trace")),
+        workload: Some(directory.0.path().join("trace")),
         ..Overrides::default()
     };
     let replay = Scenario::load(&example("scenarios/last-week.toml"), overrides).unwrap();
@@ -151,11 +151,11 @@ fn a_saved_application_does_its_work_at_its_old_width_without_its_old_wait() {
 /// The file is a reply of Apache YARN 3.5.0, as it came.
 #[test]
 fn a_reply_that_apache_yarn_wrote_is_replayed() {
-    let folder = with_trace("format = 'apps'", include_str!("apache-apps.json"));
-    let outcome = folder.play();
+    let directory = with_trace("format = 'apps'", include_str!("apache-apps.json"));
+    let outcome = directory.play();
     assert_eq!(spans(&outcome, "root.default"), [(0.0, 1.0)]);
     assert_eq!(spans(&outcome, "root.eng.etl"), [(2.308, 7.308); 2]);
-    let notes = folder.load().unwrap().notes;
+    let notes = directory.load().unwrap().notes;
     assert!(notes[1].contains("held nothing: 2 of 5"), "{notes:?}");
     assert!(notes[2].contains("hid them: 1 of 5"), "{notes:?}");
 }

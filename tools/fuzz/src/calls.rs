@@ -33,7 +33,7 @@ struct Cluster {
     client: Client,
     admin: Client,
     tracker: Client,
-    master: Client,
+    am: Client,
     heartbeat_id: i32,
     allocate_id: i32,
     calls: u32,
@@ -73,7 +73,7 @@ impl Cluster {
             client: connect(&addresses.client),
             admin: connect(&addresses.admin),
             tracker: connect(&addresses.tracker),
-            master: connect(&addresses.scheduler),
+            am: connect(&addresses.scheduler),
             heartbeat_id: 0,
             allocate_id: 0,
             calls: 0,
@@ -86,8 +86,8 @@ impl Cluster {
         };
         let report =
             send(&mut cluster.client, &asked).await.expect("it was accepted").application_report;
-        cluster.master.set_login(Login::Token((*report.am_rm_token).clone()));
-        send(&mut cluster.master, &wire::RegisterApplicationMasterRequest::new()).await;
+        cluster.am.set_login(Login::Token((*report.am_rm_token).clone()));
+        send(&mut cluster.am, &wire::RegisterApplicationMasterRequest::new()).await;
         cluster
     }
 
@@ -115,7 +115,7 @@ impl Cluster {
                 let mut request = wire::AllocateRequest::parse_from_bytes(bytes).ok()?;
                 request.response_id.get_or_insert(self.allocate_id);
                 self.calls += 1;
-                self.allocate_id = send(&mut self.master, &request).await?.response_id();
+                self.allocate_id = send(&mut self.am, &request).await?.response_id();
                 Some(())
             }
             3 => {
@@ -140,8 +140,8 @@ impl Cluster {
             15 => plain!(client, GetClusterNodesRequest),
             16 => plain!(client, GetQueueInfoRequest),
             17 => plain!(client, GetLabelsToNodesRequest),
-            18 => plain!(master, RegisterApplicationMasterRequest),
-            19 => plain!(master, FinishApplicationMasterRequest),
+            18 => plain!(am, RegisterApplicationMasterRequest),
+            19 => plain!(am, FinishApplicationMasterRequest),
             20 => plain!(admin, AddToClusterNodeLabelsRequest),
             21 => plain!(admin, RemoveFromClusterNodeLabelsRequest),
             22 => plain!(admin, ReplaceLabelsOnNodeRequest),

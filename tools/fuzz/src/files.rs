@@ -38,21 +38,22 @@ pub fn files(input: &[u8]) -> bool {
     if name == "container-executor.cfg" {
         return Config::parse(content).errors.is_empty();
     }
-    let folder = tempfile::tempdir().expect("there is room");
-    let write = |name, content: &[u8]| fs::write(folder.path().join(name), content).expect("room");
-    let place = folder.path().to_string_lossy();
+    let directory = tempfile::tempdir().expect("there is room");
+    let write =
+        |name, content: &[u8]| fs::write(directory.path().join(name), content).expect("room");
+    let place = directory.path().to_string_lossy();
     let keys: Vec<_> = keys.iter().map(|&(key, value)| (key, value.replace('@', &place))).collect();
     write("yarn-site.xml", to_xml(keys.iter().map(|(key, it)| (*key, it.as_str()))).as_bytes());
     write("capacity-scheduler.xml", to_xml(ONE_QUEUE).as_bytes());
     write(name, content);
-    is_usable(&Site::load_in(folder.path(), BTreeMap::new()))
+    is_usable(&Site::load_in(directory.path(), BTreeMap::new()))
 }
 
 /// The XML reader alone, which is far quicker than a whole directory.
 pub fn xml(input: &[u8]) -> bool {
-    let folder = tempfile::tempdir().expect("there is room");
-    fs::write(folder.path().join("file.xml"), input).expect("there is room");
-    spinnery_conf::xml::read(folder.path(), Path::new("file.xml")).is_ok()
+    let directory = tempfile::tempdir().expect("there is room");
+    fs::write(directory.path().join("file.xml"), input).expect("there is room");
+    spinnery_conf::xml::read(directory.path(), Path::new("file.xml")).is_ok()
 }
 
 pub fn xml_samples() -> Vec<Vec<u8>> {

@@ -1,6 +1,6 @@
 //! Hadoop's credentials files, and the identifiers of its tokens.
 
-use spinnery_protocol::security::{ContainerToken, Credentials, MasterKey, MasterToken, NodeToken};
+use spinnery_protocol::security::{AmRmToken, ContainerToken, Credentials, MasterKey, NmToken};
 use spinnery_records::{ContainerGrant, ContainerId, NodeId, ResourceTypes, Resources, Timestamp};
 
 use crate::calls::APPLICATION;
@@ -11,8 +11,8 @@ pub fn run(input: &[u8]) -> bool {
         assert_eq!(again.to_bytes(), credentials.to_bytes());
     });
     credentials.is_ok()
-        | MasterToken::parse(input).is_ok()
-        | NodeToken::parse(input).is_ok()
+        | AmRmToken::parse(input).is_ok()
+        | NmToken::parse(input).is_ok()
         | ContainerToken::parse(input, &ResourceTypes::default()).is_ok()
 }
 
@@ -26,15 +26,15 @@ pub fn samples() -> Vec<Vec<u8>> {
         resources: Resources::new(1024, 1),
         request: Default::default(),
         partition: "gpu".into(),
-        is_master: false,
+        is_am: false,
         version: 0,
         granted_at: Timestamp(1),
     };
     let container =
         ContainerToken { grant, expires_at: Timestamp(2), resource_manager_id: 3, log_rules: None };
     let tokens = [
-        MasterToken { attempt }.sign(&key),
-        NodeToken { attempt, node, user: user.into() }.sign(&key),
+        AmRmToken { attempt }.sign(&key),
+        NmToken { attempt, node, user: user.into() }.sign(&key),
         container.sign(&key, &ResourceTypes::default()),
     ];
     let credentials = Credentials {

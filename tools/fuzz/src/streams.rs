@@ -4,7 +4,7 @@ use bytes::BytesMut;
 use protobuf::Message;
 use spinnery_protocol::rpc::{Event, Router, Service, Session, next_call};
 use spinnery_protocol::security::digest::{Answer, Challenge};
-use spinnery_protocol::security::{MasterToken, Password};
+use spinnery_protocol::security::{AmRmToken, Password};
 use spinnery_protocol::wire::rpc_request_header::RpcKind;
 use spinnery_protocol::wire::rpc_sasl::SaslState;
 use spinnery_protocol::{Exception, enumeration, field, wire};
@@ -24,7 +24,7 @@ impl<const NEEDS_TOKEN: bool> Service for Port<NEEDS_TOKEN> {
     }
 
     fn admit_token(&self, identifier: &[u8]) -> Result<((), Password), Exception> {
-        MasterToken::parse(identifier).map(|_| ((), PASSWORD))
+        AmRmToken::parse(identifier).map(|_| ((), PASSWORD))
     }
 }
 

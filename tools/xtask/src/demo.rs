@@ -54,7 +54,7 @@ pub fn run() -> Result<()> {
         .spawn()
         .context("cannot start spinnery")?;
 
-    let log_file = cache::folder()?.join("demo.log");
+    let log_file = cache::directory()?.join("demo.log");
     let mut log = fs::File::create(&log_file)?;
     let started = Instant::now();
     let mut ahead = MILESTONES.to_vec();

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, bail, ensure};
 use compat_tests::build::cargo;
 use compat_tests::tools::output_of;
-use compat_tests::{Tally, workspace_folder};
+use compat_tests::{Tally, workspace_directory};
 
 const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=3 \
     -Cllvm-args=-sanitizer-coverage-inline-8bit-counters -Cllvm-args=-sanitizer-coverage-pc-table \
@@ -24,32 +24,32 @@ pub struct Fuzz {
 impl Fuzz {
     pub fn run(self, tally: &mut Tally) -> Result<()> {
         let (root, host) =
-            (workspace_folder(), format!("{}-unknown-linux-gnu", std::env::consts::ARCH));
-        let folder = root.join("target/fuzzing");
+            (workspace_directory(), format!("{}-unknown-linux-gnu", std::env::consts::ARCH));
+        let directory = root.join("target/fuzzing");
         // With a target named, build scripts are spared the coverage flags.
         let mut build = cargo();
         build.args(["build", "--package=spinnery-fuzz", "--features=libfuzzer-sys"]);
-        build.args(["--profile=fuzz", "--target", &host, "--target-dir"]).arg(&folder);
+        build.args(["--profile=fuzz", "--target", &host, "--target-dir"]).arg(&directory);
         ensure!(build.env("RUSTFLAGS", COVERAGE).status()?.success(), "the fuzzer did not build");
 
-        let dictionary = folder.join("keys.dict");
+        let dictionary = directory.join("keys.dict");
         fs::write(&dictionary, words(&fs::read_to_string(root.join("docs/keys.md"))?))?;
-        let program = folder.join(&host).join("fuzz/fuzzer");
+        let program = directory.join(&host).join("fuzz/fuzzer");
         let names = output_of(Command::new(&program).env_remove("FUZZ_TARGET"))?;
         let all: Vec<String> = String::from_utf8(names)?.lines().map(String::from).collect();
         if let Some(unknown) = self.targets.iter().find(|target| !all.contains(target)) {
             bail!("{unknown:?} is no target; there are {}", all.join(", "));
         }
         for target in if self.targets.is_empty() { &all } else { &self.targets } {
-            let corpus = folder.join("corpus").join(target);
+            let corpus = directory.join("corpus").join(target);
             fs::create_dir_all(&corpus)?;
             let mut fuzzer = Command::new(&program);
-            fuzzer.current_dir(&folder).env("FUZZ_TARGET", target).env("FUZZ_CORPUS", &corpus);
+            fuzzer.current_dir(&directory).env("FUZZ_TARGET", target).env("FUZZ_CORPUS", &corpus);
             fuzzer.arg(format!("-max_total_time={}", self.seconds));
             fuzzer.args(["-timeout=30", "-max_len=8192", "-print_final_stats=1"]);
             fuzzer.args(["files", "keys"].contains(&&**target).then_some("-dict=keys.dict"));
             let status = fuzzer.arg(corpus).status()?;
-            let finding = format!("{status}; the input is in {}", folder.display());
+            let finding = format!("{status}; the input is in {}", directory.display());
             tally.report(target, (!status.success()).then_some(finding).as_slice());
         }
         Ok(())

@@ -13,7 +13,7 @@ use crate::programs::Programs;
 pub fn run(tally: &mut Tally) -> Result<()> {
     let programs = Programs::build()?;
     output_of(cargo().arg("build-portable-executor"))?;
-    let target = programs.executor.ancestors().nth(2).context("the target folder is unknown")?;
+    let target = programs.executor.ancestors().nth(2).context("the target directory is unknown")?;
     let executor = target.join("portable/container-executor");
 
     let mut readelf = Command::new("readelf");

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use compat_tests::build::{cargo, spinnery_as_tested};
 use compat_tests::java::{self, Java};
 use compat_tests::tools::{Tool, output_of};
-use compat_tests::{Options, Tally, cache, downloads, hadoop_home, workspace_folder};
+use compat_tests::{Options, Tally, cache, downloads, hadoop_home, workspace_directory};
 
 use crate::{guest, package, portable};
 
@@ -46,7 +46,7 @@ pub fn lint(tally: &mut Tally) -> Result<()> {
     let clippy = ["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny=warnings"];
     step(tally, "clippy", cargo().args(clippy))?;
     let carried = tracked_files(&["*.java", ":!compat-tests/"])?;
-    let carried: Vec<_> = carried.iter().map(|file| workspace_folder().join(file)).collect();
+    let carried: Vec<_> = carried.iter().map(|file| workspace_directory().join(file)).collect();
     let compiled = Java::prepare().and_then(|_| java::lint(&carried));
     tally.report("javac", compiled.err().map(|error| format!("{error:#}")).as_slice());
 
@@ -122,7 +122,7 @@ fn linter(program: &str, pins: &str) -> Result<Command> {
         output_of(Command::new(entry.join("bin/pip")).args(install).arg(requirements)).map(drop)
     })?;
     let mut command = Command::new(environment.join("bin").join(program));
-    command.current_dir(workspace_folder());
+    command.current_dir(workspace_directory());
     Ok(command)
 }
 
@@ -136,7 +136,7 @@ fn script_linter(program: &str) -> Result<Command> {
         output_of(Tool::NPM.command()?.current_dir(entry).args(install)).map(drop)
     })?;
     let mut command = Command::new(packages.join("node_modules/.bin").join(program));
-    command.current_dir(workspace_folder());
+    command.current_dir(workspace_directory());
     Ok(command)
 }
 
@@ -144,7 +144,7 @@ fn script_linter(program: &str) -> Result<Command> {
 fn tracked_files(patterns: &[&str]) -> Result<Vec<String>> {
     let listing = output_of(
         Command::new("git")
-            .current_dir(workspace_folder())
+            .current_dir(workspace_directory())
             .args(["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"])
             .args(patterns),
     )?;

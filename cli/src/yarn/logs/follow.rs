@@ -49,7 +49,7 @@ pub fn follow(sources: &mut Sources, printer: &mut Printer) -> Outcome {
         sources.refresh()?;
     }
     if !follower.is_at_start {
-        // A master goes on writing for a moment after it has unregistered.
+        // An AM goes on writing for a moment after it has unregistered.
         sleep(PAUSE * 2);
     }
 

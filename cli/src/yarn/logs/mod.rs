@@ -44,9 +44,9 @@ pub struct Logs {
     #[arg(long = "containerId", value_name = "ID", group = "action")]
     container: Option<ContainerId>,
 
-    /// Those of the masters of these attempts: ALL, numbers from 1, or -1 for the latest
+    /// Those of the AMs of these attempts: ALL, numbers from 1, or -1 for the latest
     #[arg(long = "am", value_name = "A,B", num_args = 1..)]
-    masters: Vec<String>,
+    ams: Vec<String>,
 
     /// Those on this node
     #[arg(long = "nodeAddress", value_name = "HOST:PORT")]
@@ -140,10 +140,10 @@ impl Action for Logs {
             complain("Logs are not available right now.");
             return Ok(REFUSED);
         }
-        if !self.masters.is_empty() {
-            sources.choose_masters(&self.masters, self.follow)?;
+        if !self.ams.is_empty() {
+            sources.choose_ams(&self.ams, self.follow)?;
         }
-        if java::items(&self.masters).any(|word| word.eq_ignore_ascii_case("ALL")) {
+        if java::items(&self.ams).any(|word| word.eq_ignore_ascii_case("ALL")) {
             out.say("\nSpecified ALL for -am option. Printed logs for all am containers.");
         }
         let mut printer = Printer::new(out, self.out.clone());

@@ -22,21 +22,21 @@ pub struct Printer {
     is_json: bool,
     out: Box<dyn Write>,
     /// Where each container gets a file.
-    folder: Option<PathBuf>,
+    directory: Option<PathBuf>,
     begun: HashSet<PathBuf>,
     /// While following: the file whose news came last.
     latest: Option<(ContainerId, String)>,
 }
 
 impl Printer {
-    pub fn new(output: Output, folder: Option<PathBuf>) -> Self {
+    pub fn new(output: Output, directory: Option<PathBuf>) -> Self {
         let stdout = BufWriter::new(io::stdout().lock());
         let out: Box<dyn Write> = if io::stdout().is_terminal() {
             Box::new(Tamed::new(stdout))
         } else {
             Box::new(stdout)
         };
-        Printer { is_json: output.json, out, folder, begun: HashSet::new(), latest: None }
+        Printer { is_json: output.json, out, directory, begun: HashSet::new(), latest: None }
     }
 
     pub fn print_from_node(
@@ -124,13 +124,13 @@ impl Printer {
     }
 
     fn turn_to(&mut self, log: &Log) -> Result<(), Unwritable> {
-        let Some(folder) = &self.folder else { return Ok(()) };
-        let folder = folder.join(file_name_of(&log.node));
-        let path = folder.join(log.container.to_string());
+        let Some(directory) = &self.directory else { return Ok(()) };
+        let directory = directory.join(file_name_of(&log.node));
+        let path = directory.join(log.container.to_string());
         let is_first = self.begun.insert(path.clone());
         let mut options = File::options();
         options.write(true).create(true).truncate(is_first).append(!is_first);
-        let file = fs::create_dir_all(folder).and_then(|()| options.open(&path));
+        let file = fs::create_dir_all(directory).and_then(|()| options.open(&path));
         let named = |error| Unwritable(io::Error::other(format!("{}: {error}", path.display())));
         self.out = Box::new(file.map_err(named)?);
         Ok(())

@@ -20,7 +20,7 @@ use crate::yarn::{REFUSED, Remote, application, container, java};
 
 pub const PAUSE: Duration = Duration::from_millis(500);
 /// How long after an application's end its uploads are waited for.
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(30);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 const NODES_AT_ONCE: usize = 32;
 
 pub struct Sources<'a> {
@@ -83,16 +83,16 @@ impl<'a> Sources<'a> {
         Ok(())
     }
 
-    pub fn choose_masters(&mut self, words: &[String], waits: bool) -> anyhow::Result<()> {
+    pub fn choose_ams(&mut self, words: &[String], waits: bool) -> anyhow::Result<()> {
         let id = self.choice.application;
-        let masters = loop {
+        let ams = loop {
             let mut attempts =
                 self.remote.attempts(id).context("cannot tell which are the masters")?;
             attempts.sort_by_key(|attempt| attempt.application_attempt_id.decode());
-            let masters = attempts.iter().filter_map(|attempt| attempt.am_container_id.as_ref());
-            let masters: Vec<_> = masters.map(wire::ContainerId::decode).collect();
-            if !masters.is_empty() || !waits || self.has_ended() {
-                break masters;
+            let ams = attempts.iter().filter_map(|attempt| attempt.am_container_id.as_ref());
+            let ams: Vec<_> = ams.map(wire::ContainerId::decode).collect();
+            if !ams.is_empty() || !waits || self.has_ended() {
+                break ams;
             }
             sleep(PAUSE);
             self.refresh()?;
@@ -101,16 +101,16 @@ impl<'a> Sources<'a> {
         for word in java::items(words) {
             let index = match word.parse::<isize>() {
                 _ if word.eq_ignore_ascii_case("ALL") => {
-                    chosen.extend(&masters);
+                    chosen.extend(&ams);
                     continue;
                 }
-                Ok(-1) => masters.len().saturating_sub(1),
+                Ok(-1) => ams.len().saturating_sub(1),
                 Ok(number @ 1..) => number.unsigned_abs() - 1,
                 _ => bail!("-am takes ALL, -1 and numbers from 1, and not {word:?}"),
             };
-            let count = masters.len();
+            let count = ams.len();
             let too_few = || format!("-am {word}: {id} has had {count} masters in containers");
-            chosen.insert(*masters.get(index).with_context(too_few)?);
+            chosen.insert(*ams.get(index).with_context(too_few)?);
         }
         (self.choice.attempt, self.choice.containers) = (None, Some(chosen));
         Ok(())
@@ -193,7 +193,7 @@ impl<'a> Sources<'a> {
                     | LogAggregationStatus::LOG_RUNNING_WITH_FAILURE
             );
             let has_run = report.launch_time() > 0 || report.unmanaged_application();
-            if !is_under_way || !has_run || age.max(start.elapsed()) > UPLOAD_PATIENCE {
+            if !is_under_way || !has_run || age.max(start.elapsed()) > UPLOAD_TIMEOUT {
                 break;
             }
             sleep(PAUSE);

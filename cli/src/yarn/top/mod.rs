@@ -140,8 +140,9 @@ impl Top {
 
     fn watch(&self, remote: &mut Remote) -> Outcome {
         let (mut snapshot, mut view, mut fault) = (self.look(remote)?, View::default(), None);
-        // While the keyboard is being read nothing but a key may end this, or the terminal stays raw.
-        remote.patience = Some(Duration::ZERO);
+        // While the keyboard is being read nothing but a key may end this, or the terminal stays
+        // raw.
+        remote.timeout = Some(Duration::ZERO);
         let (read_next, keys) = keyboard();
         let mut due = Instant::now() + self.pause();
         loop {

@@ -189,7 +189,7 @@ async fn a_default_store_is_found_though_its_node_record_is_damaged() {
 #[tokio::test]
 async fn an_account_gets_a_store_in_its_home_or_else_wherever_it_can_write() {
     let Some(host) = Host::without_cgroups() else { return };
-    let closed = host.bed.folder("closed", &host.bed.job_user);
+    let closed = host.bed.directory("closed", &host.bed.job_user);
     spinnery_testbed::set_mode(&closed, 0o755);
     let site = || host.site().unset(".recovery.dir").set("hadoop.tmp.dir", closed.display());
     let mut rig = site().start_with(host.command()).await;
@@ -197,7 +197,7 @@ async fn an_account_gets_a_store_in_its_home_or_else_wherever_it_can_write() {
     let id = rig.start_ready(&Job::script(IDLE)).await;
 
     rig.kill().await;
-    let home = host.bed.folder("home", &host.bed.nodemanager);
+    let home = host.bed.directory("home", &host.bed.nodemanager);
     rig.daemon.site.change("hadoop.tmp.dir", "/tmp/hadoop-${user.name}");
     let command = || {
         let mut command = host.command();
@@ -210,7 +210,7 @@ async fn an_account_gets_a_store_in_its_home_or_else_wherever_it_can_write() {
     assert!(!rig.local("nm-recovery").exists());
 
     rig.kill().await;
-    let state = host.bed.folder("state", &host.bed.nodemanager);
+    let state = host.bed.directory("state", &host.bed.nodemanager);
     rig.daemon.site.change("spinnery.state.dir", state.display());
     rig.restart(command()).await;
     assert_eq!((names_in(&in_home).len(), names_in(&state.join("nodemanager")).len()), (0, 1));

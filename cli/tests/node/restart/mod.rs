@@ -90,7 +90,7 @@ async fn containers_outlive_a_kill(mut rig: Rig, command: impl Fn() -> std::proc
 }
 
 #[tokio::test]
-async fn containers_are_taken_back_however_deep_the_local_folder() {
+async fn containers_are_taken_back_however_deep_the_local_directory() {
     let site = site();
     let deep = site.path(&"deep/".repeat(30));
     containers_outlive_a_kill(site.set(".local-dirs", deep.display()).start().await, Site::command)
@@ -116,13 +116,13 @@ async fn under_supervision_containers_outlive_sigterm_but_not_a_dismissal() {
     assert_eq!(registered(&rig), [(id, 256)]);
     rig.manager.books().next_reply.node_action = enumeration(NodeAction::SHUTDOWN);
     assert!(rig.daemon.exit().await.success());
-    assert!(!lifeline.is_held() && !rig.work_folder(id).exists());
+    assert!(!lifeline.is_held() && !rig.work_directory(id).exists());
 }
 
 #[tokio::test]
 async fn tokens_stay_good_and_spent_ones_stay_spent() {
     let mut rig = site().start().await;
-    let (job, mut old_master) = (Job::script("true"), rig.client(ATTEMPT));
+    let (job, mut old_am) = (Job::script("true"), rig.client(ATTEMPT));
     let (running, spent) = (rig.start(&Job::script(IDLE)).await, rig.grant(job.size));
     rig.try_start(rig.sign(&spent), &job).await.unwrap();
     rig.ended(spent.grant.id).await;
@@ -144,8 +144,8 @@ async fn tokens_stay_good_and_spent_ones_stay_spent() {
     let stop =
         wire::StopContainersRequest { container_id: vec![running.into()], ..Default::default() };
     // Its first call may only find that its connection has gone.
-    let _ = old_master.call(&wire::StopContainersRequest::default()).await;
-    assert_eq!(old_master.call(&stop).await.unwrap().succeeded_requests.len(), 1);
+    let _ = old_am.call(&wire::StopContainersRequest::default()).await;
+    assert_eq!(old_am.call(&stop).await.unwrap().succeeded_requests.len(), 1);
     assert_has(&rig.try_start(rig.sign(&spent), &job).await.unwrap_err().message, "relaunch");
     rig.try_start(unused, &job).await.unwrap();
     let mut ancient = rig.grant(job.size);
@@ -271,7 +271,7 @@ async fn the_cache_is_kept_with_its_users_and_without_its_drafts() {
     rig.daemon.site.change(".localizer.cache.cleanup.interval-ms", 20);
     rig.restart(Site::command()).await;
     until("the unused copy is gone", || names_in(&rig.local("filecache")).is_empty()).await;
-    assert_eq!(fs::read_to_string(rig.work_folder(user).join("PRIVATE")).unwrap(), "kept ");
+    assert_eq!(fs::read_to_string(rig.work_directory(user).join("PRIVATE")).unwrap(), "kept ");
     rig.stop(user).await;
     until("the other is too", || names_in(&rig.local("usercache/alice/filecache")).is_empty())
         .await;

@@ -59,7 +59,7 @@ async fn a_launch_context_is_stored_only_while_it_can_still_be_launched() {
 
 /// A site with the default executor, and the directory of a ResourceManager's store.
 fn shared_account(host: &Host) -> (Site, PathBuf) {
-    let managers = host.bed.folder("resourcemanager", &host.bed.nodemanager);
+    let managers = host.bed.directory("resourcemanager", &host.bed.nodemanager);
     fs::write(managers.join("state.redb"), SECRET).unwrap();
     let site = host.site().unset(".container-executor.class");
     (site.set("spinnery.resourcemanager.store.dir", managers.display()), managers)
@@ -142,7 +142,7 @@ async fn hiding_leaves_a_job_its_account_its_groups_and_its_neighbours() {
     let pid = rig.output(neighbour)["ready".len()..].trim().to_owned();
     let script = format!("id -un && touch {}/made && readlink /proc/{pid}/cwd", shared.display());
     let expected =
-        format!("{}\n{}\n", host.bed.nodemanager.name, rig.work_folder(neighbour).display());
+        format!("{}\n{}\n", host.bed.nodemanager.name, rig.work_directory(neighbour).display());
     assert_eq!(rig.output_of(&Job::script(&script)).await, expected);
     let made = fs::metadata(shared.join("made")).unwrap();
     assert_eq!((made.uid(), made.gid()), (host.bed.nodemanager.uid, EXTRA_GROUP));

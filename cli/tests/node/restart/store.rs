@@ -12,10 +12,10 @@ use spinnery_testbed::set_mode;
 use super::{IDLE, holding, registered, site};
 use crate::rig::{ATTEMPT, Host, Job, Lifeline, Rig, Site, assert_has, names_in, until};
 
-fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
-    names_in(folder)
+fn contents(directory: &Path) -> BTreeMap<String, Vec<u8>> {
+    names_in(directory)
         .into_iter()
-        .map(|it| (it.clone(), fs::read(folder.join(it)).unwrap()))
+        .map(|it| (it.clone(), fs::read(directory.join(it)).unwrap()))
         .collect()
 }
 
@@ -64,7 +64,7 @@ async fn a_store_is_private_has_one_user_and_a_newer_one_is_left_untouched() {
 #[tokio::test]
 async fn a_store_of_another_owner_is_refused() {
     let Some(host) = Host::without_cgroups() else { return };
-    let theirs = host.bed.folder("theirs", &host.bed.job_user);
+    let theirs = host.bed.directory("theirs", &host.bed.job_user);
     fs::create_dir(theirs.join("spinnery")).unwrap();
     set_mode(&theirs, 0o755);
     set_mode(&theirs.join("spinnery"), 0o755);
@@ -99,7 +99,7 @@ async fn damaged_records_are_set_aside_and_the_rest_is_taken_back() {
     }
     assert_eq!(fs::read(rig.store().join("damaged.keys")).unwrap(), b"");
     assert_has(&health_report(&rig), "is damaged, and the log names 4 more");
-    assert!(rig.work_folder(sound).exists());
+    assert!(rig.work_directory(sound).exists());
     assert_eq!(rig.stop(sound).await.exit_status.0, -105);
 }
 
@@ -175,8 +175,8 @@ async fn without_its_store_a_node_ends_what_still_runs_and_starts_empty() {
         rig.restart(Site::command()).await;
         assert!(registered(&rig).is_empty() && !lifeline.is_held());
         assert_eq!(health_report(&rig).contains("local is gone"), !is_turned_off);
-        until("the old folders are gone", || names_in(&rig.local("")).len() == 3).await;
-        assert!(!rig.work_folder(id).exists());
+        until("the old directories are gone", || names_in(&rig.local("")).len() == 3).await;
+        assert!(!rig.work_directory(id).exists());
     }
 }
 
@@ -207,7 +207,7 @@ async fn copies_are_not_trusted_after_a_reboot_or_a_run_without_the_store() {
     until("the old copy is gone", || names_in(&rig.local("filecache")).len() == 1).await;
 
     rig.kill().await;
-    // As a release without a store leaves the folder.
+    // As a release without a store leaves the directory.
     fs::remove_file(rig.local("nmPrivate/store")).unwrap();
     spoil(&rig.local("filecache"));
     rig.restart(Site::command()).await;

@@ -16,7 +16,7 @@ keys! {
         "Submissions beyond this are refused. Queues divide it by their capacities.";
     EACH_APPLICATIONS: Int = "yarn.scheduler.capacity.global-queue-max-application",
         "The default of a queue's `maximum-applications`.";
-    EACH_MASTER_FRACTION: Float = "yarn.scheduler.capacity.maximum-am-resource-percent" or "0.1",
+    EACH_AM_FRACTION: Float = "yarn.scheduler.capacity.maximum-am-resource-percent" or "0.1",
         "The default of the queue's key.";
     EACH_RUNNING: Int = "yarn.scheduler.capacity.max-parallel-apps",
         "The default of the queue's key.";
@@ -116,7 +116,7 @@ keys! {
         "How many times the leaf's guarantee one user may hold; -1 for no limit.";
     USER_WEIGHT: Float = "yarn.scheduler.capacity.<queue>.user-settings.<user>.weight",
         "Scales one user's limit. Inherited.";
-    MASTER_FRACTION: Float = "yarn.scheduler.capacity.<queue>.maximum-am-resource-percent",
+    AM_FRACTION: Float = "yarn.scheduler.capacity.<queue>.maximum-am-resource-percent",
         "The fraction of a leaf that application masters may hold.";
     APPLICATIONS: Int = "yarn.scheduler.capacity.<queue>.maximum-applications",
         "Submissions to a leaf beyond this are refused.";
@@ -155,7 +155,7 @@ keys! {
     LABEL_MAXIMUM: Text =
         "yarn.scheduler.capacity.<queue>.accessible-node-labels.<label>.maximum-capacity",
         "As `maximum-capacity`, likewise.";
-    LABEL_MASTER_FRACTION: Float =
+    LABEL_AM_FRACTION: Float =
         "yarn.scheduler.capacity.<queue>.accessible-node-labels.<label>.maximum-am-resource-percent",
         "As `maximum-am-resource-percent`, likewise.";
     MANAGED: Flag = "yarn.scheduler.capacity.<queue>.auto-create-child-queue.enabled",

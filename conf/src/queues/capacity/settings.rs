@@ -16,7 +16,7 @@ use crate::{Reader, quoted};
 #[derive(Clone, Copy)]
 pub struct Defaults {
     pub creation_depth: i32,
-    pub master_fraction: f32,
+    pub am_fraction: f32,
     user_factor: f32,
     user_percent: f32,
     applications: Option<u32>,
@@ -26,10 +26,10 @@ pub struct Defaults {
 impl Defaults {
     pub fn read(reader: &mut Reader) -> Self {
         let applications = reader.optional(&EACH_APPLICATIONS).filter(|&each| each > 0);
-        let master_fraction = reader.get(&EACH_MASTER_FRACTION);
-        warn_unless_fraction(reader, EACH_MASTER_FRACTION.name, master_fraction);
+        let am_fraction = reader.get(&EACH_AM_FRACTION);
+        warn_unless_fraction(reader, EACH_AM_FRACTION.name, am_fraction);
         Defaults {
-            master_fraction,
+            am_fraction,
             user_factor: reader.get(&EACH_USER_FACTOR),
             creation_depth: reader.get(&EACH_DEPTH),
             user_percent: reader.get(&EACH_USER_PERCENT),
@@ -40,7 +40,7 @@ impl Defaults {
 
     /// Such a leaf often has one user and a tiny guarantee, so Hadoop lifts these two limits.
     pub fn for_flexible_leaves(self) -> Self {
-        Defaults { master_fraction: 1.0, user_factor: -1.0, ..self }
+        Defaults { am_fraction: 1.0, user_factor: -1.0, ..self }
     }
 }
 

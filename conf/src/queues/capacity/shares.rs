@@ -143,17 +143,17 @@ impl TreeReader<'_> {
                 self.reader.warn(&setting.key, message);
             }
         }
-        let fraction = self.master_fraction(queue, scope, label);
+        let fraction = self.am_fraction(queue, scope, label);
         if has_label {
-            share.master_fraction = fraction;
+            share.am_fraction = fraction;
         } else {
-            queue.spec.master_fraction = fraction.or(Some(self.defaults.master_fraction.max(0.0)));
+            queue.spec.am_fraction = fraction.or(Some(self.defaults.am_fraction.max(0.0)));
         }
         share
     }
 
-    fn master_fraction(&mut self, queue: &Queue, scope: &Scope, label: &str) -> Option<f32> {
-        let key = if label.is_empty() { &MASTER_FRACTION } else { &LABEL_MASTER_FRACTION };
+    fn am_fraction(&mut self, queue: &Queue, scope: &Scope, label: &str) -> Option<f32> {
+        let key = if label.is_empty() { &AM_FRACTION } else { &LABEL_AM_FRACTION };
         let Setting { key, value } = scope.setting(self.reader, key, label)?;
         if !queue.is_leaf() && !scope.is_template() {
             self.reader.warn(&key, FOR_LEAVES);

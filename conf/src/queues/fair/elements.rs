@@ -141,7 +141,7 @@ pub fn fraction(text: &str) -> Result<f32, String> {
 }
 
 /// `None` is -1, for no limit.
-pub fn master_share(text: &str) -> Result<Option<f32>, String> {
+pub fn am_share(text: &str) -> Result<Option<f32>, String> {
     number(text).map(|share| (share != -1.0).then(|| share.clamp(0.0, 1.0)))
 }
 

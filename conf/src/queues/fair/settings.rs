@@ -59,9 +59,8 @@ impl TreeReader<'_> {
         let reader = &mut *self.reader;
         spec.maximum_running =
             fields.get(reader, &["maxRunningApps"], elements::count).or(spec.maximum_running);
-        spec.master_fraction = fields
-            .get(reader, &["maxAMShare"], elements::master_share)
-            .unwrap_or(spec.master_fraction);
+        spec.am_fraction =
+            fields.get(reader, &["maxAMShare"], elements::am_share).unwrap_or(spec.am_fraction);
         for (tag, list) in [
             ("aclSubmitApps", &mut spec.acls.submit),
             ("aclAdministerApps", &mut spec.acls.administer),

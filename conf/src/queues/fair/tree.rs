@@ -106,8 +106,8 @@ impl<'a> TreeReader<'a> {
             .map(|(policy, element)| elements::with_parameters(reader, element, policy));
         unset.ordering = policy.unwrap_or(Ordering::Fair { size_based_weight });
         unset.maximum_running = top.get(reader, &["queueMaxAppsDefault"], elements::count);
-        let share = top.get(reader, &["queueMaxAMShareDefault"], elements::master_share);
-        unset.master_fraction = share.unwrap_or(unset.master_fraction);
+        let share = top.get(reader, &["queueMaxAMShareDefault"], elements::am_share);
+        unset.am_fraction = share.unwrap_or(unset.am_fraction);
         if let Some(maximum) =
             top.get(reader, &["queueMaxResourcesDefault"], |it| elements::maximum(it, self.types))
         {

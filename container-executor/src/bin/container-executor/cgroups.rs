@@ -22,9 +22,9 @@ const V2_MAGIC: u32 = 0x6367_7270;
 /// systemd would move a unit of that name into the group, and so into the caller's power.
 const UNIT_SUFFIXES: [&str; 6] = ["slice", "service", "scope", "socket", "mount", "swap"];
 
-/// A folder that is known to be on cgroupfs.
+/// A directory that is known to be on cgroupfs.
 pub struct Cgroup {
-    folder: OwnedFd,
+    directory: OwnedFd,
     path: PathBuf,
     is_v2: bool,
 }
@@ -36,17 +36,17 @@ impl Cgroup {
         Cgroup::verify(paths::open_pinned(path), path)?.require_callers()
     }
 
-    fn verify(folder: io::Result<OwnedFd>, path: &Path) -> Result<Cgroup> {
-        let folder = folder.doing(Code::Cgroup, "open the cgroup", path)?;
-        let magic = fstatfs(&folder).doing(Code::Cgroup, "examine", path)?.f_type as u32;
+    fn verify(directory: io::Result<OwnedFd>, path: &Path) -> Result<Cgroup> {
+        let directory = directory.doing(Code::Cgroup, "open the cgroup", path)?;
+        let magic = fstatfs(&directory).doing(Code::Cgroup, "examine", path)?.f_type as u32;
         if magic != V1_MAGIC && magic != V2_MAGIC {
             return Err(Code::Cgroup.because(format!("{} is not a cgroup", path.display())));
         }
-        Ok(Cgroup { folder, path: path.to_owned(), is_v2: magic == V2_MAGIC })
+        Ok(Cgroup { directory, path: path.to_owned(), is_v2: magic == V2_MAGIC })
     }
 
     fn require_callers(self) -> Result<Cgroup> {
-        paths::require_callers(&self.folder, &self.path, Code::Cgroup).map(|_| self)
+        paths::require_callers(&self.directory, &self.path, Code::Cgroup).map(|_| self)
     }
 
     /// Moves this process in. On v2 that takes the right to write in a common ancestor.
@@ -63,7 +63,7 @@ impl Cgroup {
 
     /// On v2, a group has only the controllers that its parent passes down.
     fn pass_controllers_down(&self, config: &Config) {
-        let device = |name| statat(&self.folder, name, AtFlags::empty()).map(|it| it.st_dev);
+        let device = |name| statat(&self.directory, name, AtFlags::empty()).map(|it| it.st_dev);
         let is_top = matches!((device("."), device("..")), (Ok(own), Ok(above)) if own != above);
         // Any other group may be some service's, which root must not change at the caller's word.
         let is_open_to_yarn = is_top || config.cgroup_root.as_ref() == Some(&self.path);
@@ -76,7 +76,7 @@ impl Cgroup {
     }
 
     fn file(&self, name: &str, access: OFlags) -> io::Result<File> {
-        paths::open_at(&self.folder, name, access | OFlags::NOFOLLOW).map(File::from)
+        paths::open_at(&self.directory, name, access | OFlags::NOFOLLOW).map(File::from)
     }
 
     fn write(&self, name: &str, text: &str) -> io::Result<()> {
@@ -120,14 +120,14 @@ fn provide(config: &Config, path: &Path) -> Result<Cgroup> {
         Err(failure) if failure.errno == Some(Errno::NOENT) => provide(config, above)?,
         parent => parent?,
     };
-    let folder = if is_unit {
-        paths::open_subfolder(&parent.folder, name)
+    let directory = if is_unit {
+        paths::open_subdirectory(&parent.directory, name)
             .map_err(|_| io::Error::other("it is missing, and such a name is systemd's to make"))
     } else {
         // The kernel gives a group's files to whoever makes it.
-        sys::provide_folder(&parent.folder, name, getuid(), Mode::from_raw_mode(0o755))
+        sys::provide_directory(&parent.directory, name, getuid(), Mode::from_raw_mode(0o755))
     };
-    let group = Cgroup::verify(folder, path)?.require_callers()?;
+    let group = Cgroup::verify(directory, path)?.require_callers()?;
     if parent.is_v2 {
         parent.pass_controllers_down(config);
     }
@@ -160,7 +160,8 @@ pub fn mount(config: &Config, Mount { controllers, path }: &Mount) -> Result<()>
     mounted.doing(Code::Other, &format!("mount {controllers} at"), path)
 }
 
-/// The caller can make folders in what is mounted, so it must not cover one that the system reads.
+/// The caller can make directories in what is mounted, so it must not cover one that the system
+/// reads.
 fn open_mount_point(config: &Config, controllers: &str, path: &Path) -> Result<OwnedFd> {
     let refuse = |why: &str| Err(Code::Command.because(format!("{} {why}", path.display())));
     let (above, name) = split(path)?;
@@ -170,7 +171,7 @@ fn open_mount_point(config: &Config, controllers: &str, path: &Path) -> Result<O
     if config.cgroup_root.as_ref().is_some_and(|root| root != above) {
         return refuse(&format!("is not in the root that [cgroups] names in {FILE_NAME}"));
     }
-    let place = match paths::open_pinned(above).and_then(|it| paths::open_subfolder(it, name)) {
+    let place = match paths::open_pinned(above).and_then(|it| paths::open_subdirectory(it, name)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             return refuse(&format!("is missing; run: mkdir -p {}", quoted(path)));
         }

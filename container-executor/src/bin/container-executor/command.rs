@@ -66,7 +66,7 @@ pub enum Command {
 }
 
 pub struct Application {
-    /// Who submitted it, which only names a folder.
+    /// Who submitted it, which only names a directory.
     pub user: String,
     pub id: String,
 }
@@ -164,7 +164,7 @@ fn text(word: &OsStr) -> Result<&str> {
     word.to_str().ok_or_else(|| not(word, "UTF-8"))
 }
 
-/// A user's name, which must also be fit to name one folder.
+/// A user's name, which must also be fit to name one directory.
 fn name(word: &OsStr) -> Result<String> {
     let name = text(word)?;
     let is_fit = !matches!(name, "" | "." | "..")

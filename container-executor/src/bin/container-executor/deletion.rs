@@ -1,4 +1,4 @@
-//! Deleting inside a job's folders.
+//! Deleting inside a job's directories.
 
 use std::collections::HashMap;
 use std::ffi::CString;
@@ -12,8 +12,8 @@ use spinnery_container_executor::config::{Config, LOCAL_DIRS, LOG_DIRS};
 use spinnery_container_executor::remove;
 
 use crate::command::{Disks, is_application_id};
+use crate::directories::{USERCACHE, open_disk};
 use crate::failure::{Code, Doing, Result};
-use crate::folders::{USERCACHE, open_disk};
 
 /// What a NodeManager renames the last run's `usercache` to, before a number.
 const OLD_USERCACHE: &str = "usercache_DEL_";
@@ -33,7 +33,7 @@ enum Kind {
 }
 
 impl Kind {
-    /// How many names lead from a disk to the top of a job's folder.
+    /// How many names lead from a disk to the top of a job's directory.
     fn depth(self) -> usize {
         if self == Kind::Local { 2 } else { 1 }
     }
@@ -48,7 +48,7 @@ impl Kind {
     }
 }
 
-/// Opens the disks that `paths` are on. Unless each is in a job's folder, none is deleted.
+/// Opens the disks that `paths` are on. Unless each is in a job's directory, none is deleted.
 pub fn verify<'a>(
     config: &Config,
     disks: &'a Disks,
@@ -58,7 +58,7 @@ pub fn verify<'a>(
     for path in paths {
         let (disk, kind, relative) = locate(disks, path).ok_or_else(|| {
             let path = path.display();
-            Code::Command.because(format!("{path} is not in a job's folder on the given disks"))
+            Code::Command.because(format!("{path} is not in a job's directory on the given disks"))
         })?;
         by_disk.entry((disk, kind)).or_default().push(relative);
     }
@@ -102,7 +102,7 @@ fn delete(disk: &OwnedFd, kind: Kind, relative: &Path) -> io::Result<()> {
     for name in relative.parent().into_iter().flatten() {
         parent = match remove::unlock(parent.as_fd(), &CString::new(name.as_bytes())?) {
             Err(Errno::NOENT) => return Ok(()),
-            folder => folder?,
+            directory => directory?,
         };
     }
     let name = CString::new(relative.file_name().unwrap_or_default().as_bytes())?;

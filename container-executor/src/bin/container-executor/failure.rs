@@ -16,12 +16,12 @@ pub enum Code {
     Exec = 7,
     Signal = 8,
     NoProcess = 9,
-    UserFolder = 20,
+    UserDirectory = 20,
     BinaryPermissions = 22,
     Config = 24,
     Cgroup = 27,
     FeatureOff = 32,
-    LogFolder = 36,
+    LogDirectory = 36,
     /// Hadoop's -1: a refused user, or a failure to delete or to mount.
     Other = 255,
 }

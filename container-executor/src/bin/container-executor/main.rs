@@ -7,7 +7,7 @@
 //! are the ones that the caller owns and, if the cfg names any, are among the named ones.
 //!
 //! After the checks in [`execute`] it has only the caller's rights. Each exception is a call of
-//! `sys::acting_as`, `sys::provide_folder` or `sys::become_for_good`:
+//! `sys::acting_as`, `sys::provide_directory` or `sys::become_for_good`:
 //!
 //! - As root it reads the cfg and `/proc`, looks accounts up, moves itself into one of YARN's
 //!   cgroups, passes `cpu` and `memory` down from the top v2 group or the cfg's `root`, and mounts
@@ -27,8 +27,8 @@ mod accounts;
 mod cgroups;
 mod command;
 mod deletion;
+mod directories;
 mod failure;
-mod folders;
 mod paths;
 mod setup;
 mod signals;
@@ -71,7 +71,7 @@ fn execute() -> Result<()> {
             let user = accounts::admit(config, &run_as)?;
             let cgroups = cgroups.iter().map(|path| Cgroup::open(config, path));
             let cgroups = cgroups.collect::<Result<Vec<_>>>()?;
-            folders::prepare(&setup, &disks, &application, &user)?;
+            directories::prepare(&setup, &disks, &application, &user)?;
             cgroups.iter().try_for_each(Cgroup::join)?;
             sys::become_for_good(&user, user.uid)?;
             match exec(program)? {}

@@ -16,15 +16,15 @@ use crate::failure::{Code, Doing, Result, quoted};
 /// Linux's own limit.
 const MAX_LINKS: usize = 40;
 
-pub fn open_at(folder: impl AsFd, name: impl AsRef<Path>, flags: OFlags) -> io::Result<OwnedFd> {
-    Ok(openat(folder, name.as_ref(), flags | OFlags::CLOEXEC, Mode::empty())?)
+pub fn open_at(directory: impl AsFd, name: impl AsRef<Path>, flags: OFlags) -> io::Result<OwnedFd> {
+    Ok(openat(directory, name.as_ref(), flags | OFlags::CLOEXEC, Mode::empty())?)
 }
 
-pub fn open_subfolder(parent: impl AsFd, name: impl AsRef<OsStr>) -> io::Result<OwnedFd> {
+pub fn open_subdirectory(parent: impl AsFd, name: impl AsRef<OsStr>) -> io::Result<OwnedFd> {
     open_at(parent, name.as_ref(), OFlags::DIRECTORY | OFlags::NOFOLLOW)
 }
 
-/// Resolves an absolute path one name at a time, and shows `inspect` each folder, link and file
+/// Resolves an absolute path one name at a time, and shows `inspect` each directory, link and file
 /// on the way. The descriptor only marks the place: it cannot be read.
 pub fn walk(
     path: &Path,
@@ -61,7 +61,7 @@ pub fn step(from: &Path, name: &OsStr) -> PathBuf {
     }
 }
 
-/// Opens a folder by a path whose links are all root's, so that it is where its name says.
+/// Opens a directory by a path whose links are all root's, so that it is where its name says.
 pub fn open_pinned(path: &Path) -> io::Result<OwnedFd> {
     let place = walk(path, |place, status| match kind(status) {
         FileType::Symlink if status.st_uid != 0 => {
@@ -69,7 +69,7 @@ pub fn open_pinned(path: &Path) -> io::Result<OwnedFd> {
         }
         _ => Ok(()),
     })?;
-    open_subfolder(place, ".")
+    open_subdirectory(place, ".")
 }
 
 /// A path to what is already open, for the calls that take no descriptor.
@@ -81,8 +81,8 @@ pub fn kind(status: &Stat) -> FileType {
     FileType::from_raw_mode(status.st_mode)
 }
 
-pub fn require_callers(folder: &OwnedFd, path: &Path, code: Code) -> Result<Stat> {
-    let status = fstat(folder).doing(code, "examine", path)?;
+pub fn require_callers(directory: &OwnedFd, path: &Path, code: Code) -> Result<Stat> {
+    let status = fstat(directory).doing(code, "examine", path)?;
     let (owner, caller, path) = (status.st_uid, getuid().as_raw(), quoted(path));
     if owner != caller {
         return Err(code.because(format!(

@@ -13,9 +13,9 @@ use crate::{accounts, paths, sys};
 
 const SELF: &str = "/proc/self/exe";
 
-/// Absolute, or relative to the binary's real folder.
+/// Absolute, or relative to the binary's real directory.
 const CONF_DIR: &str = match option_env!("CONTAINER_EXECUTOR_CONF_DIR") {
-    Some(folder) => folder,
+    Some(directory) => directory,
     None => "../etc/hadoop",
 };
 
@@ -55,13 +55,13 @@ impl Faults {
 }
 
 fn cfg_path(binary: &Path) -> PathBuf {
-    let (mut folder, mut rest) = (paths::step(binary, "..".as_ref()), Path::new(CONF_DIR));
-    // Taken off here, so that the binary's own folder does not count among the cfg's.
+    let (mut directory, mut rest) = (paths::step(binary, "..".as_ref()), Path::new(CONF_DIR));
+    // Taken off here, so that the binary's own directory does not count among the cfg's.
     while let Ok(after) = rest.strip_prefix("..") {
-        folder.pop();
+        directory.pop();
         rest = after;
     }
-    folder.join(rest).join(FILE_NAME)
+    directory.join(rest).join(FILE_NAME)
 }
 
 fn read_config(cfg: &Path, faults: &mut Faults) -> Option<Config> {
@@ -86,7 +86,7 @@ fn read_config(cfg: &Path, faults: &mut Faults) -> Option<Config> {
 fn read_protected(cfg: &Path, faults: &mut Faults) -> io::Result<Vec<u8>> {
     let mut seen = Vec::new();
     let place = paths::walk(cfg, |path, status| {
-        // A link is as safe as the folder that holds it.
+        // A link is as safe as the directory that holds it.
         if paths::kind(status) != FileType::Symlink && !seen.iter().any(|it| it == path) {
             seen.push(path.to_owned());
             check_only_root_writes(path, status, faults);
@@ -109,7 +109,7 @@ fn check_only_root_writes(path: &Path, status: &Stat, faults: &mut Faults) {
     let (mode, name) = (Mode::from_raw_mode(status.st_mode), quoted(path));
     if status.st_uid != 0 {
         let found = format!("owned by uid {}", status.st_uid);
-        let wanted = "owned by root, like the cfg and every folder above it";
+        let wanted = "owned by root, like the cfg and every directory above it";
         faults.add(path, &found, wanted, &format!("chown root {name}"));
     }
     if mode.intersects(Mode::WGRP | Mode::WOTH) {

@@ -72,11 +72,11 @@ fn act_as(uid: Uid) {
     }
 }
 
-/// Opens a subfolder, first making it if need be, as `owner`, who may lack the right to.
+/// Opens a subdirectory, first making it if need be, as `owner`, who may lack the right to.
 ///
-/// The folder is born its owner's. Were root to make it and then give it away, whoever can write
+/// The directory is born its owner's. Were root to make it and then give it away, whoever can write
 /// in `parent` could slip in something else to be given.
-pub fn provide_folder(
+pub fn provide_directory(
     parent: &OwnedFd,
     name: &OsStr,
     owner: Uid,
@@ -87,7 +87,7 @@ pub fn provide_folder(
         sets.effective = CapabilitySet::DAC_OVERRIDE;
         set_capabilities(None, sets)?;
         match mkdirat(parent, name, mode) {
-            Ok(()) | Err(Errno::EXIST) => paths::open_subfolder(parent, name),
+            Ok(()) | Err(Errno::EXIST) => paths::open_subdirectory(parent, name),
             Err(error) => Err(error.into()),
         }
     })

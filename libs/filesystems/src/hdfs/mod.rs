@@ -136,7 +136,7 @@ impl Store for Hdfs {
         Ok(Box::new(FileWriter::create(self, path, mode)?))
     }
 
-    fn make_folders(&self, path: &str, mode: u32) -> io::Result<()> {
+    fn make_directories(&self, path: &str, mode: u32) -> io::Result<()> {
         let response = self.call(&wire::MkdirsRequest {
             src: Some(path.into()),
             masked: permission(mode),
@@ -192,7 +192,7 @@ fn permission(mode: u32) -> MessageField<wire::FsPermission> {
 fn status_of(name: String, status: &wire::HdfsFileStatus) -> Status {
     Status {
         name,
-        is_folder: status.file_type == Some(FileType::IS_DIR.into()),
+        is_directory: status.file_type == Some(FileType::IS_DIR.into()),
         bytes: status.length(),
         modified_ms: status.modification_time().cast_signed(),
         // The higher bits say whether it has an ACL, or is encrypted or erasure-coded.

@@ -1,6 +1,6 @@
 use spinnery_records::{
-    ApplicationState, AttemptState, ContainerState, FinalStatus, LogStatus, NodeState, Signal,
-    Visibility,
+    ApplicationState, AttemptState, ContainerState, FinalStatus, LogAggregationStatus, NodeState,
+    Signal, Visibility,
 };
 
 use crate::wire;
@@ -55,7 +55,7 @@ both_ways! {
         Rebooted = NS_REBOOTED,
         Shutdown = NS_SHUTDOWN,
     }
-    LogStatus, wire::LogAggregationStatus {
+    LogAggregationStatus, wire::LogAggregationStatus {
         Disabled = LOG_DISABLED,
         NotStarted = LOG_NOT_START,
         Running = LOG_RUNNING,

@@ -1,9 +1,9 @@
-use spinnery_records::{LogReport, LogRules};
+use spinnery_records::{LogAggregationContext, LogAggregationReport};
 
 use crate::{Exception, enumeration, field, known, wire};
 
-impl From<&LogRules> for wire::LogAggregationContext {
-    fn from(rules: &LogRules) -> Self {
+impl From<&LogAggregationContext> for wire::LogAggregationContext {
+    fn from(rules: &LogAggregationContext) -> Self {
         wire::LogAggregationContext {
             include_pattern: rules.include.clone(),
             exclude_pattern: rules.exclude.clone(),
@@ -18,8 +18,8 @@ impl From<&LogRules> for wire::LogAggregationContext {
 
 impl wire::LogAggregationContext {
     /// As in `LogAggregationContextPBImpl`, an absent field does not take the schema's default.
-    pub fn decode(&self) -> LogRules {
-        LogRules {
+    pub fn decode(&self) -> LogAggregationContext {
+        LogAggregationContext {
             include: self.include_pattern.clone(),
             exclude: self.exclude_pattern.clone(),
             rolled_include: self.rolled_logs_include_pattern.clone(),
@@ -30,8 +30,8 @@ impl wire::LogAggregationContext {
     }
 }
 
-impl From<&LogReport> for wire::LogAggregationReport {
-    fn from(report: &LogReport) -> Self {
+impl From<&LogAggregationReport> for wire::LogAggregationReport {
+    fn from(report: &LogAggregationReport) -> Self {
         wire::LogAggregationReport {
             application_id: field(report.application),
             log_aggregation_status: enumeration(report.status),
@@ -42,8 +42,8 @@ impl From<&LogReport> for wire::LogAggregationReport {
 }
 
 impl wire::LogAggregationReport {
-    pub fn decode(&self) -> Result<LogReport, Exception> {
-        Ok(LogReport {
+    pub fn decode(&self) -> Result<LogAggregationReport, Exception> {
+        Ok(LogAggregationReport {
             application: self.application_id.decode(),
             status: known(self.log_aggregation_status)?.into(),
             diagnostics: self.diagnostics.clone().unwrap_or_default(),

@@ -16,7 +16,7 @@ use crate::security::Password;
 use crate::wire::rpc_response_header::RpcErrorCode;
 use crate::{Call, Exception, ExceptionClass, Malformed};
 
-/// About 200,000 asks. A master that names every host of a very large cluster has a quarter of that.
+/// About 200,000 asks. An AM that names every host of a very large cluster has a quarter of that.
 const MAX_REQUEST_PARTS: usize = 1_000_000;
 
 /// Whom a connection without a token says that it speaks for. Nothing proves it.

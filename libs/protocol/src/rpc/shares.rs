@@ -1,4 +1,4 @@
-//! What one user or master may have of a port, so that a flood from one delays no other.
+//! What one user or AM may have of a port, so that a flood from one delays no other.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Once, PoisonError, Weak};

@@ -11,7 +11,7 @@ mod tokens;
 
 pub use credentials::{Credentials, CredentialsError, read_token, write_bytes, write_length};
 pub use keys::{KeyRing, MasterKey, Password};
-pub use tokens::{ContainerToken, MasterToken, NodeToken};
+pub use tokens::{AmRmToken, ContainerToken, NmToken};
 
 fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];

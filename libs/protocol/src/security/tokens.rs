@@ -7,22 +7,22 @@ use std::sync::Arc;
 
 use protobuf::Message;
 use spinnery_records::{
-    AttemptId, ContainerGrant, LogRules, NodeId, RequestKey, ResourceTypes, Timestamp,
+    AttemptId, ContainerGrant, LogAggregationContext, NodeId, RequestKey, ResourceTypes, Timestamp,
 };
 
 use super::MasterKey;
 use crate::wire::container_token_identifier::ContainerType;
 use crate::{Exception, ExceptionClass, Typed, address, enumeration, field, wire};
 
-/// Lets an application master speak for its attempt at the ResourceManager.
+/// Lets an ApplicationMaster speak for its attempt at the ResourceManager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MasterToken {
+pub struct AmRmToken {
     pub attempt: AttemptId,
 }
 
-/// Lets an application master connect to one NodeManager.
+/// Lets an ApplicationMaster connect to one NodeManager.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeToken {
+pub struct NmToken {
     pub attempt: AttemptId,
     pub node: NodeId,
     pub user: Arc<str>,
@@ -35,10 +35,10 @@ pub struct ContainerToken {
     pub expires_at: Timestamp,
     /// Tells one run of the ResourceManager from the next.
     pub resource_manager_id: i64,
-    pub log_rules: Option<Arc<LogRules>>,
+    pub log_rules: Option<Arc<LogAggregationContext>>,
 }
 
-impl MasterToken {
+impl AmRmToken {
     pub const KIND: &str = "YARN_AM_RM_TOKEN";
 
     pub fn sign(&self, key: &MasterKey) -> wire::Token {
@@ -52,11 +52,11 @@ impl MasterToken {
 
     pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
         let identifier: wire::AMRMTokenIdentifier = parse(identifier, Self::KIND)?;
-        Ok((MasterToken { attempt: identifier.app_attempt_id.decode() }, identifier.key_id()))
+        Ok((AmRmToken { attempt: identifier.app_attempt_id.decode() }, identifier.key_id()))
     }
 }
 
-impl NodeToken {
+impl NmToken {
     pub const KIND: &str = "NMToken";
 
     pub fn sign(&self, key: &MasterKey) -> wire::Token {
@@ -72,7 +72,7 @@ impl NodeToken {
 
     pub fn parse(identifier: &[u8]) -> Result<(Self, i32), Exception> {
         let identifier: wire::NMTokenIdentifier = parse(identifier, Self::KIND)?;
-        let token = NodeToken {
+        let token = NmToken {
             attempt: identifier.app_attempt_id.decode(),
             node: identifier.node_id.decode().map_err(|_| unreadable(Self::KIND))?,
             user: identifier.app_submitter().into(),
@@ -103,7 +103,7 @@ impl ContainerToken {
                 .map(wire::LogAggregationContext::from)
                 .into(),
             node_label_expression: Some(String::from(&*grant.partition)),
-            container_type: enumeration(if grant.is_master {
+            container_type: enumeration(if grant.is_am {
                 ContainerType::APPLICATION_MASTER
             } else {
                 ContainerType::TASK
@@ -128,7 +128,7 @@ impl ContainerToken {
                 request_id: identifier.allocation_request_id(),
             },
             partition: identifier.node_label_expression().into(),
-            is_master: identifier.container_type == enumeration(ContainerType::APPLICATION_MASTER),
+            is_am: identifier.container_type == enumeration(ContainerType::APPLICATION_MASTER),
             version: identifier.version().cast_unsigned(),
             granted_at: Timestamp::from_i64(identifier.creation_time()),
         };
@@ -181,7 +181,7 @@ mod tests {
             resources: Resources::new(64, 1),
             request: RequestKey { priority: Priority(7), request_id: 9 },
             partition: "".into(),
-            is_master: false,
+            is_am: false,
             version: 0,
             granted_at: Timestamp(10),
         };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use spinnery_protocol::rpc::{CallError, ClaimedUser, Client, Login, Router, Server, Service};
-use spinnery_protocol::security::{MasterKey, MasterToken, Password};
+use spinnery_protocol::security::{AmRmToken, MasterKey, Password};
 use spinnery_protocol::{Exception, ExceptionClass, field, wire};
 use spinnery_records::{ApplicationId, AttemptId};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -40,9 +40,9 @@ impl Service for ForUsers {
 }
 
 /// Answers with the caller's attempt.
-struct ForMasters(MasterKey);
+struct ForAms(MasterKey);
 
-impl Service for ForMasters {
+impl Service for ForAms {
     type Caller = AttemptId;
     const NEEDS_TOKEN: bool = true;
 
@@ -58,7 +58,7 @@ impl Service for ForMasters {
     }
 
     fn admit_token(&self, identifier: &[u8]) -> Result<(AttemptId, Password), Exception> {
-        Ok((MasterToken::parse(identifier)?.0.attempt, self.0.password(identifier)))
+        Ok((AmRmToken::parse(identifier)?.0.attempt, self.0.password(identifier)))
     }
 }
 
@@ -162,11 +162,11 @@ async fn a_user_is_known_by_a_short_and_plain_name() {
 #[tokio::test]
 async fn only_the_holder_of_a_signed_token_is_admitted() {
     let key = MasterKey::generate();
-    let address = serve(ForMasters(key.clone())).await;
+    let address = serve(ForAms(key.clone())).await;
     let register = async |login| {
         Client::new(address, login).call(&wire::RegisterApplicationMasterRequest::new()).await
     };
-    let signed_by = |key| Login::Token(MasterToken { attempt: ATTEMPT }.sign(key));
+    let signed_by = |key| Login::Token(AmRmToken { attempt: ATTEMPT }.sign(key));
 
     assert_eq!(register(signed_by(&key)).await.unwrap().queue(), ATTEMPT.to_string());
     assert_eq!(refusal(register(signed_by(&MasterKey::generate())).await), ExceptionClass::SASL);

@@ -6,7 +6,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
-use super::Visit;
+use super::PageRequest;
 use super::assets::{ICON, SCRIPT, STYLE};
 use super::visit::USER;
 
@@ -47,7 +47,7 @@ impl Page {
 }
 
 impl Frame {
-    pub fn around(&self, visit: &Visit, page: Page) -> Response {
+    pub fn around(&self, visit: &PageRequest, page: Page) -> Response {
         // Applications' scripts come from this address too, so `'self'` would admit them.
         let (Ok(high), Ok(low)) = (getrandom::u64(), getrandom::u64()) else {
             return StatusCode::INTERNAL_SERVER_ERROR.into_response();
@@ -92,7 +92,7 @@ impl Frame {
         (page.status, headers, Html(with_visible_controls(&document.0))).into_response()
     }
 
-    fn bar(&self, visit: &Visit, section: &str) -> Markup {
+    fn bar(&self, visit: &PageRequest, section: &str) -> Markup {
         let home = self.menu.first().map_or("/", |(_, address)| address);
         html! {
             header.top {

@@ -9,4 +9,4 @@ mod visit;
 
 pub use assets::routes;
 pub use frame::{Frame, Page};
-pub use visit::{Visit, encode};
+pub use visit::{PageRequest, encode};

@@ -7,7 +7,7 @@ use std::ops::Range;
 use maud::{Markup, Render, html};
 use spinnery_records::{ContainerUsage, ExitStatus};
 
-use super::Visit;
+use super::PageRequest;
 use super::figures::{NONE, count, memory};
 
 pub const ROWS_PER_PAGE: usize = 50;
@@ -82,7 +82,7 @@ pub fn ending(status: ExitStatus) -> Markup {
         ExitStatus::PREEMPTED => ("waits", "preempted"),
         ExitStatus::EXCEEDED_VIRTUAL_MEMORY => ("bad", "over its virtual memory"),
         ExitStatus::EXCEEDED_PHYSICAL_MEMORY => ("bad", "over its memory"),
-        ExitStatus::KILLED_BY_MASTER => ("over", "stopped by its master"),
+        ExitStatus::KILLED_BY_AM => ("over", "stopped by its master"),
         ExitStatus::KILLED_BY_RESOURCE_MANAGER => ("over", "stopped by the cluster"),
         ExitStatus::KILLED_AFTER_APPLICATION_ENDED => ("over", "ended with its application"),
         ExitStatus::EXCESS_LOGS => ("bad", "too many logs"),
@@ -159,11 +159,11 @@ pub struct Paging {
 }
 
 impl Paging {
-    pub fn of(visit: &Visit) -> Self {
+    pub fn of(visit: &PageRequest) -> Self {
         Paging::by(visit, "page", ROWS_PER_PAGE)
     }
 
-    pub fn by(visit: &Visit, parameter: &'static str, size: usize) -> Self {
+    pub fn by(visit: &PageRequest, parameter: &'static str, size: usize) -> Self {
         let number = visit.get(parameter).and_then(|text| text.parse::<u32>().ok());
         Paging { parameter, number: number.unwrap_or(1).max(1) as usize, size }
     }
@@ -183,7 +183,7 @@ impl Paging {
     }
 
     /// `along` are parameters for every page but the first.
-    pub fn links(self, visit: &Visit, found: usize, along: &[(&str, &str)]) -> Markup {
+    pub fn links(self, visit: &PageRequest, found: usize, along: &[(&str, &str)]) -> Markup {
         let Range { start, end } = self.rows();
         let link = |number: usize| {
             let text = number.to_string();
@@ -216,7 +216,7 @@ mod tests {
     fn pages_cover_a_list_once_and_say_whether_more_follow() {
         let list: Vec<usize> = (0..100).collect();
         let page = |query: &str| {
-            let visit = Visit::at(&format!("/list?{query}").parse().unwrap()).unwrap();
+            let visit = PageRequest::at(&format!("/list?{query}").parse().unwrap()).unwrap();
             let paging = Paging::of(&visit);
             let found = &list[..paging.needs().min(list.len())];
             (paging.cut(found), paging.links(&visit, found.len(), &[]).0.contains("Next"))

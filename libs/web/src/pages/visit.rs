@@ -14,7 +14,7 @@ const MAX_QUERY_BYTES: usize = 4096;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 #[derive(Clone)]
-pub struct Visit {
+pub struct PageRequest {
     path: String,
     parameters: Vec<(String, String)>,
 }
@@ -24,15 +24,15 @@ pub fn encode(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
 }
 
-impl<State: Sync> FromRequestParts<State> for Visit {
+impl<State: Sync> FromRequestParts<State> for PageRequest {
     type Rejection = (StatusCode, String);
 
     async fn from_request_parts(request: &mut Parts, _: &State) -> Result<Self, Self::Rejection> {
-        Visit::at(&request.uri)
+        PageRequest::at(&request.uri)
     }
 }
 
-impl Visit {
+impl PageRequest {
     pub fn at(uri: &Uri) -> Result<Self, (StatusCode, String)> {
         if uri.query().is_some_and(|query| query.len() > MAX_QUERY_BYTES) {
             let reason = format!("A page's query may have {MAX_QUERY_BYTES} bytes.\n");
@@ -42,7 +42,10 @@ impl Visit {
             .map_err(|fault| (fault.status(), fault.body_text()))?;
         parameters.retain(|(_, value)| !value.trim().is_empty());
         // With a second slash, a link to this page would name another host.
-        Ok(Visit { path: format!("/{}", uri.path().trim_start_matches(['/', '\\'])), parameters })
+        Ok(PageRequest {
+            path: format!("/{}", uri.path().trim_start_matches(['/', '\\'])),
+            parameters,
+        })
     }
 
     /// Java's `HttpURLConnection` also asks for `text/html`, but only browsers add XHTML.
@@ -107,8 +110,8 @@ fn join<'a>(address: impl Display, pairs: impl Iterator<Item = (&'a str, &'a str
 mod tests {
     use super::*;
 
-    fn visit(address: &str) -> Visit {
-        Visit::at(&address.parse().unwrap()).unwrap()
+    fn visit(address: &str) -> PageRequest {
+        PageRequest::at(&address.parse().unwrap()).unwrap()
     }
 
     #[test]
@@ -130,14 +133,14 @@ mod tests {
     #[test]
     fn an_overlong_query_is_refused() {
         let address = format!("/?search={}", "a".repeat(MAX_QUERY_BYTES)).parse().unwrap();
-        assert_eq!(Visit::at(&address).err().unwrap().0, StatusCode::URI_TOO_LONG);
+        assert_eq!(PageRequest::at(&address).err().unwrap().0, StatusCode::URI_TOO_LONG);
     }
 
     #[test]
     fn a_java_program_is_no_browser() {
         let asks = |accept: &str| {
             let headers = HeaderMap::from_iter([(header::ACCEPT, accept.parse().unwrap())]);
-            Visit::is_from_browser(&headers)
+            PageRequest::is_from_browser(&headers)
         };
         assert!(asks("text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"));
         assert!(!asks("text/html, image/gif, image/jpeg, */*; q=0.2") && !asks("*/*"));

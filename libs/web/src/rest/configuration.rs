@@ -5,24 +5,25 @@ use axum::response::{IntoResponse, Response};
 use spinnery_conf::{RestSettings, ShownProperty};
 use tokio::task::spawn_blocking;
 
-use super::{Document, Fault, Format, Parameters, Value};
-use crate::callers::Visitor;
+use super::{Document, Format, Parameters, RestError, Value};
+use crate::callers::RestCaller;
 use crate::fields;
 
 pub async fn answer(
     settings: RestSettings,
-    visitor: &Visitor,
+    visitor: &RestCaller,
     headers: &HeaderMap,
     parameters: &Parameters,
-) -> Result<Response, Fault> {
+) -> Result<Response, RestError> {
     visitor.name_under(&settings.viewers)?;
-    let mut properties =
-        spawn_blocking(move || settings.shown_properties()).await.map_err(Fault::unavailable)?;
+    let mut properties = spawn_blocking(move || settings.shown_properties())
+        .await
+        .map_err(RestError::unavailable)?;
     let wanted = parameters.one("name");
     if let Some(name) = wanted {
         properties.retain(|property| property.name == name);
         if properties.is_empty() {
-            return Err(Fault::not_found(format_args!("Property {name} not found")));
+            return Err(RestError::not_found(format_args!("Property {name} not found")));
         }
     }
     let format = match parameters.one("format") {

@@ -10,7 +10,7 @@ use super::Document;
 use crate::fields;
 
 #[derive(Debug)]
-pub struct Fault {
+pub struct RestError {
     status: StatusCode,
     class: &'static str,
     message: String,
@@ -18,9 +18,9 @@ pub struct Fault {
 
 macro_rules! faults {
     ($($name:ident: $status:ident, $class:literal;)*) => {
-        impl Fault {$(
+        impl RestError {$(
             pub fn $name(message: impl Display) -> Self {
-                Fault { status: StatusCode::$status, class: $class, message: message.to_string() }
+                RestError { status: StatusCode::$status, class: $class, message: message.to_string() }
             }
         )*}
     };
@@ -39,13 +39,13 @@ faults! {
     unavailable: SERVICE_UNAVAILABLE, "org.apache.hadoop.ipc.RetriableException";
 }
 
-impl Fault {
+impl RestError {
     pub fn no_route(path: &str) -> Self {
-        Fault::not_found(format_args!("There is no REST route {path:.200}"))
+        RestError::not_found(format_args!("There is no REST route {path:.200}"))
     }
 
     pub fn unsupported(feature: &str) -> Self {
-        Fault::not_implemented(format_args!("Spinnery does not support {feature}"))
+        RestError::not_implemented(format_args!("Spinnery does not support {feature}"))
     }
 
     /// For the routes whose answers are plain text too.
@@ -54,15 +54,15 @@ impl Fault {
     }
 }
 
-impl Display for Fault {
+impl Display for RestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for RestError {}
 
-impl IntoResponse for Fault {
+impl IntoResponse for RestError {
     fn into_response(self) -> Response {
         let content = fields! {
             "exception": self.class.rsplit('.').next(),
@@ -73,10 +73,10 @@ impl IntoResponse for Fault {
     }
 }
 
-pub fn application_id(text: &str) -> Result<ApplicationId, Fault> {
+pub fn application_id(text: &str) -> Result<ApplicationId, RestError> {
     text.parse().map_err(|_| match text.starts_with("application_") {
-        true => Fault::bad_request(format_args!("Invalid ApplicationId: {text}")),
-        false => Fault::bad_request(format_args!(
+        true => RestError::bad_request(format_args!("Invalid ApplicationId: {text}")),
+        false => RestError::bad_request(format_args!(
             "Invalid ApplicationId prefix: {text}. \
              The valid ApplicationId should start with prefix application"
         )),

@@ -11,43 +11,43 @@ use quick_xml::escape::unescape;
 use quick_xml::events::Event;
 use serde_json::{Map, Value};
 
-use super::{Fault, Format};
+use super::{Format, RestError};
 
 const MAX_BODY_BYTES: usize = 1024 * 1024;
 const MAX_XML_DEPTH: usize = 32;
-const BODY_PATIENCE: Duration = Duration::from_secs(60);
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// An object, or a value within one. XML's root element is the object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Input(Value);
 
 impl<S: Sync> FromRequest<S> for Input {
-    type Rejection = Fault;
+    type Rejection = RestError;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, Fault> {
+    async fn from_request(request: Request, _: &S) -> Result<Self, RestError> {
         let declared = request.headers().get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
         let is_xml = declared.is_some_and(|kind| kind.to_ascii_lowercase().contains("xml"));
         let reading = axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES);
-        let bytes = (tokio::time::timeout(BODY_PATIENCE, reading).await)
-            .map_err(|_| Fault::too_slow("The body did not come within a minute"))?
+        let bytes = (tokio::time::timeout(BODY_TIMEOUT, reading).await)
+            .map_err(|_| RestError::too_slow("The body did not come within a minute"))?
             .map_err(|_| {
-                Fault::too_large(format_args!("A body may have {MAX_BODY_BYTES} bytes at most"))
+                RestError::too_large(format_args!("A body may have {MAX_BODY_BYTES} bytes at most"))
             })?;
         Input::parse(&bytes, if is_xml { Format::Xml } else { Format::Json })
     }
 }
 
 impl Input {
-    pub(super) fn parse(bytes: &[u8], format: Format) -> Result<Self, Fault> {
+    pub(super) fn parse(bytes: &[u8], format: Format) -> Result<Self, RestError> {
         let text =
-            str::from_utf8(bytes).map_err(|_| Fault::bad_request("The body is not UTF-8"))?;
+            str::from_utf8(bytes).map_err(|_| RestError::bad_request("The body is not UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}');
         let (name, parsed) = match format {
             Format::Json => ("JSON", serde_json::from_str(text).map_err(|it| it.to_string())),
             Format::Xml => ("XML", read_xml(text).map_err(|it| it.to_string())),
         };
         parsed.map(Input).map_err(|cause| {
-            Fault::bad_request(format_args!("The body is not valid {name}: {cause}"))
+            RestError::bad_request(format_args!("The body is not valid {name}: {cause}"))
         })
     }
 
@@ -67,46 +67,47 @@ impl Input {
         }
     }
 
-    pub fn text(&self, name: &str) -> Result<Option<String>, Fault> {
+    pub fn text(&self, name: &str) -> Result<Option<String>, RestError> {
         self.part(name).map(|part| part.into_text(name)).transpose()
     }
 
-    pub fn texts(&self, name: &str) -> Result<Vec<String>, Fault> {
+    pub fn texts(&self, name: &str) -> Result<Vec<String>, RestError> {
         self.each(name).into_iter().map(|item| item.into_text(name)).collect()
     }
 
     /// A number, a name, or `true` or `false`, less the white space around it.
-    pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, Fault> {
+    pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, RestError> {
         let parse = |text: String| {
             let refusal = format_args!("{text:.100} is not a valid value for {name}");
             let text = text.trim();
             // A script that works a size out often ends up with 1024.0.
             let whole = text.strip_suffix(".0").unwrap_or(text);
-            text.parse().or_else(|_| whole.parse()).map_err(|_| Fault::bad_request(refusal))
+            text.parse().or_else(|_| whole.parse()).map_err(|_| RestError::bad_request(refusal))
         };
         self.text(name)?.map(parse).transpose()
     }
 
-    pub fn required<T: FromStr>(&self, name: &str) -> Result<T, Fault> {
-        self.parsed(name)?.ok_or_else(|| Fault::bad_request(format_args!("The body lacks {name}")))
+    pub fn required<T: FromStr>(&self, name: &str) -> Result<T, RestError> {
+        self.parsed(name)?
+            .ok_or_else(|| RestError::bad_request(format_args!("The body lacks {name}")))
     }
 
     /// The keys of a Java map, each with its entry, whose other field is `value`.
-    pub fn entries(&self, name: &str) -> Result<Vec<(String, Input)>, Fault> {
+    pub fn entries(&self, name: &str) -> Result<Vec<(String, Input)>, RestError> {
         let Some(map) = self.part(name) else { return Ok(Vec::new()) };
         if map.0.is_array() || map.0.as_object().is_some_and(|it| it.keys().any(|it| it != "entry"))
         {
             let form = r#"{"entry": [{"key": ..., "value": ...}]}"#;
-            return Err(Fault::bad_request(format_args!("{name} must have the form {form}")));
+            return Err(RestError::bad_request(format_args!("{name} must have the form {form}")));
         }
         map.each("entry").into_iter().map(|entry| Ok((entry.required("key")?, entry))).collect()
     }
 
-    fn into_text(self, name: &str) -> Result<String, Fault> {
+    fn into_text(self, name: &str) -> Result<String, RestError> {
         match self.0 {
             Value::String(text) => Ok(text),
             plain @ (Value::Number(_) | Value::Bool(_)) => Ok(plain.to_string()),
-            _ => Err(Fault::bad_request(format_args!("{name} must be a single, plain value"))),
+            _ => Err(RestError::bad_request(format_args!("{name} must be a single, plain value"))),
         }
     }
 }

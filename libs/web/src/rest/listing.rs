@@ -5,7 +5,7 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 
-use super::{Fault, Format, Value, XML_DECLARATION};
+use super::{Format, RestError, Value, XML_DECLARATION};
 
 pub struct Listing {
     format: Format,
@@ -31,10 +31,10 @@ impl Listing {
     pub async fn answer<Cursor, Reading>(
         mut self,
         read_after: impl Fn(Option<Cursor>) -> Reading + Send + 'static,
-    ) -> Result<Response, Fault>
+    ) -> Result<Response, RestError>
     where
         Cursor: Send + 'static,
-        Reading: Future<Output = Result<(Vec<Value>, Option<Cursor>), Fault>> + Send + 'static,
+        Reading: Future<Output = Result<(Vec<Value>, Option<Cursor>), RestError>> + Send + 'static,
     {
         let content_type = [(header::CONTENT_TYPE, self.format.content_type())];
         let first = read_after(None);
@@ -46,7 +46,7 @@ impl Listing {
         let rest = stream::try_unfold((self, cursor), move |(mut listing, cursor)| {
             let reading = cursor.map(|cursor| read_after(Some(cursor)));
             async move {
-                let Some(reading) = reading else { return Ok::<_, Fault>(None) };
+                let Some(reading) = reading else { return Ok::<_, RestError>(None) };
                 let (items, cursor) = reading.await?;
                 let page = listing.write(&items, cursor.is_none());
                 Ok(Some((page, (listing, cursor))))

@@ -1,5 +1,5 @@
-//! Hadoop's REST conventions. A handler returns a [`Document`] or a [`Fault`], and the layer that
-//! [`api`] adds writes it in the format that the caller accepts.
+//! Hadoop's REST conventions. A handler returns a [`Document`] or a [`RestError`], and the layer
+//! that [`api`] adds writes it in the format that the caller accepts.
 
 pub mod configuration;
 mod fault;
@@ -19,7 +19,7 @@ use axum::routing::MethodRouter;
 use axum::{Extension, Router};
 use spinnery_records::Timestamp;
 
-pub use fault::{Fault, application_id};
+pub use fault::{RestError, application_id};
 pub use input::Input;
 pub use listing::Listing;
 pub use value::{SUBCLASS, Value, text};
@@ -71,7 +71,7 @@ pub struct Document {
     content: Value,
 }
 
-pub type Answer = Result<Document, Fault>;
+pub type Answer = Result<Document, RestError>;
 
 impl Document {
     pub fn named(root: &'static str, content: Value) -> Self {
@@ -136,7 +136,7 @@ async fn write_documents(request: Request, next: Next) -> Response {
             response = StatusCode::OK.into_response();
         }
         StatusCode::METHOD_NOT_ALLOWED => {
-            response = Fault::not_allowed("HTTP 405 Method Not Allowed").into_response();
+            response = RestError::not_allowed("HTTP 405 Method Not Allowed").into_response();
         }
         _ => {}
     }
@@ -177,9 +177,9 @@ impl Parameters {
 }
 
 impl<S: Sync> FromRequestParts<S> for Parameters {
-    type Rejection = Fault;
+    type Rejection = RestError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Fault> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, RestError> {
         Ok(Parameters::of(&parts.uri))
     }
 }

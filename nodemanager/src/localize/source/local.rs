@@ -18,7 +18,7 @@ pub struct LocalSource {
 }
 
 impl LocalSource {
-    /// Opens a file or a folder. A pipe or a device might never end.
+    /// Opens a file or a directory. A pipe or a device might never end.
     pub fn open(path: PathBuf, is_public: bool) -> io::Result<Self> {
         let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
         let file = match OpenOptions::new().read(true).custom_flags(flags).open(&path) {
@@ -30,7 +30,7 @@ impl LocalSource {
         };
         let metadata = file.metadata()?;
         if !metadata.is_file() && !metadata.is_dir() {
-            let message = format!("{} is neither a file nor a folder", path.display());
+            let message = format!("{} is neither a file nor a directory", path.display());
             return Err(io::Error::other(message));
         }
         let source = LocalSource { path, file, metadata, is_public };
@@ -46,7 +46,8 @@ impl LocalSource {
 
     fn anyone_can_read(&self) -> io::Result<bool> {
         let real_path = fs::read_link(self.by_descriptor())?;
-        let can_enter = |folder| fs::metadata(folder).is_ok_and(|it| lets_all_pass(it.mode()));
+        let can_enter =
+            |directory| fs::metadata(directory).is_ok_and(|it| lets_all_pass(it.mode()));
         Ok(is_open_to_all(self.metadata.mode(), self.metadata.is_dir())
             && real_path.ancestors().skip(1).all(can_enter))
     }
@@ -73,7 +74,7 @@ impl Source for LocalSource {
         &self,
         visit: &mut dyn FnMut(&OsStr, Self) -> io::Result<()>,
     ) -> io::Result<()> {
-        // The folder that was checked, whatever its name leads to by now.
+        // The directory that was checked, whatever its name leads to by now.
         for child in fs::read_dir(self.by_descriptor()).doing("list", &self.path)? {
             let name = child?.file_name();
             visit(&name, LocalSource::open(self.path.join(&name), self.is_public)?)?;

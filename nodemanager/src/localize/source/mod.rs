@@ -10,7 +10,7 @@ use std::io::{self, Read};
 pub use self::local::LocalSource;
 pub use self::remote::RemoteSource;
 
-/// A file or a folder. One for the public cache exists only if everyone may read it.
+/// A file or a directory. One for the public cache exists only if everyone may read it.
 pub trait Source: Sized {
     /// The length of a file. A directory has none. A file that is being written may hold more.
     fn bytes(&self) -> Option<u64>;
@@ -69,13 +69,13 @@ fn check_length(received: u64, length: u64) -> io::Result<()> {
 }
 
 /// The permission bits that let everyone read, as in `FSDownload.checkPublicPermsForAll`.
-fn is_open_to_all(mode: u32, is_folder: bool) -> bool {
-    let needed = if is_folder { 0o005 } else { 0o004 };
+fn is_open_to_all(mode: u32, is_directory: bool) -> bool {
+    let needed = if is_directory { 0o005 } else { 0o004 };
     mode & needed == needed
 }
 
-fn lets_all_pass(folder_mode: u32) -> bool {
-    folder_mode & 0o001 != 0
+fn lets_all_pass(directory_mode: u32) -> bool {
+    directory_mode & 0o001 != 0
 }
 
 fn not_public(url: impl Display) -> io::Error {

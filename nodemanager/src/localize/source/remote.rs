@@ -16,13 +16,13 @@ pub struct RemoteSource<'a> {
 }
 
 impl<'a> RemoteSource<'a> {
-    /// `url` is the file's own, so that a mount point hides none of the folders above it.
+    /// `url` is the file's own, so that a mount point hides none of the directories above it.
     pub fn find(files: &'a Files, url: FileUrl, is_public: bool) -> io::Result<Self> {
         if is_public {
-            // From the top, since a closed folder may not let us see what is in it.
-            let folders: Vec<_> = successors(url.parent(), FileUrl::parent).collect();
-            for folder in folders.iter().rev() {
-                if !lets_all_pass(files.status(folder)?.mode) {
+            // From the top, since a closed directory may not let us see what is in it.
+            let directories: Vec<_> = successors(url.parent(), FileUrl::parent).collect();
+            for directory in directories.iter().rev() {
+                if !lets_all_pass(files.status(directory)?.mode) {
                     return Err(not_public(url));
                 }
             }
@@ -32,7 +32,7 @@ impl<'a> RemoteSource<'a> {
     }
 
     fn checked(self) -> io::Result<Self> {
-        if self.is_public && !is_open_to_all(self.status.mode, self.status.is_folder) {
+        if self.is_public && !is_open_to_all(self.status.mode, self.status.is_directory) {
             return Err(not_public(self.url));
         }
         Ok(self)
@@ -41,7 +41,7 @@ impl<'a> RemoteSource<'a> {
 
 impl Source for RemoteSource<'_> {
     fn bytes(&self) -> Option<u64> {
-        (!self.status.is_folder).then_some(self.status.bytes)
+        (!self.status.is_directory).then_some(self.status.bytes)
     }
 
     fn modified(&self) -> i64 {

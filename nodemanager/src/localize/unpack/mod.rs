@@ -1,8 +1,8 @@
 //! Unpacking archives into the files that Apache's NodeManager would make of them.
 //!
-//! `FSDownload.unpack` hands a tar to the host's GNU tar, a zip to Commons Compress and a jar to the
-//! JDK. All three read the archive once, from its start, and so does this module. Where they would
-//! silently give a job wrong or missing data, as from an archive that is cut short, it fails.
+//! `FSDownload.unpack` hands a tar to the host's GNU tar, a zip to Commons Compress and a jar to
+//! the JDK. All three read the archive once, from its start, and so does this module. Where they
+//! would silently give a job wrong or missing data, as from an archive that is cut short, it fails.
 
 mod gzip;
 mod input;
@@ -52,7 +52,7 @@ fn place(into: &Path, name: &Path) -> io::Result<PathBuf> {
         return Err(damaged(format!("the name {start:.80}... has over {MAX_NAME_BYTES} bytes")));
     }
     let inside = normalize(name.strip_prefix("/").unwrap_or(name)).ok_or_else(|| {
-        io::Error::other(format!("expanding {name:?} would create a file outside of its folder"))
+        io::Error::other(format!("expanding {name:?} would create a file outside of its directory"))
     })?;
     Ok(into.join(inside))
 }

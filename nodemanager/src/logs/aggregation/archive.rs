@@ -45,18 +45,18 @@ impl Archive {
         Archive { files, layouts: layouts.collect() }
     }
 
-    /// The uploads that are complete. Where there is none, the error says why the likeliest folder
-    /// could not be listed.
+    /// The uploads that are complete. Where there is none, the error says why the likeliest
+    /// directory could not be listed.
     pub fn node_files(&self, id: ApplicationId, owner: &str) -> io::Result<Vec<NodeFile>> {
-        let (mut found, mut folders, mut failure) = (Vec::new(), Vec::new(), None::<io::Error>);
-        for folder in self.layouts.iter().map(|layout| layout.application(owner, id)) {
-            if folders.contains(&folder) {
+        let (mut found, mut directories, mut failure) = (Vec::new(), Vec::new(), None::<io::Error>);
+        for directory in self.layouts.iter().map(|layout| layout.application(owner, id)) {
+            if directories.contains(&directory) {
                 continue;
             }
-            match self.files.list(&folder) {
+            match self.files.list(&directory) {
                 Ok(listed) => found.extend(
                     (listed.into_iter().filter(|status| is_upload(&status.name)))
-                        .map(|status| NodeFile { url: folder.join(&status.name), status }),
+                        .map(|status| NodeFile { url: directory.join(&status.name), status }),
                 ),
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     failure = failure.or(Some(error))
@@ -64,7 +64,7 @@ impl Archive {
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => failure = Some(error),
                 Err(error) => return Err(error),
             }
-            folders.push(folder);
+            directories.push(directory);
         }
         match failure {
             Some(error) if found.is_empty() => Err(error),
@@ -72,7 +72,7 @@ impl Archive {
         }
     }
 
-    /// Looks in the folder of `likeliest`, and then in every user's.
+    /// Looks in the directory of `likeliest`, and then in every user's.
     pub fn owner_of(&self, id: ApplicationId, likeliest: &str) -> Option<String> {
         let has_it =
             |layout: &Layout, user: &str| self.files.status(&layout.application(user, id)).is_ok();
@@ -81,7 +81,7 @@ impl Archive {
         }
         self.layouts.iter().find_map(|layout| {
             let users = self.files.list(&layout.root).ok()?.into_iter();
-            users.map(|folder| folder.name).find(|user| has_it(layout, user))
+            users.map(|directory| directory.name).find(|user| has_it(layout, user))
         })
     }
 
@@ -90,7 +90,7 @@ impl Archive {
     }
 }
 
-/// On a shared folder, Hadoop keeps each file's checksums in a hidden one beside it.
+/// On a shared directory, Hadoop keeps each file's checksums in a hidden one beside it.
 pub(super) fn is_upload(name: &str) -> bool {
     !name.ends_with(DRAFT_SUFFIX) && !name.starts_with('.')
 }
@@ -98,8 +98,8 @@ pub(super) fn is_upload(name: &str) -> bool {
 impl<'a> OpenNodeFile<'a> {
     pub(super) fn open(files: &'a Files, file: &'a NodeFile) -> io::Result<Self> {
         let NodeFile { url, status } = file;
-        if status.is_folder {
-            return Err(damaged("it is a folder, such as `mapred archive-logs` makes"));
+        if status.is_directory {
+            return Err(damaged("it is a directory, such as `mapred archive-logs` makes"));
         }
         let index = Index::read(&|part| files.open_part(url, part), status.bytes)?;
         Ok(OpenNodeFile { files, url, index })

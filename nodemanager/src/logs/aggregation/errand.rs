@@ -1,6 +1,7 @@
 //! The helper that does all work on the remote file system, and the NodeManager's side of it.
 //!
-//! It is a process of its own so that it can read logs as the job's user, and be ended at any point.
+//! It is a process of its own so that it can read logs as the job's user, and be ended at any
+//! point.
 
 use std::io;
 use std::process::Stdio;
@@ -17,14 +18,14 @@ use super::remote;
 use super::retention::{Sweep, SweepFinding};
 use super::selection::Piece;
 use super::upload::Upload;
-use crate::disks::Folders;
+use crate::disks::Directories;
 use crate::executor::{UserSwitch, own_program};
 use crate::helper::{Helper, Parent, Role};
 use crate::node::Node;
 
 /// How long a helper may show no progress.
-const PATIENCE: Duration = Duration::from_secs(600);
-const PATIENCE_AT_SHUTDOWN: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(600);
+const TIMEOUT_AT_SHUTDOWN: Duration = Duration::from_secs(20);
 const MAX_FINDINGS: usize = 1_000_000;
 
 #[derive(Serialize, Deserialize)]
@@ -130,7 +131,7 @@ impl Errand {
             }
         };
         // A job can pause a process of its own user.
-        let ending = timeout(PATIENCE_AT_SHUTDOWN, helper.hang_up()).await.unwrap_or_default();
+        let ending = timeout(TIMEOUT_AT_SHUTDOWN, helper.hang_up()).await.unwrap_or_default();
         outcome.unwrap_or_else(|| {
             Err(Failure::temporary(format!("its helper ended early: {ending}")))
         })?;
@@ -140,17 +141,23 @@ impl Errand {
 
 fn command(node: &Node, switch: Option<&UserSwitch>) -> Command {
     let Some(switch) = switch else { return node.executor.own_helper(Role::Logs) };
-    // Given no disks, the executor makes no folders, and has no use for the application.
+    // Given no disks, the executor makes no directories, and has no use for the application.
     let job = (switch.user.as_str(), ApplicationId { cluster_timestamp: 0, number: 0 });
     let mut command = Command::new(&switch.executor);
-    command.args(node.executor.helper_arguments(switch, job, &Folders::default(), &[], Role::Logs));
+    command.args(node.executor.helper_arguments(
+        switch,
+        job,
+        &Directories::default(),
+        &[],
+        Role::Logs,
+    ));
     command
 }
 
 async fn patiently<T>(node: &Node, work: impl Future<Output = T>) -> Option<T> {
     let giving_up = async {
-        if !node.tasks.pause(PATIENCE).await {
-            sleep(PATIENCE_AT_SHUTDOWN).await;
+        if !node.tasks.pause(TIMEOUT).await {
+            sleep(TIMEOUT_AT_SHUTDOWN).await;
         }
     };
     tokio::select! {

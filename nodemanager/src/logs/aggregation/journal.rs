@@ -1,4 +1,4 @@
-//! The file that says whose logs a folder holds, and which of them still await their upload.
+//! The file that says whose logs a directory holds, and which of them still await their upload.
 //!
 //! It is `LOG_DIR/APP.STARTED.pending`, with one JSON value a line: a [`Header`], then entries.
 //! Once all is uploaded it is removed, or becomes `APP.uploaded` for as long as some logs stay.
@@ -61,13 +61,13 @@ struct Entry {
 
 pub struct Journal {
     path: PathBuf,
-    /// Locked, so that another NodeManager with the same log folder leaves these logs alone.
+    /// Locked, so that another NodeManager with the same log directory leaves these logs alone.
     file: File,
 }
 
 impl Journal {
-    pub fn create(log_folder: &Path, id: ApplicationId, header: &Header) -> io::Result<Self> {
-        let path = log_folder.join(format!("{id}.{}.{PENDING}", header.started_ms));
+    pub fn create(log_directory: &Path, id: ApplicationId, header: &Header) -> io::Result<Self> {
+        let path = log_directory.join(format!("{id}.{}.{PENDING}", header.started_ms));
         let file = File::options().append(true).create_new(true).mode(0o600).open(&path);
         let journal = Journal::locking(file.doing("create", &path)?, path)?;
         journal.append(&encode(&Versioned { version: VERSION, content: header })?)?;
@@ -123,7 +123,7 @@ impl Journal {
         (&self.file).write_all(lines).doing("write", &self.path)
     }
 
-    /// Ends the journal. `logs_stay` leaves word that what is in the folder may expire.
+    /// Ends the journal. `logs_stay` leaves word that what is in the directory may expire.
     pub fn close(self, id: ApplicationId, logs_stay: bool) -> io::Result<()> {
         let closed = match logs_stay {
             true => fs::rename(&self.path, self.path.with_file_name(format!("{id}.{UPLOADED}"))),

@@ -24,7 +24,8 @@ use std::time::{Duration, Instant};
 use spinnery_conf::accounts;
 use spinnery_conf::node::AggregationSettings;
 use spinnery_records::{
-    ApplicationAcls, ApplicationId, ContainerId, ExitStatus, LogReport, LogRules, LogStatus,
+    ApplicationAcls, ApplicationId, ContainerId, ExitStatus, LogAggregationContext,
+    LogAggregationReport, LogAggregationStatus,
 };
 
 use self::errand::{Errand, Finding};
@@ -71,7 +72,7 @@ enum Origin {
 
 #[derive(Default)]
 struct Container {
-    is_master: bool,
+    is_am: bool,
     is_running: bool,
     is_wanted: bool,
     /// Some of its logs could not be read, so they stay as they would without aggregation.
@@ -86,7 +87,7 @@ impl Stay {
         node: &Node,
         (id, user): (ApplicationId, &str),
         acls: &ApplicationAcls,
-        rules: &LogRules,
+        rules: &LogAggregationContext,
     ) -> Option<Arc<Self>> {
         let settings = node.settings.logs.aggregation.as_ref()?;
         let header = Header {
@@ -105,7 +106,7 @@ impl Stay {
             id,
             header,
             settings: settings.clone(),
-            policy: Policy::of(&LogRules::default(), settings),
+            policy: Policy::of(&LogAggregationContext::default(), settings),
             origin: Origin::Own,
             journal: Mutex::default(),
             containers: Mutex::default(),
@@ -147,7 +148,7 @@ impl Stay {
     }
 
     /// Applies the application's own policy to the containers that end from now on.
-    pub(super) fn under(self, rules: &LogRules) -> Self {
+    pub(super) fn under(self, rules: &LogAggregationContext) -> Self {
         Stay { policy: Policy::of(rules, &self.settings), ..self }
     }
 
@@ -162,17 +163,17 @@ impl Stay {
 
     /// Call this before the container can write any log.
     pub async fn container_starts(self: &Arc<Self>, node: &Node, id: ContainerId) {
-        let is_master = node.with_container(id, |it| it.grant.is_master).unwrap_or_default();
+        let is_am = node.with_container(id, |it| it.grant.is_am).unwrap_or_default();
         // As in `AppLogAggregatorImpl`, one that runs is judged as if it had succeeded.
-        let is_wanted = self.policy.wants(id, is_master, ExitStatus::SUCCESS);
-        let container = Container { is_master, is_running: true, is_wanted, ..Default::default() };
+        let is_wanted = self.policy.wants(id, is_am, ExitStatus::SUCCESS);
+        let container = Container { is_am, is_running: true, is_wanted, ..Default::default() };
         lock(&self.containers).insert(id, container);
 
-        let folders = node.disks.usable().unwrap_or_else(|_| node.disks.all().clone());
-        let is_wanted_if_lost = self.policy.wants(id, is_master, ExitStatus::ABORTED);
+        let directories = node.disks.usable().unwrap_or_else(|_| node.disks.all().clone());
+        let is_wanted_if_lost = self.policy.wants(id, is_am, ExitStatus::ABORTED);
         self.in_journal(move |stay, journal| {
-            if let (None, Some(folder)) = (&journal, folders.logs.first()) {
-                *journal = Some(Journal::create(folder, stay.id, &stay.header)?);
+            if let (None, Some(directory)) = (&journal, directories.logs.first()) {
+                *journal = Some(Journal::create(directory, stay.id, &stay.header)?);
             }
             journal.iter().try_for_each(|journal| journal.note(&[id], is_wanted_if_lost))
         })
@@ -182,7 +183,7 @@ impl Stay {
     pub async fn container_ended(self: &Arc<Self>, id: ContainerId, status: ExitStatus) {
         let is_wanted = lock(&self.containers).get_mut(&id).map(|container| {
             container.is_running = false;
-            container.is_wanted = self.policy.wants(id, container.is_master, status);
+            container.is_wanted = self.policy.wants(id, container.is_am, status);
             container.is_wanted
         });
         if is_wanted == Some(false) {
@@ -195,10 +196,10 @@ impl Stay {
         let Some(interval) = self.roll_interval() else { return };
         while tasks.pause(interval).await {
             match self.upload(node, false).await {
-                Ok(remarks) => self.report(node, LogStatus::Running, remarks),
+                Ok(remarks) => self.report(node, LogAggregationStatus::Running, remarks),
                 Err(failure) => {
                     self.give_up_overdue(node, &failure).await;
-                    self.report(node, LogStatus::RunningWithFailure, failure.cause);
+                    self.report(node, LogAggregationStatus::RunningWithFailure, failure.cause);
                 }
             }
         }
@@ -207,9 +208,9 @@ impl Stay {
     /// Uploads all that is left once every container has ended. If the NodeManager stops first, its
     /// next run finds the journal.
     pub async fn finish(self: Arc<Self>, node: Arc<Node>) {
-        self.report(&node, LogStatus::Running, String::new());
+        self.report(&node, LogAggregationStatus::Running, String::new());
         let Some((status, diagnostics)) = self.upload_with_retries(&node).await else { return };
-        if status == LogStatus::Succeeded {
+        if status == LogAggregationStatus::Succeeded {
             tracing::info!(application = %self.id, "its logs are uploaded");
         }
         let logs_stay = node.logs.release(&node, self.id).await;
@@ -224,27 +225,27 @@ impl Stay {
     async fn upload_with_retries(
         self: &Arc<Self>,
         node: &Arc<Node>,
-    ) -> Option<(LogStatus, String)> {
+    ) -> Option<(LogAggregationStatus, String)> {
         let mut tries = 1;
         let mut backoff = FIRST_PAUSE;
         loop {
             let failure = match self.upload(node, true).await {
                 Ok(_) if self.has_lost_logs.load(Ordering::Relaxed) => {
                     let loss = "some logs were deleted after earlier uploads had failed";
-                    return Some((LogStatus::Failed, loss.to_owned()));
+                    return Some((LogAggregationStatus::Failed, loss.to_owned()));
                 }
-                Ok(remarks) => return Some((LogStatus::Succeeded, remarks)),
+                Ok(remarks) => return Some((LogAggregationStatus::Succeeded, remarks)),
                 Err(failure) => failure,
             };
             let cause = &failure.cause;
             if node.tasks.is_ending() {
                 let diagnostics = format!("{cause}. The NodeManager's next run tries again");
-                self.report(node, LogStatus::Failed, diagnostics);
+                self.report(node, LogAggregationStatus::Failed, diagnostics);
                 return None;
             }
             let Some(time_left) = self.give_up_overdue(node, &failure).await else {
                 let diagnostics = format!("{cause}. The node has given up, and deletes the logs");
-                return Some((LogStatus::Failed, diagnostics));
+                return Some((LogAggregationStatus::Failed, diagnostics));
             };
             let span = humantime::format_duration(Duration::from_secs(time_left.as_secs() + 1));
             let (is_hopeful, plan, pause) = match failure.kind {
@@ -255,7 +256,11 @@ impl Stay {
                     (tries < TRIES_BEFORE_FAILED, "keeps trying for up to", pause)
                 }
             };
-            let status = if is_hopeful { LogStatus::RunningWithFailure } else { LogStatus::Failed };
+            let status = if is_hopeful {
+                LogAggregationStatus::RunningWithFailure
+            } else {
+                LogAggregationStatus::Failed
+            };
             let diagnostics = format!("{cause}. The node {plan} {span}, and then deletes the logs");
             self.report(node, status, diagnostics);
             if !node.tasks.pause(pause).await {
@@ -354,14 +359,14 @@ impl Stay {
         if is_inherited && node.tasks.is_ending() {
             return Err(Failure::temporary("the NodeManager is stopping"));
         }
-        let mut log_folders = node.disks.all().logs.clone();
-        log_folders.sort();
+        let mut log_directories = node.disks.all().logs.clone();
+        log_directories.sort();
         let account = self.account(node);
         let upload = Errand::Upload(Box::new(Upload {
             application: self.id.to_string(),
             header: self.header.clone(),
             layout: Layout::of(&self.settings),
-            log_folders,
+            log_directories,
             shares,
             is_last,
             is_compressed: self.settings.is_compressed,
@@ -428,8 +433,8 @@ impl Stay {
 
     async fn remove(&self, node: &Arc<Node>, containers: &[ContainerId]) {
         let roots = &node.disks.all().logs;
-        let folders = |&id| roots.iter().map(move |root| layout::container_logs(root, id));
-        node.discard(self.account(node), containers.iter().flat_map(folders).collect()).await;
+        let directories = |&id| roots.iter().map(move |root| layout::container_logs(root, id));
+        node.discard(self.account(node), containers.iter().flat_map(directories).collect()).await;
     }
 
     /// Notes that these containers' logs need no upload, or no more.
@@ -451,11 +456,12 @@ impl Stay {
         }
     }
 
-    fn report(&self, node: &Node, status: LogStatus, diagnostics: String) {
-        if matches!(status, LogStatus::Failed | LogStatus::RunningWithFailure) {
+    fn report(&self, node: &Node, status: LogAggregationStatus, diagnostics: String) {
+        if matches!(status, LogAggregationStatus::Failed | LogAggregationStatus::RunningWithFailure)
+        {
             tracing::warn!(application = %self.id, cause = diagnostics, "its logs were not uploaded");
         }
-        node.logs.report(LogReport { application: self.id, status, diagnostics });
+        node.logs.report(LogAggregationReport { application: self.id, status, diagnostics });
         node.news.notify_one();
     }
 }

@@ -2,7 +2,7 @@
 
 use spinnery_conf::node::{AggregationSettings, LogPolicy};
 use spinnery_conf::values::float;
-use spinnery_records::{ContainerId, ExitStatus, LogRules};
+use spinnery_records::{ContainerId, ExitStatus, LogAggregationContext};
 
 const KILLED: ExitStatus = ExitStatus(128 + libc::SIGKILL);
 const TERMINATED: ExitStatus = ExitStatus(128 + libc::SIGTERM);
@@ -10,13 +10,13 @@ const TERMINATED: ExitStatus = ExitStatus(128 + libc::SIGTERM);
 pub struct Policy {
     kind: LogPolicy,
     sample_rate: f32,
-    /// Sampling begins after this many containers besides the master.
+    /// Sampling begins after this many containers besides the AM.
     unsampled: u32,
 }
 
 impl Policy {
     /// As in Hadoop, an unknown class gives the site's policy, and a bad parameter its default.
-    pub fn of(rules: &LogRules, settings: &AggregationSettings) -> Self {
+    pub fn of(rules: &LogAggregationContext, settings: &AggregationSettings) -> Self {
         let kind = rules.policy.as_deref().and_then(LogPolicy::of_class);
         let parameters = rules.policy_parameters.as_ref().unwrap_or(&settings.policy_parameters);
         Policy::new(kind.unwrap_or(settings.policy), parameters)
@@ -29,18 +29,18 @@ impl Policy {
         Policy { kind, sample_rate: rate.unwrap_or(0.2), unsampled: unsampled.unwrap_or(20) }
     }
 
-    pub fn wants(&self, id: ContainerId, is_master: bool, status: ExitStatus) -> bool {
+    pub fn wants(&self, id: ContainerId, is_am: bool, status: ExitStatus) -> bool {
         let has_succeeded = status == ExitStatus::SUCCESS;
         // `FailedContainerLogAggregationPolicy` takes YARN's own negative statuses for failures.
         let has_failed = !has_succeeded && status != KILLED && status != TERMINATED;
         match self.kind {
             LogPolicy::All => true,
             LogPolicy::None => false,
-            LogPolicy::Master => is_master,
+            LogPolicy::Am => is_am,
             LogPolicy::Failed => has_failed,
-            LogPolicy::MasterOrFailed => is_master || has_failed,
+            LogPolicy::AmOrFailed => is_am || has_failed,
             LogPolicy::FailedOrKilled => !has_succeeded,
-            LogPolicy::Sample => is_master || !has_succeeded || self.samples(id),
+            LogPolicy::Sample => is_am || !has_succeeded || self.samples(id),
             LogPolicy::WithinCap => status != ExitStatus::EXCESS_LOGS,
         }
     }

@@ -11,7 +11,7 @@ use spinnery_records::{ApplicationId, NodeId};
 use super::retention;
 
 const ROOT_MODE: u32 = 0o1777;
-pub const FOLDER_MODE: u32 = 0o770;
+pub const DIRECTORY_MODE: u32 = 0o770;
 pub const FILE_MODE: u32 = 0o640;
 /// Readers pass over a file whose name ends so.
 pub const DRAFT_SUFFIX: &str = ".tmp";
@@ -36,12 +36,12 @@ impl Layout {
         [true, false].map(|is_bucketed| Layout { root: root(), suffix: suffix(), is_bucketed })
     }
 
-    /// The folder of a user's buckets, each of which holds applications.
+    /// The directory of a user's buckets, each of which holds applications.
     pub fn buckets(&self, user: &str) -> FileUrl {
         self.root.join(&format!("{user}/bucket-{}", self.suffix))
     }
 
-    /// The folder that holds a user's applications in Hadoop 3.2 and older.
+    /// The directory that holds a user's applications in Hadoop 3.2 and older.
     pub fn unbucketed(&self, user: &str) -> FileUrl {
         self.root.join(&format!("{user}/{}", self.suffix))
     }
@@ -68,9 +68,9 @@ pub fn make_root(
     has_retention: bool,
 ) -> io::Result<()> {
     let parent = root.parent().ok_or_else(|| io::Error::other(format!("{root} is missing")))?;
-    files.make_folders(&parent, 0o755)?;
+    files.make_directories(&parent, 0o755)?;
     let draft = parent.join(&format!(".{}-{:x}{DRAFT_SUFFIX}", root.name(), fastrand::u64(..)));
-    files.make_folders(&draft, ROOT_MODE)?;
+    files.make_directories(&draft, ROOT_MODE)?;
     // HDFS may not count the NodeManager among that group, which is no reason to upload nothing.
     let _ = files.set_owner(&draft, None, group);
     if has_retention {

@@ -58,7 +58,7 @@ enum Step {
     Start,
     /// Sweep the root, if that is due.
     Root,
-    /// Sweep one user's folder, as part of a sweep that is under way.
+    /// Sweep one user's directory, as part of a sweep that is under way.
     User { name: String, period: Period },
 }
 
@@ -73,9 +73,10 @@ pub struct Period {
 pub enum SweepFinding {
     /// This helper has recorded the start of retention.
     Started,
-    /// A folder in the root that only its owner may sweep.
-    OthersFolder { name: String, period: Period },
-    /// Why one user's folder could not be swept.
+    /// A directory in the root that only its owner may sweep.
+    #[serde(rename = "OthersFolder")]
+    OthersDirectory { name: String, period: Period },
+    /// Why one user's directory could not be swept.
     Unswept(String),
 }
 
@@ -136,7 +137,7 @@ impl Sweep {
                     self.layout.root,
                     LogRetention::DELETES_EARLIER_KEY
                 ),
-                (Finding::Sweep(SweepFinding::OthersFolder { name, period }), Some(root)) => {
+                (Finding::Sweep(SweepFinding::OthersDirectory { name, period }), Some(root)) => {
                     if let Err(failure) = self.send_as_owner(node, root, name, period).await {
                         complain(&failure.cause);
                     }
@@ -154,9 +155,9 @@ impl Sweep {
         name: String,
         period: Period,
     ) -> Result<(), Failure> {
-        let folder = root.join(&name);
-        let Ok(Some(owner)) = node.executor.owner_of(&folder).await else {
-            return Err(Failure::temporary(format!("{} is another user's", folder.display())));
+        let directory = root.join(&name);
+        let Ok(Some(owner)) = node.executor.owner_of(&directory).await else {
+            return Err(Failure::temporary(format!("{} is another user's", directory.display())));
         };
         let sweep = Errand::Sweep(Sweep { step: Step::User { name, period }, ..self.clone() });
         sweep.send(node, &owner.user, Some(&owner)).await.map(drop)
@@ -187,10 +188,10 @@ impl Sweep {
         let _ = files.create(&root.join(LAST_SWEEP), FILE_MODE).and_then(|file| file.finish());
         let period = Period { after_ms, before_ms: self.cutoff(files) };
         let own_user = self.own_user();
-        for Status { name, owner, .. } in folders_in(files, root)? {
-            // The owner of a local folder could swap a link in, and lead us to files elsewhere.
+        for Status { name, owner, .. } in directories_in(files, root)? {
+            // The owner of a local directory could swap a link in, and lead us to files elsewhere.
             if self.local_root.is_some() && owner != own_user {
-                voice.found(Finding::Sweep(SweepFinding::OthersFolder { name, period }))?;
+                voice.found(Finding::Sweep(SweepFinding::OthersDirectory { name, period }))?;
             } else if let Err(error) = self.sweep_user(files, &name, period, voice) {
                 voice.found(Finding::Sweep(SweepFinding::Unswept(error.to_string())))?;
             }
@@ -225,7 +226,8 @@ impl Sweep {
         Ok(self.own_file(files, &url)?.as_i64())
     }
 
-    /// The time of a file in the root. Any user can make one there, so only the NodeManager's counts.
+    /// The time of a file in the root. Any user can make one there, so only the NodeManager's
+    /// counts.
     fn own_file(&self, files: &Files, url: &FileUrl) -> io::Result<Timestamp> {
         let Status { owner, modified_ms, .. } = files.status(url)?;
         // In a local root, a link of another user's could lead to any old file of ours.
@@ -265,19 +267,21 @@ impl Sweep {
         voice: &Voice,
     ) -> io::Result<()> {
         let buckets = self.layout.buckets(user);
-        let mut parents: Vec<_> =
-            folders_in(files, &buckets)?.iter().map(|bucket| buckets.join(&bucket.name)).collect();
+        let mut parents: Vec<_> = directories_in(files, &buckets)?
+            .iter()
+            .map(|bucket| buckets.join(&bucket.name))
+            .collect();
         if self.covers_older_layout || !self.layout.is_bucketed {
             parents.push(self.layout.unbucketed(user));
         }
         let mut failure = None;
         for parent in parents {
             voice.progress()?;
-            let folders = folders_in(files, &parent).unwrap_or_else(|error| {
+            let directories = directories_in(files, &parent).unwrap_or_else(|error| {
                 failure.get_or_insert(error);
                 Vec::new()
             });
-            for Status { name, modified_ms, .. } in folders {
+            for Status { name, modified_ms, .. } in directories {
                 if period.contains(modified_ms) && name.parse::<ApplicationId>().is_ok() {
                     let swept = sweep_application(files, &parent.join(&name), period, voice);
                     failure = failure.or(swept.err());
@@ -292,29 +296,29 @@ impl Sweep {
 /// No file goes before it is old itself, so it does not matter whether the application still runs.
 fn sweep_application(
     files: &Files,
-    folder: &FileUrl,
+    directory: &FileUrl,
     period: Period,
     voice: &Voice,
 ) -> io::Result<()> {
-    for file in listing(files, folder)? {
-        if !file.is_folder && period.contains(file.modified_ms) {
-            voice.delete(files, &folder.join(&file.name), REASON)?;
+    for file in listing(files, directory)? {
+        if !file.is_directory && period.contains(file.modified_ms) {
+            voice.delete(files, &directory.join(&file.name), REASON)?;
         }
     }
-    if listing(files, folder)?.is_empty() {
-        files.delete(folder)?;
+    if listing(files, directory)?.is_empty() {
+        files.delete(directory)?;
     }
     Ok(())
 }
 
-/// Another sweep may have removed the folder, and a user need not have one.
-fn listing(files: &Files, folder: &FileUrl) -> io::Result<Vec<Status>> {
-    match files.list(folder) {
+/// Another sweep may have removed the directory, and a user need not have one.
+fn listing(files: &Files, directory: &FileUrl) -> io::Result<Vec<Status>> {
+    match files.list(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         listed => listed,
     }
 }
 
-fn folders_in(files: &Files, folder: &FileUrl) -> io::Result<Vec<Status>> {
-    Ok(listing(files, folder)?.into_iter().filter(|entry| entry.is_folder).collect())
+fn directories_in(files: &Files, directory: &FileUrl) -> io::Result<Vec<Status>> {
+    Ok(listing(files, directory)?.into_iter().filter(|entry| entry.is_directory).collect())
 }

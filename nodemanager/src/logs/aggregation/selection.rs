@@ -11,12 +11,12 @@ use std::rc::Rc;
 
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
-use spinnery_records::{ApplicationId, ContainerId, LogRules};
+use spinnery_records::{ApplicationId, ContainerId, LogAggregationContext};
 
 use super::errand::{Finding, Voice};
 use super::omissions::Omissions;
 use crate::layout;
-use crate::logs::files::LogFolder;
+use crate::logs::files::LogDirectory;
 use crate::os::sys;
 
 /// The most files of a container that are uploaded from one disk.
@@ -67,7 +67,7 @@ struct FileId {
 
 /// A container's log directory on one disk, as it was listed.
 struct Listing {
-    folder: LogFolder,
+    directory: LogDirectory,
     /// The files that links in it lead to, while the container runs.
     linked: HashSet<FileId>,
 }
@@ -80,7 +80,7 @@ pub struct Part {
 }
 
 pub struct Selection<'a> {
-    log_folders: &'a [PathBuf],
+    log_directories: &'a [PathBuf],
     at_the_end: Filter,
     rolled: Option<Filter>,
     follows_links: bool,
@@ -94,7 +94,7 @@ struct Filter {
 
 impl Patterns {
     /// A pattern that cannot be used is dropped, so that it costs no logs.
-    pub fn of(id: ApplicationId, rules: &LogRules) -> Self {
+    pub fn of(id: ApplicationId, rules: &LogAggregationContext) -> Self {
         let usable = |pattern: &Option<String>| {
             let pattern = pattern.clone().unwrap_or_default();
             let Err(error) = Regex::new(&pattern) else { return pattern };
@@ -129,7 +129,7 @@ impl Filter {
 
 impl<'a> Selection<'a> {
     pub fn new(
-        log_folders: &'a [PathBuf],
+        log_directories: &'a [PathBuf],
         patterns: &Patterns,
         is_last: bool,
         follows_links: bool,
@@ -137,7 +137,7 @@ impl<'a> Selection<'a> {
     ) -> Self {
         let Patterns { include, exclude, rolled_include, rolled_exclude } = patterns;
         Selection {
-            log_folders,
+            log_directories,
             at_the_end: Filter::new(include, exclude),
             rolled: (!is_last).then(|| Filter::new(rolled_include, rolled_exclude)),
             follows_links,
@@ -154,7 +154,7 @@ impl<'a> Selection<'a> {
     ) -> impl Iterator<Item = Part> {
         let uploaded: HashMap<_, _> =
             share.uploaded.iter().map(|piece| (&piece.source, piece)).collect();
-        let listings = self.log_folders.iter().filter_map(move |root| {
+        let listings = self.log_directories.iter().filter_map(move |root| {
             omissions.or_add(layout::container_logs(root, id), list(root, id, share, omissions))
         });
         let entries = listings.flat_map(|(listing, names)| {
@@ -171,7 +171,7 @@ impl<'a> Selection<'a> {
         &self,
         share: &Share,
         uploaded: &HashMap<&Source, &Piece>,
-        Listing { folder, linked }: &Listing,
+        Listing { directory, linked }: &Listing,
         raw_name: &CStr,
     ) -> io::Result<Option<Part>> {
         let name = raw_name.to_string_lossy().into_owned();
@@ -181,8 +181,8 @@ impl<'a> Selection<'a> {
             return Ok(None);
         }
         let opened = match self.follows_links {
-            true => folder.open_as_job(raw_name),
-            false => folder.open_unlinked(raw_name),
+            true => directory.open_as_job(raw_name),
+            false => directory.open_unlinked(raw_name),
         };
         let mut file = match opened {
             Ok(Some(file)) => file,
@@ -190,7 +190,7 @@ impl<'a> Selection<'a> {
             Ok(None) | Err(_) => return Ok(None),
         };
         let metadata = file.metadata()?;
-        let link = folder.is_link(raw_name).then(|| name.clone());
+        let link = directory.is_link(raw_name).then(|| name.clone());
         let source = Source { file: FileId::of(&metadata), link };
         let earlier = uploaded.get(&source);
         let earlier = earlier.filter(|piece| tail_of(&file, piece.length).ok() == Some(piece.tail));
@@ -204,7 +204,7 @@ impl<'a> Selection<'a> {
             // Hadoop deletes a file as soon as it is uploaded, and loses all that is written to it
             // later. This one has been closed, and has not grown for a whole interval.
             let is_idle = is_wanted && !has_news && !linked.contains(&source.file);
-            if is_idle && is_closed_at(&file, end) && folder.remove(raw_name) {
+            if is_idle && is_closed_at(&file, end) && directory.remove(raw_name) {
                 return Ok(None);
             }
             let container = share.container.clone();
@@ -230,13 +230,13 @@ fn list(
     omissions: &Omissions,
 ) -> io::Result<Option<(Listing, Vec<CString>)>> {
     let path = layout::container_logs(root, id);
-    let Some(folder) = LogFolder::open(root, id)? else {
+    let Some(directory) = LogDirectory::open(root, id)? else {
         if fs::symlink_metadata(path).is_ok() {
             return Err(io::Error::other("a link or a file has replaced the log directory"));
         }
         return Ok(None);
     };
-    let mut names = folder.names(MAX_FILES + 1)?;
+    let mut names = directory.names(MAX_FILES + 1)?;
     if names.len() > MAX_FILES {
         names.pop();
         omissions.add(path, format_args!("all but {MAX_FILES} of its files"));
@@ -244,11 +244,11 @@ fn list(
     names.sort();
     let mut linked = HashSet::new();
     if share.is_running {
-        let links = names.iter().filter(|name| folder.is_link(name));
-        let targets = links.filter_map(|name| folder.open_as_job(name).ok()??.metadata().ok());
+        let links = names.iter().filter(|name| directory.is_link(name));
+        let targets = links.filter_map(|name| directory.open_as_job(name).ok()??.metadata().ok());
         linked.extend(targets.map(|target| FileId::of(&target)));
     }
-    Ok(Some((Listing { folder, linked }, names)))
+    Ok(Some((Listing { directory, linked }, names)))
 }
 
 fn tail_of(file: &File, length: u64) -> io::Result<u32> {

@@ -14,7 +14,7 @@ use super::earlier::EarlierLogs;
 use super::errand::{Finding, Voice};
 use super::journal::Header;
 use super::omissions::{self, Omissions};
-use super::remote::{DRAFT_SUFFIX, FILE_MODE, FOLDER_MODE, Layout};
+use super::remote::{DIRECTORY_MODE, DRAFT_SUFFIX, FILE_MODE, Layout};
 use super::selection::{Part, Selection, Share};
 use crate::logs::tfile::{self, java_text};
 use crate::now;
@@ -31,7 +31,8 @@ pub struct Upload {
     pub application: String,
     pub header: Header,
     pub layout: Layout,
-    pub log_folders: Vec<PathBuf>,
+    #[serde(rename = "log_folders")]
+    pub log_directories: Vec<PathBuf>,
     pub shares: Vec<Share>,
     pub is_last: bool,
     pub is_compressed: bool,
@@ -53,30 +54,30 @@ impl Upload {
         }
         let Header { user, node, started_ms, .. } = &self.header;
         let id = self.application.parse().map_err(io::Error::other)?;
-        let folder = self.layout.application(user, id);
-        files.make_folders(&folder, FOLDER_MODE)?;
+        let directory = self.layout.application(user, id);
+        files.make_directories(&directory, DIRECTORY_MODE)?;
 
         // Inherited logs may have the header of a journal whose own upload is unfinished.
         let origin = if self.is_inherited { "_inherited" } else { "" };
-        let draft = folder.join(&format!("{node}_{started_ms}{origin}{DRAFT_SUFFIX}"));
+        let draft = directory.join(&format!("{node}_{started_ms}{origin}{DRAFT_SUFFIX}"));
         let (patterns, is_last) = (&self.header.patterns, self.is_last);
         let selection =
-            Selection::new(&self.log_folders, patterns, is_last, self.follows_links, voice);
+            Selection::new(&self.log_directories, patterns, is_last, self.follows_links, voice);
         let earlier = match self.is_inherited {
             true => {
                 let containers = self.shares.iter().flat_map(|share| share.container.parse());
-                EarlierLogs::read(files, &folder, node, &containers.collect(), voice)?
+                EarlierLogs::read(files, &directory, node, &containers.collect(), voice)?
             }
             false => EarlierLogs::default(),
         };
         let uploaded = self.write(files, &draft, &selection, &earlier, voice).and_then(|has_any| {
-            if has_any { files.rename(&draft, &self.free_name(files, &folder)?) } else { Ok(()) }
+            if has_any { files.rename(&draft, &self.free_name(files, &directory)?) } else { Ok(()) }
         });
         if uploaded.is_err() {
             let _ = files.delete(&draft);
         } else if let Some(max_files) = self.max_files {
             // The next upload tries again.
-            let _ = self.prune(files, &folder, max_files, voice);
+            let _ = self.prune(files, &directory, max_files, voice);
         }
         uploaded
     }
@@ -150,10 +151,10 @@ impl Upload {
 
     /// A node that has been restarted under a running application must not replace its own file.
     /// The name stays free, since the node runs one upload of an application at a time.
-    fn free_name(&self, files: &Files, folder: &FileUrl) -> io::Result<FileUrl> {
+    fn free_name(&self, files: &Files, directory: &FileUrl) -> io::Result<FileUrl> {
         let node = &self.header.node;
-        let stamped = || folder.join(&format!("{node}_{}", now().0));
-        let mut candidate = if self.is_stamped { stamped() } else { folder.join(node) };
+        let stamped = || directory.join(&format!("{node}_{}", now().0));
+        let mut candidate = if self.is_stamped { stamped() } else { directory.join(node) };
         while exists(files, &candidate)? {
             candidate = stamped();
         }
@@ -164,19 +165,19 @@ impl Upload {
     fn prune(
         &self,
         files: &Files,
-        folder: &FileUrl,
+        directory: &FileUrl,
         max_files: usize,
         voice: &Voice,
     ) -> io::Result<()> {
         let prefix = format!("{}_", self.header.node);
         let stamp_of = |name: &str| name.strip_prefix(&prefix)?.parse::<u64>().ok();
-        let mut own: Vec<_> = (files.list(folder)?.into_iter())
+        let mut own: Vec<_> = (files.list(directory)?.into_iter())
             .filter_map(|file| Some((stamp_of(&file.name)?, file.name)))
             .filter(|(stamp, _)| *stamp >= self.header.started_ms)
             .collect();
         own.sort();
         let mut oldest = own.iter().rev().skip(max_files);
-        oldest.try_for_each(|(_, name)| voice.delete(files, &folder.join(name), PRUNING_REASON))
+        oldest.try_for_each(|(_, name)| voice.delete(files, &directory.join(name), PRUNING_REASON))
     }
 }
 

@@ -86,7 +86,7 @@ impl fmt::Display for Event {
             Event::StopContainer(grant) => ("stop-container", grant),
         };
         let (id, user, size) = (grant.id, encode(grant.user.as_bytes()), grant.resources);
-        let kind = if grant.is_master { "APPLICATION_MASTER" } else { "TASK" };
+        let kind = if grant.is_am { "APPLICATION_MASTER" } else { "TASK" };
         writeln!(f, "{verb} {id} {user} {} {} {kind}", size.memory_mb(), size.vcores())
     }
 }

@@ -27,9 +27,9 @@ use crate::tasks::blocking;
 
 const SOURCE: &str = include_str!("ServiceHost.java");
 /// How long compiling, starting or one event may take before the JVM counts as hung.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 /// The host gives its service half of this.
-const STOP_PATIENCE: Duration = Duration::from_secs(10);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 /// Metadata ends up in a variable, and Linux runs nothing with one of 128 KB.
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 /// The packages of `java.base` that Hadoop and Netty reach into. Java 8 ignores the options.
@@ -44,57 +44,58 @@ const OPENED: [&str; 8] = [
     "sun.nio.ch",
 ];
 
-/// A service's folder, which lasts from one JVM to the next.
+/// A service's directory, which lasts from one JVM to the next.
 pub struct Installation {
     settings: JavaServiceSettings,
     /// Where it can be, one place on each disk.
     places: Vec<PathBuf>,
     /// Where the host has been compiled.
-    folder: Option<PathBuf>,
+    directory: Option<PathBuf>,
 }
 
 impl Installation {
-    pub fn new(name: &str, settings: &JavaServiceSettings, local_folders: &[PathBuf]) -> Self {
-        let places = local_folders.iter().map(|it| layout::service_folder(it, name)).collect();
-        Installation { settings: settings.clone(), places, folder: None }
+    pub fn new(name: &str, settings: &JavaServiceSettings, local_directories: &[PathBuf]) -> Self {
+        let places =
+            local_directories.iter().map(|it| layout::service_directory(it, name)).collect();
+        Installation { settings: settings.clone(), places, directory: None }
     }
 
     pub async fn launch(&mut self) -> Result<Host, String> {
         let (settings, places) = (self.settings.clone(), self.places.clone());
-        let (toolkit, folder) = blocking(move || {
+        let (toolkit, directory) = blocking(move || {
             let toolkit = Toolkit::find(&settings)?;
             let mut filled = places.into_iter().map(|it| fill(&it, &settings).map(|()| it));
-            let first = filled.next().ok_or("there is no local folder")?;
-            let folder = first.or_else(|error| filled.find_map(Result::ok).ok_or(error));
-            Ok::<_, String>((toolkit, folder.map_err(|error| error.to_string())?))
+            let first = filled.next().ok_or("there is no local directory")?;
+            let directory = first.or_else(|error| filled.find_map(Result::ok).ok_or(error));
+            Ok::<_, String>((toolkit, directory.map_err(|error| error.to_string())?))
         })
         .await?;
-        if self.folder.as_ref() != Some(&folder) {
-            self.compile(&toolkit, &folder).await?;
+        if self.directory.as_ref() != Some(&directory) {
+            self.compile(&toolkit, &directory).await?;
             // A disk that comes back must not take the service away from its recovery files.
-            self.places.sort_by_key(|place| *place != folder);
-            self.folder = Some(folder.clone());
+            self.places.sort_by_key(|place| *place != directory);
+            self.directory = Some(directory.clone());
         }
         let settings = &self.settings;
-        let mut java = self.command(&toolkit.java, &folder);
+        let mut java = self.command(&toolkit.java, &directory);
         java.args(["-XX:+IgnoreUnrecognizedVMOptions", "-XX:+ExitOnOutOfMemoryError"])
             .args(OPENED.map(|package| format!("--add-opens=java.base/{package}=ALL-UNNAMED")))
             .args(&settings.java_options)
-            .arg(format!("-Djava.io.tmpdir={}", folder.join("tmp").display()))
+            .arg(format!("-Djava.io.tmpdir={}", directory.join("tmp").display()))
             .arg("ServiceHost")
-            .arg(&folder)
+            .arg(&directory)
             .args([&settings.class, &settings.class_path, &settings.remote_class_path])
             .arg(settings.system_classes.join(","));
         Host::spawn(java).doing("run", &toolkit.java).map_err(|error| error.to_string())
     }
 
-    async fn compile(&self, toolkit: &Toolkit, folder: &Path) -> Result<(), String> {
-        let mut javac = self.command(&toolkit.compiler, folder);
+    async fn compile(&self, toolkit: &Toolkit, directory: &Path) -> Result<(), String> {
+        let mut javac = self.command(&toolkit.compiler, directory);
         javac.args(toolkit.compiler_arguments).args(["-proc:none", "-nowarn", "-cp"]);
         // Only the launcher of `javac` itself would expand a wildcard.
         javac.arg(std::env::join_paths(&toolkit.hadoop).map_err(|error| error.to_string())?);
-        javac.arg(folder.join("classes/ServiceHost.java")).stdin(Stdio::null());
-        let said = match timeout(PATIENCE, javac.output()).await {
+        javac.arg(directory.join("classes/ServiceHost.java")).stdin(Stdio::null());
+        let said = match timeout(TIMEOUT, javac.output()).await {
             Ok(Ok(output)) if output.status.success() => return Ok(()),
             Ok(Ok(output)) => String::from_utf8_lossy(&output.stderr).into_owned(),
             Ok(Err(error)) => error.to_string(),
@@ -103,11 +104,11 @@ impl Installation {
         Err(format!("{} cannot compile its host: {said:.500}", toolkit.compiler.display()))
     }
 
-    fn command(&self, program: &Path, folder: &Path) -> Command {
+    fn command(&self, program: &Path, directory: &Path) -> Command {
         let class_path = self.settings.hadoop_class_path.join(":");
         let mut command = Command::new(program);
         command.env_clear().envs(&self.settings.variables);
-        command.env("CLASSPATH", format!("{}:{class_path}", folder.join("classes").display()));
+        command.env("CLASSPATH", format!("{}:{class_path}", directory.join("classes").display()));
         // In a group of its own, Ctrl-C reaches it only by way of the NodeManager's shutdown.
         command.process_group(0).kill_on_drop(true);
         command
@@ -115,16 +116,16 @@ impl Installation {
 }
 
 /// Writes what a JVM starts from, and clears away the native libraries that the last one unpacked.
-fn fill(folder: &Path, settings: &JavaServiceSettings) -> io::Result<()> {
-    let scratch = folder.join("tmp");
+fn fill(directory: &Path, settings: &JavaServiceSettings) -> io::Result<()> {
+    let scratch = directory.join("tmp");
     if scratch.exists() {
         remove_tree(&scratch).doing("remove", &scratch)?;
     }
-    for below in [scratch, folder.join("classes"), folder.join("recovery")] {
+    for below in [scratch, directory.join("classes"), directory.join("recovery")] {
         DirBuilder::new().recursive(true).mode(0o700).create(&below).doing("make", &below)?;
     }
-    fs::write(folder.join("classes/ServiceHost.java"), SOURCE).doing("write in", folder)?;
-    fs::write(folder.join("site.xml"), &settings.configuration).doing("write in", folder)
+    fs::write(directory.join("classes/ServiceHost.java"), SOURCE).doing("write in", directory)?;
+    fs::write(directory.join("site.xml"), &settings.configuration).doing("write in", directory)
 }
 
 pub struct Host {
@@ -159,7 +160,7 @@ impl Host {
 
     /// Waits until the service has started, and returns its metadata.
     pub async fn started(&mut self) -> Result<Option<Vec<u8>>, String> {
-        let reply = timeout(PATIENCE, self.reply()).await.map_err(|_| hung("start"))??;
+        let reply = timeout(TIMEOUT, self.reply()).await.map_err(|_| hung("start"))??;
         let metadata = reply.strip_prefix("started ").map(|it| BASE64_STANDARD.decode(it));
         match metadata.transpose() {
             Ok(metadata) if (reply.len() as u64) < MAX_LINE_BYTES => Ok(metadata),
@@ -173,7 +174,7 @@ impl Host {
             let _ = self.socket.write_all(event.to_string().as_bytes()).await;
             self.reply().await.map(drop)
         };
-        timeout(PATIENCE, exchange).await.map_err(|_| hung("take in an event"))?
+        timeout(TIMEOUT, exchange).await.map_err(|_| hung("take in an event"))?
     }
 
     /// Waits for the end of a host that has been asked nothing. Safe to cancel.
@@ -200,7 +201,7 @@ impl Host {
     }
 
     async fn how_it_ended(&mut self) -> String {
-        let Ok(Ok(status)) = timeout(STOP_PATIENCE, self.process.wait()).await else {
+        let Ok(Ok(status)) = timeout(STOP_TIMEOUT, self.process.wait()).await else {
             return "its JVM has closed its standard input".to_owned();
         };
         // A JVM that a signal killed had no last words, only a last line.
@@ -216,17 +217,17 @@ impl Host {
     /// Closes the socket, which tells the host to stop its service, and waits until it has gone.
     pub async fn hang_up(mut self) {
         let _ = self.socket.shutdown().await;
-        let _ = timeout(STOP_PATIENCE, self.process.wait()).await;
+        let _ = timeout(STOP_TIMEOUT, self.process.wait()).await;
         self.kill().await;
     }
 
     pub async fn kill(mut self) {
-        let _ = timeout(STOP_PATIENCE, self.process.kill()).await;
+        let _ = timeout(STOP_TIMEOUT, self.process.kill()).await;
     }
 }
 
 fn hung(action: &str) -> String {
-    format!("it did not {action} within {}", humantime::format_duration(PATIENCE))
+    format!("it did not {action} within {}", humantime::format_duration(TIMEOUT))
 }
 
 /// A line, or as much of it as the limit allows.

@@ -26,9 +26,9 @@ use crate::tasks::Tasks;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LAST_PAUSE: Duration = Duration::from_secs(60);
 /// How long a container waits for a service that it needs.
-const CONTAINER_PATIENCE: Duration = Duration::from_secs(120);
+const CONTAINER_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a NodeManager that stops waits for the service to hear of the last ends.
-const FAREWELL_PATIENCE: Duration = Duration::from_secs(5);
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct JavaService(Arc<Supervisor>);
 
@@ -52,9 +52,13 @@ struct State {
 }
 
 impl JavaService {
-    pub fn start(name: &str, settings: &JavaServiceSettings, local_folders: &[PathBuf]) -> Self {
+    pub fn start(
+        name: &str,
+        settings: &JavaServiceSettings,
+        local_directories: &[PathBuf],
+    ) -> Self {
         let supervisor = Arc::<Supervisor>::default();
-        let installation = Installation::new(name, settings, local_folders);
+        let installation = Installation::new(name, settings, local_directories);
         let span = tracing::info_span!("service", name);
         supervisor.tasks.spawn(Arc::clone(&supervisor).run(installation).instrument(span));
         JavaService(supervisor)
@@ -91,14 +95,14 @@ impl JavaService {
 
     /// Waits until the service has heard all that has happened by now.
     pub async fn caught_up(&self) -> Result<(), String> {
-        timeout(CONTAINER_PATIENCE, self.0.caught_up()).await.map_err(|_| {
+        timeout(CONTAINER_TIMEOUT, self.0.caught_up()).await.map_err(|_| {
             self.0.state.borrow().failure.clone().unwrap_or_else(|| "it does not keep up".into())
         })
     }
 
     pub async fn stop(&self) {
         if self.0.state.borrow().failure.is_none() {
-            let _ = timeout(FAREWELL_PATIENCE, self.0.caught_up()).await;
+            let _ = timeout(FAREWELL_TIMEOUT, self.0.caught_up()).await;
         }
         self.0.tasks.end();
         self.0.tasks.all_finished().await;

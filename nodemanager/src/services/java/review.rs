@@ -83,12 +83,12 @@ fn hadoop(settings: &JavaServiceSettings) -> Result<Vec<PathBuf>, String> {
     has_class(&class_path, SERVICE_API).then_some(class_path).ok_or_else(|| lack.to_owned())
 }
 
-/// As Java reads a class path: a last part of `*` stands for the jars in that folder.
+/// As Java reads a class path: a last part of `*` stands for the jars in that directory.
 fn expand<'a>(entries: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
     let is_jar = |it: &PathBuf| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("jar"));
     let expand = |entry: &str| match entry.strip_suffix("/*") {
-        Some(folder) => {
-            let files = Path::new(folder).read_dir().into_iter().flatten().flatten();
+        Some(directory) => {
+            let files = Path::new(directory).read_dir().into_iter().flatten().flatten();
             files.map(|file| file.path()).filter(is_jar).collect()
         }
         None => vec![PathBuf::from(entry)],

@@ -35,7 +35,7 @@ pub struct Shuffle {
     pub port: u16,
     opening: Arc<Notify>,
     jobs: Arc<Jobs>,
-    local_folders: Vec<PathBuf>,
+    local_directories: Vec<PathBuf>,
     server: JoinHandle<()>,
 }
 
@@ -44,7 +44,7 @@ impl Shuffle {
         settings: &ShuffleSettings,
         host: &str,
         stored_port: Option<u16>,
-        local_folders: &[PathBuf],
+        local_directories: &[PathBuf],
     ) -> Result<Shuffle, StartError> {
         let address = Address { host: host.to_owned(), port: settings.port };
         let (listener, port) =
@@ -57,7 +57,7 @@ impl Shuffle {
             opened.notified().await;
             serving.await;
         });
-        Ok(Shuffle { port, opening, jobs, local_folders: local_folders.to_vec(), server })
+        Ok(Shuffle { port, opening, jobs, local_directories: local_directories.to_vec(), server })
     }
 
     pub fn open(&self) {
@@ -79,7 +79,7 @@ impl Shuffle {
         let mut jobs = lock(&self.jobs);
         let outputs = match jobs.remove(&application) {
             Some(job) => job.outputs,
-            None => Arc::new(MapOutputs::new(&self.local_folders, user, application)),
+            None => Arc::new(MapOutputs::new(&self.local_directories, user, application)),
         };
         jobs.insert(application, Job { mac, outputs });
     }

@@ -31,7 +31,7 @@ const AS_DIRECTORY: OFlags = NO_LINK.union(OFlags::PATH).union(OFlags::DIRECTORY
 
 /// One job's outputs, on all disks.
 pub struct MapOutputs {
-    /// The user's folder on each. It stands in the NodeManager's, so no job can replace it.
+    /// The user's directory on each. It stands in the NodeManager's, so no job can replace it.
     homes: Vec<PathBuf>,
     application: ApplicationId,
     /// The indexes whose checksum was right, by device, inode and time of their last change.
@@ -64,8 +64,9 @@ pub struct Partition {
 }
 
 impl MapOutputs {
-    pub fn new(local_folders: &[PathBuf], user: &str, application: ApplicationId) -> Self {
-        let homes = local_folders.iter().map(|local| layout::user_folder(local, user)).collect();
+    pub fn new(local_directories: &[PathBuf], user: &str, application: ApplicationId) -> Self {
+        let homes =
+            local_directories.iter().map(|local| layout::user_directory(local, user)).collect();
         MapOutputs { homes, application, summed: Mutex::default() }
     }
 
@@ -134,7 +135,7 @@ impl OpenOutputs {
     }
 
     fn find(&mut self, map: &str, name: &str) -> io::Result<(usize, File, Metadata)> {
-        let mut words = format!("Could not find {name} in any local folder");
+        let mut words = format!("Could not find {name} in any local directory");
         for disk in 0..self.directories.len() {
             match self.open(disk, map, name) {
                 Ok((file, about)) => return Ok((disk, file, about)),
@@ -207,9 +208,9 @@ mod tests {
     fn write(root: &Path, partitions: &[Vec<u8>]) -> (Arc<MapOutputs>, [PathBuf; 2]) {
         let disks = ["a", "b"].map(|disk| root.join(disk));
         let [data, index] = [(0, DATA), (1, INDEX)].map(|(disk, name)| {
-            let folder = layout::application_folder(&disks[disk], "al", JOB).join("output/m");
-            fs::create_dir_all(&folder).unwrap();
-            folder.join(name)
+            let directory = layout::application_directory(&disks[disk], "al", JOB).join("output/m");
+            fs::create_dir_all(&directory).unwrap();
+            directory.join(name)
         });
         let (mut entries, mut offset) = (Vec::new(), 0);
         for length in partitions.iter().map(|it| it.len() as u64) {

@@ -76,7 +76,8 @@ impl Fetch {
     }
 }
 
-/// It names a folder. Tez's ids have more parts than MapReduce's, so only the letters are checked.
+/// It names a directory. Tez's ids have more parts than MapReduce's, so only the letters are
+/// checked.
 fn is_map_id(text: &str) -> bool {
     (1..=255).contains(&text.len())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))

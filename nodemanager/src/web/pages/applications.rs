@@ -10,10 +10,10 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, resources};
 use spinnery_web::pages::parts::{Paging, ROWS_PER_PAGE, badge, card, heading, table};
 
-use super::{APPLICATIONS, Fault, View, containers, logs, parse};
+use super::{APPLICATIONS, RestError, View, containers, logs, parse};
 use crate::web::log_index::containers_with_logs;
 
-pub fn show_all(view: &View, _: &str) -> Result<Page, Fault> {
+pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
     let mut all: Vec<_> = view.node.ledger().applications.values().map(Arc::clone).collect();
     let in_all = all.len();
     all.retain(|application| view.admit(application.id).is_ok());
@@ -57,7 +57,7 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, Fault> {
 }
 
 /// Also after its end, for as long as its logs are here.
-pub fn show(view: &View, id: &str) -> Result<Page, Fault> {
+pub fn show(view: &View, id: &str) -> Result<Page, RestError> {
     let id: ApplicationId = parse(id)?;
     let (is_here, logged) =
         (view.node.ledger().applications.contains_key(&id), containers_with_logs(view.node, id));

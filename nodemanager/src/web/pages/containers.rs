@@ -11,7 +11,7 @@ use spinnery_web::pages::parts::{
     Paging, badge, card, cores, ending, fact, heading, memory_use, table,
 };
 
-use super::{CONTAINERS, Fault, View, logs, parse};
+use super::{CONTAINERS, RestError, View, logs, parse};
 use crate::ledger::Container;
 use crate::now;
 use crate::web::rest::state_of;
@@ -39,7 +39,7 @@ impl Seen {
     }
 }
 
-pub fn show_all(view: &View, _: &str) -> Result<Page, Fault> {
+pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
     let body = html! {
         (heading(format!("On {}", view.node.id), CONTAINERS, html! {}))
         section.card #containers { (list(view, None)) }
@@ -96,7 +96,7 @@ pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
     }
 }
 
-pub fn show(view: &View, id: &str) -> Result<Page, Fault> {
+pub fn show(view: &View, id: &str) -> Result<Page, RestError> {
     let id: ContainerId = parse(id)?;
     let found = view.node.with_container(id, |it| (Seen::of(it), it.status.diagnostics.clone()));
     let (seen, diagnostics) = found.map_err(|_| {
@@ -116,7 +116,7 @@ pub fn show(view: &View, id: &str) -> Result<Page, Fault> {
         dl {
             (fact("User", &grant.user))
             (fact("Granted", moment(grant.granted_at)))
-            (fact("Role", if grant.is_master { "The application's master" } else { "A task" }))
+            (fact("Role", if grant.is_am { "The application's master" } else { "A task" }))
             (fact("Priority", grant.request.priority.0))
             (fact("Asked for", resources(&view.node.settings.resource_types, grant.resources)))
             (fact("Memory used", memory_use(grant.resources.memory_mb(), *measured)))

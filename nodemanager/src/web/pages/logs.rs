@@ -11,7 +11,7 @@ use spinnery_web::pages::figures::{bytes, count, span};
 use spinnery_web::pages::parts::{Paging, card, heading, table};
 use spinnery_web::pages::{Page, encode};
 
-use super::{CONTAINERS, Fault, View};
+use super::{CONTAINERS, RestError, View};
 use crate::logs::ContainerLogs;
 use crate::web::log_access::position;
 
@@ -35,7 +35,7 @@ pub fn show(
     (id, user): (ContainerId, &str),
     file: Option<&str>,
     logs: &ContainerLogs,
-) -> Result<Page, Fault> {
+) -> Result<Page, RestError> {
     let reader = Reader { view, id, user, logs };
     let (body, status) = if logs.exist() {
         view.admit(id.application())?;
@@ -98,7 +98,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn all(&self) -> Result<Markup, Fault> {
+    fn all(&self) -> Result<Markup, RestError> {
         let files = self.logs.list();
         let mut written: Vec<_> = files.iter().filter(|file| file.length > 0).collect();
         written.retain(|file| !LAUNCH_FILES.contains(&file.name.as_str()));
@@ -138,7 +138,7 @@ impl Reader<'_> {
     }
 
     /// A negative `start` counts from the end, and so follows it.
-    fn one(&self, name: &str) -> Result<Markup, Fault> {
+    fn one(&self, name: &str) -> Result<Markup, RestError> {
         let missing =
             || (StatusCode::NOT_FOUND, format!("{} has no log {name} on this node.", self.id));
         let (file, length) = self.logs.open(name).ok_or_else(missing)?;
@@ -186,7 +186,7 @@ impl Reader<'_> {
 }
 
 /// A character that the range cuts in two goes to the excerpt in which it starts.
-fn excerpt(mut file: File, range: Range<u64>) -> Result<String, Fault> {
+fn excerpt(mut file: File, range: Range<u64>) -> Result<String, RestError> {
     let (mut bytes, length) = (Vec::new(), range.end - range.start);
     let read = file.seek(SeekFrom::Start(range.start));
     let read = read.and_then(|_| file.take(length + 3).read_to_end(&mut bytes));

@@ -17,7 +17,7 @@ use axum::routing::{MethodRouter, get};
 use maud::{Markup, html};
 use spinnery_records::ApplicationId;
 use spinnery_web::callers::viewer;
-use spinnery_web::pages::{Frame, Page, Visit};
+use spinnery_web::pages::{Frame, Page, PageRequest};
 
 use super::log_access::authorize;
 use crate::node::Node;
@@ -32,13 +32,13 @@ const MENU: [(&str, &str); 3] =
 /// One request for a page. Making a page may block, on a disk or on a user's groups.
 pub struct View<'a> {
     pub node: &'a Node,
-    pub visit: &'a Visit,
+    pub visit: &'a PageRequest,
 }
 
-pub type Fault = (StatusCode, String);
+pub type RestError = (StatusCode, String);
 
 /// Its second argument is the last part of the path, where that names what the page is about.
-type Show = fn(&View, &str) -> Result<Page, Fault>;
+type Show = fn(&View, &str) -> Result<Page, RestError>;
 
 pub fn routes() -> Router<Arc<Node>> {
     let pages: [(&str, Show); 6] = [
@@ -49,7 +49,7 @@ pub fn routes() -> Router<Arc<Node>> {
         ("/allContainers", containers::show_all),
         ("/container/{id}", containers::show),
     ];
-    let home = async |visit: Visit| Redirect::temporary(&visit.link("/node"));
+    let home = async |visit: PageRequest| Redirect::temporary(&visit.link("/node"));
     let router = spinnery_web::pages::routes().route("/", get(home));
     pages.into_iter().fold(router, |router, (path, show)| {
         router
@@ -59,7 +59,7 @@ pub fn routes() -> Router<Arc<Node>> {
 }
 
 fn page(show: Show) -> MethodRouter<Arc<Node>> {
-    get(move |State(node): State<Arc<Node>>, subject: Option<Path<String>>, visit: Visit| {
+    get(move |State(node): State<Arc<Node>>, subject: Option<Path<String>>, visit: PageRequest| {
         blocking(move || {
             let view = View { node: &node, visit: &visit };
             let subject = subject.as_ref().map_or("", |Path(subject)| subject);
@@ -69,12 +69,12 @@ fn page(show: Show) -> MethodRouter<Arc<Node>> {
     })
 }
 
-pub fn parse<Id: FromStr<Err: Display>>(text: &str) -> Result<Id, Fault> {
+pub fn parse<Id: FromStr<Err: Display>>(text: &str) -> Result<Id, RestError> {
     text.parse().map_err(|error: Id::Err| (StatusCode::BAD_REQUEST, error.to_string()))
 }
 
 impl View<'_> {
-    pub fn respond(&self, page: Result<Page, Fault>) -> Response {
+    pub fn respond(&self, page: Result<Page, RestError>) -> Response {
         let mut menu: Vec<_> = MENU.map(|(name, path)| (name, path.to_owned())).into();
         menu.extend(self.manager_url().map(|url| ("The cluster", url + "/cluster")));
         let anonymous = self.node.settings.access.as_ref().map(|it| it.anonymous_user.as_str());
@@ -90,7 +90,7 @@ impl View<'_> {
     }
 
     /// Whoever may read an application's logs may see the rest of it.
-    fn admit(&self, id: ApplicationId) -> Result<(), Fault> {
+    fn admit(&self, id: ApplicationId) -> Result<(), RestError> {
         authorize(self.node, id, self.visit.claimed()).map_err(|it| (StatusCode::FORBIDDEN, it))
     }
 

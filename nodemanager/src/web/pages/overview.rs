@@ -9,10 +9,10 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, counted, memory, moment, resources, span};
 use spinnery_web::pages::parts::{badge, bar, card, fact, heading, tile};
 
-use super::{Fault, NODE, View, containers};
+use super::{NODE, RestError, View, containers};
 use crate::health;
 
-pub fn show(view: &View, _: &str) -> Result<Page, Fault> {
+pub fn show(view: &View, _: &str) -> Result<Page, RestError> {
     let (node, settings) = (view.node, &view.node.settings);
     let health = health::verdict(node);
     let ledger = node.ledger();
@@ -30,7 +30,7 @@ pub fn show(view: &View, _: &str) -> Result<Page, Fault> {
         bar(whole, &[("track", whole), ("held", held[kind] as f64), ("used", used)])
     };
     let (hardware, machine_mb) = (&settings.hardware, machine.physical_bytes >> 20);
-    let folders =
+    let directories =
         |paths: &[PathBuf]| html! { @for path in paths { span.tag { (path.display()) } } };
     let (held_mb, installed) = (held.memory_mb(), hardware.memory_mb as f64);
     let is_setuid = settings.executor.linux.is_some();
@@ -40,8 +40,8 @@ pub fn show(view: &View, _: &str) -> Result<Page, Fault> {
             (fact("Health checked", moment(health.checked_at)))
             (fact("Executor", if is_setuid { "Setuid" } else { "The NodeManager's own user" }))
             (fact("cgroups", if node.cgroups.is_some() { "In use" } else { "Not in use" }))
-            (fact("Local folders", folders(&node.settings.disks.local)))
-            (fact("Log folders", folders(&node.settings.disks.logs)))
+            (fact("Local directories", directories(&node.settings.disks.local)))
+            (fact("Log directories", directories(&node.settings.disks.logs)))
             (fact("After an application's end", html! {
                 @match &settings.logs.aggregation {
                     Some(aggregation) => { "Its logs go to " (aggregation.root) }

@@ -6,7 +6,7 @@ use roaring::RoaringTreemap;
 /// compressed.
 #[derive(Default)]
 pub struct Footprint {
-    /// Those for which the master has a token, and that token's key.
+    /// Those for which the AM has a token, and that token's key.
     with_token: RoaringTreemap,
     key_id: i32,
     /// The rest of those that may hold the application's files.
@@ -20,7 +20,7 @@ impl Footprint {
         }
     }
 
-    /// Adds a node that the master is told of, and says whether that needs a token signed with the key.
+    /// Adds a node that the AM is told of, and says whether that needs a token signed with the key.
     pub fn introduce(&mut self, node: u64, key_id: i32) -> bool {
         if std::mem::replace(&mut self.key_id, key_id) != key_id {
             self.forget_tokens();

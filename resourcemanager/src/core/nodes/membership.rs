@@ -110,7 +110,7 @@ impl Core {
         info!(
             timeout = ?drain.timeout,
             "node {id} is DECOMMISSIONING, and waits for {} containers and the applications [{}]",
-            self.scheduler.presences_on(id).count(),
+            self.scheduler.launch_stages_on(id).count(),
             applications.join(", ")
         );
         if node.state != NodeState::Decommissioning {
@@ -201,7 +201,7 @@ impl Core {
             node.state == NodeState::Decommissioning
                 && node.applications.is_empty()
                 && node.ended.is_empty()
-                && self.scheduler.presences_on(id).next().is_none()
+                && self.scheduler.launch_stages_on(id).next().is_none()
                 && statuses.iter().all(|status| status.state == ContainerState::Complete)
         });
         if !is_drained || self.awaits_logs_from(id) {

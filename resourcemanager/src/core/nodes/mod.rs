@@ -14,12 +14,12 @@ use std::sync::Arc;
 use spinnery_records::{
     ApplicationId, ContainerState, ContainerStatus, NodeHealth, NodeId, NodeState,
 };
-use spinnery_schedulers::Presence;
+use spinnery_schedulers::LaunchStage;
 use tracing::{info, warn};
 
 use super::application::live;
 use super::timers::Timer;
-use super::{Core, Heartbeat, NodeOrders, NodeRegistration, Refusal, next_response_id};
+use super::{Core, Heartbeat, HeartbeatResponse, NodeRegistration, Refusal, next_response_id};
 pub use footprint::Footprint;
 pub use gathering::NodesDigest;
 pub use membership::Drain;
@@ -39,7 +39,7 @@ impl Core {
             health,
             containers,
             applications,
-            survivors,
+            recovered_containers,
         } = registration;
         // What a node brings back after it was given up has been reported as lost.
         let is_first_sight = self.nodes.known(&id).is_none();
@@ -74,13 +74,14 @@ impl Core {
         }
         // The ends of these may have been among the orders that it never got.
         let mut earlier_applications = Vec::from_iter(take(&mut node.applications).iter());
-        earlier_applications.extend(self.scheduler.presences_on(&id).map(|it| it.0.application()));
+        earlier_applications
+            .extend(self.scheduler.launch_stages_on(&id).map(|it| it.0.application()));
         self.nodes.insert_registered(node);
         let timer = Timer::NodeSilent { registration };
         self.timers.set(self.now + self.settings.node_expiry, timer);
 
         if is_first_sight {
-            self.adopt_survivors(&id, survivors);
+            self.adopt_survivors(&id, recovered_containers);
         }
         self.take_statuses(&id, containers);
         self.take_health(&id, health);
@@ -95,7 +96,10 @@ impl Core {
         Ok(())
     }
 
-    pub(super) fn heartbeat(&mut self, heartbeat: Heartbeat) -> Result<Arc<NodeOrders>, Refusal> {
+    pub(super) fn heartbeat(
+        &mut self,
+        heartbeat: Heartbeat,
+    ) -> Result<Arc<HeartbeatResponse>, Refusal> {
         let Heartbeat {
             node: id,
             response_id: received,
@@ -137,38 +141,40 @@ impl Core {
         statuses.sort_by_key(|status| (status.id, status.state != ContainerState::Complete));
         statuses.dedup_by_key(|status| status.id);
         let (mut presences, mut vanished) = (vec![None; statuses.len()], Vec::new());
-        for (container, presence) in self.scheduler.presences_on(id) {
+        for (container, launch_stage) in self.scheduler.launch_stages_on(id) {
             match statuses.binary_search_by_key(&container, |status| status.id) {
-                Ok(place) => presences[place] = Some(presence),
-                Err(_) => vanished.extend((presence == Presence::Running).then_some(container)),
+                Ok(place) => presences[place] = Some(launch_stage),
+                Err(_) => {
+                    vanished.extend((launch_stage == LaunchStage::Running).then_some(container))
+                }
             }
         }
         vanished.sort_unstable();
 
         let (mut ended, mut strays) = (Vec::new(), Vec::new());
-        for (status, presence) in statuses.into_iter().zip(presences) {
+        for (status, launch_stage) in statuses.into_iter().zip(presences) {
             let has_ended = status.state == ContainerState::Complete;
-            if matches!(presence, Some(Presence::Granted | Presence::Awaited))
-                && self.settings.log_patience.is_some()
+            if matches!(launch_stage, Some(LaunchStage::Granted | LaunchStage::Awaited))
+                && self.settings.log_timeout.is_some()
                 && let Some(application) = self.applications.get_mut(&status.id.application())
             {
                 application.logs.expect(id);
             }
-            match (presence, has_ended) {
-                (Some(Presence::Running), false) => {}
+            match (launch_stage, has_ended) {
+                (Some(LaunchStage::Running), false) => {}
                 (None, _) if node.ended.contains(&status.id) => {}
                 // Its application may be over, and the node may have been told so already.
                 (Some(_), true) if self.releases.is_abandoned(status.id) => {
-                    self.scheduler.set_presence(status.id, Presence::Ended);
+                    self.scheduler.set_launch_stage(status.id, LaunchStage::Ended);
                     ended.push(status);
                 }
                 (Some(_), false) if self.releases.is_abandoned(status.id) => {}
                 (Some(_), false) => {
-                    self.scheduler.set_presence(status.id, Presence::Running);
+                    self.scheduler.set_launch_stage(status.id, LaunchStage::Running);
                     node.applications.insert(status.id.application());
                 }
                 (Some(_), true) => {
-                    self.scheduler.set_presence(status.id, Presence::Ended);
+                    self.scheduler.set_launch_stage(status.id, LaunchStage::Ended);
                     node.applications.insert(status.id.application());
                     ended.push(status);
                 }
@@ -183,8 +189,8 @@ impl Core {
         for application in strays {
             self.note_application_on(id, application);
         }
-        // A master's end takes its containers along, whose own ends would then go untold.
-        ended.sort_by_key(|status| self.scheduler.is_master(status.id));
+        // An AM's end takes its containers along, whose own ends would then go untold.
+        ended.sort_by_key(|status| self.scheduler.is_am(status.id));
         for mut status in ended {
             status.diagnostics = self.bounded(&status.diagnostics);
             self.end_container(status);

@@ -4,28 +4,31 @@
 use std::sync::Arc;
 
 use crate::core::journal::Journal;
-use crate::core::{NodeOrders, next_response_id};
+use crate::core::{HeartbeatResponse, next_response_id};
 
 #[derive(Default)]
 pub struct Outbox {
     /// That of the last reply.
     pub response_id: i32,
-    last: Option<Arc<NodeOrders>>,
-    next: Option<Box<NodeOrders>>,
+    last: Option<Arc<HeartbeatResponse>>,
+    next: Option<Box<HeartbeatResponse>>,
 }
 
 impl Outbox {
     /// What the next heartbeat's reply will say.
-    pub fn next(&mut self) -> &mut NodeOrders {
+    pub fn next(&mut self) -> &mut HeartbeatResponse {
         self.next.get_or_insert_default()
     }
 
-    pub fn last_reply(&self) -> Arc<NodeOrders> {
-        let empty = || NodeOrders { response_id: self.response_id, ..NodeOrders::default() }.into();
+    pub fn last_reply(&self) -> Arc<HeartbeatResponse> {
+        let empty = || {
+            HeartbeatResponse { response_id: self.response_id, ..HeartbeatResponse::default() }
+                .into()
+        };
         self.last.clone().unwrap_or_else(empty)
     }
 
-    pub fn next_reply(&mut self, journal: &Journal) -> Arc<NodeOrders> {
+    pub fn next_reply(&mut self, journal: &Journal) -> Arc<HeartbeatResponse> {
         self.response_id = next_response_id(self.response_id);
         self.last = self.next.take().map(|mut orders| {
             orders.response_id = self.response_id;

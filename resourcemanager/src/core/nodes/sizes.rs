@@ -91,7 +91,7 @@ impl Core {
         Some(overcommitment.deadline)
     }
 
-    /// The newest containers first and masters last, as `SchedulerNode.getContainersToKill` has it.
+    /// The newest containers first and AMs last, as `SchedulerNode.getContainersToKill` has it.
     fn excess_on(&self, id: &NodeId) -> Vec<ContainerId> {
         let Some(node) = self.nodes.get(id) else { return Vec::new() };
         let fits = |used: Resources| match self.scheduler.plan().calculator {
@@ -99,7 +99,7 @@ impl Core {
             Calculator::Dominant => used.fits_in(&node.capacity),
         };
         let mut grants = self.scheduler.containers_on(id);
-        grants.sort_by_key(|grant| (grant.is_master, Reverse((grant.granted_at, grant.id))));
+        grants.sort_by_key(|grant| (grant.is_am, Reverse((grant.granted_at, grant.id))));
         let mut used: Resources = grants.iter().map(|grant| grant.resources).sum();
         let mut excess = Vec::new();
         for grant in grants {

@@ -37,7 +37,7 @@ pub struct Node {
     pub health: NodeHealth,
     pub utilization: NodeUtilization,
     pub last_heard: Timestamp,
-    /// The containers that it keeps reporting, until their masters have confirmed their ends.
+    /// The containers that it keeps reporting, until their AMs have confirmed their ends.
     pub ended: BTreeSet<ContainerId>,
     /// When the first of its awaited containers may have expired.
     pub launch_check: Option<Timestamp>,
@@ -83,7 +83,7 @@ pub struct Nodes {
     in_order: BTreeSet<NodeId>,
     by_registration: FxHashMap<u64, usize>,
     last_registration: u64,
-    /// Masters read this at their own pace, so a change costs the same however many there are.
+    /// AMs read this at their own pace, so a change costs the same however many there are.
     by_change: BTreeMap<u64, usize>,
     last_change: u64,
     departed: VecDeque<u64>,
@@ -219,8 +219,8 @@ impl Nodes {
 
     /// Lets nodes stop reporting these ends.
     pub fn forget(&mut self, completions: impl IntoIterator<Item = Completion>) {
-        for Completion { teller, status } in completions {
-            if let Some(node) = teller.and_then(|node| self.get_mut(&node))
+        for Completion { input_sender, status } in completions {
+            if let Some(node) = input_sender.and_then(|node| self.get_mut(&node))
                 && node.ended.remove(&status.id)
             {
                 node.outbox.next().forget.push(status.id);

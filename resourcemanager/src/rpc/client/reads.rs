@@ -181,7 +181,8 @@ impl ClientPort {
             (true, false) => 1,
             (true, true) => usize::MAX,
         };
-        // Hadoop answers for a queue that does not exist with an empty reply, and clients expect it.
+        // Hadoop answers for a queue that does not exist with an empty reply, and clients expect
+        // it.
         let Some(mut report) = self.0.queue_report(name, depth).await? else {
             return Ok(wire::GetQueueInfoResponse::new());
         };

@@ -9,12 +9,12 @@ impl Cluster {
     /// Has the core know of the application again, if the store does.
     pub async fn recall(&self, id: ApplicationId) -> Result<(), Refusal> {
         let Some(store) = &self.store else { return Ok(()) };
-        if self.core.read(move |core| Ok(core.may_have_shelved(id))).await? {
+        if self.core.read(move |core| Ok(core.may_be_in_store(id))).await? {
             let unreadable = |cause| {
                 Refusal::Rejected(format!("{id} cannot be looked up in the store: {cause}"))
             };
             if let Some(saved) = store.ended(id).await.map_err(unreadable)? {
-                self.core.tell(Input::Recall(Box::new(saved)));
+                self.core.tell(Input::ApplicationLoaded(Box::new(saved)));
             }
         }
         Ok(())

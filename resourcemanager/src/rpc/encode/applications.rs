@@ -4,7 +4,7 @@ use spinnery_records::{AttemptState, ContainerState, Resources, Timestamp};
 
 use super::{int, long, time};
 use crate::Cluster;
-use crate::core::{ApplicationDetails, ApplicationReport, Attempt, Caller, Placed};
+use crate::core::{ApplicationDetails, ApplicationReport, Attempt, Caller, PlacedContainer};
 
 const NOT_AVAILABLE: &str = "N/A";
 
@@ -19,58 +19,58 @@ impl Cluster {
         caller: &Caller,
         report: ApplicationReport,
     ) -> wire::ApplicationReport {
-        let facts = &report.facts;
+        let context = &report.context;
         let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
-        let master = attempt.map(|attempt| self.attempt_report(attempt)).unwrap_or_default();
+        let am = attempt.map(|attempt| self.attempt_report(attempt)).unwrap_or_default();
         let or_not_available = |text: Option<String>| text.or_else(|| Some(NOT_AVAILABLE.into()));
-        // Whoever holds this token is the master, so only the submitter gets it.
+        // Whoever holds this token is the AM, so only the submitter gets it.
         let awaited = attempt.filter(|attempt| {
-            facts.is_unmanaged
+            context.is_unmanaged
                 && attempt.state == AttemptState::Launched
-                && caller.user == facts.user
+                && caller.user == context.user
         });
-        let master_partition = match &*facts.master_partition {
-            _ if facts.is_unmanaged => None,
+        let am_partition = match &*context.am_partition {
+            _ if context.is_unmanaged => None,
             label => Some(partition_name(label)),
         };
         wire::ApplicationReport {
-            application_id: field(facts.id),
-            user: Some(facts.user.to_string()),
+            application_id: field(context.id),
+            user: Some(context.user.to_string()),
             queue: Some(report.queue.to_string()),
-            name: Some(facts.name.clone()),
-            host: or_not_available(master.host),
-            rpc_port: master.rpc_port.or(Some(-1)),
+            name: Some(context.name.clone()),
+            host: or_not_available(am.host),
+            rpc_port: am.rpc_port.or(Some(-1)),
             yarn_application_state: enumeration(report.state),
-            tracking_url: or_not_available(master.tracking_url),
+            tracking_url: or_not_available(am.tracking_url),
             diagnostics: or_not_available(
                 report.details.as_ref().map(|details| details.diagnostics.to_string()),
             ),
-            start_time: millis(Some(facts.submitted_at)),
+            start_time: millis(Some(context.submitted_at)),
             finish_time: millis(report.finished_at),
             final_application_status: enumeration(report.final_status),
             app_resource_usage: field(
                 report.details.as_ref().map_or_else(hidden_usage, |details| self.usage(details)),
             ),
-            original_tracking_url: or_not_available(master.original_tracking_url),
+            original_tracking_url: or_not_available(am.original_tracking_url),
             current_application_attempt_id: field(
-                attempt.map_or(facts.id.attempt(u32::MAX), |attempt| attempt.id),
+                attempt.map_or(context.id.attempt(u32::MAX), |attempt| attempt.id),
             ),
             progress: Some(attempt.map_or(0.0, |attempt| attempt.progress)),
-            application_type: Some(facts.kind.clone()),
-            am_rm_token: awaited.map(|attempt| self.master_token(attempt.id)).into(),
-            application_tags: facts.tags.clone(),
+            application_type: Some(context.kind.clone()),
+            am_rm_token: awaited.map(|attempt| self.am_token(attempt.id)).into(),
+            application_tags: context.tags.clone(),
             log_aggregation_status: attempt
                 .and(report.details.as_ref())
                 .and_then(|details| enumeration(details.log_status)),
-            unmanaged_application: Some(facts.is_unmanaged),
+            unmanaged_application: Some(context.is_unmanaged),
             priority: field(report.priority),
             app_node_label_expression: Some(
-                facts.partition.as_deref().map_or("<Not set>".into(), partition_name),
+                context.partition.as_deref().map_or("<Not set>".into(), partition_name),
             ),
-            am_node_label_expression: master_partition,
+            am_node_label_expression: am_partition,
             app_timeouts: vec![self.lifetime(&report)],
             launch_time: millis(report.launched_at),
-            submit_time: millis(Some(facts.submitted_at)),
+            submit_time: millis(Some(context.submitted_at)),
             ..Default::default()
         }
     }
@@ -146,8 +146,8 @@ impl Cluster {
             _ => {
                 let own = address.and_then(|address| address.tracking_url.as_deref());
                 let own = own.filter(|url| !url.trim().is_empty()).unwrap_or(NOT_AVAILABLE);
-                // As in `RMAppAttemptImpl.getTrackingUrl`, an unmanaged master is called directly.
-                let is_direct = address.is_some() && attempt.master_container.is_none();
+                // As in `RMAppAttemptImpl.getTrackingUrl`, an unmanaged AM is called directly.
+                let is_direct = address.is_some() && attempt.am_container.is_none();
                 let proxy = self.settings.web_proxy.address.as_ref().map(crate::web::url);
                 let proxied = format!("{}/proxy/{application}/", proxy.as_ref().unwrap_or(web));
                 (if is_direct { own.to_owned() } else { proxied }, own.to_owned())
@@ -160,7 +160,7 @@ impl Cluster {
             tracking_url: Some(tracking_url),
             diagnostics: Some(attempt.diagnostics.to_string()),
             yarn_application_attempt_state: enumeration(attempt.state),
-            am_container_id: attempt.master_container.map(Into::into).into(),
+            am_container_id: attempt.am_container.map(Into::into).into(),
             original_tracking_url: Some(original_tracking_url),
             start_time: millis(Some(attempt.started_at)),
             finish_time: millis(attempt.finished_at),
@@ -168,8 +168,8 @@ impl Cluster {
         }
     }
 
-    pub fn container_report(&self, placed: &Placed) -> wire::ContainerReport {
-        let Placed { grant, node_web_port, .. } = placed;
+    pub fn container_report(&self, placed: &PlacedContainer) -> wire::ContainerReport {
+        let PlacedContainer { grant, node_web_port, .. } = placed;
         let node_url = format!("http://{}:{node_web_port}", grant.node.host);
         wire::ContainerReport {
             container_id: field(grant.id),

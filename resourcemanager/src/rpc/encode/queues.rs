@@ -107,7 +107,7 @@ impl Cluster {
             absolute_capacity: Some(report.absolute_capacity),
             max_capacity: Some(report.maximum_capacity),
             absolute_max_capacity: Some(report.absolute_maximum_capacity),
-            max_am_percentage: share.master_fraction.or(report.spec.master_fraction),
+            max_am_percentage: share.am_fraction.or(report.spec.am_fraction),
             effective_min_capacity: self.amounts(report.guarantee),
             effective_max_capacity: self.amounts(report.maximum),
             configured_min_capacity: self.amounts(share.capacity.absolute_part()),

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use spinnery_protocol::security::{ContainerToken, MasterToken, NodeToken};
+use spinnery_protocol::security::{AmRmToken, ContainerToken, NmToken};
 use spinnery_protocol::{address, field, wire};
-use spinnery_records::{AttemptId, ContainerGrant, LogRules, NodeId, Timestamp};
+use spinnery_records::{AttemptId, ContainerGrant, LogAggregationContext, NodeId, Timestamp};
 
 use crate::Cluster;
-use crate::core::Placed;
+use crate::core::PlacedContainer;
 
 impl Cluster {
-    pub fn master_token(&self, attempt: AttemptId) -> wire::Token {
-        MasterToken { attempt }.sign(self.keys.master.ring().newest())
+    pub fn am_token(&self, attempt: AttemptId) -> wire::Token {
+        AmRmToken { attempt }.sign(self.keys.am.ring().newest())
     }
 
     pub fn node_token(&self, attempt: AttemptId, user: &Arc<str>, node: &NodeId) -> wire::Token {
-        NodeToken { attempt, node: node.clone(), user: Arc::clone(user) }
+        NmToken { attempt, node: node.clone(), user: Arc::clone(user) }
             .sign(self.keys.node.ring().oldest())
     }
 
@@ -32,7 +32,7 @@ impl Cluster {
     pub fn container_token(
         &self,
         grant: &ContainerGrant,
-        log_rules: Option<&Arc<LogRules>>,
+        log_rules: Option<&Arc<LogAggregationContext>>,
         issued_at: Timestamp,
     ) -> wire::Token {
         let token = ContainerToken {
@@ -44,8 +44,12 @@ impl Cluster {
         token.sign(self.keys.container.ring().oldest(), &self.types)
     }
 
-    pub fn signed_container(&self, placed: &Placed, issued_at: Timestamp) -> wire::Container {
-        let Placed { grant, node_web_port, log_rules } = placed;
+    pub fn signed_container(
+        &self,
+        placed: &PlacedContainer,
+        issued_at: Timestamp,
+    ) -> wire::Container {
+        let PlacedContainer { grant, node_web_port, log_rules } = placed;
         wire::Container {
             id: field(grant.id),
             node_id: field(&grant.node),

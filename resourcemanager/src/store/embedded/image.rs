@@ -35,7 +35,7 @@ pub struct Found<'a> {
     pub slot: Option<Slot>,
 }
 
-pub type Visit<'a> = dyn FnMut(Found) -> io::Result<()> + 'a;
+pub type PageRequest<'a> = dyn FnMut(Found) -> io::Result<()> + 'a;
 
 /// What reading showed besides the records.
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl Image {
     }
 
     /// Visits the records of the latest commit, as far as they can be reached.
-    pub fn read(&self, visit: &mut Visit) -> io::Result<Inspection> {
+    pub fn read(&self, visit: &mut PageRequest) -> io::Result<Inspection> {
         let mut inspection = Inspection::default();
         if let Some(fault) = self.header.fault(self.file.metadata()?.len()) {
             inspection.damage.push(format!("the file {fault}"));
@@ -130,14 +130,14 @@ impl Image {
     }
 
     /// Visits whatever looks like a record, anywhere in the file.
-    pub fn scan(&self, visit: &mut Visit) -> io::Result<()> {
+    pub fn scan(&self, visit: &mut PageRequest) -> io::Result<()> {
         Pages::of(&self.file)?.scan(&mut |entry| self.decode(&entry, visit).map(drop))
     }
 
     /// The commit that redb would open or, if it would go back too far, the one that it should.
     ///
-    /// A crash can leave the last commit unfinished, and redb then rightly returns to the one before.
-    /// Damage to a finished commit looks the same, except that `last_commit` names it.
+    /// A crash can leave the last commit unfinished, and redb then rightly returns to the one
+    /// before. Damage to a finished commit looks the same, except that `last_commit` names it.
     fn latest_commit(&self) -> io::Result<Commit> {
         if self.is_live {
             return Ok(self.header.primary());
@@ -167,7 +167,7 @@ impl Image {
     }
 
     /// Passes an entry on if it is a record. Returns false for one that cannot be decrypted.
-    fn decode(&self, entry: &Entry, visit: &mut Visit) -> io::Result<bool> {
+    fn decode(&self, entry: &Entry, visit: &mut PageRequest) -> io::Result<bool> {
         let name = String::from_utf8_lossy(entry.key);
         let named = Section::ALL.into_iter().find(|section| section.name() == entry.table);
         let is_encrypted = secrets::is_encrypted(entry.value)

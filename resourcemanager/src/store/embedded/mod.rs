@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use database::Database;
 pub use draft::{Draft, NewDatabase};
-pub use image::{Certainty, Found, Image, Inspection, Visit};
+pub use image::{Certainty, Found, Image, Inspection, PageRequest};
 use redb::TableDefinition;
 use snapshots::SnapshotServer;
 use spinnery_conf::recovery::{StoreDirectory, warning_about};
@@ -167,7 +167,8 @@ fn damaged(directory: &Path, cause: &str) -> io::Error {
     ))
 }
 
-/// Runs `read` on the store in `directory`, whether or not a daemon has it open. Nothing is written.
+/// Runs `read` on the store in `directory`, whether or not a daemon has it open. Nothing is
+/// written.
 pub fn read_directory(
     directory: &Path,
     read: impl FnOnce(&Image) -> io::Result<Inspection>,

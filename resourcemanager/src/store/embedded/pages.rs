@@ -176,7 +176,7 @@ pub struct Entry<'a> {
     pub is_verified: bool,
 }
 
-pub type Visit<'a> = dyn FnMut(Entry) -> io::Result<()> + 'a;
+pub type PageRequest<'a> = dyn FnMut(Entry) -> io::Result<()> + 'a;
 
 pub struct DamagedPage {
     /// Empty for a page of the list of tables.
@@ -204,7 +204,7 @@ impl<'a> Pages<'a> {
     pub fn walk(
         mut self,
         root: Option<Pointer>,
-        visit: &mut Visit,
+        visit: &mut PageRequest,
     ) -> io::Result<Vec<DamagedPage>> {
         let mut tables = Vec::new();
         self.walk_table("", root, Widths::default(), &mut |entry| {
@@ -224,7 +224,7 @@ impl<'a> Pages<'a> {
     }
 
     /// Visits the entries of everything that looks like a leaf, including pages that are free.
-    pub fn scan(mut self, visit: &mut Visit) -> io::Result<()> {
+    pub fn scan(mut self, visit: &mut PageRequest) -> io::Result<()> {
         for start in (PAGE_BYTES..self.length).step_by(PAGE_BYTES as usize) {
             let Some(mut page) = self.read(start..start + PAGE_BYTES) else { continue };
             let Some(length) = leaf_length(&page, Widths::default()) else { continue };
@@ -243,7 +243,7 @@ impl<'a> Pages<'a> {
         table: &str,
         root: Option<Pointer>,
         widths: Widths,
-        visit: &mut Visit,
+        visit: &mut PageRequest,
     ) -> io::Result<()> {
         let mut pending = Vec::from_iter(root);
         while let Some(pointer) = pending.pop() {

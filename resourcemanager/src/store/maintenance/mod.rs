@@ -1,8 +1,8 @@
 //! What `spinnery store` does: backing up, verifying and restoring a store.
 //!
-//! It works on the store's files or on ZooKeeper directly, so it takes the same rights as the daemon,
-//! and no port hands out the signing keys. A backup is a redb file with the store's tables, without
-//! encryption, and a table that describes it.
+//! It works on the store's files or on ZooKeeper directly, so it takes the same rights as the
+//! daemon, and no port hands out the signing keys. A backup is a redb file with the store's tables,
+//! without encryption, and a table that describes it.
 
 mod report;
 mod salvage;
@@ -22,7 +22,7 @@ use spinnery_storage::{Format, Unreadable};
 use tokio::runtime::Handle;
 
 use super::OpenError;
-use super::embedded::{self, Image, Inspection, NewDatabase, Replacement, Visit, location};
+use super::embedded::{self, Image, Inspection, NewDatabase, PageRequest, Replacement, location};
 
 const BACKUP_FORMAT: Format = Format { version: 1 };
 
@@ -69,7 +69,7 @@ enum Location {
 impl Maintenance {
     pub fn new(settings: &RecoverySettings, runtime: Handle) -> Result<Self, MaintenanceError> {
         let location = match (&settings.store, &settings.zookeeper) {
-            (StoreKind::Folder(directory), _) => Location::Embedded(directory.clone()),
+            (StoreKind::Directory(directory), _) => Location::Embedded(directory.clone()),
             (StoreKind::ZooKeeper, Some(zookeeper)) => Location::ZooKeeper(zookeeper.clone()),
             _ => return Err(MaintenanceError::NoStore),
         };
@@ -176,7 +176,7 @@ impl Maintenance {
         Ok(Restored { report, epoch: records.next_epoch(), replaced })
     }
 
-    fn read(&self, visit: &mut Visit) -> Result<Inspection, MaintenanceError> {
+    fn read(&self, visit: &mut PageRequest) -> Result<Inspection, MaintenanceError> {
         let inspection = match &self.location {
             Location::Embedded(directory) => {
                 let path = current_path(directory);

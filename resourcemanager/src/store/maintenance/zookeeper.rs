@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use super::salvage::Records;
 use crate::ha::{Loss, Session, Takeover, Tenure, retrying};
-use crate::store::embedded::{Certainty, Found, Inspection, Visit};
+use crate::store::embedded::{Certainty, Found, Inspection, PageRequest};
 use crate::store::{
     Backend, Change, FORMAT, InZooKeeper, OpenError, Section, apply_acl, effective_acl,
 };
@@ -36,7 +36,7 @@ async fn connect(settings: &ZooKeeperSettings) -> io::Result<Arc<Session>> {
 pub fn read(
     runtime: &Handle,
     settings: &ZooKeeperSettings,
-    visit: &mut Visit,
+    visit: &mut PageRequest,
 ) -> Result<Inspection, OpenError> {
     let mut store = runtime.block_on(async {
         let session = connect(settings).await?;

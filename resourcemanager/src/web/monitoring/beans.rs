@@ -3,7 +3,7 @@
 use serde_json::json;
 use spinnery_conf::queues::{Amount, DEFAULT_PARTITION, SchedulerKind};
 use spinnery_records::{NodeState, Resources};
-use spinnery_schedulers::{QueueReport, Tally};
+use spinnery_schedulers::{ApplicationCounts, QueueReport};
 use spinnery_web::jmx::Bean;
 
 use super::survey::{AGES, Census, Survey};
@@ -40,9 +40,9 @@ fn of_cluster(figures: &ClusterFigures) -> Bean {
     }
     let capacity = figures.all_partitions.capacity;
     bean.set("tag.ClusterMetrics", SERVICE)
-        .set_rate("AMContainerAllocationDelay", figures.masters.allocation)
-        .set_rate("AMLaunchDelay", figures.masters.launch)
-        .set_rate("AMRegisterDelay", figures.masters.registration)
+        .set_rate("AMContainerAllocationDelay", figures.ams.allocation)
+        .set_rate("AMLaunchDelay", figures.ams.launch)
+        .set_rate("AMRegisterDelay", figures.ams.registration)
         .set("CapabilityMB", capacity.memory_mb())
         .set("CapabilityVirtualCores", capacity.vcores())
         .set("UtilizedMB", figures.utilized_mb)
@@ -91,8 +91,8 @@ fn of_queue(report: &QueueReport, census: &Census, survey: &Survey) -> Bean {
 }
 
 fn set_capacities(bean: &mut Bean, report: &QueueReport) {
-    set_amounts(bean, "AMResourceLimit", report.master_limit.unwrap_or_default());
-    set_amounts(bean, "UsedAMResource", report.masters);
+    set_amounts(bean, "AMResourceLimit", report.am_limit.unwrap_or_default());
+    set_amounts(bean, "UsedAMResource", report.ams);
     set_amounts(bean, "Guaranteed", report.guarantee);
     set_amounts(bean, "MaxCapacity", report.maximum);
     bean.set("UsedCapacity", report.current_capacity)
@@ -117,8 +117,8 @@ fn set_shares(bean: &mut Bean, report: &QueueReport) {
     set_amounts(bean, "SteadyFairShare", report.steady_share);
     set_amounts(bean, "MinShare", report.minimum);
     set_amounts(bean, "MaxShare", maximum);
-    set_amounts(bean, "MaxAMShare", report.master_limit.unwrap_or_default());
-    set_amounts(bean, "AmResourceUsage", report.masters);
+    set_amounts(bean, "MaxAMShare", report.am_limit.unwrap_or_default());
+    set_amounts(bean, "AmResourceUsage", report.ams);
     let most_running = report.spec.maximum_running.and_then(|limit| i32::try_from(limit).ok());
     let policy = report.spec.ordering.name();
     // Hadoop's own names for these two are in capitals.
@@ -127,7 +127,7 @@ fn set_shares(bean: &mut Bean, report: &QueueReport) {
     bean.set("MaxApps", most_running.unwrap_or(i32::MAX)).set("tag.SchedulingPolicy", policy);
 }
 
-fn set_tally(bean: &mut Bean, stem: &str, tally: Tally) {
+fn set_tally(bean: &mut Bean, stem: &str, tally: ApplicationCounts) {
     for (state, count) in [
         ("Submitted", tally.submitted),
         ("Pending", tally.pending),

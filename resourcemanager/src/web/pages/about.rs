@@ -7,7 +7,7 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{count, moment};
 use spinnery_web::pages::parts::{badge, card, fact, heading};
 
-use super::{ABOUT, Fault, View};
+use super::{ABOUT, RestError, View};
 
 const FOR_PROGRAMS: [(&str, &str); 5] = [
     ("Configuration", "/conf"),
@@ -25,7 +25,7 @@ pub fn name_of(kind: SchedulerKind) -> &'static str {
     }
 }
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let read = view.read(|core, _| {
         let plan = core.scheduler().plan();
         (core.started_at(), plan.kind, plan.allocation, plan.preemption.is_some())
@@ -59,7 +59,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
             }))
             (fact("Preemption", switch(preempts)))
             (fact("ACLs", switch(settings.acls_enabled)))
-            (fact("Log aggregation", switch(settings.log_patience.is_some())))
+            (fact("Log aggregation", switch(settings.log_timeout.is_some())))
             (fact("Ended applications in lists", count(settings.max_ended_applications)))
         }
     };

@@ -1,30 +1,30 @@
 //! `/cluster/app/ID`: one application, why it waits, and the way to its logs.
 
 use maud::{Markup, html};
-use spinnery_records::{ApplicationId, FinalStatus, LogStatus, Resources};
-use spinnery_schedulers::{ApplicationUsage, Wait, WaitKind};
+use spinnery_records::{ApplicationId, FinalStatus, LogAggregationStatus, Resources};
+use spinnery_schedulers::{ApplicationUsage, WaitKind, WaitReason};
 use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{NONE, clipped, counted, memory, moment, percent, span};
 use spinnery_web::pages::parts::{bar, card, fact, heading, tile};
 
 use super::application_list::outcome;
 use super::containers::{self, Containers};
-use super::{APPLICATIONS, Fault, View, attempts};
+use super::{APPLICATIONS, RestError, View, attempts};
 use crate::core::{ApplicationDetails, ApplicationReport, Attempt};
 use crate::web::proxy::tracking_url;
 
 const MAX_WAITS: usize = 8;
 const MAX_TITLE_CHARACTERS: usize = 200;
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let id: ApplicationId = view.id()?;
     let read = view.read_about(id, move |core, caller| {
         let report = core.application_report(caller, id)?;
-        let waits: Vec<Wait> = core.scheduler().waits(id).take(MAX_WAITS).collect();
+        let waits: Vec<WaitReason> = core.scheduler().waits(id).take(MAX_WAITS).collect();
         Ok((report, waits, core.attempt_reports(caller, id).unwrap_or_default()))
     });
     let (report, waits, attempts) = read.await?;
-    let title = match report.facts.name.trim() {
+    let title = match report.context.name.trim() {
         "" => id.to_string(),
         name => clipped(name, MAX_TITLE_CHARACTERS),
     };
@@ -38,7 +38,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
                     "view ACL, and to administrators. Say who you are under “Viewing as”."
                 }
             }
-            (card("facts", "Facts", facts(&view, &report)))
+            (card("facts", "Facts", context(&view, &report)))
         };
         return Ok(Page::new(APPLICATIONS, title, body));
     };
@@ -50,10 +50,10 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         @if let Some(usage) = details.usage.as_ref().filter(|_| !report.state.has_ended()) {
             (tiles(&view, &report, usage, &containers))
         }
-        (containers.cards(&view, &report.facts.user, None))
-        (card("facts", "Facts", facts(&view, &report)))
+        (containers.cards(&view, &report.context.user, None))
+        (card("facts", "Facts", context(&view, &report)))
         @if !attempts.is_empty() {
-            (card("attempts", "Attempts", attempts::list(&view, &report.facts.user, &attempts)))
+            (card("attempts", "Attempts", attempts::list(&view, &report.context.user, &attempts)))
         }
         (card("logs", "All its logs", logs(&report, details.log_status)))
     };
@@ -67,8 +67,8 @@ pub fn name_of_wait(kind: WaitKind) -> &'static str {
         WaitKind::NoNodeLargeEnough => "No node is large enough",
         WaitKind::QueueRunningLimit => "Queue runs all it may",
         WaitKind::UserRunningLimit => "User runs all they may",
-        WaitKind::QueueMasterLimit => "Queue's limit on masters",
-        WaitKind::UserMasterLimit => "User's limit on masters",
+        WaitKind::QueueAmLimit => "Queue's limit on masters",
+        WaitKind::UserAmLimit => "User's limit on masters",
         WaitKind::QueueMaximum => "Queue is at its maximum",
         WaitKind::UserLimit => "User is at their limit",
         WaitKind::Preempting => "Preempting others",
@@ -90,33 +90,37 @@ fn buttons(
     attempts: &[Attempt],
     containers: &Containers,
 ) -> Markup {
-    let (facts, last) = (&report.facts, attempts.last());
-    let master_log =
-        attempts.iter().rev().find_map(|it| attempts::log_address(view, &facts.user, it));
+    let (context, last) = (&report.context, attempts.last());
+    let am_log =
+        attempts.iter().rev().find_map(|it| attempts::log_address(view, &context.user, it));
     let has_failed = report.final_status == FinalStatus::Failed;
     // The proxy is the only way there, so no link has an address that the job chose.
     let pages =
         last.and_then(|attempt| tracking_url(attempt.address.as_ref()?.tracking_url.as_ref()?));
     html! {
-        @if let Some(address) = &master_log {
-            a.button.main[has_failed] #master-log href=(address) { "Master's log" }
+        @if let Some(address) = &am_log {
+            a.button.main[has_failed] #am-log href=(address) { "Master's log" }
         }
-        @if let Some(address) = containers.first_failure(view, &facts.user)
-            .filter(|address| has_failed && Some(address) != master_log.as_ref()) {
-            a.button.main[master_log.is_none()] #failed-log href=(address) {
+        @if let Some(address) = containers.first_failure(view, &context.user)
+            .filter(|address| has_failed && Some(address) != am_log.as_ref()) {
+            a.button.main[am_log.is_none()] #failed-log href=(address) {
                 "First failed container's log"
             }
         }
         @if pages.is_some() {
             a.button.main[!has_failed] #own-pages
-                href=(view.visit.link(format_args!("/proxy/{}/", facts.id))) {
+                href=(view.visit.link(format_args!("/proxy/{}/", context.id))) {
                 @if report.state.has_ended() { "Its history" } @else { "Its own pages" }
             }
         }
     }
 }
 
-fn explanation(report: &ApplicationReport, details: &ApplicationDetails, waits: &[Wait]) -> Markup {
+fn explanation(
+    report: &ApplicationReport,
+    details: &ApplicationDetails,
+    waits: &[WaitReason],
+) -> Markup {
     let diagnostics = details.diagnostics.trim();
     if report.state.has_ended() {
         let has_failed = report.final_status == FinalStatus::Failed;
@@ -130,7 +134,7 @@ fn explanation(report: &ApplicationReport, details: &ApplicationDetails, waits: 
         };
     }
     // The diagnostics name these waits too, unless something else comes first, such as a restart.
-    let mut shown: Vec<&Wait> = Vec::new();
+    let mut shown: Vec<&WaitReason> = Vec::new();
     for wait in waits.iter().filter(|wait| diagnostics.contains(&wait.explanation)) {
         shown.extend((!shown.contains(&wait)).then_some(wait));
     }
@@ -187,25 +191,25 @@ fn tiles(
     }
 }
 
-fn facts(view: &View, report: &ApplicationReport) -> Markup {
-    let facts = &report.facts;
+fn context(view: &View, report: &ApplicationReport) -> Markup {
+    let context = &report.context;
     let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
     let tracking_url = attempt.and_then(|attempt| attempt.address.as_ref()?.tracking_url.as_ref());
-    let of_user = view.visit.link_with("/cluster/apps", &[("user", &facts.user)]);
+    let of_user = view.visit.link_with("/cluster/apps", &[("user", &context.user)]);
     let end = report.finished_at.unwrap_or_else(|| view.cluster.clock.now());
     let over_time = |seconds: Resources| {
         let vcores = counted(seconds.vcores(), "vcore-second");
         format!("{}, {vcores}", counted(seconds.memory_mb(), "MB-second"))
     };
     let times = [
-        ("Submitted", Some(facts.submitted_at)),
+        ("Submitted", Some(context.submitted_at)),
         ("Launched", report.launched_at),
         ("Ended", report.finished_at),
         ("Is killed at", report.deadline.filter(|_| !report.state.has_ended())),
     ];
     html! {
         dl {
-            (fact("User", html! { a href=(of_user) { (facts.user) } }))
+            (fact("User", html! { a href=(of_user) { (context.user) } }))
             (fact("Queue", html! {
                 @if report.queue.is_empty() {
                     (NONE)
@@ -213,53 +217,57 @@ fn facts(view: &View, report: &ApplicationReport) -> Markup {
                     a href=(view.queue_address(&report.queue)) { (report.queue) }
                 }
             }))
-            (fact("Type", html! { (facts.kind) @if facts.is_unmanaged { ", unmanaged" } }))
+            (fact("Type", html! { (context.kind) @if context.is_unmanaged { ", unmanaged" } }))
             (fact("Priority", report.priority.0))
             (fact("State", report.state.to_string()))
             @if report.state.has_ended() { (fact("Final status", report.final_status.to_string())) }
             @for (name, time) in times { @if let Some(time) = time { (fact(name, moment(time))) } }
-            (fact("Elapsed", span(end.since(facts.submitted_at))))
+            (fact("Elapsed", span(end.since(context.submitted_at))))
             @if let Some(details) = &report.details {
                 (fact("Has held", over_time(details.resource_seconds)))
                 @if !details.preempted_seconds.is_zero() {
                     (fact("Lost to preemption", over_time(details.preempted_seconds)))
                 }
             }
-            @if let Some(label) = facts.partition.as_deref().filter(|it| !it.is_empty()) {
+            @if let Some(label) = context.partition.as_deref().filter(|it| !it.is_empty()) {
                 (fact("Node label", label))
             }
-            @if !facts.tags.is_empty() {
-                (fact("Tags", html! { @for tag in &facts.tags { span.tag { (tag) } } }))
+            @if !context.tags.is_empty() {
+                (fact("Tags", html! { @for tag in &context.tags { span.tag { (tag) } } }))
             }
             @if let Some(url) = tracking_url.filter(|it| !it.trim().is_empty()) {
                 (fact("Tracking URL", url))
             }
-            @if facts.name.chars().count() > MAX_TITLE_CHARACTERS { (fact("Name", &facts.name)) }
+            @if context.name.chars().count() > MAX_TITLE_CHARACTERS { (fact("Name", &context.name)) }
         }
     }
 }
 
-fn logs(report: &ApplicationReport, status: LogStatus) -> Markup {
+fn logs(report: &ApplicationReport, status: LogAggregationStatus) -> Markup {
     let whereabouts = match status {
-        LogStatus::Disabled => {
+        LogAggregationStatus::Disabled => {
             "Logs are not aggregated here. They stay on the nodes after the end, for \
              yarn.nodemanager.log.retain-seconds."
         }
-        LogStatus::NotStarted if report.state.has_ended() => "No node has reported an upload.",
-        LogStatus::NotStarted => "They are on the nodes, and are uploaded when it ends.",
-        LogStatus::Running => "The nodes are uploading them.",
-        LogStatus::RunningWithFailure => "A node's upload has failed, and is being tried again.",
-        LogStatus::Succeeded => "Every node has uploaded them.",
-        LogStatus::Failed => {
+        LogAggregationStatus::NotStarted if report.state.has_ended() => {
+            "No node has reported an upload."
+        }
+        LogAggregationStatus::NotStarted => "They are on the nodes, and are uploaded when it ends.",
+        LogAggregationStatus::Running => "The nodes are uploading them.",
+        LogAggregationStatus::RunningWithFailure => {
+            "A node's upload has failed, and is being tried again."
+        }
+        LogAggregationStatus::Succeeded => "Every node has uploaded them.",
+        LogAggregationStatus::Failed => {
             "A node could not upload them, and still has them. Its own log has the cause."
         }
-        LogStatus::TimedOut => "A node has not uploaded them in time.",
+        LogAggregationStatus::TimedOut => "A node has not uploaded them in time.",
     };
     html! {
         p.prose { (whereabouts) }
-        @if status != LogStatus::Disabled || !report.state.has_ended() {
+        @if status != LogAggregationStatus::Disabled || !report.state.has_ended() {
             p.prose {
-                "To read them all: " code { "spinnery logs -applicationId " (report.facts.id) }
+                "To read them all: " code { "spinnery logs -applicationId " (report.context.id) }
             }
         }
     }

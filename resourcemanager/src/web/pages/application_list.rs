@@ -5,38 +5,38 @@ use spinnery_records::{ApplicationId, ApplicationState, FinalStatus};
 use spinnery_schedulers::WaitKind;
 use spinnery_web::pages::figures::{NONE, clipped, count, memory, moment, span};
 use spinnery_web::pages::parts::{Paging, badge, heading, table, tabs};
-use spinnery_web::pages::{Page, Visit};
+use spinnery_web::pages::{Page, PageRequest};
 
 use super::application::name_of_wait;
 use super::search::{ANCHOR, Search};
-use super::{APPLICATIONS, Fault, View};
-use crate::core::{ApplicationReport, Refusal, Stage};
+use super::{APPLICATIONS, RestError, View};
+use crate::core::{ApplicationReport, ApplicationSelection, Refusal};
 
 const MAX_CELL_CHARACTERS: usize = 200;
-const TABS: [(&str, &str, Stage); 6] = [
-    ("All", "", Stage::Any),
-    ("Running", "/RUNNING", Stage::In(ApplicationState::Running)),
-    ("Waiting", "/WAITING", Stage::Waiting),
-    ("Finished", "/FINISHED", Stage::In(ApplicationState::Finished)),
-    ("Failed", "/FAILED", Stage::Failed),
-    ("Killed", "/KILLED", Stage::In(ApplicationState::Killed)),
+const TABS: [(&str, &str, ApplicationSelection); 6] = [
+    ("All", "", ApplicationSelection::Any),
+    ("Running", "/RUNNING", ApplicationSelection::In(ApplicationState::Running)),
+    ("Waiting", "/WAITING", ApplicationSelection::Waiting),
+    ("Finished", "/FINISHED", ApplicationSelection::In(ApplicationState::Finished)),
+    ("Failed", "/FAILED", ApplicationSelection::Failed),
+    ("Killed", "/KILLED", ApplicationSelection::In(ApplicationState::Killed)),
 ];
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let visit = &view.visit;
     let state = view.subject.as_deref().map(str::to_uppercase);
     let stage = match state.as_deref() {
-        None => Stage::Any,
-        Some("WAITING") => Stage::Waiting,
-        Some("FAILED") => Stage::Failed,
-        Some(state) => Stage::In(state.parse().map_err(Fault::bad_request)?),
+        None => ApplicationSelection::Any,
+        Some("WAITING") => ApplicationSelection::Waiting,
+        Some("FAILED") => ApplicationSelection::Failed,
+        Some(state) => ApplicationSelection::In(state.parse().map_err(RestError::bad_request)?),
     };
     let (search, paging) = (Search::asked(stage, visit)?, Paging::of(visit));
     let found = search.run(&view, paging.needs()).await?;
     let rows = list(&view, paging.cut(&found), "No application matches.").await?;
     let anchor = found.first().filter(|_| !search.is_by_memory).map(ToString::to_string);
 
-    let tab = |(name, path, its_stage): (&str, &str, Stage)| {
+    let tab = |(name, path, its_stage): (&str, &str, ApplicationSelection)| {
         let address =
             visit.moved(format_args!("/cluster/apps{path}"), &[("page", ""), (ANCHOR, "")]);
         (html! { (name) }, address, its_stage == stage)
@@ -56,7 +56,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
     Ok(Page::new(APPLICATIONS, title, body))
 }
 
-fn filters(visit: &Visit, search: &Search) -> Markup {
+fn filters(visit: &PageRequest, search: &Search) -> Markup {
     html! {
         form.filters role="search" {
             (visit.hidden_fields(&["search", "user", "queue", "type", "order", "page", ANCHOR]))
@@ -102,34 +102,34 @@ pub async fn list(view: &View, ids: &[ApplicationId], if_empty: &str) -> Result<
 }
 
 fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Markup {
-    let (facts, visit) = (&report.facts, &view.visit);
+    let (context, visit) = (&report.context, &view.visit);
     let usage = report.details.as_ref().and_then(|details| details.usage.as_ref());
     let short = |text: &str| clipped(text, MAX_CELL_CHARACTERS);
     let end = report.finished_at.unwrap_or_else(|| view.cluster.clock.now());
     html! {
-        tr id=(facts.id) {
+        tr id=(context.id) {
             th.clips scope="row" {
-                a href=(visit.link(format_args!("/cluster/app/{}", facts.id)))
-                    title=(short(&facts.name)) {
-                    @if facts.name.trim().is_empty() {
+                a href=(visit.link(format_args!("/cluster/app/{}", context.id)))
+                    title=(short(&context.name)) {
+                    @if context.name.trim().is_empty() {
                         "Without a name"
                     } @else {
-                        (short(&facts.name))
+                        (short(&context.name))
                     }
                 }
-                small { (facts.id) }
+                small { (context.id) }
             }
             td {
                 (outcome(report))
                 @if let Some(kind) = wait { small.reason { (name_of_wait(kind)) } }
             }
-            td.clips.extra { (short(&facts.user)) }
+            td.clips.extra { (short(&context.user)) }
             td.clips.extra { (short(&report.queue)) }
-            td.clips.extra { (short(&facts.kind)) }
+            td.clips.extra { (short(&context.kind)) }
             td.figure.extra { (usage.map_or(NONE.into(), |it| count(it.containers))) }
             td.figure.extra { (usage.map_or(NONE.into(), |it| memory(it.used.memory_mb()))) }
-            td.figure.extra { (moment(facts.submitted_at)) }
-            td.figure.extra { (span(end.since(facts.submitted_at))) }
+            td.figure.extra { (moment(context.submitted_at)) }
+            td.figure.extra { (span(end.since(context.submitted_at))) }
         }
     }
 }

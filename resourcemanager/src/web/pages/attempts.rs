@@ -6,22 +6,22 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{NONE, moment};
 use spinnery_web::pages::parts::{badge, card, fact, heading, table};
 
-use super::{APPLICATIONS, Fault, View, containers};
+use super::{APPLICATIONS, RestError, View, containers};
 use crate::core::Attempt;
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let id: AttemptId = view.id()?;
     let read = view.read_about(id.application, move |core, caller| {
         Ok((
             core.attempt_report(caller, id)?,
-            core.application_report(caller, id.application)?.facts,
+            core.application_report(caller, id.application)?.context,
         ))
     });
-    let (attempt, facts) = read.await?;
+    let (attempt, context) = read.await?;
     let containers = containers::read(&view, id.application).await?;
     let beside = html! {
         (badge(attempt.state))
-        @if let Some(address) = log_address(&view, &facts.user, &attempt) {
+        @if let Some(address) = log_address(&view, &context.user, &attempt) {
             a.button.main href=(address) { "Master's log" }
         }
     };
@@ -29,10 +29,10 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         dl {
             (fact("Started", moment(attempt.started_at)))
             @if let Some(time) = attempt.finished_at { (fact("Ended", moment(time))) }
-            @if let Some(container) = attempt.master_container {
+            @if let Some(container) = attempt.am_container {
                 (fact("Master's container", containers::link(&view, container)))
             }
-            @if let Some(node) = &attempt.master_node {
+            @if let Some(node) = &attempt.am_node {
                 (fact("Master's node", containers::node_link(&view, node, id.application)))
             }
             @if let Some(address) = attempt.address.as_ref().filter(|it| !it.host.is_empty()) {
@@ -50,13 +50,13 @@ pub async fn show(view: View) -> Result<Page, Fault> {
             }
         }
         (card("facts", "Facts", about))
-        (containers.cards(&view, &facts.user, Some(&attempt)))
+        (containers.cards(&view, &context.user, Some(&attempt)))
     };
     Ok(Page::new(APPLICATIONS, id, body))
 }
 
 pub fn log_address(view: &View, user: &str, attempt: &Attempt) -> Option<String> {
-    let (node, container) = (attempt.master_node.as_ref()?, attempt.master_container?);
+    let (node, container) = (attempt.am_node.as_ref()?, attempt.am_container?);
     Some(containers::log_address(view, node, container, user))
 }
 
@@ -72,7 +72,7 @@ pub fn list(view: &View, user: &str, attempts: &[Attempt]) -> Markup {
                 }
                 td { (badge(attempt.state)) }
                 td.extra {
-                    @match &attempt.master_node {
+                    @match &attempt.am_node {
                         Some(node) => (containers::node_link(view, node, attempt.id.application)),
                         None => (NONE),
                     }

@@ -10,32 +10,33 @@ use spinnery_web::pages::parts::{
 use spinnery_web::pages::{Page, encode};
 
 use super::sightings::{End, MAX_ENDS_PER_APPLICATION};
-use super::{APPLICATIONS, Fault, View};
-use crate::core::{Attempt, WebNode};
+use super::{APPLICATIONS, RestError, View};
+use crate::core::{Attempt, NodeWebAddress};
 
 /// The last container of the page before.
 const AFTER: &str = "after";
 
 pub struct Containers {
-    running: Vec<(ContainerGrant, WebNode)>,
+    running: Vec<(ContainerGrant, NodeWebAddress)>,
     is_first_page: bool,
     has_more: bool,
     /// A node that has been forgotten has no pages to link to.
-    ended: Vec<(End, Option<WebNode>)>,
+    ended: Vec<(End, Option<NodeWebAddress>)>,
 }
 
 /// Whoever calls this has found that the viewer may see the application.
-pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, Fault> {
+pub async fn read(view: &View, id: ApplicationId) -> Result<Containers, RestError> {
     let after = view.visit.get(AFTER).map(str::parse::<ContainerId>).transpose();
-    let after = after.map_err(Fault::bad_request)?;
+    let after = after.map_err(RestError::bad_request)?;
     let ends = view.cluster.recent.sightings.ends_of(id);
     let read = view.read(move |core, _| {
         let mut grants = core.scheduler().containers_after(id, after);
         let page = grants.by_ref().take(ROWS_PER_PAGE);
-        let running = page.filter_map(|grant| core.web_node(&grant.node).map(|node| (grant, node)));
+        let running = page
+            .filter_map(|grant| core.node_web_address_of(&grant.node).map(|node| (grant, node)));
         let running = running.collect();
         let ended = ends.into_iter().map(|end| {
-            let node = core.web_node(&end.node);
+            let node = core.node_web_address_of(&end.node);
             (end, node)
         });
         let has_more = grants.next().is_some();
@@ -83,7 +84,7 @@ impl Containers {
                 @let measured = measured(view, grant);
                 tr id=(grant.id) {
                     th.clips.container scope="row" {
-                        (link(view, grant.id)) @if grant.is_master { small { "the master" } }
+                        (link(view, grant.id)) @if grant.is_am { small { "the master" } }
                     }
                     td.extra { (node_link(view, node, grant.id.application())) }
                     td.extra { (view.resources(grant.resources)) }
@@ -126,7 +127,7 @@ impl Containers {
     }
 }
 
-fn ended_table(view: &View, user: &str, ended: &[&(End, Option<WebNode>)]) -> Markup {
+fn ended_table(view: &View, user: &str, ended: &[&(End, Option<NodeWebAddress>)]) -> Markup {
     let size = |megabytes: Option<u64>| megabytes.map_or(NONE.into(), memory);
     let rows = html! {
         @for (end, node) in ended {
@@ -162,7 +163,7 @@ fn ended_table(view: &View, user: &str, ended: &[&(End, Option<WebNode>)]) -> Ma
     table(&columns, rows, "")
 }
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let id: ContainerId = view.id()?;
     let application = id.application();
     let end = view.cluster.recent.sightings.ends_of(application).into_iter().find(|it| it.id == id);
@@ -171,17 +172,17 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         let attempt = core.attempt_report(caller, id.attempt)?;
         let grant = core.scheduler().container(id);
         let node = grant.as_ref().map(|grant| &grant.node).or(ended_on.as_ref());
-        let as_master = attempt.master_node.filter(|_| attempt.master_container == Some(id));
-        let node = node.and_then(|node| core.web_node(node)).or(as_master);
-        Ok((grant, node, core.application_report(caller, application)?.facts))
+        let as_am = attempt.am_node.filter(|_| attempt.am_container == Some(id));
+        let node = node.and_then(|node| core.node_web_address_of(node)).or(as_am);
+        Ok((grant, node, core.application_report(caller, application)?.context))
     });
-    let (grant, node, facts) = read.await?;
+    let (grant, node, context) = read.await?;
     if grant.is_none() && end.is_none() && node.is_none() {
         let reason = format!(
             "{id} does not run, and is not among the ended containers that are remembered.\n\
              For its logs, run: spinnery logs -containerId {id}"
         );
-        return Err(Fault(StatusCode::NOT_FOUND, reason));
+        return Err(RestError(StatusCode::NOT_FOUND, reason));
     }
     let beside = html! {
         @match (&end, &grant) {
@@ -190,7 +191,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
             (None, None) => (badge("COMPLETE")),
         }
         @if let Some(node) = &node {
-            a.button.main href=(log_address(&view, node, id, &facts.user)) { "Log" }
+            a.button.main href=(log_address(&view, node, id, &context.user)) { "Log" }
         }
     };
     let above = html! { "A container of " (view.application_link(application)) };
@@ -237,11 +238,11 @@ pub fn link(view: &View, id: ContainerId) -> Markup {
 }
 
 /// To what the node has of the application, which includes each ended container's logs.
-pub fn node_link(view: &View, node: &WebNode, application: ApplicationId) -> Markup {
+pub fn node_link(view: &View, node: &NodeWebAddress, application: ApplicationId) -> Markup {
     let address = view.visit.link(format_args!("{}/node/application/{application}", node.url()));
     html! { a href=(address) { (node.id) } }
 }
 
-pub fn log_address(view: &View, node: &WebNode, id: ContainerId, user: &str) -> String {
+pub fn log_address(view: &View, node: &NodeWebAddress, id: ContainerId, user: &str) -> String {
     view.visit.link(format_args!("{}/node/containerlogs/{id}/{}", node.url(), encode(user)))
 }

@@ -10,7 +10,7 @@ use spinnery_web::pages::figures::{count, memory};
 use spinnery_web::pages::parts::{Paging, bar, heading, table};
 
 use super::nodes::LABEL;
-use super::{Fault, NODES, View};
+use super::{NODES, RestError, View};
 use crate::core::Refusal;
 
 /// What a queue holds under each of these labels.
@@ -26,7 +26,7 @@ pub async fn held_by(
     held.await
 }
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let read = view.read(|core, _| {
         let scheduler = core.scheduler();
         (scheduler.labels(), scheduler.default_partition_usage(), scheduler.plan().labels_enabled)

@@ -29,7 +29,7 @@ use maud::{Markup, html};
 use spinnery_conf::Viewers;
 use spinnery_records::{ApplicationId, Resources};
 use spinnery_web::callers::viewer;
-use spinnery_web::pages::{Frame, Page, Visit, figures};
+use spinnery_web::pages::{Frame, Page, PageRequest, figures};
 
 use crate::Cluster;
 use crate::core::{Caller, Core, Refusal};
@@ -62,13 +62,13 @@ pub struct Recent {
 /// One request for a page.
 struct View {
     cluster: Arc<Cluster>,
-    visit: Visit,
+    visit: PageRequest,
     caller: Caller,
     /// The last part of the path, where that names what the page is about.
     subject: Option<String>,
 }
 
-struct Fault(StatusCode, String);
+struct RestError(StatusCode, String);
 
 pub fn routes() -> Router<Arc<Cluster>> {
     let pages = [
@@ -85,7 +85,7 @@ pub fn routes() -> Router<Arc<Cluster>> {
         ("/nodelabels", page(labels::show)),
         ("/cluster", page(about::show)),
     ];
-    let home = async |visit: Visit| Redirect::temporary(&visit.link("/cluster"));
+    let home = async |visit: PageRequest| Redirect::temporary(&visit.link("/cluster"));
     let router = spinnery_web::pages::routes().route("/", get(home));
     pages.into_iter().fold(router, |router, (path, page)| {
         let path = format!("/cluster{path}");
@@ -94,13 +94,13 @@ pub fn routes() -> Router<Arc<Cluster>> {
 }
 
 /// Answers at every address that nothing else claims.
-pub async fn missing(uri: Uri, headers: HeaderMap, visit: Visit) -> Response {
+pub async fn missing(uri: Uri, headers: HeaderMap, visit: PageRequest) -> Response {
     if uri.path().starts_with("/ws/") {
         let reason = "Spinnery's ResourceManager has no such REST route.\n";
         return (StatusCode::NOT_IMPLEMENTED, reason).into_response();
     }
     let reason = "Spinnery's ResourceManager has no page at this address.\n";
-    match Visit::is_from_browser(&headers) {
+    match PageRequest::is_from_browser(&headers) {
         true => frame(None).around(&visit, Page::fault(StatusCode::NOT_FOUND, reason)),
         false => (StatusCode::NOT_FOUND, reason).into_response(),
     }
@@ -108,17 +108,21 @@ pub async fn missing(uri: Uri, headers: HeaderMap, visit: Visit) -> Response {
 
 fn page<Shown>(show: fn(View) -> Shown) -> MethodRouter<Arc<Cluster>>
 where
-    Shown: Future<Output = Result<Page, Fault>> + Send + 'static,
+    Shown: Future<Output = Result<Page, RestError>> + Send + 'static,
 {
-    get(move |State(cluster): State<Arc<Cluster>>, subject: Option<Path<String>>, visit: Visit| {
-        answer(cluster, subject.map(|Path(subject)| subject), visit, show)
-    })
+    get(
+        move |State(cluster): State<Arc<Cluster>>,
+              subject: Option<Path<String>>,
+              visit: PageRequest| {
+            answer(cluster, subject.map(|Path(subject)| subject), visit, show)
+        },
+    )
 }
 
-async fn answer<Shown: Future<Output = Result<Page, Fault>>>(
+async fn answer<Shown: Future<Output = Result<Page, RestError>>>(
     cluster: Arc<Cluster>,
     subject: Option<String>,
-    visit: Visit,
+    visit: PageRequest,
     show: fn(View) -> Shown,
 ) -> Response {
     let viewers = &cluster.settings.web_proxy.viewers;
@@ -133,7 +137,10 @@ async fn answer<Shown: Future<Output = Result<Page, Fault>>>(
     let frame = frame(matters.then(|| user.clone()));
     let caller = super::reader(&cluster, user).await;
     let shown = show(View { cluster, visit: visit.clone(), caller, subject }).await;
-    frame.around(&visit, shown.unwrap_or_else(|Fault(status, reason)| Page::fault(status, reason)))
+    frame.around(
+        &visit,
+        shown.unwrap_or_else(|RestError(status, reason)| Page::fault(status, reason)),
+    )
 }
 
 fn frame(viewer: Option<String>) -> Frame {
@@ -141,7 +148,7 @@ fn frame(viewer: Option<String>) -> Frame {
     Frame { daemon: "ResourceManager".into(), menu, viewer }
 }
 
-impl From<Refusal> for Fault {
+impl From<Refusal> for RestError {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal {
             Refusal::UnknownApplication(_)
@@ -150,19 +157,19 @@ impl From<Refusal> for Fault {
             Refusal::MayNotView(..) => StatusCode::FORBIDDEN,
             _ => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Fault(status, refusal.to_string())
+        RestError(status, refusal.to_string())
     }
 }
 
-impl Fault {
+impl RestError {
     fn bad_request(reason: impl Display) -> Self {
-        Fault(StatusCode::BAD_REQUEST, reason.to_string())
+        RestError(StatusCode::BAD_REQUEST, reason.to_string())
     }
 }
 
 impl View {
-    fn id<Id: FromStr<Err: Display>>(&self) -> Result<Id, Fault> {
-        self.subject.as_deref().unwrap_or_default().parse().map_err(Fault::bad_request)
+    fn id<Id: FromStr<Err: Display>>(&self) -> Result<Id, RestError> {
+        self.subject.as_deref().unwrap_or_default().parse().map_err(RestError::bad_request)
     }
 
     async fn read<T: Send + 'static>(

@@ -6,8 +6,8 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{amount, clipped, count, moment};
 use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
 
-use super::{Fault, NODES, View};
-use crate::core::{NodeReport, Refusal, WebNode};
+use super::{NODES, RestError, View};
+use crate::core::{NodeReport, NodeWebAddress, Refusal};
 
 /// Hadoop's name for the parameter.
 pub const LABEL: &str = "node.label";
@@ -23,10 +23,10 @@ const STATES: [NodeState; 8] = [
     NodeState::Rebooted,
 ];
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let visit = &view.visit;
     let state = view.subject.as_deref().map(|state| state.to_uppercase().parse::<NodeState>());
-    let state = state.transpose().map_err(Fault::bad_request)?;
+    let state = state.transpose().map_err(RestError::bad_request)?;
     let is_wanted = |it: &NodeState| state.map_or(it.is_active(), |state| state == *it);
     let states: Vec<_> = STATES.into_iter().filter(is_wanted).collect();
     let counts = view.read(|core, _| core.node_counts().clone()).await?;
@@ -125,7 +125,7 @@ fn row(view: &View, node: &NodeReport) -> Markup {
             }
         }
     };
-    let pages = WebNode { id: node.id.clone(), web_port: node.web_port }.url() + "/node";
+    let pages = NodeWebAddress { id: node.id.clone(), web_port: node.web_port }.url() + "/node";
     let drain = node.drain.filter(|_| is_draining);
     html! {
         tr id={ "node-" (node.id) } {

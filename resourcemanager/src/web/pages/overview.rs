@@ -9,13 +9,13 @@ use spinnery_web::pages::parts::{bar, card, heading, legend, tile};
 
 use super::history::{Levels, Sample};
 use super::search::Search;
-use super::{Fault, OVERVIEW, View, application_list, chart, queue_tree};
-use crate::core::{ClusterFigures, Stage};
+use super::{OVERVIEW, RestError, View, application_list, chart, queue_tree};
+use crate::core::{ApplicationSelection, ClusterFigures};
 
 const MAX_ROWS: usize = 10;
 const CHARTED: [(usize, &str); 2] = [(Resources::MEMORY, "Memory"), (Resources::VCORES, "Vcores")];
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let (figures, store_failure, started_at, mut queues) = view
         .read(|core, _| {
             let root = core.scheduler().queue_report("root", DEFAULT_PARTITION);
@@ -25,7 +25,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
         .await?;
     let more_queues = queues.split_off(MAX_ROWS.min(queues.len())).len();
     let queues = queue_tree::read(&view, &queues, DEFAULT_PARTITION).await?;
-    let mut unended = Search::at(Stage::Unended).run(&view, MAX_ROWS + 1).await?;
+    let mut unended = Search::at(ApplicationSelection::Unended).run(&view, MAX_ROWS + 1).await?;
     let has_more = unended.len() > MAX_ROWS;
     unended.truncate(MAX_ROWS);
     let applications =

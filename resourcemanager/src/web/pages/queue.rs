@@ -41,10 +41,10 @@ fn limits(view: &View, queue: &QueueReport) -> Markup {
             (fact("Containers", count(queue.containers)))
             @if !queue.reserved.is_zero() { (fact("Reserved", view.resources(queue.reserved))) }
             @if !queue.is_parent {
-                (fact("Masters hold", view.resources(queue.masters)))
+                (fact("Masters hold", view.resources(queue.ams)))
                 (fact("Largest container", view.resources(queue.maximum_allocation)))
             }
-            @if let Some(limit) = queue.master_limit {
+            @if let Some(limit) = queue.am_limit {
                 (fact("Masters may hold", view.resources(limit)))
             }
             @if let Some((all, each)) = queue.maximum_applications {
@@ -74,7 +74,7 @@ fn users_table(view: &View, queue: &QueueReport, mut users: Vec<&UserReport>) ->
                 }
                 td { (view.resources(user.used)) }
                 td { (user.limit.map_or(NONE.into(), |limit| view.resources(limit))) }
-                td.extra { (view.resources(user.masters)) }
+                td.extra { (view.resources(user.ams)) }
                 td.figure.extra { (user.weight) }
                 td.figure { (count(user.applications)) }
             }

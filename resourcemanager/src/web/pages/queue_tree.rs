@@ -12,7 +12,7 @@ use spinnery_web::pages::Page;
 use spinnery_web::pages::figures::{NONE, amount, count};
 use spinnery_web::pages::parts::{Paging, badge, bar, heading, legend, table, tabs};
 
-use super::{Fault, QUEUES, View, about, policies, queue};
+use super::{QUEUES, RestError, View, about, policies, queue};
 use crate::core::Refusal;
 
 const QUEUES_PER_PAGE: usize = 100;
@@ -37,7 +37,7 @@ pub async fn read(
     view.read_rows(paths, move |core, _, path| core.scheduler().queue_report(path, &label)).await
 }
 
-pub async fn show(view: View) -> Result<Page, Fault> {
+pub async fn show(view: View) -> Result<Page, RestError> {
     let visit = &view.visit;
     let (name, label) =
         (visit.get("queue").unwrap_or("root"), visit.get("label").unwrap_or_default());
@@ -58,7 +58,7 @@ pub async fn show(view: View) -> Result<Page, Fault> {
     let top = top.ok_or_else(|| {
         let place =
             if label.is_empty() { String::new() } else { format!(" on nodes labelled {label}") };
-        Fault(StatusCode::NOT_FOUND, format!("There is no queue {name}{place}."))
+        RestError(StatusCode::NOT_FOUND, format!("There is no queue {name}{place}."))
     })?;
     let paging = Paging::by(visit, "page", QUEUES_PER_PAGE);
     let queues = read(&view, paging.cut(&paths), label).await?;

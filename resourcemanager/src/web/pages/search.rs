@@ -5,17 +5,17 @@ use std::fmt::Write;
 use std::ops::Bound;
 
 use spinnery_records::ApplicationId;
-use spinnery_web::pages::Visit;
+use spinnery_web::pages::PageRequest;
 
-use super::{Fault, View};
-use crate::core::{Glance, Refusal, Stage};
+use super::{RestError, View};
+use crate::core::{ApplicationSelection, ApplicationSummary, Refusal};
 
 const MAX_WORDS: usize = 16;
 /// The newest application of a list's first page, so that later pages do not shift.
 pub const ANCHOR: &str = "from";
 
 pub struct Search<'a> {
-    stage: Stage,
+    stage: ApplicationSelection,
     words: Words,
     user: Option<&'a str>,
     queue: Option<&'a str>,
@@ -33,12 +33,12 @@ struct Words {
 }
 
 impl<'a> Search<'a> {
-    pub fn at(stage: Stage) -> Self {
+    pub fn at(stage: ApplicationSelection) -> Self {
         let (words, user, queue, kind, is_by_memory) = Default::default();
         Search { stage, words, user, queue, kind, start: Bound::Unbounded, is_by_memory }
     }
 
-    pub fn asked(stage: Stage, visit: &'a Visit) -> Result<Self, Fault> {
+    pub fn asked(stage: ApplicationSelection, visit: &'a PageRequest) -> Result<Self, RestError> {
         let anchor = visit.get(ANCHOR).map(str::parse::<ApplicationId>).transpose();
         Ok(Search {
             stage,
@@ -46,7 +46,9 @@ impl<'a> Search<'a> {
             user: visit.get("user"),
             queue: visit.get("queue"),
             kind: visit.get("type"),
-            start: anchor.map_err(Fault::bad_request)?.map_or(Bound::Unbounded, Bound::Included),
+            start: anchor
+                .map_err(RestError::bad_request)?
+                .map_or(Bound::Unbounded, Bound::Included),
             is_by_memory: visit.get("order") == Some("memory"),
         })
     }
@@ -58,11 +60,11 @@ impl<'a> Search<'a> {
         let mut room = String::new();
         while let Some(start) = next.filter(|_| self.is_by_memory || found.len() < limit) {
             let turn =
-                view.read(move |core, caller| core.glances(caller, stage, start, most)).await?;
-            let matches = turn.items.iter().filter(|glance| self.admits(glance, &mut room));
+                view.read(move |core, caller| core.summaries(caller, stage, start, most)).await?;
+            let matches = turn.items.iter().filter(|summary| self.admits(summary, &mut room));
             let matches =
                 matches.take(if self.is_by_memory { usize::MAX } else { limit - found.len() });
-            found.extend(matches.map(|glance| (glance.facts.id, glance.held.memory_mb())));
+            found.extend(matches.map(|summary| (summary.context.id, summary.held.memory_mb())));
             next = turn.continues_after.map(Bound::Excluded);
         }
         if self.is_by_memory {
@@ -77,23 +79,27 @@ impl<'a> Search<'a> {
             && !self.is_by_memory
     }
 
-    fn admits(&self, Glance { facts, queue, .. }: &Glance, room: &mut String) -> bool {
-        let texts = [&*facts.name, &facts.user, queue, &facts.kind];
-        let texts = texts.into_iter().chain(facts.tags.iter().map(String::as_str));
-        self.user.is_none_or(|user| user == &*facts.user)
-            && self.kind.is_none_or(|kind| kind.eq_ignore_ascii_case(&facts.kind))
+    fn admits(
+        &self,
+        ApplicationSummary { context, queue, .. }: &ApplicationSummary,
+        room: &mut String,
+    ) -> bool {
+        let texts = [&*context.name, &context.user, queue, &context.kind];
+        let texts = texts.into_iter().chain(context.tags.iter().map(String::as_str));
+        self.user.is_none_or(|user| user == &*context.user)
+            && self.kind.is_none_or(|kind| kind.eq_ignore_ascii_case(&context.kind))
             && self.queue.is_none_or(|wanted| is_within(queue, wanted))
-            && self.words.are_in(facts.id, texts, room)
+            && self.words.are_in(context.id, texts, room)
     }
 }
 
 impl Words {
-    fn new(typed: &str) -> Result<Self, Fault> {
+    fn new(typed: &str) -> Result<Self, RestError> {
         let mut text = String::new();
         push_lowered(&mut text, typed);
         let lowered: Vec<String> = text.split_whitespace().map(str::to_owned).collect();
         if lowered.len() > MAX_WORDS {
-            return Err(Fault::bad_request(format!("A search may have {MAX_WORDS} words.")));
+            return Err(RestError::bad_request(format!("A search may have {MAX_WORDS} words.")));
         }
         let is_of_id = |it: char| it.is_ascii_digit() || "application_".contains(it);
         Ok(Words { may_be_in_id: lowered.iter().any(|word| word.chars().all(is_of_id)), lowered })

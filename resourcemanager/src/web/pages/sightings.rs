@@ -119,7 +119,7 @@ impl End {
             ExitStatus::SUCCESS
                 | ExitStatus::ABORTED
                 | ExitStatus::PREEMPTED
-                | ExitStatus::KILLED_BY_MASTER
+                | ExitStatus::KILLED_BY_AM
                 | ExitStatus::KILLED_BY_RESOURCE_MANAGER
                 | ExitStatus::KILLED_AFTER_APPLICATION_ENDED
         )

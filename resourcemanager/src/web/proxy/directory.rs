@@ -20,7 +20,7 @@ use super::upstream::is_local;
 use crate::Cluster;
 use crate::core::Caller;
 
-const MANAGER_PATIENCE: Duration = Duration::from_secs(30);
+const MANAGER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub enum Directory {
     Within(Arc<Cluster>),
@@ -34,7 +34,7 @@ pub enum Directory {
 pub enum Whereabouts {
     Running(Url),
     History(Url),
-    /// The master has yet to register, or has no pages.
+    /// The AM has yet to register, or has no pages.
     Nowhere,
 }
 
@@ -76,7 +76,7 @@ impl Directory {
                 let daemon = daemon_of(cluster);
                 let attempts =
                     cluster.read_about(id, move |core| core.attempt_reports(&daemon, id));
-                Some(attempts.await.ok()?.pop()?.master_node?.id.host.to_string())
+                Some(attempts.await.ok()?.pop()?.am_node?.id.host.to_string())
             }
             Directory::Remote { client, .. } => {
                 let attempt = self.report(id).await.ok()?.current_application_attempt_id;
@@ -119,7 +119,7 @@ impl Directory {
     }
 }
 
-/// As in Hadoop the daemon asks in its own name, and leaves it to the master whom to admit.
+/// As in Hadoop the daemon asks in its own name, and leaves it to the AM whom to admit.
 fn daemon_of(cluster: &Cluster) -> Caller {
     Caller {
         user: cluster.settings.user.as_str().into(),
@@ -137,7 +137,7 @@ async fn call<C: Call>(client: &Mutex<Client>, request: &C) -> Result<C::Reply, 
         }
         client.call(request).await
     };
-    timeout(MANAGER_PATIENCE, call).await.map_err(std::io::Error::from)?
+    timeout(MANAGER_TIMEOUT, call).await.map_err(std::io::Error::from)?
 }
 
 pub async fn addresses_of(host: &str) -> impl Iterator<Item = IpAddr> {

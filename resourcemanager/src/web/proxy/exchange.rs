@@ -1,4 +1,4 @@
-//! One request to a running master: what goes there, and what comes back.
+//! One request to a running AM: what goes there, and what comes back.
 
 use axum::body::{Body, Bytes, to_bytes};
 use axum::extract::Request;
@@ -62,7 +62,7 @@ const RESPONSE_HEADERS: [&str; 20] = [
 pub struct Exchange<'a> {
     pub proxy: &'a Proxy,
     pub wanted: Wanted,
-    /// What the master registered.
+    /// What the AM registered.
     pub base: Url,
     pub viewer: String,
     /// Whether the request comes from one of the application's own pages.
@@ -82,7 +82,7 @@ impl Exchange<'_> {
         }
         let upstream = &self.proxy.upstream;
         let turn = upstream.take_turn(self.wanted.application)?;
-        let upload = timeout(upstream.patience, to_bytes(body, MAX_UPLOAD_BYTES)).await;
+        let upload = timeout(upstream.timeout, to_bytes(body, MAX_UPLOAD_BYTES)).await;
         let upload = upload.ok().and_then(Result::ok).ok_or_else(|| {
             let reason =
                 format!("A request's body must come at once, and within {MAX_UPLOAD_BYTES} bytes.");
@@ -149,7 +149,7 @@ impl Exchange<'_> {
         if !self.needs_script(original) {
             copy(&FORM_HEADERS, &original.headers, headers);
         }
-        // A master may share its pages with other sites, as Tez's does with its user interface.
+        // An AM may share its pages with other sites, as Tez's does with its user interface.
         if !self.has_pass {
             copy(&["origin"], &original.headers, headers);
         }

@@ -1,4 +1,4 @@
-//! The web proxy: `/proxy/APPLICATION_ID/` stands for the URL that a master has registered.
+//! The web proxy: `/proxy/APPLICATION_ID/` stands for the URL that an AM has registered.
 
 mod daemon;
 mod directory;
@@ -26,7 +26,7 @@ use target::Wanted;
 pub use target::tracking_url;
 use upstream::{Upstream, is_local};
 
-/// Hadoop's proxy takes no `POST` or `DELETE`, and masters count on that.
+/// Hadoop's proxy takes no `POST` or `DELETE`, and AMs count on that.
 const METHODS: &str = "GET, HEAD, PUT, OPTIONS";
 
 struct Proxy {
@@ -70,7 +70,7 @@ pub fn routes_in(cluster: Arc<Cluster>) -> Router {
     Router::new().route("/proxy/{*rest}", any(refer))
 }
 
-/// `address` is the proxy's own, as masters know it.
+/// `address` is the proxy's own, as AMs know it.
 fn routes(
     settings: WebProxySettings,
     directory: Directory,
@@ -86,14 +86,14 @@ fn routes(
     };
     Router::new()
         .route(sandbox::SCRIPT_PATH, get(sandbox::script))
-        .route("/proxy/redirect/{*rest}", any(return_from_master))
+        .route("/proxy/redirect/{*rest}", any(return_from_am))
         .route("/proxy/{*rest}", any(answer))
         .with_state(Arc::new(proxy))
 }
 
-/// Hadoop's `AmIpFilter` sends those who call a master directly here. Spark's scripts take the
+/// Hadoop's `AmIpFilter` sends those who call an AM directly here. Spark's scripts take the
 /// word after `proxy` in their page's address for the application's id, so it cannot stay.
-async fn return_from_master(uri: Uri) -> Result<Response, Failure> {
+async fn return_from_am(uri: Uri) -> Result<Response, Failure> {
     redirect(&path_and_query(&uri).replacen("/proxy/redirect/", "/proxy/", 1))
 }
 

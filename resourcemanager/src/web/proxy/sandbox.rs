@@ -2,7 +2,7 @@
 //!
 //! They come from the cluster's address, so a browser would let their scripts do whatever the
 //! cluster's pages can. A sandbox gives each an origin of its own instead. That also cuts a page
-//! off from its own master, so it gets a pass: a secret, good for one application, which a script
+//! off from its own AM, so it gets a pass: a secret, good for one application, which a script
 //! adds to its requests, and for which alone the proxy lets the browser show it the answer.
 
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -59,7 +59,7 @@ pub async fn script() -> impl IntoResponse {
 }
 
 pub fn confine(headers: &mut HeaderMap, has_pass: bool) {
-    // A browser obeys each policy that it is sent, so the master's own cannot loosen this one.
+    // A browser obeys each policy that it is sent, so the AM's own cannot loosen this one.
     headers.append(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
     // The browser fetches modules and fonts itself, without the pass. Any site can already run
     // another's scripts.

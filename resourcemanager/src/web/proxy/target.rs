@@ -1,4 +1,4 @@
-//! From an address on the proxy to one on the master, and back.
+//! From an address on the proxy to one on the AM, and back.
 
 use axum::http::{StatusCode, Uri};
 use percent_encoding::percent_decode_str;
@@ -59,7 +59,7 @@ impl Wanted {
         url
     }
 
-    /// Where the proxy has what a master's redirect names, if it lies beneath `base`. A master
+    /// Where the proxy has what an AM's redirect names, if it lies beneath `base`. An AM
     /// that knows of the proxy puts the proxy's path in front already.
     pub fn redirected(&self, base: &Url, location: &Url) -> Option<Wanted> {
         let prefixes = [&format!("/proxy/{}", self.application), base.path().trim_end_matches('/')];
@@ -90,7 +90,7 @@ fn climbs(path: &str) -> bool {
     path.split(['/', '\\']).any(|part| part.split(';').next() == Some(".."))
 }
 
-/// What a master registered. Hadoop takes one without a scheme, such as `host:4040`, for HTTP.
+/// What an AM registered. Hadoop takes one without a scheme, such as `host:4040`, for HTTP.
 pub fn tracking_url(text: &str) -> Option<Url> {
     let text = text.trim();
     let start = text.split(['/', '?']).next().unwrap_or(text);

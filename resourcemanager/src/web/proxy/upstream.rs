@@ -1,4 +1,4 @@
-//! Connections to masters, and the limits on them.
+//! Connections to AMs, and the limits on them.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -23,20 +23,20 @@ use url::Url;
 use super::Failure;
 
 const MAX_EXCHANGES: usize = 1024;
-/// So that one master that hangs leaves room for the others.
+/// So that one AM that hangs leaves room for the others.
 const MAX_EXCHANGES_PER_APPLICATION: usize = 64;
 const MAX_ANSWER_BYTES: u64 = 16 << 30;
 const MAX_ANSWER_TIME: Duration = Duration::from_hours(1);
 
 pub struct Upstream {
-    /// The proxy's own host, as masters know it. `None` is every interface.
+    /// The proxy's own host, as AMs know it. `None` is every interface.
     own_host: Option<String>,
-    pub patience: Duration,
+    pub timeout: Duration,
     room: Arc<Semaphore>,
     under_way: Arc<DashMap<ApplicationId, usize>>,
 }
 
-/// The right to one exchange with a master.
+/// The right to one exchange with an AM.
 pub struct Turn {
     application: ApplicationId,
     under_way: Arc<DashMap<ApplicationId, usize>>,
@@ -52,18 +52,18 @@ impl Drop for Turn {
     }
 }
 
-/// The body of a master's answer. Dropping it closes the connection.
+/// The body of an AM's answer. Dropping it closes the connection.
 pub struct Download {
     chunks: BodyDataStream,
-    patience: Duration,
+    timeout: Duration,
     _connection: JoinSet<hyper::Result<()>>,
 }
 
 impl Upstream {
-    pub fn new(own: &Address, patience: Option<Duration>) -> Self {
+    pub fn new(own: &Address, timeout: Option<Duration>) -> Self {
         Upstream {
             own_host: (!own.is_wildcard()).then(|| own.host.clone()),
-            patience: patience.unwrap_or(MAX_ANSWER_TIME),
+            timeout: timeout.unwrap_or(MAX_ANSWER_TIME),
             room: Arc::new(Semaphore::new(MAX_EXCHANGES)),
             under_way: Arc::default(),
         }
@@ -103,11 +103,11 @@ impl Upstream {
             let response = sender.send_request(request).await.map_err(io::Error::other)?;
             io::Result::Ok(response.map(|body| Download {
                 chunks: Body::new(body).into_data_stream(),
-                patience: self.patience,
+                timeout: self.timeout,
                 _connection: driver,
             }))
         };
-        let answer = timeout(self.patience, exchange).await;
+        let answer = timeout(self.timeout, exchange).await;
         answer.map_err(io::Error::from).flatten().map_err(|error| unreachable(base, &error))
     }
 
@@ -128,7 +128,7 @@ impl Upstream {
         let runs_here = addresses.iter().any(|address| is_local(address.ip())) && runs_here.await;
         let mut outcome = Err(io::Error::other("its name has no address"));
         for address in addresses {
-            outcome = match may_be_a_master(address.ip(), runs_here) {
+            outcome = match may_be_an_am(address.ip(), runs_here) {
                 true => connect_from(&own, address).await,
                 false => Err(io::Error::other("only the proxy's own machine has that address")),
             };
@@ -145,8 +145,8 @@ pub fn unreachable(base: &Url, error: &io::Error) -> Failure {
         io::ErrorKind::TimedOut => StatusCode::GATEWAY_TIMEOUT,
         _ => StatusCode::BAD_GATEWAY,
     };
-    let master = base.origin().ascii_serialization();
-    Failure(status, format!("The application's master at {master} does not answer: {error}"))
+    let am = base.origin().ascii_serialization();
+    Failure(status, format!("The application's master at {am} does not answer: {error}"))
 }
 
 pub fn is_local(address: IpAddr) -> bool {
@@ -156,7 +156,7 @@ pub fn is_local(address: IpAddr) -> bool {
 /// A job must not reach, through the proxy, what only the proxy's machine can: its loopback, or
 /// the link-local addresses at which clouds hand a machine its credentials. One that runs on
 /// this machine has its loopback anyway.
-fn may_be_a_master(address: IpAddr, runs_here: bool) -> bool {
+fn may_be_an_am(address: IpAddr, runs_here: bool) -> bool {
     let is_link_local = match address.to_canonical() {
         IpAddr::V4(address) => address.is_link_local(),
         IpAddr::V6(address) => address.is_unicast_link_local(),
@@ -166,17 +166,17 @@ fn may_be_a_master(address: IpAddr, runs_here: bool) -> bool {
 
 /// `AmIpFilter` admits only the addresses of the proxy's configured host, so the call comes from
 /// one of those where it can.
-async fn connect_from(own: &[SocketAddr], master: SocketAddr) -> io::Result<TcpStream> {
-    let socket = if master.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    let mut usable = own.iter().filter(|own| is_local(own.ip()) == is_local(master.ip()));
+async fn connect_from(own: &[SocketAddr], am: SocketAddr) -> io::Result<TcpStream> {
+    let socket = if am.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let mut usable = own.iter().filter(|own| is_local(own.ip()) == is_local(am.ip()));
     let _ = usable.any(|&own| socket.bind(own).is_ok());
     socket.set_nodelay(true)?;
-    socket.connect(master).await
+    socket.connect(am).await
 }
 
 impl Download {
     pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
-        timeout(self.patience, self.chunks.next()).await?.transpose().map_err(io::Error::other)
+        timeout(self.timeout, self.chunks.next()).await?.transpose().map_err(io::Error::other)
     }
 
     /// `start`, and then the rest as it comes. A task moves it, since a body is not polled while
@@ -190,7 +190,7 @@ impl Download {
                 bytes += chunk.as_ref().map_or(0, Bytes::len) as u64;
                 let is_last = chunk.is_none();
                 if bytes > MAX_ANSWER_BYTES
-                    || sender.send_timeout(chunk, self.patience).await.is_err()
+                    || sender.send_timeout(chunk, self.timeout).await.is_err()
                     || is_last
                 {
                     return;
@@ -216,9 +216,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn addresses_that_only_the_proxys_machine_has_are_no_masters() {
-        let verdicts =
-            |text: &str| [false, true].map(|it| may_be_a_master(text.parse().unwrap(), it));
+    fn addresses_that_only_the_proxys_machine_has_are_no_ams() {
+        let verdicts = |text: &str| [false, true].map(|it| may_be_an_am(text.parse().unwrap(), it));
         assert_eq!(verdicts("192.0.2.1"), [true, true]);
         for local in ["127.0.0.2", "0.0.0.0", "::1", "::ffff:127.0.0.1"] {
             assert_eq!(verdicts(local), [false, true], "{local}");
@@ -229,7 +228,7 @@ mod tests {
     }
 
     #[test]
-    fn a_master_that_hangs_uses_up_only_its_own_turns() {
+    fn an_am_that_hangs_uses_up_only_its_own_turns() {
         let upstream = Upstream::new(&Address::default(), None);
         let [hanging, other] =
             ["application_1_0001", "application_1_0002"].map(|id| id.parse().unwrap());
@@ -241,9 +240,9 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_master_that_never_answers_is_a_gateway_timeout() {
-        let master = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let base = Url::parse(&format!("http://{}", master.local_addr().unwrap())).unwrap();
+    async fn an_am_that_never_answers_is_a_gateway_timeout() {
+        let am = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let base = Url::parse(&format!("http://{}", am.local_addr().unwrap())).unwrap();
         let own = Address { host: "127.0.0.1".into(), port: 0 };
         let upstream = Upstream::new(&own, Some(Duration::from_millis(50)));
         let Err(Failure(status, _)) =
@@ -260,7 +259,7 @@ mod tests {
         let turn = upstream.take_turn("application_1_0001".parse().unwrap()).unwrap();
         let download = Download {
             chunks: Body::from_stream(stream::pending::<io::Result<Bytes>>()).into_data_stream(),
-            patience: Duration::from_millis(50),
+            timeout: Duration::from_millis(50),
             _connection: JoinSet::new(),
         };
         assert!(axum::body::to_bytes(download.stream("a".into(), turn), 10).await.is_err());

@@ -2,12 +2,12 @@
 
 use axum::extract::Path;
 use spinnery_conf::queues::SchedulerKind;
-use spinnery_records::{ApplicationState, Ask, LogStatus, Resources, Timestamp};
+use spinnery_records::{ApplicationState, Ask, LogAggregationStatus, Resources, Timestamp};
 use spinnery_schedulers::{ApplicationUsage, Demand, PartitionUsage};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, Parameters, Value, application_id, text};
+use spinnery_web::rest::{Answer, Document, Parameters, RestError, Value, application_id, text};
 
-use super::{Visit, amounts, amounts_by_name, attempts};
+use super::{PageRequest, amounts, amounts_by_name, attempts};
 use crate::Cluster;
 use crate::core::{ApplicationDetails, ApplicationReport, Core};
 use crate::rpc::iso_time;
@@ -18,7 +18,7 @@ pub struct Selection {
     requests: bool,
     timeouts: bool,
     label: bool,
-    master_label: bool,
+    am_label: bool,
     partitions: bool,
 }
 
@@ -31,24 +31,24 @@ impl Selection {
         "resourceInfo",
     ];
 
-    pub fn read(parameters: &Parameters) -> Result<Self, Fault> {
+    pub fn read(parameters: &Parameters) -> Result<Self, RestError> {
         let unwanted = parameters.all("deSelects");
         let is_known = |name: &str| Self::NAMES.iter().any(|it| it.eq_ignore_ascii_case(name));
         if let Some(name) = unwanted.iter().find(|name| !is_known(name)) {
-            return Err(Fault::bad_request(format_args!(
+            return Err(RestError::bad_request(format_args!(
                 "Invalid deSelects string {name} specified. It should be one of [{}]",
                 Self::NAMES.join(", ")
             )));
         }
-        let [requests, timeouts, label, master_label, partitions] =
+        let [requests, timeouts, label, am_label, partitions] =
             Self::NAMES.map(|name| !unwanted.iter().any(|it| it.eq_ignore_ascii_case(name)));
-        Ok(Selection { requests, timeouts, label, master_label, partitions })
+        Ok(Selection { requests, timeouts, label, am_label, partitions })
     }
 
     /// Adds to a report what only REST shows.
     pub fn complete(self, core: &Core, report: ApplicationReport) -> Described {
         let is_wanted = report.details.is_some() && (self.requests || self.partitions);
-        let demand = is_wanted.then(|| core.scheduler().demand(report.facts.id)).flatten();
+        let demand = is_wanted.then(|| core.scheduler().demand(report.context.id)).flatten();
         let partitions = self.partitions && core.scheduler().plan().kind == SchedulerKind::Capacity;
         Described { report, demand, selection: Selection { partitions, ..self } }
     }
@@ -60,9 +60,9 @@ pub struct Described {
     selection: Selection,
 }
 
-pub async fn show(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn show(visit: PageRequest, Path(id): Path<String>) -> Answer {
     let (id, selection) = (application_id(&id)?, Selection::read(&visit.parameters)?);
-    let Visit { cluster, caller, .. } = visit;
+    let PageRequest { cluster, caller, .. } = visit;
     let read =
         move |core: &Core| Ok(selection.complete(core, core.application_report(&caller, id)?));
     Ok(Document::named("app", cluster.read_about(id, read).await?.into_value(&cluster)))
@@ -71,9 +71,9 @@ pub async fn show(visit: Visit, Path(id): Path<String>) -> Answer {
 impl Described {
     pub fn into_value(self, cluster: &Cluster) -> Value {
         let Described { report, demand, selection } = self;
-        let (facts, details) = (&report.facts, report.details.as_ref());
+        let (context, details) = (&report.context, report.details.as_ref());
         let attempt = details.and_then(|details| details.attempt.as_ref());
-        let master_node = attempt.and_then(|attempt| attempt.master_node.as_ref());
+        let am_node = attempt.and_then(|attempt| attempt.am_node.as_ref());
         let address = attempt.and_then(|attempt| attempt.address.as_ref());
         let tracking_ui = match report.state {
             ApplicationState::Running => Some("ApplicationMaster"),
@@ -82,9 +82,9 @@ impl Described {
         let if_shown = |time: Option<Timestamp>| time.filter(|_| details.is_some());
         let end = report.finished_at.unwrap_or_else(|| cluster.clock.now());
         let summary = fields! {
-            "id": text(facts.id),
-            "user": &facts.user,
-            "name": &facts.name,
+            "id": text(context.id),
+            "user": &context.user,
+            "name": &context.name,
             "queue": &report.queue,
             "state": text(report.state),
             "finalStatus": text(report.final_status),
@@ -93,31 +93,31 @@ impl Described {
             "trackingUrl": tracking_ui.and(details).map(|it| tracking_url(cluster, &report, it)),
             "diagnostics": details.map_or("", |details| &*details.diagnostics),
             "clusterId": cluster.id,
-            "applicationType": &facts.kind,
-            "applicationTags": facts.tags.join(","),
+            "applicationType": &context.kind,
+            "applicationTags": context.tags.join(","),
             "priority": report.priority.0,
-            "startedTime": if_shown(Some(facts.submitted_at)).unwrap_or_default(),
+            "startedTime": if_shown(Some(context.submitted_at)).unwrap_or_default(),
             "launchTime": if_shown(report.launched_at).unwrap_or_default(),
             "finishedTime": if_shown(report.finished_at).unwrap_or_default(),
-            "elapsedTime": details.map_or(0, |_| end.0.saturating_sub(facts.submitted_at.0)),
-            "amContainerLogs": attempt.and_then(|it| attempts::master_logs(it, &facts.user)),
-            "amHostHttpAddress": master_node.map(attempts::web_address),
+            "elapsedTime": details.map_or(0, |_| end.0.saturating_sub(context.submitted_at.0)),
+            "amContainerLogs": attempt.and_then(|it| attempts::am_logs(it, &context.user)),
+            "amHostHttpAddress": am_node.map(attempts::web_address),
             "amRPCAddress": (address.filter(|address| address.port != -1))
                 .map(|address| format!("{}:{}", address.host, address.port)),
-            "masterNodeId": master_node.map_or_else(String::new, |node| node.id.to_string()),
+            "masterNodeId": am_node.map_or_else(String::new, |node| node.id.to_string()),
         };
         let asks = demand.iter().filter(|_| selection.requests).flat_map(|demand| &demand.asks);
         let partitions = demand.as_ref().filter(|_| selection.partitions).map(|demand| {
             let usages = demand.partitions.iter().map(|it| partition(cluster, it));
             fields! { "resourceUsagesByPartition": Value::from_iter(usages) }
         });
-        let has_master_label = selection.master_label && !facts.is_unmanaged;
+        let has_am_label = selection.am_label && !context.is_unmanaged;
         summary.and(usage(cluster, details)).and(fields! {
             "resourceRequests": Value::from_iter(asks.map(|ask| request(cluster, ask))),
             "logAggregationStatus": details.map(|details| log_status(details.log_status)),
-            "unmanagedApplication": facts.is_unmanaged,
-            "appNodeLabelExpression": facts.partition.as_ref().filter(|_| selection.label),
-            "amNodeLabelExpression": has_master_label.then_some(&facts.master_partition),
+            "unmanagedApplication": context.is_unmanaged,
+            "appNodeLabelExpression": context.partition.as_ref().filter(|_| selection.label),
+            "amNodeLabelExpression": has_am_label.then_some(&context.am_partition),
             "resourceInfo": partitions,
             "timeouts": selection.timeouts.then(|| timeouts(cluster, &report)),
         })
@@ -133,7 +133,7 @@ fn tracking_url(
     match details.attempt.as_ref().and_then(|it| cluster.attempt_report(it).tracking_url) {
         Some(url) if url.contains("://") => url,
         Some(url) => format!("http://{url}"),
-        None => format!("{}/cluster/app/{}", cluster.web_url, report.facts.id),
+        None => format!("{}/cluster/app/{}", cluster.web_url, report.context.id),
     }
 }
 
@@ -161,7 +161,7 @@ fn usage(cluster: &Cluster, details: Option<&ApplicationDetails>) -> Value {
         "preemptedResourceMB": preemptions.memory_mb,
         "preemptedResourceVCores": preemptions.vcores,
         "numNonAMContainerPreempted": preemptions.others,
-        "numAMContainerPreempted": preemptions.masters,
+        "numAMContainerPreempted": preemptions.ams,
         "preemptedMemorySeconds": lost_seconds.memory_mb(),
         "preemptedVcoreSeconds": lost_seconds.vcores(),
         "preemptedResourceSecondsMap":
@@ -190,22 +190,22 @@ fn partition(cluster: &Cluster, usage: &PartitionUsage) -> Value {
         "used": show(usage.used),
         "reserved": show(usage.reserved),
         "pending": show(usage.pending),
-        "amUsed": show(usage.master),
+        "amUsed": show(usage.am),
         // Only queues and users have these.
         "amLimit": show(Resources::ZERO),
         "userAmLimit": show(Resources::ZERO),
     }
 }
 
-fn log_status(status: LogStatus) -> &'static str {
+fn log_status(status: LogAggregationStatus) -> &'static str {
     match status {
-        LogStatus::Disabled => "DISABLED",
-        LogStatus::NotStarted => "NOT_START",
-        LogStatus::Running => "RUNNING",
-        LogStatus::RunningWithFailure => "RUNNING_WITH_FAILURE",
-        LogStatus::Succeeded => "SUCCEEDED",
-        LogStatus::Failed => "FAILED",
-        LogStatus::TimedOut => "TIME_OUT",
+        LogAggregationStatus::Disabled => "DISABLED",
+        LogAggregationStatus::NotStarted => "NOT_START",
+        LogAggregationStatus::Running => "RUNNING",
+        LogAggregationStatus::RunningWithFailure => "RUNNING_WITH_FAILURE",
+        LogAggregationStatus::Succeeded => "SUCCEEDED",
+        LogAggregationStatus::Failed => "FAILED",
+        LogAggregationStatus::TimedOut => "TIME_OUT",
     }
 }
 

@@ -8,21 +8,21 @@ use axum::response::Response;
 use spinnery_conf::queues::SchedulerKind;
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, Timestamp};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, Listing, Parameters, Value, text};
+use spinnery_web::rest::{Answer, Document, Listing, Parameters, RestError, Value, text};
 
-use super::Visit;
+use super::PageRequest;
 use super::application::Selection;
-use crate::core::{ApplicationFilter, Core, Stage};
+use crate::core::{ApplicationFilter, ApplicationSelection, Core};
 
 const STATES: [ApplicationState; 8] = {
     use ApplicationState::*;
     [New, NewSaving, Submitted, Accepted, Running, Finished, Failed, Killed]
 };
 
-pub async fn list(visit: Visit) -> Result<Response, Fault> {
-    let Visit { cluster, caller, format, parameters, .. } = visit;
+pub async fn list(visit: PageRequest) -> Result<Response, RestError> {
+    let PageRequest { cluster, caller, format, parameters, .. } = visit;
     let limit = match number(&parameters, "limit")? {
-        Some(..=0) => return Err(Fault::bad_request("limit value must be greater then 0")),
+        Some(..=0) => return Err(RestError::bad_request("limit value must be greater then 0")),
         limit => limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX),
     };
     let (selection, verdict) = (Selection::read(&parameters)?, final_status(&parameters)?);
@@ -51,7 +51,7 @@ pub async fn list(visit: Visit) -> Result<Response, Fault> {
     Listing::named(format, "apps", "app").answer(read_after).await
 }
 
-fn filter(parameters: &Parameters) -> Result<ApplicationFilter, Fault> {
+fn filter(parameters: &Parameters) -> Result<ApplicationFilter, RestError> {
     let lowered = |name| parameters.all(name).into_iter().map(str::to_lowercase).collect();
     Ok(ApplicationFilter {
         states: states(parameters)?,
@@ -66,20 +66,20 @@ fn filter(parameters: &Parameters) -> Result<ApplicationFilter, Fault> {
 }
 
 /// Under the other schedulers, applications may have ended in a queue that is gone.
-fn queues_within(core: &Core, name: String) -> Result<BTreeSet<String>, Fault> {
+fn queues_within(core: &Core, name: String) -> Result<BTreeSet<String>, RestError> {
     match &core.scheduler().queue_paths(&name)[..] {
         [] if core.scheduler().plan().kind == SchedulerKind::Capacity => {
-            Err(Fault::bad_request(format_args!("Unknown queue: {name}")))
+            Err(RestError::bad_request(format_args!("Unknown queue: {name}")))
         }
         [] => Ok([format!("root.{name}"), name].into()),
         paths => Ok(paths.iter().map(ToString::to_string).collect()),
     }
 }
 
-fn states(parameters: &Parameters) -> Result<BTreeSet<ApplicationState>, Fault> {
+fn states(parameters: &Parameters) -> Result<BTreeSet<ApplicationState>, RestError> {
     let parse = |name: &str| {
         name.to_uppercase().parse().map_err(|_| {
-            Fault::bad_request(format_args!(
+            RestError::bad_request(format_args!(
                 "Invalid application-state {name} specified. It should be one of [{}]",
                 STATES.map(|state| state.to_string()).join(", ")
             ))
@@ -88,17 +88,17 @@ fn states(parameters: &Parameters) -> Result<BTreeSet<ApplicationState>, Fault> 
     parameters.all("states").into_iter().chain(parameters.all("state")).map(parse).collect()
 }
 
-fn final_status(parameters: &Parameters) -> Result<Option<FinalStatus>, Fault> {
+fn final_status(parameters: &Parameters) -> Result<Option<FinalStatus>, RestError> {
     let parse = |name: &str| {
         let known = "UNDEFINED, SUCCEEDED, FAILED, KILLED, ENDED";
         (name.to_uppercase().parse())
-            .map_err(|_| Fault::illegal_argument(format_args!("{name} is none of {known}")))
+            .map_err(|_| RestError::illegal_argument(format_args!("{name} is none of {known}")))
     };
     parameters.one("finalStatus").map(parse).transpose()
 }
 
-fn number(parameters: &Parameters, name: &str) -> Result<Option<i64>, Fault> {
-    let refuse = |_| Fault::bad_request(format_args!("{name} value must be a number!"));
+fn number(parameters: &Parameters, name: &str) -> Result<Option<i64>, RestError> {
+    let refuse = |_| RestError::bad_request(format_args!("{name} value must be a number!"));
     parameters.one(name).map(|text| text.parse().map_err(refuse)).transpose()
 }
 
@@ -107,10 +107,10 @@ fn period(
     parameters: &Parameters,
     name: &str,
     [spelling, other_spelling]: [&str; 2],
-) -> Result<RangeInclusive<Timestamp>, Fault> {
+) -> Result<RangeInclusive<Timestamp>, RestError> {
     let begin = number(parameters, &format!("{name}Begin"))?.unwrap_or(0);
     let end = number(parameters, &format!("{name}End"))?.unwrap_or(i64::MAX);
-    Err(Fault::bad_request(match (begin, end) {
+    Err(RestError::bad_request(match (begin, end) {
         (..0, _) => format!("{spelling}Begin must be greater than 0"),
         (_, ..0) => format!("{spelling}End must be greater than 0"),
         _ if begin > end => format!("{spelling}End must be greater than {other_spelling}Begin"),
@@ -118,11 +118,11 @@ fn period(
     }))
 }
 
-pub async fn statistics(Visit { cluster, caller, parameters, .. }: Visit) -> Answer {
+pub async fn statistics(PageRequest { cluster, caller, parameters, .. }: PageRequest) -> Answer {
     let kinds =
         BTreeSet::from_iter(parameters.all("applicationTypes").iter().map(|it| it.to_lowercase()));
     if kinds.len() > 1 {
-        return Err(Fault::bad_request(format_args!(
+        return Err(RestError::bad_request(format_args!(
             "# of applicationTypes = {}, we temporarily support at most one applicationType",
             kinds.len()
         )));
@@ -131,13 +131,13 @@ pub async fn statistics(Visit { cluster, caller, parameters, .. }: Visit) -> Ans
     let mut items = Vec::new();
     for state in STATES.into_iter().filter(|state| wanted.is_empty() || wanted.contains(state)) {
         let caller = caller.clone();
-        let glances = cluster.core.read_pages(usize::MAX, move |core, after| {
+        let summaries = cluster.core.read_pages(usize::MAX, move |core, after| {
             let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-            Ok(core.glances(&caller, Stage::In(state), start, usize::MAX))
+            Ok(core.summaries(&caller, ApplicationSelection::In(state), start, usize::MAX))
         });
-        let glances = glances.await?;
+        let summaries = summaries.await?;
         let counted =
-            glances.iter().filter(|it| kind == "*" || it.facts.kind.to_lowercase() == kind);
+            summaries.iter().filter(|it| kind == "*" || it.context.kind.to_lowercase() == kind);
         items.push(fields! { "state": text(state), "type": kind, "count": counted.count() });
     }
     Ok(Document::named("appStatInfo", fields! { "statItem": Value::List(items) }))

@@ -7,32 +7,35 @@ use axum::response::Response;
 use spinnery_records::{AttemptId, ContainerId};
 use spinnery_schedulers::Blacklists;
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, Listing, Value, application_id, text};
+use spinnery_web::rest::{Answer, Document, Listing, RestError, Value, application_id, text};
 
-use super::{Visit, amounts_by_name};
+use super::{PageRequest, amounts_by_name};
 use crate::Cluster;
-use crate::core::{Attempt, Core, Placed, WebNode};
+use crate::core::{Attempt, Core, NodeWebAddress, PlacedContainer};
 
-pub fn web_address(node: &WebNode) -> String {
+pub fn web_address(node: &NodeWebAddress) -> String {
     format!("{}:{}", node.id.host, node.web_port)
 }
 
-pub fn master_logs(attempt: &Attempt, user: &str) -> Option<String> {
-    let (node, container) = (attempt.master_node.as_ref()?, attempt.master_container?);
+pub fn am_logs(attempt: &Attempt, user: &str) -> Option<String> {
+    let (node, container) = (attempt.am_node.as_ref()?, attempt.am_container?);
     Some(format!("{}/node/containerlogs/{container}/{user}", node.url()))
 }
 
-pub async fn list(Visit { cluster, caller, .. }: Visit, Path(id): Path<String>) -> Answer {
+pub async fn list(
+    PageRequest { cluster, caller, .. }: PageRequest,
+    Path(id): Path<String>,
+) -> Answer {
     let id = application_id(&id)?;
     let read = move |core: &Core| {
-        let facts = core.application_report(&caller, id)?.facts;
-        Ok((facts, core.attempt_reports(&caller, id)?, core.scheduler().blacklists(id)))
+        let context = core.application_report(&caller, id)?.context;
+        Ok((context, core.attempt_reports(&caller, id)?, core.scheduler().blacklists(id)))
     };
-    let (facts, attempts, blacklists) = cluster.read_about(id, read).await?;
+    let (context, attempts, blacklists) = cluster.read_about(id, read).await?;
     let (blacklists, none) = (blacklists.unwrap_or_default(), Blacklists::default());
     let described = attempts.iter().map(|attempt| {
         let shunned = if attempt.state.has_ended() { &none } else { &blacklists };
-        let (node, container) = (attempt.master_node.as_ref(), attempt.master_container);
+        let (node, container) = (attempt.am_node.as_ref(), attempt.am_container);
         fields! {
             "id": attempt.id.number,
             "startTime": attempt.started_at,
@@ -40,9 +43,9 @@ pub async fn list(Visit { cluster, caller, .. }: Visit, Path(id): Path<String>) 
             "containerId": container.map(|id| id.to_string()).unwrap_or_default(),
             "nodeHttpAddress": node.map(web_address).unwrap_or_default(),
             "nodeId": node.map(|node| node.id.to_string()).unwrap_or_default(),
-            "logsLink": master_logs(attempt, &facts.user).unwrap_or_default(),
+            "logsLink": am_logs(attempt, &context.user).unwrap_or_default(),
             "blacklistedNodes": shunned.containers.join(", "),
-            "nodesBlacklistedBySystem": container.map(|_| shunned.masters.join(", ")),
+            "nodesBlacklistedBySystem": container.map(|_| shunned.ams.join(", ")),
             "appAttemptId": text(attempt.id),
             // This is JSON within a string, where there is a container.
             "exportPorts": container.map_or("", |_| "null"),
@@ -53,8 +56,8 @@ pub async fn list(Visit { cluster, caller, .. }: Visit, Path(id): Path<String>) 
 }
 
 /// Hadoop gives one attempt another shape than those in the list.
-pub async fn show(visit: Visit, Path((application, id)): Path<(String, String)>) -> Answer {
-    let (Visit { cluster, caller, .. }, id) = (visit, attempt_id(&application, &id)?);
+pub async fn show(visit: PageRequest, Path((application, id)): Path<(String, String)>) -> Answer {
+    let (PageRequest { cluster, caller, .. }, id) = (visit, attempt_id(&application, &id)?);
     let attempt =
         cluster.read_about(id.application, move |core| core.attempt_report(&caller, id)).await?;
     let report = cluster.attempt_report(&attempt);
@@ -66,7 +69,7 @@ pub async fn show(visit: Visit, Path((application, id)): Path<(String, String)>)
         "originalTrackingUrl": report.original_tracking_url,
         "diagnosticsInfo": report.diagnostics,
         "appAttemptState": text(attempt.state),
-        "amContainerId": attempt.master_container.map(text),
+        "amContainerId": attempt.am_container.map(text),
         "startedTime": report.start_time,
         "finishedTime": report.finish_time,
     };
@@ -74,9 +77,9 @@ pub async fn show(visit: Visit, Path((application, id)): Path<(String, String)>)
 }
 
 pub async fn containers(
-    Visit { cluster, caller, format, .. }: Visit,
+    PageRequest { cluster, caller, format, .. }: PageRequest,
     Path((application, id)): Path<(String, String)>,
-) -> Result<Response, Fault> {
+) -> Result<Response, RestError> {
     let id = attempt_id(&application, &id)?;
     let read_after = move |after: Option<ContainerId>| {
         let (cluster, caller) = (Arc::clone(&cluster), caller.clone());
@@ -91,19 +94,19 @@ pub async fn containers(
 }
 
 pub async fn container(
-    Visit { cluster, caller, .. }: Visit,
+    PageRequest { cluster, caller, .. }: PageRequest,
     Path((application, attempt, id)): Path<(String, String, String)>,
 ) -> Answer {
     let (attempt, id) = (attempt_id(&application, &attempt)?, container_id(&id)?);
     if id.application() != attempt.application {
-        return Err(Fault::not_found(format_args!("{id} is not a container of {application}")));
+        return Err(RestError::not_found(format_args!("{id} is not a container of {application}")));
     }
     let read = move |core: &Core| core.container_report(&caller, id);
     let placed = cluster.read_about(id.application(), read).await?;
     Ok(Document::named("container", describe(&cluster, &placed)))
 }
 
-fn describe(cluster: &Cluster, placed: &Placed) -> Value {
+fn describe(cluster: &Cluster, placed: &PlacedContainer) -> Value {
     let (grant, report) = (&placed.grant, cluster.container_report(placed));
     fields! {
         "containerId": text(grant.id),
@@ -124,16 +127,17 @@ fn describe(cluster: &Cluster, placed: &Placed) -> Value {
     }
 }
 
-fn attempt_id(application: &str, text: &str) -> Result<AttemptId, Fault> {
+fn attempt_id(application: &str, text: &str) -> Result<AttemptId, RestError> {
     let application = application_id(application)?;
     let id: AttemptId = (text.parse())
-        .map_err(|_| Fault::bad_request(format_args!("Invalid AppAttemptId prefix: {text}")))?;
+        .map_err(|_| RestError::bad_request(format_args!("Invalid AppAttemptId prefix: {text}")))?;
     match id.application == application {
         true => Ok(id),
-        false => Err(Fault::not_found(format_args!("{id} is not an attempt of {application}"))),
+        false => Err(RestError::not_found(format_args!("{id} is not an attempt of {application}"))),
     }
 }
 
-pub fn container_id(text: &str) -> Result<ContainerId, Fault> {
-    text.parse().map_err(|_| Fault::bad_request(format_args!("Invalid ContainerId prefix: {text}")))
+pub fn container_id(text: &str) -> Result<ContainerId, RestError> {
+    text.parse()
+        .map_err(|_| RestError::bad_request(format_args!("Invalid ContainerId prefix: {text}")))
 }

@@ -104,13 +104,13 @@ fn absolute_percentages(report: &QueueReport) -> Value {
 
 fn capacities(whole: &Whole, label: &str, report: &QueueReport) -> Value {
     let (show, share) = (|resources| amounts(&whole.types, resources), report.spec.share(label));
-    let for_masters = share.master_fraction.or(report.spec.master_fraction);
+    let for_ams = share.am_fraction.or(report.spec.am_fraction);
     let name = fields! {
         "partitionName": label,
         "queueCapacityVectorInfo": vector(whole, share.capacity),
     };
     name.and(percentages(label, report)).and(absolute_percentages(report)).and(fields! {
-        "maxAMLimitPercentage": for_masters.filter(|_| !report.is_parent).unwrap_or(0.0) * 100.0,
+        "maxAMLimitPercentage": for_ams.filter(|_| !report.is_parent).unwrap_or(0.0) * 100.0,
         "configuredMinResource": show(share.capacity.absolute_part()),
         "configuredMaxResource": show(share.maximum.absolute_part()),
         "effectiveMinResource": show(report.guarantee),
@@ -181,9 +181,9 @@ fn below_the_root(whole: &Whole, queue: &QueueOverview) -> Value {
             "used": show(report.used),
             "reserved": show(report.reserved),
             "pending": show(report.pending),
-            "amUsed": of_leaf(Some(report.masters)),
-            "amLimit": of_leaf(report.master_limit),
-            "userAmLimit": of_leaf(users_master_limit(report)),
+            "amUsed": of_leaf(Some(report.ams)),
+            "amLimit": of_leaf(report.am_limit),
+            "userAmLimit": of_leaf(users_am_limit(report)),
         }
     });
     fields! {
@@ -206,8 +206,8 @@ fn below_the_root(whole: &Whole, queue: &QueueOverview) -> Value {
 }
 
 /// As in `CapacitySchedulerLeafQueueInfo`: the first user's, or with no user the queue's.
-fn users_master_limit(report: &QueueReport) -> Option<Resources> {
-    report.users.first().map_or(report.master_limit, |user| user.master_limit)
+fn users_am_limit(report: &QueueReport) -> Option<Resources> {
+    report.users.first().map_or(report.am_limit, |user| user.am_limit)
 }
 
 fn leaf(whole: &Whole, queue: &QueueOverview, parent: &QueueReport) -> Value {
@@ -228,10 +228,10 @@ fn leaf(whole: &Whole, queue: &QueueOverview, parent: &QueueReport) -> Value {
         "userLimit": limits.map_or(100.0, |limits| limits.minimum_percent),
         "users": fields! { "user": Value::from_iter(users) },
         "userLimitFactor": limits.and_then(|limits| limits.factor).unwrap_or(-1.0),
-        "configuredMaxAMResourceLimit": spec.master_fraction.unwrap_or(1.0),
-        "AMResourceLimit": show(report.master_limit),
-        "usedAMResource": show(Some(report.masters)),
-        "userAMResourceLimit": show(users_master_limit(report)),
+        "configuredMaxAMResourceLimit": spec.am_fraction.unwrap_or(1.0),
+        "AMResourceLimit": show(report.am_limit),
+        "usedAMResource": show(Some(report.ams)),
+        "userAMResourceLimit": show(users_am_limit(report)),
         "preemptionDisabled": !is_preemptable,
         "intraQueuePreemptionDisabled":
             !(is_preemptable && within.is_some() && rules.preemptable_within),
@@ -246,15 +246,15 @@ fn user(whole: &Whole, queue: &QueueOverview, user: &UserReport) -> Value {
     let show = |resources| amounts(&whole.types, resources);
     let usages = partitions(queue).filter_map(|(label, report)| {
         let there = report.users.iter().find(|other| other.name == user.name)?;
-        (label == DEFAULT_PARTITION || !(there.used + there.masters).is_zero()).then(|| {
+        (label == DEFAULT_PARTITION || !(there.used + there.ams).is_zero()).then(|| {
             // Hadoop keeps no count of a user's reserved or pending resources.
             fields! {
                 "partitionName": label,
                 "used": show(there.used),
                 "reserved": show(Resources::ZERO),
                 "pending": show(Resources::ZERO),
-                "amUsed": show(there.masters),
-                "amLimit": show(there.master_limit.unwrap_or(Resources::ZERO)),
+                "amUsed": show(there.ams),
+                "amLimit": show(there.am_limit.unwrap_or(Resources::ZERO)),
                 "userAmLimit": show(Resources::ZERO),
             }
         })
@@ -264,7 +264,7 @@ fn user(whole: &Whole, queue: &QueueOverview, user: &UserReport) -> Value {
         "resourcesUsed": show(user.used),
         "numPendingApplications": user.applications.saturating_sub(user.active_applications as usize),
         "numActiveApplications": user.active_applications,
-        "AMResourceUsed": show(user.masters),
+        "AMResourceUsed": show(user.ams),
         "userResourceLimit": show(user.limit.unwrap_or(queue.report.maximum)),
         "resources": fields! { "resourceUsagesByPartition": Value::from_iter(usages) },
         "userWeight": user.weight,

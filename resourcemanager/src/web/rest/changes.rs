@@ -4,37 +4,37 @@ use axum::extract::Path;
 use spinnery_protocol::{enumeration, field, wire};
 use spinnery_records::{ApplicationId, ApplicationState, Priority};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, Input, application_id, text};
+use spinnery_web::rest::{Answer, Document, Input, RestError, application_id, text};
 
-use super::{Visit, application, attempts};
+use super::{PageRequest, application, attempts};
 use crate::core::ApplicationReport;
 use crate::rpc::ClientPort;
 
-type Body = Result<Input, Fault>;
+type Body = Result<Input, RestError>;
 
-async fn find(visit: &Visit, id: &str) -> Result<ApplicationReport, Fault> {
+async fn find(visit: &PageRequest, id: &str) -> Result<ApplicationReport, RestError> {
     visit.report(application_id(id)?).await
 }
 
 /// The id of an application that exists, and the body without the name of its root.
 async fn target(
-    visit: &Visit,
+    visit: &PageRequest,
     id: &str,
     body: Body,
     root: &str,
-) -> Result<(ApplicationId, Input), Fault> {
-    Ok((find(visit, id).await?.facts.id, body?.within(root)))
+) -> Result<(ApplicationId, Input), RestError> {
+    Ok((find(visit, id).await?.context.id, body?.within(root)))
 }
 
-pub async fn state(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn state(visit: PageRequest, Path(id): Path<String>) -> Answer {
     Ok(Document::bare("appstate", fields! { "state": text(find(&visit, &id).await?.state) }))
 }
 
 /// The reply comes when the application has ended, so it is never Hadoop's 202.
-pub async fn set_state(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
+pub async fn set_state(visit: PageRequest, Path(id): Path<String>, body: Body) -> Answer {
     let request = target(&visit, &id, body, "appstate").await.and_then(|(id, body)| {
         if body.required("state").ok() != Some(ApplicationState::Killed) {
-            return Err(Fault::bad_request("Only 'KILLED' is allowed as a target state."));
+            return Err(RestError::bad_request("Only 'KILLED' is allowed as a target state."));
         }
         let diagnostics = body.text("diagnostics")?;
         Ok(wire::KillApplicationRequest {
@@ -47,11 +47,11 @@ pub async fn set_state(visit: Visit, Path(id): Path<String>, body: Body) -> Answ
     state(visit, Path(id)).await
 }
 
-pub async fn queue(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn queue(visit: PageRequest, Path(id): Path<String>) -> Answer {
     Ok(Document::bare("appqueue", fields! { "queue": &find(&visit, &id).await?.queue }))
 }
 
-pub async fn set_queue(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
+pub async fn set_queue(visit: PageRequest, Path(id): Path<String>, body: Body) -> Answer {
     let request = target(&visit, &id, body, "appqueue").await.and_then(|(id, body)| {
         let queue = Some(body.required("queue")?);
         Ok(wire::MoveApplicationAcrossQueuesRequest {
@@ -64,12 +64,12 @@ pub async fn set_queue(visit: Visit, Path(id): Path<String>, body: Body) -> Answ
     queue(visit, Path(id)).await
 }
 
-pub async fn priority(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn priority(visit: PageRequest, Path(id): Path<String>) -> Answer {
     let priority = find(&visit, &id).await?.priority.0;
     Ok(Document::bare("applicationpriority", fields! { "priority": priority }))
 }
 
-pub async fn set_priority(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
+pub async fn set_priority(visit: PageRequest, Path(id): Path<String>, body: Body) -> Answer {
     let request = target(&visit, &id, body, "applicationpriority").await.and_then(|(id, body)| {
         let priority = field(Priority(body.required("priority")?));
         Ok(wire::UpdateApplicationPriorityRequest {
@@ -82,18 +82,18 @@ pub async fn set_priority(visit: Visit, Path(id): Path<String>, body: Body) -> A
     priority(visit, Path(id)).await
 }
 
-pub async fn timeouts(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn timeouts(visit: PageRequest, Path(id): Path<String>) -> Answer {
     let report = find(&visit, &id).await?;
     Ok(Document::named("timeouts", application::timeouts(&visit.cluster, &report)))
 }
 
-pub async fn timeout(visit: Visit, Path((id, kind)): Path<(String, String)>) -> Answer {
+pub async fn timeout(visit: PageRequest, Path((id, kind)): Path<(String, String)>) -> Answer {
     timeout_kind(&kind)?;
     let report = find(&visit, &id).await?;
     Ok(Document::named("timeout", application::lifetime(&visit.cluster, &report)))
 }
 
-pub async fn set_timeout(visit: Visit, Path(id): Path<String>, body: Body) -> Answer {
+pub async fn set_timeout(visit: PageRequest, Path(id): Path<String>, body: Body) -> Answer {
     let request = target(&visit, &id, body, "timeout").await.and_then(|(id, body)| {
         let deadlines = vec![wire::ApplicationUpdateTimeoutMap {
             application_timeout_type: enumeration(timeout_kind(&body.required::<String>("type")?)?),
@@ -110,10 +110,10 @@ pub async fn set_timeout(visit: Visit, Path(id): Path<String>, body: Body) -> An
     timeout(visit, Path((id, "LIFETIME".into()))).await
 }
 
-fn timeout_kind(name: &str) -> Result<wire::ApplicationTimeoutType, Fault> {
+fn timeout_kind(name: &str) -> Result<wire::ApplicationTimeoutType, RestError> {
     match name.eq_ignore_ascii_case("LIFETIME") {
         true => Ok(wire::ApplicationTimeoutType::LIFETIME),
-        false => Err(Fault::bad_request(format_args!(
+        false => Err(RestError::bad_request(format_args!(
             "Invalid timeout type {name} specified. It should be one of [LIFETIME]"
         ))),
     }
@@ -121,9 +121,9 @@ fn timeout_kind(name: &str) -> Result<wire::ApplicationTimeoutType, Fault> {
 
 /// The reply is empty: Hadoop's has two words that it calls JSON, and clients fail on them.
 pub async fn signal(
-    visit: Visit,
+    visit: PageRequest,
     Path((id, command)): Path<(String, String)>,
-) -> Result<(), Fault> {
+) -> Result<(), RestError> {
     let request = attempts::container_id(&id).and_then(|id| {
         let signal = enumeration::<wire::SignalContainerCommand>(named::<
             wire::SignalContainerCommand,
@@ -138,8 +138,8 @@ pub async fn signal(
 }
 
 /// REST and RPC have the same names for an enumeration's values.
-pub fn named<E: protobuf::Enum>(what: &str, name: &str) -> Result<E, Fault> {
+pub fn named<E: protobuf::Enum>(what: &str, name: &str) -> Result<E, RestError> {
     E::from_str(&name.trim().to_uppercase()).ok_or_else(|| {
-        Fault::bad_request(format_args!("Invalid {what}: {name}, valid are: {:?}", E::VALUES))
+        RestError::bad_request(format_args!("Invalid {what}: {name}, valid are: {:?}", E::VALUES))
     })
 }

@@ -10,11 +10,11 @@ use axum::response::Response;
 use axum::routing::get;
 use spinnery_conf::recovery::StoreKind;
 use spinnery_protocol::HADOOP_VERSION;
-use spinnery_web::callers::{Visitor, remember_names};
+use spinnery_web::callers::{RestCaller, remember_names};
 use spinnery_web::fields;
-use spinnery_web::rest::{Document, Fault, Parameters, api, configuration, versions};
+use spinnery_web::rest::{Document, Parameters, RestError, api, configuration, versions};
 
-use super::{PREFIX, Visit};
+use super::{PREFIX, PageRequest};
 use crate::daemon::Daemon;
 
 const NO_ELECTION: &str =
@@ -36,7 +36,7 @@ async fn info(State(daemon): State<Arc<Daemon>>) -> Document {
         "haState": if active.is_some() { "ACTIVE" } else { "STANDBY" },
         "rmStateStoreName": match recovery.store {
             StoreKind::None => "none",
-            StoreKind::Folder(_) => "folder",
+            StoreKind::Directory(_) => "folder",
             StoreKind::ZooKeeper => "zookeeper",
         },
     };
@@ -54,15 +54,15 @@ async fn info(State(daemon): State<Arc<Daemon>>) -> Document {
 
 async fn conf(
     State(daemon): State<Arc<Daemon>>,
-    visitor: Visitor,
+    visitor: RestCaller,
     headers: HeaderMap,
     parameters: Parameters,
-) -> Result<Response, Fault> {
+) -> Result<Response, RestError> {
     let settings = daemon.configuration.current().rest.clone();
     configuration::answer(settings, &visitor, &headers, &parameters).await
 }
 
-pub(super) async fn user_info(visit: Visit) -> Document {
+pub(super) async fn user_info(visit: PageRequest) -> Document {
     let (daemon, caller) = (&visit.cluster.settings.user, &visit.caller.user);
     Document::bare("clusterUserInfo", fields! { "rmLoginUser": daemon, "requestedUser": caller })
 }

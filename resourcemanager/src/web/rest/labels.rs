@@ -8,21 +8,21 @@ use spinnery_protocol::{field, wire};
 use spinnery_records::NodeId;
 use spinnery_schedulers::LabelReport;
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, Input, Value, text};
+use spinnery_web::rest::{Answer, Document, Input, RestError, Value, text};
 
 use super::nodes::node_id;
-use super::{Visit, amounts};
+use super::{PageRequest, amounts};
 use crate::core::Core;
 use crate::rpc::AdminPort;
 
-type Body = Result<Input, Fault>;
+type Body = Result<Input, RestError>;
 
 fn describe(label: &LabelReport) -> Value {
     fields! { "name": &label.name, "exclusivity": label.exclusive }
 }
 
 /// Hadoop calls a partition's whole size available.
-fn size(visit: &Visit, label: &LabelReport) -> Value {
+fn size(visit: &PageRequest, label: &LabelReport) -> Value {
     let available = fields! { "resourceAvailable": amounts(&visit.cluster.types, label.capacity) };
     fields! { "partitionInfo": available }
 }
@@ -31,13 +31,13 @@ fn listed(labels: impl IntoIterator<Item = Value>) -> Value {
     fields! { "nodeLabelInfo": Value::from_iter(labels) }
 }
 
-pub async fn list(visit: Visit) -> Answer {
+pub async fn list(visit: PageRequest) -> Answer {
     let labels = visit.cluster.core.read(|core| Ok(core.scheduler().labels())).await?;
     let labels = labels.iter().map(|label| describe(label).and(size(&visit, label)));
     Ok(Document::bare("nodeLabelsInfo", listed(labels)))
 }
 
-pub async fn partitions(visit: Visit) -> Answer {
+pub async fn partitions(visit: PageRequest) -> Answer {
     let read =
         |core: &Core| Ok((core.scheduler().default_partition_usage(), core.scheduler().labels()));
     let (usage, labels) = visit.cluster.core.read(read).await?;
@@ -48,7 +48,7 @@ pub async fn partitions(visit: Visit) -> Answer {
     Ok(Document::bare("nodeLabelsInfo", listed(all)))
 }
 
-pub async fn of_node(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn of_node(visit: PageRequest, Path(id): Path<String>) -> Answer {
     let id = node_id(&id)?;
     let read = visit.cluster.core.read(move |core| {
         let name = core.scheduler().node_label(&id);
@@ -58,7 +58,7 @@ pub async fn of_node(visit: Visit, Path(id): Path<String>) -> Answer {
 }
 
 /// Each label that something has, with the hosts (port 0) and the nodes that have it.
-async fn assignments(visit: &Visit) -> Result<Vec<(LabelReport, Vec<NodeId>)>, Fault> {
+async fn assignments(visit: &PageRequest) -> Result<Vec<(LabelReport, Vec<NodeId>)>, RestError> {
     let core = &visit.cluster.core;
     let read = |core: &Core| Ok((core.scheduler().labels(), core.scheduler().labelled_nodes()));
     let (labels, assigned) = core.read(read).await?;
@@ -74,7 +74,7 @@ async fn assignments(visit: &Visit) -> Result<Vec<(LabelReport, Vec<NodeId>)>, F
     Ok(labels.into_iter().filter_map(with_nodes).collect())
 }
 
-pub async fn by_node(visit: Visit) -> Answer {
+pub async fn by_node(visit: PageRequest) -> Answer {
     let assignments = assignments(&visit).await?;
     let entries = assignments.iter().flat_map(|(label, nodes)| {
         nodes.iter().map(|node| (text(node), listed([describe(label)])))
@@ -82,7 +82,7 @@ pub async fn by_node(visit: Visit) -> Answer {
     Ok(Document::bare("nodeToLabelsInfo", fields! { "nodeToLabels": Value::entries(entries) }))
 }
 
-pub async fn nodes_by_label(visit: Visit) -> Answer {
+pub async fn nodes_by_label(visit: PageRequest) -> Answer {
     let assignments = assignments(&visit).await?;
     let wanted = visit.parameters.all("labels");
     let entries = (assignments.iter())
@@ -95,14 +95,14 @@ pub async fn nodes_by_label(visit: Visit) -> Answer {
 }
 
 /// A request that names nothing has the wrong shape, and must not pass for a success.
-fn some<T>(name: &str, items: Vec<T>) -> Result<Vec<T>, Fault> {
+fn some<T>(name: &str, items: Vec<T>) -> Result<Vec<T>, RestError> {
     match items.is_empty() {
-        true => Err(Fault::bad_request(format_args!("The request lacks {name}"))),
+        true => Err(RestError::bad_request(format_args!("The request lacks {name}"))),
         false => Ok(items),
     }
 }
 
-pub async fn add(visit: Visit, body: Body) -> Result<(), Fault> {
+pub async fn add(visit: PageRequest, body: Body) -> Result<(), RestError> {
     let read = |label: &Input| {
         let name = Some(label.required("name")?);
         // As in `NodeLabelInfo`, and unlike `rmadmin`, a label is shared unless it says otherwise.
@@ -111,24 +111,24 @@ pub async fn add(visit: Visit, body: Body) -> Result<(), Fault> {
     };
     let request = body.and_then(|body| {
         let labels = some("nodeLabelInfo", body.within("nodeLabelsInfo").each("nodeLabelInfo"))?;
-        let labels = labels.iter().map(read).collect::<Result<_, Fault>>()?;
+        let labels = labels.iter().map(read).collect::<Result<_, RestError>>()?;
         Ok(wire::AddToClusterNodeLabelsRequest { node_labels: labels, ..Default::default() })
     });
     visit.change(AdminPort, AdminPort::add_labels, request).await.map(drop)
 }
 
-fn named_labels(visit: &Visit) -> Vec<String> {
+fn named_labels(visit: &PageRequest) -> Vec<String> {
     visit.parameters.all("labels").into_iter().map(str::to_owned).collect()
 }
 
-pub async fn remove(visit: Visit) -> Result<(), Fault> {
+pub async fn remove(visit: PageRequest) -> Result<(), RestError> {
     let request = some("labels", named_labels(&visit)).map(|labels| {
         wire::RemoveFromClusterNodeLabelsRequest { node_labels: labels, ..Default::default() }
     });
     visit.change(AdminPort, AdminPort::remove_labels, request).await.map(drop)
 }
 
-pub async fn replace(visit: Visit, body: Body) -> Result<(), Fault> {
+pub async fn replace(visit: PageRequest, body: Body) -> Result<(), RestError> {
     let read =
         |entry: &Input| labels_of(&entry.required::<String>("nodeId")?, entry.texts("labels")?);
     let nodes = body.and_then(|body| {
@@ -138,21 +138,21 @@ pub async fn replace(visit: Visit, body: Body) -> Result<(), Fault> {
     assign(&visit, nodes).await
 }
 
-pub async fn replace_on_node(visit: Visit, Path(id): Path<String>) -> Result<(), Fault> {
+pub async fn replace_on_node(visit: PageRequest, Path(id): Path<String>) -> Result<(), RestError> {
     let nodes = labels_of(&id, named_labels(&visit)).map(|node| vec![node]);
     assign(&visit, nodes).await
 }
 
 /// A host without a port stands for all its nodes.
-fn labels_of(node: &str, labels: Vec<String>) -> Result<wire::NodeIdToLabels, Fault> {
+fn labels_of(node: &str, labels: Vec<String>) -> Result<wire::NodeIdToLabels, RestError> {
     let id = if node.contains(':') { node_id(node)? } else { NodeId::new(node, 0) };
     Ok(wire::NodeIdToLabels { node_id: field(&id), node_labels: labels, ..Default::default() })
 }
 
 async fn assign(
-    visit: &Visit,
-    nodes: Result<Vec<wire::NodeIdToLabels>, Fault>,
-) -> Result<(), Fault> {
+    visit: &PageRequest,
+    nodes: Result<Vec<wire::NodeIdToLabels>, RestError>,
+) -> Result<(), RestError> {
     let request = nodes.map(|nodes| wire::ReplaceLabelsOnNodeRequest {
         node_to_labels: nodes,
         ..Default::default()

@@ -5,9 +5,9 @@ use spinnery_records::NodeState;
 use spinnery_web::fields;
 use spinnery_web::rest::{Answer, Document};
 
-use super::{Visit, amounts};
+use super::{PageRequest, amounts};
 
-pub async fn show(Visit { cluster, .. }: Visit) -> Answer {
+pub async fn show(PageRequest { cluster, .. }: PageRequest) -> Answer {
     let read = cluster.core.read(|core| Ok((core.cluster_figures(), core.scheduler().plan().kind)));
     let (figures, kind) = read.await?;
     let (tally, usage, all) =

@@ -21,10 +21,10 @@ use axum::http::Uri;
 use axum::routing::{any, get, post, put};
 use spinnery_records::{ResourceTypes, Resources};
 use spinnery_web::fields;
-use spinnery_web::rest::{Fault, Value, api};
+use spinnery_web::rest::{RestError, Value, api};
 
 use crate::Cluster;
-use visit::Visit;
+use visit::PageRequest;
 
 const PREFIX: &str = "/ws/v1/cluster";
 
@@ -75,11 +75,11 @@ pub fn routes() -> Router<Arc<Cluster>> {
     api(PREFIX, routes)
 }
 
-async fn missing(uri: Uri) -> Fault {
+async fn missing(uri: Uri) -> RestError {
     let path = uri.path().strip_prefix(PREFIX).unwrap_or_default();
     match LACKING.iter().find(|(start, _)| path.starts_with(start)) {
-        Some((_, feature)) => Fault::unsupported(feature),
-        None => Fault::no_route(uri.path()),
+        Some((_, feature)) => RestError::unsupported(feature),
+        None => RestError::no_route(uri.path()),
     }
 }
 

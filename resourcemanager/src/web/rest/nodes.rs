@@ -8,15 +8,17 @@ use spinnery_protocol::wire::update_node_resource_request::{NodeResourceMap, Res
 use spinnery_protocol::{field, wire};
 use spinnery_records::{NodeId, NodeState, Resources};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, Input, Listing, Value, text};
+use spinnery_web::rest::{Answer, Document, Input, Listing, RestError, Value, text};
 
-use super::{Visit, amounts, submission};
+use super::{PageRequest, amounts, submission};
 use crate::Cluster;
 use crate::core::NodeReport;
 use crate::rpc::AdminPort;
 
-pub async fn list(Visit { cluster, format, parameters, .. }: Visit) -> Result<Response, Fault> {
-    let parse = |name: &str| name.to_uppercase().parse().map_err(Fault::illegal_argument);
+pub async fn list(
+    PageRequest { cluster, format, parameters, .. }: PageRequest,
+) -> Result<Response, RestError> {
+    let parse = |name: &str| name.to_uppercase().parse().map_err(RestError::illegal_argument);
     let states: Arc<[NodeState]> =
         parameters.all("states").into_iter().map(parse).collect::<Result<_, _>>()?;
     let read_after = move |after: Option<NodeId>| {
@@ -30,15 +32,19 @@ pub async fn list(Visit { cluster, format, parameters, .. }: Visit) -> Result<Re
     Listing::named(format, "nodes", "node").answer(read_after).await
 }
 
-pub async fn show(visit: Visit, Path(id): Path<String>) -> Answer {
+pub async fn show(visit: PageRequest, Path(id): Path<String>) -> Answer {
     Ok(Document::named("node", describe(&visit.cluster, &find(&visit, &id).await?)))
 }
 
-pub async fn resize(visit: Visit, Path(id): Path<String>, body: Result<Input, Fault>) -> Answer {
+pub async fn resize(
+    visit: PageRequest,
+    Path(id): Path<String>,
+    body: Result<Input, RestError>,
+) -> Answer {
     let request = find(&visit, &id).await.and_then(|node| {
         let body = body?.within("resourceOption");
         let capacity =
-            body.part("resource").ok_or(Fault::bad_request("The body lacks resource"))?;
+            body.part("resource").ok_or(RestError::bad_request("The body lacks resource"))?;
         let size = ResourceOption {
             resource: field(submission::resources(&capacity)?),
             over_commit_timeout: body.parsed("overCommitTimeout")?,
@@ -56,15 +62,15 @@ pub async fn resize(visit: Visit, Path(id): Path<String>, body: Result<Input, Fa
     Ok(Document::named("resourceInfo", amounts(&visit.cluster.types, capacity)))
 }
 
-pub fn node_id(text: &str) -> Result<NodeId, Fault> {
+pub fn node_id(text: &str) -> Result<NodeId, RestError> {
     let refusal = format!("Invalid NodeId [{text}]. Expected host:port");
-    text.parse().map_err(|_| Fault::illegal_argument(refusal))
+    text.parse().map_err(|_| RestError::illegal_argument(refusal))
 }
 
-async fn find(visit: &Visit, text: &str) -> Result<NodeReport, Fault> {
+async fn find(visit: &PageRequest, text: &str) -> Result<NodeReport, RestError> {
     let id = node_id(text)?;
     let found = visit.cluster.core.read(move |core| Ok(core.find_node_report(&id))).await?;
-    found.ok_or_else(|| Fault::not_found(format_args!("nodeId, {text}, is not found")))
+    found.ok_or_else(|| RestError::not_found(format_args!("nodeId, {text}, is not found")))
 }
 
 fn describe(cluster: &Cluster, node: &NodeReport) -> Value {

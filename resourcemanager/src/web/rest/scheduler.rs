@@ -6,9 +6,9 @@ use spinnery_conf::queues::{Ordering, Preemption, SchedulerKind};
 use spinnery_records::{ResourceTypes, Resources};
 use spinnery_schedulers::{ClusterUsage, QueueReport};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, SUBCLASS, Value, text};
+use spinnery_web::rest::{Answer, Document, RestError, SUBCLASS, Value, text};
 
-use super::{Visit, amounts, capacity};
+use super::{PageRequest, amounts, capacity};
 use crate::core::{Caller, Core, QueueOverview};
 
 /// What the description of each queue needs to know of the whole.
@@ -20,7 +20,7 @@ pub struct Whole {
     smallest: Resources,
 }
 
-pub async fn show(visit: Visit) -> Answer {
+pub async fn show(visit: PageRequest) -> Answer {
     let types = visit.cluster.types.clone();
     let read = visit.cluster.core.read(|core| {
         let (plan, usage) = (core.scheduler().plan(), core.scheduler().cluster_usage());
@@ -38,11 +38,11 @@ pub async fn show(visit: Visit) -> Answer {
 
 /// Each queue is read in a turn of its own. One that has gone meanwhile is left out.
 async fn tree(
-    visit: &Visit,
+    visit: &PageRequest,
     whole: &Whole,
     path: Arc<str>,
     parent: Option<&QueueReport>,
-) -> Result<Value, Fault> {
+) -> Result<Value, RestError> {
     let caller = visit.caller.clone();
     let found = visit.cluster.core.read(move |core| Ok(overview(core, &caller, &path))).await?;
     let Some(queue) = found else { return Ok(Value::Absent) };
@@ -76,8 +76,8 @@ fn fair(whole: &Whole, queue: &QueueReport, children: Value) -> Value {
         "minResources": show(queue.minimum),
         "maxResources": show(queue.maximum),
         "usedResources": show(queue.used),
-        "amUsedResources": show(queue.masters),
-        "amMaxResources": show(queue.master_limit.unwrap_or(Resources::ZERO)),
+        "amUsedResources": show(queue.ams),
+        "amMaxResources": show(queue.am_limit.unwrap_or(Resources::ZERO)),
         "demandResources": show((queue.used + queue.pending).each_min(queue.configured_maximum)),
         "steadyFairResources": show(queue.steady_share),
         "fairResources": show(queue.guarantee),

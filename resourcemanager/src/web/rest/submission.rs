@@ -11,28 +11,28 @@ use spinnery_protocol::wire::container_launch_context::StringLocalResourceMap;
 use spinnery_protocol::{Typed, field, wire};
 use spinnery_records::{ApplicationId, Priority};
 use spinnery_web::fields;
-use spinnery_web::rest::{Answer, Document, Fault, Input, text};
+use spinnery_web::rest::{Answer, Document, Input, RestError, text};
 
 use super::changes::named;
-use super::{PREFIX, Visit, amounts};
+use super::{PREFIX, PageRequest, amounts};
 use crate::Cluster;
 use crate::rpc::ClientPort;
 
-fn check_allowed(cluster: &Cluster) -> Result<(), Fault> {
+fn check_allowed(cluster: &Cluster) -> Result<(), RestError> {
     match cluster.settings.rest.takes_submissions {
         true => Ok(()),
-        false => Err(Fault::forbidden(
+        false => Err(RestError::forbidden(
             "App submission via REST is disabled. \
              Set yarn.webapp.enable-rest-app-submissions to true to allow it.",
         )),
     }
 }
 
-pub async fn new_application(visit: Visit) -> Answer {
+pub async fn new_application(visit: PageRequest) -> Answer {
     let request = check_allowed(&visit.cluster).map(|()| wire::GetNewApplicationRequest::new());
     let reply = visit.change(ClientPort, ClientPort::new_application, request).await?;
     let types = &visit.cluster.types;
-    let maximum = reply.maximum_capability.decode(types).map_err(Fault::unavailable)?;
+    let maximum = reply.maximum_capability.decode(types).map_err(RestError::unavailable)?;
     let content = fields! {
         "application-id": text(reply.application_id.decode()),
         "maximum-resource-capability": amounts(types, maximum),
@@ -41,10 +41,10 @@ pub async fn new_application(visit: Visit) -> Answer {
 }
 
 pub async fn submit(
-    visit: Visit,
+    visit: PageRequest,
     headers: HeaderMap,
-    body: Result<Input, Fault>,
-) -> Result<Response, Fault> {
+    body: Result<Input, RestError>,
+) -> Result<Response, RestError> {
     let submission = (check_allowed(&visit.cluster).and(body))
         .and_then(|body| read(&body.within("application-submission-context")));
     let id =
@@ -60,11 +60,11 @@ pub async fn submit(
     Ok((StatusCode::ACCEPTED, [(header::LOCATION, location)]).into_response())
 }
 
-fn read(body: &Input) -> Result<wire::ApplicationSubmissionContext, Fault> {
+fn read(body: &Input) -> Result<wire::ApplicationSubmissionContext, RestError> {
     let id: String = body.required("application-id")?;
     let id: ApplicationId = (id.parse())
-        .map_err(|_| Fault::bad_request(format_args!("Could not parse application id {id}")))?;
-    let given = |name| Ok::<_, Fault>(body.parsed::<String>(name)?.filter(|it| !it.is_empty()));
+        .map_err(|_| RestError::bad_request(format_args!("Could not parse application id {id}")))?;
+    let given = |name| Ok::<_, RestError>(body.parsed::<String>(name)?.filter(|it| !it.is_empty()));
     let size = body.part("resource").as_ref().map(resources).transpose()?;
     let labelled_ask =
         given("am-container-node-label-expression")?.map(|label| wire::ResourceRequest {
@@ -110,7 +110,7 @@ fn read(body: &Input) -> Result<wire::ApplicationSubmissionContext, Fault> {
     })
 }
 
-pub fn resources(input: &Input) -> Result<wire::Resource, Fault> {
+pub fn resources(input: &Input) -> Result<wire::Resource, RestError> {
     let listed = input.part("resourceInformations").map(|it| it.each("resourceInformation"));
     let amount = |entry: &Input| {
         Ok(wire::resource::ResourceInformation {
@@ -123,12 +123,16 @@ pub fn resources(input: &Input) -> Result<wire::Resource, Fault> {
     Ok(wire::Resource {
         memory: input.parsed("memory")?,
         virtual_cores: input.parsed("vCores")?,
-        resource_value_map: listed.iter().flatten().map(amount).collect::<Result<_, Fault>>()?,
+        resource_value_map: listed
+            .iter()
+            .flatten()
+            .map(amount)
+            .collect::<Result<_, RestError>>()?,
         ..Default::default()
     })
 }
 
-fn launch_context(input: &Input) -> Result<wire::ContainerLaunchContext, Fault> {
+fn launch_context(input: &Input) -> Result<wire::ContainerLaunchContext, RestError> {
     let mut context = wire::ContainerLaunchContext::new();
     for (name, entry) in input.entries("local-resources")? {
         let resource = entry.part("value").as_ref().map(local_resource).transpose()?;
@@ -160,11 +164,11 @@ fn launch_context(input: &Input) -> Result<wire::ContainerLaunchContext, Fault> 
         context.command = commands.texts("command")?;
     }
     context.tokens = input.part("credentials").as_ref().map(credentials).transpose()?;
-    context.decode().map_err(Fault::bad_request)?;
+    context.decode().map_err(RestError::bad_request)?;
     Ok(context)
 }
 
-fn local_resource(input: &Input) -> Result<wire::LocalResource, Fault> {
+fn local_resource(input: &Input) -> Result<wire::LocalResource, RestError> {
     let word = |name| input.required::<String>(name);
     Ok(wire::LocalResource {
         resource: field(url(&word("resource")?)?),
@@ -177,13 +181,13 @@ fn local_resource(input: &Input) -> Result<wire::LocalResource, Fault> {
     })
 }
 
-fn url(text: &str) -> Result<wire::URL, Fault> {
+fn url(text: &str) -> Result<wire::URL, RestError> {
     let decoded = |path: &str| Some(percent_decode_str(path).decode_utf8_lossy().into_owned());
     if text.starts_with('/') {
         return Ok(wire::URL { file: decoded(text), port: Some(-1), ..Default::default() });
     }
     let url = url::Url::parse(text)
-        .map_err(|error| Fault::bad_request(format_args!("{text} is not a URL: {error}")))?;
+        .map_err(|error| RestError::bad_request(format_args!("{text} is not a URL: {error}")))?;
     Ok(wire::URL {
         scheme: Some(url.scheme().to_owned()),
         user_info: Some(url.username().to_owned()).filter(|user| !user.is_empty()),
@@ -194,11 +198,11 @@ fn url(text: &str) -> Result<wire::URL, Fault> {
     })
 }
 
-fn credentials(input: &Input) -> Result<Vec<u8>, Fault> {
+fn credentials(input: &Input) -> Result<Vec<u8>, RestError> {
     let mut credentials = Credentials::default();
     for (alias, entry) in input.entries("tokens")? {
         let token = read_token(&mut &bytes_of(&entry)?[..]).map_err(|cause| {
-            Fault::bad_request(format_args!("Could not parse credentials data: {cause}"))
+            RestError::bad_request(format_args!("Could not parse credentials data: {cause}"))
         })?;
         credentials.tokens.insert(alias, token);
     }
@@ -209,13 +213,13 @@ fn credentials(input: &Input) -> Result<Vec<u8>, Fault> {
 }
 
 /// Hadoop takes Base64 in either alphabet.
-fn bytes_of(entry: &Input) -> Result<Vec<u8>, Fault> {
+fn bytes_of(entry: &Input) -> Result<Vec<u8>, RestError> {
     let text = entry.required::<String>("value")?.replace('+', "-").replace('/', "_");
     (URL_SAFE_NO_PAD_INDIFFERENT.decode(text.replace(char::is_whitespace, "")))
-        .map_err(|_| Fault::bad_request("Service data, tokens and secrets must be in Base64"))
+        .map_err(|_| RestError::bad_request("Service data, tokens and secrets must be in Base64"))
 }
 
-fn log_rules(input: &Input) -> Result<wire::LogAggregationContext, Fault> {
+fn log_rules(input: &Input) -> Result<wire::LogAggregationContext, RestError> {
     Ok(wire::LogAggregationContext {
         include_pattern: input.text("log-include-pattern")?,
         exclude_pattern: input.text("log-exclude-pattern")?,

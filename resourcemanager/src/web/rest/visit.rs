@@ -7,14 +7,14 @@ use axum::http::request::Parts;
 use spinnery_protocol::rpc::ClaimedUser;
 use spinnery_protocol::{Call, Exception, ExceptionClass, wire};
 use spinnery_records::ApplicationId;
-use spinnery_web::callers::Visitor;
-use spinnery_web::rest::{Fault, Format, Parameters};
+use spinnery_web::callers::RestCaller;
+use spinnery_web::rest::{Format, Parameters, RestError};
 
 use crate::Cluster;
 use crate::audit::Deed;
 use crate::core::{ApplicationReport, Caller, Refusal};
 
-pub struct Visit {
+pub struct PageRequest {
     pub cluster: Arc<Cluster>,
     pub caller: Caller,
     pub format: Format,
@@ -25,11 +25,14 @@ pub struct Visit {
     path: String,
 }
 
-impl FromRequestParts<Arc<Cluster>> for Visit {
-    type Rejection = Fault;
+impl FromRequestParts<Arc<Cluster>> for PageRequest {
+    type Rejection = RestError;
 
-    async fn from_request_parts(parts: &mut Parts, cluster: &Arc<Cluster>) -> Result<Self, Fault> {
-        let visitor = Visitor::from_request_parts(parts, cluster).await?;
+    async fn from_request_parts(
+        parts: &mut Parts,
+        cluster: &Arc<Cluster>,
+    ) -> Result<Self, RestError> {
+        let visitor = RestCaller::from_request_parts(parts, cluster).await?;
         let (settings, parameters) = (&cluster.settings.rest, Parameters::of(&parts.uri));
         let own_name = visitor.name_under(&settings.viewers)?;
         let is_anonymous = own_name == settings.anonymous_user;
@@ -39,8 +42,8 @@ impl FromRequestParts<Arc<Cluster>> for Visit {
             None => (own_name, None),
         };
         let claim = ClaimedUser { name, proxy, address: visitor.address };
-        Ok(Visit {
-            caller: cluster.users.admit(claim).await.map_err(Fault::forbidden)?,
+        Ok(PageRequest {
+            caller: cluster.users.admit(claim).await.map_err(RestError::forbidden)?,
             cluster: Arc::clone(cluster),
             format: Format::accepted_in(&parts.headers),
             path: parts.uri.path().to_owned(),
@@ -51,8 +54,8 @@ impl FromRequestParts<Arc<Cluster>> for Visit {
     }
 }
 
-impl Visit {
-    pub async fn report(&self, id: ApplicationId) -> Result<ApplicationReport, Fault> {
+impl PageRequest {
+    pub async fn report(&self, id: ApplicationId) -> Result<ApplicationReport, RestError> {
         let caller = self.caller.clone();
         Ok(self.cluster.read_about(id, move |core| core.application_report(&caller, id)).await?)
     }
@@ -63,8 +66,8 @@ impl Visit {
         &self,
         port: fn(Arc<Cluster>) -> Port,
         handler: fn(Arc<Port>, Caller, C) -> Handling,
-        request: Result<C, Fault>,
-    ) -> Result<C::Reply, Fault>
+        request: Result<C, RestError>,
+    ) -> Result<C::Reply, RestError>
     where
         Handling: Future<Output = Result<C::Reply, Exception>>,
     {
@@ -72,7 +75,7 @@ impl Visit {
         let deed = Deed::new(Arc::clone(user), *address, "rest", C::METHOD).about(&self.path);
         let work = async {
             if self.is_anonymous && !self.is_open_to_anonymous::<C>() {
-                return Err(Fault::forbidden(
+                return Err(RestError::forbidden(
                     "The default static user cannot carry out this operation. \
                      Say who you are with ?user.name=NAME.",
                 ));
@@ -96,31 +99,31 @@ impl Visit {
     }
 }
 
-fn fault_of(exception: Exception) -> Fault {
+fn fault_of(exception: Exception) -> RestError {
     let is = |classes: &[ExceptionClass]| classes.contains(&exception.class);
     let denial = exception.message.strip_prefix(ExceptionClass::ACCESS_CONTROL.name());
     if let Some(reason) = denial {
-        Fault::forbidden(reason.trim_start_matches(": "))
+        RestError::forbidden(reason.trim_start_matches(": "))
     } else if is(&[
         ExceptionClass::APPLICATION_NOT_FOUND,
         ExceptionClass::ATTEMPT_NOT_FOUND,
         ExceptionClass::CONTAINER_NOT_FOUND,
     ]) {
-        Fault::not_found(exception)
+        RestError::not_found(exception)
     } else if is(&[ExceptionClass::RETRIABLE]) {
-        Fault::unavailable(exception)
+        RestError::unavailable(exception)
     } else {
-        Fault::bad_request(exception)
+        RestError::bad_request(exception)
     }
 }
 
-impl From<Refusal> for Fault {
+impl From<Refusal> for RestError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::UnknownApplication(id) => {
-                Fault::not_found(format_args!("app with id: {id} not found"))
+                RestError::not_found(format_args!("app with id: {id} not found"))
             }
-            Refusal::MayNotView(..) => Fault::forbidden(refusal),
+            Refusal::MayNotView(..) => RestError::forbidden(refusal),
             refusal => fault_of(refusal.into()),
         }
     }

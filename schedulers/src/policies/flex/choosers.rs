@@ -10,7 +10,7 @@ use spinnery_records::{Priority, Timestamp};
 
 use super::dry_run::Participant;
 use super::model::{FEATURES, Model};
-use super::{Choice, SavedChooser, Trial};
+use super::{SavedChooser, Trial, TrialResult};
 use crate::collections::Table;
 use crate::policies::policy::ChildState;
 use crate::policies::shares::{ShareNode, ShareTree};
@@ -120,7 +120,7 @@ impl Choosers {
         &mut self,
         view: &View,
         tenants: &Tenants,
-        choice: Choice,
+        choice: TrialResult,
     ) -> Option<Vec<TenantKey>> {
         let Epoch { active, terms, .. } = choice.epoch;
         let key = tenants.find(&choice.queue);
@@ -248,7 +248,7 @@ impl Choosers {
         Some(active)
     }
 
-    fn record(&mut self, Choice { queue, epoch, predictions }: Choice) {
+    fn record(&mut self, TrialResult { queue, epoch, predictions }: TrialResult) {
         let Some(chooser) = self.by_name.get_mut(&queue) else { return };
         self.decisions.push_back(FlexDecision {
             number: self.decisions.back().map_or(1, |last| last.number + 1),

@@ -17,7 +17,7 @@ mod trial;
 pub(super) use choosers::Choosers;
 pub(super) use saved::SavedChooser;
 use spinnery_conf::queues::{Candidate, Goal, Ordering};
-pub use trial::{Choice, Trial};
+pub use trial::{Trial, TrialResult};
 
 use super::fluid::FluidDemand;
 use super::policy::{ChildState, FairnessBounds, FixedPolicy, Packing, percent};

@@ -23,15 +23,15 @@ pub struct Trial {
     pub(super) spent: f64,
 }
 
-/// For [`Scheduler::adopt_choice`](crate::Scheduler::adopt_choice).
-pub struct Choice {
+/// For [`Scheduler::apply_trial_result`](crate::Scheduler::apply_trial_result).
+pub struct TrialResult {
     pub(super) queue: TenantName,
     pub(super) epoch: Epoch,
     pub(super) predictions: Vec<Prediction>,
 }
 
 impl Trial {
-    pub fn run(self) -> Choice {
+    pub fn run(self) -> TrialResult {
         let Flex { candidates, goal, .. } = self.flex;
         let features = self.features();
         let predict = |candidate: Candidate| {
@@ -58,7 +58,7 @@ impl Trial {
             room: self.room.asset(),
             spent: self.spent,
         };
-        Choice { queue: self.queue, epoch, predictions }
+        TrialResult { queue: self.queue, epoch, predictions }
     }
 
     /// Whether the order can matter: several ask, for more than there is.

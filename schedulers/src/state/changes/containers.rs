@@ -6,8 +6,8 @@ use spinnery_records::{ContainerGrant, ContainerId, Resources, Timestamp};
 
 use crate::Decision;
 use crate::state::{
-    Account, Container, ContainerKey, Locality, NodeContainer, NodeKey, PartitionKey, Places,
-    Presence, Purpose, RequestSlot, Stage, State,
+    Account, Container, ContainerKey, LaunchStage, Locality, NodeContainer, NodeKey, PartitionKey,
+    Places, Purpose, RequestSlot, Stage, State,
 };
 
 impl State {
@@ -89,7 +89,7 @@ impl State {
             asked_partition: self.partition_labelled(&grant.partition),
             could_go_anywhere: true,
             locality: Locality::Anywhere,
-            is_am: grant.is_master,
+            is_am: grant.is_am,
             granted_at: grant.granted_at.min(self.records.now),
         });
         self.count_survivor(application);
@@ -108,7 +108,7 @@ impl State {
             node.containers.push(NodeContainer {
                 key,
                 id,
-                presence: Presence::Granted,
+                launch_stage: LaunchStage::Granted,
                 awaited_since,
             });
         });
@@ -206,16 +206,16 @@ impl State {
     /// Notes that a container's token has gone out, unless it has come further already.
     pub fn await_launch(&mut self, id: ContainerId, now: Timestamp) {
         if let Some(container) = self.node_container_mut(id)
-            && container.presence == Presence::Granted
+            && container.launch_stage == LaunchStage::Granted
         {
-            container.presence = Presence::Awaited;
+            container.launch_stage = LaunchStage::Awaited;
             container.awaited_since = container.awaited_since.max(now);
         }
     }
 
-    pub fn set_presence(&mut self, id: ContainerId, presence: Presence) {
+    pub fn set_launch_stage(&mut self, id: ContainerId, launch_stage: LaunchStage) {
         if let Some(container) = self.node_container_mut(id) {
-            container.presence = presence;
+            container.launch_stage = launch_stage;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use spinnery_records::{ApplicationId, ApplicationState, ContainerId};
 
-use crate::state::{AppKey, Locality, Phase, QueueCounts, RequestSlot, State, Tally};
+use crate::state::{AppKey, ApplicationCounts, Locality, Phase, QueueCounts, RequestSlot, State};
 
 impl State {
     /// Counts how an application that is still in its queue has ended.
@@ -36,7 +36,7 @@ impl State {
             .for_each_upward(self.records.applications[app].queue, |it| change(&mut it.counts));
     }
 
-    pub(super) fn tally(&mut self, app: AppKey, change: impl Fn(&mut Tally)) {
+    pub(super) fn tally(&mut self, app: AppKey, change: impl Fn(&mut ApplicationCounts)) {
         let is_unmanaged = self.records.applications[app].am.asks.is_empty();
         self.count(app, |counts| {
             change(&mut counts.applications);

@@ -1,4 +1,5 @@
-//! Loads that real clusters have, at any scale. A test counts their work, and a benchmark times them.
+//! Loads that real clusters have, at any scale. A test counts their work, and a benchmark times
+//! them.
 
 #[path = "rounds.rs"]
 pub mod rounds;
@@ -86,11 +87,11 @@ fn ask(request_id: usize, place: &str, count: usize) -> Ask {
     Ask { location: Location::parse(place), ..Ask::anywhere(key, TASK, count as u32) }
 }
 
-/// Leaves `q0`, `q1` and so on, of one weight, in which neither users nor masters are limited.
+/// Leaves `q0`, `q1` and so on, of one weight, in which neither users nor AMs are limited.
 fn queues(count: usize) -> QueuePlan {
     let leaf = |number| QueueSpec {
         user_limits: Some(UserLimits { factor: None, ..UserLimits::default() }),
-        master_fraction: None,
+        am_fraction: None,
         maximum_applications: Some(u32::MAX),
         ..QueueSpec::new(&format!("q{number}"), Amounts::weight(1.0))
     };
@@ -131,11 +132,11 @@ impl Run {
         });
     }
 
-    fn submit(&mut self, queue: usize, user: usize, master: Vec<Ask>) -> ApplicationId {
+    fn submit(&mut self, queue: usize, user: usize, am: Vec<Ask>) -> ApplicationId {
         self.applications += 1;
         let id = ApplicationId { cluster_timestamp: 1, number: self.applications };
         let submission = Submission::new(id, &format!("u{user}"), &format!("q{queue}"));
-        self.scheduler.submit(Submission { master, ..submission }).unwrap();
+        self.scheduler.submit(Submission { am, ..submission }).unwrap();
         self.scheduler.start_attempt(id.attempt(1), 0, false);
         id
     }
@@ -245,7 +246,7 @@ fn many_users(scale: f64) -> Cost {
     let plan = |fraction| {
         let mut plan = queues(1);
         share_among_users(&mut plan.root.children[0]);
-        plan.root.children[0].master_fraction = Some(fraction);
+        plan.root.children[0].am_fraction = Some(fraction);
         plan
     };
     let mut run = Run::new(plan(0.001), users);

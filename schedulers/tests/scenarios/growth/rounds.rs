@@ -55,7 +55,7 @@ impl Round {
                 let mut leaf = QueueSpec::fair(&format!("q{number}"), 1.0);
                 leaf.preemption.fair_share_timeout = Some(Duration::from_secs(1));
                 leaf.preemption.fair_share_threshold = 1.0;
-                QueueSpec { master_fraction: None, ..leaf }
+                QueueSpec { am_fraction: None, ..leaf }
             };
             let preemption = Some(Preemption { interval, wait_before_kill, ..Preemption::FAIR });
             QueuePlan { preemption, ..QueuePlan::fair((0..leaves).map(leaf)) }

@@ -141,7 +141,7 @@ fn it_chooses_each_epoch_while_anybody_waits_and_keeps_the_latest_decisions() {
 fn adopt_trials(pool: &mut Pool) -> usize {
     let trials = pool.cluster.take_trials();
     let count = trials.len();
-    trials.into_iter().for_each(|trial| pool.cluster.adopt_choice(trial.run()));
+    trials.into_iter().for_each(|trial| pool.cluster.apply_trial_result(trial.run()));
     pool.cluster.settle();
     count
 }

@@ -75,7 +75,7 @@ fn a_survivor_is_charged_across_the_gap_once() {
     let survivor = after.cluster.containers(after.children[1].0).next().unwrap().id;
     for _ in 0..2 {
         let now = after.cluster.now;
-        after.cluster.charge_survivor(now, survivor);
+        after.cluster.charge_recovered(now, survivor);
     }
     let charge = 0.2 * 1800.0 / std::f64::consts::LN_2;
     let line = after.ledger().remove(1);

@@ -30,7 +30,7 @@ pub struct World {
     leaves: Vec<String>,
     applications: Vec<ApplicationId>,
     managed: Vec<ApplicationId>,
-    /// What each master last asked for in all, and how long the log was then.
+    /// What each AM last asked for in all, and how long the log was then.
     asked: BTreeMap<(ApplicationId, RequestKey), (Ask, usize)>,
 }
 
@@ -64,10 +64,10 @@ impl World {
         let leaf = rng.choice(&self.leaves).unwrap();
         let place = rng.usize(..NODES);
         let Some(&id) = rng.choice(&self.applications).filter(|_| rng.u8(..100) >= 15) else {
-            let master = rng.bool().then(|| Ask::anywhere(key(0), random_size(rng), 1));
-            let started = cluster
-                .try_start(leaf, rng.choice(USERS).unwrap(), |s| s.master.extend(master.clone()));
-            self.managed.extend(started.iter().filter(|_| master.is_some()));
+            let am = rng.bool().then(|| Ask::anywhere(key(0), random_size(rng), 1));
+            let started =
+                cluster.try_start(leaf, rng.choice(USERS).unwrap(), |s| s.am.extend(am.clone()));
+            self.managed.extend(started.iter().filter(|_| am.is_some()));
             return self.applications.extend(started);
         };
         let held: Vec<ContainerId> = cluster.containers(id).map(|grant| grant.id).collect();
@@ -103,7 +103,7 @@ impl World {
     }
 
     fn ask(&mut self, id: ApplicationId) {
-        // Only a master that runs can ask.
+        // Only an AM that runs can ask.
         if self.managed.contains(&id) && !self.grants(0).any(|grant| grant.id.application() == id) {
             return;
         }
@@ -129,8 +129,9 @@ impl World {
         }
     }
 
-    /// Lets time pass while masters ask again for each container that is killed, as real ones do.
-    /// Ledgers and epochs never rest, so under those it stops when nothing has been decided for long.
+    /// Lets time pass while AMs ask again for each container that is killed, as real ones do.
+    /// Ledgers and epochs never rest, so under those it stops when nothing has been decided for
+    /// long.
     pub fn run_until_quiet(&mut self) -> bool {
         self.cluster.settle();
         let mut last_decision = self.cluster.now;
@@ -177,7 +178,7 @@ impl World {
         Some(Ask { count: ask.count.checked_sub(granted.count() as u32).unwrap(), ..ask.clone() })
     }
 
-    /// What masters asked for and have not been granted, by the log alone.
+    /// What AMs asked for and have not been granted, by the log alone.
     pub fn outstanding(&self) -> BTreeMap<ApplicationId, Vec<Ask>> {
         let mut outstanding = BTreeMap::<_, Vec<Ask>>::new();
         for &(id, key) in self.asked.keys() {
@@ -197,8 +198,8 @@ impl World {
         let held_back = [
             WaitKind::QueueRunningLimit,
             WaitKind::UserRunningLimit,
-            WaitKind::QueueMasterLimit,
-            WaitKind::UserMasterLimit,
+            WaitKind::QueueAmLimit,
+            WaitKind::UserAmLimit,
         ];
         all_active || self.cluster.why(id).is_some_and(|wait| !held_back.contains(&wait.kind))
     }
@@ -321,7 +322,7 @@ fn random_capacity(name: &str, weight: f32, rng: &mut Rng) -> QueueSpec {
     queue.priority = Priority(rng.i32(0..2));
     queue.ordering =
         rng.choice([Ordering::Fifo, Ordering::Fair { size_based_weight: false }]).unwrap();
-    queue.master_fraction = rng.choice([0.2, 1.0]);
+    queue.am_fraction = rng.choice([0.2, 1.0]);
     queue.user_limits = Some(UserLimits {
         minimum_percent: rng.choice([25.0, 50.0, 100.0]).unwrap(),
         factor: rng.choice([Some(1.0), Some(3.0), None, None]).unwrap(),
@@ -337,7 +338,7 @@ fn random_fair(name: &str, weight: f32, rng: &mut Rng) -> QueueSpec {
         [Ordering::Fifo, Ordering::Fair { size_based_weight }, Ordering::Drf { size_based_weight }];
     queue.ordering = rng.choice(orderings).unwrap();
     queue.share_mut("").minimum = Amounts::absolute(size(4, 2).times(rng.u64(..3)));
-    queue.master_fraction = rng.choice([Some(0.5), None]).unwrap();
+    queue.am_fraction = rng.choice([Some(0.5), None]).unwrap();
     queue.preemption.minimum_share_timeout = rng.bool().then_some(Duration::from_secs(5));
     queue.preemption.fair_share_timeout = rng.bool().then_some(Duration::from_secs(10));
     queue.preemption.fair_share_threshold = rng.choice([0.5, 1.0]).unwrap();

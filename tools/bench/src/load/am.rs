@@ -44,7 +44,7 @@ impl ApplicationMaster {
     /// whether it did.
     pub async fn rejoin_after(&mut self, error: &CallError) -> bool {
         let is_unknown = matches!(error, CallError::Refused(exception)
-            if exception.class == ExceptionClass::MASTER_NOT_REGISTERED);
+            if exception.class == ExceptionClass::AM_NOT_REGISTERED);
         is_unknown && self.register().await.is_ok()
     }
 

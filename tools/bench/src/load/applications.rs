@@ -64,7 +64,8 @@ impl RunningApplication {
             let mut am =
                 ApplicationMaster::start(site, &mut site.client(&user), &queues::path(leaf))
                     .await?;
-            // In a call of its own: Apache YARN may act on a call's asks before it reads the blacklist.
+            // In a call of its own: Apache YARN may act on a call's asks before it reads the
+            // blacklist.
             if !blacklist.is_empty() {
                 am.blacklist(blacklist.iter().copied().map(topology::host));
                 am.allocate().await?;
@@ -84,7 +85,8 @@ impl RunningApplication {
         starting.buffered(STARTING_AT_ONCE).try_collect().await
     }
 
-    /// Calls until it is dropped: at each interval, and sooner when many of its containers have ended.
+    /// Calls until it is dropped: at each interval, and sooner when many of its containers have
+    /// ended.
     pub async fn run(mut self, mut due: Instant, asking: Rc<Cell<Asking>>) -> Result<Infallible> {
         let has_ends = self.ledger.borrow().ends_of_application(self.number);
         let mut successes = 0;

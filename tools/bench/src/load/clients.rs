@@ -25,18 +25,18 @@ pub fn launch_context(command: &str) -> wire::ContainerLaunchContext {
     wire::ContainerLaunchContext { command: vec![command.into()], ..Default::default() }
 }
 
-/// Without a launch context, its master is unmanaged.
+/// Without a launch context, its AM is unmanaged.
 pub async fn prepare(
     client: &mut Client,
     queue: &str,
-    master: Option<wire::ContainerLaunchContext>,
+    am: Option<wire::ContainerLaunchContext>,
 ) -> Result<wire::SubmitApplicationRequest> {
     let submission = wire::ApplicationSubmissionContext {
         application_id: client.call(&wire::GetNewApplicationRequest::new()).await?.application_id,
         application_name: Some("nightly report".into()),
         queue: Some(queue.to_owned()),
-        unmanaged_am: Some(master.is_none()),
-        am_container_spec: field(master.unwrap_or_default()),
+        unmanaged_am: Some(am.is_none()),
+        am_container_spec: field(am.unwrap_or_default()),
         resource: field(amounts(SMALL)),
         max_app_attempts: Some(1),
         ..Default::default()
@@ -50,9 +50,9 @@ pub async fn prepare(
 pub async fn submit(
     client: &mut Client,
     queue: &str,
-    master: Option<wire::ContainerLaunchContext>,
+    am: Option<wire::ContainerLaunchContext>,
 ) -> Result<ApplicationId> {
-    let request = prepare(client, queue, master).await?;
+    let request = prepare(client, queue, am).await?;
     client.call(&request).await?;
     Ok(request.application_submission_context.application_id.decode())
 }

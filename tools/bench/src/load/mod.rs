@@ -26,7 +26,8 @@ fn amounts(resources: Resources) -> wire::Resource {
     wire::Resource::encode(&resources, &ResourceTypes::default())
 }
 
-/// Sleeps precisely. Tokio's timer rounds up to a millisecond, and wakes just as heartbeats fall due.
+/// Sleeps precisely. Tokio's timer rounds up to a millisecond, and wakes just as heartbeats fall
+/// due.
 pub async fn pause(length: Duration) -> Result<(), JoinError> {
     spawn_blocking(move || std::thread::sleep(length)).await
 }

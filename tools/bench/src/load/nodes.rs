@@ -205,7 +205,8 @@ async fn register(
 }
 
 /// The first time after now that is a whole number of periods after `last`. Were callers to sleep
-/// after each reply, a busy stretch would leave them in bunches, which separate machines do not form.
+/// after each reply, a busy stretch would leave them in bunches, which separate machines do not
+/// form.
 pub fn next_turn(last: Instant, period: Duration) -> Instant {
     last + period * (last.elapsed().div_duration_f64(period) as u32 + 1)
 }

@@ -1,4 +1,4 @@
-//! How long everybody else waits while one user, or one master, calls a port without pause.
+//! How long everybody else waits while one user, or one AM, calls a port without pause.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -33,8 +33,8 @@ enum Flood {
     Lists(Vec<Client>),
     /// The same by REST.
     Web(SocketAddr),
-    /// One master's `allocate`.
-    Master(Vec<Client>),
+    /// One AM's `allocate`.
+    Am(Vec<Client>),
 }
 
 /// How many calls were served, and refused.
@@ -44,7 +44,7 @@ struct Counts([Cell<f64>; 2]);
 struct Bystanders {
     tracker: Client,
     node: Node,
-    master: ApplicationMaster,
+    am: ApplicationMaster,
     client: Client,
     browser: Browser,
 }
@@ -56,13 +56,12 @@ pub async fn run(ours: &Implementation, report: &mut Report) -> Result<()> {
     let mut bystanders = Bystanders::new(&site).await?;
     bystanders.measure("calm", report).await?;
 
-    let master =
-        ApplicationMaster::start(&site, &mut site.client("mallory"), &queues::path(0)).await?;
+    let am = ApplicationMaster::start(&site, &mut site.client("mallory"), &queues::path(0)).await?;
     let many = |connect: &dyn Fn() -> Client| Vec::from_iter((0..CONNECTIONS).map(|_| connect()));
     for (name, flood) in [
         ("client-port", Flood::Lists(many(&|| site.client("mallory")))),
         ("web-port", Flood::Web(site.web_address())),
-        ("scheduler-port", Flood::Master(many(&|| site.scheduler(master.login.clone())))),
+        ("scheduler-port", Flood::Am(many(&|| site.scheduler(am.login.clone())))),
     ] {
         let flooding = spawn_blocking(|| {
             // A real flood's own work is done on other machines, and delays nobody here.
@@ -89,7 +88,7 @@ impl Flood {
                 Flood::Lists(clients) => {
                     counts.call(clients, wire::GetApplicationsRequest::new()).await
                 }
-                Flood::Master(clients) => counts.call(clients, wire::AllocateRequest::new()).await,
+                Flood::Am(clients) => counts.call(clients, wire::AllocateRequest::new()).await,
                 Flood::Web(address) => counts.get(address).await,
             }
         };
@@ -135,17 +134,17 @@ impl Bystanders {
     async fn new(site: &Site) -> Result<Self> {
         let (mut tracker, mut client) = (site.tracker(), site.client("bob"));
         let node = Node::register(&mut tracker, &id_of(0), SMALL, Vec::new()).await?;
-        let master = ApplicationMaster::start(site, &mut client, &queues::path(0)).await?;
+        let am = ApplicationMaster::start(site, &mut client, &queues::path(0)).await?;
         let browser = Browser::connect(site.web_address()).await?;
-        Ok(Bystanders { tracker, node, master, client, browser })
+        Ok(Bystanders { tracker, node, am, client, browser })
     }
 
     async fn measure(&mut self, weather: &str, report: &mut Report) -> Result<()> {
-        let Bystanders { tracker, node, master, client, browser } = self;
+        let Bystanders { tracker, node, am, client, browser } = self;
         let request = wire::GetClusterMetricsRequest::new();
         let times = tokio::try_join!(
             timed(async || node.beat(tracker).await),
-            timed(async || Ok(master.allocate().await.map(drop)?)),
+            timed(async || Ok(am.allocate().await.map(drop)?)),
             timed(async || Ok(client.call(&request).await.map(drop)?)),
             timed(async || {
                 let status = browser.get("/ws/v1/cluster/metrics?user.name=bob").await?;

@@ -134,7 +134,7 @@ async fn await_rest(node: Pid) -> Result<()> {
     Ok(())
 }
 
-/// The median. A master shows that it runs by connecting to us, which bash does without a fork.
+/// The median. An AM shows that it runs by connecting to us, which bash does without a fork.
 async fn start_latency(site: &Site) -> Result<f64> {
     let (doorbell, mut client) = (TcpListener::bind("127.0.0.1:0").await?, site.client(USER));
     let ring = format!(": >/dev/tcp/127.0.0.1/{}", doorbell.local_addr()?.port());

@@ -1,4 +1,4 @@
-//! `recovery-time`: from the start of the process to its call to launch a recovered master.
+//! `recovery-time`: from the start of the process to its call to launch a recovered AM.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -19,7 +19,7 @@ use crate::queues;
 use crate::report::{Metric, Report, Runs};
 
 const APPLICATIONS: usize = 10_000;
-/// About that of a Spark master.
+/// About that of a Spark AM.
 const LAUNCH_CONTEXT_BYTES: usize = 4096;
 const NODE_SIZE: Resources = Resources::new(64 * 1024, 32);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);

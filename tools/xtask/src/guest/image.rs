@@ -45,7 +45,7 @@ pub fn pack(programs: &Programs, packages: &Packages, scratch: &Path) -> Result<
 struct Tree(PathBuf);
 
 impl Tree {
-    /// Where a path of the guest's is here. Its folder is made.
+    /// Where a path of the guest's is here. Its directory is made.
     fn place(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
         let place = self.0.join(path.as_ref().strip_prefix("/")?);
         fs::create_dir_all(place.parent().context("a file needs a name")?)?;

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use compat_tests::tools::output_of;
-use compat_tests::workspace_folder;
+use compat_tests::workspace_directory;
 
 use super::tree::Tree;
 use super::{Contents, VERSION, last_commit};
@@ -51,7 +51,7 @@ pub fn build(contents: &Contents, out: &Path) -> Result<PathBuf> {
     let size = said("du", &["--summarize", "--apparent-size", "-k"])?;
     let programs = ["usr/lib/spinnery/bin/spinnery", "usr/lib/spinnery/bin/container-executor"];
     let versions = said("readelf", &["--version-info", programs[0], programs[1]])?;
-    let control = fs::read_to_string(workspace_folder().join("packaging/debian/control"))?
+    let control = fs::read_to_string(workspace_directory().join("packaging/debian/control"))?
         .replace("@VERSION@", VERSION)
         .replace("@ARCHITECTURE@", architecture)
         .replace("@MAINTAINER@", &maintainer)

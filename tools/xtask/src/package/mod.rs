@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use compat_tests::build::{cargo, program_built_by};
 use compat_tests::tools::output_of;
-use compat_tests::{Tally, downloads, workspace_folder};
+use compat_tests::{Tally, downloads, workspace_directory};
 
 use crate::programs::Programs;
 use tree::Tree;
@@ -50,7 +50,7 @@ pub fn run(options: Options, tally: &mut Tally) -> Result<()> {
         executor: options.executor.map_or_else(portable_build, Ok)?,
         time: std::env::var("SOURCE_DATE_EPOCH").or_else(|_| last_commit("%ct"))?,
     };
-    let out = options.out.unwrap_or_else(|| workspace_folder().join("target/packages"));
+    let out = options.out.unwrap_or_else(|| workspace_directory().join("target/packages"));
     fs::create_dir_all(&out).with_context(|| out.display().to_string())?;
     let mut packages = vec![tarball(&contents, &out)?];
     if !options.tarball_only {
@@ -78,13 +78,14 @@ fn portable_build() -> Result<PathBuf> {
     output_of(cargo().env_remove("CONTAINER_EXECUTOR_CONF_DIR").arg("build-portable-executor"))?;
     let metadata = output_of(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
     let metadata: serde_json::Value = serde_json::from_slice(&metadata)?;
-    let target = metadata["target_directory"].as_str().context("the target folder is unknown")?;
+    let target =
+        metadata["target_directory"].as_str().context("the target directory is unknown")?;
     Ok(Path::new(target).join("portable/container-executor"))
 }
 
 fn last_commit(format: &str) -> Result<String> {
     let mut log = Command::new("git");
-    log.current_dir(workspace_folder()).args(["log", "-1"]).arg(format!("--format={format}"));
+    log.current_dir(workspace_directory()).args(["log", "-1"]).arg(format!("--format={format}"));
     Ok(String::from_utf8(output_of(&mut log)?)?.trim().to_owned())
 }
 
@@ -120,7 +121,7 @@ fn try_out(package: &Path, tally: &mut Tally) -> Result<()> {
         spinnery_testbed::cannot_run(&format!("installing {name} needs root"));
         return Ok(());
     }
-    let mut trial = Command::new(workspace_folder().join("packaging/trial.sh"));
+    let mut trial = Command::new(workspace_directory().join("packaging/trial.sh"));
     let status = trial.arg(package).arg(downloads::spark_home("4.3")?).status()?;
     tally.report(&name, (!status.success()).then(|| status.to_string()).as_slice());
     Ok(())

@@ -1,4 +1,4 @@
-//! A package's files, laid out in a folder.
+//! A package's files, laid out in a directory.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use compat_tests::tools::output_of;
-use compat_tests::workspace_folder;
+use compat_tests::workspace_directory;
 
 use super::Contents;
 
@@ -19,10 +19,10 @@ const COMPLETIONS: [(&str, &str); 3] = [
 pub struct Tree(pub PathBuf);
 
 impl Tree {
-    /// The path of an entry, whose folder then exists.
+    /// The path of an entry, whose directory then exists.
     pub fn place(&self, entry: &str) -> Result<PathBuf> {
         let path = self.0.join(entry);
-        fs::create_dir_all(path.parent().context("an entry needs a folder")?)?;
+        fs::create_dir_all(path.parent().context("an entry needs a directory")?)?;
         Ok(path)
     }
 
@@ -30,10 +30,10 @@ impl Tree {
         Ok(fs::write(self.place(entry)?, content)?)
     }
 
-    /// Copies a file or a folder of the checkout.
+    /// Copies a file or a directory of the checkout.
     pub fn copy(&self, source: &str, entry: &str) -> Result<()> {
         let mut copy = Command::new("cp");
-        copy.args(["--recursive", "--no-target-directory"]).arg(workspace_folder().join(source));
+        copy.args(["--recursive", "--no-target-directory"]).arg(workspace_directory().join(source));
         output_of(copy.arg(self.place(entry)?)).map(drop)
     }
 
@@ -42,13 +42,13 @@ impl Tree {
     }
 
     /// The executor is not setuid yet: its group has no number until it is installed.
-    pub fn add_programs(&self, contents: &Contents, folder: &str) -> Result<()> {
+    pub fn add_programs(&self, contents: &Contents, directory: &str) -> Result<()> {
         let programs =
             [("spinnery", &contents.spinnery), ("container-executor", &contents.executor)];
         for (name, program) in programs {
             let mut strip = Command::new("strip");
             strip.args(["--remove-section=.comment", "-o"]);
-            output_of(strip.arg(self.place(&format!("{folder}/{name}"))?).arg(program))?;
+            output_of(strip.arg(self.place(&format!("{directory}/{name}"))?).arg(program))?;
         }
         Ok(())
     }

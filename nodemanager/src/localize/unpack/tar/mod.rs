@@ -14,7 +14,7 @@ use crate::localize::copy::LocalCopy;
 
 /// Unpacks the archive into the directory `into` of the copy.
 pub fn untar(archive: impl Read, copy: &mut LocalCopy<'_>, into: &Path) -> io::Result<()> {
-    copy.add_folder(into)?;
+    copy.add_directory(into)?;
     let mut reader = Reader::new(archive);
     let mut extraction =
         Extraction { copy, into, open_directories: Vec::new(), is_incremental: false };
@@ -61,7 +61,7 @@ impl Extraction<'_, '_> {
                 file.set_modified(modified)
             }
             Kind::Directory | Kind::IncrementalDirectory => {
-                self.copy.replace_with_folder(&path)?;
+                self.copy.replace_with_directory(&path)?;
                 self.open_directories.push((path, modified));
                 self.copy.skip(reader.data())
             }

@@ -49,7 +49,7 @@ pub struct Unzip<'a> {
 impl Unzip<'_> {
     /// Unpacks the wanted entries into the directory `into` of the copy.
     pub fn run(&self, archive: impl Read, copy: &mut LocalCopy<'_>, into: &Path) -> io::Result<()> {
-        copy.add_folder(into)?;
+        copy.add_directory(into)?;
         let mut input = Input::new(archive);
         self.skip_preamble(&mut input)?;
         let mut manifest = ManifestSearch::Start;

@@ -1,4 +1,5 @@
-//! `localize-jars` and `localize-archive`: from the call that starts a container until its command runs.
+//! `localize-jars` and `localize-archive`: from the call that starts a container until its command
+//! runs.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -27,7 +28,7 @@ pub fn upload(storage: &Storage, archive_files: usize) -> Result<()> {
     let directory = storage.url(JARS);
     let archive = storage.url(ARCHIVE);
     storage.with_files(|files| {
-        files.make_folders(&directory, 0o755)?;
+        files.make_directories(&directory, 0o755)?;
         for entry in fs::read_dir(jars)? {
             let path = entry?.path();
             if let Some(name) = path.file_name().filter(|_| path.is_file()) {

@@ -1,4 +1,4 @@
-//! Whether the NodeManager could make and use its folders.
+//! Whether the NodeManager could make and use its directories.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -16,8 +16,9 @@ const LOGS_KEY: &str = "yarn.nodemanager.log-dirs";
 
 pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
     let (disks, mut findings) = (&settings.disks, Vec::new());
-    for (key, folders) in [(LOCAL_KEY, &disks.local), (LOGS_KEY, &disks.logs)] {
-        let mut found: Vec<_> = folders.iter().map(|it| inspect_one(key, it, settings)).collect();
+    for (key, directories) in [(LOCAL_KEY, &disks.local), (LOGS_KEY, &disks.logs)] {
+        let mut found: Vec<_> =
+            directories.iter().map(|it| inspect_one(key, it, settings)).collect();
         // A node starts without a few of its disks.
         let usable = found.iter().filter(|finding| !finding.stops_start).count();
         if usable > 0 && usable as f32 / found.len() as f32 >= disks.min_healthy_fraction {
@@ -25,24 +26,24 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
         }
         findings.extend(found);
     }
-    // In place of a default that it cannot use, the NodeManager takes a local folder.
+    // In place of a default that it cannot use, the NodeManager takes a local directory.
     if let Some(directory) = settings.restart.as_ref().and_then(|it| it.directory.as_ref()) {
         findings.push(inspect_one(RestartSettings::DIRECTORY_KEY, directory, settings));
     }
     findings
 }
 
-fn inspect_one(key: &'static str, folder: &Path, settings: &NodeManagerSettings) -> Finding {
+fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettings) -> Finding {
     let finding =
-        |what: &str| Finding::new("folders", Some(key), format!("{} {what}", folder.display()));
-    let (user, name) = (word(settings.user.as_ref()), word(folder));
+        |what: &str| Finding::new("folders", Some(key), format!("{} {what}", directory.display()));
+    let (user, name) = (word(settings.user.as_ref()), word(directory));
     let give = format!("as root: install -d -m 755 -o {user} {name}");
     let is_there = |path: &&Path| {
         let is_absent = |error: std::io::Error| error.kind() == ErrorKind::NotFound;
         !path.symlink_metadata().is_err_and(is_absent)
     };
-    let nearest = folder.ancestors().find(is_there).unwrap_or(Path::new("."));
-    let exists = nearest == folder;
+    let nearest = directory.ancestors().find(is_there).unwrap_or(Path::new("."));
+    let exists = nearest == directory;
 
     // Permission bits say nothing of a disk that is read-only.
     let probe = nearest.join(format!(".probe-{}", std::process::id()));
@@ -52,24 +53,24 @@ fn inspect_one(key: &'static str, folder: &Path, settings: &NodeManagerSettings)
             ErrorKind::NotADirectory | ErrorKind::NotFound => {
                 "move away the file or broken link that is in its way, or name another".into()
             }
-            _ => "mend the disk, or name a folder on another".into(),
+            _ => "mend the disk, or name a directory on another".into(),
         };
         return finding(&format!("cannot be {}: {error}", if exists { "written" } else { "made" }))
             .obstacle(remedy);
     }
     let is_locked = |it: File| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock));
-    if key == LOCAL_KEY && File::open(folder).is_ok_and(is_locked) {
+    if key == LOCAL_KEY && File::open(directory).is_ok_and(is_locked) {
         return finding("is in use by a NodeManager")
-            .obstacle("stop that one, or name another folder");
+            .obstacle("stop that one, or name another directory");
     }
 
     let is_for_jobs = key != RestartSettings::DIRECTORY_KEY;
     if is_for_jobs && settings.executor.linux.is_some() {
-        if let Some(closed) = closed_to_others(folder) {
+        if let Some(closed) = closed_to_others(directory) {
             return finding("is out of reach of jobs' users")
                 .error(format!("as root: chmod o+x {}", word(&closed)));
         }
-        let is_foreign = folder.metadata().is_ok_and(|it| it.uid() != geteuid().as_raw());
+        let is_foreign = directory.metadata().is_ok_and(|it| it.uid() != geteuid().as_raw());
         if is_foreign && !geteuid().is_root() {
             return finding("is another user's, so the executor refuses it").error(give);
         }

@@ -1,4 +1,4 @@
-//! A job under way, as its application master sees it.
+//! A job under way, as its ApplicationMaster sees it.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use spinnery_resourcemanager::core::AllocateCall;
 use crate::Millis;
 use crate::job::Job;
 
-pub struct Master<'a> {
+pub struct Am<'a> {
     job: &'a Job,
     /// Set while it is registered.
     pub attempt: Option<AttemptId>,
@@ -62,10 +62,10 @@ impl Progress {
     }
 }
 
-impl<'a> Master<'a> {
+impl<'a> Am<'a> {
     pub fn new(job: &'a Job) -> Self {
         let batches = job.batches.iter();
-        Master {
+        Am {
             job,
             attempt: None,
             container: None,
@@ -163,7 +163,7 @@ impl<'a> Master<'a> {
     }
 
     pub fn load(&self) -> Load {
-        let own = self.job.master.unwrap_or_default();
+        let own = self.job.am.unwrap_or_default();
         let mut load = match self.container {
             Some(_) => Load { held: own, ..Load::default() },
             None => Load { pending: own, ..Load::default() },

@@ -1,22 +1,24 @@
 use std::ops::Bound;
 
 use spinnery_records::{Acl, ApplicationId, ApplicationState, FinalStatus, Resources};
-use spinnery_resourcemanager::core::{Access, CoreSettings, Glance, Stage};
+use spinnery_resourcemanager::core::{
+    Access, ApplicationSelection, ApplicationSummary, CoreSettings,
+};
 
 use crate::rig::*;
 
-fn glances(rig: &Rig, user: &str, stage: Stage) -> Vec<Glance> {
+fn summaries(rig: &Rig, user: &str, stage: ApplicationSelection) -> Vec<ApplicationSummary> {
     let (mut all, mut next) = (Vec::new(), Some(Bound::Unbounded));
     while let Some(start) = next {
-        let turn = rig.core.glances(&caller(user), stage, start, usize::MAX);
+        let turn = rig.core.summaries(&caller(user), stage, start, usize::MAX);
         all.extend(turn.items);
         next = turn.continues_after.map(Bound::Excluded);
     }
     all
 }
 
-fn ids(rig: &Rig, user: &str, stage: Stage) -> Vec<ApplicationId> {
-    glances(rig, user, stage).iter().map(|glance| glance.facts.id).collect()
+fn ids(rig: &Rig, user: &str, stage: ApplicationSelection) -> Vec<ApplicationId> {
+    summaries(rig, user, stage).iter().map(|summary| summary.context.id).collect()
 }
 
 #[test]
@@ -25,8 +27,10 @@ fn turns_cover_each_application_once_from_the_newest_down() {
     let mut submit = || rig.submit_with(|submission| submission.queue = "none".into()).unwrap();
     let mut submitted: Vec<_> = (0..600).map(|_| submit()).collect();
     submitted.reverse();
-    assert_eq!(ids(&rig, "alice", Stage::Any), submitted);
-    let first_turn = |most| rig.core.glances(&caller("alice"), Stage::Any, Bound::Unbounded, most);
+    assert_eq!(ids(&rig, "alice", ApplicationSelection::Any), submitted);
+    let first_turn = |most| {
+        rig.core.summaries(&caller("alice"), ApplicationSelection::Any, Bound::Unbounded, most)
+    };
     assert!(first_turn(usize::MAX).items.len() < 600);
     assert_eq!((first_turn(3).items.len(), first_turn(3).continues_after), (3, Some(submitted[2])));
 }
@@ -38,9 +42,13 @@ fn unended_applications_are_found_in_one_turn_however_many_have_ended() {
     for _ in 0..600 {
         rig.submit_with(|submission| submission.queue = "none".into()).unwrap();
     }
-    for stage in [Stage::Unended, Stage::Waiting, Stage::In(ApplicationState::Accepted)] {
-        let turn = rig.core.glances(&caller("alice"), stage, Bound::Unbounded, usize::MAX);
-        let found: Vec<_> = turn.items.iter().map(|glance| glance.facts.id).collect();
+    for stage in [
+        ApplicationSelection::Unended,
+        ApplicationSelection::Waiting,
+        ApplicationSelection::In(ApplicationState::Accepted),
+    ] {
+        let turn = rig.core.summaries(&caller("alice"), stage, Bound::Unbounded, usize::MAX);
+        let found: Vec<_> = turn.items.iter().map(|summary| summary.context.id).collect();
         assert_eq!((found, turn.continues_after), (vec![oldest], None));
     }
 }
@@ -53,10 +61,13 @@ fn a_running_application_can_wait_and_a_finished_one_can_have_failed() {
     rig.obtain(hungry, 20);
     rig.finish(failed, FinalStatus::Failed).unwrap();
     let accepted = rig.submit_with(|_| {}).unwrap();
-    assert_eq!(ids(&rig, "alice", Stage::Waiting), [accepted, hungry.application]);
-    assert_eq!(ids(&rig, "alice", Stage::Failed), [failed.application]);
-    assert_eq!(ids(&rig, "alice", Stage::In(ApplicationState::Finished)), [failed.application]);
-    assert_eq!(ids(&rig, "alice", Stage::Unended).len(), 3);
+    assert_eq!(ids(&rig, "alice", ApplicationSelection::Waiting), [accepted, hungry.application]);
+    assert_eq!(ids(&rig, "alice", ApplicationSelection::Failed), [failed.application]);
+    assert_eq!(
+        ids(&rig, "alice", ApplicationSelection::In(ApplicationState::Finished)),
+        [failed.application]
+    );
+    assert_eq!(ids(&rig, "alice", ApplicationSelection::Unended).len(), 3);
 }
 
 #[test]
@@ -70,9 +81,12 @@ fn a_stranger_learns_no_more_than_from_a_report() {
         let attempt = rig.start_unmanaged();
         rig.obtain(attempt, 20);
         let held = |user| -> Vec<_> {
-            glances(&rig, user, Stage::Any).iter().map(|glance| glance.held).collect()
+            summaries(&rig, user, ApplicationSelection::Any)
+                .iter()
+                .map(|summary| summary.held)
+                .collect()
         };
         assert_eq!((held("stranger"), held("operator")), (expected, vec![GB.times(8)]));
-        assert!(ids(&rig, "stranger", Stage::Waiting).is_empty());
+        assert!(ids(&rig, "stranger", ApplicationSelection::Waiting).is_empty());
     }
 }

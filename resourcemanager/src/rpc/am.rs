@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use spinnery_protocol::rpc::{Router, Service};
-use spinnery_protocol::security::{MasterToken, Password};
+use spinnery_protocol::security::{AmRmToken, Password};
 use spinnery_protocol::wire::register_application_master_response::SchedulerResourceTypes;
 use spinnery_protocol::{ExceptionClass, Typed, enumeration, field, known, wire};
 use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
@@ -11,11 +11,11 @@ use spinnery_records::{AttemptId, ContainerId, FinalStatus, NodeState};
 use super::{Answer, MAX_DAEMON_CONNECTIONS, encode, short_text, unsupported};
 use crate::Cluster;
 use crate::core::{
-    AllocateCall, Allocation, Direction, Input, MasterAddress, MasterCall, NodeReport,
-    PreemptionWarning, RefusedResize, Resize, Verdict,
+    AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, Input, NodeReport,
+    PreemptionWarning, RefusedResize, Resize, ResizeDirection,
 };
 
-pub struct MasterPort(pub Arc<Cluster>);
+pub struct AmPort(pub Arc<Cluster>);
 
 #[derive(Clone, Copy)]
 pub struct TokenHolder {
@@ -23,7 +23,7 @@ pub struct TokenHolder {
     key_id: i32,
 }
 
-impl Service for MasterPort {
+impl Service for AmPort {
     type Caller = TokenHolder;
     const NEEDS_TOKEN: bool = true;
     const MAX_CONNECTIONS: usize = MAX_DAEMON_CONNECTIONS;
@@ -37,23 +37,23 @@ impl Service for MasterPort {
     }
 
     fn admit_token(&self, identifier: &[u8]) -> Answer<(TokenHolder, Password)> {
-        let (MasterToken { attempt }, key_id) = MasterToken::parse(identifier)?;
+        let (AmRmToken { attempt }, key_id) = AmRmToken::parse(identifier)?;
         let invalid = ExceptionClass::INVALID_TOKEN;
         if !self.0.core.is_live(attempt) {
             return Err(
                 invalid.with(format_args!("{attempt} not found in AMRMTokenSecretManager."))
             );
         }
-        let password = self.0.keys.master.ring().find(key_id).map(|key| key.password(identifier));
+        let password = self.0.keys.am.ring().find(key_id).map(|key| key.password(identifier));
         let password = password
             .ok_or_else(|| invalid.with(format_args!("Invalid AMRMToken from {attempt}")))?;
         Ok((TokenHolder { attempt, key_id }, password))
     }
 }
 
-impl MasterPort {
-    fn call_by(&self, holder: TokenHolder) -> MasterCall {
-        MasterCall { attempt: holder.attempt, node_key_id: self.0.keys.node.ring().oldest().id() }
+impl AmPort {
+    fn call_by(&self, holder: TokenHolder) -> AmCaller {
+        AmCaller { attempt: holder.attempt, node_key_id: self.0.keys.node.ring().oldest().id() }
     }
 
     async fn register(
@@ -64,7 +64,7 @@ impl MasterPort {
         if !request.placement_constraints.is_empty() {
             return Err(unsupported("placement constraints"));
         }
-        let address = MasterAddress {
+        let address = AmAddress {
             host: short_text("master's host", request.take_host())?,
             port: request.rpc_port(),
             tracking_url: tracking_url(request.tracking_url)?,
@@ -72,7 +72,7 @@ impl MasterPort {
         let cluster = &self.0;
         let welcome = cluster
             .core
-            .ask(|reply| Input::RegisterMaster(self.call_by(holder), address, reply))
+            .ask(|reply| Input::RegisterAm(self.call_by(holder), address, reply))
             .await?;
         let scheduled = [
             Some(SchedulerResourceTypes::MEMORY),
@@ -106,11 +106,11 @@ impl MasterPort {
         let allocation = self
             .0
             .core
-            .ask_in_person(|reply| Input::Allocate(self.call_by(holder), call, reply))
+            .run_inline(|reply| Input::Allocate(self.call_by(holder), call, reply))
             .await?;
         let mut reply = self.encode_allocation(holder.attempt, &allocation);
-        if self.0.keys.master.ring().newest().id() != holder.key_id {
-            reply.am_rm_token = field(self.0.master_token(holder.attempt));
+        if self.0.keys.am.ring().newest().id() != holder.key_id {
+            reply.am_rm_token = field(self.0.am_token(holder.attempt));
         }
         Ok(reply)
     }
@@ -122,8 +122,8 @@ impl MasterPort {
         let types = &self.0.types;
         let resizes = request.update_requests.iter().map(|update| {
             let direction = match known(update.update_type)? {
-                wire::ContainerUpdateType::INCREASE_RESOURCE => Direction::Increase,
-                wire::ContainerUpdateType::DECREASE_RESOURCE => Direction::Decrease,
+                wire::ContainerUpdateType::INCREASE_RESOURCE => ResizeDirection::Increase,
+                wire::ContainerUpdateType::DECREASE_RESOURCE => ResizeDirection::Decrease,
                 _ => return Err(unsupported("opportunistic containers")),
             };
             let (container, version) =
@@ -246,13 +246,13 @@ impl MasterPort {
         holder: TokenHolder,
         mut request: wire::FinishApplicationMasterRequest,
     ) -> Answer<wire::FinishApplicationMasterResponse> {
-        let verdict = Verdict {
+        let verdict = AmFinalStatus {
             status: known(request.final_application_status)
                 .map_or(FinalStatus::Undefined, Into::into),
             diagnostics: request.take_diagnostics(),
             tracking_url: tracking_url(request.tracking_url)?,
         };
-        self.0.core.ask(|reply| Input::FinishMaster(holder.attempt, verdict, reply)).await?;
+        self.0.core.ask(|reply| Input::FinishAm(holder.attempt, verdict, reply)).await?;
         Ok(wire::FinishApplicationMasterResponse {
             is_unregistered: Some(true),
             ..Default::default()
@@ -264,11 +264,11 @@ fn tracking_url(url: Option<String>) -> Answer<Option<String>> {
     url.map(|url| short_text("tracking URL", url)).transpose()
 }
 
-impl From<Direction> for wire::ContainerUpdateType {
-    fn from(direction: Direction) -> Self {
+impl From<ResizeDirection> for wire::ContainerUpdateType {
+    fn from(direction: ResizeDirection) -> Self {
         match direction {
-            Direction::Increase => Self::INCREASE_RESOURCE,
-            Direction::Decrease => Self::DECREASE_RESOURCE,
+            ResizeDirection::Increase => Self::INCREASE_RESOURCE,
+            ResizeDirection::Decrease => Self::DECREASE_RESOURCE,
         }
     }
 }

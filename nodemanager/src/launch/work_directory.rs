@@ -1,4 +1,4 @@
-//! Laying out a container's folders and files, as the container's user.
+//! Laying out a container's directories and files, as the container's user.
 //!
 //! Hadoop's script does this with `ln`, `cp`, `ls` and `find`. Doing it here saves a process for
 //! each resource and keeps resource names away from the shell.
@@ -23,42 +23,45 @@ pub const PRELAUNCH_ERRORS: &str = "prelaunch.err";
 const EACH_CHILD: &str = "*";
 
 #[derive(Serialize, Deserialize)]
-pub struct WorkFolder {
+pub struct WorkDirectory {
     pub path: PathBuf,
-    /// The application's folders on the other disks.
-    pub scratch_folders: Vec<PathBuf>,
-    /// The container's log folder on each disk. `<LOG_DIR>` is the first.
-    pub log_folders: Vec<PathBuf>,
+    /// The application's directories on the other disks.
+    #[serde(rename = "scratch_folders")]
+    pub scratch_directories: Vec<PathBuf>,
+    /// The container's log directory on each disk. `<LOG_DIR>` is the first.
+    #[serde(rename = "log_folders")]
+    pub log_directories: Vec<PathBuf>,
     /// None where the executor has arranged for the right mode and group to be inherited.
-    pub log_folder_mode: Option<u32>,
+    #[serde(rename = "log_folder_mode")]
+    pub log_directory_mode: Option<u32>,
     /// Each resource's name and its copy in the cache.
     pub links: Vec<(String, PathBuf)>,
     pub script: String,
     pub credentials: Vec<u8>,
-    /// Whether the script and a list of the folder's contents go among the logs.
+    /// Whether the script and a list of the directory's contents go among the logs.
     pub logs_debug_info: bool,
 }
 
 /// The helper that the executor runs as the job's user: it turns into the container.
 pub fn enter() -> io::Result<()> {
-    let work_folder: WorkFolder = serde_json::from_reader(io::stdin().lock())?;
-    Err(work_folder.prepare()?.exec())
+    let work_directory: WorkDirectory = serde_json::from_reader(io::stdin().lock())?;
+    Err(work_directory.prepare()?.exec())
 }
 
-impl WorkFolder {
-    /// Makes the folders and files, and returns the command that runs the container in them.
+impl WorkDirectory {
+    /// Makes the directories and files, and returns the command that runs the container in them.
     pub fn prepare(&self) -> io::Result<Command> {
-        let Some((logs, other_logs)) = self.log_folders.split_first() else {
-            return Err(io::Error::other("the container has no log folder"));
+        let Some((logs, other_logs)) = self.log_directories.split_first() else {
+            return Err(io::Error::other("the container has no log directory"));
         };
-        self.make_log_folder(logs)?;
-        make_folders(&self.path.join("tmp"))?;
+        self.make_log_directory(logs)?;
+        make_directories(&self.path.join("tmp"))?;
         // One disk that has just failed should not fail every container until the next check.
-        for folder in other_logs {
-            let _ = self.make_log_folder(folder);
+        for directory in other_logs {
+            let _ = self.make_log_directory(directory);
         }
-        for folder in &self.scratch_folders {
-            let _ = make_folders(folder);
+        for directory in &self.scratch_directories {
+            let _ = make_directories(directory);
         }
 
         let script = self.path.join(SCRIPT);
@@ -77,22 +80,23 @@ impl WorkFolder {
         Ok(command)
     }
 
-    fn make_log_folder(&self, folder: &Path) -> io::Result<()> {
-        make_folders(folder)?;
-        let Some(mode) = self.log_folder_mode else { return Ok(()) };
-        // The container's folder and its application's.
-        folder.ancestors().take(2).try_for_each(|folder| {
-            fs::set_permissions(folder, fs::Permissions::from_mode(mode)).doing("protect", folder)
+    fn make_log_directory(&self, directory: &Path) -> io::Result<()> {
+        make_directories(directory)?;
+        let Some(mode) = self.log_directory_mode else { return Ok(()) };
+        // The container's directory and its application's.
+        directory.ancestors().take(2).try_for_each(|directory| {
+            fs::set_permissions(directory, fs::Permissions::from_mode(mode))
+                .doing("protect", directory)
         })
     }
 
     /// Makes the links, and returns a list of them for people to read.
     fn link_resources(&self) -> io::Result<String> {
-        let mut folder = Confined::new(&self.path, None);
+        let mut directory = Confined::new(&self.path, None);
         let mut listing = format!("Links in {}:\n", self.path.display());
         let mut link = |name: &Path, target: &Path| {
             let _ = writeln!(listing, "{} -> {}", name.display(), target.display());
-            let place = folder.vacate(name)?;
+            let place = directory.vacate(name)?;
             symlink(target, &place).doing("make the link", &place)
         };
         for (name, target) in &self.links {
@@ -110,9 +114,9 @@ impl WorkFolder {
     }
 }
 
-/// Makes a folder and those above it, closed to users outside its group.
-pub fn make_folders(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o750).create(path).doing("make the folder", path)
+/// Makes a directory and those above it, closed to users outside its group.
+pub fn make_directories(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o750).create(path).doing("make the directory", path)
 }
 
 fn write_new(path: &Path, mode: u32, content: &[u8]) -> io::Result<File> {
@@ -129,14 +133,14 @@ fn write_new(path: &Path, mode: u32, content: &[u8]) -> io::Result<File> {
 mod tests {
     use super::*;
 
-    fn work_folder(scratch: &Path, links: &[(&str, &str)]) -> WorkFolder {
+    fn work_directory(scratch: &Path, links: &[(&str, &str)]) -> WorkDirectory {
         fs::create_dir_all(scratch.join("cache/lib")).unwrap();
         fs::write(scratch.join("cache/lib/a.jar"), "a").unwrap();
-        WorkFolder {
+        WorkDirectory {
             path: scratch.join("work"),
-            scratch_folders: Vec::new(),
-            log_folders: vec![scratch.join("logs/application/container")],
-            log_folder_mode: Some(0o710),
+            scratch_directories: Vec::new(),
+            log_directories: vec![scratch.join("logs/application/container")],
+            log_directory_mode: Some(0o710),
             links: links.iter().map(|(name, to)| (name.to_string(), scratch.join(to))).collect(),
             script: String::new(),
             credentials: b"HDTS".to_vec(),
@@ -145,10 +149,10 @@ mod tests {
     }
 
     #[test]
-    fn names_may_have_folders_and_a_star_links_each_child() {
+    fn names_may_have_directories_and_a_star_links_each_child() {
         let scratch = tempfile::tempdir().unwrap();
         let links = [("job/$(x) y", "cache/lib/a.jar"), ("*", "cache/lib")];
-        work_folder(scratch.path(), &links).prepare().unwrap();
+        work_directory(scratch.path(), &links).prepare().unwrap();
         for name in ["work/job/$(x) y", "work/a.jar"] {
             assert_eq!(fs::read_to_string(scratch.path().join(name)).unwrap(), "a");
         }
@@ -160,7 +164,7 @@ mod tests {
     fn one_resource_cannot_be_linked_into_the_cached_copy_of_another() {
         let scratch = tempfile::tempdir().unwrap();
         let links = [("lib", "cache/lib"), ("lib/planted.jar", "cache/lib/a.jar")];
-        let error = work_folder(scratch.path(), &links).prepare().unwrap_err();
+        let error = work_directory(scratch.path(), &links).prepare().unwrap_err();
         assert!(error.to_string().contains("through a link"), "{error}");
         assert!(!scratch.path().join("cache/lib/planted.jar").exists());
     }

@@ -1,4 +1,4 @@
-//! The exchange with application masters: register, allocate, finish.
+//! The exchange with ApplicationMasters: register, allocate, finish.
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -14,43 +14,43 @@ use tracing::info;
 use super::application::{Attempt, Current, Dialogue, current};
 use super::nodes::{Footprint, Nodes};
 use super::{
-    AllocateCall, Allocation, Core, Effect, Facts, MasterAddress, MasterCall, MasterWelcome,
-    Placed, PreemptionWarning, Refusal, ReplyTo, Verdict, next_response_id,
+    AllocateCall, Allocation, AmAddress, AmCaller, AmFinalStatus, Core, Effect, PlacedContainer,
+    PreemptionWarning, Refusal, RegisterAmResponse, ReplyTo, SubmissionContext, next_response_id,
 };
 
-/// The rest follow in later replies. Each reply is kept until its master's next call, so without a
-/// limit, thousands of nodes that join would cost memory for each pair of node and master.
+/// The rest follow in later replies. Each reply is kept until its AM's next call, so without a
+/// limit, thousands of nodes that join would cost memory for each pair of node and AM.
 const MAX_NODE_CHANGES_PER_REPLY: usize = 100;
 /// Of grants, and of ends. The rest follow in later replies, since to gather and sign a hundred
 /// thousand would hold up every heartbeat meanwhile.
 const MAX_CONTAINERS_PER_REPLY: usize = 4000;
 
 impl Core {
-    pub(super) fn register_master(
+    pub(super) fn register_am(
         &mut self,
-        call: MasterCall,
-        address: MasterAddress,
-    ) -> Result<MasterWelcome, Refusal> {
+        call: AmCaller,
+        address: AmAddress,
+    ) -> Result<RegisterAmResponse, Refusal> {
         let id = call.attempt;
         self.confirm_by_am(id);
-        let too_late = || Refusal::MasterTooLate(id);
-        let Current { facts, attempt, live } =
+        let too_late = || Refusal::AmTooLate(id);
+        let Current { context, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
-        let keeps_containers = facts.keep_containers;
+        let keeps_containers = context.keep_containers;
         match attempt.state {
-            AttemptState::Allocated => self.await_master(id),
+            AttemptState::Allocated => self.await_am(id),
             AttemptState::Launched => {}
             // It registered with an earlier run.
             AttemptState::Running if live.dialogue.response_id.is_none() => {}
-            // An unmanaged master that keeps its containers may be restarted by its user.
-            AttemptState::Running if facts.is_unmanaged && facts.keep_containers => {}
+            // An unmanaged AM that keeps its containers may be restarted by its user.
+            AttemptState::Running if context.is_unmanaged && context.keep_containers => {}
             _ => return Err(Refusal::AlreadyRegistered(id.application)),
         }
 
-        let Current { facts, attempt, live } =
+        let Current { context, attempt, live } =
             current(&mut self.applications, id).ok_or_else(too_late)?;
         if attempt.state == AttemptState::Launched {
-            self.counters.masters.registration.record(self.now.since(live.dialogue.last_heard));
+            self.counters.ams.registration.record(self.now.since(live.dialogue.last_heard));
         }
         (attempt.state, attempt.address) = (AttemptState::Running, Some(Arc::new(address)));
         live.completed.extend(live.unconfirmed.drain(..));
@@ -62,13 +62,13 @@ impl Core {
         let mut new_nodes = Vec::new();
         let kept: Vec<ContainerGrant> = (self.scheduler.containers(id.application))
             .take_while(|_| keeps_containers)
-            .filter(|grant| !grant.is_master && !dialogue.granted.contains_key(&grant.id))
+            .filter(|grant| !grant.is_am && !dialogue.granted.contains_key(&grant.id))
             .filter(|grant| !self.releases.is_abandoned(grant.id))
             .collect();
         let kept = (kept.into_iter())
             .filter_map(|grant| {
                 let grant = self.wall_clock.outgoing(grant);
-                introduce(&self.nodes, facts, &mut live.footprint, call, grant, &mut new_nodes)
+                introduce(&self.nodes, context, &mut live.footprint, call, grant, &mut new_nodes)
             })
             .collect();
 
@@ -78,12 +78,12 @@ impl Core {
             application.state = ApplicationState::Running;
             self.journal.note_change(id.application);
         }
-        Ok(MasterWelcome {
-            user: application.facts.user.clone(),
+        Ok(RegisterAmResponse {
+            user: application.context.user.clone(),
             queue: application.queue.clone(),
             maximum_allocation: self.scheduler.maximum_allocation_for(id.application),
             schedules_vcores: self.scheduler.plan().calculator == Calculator::Dominant,
-            acls: application.facts.acls.clone(),
+            acls: application.context.acls.clone(),
             kept,
             new_nodes,
         })
@@ -92,7 +92,7 @@ impl Core {
     /// Answers at once only to refuse. Any other reply waits for placement.
     pub(super) fn allocate(
         &mut self,
-        call: MasterCall,
+        call: AmCaller,
         request: AllocateCall,
         reply: ReplyTo<Arc<Allocation>>,
     ) -> Option<Effect> {
@@ -106,7 +106,7 @@ impl Core {
     }
 
     fn take_allocate_call(&mut self, id: AttemptId, request: AllocateCall) -> Result<(), Refusal> {
-        let Current { facts, attempt, live } =
+        let Current { context, attempt, live } =
             current(&mut self.applications, id).ok_or(Refusal::AttemptOver(id))?;
         let expected = live.dialogue.response_id.ok_or(Refusal::NotRegistered(id))?;
         let received = request.response_id;
@@ -114,14 +114,14 @@ impl Core {
         if !is_finishing {
             live.dialogue.last_heard = self.now;
         }
-        // The master lost the reply, and gets it again.
+        // The AM lost the reply, and gets it again.
         if next_response_id(received) == expected {
             return Ok(());
         }
         if received != expected {
             return Err(Refusal::OutOfStep { attempt: id, expected, received });
         }
-        let is_foreign = |container: &&ContainerId| match facts.keep_containers {
+        let is_foreign = |container: &&ContainerId| match context.keep_containers {
             true => container.application() != id.application,
             false => container.attempt != id,
         };
@@ -158,11 +158,11 @@ impl Core {
         }
     }
 
-    /// The news for a master, gathered once for each response id.
-    fn allocation(&mut self, call: MasterCall) -> Option<Arc<Allocation>> {
+    /// The news for an AM, gathered once for each response id.
+    fn allocation(&mut self, call: AmCaller) -> Option<Arc<Allocation>> {
         let application = call.attempt.application;
         let priority = self.applications.get(&application)?.priority;
-        let Current { facts, live, .. } = current(&mut self.applications, call.attempt)?;
+        let Current { context, live, .. } = current(&mut self.applications, call.attempt)?;
         if let Some(repeated) = &live.dialogue.last_reply {
             return Some(Arc::clone(repeated));
         }
@@ -188,7 +188,7 @@ impl Core {
         };
         dialogue.has_held_back_grants = !dialogue.granted.is_empty();
         if dialogue.has_held_back_grants || !live.completed.is_empty() {
-            self.effects.push(Effect::NewsFor(application));
+            self.effects.push(Effect::ApplicationUpdated(application));
         }
         let resized = take(&mut dialogue.resized);
         let (inherited, refused_resizes) =
@@ -197,7 +197,7 @@ impl Core {
         let mut place = |id| {
             introduce(
                 &self.nodes,
-                facts,
+                context,
                 &mut live.footprint,
                 call,
                 self.wall_clock.outgoing(self.scheduler.container(id)?),
@@ -219,7 +219,7 @@ impl Core {
         let allocation = Arc::new(Allocation {
             response_id,
             at: self.wall_now(),
-            user: self.applications.get(&application)?.facts.user.clone(),
+            user: self.applications.get(&application)?.context.user.clone(),
             granted: placed,
             inherited,
             new_nodes,
@@ -237,7 +237,7 @@ impl Core {
         Some(allocation)
     }
 
-    /// Capacity lets a master choose what to give up, counted in containers of the smallest size.
+    /// Capacity lets an AM choose what to give up, counted in containers of the smallest size.
     /// Fair leaves it no choice.
     fn preemption_warning(&self, victims: Vec<ContainerId>) -> PreemptionWarning {
         let plan = self.scheduler.plan();
@@ -252,8 +252,12 @@ impl Core {
         PreemptionWarning { victims, alternative }
     }
 
-    pub(super) fn finish_master(&mut self, id: AttemptId, verdict: Verdict) -> Result<(), Refusal> {
-        // The master repeats the call until it hears yes, and may have been killed meanwhile.
+    pub(super) fn finish_am(
+        &mut self,
+        id: AttemptId,
+        verdict: AmFinalStatus,
+    ) -> Result<(), Refusal> {
+        // The AM repeats the call until it hears yes, and may have been killed meanwhile.
         if self
             .applications
             .get(&id.application)
@@ -264,17 +268,17 @@ impl Core {
         self.confirm_by_am(id);
         let diagnostics = self.bounded(&verdict.diagnostics);
         let wall_now = self.wall_now();
-        let Current { facts, attempt, live } =
-            current(&mut self.applications, id).ok_or(Refusal::MasterTooLate(id))?;
+        let Current { context, attempt, live } =
+            current(&mut self.applications, id).ok_or(Refusal::AmTooLate(id))?;
         if attempt.state != AttemptState::Running {
             return Err(Refusal::FinishBeforeRegister(id.application));
         }
-        // The master goes on running: Spark deletes its staging directory after this call.
+        // The AM goes on running: Spark deletes its staging directory after this call.
         (attempt.state, attempt.finished_at) = (AttemptState::Finishing, Some(wall_now));
         (attempt.progress, attempt.diagnostics) = (1.0, diagnostics.as_str().into());
         attempt.track_at(Some(verdict.tracking_url.unwrap_or_default()));
         live.dialogue.last_heard = self.now;
-        let is_unmanaged = facts.is_unmanaged;
+        let is_unmanaged = context.is_unmanaged;
 
         self.scheduler.end_attempt(id.application);
         self.conclude(id.application, ApplicationState::Finished, verdict.status, &diagnostics);
@@ -313,18 +317,22 @@ fn less_held_back(mut asks: Vec<Ask>, dialogue: &Dialogue) -> Vec<Ask> {
     asks
 }
 
-/// Readies a grant for the master, and adds its node to `new_nodes` if the master lacks a token.
+/// Readies a grant for the AM, and adds its node to `new_nodes` if the AM lacks a token.
 fn introduce(
     nodes: &Nodes,
-    facts: &Facts,
+    context: &SubmissionContext,
     footprint: &mut Footprint,
-    call: MasterCall,
+    call: AmCaller,
     grant: ContainerGrant,
     new_nodes: &mut Vec<NodeId>,
-) -> Option<Placed> {
+) -> Option<PlacedContainer> {
     let node = nodes.get(&grant.node)?;
     if footprint.introduce(node.registration, call.node_key_id) {
         new_nodes.push(grant.node.clone());
     }
-    Some(Placed { grant, node_web_port: node.web_port, log_rules: facts.log_rules.clone() })
+    Some(PlacedContainer {
+        grant,
+        node_web_port: node.web_port,
+        log_rules: context.log_rules.clone(),
+    })
 }

@@ -1,7 +1,7 @@
-//! A job's folders on the NodeManager's disks.
+//! A job's directories on the NodeManager's disks.
 //!
 //! A job's part of a disk begins at `usercache/APP_USER` on a local disk, and at `APP_ID` on a log
-//! disk. The folders above are the NodeManager's, and all below is the job's own work.
+//! disk. The directories above are the NodeManager's, and all below is the job's own work.
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -18,14 +18,14 @@ use crate::{paths, sys};
 
 pub const USERCACHE: &str = "usercache";
 /// Setgid, so that the NodeManager, through the executor's group, can read what the job writes.
-const JOB_FOLDER: Mode = Mode::from_bits_retain(0o2750);
+const JOB_DIRECTORY: Mode = Mode::from_bits_retain(0o2750);
 
 /// Opens a local or log directory that is YARN's: the caller's, and one of `named` if any are.
 pub fn open_disk(path: &Path, named: &[PathBuf], key: &str) -> Result<OwnedFd> {
     let disk = paths::open_at(CWD, path, OFlags::DIRECTORY).doing(Code::Disk, "open", path)?;
     let status = paths::require_callers(&disk, path, Code::Disk)?;
     let is_this = |named: &PathBuf| {
-        let named = paths::open_pinned(named).and_then(|folder| Ok(fstat(folder)?));
+        let named = paths::open_pinned(named).and_then(|directory| Ok(fstat(directory)?));
         named.is_ok_and(|it| (it.st_dev, it.st_ino) == (status.st_dev, status.st_ino))
     };
     // The one of the same name first, so that another disk that hangs is left alone.
@@ -44,13 +44,13 @@ pub fn prepare(setup: &Setup, disks: &Disks, application: &Application, user: &U
         let disk = open_disk(path, &setup.config.local_dirs, LOCAL_DIRS)?;
         let path = path.join(USERCACHE);
         let cache =
-            paths::open_subfolder(disk, USERCACHE).doing(Code::UserFolder, "open", &path)?;
-        paths::require_callers(&cache, &path, Code::UserFolder)?;
-        provide(setup, &cache, &path.join(&application.user), user, Code::UserFolder)
+            paths::open_subdirectory(disk, USERCACHE).doing(Code::UserDirectory, "open", &path)?;
+        paths::require_callers(&cache, &path, Code::UserDirectory)?;
+        provide(setup, &cache, &path.join(&application.user), user, Code::UserDirectory)
     })?;
     on_working_disks(&disks.log, |path| {
         let disk = open_disk(path, &setup.config.log_dirs, LOG_DIRS)?;
-        provide(setup, &disk, &path.join(&application.id), user, Code::LogFolder)
+        provide(setup, &disk, &path.join(&application.id), user, Code::LogDirectory)
     })
 }
 
@@ -71,12 +71,12 @@ fn on_working_disks(disks: &[PathBuf], action: impl Fn(&Path) -> Result<()>) -> 
     if faults.len() < disks.len() { Ok(()) } else { faults.pop().map_or(Ok(()), Err) }
 }
 
-/// Sees to it that `path`, whose parent is open, is a folder of the user's.
+/// Sees to it that `path`, whose parent is open, is a directory of the user's.
 fn provide(setup: &Setup, parent: &OwnedFd, path: &Path, user: &User, code: Code) -> Result<()> {
     let name = path.file_name().unwrap_or_default();
-    let folder =
-        sys::provide_folder(parent, name, user.uid, JOB_FOLDER).doing(code, "make", path)?;
-    let status = fstat(&folder).doing(code, "examine", path)?;
+    let directory =
+        sys::provide_directory(parent, name, user.uid, JOB_DIRECTORY).doing(code, "make", path)?;
+    let status = fstat(&directory).doing(code, "examine", path)?;
     if status.st_uid != user.uid.as_raw() {
         let (path, owner, user) = (quoted(path), status.st_uid, &user.name);
         return Err(code.because(format!(
@@ -84,8 +84,8 @@ fn provide(setup: &Setup, parent: &OwnedFd, path: &Path, user: &User, code: Code
         )));
     }
     sys::acting_as(user.uid, || {
-        fchown(&folder, None, Some(setup.group))?;
-        fchmod(&folder, JOB_FOLDER)
+        fchown(&directory, None, Some(setup.group))?;
+        fchmod(&directory, JOB_DIRECTORY)
     })
     .doing(code, "set the group and mode of", path)
 }

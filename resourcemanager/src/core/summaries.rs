@@ -7,13 +7,13 @@ use std::sync::Arc;
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus, NodeId, Resources};
 
 use super::application::Application;
-use super::{Caller, Core, Facts, Page, WebNode};
+use super::{Caller, Core, NodeWebAddress, Page, SubmissionContext};
 
 /// How many applications are looked at in one turn. Each costs far less than a report.
-const GLANCES_PER_TURN: usize = 512;
+const SUMMARIES_PER_SLICE: usize = 512;
 
-pub struct Glance {
-    pub facts: Arc<Facts>,
+pub struct ApplicationSummary {
+    pub context: Arc<SubmissionContext>,
     pub queue: Arc<str>,
     /// Nothing, for a caller who may not view the application.
     pub held: Resources,
@@ -21,75 +21,75 @@ pub struct Glance {
 
 /// Which applications a list is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum ApplicationSelection {
     Any,
     Unended,
-    /// Those that wait for their master, or for other containers.
+    /// Those that wait for their AM, or for other containers.
     Waiting,
     /// By their state, or by their own verdict: a Spark job that fails is `FINISHED`.
     Failed,
     In(ApplicationState),
 }
 
-impl Stage {
+impl ApplicationSelection {
     fn is_before_the_end(self) -> bool {
         match self {
-            Stage::Unended | Stage::Waiting => true,
-            Stage::Any | Stage::Failed => false,
-            Stage::In(state) => !state.has_ended(),
+            ApplicationSelection::Unended | ApplicationSelection::Waiting => true,
+            ApplicationSelection::Any | ApplicationSelection::Failed => false,
+            ApplicationSelection::In(state) => !state.has_ended(),
         }
     }
 }
 
 impl Core {
     /// The newest first, from `start` on. It stops when it has found `most`.
-    pub fn glances(
+    pub fn summaries(
         &self,
         caller: &Caller,
-        stage: Stage,
+        stage: ApplicationSelection,
         start: Bound<ApplicationId>,
         most: usize,
-    ) -> Page<ApplicationId, Glance> {
+    ) -> Page<ApplicationId, ApplicationSummary> {
         let older = (Bound::Unbounded, start);
         if !stage.is_before_the_end() {
             let all = self.applications.range(older).rev().map(|(_, application)| &**application);
-            return self.glance_at(all, caller, stage, most);
+            return self.summarize(all, caller, stage, most);
         }
         // To readers, an application has not ended until its end is stored.
         let unsaved = self.journal.unsaved().filter(|id| older.contains(id));
-        let unretired = self.unretired.range(older).rev().take(GLANCES_PER_TURN).copied();
+        let unretired = self.unretired.range(older).rev().take(SUMMARIES_PER_SLICE).copied();
         let mut ids: Vec<_> = unretired.chain(unsaved).collect();
         ids.sort_unstable_by_key(|&id| Reverse(id));
         ids.dedup();
         let unended = ids.iter().filter_map(|&id| self.application(id).ok());
-        self.glance_at(unended, caller, stage, most)
+        self.summarize(unended, caller, stage, most)
     }
 
-    fn glance_at<'a>(
+    fn summarize<'a>(
         &self,
         applications: impl Iterator<Item = &'a Application>,
         caller: &Caller,
-        stage: Stage,
+        stage: ApplicationSelection,
         most: usize,
-    ) -> Page<ApplicationId, Glance> {
+    ) -> Page<ApplicationId, ApplicationSummary> {
         let hides = self.settings.access.filters_lists;
-        let mut items = Vec::with_capacity(most.min(GLANCES_PER_TURN));
+        let mut items = Vec::with_capacity(most.min(SUMMARIES_PER_SLICE));
         for (seen, application) in (1..).zip(applications) {
             if self.is_at(stage, caller, application)
                 && (!hides || self.may_view(caller, application))
             {
-                items.push(self.glance(caller, application));
+                items.push(self.summary(caller, application));
             }
-            if seen == GLANCES_PER_TURN || items.len() >= most {
-                return Page { items, continues_after: Some(application.facts.id) };
+            if seen == SUMMARIES_PER_SLICE || items.len() >= most {
+                return Page { items, continues_after: Some(application.context.id) };
             }
         }
         Page { items, continues_after: None }
     }
 
-    fn glance(&self, caller: &Caller, application: &Application) -> Glance {
-        Glance {
-            facts: Arc::clone(&application.facts),
+    fn summary(&self, caller: &Caller, application: &Application) -> ApplicationSummary {
+        ApplicationSummary {
+            context: Arc::clone(&application.context),
             queue: Arc::clone(&application.queue),
             held: match application.meter.held() {
                 held if held.is_zero() || self.may_view(caller, application) => held,
@@ -98,24 +98,33 @@ impl Core {
         }
     }
 
-    fn is_at(&self, stage: Stage, caller: &Caller, application: &Application) -> bool {
+    fn is_at(
+        &self,
+        stage: ApplicationSelection,
+        caller: &Caller,
+        application: &Application,
+    ) -> bool {
         let state = self.journal.shown_state(application);
         match stage {
-            Stage::Any => true,
-            Stage::Unended => !state.has_ended(),
-            Stage::Waiting if state == ApplicationState::Running => {
-                self.scheduler.has_requests(application.facts.id)
+            ApplicationSelection::Any => true,
+            ApplicationSelection::Unended => !state.has_ended(),
+            ApplicationSelection::Waiting if state == ApplicationState::Running => {
+                self.scheduler.has_requests(application.context.id)
                     && self.may_view(caller, application)
             }
-            Stage::Waiting => !state.has_ended(),
-            Stage::Failed => state.has_ended() && application.final_status == FinalStatus::Failed,
-            Stage::In(wanted) => state == wanted,
+            ApplicationSelection::Waiting => !state.has_ended(),
+            ApplicationSelection::Failed => {
+                state.has_ended() && application.final_status == FinalStatus::Failed
+            }
+            ApplicationSelection::In(wanted) => state == wanted,
         }
     }
 
     /// A node that is registered, or has departed.
-    pub fn web_node(&self, id: &NodeId) -> Option<WebNode> {
-        self.nodes.known(id).map(|node| WebNode { id: node.id.clone(), web_port: node.web_port })
+    pub fn node_web_address_of(&self, id: &NodeId) -> Option<NodeWebAddress> {
+        self.nodes
+            .known(id)
+            .map(|node| NodeWebAddress { id: node.id.clone(), web_port: node.web_port })
     }
 
     /// Whether the caller may see what other users have in a queue.
