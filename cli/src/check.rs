@@ -62,7 +62,8 @@ fn inspect(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
     let findings = runtime.block_on(spinnery_nodemanager::inspect_host(site));
     for Finding { subject, status, key, found, remedy, stops_start } in &findings {
         let Some(remedy) = remedy else { continue };
-        let (key, message) = (key.unwrap_or(subject), format!("{found}; {remedy}"));
+        let key = key.unwrap_or(subject);
+        let message = format!("{found}; {remedy}");
         // The check of the files has said so too.
         if *subject == "java" && *status == Status::Warning {
             continue;

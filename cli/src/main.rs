@@ -116,8 +116,8 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Resourcemanager(_) | Command::Nodemanager(_) | Command::Proxyserver(_)
     );
     if cli.script.are_set() {
-        let (verb, config_dir) =
-            (given.subcommand_name().unwrap_or_default(), &config_dir(cli.config)?);
+        let verb = given.subcommand_name().unwrap_or_default();
+        let config_dir = &config_dir(cli.config)?;
         return cli.script.run(&Invocation {
             words: &words,
             verb_index,
@@ -127,7 +127,8 @@ fn run() -> anyhow::Result<ExitCode> {
         });
     }
     let log_file = cli.script.log_file.as_deref().map(LogFile::open).transpose()?;
-    let (is_detached, is_for_programs) = (log_file.is_some(), cli.logging.is_for_programs());
+    let is_detached = log_file.is_some();
+    let is_for_programs = cli.logging.is_for_programs();
     if is_detached {
         scripts::detach();
     }

@@ -153,7 +153,8 @@ mod tests {
 
     #[test]
     fn any_name_stays_json_and_steers_no_terminal() {
-        let (queue, chosen) = ("root.\u{202e}\u{7f}", "drf");
+        let queue = "root.\u{202e}\u{7f}";
+        let chosen = "drf";
         let decision = json!({"number": 1, "at_ms": 86_400_999, "queue": queue, "label": "",
             "chosen": chosen, "predictions": []});
         let policy = json!({"queue": queue, "label": "", "ordering": "flex", "settings": {},

@@ -27,14 +27,14 @@ impl Why {
 
 fn explain(report: &wire::ApplicationReport) -> anyhow::Result<String> {
     let state = ApplicationState::from(known(report.yarn_application_state)?);
-    let (id, name, user, queue) =
-        (report.application_id.decode(), report.name(), report.user(), report.queue());
+    let id = report.application_id.decode();
+    let name = report.name();
+    let user = report.user();
+    let queue = report.queue();
     let mut text = format!("{id} ({name:?}, user {user}, queue {queue}) is {state}");
 
-    let (containers, used) = (
-        report.app_resource_usage.num_used_containers(),
-        &report.app_resource_usage.used_resources,
-    );
+    let containers = report.app_resource_usage.num_used_containers();
+    let used = &report.app_resource_usage.used_resources;
     if state == ApplicationState::Finished {
         write!(
             text,
@@ -42,7 +42,8 @@ fn explain(report: &wire::ApplicationReport) -> anyhow::Result<String> {
             FinalStatus::from(known(report.final_application_status)?)
         )?;
     } else if containers > 0 {
-        let (memory, vcores) = (used.memory(), used.virtual_cores());
+        let memory = used.memory();
+        let vcores = used.virtual_cores();
         let noun = if containers == 1 { "container" } else { "containers" };
         write!(text, ", and holds <memory:{memory}, vCores:{vcores}> in {containers} {noun}")?;
     }

@@ -92,7 +92,8 @@ async fn a_strict_quota_holds_and_follows_a_resize() {
         assert!(windows.len() < 10, "the loop used {windows:?} of a processor");
         let first = periods() + 1;
         until("a period begins", || periods() >= first).await;
-        let (start, before) = (periods(), burner.ticks());
+        let start = periods();
+        let before = burner.ticks();
         until("four periods have passed", || periods() >= start + 4).await;
         windows.push((burner.ticks() - before) / 100.0 / f64::from(periods() - start));
     }
@@ -250,8 +251,8 @@ async fn cgroups_hold_while_no_node_manager_runs_and_are_taken_back() {
     let mut rig = host.site().set(".pmem-check-enabled", false).start_with(host.command()).await;
     let take = "dd if=/dev/zero of=/dev/null bs=96M count=1";
     let job = |gate| Job::script(&format!("echo ready; {}; {take}", rig.gate(gate))).size(32, 1);
-    let (killed, resized) =
-        (rig.start_ready(&job("first")).await, rig.start_ready(&job("second")).await);
+    let killed = rig.start_ready(&job("first")).await;
+    let resized = rig.start_ready(&job("second")).await;
     rig.kill().await;
     rig.open_gate("first");
     rig.await_exit_file(killed).await;

@@ -21,7 +21,8 @@ pub const VARIABLES: [&str; 5] = [
 
 /// Makes `root/hadoop`, which every user of the suite can read.
 pub(crate) fn install(root: &Path, other_users: Option<&OtherUsers>) -> Result<PathBuf> {
-    let (home, link) = (fetch("hadoop-home")?, root.join("hadoop"));
+    let home = fetch("hadoop-home")?;
+    let link = root.join("hadoop");
     let shared = other_users.map(|users| users.share(&home, "hadoop")).transpose()?;
     symlink(shared.unwrap_or(home), &link)?;
     Ok(link)
@@ -43,8 +44,9 @@ pub fn fetch(set: &str) -> Result<PathBuf> {
     let pins = fs::read_to_string(crate_directory().join(format!("pins/{set}.txt")))?;
     let entry = cache::entry(set, pins.as_bytes(), |entry| {
         eprintln!("Fetching Hadoop's jars into {}", entry.display());
-        let (mut directory, mut items, mut expected) =
-            (entry.join("home"), String::new(), Vec::new());
+        let mut directory = entry.join("home");
+        let mut items = String::new();
+        let mut expected = Vec::new();
         for line in pins.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
             if line.starts_with('[') {
                 directory = entry.join("home").join(line.trim_matches(['[', ']']));

@@ -109,7 +109,8 @@ fn agree(one: Option<&str>, other: Option<&str>) -> bool {
         _ => left == right,
     };
     one.zip(other).is_some_and(|(one, other)| {
-        let (mut left, mut right) = (one.split('~'), other.split('~'));
+        let mut left = one.split('~');
+        let mut right = other.split('~');
         left.clone().count() == right.clone().count()
             && left.next() == right.next()
             && left.zip(right).all(close)

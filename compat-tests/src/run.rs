@@ -136,7 +136,8 @@ pub fn run(options: &Options, tally: &mut Tally) -> Result<()> {
         if suite.other_users && !OtherUsers::can_be_set_up() {
             continue;
         }
-        let (started, failed_before) = (Instant::now(), tally.failed.len());
+        let started = Instant::now();
+        let failed_before = tally.failed.len();
         let session = Session::create()?;
         let ended = session.run(suite, &cases, &implementation, &java);
         ensure!(!process::interrupted(), "interrupted");

@@ -134,7 +134,8 @@ fn compare(
     hadoop: &FileDescriptorSet,
     roots: &[(&str, &str)],
 ) -> Vec<String> {
-    let (ours, hadoop) = (Schema::of(ours), Schema::of(hadoop));
+    let ours = Schema::of(ours);
+    let hadoop = Schema::of(hadoop);
     let mut walk = Walk { ours, hadoop, compared: BTreeSet::new(), faults: Vec::new() };
     for (name, service) in walk.ours.services.clone() {
         match walk.hadoop.services.get(name) {
@@ -221,7 +222,8 @@ impl Walk<'_> {
         if letters(ours.name()) != letters(hadoop.name()) {
             self.faults.push(format!("{place} is called {} in Hadoop", hadoop.name()));
         }
-        let (found, wanted) = (self.ours.describe(ours), self.hadoop.describe(hadoop));
+        let found = self.ours.describe(ours);
+        let wanted = self.hadoop.describe(hadoop);
         if found != wanted {
             self.faults.push(format!("{place} is {found}; Hadoop's {} is {wanted}", hadoop.name()));
         }
@@ -250,7 +252,8 @@ impl Walk<'_> {
                 .collect::<BTreeMap<_, _>>()
         });
         for number in ours.keys().chain(hadoop.keys()).collect::<BTreeSet<_>>() {
-            let (found, wanted) = (ours.get(number), hadoop.get(number));
+            let found = ours.get(number);
+            let wanted = hadoop.get(number);
             if !found.zip(wanted).is_some_and(|(found, wanted)| same_but_for_prefix(found, wanted))
             {
                 let [found, wanted] = [found, wanted].map(|value| value.unwrap_or(&"missing"));

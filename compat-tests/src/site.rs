@@ -81,7 +81,8 @@ impl Site {
         }
         let hadoop_home =
             suite.hadoop_home.then(|| hadoop_home::install(root, other_users.as_deref()));
-        let (rpc_addresses, hadoop_home) = (addresses[..3].to_vec(), hadoop_home.transpose()?);
+        let rpc_addresses = addresses[..3].to_vec();
+        let hadoop_home = hadoop_home.transpose()?;
         Ok(Self {
             directory,
             rpc_addresses,
@@ -94,7 +95,8 @@ impl Site {
 
 fn to_xml<'a>(settings: impl Iterator<Item = (&'a String, &'a String)>) -> String {
     let properties = settings.map(|(key, value)| {
-        let (key, value) = (escape(key), escape(value));
+        let key = escape(key);
+        let value = escape(value);
         format!("  <property><name>{key}</name><value>{value}</value></property>\n")
     });
     format!("<configuration>\n{}</configuration>\n", properties.collect::<String>())

@@ -40,7 +40,8 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(severity: Severity, origin: &Origin, message: impl Into<String>) -> Self {
-        let (file, line) = (origin.file.to_string(), origin.line);
+        let file = origin.file.to_string();
+        let line = origin.line;
         Problem { severity, file, line, key: None, message: message.into() }
     }
 

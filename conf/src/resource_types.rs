@@ -95,13 +95,15 @@ pub fn parse_amount(types: &ResourceTypes, index: usize, text: &str) -> Result<u
 
 /// The step is the minimum, as under the Capacity Scheduler.
 pub(crate) fn allocation_sizes(reader: &mut Reader, types: &ResourceTypes) -> AllocationSizes {
-    let (mut minimum, mut maximum) = (Resources::ZERO, Resources::UNLIMITED);
+    let mut minimum = Resources::ZERO;
+    let mut maximum = Resources::UNLIMITED;
     let built_in = [(&MINIMUM_MB, &MAXIMUM_MB), (&MINIMUM_VCORES, &MAXIMUM_VCORES)];
     for (index, (name, _)) in types.iter().enumerate() {
         let mut own = |key: &Key<LongCount>| {
             reader.optional_for(key, &[name]).map(|amount| (amount, key.name_for(&[name])))
         };
-        let (mut least, mut most) = (own(&TYPE_MINIMUM), own(&TYPE_MAXIMUM));
+        let mut least = own(&TYPE_MINIMUM);
+        let mut most = own(&TYPE_MAXIMUM);
         if let Some((low, high)) = built_in.get(index) {
             least = least.or_else(|| Some((reader.get(low).into(), low.name.into())));
             most = most.or_else(|| Some((reader.get(high).into(), high.name.into())));

@@ -54,7 +54,8 @@ impl WebProxySettings {
         let managers = resource_managers(reader);
         let is_set = reader.named::<Text>(ADDRESS.name).is_some_and(|text| !text.is_empty());
         let address = is_set.then(|| reader.optional(&ADDRESS)).flatten();
-        let (has_timeout, timeout) = (reader.get(&HAS_TIMEOUT), reader.get(&TIMEOUT));
+        let has_timeout = reader.get(&HAS_TIMEOUT);
+        let timeout = reader.get(&TIMEOUT);
         let listeners = resource_manager_listeners(reader);
         WebProxySettings {
             is_one_machine: listeners.iter().all(|listener| is_loopback(&listener.scheduler)),

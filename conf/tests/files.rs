@@ -248,8 +248,8 @@ fn references_expand_as_in_hadoop() {
 
 #[test]
 fn defaults_fill_references_in_our_own_keys() {
-    let (ours, value) =
-        ("yarn.nodemanager.local-dirs", "${hadoop.tmp.dir},${yarn.nodemanager.keytab}");
+    let ours = "yarn.nodemanager.local-dirs";
+    let value = "${hadoop.tmp.dir},${yarn.nodemanager.keytab}";
     let file = to_xml([(ours, value), ("dfs.dirs", value)]);
     let site = site_in(&[("yarn-site.xml", file)], &[("HADOOP_OPTS", "-Duser.name=ann")]);
     assert_resolves(&site, &[(ours, "/tmp/hadoop-ann,/etc/krb5.keytab"), ("dfs.dirs", value)]);

@@ -73,7 +73,8 @@ fn the_temporary_directory_may_be_a_uri() {
 
 #[test]
 fn only_a_state_directory_that_the_files_spell_out_replaces_the_defaults() {
-    let (usual, state) = (directory_of(&[]), "spinnery.state.dir");
+    let usual = directory_of(&[]);
+    let state = "spinnery.state.dir";
     let config = tempfile::tempdir().unwrap();
     let cases =
         [(state, "/a", true), (state, "/${user.name}", false), (OWN_DIRECTORY, "/a", false)];

@@ -120,7 +120,8 @@ mod tests {
     #[test]
     fn links_go_and_their_targets_stay() {
         let scratch = tempfile::tempdir().unwrap();
-        let (tree, kept) = (scratch.path().join("tree"), scratch.path().join("kept"));
+        let tree = scratch.path().join("tree");
+        let kept = scratch.path().join("kept");
         fs::create_dir_all(tree.join("a/locked")).unwrap();
         fs::create_dir_all(kept.join("inner")).unwrap();
         symlink(&kept, tree.join("a/locked/link")).unwrap();

@@ -89,7 +89,8 @@ mod tests {
             steps in prop::collection::vec(("/?((a|b|\\.|\\.\\.)/){0,3}(a|b|\\.\\.)", 0..3u8), 1..12)
         ) {
             let scratch = tempfile::tempdir().unwrap();
-            let (root, outside) = (scratch.path().join("x/y/z/root"), scratch.path().join("outside"));
+            let root = scratch.path().join("x/y/z/root");
+            let outside = scratch.path().join("outside");
             fs::create_dir_all(&root).unwrap();
             fs::create_dir(&outside).unwrap();
             let mut directory = Confined::new(&root, None);

@@ -166,7 +166,8 @@ impl NodeManager {
     /// said that another NodeManager will follow.
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
         let NodeManager { node, calls, pages, keys } = self;
-        let (mut tracker, shutdown) = (None, pin!(shutdown));
+        let mut tracker = None;
+        let shutdown = pin!(shutdown);
         let taken_back = node.ledger().applications.keys().copied().collect();
         let tidy_up = async {
             leftovers::remove(&node).await;

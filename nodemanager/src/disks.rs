@@ -88,7 +88,8 @@ impl Disks {
         };
         let local = all.local.iter().map(|path| disk(Kind::Local, path));
         let disks = local.chain(all.logs.iter().map(|path| disk(Kind::Logs, path))).collect();
-        let (settings, disks) = (settings.clone(), Mutex::new(disks));
+        let settings = settings.clone();
+        let disks = Mutex::new(disks);
         let mut opened = Disks {
             settings,
             all,
@@ -182,14 +183,16 @@ impl Disks {
     /// Whether enough directories are fit for use, and what is wrong with the others.
     pub fn verdict(&self) -> (bool, String) {
         let disks = lock(&self.disks);
-        let (mut is_healthy, mut report) = (true, Vec::new());
+        let mut is_healthy = true;
+        let mut report = Vec::new();
         for kind in [Kind::Local, Kind::Logs] {
             let of_kind = disks.iter().filter(|disk| disk.kind == kind);
             let faults: Vec<String> = of_kind.clone().filter_map(Disk::describe_fault).collect();
             let total = of_kind.count();
             is_healthy &= self.are_enough(total, faults.len());
             if !faults.is_empty() {
-                let (bad, name) = (faults.len(), kind.name());
+                let bad = faults.len();
+                let name = kind.name();
                 report.push(format!("{bad}/{total} {name} are bad: [ {} ]", faults.join(", ")));
             }
         }

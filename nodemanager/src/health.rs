@@ -157,8 +157,10 @@ async fn run_script(script: &HealthScript) -> io::Result<Option<String>> {
 
 /// The output from its first line that starts with ERROR, if one does.
 async fn complaint_in(output: impl AsyncRead + Unpin) -> io::Result<Option<String>> {
-    let (mut output, mut complaint) = (BufReader::new(output), Vec::new());
-    let (mut piece, mut is_line_start) = (Vec::new(), true);
+    let mut output = BufReader::new(output);
+    let mut complaint = Vec::new();
+    let mut piece = Vec::new();
+    let mut is_line_start = true;
     while (&mut output).take(MAX_REPORT_BYTES as u64).read_until(b'\n', &mut piece).await? > 0 {
         if !complaint.is_empty() || is_line_start && piece.starts_with(b"ERROR") {
             complaint.extend(piece.iter().take(MAX_REPORT_BYTES - complaint.len()));

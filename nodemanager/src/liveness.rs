@@ -151,7 +151,8 @@ pub fn node_lost(cause: &str) -> Stop {
 
 /// Renews the leases for as long as the NodeManager runs and the node has not been given up.
 pub async fn run(node: &Node) {
-    let (liveness, settings) = (&node.liveness, &node.settings.tracker);
+    let liveness = &node.liveness;
+    let settings = &node.settings.tracker;
     let mut periods = interval(liveness.period);
     periods.set_missed_tick_behavior(MissedTickBehavior::Delay);
     // An earlier NodeManager may have stored one.

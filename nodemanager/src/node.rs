@@ -116,7 +116,8 @@ impl Node {
     /// Starts the container of a token that has been verified. `request` is its form for the store,
     /// and nothing runs unless the receipt is good.
     pub fn start(self: &Arc<Self>, launch: Launch, request: &[u8]) -> Result<Receipt, Refusal> {
-        let (grant, context) = (&launch.token.grant, &launch.context);
+        let grant = &launch.token.grant;
+        let context = &launch.context;
         let id = grant.id;
         check_launch(&grant.user, context)?;
         self.services.admit(&context.service_data)?;
@@ -186,7 +187,8 @@ impl Node {
         let ContainerToken { grant, expires_at, .. } = token;
         let id = grant.id;
         self.with_container(id, |container| {
-            let (current, requested) = (container.grant.version, grant.version);
+            let current = container.grant.version;
+            let requested = grant.version;
             if container.has_ended() {
                 return Err(Refusal::RecentlyStopped(id));
             } else if requested <= current {

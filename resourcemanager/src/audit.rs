@@ -34,7 +34,9 @@ pub struct Deed {
 
 impl Deed {
     pub fn new(user: Arc<str>, address: IpAddr, via: &'static str, operation: &str) -> Self {
-        let (operation, subject, detail) = (operation.to_owned(), String::new(), String::new());
+        let operation = operation.to_owned();
+        let subject = String::new();
+        let detail = String::new();
         Deed { user, address, via, operation, subject, detail, submitted: None, outcome: None }
     }
 

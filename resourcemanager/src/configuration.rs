@@ -123,7 +123,8 @@ impl Cluster {
     ) -> Result<RefreshReport, Refusal> {
         let configuration = &self.configuration;
         let _refreshing = configuration.refreshing.lock().await;
-        let (source, current) = (Arc::clone(&configuration.source), configuration.current());
+        let source = Arc::clone(&configuration.source);
+        let current = configuration.current();
         let loading = spawn_blocking(move || current.refreshed(&source(), refresh));
         let (loaded, pending) = loading.await.map_err(|_| Refusal::Stopping)?;
         let (next, warnings) =

@@ -85,14 +85,16 @@ impl ResourceManager {
         source: impl Fn() -> Site + Send + Sync + 'static,
     ) -> Result<Self, StartError> {
         let mut settings = ResourceManagerSettings::load(&source()).accept()?;
-        let (mut own_id, mut wish) = (None, Wish::Active);
+        let mut own_id = None;
+        let mut wish = Wish::Active;
         if let Some(failover) = &settings.recovery.failover {
             let member = ha::own_member(failover).await?.clone();
             wish = if failover.election.is_some() { Wish::Active } else { Wish::Standby };
             (own_id, settings.addresses, settings.listen) =
                 (Some(member.id), member.addresses, member.listen);
         }
-        let (listen, public) = (&settings.listen, &mut settings.addresses);
+        let listen = &settings.listen;
+        let public = &mut settings.addresses;
         let admin = bind(&listen.admin, &mut public.admin, "admin.address").await?;
         let admin = Server::new(admin, settings.max_frame_bytes);
         let web = bind(&listen.web, &mut public.web, "webapp.address").await?;
@@ -110,7 +112,8 @@ impl ResourceManager {
         });
 
         let (stop, mut stopping) = watch::channel(false);
-        let (mut addresses, mut parts) = (daemon.settings.addresses.clone(), JoinSet::new());
+        let mut addresses = daemon.settings.addresses.clone();
+        let mut parts = JoinSet::new();
         if let Some(zookeeper) = daemon.settings.recovery.zookeeper.clone() {
             let daemon = Arc::clone(&daemon);
             info!(admin = %addresses.admin, "the ResourceManager stands by");

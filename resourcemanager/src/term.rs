@@ -50,8 +50,9 @@ impl Term {
         let claim = daemon.configuration.claim_for_term(lease.is_some()).await;
         let mut settings = ResourceManagerSettings::clone(&daemon.configuration.current());
         // Callers who come while the store is read wait, and are not turned away for 30 seconds.
-        let (listen, public, limit) =
-            (&settings.listen, &mut settings.addresses, settings.max_frame_bytes);
+        let listen = &settings.listen;
+        let public = &mut settings.addresses;
+        let limit = settings.max_frame_bytes;
         let client = bind(&listen.client, &mut public.client, "address").await?;
         let am = bind(&listen.scheduler, &mut public.scheduler, "scheduler.address").await?;
         let tracker =
@@ -63,7 +64,8 @@ impl Term {
             ClockWatch::tick_for(&CoreSettings::from(&settings)),
         );
         let (core, store, saved_keys) = recover(daemon, &settings, backend, clock).await?;
-        let (id, mailbox) = (core.started_at().as_i64(), Mailbox::new(lease.clone()));
+        let id = core.started_at().as_i64();
+        let mailbox = Mailbox::new(lease.clone());
         let (fail, store_failures) = mpsc::unbounded_channel();
         let ends_term = settings.recovery.stops_on_failure || lease.is_some();
         let tell = mailbox.input_sender();
@@ -102,7 +104,8 @@ impl Term {
             types: settings.resource_types.clone(),
             settings,
         });
-        let (shared, mut parts) = (|| Arc::clone(&cluster), JoinSet::new());
+        let shared = || Arc::clone(&cluster);
+        let mut parts = JoinSet::new();
         let Threads { cluster: for_cluster, clients: for_clients, lists, .. } = &daemon.threads;
         let [client, am, tracker] = [client, am, tracker].map(|it| Server::new(it, limit));
         let client = client.with_threads_for_lists(lists.clone());
@@ -180,8 +183,9 @@ async fn recover(
     backend: Option<Box<dyn Backend>>,
     clock: Clock,
 ) -> Result<(Core, Option<Store>, SavedKeys), StartError> {
-    let (own, plan, types) =
-        (CoreSettings::from(settings), settings.plan.clone(), settings.resource_types.clone());
+    let own = CoreSettings::from(settings);
+    let plan = settings.plan.clone();
+    let types = settings.resource_types.clone();
     let Some(backend) = backend else {
         return Ok((
             Core::new(clock.monotonic(), own, plan, types),

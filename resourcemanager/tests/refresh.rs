@@ -12,7 +12,8 @@ const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair
 #[tokio::test]
 async fn the_queues_outlast_a_broken_or_missing_allocation_file() {
     let directory = tempfile::tempdir().unwrap();
-    let (path, file) = (directory.path().to_owned(), directory.path().join("fair-scheduler.xml"));
+    let path = directory.path().to_owned();
+    let file = directory.path().join("fair-scheduler.xml");
     fs::write(&file, r#"<allocations><queue name="kept"><weight>3</weight></queue></allocations>"#)
         .unwrap();
     let source = move || {
@@ -23,8 +24,8 @@ async fn the_queues_outlast_a_broken_or_missing_allocation_file() {
     };
     let manager = ResourceManager::start(source).await.unwrap();
     let connect = |address| Client::new(address, Login::User("anyone".into()));
-    let (mut admin, mut client) =
-        (connect(&manager.addresses().admin), connect(&manager.addresses().client));
+    let mut admin = connect(&manager.addresses().admin);
+    let mut client = connect(&manager.addresses().client);
     let mut refusal =
         async || admin.call(&wire::RefreshQueuesRequest::new()).await.unwrap_err().to_string();
 

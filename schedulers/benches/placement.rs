@@ -177,13 +177,14 @@ impl Cluster {
         scheduler.hand_out_trials();
         for node in 0..scale.nodes {
             let (gigabytes, vcores) = [(64, 24), (96, 32), (64, 32)][node % 3];
-            let (id, rack) = (NodeId::new(&format!("n{node}"), 8041), format!("/r{}", node / 40));
+            let id = NodeId::new(&format!("n{node}"), 8041);
+            let rack = format!("/r{}", node / 40);
             scheduler.add_node(id, &rack, Resources::new(gigabytes * 1024, vcores));
         }
         for number in 0..scale.applications {
             let id = ApplicationId { cluster_timestamp: 1, number: number as u32 };
-            let (parent, leaf) =
-                (number % scale.parents, number / scale.parents % scale.leaves_per_parent);
+            let parent = number % scale.parents;
+            let leaf = number / scale.parents % scale.leaves_per_parent;
             let submission = Submission::new(
                 id,
                 &format!("u{}", number % 3),
@@ -231,7 +232,8 @@ impl Cluster {
 
     /// Seconds of the longest call of `schedule` in one run, and of the dry runs beside it.
     fn longest_pause(&mut self) -> (f64, f64) {
-        let (mut longest, mut beside) = (Duration::ZERO, Duration::ZERO);
+        let mut longest = Duration::ZERO;
+        let mut beside = Duration::ZERO;
         for _ in 0..RELEASES_PER_RUN {
             self.end_one();
             let start = cpu_time();
@@ -247,7 +249,8 @@ impl Cluster {
 
     /// Seconds for each container granted.
     fn churn(&mut self) -> f64 {
-        let (start, mut granted) = (cpu_time(), 0);
+        let start = cpu_time();
+        let mut granted = 0;
         for _ in 0..RELEASES_PER_RUN {
             self.end_one();
             granted += self.schedule();

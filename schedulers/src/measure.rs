@@ -91,7 +91,8 @@ mod tests {
     #[test]
     fn the_calculators_disagree_where_vcores_dominate() {
         let total = Resources::new(100, 100);
-        let (more_memory, more_vcores) = (Resources::new(20, 5), Resources::new(10, 30));
+        let more_memory = Resources::new(20, 5);
+        let more_vcores = Resources::new(10, 30);
         let by = |calculator| Measure { calculator, total }.larger(more_memory, more_vcores);
         assert_eq!(by(Calculator::MemoryOnly), more_memory);
         assert_eq!(by(Calculator::Dominant), more_vcores);

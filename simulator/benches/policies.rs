@@ -23,7 +23,8 @@ fn mix(seed: u64) -> Result<String, std::fmt::Error> {
     let mut text =
         format!("policy = {POLICIES}\nnodes = [{{ count = 6, vcores = 16, memory-mb = 65536 }}]\n");
     for user in 0..random.u32(3..=5) {
-        let (vcores, gb) = (random.u32(1..=4), random.u32(1..=16));
+        let vcores = random.u32(1..=4);
+        let gb = random.u32(1..=16);
         let tasks = (96 / vcores).min(384 / gb) * random.u32(200..=800) / 100;
         let durations: Vec<u32> = (0..tasks).map(|_| random.u32(30..=90)).collect();
         writeln!(text, "[[jobs]]\nqueue = 'user{user}'\ntasks = {tasks}\nvcores = {vcores}")?;

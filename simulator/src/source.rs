@@ -24,7 +24,8 @@ impl Source {
     pub fn read(path: &Path, limit_mib: u64) -> Result<Self, Problem> {
         let name = path.display().to_string();
         let read = || {
-            let (mut bytes, limit) = (Vec::new(), limit_mib << 20);
+            let mut bytes = Vec::new();
+            let limit = limit_mib << 20;
             let file = File::open(path)?;
             if file.metadata()?.len() > limit
                 || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit

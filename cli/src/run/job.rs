@@ -101,7 +101,8 @@ impl<'a> Job<'a> {
 
     pub async fn run_to_end(mut self) -> anyhow::Result<ExitCode> {
         let mut request = self.first_request();
-        let (mut pause, mut quiet_since) = (SHORTEST_PAUSE, Instant::now());
+        let mut pause = SHORTEST_PAUSE;
+        let mut quiet_since = Instant::now();
         while self.started < self.run.count || !self.running.is_empty() {
             sleep(if request.ask.is_empty() { pause } else { Duration::ZERO }).await;
             let Some(reply) = self.allocate(&request).await? else {
@@ -177,7 +178,9 @@ impl<'a> Job<'a> {
     }
 
     async fn start(&mut self, container: wire::Container) -> anyhow::Result<()> {
-        let (id, node, rank) = (container.id.decode(), container.node_id.decode()?, self.started);
+        let id = container.id.decode();
+        let node = container.node_id.decode()?;
+        let rank = self.started;
         let mut context = wire::ContainerLaunchContext::new();
         context.command.push(container_command(&self.run.command));
         context.set_variable("SPINNERY_RANK", rank.to_string());

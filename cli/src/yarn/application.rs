@@ -188,7 +188,8 @@ fn describe(it: &wire::ApplicationReport, types: &ResourceTypes) -> String {
         &usage.application_resource_usage_map,
         types,
     );
-    let (memory, vcores) = (usage.preempted_memory_seconds(), usage.preempted_vcore_seconds());
+    let memory = usage.preempted_memory_seconds();
+    let vcores = usage.preempted_vcore_seconds();
     let preempted = seconds(memory, vcores, &usage.application_preempted_resource_usage_map, types);
     let mut text = "Application Report : \n".to_owned();
     text += &java::fields(&[
@@ -215,7 +216,8 @@ fn describe(it: &wire::ApplicationReport, types: &ResourceTypes) -> String {
         ("AM container Node Label Expression", &or_null(&it.am_node_label_expression)),
     ]);
     for timeout in it.app_timeouts.iter().map(|entry| &entry.application_timeout) {
-        let (kind, end) = (name(timeout.application_timeout_type), timeout.expire_time());
+        let kind = name(timeout.application_timeout_type);
+        let end = timeout.expire_time();
         let left = timeout.remaining_time();
         let _ = writeln!(
             text,
@@ -233,7 +235,8 @@ fn seconds(
 ) -> String {
     let mut text = format!("{memory} MB-seconds, {vcores} vcore-seconds");
     for total in totals.iter().filter(|total| !java::is_built_in(total.key())) {
-        let (seconds, resource) = (total.value(), total.key());
+        let seconds = total.value();
+        let resource = total.key();
         let units = types.iter().find(|(name, _)| *name == resource).map_or("", |(_, units)| units);
         let _ = write!(text, ", {seconds} {resource}-{units}seconds");
     }
@@ -284,7 +287,8 @@ pub fn has_ended(report: &wire::ApplicationReport) -> bool {
 
 /// As in `ApplicationCLI.killApplication`, it succeeds if any of them exists.
 fn kill(remote: &mut Remote, out: Output, ids: &[ApplicationId]) -> Outcome {
-    let (mut status, mut results) = (REFUSED, Vec::new());
+    let mut status = REFUSED;
+    let mut results = Vec::new();
     for &id in ids {
         let result = match remote.application(id) {
             Err(error) if is(&error, ExceptionClass::APPLICATION_NOT_FOUND) => {
@@ -323,7 +327,8 @@ fn move_to(remote: &mut Remote, out: Output, id: ApplicationId, queue: String) -
     }
     out.say(format_args!("Moving application {id} to queue {queue}"));
     let result = json!({"id": id.to_string(), "result": "MOVED", "queue": queue});
-    let (application, queue) = (field(id), Some(queue));
+    let application = field(id);
+    let queue = Some(queue);
     remote.call(&wire::MoveApplicationAcrossQueuesRequest {
         application_id: application,
         target_queue: queue,
@@ -335,7 +340,8 @@ fn move_to(remote: &mut Remote, out: Output, id: ApplicationId, queue: String) -
 
 fn set_priority(remote: &mut Remote, out: Output, id: ApplicationId, wanted: i32) -> Outcome {
     out.say(format_args!("Updating priority of an application {id}"));
-    let (application, priority) = (field(id), field(Priority(wanted)));
+    let application = field(id);
+    let priority = field(Priority(wanted));
     let reply = remote.call(&wire::UpdateApplicationPriorityRequest {
         application_id: application,
         application_priority: priority,
@@ -358,8 +364,8 @@ fn set_lifetime(remote: &mut Remote, out: Output, id: ApplicationId, seconds: i3
     ));
     let end = java::local(jiff::Timestamp::now().as_millisecond() + i64::from(seconds) * 1000);
     let wanted = end.strftime("%Y-%m-%dT%H:%M:%S%.3f%z").to_string();
-    let (kind, expires_at) =
-        (enumeration(wire::ApplicationTimeoutType::LIFETIME), Some(wanted.clone()));
+    let kind = enumeration(wire::ApplicationTimeoutType::LIFETIME);
+    let expires_at = Some(wanted.clone());
     let deadlines = vec![wire::ApplicationUpdateTimeoutMap {
         application_timeout_type: kind,
         expire_time: expires_at,

@@ -62,7 +62,8 @@ fn table(reports: &[wire::ApplicationAttemptReport]) -> String {
     text +=
         &java::row(COLUMNS, ["ApplicationAttempt-Id", "State", "AM-Container-Id", "Tracking-URL"]);
     for it in reports {
-        let (am, url) = (am_container(it).unwrap_or("N/A".into()), or_null(&it.tracking_url));
+        let am = am_container(it).unwrap_or("N/A".into());
+        let url = or_null(&it.tracking_url);
         text += &java::row(
             COLUMNS,
             [

@@ -152,7 +152,8 @@ fn signal(
     signal: wire::SignalContainerCommand,
 ) -> Outcome {
     out.say(format_args!("Signalling container {id}"));
-    let (container, signal) = (field(id), enumeration::<wire::SignalContainerCommand>(signal));
+    let container = field(id);
+    let signal = enumeration::<wire::SignalContainerCommand>(signal);
     remote.call(&wire::ClientSignalContainerRequest {
         container_id: container,
         command: signal,

@@ -131,7 +131,8 @@ fn status_of(outcome: Outcome, failure: u8) -> u8 {
 
 /// Scripts take the first line for the protocol's release.
 fn version(out: Output) -> Outcome {
-    let (own, program) = (env!("CARGO_PKG_VERSION"), env::current_exe()?.display().to_string());
+    let own = env!("CARGO_PKG_VERSION");
+    let program = env::current_exe()?.display().to_string();
     out.show(
         || {
             format!(

@@ -67,7 +67,8 @@ fn table(reports: &[wire::NodeReport], with_details: bool) -> String {
     let header = ["Node-Id", "Node-State", "Node-Http-Address", "Number-of-Running-Containers"];
     text += &java::row(COLUMNS, header);
     for it in reports {
-        let (web, containers) = (it.http_address().to_owned(), it.num_containers().to_string());
+        let web = it.http_address().to_owned();
+        let containers = it.num_containers().to_string();
         text +=
             &java::row(COLUMNS, [java::node(&it.node_id), name(it.node_state), web, containers]);
         if with_details {
@@ -99,7 +100,8 @@ fn status(remote: &mut Remote, out: Output, id: &str) -> Outcome {
 
 fn describe(it: &wire::NodeReport) -> String {
     let checked = java::local(it.last_health_report_time());
-    let (clock, zone) = (checked.strftime("%a %d/%b/%y %I:%M:%S"), checked.strftime("%Z"));
+    let clock = checked.strftime("%a %d/%b/%y %I:%M:%S");
+    let zone = checked.strftime("%Z");
     let fields = java::fields(&[
         ("Node-Id", &java::node(&it.node_id)),
         ("Rack", &it.rack_name()),
@@ -122,7 +124,8 @@ fn describe(it: &wire::NodeReport) -> String {
 
 fn utilization(measured: &MessageField<wire::ResourceUtilization>) -> String {
     measured.as_ref().map_or_else(String::new, |it| {
-        let (physical, all) = (it.pmem(), it.vmem());
+        let physical = it.pmem();
+        let all = it.vmem();
         format!("PMem:{physical} MB, VMem:{all} MB, VCores:{}", java::float(it.cpu()))
     })
 }

@@ -134,8 +134,10 @@ fn switch(label: &str, is_on: Option<bool>) -> String {
 fn table(queues: &[&QueueInfo]) -> String {
     let cells = |it: &&QueueInfo| {
         let [capacity, current, maximum] = percentages(it);
-        let (queue, path) = (one_line(it.queue_name()), one_line(or_null(&it.queue_path)));
-        let (weight, parallel) = (hundredths(weight(it)), max_parallel(it).to_string());
+        let queue = one_line(it.queue_name());
+        let path = one_line(or_null(&it.queue_path));
+        let weight = hundredths(weight(it));
+        let parallel = max_parallel(it).to_string();
         [queue, path, name(it.state), capacity, current, maximum, weight, parallel]
     };
     let rows: Vec<_> =

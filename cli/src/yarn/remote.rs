@@ -156,7 +156,8 @@ fn call_until<C: Call>(
     request: &C,
     timeout: Option<Duration>,
 ) -> anyhow::Result<C::Reply> {
-    let (start, mut has_told) = (Instant::now(), false);
+    let start = Instant::now();
+    let mut has_told = false;
     loop {
         let error = match runtime.block_on(client.call(request)) {
             Ok(reply) => return Ok(reply),

@@ -46,7 +46,8 @@ fn a_fit_host_passes_and_is_left_as_it_was() {
 
 #[test]
 fn every_fault_of_a_host_comes_with_its_remedy() {
-    let (root, taken) = (TempDir::new().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let root = TempDir::new().unwrap();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     fs::write(root.path().join("logs"), "a file").unwrap();
     fs::create_dir(root.path().join("local")).unwrap();
     let claimed = File::open(root.path().join("local")).unwrap();

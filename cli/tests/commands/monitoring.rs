@@ -53,7 +53,8 @@ impl Cluster {
             call(client, "alice", &request);
             id
         };
-        let (application, diagnostics) = (submit("a"), Some(ODD_TEXT.into()));
+        let application = submit("a");
+        let diagnostics = Some(ODD_TEXT.into());
         submit("root");
         call(
             client,

@@ -165,7 +165,8 @@ fn a_start_that_fails_says_why_and_a_stale_pid_is_left_alone() {
 
 #[test]
 fn a_command_waits_until_one_of_several_resourcemanagers_answers() {
-    let (client, server) = (Home::new(&[]), Home::new(&["resourcemanager"]));
+    let client = Home::new(&[]);
+    let server = Home::new(&["resourcemanager"]);
     let second = addresses("");
     write_site(&server, second.clone(), &[]);
     let second = second.into_iter().map(|(key, address)| (key + ".rm2", address));

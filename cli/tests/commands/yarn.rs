@@ -122,7 +122,8 @@ async fn users_text_stays_text_and_json_keeps_all_of_it() {
 
 #[test]
 fn logs_are_followed_and_found_on_the_nodes_afterwards() {
-    let (cluster, directory) = (Cluster::start(), tempfile::tempdir().unwrap());
+    let cluster = Cluster::start();
+    let directory = tempfile::tempdir().unwrap();
     let gate = directory.path().join("gate");
     let script = "echo first; until [ -e \"$0\" ]; do sleep 0.05; done; seq 100000";
     let mut job = cluster.command("run -- sh -c");
@@ -138,7 +139,8 @@ fn logs_are_followed_and_found_on_the_nodes_afterwards() {
     let stdout = format!("logs -containerId {container} -log_files stdout");
     let mut follower =
         cluster.command(&format!("{stdout} -f")).stdout(Stdio::piped()).spawn().unwrap();
-    let (mut news, mut followed) = (BufReader::new(follower.stdout.take().unwrap()), String::new());
+    let mut news = BufReader::new(follower.stdout.take().unwrap());
+    let mut followed = String::new();
     news.read_line(&mut followed).unwrap();
     assert_eq!(followed, "first\n");
     fs::write(gate, "").unwrap();

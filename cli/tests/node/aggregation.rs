@@ -538,7 +538,8 @@ fn plant_logs(user: &Path, own: impl Fn(&Path)) -> [Vec<PathBuf>; 2] {
     let old =
         ["bucket-logs-tfile/0001/application_1_0001/n_1", "logs-tfile/application_1_0002/n_1"];
     let mixed = "bucket-logs-tfile/0003/application_1_0003";
-    let (stale, fresh) = (format!("{mixed}/n_1"), format!("{mixed}/n_2"));
+    let stale = format!("{mixed}/n_1");
+    let fresh = format!("{mixed}/n_2");
     let others = ["bucket-logs-tfile/0001/notes/n_1", "data/application_1_0004/n_1", &fresh];
     let files = old.iter().chain(&others).copied().chain([stale.as_str()]);
     let files: Vec<_> = files.map(|file| user.join(file)).collect();

@@ -58,7 +58,8 @@ async fn restart_resource_manager(rig: &mut Rig) {
 async fn a_restarted_resource_manager_is_told_what_runs() {
     let mut rig = Site::default().start().await;
     let job = Job::script("sleep 600");
-    let (running, ended) = (rig.start(&job).await, rig.run(&Job::script("exit 4")).await.id);
+    let running = rig.start(&job).await;
+    let ended = rig.run(&Job::script("exit 4")).await.id;
     let unused = rig.sign(&rig.grant(job.size));
     restart_resource_manager(&mut rig).await;
 

@@ -18,7 +18,8 @@ async fn verdict(rig: &Rig, is_healthy: bool, words: &str) -> String {
 #[tokio::test]
 async fn the_health_script_is_heard_from_before_the_node_joins() {
     let site = Site::default();
-    let (script, finding) = (site.path("health.sh"), site.path("finding"));
+    let script = site.path("health.sh");
+    let finding = site.path("finding");
     // Without a `#!` line, as Java allows.
     fs::write(&script, "cat \"$1\"\n").unwrap();
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();

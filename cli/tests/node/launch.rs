@@ -22,7 +22,8 @@ async fn a_container_gets_hadoops_variables_and_none_of_the_daemons_others() {
         .variable("LIBS", "/own")
         .variable("CONTAINER_ID", "forged");
     let id = rig.run(&job).await.id;
-    let (output, work) = (rig.output(id), rig.work_directory(id));
+    let output = rig.output(id);
+    let work = rig.work_directory(id);
     let expected = [
         format!("CLASSPATH={}:/own:/site:/opt/java\n", work.display()),
         format!("HADOOP_TOKEN_FILE_LOCATION={}/container_tokens\n", work.display()),

@@ -14,7 +14,8 @@ use crate::rig::{ATTEMPT, Host, Job, Site, assert_has, names_in, until};
 #[tokio::test]
 async fn containers_share_one_copy_in_the_cache_of_its_visibility() {
     let rig = Site::default().start().await;
-    let (file, archive) = (rig.path("a file"), rig.path("env.tar.gz"));
+    let file = rig.path("a file");
+    let archive = rig.path("env.tar.gz");
     fs::write(&file, "echo fetched").unwrap();
     let mut tar = Command::new("tar");
     assert!(

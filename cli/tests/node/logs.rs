@@ -39,7 +39,8 @@ async fn get(rig: &Rig, path: &str) -> (u16, String) {
 async fn a_log_is_read_from_any_offset() {
     let rig = Site::default().start().await;
     let id = rig.run(&Job::script("seq 100000")).await.id;
-    let (whole, own) = (rig.output(id), format!("/spinnery/v1/containers/{id}/logs"));
+    let whole = rig.output(id);
+    let own = format!("/spinnery/v1/containers/{id}/logs");
     let hadoops = format!("/node/containerlogs/{id}/alice");
     let reads = [
         (format!("{own}/stdout"), whole.as_str()),

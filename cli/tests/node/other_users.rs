@@ -16,15 +16,17 @@ async fn a_job_has_its_users_rights_and_none_of_the_node_managers() {
     let site = host.site().set(".log.retain-seconds", 0).set(".localizer.cache.target-size-mb", 0);
     let rig =
         site.set(".localizer.cache.cleanup.interval-ms", 100).start_with(host.command()).await;
-    let (user, daemon) = (&host.bed.job_user, &host.bed.nodemanager);
+    let user = &host.bed.job_user;
+    let daemon = &host.bed.nodemanager;
     let file = |name, owner: &Account, mode| {
         fs::write(rig.path(name), name).unwrap();
         owner.own(rig.path(name));
         set_mode(&rig.path(name), mode);
         rig.path(name)
     };
-    let (own, open, secret) =
-        (file("own", user, 0o600), file("open", daemon, 0o644), file("secret", daemon, 0o640));
+    let own = file("own", user, 0o600);
+    let open = file("open", daemon, 0o644);
+    let secret = file("secret", daemon, 0o640);
     let script = "id -un; id -Gn; echo $USER; cat a b c; kill -0 $PPID || echo ' apart'; \
                   ls $LOCAL_USER_DIRS/../../nmPrivate || echo closed";
     let job = Job::script(script)
@@ -104,7 +106,8 @@ async fn a_kill_during_a_fetch_ends_it_and_leaves_no_part() {
         LocalResourceType::FILE,
         LocalResourceVisibility::PRIVATE,
     );
-    let (id, cache) = (rig.start(&job).await, rig.local("usercache/alice/filecache"));
+    let id = rig.start(&job).await;
+    let cache = rig.local("usercache/alice/filecache");
     until("the fetch is under way", || !names_in(&cache).is_empty()).await;
     let status = rig.stop(id).await;
     assert_eq!(status.exit_status.0, -105);

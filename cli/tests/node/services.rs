@@ -20,7 +20,8 @@ fn shuffling(site: Site) -> Site {
 }
 
 fn with_data(mut job: Job, service: &str, data: &[u8]) -> Job {
-    let (key, value) = (Some(service.to_owned()), Some(data.to_vec()));
+    let key = Some(service.to_owned());
+    let value = Some(data.to_vec());
     job.context.service_data.push(wire::StringBytesMap { key, value, ..Default::default() });
     job
 }
@@ -41,8 +42,8 @@ impl Mapped {
         let directory =
             rig.local(&format!("usercache/alice/appcache/{}/output/m", ATTEMPT.application));
         File::create(directory.join("file.out")).unwrap().set_len(bytes).unwrap();
-        let (entry, mut crc) =
-            ([0, bytes, bytes].map(u64::to_be_bytes).concat(), flate2::Crc::new());
+        let entry = [0, bytes, bytes].map(u64::to_be_bytes).concat();
+        let mut crc = flate2::Crc::new();
         crc.update(&entry);
         let checksum = u64::from(crc.sum()).to_be_bytes();
         fs::write(directory.join("file.out.index"), [&entry[..], &checksum].concat()).unwrap();
@@ -97,7 +98,8 @@ async fn connections_and_requests_have_limits() {
     let site = shuffling(Site::default()).set("mapreduce.shuffle.max.connections", 1);
     let rig = site.set("mapreduce.shuffle.connection-keep-alive.timeout", 3600).start().await;
     let mapped = Mapped::run(&rig, 3).await;
-    let (_stranger, mut kept) = (mapped.connect(), mapped.connect());
+    let _stranger = mapped.connect();
+    let mut kept = mapped.connect();
     for _ in 0..2 {
         assert_has(&mapped.ask(&mut kept, "&keepAlive=true"), "keep-alive: timeout=3600");
         let mut body = [0; 8];

@@ -73,7 +73,8 @@ async fn a_process_in_another_session_has_its_grace_period_after_the_command_is_
 async fn the_resource_manager_ends_containers_and_applications() {
     let rig = Site::default().set(".log.retain-seconds", 0).start().await;
     let job = Job::script("echo ready; sleep 600");
-    let (first, second) = (rig.start_ready(&job).await, rig.start_ready(&job).await);
+    let first = rig.start_ready(&job).await;
+    let second = rig.start_ready(&job).await;
     rig.manager.books().next_reply.containers_to_cleanup.push(first.into());
     let status = rig.ended(first).await;
     assert_eq!(status.exit_status.0, -106);
@@ -96,8 +97,8 @@ async fn signals_reach_the_command() {
     let rig = Site::default().start().await;
     let job = Job::script("trap 'echo dump' QUIT; echo ready; while :; do sleep 0.05; done");
     let id = rig.start_ready(&job).await;
-    let (container, signal) =
-        (field(id), enumeration(wire::SignalContainerCommand::OUTPUT_THREAD_DUMP));
+    let container = field(id);
+    let signal = enumeration(wire::SignalContainerCommand::OUTPUT_THREAD_DUMP);
     let dump = wire::SignalContainerRequest {
         container_id: container,
         command: signal,

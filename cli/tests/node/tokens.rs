@@ -27,7 +27,8 @@ async fn a_container_token_is_checked_in_every_respect() {
     rig.manager.books().next_reply.containers_to_be_removed_from_nm.push(ended.id.into());
     rig.next_heartbeat().await;
 
-    let (forged, yarn) = (ExceptionClass::INVALID_TOKEN, ExceptionClass::YARN);
+    let forged = ExceptionClass::INVALID_TOKEN;
+    let yarn = ExceptionClass::YARN;
     let garbled = wire::Token { identifier: Some(vec![0xff; 9]), ..used.clone() };
     let cases = [
         (used, &yarn, "Attempt to relaunch the same container"),
@@ -117,7 +118,8 @@ async fn keys_last_for_one_roll_but_an_am_keeps_the_one_that_it_started_with() {
         }
         rig.next_heartbeat().await;
     };
-    let (mut old_am, mut old_stranger) = (rig.client(ATTEMPT), rig.client(STRANGER));
+    let mut old_am = rig.client(ATTEMPT);
+    let mut old_stranger = rig.client(STRANGER);
     let old_token = rig.sign(&rig.grant(job.size));
     let id = rig.start(&job).await;
     roll().await;

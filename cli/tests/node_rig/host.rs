@@ -46,7 +46,8 @@ impl Host {
 
     pub fn with_cgroups() -> Option<Host> {
         let host = Host::without_cgroups()?;
-        let (bed, cpu) = (&host.bed, host.bed.cgroup("cpu"));
+        let bed = &host.bed;
+        let cpu = host.bed.cgroup("cpu");
         let control = cpu.join("cgroup.subtree_control");
         if control.exists() && fs::write(control, "+cpu +memory").is_err() {
             cannot_run("the test's own cgroup does not pass the cpu and memory controllers on");

@@ -46,7 +46,8 @@ impl Job {
         visibility: LocalResourceVisibility,
     ) -> Job {
         let modified = fs::metadata(source).map(|it| Timestamp::from(it.modified().unwrap()));
-        let (scheme, path) = (Some("file".to_owned()), Some(source.display().to_string()));
+        let scheme = Some("file".to_owned());
+        let path = Some(source.display().to_string());
         let resource = wire::LocalResource {
             resource: field(wire::URL { scheme, file: path, ..Default::default() }),
             timestamp: Some(modified.map_or(0, Timestamp::as_i64)),
@@ -54,7 +55,8 @@ impl Job {
             visibility: enumeration(visibility),
             ..Default::default()
         };
-        let (name, resource) = (Some(name.to_owned()), field(resource));
+        let name = Some(name.to_owned());
+        let resource = field(resource);
         self.context.local_resources.push(wire::container_launch_context::StringLocalResourceMap {
             key: name,
             value: resource,

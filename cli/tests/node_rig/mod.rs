@@ -149,7 +149,8 @@ impl Rig {
     }
 
     pub async fn try_start(&self, token: wire::Token, job: &Job) -> Result<(), Exception> {
-        let (token, context) = (field(token), field(job.context.clone()));
+        let token = field(token);
+        let context = field(job.context.clone());
         let launches = vec![wire::start_containers_request::StartContainerRequest {
             container_token: token,
             container_launch_context: context,
@@ -213,7 +214,8 @@ impl Rig {
     }
 
     pub async fn signal(&self, id: ContainerId, signal: wire::SignalContainerCommand) {
-        let (container, signal) = (field(id), spinnery_protocol::enumeration(signal));
+        let container = field(id);
+        let signal = spinnery_protocol::enumeration(signal);
         self.call(&wire::SignalContainerRequest {
             container_id: container,
             command: signal,

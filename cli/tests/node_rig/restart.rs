@@ -62,7 +62,8 @@ impl Rig {
 
     /// A command for a job that waits until the gate is opened, or the test is over.
     pub fn gate(&self, name: &str) -> String {
-        let (gate, scratch) = (self.path(name), self.path(""));
+        let gate = self.path(name);
+        let scratch = self.path("");
         format!("until [ -e {} -o ! -e {} ]; do sleep 0.1; done", gate.display(), scratch.display())
     }
 

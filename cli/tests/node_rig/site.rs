@@ -26,7 +26,8 @@ impl Default for Site {
     fn default() -> Self {
         let scratch = tempfile::tempdir_in("/tmp").unwrap();
         fs::set_permissions(scratch.path(), fs::Permissions::from_mode(0o755)).unwrap();
-        let (local, logs) = (scratch.path().join("local"), scratch.path().join("logs"));
+        let local = scratch.path().join("local");
+        let logs = scratch.path().join("logs");
         let recovery = scratch.path().join("recovery");
         Site { scratch, heartbeat_ms: 50, properties: BTreeMap::new() }
             .set(".hostname", "127.0.0.1")

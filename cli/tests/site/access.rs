@@ -174,7 +174,8 @@ fn the_proxy_reads_its_loopback_only_for_an_application_on_its_own_machine() {
 
 #[test]
 fn conf_shows_a_changed_key_once_it_is_in_force() {
-    let (admins, attempts) = ("yarn.admin.acl", "yarn.resourcemanager.am.max-attempts");
+    let admins = "yarn.admin.acl";
+    let attempts = "yarn.resourcemanager.am.max-attempts";
     let mut site = site_with(&[(admins, "ann"), (attempts, "3")]);
     site.start("resourcemanager");
     site.set(admins, "bob").set(attempts, 4);

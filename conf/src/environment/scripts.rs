@@ -159,10 +159,12 @@ struct Output {
 
 fn output_of(mut bash: Command, timeout: Duration) -> io::Result<Output> {
     // Not pipes, which whatever a script leaves running would hold open.
-    let (records, remarks) = (bounded_file()?, bounded_file()?);
+    let records = bounded_file()?;
+    let remarks = bounded_file()?;
     bash.stdin(Stdio::null()).stdout(records.try_clone()?).stderr(remarks.try_clone()?);
     let mut child = bash.process_group(0).spawn()?;
-    let (pid, start) = (Pid::from_child(&child), Instant::now());
+    let pid = Pid::from_child(&child);
+    let start = Instant::now();
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     let is_running = || matches!(waitid(WaitId::Pid(pid), peek), Ok(None));
     while is_running() && start.elapsed() < timeout {

@@ -45,7 +45,8 @@ impl NodeSizes {
                 continue;
             };
             let mut amount = |key: &Key<Positive>| {
-                let (full_name, amount) = (key.name_for(&[name]), reader.get_for(key, &[name]));
+                let full_name = key.name_for(&[name]);
+                let amount = reader.get_for(key, &[name]);
                 if !reader.is_set(&full_name) {
                     let message = format!("{name} gets the default of {amount}; set {full_name}");
                     reader.warn(SIZED_NODES.name, message);

@@ -121,7 +121,8 @@ impl ExecutorSettings {
 /// Whether a key names the class `other`, and not its default. Any third class is an error, since
 /// going on without it could be less safe than the site asked.
 fn chooses(reader: &mut Reader, key: &Key<Text>, other: &str) -> bool {
-    let (class, other) = (reader.get(key), format!("{PACKAGE}{other}"));
+    let class = reader.get(key);
+    let other = format!("{PACKAGE}{other}");
     let default = key.default.unwrap_or_default();
     if class != other && class != default {
         reader.error(
@@ -151,7 +152,8 @@ impl LinuxExecutorSettings {
 
     fn read(reader: &mut Reader, is_in_use: bool) -> Self {
         let path = reader.get(&PATH).map_or_else(|| default_path(reader), PathBuf::from);
-        let (user, pattern) = (reader.get(&LOCAL_USER), reader.get(&USER_PATTERN));
+        let user = reader.get(&LOCAL_USER);
+        let pattern = reader.get(&USER_PATTERN);
         let local_user = reader.get(&LIMIT_USERS).then_some(user);
         let installed_for = path.metadata().ok().and_then(|it| accounts::group_name_of(it.gid()));
         let group = reader.get(&GROUP);
@@ -193,7 +195,8 @@ fn judge_job_user(reader: &mut Reader, user: &str, group: Option<&str>) {
 impl CgroupSettings {
     fn read(reader: &mut Reader, has_executor: bool) -> Option<Self> {
         let has_handler = chooses(reader, &HANDLER, "util.CgroupsLCEResourcesHandler");
-        let (limits_cpu, limits_memory) = (reader.get(&LIMIT_CPU), reader.get(&LIMIT_MEMORY));
+        let limits_cpu = reader.get(&LIMIT_CPU);
+        let limits_memory = reader.get(&LIMIT_MEMORY);
         let switches = [
             (HANDLER.name, has_handler),
             (LIMIT_CPU.name, limits_cpu),
@@ -204,7 +207,8 @@ impl CgroupSettings {
                 format!("makes no cgroups until {} is {PACKAGE}LinuxContainerExecutor", CLASS.name);
             reader.warn(key, message);
         }
-        let (limits_cpu, is_strict) = (limits_cpu || has_handler, reader.get(&STRICT));
+        let limits_cpu = limits_cpu || has_handler;
+        let is_strict = reader.get(&STRICT);
         let is_capped = reader.get(&CPU_PERCENTAGE) < 100 && !reader.get(&DETECT);
         let caps = [(STRICT.name, is_strict), (CPU_PERCENTAGE.name, is_capped)];
         for (key, _) in caps.into_iter().filter(|&(_, is_on)| is_on && !limits_cpu) {

@@ -105,7 +105,9 @@ impl Hardware {
 
 /// The logical processors and the physical cores in `/proc/cpuinfo`, at least one of each.
 fn count_processors(cpuinfo: &str) -> (u32, u32) {
-    let (mut logical, mut socket, mut cores_by_socket) = (0, "", BTreeMap::new());
+    let mut logical = 0;
+    let mut socket = "";
+    let mut cores_by_socket = BTreeMap::new();
     for (name, value) in cpuinfo.lines().filter_map(|line| line.split_once(':')) {
         match name.trim() {
             "processor" => logical += 1,
@@ -116,7 +118,8 @@ fn count_processors(cpuinfo: &str) -> (u32, u32) {
             _ => {}
         }
     }
-    let (logical, physical) = (logical.max(1), cores_by_socket.values().sum());
+    let logical = logical.max(1);
+    let physical = cores_by_socket.values().sum();
     // ARM lists no cores, and a virtual machine may list all of its host's.
     (logical, if physical == 0 { logical } else { logical.min(physical) })
 }

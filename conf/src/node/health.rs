@@ -91,7 +91,8 @@ pub struct HealthScript {
 impl DiskSettings {
     pub(super) fn read(reader: &mut Reader) -> Self {
         let is_checked = reader.get(&CHECK_DISKS);
-        let (max_used, min_free) = (up_to(reader, &MAX_USED, 100.0), reader.get(&MIN_FREE));
+        let max_used = up_to(reader, &MAX_USED, 100.0);
+        let min_free = reader.get(&MIN_FREE);
         let used = (max_used, reader.get(&USED_AGAIN).unwrap_or(max_used).clamp(0.0, max_used));
         let free = (min_free, reader.get(&FREE_AGAIN).max(min_free));
         let used = if reader.get(&CHECK_USED) && is_checked { used } else { (100.0, 100.0) };
@@ -109,7 +110,8 @@ impl DiskSettings {
 
 /// Absolute, in the given order, and each once.
 fn directories(reader: &mut Reader, key: &Key<List>) -> Vec<PathBuf> {
-    let (names, mut directories) = (reader.get(key), Vec::new());
+    let names = reader.get(key);
+    let mut directories = Vec::new();
     if names.is_empty() {
         reader.error(key.name, "names no directory; give one, or take the key out");
     }
@@ -142,7 +144,8 @@ impl HealthSettings {
         if names.len() > MAX_SCRIPTS {
             reader.error(SCRIPTS.name, format!("names more than {MAX_SCRIPTS} scripts"));
         }
-        let (interval, timeout) = (reader.get(&INTERVAL), reader.get(&TIMEOUT));
+        let interval = reader.get(&INTERVAL);
+        let timeout = reader.get(&TIMEOUT);
         let checks_before_joining = reader.get(&BEFORE_JOINING);
         let scripts = names.into_iter().filter_map(|name| {
             let path = reader.get_for(&SCRIPT_PATH, &[&name]);

@@ -145,7 +145,8 @@ fn forced_variables(
     }
     let prefix = ADMIN_VARIABLE.name_for(&[""]);
     for key in reader.names_under(&prefix) {
-        let (name, value) = (&key[prefix.len()..], reader.named::<Verbatim>(&key));
+        let name = &key[prefix.len()..];
+        let value = reader.named::<Verbatim>(&key);
         if is_variable_name(name) {
             forced.extend(value.map(|value| (name.to_owned(), value)));
         } else {

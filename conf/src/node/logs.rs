@@ -173,7 +173,8 @@ impl LogSettings {
 impl AggregationSettings {
     /// Each root and suffix under which a NodeManager of any make and age may have left logs.
     pub fn places(reader: &mut Reader) -> Vec<(FileUrl, String)> {
-        let (usual_root, plain_suffix) = (reader.get(&ROOT), reader.get(&SUFFIX));
+        let usual_root = reader.get(&ROOT);
+        let plain_suffix = reader.get(&SUFFIX);
         let mut places = Vec::new();
         for format in reader.get(&FORMATS) {
             let root = reader.get_for(&FORMAT_ROOT, &[&format]).unwrap_or(usual_root.clone());
@@ -239,7 +240,8 @@ fn root(reader: &mut Reader, format: &str, file_systems: &FileSystemSettings) ->
     };
     let root = file_systems.qualify(&root);
     if let Err(why) = file_systems.locate(&root) {
-        let (root, switch) = (quoted(&root.to_string()), AGGREGATES_LOGS.name);
+        let root = quoted(&root.to_string());
+        let switch = AGGREGATES_LOGS.name;
         let remedy = format!("name another directory, or set {switch} to false");
         reader.error(&key, format!("logs cannot be uploaded to {root}: {why}; {remedy}"));
     }
@@ -274,7 +276,8 @@ fn policy(reader: &mut Reader) -> LogPolicy {
 }
 
 fn roll_interval(reader: &mut Reader) -> Option<Duration> {
-    let (wanted, least) = (reader.get(&ROLL), reader.get(&MIN_ROLL));
+    let wanted = reader.get(&ROLL);
+    let least = reader.get(&MIN_ROLL);
     if wanted > 0 && wanted < least && !reader.get(&ALLOWS_ANY_ROLL) {
         reader.warn(ROLL.name, format!("is raised to {least}; lower {} too", MIN_ROLL.name));
         return positive_seconds(least);

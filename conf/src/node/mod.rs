@@ -132,7 +132,8 @@ impl NodeManagerSettings {
         let ClientSettings { resource_managers, connect_timeout, connect_pause, resource_types } =
             ClientSettings::read(reader);
         let user = reader.site().environment().user().to_owned();
-        let (address, bind_host) = (reader.get(&ADDRESS), reader.optional(&BIND_HOST));
+        let address = reader.get(&ADDRESS);
+        let bind_host = reader.optional(&BIND_HOST);
         // As in `ContainerManagerImpl.serviceStart`, only then is the host taken as it is written.
         let is_bound_apart = bind_host.as_ref().is_some_and(|host| !host.is_empty());
         let hardware = Hardware::read(reader);

@@ -154,7 +154,8 @@ impl JavaServiceSettings {
         // Hadoop's manual says the service's.
         let system_classes = [name, &class].map(|it| reader.optional_for(&SYSTEM_CLASSES, &[it]));
         let own_options = reader.get_for(&JAVA_OPTIONS, &[name]);
-        let (site, environment) = (reader.site(), reader.site().environment());
+        let site = reader.site();
+        let environment = reader.site().environment();
         let mut java_options = inherited_options(environment);
         java_options.extend(own_options.split_whitespace().map(str::to_owned));
         JavaServiceSettings {

@@ -60,7 +60,8 @@ pub struct DeclaredQueues {
 impl QueuePlan {
     /// Every declared queue with its full path, each before its children.
     pub fn queues(&self) -> Vec<(String, &QueueSpec)> {
-        let (mut queues, mut stack) = (Vec::new(), vec![(self.root.name.clone(), &self.root)]);
+        let mut queues = Vec::new();
+        let mut stack = vec![(self.root.name.clone(), &self.root)];
         while let Some((path, spec)) = stack.pop() {
             let children = spec.children.iter().rev();
             stack.extend(children.map(|child| (format!("{path}.{}", child.name), child)));
@@ -72,7 +73,8 @@ impl QueuePlan {
 
 impl DeclaredQueues {
     pub fn of(plan: &QueuePlan) -> Self {
-        let (mut roles, mut paths_by_name) = (BTreeMap::new(), BTreeMap::new());
+        let mut roles = BTreeMap::new();
+        let mut paths_by_name = BTreeMap::new();
         for (path, spec) in plan.queues() {
             let known = paths_by_name.entry(spec.name.clone());
             known.and_modify(|only| *only = None).or_insert_with(|| Some(path.clone()));

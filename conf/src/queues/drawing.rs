@@ -79,7 +79,8 @@ fn policies(plan: &QueuePlan) -> String {
 
 fn heading(plan: &QueuePlan) -> String {
     let switch = |is_on| if is_on { "on" } else { "off" };
-    let (minimum, maximum) = (plan.allocation.minimum, plan.allocation.maximum);
+    let minimum = plan.allocation.minimum;
+    let maximum = plan.allocation.maximum;
     format!(
         "{:?} Scheduler: containers of {} to {} MB, preemption {}, access lists {}\n",
         plan.kind,

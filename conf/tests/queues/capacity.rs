@@ -159,7 +159,8 @@ fn the_most_particular_template_wins() {
     )
     .clean();
     let templates = verdict.queue("root.a").templates.as_ref().unwrap();
-    let (leaf, parent) = (&templates.leaf, templates.parent.as_ref().unwrap());
+    let leaf = &templates.leaf;
+    let parent = templates.parent.as_ref().unwrap();
     assert_eq!((leaf.share("").capacity, leaf.priority), (Amounts::weight(3.0), Priority(1)));
     assert_eq!((leaf.am_fraction, leaf.user_limits.as_ref().unwrap().factor), (Some(1.0), None));
     assert_eq!(parent.share("").capacity, Amounts::weight(2.0));

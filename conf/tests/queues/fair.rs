@@ -15,7 +15,8 @@ fn policy(rules: &str) -> Verdict {
 
 #[test]
 fn resources_come_in_every_spelling() {
-    let (fixed, percent) = (Amount::Absolute, Amount::Percent);
+    let fixed = Amount::Absolute;
+    let percent = Amount::Percent;
     let cases = [
         ("1024 mb, 2 vcores", [fixed(1024), fixed(2)]),
         ("1024\u{a0}mb,\u{a0}2\u{a0}vcores", [fixed(1024), fixed(2)]),

@@ -59,7 +59,8 @@ fn a_directory_that_only_looks_like_a_group_is_not_written_in() {
 #[test]
 fn only_roots_links_lead_to_a_group() {
     let node = node!();
-    let (roots, callers) = (node.path().join("cpu"), node.local.join("cpu"));
+    let roots = node.path().join("cpu");
+    let callers = node.local.join("cpu");
     symlink(node.cgroup("cpu"), &roots).unwrap();
     link(&node.nodemanager, &node.cgroup("cpu"), &callers);
     create(&node, &callers.join("hadoop-yarn")).fails(27, "is not root's");

@@ -39,7 +39,8 @@ fn mounting_needs_the_feature_flag() {
 fn only_an_empty_directory_meant_for_it_is_mounted_on() {
     let node = node!();
     node.configure(ALLOWED);
-    let (cron, place) = (node.directory("cron.d", &node.nodemanager), node.local.join("cpu"));
+    let cron = node.directory("cron.d", &node.nodemanager);
+    let place = node.local.join("cpu");
     try_mount(&node, &cron).fails(3, "not named after a controller");
     try_mount(&node, &place).fails(3, "mkdir -p");
     link(&node.nodemanager, &cron, &place);

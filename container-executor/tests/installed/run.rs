@@ -123,7 +123,8 @@ fn a_disk_must_be_the_callers() {
 #[test]
 fn a_disk_must_be_one_that_the_cfg_names() {
     let node = node!();
-    let (alias, named) = (node.path().join("alias"), node.logs.join("named"));
+    let alias = node.path().join("alias");
+    let named = node.logs.join("named");
     symlink(&node.logs, &alias).unwrap();
     node.configure(&format!("yarn.nodemanager.log-dirs={},{}", text(&alias), text(&named)));
     node.run(&["--log-dir", text(&node.logs)], "true").succeeds();
@@ -175,7 +176,8 @@ fn nothing_that_exists_changes_hands() {
 #[test]
 fn a_rename_during_the_call_gains_nothing() {
     let node = node!();
-    let (place, roots) = (node.logs.join(APP), node.logs.join("roots"));
+    let place = node.logs.join(APP);
+    let roots = node.logs.join("roots");
     fs::create_dir(&roots).unwrap();
     let handle = File::open(&roots).unwrap();
     let state = || rustix::fs::fstat(&handle).map(|it| (it.st_uid, it.st_gid, it.st_mode)).unwrap();

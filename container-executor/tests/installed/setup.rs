@@ -29,7 +29,8 @@ fn only_the_group_can_run_it() {
 #[test]
 fn one_run_lists_every_fault_and_its_commands_mend_them() {
     let node = node!();
-    let (etc, conf) = (node.path().join("etc"), node.path().join("it's here"));
+    let etc = node.path().join("etc");
+    let conf = node.path().join("it's here");
     fs::rename(etc.join("hadoop"), &conf).unwrap();
     symlink(&conf, etc.join("hadoop")).unwrap();
     node.nodemanager.own(&etc);

@@ -101,7 +101,9 @@ fn unless_missing<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 fn status_of(path: &Path, metadata: &Metadata) -> Status {
-    let (uid, gid, seconds) = (metadata.uid(), metadata.gid(), metadata.mtime());
+    let uid = metadata.uid();
+    let gid = metadata.gid();
+    let seconds = metadata.mtime();
     Status {
         name: path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
         is_directory: metadata.is_dir(),

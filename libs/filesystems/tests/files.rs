@@ -26,7 +26,8 @@ fn a_files_whole_life_behind_a_mount_point() {
     let files =
         files(&[("fs.defaultFS", "viewfs://t"), ("fs.viewfs.mounttable.t.link./logs", &target)]);
     let directory = FileUrl::parse("/logs/a/b");
-    let (draft, whole) = (directory.join("x.tmp"), directory.join("x"));
+    let draft = directory.join("x.tmp");
+    let whole = directory.join("x");
 
     files.make_directories(&directory, 0o1777).unwrap();
     write(&files, &whole, "old");
@@ -54,7 +55,8 @@ fn a_files_whole_life_behind_a_mount_point() {
 #[test]
 fn nothing_is_written_listed_or_deleted_through_a_link() {
     let real = tempfile::tempdir().unwrap();
-    let (files, root) = (files(&[]), FileUrl::parse(real.path().to_str().unwrap()));
+    let files = files(&[]);
+    let root = FileUrl::parse(real.path().to_str().unwrap());
     fs::create_dir(real.path().join("kept")).unwrap();
     fs::write(real.path().join("kept/file"), "kept").unwrap();
     symlink("kept", real.path().join("door")).unwrap();

@@ -39,7 +39,8 @@ pub struct ContainerUsage {
 
 impl ContainerStatus {
     pub fn running(id: ContainerId) -> Self {
-        let (state, exit_status) = (ContainerState::Running, ExitStatus::UNSET);
+        let state = ContainerState::Running;
+        let exit_status = ExitStatus::UNSET;
         ContainerStatus { id, state, exit_status, diagnostics: String::new() }
     }
 

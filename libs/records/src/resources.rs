@@ -202,7 +202,8 @@ impl ResourceTypes {
         if units.is_empty() {
             return Ok(amount);
         }
-        let (from, to) = (unit_size(units)?, unit_size(&self.0[index].units)?);
+        let from = unit_size(units)?;
+        let to = unit_size(&self.0[index].units)?;
         let converted = if to.is_multiple_of(from) {
             Some(u128::from(amount) / (to / from))
         } else {

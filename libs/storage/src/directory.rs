@@ -74,7 +74,8 @@ pub fn lock_directory(directory: &Path, daemon: &str) -> io::Result<File> {
     directory.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
     let lock = File::open(directory)?;
-    let (metadata, user) = (lock.metadata()?, rustix::process::geteuid().as_raw());
+    let metadata = lock.metadata()?;
+    let user = rustix::process::geteuid().as_raw();
     if metadata.uid() != user {
         return Err(io::Error::other(format!(
             "the directory belongs to uid {}, and this daemon runs as uid {user}; if you trust what \

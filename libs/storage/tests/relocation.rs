@@ -13,7 +13,8 @@ const WHOLE: [(&str, &str); 3] = [("VERSION", "1\n"), ("keys", "secret"), ("laun
 
 fn directories() -> (TempDir, PathBuf, PathBuf) {
     let scratch = tempfile::tempdir().unwrap();
-    let (source, target) = (scratch.path().join("old"), scratch.path().join("state/new"));
+    let source = scratch.path().join("old");
+    let target = scratch.path().join("state/new");
     (scratch, source, target)
 }
 

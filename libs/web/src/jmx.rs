@@ -159,13 +159,15 @@ fn laid_out(answer: &Value) -> Response {
 impl Selection {
     fn parse(pattern: &str, attribute: Option<&str>) -> Option<Self> {
         let (domain, list) = pattern.split_once(':')?;
-        let (mut is_quoted, mut is_escaped) = (false, false);
+        let mut is_quoted = false;
+        let mut is_escaped = false;
         let parts = list.split(|letter| {
             is_quoted ^= letter == '"' && !is_escaped;
             is_escaped = is_quoted && letter == '\\' && !is_escaped;
             letter == ',' && !is_quoted
         });
-        let (mut properties, mut is_open) = (Vec::new(), false);
+        let mut properties = Vec::new();
+        let mut is_open = false;
         for part in parts {
             match part.split_once('=') {
                 Some((key, value)) if !key.is_empty() => {
@@ -213,7 +215,8 @@ impl Selection {
 
 /// `*` stands for any text and `?` for any character, unless a backslash comes before.
 fn glob(pattern: &str) -> Option<Regex> {
-    let (mut expression, mut is_escaped) = (String::new(), false);
+    let mut expression = String::new();
+    let mut is_escaped = false;
     for letter in pattern.chars() {
         match letter {
             '*' if !is_escaped => expression += ".*",

@@ -85,7 +85,8 @@ impl Scrape {
     }
 
     fn into_text(self) -> Result<String, fmt::Error> {
-        let (mut registry, mut text) = (Registry::default(), String::new());
+        let mut registry = Registry::default();
+        let mut text = String::new();
         registry.register_collector(Box::new(self));
         prometheus_text::encode(&mut text, &registry).map(|()| text)
     }
@@ -119,7 +120,8 @@ impl Collector for Scrape {
                         let buckets = latencies.cumulative().scan(0, |below, (end, count)| {
                             Some((end.as_secs_f64(), count - std::mem::replace(below, count)))
                         });
-                        let (sum, count) = (latencies.timing.total, latencies.timing.count);
+                        let sum = latencies.timing.total;
+                        let count = latencies.timing.count;
                         let buckets: Vec<_> = buckets.collect();
                         metric.encode_histogram::<NoLabelSet>(
                             sum.as_secs_f64(),

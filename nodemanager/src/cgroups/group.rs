@@ -95,8 +95,8 @@ impl Group {
         };
         Some(match self.version {
             Version::V1 => {
-                let (limit_bytes, peak_bytes) =
-                    (number("memory.limit_in_bytes")?, number("memory.max_usage_in_bytes"));
+                let limit_bytes = number("memory.limit_in_bytes")?;
+                let peak_bytes = number("memory.max_usage_in_bytes");
                 MemoryAccount {
                     limit_bytes,
                     peak_bytes,

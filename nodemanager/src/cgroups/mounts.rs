@@ -31,7 +31,8 @@ impl Mount {
                 _ => return None,
             };
             let options = String::from_utf8_lossy(fields.get(separator + 3)?).into_owned();
-            let (root, point) = (unescape(fields.get(3)?), unescape(fields.get(4)?));
+            let root = unescape(fields.get(3)?);
+            let point = unescape(fields.get(4)?);
             Some(Mount { version, point, root, options })
         };
         table.split(|&byte| byte == b'\n').filter_map(parse).collect()

@@ -36,7 +36,8 @@ pub fn foresee(controller: &str, settings: &CgroupSettings) -> Outlook {
             return Outlook::Bad { found: error.to_string(), remedy: "mount /proc".into() };
         }
     };
-    let (path, is_v2) = (&parent.path, parent.version == Version::V2);
+    let path = &parent.path;
+    let is_v2 = parent.version == Version::V2;
     let above = Group { path: path.parent().unwrap_or(path).to_owned(), ..parent };
     let place = format!("{} (v{})", path.display(), if is_v2 { 2 } else { 1 });
     let is_ready = is_ours(path) && has(controller, &parent);
@@ -52,7 +53,8 @@ pub fn foresee(controller: &str, settings: &CgroupSettings) -> Outlook {
     if settings.may_mount && !path.exists() {
         return Outlook::Good(format!("the executor will make {place} for {controller}"));
     }
-    let (name, uid) = (word(path), geteuid().as_raw());
+    let name = word(path);
+    let uid = geteuid().as_raw();
     let by_hand = format!("as root: mkdir -p {name} && chown -R {uid} {name}");
     let found = format!("{place} is missing, or is not the NodeManager's to write");
     match (is_v2, path.exists()) {

@@ -43,7 +43,8 @@ pub async fn prepare(
         executor::run(command.arg("create-cgroup").arg(path)).await.map_err(io::Error::other)?;
     }
     if !is_ours(path) {
-        let (path, uid) = (path.display(), geteuid().as_raw());
+        let path = path.display();
+        let uid = geteuid().as_raw();
         return Err(io::Error::other(format!(
             "the cgroup {path} is missing, or is not the NodeManager's to write. Set {KEYS}.mount \
              to true, or run as root: mkdir -p '{path}' && chown -R {uid} '{path}'"

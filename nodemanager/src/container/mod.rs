@@ -83,7 +83,8 @@ impl Launch {
 impl Life {
     pub async fn run(self, launch: Launch, orders: Orders, beginning: Beginning) {
         let Launch { context, retry, is_redacted, .. } = launch;
-        let (node, id) = (&self.node, self.id);
+        let node = &self.node;
+        let id = self.id;
         let notes = Diagnostics::new(&node.settings.diagnostics);
         let mut course = Course { retry, orders, notes, leases: Vec::new(), local: None };
         self.application.container_starts(node, id).await;
@@ -212,7 +213,9 @@ impl Life {
         directories: &Directories,
         links: Vec<(String, PathBuf)>,
     ) -> Assignment {
-        let (node, id, user) = (&self.node, self.id, &*self.application.user);
+        let node = &self.node;
+        let id = self.id;
+        let user = &*self.application.user;
         let settings = &node.settings.launch;
         let switch = self.application.switch.clone().map(|switch| {
             let job = (user, id.application());
@@ -301,7 +304,8 @@ impl Life {
             notes.add_kill(exit_code);
             notes.add("Killed by external signal");
         } else if exit_code != 0 {
-            let (node, id) = (Arc::clone(&self.node), self.id);
+            let node = Arc::clone(&self.node);
+            let id = self.id;
             let last_words = blocking(move || {
                 let logs = ContainerLogs::find(&node.disks.all().logs, id);
                 diagnostics::last_words(&logs, &node.settings.diagnostics)

@@ -86,7 +86,9 @@ impl Life {
         if self.node.cgroups.is_none() {
             return Ending { outcome, stop };
         }
-        let (node, id, owner) = (Arc::clone(&self.node), self.id, self.application.switch.clone());
+        let node = Arc::clone(&self.node);
+        let id = self.id;
+        let owner = self.application.switch.clone();
         let was_killed = outcome == Some(Outcome::Exited(128 + libc::SIGKILL));
         let overrun = blocking(move || {
             let overrun = leader.and_then(|it| monitor::overrun_at_exit(&node, id, it, was_killed));
@@ -102,7 +104,8 @@ impl Life {
         if self.node.cgroups.is_none() {
             return Ok(());
         }
-        let (node, id) = (Arc::clone(&self.node), self.id);
+        let node = Arc::clone(&self.node);
+        let id = self.id;
         let size = node.with_container(id, |it| it.grant.resources).map_err(io::Error::other)?;
         let node_vcores = node.ledger().capacity.vcores();
         blocking(move || node.cgroups.iter().try_for_each(|it| it.limit(id, size, node_vcores)))
@@ -159,7 +162,8 @@ impl Life {
         if !self.node.store.is_on() {
             return None;
         }
-        let (path, exit_file) = (layout::socket(local, self.id), layout::exit_file(local, self.id));
+        let path = layout::socket(local, self.id);
+        let exit_file = layout::exit_file(local, self.id);
         let listening = blocking(move || {
             // That of the last run must not be taken for this one's.
             let _ = std::fs::remove_file(exit_file);
@@ -179,7 +183,8 @@ impl Life {
         (supervisor, since): (i32, Instant),
         orders: &mut Orders,
     ) -> (Ending, Option<i32>) {
-        let (mut stop, mut started) = (None, None);
+        let mut stop = None;
+        let mut started = None;
         let mut renewals = self.node.liveness.renewals();
         let mut has_lease = false;
         // A job that runs as the NodeManager's user can pause its supervisor.

@@ -157,7 +157,8 @@ pub fn enter(arguments: &[OsString]) -> io::Result<()> {
 }
 
 fn enter_user_namespace() -> io::Result<()> {
-    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    let uid = geteuid().as_raw();
+    let gid = getegid().as_raw();
     sys::unshare(libc::CLONE_NEWUSER)?;
     // The kernel asks for this first. The process keeps the groups that it has.
     fs::write("/proc/self/setgroups", "deny")?;

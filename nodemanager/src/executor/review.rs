@@ -66,7 +66,8 @@ pub fn review_executor(site: &Site) -> Vec<Problem> {
 }
 
 fn read(path: &Path) -> Option<Vec<u8>> {
-    let (file, mut content) = (path.is_file().then(|| File::open(path))?.ok()?, Vec::new());
+    let file = path.is_file().then(|| File::open(path))?.ok()?;
+    let mut content = Vec::new();
     file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content).ok().map(|_| content)
 }
 

@@ -15,7 +15,8 @@ const LOCAL_KEY: &str = "yarn.nodemanager.local-dirs";
 const LOGS_KEY: &str = "yarn.nodemanager.log-dirs";
 
 pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
-    let (disks, mut findings) = (&settings.disks, Vec::new());
+    let disks = &settings.disks;
+    let mut findings = Vec::new();
     for (key, directories) in [(LOCAL_KEY, &disks.local), (LOGS_KEY, &disks.logs)] {
         let mut found: Vec<_> =
             directories.iter().map(|it| inspect_one(key, it, settings)).collect();
@@ -36,7 +37,8 @@ pub fn inspect(settings: &NodeManagerSettings) -> Vec<Finding> {
 fn inspect_one(key: &'static str, directory: &Path, settings: &NodeManagerSettings) -> Finding {
     let finding =
         |what: &str| Finding::new("folders", Some(key), format!("{} {what}", directory.display()));
-    let (user, name) = (word(settings.user.as_ref()), word(directory));
+    let user = word(settings.user.as_ref());
+    let name = word(directory);
     let give = format!("as root: install -d -m 755 -o {user} {name}");
     let is_there = |path: &&Path| {
         let is_absent = |error: std::io::Error| error.kind() == ErrorKind::NotFound;

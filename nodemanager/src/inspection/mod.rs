@@ -94,7 +94,8 @@ fn user(settings: &NodeManagerSettings) -> Finding {
 }
 
 async fn ports(settings: &NodeManagerSettings) -> Vec<Finding> {
-    let (calls, pages) = (&settings.address, &settings.web_address);
+    let calls = &settings.address;
+    let pages = &settings.web_address;
     let mut wanted = vec![
         ("yarn.nodemanager.address", &calls.host, calls.port),
         ("yarn.nodemanager.webapp.address", &pages.host, pages.port),
@@ -105,7 +106,8 @@ async fn ports(settings: &NodeManagerSettings) -> Vec<Finding> {
         }
     }
     // All are held at once, so that two keys with one port show.
-    let (mut held, mut findings) = (Vec::new(), Vec::new());
+    let mut held = Vec::new();
+    let mut findings = Vec::new();
     for (key, host, port) in wanted {
         let finding = |found: String| Finding::new("ports", Some(key), found);
         let Ok(addresses) = os::host::resolve(host, port) else {
@@ -132,7 +134,8 @@ async fn ports(settings: &NodeManagerSettings) -> Vec<Finding> {
 }
 
 fn memory(settings: &NodeManagerSettings) -> Finding {
-    let (offered, present) = (settings.capacity.memory_mb(), settings.hardware.memory_mb);
+    let offered = settings.capacity.memory_mb();
+    let present = settings.hardware.memory_mb;
     let found = format!("it offers {offered} MB of the machine's {present} MB");
     let finding = Finding::new("memory", Some(MEMORY_KEY), found);
     match offered > present {
@@ -173,7 +176,8 @@ async fn java(site: &Site, settings: &NodeManagerSettings) -> Finding {
         Ok(Err(error)) => (false, error.to_string()),
         Err(_) => (false, "it does not answer".to_owned()),
     };
-    let (shown, said) = (java.display(), said.lines().next().unwrap_or("it says nothing"));
+    let shown = java.display();
+    let said = said.lines().next().unwrap_or("it says nothing");
     match closed_to_others(&java).filter(|_| settings.executor.linux.is_some()) {
         _ if !is_sound => finding(format!("{shown} does not run: {said:.300}")).error(INSTALL),
         Some(closed) => finding(format!("jobs' users cannot run {shown}"))
@@ -192,7 +196,8 @@ async fn executor(settings: &NodeManagerSettings) -> Finding {
                 .warning(Hiding::REMEDY),
         };
     };
-    let (path, users) = (linux.path.display(), linux.local_user.as_deref());
+    let path = linux.path.display();
+    let users = linux.local_user.as_deref();
     match Executor::open(&settings.executor, &Directories::default(), Hiding::default()).await {
         Ok(_) => finding(format!(
             "{path} passes --checksetup; jobs run as {}",

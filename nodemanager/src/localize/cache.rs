@@ -151,7 +151,8 @@ impl Cache {
     pub fn trim(&self, target_bytes: u64) -> Vec<Stored> {
         let mut entries = lock(&self.0);
         let now = entries.leases;
-        let (mut total, mut unused) = (0, Vec::new());
+        let mut total = 0;
+        let mut unused = Vec::new();
         let shared =
             entries.by_scope.iter_mut().filter(|it| !matches!(it.0, Scope::Application(_)));
         for (key, entry) in shared.flat_map(|(_, in_scope)| in_scope) {
@@ -218,7 +219,8 @@ mod tests {
 
     #[tokio::test]
     async fn one_fetch_serves_all_in_its_scope_and_a_failure_is_not_kept() {
-        let (cache, alices) = (Cache::default(), key(Scope::User("alice".into()), "a"));
+        let cache = Cache::default();
+        let alices = key(Scope::User("alice".into()), "a");
         let (_first, claim) = cache.lease(&alices);
         let (mut second, no_claim) = cache.lease(&alices);
         assert!(no_claim.is_none());
@@ -231,9 +233,11 @@ mod tests {
 
     #[tokio::test]
     async fn a_fetch_is_abandoned_only_by_its_last_waiter() {
-        let (cache, key) = (Cache::default(), key(Scope::Public, "a"));
+        let cache = Cache::default();
+        let key = key(Scope::Public, "a");
         let (first, claim) = cache.lease(&key);
-        let (second, claim) = (cache.lease(&key).0, claim.unwrap());
+        let second = cache.lease(&key).0;
+        let claim = claim.unwrap();
         drop(first);
         assert!(futures_util::FutureExt::now_or_never(cache.abandoned(&key, &claim)).is_none());
         drop(second);

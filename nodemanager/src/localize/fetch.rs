@@ -58,7 +58,8 @@ pub fn run() -> io::Result<()> {
     // The NodeManager hangs up when nobody wants the copy any more, and removes the draft.
     parent.exit_when_it_hangs_up()?;
     let fetched: Fetched = fetch.perform().map_err(|error| {
-        let (cause, repetition) = (error.to_string(), format!("cannot read {}: ", fetch.url));
+        let cause = error.to_string();
+        let repetition = format!("cannot read {}: ", fetch.url);
         let cause = cause.strip_prefix(&repetition).unwrap_or(&cause);
         let message = format!("Failed to download resource {}: {cause}", fetch.url);
         message.chars().take(MAX_MESSAGE_CHARACTERS).collect()

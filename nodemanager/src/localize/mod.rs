@@ -74,9 +74,11 @@ pub async fn localize(
     application: &Arc<Application>,
     resources: BTreeMap<String, LocalResource>,
 ) -> Result<Vec<Localized>, String> {
-    let (began, is_timed) = (Instant::now(), !resources.is_empty());
+    let began = Instant::now();
+    let is_timed = !resources.is_empty();
     let localized = try_join_all(resources.into_iter().map(async |(name, resource)| {
-        let (key, size) = (key_of(node, application, &resource), resource.size);
+        let key = key_of(node, application, &resource);
+        let size = resource.size;
         let (mut lease, claim) = node.localizer.cache.lease(&key);
         node.ledger().counters.count_resource(claim.is_none(), size);
         if let Some(claim) = claim {
@@ -154,7 +156,8 @@ fn plan(
     owner: Option<&UserSwitch>,
 ) -> Result<(Command, Fetch), String> {
     let settings = &node.settings.localizer;
-    let (url, file_systems) = (key.url.clone(), node.settings.file_systems.clone());
+    let url = key.url.clone();
+    let file_systems = node.settings.file_systems.clone();
     file_systems.locate(&url).map_err(|why| format!("Failed to download resource {url}: {why}"))?;
     let is_public = key.scope == Scope::Public;
     let directories = node.disks.usable()?;
@@ -187,7 +190,8 @@ fn plan(
         time_zone: settings.time_zone.clone(),
     };
     let Some(owner) = owner else { return Ok((node.executor.own_helper(Role::Localize), fetch)) };
-    let (mut command, job) = (Command::new(&owner.executor), (&*application.user, application.id));
+    let mut command = Command::new(&owner.executor);
+    let job = (&*application.user, application.id);
     // An application that has ended must not get a log directory again.
     let directories = crate::disks::Directories { local: vec![local.clone()], logs: Vec::new() };
     command.args(node.executor.helper_arguments(owner, job, &directories, &[], Role::Localize));

@@ -104,7 +104,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 #[test]
 fn the_suffix_decides_how_an_archive_is_unpacked() {
     let scratch = Scratch::new();
-    let (zipped, tarred) = (zip(&[("d/f", b"x")]), tar(&[(EntryType::Regular, "./d/f", "x")]));
+    let zipped = zip(&[("d/f", b"x")]);
+    let tarred = tar(&[(EntryType::Regular, "./d/f", "x")]);
     // Parallel compressors write several gzip members.
     let two_members = [gzip(&tarred[..512]), gzip(&tarred[512..])].concat();
     let archives = [

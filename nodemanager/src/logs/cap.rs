@@ -18,7 +18,8 @@ const MAX_ENTRIES: usize = 1_000_000;
 pub async fn enforce(node: &Arc<Node>) {
     let Some(cap) = &node.settings.logs.cap else { return };
     while node.tasks.pause(cap.interval).await {
-        let (node, cap) = (Arc::clone(node), cap.clone());
+        let node = Arc::clone(node);
+        let cap = cap.clone();
         blocking(move || {
             let running: Vec<_> = (node.ledger().containers.values())
                 .filter_map(|container| Some((container.grant.id, container.processes?.leader)))
@@ -64,7 +65,8 @@ fn excess(node: &Node, cap: &LogCap, id: ContainerId) -> Option<String> {
 fn size_of(directory: &Path) -> Option<u64> {
     let is_directory = fs::symlink_metadata(directory).is_ok_and(|it| it.is_dir());
     let mut unvisited = Vec::from_iter(is_directory.then(|| directory.to_owned()));
-    let (mut bytes, mut room) = (0u64, MAX_ENTRIES);
+    let mut bytes = 0u64;
+    let mut room = MAX_ENTRIES;
     while let Some(directory) = unvisited.pop() {
         for entry in fs::read_dir(directory).into_iter().flatten().map_while(Result::ok) {
             room = room.checked_sub(1)?;

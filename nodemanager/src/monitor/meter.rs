@@ -80,7 +80,8 @@ impl Meter {
         physical_bytes: impl Fn(&Process) -> u64,
         now: Instant,
     ) -> Look {
-        let (mut physical, mut virtual_) = (Memory::default(), Memory::default());
+        let mut physical = Memory::default();
+        let mut virtual_ = Memory::default();
         for process in processes {
             let is_lasting = self.known.contains(&(process.pid, process.started));
             physical.add(physical_bytes(process), is_lasting);
@@ -94,7 +95,8 @@ impl Meter {
         let cores = cores(ticks.saturating_sub(self.ticks), now.duration_since(self.looked_at));
         (self.ticks, self.looked_at) = (ticks, now);
 
-        let (physical_bytes, virtual_bytes) = (physical.all, virtual_.all);
+        let physical_bytes = physical.all;
+        let virtual_bytes = virtual_.all;
         let reading = Reading { physical_bytes, virtual_bytes, peak_bytes: self.peak_bytes, cores };
         Look { reading, physical, virtual_ }
     }
@@ -133,7 +135,8 @@ mod tests {
         let mut exceeds = |processes: &[&Process]| {
             meter.look(processes, 0, |it| it.resident_pages, start).physical.exceeds(100)
         };
-        let (jvm, fork) = (process(2, 100, 0), process(3, 100, 0));
+        let jvm = process(2, 100, 0);
+        let fork = process(3, 100, 0);
         assert!(!exceeds(&[&jvm]) && !exceeds(&[&jvm, &fork]));
         assert!(exceeds(&[&jvm, &fork]));
         assert!(exceeds(&[&process(4, 201, 0)]));
@@ -141,7 +144,8 @@ mod tests {
 
     #[test]
     fn the_cpu_time_of_processes_that_have_ended_counts_once() {
-        let (start, second) = (Instant::now(), rustix::param::clock_ticks_per_second());
+        let start = Instant::now();
+        let second = rustix::param::clock_ticks_per_second();
         let mut meter = Meter::new(start);
         let mut cores = |process: Process, collected, at| {
             meter.look(&[&process], collected, |_| 0, start + Duration::from_secs(at)).reading.cores

@@ -95,7 +95,8 @@ fn judge(
     };
     let look = meter.look(&processes, collected, physical_bytes, Instant::now());
 
-    let (mut reading, limits) = (look.reading, Limits::new(memory_mb, settings.virtual_ratio));
+    let mut reading = look.reading;
+    let limits = Limits::new(memory_mb, settings.virtual_ratio);
     let account = memory_account(node, id);
     // The group's real limit decides, since the kernel can refuse to lower one.
     let is_enforced = account.as_ref().is_some_and(|it| it.limit_bytes <= limits.physical);

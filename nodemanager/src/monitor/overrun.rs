@@ -76,7 +76,8 @@ impl Overrun {
         for Process { pid, parent, name, resident_pages, virtual_bytes, .. } in
             processes.into_iter().take(LISTED_PROCESSES)
         {
-            let (physical, virtual_) = (Size(resident_pages * page_bytes()), Size(*virtual_bytes));
+            let physical = Size(resident_pages * page_bytes());
+            let virtual_ = Size(*virtual_bytes);
             let _ = write!(reason, "\n\t|- {pid} {parent} {name:?} {physical} {virtual_}");
         }
         Stop::new(exit_status, reason)
@@ -101,7 +102,8 @@ mod tests {
 
     #[test]
     fn spark_finds_its_figures() {
-        let (physical_bytes, peak_bytes) = (1200 << 20, 1300 << 20);
+        let physical_bytes = 1200 << 20;
+        let peak_bytes = 1300 << 20;
         let overrun = Overrun {
             cause: Cause::Physical,
             id: "container_1_0001_01_000002".parse().unwrap(),

@@ -161,7 +161,9 @@ pub fn keep_mounts_to_this_namespace() -> io::Result<()> {
 /// Covers a directory with an empty one that cannot be written.
 pub fn mount_empty_directory(target: &Path) -> io::Result<()> {
     let target = CString::new(target.as_os_str().as_bytes())?;
-    let (source, kind, options) = (c"spinnery".as_ptr(), c"tmpfs".as_ptr(), c"mode=555".as_ptr());
+    let source = c"spinnery".as_ptr();
+    let kind = c"tmpfs".as_ptr();
+    let options = c"mode=555".as_ptr();
     let flags = libc::MS_RDONLY | libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC;
     // SAFETY: all four pointers are to terminated strings that outlive the call.
     outcome(unsafe { libc::mount(source, target.as_ptr(), kind, flags, options.cast()) })

@@ -94,8 +94,8 @@ impl Keys {
 
     fn save(&self) {
         let both = |ring: &KeyRing| vec![saved(ring.oldest()), saved(ring.newest())];
-        let (container_tokens, node_tokens) =
-            (both(&self.container_tokens), both(&self.node_tokens));
+        let container_tokens = both(&self.container_tokens);
+        let node_tokens = both(&self.node_tokens);
         self.store.put(Kind::Keys, "", &SavedKeys { container_tokens, node_tokens });
     }
 
@@ -125,7 +125,8 @@ impl Keys {
 
     /// Keeps the caller's key for as long as its application runs.
     pub fn keep_key_of(&mut self, caller: &Caller) -> Result<(), Exception> {
-        let (attempt, key) = (caller.token.attempt, self.key_of(caller)?.clone());
+        let attempt = caller.token.attempt;
+        let key = self.key_of(caller)?.clone();
         if self.in_use.get(&attempt).is_none_or(|kept| kept.id() != key.id()) {
             self.store.put(Kind::Attempt, attempt, &saved(&key));
         }
@@ -148,7 +149,8 @@ impl Keys {
         types: &ResourceTypes,
     ) -> Result<ContainerToken, Exception> {
         let (content, key_id) = ContainerToken::parse(token.identifier(), types)?;
-        let (id, granted_on) = (content.grant.id, &content.grant.node);
+        let id = content.grant.id;
+        let granted_on = &content.grant.node;
         let fault = match self.container_tokens.find(key_id) {
             None => format!("Given Container {id} seems to have an illegally generated token."),
             Some(key) if !key.signed(token) => {
@@ -171,7 +173,8 @@ impl Keys {
         purpose: &str,
         now: Timestamp,
     ) -> Result<(), Exception> {
-        let (holder, grant) = (&caller.token, &token.grant);
+        let holder = &caller.token;
+        let grant = &token.grant;
         let fault = if holder.attempt.application != grant.id.application() {
             format!(
                 "NMToken for application attempt : {} was used with container token issued for \

@@ -14,7 +14,8 @@ pub fn decode(
     token: ContainerToken,
     context: &wire::ContainerLaunchContext,
 ) -> Result<Launch, Exception> {
-    let (retry, mut context) = (retry(&context.container_retry_context), context.decode()?);
+    let retry = retry(&context.container_retry_context);
+    let mut context = context.decode()?;
     let credentials = Credentials::parse(&context.credentials).map_err(|error| {
         ExceptionClass::YARN.with(format_args!("The container's tokens are unreadable: {error}"))
     })?;

@@ -74,7 +74,8 @@ fn utilization(
 }
 
 pub fn registration(node: &Node) -> wire::RegisterNodeManagerRequest {
-    let (status, hardware) = (node_status(node, 0), &node.settings.hardware);
+    let status = node_status(node, 0);
+    let hardware = &node.settings.hardware;
     let ledger = node.ledger();
     let known =
         ledger.containers.values().map(|Container { grant, status, .. }| NMContainerStatus {

@@ -94,7 +94,8 @@ impl Link {
     async fn call<C: Call>(&mut self, request: &C) -> Result<C::Reply, RunError> {
         let node = Arc::clone(&self.node);
         let settings = &node.settings.tracker;
-        let (start, mut pause) = (Instant::now(), FIRST_RETRY);
+        let start = Instant::now();
+        let mut pause = FIRST_RETRY;
         node.liveness.call_began();
         loop {
             let answer = self.client.call(request).await;
@@ -108,7 +109,8 @@ impl Link {
                 Err(error) => error,
             };
             if settings.timeout.is_some_and(|timeout| start.elapsed() >= timeout) {
-                let (address, seconds) = (self.address(), start.elapsed().as_secs());
+                let address = self.address();
+                let seconds = start.elapsed().as_secs();
                 return Err(RunError::Unreachable { address, seconds, cause: error.to_string() });
             }
             if pause == FIRST_RETRY {

@@ -46,7 +46,8 @@ impl Services {
                     Shuffle::start(shuffle, &settings.address.host, stored_port, local).await?,
                 ),
                 ServiceSettings::Java(java) => {
-                    let (configured, former) = (&settings.disks.local, &disks.former().local);
+                    let configured = &settings.disks.local;
+                    let former = &disks.former().local;
                     let local = java::recovery_files::directories_for(name, configured, former);
                     Service::Java(JavaService::start(name, java, &local))
                 }

@@ -63,7 +63,8 @@ impl SavedContainer {
 }
 
 pub(super) fn load(directory: &Path, types: &ResourceTypes) -> Result<Contents, OpenError> {
-    let (mut contents, mut damaged) = (Contents::default(), Vec::new());
+    let mut contents = Contents::default();
+    let mut damaged = Vec::new();
     for entry in fs::read_dir(directory)? {
         let file = entry?.file_name().to_string_lossy().into_owned();
         let Some((kind, name)) = Kind::of(&file) else {

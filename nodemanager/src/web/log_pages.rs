@@ -78,7 +78,8 @@ fn page(node: &Node, place: &Place, options: &Options, uri: &Uri) -> Result<Resp
     if let Some(page) = page_elsewhere(node, id, place, options.offset).filter(|_| !logs.exist()) {
         return Ok((StatusCode::FOUND, [(header::LOCATION, page)]).into_response());
     }
-    let (user, file) = (place.user.as_deref().unwrap_or_default(), place.file.as_deref());
+    let user = place.user.as_deref().unwrap_or_default();
+    let file = place.file.as_deref();
     Ok(view.respond(pages::logs::show(&view, (id, user), file, &logs)))
 }
 

@@ -103,7 +103,8 @@ async fn missing(uri: Uri) -> RestError {
 }
 
 async fn info(PageRequest { node, .. }: PageRequest) -> Document {
-    let (health, monitor) = (health::verdict(&node), &node.settings.monitor);
+    let health = health::verdict(&node);
+    let monitor = &node.settings.monitor;
     let (capacity, started_at) = {
         let ledger = node.ledger();
         (ledger.capacity, ledger.counters.since)
@@ -214,9 +215,11 @@ pub fn container_id(text: &str) -> Result<ContainerId, RestError> {
 
 /// Diagnostics hold the end of the container's log, so they are for those who may read that.
 fn describe(visit: &PageRequest, id: ContainerId) -> Option<Value> {
-    let (node, may_view) = (&visit.node, visit.may_view(id.application()).is_ok());
+    let node = &visit.node;
+    let may_view = visit.may_view(id.application()).is_ok();
     let described = node.with_container(id, |container| {
-        let (grant, status) = (&container.grant, &container.status);
+        let grant = &container.grant;
+        let status = &container.status;
         let page = format!("http://{}:{}/node/containerlogs", node.id.host, node.web_port);
         fields! {
             "id": text(id),

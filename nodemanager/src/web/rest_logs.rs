@@ -28,7 +28,8 @@ fn logs_of(visit: &PageRequest, id: ContainerId) -> Result<ContainerLogs, RestEr
 }
 
 pub async fn list(visit: PageRequest, headers: HeaderMap, Path(id): Path<String>) -> Answer {
-    let (id, node) = (container_id(&id)?, text(&visit.node.id));
+    let id = container_id(&id)?;
+    let node = text(&visit.node.id);
     let files = blocking(move || logs_of(&visit, id).map(|logs| logs.list())).await?;
     let files = files.into_iter().map(|file| {
         fields! {

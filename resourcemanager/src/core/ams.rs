@@ -191,8 +191,8 @@ impl Core {
             self.effects.push(Effect::ApplicationUpdated(application));
         }
         let resized = take(&mut dialogue.resized);
-        let (inherited, refused_resizes) =
-            (take(&mut dialogue.inherited), take(&mut dialogue.refused_resizes));
+        let inherited = take(&mut dialogue.inherited);
+        let refused_resizes = take(&mut dialogue.refused_resizes);
         let mut new_nodes = Vec::new();
         let mut place = |id| {
             introduce(

@@ -101,7 +101,8 @@ impl Core {
         attempt.am_node =
             node.map(|it| NodeWebAddress { id: it.id.clone(), web_port: it.web_port });
         let id = context.id;
-        let (submitted_at, log_rules) = (context.submitted_at, context.log_rules.clone());
+        let submitted_at = context.submitted_at;
+        let log_rules = context.log_rules.clone();
         let can_move = can_move_from(&grant.node, context, live);
         self.await_launch(&grant);
         let grant = self.wall_clock.outgoing(grant);

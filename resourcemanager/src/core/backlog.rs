@@ -47,8 +47,8 @@ impl Backlog {
         let own = self.by_user.get(user).copied().unwrap_or_default();
         for (mut load, parts, whose) in [(own, 2, "One user"), (self.all, 1, "The cluster")] {
             load.add(am);
-            let (applications, bytes) =
-                (limit.applications.div_ceil(parts), limit.bytes.div_ceil(parts));
+            let applications = limit.applications.div_ceil(parts);
+            let bytes = limit.bytes.div_ceil(parts);
             let (most, key) = if load.applications > applications {
                 (format!("{applications} unended applications"), "max-unended-applications")
             } else if load.bytes > bytes {

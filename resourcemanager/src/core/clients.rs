@@ -33,7 +33,8 @@ impl Core {
             return Ok(());
         }
         self.takes_new_work()?;
-        let (user, am) = (&submission.submitter.user, submission.am.as_ref());
+        let user = &submission.submitter.user;
+        let am = submission.am.as_ref();
         self.backlog.admits(user, am, self.settings.max_backlog)?;
         let verdict = self.scheduler.submit(spinnery_schedulers::Submission {
             id,

@@ -172,7 +172,8 @@ impl Core {
 
     /// Frees the container's room, and has its node stop it if it may be running.
     pub(super) fn take_back(&mut self, id: ContainerId) -> Option<ContainerGrant> {
-        let (launch_stage, grant) = (self.scheduler.launch_stage(id)?, self.scheduler.release(id)?);
+        let launch_stage = self.scheduler.launch_stage(id)?;
+        let grant = self.scheduler.release(id)?;
         self.clear_books(&grant, launch_stage);
         Some(grant)
     }

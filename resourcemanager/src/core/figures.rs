@@ -71,7 +71,8 @@ impl Core {
     /// It looks at no application or container, and adds up two numbers of each node.
     pub fn cluster_figures(&self) -> ClusterFigures {
         let root = self.scheduler.queue_report("root", DEFAULT_PARTITION);
-        let (mut utilized_mb, mut utilized_vcores) = (0, 0.0);
+        let mut utilized_mb = 0;
+        let mut utilized_vcores = 0.0;
         for node in self.nodes.registered() {
             let used = node.utilization.containers;
             utilized_mb += u64::try_from(used.physical_memory_mb).unwrap_or(0);

@@ -42,7 +42,8 @@ impl InheritedTimes {
 
 impl Core {
     pub(super) fn correct_inherited_times(&mut self, step_ms: i64) {
-        let (started_at, step_ms) = (self.inherited.started_at, self.inherited.follow(step_ms));
+        let started_at = self.inherited.started_at;
+        let step_ms = self.inherited.follow(step_ms);
         let correct = |time: Timestamp| Timestamp(time.0.saturating_add_signed(-step_ms));
         for &id in &self.inherited.deadlines {
             if let Some(deadline) =

@@ -10,7 +10,8 @@ impl Core {
     /// Holds the lifecycles and the scheduler's books against each other. It looks at everything.
     pub fn check_invariants(&self) -> Result<(), String> {
         self.scheduler.check_invariants()?;
-        let (mut granted, mut backlog) = (0, Backlog::default());
+        let mut granted = 0;
+        let mut backlog = Backlog::default();
         for (&id, application) in &self.applications {
             let mut grants: Vec<_> = self.scheduler.containers(id).collect();
             grants.retain(|grant| !self.releases.is_abandoned(grant.id));

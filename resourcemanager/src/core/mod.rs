@@ -155,7 +155,8 @@ impl Core {
     pub fn step(&mut self, now: Timestamp, input: Input, effects: &mut Vec<Effect>) {
         self.now = self.now.max(now);
         self.scheduler.note_time(self.now);
-        let (promises, is_order) = (input.promises_about(), matches!(input, Input::Administer(..)));
+        let promises = input.promises_about();
+        let is_order = matches!(input, Input::Administer(..));
         let reply = match input {
             Input::NewApplication(reply) => Some(reply.answer(Ok(self.new_application()))),
             Input::Submit(submission, reply) => Some(reply.answer(self.submit(*submission))),

@@ -77,7 +77,8 @@ impl Core {
         // AMs that run take their places under the limits before those that waited.
         let (running, waiting): (Vec<_>, Vec<_>) =
             in_order.into_iter().partition(|&attempt| core.has_am_container(attempt));
-        let (count, epoch) = (running.len() + waiting.len(), core.epoch);
+        let count = running.len() + waiting.len();
+        let epoch = core.epoch;
         running.into_iter().chain(waiting).for_each(|attempt| core.recover_attempt(attempt));
         core.forget_oldest_ended();
         info!(epoch, "recovered {count} unended applications");
@@ -86,9 +87,10 @@ impl Core {
 
     /// Puts an application back in its queue, and returns the attempt that goes on.
     fn readmit(&mut self, mut application: Box<Application>) -> Result<Option<AttemptId>, Misfit> {
-        let (context, has_ended) =
-            (Arc::clone(&application.context), application.state.has_ended());
-        let (id, attempt) = (context.id, application.attempts.back().map(|attempt| attempt.id));
+        let context = Arc::clone(&application.context);
+        let has_ended = application.state.has_ended();
+        let id = context.id;
+        let attempt = application.attempts.back().map(|attempt| attempt.id);
         let am = application.live.as_ref().and_then(|live| live.am.as_ref());
         let lacks_launch = am.is_none() && !context.is_unmanaged;
         let placed = self.scheduler.readmit(spinnery_schedulers::Submission {
@@ -154,7 +156,8 @@ impl Core {
         let Some(Current { attempt, live, .. }) = current(&mut self.applications, id) else {
             return;
         };
-        let (state, has_container) = (attempt.state, attempt.am_container.is_some());
+        let state = attempt.state;
+        let has_container = attempt.am_container.is_some();
         if state == AttemptState::Allocated {
             attempt.state = AttemptState::Launched;
         }

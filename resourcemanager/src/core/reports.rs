@@ -109,7 +109,8 @@ impl Default for ApplicationFilter {
 
 impl ApplicationFilter {
     fn admits(&self, application: &Application, state: ApplicationState) -> bool {
-        let (context, queue) = (&application.context, &*application.queue);
+        let context = &application.context;
+        let queue = &*application.queue;
         let leaf = queue.rsplit('.').next().unwrap_or(queue);
         (self.kinds.is_empty() || self.kinds.contains(&context.kind.to_lowercase()))
             && (self.states.is_empty() || self.states.contains(&state))

@@ -86,7 +86,8 @@ impl CoreHandle {
         + Send
         + 'static,
     ) -> Result<Vec<T>, Refusal> {
-        let (mut items, mut cursor) = (Vec::new(), None);
+        let mut items = Vec::new();
+        let mut cursor = None;
         loop {
             let read_after = read_after.clone();
             let page = self.read(move |core| read_after(core, cursor)).await?;

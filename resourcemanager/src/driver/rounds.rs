@@ -71,7 +71,8 @@ impl CoreThread {
         store: Option<Arc<StoreHandle>>,
     ) -> (Self, CoreHandle) {
         core.hand_out_trials();
-        let (signs, effects) = (Arc::<Signs>::default(), Vec::new());
+        let signs = Arc::<Signs>::default();
+        let effects = Vec::new();
         let mut driver = Driver {
             core,
             clock,
@@ -159,7 +160,8 @@ impl Driver {
         for input in self.watch.observe(now, self.clock.now()).into_iter().flatten() {
             self.core.step(now, input, &mut self.effects);
         }
-        let (mut reads, mut flow) = (Vec::new(), ControlFlow::Continue(()));
+        let mut reads = Vec::new();
+        let mut flow = ControlFlow::Continue(());
         for message in messages {
             match message {
                 Message::Input(input) => self.core.step(now, input, &mut self.effects),
@@ -236,16 +238,19 @@ mod tests {
     fn idle_core() -> (Arc<Seat>, JoinHandle<()>) {
         let site = Site::from_pairs([("yarn.resourcemanager.scheduler.class", FIFO)]);
         let usual = CoreSettings::from(&ResourceManagerSettings::load(&site).accept().unwrap());
-        let (node_expiry, node_gathering) = (Duration::from_millis(1), Duration::ZERO);
+        let node_expiry = Duration::from_millis(1);
+        let node_gathering = Duration::ZERO;
         let settings = CoreSettings { node_expiry, node_gathering, ..usual };
-        let (clock, plan) = (Clock::start(), QueuePlan::capacity([QueueSpec::percent("q", 100.0)]));
+        let clock = Clock::start();
+        let plan = QueuePlan::capacity([QueueSpec::percent("q", 100.0)]);
         let core = Core::new(clock.monotonic(), settings, plan, Default::default());
         let work_queues =
             WorkQueues { launches: unbounded_channel().0, trials: unbounded_channel().0 };
         let watch = ClockWatch::new(clock.monotonic(), Duration::from_hours(1));
         let (thread, _) =
             CoreThread::new(core, clock, watch, Mailbox::new(None), work_queues, None);
-        let (seat, thread) = (Arc::clone(&thread.seat), spawn(|| thread.run()));
+        let seat = Arc::clone(&thread.seat);
+        let thread = spawn(|| thread.run());
         await_that(|| !seat.is_claimed.load(Ordering::Relaxed));
         (seat, thread)
     }

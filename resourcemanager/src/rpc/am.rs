@@ -126,8 +126,8 @@ impl AmPort {
                 wire::ContainerUpdateType::DECREASE_RESOURCE => ResizeDirection::Decrease,
                 _ => return Err(unsupported("opportunistic containers")),
             };
-            let (container, version) =
-                (update.container_id.decode(), update.container_version().cast_unsigned());
+            let container = update.container_id.decode();
+            let version = update.container_version().cast_unsigned();
             Ok(Resize { container, version, direction, size: update.capability.decode(types)? })
         });
         Ok(AllocateCall {

@@ -92,7 +92,8 @@ impl AdminGate {
             ExceptionClass::SERVICE_FAILED
                 .with(format_args!("RM could not transition to Active: {cause}"))
         };
-        let (mut active, mut setbacks) = (self.0.active.subscribe(), self.0.setback.subscribe());
+        let mut active = self.0.active.subscribe();
+        let mut setbacks = self.0.setback.subscribe();
         if self.0.election().is_some() && !self.is_active() {
             return Err(failed("only the election makes one active. Have the active one stand by"));
         }
@@ -112,7 +113,8 @@ impl AdminGate {
         request: wire::TransitionToStandbyRequest,
     ) -> Answer<wire::Empty> {
         self.authorize(&caller, &request.req_info, "transitionToStandby").await?;
-        let (was_active, mut setbacks) = (self.is_active(), self.0.setback.subscribe());
+        let was_active = self.is_active();
+        let mut setbacks = self.0.setback.subscribe();
         if was_active || self.0.election().is_none() {
             self.0.wish.send_replace(Wish::Standby);
         }

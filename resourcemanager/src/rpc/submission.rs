@@ -80,7 +80,8 @@ fn log_rules(message: &wire::LogAggregationContext) -> Answer<Arc<LogAggregation
 }
 
 fn tags(cluster: &Cluster, tags: &[String]) -> Answer<Vec<String>> {
-    let (max_tags, max_length) = (cluster.settings.max_tags, cluster.settings.max_tag_length);
+    let max_tags = cluster.settings.max_tags;
+    let max_length = cluster.settings.max_tag_length;
     let refuse = |why: String| {
         Err(ExceptionClass::YARN.with(format_args!("java.lang.IllegalArgumentException: {why}")))
     };

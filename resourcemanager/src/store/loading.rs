@@ -88,7 +88,8 @@ impl Store {
         }
         let start = [("run", FORMAT.seal(&run)), ("keys", FORMAT.seal(&keys))];
         store.backend.write(&start.map(|(name, value)| Section::Cluster.put(name, value)))?;
-        let (epoch, cluster_timestamp) = (run.epoch, Timestamp(run.cluster_timestamp));
+        let epoch = run.epoch;
+        let cluster_timestamp = Timestamp(run.cluster_timestamp);
         let recovered =
             Recovered { epoch, cluster_timestamp, unended, ended, labels, drains, nodes, ledgers };
         Ok((store, Contents { recovered, keys }))

@@ -126,7 +126,9 @@ pub struct Store {
 impl Store {
     /// Writes records, of which no two are of one kind and id. After an error, try them again.
     fn save<'a>(&mut self, records: impl IntoIterator<Item = &'a Record>) -> io::Result<()> {
-        let (mut launches, mut changes, mut retired) = (Vec::new(), Vec::new(), Vec::new());
+        let mut launches = Vec::new();
+        let mut changes = Vec::new();
+        let mut retired = Vec::new();
         let mut amended = Vec::new();
         let mut history = self.history;
         for record in records {

@@ -129,7 +129,8 @@ fn keep_writing(
             Err(RecvTimeoutError::Disconnected) => Some(Message::Close),
             received => received.ok(),
         };
-        let (mut uses, mut is_closing) = (Vec::new(), false);
+        let mut uses = Vec::new();
+        let mut is_closing = false;
         for message in first.into_iter().chain(messages.try_iter()) {
             match message {
                 Message::Save(batch) => unwritten.add(batch),

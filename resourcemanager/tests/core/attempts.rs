@@ -128,7 +128,8 @@ fn the_first_unreachable_hosts_use_up_no_attempt() {
 #[test]
 fn a_silent_am_expires_and_a_calling_one_does_not() {
     let mut rig = Rig::with_nodes(&["a"]);
-    let (silent, calling) = (rig.start_unmanaged(), rig.start_unmanaged());
+    let silent = rig.start_unmanaged();
+    let calling = rig.start_unmanaged();
     rig.wait(9 * MINUTE);
     rig.news(calling);
     rig.wait(MINUTE);

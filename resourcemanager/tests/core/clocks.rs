@@ -91,7 +91,8 @@ fn stored_with_lifetime() -> (Stored, ApplicationId, Timestamp) {
     stored.rig.now = stored.rig.now + 10 * HOUR;
     stored.restart();
     let submission = Submission { lifetime: Some(2 * HOUR), ..stored.rig.submission() };
-    let (id, deadline) = (submission.id, stored.rig.now + 2 * HOUR);
+    let id = submission.id;
+    let deadline = stored.rig.now + 2 * HOUR;
     stored.call(|reply| Input::Submit(Box::new(submission), reply));
     stored.write();
     (stored, id, deadline)

@@ -58,7 +58,8 @@ fn a_node_remembers_an_end_until_the_am_has_confirmed_it() {
 #[test]
 fn an_am_releases_only_its_own_containers() {
     let mut rig = Rig::with_nodes(&["a"]);
-    let (owner, other) = (rig.start_unmanaged(), rig.start_unmanaged());
+    let owner = rig.start_unmanaged();
+    let other = rig.start_unmanaged();
     let id = rig.obtain(owner, 1)[0];
     let release = || AllocateCall { releases: vec![id], ..AllocateCall::default() };
     assert!(matches!(rig.allocate(other, release()), Err(Refusal::ForeignRelease(..))));
@@ -148,7 +149,8 @@ fn an_application_is_charged_for_what_it_held() {
 #[test]
 fn a_resize_names_the_current_version_and_a_decrease_goes_to_the_node() {
     let mut rig = Rig::with_nodes(&["a"]);
-    let (attempt, other) = (rig.start_unmanaged(), rig.start_unmanaged());
+    let attempt = rig.start_unmanaged();
+    let other = rig.start_unmanaged();
     let container = rig.obtain(attempt, 1)[0];
     let resize = |version, direction, gb: u64| AllocateCall {
         resizes: vec![Resize { container, version, direction, size: Resources::new(gb * 1024, 1) }],

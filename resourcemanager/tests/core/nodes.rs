@@ -116,7 +116,8 @@ fn a_node_below_the_smallest_container_is_turned_away() {
 fn a_long_list_comes_whole_in_pages() {
     let mut rig = Rig::with_nodes(&[]);
     (0..256).for_each(|number| rig.join(&format!("host{number:03}"), Vec::new()).unwrap());
-    let (mut hosts, mut after) = (Vec::new(), None);
+    let mut hosts = Vec::new();
+    let mut after = None;
     loop {
         let page = rig.core.node_reports(&[], after);
         assert!(page.items.len() < 256);

@@ -19,7 +19,8 @@ fn nothing_is_promised_launched_or_shown_before_it_is_stored() {
     stored.write();
     assert!(answer.try_recv().unwrap().is_ok() && stored.rig.launches.len() == 1);
 
-    let (first, second) = (stored.kill(id), stored.kill(id));
+    let first = stored.kill(id);
+    let second = stored.kill(id);
     assert!(first.try_recv().is_err() && second.try_recv().is_err());
     assert_eq!(stored.rig.state(id), ApplicationState::Accepted);
     let unended = stored.rig.core.summaries(

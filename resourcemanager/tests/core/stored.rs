@@ -34,7 +34,8 @@ impl Stored {
     }
 
     pub fn start_with(&mut self, settings: CoreSettings, plan: QueuePlan) {
-        let (mut applications, mut launches) = (BTreeMap::new(), BTreeMap::new());
+        let mut applications = BTreeMap::new();
+        let mut launches = BTreeMap::new();
         let mut recovered = Recovered {
             epoch: self.epoch,
             cluster_timestamp: self.rig.now,

@@ -8,7 +8,8 @@ use spinnery_resourcemanager::core::{
 use crate::rig::*;
 
 fn summaries(rig: &Rig, user: &str, stage: ApplicationSelection) -> Vec<ApplicationSummary> {
-    let (mut all, mut next) = (Vec::new(), Some(Bound::Unbounded));
+    let mut all = Vec::new();
+    let mut next = Some(Bound::Unbounded);
     while let Some(start) = next {
         let turn = rig.core.summaries(&caller(user), stage, start, usize::MAX);
         all.extend(turn.items);

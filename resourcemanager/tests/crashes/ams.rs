@@ -139,7 +139,8 @@ impl World {
             releases: am.to_release.iter().copied().collect(),
             ..AllocateCall::default()
         };
-        let (run, call) = (am.reached, AmCaller { attempt, node_key_id: 0 });
+        let run = am.reached;
+        let call = AmCaller { attempt, node_key_id: 0 };
         let pending: Pending<Arc<Allocation>> =
             self.send(run, |reply| Input::Allocate(call, Box::new(request()), reply));
         let news = match pending.poll() {

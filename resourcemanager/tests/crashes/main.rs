@@ -20,7 +20,9 @@ fn seeds() -> std::ops::Range<u64> {
 
 #[test]
 fn the_promises_hold_for_any_seed() {
-    let (mut restarts, mut undisturbed, mut breaches) = (0, 0, Vec::new());
+    let mut restarts = 0;
+    let mut undisturbed = 0;
+    let mut breaches = Vec::new();
     for seed in seeds() {
         match World::run(Plan::stormy(seed)) {
             Ok(summary) => {

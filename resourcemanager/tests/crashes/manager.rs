@@ -100,14 +100,16 @@ impl Manager {
             contents.recovered.epoch = 0;
         }
         let queue = QueueSpec { am_fraction: Some(0.4), ..QueueSpec::percent("default", 100.0) };
-        let (plan, types) = (QueuePlan::capacity([queue]), ResourceTypes::default());
+        let plan = QueuePlan::capacity([queue]);
+        let types = ResourceTypes::default();
         let core = Core::recover(opening.now, settings(), plan, types, contents.recovered).unwrap();
         let (unwritten, launches) = Default::default();
         Manager { core, store, clock_zero, now, unwritten, launches, bug }
     }
 
     pub fn tell(&mut self, input: Input) {
-        let (now, mut effects) = (self.clock_zero + self.now, Vec::new());
+        let now = self.clock_zero + self.now;
+        let mut effects = Vec::new();
         self.core.step(now, input, &mut effects);
         self.core.step(now, Input::Settle, &mut effects);
         for effect in effects {

@@ -55,7 +55,8 @@ impl World {
             self.register_node(index, run);
             return Ok(());
         };
-        let (id, fresh) = (node.id.clone(), node.statuses());
+        let id = node.id.clone();
+        let fresh = node.statuses();
         let containers = node.unanswered.get_or_insert(fresh).clone();
         let heartbeat = || Heartbeat {
             node: id.clone(),
@@ -75,7 +76,8 @@ impl World {
     }
 
     fn register_node(&mut self, index: usize, run: usize) {
-        let (node, bug) = (&self.nodes[index], self.plan.bug);
+        let node = &self.nodes[index];
+        let bug = self.plan.bug;
         let statuses = node.statuses();
         let recovered_containers = node.containers.values().map(|(grant, _)| RecoveredContainer {
             id: grant.id,
@@ -94,7 +96,8 @@ impl World {
         });
         let recovered_containers: Vec<_> =
             recovered_containers.filter(|_| bug != Some(Bug::IgnoresSurvivors)).collect();
-        let (id, containers) = (node.id.clone(), statuses);
+        let id = node.id.clone();
+        let containers = statuses;
         let registration = || NodeRegistration {
             id: id.clone(),
             addresses: Vec::new(),

@@ -124,7 +124,8 @@ impl World {
     fn step(&mut self, max_millis: u64) -> AmFinalStatus {
         self.now += Duration::from_millis(self.random.u64(..max_millis));
         self.managers.values_mut().for_each(|manager| manager.now = self.now);
-        let (node, job) = (self.random.usize(..self.nodes.len()), self.random.usize(..JOBS));
+        let node = self.random.usize(..self.nodes.len());
+        let job = self.random.usize(..JOBS);
         match self.random.u8(..20) {
             0..6 => self.node_acts(node),
             6..12 => self.am_acts(),
@@ -212,8 +213,9 @@ impl World {
         call: impl Fn(ReplyTo<T>) -> Input,
     ) -> Pending<T> {
         let (sender, receiver) = mpsc::channel();
-        let (is_lost, is_unanswered, is_doubled) =
-            (self.chance(0.05), self.chance(0.05), self.chance(0.05));
+        let is_lost = self.chance(0.05);
+        let is_unanswered = self.chance(0.05);
+        let is_doubled = self.chance(0.05);
         let manager = self.managers.get_mut(&run).unwrap();
         if is_doubled || is_unanswered {
             manager.tell(call(ReplyTo::new(drop)));

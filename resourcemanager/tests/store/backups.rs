@@ -43,7 +43,8 @@ async fn backups_of_a_busy_daemon_are_sound_and_hold_all_that_was_acknowledged()
 #[tokio::test(flavor = "multi_thread")]
 async fn a_restore_raises_the_epoch_and_keeps_what_it_replaces() {
     let scratch = tempfile::tempdir().unwrap();
-    let (store, backup) = (scratch.path().join("store"), scratch.path().join("backup"));
+    let store = scratch.path().join("store");
+    let backup = scratch.path().join("backup");
     fill(&store).await;
     maintenance(&store).backup(&backup, now()).unwrap();
     let mut running = start(&store, &FIXTURE_SITE).await.unwrap();
@@ -66,7 +67,8 @@ async fn a_restore_raises_the_epoch_and_keeps_what_it_replaces() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_backup_that_is_copied_into_place_is_refused_until_it_is_restored() {
     let scratch = tempfile::tempdir().unwrap();
-    let (store, backup) = (scratch.path().join("store"), scratch.path().join("backup"));
+    let store = scratch.path().join("store");
+    let backup = scratch.path().join("backup");
     fill(&store).await;
     maintenance(&store).backup(&backup, now()).unwrap();
     fs::copy(&backup, store.join("state.redb")).unwrap();
@@ -79,7 +81,8 @@ async fn a_backup_that_is_copied_into_place_is_refused_until_it_is_restored() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_good_backup_is_never_replaced_by_that_of_a_damaged_store() {
     let scratch = tempfile::tempdir().unwrap();
-    let (store, backup) = (scratch.path().join("store"), scratch.path().join("backup"));
+    let store = scratch.path().join("store");
+    let backup = scratch.path().join("backup");
     fill(&store).await;
     maintenance(&store).backup(&backup, now()).unwrap();
     let good = fs::read(&backup).unwrap();
@@ -96,7 +99,8 @@ async fn a_good_backup_is_never_replaced_by_that_of_a_damaged_store() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_backup_of_every_released_format_is_restored_whole() {
     let scratch = tempfile::tempdir().unwrap();
-    let (store, backup) = (scratch.path().join("store"), scratch.path().join("backup"));
+    let store = scratch.path().join("store");
+    let backup = scratch.path().join("backup");
     let packed = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/backup-1.gz"));
     std::io::copy(&mut GzDecoder::new(packed.unwrap()), &mut File::create(&backup).unwrap())
         .unwrap();

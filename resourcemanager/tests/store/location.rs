@@ -74,7 +74,8 @@ fn another_hosts_store_in_a_shared_home_is_neither_opened_nor_moved() {
     let scratch = tempfile::tempdir().unwrap();
     let home = in_home(scratch.path());
     create_marked(&home);
-    let (file, format) = (home.path.join("origin"), Format { version: 1 });
+    let file = home.path.join("origin");
+    let format = Format { version: 1 };
     let mut origin: BTreeMap<String, String> = format.open(&fs::read(&file).unwrap()).ok().unwrap();
     origin.insert("host".into(), "elsewhere".into()).unwrap();
     fs::write(&file, format.seal(&origin)).unwrap();

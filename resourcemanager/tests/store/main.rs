@@ -213,8 +213,10 @@ async fn ended_applications_stay_readable_up_to_the_retention_limit() {
 async fn damaged_records_are_set_aside_and_the_rest_starts() {
     let store = tempfile::tempdir().unwrap();
     let mut running = start(store.path(), &[]).await.unwrap();
-    let (sound, damaged) = (running.submit("sound").await, running.submit("damaged").await);
-    let (without_launch, ended) = (running.submit("x").await, running.submit_and_kill("y").await);
+    let sound = running.submit("sound").await;
+    let damaged = running.submit("damaged").await;
+    let without_launch = running.submit("x").await;
+    let ended = running.submit_and_kill("y").await;
     running.stop().await;
     damage(store.path(), Section::Unended, &damaged.to_string());
     damage(store.path(), Section::Launches, &without_launch.to_string());

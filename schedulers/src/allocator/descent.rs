@@ -151,7 +151,8 @@ impl<'a> Descent<'a> {
                 Some(own(Some(applications.first_wanting(&offer, None)?.member)))
             }
             Child::Queue(key) => {
-                let (queue, own) = (&self.state.queues[key], own(None));
+                let queue = &self.state.queues[key];
+                let own = own(None);
                 match self.snapshot.rule_in(queue, self.lane).filter(|_| own != entry.key) {
                     Some(inner) => {
                         Some(rule.inherit(own, self.first_child(queue, &inner, &offer)?.1))
@@ -170,7 +171,8 @@ impl<'a> Descent<'a> {
         first: &Entry<Rank, Child>,
         offer: &Wants,
     ) -> Option<NextRequest> {
-        let (state, measure) = (self.state, self.state.cluster.measure(self.lane.partition()));
+        let state = self.state;
+        let measure = self.state.cluster.measure(self.lane.partition());
         let on_offer = |wants: &Wants| {
             let mut wants = wants.clone();
             wants.keep_only(offer);

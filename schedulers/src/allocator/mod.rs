@@ -162,9 +162,11 @@ impl Round<'_> {
     }
 
     fn find_node(&mut self, next: &NextRequest) -> Result<Plan, Obstacle> {
-        let (request, partition) = (&self.state.requests[next.request], next.lane.partition());
+        let request = &self.state.requests[next.request];
+        let partition = next.lane.partition();
         let shape = request.shape;
-        let (take, reserve) = (Want::Take(shape), Want::Reserve(shape));
+        let take = Want::Take(shape);
+        let reserve = Want::Reserve(shape);
         if self.state.cluster.partitions[partition].supply.offer().contains(take) {
             let offered = next.node.filter(|&node| self.is_indifferent_to(request, node));
             if let Some(node) = offered.or_else(|| self.choose_node(next.request, partition)) {

@@ -105,8 +105,8 @@ impl Round<'_> {
     /// A queue's maximum may have shrunk since the reservation was made.
     fn is_allowed(&self, reservation: &Reservation) -> bool {
         let request = &self.state.requests[reservation.request];
-        let (leaf, lane) =
-            (self.state.applications[request.application].queue, request.partition.own_lane());
+        let leaf = self.state.applications[request.application].queue;
+        let lane = request.partition.own_lane();
         let size = self.state.shapes.size(request.shape);
         limits::check_queue_maximums(self.state, leaf, lane, size, |account| account.used).is_ok()
     }

@@ -170,7 +170,8 @@ impl Auditor<'_> {
 
     fn audit_queue(&self, key: QueueKey) -> Audit {
         let queue = &self.state.queues[key];
-        let (path, leaf) = (&queue.path, &queue.leaf);
+        let path = &queue.path;
+        let leaf = &queue.leaf;
         let children = || queue.children.iter().map(|&child| &self.state.queues[child]);
         let users = || leaf.users.values().map(|&user| &self.state.users[user]);
         let asking = || users().filter(|user| user.asking > 0);

@@ -18,7 +18,8 @@ pub(super) fn deadlock_wait(
 ) -> Option<WaitReason> {
     let application = &state.applications[request.application];
     let partition = request.partition;
-    let (user, root) = (&state.users[application.user], state.queues.root);
+    let user = &state.users[application.user];
+    let root = state.queues.root;
     let has_only_ams =
         |account: &Account| !account.am_used.is_zero() && account.am_used == account.held();
     let in_queue = |queue: &Queue, key| {

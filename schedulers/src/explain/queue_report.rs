@@ -100,8 +100,10 @@ pub(crate) fn queue_paths_after<'a>(
 }
 
 fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueReport {
-    let (queue, measure) = (&state.queues[key], state.cluster.measure(partition));
-    let (limits, account) = (queue.limits.at(partition), queue.accounts.at(partition));
+    let queue = &state.queues[key];
+    let measure = state.cluster.measure(partition);
+    let limits = queue.limits.at(partition);
+    let account = queue.accounts.at(partition);
     let maximum = limits.maximum.each_min(measure.total);
     let above = queue.parent.map_or(limits, |parent| state.queues[parent].limits.at(partition));
     let part = |own: f32, whole: f32| if whole > 0.0 { own / whole } else { 0.0 };
@@ -110,7 +112,8 @@ fn report_queue(state: &State, key: QueueKey, partition: PartitionKey) -> QueueR
             |amount: Resources| part(amount.memory_mb() as f32, measure.total.memory_mb() as f32);
         ([limits.guarantee, maximum].map(memory), [limits.guarantee, maximum].map(memory))
     } else {
-        let (own, most) = (limits.guarantee_fraction, limits.maximum_fraction);
+        let own = limits.guarantee_fraction;
+        let most = limits.maximum_fraction;
         ([own, most], [part(own, above.guarantee_fraction), part(most, above.maximum_fraction)])
     };
     let user = |user: &User| UserReport {

@@ -128,7 +128,9 @@ pub(crate) fn node_usage(state: &State, id: &NodeId) -> Option<NodeUsage> {
         .reservations
         .iter()
         .map(|&reservation| state.requests[state.reservations[reservation].request].size);
-    let (capacity, used, containers) = (node.capacity, node.used, node.containers.len());
+    let capacity = node.capacity;
+    let used = node.used;
+    let containers = node.containers.len();
     Some(NodeUsage { capacity, used, reserved: reserved.sum(), containers })
 }
 
@@ -169,7 +171,8 @@ pub(crate) fn containers_after(
 pub(crate) fn application_usage(state: &State, id: ApplicationId) -> Option<ApplicationUsage> {
     let application = &state.applications[state.application(id)?];
     let Account { used, reserved, pending, containers, .. } = application.total;
-    let (queue, partition) = (&state.queues[application.queue], application.am.partition);
+    let queue = &state.queues[application.queue];
+    let partition = application.am.partition;
     let measure = state.cluster.measure(partition);
     let total = whole_capacity(state);
     Some(ApplicationUsage {

@@ -18,12 +18,14 @@ pub(super) fn describe_limit(
     limit: Limit,
 ) -> WaitReason {
     let application = &state.applications[app];
-    let (leaf, user) = (application.queue, &state.users[application.user].name);
+    let leaf = application.queue;
+    let user = &state.users[application.user].name;
     let place =
         |queue| format!("queue {}{}", state.queues[queue].path, in_partition(state, partition));
     let size = state.types.show(size);
     let figures = |held, limit| {
-        let (held, limit) = (state.types.show(held), show_limit(state, limit, partition));
+        let held = state.types.show(held);
+        let limit = show_limit(state, limit, partition);
         format!("{held} and may hold {limit}; the next container needs {size}")
     };
     let by_kind = |capacity: &str, fair: &str| match state.plan.kind {
@@ -76,7 +78,8 @@ pub(super) fn describe_limit(
         }
         Limit::User { held, limit, cause } => {
             let (cause, setting) = cause.describe(partition);
-            let (held, limit) = (state.types.show(held), show_limit(state, limit, partition));
+            let held = state.types.show(held);
+            let limit = show_limit(state, limit, partition);
             (
                 WaitKind::UserLimit,
                 "User capacity has reached its maximum limit.".to_owned(),

@@ -62,7 +62,8 @@ impl<'a> Explainer<'a> {
     }
 
     fn request_wait(&self, request: &Request) -> Option<WaitReason> {
-        let (app, lane) = (request.application, request.partition.own_lane());
+        let app = request.application;
+        let lane = request.partition.own_lane();
         let application = &self.state.applications[app];
         let size = self.state.shapes.size(request.shape);
         if let Some(wait) = self
@@ -142,8 +143,9 @@ impl<'a> Explainer<'a> {
             request.reservations.iter().map(|&reservation| &self.state.reservations[reservation]);
         let reservation = reservations.min_by_key(|reservation| !reservation.evicts)?;
         let node = &self.state.cluster.nodes[reservation.node];
-        let (id, size, free) =
-            (&node.id, self.state.types.show(request.size), self.state.types.show(node.free()));
+        let id = &node.id;
+        let size = self.state.types.show(request.size);
+        let free = self.state.types.show(node.free());
         if reservation.evicts {
             let why = format!("Containers on {id} are being preempted to make room for {size}.");
             return Some(WaitReason::new(WaitKind::Preempting, why));
@@ -154,9 +156,10 @@ impl<'a> Explainer<'a> {
 
     /// Why a request that no limit of its own stops has no node.
     fn room_wait(&self, request: &Request, is_all_held: bool) -> Option<WaitReason> {
-        let (key, size) = (request.partition, *self.state.shapes.size(request.shape));
-        let (partition, shown) =
-            (&self.state.cluster.partitions[key], self.state.types.show(request.size));
+        let key = request.partition;
+        let size = *self.state.shapes.size(request.shape);
+        let partition = &self.state.cluster.partitions[key];
+        let shown = self.state.types.show(request.size);
         let behind = |holder: &str| {
             let why = format!(
                 "There is room for {shown}, but what {holder} has left is reserved for larger \
@@ -200,9 +203,10 @@ impl<'a> Explainer<'a> {
 
     /// A wait for others to finish, with how full the cluster is and what the queue has of it.
     fn crowded(&self, request: &Request, kind: WaitKind, why: &str) -> WaitReason {
-        let (leaf, partition) =
-            (self.state.applications[request.application].queue, request.partition);
-        let (queue, root) = (&self.state.queues[leaf], &self.state.queues[self.state.queues.root]);
+        let leaf = self.state.applications[request.application].queue;
+        let partition = request.partition;
+        let queue = &self.state.queues[leaf];
+        let root = &self.state.queues[self.state.queues.root];
         let wait = WaitReason::new(
             kind,
             format!(

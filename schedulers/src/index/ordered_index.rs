@@ -161,7 +161,8 @@ impl<K: Copy + Ord, M: Copy + Hash> OrderedIndex<K, M> {
 impl<K, M: Hash> Entry<K, M> {
     fn new(key: K, member: M, wants: Wants) -> Self {
         let height = FxBuildHasher.hash_one(FxBuildHasher.hash_one(&member)) as u32;
-        let (before, after) = (OrderedIndex(None), OrderedIndex(None));
+        let before = OrderedIndex(None);
+        let after = OrderedIndex(None);
         Entry { key, member, wants, subtree_wants: Wants::default(), height, before, after }
     }
 

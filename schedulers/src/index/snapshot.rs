@@ -65,7 +65,8 @@ impl<'a> Snapshot<'a> {
         let leaf = &self.state.queues[self.state.users[key].queue];
         let applications =
             &self.index.users.get(key)?.get(lane).filter(|level| !level.blocked)?.members;
-        let (first, wants) = (applications.first_key()?, applications.wants());
+        let first = applications.first_key()?;
+        let wants = applications.wants();
         match self.rule_in(leaf, lane) {
             Some(rule) => self.ranker().place_under(&rule, leaf, Child::User(key), lane, wants),
             None => Some((first, wants)),
@@ -119,7 +120,8 @@ pub(crate) fn application_rank(
     application: &Application,
     partition: PartitionKey,
 ) -> Rank {
-    let (ordering, total) = (&state.queues[application.queue].spec.ordering, &application.total);
+    let ordering = &state.queues[application.queue].spec.ordering;
+    let total = &application.total;
     let contender = Contender {
         held: total.held(),
         demand: total.demand(),
@@ -133,7 +135,8 @@ pub(crate) fn application_rank(
 }
 
 pub(crate) fn is_large_enough_to_reserve(state: &State, request: &Request) -> bool {
-    let (settings, size) = (&state.plan.reservations, request.size);
+    let settings = &state.plan.reservations;
+    let size = request.size;
     let is_large = || {
         let queue = &state.queues[state.applications[request.application].queue];
         let smallest = limits::fair_measure(state, queue).counted(settings.smallest_request);

@@ -18,7 +18,8 @@ pub(super) fn apportion_capacity(state: &mut State, parent: QueueKey, partition:
             ..Limits::default()
         };
     }
-    let (queue, label) = (&state.queues[parent], &state.cluster.partitions[partition].label);
+    let queue = &state.queues[parent];
+    let label = &state.cluster.partitions[partition].label;
     let above = queue.limits.at(partition);
     let mut children = queue.children.clone();
     // As in Hadoop, a queue that sets nothing for a label gets not even idle room there.
@@ -45,7 +46,8 @@ pub(super) fn apportion_capacity(state: &mut State, parent: QueueKey, partition:
 
 /// Whether a managed parent has capacity left for one more leaf.
 pub(crate) fn has_capacity_for_leaf(state: &State, parent: QueueKey) -> bool {
-    let (queue, partition) = (&state.queues[parent], PartitionKey::DEFAULT);
+    let queue = &state.queues[parent];
+    let partition = PartitionKey::DEFAULT;
     let share = queue.spec.templates.as_ref().map(|t| t.leaf.share("")).unwrap_or_default();
     entitled_leaves(&share, &queue.limits.at(partition), &state.cluster.measure(partition))
         > queue.children.len()
@@ -82,7 +84,9 @@ fn plain_fractions(shares: &[Share]) -> Option<Vec<f32>> {
 /// Divides one resource: absolute amounts first, scaled down if they are more than there is;
 /// then percentages of the rest; then weights of what remains.
 fn parts(amounts: &[Amount], whole: u64) -> impl Iterator<Item = u64> {
-    let (mut absolute, mut percent, mut weights) = (0.0, 0.0, 0.0);
+    let mut absolute = 0.0;
+    let mut percent = 0.0;
+    let mut weights = 0.0;
     for amount in amounts {
         match *amount {
             Amount::Absolute(amount) => absolute += amount as f64,

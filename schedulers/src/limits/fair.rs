@@ -101,7 +101,8 @@ fn divide_among(
     for kind in (0..MAX_RESOURCE_TYPES).filter(|&kind| whole[kind] > 0) {
         let vessel = |&child: &QueueKey| {
             let limits = state.queues[child].limits.at(WHOLE);
-            let (floor, ceiling) = (limits.minimum[kind], limits.maximum[kind]);
+            let floor = limits.minimum[kind];
+            let ceiling = limits.maximum[kind];
             Vessel { weight: limits.weight.into(), floor, ceiling }
         };
         let vessels: Vec<Vessel> = among.iter().map(vessel).collect();

@@ -28,7 +28,8 @@ fn level(total: f64, vessels: &[Vessel]) -> f64 {
     bends.sort_by(|a, b| a.0.total_cmp(&b.0));
 
     let mut sum: f64 = vessels.iter().map(|vessel| vessel.floor as f64).sum();
-    let (mut level, mut slope) = (0.0, 0.0);
+    let mut level = 0.0;
+    let mut slope = 0.0;
     for (bend, change) in bends {
         if sum >= total {
             break;

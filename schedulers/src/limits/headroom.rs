@@ -32,7 +32,8 @@ fn capacity_headroom(
     application: &Application,
     partition: PartitionKey,
 ) -> Resources {
-    let (queue, user) = (&state.queues[application.queue], &state.users[application.user]);
+    let queue = &state.queues[application.queue];
+    let user = &state.users[application.user];
     let of_queue =
         super::reachable(state, application.queue, partition) - queue.accounts.at(partition).held();
     let of_user = limit_of(state, user, partition)
@@ -43,8 +44,10 @@ fn capacity_headroom(
 }
 
 fn fair_headroom(state: &State, application: &Application) -> Resources {
-    let (queue, partition) = (&state.queues[application.queue], PartitionKey::DEFAULT);
-    let (limits, used) = (queue.limits.at(partition), queue.accounts.at(partition).used);
+    let queue = &state.queues[application.queue];
+    let partition = PartitionKey::DEFAULT;
+    let limits = queue.limits.at(partition);
+    let used = queue.accounts.at(partition).used;
     let hosts = application.blacklist.iter().filter(|place| !place.starts_with('/'));
     let shunned = hosts
         .flat_map(|host| state.cluster.nodes_at(host))

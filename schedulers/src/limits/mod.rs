@@ -79,7 +79,8 @@ fn apportion(state: &mut State, top: QueueKey, partitions: Vec<PartitionKey>) {
 
 /// Borrowers are ordered by what they have of their guarantees in all partitions that lend.
 fn pool_guarantees(state: &mut State, key: QueueKey) {
-    let (partitions, queue) = (&state.cluster.partitions, &state.queues[key]);
+    let partitions = &state.cluster.partitions;
+    let queue = &state.queues[key];
     let lends = |&(partition, _): &(PartitionKey, &Limits)| {
         partitions.contains(partition) && partitions[partition].is_shared
     };

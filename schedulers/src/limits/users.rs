@@ -46,7 +46,8 @@ fn user_limit_from(
     fixed_weights: u64,
 ) -> Option<UserLimit> {
     let settings = leaf.spec.user_limits.as_ref()?;
-    let (partition, minimum) = (lane.partition(), state.plan.allocation.minimum);
+    let partition = lane.partition();
+    let minimum = state.plan.allocation.minimum;
     let measure = state.cluster.measure(partition);
     let guarantee = leaf.limits.get(partition).map_or(Resources::ZERO, |l| l.guarantee);
     let capacity = measure.larger(guarantee, minimum);

@@ -136,7 +136,8 @@ pub(crate) fn is_on_offer(
     partition: PartitionKey,
     room: Room,
 ) -> bool {
-    let (filter, places) = (state.shapes.filter(shape), &Places::unnamed(true));
+    let filter = state.shapes.filter(shape);
+    let places = &Places::unnamed(true);
     let choice = NodeChoice { cluster: &state.cluster, partition, filter, places, room };
     let supply = &state.cluster.partitions[partition].supply;
     supply.nodes_with(room, filter.size).any(|node| choice.score(node).is_some())

@@ -19,7 +19,8 @@ pub(super) fn rank_with_priority(contender: &Contender, measure: &Measure) -> Ra
 
 /// Ties go to the larger guarantee, and queues without one go last.
 fn utilization(contender: &Contender, measure: &Measure) -> (i64, [f64; 2]) {
-    let (held, guarantee) = (measure.share(contender.held), measure.share(contender.guarantee));
+    let held = measure.share(contender.held);
+    let guarantee = measure.share(contender.guarantee);
     if guarantee > 0.0 {
         (i64::from(held >= guarantee), [held / guarantee, -guarantee])
     } else {

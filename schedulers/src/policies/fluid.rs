@@ -33,7 +33,9 @@ pub(crate) fn drf_shares(room: Portion, demands: &[FluidDemand]) -> Vec<f64> {
     bends.sort_by(|a, b| a.0.total_cmp(&b.0));
 
     let mut states = vec![State::Waiting; demands.len()];
-    let (mut level, mut left, mut slope) = (0.0, room - minimums * covered, Portion::default());
+    let mut level = 0.0;
+    let mut left = room - minimums * covered;
+    let mut slope = Portion::default();
     let pace = |index: usize| demands[index].direction * demands[index].weight;
     for (bend, index) in bends {
         while let Some((kind, rise)) =
@@ -111,7 +113,8 @@ mod tests {
 
     #[test]
     fn whoever_needs_nothing_of_what_ran_out_goes_on() {
-        let (with_gpu, without) = ([0.2, 0.2, 1.0], [1.0, 0.5, 0.0]);
+        let with_gpu = [0.2, 0.2, 1.0];
+        let without = [1.0, 0.5, 0.0];
         let demands =
             [with_gpu, with_gpu, with_gpu, with_gpu, without].map(|it| (it, 1.0, 0.0, 1.0));
         assert_eq!(percents(&demands), [25.0, 25.0, 25.0, 25.0, 80.0]);

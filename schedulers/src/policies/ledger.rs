@@ -77,7 +77,8 @@ impl Ledger {
 
     /// The seconds until a total of `lead` has come to nothing, while `rate` is taken from it.
     pub fn seconds_to_close(&self, lead: f64, rate: f64) -> Option<f64> {
-        let (decay, undecayed) = (self.decay(), lead.max(0.0) / rate);
+        let decay = self.decay();
+        let undecayed = lead.max(0.0) / rate;
         (rate > 0.0)
             .then(|| if decay > 0.0 { (undecayed * decay).ln_1p() / decay } else { undecayed })
     }
@@ -89,7 +90,8 @@ impl Ledger {
 
     /// How many seconds the time just past counts for.
     fn weigh(&self, elapsed: Duration) -> f64 {
-        let (decay, seconds) = (self.decay(), elapsed.as_secs_f64());
+        let decay = self.decay();
+        let seconds = elapsed.as_secs_f64();
         if decay > 0.0 { -(-decay * seconds).exp_m1() / decay } else { seconds }
     }
 }

@@ -15,7 +15,8 @@ pub(crate) struct Portion(pub [f64; MAX_RESOURCE_TYPES]);
 
 impl Portion {
     pub fn of(resources: Resources, measure: &Measure) -> Self {
-        let (total, mut portion) = (measure.counted(measure.total), Portion::default());
+        let total = measure.counted(measure.total);
+        let mut portion = Portion::default();
         for kind in 0..MAX_RESOURCE_TYPES {
             if total[kind] > 0 {
                 portion.0[kind] = resources[kind] as f64 / total[kind] as f64;

@@ -124,10 +124,12 @@ impl Candidates {
         policy: &dyn PreemptionPolicy,
         outlook: &Outlook,
     ) -> Option<ContainerId> {
-        let (state, application) = (outlook.state, &outlook.state.applications[app]);
+        let state = outlook.state;
+        let application = &outlook.state.applications[app];
         let rank = index::application_rank(state, application, outlook.partition);
         let start = self.last_gathered.map_or(Unbounded, Excluded);
-        let (mut batch, mut last) = (Vec::new(), None);
+        let mut batch = Vec::new();
+        let mut last = None;
         for (index, (&id, &key)) in
             application.containers.range((start, Unbounded)).take(BATCH).enumerate()
         {

@@ -43,7 +43,8 @@ impl IdealShares {
         let step = state.plan.allocation.minimum;
         let mut total_excess = 0.0;
         for &key in queues.iter().filter(|&&key| !state.queues[key].is_parent) {
-            let (queue, share) = (&state.queues[key], shares.of(key));
+            let queue = &state.queues[key];
+            let share = shares.of(key);
             // To the nearest container, so that a megabyte lost to rounding decides nothing.
             share.ideal = round_down(share.ideal + scale(step, 0.5), step);
             let used = queue.accounts.at(partition).used;
@@ -69,8 +70,8 @@ impl IdealShares {
 
     fn sum_demand(&mut self, state: &State, key: QueueKey, partition: PartitionKey) {
         let queue = &state.queues[key];
-        let (used, maximum) =
-            (queue.accounts.at(partition).used, queue.limits.at(partition).maximum);
+        let used = queue.accounts.at(partition).used;
+        let maximum = queue.limits.at(partition).maximum;
         let own = self.of(key);
         if !queue.is_parent {
             own.demand = used + allowed_pending(state, key, partition);
@@ -145,7 +146,8 @@ impl IdealShares {
 
 /// What the active applications of a leaf ask for, as far as their users' limits go.
 fn allowed_pending(state: &State, leaf: QueueKey, partition: PartitionKey) -> Resources {
-    let (queue, measure) = (&state.queues[leaf], state.cluster.measure(partition));
+    let queue = &state.queues[leaf];
+    let measure = state.cluster.measure(partition);
     if queue.accounts.get(partition).is_none_or(|account| account.pending.is_zero()) {
         return Resources::ZERO;
     }
@@ -169,7 +171,8 @@ fn allowed_pending(state: &State, leaf: QueueKey, partition: PartitionKey) -> Re
 /// Whether the user of an application would be served, as far as the user limit goes.
 pub(super) fn is_within_user_limit(outlook: &Outlook, app: AppKey) -> bool {
     work::count(2);
-    let (state, application) = (outlook.state, &outlook.state.applications[app]);
+    let state = outlook.state;
+    let application = &outlook.state.applications[app];
     let limit = limits::unreserved_user_limit(
         state,
         &state.queues[application.queue],
@@ -201,7 +204,8 @@ impl PreemptionPolicy for IdealShares {
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        let (state, partition) = (outlook.state, outlook.partition);
+        let state = outlook.state;
+        let partition = outlook.partition;
         let leaf = state.applications[victim.application].queue;
         if !self.is_exposed(outlook, victim.application) || leaf == state.applications[taker].queue
         {

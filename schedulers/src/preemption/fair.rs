@@ -56,7 +56,8 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
     for key in state.queues.all() {
         work::count(1);
         let queue = &state.queues[key];
-        let (account, settings) = (queue.accounts.at(WHOLE), queue.spec.preemption);
+        let account = queue.accounts.at(WHOLE);
+        let settings = queue.spec.preemption;
         if queue.is_parent || account.pending.is_zero() {
             continue;
         }
@@ -70,7 +71,8 @@ pub(super) fn track_starvation(inputs: Inputs) -> Starvation {
         let measure = limits::fair_measure(state, queue);
         work::count(1 + 2 * queue.applications as usize);
         for (app, share) in limits::application_shares(state, key) {
-            let (application, total) = (&state.applications[app], state.applications[app].total);
+            let application = &state.applications[app];
+            let total = state.applications[app].total;
             let owed = scale(share, settings.fair_share_threshold.into()).each_min(total.demand());
             if measure.share(total.used) < measure.share(owed) {
                 note(Starved::Application(application.id), timeout);
@@ -101,7 +103,8 @@ impl FairShares {
 
     /// Only whole containers are preempted for, so what is owed must cover all of `size`.
     fn is_owed_by_share(&self, outlook: &Outlook, app: AppKey, size: &Resources) -> bool {
-        let (state, application) = (outlook.state, &outlook.state.applications[app]);
+        let state = outlook.state;
+        let application = &outlook.state.applications[app];
         let queue = &state.queues[application.queue];
         let measure = limits::fair_measure(state, queue);
         let share = self.share(outlook, app).unwrap_or_default();
@@ -114,7 +117,8 @@ impl FairShares {
     }
 
     fn is_owed_by_minimum(outlook: &Outlook, leaf: QueueKey, size: &Resources) -> bool {
-        let (state, queue) = (outlook.state, &outlook.state.queues[leaf]);
+        let state = outlook.state;
+        let queue = &outlook.state.queues[leaf];
         let measure = limits::fair_measure(state, queue);
         outlook.preemptions.starvation.has_timed_out(Starved::Leaf(leaf), state.now)
             && measure.share(outlook.used(Holder::Queue(leaf)) + *size)
@@ -144,10 +148,11 @@ impl PreemptionPolicy for FairShares {
         size: &Resources,
         victim: &Container,
     ) -> bool {
-        let (state, loser) = (outlook.state, victim.application);
+        let state = outlook.state;
+        let loser = victim.application;
         let leaf = state.applications[loser].queue;
-        let (queue, measure) =
-            (&state.queues[leaf], limits::fair_measure(state, &state.queues[leaf]));
+        let queue = &state.queues[leaf];
+        let measure = limits::fair_measure(state, &state.queues[leaf]);
         let keeps =
             |holder, owed| measure.share(outlook.used(holder) - victim.size) >= measure.share(owed);
         let share = self.share(outlook, loser).unwrap_or_default();

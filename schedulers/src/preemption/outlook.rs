@@ -91,7 +91,8 @@ impl<'a> Outlook<'a> {
 
     /// In the resources that the calculator counts.
     pub fn used(&self, holder: Holder) -> Resources {
-        let (state, partition) = (self.state, self.partition);
+        let state = self.state;
+        let partition = self.partition;
         let now = match holder {
             Holder::Application(key) => state.applications[key].accounts.at(partition).used,
             Holder::User(key) => state.users[key].accounts.at(partition).used,

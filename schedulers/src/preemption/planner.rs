@@ -261,7 +261,8 @@ impl<'a> Planner<'a> {
         node: NodeKey,
         reach: Reach,
     ) -> bool {
-        let (state, request) = (self.state, &self.state.requests[slot]);
+        let state = self.state;
+        let request = &self.state.requests[slot];
         if !self.wants_more(policy, slot)
             || state.cluster.nodes[node].partition != self.outlook.partition
             || state.cluster.nodes[node].is_draining()
@@ -269,7 +270,8 @@ impl<'a> Planner<'a> {
         {
             return false;
         }
-        let (taker, size) = (request.application, *state.shapes.size(request.shape));
+        let taker = request.application;
+        let size = *state.shapes.size(request.shape);
         let Some(victims) = self.doom_enough(policy, taker, size, node, reach) else {
             return false;
         };
@@ -363,7 +365,8 @@ impl<'a> Planner<'a> {
     }
 
     fn sort_by_dispensability(&self, containers: &mut [&Container]) {
-        let (state, partition) = (self.state, self.outlook.partition);
+        let state = self.state;
+        let partition = self.outlook.partition;
         work::count(2 * containers.len());
         let mut ranks = FxHashMap::default();
         containers.sort_by_cached_key(|container| {

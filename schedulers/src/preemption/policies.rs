@@ -86,7 +86,8 @@ fn lacks_minimum(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources
 
 /// Where the last of `steps` would stand for the sake of the first, with `less` taken from all.
 fn rank(outlook: &Outlook, steps: &[(Child, QueueKey)], less: Resources) -> Option<Rank> {
-    let (state, lane) = (outlook.state, outlook.partition.own_lane());
+    let state = outlook.state;
+    let lane = outlook.partition.own_lane();
     steps.iter().fold(None, |beneath, &(child, parent)| {
         work::count(2);
         let rule = outlook.ranker.rule_in(&state.queues[parent], lane)?;
@@ -128,7 +129,8 @@ impl Bound {
             (PreemptionRule::Guarantee, _) => return false,
         };
         if !is_allowed {
-            let (next, at) = (&outlook.preemptions.ledgers_move_at, state.now + rule.quantum());
+            let next = &outlook.preemptions.ledgers_move_at;
+            let at = state.now + rule.quantum();
             next.set(Some(next.get().map_or(at, |next| next.min(at))));
         }
         is_allowed
@@ -172,7 +174,8 @@ struct Guarantees(Preemption);
 
 impl PreemptionPolicy for Guarantees {
     fn is_starved(&self, outlook: &Outlook, app: AppKey, _: &Resources) -> bool {
-        let (state, id) = (outlook.state, outlook.state.applications[app].id);
+        let state = outlook.state;
+        let id = outlook.state.applications[app].id;
         lacks_guarantee(outlook, app)
             && match state.plan.kind {
                 SchedulerKind::Fair => {

@@ -223,7 +223,8 @@ impl Relief {
         policy: &dyn PreemptionPolicy,
         slice: &Slice,
     ) -> Result<(), Paused> {
-        let (state, slot) = (planner.outlook.state, search.request);
+        let state = planner.outlook.state;
+        let slot = search.request;
         while search.is_current(&planner.outlook) && planner.wants_more(policy, slot) {
             slice.check()?;
             match search.stage {
@@ -355,7 +356,8 @@ impl Search {
 impl Urgency {
     fn of(app: AppKey, outlook: &Outlook) -> Self {
         work::count(2);
-        let (state, application) = (outlook.state, &outlook.state.applications[app]);
+        let state = outlook.state;
+        let application = &outlook.state.applications[app];
         let guarantee = state.queues[application.queue].limits.at(outlook.partition).guarantee;
         let used = outlook.used(Holder::Queue(application.queue));
         Urgency {
@@ -393,7 +395,8 @@ fn might_be_starved(app: AppKey, policy: &dyn PreemptionPolicy, outlook: &Outloo
     if !is_asking(app, outlook) {
         return false;
     }
-    let (state, application) = (outlook.state, &outlook.state.applications[app]);
+    let state = outlook.state;
+    let application = &outlook.state.applications[app];
     let least = match application.requests.first_key_value() {
         Some((Purpose::Growth(_), _)) => Resources::ZERO,
         _ => Resources::new(state.plan.allocation.minimum.memory_mb().min(1), 0),

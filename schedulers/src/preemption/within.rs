@@ -22,7 +22,8 @@ pub(super) struct WithinQueues {
 impl WithinQueues {
     pub fn new(state: &State, partition: PartitionKey, settings: IntraQueuePreemption) -> Self {
         let measure = state.cluster.measure(partition);
-        let (mut leaves, mut user_limits) = (FxHashMap::default(), FxHashMap::default());
+        let mut leaves = FxHashMap::default();
+        let mut user_limits = FxHashMap::default();
         for key in state.queues.all() {
             let queue = &state.queues[key];
             work::count(2 + if queue.is_parent { 0 } else { queue.applications as usize });
@@ -76,7 +77,8 @@ impl PreemptionPolicy for WithinQueues {
         victim: &Container,
     ) -> bool {
         let applications = &outlook.state.applications;
-        let (winner, loser) = (&applications[taker], &applications[victim.application]);
+        let winner = &applications[taker];
+        let loser = &applications[victim.application];
         if winner.queue != loser.queue || victim.is_am {
             return false;
         }

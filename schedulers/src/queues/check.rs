@@ -61,7 +61,8 @@ fn check_change(
             ));
         }
         Some(new) if !queue.is_parent && !new.is_parent() => {
-            let (before, after) = (maximum(&queue.spec, &state.plan), maximum(new, plan));
+            let before = maximum(&queue.spec, &state.plan);
+            let after = maximum(new, plan);
             if !before.fits_in(&after) {
                 return Err(format!(
                     "Trying to reinitialize {path} the maximum allocation size can not be \

@@ -59,8 +59,8 @@ pub(crate) fn leaf_for(state: &mut State, submission: &Submission) -> Result<Que
 /// A trusted user's `userid=` tag counts if that user may submit to the queue that it leads to.
 fn apply_rules(state: &State, submission: &Submission, queue: &str) -> Placed {
     let Submission { user, groups, name, tags, .. } = submission;
-    let (placement, own) =
-        (&state.plan.placement, Applicant { user, groups, queue, application_name: name });
+    let placement = &state.plan.placement;
+    let own = Applicant { user, groups, queue, application_name: name };
     if let Some(tagged) = placement.tagged_user(user, tags) {
         let tagged = Applicant { user: tagged, groups: &submission.tagged_groups, ..own };
         match place(&placement.rules, tagged, &state.queues) {

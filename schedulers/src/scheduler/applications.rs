@@ -202,7 +202,8 @@ impl Scheduler {
         if asks.iter().any(|ask| ask.count > 0) {
             validation::check_entries(&self.state, app, asks.len()).map_err(AskError::Resource)?;
         }
-        let (leaf, label) = (application.queue, application.default_label.clone());
+        let leaf = application.queue;
+        let label = application.default_label.clone();
         let ignored = validation::prepare_asks(&self.state, leaf, label.as_ref(), &mut asks)?;
         self.note_ignored_vcores(ignored);
         self.state.apply_asks(app, asks);

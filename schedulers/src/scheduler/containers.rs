@@ -54,7 +54,9 @@ impl Scheduler {
     pub fn resize(&mut self, id: ContainerId, size: Resources) -> Result<(), ResizeError> {
         let key = self.state.container_key(id).ok_or(ResizeError::UnknownContainer)?;
         let container = &self.state.containers[key];
-        let (app, node, before) = (container.application, container.node, container.size);
+        let app = container.application;
+        let node = container.node;
+        let before = container.size;
         if self.state.growth_of(key).is_some() {
             return Err(ResizeError::Outstanding);
         }

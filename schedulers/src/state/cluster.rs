@@ -209,7 +209,8 @@ impl Cluster {
     }
 
     pub fn add_node(&mut self, node: Node) -> NodeKey {
-        let (id, rack) = (node.id.clone(), node.rack.clone());
+        let id = node.id.clone();
+        let rack = node.rack.clone();
         let key = self.nodes.insert(node);
         for place in [id.host.clone(), rack] {
             let nodes = self.by_place.entry(place).or_default();

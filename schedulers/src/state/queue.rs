@@ -237,7 +237,8 @@ impl QueueTree {
 
     /// The queue and all beneath it, each before its children.
     pub fn downward(&self, key: QueueKey) -> Vec<QueueKey> {
-        let (mut order, mut stack) = (Vec::new(), vec![key]);
+        let mut order = Vec::new();
+        let mut stack = vec![key];
         while let Some(key) = stack.pop() {
             order.push(key);
             stack.extend(self[key].children.iter().rev());

@@ -179,7 +179,8 @@ pub(super) fn check_entry(
         return Ok(());
     };
     let queue = &state.queues[leaf];
-    let (path, all) = (&queue.path, queue.applications);
+    let path = &queue.path;
+    let all = queue.applications;
     if all >= of_queue {
         return refuse(format!(
             "{path} already has {all} applications, cannot accept submission of application"

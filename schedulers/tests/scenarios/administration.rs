@@ -15,7 +15,8 @@ fn split(a: f32) -> QueuePlan {
 }
 
 fn templates(style: CreationStyle, leaf: QueueSpec) -> Option<Box<Templates>> {
-    let (parent, expiry) = (Some(leaf.clone()), Some(Duration::from_secs(300)));
+    let parent = Some(leaf.clone());
+    let expiry = Some(Duration::from_secs(300));
     Some(Box::new(Templates { style, leaf, parent, maximum_depth: 2, maximum_queues: 3, expiry }))
 }
 

@@ -9,7 +9,8 @@ use crate::cluster::*;
 
 #[test]
 fn times_are_kept_to_the_millisecond_across_the_turn_of_an_era() {
-    let (mut cluster, turn) = (Cluster::of(one_queue(), 1, size(10, 10)), 420 << 32);
+    let mut cluster = Cluster::of(one_queue(), 1, size(10, 10));
+    let turn = 420 << 32;
     cluster.now = Timestamp(turn - 1);
     let id = cluster.start("q", "alice", 1, gb(1));
     cluster.settle();

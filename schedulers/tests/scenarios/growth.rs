@@ -12,7 +12,8 @@ const SMALL: f64 = 0.02;
 const LARGE: f64 = 0.2;
 
 fn assert_level(name: &str, small: &Cost, large: &Cost) {
-    let (before, after) = (small.work_per_operation(), large.work_per_operation());
+    let before = small.work_per_operation();
+    let after = large.work_per_operation();
     assert!(
         after <= 3.0 * before,
         "{name}: {before:.0} visits became {after:.0} at ten times the size"

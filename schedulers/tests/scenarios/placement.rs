@@ -172,7 +172,8 @@ fn only_a_trusted_users_tag_counts_and_only_where_that_user_may_submit() {
         ("queue-mappings", "g:loaders:etl,g:red:red"),
     ]);
     let tagged = |user, group: &str| {
-        let (tags, tagged_groups) = (vec!["userid=ann".into()], vec![group.into()]);
+        let tags = vec!["userid=ann".into()];
+        let tagged_groups = vec![group.into()];
         outcome(&plan, Submission { tags, tagged_groups, ..submission(user, "default") })
     };
     assert_eq!(tagged("hive", "loaders"), "root.etl");

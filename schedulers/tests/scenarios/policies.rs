@@ -73,8 +73,8 @@ fn everywhere(mut plan: QueuePlan, ordering: Ordering) -> QueuePlan {
 }
 
 fn plan(among: Among, ordering: Ordering, weights: &[f32]) -> QueuePlan {
-    let (named, all) =
-        (NAMES.into_iter().zip(weights.iter().copied()), weights.iter().sum::<f32>());
+    let named = NAMES.into_iter().zip(weights.iter().copied());
+    let all = weights.iter().sum::<f32>();
     let plan = match among {
         Among::FairQueues => QueuePlan::fair(named.map(|(name, it)| QueueSpec::fair(name, it))),
         Among::CapacityQueues => {

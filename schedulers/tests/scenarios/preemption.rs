@@ -185,7 +185,8 @@ fn fair_preempts_between_the_applications_of_one_queue() {
 
 /// Makes one call of `schedule`, and says whether it has left work for the next.
 fn schedule_once(cluster: &mut Cluster) -> bool {
-    let (now, mut decisions) = (cluster.now, Vec::new());
+    let now = cluster.now;
+    let mut decisions = Vec::new();
     cluster.schedule(now, &mut decisions);
     for decision in &decisions {
         if let Decision::Kill(victim) = decision {
@@ -261,7 +262,8 @@ fn anything_may_change_between_the_slices_of_a_round() {
             } else {
                 cluster.now = cluster.now + Duration::from_secs(8);
             }
-            let (index, host) = (rng.usize(..ids.len()), rng.usize(..300));
+            let index = rng.usize(..ids.len());
+            let host = rng.usize(..300);
             let queue = rng.choice(["a", "b"]).unwrap();
             match rng.u8(..40) {
                 0..10 => {

@@ -132,7 +132,8 @@ fn a_container_shrinks_at_once_and_grows_when_its_node_has_room() {
 fn a_flood_of_grants_is_made_in_several_calls() {
     let mut cluster = Cluster::of(QueuePlan::fifo(), 120, size(100, 100));
     cluster.start("default", "ann", 12_000, gb(1));
-    let (now, mut decisions) = (cluster.now, Vec::new());
+    let now = cluster.now;
+    let mut decisions = Vec::new();
     cluster.schedule(now, &mut decisions);
     assert!((1000..2500).contains(&decisions.len()), "{}", decisions.len());
     while cluster.next_deadline() == Some(now) {

@@ -67,8 +67,8 @@ fn a_withdrawn_request_gives_up_its_reservation() {
 fn a_capacity_queue_at_its_maximum_keeps_its_last_room_for_the_first_in_line() {
     let capped = elastic("q", 20.0).with_maximum(Amounts::percent(20.0));
     let mut cluster = Cluster::new(QueuePlan::capacity([capped, elastic("other", 80.0)]));
-    let (first, second) =
-        (cluster.start("q", "ann", 3, gb(8)), cluster.start("q", "bob", 9, gb(1)));
+    let first = cluster.start("q", "ann", 3, gb(8));
+    let second = cluster.start("q", "bob", 9, gb(1));
     assert_eq!(cluster.counts([first, second]), [2, 0]);
     assert_eq!(cluster.waits_for(second), Some(WaitKind::BehindReservation));
     cluster.finish_containers(first, 1);
@@ -81,8 +81,8 @@ fn a_request_that_no_node_or_maximum_could_ever_hold_blocks_nobody() {
     let mut cluster =
         Cluster::of(QueuePlan::capacity([capped, elastic("other", 94.0)]), 16, size(7, 7));
     for queue in ["q", "other"] {
-        let (first, second) =
-            (cluster.start(queue, "ann", 1, gb(8)), cluster.start(queue, "bob", 3, gb(1)));
+        let first = cluster.start(queue, "ann", 1, gb(8));
+        let second = cluster.start(queue, "bob", 3, gb(1));
         assert_eq!(cluster.counts([first, second]), [0, 3]);
     }
 }
@@ -96,8 +96,8 @@ fn a_fair_application_reserves_few_nodes_and_only_while_below_its_share() {
     assert_eq!(cluster.application_usage(large).unwrap().reserved_containers, 1);
 
     let mut cluster = Cluster::new(plan());
-    let (_, large) =
-        (cluster.start("small", "ann", 1, gb(1)), cluster.start("large", "bob", 20, gb(8)));
+    let _ = cluster.start("small", "ann", 1, gb(1));
+    let large = cluster.start("large", "bob", 20, gb(8));
     assert_eq!(cluster.counts([large]), [10]);
     assert_eq!(cluster.cluster_usage().reserved, Resources::ZERO);
 }
@@ -247,7 +247,8 @@ fn application_masters_that_leave_no_room_are_called_a_deadlock_only_while_all_o
 
 #[test]
 fn on_small_clusters_every_job_ends_or_is_told_of_a_deadlock() {
-    let (mut finished, mut deadlocked) = (0, 0);
+    let mut finished = 0;
+    let mut deadlocked = 0;
     for seed in 0..300 {
         let _seed = NameSeedOnPanic(seed);
         let mut random = fastrand::Rng::with_seed(seed);

@@ -75,7 +75,8 @@ impl Timelines {
     }
 
     pub fn bands(&self, outcome: &Outcome) -> Vec<Band> {
-        let (mut bands, mut rest) = (Vec::new(), None);
+        let mut bands = Vec::new();
+        let mut rest = None;
         for (index, queue) in outcome.queues.iter().enumerate() {
             let band =
                 |name| Band { name, class: self.class_of(index), periods: queue.timeline.clone() };
@@ -139,7 +140,8 @@ impl Timelines {
 /// A dot for each policy, or for several that come to the same place.
 pub fn efficiency_against_fairness(outcomes: &[Outcome]) -> Markup {
     let efficiencies = || outcomes.iter().map(|outcome| outcome.efficiency * 100.0);
-    let (low, high) = (efficiencies().fold(100.0, f64::min), efficiencies().fold(0.0, f64::max));
+    let low = efficiencies().fold(100.0, f64::min);
+    let high = efficiencies().fold(0.0, f64::max);
     let room = ((high - low) * 0.12).max(1.0);
     let worst = outcomes.iter().map(|outcome| outcome.fairness_loss).fold(0.04, f64::max);
     let plot = Plot {

@@ -32,8 +32,8 @@ impl Axis {
         let power = 10f64.powf(least.log10().floor());
         let steps = [1.0, 2.0, 5.0].map(|digit| digit * power);
         let step = steps.into_iter().find(|&step| step >= least * 0.999).unwrap_or(10.0 * power);
-        let (first, last) =
-            ((low / step + 1e-6).floor() as i64, (high / step - 1e-6).ceil() as i64);
+        let first = (low / step + 1e-6).floor() as i64;
+        let last = (high / step - 1e-6).ceil() as i64;
         let decimals = (-step.log10().floor()).max(0.0) as usize;
         let values = (first..=last).map(|count| count as f64 * step);
         let label = |value: f64| format!("{value:.decimals$}{unit}").replace('-', "−");
@@ -86,7 +86,8 @@ impl Plot {
             }
             places.push(place);
         }
-        let (mut path, mut last) = (String::new(), None);
+        let mut path = String::new();
+        let mut last = None;
         for (x, y) in places {
             let _ = match last.replace((x, y)) {
                 None => write!(path, "M{x} {y}"),

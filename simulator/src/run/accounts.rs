@@ -88,8 +88,9 @@ impl<'a> Accounts<'a> {
     }
 
     fn accrue(&mut self, user: usize, now: Millis) {
-        let (scale, tenant, account) =
-            (self.scale, &self.tenancy.users[user], &mut self.users[user]);
+        let scale = self.scale;
+        let tenant = &self.tenancy.users[user];
+        let account = &mut self.users[user];
         let seconds = (now - account.since).seconds();
         if seconds > 0.0 {
             let Load { held, pending, waiting_tasks } = account.load;

@@ -104,7 +104,8 @@ impl<'a> Am<'a> {
             }
         }
         let has_reason = take(&mut self.has_news) || !asks.is_empty() || !self.releases.is_empty();
-        let (response_id, releases) = (self.response_id, take(&mut self.releases));
+        let response_id = self.response_id;
+        let releases = take(&mut self.releases);
         has_reason
             .then(|| (attempt, AllocateCall { response_id, asks, releases, ..Default::default() }))
     }
@@ -112,7 +113,8 @@ impl<'a> Am<'a> {
     /// Starts the next task in a container, and returns how long it lasts.
     pub fn start(&mut self, grant: &ContainerGrant, now: Millis) -> Option<Millis> {
         let index = grant.request.request_id as usize;
-        let (progress, batch) = (&mut self.batches[index], &self.job.batches[index]);
+        let progress = &mut self.batches[index];
+        let batch = &self.job.batches[index];
         progress.asked = progress.asked.saturating_sub(1);
         if progress.left() == 0 {
             self.releases.push(grant.id);

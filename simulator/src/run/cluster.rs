@@ -159,7 +159,8 @@ impl Cluster {
     /// The reply comes as news, after the next [`Cluster::settle`].
     pub fn allocate(&mut self, attempt: AttemptId, request: AllocateCall) {
         self.releases_since_heartbeats += request.releases.len();
-        let (sender, job) = (self.sender.clone(), job_of(attempt.application));
+        let sender = self.sender.clone();
+        let job = job_of(attempt.application);
         let reply = ReplyTo::new(move |answer| drop(sender.send((job, News::Allocation(answer)))));
         let call = AmCaller { attempt, node_key_id: 0 };
         self.step(Input::Allocate(call, Box::new(request), reply));
@@ -182,7 +183,8 @@ impl Cluster {
 
     /// Does nothing to an application that has ended, or was never accepted.
     pub fn kill(&mut self, index: usize, job: &Job) {
-        let (caller, application) = (caller(job), application_id(index));
+        let caller = caller(job);
+        let application = application_id(index);
         let _ = self.call(|reply| Input::Kill { caller, application, note: String::new(), reply });
     }
 

@@ -41,7 +41,8 @@ pub fn simulate(
     detail: Detail,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Vec<Outcome>, TooLarge> {
-    let (tenancy, next) = (Tenancy::of(scenario), AtomicUsize::new(0));
+    let tenancy = Tenancy::of(scenario);
+    let next = AtomicUsize::new(0);
     let work = || {
         let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let policies = turns.map_while(|turn| Some((turn, scenario.policies.get(turn)?)));

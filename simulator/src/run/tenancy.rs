@@ -61,7 +61,8 @@ impl Tenancy {
         let reports = reports.iter().map(|report| (&*report.path, report)).collect();
         let parts = parts_of_cluster(&reports, settings.plan.kind);
 
-        let (mut leaves, mut users) = (Vec::new(), Vec::new());
+        let mut leaves = Vec::new();
+        let mut users = Vec::new();
         for (path, members) in &mut by_leaf {
             let report = reports.get(&**path);
             let part = parts.get(&**path).copied().unwrap_or_default();

@@ -75,7 +75,8 @@ impl Scenario {
         };
         let plan = has_config.then(|| (*settings.plan).clone()).or(tree.map(|tree| tree.plan()));
 
-        let (mut jobs, mut notes) = (Jobs::default(), Vec::new());
+        let mut jobs = Jobs::default();
+        let mut notes = Vec::new();
         top.optional("jobs", |list| jobs::read(list, &mut jobs))?;
         if let Some(workload) = top.optional("workload", Field::table)? {
             let file = match overrides.workload {

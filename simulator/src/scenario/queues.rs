@@ -33,7 +33,8 @@ pub struct Tree {
 
 impl Tree {
     pub fn declared(list: Field) -> Result<Tree, Problem> {
-        let (mut root, mut count) = (Tree::default(), 0);
+        let mut root = Tree::default();
+        let mut count = 0;
         for item in list.items() {
             let table = item.table()?.with_keys("a queue", &["path", "weight"])?;
             let path = table.require("path")?;
@@ -51,7 +52,8 @@ impl Tree {
 
     /// The queues that the jobs name, all of one weight.
     pub fn implied(jobs: &[Job]) -> Result<Tree, Problem> {
-        let (mut root, mut count) = (Tree::default(), 0);
+        let mut root = Tree::default();
+        let mut count = 0;
         for job in jobs {
             if &*job.queue == "root" {
                 return Err(queue_fault(job, "jobs run beneath the root; name a queue".to_owned()));

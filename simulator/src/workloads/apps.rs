@@ -61,12 +61,14 @@ pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<St
     let listed = by_id.len();
     // Where access lists hide an application from the caller, its times are 0.
     by_id.retain(|_, (application, _)| application.started_time.0 != 0);
-    let (hidden, mut read) = (listed - by_id.len(), Vec::new());
+    let hidden = listed - by_id.len();
+    let mut read = Vec::new();
     for (application, origin) in by_id.into_values().filter(|(it, _)| it.has_run()) {
         let job = application.job(&origin, longest);
         read.push(job.map_err(|fault| Problem::error(&origin, fault))?);
     }
-    let (first, idle) = (read.iter().map(|job| job.submit).min(), listed - hidden - read.len());
+    let first = read.iter().map(|job| job.submit).min();
+    let idle = listed - hidden - read.len();
     for job in read {
         jobs.add(Job { submit: job.submit - first.unwrap_or_default(), ..job })?;
     }

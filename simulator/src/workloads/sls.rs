@@ -63,9 +63,11 @@ struct Task {
 pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<String>, Problem> {
     let table = table.with_keys("an SLS workload", &["format", "file", "masters"])?;
     let has_ams = table.optional("masters", Field::flag)?.unwrap_or(true);
-    let (mut read, mut tasks_left) = (Vec::new(), MAX_TASKS);
+    let mut read = Vec::new();
+    let mut tasks_left = MAX_TASKS;
     for value in json::values(source)? {
-        let (record, origin) = (json::parse::<Record>(source, value)?, source.origin_of(value));
+        let record = json::parse::<Record>(source, value)?;
+        let origin = source.origin_of(value);
         if record.nodes.is_none() || record.tasks.is_some() {
             let job = record.job(&origin, read.len() + 1, has_ams, &mut tasks_left);
             read.push(job.map_err(|fault| Problem::error(&origin, fault))?);
@@ -100,7 +102,8 @@ impl Record {
             let size = size("container", task.memory_mb, task.vcores).map_err(of_task)?;
             let is_reduce = task.kind.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("reduce"));
             let priority = task.priority.map_or(DEFAULT_PRIORITY, |it| it.0);
-            let (duration, count) = (task.duration().map_err(of_task)?, copies(task.count));
+            let duration = task.duration().map_err(of_task)?;
+            let count = copies(task.count);
             *tasks_left = (tasks_left.checked_sub(count))
                 .ok_or(format!("there are more than {MAX_TASKS} tasks in all"))?;
             let durations = kinds.entry((is_reduce.into(), priority, size)).or_default();

@@ -179,7 +179,8 @@ fn random_scenario(seed: u64) -> String {
 #[test]
 fn every_task_is_accounted_for_and_no_node_is_overfilled() {
     for seed in 0..12 {
-        let (scenario, told) = (parse(&random_scenario(seed)), AtomicU64::new(0));
+        let scenario = parse(&random_scenario(seed));
+        let told = AtomicU64::new(0);
         let progress = |tasks| _ = told.fetch_add(tasks, Ordering::Relaxed);
         let outcomes = simulate(&scenario, Detail::Containers, &progress).unwrap();
         assert_eq!(told.into_inner(), 6 * scenario.task_count(), "seed {seed}");

@@ -21,7 +21,8 @@ fn packing_gains_where_shapes_are_unlike() {
         ("mryarn", -0.05, 0.01),
     ] {
         let outcome = outcomes.iter().find(|outcome| outcome.policy == policy).unwrap();
-        let (gain, loss) = (outcome.gain_over(drf), outcome.fairness_loss);
+        let gain = outcome.gain_over(drf);
+        let loss = outcome.fairness_loss;
         assert_eq!(outcome.tasks.finished, 4700);
         assert!(gain >= least_gain && loss <= most_loss, "{policy}: gain {gain}, loss {loss}");
     }

@@ -100,7 +100,8 @@ fn no_damage_to_a_scenario_causes_a_panic() {
     let sound = "policy = { name = 'flex', max-loss = 0.1 }\nnodes = [{ count = 2, vcores = 4, \
                  memory-mb = 4096 }]\nqueues = [{ path = 'root.é', weight = 2 }]\n[[jobs]]\n\
                  queue = 'é'\ntasks = 3\nmaster = true\nduration-s = [1, 2.5]\nrepeat = 2\n";
-    let (mut random, mut played) = (fastrand::Rng::with_seed(1), 0);
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut played = 0;
     for _ in 0..300 {
         let mut letters: Vec<char> = sound.chars().collect();
         let place = random.usize(..letters.len());

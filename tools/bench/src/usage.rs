@@ -25,7 +25,8 @@ impl Pid {
             let ticks: f64 = fields.next().context("stat is short")?.parse()?;
             anyhow::Ok(ticks / rustix::param::clock_ticks_per_second() as f64)
         };
-        let (own, in_kernel) = (seconds()?, seconds()?);
+        let own = seconds()?;
+        let in_kernel = seconds()?;
         Ok(CpuSeconds { all: own + in_kernel, in_kernel })
     }
 
@@ -56,7 +57,8 @@ impl Pid {
         let all = names.filter_map(|name| name.to_str()?.parse().ok()).map(Pid);
         let parents: Vec<_> =
             all.filter_map(|pid| Some((pid.number("status", "PPid:").ok()? as u32, pid))).collect();
-        let (mut found, mut next) = (vec![self], 0);
+        let mut found = vec![self];
+        let mut next = 0;
         while let Some(&Pid(parent)) = found.get(next) {
             found.extend(parents.iter().filter(|it| it.0 == parent).map(|it| it.1));
             next += 1;

@@ -77,7 +77,8 @@ fn is_usable(site: &Site) -> bool {
     if report.has_errors() {
         return false;
     }
-    let (plan, types) = (report.resource_manager.plan, report.resource_manager.resource_types);
+    let plan = report.resource_manager.plan;
+    let types = report.resource_manager.resource_types;
     queues::draw(&plan, &types).to_string();
     let paths: Vec<String> = plan.queues().iter().map(|(path, _)| path.to_string()).collect();
     let mut scheduler = Scheduler::new(plan, types);

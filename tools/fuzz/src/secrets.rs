@@ -17,8 +17,10 @@ pub fn run(input: &[u8]) -> bool {
 }
 
 pub fn samples() -> Vec<Vec<u8>> {
-    let (key, attempt) = (MasterKey::new(1, b"secret"), APPLICATION.attempt(1));
-    let (node, user) = (NodeId::new("localhost", 8041), "alice");
+    let key = MasterKey::new(1, b"secret");
+    let attempt = APPLICATION.attempt(1);
+    let node = NodeId::new("localhost", 8041);
+    let user = "alice";
     let grant = ContainerGrant {
         id: ContainerId { attempt, number: 2 },
         node: node.clone(),

@@ -34,7 +34,8 @@ pub fn frames(input: &[u8]) -> bool {
 }
 
 fn reaches_a_call(port: &impl Service<Caller = ()>, input: &[u8]) -> bool {
-    let (mut session, mut received) = (Session::new([127, 0, 0, 1].into()), BytesMut::from(input));
+    let mut session = Session::new([127, 0, 0, 1].into());
+    let mut received = BytesMut::from(input);
     loop {
         match session.advance(port, &mut received) {
             Ok(Some(Event::Send(_) | Event::Nothing)) => {}

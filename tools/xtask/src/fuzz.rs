@@ -23,8 +23,8 @@ pub struct Fuzz {
 
 impl Fuzz {
     pub fn run(self, tally: &mut Tally) -> Result<()> {
-        let (root, host) =
-            (workspace_directory(), format!("{}-unknown-linux-gnu", std::env::consts::ARCH));
+        let root = workspace_directory();
+        let host = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
         let directory = root.join("target/fuzzing");
         // With a target named, build scripts are spared the coverage flags.
         let mut build = cargo();

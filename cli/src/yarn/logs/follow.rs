@@ -29,7 +29,8 @@ pub fn follow(sources: &mut Sources, printer: &mut Printer) -> Outcome {
     let has_several_files = containers.as_ref().is_none_or(|it| it.len() > 1) || names.len() != 1;
     let mut follower =
         Follower { printer, offsets: HashMap::new(), is_at_start: true, has_several_files };
-    let (nodes, mut earlier) = (sources.nodes.without_retries(), Vec::new());
+    let nodes = sources.nodes.without_retries();
+    let mut earlier = Vec::new();
     while !sources.has_ended() {
         let running = sources.running()?;
         if running.is_empty() && sources.choice.containers.is_some() {

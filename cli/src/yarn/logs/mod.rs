@@ -210,7 +210,8 @@ fn is_over(sources: &Sources, found: &Found, limit_mb: i64) -> anyhow::Result<bo
 }
 
 fn print_all(sources: &Sources, found: &Found, printer: &mut Printer) -> Outcome {
-    let (choice, mut count) = (&sources.choice, 0);
+    let choice = &sources.choice;
+    let mut count = 0;
     for (place, log) in found.on_nodes() {
         count += 1;
         sources.unless_unreadable(printer.print_from_node(&sources.nodes, place, log, choice))?;

@@ -97,7 +97,8 @@ impl Nodes {
         name: &str,
         size: Option<i64>,
     ) -> anyhow::Result<(u64, Body)> {
-        let (mut body, mut length) = (self.framed(place, name, size)?, None);
+        let mut body = self.framed(place, name, size)?;
+        let mut length = None;
         for line in body.by_ref().take(MAX_HEADER_BYTES).split(b'\n') {
             match (&*String::from_utf8_lossy(&line?), length) {
                 ("LogContents:", Some(length)) => return Ok((length, body)),
@@ -139,7 +140,8 @@ impl Nodes {
                 reply => break reply.with_context(|| format!("cannot read {url}"))?,
             }
         };
-        let (status, body) = (reply.status(), reply.into_body().into_reader());
+        let status = reply.status();
+        let body = reply.into_body().into_reader();
         match status.as_u16() {
             200 => Ok(Some(Box::new(BufReader::new(body)))),
             404 => Ok(None),

@@ -64,7 +64,8 @@ impl Printer {
         part: Part,
     ) -> anyhow::Result<()> {
         self.turn_to(log)?;
-        let (heading, name) = (one_line(heading(log)), one_line(&log.name));
+        let heading = one_line(heading(log));
+        let name = one_line(&log.name);
         let (rule, Log { modified, bytes, .. }) = ("=".repeat(java::length(&heading)), log);
         self.frame(&format!(
             "{heading}\nLogAggregationType: AGGREGATED\n{rule}\nLogType:{name}\n\
@@ -94,7 +95,8 @@ impl Printer {
         content: &mut dyn Read,
         offset: &mut u64,
     ) -> anyhow::Result<()> {
-        let (mut content, mut piece) = (BufReader::with_capacity(CHUNK_BYTES, content), Vec::new());
+        let mut content = BufReader::with_capacity(CHUNK_BYTES, content);
+        let mut piece = Vec::new();
         while let buffered @ [_, ..] = content.fill_buf()? {
             piece.clear();
             if self.is_json {

@@ -125,7 +125,8 @@ impl<'a> Sources<'a> {
             {
                 let web_address =
                     report.node_http_address().trim_start_matches("http://").to_owned();
-                let (container, node) = (report.container_id.decode(), java::node(&report.node_id));
+                let container = report.container_id.decode();
+                let node = java::node(&report.node_id);
                 places.push(Place { container, node, web_address });
             }
         }
@@ -212,7 +213,8 @@ impl<'a> Sources<'a> {
             let node = java::node(&report.node_id);
             self.choice.has_node(&node) && !uploaded.contains(&file_name_of(&node))
         });
-        let (nodes, choice) = (&self.nodes.without_retries(), &self.choice);
+        let nodes = &self.nodes.without_retries();
+        let choice = &self.choice;
         for some in reports.chunks(NODES_AT_ONCE) {
             let answers = scope(|scope| {
                 let asked =
@@ -232,7 +234,8 @@ impl<'a> Sources<'a> {
     }
 
     pub fn uploads(&mut self) -> anyhow::Result<Vec<NodeFile>> {
-        let (id, user) = (self.choice.application, &self.remote.user);
+        let id = self.choice.application;
+        let user = &self.remote.user;
         let archive = self.remote.site.read(|reader| Archive::read(reader, user)).accept()?;
         let archive = self.archive.get_or_init(|| archive);
         let owner =
@@ -300,7 +303,8 @@ impl<'a> Sources<'a> {
     pub fn conclude(&self, count: usize) -> u8 {
         if count == 0 {
             self.hints.iter().for_each(note);
-            let (id, owner) = (self.choice.application, self.owner.as_deref().unwrap_or_default());
+            let id = self.choice.application;
+            let owner = self.owner.as_deref().unwrap_or_default();
             complain(format_args!(
                 "Can not find the logs for the application: {id} with the appOwner: {owner}"
             ));

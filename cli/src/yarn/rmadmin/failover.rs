@@ -164,13 +164,15 @@ fn state_of(remote: &Remote, member: &Addresses) -> anyhow::Result<String> {
 }
 
 fn all_states(remote: &Remote, out: Output, members: &Members) -> Outcome {
-    let (mut text, mut objects) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut objects = Vec::new();
     for (id, member) in &members.by_id {
         let address = member.admin.to_string();
         let state = state_of(remote, member).map_err(|error| format!("Failed to connect: {error}"));
         let (Ok(shown) | Err(shown)) = &state;
         text += &format!("{address:50} {shown:10}\n");
-        let (error, state) = (state.clone().err(), state.ok());
+        let error = state.clone().err();
+        let state = state.ok();
         objects.push(json!({"id": id, "address": address, "state": state, "error": error}));
     }
     out.show(|| text, || Value::from(objects))

@@ -151,7 +151,8 @@ fn groups(remote: &mut Remote, out: Output, mut users: Vec<String>) -> Outcome {
     if users.is_empty() {
         users.push(remote.user.clone());
     }
-    let (mut text, mut by_user) = (String::new(), Map::new());
+    let mut text = String::new();
+    let mut by_user = Map::new();
     for user in users {
         let request =
             wire::GetGroupsForUserRequest { user: Some(user.clone()), ..Default::default() };

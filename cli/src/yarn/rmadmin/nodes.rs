@@ -127,7 +127,8 @@ fn size_of(words: &[String], types: &ResourceTypes) -> anyhow::Result<ResourceOp
     let amount = |index, text: &str| parse_amount(types, index, text).map_err(anyhow::Error::msg);
     let (capacity, timeout) = match words {
         [named, timeout @ ..] if named.contains('=') && timeout.len() < 2 => {
-            let (mut capacity, mut given) = (Resources::ZERO, Vec::new());
+            let mut capacity = Resources::ZERO;
+            let mut given = Vec::new();
             for pair in named.split(',') {
                 let (name, text) =
                     pair.split_once('=').with_context(|| format!("{pair:?} lacks ="))?;

@@ -100,7 +100,8 @@ impl Top {
 
     fn look(&self, remote: &mut Remote) -> anyhow::Result<Snapshot> {
         let listed = |words| Vec::from_iter(java::items(words).map(str::to_owned));
-        let (names, mut queues) = (listed(&self.queues), Vec::new());
+        let names = listed(&self.queues);
+        let mut queues = Vec::new();
         for name in &names {
             queues.push(
                 remote
@@ -139,7 +140,9 @@ impl Top {
     }
 
     fn watch(&self, remote: &mut Remote) -> Outcome {
-        let (mut snapshot, mut view, mut fault) = (self.look(remote)?, View::default(), None);
+        let mut snapshot = self.look(remote)?;
+        let mut view = View::default();
+        let mut fault = None;
         // While the keyboard is being read nothing but a key may end this, or the terminal stays
         // raw.
         remote.timeout = Some(Duration::ZERO);

@@ -138,7 +138,8 @@ async fn a_store_is_recognized_by_a_fixed_address_where_the_directories_are_vari
 
 /// Leaves the `node` record with the fields that the first release wrote.
 fn age_node_record(store: &Path) {
-    let (format, record) = (Format { version: 1 }, store.join("node"));
+    let format = Format { version: 1 };
+    let record = store.join("node");
     let mut node: serde_json::Map<_, _> = format.open(&fs::read(&record).unwrap()).unwrap();
     node.retain(|field, _| ["mark", "port", "web_port", "shuffle_port"].contains(&field.as_str()));
     fs::write(record, format.seal(&node)).unwrap();

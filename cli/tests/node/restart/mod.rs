@@ -122,8 +122,10 @@ async fn under_supervision_containers_outlive_sigterm_but_not_a_dismissal() {
 #[tokio::test]
 async fn tokens_stay_good_and_spent_ones_stay_spent() {
     let mut rig = site().start().await;
-    let (job, mut old_am) = (Job::script("true"), rig.client(ATTEMPT));
-    let (running, spent) = (rig.start(&Job::script(IDLE)).await, rig.grant(job.size));
+    let job = Job::script("true");
+    let mut old_am = rig.client(ATTEMPT);
+    let running = rig.start(&Job::script(IDLE)).await;
+    let spent = rig.grant(job.size);
     rig.try_start(rig.sign(&spent), &job).await.unwrap();
     rig.ended(spent.grant.id).await;
     rig.manager.books().next_reply.containers_to_be_removed_from_nm.push(spent.grant.id.into());

@@ -78,9 +78,11 @@ async fn damaged_records_are_set_aside_and_the_rest_is_taken_back() {
     let lifeline = Lifeline::new(rig.path("lifeline"));
     let holding = holding(&lifeline, IDLE);
     let sound = rig.start_ready(&Job::script(IDLE)).await;
-    let (without_run, token) = (rig.start_ready(&holding).await, rig.grant(holding.size));
+    let without_run = rig.start_ready(&holding).await;
+    let token = rig.grant(holding.size);
     rig.try_start(rig.sign(&token), &holding).await.unwrap();
-    let (unknown, node) = (token.grant.id, rig.node());
+    let unknown = token.grant.id;
+    let node = rig.node();
     until("it runs", || rig.output(unknown).contains("ready")).await;
     rig.kill().await;
     let application = format!("application.{}", ATTEMPT.application);
@@ -107,7 +109,8 @@ async fn damaged_records_are_set_aside_and_the_rest_is_taken_back() {
 async fn a_missing_record_is_reported_and_no_command_runs_twice() {
     let mut rig = site().start().await;
     let job = Job::script(&format!("echo run >> {}; {IDLE}", rig.path("runs").display()));
-    let (sound, without_run) = (rig.start_ready(&job).await, rig.start_ready(&job).await);
+    let sound = rig.start_ready(&job).await;
+    let without_run = rig.start_ready(&job).await;
     until("its pid is stored", || rig.store().join(format!("leader.{without_run}")).exists()).await;
     rig.kill().await;
     let records = ["node", "keys", &format!("run.{without_run}")];
@@ -136,7 +139,8 @@ async fn a_full_disk_refuses_new_containers_and_leaves_the_others_running() {
     let draft = rig.store().join("draft");
     symlink("/dev/full", &draft).unwrap();
     let job = Job::script(&format!("touch {}", rig.path("ran").display()));
-    let (first, second) = (rig.grant(job.size), rig.grant(job.size));
+    let first = rig.grant(job.size);
+    let second = rig.grant(job.size);
     for token in [&first, &second] {
         let refusal = rig.try_start(rig.sign(token), &job).await.unwrap_err().message;
         assert_has(&refusal, "could not be recorded, as the NodeManager's store is failing");
@@ -196,7 +200,8 @@ async fn copies_are_not_trusted_after_a_reboot_or_a_run_without_the_store() {
     };
     rig.output_of(&job).await;
     rig.kill().await;
-    let (format, record) = (Format { version: 1 }, rig.store().join("resource.1"));
+    let format = Format { version: 1 };
+    let record = rig.store().join("resource.1");
     let mut fields = format.open_bytes(&fs::read(&record).unwrap()).unwrap().to_vec();
     // The boot's id comes last.
     *fields.last_mut().unwrap() = b'x';

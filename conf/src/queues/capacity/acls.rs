@@ -49,7 +49,9 @@ impl TreeReader<'_> {
 }
 
 fn priority_acl(bracket: &str) -> Result<PriorityAcl, String> {
-    let (mut lists, mut maximum, mut default) = (Vec::new(), None, None);
+    let mut lists = Vec::new();
+    let mut maximum = None;
+    let mut default = None;
     let pairs = bracket.split_whitespace().filter_map(|pair| pair.split_once('='));
     for (name, value) in pairs.filter(|(_, value)| !value.is_empty()) {
         let number = || value.parse().map_err(|_| format!("{name} needs a whole number"));

@@ -101,7 +101,8 @@ fn legacy_rules(reader: &mut Reader) -> Vec<Written> {
 }
 
 fn json_rules(reader: &mut Reader) -> Vec<Written> {
-    let (inline, file) = (reader.get(&MAPPING_JSON), reader.get(&MAPPING_JSON_FILE));
+    let inline = reader.get(&MAPPING_JSON);
+    let file = reader.get(&MAPPING_JSON_FILE);
     let (key, json) = match (inline.is_empty(), file.is_empty()) {
         (false, _) => (MAPPING_JSON.name, Ok(inline.into_bytes())),
         (true, false) => {

@@ -180,7 +180,8 @@ impl TreeReader<'_> {
         let key = queue.scope.name(self.reader, key, label);
         let with_memory =
             |amounts: &Amounts| Some(amounts.absolute_part()).filter(|it| it.memory_mb() > 0);
-        let (minimum, own) = (with_memory(&share.capacity), with_memory(&share.maximum));
+        let minimum = with_memory(&share.capacity);
+        let own = with_memory(&share.maximum);
         let above = parent.absolute_maximums.get(label).copied();
         let show = |resources| self.types.show(resources);
         if let (Some(own), Some(above)) = (own, above)

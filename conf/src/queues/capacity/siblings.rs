@@ -124,8 +124,8 @@ impl TreeReader<'_> {
         label: &str,
     ) -> Option<String> {
         let amount = |queue: &Queue| queue.spec.share(label).capacity.absolute_part();
-        let (whole, parts) =
-            (amount(parent), children.iter().map(|it| amount(it)).sum::<Resources>());
+        let whole = amount(parent);
+        let parts = children.iter().map(|it| amount(it)).sum::<Resources>();
         (!whole.is_zero() && self.exceeds(parts, whole)).then(|| {
             format!(
                 "the children of {} are guaranteed {}{}, more than its own {}; lower theirs, or raise its",
@@ -166,7 +166,8 @@ fn bad_sum(
 ) -> Option<String> {
     let sum: f32 = children.iter().map(|child| percent(child, label) / 100.0).sum();
     let own = percent(parent, label) / 100.0;
-    let (path, under) = (&parent.path, under(label));
+    let path = &parent.path;
+    let under = under(label);
     if (1.0 - sum).abs() <= TOLERANCE {
         return (follow_parent && own <= 0.0).then(|| {
             format!(

@@ -107,7 +107,8 @@ fn step(reader: &mut Reader, types: &ResourceTypes) -> Resources {
 }
 
 fn locality(reader: &mut Reader) -> LocalityDelay {
-    let (node, rack) = (reader.get(&NODE_THRESHOLD), reader.get(&RACK_THRESHOLD));
+    let node = reader.get(&NODE_THRESHOLD);
+    let rack = reader.get(&RACK_THRESHOLD);
     let mut delay = |key: &Key<Long>| u64::try_from(reader.get(key)).map(Duration::from_millis);
     let delays = (delay(&NODE_DELAY), delay(&RACK_DELAY));
     match (reader.get(&CONTINUOUS), delays) {

@@ -55,7 +55,8 @@ fn named(
     missing: Resources,
     is_relative: bool,
 ) -> Result<Quantity, String> {
-    let (mut absolute, mut relative) = (missing, Amounts::percent(100.0));
+    let mut absolute = missing;
+    let mut relative = Amounts::percent(100.0);
     for pair in text.split(',').map(trim) {
         let shown = quoted(pair);
         let (name, value) = pair

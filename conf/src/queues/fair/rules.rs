@@ -47,7 +47,8 @@ pub fn read(reader: &mut Reader, policy: Option<&Element>) -> Vec<FairRule> {
 }
 
 fn rules_of_keys(reader: &mut Reader) -> Vec<FairRule> {
-    let (create, by_user) = (reader.get(&UNDECLARED), reader.get(&USER_AS_DEFAULT));
+    let create = reader.get(&UNDECLARED);
+    let by_user = reader.get(&USER_AS_DEFAULT);
     let mut rules = vec![FairRule::new(QueueSource::Specified, create)];
     rules.extend(by_user.then(|| FairRule::new(QueueSource::User, create)));
     rules.extend(

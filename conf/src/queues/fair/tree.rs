@@ -92,8 +92,9 @@ fn running_per_user(reader: &mut Reader, top: &Fields) -> PerUser<Option<u32>> {
 
 impl<'a> TreeReader<'a> {
     fn read_defaults(&mut self, top: &Fields) {
-        let (reader, unset, size_based_weight) =
-            (&mut *self.reader, &mut self.unset, self.size_based_weight);
+        let reader = &mut *self.reader;
+        let unset = &mut self.unset;
+        let size_based_weight = self.size_based_weight;
         let policy = |text: &str| match elements::policy(text, size_based_weight)? {
             Ordering::Fifo => {
                 Err("fifo cannot be the default, as parents cannot use it; set it on each leaf"
@@ -194,7 +195,8 @@ impl<'a> TreeReader<'a> {
 
     /// In the file's order.
     fn children_by_name(&mut self, fields: &Fields<'a>) -> Vec<(&'a str, Vec<&'a Element>)> {
-        let (mut children, mut positions) = (Vec::<(_, Vec<_>)>::new(), BTreeMap::new());
+        let mut children = Vec::<(_, Vec<_>)>::new();
+        let mut positions = BTreeMap::new();
         for queue in fields.all(&QUEUE_TAGS) {
             let name = queue.attribute("name").unwrap_or_default().trim();
             if name.is_empty() {

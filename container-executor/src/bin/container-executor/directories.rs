@@ -78,7 +78,9 @@ fn provide(setup: &Setup, parent: &OwnedFd, path: &Path, user: &User, code: Code
         sys::provide_directory(parent, name, user.uid, JOB_DIRECTORY).doing(code, "make", path)?;
     let status = fstat(&directory).doing(code, "examine", path)?;
     if status.st_uid != user.uid.as_raw() {
-        let (path, owner, user) = (quoted(path), status.st_uid, &user.name);
+        let path = quoted(path);
+        let owner = status.st_uid;
+        let user = &user.name;
         return Err(code.because(format!(
             "{path} belongs to uid {owner}, not to {user}; if an earlier set-up left it, remove it"
         )));

@@ -83,7 +83,9 @@ pub fn kind(status: &Stat) -> FileType {
 
 pub fn require_callers(directory: &OwnedFd, path: &Path, code: Code) -> Result<Stat> {
     let status = fstat(directory).doing(code, "examine", path)?;
-    let (owner, caller, path) = (status.st_uid, getuid().as_raw(), quoted(path));
+    let owner = status.st_uid;
+    let caller = getuid().as_raw();
+    let path = quoted(path);
     if owner != caller {
         return Err(code.because(format!(
             "{path} belongs to uid {owner}, not to the NodeManager's account; if it is meant for \

@@ -55,7 +55,8 @@ impl Faults {
 }
 
 fn cfg_path(binary: &Path) -> PathBuf {
-    let (mut directory, mut rest) = (paths::step(binary, "..".as_ref()), Path::new(CONF_DIR));
+    let mut directory = paths::step(binary, "..".as_ref());
+    let mut rest = Path::new(CONF_DIR);
     // Taken off here, so that the binary's own directory does not count among the cfg's.
     while let Ok(after) = rest.strip_prefix("..") {
         directory.pop();
@@ -106,7 +107,8 @@ fn read_protected(cfg: &Path, faults: &mut Faults) -> io::Result<Vec<u8>> {
 }
 
 fn check_only_root_writes(path: &Path, status: &Stat, faults: &mut Faults) {
-    let (mode, name) = (Mode::from_raw_mode(status.st_mode), quoted(path));
+    let mode = Mode::from_raw_mode(status.st_mode);
+    let name = quoted(path);
     if status.st_uid != 0 {
         let found = format!("owned by uid {}", status.st_uid);
         let wanted = "owned by root, like the cfg and every directory above it";
@@ -141,7 +143,8 @@ fn find_group(cfg: &Path, name: Option<&str>, faults: &mut Faults) -> Option<u32
 fn check_binary(path: &Path, group: Option<(&str, u32)>, faults: &mut Faults) -> Result<()> {
     let status = stat(SELF).doing(Code::BinaryPermissions, "examine", path)?;
     let disk = statvfs(SELF).doing(Code::BinaryPermissions, "examine", path)?;
-    let (mode, name) = (Mode::from_raw_mode(status.st_mode), quoted(path));
+    let mode = Mode::from_raw_mode(status.st_mode);
+    let name = quoted(path);
     // A change of owner or group takes the setuid bit off.
     let chmod = format!("chmod 6050 {name}");
 

@@ -44,7 +44,8 @@ pub fn verify(config: &Config, targets: Vec<Target>) -> Result<Vec<Verified>> {
 /// A process is YARN's if it or an ancestor is the NodeManager account's. An orphan stays so,
 /// because its container's supervisor adopts it.
 fn exists_in_yarn(pid: Pid) -> Result<bool> {
-    let (pid, caller) = (pid.as_raw_pid(), getuid().as_raw());
+    let pid = pid.as_raw_pid();
+    let caller = getuid().as_raw();
     // As root, because `/proc` may be mounted to hide other users' processes.
     sys::acting_as(Uid::ROOT, || {
         let line = iter::successors(Process::read(pid), |child| Process::read(child.parent));

@@ -98,7 +98,9 @@ pub fn provide_directory(
 /// A process can be signalled by the user that `real` names.
 pub fn become_for_good(user: &User, real: Uid) -> Result<()> {
     act_as(Uid::ROOT);
-    let (uid, gid, real) = (user.uid.as_raw(), user.gid.as_raw(), real.as_raw());
+    let uid = user.uid.as_raw();
+    let gid = user.gid.as_raw();
+    let real = real.as_raw();
     // SAFETY: `setgroups` reads as many ids as it is told, and the rest take plain numbers.
     let switch = || unsafe {
         checked(libc::setgroups(user.groups.len(), user.groups.as_ptr()))?;
@@ -148,7 +150,8 @@ fn look_up<E, T>(name: &str, call: LookUp<E>, read: fn(&E) -> T) -> io::Result<O
     let name = CString::new(name)?;
     let mut buffer = vec![0; 16 * 1024];
     loop {
-        let (mut entry, mut found) = (MaybeUninit::uninit(), ptr::null_mut());
+        let mut entry = MaybeUninit::uninit();
+        let mut found = ptr::null_mut();
         // SAFETY: each pointer is valid for its size, and `found` ends up null or at `entry`.
         unsafe {
             let room = buffer.len();

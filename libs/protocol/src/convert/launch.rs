@@ -46,7 +46,8 @@ impl wire::ContainerLaunchContext {
     /// Sets a variable, in place of any earlier value.
     pub fn set_variable(&mut self, name: &str, value: String) {
         self.environment.retain(|entry| entry.key() != name);
-        let (key, value) = (Some(name.to_owned()), Some(value));
+        let key = Some(name.to_owned());
+        let value = Some(value);
         self.environment.push(wire::StringStringMap { key, value, ..Default::default() });
     }
 }

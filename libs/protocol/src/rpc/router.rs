@@ -151,7 +151,8 @@ impl<S: Service> Router<S> {
 
     fn dispatch(&self, service: &Arc<S>, caller: &S::Caller, call: IncomingCall) -> PendingReply {
         let IncomingCall { method: header, request, reply_to } = call;
-        let (protocol, method) = (header.declaring_class_protocol_name(), header.method_name());
+        let protocol = header.declaring_class_protocol_name();
+        let method = header.method_name();
         let (cause, refusal) = match self.methods.get(method) {
             _ if request.has_more_parts_than(MAX_REQUEST_PARTS) => (
                 RpcErrorCode::ERROR_RPC_SERVER,
@@ -205,7 +206,8 @@ impl<S: Service> Port<S> {
         let Some(share) = share.cloned() else {
             return self.router.dispatch(&self.service, caller, call);
         };
-        let (port, caller) = (Arc::clone(self), caller.clone());
+        let port = Arc::clone(self);
+        let caller = caller.clone();
         Box::pin(async move {
             let Some(place) = share.place(call.request.bytes_left()) else {
                 drop(call.request);
@@ -228,7 +230,8 @@ impl<S: Service> Port<S> {
         share: Arc<Share>,
         call: IncomingCall,
     ) -> PendingReply {
-        let (threads, reply_to) = (self.threads_for_lists.clone(), call.reply_to.clone());
+        let threads = self.threads_for_lists.clone();
+        let reply_to = call.reply_to.clone();
         let listing = threads.spawn(async move {
             let _turn = share.list_turn().await;
             self.router.dispatch(&self.service, &caller, call).await

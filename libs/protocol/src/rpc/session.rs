@@ -76,7 +76,8 @@ impl<Caller> Session<Caller> {
         let Some((header, mut frame)) = next_frame(received, MAX_HANDSHAKE_FRAME_BYTES)? else {
             return Ok(None);
         };
-        let (reply_to, whole) = (ReplyTo::from(header), ReplyTo::whole_connection);
+        let reply_to = ReplyTo::from(header);
+        let whole = ReplyTo::whole_connection;
         let event = match (std::mem::replace(&mut self.stage, Stage::Over), reply_to.call_id) {
             (Stage::Negotiation, frame::SASL_ID) => self.negotiate(&reply_to, S::NEEDS_TOKEN),
             (Stage::Response(challenge), frame::SASL_ID) => {
@@ -335,7 +336,8 @@ mod tests {
             if let Some((place, byte)) = damage {
                 *place.get_mut(&mut bytes) = byte;
             }
-            let (mut session, mut received) = (Session::new([127, 0, 0, 1].into()), BytesMut::new());
+            let mut session = Session::new([127, 0, 0, 1].into());
+            let mut received = BytesMut::new();
             'connection: for chunk in bytes.chunks(chunk) {
                 received.extend_from_slice(chunk);
                 while let Some(event) = session.advance(&Guarded, &mut received).transpose() {

@@ -139,7 +139,8 @@ mod tests {
     #[test]
     fn a_large_call_runs_alone() {
         let share = Shares::default().of("alice".into());
-        let (large, small) = (share.place(1 << 20).unwrap(), share.place(1).unwrap());
+        let large = share.place(1 << 20).unwrap();
+        let small = share.place(1).unwrap();
         let turn = large.turn().now_or_never().unwrap();
         assert!(small.turn().now_or_never().is_none());
         drop(turn);

@@ -73,7 +73,8 @@ impl Credentials {
         let mut out = [MAGIC, &[WRITABLE_FORMAT]].concat();
         write_length(&mut out, self.tokens.len());
         for (alias, token) in &self.tokens {
-            let (kind, service) = (token.kind().as_bytes(), token.service().as_bytes());
+            let kind = token.kind().as_bytes();
+            let service = token.service().as_bytes();
             for part in [alias.as_bytes(), token.identifier(), token.password(), kind, service] {
                 write_bytes(&mut out, part);
             }

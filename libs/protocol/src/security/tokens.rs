@@ -212,7 +212,8 @@ mod tests {
 
     #[test]
     fn a_change_to_any_byte_breaks_the_signature() {
-        let (key, types) = (MasterKey::generate(), ResourceTypes::default());
+        let key = MasterKey::generate();
+        let types = ResourceTypes::default();
         let token = container_token().sign(&key, &types);
         assert!(key.signed(&token));
         assert!(!key.successor().signed(&token));

@@ -160,7 +160,8 @@ async fn the_silent_are_hung_up_on_at_their_limits() {
     let began = Instant::now();
     let address = serve(Obedient::default()).await;
     let stranger = TcpStream::connect(address).await.unwrap();
-    let (mut stalled, mut idle) = (logged_in(address).await, logged_in(address).await);
+    let mut stalled = logged_in(address).await;
+    let mut idle = logged_in(address).await;
     for (socket, rest) in [(&mut stalled, &b"\0\0"[..]), (&mut idle, b"")] {
         socket.write_all(&[&call(0, "")[..], rest].concat()).await.unwrap();
         reply(socket).await;

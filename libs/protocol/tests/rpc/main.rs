@@ -273,10 +273,8 @@ async fn a_refusal_leaves_the_connection_open() {
 #[tokio::test]
 async fn at_a_full_port_strangers_make_way_and_callers_do_not() {
     let address = serve(Cramped).await;
-    let (mut clients, request) = (
-        [(); 3].map(|()| Client::new(address, Login::User("alice".into()))),
-        wire::GetQueueInfoRequest::new(),
-    );
+    let mut clients = [(); 3].map(|()| Client::new(address, Login::User("alice".into())));
+    let request = wire::GetQueueInfoRequest::new();
     clients[0].call(&request).await.unwrap();
     let mut stranger = TcpStream::connect(address).await.unwrap();
     clients[1].call(&request).await.unwrap();

@@ -116,7 +116,8 @@ impl Input {
 fn read_xml(xml: &str) -> Result<Value, Box<dyn std::error::Error>> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;
-    let (mut open, mut root) = (Vec::<(Map<String, Value>, String)>::new(), None);
+    let mut open = Vec::<(Map<String, Value>, String)>::new();
+    let mut root = None;
     loop {
         let piece = match reader.read_event()? {
             Event::Start(_) if root.is_some() => return Err("it has a second root".into()),

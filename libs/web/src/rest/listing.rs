@@ -56,7 +56,9 @@ impl Listing {
     }
 
     fn write(&mut self, items: &[Value], is_last: bool) -> Vec<u8> {
-        let (root, item, mut out) = (self.root, self.item, Vec::new());
+        let root = self.root;
+        let item = self.item;
+        let mut out = Vec::new();
         let (opening, closing) = match self.format {
             Format::Xml => (format!("{XML_DECLARATION}<{root}>"), format!("</{root}>")),
             Format::Json if self.is_named_in_json => (format!(r#"{{"{root}":{{"#), "}}".into()),

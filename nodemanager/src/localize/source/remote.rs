@@ -61,7 +61,8 @@ impl Source for RemoteSource<'_> {
         visit: &mut dyn FnMut(&OsStr, Self) -> io::Result<()>,
     ) -> io::Result<()> {
         self.files.visit(&self.url, |status| {
-            let (name, url) = (status.name.clone(), self.url.join(&status.name));
+            let name = status.name.clone();
+            let url = self.url.join(&status.name);
             visit(name.as_ref(), RemoteSource { url, status, ..*self }.checked()?)
         })
     }

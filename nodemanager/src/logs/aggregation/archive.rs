@@ -48,7 +48,9 @@ impl Archive {
     /// The uploads that are complete. Where there is none, the error says why the likeliest
     /// directory could not be listed.
     pub fn node_files(&self, id: ApplicationId, owner: &str) -> io::Result<Vec<NodeFile>> {
-        let (mut found, mut directories, mut failure) = (Vec::new(), Vec::new(), None::<io::Error>);
+        let mut found = Vec::new();
+        let mut directories = Vec::new();
+        let mut failure = None::<io::Error>;
         for directory in self.layouts.iter().map(|layout| layout.application(owner, id)) {
             if directories.contains(&directory) {
                 continue;
@@ -122,7 +124,8 @@ impl<'a> OpenNodeFile<'a> {
             let Some(container) = container.filter(|&id| is_wanted(id)) else { return Ok(()) };
             let mut value = BufReader::new(value);
             while !value.fill_buf()?.is_empty() {
-                let (name, length) = (java_text(&mut value)?, java_text(&mut value)?);
+                let name = java_text(&mut value)?;
+                let length = java_text(&mut value)?;
                 let bytes = length.parse().map_err(|_| damaged("a log has no length"))?;
                 let mut content = value.by_ref().take(bytes);
                 visitor(Entry { container, name, bytes, content: &mut content })?;

@@ -82,7 +82,8 @@ pub fn run() -> io::Result<()> {
     let mut parent = Parent::connect()?;
     let (file_systems, user, errand): (FileSystemSettings, String, Errand) = parent.receive()?;
     parent.exit_when_it_hangs_up()?;
-    let (files, voice) = (Files::new(&file_systems, &user), Voice(parent));
+    let files = Files::new(&file_systems, &user);
+    let voice = Voice(parent);
     let outcome = match errand {
         Errand::MakeRoot { root, group, has_retention } => {
             remote::make_root(&files, &root, group.as_deref(), has_retention)

@@ -326,7 +326,8 @@ impl Stay {
     /// One upload, after which the logs of the containers that had ended go. Returns what could
     /// not be read.
     async fn upload(self: &Arc<Self>, node: &Arc<Node>, is_last: bool) -> Result<String, Failure> {
-        let (mut shares, mut ended) = (Vec::new(), Vec::new());
+        let mut shares = Vec::new();
+        let mut ended = Vec::new();
         for (&id, Container { is_running, is_wanted, uploaded, .. }) in &*lock(&self.containers) {
             ended.extend((!is_running).then_some(id));
             shares.extend(is_wanted.then(|| Share {
@@ -388,7 +389,8 @@ impl Stay {
     }
 
     async fn make_root(&self, node: &Node) -> Result<(), Failure> {
-        let (user, named) = (node.settings.user.clone(), self.settings.root_group.clone());
+        let user = node.settings.user.clone();
+        let named = self.settings.root_group.clone();
         let group =
             blocking(move || named.or_else(|| accounts::groups_of(&user).into_iter().next()));
         let root = node.settings.file_systems.resolve(&self.settings.root);

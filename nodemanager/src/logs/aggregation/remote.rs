@@ -26,13 +26,15 @@ pub struct Layout {
 
 impl Layout {
     pub fn of(settings: &AggregationSettings) -> Self {
-        let (root, suffix) = (settings.root.clone(), settings.suffix.clone());
+        let root = settings.root.clone();
+        let suffix = settings.suffix.clone();
         Layout { root, suffix, is_bucketed: settings.is_bucketed }
     }
 
     /// With buckets and without.
     pub fn both(root: &FileUrl, suffix: &str) -> [Self; 2] {
-        let (root, suffix) = (|| root.clone(), || suffix.to_owned());
+        let root = || root.clone();
+        let suffix = || suffix.to_owned();
         [true, false].map(|is_bucketed| Layout { root: root(), suffix: suffix(), is_bucketed })
     }
 

@@ -60,7 +60,8 @@ impl Upload {
         // Inherited logs may have the header of a journal whose own upload is unfinished.
         let origin = if self.is_inherited { "_inherited" } else { "" };
         let draft = directory.join(&format!("{node}_{started_ms}{origin}{DRAFT_SUFFIX}"));
-        let (patterns, is_last) = (&self.header.patterns, self.is_last);
+        let patterns = &self.header.patterns;
+        let is_last = self.is_last;
         let selection =
             Selection::new(&self.log_directories, patterns, is_last, self.follows_links, voice);
         let earlier = match self.is_inherited {

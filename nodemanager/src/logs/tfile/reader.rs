@@ -41,8 +41,9 @@ impl Index {
         let not_whole = || damaged("it is cut short, or in a format other than TFile");
         let tail_start = length.checked_sub(TAIL_BYTES).ok_or_else(not_whole)?;
         let mut tail = file(tail_start..length)?;
-        let (offset, version, magic) =
-            (array(&mut tail)?, array::<4>(&mut tail)?, array(&mut tail)?);
+        let offset = array(&mut tail)?;
+        let version = array::<4>(&mut tail)?;
+        let magic = array(&mut tail)?;
         if magic != MAGIC || version[..2] != VERSION[..2] {
             return Err(not_whole());
         }
@@ -51,7 +52,8 @@ impl Index {
         let meta_index = &mut &meta_index.load(file)?[..];
         let mut meta_blocks = BTreeMap::new();
         for _ in 0..count(meta_index)? {
-            let (name, is_compressed) = (sized(meta_index)?, is_compressed(meta_index)?);
+            let name = sized(meta_index)?;
+            let is_compressed = is_compressed(meta_index)?;
             meta_blocks.insert(name, Region::read(meta_index, is_compressed, length)?);
         }
         let meta_block = |name: &str| {
@@ -59,9 +61,12 @@ impl Index {
         };
         let places = &mut &meta_block("data:BCFile.index")?[..];
         let keys = &mut &meta_block("data:TFile.index")?[..];
-        let (is_compressed, _first_key) = (is_compressed(places)?, sized(keys)?);
+        let is_compressed = is_compressed(places)?;
+        let _first_key = sized(keys)?;
         let blocks = (0..count(places)?).map(|_| {
-            let (_entry_bytes, _last_key, records) = (count(keys)?, sized(keys)?, count(keys)?);
+            let _entry_bytes = count(keys)?;
+            let _last_key = sized(keys)?;
+            let records = count(keys)?;
             Ok((Region::read(places, is_compressed, length)?, records))
         });
         Ok(Index { blocks: blocks.collect::<io::Result<_>>()? })
@@ -99,7 +104,9 @@ impl Index {
 
 impl Region {
     fn read(input: &mut impl Read, is_compressed: bool, file_bytes: u64) -> io::Result<Self> {
-        let (start, stored_bytes, raw_bytes) = (count(input)?, count(input)?, count(input)?);
+        let start = count(input)?;
+        let stored_bytes = count(input)?;
+        let raw_bytes = count(input)?;
         match start + stored_bytes {
             end if end <= file_bytes => Ok(Region { place: start..end, raw_bytes, is_compressed }),
             _ => Err(damaged("its index points past its end")),
@@ -239,7 +246,8 @@ mod tests {
     }
 
     fn read(file: &[u8]) -> io::Result<Records> {
-        let (source, mut found) = (|place| part(file, place), Vec::new());
+        let source = |place| part(file, place);
+        let mut found = Vec::new();
         Index::read(&source, file.len() as u64)?.visit(&source, |key, value| {
             let mut bytes = Vec::new();
             value.read_to_end(&mut bytes)?;
@@ -262,7 +270,8 @@ mod tests {
     #[test]
     fn values_may_be_left_unread() {
         let file = written(&records(&[70_000, 3, 300_000, 9]), true);
-        let (source, keys) = (|place| part(&file, place), Cell::new(String::new()));
+        let source = |place| part(&file, place);
+        let keys = Cell::new(String::new());
         let index = Index::read(&source, file.len() as u64).unwrap();
         let note = |key: &[u8], value: &mut dyn Read| {
             keys.set(keys.take() + &String::from_utf8_lossy(key) + " ");

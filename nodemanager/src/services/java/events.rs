@@ -31,7 +31,8 @@ pub struct Events {
 
 impl Events {
     pub fn container_started(&mut self, grant: &ContainerGrant, data: Option<&[u8]>) {
-        let (id, grant) = (grant.id.application(), Arc::new(grant.clone()));
+        let id = grant.id.application();
+        let grant = Arc::new(grant.clone());
         self.containers.insert(grant.id, Arc::clone(&grant));
         self.add(Event::StartContainer(Arc::clone(&grant)));
         if let Some(data) = data {
@@ -78,14 +79,17 @@ impl fmt::Display for Event {
         let encode = |bytes: &[u8]| BASE64_STANDARD.encode(bytes);
         let (verb, grant) = match self {
             Event::StartApplication { id, user, data } => {
-                let (user, data) = (encode(user.as_bytes()), encode(data));
+                let user = encode(user.as_bytes());
+                let data = encode(data);
                 return writeln!(f, "start-application {id} {user} {data}");
             }
             Event::StopApplication(id) => return writeln!(f, "stop-application {id}"),
             Event::StartContainer(grant) => ("start-container", grant),
             Event::StopContainer(grant) => ("stop-container", grant),
         };
-        let (id, user, size) = (grant.id, encode(grant.user.as_bytes()), grant.resources);
+        let id = grant.id;
+        let user = encode(grant.user.as_bytes());
+        let size = grant.resources;
         let kind = if grant.is_am { "APPLICATION_MASTER" } else { "TASK" };
         writeln!(f, "{verb} {id} {user} {} {} {kind}", size.memory_mb(), size.vcores())
     }

@@ -61,7 +61,8 @@ impl Installation {
     }
 
     pub async fn launch(&mut self) -> Result<Host, String> {
-        let (settings, places) = (self.settings.clone(), self.places.clone());
+        let settings = self.settings.clone();
+        let places = self.places.clone();
         let (toolkit, directory) = blocking(move || {
             let toolkit = Toolkit::find(&settings)?;
             let mut filled = places.into_iter().map(|it| fill(&it, &settings).map(|()| it));

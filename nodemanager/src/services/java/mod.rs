@@ -122,7 +122,8 @@ impl Drop for JavaService {
 
 impl Supervisor {
     async fn run(self: Arc<Self>, mut installation: Installation) {
-        let (mut host, mut pause) = (None, FIRST_PAUSE);
+        let mut host = None;
+        let mut pause = FIRST_PAUSE;
         let keep_running = async {
             loop {
                 let since = Instant::now();

@@ -50,7 +50,8 @@ impl Shuffle {
         let (listener, port) =
             ports::bind(&address, stored_port, settings.backlog, ShuffleSettings::PORT_KEY).await?;
         tracing::info!(port, "serving map outputs");
-        let (jobs, opening) = (Arc::default(), Arc::new(Notify::new()));
+        let jobs = Arc::default();
+        let opening = Arc::new(Notify::new());
         let serving = server::serve(listener, settings.clone(), Arc::clone(&jobs));
         let opened = Arc::clone(&opening);
         let server = tokio::spawn(async move {

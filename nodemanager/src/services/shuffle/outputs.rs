@@ -212,7 +212,8 @@ mod tests {
             fs::create_dir_all(&directory).unwrap();
             directory.join(name)
         });
-        let (mut entries, mut offset) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut offset = 0;
         for length in partitions.iter().map(|it| it.len() as u64) {
             entries.extend([offset, 7, length].map(u64::to_be_bytes).concat());
             offset += length;

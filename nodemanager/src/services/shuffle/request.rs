@@ -41,7 +41,9 @@ impl Fetch {
         let values = |name: &str| -> Vec<&str> {
             query.iter().filter(|it| it.0 == name).map(|it| it.1.as_str()).collect()
         };
-        let (job, reducer, maps) = (values("job"), values("reduce"), values("map"));
+        let job = values("job");
+        let reducer = values("reduce");
+        let maps = values("map");
         if job.is_empty() || reducer.is_empty() || maps.is_empty() {
             return Err(bad("Required param job, map and reduce"));
         }
@@ -54,7 +56,8 @@ impl Fetch {
         let job = id.and_then(|id| lock(jobs).get(&id).cloned());
         let job = job.ok_or_else(|| unproven("Can't find job token for this job"))?;
         let hash = header("UrlHash").ok_or_else(|| unproven("fetcher cannot be authenticated"))?;
-        let (path, asked) = (request.uri.path(), request.uri.query().unwrap_or_default());
+        let path = request.uri.path();
+        let asked = request.uri.query().unwrap_or_default();
         let expected = job.mac.clone().chain_update(format!("{port}{path}?{asked}"));
         if !BASE64_STANDARD.decode(hash).is_ok_and(|hash| expected.verify_slice(&hash).is_ok()) {
             return Err(unproven("Verification of the hashReply failed"));

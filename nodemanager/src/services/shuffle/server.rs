@@ -51,7 +51,8 @@ struct Answer {
 /// it makes room by closing the oldest connection, which here is a transfer under way.
 pub async fn serve(listener: TcpListener, settings: ShuffleSettings, jobs: Arc<Jobs>) {
     let places = Arc::new(Semaphore::new(settings.max_connections));
-    let (mut connections, mut unproven) = (JoinSet::new(), VecDeque::new());
+    let mut connections = JoinSet::new();
+    let mut unproven = VecDeque::new();
     loop {
         let socket = match listener.accept().await {
             Ok((socket, _)) => socket,

@@ -59,8 +59,8 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
 /// Also after its end, for as long as its logs are here.
 pub fn show(view: &View, id: &str) -> Result<Page, RestError> {
     let id: ApplicationId = parse(id)?;
-    let (is_here, logged) =
-        (view.node.ledger().applications.contains_key(&id), containers_with_logs(view.node, id));
+    let is_here = view.node.ledger().applications.contains_key(&id);
+    let logged = containers_with_logs(view.node, id);
     let heading = heading(format!("On {}", view.node.id), id.to_string(), view.cluster_button(id));
     if !is_here && logged.is_empty() {
         let body = html! { (heading) (logs::whereabouts(view, id, None)) };

@@ -51,7 +51,8 @@ pub fn show_all(view: &View, _: &str) -> Result<Page, RestError> {
 pub fn list(view: &View, application: Option<ApplicationId>) -> Markup {
     let mut all: Vec<Seen> = view.node.ledger().containers.values().map(Seen::of).collect();
     all.retain(|seen| application.is_none_or(|id| id == seen.grant.id.application()));
-    let (in_all, mut is_admitted) = (all.len(), HashMap::new());
+    let in_all = all.len();
+    let mut is_admitted = HashMap::new();
     all.retain(|seen| {
         let id = seen.grant.id.application();
         *is_admitted.entry(id).or_insert_with(|| view.admit(id).is_ok())

@@ -172,7 +172,9 @@ impl Reader<'_> {
     }
 
     fn page_of(&self, name: &str) -> String {
-        let (id, user, name) = (self.id, encode(self.user), encode(name));
+        let id = self.id;
+        let user = encode(self.user);
+        let name = encode(name);
         self.view.visit.link(format_args!("/node/containerlogs/{id}/{user}/{name}"))
     }
 
@@ -187,7 +189,8 @@ impl Reader<'_> {
 
 /// A character that the range cuts in two goes to the excerpt in which it starts.
 fn excerpt(mut file: File, range: Range<u64>) -> Result<String, RestError> {
-    let (mut bytes, length) = (Vec::new(), range.end - range.start);
+    let mut bytes = Vec::new();
+    let length = range.end - range.start;
     let read = file.seek(SeekFrom::Start(range.start));
     let read = read.and_then(|_| file.take(length + 3).read_to_end(&mut bytes));
     read.map_err(|error: io::Error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
@@ -195,7 +198,8 @@ fn excerpt(mut file: File, range: Range<u64>) -> Result<String, RestError> {
         let continued = bytes.iter().skip(from).take(3).take_while(|&&byte| byte & 0xc0 == 0x80);
         (from + continued.count()).min(bytes.len())
     };
-    let (start, end) = (if range.start > 0 { boundary(0) } else { 0 }, boundary(length as usize));
+    let start = if range.start > 0 { boundary(0) } else { 0 };
+    let end = boundary(length as usize);
     Ok(String::from_utf8_lossy(&bytes[start.min(end)..end]).into_owned())
 }
 
@@ -207,7 +211,8 @@ mod tests {
 
     #[test]
     fn neighbouring_excerpts_make_the_whole_text_wherever_they_meet() {
-        let (text, mut file) = ("a数据🧵b", tempfile::tempfile().unwrap());
+        let text = "a数据🧵b";
+        let mut file = tempfile::tempfile().unwrap();
         file.write_all(text.as_bytes()).unwrap();
         let length = text.len() as u64;
         for cut in 1..=length {

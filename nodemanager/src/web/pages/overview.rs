@@ -13,26 +13,31 @@ use super::{NODE, RestError, View, containers};
 use crate::health;
 
 pub fn show(view: &View, _: &str) -> Result<Page, RestError> {
-    let (node, settings) = (view.node, &view.node.settings);
+    let node = view.node;
+    let settings = &view.node.settings;
     let health = health::verdict(node);
     let ledger = node.ledger();
-    let (capacity, machine) = (ledger.capacity, ledger.machine_usage);
+    let capacity = ledger.capacity;
+    let machine = ledger.machine_usage;
     let running = || ledger.containers.values().filter(|container| !container.has_ended());
     let held: Resources = running().map(|container| container.grant.resources).sum();
     let readings = || running().filter_map(|container| container.usage);
     let used_mb: u64 = readings().map(|reading| reading.physical_bytes >> 20).sum();
     let cores = readings().fold(0.0, |sum, reading| sum + f64::from(reading.cores));
-    let (container_count, applications) = (running().count(), ledger.applications.len());
+    let container_count = running().count();
+    let applications = ledger.applications.len();
     drop(ledger);
 
     let gauge = |kind: usize, used: f64| {
         let whole = capacity[kind] as f64;
         bar(whole, &[("track", whole), ("held", held[kind] as f64), ("used", used)])
     };
-    let (hardware, machine_mb) = (&settings.hardware, machine.physical_bytes >> 20);
+    let hardware = &settings.hardware;
+    let machine_mb = machine.physical_bytes >> 20;
     let directories =
         |paths: &[PathBuf]| html! { @for path in paths { span.tag { (path.display()) } } };
-    let (held_mb, installed) = (held.memory_mb(), hardware.memory_mb as f64);
+    let held_mb = held.memory_mb();
+    let installed = hardware.memory_mb as f64;
     let is_setuid = settings.executor.linux.is_some();
     let facts = html! {
         dl {

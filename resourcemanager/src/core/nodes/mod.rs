@@ -140,7 +140,8 @@ impl Core {
         let Some(node) = self.nodes.get_mut(id) else { return };
         statuses.sort_by_key(|status| (status.id, status.state != ContainerState::Complete));
         statuses.dedup_by_key(|status| status.id);
-        let (mut presences, mut vanished) = (vec![None; statuses.len()], Vec::new());
+        let mut presences = vec![None; statuses.len()];
+        let mut vanished = Vec::new();
         for (container, launch_stage) in self.scheduler.launch_stages_on(id) {
             match statuses.binary_search_by_key(&container, |status| status.id) {
                 Ok(place) => presences[place] = Some(launch_stage),
@@ -151,7 +152,8 @@ impl Core {
         }
         vanished.sort_unstable();
 
-        let (mut ended, mut strays) = (Vec::new(), Vec::new());
+        let mut ended = Vec::new();
+        let mut strays = Vec::new();
         for (status, launch_stage) in statuses.into_iter().zip(presences) {
             let has_ended = status.state == ContainerState::Complete;
             if matches!(launch_stage, Some(LaunchStage::Granted | LaunchStage::Awaited))

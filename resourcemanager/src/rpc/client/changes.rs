@@ -48,7 +48,8 @@ impl ClientPort {
         caller: Caller,
         mut request: wire::KillApplicationRequest,
     ) -> Answer<wire::KillApplicationResponse> {
-        let (application, note) = (request.application_id.decode(), request.take_diagnostics());
+        let application = request.application_id.decode();
+        let note = request.take_diagnostics();
         self.0.recall(application).await?;
         self.0.core.ask(|reply| Input::Kill { caller, application, note, reply }).await?;
         Ok(wire::KillApplicationResponse { is_kill_completed: Some(true), ..Default::default() })
@@ -70,7 +71,8 @@ impl ClientPort {
         caller: Caller,
         request: wire::ClientSignalContainerRequest,
     ) -> Answer<wire::Empty> {
-        let (container, signal) = (request.container_id.decode(), known(request.command)?.into());
+        let container = request.container_id.decode();
+        let signal = known(request.command)?.into();
         self.0.core.ask(|reply| Input::Signal { caller, container, signal, reply }).await?;
         Ok(wire::Empty::new())
     }
@@ -80,10 +82,8 @@ impl ClientPort {
         caller: Caller,
         mut request: wire::MoveApplicationAcrossQueuesRequest,
     ) -> Answer<wire::Empty> {
-        let (application, queue) = (
-            request.application_id.decode(),
-            short_text("queue's name", request.take_target_queue())?,
-        );
+        let application = request.application_id.decode();
+        let queue = short_text("queue's name", request.take_target_queue())?;
         self.0.recall(application).await?;
         self.0.core.ask(|reply| Input::Move { caller, application, queue, reply }).await?;
         Ok(wire::Empty::new())
@@ -94,8 +94,8 @@ impl ClientPort {
         caller: Caller,
         request: wire::UpdateApplicationPriorityRequest,
     ) -> Answer<wire::UpdateApplicationPriorityResponse> {
-        let (application, priority) =
-            (request.application_id.decode(), request.application_priority.decode());
+        let application = request.application_id.decode();
+        let priority = request.application_priority.decode();
         self.0.recall(application).await?;
         let priority = self
             .0
@@ -118,8 +118,8 @@ impl ClientPort {
                 "At least one ApplicationTimeoutType should be configured for updating timeouts.",
             )
         })?;
-        let (application, deadline) =
-            (request.application_id.decode(), encode::parse_time(wanted.expire_time())?);
+        let application = request.application_id.decode();
+        let deadline = encode::parse_time(wanted.expire_time())?;
         self.0.recall(application).await?;
         let set = self
             .0

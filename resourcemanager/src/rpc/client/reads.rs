@@ -18,7 +18,8 @@ impl ClientPort {
         caller: Caller,
         request: wire::GetApplicationReportRequest,
     ) -> Answer<wire::GetApplicationReportResponse> {
-        let (id, viewer) = (request.application_id.decode(), caller.clone());
+        let id = request.application_id.decode();
+        let viewer = caller.clone();
         let report =
             self.0.read_about(id, move |core| core.application_report(&viewer, id)).await?;
         Ok(wire::GetApplicationReportResponse {
@@ -68,7 +69,8 @@ impl ClientPort {
         filter: ApplicationFilter,
         limit: usize,
     ) -> Answer<Vec<wire::ApplicationReport>> {
-        let (viewer, filter) = (caller.clone(), Arc::new(filter));
+        let viewer = caller.clone();
+        let filter = Arc::new(filter);
         let reports = self.0.core.read_pages(limit, move |core, after| {
             Ok(core.application_reports(&viewer, &filter, after))
         });
@@ -241,7 +243,8 @@ impl ClientPort {
     ) -> Answer<wire::GetClusterNodeLabelsResponse> {
         let mut reply = wire::GetClusterNodeLabelsResponse::new();
         for label in self.0.core.read(|core| Ok(core.scheduler().labels())).await? {
-            let (name, is_exclusive) = (Some(label.name.to_string()), Some(label.exclusive));
+            let name = Some(label.name.to_string());
+            let is_exclusive = Some(label.exclusive);
             reply.deprecated_node_labels.extend(name.clone());
             reply.node_labels.push(wire::NodeLabel { name, is_exclusive, ..Default::default() });
         }

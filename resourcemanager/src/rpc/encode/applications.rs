@@ -136,7 +136,8 @@ impl Cluster {
     }
 
     pub fn attempt_report(&self, attempt: &Attempt) -> wire::ApplicationAttemptReport {
-        let (web, application) = (&self.web_url, attempt.id.application);
+        let web = &self.web_url;
+        let application = attempt.id.application;
         let address = attempt.address.as_deref();
         let (tracking_url, original_tracking_url) = match attempt.state {
             AttemptState::Failed | AttemptState::Killed => {

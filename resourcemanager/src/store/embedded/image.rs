@@ -144,7 +144,8 @@ impl Image {
         }
         let mut candidates = self.header.candidates();
         candidates.retain(|commit| self.last_commit.is_none_or(|last| commit.id >= last));
-        let (primary, secondary) = (self.header.primary(), self.header.secondary());
+        let primary = self.header.primary();
+        let secondary = self.header.secondary();
         let latest = match candidates[..] {
             [] if primary.is_intact && secondary.is_intact && secondary.id > primary.id => {
                 // redb would open the older one, so the header's flags are wrong.

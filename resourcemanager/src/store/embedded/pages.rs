@@ -95,7 +95,8 @@ impl Header {
     /// Why redb would not open a file of this length with this header, if it would not.
     pub fn fault(&self, file_length: u64) -> Option<&'static str> {
         let field = |offset| number(&self.0, offset, 4).unwrap_or(0) as u64;
-        let (full_regions, trailing_pages) = (field(24), field(28));
+        let full_regions = field(24);
+        let trailing_pages = field(28);
         let stated_pages = 1 + full_regions * PAGES_PER_REGION + trailing_pages;
         let is_clean = !self.has_flag(NEEDS_RECOVERY);
         if file_length == 0 {
@@ -128,7 +129,8 @@ impl Header {
 
     /// The commits that redb would try to open, in its order. None if the flags cannot be right.
     pub fn candidates(&self) -> Vec<Commit> {
-        let (primary, secondary) = (self.primary(), self.secondary());
+        let primary = self.primary();
+        let secondary = self.secondary();
         if !self.has_flag(NEEDS_RECOVERY) && secondary.is_intact && secondary.id > primary.id {
             return Vec::new();
         }
@@ -315,7 +317,8 @@ fn leaf_entries(page: &[u8], widths: Widths) -> impl Iterator<Item = (&[u8], &[u
     };
     let mut bytes_left = 2 * page.len();
     (0..count).filter_map(move |index| {
-        let (key, value) = (part(index)?, part(count + index)?);
+        let key = part(index)?;
+        let value = part(count + index)?;
         bytes_left = bytes_left.checked_sub(key.len() + value.len())?;
         Some((key, value))
     })

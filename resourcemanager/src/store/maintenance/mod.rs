@@ -151,7 +151,8 @@ impl Maintenance {
         let (mut records, mut report) = salvage.finish(self.max_ended);
         add_inspection(source, inspection, &mut report)?;
         if records.is_empty() {
-            let (place, damage) = (source.display().to_string(), report.damage.join("; "));
+            let place = source.display().to_string();
+            let damage = report.damage.join("; ");
             return Err(MaintenanceError::NothingToRestore { place, damage });
         }
 

@@ -81,7 +81,8 @@ impl Salvage {
                 known.is_ambiguous |= known.value != found.value && !is_application;
             }
             _ => {
-                let (value, certainty) = (found.value.to_vec(), found.certainty);
+                let value = found.value.to_vec();
+                let certainty = found.certainty;
                 self.candidates.insert(record, Candidate { value, certainty, is_ambiguous: false });
             }
         }

@@ -177,7 +177,8 @@ impl InZooKeeper {
         }
         let mut operations = operations.into_iter().peekable();
         while operations.peek().is_some() {
-            let (mut request, mut bytes) = (tenure.fenced_request()?, 0);
+            let mut request = tenure.fenced_request()?;
+            let mut bytes = 0;
             while bytes < MAX_PART_BYTES
                 && let Some(operation) = operations.next()
             {

@@ -76,11 +76,13 @@ fn add_cluster(scrape: &mut Scrape, figures: &ClusterFigures, types: &ResourceTy
 }
 
 fn add_queue(scrape: &mut Scrape, queue: &QueueOverview, census: &Census, types: &ResourceTypes) {
-    let (report, counts) = (&queue.report, &queue.report.counts);
+    let report = &queue.report;
+    let counts = &queue.report.counts;
     let own =
         [("queue", &*report.path), ("kind", if report.is_parent { "parent" } else { "leaf" })];
     let and = |name, value| [own[0], own[1], (name, value)];
-    let (applications, granted) = (counts.applications, counts.granted);
+    let applications = counts.applications;
+    let granted = counts.granted;
 
     scrape
         .gauge("spinnery_queue_applications", "One is pending until it has a container.")

@@ -51,7 +51,8 @@ async fn scrape(
     uri: Uri,
     Query(request): Query<jmx::Request>,
 ) -> Scrape {
-    let (mut scrape, active) = (Scrape::of_daemon(daemon.started_at), daemon.active());
+    let mut scrape = Scrape::of_daemon(daemon.started_at);
+    let active = daemon.active();
     scrape
         .gauge("spinnery_resourcemanager_active", "Whether this ResourceManager is the active one.")
         .set(active.is_some().into());

@@ -31,7 +31,8 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         (core.started_at(), plan.kind, plan.allocation, plan.preemption.is_some())
     });
     let (started_at, kind, allocation, preempts) = read.await?;
-    let (cluster, settings) = (&view.cluster, &view.cluster.settings);
+    let cluster = &view.cluster;
+    let settings = &view.cluster.settings;
     let switch = |is_on: bool| if is_on { "On" } else { "Off" };
     let members = settings.recovery.failover.iter().flat_map(|failover| &failover.members);
     let daemon = html! {

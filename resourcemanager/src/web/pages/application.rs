@@ -90,7 +90,8 @@ fn buttons(
     attempts: &[Attempt],
     containers: &Containers,
 ) -> Markup {
-    let (context, last) = (&report.context, attempts.last());
+    let context = &report.context;
+    let last = attempts.last();
     let am_log =
         attempts.iter().rev().find_map(|it| attempts::log_address(view, &context.user, it));
     let has_failed = report.final_status == FinalStatus::Failed;
@@ -166,7 +167,8 @@ fn tiles(
 ) -> Markup {
     let attempt = report.details.as_ref().and_then(|details| details.attempt.as_ref());
     let progress = attempt.map_or(0.0, |attempt| f64::from(attempt.progress));
-    let (held, in_use) = (usage.used.memory_mb(), containers.memory_in_use(view));
+    let held = usage.used.memory_mb();
+    let in_use = containers.memory_in_use(view);
     html! {
         div.tiles #tiles {
             (tile("Granted", memory(held), html! {

@@ -31,7 +31,8 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         Some("FAILED") => ApplicationSelection::Failed,
         Some(state) => ApplicationSelection::In(state.parse().map_err(RestError::bad_request)?),
     };
-    let (search, paging) = (Search::asked(stage, visit)?, Paging::of(visit));
+    let search = Search::asked(stage, visit)?;
+    let paging = Paging::of(visit);
     let found = search.run(&view, paging.needs()).await?;
     let rows = list(&view, paging.cut(&found), "No application matches.").await?;
     let anchor = found.first().filter(|_| !search.is_by_memory).map(ToString::to_string);
@@ -102,7 +103,8 @@ pub async fn list(view: &View, ids: &[ApplicationId], if_empty: &str) -> Result<
 }
 
 fn row(view: &View, report: &ApplicationReport, wait: Option<WaitKind>) -> Markup {
-    let (context, visit) = (&report.context, &view.visit);
+    let context = &report.context;
+    let visit = &view.visit;
     let usage = report.details.as_ref().and_then(|details| details.usage.as_ref());
     let short = |text: &str| clipped(text, MAX_CELL_CHARACTERS);
     let end = report.finished_at.unwrap_or_else(|| view.cluster.clock.now());

@@ -56,7 +56,8 @@ pub async fn show(view: View) -> Result<Page, RestError> {
 }
 
 pub fn log_address(view: &View, user: &str, attempt: &Attempt) -> Option<String> {
-    let (node, container) = (attempt.am_node.as_ref()?, attempt.am_container?);
+    let node = attempt.am_node.as_ref()?;
+    let container = attempt.am_container?;
     Some(containers::log_address(view, node, container, user))
 }
 

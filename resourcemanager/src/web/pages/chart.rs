@@ -70,7 +70,8 @@ fn grid_step(highest: f64, kind: usize) -> u64 {
 
 /// Each level holds until the next sample, so a level that stays adds nothing.
 fn path(points: impl Iterator<Item = (u32, u32)>) -> String {
-    let (mut path, mut level) = (String::new(), None);
+    let mut path = String::new();
+    let mut level = None;
     for (x, y) in points {
         let _ = match level.replace(y) {
             None => write!(path, "M{x} {y}"),

@@ -78,7 +78,8 @@ impl Containers {
     }
 
     fn running_table(&self, view: &View) -> Markup {
-        let (now, visit) = (view.cluster.clock.now(), &view.visit);
+        let now = view.cluster.clock.now();
+        let visit = &view.visit;
         let rows = html! {
             @for (grant, node) in &self.running {
                 @let measured = measured(view, grant);

@@ -32,12 +32,14 @@ pub async fn show(view: View) -> Result<Page, RestError> {
         (scheduler.labels(), scheduler.default_partition_usage(), scheduler.plan().labels_enabled)
     });
     let (labels, unlabelled, are_enabled) = read.await?;
-    let (visit, paging) = (&view.visit, Paging::of(&view.visit));
+    let visit = &view.visit;
+    let paging = Paging::of(&view.visit);
     let shown = paging.cut(&labels);
     let names: Vec<_> = shown.iter().map(|label| Arc::clone(&label.name)).collect();
     let held = held_by(&view, "root", &names).await?;
     let figures = |label: &str, nodes: usize, capacity: Resources, held: Resources| {
-        let (whole, held) = (capacity.memory_mb() as f64, held.memory_mb());
+        let whole = capacity.memory_mb() as f64;
+        let held = held.memory_mb();
         html! {
             td.figure { (count(nodes)) }
             td.extra { (view.resources(capacity)) }

@@ -198,7 +198,8 @@ impl View {
     ) -> Result<Vec<Row>, Refusal> {
         let mut rows = Vec::new();
         for keys in keys.chunks(ROWS_PER_TURN) {
-            let (keys, read) = (keys.to_vec(), read.clone());
+            let keys = keys.to_vec();
+            let read = read.clone();
             let turn = self.read(move |core, caller| {
                 keys.iter().filter_map(|key| read(core, caller, key)).collect::<Vec<_>>()
             });

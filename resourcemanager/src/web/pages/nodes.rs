@@ -93,7 +93,8 @@ async fn find(
         label.is_none_or(|label| label == node.label)
             && search.as_ref().is_none_or(|search| text().contains(search))
     };
-    let (mut found, mut after) = (Vec::new(), None);
+    let mut found = Vec::new();
+    let mut after = None;
     while found.len() < limit {
         let states = states.clone();
         let turn = view.read(move |core, _| core.node_reports(&states, after)).await?;
@@ -108,7 +109,8 @@ fn row(view: &View, node: &NodeReport) -> Markup {
     let used = node.utilization.containers;
     let is_draining = node.state == NodeState::Decommissioning;
     let gauge = |kind: usize, used: f64| {
-        let (held, capacity) = (node.used[kind], node.capacity[kind]);
+        let held = node.used[kind];
+        let capacity = node.capacity[kind];
         let layers = [("track", capacity as f64), ("held", held as f64), ("used", used)];
         html! {
             @if node.state.is_active() {

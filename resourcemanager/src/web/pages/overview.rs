@@ -31,7 +31,8 @@ pub async fn show(view: View) -> Result<Page, RestError> {
     let applications =
         application_list::list(&view, &unended, "No application runs or waits.").await?;
 
-    let (now, visit) = (view.cluster.clock.now(), &view.visit);
+    let now = view.cluster.clock.now();
+    let visit = &view.visit;
     let present = Sample::new(now, &figures);
     let mut samples = view.cluster.recent.history.samples();
     samples.push(present);
@@ -93,7 +94,8 @@ fn resource_tile(name: &str, kind: usize, levels: Levels) -> Markup {
 }
 
 fn applications_tile(view: &View, figures: &ClusterFigures) -> Markup {
-    let (tally, cluster) = (figures.counts.applications, &figures.all_partitions);
+    let tally = figures.counts.applications;
+    let cluster = &figures.all_partitions;
     let waiting = view.visit.link("/cluster/apps/WAITING");
     let beneath = html! {
         p {

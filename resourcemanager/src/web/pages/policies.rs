@@ -94,7 +94,8 @@ fn tiles(policy: &QueuePolicy) -> Markup {
         let of_candidate = chosen.and_then(|it| it.strip_prefix(ordering)?.strip_prefix(':'));
         of_candidate.or(policy.settings.get(name).map(String::as_str))?.parse::<f64>().ok()
     };
-    let (knob, safe_knob) = (parameter("qknober", "knob"), policy.sharing_incentive_knob);
+    let knob = parameter("qknober", "knob");
+    let safe_knob = policy.sharing_incentive_knob;
     html! {
         @if policy.ordering == "flex" {
             (tile("Runs now", chosen.unwrap_or(NONE), html! {

@@ -22,7 +22,8 @@ pub async fn details(view: &View, queue: &QueueReport) -> Result<Markup, Refusal
 }
 
 fn limits(view: &View, queue: &QueueReport) -> Markup {
-    let (spec, tally) = (&queue.spec, queue.counts.applications);
+    let spec = &queue.spec;
+    let tally = queue.counts.applications;
     let ended = format!(
         "{} finished, {} failed, {} killed",
         count(tally.finished),

@@ -39,12 +39,14 @@ pub async fn read(
 
 pub async fn show(view: View) -> Result<Page, RestError> {
     let visit = &view.visit;
-    let (name, label) =
-        (visit.get("queue").unwrap_or("root"), visit.get("label").unwrap_or_default());
-    let (own_name, own_label) = (name.to_owned(), label.to_owned());
+    let name = visit.get("queue").unwrap_or("root");
+    let label = visit.get("label").unwrap_or_default();
+    let own_name = name.to_owned();
+    let own_label = label.to_owned();
     let (top, paths, labels, unlabelled, scheduler, counts_memory_only) = view
         .read(move |core, _| {
-            let (scheduler, plan) = (core.scheduler(), core.scheduler().plan());
+            let scheduler = core.scheduler();
+            let plan = core.scheduler().plan();
             (
                 scheduler.queue_report(&own_name, &own_label),
                 scheduler.queue_paths(&own_name),

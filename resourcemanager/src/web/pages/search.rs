@@ -55,7 +55,9 @@ impl<'a> Search<'a> {
 
     /// The first `limit` that match. In the order of age, it looks no further than it must.
     pub async fn run(&self, view: &View, limit: usize) -> Result<Vec<ApplicationId>, Refusal> {
-        let (mut found, mut next, stage) = (Vec::new(), Some(self.start), self.stage);
+        let mut found = Vec::new();
+        let mut next = Some(self.start);
+        let stage = self.stage;
         let most = if self.takes_the_first() { limit } else { usize::MAX };
         let mut room = String::new();
         while let Some(start) = next.filter(|_| self.is_by_memory || found.len() < limit) {

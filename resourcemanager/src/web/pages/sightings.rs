@@ -168,7 +168,9 @@ mod tests {
 
     #[test]
     fn a_measurement_lasts_until_the_end_and_leaves_its_peak() {
-        let (sightings, node, id) = (Sightings::default(), NodeId::new("n", 1), container(1, 1));
+        let sightings = Sightings::default();
+        let node = NodeId::new("n", 1);
+        let id = container(1, 1);
         sightings.note(&node, Vec::new(), &[], Timestamp(0));
         assert_eq!(sightings.measured(&node, id), None, "as from Apache's node");
 
@@ -186,7 +188,8 @@ mod tests {
 
     #[test]
     fn failures_outlast_successes_and_the_first_outlasts_all() {
-        let (sightings, node) = (Sightings::default(), NodeId::new("n", 1));
+        let sightings = Sightings::default();
+        let node = NodeId::new("n", 1);
         let kept = |statuses: Vec<(u64, i32)>| {
             for (sequence, status) in statuses {
                 sightings.note(
@@ -206,7 +209,8 @@ mod tests {
 
     #[test]
     fn the_oldest_applications_make_way() {
-        let (sightings, node) = (Sightings::default(), NodeId::new("n", 1));
+        let sightings = Sightings::default();
+        let node = NodeId::new("n", 1);
         for application in 0..=MAX_ENDS as u32 {
             sightings.note(&node, Vec::new(), &[ended(container(application, 1), 0)], Timestamp(0));
         }

@@ -54,7 +54,8 @@ impl IntoResponse for Failure {
 pub fn routes_in(cluster: Arc<Cluster>) -> Router {
     let settings = cluster.settings.web_proxy.clone();
     let Some(elsewhere) = settings.address.clone() else {
-        let (address, url) = (cluster.settings.addresses.web.clone(), cluster.web_url.clone());
+        let address = cluster.settings.addresses.web.clone();
+        let url = cluster.web_url.clone();
         return routes(settings, Directory::Within(cluster), &address, url);
     };
     let start = super::url(&elsewhere);

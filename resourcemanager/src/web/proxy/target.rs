@@ -31,7 +31,9 @@ impl Wanted {
         if climbs(path) {
             return Err(Failure(StatusCode::BAD_REQUEST, "A path may not contain `..`.".into()));
         }
-        let (mut kept, mut user, mut pass) = (Vec::new(), None, None);
+        let mut kept = Vec::new();
+        let mut user = None;
+        let mut pass = None;
         for pair in uri.query().into_iter().flat_map(|query| query.split('&')) {
             match form_urlencoded::parse(pair.as_bytes()).next() {
                 Some((name, value)) if name == USER_PARAMETER => user = Some(value.into_owned()),

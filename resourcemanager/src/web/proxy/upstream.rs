@@ -185,7 +185,9 @@ impl Download {
     pub fn stream(mut self, start: Bytes, turn: Turn) -> Body {
         let (sender, receiver) = mpsc::channel(1);
         tokio::spawn(timeout(MAX_ANSWER_TIME, async move {
-            let (_turn, mut chunk, mut bytes) = (turn, Some(start), 0);
+            let _turn = turn;
+            let mut chunk = Some(start);
+            let mut bytes = 0;
             loop {
                 bytes += chunk.as_ref().map_or(0, Bytes::len) as u64;
                 let is_last = chunk.is_none();

@@ -61,7 +61,8 @@ pub struct Described {
 }
 
 pub async fn show(visit: PageRequest, Path(id): Path<String>) -> Answer {
-    let (id, selection) = (application_id(&id)?, Selection::read(&visit.parameters)?);
+    let id = application_id(&id)?;
+    let selection = Selection::read(&visit.parameters)?;
     let PageRequest { cluster, caller, .. } = visit;
     let read =
         move |core: &Core| Ok(selection.complete(core, core.application_report(&caller, id)?));
@@ -71,7 +72,8 @@ pub async fn show(visit: PageRequest, Path(id): Path<String>) -> Answer {
 impl Described {
     pub fn into_value(self, cluster: &Cluster) -> Value {
         let Described { report, demand, selection } = self;
-        let (context, details) = (&report.context, report.details.as_ref());
+        let context = &report.context;
+        let details = report.details.as_ref();
         let attempt = details.and_then(|details| details.attempt.as_ref());
         let am_node = attempt.and_then(|attempt| attempt.am_node.as_ref());
         let address = attempt.and_then(|attempt| attempt.address.as_ref());

@@ -25,14 +25,17 @@ pub async fn list(visit: PageRequest) -> Result<Response, RestError> {
         Some(..=0) => return Err(RestError::bad_request("limit value must be greater then 0")),
         limit => limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX),
     };
-    let (selection, verdict) = (Selection::read(&parameters)?, final_status(&parameters)?);
+    let selection = Selection::read(&parameters)?;
+    let verdict = final_status(&parameters)?;
     let mut filter = filter(&parameters)?;
     if let Some(queue) = parameters.one("queue").map(str::to_owned) {
         filter.queues = cluster.core.read(move |core| Ok(queues_within(core, queue))).await??;
     }
     let filter = Arc::new(filter);
     let read_after = move |cursor: Option<(ApplicationId, usize)>| {
-        let (cluster, caller, filter) = (Arc::clone(&cluster), caller.clone(), Arc::clone(&filter));
+        let cluster = Arc::clone(&cluster);
+        let caller = caller.clone();
+        let filter = Arc::clone(&filter);
         let (after, room) = cursor.map_or((None, limit), |(after, room)| (Some(after), room));
         async move {
             let read = cluster.core.read(move |core| {
@@ -127,7 +130,8 @@ pub async fn statistics(PageRequest { cluster, caller, parameters, .. }: PageReq
             kinds.len()
         )));
     }
-    let (kind, wanted) = (kinds.first().map_or("*", String::as_str), states(&parameters)?);
+    let kind = kinds.first().map_or("*", String::as_str);
+    let wanted = states(&parameters)?;
     let mut items = Vec::new();
     for state in STATES.into_iter().filter(|state| wanted.is_empty() || wanted.contains(state)) {
         let caller = caller.clone();

@@ -18,7 +18,8 @@ pub fn web_address(node: &NodeWebAddress) -> String {
 }
 
 pub fn am_logs(attempt: &Attempt, user: &str) -> Option<String> {
-    let (node, container) = (attempt.am_node.as_ref()?, attempt.am_container?);
+    let node = attempt.am_node.as_ref()?;
+    let container = attempt.am_container?;
     Some(format!("{}/node/containerlogs/{container}/{user}", node.url()))
 }
 
@@ -32,10 +33,12 @@ pub async fn list(
         Ok((context, core.attempt_reports(&caller, id)?, core.scheduler().blacklists(id)))
     };
     let (context, attempts, blacklists) = cluster.read_about(id, read).await?;
-    let (blacklists, none) = (blacklists.unwrap_or_default(), Blacklists::default());
+    let blacklists = blacklists.unwrap_or_default();
+    let none = Blacklists::default();
     let described = attempts.iter().map(|attempt| {
         let shunned = if attempt.state.has_ended() { &none } else { &blacklists };
-        let (node, container) = (attempt.am_node.as_ref(), attempt.am_container);
+        let node = attempt.am_node.as_ref();
+        let container = attempt.am_container;
         fields! {
             "id": attempt.id.number,
             "startTime": attempt.started_at,
@@ -82,7 +85,8 @@ pub async fn containers(
 ) -> Result<Response, RestError> {
     let id = attempt_id(&application, &id)?;
     let read_after = move |after: Option<ContainerId>| {
-        let (cluster, caller) = (Arc::clone(&cluster), caller.clone());
+        let cluster = Arc::clone(&cluster);
+        let caller = caller.clone();
         async move {
             let read = move |core: &Core| core.container_reports(&caller, id, after);
             let page = cluster.read_about(id.application, read).await?;
@@ -97,7 +101,8 @@ pub async fn container(
     PageRequest { cluster, caller, .. }: PageRequest,
     Path((application, attempt, id)): Path<(String, String, String)>,
 ) -> Answer {
-    let (attempt, id) = (attempt_id(&application, &attempt)?, container_id(&id)?);
+    let attempt = attempt_id(&application, &attempt)?;
+    let id = container_id(&id)?;
     if id.application() != attempt.application {
         return Err(RestError::not_found(format_args!("{id} is not a container of {application}")));
     }
@@ -107,7 +112,8 @@ pub async fn container(
 }
 
 fn describe(cluster: &Cluster, placed: &PlacedContainer) -> Value {
-    let (grant, report) = (&placed.grant, cluster.container_report(placed));
+    let grant = &placed.grant;
+    let report = cluster.container_report(placed);
     fields! {
         "containerId": text(grant.id),
         "allocatedMB": grant.resources.memory_mb(),

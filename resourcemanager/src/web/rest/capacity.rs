@@ -20,7 +20,8 @@ pub fn describe(
     parent: Option<&QueueReport>,
     children: Value,
 ) -> Value {
-    let (report, spec) = (&queue.report, &queue.report.spec);
+    let report = &queue.report;
+    let spec = &queue.report.spec;
     let share = spec.share(DEFAULT_PARTITION).capacity;
     let capacities = partitions(queue).map(|(label, report)| capacities(whole, label, report));
     let style = spec.creation_style();
@@ -103,7 +104,8 @@ fn absolute_percentages(report: &QueueReport) -> Value {
 }
 
 fn capacities(whole: &Whole, label: &str, report: &QueueReport) -> Value {
-    let (show, share) = (|resources| amounts(&whole.types, resources), report.spec.share(label));
+    let show = |resources| amounts(&whole.types, resources);
+    let share = report.spec.share(label);
     let for_ams = share.am_fraction.or(report.spec.am_fraction);
     let name = fields! {
         "partitionName": label,
@@ -168,7 +170,8 @@ fn access_lists(acls: &QueueAcls) -> Value {
 }
 
 fn below_the_root(whole: &Whole, queue: &QueueOverview) -> Value {
-    let (show, report) = (|resources| amounts(&whole.types, resources), &queue.report);
+    let show = |resources| amounts(&whole.types, resources);
+    let report = &queue.report;
     let shown = partitions(queue).filter(|(label, report)| {
         *label == DEFAULT_PARTITION || !report.is_parent || is_in_use(report)
     });
@@ -211,10 +214,12 @@ fn users_am_limit(report: &QueueReport) -> Option<Resources> {
 }
 
 fn leaf(whole: &Whole, queue: &QueueOverview, parent: &QueueReport) -> Value {
-    let (report, spec) = (&queue.report, &queue.report.spec);
+    let report = &queue.report;
+    let spec = &queue.report.spec;
     let show = |it: Option<Resources>| amounts(&whole.types, it.unwrap_or(Resources::ZERO));
     let active: u32 = report.users.iter().map(|user| user.active_applications).sum();
-    let (limits, rules) = (spec.user_limits.as_ref(), spec.preemption);
+    let limits = spec.user_limits.as_ref();
+    let rules = spec.preemption;
     let is_preemptable = whole.preemption.is_some() && rules.preemptable;
     let within = whole.preemption.and_then(|preemption| preemption.within_queues);
     let seconds = |time: Option<Duration>| time.map_or(Value::from(-1), |it| it.as_secs().into());

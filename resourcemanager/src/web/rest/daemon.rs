@@ -27,7 +27,8 @@ pub fn routes() -> Router<Arc<Daemon>> {
 
 /// Load balancers and clients find the active one by this, so it asks for no name.
 async fn info(State(daemon): State<Arc<Daemon>>) -> Document {
-    let (active, recovery) = (daemon.active(), &daemon.settings.recovery);
+    let active = daemon.active();
+    let recovery = &daemon.settings.recovery;
     let started_on = active.as_ref().map_or(daemon.started_at.as_i64(), |active| active.cluster.id);
     let state = fields! {
         "id": started_on,
@@ -63,6 +64,7 @@ async fn conf(
 }
 
 pub(super) async fn user_info(visit: PageRequest) -> Document {
-    let (daemon, caller) = (&visit.cluster.settings.user, &visit.caller.user);
+    let daemon = &visit.cluster.settings.user;
+    let caller = &visit.caller.user;
     Document::bare("clusterUserInfo", fields! { "rmLoginUser": daemon, "requestedUser": caller })
 }

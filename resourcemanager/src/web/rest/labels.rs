@@ -41,7 +41,9 @@ pub async fn partitions(visit: PageRequest) -> Answer {
     let read =
         |core: &Core| Ok((core.scheduler().default_partition_usage(), core.scheduler().labels()));
     let (usage, labels) = visit.cluster.core.read(read).await?;
-    let (name, nodes, capacity) = ("<DEFAULT_PARTITION>".into(), usage.nodes, usage.capacity);
+    let name = "<DEFAULT_PARTITION>".into();
+    let nodes = usage.nodes;
+    let capacity = usage.capacity;
     let all = [LabelReport { name, exclusive: true, nodes, capacity }].into_iter().chain(labels);
     let all =
         all.map(|it| describe(&it).and(size(&visit, &it)).and(fields! { "activeNMs": it.nodes }));

@@ -10,9 +10,11 @@ use super::{PageRequest, amounts};
 pub async fn show(PageRequest { cluster, .. }: PageRequest) -> Answer {
     let read = cluster.core.read(|core| Ok((core.cluster_figures(), core.scheduler().plan().kind)));
     let (figures, kind) = read.await?;
-    let (tally, usage, all) =
-        (figures.counts.applications, figures.default_partition, figures.all_partitions);
-    let (total, available) = (usage.capacity, figures.available);
+    let tally = figures.counts.applications;
+    let usage = figures.default_partition;
+    let all = figures.all_partitions;
+    let total = usage.capacity;
+    let available = figures.available;
     let percent =
         |used: f64, all: u64| if all > 0 { (used * 100.0 / all as f64) as i32 } else { 0 };
     let has_partitions = kind == SchedulerKind::Capacity;

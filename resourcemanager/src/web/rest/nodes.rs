@@ -22,7 +22,8 @@ pub async fn list(
     let states: Arc<[NodeState]> =
         parameters.all("states").into_iter().map(parse).collect::<Result<_, _>>()?;
     let read_after = move |after: Option<NodeId>| {
-        let (cluster, states) = (Arc::clone(&cluster), Arc::clone(&states));
+        let cluster = Arc::clone(&cluster);
+        let states = Arc::clone(&states);
         async move {
             let page = cluster.core.read(move |core| Ok(core.node_reports(&states, after))).await?;
             let items = page.items.iter().map(|node| describe(&cluster, node));
@@ -76,7 +77,8 @@ async fn find(visit: &PageRequest, text: &str) -> Result<NodeReport, RestError> 
 fn describe(cluster: &Cluster, node: &NodeReport) -> Value {
     let is_scheduled = matches!(node.state, NodeState::Running | NodeState::Decommissioning);
     let free = if is_scheduled { node.capacity - node.used } else { Resources::ZERO };
-    let (whole, containers) = (node.utilization.whole_node, node.utilization.containers);
+    let whole = node.utilization.whole_node;
+    let containers = node.utilization.containers;
     let percent = |used: f32, all: u64| if is_scheduled { used * 100.0 / all as f32 } else { 0.0 };
     let web_address = node.state.is_active().then(|| format!("{}:{}", node.id.host, node.web_port));
     let show = |resources| amounts(&cluster.types, resources);

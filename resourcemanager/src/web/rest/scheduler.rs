@@ -23,8 +23,11 @@ pub struct Whole {
 pub async fn show(visit: PageRequest) -> Answer {
     let types = visit.cluster.types.clone();
     let read = visit.cluster.core.read(|core| {
-        let (plan, usage) = (core.scheduler().plan(), core.scheduler().cluster_usage());
-        let (preemption, kind, smallest) = (plan.preemption, plan.kind, plan.allocation.minimum);
+        let plan = core.scheduler().plan();
+        let usage = core.scheduler().cluster_usage();
+        let preemption = plan.preemption;
+        let kind = plan.kind;
+        let smallest = plan.allocation.minimum;
         Ok(Whole { types, preemption, kind, usage, smallest })
     });
     let whole = read.await?;
@@ -68,8 +71,10 @@ fn overview(core: &Core, caller: &Caller, path: &str) -> Option<QueueOverview> {
 }
 
 fn fair(whole: &Whole, queue: &QueueReport, children: Value) -> Value {
-    let (show, spec) = (|resources| amounts(&whole.types, resources), &queue.spec);
-    let (tally, is_leaf) = (queue.counts.applications, !queue.is_parent);
+    let show = |resources| amounts(&whole.types, resources);
+    let spec = &queue.spec;
+    let tally = queue.counts.applications;
+    let is_leaf = !queue.is_parent;
     fields! {
         SUBCLASS: is_leaf.then_some("fairSchedulerLeafQueueInfo"),
         "maxApps": java_limit(spec.maximum_running),
@@ -101,7 +106,8 @@ fn fair(whole: &Whole, queue: &QueueReport, children: Value) -> Value {
 }
 
 fn fifo(whole: &Whole, root: &QueueReport) -> Value {
-    let (used, all) = (whole.usage.used.memory_mb(), whole.usage.capacity.memory_mb());
+    let used = whole.usage.used.memory_mb();
+    let all = whole.usage.capacity.memory_mb();
     fields! {
         SUBCLASS: "fifoScheduler",
         "capacity": 1.0_f32,

@@ -136,7 +136,8 @@ fn launch_context(input: &Input) -> Result<wire::ContainerLaunchContext, RestErr
     let mut context = wire::ContainerLaunchContext::new();
     for (name, entry) in input.entries("local-resources")? {
         let resource = entry.part("value").as_ref().map(local_resource).transpose()?;
-        let (name, resource) = (Some(name), resource.into());
+        let name = Some(name);
+        let resource = resource.into();
         context.local_resources.push(StringLocalResourceMap {
             key: name,
             value: resource,
@@ -144,11 +145,13 @@ fn launch_context(input: &Input) -> Result<wire::ContainerLaunchContext, RestErr
         });
     }
     for (key, entry) in input.entries("environment")? {
-        let (key, value) = (Some(key), entry.text("value")?);
+        let key = Some(key);
+        let value = entry.text("value")?;
         context.environment.push(wire::StringStringMap { key, value, ..Default::default() });
     }
     for (key, entry) in input.entries("service-data")? {
-        let (key, value) = (Some(key), Some(bytes_of(&entry)?));
+        let key = Some(key);
+        let value = Some(bytes_of(&entry)?);
         context.service_data.push(wire::StringBytesMap { key, value, ..Default::default() });
     }
     for (key, entry) in input.entries("application-acls")? {

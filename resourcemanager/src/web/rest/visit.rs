@@ -33,7 +33,8 @@ impl FromRequestParts<Arc<Cluster>> for PageRequest {
         cluster: &Arc<Cluster>,
     ) -> Result<Self, RestError> {
         let visitor = RestCaller::from_request_parts(parts, cluster).await?;
-        let (settings, parameters) = (&cluster.settings.rest, Parameters::of(&parts.uri));
+        let settings = &cluster.settings.rest;
+        let parameters = Parameters::of(&parts.uri);
         let own_name = visitor.name_under(&settings.viewers)?;
         let is_anonymous = own_name == settings.anonymous_user;
         let acts_for_another = visitor.acts_for.is_some();

@@ -92,7 +92,8 @@ impl Run<'_> {
     /// Grants to the first in line, who leaves it if nothing more is wanted or fits.
     fn serve_first(&mut self, line: &mut Line) {
         let Some(Reverse((_, index))) = line.pop() else { return };
-        let (participant, granted) = (&self.participants[index], self.granted[index]);
+        let participant = &self.participants[index];
+        let granted = self.granted[index];
         // Steps end on quarters of a DRF share, so that coarse ones do not overshoot a guarantee.
         let count = self.participants.len();
         let share = participant.state.drf_share.max(self.room.dominant() / (4 * count) as f64);
@@ -109,8 +110,8 @@ impl Run<'_> {
     }
 
     fn state(&self, index: usize) -> ChildState {
-        let (participant, held) =
-            (&self.participants[index], self.participants[index].task * self.granted[index]);
+        let participant = &self.participants[index];
+        let held = self.participants[index].task * self.granted[index];
         let rates = Usage { used: held.asset(), entitled: 0.0 };
         ChildState {
             held: held.dominant(),
@@ -121,7 +122,8 @@ impl Run<'_> {
     }
 
     fn place(&self, index: usize) -> Reverse<(Rank, usize)> {
-        let (participant, state) = (&self.participants[index], self.state(index));
+        let participant = &self.participants[index];
+        let state = self.state(index);
         let hadoop = |ordering| {
             let measure = Measure {
                 calculator: Calculator::Dominant,

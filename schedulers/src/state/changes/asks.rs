@@ -60,8 +60,8 @@ impl State {
                 early.extract_if(of_key, |_, _| true).for_each(|(_, ask)| places.set(&ask));
                 group.iter().for_each(|ask| places.set(ask));
                 if total.count > 0 {
-                    let (purpose, partition) =
-                        (Purpose::Containers(key), self.partition_for(total));
+                    let purpose = Purpose::Containers(key);
+                    let partition = self.partition_for(total);
                     self.open_request(app, purpose, partition, total.size, total.count, places);
                 }
             }

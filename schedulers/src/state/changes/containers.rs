@@ -14,7 +14,8 @@ impl State {
     /// Gives one container of a request, or the growth that it stands for, on `node`.
     pub(super) fn grant(&mut self, slot: RequestSlot, node: NodeKey) -> Decision {
         let request = &self.records.requests[slot];
-        let (app, size) = (request.application, request.size);
+        let app = request.application;
+        let size = request.size;
         match request.purpose {
             Purpose::Growth(container) => {
                 let grown =
@@ -48,7 +49,8 @@ impl State {
 
     fn count_off(&mut self, slot: RequestSlot, key: NodeKey, locality: Option<Locality>) {
         let node = &self.records.cluster.nodes[key];
-        let (host, rack) = (node.id.host.clone(), node.rack.clone());
+        let host = node.id.host.clone();
+        let rack = node.rack.clone();
         let is_last = self.records.requests[slot].count == 1;
         let named = self.records.requests[slot].places.len();
         self.edit_request(slot, |request| {
@@ -97,8 +99,10 @@ impl State {
     }
 
     fn add_container(&mut self, container: Container) -> ContainerKey {
-        let (app, node) = (container.application, container.node);
-        let (id, account) = (container.id, Account::container(&container));
+        let app = container.application;
+        let node = container.node;
+        let id = container.id;
+        let account = Account::container(&container);
         let awaited_since = container.granted_at;
         let key = self.records.containers.insert(container);
         self.records.applications[app].containers.insert(id, key);
@@ -121,8 +125,10 @@ impl State {
         let grant = self.describe(key);
         self.cancel_growth(key);
         let container = self.records.containers.remove(key);
-        let (app, node) = (container.application, container.node);
-        let (id, account) = (grant.id, Account::container(&container));
+        let app = container.application;
+        let node = container.node;
+        let id = grant.id;
+        let account = Account::container(&container);
         self.records.applications[app].containers.remove(&id);
         self.count(app, |counts| counts.released += 1);
         self.records.cluster.edit_load(node, |node| {
@@ -138,7 +144,8 @@ impl State {
     /// Puts back the ask that a container was granted for, if its attempt goes on.
     pub fn ask_again(&mut self, key: ContainerKey) {
         let container = &self.records.containers[key];
-        let (app, purpose) = (container.application, Purpose::Containers(container.request));
+        let app = container.application;
+        let purpose = Purpose::Containers(container.request);
         let application = &self.records.applications[app];
         let is_wanted =
             application.stage != Stage::NoAttempt && application.attempt.id == container.id.attempt;
@@ -146,7 +153,8 @@ impl State {
             self.records.applications[app].am.is_awaited |= container.is_am;
             let slot = self.records.applications[app].requests.get(&purpose).copied();
             let node = &self.records.cluster.nodes[container.node];
-            let (host, rack) = (Arc::clone(&node.id.host), Arc::clone(&node.rack));
+            let host = Arc::clone(&node.id.host);
+            let rack = Arc::clone(&node.rack);
             let locality = container.locality;
             match slot {
                 Some(slot) => self.edit_request(slot, |request| {
@@ -179,8 +187,8 @@ impl State {
     }
 
     pub fn ask_to_grow(&mut self, key: ContainerKey, partition: PartitionKey, growth: Resources) {
-        let (application, node) =
-            (self.records.containers[key].application, self.records.containers[key].node);
+        let application = self.records.containers[key].application;
+        let node = self.records.containers[key].node;
         let places = Places::only_host(self.records.cluster.nodes[node].id.host.clone());
         self.open_request(application, Purpose::Growth(key), partition, growth, 1, places);
     }
@@ -190,7 +198,8 @@ impl State {
         let before = Account::container(container);
         container.size = size;
         container.version = container.version.saturating_add(1);
-        let (app, node) = (container.application, container.node);
+        let app = container.application;
+        let node = container.node;
         let after = Account::container(container);
         self.records.cluster.edit_load(node, |node| {
             node.used = node.used - before.used + after.used;

@@ -22,7 +22,8 @@ impl State {
         else {
             return;
         };
-        let (size, age) = (container.size, self.time().0.saturating_sub(container.granted_at.0));
+        let size = container.size;
+        let age = self.time().0.saturating_sub(container.granted_at.0);
         self.count(container.application, |counts| {
             counts.preempted += 1;
             counts.preempted_resources += size;
@@ -57,7 +58,8 @@ impl State {
     pub(super) fn count_grant(&mut self, slot: RequestSlot, locality: Locality) {
         let now = self.time();
         let request = &mut self.records.requests[slot];
-        let (app, waited) = (request.application, request.arrivals.serve(now));
+        let app = request.application;
+        let waited = request.arrivals.serve(now);
         self.records.grant_waits.record(waited);
         self.count(app, |counts| {
             counts.allocated += 1;

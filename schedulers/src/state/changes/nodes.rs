@@ -123,7 +123,8 @@ impl State {
 
     fn follow_label(&mut self, key: NodeKey) {
         let node = &self.records.cluster.nodes[key];
-        let (from, to) = (node.partition, self.partition_labelled(self.node_label(&node.id)));
+        let from = node.partition;
+        let to = self.partition_labelled(self.node_label(&node.id));
         if from == to {
             return;
         }

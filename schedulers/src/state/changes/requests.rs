@@ -95,7 +95,9 @@ impl State {
         self.stop_sleeping(slot);
         let now = self.time();
         let request = &mut self.records.requests[slot];
-        let (app, partition, shape) = (request.application, request.partition, request.shape);
+        let app = request.application;
+        let partition = request.partition;
+        let shape = request.shape;
         let count_before = request.count;
         self.records.applications[app].named_places -= request.places.len();
         edit(request);
@@ -107,7 +109,8 @@ impl State {
                 self.agenda.reservations_to_move.insert(partition);
             }
         }
-        let (count, size) = (request.count, request.size);
+        let count = request.count;
+        let size = request.size;
         request.arrivals.resize(count, now);
         if count > 0 {
             self.records.applications[app].named_places += request.places.len();

@@ -18,7 +18,9 @@ impl State {
         self.records.cluster.edit_load(node, |node| node.reservations.push(key));
         let request = &mut self.records.requests[slot];
         request.reservations.push(key);
-        let (app, partition, size) = (request.application, request.partition, request.size);
+        let app = request.application;
+        let partition = request.partition;
+        let size = request.size;
         self.records.cluster.partitions[partition].add_reservation(request.shape, seniority, key);
         self.records.applications[app].reservations += 1;
         self.charge(app, partition, &Account::reserved(size));
@@ -49,7 +51,9 @@ impl State {
         let request = &mut self.records.requests[slot];
         work::count(request.reservations.len() / 256);
         request.reservations.retain(|&reservation| reservation != key);
-        let (app, partition, size) = (request.application, request.partition, request.size);
+        let app = request.application;
+        let partition = request.partition;
+        let size = request.size;
         self.records.cluster.partitions[partition].remove_reservation(request.shape, seniority);
         self.records.applications[app].reservations -= 1;
         self.refund(app, partition, &Account::reserved(size));

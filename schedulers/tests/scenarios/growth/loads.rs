@@ -169,7 +169,8 @@ impl Run {
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut Scheduler) -> T) -> T {
-        let (work, began) = (work_done(), cpu_time());
+        let work = work_done();
+        let began = cpu_time();
         let result = call(&mut self.scheduler);
         let time = cpu_time() - began;
         self.cost.work += work_done() - work;

@@ -92,7 +92,8 @@ fn with_one_candidate_and_no_limit_on_loss_it_equals_that_candidate() {
 #[test]
 fn measured_loss_stays_near_the_limit() {
     for_seeds(8, |rng| {
-        let (tasks, most) = (random_tasks(rng), rng.choice([0.05, 0.1, 0.2]).unwrap());
+        let tasks = random_tasks(rng);
+        let most = rng.choice([0.05, 0.1, 0.2]).unwrap();
         let text = format!("flex max-loss={most} half-life=-1");
         let mut pool = Pool::new(rng.choice(EVERY_WAY).unwrap(), &text, (100, 400), &tasks);
         for _ in 0..12 {
@@ -107,7 +108,8 @@ fn measured_loss_stays_near_the_limit() {
 #[test]
 fn switching_loses_no_request_and_ends_no_container() {
     let mut pool = q1(Among::FairQueues, "flex max-loss=0.15");
-    let (mut left, mut done) = (vec![1500, 1200], vec![0, 0]);
+    let mut left = vec![1500, 1200];
+    let mut done = vec![0, 0];
     while left != [0, 0] {
         let granted = pool.fill(&left);
         pool.cluster.wait(ROUND);

@@ -11,7 +11,8 @@ fn m1(among: Among, ordering: &str) -> Pool {
 #[test]
 fn m1_the_lender_is_repaid() {
     let run = |among, ordering| {
-        let (mut pool, mut waiting) = (m1(among, ordering), [0, 0]);
+        let mut pool = m1(among, ordering);
+        let mut waiting = [0, 0];
         [[20, 100], [40, 60], [80, 50], [60, 50]].map(|new| {
             let granted = pool.round(&[0, 1].map(|child| waiting[child] + new[child]));
             waiting = [0, 1].map(|child| waiting[child] + new[child] - granted[child]);
@@ -138,7 +139,8 @@ fn random_demands(rng: &mut Rng, children: usize) -> Vec<Vec<u32>> {
 #[test]
 fn nothing_that_fits_waits_and_nobody_loses_more_than_a_container_by_sharing() {
     for_seeds(30, |rng| {
-        let (tasks, among) = (random_tasks(rng), rng.choice(EVERY_WAY).unwrap());
+        let tasks = random_tasks(rng);
+        let among = rng.choice(EVERY_WAY).unwrap();
         let mut pool = Pool::new(among, NO_DECAY, (40, 160), &tasks);
         let largest = (0..tasks.len()).map(|child| pool.asset(child, 1)).fold(0.0, f64::max);
         for wanted in random_demands(rng, tasks.len()) {
@@ -185,7 +187,8 @@ fn padding_demand_with_junk_does_not_raise_useful_work() {
             };
             demands.iter().map(round).sum::<u32>()
         };
-        let (honest, padded) = (useful(0), useful(PLENTY));
+        let honest = useful(0);
+        let padded = useful(PLENTY);
         assert!(padded <= honest, "{padded} tasks with junk, and {honest} without");
         losses += u32::from(padded < honest);
     });

@@ -46,9 +46,11 @@ fn drf_tasks(pool: &Pool, weights: &[f32], wanted: &[u32]) -> Vec<f64> {
         let tasks = |child: usize| level * f64::from(weights[child]) / pool.dominant(child, 1);
         Vec::from_iter((0..wanted.len()).map(|child| tasks(child).min(wanted[child].into())))
     };
-    let (mut low, mut high) = (0.0, 1.0);
+    let mut low = 0.0;
+    let mut high = 1.0;
     for _ in 0..60 {
-        let (level, tasks) = ((low + high) / 2.0, at((low + high) / 2.0));
+        let level = (low + high) / 2.0;
+        let tasks = at((low + high) / 2.0);
         let used = |kind: usize| -> f64 {
             tasks
                 .iter()
@@ -65,7 +67,8 @@ fn drf_tasks(pool: &Pool, weights: &[f32], wanted: &[u32]) -> Vec<f64> {
 fn guarantees_and_theta_hold_and_efficiency_is_near_the_linear_programs() {
     let mut worst: f64 = 1.0;
     for_seeds(60, |rng| {
-        let (tasks, knob) = (random_tasks(rng), f64::from(rng.u8(0..20)) / 20.0);
+        let tasks = random_tasks(rng);
+        let knob = f64::from(rng.u8(0..20)) / 20.0;
         let weights: Vec<f32> = tasks.iter().map(|_| rng.u8(1..=3).into()).collect();
         let is_endless = rng.bool();
         let wanted: Vec<u32> =
@@ -114,7 +117,8 @@ fn shares_go_down_the_tree_and_packing_looks_through_it() {
 fn packing_does_not_overturn_an_applications_priorities() {
     let mut pool = q1(Among::FairQueues, "qknober knob=0");
     let id = pool.children[0].0;
-    let (first, snug) = (vector((4, 1)), vector((1, 5)));
+    let first = vector((4, 1));
+    let snug = vector((1, 5));
     let asks = vec![Ask::anywhere(key(1), first, 3), Ask::anywhere(key(2), snug, PLENTY)];
     pool.cluster.set_asks(id, asks).unwrap();
     let sizes: Vec<_> = pool.cluster.held_by(id).iter().map(|grant| grant.resources).collect();

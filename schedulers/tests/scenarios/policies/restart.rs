@@ -10,8 +10,8 @@ fn stored(pool: &Pool) -> Value {
 
 /// `fresh` with the state of `old`, after `gap`.
 fn restarted(old: &Pool, mut fresh: Pool, gap: Duration) -> Pool {
-    let (state, now) =
-        (serde_json::from_str(&stored(old).to_string()).unwrap(), old.cluster.now + gap);
+    let state = serde_json::from_str(&stored(old).to_string()).unwrap();
+    let now = old.cluster.now + gap;
     fresh.cluster.now = now;
     fresh.cluster.restore(now, state).unwrap();
     fresh
@@ -26,10 +26,12 @@ fn a_clean_restart_changes_no_decision() {
             "qknober knob=0 max-wait=2m",
             "flex epoch=90s",
         ];
-        let (tasks, text) = (random_tasks(rng), rng.choice(texts).unwrap());
+        let tasks = random_tasks(rng);
+        let text = rng.choice(texts).unwrap();
         let among = rng.choice(EVERY_WAY).unwrap();
         let new = || Pool::new(among, text, (40, 160), &tasks);
-        let (mut steady, mut restarting) = (new(), new());
+        let mut steady = new();
+        let mut restarting = new();
         for _ in 0..10 {
             let wanted = Vec::from_iter(tasks.iter().map(|_| rng.u32(..40).saturating_sub(8)));
             assert_eq!(steady.round(&wanted), restarting.round(&wanted), "{text} among {among:?}");
@@ -94,7 +96,8 @@ fn unreadable_models_cost_no_ledger_and_a_later_version_is_refused() {
     let mut pool = new();
     (0..2).for_each(|_| drop(pool.round(&[PLENTY; 2])));
     let restore = |change: fn(&mut Value)| {
-        let (mut fresh, now) = (new(), pool.cluster.now);
+        let mut fresh = new();
+        let now = pool.cluster.now;
         fresh.cluster.now = now;
         let state = serde_json::from_value(with(stored(&pool), change)).unwrap();
         fresh.cluster.restore(now, state).map(|()| fresh)

@@ -60,7 +60,8 @@ impl World {
 
     /// Does one random thing. Some are refused, which must leave the state in order too.
     pub fn act(&mut self) {
-        let (rng, cluster) = (&mut self.rng, &mut self.cluster);
+        let rng = &mut self.rng;
+        let cluster = &mut self.cluster;
         let leaf = rng.choice(&self.leaves).unwrap();
         let place = rng.usize(..NODES);
         let Some(&id) = rng.choice(&self.applications).filter(|_| rng.u8(..100) >= 15) else {
@@ -114,7 +115,8 @@ impl World {
         if rng.u8(..4) == 0 {
             let host = rng.usize(..NODES);
             for place in [format!("n{host}"), format!("/r{}", host % 2)] {
-                let (location, relax_locality) = (Location::parse(&place), rng.u8(..4) > 0);
+                let location = Location::parse(&place);
+                let relax_locality = rng.u8(..4) > 0;
                 asks.push(Ask { location, relax_locality, partition: None, ..total.clone() });
             }
             total.relax_locality = rng.bool();
@@ -287,7 +289,8 @@ fn random_policy(rng: &mut Rng) -> Ordering {
 
 fn random_queues(form: &mut Rng, rng: &mut Rng, is_fair: bool, depth: u32) -> Vec<QueueSpec> {
     let queue = |number| {
-        let (name, weight) = (format!("q{depth}{number}"), rng.u8(1..5).into());
+        let name = format!("q{depth}{number}");
+        let weight = rng.u8(1..5).into();
         let mut queue = if is_fair {
             random_fair(&name, weight, rng)
         } else {

@@ -119,7 +119,8 @@ pub async fn in_parallel<T>(
     each: impl AsyncFn(&mut Client, usize) -> Result<T>,
 ) -> Result<Vec<T>> {
     let submitter = async |first| {
-        let (mut client, mut results) = (site.client(USER), Vec::new());
+        let mut client = site.client(USER);
+        let mut results = Vec::new();
         for number in (first..count).step_by(SUBMITTERS) {
             results.push(each(&mut client, number).await?);
         }

@@ -132,7 +132,8 @@ impl Counts {
 
 impl Bystanders {
     async fn new(site: &Site) -> Result<Self> {
-        let (mut tracker, mut client) = (site.tracker(), site.client("bob"));
+        let mut tracker = site.tracker();
+        let mut client = site.client("bob");
         let node = Node::register(&mut tracker, &id_of(0), SMALL, Vec::new()).await?;
         let am = ApplicationMaster::start(site, &mut client, &queues::path(0)).await?;
         let browser = Browser::connect(site.web_address()).await?;
@@ -164,7 +165,8 @@ impl Bystanders {
 }
 
 async fn timed(mut call: impl AsyncFnMut() -> Result<()>) -> Result<Runs> {
-    let (mut times, end) = (Runs::default(), Instant::now() + WINDOW);
+    let mut times = Runs::default();
+    let end = Instant::now() + WINDOW;
     while Instant::now() < end {
         let start = Instant::now();
         call().await?;

@@ -136,7 +136,8 @@ async fn await_rest(node: Pid) -> Result<()> {
 
 /// The median. An AM shows that it runs by connecting to us, which bash does without a fork.
 async fn start_latency(site: &Site) -> Result<f64> {
-    let (doorbell, mut client) = (TcpListener::bind("127.0.0.1:0").await?, site.client(USER));
+    let doorbell = TcpListener::bind("127.0.0.1:0").await?;
+    let mut client = site.client(USER);
     let ring = format!(": >/dev/tcp/127.0.0.1/{}", doorbell.local_addr()?.port());
     let mut latencies = Runs::default();
     for _ in 0..STARTS_PER_RUN {

@@ -57,7 +57,8 @@ async fn measure(setup: &Setup) -> Result<Runs> {
     };
     clients::in_parallel(&site, APPLICATIONS, submit).await?;
     daemon.stop()?;
-    let (store, copy) = (site.root().join("store"), site.root().join("copy"));
+    let store = site.root().join("store");
+    let copy = site.root().join("copy");
     std::fs::rename(&store, &copy)?;
     let runs = repeat(async || {
         output_of(Command::new("cp").arg("-a").arg(&copy).arg(&store))?;
@@ -74,7 +75,8 @@ async fn measure(setup: &Setup) -> Result<Runs> {
 
 async fn time_to_first_grant(site: &Site) -> Result<f64> {
     let port = TcpListener::bind(site.node_address()).await?;
-    let (id, mut tracker) = (NodeId::new("127.0.0.1", site.node_address().port()), site.tracker());
+    let id = NodeId::new("127.0.0.1", site.node_address().port());
+    let mut tracker = site.tracker();
     let start = Instant::now();
     let mut daemon = site.start("ResourceManager")?;
     let node = async {

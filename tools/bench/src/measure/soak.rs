@@ -34,10 +34,13 @@ pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) 
         ("yarn.nodemanager.duration-to-track-stopped-containers", "5000"),
     ]);
     let site = Site::new(&setup)?;
-    let (manager, mut node) = (site.resource_manager().await?, site.start("NodeManager")?);
+    let manager = site.resource_manager().await?;
+    let mut node = site.start("NodeManager")?;
     clients::await_node(&mut site.client(USER), &mut node).await?;
 
-    let (fifth, mut first, mut growths) = (applications as usize / 5, Vec::new(), Vec::new());
+    let fifth = applications as usize / 5;
+    let mut first = Vec::new();
+    let mut growths = Vec::new();
     for done in (1..=5).map(|fifths| fifths * fifth) {
         let live = async |client: &mut Client, number| live_one_life(&site, client, number).await;
         clients::in_parallel(&site, fifth, live).await?;
@@ -45,7 +48,8 @@ pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) 
         let daemons = [("resourcemanager", manager.pid), ("nodemanager", node.pid)];
         let readings = daemons.into_iter().flat_map(|daemon| WATCHED.map(|it| (daemon, it)));
         for (place, ((daemon, pid), (what, unit, read, most))) in readings.enumerate() {
-            let (name, value) = (format!("soak/{daemon}/{what}"), read(pid)?);
+            let name = format!("soak/{daemon}/{what}");
+            let value = read(pid)?;
             eprintln!("{done}: {name} {value:.1}");
             first.extend((done == fifth).then_some(value));
             if done == fifth || done == 5 * fifth {

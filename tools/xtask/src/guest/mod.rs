@@ -50,7 +50,8 @@ pub fn run(layouts: &[Layout], tally: &mut Tally) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let image = image::pack(&Programs::build()?, &packages, scratch.path())?;
     let layouts = if layouts.is_empty() { Layout::value_variants() } else { layouts };
-    let (started, mut guests) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut guests = Vec::new();
     for name in layouts.iter().map(|layout| layout.name()) {
         println!("Booting a guest with cgroup {name}");
         let mut qemu = boot(&packages, &image, name, &scratch.path().join(name))?;

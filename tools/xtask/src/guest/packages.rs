@@ -56,7 +56,8 @@ impl Packages {
 fn unpack_into(tree: &Path) -> Result<()> {
     eprintln!("Fetching QEMU and a kernel with apt-get");
     let scratch = tempfile::tempdir()?;
-    let (lists, downloads) = (scratch.path().join("lists"), scratch.path().join("downloads"));
+    let lists = scratch.path().join("lists");
+    let downloads = scratch.path().join("downloads");
     fs::create_dir_all(lists.join("partial"))?;
     fs::create_dir(&downloads)?;
     // With package lists of our own, the machine's may be stale or missing, and root is not needed.

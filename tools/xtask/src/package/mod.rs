@@ -65,7 +65,9 @@ pub fn run(options: Options, tally: &mut Tally) -> Result<()> {
 /// Packages the programs that the tests have built, and tries the packages.
 pub fn test(tally: &mut Tally) -> Result<()> {
     let (Programs { spinnery, executor, .. }, out) = (Programs::build()?, tempfile::tempdir()?);
-    let (spinnery, executor, out) = (Some(spinnery), Some(executor), Some(out.path().to_owned()));
+    let spinnery = Some(spinnery);
+    let executor = Some(executor);
+    let out = Some(out.path().to_owned());
     run(Options { spinnery, executor, out, tarball_only: false, test: true }, tally)
 }
 
@@ -90,7 +92,8 @@ fn last_commit(format: &str) -> Result<String> {
 }
 
 fn tarball(contents: &Contents, out: &Path) -> Result<PathBuf> {
-    let (name, scratch) = (format!("spinnery-{VERSION}"), tempfile::tempdir()?);
+    let name = format!("spinnery-{VERSION}");
+    let scratch = tempfile::tempdir()?;
     let tree = Tree(scratch.path().join(&name));
     tree.add_programs(contents, "bin")?;
     tree.add_shared(contents, "share")?;

@@ -37,7 +37,8 @@ impl ReplicatedWriter {
             }
             file.hdfs.prepare_transfer()?;
             let mut pipeline = Pipeline::new(file.layout.checksum, WINDOW_PACKETS);
-            let (block, replicas) = (located.block, located.replicas);
+            let block = located.block;
+            let replicas = located.replicas;
             let to = Destination { block: &block, token: &located.token, replicas: &replicas };
             match pipeline.open(file, &to) {
                 Ok(()) => return Ok(ReplicatedWriter { block, replicas, pipeline }),
