@@ -68,10 +68,10 @@ fn exports_and_calls(schema: &FileDescriptorSet) -> Result<String, Box<dyn Error
                     "impl crate::Call for {request} {{
                         const PROTOCOL: &str = {protocol:?};
                         const METHOD: &str = {name:?};
-                        type Reply = {reply};
+                        type Response = {response};
                     }}",
                     request = method.input_type().trim_start_matches(".spinnery."),
-                    reply = method.output_type().trim_start_matches(".spinnery."),
+                    response = method.output_type().trim_start_matches(".spinnery."),
                     name = method.name(),
                 )?;
             }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use spinnery_records::ContainerId;
+use spinnery_security::sasl::SaslError;
 
 use crate::{field, wire};
 
@@ -72,6 +73,7 @@ impl ExceptionClass {
     }
 }
 
+/// A Java exception, as it travels in an RPC response.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Exception {
@@ -93,6 +95,12 @@ impl Exception {
             exception: field(exception),
             ..Default::default()
         }
+    }
+}
+
+impl From<SaslError> for Exception {
+    fn from(error: SaslError) -> Self {
+        ExceptionClass::SASL.with(error)
     }
 }
 

@@ -13,6 +13,7 @@ impl From<protobuf::Error> for Malformed {
     }
 }
 
+/// One field of an encoded message.
 pub(crate) struct Field<'a> {
     pub number: u64,
     pub value: Value<'a>,
@@ -20,6 +21,7 @@ pub(crate) struct Field<'a> {
     pub encoded: &'a [u8],
 }
 
+/// A field's value, as far as the wire type alone explains it.
 pub(crate) enum Value<'a> {
     Integer(u64),
     /// Text, bytes or a message.
@@ -28,7 +30,7 @@ pub(crate) enum Value<'a> {
     Other,
 }
 
-/// The fields that are left of a message.
+/// The fields of a message that have not been read yet.
 pub(crate) struct Fields<'a>(pub &'a [u8]);
 
 impl<'a> Fields<'a> {

@@ -18,7 +18,7 @@ use crate::wire;
 
 /// For guessing how many containers a heartbeat lists, so that the lists seldom have to grow.
 const SMALLEST_USUAL_STATUS_BYTES: usize = 56;
-const MOST_RESERVED: usize = 256;
+const MAX_PREALLOCATED: usize = 256;
 
 /// The numbers of the fields that are read here. A test holds them against the generated code.
 mod number {
@@ -38,13 +38,14 @@ mod number {
     pub const APPLICATION_TIMESTAMP: u64 = 2;
 }
 
+/// A decoded `NodeHeartbeatRequest`, with its unfinished containers taken out into plain lists.
 #[derive(Debug, Default, PartialEq)]
 pub struct NodeHeartbeat {
     /// The request, with only those containers in its list that have ended or have no known state.
     pub request: wire::NodeHeartbeatRequest,
     /// The other containers, without their diagnostics.
     pub unfinished: Vec<ContainerStatus>,
-    /// Of those among them that their node has measured.
+    /// The measured use of the unfinished containers that have one.
     pub usage: Vec<(ContainerId, ContainerUsage)>,
 }
 
@@ -52,7 +53,7 @@ impl Request for NodeHeartbeat {
     type Call = wire::NodeHeartbeatRequest;
 
     fn read(bytes: &[u8]) -> Result<Self, Malformed> {
-        let likely_count = (bytes.len() / SMALLEST_USUAL_STATUS_BYTES).min(MOST_RESERVED);
+        let likely_count = (bytes.len() / SMALLEST_USUAL_STATUS_BYTES).min(MAX_PREALLOCATED);
         let mut heartbeat = NodeHeartbeat {
             request: wire::NodeHeartbeatRequest::new(),
             unfinished: Vec::with_capacity(likely_count),

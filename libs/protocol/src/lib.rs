@@ -1,4 +1,4 @@
-//! Hadoop's wire: messages, both ends of its RPC, SASL and tokens.
+//! Hadoop's protocols: their messages, the RPC client and server, and tokens.
 //!
 //! Nothing here knows about scheduling. The daemons use [`wire`] types at their edges only, and
 //! turn them into `spinnery_records` types with `From`, `decode` and [`Typed`].
@@ -15,7 +15,7 @@ pub use exception::{Exception, ExceptionClass};
 pub use fields::Malformed;
 pub use heartbeat::NodeHeartbeat;
 
-/// The Hadoop release whose behaviour Spinnery follows, which is what it tells its peers it is.
+/// The Hadoop release whose behaviour Spinnery follows, and which it reports to its peers.
 pub const HADOOP_VERSION: &str = "3.5.0";
 
 /// The messages of `proto/`.
@@ -26,9 +26,9 @@ pub mod wire {
     include!(concat!(env!("OUT_DIR"), "/calls.rs"));
 }
 
-/// A request message, which knows the method that it calls and the reply that it gets.
+/// A request message, which knows the method that it calls and the response that it gets.
 pub trait Call: protobuf::Message {
     const PROTOCOL: &str;
     const METHOD: &str;
-    type Reply: protobuf::Message;
+    type Response: protobuf::Message;
 }

@@ -1,3 +1,5 @@
+//! Converts asks, container statuses and node health between wire messages and records.
+
 use spinnery_records::{
     Ask, ContainerStatus, ExitStatus, Location, NodeHealth, RequestKey, ResourceTypes, Timestamp,
 };

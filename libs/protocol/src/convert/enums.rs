@@ -1,3 +1,5 @@
+//! Converts enums between wire messages and records.
+
 use spinnery_records::{
     ApplicationState, AttemptState, ContainerState, FinalStatus, LogAggregationStatus, NodeState,
     Signal, Visibility,

@@ -1,5 +1,7 @@
-//! Ids are unsigned here and signed in Java. The casts keep every bit, so an id that a peer made
-//! up comes back to it unchanged.
+//! Converts ids and priorities between wire messages and records.
+//!
+//! Ids are unsigned here and signed in Java. The casts keep every bit, so any id that a peer sends
+//! is returned to it unchanged.
 
 use std::fmt::Write;
 
@@ -55,7 +57,7 @@ impl wire::ContainerId {
     }
 }
 
-/// `host:port`. Each grant has several, which `format!` would grow step by step.
+/// Formats `host:port` with one allocation. Each granted container needs several of these.
 pub fn address(host: &str, port: u16) -> String {
     let mut address = String::with_capacity(host.len() + ":65535".len());
     let _ = write!(address, "{host}:{port}");

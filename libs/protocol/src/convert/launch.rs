@@ -1,3 +1,5 @@
+//! Converts container launch contexts between wire messages and records.
+
 use spinnery_records::{ApplicationAcls, LaunchContext, LocalResource, ResourceKind, ResourceUrl};
 
 use crate::wire::application_aclmap::ApplicationAccessType;

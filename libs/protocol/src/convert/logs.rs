@@ -1,3 +1,5 @@
+//! Converts log aggregation's settings and reports between wire messages and records.
+
 use spinnery_records::{LogAggregationContext, LogAggregationReport};
 
 use crate::{Exception, enumeration, field, known, wire};

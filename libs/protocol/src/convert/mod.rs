@@ -1,4 +1,4 @@
-//! Between wire messages and records.
+//! Conversions between wire messages and `spinnery_records` types.
 
 mod containers;
 mod enums;

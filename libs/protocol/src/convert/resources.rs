@@ -1,3 +1,5 @@
+//! Converts resource amounts between wire messages and records.
+
 use spinnery_records::{ResourceTypes, Resources};
 
 use crate::{Exception, ExceptionClass, Typed, enumeration, wire};
@@ -29,7 +31,7 @@ impl Typed<Resources> for wire::Resource {
             not_negative("memory-mb", self.memory())?,
             not_negative("vcores", self.virtual_cores().into())?,
         );
-        // A type that the cluster lacks is passed over, as in `ResourcePBImpl.initResources`:
+        // A type that the cluster lacks is ignored, as in `ResourcePBImpl.initResources`:
         // clients list every type that their own configuration declares.
         for amount in &self.resource_value_map {
             let index = types.index_of(amount.key()).filter(|&index| index >= BUILT_IN_TYPES);
@@ -78,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn a_type_that_the_cluster_lacks_is_passed_over() {
+    fn a_type_that_the_cluster_lacks_is_ignored() {
         let mut resources = Resources::new(1024, 2);
         resources[2] = 3;
         let message = wire::Resource::encode(&resources, &with_gpu());

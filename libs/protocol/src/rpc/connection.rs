@@ -1,117 +1,132 @@
-//! One connection, from its peer's login to its last call.
+//! One RPC connection's stream of frames, at the client or at the server.
+//!
+//! Until SASL has chosen a security layer, frames travel as they are. After that, every frame on
+//! the wire is a SASL `WRAP` message, and the unwrapped contents of those messages form a second
+//! stream of ordinary frames. A peer may cut that inner stream anywhere, even inside a length.
 
-use std::io;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use bytes::BytesMut;
+use spinnery_security::sasl::{SaslError, SecurityLayer};
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
-use tokio::sync::oneshot;
-use tokio::time::timeout;
-use tracing::{debug, warn};
+use super::frame::{self, Frame, FrameWriter, Oversized};
+use crate::wire::rpc_response_header::RpcStatus;
+use crate::wire::rpc_sasl::SaslState;
+use crate::{enumeration, wire};
 
-use super::router::{PendingReply, Port, Service};
-use super::session::{Event, Fatal, ReplyTo, Session, next_call};
-use super::socket::{STALL_TIMEOUT, Socket};
+/// How much larger than its contents a `WRAP` frame may be, for its header and its MAC.
+const MAX_WRAPPING_OVERHEAD_BYTES: usize = 1024;
 
-/// Beyond this, a connection's further calls wait in its socket.
-const MAX_CALLS_IN_FLIGHT: usize = 256;
-/// The same where it has a share, whose other connections it must not starve if it stalls.
-const MAX_SHARED_CALLS_IN_FLIGHT: usize = 8;
-
-/// Until it has logged in, a peer is hung up on when the other end of this is dropped.
-pub type Eviction = oneshot::Receiver<()>;
-
-pub struct Connection<S: Service> {
-    port: Arc<Port<S>>,
-    socket: Socket,
-    peer: SocketAddr,
-    calls: FuturesUnordered<PendingReply>,
+/// Which end of a connection this is. The two ends put different headers on their frames.
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    Client,
+    Server,
 }
 
-/// Why a connection ends.
-enum Ending {
-    /// It had not logged in, and a full port needed its place.
-    Evicted,
-    Refused(Box<Fatal>),
-    Lost(io::Error),
+/// Turns received bytes into frames, and frames into bytes to send. It does no I/O.
+pub(super) struct Connection {
+    side: Side,
+    received: BytesMut,
+    wrapping: Option<Box<Wrapping>>,
 }
 
-impl From<io::Error> for Ending {
-    fn from(error: io::Error) -> Self {
-        Ending::Lost(error)
-    }
+/// A security layer, and the bytes that it has unwrapped and that are not yet a whole frame.
+struct Wrapping {
+    layer: Box<dyn SecurityLayer>,
+    unwrapped: BytesMut,
 }
 
-impl From<Fatal> for Ending {
-    fn from(fatal: Fatal) -> Self {
-        Ending::Refused(Box::new(fatal))
-    }
+/// Why no more frames can be read from a connection.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum StreamError {
+    #[error(transparent)]
+    Oversized(#[from] Oversized),
+    #[error("A frame is not wrapped, although the connection has a security layer")]
+    NotWrapped,
+    #[error(transparent)]
+    Sasl(#[from] SaslError),
 }
 
-impl<S: Service> Connection<S> {
-    pub fn new(port: Arc<Port<S>>, socket: Socket, peer: SocketAddr) -> Self {
-        Connection { port, socket, peer, calls: FuturesUnordered::new() }
+impl Connection {
+    pub fn new(side: Side) -> Self {
+        Connection { side, received: BytesMut::new(), wrapping: None }
     }
 
-    /// Returns when the connection is over, and all its calls have taken effect.
-    pub async fn serve(mut self, eviction: Eviction) {
-        let Err(ending) = self.converse(eviction).await;
-        match ending {
-            Ending::Lost(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
-                debug!(peer = %self.peer, %error, "lost a connection");
-            }
-            Ending::Lost(_) | Ending::Evicted => {}
-            Ending::Refused(fatal) => {
-                warn!(peer = %self.peer, reason = ?fatal.reason, "refused a connection");
-                self.socket.close_with(&fatal.farewell).await;
-            }
-        }
-        // A call that has come takes effect whole, whether or not its caller stays to hear.
-        while self.calls.next().await.is_some() {}
+    /// The buffer to which bytes from the peer are appended.
+    pub fn input(&mut self) -> &mut BytesMut {
+        &mut self.received
     }
 
-    async fn converse(&mut self, eviction: Eviction) -> Result<std::convert::Infallible, Ending> {
-        // Boxed, so that the task is not as large as a login for all its life.
-        let login = Box::pin(timeout(STALL_TIMEOUT, self.log_in(eviction)));
-        let caller = login.await.map_err(io::Error::from)??;
-        let share = S::share_of(&caller).map(|name| self.port.shares.of(name));
-        let permit = share.as_ref().map(|share| share.connect()).transpose();
-        let _permit = permit.map_err(|why| ReplyTo::whole_connection().too_busy(why))?;
-        let limit = if share.is_some() { MAX_SHARED_CALLS_IN_FLIGHT } else { MAX_CALLS_IN_FLIGHT };
-        loop {
-            while self.calls.len() < limit
-                && let Some(call) = next_call(&mut self.socket.received, self.port.max_frame_bytes)?
-            {
-                self.calls.push(self.port.take(&caller, share.as_ref(), call));
-            }
-            let has_room = self.calls.len() < limit;
-            tokio::select! {
-                biased;
-                Some(reply) = self.calls.next() => self.socket.send(&reply).await?,
-                received = self.socket.receive(), if has_room => received?,
-            }
-        }
+    /// Whether bytes have arrived that no frame has consumed yet.
+    pub fn has_unread_input(&self) -> bool {
+        let has_unwrapped =
+            self.wrapping.as_ref().is_some_and(|wrapping| !wrapping.unwrapped.is_empty());
+        has_unwrapped || !self.received.is_empty()
     }
 
-    async fn log_in(&mut self, mut eviction: Eviction) -> Result<S::Caller, Ending> {
-        let service = &*self.port.service;
-        let mut session = Session::new(self.peer.ip().to_canonical());
-        let user = loop {
-            match session.advance(service, &mut self.socket.received)? {
-                Some(Event::Send(bytes)) => self.socket.send(&bytes).await?,
-                Some(Event::TokenHolder(caller)) => return Ok(caller),
-                Some(Event::User(user)) => break user,
-                Some(Event::Nothing) => {}
-                None => tokio::select! {
-                    biased;
-                    received = self.socket.receive() => received?,
-                    _ = &mut eviction => return Err(Ending::Evicted),
-                },
-            }
+    /// Applies the layer to every later frame, in both directions.
+    pub fn install(&mut self, layer: Option<Box<dyn SecurityLayer>>) {
+        self.wrapping = layer.map(|layer| Box::new(Wrapping { layer, unwrapped: BytesMut::new() }));
+    }
+
+    /// Consumes the next frame, if all of it has arrived.
+    pub fn next_frame(&mut self, max_bytes: usize) -> Result<Option<Frame>, StreamError> {
+        let Some(wrapping) = &mut self.wrapping else {
+            return Ok(Frame::take(&mut self.received, max_bytes)?);
         };
-        drop(eviction);
-        let admitted = service.admit_user(user).await;
-        Ok(admitted.map_err(|why| ReplyTo::whole_connection().unauthorized(why))?)
+        let max_wrapped_bytes = max_bytes.saturating_add(MAX_WRAPPING_OVERHEAD_BYTES);
+        loop {
+            if let Some(frame) = Frame::take(&mut wrapping.unwrapped, max_bytes)? {
+                return Ok(Some(frame));
+            }
+            let Some(outer) = Frame::take(&mut self.received, max_wrapped_bytes)? else {
+                if wrapping.unwrapped.is_empty() {
+                    // An idle connection keeps no buffer.
+                    wrapping.unwrapped = BytesMut::new();
+                }
+                return Ok(None);
+            };
+            let wrapped = wrapped_contents(self.side, outer).ok_or(StreamError::NotWrapped)?;
+            wrapping.unwrapped.extend_from_slice(&wrapping.layer.unwrap(&wrapped)?);
+        }
     }
+
+    /// Returns the bytes to send for a frame. They must be sent in the order of these calls.
+    pub fn encode(&mut self, frame: Vec<u8>) -> Result<Vec<u8>, SaslError> {
+        let Some(wrapping) = &mut self.wrapping else { return Ok(frame) };
+        let wrapped = wrapping.layer.wrap(&frame)?;
+        Ok(self.sasl_frame(&sasl_message(SaslState::WRAP, Some(wrapped))))
+    }
+
+    /// The frame that carries one SASL message from this side.
+    pub fn sasl_frame(&self, message: &wire::RpcSasl) -> Vec<u8> {
+        let writer = match self.side {
+            Side::Client => {
+                FrameWriter::starting_with(&frame::request_header(frame::SASL_ID, &[], -1))
+            }
+            Side::Server => FrameWriter::starting_with(&frame::response_header(
+                frame::SASL_ID,
+                &[],
+                -1,
+                RpcStatus::SUCCESS,
+            )),
+        };
+        writer.and(message).finish()
+    }
+}
+
+pub(super) fn sasl_message(state: SaslState, token: Option<Vec<u8>>) -> wire::RpcSasl {
+    wire::RpcSasl { state: enumeration(state), token, ..Default::default() }
+}
+
+/// The token of a `WRAP` frame that `receiver` has got. Any other frame gives `None`.
+fn wrapped_contents(receiver: Side, mut frame: Frame) -> Option<Vec<u8>> {
+    let call_id = match receiver {
+        Side::Server => frame.read::<wire::RpcRequestHeader>().ok()?.call_id(),
+        Side::Client => frame.read::<wire::RpcResponseHeader>().ok()?.call_id().cast_signed(),
+    };
+    if call_id != frame::SASL_ID {
+        return None;
+    }
+    let message: wire::RpcSasl = frame.read().ok()?;
+    if message.state == enumeration(SaslState::WRAP) { message.token } else { None }
 }

@@ -1,9 +1,13 @@
-//! A frame is a 4-byte length and then messages, each after its own length.
+//! The frames of Hadoop RPC. A frame is a 4-byte length and then protobuf messages, each after its
+//! own length. The first message is a header.
 
 use bytes::{Buf, Bytes, BytesMut};
 use protobuf::{CodedInputStream, Message};
 
 use crate::fields::{Fields, Malformed, Value};
+use crate::wire::rpc_request_header::{Operation, RpcKind};
+use crate::wire::rpc_response_header::RpcStatus;
+use crate::{enumeration, wire};
 
 pub const MAGIC: &[u8; 4] = b"hrpc";
 pub const VERSION: u8 = 9;
@@ -11,20 +15,54 @@ pub const VERSION: u8 = 9;
 pub const PROTOCOL_VERSION: u64 = 1;
 pub const PREAMBLE_BYTES: usize = 7;
 
-/// The last byte of the preamble.
+/// The values of the preamble's last byte.
 pub const NO_SASL: u8 = 0;
 pub const SASL: u8 = 0xdf;
 
-/// Call ids that are not calls.
+/// The reserved call ids, of frames that are not calls.
 pub const WHOLE_CONNECTION_ID: i32 = -1;
 pub const CONTEXT_ID: i32 = -3;
 pub const PING_ID: i32 = -4;
 pub const SASL_ID: i32 = -33;
 
 const LENGTH_BYTES: usize = 4;
-/// No request of ours nests deeper.
+/// The deepest nesting of messages in any request that we serve.
 const MAX_NESTING: u32 = 8;
 
+/// The first bytes that a client sends. `sasl` is [`SASL`] or [`NO_SASL`].
+pub fn preamble(sasl: u8) -> [u8; PREAMBLE_BYTES] {
+    let [h, r, p, c] = *MAGIC;
+    [h, r, p, c, VERSION, 0, sasl]
+}
+
+pub fn request_header(call_id: i32, client_id: &[u8], retry_count: i32) -> wire::RpcRequestHeader {
+    wire::RpcRequestHeader {
+        rpc_kind: enumeration(RpcKind::PROTOCOL_BUFFER),
+        rpc_op: enumeration(Operation::FINAL_PACKET),
+        call_id: Some(call_id),
+        client_id: Some(client_id.into()),
+        retry_count: Some(retry_count),
+        ..Default::default()
+    }
+}
+
+pub fn response_header(
+    call_id: i32,
+    client_id: &[u8],
+    retry_count: i32,
+    status: RpcStatus,
+) -> wire::RpcResponseHeader {
+    wire::RpcResponseHeader {
+        call_id: Some(call_id.cast_unsigned()),
+        status: enumeration(status),
+        server_ipc_version_num: Some(VERSION.into()),
+        client_id: Some(client_id.into()),
+        retry_count: Some(retry_count),
+        ..Default::default()
+    }
+}
+
+/// A frame that is longer than its receiver allows. The message is Hadoop's.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("Requested data length {length} is longer than maximum configured RPC length {limit}")]
 pub struct Oversized {
@@ -32,7 +70,7 @@ pub struct Oversized {
     limit: usize,
 }
 
-/// What is left to read of one frame.
+/// The messages of one received frame that have not been read yet.
 pub struct Frame(Bytes);
 
 impl Frame {
@@ -116,7 +154,7 @@ impl FrameWriter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{field, wire};
+    use crate::field;
 
     #[test]
     fn parts_are_counted_at_every_depth() {

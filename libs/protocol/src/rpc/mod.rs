@@ -1,18 +1,21 @@
-//! Hadoop RPC, version 9.
+//! Hadoop RPC, version 9, for clients and servers.
 //!
-//! `frame` and `session` are bytes in, bytes out. `connection` and `client` add the sockets.
+//! The protocol itself does no I/O, so that tests and fuzzers can drive it with bytes alone:
+//!
+//! - `frame` reads and writes frames.
+//! - `connection` is one connection's byte stream at either end, with its SASL security layer.
+//! - [`ClientSession`] and [`ServerSession`] each own a connection for its whole life. They run
+//!   the handshake, and then carry calls and responses.
+//!
+//! [`Client`] and [`Server`] add the sockets and the timeouts.
 
 mod client;
 mod connection;
 mod frame;
-mod router;
 mod server;
-mod session;
-mod shares;
-mod socket;
 
-pub use client::{CallError, CallIdentity, Client, Login};
-pub use router::{ClaimedUser, Request, Router, Service};
-pub use server::Server;
-pub use session::{Event, Session, next_call};
-pub use shares::Shares;
+pub use client::{CallError, CallIdentity, Client, ClientEvent, ClientSession, Login};
+pub use server::{
+    Authentication, Identity, Mechanism, Peer, Quota, Quotas, Request, Router, Server, ServerEvent,
+    ServerSession, Service,
+};

@@ -18,6 +18,7 @@ pub struct Credentials {
     pub secrets: BTreeMap<String, Vec<u8>>,
 }
 
+/// Why a token file cannot be read.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CredentialsError {
     #[error("the credentials do not begin with HDTS and a known format version")]
@@ -29,8 +30,8 @@ pub enum CredentialsError {
 use CredentialsError::{Damaged, UnknownFormat};
 
 impl Credentials {
-    /// Reads either format. No bytes are no credentials, and spare bytes at the end are ignored:
-    /// Spark sends a whole buffer, however little of it is in use.
+    /// Reads either format. An empty input holds no credentials, and spare bytes at the end are
+    /// ignored: Spark sends a whole buffer, however little of it is in use.
     pub fn parse(bytes: &[u8]) -> Result<Self, CredentialsError> {
         if bytes.is_empty() {
             return Ok(Self::default());

@@ -1,9 +1,11 @@
+//! The master keys with which the ResourceManager signs tokens, and NodeManagers verify them.
+
 use std::fmt;
 
 use hmac::{Hmac, KeyInit, Mac};
 use sha1::Sha1;
+use spinnery_security::random_bytes;
 
-use super::random_bytes;
 use crate::wire;
 
 /// The secret half of a token: the HMAC-SHA1 of its identifier.
@@ -42,7 +44,7 @@ impl MasterKey {
         self.mac.clone().chain_update(identifier).finalize().into_bytes().into()
     }
 
-    /// Whether this key signed the token. The time taken gives nothing away.
+    /// Whether this key signed the token. The comparison takes constant time.
     pub fn signed(&self, token: &wire::Token) -> bool {
         self.mac.clone().chain_update(token.identifier()).verify_slice(token.password()).is_ok()
     }

@@ -1,7 +1,7 @@
-//! What YARN's three kinds of token attest.
+//! The identifiers of the tokens that ApplicationMasters hold.
 //!
-//! `parse` only reads an identifier, and returns the id of the key that it names. The reader
-//! then owes a check against that key: [`MasterKey::signed`], or the SASL exchange.
+//! `parse` only reads an identifier, and returns the id of the key that it names. The caller
+//! must then check the token against that key, with [`MasterKey::signed`] or the SASL exchange.
 
 use std::sync::Arc;
 
@@ -14,13 +14,13 @@ use super::MasterKey;
 use crate::wire::container_token_identifier::ContainerType;
 use crate::{Exception, ExceptionClass, Typed, address, enumeration, field, wire};
 
-/// Lets an ApplicationMaster speak for its attempt at the ResourceManager.
+/// Hadoop's `AMRMToken`, which authenticates an ApplicationMaster to the ResourceManager.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AmRmToken {
     pub attempt: AttemptId,
 }
 
-/// Lets an ApplicationMaster connect to one NodeManager.
+/// Hadoop's `NMToken`, which authenticates an ApplicationMaster to one NodeManager.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NmToken {
     pub attempt: AttemptId,
@@ -28,12 +28,12 @@ pub struct NmToken {
     pub user: Arc<str>,
 }
 
-/// Lets its holder start one container, once, before it expires.
+/// The signed grant of one container. Its holder may start that container once, before it expires.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContainerToken {
     pub grant: ContainerGrant,
     pub expires_at: Timestamp,
-    /// Tells one run of the ResourceManager from the next.
+    /// Hadoop's `rmIdentifier`, which differs after each restart or failover.
     pub resource_manager_id: i64,
     pub log_rules: Option<Arc<LogAggregationContext>>,
 }

@@ -1,11 +1,12 @@
 //! What a peer can do to a connection that our own client never does.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use protobuf::{CodedInputStream, Message};
-use spinnery_protocol::rpc::{ClaimedUser, Router, Service};
+use spinnery_protocol::rpc::{Peer, Router, Service};
 use spinnery_protocol::wire::rpc_request_header::RpcKind;
 use spinnery_protocol::{Call, Exception, enumeration, field, wire};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,14 +14,15 @@ use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::{serve, who_am_i};
+use super::{serve, user_of, who_am_i};
 
-/// Does what the queue's name says, and counts the calls that ran to their end.
+/// Waits or answers at length if the queue's name says so, and counts the calls that ran to their
+/// end.
 #[derive(Clone, Default)]
-struct Obedient(watch::Sender<usize>);
+struct Scripted(watch::Sender<usize>);
 
-impl Obedient {
-    async fn obey(
+impl Scripted {
+    async fn answer(
         self: Arc<Self>,
         user: String,
         request: wire::GetQueueInfoRequest,
@@ -38,16 +40,16 @@ impl Obedient {
     }
 }
 
-impl Service for Obedient {
+impl Service for Scripted {
     type Caller = String;
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
 
     fn routes() -> Router<Self> {
-        Router::default().route(Self::obey)
+        Router::default().route(Self::answer)
     }
 
-    async fn admit_user(&self, user: ClaimedUser) -> Result<String, Exception> {
-        Ok(user.name)
+    async fn admit(&self, peer: Peer<Infallible>) -> Result<String, Exception> {
+        Ok(user_of(peer))
     }
 }
 
@@ -65,7 +67,7 @@ fn frame(call_id: i32, body: &[u8]) -> Vec<u8> {
     [&((header.len() + body.len()) as u32).to_be_bytes()[..], &header, body].concat()
 }
 
-fn call(call_id: i32, order: &str) -> Vec<u8> {
+fn call(call_id: i32, instruction: &str) -> Vec<u8> {
     let method = wire::RequestHeader {
         method_name: Some(wire::GetQueueInfoRequest::METHOD.into()),
         declaring_class_protocol_name: Some(wire::GetQueueInfoRequest::PROTOCOL.into()),
@@ -73,11 +75,11 @@ fn call(call_id: i32, order: &str) -> Vec<u8> {
         ..Default::default()
     };
     let request =
-        wire::GetQueueInfoRequest { queue_name: Some(order.into()), ..Default::default() };
+        wire::GetQueueInfoRequest { queue_name: Some(instruction.into()), ..Default::default() };
     frame(call_id, &[delimited(&method), delimited(&request)].concat())
 }
 
-async fn logged_in(address: SocketAddr) -> TcpStream {
+async fn authenticated(address: SocketAddr) -> TcpStream {
     let user = wire::ipc_connection_context::UserInformation {
         effective_user: Some("u".into()),
         ..Default::default()
@@ -101,34 +103,35 @@ async fn reply(socket: &mut (impl AsyncReadExt + Unpin)) -> (u32, String) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 3)]
 async fn calls_that_do_not_wait_for_replies_are_all_answered_however_they_are_cut() {
-    let address = serve(Obedient::default()).await;
-    let order = |id: usize| if id.is_multiple_of(3) { "wait".into() } else { "q".repeat(id % 200) };
-    let converse = async |cut: usize| {
-        let (mut replies, mut calls) = logged_in(address).await.into_split();
+    let address = serve(Scripted::default()).await;
+    let instruction =
+        |id: usize| if id.is_multiple_of(3) { "wait".into() } else { "q".repeat(id % 200) };
+    let exchange = async |cut: usize| {
+        let (mut replies, mut calls) = authenticated(address).await.into_split();
         let sending = async {
-            let bytes = Vec::from_iter((0..2000).flat_map(|id| call(id as i32, &order(id))));
+            let bytes = Vec::from_iter((0..2000).flat_map(|id| call(id as i32, &instruction(id))));
             for piece in bytes.chunks(cut) {
                 calls.write_all(piece).await.unwrap();
             }
         };
-        let mut heard = Vec::new();
-        let hearing = async {
-            while heard.len() < 2000 {
-                heard.push(reply(&mut replies).await);
+        let mut received = Vec::new();
+        let receiving = async {
+            while received.len() < 2000 {
+                received.push(reply(&mut replies).await);
             }
         };
-        tokio::join!(sending, hearing);
-        heard.sort();
-        assert!(heard.into_iter().eq((0..2000).map(|id| (id as u32, order(id)))));
+        tokio::join!(sending, receiving);
+        received.sort();
+        assert!(received.into_iter().eq((0..2000).map(|id| (id as u32, instruction(id)))));
     };
-    futures_util::future::join_all([61, 1000, 32 * 1024, usize::MAX].map(&converse)).await;
+    futures_util::future::join_all([61, 1000, 32 * 1024, usize::MAX].map(&exchange)).await;
 }
 
 #[tokio::test]
-async fn one_who_is_slow_to_take_a_reply_holds_up_nobody_and_gets_it_whole() {
-    let service = Obedient::default();
+async fn a_slow_reader_delays_nobody_and_gets_its_whole_response() {
+    let service = Scripted::default();
     let address = serve(service.clone()).await;
-    let mut slow = logged_in(address).await;
+    let mut slow = authenticated(address).await;
     slow.write_all(&[call(0, "large"), call(1, "next")].concat()).await.unwrap();
     service.0.subscribe().wait_for(|&count| count > 0).await.unwrap();
     who_am_i(address, "alice").await.unwrap();
@@ -138,8 +141,8 @@ async fn one_who_is_slow_to_take_a_reply_holds_up_nobody_and_gets_it_whole() {
 
 #[tokio::test]
 async fn a_call_takes_effect_although_its_caller_has_gone() {
-    let service = Obedient::default();
-    let mut socket = logged_in(serve(service.clone()).await).await;
+    let service = Scripted::default();
+    let mut socket = authenticated(serve(service.clone()).await).await;
     socket.write_all(&call(0, "wait")).await.unwrap();
     socket.shutdown().await.unwrap();
     assert_eq!(socket.read(&mut [0]).await.unwrap(), 0);
@@ -147,31 +150,31 @@ async fn a_call_takes_effect_although_its_caller_has_gone() {
 }
 
 #[tokio::test]
-async fn a_fault_in_a_handler_costs_only_its_own_connection() {
-    let address = serve(Obedient::default()).await;
-    let mut other = logged_in(address).await;
+async fn a_panic_in_a_handler_closes_only_its_own_connection() {
+    let address = serve(Scripted::default()).await;
+    let mut other = authenticated(address).await;
     assert!(who_am_i(address, "faulty").await.unwrap_err().is_transient());
     other.write_all(&call(0, "still")).await.unwrap();
     assert_eq!(reply(&mut other).await, (0, "still".into()));
 }
 
 #[tokio::test]
-async fn the_silent_are_hung_up_on_at_their_limits() {
+async fn silent_connections_are_closed_at_their_timeouts() {
     let began = Instant::now();
-    let address = serve(Obedient::default()).await;
-    let stranger = TcpStream::connect(address).await.unwrap();
-    let mut stalled = logged_in(address).await;
-    let mut idle = logged_in(address).await;
+    let address = serve(Scripted::default()).await;
+    let unauthenticated = TcpStream::connect(address).await.unwrap();
+    let mut stalled = authenticated(address).await;
+    let mut idle = authenticated(address).await;
     for (socket, rest) in [(&mut stalled, &b"\0\0"[..]), (&mut idle, b"")] {
         socket.write_all(&[&call(0, "")[..], rest].concat()).await.unwrap();
         reply(socket).await;
     }
 
     tokio::time::pause();
-    for (mut socket, limit) in [(stranger, 60), (stalled, 60), (idle, 20 * 60)] {
+    for (mut socket, limit) in [(unauthenticated, 60), (stalled, 60), (idle, 20 * 60)] {
         assert_eq!(socket.read(&mut [0]).await.unwrap(), 0);
         let seconds = began.elapsed().as_secs();
-        // The paused clock leaps on whenever the runtime is idle, also while the news is under way.
+        // The paused clock jumps whenever the runtime is idle, even while the close is in transit.
         assert!((limit..2 * limit).contains(&seconds), "{seconds} s for a limit of {limit}");
     }
 }

@@ -2,15 +2,20 @@
 //! own clients in `compat-tests`.
 
 mod connections;
+mod sessions;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use spinnery_protocol::rpc::{CallError, ClaimedUser, Client, Login, Router, Server, Service};
+use spinnery_protocol::rpc::{
+    Authentication, CallError, Client, Identity, Login, Peer, Router, Server, Service,
+};
 use spinnery_protocol::security::{AmRmToken, MasterKey, Password};
 use spinnery_protocol::{Exception, ExceptionClass, field, wire};
 use spinnery_records::{ApplicationId, AttemptId};
+use spinnery_security::sasl::{Protection, Protections};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -25,7 +30,7 @@ struct ForUsers;
 
 impl Service for ForUsers {
     type Caller = String;
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
 
     fn routes() -> Router<Self> {
         Router::default().route(|_, user, _: wire::GetQueueInfoRequest| async {
@@ -34,8 +39,8 @@ impl Service for ForUsers {
         })
     }
 
-    async fn admit_user(&self, user: ClaimedUser) -> Result<String, Exception> {
-        Ok(user.name)
+    async fn admit(&self, peer: Peer<Infallible>) -> Result<String, Exception> {
+        Ok(user_of(peer))
     }
 }
 
@@ -44,7 +49,7 @@ struct ForAms(MasterKey);
 
 impl Service for ForAms {
     type Caller = AttemptId;
-    const NEEDS_TOKEN: bool = true;
+    type Token = AttemptId;
 
     fn routes() -> Router<Self> {
         Router::default().route(
@@ -57,7 +62,11 @@ impl Service for ForAms {
         )
     }
 
-    fn admit_token(&self, identifier: &[u8]) -> Result<(AttemptId, Password), Exception> {
+    async fn admit(&self, peer: Peer<AttemptId>) -> Result<AttemptId, Exception> {
+        peer.into_token()
+    }
+
+    fn check_token(&self, identifier: &[u8]) -> Result<(AttemptId, Password), Exception> {
         Ok((AmRmToken::parse(identifier)?.0.attempt, self.0.password(identifier)))
     }
 }
@@ -81,7 +90,7 @@ impl Gated {
 
 impl Service for Gated {
     type Caller = String;
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
 
     fn routes() -> Router<Self> {
         let queue = |gated: Arc<Self>, user, _: wire::GetQueueInfoRequest| {
@@ -93,20 +102,20 @@ impl Service for Gated {
         Router::default().route(queue).route_list(list)
     }
 
-    fn share_of(user: &String) -> Option<String> {
+    fn quota_name(user: &String) -> Option<String> {
         Some(user.clone())
     }
 
-    async fn admit_user(&self, user: ClaimedUser) -> Result<String, Exception> {
-        Ok(user.name)
+    async fn admit(&self, peer: Peer<Infallible>) -> Result<String, Exception> {
+        Ok(user_of(peer))
     }
 }
 
-struct Cramped;
+struct TwoConnections;
 
-impl Service for Cramped {
+impl Service for TwoConnections {
     type Caller = ();
-    const NEEDS_TOKEN: bool = false;
+    type Token = Infallible;
     const MAX_CONNECTIONS: usize = 2;
 
     fn routes() -> Router<Self> {
@@ -115,15 +124,24 @@ impl Service for Cramped {
         })
     }
 
-    async fn admit_user(&self, _: ClaimedUser) -> Result<(), Exception> {
+    async fn admit(&self, _: Peer<Infallible>) -> Result<(), Exception> {
         Ok(())
     }
 }
 
+fn user_of(peer: Peer<Infallible>) -> String {
+    let Identity::Simple { user, .. } = peer.identity;
+    user
+}
+
 async fn serve(service: impl Service) -> SocketAddr {
+    serve_with(service, Authentication::simple()).await
+}
+
+async fn serve_with(service: impl Service, authentication: Authentication) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    tokio::spawn(Server::new(listener, MAX_FRAME_BYTES).serve(Arc::new(service)));
+    tokio::spawn(Server::new(listener, authentication, MAX_FRAME_BYTES).serve(Arc::new(service)));
     address
 }
 
@@ -162,11 +180,12 @@ async fn a_user_is_known_by_a_short_and_plain_name() {
 #[tokio::test]
 async fn only_the_holder_of_a_signed_token_is_admitted() {
     let key = MasterKey::generate();
-    let address = serve(ForAms(key.clone())).await;
+    let privacy = Protections::only(Protection::Privacy);
+    let address = serve_with(ForAms(key.clone()), Authentication::tokens(privacy)).await;
     let register = async |login| {
         Client::new(address, login).call(&wire::RegisterApplicationMasterRequest::new()).await
     };
-    let signed_by = |key| Login::Token(AmRmToken { attempt: ATTEMPT }.sign(key));
+    let signed_by = |key| Login::Token(AmRmToken { attempt: ATTEMPT }.sign(key), privacy);
 
     assert_eq!(register(signed_by(&key)).await.unwrap().queue(), ATTEMPT.to_string());
     assert_eq!(refusal(register(signed_by(&MasterKey::generate())).await), ExceptionClass::SASL);
@@ -244,7 +263,7 @@ async fn a_flood_gets_retriable_refusals_while_others_are_served() {
 }
 
 #[tokio::test]
-async fn a_user_gets_one_list_at_a_time_and_holds_up_nobody_elses() {
+async fn a_user_gets_one_list_at_a_time_and_delays_no_other_user() {
     let gated = Gated::default();
     let address = serve(gated.clone()).await;
     let list = |user: &str| {
@@ -262,7 +281,7 @@ async fn a_user_gets_one_list_at_a_time_and_holds_up_nobody_elses() {
 
 #[tokio::test]
 async fn a_refusal_leaves_the_connection_open() {
-    let address = serve(Cramped).await;
+    let address = serve(TwoConnections).await;
     let mut clients = [(); 3].map(|()| Client::new(address, Login::User("alice".into())));
     for client in &mut clients[..2] {
         refusal(client.call(&wire::GetClusterNodesRequest::new()).await);
@@ -271,14 +290,14 @@ async fn a_refusal_leaves_the_connection_open() {
 }
 
 #[tokio::test]
-async fn at_a_full_port_strangers_make_way_and_callers_do_not() {
-    let address = serve(Cramped).await;
+async fn at_a_full_port_unauthenticateds_make_way_and_callers_do_not() {
+    let address = serve(TwoConnections).await;
     let mut clients = [(); 3].map(|()| Client::new(address, Login::User("alice".into())));
     let request = wire::GetQueueInfoRequest::new();
     clients[0].call(&request).await.unwrap();
-    let mut stranger = TcpStream::connect(address).await.unwrap();
+    let mut unauthenticated = TcpStream::connect(address).await.unwrap();
     clients[1].call(&request).await.unwrap();
-    assert_eq!(stranger.read(&mut [0]).await.unwrap(), 0);
+    assert_eq!(unauthenticated.read(&mut [0]).await.unwrap(), 0);
 
     assert!(clients[2].call(&request).await.unwrap_err().is_transient());
     clients[0].call(&request).await.unwrap();

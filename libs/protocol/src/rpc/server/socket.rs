@@ -8,36 +8,39 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-/// How long a peer may take to log in, to go on with a frame, or to take more of a reply.
+use super::ServerSession;
+
+/// How long a client may take to authenticate, to continue a frame, or to read more of a response.
 pub const STALL_TIMEOUT: Duration = Duration::from_secs(60);
-/// Hadoop's clients hang up after ten idle seconds; this is for those that vanish.
+/// Hadoop's clients close a connection after ten idle seconds. This is for clients that vanish.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(20);
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_BYTES: usize = 16 * 1024;
 
-/// A connection is idle nearly always, and holds no buffer then.
+/// An accepted TCP connection.
 pub struct Socket {
     stream: TcpStream,
-    pub received: BytesMut,
 }
 
 impl Socket {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        Ok(Socket { stream, received: BytesMut::new() })
+        Ok(Socket { stream })
     }
 
-    /// Adds to `received`. The peer's hanging up is an `UnexpectedEof`. It is safe to cancel.
-    pub async fn receive(&mut self) -> io::Result<()> {
-        let mut limit = STALL_TIMEOUT;
-        if self.received.is_empty() {
-            self.received = BytesMut::new();
-            limit = IDLE_TIMEOUT;
+    /// Adds to the session's input. A closed connection is an `UnexpectedEof`. It is safe to
+    /// cancel.
+    pub async fn receive<Token>(&mut self, session: &mut ServerSession<Token>) -> io::Result<()> {
+        let limit = if session.has_unread_input() { STALL_TIMEOUT } else { IDLE_TIMEOUT };
+        let input = session.input();
+        if input.is_empty() {
+            // Thousands of connections are idle at any time, so none keeps a buffer while it waits.
+            *input = BytesMut::new();
         }
         let reading = async {
             std::future::poll_fn(|context| self.stream.poll_read_ready(context)).await?;
-            self.received.reserve(READ_BYTES);
-            self.stream.read_buf(&mut self.received).await
+            input.reserve(READ_BYTES);
+            self.stream.read_buf(input).await
         };
         match timeout(limit, reading).await?? {
             0 => Err(io::ErrorKind::UnexpectedEof.into()),
@@ -54,7 +57,7 @@ impl Socket {
         Ok(())
     }
 
-    /// Sends `last_bytes`, and waits for the peer to hang up.
+    /// Sends `last_bytes`, and waits for the peer to close the connection.
     ///
     /// Closing with unread input would reset the connection. The peer would lose those bytes, take
     /// that for a network fault, and try again.

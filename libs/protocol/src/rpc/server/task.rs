@@ -1,0 +1,129 @@
+//! The task that serves one connection: it moves bytes for the session, and runs the calls.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tracing::{debug, warn};
+
+use super::port::Port;
+use super::response::{FatalError, ReplyTo};
+use super::router::PendingResponse;
+use super::socket::{STALL_TIMEOUT, Socket};
+use super::{ServerEvent, ServerSession, Service};
+
+/// Beyond this, a connection's further calls wait in its socket.
+const MAX_CALLS_IN_FLIGHT: usize = 256;
+/// The same for a caller with a quota. A connection that stalls must leave most of the quota to the
+/// caller's other connections.
+const MAX_CALLS_IN_FLIGHT_UNDER_QUOTA: usize = 8;
+
+/// Closes a connection that has not authenticated yet, when the sender is dropped.
+pub(super) type Eviction = oneshot::Receiver<()>;
+
+/// One accepted connection, with the calls that are running for it.
+pub(super) struct ConnectionTask<S: Service> {
+    port: Arc<Port<S>>,
+    socket: Socket,
+    session: ServerSession<S::Token>,
+    address: SocketAddr,
+    calls: FuturesUnordered<PendingResponse>,
+}
+
+/// Why a connection is closed.
+enum CloseReason {
+    /// It had not authenticated, and the port was full.
+    Evicted,
+    Fatal(Box<FatalError>),
+    Io(io::Error),
+}
+
+impl From<io::Error> for CloseReason {
+    fn from(error: io::Error) -> Self {
+        CloseReason::Io(error)
+    }
+}
+
+impl From<FatalError> for CloseReason {
+    fn from(fatal: FatalError) -> Self {
+        CloseReason::Fatal(Box::new(fatal))
+    }
+}
+
+impl<S: Service> ConnectionTask<S> {
+    pub fn new(port: Arc<Port<S>>, socket: Socket, address: SocketAddr) -> Self {
+        let authentication = Arc::clone(&port.authentication);
+        let session = ServerSession::new(authentication, address.ip().to_canonical());
+        ConnectionTask { port, socket, session, address, calls: FuturesUnordered::new() }
+    }
+
+    /// Returns when the connection is closed, and all its calls have taken effect.
+    pub async fn run(mut self, eviction: Eviction) {
+        let Err(reason) = self.serve(eviction).await;
+        match reason {
+            CloseReason::Io(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
+                debug!(peer = %self.address, %error, "lost a connection");
+            }
+            CloseReason::Io(_) | CloseReason::Evicted => {}
+            CloseReason::Fatal(fatal) => {
+                warn!(peer = %self.address, reason = ?fatal.reason, "refused a connection");
+                if fatal.is_unauthorized {
+                    self.port.service.audit_refusal(self.address, &fatal.reason);
+                }
+                let last_bytes = self.session.encode(fatal.frame).unwrap_or_default();
+                self.socket.close_with(&last_bytes).await;
+            }
+        }
+        // A call that has started runs to its end, even if nobody will get its response.
+        while self.calls.next().await.is_some() {}
+    }
+
+    async fn serve(&mut self, eviction: Eviction) -> Result<Infallible, CloseReason> {
+        // Boxed, so that the task does not keep the handshake's memory for all its life.
+        let handshake = Box::pin(timeout(STALL_TIMEOUT, self.handshake(eviction)));
+        let caller = handshake.await.map_err(io::Error::from)??;
+        let quota = S::quota_name(&caller).map(|name| self.port.quotas.get(name));
+        let permit = quota.as_ref().map(|quota| quota.connect()).transpose();
+        let _permit = permit.map_err(|refusal| ReplyTo::whole_connection().too_busy(refusal))?;
+        let max_calls =
+            if quota.is_some() { MAX_CALLS_IN_FLIGHT_UNDER_QUOTA } else { MAX_CALLS_IN_FLIGHT };
+        loop {
+            while self.calls.len() < max_calls
+                && let Some(call) = self.session.next_call(self.port.max_frame_bytes)?
+            {
+                self.calls.push(self.port.start_call(&caller, quota.as_ref(), call)?);
+            }
+            let has_room = self.calls.len() < max_calls;
+            tokio::select! {
+                biased;
+                Some(response) = self.calls.next() => {
+                    self.socket.send(&self.session.encode(response)?).await?;
+                }
+                received = self.socket.receive(&mut self.session), if has_room => received?,
+            }
+        }
+    }
+
+    async fn handshake(&mut self, mut eviction: Eviction) -> Result<S::Caller, CloseReason> {
+        let service = &*self.port.service;
+        let peer = loop {
+            match self.session.advance(|identifier| service.check_token(identifier))? {
+                ServerEvent::Send(bytes) => self.socket.send(&bytes).await?,
+                ServerEvent::Authenticated(peer) => break peer,
+                ServerEvent::NeedsInput => tokio::select! {
+                    biased;
+                    received = self.socket.receive(&mut self.session) => received?,
+                    _ = &mut eviction => return Err(CloseReason::Evicted),
+                },
+            }
+        };
+        drop(eviction);
+        let caller = service.admit(peer).await;
+        Ok(caller.map_err(|refusal| ReplyTo::whole_connection().unauthorized(refusal))?)
+    }
+}

@@ -1,0 +1,10 @@
+//! Authentication, without any knowledge of the protocols that carry it.
+
+pub mod sasl;
+
+/// Bytes from the kernel's random number generator, which are fit for keys and nonces.
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the kernel supplies random bytes");
+    bytes
+}
