@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::audit::unsupported::{self, Missing};
+use crate::key_support::unsupported::{self, Missing};
 use crate::node::NodeManagerSettings;
 use crate::queues::Calculator;
 use crate::queues::capacity::keys::CALCULATOR;

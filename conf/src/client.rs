@@ -113,7 +113,8 @@ fn address_of<const PORT: u16>(
     id: &str,
 ) -> Address {
     let hostname = HOSTNAME_OF.name_for(&[id]);
-    let on_host = reader.named::<HostPort<PORT>>(&hostname).map(|it| Address { port: PORT, ..it });
+    let on_host =
+        reader.named::<HostPort<PORT>>(&hostname).map(|host| Address { port: PORT, ..host });
     let address = reader.optional_for(key, &[id]).or(on_host);
     if !reader.is_set(&hostname) && !reader.is_set(&key.name_for(&[id])) {
         let message = format!("lists {}, which lacks an address; set {hostname}", quoted(id));
@@ -123,7 +124,7 @@ fn address_of<const PORT: u16>(
 }
 
 /// By id, or `None` without high availability.
-pub(crate) fn several_resource_managers(reader: &mut Reader) -> Option<Vec<(String, Addresses)>> {
+pub(crate) fn ha_resource_managers(reader: &mut Reader) -> Option<Vec<(String, Addresses)>> {
     let ids = reader.get(&HIGH_AVAILABILITY).then(|| reader.get(&IDS))?;
     let distinct: BTreeSet<&String> = ids.iter().collect();
     if !(2..=MAX_RESOURCE_MANAGERS).contains(&ids.len()) || distinct.len() < ids.len() {
@@ -139,7 +140,7 @@ pub(crate) fn several_resource_managers(reader: &mut Reader) -> Option<Vec<(Stri
 }
 
 pub(crate) fn resource_managers(reader: &mut Reader) -> Vec<Addresses> {
-    match several_resource_managers(reader) {
+    match ha_resource_managers(reader) {
         Some(several) => several.into_iter().map(|(_, addresses)| addresses).collect(),
         None => vec![Addresses::read(reader)],
     }

@@ -4,13 +4,13 @@
 //! a [`Reader`], which collects every [`Problem`] instead of stopping at the first.
 
 pub mod accounts;
-mod audit;
 mod check;
 mod client;
 mod environment;
 pub mod file_systems;
 mod files;
 mod interfaces;
+mod key_support;
 pub mod keys;
 pub mod membership;
 pub mod node;
@@ -28,9 +28,6 @@ mod users;
 pub mod values;
 mod web_proxy;
 
-pub use audit::Daemon;
-pub use audit::ports::review_ports;
-pub use audit::unsupported::Missing;
 pub use check::Report;
 pub use client::{Addresses, ClientSettings};
 pub use environment::Environment;
@@ -38,6 +35,9 @@ pub use environment::program::Program;
 pub use files::text::{Lines, lines, read_text};
 pub use files::{to_xml, xml};
 pub use interfaces::is_on_an_interface;
+pub use key_support::Daemon;
+pub use key_support::ports::review_ports;
+pub use key_support::unsupported::Missing;
 pub use problem::{Loaded, Origin, Problem, Refused, Severity, printable, quoted};
 pub use reader::Reader;
 pub use resource_types::parse_amount;

@@ -12,7 +12,7 @@ use crate::{Loaded, Origin, Problem, Severity, Site, quoted};
 /// Reads keys. A wrong value is noted as a [`Problem`] and gives the default, so reading goes on.
 pub struct Reader {
     site: Site,
-    asked: HashSet<String>,
+    read_keys: HashSet<String>,
     problems: BTreeSet<Problem>,
     pub(crate) values: KeyValues,
     /// Whether it reads for `spinnery check`, and not for a daemon.
@@ -24,7 +24,7 @@ impl Site {
     pub fn read<T>(&self, build: impl FnOnce(&mut Reader) -> T) -> Loaded<T> {
         let mut reader = Reader {
             site: self.clone(),
-            asked: HashSet::new(),
+            read_keys: HashSet::new(),
             problems: BTreeSet::new(),
             values: KeyValues::default(),
             is_checking: false,
@@ -51,12 +51,13 @@ impl Reader {
     pub(crate) fn add_keys_of(&mut self, name: &str, prefix: &str) {
         let mut with_file = self.site.clone();
         with_file.add_file(name);
-        for it in with_file.properties.starting_with(prefix) {
-            self.site.properties.set(&it.name, &it.value, it.origin.clone());
+        for property in with_file.properties.starting_with(prefix) {
+            self.site.properties.set(&property.name, &property.value, property.origin.clone());
         }
         let is_about_them = |it: &Problem| it.key.as_ref().is_some_and(|it| it.starts_with(prefix));
         let problems = with_file.problems.into_iter();
-        self.problems.extend(problems.filter(|it| it.is_error() || is_about_them(it)));
+        self.problems
+            .extend(problems.filter(|problem| problem.is_error() || is_about_them(problem)));
     }
 
     /// The site's value, or else the key's default, or else the type's.
@@ -72,7 +73,7 @@ impl Reader {
     /// As [`Reader::get`], for a key whose name has `<parts>`.
     pub(crate) fn get_for<K: Kind>(&mut self, key: &Key<K>, parts: &[&str]) -> K::Value {
         let name = key.name_for(parts);
-        self.note_value(key, &name);
+        self.record_value(key, &name);
         self.named::<K>(&name).or_else(|| self.parse::<K>(&name, key.default?)).unwrap_or_default()
     }
 
@@ -83,11 +84,11 @@ impl Reader {
         parts: &[&str],
     ) -> Option<K::Value> {
         let name = key.name_for(parts);
-        self.note_value(key, &name);
+        self.record_value(key, &name);
         self.named::<K>(&name)
     }
 
-    fn note_value<K: Kind>(&mut self, key: &Key<K>, name: &str) {
+    fn record_value<K: Kind>(&mut self, key: &Key<K>, name: &str) {
         if key.refresh == Refresh::Queues {
             return;
         }
@@ -103,7 +104,7 @@ impl Reader {
     /// The site's value for a name that is worked out at run time.
     pub fn named<K: Kind>(&mut self, name: &str) -> Option<K::Value> {
         let written = self.site.properties.get(name)?.value.clone();
-        self.asked.insert(name.to_owned());
+        self.read_keys.insert(name.to_owned());
         self.parse::<K>(name, &written)
     }
 
@@ -124,7 +125,8 @@ impl Reader {
             message += &format!(", or define {}", quoted(&text[reference]));
         }
         // A default goes wrong only through a key that it refers to, such as a host's name.
-        let referred = first_reference(written).map(|it| &written[it.start + 2..it.end - 1]);
+        let referred =
+            first_reference(written).map(|range| &written[range.start + 2..range.end - 1]);
         match referred.filter(|referred| !self.is_set(name) && self.is_set(referred)) {
             _ if K::IS_LENIENT => self.warn(name, message + ". The default is used"),
             Some(referred) => {
@@ -151,7 +153,7 @@ impl Reader {
 
     /// Whether the site sets this key and it has been read.
     pub(crate) fn was_read(&self, name: &str) -> bool {
-        self.asked.contains(name)
+        self.read_keys.contains(name)
     }
 
     /// Where a key is set.
@@ -170,7 +172,7 @@ impl Reader {
 
     /// Foretells a warning that the daemon gives by itself, at the first of `keys` that is set. A
     /// site that sets none of them passes `check` clean.
-    pub(crate) fn foretell(&mut self, keys: &[&str], warning: Option<String>) {
+    pub(crate) fn warn_in_check(&mut self, keys: &[&str], warning: Option<String>) {
         let key = keys.iter().find(|key| self.is_checking && self.is_set(key));
         if let Some((key, warning)) = key.zip(warning) {
             self.warn(key, warning);
@@ -179,8 +181,9 @@ impl Reader {
 
     fn report_key(&mut self, severity: Severity, name: &str, message: String) {
         let is_capacity = name.starts_with("yarn.scheduler.capacity.");
-        let home = || Origin::file(if is_capacity { "capacity-scheduler.xml" } else { YARN_SITE });
-        let origin = self.origin(name).cloned().unwrap_or_else(home);
+        let default_file =
+            || Origin::file(if is_capacity { "capacity-scheduler.xml" } else { YARN_SITE });
+        let origin = self.origin(name).cloned().unwrap_or_else(default_file);
         self.report(Problem::new(severity, &origin, message).about(name));
     }
 

@@ -73,8 +73,10 @@ pub(crate) fn read(reader: &mut Reader) -> ResourceTypes {
 
 fn is_type_name(name: &str) -> bool {
     let is_word = |word: &str, marks: &str| {
-        word.starts_with(|it: char| it.is_alphanumeric())
-            && word.chars().all(|it| it.is_alphanumeric() || marks.contains(it))
+        word.starts_with(|character: char| character.is_alphanumeric())
+            && word
+                .chars()
+                .all(|character| character.is_alphanumeric() || marks.contains(character))
     };
     match name.split_once('/') {
         Some((domain, name)) => is_word(domain, "-.") && is_word(name, "-._"),
@@ -85,8 +87,8 @@ fn is_type_name(name: &str) -> bool {
 /// An amount such as `4Gi` of the type at `index`, in that type's own units.
 pub fn parse_amount(types: &ResourceTypes, index: usize, text: &str) -> Result<u64, String> {
     let text = trim(text);
-    let (digits, units) =
-        text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let (digits, units) = text
+        .split_at(text.find(|character: char| !character.is_ascii_digit()).unwrap_or(text.len()));
     let amount = digits
         .parse()
         .map_err(|_| format!("{} is not an amount such as 2 or 4Gi", quoted(text)))?;

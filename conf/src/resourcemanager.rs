@@ -34,21 +34,21 @@ keys! {
         "A container that is not started within this time is taken back.";
     HEARTBEAT_INTERVAL: Interval = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms" or "1000",
         "How often a NodeManager reports when it has no news.";
-    NODE_GATHERING: Millis = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
+    SCHEDULING_WAIT: Millis = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
         or "10000",
         "How long a restart waits at most for its nodes before it grants. Then the largest container shrinks to the largest node.";
-    MASTER_KEY_ROLL: Seconds = "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs"
+    AM_TOKEN_KEY_ROLL: Seconds = "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs"
         or "86400",
         "How often the key of application masters' tokens changes.";
-    NODE_KEY_ROLL: Seconds = "yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs"
+    NM_TOKEN_KEY_ROLL: Seconds = "yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs"
         or "86400",
         "How often the key of NodeManager tokens changes.";
-    CONTAINER_KEY_ROLL: Seconds =
+    CONTAINER_TOKEN_KEY_ROLL: Seconds =
         "yarn.resourcemanager.container-tokens.master-key-rolling-interval-secs" or "86400",
         "How often the key of container tokens changes.";
     MAX_ENDED: Count = "yarn.resourcemanager.max-completed-applications" or "1000",
         "How many ended applications are kept.";
-    MAX_UNENDED: Positive = "spinnery.resourcemanager.max-unended-applications" or "200000",
+    MAX_UNFINISHED: Positive = "spinnery.resourcemanager.max-unended-applications" or "200000",
         "Past this, or half of it for one user, submitters are told to try later.";
     MAX_LAUNCH_CONTEXTS: Positive = "spinnery.resourcemanager.max-launch-contexts-mb" or "4096",
         "The same for the size of unended applications' launch contexts.";
@@ -161,12 +161,12 @@ impl ResourceManagerSettings {
             node_expiry: reader.get(&NODE_EXPIRY),
             launch_expiry: reader.get(&LAUNCH_EXPIRY),
             heartbeat_interval,
-            node_gathering: reader.get(&NODE_GATHERING),
-            master_key_roll: reader.get(&MASTER_KEY_ROLL),
-            node_key_roll: reader.get(&NODE_KEY_ROLL),
-            container_key_roll: reader.get(&CONTAINER_KEY_ROLL),
+            node_gathering: reader.get(&SCHEDULING_WAIT),
+            master_key_roll: reader.get(&AM_TOKEN_KEY_ROLL),
+            node_key_roll: reader.get(&NM_TOKEN_KEY_ROLL),
+            container_key_roll: reader.get(&CONTAINER_TOKEN_KEY_ROLL),
             max_ended_applications: reader.get(&MAX_ENDED) as usize,
-            max_unended_applications: reader.get(&MAX_UNENDED).into(),
+            max_unended_applications: reader.get(&MAX_UNFINISHED).into(),
             max_launch_context_bytes: u64::from(reader.get(&MAX_LAUNCH_CONTEXTS)) << 20,
             threads: reader.optional(&THREADS).map(|count| count as usize),
             max_tags: reader.get(&MAX_TAGS) as usize,
@@ -182,7 +182,7 @@ impl ResourceManagerSettings {
             node_lists: NodeLists::read(reader),
             admin_acl: reader.get(&ADMIN_ACL).with_user(&user),
             filters_lists: reader.get(&FILTER_LISTS),
-            has_hadoops_metrics: reader.get(&crate::node::HADOOPS_METRICS),
+            has_hadoops_metrics: reader.get(&crate::node::HADOOP_METRICS),
             user,
             node_sizes: NodeSizes::read(reader),
             // Last, since a scheduler's own file is laid on top of the site's.

@@ -72,7 +72,7 @@ impl RestSettings {
     /// These settings, but showing the values of `fresh` for the keys that `is_applied` picks.
     pub fn with_refreshed(&self, fresh: &RestSettings, is_applied: impl Fn(&str) -> bool) -> Self {
         let mut site = Site::clone(&self.site);
-        site.properties.take_over(&fresh.site.properties, is_applied);
+        site.properties.replace_from(&fresh.site.properties, is_applied);
         RestSettings { site: Arc::new(site), ..self.clone() }
     }
 
@@ -83,8 +83,9 @@ impl RestSettings {
             .filter(|key| !SET_ELSEWHERE.iter().any(|prefix| key.name.starts_with(prefix)))
             .filter(|key| self.site.properties.get(key.name).is_none())
             .filter_map(|key| Some((key.name, (key.default?, Arc::from("default")))));
-        let set = (self.site.properties.iter())
-            .map(|it| (it.name.as_str(), (it.value.as_str(), Arc::clone(&it.origin.file))));
+        let set = (self.site.properties.iter()).map(|property| {
+            (property.name.as_str(), (property.value.as_str(), Arc::clone(&property.origin.file)))
+        });
         let by_name: BTreeMap<_, _> = defaults.chain(set).collect();
         let secrets = Secrets::of(&self.site);
         let show = |(name, (written, source)): (&str, (&str, _))| ShownProperty {
@@ -107,11 +108,13 @@ mod tests {
     fn shown(pairs: &[(&str, &str)]) -> BTreeMap<String, Option<String>> {
         let settings = Site::from_pairs(pairs.iter().copied()).read(RestSettings::read).settings;
         let properties = settings.shown_properties().into_iter();
-        properties.map(|it| (it.name, it.value.map(|value| value.expanded))).collect()
+        properties
+            .map(|property| (property.name, property.value.map(|value| value.expanded)))
+            .collect()
     }
 
     #[test]
-    fn secrets_are_hidden_by_name_by_reference_and_by_their_look() {
+    fn secrets_are_hidden_by_name_by_reference_and_by_content() {
         let secrets = [
             ("fs.s3a.secret.key", "x"),
             ("fs.s3a.bucket.b.access.key", "x"),

@@ -47,8 +47,9 @@ fn looks_secret(value: &str) -> bool {
 }
 
 /// Whether a piece of a file that could not be parsed may hold a secret.
-pub(crate) fn is_hinted_at_in(text: &str) -> bool {
-    let mut words = text.split(|it: char| !it.is_alphanumeric() && !"._-".contains(it));
+pub(crate) fn may_hold_secret(text: &str) -> bool {
+    let mut words =
+        text.split(|character: char| !character.is_alphanumeric() && !"._-".contains(character));
     looks_secret(text) || words.any(|word| SECRET_NAME.is_match(word))
 }
 
@@ -60,16 +61,20 @@ pub(crate) struct Secrets<'a> {
 
 impl<'a> Secrets<'a> {
     pub fn of(site: &'a Site) -> Self {
-        let written = site.properties.get(SENSITIVE_KEYS.name).map_or("", |it| &it.value);
+        let written =
+            site.properties.get(SENSITIVE_KEYS.name).map_or("", |property| &property.value);
         let expanded = site.expand(written).unwrap_or_else(|_| written.to_owned());
-        Secrets { site, patterns: list(&expanded).map(|it| Regex::new(it).ok()).collect() }
+        Secrets {
+            site,
+            patterns: list(&expanded).map(|pattern| Regex::new(pattern).ok()).collect(),
+        }
     }
 
     /// Whether a key with this value, as it is written, is a secret, refers to one or holds one.
     pub fn covers(&self, name: &str, written: &str) -> bool {
-        let mut is_secret = self.names_one(name) || looks_secret(written);
+        let mut is_secret = self.is_secret_name(name) || looks_secret(written);
         let expanded = substitution::expand(written, |reference| {
-            is_secret |= self.names_one(reference);
+            is_secret |= self.is_secret_name(reference);
             self.site.look_up(reference)
         });
         is_secret || expanded.is_ok_and(|expanded| looks_secret(&expanded))
@@ -80,29 +85,31 @@ impl<'a> Secrets<'a> {
         set.or_else(|| keys::default_of(key)).is_some_and(|written| self.covers(key, written))
     }
 
-    fn names_one(&self, name: &str) -> bool {
+    fn is_secret_name(&self, name: &str) -> bool {
         // In `${env.NAME:-fallback}`, the name ends before the fallback does.
         let variable = name.strip_prefix("env.").and_then(|rest| rest.split([':', '-']).next());
         let name = variable.unwrap_or(name).trim();
-        let matches = |pattern: &Option<Regex>| pattern.as_ref().is_none_or(|it| it.is_match(name));
+        let matches =
+            |pattern: &Option<Regex>| pattern.as_ref().is_none_or(|regex| regex.is_match(name));
         // What a queue is called makes no secret of its keys.
-        let is_a_queues = name.starts_with(capacity::keys::PREFIX);
-        let telling = if is_a_queues { name.rsplit('.').next().unwrap_or(name) } else { name };
-        SECRET_NAME.is_match(telling) || self.patterns.iter().any(matches)
+        let is_queue_key = name.starts_with(capacity::keys::PREFIX);
+        let significant_part =
+            if is_queue_key { name.rsplit('.').next().unwrap_or(name) } else { name };
+        SECRET_NAME.is_match(significant_part) || self.patterns.iter().any(matches)
     }
 
     /// Takes out of a message the secrets that it quotes.
     fn hide_in(&self, problem: &mut Problem) {
         let key = problem.key.as_deref();
-        let is_about_one =
+        let is_about_secret =
             key.is_some_and(|key| key != SENSITIVE_KEYS.name && self.covers_key(key));
         let message = QUOTATION.replace_all(&problem.message, |found: &Captures| {
             let quotation = &found[0];
             let is_secret = match problem.key {
                 // Any URL may have been completed from the default file system's.
                 _ if quotation.contains("://") && self.covers_key(DEFAULT_FILE_SYSTEM.name) => true,
-                Some(_) => is_about_one || looks_secret(quotation),
-                None => is_hinted_at_in(quotation),
+                Some(_) => is_about_secret || looks_secret(quotation),
+                None => may_hold_secret(quotation),
             };
             if is_secret { HIDDEN.to_owned() } else { quotation.to_owned() }
         });

@@ -148,7 +148,7 @@ impl Site {
 
     /// Whether a key that has no default here stands as yarn-default.xml has it. Tools that
     /// generate a site write out every default, so such a key counts as not set.
-    pub(crate) fn copies_hadoops_default(&self, name: &str) -> bool {
+    pub(crate) fn is_set_to_hadoop_default(&self, name: &str) -> bool {
         let written = self.properties.get(name).map(|property| property.value.trim());
         keys::declared(name).is_some_and(|key| key.default.is_none())
             && written.is_some_and(|written| hadoop::default_of(name) == Some(written))
@@ -165,7 +165,7 @@ impl Site {
     /// their own.
     pub fn resolved(&self) -> BTreeMap<String, String> {
         let resolve = |(name, value): (&str, &str)| {
-            let is_honoured = keys::is_declared(name) && !self.copies_hadoops_default(name);
+            let is_honoured = keys::is_declared(name) && !self.is_set_to_hadoop_default(name);
             let expanded = match is_honoured {
                 true => self.expand(value),
                 false => substitution::expand(value, |name| self.look_up_set(name)),

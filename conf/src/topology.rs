@@ -19,7 +19,7 @@ keys! {
 }
 
 /// The wrong kind of file has a fault on every line.
-const MAX_FAULTS_SHOWN: usize = 20;
+const MAX_PROBLEMS_SHOWN: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Topology {
@@ -75,10 +75,10 @@ impl RackTable {
 
     fn parse(reader: &mut Reader, file: &str, text: &str) -> Self {
         let mut table = RackTable::default();
-        let faults =
+        let problems =
             lines(text).filter_map(|(number, line)| Some((number, table.add(line).err()?)));
-        for (count, (number, message)) in faults.enumerate() {
-            if count < MAX_FAULTS_SHOWN {
+        for (count, (number, message)) in problems.enumerate() {
+            if count < MAX_PROBLEMS_SHOWN {
                 let origin = Origin { file: file.into(), line: Some(number) };
                 reader.report(Problem::warning(&origin, message));
             }
@@ -92,17 +92,19 @@ impl RackTable {
 
     fn add(&mut self, line: &str) -> Result<(), String> {
         let content = line.split('#').next().unwrap_or(line);
-        let passed_over = |remedy| format!("{} is passed over; {remedy}", quoted(content.trim()));
+        let ignored = |remedy| format!("{} is passed over; {remedy}", quoted(content.trim()));
         let words = content.split_whitespace().map(|word| word.trim_matches('"'));
         let (host, rack) = match words.take(3).collect::<Vec<_>>()[..] {
             [] => return Ok(()),
             [host, rack] if !rack.is_empty() => (canonical(host), rack),
             _ => (None, ""),
         };
-        let host = host.ok_or_else(|| passed_over("write a host, a space and its rack"))?;
+        let host = host.ok_or_else(|| ignored("write a host, a space and its rack"))?;
         // Racks whose names cannot be decoded might pass for one and the same.
-        if rack.contains(|it: char| it.is_control() || it == char::REPLACEMENT_CHARACTER) {
-            return Err(passed_over("save the file as UTF-8"));
+        if rack.contains(|character: char| {
+            character.is_control() || character == char::REPLACEMENT_CHARACTER
+        }) {
+            return Err(ignored("save the file as UTF-8"));
         }
         match self.0.insert(host.clone(), rack.to_owned()) {
             Some(earlier) if earlier != rack => {

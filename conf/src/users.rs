@@ -61,7 +61,7 @@ pub enum Hosts {
 
 impl GroupSettings {
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        // Only so that a change is noticed: which classes will do is in `audit::unsupported`.
+        // Only so that a change is noticed: which classes will do is in `key_support::unsupported`.
         reader.get(&MAPPING);
         let mut overrides = BTreeMap::new();
         for entry in

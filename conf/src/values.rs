@@ -177,7 +177,8 @@ impl Address {
         if let Some(inside) = text.strip_prefix('[').and_then(|text| text.strip_suffix(']')) {
             return inside.parse::<std::net::Ipv6Addr>().is_ok().then_some(inside);
         }
-        let is_allowed = |it: char| it.is_ascii_alphanumeric() || "-._".contains(it);
+        let is_allowed =
+            |character: char| character.is_ascii_alphanumeric() || "-._".contains(character);
         (!text.is_empty() && text.chars().all(is_allowed)).then_some(text)
     }
 

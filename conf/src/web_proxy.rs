@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::audit::ports::{is_loopback, resource_manager_listeners};
 use crate::client::resource_managers;
+use crate::key_support::ports::{is_loopback, resource_manager_listeners};
 use crate::keys::keys;
 use crate::node::ANONYMOUS_USER;
 use crate::values::{Flag, HostPort, Millis, Text};
@@ -59,7 +59,8 @@ impl WebProxySettings {
         let listeners = resource_manager_listeners(reader);
         WebProxySettings {
             is_one_machine: listeners.iter().all(|listener| is_loopback(&listener.scheduler)),
-            address: address.filter(|address| managers.iter().all(|it| *address != it.web)),
+            address: address
+                .filter(|address| managers.iter().all(|manager| *address != manager.web)),
             timeout: (has_timeout && !timeout.is_zero()).then_some(timeout),
             is_sandboxed: reader.get(&SANDBOX),
             viewers: Viewers::read(reader),

@@ -14,7 +14,7 @@ fn files(directory: &str) -> Vec<PathBuf> {
         return Vec::new();
     };
     let paths = entries.map(|entry| entry.unwrap().path());
-    paths.filter(|path| path.extension().is_some_and(|it| it == "xml")).collect()
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "xml")).collect()
 }
 
 /// Loads a file as yarn-site.xml, beside the files that it may include.

@@ -14,7 +14,10 @@ fn script(text: &str) -> Site {
 
 fn java_warning(site: &Site) -> Option<String> {
     let problems = Report::of(site).problems;
-    problems.iter().find(|it| it.key.as_deref() == Some("JAVA_HOME")).map(|it| it.to_string())
+    problems
+        .iter()
+        .find(|problem| problem.key.as_deref() == Some("JAVA_HOME"))
+        .map(|problem| problem.to_string())
 }
 
 #[test]
@@ -35,7 +38,7 @@ fn the_scripts_are_shell_and_run_in_order() {
 }
 
 #[test]
-fn a_script_saved_on_windows_gives_the_same() {
+fn a_script_saved_on_windows_sets_the_same_variables() {
     for line_end in ["\r\n", "\r"] {
         let site =
             script(&"\u{feff}# Java\n\nexport \\\n JAVA_HOME=/jdk\n".replace('\n', line_end));
@@ -45,7 +48,7 @@ fn a_script_saved_on_windows_gives_the_same() {
 }
 
 #[test]
-fn the_scripts_feed_references() {
+fn references_see_what_the_scripts_set() {
     let files = [
         ("hadoop-env.sh", "export HADOOP_HOME=/h ZONE=z\nHADOOP_OPTS=-Dhdp.version=3".into()),
         (

@@ -25,11 +25,13 @@ fn settings(core: &[(&str, &str)], hdfs: &[(&str, &str)]) -> FileSystemSettings 
     site(core, hdfs).0.read(FileSystemSettings::read).settings
 }
 
-fn place(settings: &FileSystemSettings, url: &str) -> String {
+fn location_of(settings: &FileSystemSettings, url: &str) -> String {
     match settings.locate(&FileUrl::parse(url)) {
         Ok(Location::Local(path)) => format!("here {path}"),
         Ok(Location::Hdfs(NameNodes::Single(address), path)) => format!("{address} {path}"),
-        Ok(Location::Hdfs(NameNodes::Service(it), path)) => format!("{:?} {path}", it.addresses),
+        Ok(Location::Hdfs(NameNodes::Service(service), path)) => {
+            format!("{:?} {path}", service.addresses)
+        }
         Err(why) => why,
     }
 }
@@ -57,7 +59,7 @@ fn urls_lead_where_hadoops_do() {
         ("s3a://bucket/a", "No FileSystem for scheme \"s3a\""),
     ];
     for (url, expected) in cases {
-        let found = place(&settings, url);
+        let found = location_of(&settings, url);
         assert!(found.starts_with(expected), "{url}: {found}");
     }
 }
@@ -65,9 +67,9 @@ fn urls_lead_where_hadoops_do() {
 #[test]
 fn the_default_file_system_may_be_spelled_the_old_way() {
     for (written, expected) in [("local", "here /a"), ("host:9000", "host:9000 /a")] {
-        assert_eq!(place(&settings(&[("fs.defaultFS", written)], &[]), "/a"), expected);
+        assert_eq!(location_of(&settings(&[("fs.defaultFS", written)], &[]), "/a"), expected);
     }
-    assert!(place(&settings(&[], &[]), "hdfs:///a").starts_with("Incomplete HDFS URI"));
+    assert!(location_of(&settings(&[], &[]), "hdfs:///a").starts_with("Incomplete HDFS URI"));
 }
 
 #[test]
@@ -94,13 +96,13 @@ fn the_longest_mount_point_wins() {
         ("viewfs://odd/x", "it may lie under fs.viewfs.mounttable.odd.linkRegex"),
     ];
     for (url, expected) in cases {
-        let found = place(&settings, url);
+        let found = location_of(&settings, url);
         assert!(found.starts_with(expected), "{url}: {found}");
     }
 }
 
 #[test]
-fn a_sound_hdfs_site_makes_no_noise() {
+fn a_correct_hdfs_site_has_no_problems() {
     let daemons_own = [
         ("dfs.namenode.name.dir", "file://${hadoop.tmp.dir}/name"),
         ("dfs.namenode.rpc-address", "one:8020"),
@@ -122,7 +124,7 @@ fn a_sound_hdfs_site_makes_no_noise() {
 }
 
 #[test]
-fn each_slip_is_named_with_its_file() {
+fn each_mistake_is_reported_with_its_file() {
     let cases = [
         ("dfs.ha.namenodes.prod", "nn1,nn3", "set dfs.namenode.rpc-address.prod.nn3"),
         ("dfs.namenode.rpc-address.prod.nn2", "two:80200", "is not valid, and is ignored"),
@@ -135,10 +137,10 @@ fn each_slip_is_named_with_its_file() {
         ("fs.defaultFS", "viewfs://t", "set fs.viewfs.mounttable.t.link./PATH"),
         ("fs.defaultFS", "hdfs:///", "no host"),
     ];
-    for (key, value, words) in cases {
+    for (key, value, expected) in cases {
         let others = SERVICE.into_iter().filter(|(name, _)| *name != key);
         let found = problems(&[("first", "one")], &Vec::from_iter(others.chain([(key, value)])));
-        let is_named = |line: &String| line.contains("hdfs-site.xml") && line.contains(words);
+        let is_named = |line: &String| line.contains("hdfs-site.xml") && line.contains(expected);
         assert!(found.len() == 1 && is_named(&found[0]), "{key}: {found:?}");
     }
     let found = problems(&[("first", "one")], &SERVICE[..4]);

@@ -54,7 +54,7 @@ fn encodings_and_line_ends_make_no_difference() {
         text("utf8").replace('\n', "\r").into(),
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
-        text("ISO-8859-1").chars().map(|it| it as u8).collect(),
+        text("ISO-8859-1").chars().map(|character| character as u8).collect(),
         encoding_rs::GBK.encode(&text("GBK")).0.into(),
     ];
     for file in files {
@@ -115,7 +115,7 @@ fn a_renamed_key_shares_its_value_with_the_new_name() {
 }
 
 #[test]
-fn what_hadoop_ignores_in_silence_gets_a_warning() {
+fn what_hadoop_silently_ignores_gets_a_warning() {
     let cases = [
         ("<Property><Name>a</Name></Property>", "write <property>"),
         ("<proprety><name>a</name></proprety>", "write <property>"),

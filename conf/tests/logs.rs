@@ -36,7 +36,7 @@ fn the_directory_follows_the_sites_name_for_tfile() {
 }
 
 #[test]
-fn what_cannot_be_done_gets_a_verdict() {
+fn an_unsupported_setting_is_one_problem_at_its_key() {
     let cases = [
         (FORMATS, "IndexedFormat,TFile", false, "written as TFile"),
         (FORMATS, "IFile", true, "add TFile"),
@@ -46,11 +46,11 @@ fn what_cannot_be_done_gets_a_verdict() {
         ("yarn.nodemanager.log-aggregation.policy.class", "org.example.Own", false, "every"),
         (ROLL, "60", false, "raised to 3600"),
     ];
-    for (key, value, is_error, words) in cases {
+    for (key, value, is_error, expected) in cases {
         let (_, problems) = read(&[(key, value)]);
         let [problem] = &problems[..] else { panic!("{key}: {problems:?}") };
         assert_eq!((problem.key.as_deref(), problem.is_error()), (Some(key), is_error));
-        assert!(problem.message.contains(words), "{problem}");
+        assert!(problem.message.contains(expected), "{problem}");
     }
 }
 

@@ -114,6 +114,6 @@ proptest! {
     fn later_lines_do_not_disturb_the_first(rest in "[a-c0-9<>#:.,*\\[\\]é \r\n]{0,30}") {
         let loaded = exclude(format!("first\n{rest}"));
         prop_assert!(!loaded.settings.admits(&NodeId::new("first", 1), &[]));
-        prop_assert!(loaded.problems.iter().all(|it| it.is_error() && it.line > Some(1)));
+        prop_assert!(loaded.problems.iter().all(|problem| problem.is_error() && problem.line > Some(1)));
     }
 }

@@ -39,7 +39,7 @@ fn directory_of(pairs: &[(&str, &str)]) -> StoreDirectory {
 }
 
 #[test]
-fn the_embedded_store_lies_where_the_site_says() {
+fn the_embedded_store_is_where_the_site_says() {
     let on_hdfs = ("fs.defaultFS", "hdfs://namenode");
     let cases: [(&[_], _); 5] = [
         (&[("hadoop.tmp.dir", "/data")], "/data/yarn/system/rmstore/spinnery"),
@@ -91,7 +91,7 @@ fn only_a_state_directory_that_the_files_spell_out_replaces_the_defaults() {
 }
 
 #[test]
-fn the_default_is_a_lasting_place_to_which_a_store_in_tmp_is_moved() {
+fn the_default_survives_reboots_and_a_store_in_tmp_is_moved_to_it() {
     let usual = directory_of(&[]);
     let is_known = usual.path == Path::new("/var/lib/spinnery/resourcemanager")
         || usual.path.ends_with(".local/state/spinnery/resourcemanager");
@@ -139,8 +139,9 @@ fn only_check_warns_of_a_store_in_tmp_while_reading() {
         let mut read = ResourceManagerSettings::load(&site).problems;
         read.extend(NodeManagerSettings::load(&site).problems);
         let keys = [read, Report::of(&site).problems].map(|problems| {
-            let warnings = problems.into_iter().filter(|it| it.message.contains("may empty"));
-            Vec::from_iter(warnings.filter_map(|it| it.key))
+            let warnings =
+                problems.into_iter().filter(|problem| problem.message.contains("may empty"));
+            Vec::from_iter(warnings.filter_map(|problem| problem.key))
         });
         assert_eq!(keys, [vec![], vec![key]]);
     }
@@ -162,7 +163,7 @@ fn each_of_a_pair_has_its_own_addresses() {
     assert_eq!(settings.failover.unwrap().election.unwrap().path, "/yarn-leader-election/prod");
     let managers = ClientSettings::load(&Site::from_pairs(PAIR)).settings.resource_managers;
     let addresses: Vec<_> =
-        managers.iter().map(|it| format!("{} {}", it.client, it.tracker)).collect();
+        managers.iter().map(|manager| format!("{} {}", manager.client, manager.tracker)).collect();
     assert_eq!(addresses, ["one:8032 one:8031", "other:9032 two:8031"]);
 }
 

@@ -12,7 +12,8 @@ const CLASS: &str = "yarn.nodemanager.aux-services.x.class";
 fn load(site: &Site) -> (Vec<ServiceSettings>, Vec<String>) {
     let mut loaded = NodeManagerSettings::load(site);
     loaded.problems.retain(|problem| problem.key.as_deref() != Some("JAVA_HOME"));
-    let problems = loaded.problems.iter().map(|it| format!("{:?} {it}", it.severity));
+    let problems =
+        loaded.problems.iter().map(|problem| format!("{:?} {problem}", problem.severity));
     (loaded.settings.services.into_values().collect(), problems.collect())
 }
 
@@ -36,11 +37,11 @@ fn only_the_shuffles_keys_are_taken_from_mapred_site() {
         load(&Site::load(directory.path()))
     };
     let (services, problems) = with_port("7");
-    assert!(matches!(&services[..], [ServiceSettings::Shuffle(it)] if it.port == 7));
+    assert!(matches!(&services[..], [ServiceSettings::Shuffle(shuffle)] if shuffle.port == 7));
     assert_eq!(problems, [""; 0]);
     let (_, problems) = with_port("65536");
     assert!(
-        matches!(&problems[..], [it] if it.starts_with("Error mapred-site.xml:4")),
+        matches!(&problems[..], [problem] if problem.starts_with("Error mapred-site.xml:4")),
         "{problems:?}"
     );
 }
@@ -50,7 +51,7 @@ fn an_encrypted_shuffle_is_never_served_in_the_clear() {
     let site =
         Site::from_pairs([(NAMES, "mapreduce_shuffle"), ("mapreduce.shuffle.ssl.enabled", "true")]);
     assert!(
-        matches!(&load(&site).0[..], [ServiceSettings::Java(it)] if it.class.ends_with("ShuffleHandler"))
+        matches!(&load(&site).0[..], [ServiceSettings::Java(java)] if java.class.ends_with("ShuffleHandler"))
     );
 }
 
@@ -65,11 +66,12 @@ fn what_cannot_be_a_service_is_named() {
         (&"x,".repeat(33), "Error", "the limit is 32"),
         ("x", "Warning", "timeline"),
     ];
-    for (names, severity, words) in cases {
+    for (names, severity, expected) in cases {
         let (services, problems) = load(&Site::from_pairs([(NAMES, names), (CLASS, collector)]));
         assert!(services.is_empty());
-        let is_expected = |it: &str| it.starts_with(severity) && it.contains(words);
-        assert!(matches!(&problems[..], [it] if is_expected(it)), "{problems:?}");
+        let is_expected =
+            |problem: &str| problem.starts_with(severity) && problem.contains(expected);
+        assert!(matches!(&problems[..], [problem] if is_expected(problem)), "{problems:?}");
     }
 }
 

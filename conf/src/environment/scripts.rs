@@ -27,7 +27,7 @@ use crate::{Origin, Problem, secrets};
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
-const MAX_COMPLAINTS: usize = 20;
+const MAX_BASH_WARNINGS: usize = 20;
 
 const DRIVER: &str = include_str!("driver.sh");
 const ENDED: &str = "ended";
@@ -78,7 +78,7 @@ pub(super) fn run(
                 Ok(script) => {
                     // Not in a function, where what the script declares would be local.
                     program.push("source ");
-                    program.push(shell_word(script.given.as_ref()));
+                    program.push(shell_quote(script.given.as_ref()));
                     program.push(" >/dev/null\nspinnery_ended\n");
                     scripts.push(script);
                 }
@@ -89,7 +89,7 @@ pub(super) fn run(
             },
             Step::Default(Fallback { name, base, text, is_exported }) => {
                 program.push(format!("spinnery_default {name} '{base}' "));
-                program.push(shell_word(text.as_ref()));
+                program.push(shell_quote(text.as_ref()));
                 program.push(format!(" {is_exported}\n"));
             }
             Step::Hook(name) => program.push(format!("spinnery_hook {name} >/dev/null\n")),
@@ -107,31 +107,31 @@ pub(super) fn run(
             return None;
         }
     };
-    let complaints = output.remarks.lines().filter_map(|line| complaint(directory, &scripts, line));
-    problems.extend(complaints.take(MAX_COMPLAINTS));
+    let warnings = output.stderr.lines().filter_map(|line| bash_warning(directory, &scripts, line));
+    problems.extend(warnings.take(MAX_BASH_WARNINGS));
 
     let ended = output.records.split('\0').take_while(|record| *record == ENDED).count();
     let unfinished = scripts.get(ended);
-    let message = if output.is_late {
+    let message = if output.timed_out {
         format!("did not end within {timeout:?}; take out the command that waits")
     } else if unfinished.is_some() || !output.records.contains("\0umask ") {
         "ends the shell that reads it; take out the exit, or what fails".to_owned()
     } else if !output.records.ends_with("\0\0") {
         format!("exports over {} MiB; export less", MAX_OUTPUT_BYTES >> 20)
     } else {
-        return Some(shell_in(&output.records));
+        return Some(parse_shell(&output.records));
     };
     let origin = unfinished.map_or(first, |script| origin_of(directory, &script.path));
     problems.push(Problem::error(&origin, message));
     None
 }
 
-fn shell_word(text: &OsStr) -> OsString {
+fn shell_quote(text: &OsStr) -> OsString {
     let between_quotes: Vec<&[u8]> = text.as_bytes().split(|&byte| byte == b'\'').collect();
     OsString::from_vec([b"'", &between_quotes.join(&br"'\''"[..])[..], b"'"].concat())
 }
 
-fn shell_in(records: &str) -> Shell {
+fn parse_shell(records: &str) -> Shell {
     let of_kind = |kind| records.split('\0').filter_map(move |record| record.strip_prefix(kind));
     let variables = |kind| {
         let pairs = of_kind(kind).filter_map(|assignment: &str| assignment.split_once('='));
@@ -153,15 +153,15 @@ fn origin_of(directory: &Path, script: &Path) -> Origin {
 
 struct Output {
     records: String,
-    remarks: String,
-    is_late: bool,
+    stderr: String,
+    timed_out: bool,
 }
 
 fn output_of(mut bash: Command, timeout: Duration) -> io::Result<Output> {
     // Not pipes, which whatever a script leaves running would hold open.
     let records = bounded_file()?;
-    let remarks = bounded_file()?;
-    bash.stdin(Stdio::null()).stdout(records.try_clone()?).stderr(remarks.try_clone()?);
+    let stderr = bounded_file()?;
+    bash.stdin(Stdio::null()).stdout(records.try_clone()?).stderr(stderr.try_clone()?);
     let mut child = bash.process_group(0).spawn()?;
     let pid = Pid::from_child(&child);
     let start = Instant::now();
@@ -170,11 +170,11 @@ fn output_of(mut bash: Command, timeout: Duration) -> io::Result<Output> {
     while is_running() && start.elapsed() < timeout {
         thread::sleep(Duration::from_millis(2));
     }
-    let is_late = is_running();
+    let timed_out = is_running();
     // The group cannot be another's, since its leader has not been waited for. It may be gone.
     let _ = kill_process_group(pid, Signal::KILL);
     child.wait()?;
-    Ok(Output { records: written_to(records)?, remarks: written_to(remarks)?, is_late })
+    Ok(Output { records: written_to(records)?, stderr: written_to(stderr)?, timed_out })
 }
 
 /// A file in memory that refuses to be written past [`MAX_OUTPUT_BYTES`].
@@ -195,8 +195,9 @@ fn written_to(mut file: File) -> io::Result<String> {
 
 /// One of bash's own complaints, in which Hadoop's scripts see no reason to stop either. It may be
 /// about a file that a script has sourced.
-fn complaint(directory: &Path, scripts: &[Script], remark: &str) -> Option<Problem> {
-    let (file, rest) = remark.split_once(": line ").filter(|(file, _)| file.starts_with('/'))?;
+fn bash_warning(directory: &Path, scripts: &[Script], stderr_line: &str) -> Option<Problem> {
+    let (file, rest) =
+        stderr_line.split_once(": line ").filter(|(file, _)| file.starts_with('/'))?;
     let (number, mut message) = rest.split_once(": ")?;
     let number: u32 = number.parse().ok()?;
     // After a syntax error bash repeats the whole line.
@@ -207,7 +208,7 @@ fn complaint(directory: &Path, scripts: &[Script], remark: &str) -> Option<Probl
     let path = script.map_or(Path::new(file), |script| &script.path);
     // Bash names the word that it stumbled over, which may be a part of a password.
     let text = read_text(path).unwrap_or_default();
-    if lines(&text).any(|(at, line)| at == number && secrets::is_hinted_at_in(line)) {
+    if lines(&text).any(|(at, line)| at == number && secrets::may_hold_secret(line)) {
         let cause = message.rsplit(": ").next().unwrap_or_default();
         message = cause.split('`').next().unwrap_or_default().trim_end();
     }

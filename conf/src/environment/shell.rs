@@ -126,7 +126,8 @@ impl Shell {
 
     fn steps<'a>(&self, directory: &Path, user: &'a str) -> Vec<Step<'a>> {
         let beneath = |variable, name| Some(Path::new(self.get(variable)?).join(name));
-        let source = |script: Option<PathBuf>| script.filter(|it| it.is_file()).map(Step::Source);
+        let source =
+            |script: Option<PathBuf>| script.filter(|path| path.is_file()).map(Step::Source);
         // A script that has read one of these and then calls us, as start-yarn.sh does, says so.
         let once = |script, marker| match source(Some(directory.join(script))) {
             Some(step) if self.get(marker).is_none() => {

@@ -47,7 +47,7 @@ impl Properties {
     }
 
     /// Makes the keys for which `is_taken` holds as they are in `other`, also where it lacks them.
-    pub fn take_over(&mut self, other: &Properties, is_taken: impl Fn(&str) -> bool) {
+    pub fn replace_from(&mut self, other: &Properties, is_taken: impl Fn(&str) -> bool) {
         self.values.retain(|name, _| !is_taken(name));
         self.finals.retain(|name, _| !is_taken(name));
         let values = other.values.iter().filter(|(name, _)| is_taken(name));
@@ -66,7 +66,9 @@ impl Properties {
 
     /// Adds every `<property>`, wherever it is. What Hadoop silently ignores gets a warning.
     pub fn add(&mut self, element: &Element, problems: &mut Vec<Problem>) {
-        if element.name == "property" && !element.children.iter().any(|it| it.name == "property") {
+        if element.name == "property"
+            && !element.children.iter().any(|child| child.name == "property")
+        {
             return self.add_property(element, problems);
         }
         if element.name != "property" && is_near(&element.name, "property") {
@@ -83,7 +85,8 @@ impl Properties {
     }
 
     fn add_property(&mut self, element: &Element, problems: &mut Vec<Problem>) {
-        let parts = |tag: &'static str| element.children.iter().filter(move |it| it.name == tag);
+        let parts =
+            |tag: &'static str| element.children.iter().filter(move |child| child.name == tag);
         let last = |tag| parts(tag).rfind(|part| !part.text.is_empty());
         let origin = &last("name").unwrap_or(element).origin;
         let name = last("name").map(|name| trim(&name.text));
@@ -104,7 +107,7 @@ impl Properties {
         }
         let value = last("value").map(|value| value.text.as_str()).or(element.attribute("value"));
         if let (None, Some(near)) =
-            (value, element.children.iter().find(|it| is_misspelt_value(it)))
+            (value, element.children.iter().find(|child| is_misspelt_value(child)))
         {
             warn(format!("<{}> is ignored; write <value>", near.name));
         }
@@ -115,8 +118,8 @@ impl Properties {
                 }
             }
             (Some(value), None, earlier) => {
-                let replaced =
-                    earlier.filter(|it| it.origin.file == origin.file && it.value != value);
+                let replaced = earlier
+                    .filter(|earlier| earlier.origin.file == origin.file && earlier.value != value);
                 if let Some(Property { value, origin, .. }) = replaced {
                     warn(format!("replaces {} at {origin}; remove one of the two", quoted(value)));
                 }
@@ -124,7 +127,7 @@ impl Properties {
             }
             (None, ..) => {}
         }
-        let finality = parts("final").next_back().map(|it| it.text.as_str());
+        let finality = parts("final").next_back().map(|element| element.text.as_str());
         match finality.or(element.attribute("final")) {
             Some("true") => {
                 self.finals.entry(current_name(name).to_owned()).or_insert_with(|| origin.clone());

@@ -112,7 +112,7 @@ impl Loader<'_> {
             _ => node.children().collect(),
         };
         let mut children = Vec::new();
-        for &child in inside.iter().filter(|it| it.is_element()) {
+        for &child in inside.iter().filter(|child| child.is_element()) {
             // `Configuration.Parser` goes by the local name, whatever the namespace.
             match child.tag_name().name() {
                 "include" => children.extend(self.include(child, source, depth + 1)?),
@@ -121,8 +121,15 @@ impl Loader<'_> {
         }
         Ok(Element {
             name: node.tag_name().name().to_owned(),
-            attributes: node.attributes().map(|it| (it.name().into(), it.value().into())).collect(),
-            text: inside.into_iter().filter(Node::is_text).filter_map(|it| it.text()).collect(),
+            attributes: node
+                .attributes()
+                .map(|attribute| (attribute.name().into(), attribute.value().into()))
+                .collect(),
+            text: inside
+                .into_iter()
+                .filter(Node::is_text)
+                .filter_map(|piece| piece.text())
+                .collect(),
             children,
             origin,
         })
@@ -234,7 +241,7 @@ fn explain(error: &Error, text: &str, source: &Source) -> Problem {
         Error::MalformedEntityReference(_) => {
             "a bare ampersand (&) starts no entity; write it as &amp;".into()
         }
-        Error::UnknownEntityReference(..) if secrets::is_hinted_at_in(property_so_far) => {
+        Error::UnknownEntityReference(..) if secrets::may_hold_secret(property_so_far) => {
             "an ampersand (&) starts an entity that is not declared; write it as &amp;".into()
         }
         Error::UnknownEntityReference(name, _) => format!(

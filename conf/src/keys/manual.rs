@@ -25,15 +25,16 @@ pub fn manual() -> String {
             false => "| Key | Type | Default | Meaning |\n|---|---|---|---|\n",
         };
         for key in area.keys {
-            let default = key.default.filter(|it| !it.is_empty()).map(code).unwrap_or_default();
+            let default =
+                key.default.filter(|default| !default.is_empty()).map(code).unwrap_or_default();
             let applied_by = key.refresh.flag().map_or("A restart".into(), code);
             let cells = [&code(key.name), key.kind, &default, key.about, &applied_by];
             page += &row(if has_refreshes { &cells } else { &cells[..4] });
         }
     }
     page += "\n## Keys without effect\n\nThese draw no warning. A key that is named above is honoured all the same.\n";
-    page += &crate::audit::manual::keys_without_effect();
-    page + &crate::audit::manual::unsupported_features()
+    page += &crate::key_support::manual::keys_without_effect();
+    page + &crate::key_support::manual::unsupported_features()
 }
 
 pub(crate) fn code(text: &str) -> String {

@@ -45,7 +45,7 @@ const AREAS: &[&Area] = &[
     &crate::node::executor::AREA,
     &crate::node::services::AREA,
     &crate::node::recovery::AREA,
-    &crate::audit::safety::AREA,
+    &crate::key_support::safety::AREA,
 ];
 
 pub(crate) struct Area {

@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn open_parts_take_any_text() {
+    fn wildcards_match_any_text() {
         assert!(matches("a.<type>.units", "a.yarn.io/gpu.units"));
         assert!(matches("a.*.b.*", "a.x.b.y"));
         assert!(matches("a.b", "a.b"));

@@ -17,7 +17,7 @@ use crate::{Address, Origin, Problem, Reader, Severity, quoted};
 
 const MAX_HOST_BYTES: usize = 255;
 /// The wrong kind of file has a fault on every line.
-const MAX_FAULTS_SHOWN: usize = 20;
+const MAX_PROBLEMS_SHOWN: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct HostList {
@@ -47,7 +47,7 @@ impl HostList {
                 reader.error(key.name, format!("{} cannot be read: {error}", quoted(&path)));
             }
         }
-        parser.faults.into_iter().for_each(|fault| reader.report(fault.about(key.name)));
+        parser.problems.into_iter().for_each(|report| reader.report(report.about(key.name)));
         parser.list
     }
 
@@ -100,7 +100,7 @@ pub(super) fn parse_node(text: &str) -> Option<NodeId> {
 #[derive(Default)]
 struct Parser {
     list: HostList,
-    faults: Vec<Problem>,
+    problems: Vec<Problem>,
 }
 
 impl Parser {
@@ -110,7 +110,7 @@ impl Parser {
             return match xml::read(Path::new(""), Path::new(path)) {
                 Ok(root) if root.name == "host" => self.host(&root),
                 Ok(root) => self.hosts(&root),
-                Err(fault) => self.faults.push(fault),
+                Err(report) => self.problems.push(report),
             };
         }
         let file = Origin::file(path).file;
@@ -127,7 +127,7 @@ impl Parser {
                 quoted(parent.text.trim()),
                 parent.name
             );
-            return self.fault(&parent.origin, message);
+            return self.report(&parent.origin, message);
         }
         for child in &parent.children {
             if child.name == "host" { self.host(child) } else { self.hosts(child) }
@@ -135,23 +135,25 @@ impl Parser {
     }
 
     fn host(&mut self, host: &Element) {
-        let parts = |tag: &'static str| host.children.iter().filter(move |it| it.name == tag);
+        let parts = |tag: &'static str| host.children.iter().filter(move |child| child.name == tag);
         if parts("name").next().is_none() {
             let message = "this <host> has no <name>; write <host><name>HOST</name></host>";
-            return self.fault(&host.origin, message.into());
+            return self.report(&host.origin, message.into());
         }
-        for other in host.children.iter().filter(|it| !["name", "timeout"].contains(&&*it.name)) {
+        for other in
+            host.children.iter().filter(|child| !["name", "timeout"].contains(&&*child.name))
+        {
             let message = format!("<{}> means nothing here; write <name> or <timeout>", other.name);
-            self.fault(&other.origin, message);
+            self.report(&other.origin, message);
         }
         let mut timeout = None;
-        if let Some(element) = parts("timeout").find(|it| !it.text.trim().is_empty()) {
+        if let Some(element) = parts("timeout").find(|child| !child.text.trim().is_empty()) {
             let text = element.text.trim();
             match text.parse() {
                 Ok(seconds) => timeout = Some(drain_timeout(seconds)),
                 Err(_) => {
                     let remedy = "write a whole number of seconds, or -1 for no limit";
-                    self.fault(
+                    self.report(
                         &element.origin,
                         format!("{} is no timeout; {remedy}", quoted(text)),
                     );
@@ -163,8 +165,10 @@ impl Parser {
 
     fn add(&mut self, names: &str, timeout: Option<Option<Duration>>, origin: &Origin) {
         // Joining files that Windows saved leaves byte order marks between their lines.
-        let words = names.split(|it: char| it.is_whitespace() || ",;\u{feff}".contains(it));
-        for word in words.map(|word| word.trim_matches(['"', '\''])).filter(|it| !it.is_empty()) {
+        let words = names
+            .split(|character: char| character.is_whitespace() || ",;\u{feff}".contains(character));
+        for word in words.map(|word| word.trim_matches(['"', '\''])).filter(|word| !word.is_empty())
+        {
             match parse_node(word) {
                 Some(NodeId { host, port }) => {
                     let entry = HostEntry { timeout, origin: origin.clone() };
@@ -172,15 +176,15 @@ impl Parser {
                 }
                 None => {
                     let remedy = "write names or addresses in full, and # before a comment";
-                    self.fault(origin, format!("{} is not a host; {remedy}", quoted(word)));
+                    self.report(origin, format!("{} is not a host; {remedy}", quoted(word)));
                 }
             }
         }
     }
 
-    fn fault(&mut self, origin: &Origin, message: String) {
-        if self.faults.len() < MAX_FAULTS_SHOWN {
-            self.faults.push(Problem::error(origin, message));
+    fn report(&mut self, origin: &Origin, message: String) {
+        if self.problems.len() < MAX_PROBLEMS_SHOWN {
+            self.problems.push(Problem::error(origin, message));
         }
     }
 }

@@ -40,7 +40,7 @@ keys! {
         "After how many milliseconds the containers that no longer fit it are killed; -1 is never." => NodeSizes;
 }
 
-const DEPARTED_STATES: [NodeState; 4] =
+const INACTIVE_STATES: [NodeState; 4] =
     [NodeState::Decommissioned, NodeState::Lost, NodeState::Rebooted, NodeState::Shutdown];
 
 /// The include and exclude files. The default lets every node in.
@@ -75,13 +75,14 @@ impl NodeLists {
 
     fn read_files(reader: &mut Reader, if_missing: Severity) -> Self {
         let included = HostList::read(reader, &INCLUDE, if_missing);
-        let by_choice = reader.get(&UNTRACKED_WITHOUT_INCLUDE) && reader.get(&INCLUDE).is_empty();
+        let removes_without_include =
+            reader.get(&UNTRACKED_WITHOUT_INCLUDE) && reader.get(&INCLUDE).is_empty();
         let untracked =
             Untracked { timeout: reader.get(&UNTRACKED_TIMEOUT), states: untracked_states(reader) };
         NodeLists {
             excluded: HostList::read(reader, &EXCLUDE, if_missing),
             drain_timeout: drain_timeout(reader.get(&DRAIN_TIMEOUT)),
-            untracked: (by_choice || !included.is_empty()).then_some(untracked),
+            untracked: (removes_without_include || !included.is_empty()).then_some(untracked),
             included,
         }
     }
@@ -108,11 +109,13 @@ pub fn drain_timeout(seconds: i32) -> Option<Duration> {
 fn untracked_states(reader: &mut Reader) -> Vec<NodeState> {
     let names = reader.get(&UNTRACKED_STATES);
     let is_named = |state: &NodeState, name: &String| name.eq_ignore_ascii_case(&state.to_string());
-    for name in names.iter().filter(|name| !DEPARTED_STATES.iter().any(|it| is_named(it, name))) {
+    for name in
+        names.iter().filter(|name| !INACTIVE_STATES.iter().any(|state| is_named(state, name)))
+    {
         let message = "is ignored; write DECOMMISSIONED, LOST, REBOOTED or SHUTDOWN";
         reader.warn(UNTRACKED_STATES.name, format!("{} {message}", quoted(name)));
     }
-    (DEPARTED_STATES.into_iter())
+    (INACTIVE_STATES.into_iter())
         .filter(|state| names.is_empty() || names.iter().any(|name| is_named(state, name)))
         .collect()
 }

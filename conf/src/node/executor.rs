@@ -108,7 +108,7 @@ pub struct MemoryCgroupSettings {
 
 impl ExecutorSettings {
     pub(super) fn read(reader: &mut Reader) -> Self {
-        let is_linux = chooses(reader, &CLASS, "LinuxContainerExecutor");
+        let is_linux = names_class(reader, &CLASS, "LinuxContainerExecutor");
         let linux = LinuxExecutorSettings::read(reader, is_linux);
         ExecutorSettings {
             linux: is_linux.then_some(linux),
@@ -120,7 +120,7 @@ impl ExecutorSettings {
 
 /// Whether a key names the class `other`, and not its default. Any third class is an error, since
 /// going on without it could be less safe than the site asked.
-fn chooses(reader: &mut Reader, key: &Key<Text>, other: &str) -> bool {
+fn names_class(reader: &mut Reader, key: &Key<Text>, other: &str) -> bool {
     let class = reader.get(key);
     let other = format!("{PACKAGE}{other}");
     let default = key.default.unwrap_or_default();
@@ -155,10 +155,11 @@ impl LinuxExecutorSettings {
         let user = reader.get(&LOCAL_USER);
         let pattern = reader.get(&USER_PATTERN);
         let local_user = reader.get(&LIMIT_USERS).then_some(user);
-        let installed_for = path.metadata().ok().and_then(|it| accounts::group_name_of(it.gid()));
+        let installed_for =
+            path.metadata().ok().and_then(|metadata| accounts::group_name_of(metadata.gid()));
         let group = reader.get(&GROUP);
         if let Some(user) = local_user.as_deref().filter(|_| is_in_use) {
-            judge_job_user(reader, user, group.as_deref().or(installed_for.as_deref()));
+            check_job_user(reader, user, group.as_deref().or(installed_for.as_deref()));
         }
         LinuxExecutorSettings {
             path: std::path::absolute(&path).unwrap_or(path),
@@ -180,7 +181,7 @@ fn default_path(reader: &Reader) -> PathBuf {
     }
 }
 
-fn judge_job_user(reader: &mut Reader, user: &str, group: Option<&str>) {
+fn check_job_user(reader: &mut Reader, user: &str, group: Option<&str>) {
     let membership = group.and_then(|group| LinuxExecutorSettings::membership_warning(user, group));
     if user == "root" {
         reader.error(LOCAL_USER.name, "jobs cannot run as root; name a user that is only for jobs");
@@ -194,7 +195,7 @@ fn judge_job_user(reader: &mut Reader, user: &str, group: Option<&str>) {
 
 impl CgroupSettings {
     fn read(reader: &mut Reader, has_executor: bool) -> Option<Self> {
-        let has_handler = chooses(reader, &HANDLER, "util.CgroupsLCEResourcesHandler");
+        let has_handler = names_class(reader, &HANDLER, "util.CgroupsLCEResourcesHandler");
         let limits_cpu = reader.get(&LIMIT_CPU);
         let limits_memory = reader.get(&LIMIT_MEMORY);
         let switches = [

@@ -113,7 +113,7 @@ fn count_processors(cpuinfo: &str) -> (u32, u32) {
             "processor" => logical += 1,
             "physical id" => socket = value,
             "cpu cores" => {
-                cores_by_socket.extend(value.trim().parse::<u32>().map(|it| (socket, it)))
+                cores_by_socket.extend(value.trim().parse::<u32>().map(|cores| (socket, cores)))
             }
             _ => {}
         }

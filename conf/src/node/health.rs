@@ -168,7 +168,8 @@ impl HealthScript {
     /// Like `NodeHealthScriptRunner.shouldRun`, a node starts without a script that is not there.
     fn can_run(&self, reader: &mut Reader) -> bool {
         let path = &self.program.path;
-        let is_program = path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+        let is_program =
+            path.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
         if let Some(defect) = self.program.defect()
             && !path.as_os_str().is_empty()
         {

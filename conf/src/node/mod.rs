@@ -49,11 +49,11 @@ keys! {
         "Replaces `yarn.resourcemanager.connect.max-wait.ms` for NodeManagers.";
     CONNECT_PAUSE: OrUnset<Interval> = "yarn.nodemanager.resourcemanager.connect.retry-interval.ms",
         "Replaces `yarn.resourcemanager.connect.retry-interval.ms` for NodeManagers, which never pause for more than a second.";
-    HADOOPS_METRICS: Flag = "hadoop.prometheus.endpoint.enabled" or "false",
+    HADOOP_METRICS: Flag = "hadoop.prometheus.endpoint.enabled" or "false",
         "Whether both daemons' `/prom` also has the `/jmx` beans' numbers, under Hadoop's names.";
     KEEP_ON_RESYNC: Flag = "yarn.resourcemanager.work-preserving-recovery.enabled" or "true",
         "Whether containers go on running when their node has to register again.";
-    MEMORY_OF_ENDED: Millis = "yarn.nodemanager.duration-to-track-stopped-containers" or "600000",
+    TRACK_STOPPED_CONTAINERS: Millis = "yarn.nodemanager.duration-to-track-stopped-containers" or "600000",
         "How long a node knows that an ended container was there. It does so at least until the container's token expires.";
     ANONYMOUS_USER: Text = "hadoop.http.staticuser.user" or "dr.who",
         "Who a web request is from if it has no `user.name`.";
@@ -125,7 +125,11 @@ impl NodeManagerSettings {
     }
 
     pub(crate) fn limits_cpu(&self) -> bool {
-        self.executor.linux.iter().flat_map(|linux| &linux.cgroups).any(|it| it.limits_cpu)
+        self.executor
+            .linux
+            .iter()
+            .flat_map(|linux| &linux.cgroups)
+            .any(|cgroups| cgroups.limits_cpu)
     }
 
     pub(crate) fn read(reader: &mut Reader) -> Self {
@@ -135,7 +139,7 @@ impl NodeManagerSettings {
         let address = reader.get(&ADDRESS);
         let bind_host = reader.optional(&BIND_HOST);
         // As in `ContainerManagerImpl.serviceStart`, only then is the host taken as it is written.
-        let is_bound_apart = bind_host.as_ref().is_some_and(|host| !host.is_empty());
+        let has_bind_host = bind_host.as_ref().is_some_and(|host| !host.is_empty());
         let hardware = Hardware::read(reader);
         let timeout = reader.get(&CONNECT_TIMEOUT);
         let access = AccessSettings {
@@ -146,16 +150,19 @@ impl NodeManagerSettings {
         let file_systems = FileSystemSettings::read(reader);
         let restart = RestartSettings::read(reader);
         NodeManagerSettings {
-            host: (!address.is_wildcard() && is_bound_apart).then(|| address.host.clone()),
+            host: (!address.is_wildcard() && has_bind_host).then(|| address.host.clone()),
             address: address.bound_to(bind_host.as_deref()),
             web_address: reader.get(&WEB_ADDRESS).bound_to(bind_host.as_deref()),
-            manager_web_address: resource_managers.first().map(|it| it.web.clone()),
+            manager_web_address: resource_managers.first().map(|addresses| addresses.web.clone()),
             max_frame_bytes: reader.get(&MAX_FRAME_BYTES) as usize,
-            has_hadoops_metrics: reader.get(&HADOOPS_METRICS),
-            memory_of_ended: reader.get(&MEMORY_OF_ENDED),
+            has_hadoops_metrics: reader.get(&HADOOP_METRICS),
+            memory_of_ended: reader.get(&TRACK_STOPPED_CONTAINERS),
             capacity: hardware.offer(reader, &resource_types),
             tracker: TrackerSettings {
-                addresses: resource_managers.into_iter().map(|it| it.tracker).collect(),
+                addresses: resource_managers
+                    .into_iter()
+                    .map(|addresses| addresses.tracker)
+                    .collect(),
                 timeout: timeout.map_or(connect_timeout, |millis| {
                     millis.try_into().ok().map(Duration::from_millis)
                 }),

@@ -53,7 +53,7 @@ impl RestartSettings {
             None => None,
         };
         let warning = directory.as_deref().and_then(RestartSettings::warning_about);
-        reader.foretell(&[DIRECTORY.name], warning);
+        reader.warn_in_check(&[DIRECTORY.name], warning);
         Some(RestartSettings {
             directory,
             default_directories: default_directories(reader),
@@ -85,8 +85,8 @@ fn default_directories(reader: &mut Reader) -> Vec<PathBuf> {
         directories.extend(former);
     }
     let tmp = reader.get(&TMP_DIR);
-    let hadoops = Path::new(without_file_scheme(&tmp)).join("yarn-nm-recovery");
-    directories.extend(std::path::absolute(hadoops));
+    let hadoop_default = Path::new(without_file_scheme(&tmp)).join("yarn-nm-recovery");
+    directories.extend(std::path::absolute(hadoop_default));
     directories
 }
 

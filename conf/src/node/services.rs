@@ -38,8 +38,8 @@ keys! {
 const SHUFFLE_HANDLER: &str = "org.apache.hadoop.mapred.ShuffleHandler";
 const TIMELINE_COLLECTOR: &str =
     "org.apache.hadoop.yarn.server.timelineservice.collector.PerNodeTimelineCollectorsAuxService";
-const MOST_CONNECTIONS: usize = 4096;
-const LEAST_BACKLOG: u32 = 1024;
+const DEFAULT_MAX_CONNECTIONS: usize = 4096;
+const MIN_BACKLOG: u32 = 1024;
 /// Each may be a JVM.
 const MAX_SERVICES: usize = 32;
 
@@ -87,7 +87,8 @@ impl ServiceSettings {
             reader.error(NAMES.name, message);
             return BTreeMap::new();
         }
-        let read = |name: String| ServiceSettings::read(reader, &name).map(|it| (name, it));
+        let read =
+            |name: String| ServiceSettings::read(reader, &name).map(|service| (name, service));
         names.into_iter().filter_map(read).collect()
     }
 
@@ -128,10 +129,10 @@ impl ShuffleSettings {
         ShuffleSettings {
             port: reader.get(&PORT),
             max_connections: match reader.get(&MAX_CONNECTIONS) {
-                0 => MOST_CONNECTIONS,
+                0 => DEFAULT_MAX_CONNECTIONS,
                 limit => limit as usize,
             },
-            backlog: reader.get(&BACKLOG).max(LEAST_BACKLOG),
+            backlog: reader.get(&BACKLOG).max(MIN_BACKLOG),
             keeps_alive: reader.get(&KEEP_ALIVE),
             idle_limit: reader.get(&IDLE_LIMIT),
         }
@@ -152,7 +153,8 @@ impl JavaServiceSettings {
         }
         // `AuxiliaryServiceWithCustomClassLoader.getInstance` looks under the class's name, and
         // Hadoop's manual says the service's.
-        let system_classes = [name, &class].map(|it| reader.optional_for(&SYSTEM_CLASSES, &[it]));
+        let system_classes =
+            [name, &class].map(|owner| reader.optional_for(&SYSTEM_CLASSES, &[owner]));
         let own_options = reader.get_for(&JAVA_OPTIONS, &[name]);
         let site = reader.site();
         let environment = reader.site().environment();
@@ -190,7 +192,8 @@ fn inherited_options(environment: &Environment) -> Vec<String> {
 }
 
 fn hadoop_class_path(environment: &Environment) -> Vec<String> {
-    let entries = |name| environment.shell_variable(name).into_iter().flat_map(|it| it.split(':'));
+    let entries =
+        |name| environment.shell_variable(name).into_iter().flat_map(|value| value.split(':'));
     let mut path: Vec<String> = entries("HADOOP_CONF_DIR").map(str::to_owned).collect();
     for (part, directory) in
         [("COMMON", "common"), ("HDFS", "hdfs"), ("MAPRED", "mapreduce"), ("YARN", "yarn")]

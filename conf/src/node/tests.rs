@@ -12,8 +12,9 @@ const LOCAL_USER: &str = ".linux-container-executor.nonsecure-mode.local-user";
 
 /// A key that starts with a dot follows `yarn.nodemanager`.
 fn load(pairs: Pairs<'_>) -> Loaded<NodeManagerSettings> {
-    let full =
-        |key: &str| key.strip_prefix('.').map_or(key.into(), |it| format!("yarn.nodemanager.{it}"));
+    let full = |key: &str| {
+        key.strip_prefix('.').map_or(key.into(), |ending| format!("yarn.nodemanager.{ending}"))
+    };
     NodeManagerSettings::load(&Site::from_pairs(
         pairs.iter().map(|(key, value)| (full(key), value)),
     ))
@@ -87,7 +88,7 @@ fn the_administrators_variables_are_read_in_both_forms() {
 }
 
 #[test]
-fn each_wrong_or_idle_setting_is_one_problem_at_its_key() {
+fn each_wrong_or_ineffective_setting_is_one_problem_at_its_key() {
     let group = ".linux-container-executor.group";
     let daemons_group = crate::accounts::groups_of("daemon").remove(0);
     let cases: &[(Pairs<'_>, bool, &str)] = &[
@@ -107,11 +108,14 @@ fn each_wrong_or_idle_setting_is_one_problem_at_its_key() {
         (&[(LOCAL_USER, "not-here"), (group, "not-here"), LINUX], false, "executor's group"),
         (&[(LOCAL_USER, "not-here"), LINUX], false, "has no user"),
     ];
-    for (pairs, is_error, words) in cases {
+    for (pairs, is_error, expected) in cases {
         let problems = load(pairs).problems;
         let [problem] = &problems[..] else { panic!("{pairs:?}: {problems:?}") };
         assert_eq!(problem.key, Some(format!("yarn.nodemanager{}", pairs[0].0)));
-        assert!(problem.is_error() == *is_error && problem.message.contains(words), "{problem:?}");
+        assert!(
+            problem.is_error() == *is_error && problem.message.contains(expected),
+            "{problem:?}"
+        );
     }
     assert!(
         settings(&[(LOCAL_USER, "daemon"), (group, "yarn-only"), LINUX]).executor.linux.is_some()
@@ -122,7 +126,11 @@ fn each_wrong_or_idle_setting_is_one_problem_at_its_key() {
 fn check_warns_when_cpu_limits_would_all_be_for_one_vcore() {
     let key = "yarn.scheduler.capacity.resource-calculator";
     let warnings = |site: Site| {
-        crate::Report::of(&site).problems.iter().filter(|it| it.key.as_deref() == Some(key)).count()
+        crate::Report::of(&site)
+            .problems
+            .iter()
+            .filter(|problem| problem.key.as_deref() == Some(key))
+            .count()
     };
     let example = Site::load(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/cgroups").as_ref());
     let default = [(key, "org.apache.hadoop.yarn.util.resource.DefaultResourceCalculator")];

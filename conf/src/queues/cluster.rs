@@ -73,10 +73,10 @@ pub(crate) fn read_plan(
         SchedulerKind::Fifo => {}
     }
     if kind != SchedulerKind::Capacity {
-        capacity::set_aside(reader, kind);
+        capacity::report_unused(reader, kind);
     }
     if kind != SchedulerKind::Fair {
-        fair::set_aside(reader);
+        fair::report_unused(reader);
     }
     plan
 }
@@ -97,7 +97,8 @@ fn chosen_scheduler(reader: &mut Reader) -> SchedulerKind {
 
 /// Warns once about all the keys with these prefixes, which another scheduler would read.
 pub(super) fn warn_of_other_scheduler(reader: &mut Reader, prefixes: &[&str], scheduler: &str) {
-    let names: Vec<String> = prefixes.iter().flat_map(|it| reader.names_under(it)).collect();
+    let names: Vec<String> =
+        prefixes.iter().flat_map(|prefix| reader.names_under(prefix)).collect();
     for name in &names {
         reader.named::<Text>(name);
     }

@@ -104,7 +104,9 @@ impl Extent {
     fn times(self, factor: f32) -> Extent {
         match self {
             Extent::Fraction(fraction) => Extent::Fraction(fraction * f64::from(factor)),
-            Extent::Fixed(amounts) => Extent::Fixed(amounts.map(|it| (it as f32 * factor) as u64)),
+            Extent::Fixed(amounts) => {
+                Extent::Fixed(amounts.map(|amount| (amount as f32 * factor) as u64))
+            }
             Extent::Varies => Extent::Varies,
         }
     }
@@ -195,7 +197,7 @@ impl Table<'_> {
             let minimum = share.minimum.absolute_part();
             let minimum =
                 if minimum.is_zero() { String::new() } else { self.show(Extent::Fixed(minimum)) };
-            let ams = ams.map(|it| format!("{} of share", percent(it.into())));
+            let ams = ams.map(|fraction| format!("{} of share", percent(fraction.into())));
             [self.show(guarantee), minimum, self.show(maximum), of_leaf(ams)]
         } else {
             let factor = queue.user_limits.as_ref().and_then(|limits| limits.factor);
@@ -221,8 +223,8 @@ impl Table<'_> {
             (queue.state == QueueState::Stopped).then(|| "STOPPED".to_owned()),
             queue
                 .maximum_applications
-                .filter(|&it| it < u32::MAX)
-                .map(|it| format!("{it} applications")),
+                .filter(|&limit| limit < u32::MAX)
+                .map(|limit| format!("{limit} applications")),
             queue.maximum_running.map(|most| format!("{most} running")),
             queue.maximum_allocation.map(|most| format!("containers to {} MB", most.memory_mb())),
             queue.lifetimes.maximum.map(seconds),

@@ -1,23 +1,23 @@
 //! Queue trees, as the Capacity and Fair schedulers' files describe them.
 
 mod access;
-mod advice;
 pub(crate) mod capacity;
 pub(crate) mod cluster;
 mod defaults;
-mod directory;
 mod drawing;
 pub(crate) mod fair;
+mod lookup;
 mod plan;
 mod policies;
 mod rules;
+mod spelling;
 
 pub use access::{PriorityAcl, QueueAcls};
 pub(crate) use cluster::read_plan;
-pub use directory::{
+pub use drawing::draw;
+pub use lookup::{
     BadTarget, DeclaredQueues, FoundQueue, NotFound, QueueDirectory, QueueRole, mapping_target,
 };
-pub use drawing::draw;
 pub use plan::*;
 pub use policies::*;
 pub use rules::*;

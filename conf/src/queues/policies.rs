@@ -5,7 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::Ordering;
-use super::advice::nearest;
+use super::spelling::nearest;
 use crate::values::{Kind, TimeSpan, list, trim};
 
 /// The names of the orderings that take the parameters in this file.
@@ -173,12 +173,12 @@ impl Ordering {
     /// `min-gain`, the later replaces the earlier.
     pub fn set(&mut self, parameter: &str, text: &str) -> Result<(), String> {
         match (&mut *self, parameter) {
-            (Ordering::Mryarn(it), "floor") => it.floor = fraction(text)?,
-            (Ordering::Qknober(it), "knob") => it.knob = fraction(text)?,
-            (Ordering::Flex(it), "candidates") => it.candidates = text.parse()?,
-            (Ordering::Flex(it), "max-loss") => it.goal = Goal::MaxLoss(fraction(text)?),
-            (Ordering::Flex(it), "min-gain") => it.goal = Goal::MinGain(fraction(text)?),
-            (Ordering::Flex(it), "epoch") => it.epoch = finite_span(text)?,
+            (Ordering::Mryarn(mryarn), "floor") => mryarn.floor = fraction(text)?,
+            (Ordering::Qknober(qknober), "knob") => qknober.knob = fraction(text)?,
+            (Ordering::Flex(flex), "candidates") => flex.candidates = text.parse()?,
+            (Ordering::Flex(flex), "max-loss") => flex.goal = Goal::MaxLoss(fraction(text)?),
+            (Ordering::Flex(flex), "min-gain") => flex.goal = Goal::MinGain(fraction(text)?),
+            (Ordering::Flex(flex), "epoch") => flex.epoch = finite_span(text)?,
             (
                 Ordering::Mryarn(Mryarn { history, .. }) | Ordering::Flex(Flex { history, .. }),
                 "half-life" | "quantum",
@@ -224,7 +224,8 @@ impl Ordering {
                 (vec![("knob", knob.to_string())], None, max_wait)
             }
             Ordering::Flex(Flex { candidates, goal, epoch, history, max_wait, .. }) => {
-                let candidates: Vec<String> = candidates.iter().map(|it| it.to_string()).collect();
+                let candidates: Vec<String> =
+                    candidates.iter().map(|candidate| candidate.to_string()).collect();
                 let goal = match goal {
                     Goal::MaxLoss(loss) => ("max-loss", loss.to_string()),
                     Goal::MinGain(gain) => ("min-gain", gain.to_string()),
@@ -255,7 +256,7 @@ fn fraction(text: &str) -> Result<f64, String> {
 fn span(text: &str) -> Result<Option<Duration>, String> {
     match trim(text) {
         "-1" => Ok(None),
-        _ => finite_span(text).map(Some).map_err(|fault| fault + ", or -1 for never"),
+        _ => finite_span(text).map(Some).map_err(|cause| cause + ", or -1 for never"),
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Election {
 
 impl Failover {
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
-        let listed = client::several_resource_managers(reader)?;
+        let listed = client::ha_resource_managers(reader)?;
         let own_id = reader.optional(&OWN_ID).filter(|id| !id.is_empty());
         if let Some(own) = own_id.as_ref().filter(|&own| listed.iter().all(|(id, _)| id != own)) {
             let message = format!("{} is not in yarn.resourcemanager.ha.rm-ids", quoted(own));

@@ -41,7 +41,7 @@ keys! {
     FAIL_FAST: Flag = "yarn.fail-fast" or "false", "The default of the next key.";
     STOPS_ON_FAILURE: Flag = "yarn.resourcemanager.fail-fast" or "${yarn.fail-fast}",
         "Whether the daemon exits when its store cannot be written, and does not just refuse new work.";
-    REFUSES_MISFITS: Flag = "yarn.scheduler.capacity.application.fail-fast" or "false",
+    APPLICATION_FAIL_FAST: Flag = "yarn.scheduler.capacity.application.fail-fast" or "false",
         "Whether a stored application whose queue is gone stops the start, and is not killed.";
 }
 
@@ -91,9 +91,11 @@ impl RecoverySettings {
             reader.error(FIRST_EPOCH.name, format!("may be at most {MAX_FIRST_EPOCH}"));
         }
         // Hadoop's default is the 1,000 that it holds in memory, which no site has chosen.
-        let is_chosen = !reader.site().copies_hadoops_default(MAX_STORED.name);
-        let usual = if is_in_zookeeper { MAX_STORED_IN_ZOOKEEPER } else { MAX_STORED_ON_DISK };
-        let max_stored = reader.optional(&MAX_STORED).filter(|_| is_chosen).unwrap_or(usual);
+        let is_chosen = !reader.site().is_set_to_hadoop_default(MAX_STORED.name);
+        let default_limit =
+            if is_in_zookeeper { MAX_STORED_IN_ZOOKEEPER } else { MAX_STORED_ON_DISK };
+        let max_stored =
+            reader.optional(&MAX_STORED).filter(|_| is_chosen).unwrap_or(default_limit);
         RecoverySettings {
             zookeeper: (is_in_zookeeper || failover.is_some())
                 .then(|| ZooKeeperSettings::read(reader)),
@@ -102,7 +104,7 @@ impl RecoverySettings {
             max_stored_ended: max_stored.into(),
             first_epoch,
             stops_on_failure: reader.get(&STOPS_ON_FAILURE),
-            refuses_misfits: reader.get(&REFUSES_MISFITS),
+            refuses_misfits: reader.get(&APPLICATION_FAIL_FAST),
         }
     }
 
@@ -122,7 +124,7 @@ impl RecoverySettings {
     }
 }
 
-fn read_store(reader: &mut Reader, is_one_of_several: bool) -> StoreKind {
+fn read_store(reader: &mut Reader, is_highly_available: bool) -> StoreKind {
     if !reader.get(&ENABLED) {
         return StoreKind::None;
     }
@@ -130,7 +132,7 @@ fn read_store(reader: &mut Reader, is_one_of_several: bool) -> StoreKind {
     match class.strip_prefix(STORE_PACKAGE).unwrap_or_default() {
         "ZKRMStateStore" => StoreKind::ZooKeeper,
         "NullRMStateStore" | "MemoryRMStateStore" => StoreKind::None,
-        "FileSystemRMStateStore" | "LeveldbRMStateStore" if is_one_of_several => {
+        "FileSystemRMStateStore" | "LeveldbRMStateStore" if is_highly_available => {
             let key =
                 if reader.is_set(STORE_CLASS.name) { STORE_CLASS.name } else { failover::KEY };
             let message = format!(
@@ -157,10 +159,10 @@ fn read_store(reader: &mut Reader, is_one_of_several: bool) -> StoreKind {
 }
 
 fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
-    let hadoops_key = if is_leveldb { &LEVELDB_PATH } else { &FILE_SYSTEM_URI };
+    let hadoop_key = if is_leveldb { &LEVELDB_PATH } else { &FILE_SYSTEM_URI };
     let default_is_local = is_leveldb
         || reader.site().look_up("fs.defaultFS").is_none_or(|uri| uri.starts_with("file:"));
-    let written = written_by_site(reader, hadoops_key);
+    let written = written_by_site(reader, hadoop_key);
     let local = written.as_deref().and_then(|uri| local_path(uri, default_is_local));
     let remote = written.filter(|_| local.is_none());
     let beneath_tmp = state_directory::tmp_directory(reader).join(BENEATH_TMP);
@@ -179,7 +181,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
             let former = if remote.is_some() { earlier } else { Vec::new() };
             (StoreDirectory { former, ..StoreDirectory::at(own) }, DIRECTORY.name)
         }
-        (None, Some(local)) => (StoreDirectory::at(local.join("spinnery")), hadoops_key.name),
+        (None, Some(local)) => (StoreDirectory::at(local.join("spinnery")), hadoop_key.name),
         (None, None) => {
             if let Some(uri) = remote {
                 let message = format!(
@@ -189,7 +191,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
                     quoted(&uri),
                     STORE_CLASS.name
                 );
-                reader.error(hadoops_key.name, message);
+                reader.error(hadoop_key.name, message);
             }
             let (mut directory, key) = match StoreDirectory::default_for(reader, DAEMON) {
                 Some(directory) => (directory, STATE_DIRECTORY.name),
@@ -203,7 +205,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
     directory.defaults = defaults;
     directory.config_directory =
         reader.site().directory().and_then(|path| std::path::absolute(path).ok());
-    reader.foretell(&[key], warning_about(&directory.path));
+    reader.warn_in_check(&[key], warning_about(&directory.path));
     directory
 }
 

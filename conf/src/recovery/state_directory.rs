@@ -62,7 +62,7 @@ impl StoreDirectory {
     /// The account's default places, for the site's `hadoop.tmp.dir` and for Hadoop's own.
     pub(crate) fn defaults_of_account(reader: &mut Reader, daemon: &str) -> Vec<PathBuf> {
         let mut places = Vec::new();
-        for tmp in [tmp_directory(reader), hadoops_tmp_directory(reader)] {
+        for tmp in [tmp_directory(reader), default_tmp_directory(reader)] {
             let directory = Self::of_account(reader, &tmp, daemon);
             places.push(directory.path);
             places.extend(directory.former);
@@ -73,7 +73,7 @@ impl StoreDirectory {
     fn of_account(reader: &Reader, tmp: &Path, daemon: &str) -> Self {
         let environment = reader.site().environment();
         // Sites that share a host are told apart by their `hadoop.tmp.dir`, as under Hadoop.
-        let subdirectory = match tmp == hadoops_tmp_directory(reader) {
+        let subdirectory = match tmp == default_tmp_directory(reader) {
             true => PathBuf::from(daemon),
             false => Path::new("sites").join(tmp.strip_prefix("/").unwrap_or(tmp)).join(daemon),
         };
@@ -100,7 +100,7 @@ pub(super) fn tmp_directory(reader: &mut Reader) -> PathBuf {
     without_file_scheme(&reader.get(&TMP_DIR)).into()
 }
 
-fn hadoops_tmp_directory(reader: &Reader) -> PathBuf {
+fn default_tmp_directory(reader: &Reader) -> PathBuf {
     format!("/tmp/hadoop-{}", reader.site().environment().user()).into()
 }
 

@@ -63,8 +63,9 @@ impl ZooKeeperSettings {
                            to go without";
             reader.error(USES_TLS.name, message);
         }
-        let login =
-            |entry: &str| entry.split_once(':').map(|(it, secret)| (it.into(), secret.into()));
+        let login = |entry: &str| {
+            entry.split_once(':').map(|(scheme, secret)| (scheme.into(), secret.into()))
+        };
         ZooKeeperSettings {
             quorum,
             session_timeout: reader.get(&TIMEOUT),

@@ -27,7 +27,7 @@ impl ResourceManagerSettings {
         match refresh {
             Refresh::Restart => {}
             Refresh::Queues => {
-                problems.extend(self.obstacle_to_plan_of(&fresh));
+                problems.extend(self.why_queues_cannot_refresh(&fresh));
                 next.plan = Arc::new(self.plan_with_queues_of(&fresh.plan));
             }
             Refresh::MaxPriority => {
@@ -37,10 +37,11 @@ impl ResourceManagerSettings {
             Refresh::ProxyUsers => next.proxy_users = fresh.proxy_users.clone(),
             Refresh::Groups => next.groups = fresh.groups.clone(),
             Refresh::Nodes => {
-                next.node_lists = alone(site.read(NodeLists::read_again), &mut problems)
+                next.node_lists =
+                    accept_independently(site.read(NodeLists::read_again), &mut problems)
             }
             Refresh::NodeSizes => {
-                next.node_sizes = alone(site.read(NodeSizes::read), &mut problems)
+                next.node_sizes = accept_independently(site.read(NodeSizes::read), &mut problems)
             }
         }
         if refresh != Refresh::Restart {
@@ -68,7 +69,7 @@ impl ResourceManagerSettings {
     }
 
     /// Why the queues in `fresh` cannot replace the running ones, if they cannot.
-    fn obstacle_to_plan_of(&self, fresh: &Self) -> Option<Problem> {
+    fn why_queues_cannot_refresh(&self, fresh: &Self) -> Option<Problem> {
         let needs_restart = |key: &str| {
             let message =
                 "changes only with a restart, and until then the queues cannot be refreshed";
@@ -107,7 +108,7 @@ impl ResourceManagerSettings {
 
 /// Takes a part that stands or falls by its own problems, and makes all other errors warnings. A
 /// fault in the queue files must not keep a node from being taken out.
-fn alone<T>(part: Loaded<T>, problems: &mut Vec<Problem>) -> T {
+fn accept_independently<T>(part: Loaded<T>, problems: &mut Vec<Problem>) -> T {
     let own: BTreeSet<&Problem> = part.problems.iter().collect();
     problems.retain(|problem| !own.contains(problem));
     for problem in problems.iter_mut().filter(|problem| problem.is_error()) {

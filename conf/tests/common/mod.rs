@@ -19,5 +19,9 @@ pub fn site_in(files: &[(&str, impl AsRef<[u8]>)], variables: &[(&str, &str)]) -
 
 /// What is wrong with the files themselves.
 pub fn problems(site: &Site) -> Vec<String> {
-    site.read(|_| ()).problems.iter().map(|it| format!("{:?} {it}", it.severity)).collect()
+    site.read(|_| ())
+        .problems
+        .iter()
+        .map(|problem| format!("{:?} {problem}", problem.severity))
+        .collect()
 }

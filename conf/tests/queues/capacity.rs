@@ -3,26 +3,27 @@ use std::time::Duration;
 use spinnery_conf::queues::*;
 use spinnery_records::{Priority, Resources};
 
-use crate::Verdict;
+use crate::LoadedPlan;
 
 const TWO: &str = "root.queues=a,b; root.a.capacity=40; root.b.capacity=60;";
 const NESTED: &str = "root.a.queues=x; root.a.x.capacity=100;";
 
-fn with(settings: &str) -> Verdict {
-    Verdict::capacity(&format!("{TWO}{}", settings.replace("NESTED", NESTED)))
+fn with(settings: &str) -> LoadedPlan {
+    LoadedPlan::capacity(&format!("{TWO}{}", settings.replace("NESTED", NESTED)))
 }
 
 #[test]
 fn without_a_file_there_is_one_default_queue() {
-    let stock = Verdict::of(&[]).clean();
+    let stock = LoadedPlan::of(&[]).assert_clean();
     assert_eq!(stock.plan.queues().len(), 2);
     assert_eq!(stock.queue("root.default").share("").capacity, Amounts::percent(100.0));
-    Verdict::capacity("").says(true, "root.queues: is not set");
+    LoadedPlan::capacity("").assert_problem(true, "root.queues: is not set");
 }
 
 #[test]
 fn capacities_come_in_every_spelling() {
-    let capacity = |settings: &str| with(settings).clean().queue("root.a").share("").capacity;
+    let capacity =
+        |settings: &str| with(settings).assert_clean().queue("root.a").share("").capacity;
     assert_eq!(capacity("root.a.capacity=\n 40.0f "), Amounts::percent(40.0));
     assert_eq!(capacity("root.a.capacity=1.5w; root.b.capacity=1w"), Amounts::weight(1.5));
     assert_eq!(
@@ -73,9 +74,9 @@ fn what_apache_yarn_refuses_is_one_error() {
         ("yarn.scheduler.minimum-allocation-mb=0", "write at least 1"),
     ];
     for (settings, text) in cases {
-        let mut verdict = with(settings);
-        verdict.problems.retain(|it| it.is_error());
-        verdict.says(true, text);
+        let mut loaded = with(settings);
+        loaded.problems.retain(|problem| problem.is_error());
+        loaded.assert_problem(true, text);
     }
 }
 
@@ -99,47 +100,53 @@ fn what_apache_yarn_ignores_is_one_warning() {
         ("yarn.scheduler.fair.preemption=true", "the Fair Scheduler is not in use"),
     ];
     for (settings, text) in cases {
-        with(settings).says(false, text);
+        with(settings).assert_problem(false, text);
     }
-    with("schedule-asynchronously.enable=true").clean();
+    with("schedule-asynchronously.enable=true").assert_clean();
 }
 
 #[test]
 fn every_error_comes_in_one_run_with_its_line() {
-    let verdict = with("root.a.state=PAUSED; root.b.user-limit-factor=two; root.b.capacity=50");
-    let lines: Vec<_> =
-        verdict.problems.iter().map(|it| (it.file.as_str(), it.line.is_some())).collect();
+    let loaded = with("root.a.state=PAUSED; root.b.user-limit-factor=two; root.b.capacity=50");
+    let lines: Vec<_> = loaded
+        .problems
+        .iter()
+        .map(|problem| (problem.file.as_str(), problem.line.is_some()))
+        .collect();
     assert_eq!(lines, [("capacity-scheduler.xml", true); 3]);
 }
 
 #[test]
-fn children_inherit_what_hadoop_hands_down() {
-    let verdict = with(
+fn children_inherit_the_same_settings_as_in_hadoop() {
+    let loaded = with(
         "NESTED root.a.state=stopped; root.a.disable_preemption=true; root.a.maximum-allocation-mb=2048;
          root.a.user-settings.j.doe.weight=0.5; root.a.maximum-application-lifetime=60;
          root.a.default-node-label-expression=g; root.ordering-policy=priority-utilization",
     )
-    .clean();
-    let leaf = verdict.queue("root.a.x");
+    .assert_clean();
+    let leaf = loaded.queue("root.a.x");
     assert_eq!((leaf.state, leaf.preemption.preemptable), (QueueState::Stopped, false));
-    assert_eq!(leaf.maximum_allocation.map(|it| (it.memory_mb(), it.vcores())), Some((2048, 4)));
+    assert_eq!(
+        leaf.maximum_allocation.map(|size| (size.memory_mb(), size.vcores())),
+        Some((2048, 4))
+    );
     assert_eq!(leaf.user_limits.as_ref().unwrap().weights["j.doe"], 0.5);
     assert_eq!(leaf.lifetimes.default, Some(Duration::from_secs(60)));
     assert_eq!(leaf.default_label.as_deref(), Some("g"));
     assert_eq!(
-        (verdict.queue("root.a").ordering, leaf.ordering),
+        (loaded.queue("root.a").ordering, leaf.ordering),
         (Ordering::PriorityUtilization, Ordering::Fifo)
     );
 }
 
 #[test]
 fn hadoops_oddities_are_kept() {
-    let no_maximum = with("NESTED root.a.default-application-lifetime=60").clean();
+    let no_maximum = with("NESTED root.a.default-application-lifetime=60").assert_clean();
     assert_eq!(no_maximum.queue("root.a.x").lifetimes.default, None);
-    with("root.b.capacity=[memory=1024,vcores=1]").says(false, "root.a has a percentage");
-    with("root.a.capacity=[memory=1024,vcores=1]").says(true, "has absolute amounts");
-    with("root.a.maximum-capacity=150").says(false, "out of range");
-    with("root.a.maximum-allocation=memory-mb=4G").says(false, "allows no container");
+    with("root.b.capacity=[memory=1024,vcores=1]").assert_problem(false, "root.a has a percentage");
+    with("root.a.capacity=[memory=1024,vcores=1]").assert_problem(true, "has absolute amounts");
+    with("root.a.maximum-capacity=150").assert_problem(false, "out of range");
+    with("root.a.maximum-allocation=memory-mb=4G").assert_problem(false, "allows no container");
 
     let by_group = with(
         "yarn.cluster.max-application-priority=9; root.a.acl_application_max_priority=[group=ops max_priority=5]",
@@ -150,15 +157,15 @@ fn hadoops_oddities_are_kept() {
 }
 
 #[test]
-fn the_most_particular_template_wins() {
-    let verdict = with(
+fn the_most_specific_template_wins() {
+    let loaded = with(
         "root.a.auto-queue-creation-v2.enabled=true; root.*.auto-queue-creation-v2.template.priority=1;
          root.a.auto-queue-creation-v2.template.capacity=2w;
          root.a.auto-queue-creation-v2.leaf-template.capacity=3w;
          root.a.*.auto-queue-creation-v2.template.maximum-capacity=80",
     )
-    .clean();
-    let templates = verdict.queue("root.a").templates.as_ref().unwrap();
+    .assert_clean();
+    let templates = loaded.queue("root.a").templates.as_ref().unwrap();
     let leaf = &templates.leaf;
     let parent = templates.parent.as_ref().unwrap();
     assert_eq!((leaf.share("").capacity, leaf.priority), (Amounts::weight(3.0), Priority(1)));
@@ -172,7 +179,8 @@ fn the_most_particular_template_wins() {
 fn preemption_needs_its_monitor() {
     let wait = "yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill=5";
     assert_eq!(with(wait).plan.preemption, None);
-    let on = with(&format!("yarn.resourcemanager.scheduler.monitor.enable=true; {wait}")).clean();
+    let on =
+        with(&format!("yarn.resourcemanager.scheduler.monitor.enable=true; {wait}")).assert_clean();
     let expected =
         Preemption { wait_before_kill: Duration::from_millis(5), ..Preemption::CAPACITY };
     assert_eq!(on.plan.preemption, Some(expected));
@@ -182,9 +190,9 @@ fn preemption_needs_its_monitor() {
 fn a_tree_has_limits() {
     let level =
         |depth: usize| format!("root{0}.queues=q; root{0}.q.capacity=100;", ".q".repeat(depth));
-    let chain = |depth| Verdict::capacity(&(0..depth).map(level).collect::<String>());
-    chain(MAX_QUEUE_DEPTH).clean();
+    let chain = |depth| LoadedPlan::capacity(&(0..depth).map(level).collect::<String>());
+    chain(MAX_QUEUE_DEPTH).assert_clean();
     assert!(chain(MAX_QUEUE_DEPTH + 1).problems[0].message.contains("more than 32 deep"));
-    Verdict::capacity(&format!("root.queues={}", "q".repeat(MAX_QUEUE_PATH)))
-        .says(true, "over 1024 bytes");
+    LoadedPlan::capacity(&format!("root.queues={}", "q".repeat(MAX_QUEUE_PATH)))
+        .assert_problem(true, "over 1024 bytes");
 }

@@ -1,10 +1,10 @@
 //! The queue files: what they give, and what is said about them.
 
 mod capacity;
+mod drawing;
 mod fair;
 mod orderings;
 mod properties;
-mod shown;
 
 use std::fs;
 
@@ -13,19 +13,19 @@ use spinnery_conf::{Problem, ResourceManagerSettings, Site, to_xml};
 
 const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
-struct Verdict {
+struct LoadedPlan {
     plan: QueuePlan,
     problems: Vec<Problem>,
 }
 
-impl Verdict {
+impl LoadedPlan {
     fn of(files: &[(&str, String)]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         for (name, content) in files {
             fs::write(directory.path().join(name), content).unwrap();
         }
         let loaded = ResourceManagerSettings::load(&Site::load(directory.path()));
-        Verdict { plan: (*loaded.settings.plan).clone(), problems: loaded.problems }
+        LoadedPlan { plan: (*loaded.settings.plan).clone(), problems: loaded.problems }
     }
 
     /// From `key=value` pairs between semicolons. Keys other than `yarn.*` get Capacity's prefix.
@@ -38,11 +38,11 @@ impl Verdict {
             .map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value))
             .collect();
         let own = to_xml(own.iter().map(|(key, value)| (key.as_str(), *value)));
-        Verdict::of(&[("yarn-site.xml", to_xml(site)), ("capacity-scheduler.xml", own)])
+        LoadedPlan::of(&[("yarn-site.xml", to_xml(site)), ("capacity-scheduler.xml", own)])
     }
 
     fn fair(allocations: &str) -> Self {
-        Verdict::fair_with(&[], allocations)
+        LoadedPlan::fair_with(&[], allocations)
     }
 
     fn fair_with(settings: &[(&str, &str)], allocations: &str) -> Self {
@@ -50,11 +50,11 @@ impl Verdict {
             .into_iter()
             .chain(settings.iter().copied());
         let file = format!("<allocations>{allocations}</allocations>");
-        Verdict::of(&[("yarn-site.xml", to_xml(site)), ("fair-scheduler.xml", file)])
+        LoadedPlan::of(&[("yarn-site.xml", to_xml(site)), ("fair-scheduler.xml", file)])
     }
 
     #[track_caller]
-    fn clean(self) -> Self {
+    fn assert_clean(self) -> Self {
         assert_eq!(self.problems, []);
         self
     }
@@ -65,10 +65,12 @@ impl Verdict {
 
     /// There is one problem, and its line has this text.
     #[track_caller]
-    fn says(&self, is_error: bool, text: &str) {
-        let is_it = |it: &Problem| it.is_error() == is_error && it.to_string().contains(text);
+    fn assert_problem(&self, is_error: bool, text: &str) {
+        let is_expected = |problem: &Problem| {
+            problem.is_error() == is_error && problem.to_string().contains(text)
+        };
         assert!(
-            matches!(&self.problems[..], [only] if is_it(only)),
+            matches!(&self.problems[..], [only] if is_expected(only)),
             "{text}: {:#?}",
             self.problems
         );

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use spinnery_conf::queues::{Amount, Amounts, draw};
 use spinnery_records::ResourceTypes;
 
-use crate::Verdict;
+use crate::LoadedPlan;
 
 const PATHS: &[&str] =
     &["root", "root.a", "root.b", "root.a.x", "root.*", "root.a.leaf-queue-template", "", "user"];
@@ -75,39 +75,39 @@ fn value() -> impl Strategy<Value = String> {
 }
 
 /// Whatever the files say, the engine gets only numbers that it can work with.
-fn is_sound(verdict: &Verdict) -> bool {
-    let is_sound = |amounts: Amounts| {
+fn is_valid(loaded: &LoadedPlan) -> bool {
+    let is_valid = |amounts: Amounts| {
         amounts.0.into_iter().all(|amount| match amount {
             Amount::Percent(percent) => (0.0..=100.0).contains(&percent),
             Amount::Weight(weight) => weight.is_finite() && weight >= 0.0,
             Amount::Absolute(_) => true,
         })
     };
-    let queues = verdict.plan.queues();
+    let queues = loaded.plan.queues();
     let mut shares = queues.iter().flat_map(|(_, queue)| queue.shares.values());
-    shares.all(|share| is_sound(share.capacity) && is_sound(share.maximum))
-        && draw(&verdict.plan, &ResourceTypes::default()).contains("root")
+    shares.all(|share| is_valid(share.capacity) && is_valid(share.maximum))
+        && draw(&loaded.plan, &ResourceTypes::default()).contains("root")
 }
 
 proptest! {
     #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn any_capacity_file_gives_a_sound_plan(
+    fn any_capacity_file_gives_a_valid_plan(
         settings in prop::collection::vec((select(PATHS), select(KEYS), value()), 1..8),
         is_legacy: bool,
     ) {
         let settings: String = settings.iter().map(|(path, key, value)| format!("{path}.{key}={value};")).collect();
         let base = format!("legacy-queue-mode.enabled={is_legacy}; root.queues=a,b; root.a.capacity=100;");
-        prop_assert!(is_sound(&Verdict::capacity(&(base + &settings))));
+        prop_assert!(is_valid(&LoadedPlan::capacity(&(base + &settings))));
     }
 
     #[test]
-    fn any_allocation_file_gives_a_sound_plan(elements in prop::collection::vec((select(TAGS), value()), 1..6)) {
+    fn any_allocation_file_gives_a_valid_plan(elements in prop::collection::vec((select(TAGS), value()), 1..6)) {
         let elements: String = elements.iter().map(|(tag, value)| format!("<{tag}>{value}</{tag}>")).collect();
-        let verdict = Verdict::fair(&format!("<queue name='a'>{elements}</queue>"));
-        prop_assert!(is_sound(&verdict));
-        prop_assert!(verdict.problems.iter().all(|it| it.line.is_some() && it.key.is_some()));
+        let loaded = LoadedPlan::fair(&format!("<queue name='a'>{elements}</queue>"));
+        prop_assert!(is_valid(&loaded));
+        prop_assert!(loaded.problems.iter().all(|problem| problem.line.is_some() && problem.key.is_some()));
     }
 
     #[test]
@@ -119,7 +119,7 @@ proptest! {
         let all: Vec<_> = parts.into_iter().chain([last]).enumerate().collect();
         let names: Vec<_> = all.iter().map(|(number, _)| format!("q{number}")).collect();
         let keys: String = all.iter().map(|(number, part)| format!("root.q{number}.capacity={part};")).collect();
-        let verdict = Verdict::capacity(&format!("{keys}root.queues={}", names.join(",")));
-        prop_assert_eq!(verdict.problems.len(), excess as usize);
+        let loaded = LoadedPlan::capacity(&format!("{keys}root.queues={}", names.join(",")));
+        prop_assert_eq!(loaded.problems.len(), excess as usize);
     }
 }

@@ -21,9 +21,10 @@ impl Format {
     }
 
     pub fn open_bytes(self, value: &[u8]) -> Result<&[u8], Unreadable> {
-        let whole =
-            value.split_last_chunk().filter(|(it, sum)| crc32fast::hash(it).to_be_bytes() == **sum);
-        match whole.and_then(|(content, _)| content.split_first()) {
+        let verified = value
+            .split_last_chunk()
+            .filter(|(content, sum)| crc32fast::hash(content).to_be_bytes() == **sum);
+        match verified.and_then(|(content, _)| content.split_first()) {
             Some((&version, _)) if version > self.version => Err(Unreadable::Newer(version)),
             Some((_, payload)) => Ok(payload),
             None => Err(Unreadable::Damaged("its checksum is wrong".into())),

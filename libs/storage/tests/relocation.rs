@@ -9,7 +9,8 @@ use spinnery_storage::Format;
 use tempfile::TempDir;
 
 const FORMAT: Format = Format { version: 1 };
-const WHOLE: [(&str, &str); 3] = [("VERSION", "1\n"), ("keys", "secret"), ("launch.1", "echo")];
+const STORE_FILES: [(&str, &str); 3] =
+    [("VERSION", "1\n"), ("keys", "secret"), ("launch.1", "echo")];
 
 fn directories() -> (TempDir, PathBuf, PathBuf) {
     let scratch = tempfile::tempdir().unwrap();
@@ -24,9 +25,9 @@ fn fill(directory: &Path, files: &[(&str, &str)]) {
     files.iter().for_each(|(name, text)| fs::write(directory.join(name), text).unwrap());
 }
 
-fn assert_whole(directory: &Path) {
-    assert_eq!(fs::read_dir(directory).unwrap().count(), WHOLE.len());
-    for (name, text) in WHOLE {
+fn assert_complete(directory: &Path) {
+    assert_eq!(fs::read_dir(directory).unwrap().count(), STORE_FILES.len());
+    for (name, text) in STORE_FILES {
         assert_eq!(fs::read_to_string(directory.join(name)).unwrap(), text);
     }
 }
@@ -35,12 +36,12 @@ fn assert_whole(directory: &Path) {
 fn a_move_that_was_cut_short_anywhere_is_finished() {
     type Files<'a> = &'a [(&'a str, &'a str)];
     let states: [(Files, Option<Files>); 6] = [
-        (&WHOLE, None),
-        (&WHOLE, Some(&[])),
-        (&WHOLE, Some(&[("keys", "sec"), ("VERSION.new", "")])),
-        (&WHOLE, Some(&WHOLE)),
-        (&WHOLE[2..], Some(&WHOLE)),
-        (&[], Some(&WHOLE)),
+        (&STORE_FILES, None),
+        (&STORE_FILES, Some(&[])),
+        (&STORE_FILES, Some(&[("keys", "sec"), ("VERSION.new", "")])),
+        (&STORE_FILES, Some(&STORE_FILES)),
+        (&STORE_FILES[2..], Some(&STORE_FILES)),
+        (&[], Some(&STORE_FILES)),
     ];
     for (in_source, in_target) in states {
         let (_scratch, source, target) = directories();
@@ -52,7 +53,7 @@ fn a_move_that_was_cut_short_anywhere_is_finished() {
             fill(&target, &[("MOVED-FROM", source.to_str().unwrap())]);
         }
         assert!(FORMAT.relocate(&source, &target, "daemon").unwrap());
-        assert_whole(&target);
+        assert_complete(&target);
         assert!(!source.exists());
         assert!(!FORMAT.relocate(&source, &target, "daemon").unwrap());
     }
@@ -70,7 +71,7 @@ fn half_a_copy_whose_source_is_gone_is_no_new_store() {
 #[test]
 fn a_store_that_is_in_use_or_not_private_stays() {
     let (scratch, source, target) = directories();
-    fill(&source, &WHOLE);
+    fill(&source, &STORE_FILES);
     let lock = FORMAT.claim(&source, "daemon").unwrap();
     let refusal = FORMAT.relocate(&source, &target, "daemon").unwrap_err().to_string();
     assert!(refusal.contains("another daemon is using it"), "{refusal}");
@@ -82,22 +83,22 @@ fn a_store_that_is_in_use_or_not_private_stays() {
     assert!(!FORMAT.relocate(&source, &link, "daemon").unwrap());
     fs::set_permissions(&source, Permissions::from_mode(0o777)).unwrap();
     assert!(!FORMAT.relocate(&source, &target, "daemon").unwrap());
-    assert_whole(&source);
+    assert_complete(&source);
 }
 
 #[test]
 fn of_two_stores_the_older_never_silently_wins() {
     for is_source_older in [true, false] {
         let (_scratch, source, target) = directories();
-        fill(&source, &WHOLE);
-        fill(&target, &WHOLE);
+        fill(&source, &STORE_FILES);
+        fill(&target, &STORE_FILES);
         let older = if is_source_older { &source } else { &target };
-        for (name, _) in WHOLE {
+        for (name, _) in STORE_FILES {
             File::open(older.join(name)).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         }
         let outcome = FORMAT.relocate(&source, &target, "daemon");
         assert_eq!(outcome.ok(), is_source_older.then_some(false));
-        assert_whole(&source);
-        assert_whole(&target);
+        assert_complete(&source);
+        assert_complete(&target);
     }
 }

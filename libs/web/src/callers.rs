@@ -40,7 +40,8 @@ impl<S: Sync> FromRequestParts<S> for RestCaller {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, RestError> {
         let parameters = Parameters::of(&parts.uri);
-        let [in_query, acts_for] = [NAME, "doAs"].map(|it| parameters.one(it).map(str::to_owned));
+        let [in_query, acts_for] =
+            [NAME, "doAs"].map(|name| parameters.one(name).map(str::to_owned));
         let claimed = in_query.or_else(|| name_in_cookie(&parts.headers));
         if claimed.iter().chain(&acts_for).any(|name| name.len() > MAX_NAME_BYTES) {
             let excess = format_args!("A user's name may have {MAX_NAME_BYTES} bytes at most");
@@ -72,7 +73,7 @@ fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
     let mut cookies = lines.flat_map(|line| line.split(';'));
     let token = cookies.find_map(|cookie| cookie.trim().strip_prefix(COOKIE))?;
     let name = token.trim_matches('"').split('&').find_map(|part| part.strip_prefix("u="))?;
-    Some(percent_decode_str(name).decode_utf8_lossy().into_owned()).filter(|it| !it.is_empty())
+    Some(percent_decode_str(name).decode_utf8_lossy().into_owned()).filter(|name| !name.is_empty())
 }
 
 /// As with Hadoop's simple authentication, callers are who they say they are.

@@ -51,7 +51,8 @@ impl Bean {
     }
 
     fn name(&self) -> String {
-        let parts: Vec<_> = self.properties.iter().map(|(key, it)| format!("{key}={it}")).collect();
+        let parts: Vec<_> =
+            self.properties.iter().map(|(key, value)| format!("{key}={value}")).collect();
         format!("{DOMAIN}:{}", parts.join(","))
     }
 
@@ -64,7 +65,8 @@ impl Bean {
         let labels: Vec<_> = tags.iter().map(|(name, value)| (name.as_str(), *value)).collect();
         for (attribute, value) in &self.attributes {
             if let Some(value) = value.as_f64() {
-                let name = [&self.properties[1].1, attribute].map(|it| snake_case(it)).join("_");
+                let name =
+                    [&self.properties[1].1, attribute].map(|part| snake_case(part)).join("_");
                 scrape.family(MetricType::Unknown, &name, "As at /jmx.").with(&labels, value);
             }
         }
@@ -78,7 +80,7 @@ fn quoted(value: &str) -> String {
     }
     let escaped = ['\\', '"', '*', '?']
         .iter()
-        .fold(value.to_owned(), |value, &it| value.replace(it, &format!("\\{it}")));
+        .fold(value.to_owned(), |value, &special| value.replace(special, &format!("\\{special}")));
     format!("\"{}\"", escaped.replace('\n', "\\n"))
 }
 
@@ -130,7 +132,9 @@ impl Request {
                 let (pattern, attribute) = get.split_once("::").ok_or(Malformed::Get)?;
                 (pattern, Some(attribute))
             }
-            (None, pattern) => (pattern.filter(|it| !it.is_empty()).unwrap_or("*:*"), None),
+            (None, pattern) => {
+                (pattern.filter(|pattern| !pattern.is_empty()).unwrap_or("*:*"), None)
+            }
         };
         Selection::parse(pattern, attribute).ok_or(Malformed::Name)
     }
@@ -143,12 +147,13 @@ impl Malformed {
             Malformed::Get => (StatusCode::OK, "query format is not as expected."),
             Malformed::Name => (StatusCode::BAD_REQUEST, "A name is like Hadoop:name=BEAN,*"),
         };
-        (status, laid_out(&json!({ "result": "ERROR", "message": message }))).into_response()
+        (status, format_like_hadoop(&json!({ "result": "ERROR", "message": message })))
+            .into_response()
     }
 }
 
 /// Each attribute as `"name" : value` on a line of its own, since scripts grep and cut Hadoop's.
-fn laid_out(answer: &Value) -> Response {
+fn format_like_hadoop(answer: &Value) -> Response {
     let text: String = format!("{answer:#}")
         .lines()
         .map(|line| line.replacen("\": ", "\" : ", 1) + "\n")
@@ -187,7 +192,7 @@ impl Selection {
             && self.properties.iter().all(|(key, value)| key != "name" || value.is_match(name))
     }
 
-    fn wants(&self, bean: &Bean) -> bool {
+    fn matches(&self, bean: &Bean) -> bool {
         let is_met = |(key, pattern): &(String, Regex)| {
             bean.properties.iter().any(|(own, value)| own == key && pattern.is_match(value))
         };
@@ -198,7 +203,7 @@ impl Selection {
 
     pub fn answer(&self, beans: Vec<Bean>) -> Response {
         let mut shown = Vec::new();
-        for mut bean in beans.into_iter().filter(|bean| self.wants(bean)) {
+        for mut bean in beans.into_iter().filter(|bean| self.matches(bean)) {
             if let Some(wanted) = &self.attribute {
                 bean.attributes.retain(|name, _| name == wanted || name == "modelerType");
                 if !bean.attributes.contains_key(wanted) {
@@ -209,7 +214,7 @@ impl Selection {
             let name = ("name".to_owned(), bean.name().into());
             shown.push(Value::Object([name].into_iter().chain(bean.attributes).collect()));
         }
-        laid_out(&json!({ "beans": shown }))
+        format_like_hadoop(&json!({ "beans": shown }))
     }
 }
 
@@ -239,7 +244,7 @@ mod tests {
         for bean in &beans {
             let selection = Selection::parse(&bean.name(), None).unwrap();
             let found: Vec<_> =
-                beans.iter().filter(|it| selection.wants(it)).map(Bean::name).collect();
+                beans.iter().filter(|other| selection.matches(other)).map(Bean::name).collect();
             assert_eq!(found, [bean.name()]);
         }
     }

@@ -13,7 +13,7 @@ use crate::core::{EncodedLaunchContext, Recovered, SavedApplication};
 use crate::keys::SavedKeys;
 
 /// How many values are in memory at once, in their stored form.
-const READ_AT_ONCE: usize = 256;
+const READ_BATCH_SIZE: usize = 256;
 const MILLIS_PER_HOUR: u64 = 3_600_000;
 
 pub struct Opening {
@@ -30,17 +30,17 @@ pub struct Contents {
 
 /// The latest start.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Run {
+pub(super) struct Startup {
     pub epoch: u32,
     pub cluster_timestamp: u64,
 }
 
-impl Run {
+impl Startup {
     /// For a cluster whose earlier starts are not known. The hours since 1970 outnumber any
     /// cluster's restarts, and fit in a container's id.
     pub fn after_unknown(now: Timestamp) -> Self {
         let epoch = u32::try_from(now.0 / MILLIS_PER_HOUR).unwrap_or(u32::MAX);
-        Run { epoch, cluster_timestamp: now.0 }
+        Startup { epoch, cluster_timestamp: now.0 }
     }
 }
 
@@ -68,12 +68,12 @@ impl Store {
         let store =
             Store { backend, history: History::default(), max_ended: opening.ended_in_store };
         let mut loader = Loader { store, repairs: Vec::new(), damaged: BTreeSet::new() };
-        let run = loader.next_run(opening)?;
-        let keys = SavedKeys::resumed(loader.single("keys")?, opening.now);
-        let labels = loader.single("labels")?.unwrap_or_default();
-        let drains = loader.single("drains")?.unwrap_or_default();
-        let nodes = loader.single("nodes")?.unwrap_or_default();
-        let ledgers = loader.single("ledgers")?;
+        let run = loader.next_startup(opening)?;
+        let keys = SavedKeys::resumed(loader.cluster_record("keys")?, opening.now);
+        let labels = loader.cluster_record("labels")?.unwrap_or_default();
+        let drains = loader.cluster_record("drains")?.unwrap_or_default();
+        let nodes = loader.cluster_record("nodes")?.unwrap_or_default();
+        let ledgers = loader.cluster_record("ledgers")?;
         let unended = loader.unended()?;
         let mut ended = loader.latest_ended(opening.ended_in_memory)?;
         // An end that a crash cut short was never acknowledged.
@@ -97,30 +97,32 @@ impl Store {
 }
 
 impl Loader {
-    fn next_run(&mut self, opening: &Opening) -> Result<Run, OpenError> {
+    fn next_startup(&mut self, opening: &Opening) -> Result<Startup, OpenError> {
         let now = opening.now.0;
-        let run = match self.single::<Run>("run")? {
-            Some(last) => Run {
+        let run = match self.cluster_record::<Startup>("run")? {
+            Some(last) => Startup {
                 epoch: last.epoch.saturating_add(1),
                 // The clock may have been set back since.
                 cluster_timestamp: now.max(last.cluster_timestamp.saturating_add(1)),
             },
             None if self.store.backend.names(Section::Cluster)?.is_empty() => {
-                Run { epoch: 0, cluster_timestamp: now }
+                Startup { epoch: 0, cluster_timestamp: now }
             }
             None => {
                 error!("the store does not tell its last epoch, so the epoch jumps");
-                Run::after_unknown(opening.now)
+                Startup::after_unknown(opening.now)
             }
         };
-        Ok(Run { epoch: run.epoch.max(opening.first_epoch), ..run })
+        Ok(Startup { epoch: run.epoch.max(opening.first_epoch), ..run })
     }
 
     /// Version 0.1.0 kept the bytes of damaged secrets.
     fn erase_damaged_secrets(&mut self) -> Result<(), OpenError> {
         let mut names = self.store.backend.names(Section::Damaged)?;
         let is_rewritten = |name: &String| {
-            self.repairs.iter().any(|it| it.section == Section::Damaged && it.name == *name)
+            self.repairs
+                .iter()
+                .any(|change| change.section == Section::Damaged && change.name == *name)
         };
         names.retain(|name| Section::Damaged.holds_secret(name) && !is_rewritten(name));
         for (name, value) in names.iter().zip(self.store.backend.get(Section::Damaged, &names)?) {
@@ -147,14 +149,14 @@ impl Loader {
     }
 
     fn latest_ended(&mut self, count: u64) -> Result<Vec<SavedApplication>, OpenError> {
-        let history = match self.single("history")? {
+        let history = match self.cluster_record("history")? {
             Some(history) => history,
             None => {
                 let names = self.store.backend.names(Section::History)?;
                 let numbers = || names.iter().filter_map(|name| name.parse::<u64>().ok());
                 History {
                     first: numbers().min().unwrap_or(0),
-                    next: numbers().max().map_or(0, |it| it.saturating_add(1)),
+                    next: numbers().max().map_or(0, |last| last.saturating_add(1)),
                 }
             }
         };
@@ -167,7 +169,7 @@ impl Loader {
         Ok(names.iter().filter_map(|name| ended.remove(name)).collect())
     }
 
-    fn single<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, OpenError> {
+    fn cluster_record<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>, OpenError> {
         Ok(self
             .read(Section::Cluster, &[name.to_owned()], |_, value| FORMAT.open(value))?
             .remove(name))
@@ -180,7 +182,7 @@ impl Loader {
         decode: impl Fn(&str, &[u8]) -> Result<T, Unreadable>,
     ) -> Result<BTreeMap<String, T>, OpenError> {
         let mut records = BTreeMap::new();
-        for names in names.chunks(READ_AT_ONCE) {
+        for names in names.chunks(READ_BATCH_SIZE) {
             for (name, value) in names.iter().zip(self.store.backend.get(section, names)?) {
                 let Some(value) = value else { continue };
                 match decode(name, &value) {

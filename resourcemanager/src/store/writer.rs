@@ -22,25 +22,25 @@ pub type Outcome = io::Result<u64>;
 
 enum Message {
     Save(Batch),
-    Use(Box<dyn FnOnce(&mut Store) + Send>),
+    Run(Box<dyn FnOnce(&mut Store) + Send>),
     Close,
 }
 
 pub struct StoreHandle {
     messages: mpsc::Sender<Message>,
-    read_turns: Semaphore,
+    read_permits: Semaphore,
 }
 
 /// The batches that are not stored yet. A later record replaces an earlier one, so a failing disk
 /// costs no more memory as time goes on.
 #[derive(Default)]
 pub struct Unwritten {
-    records: BTreeMap<Slot, Record>,
+    records: BTreeMap<RecordKey, Record>,
     last_batch: u64,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Slot {
+enum RecordKey {
     Launch(ApplicationId),
     Application(ApplicationId),
     Labels,
@@ -53,15 +53,15 @@ impl Unwritten {
     pub fn add(&mut self, batch: Batch) {
         self.last_batch = batch.number;
         for record in batch.records {
-            let slot = slot(&record);
-            let record = match (self.records.get(&slot), record) {
+            let record_key = record_key(&record);
+            let record = match (self.records.get(&record_key), record) {
                 // The record that it amends has yet to be written.
                 (Some(Record::Application(_)), Record::Amendment(saved)) => {
                     Record::Application(saved)
                 }
                 (_, record) => record,
             };
-            self.records.insert(slot, record);
+            self.records.insert(record_key, record);
         }
     }
 
@@ -84,8 +84,8 @@ impl StoreHandle {
     ) -> io::Result<(Self, JoinHandle<()>)> {
         let (messages, received) = mpsc::channel();
         let thread = std::thread::Builder::new().name("store".into());
-        let thread = thread.spawn(move || keep_writing(store, &received, report))?;
-        Ok((StoreHandle { messages, read_turns: Semaphore::new(MAX_READS_PER_WRITE) }, thread))
+        let thread = thread.spawn(move || run_writer(store, &received, report))?;
+        Ok((StoreHandle { messages, read_permits: Semaphore::new(MAX_READS_PER_WRITE) }, thread))
     }
 
     pub fn save(&self, batch: Batch) {
@@ -97,25 +97,25 @@ impl StoreHandle {
     }
 
     pub async fn save_keys(&self, keys: SavedKeys) -> io::Result<()> {
-        self.using(move |store| store.save_keys(&keys)).await
+        self.run_on_thread(move |store| store.save_keys(&keys)).await
     }
 
     pub async fn ended(&self, id: ApplicationId) -> io::Result<Option<SavedApplication>> {
-        let _turn = self.read_turns.acquire().await;
-        self.using(move |store| store.ended(id)).await
+        let _permit = self.read_permits.acquire().await;
+        self.run_on_thread(move |store| store.ended(id)).await
     }
 
-    async fn using<T: Send + 'static>(
+    async fn run_on_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Store) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let (sender, receiver) = oneshot::channel();
-        let _ = self.messages.send(Message::Use(Box::new(|store| drop(sender.send(work(store))))));
+        let _ = self.messages.send(Message::Run(Box::new(|store| drop(sender.send(work(store))))));
         receiver.await.map_err(|_| io::Error::other("the store is closed"))?
     }
 }
 
-fn keep_writing(
+fn run_writer(
     mut store: Store,
     messages: &mpsc::Receiver<Message>,
     mut report: impl FnMut(Outcome),
@@ -129,12 +129,12 @@ fn keep_writing(
             Err(RecvTimeoutError::Disconnected) => Some(Message::Close),
             received => received.ok(),
         };
-        let mut uses = Vec::new();
+        let mut tasks = Vec::new();
         let mut is_closing = false;
         for message in first.into_iter().chain(messages.try_iter()) {
             match message {
                 Message::Save(batch) => unwritten.add(batch),
-                Message::Use(work) => uses.push(work),
+                Message::Run(work) => tasks.push(work),
                 Message::Close => is_closing = true,
             }
         }
@@ -147,17 +147,17 @@ fn keep_writing(
         if is_closing {
             return;
         }
-        uses.into_iter().for_each(|work| work(&mut store));
+        tasks.into_iter().for_each(|work| work(&mut store));
     }
 }
 
-fn slot(record: &Record) -> Slot {
+fn record_key(record: &Record) -> RecordKey {
     match record {
-        Record::Launch(id, _) => Slot::Launch(*id),
-        Record::Application(saved) | Record::Amendment(saved) => Slot::Application(saved.id()),
-        Record::Labels(_) => Slot::Labels,
-        Record::Drains(_) => Slot::Drains,
-        Record::Nodes(_) => Slot::Nodes,
-        Record::Ledgers(_) => Slot::Ledgers,
+        Record::Launch(id, _) => RecordKey::Launch(*id),
+        Record::Application(saved) | Record::Amendment(saved) => RecordKey::Application(saved.id()),
+        Record::Labels(_) => RecordKey::Labels,
+        Record::Drains(_) => RecordKey::Drains,
+        Record::Nodes(_) => RecordKey::Nodes,
+        Record::Ledgers(_) => RecordKey::Ledgers,
     }
 }

@@ -8,7 +8,7 @@ use spinnery_resourcemanager::store::verify_file;
 use crate::*;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn backups_of_a_busy_daemon_are_sound_and_hold_all_that_was_acknowledged() {
+async fn backups_of_a_busy_daemon_are_intact_and_hold_all_that_was_acknowledged() {
     let scratch = tempfile::tempdir().unwrap();
     // Longer than a socket's path may be.
     let store = scratch.path().join("deep".repeat(30));

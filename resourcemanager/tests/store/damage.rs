@@ -41,12 +41,12 @@ fn records_in(directory: &Path) -> Result<Records, String> {
 }
 
 /// Returns `None` if the damage is harmless, and otherwise how many records a restore loses.
-fn try_damaged(files: &Files, sound: &Records, what: &str) -> Option<usize> {
+fn try_damaged(files: &Files, intact: &Records, what: &str) -> Option<usize> {
     let store = directory_with(files);
     let damage = verify_file(store.path()).unwrap().damage;
     let refusal = match records_in(store.path()) {
         Ok(records) => {
-            assert!(records == *sound, "{what}: it opens with other records");
+            assert!(records == *intact, "{what}: it opens with other records");
             assert_eq!(damage, [""; 0], "{what}: it opens");
             return None;
         }
@@ -60,7 +60,7 @@ fn try_damaged(files: &Files, sound: &Records, what: &str) -> Option<usize> {
     assert!(!report.damage.is_empty(), "{what}");
     let restored = records_in(store.path()).unwrap();
     let mut lost = 0;
-    for (record @ (section, name), value) in sound {
+    for (record @ (section, name), value) in intact {
         match (section, name.as_str(), restored.get(record)) {
             (Section::History, ..) | (_, "run" | "history", _) => {}
             (_, _, None) => lost += 1,
@@ -82,7 +82,7 @@ fn seeds() -> Range<u64> {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_flipped_bit_is_harmless_or_reported_and_costs_at_most_a_few_records() {
     for (files, stop) in stores().await.into_iter().zip(["kill -9", "a clean stop"]) {
-        let sound = records_in(directory_with(&files).path()).unwrap();
+        let intact = records_in(directory_with(&files).path()).unwrap();
         let database = &files["state.redb"];
         let used: Vec<usize> = (0..database.len()).filter(|&at| database[at] != 0).collect();
         let page_starts: Vec<usize> = used.iter().copied().filter(|at| at % 4096 < 64).collect();
@@ -102,7 +102,7 @@ async fn a_flipped_bit_is_harmless_or_reported_and_costs_at_most_a_few_records()
             let mut damaged = files.clone();
             damaged.get_mut("state.redb").unwrap()[offset] ^= 1 << bit;
             let what = format!("after {stop}, bit {bit} of byte {offset}");
-            let lost = try_damaged(&damaged, &sound, &what);
+            let lost = try_damaged(&damaged, &intact, &what);
             // A wrong count of entries spoils one page's records, and an application's launch
             // context goes with it.
             assert!(lost.unwrap_or(0) <= APPLICATIONS / 2, "{what}: {lost:?} records are lost");
@@ -128,11 +128,11 @@ async fn larger_damage_is_reported_and_salvaged() {
         ),
     ];
     for files in stores().await {
-        let sound = records_in(directory_with(&files).path()).unwrap();
+        let intact = records_in(directory_with(&files).path()).unwrap();
         for (index, (name, damage, max_lost)) in cases.into_iter().enumerate() {
             let mut damaged = files.clone();
             damage(damaged.get_mut(name).unwrap());
-            let lost = try_damaged(&damaged, &sound, &format!("case {index}"));
+            let lost = try_damaged(&damaged, &intact, &format!("case {index}"));
             assert!(lost.is_some_and(|lost| lost <= max_lost), "case {index}: {lost:?}");
         }
     }
@@ -141,9 +141,9 @@ async fn larger_damage_is_reported_and_salvaged() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_empty_or_missing_database_is_no_new_cluster() {
     let [_, current] = stores().await;
-    for sound in [current, fixture(1)] {
+    for intact in [current, fixture(1)] {
         for database in [Some(Vec::new()), None] {
-            let mut files = sound.clone();
+            let mut files = intact.clone();
             files.remove("state.redb");
             files.extend(database.map(|bytes| ("state.redb".to_owned(), bytes)));
             let store = directory_with(&files);
@@ -185,7 +185,7 @@ async fn a_write_that_a_crash_cut_short_is_undone_but_a_finished_one_never_is() 
 
 #[test]
 fn a_damaged_store_of_the_first_format_is_refused_unchanged_and_can_be_salvaged() {
-    let sound = records_in(directory_with(&fixture(1)).path()).unwrap();
+    let intact = records_in(directory_with(&fixture(1)).path()).unwrap();
     let mut files = fixture(1);
     let database = files.get_mut("state.redb").unwrap();
     for offset in 0..database.len() {
@@ -195,5 +195,5 @@ fn a_damaged_store_of_the_first_format_is_refused_unchanged_and_can_be_salvaged(
     }
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let _entered = runtime.enter();
-    assert_eq!(try_damaged(&files, &sound, "format 1"), Some(2));
+    assert_eq!(try_damaged(&files, &intact, "format 1"), Some(2));
 }

@@ -44,7 +44,7 @@ async fn start_with(settings: &[(&str, &str)]) -> Result<Running, String> {
         .with([(QUEUES, "default"), ("yarn.scheduler.capacity.root.default.capacity", "100")])
         .with(settings.iter().copied());
     let manager =
-        ResourceManager::start(move || site.clone()).await.map_err(|it| it.to_string())?;
+        ResourceManager::start(move || site.clone()).await.map_err(|error| error.to_string())?;
     let client = Client::new(&manager.addresses().client, Login::User("alice".into()));
     Ok(Running { manager, client })
 }
@@ -213,7 +213,7 @@ async fn ended_applications_stay_readable_up_to_the_retention_limit() {
 async fn damaged_records_are_set_aside_and_the_rest_starts() {
     let store = tempfile::tempdir().unwrap();
     let mut running = start(store.path(), &[]).await.unwrap();
-    let sound = running.submit("sound").await;
+    let intact = running.submit("sound").await;
     let damaged = running.submit("damaged").await;
     let without_launch = running.submit("x").await;
     let ended = running.submit_and_kill("y").await;
@@ -225,7 +225,7 @@ async fn damaged_records_are_set_aside_and_the_rest_starts() {
     }
 
     let mut running = start(store.path(), &[]).await.unwrap();
-    assert_eq!(running.state(sound).await, Some(ApplicationState::Accepted));
+    assert_eq!(running.state(intact).await, Some(ApplicationState::Accepted));
     assert_eq!(running.state(ended).await, Some(ApplicationState::Killed));
     assert_eq!(running.state(damaged).await, None);
     let report = running.report(without_launch).await.unwrap();

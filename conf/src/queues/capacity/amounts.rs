@@ -41,7 +41,9 @@ impl<'a> AmountParser<'a> {
         const ALL: f32 = 100.0;
         if text.starts_with('[') {
             let amounts = self.vector(text)?;
-            if !self.plan.legacy_queue_mode && amounts.0.iter().any(|it| it.as_weight().is_some()) {
+            if !self.plan.legacy_queue_mode
+                && amounts.0.iter().any(|amount| amount.as_weight().is_some())
+            {
                 return Err("a maximum cannot be a weight; write a percentage or an amount".into());
             }
             return Ok(self.fill_in_maximum(amounts));
@@ -81,8 +83,9 @@ impl<'a> AmountParser<'a> {
 
     /// `[memory=8Gi,vcores=4]` or, outside the legacy mode, `[memory=50%,vcores=2w]`.
     fn vector(&mut self, text: &str) -> Result<Amounts, String> {
-        let is_allowed =
-            |it: char| it.is_ascii_alphanumeric() || it <= ' ' || "_.,-=/%".contains(it);
+        let is_allowed = |character: char| {
+            character.is_ascii_alphanumeric() || character <= ' ' || "_.,-=/%".contains(character)
+        };
         let inside = text.strip_prefix('[').and_then(|text| text.strip_suffix(']'));
         let inside = inside.filter(|inside| !inside.is_empty() && inside.chars().all(is_allowed));
         let mut amounts = Amounts::absolute(Resources::ZERO);
@@ -113,8 +116,9 @@ impl<'a> AmountParser<'a> {
             self.warnings.push(format!("{text} counts as 0; write an amount from 0 up"));
             return Ok(Amount::Absolute(0));
         }
-        let (number, suffix) =
-            text.split_at(text.find(|it| !matches!(it, '0'..='9' | '.')).unwrap_or(text.len()));
+        let (number, suffix) = text.split_at(
+            text.find(|character| !matches!(character, '0'..='9' | '.')).unwrap_or(text.len()),
+        );
         let suffix = trim(suffix);
         let number =
             float(number).ok_or(format!("{} is not an amount such as 4Gi", quoted(text)))?;
@@ -163,7 +167,7 @@ impl<'a> AmountParser<'a> {
 
     /// `memory-mb=4G,vcores=2`, where G is 1024 MB. As in `createResourceFromString`, a type that
     /// is left out gets 0.
-    pub fn largest_container(&mut self, text: &str) -> Result<Resources, String> {
+    pub fn maximum_allocation(&mut self, text: &str) -> Result<Resources, String> {
         let mut largest = Resources::ZERO;
         for pair in text.trim_end_matches(',').split(',').map(trim) {
             let malformed =

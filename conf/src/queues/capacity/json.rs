@@ -18,8 +18,8 @@ struct Rule {
     matches: String,
     policy: Policy,
     parent_queue: Option<String>,
-    fallback_result: Option<Otherwise>,
-    create: Option<Switch>,
+    fallback_result: Option<FallbackResult>,
+    create: Option<CreateFlag>,
     value: Option<String>,
     custom_placement: Option<String>,
     #[serde(flatten)]
@@ -52,7 +52,7 @@ enum Policy {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Otherwise {
+enum FallbackResult {
     Skip,
     Reject,
     PlaceDefault,
@@ -61,7 +61,7 @@ enum Otherwise {
 /// Hadoop's JSON library takes `"true"` in quotes too.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "create must be true or false")]
-enum Switch {
+enum CreateFlag {
     Bare(bool),
     Quoted(String),
 }
@@ -87,15 +87,15 @@ fn mapping(rule: Rule) -> Result<Mapping, String> {
     };
     let create = match rule.create {
         None => true,
-        Some(Switch::Bare(create)) => create,
-        Some(Switch::Quoted(text)) => {
+        Some(CreateFlag::Bare(create)) => create,
+        Some(CreateFlag::Quoted(text)) => {
             text.to_lowercase().parse().map_err(|_| "create must be true or false")?
         }
     };
     let otherwise = match rule.fallback_result {
-        None | Some(Otherwise::Skip) => Fallback::Skip,
-        Some(Otherwise::Reject) => Fallback::Reject,
-        Some(Otherwise::PlaceDefault) => Fallback::PlaceDefault,
+        None | Some(FallbackResult::Skip) => Fallback::Skip,
+        Some(FallbackResult::Reject) => Fallback::Reject,
+        Some(FallbackResult::PlaceDefault) => Fallback::PlaceDefault,
     };
     let place = |queue: String| MappingAction::Place { queue, create, otherwise };
     let beneath = |name: &str| match &rule.parent_queue {

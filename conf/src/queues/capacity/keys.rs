@@ -12,23 +12,23 @@ keys! {
         "The default counts memory alone; `DominantResourceCalculator` counts every resource." => Restart;
     LEGACY_MODE: Flag = "yarn.scheduler.capacity.legacy-queue-mode.enabled" or "true",
         "If false, siblings may mix percentages, weights and absolute amounts.";
-    ALL_APPLICATIONS: Int = "yarn.scheduler.capacity.maximum-applications" or "10000",
+    CLUSTER_MAX_APPLICATIONS: Int = "yarn.scheduler.capacity.maximum-applications" or "10000",
         "Submissions beyond this are refused. Queues divide it by their capacities.";
-    EACH_APPLICATIONS: Int = "yarn.scheduler.capacity.global-queue-max-application",
+    DEFAULT_MAX_APPLICATIONS: Int = "yarn.scheduler.capacity.global-queue-max-application",
         "The default of a queue's `maximum-applications`.";
-    EACH_AM_FRACTION: Float = "yarn.scheduler.capacity.maximum-am-resource-percent" or "0.1",
+    DEFAULT_AM_FRACTION: Float = "yarn.scheduler.capacity.maximum-am-resource-percent" or "0.1",
         "The default of the queue's key.";
-    EACH_RUNNING: Int = "yarn.scheduler.capacity.max-parallel-apps",
+    DEFAULT_MAX_RUNNING: Int = "yarn.scheduler.capacity.max-parallel-apps",
         "The default of the queue's key.";
-    EACH_USER_PERCENT: Float = "yarn.scheduler.capacity.minimum-user-limit-percent" or "100",
+    DEFAULT_USER_PERCENT: Float = "yarn.scheduler.capacity.minimum-user-limit-percent" or "100",
         "The default of the queue's key.";
-    EACH_USER_FACTOR: Float = "yarn.scheduler.capacity.user-limit-factor" or "1",
+    DEFAULT_USER_FACTOR: Float = "yarn.scheduler.capacity.user-limit-factor" or "1",
         "The default of the queue's key.";
-    EACH_DEPTH: Int = "yarn.scheduler.capacity.auto-queue-creation-v2.maximum-queue-depth" or "2",
+    DEFAULT_CREATION_DEPTH: Int = "yarn.scheduler.capacity.auto-queue-creation-v2.maximum-queue-depth" or "2",
         "The default of the queue's key.";
     EXPIRY: Seconds = "yarn.scheduler.capacity.auto-queue-creation-v2.queue-expiration-time"
         or "300", "Under `AutoCreatedQueueDeletionPolicy`, how long an empty flexible queue stays.";
-    EACH_USER_RUNNING: Int = "yarn.scheduler.capacity.user.max-parallel-apps",
+    DEFAULT_USER_RUNNING: Int = "yarn.scheduler.capacity.user.max-parallel-apps",
         "How many applications each user may run at once.";
     USER_RUNNING: Int = "yarn.scheduler.capacity.user.<user>.max-parallel-apps",
         "The same for one user.";
@@ -122,11 +122,11 @@ keys! {
         "Submissions to a leaf beyond this are refused.";
     RUNNING: Int = "yarn.scheduler.capacity.<queue>.max-parallel-apps",
         "Applications beyond this wait.";
-    LARGEST: Text = "yarn.scheduler.capacity.<queue>.maximum-allocation",
+    MAX_ALLOCATION: Text = "yarn.scheduler.capacity.<queue>.maximum-allocation",
         "The largest container, as in `memory-mb=4G,vcores=2`. Inherited.";
-    LARGEST_MB: Int = "yarn.scheduler.capacity.<queue>.maximum-allocation-mb",
+    MAX_ALLOCATION_MB: Int = "yarn.scheduler.capacity.<queue>.maximum-allocation-mb",
         "The same for memory alone.";
-    LARGEST_VCORES: Int = "yarn.scheduler.capacity.<queue>.maximum-allocation-vcores",
+    MAX_ALLOCATION_VCORES: Int = "yarn.scheduler.capacity.<queue>.maximum-allocation-vcores",
         "The same for vcores alone.";
     DEFAULT_PRIORITY: Int = "yarn.scheduler.capacity.<queue>.default-application-priority",
         "The priority of a leaf's applications that ask for none.";
@@ -142,7 +142,7 @@ keys! {
         "For a leaf, brackets such as `[user=ann group=ops max_priority=5 default_priority=2]`.";
     NO_PREEMPTION: Flag = "yarn.scheduler.capacity.<queue>.disable_preemption",
         "Spares the queue's containers. Inherited.";
-    NO_INNER_PREEMPTION: Flag =
+    NO_INTRA_QUEUE_PREEMPTION: Flag =
         "yarn.scheduler.capacity.<queue>.intra-queue-preemption.disable_preemption",
         "Turns off preemption within the queue. Inherited.";
     LABELS: Text = "yarn.scheduler.capacity.<queue>.accessible-node-labels",

@@ -7,7 +7,7 @@ use spinnery_records::Priority;
 use super::json;
 use super::keys::*;
 use crate::files::text::read_bytes;
-use crate::queues::directory::full_path;
+use crate::queues::lookup::full_path;
 use crate::queues::{
     BadTarget, DeclaredQueues, Fallback, MAPPING_VARIABLES, Mapping, MappingAction, PlacementRules,
     QueueRole, Subject, WorkflowPriorities, mapping_target,
@@ -16,7 +16,7 @@ use crate::values::{Text, trim};
 use crate::{Reader, quoted};
 
 /// A rule as it was read: its key, how a message calls it, and the rule or its fault.
-type Written = (&'static str, String, Result<Mapping, String>);
+type ParsedRule = (&'static str, String, Result<Mapping, String>);
 
 pub fn read(reader: &mut Reader, queues: &DeclaredQueues) -> PlacementRules {
     for kind in reader.get(&PLACEMENT_KINDS) {
@@ -53,7 +53,7 @@ pub fn read(reader: &mut Reader, queues: &DeclaredQueues) -> PlacementRules {
     for (key, name, rule) in written {
         match rule.and_then(|mapping| check(&mapping, queues).map(|()| mapping)) {
             Ok(mapping) => mappings.push(mapping),
-            Err(fault) => reader.error(key, format!("in {name}, {fault}")),
+            Err(error) => reader.error(key, format!("in {name}, {error}")),
         }
     }
     let override_named = reader.get(&MAPPINGS_OVERRIDE);
@@ -68,7 +68,7 @@ fn fields(entry: &str) -> Vec<&str> {
     entry.split(':').map(trim).filter(|field| !field.is_empty()).collect()
 }
 
-fn legacy_rules(reader: &mut Reader) -> Vec<Written> {
+fn legacy_rules(reader: &mut Reader) -> Vec<ParsedRule> {
     let rule = |applies_to, queue: &str| {
         let action = MappingAction::Place {
             queue: queue.into(),
@@ -100,7 +100,7 @@ fn legacy_rules(reader: &mut Reader) -> Vec<Written> {
     written
 }
 
-fn json_rules(reader: &mut Reader) -> Vec<Written> {
+fn json_rules(reader: &mut Reader) -> Vec<ParsedRule> {
     let inline = reader.get(&MAPPING_JSON);
     let file = reader.get(&MAPPING_JSON_FILE);
     let (key, json) = match (inline.is_empty(), file.is_empty()) {
@@ -130,7 +130,7 @@ fn json_rules(reader: &mut Reader) -> Vec<Written> {
             format!("{} is not a field of a rule, and is ignored; remove it", quoted(&field)),
         );
     }
-    let rules = rules.map_err(|fault| reader.error(key, fault)).unwrap_or_default();
+    let rules = rules.map_err(|error| reader.error(key, error)).unwrap_or_default();
     rules.into_iter().zip(1..).map(|(rule, number)| (key, format!("rule {number}"), rule)).collect()
 }
 
@@ -138,7 +138,7 @@ fn json_rules(reader: &mut Reader) -> Vec<Written> {
 fn check(mapping: &Mapping, queues: &DeclaredQueues) -> Result<(), String> {
     let MappingAction::Place { queue, .. } = &mapping.action else { return Ok(()) };
     let parts: Vec<&str> = queue.split('.').collect();
-    let verdict = match parts.iter().position(|part| MAPPING_VARIABLES.contains(part)) {
+    let checked = match parts.iter().position(|part| MAPPING_VARIABLES.contains(part)) {
         None => mapping_target(queues, queue, true).map(drop),
         Some(0) => Ok(()),
         Some(known) if parts[..known].contains(&"") => Err(BadTarget::EmptyPart(queue.clone())),
@@ -153,7 +153,7 @@ fn check(mapping: &Mapping, queues: &DeclaredQueues) -> Result<(), String> {
             }
         }),
     };
-    verdict.map_err(|fault| format!("{fault}; correct the rule, or declare its queue"))
+    checked.map_err(|error| format!("{error}; correct the rule, or declare its queue"))
 }
 
 pub fn workflow_priorities(reader: &mut Reader, queues: &DeclaredQueues) -> WorkflowPriorities {
@@ -164,7 +164,7 @@ pub fn workflow_priorities(reader: &mut Reader, queues: &DeclaredQueues) -> Work
         let shown = quoted(&entry);
         let parsed = match fields(&entry)[..] {
             [workflow, queue, priority] => {
-                priority.parse().ok().map(|it| (workflow, queue, Priority(it)))
+                priority.parse().ok().map(|number| (workflow, queue, Priority(number)))
             }
             _ => None,
         };

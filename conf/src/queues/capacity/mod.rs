@@ -5,7 +5,6 @@ mod acls;
 mod amounts;
 mod json;
 pub(crate) mod keys;
-mod leftovers;
 mod mappings;
 pub(crate) mod monitors;
 mod ordering;
@@ -15,6 +14,7 @@ mod shares;
 mod siblings;
 mod templates;
 mod tree;
+mod unread_keys;
 
 use spinnery_records::ResourceTypes;
 
@@ -32,7 +32,7 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
     // Its default depends on whether there is a file, so the choice counts and not the text.
     reader.values.insert(CALCULATOR.name, CALCULATOR.refresh, format!("{:?}", plan.calculator));
     plan.legacy_queue_mode = reader.get(&LEGACY_MODE);
-    plan.maximum_applications = count(reader.get(&ALL_APPLICATIONS));
+    plan.maximum_applications = count(reader.get(&CLUSTER_MAX_APPLICATIONS));
     plan.running_per_user = running_per_user(reader);
     plan.locality = LocalityDelay::Offers {
         node: reader.get(&NODE_DELAY).try_into().ok(),
@@ -53,11 +53,11 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
     plan.placement.rules = mappings::read(reader, &queues);
     plan.placement.workflows = mappings::workflow_priorities(reader, &queues);
     acls::warn_if_ineffective(reader, plan);
-    plan.retired = leftovers::report(reader, &queues);
+    plan.retired = unread_keys::report(reader, &queues);
 }
 
 /// Accounts for the Capacity Scheduler's keys where another scheduler is chosen.
-pub(super) fn set_aside(reader: &mut Reader, chosen: SchedulerKind) {
+pub(super) fn report_unused(reader: &mut Reader, chosen: SchedulerKind) {
     monitors::refuse_under(reader, chosen);
     warn_of_other_scheduler(reader, &[PREFIX, monitors::PREFIX], "Capacity");
 }
@@ -65,7 +65,7 @@ pub(super) fn set_aside(reader: &mut Reader, chosen: SchedulerKind) {
 fn calculator(reader: &mut Reader, types: &ResourceTypes, has_file: bool) -> Calculator {
     const PACKAGE: &str = "org.apache.hadoop.yarn.util.resource.";
     let class = reader.get(&CALCULATOR);
-    let fault = match class.strip_prefix(PACKAGE) {
+    let cause = match class.strip_prefix(PACKAGE) {
         Some("DominantResourceCalculator") => return Calculator::Dominant,
         Some("DefaultResourceCalculator") if types.iter().len() == 2 => return Calculator::MemoryOnly,
         // A site with no file has made no choice, and gets the calculator that its types need.
@@ -76,16 +76,19 @@ fn calculator(reader: &mut Reader, types: &ResourceTypes, has_file: bool) -> Cal
         }
         _ => format!("{} is not a calculator; write {PACKAGE}DefaultResourceCalculator or", quoted(&class)),
     };
-    reader.error(CALCULATOR.name, format!("{fault} {PACKAGE}DominantResourceCalculator"));
+    reader.error(CALCULATOR.name, format!("{cause} {PACKAGE}DominantResourceCalculator"));
     Calculator::Dominant
 }
 
 fn running_per_user(reader: &mut Reader) -> PerUser<Option<u32>> {
-    let mut limits =
-        PerUser { default: reader.optional(&EACH_USER_RUNNING).map(count), ..PerUser::default() };
+    let mut limits = PerUser {
+        default: reader.optional(&DEFAULT_USER_RUNNING).map(count),
+        ..PerUser::default()
+    };
     let prefix = format!("{PREFIX}user.");
     for key in reader.names_under(&prefix) {
-        let user = key.strip_prefix(&prefix).and_then(|it| it.strip_suffix(".max-parallel-apps"));
+        let user =
+            key.strip_prefix(&prefix).and_then(|rest| rest.strip_suffix(".max-parallel-apps"));
         if let Some(user) = user
             && let Some(limit) = reader.optional_for(&USER_RUNNING, &[user])
         {

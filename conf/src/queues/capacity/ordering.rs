@@ -4,7 +4,7 @@ use super::keys::*;
 use super::scope::Setting;
 use super::tree::{Queue, TreeReader};
 use crate::keys::Key;
-use crate::queues::advice::nearest;
+use crate::queues::spelling::nearest;
 use crate::queues::{Calculator, Ordering, POLICY_NAMES};
 use crate::quoted;
 use crate::values::Text;
@@ -23,8 +23,8 @@ impl TreeReader<'_> {
             if is_goal && std::mem::replace(&mut has_goal, true) {
                 let message = "cannot be set beside max-loss, as flex has one goal; remove one";
                 queue.scope.refuse(self.reader, &key, message);
-            } else if let Err(fault) = ordering.set(parameter, &value) {
-                queue.scope.refuse(self.reader, &key, fault);
+            } else if let Err(cause) = ordering.set(parameter, &value) {
+                queue.scope.refuse(self.reader, &key, cause);
             }
         }
         let key = queue.scope.name(self.reader, &ORDERING, "");

@@ -25,16 +25,17 @@ pub struct Defaults {
 
 impl Defaults {
     pub fn read(reader: &mut Reader) -> Self {
-        let applications = reader.optional(&EACH_APPLICATIONS).filter(|&each| each > 0);
-        let am_fraction = reader.get(&EACH_AM_FRACTION);
-        warn_unless_fraction(reader, EACH_AM_FRACTION.name, am_fraction);
+        let applications = reader.optional(&DEFAULT_MAX_APPLICATIONS).filter(|&each| each > 0);
+        let am_fraction = reader.get(&DEFAULT_AM_FRACTION);
+        warn_unless_fraction(reader, DEFAULT_AM_FRACTION.name, am_fraction);
         Defaults {
             am_fraction,
-            user_factor: reader.get(&EACH_USER_FACTOR),
-            creation_depth: reader.get(&EACH_DEPTH),
-            user_percent: reader.get(&EACH_USER_PERCENT),
-            applications: applications.map(|each| count(each.min(reader.get(&ALL_APPLICATIONS)))),
-            running: reader.optional(&EACH_RUNNING).map(count),
+            user_factor: reader.get(&DEFAULT_USER_FACTOR),
+            creation_depth: reader.get(&DEFAULT_CREATION_DEPTH),
+            user_percent: reader.get(&DEFAULT_USER_PERCENT),
+            applications: applications
+                .map(|each| count(each.min(reader.get(&CLUSTER_MAX_APPLICATIONS)))),
+            running: reader.optional(&DEFAULT_MAX_RUNNING).map(count),
         }
     }
 
@@ -64,7 +65,7 @@ impl TreeReader<'_> {
         self.read_lifetimes(queue, parent);
         queue.spec.state = self.state(queue, parent);
         queue.spec.ordering = self.ordering(queue, parent);
-        queue.spec.maximum_allocation = self.largest_container(&queue.scope, parent);
+        queue.spec.maximum_allocation = self.maximum_allocation(&queue.scope, parent);
         queue.spec.user_limits = Some(self.user_limits(queue, parent));
         queue.spec.acls = self.acls(queue);
 
@@ -77,11 +78,11 @@ impl TreeReader<'_> {
             |key, inherited| scope.get(self.reader, key).map_or(inherited, |off: bool| !off);
         spec.preemption.preemptable = allowed(&NO_PREEMPTION, inherited.preemptable);
         spec.preemption.preemptable_within =
-            allowed(&NO_INNER_PREEMPTION, inherited.preemptable_within);
+            allowed(&NO_INTRA_QUEUE_PREEMPTION, inherited.preemptable_within);
         if queue.is_leaf() {
             let Queue { scope, spec, .. } = queue;
             let applications =
-                scope.get(self.reader, &APPLICATIONS).and_then(|it| it.try_into().ok());
+                scope.get(self.reader, &APPLICATIONS).and_then(|limit| limit.try_into().ok());
             spec.maximum_applications = applications.or(self.defaults.applications);
             spec.default_priority =
                 Priority(scope.get(self.reader, &DEFAULT_PRIORITY).unwrap_or(0));
@@ -106,11 +107,14 @@ impl TreeReader<'_> {
         inherited
     }
 
-    fn largest_container(&mut self, scope: &Scope, parent: &Queue) -> Option<Resources> {
+    fn maximum_allocation(&mut self, scope: &Scope, parent: &Queue) -> Option<Resources> {
         let cluster = self.plan.allocation.maximum;
         let mut largest = parent.spec.maximum_allocation.unwrap_or(cluster);
-        let parts = [&LARGEST_MB, &LARGEST_VCORES].map(|key| scope.setting(self.reader, key, ""));
-        let whole = scope.setting(self.reader, &LARGEST, "").filter(|it| !it.value.is_empty());
+        let parts = [&MAX_ALLOCATION_MB, &MAX_ALLOCATION_VCORES]
+            .map(|key| scope.setting(self.reader, key, ""));
+        let whole = scope
+            .setting(self.reader, &MAX_ALLOCATION, "")
+            .filter(|setting| !setting.value.is_empty());
         let mut changes = Vec::new();
         for (index, part) in parts.into_iter().enumerate() {
             let Some(Setting { key, value }) = part.filter(|part| part.value != -1) else {
@@ -124,7 +128,7 @@ impl TreeReader<'_> {
             }
         }
         if let Some(whole) = whole {
-            let sizes = self.parse(scope, &whole, |parser, text| parser.largest_container(text));
+            let sizes = self.parse(scope, &whole, |parser, text| parser.maximum_allocation(text));
             let sizes = sizes.iter().flat_map(Resources::amounts).take(self.types.iter().len());
             changes
                 .extend(sizes.enumerate().map(|(index, &size)| (whole.key.clone(), index, size)));
@@ -167,13 +171,13 @@ impl TreeReader<'_> {
         limits.factor = (factor != -1.0).then_some(factor.max(0.0));
         if limits.factor == Some(0.0) {
             let key = scope.name(self.reader, &USER_FACTOR, "");
-            let key = if self.reader.is_set(&key) { &key } else { EACH_USER_FACTOR.name };
+            let key = if self.reader.is_set(&key) { &key } else { DEFAULT_USER_FACTOR.name };
             self.reader
                 .warn(key, "lets no user submit; write a positive number, or -1 for no limit");
         }
-        let heaviest = 100.0 / percent.min(100.0);
+        let max_weight = 100.0 / percent.min(100.0);
         limits.weights.retain(|user, weight| {
-            let is_allowed = (0.0..=heaviest).contains(weight);
+            let is_allowed = (0.0..=max_weight).contains(weight);
             if !is_allowed {
                 let mut owners = queue.path.rmatch_indices('.').map(|(end, _)| &queue.path[..end]);
                 let own = scope.name(self.reader, &USER_WEIGHT, user);
@@ -181,7 +185,7 @@ impl TreeReader<'_> {
                 let inherited = || owners.find_map(|path| set(USER_WEIGHT.name_for(&[path, user])));
                 let key = set(own.clone()).or_else(inherited).unwrap_or(own);
                 let message = format!(
-                    "{weight} is out of range for {}; write a weight from 0 to {heaviest}, or lower \
+                    "{weight} is out of range for {}; write a weight from 0 to {max_weight}, or lower \
                      that queue's minimum-user-limit-percent from {percent}",
                     queue.path
                 );

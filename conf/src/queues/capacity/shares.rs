@@ -6,10 +6,10 @@ use spinnery_records::Resources;
 
 use super::amounts::AmountParser;
 use super::keys::*;
-use super::leftovers::FOR_LEAVES;
 use super::scope::{Scope, Setting};
 use super::settings::warn_unless_fraction;
 use super::tree::{Queue, TreeReader};
+use super::unread_keys::FOR_LEAVES;
 use crate::queues::{
     AccessibleLabels, Amount, Amounts, Calculator, DEFAULT_PARTITION, QueueRole, Share,
 };
@@ -55,7 +55,8 @@ impl TreeReader<'_> {
             None if queue.spec.accessible_labels == *inherited => parent.spec.default_label.clone(),
             None => None,
         };
-        let mut needed = queue.spec.default_label.iter().flat_map(|it| it.split("&&")).map(trim);
+        let mut needed =
+            queue.spec.default_label.iter().flat_map(|expression| expression.split("&&")).map(trim);
         if let Some(label) = needed.find(|label| !queue.spec.accessible_labels.allows(label))
             && queue.is_leaf()
         {
@@ -88,7 +89,7 @@ impl TreeReader<'_> {
         let odd = queue.spec.shares.iter().find(|(_, share)| is_absolute(share) != first);
         if let Some((label, _)) = odd
             && self.plan.legacy_queue_mode
-            && queue.has_sound_shares
+            && queue.has_valid_shares
             && !queue.is_root()
         {
             let message = format!(
@@ -126,7 +127,7 @@ impl TreeReader<'_> {
             // The root's percentage is never parsed.
             if !queue.is_root() || setting.value.ends_with('w') || setting.value.contains('=') {
                 let parsed = self.parse(scope, &setting, |parser, text| parser.capacity(text));
-                queue.has_sound_shares &= parsed.is_some();
+                queue.has_valid_shares &= parsed.is_some();
                 share.capacity = parsed.unwrap_or(share.capacity);
             } else if float(&setting.value) != Some(100.0) {
                 self.reader.warn(&setting.key, "is ignored, as the root always has 100; remove it");
@@ -179,7 +180,7 @@ impl TreeReader<'_> {
         let key = if label.is_empty() { &MAXIMUM } else { &LABEL_MAXIMUM };
         let key = queue.scope.name(self.reader, key, label);
         let with_memory =
-            |amounts: &Amounts| Some(amounts.absolute_part()).filter(|it| it.memory_mb() > 0);
+            |amounts: &Amounts| Some(amounts.absolute_part()).filter(|part| part.memory_mb() > 0);
         let minimum = with_memory(&share.capacity);
         let own = with_memory(&share.maximum);
         let above = parent.absolute_maximums.get(label).copied();

@@ -11,7 +11,7 @@ use crate::queues::Amount;
 
 /// How far a sum of fractions may be from 1, or from 0.
 const TOLERANCE: f32 = 0.0005;
-const MOST_NAMED: usize = 12;
+const MAX_CHILDREN_LISTED: usize = 12;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
@@ -43,15 +43,15 @@ impl TreeReader<'_> {
     /// The rules of `AbstractParentQueue.setChildQueues`. A name listed twice counts twice.
     pub fn check_siblings(&mut self, parent: &Queue, names: &[String], children: &[Queue]) {
         let by_name: BTreeMap<&str, &Queue> =
-            children.iter().map(|it| (&*it.spec.name, it)).collect();
+            children.iter().map(|child| (&*child.spec.name, child)).collect();
         let children: Vec<&Queue> =
-            names.iter().filter_map(|it| by_name.get(&**it).copied()).collect();
+            names.iter().filter_map(|name| by_name.get(&**name).copied()).collect();
         if children.is_empty() {
             return;
         }
         let allows_zero = parent.scope.get(self.reader, &ZERO_SUM) == Some(true);
-        let is_sound = children.iter().chain([&parent]).all(|queue| queue.has_sound_shares);
-        if !self.plan.legacy_queue_mode || !is_sound || self.is_over_limit() {
+        let is_valid = children.iter().chain([&parent]).all(|queue| queue.has_valid_shares);
+        if !self.plan.legacy_queue_mode || !is_valid || self.is_over_limit() {
             return;
         }
         let Some(below) = self.common_mode(parent, &children) else { return };
@@ -66,13 +66,13 @@ impl TreeReader<'_> {
             return self.report(parent, &children, "", message);
         }
         for label in parent.spec.shares.keys() {
-            let fault = self.excess_of_amounts(parent, &children, label).or_else(|| match below {
+            let cause = self.excess_of_amounts(parent, &children, label).or_else(|| match below {
                 Mode::Percent => {
                     bad_sum(parent, &children, label, above == Mode::Percent && !allows_zero)
                 }
                 _ => None,
             });
-            if let Some(message) = fault {
+            if let Some(message) = cause {
                 self.report(parent, &children, label, message);
             }
         }
@@ -80,21 +80,24 @@ impl TreeReader<'_> {
 
     /// The one kind of capacity that these queues have, under all the labels of `parent`.
     fn common_mode(&mut self, parent: &Queue, queues: &[&Queue]) -> Option<Mode> {
-        let mut users: BTreeMap<Mode, (&Queue, &str)> = BTreeMap::new();
+        let mut first_by_mode: BTreeMap<Mode, (&Queue, &str)> = BTreeMap::new();
         let mut overlooked = None;
         for queue in queues {
-            let shares =
-                queue.spec.shares.iter().filter(|(it, _)| parent.spec.shares.contains_key(*it));
+            let shares = queue
+                .spec
+                .shares
+                .iter()
+                .filter(|(label, _)| parent.spec.shares.contains_key(*label));
             for (label, share) in shares {
                 let Some(mode) = Mode::of(share.capacity.memory()) else { continue };
-                users.entry(mode).or_insert((queue, label));
+                first_by_mode.entry(mode).or_insert((queue, label));
                 // `getCapacityConfigurationTypeForQueues` forgets percentages at an absolute amount.
                 if mode == Mode::Absolute {
-                    overlooked = users.remove(&Mode::Percent).or(overlooked);
+                    overlooked = first_by_mode.remove(&Mode::Percent).or(overlooked);
                 }
             }
         }
-        let mut modes = users.into_iter();
+        let mut modes = first_by_mode.into_iter();
         let Some((mode, (first, _))) = modes.next() else { return Some(Mode::Percent) };
         let mixture = |queue: &Queue, other: Mode| {
             format!(
@@ -125,7 +128,7 @@ impl TreeReader<'_> {
     ) -> Option<String> {
         let amount = |queue: &Queue| queue.spec.share(label).capacity.absolute_part();
         let whole = amount(parent);
-        let parts = children.iter().map(|it| amount(it)).sum::<Resources>();
+        let parts = children.iter().map(|child| amount(child)).sum::<Resources>();
         (!whole.is_zero() && self.exceeds(parts, whole)).then(|| {
             format!(
                 "the children of {} are guaranteed {}{}, more than its own {}; lower theirs, or raise its",
@@ -139,7 +142,8 @@ impl TreeReader<'_> {
 
     /// Points at the last of the children's capacities that is set.
     fn report(&mut self, parent: &Queue, children: &[&Queue], label: &str, message: String) {
-        let keys = children.iter().chain([&parent]).map(|it| it.capacity_key(self.reader, label));
+        let keys =
+            children.iter().chain([&parent]).map(|queue| queue.capacity_key(self.reader, label));
         let mut set: Vec<String> = keys.filter(|key| self.reader.is_set(key)).collect();
         if set.len() > 1 {
             set.retain(|key| *key != parent.capacity_key(self.reader, label));
@@ -180,11 +184,11 @@ fn bad_sum(
         return None;
     }
     let mut parts = String::new();
-    for child in children.iter().take(MOST_NAMED) {
+    for child in children.iter().take(MAX_CHILDREN_LISTED) {
         let separator = if parts.is_empty() { "" } else { " + " };
         let _ = write!(parts, "{separator}{} {}", child.spec.name, percent(child, label));
     }
-    if children.len() > MOST_NAMED {
+    if children.len() > MAX_CHILDREN_LISTED {
         parts += " + ...";
     }
     let total = (sum * 100_000.0).round() / 1000.0;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::count;
 use super::keys::*;
-use super::leftovers::is_queue_setting;
 use super::scope::Scope;
 use super::tree::{Queue, TreeReader};
+use super::unread_keys::is_queue_setting;
 use crate::queues::{
     AccessibleLabels, Amount, Amounts, CreationStyle, DEFAULT_PARTITION, MAX_QUEUE_DEPTH,
     MAX_QUEUES, QueueRole, Templates,
@@ -70,7 +70,7 @@ impl TreeReader<'_> {
                     "{} has no share of the label {label}; give it one, or remove this key",
                     parent.path
                 )
-            } else if is_absolute && !matches!(own, Amount::Absolute(_)) && parent.has_sound_shares
+            } else if is_absolute && !matches!(own, Amount::Absolute(_)) && parent.has_valid_shares
             {
                 format!(
                     "{} has no absolute capacity, so its template cannot; write a percentage",
@@ -111,8 +111,9 @@ impl TreeReader<'_> {
         let prefix = format!("{PREFIX}{}.", parent.path);
         let keys = self.reader.names_under(&prefix);
         let endings = keys.iter().filter_map(|key| key.strip_prefix(&prefix));
-        let of_children =
-            endings.filter(|ending| !is_queue_setting(ending)).filter_map(|it| it.split_once('.'));
+        let of_children = endings
+            .filter(|ending| !is_queue_setting(ending))
+            .filter_map(|ending| ending.split_once('.'));
         let names: BTreeSet<&str> = of_children
             .filter(|(name, setting)| !declared.contains(name) && is_queue_setting(setting))
             .map(|(name, _)| name)

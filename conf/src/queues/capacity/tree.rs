@@ -40,7 +40,7 @@ pub struct Queue {
     /// By label, where the queue has one in absolute amounts.
     pub absolute_maximums: BTreeMap<String, Resources>,
     /// False if a capacity could not be read, so that sums would mislead.
-    pub has_sound_shares: bool,
+    pub has_valid_shares: bool,
 }
 
 impl Queue {
@@ -53,7 +53,7 @@ impl Queue {
             spec: QueueSpec::percent(name, 0.0),
             lifetimes: RawLifetimes::UNSET,
             absolute_maximums: BTreeMap::new(),
-            has_sound_shares: true,
+            has_valid_shares: true,
         }
     }
 
@@ -146,7 +146,9 @@ impl TreeReader<'_> {
             } else if !self.paths.insert(path.clone()) {
                 self.reader.warn(&key, format!("{} is declared twice; list it once", quoted(name)));
             } else {
-                if name.contains(|it: char| it == '.' || it == '，' || it.is_whitespace()) {
+                if name.contains(|character: char| {
+                    character == '.' || character == '，' || character.is_whitespace()
+                }) {
                     let message =
                         "is taken as one queue's name; list short names, with commas between";
                     self.reader.warn(&key, format!("{} {message}", quoted(name)));

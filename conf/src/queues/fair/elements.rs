@@ -6,7 +6,7 @@ use spinnery_records::{Acl, ResourceTypes, Resources};
 
 use super::resources::{self, Quantity};
 use crate::queues::Ordering;
-use crate::queues::advice::{nearest, remedy};
+use crate::queues::spelling::{nearest, remedy};
 use crate::values::{float, trim};
 use crate::xml::Element;
 use crate::{Problem, Reader, problem, quoted};
@@ -86,8 +86,9 @@ impl<'a> Fields<'a> {
     ) -> Option<T> {
         let (mut value, mut earlier): (_, Option<&Element>) = (None, None);
         for element in self.all(tags) {
-            if let Some(earlier) =
-                earlier.replace(element).filter(|it| trim(&it.text) != trim(&element.text))
+            if let Some(earlier) = earlier
+                .replace(element)
+                .filter(|earlier| trim(&earlier.text) != trim(&element.text))
             {
                 warn(
                     reader,
@@ -97,7 +98,7 @@ impl<'a> Fields<'a> {
             }
             match parse(&element.text) {
                 Ok(parsed) => value = Some(parsed),
-                Err(fault) => error(reader, element, fault),
+                Err(cause) => error(reader, element, cause),
             }
         }
         value
@@ -188,11 +189,11 @@ pub fn policy(text: &str, size_based_weight: bool) -> Result<Ordering, String> {
 /// Gives an ordering the parameters that are attributes of the element which names it.
 pub fn with_parameters(reader: &mut Reader, element: &Element, mut ordering: Ordering) -> Ordering {
     for (name, value) in &element.attributes {
-        if let Err(fault) = ordering.set(name, value) {
+        if let Err(cause) = ordering.set(name, value) {
             let is_parameter = ordering.parameters().contains(&name.as_str());
             let report = if is_parameter { error } else { warn };
             let separator = if is_parameter { ":" } else { "" };
-            report(reader, element, format!("the attribute {}{separator} {fault}", quoted(name)));
+            report(reader, element, format!("the attribute {}{separator} {cause}", quoted(name)));
         }
     }
     let has = |goal| element.attribute(goal).is_some();

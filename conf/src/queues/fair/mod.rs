@@ -66,7 +66,8 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
     plan.allocation.step = step(reader, types);
     plan.locality = locality(reader);
     let steps = f64::from(reader.get(&RESERVATION_STEPS));
-    plan.reservations.smallest_request = plan.allocation.step.map(|it| (it as f64 * steps) as u64);
+    plan.reservations.smallest_request =
+        plan.allocation.step.map(|step| (step as f64 * steps) as u64);
     plan.reservations.node_fraction = reader.get(&RESERVABLE_NODES).max(0.0);
     let interval = u64::try_from(reader.get(&UPDATE_INTERVAL)).ok().filter(|&millis| millis > 0);
     let preemption = Preemption {
@@ -86,7 +87,7 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
 }
 
 /// Accounts for the Fair Scheduler's keys where another scheduler is chosen.
-pub(super) fn set_aside(reader: &mut Reader) {
+pub(super) fn report_unused(reader: &mut Reader) {
     let prefixes = ["yarn.scheduler.fair.", "yarn.scheduler.increment-allocation-"];
     warn_of_other_scheduler(reader, &prefixes, "Fair");
 }
@@ -100,7 +101,7 @@ fn step(reader: &mut Reader, types: &ResourceTypes) -> Resources {
                 reader.error(&STEP.name_for(&[name]), "is 0; write at least 1")
             }
             Ok(amount) => step[index] = amount,
-            Err(fault) => reader.error(&STEP.name_for(&[name]), fault),
+            Err(cause) => reader.error(&STEP.name_for(&[name]), cause),
         }
     }
     step

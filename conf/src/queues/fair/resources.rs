@@ -20,8 +20,13 @@ impl Quantity {
     pub fn amounts(self) -> Amounts {
         match self {
             Quantity::Absolute(resources) => {
-                let limit =
-                    |it| if it == u64::MAX { Amount::Percent(100.0) } else { Amount::Absolute(it) };
+                let limit = |amount| {
+                    if amount == u64::MAX {
+                        Amount::Percent(100.0)
+                    } else {
+                        Amount::Absolute(amount)
+                    }
+                };
                 Amounts(resources.amounts().map(limit))
             }
             Quantity::Relative(amounts) => amounts,
@@ -95,8 +100,8 @@ fn percentages(text: &str) -> Option<Amounts> {
 fn percentage(text: &str, name: &str) -> Option<Amount> {
     let (number, rest) = text.split_once('%')?;
     let number = trim(number);
-    let is_plain = number.starts_with(|it: char| it.is_ascii_digit())
-        && number.chars().all(|it| it.is_ascii_digit() || it == '.');
+    let is_plain = number.starts_with(|character: char| character.is_ascii_digit())
+        && number.chars().all(|character| character.is_ascii_digit() || character == '.');
     let percent: f32 = number.parse().ok().filter(|_| is_plain && trim(rest) == name)?;
     Some(Amount::Percent(percent.min(100.0)))
 }
@@ -114,7 +119,7 @@ fn memory_and_vcores(text: &str) -> Option<Resources> {
         let part = parts.iter().find(|part| part.contains(unit))?;
         let found = AMOUNT
             .captures(part)
-            .filter(|it| part.starts_with(&it[0]) && it[2].starts_with(unit))?;
+            .filter(|groups| part.starts_with(&groups[0]) && groups[2].starts_with(unit))?;
         found[1].parse::<i32>().ok()?.try_into().ok()
     };
     (parts.len() == 2).then_some(Resources::new(of("mb")?, of("vcores")?))

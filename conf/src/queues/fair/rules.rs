@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use super::elements::{error, warn};
 use super::{UNDECLARED, UNREACHABLE_RULES, USER_AS_DEFAULT};
-use crate::queues::advice::{nearest, remedy};
+use crate::queues::spelling::{nearest, remedy};
 use crate::queues::{FairRule, QueueSource, under_root};
 use crate::xml::Element;
 use crate::{Reader, quoted};
@@ -32,7 +32,7 @@ pub fn read(reader: &mut Reader, policy: Option<&Element>) -> Vec<FairRule> {
     let rules: Vec<_> = elements.iter().map(|element| rule_with_parent(reader, element)).collect();
     let Some(rules) = rules.into_iter().collect::<Option<Vec<_>>>() else { return by_keys };
     if let Some(unreachable) =
-        rules.iter().position(is_terminal).and_then(|it| elements.get(it + 1))
+        rules.iter().position(is_terminal).and_then(|index| elements.get(index + 1))
     {
         let message = "can never be reached, as the rule before it always gives a queue; \
                        remove it, or add create=\"false\" to that rule";
@@ -60,7 +60,7 @@ fn rules_of_keys(reader: &mut Reader) -> Vec<FairRule> {
 
 fn rule_elements<'a>(reader: &mut Reader, parent: &'a Element) -> Vec<&'a Element> {
     let (rules, others): (Vec<_>, _) =
-        parent.children.iter().partition(|it| it.name.eq_ignore_ascii_case("rule"));
+        parent.children.iter().partition(|child| child.name.eq_ignore_ascii_case("rule"));
     for other in others {
         warn(reader, other, "is ignored, as only <rule> belongs here; move or remove it");
     }
@@ -105,7 +105,8 @@ fn rule_with_parent(reader: &mut Reader, element: &Element) -> Option<FairRule> 
     let gives_parent =
         parent.source != QueueSource::Nowhere && inner.attribute("name") != Some("nestedUserQueue");
     if !takes_parent || !gives_parent || discriminant(&own.source) == discriminant(&parent.source) {
-        let [outer, inside] = [element, inner].map(|it| it.attribute("name").unwrap_or_default());
+        let [outer, inside] =
+            [element, inner].map(|rule| rule.attribute("name").unwrap_or_default());
         error(
             reader,
             inner,

@@ -16,7 +16,7 @@ impl TreeReader<'_> {
             share.capacity = Amounts::weight(weight.max(0.0));
         }
         if let Some(maximum) =
-            fields.get(self.reader, &["maxResources"], |it| elements::maximum(it, self.types))
+            fields.get(self.reader, &["maxResources"], |text| elements::maximum(text, self.types))
         {
             share.maximum = maximum.amounts();
         }
@@ -54,7 +54,7 @@ impl TreeReader<'_> {
     pub fn read_limits(&mut self, fields: &Fields, spec: &mut QueueSpec) {
         if let Some(largest) = self.absolute(fields, "maxContainerAllocation", Resources::UNLIMITED)
         {
-            spec.maximum_allocation = Some(largest.each_min(self.largest_container));
+            spec.maximum_allocation = Some(largest.each_min(self.maximum_allocation));
         }
         let reader = &mut *self.reader;
         spec.maximum_running =

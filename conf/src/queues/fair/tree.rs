@@ -26,7 +26,7 @@ pub struct TreeReader<'a> {
     pub reader: &'a mut Reader,
     pub types: &'a ResourceTypes,
     pub size_based_weight: bool,
-    pub largest_container: Resources,
+    pub maximum_allocation: Resources,
     /// A queue with the file's defaults.
     pub unset: QueueSpec,
     /// What was read for each queue, by path.
@@ -42,7 +42,7 @@ pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &
         size_based_weight: reader.get(&SIZE_BASED),
         reader,
         types,
-        largest_container: plan.allocation.maximum,
+        maximum_allocation: plan.allocation.maximum,
         unset: QueueSpec::fair("*", 1.0),
         fields: BTreeMap::new(),
         is_over_limit: false,
@@ -51,7 +51,7 @@ pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &
 
     let queues: Vec<&Element> = top.all(&QUEUE_TAGS).collect();
     let is_root = |queue: &&Element| {
-        queue.attribute("name").is_some_and(|it| it.eq_ignore_ascii_case("root"))
+        queue.attribute("name").is_some_and(|name| name.eq_ignore_ascii_case("root"))
     };
     let fields = match queues.iter().copied().find(is_root) {
         Some(root) => {
@@ -109,8 +109,8 @@ impl<'a> TreeReader<'a> {
         unset.maximum_running = top.get(reader, &["queueMaxAppsDefault"], elements::count);
         let share = top.get(reader, &["queueMaxAMShareDefault"], elements::am_share);
         unset.am_fraction = share.unwrap_or(unset.am_fraction);
-        if let Some(maximum) =
-            top.get(reader, &["queueMaxResourcesDefault"], |it| elements::maximum(it, self.types))
+        if let Some(maximum) = top
+            .get(reader, &["queueMaxResourcesDefault"], |text| elements::maximum(text, self.types))
         {
             unset.share_mut(DEFAULT_PARTITION).maximum = maximum.amounts();
         }
@@ -140,7 +140,9 @@ impl<'a> TreeReader<'a> {
             let is_known = |(name, value): &&(String, String)| {
                 name == "name" || (name == "type" && value == "parent")
             };
-            if let Some((name, value)) = queue.attributes.iter().find(|it| !is_known(it)) {
+            if let Some((name, value)) =
+                queue.attributes.iter().find(|attribute| !is_known(attribute))
+            {
                 let message = "is ignored; a queue has a name, may have type=\"parent\", and has its settings as elements";
                 warn(self.reader, queue, format!("{name}={} {message}", quoted(value)));
             }
@@ -165,8 +167,8 @@ impl<'a> TreeReader<'a> {
         self.read_share(&fields, &mut spec);
         self.read_limits(&fields, &mut spec);
         spec.ordering = self.ordering(&fields, is_parent, parent).unwrap_or(spec.ordering);
-        let child_maximum =
-            fields.get(self.reader, &["maxChildResources"], |it| elements::maximum(it, self.types));
+        let child_maximum = fields
+            .get(self.reader, &["maxChildResources"], |text| elements::maximum(text, self.types));
         if is_parent {
             spec.templates = Some(self.templates(path, &spec, child_maximum));
         } else if let Some(element) = fields.last("maxChildResources") {
@@ -186,8 +188,9 @@ impl<'a> TreeReader<'a> {
                 break;
             }
             let fields = self.fields_of(&declarations);
-            let is_parent = declarations.iter().any(|it| it.attribute("type") == Some("parent"))
-                || fields.all(&["queue", "pool", "reservation"]).next().is_some();
+            let is_parent =
+                declarations.iter().any(|queue| queue.attribute("type") == Some("parent"))
+                    || fields.all(&["queue", "pool", "reservation"]).next().is_some();
             children.push(self.queue(&path, name, fields, is_parent, &spec));
         }
         QueueSpec { children, ..spec }

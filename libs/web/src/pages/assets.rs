@@ -9,29 +9,29 @@ use axum::routing::get;
 
 pub struct Asset {
     path: &'static str,
-    kind: &'static str,
+    content_type: &'static str,
     text: &'static str,
 }
 
 pub const STYLE: Asset = Asset {
     path: "/static/spinnery.css",
-    kind: "text/css; charset=utf-8",
+    content_type: "text/css; charset=utf-8",
     text: include_str!("spinnery.css"),
 };
 pub const SCRIPT: Asset = Asset {
     path: "/static/spinnery.js",
-    kind: "text/javascript; charset=utf-8",
+    content_type: "text/javascript; charset=utf-8",
     text: include_str!("spinnery.js"),
 };
 pub const ICON: Asset = Asset {
     path: "/static/spinnery.svg",
-    kind: "image/svg+xml",
+    content_type: "image/svg+xml",
     text: include_str!("spinnery.svg"),
 };
 const ALL: [Asset; 3] = [STYLE, SCRIPT, ICON];
 
 /// Browsers keep an asset for good, so its address changes with its text.
-static EDITION: LazyLock<u64> = LazyLock::new(|| {
+static CONTENT_HASH: LazyLock<u64> = LazyLock::new(|| {
     let mut hasher = DefaultHasher::new();
     ALL.map(|asset| asset.text).hash(&mut hasher);
     hasher.finish()
@@ -39,14 +39,14 @@ static EDITION: LazyLock<u64> = LazyLock::new(|| {
 
 impl Asset {
     pub fn address(&self) -> String {
-        format!("{}?{:x}", self.path, *EDITION)
+        format!("{}?{:x}", self.path, *CONTENT_HASH)
     }
 }
 
 pub fn routes<State: Clone + Send + Sync + 'static>() -> Router<State> {
-    ALL.into_iter().fold(Router::new(), |router, Asset { path, kind, text }| {
+    ALL.into_iter().fold(Router::new(), |router, Asset { path, content_type, text }| {
         let headers = [
-            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_TYPE, content_type),
             (header::CACHE_CONTROL, "max-age=31536000, immutable"),
             (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         ];

@@ -8,7 +8,7 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::PageRequest;
 use super::assets::{ICON, SCRIPT, STYLE};
-use super::visit::USER;
+use super::request::USER;
 
 pub struct Frame {
     /// Which daemon this is.
@@ -47,7 +47,7 @@ impl Page {
 }
 
 impl Frame {
-    pub fn around(&self, visit: &PageRequest, page: Page) -> Response {
+    pub fn around(&self, request: &PageRequest, page: Page) -> Response {
         // Applications' scripts come from this address too, so `'self'` would admit them.
         let (Ok(high), Ok(low)) = (getrandom::u64(), getrandom::u64()) else {
             return StatusCode::INTERNAL_SERVER_ERROR.into_response();
@@ -77,7 +77,7 @@ impl Frame {
                 }
                 body data-status=(page.status.as_u16()) {
                     a.skip href="#content" { "Skip to the content" }
-                    (self.bar(visit, page.section))
+                    (self.top_bar(request, page.section))
                     main #content tabindex="-1" { (page.body) }
                     footer {
                         span { "Spinnery " (env!("CARGO_PKG_VERSION")) }
@@ -92,17 +92,17 @@ impl Frame {
         (page.status, headers, Html(with_visible_controls(&document.0))).into_response()
     }
 
-    fn bar(&self, visit: &PageRequest, section: &str) -> Markup {
+    fn top_bar(&self, request: &PageRequest, section: &str) -> Markup {
         let home = self.menu.first().map_or("/", |(_, address)| address);
         html! {
             header.top {
-                a.brand href=(visit.link(home)) {
+                a.brand href=(request.link(home)) {
                     img src=(ICON.address()) alt="" width="26" height="26";
                     "Spinnery" small { (self.daemon) }
                 }
                 nav aria-label="Pages" {
                     @for (name, address) in &self.menu {
-                        a href=(visit.link(address))
+                        a href=(request.link(address))
                             aria-current=[(*name == section).then_some("page")] {
                             (name)
                         }
@@ -110,7 +110,7 @@ impl Frame {
                 }
                 @if let Some(viewer) = &self.viewer {
                     form.viewer {
-                        (visit.hidden_fields(&[USER]))
+                        (request.hidden_fields(&[USER]))
                         label { "Viewing as" input name=(USER) value=(viewer) size="10"; }
                     }
                 }

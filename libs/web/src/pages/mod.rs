@@ -5,8 +5,8 @@ mod assets;
 pub mod figures;
 mod frame;
 pub mod parts;
-mod visit;
+mod request;
 
 pub use assets::routes;
 pub use frame::{Frame, Page};
-pub use visit::{PageRequest, encode};
+pub use request::{PageRequest, encode};

@@ -135,7 +135,7 @@ pub fn memory_use(asked_mb: u64, measured: Option<ContainerUsage>) -> Markup {
 }
 
 pub fn cores(measured: Option<ContainerUsage>) -> String {
-    measured.map_or(NONE.into(), |it| format!("{:.2}", it.cores))
+    measured.map_or(NONE.into(), |usage| format!("{:.2}", usage.cores))
 }
 
 /// Links to the views of one page: each one's name, its address, and whether it is shown.
@@ -159,12 +159,12 @@ pub struct Paging {
 }
 
 impl Paging {
-    pub fn of(visit: &PageRequest) -> Self {
-        Paging::by(visit, "page", ROWS_PER_PAGE)
+    pub fn of(request: &PageRequest) -> Self {
+        Paging::by(request, "page", ROWS_PER_PAGE)
     }
 
-    pub fn by(visit: &PageRequest, parameter: &'static str, size: usize) -> Self {
-        let number = visit.get(parameter).and_then(|text| text.parse::<u32>().ok());
+    pub fn by(request: &PageRequest, parameter: &'static str, size: usize) -> Self {
+        let number = request.get(parameter).and_then(|text| text.parse::<u32>().ok());
         Paging { parameter, number: number.unwrap_or(1).max(1) as usize, size }
     }
 
@@ -183,13 +183,18 @@ impl Paging {
     }
 
     /// `along` are parameters for every page but the first.
-    pub fn links(self, visit: &PageRequest, found: usize, along: &[(&str, &str)]) -> Markup {
+    pub fn links(
+        self,
+        request: &PageRequest,
+        found: usize,
+        extra_parameters: &[(&str, &str)],
+    ) -> Markup {
         let Range { start, end } = self.rows();
         let link = |number: usize| {
             let text = number.to_string();
-            let changes = along.iter().copied().chain([(self.parameter, text.as_str())]);
+            let changes = extra_parameters.iter().copied().chain([(self.parameter, text.as_str())]);
             let changes = changes.map(|(name, value)| (name, if number == 1 { "" } else { value }));
-            visit.changed(&changes.collect::<Vec<_>>())
+            request.changed(&changes.collect::<Vec<_>>())
         };
         html! {
             @if start > 0 || found > end {
@@ -216,10 +221,10 @@ mod tests {
     fn pages_cover_a_list_once_and_say_whether_more_follow() {
         let list: Vec<usize> = (0..100).collect();
         let page = |query: &str| {
-            let visit = PageRequest::at(&format!("/list?{query}").parse().unwrap()).unwrap();
-            let paging = Paging::of(&visit);
+            let request = PageRequest::at(&format!("/list?{query}").parse().unwrap()).unwrap();
+            let paging = Paging::of(&request);
             let found = &list[..paging.needs().min(list.len())];
-            (paging.cut(found), paging.links(&visit, found.len(), &[]).0.contains("Next"))
+            (paging.cut(found), paging.links(&request, found.len(), &[]).0.contains("Next"))
         };
         for first in ["", "page=0", "page=-1", "page=x", "page=99999999999999999999"] {
             assert_eq!(page(first), (&list[..50], true), "{first}");

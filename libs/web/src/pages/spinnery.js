@@ -2,23 +2,23 @@
 // reader's focus, selection and place stay as they are.
 "use strict";
 (() => {
-  const PAUSE_MS = 3000;
-  const PATIENCE_MS = 20000;
-  const TYPING_MS = 150;
+  const REFRESH_INTERVAL_MS = 3000;
+  const TIMEOUT_MS = 20000;
+  const TYPING_DELAY_MS = 150;
   /** A page that is slow to make is asked for less often. */
-  const PAUSE_PER_WAIT = 10;
-  const AS_A_BROWSER = { Accept: "text/html,application/xhtml+xml" };
+  const INTERVAL_PER_LOAD_TIME = 10;
+  const BROWSER_HEADERS = { Accept: "text/html,application/xhtml+xml" };
 
-  const lamp = /** @type {HTMLButtonElement} */ (document.getElementById("live"));
+  const statusButton = /** @type {HTMLButtonElement} */ (document.getElementById("live"));
   let isPaused = false;
   let timer = 0;
-  let underWay = new AbortController();
+  let currentRequest = new AbortController();
 
   /** @param {"live" | "paused" | "stale"} state @param {string} text */
   function signal(state, text) {
-    lamp.className = state;
-    lamp.textContent = text;
-    lamp.title = isPaused ? "Resume the updates" : "Pause the updates";
+    statusButton.className = state;
+    statusButton.textContent = text;
+    statusButton.title = isPaused ? "Resume the updates" : "Pause the updates";
   }
 
   /** @param {Document} page */
@@ -44,8 +44,8 @@
   const keyOf = (node) => node.nodeName + (node instanceof Element ? `#${node.id}` : "");
 
   /** Makes `shown` like `fresh`. @param {Node} shown @param {Node} fresh */
-  function mend(shown, fresh) {
-    if (shown === lamp || shown.isEqualNode(fresh)) {
+  function patch(shown, fresh) {
+    if (shown === statusButton || shown.isEqualNode(fresh)) {
       return;
     }
     if (!(shown instanceof Element && fresh instanceof Element)) {
@@ -66,30 +66,30 @@
         shown.setAttribute(name, value);
       }
     }
-    mendChildren(shown, fresh);
+    patchChildren(shown, fresh);
   }
 
   /** @param {Element} shown @param {Element} fresh */
-  function mendChildren(shown, fresh) {
+  function patchChildren(shown, fresh) {
     /** @type {Map<string, ChildNode[]>} */
-    const spare = new Map();
+    const unmatched = new Map();
     for (const child of shown.childNodes) {
-      spare.set(keyOf(child), [...(spare.get(keyOf(child)) ?? []), child]);
+      unmatched.set(keyOf(child), [...(unmatched.get(keyOf(child)) ?? []), child]);
     }
     const pairs = Array.from(fresh.childNodes, (model) => ({
       model,
-      child: spare.get(keyOf(model))?.shift(),
+      child: unmatched.get(keyOf(model))?.shift(),
     }));
-    [...spare.values()].flat().forEach((child) => child.remove());
-    let place = shown.firstChild;
+    [...unmatched.values()].flat().forEach((child) => child.remove());
+    let cursor = shown.firstChild;
     for (const { model, child } of pairs) {
-      if (child === place) {
-        place = place.nextSibling;
+      if (child === cursor) {
+        cursor = cursor.nextSibling;
       } else {
-        shown.insertBefore(child ?? model, place);
+        shown.insertBefore(child ?? model, cursor);
       }
       if (child) {
-        mend(child, model);
+        patch(child, model);
       }
     }
   }
@@ -102,7 +102,7 @@
     }
     useLocalTime(fresh);
     document.title = fresh.title;
-    mend(document.body, fresh.body);
+    patch(document.body, fresh.body);
     followLogs();
     // A row that has changed its place has lost the focus on the way.
     if (focused instanceof HTMLElement && focused !== document.activeElement) {
@@ -110,19 +110,19 @@
     }
   }
 
-  /** @param {boolean} isAsked Whether the reader waits for this, having changed a filter. */
-  async function refresh(isAsked) {
+  /** @param {boolean} isUserInitiated Whether the reader waits for this, having changed a filter. */
+  async function refresh(isUserInitiated) {
     clearTimeout(timer);
-    underWay.abort();
-    const own = (underWay = new AbortController());
-    if (!isAsked && (isPaused || document.hidden)) {
+    currentRequest.abort();
+    const request = (currentRequest = new AbortController());
+    if (!isUserInitiated && (isPaused || document.hidden)) {
       return;
     }
     const started = performance.now();
     try {
-      const limit = AbortSignal.any([own.signal, AbortSignal.timeout(PATIENCE_MS)]);
+      const limit = AbortSignal.any([request.signal, AbortSignal.timeout(TIMEOUT_MS)]);
       const reply = await fetch(location.href, {
-        headers: AS_A_BROWSER,
+        headers: BROWSER_HEADERS,
         redirect: "manual",
         signal: limit,
       });
@@ -130,20 +130,20 @@
       const { status } = fresh.body.dataset;
       if (status !== "200" && status !== document.body.dataset.status) {
         signal("stale", "Out of date: reload");
-      } else if (!isAsked && getSelection()?.isCollapsed === false) {
+      } else if (!isUserInitiated && getSelection()?.isCollapsed === false) {
         signal("paused", "Held while you select");
       } else {
         show(fresh);
         signal(isPaused ? "paused" : "live", isPaused ? "Paused" : "Live");
       }
     } catch {
-      if (own.signal.aborted) {
+      if (request.signal.aborted) {
         return;
       }
       signal("stale", "No answer");
     }
-    const pause = Math.max(PAUSE_MS, PAUSE_PER_WAIT * (performance.now() - started));
-    timer = setTimeout(() => refresh(false), Math.min(pause, PATIENCE_MS));
+    const pause = Math.max(REFRESH_INTERVAL_MS, INTERVAL_PER_LOAD_TIME * (performance.now() - started));
+    timer = setTimeout(() => refresh(false), Math.min(pause, TIMEOUT_MS));
   }
 
   function togglePause() {
@@ -161,8 +161,8 @@
       address.search = new URLSearchParams(fields.filter(([, value]) => value)).toString();
       history.replaceState(null, "", address);
       clearTimeout(timer);
-      underWay.abort();
-      timer = setTimeout(() => refresh(true), TYPING_MS);
+      currentRequest.abort();
+      timer = setTimeout(() => refresh(true), TYPING_DELAY_MS);
     }
   }
 
@@ -174,7 +174,7 @@
   }
 
   /** @type {Record<string, () => void>} */
-  const KEYS = {
+  const SHORTCUTS = {
     "/": () => {
       const search = document.querySelector("input[type=search]");
       if (search instanceof HTMLElement) {
@@ -187,26 +187,26 @@
   };
 
   /** @param {KeyboardEvent} event */
-  function obey(event) {
+  function handleKey(event) {
     const { target, key } = event;
     if (target instanceof HTMLElement && target.matches("input, select")) {
       if (key === "Escape") {
         event.preventDefault();
         target.blur();
       }
-    } else if (Object.hasOwn(KEYS, key) && !(event.ctrlKey || event.metaKey || event.altKey)) {
+    } else if (Object.hasOwn(SHORTCUTS, key) && !(event.ctrlKey || event.metaKey || event.altKey)) {
       event.preventDefault();
-      KEYS[key]();
+      SHORTCUTS[key]();
     }
   }
 
-  lamp.addEventListener("click", togglePause);
-  document.addEventListener("keydown", obey);
+  statusButton.addEventListener("click", togglePause);
+  document.addEventListener("keydown", handleKey);
   document.addEventListener("input", filterAsTyped);
   document.addEventListener("visibilitychange", () => refresh(false));
-  lamp.hidden = false;
+  statusButton.hidden = false;
   signal("live", "Live");
   useLocalTime(document);
   followLogs();
-  timer = setTimeout(() => refresh(false), PAUSE_MS);
+  timer = setTimeout(() => refresh(false), REFRESH_INTERVAL_MS);
 })();

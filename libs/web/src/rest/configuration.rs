@@ -11,11 +11,11 @@ use crate::fields;
 
 pub async fn answer(
     settings: RestSettings,
-    visitor: &RestCaller,
+    caller: &RestCaller,
     headers: &HeaderMap,
     parameters: &Parameters,
 ) -> Result<Response, RestError> {
-    visitor.name_under(&settings.viewers)?;
+    caller.name_under(&settings.viewers)?;
     let mut properties = spawn_blocking(move || settings.shown_properties())
         .await
         .map_err(RestError::unavailable)?;

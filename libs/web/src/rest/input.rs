@@ -25,7 +25,8 @@ impl<S: Sync> FromRequest<S> for Input {
     type Rejection = RestError;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, RestError> {
-        let declared = request.headers().get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let declared =
+            request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let is_xml = declared.is_some_and(|kind| kind.to_ascii_lowercase().contains("xml"));
         let reading = axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES);
         let bytes = (tokio::time::timeout(BODY_TIMEOUT, reading).await)
@@ -43,8 +44,8 @@ impl Input {
             str::from_utf8(bytes).map_err(|_| RestError::bad_request("The body is not UTF-8"))?;
         let text = text.trim_start_matches('\u{feff}');
         let (name, parsed) = match format {
-            Format::Json => ("JSON", serde_json::from_str(text).map_err(|it| it.to_string())),
-            Format::Xml => ("XML", read_xml(text).map_err(|it| it.to_string())),
+            Format::Json => ("JSON", serde_json::from_str(text).map_err(|error| error.to_string())),
+            Format::Xml => ("XML", read_xml(text).map_err(|error| error.to_string())),
         };
         parsed.map(Input).map_err(|cause| {
             RestError::bad_request(format_args!("The body is not valid {name}: {cause}"))
@@ -53,11 +54,11 @@ impl Input {
 
     /// Takes off the root's name, which JSON may or may not have.
     pub fn within(mut self, root: &str) -> Self {
-        self.0.get_mut(root).filter(|it| it.is_object()).map(Value::take).map_or(self, Input)
+        self.0.get_mut(root).filter(|inner| inner.is_object()).map(Value::take).map_or(self, Input)
     }
 
     pub fn part(&self, name: &str) -> Option<Input> {
-        self.0.get(name).filter(|it| !it.is_null()).cloned().map(Input)
+        self.0.get(name).filter(|value| !value.is_null()).cloned().map(Input)
     }
 
     pub fn each(&self, name: &str) -> Vec<Input> {

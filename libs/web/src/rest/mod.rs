@@ -2,7 +2,7 @@
 //! that [`api`] adds writes it in the format that the caller accepts.
 
 pub mod configuration;
-mod fault;
+mod error;
 mod input;
 mod listing;
 mod value;
@@ -19,7 +19,7 @@ use axum::routing::MethodRouter;
 use axum::{Extension, Router};
 use spinnery_records::Timestamp;
 
-pub use fault::{RestError, application_id};
+pub use error::{RestError, application_id};
 pub use input::Input;
 pub use listing::Listing;
 pub use value::{SUBCLASS, Value, text};
@@ -229,7 +229,9 @@ mod tests {
             input.text("name").unwrap().unwrap()
         };
         assert_eq!(read(Format::Json), all);
-        let is_illegal = |it: char| (it < ' ' && !"\t\n\r".contains(it)) || it == '\u{fffe}';
+        let is_illegal = |character: char| {
+            (character < ' ' && !"\t\n\r".contains(character)) || character == '\u{fffe}'
+        };
         assert_eq!(read(Format::Xml), all.replace(is_illegal, "\u{fffd}"));
     }
 }

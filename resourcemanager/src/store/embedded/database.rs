@@ -11,10 +11,10 @@ use redb::{
     DatabaseError, ReadTransaction, ReadableDatabase, ReadableTable, StorageError, TableError,
 };
 
-use super::image::Image;
+use super::image::StoreImage;
 use super::pages::Header;
 use super::secrets::{self, Secrets};
-use super::{CACHE_BYTES, COMMIT_FILE, DATABASE_FILE, KEY_FILE, damaged, refuse_if_unsound, table};
+use super::{CACHE_BYTES, COMMIT_FILE, DATABASE_FILE, KEY_FILE, damaged, refuse_if_damaged, table};
 use crate::store::{Change, FORMAT, Section};
 
 pub struct Database {
@@ -42,11 +42,11 @@ impl Database {
     pub fn open(directory: &Path) -> io::Result<Self> {
         let path = directory.join(DATABASE_FILE);
         let mut slots = BTreeMap::new();
-        let inspection = Image::at_rest(&path)?.read(&mut |found| {
+        let inspection = StoreImage::open_offline(&path)?.read(&mut |found| {
             slots.extend(found.slot.map(|slot| ((found.section, found.name.to_owned()), slot)));
             Ok(())
         })?;
-        refuse_if_unsound(directory, &inspection)?;
+        refuse_if_damaged(directory, &inspection)?;
 
         let open = |name| {
             let mut options = File::options();
@@ -62,7 +62,7 @@ impl Database {
             secrets: Secrets::resume(open(KEY_FILE)?, slots)?,
             commit_file: open(COMMIT_FILE)?,
         };
-        database.note_commit()?;
+        database.record_commit()?;
         database.commit_file.sync_all()?;
         File::open(directory)?.sync_all()?;
         Ok(database)
@@ -70,7 +70,7 @@ impl Database {
 
     pub fn get(&mut self, section: Section, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
         let mut values: Vec<Option<Vec<u8>>> =
-            self.using(|redb| match redb.begin_read()?.open_table(table(section.name())) {
+            self.with_redb(|redb| match redb.begin_read()?.open_table(table(section.name())) {
                 Err(TableError::TableDoesNotExist(_)) => Ok(vec![None; names.len()]),
                 table => {
                     let table = table?;
@@ -92,7 +92,7 @@ impl Database {
     }
 
     pub fn names(&mut self, section: Section) -> io::Result<Vec<String>> {
-        self.using(|redb| match redb.begin_read()?.open_table(table(section.name())) {
+        self.with_redb(|redb| match redb.begin_read()?.open_table(table(section.name())) {
             Err(TableError::TableDoesNotExist(_)) => Ok(Vec::new()),
             table => (table?.iter()?)
                 .map(|entry| Ok(String::from_utf8_lossy(entry?.0.value()).into_owned()))
@@ -110,7 +110,7 @@ impl Database {
                 secret.map(|value| self.secrets.encrypt(&record(change), value)).transpose()?,
             );
         }
-        self.using(|redb| {
+        self.with_redb(|redb| {
             let transaction = redb.begin_write()?;
             for section in Section::ALL {
                 let in_section = |(change, _): &(&Change, _)| change.section == section;
@@ -129,7 +129,7 @@ impl Database {
             Ok(transaction.commit()?)
         })?;
         // The changes are durable whether or not this can be written.
-        let _ = self.note_commit();
+        let _ = self.record_commit();
         for change in changes.iter().filter(is_secret) {
             self.secrets.confirm(&record(change), change.value.is_none());
         }
@@ -138,7 +138,7 @@ impl Database {
 
     pub fn snapshot(&mut self) -> io::Result<Snapshot> {
         Ok(Snapshot {
-            _transaction: self.using(|redb| Ok(redb.begin_read()?))?,
+            _transaction: self.with_redb(|redb| Ok(redb.begin_read()?))?,
             header: Header::read(&self.file)?,
             keys: self.secrets.keys()?,
             generation: self.generation,
@@ -151,12 +151,12 @@ impl Database {
 
     /// Records that the latest commit is finished, so that damage to it cannot pass for a crash in
     /// the middle of it. This needs no sync: an older id is still true.
-    fn note_commit(&self) -> io::Result<()> {
+    fn record_commit(&self) -> io::Result<()> {
         let id = Header::read(&self.file)?.primary().id;
         self.commit_file.write_all_at(&FORMAT.seal_bytes(&id.to_be_bytes()), 0)
     }
 
-    fn using<T>(
+    fn with_redb<T>(
         &mut self,
         work: impl FnOnce(&redb::Database) -> Result<T, redb::Error>,
     ) -> io::Result<T> {
@@ -164,7 +164,7 @@ impl Database {
             Some(redb) => redb,
             None => self.reopen()?,
         };
-        let (result, redb) = containing_panics(&self.directory, move || {
+        let (result, redb) = catch_panics(&self.directory, move || {
             Ok((work(&redb).map_err(io::Error::other)?, redb))
         })?;
         self.redb = Some(redb);
@@ -173,8 +173,8 @@ impl Database {
 
     fn reopen(&mut self) -> io::Result<redb::Database> {
         self.generation += 1;
-        let image = Image::at_rest(&self.directory.join(DATABASE_FILE))?;
-        refuse_if_unsound(&self.directory, &image.read(&mut |_| Ok(()))?)?;
+        let image = StoreImage::open_offline(&self.directory.join(DATABASE_FILE))?;
+        refuse_if_damaged(&self.directory, &image.read(&mut |_| Ok(()))?)?;
         open_redb(&self.directory)
     }
 }
@@ -182,7 +182,7 @@ impl Database {
 fn open_redb(directory: &Path) -> io::Result<redb::Database> {
     let mut builder = redb::Database::builder();
     builder.set_cache_size(CACHE_BYTES);
-    containing_panics(directory, || match builder.open(directory.join(DATABASE_FILE)) {
+    catch_panics(directory, || match builder.open(directory.join(DATABASE_FILE)) {
         Err(DatabaseError::Storage(StorageError::Corrupted(cause))) => {
             Err(damaged(directory, &cause))
         }
@@ -191,7 +191,7 @@ fn open_redb(directory: &Path) -> io::Result<redb::Database> {
 }
 
 /// redb panics on some pages that are damaged while it has the file open.
-fn containing_panics<T>(directory: &Path, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+fn catch_panics<T>(directory: &Path, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(damaged(directory, "a page cannot be read")))
 }

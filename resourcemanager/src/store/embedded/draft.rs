@@ -103,7 +103,7 @@ impl Draft {
         File::open(directory)?.sync_all()?;
         fs::rename(directory.join(DATABASE_DRAFT), directory.join(READY))?;
         File::open(directory)?.sync_all()?;
-        settle(directory)
+        finish_or_discard(directory)
     }
 }
 
@@ -113,25 +113,25 @@ pub fn is_pending(directory: &Path) -> bool {
 }
 
 /// Puts a draft in place if it has been decided on, and otherwise deletes it.
-pub fn settle(directory: &Path) -> io::Result<()> {
+pub fn finish_or_discard(directory: &Path) -> io::Result<()> {
     if !is_pending(directory) {
         return discard(directory);
     }
     // This comes first, so that an older release stays away from a half-replaced store.
     LAYOUT.write_version(directory)?;
-    unless_missing(fs::remove_file(directory.join(COMMIT_FILE)))?;
-    unless_missing(fs::rename(directory.join(KEY_DRAFT), directory.join(KEY_FILE)))?;
+    ignore_not_found(fs::remove_file(directory.join(COMMIT_FILE)))?;
+    ignore_not_found(fs::rename(directory.join(KEY_DRAFT), directory.join(KEY_FILE)))?;
     File::open(directory)?.sync_all()?;
     fs::rename(directory.join(READY), directory.join(DATABASE_FILE))?;
     File::open(directory)?.sync_all()
 }
 
 fn discard(directory: &Path) -> io::Result<()> {
-    unless_missing(fs::remove_file(directory.join(DATABASE_DRAFT)))?;
-    unless_missing(fs::remove_file(directory.join(KEY_DRAFT)))
+    ignore_not_found(fs::remove_file(directory.join(DATABASE_DRAFT)))?;
+    ignore_not_found(fs::remove_file(directory.join(KEY_DRAFT)))
 }
 
-pub fn unless_missing(outcome: io::Result<()>) -> io::Result<()> {
+pub fn ignore_not_found(outcome: io::Result<()>) -> io::Result<()> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         outcome => outcome,

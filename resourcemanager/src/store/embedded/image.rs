@@ -17,7 +17,7 @@ use crate::store::{CLUSTER_RECORDS, FORMAT, Section};
 
 /// How sure it is that a value is its record's latest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Certainty {
+pub enum Confidence {
     /// Found by scanning the file, so it may be an earlier value.
     Scanned,
     /// Found where the record belongs, on a page whose checksum is wrong.
@@ -26,16 +26,16 @@ pub enum Certainty {
 }
 
 /// A record as it was found, decrypted.
-pub struct Found<'a> {
+pub struct FoundRecord<'a> {
     pub section: Section,
     pub name: &'a str,
     pub value: &'a [u8],
-    pub certainty: Certainty,
+    pub confidence: Confidence,
     /// Of its key, if it was encrypted.
     pub slot: Option<Slot>,
 }
 
-pub type PageRequest<'a> = dyn FnMut(Found) -> io::Result<()> + 'a;
+pub type RecordVisitor<'a> = dyn FnMut(FoundRecord) -> io::Result<()> + 'a;
 
 /// What reading showed besides the records.
 #[derive(Default)]
@@ -46,7 +46,7 @@ pub struct Inspection {
     pub backup: Option<Vec<u8>>,
 }
 
-pub struct Image {
+pub struct StoreImage {
     file: File,
     header: Header,
     keys: Vec<u8>,
@@ -56,9 +56,9 @@ pub struct Image {
     is_live: bool,
 }
 
-impl Image {
+impl StoreImage {
     /// Of a file that nobody is writing. The store's other files are looked for beside it.
-    pub fn at_rest(path: &Path) -> io::Result<Self> {
+    pub fn open_offline(path: &Path) -> io::Result<Self> {
         // Opening a FIFO would block.
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
@@ -68,7 +68,7 @@ impl Image {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             read => read,
         };
-        Ok(Image {
+        Ok(StoreImage {
             header: Header::read(&file)?,
             keys: beside(KEY_FILE)?,
             last_commit: commit_id(&beside(COMMIT_FILE)?),
@@ -79,7 +79,7 @@ impl Image {
 
     /// Of a commit that a running daemon keeps for us.
     pub(super) fn live(file: File, header: Header, keys: Vec<u8>) -> Self {
-        Image { file, header, keys, last_commit: None, is_live: true }
+        StoreImage { file, header, keys, last_commit: None, is_live: true }
     }
 
     /// Takes the keys from this store's directory, if there were none beside the file.
@@ -91,10 +91,10 @@ impl Image {
     }
 
     /// Visits the records of the latest commit, as far as they can be reached.
-    pub fn read(&self, visit: &mut PageRequest) -> io::Result<Inspection> {
+    pub fn read(&self, visit: &mut RecordVisitor) -> io::Result<Inspection> {
         let mut inspection = Inspection::default();
-        if let Some(fault) = self.header.fault(self.file.metadata()?.len()) {
-            inspection.damage.push(format!("the file {fault}"));
+        if let Some(defect) = self.header.defect(self.file.metadata()?.len()) {
+            inspection.damage.push(format!("the file {defect}"));
         }
         let commit = self.latest_commit()?;
         let mut undecryptable = Vec::new();
@@ -130,7 +130,7 @@ impl Image {
     }
 
     /// Visits whatever looks like a record, anywhere in the file.
-    pub fn scan(&self, visit: &mut PageRequest) -> io::Result<()> {
+    pub fn scan(&self, visit: &mut RecordVisitor) -> io::Result<()> {
         Pages::of(&self.file)?.scan(&mut |entry| self.decode(&entry, visit).map(drop))
     }
 
@@ -152,7 +152,9 @@ impl Image {
                 return Ok(Commit { is_intact: false, ..secondary });
             }
             [] => return Ok(primary),
-            [latest, earlier] if !self.is_whole(latest)? && self.is_whole(earlier)? => earlier,
+            [latest, earlier] if !self.has_no_damage(latest)? && self.has_no_damage(earlier)? => {
+                earlier
+            }
             [latest, ..] => latest,
         };
         if self.last_commit.is_none() && (!primary.is_intact || latest.id < primary.id) {
@@ -162,13 +164,13 @@ impl Image {
         Ok(latest)
     }
 
-    fn is_whole(&self, commit: Commit) -> io::Result<bool> {
+    fn has_no_damage(&self, commit: Commit) -> io::Result<bool> {
         let damage = |root| Pages::of(&self.file)?.walk(root, &mut |_| Ok(()));
         Ok(damage(commit.tables)?.is_empty() && damage(commit.system_tables)?.is_empty())
     }
 
     /// Passes an entry on if it is a record. Returns false for one that cannot be decrypted.
-    fn decode(&self, entry: &Entry, visit: &mut PageRequest) -> io::Result<bool> {
+    fn decode(&self, entry: &Entry, visit: &mut RecordVisitor) -> io::Result<bool> {
         let name = String::from_utf8_lossy(entry.key);
         let named = Section::ALL.into_iter().find(|section| section.name() == entry.table);
         let is_encrypted = secrets::is_encrypted(entry.value)
@@ -180,14 +182,14 @@ impl Image {
                 None => return Ok(named.is_none()),
             },
         };
-        let certainty = match entry.is_verified {
-            _ if entry.table.is_empty() => Certainty::Scanned,
-            true => Certainty::Verified,
-            false => Certainty::OnDamagedPage,
+        let confidence = match entry.is_verified {
+            _ if entry.table.is_empty() => Confidence::Scanned,
+            true => Confidence::Verified,
+            false => Confidence::OnDamagedPage,
         };
         if let Some(section) = named.or_else(|| section_by_content(&name, &value)) {
             let slot = secrets::slot_of(entry.value).filter(|_| is_encrypted);
-            visit(Found { section, name: &name, value: &value, certainty, slot })?;
+            visit(FoundRecord { section, name: &name, value: &value, confidence, slot })?;
         }
         Ok(true)
     }

@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use database::Database;
 pub use draft::{Draft, NewDatabase};
-pub use image::{Certainty, Found, Image, Inspection, PageRequest};
+pub use image::{Confidence, FoundRecord, Inspection, RecordVisitor, StoreImage};
 use redb::TableDefinition;
 use snapshots::SnapshotServer;
 use spinnery_conf::recovery::{StoreDirectory, warning_about};
@@ -80,7 +80,7 @@ impl Embedded {
     pub fn open(directory: &Path) -> Result<Self, OpenError> {
         let lock = LAYOUT.lock(directory, OWNER)?;
         let is_new = !holds_store(directory);
-        draft::settle(directory)?;
+        draft::finish_or_discard(directory)?;
         if is_new {
             info!("there is no store yet, so this is a new cluster");
             Draft::create(directory)?.install()?;
@@ -141,15 +141,15 @@ fn with_remedy(error: OpenError, directory: &StoreDirectory) -> OpenError {
 /// Copies the records to a new file, which also leaves behind the secrets in free pages.
 fn upgrade(directory: &Path) -> io::Result<()> {
     let mut draft = Draft::create(directory)?;
-    let image = Image::at_rest(&directory.join(DATABASE_FILE))?;
+    let image = StoreImage::open_offline(&directory.join(DATABASE_FILE))?;
     let inspection = image.read(&mut |found| draft.put(found.section, found.name, found.value))?;
-    refuse_if_unsound(directory, &inspection)?;
+    refuse_if_damaged(directory, &inspection)?;
     draft.install()?;
     info!("the store now has format {}", LAYOUT.version);
     Ok(())
 }
 
-fn refuse_if_unsound(directory: &Path, inspection: &Inspection) -> io::Result<()> {
+fn refuse_if_damaged(directory: &Path, inspection: &Inspection) -> io::Result<()> {
     if inspection.backup.is_some() {
         let file = directory.join(DATABASE_FILE);
         let remedy = format!("run `spinnery store restore {}`", file.display());
@@ -171,7 +171,7 @@ fn damaged(directory: &Path, cause: &str) -> io::Error {
 /// written.
 pub fn read_directory(
     directory: &Path,
-    read: impl FnOnce(&Image) -> io::Result<Inspection>,
+    read: impl FnOnce(&StoreImage) -> io::Result<Inspection>,
 ) -> Result<Inspection, OpenError> {
     let lock = File::open(directory)?;
     match lock.try_lock_shared() {
@@ -197,7 +197,7 @@ pub fn read_directory(
         damage.push(MISSING_DATABASE.to_owned());
         return Ok(Inspection { damage, backup: None });
     }
-    let mut inspection = read(&Image::at_rest(&file)?)?;
+    let mut inspection = read(&StoreImage::open_offline(&file)?)?;
     inspection.damage.extend(damage);
     Ok(inspection)
 }
@@ -215,13 +215,13 @@ impl Replacement {
         if let Err(newer @ OpenError::Newer { .. }) = LAYOUT.version_in(&directory.path) {
             return Err(newer);
         }
-        draft::settle(&directory.path)?;
+        draft::finish_or_discard(&directory.path)?;
         Ok(Replacement { directory: directory.path.clone(), _lock: lock })
     }
 
     /// The store that is to be replaced, if its database can be opened at all.
-    pub fn current(&self) -> Option<Image> {
-        Image::at_rest(&self.directory.join(DATABASE_FILE)).ok()
+    pub fn current(&self) -> Option<StoreImage> {
+        StoreImage::open_offline(&self.directory.join(DATABASE_FILE)).ok()
     }
 
     /// Installs the store that `fill` writes. The files of the replaced one, if there was one, are
@@ -237,7 +237,7 @@ impl Replacement {
         if let Some(kept) = &kept {
             DirBuilder::new().mode(0o700).create(kept)?;
             for name in STORE_FILES {
-                draft::unless_missing(fs::hard_link(self.directory.join(name), kept.join(name)))?;
+                draft::ignore_not_found(fs::hard_link(self.directory.join(name), kept.join(name)))?;
             }
             File::open(kept)?.sync_all()?;
         }

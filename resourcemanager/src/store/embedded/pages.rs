@@ -93,7 +93,7 @@ impl Header {
     }
 
     /// Why redb would not open a file of this length with this header, if it would not.
-    pub fn fault(&self, file_length: u64) -> Option<&'static str> {
+    pub fn defect(&self, file_length: u64) -> Option<&'static str> {
         let field = |offset| number(&self.0, offset, 4).unwrap_or(0) as u64;
         let full_regions = field(24);
         let trailing_pages = field(28);
@@ -178,7 +178,7 @@ pub struct Entry<'a> {
     pub is_verified: bool,
 }
 
-pub type PageRequest<'a> = dyn FnMut(Entry) -> io::Result<()> + 'a;
+pub type EntryVisitor<'a> = dyn FnMut(Entry) -> io::Result<()> + 'a;
 
 pub struct DamagedPage {
     /// Empty for a page of the list of tables.
@@ -206,7 +206,7 @@ impl<'a> Pages<'a> {
     pub fn walk(
         mut self,
         root: Option<Pointer>,
-        visit: &mut PageRequest,
+        visit: &mut EntryVisitor,
     ) -> io::Result<Vec<DamagedPage>> {
         let mut tables = Vec::new();
         self.walk_table("", root, Widths::default(), &mut |entry| {
@@ -226,7 +226,7 @@ impl<'a> Pages<'a> {
     }
 
     /// Visits the entries of everything that looks like a leaf, including pages that are free.
-    pub fn scan(mut self, visit: &mut PageRequest) -> io::Result<()> {
+    pub fn scan(mut self, visit: &mut EntryVisitor) -> io::Result<()> {
         for start in (PAGE_BYTES..self.length).step_by(PAGE_BYTES as usize) {
             let Some(mut page) = self.read(start..start + PAGE_BYTES) else { continue };
             let Some(length) = leaf_length(&page, Widths::default()) else { continue };
@@ -245,7 +245,7 @@ impl<'a> Pages<'a> {
         table: &str,
         root: Option<Pointer>,
         widths: Widths,
-        visit: &mut PageRequest,
+        visit: &mut EntryVisitor,
     ) -> io::Result<()> {
         let mut pending = Vec::from_iter(root);
         while let Some(pointer) = pending.pop() {

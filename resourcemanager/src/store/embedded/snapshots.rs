@@ -22,8 +22,8 @@ use tracing::warn;
 
 use super::DATABASE_FILE;
 use super::database::Database;
-use super::draft::unless_missing;
-use super::image::Image;
+use super::draft::ignore_not_found;
+use super::image::StoreImage;
 use super::pages::{HEADER_BYTES, Header};
 
 const SOCKET_FILE: &str = "snapshots.socket";
@@ -45,7 +45,7 @@ pub struct SnapshotServer {
 impl SnapshotServer {
     pub fn start(directory: &Path, database: Weak<Mutex<Database>>) -> io::Result<Self> {
         let path = directory.join(SOCKET_FILE);
-        unless_missing(fs::remove_file(&path))?;
+        ignore_not_found(fs::remove_file(&path))?;
         let directory = File::open(directory)?;
         let listener = Arc::new(UnixListener::bind(socket_path(&directory))?);
         let server = SnapshotServer { listener: Arc::clone(&listener), path };
@@ -96,7 +96,10 @@ fn serve(mut client: UnixStream, database: &Weak<Mutex<Database>>) -> io::Result
 }
 
 /// Runs `read` on a snapshot of the store that a daemon has open in `directory`.
-pub fn read_live<T>(directory: &Path, read: impl FnOnce(&Image) -> io::Result<T>) -> io::Result<T> {
+pub fn read_live<T>(
+    directory: &Path,
+    read: impl FnOnce(&StoreImage) -> io::Result<T>,
+) -> io::Result<T> {
     let unavailable = |error: io::Error| {
         io::Error::other(format!(
             "a process has it open, and does not provide a snapshot ({error}). It may be starting \
@@ -107,7 +110,7 @@ pub fn read_live<T>(directory: &Path, read: impl FnOnce(&Image) -> io::Result<T>
     let mut daemon = UnixStream::connect(socket_path(&opened)).map_err(unavailable)?;
     daemon.set_read_timeout(Some(CLIENT_TIMEOUT))?;
     let (header, keys) = receive(&mut daemon).map_err(unavailable)?;
-    let result = read(&Image::live(File::open(directory.join(DATABASE_FILE))?, header, keys))?;
+    let result = read(&StoreImage::live(File::open(directory.join(DATABASE_FILE))?, header, keys))?;
     daemon.write_all(&[0]).and_then(|()| daemon.read_exact(&mut [0])).map_err(unavailable)?;
     Ok(result)
 }

@@ -22,7 +22,9 @@ use spinnery_storage::{Format, Unreadable};
 use tokio::runtime::Handle;
 
 use super::OpenError;
-use super::embedded::{self, Image, Inspection, NewDatabase, PageRequest, Replacement, location};
+use super::embedded::{
+    self, Inspection, NewDatabase, RecordVisitor, Replacement, StoreImage, location,
+};
 
 const BACKUP_FORMAT: Format = Format { version: 1 };
 
@@ -159,7 +161,8 @@ impl Maintenance {
         let replaced = match &self.location {
             Location::Embedded(directory) => {
                 let replacement = Replacement::begin(directory).map_err(cannot_write)?;
-                let current_run = replacement.current().and_then(|image| salvage::run_in(&image));
+                let current_run =
+                    replacement.current().and_then(|image| salvage::last_startup_in(&image));
                 records.jump_epoch(current_run, now);
                 let kept = replacement.finish(&format!("replaced-{}", now.0), |draft| {
                     records
@@ -177,7 +180,7 @@ impl Maintenance {
         Ok(Restored { report, epoch: records.next_epoch(), replaced })
     }
 
-    fn read(&self, visit: &mut PageRequest) -> Result<Inspection, MaintenanceError> {
+    fn read(&self, visit: &mut RecordVisitor) -> Result<Inspection, MaintenanceError> {
         let inspection = match &self.location {
             Location::Embedded(directory) => {
                 let path = current_path(directory);
@@ -218,7 +221,7 @@ pub fn verify_file(path: &Path) -> Result<Report, MaintenanceError> {
 fn read_file(
     path: &Path,
     keys_directory: Option<&Path>,
-    read: impl FnOnce(&Image) -> io::Result<Inspection>,
+    read: impl FnOnce(&StoreImage) -> io::Result<Inspection>,
 ) -> Result<Inspection, MaintenanceError> {
     let is_in_store =
         path.ends_with(embedded::DATABASE_FILE) && path.with_file_name("VERSION").exists();
@@ -227,7 +230,7 @@ fn read_file(
     } else if is_in_store {
         embedded::read_directory(&path.with_file_name("."), read)
     } else {
-        let image = Image::at_rest(path).map(|image| match keys_directory {
+        let image = StoreImage::open_offline(path).map(|image| match keys_directory {
             Some(directory) => image.or_keys_in(directory),
             None => image,
         });

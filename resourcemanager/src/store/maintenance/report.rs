@@ -9,8 +9,8 @@ use spinnery_storage::Unreadable;
 
 use crate::core::{NodesDigest, SavedApplication, SavedDrains, SavedLabels};
 use crate::keys::SavedKeys;
-use crate::store::embedded::Found;
-use crate::store::loading::{Run, open_application};
+use crate::store::embedded::FoundRecord;
+use crate::store::loading::{Startup, open_application};
 use crate::store::{FORMAT, History, Section};
 
 #[derive(Debug, Default)]
@@ -29,7 +29,7 @@ pub struct Report {
 
 impl Report {
     /// Counts a record, and returns whether it is sound. One in a newer format is an error.
-    pub(super) fn check(&mut self, found: &Found) -> io::Result<bool> {
+    pub(super) fn check(&mut self, found: &FoundRecord) -> io::Result<bool> {
         if let Some(cause) = damage_of(found)? {
             let record = format!("{}/{}", found.section.name(), found.name);
             self.damage.push(format!("the record {record:.100?} is damaged: {cause}"));
@@ -40,7 +40,7 @@ impl Report {
             Section::Ended => self.ended += 1,
             Section::Damaged => self.set_aside.push(found.name.to_owned()),
             Section::Cluster if found.name == "run" => {
-                self.epoch = FORMAT.open::<Run>(found.value).ok().map(|run| run.epoch);
+                self.epoch = FORMAT.open::<Startup>(found.value).ok().map(|run| run.epoch);
             }
             Section::Cluster | Section::Launches | Section::History => {}
         }
@@ -49,11 +49,11 @@ impl Report {
 }
 
 /// Why the daemon could not read this record, if it could not. One in a newer format is an error.
-pub fn damage_of(found: &Found) -> io::Result<Option<String>> {
+pub fn damage_of(found: &FoundRecord) -> io::Result<Option<String>> {
     fn opens_as<T: DeserializeOwned>(value: &[u8]) -> Result<(), Unreadable> {
         FORMAT.open::<T>(value).map(drop)
     }
-    let Found { section, name, value, .. } = *found;
+    let FoundRecord { section, name, value, .. } = *found;
     let opened = match (section, name) {
         (Section::Unended | Section::Ended, _) => {
             open_application(name, value).map(drop::<SavedApplication>)
@@ -61,7 +61,7 @@ pub fn damage_of(found: &Found) -> io::Result<Option<String>> {
         (Section::Launches, _) => FORMAT.open_bytes(value).map(drop),
         (Section::History, _) => opens_as::<String>(value),
         (Section::Damaged, _) => Ok(()),
-        (Section::Cluster, "run") => opens_as::<Run>(value),
+        (Section::Cluster, "run") => opens_as::<Startup>(value),
         (Section::Cluster, "keys") => opens_as::<SavedKeys>(value),
         (Section::Cluster, "labels") => opens_as::<SavedLabels>(value),
         (Section::Cluster, "drains") => opens_as::<SavedDrains>(value),

@@ -11,8 +11,8 @@ use spinnery_records::{ApplicationId, Timestamp};
 
 use super::report::{Report, damage_of};
 use crate::core::SavedApplication;
-use crate::store::embedded::{Certainty, Found, Image, Inspection};
-use crate::store::loading::Run;
+use crate::store::embedded::{Confidence, FoundRecord, Inspection, StoreImage};
+use crate::store::loading::Startup;
 use crate::store::{CLUSTER_RECORDS, FORMAT, History, Section};
 
 /// More than the starts between two backups, in case the clock is no guide.
@@ -20,13 +20,13 @@ const MIN_EPOCH_JUMP: u32 = 1000;
 
 /// The fields of an application's record that order its versions, and the ends of applications.
 #[derive(Clone, Copy, Default, Deserialize)]
-struct Outline {
+struct ApplicationSummary {
     saved_at: u64,
     finished_at: Option<u64>,
     is_unmanaged: bool,
 }
 
-impl Outline {
+impl ApplicationSummary {
     fn of(value: &[u8]) -> Self {
         FORMAT.open(value).unwrap_or_default()
     }
@@ -34,7 +34,7 @@ impl Outline {
 
 struct Candidate {
     value: Vec<u8>,
-    certainty: Certainty,
+    confidence: Confidence,
     /// Whether another value was found that is as likely to be the latest.
     is_ambiguous: bool,
 }
@@ -49,15 +49,15 @@ pub struct Salvage {
 }
 
 impl Salvage {
-    pub fn read(&mut self, image: &Image) -> io::Result<Inspection> {
-        let inspection = image.read(&mut |found| self.offer(&found))?;
+    pub fn read(&mut self, image: &StoreImage) -> io::Result<Inspection> {
+        let inspection = image.read(&mut |found| self.consider(&found))?;
         if !inspection.damage.is_empty() {
-            image.scan(&mut |found| self.offer(&found))?;
+            image.scan(&mut |found| self.consider(&found))?;
         }
         Ok(inspection)
     }
 
-    fn offer(&mut self, found: &Found) -> io::Result<()> {
+    fn consider(&mut self, found: &FoundRecord) -> io::Result<()> {
         // The order of ends is rebuilt, and what was set aside is of no use.
         if matches!(found.section, Section::History | Section::Damaged) || found.name == "history" {
             return Ok(());
@@ -65,25 +65,26 @@ impl Salvage {
         let record = (found.section, found.name.to_owned());
         let is_known = found.section != Section::Cluster || CLUSTER_RECORDS.contains(&found.name);
         if !is_known || damage_of(found)?.is_some() {
-            if found.certainty != Certainty::Scanned {
+            if found.confidence != Confidence::Scanned {
                 self.unreadable.insert(record);
             }
             return Ok(());
         }
-        let rank = |certainty, value| (certainty, age_of(&record, value));
+        let rank = |confidence, value| (confidence, version_of(&record, value));
         match self.candidates.get_mut(&record) {
             Some(known)
-                if rank(known.certainty, &known.value) > rank(found.certainty, found.value) => {}
+                if rank(known.confidence, &known.value) > rank(found.confidence, found.value) => {}
             Some(known)
-                if rank(known.certainty, &known.value) == rank(found.certainty, found.value) =>
+                if rank(known.confidence, &known.value) == rank(found.confidence, found.value) =>
             {
                 let is_application = matches!(found.section, Section::Unended | Section::Ended);
                 known.is_ambiguous |= known.value != found.value && !is_application;
             }
             _ => {
                 let value = found.value.to_vec();
-                let certainty = found.certainty;
-                self.candidates.insert(record, Candidate { value, certainty, is_ambiguous: false });
+                let confidence = found.confidence;
+                self.candidates
+                    .insert(record, Candidate { value, confidence, is_ambiguous: false });
             }
         }
         Ok(())
@@ -102,7 +103,7 @@ impl Salvage {
         let mut records = Records::default();
         let mut restored = BTreeSet::new();
         for (name, candidate) in cluster {
-            if candidate.certainty == Certainty::Scanned && !matches!(&*name, "run" | "keys") {
+            if candidate.confidence == Confidence::Scanned && !matches!(&*name, "run" | "keys") {
                 report.damage.push(format!("the cluster's {name} may be out of date"));
             }
             restored.insert(name.clone());
@@ -123,10 +124,10 @@ impl Salvage {
                 Some(launch) => {
                     records.values.push((Section::Launches, name.clone(), launch.value))
                 }
-                None if Outline::of(&candidate.value).is_unmanaged => {}
+                None if ApplicationSummary::of(&candidate.value).is_unmanaged => {}
                 None => report.damage.push(format!("the launch context of {name} is lost")),
             }
-            if candidate.certainty == Certainty::Scanned {
+            if candidate.confidence == Confidence::Scanned {
                 report.damage.push(format!("the record of {name} may be out of date"));
             }
             saved.mark_restored();
@@ -141,7 +142,7 @@ impl Salvage {
         let is_damaged = !self.unreadable.is_empty();
         let orphans = launches
             .into_iter()
-            .filter(|(_, launch)| is_damaged || launch.certainty != Certainty::Verified);
+            .filter(|(_, launch)| is_damaged || launch.confidence != Confidence::Verified);
         let lost =
             orphans.map(|(name, _)| name).chain(self.unreadable.into_iter().map(|(_, name)| name));
         let is_name = |name: &String| {
@@ -160,18 +161,20 @@ impl Salvage {
 }
 
 /// Higher for a later version of a record, where its content tells.
-fn age_of((section, name): &RecordName, value: &[u8]) -> u64 {
+fn version_of((section, name): &RecordName, value: &[u8]) -> u64 {
     match (section, name.as_str()) {
-        (Section::Unended | Section::Ended, _) => Outline::of(value).saved_at,
-        (Section::Cluster, "run") => FORMAT.open::<Run>(value).map_or(0, |run| run.epoch.into()),
+        (Section::Unended | Section::Ended, _) => ApplicationSummary::of(value).saved_at,
+        (Section::Cluster, "run") => {
+            FORMAT.open::<Startup>(value).map_or(0, |run| run.epoch.into())
+        }
         _ => 0,
     }
 }
 
 /// The last start that a store records, if that can be read.
-pub fn run_in(image: &Image) -> Option<Run> {
+pub fn last_startup_in(image: &StoreImage) -> Option<Startup> {
     let mut run = None;
-    let mut visit = |found: Found| {
+    let mut visit = |found: FoundRecord| {
         if (found.section, found.name) == (Section::Cluster, "run") {
             run = FORMAT.open(found.value).ok();
         }
@@ -199,12 +202,12 @@ impl Records {
 
     /// Raises the epoch above that of any start since the backup, so that no container id is used
     /// twice. `replaced` is the last start of the store that is replaced, if that is known.
-    pub fn jump_epoch(&mut self, replaced: Option<Run>, now: Timestamp) {
+    pub fn jump_epoch(&mut self, replaced: Option<Startup>, now: Timestamp) {
         let is_run =
             |record: &mut (Section, String, _)| record.0 == Section::Cluster && record.1 == "run";
         let stored = self.values.extract_if(.., is_run).next();
-        let stored = stored.and_then(|(_, _, value)| FORMAT.open::<Run>(&value).ok());
-        let mut run = Run::after_unknown(now);
+        let stored = stored.and_then(|(_, _, value)| FORMAT.open::<Startup>(&value).ok());
+        let mut run = Startup::after_unknown(now);
         for known in stored.into_iter().chain(replaced) {
             run.epoch = run.epoch.max(known.epoch.saturating_add(MIN_EPOCH_JUMP));
             run.cluster_timestamp = run.cluster_timestamp.max(known.cluster_timestamp);
@@ -220,7 +223,9 @@ impl Records {
     /// Adds the latest ended applications, numbered in the order of their ends. Returns how many.
     fn add_ended(&mut self, ended: BTreeMap<String, Candidate>, limit: u64) -> u64 {
         let mut ended = Vec::from_iter(ended);
-        ended.sort_by_cached_key(|(_, candidate)| Outline::of(&candidate.value).finished_at);
+        ended.sort_by_cached_key(|(_, candidate)| {
+            ApplicationSummary::of(&candidate.value).finished_at
+        });
         let excess = ended.len().saturating_sub(usize::try_from(limit).unwrap_or(usize::MAX));
         let mut history = History::default();
         for (name, candidate) in ended.into_iter().skip(excess) {

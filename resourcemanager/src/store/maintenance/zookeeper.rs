@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 
 use super::salvage::Records;
 use crate::ha::{Loss, Session, Takeover, Tenure, retrying};
-use crate::store::embedded::{Certainty, Found, Inspection, PageRequest};
+use crate::store::embedded::{Confidence, FoundRecord, Inspection, RecordVisitor};
 use crate::store::{
     Backend, Change, FORMAT, InZooKeeper, OpenError, Section, apply_acl, effective_acl,
 };
@@ -36,7 +36,7 @@ async fn connect(settings: &ZooKeeperSettings) -> io::Result<Arc<Session>> {
 pub fn read(
     runtime: &Handle,
     settings: &ZooKeeperSettings,
-    visit: &mut PageRequest,
+    visit: &mut RecordVisitor,
 ) -> Result<Inspection, OpenError> {
     let mut store = runtime.block_on(async {
         let session = connect(settings).await?;
@@ -56,11 +56,11 @@ pub fn read(
                     value = store.get(section, std::slice::from_ref(name))?.pop().flatten();
                 }
                 if let Some(value) = &value {
-                    visit(Found {
+                    visit(FoundRecord {
                         section,
                         name,
                         value,
-                        certainty: Certainty::Verified,
+                        confidence: Confidence::Verified,
                         slot: None,
                     })?;
                 }

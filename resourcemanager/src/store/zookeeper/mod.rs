@@ -82,7 +82,7 @@ impl InZooKeeper {
     }
 
     /// Every use of ZooKeeper here can be repeated, so a lost connection only costs time.
-    fn persisting<T, F>(&self, work: impl Fn() -> F) -> io::Result<T>
+    fn block_on_retrying<T, F>(&self, work: impl Fn() -> F) -> io::Result<T>
     where
         F: Future<Output = Result<T, Error>>,
     {
@@ -236,16 +236,16 @@ impl Backend for InZooKeeper {
     fn get(&mut self, section: Section, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
         let parent = self.section_path(section);
         let read = |name| self.read(format!("{parent}/{name}"));
-        self.persisting(|| try_join_all(names.iter().map(read)))
+        self.block_on_retrying(|| try_join_all(names.iter().map(read)))
     }
 
     fn names(&mut self, section: Section) -> io::Result<Vec<String>> {
         let parent = self.section_path(section);
-        self.persisting(|| self.session.client.list_children(&parent))
+        self.block_on_retrying(|| self.session.client.list_children(&parent))
     }
 
     fn write(&mut self, changes: &[Change]) -> io::Result<()> {
         let tenure = self.tenure.as_ref().ok_or_else(|| io::Error::other("it is read-only"))?;
-        self.persisting(|| self.apply(tenure, changes))
+        self.block_on_retrying(|| self.apply(tenure, changes))
     }
 }

@@ -39,7 +39,7 @@ impl PageRequest {
             return Err((StatusCode::URI_TOO_LONG, reason));
         }
         let Query(mut parameters) = Query::<Vec<(String, String)>>::try_from_uri(uri)
-            .map_err(|fault| (fault.status(), fault.body_text()))?;
+            .map_err(|rejection| (rejection.status(), rejection.body_text()))?;
         parameters.retain(|(_, value)| !value.trim().is_empty());
         // With a second slash, a link to this page would name another host.
         Ok(PageRequest {
@@ -51,7 +51,9 @@ impl PageRequest {
     /// Java's `HttpURLConnection` also asks for `text/html`, but only browsers add XHTML.
     pub fn is_from_browser(headers: &HeaderMap) -> bool {
         let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
-        accepted.is_some_and(|it| it.contains("text/html") && it.contains("application/xhtml+xml"))
+        accepted.is_some_and(|types| {
+            types.contains("text/html") && types.contains("application/xhtml+xml")
+        })
     }
 
     /// A form's field that was left empty counts as absent.
@@ -84,9 +86,9 @@ impl PageRequest {
     }
 
     /// What a form must send along so that only its `own` parameters change.
-    pub fn hidden_fields(&self, own: &[&str]) -> Markup {
+    pub fn hidden_fields(&self, form_fields: &[&str]) -> Markup {
         html! {
-            @for (name, value) in self.pairs().filter(|(name, _)| !own.contains(name)) {
+            @for (name, value) in self.pairs().filter(|(name, _)| !form_fields.contains(name)) {
                 input type="hidden" name=(name) value=(value);
             }
         }
@@ -110,24 +112,24 @@ fn join<'a>(address: impl Display, pairs: impl Iterator<Item = (&'a str, &'a str
 mod tests {
     use super::*;
 
-    fn visit(address: &str) -> PageRequest {
+    fn request(address: &str) -> PageRequest {
         PageRequest::at(&address.parse().unwrap()).unwrap()
     }
 
     #[test]
-    fn every_link_keeps_the_visitors_name() {
-        let visit = visit("/cluster/apps?search=a+%26+b&queue=&page=3&user.name=%E6%9D%8E");
-        assert_eq!((visit.get("search"), visit.get("queue")), (Some("a & b"), None));
-        assert_eq!(visit.link("/cluster"), "/cluster?user.name=%E6%9D%8E");
+    fn every_link_keeps_the_users_name() {
+        let request = request("/cluster/apps?search=a+%26+b&queue=&page=3&user.name=%E6%9D%8E");
+        assert_eq!((request.get("search"), request.get("queue")), (Some("a & b"), None));
+        assert_eq!(request.link("/cluster"), "/cluster?user.name=%E6%9D%8E");
         assert_eq!(
-            visit.changed(&[("page", ""), ("user", "x&y")]),
+            request.changed(&[("page", ""), ("user", "x&y")]),
             "/cluster/apps?search=a%20%26%20b&user.name=%E6%9D%8E&user=x%26y"
         );
     }
 
     #[test]
     fn a_link_to_the_same_page_stays_on_this_host() {
-        assert_eq!(visit("//elsewhere/x").changed(&[]), "/elsewhere/x");
+        assert_eq!(request("//elsewhere/x").changed(&[]), "/elsewhere/x");
     }
 
     #[test]

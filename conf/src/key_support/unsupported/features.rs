@@ -2,9 +2,9 @@
 
 use super::IsOn::{Changed, Containing, Matching, OtherThan, Rejected, RejectedClass, True};
 use super::conditions::{
-    aggregates_logs, grants_rights_to_groups, has_acls, has_capacity_scheduler,
-    has_class_from_elsewhere, has_labels_from_nodes, has_linux_executor, has_node_labels,
-    has_preemption, is_on_other_file_system, is_other_group_mapping, lacks_plain_calls,
+    aggregates_logs, forbids_unprotected_rpc, grants_rights_to_groups, has_acls,
+    has_capacity_scheduler, has_labels_from_nodes, has_linux_executor, has_node_labels,
+    has_preemption, has_third_party_class, is_on_other_file_system, is_other_group_mapping,
     may_use_kerberos,
 };
 use super::{Feature, switch};
@@ -65,7 +65,7 @@ pub const FEATURES: &[Feature] = &[
         name: "rpc-protection",
         title: "Protected calls",
         consequence: "calls are neither signed nor encrypted",
-        switches: &[switch("hadoop.rpc.protection", Matching(lacks_plain_calls))
+        switches: &[switch("hadoop.rpc.protection", Matching(forbids_unprotected_rpc))
             .stops(ALL, "calls would travel in the clear; set authentication to go without")],
         settings: &[],
     },
@@ -75,12 +75,15 @@ pub const FEATURES: &[Feature] = &[
         consequence: "the web ports speak only plain HTTP",
         switches: &[
             switch("yarn.http.policy", Containing("http_and_https")),
-            switch("yarn.http.policy", Matching(|it| it != "http_only" && it != "http_and_https"))
-                .stops(ALL, "there is no HTTPS; set HTTP_ONLY to go without"),
+            switch(
+                "yarn.http.policy",
+                Matching(|policy| policy != "http_only" && policy != "http_and_https"),
+            )
+            .stops(ALL, "there is no HTTPS; set HTTP_ONLY to go without"),
             switch("yarn.resourcemanager.application-https.policy", Containing("lenient")),
             switch(
                 "yarn.resourcemanager.application-https.policy",
-                Matching(|it| it != "none" && it != "lenient"),
+                Matching(|policy| policy != "none" && policy != "lenient"),
             )
             .stops(WITH_PROXY, "applications get no HTTPS certificates; set NONE to go without"),
         ],
@@ -92,7 +95,7 @@ pub const FEATURES: &[Feature] = &[
         consequence: "callers of the web ports can only give their names, and no filter in Java runs",
         switches: &[
             switch("hadoop.http.authentication.type", Rejected),
-            switch("hadoop.http.filter.initializers", Matching(has_class_from_elsewhere)).stops(
+            switch("hadoop.http.filter.initializers", Matching(has_third_party_class)).stops(
                 ALL,
                 "whoever the site's own filter keeps out would get in; set the key in \
                  yarn-site.xml to org.apache.hadoop.http.lib.StaticUserWebFilter to go without",
@@ -279,11 +282,11 @@ pub const FEATURES: &[Feature] = &[
         consequence: "queues are read from their files alone, and cannot be changed over REST",
         switches: &[
             // This one starts from the file each time.
-            switch("yarn.scheduler.configuration.store.class", Matching(|it| it == "memory"))
+            switch("yarn.scheduler.configuration.store.class", Matching(|store| store == "memory"))
                 .only_if(has_capacity_scheduler),
             switch(
                 "yarn.scheduler.configuration.store.class",
-                Matching(|it| it != "file" && it != "memory"),
+                Matching(|store| store != "file" && store != "memory"),
             )
             .only_if(has_capacity_scheduler)
             .stops(

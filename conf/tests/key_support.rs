@@ -9,7 +9,7 @@ use spinnery_conf::{
 use spinnery_records::Resources;
 
 /// Whether this machine has Java is beside the point here.
-fn verdict(site: &Site) -> Vec<Problem> {
+fn problems_of(site: &Site) -> Vec<Problem> {
     let mut problems = Report::of(site).problems;
     problems.retain(|problem| problem.key.as_deref() != Some("JAVA_HOME"));
     problems
@@ -17,7 +17,7 @@ fn verdict(site: &Site) -> Vec<Problem> {
 
 #[track_caller]
 fn only_problem(name: &str, value: &str) -> Problem {
-    let mut problems = verdict(&Site::from_pairs([(name, value)]));
+    let mut problems = problems_of(&Site::from_pairs([(name, value)]));
     assert_eq!(problems.len(), 1, "{name}: {problems:?}");
     assert_eq!(problems[0].key.as_deref(), Some(name));
     problems.remove(0)
@@ -73,7 +73,7 @@ fn a_real_key_that_is_not_honoured_is_unsupported() {
 }
 
 #[test]
-fn keys_that_change_nothing_make_no_noise() {
+fn keys_that_change_nothing_cause_no_warning() {
     let site = Site::from_pairs([
         ("dfs.replication", "3"),
         ("hadoop.security.auth_to_local", "DEFAULT"),
@@ -88,7 +88,7 @@ fn keys_that_change_nothing_make_no_noise() {
         ("hadoop.security.authorization", "true"),
         ("hadoop.rpc.protection", "privacy, authentication"),
     ]);
-    assert_eq!(verdict(&site), []);
+    assert_eq!(problems_of(&site), []);
 }
 
 #[test]
@@ -114,12 +114,12 @@ fn a_daemon_refuses_to_be_less_safe_than_asked() {
 }
 
 /// The features that a site would be missing, and then each daemon that would not start.
-fn outlook(pairs: &[(&str, &str)]) -> String {
+fn missing_and_stopped(pairs: &[(&str, &str)]) -> String {
     let report = Report::of(&Site::from_pairs(pairs.iter().copied()));
     let missing = report.missing();
     for key in missing.iter().flat_map(|missing| &missing.keys) {
-        let about_it = report.problems.iter().filter(|problem| problem.key.as_ref() == Some(key));
-        assert_eq!(about_it.count(), 1, "{key}: {:?}", report.problems);
+        let about_key = report.problems.iter().filter(|problem| problem.key.as_ref() == Some(key));
+        assert_eq!(about_key.count(), 1, "{key}: {:?}", report.problems);
     }
     let stopped = Daemon::ALL.into_iter().filter(|&daemon| !report.obstacles(daemon).is_empty());
     let features = missing.iter().map(|missing| missing.feature);
@@ -179,7 +179,7 @@ fn what_is_missing_is_listed_and_stops_a_daemon_where_it_guards_something() {
         (&[("yarn.resourcemanager.submission-preprocessor.enabled", "true")], "other-settings"),
     ];
     for (pairs, expected) in cases {
-        assert_eq!(outlook(pairs), expected, "{pairs:?}");
+        assert_eq!(missing_and_stopped(pairs), expected, "{pairs:?}");
     }
 }
 
@@ -195,9 +195,9 @@ fn every_honoured_key_that_can_be_unsupported_is_listed_as_missing() {
         let value = if key.kind == "boolean" { "true" } else { "com.example.Other" };
         let report = Report::of(&Site::from_pairs(context).with([(key.name, value)]));
         let is_unsupported = report.problems.iter().any(|problem| {
-            let says = |words| problem.message.contains(words);
+            let assert_problem = |words| problem.message.contains(words);
             problem.key.as_deref() == Some(key.name)
-                && (says("unsupported") || says("not supported"))
+                && (assert_problem("unsupported") || assert_problem("not supported"))
         });
         let is_listed =
             report.missing().iter().any(|missing| missing.keys.contains(&key.name.into()));
@@ -256,10 +256,10 @@ fn rules_in_other_files_count_only_if_they_shut_someone_out() {
     write("yarn-site.xml", to_xml([("hadoop.security.authorization", "true")]));
     let rule = "security.applicationclient.protocol.acl";
     write("hadoop-policy.xml", to_xml([(rule, "*"), ("security.datanode.protocol.acl", "hdfs")]));
-    assert_eq!(verdict(&Site::load(directory.path())), []);
+    assert_eq!(problems_of(&Site::load(directory.path())), []);
 
     write("hadoop-policy.xml", to_xml([(rule, "ann")]));
-    let errors = verdict(&Site::load(directory.path())).into_iter().filter(Problem::is_error);
+    let errors = problems_of(&Site::load(directory.path())).into_iter().filter(Problem::is_error);
     assert_eq!(errors.filter_map(|error| error.key).collect::<Vec<_>>(), [rule]);
 }
 
@@ -302,7 +302,7 @@ fn a_wrong_boolean_gives_the_default() {
 fn a_cycle_is_an_error_only_in_a_key_that_is_read() {
     let host = "yarn.resourcemanager.bind-host";
     let site = Site::from_pairs([("a", "${b}"), ("b", "${c}"), ("c", "${a}"), (host, "${a}")]);
-    let problems = verdict(&site);
+    let problems = problems_of(&site);
     assert!(problems.iter().all(|problem| problem.message.contains("cycle")));
     let errors: Vec<_> = problems.iter().map(Problem::is_error).collect();
     assert_eq!((errors, problems[0].key.as_deref()), (vec![true, false, false, false], Some(host)));

@@ -81,7 +81,7 @@ impl Site {
 /// says is the more precise, unless that would let the daemon start where it must not.
 fn merge(read: Vec<Problem>, switches: Vec<Problem>) -> Vec<Problem> {
     let mut switches: BTreeMap<_, _> =
-        switches.into_iter().map(|it| (it.key.clone(), it)).collect();
+        switches.into_iter().map(|problem| (problem.key.clone(), problem)).collect();
     let mut problems = Vec::new();
     for problem in read {
         if problem.is_error() || !switches.get(&problem.key).is_some_and(Problem::is_error) {
@@ -98,7 +98,7 @@ fn unread_keys(reader: &Reader, daemon: Daemon) -> Vec<Problem> {
     let site = reader.site();
     let variables = variables(site);
     let mut suggestions = 0..MAX_SUGGESTIONS;
-    let mut verdict = |Property { name, value, .. }: &Property| match site.expand(value) {
+    let mut warning_for = |Property { name, value, .. }: &Property| match site.expand(value) {
         Err(error) => Some(error.to_string()),
         Ok(_) if keys::is_declared(current_name(name)) => None,
         Ok(value) if hadoop::has(name) => {
@@ -113,15 +113,17 @@ fn unread_keys(reader: &Reader, daemon: Daemon) -> Vec<Problem> {
         daemon.is_concerned_with(&property.name) && !reader.was_read(&property.name)
     });
     unread
-        .filter_map(|it| Some(Problem::warning(&it.origin, verdict(it)?).about(&it.name)))
+        .filter_map(|property| {
+            Some(Problem::warning(&property.origin, warning_for(property)?).about(&property.name))
+        })
         .collect()
 }
 
 fn unknown(name: &str, may_search: bool) -> Option<String> {
-    if let Some(meant) = may_search.then(|| spelling::meant_by(name)).flatten() {
+    if let Some(meant) = may_search.then(|| spelling::suggestion_for(name)).flatten() {
         return Some(format!("is not a known key; did you mean {meant}?"));
     }
-    if has_verdict_on(name) {
+    if has_known_support(name) {
         return unsupported(name);
     }
     let message = "is not a key of Apache YARN 3.5.0 or of Spinnery, and is ignored; remove it";
@@ -129,7 +131,7 @@ fn unknown(name: &str, may_search: bool) -> Option<String> {
 }
 
 /// Whether a key that no daemon reads is known to have no effect, or to be unsupported.
-pub(crate) fn has_verdict_on(name: &str) -> bool {
+pub(crate) fn has_known_support(name: &str) -> bool {
     no_effect::has(name) || unsupported::feature_of(name).is_some()
 }
 
@@ -137,7 +139,10 @@ fn unsupported(name: &str) -> Option<String> {
     if no_effect::has(name) {
         return None;
     }
-    Some(unsupported::feature_of(name).map_or(unsupported::IGNORED.into(), |it| it.warning()))
+    Some(
+        unsupported::feature_of(name)
+            .map_or(unsupported::IGNORED.into(), |feature| feature.warning()),
+    )
 }
 
 fn is_changed(site: &Site, name: &str, value: &str) -> bool {

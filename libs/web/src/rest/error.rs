@@ -16,7 +16,7 @@ pub struct RestError {
     message: String,
 }
 
-macro_rules! faults {
+macro_rules! constructors {
     ($($name:ident: $status:ident, $class:literal;)*) => {
         impl RestError {$(
             pub fn $name(message: impl Display) -> Self {
@@ -26,7 +26,7 @@ macro_rules! faults {
     };
 }
 
-faults! {
+constructors! {
     bad_request: BAD_REQUEST, "org.apache.hadoop.yarn.webapp.BadRequestException";
     illegal_argument: BAD_REQUEST, "java.lang.IllegalArgumentException";
     unauthorized: UNAUTHORIZED, "org.apache.hadoop.security.authorize.AuthorizationException";

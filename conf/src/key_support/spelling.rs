@@ -25,8 +25,9 @@ pub fn is_in_our_namespace(name: &str) -> bool {
         })
 }
 
-pub fn meant_by(name: &str) -> Option<String> {
-    if name.len() > MAX_NAME_BYTES || LOOKALIKES.iter().any(|it| pattern::matches(it, name)) {
+pub fn suggestion_for(name: &str) -> Option<String> {
+    if name.len() > MAX_NAME_BYTES || LOOKALIKES.iter().any(|family| pattern::matches(family, name))
+    {
         return None;
     }
     let is_ours = is_in_our_namespace(name);
@@ -35,21 +36,22 @@ pub fn meant_by(name: &str) -> Option<String> {
     let typed = Spelling::of(name);
     let candidates = KNOWN.iter().filter(|(key, _)| is_ours || !key.starts_with("yarn."));
     let near = candidates.filter_map(|(key, spelling)| {
-        let slips = match spelling {
-            Some(spelling) => typed.slips_from(spelling, tolerance),
+        let edits = match spelling {
+            Some(spelling) => typed.edit_distance(spelling, tolerance),
             None => {
                 let member = pattern::member_like(key, name);
-                let is_whole = !pattern::is_family(&member);
-                is_whole.then(|| typed.slips_from(&Spelling::of(&member), tolerance))?
+                let is_complete = !pattern::is_family(&member);
+                is_complete.then(|| typed.edit_distance(&Spelling::of(&member), tolerance))?
             }
         };
-        Some((slips?, key))
+        Some((edits?, key))
     });
-    let nearest = near.min_by_key(|(slips, _)| *slips);
+    let nearest = near.min_by_key(|(edits, _)| *edits);
     nearest.map(|(_, key)| pattern::member_like(key, name)).or_else(|| {
         // The right ending, under the wrong daemon or none, or without its `yarn.`.
-        let is_telling = |tail: &&str| is_ours && tail.contains(['.', '-']);
-        let tails = [ending(name), name.strip_prefix("yarn.")].map(|it| it.filter(is_telling));
+        let is_distinctive = |tail: &&str| is_ours && tail.contains(['.', '-']);
+        let tails =
+            [ending(name), name.strip_prefix("yarn.")].map(|tail| tail.filter(is_distinctive));
         let is_meant = |key: &&str| {
             key.strip_prefix("yarn.") == Some(name)
                 || (tails.iter().flatten())
@@ -82,7 +84,7 @@ impl Spelling {
     }
 
     /// A slip moves at most two counts, which rules out nearly every key at little cost.
-    fn slips_from(&self, key: &Spelling, tolerance: usize) -> Option<usize> {
+    fn edit_distance(&self, key: &Spelling, tolerance: usize) -> Option<usize> {
         let moved = self.letters.iter().zip(key.letters).map(|(a, b)| usize::from(a.abs_diff(b)));
         let may_be_near = self.plain.len().abs_diff(key.plain.len()) <= tolerance
             && moved.sum::<usize>() <= 2 * tolerance;
@@ -92,7 +94,7 @@ impl Spelling {
 
 fn distance(typed: &str, key: &str, tolerance: usize) -> Option<usize> {
     let common = typed.bytes().zip(key.bytes()).take_while(|(a, b)| a == b && a.is_ascii()).count();
-    Some(strsim::osa_distance(&typed[common..], &key[common..])).filter(|&it| it <= tolerance)
+    Some(strsim::osa_distance(&typed[common..], &key[common..])).filter(|&edits| edits <= tolerance)
 }
 
 #[cfg(test)]
@@ -110,9 +112,9 @@ mod tests {
             ("yarn.acl.enabled!!", 3),
             ("yarn.enable", 4),
         ];
-        for (typed, slips) in cases {
-            let within = |tolerance| Spelling::of(typed).slips_from(&key, tolerance);
-            assert_eq!((within(slips), slips.checked_sub(1).and_then(within)), (Some(slips), None));
+        for (typed, edits) in cases {
+            let within = |tolerance| Spelling::of(typed).edit_distance(&key, tolerance);
+            assert_eq!((within(edits), edits.checked_sub(1).and_then(within)), (Some(edits), None));
         }
     }
 }

@@ -55,7 +55,9 @@ pub(super) fn check(reader: &mut Reader) {
 
 fn check_service_rules(reader: &mut Reader) {
     let mut rules: Properties = reader.site().properties.clone();
-    if let Some(directory) = reader.site().directory().filter(|it| it.join(POLICY_FILE).exists()) {
+    if let Some(directory) =
+        reader.site().directory().filter(|directory| directory.join(POLICY_FILE).exists())
+    {
         match xml::read(directory, Path::new(POLICY_FILE)) {
             Ok(root) => rules.add(&root, &mut Vec::new()),
             Err(problem) => reader.report(problem),
@@ -64,7 +66,7 @@ fn check_service_rules(reader: &mut Reader) {
     for rule in rules.starting_with("security.") {
         let open = if rule.name.ends_with(".blocked") { "" } else { "*" };
         if trim(&rule.value) != open
-            && SERVICE_RULES.iter().any(|it| pattern::matches(it, &rule.name))
+            && SERVICE_RULES.iter().any(|family| pattern::matches(family, &rule.name))
         {
             let message = format!(
                 "service-level authorization is unsupported, so this rule would not hold; \

@@ -8,8 +8,10 @@ pub(super) fn nearest<'a>(
     let most = (word.len() / 4).clamp(1, 4);
     let plain = |text: &str| text.to_lowercase().replace('_', "-");
     let word = plain(word);
-    let alike = candidates.into_iter().filter(|it| it.len().abs_diff(word.len()) <= most);
-    let distances = alike.map(|it| (strsim::osa_distance(&word, &plain(it)), it));
+    let alike =
+        candidates.into_iter().filter(|candidate| candidate.len().abs_diff(word.len()) <= most);
+    let distances =
+        alike.map(|candidate| (strsim::osa_distance(&word, &plain(candidate)), candidate));
     distances.filter(|&(distance, _)| distance <= most).min().map(|(_, candidate)| candidate)
 }
 

@@ -81,10 +81,10 @@ pub fn is_other_group_mapping(class: &str) -> bool {
     !(class.starts_with("org.apache.hadoop.security.") && class.contains("basedunixgroups"))
 }
 
-pub fn has_class_from_elsewhere(classes: &str) -> bool {
+pub fn has_third_party_class(classes: &str) -> bool {
     list(classes).any(|class| !class.starts_with("org.apache.hadoop."))
 }
 
-pub fn lacks_plain_calls(protections: &str) -> bool {
+pub fn forbids_unprotected_rpc(protections: &str) -> bool {
     !list(protections).any(|protection| protection == "authentication")
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 
 use super::keys::{AREA, CHILDREN, PREFIX};
 use crate::Reader;
-use crate::audit::has_verdict_on;
+use crate::key_support::has_known_support;
 use crate::keys::pattern;
-use crate::queues::advice::{nearest, remedy};
+use crate::queues::spelling::{nearest, remedy};
 use crate::queues::{DeclaredQueues, QueueRole};
 use crate::values::Text;
 
@@ -34,7 +34,7 @@ pub fn report(reader: &mut Reader, queues: &DeclaredQueues) -> BTreeSet<String> 
     let mut retired = BTreeSet::new();
     let mut suggestions = 0..MAX_SUGGESTIONS;
     for key in reader.names_under(PREFIX) {
-        if reader.was_read(&key) || has_verdict_on(&key) {
+        if reader.was_read(&key) || has_known_support(&key) {
             continue;
         }
         let Some(value) = reader.named::<Text>(&key) else { continue };
@@ -68,8 +68,8 @@ fn cause(name: &str, queues: &DeclaredQueues, may_search: bool) -> String {
     let with_setting =
         splits().find(|(_, ending)| is_queue_setting(ending) || in_template(ending).is_some());
     let owner = splits().filter(|(path, _)| queues.role_at(path).is_some()).last();
-    let is_misspelt =
-        owner.is_some_and(|(_, ending)| meant_setting(ending).is_some_and(|it| it != ending));
+    let is_misspelt = owner
+        .is_some_and(|(_, ending)| meant_setting(ending).is_some_and(|setting| setting != ending));
     match (with_setting, owner) {
         (Some((path, ending)), _) if let Some(role) = queues.role_at(path) => {
             misplaced(path, role, ending)
@@ -145,10 +145,11 @@ fn undeclared(path: &str, queues: &DeclaredQueues, may_search: bool) -> String {
     }
     let (parent, name) = path.rsplit_once('.').unwrap_or(("", path));
     let meant = may_search.then(|| {
-        let named = || queues.paths().filter_map(|it| Some((it, it.rsplit_once('.')?)));
+        let named = || queues.paths().filter_map(|path| Some((path, path.rsplit_once('.')?)));
         let siblings =
             named().filter(|(_, (above, _))| *above == parent).map(|(_, (_, name))| name);
-        let elsewhere = named().find(|(_, (_, it))| *it == name).map(|(path, _)| path.to_owned());
+        let elsewhere =
+            named().find(|(_, (_, other))| *other == name).map(|(path, _)| path.to_owned());
         elsewhere.or_else(|| nearest(name, siblings).map(|meant| format!("{parent}.{meant}")))
     });
     let otherwise = match parent {

@@ -4,7 +4,7 @@
 
 use std::net::IpAddr;
 
-use crate::client::{self, several_resource_managers};
+use crate::client::{self, ha_resource_managers};
 use crate::recovery::failover::BIND_HOST_OF;
 use crate::{Address, Addresses, Daemon, Problem, Reader, Site, node, resourcemanager, web_proxy};
 
@@ -21,7 +21,9 @@ fn review(reader: &mut Reader, daemon: Daemon) -> Option<Problem> {
     let (ports, keys, danger) = match daemon {
         Daemon::ResourceManager => {
             let listeners = resource_manager_listeners(reader).into_iter();
-            let ports = listeners.flat_map(|it| [it.client, it.tracker, it.admin, it.web]);
+            let ports = listeners.flat_map(|addresses| {
+                [addresses.client, addresses.tracker, addresses.admin, addresses.web]
+            });
             (
                 ports.collect(),
                 [resourcemanager::BIND_HOST.name, client::HOSTNAME.name],
@@ -65,7 +67,7 @@ fn review(reader: &mut Reader, daemon: Daemon) -> Option<Problem> {
 /// Where each ResourceManager listens.
 pub(crate) fn resource_manager_listeners(reader: &mut Reader) -> Vec<Addresses> {
     let shared_host = reader.optional(&resourcemanager::BIND_HOST);
-    let Some(members) = several_resource_managers(reader) else {
+    let Some(members) = ha_resource_managers(reader) else {
         return vec![Addresses::read(reader).bound_to(shared_host.as_deref())];
     };
     let bind = |(id, addresses): (String, Addresses)| {

@@ -89,7 +89,7 @@ impl Switch {
 
     /// The site's properties that turn this switch on, each with its value.
     fn turned_on_in<'a>(&self, site: &'a Site) -> Vec<(&'a Property, String)> {
-        if self.is_judged_by_its_reader() {
+        if self.is_checked_by_its_reader() {
             return Vec::new();
         }
         let is_family = pattern::is_family(self.key);
@@ -118,7 +118,7 @@ impl Switch {
         properties.into_iter().filter_map(turns_on).collect()
     }
 
-    fn is_judged_by_its_reader(&self) -> bool {
+    fn is_checked_by_its_reader(&self) -> bool {
         matches!(self.is_on, IsOn::Rejected | IsOn::RejectedClass)
     }
 
@@ -144,7 +144,7 @@ impl Feature {
 pub(super) fn feature_of(name: &str) -> Option<&'static Feature> {
     FEATURES.iter().find(|feature| {
         // A family that another module reads has members that are none of this feature's.
-        let switches = feature.switches.iter().filter(|switch| !switch.is_judged_by_its_reader());
+        let switches = feature.switches.iter().filter(|switch| !switch.is_checked_by_its_reader());
         let mut families =
             switches.map(|switch| switch.key).chain(feature.settings.iter().copied());
         families.any(|family| pattern::matches(family, name))
