@@ -1,13 +1,16 @@
-//! The machine's users and groups. A look-up may ask LDAP, and so may block for long.
+//! Looks up this machine's users and groups. A lookup may query LDAP, so it can block for a long
+//! time.
 
 use std::ffi::CString;
 
 use nix::unistd::{Gid, Group, Uid, User, getgrouplist};
 
+/// The name of the user with this uid.
 pub fn name_of(uid: u32) -> Option<String> {
     Some(User::from_uid(Uid::from_raw(uid)).ok()??.name)
 }
 
+/// The name of the group with this gid.
 pub fn group_name_of(gid: u32) -> Option<String> {
     Some(Group::from_gid(Gid::from_raw(gid)).ok()??.name)
 }
@@ -21,15 +24,16 @@ pub fn groups_of(user: &str) -> Vec<String> {
     look_up_groups(user).names
 }
 
-/// What a look-up of a user's groups found.
+/// The result of looking up a user's groups.
 #[derive(Default)]
 pub struct GroupLookup {
-    /// The primary group first.
+    /// The groups' names, with the primary group first.
     pub names: Vec<String>,
     /// False if the user or one of the groups was not found, as happens while LDAP is down.
     pub is_complete: bool,
 }
 
+/// Like [`groups_of`], but also says whether the lookup was complete.
 pub fn look_up_groups(user: &str) -> GroupLookup {
     let ids = || getgrouplist(&CString::new(user).ok()?, find(user)?.gid).ok();
     let Some(ids) = ids() else { return GroupLookup::default() };

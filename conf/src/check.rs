@@ -1,4 +1,4 @@
-//! The verdict on a whole directory.
+//! The report of `spinnery check` on a whole configuration directory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,18 +12,18 @@ const DROPPED_VCORES: &str = "the default calculator drops the vcores that a req
      cgroups give every container the CPU of one; set this to \
      org.apache.hadoop.yarn.util.resource.DominantResourceCalculator";
 
-/// What both daemons would make of a site.
+/// The settings that both daemons would read from a site, and every problem that they would report.
 #[derive(Clone, Debug)]
 pub struct Report {
-    /// Every key that a site or scheduler file sets, with `${...}` expanded and secrets hidden.
-    /// Where the daemons' JVM options make a value differ, it is that of the daemon it is for.
+    /// Every key that a site file or a scheduler's file sets, with `${...}` expanded and secrets
+    /// hidden. If a value depends on JVM options, it is expanded for the daemon that uses the key.
     pub properties: BTreeMap<String, String>,
     pub resource_manager: ResourceManagerSettings,
     /// Errors first, then by file and line.
     pub problems: Vec<Problem>,
-    /// The errors for which each daemon would not start.
+    /// The errors that would keep each daemon from starting.
     errors: BTreeMap<Daemon, BTreeSet<Problem>>,
-    /// As each daemon has read it, with that daemon's own files.
+    /// The site as each daemon has read it, including the files that only that daemon reads.
     sites: Vec<Site>,
 }
 
@@ -67,7 +67,7 @@ impl Report {
         report
     }
 
-    /// Takes in what a daemon would find wrong.
+    /// Adds problems that this daemon would report.
     pub fn add(&mut self, daemon: Daemon, problems: Vec<Problem>) {
         let errors = self.errors.entry(daemon).or_default();
         errors.extend(problems.iter().filter(|problem| problem.is_error()).cloned());
@@ -82,6 +82,7 @@ impl Report {
         errors.map(|error| error.key.as_deref().unwrap_or(&error.file)).collect()
     }
 
+    /// The unsupported features that the site uses.
     pub fn missing(&self) -> Vec<Missing> {
         unsupported::missing(&self.sites, &self.problems)
     }

@@ -1,4 +1,4 @@
-//! Where the ResourceManager is.
+//! The ResourceManager's addresses, and how its clients connect to them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,58 +10,65 @@ use crate::{Loaded, Reader, Site, quoted};
 keys! {
     "Addresses and connections", read by "both daemons and the command line";
     HOSTNAME: Text = "yarn.resourcemanager.hostname" or "0.0.0.0",
-        "The host in each ResourceManager address that is not set.";
+        "The host of every ResourceManager address that is not set.";
     CLIENT_ADDRESS: HostPort<8032> = "yarn.resourcemanager.address"
         or "${yarn.resourcemanager.hostname}:8032",
-        "Where clients submit and ask.";
+        "The address at which clients submit and query applications.";
     SCHEDULER_ADDRESS: HostPort<8030> = "yarn.resourcemanager.scheduler.address"
         or "${yarn.resourcemanager.hostname}:8030",
-        "Where application masters ask for containers.";
+        "The address at which ApplicationMasters (AMs) request containers.";
     TRACKER_ADDRESS: HostPort<8031> = "yarn.resourcemanager.resource-tracker.address"
         or "${yarn.resourcemanager.hostname}:8031",
-        "Where NodeManagers report.";
+        "The address at which NodeManagers register and send heartbeats.";
     ADMIN_ADDRESS: HostPort<8033> = "yarn.resourcemanager.admin.address"
         or "${yarn.resourcemanager.hostname}:8033",
-        "Where `rmadmin` calls.";
+        "The address that `rmadmin` calls.";
     WEB_ADDRESS: HostPort<8088> = "yarn.resourcemanager.webapp.address"
         or "${yarn.resourcemanager.hostname}:8088",
-        "The ResourceManager's address in tracking URLs.";
+        "The ResourceManager's web address, which tracking URLs also use.";
     HIGH_AVAILABILITY: Flag = "yarn.resourcemanager.ha.enabled" or "false",
-        "Whether there are several ResourceManagers, with the addresses of the next keys.";
-    IDS: List = "yarn.resourcemanager.ha.rm-ids", "A name for each of them.";
+        "Whether there are several ResourceManagers. Their addresses are then in the keys that \
+         end in `<id>`.";
+    IDS: List = "yarn.resourcemanager.ha.rm-ids",
+        "An id for each ResourceManager.";
     HOSTNAME_OF: Text = "yarn.resourcemanager.hostname.<id>",
-        "The host in each of its addresses that is not set.";
-    CLIENT_ADDRESS_OF: HostPort<8032> = "yarn.resourcemanager.address.<id>", "For clients.";
+        "The host of every address of that ResourceManager that is not set.";
+    CLIENT_ADDRESS_OF: HostPort<8032> = "yarn.resourcemanager.address.<id>",
+        "That ResourceManager's address for clients.";
     SCHEDULER_ADDRESS_OF: HostPort<8030> = "yarn.resourcemanager.scheduler.address.<id>",
-        "For application masters.";
+        "That ResourceManager's address for AMs.";
     TRACKER_ADDRESS_OF: HostPort<8031> = "yarn.resourcemanager.resource-tracker.address.<id>",
-        "For NodeManagers.";
-    ADMIN_ADDRESS_OF: HostPort<8033> = "yarn.resourcemanager.admin.address.<id>", "For `rmadmin`.";
-    WEB_ADDRESS_OF: HostPort<8088> = "yarn.resourcemanager.webapp.address.<id>", "For browsers.";
+        "That ResourceManager's address for NodeManagers.";
+    ADMIN_ADDRESS_OF: HostPort<8033> = "yarn.resourcemanager.admin.address.<id>",
+        "That ResourceManager's address for `rmadmin`.";
+    WEB_ADDRESS_OF: HostPort<8088> = "yarn.resourcemanager.webapp.address.<id>",
+        "That ResourceManager's web address.";
     CONNECT_TIMEOUT: Long = "yarn.resourcemanager.connect.max-wait.ms" or "900000",
-        "How many milliseconds to keep trying to reach the ResourceManager; -1 is for ever.";
+        "How many milliseconds to keep trying to reach the ResourceManager; -1 means forever.";
     CONNECT_PAUSE: Interval = "yarn.resourcemanager.connect.retry-interval.ms" or "30000",
-        "The longest pause between those tries.";
+        "The longest pause between two attempts to reach the ResourceManager.";
     MAX_FRAME_BYTES: Positive = "ipc.maximum.data.length" or "134217728",
-        "The largest call, in bytes, that a daemon accepts.";
+        "The size in bytes of the largest RPC call that a daemon accepts.";
     TMP_DIR: Text = "hadoop.tmp.dir" or "/tmp/hadoop-${user.name}",
-        "The directory beneath which other directories lie by default.";
+        "The default parent of several other directories.";
 }
 
 const MAX_RESOURCE_MANAGERS: usize = 16;
 
-/// The ResourceManager's addresses, as others call them.
+/// The five addresses of one ResourceManager.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Addresses {
     pub client: Address,
+    /// The address for ApplicationMasters.
     pub scheduler: Address,
+    /// The resource tracker's address, for NodeManagers.
     pub tracker: Address,
     pub admin: Address,
     pub web: Address,
 }
 
 impl Addresses {
-    /// In the order of the fields.
+    /// The keys of the addresses, in the order of the fields.
     pub const KEYS: [&str; 5] = [
         CLIENT_ADDRESS.name,
         SCHEDULER_ADDRESS.name,
@@ -70,7 +77,7 @@ impl Addresses {
         WEB_ADDRESS.name,
     ];
 
-    /// The settings of a ResourceManager that takes any free ports.
+    /// Key-value pairs that make a ResourceManager listen on free loopback ports.
     pub fn any_on_loopback() -> [(&'static str, &'static str); 5] {
         Self::KEYS.map(|key| (key, "127.0.0.1:0"))
     }
@@ -85,7 +92,7 @@ impl Addresses {
         }
     }
 
-    /// Those of one of several ResourceManagers.
+    /// Reads the addresses of the ResourceManager with this high-availability id.
     fn read_of(reader: &mut Reader, id: &str) -> Self {
         Addresses {
             client: address_of(reader, &CLIENT_ADDRESS_OF, id),
@@ -96,6 +103,7 @@ impl Addresses {
         }
     }
 
+    /// The addresses to listen on: these, with `bind_host` as their host if it is set.
     pub(crate) fn bound_to(&self, bind_host: Option<&str>) -> Self {
         Addresses {
             client: self.client.bound_to(bind_host),
@@ -123,7 +131,7 @@ fn address_of<const PORT: u16>(
     address.unwrap_or_default()
 }
 
-/// By id, or `None` without high availability.
+/// Each ResourceManager's id and addresses, or `None` without high availability.
 pub(crate) fn ha_resource_managers(reader: &mut Reader) -> Option<Vec<(String, Addresses)>> {
     let ids = reader.get(&HIGH_AVAILABILITY).then(|| reader.get(&IDS))?;
     let distinct: BTreeSet<&String> = ids.iter().collect();
@@ -146,17 +154,20 @@ pub(crate) fn resource_managers(reader: &mut Reader) -> Vec<Addresses> {
     }
 }
 
+/// What a client needs to call the ResourceManager.
 #[derive(Clone, Debug)]
 pub struct ClientSettings {
-    /// One, or each of those that take turns.
+    /// The only ResourceManager, or every member of a high-availability group.
     pub resource_managers: Vec<Addresses>,
-    /// `None` is for ever.
+    /// How long to keep trying to connect. `None` means forever.
     pub connect_timeout: Option<Duration>,
+    /// The longest pause between two attempts.
     pub connect_pause: Duration,
     pub resource_types: spinnery_records::ResourceTypes,
 }
 
 impl ClientSettings {
+    /// Reads the settings without reporting the keys that only daemons use.
     pub fn load(site: &Site) -> Loaded<Self> {
         site.read(ClientSettings::read)
     }
@@ -164,7 +175,7 @@ impl ClientSettings {
     pub(crate) fn read(reader: &mut Reader) -> Self {
         let timeout = reader.get(&CONNECT_TIMEOUT);
         if timeout < -1 {
-            reader.error(CONNECT_TIMEOUT.name, "is negative; write -1 to keep trying for ever");
+            reader.error(CONNECT_TIMEOUT.name, "is negative; write -1 to keep trying forever");
         }
         ClientSettings {
             resource_managers: resource_managers(reader),

@@ -1,11 +1,11 @@
-//! This machine's network addresses.
+//! Checks whether an IP address belongs to this machine.
 
 use std::net::IpAddr;
 
 use nix::ifaddrs::getifaddrs;
 
-/// Whether one of this machine's interfaces has the address. Trying to bind it would not tell:
-/// hosts that share a virtual address let any address be bound.
+/// Whether one of this machine's interfaces has the address. Binding it would not prove that,
+/// because hosts that share a virtual address allow any address to be bound.
 pub fn is_on_an_interface(address: IpAddr) -> bool {
     let mut own = getifaddrs().into_iter().flatten().filter_map(|interface| interface.address);
     own.any(|own| match address.to_canonical() {
@@ -21,7 +21,7 @@ mod tests {
     #[test]
     fn only_an_interfaces_own_address_counts() {
         assert!(is_on_an_interface([127, 0, 0, 1].into()));
-        // This one could be bound.
+        // This address can be bound, but no interface has it.
         assert!(!is_on_an_interface([127, 9, 9, 9].into()));
     }
 }

@@ -1,7 +1,13 @@
 //! Hadoop's configuration files as typed settings.
 //!
-//! A [`Site`] holds what a directory's files say. Each daemon reads its settings from it through
-//! a [`Reader`], which collects every [`Problem`] instead of stopping at the first.
+//! A [`Site`] holds the untyped keys and values of one configuration directory. Each daemon reads
+//! its settings from it through a [`Reader`], which collects every [`Problem`] instead of stopping
+//! at the first.
+//!
+//! Each key is declared once, with the `keys!` macro of [`keys`], beside the code that reads it.
+//! The declarations generate docs/keys.md, and `key_support` accounts for every key that is not
+//! declared. [`queues`] turns the Capacity and Fair schedulers' files into one
+//! [`queues::QueuePlan`], and [`node`] has the NodeManager's settings.
 
 pub mod accounts;
 mod check;

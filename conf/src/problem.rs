@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+/// Whether a problem stops a daemon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// A daemon that it concerns does not start.
+    /// The daemons that the problem concerns do not start.
     Error,
     /// The daemon starts, but does not do all that the files ask.
     Warning,
@@ -28,6 +29,7 @@ impl Origin {
     }
 }
 
+/// An error or a warning about the configuration, with the file, line and key that it concerns.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Problem {
     pub severity: Severity,
@@ -53,6 +55,7 @@ impl Problem {
         Problem::new(Severity::Warning, origin, message)
     }
 
+    /// Names the key that the problem concerns.
     pub fn about(self, key: &str) -> Self {
         Problem { key: Some(key.to_owned()), ..self }
     }
@@ -105,12 +108,12 @@ pub fn quoted(text: &str) -> String {
     }
 }
 
-/// Refuses a value, and says what to write in its place.
+/// The message for an invalid value, which says what to write instead.
 pub(crate) fn invalid(text: &str, expected: &str) -> String {
     format!("{} is not valid; write {expected}", quoted(text))
 }
 
-/// Settings, with everything found wrong on the way. Defaults stand in for wrong values.
+/// Settings, with every problem found while reading them. Defaults replace invalid values.
 #[derive(Clone, Debug)]
 pub struct Loaded<T> {
     pub settings: T,
@@ -118,7 +121,7 @@ pub struct Loaded<T> {
 }
 
 impl<T> Loaded<T> {
-    /// Gives the settings unless there is an error, and then logs the warnings.
+    /// Returns the settings and logs the warnings, unless there is an error.
     pub fn accept(self) -> Result<T, Refused> {
         let (settings, warnings) = self.with_warnings()?;
         for warning in warnings {
@@ -127,7 +130,7 @@ impl<T> Loaded<T> {
         Ok(settings)
     }
 
-    /// Gives the settings and the warnings, unless there is an error.
+    /// Returns the settings and the warnings, unless there is an error.
     pub fn with_warnings(self) -> Result<(T, Vec<Problem>), Refused> {
         let (errors, warnings): (Vec<_>, _) =
             self.problems.into_iter().partition(Problem::is_error);

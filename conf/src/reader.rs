@@ -9,9 +9,11 @@ use crate::site::YARN_SITE;
 use crate::values::Kind;
 use crate::{Loaded, Origin, Problem, Severity, Site, quoted};
 
-/// Reads keys. A wrong value is noted as a [`Problem`] and gives the default, so reading goes on.
+/// A typed view of a site's keys. An invalid value is recorded as a [`Problem`] and replaced by the
+/// default, so that one run finds every problem.
 pub struct Reader {
     site: Site,
+    /// The keys that are set and have been read.
     read_keys: HashSet<String>,
     problems: BTreeSet<Problem>,
     pub(crate) values: KeyValues,
@@ -42,19 +44,20 @@ impl Reader {
         &self.site
     }
 
-    /// Lays a file such as capacity-scheduler.xml on top, and says whether there is one.
+    /// Adds a file such as capacity-scheduler.xml over the others, and returns whether it exists.
     pub fn add_file(&mut self, name: &str) -> bool {
         self.site.add_file(name)
     }
 
-    /// Lays on top the keys with this prefix from a file that is mostly for others to read.
+    /// Adds only the keys with this prefix from a file that is mostly for other programs.
     pub(crate) fn add_keys_of(&mut self, name: &str, prefix: &str) {
         let mut with_file = self.site.clone();
         with_file.add_file(name);
         for property in with_file.properties.starting_with(prefix) {
             self.site.properties.set(&property.name, &property.value, property.origin.clone());
         }
-        let is_about_them = |it: &Problem| it.key.as_ref().is_some_and(|it| it.starts_with(prefix));
+        let is_about_them =
+            |problem: &Problem| problem.key.as_ref().is_some_and(|key| key.starts_with(prefix));
         let problems = with_file.problems.into_iter();
         self.problems
             .extend(problems.filter(|problem| problem.is_error() || is_about_them(problem)));
@@ -65,7 +68,7 @@ impl Reader {
         self.get_for(key, &[])
     }
 
-    /// The site's value alone.
+    /// The site's value, or `None` if the key is not set.
     pub(crate) fn optional<K: Kind>(&mut self, key: &Key<K>) -> Option<K::Value> {
         self.optional_for(key, &[])
     }
@@ -88,6 +91,7 @@ impl Reader {
         self.named::<K>(&name)
     }
 
+    /// Remembers a key's value, so that a refresh can tell whether it has changed.
     fn record_value<K: Kind>(&mut self, key: &Key<K>, name: &str) {
         if key.refresh == Refresh::Queues {
             return;
@@ -101,7 +105,7 @@ impl Reader {
         }
     }
 
-    /// The site's value for a name that is worked out at run time.
+    /// The site's value for a key whose name is computed at run time.
     pub fn named<K: Kind>(&mut self, name: &str) -> Option<K::Value> {
         let written = self.site.properties.get(name)?.value.clone();
         self.read_keys.insert(name.to_owned());
@@ -124,7 +128,7 @@ impl Reader {
         if let Some(reference) = first_reference(&text) {
             message += &format!(", or define {}", quoted(&text[reference]));
         }
-        // A default goes wrong only through a key that it refers to, such as a host's name.
+        // A default can be invalid only through a key that it refers to, such as a host name.
         let referred =
             first_reference(written).map(|range| &written[range.start + 2..range.end - 1]);
         match referred.filter(|referred| !self.is_set(name) && self.is_set(referred)) {
@@ -161,17 +165,18 @@ impl Reader {
         self.site.properties.get(name).map(|property| &property.origin)
     }
 
-    /// Notes an error at the place where the key `name` is set.
+    /// Reports an error at the place where the key `name` is set.
     pub fn error(&mut self, name: &str, message: impl Into<String>) {
         self.report_key(Severity::Error, name, message.into());
     }
 
+    /// Reports a warning at the place where the key `name` is set.
     pub fn warn(&mut self, name: &str, message: impl Into<String>) {
         self.report_key(Severity::Warning, name, message.into());
     }
 
-    /// Foretells a warning that the daemon gives by itself, at the first of `keys` that is set. A
-    /// site that sets none of them passes `check` clean.
+    /// For `spinnery check` only, reports a warning that the daemon logs by itself later, at the
+    /// first of `keys` that is set. A site that sets none of them gets no warning from `check`.
     pub(crate) fn warn_in_check(&mut self, keys: &[&str], warning: Option<String>) {
         let key = keys.iter().find(|key| self.is_checking && self.is_set(key));
         if let Some((key, warning)) = key.zip(warning) {
@@ -187,6 +192,7 @@ impl Reader {
         self.report(Problem::new(severity, &origin, message).about(name));
     }
 
+    /// Records a problem that has its own origin.
     pub fn report(&mut self, problem: Problem) {
         self.problems.insert(problem);
     }

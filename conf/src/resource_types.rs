@@ -13,9 +13,11 @@ keys! {
     UNITS: Text = "yarn.resource-types.<type>.units", "The unit in which a type is counted.";
     COUNTING: Text = "yarn.resource-types.<type>.type" or "COUNTABLE", "Must be `COUNTABLE`.";
     TYPE_MINIMUM: LongCount = "yarn.resource-types.<type>.minimum-allocation",
-        "The least of a type in a container. For `memory-mb` and `vcores` it wins over the keys below.";
+        "The smallest amount of the type in a container. For `memory-mb` and `vcores` it \
+         overrides `yarn.scheduler.minimum-allocation-*`.";
     TYPE_MAXIMUM: LongCount = "yarn.resource-types.<type>.maximum-allocation",
-        "The most of a type in a container, likewise." => Queues;
+        "The largest amount of the type in a container. For `memory-mb` and `vcores` it \
+         overrides `yarn.scheduler.maximum-allocation-*`." => Queues;
     MINIMUM_MB: Count = "yarn.scheduler.minimum-allocation-mb" or "1024",
         "Requests for less memory are raised to this.";
     MAXIMUM_MB: Positive = "yarn.scheduler.maximum-allocation-mb" or "8192",
@@ -84,7 +86,7 @@ fn is_type_name(name: &str) -> bool {
     }
 }
 
-/// An amount such as `4Gi` of the type at `index`, in that type's own units.
+/// Parses an amount such as `4Gi` of the type at `index`, and converts it to that type's units.
 pub fn parse_amount(types: &ResourceTypes, index: usize, text: &str) -> Result<u64, String> {
     let text = trim(text);
     let (digits, units) = text
@@ -95,7 +97,8 @@ pub fn parse_amount(types: &ResourceTypes, index: usize, text: &str) -> Result<u
     types.convert(index, amount, trim(units)).map_err(|error| error.to_string())
 }
 
-/// The step is the minimum, as under the Capacity Scheduler.
+/// Reads the smallest and largest container. The step is the minimum, as under the Capacity
+/// Scheduler.
 pub(crate) fn allocation_sizes(reader: &mut Reader, types: &ResourceTypes) -> AllocationSizes {
     let mut minimum = Resources::ZERO;
     let mut maximum = Resources::UNLIMITED;

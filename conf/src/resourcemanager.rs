@@ -22,38 +22,43 @@ keys! {
     BIND_HOST: Text = "yarn.resourcemanager.bind-host",
         "The interface to listen on, in place of the host of each address.";
     DEFAULT_ATTEMPTS: Positive = "yarn.resourcemanager.am.max-attempts" or "2",
-        "Attempts for an application that names no limit.";
+        "The number of attempts of an application that sets no limit.";
     MAX_ATTEMPTS: Positive = "yarn.resourcemanager.am.global.max-attempts",
-        "The most attempts that an application may ask for. Unset, it is the key above.";
+        "The most attempts that an application may ask for. If unset, \
+         `yarn.resourcemanager.am.max-attempts`.";
     AM_EXPIRY: Interval = "yarn.am.liveness-monitor.expiry-interval-ms" or "900000",
-        "An application master that is silent for this long has failed.";
+        "An ApplicationMaster (AM) that sends no heartbeat for this long has failed.";
     NODE_EXPIRY: Interval = "yarn.nm.liveness-monitor.expiry-interval-ms" or "600000",
-        "A node that is silent for this long is lost.";
+        "A node that sends no heartbeat for this long is lost.";
     LAUNCH_EXPIRY: Interval = "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms"
         or "600000",
         "A container that is not started within this time is taken back.";
     HEARTBEAT_INTERVAL: Interval = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms" or "1000",
-        "How often a NodeManager reports when it has no news.";
+        "How often a NodeManager sends a heartbeat when nothing has changed.";
     SCHEDULING_WAIT: Millis = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
         or "10000",
-        "How long a restart waits at most for its nodes before it grants. Then the largest container shrinks to the largest node.";
+        "The longest that a restarted ResourceManager waits for its nodes before it allocates \
+         containers. After that, the largest container is limited to the largest node.";
     AM_TOKEN_KEY_ROLL: Seconds = "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs"
         or "86400",
-        "How often the key of application masters' tokens changes.";
+        "How often the master key of AM tokens is rolled.";
     NM_TOKEN_KEY_ROLL: Seconds = "yarn.resourcemanager.nm-tokens.master-key-rolling-interval-secs"
         or "86400",
-        "How often the key of NodeManager tokens changes.";
+        "How often the master key of NodeManager tokens is rolled.";
     CONTAINER_TOKEN_KEY_ROLL: Seconds =
         "yarn.resourcemanager.container-tokens.master-key-rolling-interval-secs" or "86400",
-        "How often the key of container tokens changes.";
+        "How often the master key of container tokens is rolled.";
     MAX_ENDED: Count = "yarn.resourcemanager.max-completed-applications" or "1000",
-        "How many ended applications are kept.";
+        "How many completed applications are kept in memory.";
     MAX_UNFINISHED: Positive = "spinnery.resourcemanager.max-unended-applications" or "200000",
-        "Past this, or half of it for one user, submitters are told to try later.";
+        "With this many unfinished applications, or half as many of one user, submitters are told \
+         to retry later.";
     MAX_LAUNCH_CONTEXTS: Positive = "spinnery.resourcemanager.max-launch-contexts-mb" or "4096",
-        "The same for the size of unended applications' launch contexts.";
+        "When the launch contexts of unfinished applications take this many MB, or half as many \
+         for one user, submitters are told to retry later.";
     THREADS: Positive = "spinnery.resourcemanager.threads",
-        "Threads for each kind of caller, up to 16. Unset, half as many as there are cores.";
+        "The number of threads for each kind of caller, up to 16. If unset, half the number of \
+         cores.";
     MAX_TAGS: Count = "yarn.resourcemanager.application.max-tags" or "10",
         "An application with more tags is refused.";
     MAX_TAG_LENGTH: Count = "yarn.resourcemanager.application.max-tag.length" or "100",
@@ -62,12 +67,13 @@ keys! {
         "How much of the end of an attempt's diagnostics is kept, in KiB.";
     AM_BLACKLISTING: Flag = "yarn.resourcemanager.am-scheduling.node-blacklisting-enabled"
         or "true",
-        "Whether a new master avoids the hosts on which earlier ones failed.";
+        "Whether a new AM avoids the hosts on which its application's earlier AMs failed.";
     AM_BLACKLIST_LIMIT: Float =
         "yarn.resourcemanager.am-scheduling.node-blacklisting-disable-threshold" or "0.2",
-        "It stops avoiding them when they make up this fraction of the nodes.";
+        "An AM stops avoiding those hosts when they are this fraction of the nodes.";
     PUSH_INCREASES: Flag = "yarn.resourcemanager.auto-update.containers" or "false",
-        "Whether nodes hear of a container's growth directly, and not from its master.";
+        "Whether the ResourceManager sends a container's resource increase to its node directly, \
+         instead of through the AM.";
     AGGREGATES_LOGS: Flag = "yarn.log-aggregation-enable" or "false",
         "Whether NodeManagers upload applications' logs.";
     LOG_TIMEOUT: Millis = "yarn.log-aggregation-status.time-out.ms" or "600000",
@@ -80,45 +86,64 @@ keys! {
         "Whether lists leave out the applications that the caller may not view.";
 }
 
+/// Everything that a ResourceManager reads from its configuration.
 #[derive(Clone, Debug)]
 pub struct ResourceManagerSettings {
-    /// As others call them. Under high availability each member has its own instead.
+    /// The addresses at which others call it. Under high availability each member has its own
+    /// instead.
     pub addresses: Addresses,
-    /// The same, on the bind host.
+    /// The addresses on which it listens: the same ports, on the bind host.
     pub listen: Addresses,
     /// The user whom the daemon runs as.
     pub user: String,
+    /// The size of the largest RPC call that is accepted.
     pub max_frame_bytes: usize,
-    /// For an application that names no limit.
+    /// The number of attempts of an application that sets no limit.
     pub default_attempts: u32,
+    /// The most attempts that an application may ask for.
     pub max_attempts: u32,
+    /// The time without a heartbeat after which an ApplicationMaster (AM) has failed.
     pub am_expiry: Duration,
+    /// The time without a heartbeat after which a node is lost.
     pub node_expiry: Duration,
     /// How long an AM has to start a container that it was given.
     pub launch_expiry: Duration,
     pub heartbeat_interval: Duration,
-    /// How long after the start the largest node that has registered is taken to be the largest.
+    /// How long after start-up nodes may still be registering. A restart waits at most this long
+    /// before it allocates, and after it the largest registered node limits containers' size.
     pub node_gathering: Duration,
+    /// How often the master key of AM tokens is rolled.
     pub master_key_roll: Duration,
+    /// How often the master key of NodeManager tokens is rolled.
     pub node_key_roll: Duration,
+    /// How often the master key of container tokens is rolled.
     pub container_key_roll: Duration,
+    /// How many completed applications are kept in memory.
     pub max_ended_applications: usize,
+    /// The number of unfinished applications at which submitters are told to retry.
     pub max_unended_applications: u64,
+    /// The limit on the total size of unfinished applications' launch contexts.
     pub max_launch_context_bytes: u64,
+    /// The number of threads for each kind of caller. `None` derives it from the cores.
     pub threads: Option<usize>,
     pub max_tags: usize,
     pub max_tag_length: usize,
+    /// How much of the end of an attempt's diagnostics is kept.
     pub max_diagnostics_bytes: usize,
-    /// A fraction of the nodes; 0 where AMs avoid none.
+    /// The fraction of the nodes at which an AM's blacklist is ignored; 0 if AM blacklisting is
+    /// off.
     pub am_blacklist_limit: f32,
+    /// Whether resource increases go to the node directly, instead of through the AM.
     pub push_increases: bool,
-    /// How long after an application's end its logs may take. None where none are aggregated.
+    /// How long after an application's end its logs may take to upload. `None` if logs are not
+    /// aggregated.
     pub log_timeout: Option<Duration>,
     pub acls_enabled: bool,
-    /// With the daemon's own user.
+    /// The administrators, including the daemon's own user.
     pub admin_acl: Acl,
+    /// Whether lists leave out the applications that the caller may not view.
     pub filters_lists: bool,
-    /// Whether `/prom` has the beans' numbers too.
+    /// Whether `/prom` also reports the `/jmx` beans' values.
     pub has_hadoops_metrics: bool,
     pub groups: GroupSettings,
     pub proxy_users: ProxyUsers,
@@ -128,14 +153,16 @@ pub struct ResourceManagerSettings {
     pub node_lists: NodeLists,
     pub node_sizes: NodeSizes,
     pub resource_types: ResourceTypes,
-    /// Shared, since it may be large and a daemon keeps it in several places.
+    /// The queues. They are shared, since a plan may be large and a daemon keeps it in several
+    /// places.
     pub plan: Arc<QueuePlan>,
     pub recovery: RecoverySettings,
+    /// The values in force, from which a refresh finds the changes that it does not apply.
     values: KeyValues,
 }
 
 impl ResourceManagerSettings {
-    /// Start-up, refresh and `spinnery check` all come through here, and so agree.
+    /// Reads the settings. Start-up, refresh and `spinnery check` share this code, so they agree.
     pub fn load(site: &Site) -> Loaded<Self> {
         site.read_for(crate::Daemon::ResourceManager, ResourceManagerSettings::read)
     }
@@ -185,7 +212,7 @@ impl ResourceManagerSettings {
             has_hadoops_metrics: reader.get(&crate::node::HADOOP_METRICS),
             user,
             node_sizes: NodeSizes::read(reader),
-            // Last, since a scheduler's own file is laid on top of the site's.
+            // The plan comes late, since the scheduler's own file overrides the site's files.
             plan: queues::read_plan(reader, &resource_types, allocation, heartbeat_interval).into(),
             resource_types,
             recovery: RecoverySettings::read(reader),

@@ -17,33 +17,42 @@ keys! {
     SUBMISSIONS: Flag = "yarn.webapp.enable-rest-app-submissions" or "false",
         "Whether applications may be submitted over REST, by anyone who gives a name.";
     SENSITIVE_KEYS: List = "hadoop.security.sensitive-config-keys",
-        "Patterns for the keys whose values `/conf`, `check` and messages hide, besides those that they always do.";
+        "Patterns for further keys whose values `/conf`, `check` and messages hide, besides those \
+         that are always hidden.";
 }
 
-/// These are read from files of their own, so their defaults say nothing of what is in force.
+/// The prefixes of keys that are read from files of their own, so that `/conf` cannot tell whether
+/// their defaults are in force.
 const SET_ELSEWHERE: [&str; 3] = ["yarn.scheduler.capacity.", "dfs.", "mapreduce."];
 
+/// The settings of a daemon's REST API, with the configuration that `/conf` shows.
 #[derive(Clone, Debug)]
 pub struct RestSettings {
     pub viewers: Viewers,
     /// The name of callers who give none.
     pub anonymous_user: String,
-    /// Whether the site has set that name itself, and so has thought about its rights.
+    /// Whether the site has set that name explicitly, and so is taken to have considered its
+    /// rights.
     pub is_anonymous_user_chosen: bool,
+    /// Whether applications may be submitted over REST.
     pub takes_submissions: bool,
+    /// Whether lists leave out the applications that the caller may not view.
     pub filters_lists: bool,
     site: Arc<Site>,
 }
 
+/// One key as `/conf` shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShownProperty {
     pub name: String,
     /// `None` for a secret.
     pub value: Option<ShownValue>,
     pub is_final: bool,
+    /// The file that sets the key, or `default`.
     pub source: Arc<str>,
 }
 
+/// A value before and after `${...}` is expanded.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShownValue {
     pub written: String,

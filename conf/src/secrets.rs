@@ -1,5 +1,5 @@
-//! Which configuration values are secrets. Whatever shows values, be it `/conf`, `check` or a
-//! message in a log, asks here.
+//! Decides which configuration values are secrets. Everything that shows values uses it: `/conf`,
+//! `check` and messages in logs.
 
 use std::sync::LazyLock;
 
@@ -15,7 +15,7 @@ use crate::{Problem, Site, keys};
 /// What Hadoop shows in the place of a secret.
 pub const HIDDEN: &str = "<redacted>";
 
-/// Takes in all that Hadoop hides by default.
+/// Matches the names of secret keys, including all that Hadoop hides by default.
 static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         r"(?ix) secret | passw | passphrase | credential | oauth | sensitive-config-keys
@@ -33,7 +33,7 @@ static SECRET_WITHIN: LazyLock<Regex> = LazyLock::new(|| {
 /// The login in a URL. An object store's secret key may have slashes.
 static LOGIN_IN_URL: LazyLock<Regex> = LazyLock::new(|| compile(r"://[^/\s:@]*:[^\s@]*@"));
 
-/// What [`crate::quoted`] makes.
+/// Matches the output of [`crate::quoted`].
 static QUOTATION: LazyLock<Regex> = LazyLock::new(|| compile(r#""([^"\\]|\\.)*""#));
 
 fn compile(pattern: &str) -> Regex {
@@ -53,6 +53,7 @@ pub(crate) fn may_hold_secret(text: &str) -> bool {
     looks_secret(text) || words.any(|word| SECRET_NAME.is_match(word))
 }
 
+/// The test for secrets under one site's configuration.
 pub(crate) struct Secrets<'a> {
     site: &'a Site,
     /// The site's own patterns. `None` is one that cannot be used, and so hides everything.
@@ -91,14 +92,14 @@ impl<'a> Secrets<'a> {
         let name = variable.unwrap_or(name).trim();
         let matches =
             |pattern: &Option<Regex>| pattern.as_ref().is_none_or(|regex| regex.is_match(name));
-        // What a queue is called makes no secret of its keys.
+        // A queue's name, whatever it is, does not make its keys secret.
         let is_queue_key = name.starts_with(capacity::keys::PREFIX);
         let significant_part =
             if is_queue_key { name.rsplit('.').next().unwrap_or(name) } else { name };
         SECRET_NAME.is_match(significant_part) || self.patterns.iter().any(matches)
     }
 
-    /// Takes out of a message the secrets that it quotes.
+    /// Replaces the secrets that a problem's message quotes.
     fn hide_in(&self, problem: &mut Problem) {
         let key = problem.key.as_deref();
         let is_about_secret =
@@ -117,7 +118,7 @@ impl<'a> Secrets<'a> {
     }
 }
 
-/// Makes problems fit to be printed and logged.
+/// Removes secrets from the problems' messages, so that they can be printed and logged.
 pub(crate) fn hide_in(problems: &mut [Problem], site: &Site) {
     let quoting = problems.iter_mut().filter(|problem| problem.message.contains(['"', '@']));
     let mut secrets = None;

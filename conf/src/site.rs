@@ -14,21 +14,22 @@ use crate::{Daemon, Environment, Origin, Problem, environment, xml};
 
 pub(crate) const YARN_SITE: &str = "yarn-site.xml";
 
-/// What the site files say, before any of it is given a type.
+/// One cluster's configuration directory, as untyped keys and values with the environment that its
+/// scripts set.
 #[derive(Clone, Debug, Default)]
 pub struct Site {
     directory: Option<PathBuf>,
     environment: Environment,
     pub(crate) properties: Properties,
-    /// These win over files that are added later, too.
+    /// The pairs given to [`Site::with`]. They also override files that are added later.
     overrides: Vec<(String, String)>,
     pub(crate) problems: Vec<Problem>,
 }
 
 impl Site {
     /// Runs the site's scripts, and reads core-site.xml, yarn-site.xml and resource-types.xml as a
-    /// client would. What is wrong with them comes out with the settings that are read from the
-    /// result.
+    /// client would. Their problems are returned later, with the settings that are read from the
+    /// site.
     pub fn load(directory: &Path) -> Self {
         Site::load_in(directory, environment::process_variables())
     }
@@ -40,7 +41,7 @@ impl Site {
         Site::load_files(absolute, environment)
     }
 
-    /// The files as they are now. The environment stays, as that of a running JVM would.
+    /// Reads the files again. The environment stays the same, as that of a running JVM would.
     pub fn reload(&self) -> Self {
         let Some(directory) = &self.directory else { return self.clone() };
         Site::load_files(directory.clone(), self.environment.clone()).with(self.overrides.clone())
@@ -101,7 +102,7 @@ impl Site {
         }
     }
 
-    /// Lays one more of the directory's files on top, and says whether there is such a file.
+    /// Adds one more of the directory's files over the others, and returns whether it exists.
     pub(crate) fn add_file(&mut self, name: &str) -> bool {
         let Some(directory) = &self.directory else { return false };
         // A dangling link is a file that cannot be read, not one that is absent.
@@ -137,7 +138,7 @@ impl Site {
         })
     }
 
-    /// Absolute; `None` for a site made from pairs.
+    /// The directory's absolute path, or `None` for a site built from pairs.
     pub fn directory(&self) -> Option<&Path> {
         self.directory.as_deref()
     }
@@ -146,7 +147,7 @@ impl Site {
         &self.environment
     }
 
-    /// Whether a key that has no default here stands as yarn-default.xml has it. Tools that
+    /// Whether a key that has no default here is set to the text in yarn-default.xml. Tools that
     /// generate a site write out every default, so such a key counts as not set.
     pub(crate) fn is_set_to_hadoop_default(&self, name: &str) -> bool {
         let written = self.properties.get(name).map(|property| property.value.trim());
@@ -161,8 +162,8 @@ impl Site {
 
     /// Every key that is set, with `${...}` expanded wherever that can be done.
     ///
-    /// Defaults fill references only in the keys that we honour: whoever reads the others has
-    /// their own.
+    /// Defaults fill references only in the keys that Spinnery honours, because the programs that
+    /// read the other keys have their own defaults.
     pub fn resolved(&self) -> BTreeMap<String, String> {
         let resolve = |(name, value): (&str, &str)| {
             let is_honoured = keys::is_declared(name) && !self.is_set_to_hadoop_default(name);
@@ -191,6 +192,7 @@ impl Site {
         substitution::expand(value, |name| self.look_up(name))
     }
 
+    /// The value of `${name}`: from the environment, or else the files, or else the key's default.
     pub(crate) fn look_up(&self, name: &str) -> Option<Cow<'_, str>> {
         self.look_up_set(name).or_else(|| keys::default_of(name).map(Cow::Borrowed))
     }

@@ -1,4 +1,4 @@
-//! How a host's rack is found.
+//! The settings of rack resolution.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -13,16 +13,19 @@ keys! {
     MAPPING: Text = "net.topology.node.switch.mapping.impl" or "org.apache.hadoop.net.ScriptBasedMapping",
         "`ScriptBasedMapping` or `TableMapping`, both in `org.apache.hadoop.net`.";
     SCRIPT: Text = "net.topology.script.file.name",
-        "A program that is given a node's address and prints its rack. Unset, there is one rack.";
+        "A program that is given a node's address and prints its rack. If unset, all nodes are in \
+         one rack.";
     TABLE: Text = "net.topology.table.file.name",
         "A file with a host or address and its rack on each line.";
 }
 
-/// The wrong kind of file has a fault on every line.
+/// The most problems reported for one file. A file of the wrong kind has one on every line.
 const MAX_PROBLEMS_SHOWN: usize = 20;
 
+/// How a host's rack is found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Topology {
+    /// Every host is in the default rack.
     Flat,
     Script(Program),
     Table(RackTable),
@@ -30,7 +33,9 @@ pub enum Topology {
 
 /// Racks by host name or address.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct RackTable(BTreeMap<String, String>);
+pub struct RackTable {
+    racks: BTreeMap<String, String>,
+}
 
 impl Topology {
     pub(crate) fn read(reader: &mut Reader) -> Self {
@@ -69,8 +74,9 @@ impl Topology {
 }
 
 impl RackTable {
+    /// The rack of a host name or address, if the table lists it.
     pub fn rack_of(&self, host: &str) -> Option<&str> {
-        self.0.get(&canonical(host)?).map(String::as_str)
+        self.racks.get(&canonical(host)?).map(String::as_str)
     }
 
     fn parse(reader: &mut Reader, file: &str, text: &str) -> Self {
@@ -83,7 +89,7 @@ impl RackTable {
                 reader.report(Problem::warning(&origin, message));
             }
         }
-        if table.0.is_empty() {
+        if table.racks.is_empty() {
             let effect = "every node will be in /default-rack";
             reader.warn(TABLE.name, format!("{} names no host; {effect}", quoted(file)));
         }
@@ -92,7 +98,7 @@ impl RackTable {
 
     fn add(&mut self, line: &str) -> Result<(), String> {
         let content = line.split('#').next().unwrap_or(line);
-        let ignored = |remedy| format!("{} is passed over; {remedy}", quoted(content.trim()));
+        let ignored = |remedy| format!("{} is ignored; {remedy}", quoted(content.trim()));
         let words = content.split_whitespace().map(|word| word.trim_matches('"'));
         let (host, rack) = match words.take(3).collect::<Vec<_>>()[..] {
             [] => return Ok(()),
@@ -100,13 +106,13 @@ impl RackTable {
             _ => (None, ""),
         };
         let host = host.ok_or_else(|| ignored("write a host, a space and its rack"))?;
-        // Racks whose names cannot be decoded might pass for one and the same.
+        // Different racks whose names cannot be decoded could be mistaken for one.
         if rack.contains(|character: char| {
             character.is_control() || character == char::REPLACEMENT_CHARACTER
         }) {
             return Err(ignored("save the file as UTF-8"));
         }
-        match self.0.insert(host.clone(), rack.to_owned()) {
+        match self.racks.insert(host.clone(), rack.to_owned()) {
             Some(earlier) if earlier != rack => {
                 Err(format!("replaces the rack {} of {host}; remove one line", quoted(&earlier)))
             }
@@ -115,7 +121,7 @@ impl RackTable {
     }
 }
 
-/// One spelling for all that mean the same host, or `None` for what is no host.
+/// The normalized spelling of a host name or address, or `None` if the text is neither.
 fn canonical(host: &str) -> Option<String> {
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => Some(address.to_string()),
@@ -144,7 +150,7 @@ mod tests {
     fn a_table_is_read_as_editors_save_it_and_a_bad_line_is_named() {
         let text = "\u{feff}# hosts\nA. /one\n\n\u{feff} b\t\"/two\" # moved\nc,/three\nd, /four\n";
         let racks = [("a".into(), "/one".into()), ("b".into(), "/two".into())];
-        let expected = (Topology::Table(RackTable(racks.into())), vec![Some(5), Some(6)]);
+        let expected = (Topology::Table(RackTable { racks: racks.into() }), vec![Some(5), Some(6)]);
         for line_end in ["\n", "\r\n", "\r"] {
             let text = text.replace('\n', line_end);
             assert_eq!(table(&text), expected, "{line_end:?}");

@@ -1,4 +1,4 @@
-//! Which groups a user is in, and who may act for whom.
+//! The settings of group mapping and of proxy users.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -17,17 +17,19 @@ keys! {
         or "org.apache.hadoop.security.JniBasedUnixGroupsMappingWithFallback",
         "Any of Hadoop's Unix mappings means the host's own groups, as `id` shows them." => Groups;
     CACHE_FOR: Seconds = "hadoop.security.groups.cache.secs" or "300",
-        "How long a user's groups are remembered." => Groups;
+        "How long a user's groups are cached." => Groups;
     CACHE_FAILURES_FOR: Int = "hadoop.security.groups.negative-cache.secs" or "30",
-        "The same for a look-up that failed or found none. With 0 or less, it is repeated each time." => Groups;
+        "How many seconds a lookup that failed or found no groups is cached. With 0 or \
+         less, it is repeated each time." => Groups;
     OVERRIDES: Text = "hadoop.user.group.static.mapping.overrides" or "dr.who=;",
         "Groups that are not looked up: `user1=group1,group2;user2=`." => Groups;
     PROXY_USERS: List = "hadoop.proxyuser.<user>.users",
-        "The users in whose name this one may act, or `*`.";
+        "The users whom this proxy user may impersonate, or `*`.";
     PROXY_GROUPS: List = "hadoop.proxyuser.<user>.groups",
-        "The groups for whose members this user may act, or `*`.";
+        "The groups whose members this proxy user may impersonate, or `*`.";
     PROXY_HOSTS: List = "hadoop.proxyuser.<user>.hosts",
-        "The hosts, addresses or CIDR ranges from which it may do so, or `*`.";
+        "The hosts, addresses or CIDR ranges from which this proxy user may impersonate others, \
+         or `*`.";
     OWN_PROXY_USERS: List = "yarn.resourcemanager.proxyuser.<user>.users",
         "Replaces `hadoop.proxyuser.<user>.users`.";
     OWN_PROXY_GROUPS: List = "yarn.resourcemanager.proxyuser.<user>.groups",
@@ -36,22 +38,27 @@ keys! {
         "Replaces `hadoop.proxyuser.<user>.hosts`.";
 }
 
+/// How users' groups are looked up and cached.
 #[derive(Clone, Debug)]
 pub struct GroupSettings {
+    /// The groups of the users who are never looked up.
     pub overrides: BTreeMap<String, Vec<String>>,
     pub cache_for: Duration,
+    /// How long a lookup that failed or found no groups is cached.
     pub cache_failures_for: Duration,
 }
 
-/// By the name of the user who acts for others.
+/// The rule of each proxy user, by that user's name.
 pub type ProxyUsers = BTreeMap<String, ProxyRule>;
 
+/// Whom one proxy user may impersonate, and from where.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ProxyRule {
     pub may_act_for: Acl,
     pub hosts: Vec<Hosts>,
 }
 
+/// One entry of a proxy user's `hosts` list.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hosts {
     Any,
@@ -61,7 +68,7 @@ pub enum Hosts {
 
 impl GroupSettings {
     pub(crate) fn read(reader: &mut Reader) -> Self {
-        // Only so that a change is noticed: which classes will do is in `key_support::unsupported`.
+        // This only lets a refresh notice a change. `key_support::unsupported` checks the class.
         reader.get(&MAPPING);
         let mut overrides = BTreeMap::new();
         for entry in

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use spinnery_records::Acl;
 
-/// How a key's text becomes a value.
+/// The type of a key's value, which says how its text is parsed.
 pub trait Kind {
     type Value: Default;
-    /// What the manual calls it.
+    /// The type's name in the manual.
     const NAME: &str;
     /// Whether a wrong value is only a warning, and gives the default.
     const IS_LENIENT: bool = false;
 
-    /// On failure, says what was expected: "a whole number".
+    /// Parses a value. The error says what was expected, such as "a whole number".
     fn parse(text: &str) -> Result<Self::Value, String>;
 }
 
@@ -35,11 +35,13 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// Trimmed.
+    /// Text, trimmed.
     Text, "text", String, |text| Ok(trim(text).to_owned());
-    /// Not trimmed.
+    /// Text, not trimmed.
     Verbatim, "text", String, |text| Ok(text.to_owned());
+    /// A Java `int`.
     Int, "integer", i32, |text| within(text, i32::MIN.into(), i32::MAX.into());
+    /// A Java `long`.
     Long, "integer", i64, |text| within(text, i64::MIN, i64::MAX);
     /// A Java `int` from 0 up.
     Count, "integer", u32, |text| within(text, 0, i32::MAX.into());
@@ -47,7 +49,9 @@ kinds! {
     Positive, "integer", u32, |text| within(text, 1, i32::MAX.into());
     /// A Java `long` from 0 up.
     LongCount, "integer", u64, |text| within(text, 0, i64::MAX);
+    /// A TCP port.
     Port, "port", u16, |text| within(text, 0, u16::MAX.into());
+    /// A finite Java `float`.
     Float, "number", f32, |text| float(text).ok_or("a number such as 0.5".into());
     /// A bare number of milliseconds, from 0 up.
     Millis, "milliseconds", Duration, |text| within(text, 0, i64::MAX).map(Duration::from_millis);
@@ -55,14 +59,16 @@ kinds! {
     Interval, "milliseconds", Duration, |text| within(text, 1, i64::MAX).map(Duration::from_millis);
     /// A bare number of seconds, from 0 up.
     Seconds, "seconds", Duration, |text| within(text, 0, i64::MAX / 1000).map(Duration::from_secs);
-    /// `30s` or `5m`. A bare number counts units of this many milliseconds; negative is `None`.
+    /// A duration such as `30s` or `5m`. A bare number counts units of `UNIT_MS` milliseconds, and
+    /// a negative one gives `None`.
     TimeSpan<UNIT_MS: u64>, "duration", Option<Duration>, |text| time_span(text, UNIT_MS);
-    /// `512`, `64k` or `10g`.
+    /// A size such as `512`, `64k` or `10g`.
     Bytes, "size", u64, bytes;
-    /// Split at commas and line breaks, and trimmed; empty items are dropped.
+    /// A list that is split at commas and line breaks. Items are trimmed, and empty ones dropped.
     List, "list", Vec<String>, |text| Ok(list(text).map(str::to_owned).collect());
+    /// A Hadoop access list: users, a space, and groups.
     AccessList, "access list", Acl, |text| Ok(Acl::parse(text));
-    /// `host:port`, or a host alone for this port.
+    /// An address as `host:port`, or a host alone with the default port `PORT`.
     HostPort<PORT: u16>, "host:port", Address, |text| Address::parse(text, PORT);
 }
 
@@ -85,11 +91,12 @@ pub fn trim(text: &str) -> &str {
     text.trim_matches(|character| character <= ' ')
 }
 
+/// The items of a [`List`].
 pub fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split([',', '\n']).map(trim).filter(|item| !item.is_empty())
 }
 
-/// Decimal, even with a leading zero, or hexadecimal after `0x`.
+/// Parses an integer: decimal, even with a leading zero, or hexadecimal after `0x`.
 pub fn integer(text: &str) -> Option<i64> {
     let text = trim(text);
     let (sign, digits) = text.strip_prefix('-').map_or(("", text), |digits| ("-", digits));
@@ -109,7 +116,7 @@ fn within<T: TryFrom<i64>>(text: &str, least: i64, most: i64) -> Result<T, Strin
     })
 }
 
-/// A finite number as Java's `Float.parseFloat` takes it, which is with an `f` or `d` too.
+/// Parses a finite number as Java's `Float.parseFloat` does, which accepts a trailing `f` or `d`.
 pub fn float(text: &str) -> Option<f32> {
     let text = trim(text);
     let number = text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text);
@@ -150,7 +157,7 @@ fn bytes(text: &str) -> Result<u64, String> {
 /// A host, by name or address, and a port. To listen on port 0 is to take any free one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Address {
-    /// Without brackets.
+    /// The host, without the brackets of an IPv6 address.
     pub host: String,
     pub port: u16,
 }

@@ -12,26 +12,33 @@ use crate::{Address, Addresses, Daemon, Loaded, Reader, Site, quoted};
 keys! {
     "The web proxy", read by "the ResourceManager and the proxy server";
     ADDRESS: HostPort<9099> = "yarn.web-proxy.address",
-        "Where `spinnery proxyserver` serves applications' pages. Unset, the ResourceManager does.";
+        "The address at which `spinnery proxyserver` serves applications' pages. If unset, the \
+         ResourceManager serves them.";
     BIND_HOST: Text = "yarn.web-proxy.bind-host",
         "The interface on which the proxy server listens, in place of that host.";
     HAS_TIMEOUT: Flag = "yarn.resourcemanager.proxy.timeout.enabled" or "true",
-        "Whether the next key applies. If not, only the hour that a whole answer may take does.";
+        "Whether `proxy.connection.timeout` applies. If not, only the limit of one hour for a \
+         whole response does.";
     TIMEOUT: Millis = "yarn.resourcemanager.proxy.connection.timeout" or "60000",
-        "How long a master, or a viewer, may keep the proxy waiting; 0 is as if the key above were false.";
+        "How long an ApplicationMaster or a browser may keep the proxy waiting; 0 turns the \
+         timeout off.";
     SANDBOX: Flag = "spinnery.web-proxy.sandbox" or "true",
-        "Whether browsers are told to treat applications' pages as strangers to the proxy's address.";
+        "Whether browsers are told to sandbox applications' pages, so that they do not share the \
+         proxy's origin.";
     AUTHENTICATION: Text = "hadoop.http.authentication.type" or "simple",
         "With anything but `simple`, the proxy, the pages, logs and REST refuse everyone.";
     ANONYMOUS_ALLOWED: Flag = "hadoop.http.authentication.simple.anonymous.allowed" or "true",
-        "Whether those serve requests without `user.name`.";
+        "Whether the proxy, the pages, logs and REST serve requests without `user.name`.";
 }
 
+/// The settings of the proxy for applications' web pages, wherever it runs.
 #[derive(Clone, Debug)]
 pub struct WebProxySettings {
-    /// Set where the proxy is a daemon of its own.
+    /// The proxy server's address, if the proxy is a daemon of its own.
     pub address: Option<Address>,
+    /// How long an ApplicationMaster or a browser may keep the proxy waiting, if that is limited.
     pub timeout: Option<Duration>,
+    /// Whether browsers are told to sandbox applications' pages.
     pub is_sandboxed: bool,
     pub viewers: Viewers,
     /// Whether the ResourceManager takes ApplicationMasters' calls on loopback alone, so that every
@@ -39,13 +46,14 @@ pub struct WebProxySettings {
     pub is_one_machine: bool,
 }
 
-/// Whom the proxy serves.
+/// Which callers the proxy and the web ports serve.
 #[derive(Clone, Debug)]
 pub enum Viewers {
-    /// With the name of those who give none.
+    /// Anyone. Callers who give no name get this one.
     Anyone(String),
+    /// Only callers who give a name.
     Named,
-    /// The site asks for a proof of identity that cannot be checked here.
+    /// Nobody, because the site asks for authentication that Spinnery cannot perform.
     Nobody,
 }
 
@@ -87,9 +95,11 @@ impl Viewers {
 /// The settings of `spinnery proxyserver`.
 #[derive(Clone, Debug)]
 pub struct ProxyServerSettings {
-    /// As others call it.
+    /// The address at which others call the proxy.
     pub address: Address,
+    /// The address on which it listens.
     pub listen: Address,
+    /// The addresses of each ResourceManager.
     pub managers: Vec<Addresses>,
     /// The user whom the daemon runs as.
     pub user: String,
@@ -97,6 +107,7 @@ pub struct ProxyServerSettings {
 }
 
 impl ProxyServerSettings {
+    /// Reads the settings. It is an error if the site gives the proxy no address of its own.
     pub fn load(site: &Site) -> Loaded<Self> {
         site.read_for(Daemon::ProxyServer, |reader| {
             let managers = resource_managers(reader);

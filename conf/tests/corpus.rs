@@ -1,4 +1,4 @@
-//! Real sites' files, in ../shared/corpus, resolve to what Hadoop 3.5.0 makes of them.
+//! Real sites' files, in ../shared/corpus, resolve to the same values as in Hadoop 3.5.0.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,4 +1,4 @@
-//! hadoop-env.sh and yarn-env.sh.
+//! Running a site's hadoop-env.sh and yarn-env.sh.
 
 mod common;
 

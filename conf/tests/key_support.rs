@@ -1,4 +1,4 @@
-//! Every key is honoured, without effect, or reported.
+//! Key support: every key is honoured, known to have no effect, or reported.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use spinnery_conf::{
 };
 use spinnery_records::Resources;
 
-/// Whether this machine has Java is beside the point here.
+/// The site's problems, except for a missing Java, which depends on the machine.
 fn problems_of(site: &Site) -> Vec<Problem> {
     let mut problems = Report::of(site).problems;
     problems.retain(|problem| problem.key.as_deref() != Some("JAVA_HOME"));
@@ -183,7 +183,7 @@ fn what_is_missing_is_listed_and_stops_a_daemon_where_it_guards_something() {
     }
 }
 
-/// So that a refusal which some reader makes by itself cannot be left out of the table.
+/// This keeps a refusal that a key's reader reports by itself from being left out of the table.
 #[test]
 fn every_honoured_key_that_can_be_unsupported_is_listed_as_missing() {
     let context = [

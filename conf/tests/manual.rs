@@ -1,4 +1,4 @@
-//! docs/keys.md says what the declarations say.
+//! docs/keys.md matches the key declarations.
 
 use std::collections::HashSet;
 use std::{env, fs};

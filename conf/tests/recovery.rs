@@ -126,7 +126,7 @@ fn a_store_on_hdfs_is_refused_until_the_site_names_a_directory() {
     }
 }
 
-/// The daemons warn when they open it, and are not to do so twice.
+/// The daemons warn when they open the store, and must not warn twice.
 #[test]
 fn only_check_warns_of_a_store_in_tmp_while_reading() {
     let cases = [
@@ -208,7 +208,7 @@ fn logins_may_be_in_a_file_as_an_editor_saves_it() {
     assert_eq!(Vec::from_iter(rights), ["rwcda", "r"]);
 }
 
-/// Or `spinnery store` would back up, and the NodeManager hide, another store than the daemon's.
+/// Otherwise `spinnery store` would back up, and the NodeManager would hide, a different store.
 #[test]
 fn others_find_the_store_with_the_resourcemanagers_own_options() {
     let directory = tempfile::tempdir().unwrap();

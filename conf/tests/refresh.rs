@@ -24,7 +24,7 @@ fn started(pairs: &[(&str, &str)]) -> ResourceManagerSettings {
     ResourceManagerSettings::load(&site(pairs)).accept().unwrap()
 }
 
-/// All that a refresh may change.
+/// All the settings that a refresh may change.
 fn refreshable(settings: &ResourceManagerSettings) -> String {
     let ResourceManagerSettings {
         plan,

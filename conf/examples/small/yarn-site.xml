@@ -27,7 +27,7 @@
     <value>512</value>
   </property>
 
-  <!-- Containers' files and logs. Name one folder per disk, with commas between. -->
+  <!-- Containers' files and logs. Name one directory per disk, separated by commas. -->
   <property>
     <name>yarn.nodemanager.local-dirs</name>
     <value>${user.home}/spinnery/local</value>

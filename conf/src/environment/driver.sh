@@ -1,5 +1,4 @@
-# shellcheck shell=bash
-# The functions that scripts.rs calls, in lines that it appends to this text.
+# The shell functions that scripts.rs calls from the lines that it appends to this file.
 
 # A site's scripts may call Hadoop's shell functions. Those that change a variable which outlives the
 # scripts are defined here. The others only shape a JVM's class path and heap, and do nothing.
@@ -35,7 +34,7 @@ hadoop_add_profile() {
     spinnery_profiles+=("$1")
 }
 
-# NAME BASE TEXT EXPORT: as `Fallback` in shell.rs.
+# NAME BASE TEXT EXPORT: sets a default, as `Fallback` in shell.rs describes.
 spinnery_default() {
     [[ -z ${!1} && (-z $2 || -n ${!2}) ]] || return
     printf -v "$1" %s "${2:+${!2}}$3"

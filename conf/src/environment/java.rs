@@ -1,4 +1,4 @@
-//! Finding the Java that containers start as `$JAVA_HOME/bin/java`.
+//! Finds the Java installation that containers start as `$JAVA_HOME/bin/java`.
 
 use std::env::split_paths;
 use std::path::{Path, PathBuf};
@@ -9,9 +9,10 @@ use super::scripts::last_assignment;
 use super::shell::HADOOP_ENV;
 use crate::{Origin, Problem, Reader, quoted};
 
-/// The home of the first `java` on a search path, past links such as /usr/bin/java.
+/// The home directory of the first `java` on a search path, following links such as /usr/bin/java.
 pub(super) fn home_on(search_path: &str) -> Option<PathBuf> {
-    let java = split_paths(search_path).map(|it| it.join("java")).find(|it| is_program(it))?;
+    let mut candidates = split_paths(search_path).map(|directory| directory.join("java"));
+    let java = candidates.find(|file| is_program(file))?;
     let home = java.canonicalize().ok()?.parent()?.parent()?.to_owned();
     is_program(&home.join("bin/java")).then_some(home)
 }
@@ -20,7 +21,7 @@ fn is_program(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
 }
 
-/// Only a warning, as not every container needs Java.
+/// Warns if Java cannot be found. It is not an error, because some containers need no Java.
 pub(crate) fn check(reader: &mut Reader) {
     let cause = match reader.site().environment().variable("JAVA_HOME") {
         Some(home) if is_program(&Path::new(home).join("bin/java")) => return,

@@ -1,9 +1,9 @@
-//! The `umask` and `ulimit` that a site's scripts leave behind, which Hadoop's daemons inherit.
+//! The `umask` and `ulimit` values that a site's scripts set, which Hadoop's daemons inherit.
 
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 
-/// As /proc/PID/limits names them.
+/// Each resource limit with its label in /proc/PID/limits.
 const RESOURCES: [(&str, Resource); 16] = [
     ("Max cpu time", Resource::Cpu),
     ("Max file size", Resource::Fsize),
@@ -23,20 +23,30 @@ const RESOURCES: [(&str, Resource); 16] = [
     ("Max realtime timeout", Resource::Rttime),
 ];
 
+/// A process's umask and resource limits.
 #[derive(Clone, Debug, Default)]
 pub(super) struct ProcessLimits {
     umask: Option<Mode>,
-    limits: Vec<(&'static str, Resource, Rlimit)>,
+    limits: Vec<Limit>,
+}
+
+/// One resource limit, with its label for messages.
+#[derive(Clone, Copy, Debug)]
+struct Limit {
+    label: &'static str,
+    resource: Resource,
+    limit: Rlimit,
 }
 
 impl ProcessLimits {
-    /// From what `umask` prints, and the text of /proc/PID/limits.
+    /// Parses the output of `umask` and the text of /proc/PID/limits.
     pub fn parse(umask: &str, table: &str) -> Self {
         let limit = |(label, resource)| {
             let row = table.lines().find_map(|line| line.strip_prefix(label))?;
-            // What is no number is `unlimited`.
+            // The only word that is not a number is `unlimited`.
             let mut amounts = row.split_whitespace().map(|word| word.parse().ok());
-            Some((label, resource, Rlimit { current: amounts.next()?, maximum: amounts.next()? }))
+            let limit = Rlimit { current: amounts.next()?, maximum: amounts.next()? };
+            Some(Limit { label, resource, limit })
         };
         ProcessLimits {
             umask: u32::from_str_radix(umask.trim(), 8).ok().map(Mode::from_raw_mode),
@@ -44,15 +54,16 @@ impl ProcessLimits {
         }
     }
 
+    /// Gives these limits to the current process.
     pub fn apply(&self) {
         if let Some(mask) = self.umask {
             umask(mask);
         }
-        for &(label, resource, limit) in &self.limits {
+        for &Limit { label, resource, limit } in &self.limits {
             if limit != getrlimit(resource)
                 && let Err(error) = setrlimit(resource, limit)
             {
-                tracing::warn!(%error, "cannot take over {label:?} from the site's scripts");
+                tracing::warn!(%error, "cannot apply {label:?} from the site's scripts");
             }
         }
     }

@@ -17,9 +17,11 @@ use nix::unistd::{Uid, User};
 use crate::{Daemon, Problem};
 use shell::Shell;
 
+/// Environment variables or Java system properties, by name.
 pub(crate) type Variables = BTreeMap<String, String>;
 
-/// The system properties that Hadoop's script defines unless the site has, and their variables.
+/// The system properties that Hadoop's script defines unless the site does, each with the variable
+/// that gives its value.
 const SCRIPTS_PROPERTIES: [(&str, &str); 10] = [
     ("yarn.log.dir", "HADOOP_LOG_DIR"),
     ("yarn.log.file", "HADOOP_LOGFILE"),
@@ -44,7 +46,7 @@ pub struct Environment {
     common: Arc<Common>,
 }
 
-/// What is the same for every program, so that the site's scripts need to run only once.
+/// The part of the environment that all programs share, so that the site's scripts run only once.
 #[derive(Debug, Default)]
 struct Common {
     shell: Shell,
@@ -53,6 +55,7 @@ struct Common {
     problems: Vec<Problem>,
 }
 
+/// This process's environment variables, except those that are not UTF-8.
 pub(crate) fn process_variables() -> Variables {
     let text =
         |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
@@ -60,7 +63,8 @@ pub(crate) fn process_variables() -> Variables {
 }
 
 impl Environment {
-    /// What `yarn --config DIRECTORY` makes of the variables that it is started with, for a client.
+    /// The environment that `yarn --config DIRECTORY` gives a client when it starts with these
+    /// variables.
     pub(crate) fn new(directory: Option<&Path>, variables: Variables) -> Self {
         let (user, home) = match User::from_uid(Uid::effective()) {
             Ok(Some(account)) => (account.name, Some(account.dir.display().to_string())),
@@ -71,7 +75,7 @@ impl Environment {
         Environment::of(None, Arc::new(Common { shell, user, home, problems }))
     }
 
-    /// The same scripts' outcome, with this daemon's JVM options.
+    /// The same environment with this daemon's JVM options. The scripts do not run again.
     pub(crate) fn for_daemon(&self, daemon: Daemon) -> Self {
         Environment::of(Some(daemon), Arc::clone(&self.common))
     }
@@ -113,12 +117,13 @@ impl Environment {
         &self.common.problems
     }
 
-    /// An exported variable that is not empty.
+    /// The value of an exported variable, unless it is empty.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// A variable on which Hadoop's script itself acts, and which so needs no `export`.
+    /// The value of a variable that need not be exported, because Hadoop's script itself acts on
+    /// it.
     pub fn shell_variable(&self, name: &str) -> Option<&str> {
         self.common.shell.get(name)
     }
@@ -145,7 +150,7 @@ impl Environment {
         }
     }
 
-    /// The value of `${name}`, unless that is a key.
+    /// The value of `${name}` if it names a system property or, after `env.`, a variable.
     pub(crate) fn look_up(&self, name: &str) -> Option<String> {
         let Some(expression) = name.strip_prefix("env.").filter(|rest| !rest.is_empty()) else {
             return self.system_properties.get(name).cloned();
@@ -178,7 +183,7 @@ impl Common {
     }
 }
 
-/// The system properties that JVM options define. `-Dname` alone gives the empty text.
+/// The system properties that JVM options define. `-Dname` alone gives an empty value.
 fn definitions(options: Option<&String>) -> impl Iterator<Item = (String, String)> {
     let words = options.into_iter().flat_map(|options| options.split_whitespace());
     words.filter_map(|word| {

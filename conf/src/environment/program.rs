@@ -1,4 +1,4 @@
-//! A program of the site's that a daemon runs, such as a topology script.
+//! Programs that the configuration names and a daemon runs, such as topology and health scripts.
 
 use std::collections::BTreeMap;
 use std::env::split_paths;
@@ -12,9 +12,10 @@ use std::sync::Arc;
 
 use super::Environment;
 
-/// The kernel reads no more of a `#!` line.
+/// The most bytes of a `#!` line that the kernel reads.
 const MAX_FIRST_LINE_BYTES: u64 = 256;
 
+/// A site's program, with the environment variables that it runs with.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Program {
     /// A name without a slash is looked for on the daemon's `PATH`.
@@ -30,17 +31,18 @@ impl fmt::Debug for Program {
 }
 
 impl Program {
+    /// The program at `path`, to be run with the exported variables of `environment`.
     pub fn new(path: impl Into<PathBuf>, environment: &Environment) -> Self {
         Program { path: path.into(), variables: Arc::new(environment.variables.clone()) }
     }
 
-    /// Runs the program with the daemon's variables, and no others.
+    /// A command that runs the program with the daemon's variables and no others.
     pub fn command(&self) -> Command {
         self.command_for(&self.path)
     }
 
-    /// As [`Program::command`], for a script without a `#!` line. Java runs such a script with the
-    /// shell, so sites have them.
+    /// Like [`Program::command`], for a script without a `#!` line. Java runs such a script with
+    /// the shell, so real sites have them.
     pub fn shell_command(&self) -> Command {
         let mut command = self.command_for(Path::new("/bin/sh"));
         command.arg(self.file().unwrap_or(self.path.clone()));

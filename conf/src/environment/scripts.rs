@@ -1,8 +1,8 @@
-//! Runs a site's scripts, which are shell, to learn the environment that they make.
+//! Runs a site's shell scripts to learn the environment that they produce.
 //!
-//! Bash gets driver.sh, and a line for each [`Step`]. It prints records that each end in a zero byte:
-//! `ended` after each script, then `umask MASK`, `limits TABLE`, `set NAME=VALUE` for Hadoop's
-//! variables, `exported NAME=VALUE`, and an empty one to close.
+//! Bash gets driver.sh, and a line for each [`Step`]. It prints records that each end in a zero
+//! byte: `ended` after each script, then `umask MASK`, `limits TABLE`, `set NAME=VALUE` for
+//! Hadoop's variables, `exported NAME=VALUE`, and an empty one to close.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -25,6 +25,7 @@ use super::shell::{Fallback, HADOOP_ENV, Shell, YARN_ENV};
 use crate::files::text::{lines, read_bytes, read_text};
 use crate::{Origin, Problem, secrets};
 
+/// How long all the scripts together may run.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT_BYTES: u64 = 8 << 20;
 const MAX_BASH_WARNINGS: usize = 20;
@@ -32,23 +33,27 @@ const MAX_BASH_WARNINGS: usize = 20;
 const DRIVER: &str = include_str!("driver.sh");
 const ENDED: &str = "ended";
 
+/// One step of Hadoop's start-up sequence, which becomes a line of the bash program.
 pub(super) enum Step<'a> {
+    /// Sources a script.
     Source(PathBuf),
+    /// Gives a variable its default.
     Default(Fallback<'a>),
     /// Calls the function `_NAME_hadoop_HOOK` of each shell profile.
     Hook(&'static str),
 }
 
+/// A script that is ready for bash to source.
 struct Script {
     path: PathBuf,
-    /// What bash is given: the path, or that of `_copy`.
+    /// The path that bash is given: `path`, or the path of `_copy`.
     given: PathBuf,
     _copy: Option<File>,
 }
 
 impl Script {
-    /// Bash takes carriage returns and a byte order mark for parts of words. A script that has any
-    /// is run from a copy without them.
+    /// Opens a script. Bash treats carriage returns and a byte order mark as parts of words, so a
+    /// script that has any is run from a copy without them.
     fn open(path: &Path) -> io::Result<Self> {
         let bytes = read_bytes(path)?;
         if !bytes.contains(&b'\r') && encoding_rs::Encoding::for_bom(&bytes).is_none() {
@@ -62,7 +67,8 @@ impl Script {
     }
 }
 
-/// The shell after the steps, if there are scripts among them and they ran to their end.
+/// Runs the steps and returns the shell's final state. Returns `None` if there is no script among
+/// them, or if one did not run to its end.
 pub(super) fn run(
     directory: &Path,
     steps: &[Step],
@@ -76,7 +82,8 @@ pub(super) fn run(
         match step {
             Step::Source(path) => match Script::open(path) {
                 Ok(script) => {
-                    // Not in a function, where what the script declares would be local.
+                    // The script is sourced outside any function, where its declarations would be
+                    // local.
                     program.push("source ");
                     program.push(shell_quote(script.given.as_ref()));
                     program.push(" >/dev/null\nspinnery_ended\n");
@@ -151,6 +158,7 @@ fn origin_of(directory: &Path, script: &Path) -> Origin {
     Origin::file(&script.strip_prefix(directory).unwrap_or(script).display().to_string())
 }
 
+/// What bash printed.
 struct Output {
     records: String,
     stderr: String,
@@ -158,7 +166,8 @@ struct Output {
 }
 
 fn output_of(mut bash: Command, timeout: Duration) -> io::Result<Output> {
-    // Not pipes, which whatever a script leaves running would hold open.
+    // The output goes to files, because a process that a script leaves running would hold a pipe
+    // open.
     let records = bounded_file()?;
     let stderr = bounded_file()?;
     bash.stdin(Stdio::null()).stdout(records.try_clone()?).stderr(stderr.try_clone()?);
@@ -171,7 +180,8 @@ fn output_of(mut bash: Command, timeout: Duration) -> io::Result<Output> {
         thread::sleep(Duration::from_millis(2));
     }
     let timed_out = is_running();
-    // The group cannot be another's, since its leader has not been waited for. It may be gone.
+    // The group's id cannot have been reused, since its leader has not been reaped. It may be
+    // empty.
     let _ = kill_process_group(pid, Signal::KILL);
     child.wait()?;
     Ok(Output { records: written_to(records)?, stderr: written_to(stderr)?, timed_out })
@@ -193,8 +203,8 @@ fn written_to(mut file: File) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// One of bash's own complaints, in which Hadoop's scripts see no reason to stop either. It may be
-/// about a file that a script has sourced.
+/// Turns one of bash's own error messages into a warning, since Hadoop's scripts do not stop at
+/// them either. The message may be about a file that a script has sourced.
 fn bash_warning(directory: &Path, scripts: &[Script], stderr_line: &str) -> Option<Problem> {
     let (file, rest) =
         stderr_line.split_once(": line ").filter(|(file, _)| file.starts_with('/'))?;
@@ -206,7 +216,7 @@ fn bash_warning(directory: &Path, scripts: &[Script], stderr_line: &str) -> Opti
     }
     let script = scripts.iter().find(|script| script.given == Path::new(file));
     let path = script.map_or(Path::new(file), |script| &script.path);
-    // Bash names the word that it stumbled over, which may be a part of a password.
+    // Bash quotes the word that it could not parse, which may be part of a password.
     let text = read_text(path).unwrap_or_default();
     if lines(&text).any(|(at, line)| at == number && secrets::may_hold_secret(line)) {
         let cause = message.rsplit(": ").next().unwrap_or_default();

@@ -16,7 +16,7 @@ pub(super) const HADOOP_ENV: &str = "hadoop-env.sh";
 pub(super) const YARN_ENV: &str = "yarn-env.sh";
 const CONF_DIR: &str = "HADOOP_CONF_DIR";
 
-/// An older name, and the variable that it replaces.
+/// Deprecated variables, each with the current variable whose value it overrides.
 const RENAMES: [(&str, &str); 10] = [
     ("HADOOP_SLAVES", "HADOOP_WORKERS"),
     ("YARN_IDENT_STRING", "HADOOP_IDENT_STRING"),
@@ -30,8 +30,8 @@ const RENAMES: [(&str, &str); 10] = [
     ("YARN_STOP_TIMEOUT", "HADOOP_STOP_TIMEOUT"),
 ];
 
-/// The value for a variable that is unset or empty: that of `base`, if one is named, and then
-/// `text`. If `base` has no value, the variable gets none either.
+/// The default for a variable that is unset or empty: the value of the variable `base`, if one is
+/// named, followed by `text`. If `base` has no value, the variable gets none either.
 #[derive(Clone, Copy)]
 pub(super) struct Fallback<'a> {
     pub name: &'static str,
@@ -48,7 +48,7 @@ const fn export<'a>(name: &'static str, base: &'static str, text: &'a str) -> Fa
     Fallback { name, base, text, is_exported: true }
 }
 
-/// What hadoop-env.sh finds, after `hadoop_bootstrap`.
+/// The variables that `hadoop_bootstrap` sets before hadoop-env.sh runs.
 const BOOTSTRAP: [Fallback; 14] = [
     export("HADOOP_OPTS", "", "-Djava.net.preferIPv4Stack=true"),
     export("HADOOP_OS_TYPE", "", "Linux"),
@@ -66,7 +66,7 @@ const BOOTSTRAP: [Fallback; 14] = [
     set("YARN_LIB_JARS_DIR", "", "share/hadoop/yarn/lib"),
 ];
 
-/// What yarn-env.sh finds besides, after `hadoop_os_tricks` and `hadoop_basic_init`.
+/// The variables that `hadoop_os_tricks` and `hadoop_basic_init` add before yarn-env.sh runs.
 fn basics(user: &str) -> [Fallback<'_>; 16] {
     [
         export("MALLOC_ARENA_MAX", "", "4"),
@@ -88,9 +88,10 @@ fn basics(user: &str) -> [Fallback<'_>; 16] {
     ]
 }
 
+/// The variables and limits of the shell that has run a site's scripts.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shell {
-    /// What a program that the shell starts would get.
+    /// The variables that a program inherits from the shell.
     pub exported: Variables,
     /// Variables that Hadoop's scripts act on though they are not exported.
     pub unexported: Variables,
@@ -128,7 +129,7 @@ impl Shell {
         let beneath = |variable, name| Some(Path::new(self.get(variable)?).join(name));
         let source =
             |script: Option<PathBuf>| script.filter(|path| path.is_file()).map(Step::Source);
-        // A script that has read one of these and then calls us, as start-yarn.sh does, says so.
+        // A caller that has already sourced one of these, as start-yarn.sh has, sets its marker.
         let once = |script, marker| match source(Some(directory.join(script))) {
             Some(step) if self.get(marker).is_none() => {
                 vec![step, Step::Default(export(marker, "", "true"))]
@@ -177,7 +178,8 @@ impl Shell {
         }
     }
 
-    /// Hadoop would read its files from wherever the scripts leave the variable pointing.
+    /// Warns if the scripts change `HADOOP_CONF_DIR`, because Hadoop would then read its files from
+    /// the new directory.
     fn other_directory_than(&self, directory: &Path) -> Option<Problem> {
         let named = self.get(CONF_DIR)?;
         if Path::new(named).canonicalize().ok() == directory.canonicalize().ok() {
@@ -198,7 +200,7 @@ impl Shell {
         value.map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// As an assignment in the shell, this leaves a variable exported if it was.
+    /// Sets a variable. Like an assignment in the shell, this leaves it exported if it was.
     fn set(&mut self, name: &str, value: String) {
         match self.exported.get_mut(name) {
             Some(exported) => *exported = value,

@@ -1,4 +1,4 @@
-//! How to reach HDFS: its name services, and the client's limits.
+//! The HDFS client's settings: name services, timeouts and retries.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,19 +9,19 @@ use super::*;
 use crate::quoted;
 use crate::values::Kind;
 
-/// One file system of HDFS, and who serves it.
+/// The NameNode or NameNodes that serve one HDFS namespace.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum NameNodes {
-    /// `host:port`.
+    /// A single NameNode, as `host:port`.
     Single(String),
     Service(NameService),
 }
 
-/// NameNodes of which one is active.
+/// A high-availability name service: several NameNodes, of which one is active.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct NameService {
     pub name: String,
-    /// Each is `host:port`.
+    /// Each NameNode's `host:port`.
     pub addresses: Vec<String>,
     /// Whether a host stands for all the addresses that it has in the DNS.
     pub expands_hosts: bool,
@@ -31,29 +31,38 @@ pub struct NameService {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReplacementPolicy {
     Never,
-    /// For three or more replicas, once at most half of them are left.
+    /// Replace it if the block has three or more replicas and at most half of them are left.
     #[default]
     WhenHalfAreLost,
     Always,
 }
 
+/// The settings of Spinnery's HDFS client.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct HdfsSettings {
     services: BTreeMap<String, NameService>,
     /// How long a call to the NameNodes may take, with its retries.
     pub call_timeout: Duration,
+    /// How often the connection to a single NameNode is retried.
     pub connect_retries: u32,
+    /// The pause before each such retry.
     pub connect_pause: Duration,
+    /// The number of failover pauses whose sum limits the search for an active NameNode.
     pub failovers: u32,
     pub first_failover_pause: Duration,
     pub longest_failover_pause: Duration,
     /// How long a DataNode may be silent. Never zero.
     pub socket_timeout: Duration,
     pub uses_data_node_hostnames: bool,
+    /// How often a block is looked up again when no DataNode delivers it.
     pub read_retries: u32,
+    /// The pause before each such lookup.
     pub read_pause: Duration,
+    /// How often a new block is given other DataNodes when one fails at the start.
     pub write_retries: u32,
+    /// The replication factor of new files. `None` leaves it to the NameNode.
     pub replication: Option<u32>,
+    /// The block size of new files. `None` leaves it to the NameNode.
     pub block_bytes: Option<u64>,
     pub replacement: ReplacementPolicy,
     /// Whether a write goes on when no replacement can be found.
@@ -63,8 +72,11 @@ pub struct HdfsSettings {
 }
 
 impl HdfsSettings {
+    /// The key of `call_timeout`, for messages.
     pub const CALL_TIMEOUT_KEY: &str = CALL_TIMEOUT.name;
+    /// The key of `socket_timeout`, for messages.
     pub const SOCKET_TIMEOUT_KEY: &str = SOCKET_TIMEOUT.name;
+    /// The key of `replacement`, for messages.
     pub const REPLACEMENT_KEY: &str = REPLACE_POLICY.name;
 
     pub(super) fn read(reader: &mut Reader) -> Self {
@@ -103,8 +115,10 @@ impl HdfsSettings {
         }
         let address = NameNodeAddress::parse(url.authority.rsplit('@').next().unwrap_or_default())
             .map_err(|expected| format!("{} is not {expected}", quoted(&url.authority)))?;
-        // `NameNodeProxiesClient.createFailoverProxyProvider` lets the default port pass.
-        match self.services.get(&address.host).filter(|_| address.port == DEFAULT_PORT) {
+        // `NameNodeProxiesClient.createFailoverProxyProvider` also accepts the default port.
+        let service =
+            if address.port == DEFAULT_PORT { self.services.get(&address.host) } else { None };
+        match service {
             Some(NameService { name, addresses, .. }) if addresses.is_empty() => Err(format!(
                 "the name service {name} has no NameNode with an address; set {} and {}",
                 NAME_NODES.name_for(&[name]),
@@ -147,7 +161,7 @@ fn read_services(reader: &mut Reader) -> BTreeMap<String, NameService> {
             );
             reader.warn(&key, message);
         }
-        // With this one, the name is a host whose address moves to the active NameNode.
+        // With this provider, the name is a host whose address moves to the active NameNode.
         if provider.is_some_and(|class| class.ends_with(".IPFailoverProxyProvider")) {
             continue;
         }
@@ -173,7 +187,8 @@ fn read_services(reader: &mut Reader) -> BTreeMap<String, NameService> {
     services
 }
 
-/// A wrong one is only a warning: the site may list other clusters, which no job here uses.
+/// Reads one NameNode's address. An invalid one is only a warning, because the site may list other
+/// clusters that no job here uses.
 fn read_address(reader: &mut Reader, service: &str, id: &str) -> Option<String> {
     let key = RPC_ADDRESS.name_for(&[service, id]);
     let Some(text) = reader.optional_for(&RPC_ADDRESS, &[service, id]) else {

@@ -1,4 +1,4 @@
-//! The site's file systems: where a URL leads, as core-site.xml and hdfs-site.xml have it.
+//! Resolves URLs to file systems, as core-site.xml and hdfs-site.xml configure them.
 
 mod hdfs;
 mod mounts;
@@ -20,54 +20,74 @@ type NameNodeAddress = HostPort<DEFAULT_PORT>;
 
 keys! {
     "File systems", read by "the NodeManager, also from hdfs-site.xml";
-    DEFAULT_FILE_SYSTEM: Text = "fs.defaultFS" or "file:///", "Where a path without a scheme is.";
-    NAME_SERVICES: List = "dfs.nameservices", "The name services, as jobs' own clients know them.";
+    DEFAULT_FILE_SYSTEM: Text = "fs.defaultFS" or "file:///",
+        "The file system of paths that have no scheme.";
+    NAME_SERVICES: List = "dfs.nameservices",
+        "The name services that jobs' own HDFS clients know.";
     NAME_NODES: List = "dfs.ha.namenodes.<service>", "The ids of a name service's NameNodes.";
-    RPC_ADDRESS: Text = "dfs.namenode.rpc-address.<service>.<id>", "Where each one is.";
+    RPC_ADDRESS: Text = "dfs.namenode.rpc-address.<service>.<id>",
+        "The RPC address of one NameNode of a name service.";
     PROVIDER: Text = "dfs.client.failover.proxy.provider.<service>",
-        "With `IPFailoverProxyProvider`, the name is a host. With any other, the active NameNode is asked.";
+        "With `IPFailoverProxyProvider`, the service's name is a host. With any other class, the \
+         client looks for the active NameNode.";
     EXPANDS_HOSTS: Flag = "dfs.client.failover.resolve-needed.<service>" or "false",
         "Whether a NameNode's host stands for all its addresses in the DNS.";
     FAILOVERS: Count = "dfs.client.failover.max.attempts" or "15",
-        "A name service without an active NameNode is given up after the time that this many pauses add up to.";
+        "The client gives up on a name service that has no active NameNode after the sum of this \
+         many failover pauses.";
     FIRST_FAILOVER_PAUSE: Millis = "dfs.client.failover.sleep.base.millis" or "500",
-        "The first of those pauses, which double. However long they get, each NameNode is asked at least every second.";
+        "The first failover pause; each later one is twice as long. Each NameNode is still asked \
+         at least once a second.";
     LONGEST_FAILOVER_PAUSE: Millis = "dfs.client.failover.sleep.max.millis" or "15000",
-        "The longest such pause.";
+        "The longest failover pause.";
     CONNECT_RETRIES: Count = "ipc.client.connect.max.retries" or "10",
-        "How often a lone NameNode is tried again.";
-    CONNECT_PAUSE: Millis = "ipc.client.connect.retry.interval" or "1000", "The pause before that.";
+        "How often the connection to a single NameNode is retried.";
+    CONNECT_PAUSE: Millis = "ipc.client.connect.retry.interval" or "1000",
+        "The pause before each retry of that connection.";
     CALL_TIMEOUT: Int = "ipc.client.rpc-timeout.ms" or "120000",
-        "How many milliseconds the NameNodes may take over one call, with its retries. 0 means the default, not for ever.";
+        "How many milliseconds one call to the NameNodes may take, with its retries. 0 means the \
+         default, not forever.";
     SOCKET_TIMEOUT: Millis = "dfs.client.socket-timeout" or "60000",
-        "How long a DataNode may be silent before another is used. 0 means the default, not for ever.";
+        "How long a DataNode may be silent before another is used. 0 means the default, not \
+         forever.";
     READ_RETRIES: Count = "dfs.client.max.block.acquire.failures" or "3",
         "How often a block is looked up again when none of its DataNodes delivers it.";
-    READ_PAUSE: Millis = "dfs.client.retry.window.base" or "3000", "The pause before that.";
+    READ_PAUSE: Millis = "dfs.client.retry.window.base" or "3000",
+        "The pause before a block is looked up again.";
     WRITE_RETRIES: Count = "dfs.client.block.write.retries" or "3",
         "How often a new block is given other DataNodes when one of its own fails at the start.";
     BY_HOSTNAME: Flag = "dfs.client.use.datanode.hostname" or "false",
         "Whether DataNodes are called by name instead of by address.";
-    REPLICATION: Positive = "dfs.replication", "For new files. Unset, the NameNode decides.";
-    BLOCK_SIZE: Bytes = "dfs.blocksize", "The same.";
+    REPLICATION: Positive = "dfs.replication",
+        "The replication factor of new files. If unset, the NameNode decides.";
+    BLOCK_SIZE: Bytes = "dfs.blocksize",
+        "The block size of new files. If unset, the NameNode decides.";
     REPLACE: Flag = "dfs.client.block.write.replace-datanode-on-failure.enable" or "true",
         "Whether a DataNode that fails during a write may be replaced.";
     REPLACE_POLICY: Text = "dfs.client.block.write.replace-datanode-on-failure.policy" or "DEFAULT",
-        "When: `ALWAYS`, `NEVER`, or `DEFAULT` for when half the copies are lost.";
+        "When such a DataNode is replaced: `ALWAYS`, `NEVER`, or `DEFAULT` for when half the \
+         replicas are lost.";
     REPLACE_BEST_EFFORT: Flag = "dfs.client.block.write.replace-datanode-on-failure.best-effort"
-        or "false", "Whether the write goes on if it cannot be.";
+        or "false",
+        "Whether a write continues if no replacement is found.";
     REPLACE_MIN_REPLICAS: Count = "dfs.client.block.write.replace-datanode-on-failure.min-replication"
-        or "0", "Above 0: it also goes on while this many DataNodes are left.";
-    LINK: FileUrl = "fs.viewfs.mounttable.<table>.link.<path>", "What `viewfs://TABLE/PATH` leads to.";
-    FALLBACK: FileUrl = "fs.viewfs.mounttable.<table>.linkFallback", "Where all other paths are.";
-    ROOT_LINK: FileUrl = "fs.viewfs.mounttable.<table>.linkMergeSlash", "What the whole table leads to.";
+        or "0",
+        "If above 0, a write also continues without a replacement while this many DataNodes are \
+         left.";
+    LINK: FileUrl = "fs.viewfs.mounttable.<table>.link.<path>",
+        "The target of the mount point `viewfs://TABLE/PATH`.";
+    FALLBACK: FileUrl = "fs.viewfs.mounttable.<table>.linkFallback",
+        "The target of all paths that no mount point covers.";
+    ROOT_LINK: FileUrl = "fs.viewfs.mounttable.<table>.linkMergeSlash",
+        "The target of the table's root.";
     DEFAULT_TABLE: Text = "fs.viewfs.mounttable.default.name.key" or "default",
-        "The table of a `viewfs:` URL that names none.";
+        "The mount table for `viewfs:` URLs that name none.";
     HDFS_CLASS: Text = "fs.hdfs.impl",
         "With `ViewFileSystemOverloadScheme` or `ViewDistributedFileSystem`, `hdfs://TABLE` has mount points too.";
 }
 
-/// All that it takes to reach a file. Helper processes get a copy, and read no configuration.
+/// Everything that is needed to reach a file. Helper processes get a copy, so that they read no
+/// configuration.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FileSystemSettings {
     default: FileUrl,
@@ -77,7 +97,7 @@ pub struct FileSystemSettings {
     pub hdfs: HdfsSettings,
 }
 
-/// Where a file really is.
+/// A file's file system and absolute path, after mount points have been followed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     Local(String),
@@ -85,7 +105,7 @@ pub enum Location {
 }
 
 impl FileSystemSettings {
-    /// Lays hdfs-site.xml over the files that `reader` has.
+    /// Reads the settings, after adding hdfs-site.xml to the files of `reader`.
     pub fn read(reader: &mut Reader) -> Self {
         reader.add_file("hdfs-site.xml");
         // The two old spellings that `FileSystem.fixName` knows.
@@ -113,7 +133,7 @@ impl FileSystemSettings {
         settings
     }
 
-    /// Fills in what a URL leaves to the default file system.
+    /// Fills in a missing scheme or authority from the default file system.
     pub fn qualify(&self, url: &FileUrl) -> FileUrl {
         let is_default = url.scheme.is_empty() || url.scheme == self.default.scheme;
         let scheme = if is_default { &self.default.scheme } else { &url.scheme };
@@ -133,7 +153,7 @@ impl FileSystemSettings {
         }
     }
 
-    /// Where a URL leads, or why it leads nowhere. Nobody is asked.
+    /// Where a URL leads, or why it cannot be used. No server is contacted.
     pub fn locate(&self, url: &FileUrl) -> Result<Location, String> {
         let url = self.resolve(url)?;
         match url.scheme.as_str() {

@@ -10,16 +10,18 @@ use crate::Reader;
 const PREFIX: &str = "fs.viewfs.mounttable.";
 const OTHER_LINKS: [&str; 3] = [".linkMerge.", ".linkNfly.", ".linkRegex."];
 
+/// One viewfs mount table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct MountTable {
     /// Targets, by the path at which they are mounted. The fallback is mounted at `/`.
     links: BTreeMap<String, FileUrl>,
-    /// The key of a link that we cannot follow. What it covers must not go to the fallback.
+    /// The key of a link of an unsupported kind. The paths that it may cover must not go to the
+    /// fallback.
     unsupported: Option<String>,
 }
 
 impl MountTable {
-    /// Every table, by name.
+    /// Reads every mount table, by name.
     pub(super) fn read_all(reader: &mut Reader) -> BTreeMap<String, MountTable> {
         let mut tables = BTreeMap::<String, MountTable>::new();
         for key in reader.names_under(PREFIX) {

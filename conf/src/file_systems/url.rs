@@ -18,6 +18,7 @@ pub struct FileUrl {
 }
 
 impl FileUrl {
+    /// Builds a URL, normalizing its scheme and its path.
     pub fn new(scheme: &str, authority: &str, path: &str) -> Self {
         let is_absolute = path.starts_with('/') || (path.is_empty() && !authority.is_empty());
         let mut parts = Vec::new();
@@ -33,7 +34,7 @@ impl FileUrl {
         FileUrl { scheme: scheme.to_ascii_lowercase(), authority: authority.to_owned(), path }
     }
 
-    /// Any text is a path, as for `new Path(text)`.
+    /// Parses a URL or a path. Any text is valid, as it is for Hadoop's `new Path(text)`.
     pub fn parse(text: &str) -> Self {
         let with_scheme = text.split_once(':').filter(|(scheme, _)| !scheme.contains('/'));
         let (scheme, rest) = with_scheme.unwrap_or(("", text));
@@ -44,12 +45,12 @@ impl FileUrl {
         FileUrl::new(scheme, authority, path)
     }
 
-    /// What lies at `relative` below this directory.
+    /// The URL of `relative` beneath this directory.
     pub fn join(&self, relative: &str) -> Self {
         FileUrl::new(&self.scheme, &self.authority, &format!("{}/{relative}", self.path))
     }
 
-    /// The directory that holds this. The root has none.
+    /// The parent directory. The root has none.
     pub fn parent(&self) -> Option<Self> {
         (!self.name().is_empty() && self.name() != "..").then(|| self.join(".."))
     }

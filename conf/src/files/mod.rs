@@ -1,4 +1,4 @@
-//! From bytes on disk to keys and values, by the rules of Hadoop's `Configuration` class.
+//! Turns files into keys and values, by the rules of Hadoop's `Configuration` class.
 
 pub(crate) mod properties;
 pub(crate) mod renames;

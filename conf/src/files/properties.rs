@@ -1,4 +1,4 @@
-//! The keys and values of one or more files, each laid over those before it.
+//! The keys and values of one or more files, where later files override earlier ones.
 
 use std::collections::BTreeMap;
 
@@ -7,18 +7,21 @@ use super::xml::Element;
 use crate::values::trim;
 use crate::{Origin, Problem, quoted};
 
+/// One key with its value and the place where it is set.
 #[derive(Clone, Debug)]
 pub struct Property {
     pub name: String,
-    /// Before substitution.
+    /// The value as written, before `${...}` is substituted.
     pub value: String,
     pub origin: Origin,
 }
 
+/// A set of properties, like Hadoop's `Configuration` without its defaults.
 #[derive(Clone, Debug, Default)]
 pub struct Properties {
-    /// By current name, as is `finals`.
+    /// The properties, by the current name of their key.
     values: BTreeMap<String, Property>,
+    /// Where each final key was made final, by its current name.
     finals: BTreeMap<String, Origin>,
 }
 
@@ -35,6 +38,7 @@ impl Properties {
         self.values.values()
     }
 
+    /// The properties whose key starts with `prefix`, in order.
     pub fn starting_with<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Property> {
         let from = self.values.range(prefix.to_owned()..);
         from.take_while(move |(name, _)| name.starts_with(prefix)).map(|(_, property)| property)
@@ -46,7 +50,8 @@ impl Properties {
         self.values.insert(current_name(name).to_owned(), property);
     }
 
-    /// Makes the keys for which `is_taken` holds as they are in `other`, also where it lacks them.
+    /// Replaces the keys for which `is_taken` holds with those of `other`, removing any that it
+    /// lacks.
     pub fn replace_from(&mut self, other: &Properties, is_taken: impl Fn(&str) -> bool) {
         self.values.retain(|name, _| !is_taken(name));
         self.finals.retain(|name, _| !is_taken(name));

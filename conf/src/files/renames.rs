@@ -1,4 +1,4 @@
-//! Keys that Hadoop has renamed. The old name and the new share one value.
+//! Hadoop's deprecated keys. A deprecated key and its replacement share one value.
 
 /// Renames in Hadoop's core and in HDFS, after which only the new name is shown.
 const CORE: [(&str, &str); 11] = [
@@ -33,10 +33,12 @@ fn renamed<'a>(renames: &[(&str, &'a str)], name: &'a str) -> &'a str {
     renames.iter().find(|(old, _)| *old == name).map_or(name, |(_, new)| new)
 }
 
+/// The name under which a key is listed.
 pub fn shown_name(name: &str) -> &str {
     renamed(&CORE, name)
 }
 
+/// The name under which a key's value is stored, whichever of its names is given.
 pub fn current_name(name: &str) -> &str {
     renamed(&YARN, shown_name(name))
 }

@@ -1,10 +1,11 @@
-//! `${name}` in values, after `Configuration.substituteVars`.
+//! Substitutes `${name}` in values, as Hadoop's `Configuration.substituteVars` does.
 
 use std::ops::Range;
 
 const MAX_SUBSTITUTIONS: usize = 20;
 const MAX_VALUE_BYTES: usize = 1 << 20;
 
+/// Why a value's references cannot be expanded.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SubstitutionError {
     #[error(

@@ -1,4 +1,4 @@
-//! Reading a file of bounded size, and telling its lines apart.
+//! Reads files of bounded size, and splits them into lines.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -7,6 +7,7 @@ use std::path::Path;
 /// The most that one file may hold, with all that it includes.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
+/// Reads a regular file of at most [`MAX_FILE_BYTES`].
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     // Opening a named pipe would wait for a writer.
     if !fs::metadata(path)?.is_file() {
@@ -28,8 +29,8 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 
 /// Each line with its number. As in Java, a line ends at LF, at CR, or at CR and LF.
 ///
-/// Files that Windows saved and somebody joined have byte order marks at the starts of lines,
-/// which are dropped.
+/// Byte order marks at the starts of lines are dropped. They come from concatenating files that
+/// were saved on Windows.
 pub fn lines(text: &str) -> impl Iterator<Item = (u32, &str)> {
     let between_feeds = text.split_terminator('\n');
     let lines = between_feeds.flat_map(|part| part.strip_suffix('\r').unwrap_or(part).split('\r'));
@@ -41,17 +42,21 @@ pub fn without_file_scheme(name: &str) -> &str {
     name.strip_prefix("file://").or(name.strip_prefix("file:")).unwrap_or(name)
 }
 
-/// Finds the line of a byte offset without counting from the start each time.
-pub struct Lines(Vec<usize>);
+/// An index of a text's line ends, which finds the line of a byte offset without counting from the
+/// start each time.
+pub struct Lines {
+    ends: Vec<usize>,
+}
 
 impl Lines {
     pub fn of(text: &str) -> Self {
         let breaks = text.match_indices(['\n', '\r']).map(|(offset, _)| offset);
-        Lines(breaks.filter(|&offset| !text[offset..].starts_with("\r\n")).collect())
+        Lines { ends: breaks.filter(|&offset| !text[offset..].starts_with("\r\n")).collect() }
     }
 
+    /// The number of the line that holds this offset, counted from 1.
     pub fn at(&self, offset: usize) -> u32 {
-        self.0.partition_point(|&end| end < offset) as u32 + 1
+        self.ends.partition_point(|&end| end < offset) as u32 + 1
     }
 }
 

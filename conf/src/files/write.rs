@@ -1,4 +1,4 @@
-//! Writing keys and values in Hadoop's format.
+//! Writes keys and values in Hadoop's XML format.
 
 use quick_xml::escape::partial_escape;
 

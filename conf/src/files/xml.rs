@@ -15,9 +15,10 @@ const MAX_INCLUDE_DEPTH: usize = 16;
 const MAX_INCLUDES: usize = 10_000;
 const MAX_NODES: u32 = 4_000_000;
 
+/// An XML element with its contents and its place in a file.
 #[derive(Clone, Debug)]
 pub struct Element {
-    /// Without a namespace prefix.
+    /// The tag, without a namespace prefix.
     pub name: String,
     pub attributes: Vec<(String, String)>,
     /// The text directly inside, joined across comments and CDATA, and not trimmed.
@@ -42,14 +43,16 @@ pub fn read(directory: &Path, file: &Path) -> Result<Element, Problem> {
     loader.document(&path, &bytes, 0)
 }
 
+/// Reads one file with its includes, and enforces the limits on their total size and number.
 struct Loader<'a> {
     directory: &'a Path,
-    /// The file being read, after those that include it.
+    /// The chain of including files, ending with the one being read.
     open: Vec<PathBuf>,
     bytes: u64,
     includes: usize,
 }
 
+/// The file that an element comes from.
 struct Source<'a> {
     path: &'a Path,
     name: Arc<str>,

@@ -1,4 +1,4 @@
-//! The parts of docs/keys.md about the keys that Spinnery does not honour.
+//! Generates the sections of docs/keys.md about the keys that Spinnery does not honour.
 
 use std::collections::BTreeSet;
 
@@ -9,11 +9,12 @@ use crate::keys::manual::{code, row};
 const UNSUPPORTED: &str = "
 ## Unsupported features
 
-`spinnery check` lists a feature as missing if the site switches it on, and `check --json` gives it the
-name in the first column. Its other keys draw a warning, unless they are set to Hadoop's default. So does
-any key of Apache YARN 3.5.0 that is named nowhere on this page, and those are listed as `other-settings`.
+`spinnery check` lists a feature as missing if your configuration enables it, and `check --json` calls it
+by the name in the first column. The feature's other keys cause a warning, unless they are set to Hadoop's
+default. So does any key of Apache YARN 3.5.0 that this page does not name; `check` lists those as
+`other-settings`.
 
-A daemon refuses to start where going on without the feature would be less safe than the site asked.
+A daemon refuses to start if running without the feature would be less safe than you configured.
 [Configuration](configuration.md#features-that-stop-a-daemon) says when.
 
 | Feature | What happens | Switched on by | Other keys |

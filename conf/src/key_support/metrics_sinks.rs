@@ -1,4 +1,4 @@
-//! hadoop-metrics2.properties, which no daemon acts on.
+//! Warns about the sinks in hadoop-metrics2.properties, which no daemon supports.
 
 use super::unsupported::feature_of;
 use crate::files::text::{lines, read_text};

@@ -1,4 +1,9 @@
-//! Accounts for every key that a daemon did not read, so that none is dropped in silence.
+//! Key support: finds out whether each key that a site sets is honoured, has no effect here, is
+//! unsupported or is misspelt, so that none is dropped silently.
+//!
+//! A key is honoured if it is declared with `keys!`. `no_effect` and `unsupported` classify Apache
+//! YARN's other keys, and `spelling` suggests a correction for the rest. `safety` and `ports`
+//! report where the cluster would be less protected than its administrator may expect.
 
 pub(crate) mod manual;
 mod metrics_sinks;
@@ -17,9 +22,11 @@ use crate::keys::{self, hadoop};
 use crate::values::trim;
 use crate::{Loaded, Problem, Reader, Site, environment, secrets};
 
-/// Unknown keys of ours beyond this many get no suggestion, which takes a search of all keys.
+/// The number of unknown YARN or Spinnery keys that get a spelling suggestion. It is limited
+/// because each suggestion searches all known keys.
 const MAX_SUGGESTIONS: usize = 200;
 
+/// One of the daemons that read a configuration directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Daemon {
     ResourceManager,
@@ -31,7 +38,7 @@ impl Daemon {
     pub const ALL: [Daemon; 3] =
         [Daemon::ResourceManager, Daemon::NodeManager, Daemon::ProxyServer];
 
-    /// The word that starts it, as in `yarn nodemanager`.
+    /// The subcommand that starts the daemon, as in `yarn nodemanager`.
     pub fn command(self) -> &'static str {
         match self {
             Daemon::ResourceManager => "resourcemanager",
@@ -40,6 +47,8 @@ impl Daemon {
         }
     }
 
+    /// Whether this daemon should report problems with the key, which it does unless the key's
+    /// prefix belongs to another daemon.
     pub(crate) fn is_concerned_with(self, name: &str) -> bool {
         let others: &[&str] = match self {
             Daemon::ResourceManager | Daemon::ProxyServer => &["yarn.nodemanager.", "fs."],
@@ -50,7 +59,8 @@ impl Daemon {
 }
 
 impl Site {
-    /// As [`Site::read`], and adds what is unsafe, unsupported or misspelt for this daemon.
+    /// Reads settings as [`Site::read`] does, and also reports the keys that are unsafe,
+    /// unsupported or misspelt for this daemon.
     pub(crate) fn read_for<T>(
         &self,
         daemon: Daemon,
@@ -77,8 +87,9 @@ impl Site {
     }
 }
 
-/// One problem is enough for a key that switches an unsupported feature on. What its own reader
-/// says is the more precise, unless that would let the daemon start where it must not.
+/// Combines the problems that reading found with those of unsupported features, so that a key is
+/// not reported by both. The reader's problem is more precise and is preferred, unless it is only a
+/// warning where the feature must stop the daemon.
 fn merge(read: Vec<Problem>, switches: Vec<Problem>) -> Vec<Problem> {
     let mut switches: BTreeMap<_, _> =
         switches.into_iter().map(|problem| (problem.key.clone(), problem)).collect();
@@ -94,6 +105,7 @@ fn merge(read: Vec<Problem>, switches: Vec<Problem>) -> Vec<Problem> {
     problems
 }
 
+/// A warning for each key that concerns the daemon, was not read, and is not known to be harmless.
 fn unread_keys(reader: &Reader, daemon: Daemon) -> Vec<Problem> {
     let site = reader.site();
     let variables = variables(site);
@@ -119,6 +131,7 @@ fn unread_keys(reader: &Reader, daemon: Daemon) -> Vec<Problem> {
         .collect()
 }
 
+/// The warning, if any, for a key that neither Spinnery nor Apache YARN declares.
 fn unknown(name: &str, may_search: bool) -> Option<String> {
     if let Some(meant) = may_search.then(|| spelling::suggestion_for(name)).flatten() {
         return Some(format!("is not a known key; did you mean {meant}?"));
@@ -145,6 +158,7 @@ fn unsupported(name: &str) -> Option<String> {
     )
 }
 
+/// Whether the value differs from Hadoop's default for the key.
 fn is_changed(site: &Site, name: &str, value: &str) -> bool {
     let default = hadoop::default_of(name).and_then(|default| site.expand(default).ok());
     let value = trim(value);

@@ -1,14 +1,17 @@
-//! The keys of Apache YARN that make no difference here, and so draw no warning. A key that a daemon
-//! honours is never looked up here.
+//! The keys of Apache YARN that make no difference here, and so cause no warning. A key that a
+//! daemon honours is never looked up in this table.
 
 use crate::keys::pattern;
 
+/// Keys that have no effect for one common reason.
 pub struct Group {
+    /// Key names or patterns.
     pub keys: &'static [&'static str],
-    /// Why they make no difference, for the manual.
+    /// The reason, as docs/keys.md gives it.
     pub about: &'static str,
 }
 
+/// Whether the key is known to have no effect.
 pub fn has(name: &str) -> bool {
     GROUPS.iter().flat_map(|group| group.keys).any(|keys| pattern::matches(keys, name))
 }

@@ -1,6 +1,7 @@
-//! The ports that take their callers' word for who they are, and who can reach them.
+//! Warns about unauthenticated ports that other machines can reach.
 //!
-//! The ports for ApplicationMasters and the shuffle are left out: they ask for a token.
+//! These ports accept whatever user name a caller gives. The ApplicationMaster port and the shuffle
+//! port are left out, because they require a token.
 
 use std::net::IpAddr;
 
@@ -77,7 +78,8 @@ pub(crate) fn resource_manager_listeners(reader: &mut Reader) -> Vec<Addresses> 
     members.into_iter().map(bind).collect()
 }
 
-/// No name is resolved, so any but `localhost` counts as one that other machines can reach.
+/// Whether only this machine can reach the address. No name is resolved, so every name except
+/// `localhost` counts as reachable from other machines.
 pub(crate) fn is_loopback(address: &Address) -> bool {
     match address.host.parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback(),

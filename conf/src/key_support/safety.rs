@@ -1,6 +1,6 @@
 //! The keys that ask for protections which Spinnery lacks, and the rules of hadoop-policy.xml.
 //!
-//! Which of their values stop a daemon is declared in [`super::unsupported`].
+//! [`super::unsupported`] declares which of their values stop a daemon.
 
 use std::path::Path;
 
@@ -16,7 +16,7 @@ keys! {
     RPC_PROTECTION: Text = "hadoop.rpc.protection" or "authentication",
         "Must include `authentication`: calls are neither signed nor encrypted.";
     SERVICE_AUTHORIZATION: Flag = "hadoop.security.authorization" or "false",
-        "May be true only while hadoop-policy.xml leaves YARN's protocols open to all.";
+        "May be true only if hadoop-policy.xml leaves YARN's protocols open to everyone.";
     IMPERSONATION: Text = "hadoop.security.impersonation.provider.class",
         "Must be Hadoop's `DefaultImpersonationProvider`, if set.";
     HTTP_POLICY: Text = "yarn.http.policy" or "HTTP_ONLY",
@@ -26,7 +26,7 @@ keys! {
     AUTHORIZER: Text = "yarn.authorization-provider",
         "Must be Hadoop's `ConfiguredYarnAuthorizer`, if set.";
     NODE_ADDRESS_CHECK: Flag = "yarn.resourcemanager.resource-tracker.nm.ip-hostname-check" or "false",
-        "Must be false: a NodeManager's address is not held against its name.";
+        "Must be false: a NodeManager's IP address is not checked against its host name.";
     DEFAULT_RUNTIME: Text = "yarn.nodemanager.runtime.linux.type",
         "Must be `default`, if set: there is no Docker or runC.";
     SANDBOX: Text = "yarn.nodemanager.runtime.linux.sandbox-mode" or "disabled",
@@ -35,6 +35,7 @@ keys! {
 
 const POLICY_FILE: &str = "hadoop-policy.xml";
 
+/// The rules of hadoop-policy.xml that protect YARN's protocols.
 const SERVICE_RULES: [&str; 7] = [
     "security.applicationclient.protocol.*",
     "security.applicationmaster.protocol.*",
@@ -46,7 +47,7 @@ const SERVICE_RULES: [&str; 7] = [
 ];
 
 pub(super) fn check(reader: &mut Reader) {
-    // A misspelt `true` must not pass in silence.
+    // Reading the key reports a misspelt `true`, which would otherwise go unnoticed.
     reader.get(&NODE_ADDRESS_CHECK);
     if reader.get(&SERVICE_AUTHORIZATION) {
         check_service_rules(reader);

@@ -1,4 +1,4 @@
-//! Which key a misspelt one was meant to be.
+//! Suggests the known key that a misspelt key was probably meant to be.
 
 use std::sync::LazyLock;
 
@@ -7,10 +7,10 @@ use crate::keys::{self, hadoop, pattern};
 /// No key is this long, so a longer name is not worth comparing.
 const MAX_NAME_BYTES: usize = 200;
 
-/// Other software's keys that are a slip of the finger away from one of ours.
+/// Keys of other software that are within typo distance of a known key, and must get no suggestion.
 const LOOKALIKES: [&str; 2] = ["fs.*.impl", "dfs.ha.namenode.id"];
 
-/// A family has no spelling until its open parts are filled in.
+/// Every known key with its spelling. A family of keys has none until its wildcards are filled in.
 static KNOWN: LazyLock<Vec<(&str, Option<Spelling>)>> = LazyLock::new(|| {
     let names = keys::declarations().map(|key| key.name).chain(hadoop::names());
     names.map(|name| (name, (!pattern::is_family(name)).then(|| Spelling::of(name)))).collect()
@@ -25,13 +25,15 @@ pub fn is_in_our_namespace(name: &str) -> bool {
         })
 }
 
+/// The known key that `name` is most likely a misspelling of.
 pub fn suggestion_for(name: &str) -> Option<String> {
     if name.len() > MAX_NAME_BYTES || LOOKALIKES.iter().any(|family| pattern::matches(family, name))
     {
         return None;
     }
     let is_ours = is_in_our_namespace(name);
-    // Other software has keys that we do not know, so there only a slip of the finger counts.
+    // Other software has keys that we do not know, so outside our namespace only a small typo
+    // counts.
     let tolerance = if is_ours { (name.len() / 8).clamp(2, 4) } else { 2 };
     let typed = Spelling::of(name);
     let candidates = KNOWN.iter().filter(|(key, _)| is_ours || !key.starts_with("yarn."));
@@ -48,7 +50,7 @@ pub fn suggestion_for(name: &str) -> Option<String> {
     });
     let nearest = near.min_by_key(|(edits, _)| *edits);
     nearest.map(|(_, key)| pattern::member_like(key, name)).or_else(|| {
-        // The right ending, under the wrong daemon or none, or without its `yarn.`.
+        // The name may have the right ending under the wrong daemon or under none, or lack `yarn.`.
         let is_distinctive = |tail: &&str| is_ours && tail.contains(['.', '-']);
         let tails =
             [ending(name), name.strip_prefix("yarn.")].map(|tail| tail.filter(is_distinctive));
@@ -61,14 +63,15 @@ pub fn suggestion_for(name: &str) -> Option<String> {
     })
 }
 
+/// What follows the first two parts of a key's name.
 fn ending(name: &str) -> Option<&str> {
     name.splitn(3, '.').nth(2)
 }
 
-/// A name without the differences that people make most: case, separators and stray spaces.
+/// A name normalized for comparison, without differences in case, separators and outer spaces.
 struct Spelling {
     plain: String,
-    /// How often each letter comes. Other characters share the letters' counts.
+    /// How often each letter occurs. Other characters share the letters' counters.
     letters: [u8; 32],
 }
 
@@ -83,7 +86,8 @@ impl Spelling {
         Spelling { plain, letters }
     }
 
-    /// A slip moves at most two counts, which rules out nearly every key at little cost.
+    /// The edit distance to `key`, if it is within `tolerance`. One edit changes the letter counts
+    /// by at most two, so comparing the counts first rules out nearly every key cheaply.
     fn edit_distance(&self, key: &Spelling, tolerance: usize) -> Option<usize> {
         let moved = self.letters.iter().zip(key.letters).map(|(a, b)| usize::from(a.abs_diff(b)));
         let may_be_near = self.plain.len().abs_diff(key.plain.len()) <= tolerance

@@ -15,6 +15,7 @@ static KEYS: LazyLock<BTreeMap<&str, Option<&str>>> = LazyLock::new(|| {
     include_str!("yarn-3.5.0.txt").lines().map(entry).collect()
 });
 
+/// The key's default in yarn-default.xml.
 pub fn default_of(name: &str) -> Option<&'static str> {
     KEYS.get(name).copied().flatten()
 }
@@ -23,6 +24,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     KEYS.keys().copied()
 }
 
+/// Whether Apache YARN has this key.
 pub fn has(name: &str) -> bool {
     static NAMES: LazyLock<Names> = LazyLock::new(|| Names::of(names()));
     NAMES.has(name)

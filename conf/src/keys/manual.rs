@@ -1,4 +1,4 @@
-//! docs/keys.md, from the declarations.
+//! Generates docs/keys.md from the key declarations.
 
 use super::AREAS;
 
@@ -7,14 +7,15 @@ const INTRODUCTION: &str = "\
 
 <!-- Generated. To update: UPDATE_DOCS=1 cargo test -p spinnery-conf --test manual -->
 
-The keys that Spinnery honours, then those [without effect](#keys-without-effect) and those of
-[unsupported features](#unsupported-features). [configuration.md](configuration.md) says how files
+This page lists the keys that Spinnery honours, then those [without effect](#keys-without-effect) and
+those of [unsupported features](#unsupported-features). [configuration.md](configuration.md) says how files
 are read and how each type is spelled. A part in angle brackets stands for a name of your own.
 
 A changed key takes effect when its daemon restarts, unless the table names the flag of `rmadmin` that
 [applies it](resourcemanager.md#changes-while-it-runs).
 ";
 
+/// The text of docs/keys.md.
 pub fn manual() -> String {
     let mut page = String::from(INTRODUCTION);
     for area in AREAS {
@@ -32,7 +33,7 @@ pub fn manual() -> String {
             page += &row(if has_refreshes { &cells } else { &cells[..4] });
         }
     }
-    page += "\n## Keys without effect\n\nThese draw no warning. A key that is named above is honoured all the same.\n";
+    page += "\n## Keys without effect\n\nThese keys cause no warning. A key that is listed above is honoured even if a pattern here matches it.\n";
     page += &crate::key_support::manual::keys_without_effect();
     page + &crate::key_support::manual::unsupported_features()
 }

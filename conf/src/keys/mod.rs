@@ -18,7 +18,7 @@ use pattern::Names;
 pub(crate) use refresh::KeyValues;
 pub use refresh::{PendingKey, Refresh};
 
-/// In the manual's order.
+/// Every area, in the order of docs/keys.md.
 const AREAS: &[&Area] = &[
     &crate::client::AREA,
     &crate::resourcemanager::AREA,
@@ -48,23 +48,29 @@ const AREAS: &[&Area] = &[
     &crate::key_support::safety::AREA,
 ];
 
+/// A group of related keys, which is one section of docs/keys.md.
 pub(crate) struct Area {
     pub title: &'static str,
-    /// Who reads these keys.
+    /// The programs that read these keys, as the manual names them.
     pub readers: &'static str,
     pub keys: &'static [Declaration],
 }
 
+/// The description of one key, without its Rust type, for the manual and for checks over all keys.
 #[derive(Clone, Copy, Debug)]
 pub struct Declaration {
     /// A part in angle brackets, such as `<queue>`, stands for a name of the site's choosing.
     pub name: &'static str,
+    /// The name of the value's type.
     pub kind: &'static str,
     pub default: Option<&'static str>,
+    /// The key's description in the manual.
     pub about: &'static str,
+    /// What applies a change of the key.
     pub refresh: Refresh,
 }
 
+/// A declared key whose value is parsed as the kind `K`. `Reader::get` reads it.
 pub(crate) struct Key<K> {
     pub name: &'static str,
     pub default: Option<&'static str>,
@@ -77,6 +83,7 @@ impl<K: Kind> Key<K> {
         Key { name, default, refresh: Refresh::Restart, kind: PhantomData }
     }
 
+    /// Sets what applies a change of the key.
     pub const fn applied_by(self, refresh: Refresh) -> Self {
         Key { refresh, ..self }
     }
@@ -134,19 +141,22 @@ macro_rules! keys {
 }
 pub(crate) use keys;
 
+/// The declaration with exactly this name.
 pub(crate) fn declared(name: &str) -> Option<&'static Declaration> {
     static BY_NAME: LazyLock<BTreeMap<&str, &Declaration>> =
         LazyLock::new(|| declarations().map(|key| (key.name, key)).collect());
     BY_NAME.get(name).copied()
 }
 
+/// Whether Spinnery honours the key, by itself or as a member of a family.
 pub(crate) fn is_declared(name: &str) -> bool {
     static NAMES: LazyLock<Names> = LazyLock::new(|| Names::of(declarations().map(|key| key.name)));
     NAMES.has(name)
 }
 
-/// What applies a key, given by its full name. Queues' templates have keys that no declaration
-/// spells out, so an unknown key beneath the Capacity Scheduler's prefix counts as a queue's.
+/// What applies a change of the key with this full name. Queue templates have keys that no
+/// declaration spells out, so an unknown key under the Capacity Scheduler's prefix counts as a
+/// queue's.
 pub(crate) fn refresh_of(name: &str) -> Refresh {
     let family = || declarations().find(|key| pattern::matches(key.name, name));
     match declared(name).or_else(family) {
@@ -156,9 +166,8 @@ pub(crate) fn refresh_of(name: &str) -> Refresh {
     }
 }
 
-/// Whether a key says where the ResourceManager listens, with how many threads, or where its store is.
-/// A standby that takes
-/// over reads all other keys afresh.
+/// Whether a key says where the ResourceManager listens, how many threads it has, or where its
+/// store is. A standby that becomes active reads all other keys again.
 pub(crate) fn is_fixed_at_start(name: &str) -> bool {
     use crate::{client, recovery, resourcemanager};
     let areas =
@@ -168,6 +177,7 @@ pub(crate) fn is_fixed_at_start(name: &str) -> bool {
         || keys.any(|key| pattern::matches(key.name, name))
 }
 
+/// Every key that Spinnery honours.
 pub fn declarations() -> impl Iterator<Item = &'static Declaration> {
     AREAS.iter().flat_map(|area| area.keys)
 }

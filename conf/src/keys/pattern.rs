@@ -1,4 +1,4 @@
-//! Families of keys. In a pattern, `*` or a `<part>` stands for any text.
+//! Patterns for families of keys. In a pattern, `*` or a `<part>` is a wildcard for any text.
 
 use std::collections::HashSet;
 
@@ -19,17 +19,18 @@ impl Names {
     }
 }
 
-/// The text that a pattern spells out, between its open parts.
+/// The literal text between a pattern's wildcards.
 fn fixed_pieces(pattern: &str) -> impl Iterator<Item = &str> {
     pattern.split(['*', '<']).map(|piece| piece.split_once('>').map_or(piece, |(_, rest)| rest))
 }
 
+/// Whether the pattern has a wildcard.
 pub fn is_family(pattern: &str) -> bool {
     pattern.contains(['*', '<'])
 }
 
 pub fn matches(pattern: &str, name: &str) -> bool {
-    // Every unknown key meets hundreds of patterns, and most differ before their first open part.
+    // An unknown key is tried against every pattern, and most differ before their first wildcard.
     let start = pattern.bytes().take_while(|byte| !matches!(byte, b'*' | b'<'));
     if start.zip(name.bytes()).any(|(fixed, given)| fixed != given) {
         return false;
@@ -46,7 +47,8 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     rest.is_empty()
 }
 
-/// The family's member that is most like `name`: each open part is what `name` has in its place.
+/// The family's member that is most like `name`: each wildcard becomes the part that `name` has
+/// there.
 pub fn member_like(pattern: &str, name: &str) -> String {
     let mut given = name.split('.');
     let parts = pattern.split('.').map(|part| match given.next() {

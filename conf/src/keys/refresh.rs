@@ -20,7 +20,7 @@ pub enum Refresh {
 }
 
 impl Refresh {
-    /// The flag of `rmadmin`.
+    /// The `rmadmin` flag that triggers this refresh.
     pub fn flag(self) -> Option<&'static str> {
         Some(match self {
             Refresh::Restart => return None,
@@ -35,14 +35,15 @@ impl Refresh {
     }
 }
 
-/// A key whose value in the files is not the one in force.
+/// A key whose value in the files differs from the value in force.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PendingKey {
     pub name: String,
+    /// What would apply the change.
     pub needs: Refresh,
 }
 
-/// It leaves out both values, which may be secrets.
+/// Leaves out both values, which may be secrets.
 impl fmt::Display for PendingKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
@@ -60,33 +61,43 @@ impl fmt::Display for PendingKey {
 /// The values of the keys that were read and are not at their defaults, so that a refresh can name
 /// the changes that it leaves out. The keys of queues, which may be very many, are not among them.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct KeyValues(BTreeMap<String, (Refresh, String)>);
+pub(crate) struct KeyValues {
+    by_name: BTreeMap<String, KeyValue>,
+}
 
-/// Values may be secrets.
+/// One key's value, and what applies a change of it.
+#[derive(Clone, PartialEq, Eq)]
+struct KeyValue {
+    refresh: Refresh,
+    value: String,
+}
+
+/// Leaves out the values, which may be secrets.
 impl fmt::Debug for KeyValues {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.keys()).finish()
+        f.debug_list().entries(self.by_name.keys()).finish()
     }
 }
 
 impl KeyValues {
     pub fn insert(&mut self, name: &str, refresh: Refresh, value: String) {
-        self.0.insert(name.to_owned(), (refresh, value));
+        self.by_name.insert(name.to_owned(), KeyValue { refresh, value });
     }
 
     /// These values, with those of `fresh` for the keys that `is_applied` picks.
     pub fn merged(&self, fresh: &KeyValues, is_applied: impl Fn(&str, Refresh) -> bool) -> Self {
-        let kept = self.0.iter().filter(|(name, (refresh, _))| !is_applied(name, *refresh));
-        let taken = fresh.0.iter().filter(|(name, (refresh, _))| is_applied(name, *refresh));
-        KeyValues(kept.chain(taken).map(|(name, entry)| (name.clone(), entry.clone())).collect())
+        let kept = self.by_name.iter().filter(|(name, entry)| !is_applied(name, entry.refresh));
+        let taken = fresh.by_name.iter().filter(|(name, entry)| is_applied(name, entry.refresh));
+        let by_name = kept.chain(taken).map(|(name, entry)| (name.clone(), entry.clone()));
+        KeyValues { by_name: by_name.collect() }
     }
 
     /// The keys that have another value in `fresh`, by name.
     pub fn differences(&self, fresh: &KeyValues) -> Vec<PendingKey> {
-        let all = self.0.iter().chain(&fresh.0);
+        let all = self.by_name.iter().chain(&fresh.by_name);
         let changed: BTreeMap<&String, Refresh> = all
-            .filter(|(name, _)| self.0.get(*name) != fresh.0.get(*name))
-            .map(|(name, (refresh, _))| (name, *refresh))
+            .filter(|(name, _)| self.by_name.get(*name) != fresh.by_name.get(*name))
+            .map(|(name, entry)| (name, entry.refresh))
             .collect();
         changed.into_iter().map(|(name, needs)| PendingKey { name: name.clone(), needs }).collect()
     }

@@ -1,4 +1,4 @@
-//! An include or exclude file, as plain text or as XML. No name in one is ever resolved.
+//! Reads an include or exclude file, in plain text or in XML. Its host names are never resolved.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -16,15 +16,17 @@ use crate::xml::{self, Element};
 use crate::{Address, Origin, Problem, Reader, Severity, quoted};
 
 const MAX_HOST_BYTES: usize = 255;
-/// The wrong kind of file has a fault on every line.
+/// The most problems reported for one file. A file of the wrong kind has one on every line.
 const MAX_PROBLEMS_SHOWN: usize = 20;
 
+/// The hosts and nodes of an include or exclude file.
 #[derive(Clone, Debug, Default)]
 pub struct HostList {
     /// Port 0 stands for every node on the host.
     entries: BTreeMap<NodeId, HostEntry>,
 }
 
+/// What a host list says about one host or node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostEntry {
     /// How long this host may take to drain, if the file says. `Some(None)` is no limit.
@@ -40,14 +42,16 @@ impl HostList {
             _ if path.is_empty() || path == "/dev/null" => {}
             (Ok(text), _) => parser.file(&path, &text),
             (Err(error), Severity::Warning) if error.kind() == ErrorKind::NotFound => {
-                let message = "and until there is, it keeps no node out; make it, even if empty";
+                let message = "and until there is, it keeps no node out; create it, even if empty";
                 reader.warn(key.name, format!("there is no file {}, {message}", quoted(&path)));
             }
             (Err(error), _) => {
                 reader.error(key.name, format!("{} cannot be read: {error}", quoted(&path)));
             }
         }
-        parser.problems.into_iter().for_each(|report| reader.report(report.about(key.name)));
+        for problem in parser.problems {
+            reader.report(problem.about(key.name));
+        }
         parser.list
     }
 
@@ -55,12 +59,13 @@ impl HostList {
         self.entries.is_empty()
     }
 
-    /// Port 0 stands for every node on the host.
+    /// The entries. Port 0 stands for every node on the host.
     pub fn iter(&self) -> impl Iterator<Item = (&NodeId, &HostEntry)> {
         self.entries.iter()
     }
 
-    /// The closest entry for a node: by its name before its addresses, and with its port first.
+    /// The most specific entry for a node: its host name is tried before its addresses, and each of
+    /// them with the node's port first.
     pub fn find(&self, node: &NodeId, addresses: &[IpAddr]) -> Option<&HostEntry> {
         if self.is_empty() {
             return None;
@@ -68,7 +73,7 @@ impl HostList {
         Self::spellings(node, addresses).find_map(|spelling| self.entries.get(&spelling))
     }
 
-    /// Every entry that would stand for the node.
+    /// Every entry that would match the node, from the most specific to the least.
     pub fn spellings(node: &NodeId, addresses: &[IpAddr]) -> impl Iterator<Item = NodeId> {
         let hosts = [canonical(&node.host)].into_iter();
         (hosts.chain(addresses.iter().map(IpAddr::to_string)))
@@ -76,7 +81,7 @@ impl HostList {
     }
 }
 
-/// One spelling for all that mean the same host.
+/// The normalized spelling of a host name or address.
 fn canonical(host: &str) -> String {
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => address.to_string(),
@@ -84,7 +89,7 @@ fn canonical(host: &str) -> String {
     }
 }
 
-/// A host alone has port 0.
+/// Parses `host` or `host:port`. A host alone gets port 0.
 pub(super) fn parse_node(text: &str) -> Option<NodeId> {
     if text.parse::<Ipv6Addr>().is_ok() {
         return Some(NodeId::new(text, 0));
@@ -97,6 +102,7 @@ pub(super) fn parse_node(text: &str) -> Option<NodeId> {
     Address::host_in(host).filter(is_name).map(|host| NodeId::new(host, port))
 }
 
+/// Collects the entries and the problems of one file.
 #[derive(Default)]
 struct Parser {
     list: HostList,
@@ -104,13 +110,14 @@ struct Parser {
 }
 
 impl Parser {
-    /// Hadoop goes by the file's name, and takes XML under any other for a list of odd hosts.
+    /// Parses a file, and detects XML by its content. Hadoop goes by the file's name instead, and
+    /// reads XML under any other name as a list of meaningless hosts.
     fn file(&mut self, path: &str, text: &str) {
         if text.trim_start().starts_with('<') {
             return match xml::read(Path::new(""), Path::new(path)) {
                 Ok(root) if root.name == "host" => self.host(&root),
                 Ok(root) => self.hosts(&root),
-                Err(report) => self.problems.push(report),
+                Err(problem) => self.problems.push(problem),
             };
         }
         let file = Origin::file(path).file;
@@ -164,7 +171,7 @@ impl Parser {
     }
 
     fn add(&mut self, names: &str, timeout: Option<Option<Duration>>, origin: &Origin) {
-        // Joining files that Windows saved leaves byte order marks between their lines.
+        // Concatenating files that were saved on Windows leaves byte order marks between lines.
         let words = names
             .split(|character: char| character.is_whitespace() || ",;\u{feff}".contains(character));
         for word in words.map(|word| word.trim_matches(['"', '\''])).filter(|word| !word.is_empty())

@@ -17,27 +17,33 @@ pub use sizes::{NodeSize, NodeSizes};
 keys! {
     "Node lists and node sizes", read by "the ResourceManager" => Nodes;
     INCLUDE: Text = "yarn.resourcemanager.nodes.include-path",
-        "A file of the hosts that may join. Unset or empty, any may.";
+        "A file of the hosts that may join the cluster. If the key is unset or the file is empty, \
+         any host may.";
     EXCLUDE: Text = "yarn.resourcemanager.nodes.exclude-path",
         "A file of the hosts that are decommissioned.";
     DRAIN_TIMEOUT: Int = "yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs"
         or "3600",
-        "The longest graceful decommissioning, in seconds, where neither the command nor the file names one; -1 is no limit.";
+        "The timeout in seconds of a graceful decommissioning, if neither the command nor the \
+         exclude file gives one; -1 means no limit.";
     UNTRACKED_TIMEOUT: Millis = "yarn.resourcemanager.node-removal-untracked.timeout-ms" or "60000",
-        "How long a departed node that is in neither file stays in reports, if the include file lists any host.";
+        "How long an inactive node that is in neither file stays in reports, if the include file \
+         lists any host.";
     UNTRACKED_WITHOUT_INCLUDE: Flag = "yarn.resourcemanager.enable-node-untracked-without-include-path"
         or "false",
-        "Whether such nodes are forgotten where no include file is named, too.";
+        "Whether such untracked nodes are also removed when no include file is configured.";
     UNTRACKED_STATES: List =
         "yarn.resourcemanager.node-removal-untracked.node-selective-states-to-remove",
-        "The states in which they are forgotten. Unset, all.";
+        "The states in which untracked nodes are removed. If unset, all inactive states.";
     SIZED_NODES: List = "yarn.resource.dynamic.nodes",
-        "In dynamic-resources.xml: the nodes, as `host:port`, whose own idea of their size is overruled." => NodeSizes;
+        "In dynamic-resources.xml: the nodes, as `host:port`, whose reported \
+         resources are overridden." => NodeSizes;
     NODE_MEMORY: Positive = "yarn.resource.dynamic.<node>.memory" or "8192",
-        "Such a node's memory, in MB." => NodeSizes;
-    NODE_VCORES: Positive = "yarn.resource.dynamic.<node>.vcores" or "8", "Its vcores." => NodeSizes;
+        "That node's memory, in MB." => NodeSizes;
+    NODE_VCORES: Positive = "yarn.resource.dynamic.<node>.vcores" or "8",
+        "That node's vcores." => NodeSizes;
     OVERCOMMIT_TIMEOUT: Int = "yarn.resource.dynamic.<node>.overcommittimeout" or "-1",
-        "After how many milliseconds the containers that no longer fit it are killed; -1 is never." => NodeSizes;
+        "After how many milliseconds the containers that no longer fit that node are \
+         killed; -1 means never." => NodeSizes;
 }
 
 const INACTIVE_STATES: [NodeState; 4] =
@@ -48,13 +54,13 @@ const INACTIVE_STATES: [NodeState; 4] =
 pub struct NodeLists {
     pub included: HostList,
     pub excluded: HostList,
-    /// For a graceful decommissioning that names none. `None` is no limit.
+    /// The timeout of a graceful decommissioning that gives none. `None` means no limit.
     pub drain_timeout: Option<Duration>,
-    /// `None` where departed nodes stay in reports, though neither list has them.
+    /// `None` if inactive nodes stay in reports even when neither list has them.
     pub untracked: Option<Untracked>,
 }
 
-/// When a departed node that neither list has is dropped from reports.
+/// The rule for removing from reports an inactive node that neither list has.
 #[derive(Clone, Debug)]
 pub struct Untracked {
     pub timeout: Duration,
@@ -62,13 +68,14 @@ pub struct Untracked {
 }
 
 impl NodeLists {
-    /// For a daemon's start. Hadoop's installers name files that they make later, so a missing
-    /// one counts as empty, after `NodesListManager.disableHostsFileReader`.
+    /// Reads the lists at start-up. Hadoop's installers name files that they create later, so a
+    /// missing file counts as empty, as in `NodesListManager.disableHostsFileReader`.
     pub(crate) fn read(reader: &mut Reader) -> Self {
         Self::read_files(reader, Severity::Warning)
     }
 
-    /// For a refresh, where a missing file must not let decommissioned nodes back in.
+    /// Reads the lists for a refresh. A missing file is an error, because it would let
+    /// decommissioned nodes back in.
     pub fn read_again(reader: &mut Reader) -> Self {
         Self::read_files(reader, Severity::Error)
     }
@@ -87,7 +94,7 @@ impl NodeLists {
         }
     }
 
-    /// `addresses` are those to which the node's own host name resolves.
+    /// Whether the node may join. `addresses` are those to which its host name resolves.
     pub fn admits(&self, node: &NodeId, addresses: &[IpAddr]) -> bool {
         (self.included.is_empty() || self.included.find(node, addresses).is_some())
             && self.excluded.find(node, addresses).is_none()
@@ -97,11 +104,11 @@ impl NodeLists {
     pub fn untracked(&self, node: &NodeId, addresses: &[IpAddr]) -> Option<&Untracked> {
         let lists = [&self.included, &self.excluded];
         let is_listed = lists.iter().any(|list| list.find(node, addresses).is_some());
-        self.untracked.as_ref().filter(|_| !is_listed)
+        if is_listed { None } else { self.untracked.as_ref() }
     }
 }
 
-/// Hadoop's seconds, of which a negative number is no limit.
+/// Converts Hadoop's timeout in seconds, where a negative number means no limit.
 pub fn drain_timeout(seconds: i32) -> Option<Duration> {
     u64::try_from(seconds).ok().map(Duration::from_secs)
 }

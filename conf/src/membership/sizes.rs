@@ -1,4 +1,4 @@
-//! dynamic-resources.xml, which overrules what NodeManagers say of their size.
+//! Reads dynamic-resources.xml, which overrides the resources that NodeManagers report.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -14,18 +14,20 @@ use crate::{Reader, quoted};
 const FILE: &str = "dynamic-resources.xml";
 const PREFIX: &str = "yarn.resource.dynamic.";
 
+/// The size that the administrator has set for each node in dynamic-resources.xml.
 #[derive(Clone, Debug, Default)]
 pub struct NodeSizes(pub BTreeMap<NodeId, NodeSize>);
 
+/// The resources that an administrator has set for one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeSize {
     pub capacity: Resources,
-    /// When containers that no longer fit are killed. `None` lets them run to their end.
+    /// The time after which containers that no longer fit are killed. `None` lets them finish.
     pub overcommit_timeout: Option<Duration>,
 }
 
 impl NodeSize {
-    /// With Hadoop's milliseconds, of which a negative number is never.
+    /// Takes Hadoop's timeout in milliseconds, where a negative number means never.
     pub fn new(capacity: Resources, timeout_ms: i32) -> Self {
         let overcommit_timeout = u64::try_from(timeout_ms).ok().map(Duration::from_millis);
         NodeSize { capacity, overcommit_timeout }
@@ -33,7 +35,7 @@ impl NodeSize {
 }
 
 impl NodeSizes {
-    /// The sizes have memory and vcores alone.
+    /// Reads the sizes, which have only memory and vcores.
     pub fn read(reader: &mut Reader) -> Self {
         reader.add_file(FILE);
         let names = reader.get(&SIZED_NODES);

@@ -1,4 +1,4 @@
-//! Whose processes containers are, and which cgroups hold them.
+//! The container executor's settings: which user runs containers, and which cgroups limit them.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -16,92 +16,118 @@ keys! {
     "Executors and cgroups", read by "the NodeManager";
     CLASS: Text = "yarn.nodemanager.container-executor.class"
         or "org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor",
-        "Or `LinuxContainerExecutor` of the same package, to run jobs as other users.";
+        "The default runs jobs as the NodeManager's user. `LinuxContainerExecutor`, of the same \
+         package, runs them as other users.";
     REMOVAL_DELAY: Int = "yarn.nodemanager.delete.debug-delay-sec" or "0",
-        "How many seconds an ended job's directories stay, for debugging. -1 is for ever.";
+        "How many seconds a finished job's directories are kept, for debugging; -1 means forever.";
     PARALLEL_REMOVALS: Positive = "yarn.nodemanager.delete.thread-count" or "4",
         "How many directories are removed at once.";
     PATH: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.path",
-        "Spinnery's `container-executor`. Unset, it is beside `spinnery`, or else in `$HADOOP_YARN_HOME/bin`.";
+        "The path of Spinnery's `container-executor`. If unset, it is beside `spinnery`, or else \
+         in `$HADOOP_YARN_HOME/bin`.";
     GROUP: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.group",
-        "The group that may run it, as in container-executor.cfg.";
+        "The group that may run `container-executor`, as in container-executor.cfg.";
     LIMIT_USERS: Flag = "yarn.nodemanager.linux-container-executor.nonsecure-mode.limit-users"
-        or "true", "Whether all jobs run as one user, and not each as whoever claims to submit it.";
+        or "true",
+        "Whether all jobs run as one user, instead of each as the user who claims to submit it.";
     LOCAL_USER: Text = "yarn.nodemanager.linux-container-executor.nonsecure-mode.local-user"
-        or "nobody", "That user.";
+        or "nobody",
+        "The user that all jobs run as under `limit-users`.";
     USER_PATTERN: Text = "yarn.nodemanager.linux-container-executor.nonsecure-mode.user-pattern"
-        or "^[_.A-Za-z0-9][-@_.A-Za-z0-9]{0,255}?[$]?$", "What a submitter's name must match.";
+        or "^[_.A-Za-z0-9][-@_.A-Za-z0-9]{0,255}?[$]?$",
+        "The pattern that a submitter's name must match.";
     HANDLER: Text = "yarn.nodemanager.linux-container-executor.resources-handler.class"
         or "org.apache.hadoop.yarn.server.nodemanager.util.DefaultLCEResourcesHandler",
-        "Or `CgroupsLCEResourcesHandler` of the same package, which is the same as the next key.";
+        "`CgroupsLCEResourcesHandler`, of the same package, has the effect of \
+         `yarn.nodemanager.resource.cpu.enabled`.";
     LIMIT_CPU: Flag = "yarn.nodemanager.resource.cpu.enabled" or "false",
         "Whether each container gets a CPU cgroup.";
     STRICT: Flag = "yarn.nodemanager.linux-container-executor.cgroups.strict-resource-usage"
-        or "false", "Whether a container is held to its vcores even while the node has CPU to spare.";
+        or "false",
+        "Whether a container is limited to its vcores even while the node has idle CPU.";
     LIMIT_MEMORY: Flag = "yarn.nodemanager.resource.memory.enabled" or "false",
         "Whether each container gets a memory cgroup.";
     ENFORCE_MEMORY: Flag = "yarn.nodemanager.resource.memory.enforced" or "true",
         "Whether that cgroup has the container's memory as its limit.";
     SOFT_LIMIT: Float = "yarn.nodemanager.resource.memory.cgroups.soft-limit-percentage" or "90.0",
-        "The part of the limit that the kernel reclaims last.";
+        "The percentage of the memory limit that the kernel reclaims last.";
     SWAPPINESS: Count = "yarn.nodemanager.resource.memory.cgroups.swappiness" or "0",
         "The cgroup's swappiness. With cgroup v2, 0 forbids swap and any other value allows it.";
     HIERARCHY: Text = "yarn.nodemanager.linux-container-executor.cgroups.hierarchy" or "/hadoop-yarn",
-        "The cgroup under which containers' cgroups go.";
+        "The parent of containers' cgroups.";
     MOUNT: Flag = "yarn.nodemanager.linux-container-executor.cgroups.mount" or "false",
-        "Whether the executor makes that cgroup if it is missing, and mounts a controller that is mounted nowhere.";
+        "Whether the executor creates the parent cgroup if it is missing, and mounts any \
+         controller that is not mounted.";
     MOUNT_PATH: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.cgroups.mount-path",
-        "Where controllers are looked for before the mount table, and where they are mounted.";
+        "Where controllers are looked for before the mount table is read, and where they are \
+         mounted.";
     V2_MOUNT_PATH: OrUnset<Text> = "yarn.nodemanager.linux-container-executor.cgroups.v2.mount-path",
-        "Where cgroup v2 is looked for before that.";
+        "Where cgroup v2 is looked for before `mount-path`.";
     V2_ENABLED: Flag = "yarn.nodemanager.linux-container-executor.cgroups.v2.enabled" or "false",
-        "Makes no difference: each controller is used in the version that it is mounted with.";
+        "Has no effect: each controller is used in the version that it is mounted with.";
     CGROUP_TIMEOUT: Millis = "yarn.nodemanager.linux-container-executor.cgroups.delete-timeout-ms"
         or "1000", "How long to keep trying to remove an empty cgroup.";
     CGROUP_PAUSE: Millis = "yarn.nodemanager.linux-container-executor.cgroups.delete-delay-ms"
-        or "20", "The pause between those tries.";
+        or "20",
+        "The pause between two attempts to remove a cgroup.";
 }
 
 const PACKAGE: &str = "org.apache.hadoop.yarn.server.nodemanager.";
 
+/// How the NodeManager runs containers and deletes their files.
 #[derive(Clone, Debug)]
 pub struct ExecutorSettings {
-    /// None for the default executor, under which jobs run as the NodeManager's user.
+    /// `None` for the default executor, under which jobs run as the NodeManager's user.
     pub linux: Option<LinuxExecutorSettings>,
+    /// How many directories are deleted at once.
     pub parallel_removals: usize,
-    /// How long ended jobs' files stay for debugging. None means for ever.
+    /// How long finished jobs' files are kept for debugging. `None` means forever.
     pub removal_delay: Option<Duration>,
 }
 
+/// The settings of the `LinuxContainerExecutor`, which runs containers as other users.
 #[derive(Clone, Debug)]
 pub struct LinuxExecutorSettings {
+    /// The absolute path of the setuid `container-executor`.
     pub path: PathBuf,
-    /// As yarn-site.xml names it. The executor goes by its own file.
+    /// The executor's group according to yarn-site.xml. The executor itself reads
+    /// container-executor.cfg.
     pub group: Option<String>,
-    /// The user that all jobs run as. None means each as its submitter.
+    /// The user that all jobs run as. `None` runs each job as its submitter.
     pub local_user: Option<String>,
+    /// The pattern that a submitter's whole name must match.
     pub user_pattern: Regex,
+    /// `None` if neither CPU nor memory is limited with cgroups.
     pub cgroups: Option<CgroupSettings>,
 }
 
+/// Where containers' cgroups are, and what they limit.
 #[derive(Clone, Debug)]
 pub struct CgroupSettings {
-    /// The parent group, relative to a controller's top.
+    /// The parent of containers' cgroups, relative to a controller's root.
     pub hierarchy: PathBuf,
-    /// Where to look before the mount table. A missing controller is mounted here.
+    /// Where to look for controllers before the mount table. A missing controller is mounted here.
     pub mount_path: Option<PathBuf>,
+    /// Where to look for cgroup v2 before `mount_path`.
     pub v2_mount_path: Option<PathBuf>,
+    /// Whether the executor may mount controllers and create the parent cgroup.
     pub may_mount: bool,
     pub limits_cpu: bool,
+    /// Whether a container is limited to its vcores even while the node has idle CPU.
     pub is_strict: bool,
+    /// `None` if containers get no memory cgroup.
     pub memory: Option<MemoryCgroupSettings>,
+    /// How long to keep trying to remove an empty cgroup.
     pub removal_timeout: Duration,
     pub removal_pause: Duration,
 }
 
+/// The settings of containers' memory cgroups.
 #[derive(Clone, Debug)]
 pub struct MemoryCgroupSettings {
+    /// Whether the container's memory is the cgroup's limit.
     pub is_enforced: bool,
+    /// The soft limit, as a percentage of the container's memory.
     pub soft_percentage: f32,
     pub swappiness: u64,
 }
@@ -118,8 +144,8 @@ impl ExecutorSettings {
     }
 }
 
-/// Whether a key names the class `other`, and not its default. Any third class is an error, since
-/// going on without it could be less safe than the site asked.
+/// Whether a key names the class `other` instead of its default. Any third class is an error, since
+/// running without it could be less safe than the site asked.
 fn names_class(reader: &mut Reader, key: &Key<Text>, other: &str) -> bool {
     let class = reader.get(key);
     let other = format!("{PACKAGE}{other}");
@@ -134,9 +160,10 @@ fn names_class(reader: &mut Reader, key: &Key<Text>, other: &str) -> bool {
 }
 
 impl LinuxExecutorSettings {
-    /// The warning that is due if the user of all jobs is in the executor's group.
+    /// A warning if the user who runs all jobs is a member of the executor's group.
     pub fn membership_warning(user: &str, group: &str) -> Option<String> {
-        // Where the user is unknown, as on an administrator's own machine, the names must do.
+        // If the user is unknown, as on an administrator's workstation, only the names are
+        // compared.
         let groups = accounts::groups_of(user);
         let is_member = groups.iter().any(|own| own == group) || groups.is_empty() && user == group;
         is_member.then(|| {
@@ -158,7 +185,7 @@ impl LinuxExecutorSettings {
         let installed_for =
             path.metadata().ok().and_then(|metadata| accounts::group_name_of(metadata.gid()));
         let group = reader.get(&GROUP);
-        if let Some(user) = local_user.as_deref().filter(|_| is_in_use) {
+        if is_in_use && let Some(user) = local_user.as_deref() {
             check_job_user(reader, user, group.as_deref().or(installed_for.as_deref()));
         }
         LinuxExecutorSettings {
@@ -204,8 +231,10 @@ impl CgroupSettings {
             (LIMIT_MEMORY.name, limits_memory),
         ];
         for (key, _) in switches.into_iter().filter(|&(_, is_on)| is_on && !has_executor) {
-            let message =
-                format!("makes no cgroups until {} is {PACKAGE}LinuxContainerExecutor", CLASS.name);
+            let message = format!(
+                "creates no cgroups until {} is {PACKAGE}LinuxContainerExecutor",
+                CLASS.name
+            );
             reader.warn(key, message);
         }
         let limits_cpu = limits_cpu || has_handler;

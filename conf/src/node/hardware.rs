@@ -12,23 +12,26 @@ use crate::{Reader, parse_amount};
 keys! {
     "What a node offers", read by "the NodeManager";
     MEMORY: Long = "yarn.nodemanager.resource.memory-mb" or "-1",
-        "Memory for containers. -1 is 8192, or what is detected.";
+        "The memory for containers, in MB. -1 means 8192, or the detected amount.";
     VCORES: Long = "yarn.nodemanager.resource.cpu-vcores" or "-1",
-        "Vcores for containers. -1 is 8, or what is detected.";
+        "The vcores for containers. -1 means 8, or the detected number.";
     AMOUNT: Text = "yarn.nodemanager.resource-type.<type>",
-        "How much of a resource type the node has. It may stand in node-resources.xml.";
+        "How much of a resource type the node has. The key may be in node-resources.xml.";
     DETECT: Flag = "yarn.nodemanager.resource.detect-hardware-capabilities" or "false",
-        "Whether memory and vcores that are not set follow from the machine.";
+        "Whether memory and vcores that are not set are detected from the machine.";
     RESERVED: Int = "yarn.nodemanager.resource.system-reserved-memory-mb" or "-1",
-        "Detected memory that is not offered. -1 is a fifth of it.";
+        "How many MB of the detected memory are not offered to containers. -1 means a fifth of \
+         it.";
     MULTIPLIER: Float = "yarn.nodemanager.resource.pcores-vcores-multiplier" or "1.0",
         "Vcores for each detected core.";
     COUNT_LOGICAL: Flag = "yarn.nodemanager.resource.count-logical-processors-as-cores" or "false",
         "Whether hyperthreads count as cores, for detection and for CPU limits.";
     CPU_PERCENTAGE: Positive = "yarn.nodemanager.resource.percentage-physical-cpu-limit" or "100",
-        "The share of the cores for all containers together. CPU cgroups enforce it.";
+        "The percentage of the cores that all containers together may use. CPU cgroups enforce \
+         it.";
 }
 
+/// The machine's memory and processors.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hardware {
     pub memory_mb: u64,
@@ -53,7 +56,8 @@ impl Hardware {
         }
     }
 
-    /// What the node offers: what the site says, else what is detected, else Hadoop's defaults.
+    /// The resources that the node offers: the configured amounts, or else the detected ones, or
+    /// else Hadoop's defaults.
     pub(super) fn offer(&self, reader: &mut Reader, types: &ResourceTypes) -> Resources {
         reader.add_file("node-resources.xml");
         let detected = self.detected(reader);
@@ -78,7 +82,8 @@ impl Hardware {
         offer
     }
 
-    /// As `NodeManagerHardwareUtils`, which also takes off twice the heap that we do not have.
+    /// The resources that detection offers. `NodeManagerHardwareUtils` also subtracts twice the
+    /// JVM's heap, which Spinnery does not have.
     fn detected(&self, reader: &mut Reader) -> Resources {
         let memory_mb = match u64::try_from(reader.get(&RESERVED)) {
             Ok(reserved) => self.memory_mb.saturating_sub(reserved),
@@ -96,7 +101,7 @@ impl Hardware {
         (self.cpu_percentage * self.cores) as f32 / 100.0
     }
 
-    /// The figure on a line such as `MemTotal:  1024 kB`.
+    /// The bytes on the line with this name in a table such as /proc/meminfo: `MemTotal:  1024 kB`.
     pub fn bytes_in(table: &str, name: &str) -> Option<u64> {
         let figure = table.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
         figure.split_whitespace().next()?.parse::<u64>().ok()?.checked_mul(1024)

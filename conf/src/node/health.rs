@@ -1,4 +1,4 @@
-//! The node's directories, and the checks by which it judges itself.
+//! The node's local and log directories, its disk checks, and its health scripts.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -16,75 +16,88 @@ keys! {
     LOG_DIRS: List = "yarn.nodemanager.log-dirs" or "${yarn.log.dir}/userlogs",
         "Directories for containers' logs.";
     CHECK_DISKS: Flag = "yarn.nodemanager.disk-health-checker.enable" or "true",
-        "Whether directories are checked again after the start, and for being full.";
+        "Whether directories are checked periodically and for being full, and not only at \
+         start-up.";
     DISK_INTERVAL: Interval = "yarn.nodemanager.disk-health-checker.interval-ms" or "120000",
-        "How often they are checked.";
+        "How often the directories are checked.";
     MIN_HEALTHY: Float = "yarn.nodemanager.disk-health-checker.min-healthy-disks" or "0.25",
         "With a smaller fraction of good local or log directories, the node is unhealthy.";
     CHECK_USED: Flag = "yarn.nodemanager.disk-health-checker.disk-utilization-threshold.enabled"
-        or "true", "Whether the next two keys apply.";
+        or "true",
+        "Whether the two keys for disk utilization apply.";
     MAX_USED: Float = "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage"
-        or "90.0", "A directory on a fuller disk is not used.";
+        or "90.0",
+        "A directory is not used while its disk is fuller than this percentage.";
     USED_AGAIN: OrUnset<Float> =
         "yarn.nodemanager.disk-health-checker.disk-utilization-watermark-low-per-disk-percentage",
-        "It is used again from this mark, if that is lower.";
+        "A full directory is used again at this percentage, if it is lower than the maximum.";
     CHECK_FREE: Flag = "yarn.nodemanager.disk-health-checker.disk-free-space-threshold.enabled"
-        or "true", "Whether the next two keys apply.";
+        or "true",
+        "Whether the two keys for free space apply.";
     MIN_FREE: LongCount = "yarn.nodemanager.disk-health-checker.min-free-space-per-disk-mb" or "0",
-        "A directory with less free space is not used.";
+        "A directory is not used while its disk has fewer MB free.";
     FREE_AGAIN: LongCount =
         "yarn.nodemanager.disk-health-checker.min-free-space-per-disk-watermark-high-mb" or "0",
-        "It is used again from this mark, if that is higher.";
+        "A full directory is used again with this many MB free, if that is more than the minimum.";
     SCRIPTS: List = "yarn.nodemanager.health-checker.scripts" or "script",
         "The names of up to four health scripts.";
     SCRIPT_PATH: Text = "yarn.nodemanager.health-checker.<name>.path",
-        "The script. A line that starts with `ERROR` makes the node unhealthy.";
-    SCRIPT_ARGUMENTS: List = "yarn.nodemanager.health-checker.<name>.opts", "Its arguments.";
+        "The script's path. An output line that starts with `ERROR` makes the node unhealthy.";
+    SCRIPT_ARGUMENTS: List = "yarn.nodemanager.health-checker.<name>.opts",
+        "The script's arguments.";
     INTERVAL: Millis = "yarn.nodemanager.health-checker.interval-ms" or "600000",
         "The time between two runs of a script. With 0 it runs only at the start.";
     TIMEOUT: Interval = "yarn.nodemanager.health-checker.timeout-ms" or "1200000",
         "A script that takes longer makes the node unhealthy.";
     SCRIPT_INTERVAL: Millis = "yarn.nodemanager.health-checker.<name>.interval-ms",
-        "One script's own interval.";
+        "Replaces `health-checker.interval-ms` for one script.";
     SCRIPT_TIMEOUT: Interval = "yarn.nodemanager.health-checker.<name>.timeout-ms",
-        "One script's own timeout.";
+        "Replaces `health-checker.timeout-ms` for one script.";
     BEFORE_JOINING: Flag = "yarn.nodemanager.health-checker.run-before-startup" or "false",
         "Whether the scripts run before the node registers.";
 }
 
 const MAX_SCRIPTS: usize = 4;
 
+/// The node's directories, and when their disks count as full.
 #[derive(Clone, Debug)]
 pub struct DiskSettings {
+    /// The local directories, for caches and containers' work directories.
     pub local: Vec<PathBuf>,
     pub logs: Vec<PathBuf>,
+    /// With a smaller fraction of good local or log directories, the node is unhealthy.
     pub min_healthy_fraction: f32,
+    /// The thresholds past which a directory is taken out of use.
     pub fails_at: DiskMarks,
+    /// The thresholds within which it is used again.
     pub recovers_at: DiskMarks,
-    /// None where disks are checked only at the start.
+    /// `None` if the disks are checked only at start-up.
     pub check_interval: Option<Duration>,
 }
 
-/// A disk is full when more of it is used, or less is free.
+/// The thresholds of a full disk: it is full if more of it is used, or if less is free.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DiskMarks {
     pub used_percentage: f32,
     pub free_mb: u64,
 }
 
+/// The node's health scripts.
 #[derive(Clone, Debug)]
 pub struct HealthSettings {
     pub scripts: Vec<HealthScript>,
+    /// Whether the scripts run before the node registers.
     pub checks_before_joining: bool,
 }
 
+/// A script whose output says whether the node is healthy.
 #[derive(Clone, Debug)]
 pub struct HealthScript {
     pub name: String,
     pub program: Program,
     pub arguments: Vec<String>,
     pub timeout: Duration,
-    /// Zero if it runs only once.
+    /// The time between two runs, or zero if the script runs only once.
     pub interval: Duration,
 }
 
@@ -93,22 +106,26 @@ impl DiskSettings {
         let is_checked = reader.get(&CHECK_DISKS);
         let max_used = up_to(reader, &MAX_USED, 100.0);
         let min_free = reader.get(&MIN_FREE);
-        let used = (max_used, reader.get(&USED_AGAIN).unwrap_or(max_used).clamp(0.0, max_used));
-        let free = (min_free, reader.get(&FREE_AGAIN).max(min_free));
-        let used = if reader.get(&CHECK_USED) && is_checked { used } else { (100.0, 100.0) };
-        let free = if reader.get(&CHECK_FREE) && is_checked { free } else { (0, 0) };
+        let used_again = reader.get(&USED_AGAIN).unwrap_or(max_used).clamp(0.0, max_used);
+        let free_again = reader.get(&FREE_AGAIN).max(min_free);
+        let checks_used = reader.get(&CHECK_USED) && is_checked;
+        let checks_free = reader.get(&CHECK_FREE) && is_checked;
+        let marks = |used_percentage, free_mb| DiskMarks {
+            used_percentage: if checks_used { used_percentage } else { 100.0 },
+            free_mb: if checks_free { free_mb } else { 0 },
+        };
         DiskSettings {
             local: directories(reader, &LOCAL_DIRS),
             logs: directories(reader, &LOG_DIRS),
             min_healthy_fraction: up_to(reader, &MIN_HEALTHY, 1.0),
-            fails_at: DiskMarks { used_percentage: used.0, free_mb: free.0 },
-            recovers_at: DiskMarks { used_percentage: used.1, free_mb: free.1 },
+            fails_at: marks(max_used, min_free),
+            recovers_at: marks(used_again, free_again),
             check_interval: is_checked.then_some(reader.get(&DISK_INTERVAL)),
         }
     }
 }
 
-/// Absolute, in the given order, and each once.
+/// Reads a list of directories as absolute paths, in the given order and without duplicates.
 fn directories(reader: &mut Reader, key: &Key<List>) -> Vec<PathBuf> {
     let names = reader.get(key);
     let mut directories = Vec::new();
@@ -165,7 +182,8 @@ impl HealthSettings {
 }
 
 impl HealthScript {
-    /// Like `NodeHealthScriptRunner.shouldRun`, a node starts without a script that is not there.
+    /// Whether the script is an executable file. As in `NodeHealthScriptRunner.shouldRun`, a node
+    /// starts without one that is not.
     fn can_run(&self, reader: &mut Reader) -> bool {
         let path = &self.program.path;
         let is_program =

@@ -19,11 +19,13 @@ keys! {
         "The NodeManager's variables that containers inherit.";
     ADMIN_ENV: Text = "yarn.nodemanager.admin-env" or "MALLOC_ARENA_MAX=$MALLOC_ARENA_MAX",
         "`NAME=value` pairs, with commas between them, that every container gets.";
-    ADMIN_VARIABLE: Verbatim = "yarn.nodemanager.admin-env.<name>", "One more, whose value may have commas.";
-    FORCE_PATH: OrUnset<Text> = "yarn.nodemanager.force.path", "What goes first in every container's `PATH`.";
+    ADMIN_VARIABLE: Verbatim = "yarn.nodemanager.admin-env.<name>",
+        "One more such variable. Its value may contain commas.";
+    FORCE_PATH: OrUnset<Text> = "yarn.nodemanager.force.path",
+        "Directories that are put first in every container's `PATH`.";
     HOME: Text = "yarn.nodemanager.user-home-dir" or "/home/", "Every container's `HOME`.";
     NICENESS: OrUnset<Int> = "yarn.nodemanager.container-executor.os.sched.priority.adjustment",
-        "What is added to containers' niceness.";
+        "The number that is added to containers' nice value.";
     GRACE: Millis = "yarn.nodemanager.sleep-delay-before-sigkill.ms" or "250",
         "The time between SIGTERM and SIGKILL.";
     KILL_TIMEOUT: Millis = "yarn.nodemanager.process-kill-wait.ms" or "5000",
@@ -31,26 +33,31 @@ keys! {
     MIN_RETRY_PAUSE: Millis = "yarn.nodemanager.container-retry-minimum-interval-ms" or "1000",
         "The shortest pause before a container that asks for retries runs again.";
     LOG_DIRECTORY_MODE: Text = "yarn.nodemanager.default-container-executor.log-dirs.permissions"
-        or "710", "The octal mode of containers' log directories under the default executor.";
+        or "710",
+        "The octal mode of containers' log directories under the default executor.";
     DEBUG_INFO: Flag = "yarn.nodemanager.log-container-debug-info.enabled" or "true",
         "Whether the launch script and a list of the container's links go among its logs.";
     MAX_DIAGNOSTICS: Positive = "yarn.nodemanager.container-diagnostics-maximum-size" or "10000",
         "The most bytes of one container's diagnostics.";
     ERROR_FILES: Text = "yarn.nodemanager.container.stderr.pattern" or "{*stderr*,*STDERR*}",
-        "The log files of which the newest one's end goes into a failure's diagnostics.";
-    TAIL_BYTES: Count = "yarn.nodemanager.container.stderr.tail.bytes" or "4096", "How much of it.";
+        "The pattern of a container's error logs. The end of the newest one goes into the \
+         diagnostics of a failure.";
+    TAIL_BYTES: Count = "yarn.nodemanager.container.stderr.tail.bytes" or "4096",
+        "How many bytes of that log go into the diagnostics.";
     PARALLEL_FETCHES: Positive = "yarn.nodemanager.localizer.fetch.thread-count" or "4",
         "How many public resources are fetched at once, and how many others for each application.";
     CACHE_TARGET: LongCount = "yarn.nodemanager.localizer.cache.target-size-mb" or "10240",
-        "Unused public and private resources are removed down to this size.";
+        "Unused public and private resources are removed until the cache has this size in MB.";
     CLEANUP_INTERVAL: Interval = "yarn.nodemanager.localizer.cache.cleanup.interval-ms" or "600000",
-        "How often that is done.";
+        "How often the cache is cleaned up.";
     MAX_RESOURCE_SIZE: Positive = "spinnery.nodemanager.localizer.max-resource-size-mb" or "65536",
         "A resource that is larger, once unpacked, fails its container.";
     MAX_RESOURCE_ENTRIES: Positive = "spinnery.nodemanager.localizer.max-resource-entries"
-        or "1000000", "So does one with more files, directories and links.";
+        or "1000000",
+        "A resource with more files, directories and links than this fails its container.";
 }
 
+/// The environment that containers start in, and how they are stopped.
 #[derive(Clone, Debug)]
 pub struct LaunchSettings {
     /// The whitelisted variables that are set, with their values.
@@ -59,31 +66,44 @@ pub struct LaunchSettings {
     pub forced: BTreeMap<String, String>,
     /// What goes first in every container's PATH.
     pub forced_path: Option<String>,
+    /// Every container's `HOME`.
     pub home: String,
     /// The time between SIGTERM and SIGKILL.
     pub grace: Duration,
-    /// How long anything waits for processes that have been killed.
+    /// How long a shutdown or a launch waits for killed processes to exit.
     pub kill_timeout: Duration,
+    /// The shortest pause before a container that asks for retries runs again.
     pub min_retry_pause: Duration,
+    /// The number that is added to containers' nice value.
     pub niceness: i32,
+    /// The mode of containers' log directories under the default executor.
     pub log_directory_mode: u32,
+    /// Whether the launch script and a list of the container's links are written to its logs.
     pub logs_debug_info: bool,
 }
 
+/// The limits on downloading and caching containers' resources.
 #[derive(Clone, Debug)]
 pub struct LocalizerSettings {
+    /// How many public resources are fetched at once, and how many others for each application.
     pub parallel_fetches: usize,
+    /// How often unused resources are removed.
     pub cleanup_interval: Duration,
+    /// The size to which a cleanup shrinks the cache.
     pub cache_target_bytes: u64,
+    /// The largest size of one resource, once unpacked.
     pub max_resource_bytes: u64,
+    /// The most files, directories and links in one resource.
     pub max_resource_entries: u64,
-    /// The zone that a JVM would take from `-Duser.timezone` or `TZ`. None is the machine's.
+    /// The zone that a JVM would take from `-Duser.timezone` or `TZ`. `None` means the machine's.
     pub time_zone: Option<String>,
 }
 
+/// What goes into the diagnostics of a failed container.
 #[derive(Clone, Debug)]
 pub struct DiagnosticsSettings {
     pub max_bytes: usize,
+    /// How much of the end of its error log is included.
     pub tail_bytes: u64,
     /// Matches the names of the log files that hold a job's errors.
     pub error_files: Regex,
@@ -121,8 +141,8 @@ impl LaunchSettings {
     }
 }
 
-/// A `$NAME` that the NodeManager's environment has is replaced here. Any other is left to the
-/// container's shell.
+/// Reads the variables of `admin-env`. A `$NAME` that the NodeManager's environment has is replaced
+/// here, and any other is left to the container's shell.
 fn forced_variables(
     reader: &mut Reader,
     own: &BTreeMap<String, String>,
@@ -169,7 +189,9 @@ pub fn is_variable_name(name: &str) -> bool {
 }
 
 impl LocalizerSettings {
+    /// The key of `max_resource_bytes`, for messages.
     pub const MAX_SIZE_KEY: &str = MAX_RESOURCE_SIZE.name;
+    /// The key of `max_resource_entries`, for messages.
     pub const MAX_ENTRIES_KEY: &str = MAX_RESOURCE_ENTRIES.name;
 
     pub(super) fn read(reader: &mut Reader) -> Self {

@@ -1,4 +1,4 @@
-//! How long containers' logs stay, how large they may grow, and where they are uploaded.
+//! The settings of containers' logs: their retention, their size limits and their aggregation.
 
 use std::time::Duration;
 
@@ -14,19 +14,22 @@ keys! {
     LOCAL_RETENTION: Seconds = "yarn.nodemanager.log.retain-seconds" or "10800",
         "How long an application's logs stay on the node after its end, without aggregation.";
     CAP_ENABLED: Flag = "yarn.nodemanager.container-log-monitor.enable" or "false",
-        "Whether a container whose logs grow past a limit is ended.";
+        "Whether a container is killed when its logs grow past a limit.";
     CAP_INTERVAL: Interval = "yarn.nodemanager.container-log-monitor.interval-ms" or "60000",
-        "How often they are measured.";
+        "How often the size of containers' logs is measured.";
     DIRECTORY_CAP: LongCount = "yarn.nodemanager.container-log-monitor.dir-size-limit-bytes"
         or "1000000000", "The limit for a container's logs on one disk.";
     TOTAL_CAP: LongCount = "yarn.nodemanager.container-log-monitor.total-size-limit-bytes"
-        or "10000000000", "The limit for its logs on all disks.";
+        or "10000000000",
+        "The limit for a container's logs on all disks together.";
     ROOT: FileUrl = "yarn.nodemanager.remote-app-log-dir" or "/tmp/logs",
-        "Where logs are uploaded. Without a scheme, it is on `fs.defaultFS`.";
+        "The directory to which logs are uploaded. Without a scheme, it is on `fs.defaultFS`.";
     ROOT_GROUP: OrUnset<Text> = "yarn.nodemanager.remote-app-log-dir.groupname",
-        "That directory's group, if the NodeManager has to make it. Unset, it is the NodeManager's.";
+        "The group of that directory, if the NodeManager has to create it. If unset, the \
+         NodeManager's group.";
     SUFFIX: Text = "yarn.nodemanager.remote-app-log-dir-suffix" or "logs",
-        "With `-` and the format's name in lower case, the suffix that names each user's directory of logs.";
+        "The suffix that names each user's directory of logs. A `-` and the format's name in \
+         lower case are appended.";
     FORMATS: List = "yarn.log-aggregation.file-formats" or "TFile",
         "The names of the formats that readers try. One must be TFile, the only one written.";
     FORMAT_CLASS: Text = "yarn.log-aggregation.file-controller.<format>.class",
@@ -36,24 +39,26 @@ keys! {
     FORMAT_SUFFIX: OrUnset<Text> = "yarn.log-aggregation.<format>.remote-app-log-dir-suffix",
         "Replaces the whole suffix for one format.";
     BUCKETED: Flag = "spinnery.nodemanager.log-aggregation.bucketed" or "true",
-        "False uploads to `USER/SUFFIX/APP`, where Hadoop 3.2 and older look.";
+        "Whether uploads use the bucketed layout. If false they go to `USER/SUFFIX/APP`, where \
+         Hadoop 3.2 and older read them.";
     INCLUDE_OLDER: Flag = "yarn.nodemanager.remote-app-log-dir-include-older" or "true",
-        "Whether old logs are deleted from that layout too.";
+        "Whether old logs are also deleted from the layout without buckets.";
     COMPRESSION: Text = "yarn.nodemanager.log-aggregation.compression-type" or "none",
-        "`none` or `gz`. `lzo` gives `gz`.";
+        "`none` or `gz`. `lzo` is treated as `gz`.";
     POLICY: Text = "yarn.nodemanager.log-aggregation.policy.class"
         or "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.AllContainerLogAggregationPolicy",
         "Which containers' logs are uploaded, unless the application says. One of Hadoop's own classes.";
     POLICY_PARAMETERS: Text = "yarn.nodemanager.log-aggregation.policy.parameters",
-        "For the sampling policy, such as `SR:0.2,MIN:20`.";
+        "The parameters of the sampling policy, such as `SR:0.2,MIN:20`.";
     ROLL: Long = "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds" or "-1",
         "Seconds between uploads for running applications that ask for them. 0 or less means never.";
     MIN_ROLL: Long = "yarn.nodemanager.log-aggregation.roll-monitoring-interval-seconds.min"
-        or "3600", "A shorter interval is raised to this.";
+        or "3600",
+        "A shorter rolling interval is raised to this many seconds.";
     ALLOWS_ANY_ROLL: Flag = "yarn.nodemanager.log-aggregation.debug-enabled" or "false",
-        "Whether a shorter interval is taken as it is.";
+        "Whether a rolling interval below the minimum is allowed.";
     MAX_FILES: Int = "yarn.nodemanager.log-aggregation.num-log-files-per-app" or "30",
-        "How many of one node's uploads are kept for such an application.";
+        "How many of one node's rolling uploads are kept for each application.";
     PARALLEL_UPLOADS: Positive = "yarn.nodemanager.logaggregation.threadpool-size-max" or "100",
         "How many applications' logs are uploaded at once.";
     RETRY_LIMIT: Seconds = "spinnery.nodemanager.log-aggregation.retry-seconds" or "604800",
@@ -61,66 +66,89 @@ keys! {
     LOCAL_CLEANUP: Flag = "yarn.log-aggregation.enable-local-cleanup" or "true",
         "False keeps uploaded logs on the node for `yarn.nodemanager.log.retain-seconds`.";
     RETENTION: Long = "yarn.log-aggregation.retain-seconds" or "-1",
-        "Uploaded logs are deleted at this age. Negative means never.";
+        "Uploaded logs are deleted after this many seconds. A negative number means never.";
     DELETES_EARLIER: Flag = "spinnery.nodemanager.log-aggregation.delete-earlier-logs" or "false",
-        "Whether that also applies to logs that were uploaded before Spinnery's first NodeManager with a retention started.";
+        "Whether the retention also applies to logs that were uploaded before the first Spinnery \
+         NodeManager with a retention started.";
     SWEEP_INTERVAL: Long = "yarn.log-aggregation.retain-check-interval-seconds" or "-1",
-        "Seconds between searches for such logs. 0 or less means a tenth of the age.";
+        "Seconds between searches for expired logs. 0 or less means a tenth of the retention.";
     SERVER: OrUnset<Text> = "yarn.log.server.url",
-        "Where a browser is sent for logs that have left the node.";
+        "The URL to which a browser is redirected for logs that are no longer on the node.";
 }
 
 const TFILE_CLASS: &str =
     "org.apache.hadoop.yarn.logaggregation.filecontroller.tfile.LogAggregationTFileController";
 const POLICY_PACKAGE: &str =
     "org.apache.hadoop.yarn.server.nodemanager.containermanager.logaggregation.";
-/// What Hadoop takes for a limit on files that is not positive.
+/// The limit on files that Hadoop uses when the configured one is not positive.
 const DEFAULT_MAX_FILES: usize = 30;
 
+/// What the NodeManager does with containers' logs.
 #[derive(Clone, Debug)]
 pub struct LogSettings {
     /// How long logs that need no upload stay on the node after their application's end.
     pub local_retention: Duration,
+    /// `None` if the size of logs is not limited.
     pub cap: Option<LogCap>,
+    /// `None` if logs are not aggregated.
     pub aggregation: Option<AggregationSettings>,
 }
 
+/// The limits on the size of one container's logs.
 #[derive(Clone, Debug)]
 pub struct LogCap {
+    /// How often the logs are measured.
     pub interval: Duration,
+    /// The limit on one disk.
     pub directory_bytes: u64,
+    /// The limit on all disks together.
     pub total_bytes: u64,
 }
 
+/// Where, when and in what form applications' logs are uploaded.
 #[derive(Clone, Debug)]
 pub struct AggregationSettings {
+    /// The remote log directory, as a qualified URL.
     pub root: FileUrl,
+    /// The group that `root` gets if it has to be created. `None` means the NodeManager's.
     pub root_group: Option<String>,
+    /// The suffix that names each user's directory beneath `root`.
     pub suffix: String,
+    /// Whether uploads use the bucketed layout of Hadoop 3.3 and later.
     pub is_bucketed: bool,
     pub is_compressed: bool,
+    /// The policy for applications that name none.
     pub policy: LogPolicy,
     pub policy_parameters: String,
+    /// The time between uploads for running applications. `None` turns rolling off.
     pub roll_interval: Option<Duration>,
+    /// How many of one node's rolling uploads are kept for each application.
     pub max_files: usize,
     pub parallel_uploads: usize,
     /// How long a failed upload is tried again.
     pub retry_limit: Duration,
+    /// Whether logs are deleted from the node as soon as they are uploaded.
     pub removes_local_logs: bool,
+    /// `None` if uploaded logs are kept forever.
     pub retention: Option<LogRetention>,
+    /// The URL of the log server, for logs that are no longer on the node.
     pub server: Option<String>,
 }
 
+/// When uploaded logs are deleted.
 #[derive(Clone, Debug)]
 pub struct LogRetention {
     pub age: Duration,
+    /// The time between two searches for expired logs.
     pub interval: Duration,
+    /// Whether the layout without buckets is searched too.
     pub covers_older_layout: bool,
-    /// Whether logs that were uploaded before Spinnery came are deleted too.
+    /// Whether logs that were uploaded before Spinnery took over are deleted too.
     pub deletes_earlier_logs: bool,
 }
 
 impl LogRetention {
+    /// The key of `deletes_earlier_logs`, for messages.
     pub const DELETES_EARLIER_KEY: &str = DELETES_EARLIER.name;
 }
 
@@ -133,7 +161,9 @@ pub enum LogPolicy {
     Failed,
     AmOrFailed,
     FailedOrKilled,
+    /// A sample of the containers, as the policy's parameters say.
     Sample,
+    /// All containers except those that were killed for the size of their logs.
     WithinCap,
 }
 
@@ -171,7 +201,8 @@ impl LogSettings {
 }
 
 impl AggregationSettings {
-    /// Each root and suffix under which a NodeManager of any make and age may have left logs.
+    /// Each root and suffix under which a NodeManager of any implementation or version may have
+    /// left logs.
     pub fn places(reader: &mut Reader) -> Vec<(FileUrl, String)> {
         let usual_root = reader.get(&ROOT);
         let plain_suffix = reader.get(&SUFFIX);
@@ -232,7 +263,8 @@ fn tfile_name(reader: &mut Reader) -> String {
     formats.swap_remove(index)
 }
 
-/// Logs that can never be uploaded would stay on the nodes until their disks are full.
+/// Reads the remote log directory. One that cannot be reached is an error, because the logs would
+/// stay on the nodes until their disks were full.
 fn root(reader: &mut Reader, format: &str, file_systems: &FileSystemSettings) -> FileUrl {
     let (key, root) = match reader.get_for(&FORMAT_ROOT, &[format]) {
         Some(root) => (FORMAT_ROOT.name_for(&[format]), root),

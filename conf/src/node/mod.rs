@@ -1,4 +1,4 @@
-//! What a NodeManager is configured to do.
+//! The NodeManager's settings.
 
 pub(crate) mod executor;
 pub(crate) mod hardware;
@@ -37,12 +37,14 @@ use crate::{Address, ClientSettings, Loaded, Reader, Site};
 keys! {
     "NodeManager", read by "the NodeManager";
     HOSTNAME: Text = "yarn.nodemanager.hostname" or "0.0.0.0",
-        "The host in each NodeManager address that is not set. The node goes by its canonical name, unless `bind-host` is set.";
+        "The host of every NodeManager address that is not set. The node registers under its \
+         canonical name, unless `bind-host` is set.";
     ADDRESS: HostPort<0> = "yarn.nodemanager.address" or "${yarn.nodemanager.hostname}:0",
-        "Where application masters start containers. Port 0 takes any free one, and the same again after a restart.";
+        "The address at which ApplicationMasters start containers. Port 0 takes a free port, and \
+         the same one again after a restart.";
     WEB_ADDRESS: HostPort<8042> = "yarn.nodemanager.webapp.address"
         or "${yarn.nodemanager.hostname}:8042",
-        "Where containers' logs are served.";
+        "The NodeManager's web address, which serves containers' logs.";
     BIND_HOST: Text = "yarn.nodemanager.bind-host",
         "The interface to listen on, in place of the host of each address.";
     CONNECT_TIMEOUT: OrUnset<Long> = "yarn.nodemanager.resourcemanager.connect.max-wait.ms",
@@ -50,18 +52,21 @@ keys! {
     CONNECT_PAUSE: OrUnset<Interval> = "yarn.nodemanager.resourcemanager.connect.retry-interval.ms",
         "Replaces `yarn.resourcemanager.connect.retry-interval.ms` for NodeManagers, which never pause for more than a second.";
     HADOOP_METRICS: Flag = "hadoop.prometheus.endpoint.enabled" or "false",
-        "Whether both daemons' `/prom` also has the `/jmx` beans' numbers, under Hadoop's names.";
+        "Whether both daemons' `/prom` also reports the `/jmx` beans' values, under Hadoop's \
+         metric names.";
     KEEP_ON_RESYNC: Flag = "yarn.resourcemanager.work-preserving-recovery.enabled" or "true",
         "Whether containers go on running when their node has to register again.";
     TRACK_STOPPED_CONTAINERS: Millis = "yarn.nodemanager.duration-to-track-stopped-containers" or "600000",
-        "How long a node knows that an ended container was there. It does so at least until the container's token expires.";
+        "How long a node remembers a completed container. It always does until the container's \
+         token expires.";
     ANONYMOUS_USER: Text = "hadoop.http.staticuser.user" or "dr.who",
-        "Who a web request is from if it has no `user.name`.";
+        "The user of a web request that has no `user.name`.";
 }
 
+/// Everything that a NodeManager reads from its configuration.
 #[derive(Clone, Debug)]
 pub struct NodeManagerSettings {
-    /// The name by which others reach this node. None means the one that `address` has in the DNS.
+    /// The name by which others reach this node. `None` means the DNS name of `address`.
     pub host: Option<String>,
     /// The NodeManager's own user, in whose name it calls the ResourceManager.
     pub user: String,
@@ -70,10 +75,13 @@ pub struct NodeManagerSettings {
     pub web_address: Address,
     /// Where the first ResourceManager serves its pages.
     pub manager_web_address: Option<Address>,
+    /// The size of the largest RPC call that is accepted.
     pub max_frame_bytes: usize,
-    /// Whether `/prom` has the bean's numbers too.
+    /// Whether `/prom` also reports the `/jmx` bean's values.
     pub has_hadoops_metrics: bool,
+    /// How long the node remembers a completed container.
     pub memory_of_ended: Duration,
+    /// The resources that the node offers to containers.
     pub capacity: Resources,
     pub resource_types: ResourceTypes,
     pub hardware: Hardware,
@@ -89,37 +97,42 @@ pub struct NodeManagerSettings {
     pub monitor: MonitorSettings,
     pub health: HealthSettings,
     pub logs: LogSettings,
-    /// None where recovery is off.
+    /// `None` if recovery is off.
     pub restart: Option<RestartSettings>,
-    /// The directories of stores that jobs must not see. None where the site has turned that off.
+    /// The store directories that jobs must not see. `None` if the site has turned hiding off.
     pub hidden_stores: Option<Vec<PathBuf>>,
     pub config_directory: Option<PathBuf>,
-    /// None where anyone may read any log.
+    /// `None` if access lists are off, so that anyone may read any log.
     pub access: Option<AccessSettings>,
     pub rest: crate::RestSettings,
 }
 
+/// How the NodeManager connects to the ResourceManager's resource tracker.
 #[derive(Clone, Debug)]
 pub struct TrackerSettings {
-    /// Of each ResourceManager.
+    /// The tracker address of each ResourceManager.
     pub addresses: Vec<Address>,
-    /// How long to go on without an answer. None means for ever.
+    /// How long to keep trying without an answer. `None` means forever.
     pub timeout: Option<Duration>,
+    /// The longest pause between two attempts.
     pub longest_pause: Duration,
+    /// Whether containers keep running when the node has to register again.
     pub keeps_containers_on_resync: bool,
-    /// The silence after which the ResourceManager gives a node up.
+    /// The time without a heartbeat after which the ResourceManager declares a node lost.
     pub node_expiry: Duration,
 }
 
+/// The site-wide settings for access checks on the NodeManager's web port.
 #[derive(Clone, Debug)]
 pub struct AccessSettings {
+    /// The administrators, including the NodeManager's own user.
     pub admins: Acl,
-    /// Who a web request is from if it does not say.
+    /// The user of a web request that names none.
     pub anonymous_user: String,
 }
 
 impl NodeManagerSettings {
-    /// Start-up and `spinnery check` both come through here, and so agree.
+    /// Reads the settings. Start-up and `spinnery check` share this code, so they agree.
     pub fn load(site: &Site) -> Loaded<Self> {
         site.read_for(crate::Daemon::NodeManager, NodeManagerSettings::read)
     }
@@ -138,7 +151,8 @@ impl NodeManagerSettings {
         let user = reader.site().environment().user().to_owned();
         let address = reader.get(&ADDRESS);
         let bind_host = reader.optional(&BIND_HOST);
-        // As in `ContainerManagerImpl.serviceStart`, only then is the host taken as it is written.
+        // As in `ContainerManagerImpl.serviceStart`, the host is taken as written only with a bind
+        // host.
         let has_bind_host = bind_host.as_ref().is_some_and(|host| !host.is_empty());
         let hardware = Hardware::read(reader);
         let timeout = reader.get(&CONNECT_TIMEOUT);
@@ -192,7 +206,7 @@ impl NodeManagerSettings {
     }
 }
 
-/// A value that may be left empty, as yarn-default.xml and its copies leave it.
+/// The kind `K`, or an empty value that means unset, as yarn-default.xml and its copies have.
 pub(crate) struct OrUnset<K>(std::marker::PhantomData<K>);
 
 impl<K: Kind> Kind for OrUnset<K> {
@@ -204,7 +218,7 @@ impl<K: Kind> Kind for OrUnset<K> {
     }
 }
 
-/// What matches a whole text, as Java's `Matcher.matches` does.
+/// Compiles a pattern so that it must match a whole text, as in Java's `Matcher.matches`.
 fn whole_match(reader: &mut Reader, key: &str, pattern: &str) -> Regex {
     Regex::new(&format!("^(?:{pattern})$")).unwrap_or_else(|error| {
         reader.error(key, format!("is not a pattern that can be used: {error}"));
@@ -212,7 +226,7 @@ fn whole_match(reader: &mut Reader, key: &str, pattern: &str) -> Regex {
     })
 }
 
-/// A number that must lie between 0 and `most`.
+/// Reads a number that must be between 0 and `most`.
 fn up_to(reader: &mut Reader, key: &Key<Float>, most: f32) -> f32 {
     let value = reader.get(key);
     if !(0.0..=most).contains(&value) {

@@ -1,4 +1,4 @@
-//! Where a NodeManager keeps what it takes back after a restart, and how that is kept from jobs.
+//! The settings of NodeManager recovery: where the store is, and how it is hidden from jobs.
 
 use std::path::{Path, PathBuf};
 
@@ -13,21 +13,26 @@ use crate::values::{Flag, Text};
 keys! {
     "NodeManager restart", read by "the NodeManager";
     ENABLED: Flag = "yarn.nodemanager.recovery.enabled" or "true",
-        "Whether containers outlive a NodeManager that dies, and the next one takes them back. Hadoop's default is false.";
+        "Whether containers survive the death of the NodeManager, and the next one recovers them. \
+         Hadoop's default is false.";
     DIRECTORY: Text = "yarn.nodemanager.recovery.dir" or "${hadoop.tmp.dir}/yarn-nm-recovery",
-        "A local directory. The store is `spinnery` beneath it. The default counts only if `hadoop.tmp.dir` is a lasting directory; otherwise the store is beneath `spinnery.state.dir`.";
+        "A local directory, whose subdirectory `spinnery` is the store. The default applies only \
+         if `hadoop.tmp.dir` is not a temporary directory; otherwise the store is beneath \
+         `spinnery.state.dir`.";
     SUPERVISED: Flag = "yarn.nodemanager.recovery.supervised" or "false",
-        "Whether containers also outlive SIGTERM, since something will start the NodeManager again.";
+        "Whether containers also survive SIGTERM, because a service manager will restart the \
+         NodeManager.";
     HIDES_STORES: Flag = "spinnery.nodemanager.hide-stores" or "true",
         "Whether jobs that run as the NodeManager's account get a namespace that hides the daemons' stores. Setuid programs gain no rights in it.";
 }
 
+/// Where a NodeManager stores the state that it recovers after a restart.
 #[derive(Clone, Debug)]
 pub struct RestartSettings {
     /// The directory that the site names. The store is `spinnery` beneath it.
     pub directory: Option<PathBuf>,
     /// The directories beneath which NodeManagers that name none have their stores. The first is
-    /// today's default, and the others are earlier ones.
+    /// the current default, and the others are those of older releases.
     pub default_directories: Vec<PathBuf>,
     /// Where the store was if the site has set `spinnery.state.dir` or `hadoop.tmp.dir` only since
     /// the last start. The NodeManagers of other sites may be using these.
@@ -35,13 +40,15 @@ pub struct RestartSettings {
     /// The configuration directory, if its files spell out the local directories. No other
     /// NodeManager of this host can then be using it.
     pub own_config_directory: Option<PathBuf>,
+    /// Whether containers keep running when the NodeManager is stopped with SIGTERM.
     pub is_supervised: bool,
 }
 
 impl RestartSettings {
+    /// The key of `directory`, for messages.
     pub const DIRECTORY_KEY: &str = DIRECTORY.name;
 
-    /// None where recovery is off.
+    /// Reads the settings, or returns `None` if recovery is off.
     pub(super) fn read(reader: &mut Reader) -> Option<Self> {
         let written = written_by_site(reader, &DIRECTORY);
         let is_supervised = reader.get(&SUPERVISED);
@@ -68,7 +75,7 @@ impl RestartSettings {
         is_temporary(directory).then(|| {
             format!(
                 "the NodeManager's store is in {}, which a cleaner or a reboot may empty; set {} \
-                 to a directory on a lasting local disk",
+                 to a directory on a persistent local disk",
                 directory.display(),
                 DIRECTORY.name
             )
@@ -100,7 +107,8 @@ fn own_config_directory(reader: &Reader) -> Option<PathBuf> {
     site.directory().map(Path::to_owned)
 }
 
-/// The stores on this host that the configuration tells of. None where the site wants none hidden.
+/// The store directories on this host that the configuration names. Returns `None` if the site has
+/// turned hiding off.
 pub(super) fn hidden_stores(
     reader: &mut Reader,
     restart: Option<&RestartSettings>,

@@ -1,4 +1,5 @@
-//! The auxiliary services that run beside containers, and outlast them.
+//! The settings of auxiliary services, such as shuffles, which run beside containers and outlive
+//! them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,26 +14,29 @@ keys! {
     "Auxiliary services", read by "the NodeManager, which also looks for `mapreduce.shuffle.*` in mapred-site.xml";
     NAMES: List = "yarn.nodemanager.aux-services", "The services to run, such as `mapreduce_shuffle`.";
     CLASS: Text = "yarn.nodemanager.aux-services.<name>.class",
-        "Its Java class. MapReduce's `ShuffleHandler`, the default for `mapreduce_shuffle`, is built in; any other runs in a JVM.";
+        "The service's Java class. MapReduce's `ShuffleHandler`, the default for \
+         `mapreduce_shuffle`, is built in; any other class runs in a JVM.";
     CLASS_PATH: Text = "yarn.nodemanager.aux-services.<name>.classpath",
-        "Jars that it alone loads, in preference to Hadoop's.";
+        "Jars that only this service loads, in preference to Hadoop's.";
     REMOTE_CLASS_PATH: Text = "yarn.nodemanager.aux-services.<name>.remote-classpath",
-        "Or the URL of a jar, or of an archive of jars, that only the NodeManager's user can change.";
+        "Instead of `classpath`, the URL of a jar or of an archive of jars. It must be \
+         writable only by the NodeManager's user.";
     SYSTEM_CLASSES: List = "yarn.nodemanager.aux-services.<name>.system-classes",
-        "The classes and packages that it takes from Hadoop's class path all the same.";
+        "The classes and packages that the service still loads from Hadoop's class path.";
     JAVA_OPTIONS: Text = "spinnery.nodemanager.aux-services.<name>.java-options",
-        "Options for its JVM, with spaces between them.";
+        "Options for the service's JVM, separated by spaces.";
     PORT: Port = "mapreduce.shuffle.port" or "13562",
         "Where reducers fetch map outputs. 0 takes any free port.";
     MAX_CONNECTIONS: Count = "mapreduce.shuffle.max.connections" or "0",
-        "Past this many, reducers are told to come back in a second. 0 means 4096.";
+        "Beyond this many connections, reducers are told to retry in a second. 0 means 4096.";
     BACKLOG: Count = "mapreduce.shuffle.listen.queue.size" or "128",
-        "How many connections may wait to be accepted. At least 1024 may.";
+        "How many connections may wait to be accepted. A value below 1024 is raised to 1024.";
     KEEP_ALIVE: Flag = "mapreduce.shuffle.connection-keep-alive.enable" or "false",
         "Whether a connection stays open for another request, even if the reducer did not ask.";
-    IDLE_LIMIT: Seconds = "mapreduce.shuffle.connection-keep-alive.timeout" or "5", "For how long.";
+    IDLE_LIMIT: Seconds = "mapreduce.shuffle.connection-keep-alive.timeout" or "5",
+        "How long an idle connection stays open.";
     ENCRYPTED: Flag = "mapreduce.shuffle.ssl.enabled" or "false",
-        "The built-in shuffle has no TLS, so with this Hadoop's own runs in a JVM.";
+        "If true, Hadoop's own shuffle runs in a JVM, because the built-in one has no TLS.";
 }
 
 const SHUFFLE_HANDLER: &str = "org.apache.hadoop.mapred.ShuffleHandler";
@@ -40,43 +44,50 @@ const TIMELINE_COLLECTOR: &str =
     "org.apache.hadoop.yarn.server.timelineservice.collector.PerNodeTimelineCollectorsAuxService";
 const DEFAULT_MAX_CONNECTIONS: usize = 4096;
 const MIN_BACKLOG: u32 = 1024;
-/// Each may be a JVM.
+/// The most services on a node. It is limited because each may be a JVM.
 const MAX_SERVICES: usize = 32;
 
+/// The settings of one auxiliary service, which is built in or runs in a JVM.
 #[derive(Clone, Debug)]
 pub enum ServiceSettings {
     Shuffle(ShuffleSettings),
     Java(JavaServiceSettings),
 }
 
-/// MapReduce's shuffle.
+/// The settings of the built-in MapReduce shuffle.
 #[derive(Clone, Debug)]
 pub struct ShuffleSettings {
     pub port: u16,
     pub max_connections: usize,
     pub backlog: u32,
+    /// Whether a connection stays open for another request even if the reducer did not ask.
     pub keeps_alive: bool,
+    /// How long an idle connection stays open.
     pub idle_limit: Duration,
 }
 
+/// What is needed to run an auxiliary service's Java class in a JVM of its own.
 #[derive(Clone, Debug)]
 pub struct JavaServiceSettings {
     pub class: String,
-    /// Empty unless the service has a class loader of its own. So is `remote_class_path`.
+    /// The jars for the service's own class loader, or empty.
     pub class_path: String,
+    /// The URL of a jar or an archive for the service's own class loader, or empty.
     pub remote_class_path: String,
+    /// The classes and packages that still come from Hadoop's class path.
     pub system_classes: Vec<String>,
     pub java_home: Option<PathBuf>,
     pub java_options: Vec<String>,
     /// What `yarn classpath` would print, entry by entry.
     pub hadoop_class_path: Vec<String>,
-    /// What Apache's NodeManager would have been started with.
+    /// The environment that Apache's NodeManager would have been started with.
     pub variables: BTreeMap<String, String>,
     /// The site's keys as a Hadoop XML file.
     pub configuration: String,
 }
 
 impl ServiceSettings {
+    /// The key that lists the services, for messages.
     pub const NAMES_KEY: &str = NAMES.name;
 
     pub(super) fn read_all(reader: &mut Reader) -> BTreeMap<String, ServiceSettings> {
@@ -93,7 +104,7 @@ impl ServiceSettings {
     }
 
     fn read(reader: &mut Reader, name: &str) -> Option<ServiceSettings> {
-        // It becomes part of a variable's name.
+        // The name becomes part of an environment variable's name.
         if !is_variable_name(name) {
             let rule = "a service's name has only a-z, A-Z, 0-9 and _, and no digit first";
             let hint = if name == "mapreduce.shuffle" { "; write mapreduce_shuffle" } else { "" };
@@ -123,6 +134,7 @@ impl ServiceSettings {
 }
 
 impl ShuffleSettings {
+    /// The key of `port`, for messages.
     pub const PORT_KEY: &str = PORT.name;
 
     fn read(reader: &mut Reader) -> Self {
@@ -140,6 +152,7 @@ impl ShuffleSettings {
 }
 
 impl JavaServiceSettings {
+    /// The key of this service's `class_path`, for messages.
     pub fn class_path_key(name: &str) -> String {
         CLASS_PATH.name_for(&[name])
     }
@@ -174,8 +187,9 @@ impl JavaServiceSettings {
     }
 }
 
-/// The memory that the site gave Apache's NodeManager, mostly for these services' sake, and its
-/// system properties. Agents, JMX and GC logs take a port or a file that JVMs cannot share.
+/// The JVM options that a service inherits: the memory that the site gave Apache's NodeManager,
+/// which is mostly for these services, and its system properties. Agents, JMX and GC logs are left
+/// out, because they take a port or a file that JVMs cannot share.
 fn inherited_options(environment: &Environment) -> Vec<String> {
     let sizes =
         ["YARN_NODEMANAGER_HEAPSIZE", "YARN_HEAPSIZE", "HADOOP_HEAPSIZE_MAX", "HADOOP_HEAPSIZE"];

@@ -1,3 +1,5 @@
+//! Tests of the NodeManager's settings.
+
 use std::path::PathBuf;
 
 use super::*;
@@ -48,7 +50,7 @@ fn detection_offers_what_java_would() {
         let pairs = pairs
             .iter()
             .chain(&detect)
-            .map(|it| (format!("yarn.nodemanager.resource.{}", it.0), it.1));
+            .map(|(ending, value)| (format!("yarn.nodemanager.resource.{ending}"), value));
         let offer =
             Site::from_pairs(pairs).read(|reader| machine.offer(reader, &Default::default()));
         offer.accept().ok().map(|offer| (offer.memory_mb(), offer.vcores()))
@@ -101,7 +103,7 @@ fn each_wrong_or_ineffective_setting_is_one_problem_at_its_key() {
         (&[(".health-checker.script.path", "/no/such/script")], false, "will not be run"),
         (&[(".default-container-executor.log-dirs.permissions", "644")], true, "not a mode"),
         (&[(".container-executor.class", "com.example.Sandbox")], true, "not supported"),
-        (&[(".resource.cpu.enabled", "true")], false, "makes no cgroups"),
+        (&[(".resource.cpu.enabled", "true")], false, "creates no cgroups"),
         (&[(".linux-container-executor.cgroups.hierarchy", "/../x")], true, "below the top"),
         (&[(LOCAL_USER, "root"), LINUX], true, "cannot run as root"),
         (&[(LOCAL_USER, "daemon"), (group, &daemons_group), LINUX], false, "executor's group"),

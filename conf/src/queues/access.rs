@@ -4,18 +4,19 @@ use spinnery_records::{Acl, Priority};
 
 use super::QueuePlan;
 
-/// What one queue grants. A right on a queue holds in all the queues beneath it, so by default a
-/// queue grants nothing and the root everything.
+/// The access lists of one queue. A right on a queue also holds in all queues beneath it, so by
+/// default the root grants everything and other queues grant nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct QueueAcls {
     pub submit: Acl,
-    /// Includes submitting.
+    /// Who may administer the queue, which includes submitting to it.
     pub administer: Acl,
-    /// A leaf's own, from the lowest maximum to the highest. With none, any priority is allowed.
+    /// A leaf's priority limits, from the lowest maximum to the highest. If there are none, any
+    /// priority is allowed.
     pub priorities: Vec<PriorityAcl>,
 }
 
-/// One bracket of `acl_application_max_priority`.
+/// One bracket of `acl_application_max_priority`: who may use priorities up to `maximum`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PriorityAcl {
     pub who: Acl,
@@ -24,9 +25,11 @@ pub struct PriorityAcl {
 }
 
 impl QueueAcls {
+    /// Access lists that let everyone submit and administer.
     pub const OPEN: QueueAcls =
         QueueAcls { submit: Acl::EVERYONE, administer: Acl::EVERYONE, priorities: Vec::new() };
 
+    /// Whether the user may give an application this priority in the queue.
     pub fn allows_priority(&self, user: &str, groups: &[String], priority: Priority) -> bool {
         let grants = |acl: &PriorityAcl| priority <= acl.maximum && acl.who.allows(user, groups);
         self.priorities.is_empty() || self.priorities.iter().any(grants)
@@ -38,6 +41,7 @@ impl QueueAcls {
     }
 }
 
+/// What an access list of a queue allows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Right {
     Submit,

@@ -12,7 +12,7 @@ use crate::values::{Count, Flag, List, Text};
 use crate::{Reader, quoted};
 
 keys! {
-    "Choosing a scheduler", read by "ResourceManager";
+    "Choosing a scheduler", read by "the ResourceManager";
     SCHEDULER: Text = "yarn.resourcemanager.scheduler.class"
         or "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler",
         "Hadoop's `CapacityScheduler`, `FairScheduler` or `FifoScheduler`, by its full class name.";
@@ -21,7 +21,7 @@ keys! {
     MAXIMUM_PRIORITY: Count = "yarn.cluster.max-application-priority" or "0",
         "Higher application priorities are lowered to this." => MaxPriority;
     TAG_PLACEMENT: Flag = "yarn.resourcemanager.application-tag-based-placement.enable" or "false",
-        "Places an application as the user in its `userid=` tag." => Queues;
+        "Whether an application is placed as the user in its `userid=` tag." => Queues;
     TAG_USERS: List = "yarn.resourcemanager.application-tag-based-placement.username.whitelist",
         "The users whose `userid=` tags count." => Queues;
 }
@@ -33,7 +33,7 @@ const CLASSES: [(&str, SchedulerKind); 3] = [
     ("fifo.FifoScheduler", SchedulerKind::Fifo),
 ];
 
-/// Reads the chosen scheduler's files. Start-up, refresh and `check` all come through here.
+/// Reads the chosen scheduler's files. Start-up, refresh and `check` all use this function.
 pub(crate) fn read_plan(
     reader: &mut Reader,
     types: &ResourceTypes,

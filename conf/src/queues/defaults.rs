@@ -12,7 +12,8 @@ impl QueuePlan {
     pub fn capacity(queues: impl IntoIterator<Item = QueueSpec>) -> Self {
         let minimum = Resources::new(1024, 1);
         let mut maximum = Resources::UNLIMITED;
-        (maximum[Resources::MEMORY], maximum[Resources::VCORES]) = (8192, 4);
+        maximum[Resources::MEMORY] = 8192;
+        maximum[Resources::VCORES] = 4;
         QueuePlan {
             kind: SchedulerKind::Capacity,
             root: QueueSpec { acls: QueueAcls::OPEN, ..QueueSpec::percent("root", 100.0) }
@@ -120,6 +121,7 @@ impl QueueSpec {
         self
     }
 
+    /// Sets the queue's maximum in the default partition.
     pub fn with_maximum(mut self, maximum: Amounts) -> Self {
         self.share_mut(DEFAULT_PARTITION).maximum = maximum;
         self
@@ -168,6 +170,7 @@ impl Preemption {
         within_queues: None,
     };
 
+    /// The defaults of the Fair Scheduler's preemption.
     pub const FAIR: Preemption = Preemption {
         interval: Duration::from_millis(500),
         utilization_threshold: 0.8,

@@ -1,5 +1,5 @@
-//! The queue tree as `spinnery check` shows it. The cluster's size is not known there, so limits
-//! are fractions of it wherever the files do not give amounts.
+//! Draws the queue tree for `spinnery check`. The cluster's size is not known there, so limits are
+//! shown as fractions of it wherever the files do not give amounts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -13,10 +13,11 @@ use super::{
 };
 use crate::printable;
 
-/// A longer cell pushes its own row out, and not the whole column.
+/// The widest that a column grows. A longer cell shifts only the rest of its own row.
 const WIDEST_COLUMN: usize = 60;
 
-/// One table for the nodes without a label, and one for each label that a queue has a share of.
+/// Draws one table for the nodes without a label, and one for each label that a queue has a share
+/// of.
 pub fn draw(plan: &QueuePlan, types: &ResourceTypes) -> String {
     let mut text = heading(plan);
     let queues = plan.queues();
@@ -91,12 +92,13 @@ fn heading(plan: &QueuePlan) -> String {
     )
 }
 
+/// The size of a guarantee or a limit, as far as it is known without the cluster's size.
 #[derive(Clone, Copy)]
 enum Extent {
-    /// Of the cluster.
+    /// A fraction of the cluster.
     Fraction(f64),
     Fixed(Resources),
-    /// It takes the cluster's size to tell.
+    /// The size depends on the cluster's.
     Varies,
 }
 
@@ -111,7 +113,7 @@ impl Extent {
         }
     }
 
-    /// Of two that cannot be compared, the first.
+    /// The smaller of the two, or `self` if they cannot be compared.
     fn at_most(self, limit: Extent) -> Extent {
         match (self, limit) {
             (Extent::Fraction(own), Extent::Fraction(limit)) => Extent::Fraction(own.min(limit)),
@@ -123,7 +125,7 @@ impl Extent {
         }
     }
 
-    /// Goes by memory. Percentages are of `whole`.
+    /// The extent of these amounts, judged by their memory. Percentages are of `whole`.
     fn of(amounts: &Amounts, whole: Extent) -> Extent {
         match amounts.memory() {
             Amount::Percent(percent) => whole.times(percent / 100.0),
@@ -139,6 +141,7 @@ struct Limits {
     maximum: Extent,
 }
 
+/// The table for one node label.
 struct Table<'a> {
     plan: &'a QueuePlan,
     types: &'a ResourceTypes,
@@ -152,9 +155,9 @@ impl Table<'_> {
         let may_use = |queue: &&QueueSpec| queue.accessible_labels.allows(self.label);
         let children: Vec<&QueueSpec> = queue.children.iter().filter(may_use).collect();
         let siblings = Siblings::of(children.iter().map(|child| child.share(self.label)));
-        // Every Fair parent makes queues, which would only clutter its table.
-        let templates =
-            queue.templates.as_ref().filter(|_| self.plan.kind == SchedulerKind::Capacity);
+        // Every Fair parent auto-creates queues, so showing templates would only clutter its table.
+        let shows_templates = self.plan.kind == SchedulerKind::Capacity;
+        let templates = if shows_templates { queue.templates.as_ref() } else { None };
         let template = templates.map(|templates| &templates.leaf).filter(may_use);
         let count = children.len() + usize::from(template.is_some());
         for (position, child) in children.into_iter().chain(template).enumerate() {
@@ -190,8 +193,9 @@ impl Table<'_> {
         Limits { guarantee, maximum }: Limits,
     ) -> Vec<String> {
         let share = queue.share(self.label);
-        let of_leaf =
-            |text: Option<String>| text.filter(|_| !queue.is_parent()).unwrap_or_default();
+        let of_leaf = |text: Option<String>| {
+            if queue.is_parent() { String::new() } else { text.unwrap_or_default() }
+        };
         let ams = share.am_fraction.or(queue.am_fraction);
         let limits = if self.plan.kind == SchedulerKind::Fair {
             let minimum = share.minimum.absolute_part();
@@ -247,7 +251,7 @@ impl Table<'_> {
     }
 }
 
-/// What a parent's children ask for together.
+/// The sums of the capacities of a parent's children.
 #[derive(Default)]
 struct Siblings {
     has_amounts: bool,

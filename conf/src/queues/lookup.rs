@@ -1,23 +1,26 @@
-//! Finding queues by name. Mappings are checked against a plan and applied to the live tree by
-//! the same code.
+//! Finds queues by name. The same code checks mapping rules against a plan and applies them to the
+//! running tree.
 
 use std::collections::BTreeMap;
 
 use super::{CreationStyle, QueuePlan, QueueSpec};
 
+/// A set of queues that can be searched by name: a plan's, or a running scheduler's.
 pub trait QueueDirectory {
     /// The queue with this full path, or the only one with this short name.
     fn find(&self, name: &str) -> Result<FoundQueue<'_>, NotFound>;
 }
 
+/// A queue that a [`QueueDirectory`] has found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FoundQueue<'a> {
     pub path: &'a str,
     pub role: QueueRole,
-    /// False for a queue that was made on demand.
+    /// False for an auto-created queue.
     pub is_declared: bool,
 }
 
+/// Why a name identifies no queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NotFound {
     Missing,
@@ -25,17 +28,20 @@ pub enum NotFound {
     Ambiguous,
 }
 
+/// Whether a queue can have children, and whether it auto-creates them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueRole {
     Leaf,
+    /// A parent whose children are all declared.
     Parent,
-    /// A parent of leaves that are made on demand.
+    /// A parent that auto-creates leaves, under `auto-create-child-queue`.
     Managed,
-    /// A parent of leaves and parents that are made on demand.
+    /// A parent that auto-creates leaves and parents, under `auto-queue-creation-v2` or Fair.
     Flexible,
 }
 
 impl QueueRole {
+    /// The role of the queue with this configuration. `is_parent` says whether it has children.
     pub fn of(spec: &QueueSpec, is_parent: bool) -> Self {
         match spec.creation_style() {
             Some(CreationStyle::Managed { .. }) => QueueRole::Managed,
@@ -53,7 +59,7 @@ impl QueueRole {
 /// The queues that a plan declares.
 pub struct DeclaredQueues {
     roles: BTreeMap<String, QueueRole>,
-    /// `None` for a short name that several have.
+    /// The full path for each short name, or `None` if several queues have that name.
     paths_by_name: BTreeMap<String, Option<String>>,
 }
 
@@ -122,7 +128,7 @@ pub enum BadTarget {
     NotCreatable(String),
 }
 
-/// The full path for one that may start at any queue's short name.
+/// Expands a path that may start at any queue's short name to a full path.
 pub(super) fn full_path(queues: &impl QueueDirectory, path: &str) -> Result<String, BadTarget> {
     let (first, rest) = path.split_at(path.find('.').unwrap_or(path.len()));
     match queues.find(first) {
@@ -132,7 +138,8 @@ pub(super) fn full_path(queues: &impl QueueDirectory, path: &str) -> Result<Stri
     }
 }
 
-/// The full path of the leaf that a mapping names, which exists or, given `create`, may be made.
+/// The full path of the leaf that a mapping names. The leaf exists or, given `create`, can be
+/// auto-created.
 pub fn mapping_target(
     queues: &impl QueueDirectory,
     name: &str,

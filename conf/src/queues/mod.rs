@@ -24,7 +24,7 @@ pub use rules::*;
 
 /// The most queues that a file may declare.
 pub const MAX_QUEUES: usize = 50_000;
-/// The most levels beneath the root, queues made on demand included.
+/// The most levels beneath the root, including auto-created queues.
 pub const MAX_QUEUE_DEPTH: usize = 32;
 /// The longest full path of a queue, in bytes.
 pub const MAX_QUEUE_PATH: usize = 1024;
@@ -32,7 +32,7 @@ pub const MAX_QUEUE_PATH: usize = 1024;
 /// Why a file may not declare a queue at `path`, after `declared` others.
 fn over_limit(path: &str, declared: usize) -> Option<String> {
     if declared >= MAX_QUEUES {
-        Some(format!("there are more than {MAX_QUEUES} queues; have some made on demand instead"))
+        Some(format!("there are more than {MAX_QUEUES} queues; auto-create some instead"))
     } else if path.len() > MAX_QUEUE_PATH {
         Some(format!("a queue's path is over {MAX_QUEUE_PATH} bytes; shorten its names"))
     } else if path.matches('.').count() > MAX_QUEUE_DEPTH {

@@ -1,8 +1,8 @@
 //! A queue tree and its limits as plain data: what the Capacity and Fair schedulers' files say,
 //! and all that the one scheduling engine reads.
 //!
-//! Every value is final. Defaults and inheritance from parents are resolved before a plan is
-//! made, for the templates of automatic queues too.
+//! Every value is final. Defaults and inheritance from parents are resolved before a plan is built,
+//! also for the templates of auto-created queues.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -15,11 +15,12 @@ use super::{Flex, Mryarn, Placement, Qknober, QueueAcls};
 /// The partition of the nodes that have no label.
 pub const DEFAULT_PARTITION: &str = "";
 
+/// The scheduler's whole configuration: the queue tree and the cluster-wide limits.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueuePlan {
     pub kind: SchedulerKind,
     pub root: QueueSpec,
-    /// Fair's queues choose by their [`Ordering`] instead.
+    /// How resources are compared. Fair's queues compare them by their [`Ordering`] instead.
     pub calculator: Calculator,
     /// Whether Capacity keeps `legacy-queue-mode`, in which siblings share one kind of [`Amount`].
     pub legacy_queue_mode: bool,
@@ -33,14 +34,16 @@ pub struct QueuePlan {
     /// How many applications each user may run at once, in all queues together.
     pub running_per_user: PerUser<Option<u32>>,
     pub locality: LocalityDelay,
-    /// How often a NodeManager reports, which turns Hadoop's counts of missed offers into time.
+    /// The NodeManagers' heartbeat interval, which converts Hadoop's counts of missed scheduling
+    /// opportunities into time.
     pub heartbeat_interval: Duration,
     pub reservations: Reservations,
+    /// `None` if preemption is off.
     pub preemption: Option<Preemption>,
     /// `yarn.acl.enable`. Without it no queue's [`QueueAcls`] count.
     pub acls_enabled: bool,
     pub placement: Placement,
-    /// By full path, the leaves that get settings of their own when they are made on demand.
+    /// The leaves that get settings of their own when they are auto-created, by full path.
     pub presets: BTreeMap<String, QueueSpec>,
     /// The paths of queues that are no longer declared but whose `state` is still set, to
     /// `STOPPED`. Hadoop lets a single refresh stop and remove those.
@@ -58,6 +61,7 @@ pub enum SchedulerKind {
     Fifo,
 }
 
+/// Capacity's resource calculator, which decides how amounts of resources are compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Calculator {
     /// `DefaultResourceCalculator`
@@ -67,7 +71,8 @@ pub enum Calculator {
     Dominant,
 }
 
-/// A request is raised to `minimum` and rounded up to `step`; above `maximum` it is refused.
+/// The allowed container sizes. A request is raised to `minimum` and rounded up to a multiple of
+/// `step`, and is refused if it is above `maximum`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AllocationSizes {
     pub minimum: Resources,
@@ -82,7 +87,8 @@ pub struct PerUser<T> {
     pub named: BTreeMap<String, T>,
 }
 
-/// How long a request waits for the hosts and racks that it names, in missed offers.
+/// Delay scheduling: how long a request waits for the hosts and racks that it names. An offer is
+/// what Hadoop calls a scheduling opportunity.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LocalityDelay {
     Off,
@@ -103,6 +109,7 @@ pub enum LocalityDelay {
     },
 }
 
+/// When a request that does not fit may reserve a node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reservations {
     /// Whether a request that has reserved a node may take room on another instead.
@@ -113,10 +120,12 @@ pub struct Reservations {
     pub node_fraction: f32,
 }
 
+/// The cluster-wide settings of preemption, for both schedulers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Preemption {
-    /// How often starvation is looked for.
+    /// The time between two rounds.
     pub interval: Duration,
+    /// The time from warning an ApplicationMaster (AM) to killing its container.
     pub wait_before_kill: Duration,
     /// Nothing is preempted until this fraction of the cluster is in use. Capacity has 0.
     pub utilization_threshold: f32,
@@ -132,6 +141,7 @@ pub struct Preemption {
     pub within_queues: Option<IntraQueuePreemption>,
 }
 
+/// The settings of preemption between the applications of one Capacity queue.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct IntraQueuePreemption {
     /// A queue that uses less than this fraction of its guarantee is left alone.
@@ -142,21 +152,23 @@ pub struct IntraQueuePreemption {
     pub priority_first: bool,
 }
 
+/// The configuration of one queue and, through `children`, of its subtree.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueSpec {
     /// The last part of the queue's path.
     pub name: String,
     pub children: Vec<QueueSpec>,
-    /// Set on every queue beneath which queues are made on demand: under Fair, on every parent.
+    /// Set on every queue that auto-creates children, which under Fair is every parent.
     pub templates: Option<Box<Templates>>,
     pub state: QueueState,
     pub ordering: Ordering,
     /// The queue's rank among its siblings under [`Ordering::PriorityUtilization`].
     pub priority: Priority,
-    /// By node label. The queue gets nothing in a partition that has no entry. Boxed, since
-    /// even a map of one has room for eleven.
+    /// The queue's share for each node label. It gets nothing in a partition that has no entry. The
+    /// shares are boxed because a `BTreeMap` of one entry allocates room for eleven.
     pub shares: BTreeMap<String, Box<Share>>,
     pub accessible_labels: AccessibleLabels,
+    /// The label of requests that name none.
     pub default_label: Option<String>,
     /// `None` where users are not limited, as under Fair.
     pub user_limits: Option<UserLimits>,
@@ -169,13 +181,14 @@ pub struct QueueSpec {
     pub maximum_running: Option<u32>,
     /// The largest container, where it is below the cluster's.
     pub maximum_allocation: Option<Resources>,
+    /// The priority of applications that ask for none.
     pub default_priority: Priority,
     pub lifetimes: Lifetimes,
     pub preemption: QueuePreemption,
     pub acls: QueueAcls,
 }
 
-/// What a queue is given in one partition.
+/// A queue's guarantee and limits in one node partition.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Share {
     /// Capacity's `capacity`, with percentages of the parent's; or Fair's `weight`.
@@ -192,14 +205,16 @@ pub struct Share {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Amounts(pub [Amount; MAX_RESOURCE_TYPES]);
 
+/// A queue's part of one resource type.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Amount {
-    /// From 0 to 100.
+    /// A percentage from 0 to 100.
     Percent(f32),
     Weight(f32),
     Absolute(u64),
 }
 
+/// Whether a queue accepts new applications.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum QueueState {
     #[default]
@@ -207,8 +222,9 @@ pub enum QueueState {
     Stopped,
 }
 
-/// Which child queue, or which of a leaf's applications, is served first. In a leaf the last three
-/// order users, and each user's applications go as under [`Ordering::Fifo`].
+/// The policy that decides which child queue, or which of a leaf's applications, is served first.
+/// In a leaf, `Mryarn`, `Qknober` and `Flex` order users, and an `ApplicationOrder` orders each
+/// user's applications.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ordering {
     /// The least use of its guarantee.
@@ -221,14 +237,15 @@ pub enum Ordering {
     Fair { size_based_weight: bool },
     /// The least dominant share for its weight.
     Drf { size_based_weight: bool },
-    /// Whoever has had least over time, against what it could have run alone.
+    /// The one that has received least over time, compared with its static share.
     Mryarn(Mryarn),
-    /// A part of each one's DRF share, and then whoever fits the node best.
+    /// A guaranteed part of each one's DRF share, and then whichever fits the node best.
     Qknober(Qknober),
     /// Whichever of several orderings is predicted to serve a goal best.
     Flex(Flex),
 }
 
+/// The node labels that a queue may use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AccessibleLabels {
     Any,
@@ -236,36 +253,41 @@ pub enum AccessibleLabels {
     Only(BTreeSet<String>),
 }
 
+/// How much of a Capacity leaf one user may hold.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UserLimits {
     /// `minimum-user-limit-percent`, from 0 to 100.
     pub minimum_percent: f32,
     /// `user-limit-factor`; `None` is -1.
     pub factor: Option<f32>,
-    /// Users who are not named weigh 1.
+    /// The weights that scale users' limits. Users who are not named have the weight 1.
     pub weights: BTreeMap<String, f32>,
 }
 
+/// How long a queue's applications may run before they are killed. `None` means no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lifetimes {
+    /// The lifetime of applications that ask for none.
     pub default: Option<Duration>,
     pub maximum: Option<Duration>,
 }
 
+/// One queue's preemption settings.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct QueuePreemption {
-    /// False under `disable_preemption`, or where `allowPreemptionFrom` is.
+    /// False if `disable_preemption` is true, or `allowPreemptionFrom` is false.
     pub preemptable: bool,
     /// False under `intra-queue-preemption.disable_preemption`.
     pub preemptable_within: bool,
-    /// Fair: how long the queue may stay below its minimum; `None` is for ever.
+    /// Fair: how long the queue may stay below its minimum before it preempts. `None` means
+    /// forever.
     pub minimum_share_timeout: Option<Duration>,
     /// Fair: how long an application may stay below `fair_share_threshold` of its share.
     pub fair_share_timeout: Option<Duration>,
     pub fair_share_threshold: f32,
 }
 
-/// How queues are made on demand beneath a parent. The templates' names are not used.
+/// The settings of the queues that a parent auto-creates. The templates' names are not used.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Templates {
     pub style: CreationStyle,
@@ -277,10 +299,11 @@ pub struct Templates {
     pub maximum_depth: u32,
     /// How many children the parent may have.
     pub maximum_queues: u32,
-    /// A queue made on demand goes when it has been empty for this long.
+    /// An auto-created queue is removed when it has been empty for this long.
     pub expiry: Option<Duration>,
 }
 
+/// Which of Hadoop's two mechanisms auto-creates a parent's children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CreationStyle {
     /// `auto-create-child-queue`: leaves get the template's capacity while the parent has any
@@ -291,10 +314,12 @@ pub enum CreationStyle {
 }
 
 impl QueueSpec {
+    /// Whether the queue has children or can auto-create them.
     pub fn is_parent(&self) -> bool {
         !self.children.is_empty() || self.templates.is_some()
     }
 
+    /// How the queue auto-creates children, if it does.
     pub fn creation_style(&self) -> Option<CreationStyle> {
         self.templates.as_ref().map(|templates| templates.style)
     }
@@ -304,10 +329,12 @@ impl QueueSpec {
         matches!(self.creation_style(), Some(CreationStyle::Managed { .. }))
     }
 
+    /// The queue's share in the partition with this label, or an empty share.
     pub fn share(&self, label: &str) -> Share {
         self.shares.get(label).map_or_else(Share::default, |share| **share)
     }
 
+    /// The queue's share for this label, which is added if it is missing.
     pub fn share_mut(&mut self, label: &str) -> &mut Share {
         self.shares.entry(label.to_owned()).or_default()
     }
@@ -323,10 +350,12 @@ impl Amount {
 }
 
 impl Amounts {
+    /// The same percentage of every resource type.
     pub fn percent(percent: f32) -> Self {
         Amounts([Amount::Percent(percent); MAX_RESOURCE_TYPES])
     }
 
+    /// The same weight for every resource type.
     pub fn weight(weight: f32) -> Self {
         Amounts([Amount::Weight(weight); MAX_RESOURCE_TYPES])
     }
@@ -361,6 +390,7 @@ impl Amounts {
 }
 
 impl AccessibleLabels {
+    /// Whether a queue with these labels may use the partition `label`.
     pub fn allows(&self, label: &str) -> bool {
         match self {
             AccessibleLabels::Any => true,
@@ -370,6 +400,7 @@ impl AccessibleLabels {
 }
 
 impl<T> PerUser<T> {
+    /// The setting that applies to this user.
     pub fn of(&self, user: &str) -> &T {
         self.named.get(user).unwrap_or(&self.default)
     }

@@ -1,5 +1,5 @@
-//! The settings of MRYARN, QKnober and FLEX. Every kind of file spells them alike, so they are read
-//! here, by name.
+//! The settings of the MRYARN, QKnober and FLEX policies. Every kind of file spells their
+//! parameters alike, so they are parsed here, by name.
 
 use std::fmt;
 use std::time::Duration;
@@ -15,10 +15,11 @@ const MAX_CANDIDATES: usize = 8;
 const MAX_WAIT: Option<Duration> = Some(Duration::from_mins(10));
 const YEAR: Duration = Duration::from_hours(365 * 24);
 
-/// How the ledger of a queue's children, or of a leaf's users, is kept and read.
+/// How a policy keeps and reads its ledger, the record of what a queue's children or a leaf's users
+/// have used over time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct History {
-    /// `None` forgets nothing.
+    /// The time in which the ledger forgets half of past use. `None` forgets nothing.
     pub half_life: Option<Duration>,
     /// How far decisions look ahead.
     pub quantum: Duration,
@@ -34,9 +35,10 @@ pub enum ApplicationOrder {
     Fifo,
 }
 
+/// The settings of MRYARN, which repays those who have lent their idle share.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Mryarn {
-    /// The fraction of its partition that a borrower keeps while it repays.
+    /// The fraction of its static share that a borrower keeps while it repays.
     pub floor: f64,
     pub history: History,
     /// A child that has held nothing for this long goes first; `None` is never.
@@ -44,26 +46,30 @@ pub struct Mryarn {
     pub application_order: ApplicationOrder,
 }
 
+/// The settings of QKnober, which trades a part of DRF's fairness for tighter packing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Qknober {
     /// The fraction of its DRF share that each child is guaranteed.
     pub knob: f64,
+    /// A child that has held nothing for this long goes first; `None` is never.
     pub max_wait: Option<Duration>,
     pub application_order: ApplicationOrder,
 }
 
+/// The settings of FLEX, which periodically chooses the candidate ordering that best meets a goal.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Flex {
     pub candidates: Candidates,
     pub goal: Goal,
-    /// How often it chooses anew.
+    /// How often FLEX chooses a candidate.
     pub epoch: Duration,
     pub history: History,
+    /// A child that has held nothing for this long goes first; `None` is never.
     pub max_wait: Option<Duration>,
     pub application_order: ApplicationOrder,
 }
 
-/// What FLEX has agreed to keep to.
+/// The goal by which FLEX chooses among its candidates.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Goal {
     /// The most efficiency for at most this fairness loss.
@@ -89,7 +95,7 @@ pub enum Candidate {
 pub struct Candidates([Option<Candidate>; MAX_CANDIDATES]);
 
 impl Ordering {
-    /// One of [`POLICY_NAMES`], in any case, with its defaults.
+    /// The ordering with one of [`POLICY_NAMES`], in upper or lower case, and its default settings.
     pub fn policy(name: &str) -> Option<Ordering> {
         match name.to_ascii_lowercase().as_str() {
             "mryarn" => Some(Ordering::Mryarn(Mryarn::default())),
@@ -104,8 +110,8 @@ impl Ordering {
         matches!(self, Ordering::Mryarn(_) | Ordering::Qknober(_) | Ordering::Flex(_))
     }
 
-    /// An ordering without such settings has the defaults, so that a ledger is there when a refresh
-    /// brings one that reads it.
+    /// The settings of the ledger. An ordering without any has the defaults, so that a ledger
+    /// exists when a refresh switches to an ordering that reads it.
     pub fn history(&self) -> History {
         match self {
             Ordering::Mryarn(Mryarn { history, .. }) | Ordering::Flex(Flex { history, .. }) => {
@@ -115,7 +121,7 @@ impl Ordering {
         }
     }
 
-    /// How long a child may hold nothing before it goes first; `None` is for ever.
+    /// How long a child may hold nothing before it goes first; `None` means forever.
     pub fn max_wait(&self) -> Option<Duration> {
         match self {
             Ordering::Mryarn(Mryarn { max_wait, .. })
@@ -135,6 +141,7 @@ impl Ordering {
         }
     }
 
+    /// The ordering's name in configuration files.
     pub fn name(&self) -> &'static str {
         match self {
             Ordering::Utilization => "utilization",
@@ -252,7 +259,7 @@ fn fraction(text: &str) -> Result<f64, String> {
     number.map(f64::abs).ok_or_else(|| invalid(text, "a number from 0 to 1, such as 0.25"))
 }
 
-/// A bare number counts seconds, and -1 is never.
+/// Parses a duration. A bare number counts seconds, and -1 means never.
 fn span(text: &str) -> Result<Option<Duration>, String> {
     match trim(text) {
         "-1" => Ok(None),

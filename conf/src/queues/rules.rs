@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use spinnery_records::Priority;
 
+/// The rules that decide a new application's queue and workflow priority.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Placement {
     pub rules: PlacementRules,
@@ -12,16 +13,18 @@ pub struct Placement {
     pub workflows: WorkflowPriorities,
 }
 
+/// The placement rules of one scheduler.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum PlacementRules {
     /// Every application goes to the queue that it names.
     #[default]
     AsNamed,
-    /// Capacity's. They apply to those who ask for `default`, or to all if they `override_named`.
+    /// Capacity's mapping rules. They apply to applications that ask for `default`, or to all if
+    /// `override_named` is set.
     Mappings { mappings: Vec<Mapping>, override_named: bool },
-    /// The first that yields a queue wins. If none does, the application is rejected.
+    /// Fair's rules. The first that yields a queue wins. If none does, the application is rejected.
     Fair(Vec<FairRule>),
-    /// `FifoScheduler` takes no notice of the name.
+    /// `FifoScheduler` ignores the queue's name.
     AlwaysDefault,
 }
 
@@ -33,10 +36,11 @@ pub struct Mapping {
     pub action: MappingAction,
 }
 
-/// A longer name comes before any that it starts with.
+/// The variables that a mapping may contain. A longer name comes before any that it starts with.
 pub const MAPPING_VARIABLES: [&str; 6] =
     ["%secondary_group", "%primary_group", "%application", "%specified", "%default", "%user"];
 
+/// The applications that a mapping rule applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
     Everyone,
@@ -46,6 +50,7 @@ pub enum Subject {
     Application(String),
 }
 
+/// What a mapping rule does with an application that it applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MappingAction {
     Place {
@@ -58,7 +63,7 @@ pub enum MappingAction {
     Reject,
 }
 
-/// What follows when a mapping's queue neither exists nor may be made.
+/// What happens when a mapping's queue neither exists nor can be auto-created.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fallback {
     Skip,
@@ -102,10 +107,11 @@ pub struct WorkflowPriorities {
 impl Placement {
     /// The user as whom an application of `user` with these tags is placed, if it is another.
     pub fn tagged_user<'a>(&self, user: &str, tags: &'a [String]) -> Option<&'a str> {
+        if !self.tag_users.contains(user) {
+            return None;
+        }
         let mut named = tags.iter().filter_map(|tag| tag.strip_prefix("userid="));
-        named
-            .find(|name| !name.is_empty() && !name.contains('='))
-            .filter(|_| self.tag_users.contains(user))
+        named.find(|name| !name.is_empty() && !name.contains('='))
     }
 }
 

@@ -1,6 +1,6 @@
-//! Guessing what a misspelt word was meant to be.
+//! Suggests corrections for misspelt words in the schedulers' files.
 
-/// The candidate that is fewest slips of the hand from `word`, if any is near.
+/// The candidate with the smallest edit distance from `word`, if any is close enough.
 pub(super) fn nearest<'a>(
     word: &str,
     candidates: impl IntoIterator<Item = &'a str>,

@@ -1,4 +1,4 @@
-//! Several ResourceManagers, of which one is active.
+//! The settings of ResourceManager high availability.
 
 use crate::keys::keys;
 use crate::values::{Flag, Text};
@@ -7,41 +7,49 @@ use crate::{Addresses, Reader, client, quoted};
 keys! {
     "Failover", read by "the ResourceManager";
     OWN_ID: Text = "yarn.resourcemanager.ha.id",
-        "Which of the ids this daemon is. Unset, it is the one whose address is on this machine.";
-    CLUSTER_ID: Text = "yarn.resourcemanager.cluster-id", "Names the election's node in ZooKeeper.";
+        "This daemon's id. If unset, it is the id whose address is on this machine.";
+    CLUSTER_ID: Text = "yarn.resourcemanager.cluster-id",
+        "The name of the election's znode in ZooKeeper.";
     IS_AUTOMATIC: Flag = "yarn.resourcemanager.ha.automatic-failover.enabled" or "true",
-        "Whether the active one is elected, or named with `rmadmin -transitionToActive`.";
+        "Whether the active ResourceManager is elected. If false, name it with `rmadmin \
+         -transitionToActive`.";
     ELECTION_PATH: Text = "yarn.resourcemanager.ha.automatic-failover.zk-base-path"
         or "/yarn-leader-election",
-        "Where the election's node lies.";
+        "The parent of the election's znode.";
     USES_CURATOR: Flag = "yarn.resourcemanager.ha.curator-leader-elector.enabled" or "false",
-        "Must be false: an Apache ResourceManager would hold another election than ours.";
+        "Must be false: an Apache ResourceManager would otherwise hold a separate election from \
+         Spinnery's.";
     BIND_HOST_OF: Text = "yarn.resourcemanager.bind-host.<id>",
         "The interface on which that ResourceManager listens.";
 }
 
 pub(super) const KEY: &str = client::HIGH_AVAILABILITY.name;
 
+/// A high-availability group of ResourceManagers, of which one is active.
 #[derive(Clone, Debug)]
 pub struct Failover {
     pub members: Vec<Member>,
-    /// `None` leaves it to the daemon to find its own address among the members'.
+    /// This daemon's id. `None` leaves it to the daemon to find its own address among the members'.
     pub own_id: Option<String>,
-    /// `None` where an administrator names the active one.
+    /// `None` if an administrator chooses the active ResourceManager.
     pub election: Option<Election>,
 }
 
+/// One ResourceManager of a high-availability group.
 #[derive(Clone, Debug)]
 pub struct Member {
     pub id: String,
+    /// The addresses at which others call it.
     pub addresses: Addresses,
+    /// The addresses on which it listens.
     pub listen: Addresses,
 }
 
+/// Where in ZooKeeper the active ResourceManager is elected.
 #[derive(Clone, Debug)]
 pub struct Election {
     pub cluster_id: String,
-    /// The node beneath which the lock lies.
+    /// The parent znode of the election's lock.
     pub path: String,
 }
 

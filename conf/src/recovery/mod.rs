@@ -1,4 +1,4 @@
-//! Where the ResourceManager keeps what must outlive it, and how a pair takes turns.
+//! The settings of ResourceManager recovery: where its state is stored, and how it fails over.
 
 pub(crate) mod failover;
 mod state_directory;
@@ -25,63 +25,82 @@ keys! {
         or "org.apache.hadoop.yarn.server.resourcemanager.recovery.FileSystemRMStateStore",
         "`FileSystemRMStateStore` and `LeveldbRMStateStore` mean the embedded store, and `ZKRMStateStore` ZooKeeper.";
     STATE_DIRECTORY: Text = "spinnery.state.dir",
-        "Holds `resourcemanager` and `nodemanager`, the stores that no other key places. Unset, it is `/var/lib/spinnery` for root and the packages' account, and `~/.local/state/spinnery` for others.";
+        "The parent of the stores `resourcemanager` and `nodemanager`, unless another key places \
+         them. If unset, it is `/var/lib/spinnery` for root and the packages' account, and \
+         `~/.local/state/spinnery` for others.";
     DIRECTORY: Text = "spinnery.resourcemanager.store.dir",
-        "The embedded store's directory. It comes before the next two keys.";
+        "The embedded store's directory. It overrides `fs.state-store.uri` and \
+         `leveldb-state-store.path`.";
     FILE_SYSTEM_URI: Text = "yarn.resourcemanager.fs.state-store.uri"
         or "${hadoop.tmp.dir}/yarn/system/rmstore",
-        "For `FileSystemRMStateStore`: the store is `spinnery` beneath it. It must be local. The default counts only if `hadoop.tmp.dir` is a lasting directory.";
+        "For `FileSystemRMStateStore`: a local directory, whose subdirectory `spinnery` is the \
+         store. The default applies only if `hadoop.tmp.dir` is not a temporary directory.";
     LEVELDB_PATH: Text = "yarn.resourcemanager.leveldb-state-store.path"
         or "${hadoop.tmp.dir}/yarn/system/rmstore",
-        "The same for `LeveldbRMStateStore`.";
+        "Like `fs.state-store.uri`, for `LeveldbRMStateStore`.";
     MAX_STORED: Count = "yarn.resourcemanager.state-store.max-completed-applications",
-        "How many ended applications stay readable by id. Unset, or Hadoop's default written out: 100,000 on disk, 10,000 in ZooKeeper.";
+        "How many completed applications stay readable by id. If unset, or set to the text of \
+         Hadoop's default: 100,000 on disk, and 10,000 in ZooKeeper.";
     FIRST_EPOCH: Count = "yarn.resourcemanager.epoch" or "0",
-        "The lowest epoch in container ids. A stored one rises with each start.";
-    FAIL_FAST: Flag = "yarn.fail-fast" or "false", "The default of the next key.";
+        "The lowest epoch in container ids. The stored epoch rises with each start.";
+    FAIL_FAST: Flag = "yarn.fail-fast" or "false",
+        "The default of `yarn.resourcemanager.fail-fast`.";
     STOPS_ON_FAILURE: Flag = "yarn.resourcemanager.fail-fast" or "${yarn.fail-fast}",
-        "Whether the daemon exits when its store cannot be written, and does not just refuse new work.";
+        "Whether the daemon exits when its store cannot be written, instead of only refusing new \
+         work.";
     APPLICATION_FAIL_FAST: Flag = "yarn.scheduler.capacity.application.fail-fast" or "false",
-        "Whether a stored application whose queue is gone stops the start, and is not killed.";
+        "Whether a recovered application whose queue no longer exists stops start-up, instead of \
+         being killed.";
 }
 
 const STORE_PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.";
 const DAEMON: &str = "resourcemanager";
 const BENEATH_TMP: &str = "yarn/system/rmstore/spinnery";
 const REMEDY: &str =
-    "set spinnery.resourcemanager.store.dir to a directory on a lasting local disk";
+    "set spinnery.resourcemanager.store.dir to a directory on a persistent local disk";
 const MAX_STORED_ON_DISK: u32 = 100_000;
-/// ZooKeeper holds everything in memory.
+/// Lower than on disk, because ZooKeeper holds everything in memory.
 const MAX_STORED_IN_ZOOKEEPER: u32 = 10_000;
 /// A container's id has 23 bits for its epoch, and later starts need some of them.
 const MAX_FIRST_EPOCH: u32 = 1 << 22;
 
+/// The ResourceManager's store and high-availability settings.
 #[derive(Clone, Debug)]
 pub struct RecoverySettings {
     pub store: StoreKind,
     /// Set if the store or failover needs it.
     pub zookeeper: Option<ZooKeeperSettings>,
+    /// `None` without high availability.
     pub failover: Option<Failover>,
+    /// How many completed applications the store keeps.
     pub max_stored_ended: u64,
+    /// The lowest epoch in container ids.
     pub first_epoch: u32,
+    /// Whether the daemon exits when its store cannot be written.
     pub stops_on_failure: bool,
+    /// Whether a recovered application whose queue no longer exists stops start-up. Otherwise it is
+    /// killed.
     pub refuses_misfits: bool,
 }
 
+/// Where the ResourceManager stores its state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StoreKind {
+    /// Nothing is stored.
     None,
+    /// The embedded store, on a local disk.
     Directory(StoreDirectory),
     ZooKeeper,
 }
 
 impl RecoverySettings {
-    /// These settings alone, so that a mistake elsewhere does not stand in the way of a restore.
+    /// Reads only these settings, so that a mistake elsewhere does not prevent a restore.
     pub fn load(site: &Site) -> Loaded<Self> {
         site.clone().for_daemon(Daemon::ResourceManager).read(RecoverySettings::read)
     }
 
-    /// This comes after the queues, since one key belongs in capacity-scheduler.xml.
+    /// Reads the settings. Call it after the queues are read, since one key belongs in
+    /// capacity-scheduler.xml.
     pub(crate) fn read(reader: &mut Reader) -> Self {
         let failover = Failover::read(reader);
         let store = read_store(reader, failover.is_some());
@@ -90,12 +109,14 @@ impl RecoverySettings {
         if first_epoch > MAX_FIRST_EPOCH {
             reader.error(FIRST_EPOCH.name, format!("may be at most {MAX_FIRST_EPOCH}"));
         }
-        // Hadoop's default is the 1,000 that it holds in memory, which no site has chosen.
+        // Hadoop's default, written out, is its in-memory limit of 1,000 and not the site's choice.
         let is_chosen = !reader.site().is_set_to_hadoop_default(MAX_STORED.name);
         let default_limit =
             if is_in_zookeeper { MAX_STORED_IN_ZOOKEEPER } else { MAX_STORED_ON_DISK };
-        let max_stored =
-            reader.optional(&MAX_STORED).filter(|_| is_chosen).unwrap_or(default_limit);
+        let max_stored = match reader.optional(&MAX_STORED) {
+            Some(limit) if is_chosen => limit,
+            _ => default_limit,
+        };
         RecoverySettings {
             zookeeper: (is_in_zookeeper || failover.is_some())
                 .then(|| ZooKeeperSettings::read(reader)),
@@ -164,7 +185,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
         || reader.site().look_up("fs.defaultFS").is_none_or(|uri| uri.starts_with("file:"));
     let written = written_by_site(reader, hadoop_key);
     let local = written.as_deref().and_then(|uri| local_path(uri, default_is_local));
-    let remote = written.filter(|_| local.is_none());
+    let remote = if local.is_none() { written } else { None };
     let beneath_tmp = state_directory::tmp_directory(reader).join(BENEATH_TMP);
     // Version 0.1.0 took a `file:` URI for a path relative to the working directory.
     let mut earlier = vec![Path::new(&reader.get(&TMP_DIR)).join(BENEATH_TMP), beneath_tmp.clone()];
@@ -177,7 +198,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
     let own = reader.optional(&DIRECTORY).filter(|path| !path.is_empty());
     let (mut directory, key) = match (own, local) {
         (Some(own), _) => {
-            // Version 0.1.0 kept the store there in place of a remote one.
+            // Version 0.1.0 used those directories when the configured store was remote.
             let former = if remote.is_some() { earlier } else { Vec::new() };
             (StoreDirectory { former, ..StoreDirectory::at(own) }, DIRECTORY.name)
         }
@@ -210,7 +231,7 @@ fn read_directory(reader: &mut Reader, is_leveldb: bool) -> StoreDirectory {
 }
 
 /// Where this site's embedded store is, or was under an earlier default. It reports no problems,
-/// since it is for the NodeManager, which hides these directories from containers.
+/// since its caller is the NodeManager, which hides these directories from containers.
 pub fn embedded_store_directories(site: &Site) -> Vec<PathBuf> {
     let site = site.clone().for_daemon(Daemon::ResourceManager);
     match site.read(|reader| read_store(reader, false)).settings {

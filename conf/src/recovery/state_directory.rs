@@ -1,7 +1,8 @@
 //! Where a daemon keeps its store when the site names no directory for it.
 //!
-//! Hadoop's defaults lie beneath `hadoop.tmp.dir`, which is in /tmp unless the site moves it. Hadoop
-//! can afford that because its recovery is off by default. Ours is on, so it needs a lasting place.
+//! Hadoop's defaults are beneath `hadoop.tmp.dir`, which is in /tmp unless the site moves it.
+//! Hadoop can afford that because its recovery is off by default. Ours is on, so it needs a
+//! directory that survives a reboot.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ const BENEATH_HOME: &str = ".local/state/spinnery";
 /// A reboot or a cleaner such as systemd-tmpfiles empties these.
 const TEMPORARY_DIRECTORIES: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
 
+/// The directory of a store, with the other places where the same store may be found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StoreDirectory {
     pub path: PathBuf,
@@ -26,7 +28,7 @@ pub struct StoreDirectory {
     pub former: Vec<PathBuf>,
     /// Where the store could be if the site named no place. Other daemons may be using these.
     pub defaults: Vec<PathBuf>,
-    /// The one of `path` and `former` that lies in a home, which other hosts may share.
+    /// The one of `path` and `former` that is in a home directory, which other hosts may share.
     pub in_home: Option<PathBuf>,
     /// The configuration directory, by which a store in one of `defaults` is recognized later.
     pub config_directory: Option<PathBuf>,
@@ -36,12 +38,14 @@ pub struct StoreDirectory {
 }
 
 impl StoreDirectory {
+    /// A store directory at `path` that has no earlier locations.
     pub fn at(path: impl Into<PathBuf>) -> Self {
         StoreDirectory { path: path.into(), ..StoreDirectory::default() }
     }
 
     /// The default for `daemon`, which is `resourcemanager` or `nodemanager`. `None` means that the
-    /// site's `hadoop.tmp.dir` is a lasting directory, so that Hadoop's default beneath it serves.
+    /// site's `hadoop.tmp.dir` is not a temporary directory, so that Hadoop's default beneath it is
+    /// used.
     pub(crate) fn default_for(reader: &mut Reader, daemon: &str) -> Option<Self> {
         if let Some(chosen) = reader.optional(&STATE_DIRECTORY).filter(|path| !path.is_empty()) {
             let path = super::absolute_directory(reader, STATE_DIRECTORY.name, &chosen);

@@ -1,4 +1,4 @@
-//! How to reach ZooKeeper, and who else may read what is kept there.
+//! How to reach ZooKeeper, and who else may read the state that is stored there.
 
 use std::fmt;
 use std::time::Duration;
@@ -10,32 +10,43 @@ use crate::{Reader, quoted};
 
 keys! {
     "ZooKeeper", read by "the ResourceManager";
-    OWN_QUORUM: List = "yarn.resourcemanager.zk-address", "Comes before the next key.";
+    OWN_QUORUM: List = "yarn.resourcemanager.zk-address",
+        "Overrides `hadoop.zk.address`.";
     QUORUM: List = "hadoop.zk.address", "The servers, as `host:port`, and an optional `/chroot`.";
     TIMEOUT: Interval = "hadoop.zk.timeout-ms" or "10000",
         "The session's timeout. A standby takes over about this long after the active one dies.";
     ACL: Text = "hadoop.zk.acl" or "world:anyone:rwcda",
-        "Who may use the store: `scheme:id:rights`, with commas, or `@FILE`. Any but the default is also applied to the nodes that exist.";
-    AUTH: Text = "hadoop.zk.auth", "How to log in: `digest:user:password`, with commas, or `@FILE`.";
+        "Who may use the store: a comma-separated list of `scheme:id:rights`, or `@FILE`. Any \
+         value but the default is also applied to existing znodes.";
+    AUTH: Text = "hadoop.zk.auth",
+        "The credentials to log in with: a comma-separated list of `digest:user:password`, or \
+         `@FILE`.";
     STORE_PATH: Text = "yarn.resourcemanager.zk-state-store.parent-path" or "/rmstore",
-        "The store is `SpinneryRoot` beneath this node, beside Apache YARN's `ZKRMStateRoot`.";
+        "The parent znode of the store, `SpinneryRoot`, which is beside Apache YARN's \
+         `ZKRMStateRoot`.";
     MAX_ZNODE_BYTES: Positive = "yarn.resourcemanager.zk-max-znode-size.bytes" or "1048576",
-        "A larger submission is refused. ZooKeeper holds every unfinished application's in memory.";
+        "A larger submission is refused, because ZooKeeper holds the submission of every \
+         unfinished application in memory.";
     USES_TLS: Flag = "yarn.resourcemanager.zk-client-ssl.enabled" or "false",
         "Must be false: there is no TLS.";
 }
 
+/// The ResourceManager's connection to ZooKeeper.
 #[derive(Clone)]
 pub struct ZooKeeperSettings {
+    /// The connection string: servers separated by commas, and an optional chroot.
     pub quorum: String,
     pub session_timeout: Duration,
     pub acl: Vec<ZooKeeperAcl>,
-    /// Scheme and secret.
+    /// The credentials to log in with, each as a scheme and a secret.
     pub logins: Vec<(String, String)>,
+    /// The store's root znode.
     pub root: String,
+    /// The size of the largest submission that is stored.
     pub max_submission_bytes: u64,
 }
 
+/// One entry of `hadoop.zk.acl`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ZooKeeperAcl {
     pub scheme: String,
@@ -84,7 +95,8 @@ fn acl_entry(entry: &str) -> Option<ZooKeeperAcl> {
     (!rights.is_empty() && rights.chars().all(|right| "rwcda".contains(right))).then_some(acl)
 }
 
-/// A list in the key's value or, after `@`, in a file. No message quotes it: it may hold passwords.
+/// Parses a list in the key's value or, after `@`, in a file. No message quotes the list, because
+/// it may hold passwords.
 fn entries<T>(
     reader: &mut Reader,
     key: &Key<Text>,
@@ -109,7 +121,7 @@ fn entries<T>(
     })
 }
 
-/// Without a closing slash.
+/// Reads the path of a znode, and removes any trailing slash.
 pub(super) fn node_path(reader: &mut Reader, key: &Key<Text>) -> String {
     let path = reader.get(key);
     if !path.starts_with('/') || path.contains("//") {

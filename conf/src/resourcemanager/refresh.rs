@@ -53,8 +53,8 @@ impl ResourceManagerSettings {
         (Loaded { settings: next, problems }, pending)
     }
 
-    /// The settings with which a standby takes over: those of `fresh`, but for its addresses and its
-    /// store, which are in use already.
+    /// The settings with which a standby becomes active: those of `fresh`, except for its addresses
+    /// and its store, which are in use already.
     pub fn taken_over_with(&self, fresh: Self) -> Self {
         let values = self.values.merged(&fresh.values, |name, _| !keys::is_fixed_at_start(name));
         ResourceManagerSettings {
@@ -89,7 +89,7 @@ impl ResourceManagerSettings {
         })
     }
 
-    /// The plan `fresh`, but for what comes from keys that `-refreshQueues` does not apply.
+    /// The plan `fresh`, except for the parts whose keys `-refreshQueues` does not apply.
     fn plan_with_queues_of(&self, fresh: &QueuePlan) -> QueuePlan {
         let running = &self.plan;
         let smallest_request = running.reservations.smallest_request;
@@ -106,8 +106,8 @@ impl ResourceManagerSettings {
     }
 }
 
-/// Takes a part that stands or falls by its own problems, and makes all other errors warnings. A
-/// fault in the queue files must not keep a node from being taken out.
+/// Takes a part of the settings that only its own errors can block, and turns all other errors into
+/// warnings. An error in the queue files must not prevent decommissioning a node.
 fn accept_independently<T>(part: Loaded<T>, problems: &mut Vec<Problem>) -> T {
     let own: BTreeSet<&Problem> = part.problems.iter().collect();
     problems.retain(|problem| !own.contains(problem));

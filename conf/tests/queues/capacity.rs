@@ -1,3 +1,5 @@
+//! Reading capacity-scheduler.xml.
+
 use std::time::Duration;
 
 use spinnery_conf::queues::*;

@@ -1,3 +1,5 @@
+//! Reading the Fair Scheduler's keys and its allocation file.
+
 use std::time::Duration;
 
 use spinnery_conf::queues::*;

@@ -1,4 +1,4 @@
-//! The queue files: what they give, and what is said about them.
+//! The schedulers' files: the plans that they give, and the problems that they cause.
 
 mod capacity;
 mod drawing;
@@ -13,6 +13,7 @@ use spinnery_conf::{Problem, ResourceManagerSettings, Site, to_xml};
 
 const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
+/// The plan and the problems that a set of files gives.
 struct LoadedPlan {
     plan: QueuePlan,
     problems: Vec<Problem>,
@@ -28,7 +29,8 @@ impl LoadedPlan {
         LoadedPlan { plan: (*loaded.settings.plan).clone(), problems: loaded.problems }
     }
 
-    /// From `key=value` pairs between semicolons. Keys other than `yarn.*` get Capacity's prefix.
+    /// Loads `key=value` pairs separated by semicolons. Keys other than `yarn.*` get Capacity's
+    /// prefix.
     fn capacity(settings: &str) -> Self {
         let pairs = settings.split(';').filter_map(|pair| pair.trim_start().split_once('='));
         let (site, own): (Vec<_>, Vec<_>) = pairs.partition(|(key, _)| key.starts_with("yarn."));
@@ -60,10 +62,12 @@ impl LoadedPlan {
     }
 
     fn queue(&self, path: &str) -> &QueueSpec {
-        self.plan.queues().into_iter().find(|(it, _)| it == path).expect(path).1
+        let found = self.plan.queues().into_iter().find(|(other, _)| other == path);
+        let (_, spec) = found.expect(path);
+        spec
     }
 
-    /// There is one problem, and its line has this text.
+    /// Asserts that there is exactly one problem, with this severity and this text in its line.
     #[track_caller]
     fn assert_problem(&self, is_error: bool, text: &str) {
         let is_expected = |problem: &Problem| {

@@ -1,3 +1,5 @@
+//! Property tests: any scheduler file gives a plan that the engine can use.
+
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -74,7 +76,7 @@ fn value() -> impl Strategy<Value = String> {
     prop::collection::vec(select(pieces), 1..6).prop_map(|pieces| pieces.concat())
 }
 
-/// Whatever the files say, the engine gets only numbers that it can work with.
+/// Whether the plan has only numbers that the engine can work with.
 fn is_valid(loaded: &LoadedPlan) -> bool {
     let is_valid = |amounts: Amounts| {
         amounts.0.into_iter().all(|amount| match amount {

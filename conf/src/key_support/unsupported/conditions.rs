@@ -1,4 +1,5 @@
-//! What the rest of a site must say for a switch to take effect, or to be a danger.
+//! Predicates over the rest of a site's configuration, which decide whether a switch would take
+//! effect under Apache YARN, and whether ignoring it would be dangerous.
 
 use crate::Site;
 use crate::node::executor;
@@ -6,7 +7,7 @@ use crate::queues::cluster::SCHEDULER;
 use crate::resourcemanager::{ACLS_ENABLED, ADMIN_ACL};
 use crate::values::{list, trim};
 
-/// In lower case, and with the key's default.
+/// The key's expanded value or its default, in lower case.
 fn value(site: &Site, key: &str) -> String {
     site.expand(&site.look_up(key).unwrap_or_default()).unwrap_or_default().to_lowercase()
 }
@@ -15,8 +16,8 @@ fn is_true(site: &Site, key: &str) -> bool {
     trim(&value(site, key)) == "true"
 }
 
-/// Principals mean nothing under simple authentication. But a yarn-site.xml that is checked without
-/// its core-site.xml has no other sign of Kerberos.
+/// Whether the site may be using Kerberos. Principals mean nothing under simple authentication, but
+/// they are the only sign of Kerberos when a yarn-site.xml is checked without its core-site.xml.
 pub fn may_use_kerberos(site: &Site) -> bool {
     match site.properties.get(super::super::safety::AUTHENTICATION.name) {
         Some(property) => !trim(&value(site, &property.name)).eq("simple"),
@@ -76,7 +77,8 @@ pub fn is_on_other_file_system(url: &str) -> bool {
     scheme.is_some_and(|scheme| !["file", "hdfs", "viewfs"].contains(&scheme))
 }
 
-/// Hadoop's Unix mappings all give what the host itself knows.
+/// Whether the class is none of Hadoop's Unix group mappings, which all return the host's own
+/// groups.
 pub fn is_other_group_mapping(class: &str) -> bool {
     !(class.starts_with("org.apache.hadoop.security.") && class.contains("basedunixgroups"))
 }

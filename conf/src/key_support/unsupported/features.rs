@@ -1,4 +1,4 @@
-//! The table of unsupported features. To support one, take its entry out.
+//! The table of unsupported features. Remove a feature's entry when it becomes supported.
 
 use super::IsOn::{Changed, Containing, Matching, OtherThan, Rejected, RejectedClass, True};
 use super::conditions::{
@@ -16,7 +16,7 @@ const NODE_MANAGER: &[Daemon] = &[Daemon::NodeManager];
 const BOTH: &[Daemon] = &[Daemon::ResourceManager, Daemon::NodeManager];
 const WITH_PROXY: &[Daemon] = &[Daemon::ResourceManager, Daemon::ProxyServer];
 
-/// A key that two features name belongs to the first.
+/// The features that Spinnery lacks. A key that two features name belongs to the first.
 pub const FEATURES: &[Feature] = &[
     Feature {
         name: "timeline-service",
@@ -112,12 +112,15 @@ pub const FEATURES: &[Feature] = &[
                 "yarn.authorization-provider",
                 OtherThan("org.apache.hadoop.yarn.security.ConfiguredYarnAuthorizer"),
             )
-            .stops(ALL, "a Java class cannot judge access here; remove the key to go without"),
+            .stops(ALL, "a Java class cannot authorize access here; remove the key to go without"),
             switch(
                 "hadoop.security.impersonation.provider.class",
                 OtherThan("org.apache.hadoop.security.authorize.DefaultImpersonationProvider"),
             )
-            .stops(ALL, "a Java class cannot judge proxy users here; remove the key to go without"),
+            .stops(
+                ALL,
+                "a Java class cannot authorize proxy users here; remove the key to go without",
+            ),
         ],
         settings: &[],
     },
@@ -129,7 +132,7 @@ pub const FEATURES: &[Feature] = &[
             switch("security.*", Rejected),
             switch("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", True).stops(
                 RESOURCE_MANAGER,
-                "a node's address is not held against its name; set false to go without",
+                "a node's address is not checked against its name; set false to go without",
             ),
         ],
         settings: &[],
@@ -281,7 +284,7 @@ pub const FEATURES: &[Feature] = &[
         title: "The scheduler's configuration store",
         consequence: "queues are read from their files alone, and cannot be changed over REST",
         switches: &[
-            // This one starts from the file each time.
+            // The in-memory store starts from the file each time, so ignoring it is safe.
             switch("yarn.scheduler.configuration.store.class", Matching(|store| store == "memory"))
                 .only_if(has_capacity_scheduler),
             switch(
@@ -367,7 +370,7 @@ pub const FEATURES: &[Feature] = &[
     Feature {
         name: "reservations",
         title: "The reservation system",
-        consequence: "resources cannot be booked ahead",
+        consequence: "resources cannot be reserved in advance",
         switches: &[switch("yarn.resourcemanager.reservation-system.enable", True)],
         settings: &[
             "yarn.acl.reservation-enable",

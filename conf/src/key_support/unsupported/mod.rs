@@ -20,20 +20,23 @@ pub(crate) use features::FEATURES;
 /// The warning for a key of Apache YARN that belongs to none of the features.
 pub(super) const IGNORED: &str = "is unsupported, and ignored; remove it if you can do without";
 
+/// A feature of Apache YARN that Spinnery lacks, with the keys that belong to it.
 pub(crate) struct Feature {
-    /// A name for scripts, which never changes.
+    /// A stable identifier for scripts.
     pub name: &'static str,
     pub title: &'static str,
-    /// What happens here instead.
+    /// What Spinnery does instead.
     pub consequence: &'static str,
-    /// How a site switches it on.
+    /// The keys by which a site turns the feature on.
     pub switches: &'static [Switch],
-    /// The keys that only tune it. They draw a warning, but do not show that it is in use.
+    /// The keys that only tune the feature. They cause a warning, but do not show that it is in
+    /// use.
     pub settings: &'static [&'static str],
 }
 
+/// A key that turns an unsupported feature on, with the values that do so.
 pub(crate) struct Switch {
-    /// A key, or a family of them.
+    /// A key, or a pattern for a family of keys.
     pub key: &'static str,
     is_on: IsOn,
     /// Whether the rest of the site lets the switch take effect under Apache YARN.
@@ -45,18 +48,19 @@ pub(crate) struct Switch {
 #[derive(Clone, Copy)]
 enum IsOn {
     True,
-    /// Any but Hadoop's default.
+    /// Any value except Hadoop's default.
     Changed,
     Containing(&'static str),
     OtherThan(&'static str),
     Matching(fn(&str) -> bool),
-    /// The code that reads the key supports only some values, and has objected to this one.
+    /// The code that reads the key supports only some values, and has reported this one.
     Rejected,
-    /// The same, where the value is a Java class and not a misspelt word.
+    /// Like `Rejected`, but only if the value is a Java class and not a misspelt word.
     RejectedClass,
 }
 
-/// Where going on without a feature would be less safe than the site asked, daemons do not start.
+/// A rule that stops daemons from starting, because running without the feature would be less safe
+/// than the site asked.
 #[derive(Clone, Copy)]
 struct Refusal {
     daemons: &'static [Daemon],
@@ -122,6 +126,7 @@ impl Switch {
         matches!(self.is_on, IsOn::Rejected | IsOn::RejectedClass)
     }
 
+    /// Whether the problem is a reader's rejection of this switch's value.
     fn is_shown_by(&self, problem: &Problem) -> bool {
         let quotes_a_class =
             || problem.message.split('"').nth(1).is_some_and(|value| value.contains('.'));
@@ -140,7 +145,7 @@ impl Feature {
     }
 }
 
-/// The first feature that has this key, which no daemon reads.
+/// The first feature that this unread key belongs to.
 pub(super) fn feature_of(name: &str) -> Option<&'static Feature> {
     FEATURES.iter().find(|feature| {
         // A family that another module reads has members that are none of this feature's.
@@ -178,7 +183,7 @@ pub(super) fn problems(site: &Site, daemon: Daemon) -> Vec<Problem> {
 /// A feature that the site would have to do without.
 #[derive(Clone, Debug, Serialize)]
 pub struct Missing {
-    /// A name for scripts, which never changes.
+    /// A stable identifier for scripts.
     pub feature: &'static str,
     #[serde(skip)]
     pub title: &'static str,
@@ -187,7 +192,8 @@ pub struct Missing {
     pub keys: Vec<String>,
 }
 
-/// `sites` are the site as each daemon has read it, and `problems` all that they found.
+/// The unsupported features that the site uses. `sites` holds the site as each daemon has read it,
+/// and `problems` everything that the daemons reported.
 pub(crate) fn missing(sites: &[Site], problems: &[Problem]) -> Vec<Missing> {
     let mut missing = Vec::new();
     let mut listed = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! A queue's access lists.
+//! Reads a Capacity queue's access lists.
 
 use spinnery_records::{Acl, Priority};
 
@@ -10,6 +10,7 @@ use crate::queues::{PriorityAcl, QueueAcls, QueuePlan};
 use crate::{Reader, quoted};
 
 impl TreeReader<'_> {
+    /// Reads a queue's access lists.
     pub fn acls(&mut self, queue: &Queue) -> QueueAcls {
         let unset = if queue.is_root() { QueueAcls::OPEN } else { QueueAcls::default() };
         QueueAcls {

@@ -1,4 +1,4 @@
-//! The spellings of `capacity`, `maximum-capacity` and `maximum-allocation`.
+//! Parses the values of `capacity`, `maximum-capacity` and `maximum-allocation`.
 
 use spinnery_records::{ResourceTypes, Resources};
 
@@ -8,7 +8,7 @@ use crate::{parse_amount, quoted};
 
 const MAX_WEIGHT: f32 = 10_000.0;
 
-/// Reads one value, and collects what is doubtful about it.
+/// A parser for one value, which collects warnings about it.
 pub struct AmountParser<'a> {
     types: &'a ResourceTypes,
     plan: &'a QueuePlan,
@@ -20,6 +20,7 @@ impl<'a> AmountParser<'a> {
         AmountParser { types, plan, warnings: Vec::new() }
     }
 
+    /// Parses a `capacity`: a percentage, a weight or a vector in brackets.
     pub fn capacity(&mut self, text: &str) -> Result<Amounts, String> {
         if text.starts_with('[') {
             return self.vector(text);
@@ -37,6 +38,7 @@ impl<'a> AmountParser<'a> {
         within_100(percent)
     }
 
+    /// Parses a `maximum-capacity`. `has_label` says that it is for a node label.
     pub fn maximum(&mut self, text: &str, has_label: bool) -> Result<Amounts, String> {
         const ALL: f32 = 100.0;
         if text.starts_with('[') {
@@ -63,7 +65,7 @@ impl<'a> AmountParser<'a> {
         }
     }
 
-    /// What a maximum's zeros stand for.
+    /// Replaces the zeros in a maximum that mean no limit by 100%.
     fn fill_in_maximum(&mut self, mut amounts: Amounts) -> Amounts {
         let is_zero = |amount| matches!(amount, Amount::Absolute(0) | Amount::Percent(0.0));
         let is_legacy = self.plan.legacy_queue_mode;
@@ -138,8 +140,9 @@ impl<'a> AmountParser<'a> {
         }
     }
 
-    /// Only absolute amounts count there, and only with some memory: see
-    /// `internalGetLabeledResourceRequirementForQueue`. One weight for all types is a weight.
+    /// Reduces a vector to what the legacy queue mode makes of it. Only absolute amounts count
+    /// there, and only if they include memory: see `internalGetLabeledResourceRequirementForQueue`.
+    /// The same weight for all types counts as a plain weight.
     fn in_legacy_mode(&mut self, amounts: Amounts) -> Amounts {
         let declared = &amounts.0[..self.types.iter().len()];
         if let Amount::Weight(weight) = amounts.memory()
@@ -165,8 +168,8 @@ impl<'a> AmountParser<'a> {
         }
     }
 
-    /// `memory-mb=4G,vcores=2`, where G is 1024 MB. As in `createResourceFromString`, a type that
-    /// is left out gets 0.
+    /// Parses a `maximum-allocation` such as `memory-mb=4G,vcores=2`, where G is 1024 MB. As in
+    /// `createResourceFromString`, a type that is left out gets 0.
     pub fn maximum_allocation(&mut self, text: &str) -> Result<Resources, String> {
         let mut largest = Resources::ZERO;
         for pair in text.trim_end_matches(',').split(',').map(trim) {

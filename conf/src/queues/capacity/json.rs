@@ -1,4 +1,4 @@
-//! Mapping rules in the JSON format.
+//! Parses the Capacity Scheduler's mapping rules in the JSON format.
 
 use serde::Deserialize;
 
@@ -58,7 +58,7 @@ enum FallbackResult {
     PlaceDefault,
 }
 
-/// Hadoop's JSON library takes `"true"` in quotes too.
+/// A rule's `create`. Hadoop's JSON library also accepts `"true"` in quotes.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "create must be true or false")]
 enum CreateFlag {
@@ -66,7 +66,8 @@ enum CreateFlag {
     Quoted(String),
 }
 
-/// Each rule, or what is wrong with it. Fields that mean nothing go to `unknown_fields`.
+/// Parses the rules, giving each one or what is wrong with it. The names of unknown fields are
+/// added to `unknown_fields`.
 pub fn parse(
     json: &[u8],
     unknown_fields: &mut Vec<String>,

@@ -1,4 +1,4 @@
-//! The rules that map applications to queues, and workflows to priorities.
+//! Reads the rules that map applications to queues, and workflows to priorities.
 
 use std::path::Path;
 
@@ -15,9 +15,17 @@ use crate::queues::{
 use crate::values::{Text, trim};
 use crate::{Reader, quoted};
 
-/// A rule as it was read: its key, how a message calls it, and the rule or its fault.
-type ParsedRule = (&'static str, String, Result<Mapping, String>);
+/// A mapping rule as it was read, before it is checked against the queues.
+struct ParsedRule {
+    /// The key that holds the rule.
+    key: &'static str,
+    /// What a message calls the rule.
+    name: String,
+    /// The rule, or why it could not be parsed.
+    rule: Result<Mapping, String>,
+}
 
+/// Reads the mapping rules, and checks them against the declared queues.
 pub fn read(reader: &mut Reader, queues: &DeclaredQueues) -> PlacementRules {
     for kind in reader.get(&PLACEMENT_KINDS) {
         if !["user-group", "app-name"].contains(&kind.as_str()) {
@@ -50,7 +58,7 @@ pub fn read(reader: &mut Reader, queues: &DeclaredQueues) -> PlacementRules {
         }
     }
     let mut mappings = Vec::new();
-    for (key, name, rule) in written {
+    for ParsedRule { key, name, rule } in written {
         match rule.and_then(|mapping| check(&mapping, queues).map(|()| mapping)) {
             Ok(mapping) => mappings.push(mapping),
             Err(error) => reader.error(key, format!("in {name}, {error}")),
@@ -88,14 +96,14 @@ fn legacy_rules(reader: &mut Reader) -> Vec<ParsedRule> {
                     .into(),
             ),
         };
-        written.push((MAPPINGS.name, quoted(&entry), mapping));
+        written.push(ParsedRule { key: MAPPINGS.name, name: quoted(&entry), rule: mapping });
     }
     for entry in reader.get(&NAME_MAPPINGS) {
         let mapping = match fields(&entry)[..] {
             [name, queue] => rule(Subject::Application(name.into()), queue),
             _ => Err("the form is wrong; write application:queue".into()),
         };
-        written.push((NAME_MAPPINGS.name, quoted(&entry), mapping));
+        written.push(ParsedRule { key: NAME_MAPPINGS.name, name: quoted(&entry), rule: mapping });
     }
     written
 }
@@ -131,10 +139,14 @@ fn json_rules(reader: &mut Reader) -> Vec<ParsedRule> {
         );
     }
     let rules = rules.map_err(|error| reader.error(key, error)).unwrap_or_default();
-    rules.into_iter().zip(1..).map(|(rule, number)| (key, format!("rule {number}"), rule)).collect()
+    rules
+        .into_iter()
+        .zip(1..)
+        .map(|(rule, number)| ParsedRule { key, name: format!("rule {number}"), rule })
+        .collect()
 }
 
-/// As much of a rule's queue as is known before there is an application must make sense.
+/// Checks the part of a rule's target queue that does not depend on the application.
 fn check(mapping: &Mapping, queues: &DeclaredQueues) -> Result<(), String> {
     let MappingAction::Place { queue, .. } = &mapping.action else { return Ok(()) };
     let parts: Vec<&str> = queue.split('.').collect();

@@ -1,5 +1,5 @@
-//! capacity-scheduler.xml. What Apache YARN refuses to load is an error here, and what it loads
-//! but ignores is a warning.
+//! Reads capacity-scheduler.xml. What Apache YARN refuses to load is an error here, and what it
+//! loads but ignores is a warning.
 
 mod acls;
 mod amounts;
@@ -26,10 +26,11 @@ use monitors::Monitors;
 
 const FILE: &str = "capacity-scheduler.xml";
 
+/// Fills in `plan` from the Capacity Scheduler's keys.
 pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueuePlan) {
     let has_file = reader.add_file(FILE);
     plan.calculator = calculator(reader, types, has_file);
-    // Its default depends on whether there is a file, so the choice counts and not the text.
+    // The key's default depends on whether there is a file, so record the choice and not the text.
     reader.values.insert(CALCULATOR.name, CALCULATOR.refresh, format!("{:?}", plan.calculator));
     plan.legacy_queue_mode = reader.get(&LEGACY_MODE);
     plan.maximum_applications = count(reader.get(&CLUSTER_MAX_APPLICATIONS));
@@ -41,10 +42,11 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
     plan.reservations.keep_looking = reader.get(&KEEP_LOOKING);
     let monitors = Monitors::read(reader);
     plan.preemption = monitors.preemption;
-    plan.watched_file =
-        reader.site().directory().filter(|_| monitors.reloads).map(|it| it.join(FILE));
+    if monitors.reloads {
+        plan.watched_file = reader.site().directory().map(|directory| directory.join(FILE));
+    }
 
-    // A file that could not be read has had its error, and gets none for what it lacks.
+    // A file that could not be read already has an error, and gets no more for what it lacks.
     let is_unreadable = reader.has_errors() && reader.names_under(PREFIX).is_empty();
     (plan.root, plan.presets) =
         tree::read(reader, types, plan, monitors.expiry, !has_file || is_unreadable);
@@ -56,7 +58,7 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
     plan.retired = unread_keys::report(reader, &queues);
 }
 
-/// Accounts for the Capacity Scheduler's keys where another scheduler is chosen.
+/// Reports the Capacity Scheduler's keys when another scheduler is chosen.
 pub(super) fn report_unused(reader: &mut Reader, chosen: SchedulerKind) {
     monitors::refuse_under(reader, chosen);
     warn_of_other_scheduler(reader, &[PREFIX, monitors::PREFIX], "Capacity");
@@ -98,7 +100,7 @@ fn running_per_user(reader: &mut Reader) -> PerUser<Option<u32>> {
     limits
 }
 
-/// Hadoop compares with a negative limit as it stands, which admits nothing.
+/// Converts a limit. Hadoop uses a negative limit as it is, so that it admits nothing.
 fn count(limit: i32) -> u32 {
     limit.try_into().unwrap_or(0)
 }

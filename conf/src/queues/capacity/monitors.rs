@@ -11,26 +11,31 @@ use crate::{Reader, quoted};
 pub const PREFIX: &str = "yarn.resourcemanager.monitor.capacity.preemption.";
 
 keys! {
-    "Capacity Scheduler: preemption", read by "ResourceManager" => Queues;
+    "Capacity Scheduler: preemption", read by "the ResourceManager" => Queues;
     ENABLED: Flag = "yarn.resourcemanager.scheduler.monitor.enable" or "false",
-        "Turns on the policies below.";
+        "Whether the policies of `scheduler.monitor.policies` run.";
     POLICIES: List = "yarn.resourcemanager.scheduler.monitor.policies"
         or "org.apache.hadoop.yarn.server.resourcemanager.monitor.capacity.ProportionalCapacityPreemptionPolicy",
-        "Also `AutoCreatedQueueDeletionPolicy` and `QueueConfigurationAutoRefreshPolicy`, by full class name.";
+        "The monitors to run, by full class name. `AutoCreatedQueueDeletionPolicy` and \
+         `QueueConfigurationAutoRefreshPolicy` are also supported.";
     INTERVAL: Interval = "yarn.resourcemanager.monitor.capacity.preemption.monitoring_interval"
-        or "3000", "The time between rounds.";
+        or "3000",
+        "The time between two rounds of preemption.";
     WAIT: Millis = "yarn.resourcemanager.monitor.capacity.preemption.max_wait_before_kill"
-        or "15000", "The time from the warning to the kill.";
+        or "15000",
+        "The time from warning an ApplicationMaster to killing its container.";
     OBSERVE_ONLY: Flag = "yarn.resourcemanager.monitor.capacity.preemption.observe_only" or "false",
-        "Warns nobody and kills nothing.";
+        "If true, preemption warns nobody and kills nothing.";
     IGNORED: Float = "yarn.resourcemanager.monitor.capacity.preemption.max_ignored_over_capacity"
         or "0.1", "Queues within this fraction above their guarantee are spared.";
     PER_ROUND: Float = "yarn.resourcemanager.monitor.capacity.preemption.total_preemption_per_round"
         or "0.1", "The fraction of the cluster that one round may take.";
     NATURAL: Float = "yarn.resourcemanager.monitor.capacity.preemption.natural_termination_factor"
-        or "0.2", "The fraction of an excess that one round takes.";
+        or "0.2",
+        "The fraction of a queue's excess that one round takes.";
     WITHIN: Flag = "yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.enabled"
-        or "false", "Preempts within a queue too, for priorities and user limits.";
+        or "false",
+        "Whether preemption also acts within a queue, for priorities and user limits.";
     WITHIN_THRESHOLD: Float =
         "yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.minimum-threshold"
         or "0.5", "A queue that uses less than this fraction of its guarantee is left alone.";
@@ -39,16 +44,18 @@ keys! {
         or "0.2", "The fraction of a queue's guarantee that one round may take.";
     WITHIN_ORDER: Text =
         "yarn.resourcemanager.monitor.capacity.preemption.intra-queue-preemption.preemption-order-policy"
-        or "userlimit_first", "`userlimit_first` or `priority_first`.";
+        or "userlimit_first",
+        "What decides first within a queue: `userlimit_first` or `priority_first`.";
 }
 
 const PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.";
 const PREEMPTION: &str = "monitor.capacity.ProportionalCapacityPreemptionPolicy";
 const DELETION: &str = "scheduler.capacity.AutoCreatedQueueDeletionPolicy";
 const RELOADING: &str = "scheduler.capacity.QueueConfigurationAutoRefreshPolicy";
-/// Managed parents always hand their capacity on here.
+/// This policy is accepted and ignored, because managed parents always redistribute their capacity.
 const MANAGEMENT: &str = "scheduler.capacity.QueueManagementDynamicEditPolicy";
 
+/// The scheduling monitors that a site has turned on.
 #[derive(Default)]
 pub struct Monitors {
     pub preemption: Option<Preemption>,
@@ -116,7 +123,8 @@ fn preemption(reader: &mut Reader) -> Preemption {
     }
 }
 
-/// Every one of Hadoop's monitors stops the start of another scheduler.
+/// Reports an error if a monitor is on under another scheduler, since none of Hadoop's can start
+/// there.
 pub fn refuse_under(reader: &mut Reader, chosen: SchedulerKind) {
     if reader.get(&ENABLED) && !reader.get(&POLICIES).is_empty() {
         let instead = match chosen {

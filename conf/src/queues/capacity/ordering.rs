@@ -1,4 +1,4 @@
-//! One queue's `ordering-policy`, and the parameters beneath it.
+//! Reads one queue's `ordering-policy`, and the parameters beneath it.
 
 use super::keys::*;
 use super::scope::Setting;
@@ -10,7 +10,8 @@ use crate::quoted;
 use crate::values::Text;
 
 impl TreeReader<'_> {
-    /// A parent that inherits its ordering inherits the parameters too, and may change some.
+    /// Reads a queue's ordering. A parent that inherits its ordering also inherits the parameters,
+    /// and may override some.
     pub fn ordering(&mut self, queue: &Queue, parent: &Queue) -> Ordering {
         let mut ordering = self.named_ordering(queue, parent);
         let mut has_goal = false;

@@ -8,11 +8,13 @@ use crate::keys::Key;
 use crate::problem::invalid;
 use crate::values::{Kind, Verbatim};
 
+/// The paths under which one queue's keys are looked up.
 #[derive(Clone)]
 pub struct Scope {
-    /// What stands for `<queue>` in the keys. The first that has a key wins.
+    /// The values of `<queue>` in the keys. The first path under which a key is set wins.
     paths: Vec<String>,
-    /// Hadoop reads a template only when it makes a queue, so a fault in one stops no start-up.
+    /// Whether an invalid value is only a warning. Hadoop reads a template only when it creates a
+    /// queue, so an error in one does not stop start-up.
     is_lenient: bool,
 }
 
@@ -23,10 +25,12 @@ pub struct Setting<T> {
 }
 
 impl Scope {
+    /// The scope of a declared queue.
     pub fn declared(path: &str) -> Self {
         Scope { paths: vec![path.to_owned()], is_lenient: false }
     }
 
+    /// The scope of a template, with its paths in order of precedence.
     pub fn template(paths: Vec<String>) -> Self {
         Scope { paths, is_lenient: true }
     }
@@ -35,6 +39,7 @@ impl Scope {
         self.is_lenient
     }
 
+    /// The same scope, with invalid values as errors.
     pub fn strictly(&self) -> Self {
         Scope { is_lenient: false, ..self.clone() }
     }
@@ -43,7 +48,7 @@ impl Scope {
         self.setting(reader, key, "").map(|setting| setting.value)
     }
 
-    /// `part` is the label or the user in the key's name, if it has one.
+    /// Reads a key. `part` is the label or the user in the key's name, if it has one.
     pub fn setting<K: Kind>(
         &self,
         reader: &mut Reader,
@@ -73,7 +78,7 @@ impl Scope {
         names.clone().find(|name| reader.is_set(name)).or(names.next()).unwrap_or_default()
     }
 
-    /// Reports a value that Hadoop would not make the queue with.
+    /// Reports a value with which Hadoop would refuse to create the queue.
     pub fn refuse(&self, reader: &mut Reader, key: &str, message: impl Into<String>) {
         if self.is_lenient {
             reader.warn(key, message.into() + ". New queues do without it");

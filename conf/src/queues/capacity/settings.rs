@@ -1,4 +1,4 @@
-//! One queue's keys, other than its capacities, and what it inherits.
+//! Reads one queue's keys, other than its capacities, and resolves what it inherits.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::queues::{Lifetimes, QueueState, UserLimits};
 use crate::resource_types::{MAXIMUM_MB, MAXIMUM_VCORES, TYPE_MAXIMUM};
 use crate::{Reader, quoted};
 
-/// What the keys without a queue's path give to every queue.
+/// The defaults for every queue, from the keys that have no queue path.
 #[derive(Clone, Copy)]
 pub struct Defaults {
     pub creation_depth: i32,
@@ -39,13 +39,15 @@ impl Defaults {
         }
     }
 
-    /// Such a leaf often has one user and a tiny guarantee, so Hadoop lifts these two limits.
+    /// The defaults for leaves of `auto-queue-creation-v2`. Such a leaf often has one user and a
+    /// tiny guarantee, so Hadoop lifts the ApplicationMaster limit and the user limit.
     pub fn for_flexible_leaves(self) -> Self {
         Defaults { am_fraction: 1.0, user_factor: -1.0, ..self }
     }
 }
 
-/// Seconds, where a negative number and zero both mean no limit but are inherited differently.
+/// A queue's application lifetimes as Hadoop keeps them, in seconds. Zero and negative numbers both
+/// mean no limit, but are inherited differently.
 #[derive(Clone, Copy)]
 pub struct RawLifetimes {
     maximum: i64,
@@ -226,6 +228,7 @@ impl TreeReader<'_> {
     }
 }
 
+/// Warns if a key whose name ends in `percent`, but which takes a fraction, is outside 0 to 1.
 pub fn warn_unless_fraction(reader: &mut Reader, key: &str, value: f32) {
     if !(0.0..=1.0).contains(&value) {
         reader.warn(

@@ -1,4 +1,4 @@
-//! One queue's labels, and its capacity and maximum under each.
+//! Reads one queue's node labels, and its capacity and maximum under each label.
 
 use std::collections::BTreeSet;
 
@@ -19,6 +19,7 @@ use crate::{Reader, quoted};
 const LABELS_SECTION: &str = "accessible-node-labels";
 
 impl Queue {
+    /// The name of the key that gives the queue's capacity for this label.
     pub fn capacity_key(&self, reader: &Reader, label: &str) -> String {
         self.scope.name(reader, if label.is_empty() { &CAPACITY } else { &LABEL_CAPACITY }, label)
     }
@@ -71,7 +72,7 @@ impl TreeReader<'_> {
     }
 
     pub fn read_shares(&mut self, queue: &mut Queue, parent: &Queue) {
-        // Hadoop reads a managed parent's template for its capacities at once.
+        // Hadoop reads the capacities in a managed parent's template at start-up.
         let is_eager = parent.role == QueueRole::Managed;
         let scope = if is_eager { queue.scope.strictly() } else { queue.scope.clone() };
         let unset = queue.spec.share(DEFAULT_PARTITION);
@@ -121,9 +122,10 @@ impl TreeReader<'_> {
 
     fn share(&mut self, queue: &mut Queue, scope: &Scope, label: &str, unset: Share) -> Share {
         let has_label = !label.is_empty();
-        let keys = if has_label { (LABEL_CAPACITY, LABEL_MAXIMUM) } else { (CAPACITY, MAXIMUM) };
+        let (capacity_key, maximum_key) =
+            if has_label { (LABEL_CAPACITY, LABEL_MAXIMUM) } else { (CAPACITY, MAXIMUM) };
         let mut share = unset;
-        if let Some(setting) = scope.setting(self.reader, &keys.0, label) {
+        if let Some(setting) = scope.setting(self.reader, &capacity_key, label) {
             // The root's percentage is never parsed.
             if !queue.is_root() || setting.value.ends_with('w') || setting.value.contains('=') {
                 let parsed = self.parse(scope, &setting, |parser, text| parser.capacity(text));
@@ -133,7 +135,7 @@ impl TreeReader<'_> {
                 self.reader.warn(&setting.key, "is ignored, as the root always has 100; remove it");
             }
         }
-        if let Some(setting) = scope.setting(self.reader, &keys.1, label) {
+        if let Some(setting) = scope.setting(self.reader, &maximum_key, label) {
             let is_labelled = has_label && !queue.is_root();
             let parsed =
                 self.parse(scope, &setting, |parser, text| parser.maximum(text, is_labelled));
@@ -163,6 +165,7 @@ impl TreeReader<'_> {
         Some(value.max(0.0))
     }
 
+    /// Runs an [`AmountParser`] on a setting, and reports its warnings and its error.
     pub fn parse<T>(
         &mut self,
         scope: &Scope,
@@ -196,7 +199,8 @@ impl TreeReader<'_> {
             );
             queue.scope.refuse(self.reader, &key, message);
         }
-        let Some(maximum) = own.or(above.filter(|_| minimum.is_some())) else { return };
+        let inherited = if minimum.is_some() { above } else { None };
+        let Some(maximum) = own.or(inherited) else { return };
         queue.absolute_maximums.insert(label.to_owned(), maximum);
         if let Some(minimum) = minimum.filter(|&minimum| self.exceeds(minimum, maximum)) {
             let message = format!(

@@ -1,4 +1,5 @@
-//! Whether the capacities of a parent's children go together.
+//! Checks that the capacities of a parent's children are consistent with each other and with the
+//! parent's.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,8 +12,10 @@ use crate::queues::Amount;
 
 /// How far a sum of fractions may be from 1, or from 0.
 const TOLERANCE: f32 = 0.0005;
+/// The most children that one message lists.
 const MAX_CHILDREN_LISTED: usize = 12;
 
+/// The kind of capacity that a queue has.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Mode {
     Percent,
@@ -40,7 +43,7 @@ impl Mode {
 }
 
 impl TreeReader<'_> {
-    /// The rules of `AbstractParentQueue.setChildQueues`. A name listed twice counts twice.
+    /// Applies the rules of `AbstractParentQueue.setChildQueues`. A name listed twice counts twice.
     pub fn check_siblings(&mut self, parent: &Queue, names: &[String], children: &[Queue]) {
         let by_name: BTreeMap<&str, &Queue> =
             children.iter().map(|child| (&*child.spec.name, child)).collect();
@@ -91,7 +94,8 @@ impl TreeReader<'_> {
             for (label, share) in shares {
                 let Some(mode) = Mode::of(share.capacity.memory()) else { continue };
                 first_by_mode.entry(mode).or_insert((queue, label));
-                // `getCapacityConfigurationTypeForQueues` forgets percentages at an absolute amount.
+                // `getCapacityConfigurationTypeForQueues` forgets percentages at an absolute
+                // amount.
                 if mode == Mode::Absolute {
                     overlooked = first_by_mode.remove(&Mode::Percent).or(overlooked);
                 }
@@ -109,7 +113,9 @@ impl TreeReader<'_> {
                 LEGACY_MODE.name
             )
         };
-        if let Some((other, (queue, label))) = modes.next().filter(|_| !first.is_root()) {
+        if !first.is_root()
+            && let Some((other, (queue, label))) = modes.next()
+        {
             self.reader.error(&queue.capacity_key(self.reader, label), mixture(queue, other));
             return None;
         }
@@ -140,7 +146,7 @@ impl TreeReader<'_> {
         })
     }
 
-    /// Points at the last of the children's capacities that is set.
+    /// Reports an error at the last of the children's capacities that is set.
     fn report(&mut self, parent: &Queue, children: &[&Queue], label: &str, message: String) {
         let keys =
             children.iter().chain([&parent]).map(|queue| queue.capacity_key(self.reader, label));
@@ -161,7 +167,8 @@ fn percent(queue: &Queue, label: &str) -> f32 {
     }
 }
 
-/// Children add up to 100 or to 0. If they `follow_parent`, 0 is for a parent with 0 alone.
+/// The error if the children's percentages add up to neither 100 nor 0. With `follow_parent`, they
+/// must add up to 0 exactly when the parent has 0.
 fn bad_sum(
     parent: &Queue,
     children: &[&Queue],

@@ -1,4 +1,4 @@
-//! The templates of queues that are made on demand.
+//! Reads the templates of auto-created queues.
 
 use std::collections::BTreeSet;
 
@@ -18,6 +18,7 @@ const MANAGEMENT_POLICY: &str = "org.apache.hadoop.yarn.server.resourcemanager.s
                                  queuemanagement.GuaranteedOrZeroCapacityOverTimePolicy";
 
 impl TreeReader<'_> {
+    /// Reads the templates of a parent that auto-creates queues.
     pub fn templates(&mut self, parent: &Queue, children: &[Queue]) -> Option<Templates> {
         match parent.role {
             QueueRole::Leaf | QueueRole::Parent => None,
@@ -83,7 +84,8 @@ impl TreeReader<'_> {
         }
     }
 
-    /// `wildcards` is how many of the last parts of the parent's path a key may write as `*`.
+    /// Reads the templates of `auto-queue-creation-v2`. `wildcards` is how many of the last parts
+    /// of the parent's path a key may write as `*`.
     fn flexible(&mut self, parent: &Queue, wildcards: usize, depth: u32) -> Templates {
         let leaf = self.flexible_child(parent, wildcards, QueueRole::Leaf, None);
 
@@ -101,11 +103,11 @@ impl TreeReader<'_> {
             parent: between,
             maximum_depth: depth,
             maximum_queues: count(most.unwrap_or(DEFAULT_MAXIMUM_QUEUES)),
-            expiry: self.expiry.filter(|_| is_removable),
+            expiry: if is_removable { self.expiry } else { None },
         }
     }
 
-    /// Keys under the path of an undeclared child win over the templates.
+    /// Reads the keys under the paths of undeclared children, which override the templates.
     fn read_presets(&mut self, parent: &Queue, children: &[Queue], wildcards: usize) {
         let declared: BTreeSet<&str> = children.iter().map(|child| &*child.spec.name).collect();
         let prefix = format!("{PREFIX}{}.", parent.path);
@@ -164,7 +166,7 @@ impl TreeReader<'_> {
         };
         if self.plan.legacy_queue_mode && !children.is_empty() && !children.iter().any(has_weight) {
             let message = format!(
-                "no queue can be made beside children without weights; write their capacities as 1w, \
+                "no queue can be auto-created beside children without weights; write their capacities as 1w, \
                  2w and so on, or set {} to false",
                 LEGACY_MODE.name
             );

@@ -1,4 +1,4 @@
-//! The walk from the root down through each queue's `queues`.
+//! Reads the Capacity Scheduler's queue tree, from the root down through each queue's `queues`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,6 +14,7 @@ use crate::queues::{
 use crate::values::{Flag, trim};
 use crate::{Reader, quoted};
 
+/// The state of reading the tree. The sibling modules add a method for each group of keys.
 pub struct TreeReader<'a> {
     pub reader: &'a mut Reader,
     pub types: &'a ResourceTypes,
@@ -22,14 +23,16 @@ pub struct TreeReader<'a> {
     pub defaults: Defaults,
     /// How long an empty flexible queue stays.
     pub expiry: Option<Duration>,
+    /// The settings of auto-created leaves that have keys of their own, by path.
     pub presets: BTreeMap<String, QueueSpec>,
     /// Whether a root without children gets the one queue of Hadoop's stock file.
     has_stock_queue: bool,
+    /// The paths of the queues read so far.
     paths: BTreeSet<String>,
     is_over_limit: bool,
 }
 
-/// A queue, with what its children and siblings are checked against.
+/// A queue that is being read, with the values that its children and siblings are checked against.
 #[derive(Clone)]
 pub struct Queue {
     pub path: String,
@@ -37,9 +40,9 @@ pub struct Queue {
     pub role: QueueRole,
     pub spec: QueueSpec,
     pub lifetimes: RawLifetimes,
-    /// By label, where the queue has one in absolute amounts.
+    /// The queue's maximum for each label, where it is given in absolute amounts.
     pub absolute_maximums: BTreeMap<String, Resources>,
-    /// False if a capacity could not be read, so that sums would mislead.
+    /// False if a capacity could not be parsed, in which case sums are not checked.
     pub has_valid_shares: bool,
 }
 
@@ -66,7 +69,7 @@ impl Queue {
     }
 }
 
-/// The root, and the plan's `presets`.
+/// Reads the tree, and returns its root and the plan's `presets`.
 pub fn read(
     reader: &mut Reader,
     types: &ResourceTypes,
@@ -159,6 +162,7 @@ impl TreeReader<'_> {
         children
     }
 
+    /// Whether reading stopped at one of the limits on the tree's size.
     pub fn is_over_limit(&self) -> bool {
         self.is_over_limit
     }

@@ -11,9 +11,11 @@ use crate::queues::spelling::{nearest, remedy};
 use crate::queues::{DeclaredQueues, QueueRole};
 use crate::values::Text;
 
+/// The warning for a leaf's key that is set on a parent.
 pub const FOR_LEAVES: &str =
     "has no effect on a parent queue, as its children do not inherit it; set it on the leaves";
-/// Keys beyond this many get no suggestion, as one takes a search of all queues.
+/// The number of keys that get a spelling suggestion. It is limited because each suggestion
+/// searches all queues.
 const MAX_SUGGESTIONS: usize = 200;
 const TEMPLATES: [&str; 4] = [
     "leaf-queue-template.",
@@ -29,7 +31,8 @@ const RENAMED: [(&str, &str); 4] = [
     ("default-node-label", "default-node-label-expression"),
 ];
 
-/// Returns the undeclared queues that are set to `STOPPED`, which is how a refresh removes one.
+/// Warns about each unread key. Returns the undeclared queues that are set to `STOPPED`, which is
+/// how a refresh removes a queue.
 pub fn report(reader: &mut Reader, queues: &DeclaredQueues) -> BTreeSet<String> {
     let mut retired = BTreeSet::new();
     let mut suggestions = 0..MAX_SUGGESTIONS;
@@ -40,7 +43,9 @@ pub fn report(reader: &mut Reader, queues: &DeclaredQueues) -> BTreeSet<String> 
         let Some(value) = reader.named::<Text>(&key) else { continue };
         let name = &key[PREFIX.len()..];
         let mut cause = cause(name, queues, suggestions.next().is_some());
-        if let Some(path) = name.strip_suffix(".state").filter(|_| value == "STOPPED") {
+        if value == "STOPPED"
+            && let Some(path) = name.strip_suffix(".state")
+        {
             retired.insert(path.to_owned());
             cause += " (It does let a refresh remove such a queue, if one is running.)";
         }
@@ -54,14 +59,17 @@ fn queue_settings() -> impl Iterator<Item = &'static str> {
     AREA.keys.iter().filter_map(|key| Some(key.name.split_once("<queue>.")?.1))
 }
 
+/// Whether this is the ending of a key that a queue may have.
 pub fn is_queue_setting(ending: &str) -> bool {
     queue_settings().any(|setting| pattern::matches(setting, ending))
 }
 
+/// Splits a key's ending into its template section and the setting within it.
 fn in_template(ending: &str) -> Option<(&'static str, &str)> {
     TEMPLATES.into_iter().find_map(|template| Some((template, ending.strip_prefix(template)?)))
 }
 
+/// Why the key, given without its prefix, was not read.
 fn cause(name: &str, queues: &DeclaredQueues, may_search: bool) -> String {
     let splits =
         || name.match_indices('.').map(|(dot, _)| (&name[..dot], &name[dot + 1..])).take(64);
@@ -105,16 +113,17 @@ fn meant_setting(ending: &str) -> Option<String> {
     nearest(ending, settings.iter().map(String::as_str)).map(str::to_owned)
 }
 
+/// The warning for a key that does not apply to this kind of queue.
 fn misplaced(path: &str, role: QueueRole, ending: &str) -> String {
     if let Some((template, setting)) = in_template(ending) {
         let is_managed = template == TEMPLATES[0];
         let switch = if is_managed { "auto-create-child-queue" } else { "auto-queue-creation-v2" };
         return if role != if is_managed { QueueRole::Managed } else { QueueRole::Flexible } {
             format!(
-                "has no effect, as {path} makes no such queues; set its {switch}.enabled to true"
+                "has no effect, as {path} auto-creates no such queues; set its {switch}.enabled to true"
             )
         } else if is_queue_setting(setting) {
-            "has no effect on the kind of queue that this template makes; remove it".into()
+            "has no effect on the kind of queue that this template creates; remove it".into()
         } else {
             format!(
                 "is not a setting of a queue, and is ignored; {}",
@@ -127,7 +136,7 @@ fn misplaced(path: &str, role: QueueRole, ending: &str) -> String {
             "has no effect on a declared queue; set it in the parent's auto-queue-creation-v2.template".into()
         }
         Some((switch @ ("auto-create-child-queue" | "auto-queue-creation-v2"), _)) => {
-            format!("has no effect, as {path} makes no such queues; set its {switch}.enabled to true")
+            format!("has no effect, as {path} auto-creates no such queues; set its {switch}.enabled to true")
         }
         Some(("ordering-policy", _)) => format!("has no effect, as {path} has another ordering-policy; remove it"),
         _ if role == QueueRole::Leaf || ending == "allow-zero-capacity-sum" => {
@@ -140,7 +149,7 @@ fn misplaced(path: &str, role: QueueRole, ending: &str) -> String {
 fn undeclared(path: &str, queues: &DeclaredQueues, may_search: bool) -> String {
     if path.contains('*') {
         return "has no effect: a * is for the templates of auto-queue-creation-v2, and must match \
-                the last parts of the path of a queue that makes others"
+                the last parts of the path of a queue that auto-creates others"
             .into();
     }
     let (parent, name) = path.rsplit_once('.').unwrap_or(("", path));

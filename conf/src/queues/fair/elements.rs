@@ -1,4 +1,4 @@
-//! The settings inside one element of the allocation file.
+//! Parses the settings inside one element of the allocation file.
 
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use crate::xml::Element;
 use crate::{Problem, Reader, problem, quoted};
 
 pub const QUEUE_TAGS: [&str; 2] = ["queue", "pool"];
+/// The tags that are valid inside a queue.
 pub const IN_QUEUE: &[&str] = &[
     "queue",
     "pool",
@@ -31,6 +32,7 @@ pub const IN_QUEUE: &[&str] = &[
     "aclSubmitApps",
     "aclAdministerApps",
 ];
+/// The tags that are valid directly inside `<allocations>`.
 pub const AT_TOP: &[&str] = &[
     "queue",
     "pool",
@@ -66,25 +68,33 @@ pub fn warn(reader: &mut Reader, element: &Element, message: impl Into<String>) 
 }
 
 /// The child elements of one queue, of one user or of the whole file.
-pub struct Fields<'a>(pub Vec<&'a Element>);
+pub struct Fields<'a> {
+    elements: Vec<&'a Element>,
+}
 
 impl<'a> Fields<'a> {
+    pub fn new(elements: Vec<&'a Element>) -> Self {
+        Fields { elements }
+    }
+
+    /// The elements with any of these tags, in the file's order.
     pub fn all(&self, tags: &[&str]) -> impl DoubleEndedIterator<Item = &'a Element> {
-        self.0.iter().copied().filter(move |element| tags.contains(&element.name.as_str()))
+        self.elements.iter().copied().filter(move |element| tags.contains(&element.name.as_str()))
     }
 
     pub fn last(&self, tag: &str) -> Option<&'a Element> {
-        self.0.iter().copied().rfind(|element| element.name == tag)
+        self.elements.iter().copied().rfind(|element| element.name == tag)
     }
 
-    /// Of several elements with these tags, the last wins.
+    /// Parses the value of the elements with these tags. If there are several, the last wins.
     pub fn get<T>(
         &self,
         reader: &mut Reader,
         tags: &[&str],
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Option<T> {
-        let (mut value, mut earlier): (_, Option<&Element>) = (None, None);
+        let mut value = None;
+        let mut earlier: Option<&Element> = None;
         for element in self.all(tags) {
             if let Some(earlier) = earlier
                 .replace(element)
@@ -106,7 +116,9 @@ impl<'a> Fields<'a> {
 
     /// Warns of each element that is not among the `known`.
     pub fn report_others(&self, reader: &mut Reader, known: &[&str]) {
-        for element in self.0.iter().filter(|element| !known.contains(&element.name.as_str())) {
+        for element in
+            self.elements.iter().filter(|element| !known.contains(&element.name.as_str()))
+        {
             let renamed = RENAMED.iter().find(|(old, _)| *old == element.name);
             let tag = element.name.as_str();
             let message = if tag.to_lowercase().contains("reservation") {
@@ -137,22 +149,23 @@ pub fn number(text: &str) -> Result<f32, String> {
     float(text).ok_or_else(|| invalid(text, "a number such as 0.5"))
 }
 
+/// Parses a number, and limits it to the range from 0 to 1.
 pub fn fraction(text: &str) -> Result<f32, String> {
     number(text).map(|number| number.clamp(0.0, 1.0))
 }
 
-/// `None` is -1, for no limit.
+/// Parses a `maxAMShare`. `None` is -1, for no limit.
 pub fn am_share(text: &str) -> Result<Option<f32>, String> {
     number(text).map(|share| (share != -1.0).then(|| share.clamp(0.0, 1.0)))
 }
 
-/// A negative limit admits nothing.
+/// Parses a limit. A negative one admits nothing.
 pub fn count(text: &str) -> Result<u32, String> {
     let count: i32 = trim(text).parse().map_err(|_| invalid(text, "a whole number"))?;
     Ok(count.try_into().unwrap_or(0))
 }
 
-/// A negative timeout is over at once.
+/// Parses a timeout. A negative one expires at once.
 pub fn seconds(text: &str) -> Result<Duration, String> {
     let seconds: i64 =
         trim(text).parse().map_err(|_| invalid(text, "a whole number of seconds"))?;
@@ -166,7 +179,7 @@ pub fn acl(text: &str) -> Result<Acl, String> {
     Ok(Acl::parse(text))
 }
 
-/// `Boolean.parseBoolean` takes every other word for false.
+/// Parses a boolean. As in `Boolean.parseBoolean`, every word except `true` means false.
 pub fn flag(text: &str) -> Result<bool, String> {
     if text.is_empty() {
         return Err("is empty; write true or false".into());
@@ -174,6 +187,7 @@ pub fn flag(text: &str) -> Result<bool, String> {
     Ok(trim(text).eq_ignore_ascii_case("true"))
 }
 
+/// Parses the name or the Java class of a scheduling policy.
 pub fn policy(text: &str, size_based_weight: bool) -> Result<Ordering, String> {
     const PACKAGE: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.policies.";
     let name = trim(text);
@@ -203,6 +217,7 @@ pub fn with_parameters(reader: &mut Reader, element: &Element, mut ordering: Ord
     ordering
 }
 
+/// Parses a maximum, in which a type that is left out is unlimited.
 pub fn maximum(text: &str, types: &ResourceTypes) -> Result<Quantity, String> {
     resources::parse(text, types, Resources::UNLIMITED)
 }

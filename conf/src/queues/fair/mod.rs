@@ -21,47 +21,53 @@ use crate::xml::{self, Element};
 use crate::{Origin, Problem, Reader, parse_amount, quoted};
 
 keys! {
-    "Fair Scheduler", read by "ResourceManager" => Queues;
+    "Fair Scheduler", read by "the ResourceManager" => Queues;
     FILE: Text = "yarn.scheduler.fair.allocation.file" or "fair-scheduler.xml",
         "The allocation file: a local path, absolute or within the configuration directory.";
     UNDECLARED: Flag = "yarn.scheduler.fair.allow-undeclared-pools" or "true",
-        "Without a placement policy in the file, whether queues are made on demand.";
+        "If the file has no placement policy, whether undeclared queues are auto-created.";
     USER_AS_DEFAULT: Flag = "yarn.scheduler.fair.user-as-default-queue" or "true",
-        "Without one, whether an application that names no queue goes to its user's.";
+        "If the file has no placement policy, whether an application that names no queue goes to \
+         a queue named after its user.";
     UNREACHABLE_RULES: Flag = "yarn.scheduler.fair.no-terminal-rule.check" or "false",
-        "Allows placement rules that can never be reached.";
+        "Whether placement rules that can never be reached are allowed.";
     SIZE_BASED: Flag = "yarn.scheduler.fair.sizebasedweight" or "false",
-        "Within a queue, favours applications that ask for more.";
+        "Whether applications that ask for more are favoured within a queue.";
     PREEMPTION: Flag = "yarn.scheduler.fair.preemption" or "false",
-        "Turns on preemption, for queues that have a timeout.";
+        "Whether preemption is on. It acts only for queues that have a preemption timeout.";
     UTILIZATION: Float = "yarn.scheduler.fair.preemption.cluster-utilization-threshold" or "0.8",
         "Nothing is preempted until this fraction of the cluster is in use.";
     WAIT: Millis = "yarn.scheduler.fair.waitTimeBeforeKill" or "15000",
-        "The time from the warning to the kill.";
+        "The time from warning an ApplicationMaster to killing its container.";
     UPDATE_INTERVAL: Long = "yarn.scheduler.fair.update-interval-ms" or "500",
-        "How often starvation is looked for.";
+        "Milliseconds between two checks for starvation.";
     NODE_THRESHOLD: Float = "yarn.scheduler.fair.locality.threshold.node" or "-1",
-        "Missed offers before a request takes its rack, as a fraction of the nodes; -1 for no wait.";
+        "Missed scheduling opportunities before a request accepts its rack, as a fraction of the \
+         nodes; -1 means no delay.";
     RACK_THRESHOLD: Float = "yarn.scheduler.fair.locality.threshold.rack" or "-1",
-        "The same before it takes any node.";
+        "Missed opportunities before a request accepts any node, as a fraction of the nodes; -1 \
+         means no delay.";
     CONTINUOUS: Flag = "yarn.scheduler.fair.continuous-scheduling-enabled" or "false",
-        "Uses the next two keys instead of those thresholds.";
+        "Whether the two `locality-delay` keys apply instead of the `locality.threshold` keys.";
     NODE_DELAY: Long = "yarn.scheduler.fair.locality-delay-node-ms" or "-1",
-        "How long a request waits for its hosts.";
+        "How many milliseconds a request waits for its hosts.";
     RACK_DELAY: Long = "yarn.scheduler.fair.locality-delay-rack-ms" or "-1",
-        "How long it then waits for their racks.";
+        "How many milliseconds it then waits for their racks.";
     RESERVABLE_NODES: Float = "yarn.scheduler.fair.reservable-nodes" or "0.05",
         "The fraction of the nodes that one application may reserve.";
     RESERVATION_STEPS: Float = "yarn.scheduler.reservation-threshold.increment-multiple" or "2",
-        "A request reserves a node only if it is this many increments large." => Restart;
+        "A request reserves a node only if it is at least this many allocation \
+         increments large." => Restart;
     STEP_MB: Positive = "yarn.scheduler.increment-allocation-mb" or "1024",
         "Requests for memory are rounded up to a multiple of this." => Restart;
     STEP_VCORES: Positive = "yarn.scheduler.increment-allocation-vcores" or "1",
-        "The same for vcores." => Restart;
+        "Requests for vcores are rounded up to a multiple of this." => Restart;
     STEP: Text = "yarn.resource-types.<type>.increment-allocation",
-        "The same for any type. It wins over the two keys above." => Restart;
+        "Requests for this type are rounded up to a multiple of this. It overrides \
+         `increment-allocation-mb` and `-vcores`." => Restart;
 }
 
+/// Fills in `plan` from the Fair Scheduler's keys and its allocation file.
 pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueuePlan) {
     plan.allocation.step = step(reader, types);
     plan.locality = locality(reader);
@@ -86,7 +92,7 @@ pub(super) fn read(reader: &mut Reader, types: &ResourceTypes, plan: &mut QueueP
     plan.placement.rules = PlacementRules::Fair(rules::read(reader, policy));
 }
 
-/// Accounts for the Fair Scheduler's keys where another scheduler is chosen.
+/// Reports the Fair Scheduler's keys when another scheduler is chosen.
 pub(super) fn report_unused(reader: &mut Reader) {
     let prefixes = ["yarn.scheduler.fair.", "yarn.scheduler.increment-allocation-"];
     warn_of_other_scheduler(reader, &prefixes, "Fair");
@@ -121,6 +127,7 @@ fn locality(reader: &mut Reader) -> LocalityDelay {
     }
 }
 
+/// The path of the allocation file.
 fn locate(reader: &mut Reader) -> Option<PathBuf> {
     let name = reader.get(&FILE);
     let local = without_file_scheme(&name);
@@ -137,13 +144,14 @@ fn locate(reader: &mut Reader) -> Option<PathBuf> {
     }
 }
 
+/// Reads the allocation file's root element.
 fn allocations(reader: &mut Reader, path: &Path) -> Option<Element> {
     let directory = reader.site().directory().unwrap_or(Path::new("/")).to_owned();
     let name = reader.get(&FILE);
     // Hadoop looks for a relative name on its class path, and does without if it is not there.
     if !name.contains(":/") && Path::new(&name).is_relative() && path.symlink_metadata().is_err() {
         let message =
-            "does not exist, so every queue is made on demand; write the file to declare queues";
+            "does not exist, so every queue is auto-created; write the file to declare queues";
         reader.report(Problem::warning(&Origin::file(&name), message));
         return None;
     }

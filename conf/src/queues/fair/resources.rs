@@ -1,4 +1,4 @@
-//! The allocation file's spellings of an amount of resources.
+//! Parses amounts of resources in each of the allocation file's spellings.
 
 use std::sync::LazyLock;
 
@@ -9,6 +9,7 @@ use crate::queues::{Amount, Amounts};
 use crate::quoted;
 use crate::values::trim;
 
+/// An amount of resources in the allocation file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Quantity {
     Absolute(Resources),
@@ -34,7 +35,7 @@ impl Quantity {
     }
 }
 
-/// In the form with names, an absolute amount that is left out is that of `missing`.
+/// Parses an amount. In the form with names, a type that is left out gets its amount in `missing`.
 pub fn parse(text: &str, types: &ResourceTypes, missing: Resources) -> Result<Quantity, String> {
     // Text pasted from a web page has no-break spaces.
     let text = text.replace('\u{a0}', " ");
@@ -86,14 +87,15 @@ fn named(
     Ok(if is_relative { Quantity::Relative(relative) } else { Quantity::Absolute(absolute) })
 }
 
-/// `50%`, or `50% memory, 25% cpu`, which leaves a site's own types none.
+/// Parses `50%`, or `50% memory, 25% cpu`, which gives every other resource type 0%.
 fn percentages(text: &str) -> Option<Amounts> {
     if !text.contains(',') {
         return percentage(text, "").map(|percent| Amounts([percent; _]));
     }
     let of = |name| percentage(trim(text.split(',').find(|part| part.contains(name))?), name);
     let mut amounts = Amounts::percent(0.0);
-    (amounts.0[Resources::MEMORY], amounts.0[Resources::VCORES]) = (of("memory")?, of("cpu")?);
+    amounts.0[Resources::MEMORY] = of("memory")?;
+    amounts.0[Resources::VCORES] = of("cpu")?;
     Some(amounts)
 }
 
@@ -102,7 +104,10 @@ fn percentage(text: &str, name: &str) -> Option<Amount> {
     let number = trim(number);
     let is_plain = number.starts_with(|character: char| character.is_ascii_digit())
         && number.chars().all(|character| character.is_ascii_digit() || character == '.');
-    let percent: f32 = number.parse().ok().filter(|_| is_plain && trim(rest) == name)?;
+    if !is_plain || trim(rest) != name {
+        return None;
+    }
+    let percent: f32 = number.parse().ok()?;
     Some(Amount::Percent(percent.min(100.0)))
 }
 

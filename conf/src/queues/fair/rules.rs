@@ -1,4 +1,4 @@
-//! The allocation file's `<queuePlacementPolicy>`.
+//! Reads the allocation file's `<queuePlacementPolicy>`.
 
 use std::mem::discriminant;
 
@@ -19,6 +19,7 @@ const NAMES: [&str; 7] = [
     "reject",
 ];
 
+/// Reads the placement rules of `policy`, or else those that the site's keys imply.
 pub fn read(reader: &mut Reader, policy: Option<&Element>) -> Vec<FairRule> {
     let by_keys = rules_of_keys(reader);
     let Some(policy) = policy else { return by_keys };
@@ -46,6 +47,7 @@ pub fn read(reader: &mut Reader, policy: Option<&Element>) -> Vec<FairRule> {
     rules
 }
 
+/// The rules that apply if the file has no placement policy.
 fn rules_of_keys(reader: &mut Reader) -> Vec<FairRule> {
     let create = reader.get(&UNDECLARED);
     let by_user = reader.get(&USER_AS_DEFAULT);
@@ -67,6 +69,7 @@ fn rule_elements<'a>(reader: &mut Reader, parent: &'a Element) -> Vec<&'a Elemen
     rules
 }
 
+/// Whether the rule always decides, so that no later rule is reached.
 fn is_terminal(rule: &FairRule) -> bool {
     let always_yields = match rule.source {
         QueueSource::Specified | QueueSource::ExistingGroup => false,

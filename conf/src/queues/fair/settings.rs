@@ -1,4 +1,4 @@
-//! One queue's share, limits and policy.
+//! Reads one Fair queue's share, limits and policy.
 
 use spinnery_records::Resources;
 
@@ -36,7 +36,8 @@ impl TreeReader<'_> {
         }
     }
 
-    /// Hadoop parses a percentage in these elements, and then drops it.
+    /// Reads an element that takes only absolute amounts. Hadoop parses a percentage there, and
+    /// then drops it.
     fn absolute(&mut self, fields: &Fields, tag: &str, missing: Resources) -> Option<Resources> {
         match fields.get(self.reader, &[tag], |text| resources::parse(text, self.types, missing))? {
             Quantity::Absolute(resources) => Some(resources),
@@ -85,7 +86,8 @@ impl TreeReader<'_> {
         };
     }
 
-    /// Where the policy is not allowed, Hadoop starts but leaves the queue out. Here it stays.
+    /// Reads a queue's policy. If the policy is not allowed there, Hadoop starts but leaves the
+    /// queue out. Here the queue stays, and the result is `None`.
     pub fn ordering(
         &mut self,
         fields: &Fields,
@@ -113,7 +115,8 @@ impl TreeReader<'_> {
     }
 }
 
-/// `fair` divides only memory, which leaves `drf` beneath it no share of anything else.
+/// Whether a parent's ordering allows the child's. `fair` divides only memory, which leaves `drf`
+/// beneath it no share of anything else.
 pub fn may_nest(parent: Ordering, child: Ordering) -> bool {
     !matches!((parent, child), (Ordering::Fair { .. }, Ordering::Drf { .. }))
 }

@@ -1,4 +1,4 @@
-//! The allocation file's queues, users and defaults.
+//! Reads the allocation file's queues, users and defaults.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,15 +17,18 @@ use crate::queues::{
 use crate::xml::Element;
 use crate::{Reader, quoted};
 
-/// Hadoop removes empty undeclared queues whenever it looks at the file, which is this often.
+/// How long an empty auto-created queue is kept. Hadoop removes them whenever it checks the file,
+/// which is this often.
 const EXPIRY: Duration = Duration::from_secs(10);
 const DEFAULT_POLICY_TAGS: [&str; 2] =
     ["defaultQueueSchedulingPolicy", "defaultQueueSchedulingMode"];
 
+/// The state of reading the allocation file's queue tree.
 pub struct TreeReader<'a> {
     pub reader: &'a mut Reader,
     pub types: &'a ResourceTypes,
     pub size_based_weight: bool,
+    /// The cluster's largest container.
     pub maximum_allocation: Resources,
     /// A queue with the file's defaults.
     pub unset: QueueSpec,
@@ -34,8 +37,9 @@ pub struct TreeReader<'a> {
     is_over_limit: bool,
 }
 
+/// Fills in `plan` from the elements directly inside `<allocations>`.
 pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &mut QueuePlan) {
-    let top = Fields(top.iter().collect());
+    let top = Fields::new(top.iter().collect());
     top.report_others(reader, AT_TOP);
     plan.running_per_user = running_per_user(reader, &top);
     let mut tree = TreeReader {
@@ -60,7 +64,7 @@ pub fn read(reader: &mut Reader, types: &ResourceTypes, top: &[Element], plan: &
             }
             tree.fields_of(&[root])
         }
-        None => Fields(queues),
+        None => Fields::new(queues),
     };
     // Any policy is allowed beneath `drf`.
     let above =
@@ -79,7 +83,7 @@ fn running_per_user(reader: &mut Reader, top: &Fields) -> PerUser<Option<u32>> {
     let default = top.get(reader, &["userMaxAppsDefault"], elements::count);
     let mut named = BTreeMap::new();
     for user in top.all(&["user"]) {
-        let fields = Fields(user.children.iter().collect());
+        let fields = Fields::new(user.children.iter().collect());
         fields.report_others(reader, &["maxRunningApps"]);
         match (user.attribute("name"), fields.get(reader, &["maxRunningApps"], elements::count)) {
             (None, _) => warn(reader, user, "is ignored without a name; add name=\"USER\""),
@@ -127,7 +131,7 @@ impl<'a> TreeReader<'a> {
     /// A queue that is declared more than once has the settings of all its elements.
     fn fields_of(&mut self, declarations: &[&'a Element]) -> Fields<'a> {
         for queue in declarations {
-            let own = Fields(queue.children.iter().collect());
+            let own = Fields::new(queue.children.iter().collect());
             if queue.attribute("type") == Some("parent") || own.all(&QUEUE_TAGS).next().is_some() {
                 for field in own.all(&["maxAMShare", "reservation"]) {
                     error(
@@ -147,7 +151,7 @@ impl<'a> TreeReader<'a> {
                 warn(self.reader, queue, format!("{name}={} {message}", quoted(value)));
             }
         }
-        let fields = Fields(declarations.iter().flat_map(|queue| &queue.children).collect());
+        let fields = Fields::new(declarations.iter().flat_map(|queue| &queue.children).collect());
         fields.report_others(self.reader, IN_QUEUE);
         fields
     }
@@ -196,7 +200,7 @@ impl<'a> TreeReader<'a> {
         QueueSpec { children, ..spec }
     }
 
-    /// In the file's order.
+    /// Each child's name with the elements that declare it, in the file's order.
     fn children_by_name(&mut self, fields: &Fields<'a>) -> Vec<(&'a str, Vec<&'a Element>)> {
         let mut children = Vec::<(_, Vec<_>)>::new();
         let mut positions = BTreeMap::new();
@@ -226,7 +230,7 @@ impl<'a> TreeReader<'a> {
         children
     }
 
-    /// A queue with no settings of its own.
+    /// A child of `parent` that has no settings of its own.
     fn beneath(&self, parent: &QueueSpec) -> QueueSpec {
         let is_allowed = may_nest(parent.ordering, self.unset.ordering);
         QueueSpec {
@@ -237,7 +241,8 @@ impl<'a> TreeReader<'a> {
         }
     }
 
-    /// `maxChildResources` holds for a parent's undeclared children, but not for theirs.
+    /// The templates of a parent's auto-created queues. `maxChildResources` applies to its
+    /// undeclared children, but not to theirs.
     fn templates(
         &self,
         path: &str,
