@@ -1,5 +1,7 @@
-//! A store's directory: private, locked, and of a known version. Whoever could read it could sign
-//! tokens, and whoever could write it could run anything.
+//! Creates, locks and versions a store's directory.
+//!
+//! The directory must be private: whoever could read it could sign tokens, and whoever could write
+//! it could run anything.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -11,16 +13,16 @@ use tracing::info;
 
 use crate::{Format, OpenError};
 
-/// Holds the format's number, and marks a directory as a store. It is a file of its own because
-/// merely opening a database changes that database.
+/// The file that holds the format's version and marks a directory as a store. It is separate from
+/// the database because merely opening a database changes it.
 pub const VERSION_FILE: &str = "VERSION";
-/// How long a daemon waits for those who only read the store.
+/// How long a daemon waits for processes that only read the store, such as a backup.
 const READER_TIMEOUT: Duration = Duration::from_secs(600);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Format {
-    /// Creates the store's directory if need be, and locks it for this `daemon` until the result is
-    /// dropped.
+    /// Creates the store's directory and its version file if they are missing, and locks the
+    /// directory until the returned file is dropped. `daemon` names the caller in messages.
     pub fn claim(self, directory: &Path, daemon: &str) -> Result<File, OpenError> {
         let lock = self.lock(directory, daemon)?;
         if self.version_in(directory)?.is_none() {
@@ -29,7 +31,7 @@ impl Format {
         Ok(lock)
     }
 
-    /// As [`Format::claim`], but leaves it to the caller to write the version of a new store.
+    /// Like [`Format::claim`], but leaves it to the caller to write the version of a new store.
     pub fn lock(self, directory: &Path, daemon: &str) -> Result<File, OpenError> {
         let lock = lock_directory(directory, daemon)?;
         if self.version_in(directory)?.is_none() {
@@ -38,7 +40,8 @@ impl Format {
         Ok(lock)
     }
 
-    /// `None` if no store has been created there. A newer format is an error.
+    /// The version of the store in `directory`, or `None` if there is none. A newer format is an
+    /// error.
     pub fn version_in(self, directory: &Path) -> Result<Option<u64>, OpenError> {
         let bytes = match fs::read(directory.join(VERSION_FILE)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -59,7 +62,7 @@ impl Format {
     }
 }
 
-/// After a crash the file has either its old or its new contents.
+/// Replaces a file atomically: after a crash it has either its old or its new contents.
 pub fn replace_file(directory: &Path, name: &str, contents: &[u8]) -> io::Result<()> {
     let draft_path = directory.join(format!("{name}.new"));
     let mut draft = File::create(&draft_path)?;
@@ -69,7 +72,8 @@ pub fn replace_file(directory: &Path, name: &str, contents: &[u8]) -> io::Result
     File::open(directory)?.sync_all()
 }
 
-/// Creates the directory if need be, locks it and makes it private, whatever it holds.
+/// Creates the directory if it is missing, locks it and sets its mode to 0700, without checking for
+/// a store. A directory that another user owns or could have written to is refused.
 pub fn lock_directory(directory: &Path, daemon: &str) -> io::Result<File> {
     directory.parent().map_or(Ok(()), fs::create_dir_all)?;
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
@@ -93,7 +97,8 @@ pub fn lock_directory(directory: &Path, daemon: &str) -> io::Result<File> {
     Ok(lock)
 }
 
-/// A daemon's lock is exclusive, and is an error. A reader's is shared, and is waited for.
+/// Takes the exclusive lock. It fails at once if another daemon holds that lock, and waits if
+/// readers hold the shared one.
 fn lock_exclusively(lock: &File, directory: &Path, daemon: &str) -> io::Result<()> {
     let mut waiting_since = None;
     loop {

@@ -1,5 +1,5 @@
-//! What the daemons' stores share: values that show damage, and a directory that is private, locked
-//! and of a known version.
+//! What the daemons' stores share: values with a version and a checksum, and a directory that is
+//! private, locked, versioned and can be moved safely.
 
 mod directory;
 mod envelope;
@@ -11,13 +11,15 @@ pub use directory::{VERSION_FILE, lock_directory, replace_file};
 pub use envelope::Unreadable;
 pub use relocation::{abandon_move, unfinished_move};
 
-/// A kind of store.
+/// The format of one kind of store. Its methods read and write that store's directory and values.
 #[derive(Clone, Copy)]
 pub struct Format {
-    /// Of the store as a whole, and of each value in it.
+    /// The version that this release writes and the latest that it reads, for the store as a whole
+    /// and for each value in it.
     pub version: u8,
 }
 
+/// Why a store cannot be opened.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error(
@@ -30,7 +32,7 @@ pub enum OpenError {
 }
 
 impl Format {
-    /// The refusal of a store in which a later version was found.
+    /// The error for a store that has a later version than this format.
     pub fn newer(self, found: u64) -> OpenError {
         OpenError::Newer { found, known: self.version }
     }

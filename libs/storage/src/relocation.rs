@@ -1,10 +1,10 @@
 //! Moves a store to another directory, so that a crash at any point loses nothing.
 //!
-//! A rename will not do: the old default is in /tmp, which is often another file system, and the
-//! packages' directories lie in a parent that only root can write. So the files are copied. The
+//! A rename is not enough: the source may be in /tmp, which is often another file system, and the
+//! packages' directories have a parent that only root can write. So the files are copied. The
 //! target counts as a store once it has its `VERSION`, which is copied last, and the source stops
-//! being one when its `VERSION` is deleted. A marker file in the target names the source throughout,
-//! so that the next start can finish an interrupted move.
+//! being one when its `VERSION` is deleted. A marker file in the target names the source
+//! throughout, so that the next start can finish an interrupted move.
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -23,10 +23,12 @@ const MARKER_FILE: &str = "MOVED-FROM";
 const MARKER_DRAFT: &str = "MOVED-FROM.new";
 
 impl Format {
-    /// Moves the store in `source`, if there is one of this account's, to `target`. Call it before
-    /// [`Format::claim`]. Returns whether a store was moved. A store is a directory of plain files.
+    /// Moves the store in `source` to `target`, if there is one and it is private to this account.
+    /// Returns whether a store was moved. Call it before [`Format::claim`]. Only regular files are
+    /// moved.
     ///
-    /// If both hold a store, the target's stays. That is an error if the source's was written later.
+    /// If both directories hold a store, the target's is kept, and it is an error if the source's
+    /// was written later.
     pub fn relocate(self, source: &Path, target: &Path, daemon: &str) -> Result<bool, OpenError> {
         let is_resumed = unfinished_move(target).is_some_and(|named| named == source);
         let has_store = |directory: &Path| directory.join(VERSION_FILE).exists();
@@ -73,7 +75,8 @@ pub fn unfinished_move(directory: &Path) -> Option<PathBuf> {
     Some(OsStr::from_bytes(&fs::read(directory.join(MARKER_FILE)).ok()?).into())
 }
 
-/// A part of a store must not pass for a new one, as it would if a reboot emptied the source.
+/// Fails if the directory holds an unfinished copy of a store. That happens if a reboot empties the
+/// source during a move, and the copy must not be mistaken for a new store.
 pub(crate) fn refuse_unfinished_move(directory: &Path) -> io::Result<()> {
     let Some(source) = unfinished_move(directory) else { return Ok(()) };
     Err(io::Error::other(format!(
@@ -95,7 +98,8 @@ fn remove_if_present(file: &Path) -> io::Result<()> {
     }
 }
 
-/// Anyone can create directories and links in /tmp, and must not be able to plant a store there.
+/// Whether this is a real directory that only this account can write. Anyone can create directories
+/// and links in /tmp, and must not be able to plant a store there.
 fn is_private(directory: &Path) -> bool {
     let account = rustix::process::geteuid().as_raw();
     directory
@@ -159,7 +163,7 @@ fn delete(source: &Path) -> io::Result<()> {
     remove_if_present(&source.join(VERSION_FILE))?;
     File::open(source)?.sync_all()?;
     files_in(source)?.into_iter().try_for_each(fs::remove_file)?;
-    // It may hold what is not ours, or lie in a parent that we cannot write.
+    // This may fail: the directory may hold other entries, or its parent may be read-only to us.
     let _ = fs::remove_dir(source);
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Who is calling, and from where.
+//! Identifies the caller of a web request, and refuses changes that come from other origins.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
@@ -16,10 +16,10 @@ const NAME: &str = "user.name";
 const COOKIE: &str = "hadoop.auth=";
 const MAX_NAME_BYTES: usize = 1024;
 
-/// A caller of the REST API.
+/// The caller of a REST request, before the site's rules for authentication are applied.
 #[derive(Clone, Debug)]
 pub struct RestCaller {
-    /// From the query, or else from the cookie.
+    /// The user name that the caller gives, in the query or else in the cookie.
     pub claimed: Option<String>,
     /// The user whom `doAs` names.
     pub acts_for: Option<String>,
@@ -27,6 +27,7 @@ pub struct RestCaller {
 }
 
 impl RestCaller {
+    /// The caller's user name, or the error if the site does not serve this caller.
     pub fn name_under(&self, viewers: &Viewers) -> Result<String, RestError> {
         viewer(viewers, self.claimed.as_deref()).map_err(|(status, why)| match status {
             StatusCode::UNAUTHORIZED => RestError::unauthorized(why),
@@ -53,8 +54,10 @@ impl<S: Sync> FromRequestParts<S> for RestCaller {
     }
 }
 
-/// Hadoop's clients give their name once, and then only the cookie that they get for it. It needs
-/// no signature, since it proves no more than `user.name` does. Browsers keep it to the REST API.
+/// Middleware that returns a request's `user.name` in a cookie.
+///
+/// Hadoop's clients give their name once, and from then on send only the cookie. It needs no
+/// signature, since it proves no more than `user.name` does. Its path limits it to the REST API.
 pub async fn remember_names(request: Request, next: Next) -> Response {
     let parameters = Parameters::of(request.uri());
     let cookie = parameters.one(NAME).filter(|name| name.len() <= MAX_NAME_BYTES).map(|name| {
@@ -76,7 +79,8 @@ fn name_in_cookie(headers: &HeaderMap) -> Option<String> {
     Some(percent_decode_str(name).decode_utf8_lossy().into_owned()).filter(|name| !name.is_empty())
 }
 
-/// As with Hadoop's simple authentication, callers are who they say they are.
+/// The user name of a caller who claims this name or none, or the status and reason of a refusal.
+/// As under Hadoop's simple authentication, the claim is not verified.
 pub fn viewer(viewers: &Viewers, claimed: Option<&str>) -> Result<String, (StatusCode, String)> {
     match (viewers, claimed) {
         (Viewers::Nobody, _) => Err((
@@ -91,8 +95,8 @@ pub fn viewer(viewers: &Viewers, claimed: Option<&str>) -> Result<String, (Statu
     }
 }
 
-/// A browser names the origin of the page that makes a change. That of an application's page is
-/// `null`, though it is served from this address.
+/// Middleware that refuses a request with an unsafe method if it comes from a page of another
+/// origin. An application's page has the origin `null`, although it is served from this address.
 pub async fn refuse_other_origins(request: Request, next: Next) -> Response {
     if is_foreign(request.headers()) && !request.method().is_safe() {
         return (StatusCode::FORBIDDEN, "A page from elsewhere may change nothing here.\n")
@@ -101,6 +105,7 @@ pub async fn refuse_other_origins(request: Request, next: Next) -> Response {
     next.run(request).await
 }
 
+/// Whether the request has an `Origin` header that differs from its `Host`.
 pub fn is_foreign(headers: &HeaderMap) -> bool {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     text(header::ORIGIN).is_some_and(|origin| {

@@ -1,5 +1,5 @@
-//! Hadoop's `/jmx`: beans by name, picked with `qry` or `get`, and the same numbers under the names
-//! that Hadoop's own `/prom` gives them.
+//! Hadoop's `/jmx` endpoint, which serves the beans that `qry` or `get` selects. The beans' values
+//! can also be added to `/prom`, under the names that Hadoop gives them there.
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -12,11 +12,12 @@ use spinnery_records::Timing;
 use crate::metrics::Scrape;
 
 const DOMAIN: &str = "Hadoop";
-/// The characters that an `ObjectName` takes only in a quoted value.
+/// The characters that an `ObjectName` allows only in a quoted value.
 const SPECIAL: [char; 7] = [',', '=', ':', '"', '*', '?', '\n'];
 
+/// A JMX bean as Hadoop's `/jmx` shows it: an object name and attributes.
 pub struct Bean {
-    /// `service`, `name`, and any others, with their values as the bean's name has them.
+    /// The keys and values of the bean's object name: `service`, `name`, and any others.
     properties: Vec<(String, String)>,
     attributes: Map<String, Value>,
 }
@@ -29,7 +30,7 @@ impl Bean {
         bean
     }
 
-    /// A source of Hadoop's metrics system. `more` are further parts of its name.
+    /// The bean of a source of Hadoop's metrics system. `more` adds properties to its object name.
     pub fn of_metrics(service: &str, name: &str, more: &[(String, &str)]) -> Self {
         let mut bean = Bean::new(service, name, name);
         bean.properties.extend(more.iter().map(|(key, value)| (key.clone(), quoted(value))));
@@ -44,7 +45,8 @@ impl Bean {
         self
     }
 
-    /// Hadoop's mean is of the last few seconds, and this one of all.
+    /// Sets the `NumOps` and `AvgTime` attributes of a rate. Hadoop's mean covers the last few
+    /// seconds, while this one covers all operations.
     pub fn set_rate(&mut self, stem: &str, timing: Timing) -> &mut Self {
         self.set(&format!("{stem}NumOps"), timing.count)
             .set(&format!("{stem}AvgTime"), timing.mean_millis())
@@ -56,7 +58,8 @@ impl Bean {
         format!("{DOMAIN}:{}", parts.join(","))
     }
 
-    /// As `PrometheusMetricsSink` does.
+    /// Adds the numeric attributes to a scrape, named as Hadoop's `PrometheusMetricsSink` names
+    /// them.
     pub fn add_to(&self, scrape: &mut Scrape) {
         let tags = self.attributes.iter().filter_map(|(name, value)| {
             Some((name.strip_prefix("tag.")?.to_lowercase(), value.as_str()?))
@@ -73,7 +76,7 @@ impl Bean {
     }
 }
 
-/// As `ObjectName.quote`, where it is needed.
+/// Quotes a value as `ObjectName.quote` does, if it needs quoting.
 fn quoted(value: &str) -> String {
     if !value.contains(SPECIAL) {
         return value.to_owned();
@@ -84,7 +87,8 @@ fn quoted(value: &str) -> String {
     format!("\"{}\"", escaped.replace('\n', "\\n"))
 }
 
-/// A word starts at a capital that follows or precedes a small letter: `NumActiveNMs` has four.
+/// Converts a name to snake case. A word starts at a capital that follows or precedes a small
+/// letter, so `NumActiveNMs` has four words.
 fn snake_case(name: &str) -> String {
     let letters: Vec<char> = name.chars().collect();
     let mut words = String::new();
@@ -110,7 +114,7 @@ pub struct Request {
     pub user: Option<String>,
 }
 
-/// A JMX `ObjectName` pattern, and perhaps the one attribute that is wanted.
+/// The beans that a query selects: a JMX `ObjectName` pattern, and optionally a single attribute.
 pub struct Selection {
     domain: Regex,
     properties: Vec<(String, Regex)>,
@@ -119,9 +123,11 @@ pub struct Selection {
     attribute: Option<String>,
 }
 
-/// What is wrong with a query.
+/// Why a `/jmx` query cannot be parsed.
 pub enum Malformed {
+    /// `get` does not have the form `NAME::ATTRIBUTE`.
     Get,
+    /// The object name is not a valid pattern.
     Name,
 }
 
@@ -143,7 +149,7 @@ impl Request {
 impl Malformed {
     pub fn answer(self) -> Response {
         let (status, message) = match self {
-            // `JMXJsonServlet` has sent its status by the time it finds that out.
+            // `JMXJsonServlet` has already sent its status when it finds this error.
             Malformed::Get => (StatusCode::OK, "query format is not as expected."),
             Malformed::Name => (StatusCode::BAD_REQUEST, "A name is like Hadoop:name=BEAN,*"),
         };
@@ -152,7 +158,8 @@ impl Malformed {
     }
 }
 
-/// Each attribute as `"name" : value` on a line of its own, since scripts grep and cut Hadoop's.
+/// Formats a reply with each attribute as `"name" : value` on a line of its own, since scripts
+/// parse Hadoop's reply with grep and cut.
 fn format_like_hadoop(answer: &Value) -> Response {
     let text: String = format!("{answer:#}")
         .lines()
@@ -186,7 +193,7 @@ impl Selection {
         Some(Selection { domain: glob(domain)?, properties, is_open, attribute })
     }
 
-    /// Whether it is worth gathering the beans that have this `name`.
+    /// Whether beans with this `name` could be selected, so that they are worth gathering.
     pub fn may_want(&self, name: &str) -> bool {
         self.domain.is_match(DOMAIN)
             && self.properties.iter().all(|(key, value)| key != "name" || value.is_match(name))
@@ -201,6 +208,7 @@ impl Selection {
             && (self.is_open || self.properties.len() == bean.properties.len())
     }
 
+    /// The reply with the selected beans.
     pub fn answer(&self, beans: Vec<Bean>) -> Response {
         let mut shown = Vec::new();
         for mut bean in beans.into_iter().filter(|bean| self.matches(bean)) {
@@ -218,7 +226,8 @@ impl Selection {
     }
 }
 
-/// `*` stands for any text and `?` for any character, unless a backslash comes before.
+/// Compiles a wildcard pattern. `*` matches any text and `?` any character, unless escaped with a
+/// backslash.
 fn glob(pattern: &str) -> Option<Regex> {
     let mut expression = String::new();
     let mut is_escaped = false;

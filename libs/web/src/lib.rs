@@ -1,4 +1,5 @@
-//! What the daemons' web ports have in common.
+//! What the daemons' web ports share: the HTTP server, the identification of callers, Hadoop's REST
+//! conventions, metrics, and the common parts of the pages.
 
 pub mod callers;
 pub mod jmx;

@@ -1,4 +1,4 @@
-//! Prometheus's text format, for figures that are gathered anew at each scrape.
+//! Writes metrics in Prometheus's text format. The values are gathered afresh for each scrape.
 
 use std::collections::BTreeMap;
 use std::{fmt, fs};
@@ -13,15 +13,25 @@ use spinnery_records::{Latencies, Timestamp};
 
 const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// The answer to one scrape. A metric's samples may be added in any order.
+/// The metrics of one Prometheus scrape. A metric's samples may be added in any order.
 #[derive(Debug, Default)]
-pub struct Scrape(BTreeMap<String, Family>);
+pub struct Scrape {
+    families: BTreeMap<String, Family>,
+}
 
+/// One metric, with a sample for each set of labels.
 #[derive(Debug)]
 pub struct Family {
     kind: MetricType,
     help: &'static str,
-    samples: Vec<(Vec<(String, String)>, Sample)>,
+    samples: Vec<LabelledSample>,
+}
+
+#[derive(Debug)]
+struct LabelledSample {
+    /// Each label's name and value.
+    labels: Vec<(String, String)>,
+    sample: Sample,
 }
 
 #[derive(Debug)]
@@ -31,7 +41,7 @@ enum Sample {
 }
 
 impl Scrape {
-    /// Starts with what every daemon says of its process.
+    /// A scrape that starts with the process metrics that every daemon reports.
     pub fn of_daemon(started_at: Timestamp) -> Self {
         let mut scrape = Scrape::default();
         let version = [("version", env!("CARGO_PKG_VERSION"))];
@@ -65,13 +75,14 @@ impl Scrape {
         self.family(MetricType::Gauge, name, help)
     }
 
-    /// Its name gets `_total`.
+    /// The counter with this name, to which the encoder appends `_total`.
     pub fn counter(&mut self, name: &str, help: &'static str) -> &mut Family {
         self.family(MetricType::Counter, name, help)
     }
 
     pub fn histogram(&mut self, name: &str, help: &'static str, latencies: Latencies) {
-        let sample = (Vec::new(), Sample::Histogram(latencies.into()));
+        let sample =
+            LabelledSample { labels: Vec::new(), sample: Sample::Histogram(latencies.into()) };
         self.family(MetricType::Histogram, name, help).samples.push(sample);
     }
 
@@ -81,7 +92,7 @@ impl Scrape {
         name: &str,
         help: &'static str,
     ) -> &mut Family {
-        self.0.entry(name.to_owned()).or_insert(Family { kind, help, samples: Vec::new() })
+        self.families.entry(name.to_owned()).or_insert(Family { kind, help, samples: Vec::new() })
     }
 
     fn into_text(self) -> Result<String, fmt::Error> {
@@ -93,25 +104,28 @@ impl Scrape {
 }
 
 impl Family {
+    /// Adds a sample without labels.
     pub fn set(&mut self, value: f64) {
         self.with(&[], value);
     }
 
+    /// Adds a sample with these labels.
     pub fn with(&mut self, labels: &[(&str, &str)], value: f64) -> &mut Self {
         let labels = labels.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
-        self.samples.push((labels.collect(), Sample::Number(value)));
+        self.samples
+            .push(LabelledSample { labels: labels.collect(), sample: Sample::Number(value) });
         self
     }
 }
 
 impl Collector for Scrape {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for (name, Family { kind, help, samples }) in &self.0 {
+        for (name, Family { kind, help, samples }) in &self.families {
             let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
-            for (labels, sample) in samples {
+            for LabelledSample { labels, sample } in samples {
                 let mut metric = family.encode_family(labels)?;
                 match sample {
-                    // Scripts compare with 1, not with 1.0.
+                    // Whole numbers are written without a point, because scripts compare with `1`.
                     Sample::Number(value) if *value == *value as i64 as f64 => {
                         metric.encode_gauge(&(*value as i64))?
                     }
@@ -146,7 +160,7 @@ impl IntoResponse for Scrape {
     }
 }
 
-/// Hadoop's megabytes as Prometheus's unit.
+/// Converts Hadoop's megabytes to bytes, which Prometheus uses.
 pub fn bytes(megabytes: u64) -> f64 {
     megabytes as f64 * f64::from(1 << 20)
 }

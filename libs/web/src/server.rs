@@ -1,4 +1,4 @@
-//! HTTP/1.1, with limits on what a caller can hold.
+//! An HTTP/1.1 server that limits the connections and the memory that callers can hold.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -13,12 +13,14 @@ use tokio::net::TcpListener;
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::warn;
 
-/// Past this the oldest is closed, so that idle callers cannot shut others out.
+/// The most open connections. Beyond it the oldest is closed, so that idle callers cannot shut
+/// others out.
 const MAX_CONNECTIONS: usize = 4096;
+/// The size limit of a request's line and headers.
 pub const MAX_HEAD_BYTES: usize = 64 * 1024;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Serves until it is dropped, which closes every connection.
+/// Serves `router` until the future is dropped, which closes every connection.
 pub async fn serve(listener: TcpListener, router: Router) {
     let service = TowerToHyperService::new(router);
     let mut connections = JoinSet::new();

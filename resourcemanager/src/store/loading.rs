@@ -1,4 +1,4 @@
-//! Reads a store at the start, sets aside what is damaged, and begins a new epoch.
+//! Loads a store at start-up, sets damaged records aside, and begins a new epoch.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,19 +16,26 @@ use crate::keys::SavedKeys;
 const READ_BATCH_SIZE: usize = 256;
 const MILLIS_PER_HOUR: u64 = 3_600_000;
 
+/// The parameters for opening a store.
 pub struct Opening {
     pub now: Timestamp,
+    /// The lowest epoch that this start may have.
     pub first_epoch: u32,
+    /// How many of the latest completed applications to load.
     pub ended_in_memory: u64,
+    /// How many completed applications the store keeps.
     pub ended_in_store: u64,
 }
 
+/// What a store held when it was opened.
 pub struct Contents {
+    /// The state from which the core recovers.
     pub recovered: Recovered,
+    /// The master keys for tokens.
     pub keys: SavedKeys,
 }
 
-/// The latest start.
+/// The record `run`, which identifies the ResourceManager's latest start.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Startup {
     pub epoch: u32,
@@ -36,15 +43,16 @@ pub(super) struct Startup {
 }
 
 impl Startup {
-    /// For a cluster whose earlier starts are not known. The hours since 1970 outnumber any
-    /// cluster's restarts, and fit in a container's id.
+    /// A start for a cluster whose earlier starts are not known. Its epoch is the number of hours
+    /// since 1970, which exceeds any cluster's restarts and fits in a container's id.
     pub fn after_unknown(now: Timestamp) -> Self {
         let epoch = u32::try_from(now.0 / MILLIS_PER_HOUR).unwrap_or(u32::MAX);
         Startup { epoch, cluster_timestamp: now.0 }
     }
 }
 
-/// A record under another name than its own would never be replaced or deleted.
+/// Decodes an application's record. One that is stored under another application's id counts as
+/// damaged, because it would never be replaced or deleted.
 pub(super) fn open_application(name: &str, value: &[u8]) -> Result<SavedApplication, Unreadable> {
     let saved: SavedApplication = FORMAT.open(value)?;
     if saved.id().to_string() != name {
@@ -53,14 +61,17 @@ pub(super) fn open_application(name: &str, value: &[u8]) -> Result<SavedApplicat
     Ok(saved)
 }
 
+/// The state of loading a store.
 struct Loader {
     store: Store,
-    /// Nothing is written until all has been read, and none of it found to be too new.
+    /// The changes that repair damage. They are written only after everything has been read, so
+    /// that a store with a newer format is left untouched.
     repairs: Vec<Change>,
     damaged: BTreeSet<(Section, String)>,
 }
 
 impl Store {
+    /// Loads a store, repairs it and records a new start.
     pub fn open(
         backend: Box<dyn Backend>,
         opening: &Opening,
@@ -76,7 +87,8 @@ impl Store {
         let ledgers = loader.cluster_record("ledgers")?;
         let unended = loader.unended()?;
         let mut ended = loader.latest_ended(opening.ended_in_memory)?;
-        // An end that a crash cut short was never acknowledged.
+        // An application in both sections is unfinished: a crash cut the write of its end short, so
+        // the end was never acknowledged.
         let unended_ids: BTreeSet<_> = unended.iter().map(|(saved, _)| saved.id()).collect();
         ended.retain(|saved| !unended_ids.contains(&saved.id()));
 
@@ -116,7 +128,7 @@ impl Loader {
         Ok(Startup { epoch: run.epoch.max(opening.first_epoch), ..run })
     }
 
-    /// Version 0.1.0 kept the bytes of damaged secrets.
+    /// Erases the bytes of damaged secrets, which version 0.1.0 kept.
     fn erase_damaged_secrets(&mut self) -> Result<(), OpenError> {
         let mut names = self.store.backend.names(Section::Damaged)?;
         let is_rewritten = |name: &String| {
@@ -133,6 +145,8 @@ impl Loader {
         Ok(())
     }
 
+    /// Reads the unfinished applications with their launch contexts, and deletes the launch
+    /// contexts that belong to none.
     fn unended(
         &mut self,
     ) -> Result<Vec<(SavedApplication, Option<EncodedLaunchContext>)>, OpenError> {
@@ -148,6 +162,7 @@ impl Loader {
         Ok(unended)
     }
 
+    /// Reads the `count` latest completed applications, oldest first.
     fn latest_ended(&mut self, count: u64) -> Result<Vec<SavedApplication>, OpenError> {
         let history = match self.cluster_record("history")? {
             Some(history) => history,
@@ -197,13 +212,14 @@ impl Loader {
         Ok(records)
     }
 
+    /// Moves a damaged record to the `damaged` section, without its bytes if it is a secret.
     fn set_aside(&mut self, section: Section, name: &str, value: Vec<u8>, cause: &str) {
         if self.damaged.insert((section, name.to_owned())) {
             let place = format!("{}.{name}", section.name());
             error!(?place, ?cause, "a stored record is damaged, and is set aside");
             let kept = if section.holds_secret(name) { Vec::new() } else { value };
             self.repairs.push(Section::Damaged.put(place, kept));
-            // The new run's record replaces the old in one step, so that there always is one.
+            // The record `run` is overwritten instead, so that the store always has one.
             if (section, name) != (Section::Cluster, "run") {
                 self.repairs.push(section.delete(name));
             }

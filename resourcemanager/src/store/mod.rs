@@ -1,4 +1,9 @@
-//! What outlives the ResourceManager, on a local disk or in ZooKeeper.
+//! The ResourceManager's state store, which Hadoop calls the `RMStateStore`.
+//!
+//! A [`Backend`] holds named values in sections, on a local disk (`embedded`) or in ZooKeeper
+//! (`zookeeper`). [`Store`] maps the core's records onto those values, `loading` reads them at
+//! start-up, `writer` runs the thread that writes them, and `maintenance` backs them up and
+//! restores them.
 //!
 //! | Section | Name | Value |
 //! |---|---|---|
@@ -8,7 +13,8 @@
 //! | `history` | A number | The id of the application that was the nth to end |
 //! | `damaged` | `SECTION.NAME` | What could not be read; empty for a secret |
 //!
-//! Changes are ordered so that a crash may cut a write short anywhere.
+//! The changes of one write are ordered so that the store stays consistent wherever a crash cuts
+//! the write short.
 //!
 //! Each value is a version byte, MessagePack with named fields, and a CRC-32. The embedded store
 //! has format 2. In ZooKeeper the format is 1, which is the root node's data, and a value over
@@ -42,9 +48,12 @@ use crate::keys::SavedKeys;
 const FORMAT: Format = Format { version: 1 };
 const CLUSTER_RECORDS: [&str; 7] =
     ["run", "keys", "labels", "drains", "nodes", "ledgers", "history"];
-/// A lowered limit is worked off a little with each write.
+/// How many more completed applications one write may delete than it adds, so that a lowered limit
+/// is reached gradually.
 const MAX_EXTRA_EXPIRIES: usize = 1000;
 
+/// A group of records: a table in the embedded store, and a parent znode in ZooKeeper. The module's
+/// documentation lists what each holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Cluster,
@@ -61,6 +70,7 @@ impl Section {
         [Cluster, Unended, Launches, Ended, History, Damaged]
     };
 
+    /// The section's name in the stored format.
     pub fn name(self) -> &'static str {
         match self {
             Section::Cluster => "cluster",
@@ -91,40 +101,44 @@ impl Section {
     }
 }
 
+/// A new value for one record, or its deletion.
 pub struct Change {
     pub section: Section,
     pub name: String,
-    /// `None` deletes.
+    /// `None` deletes the record.
     pub value: Option<Vec<u8>>,
 }
 
-/// Named values, in sections. Each call may block.
+/// The storage beneath a [`Store`]: named values in sections. Every call may block.
 pub trait Backend: Send {
-    /// One answer for each name.
+    /// The value of each name, or `None` where there is none.
     fn get(&mut self, section: Section, names: &[String]) -> io::Result<Vec<Option<Vec<u8>>>>;
 
     fn names(&mut self, section: Section) -> io::Result<Vec<String>>;
 
-    /// Returns when all changes are durable. After an error or a crash any first part of them is.
-    /// No two have the same section and name.
+    /// Applies changes, and returns when all are durable. After an error or a crash, some prefix of
+    /// them is. No two changes may have the same section and name.
     fn write(&mut self, changes: &[Change]) -> io::Result<()>;
 }
 
-/// The numbers in the `history` section: from `first`, and below `next`.
+/// The range of numbers in the `history` section: from `first` up to, but not including, `next`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct History {
     first: u64,
     next: u64,
 }
 
+/// An open state store, which turns the core's records into changes of a [`Backend`].
 pub struct Store {
     backend: Box<dyn Backend>,
     history: History,
+    /// How many completed applications are kept.
     max_ended: u64,
 }
 
 impl Store {
-    /// Writes records, of which no two are of one kind and id. After an error, try them again.
+    /// Writes records, of which no two may have the same kind and id. After an error the same
+    /// records can be written again.
     fn save<'a>(&mut self, records: impl IntoIterator<Item = &'a Record>) -> io::Result<()> {
         let mut launches = Vec::new();
         let mut changes = Vec::new();
@@ -201,7 +215,8 @@ impl Store {
         Ok(())
     }
 
-    /// Deletes the oldest ended applications beyond the limit, but none of this same write.
+    /// Deletes the oldest completed applications beyond the limit, except those that this write
+    /// adds.
     fn expire(
         &mut self,
         history: &mut History,
@@ -239,6 +254,7 @@ impl Store {
         self.backend.write(&[Section::Cluster.put("keys", FORMAT.seal(keys))])
     }
 
+    /// Reads the last record of a completed application, if the store still has it.
     pub fn ended(&mut self, id: ApplicationId) -> io::Result<Option<SavedApplication>> {
         let value = self.backend.get(Section::Ended, &[id.to_string()])?.pop().flatten();
         let unreadable = |cause| io::Error::other(format!("its record is unreadable: {cause}"));

@@ -1,4 +1,5 @@
-//! The thread that owns the store. All that arrives during one write goes into the next.
+//! The thread that owns the store. Everything that arrives during one write is combined into the
+//! next.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,10 +15,10 @@ use crate::core::{Batch, Record, SavedApplication};
 use crate::keys::SavedKeys;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// How many look-ups may come between two writes.
+/// The most reads that may come between two writes.
 const MAX_READS_PER_WRITE: usize = 4;
 
-/// The number of the last batch that is now stored, or why the batches are not.
+/// The result of a write: the number of the last batch that is stored, or the error.
 pub type Outcome = io::Result<u64>;
 
 enum Message {
@@ -26,19 +27,22 @@ enum Message {
     Close,
 }
 
+/// A handle for sending writes and reads to the store's thread.
 pub struct StoreHandle {
     messages: mpsc::Sender<Message>,
+    /// Limits the queued reads, so that they cannot delay writes for long.
     read_permits: Semaphore,
 }
 
-/// The batches that are not stored yet. A later record replaces an earlier one, so a failing disk
-/// costs no more memory as time goes on.
+/// The records of the batches that are not stored yet. A later record replaces an earlier one of
+/// the same kind and id, so a failing disk does not make them pile up.
 #[derive(Default)]
 pub struct Unwritten {
     records: BTreeMap<RecordKey, Record>,
     last_batch: u64,
 }
 
+/// Identifies the records that replace each other.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum RecordKey {
     Launch(ApplicationId),
@@ -53,15 +57,15 @@ impl Unwritten {
     pub fn add(&mut self, batch: Batch) {
         self.last_batch = batch.number;
         for record in batch.records {
-            let record_key = record_key(&record);
-            let record = match (self.records.get(&record_key), record) {
+            let key = record_key(&record);
+            let record = match (self.records.get(&key), record) {
                 // The record that it amends has yet to be written.
                 (Some(Record::Application(_)), Record::Amendment(saved)) => {
                     Record::Application(saved)
                 }
                 (_, record) => record,
             };
-            self.records.insert(record_key, record);
+            self.records.insert(key, record);
         }
     }
 
@@ -77,7 +81,8 @@ impl Unwritten {
 }
 
 impl StoreHandle {
-    /// The thread ends after [`StoreHandle::close`], and lets go of the store then.
+    /// Starts the thread, which calls `report` after each write. It ends after
+    /// [`StoreHandle::close`], and then drops the store.
     pub fn start(
         store: Store,
         report: impl FnMut(Outcome) + Send + 'static,
@@ -88,6 +93,7 @@ impl StoreHandle {
         Ok((StoreHandle { messages, read_permits: Semaphore::new(MAX_READS_PER_WRITE) }, thread))
     }
 
+    /// Queues a batch for writing.
     pub fn save(&self, batch: Batch) {
         let _ = self.messages.send(Message::Save(batch));
     }
@@ -100,6 +106,7 @@ impl StoreHandle {
         self.run_on_thread(move |store| store.save_keys(&keys)).await
     }
 
+    /// Reads the last record of a completed application from the store.
     pub async fn ended(&self, id: ApplicationId) -> io::Result<Option<SavedApplication>> {
         let _permit = self.read_permits.acquire().await;
         self.run_on_thread(move |store| store.ended(id)).await

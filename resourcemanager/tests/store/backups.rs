@@ -10,7 +10,7 @@ use crate::*;
 #[tokio::test(flavor = "multi_thread")]
 async fn backups_of_a_busy_daemon_are_intact_and_hold_all_that_was_acknowledged() {
     let scratch = tempfile::tempdir().unwrap();
-    // Longer than a socket's path may be.
+    // This path is longer than a socket's may be.
     let store = scratch.path().join("deep".repeat(30));
     let backup = scratch.path().join("backup");
     let mut running = start(&store, &[]).await.unwrap();

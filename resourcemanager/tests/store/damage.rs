@@ -1,5 +1,5 @@
-//! Damaged files: the daemon has either all of its records or refuses to start, `verify` agrees with
-//! it, and `restore` salvages the rest.
+//! Tests with damaged files: the daemon either has all of its records or refuses to start, `verify`
+//! agrees with it, and `restore` salvages the rest.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use spinnery_resourcemanager::store::verify_file;
 
 use crate::*;
 
-/// Enough for tables of several pages.
+/// Enough applications for tables of several pages.
 const APPLICATIONS: usize = 24;
 const HEADER_BYTES: usize = 320;
 
@@ -64,7 +64,7 @@ fn try_damaged(files: &Files, intact: &Records, what: &str) -> Option<usize> {
         match (section, name.as_str(), restored.get(record)) {
             (Section::History, ..) | (_, "run" | "history", _) => {}
             (_, _, None) => lost += 1,
-            // These are marked as held, or may be earlier copies.
+            // These are marked as restored, or may be earlier copies.
             (Section::Unended, ..) | (_, "ledgers", _) => {}
             (_, _, Some(found)) => assert!(found == value, "{what}: {record:?} has changed"),
         }
@@ -86,7 +86,8 @@ async fn a_flipped_bit_is_harmless_or_reported_and_costs_at_most_a_few_records()
         let database = &files["state.redb"];
         let used: Vec<usize> = (0..database.len()).filter(|&at| database[at] != 0).collect();
         let page_starts: Vec<usize> = used.iter().copied().filter(|at| at % 4096 < 64).collect();
-        // Every bit of the flags, and then a share for each part that holds the file together.
+        // Flip every bit of the flags, and then bits of the header, of page starts and of any used
+        // byte.
         let flags = (0..8).map(|bit| (9, bit));
         let seeded = seeds().map(|seed| {
             let mut random = fastrand::Rng::with_seed(seed);
@@ -156,7 +157,7 @@ async fn an_empty_or_missing_database_is_no_new_cluster() {
     }
 }
 
-/// The two differ only in whether the daemon had finished the write, and told its caller.
+/// A damaged last write is rolled back only if the daemon had not finished and acknowledged it.
 #[tokio::test(flavor = "multi_thread")]
 async fn a_write_that_a_crash_cut_short_is_undone_but_a_finished_one_never_is() {
     let store = tempfile::tempdir().unwrap();

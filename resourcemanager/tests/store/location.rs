@@ -22,7 +22,7 @@ fn is_logged(phrase: &str, path: &Path) -> bool {
     log.lines().any(|line| line.contains(phrase) && line.contains(path.to_str().unwrap()))
 }
 
-/// The settings of a daemon that names no directory.
+/// The store directory of a daemon whose site names none.
 fn in_home(scratch: &Path) -> StoreDirectory {
     let path = scratch.join("home");
     StoreDirectory {
@@ -33,7 +33,7 @@ fn in_home(scratch: &Path) -> StoreDirectory {
     }
 }
 
-/// The same daemon's, once its files set `spinnery.state.dir`.
+/// The same daemon's store directory, once its files set `spinnery.state.dir`.
 fn with_state_directory(scratch: &Path, name: &str) -> StoreDirectory {
     let path = scratch.join(name);
     StoreDirectory { path, in_home: None, replaces_defaults: true, ..in_home(scratch) }

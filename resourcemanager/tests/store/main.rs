@@ -30,6 +30,7 @@ const FIXTURE_SITE: [(&str, &str); 3] = [
     ("yarn.scheduler.capacity.root.ordering-policy.flex.half-life", "-1"),
 ];
 
+/// A ResourceManager with a client connected to it.
 struct Running {
     manager: ResourceManager,
     client: Client,
@@ -124,6 +125,7 @@ impl Running {
     }
 }
 
+/// Flips a bit in one record.
 fn damage(store: &Path, section: Section, name: &str) {
     let mut backend = Embedded::open(store).unwrap();
     let mut value = backend.get(section, &[name.into()]).unwrap().remove(0).unwrap();
@@ -267,7 +269,7 @@ async fn a_store_is_private_and_has_one_user() {
     start(&store, &[]).await.unwrap().stop().await;
     assert_eq!(fs::metadata(&store).unwrap().mode() & 0o777, 0o700);
 
-    // Root can give a directory away, and anyone else finds one of root's.
+    // Root can give a directory to another user. Anyone else uses `/`, which is root's.
     let foreign =
         std::os::unix::fs::chown(&store, Some(4242), None).map_or("/".as_ref(), |()| &*store);
     assert!(refusal(foreign, &[]).await.contains("belongs to uid"));
@@ -289,7 +291,7 @@ async fn an_application_whose_queue_is_gone_is_killed_or_stops_the_start() {
     assert!(running.report(id).await.unwrap().diagnostics().contains(cause));
 }
 
-/// One of everything that a store holds.
+/// Fills a store with one record of every kind.
 async fn fill(store: &Path) {
     let mut running = start(store, &FIXTURE_SITE).await.unwrap();
     running.add_label("gpu").await;
@@ -330,7 +332,7 @@ async fn a_store_of_every_released_format_opens_whole() {
     let fresh = tempfile::tempdir().unwrap();
     fill(fresh.path()).await;
     let current = fs::read_to_string(fresh.path().join("VERSION")).unwrap().trim().parse().unwrap();
-    // It stays if a fixture is missing, which is then made from it.
+    // The directory is kept if a fixture is missing, so that the fixture can be created from it.
     let fresh = fresh.keep();
     println!("a store in the current format is in {}", fresh.display());
     let fixtures = Vec::from_iter((1..=current).map(fixture));
@@ -346,7 +348,9 @@ async fn a_store_at_the_earlier_default_is_moved() {
     for is_on_hdfs in [false, true] {
         let scratch = tempfile::tempdir().unwrap();
         let path = |name: &str| scratch.path().join(name).display().to_string();
-        let (tmp, state, store) = (path("tmp"), path("state"), path("state/resourcemanager"));
+        let tmp = path("tmp");
+        let state = path("state");
+        let store = path("state/resourcemanager");
         let earlier = scratch.path().join("tmp/yarn/system/rmstore/spinnery");
         fs::create_dir_all(earlier.parent().unwrap()).unwrap();
         fs::rename(directory_with(&fixture(1)).keep(), &earlier).unwrap();

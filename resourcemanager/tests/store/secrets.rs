@@ -20,7 +20,7 @@ async fn an_ended_applications_launch_context_is_not_in_free_pages() {
     running.stop().await;
 }
 
-/// The database as it was stands for any free page that redb may have kept.
+/// The earlier copy of the database stands for any free page that redb may have kept.
 #[test]
 fn the_key_to_a_deleted_or_replaced_secret_is_erased() {
     let cases = [

@@ -1,4 +1,4 @@
-//! The style, the script and the icon, which are part of the program.
+//! The pages' style sheet, script and icon, which are compiled into the program.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::LazyLock;
@@ -7,6 +7,7 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
+/// A static file that the pages load.
 pub struct Asset {
     path: &'static str,
     content_type: &'static str,
@@ -30,7 +31,8 @@ pub const ICON: Asset = Asset {
 };
 const ALL: [Asset; 3] = [STYLE, SCRIPT, ICON];
 
-/// Browsers keep an asset for good, so its address changes with its text.
+/// A hash of all assets, which is part of their URLs. Browsers cache an asset for a year, so its
+/// URL must change with its content.
 static CONTENT_HASH: LazyLock<u64> = LazyLock::new(|| {
     let mut hasher = DefaultHasher::new();
     ALL.map(|asset| asset.text).hash(&mut hasher);
@@ -43,6 +45,7 @@ impl Asset {
     }
 }
 
+/// The routes that serve the pages' static files.
 pub fn routes<State: Clone + Send + Sync + 'static>() -> Router<State> {
     ALL.into_iter().fold(Router::new(), |router, Asset { path, content_type, text }| {
         let headers = [

@@ -1,14 +1,14 @@
-//! Numbers, sizes and times as people read them.
+//! Formats numbers, sizes and times for the pages.
 
 use std::time::Duration;
 
 use maud::{Markup, html};
 use spinnery_records::{ResourceTypes, Resources, Timestamp};
 
-/// Stands for a figure that does not exist.
+/// The placeholder for a value that does not exist.
 pub const NONE: &str = "–";
 
-/// `12,345`
+/// A number with thousands separators: `12,345`.
 pub fn count(number: impl TryInto<u64>) -> String {
     let mut digits = number.try_into().unwrap_or_default().to_string();
     for place in (1..=digits.len().saturating_sub(3)).rev().step_by(3) {
@@ -17,7 +17,7 @@ pub fn count(number: impl TryInto<u64>) -> String {
     digits
 }
 
-/// `1 node`, `2 nodes`
+/// A number with its noun in the singular or plural: `1 node`, `2 nodes`.
 pub fn counted(number: impl TryInto<u64>, thing: &str) -> String {
     let number = number.try_into().unwrap_or_default();
     format!("{} {thing}{}", count(number), if number == 1 { "" } else { "s" })
@@ -37,6 +37,7 @@ fn scaled(number: u64, units: &[&str]) -> String {
     format!("{} {}", (value * 10.0).round() / 10.0, units[power])
 }
 
+/// A fraction as a percentage with at most one decimal.
 pub fn percent(share: f64) -> String {
     format!("{}%", (share * 1000.0).round() / 10.0)
 }
@@ -46,7 +47,7 @@ pub fn amount(index: usize, amount: u64) -> String {
     if index == Resources::MEMORY { memory(amount) } else { count(amount) }
 }
 
-/// `2 GB, 1 vcore, 1 yarn.io/gpu`
+/// A resource vector in words: `2 GB, 1 vcore, 1 yarn.io/gpu`.
 pub fn resources(types: &ResourceTypes, amounts: Resources) -> String {
     if amounts.is_zero() {
         return "nothing".into();
@@ -61,7 +62,7 @@ pub fn resources(types: &ResourceTypes, amounts: Resources) -> String {
     text
 }
 
-/// In its two largest units.
+/// A duration in its two largest units: `1 min 30 s`.
 pub fn span(duration: Duration) -> String {
     let (large, large_unit, small, small_unit) = match duration.as_secs() {
         seconds @ ..60 => (seconds, "s", 0, ""),
@@ -75,7 +76,7 @@ pub fn span(duration: Duration) -> String {
     }
 }
 
-/// In UTC. The script turns that into the reader's own time.
+/// A time in UTC, which the pages' script converts to the browser's time zone.
 pub fn moment(time: Timestamp) -> Markup {
     let Ok(time) = jiff::Timestamp::from_second(time.as_i64() / 1000) else {
         return html! { (NONE) };
@@ -83,7 +84,7 @@ pub fn moment(time: Timestamp) -> Markup {
     html! { time datetime=(time) { (time.strftime("%Y-%m-%d %H:%M:%S UTC")) } }
 }
 
-/// The start of a text that may be of any length.
+/// The first `characters` of a text, with an ellipsis if it is longer.
 pub fn clipped(text: &str, characters: usize) -> String {
     match text.char_indices().nth(characters) {
         Some((end, _)) => format!("{}…", &text[..end]),

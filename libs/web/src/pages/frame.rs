@@ -1,4 +1,4 @@
-//! What surrounds every page: its head, the menu, and the headers that confine it.
+//! The layout around every page: its head, its menu and its security headers.
 
 use std::fmt::Display;
 
@@ -10,19 +10,21 @@ use super::PageRequest;
 use super::assets::{ICON, SCRIPT, STYLE};
 use super::request::USER;
 
+/// The parts that all pages of one daemon share.
 pub struct Frame {
-    /// Which daemon this is.
+    /// The daemon's name in the top bar.
     pub daemon: String,
     /// Each entry's name and address. The first is the daemon's home.
     pub menu: Vec<(&'static str, String)>,
-    /// Whom the visitor is taken for, where that decides what they see.
+    /// The user whom the pages are shown to, if that decides what they show.
     pub viewer: Option<String>,
 }
 
+/// The content of one page, without the [`Frame`].
 pub struct Page {
     status: StatusCode,
     title: String,
-    /// The entry of the menu that it belongs to.
+    /// The menu entry that the page belongs to.
     section: &'static str,
     body: Markup,
 }
@@ -32,7 +34,7 @@ impl Page {
         Page { status: StatusCode::OK, title: title.to_string(), section, body }
     }
 
-    /// Says why there is nothing to show.
+    /// An error page.
     pub fn fault(status: StatusCode, reason: impl Display) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
         let body = html! {
@@ -47,8 +49,10 @@ impl Page {
 }
 
 impl Frame {
+    /// Renders a page inside this frame, as a complete response.
     pub fn around(&self, request: &PageRequest, page: Page) -> Response {
-        // Applications' scripts come from this address too, so `'self'` would admit them.
+        // A nonce is needed because applications' scripts are served from this address too, so
+        // `'self'` would allow them.
         let (Ok(high), Ok(low)) = (getrandom::u64(), getrandom::u64()) else {
             return StatusCode::INTERNAL_SERVER_ERROR.into_response();
         };
@@ -120,8 +124,8 @@ impl Frame {
     }
 }
 
-/// Shows the characters that would hide, or that would turn the text after them around. Markup has
-/// none of them, so one pass over a whole page leaves no text out.
+/// Escapes control characters and the characters that reverse the direction of text. Our markup has
+/// none of them, so one pass over the whole page covers all of its text.
 fn with_visible_controls(page: &str) -> String {
     let mut shown = String::with_capacity(page.len());
     for character in page.replace("\r\n", "\n").chars() {

@@ -1,5 +1,5 @@
-//! What both daemons' pages are made of. The server writes whole pages, which work without their
-//! script; that only keeps them up to date.
+//! The building blocks of both daemons' web pages. The server renders complete pages, which work
+//! without JavaScript; the script only keeps them up to date.
 
 mod assets;
 pub mod figures;

@@ -1,5 +1,5 @@
-//! The pieces that pages are put together from. A piece that comes and goes needs an id, by which
-//! the script knows it again.
+//! HTML components for the pages. A component that can appear or disappear between two refreshes
+//! needs an id, by which the script matches it.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -12,7 +12,8 @@ use super::figures::{NONE, count, memory};
 
 pub const ROWS_PER_PAGE: usize = 50;
 
-/// `above` says what kind of thing the page is about, and `beside` is for states and buttons.
+/// A page's heading. `above` says what kind of thing the page is about, and `beside` holds states
+/// and buttons.
 pub fn heading(above: impl Render, title: impl Render, beside: Markup) -> Markup {
     html! {
         header #heading {
@@ -26,18 +27,18 @@ pub fn card(id: &str, title: impl Render, body: Markup) -> Markup {
     html! { section.card id=(id) { h2 { (title) } (body) } }
 }
 
-/// One large figure, with what explains it beneath.
+/// A tile with one large value and an explanation beneath it.
 pub fn tile(name: &str, figure: impl Render, beneath: Markup) -> Markup {
     html! { div.tile { h2 { (name) } p.big { (figure) } (beneath) } }
 }
 
-/// A line of a `dl`.
+/// One term and its value in a description list (`dl`).
 pub fn fact(name: &str, value: impl Render) -> Markup {
     html! { div { dt { (name) } dd { (value) } } }
 }
 
-/// Each column has a name and its cells' classes: `figure` for numbers, and `extra` for what a
-/// narrow screen does without.
+/// A table, or the text `if_empty` if it has no rows. Each column has a name and its cells' CSS
+/// classes: `figure` for numbers, and `extra` for what a narrow screen hides.
 pub fn table(columns: &[(&str, &str)], rows: Markup, if_empty: &str) -> Markup {
     html! {
         @if rows.0.is_empty() {
@@ -59,7 +60,7 @@ pub fn table(columns: &[(&str, &str)], rows: Markup, if_empty: &str) -> Markup {
     }
 }
 
-/// A state under Hadoop's name, in the colour of what it means.
+/// A badge with a state's Hadoop name, coloured by its meaning.
 pub fn badge(state: impl Display) -> Markup {
     let state = state.to_string();
     let tone = match state.as_str() {
@@ -72,7 +73,7 @@ pub fn badge(state: impl Display) -> Markup {
     html! { span.badge.(tone) { (state) } }
 }
 
-/// How a container ended.
+/// A badge that says how a container ended.
 pub fn ending(status: ExitStatus) -> Markup {
     let (tone, meaning) = match status {
         ExitStatus::SUCCESS => ("good", "succeeded"),
@@ -82,7 +83,7 @@ pub fn ending(status: ExitStatus) -> Markup {
         ExitStatus::PREEMPTED => ("waits", "preempted"),
         ExitStatus::EXCEEDED_VIRTUAL_MEMORY => ("bad", "over its virtual memory"),
         ExitStatus::EXCEEDED_PHYSICAL_MEMORY => ("bad", "over its memory"),
-        ExitStatus::KILLED_BY_AM => ("over", "stopped by its master"),
+        ExitStatus::KILLED_BY_AM => ("over", "stopped by its ApplicationMaster"),
         ExitStatus::KILLED_BY_RESOURCE_MANAGER => ("over", "stopped by the cluster"),
         ExitStatus::KILLED_AFTER_APPLICATION_ENDED => ("over", "ended with its application"),
         ExitStatus::EXCESS_LOGS => ("bad", "too many logs"),
@@ -91,8 +92,9 @@ pub fn ending(status: ExitStatus) -> Markup {
     html! { span.badge.(tone) { (meaning) " (" (status) ")" } }
 }
 
-/// Layers that all start at the left, each with its class and its part of `whole`. The class `mark`
-/// is a line. The figures must stand beside it in words.
+/// A horizontal bar of layers that all start at the left, each with its CSS class and its part of
+/// `whole`. The class `mark` draws a line. The bar is hidden from screen readers, so its values
+/// must also appear as text.
 pub fn bar(whole: f64, layers: &[(&str, f64)]) -> Markup {
     let length = |part: f64| {
         format!("{:.1}%", if whole > 0.0 { (part / whole).clamp(0.0, 1.0) * 100.0 } else { 0.0 })
@@ -110,12 +112,12 @@ pub fn bar(whole: f64, layers: &[(&str, f64)]) -> Markup {
     }
 }
 
-/// The keys to a bar or a chart: each layer's class and meaning.
+/// The legend of a bar or a chart: each layer's CSS class and meaning.
 pub fn legend(layers: &[(&str, &str)]) -> Markup {
     html! { p.legend { @for (class, meaning) in layers { span { i class=(class) {} (meaning) } } } }
 }
 
-/// The memory in use, against what the container asked for.
+/// A gauge of a container's used memory against its requested memory.
 pub fn memory_use(asked_mb: u64, measured: Option<ContainerUsage>) -> Markup {
     let Some(ContainerUsage { memory_mb, peak_memory_mb, .. }) = measured else {
         return html! { span.quiet { "not measured" } };
@@ -134,11 +136,13 @@ pub fn memory_use(asked_mb: u64, measured: Option<ContainerUsage>) -> Markup {
     }
 }
 
+/// The cores that a container uses.
 pub fn cores(measured: Option<ContainerUsage>) -> String {
     measured.map_or(NONE.into(), |usage| format!("{:.2}", usage.cores))
 }
 
-/// Links to the views of one page: each one's name, its address, and whether it is shown.
+/// Tabs that link to the views of one page. Each has its name, its address, and whether it is the
+/// current one.
 pub fn tabs(label: &str, tabs: impl IntoIterator<Item = (Markup, String, bool)>) -> Markup {
     html! {
         nav.tabs aria-label=(label) {
@@ -149,20 +153,23 @@ pub fn tabs(label: &str, tabs: impl IntoIterator<Item = (Markup, String, bool)>)
     }
 }
 
-/// Which page of a long list is asked for.
+/// The page of a long list that a request asks for.
 #[derive(Clone, Copy)]
 pub struct Paging {
+    /// The query parameter that holds the page's number.
     parameter: &'static str,
-    /// From 1.
+    /// The page's number, counted from 1.
     number: usize,
     size: usize,
 }
 
 impl Paging {
+    /// Paging by the parameter `page`, with the usual number of rows.
     pub fn of(request: &PageRequest) -> Self {
         Paging::by(request, "page", ROWS_PER_PAGE)
     }
 
+    /// Paging by this parameter, with `size` rows on a page.
     pub fn by(request: &PageRequest, parameter: &'static str, size: usize) -> Self {
         let number = request.get(parameter).and_then(|text| text.parse::<u32>().ok());
         Paging { parameter, number: number.unwrap_or(1).max(1) as usize, size }
@@ -177,12 +184,14 @@ impl Paging {
         self.rows().end + 1
     }
 
+    /// This page's part of the entries that were found.
     pub fn cut<T>(self, found: &[T]) -> &[T] {
         let Range { start, end } = self.rows();
         &found[start.min(found.len())..end.min(found.len())]
     }
 
-    /// `along` are parameters for every page but the first.
+    /// The links to the first, previous and next page. `found` is the number of entries found, and
+    /// `extra_parameters` are added to the links to every page but the first.
     pub fn links(
         self,
         request: &PageRequest,

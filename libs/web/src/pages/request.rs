@@ -1,4 +1,4 @@
-//! The address at which a page was asked for, and links that lead on from it.
+//! A request for a page, and the links that keep its parameters.
 
 use std::fmt::Display;
 
@@ -8,18 +8,21 @@ use axum::http::{HeaderMap, StatusCode, Uri, header};
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 
-/// No cookie remembers it, since applications' pages could use one. Every link carries it instead.
+/// The parameter that names the user. Every link carries it, because a cookie could be used by
+/// applications' pages too.
 pub(super) const USER: &str = "user.name";
 const MAX_QUERY_BYTES: usize = 4096;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
+/// The path and query of a request for a page. Links are built from it, so that they keep the
+/// user's name.
 #[derive(Clone)]
 pub struct PageRequest {
     path: String,
     parameters: Vec<(String, String)>,
 }
 
-/// For one part of a path, or one value in a query.
+/// Percent-encodes one segment of a path, or one value in a query.
 pub fn encode(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
 }
@@ -33,6 +36,7 @@ impl<State: Sync> FromRequestParts<State> for PageRequest {
 }
 
 impl PageRequest {
+    /// Parses a page's URI, or gives the status and reason of a refusal.
     pub fn at(uri: &Uri) -> Result<Self, (StatusCode, String)> {
         if uri.query().is_some_and(|query| query.len() > MAX_QUERY_BYTES) {
             let reason = format!("A page's query may have {MAX_QUERY_BYTES} bytes.\n");
@@ -48,7 +52,8 @@ impl PageRequest {
         })
     }
 
-    /// Java's `HttpURLConnection` also asks for `text/html`, but only browsers add XHTML.
+    /// Whether the request comes from a browser. Java's `HttpURLConnection` also accepts
+    /// `text/html`, but only browsers add XHTML.
     pub fn is_from_browser(headers: &HeaderMap) -> bool {
         let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
         accepted.is_some_and(|types| {
@@ -56,16 +61,17 @@ impl PageRequest {
         })
     }
 
-    /// A form's field that was left empty counts as absent.
+    /// A parameter's value. A form field that was left empty counts as absent.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.parameters.iter().find(|(key, _)| key == name).map(|(_, value)| value.trim())
     }
 
-    /// Who the visitor says they are.
+    /// The user name that the request gives.
     pub fn claimed(&self) -> Option<&str> {
         self.get(USER)
     }
 
+    /// A link to another page, which keeps the user's name.
     pub fn link(&self, address: impl Display) -> String {
         self.link_with(address, &[])
     }
@@ -74,18 +80,20 @@ impl PageRequest {
         join(address, parameters.iter().copied().chain(self.claimed().map(|name| (USER, name))))
     }
 
-    /// This page with other values for some parameters. An empty value removes its parameter.
+    /// A link to this page with other values for some parameters. An empty value removes its
+    /// parameter.
     pub fn changed(&self, changes: &[(&str, &str)]) -> String {
         self.moved(&self.path, changes)
     }
 
-    /// The same for another page, which gets this one's other parameters.
+    /// Like [`PageRequest::changed`], but to another path.
     pub fn moved(&self, path: impl Display, changes: &[(&str, &str)]) -> String {
-        let kept = self.pairs().filter(|(name, _)| changes.iter().all(|it| it.0 != *name));
+        let kept =
+            self.pairs().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
         join(path, kept.chain(changes.iter().copied()))
     }
 
-    /// What a form must send along so that only its `own` parameters change.
+    /// The hidden inputs with which a form keeps all parameters except its `form_fields`.
     pub fn hidden_fields(&self, form_fields: &[&str]) -> Markup {
         html! {
             @for (name, value) in self.pairs().filter(|(name, _)| !form_fields.contains(name)) {

@@ -1,11 +1,11 @@
-// Keeps a page up to date by fetching it again and changing only what differs, so that the
-// reader's focus, selection and place stay as they are.
+// Keeps a page up to date by fetching it again and changing only what differs, so that the reader's
+// focus, selection and scroll position are preserved.
 "use strict";
 (() => {
   const REFRESH_INTERVAL_MS = 3000;
   const TIMEOUT_MS = 20000;
   const TYPING_DELAY_MS = 150;
-  /** A page that is slow to make is asked for less often. */
+  /** The interval is at least this multiple of the load time, to unmatched a slow server. */
   const INTERVAL_PER_LOAD_TIME = 10;
   const BROWSER_HEADERS = { Accept: "text/html,application/xhtml+xml" };
 
@@ -15,7 +15,7 @@
   let currentRequest = new AbortController();
 
   /** @param {"live" | "paused" | "stale"} state @param {string} text */
-  function signal(state, text) {
+  function showStatus(state, text) {
     statusButton.className = state;
     statusButton.textContent = text;
     statusButton.title = isPaused ? "Resume the updates" : "Pause the updates";
@@ -43,7 +43,7 @@
   /** @param {Node} node */
   const keyOf = (node) => node.nodeName + (node instanceof Element ? `#${node.id}` : "");
 
-  /** Makes `shown` like `fresh`. @param {Node} shown @param {Node} fresh */
+  /** Changes `shown` until it equals `fresh`. @param {Node} shown @param {Node} fresh */
   function patch(shown, fresh) {
     if (shown === statusButton || shown.isEqualNode(fresh)) {
       return;
@@ -52,7 +52,7 @@
       shown.nodeValue = fresh.nodeValue;
       return;
     }
-    // A log's end moves on, which would pull the lines away from a reader who has scrolled up.
+    // A log's tail moves as it grows, which would shift the lines of a reader who has scrolled up.
     if (shown.matches("figure:has(pre[data-left])")) {
       return;
     }
@@ -104,13 +104,13 @@
     document.title = fresh.title;
     patch(document.body, fresh.body);
     followLogs();
-    // A row that has changed its place has lost the focus on the way.
+    // A row that has been moved in the document has lost the focus.
     if (focused instanceof HTMLElement && focused !== document.activeElement) {
       focused.focus({ preventScroll: true });
     }
   }
 
-  /** @param {boolean} isUserInitiated Whether the reader waits for this, having changed a filter. */
+  /** @param {boolean} isUserInitiated Whether the reader has changed a filter, and waits. */
   async function refresh(isUserInitiated) {
     clearTimeout(timer);
     currentRequest.abort();
@@ -129,26 +129,27 @@
       const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
       const { status } = fresh.body.dataset;
       if (status !== "200" && status !== document.body.dataset.status) {
-        signal("stale", "Out of date: reload");
+        showStatus("stale", "Out of date: reload");
       } else if (!isUserInitiated && getSelection()?.isCollapsed === false) {
-        signal("paused", "Held while you select");
+        showStatus("paused", "Held while you select");
       } else {
         show(fresh);
-        signal(isPaused ? "paused" : "live", isPaused ? "Paused" : "Live");
+        showStatus(isPaused ? "paused" : "live", isPaused ? "Paused" : "Live");
       }
     } catch {
       if (request.signal.aborted) {
         return;
       }
-      signal("stale", "No answer");
+      showStatus("stale", "No answer");
     }
-    const pause = Math.max(REFRESH_INTERVAL_MS, INTERVAL_PER_LOAD_TIME * (performance.now() - started));
+    const loadTime = performance.now() - started;
+    const pause = Math.max(REFRESH_INTERVAL_MS, INTERVAL_PER_LOAD_TIME * loadTime);
     timer = setTimeout(() => refresh(false), Math.min(pause, TIMEOUT_MS));
   }
 
   function togglePause() {
     isPaused = !isPaused;
-    signal(isPaused ? "paused" : "live", isPaused ? "Paused" : "Live");
+    showStatus(isPaused ? "paused" : "live", isPaused ? "Paused" : "Live");
     void refresh(false);
   }
 
@@ -205,7 +206,7 @@
   document.addEventListener("input", filterAsTyped);
   document.addEventListener("visibilitychange", () => refresh(false));
   statusButton.hidden = false;
-  signal("live", "Live");
+  showStatus("live", "Live");
   useLocalTime(document);
   followLogs();
   timer = setTimeout(() => refresh(false), REFRESH_INTERVAL_MS);

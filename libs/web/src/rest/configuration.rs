@@ -1,4 +1,4 @@
-//! `GET /conf`: what the daemon was configured with, less its secrets.
+//! `GET /conf`: the daemon's configuration, with its secrets hidden.
 
 use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
@@ -9,6 +9,7 @@ use super::{Document, Format, Parameters, RestError, Value};
 use crate::callers::RestCaller;
 use crate::fields;
 
+/// The reply to `GET /conf`: every key, or the one that the parameter `name` gives.
 pub async fn answer(
     settings: RestSettings,
     caller: &RestCaller,
@@ -48,7 +49,7 @@ pub async fn answer(
     Ok(([(header::CONTENT_TYPE, content_type)], body).into_response())
 }
 
-/// As in `Configuration.writeXml`, references stay as they are written.
+/// A property as `Configuration.writeXml` writes it, with `${...}` left unexpanded.
 fn in_xml(property: ShownProperty) -> Value {
     fields! {
         "name": property.name,

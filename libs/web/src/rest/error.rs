@@ -1,4 +1,4 @@
-//! Errors, as the `RemoteException` that Hadoop's clients parse.
+//! REST errors, written as the `RemoteException` that Hadoop's clients parse.
 
 use std::fmt::{self, Display};
 
@@ -9,6 +9,8 @@ use spinnery_records::ApplicationId;
 use super::Document;
 use crate::fields;
 
+/// A failed REST request: its HTTP status, the Java exception class that Hadoop would name, and a
+/// message.
 #[derive(Debug)]
 pub struct RestError {
     status: StatusCode,
@@ -48,7 +50,7 @@ impl RestError {
         RestError::not_implemented(format_args!("Spinnery does not support {feature}"))
     }
 
-    /// For the routes whose answers are plain text too.
+    /// The error as plain text, for the routes that reply in plain text.
     pub fn into_text(self) -> Response {
         (self.status, self.message + "\n").into_response()
     }
@@ -73,6 +75,7 @@ impl IntoResponse for RestError {
     }
 }
 
+/// Parses an application's id, with Hadoop's messages if it is invalid.
 pub fn application_id(text: &str) -> Result<ApplicationId, RestError> {
     text.parse().map_err(|_| match text.starts_with("application_") {
         true => RestError::bad_request(format_args!("Invalid ApplicationId: {text}")),

@@ -1,5 +1,5 @@
-//! A request's body, read as leniently as JAXB does: a number may be in quotes, and a list of one
-//! may be that one alone.
+//! Parses a request's body as leniently as JAXB does: a number may be in quotes, and a list of one
+//! item may be given as that item alone.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -17,7 +17,7 @@ const MAX_BODY_BYTES: usize = 1024 * 1024;
 const MAX_XML_DEPTH: usize = 32;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// An object, or a value within one. XML's root element is the object.
+/// A parsed JSON or XML body, or a value within one. XML's root element is the outermost object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Input(Value);
 
@@ -52,15 +52,17 @@ impl Input {
         })
     }
 
-    /// Takes off the root's name, which JSON may or may not have.
+    /// Unwraps the object from its root's name, which JSON bodies may or may not have.
     pub fn within(mut self, root: &str) -> Self {
         self.0.get_mut(root).filter(|inner| inner.is_object()).map(Value::take).map_or(self, Input)
     }
 
+    /// The field with this name, unless it is missing or null.
     pub fn part(&self, name: &str) -> Option<Input> {
         self.0.get(name).filter(|value| !value.is_null()).cloned().map(Input)
     }
 
+    /// The items of the field with this name, which may be a list or a single item.
     pub fn each(&self, name: &str) -> Vec<Input> {
         match self.part(name) {
             Some(Input(Value::Array(items))) => items.into_iter().map(Input).collect(),
@@ -76,12 +78,12 @@ impl Input {
         self.each(name).into_iter().map(|item| item.into_text(name)).collect()
     }
 
-    /// A number, a name, or `true` or `false`, less the white space around it.
+    /// Parses a field that holds a number, a name or a boolean, ignoring white space around it.
     pub fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, RestError> {
         let parse = |text: String| {
             let refusal = format_args!("{text:.100} is not a valid value for {name}");
             let text = text.trim();
-            // A script that works a size out often ends up with 1024.0.
+            // Scripts that compute a size often produce 1024.0.
             let whole = text.strip_suffix(".0").unwrap_or(text);
             text.parse().or_else(|_| whole.parse()).map_err(|_| RestError::bad_request(refusal))
         };
@@ -93,11 +95,12 @@ impl Input {
             .ok_or_else(|| RestError::bad_request(format_args!("The body lacks {name}")))
     }
 
-    /// The keys of a Java map, each with its entry, whose other field is `value`.
+    /// The entries of a Java map, each with its key. An entry's other field is `value`.
     pub fn entries(&self, name: &str) -> Result<Vec<(String, Input)>, RestError> {
         let Some(map) = self.part(name) else { return Ok(Vec::new()) };
-        if map.0.is_array() || map.0.as_object().is_some_and(|it| it.keys().any(|it| it != "entry"))
-        {
+        let has_other_fields =
+            |fields: &Map<String, Value>| fields.keys().any(|key| key != "entry");
+        if map.0.is_array() || map.0.as_object().is_some_and(has_other_fields) {
             let form = r#"{"entry": [{"key": ..., "value": ...}]}"#;
             return Err(RestError::bad_request(format_args!("{name} must have the form {form}")));
         }
@@ -113,7 +116,8 @@ impl Input {
     }
 }
 
-/// An element with children is an object, in which a repeated name is a list. Others are text.
+/// Converts XML to JSON values. An element with children becomes an object, in which a repeated
+/// name is a list. Any other element becomes text.
 fn read_xml(xml: &str) -> Result<Value, Box<dyn std::error::Error>> {
     let mut reader = Reader::from_str(xml);
     reader.config_mut().expand_empty_elements = true;

@@ -1,4 +1,4 @@
-//! A long list, written while it is read, so that only one page of it is in memory.
+//! Streams a long list page by page, so that only one page of it is in memory.
 
 use axum::body::Body;
 use axum::http::header;
@@ -7,27 +7,31 @@ use futures_util::{StreamExt, stream};
 
 use super::{Format, RestError, Value, XML_DECLARATION};
 
+/// The writer of a reply that consists of one long list.
 pub struct Listing {
     format: Format,
     root: &'static str,
     item: &'static str,
+    /// Whether JSON wraps the list in the root's name.
     is_named_in_json: bool,
     has_begun: bool,
     has_items: bool,
 }
 
 impl Listing {
-    /// As [`super::Document::named`], with one field that is a list.
+    /// A list of `item` elements, wrapped in `root` as in [`super::Document::named`].
     pub fn named(format: Format, root: &'static str, item: &'static str) -> Self {
         Listing { format, root, item, is_named_in_json: true, has_begun: false, has_items: false }
     }
 
+    /// A list whose root appears only in XML, as in [`super::Document::bare`].
     pub fn bare(format: Format, root: &'static str, item: &'static str) -> Self {
         Listing { is_named_in_json: false, ..Listing::named(format, root, item) }
     }
 
-    /// `read_after` gives a page, and the cursor of the next if there is one. A fault after the
-    /// first page breaks the connection, so that no caller takes a part for the whole.
+    /// Streams the list as a response. `read_after` returns a page, and the cursor of the next one
+    /// if there is one. An error after the first page breaks the connection, so that no caller
+    /// mistakes a part of the list for the whole.
     pub async fn answer<Cursor, Reading>(
         mut self,
         read_after: impl Fn(Option<Cursor>) -> Reading + Send + 'static,

@@ -28,6 +28,7 @@ use crate::fields;
 
 const XML_DECLARATION: &str = r#"<?xml version="1.0" encoding="UTF-8"?>"#;
 
+/// The format of a REST body.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Json,
@@ -35,7 +36,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// The one that the caller ranks higher, if it names either.
+    /// The format that the `Accept` header ranks higher, if it names either.
     fn named_in(headers: &HeaderMap) -> Option<Format> {
         let lines = headers.get_all(header::ACCEPT).iter().filter_map(|line| line.to_str().ok());
         let choices = lines.flat_map(|line| line.split(',')).filter_map(|choice| {
@@ -48,9 +49,16 @@ impl Format {
             let rank = parts.find_map(|part| part.strip_prefix("q=")?.parse().ok());
             Some((format, rank.unwrap_or(1.0_f32))).filter(|(_, rank)| *rank > 0.0)
         });
-        choices.reduce(|best, next| if next.1 > best.1 { next } else { best }).map(|best| best.0)
+        let best =
+            choices.reduce(
+                |(best, best_rank), (format, rank)| {
+                    if rank > best_rank { (format, rank) } else { (best, best_rank) }
+                },
+            );
+        best.map(|(format, _)| format)
     }
 
+    /// The format that the caller prefers, or JSON.
     pub fn accepted_in(headers: &HeaderMap) -> Format {
         Format::named_in(headers).unwrap_or(Format::Json)
     }
@@ -63,22 +71,25 @@ impl Format {
     }
 }
 
+/// The body of a REST reply, before it is written as JSON or XML.
 #[derive(Debug)]
 pub struct Document {
     root: &'static str,
-    /// Hadoop's JSON names the root of some replies, and not of others.
+    /// Whether JSON wraps the content in the root's name, as Hadoop does for some replies only.
     is_named_in_json: bool,
     content: Value,
 }
 
+/// The result of a REST handler.
 pub type Answer = Result<Document, RestError>;
 
 impl Document {
+    /// A document whose root appears in both formats.
     pub fn named(root: &'static str, content: Value) -> Self {
         Document { root, is_named_in_json: true, content }
     }
 
-    /// Only XML shows its root.
+    /// A document whose root appears only in XML.
     pub fn bare(root: &'static str, content: Value) -> Self {
         Document { root, is_named_in_json: false, content }
     }
@@ -131,7 +142,7 @@ async fn write_documents(request: Request, next: Next) -> Response {
     let is_probe = request.method() == Method::HEAD;
     let mut response = next.run(request).await;
     match response.status() {
-        // `LogsCLI` tries each address without a name first, and takes a refusal for an outage.
+        // `LogsCLI` first probes each address without a name, and takes a refusal for an outage.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if is_probe => {
             response = StatusCode::OK.into_response();
         }
@@ -151,26 +162,30 @@ async fn write_documents(request: Request, next: Next) -> Response {
     response
 }
 
-/// A request's query.
-pub struct Parameters(Vec<(String, String)>);
+/// The parameters of a request's query.
+pub struct Parameters {
+    pairs: Vec<(String, String)>,
+}
 
 impl Parameters {
     pub fn of(uri: &Uri) -> Self {
-        Parameters(Query::try_from_uri(uri).map_or_else(|_| Vec::new(), |query| query.0))
+        let pairs = Query::try_from_uri(uri).map_or_else(|_| Vec::new(), |Query(pairs)| pairs);
+        Parameters { pairs }
     }
 
-    /// The first value, even if it is empty.
+    /// A parameter's first value, even if it is empty.
     pub fn given(&self, name: &str) -> Option<&str> {
-        self.0.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
+        self.pairs.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
     }
 
+    /// A parameter's first value, unless it is empty.
     pub fn one(&self, name: &str) -> Option<&str> {
         self.given(name).filter(|value| !value.is_empty())
     }
 
-    /// Of a parameter that may be repeated, and hold commas.
+    /// All items of a parameter that may be repeated and may hold a comma-separated list.
     pub fn all(&self, name: &str) -> Vec<&str> {
-        let values = self.0.iter().filter(|(given, _)| given == name);
+        let values = self.pairs.iter().filter(|(given, _)| given == name);
         let items = values.flat_map(|(_, value)| value.split(',')).map(str::trim);
         items.filter(|item| !item.is_empty()).collect()
     }
@@ -190,7 +205,9 @@ pub fn date(time: Timestamp) -> String {
     time.to_zoned(jiff::tz::TimeZone::system()).strftime("%a %b %d %H:%M:%S %z %Y").to_string()
 }
 
-/// The last fields of either daemon's `info`. Tools compare `hadoop`, so ours goes in the build's.
+/// The version fields that end either daemon's `info`. `daemon` has the names of the daemon's own
+/// three fields. Tools compare the version with Hadoop's, so it is `hadoop`, and Spinnery's appears
+/// only in the build version.
 pub fn versions(daemon: [&'static str; 3], hadoop: &str) -> Value {
     let [version, build, built_on] = daemon;
     let ours = format!("{hadoop} from Spinnery {}", env!("CARGO_PKG_VERSION"));

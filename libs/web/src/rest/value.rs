@@ -1,4 +1,4 @@
-//! A reply's content, which can be written as JSON or as XML in the way of Hadoop's JAXB classes.
+//! The content of a reply, which is written as JSON or XML the way Hadoop's JAXB classes are.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -10,20 +10,21 @@ use serde::{Serialize, Serializer};
 pub const SUBCLASS: &str = "xsi:type";
 const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
 
+/// A tree of values that can be written as JSON or as XML.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
-    /// A field with this value is left out, and so is one with an empty list.
+    /// No value. A field with this value is left out, as is one with an empty list.
     Absent,
     Text(String),
     Whole(i64),
     Float(f32),
     Flag(bool),
-    /// In XML, its field's element once for each item.
+    /// A list. XML repeats its field's element for each item.
     List(Vec<Value>),
     Object(Vec<(&'static str, Value)>),
 }
 
-/// Makes a [`Value::Object`]: `fields! { "name": value, ... }`.
+/// Builds a [`Value::Object`]: `fields! { "name": value, ... }`.
 #[macro_export]
 macro_rules! fields {
     ($($name:tt: $value:expr),* $(,)?) => {
@@ -44,7 +45,7 @@ impl Value {
         self
     }
 
-    /// A Java map, which is absent if it is empty.
+    /// A Java map in JAXB's form, which is absent if it is empty.
     pub fn entries<K: Into<Value>, V: Into<Value>>(map: impl IntoIterator<Item = (K, V)>) -> Value {
         let entry = |(key, value): (K, V)| fields! { "key": key.into(), "value": value.into() };
         let entries: Value = map.into_iter().map(entry).collect();
@@ -56,7 +57,7 @@ impl Value {
     }
 
     pub(super) fn write_json(&self, out: &mut Vec<u8>) {
-        // Neither a vector nor these types can fail.
+        // Writing these types to a vector cannot fail.
         let _ = serde_json::to_writer(out, self);
     }
 
@@ -85,7 +86,8 @@ impl Value {
     }
 }
 
-/// XML 1.0 cannot hold most control characters, even as references.
+/// Escapes text for XML. XML 1.0 cannot hold most control characters, even as references, so they
+/// are replaced.
 fn xml_text(text: &str) -> String {
     let is_illegal = |character| matches!(character, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
     quick_xml::escape::escape(text).replace(is_illegal, "\u{fffd}")
@@ -127,7 +129,7 @@ conversions! {
     i64 => Value::Whole;
     i32, u32 => |number| Value::Whole(number.into());
     u64, usize => |number| Value::Whole(number.try_into().unwrap_or(i64::MAX));
-    // JSON has no way to write the others.
+    // JSON cannot represent NaN or infinity.
     f32 => |number| Value::Float(if number.is_finite() { number } else { 0.0 });
     spinnery_records::Timestamp => |time| Value::Whole(time.as_i64());
 }

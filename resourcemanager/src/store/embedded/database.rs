@@ -1,4 +1,4 @@
-//! The open redb database, with the two files that go with it.
+//! The open redb database of the embedded store, with its key file and its commit file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -13,15 +13,16 @@ use redb::{
 
 use super::image::StoreImage;
 use super::pages::Header;
-use super::secrets::{self, Secrets};
+use super::secrets::{self, RecordName, Secrets};
 use super::{CACHE_BYTES, COMMIT_FILE, DATABASE_FILE, KEY_FILE, damaged, refuse_if_damaged, table};
 use crate::store::{Change, FORMAT, Section};
 
+/// An open embedded store, which encrypts secrets and records each finished commit.
 pub struct Database {
     directory: PathBuf,
-    /// After an error redb takes no more calls until it is opened again.
+    /// `None` after an error, because redb refuses further calls until it is reopened.
     redb: Option<redb::Database>,
-    /// How often it has been opened.
+    /// How often the database has been reopened.
     generation: u64,
     /// The database's file, for reading its header.
     file: File,
@@ -29,21 +30,22 @@ pub struct Database {
     commit_file: File,
 }
 
-/// A commit whose pages redb does not reuse until this is dropped.
+/// A commit whose pages redb does not reuse until this value is dropped.
 pub struct Snapshot {
     pub header: Header,
+    /// The contents of the key file at that commit.
     pub keys: Vec<u8>,
     generation: u64,
     _transaction: ReadTransaction,
 }
 
 impl Database {
-    /// Checks every page first, and changes nothing if one is damaged.
+    /// Opens the database. It checks every page first, and changes nothing if one is damaged.
     pub fn open(directory: &Path) -> io::Result<Self> {
         let path = directory.join(DATABASE_FILE);
         let mut slots = BTreeMap::new();
         let inspection = StoreImage::open_offline(&path)?.read(&mut |found| {
-            slots.extend(found.slot.map(|slot| ((found.section, found.name.to_owned()), slot)));
+            slots.extend(found.slot.map(|slot| (RecordName::new(found.section, found.name), slot)));
             Ok(())
         })?;
         refuse_if_damaged(directory, &inspection)?;
@@ -52,7 +54,8 @@ impl Database {
             let mut options = File::options();
             options.read(true).write(true).create(true).mode(0o600).open(directory.join(name))
         };
-        // Until redb has settled on a commit, the other one's secrets may be needed.
+        // Open redb before erasing unused keys: until it has chosen a commit, the other commit's
+        // secrets may be needed.
         let redb = open_redb(directory)?;
         let database = Database {
             directory: directory.to_owned(),
@@ -101,11 +104,11 @@ impl Database {
     }
 
     pub fn write(&mut self, changes: &[Change]) -> io::Result<()> {
-        let record = |change: &Change| (change.section, change.name.clone());
+        let record = |change: &Change| RecordName::new(change.section, &change.name);
         let is_secret = |change: &&Change| change.section.holds_secret(&change.name);
         let mut encrypted = Vec::with_capacity(changes.len());
         for change in changes {
-            let secret = change.value.as_ref().filter(|_| is_secret(&change));
+            let secret = if is_secret(&change) { change.value.as_ref() } else { None };
             encrypted.push(
                 secret.map(|value| self.secrets.encrypt(&record(change), value)).transpose()?,
             );
@@ -128,7 +131,7 @@ impl Database {
             }
             Ok(transaction.commit()?)
         })?;
-        // The changes are durable whether or not this can be written.
+        // The changes are durable even if the commit file cannot be written.
         let _ = self.record_commit();
         for change in changes.iter().filter(is_secret) {
             self.secrets.confirm(&record(change), change.value.is_none());
@@ -145,17 +148,20 @@ impl Database {
         })
     }
 
+    /// Whether the snapshot's pages are still intact, which they may not be after redb was
+    /// reopened.
     pub fn has_preserved(&self, snapshot: &Snapshot) -> bool {
         self.redb.is_some() && self.generation == snapshot.generation
     }
 
-    /// Records that the latest commit is finished, so that damage to it cannot pass for a crash in
-    /// the middle of it. This needs no sync: an older id is still true.
+    /// Records that the latest commit is finished, so that damage to it cannot be mistaken for a
+    /// crash in the middle of it. This needs no sync, because an older id is still true.
     fn record_commit(&self) -> io::Result<()> {
         let id = Header::read(&self.file)?.primary().id;
         self.commit_file.write_all_at(&FORMAT.seal_bytes(&id.to_be_bytes()), 0)
     }
 
+    /// Runs `work` on redb, reopening it first if an earlier call failed.
     fn with_redb<T>(
         &mut self,
         work: impl FnOnce(&redb::Database) -> Result<T, redb::Error>,
@@ -190,7 +196,8 @@ fn open_redb(directory: &Path) -> io::Result<redb::Database> {
     })
 }
 
-/// redb panics on some pages that are damaged while it has the file open.
+/// Runs `work`, and turns a panic into an error. redb panics on some pages that are damaged while
+/// it has the file open.
 fn catch_panics<T>(directory: &Path, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(damaged(directory, "a page cannot be read")))

@@ -1,8 +1,8 @@
-//! Writes a whole new database: a backup, or a store that then replaces the directory's.
+//! Writes a complete new database: a backup, or a store that then replaces the directory's.
 //!
-//! A store has several files, which must be replaced together. They are written under other names.
-//! Renaming the database to [`READY`] decides that they count, and whoever opens the directory next
-//! finishes the rest if a crash interrupts it.
+//! A store has several files, which must be replaced together. They are first written under other
+//! names, as a draft. Renaming the draft's database to [`READY`] is the commit point. If a crash
+//! interrupts the steps after it, whoever opens the directory next finishes them.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use redb::backends::FileBackend;
 use redb::{Database, WriteTransaction};
 
-use super::secrets::Secrets;
+use super::secrets::{RecordName, Secrets};
 use super::{BACKUP_TABLE, CACHE_BYTES, COMMIT_FILE, DATABASE_FILE, KEY_FILE, LAYOUT, table};
 use crate::store::Section;
 
@@ -28,7 +28,7 @@ pub struct NewDatabase {
 }
 
 impl NewDatabase {
-    /// The file must be empty.
+    /// Creates a database in `file`, which must be empty.
     pub fn create(file: File) -> io::Result<Self> {
         let mut builder = Database::builder();
         let database =
@@ -41,7 +41,7 @@ impl NewDatabase {
         self.insert(section.name(), name, value)
     }
 
-    /// Makes it a backup, which no daemon opens as its store.
+    /// Marks the database as a backup, which no daemon opens as its store.
     pub fn describe_backup(&mut self, description: &[u8]) -> io::Result<()> {
         self.insert(BACKUP_TABLE, "description", description)
     }
@@ -57,14 +57,15 @@ impl NewDatabase {
     }
 }
 
-/// A store that is being written in a directory that the caller has locked.
+/// A new store that is being written under temporary names, in a directory that the caller has
+/// locked.
 pub struct Draft {
     database: NewDatabase,
     secrets: Secrets,
     files: DraftFiles,
 }
 
-/// Deletes the files of a draft that is given up.
+/// A guard that deletes the files of an abandoned draft.
 struct DraftFiles {
     directory: PathBuf,
 }
@@ -92,11 +93,11 @@ impl Draft {
         if !section.holds_secret(name) {
             return self.database.put(section, name, value);
         }
-        let encrypted = self.secrets.encrypt(&(section, name.to_owned()), value)?;
+        let encrypted = self.secrets.encrypt(&RecordName::new(section, name), value)?;
         self.database.put(section, name, &encrypted)
     }
 
-    /// Makes it the directory's store.
+    /// Commits the draft, and makes it the directory's store.
     pub fn install(self) -> io::Result<()> {
         let directory = &self.files.directory;
         self.database.finish()?;
@@ -107,12 +108,12 @@ impl Draft {
     }
 }
 
-/// Whether a draft has been decided on, and is not in place yet.
+/// Whether a draft has been committed but is not in place yet.
 pub fn is_pending(directory: &Path) -> bool {
     directory.join(READY).exists()
 }
 
-/// Puts a draft in place if it has been decided on, and otherwise deletes it.
+/// Puts a committed draft in place, or deletes an uncommitted one.
 pub fn finish_or_discard(directory: &Path) -> io::Result<()> {
     if !is_pending(directory) {
         return discard(directory);

@@ -1,4 +1,4 @@
-//! The records of a store's files, or of a backup, as they are at one moment.
+//! Reads the records of a store's files, or of a backup, without opening them in redb.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,49 +15,54 @@ use super::{BACKUP_TABLE, COMMIT_FILE, KEY_FILE};
 use crate::core::SavedApplication;
 use crate::store::{CLUSTER_RECORDS, FORMAT, Section};
 
-/// How sure it is that a value is its record's latest.
+/// How certain it is that a value is its record's latest, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Confidence {
     /// Found by scanning the file, so it may be an earlier value.
     Scanned,
     /// Found where the record belongs, on a page whose checksum is wrong.
     OnDamagedPage,
+    /// Found where the record belongs, on a page whose checksum is right.
     Verified,
 }
 
-/// A record as it was found, decrypted.
+/// A record that was found in a store or a backup, already decrypted.
 pub struct FoundRecord<'a> {
     pub section: Section,
     pub name: &'a str,
     pub value: &'a [u8],
     pub confidence: Confidence,
-    /// Of its key, if it was encrypted.
+    /// The slot of its key, if it was encrypted.
     pub slot: Option<Slot>,
 }
 
+/// A callback for each record that is found.
 pub type RecordVisitor<'a> = dyn FnMut(FoundRecord) -> io::Result<()> + 'a;
 
-/// What reading showed besides the records.
+/// What reading a store revealed besides its records.
 #[derive(Default)]
 pub struct Inspection {
     /// One sentence for each piece of damage.
     pub damage: Vec<String>,
-    /// A backup's description of itself.
+    /// The description of the backup, if the file is one.
     pub backup: Option<Vec<u8>>,
 }
 
+/// A read-only view of a database file at one moment, which tolerates damage.
 pub struct StoreImage {
     file: File,
     header: Header,
+    /// The contents of the key file.
     keys: Vec<u8>,
     /// The id of the last commit that the daemon is known to have finished.
     last_commit: Option<u64>,
-    /// Whether a daemon is writing the file. It preserves only our tables of the header's commit.
+    /// Whether a daemon is writing the file. It then preserves only our tables of the header's
+    /// commit, and not redb's own.
     is_live: bool,
 }
 
 impl StoreImage {
-    /// Of a file that nobody is writing. The store's other files are looked for beside it.
+    /// Opens a file that nobody is writing. The store's other files are looked for beside it.
     pub fn open_offline(path: &Path) -> io::Result<Self> {
         // Opening a FIFO would block.
         if !path.metadata()?.is_file() {
@@ -77,7 +82,7 @@ impl StoreImage {
         })
     }
 
-    /// Of a commit that a running daemon keeps for us.
+    /// The view of a commit that a running daemon preserves for us.
     pub(super) fn live(file: File, header: Header, keys: Vec<u8>) -> Self {
         StoreImage { file, header, keys, last_commit: None, is_live: true }
     }
@@ -134,7 +139,7 @@ impl StoreImage {
         Pages::of(&self.file)?.scan(&mut |entry| self.decode(&entry, visit).map(drop))
     }
 
-    /// The commit that redb would open or, if it would go back too far, the one that it should.
+    /// The commit that redb would open or, if redb would wrongly roll back, the one that it should.
     ///
     /// A crash can leave the last commit unfinished, and redb then rightly returns to the one
     /// before. Damage to a finished commit looks the same, except that `last_commit` names it.
@@ -158,7 +163,7 @@ impl StoreImage {
             [latest, ..] => latest,
         };
         if self.last_commit.is_none() && (!primary.is_intact || latest.id < primary.id) {
-            // Without that file there is no telling, and the administrator must hear of it.
+            // Without the commit file the two cases look alike, so warn the administrator.
             warn!("the store's last write is unfinished or damaged, and is left out");
         }
         Ok(latest)
@@ -169,7 +174,7 @@ impl StoreImage {
         Ok(damage(commit.tables)?.is_empty() && damage(commit.system_tables)?.is_empty())
     }
 
-    /// Passes an entry on if it is a record. Returns false for one that cannot be decrypted.
+    /// Passes an entry to `visit` if it is a record. Returns false if it cannot be decrypted.
     fn decode(&self, entry: &Entry, visit: &mut RecordVisitor) -> io::Result<bool> {
         let name = String::from_utf8_lossy(entry.key);
         let named = Section::ALL.into_iter().find(|section| section.name() == entry.table);
@@ -188,14 +193,14 @@ impl StoreImage {
             false => Confidence::OnDamagedPage,
         };
         if let Some(section) = named.or_else(|| section_by_content(&name, &value)) {
-            let slot = secrets::slot_of(entry.value).filter(|_| is_encrypted);
+            let slot = if is_encrypted { secrets::slot_of(entry.value) } else { None };
             visit(FoundRecord { section, name: &name, value: &value, confidence, slot })?;
         }
         Ok(true)
     }
 }
 
-/// For an entry whose table is not known.
+/// Guesses the section of an entry whose table is not known.
 fn section_by_content(name: &str, value: &[u8]) -> Option<Section> {
     FORMAT.open_bytes(value).ok()?;
     if CLUSTER_RECORDS.contains(&name) {

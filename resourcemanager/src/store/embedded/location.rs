@@ -1,7 +1,8 @@
 //! Decides which of the stores in the default places is this daemon's.
 //!
-//! All ResourceManagers of an account share the default directory, and those of all hosts do if it
-//! is in a home on NFS. So a store there has a file that records who opened it last.
+//! All ResourceManagers of an account share the default directory, and so do those of all hosts if
+//! it is in a home directory on NFS. A store there therefore has a file that records who opened it
+//! last.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -47,7 +48,7 @@ impl Origin {
     }
 }
 
-/// Call it with the store locked.
+/// Records this daemon as the last user of a store in a default place. The store must be locked.
 pub fn record_origin(directory: &StoreDirectory) -> io::Result<()> {
     let own = Origin::own(directory);
     let is_recorded =
@@ -58,7 +59,7 @@ pub fn record_origin(directory: &StoreDirectory) -> io::Result<()> {
     Ok(())
 }
 
-/// Fails if `place` is in a home, and holds the store of another host.
+/// Fails if `place` is in a home directory and holds the store of another host.
 pub fn check_host(directory: &StoreDirectory, place: &Path) -> io::Result<()> {
     if directory.in_home.as_deref() != Some(place) {
         return Ok(());
@@ -104,7 +105,8 @@ pub fn prepare(directory: &StoreDirectory) -> Result<(), OpenError> {
     Ok(())
 }
 
-/// A site that has just named a directory may not mean to start a new cluster.
+/// Warns if a new store is about to be created while a default place holds one. A site that has
+/// just named a directory may not mean to start a new cluster.
 pub fn warn_of_other_stores(directory: &StoreDirectory) {
     if holds_store(&directory.path) {
         return;

@@ -1,4 +1,4 @@
-//! A store in one private directory.
+//! The embedded store: a redb database in one private directory.
 //!
 //! | File | Holds |
 //! |---|---|
@@ -6,7 +6,7 @@
 //! | `state.redb` | A redb database with a table for each section |
 //! | `secrets.keys` | The keys with which its [secrets] are encrypted |
 //! | `last-commit` | The id of the last commit that was finished |
-//! | `snapshots.socket` | While the daemon runs: the way to its [snapshots] |
+//! | `snapshots.socket` | While the daemon runs: the socket that serves [snapshots] |
 //! | `origin` | In a default [location]: who opened the store last |
 //!
 //! Version 1 had only the first two, and is rewritten when it is opened.
@@ -29,6 +29,7 @@ use database::Database;
 pub use draft::{Draft, NewDatabase};
 pub use image::{Confidence, FoundRecord, Inspection, RecordVisitor, StoreImage};
 use redb::TableDefinition;
+pub use secrets::RecordName;
 use snapshots::SnapshotServer;
 use spinnery_conf::recovery::{StoreDirectory, warning_about};
 use spinnery_storage::{Format, VERSION_FILE};
@@ -36,18 +37,21 @@ use tracing::{info, warn};
 
 use super::{Backend, Change, OpenError, Section};
 
-/// The version of the directory's files. Values have [their own](super::FORMAT).
+/// The version of the directory's layout. Values have [their own](super::FORMAT).
 const LAYOUT: Format = Format { version: 2 };
 pub const DATABASE_FILE: &str = "state.redb";
 const KEY_FILE: &str = "secrets.keys";
 const COMMIT_FILE: &str = "last-commit";
-/// Only a backup has this table.
+/// The table that only a backup has.
 const BACKUP_TABLE: &str = "backup";
 const OWNER: &str = "ResourceManager";
-/// The kernel's cache does the rest, and is not the daemon's memory.
+/// The size of redb's cache. It is small because the kernel's page cache does the rest, and does
+/// not count as the daemon's memory.
 const CACHE_BYTES: usize = 256 << 10;
 
-/// The fields are dropped in this order, so the lock outlasts all use of the files.
+/// The [`Backend`] on a local disk.
+///
+/// The fields are dropped in order, so the lock is held until the files are no longer used.
 pub struct Embedded {
     database: Arc<Mutex<Database>>,
     _snapshots: Option<SnapshotServer>,
@@ -55,8 +59,8 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    /// Opens the store for the daemon: moves one that lies at an earlier default, and lets
-    /// `spinnery store` read it.
+    /// Opens the store for the daemon. It first moves a store from an earlier default directory,
+    /// and afterwards serves snapshots to `spinnery store`.
     pub fn start(directory: &StoreDirectory) -> Result<Self, OpenError> {
         match warning_about(&directory.path) {
             Some(warning) => warn!("{warning}"),
@@ -77,6 +81,7 @@ impl Embedded {
         Ok(store)
     }
 
+    /// Locks and opens the store in this directory, creating or upgrading it if necessary.
     pub fn open(directory: &Path) -> Result<Self, OpenError> {
         let lock = LAYOUT.lock(directory, OWNER)?;
         let is_new = !holds_store(directory);
@@ -121,8 +126,9 @@ pub fn holds_store(directory: &Path) -> bool {
         || STORE_FILES.iter().any(|name| directory.join(name).symlink_metadata().is_ok())
 }
 
-/// An account without a home of its own cannot use the default directory. Only with
-/// `spinnery.state.dir` does its store move along. A site that named a directory knows its key.
+/// Adds a remedy to the error if the default directory cannot be used, as for an account without a
+/// home. The remedy is `spinnery.state.dir`, because only with that key does an existing store move
+/// along. A site that named a directory needs no hint.
 fn with_remedy(error: OpenError, directory: &StoreDirectory) -> OpenError {
     use io::ErrorKind::{NotADirectory, PermissionDenied, ReadOnlyFilesystem};
     match error {
@@ -131,14 +137,15 @@ fn with_remedy(error: OpenError, directory: &StoreDirectory) -> OpenError {
                 && directory.defaults.contains(&directory.path) =>
         {
             let remedy =
-                "set spinnery.state.dir to a lasting directory that this account can write";
+                "set spinnery.state.dir to a persistent directory that this account can write";
             io::Error::new(cause.kind(), format!("{cause}; {remedy}")).into()
         }
         other => other,
     }
 }
 
-/// Copies the records to a new file, which also leaves behind the secrets in free pages.
+/// Upgrades a store of version 1 by copying its records to a new file, which also drops the secrets
+/// in free pages.
 fn upgrade(directory: &Path) -> io::Result<()> {
     let mut draft = Draft::create(directory)?;
     let image = StoreImage::open_offline(&directory.join(DATABASE_FILE))?;
@@ -202,7 +209,7 @@ pub fn read_directory(
     Ok(inspection)
 }
 
-/// Replaces the store in a directory that no daemon has open.
+/// An operation that replaces the store in a directory that no daemon has open.
 pub struct Replacement {
     directory: PathBuf,
     _lock: File,

@@ -1,9 +1,10 @@
-//! Reads a redb file page by page, without redb.
+//! Reads a redb file page by page, without using redb.
 //!
 //! redb trusts a file that was closed cleanly, and may panic if it is damaged. After a crash it
-//! refuses the whole file for one wrong bit or, worse, silently returns to the commit before. This
-//! reader never writes and never panics. It checks each page against the checksum in its parent,
-//! and goes on past damage. It follows version 3 of the format, as redb's `docs/design.md` has it.
+//! refuses the whole file for one wrong bit or, worse, silently rolls back to the previous commit.
+//! This reader never writes and never panics. It checks each page against the checksum in its
+//! parent, and continues past damage. It follows version 3 of the format, as described in redb's
+//! `docs/design.md`.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -29,7 +30,7 @@ const BRANCH: u8 = 2;
 /// multiple of the file's size.
 const MAX_READ_FACTOR: u64 = 4;
 
-/// A little-endian number of `width` bytes.
+/// Reads a little-endian number of `width` bytes.
 fn number(bytes: &[u8], offset: usize, width: usize) -> Option<u128> {
     let digits = bytes.get(offset..offset.checked_add(width)?)?;
     Some(digits.iter().rev().fold(0, |number, &digit| number << 8 | u128::from(digit)))
@@ -39,7 +40,7 @@ fn size(bytes: &[u8], offset: usize, width: usize) -> Option<usize> {
     number(bytes, offset, width)?.try_into().ok()
 }
 
-/// Where a page is, and what its checksum must be.
+/// A reference to a page: its number and its expected checksum.
 #[derive(Clone, Copy)]
 pub struct Pointer {
     page: u64,
@@ -60,6 +61,7 @@ impl Pointer {
         Pointer::at(bytes, offset, offset + 8)
     }
 
+    /// The page's byte range in the file.
     fn range(self) -> Range<u64> {
         let order = self.page >> 59;
         let index = self.page & (0xF_FFFF >> order);
@@ -73,18 +75,20 @@ impl Pointer {
 #[derive(Clone, Copy)]
 pub struct Commit {
     pub id: u64,
+    /// Whether the commit's slot in the header has the right checksum.
     pub is_intact: bool,
     /// The root of our tables.
     pub tables: Option<Pointer>,
-    /// The root of redb's own.
+    /// The root of redb's own tables.
     pub system_tables: Option<Pointer>,
 }
 
+/// The header of a redb file, which has a slot for each of the two latest commits.
 #[derive(Clone)]
 pub struct Header(pub [u8; HEADER_BYTES]);
 
 impl Header {
-    /// What a short file lacks is taken as zeros.
+    /// Reads the header. The bytes that a short file lacks are taken as zeros.
     pub fn read(file: &File) -> io::Result<Self> {
         let mut bytes = [0; HEADER_BYTES];
         let length = file.metadata()?.len().min(HEADER_BYTES as u64) as usize;
@@ -127,7 +131,8 @@ impl Header {
         self.commit(!self.has_flag(SECOND_SLOT_IS_PRIMARY))
     }
 
-    /// The commits that redb would try to open, in its order. None if the flags cannot be right.
+    /// The commits that redb would try to open, in its order. The list is empty if the flags cannot
+    /// be right.
     pub fn candidates(&self) -> Vec<Commit> {
         let primary = self.primary();
         let secondary = self.secondary();
@@ -161,16 +166,16 @@ impl Header {
     }
 }
 
-/// The sizes of a table's keys and values, where all have the same. Pages then omit their offsets.
+/// The sizes of a table's keys and values, if they are fixed. Pages then omit their offsets.
 #[derive(Clone, Copy, Default)]
 struct Widths {
     key: Option<usize>,
     value: Option<usize>,
 }
 
-/// A key and its value.
+/// A key and its value, as a leaf page holds them.
 pub struct Entry<'a> {
-    /// Empty if the entry was found by scanning.
+    /// The table's name, or empty if the entry was found by scanning.
     pub table: &'a str,
     pub key: &'a [u8],
     pub value: &'a [u8],
@@ -178,15 +183,17 @@ pub struct Entry<'a> {
     pub is_verified: bool,
 }
 
+/// A callback for each entry that is found.
 pub type EntryVisitor<'a> = dyn FnMut(Entry) -> io::Result<()> + 'a;
 
+/// A page whose checksum is wrong or that cannot be read.
 pub struct DamagedPage {
-    /// Empty for a page of the list of tables.
+    /// The table's name, or empty for a page of the list of tables.
     pub table: String,
     pub offset: u64,
 }
 
-/// One pass over a file.
+/// One pass over the pages of a file, with a budget for how much it reads.
 pub struct Pages<'a> {
     file: &'a File,
     length: u64,
@@ -269,7 +276,7 @@ impl<'a> Pages<'a> {
         Ok(())
     }
 
-    /// As much of the range as the file has. A bad sector counts as damage, not as an error.
+    /// Reads as much of the range as the file has. A bad sector counts as damage, not as an error.
     fn read(&mut self, range: Range<u64>) -> Option<Vec<u8>> {
         let length = range.end.min(self.length).checked_sub(range.start)?;
         self.bytes_left = self.bytes_left.checked_sub(length)?;
@@ -279,8 +286,8 @@ impl<'a> Pages<'a> {
     }
 }
 
-/// The ends of a leaf's keys and then of its values, numbered together. End 0 is the first key's
-/// start.
+/// The offset of a boundary in a leaf. Boundary 0 is the start of the first key, and the others are
+/// the ends of the keys and then of the values.
 fn leaf_boundary(page: &[u8], widths: Widths, index: usize) -> Option<usize> {
     let count = size(page, 2, 2)?;
     let offsets_bytes = |width: Option<usize>| if width.is_some() { 0 } else { 4 * count };
@@ -309,7 +316,8 @@ fn is_ascending_leaf(page: &[u8]) -> bool {
     boundaries.map(|index| leaf_boundary(page, Widths::default(), index)).is_sorted()
 }
 
-/// Leaves out entries whose offsets make no sense, and stops where they overlap too much.
+/// A leaf's keys and values. Entries with impossible offsets are left out, as are those that
+/// overlap too much.
 fn leaf_entries(page: &[u8], widths: Widths) -> impl Iterator<Item = (&[u8], &[u8])> {
     let count = size(page, 2, 2).unwrap_or(0);
     let part = move |index| {

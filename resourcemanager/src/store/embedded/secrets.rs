@@ -1,4 +1,4 @@
-//! Makes it possible to erase a secret from the database.
+//! Encrypts the secrets in the database, so that they can really be erased.
 //!
 //! redb copies on write, so a deleted launch context or signing key lingers in free pages for any
 //! length of time, in places that redb does not reveal. Each secret is therefore stored encrypted,
@@ -20,14 +20,26 @@ use crate::store::Section;
 
 const KEY_BYTES: usize = 32;
 const NONCE_BYTES: usize = 16;
-/// How many secrets can be stored between two syncs of the key file, at least.
+/// The least number of secrets that can be stored between two syncs of the key file.
 const SLOTS_PER_SYNC: usize = 256;
-/// Starts an encrypted value, which goes on with its slot, nonce, ciphertext and checksum. Other
-/// values start with their format's version, which is at least 1.
+/// The first byte of an encrypted value, which is followed by its slot, nonce, ciphertext and
+/// checksum. Other values start with their format's version, which is at least 1.
 const ENCRYPTED: u8 = 0;
 
+/// The index of a key in the key file.
 pub type Slot = u32;
-pub type RecordName = (Section, String);
+/// Identifies a record in the store.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RecordName {
+    pub section: Section,
+    pub name: String,
+}
+
+impl RecordName {
+    pub fn new(section: Section, name: &str) -> Self {
+        RecordName { section, name: name.to_owned() }
+    }
+}
 
 pub fn is_encrypted(value: &[u8]) -> bool {
     value.first() == Some(&ENCRYPTED)
@@ -37,8 +49,8 @@ pub fn slot_of(value: &[u8]) -> Option<Slot> {
     Some(Slot::from_be_bytes(*value.strip_prefix(&[ENCRYPTED])?.first_chunk()?))
 }
 
-/// `keys` is the whole key file. `None` means that the value, its name or its key is damaged, or
-/// that the secret has been erased.
+/// Decrypts a value, given the whole key file. `None` means that the value, its name or its key is
+/// damaged, or that the secret has been erased.
 pub fn decrypt(keys: &[u8], name: &str, value: &[u8]) -> Option<Vec<u8>> {
     let key = keys.as_chunks().0.get(slot_of(value)? as usize)?;
     decrypt_with(key, name, value)
@@ -71,22 +83,23 @@ fn random_bytes(count: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The key file, and which record uses which slot.
+/// The open key file, and which record uses which of its slots.
 pub struct Secrets {
     file: File,
     slot_count: Slot,
     stored: BTreeMap<RecordName, Slot>,
-    /// Of writes that have not been confirmed. A write that failed may yet be on the disk, so its
-    /// key stays, and serves the next try.
+    /// The slots of writes that have not been confirmed. A write that failed may still have reached
+    /// the disk, so its key is kept and reused for the next attempt.
     attempted: BTreeMap<RecordName, Slot>,
-    /// Free, with a fresh key that is on the disk.
+    /// Free slots whose fresh key is on the disk.
     ready: Vec<Slot>,
-    /// Free, with a fresh key that may not be.
+    /// Free slots whose fresh key has not been synced.
     unsynced: Vec<Slot>,
 }
 
 impl Secrets {
-    /// Erases the keys that no stored record uses, which a crash may have left.
+    /// Takes over a key file, and erases the keys that no stored record uses, which a crash may
+    /// have left.
     pub fn resume(file: File, stored: BTreeMap<RecordName, Slot>) -> io::Result<Self> {
         let slot_count = Slot::try_from(file.metadata()?.len() / KEY_BYTES as u64);
         let slot_count = slot_count.map_err(io::Error::other)?;
@@ -105,7 +118,7 @@ impl Secrets {
         Ok(secrets)
     }
 
-    /// Follow it with [`Secrets::confirm`] once the value is durable.
+    /// Encrypts a record's new value. Call [`Secrets::confirm`] once the value is durable.
     pub fn encrypt(&mut self, record: &RecordName, plaintext: &[u8]) -> io::Result<Vec<u8>> {
         let slot = match self.attempted.get(record) {
             Some(&slot) => slot,
@@ -119,7 +132,7 @@ impl Secrets {
         let mut value = [&[ENCRYPTED], &slot.to_be_bytes()[..], &nonce, plaintext].concat();
         let start = value.len() - plaintext.len();
         apply_cipher(&key, &nonce, &mut value[start..]);
-        value.extend(checksum(&key, &record.1, &value));
+        value.extend(checksum(&key, &record.name, &value));
         Ok(value)
     }
 
@@ -174,7 +187,8 @@ impl Secrets {
                 self.slot_count = end;
             }
             if let Err(error) = self.file.sync_data() {
-                // The kernel forgets what it could not write, so a second sync would prove nothing.
+                // The kernel drops the pages that it could not write, so a second sync would prove
+                // nothing.
                 std::mem::take(&mut self.unsynced).into_iter().for_each(|slot| self.erase(slot));
                 return Err(error);
             }

@@ -1,9 +1,9 @@
 //! Lets `spinnery store` read the store while the daemon writes it.
 //!
-//! redb can share a file between processes, but then syncs twice for each commit. Instead the daemon
-//! listens on a Unix socket in the store's directory, which only those can reach who could read the
-//! files anyway. It keeps a read transaction open for each client, so that the pages of that commit
-//! stay as they are, and the client reads them from the file by itself.
+//! redb can share a file between processes, but then syncs twice for each commit. Instead the
+//! daemon listens on a Unix socket in the store's directory, so only those who could read the files
+//! anyway can reach it. The daemon keeps a read transaction open for each client, so that the pages
+//! of that commit stay unchanged, and the client reads them directly from the file.
 //!
 //! 1. The daemon sends the protocol's version, redb's header, and the key file with its length.
 //! 2. The client reads the file, and sends one byte.
@@ -28,15 +28,17 @@ use super::pages::{HEADER_BYTES, Header};
 
 const SOCKET_FILE: &str = "snapshots.socket";
 const PROTOCOL_VERSION: u8 = 1;
-/// Until a client is done, the file grows with every write.
+/// How long a client may take. It is limited because the file grows with every write while a
+/// snapshot is open.
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// A socket's path has at most 107 bytes, so it is reached through the open directory.
+/// The socket's path by way of the open directory, because a socket's path may have at most 107
+/// bytes.
 fn socket_path(directory: &File) -> PathBuf {
     format!("/proc/self/fd/{}/{SOCKET_FILE}", directory.as_raw_fd()).into()
 }
 
-/// Serves one client at a time, until it is dropped.
+/// The thread that serves snapshots, to one client at a time, until this value is dropped.
 pub struct SnapshotServer {
     listener: Arc<UnixListener>,
     path: PathBuf,

@@ -1,8 +1,8 @@
-//! What `spinnery store` does: backing up, verifying and restoring a store.
+//! Implements `spinnery store`: backing up, verifying and restoring a store.
 //!
-//! It works on the store's files or on ZooKeeper directly, so it takes the same rights as the
-//! daemon, and no port hands out the signing keys. A backup is a redb file with the store's tables,
-//! without encryption, and a table that describes it.
+//! These commands work directly on the store's files or on ZooKeeper, so they need the same rights
+//! as the daemon, and no port has to hand out the signing keys. A backup is an unencrypted redb
+//! file with the store's tables and one more table that describes it.
 
 mod report;
 mod salvage;
@@ -31,10 +31,11 @@ const BACKUP_FORMAT: Format = Format { version: 1 };
 #[derive(Serialize, Deserialize)]
 struct BackupDescription {
     created_at: u64,
-    /// What was wrong with the store, and so may be missing here.
+    /// The damage that the store had, because of which records may be missing from the backup.
     damage: Vec<String>,
 }
 
+/// Why a backup, a verification or a restore failed.
 #[derive(Debug, thiserror::Error)]
 pub enum MaintenanceError {
     #[error("this configuration has no store: see yarn.resourcemanager.recovery.enabled")]
@@ -47,8 +48,9 @@ pub enum MaintenanceError {
     NothingToRestore { place: String, damage: String },
 }
 
+/// The result of a restore.
 pub struct Restored {
-    /// Of what was restored.
+    /// What was restored, and what was lost.
     pub report: Report,
     /// The epoch of the next start.
     pub epoch: u32,
@@ -56,7 +58,8 @@ pub struct Restored {
     pub replaced: Option<PathBuf>,
 }
 
-/// The store that a configuration names. Its methods block, and must run outside the runtime.
+/// The maintenance commands for the store that a configuration names. Its methods block, and must
+/// run outside the tokio runtime.
 pub struct Maintenance {
     location: Location,
     max_ended: u64,
@@ -86,6 +89,7 @@ impl Maintenance {
         }
     }
 
+    /// Reads every record, and reports what the store holds and what is damaged.
     pub fn verify(&self) -> Result<Report, MaintenanceError> {
         let mut report = Report::default();
         let inspection = self.read(&mut |found| report.check(&found).map(drop))?;
@@ -96,8 +100,8 @@ impl Maintenance {
         Ok(report)
     }
 
-    /// Returns where the backup is. That of a damaged store gets the suffix `.partial`, so that it
-    /// never replaces a good one.
+    /// Writes a backup, and returns its report and its path. The backup of a damaged store gets the
+    /// suffix `.partial`, so that it never replaces a good one.
     pub fn backup(
         &self,
         path: &Path,
@@ -217,7 +221,8 @@ pub fn verify_file(path: &Path) -> Result<Report, MaintenanceError> {
     Ok(report)
 }
 
-/// `keys_directory` is a store whose key file serves if the database has none beside it.
+/// Runs `read` on a backup, a store's directory or its database. If the database has no key file
+/// beside it, the one in `keys_directory` is used.
 fn read_file(
     path: &Path,
     keys_directory: Option<&Path>,
@@ -261,7 +266,7 @@ fn add_inspection(
     Ok(())
 }
 
-/// An earlier default, if the daemon has not moved the store from there yet.
+/// The store's directory, which is an earlier default if the daemon has not moved the store yet.
 fn current_path(directory: &StoreDirectory) -> PathBuf {
     let account = rustix::process::geteuid().as_raw();
     // Anyone can create a directory in /tmp.
@@ -272,7 +277,7 @@ fn current_path(directory: &StoreDirectory) -> PathBuf {
     places.find(|place| embedded::holds_store(place)).unwrap_or_else(|| directory.path.clone())
 }
 
-/// Says early, and in this command's terms, what taking the directory's lock would find.
+/// Fails early, with advice for this command, where taking the directory's lock would fail.
 fn check_restorable(directory: &Path) -> io::Result<()> {
     let Ok(opened) = File::open(directory) else { return Ok(()) };
     let owner = opened.metadata()?.uid();

@@ -13,13 +13,16 @@ use crate::store::embedded::FoundRecord;
 use crate::store::loading::{Startup, open_application};
 use crate::store::{FORMAT, History, Section};
 
+/// A summary of what a store or a backup holds, and of its damage.
 #[derive(Debug, Default)]
 pub struct Report {
+    /// The unfinished applications.
     pub unended: Vec<ApplicationId>,
+    /// The number of completed applications.
     pub ended: u64,
-    /// Of the last start.
+    /// The epoch of the last start.
     pub epoch: Option<u32>,
-    /// Set for a backup.
+    /// When the backup was taken, if this is one.
     pub backed_up_at: Option<Timestamp>,
     /// Records that a daemon has found damaged and set aside.
     pub set_aside: Vec<String>,
@@ -28,7 +31,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Counts a record, and returns whether it is sound. One in a newer format is an error.
+    /// Counts a record, and returns whether it is intact. A record in a newer format is an error.
     pub(super) fn check(&mut self, found: &FoundRecord) -> io::Result<bool> {
         if let Some(cause) = damage_of(found)? {
             let record = format!("{}/{}", found.section.name(), found.name);

@@ -1,7 +1,8 @@
-//! Makes a consistent store of the records that a backup or a damaged file holds.
+//! Builds a consistent store from the records in a backup or a damaged file.
 //!
-//! Where the file is damaged, it is also scanned for earlier copies of the records that are missing.
-//! An application from such a copy is as safe as one from a backup, since all are held.
+//! A damaged file is also scanned for earlier copies of the missing records. An application from
+//! such a copy is as safe as one from a backup, since the core holds every restored application
+//! until a node or an administrator confirms it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -11,14 +12,16 @@ use spinnery_records::{ApplicationId, Timestamp};
 
 use super::report::{Report, damage_of};
 use crate::core::SavedApplication;
-use crate::store::embedded::{Confidence, FoundRecord, Inspection, StoreImage};
+use crate::store::embedded::{Confidence, FoundRecord, Inspection, RecordName, StoreImage};
 use crate::store::loading::Startup;
 use crate::store::{CLUSTER_RECORDS, FORMAT, History, Section};
 
-/// More than the starts between two backups, in case the clock is no guide.
+/// How far a restore raises the epoch at least. It is meant to exceed the starts between two
+/// backups, in case the clock is wrong.
 const MIN_EPOCH_JUMP: u32 = 1000;
 
-/// The fields of an application's record that order its versions, and the ends of applications.
+/// The few fields of an application's record that salvaging needs, mainly to order its versions and
+/// to order applications by their end.
 #[derive(Clone, Copy, Default, Deserialize)]
 struct ApplicationSummary {
     saved_at: u64,
@@ -32,6 +35,7 @@ impl ApplicationSummary {
     }
 }
 
+/// The best value found so far for one record.
 struct Candidate {
     value: Vec<u8>,
     confidence: Confidence,
@@ -39,8 +43,7 @@ struct Candidate {
     is_ambiguous: bool,
 }
 
-type RecordName = (Section, String);
-
+/// Collects the best value of each record from a backup or a damaged file.
 #[derive(Default)]
 pub struct Salvage {
     candidates: BTreeMap<RecordName, Candidate>,
@@ -58,11 +61,12 @@ impl Salvage {
     }
 
     fn consider(&mut self, found: &FoundRecord) -> io::Result<()> {
-        // The order of ends is rebuilt, and what was set aside is of no use.
+        // The history is rebuilt from the applications, and records that were set aside are of no
+        // use.
         if matches!(found.section, Section::History | Section::Damaged) || found.name == "history" {
             return Ok(());
         }
-        let record = (found.section, found.name.to_owned());
+        let record = RecordName::new(found.section, found.name);
         let is_known = found.section != Section::Cluster || CLUSTER_RECORDS.contains(&found.name);
         if !is_known || damage_of(found)?.is_some() {
             if found.confidence != Confidence::Scanned {
@@ -90,7 +94,8 @@ impl Salvage {
         Ok(())
     }
 
-    /// The report's damage names what is lost, or may be out of date.
+    /// Builds the restored store's records. The report's damage lists what is lost or may be out of
+    /// date.
     pub fn finish(mut self, max_ended: u64) -> (Records, Report) {
         let mut report = Report::default();
         let ambiguous = self.candidates.extract_if(.., |_, candidate| candidate.is_ambiguous);
@@ -107,7 +112,7 @@ impl Salvage {
                 report.damage.push(format!("the cluster's {name} may be out of date"));
             }
             restored.insert(name.clone());
-            records.values.push((Section::Cluster, name, candidate.value));
+            records.add(Section::Cluster, name, candidate.value);
         }
         if !restored.contains("keys") && !is_empty {
             let effect = "running ApplicationMasters need another attempt";
@@ -121,9 +126,7 @@ impl Salvage {
                 continue;
             }
             match launches.remove(&name) {
-                Some(launch) => {
-                    records.values.push((Section::Launches, name.clone(), launch.value))
-                }
+                Some(launch) => records.add(Section::Launches, name.clone(), launch.value),
                 None if ApplicationSummary::of(&candidate.value).is_unmanaged => {}
                 None => report.damage.push(format!("the launch context of {name} is lost")),
             }
@@ -133,18 +136,19 @@ impl Salvage {
             saved.mark_restored();
             report.unended.push(saved.id());
             restored.insert(name.clone());
-            records.values.push((Section::Unended, name, FORMAT.seal(&saved)));
+            records.add(Section::Unended, name, FORMAT.seal(&saved));
         }
         restored.extend(ended.keys().cloned());
         report.ended = records.add_ended(ended, max_ended);
 
-        // A sound backup of ZooKeeper can have the launch context of a later submission.
+        // An intact backup of ZooKeeper can have the launch context of a later submission.
         let is_damaged = !self.unreadable.is_empty();
         let orphans = launches
             .into_iter()
             .filter(|(_, launch)| is_damaged || launch.confidence != Confidence::Verified);
-        let lost =
-            orphans.map(|(name, _)| name).chain(self.unreadable.into_iter().map(|(_, name)| name));
+        let lost = orphans
+            .map(|(name, _)| name)
+            .chain(self.unreadable.into_iter().map(|record| record.name));
         let is_name = |name: &String| {
             CLUSTER_RECORDS.contains(&name.as_str()) || name.parse::<ApplicationId>().is_ok()
         };
@@ -155,13 +159,13 @@ impl Salvage {
     }
 
     fn take(&mut self, section: Section) -> BTreeMap<String, Candidate> {
-        let taken = self.candidates.extract_if(.., |record, _| record.0 == section);
-        taken.map(|((_, name), candidate)| (name, candidate)).collect()
+        let taken = self.candidates.extract_if(.., |record, _| record.section == section);
+        taken.map(|(record, candidate)| (record.name, candidate)).collect()
     }
 }
 
-/// Higher for a later version of a record, where its content tells.
-fn version_of((section, name): &RecordName, value: &[u8]) -> u64 {
+/// A number that is higher for a later version of a record, if its content shows that.
+fn version_of(RecordName { section, name }: &RecordName, value: &[u8]) -> u64 {
     match (section, name.as_str()) {
         (Section::Unended | Section::Ended, _) => ApplicationSummary::of(value).saved_at,
         (Section::Cluster, "run") => {
@@ -184,36 +188,47 @@ pub fn last_startup_in(image: &StoreImage) -> Option<Startup> {
     run
 }
 
-/// The whole contents of a restored store.
+/// The complete contents of a restored store.
 #[derive(Default)]
 pub struct Records {
-    values: Vec<(Section, String, Vec<u8>)>,
+    values: Vec<RestoredRecord>,
     epoch: u32,
 }
 
+struct RestoredRecord {
+    section: Section,
+    name: String,
+    value: Vec<u8>,
+}
+
 impl Records {
+    fn add(&mut self, section: Section, name: String, value: Vec<u8>) {
+        self.values.push(RestoredRecord { section, name, value });
+    }
+
     pub fn is_empty(&self) -> bool {
         self.values.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Section, &str, &[u8])> {
-        self.values.iter().map(|(section, name, value)| (*section, name.as_str(), &value[..]))
+        self.values.iter().map(|record| (record.section, record.name.as_str(), &record.value[..]))
     }
 
     /// Raises the epoch above that of any start since the backup, so that no container id is used
     /// twice. `replaced` is the last start of the store that is replaced, if that is known.
     pub fn jump_epoch(&mut self, replaced: Option<Startup>, now: Timestamp) {
-        let is_run =
-            |record: &mut (Section, String, _)| record.0 == Section::Cluster && record.1 == "run";
+        let is_run = |record: &mut RestoredRecord| {
+            record.section == Section::Cluster && record.name == "run"
+        };
         let stored = self.values.extract_if(.., is_run).next();
-        let stored = stored.and_then(|(_, _, value)| FORMAT.open::<Startup>(&value).ok());
+        let stored = stored.and_then(|record| FORMAT.open::<Startup>(&record.value).ok());
         let mut run = Startup::after_unknown(now);
         for known in stored.into_iter().chain(replaced) {
             run.epoch = run.epoch.max(known.epoch.saturating_add(MIN_EPOCH_JUMP));
             run.cluster_timestamp = run.cluster_timestamp.max(known.cluster_timestamp);
         }
         self.epoch = run.epoch;
-        self.values.push((Section::Cluster, "run".to_owned(), FORMAT.seal(&run)));
+        self.add(Section::Cluster, "run".to_owned(), FORMAT.seal(&run));
     }
 
     pub fn next_epoch(&self) -> u32 {
@@ -229,12 +244,12 @@ impl Records {
         let excess = ended.len().saturating_sub(usize::try_from(limit).unwrap_or(usize::MAX));
         let mut history = History::default();
         for (name, candidate) in ended.into_iter().skip(excess) {
-            self.values.push((Section::History, history.next.to_string(), FORMAT.seal(&name)));
-            self.values.push((Section::Ended, name, candidate.value));
+            self.add(Section::History, history.next.to_string(), FORMAT.seal(&name));
+            self.add(Section::Ended, name, candidate.value);
             history.next += 1;
         }
         if history.next > 0 {
-            self.values.push((Section::Cluster, "history".to_owned(), FORMAT.seal(&history)));
+            self.add(Section::Cluster, "history".to_owned(), FORMAT.seal(&history));
         }
         history.next
     }

@@ -18,8 +18,9 @@ use crate::store::{
 /// How many records are read or written at once.
 const BATCH_SIZE: usize = 256;
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
-/// ZooKeeper has no snapshots. In this order an application that ends meanwhile is found in its new
-/// section, and every application that is found unended has had its launch context written.
+/// The order in which sections are read, since ZooKeeper has no snapshots. In this order an
+/// application that ends meanwhile is found in its new section, and every application that is found
+/// unfinished has had its launch context written.
 const READING_ORDER: [Section; 6] = {
     use Section::*;
     [Unended, Launches, Ended, History, Damaged, Cluster]
@@ -33,6 +34,7 @@ async fn connect(settings: &ZooKeeperSettings) -> io::Result<Arc<Session>> {
     Ok(Arc::new(session))
 }
 
+/// Visits every record of the store, while a daemon may be writing it.
 pub fn read(
     runtime: &Handle,
     settings: &ZooKeeperSettings,
@@ -70,7 +72,8 @@ pub fn read(
     Ok(Inspection::default())
 }
 
-/// Daemons refuse the store from the first change until the last, also if this is interrupted.
+/// Replaces the store's records. Daemons refuse the store from the first change until the last,
+/// even if the restore is interrupted.
 pub fn replace(
     runtime: &Handle,
     settings: &ZooKeeperSettings,
@@ -116,7 +119,8 @@ fn rewrite(store: &mut InZooKeeper, records: &mut Records, now: Timestamp) -> io
     records.jump_epoch(run.and_then(|value| FORMAT.open(&value).ok()), now);
     for section in Section::ALL {
         let mut names = store.names(section)?;
-        // It is overwritten, so that a repeated restore still finds the epoch.
+        // The record `run` is overwritten instead, so that a repeated restore still finds the
+        // epoch.
         names.retain(|name| (section, name.as_str()) != (Section::Cluster, "run"));
         for names in names.chunks(BATCH_SIZE) {
             store.write(&Vec::from_iter(names.iter().map(|name| section.delete(name))))?;

@@ -1,6 +1,6 @@
-//! Applies `hadoop.zk.acl` to the nodes that were created under an earlier value.
+//! Applies `hadoop.zk.acl` to the znodes that were created under an earlier value.
 //!
-//! ZooKeeper's nodes do not inherit their parent's ACL, so each is changed by itself.
+//! A znode does not inherit its parent's ACL, so each is changed individually.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::{info, warn};
@@ -11,6 +11,7 @@ use crate::store::Section;
 
 const CONCURRENT_REQUESTS: usize = 256;
 
+/// Why `hadoop.zk.acl` cannot be applied.
 #[derive(Debug, thiserror::Error)]
 pub enum AclError {
     #[error(
@@ -27,13 +28,14 @@ pub enum AclError {
     ZooKeeper(#[from] Error),
 }
 
-/// `wanted` comes from [`effective_acl`], and `election` is the parent of the election's lock.
+/// Gives the store's existing znodes the configured ACL. `wanted` comes from [`effective_acl`], and
+/// `election` is the parent of the election's lock.
 pub async fn apply_acl(
     session: &Session,
     wanted: &[Acl],
     election: Option<&str>,
 ) -> Result<(), AclError> {
-    // An administrator may have closed the store by hand, which the default must not undo.
+    // An administrator may have restricted the store by hand, which the default must not undo.
     if is_default(wanted) {
         return Ok(());
     }
@@ -41,8 +43,8 @@ pub async fn apply_acl(
     let mut changed = 0;
     for section in Section::ALL {
         let path = format!("{}/{}", session.root, section.name());
-        // These are large and hold no secrets. A parent is changed after its children, so its ACL
-        // shows whether they are done.
+        // These two sections are large and hold no secrets. A parent is changed after its children,
+        // so its ACL shows whether they are done.
         let is_archive = matches!(section, Section::Ended | Section::History);
         if !is_archive || !change.is_wanted(&retrying(|| session.client.get_acl(&path)).await?.0) {
             changed += change.apply_beneath(&path).await?;
@@ -50,7 +52,7 @@ pub async fn apply_acl(
     }
     changed += change.apply_beneath(&session.fence()).await?;
     for path in [session.root.as_str()].into_iter().chain(election) {
-        changed += change.apply(path).await?.0;
+        changed += change.apply(path).await?.count();
     }
     if changed > 0 {
         info!("applied hadoop.zk.acl to {changed} existing nodes in ZooKeeper");
@@ -58,15 +60,15 @@ pub async fn apply_acl(
     Ok(())
 }
 
-/// The configured ACL as ZooKeeper stores it, which replaces the scheme `auth` by the session's
-/// identities. It is tried on an ephemeral node, and must be before any other node gets it, since a
-/// mistake would lock that node for good.
+/// The configured ACL as ZooKeeper stores it, with the scheme `auth` replaced by the session's
+/// identities. It is tried out on an ephemeral znode first, since a mistake would lock any other
+/// znode for good.
 pub async fn effective_acl(session: &Session) -> Result<Vec<Acl>, AclError> {
     if is_default(&session.acl) {
         return Ok(session.acl.clone());
     }
     let client = &session.client;
-    // Beneath the store or, if there is none yet, its nearest ancestor.
+    // The probe goes beneath the store or, if there is none yet, beneath its nearest ancestor.
     let mut parent = session.root.as_str();
     let probe = loop {
         let probe = format!("{parent}/acl-probe-{}", client.session_id());
@@ -83,7 +85,7 @@ pub async fn effective_acl(session: &Session) -> Result<Vec<Acl>, AclError> {
         retrying(|| client.get_acl(&probe)).await
     }
     .await;
-    // If this fails, the node goes with the session.
+    // If this fails, the znode is deleted when the session ends.
     let _ = client.delete(&probe, None).await;
     match outcome {
         Ok((acl, _)) => Ok(acl),
@@ -100,6 +102,22 @@ fn is_for_anyone(entry: &Acl) -> bool {
     entry.scheme() == "world"
 }
 
+/// What applying the ACL to one znode found.
+struct Applied {
+    is_changed: bool,
+    has_children: bool,
+}
+
+impl Applied {
+    const MISSING: Applied = Applied { is_changed: false, has_children: false };
+
+    /// The number of znodes that were changed.
+    fn count(&self) -> usize {
+        self.is_changed.into()
+    }
+}
+
+/// The change of existing znodes to the wanted ACL.
 struct AclChange<'a> {
     session: &'a Session,
     wanted: &'a [Acl],
@@ -110,13 +128,14 @@ impl AclChange<'_> {
         acl.len() == self.wanted.len() && acl.iter().all(|entry| self.wanted.contains(entry))
     }
 
-    /// Changes a node, its children, and their parts. Returns how many of them needed it.
+    /// Changes a znode, its children and their parts. Returns how many of them needed it.
     async fn apply_beneath(&self, parent: &str) -> Result<usize, AclError> {
         let record = async |path: String| {
-            let (mut changed, has_parts) = self.apply(&path).await?;
-            if has_parts {
+            let applied = self.apply(&path).await?;
+            let mut changed = applied.count();
+            if applied.has_children {
                 for part in self.children(&path).await? {
-                    changed += self.apply(&part).await?.0;
+                    changed += self.apply(&part).await?.count();
                 }
             }
             Ok::<_, AclError>(changed)
@@ -124,7 +143,7 @@ impl AclChange<'_> {
         let records = stream::iter(self.children(parent).await?).map(record);
         let counts: Vec<usize> =
             records.buffer_unordered(CONCURRENT_REQUESTS).try_collect().await?;
-        Ok(counts.iter().sum::<usize>() + self.apply(parent).await?.0)
+        Ok(counts.iter().sum::<usize>() + self.apply(parent).await?.count())
     }
 
     async fn children(&self, parent: &str) -> Result<Vec<String>, Error> {
@@ -132,27 +151,27 @@ impl AclChange<'_> {
         Ok(names.iter().map(|name| format!("{parent}/{name}")).collect())
     }
 
-    /// Returns 1 if the node was changed, and whether it has children.
-    async fn apply(&self, path: &str) -> Result<(usize, bool), AclError> {
+    /// Changes one znode, unless it has the wanted ACL already.
+    async fn apply(&self, path: &str) -> Result<Applied, AclError> {
         let Session { client, acl, .. } = self.session;
         let (found, stat) = match retrying(|| client.get_acl(path)).await {
-            Err(Error::NoNode) => return Ok((0, false)),
+            Err(Error::NoNode) => return Ok(Applied::MISSING),
             found => found?,
         };
         let has_children = stat.num_children > 0;
         if self.is_wanted(&found) {
-            return Ok((0, has_children));
+            return Ok(Applied { is_changed: false, has_children });
         }
         let is_too_open = |entry: &Acl| is_for_anyone(entry) && !self.wanted.contains(entry);
         match retrying(|| client.set_acl(path, acl, None)).await {
-            Ok(_) => Ok((1, has_children)),
-            Err(Error::NoNode) => Ok((0, false)),
+            Ok(_) => Ok(Applied { is_changed: true, has_children }),
+            Err(Error::NoNode) => Ok(Applied::MISSING),
             Err(Error::NoAuth) if found.iter().any(is_too_open) => {
                 Err(AclError::StaysOpen(path.to_owned()))
             }
             Err(Error::NoAuth) => {
                 warn!("{path} keeps its earlier ACL, which denies this daemon the right `a`");
-                Ok((0, has_children))
+                Ok(Applied { is_changed: false, has_children })
             }
             Err(error) => Err(error.into()),
         }

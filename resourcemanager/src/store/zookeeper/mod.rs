@@ -1,7 +1,8 @@
-//! A store in ZooKeeper: `ROOT/SECTION/NAME`, written only while the fence is ours.
+//! The store in ZooKeeper. Each record is the znode `ROOT/SECTION/NAME`, and every write is fenced,
+//! so that it fails once another ResourceManager has become active.
 //!
-//! ZooKeeper takes about a megabyte in one request. A larger value lies in its node's children,
-//! which count only once the node itself names them.
+//! ZooKeeper accepts about a megabyte in one request. A larger value is split into parts, which are
+//! its znode's children and count only once the znode's own data names them.
 
 mod acl;
 
@@ -17,15 +18,18 @@ use super::{Backend, Change, FORMAT, OpenError, Section};
 use crate::ha::{Session, Tenure, retrying};
 
 const MAX_PART_BYTES: usize = 400 * 1024;
-/// What one operation takes besides its value: its path, its access list and its framing.
+/// The bytes that one operation takes besides its value: its path, its access list and its framing.
 const OVERHEAD_BYTES: usize = 512;
+/// The first byte of a znode that holds its whole value.
 const WHOLE: u8 = 0;
-/// Followed by `GENERATION COUNT`. The parts are named `GENERATION-INDEX`.
+/// The first byte of a znode whose value is in parts. It is followed by `GENERATION COUNT`, and the
+/// parts are named `GENERATION-INDEX`.
 const IN_PARTS: u8 = 1;
 
+/// The [`Backend`] in ZooKeeper.
 pub struct InZooKeeper {
     session: Arc<Session>,
-    /// `None` if it only reads.
+    /// The leadership that fences writes, or `None` for a read-only view.
     tenure: Option<Arc<Tenure>>,
     runtime: Handle,
 }
@@ -50,8 +54,8 @@ impl InZooKeeper {
         }
     }
 
-    /// Looks at the store's version, or creates an empty store. This comes before the election, so
-    /// that a daemon which could not read the store disturbs nobody.
+    /// Checks the store's version, or creates an empty store. This comes before the election, so
+    /// that a daemon which cannot read the store never becomes active.
     pub async fn prepare(session: &Session) -> Result<(), OpenError> {
         let create = async {
             for section in Section::ALL {
@@ -66,7 +70,8 @@ impl InZooKeeper {
         Ok(())
     }
 
-    /// Its calls must come from outside the runtime.
+    /// A backend that writes as this leader. Create it inside the tokio runtime, and call its
+    /// methods from outside it.
     pub fn new(tenure: Arc<Tenure>) -> Self {
         let session = Arc::clone(&tenure.session);
         InZooKeeper { session, tenure: Some(tenure), runtime: Handle::current() }
@@ -81,7 +86,8 @@ impl InZooKeeper {
         format!("{}/{}", self.session.root, section.name())
     }
 
-    /// Every use of ZooKeeper here can be repeated, so a lost connection only costs time.
+    /// Runs `work`, and retries it after a lost connection until the lease runs out. Every
+    /// operation here is safe to repeat.
     fn block_on_retrying<T, F>(&self, work: impl Fn() -> F) -> io::Result<T>
     where
         F: Future<Output = Result<T, Error>>,
@@ -123,11 +129,12 @@ impl InZooKeeper {
                 }
                 Ok(Some(value))
             }
-            // Damage is for the checksum to find.
+            // A damaged value is returned as it is, and fails its checksum later.
             Some((_, value)) => Ok(Some(value.to_vec())),
         }
     }
 
+    /// The operations that carry out one change, in an order that is safe to interrupt.
     async fn plan(&self, change: &Change) -> Result<Vec<Operation>, Error> {
         let client = &self.session.client;
         let path = format!("{}/{}", self.section_path(change.section), change.name);
@@ -142,7 +149,7 @@ impl InZooKeeper {
         let mut operations = Vec::new();
         let head = match (&change.value, stat) {
             (None, None) => return Ok(operations),
-            // An empty node counts as none, while its parts are deleted.
+            // An empty znode counts as absent while its parts are deleted.
             (None, Some(_)) => Vec::new(),
             (Some(value), None) if value.len() <= MAX_PART_BYTES => {
                 return Ok(vec![Operation::Create(path.clone(), [&[WHOLE], &value[..]].concat())]);
@@ -153,7 +160,8 @@ impl InZooKeeper {
             (Some(value), _) => {
                 operations
                     .extend(stat.is_none().then(|| Operation::Create(path.clone(), Vec::new())));
-                // This counts every change of the children, so no earlier part has it.
+                // `cversion` counts every change of the children, so no earlier part has this
+                // number.
                 let generation = stat.map_or(0, |stat| stat.cversion);
                 let parts = value.chunks(MAX_PART_BYTES);
                 let head = format!("{}{generation} {}", char::from(IN_PARTS), parts.len());
@@ -189,8 +197,8 @@ impl InZooKeeper {
         Ok(())
     }
 
-    /// Creates each new node empty, and leaves its value to the transaction. The fence does not guard
-    /// this, and need not, since an empty node counts as none.
+    /// Creates each new znode empty, and leaves setting its value to the transaction. This needs no
+    /// fence, since an empty znode counts as absent.
     async fn create_empty_nodes(
         &self,
         operations: Vec<Operation>,
@@ -207,7 +215,7 @@ impl InZooKeeper {
                 other => other,
             });
         }
-        // The client sends each request as it is made, so a parent comes before its parts.
+        // The client sends requests in the order of their creation, so a parent precedes its parts.
         let requests = created.iter().map(|path| self.session.client.create(path, &[], &options));
         for outcome in join_all(requests).await {
             if let Err(error) = outcome
@@ -219,6 +227,7 @@ impl InZooKeeper {
         Ok(rewritten)
     }
 
+    /// Adds an operation to a transaction, and returns the size of its value.
     fn add(&self, request: &mut MultiWriter, operation: Operation) -> Result<usize, Error> {
         match operation {
             Operation::Create(path, data) => {
