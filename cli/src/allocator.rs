@@ -31,7 +31,7 @@ pub fn shrink_mimalloc() {
 }
 
 /// Whoever has one of mimalloc's blocks got it after the switch, and so sees the switch too.
-fn is_mimallocs(block: *mut u8) -> bool {
+fn is_from_mimalloc(block: *mut u8) -> bool {
     // SAFETY: it takes any address, and does not read there.
     USES_MIMALLOC.load(Ordering::Relaxed) && unsafe { mi_is_in_heap_region(block.cast()) }
 }
@@ -61,7 +61,7 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
         unsafe {
-            match is_mimallocs(block) {
+            match is_from_mimalloc(block) {
                 true => MiMalloc.realloc(block, layout, size),
                 false => System.realloc(block, layout, size),
             }
@@ -71,7 +71,7 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller's promises are passed on.
         unsafe {
-            match is_mimallocs(block) {
+            match is_from_mimalloc(block) {
                 true => MiMalloc.dealloc(block, layout),
                 false => System.dealloc(block, layout),
             }

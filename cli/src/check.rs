@@ -14,7 +14,7 @@ use spinnery_nodemanager::{Finding, Status};
 const DAEMONS: [(Daemon, &str); 2] =
     [(Daemon::ResourceManager, "ResourceManager"), (Daemon::NodeManager, "NodeManager")];
 /// The text's summary names this many keys for each item. All are among the problems above it.
-const KEYS_NAMED: usize = 3;
+const MAX_KEYS_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -35,21 +35,21 @@ impl Check {
         report.add(Daemon::NodeManager, spinnery_nodemanager::review_executor(&site));
         report.add(Daemon::NodeManager, spinnery_nodemanager::review_services(&site));
         report.add(Daemon::ResourceManager, review_ports(&site));
-        let of_files = report.problems.clone();
-        let host = self.node.then(|| inspect(&site, &mut report)).transpose()?;
+        let file_problems = report.problems.clone();
+        let host = self.node.then(|| inspect_host(&site, &mut report)).transpose()?;
         let in_colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let mut out = io::BufWriter::new(io::stdout().lock());
         if self.json {
             write_json(&mut out, &report, host.as_deref())?;
         } else {
-            write_problems(&mut out, &of_files, in_colour)?;
-            if !of_files.iter().any(Problem::is_error) {
+            write_problems(&mut out, &file_problems, in_colour)?;
+            if !file_problems.iter().any(Problem::is_error) {
                 let settings = &report.resource_manager;
                 writeln!(out, "{}", queues::draw(&settings.plan, &settings.resource_types))?;
             }
             host.iter().try_for_each(|host| write_host(&mut out, host, in_colour))?;
-            write_outlook(&mut out, &report)?;
-            write_verdict(&mut out, &report, config_dir)?;
+            write_summary(&mut out, &report)?;
+            write_totals(&mut out, &report, config_dir)?;
         }
         out.flush()?;
         Ok(if report.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -57,7 +57,7 @@ impl Check {
 }
 
 /// Looks at this host, and adds its faults to the report at the places of their keys.
-fn inspect(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
+fn inspect_host(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let findings = runtime.block_on(spinnery_nodemanager::inspect_host(site));
     for Finding { subject, status, key, found, remedy, stops_start } in &findings {
@@ -68,14 +68,15 @@ fn inspect(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
         if *subject == "java" && *status == Status::Warning {
             continue;
         }
-        let noted = site.read(|reader| match status {
+        let located = site.read(|reader| match status {
             Status::Error => reader.error(key, message),
             _ => reader.warn(key, message),
         });
-        let own = noted.problems.into_iter().filter(|it| it.key.as_deref() == Some(key));
+        let key_problems =
+            located.problems.into_iter().filter(|problem| problem.key.as_deref() == Some(key));
         match stops_start {
-            true => report.add(Daemon::NodeManager, own.collect()),
-            false => report.problems.extend(own),
+            true => report.add(Daemon::NodeManager, key_problems.collect()),
+            false => report.problems.extend(key_problems),
         }
     }
     report.problems.sort();
@@ -111,7 +112,7 @@ fn write_json(out: &mut impl Write, report: &Report, host: Option<&[Finding]>) -
         let obstacles = report.obstacles(daemon);
         (name.to_lowercase(), json!({ "starts": obstacles.is_empty(), "stopped_by": obstacles }))
     }));
-    let mut whole = json!({
+    let mut document = json!({
         "properties": report.properties,
         "queues": queues,
         "problems": report.problems,
@@ -119,19 +120,19 @@ fn write_json(out: &mut impl Write, report: &Report, host: Option<&[Finding]>) -
         "missing": report.missing(),
     });
     if let Some(findings) = host {
-        whole["host"] = json!(findings);
+        document["host"] = json!(findings);
     }
-    writeln!(out, "{whole:#}")
+    writeln!(out, "{document:#}")
 }
 
 /// Problems with one message go together, so that a feature's thirty keys take one paragraph.
 fn write_problems(out: &mut impl Write, problems: &[Problem], in_colour: bool) -> io::Result<()> {
-    let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for problem in problems {
-        alike.entry((problem.severity, &problem.message)).or_default().push(problem);
+        groups.entry((problem.severity, &problem.message)).or_default().push(problem);
     }
     for first in problems {
-        let Some(group) = alike.remove(&(first.severity, &first.message)) else { continue };
+        let Some(group) = groups.remove(&(first.severity, &first.message)) else { continue };
         let (label, colour) = match first.severity {
             Severity::Error => ("error", AnsiColor::Red),
             Severity::Warning => ("warning", AnsiColor::Yellow),
@@ -146,7 +147,7 @@ fn write_problems(out: &mut impl Write, problems: &[Problem], in_colour: bool) -
 }
 
 /// What an administrator who thinks of moving wants to know first.
-fn write_outlook(out: &mut impl Write, report: &Report) -> io::Result<()> {
+fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let missing = report.missing();
     if !missing.is_empty() {
         writeln!(out, "This site would be missing:")?;
@@ -166,11 +167,11 @@ fn write_outlook(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 fn first_few(names: &[impl AsRef<str>]) -> String {
-    let more = (names.len() > KEYS_NAMED).then_some("more");
-    Vec::from_iter(names.iter().take(KEYS_NAMED).map(AsRef::as_ref).chain(more)).join(", ")
+    let more = (names.len() > MAX_KEYS_SHOWN).then_some("more");
+    Vec::from_iter(names.iter().take(MAX_KEYS_SHOWN).map(AsRef::as_ref).chain(more)).join(", ")
 }
 
-fn write_verdict(out: &mut impl Write, report: &Report, config_dir: &Path) -> io::Result<()> {
+fn write_totals(out: &mut impl Write, report: &Report, config_dir: &Path) -> io::Result<()> {
     let errors = report.problems.iter().filter(|problem| problem.is_error()).count();
     let warnings = report.problems.len() - errors;
     let count = |count: usize, noun: &str| match count {

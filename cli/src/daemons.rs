@@ -13,14 +13,14 @@ use tracing::{info, warn};
 
 use crate::allocator;
 use crate::signals::Interrupts;
-use crate::yarn::definition;
+use crate::yarn::parse_definition;
 
 const SHRINK_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Set a key, whatever the files say
-    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = definition)]
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_definition)]
     definitions: Vec<(String, String)>,
 }
 
@@ -36,7 +36,7 @@ impl Launch {
     fn prepare(&self, daemon: Daemon) -> Site {
         let site = Site::load(&self.config_dir).for_daemon(daemon);
         site.environment().apply_limits();
-        allow_many_open_files();
+        raise_open_file_limit();
         site.with(self.options.definitions.iter().cloned())
     }
 }
@@ -45,8 +45,8 @@ pub async fn resource_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     allocator::switch_to_mimalloc();
     let interrupts = Interrupts::listen()?;
     let site = launch.prepare(Daemon::ResourceManager);
-    tokio::spawn(shrink_after_bursts());
-    let stop = told_to_stop(interrupts, launch.is_detached);
+    tokio::spawn(release_free_memory());
+    let stop = shutdown_signal(interrupts, launch.is_detached);
     ResourceManager::start(move || site.reload()).await?.run_until(stop).await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -56,7 +56,7 @@ pub async fn node_manager(launch: Launch) -> anyhow::Result<ExitCode> {
     let settings = NodeManagerSettings::load(&launch.prepare(Daemon::NodeManager)).accept()?;
     NodeManager::start(settings)
         .await?
-        .run_until(told_to_stop(interrupts, launch.is_detached))
+        .run_until(shutdown_signal(interrupts, launch.is_detached))
         .await?;
     Ok(ExitCode::SUCCESS)
 }
@@ -65,14 +65,14 @@ pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
     let interrupts = Interrupts::listen()?;
     ProxyServer::start(&launch.prepare(Daemon::ProxyServer))
         .await?
-        .run_until(told_to_stop(interrupts, launch.is_detached))
+        .run_until(shutdown_signal(interrupts, launch.is_detached))
         .await;
     Ok(ExitCode::SUCCESS)
 }
 
 /// As a JVM does. Each node, AM, viewer and container takes a descriptor, and the usual soft
 /// limit is 1,024. Containers inherit the new one.
-pub fn allow_many_open_files() {
+pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         warn!(%error, "cannot raise the limit on open files");
@@ -80,7 +80,7 @@ pub fn allow_many_open_files() {
 }
 
 /// Or the daemon would stay as large as its longest list or busiest second made it.
-async fn shrink_after_bursts() {
+async fn release_free_memory() {
     loop {
         tokio::time::sleep(SHRINK_INTERVAL).await;
         allocator::shrink_mimalloc();
@@ -88,7 +88,7 @@ async fn shrink_after_bursts() {
 }
 
 /// A daemon begins to wait for this once it has started.
-async fn told_to_stop(mut interrupts: Interrupts, is_detached: bool) {
+async fn shutdown_signal(mut interrupts: Interrupts, is_detached: bool) {
     if is_detached {
         crate::scripts::announce_readiness();
     }

@@ -39,10 +39,11 @@ enum Format {
 
 impl Logging {
     pub fn start(&self, is_daemon: bool, file: Option<LogFile>) {
-        let usual = if is_daemon { Level::INFO } else { Level::WARN };
-        let level = self.log_level.unwrap_or(usual);
+        let default_level = if is_daemon { Level::INFO } else { Level::WARN };
+        let level = self.log_level.unwrap_or(default_level);
         // A quieter log must not silence a daemon's audit.
-        let filter = Targets::new().with_default(level).with_target(AUDIT_TARGET, level.max(usual));
+        let filter =
+            Targets::new().with_default(level).with_target(AUDIT_TARGET, level.max(default_level));
         let is_terminal = file.is_none() && io::stderr().is_terminal();
         let to_file = file.map(|file| BoxMakeWriter::new(Mutex::new(file)));
         let lines = fmt::layer().with_writer(to_file.unwrap_or(BoxMakeWriter::new(io::stderr)));
@@ -64,7 +65,7 @@ impl Logging {
     }
 
     /// Whether whoever reads standard error takes nothing but the log's own lines.
-    pub fn is_for_programs(&self) -> bool {
+    pub fn is_json(&self) -> bool {
         self.log_format == Format::Json
     }
 }

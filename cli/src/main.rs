@@ -81,7 +81,7 @@ enum Command {
     /// Back up, verify or restore the ResourceManager's store
     Store(store::Store),
     #[command(flatten)]
-    Yarn(Box<yarn::Verb>),
+    Yarn(Box<yarn::YarnCommand>),
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = COMPLETION_EXAMPLES)]
     Completions {
@@ -98,46 +98,49 @@ fn main() -> ExitCode {
 
 fn fail(error: anyhow::Error) -> ExitCode {
     // Whoever reads our output, such as `head`, has had enough.
-    if error.downcast_ref::<io::Error>().is_none_or(|it| it.kind() != io::ErrorKind::BrokenPipe) {
-        terminal::note(format_args!("{error:#}"));
+    if error
+        .downcast_ref::<io::Error>()
+        .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
+    {
+        terminal::print_note(format_args!("{error:#}"));
     }
     ExitCode::FAILURE
 }
 
 fn run() -> anyhow::Result<ExitCode> {
-    let words: Vec<_> = env::args_os().collect();
-    let (given, verb_index) = match arguments::parse(Cli::command(), &words)? {
-        Parsed::Command(given, verb_index) => (given, verb_index),
-        Parsed::Answered(status) => return Ok(status),
+    let args: Vec<_> = env::args_os().collect();
+    let (matches, subcommand_index) = match arguments::parse(Cli::command(), &args)? {
+        Parsed::Command(matches, subcommand_index) => (matches, subcommand_index),
+        Parsed::Exit(status) => return Ok(status),
     };
-    let cli = Cli::from_arg_matches(&given)?;
+    let cli = Cli::from_arg_matches(&matches)?;
     let is_daemon = matches!(
         cli.command,
         Command::Resourcemanager(_) | Command::Nodemanager(_) | Command::Proxyserver(_)
     );
-    if cli.script.are_set() {
-        let verb = given.subcommand_name().unwrap_or_default();
+    if cli.script.runs_elsewhere() {
+        let subcommand = matches.subcommand_name().unwrap_or_default();
         let config_dir = &config_dir(cli.config)?;
         return cli.script.run(&Invocation {
-            words: &words,
-            verb_index,
-            verb,
+            args: &args,
+            subcommand_index,
+            subcommand,
             is_daemon,
             config_dir,
         });
     }
     let log_file = cli.script.log_file.as_deref().map(LogFile::open).transpose()?;
     let is_detached = log_file.is_some();
-    let is_for_programs = cli.logging.is_for_programs();
+    let is_json = cli.logging.is_json();
     if is_detached {
         scripts::detach();
     }
     cli.logging.start(is_daemon, log_file);
     cli.command.run(cli.config, is_detached).or_else(|error| {
-        if is_for_programs || is_detached {
+        if is_json || is_detached {
             tracing::error!("{error:#}");
         }
-        if is_for_programs && !is_detached { Ok(ExitCode::FAILURE) } else { Err(error) }
+        if is_json && !is_detached { Ok(ExitCode::FAILURE) } else { Err(error) }
     })
 }
 
@@ -160,7 +163,7 @@ impl Command {
             Command::Why(why) => block_on(why.run(&config_dir()?)),
             Command::Simulate(simulate) => simulate.run(config),
             Command::Store(store) => store.run(config_dir),
-            Command::Yarn(verb) => Ok(verb.run(config_dir())),
+            Command::Yarn(subcommand) => Ok(subcommand.run(config_dir())),
             Command::Completions { shell, name } => {
                 let script = yarn::flags::completions(Cli::command(), shell, &name);
                 io::stdout().write_all(script.as_bytes())?;

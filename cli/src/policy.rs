@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use spinnery_conf::{ClientSettings, Site};
 use spinnery_schedulers::{FlexDecision, PolicyReport, QueuePolicy};
 
-use crate::session::user_of;
-use crate::terminal::{plain, plain_json};
+use crate::session::client_user;
+use crate::terminal::{escape_controls, escape_json};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: u64 = 256 << 20;
@@ -40,8 +40,8 @@ impl Policy {
 
     fn show(&self, json: String) -> anyhow::Result<String> {
         Ok(match self.json {
-            true => plain_json(json) + "\n",
-            false => plain(describe(&serde_json::from_str(&json)?)?),
+            true => escape_json(json) + "\n",
+            false => escape_controls(describe(&serde_json::from_str(&json)?)?),
         })
     }
 
@@ -50,23 +50,25 @@ impl Policy {
         let settings = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let http = settings.timeout_global(Some(TIMEOUT)).build().new_agent();
         let mut failures = Vec::new();
-        for manager in ClientSettings::load(site).accept()?.resource_managers {
-            let request = (http.get(format!("http://{}/ws/v1/spinnery/policies", manager.web)))
-                .query("user.name", user_of(site))
-                .query("decisions", self.decisions.to_string())
-                .query_pairs(self.queue.iter().map(|queue| ("queue", queue)));
+        for resource_manager in ClientSettings::load(site).accept()?.resource_managers {
+            let request = (http
+                .get(format!("http://{}/ws/v1/spinnery/policies", resource_manager.web)))
+            .query("user.name", client_user(site))
+            .query("decisions", self.decisions.to_string())
+            .query_pairs(self.queue.iter().map(|queue| ("queue", queue)));
             match request.call() {
                 Ok(mut reply) => {
                     let body =
                         reply.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_string();
-                    let body = body.with_context(|| format!("cannot read from {}", manager.web))?;
+                    let body =
+                        body.with_context(|| format!("cannot read from {}", resource_manager.web))?;
                     return if reply.status().is_success() {
                         Ok(body)
                     } else {
                         bail!("{}", body.trim())
                     };
                 }
-                Err(error) => failures.push(format!("{}: {error}", manager.web)),
+                Err(error) => failures.push(format!("{}: {error}", resource_manager.web)),
             }
         }
         bail!("cannot reach the ResourceManager at {}", failures.join(", or at "))
@@ -86,8 +88,8 @@ fn describe(report: &PolicyReport) -> Result<String, fmt::Error> {
 fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
     let settings: Vec<_> =
         policy.settings.iter().map(|(key, value)| format!("{key} {value}")).collect();
-    let place = place(&policy.queue, &policy.label);
-    writeln!(text, "{place}: {} ({})", policy.ordering, settings.join(", "))?;
+    let queue_title = queue_title(&policy.queue, &policy.label);
+    writeln!(text, "{queue_title}: {} ({})", policy.ordering, settings.join(", "))?;
     if let Some(candidate) = &policy.active_candidate {
         writeln!(text, "  It now runs {candidate}.")?;
     }
@@ -103,23 +105,24 @@ fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
     let Some(width) = policy.ledger.iter().map(|line| line.name.chars().count()).max() else {
         return writeln!(text, "  Nobody has asked for anything yet.\n");
     };
-    let percent = |share: Option<f64>| share.map_or("-".into(), |it| format!("{:.1}%", it * 100.0));
+    let percent =
+        |share: Option<f64>| share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0));
     writeln!(
         text,
         "  {:width$}      now  partition  guarantee        used    entitled   beta",
         ""
     )?;
     for line in &policy.ledger {
-        let [now, partition, guarantee] =
+        let [now, static_share, guarantee] =
             [Some(line.share), line.partition, line.guarantee].map(percent);
-        let standing = match line.beta {
+        let balance = match line.beta {
             ..0.995 => "  has lent",
             1.005.. => "  has borrowed",
             _ => "",
         };
         writeln!(
             text,
-            "  {:width$} {now:>8} {partition:>10} {guarantee:>10} {:>11.1} {:>11.1} {:>6.2}{standing}",
+            "  {:width$} {now:>8} {static_share:>10} {guarantee:>10} {:>11.1} {:>11.1} {:>6.2}{balance}",
             line.name, line.used, line.entitled, line.beta
         )?;
     }
@@ -128,20 +131,24 @@ fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
 
 fn describe_decision(text: &mut String, decision: &FlexDecision) -> fmt::Result {
     let at = Timestamp::from_second((decision.at_ms / 1000).cast_signed()).unwrap_or_default();
-    let place = place(&decision.queue, &decision.label);
-    writeln!(text, "Decision {} for {place}, at {at}: {}", decision.number, decision.chosen)?;
-    let width = decision.predictions.iter().map(|it| it.candidate.len()).max().unwrap_or(0);
-    for it in &decision.predictions {
+    let queue_title = queue_title(&decision.queue, &decision.label);
+    writeln!(text, "Decision {} for {queue_title}, at {at}: {}", decision.number, decision.chosen)?;
+    let width =
+        decision.predictions.iter().map(|prediction| prediction.candidate.len()).max().unwrap_or(0);
+    for prediction in &decision.predictions {
         writeln!(
             text,
             "  {:width$}  efficiency {:.3} (dry run {:.3}), loss {:.3}",
-            it.candidate, it.efficiency, it.dry_run_efficiency, it.loss
+            prediction.candidate,
+            prediction.efficiency,
+            prediction.dry_run_efficiency,
+            prediction.loss
         )?;
     }
     writeln!(text)
 }
 
-fn place(queue: &str, label: &str) -> String {
+fn queue_title(queue: &str, label: &str) -> String {
     if label.is_empty() { queue.to_owned() } else { format!("{queue} on nodes labelled {label}") }
 }
 

@@ -10,17 +10,17 @@ use spinnery_records::ApplicationId;
 
 pub struct Session {
     pub user: String,
-    pub client: Server,
+    pub client: RpcClient,
     resource_managers: Vec<Addresses>,
 }
 
 /// One of the ResourceManager's ports.
-pub struct Server {
+pub struct RpcClient {
     client: Client,
 }
 
 /// Without Kerberos, Hadoop's clients take this variable's word for who the user is.
-pub fn user_of(site: &Site) -> String {
+pub fn client_user(site: &Site) -> String {
     let environment = site.environment();
     environment.variable("HADOOP_USER_NAME").unwrap_or(environment.user()).to_owned()
 }
@@ -29,10 +29,10 @@ impl Session {
     pub fn open(config_dir: &Path) -> anyhow::Result<Self> {
         let site = Site::load(config_dir);
         let ClientSettings { resource_managers, .. } = ClientSettings::load(&site).accept()?;
-        let user = user_of(&site);
+        let user = client_user(&site);
         Ok(Session {
-            client: Server::new(
-                resource_managers.iter().map(|it| &it.client),
+            client: RpcClient::new(
+                resource_managers.iter().map(|addresses| &addresses.client),
                 Login::User(user.clone()),
             ),
             user,
@@ -41,8 +41,11 @@ impl Session {
     }
 
     /// The port for ApplicationMasters.
-    pub fn scheduler(&self, token: wire::Token) -> Server {
-        Server::new(self.resource_managers.iter().map(|it| &it.scheduler), Login::Token(token))
+    pub fn scheduler(&self, token: wire::Token) -> RpcClient {
+        RpcClient::new(
+            self.resource_managers.iter().map(|addresses| &addresses.scheduler),
+            Login::Token(token),
+        )
     }
 
     pub async fn application_report(
@@ -55,9 +58,9 @@ impl Session {
     }
 }
 
-impl Server {
+impl RpcClient {
     fn new<'a>(addresses: impl Iterator<Item = &'a Address>, login: Login) -> Self {
-        Server { client: Client::among(addresses, login) }
+        RpcClient { client: Client::among(addresses, login) }
     }
 
     pub fn set_token(&mut self, token: wire::Token) {
@@ -65,12 +68,12 @@ impl Server {
     }
 
     pub async fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
-        self.client.call(request).await.map_err(|error| in_words(error, &self.client))
+        self.client.call(request).await.map_err(|error| describe_call_error(error, &self.client))
     }
 }
 
 /// A refusal stays an `Exception`, for whoever looks at its class.
-pub fn in_words(error: CallError, client: &Client) -> anyhow::Error {
+pub fn describe_call_error(error: CallError, client: &Client) -> anyhow::Error {
     match error {
         CallError::Refused(mut exception) => {
             // Apache's daemons send their stack along.

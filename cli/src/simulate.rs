@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use spinnery_conf::{Problem, quoted};
 use spinnery_simulator::{Detail, Outcome, Overrides, Policy, Scenario, report, simulate};
 
-use crate::terminal::{note, plain};
+use crate::terminal::{escape_controls, print_note};
 
 const MAX_UNFINISHED_SHOWN: usize = 10;
 
@@ -41,7 +41,7 @@ pub struct Simulate {
 impl Simulate {
     pub fn run(self, config: Option<PathBuf>) -> anyhow::Result<ExitCode> {
         let parse = |text: &String| {
-            Policy::parse(text).map_err(|fault| anyhow!("--policy {}: {fault}", quoted(text)))
+            Policy::parse(text).map_err(|error| anyhow!("--policy {}: {error}", quoted(text)))
         };
         let policies = self.policies.iter().map(parse).collect::<Result<Vec<_>, _>>()?.concat();
         let overrides = Overrides { policies, config, workload: self.workload };
@@ -64,18 +64,18 @@ impl Simulate {
         if self.json {
             report::write_json(&mut out, &scenario, &outcomes)?;
         } else {
-            writeln!(out, "{}: {}\n", plain(&scenario.name), report::summary(&scenario))?;
+            writeln!(out, "{}: {}\n", escape_controls(&scenario.name), report::summary(&scenario))?;
             writeln!(out, "{}", report::table(&outcomes))?;
-            scenario.notes.iter().try_for_each(|note| writeln!(out, "\n{note}"))?;
+            scenario.notes.iter().try_for_each(|remark| writeln!(out, "\n{remark}"))?;
         }
         out.flush()?;
-        let are_all_finished = tell_unfinished(&outcomes);
+        let are_all_finished = report_unfinished(&outcomes);
         saved.map(|()| if are_all_finished { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
 /// Says each reason once, however many policies it held under. True if there is none.
-fn tell_unfinished(outcomes: &[Outcome]) -> bool {
+fn report_unfinished(outcomes: &[Outcome]) -> bool {
     let mut policies: BTreeMap<&Problem, Vec<&str>> = BTreeMap::new();
     for outcome in outcomes {
         for problem in &outcome.unfinished {
@@ -85,12 +85,12 @@ fn tell_unfinished(outcomes: &[Outcome]) -> bool {
     for (problem, names) in policies.iter_mut().take(MAX_UNFINISHED_SHOWN) {
         names.dedup();
         match names.len() < outcomes.len() {
-            true => note(format_args!("{problem} (under {})", names.join(", "))),
-            false => note(problem),
+            true => print_note(format_args!("{problem} (under {})", names.join(", "))),
+            false => print_note(problem),
         }
     }
     if let more @ 1.. = policies.len().saturating_sub(MAX_UNFINISHED_SHOWN) {
-        note(format_args!("and {more} more, which --json lists"));
+        print_note(format_args!("and {more} more, which --json lists"));
     }
     policies.is_empty()
 }

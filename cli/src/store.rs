@@ -10,8 +10,8 @@ use spinnery_conf::recovery::RecoverySettings;
 use spinnery_resourcemanager::store::{Maintenance, Report, Restored, verify_file};
 use tokio::runtime::Runtime;
 
-use crate::terminal::plain;
-use crate::yarn::definition;
+use crate::terminal::escape_controls;
+use crate::yarn::parse_definition;
 
 /// Of each list, so that a ruined file does not fill the screen.
 const MAX_LINES: usize = 100;
@@ -28,7 +28,7 @@ Run it as the ResourceManager's account and, for the embedded store, on its mach
 #[command(after_help = EXAMPLES)]
 pub struct Store {
     /// Set a key, whatever the files say
-    #[arg(short = 'D', global = true, value_name = "KEY=VALUE", value_parser = definition)]
+    #[arg(short = 'D', global = true, value_name = "KEY=VALUE", value_parser = parse_definition)]
     definitions: Vec<(String, String)>,
 
     #[command(subcommand)]
@@ -65,52 +65,55 @@ impl Store {
         let now = SystemTime::now().into();
         let (lines, is_success) = match &self.action {
             Action::Verify { file: Some(file) } => {
-                verified(&file.display().to_string(), &verify_file(file)?)
+                describe_verification(&file.display().to_string(), &verify_file(file)?)
             }
             Action::Verify { file: None } => {
                 let store = configured()?;
-                verified(&store.place(), &store.verify()?)
+                describe_verification(&store.place(), &store.verify()?)
             }
             Action::Backup { file } => {
                 let store = configured()?;
                 let (report, file) = store.backup(file, now)?;
-                backed_up(&store.place(), &file, &report)
+                describe_backup(&store.place(), &file, &report)
             }
             Action::Restore { file } => {
                 let store = configured()?;
                 let outcome = store.restore(file, now)?;
-                (restored(&store.place(), file, &outcome), true)
+                (describe_restore(&store.place(), file, &outcome), true)
             }
         };
-        writeln!(io::stdout(), "{}", plain(lines.join("\n")))?;
+        writeln!(io::stdout(), "{}", escape_controls(lines.join("\n")))?;
         Ok(if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-fn verified(place: &str, report: &Report) -> (Vec<String>, bool) {
-    let is_sound = report.damage.is_empty();
-    let verdict = if is_sound { "sound" } else { "damaged" };
-    let mut lines = vec![format!("{place} is {verdict}: {}.", summary(report))];
+fn describe_verification(location: &str, report: &Report) -> (Vec<String>, bool) {
+    let is_intact = report.damage.is_empty();
+    let condition = if is_intact { "sound" } else { "damaged" };
+    let mut lines = vec![format!("{location} is {condition}: {}.", summary(report))];
     lines.extend(list("Damage:", &report.damage));
     lines.extend(list("Set aside as damaged by an earlier start:", &report.set_aside));
-    (lines, is_sound)
+    (lines, is_intact)
 }
 
-fn backed_up(place: &str, file: &Path, report: &Report) -> (Vec<String>, bool) {
-    let is_sound = report.damage.is_empty();
+fn describe_backup(location: &str, file: &Path, report: &Report) -> (Vec<String>, bool) {
+    let is_intact = report.damage.is_empty();
     let file = file.display();
-    let mut lines = vec![match is_sound {
-        true => format!("Backed up {place} to {file}: {}.", summary(report)),
-        false => format!("{place} is damaged. What can be read is in {file}: {}.", summary(report)),
+    let mut lines = vec![match is_intact {
+        true => format!("Backed up {location} to {file}: {}.", summary(report)),
+        false => {
+            format!("{location} is damaged. What can be read is in {file}: {}.", summary(report))
+        }
     }];
     lines.extend(list("Damage:", &report.damage));
     lines.push("Keep the file private: it holds the signing keys and jobs' credentials.".into());
-    (lines, is_sound)
+    (lines, is_intact)
 }
 
-fn restored(place: &str, file: &Path, restored: &Restored) -> Vec<String> {
+fn describe_restore(location: &str, file: &Path, restored: &Restored) -> Vec<String> {
     let Restored { report, epoch, replaced } = restored;
-    let mut lines = vec![format!("Restored {place} from {}: {}.", file.display(), summary(report))];
+    let mut lines =
+        vec![format!("Restored {location} from {}: {}.", file.display(), summary(report))];
     lines.extend(list(
         "The source is damaged, so more may be lost than is named here:",
         &report.damage,

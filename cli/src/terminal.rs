@@ -4,14 +4,14 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
 /// Control characters, and those that break a line or turn its direction.
-fn is_active(character: char) -> bool {
+fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn escaped(text: impl Display, kept: &[char]) -> String {
     let mut safe = String::new();
     for character in text.to_string().chars() {
-        match is_active(character) && !kept.contains(&character) {
+        match is_terminal_control(character) && !kept.contains(&character) {
             true => safe.extend(character.escape_default()),
             false => safe.push(character),
         }
@@ -20,19 +20,19 @@ fn escaped(text: impl Display, kept: &[char]) -> String {
 }
 
 /// Text from the cluster or its users, with nothing left in it that a terminal would act on.
-pub fn plain(text: impl Display) -> String {
+pub fn escape_controls(text: impl Display) -> String {
     escaped(text, &['\n', '\t'])
 }
 
-/// As [`plain`], for a place where a tab or a line break would pass for another field.
-pub fn one_line(text: impl Display) -> String {
+/// As [`escape_controls`], for a place where a tab or a line break would pass for another field.
+pub fn escape_to_one_line(text: impl Display) -> String {
     escaped(text, &[])
 }
 
-/// The same JSON, with escapes also for the characters that need none but are not [`plain`].
-pub fn plain_json(json: String) -> String {
+/// The same JSON, with escapes also for the characters that need none but are not [`escape_controls`].
+pub fn escape_json(json: String) -> String {
     json.chars().fold(String::with_capacity(json.len()), |mut safe, character| {
-        match character != '\n' && is_active(character) {
+        match character != '\n' && is_terminal_control(character) {
             true => drop(write!(safe, "\\u{:04x}", u32::from(character))),
             false => safe.push(character),
         }
@@ -41,24 +41,24 @@ pub fn plain_json(json: String) -> String {
 }
 
 /// One word for a shell, whatever is in it.
-pub fn shell_word(text: &str) -> String {
+pub fn shell_quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// Passes on bytes that need not be text, with escapes for control characters other than spacing.
-pub struct Tamed<W> {
+pub struct EscapingWriter<W> {
     out: W,
     /// In UTF-8 this byte begins the second range of control characters, so it awaits the next.
     holds_c2: bool,
 }
 
-impl<W: Write> Tamed<W> {
+impl<W: Write> EscapingWriter<W> {
     pub fn new(out: W) -> Self {
-        Tamed { out, holds_c2: false }
+        EscapingWriter { out, holds_c2: false }
     }
 }
 
-impl<W: Write> Write for Tamed<W> {
+impl<W: Write> Write for EscapingWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut safe = Vec::with_capacity(bytes.len());
         for &byte in bytes {
@@ -66,7 +66,7 @@ impl<W: Write> Write for Tamed<W> {
             let is_control = (byte.is_ascii_control() && !b"\n\t\r".contains(&byte))
                 || (follows_c2 && (0x80..0xa0).contains(&byte));
             if is_control {
-                safe.extend(one_line(char::from(byte)).bytes());
+                safe.extend(escape_to_one_line(char::from(byte)).bytes());
             } else {
                 safe.extend(
                     follows_c2.then_some(0xc2).into_iter().chain((byte != 0xc2).then_some(byte)),
@@ -82,8 +82,8 @@ impl<W: Write> Write for Tamed<W> {
 }
 
 /// One message of our own on standard error, apart from any command's output.
-pub fn note(message: impl Display) {
-    let _ = writeln!(io::stderr(), "spinnery: {}", plain(message).trim_end());
+pub fn print_note(message: impl Display) {
+    let _ = writeln!(io::stderr(), "spinnery: {}", escape_controls(message).trim_end());
 }
 
 #[cfg(test)]
@@ -92,31 +92,31 @@ mod tests {
 
     #[test]
     fn lines_and_tabs_stay_and_escape_sequences_do_not() {
-        assert_eq!(plain("\"集群\"\n\tat \x1b[2J\r"), "\"集群\"\n\tat \\u{1b}[2J\\r");
-        assert_eq!(plain("\u{9b}\u{202e}"), "\\u{9b}\\u{202e}");
+        assert_eq!(escape_controls("\"集群\"\n\tat \x1b[2J\r"), "\"集群\"\n\tat \\u{1b}[2J\\r");
+        assert_eq!(escape_controls("\u{9b}\u{202e}"), "\\u{9b}\\u{202e}");
     }
 
     #[test]
-    fn every_script_stays_as_it_is() {
+    fn text_in_any_writing_system_is_unchanged() {
         let text = "日报\u{3000}任务 हिन्दी น้ำ e\u{301} 👩\u{200d}🔬";
-        assert_eq!(one_line(text), text);
+        assert_eq!(escape_to_one_line(text), text);
     }
 
     #[test]
     fn json_keeps_its_meaning() {
         let value = serde_json::json!(["\x1b\x7f\u{9b}\u{202e}集群\n"]);
-        let safe = plain_json(format!("{value:#}"));
-        assert_eq!(plain(&safe), safe);
+        let safe = escape_json(format!("{value:#}"));
+        assert_eq!(escape_controls(&safe), safe);
         assert_eq!(serde_json::from_str::<serde_json::Value>(&safe).unwrap(), value);
     }
 
     #[test]
-    fn bytes_are_tamed_however_they_are_cut() {
+    fn bytes_are_escaped_however_they_are_split() {
         let bytes = "a\x1b[2J\u{9b}£日\r\n".as_bytes();
         for size in 1..bytes.len() {
-            let mut tamed = Tamed::new(Vec::new());
-            bytes.chunks(size).for_each(|chunk| tamed.write_all(chunk).unwrap());
-            assert_eq!(String::from_utf8(tamed.out).unwrap(), "a\\u{1b}[2J\\u{9b}£日\r\n");
+            let mut writer = EscapingWriter::new(Vec::new());
+            bytes.chunks(size).for_each(|chunk| writer.write_all(chunk).unwrap());
+            assert_eq!(String::from_utf8(writer.out).unwrap(), "a\\u{1b}[2J\\u{9b}£日\r\n");
         }
     }
 }

@@ -9,7 +9,7 @@ use spinnery_protocol::{known, wire};
 use spinnery_records::{ApplicationId, ApplicationState, FinalStatus};
 
 use crate::session::Session;
-use crate::terminal::plain;
+use crate::terminal::escape_controls;
 
 #[derive(clap::Args)]
 pub struct Why {
@@ -20,7 +20,7 @@ pub struct Why {
 impl Why {
     pub async fn run(self, config_dir: &Path) -> anyhow::Result<ExitCode> {
         let report = Session::open(config_dir)?.application_report(self.application).await?;
-        write!(io::stdout(), "{}", plain(explain(&report)?))?;
+        write!(io::stdout(), "{}", escape_controls(explain(&report)?))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -103,7 +103,7 @@ fn json_is_printed_for_a_file_that_cannot_be_parsed() {
 }
 
 #[test]
-fn warnings_alone_pass_and_those_alike_are_told_once() {
+fn warnings_alone_pass_and_share_their_message() {
     let site =
         to_xml([("yarn.timeline-service.enabled", "true"), ("yarn.timeline-service.version", "2")]);
     let (status, output) = check_site(&site, &[]);
@@ -115,13 +115,13 @@ fn warnings_alone_pass_and_those_alike_are_told_once() {
 }
 
 #[test]
-fn a_files_text_cannot_steer_the_terminal() {
+fn text_from_a_file_cannot_control_the_terminal() {
     let (_, output) = check_site(&to_xml([("yarn.a\u{9b}2J\u{202e}\nb", "1")]), &[]);
     assert!(output.contains(r"yarn.a\u{9b}2J\u{202e}\nb"), "{output}");
 }
 
 #[test]
-fn each_daemon_has_its_own_verdict_and_what_is_missing_is_named() {
+fn the_summary_names_missing_features_and_which_daemons_would_start() {
     let site = to_xml([
         ("yarn.nodemanager.runtime.linux.type", "docker"),
         ("yarn.resourcemanager.principal", "rm/_HOST@EXAMPLE"),
@@ -202,7 +202,7 @@ fn no_password_is_printed() {
 
 /// Each yarn-site.xml in ../shared/corpus, with no other file of its site.
 #[test]
-fn real_sites_hear_what_they_would_be_missing() {
+fn real_sites_get_a_list_of_missing_features() {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/yarn-site");
     if !corpus.is_dir() {
         return eprintln!("SKIPPED: there is no {}", corpus.display());
@@ -229,7 +229,9 @@ fn real_sites_hear_what_they_would_be_missing() {
         assert_eq!(features_in(&json), expected, "{name}");
         let report: Value = serde_json::from_str(&json).unwrap();
         let missing = report["missing"].as_array().unwrap();
-        assert!(missing.iter().all(|it| text.contains(it["consequence"].as_str().unwrap())));
+        assert!(
+            missing.iter().all(|feature| text.contains(feature["consequence"].as_str().unwrap()))
+        );
         let mut all_start = true;
         for daemon in ["ResourceManager", "NodeManager"] {
             let starts = report["daemons"][daemon.to_lowercase()]["starts"].as_bool().unwrap();
@@ -244,29 +246,29 @@ fn real_sites_hear_what_they_would_be_missing() {
 #[test]
 fn a_service_in_java_is_checked_against_this_machine() {
     let directory = tempfile::tempdir().unwrap();
-    let put = |name: &str, content: &str| {
+    let write_file = |name: &str, content: &str| {
         let path = directory.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     };
     let keys = [("", "x"), (".x.class", "org.X"), (".x.classpath", "${env.HADOOP_CONF_DIR}/x")];
-    put(
+    write_file(
         "yarn-site.xml",
         &to_xml(keys.map(|it| (format!("yarn.nodemanager.aux-services{}", it.0), it.1))),
     );
-    put("core-site.xml", &to_xml(ON_LOOPBACK));
-    put("hadoop-env.sh", "export JAVA_HOME=$HADOOP_CONF_DIR/jdk");
-    put("jdk/release", "");
+    write_file("core-site.xml", &to_xml(ON_LOOPBACK));
+    write_file("hadoop-env.sh", "export JAVA_HOME=$HADOOP_CONF_DIR/jdk");
+    write_file("jdk/release", "");
     fs::create_dir(directory.path().join("jdk/bin")).unwrap();
     std::os::unix::fs::symlink("/bin/sh", directory.path().join("jdk/bin/java")).unwrap();
     let (status, output) = check(directory.path(), &[]);
     assert_eq!(status, Some(0));
-    for lack in ["Java's compiler", "the class \"org.X\" is in no jar"] {
-        assert!(output.contains(lack), "{output}");
+    for warning in ["Java's compiler", "the class \"org.X\" is in no jar"] {
+        assert!(output.contains(warning), "{output}");
     }
-    put("jdk/release", "MODULES=\"java.base jdk.compiler\"");
-    put("x/org/X.class", "");
-    put("org/apache/hadoop/yarn/server/api/AuxiliaryService.class", "");
+    write_file("jdk/release", "MODULES=\"java.base jdk.compiler\"");
+    write_file("x/org/X.class", "");
+    write_file("org/apache/hadoop/yarn/server/api/AuxiliaryService.class", "");
     let (_, output) = check(directory.path(), &[]);
     assert!(output.ends_with("no errors, no warnings\n"), "{output}");
 }

@@ -34,7 +34,7 @@ fn mix(seed: u64) -> Result<String, std::fmt::Error> {
 }
 
 /// The least, the median, the mean and the greatest.
-fn spread(mut figures: Vec<f64>) -> [f64; 4] {
+fn summarize(mut figures: Vec<f64>) -> [f64; 4] {
     figures.sort_by(f64::total_cmp);
     let count = figures.len();
     let median = (figures[(count - 1) / 2] + figures[count / 2]) / 2.0;
@@ -42,10 +42,11 @@ fn spread(mut figures: Vec<f64>) -> [f64; 4] {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let words: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let number = |index: usize, default: u32| words.get(index).map_or(Ok(default), |it| it.parse());
-    match words.first() {
-        Some(scenario) if scenario.ends_with(".toml") => speed(scenario, words.get(1)),
+    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let number =
+        |index: usize, default: u32| args.get(index).map_or(Ok(default), |arg| arg.parse());
+    match args.first() {
+        Some(scenario) if scenario.ends_with(".toml") => speed(scenario, args.get(1)),
         _ => mixes(number(0, 1)?.into(), number(1, 30)?.max(1).into()),
     }
 }
@@ -53,9 +54,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 /// By CPU time, which a busy machine distorts less than the time of day.
 fn speed(scenario: &str, trace: Option<&String>) -> Result<(), Box<dyn Error>> {
     // Cargo runs a benchmark in its crate's directory.
-    let top = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let overrides = Overrides { workload: trace.map(|it| top.join(it)), ..Overrides::default() };
-    let mut scenario = Scenario::load(&top.join(scenario), overrides)?;
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let overrides =
+        Overrides { workload: trace.map(|trace| repository.join(trace)), ..Overrides::default() };
+    let mut scenario = Scenario::load(&repository.join(scenario), overrides)?;
     println!("{}\n", report::summary(&scenario));
     let cpu_time = || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime));
     let mut outcomes = Vec::new();
@@ -85,8 +87,9 @@ fn mixes(first: u64, count: u64) -> Result<(), Box<dyn Error>> {
     println!("|---|---:|---:|---:|---:|---:|");
     for (index, outcome) in runs[0].iter().enumerate() {
         let gains = runs.iter().map(|run| run[index].gain_over(&run[0]) * 100.0);
-        let [least, median, mean, most] = spread(gains.collect());
-        let [_, loss, _, worst] = spread(runs.iter().map(|run| run[index].fairness_loss).collect());
+        let [least, median, mean, most] = summarize(gains.collect());
+        let [_, loss, _, worst] =
+            summarize(runs.iter().map(|run| run[index].fairness_loss).collect());
         println!(
             "| `{}` | {median:+.1}% | {mean:+.1}% | {least:+.1}% to {most:+.1}% | {loss:.2} | {worst:.2} |",
             outcome.policy

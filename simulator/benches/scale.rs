@@ -21,7 +21,7 @@ use spinnery_simulator::{Detail, Overrides, Scenario, simulate};
 const NODES: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Many {
+enum Dimension {
     Queues,
     Users,
     Sizes,
@@ -36,19 +36,21 @@ struct Job {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let mut policies: Vec<String> =
-        std::env::args().skip(1).filter(|word| word != "--bench").collect();
+        std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
     if policies.is_empty() {
         policies = ["drf", "mryarn", "qknober", "flex"].map(String::from).into();
     }
     println!("| Many | Policy | For each task, small | Large | Ratio | Longest pause, large |");
     println!("|---|---|---:|---:|---:|---:|");
-    for (many, large) in [(Many::Queues, 10_000), (Many::Users, 10_000), (Many::Sizes, 1000)] {
+    for (dimension, large) in
+        [(Dimension::Queues, 10_000), (Dimension::Users, 10_000), (Dimension::Sizes, 1000)]
+    {
         for policy in &policies {
-            let few = seconds_per_task(&jobs(many, large / 10), policy)? * 1e6;
-            let more = seconds_per_task(&jobs(many, large), policy)? * 1e6;
-            let pause = longest_pause(&jobs(many, large), policy)?.as_secs_f64() * 1e3;
+            let few = seconds_per_task(&jobs(dimension, large / 10), policy)? * 1e6;
+            let more = seconds_per_task(&jobs(dimension, large), policy)? * 1e6;
+            let pause = longest_pause(&jobs(dimension, large), policy)?.as_secs_f64() * 1e3;
             println!(
-                "| {large} {many:?} | `{policy}` | {few:.0} µs | {more:.0} µs | {:.1} | {pause:.0} ms |",
+                "| {large} {dimension:?} | `{policy}` | {few:.0} µs | {more:.0} µs | {:.1} | {pause:.0} ms |",
                 more / few
             );
         }
@@ -57,15 +59,15 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// One job for each queue, user or size.
-fn jobs(many: Many, count: u64) -> Vec<Job> {
+fn jobs(dimension: Dimension, count: u64) -> Vec<Job> {
     let mut random = fastrand::Rng::with_seed(1);
     let job = |number: u64| {
-        let (tasks, memory_mb) = match many {
-            Many::Sizes => (50, 1024 + number * 8000 / count),
+        let (tasks, memory_mb) = match dimension {
+            Dimension::Sizes => (50, 1024 + number * 8000 / count),
             _ => (5, 1024 * random.u64(1..=8)),
         };
         Job {
-            queue: format!("q{}", if many == Many::Users { 0 } else { number }),
+            queue: format!("q{}", if dimension == Dimension::Users { 0 } else { number }),
             user: format!("u{number}"),
             tasks,
             size: Resources::new(memory_mb, random.u64(1..=4)),

@@ -12,7 +12,7 @@ pub const MAX_TASKS: u64 = 100_000_000;
 pub const MAX_VCORES: u64 = 1_000_000;
 pub const MAX_MEMORY_MB: u64 = 1 << 32;
 /// Of a job, a user, a group or a queue, in bytes.
-pub const MAX_NAME: usize = 1024;
+pub const MAX_NAME_BYTES: usize = 1024;
 /// For a task or an AM that states no size.
 pub const DEFAULT_SIZE: Resources = Resources::new(1024, 1);
 
@@ -77,30 +77,33 @@ impl Job {
 
 /// Collects jobs, up to the limits.
 #[derive(Default)]
-pub struct Jobs {
+pub struct JobList {
     pub all: Vec<Job>,
     tasks: u64,
 }
 
-impl Jobs {
+impl JobList {
     pub fn add(&mut self, job: Job) -> Result<(), Problem> {
         // A job that withdraws may ask for far more than can run, to stand for endless demand.
         if job.withdraw_after.is_none() {
             self.tasks += job.tasks();
         }
         let names = [&*job.name, &job.queue, &job.user].into_iter();
-        let fault = if self.all.len() == MAX_JOBS {
+        let message = if self.all.len() == MAX_JOBS {
             format!("there are more than {MAX_JOBS} jobs; simulate a shorter time")
         } else if self.tasks > MAX_TASKS {
             format!("there are more than {MAX_TASKS} tasks in all; use fewer and longer ones")
         } else if job.submit > Millis::LONGEST {
             "the job is submitted more than 366 days after the start".to_owned()
-        } else if names.chain(job.groups.iter().map(String::as_str)).any(|it| it.len() > MAX_NAME) {
-            format!("a name is over {MAX_NAME} bytes")
+        } else if names
+            .chain(job.groups.iter().map(String::as_str))
+            .any(|name| name.len() > MAX_NAME_BYTES)
+        {
+            format!("a name is over {MAX_NAME_BYTES} bytes")
         } else {
             self.all.push(job);
             return Ok(());
         };
-        Err(Problem::error(&job.origin, fault))
+        Err(Problem::error(&job.origin, message))
     }
 }

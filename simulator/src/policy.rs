@@ -18,14 +18,14 @@ pub struct Policy {
 
 impl Policy {
     /// How many one simulation may compare.
-    const MOST: usize = 32;
+    const MAX_COMPARED: usize = 32;
     pub(crate) const CONFIGURED: Policy = Policy { ordering: None, parameters: Vec::new() };
 
     /// Reads `drf`, `qknober:0.5` or `mryarn floor=0 half-life=1h`. A parameter with several
     /// values, such as `qknober:0,0.5`, gives a policy for each.
     pub fn parse(text: &str) -> Result<Vec<Policy>, String> {
-        let mut words = text.split_whitespace();
-        let first = words.next().unwrap_or_default();
+        let mut settings = text.split_whitespace();
+        let first = settings.next().unwrap_or_default();
         let (name, main) = first.split_once(':').map_or((first, None), |(a, b)| (a, Some(b)));
         let policy = Policy::named(name)?;
         let main = main.map(|values| match policy.ordering {
@@ -34,14 +34,16 @@ impl Policy {
             Some(Ordering::Flex(_)) => Ok(("max-loss", values)),
             _ => Err(format!("{name} has no parameters")),
         });
-        let others = words.map(|word| {
-            word.split_once('=').ok_or_else(|| format!("{} is not PARAMETER=VALUE", quoted(word)))
+        let others = settings.map(|setting| {
+            setting
+                .split_once('=')
+                .ok_or_else(|| format!("{} is not PARAMETER=VALUE", quoted(setting)))
         });
         main.into_iter().chain(others).try_fold(vec![policy], |policies, setting| {
             let (parameter, values) = setting?;
             let values: Vec<String> = values.split(',').map(str::to_owned).collect();
             Policy::vary(&policies, parameter, &values)
-                .map_err(|fault| format!("{parameter}: {fault}"))
+                .map_err(|error| format!("{parameter}: {error}"))
         })
     }
 
@@ -68,15 +70,19 @@ impl Policy {
         // FLEX's candidates are one value that is itself a list.
         let values = if parameter == "candidates" { &[values.join(",")] } else { values };
         Policy::check_count(policies.len() * values.len())?;
-        let pairs = policies.iter().flat_map(|policy| values.iter().map(move |it| (policy, it)));
+        let pairs =
+            policies.iter().flat_map(|policy| values.iter().map(move |value| (policy, value)));
         pairs.map(|(policy, value)| policy.clone().with(parameter, value)).collect()
     }
 
     pub(crate) fn check_count(count: usize) -> Result<(), String> {
         match count {
             0 => Err("is empty; give at least one value".to_owned()),
-            1..=Policy::MOST => Ok(()),
-            _ => Err(format!("that makes more than {} policies; compare fewer", Policy::MOST)),
+            1..=Policy::MAX_COMPARED => Ok(()),
+            _ => Err(format!(
+                "that makes more than {} policies; compare fewer",
+                Policy::MAX_COMPARED
+            )),
         }
     }
 
@@ -99,7 +105,7 @@ impl Policy {
     /// Gives the ordering to every queue that can have it, those made on demand included.
     pub(crate) fn impose_on(&self, plan: &mut QueuePlan) {
         let Some(ordering) = self.ordering else { return };
-        let of_parents = match (plan.kind, ordering) {
+        let parent_ordering = match (plan.kind, ordering) {
             _ if ordering.is_policy() => ordering,
             (SchedulerKind::Fair, Ordering::Fifo) => Ordering::Fair { size_based_weight: false },
             (SchedulerKind::Fair, _) => ordering,
@@ -108,7 +114,7 @@ impl Policy {
         let mut specs: Vec<(&mut QueueSpec, bool)> = vec![(&mut plan.root, true)];
         specs.extend(plan.presets.values_mut().map(|preset| (preset, false)));
         while let Some((spec, is_parent)) = specs.pop() {
-            spec.ordering = if is_parent || spec.is_parent() { of_parents } else { ordering };
+            spec.ordering = if is_parent || spec.is_parent() { parent_ordering } else { ordering };
             specs.extend(spec.children.iter_mut().map(|child| (child, false)));
             if let Some(templates) = &mut spec.templates {
                 specs.push((&mut templates.leaf, false));

@@ -7,18 +7,18 @@ use std::sync::Arc;
 
 use spinnery_conf::{Lines, Origin, Problem};
 
-pub struct Source {
+pub struct SourceFile {
     pub name: Arc<str>,
     pub text: String,
     lines: Lines,
 }
 
-impl Source {
+impl SourceFile {
     pub fn new(name: &str, mut text: String) -> Self {
         if text.starts_with('\u{feff}') {
             text.remove(0);
         }
-        Source { name: name.into(), lines: Lines::of(&text), text }
+        SourceFile { name: name.into(), lines: Lines::of(&text), text }
     }
 
     pub fn read(path: &Path, limit_mib: u64) -> Result<Self, Problem> {
@@ -37,7 +37,7 @@ impl Source {
         let bytes = read().map_err(|cause: io::Error| {
             Problem::error(&Origin::file(&name), format!("cannot be read: {cause}"))
         })?;
-        String::from_utf8(bytes).map(|text| Source::new(&name, text)).map_err(|error| {
+        String::from_utf8(bytes).map(|text| SourceFile::new(&name, text)).map_err(|error| {
             let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = before.iter().filter(|&&byte| byte == b'\n').count() as u32 + 1;
             let origin = Origin { file: name.as_str().into(), line: Some(line) };
@@ -45,7 +45,7 @@ impl Source {
         })
     }
 
-    pub fn whole(&self) -> Origin {
+    pub fn file_origin(&self) -> Origin {
         Origin { file: self.name.clone(), line: None }
     }
 

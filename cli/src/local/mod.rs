@@ -1,7 +1,7 @@
 //! `spinnery local`: a ResourceManager and its NodeManagers in this one process.
 
-mod guest;
 mod site;
+mod user_command;
 
 use std::ffi::OsString;
 use std::fs::Permissions;
@@ -22,9 +22,9 @@ use tokio::time::sleep;
 
 use crate::session::Session;
 use crate::signals::Interrupts;
-use crate::terminal::{note, shell_word};
-use guest::Ending;
+use crate::terminal::{print_note, shell_quote};
 use site::LocalSite;
+use user_command::Termination;
 
 #[derive(clap::Args)]
 #[command(after_help = "With --config DIR it takes queues and limits from there, and still keeps \
@@ -43,7 +43,7 @@ pub struct Local {
 impl Local {
     pub async fn run(self, base: Option<&Path>) -> anyhow::Result<ExitCode> {
         let mut interrupts = Interrupts::listen()?;
-        crate::daemons::allow_many_open_files();
+        crate::daemons::raise_open_file_limit();
         let root = tempfile::Builder::new()
             .prefix("spinnery-")
             .permissions(Permissions::from_mode(0o755))
@@ -51,57 +51,57 @@ impl Local {
         let root = root.context("cannot make a directory for the cluster's files; set TMPDIR")?;
         let mut site = LocalSite::create(root.path(), base)?;
         let source = site.clone();
-        let manager = ResourceManager::start(move || source.load()).await?;
-        site.publish(manager.addresses())?;
+        let resource_manager = ResourceManager::start(move || source.load()).await?;
+        site.publish(resource_manager.addresses())?;
 
         let (stop, stopping) = watch::channel(());
         let mut nodes = JoinSet::new();
-        let ending = async {
+        let termination = async {
             for number in 1..=self.nodes {
-                let node = NodeManager::start(site.for_node(number)?).await?;
+                let node = NodeManager::start(site.node_settings(number)?).await?;
                 let mut stopping = stopping.clone();
                 nodes.spawn(node.run_until(async move { drop(stopping.changed().await) }));
             }
             tokio::select! {
-                ending = self.attend(&site.directory, &manager.addresses().web, &mut interrupts) => ending,
+                termination = self.serve(&site.directory, &resource_manager.addresses().web, &mut interrupts) => termination,
                 Some(stopped) = nodes.join_next() => {
                     stopped??;
                     anyhow::bail!("a NodeManager has stopped")
                 }
             }
         };
-        let ending = ending.await;
+        let termination = termination.await;
 
         // The ResourceManager goes last, so that the nodes can take their leave of it.
         drop(stop);
         nodes.join_all().await;
-        drop(manager);
-        if let Ok(Ending::Exited(status)) = ending {
+        drop(resource_manager);
+        if let Ok(Termination::Exited(status)) = termination {
             return Ok(status);
         }
-        guest::end_descendants();
-        ending.map(|(Ending::Exited(status) | Ending::Interrupted(status))| status)
+        user_command::kill_descendants();
+        termination.map(|(Termination::Exited(status) | Termination::Interrupted(status))| status)
     }
 
-    async fn attend(
+    async fn serve(
         &self,
         config_dir: &Path,
-        pages: &Address,
+        web_address: &Address,
         interrupts: &mut Interrupts,
-    ) -> anyhow::Result<Ending> {
+    ) -> anyhow::Result<Termination> {
         tokio::select! {
-            joined = self.await_nodes(config_dir) => joined?,
-            interrupt = interrupts.next() => return Ok(Ending::Interrupted(interrupt.exit_code())),
+            registered = self.await_nodes(config_dir) => registered?,
+            interrupt = interrupts.next() => return Ok(Termination::Interrupted(interrupt.exit_code())),
         }
         if let [program, arguments @ ..] = &self.command[..] {
-            return guest::run(program, arguments, config_dir, interrupts).await;
+            return user_command::run(program, arguments, config_dir, interrupts).await;
         }
-        note(format_args!("the cluster's pages are at http://{pages}/"));
-        note("it is up until Ctrl-C. To use it from another shell:");
-        let quoted = shell_word(&config_dir.to_string_lossy());
+        print_note(format_args!("the cluster's pages are at http://{web_address}/"));
+        print_note("it is up until Ctrl-C. To use it from another shell:");
+        let quoted = shell_quote(&config_dir.to_string_lossy());
         writeln!(io::stdout(), "export HADOOP_CONF_DIR={quoted} YARN_CONF_DIR={quoted}")?;
         interrupts.next().await;
-        Ok(Ending::Exited(ExitCode::SUCCESS))
+        Ok(Termination::Exited(ExitCode::SUCCESS))
     }
 
     async fn await_nodes(&self, config_dir: &Path) -> anyhow::Result<()> {

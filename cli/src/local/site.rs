@@ -14,7 +14,7 @@ const LOOPBACK: &str = "127.0.0.1";
 const ANY_PORT: &str = "127.0.0.1:0";
 
 /// These hold whatever the user's own directory says, which may name a real cluster's store.
-const ON_LOOPBACK: [(&str, &str); 12] = [
+const LOOPBACK_OVERRIDES: [(&str, &str); 12] = [
     ("mapreduce.shuffle.port", "0"),
     ("yarn.resourcemanager.hostname", LOOPBACK),
     ("yarn.resourcemanager.bind-host", LOOPBACK),
@@ -33,14 +33,14 @@ const ON_LOOPBACK: [(&str, &str); 12] = [
 const KEEP_LOGS: (&str, &str) = ("yarn.log-aggregation.retain-seconds", "-1");
 
 /// These hold where the user brings no directory.
-const FOR_A_LAPTOP: [(&str, &str); 3] = [
+const DEFAULT_YARN_SITE: [(&str, &str); 3] = [
     ("yarn.nodemanager.aux-services", "mapreduce_shuffle"),
     ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "99.9"),
     ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
 ];
 
 /// Hadoop's limit on AMs, a tenth of the cluster, would let only one job run at a time.
-const ONE_QUEUE: [(&str, &str); 3] = [
+const DEFAULT_QUEUES: [(&str, &str); 3] = [
     ("yarn.scheduler.capacity.root.queues", "default"),
     ("yarn.scheduler.capacity.root.default.capacity", "100"),
     ("yarn.scheduler.capacity.maximum-am-resource-percent", "0.5"),
@@ -70,8 +70,8 @@ impl LocalSite {
                 }
             }
         } else {
-            fs::write(directory.join("capacity-scheduler.xml"), to_xml(ONE_QUEUE))?;
-            fs::write(directory.join("yarn-site.xml"), to_xml(FOR_A_LAPTOP))?;
+            fs::write(directory.join("capacity-scheduler.xml"), to_xml(DEFAULT_QUEUES))?;
+            fs::write(directory.join("yarn-site.xml"), to_xml(DEFAULT_YARN_SITE))?;
         }
         let source = base.unwrap_or(&directory).to_owned();
         Ok(LocalSite {
@@ -85,7 +85,7 @@ impl LocalSite {
     pub fn load(&self) -> Site {
         Site::load(&self.source)
             .for_daemon(Daemon::ResourceManager)
-            .with(ON_LOOPBACK)
+            .with(LOOPBACK_OVERRIDES)
             .with([KEEP_LOGS])
             .with(Addresses::KEYS.iter().zip(&self.addresses))
     }
@@ -104,7 +104,7 @@ impl LocalSite {
         file.write_all(to_xml(site.pairs()).as_bytes())
     }
 
-    pub fn for_node(&self, number: u16) -> Result<NodeManagerSettings, Refused> {
+    pub fn node_settings(&self, number: u16) -> Result<NodeManagerSettings, Refused> {
         let directory =
             |name| self.root.join(format!("node-{number}/{name}")).display().to_string();
         let directories = [

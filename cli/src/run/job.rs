@@ -16,16 +16,16 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::Run;
-use super::outage::call_through;
+use super::outage::call_with_failover;
 use super::output::Follower;
 use super::quoting::container_command;
-use crate::session::{Server, Session};
-use crate::terminal::note;
+use crate::session::{RpcClient, Session};
+use crate::terminal::print_note;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// After this long without a container that it asked for, the command says why.
-const TIMEOUT: Duration = Duration::from_secs(2);
+const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
 
 pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<ApplicationId> {
     let id =
@@ -57,7 +57,7 @@ pub struct Job<'a> {
     run: &'a Run,
     application: ApplicationId,
     session: &'a mut Session,
-    scheduler: Server,
+    scheduler: RpcClient,
     node_tokens: HashMap<NodeId, wire::Token>,
     started: u32,
     /// Dropping a sender tells the container's follower that it has ended.
@@ -80,7 +80,7 @@ impl<'a> Job<'a> {
             }
             match report.am_rm_token.take() {
                 Some(token) => break token,
-                None => sleep(LONGEST_PAUSE).await,
+                None => sleep(MAX_POLL_INTERVAL).await,
             }
         };
         let mut scheduler = session.scheduler(token);
@@ -100,30 +100,30 @@ impl<'a> Job<'a> {
     }
 
     pub async fn run_to_end(mut self) -> anyhow::Result<ExitCode> {
-        let mut request = self.first_request();
-        let mut pause = SHORTEST_PAUSE;
-        let mut quiet_since = Instant::now();
+        let mut request = self.request_remaining();
+        let mut interval = MIN_POLL_INTERVAL;
+        let mut last_progress = Instant::now();
         while self.started < self.run.count || !self.running.is_empty() {
-            sleep(if request.ask.is_empty() { pause } else { Duration::ZERO }).await;
+            sleep(if request.ask.is_empty() { interval } else { Duration::ZERO }).await;
             let Some(reply) = self.allocate(&request).await? else {
-                request = self.first_request();
+                request = self.request_remaining();
                 continue;
             };
             if reply.allocated_containers.is_empty()
                 && reply.completed_container_statuses.is_empty()
             {
-                pause = LONGEST_PAUSE.min(pause * 2);
+                interval = MAX_POLL_INTERVAL.min(interval * 2);
             } else {
-                (pause, quiet_since) = (SHORTEST_PAUSE, Instant::now());
+                (interval, last_progress) = (MIN_POLL_INTERVAL, Instant::now());
             }
             let response_id = reply.response_id;
-            self.take_news(reply).await?;
+            self.handle_response(reply).await?;
             let ended = self.started as usize - self.running.len();
             let progress = Some(ended as f32 / self.run.count as f32);
             request = wire::AllocateRequest { response_id, progress, ..Default::default() };
 
-            if self.started < self.run.count && quiet_since.elapsed() > TIMEOUT {
-                quiet_since = Instant::now();
+            if self.started < self.run.count && last_progress.elapsed() > EXPLAIN_AFTER {
+                last_progress = Instant::now();
                 self.explain_wait().await;
             }
             while let Some(followed) = self.followers.try_join_next() {
@@ -134,7 +134,7 @@ impl<'a> Job<'a> {
     }
 
     /// Asks for the containers that have not been started.
-    fn first_request(&self) -> wire::AllocateRequest {
+    fn request_remaining(&self) -> wire::AllocateRequest {
         let size = Resources::new(self.run.memory.into(), self.run.vcores.into());
         let ask = Ask::anywhere(RequestKey::default(), size, self.run.count - self.started);
         let asks = vec![wire::ResourceRequest::encode(&ask, &ResourceTypes::default())];
@@ -145,7 +145,7 @@ impl<'a> Job<'a> {
         &mut self,
         request: &wire::AllocateRequest,
     ) -> anyhow::Result<Option<wire::AllocateResponse>> {
-        let error = match call_through(&mut self.scheduler, request).await {
+        let error = match call_with_failover(&mut self.scheduler, request).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
@@ -156,7 +156,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    async fn take_news(&mut self, mut reply: wire::AllocateResponse) -> anyhow::Result<()> {
+    async fn handle_response(&mut self, mut reply: wire::AllocateResponse) -> anyhow::Result<()> {
         if let Some(token) = reply.am_rm_token.take() {
             self.scheduler.set_token(token);
         }
@@ -218,7 +218,7 @@ impl<'a> Job<'a> {
         };
         if !report.diagnostics().is_empty() && report.diagnostics() != self.last_explanation {
             self.last_explanation = report.take_diagnostics();
-            note(format_args!("{} waits: {}", self.application, self.last_explanation));
+            print_note(format_args!("{} waits: {}", self.application, self.last_explanation));
         }
     }
 
@@ -230,8 +230,10 @@ impl<'a> Job<'a> {
         for ContainerStatus { id, exit_status, diagnostics, .. } in &self.failures {
             match exit_status.0 {
                 // The diagnostics would repeat the end of what it wrote to stderr.
-                1.. => note(format_args!("{id} exited with status {exit_status}")),
-                _ => note(format_args!("{id} was ended with status {exit_status}: {diagnostics}")),
+                1.. => print_note(format_args!("{id} exited with status {exit_status}")),
+                _ => print_note(format_args!(
+                    "{id} was ended with status {exit_status}: {diagnostics}"
+                )),
             }
         }
         let (status, diagnostics) = match self.failures.len() {
@@ -247,7 +249,7 @@ impl<'a> Job<'a> {
             diagnostics,
             ..Default::default()
         };
-        while call_through(&mut self.scheduler, &request).await?.is_none() {}
+        while call_with_failover(&mut self.scheduler, &request).await?.is_none() {}
         Ok(self.failures.first().map_or(ExitCode::SUCCESS, |first| {
             u8::try_from(first.exit_status.0).map_or(ExitCode::FAILURE, ExitCode::from)
         }))

@@ -5,22 +5,22 @@ use std::time::{Duration, Instant};
 use spinnery_protocol::{Call, Exception, ExceptionClass, wire};
 use tokio::time::sleep;
 
-use crate::session::Server;
-use crate::terminal::note;
+use crate::session::RpcClient;
+use crate::terminal::print_note;
 
 /// As long as Hadoop's AMs wait by default.
 const TIMEOUT: Duration = Duration::from_mins(15);
-const PAUSE: Duration = Duration::from_millis(500);
+const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
 /// `None` if a new ResourceManager has taken over. The AM has then registered with that one,
 /// which knows nothing of what was asked for.
-pub async fn call_through<C: Call>(
-    scheduler: &mut Server,
+pub async fn call_with_failover<C: Call>(
+    scheduler: &mut RpcClient,
     request: &C,
 ) -> anyhow::Result<Option<C::Reply>> {
-    match until_answered(scheduler, request).await {
+    match call_with_retries(scheduler, request).await {
         Err(error) if class_of(&error) == Some(&ExceptionClass::AM_NOT_REGISTERED) => {
-            until_answered(scheduler, &wire::RegisterApplicationMasterRequest::new())
+            call_with_retries(scheduler, &wire::RegisterApplicationMasterRequest::new())
                 .await
                 .map(|_| None)
         }
@@ -28,21 +28,27 @@ pub async fn call_through<C: Call>(
     }
 }
 
-async fn until_answered<C: Call>(scheduler: &mut Server, request: &C) -> anyhow::Result<C::Reply> {
-    let mut away_since = None;
+async fn call_with_retries<C: Call>(
+    scheduler: &mut RpcClient,
+    request: &C,
+) -> anyhow::Result<C::Reply> {
+    let mut unavailable_since = None;
     loop {
         let error = match scheduler.call(request).await {
             Err(error) if class_of(&error).is_none_or(ExceptionClass::is_transient) => error,
             answer => return answer,
         };
-        let since = away_since.get_or_insert_with(|| {
-            note(format_args!("{error}; trying again for {} minutes", TIMEOUT.as_secs() / 60));
+        let since = unavailable_since.get_or_insert_with(|| {
+            print_note(format_args!(
+                "{error}; trying again for {} minutes",
+                TIMEOUT.as_secs() / 60
+            ));
             Instant::now()
         });
         if since.elapsed() > TIMEOUT {
             return Err(error);
         }
-        sleep(PAUSE).await;
+        sleep(RETRY_INTERVAL).await;
     }
 }
 

@@ -11,8 +11,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use ureq::Agent;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A longer line goes out in pieces, between which other containers' lines may come.
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 
@@ -54,17 +54,18 @@ impl Follower {
 
     /// Follows until the container has ended and its last output is copied.
     pub async fn follow(mut self, mut ended: oneshot::Receiver<()>) -> anyhow::Result<()> {
-        let mut pause = SHORTEST_PAUSE;
+        let mut interval = MIN_POLL_INTERVAL;
         loop {
-            let has_ended = timeout(pause, &mut ended).await.is_ok();
+            let has_ended = timeout(interval, &mut ended).await.is_ok();
             let copied;
             (self, copied) = spawn_blocking(move || {
-                let copied = self.logs.iter_mut().map(|log| log.copy_news(has_ended)).sum();
+                let copied = self.logs.iter_mut().map(|log| log.copy_new_output(has_ended)).sum();
                 (self, copied)
             })
             .await?;
             let copied: anyhow::Result<u64> = copied;
-            pause = if copied? > 0 { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
+            interval =
+                if copied? > 0 { MIN_POLL_INTERVAL } else { MAX_POLL_INTERVAL.min(interval * 2) };
             if has_ended {
                 return Ok(());
             }
@@ -74,9 +75,9 @@ impl Follower {
 
 impl Log {
     /// Returns how many bytes were new.
-    fn copy_news(&mut self, is_last: bool) -> anyhow::Result<u64> {
+    fn copy_new_output(&mut self, is_last: bool) -> anyhow::Result<u64> {
         let request = HTTP.get(&self.url).query("offset", self.offset.to_string());
-        let mut news = match request.query("user.name", &self.user).call() {
+        let mut body = match request.query("user.name", &self.user).call() {
             Ok(response) => BufReader::new(response.into_body().into_reader()),
             Err(ureq::Error::StatusCode(404)) => return Ok(0),
             Err(error) if is_last => {
@@ -86,7 +87,7 @@ impl Log {
         };
         let start = self.offset;
         while let read @ 1.. =
-            news.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)?
+            body.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)?
         {
             self.offset += read as u64;
             if self.line.ends_with(b"\n") || self.line.len() as u64 >= MAX_LINE_BYTES {

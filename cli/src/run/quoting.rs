@@ -1,16 +1,16 @@
 //! Gets a command's words to its program unchanged.
 
 /// The container command that runs `words` with its output in the container's logs.
-pub fn container_command(words: &[String]) -> String {
-    let words: Vec<String> = words.iter().map(|word| quote(word)).collect();
-    format!("exec -- {} 1>'<LOG_DIR>/stdout' 2>'<LOG_DIR>/stderr'", words.join(" "))
+pub fn container_command(args: &[String]) -> String {
+    let args: Vec<String> = args.iter().map(|arg| quote(arg)).collect();
+    format!("exec -- {} 1>'<LOG_DIR>/stdout' 2>'<LOG_DIR>/stderr'", args.join(" "))
 }
 
 /// A command is read three times: the NodeManager replaces `{{X}}` and `<CPS>`, its script puts
 /// the result in double quotes, and a second shell runs that.
-fn quote(word: &str) -> String {
+fn quote(arg: &str) -> String {
     let mut quoted = String::from("'");
-    for character in word.chars() {
+    for character in arg.chars() {
         match character {
             '\'' => quoted.push_str(r"'\\''"),
             '\\' | '"' | '$' | '`' => quoted.extend(['\\', character]),

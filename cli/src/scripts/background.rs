@@ -14,41 +14,41 @@ use rustix::process::{Pid, Signal, kill_process, setpriority_process, setsid};
 use spinnery_conf::Environment;
 
 use super::log_file::rotate;
-use super::{Invocation, Order, number};
-use crate::terminal::note;
+use super::{DaemonAction, Invocation, numeric_variable};
+use crate::terminal::print_note;
 
 /// As an init script's `status` has them.
 const DEAD: u8 = 1;
 const NOT_RUNNING: u8 = 3;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const KILL_TIMEOUT: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const OLD_OUT_FILES: u32 = 5;
 const MAX_SHOWN_BYTES: u64 = 16 << 10;
 
 struct Daemon<'a> {
-    verb: &'a str,
+    subcommand: &'a str,
     environment: &'a Environment,
     /// `hadoop-USER-VERB`.
     name: String,
     pid_file: PathBuf,
 }
 
-pub(super) fn obey(
-    order: Order,
-    call: &Invocation,
+pub(super) fn run(
+    action: DaemonAction,
+    invocation: &Invocation,
     environment: &Environment,
 ) -> anyhow::Result<ExitCode> {
     let user = environment.shell_variable("HADOOP_IDENT_STRING");
-    let name = format!("hadoop-{}-{}", user.unwrap_or(environment.user()), call.verb);
+    let name = format!("hadoop-{}-{}", user.unwrap_or(environment.user()), invocation.subcommand);
     let pid_dir = environment.shell_variable("HADOOP_PID_DIR").unwrap_or_default();
     let pid_file = Path::new(pid_dir).join(format!("{name}.pid"));
-    let daemon = Daemon { verb: call.verb, environment, name, pid_file };
-    match order {
-        Order::Start => daemon.start(call)?,
-        Order::Stop => daemon.stop()?,
-        Order::Status if daemon.running()?.is_some() => {}
-        Order::Status => {
+    let daemon = Daemon { subcommand: invocation.subcommand, environment, name, pid_file };
+    match action {
+        DaemonAction::Start => daemon.start(invocation)?,
+        DaemonAction::Stop => daemon.stop()?,
+        DaemonAction::Status if daemon.running_pid()?.is_some() => {}
+        DaemonAction::Status => {
             return Ok(if daemon.pid_file.exists() { DEAD } else { NOT_RUNNING }.into());
         }
     }
@@ -56,26 +56,26 @@ pub(super) fn obey(
 }
 
 impl Daemon<'_> {
-    fn mark(&self) -> String {
-        format!("-Dproc_{}", self.verb)
+    fn marker_argument(&self) -> String {
+        format!("-Dproc_{}", self.subcommand)
     }
 
     /// Ours, or Apache's. An id may have passed to another process since it was written down.
-    fn is_at(&self, pid: Pid) -> bool {
-        let words = fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default();
-        words.split(|&byte| byte == 0).any(|word| word == self.mark().as_bytes())
+    fn is_running_as(&self, pid: Pid) -> bool {
+        let args = fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default();
+        args.split(|&byte| byte == 0).any(|arg| arg == self.marker_argument().as_bytes())
     }
 
-    fn running(&self) -> anyhow::Result<Option<Pid>> {
-        let text = match read_start(&self.pid_file) {
+    fn running_pid(&self) -> anyhow::Result<Option<Pid>> {
+        let text = match read_prefix(&self.pid_file) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             text => text.with_context(|| format!("cannot read {}", self.pid_file.display()))?,
         };
         let pid = text.trim().parse().ok().filter(|&pid| pid > 0).and_then(Pid::from_raw);
-        Ok(pid.filter(|&pid| self.is_at(pid)))
+        Ok(pid.filter(|&pid| self.is_running_as(pid)))
     }
 
-    fn start(&self, call: &Invocation) -> anyhow::Result<()> {
+    fn start(&self, invocation: &Invocation) -> anyhow::Result<()> {
         let logs = Path::new(&self.environment.system_properties["hadoop.log.dir"]);
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let [log, out] =
@@ -84,14 +84,18 @@ impl Daemon<'_> {
             |path: &Path| format!("cannot write {}; set HADOOP_LOG_DIR", path.display());
         fs::create_dir_all(logs).with_context(|| unwritable(logs))?;
         // Two starts at once take turns.
-        let turn = File::options()
+        let start_lock = File::options()
             .append(true)
             .create(true)
             .open(&log)
             .with_context(|| unwritable(&log))?;
-        turn.lock()?;
-        if let Some(pid) = self.running()? {
-            bail!("{} is running as process {}.  Stop it first.", self.verb, pid.as_raw_pid());
+        start_lock.lock()?;
+        if let Some(pid) = self.running_pid()? {
+            bail!(
+                "{} is running as process {}.  Stop it first.",
+                self.subcommand,
+                pid.as_raw_pid()
+            );
         }
         let mut pid_file = self.new_pid_file().with_context(|| {
             format!("cannot write {}; set HADOOP_PID_DIR", self.pid_file.display())
@@ -99,7 +103,7 @@ impl Daemon<'_> {
         let started = rotate(&out, OLD_OUT_FILES)
             .and_then(|()| File::options().append(true).create(true).open(&out));
         let started = started.with_context(|| unwritable(&out)).and_then(|output| {
-            let (child, ready) = self.spawn(call, &log, output)?;
+            let (child, ready) = self.spawn(invocation, &log, output)?;
             writeln!(pid_file, "{}", child.id())?;
             self.await_readiness(child, ready, &out)
         });
@@ -115,17 +119,24 @@ impl Daemon<'_> {
 
     fn spawn(
         &self,
-        call: &Invocation,
+        invocation: &Invocation,
         log: &Path,
         output: File,
     ) -> anyhow::Result<(Child, UnixStream)> {
-        if let Some(niceness) = number(self.environment, "HADOOP_NICENESS")?
+        if let Some(niceness) = numeric_variable(self.environment, "HADOOP_NICENESS")?
             && let Err(error) = setpriority_process(None, niceness)
         {
-            note(format_args!("cannot set the niceness of {} to {niceness}: {error}", self.verb));
+            print_note(format_args!(
+                "cannot set the niceness of {} to {niceness}: {error}",
+                self.subcommand
+            ));
         }
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg(self.mark()).arg("--log-file").arg(log).args(call.arguments(&["--daemon"])?);
+        command
+            .arg(self.marker_argument())
+            .arg("--log-file")
+            .arg(log)
+            .args(invocation.forwarded_args(&["--daemon"])?);
         let logger = self.environment.shell_variable("HADOOP_DAEMON_ROOT_LOGGER");
         let logger = logger.and_then(|logger| logger.split(',').next());
         let level = logger.filter(|level| level.parse::<tracing::Level>().is_ok());
@@ -134,8 +145,8 @@ impl Daemon<'_> {
         command.envs(
             self.environment.variables.iter().filter(|(name, _)| name.starts_with("SPINNERY_")),
         );
-        let (ready, theirs) = UnixStream::pair()?;
-        command.stdin(OwnedFd::from(theirs)).stdout(output.try_clone()?).stderr(output);
+        let (ready, child_end) = UnixStream::pair()?;
+        command.stdin(OwnedFd::from(child_end)).stdout(output.try_clone()?).stderr(output);
         Ok((command.spawn().context("cannot start the daemon")?, ready))
     }
 
@@ -150,50 +161,54 @@ impl Daemon<'_> {
         match ready.read(&mut [0]) {
             Ok(1..) => {}
             Err(_) if child.try_wait()?.is_none() => {
-                note(format_args!("{} is still starting; see {}", self.verb, log.display()));
+                print_note(format_args!(
+                    "{} is still starting; see {}",
+                    self.subcommand,
+                    log.display()
+                ));
             }
             _ => {
                 child.wait()?;
-                let said = read_start(out)?;
-                let cause = said.trim().trim_start_matches("spinnery: ");
-                bail!("{} did not start: {cause}\nSee also {}", self.verb, log.display())
+                let output = read_prefix(out)?;
+                let cause = output.trim().trim_start_matches("spinnery: ");
+                bail!("{} did not start: {cause}\nSee also {}", self.subcommand, log.display())
             }
         }
         Ok(())
     }
 
     fn stop(&self) -> anyhow::Result<()> {
-        if let Some(pid) = self.running()? {
-            let seconds =
-                number::<f64>(self.environment, "HADOOP_STOP_TIMEOUT")?.unwrap_or_default();
+        if let Some(pid) = self.running_pid()? {
+            let seconds = numeric_variable::<f64>(self.environment, "HADOOP_STOP_TIMEOUT")?
+                .unwrap_or_default();
             let timeout = Duration::try_from_secs_f64(seconds.max(1.0)).unwrap_or(Duration::MAX);
-            if !self.ends_on(pid, Signal::TERM, timeout)? {
-                note(format_args!(
+            if !self.signal_and_wait(pid, Signal::TERM, timeout)? {
+                print_note(format_args!(
                     "{} did not stop gracefully after {seconds} seconds (HADOOP_STOP_TIMEOUT), and is killed",
-                    self.verb
+                    self.subcommand
                 ));
                 ensure!(
-                    self.ends_on(pid, Signal::KILL, KILL_TIMEOUT)?,
+                    self.signal_and_wait(pid, Signal::KILL, KILL_TIMEOUT)?,
                     "Unable to kill {}",
                     pid.as_raw_pid()
                 );
             }
         }
         // Another may have been started meanwhile.
-        if self.running()?.is_none() {
+        if self.running_pid()?.is_none() {
             let _ = fs::remove_file(&self.pid_file);
         }
         Ok(())
     }
 
-    fn ends_on(&self, pid: Pid, signal: Signal, timeout: Duration) -> anyhow::Result<bool> {
+    fn signal_and_wait(&self, pid: Pid, signal: Signal, timeout: Duration) -> anyhow::Result<bool> {
         match kill_process(pid, signal) {
             Err(rustix::io::Errno::SRCH) => return Ok(true),
             sent => sent.with_context(|| format!("cannot stop process {}", pid.as_raw_pid()))?,
         }
         let start = Instant::now();
         while is_alive(pid) && start.elapsed() < timeout {
-            sleep(PAUSE);
+            sleep(POLL_INTERVAL);
         }
         Ok(!is_alive(pid))
     }
@@ -206,7 +221,7 @@ fn is_alive(pid: Pid) -> bool {
         .is_ok_and(|status| !(status.contains("\nState:\tZ") && status.contains("\nThreads:\t1\n")))
 }
 
-fn read_start(path: &Path) -> io::Result<String> {
+fn read_prefix(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_SHOWN_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -14,10 +14,10 @@ use spinnery_conf::Site;
 
 const NAME: &str = "yarn";
 /// What Hadoop's script is called once we have taken its place.
-const SET_ASIDE: &str = "yarn.apache";
+const RENAMED_SCRIPT: &str = "yarn.apache";
 const SCRIPT_VARIABLE: &str = "SPINNERY_HADOOP_YARN";
 /// A hash of the command, and the scripts that it has passed through.
-const TRAIL_VARIABLE: &str = "SPINNERY_YARN_TRAIL";
+const VISITED_VARIABLE: &str = "SPINNERY_YARN_TRAIL";
 
 fn invoked_as() -> PathBuf {
     env::args_os().next().unwrap_or_default().into()
@@ -29,21 +29,23 @@ pub fn is_yarn() -> bool {
 
 fn search_path() -> Vec<PathBuf> {
     env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .filter(|it| it.is_absolute())
+        .filter(|directory| directory.is_absolute())
         .collect()
 }
 
 fn is_program(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+    fs::metadata(path)
+        .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
 /// The link or script by which we were called.
 pub fn invoked_path() -> Option<PathBuf> {
     match invoked_as() {
         path if path.components().count() > 1 => path::absolute(path).ok(),
-        name => {
-            search_path().iter().map(|directory| directory.join(&name)).find(|it| is_program(it))
-        }
+        name => search_path()
+            .iter()
+            .map(|directory| directory.join(&name))
+            .find(|path| is_program(path)),
     }
 }
 
@@ -53,15 +55,15 @@ pub fn variable(name: &str) -> Option<PathBuf> {
 
 /// Hadoop's script knows its home by where it lies, and ssh and `su -l` rely on that. Daemons and
 /// their containers need it in the environment, so the program starts over with it.
-pub fn settle_in_home(words: &[OsString]) -> anyhow::Result<()> {
+pub fn reexec_with_hadoop_home(args: &[OsString]) -> anyhow::Result<()> {
     let home = || Some(fs::canonicalize(invoked_path()?.parent()?).ok()?.parent()?.to_owned());
-    let is_hadoops = |home: &PathBuf| {
-        ["libexec/yarn-config.sh", "etc/hadoop"].iter().any(|it| home.join(it).exists())
+    let is_hadoop_home = |home: &PathBuf| {
+        ["libexec/yarn-config.sh", "etc/hadoop"].iter().any(|name| home.join(name).exists())
     };
-    match home().filter(is_hadoops) {
+    match home().filter(is_hadoop_home) {
         Some(home) if variable("HADOOP_HOME").is_none() => {
-            let mut again = Command::new(env::current_exe()?);
-            Err(again.arg0(invoked_as()).args(&words[1..]).env("HADOOP_HOME", home).exec().into())
+            let mut command = Command::new(env::current_exe()?);
+            Err(command.arg0(invoked_as()).args(&args[1..]).env("HADOOP_HOME", home).exec().into())
         }
         _ => Ok(()),
     }
@@ -71,28 +73,33 @@ pub fn settle_in_home(words: &[OsString]) -> anyhow::Result<()> {
 ///
 /// A script that leads back here with the same command, such as a distribution's wrapper around
 /// the one whose place we took, is passed over the second time.
-pub fn hand_over(
-    words: &[OsString],
-    verb_index: usize,
+pub fn exec_hadoop_script(
+    args: &[OsString],
+    subcommand_index: usize,
     config_dir: Option<&Path>,
 ) -> anyhow::Result<()> {
-    let command = BuildHasherDefault::<DefaultHasher>::new().hash_one(&words[verb_index..]);
-    let mut trail: Vec<_> =
-        env::split_paths(&env::var_os(TRAIL_VARIABLE).unwrap_or_default()).collect();
-    if trail.first() != Some(&command.to_string().into()) {
-        trail = vec![command.to_string().into()];
+    let command = BuildHasherDefault::<DefaultHasher>::new().hash_one(&args[subcommand_index..]);
+    let mut visited: Vec<_> =
+        env::split_paths(&env::var_os(VISITED_VARIABLE).unwrap_or_default()).collect();
+    if visited.first() != Some(&command.to_string().into()) {
+        visited = vec![command.to_string().into()];
     }
-    let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let identity =
+        |path: &Path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
     let own = [env::current_exe()?].into_iter().chain(invoked_path());
-    let spent: Vec<_> = own.chain(trail[1..].iter().cloned()).map(|path| identity(&path)).collect();
+    let excluded: Vec<_> =
+        own.chain(visited[1..].iter().cloned()).map(|path| identity(&path)).collect();
     let mut candidates = candidates(config_dir).into_iter();
-    let Some(script) = candidates.find(|it| is_program(it) && !spent.contains(&identity(it)))
+    let Some(script) =
+        candidates.find(|path| is_program(path) && !excluded.contains(&identity(path)))
     else {
         return Ok(());
     };
-    trail.push(path::absolute(&script)?);
-    let error =
-        Command::new(&script).args(&words[1..]).env(TRAIL_VARIABLE, env::join_paths(trail)?).exec();
+    visited.push(path::absolute(&script)?);
+    let error = Command::new(&script)
+        .args(&args[1..])
+        .env(VISITED_VARIABLE, env::join_paths(visited)?)
+        .exec();
     Err(error).with_context(|| format!("cannot run {}", script.display()))
 }
 
@@ -105,17 +112,17 @@ fn candidates(config_dir: Option<&Path>) -> Vec<PathBuf> {
     let homes = ["HADOOP_YARN_HOME", "HADOOP_HOME"]
         .into_iter()
         .filter_map(variable)
-        .map(|it| it.join("bin"));
-    let beside = invoked_path().and_then(|path| Some(path.parent()?.to_owned()));
-    let directories = beside.into_iter().chain(homes).chain(search_path());
-    let usual =
-        directories.flat_map(|directory| [SET_ASIDE, NAME].map(|name| directory.join(name)));
-    variable(SCRIPT_VARIABLE).into_iter().chain(usual).collect()
+        .map(|home| home.join("bin"));
+    let own_directory = invoked_path().and_then(|path| Some(path.parent()?.to_owned()));
+    let directories = own_directory.into_iter().chain(homes).chain(search_path());
+    let standard =
+        directories.flat_map(|directory| [RENAMED_SCRIPT, NAME].map(|name| directory.join(name)));
+    variable(SCRIPT_VARIABLE).into_iter().chain(standard).collect()
 }
 
-pub fn no_script_for(verb: &OsString) -> anyhow::Error {
+pub fn no_script_for(subcommand: &OsString) -> anyhow::Error {
     anyhow::anyhow!(
-        "{verb:?} is no command of Spinnery's (see `yarn --help`), and Hadoop's own script was not \
-         found. Keep it as {SET_ASIDE} in $HADOOP_HOME/bin, or name it in {SCRIPT_VARIABLE}"
+        "{subcommand:?} is no command of Spinnery's (see `yarn --help`), and Hadoop's own script was not \
+         found. Keep it as {RENAMED_SCRIPT} in $HADOOP_HOME/bin, or name it in {SCRIPT_VARIABLE}"
     )
 }

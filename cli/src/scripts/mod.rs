@@ -13,7 +13,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, ensure};
 use spinnery_conf::{Daemon, Environment, Site};
 
-use crate::terminal::shell_word;
+use crate::terminal::shell_quote;
 pub use background::{announce_readiness, detach};
 pub use log_file::LogFile;
 
@@ -23,7 +23,7 @@ pub use log_file::LogFile;
 pub struct Options {
     /// Start a daemon in the background, stop it, or exit with 0 if it runs
     #[arg(long, value_name = "WHAT")]
-    daemon: Option<Order>,
+    daemon: Option<DaemonAction>,
 
     /// Do it over ssh, on each host in the configuration directory's `workers` file
     #[arg(long)]
@@ -44,7 +44,7 @@ pub struct Options {
 
     /// The process that `--daemon start` leaves. Hadoop's scripts know it by `-Dproc_VERB`.
     #[arg(short = 'D', hide = true, requires = "log_file")]
-    _mark: Option<String>,
+    _process_marker: Option<String>,
 
     /// Where that process logs.
     #[arg(long, hide = true)]
@@ -52,7 +52,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Order {
+enum DaemonAction {
     Start,
     Stop,
     Status,
@@ -60,75 +60,77 @@ enum Order {
 
 /// The command as it was typed.
 pub struct Invocation<'a> {
-    pub words: &'a [OsString],
-    pub verb_index: usize,
-    pub verb: &'a str,
+    pub args: &'a [OsString],
+    pub subcommand_index: usize,
+    pub subcommand: &'a str,
     pub is_daemon: bool,
     pub config_dir: &'a Path,
 }
 
 impl Options {
     /// Whether the verb is to be run by another process than this one.
-    pub fn are_set(&self) -> bool {
+    pub fn runs_elsewhere(&self) -> bool {
         self.daemon.is_some() || self.workers
     }
 
-    pub fn run(&self, call: &Invocation) -> anyhow::Result<ExitCode> {
-        let verb = call.verb;
+    pub fn run(&self, invocation: &Invocation) -> anyhow::Result<ExitCode> {
+        let subcommand = invocation.subcommand;
         ensure!(
-            call.is_daemon || self.daemon.is_none(),
-            "--daemon is for resourcemanager, nodemanager and proxyserver, and not for {verb}"
+            invocation.is_daemon || self.daemon.is_none(),
+            "--daemon is for resourcemanager, nodemanager and proxyserver, and not for {subcommand}"
         );
-        let mut site = Site::load(call.config_dir);
-        if let Some(daemon) = Daemon::ALL.into_iter().find(|daemon| daemon.command() == verb) {
+        let mut site = Site::load(invocation.config_dir);
+        if let Some(daemon) = Daemon::ALL.into_iter().find(|daemon| daemon.command() == subcommand)
+        {
             site = site.for_daemon(daemon);
         }
         let environment = site.environment();
-        let key = format!("YARN_{}_USER", verb.to_uppercase());
+        let key = format!("YARN_{}_USER", subcommand.to_uppercase());
         if let Some(user) =
             environment.shell_variable(&key).filter(|&user| user != environment.user())
         {
             let is_root = rustix::process::geteuid().is_root();
-            ensure!(is_root, "{verb} can only be executed by {user}, as {key} says");
-            let error = Command::new("su").args(["-l", user, "-c", &call.for_shell(&[])?]).exec();
+            ensure!(is_root, "{subcommand} can only be executed by {user}, as {key} says");
+            let error =
+                Command::new("su").args(["-l", user, "-c", &invocation.shell_command(&[])?]).exec();
             return Err(error).context("cannot run su");
         }
         match self.daemon {
-            Some(order) if !self.workers => background::obey(order, call, environment),
-            _ => workers::run(self, call, environment),
+            Some(action) if !self.workers => background::run(action, invocation, environment),
+            _ => workers::run(self, invocation, environment),
         }
     }
 }
 
 impl Invocation<'_> {
     /// The words after the program's name, without these options, and with the directory.
-    fn arguments(&self, without: &[&str]) -> anyhow::Result<Vec<OsString>> {
+    fn forwarded_args(&self, without: &[&str]) -> anyhow::Result<Vec<OsString>> {
         let mut kept = vec!["--config".into(), std::path::absolute(self.config_dir)?.into()];
-        let mut words = self.words.iter().enumerate().skip(1);
-        while let Some((index, word)) = words.next() {
-            let text = word.to_string_lossy();
+        let mut args = self.args.iter().enumerate().skip(1);
+        while let Some((index, arg)) = args.next() {
+            let text = arg.to_string_lossy();
             let name = text.split('=').next().unwrap_or_default();
             let is_dropped =
-                name == "--config" || (index < self.verb_index && without.contains(&name));
+                name == "--config" || (index < self.subcommand_index && without.contains(&name));
             if !is_dropped {
-                kept.push(word.clone());
+                kept.push(arg.clone());
             } else if name == text && name != "--workers" {
-                words.next();
+                args.next();
             }
         }
         Ok(kept)
     }
 
     /// The same command for a login shell, which has neither our variables nor our directory.
-    fn for_shell(&self, without: &[&str]) -> anyhow::Result<String> {
+    fn shell_command(&self, without: &[&str]) -> anyhow::Result<String> {
         let program = link::invoked_path().map_or_else(std::env::current_exe, Ok)?;
-        let words = [program.into()].into_iter().chain(self.arguments(without)?);
-        let quoted = words.map(|word| shell_word(&word.to_string_lossy()));
+        let args = [program.into()].into_iter().chain(self.forwarded_args(without)?);
+        let quoted = args.map(|arg| shell_quote(&arg.to_string_lossy()));
         Ok(quoted.collect::<Vec<_>>().join(" "))
     }
 }
 
-fn number<N: std::str::FromStr>(
+fn numeric_variable<N: std::str::FromStr>(
     environment: &Environment,
     name: &str,
 ) -> anyhow::Result<Option<N>> {

@@ -9,25 +9,25 @@ use std::thread::scope;
 use anyhow::{Context, ensure};
 use spinnery_conf::{Environment, lines, read_text};
 
-use super::{Invocation, Options, number};
-use crate::terminal::{note, plain};
+use super::{Invocation, Options, numeric_variable};
+use crate::terminal::{escape_controls, print_note};
 
 /// What Hadoop's scripts pass.
 const SSH_OPTIONS: &str = "-o BatchMode=yes -o StrictHostKeyChecking=no -o ConnectTimeout=10s";
-const DEFAULT_AT_ONCE: usize = 10;
+const DEFAULT_PARALLELISM: usize = 10;
 
 pub(super) fn run(
     options: &Options,
-    call: &Invocation,
+    invocation: &Invocation,
     environment: &Environment,
 ) -> anyhow::Result<ExitCode> {
     let hosts = match &options.hostnames {
-        Some(names) => hosts_in(names).context("--hostnames")?,
-        None => hosts_of(&workers_file(options, call.config_dir, environment))?,
+        Some(names) => parse_hosts(names).context("--hostnames")?,
+        None => read_hosts(&workers_file(options, invocation.config_dir, environment))?,
     };
-    let command = call.for_shell(&["--workers", "--hostnames", "--hosts"])?;
-    let at_once = number(environment, "HADOOP_SSH_PARALLEL")?
-        .unwrap_or(DEFAULT_AT_ONCE)
+    let command = invocation.shell_command(&["--workers", "--hostnames", "--hosts"])?;
+    let parallelism = numeric_variable(environment, "HADOOP_SSH_PARALLEL")?
+        .unwrap_or(DEFAULT_PARALLELISM)
         .clamp(1, hosts.len());
     let waiting = Mutex::new(hosts.iter());
     let failures = || {
@@ -37,10 +37,10 @@ pub(super) fn run(
         outcomes.filter_map(Result::err).collect::<Vec<_>>()
     };
     let failures: Vec<_> = scope(|scope| {
-        let threads: Vec<_> = (0..at_once).map(|_| scope.spawn(failures)).collect();
+        let threads: Vec<_> = (0..parallelism).map(|_| scope.spawn(failures)).collect();
         threads.into_iter().flat_map(|thread| thread.join()).flatten().collect()
     });
-    failures.iter().for_each(|failure| note(format_args!("{failure:#}")));
+    failures.iter().for_each(|failure| print_note(format_args!("{failure:#}")));
     Ok(if failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -53,21 +53,23 @@ fn workers_file(options: &Options, directory: &Path, environment: &Environment) 
     candidates.iter().find(|file| file.is_file()).unwrap_or(&candidates[0]).clone()
 }
 
-fn hosts_of(file: &Path) -> anyhow::Result<Vec<String>> {
-    let read = || hosts_in(&read_text(file)?);
+fn read_hosts(file: &Path) -> anyhow::Result<Vec<String>> {
+    let read = || parse_hosts(&read_text(file)?);
     read().with_context(|| format!("cannot take the hosts from {}", file.display()))
 }
 
-fn hosts_in(text: &str) -> anyhow::Result<Vec<String>> {
+fn parse_hosts(text: &str) -> anyhow::Result<Vec<String>> {
     let mut hosts = Vec::new();
     for (number, line) in lines(text) {
-        let words = line
+        let names = line
             .split('#')
             .next()
             .unwrap_or_default()
-            .split(|it: char| it == ',' || it.is_whitespace());
-        for host in words.filter(|word| !word.is_empty()) {
-            let is_plain = host.chars().all(|it| it.is_alphanumeric() || "-_.:@[]%".contains(it));
+            .split(|character: char| character == ',' || character.is_whitespace());
+        for host in names.filter(|name| !name.is_empty()) {
+            let is_plain = host
+                .chars()
+                .all(|character| character.is_alphanumeric() || "-_.:@[]%".contains(character));
             ensure!(
                 is_plain && !host.starts_with('-'),
                 "line {number}: {host:?} is no host's name"
@@ -93,8 +95,11 @@ fn run_on(host: &str, environment: &Environment, command: &str) -> anyhow::Resul
         .spawn()
         .context("cannot run ssh")?;
     for line in BufReader::new(output).split(b'\n') {
-        let _ =
-            writeln!(io::stdout(), "{host}: {}", plain(String::from_utf8_lossy(&line?).trim_end()));
+        let _ = writeln!(
+            io::stdout(),
+            "{host}: {}",
+            escape_controls(String::from_utf8_lossy(&line?).trim_end())
+        );
     }
     let status = child.wait()?;
     ensure!(status.success(), "it ended with {status}");
@@ -109,7 +114,7 @@ mod tests {
     fn a_workers_file_may_be_saved_in_any_way() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let hosts =
-            |text: &str| std::fs::write(&file, text).map(|()| hosts_of(file.path())).unwrap();
+            |text: &str| std::fs::write(&file, text).map(|()| read_hosts(file.path())).unwrap();
         for text in ["a\nb\n", "\u{feff}a\r\nb", "# rack 1\r a\t\rb # new\r\r", "a\u{a0}b\n"] {
             assert_eq!(hosts(text).unwrap(), ["a", "b"], "{text:?}");
         }

@@ -11,9 +11,9 @@ use spinnery_protocol::wire::YarnApplicationState as State;
 use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
 use spinnery_records::{ApplicationId, ApplicationState, Priority, ResourceTypes};
 
+use super::client::is_exception;
 use super::java::{self, name, or_null};
-use super::remote::is;
-use super::{Action, Outcome, Output, REFUSED, Remote};
+use super::{Action, CommandResult, EXIT_REFUSED, Output, YarnClient};
 
 pub const EXAMPLES: &str = "Examples:
   spinnery application -list -appStates FAILED,KILLED -appTypes SPARK
@@ -24,7 +24,7 @@ pub const EXAMPLES: &str = "Examples:
 Linked as yarn, it hands the flags for YARN services, such as -launch, to Hadoop's script.";
 
 const COLUMNS: [usize; 9] = [30, 20, 20, 10, 10, 18, 18, 15, 35];
-const KILL_PAUSE: Duration = Duration::from_millis(100);
+const KILL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action"), next_help_heading = "Actions")]
@@ -81,29 +81,33 @@ pub struct Application {
 }
 
 impl Action for Application {
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         match self {
-            Self { list: true, .. } => self.list(remote, out),
-            Self { status: Some(id), .. } => status(remote, out, id),
+            Self { list: true, .. } => self.list(client, out),
+            Self { status: Some(id), .. } => status(client, out, id),
             Self { id: Some(id), change_queue: Some(queue), .. }
-            | Self { moved: Some(id), queue: Some(queue), .. } => move_to(remote, out, id, queue),
-            Self { id: Some(id), priority: Some(it), .. } => set_priority(remote, out, id, it),
-            Self { id: Some(id), lifetime: Some(it), .. } => set_lifetime(remote, out, id, it),
-            Self { kill: ids, .. } => kill(remote, out, &ids),
+            | Self { moved: Some(id), queue: Some(queue), .. } => move_to(client, out, id, queue),
+            Self { id: Some(id), priority: Some(priority), .. } => {
+                set_priority(client, out, id, priority)
+            }
+            Self { id: Some(id), lifetime: Some(seconds), .. } => {
+                set_lifetime(client, out, id, seconds)
+            }
+            Self { kill: ids, .. } => kill(client, out, &ids),
         }
     }
 }
 
 impl Application {
-    fn list(&self, remote: &mut Remote, out: Output) -> Outcome {
+    fn list(&self, client: &mut YarnClient, out: Output) -> CommandResult {
         let mut states = Vec::new();
-        for word in java::items(&self.states) {
-            match java::named::<State>(word) {
+        for state_name in java::items(&self.states) {
+            match java::named::<State>(state_name) {
                 Some(state) => states.push(state),
-                None if word.eq_ignore_ascii_case("ALL") => states.extend(State::VALUES),
+                None if state_name.eq_ignore_ascii_case("ALL") => states.extend(State::VALUES),
                 None => {
                     return out.refuse(format_args!(
-                        "The application state {word} is invalid.\n\
+                        "The application state {state_name} is invalid.\n\
                          The valid application state can be one of the following: ALL,{}",
                         java::names(State::VALUES).join(",")
                     ));
@@ -127,9 +131,10 @@ impl Application {
                 .collect(),
             ..Default::default()
         };
-        let reports = remote.call(&request)?.applications;
+        let reports = client.call(&request)?.applications;
         let text = || {
-            let [kinds, states, tags] = [kinds, java::names(&states), tags].map(|it| it.join(", "));
+            let [kinds, states, tags] =
+                [kinds, java::names(&states), tags].map(|names| names.join(", "));
             let count = reports.len();
             format!(
                 "Total number of applications (application-types: [{kinds}], states: [{states}] \
@@ -153,36 +158,38 @@ fn table(reports: &[wire::ApplicationReport]) -> String {
         "Progress",
         "Tracking-URL",
     ];
-    let rows = reports.iter().map(|it| {
+    let rows = reports.iter().map(|report| {
         let cells: [&str; 9] = [
-            &it.application_id.decode().to_string(),
-            it.name(),
-            it.application_type(),
-            it.user(),
-            it.queue(),
-            &name(it.yarn_application_state),
-            &name(it.final_application_status),
-            &java::percent(it.progress()),
-            or_null(&it.original_tracking_url),
+            &report.application_id.decode().to_string(),
+            report.name(),
+            report.application_type(),
+            report.user(),
+            report.queue(),
+            &name(report.yarn_application_state),
+            &name(report.final_application_status),
+            &java::percent(report.progress()),
+            or_null(&report.original_tracking_url),
         ];
         java::row(COLUMNS, cells)
     });
     java::row(COLUMNS, header) + &rows.collect::<String>()
 }
 
-fn status(remote: &mut Remote, out: Output, id: ApplicationId) -> Outcome {
-    match remote.application(id) {
-        Ok(it) => out.show(|| describe(&it, &remote.settings.resource_types), || to_json(&it)),
-        Err(error) if is(&error, ExceptionClass::APPLICATION_NOT_FOUND) => out.refuse(
+fn status(client: &mut YarnClient, out: Output, id: ApplicationId) -> CommandResult {
+    match client.application(id) {
+        Ok(report) => {
+            out.show(|| describe(&report, &client.settings.resource_types), || to_json(&report))
+        }
+        Err(error) if is_exception(&error, ExceptionClass::APPLICATION_NOT_FOUND) => out.refuse(
             format_args!("Application with id '{id}' doesn't exist in RM or Timeline Server."),
         ),
         Err(error) => Err(error),
     }
 }
 
-fn describe(it: &wire::ApplicationReport, types: &ResourceTypes) -> String {
-    let usage = &it.app_resource_usage;
-    let used = seconds(
+fn describe(report: &wire::ApplicationReport, types: &ResourceTypes) -> String {
+    let usage = &report.app_resource_usage;
+    let used = resource_seconds(
         usage.memory_seconds(),
         usage.vcore_seconds(),
         &usage.application_resource_usage_map,
@@ -190,44 +197,45 @@ fn describe(it: &wire::ApplicationReport, types: &ResourceTypes) -> String {
     );
     let memory = usage.preempted_memory_seconds();
     let vcores = usage.preempted_vcore_seconds();
-    let preempted = seconds(memory, vcores, &usage.application_preempted_resource_usage_map, types);
+    let preempted =
+        resource_seconds(memory, vcores, &usage.application_preempted_resource_usage_map, types);
     let mut text = "Application Report : \n".to_owned();
     text += &java::fields(&[
-        ("Application-Id", &it.application_id.decode()),
-        ("Application-Name", &it.name()),
-        ("Application-Type", &it.application_type()),
-        ("User", &it.user()),
-        ("Queue", &it.queue()),
-        ("Application Priority", &it.priority.priority()),
-        ("Start-Time", &it.start_time()),
-        ("Finish-Time", &it.finish_time()),
-        ("Progress", &java::percent(it.progress())),
-        ("State", &name(it.yarn_application_state)),
-        ("Final-State", &name(it.final_application_status)),
-        ("Tracking-URL", &or_null(&it.original_tracking_url)),
-        ("RPC Port", &it.rpc_port()),
-        ("AM Host", &or_null(&it.host)),
+        ("Application-Id", &report.application_id.decode()),
+        ("Application-Name", &report.name()),
+        ("Application-Type", &report.application_type()),
+        ("User", &report.user()),
+        ("Queue", &report.queue()),
+        ("Application Priority", &report.priority.priority()),
+        ("Start-Time", &report.start_time()),
+        ("Finish-Time", &report.finish_time()),
+        ("Progress", &java::percent(report.progress())),
+        ("State", &name(report.yarn_application_state)),
+        ("Final-State", &name(report.final_application_status)),
+        ("Tracking-URL", &or_null(&report.original_tracking_url)),
+        ("RPC Port", &report.rpc_port()),
+        ("AM Host", &or_null(&report.host)),
         ("Aggregate Resource Allocation", &used),
         ("Aggregate Resource Preempted", &preempted),
-        ("Log Aggregation Status", &name(it.log_aggregation_status)),
-        ("Diagnostics", &or_null(&it.diagnostics)),
-        ("Unmanaged Application", &it.unmanaged_application()),
-        ("Application Node Label Expression", &or_null(&it.app_node_label_expression)),
-        ("AM container Node Label Expression", &or_null(&it.am_node_label_expression)),
+        ("Log Aggregation Status", &name(report.log_aggregation_status)),
+        ("Diagnostics", &or_null(&report.diagnostics)),
+        ("Unmanaged Application", &report.unmanaged_application()),
+        ("Application Node Label Expression", &or_null(&report.app_node_label_expression)),
+        ("AM container Node Label Expression", &or_null(&report.am_node_label_expression)),
     ]);
-    for timeout in it.app_timeouts.iter().map(|entry| &entry.application_timeout) {
+    for timeout in report.app_timeouts.iter().map(|entry| &entry.application_timeout) {
         let kind = name(timeout.application_timeout_type);
         let end = timeout.expire_time();
-        let left = timeout.remaining_time();
+        let remaining = timeout.remaining_time();
         let _ = writeln!(
             text,
-            "\tTimeoutType : {kind}\tExpiryTime : {end}\tRemainingTime : {left}seconds"
+            "\tTimeoutType : {kind}\tExpiryTime : {end}\tRemainingTime : {remaining}seconds"
         );
     }
     text + "\n"
 }
 
-fn seconds(
+fn resource_seconds(
     memory: i64,
     vcores: i64,
     totals: &[wire::application_resource_usage_report::StringLongMap],
@@ -243,27 +251,27 @@ fn seconds(
     text
 }
 
-pub fn to_json(it: &wire::ApplicationReport) -> Value {
-    let usage = &it.app_resource_usage;
-    let lifetime = it.app_timeouts.first().map(|entry| &entry.application_timeout);
+pub fn to_json(report: &wire::ApplicationReport) -> Value {
+    let usage = &report.app_resource_usage;
+    let lifetime = report.app_timeouts.first().map(|entry| &entry.application_timeout);
     json!({
-        "id": it.application_id.decode().to_string(),
-        "name": it.name(),
-        "applicationType": it.application_type(),
-        "user": it.user(),
-        "queue": it.queue(),
-        "priority": it.priority.priority(),
-        "applicationTags": it.application_tags,
-        "state": name(it.yarn_application_state),
-        "finalStatus": name(it.final_application_status),
-        "progress": java::number(it.progress() * 100.0),
-        "startedTime": it.start_time(),
-        "launchTime": it.launch_time(),
-        "finishedTime": it.finish_time(),
-        "trackingUrl": it.tracking_url,
-        "originalTrackingUrl": it.original_tracking_url,
-        "amHost": it.host,
-        "amRpcPort": it.rpc_port(),
+        "id": report.application_id.decode().to_string(),
+        "name": report.name(),
+        "applicationType": report.application_type(),
+        "user": report.user(),
+        "queue": report.queue(),
+        "priority": report.priority.priority(),
+        "applicationTags": report.application_tags,
+        "state": name(report.yarn_application_state),
+        "finalStatus": name(report.final_application_status),
+        "progress": java::number(report.progress() * 100.0),
+        "startedTime": report.start_time(),
+        "launchTime": report.launch_time(),
+        "finishedTime": report.finish_time(),
+        "trackingUrl": report.tracking_url,
+        "originalTrackingUrl": report.original_tracking_url,
+        "amHost": report.host,
+        "amRpcPort": report.rpc_port(),
         "runningContainers": usage.num_used_containers(),
         "allocatedResources": java::resources_json(&usage.used_resources),
         "reservedResources": java::resources_json(&usage.reserved_resources),
@@ -271,13 +279,13 @@ pub fn to_json(it: &wire::ApplicationReport) -> Value {
         "vcoreSeconds": usage.vcore_seconds(),
         "preemptedMemorySeconds": usage.preempted_memory_seconds(),
         "preemptedVcoreSeconds": usage.preempted_vcore_seconds(),
-        "logAggregationStatus": it.log_aggregation_status.map(name),
-        "diagnostics": it.diagnostics,
-        "unmanagedApplication": it.unmanaged_application(),
-        "appNodeLabelExpression": it.app_node_label_expression,
-        "amNodeLabelExpression": it.am_node_label_expression,
-        "expiryTime": lifetime.map(|it| it.expire_time()),
-        "remainingTimeInSeconds": lifetime.map(|it| it.remaining_time()),
+        "logAggregationStatus": report.log_aggregation_status.map(name),
+        "diagnostics": report.diagnostics,
+        "unmanagedApplication": report.unmanaged_application(),
+        "appNodeLabelExpression": report.app_node_label_expression,
+        "amNodeLabelExpression": report.am_node_label_expression,
+        "expiryTime": lifetime.map(|timeout| timeout.expire_time()),
+        "remainingTimeInSeconds": lifetime.map(|timeout| timeout.remaining_time()),
     })
 }
 
@@ -286,26 +294,26 @@ pub fn has_ended(report: &wire::ApplicationReport) -> bool {
 }
 
 /// As in `ApplicationCLI.killApplication`, it succeeds if any of them exists.
-fn kill(remote: &mut Remote, out: Output, ids: &[ApplicationId]) -> Outcome {
-    let mut status = REFUSED;
+fn kill(client: &mut YarnClient, out: Output, ids: &[ApplicationId]) -> CommandResult {
+    let mut status = EXIT_REFUSED;
     let mut results = Vec::new();
     for &id in ids {
-        let result = match remote.application(id) {
-            Err(error) if is(&error, ExceptionClass::APPLICATION_NOT_FOUND) => {
-                out.say(format_args!("Application with id '{id}' doesn't exist in RM."));
+        let result = match client.application(id) {
+            Err(error) if is_exception(&error, ExceptionClass::APPLICATION_NOT_FOUND) => {
+                out.print_progress(format_args!("Application with id '{id}' doesn't exist in RM."));
                 results.push(json!({"id": id.to_string(), "result": "NOT_FOUND"}));
                 continue;
             }
             Err(error) => return Err(error),
-            Ok(report) if has_ended(&report) => say_it_has_ended(out, id),
+            Ok(report) if has_ended(&report) => report_already_finished(out, id),
             Ok(_) => {
-                out.say(format_args!("Killing application {id}"));
+                out.print_progress(format_args!("Killing application {id}"));
                 let request = wire::KillApplicationRequest {
                     application_id: field(id),
                     ..Default::default()
                 };
-                while !remote.call(&request)?.is_kill_completed() {
-                    sleep(KILL_PAUSE);
+                while !client.call(&request)?.is_kill_completed() {
+                    sleep(KILL_POLL_INTERVAL);
                 }
                 json!({"id": id.to_string(), "result": "KILLED"})
             }
@@ -316,56 +324,71 @@ fn kill(remote: &mut Remote, out: Output, ids: &[ApplicationId]) -> Outcome {
     out.done(results.into()).map(|_| status)
 }
 
-fn say_it_has_ended(out: Output, id: ApplicationId) -> Value {
-    out.say(format_args!("Application {id} has already finished "));
+fn report_already_finished(out: Output, id: ApplicationId) -> Value {
+    out.print_progress(format_args!("Application {id} has already finished "));
     json!({"id": id.to_string(), "result": "ALREADY_FINISHED"})
 }
 
-fn move_to(remote: &mut Remote, out: Output, id: ApplicationId, queue: String) -> Outcome {
-    if has_ended(&remote.application(id)?) {
-        return out.done(say_it_has_ended(out, id));
+fn move_to(
+    client: &mut YarnClient,
+    out: Output,
+    id: ApplicationId,
+    queue: String,
+) -> CommandResult {
+    if has_ended(&client.application(id)?) {
+        return out.done(report_already_finished(out, id));
     }
-    out.say(format_args!("Moving application {id} to queue {queue}"));
+    out.print_progress(format_args!("Moving application {id} to queue {queue}"));
     let result = json!({"id": id.to_string(), "result": "MOVED", "queue": queue});
     let application = field(id);
     let queue = Some(queue);
-    remote.call(&wire::MoveApplicationAcrossQueuesRequest {
+    client.call(&wire::MoveApplicationAcrossQueuesRequest {
         application_id: application,
         target_queue: queue,
         ..Default::default()
     })?;
-    out.say("Successfully completed move.");
+    out.print_progress("Successfully completed move.");
     out.done(result)
 }
 
-fn set_priority(remote: &mut Remote, out: Output, id: ApplicationId, wanted: i32) -> Outcome {
-    out.say(format_args!("Updating priority of an application {id}"));
+fn set_priority(
+    client: &mut YarnClient,
+    out: Output,
+    id: ApplicationId,
+    requested: i32,
+) -> CommandResult {
+    out.print_progress(format_args!("Updating priority of an application {id}"));
     let application = field(id);
-    let priority = field(Priority(wanted));
-    let reply = remote.call(&wire::UpdateApplicationPriorityRequest {
+    let priority = field(Priority(requested));
+    let reply = client.call(&wire::UpdateApplicationPriorityRequest {
         application_id: application,
         application_priority: priority,
         ..Default::default()
     })?;
-    let given = reply.application_priority.priority();
-    out.say(match given == wanted {
-        true => format!("Successfully updated the application {id} with priority '{wanted}'"),
+    let granted = reply.application_priority.priority();
+    out.print_progress(match granted == requested {
+        true => format!("Successfully updated the application {id} with priority '{requested}'"),
         false => format!(
             "Updated priority of an application  {id} to cluster max priority OR keeping old \
              priority as application is in final states"
         ),
     });
-    out.done(json!({"id": id.to_string(), "priority": given}))
+    out.done(json!({"id": id.to_string(), "priority": granted}))
 }
 
-fn set_lifetime(remote: &mut Remote, out: Output, id: ApplicationId, seconds: i32) -> Outcome {
-    out.say(format_args!(
+fn set_lifetime(
+    client: &mut YarnClient,
+    out: Output,
+    id: ApplicationId,
+    seconds: i32,
+) -> CommandResult {
+    out.print_progress(format_args!(
         "Updating timeout for given timeoutType: LIFETIME of an application {id}"
     ));
     let end = java::local(jiff::Timestamp::now().as_millisecond() + i64::from(seconds) * 1000);
-    let wanted = end.strftime("%Y-%m-%dT%H:%M:%S%.3f%z").to_string();
+    let requested = end.strftime("%Y-%m-%dT%H:%M:%S%.3f%z").to_string();
     let kind = enumeration(wire::ApplicationTimeoutType::LIFETIME);
-    let expires_at = Some(wanted.clone());
+    let expires_at = Some(requested.clone());
     let deadlines = vec![wire::ApplicationUpdateTimeoutMap {
         application_timeout_type: kind,
         expire_time: expires_at,
@@ -376,17 +399,17 @@ fn set_lifetime(remote: &mut Remote, out: Output, id: ApplicationId, seconds: i3
         application_timeouts: deadlines,
         ..Default::default()
     };
-    let reply = remote.call(&request)?;
-    let given =
+    let reply = client.call(&request)?;
+    let granted =
         reply.application_timeouts.first().map_or("null", |deadline| deadline.expire_time());
-    out.say(match given == wanted {
+    out.print_progress(match granted == requested {
         true => format!(
-            "Successfully updated LIFETIME of an application {id}. New expiry time is {given}"
+            "Successfully updated LIFETIME of an application {id}. New expiry time is {granted}"
         ),
         false => format!(
             "Updated lifetime of an application  {id} to queue max/default lifetime. New expiry \
-             time is {given}"
+             time is {granted}"
         ),
     });
-    out.done(json!({"id": id.to_string(), "expiryTime": given}))
+    out.done(json!({"id": id.to_string(), "expiryTime": granted}))
 }

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use spinnery_protocol::{ExceptionClass, field, wire};
 use spinnery_records::{ApplicationId, AttemptId};
 
+use super::client::is_exception;
 use super::java::{self, name, or_null};
-use super::remote::is;
-use super::{Action, Outcome, Output, Remote};
+use super::{Action, CommandResult, Output, YarnClient};
 
 pub const EXAMPLES: &str = "Examples:
   spinnery applicationattempt -list application_1700000000000_0042
@@ -33,16 +33,19 @@ pub struct Attempt {
 }
 
 impl Action for Attempt {
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         match self {
             Self { list: Some(id), .. } => {
-                let reports = remote.attempts(id)?;
+                let reports = client.attempts(id)?;
                 out.show(|| table(&reports), || reports.iter().map(to_json).collect())
             }
-            Self { status: Some(id), .. } => status(remote, out, id),
+            Self { status: Some(id), .. } => status(client, out, id),
             Self { fail: Some(id), .. } => {
-                out.say(format_args!("Failing attempt {id} of application {}", id.application));
-                remote.call(&wire::FailApplicationAttemptRequest {
+                out.print_progress(format_args!(
+                    "Failing attempt {id} of application {}",
+                    id.application
+                ));
+                client.call(&wire::FailApplicationAttemptRequest {
                     application_attempt_id: field(id),
                     ..Default::default()
                 })?;
@@ -61,14 +64,14 @@ fn table(reports: &[wire::ApplicationAttemptReport]) -> String {
     let mut text = format!("Total number of application attempts :{}\n", reports.len());
     text +=
         &java::row(COLUMNS, ["ApplicationAttempt-Id", "State", "AM-Container-Id", "Tracking-URL"]);
-    for it in reports {
-        let am = am_container(it).unwrap_or("N/A".into());
-        let url = or_null(&it.tracking_url);
+    for report in reports {
+        let am = am_container(report).unwrap_or("N/A".into());
+        let url = or_null(&report.tracking_url);
         text += &java::row(
             COLUMNS,
             [
-                &it.application_attempt_id.decode().to_string(),
-                &name(it.yarn_application_attempt_state),
+                &report.application_attempt_id.decode().to_string(),
+                &name(report.yarn_application_attempt_state),
                 &am,
                 &url.into(),
             ],
@@ -77,11 +80,11 @@ fn table(reports: &[wire::ApplicationAttemptReport]) -> String {
     text
 }
 
-fn status(remote: &mut Remote, out: Output, id: AttemptId) -> Outcome {
+fn status(client: &mut YarnClient, out: Output, id: AttemptId) -> CommandResult {
     let unknown = |what| {
         out.refuse(format_args!("{what} with id '{id}' doesn't exist in RM or Timeline Server."))
     };
-    match remote.call(&wire::GetApplicationAttemptReportRequest {
+    match client.call(&wire::GetApplicationAttemptReportRequest {
         application_attempt_id: field(id),
         ..Default::default()
     }) {
@@ -89,37 +92,39 @@ fn status(remote: &mut Remote, out: Output, id: AttemptId) -> Outcome {
             || describe(&reply.application_attempt_report),
             || to_json(&reply.application_attempt_report),
         ),
-        Err(it) if is(&it, ExceptionClass::APPLICATION_NOT_FOUND) => {
+        Err(error) if is_exception(&error, ExceptionClass::APPLICATION_NOT_FOUND) => {
             unknown("Application for AppAttempt")
         }
-        Err(it) if is(&it, ExceptionClass::ATTEMPT_NOT_FOUND) => unknown("Application Attempt"),
+        Err(error) if is_exception(&error, ExceptionClass::ATTEMPT_NOT_FOUND) => {
+            unknown("Application Attempt")
+        }
         Err(error) => Err(error),
     }
 }
 
-fn describe(it: &wire::ApplicationAttemptReport) -> String {
+fn describe(report: &wire::ApplicationAttemptReport) -> String {
     let fields = java::fields(&[
-        ("ApplicationAttempt-Id", &it.application_attempt_id.decode()),
-        ("State", &name(it.yarn_application_attempt_state)),
-        ("AMContainer", &am_container(it).unwrap_or("N/A".into())),
-        ("Tracking-URL", &or_null(&it.tracking_url)),
-        ("RPC Port", &it.rpc_port()),
-        ("AM Host", &or_null(&it.host)),
-        ("Diagnostics", &or_null(&it.diagnostics)),
+        ("ApplicationAttempt-Id", &report.application_attempt_id.decode()),
+        ("State", &name(report.yarn_application_attempt_state)),
+        ("AMContainer", &am_container(report).unwrap_or("N/A".into())),
+        ("Tracking-URL", &or_null(&report.tracking_url)),
+        ("RPC Port", &report.rpc_port()),
+        ("AM Host", &or_null(&report.host)),
+        ("Diagnostics", &or_null(&report.diagnostics)),
     ]);
     format!("Application Attempt Report : \n{fields}")
 }
 
-fn to_json(it: &wire::ApplicationAttemptReport) -> Value {
+fn to_json(report: &wire::ApplicationAttemptReport) -> Value {
     json!({
-        "id": it.application_attempt_id.decode().to_string(),
-        "state": name(it.yarn_application_attempt_state),
-        "amContainerId": am_container(it),
-        "amHost": it.host,
-        "amRpcPort": it.rpc_port(),
-        "trackingUrl": it.tracking_url,
-        "startedTime": it.start_time(),
-        "finishedTime": it.finish_time(),
-        "diagnostics": it.diagnostics,
+        "id": report.application_attempt_id.decode().to_string(),
+        "state": name(report.yarn_application_attempt_state),
+        "amContainerId": am_container(report),
+        "amHost": report.host,
+        "amRpcPort": report.rpc_port(),
+        "trackingUrl": report.tracking_url,
+        "startedTime": report.start_time(),
+        "finishedTime": report.finish_time(),
+        "diagnostics": report.diagnostics,
     })
 }

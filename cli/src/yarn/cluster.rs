@@ -5,7 +5,7 @@ use serde_json::json;
 use spinnery_protocol::wire;
 
 use super::java::name;
-use super::{Action, Outcome, Output, Remote};
+use super::{Action, CommandResult, Output, YarnClient};
 
 pub const EXAMPLES: &str = "Example:
   spinnery cluster --list-node-labels";
@@ -23,27 +23,30 @@ pub struct Cluster {
 }
 
 impl Action for Cluster {
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         if self.list_node_attributes {
             let attributes =
-                remote.call(&wire::GetClusterNodeAttributesRequest::new())?.node_attributes;
-            let each = attributes.iter().map(|it| {
+                client.call(&wire::GetClusterNodeAttributesRequest::new())?.node_attributes;
+            let fields = attributes.iter().map(|attribute| {
                 (
-                    it.attribute_key.attribute_prefix(),
-                    it.attribute_key.attribute_name(),
-                    name(it.attribute_type),
+                    attribute.attribute_key.attribute_prefix(),
+                    attribute.attribute_key.attribute_name(),
+                    name(attribute.attribute_type),
                 )
             });
-            let lines = each.clone().map(|(prefix, key, kind)| format!("{prefix}/{key}({kind})\n"));
-            let objects = each
+            let lines =
+                fields.clone().map(|(prefix, key, kind)| format!("{prefix}/{key}({kind})\n"));
+            let objects = fields
                 .map(|(prefix, key, kind)| json!({"prefix": prefix, "name": key, "type": kind}));
             return out.show(|| lines.collect::<String>() + "\n", || objects.collect());
         }
-        let labels = remote.call(&wire::GetClusterNodeLabelsRequest::new())?.node_labels;
-        let texts =
-            labels.iter().map(|it| format!("<{}:exclusivity={}>", it.name(), it.is_exclusive()));
-        let objects =
-            labels.iter().map(|it| json!({"name": it.name(), "exclusivity": it.is_exclusive()}));
+        let labels = client.call(&wire::GetClusterNodeLabelsRequest::new())?.node_labels;
+        let texts = labels
+            .iter()
+            .map(|label| format!("<{}:exclusivity={}>", label.name(), label.is_exclusive()));
+        let objects = labels
+            .iter()
+            .map(|label| json!({"name": label.name(), "exclusivity": label.is_exclusive()}));
         out.show(
             || format!("Node Labels: {}\n", Vec::from_iter(texts).join(",")),
             || objects.collect(),

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use spinnery_protocol::{ExceptionClass, enumeration, field, wire};
 use spinnery_records::{AttemptId, ContainerId};
 
+use super::client::is_exception;
 use super::java::{self, name, or_null};
-use super::remote::is;
-use super::{Action, Outcome, Output, Remote};
+use super::{Action, CommandResult, Output, YarnClient};
 
 pub const EXAMPLES: &str = "Examples:
   spinnery container -list appattempt_1700000000000_0042_000001
@@ -34,21 +34,21 @@ pub struct Container {
 }
 
 impl Action for Container {
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         match (self.list, self.status, &self.signal[..]) {
             (Some(attempt), ..) => {
-                let reports = of_attempt(remote, attempt)?;
+                let reports = of_attempt(client, attempt)?;
                 out.show(|| table(&reports), || reports.iter().map(to_json).collect())
             }
-            (_, Some(id), _) => status(remote, out, id),
+            (_, Some(id), _) => status(client, out, id),
             (.., [id]) => {
-                signal(remote, out, id.parse()?, wire::SignalContainerCommand::OUTPUT_THREAD_DUMP)
+                signal(client, out, id.parse()?, wire::SignalContainerCommand::OUTPUT_THREAD_DUMP)
             }
-            (.., [id, word]) => {
+            (.., [id, signal_name]) => {
                 let known = java::names(wire::SignalContainerCommand::VALUES).join(", ");
-                let named =
-                    java::named(word).with_context(|| format!("{word:?} is none of {known}"));
-                signal(remote, out, id.parse()?, named?)
+                let named = java::named(signal_name)
+                    .with_context(|| format!("{signal_name:?} is none of {known}"));
+                signal(client, out, id.parse()?, named?)
             }
             _ => bail!("name an action"),
         }
@@ -56,10 +56,10 @@ impl Action for Container {
 }
 
 pub fn of_attempt(
-    remote: &mut Remote,
+    client: &mut YarnClient,
     id: AttemptId,
 ) -> anyhow::Result<Vec<wire::ContainerReport>> {
-    Ok(remote
+    Ok(client
         .call(&wire::GetContainersRequest {
             application_attempt_id: field(id),
             ..Default::default()
@@ -79,23 +79,23 @@ fn table(reports: &[wire::ContainerReport]) -> String {
         "LOG-URL",
     ];
     text += &java::row(COLUMNS, header);
-    for it in reports {
+    for report in reports {
         let cells: [&str; 7] = [
-            &it.container_id.decode().to_string(),
-            &java::time(it.creation_time()),
-            &java::time(it.finish_time()),
-            &name(it.container_state),
-            &java::node(&it.node_id),
-            it.node_http_address.as_deref().unwrap_or("N/A"),
-            or_null(&it.log_url),
+            &report.container_id.decode().to_string(),
+            &java::time(report.creation_time()),
+            &java::time(report.finish_time()),
+            &name(report.container_state),
+            &java::node(&report.node_id),
+            report.node_http_address.as_deref().unwrap_or("N/A"),
+            or_null(&report.log_url),
         ];
         text += &java::row(COLUMNS, cells);
     }
     text
 }
 
-fn status(remote: &mut Remote, out: Output, id: ContainerId) -> Outcome {
-    let error = match remote
+fn status(client: &mut YarnClient, out: Output, id: ContainerId) -> CommandResult {
+    let error = match client
         .call(&wire::GetContainerReportRequest { container_id: field(id), ..Default::default() })
     {
         Ok(reply) => {
@@ -109,52 +109,53 @@ fn status(remote: &mut Remote, out: Output, id: ContainerId) -> Outcome {
         (ExceptionClass::ATTEMPT_NOT_FOUND, "Application Attempt for Container"),
         (ExceptionClass::CONTAINER_NOT_FOUND, "Container"),
     ];
-    let what = unknown.into_iter().find_map(|(class, what)| is(&error, class).then_some(what));
+    let what =
+        unknown.into_iter().find_map(|(class, what)| is_exception(&error, class).then_some(what));
     let what = what.ok_or(error)?;
     out.refuse(format_args!("{what} with id '{id}' doesn't exist in RM or Timeline Server."))
 }
 
-fn describe(it: &wire::ContainerReport) -> String {
+fn describe(report: &wire::ContainerReport) -> String {
     let fields = java::fields(&[
-        ("Container-Id", &it.container_id.decode()),
-        ("Start-Time", &it.creation_time()),
-        ("Finish-Time", &it.finish_time()),
-        ("State", &name(it.container_state)),
-        ("Execution-Type", &name(EnumOrUnknown::new(it.execution_type()))),
-        ("LOG-URL", &or_null(&it.log_url)),
-        ("Host", &java::node(&it.node_id)),
-        ("NodeHttpAddress", &it.node_http_address.as_deref().unwrap_or("N/A")),
-        ("ExposedPorts", &it.exposed_ports()),
-        ("Diagnostics", &or_null(&it.diagnostics_info)),
+        ("Container-Id", &report.container_id.decode()),
+        ("Start-Time", &report.creation_time()),
+        ("Finish-Time", &report.finish_time()),
+        ("State", &name(report.container_state)),
+        ("Execution-Type", &name(EnumOrUnknown::new(report.execution_type()))),
+        ("LOG-URL", &or_null(&report.log_url)),
+        ("Host", &java::node(&report.node_id)),
+        ("NodeHttpAddress", &report.node_http_address.as_deref().unwrap_or("N/A")),
+        ("ExposedPorts", &report.exposed_ports()),
+        ("Diagnostics", &or_null(&report.diagnostics_info)),
     ]);
     format!("Container Report : \n{fields}")
 }
 
-fn to_json(it: &wire::ContainerReport) -> Value {
+fn to_json(report: &wire::ContainerReport) -> Value {
     json!({
-        "id": it.container_id.decode().to_string(),
-        "state": name(it.container_state),
-        "allocatedResources": java::resources_json(&it.resource),
-        "priority": it.priority.priority(),
-        "nodeId": java::node(&it.node_id),
-        "nodeHttpAddress": it.node_http_address,
-        "logUrl": it.log_url,
-        "startedTime": it.creation_time(),
-        "finishedTime": it.finish_time(),
-        "diagnostics": it.diagnostics_info,
+        "id": report.container_id.decode().to_string(),
+        "state": name(report.container_state),
+        "allocatedResources": java::resources_json(&report.resource),
+        "priority": report.priority.priority(),
+        "nodeId": java::node(&report.node_id),
+        "nodeHttpAddress": report.node_http_address,
+        "logUrl": report.log_url,
+        "startedTime": report.creation_time(),
+        "finishedTime": report.finish_time(),
+        "diagnostics": report.diagnostics_info,
     })
 }
 
 fn signal(
-    remote: &mut Remote,
+    client: &mut YarnClient,
     out: Output,
     id: ContainerId,
     signal: wire::SignalContainerCommand,
-) -> Outcome {
-    out.say(format_args!("Signalling container {id}"));
+) -> CommandResult {
+    out.print_progress(format_args!("Signalling container {id}"));
     let container = field(id);
     let signal = enumeration::<wire::SignalContainerCommand>(signal);
-    remote.call(&wire::ClientSignalContainerRequest {
+    client.call(&wire::ClientSignalContainerRequest {
         container_id: container,
         command: signal,
         ..Default::default()

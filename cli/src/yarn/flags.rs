@@ -11,11 +11,11 @@ use clap_complete::Shell;
 use regex_lite::{Captures, Regex};
 
 use super::output::print;
-use super::{REFUSED, THROWN, Verb};
-use crate::terminal::plain;
+use super::{EXIT_EXCEPTION, EXIT_REFUSED, YarnCommand};
+use crate::terminal::escape_controls;
 
 /// What `ApplicationCLI` passes on to the client of YARN services, and its shell in a container.
-const HADOOPS_OWN: [&str; 10] = [
+const HADOOP_ONLY_FLAGS: [&str; 10] = [
     "-launch",
     "-save",
     "-start",
@@ -29,13 +29,14 @@ const HADOOPS_OWN: [&str; 10] = [
 ];
 
 /// The index of the first word that is no option of the program itself, nor the value of one.
-pub fn verb_index(program: &Command, words: &[OsString]) -> Option<usize> {
+pub fn subcommand_index(program: &Command, args: &[OsString]) -> Option<usize> {
     let takes_value = |long| {
         let mut options = program.get_arguments().filter(|arg| arg.get_action().takes_values());
-        options.any(|arg| spellings(arg).any(|it| it == long))
+        options.any(|arg| spellings(arg).any(|spelling| spelling == long))
     };
     let mut index = 1;
-    while let Some(flag) = words.get(index)?.to_str().and_then(|word| word.strip_prefix('-')) {
+    while let Some(flag) = args.get(index)?.to_str().and_then(|argument| argument.strip_prefix('-'))
+    {
         index += if takes_value(flag.trim_start_matches('-')) { 2 } else { 1 };
     }
     Some(index)
@@ -46,38 +47,44 @@ fn spellings(arg: &Arg) -> impl Iterator<Item = &str> {
 }
 
 /// The parser of a verb of Hadoop's.
-pub fn verb<'a>(program: &'a Command, word: &OsString) -> Option<&'a Command> {
-    program.find_subcommand(word).filter(|verb| Verb::has_subcommand(verb.get_name()))
+pub fn yarn_subcommand<'a>(program: &'a Command, argument: &OsString) -> Option<&'a Command> {
+    program
+        .find_subcommand(argument)
+        .filter(|subcommand| YarnCommand::has_subcommand(subcommand.get_name()))
 }
 
 /// Whether the words after a verb ask for something that only Hadoop's classes do. A service is
 /// named where an application has an id.
-pub fn are_for_hadoop(verb: &Command, words: &[OsString]) -> bool {
-    let by_name = match verb.get_name() {
+pub fn needs_hadoop_script(subcommand: &Command, args: &[OsString]) -> bool {
+    let by_name = match subcommand.get_name() {
         "application" => "-status",
         "container" => "-list",
         _ => return false,
     };
-    let is_id = |word: &OsString| {
+    let is_id = |argument: &OsString| {
         ["application_", "appattempt_", "container_"]
             .iter()
-            .any(|it| word.to_string_lossy().starts_with(it))
+            .any(|prefix| argument.to_string_lossy().starts_with(prefix))
     };
-    words.iter().any(|word| HADOOPS_OWN.iter().any(|flag| word == flag))
-        || words.windows(2).any(|pair| pair[0] == by_name && !is_id(&pair[1]))
+    args.iter().any(|argument| HADOOP_ONLY_FLAGS.iter().any(|flag| argument == flag))
+        || args.windows(2).any(|pair| pair[0] == by_name && !is_id(&pair[1]))
 }
 
 /// Respells the words after a verb. Case does not count.
-pub fn add_dashes(verb: &Command, words: &mut [OsString]) {
-    for word in words {
-        let Some(flag) = word.to_str().and_then(|word| word.strip_prefix('-')) else { continue };
+pub fn add_dashes(subcommand: &Command, args: &mut [OsString]) {
+    for argument in args {
+        let Some(flag) = argument.to_str().and_then(|argument| argument.strip_prefix('-')) else {
+            continue;
+        };
         let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
-        let known =
-            verb.get_arguments().flat_map(spellings).find(|it| it.eq_ignore_ascii_case(name));
+        let known = subcommand
+            .get_arguments()
+            .flat_map(spellings)
+            .find(|spelling| spelling.eq_ignore_ascii_case(name));
         let is_long =
             matches!(name.as_bytes(), [b'a'..=b'z', second, ..] if second.is_ascii_alphabetic());
         if known.is_some() || is_long {
-            *word = format!("--{}{value}", known.unwrap_or(name)).into();
+            *argument = format!("--{}{value}", known.unwrap_or(name)).into();
         }
     }
 }
@@ -89,61 +96,73 @@ fn has_one_dash(long: &str) -> bool {
 
 fn with_one_dash(text: &str) -> String {
     let flag = Regex::new(r"(  |, )?--([\w-]+)").expect("a constant pattern");
-    let respelt = flag.replace_all(text, |found: &Captures| match found.get(1) {
+    let respelled = flag.replace_all(text, |found: &Captures| match found.get(1) {
         _ if !has_one_dash(&found[2]) => found[0].to_owned(),
         // The columns of the help stay in line.
         Some(indent) => format!("{} -{}", indent.as_str(), &found[2]),
         None => format!("-{}", &found[2]),
     });
-    plain(respelt)
+    escape_controls(respelled)
 }
 
 /// Prints help or a mistake, and gives the status that Hadoop's command has for it.
-pub fn explain(verb: &Command, error: &clap::Error) -> ExitCode {
+pub fn print_parse_error(subcommand: &Command, error: &clap::Error) -> ExitCode {
     let text = with_one_dash(&error.render().to_string());
     if !error.use_stderr() {
         let _ = print(&text);
         return ExitCode::SUCCESS;
     }
     let _ = io::stderr().write_all(text.as_bytes());
-    let is_flag =
-        error.get(ContextKind::InvalidArg).is_some_and(|it| it.to_string().starts_with('-'));
-    ExitCode::from(match (verb.get_name(), error.kind()) {
-        ("logs" | "rmadmin", _) => REFUSED,
-        ("top", _) | (_, ErrorKind::ValueValidation) => THROWN,
-        (_, ErrorKind::UnknownArgument) if is_flag => THROWN,
-        _ => REFUSED,
+    let is_flag = error
+        .get(ContextKind::InvalidArg)
+        .is_some_and(|invalid| invalid.to_string().starts_with('-'));
+    ExitCode::from(match (subcommand.get_name(), error.kind()) {
+        ("logs" | "rmadmin", _) => EXIT_REFUSED,
+        ("top", _) | (_, ErrorKind::ValueValidation) => EXIT_EXCEPTION,
+        (_, ErrorKind::UnknownArgument) if is_flag => EXIT_EXCEPTION,
+        _ => EXIT_REFUSED,
     })
 }
 
 /// Prints a verb's help if it was given nothing to do. For most, Hadoop counts that a success.
-pub fn unless_idle(verb: &mut Command, given: &ArgMatches) -> Option<ExitCode> {
-    if verb.get_groups().all(|group| group.get_id() != "action") || given.contains_id("action") {
+pub fn print_help_if_no_action(subcommand: &mut Command, matches: &ArgMatches) -> Option<ExitCode> {
+    if subcommand.get_groups().all(|group| group.get_id() != "action")
+        || matches.contains_id("action")
+    {
         return None;
     }
     let _ = io::stderr().write_all(b"Invalid Command Usage : \n");
-    let _ = print(&with_one_dash(&verb.render_help().to_string()));
-    Some(if matches!(verb.get_name(), "logs" | "queue" | "rmadmin") { REFUSED } else { 0 }.into())
+    let _ = print(&with_one_dash(&subcommand.render_help().to_string()));
+    Some(
+        if matches!(subcommand.get_name(), "logs" | "queue" | "rmadmin") {
+            EXIT_REFUSED
+        } else {
+            0
+        }
+        .into(),
+    )
 }
 
 /// The script that completes `name` in a shell.
 pub fn completions(program: Command, shell: Shell, name: &str) -> String {
-    const MARK: &str = "ONE_DASH_";
+    const PLACEHOLDER: &str = "ONE_DASH_";
     let marked = |arg: Arg| match arg.get_long().filter(|long| has_one_dash(long)) {
         Some(long) => {
-            let long: &str = format!("{MARK}{long}").leak();
+            let long: &str = format!("{PLACEHOLDER}{long}").leak();
             arg.long(long)
         }
         None => arg,
     };
-    let mut program = program.mut_subcommands(|verb| match Verb::has_subcommand(verb.get_name()) {
-        true => verb.mut_args(marked),
-        false => verb,
+    let mut program = program.mut_subcommands(|subcommand| {
+        match YarnCommand::has_subcommand(subcommand.get_name()) {
+            true => subcommand.mut_args(marked),
+            false => subcommand,
+        }
     });
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut program, name, &mut script);
     // The second is how fish spells a flag.
     String::from_utf8_lossy(&script)
-        .replace(&format!("--{MARK}"), "-")
-        .replace(&format!("-l {MARK}"), "-o ")
+        .replace(&format!("--{PLACEHOLDER}"), "-")
+        .replace(&format!("-l {PLACEHOLDER}"), "-o ")
 }

@@ -8,7 +8,7 @@ use protobuf::{Enum, EnumOrUnknown};
 use serde_json::{Map, Value, json};
 use spinnery_protocol::wire;
 
-use crate::terminal::one_line;
+use crate::terminal::escape_to_one_line;
 
 /// The length of a Java string.
 pub fn length(text: &str) -> usize {
@@ -18,7 +18,7 @@ pub fn length(text: &str) -> usize {
 /// A line of a table: cells between tabs, each padded on the left.
 pub fn row<const N: usize>(widths: [usize; N], cells: [impl Display; N]) -> String {
     let cells = cells.iter().zip(widths).map(|(cell, width)| {
-        let cell = one_line(cell);
+        let cell = escape_to_one_line(cell);
         " ".repeat(width.saturating_sub(length(&cell))) + &cell
     });
     cells.collect::<Vec<_>>().join("\t") + "\n"
@@ -28,7 +28,7 @@ pub fn row<const N: usize>(widths: [usize; N], cells: [impl Display; N]) -> Stri
 pub fn fields(fields: &[(&str, &dyn Display)]) -> String {
     let line = |(label, value): &(&str, &dyn Display)| match *label {
         "Diagnostics" | "Health-Report" => format!("\t{label} : {value}\n"),
-        _ => format!("\t{label} : {}\n", one_line(value)),
+        _ => format!("\t{label} : {}\n", escape_to_one_line(value)),
     };
     fields.iter().map(line).collect()
 }
@@ -46,8 +46,8 @@ pub fn name<E: Enum>(value: impl Into<Option<EnumOrUnknown<E>>>) -> String {
 
 /// The constant of that name, in any case.
 pub fn named<E: Enum>(text: &str) -> Option<E> {
-    let is_it = |value: &E| name(EnumOrUnknown::new(*value)).eq_ignore_ascii_case(text);
-    E::VALUES.iter().copied().find(is_it)
+    let matches_text = |value: &E| name(EnumOrUnknown::new(*value)).eq_ignore_ascii_case(text);
+    E::VALUES.iter().copied().find(matches_text)
 }
 
 pub fn names<E: Enum>(values: &[E]) -> Vec<String> {
@@ -55,8 +55,8 @@ pub fn names<E: Enum>(values: &[E]) -> Vec<String> {
 }
 
 /// The items of a flag that takes a list.
-pub fn items(words: &[String]) -> impl Iterator<Item = &str> {
-    words.iter().flat_map(|word| word.split(',')).map(str::trim).filter(|item| !item.is_empty())
+pub fn items(args: &[String]) -> impl Iterator<Item = &str> {
+    args.iter().flat_map(|arg| arg.split(',')).map(str::trim).filter(|item| !item.is_empty())
 }
 
 /// The order in which a `HashSet` gives back what was put into it.
@@ -71,7 +71,7 @@ pub fn in_hash_order(texts: impl IntoIterator<Item = String>) -> Vec<String> {
     set.sort_by_key(|text| {
         let hash = text
             .encode_utf16()
-            .fold(0u32, |it, unit| it.wrapping_mul(31).wrapping_add(unit.into()));
+            .fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
         (hash ^ hash >> 16) as usize % buckets
     });
     set
@@ -129,10 +129,12 @@ pub fn is_built_in(resource: &str) -> bool {
 
 pub fn resources(resources: &wire::Resource) -> String {
     let mut text = format!("<memory:{}, vCores:{}", resources.memory(), resources.virtual_cores());
-    for it in
-        resources.resource_value_map.iter().filter(|it| !is_built_in(it.key()) && it.value() != 0)
+    for resource in resources
+        .resource_value_map
+        .iter()
+        .filter(|resource| !is_built_in(resource.key()) && resource.value() != 0)
     {
-        let _ = write!(text, ", {}: {}{}", it.key(), it.value(), it.units());
+        let _ = write!(text, ", {}: {}{}", resource.key(), resource.value(), resource.units());
     }
     text + ">"
 }
@@ -141,8 +143,9 @@ pub fn resources_json(resources: &wire::Resource) -> Value {
     let mut all = Map::new();
     all.insert("memory".into(), json!(resources.memory()));
     all.insert("vCores".into(), json!(resources.virtual_cores()));
-    let others = resources.resource_value_map.iter().filter(|it| !is_built_in(it.key()));
-    all.extend(others.map(|it| (it.key().to_owned(), json!(it.value()))));
+    let others =
+        resources.resource_value_map.iter().filter(|resource| !is_built_in(resource.key()));
+    all.extend(others.map(|resource| (resource.key().to_owned(), json!(resource.value()))));
     all.into()
 }
 

@@ -5,6 +5,7 @@
 
 mod application;
 mod attempt;
+mod client;
 mod cluster;
 mod container;
 pub mod flags;
@@ -13,7 +14,6 @@ mod logs;
 mod node;
 mod output;
 mod queue;
-mod remote;
 mod rmadmin;
 mod top;
 
@@ -24,48 +24,48 @@ use std::process::ExitCode;
 use serde_json::json;
 use spinnery_protocol::HADOOP_VERSION;
 
-use crate::terminal::note;
-use output::{Output, Unwritable};
-pub use remote::definition;
-use remote::{Remote, SiteOptions};
+use crate::terminal::print_note;
+pub use client::parse_definition;
+use client::{SiteOptions, YarnClient};
+use output::{Output, OutputError};
 
 /// What a shell sees of Java's `System.exit(-1)`.
-const REFUSED: u8 = 255;
+const EXIT_REFUSED: u8 = 255;
 /// The status of a JVM that ends with an exception.
-const THROWN: u8 = 1;
+const EXIT_EXCEPTION: u8 = 1;
 
 /// The exit status.
-type Outcome = anyhow::Result<u8>;
+type CommandResult = anyhow::Result<u8>;
 
 #[derive(clap::Subcommand)]
-pub enum Verb {
+pub enum YarnCommand {
     /// List, show, kill, move or change applications
     #[command(visible_alias = "app", after_help = application::EXAMPLES)]
-    Application(With<application::Application>),
+    Application(WithCommonFlags<application::Application>),
     /// List, show or fail an application's attempts
     #[command(after_help = attempt::EXAMPLES)]
-    Applicationattempt(With<attempt::Attempt>),
+    Applicationattempt(WithCommonFlags<attempt::Attempt>),
     /// List, show or signal running containers
     #[command(after_help = container::EXAMPLES)]
-    Container(With<container::Container>),
+    Container(WithCommonFlags<container::Container>),
     /// Print an application's logs, or follow them
     #[command(after_help = logs::EXAMPLES)]
-    Logs(With<logs::Logs>),
+    Logs(WithCommonFlags<logs::Logs>),
     /// List or show nodes
     #[command(after_help = node::EXAMPLES)]
-    Node(With<node::Node>),
+    Node(WithCommonFlags<node::Node>),
     /// List or show queues
     #[command(after_help = queue::EXAMPLES)]
-    Queue(With<queue::Queue>),
+    Queue(WithCommonFlags<queue::Queue>),
     /// List the cluster's node labels
     #[command(after_help = cluster::EXAMPLES)]
-    Cluster(With<cluster::Cluster>),
+    Cluster(WithCommonFlags<cluster::Cluster>),
     /// Have the ResourceManager read its files again; drain, label or resize nodes; fail over
     #[command(after_help = rmadmin::EXAMPLES)]
-    Rmadmin(With<rmadmin::Rmadmin>),
+    Rmadmin(WithCommonFlags<rmadmin::Rmadmin>),
     /// Watch the applications that use the most
     #[command(after_help = top::EXAMPLES)]
-    Top(With<top::Top>),
+    Top(WithCommonFlags<top::Top>),
     /// Print the release of Hadoop that Spinnery follows, and its own
     Version {
         /// Print JSON
@@ -76,15 +76,15 @@ pub enum Verb {
 
 trait Action: clap::Args {
     /// The exit status after an error.
-    const FAILURE: u8 = THROWN;
+    const FAILURE: u8 = EXIT_EXCEPTION;
 
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome;
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult;
 }
 
 /// A verb's own flags, and those that all have.
 #[derive(clap::Args)]
 #[group(skip)]
-pub struct With<A: clap::Args> {
+pub struct WithCommonFlags<A: clap::Args> {
     #[command(flatten)]
     action: A,
 
@@ -96,41 +96,41 @@ pub struct With<A: clap::Args> {
     site: SiteOptions,
 }
 
-impl Verb {
+impl YarnCommand {
     pub fn run(self, config_dir: anyhow::Result<PathBuf>) -> ExitCode {
         ExitCode::from(match self {
-            Verb::Application(verb) => run(verb, config_dir),
-            Verb::Applicationattempt(verb) => run(verb, config_dir),
-            Verb::Container(verb) => run(verb, config_dir),
-            Verb::Logs(verb) => run(verb, config_dir),
-            Verb::Node(verb) => run(verb, config_dir),
-            Verb::Queue(verb) => run(verb, config_dir),
-            Verb::Cluster(verb) => run(verb, config_dir),
-            Verb::Rmadmin(verb) => run(verb, config_dir),
-            Verb::Top(verb) => run(verb, config_dir),
-            Verb::Version { json } => status_of(version(Output { json }), THROWN),
+            YarnCommand::Application(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Applicationattempt(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Container(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Logs(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Node(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Queue(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Cluster(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Rmadmin(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Top(subcommand) => run(subcommand, config_dir),
+            YarnCommand::Version { json } => status_of(version(Output { json }), EXIT_EXCEPTION),
         })
     }
 }
 
-fn run<A: Action>(verb: With<A>, config_dir: anyhow::Result<PathBuf>) -> u8 {
-    let With { action, json, site } = verb;
-    let remote = config_dir.and_then(|directory| Remote::new(site.load(&directory)?));
-    status_of(remote.and_then(|mut remote| action.run(&mut remote, Output { json })), A::FAILURE)
+fn run<A: Action>(subcommand: WithCommonFlags<A>, config_dir: anyhow::Result<PathBuf>) -> u8 {
+    let WithCommonFlags { action, json, site } = subcommand;
+    let client = config_dir.and_then(|directory| YarnClient::new(site.load(&directory)?));
+    status_of(client.and_then(|mut client| action.run(&mut client, Output { json })), A::FAILURE)
 }
 
-fn status_of(outcome: Outcome, failure: u8) -> u8 {
+fn status_of(outcome: CommandResult, failure: u8) -> u8 {
     outcome.unwrap_or_else(|error| {
-        if error.downcast_ref().is_some_and(Unwritable::is_closed_pipe) {
+        if error.downcast_ref().is_some_and(OutputError::is_closed_pipe) {
             return 0;
         }
-        note(format_args!("{error:#}"));
+        print_note(format_args!("{error:#}"));
         failure
     })
 }
 
 /// Scripts take the first line for the protocol's release.
-fn version(out: Output) -> Outcome {
+fn version(out: Output) -> CommandResult {
     let own = env!("CARGO_PKG_VERSION");
     let program = env::current_exe()?.display().to_string();
     out.show(

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use spinnery_protocol::wire::{self, NodeState};
 
 use super::java::{self, name};
-use super::{Action, Outcome, Output, Remote};
+use super::{Action, CommandResult, Output, YarnClient};
 
 pub const EXAMPLES: &str = "Examples:
   spinnery node -list -states UNHEALTHY,LOST
@@ -41,15 +41,15 @@ pub struct Node {
 }
 
 impl Action for Node {
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         if let Some(id) = &self.status {
-            return status(remote, out, id);
+            return status(client, out, id);
         }
         let mut states = if self.all { NodeState::VALUES.to_vec() } else { Vec::new() };
-        for word in java::items(&self.states).filter(|_| !self.all) {
-            let Some(state) = java::named(word) else {
+        for state_name in java::items(&self.states).filter(|_| !self.all) {
+            let Some(state) = java::named(state_name) else {
                 return out.refuse(format_args!(
-                    "The node state {word} is invalid.\n\
+                    "The node state {state_name} is invalid.\n\
                      The valid node state can be one of the following: {}.",
                     java::names(NodeState::VALUES).join(",")
                 ));
@@ -57,7 +57,7 @@ impl Action for Node {
             states.push(state);
         }
         let reports =
-            remote.nodes(if states.is_empty() { &[NodeState::NS_RUNNING] } else { &states })?;
+            client.nodes(if states.is_empty() { &[NodeState::NS_RUNNING] } else { &states })?;
         out.show(|| table(&reports, self.show_details), || reports.iter().map(to_json).collect())
     }
 }
@@ -66,19 +66,27 @@ fn table(reports: &[wire::NodeReport], with_details: bool) -> String {
     let mut text = format!("Total Nodes:{}\n", reports.len());
     let header = ["Node-Id", "Node-State", "Node-Http-Address", "Number-of-Running-Containers"];
     text += &java::row(COLUMNS, header);
-    for it in reports {
-        let web = it.http_address().to_owned();
-        let containers = it.num_containers().to_string();
-        text +=
-            &java::row(COLUMNS, [java::node(&it.node_id), name(it.node_state), web, containers]);
+    for report in reports {
+        let web = report.http_address().to_owned();
+        let containers = report.num_containers().to_string();
+        text += &java::row(
+            COLUMNS,
+            [java::node(&report.node_id), name(report.node_state), web, containers],
+        );
         if with_details {
             text += "Detailed Node Information :\n";
             text += &java::fields(&[
-                ("Configured Resources", &java::resources(&it.capability)),
-                ("Allocated Resources", &it.used.as_ref().map(java::resources).unwrap_or_default()),
-                ("Resource Utilization by Node", &utilization(&it.node_utilization)),
-                ("Resource Utilization by Containers", &utilization(&it.containers_utilization)),
-                ("Node-Labels", &it.node_labels.join(",")),
+                ("Configured Resources", &java::resources(&report.capability)),
+                (
+                    "Allocated Resources",
+                    &report.used.as_ref().map(java::resources).unwrap_or_default(),
+                ),
+                ("Resource Utilization by Node", &utilization(&report.node_utilization)),
+                (
+                    "Resource Utilization by Containers",
+                    &utilization(&report.containers_utilization),
+                ),
+                ("Node-Labels", &report.node_labels.join(",")),
             ]);
         }
     }
@@ -86,10 +94,10 @@ fn table(reports: &[wire::NodeReport], with_details: bool) -> String {
 }
 
 /// As in `NodeCLI.printNodeStatus`, an unknown node is no failure, unless JSON is asked for.
-fn status(remote: &mut Remote, out: Output, id: &str) -> Outcome {
+fn status(client: &mut YarnClient, out: Output, id: &str) -> CommandResult {
     let has_port = id.rsplit_once(':').is_some_and(|(_, port)| port.parse::<i32>().is_ok());
     ensure!(has_port, "{id:?} is not a node's id, which is HOST:PORT as `node -list` shows it");
-    let reports = remote.nodes(NodeState::VALUES)?;
+    let reports = client.nodes(NodeState::VALUES)?;
     match reports.iter().find(|report| java::node(&report.node_id) == id) {
         Some(report) => out.show(|| describe(report), || to_json(report)),
         None => out
@@ -98,58 +106,58 @@ fn status(remote: &mut Remote, out: Output, id: &str) -> Outcome {
     }
 }
 
-fn describe(it: &wire::NodeReport) -> String {
-    let checked = java::local(it.last_health_report_time());
+fn describe(report: &wire::NodeReport) -> String {
+    let checked = java::local(report.last_health_report_time());
     let clock = checked.strftime("%a %d/%b/%y %I:%M:%S");
     let zone = checked.strftime("%Z");
     let fields = java::fields(&[
-        ("Node-Id", &java::node(&it.node_id)),
-        ("Rack", &it.rack_name()),
-        ("Node-State", &name(it.node_state)),
-        ("Node-Http-Address", &it.http_address()),
+        ("Node-Id", &java::node(&report.node_id)),
+        ("Rack", &report.rack_name()),
+        ("Node-State", &name(report.node_state)),
+        ("Node-Http-Address", &report.http_address()),
         ("Last-Health-Update", &format!("{clock}:{:02}{zone}", checked.millisecond())),
-        ("Health-Report", &it.health_report()),
-        ("Containers", &it.num_containers()),
-        ("Memory-Used", &format!("{}MB", it.used.memory())),
-        ("Memory-Capacity", &format!("{}MB", it.capability.memory())),
-        ("CPU-Used", &format!("{} vcores", it.used.virtual_cores())),
-        ("CPU-Capacity", &format!("{} vcores", it.capability.virtual_cores())),
-        ("Node-Labels", &it.node_labels.join(",")),
+        ("Health-Report", &report.health_report()),
+        ("Containers", &report.num_containers()),
+        ("Memory-Used", &format!("{}MB", report.used.memory())),
+        ("Memory-Capacity", &format!("{}MB", report.capability.memory())),
+        ("CPU-Used", &format!("{} vcores", report.used.virtual_cores())),
+        ("CPU-Capacity", &format!("{} vcores", report.capability.virtual_cores())),
+        ("Node-Labels", &report.node_labels.join(",")),
         ("Node Attributes", &""),
-        ("Resource Utilization by Node", &utilization(&it.node_utilization)),
-        ("Resource Utilization by Containers", &utilization(&it.containers_utilization)),
+        ("Resource Utilization by Node", &utilization(&report.node_utilization)),
+        ("Resource Utilization by Containers", &utilization(&report.containers_utilization)),
     ]);
     format!("Node Report : \n{fields}\n")
 }
 
 fn utilization(measured: &MessageField<wire::ResourceUtilization>) -> String {
-    measured.as_ref().map_or_else(String::new, |it| {
-        let physical = it.pmem();
-        let all = it.vmem();
-        format!("PMem:{physical} MB, VMem:{all} MB, VCores:{}", java::float(it.cpu()))
+    measured.as_ref().map_or_else(String::new, |usage| {
+        let physical = usage.pmem();
+        let virtual_memory = usage.vmem();
+        format!("PMem:{physical} MB, VMem:{virtual_memory} MB, VCores:{}", java::float(usage.cpu()))
     })
 }
 
-fn to_json(it: &wire::NodeReport) -> Value {
-    let measured = |it: &wire::ResourceUtilization| {
+fn to_json(report: &wire::NodeReport) -> Value {
+    let measured = |usage: &wire::ResourceUtilization| {
         json!({
-            "physicalMemoryMB": it.pmem(),
-            "virtualMemoryMB": it.vmem(),
-            "vCores": java::number(it.cpu()),
+            "physicalMemoryMB": usage.pmem(),
+            "virtualMemoryMB": usage.vmem(),
+            "vCores": java::number(usage.cpu()),
         })
     };
     json!({
-        "id": java::node(&it.node_id),
-        "state": name(it.node_state),
-        "rack": it.rack_name(),
-        "nodeHttpAddress": it.http_address(),
-        "nodeLabels": it.node_labels,
-        "numContainers": it.num_containers(),
-        "usedResources": java::resources_json(&it.used),
-        "totalResources": java::resources_json(&it.capability),
-        "healthReport": it.health_report(),
-        "lastHealthUpdate": it.last_health_report_time(),
-        "nodeUtilization": it.node_utilization.as_ref().map(measured),
-        "containersUtilization": it.containers_utilization.as_ref().map(measured),
+        "id": java::node(&report.node_id),
+        "state": name(report.node_state),
+        "rack": report.rack_name(),
+        "nodeHttpAddress": report.http_address(),
+        "nodeLabels": report.node_labels,
+        "numContainers": report.num_containers(),
+        "usedResources": java::resources_json(&report.used),
+        "totalResources": java::resources_json(&report.capability),
+        "healthReport": report.health_report(),
+        "lastHealthUpdate": report.last_health_report_time(),
+        "nodeUtilization": report.node_utilization.as_ref().map(measured),
+        "containersUtilization": report.containers_utilization.as_ref().map(measured),
     })
 }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use spinnery_protocol::wire::QueueInfo;
 
 use super::java::{self, hundredths, name, or_null};
-use super::{Action, Outcome, Output, Remote};
-use crate::terminal::one_line;
+use super::{Action, CommandResult, Output, YarnClient};
+use crate::terminal::escape_to_one_line;
 
 pub const EXAMPLES: &str = "Examples:
   spinnery queue -list all
@@ -37,116 +37,133 @@ pub struct Queue {
 }
 
 impl Action for Queue {
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         if let Some(queue) = self.status {
-            return match remote.queue(&queue, false)? {
+            return match client.queue(&queue, false)? {
                 Some(report) => out.show(|| describe(&report), || to_json(&report)),
                 None => out.refuse(format_args!(
                     "Cannot get queue from RM by queueName = {queue}, please check."
                 )),
             };
         }
-        let named = self.list.filter(|it| !it.eq_ignore_ascii_case("all"));
+        let named = self.list.filter(|name| !name.eq_ignore_ascii_case("all"));
         let parent = named.as_deref().unwrap_or("root");
         let parent =
-            remote.queue(parent, true)?.with_context(|| format!("there is no queue {parent:?}"))?;
-        let queues =
-            if named.is_some() { parent.child_queues.iter().collect() } else { beneath(&parent) };
+            client.queue(parent, true)?.with_context(|| format!("there is no queue {parent:?}"))?;
+        let queues = if named.is_some() {
+            parent.child_queues.iter().collect()
+        } else {
+            descendants(&parent)
+        };
         out.show(|| table(&queues), || queues.iter().copied().map(to_json).collect())
     }
 }
 
-fn beneath(parent: &QueueInfo) -> Vec<&QueueInfo> {
-    parent.child_queues.iter().flat_map(|child| [child].into_iter().chain(beneath(child))).collect()
+fn descendants(parent: &QueueInfo) -> Vec<&QueueInfo> {
+    parent
+        .child_queues
+        .iter()
+        .flat_map(|child| [child].into_iter().chain(descendants(child)))
+        .collect()
 }
 
-fn weight(it: &QueueInfo) -> f32 {
-    it.weight.unwrap_or(-1.0)
+fn weight(info: &QueueInfo) -> f32 {
+    info.weight.unwrap_or(-1.0)
 }
 
-fn max_parallel(it: &QueueInfo) -> i32 {
-    it.max_parallel_apps.unwrap_or(-1)
+fn max_parallel(info: &QueueInfo) -> i32 {
+    info.max_parallel_apps.unwrap_or(-1)
 }
 
-fn percentages(it: &QueueInfo) -> [String; 3] {
-    [it.capacity(), it.current_capacity(), it.maximum_capacity()]
-        .map(|it| hundredths(it * 100.0) + "%")
+fn percentages(info: &QueueInfo) -> [String; 3] {
+    [info.capacity(), info.current_capacity(), info.maximum_capacity()]
+        .map(|fraction| hundredths(fraction * 100.0) + "%")
 }
 
-fn describe(it: &QueueInfo) -> String {
+fn describe(info: &QueueInfo) -> String {
     let mut text = "Queue Information : \n".to_owned();
     text.extend(
-        it.scheduler_type.iter().map(|scheduler| format!("Scheduler Name : {scheduler}\n")),
+        info.scheduler_type.iter().map(|scheduler| format!("Scheduler Name : {scheduler}\n")),
     );
-    text += &format!("Queue Name : {}\n", one_line(it.queue_name()));
-    text + &if it.scheduler_type() == "FairScheduler" {
-        fair_fields(it)
+    text += &format!("Queue Name : {}\n", escape_to_one_line(info.queue_name()));
+    text + &if info.scheduler_type() == "FairScheduler" {
+        fair_fields(info)
     } else {
-        capacity_fields(it)
+        capacity_fields(info)
     }
 }
 
-fn capacity_fields(it: &QueueInfo) -> String {
-    let [capacity, current, maximum] = percentages(it);
+fn capacity_fields(info: &QueueInfo) -> String {
+    let [capacity, current, maximum] = percentages(info);
     let partition =
-        Some(it.default_node_label_expression()).filter(|label| !label.trim().is_empty());
-    let mut text = format!("Queue Path : {}\n", one_line(or_null(&it.queue_path)));
+        Some(info.default_node_label_expression()).filter(|label| !label.trim().is_empty());
+    let mut text = format!("Queue Path : {}\n", escape_to_one_line(or_null(&info.queue_path)));
     text += &java::fields(&[
-        ("State", &name(it.state)),
+        ("State", &name(info.state)),
         ("Capacity", &capacity),
         ("Current Capacity", &current),
         ("Maximum Capacity", &maximum),
-        ("Weight", &hundredths(weight(it))),
-        ("Maximum Parallel Apps", &max_parallel(it)),
+        ("Weight", &hundredths(weight(info))),
+        ("Maximum Parallel Apps", &max_parallel(info)),
         ("Default Node Label expression", &partition.unwrap_or("<DEFAULT_PARTITION>")),
         (
             "Accessible Node Labels",
-            &java::in_hash_order(it.accessible_node_labels.clone()).join(","),
+            &java::in_hash_order(info.accessible_node_labels.clone()).join(","),
         ),
     ]);
-    text += &switch("Preemption", it.preemption_disabled.map(|it| !it));
-    text + &switch("Intra-queue Preemption", it.intra_queue_preemption_disabled.map(|it| !it))
+    text += &enabled_field("Preemption", info.preemption_disabled.map(|info| !info));
+    text + &enabled_field(
+        "Intra-queue Preemption",
+        info.intra_queue_preemption_disabled.map(|info| !info),
+    )
 }
 
-fn fair_fields(it: &QueueInfo) -> String {
+fn fair_fields(info: &QueueInfo) -> String {
     let size = |memory, vcores| format!("<memory : {memory}, vCores:{vcores}>");
     let fields = java::fields(&[
-        ("Weight", &format!("{:.2}", weight(it))),
-        ("State", &name(it.state)),
-        ("MinResource", &size(it.min_resource_memory(), it.min_resource_v_core())),
-        ("MaxResource", &size(it.max_resource_memory(), it.max_resource_v_core())),
-        ("ReservedResource", &size(it.reserved_resource_memory(), it.reserved_resource_v_core())),
-        ("SteadyFairShare", &size(it.steady_fair_share_memory(), it.steady_fair_share_v_core())),
+        ("Weight", &format!("{:.2}", weight(info))),
+        ("State", &name(info.state)),
+        ("MinResource", &size(info.min_resource_memory(), info.min_resource_v_core())),
+        ("MaxResource", &size(info.max_resource_memory(), info.max_resource_v_core())),
+        (
+            "ReservedResource",
+            &size(info.reserved_resource_memory(), info.reserved_resource_v_core()),
+        ),
+        (
+            "SteadyFairShare",
+            &size(info.steady_fair_share_memory(), info.steady_fair_share_v_core()),
+        ),
     ]);
-    fields + &switch("Queue Preemption", is_preemptable(it))
+    fields + &enabled_field("Queue Preemption", is_preemptable(info))
 }
 
 /// `FSQueue.getQueueInfo` sends the opposite of what the field's name says.
-fn is_preemptable(it: &QueueInfo) -> Option<bool> {
-    it.preemption_disabled.map(|flag| flag == (it.scheduler_type() == "FairScheduler"))
+fn is_preemptable(info: &QueueInfo) -> Option<bool> {
+    info.preemption_disabled.map(|flag| flag == (info.scheduler_type() == "FairScheduler"))
 }
 
-fn switch(label: &str, is_on: Option<bool>) -> String {
-    let word = is_on.map(|is_on| if is_on { "enabled" } else { "disabled" });
-    word.map_or_else(String::new, |word| java::fields(&[(label, &word)]))
+fn enabled_field(label: &str, is_on: Option<bool>) -> String {
+    let state = is_on.map(|is_on| if is_on { "enabled" } else { "disabled" });
+    state.map_or_else(String::new, |state| java::fields(&[(label, &state)]))
 }
 
 fn table(queues: &[&QueueInfo]) -> String {
-    let cells = |it: &&QueueInfo| {
-        let [capacity, current, maximum] = percentages(it);
-        let queue = one_line(it.queue_name());
-        let path = one_line(or_null(&it.queue_path));
-        let weight = hundredths(weight(it));
-        let parallel = max_parallel(it).to_string();
-        [queue, path, name(it.state), capacity, current, maximum, weight, parallel]
+    let cells = |info: &&QueueInfo| {
+        let [capacity, current, maximum] = percentages(info);
+        let queue = escape_to_one_line(info.queue_name());
+        let path = escape_to_one_line(or_null(&info.queue_path));
+        let weight = hundredths(weight(info));
+        let parallel = max_parallel(info).to_string();
+        [queue, path, name(info.state), capacity, current, maximum, weight, parallel]
     };
     let rows: Vec<_> =
         [HEADER.map(String::from)].into_iter().chain(queues.iter().map(cells)).collect();
     let widest = |column: usize| rows.iter().map(|row| java::length(&row[column]) + 2).max();
     let widths: Vec<_> = (0..HEADER.len()).filter_map(widest).collect();
-    let whole = [widths.iter().sum::<usize>() + widths.len() - 1];
+    let total_width = [widths.iter().sum::<usize>() + widths.len() - 1];
 
-    let mut text = rule(&whole) + &line(&whole, &[format!("{} queues were found", queues.len())]);
+    let mut text =
+        rule(&total_width) + &line(&total_width, &[format!("{} queues were found", queues.len())]);
     text += &(rule(&widths) + &line(&widths, &rows[0]) + &rule(&widths));
     text.extend(rows[1..].iter().map(|row| line(&widths, row)));
     if queues.is_empty() { text } else { text + &rule(&widths) }
@@ -158,36 +175,36 @@ fn rule(widths: &[usize]) -> String {
 
 fn line(widths: &[usize], cells: &[String]) -> String {
     let centred = |(cell, width): (&String, &usize)| {
-        let room = width.saturating_sub(java::length(cell));
-        format!("|{}{cell}{}", " ".repeat(room / 2), " ".repeat(room.div_ceil(2)))
+        let padding = width.saturating_sub(java::length(cell));
+        format!("|{}{cell}{}", " ".repeat(padding / 2), " ".repeat(padding.div_ceil(2)))
     };
     cells.iter().zip(widths).map(centred).collect::<String>() + "|\n"
 }
 
-fn to_json(it: &QueueInfo) -> Value {
+fn to_json(info: &QueueInfo) -> Value {
     let size = |memory: i64, vcores: i64| json!({"memory": memory, "vCores": vcores});
     let fair = |memory: Option<i64>, vcores: i32| memory.map(|memory| size(memory, vcores.into()));
-    let now = &it.queue_statistics;
+    let statistics = &info.queue_statistics;
     json!({
-        "queueName": it.queue_name(),
-        "queuePath": it.queue_path.as_deref().unwrap_or(it.queue_name()),
-        "scheduler": it.scheduler_type,
-        "state": name(it.state),
-        "capacity": java::number(it.capacity() * 100.0),
-        "usedCapacity": java::number(it.current_capacity() * 100.0),
-        "maxCapacity": java::number(it.maximum_capacity() * 100.0),
-        "weight": java::number(weight(it)),
-        "maxParallelApps": it.max_parallel_apps,
-        "defaultNodeLabelExpression": it.default_node_label_expression,
-        "nodeLabels": it.accessible_node_labels,
-        "preemptable": is_preemptable(it),
-        "minResources": fair(it.min_resource_memory, it.min_resource_v_core()),
-        "maxResources": fair(it.max_resource_memory, it.max_resource_v_core()),
-        "steadyFairResources": fair(it.steady_fair_share_memory, it.steady_fair_share_v_core()),
-        "appsRunning": now.num_apps_running(),
-        "appsPending": now.num_apps_pending(),
-        "allocatedResources": size(now.allocated_memory_mb(), now.allocated_vcores()),
-        "pendingResources": size(now.pending_memory_mb(), now.pending_vcores()),
-        "reservedResources": size(now.reserved_memory_mb(), now.reserved_vcores()),
+        "queueName": info.queue_name(),
+        "queuePath": info.queue_path.as_deref().unwrap_or(info.queue_name()),
+        "scheduler": info.scheduler_type,
+        "state": name(info.state),
+        "capacity": java::number(info.capacity() * 100.0),
+        "usedCapacity": java::number(info.current_capacity() * 100.0),
+        "maxCapacity": java::number(info.maximum_capacity() * 100.0),
+        "weight": java::number(weight(info)),
+        "maxParallelApps": info.max_parallel_apps,
+        "defaultNodeLabelExpression": info.default_node_label_expression,
+        "nodeLabels": info.accessible_node_labels,
+        "preemptable": is_preemptable(info),
+        "minResources": fair(info.min_resource_memory, info.min_resource_v_core()),
+        "maxResources": fair(info.max_resource_memory, info.max_resource_v_core()),
+        "steadyFairResources": fair(info.steady_fair_share_memory, info.steady_fair_share_v_core()),
+        "appsRunning": statistics.num_apps_running(),
+        "appsPending": statistics.num_apps_pending(),
+        "allocatedResources": size(statistics.allocated_memory_mb(), statistics.allocated_vcores()),
+        "pendingResources": size(statistics.pending_memory_mb(), statistics.pending_vcores()),
+        "reservedResources": size(statistics.reserved_memory_mb(), statistics.reserved_vcores()),
     })
 }

@@ -16,9 +16,9 @@ pub const ANY_DISK: (&str, &str) =
     ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "100");
 
 /// A program that is told to stop when the test ends.
-pub struct Running(pub Child);
+pub struct ChildGuard(pub Child);
 
-impl Drop for Running {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
         let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
         let _ = self.0.wait();
@@ -26,7 +26,7 @@ impl Drop for Running {
 }
 
 pub struct Cluster {
-    _daemons: Running,
+    _daemons: ChildGuard,
     pub site: TempDir,
     pub config: PathBuf,
     pub addresses: Addresses,
@@ -38,7 +38,7 @@ impl Cluster {
         let mut command = spinnery(["local", "--log-level=info", "--log-format", log_format]);
         command.arg("--config").arg(site.path()).stdout(Stdio::piped());
         let log = File::create(site.path().join("log")).unwrap();
-        let mut daemons = Running(command.stderr(log).spawn().unwrap());
+        let mut daemons = ChildGuard(command.stderr(log).spawn().unwrap());
         let export = BufReader::new(daemons.0.stdout.take().unwrap()).lines().next();
         let config = PathBuf::from(export.unwrap().unwrap().split('\'').nth(1).unwrap());
         let addresses =

@@ -7,53 +7,55 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use crate::support::{Outcome, SPINNERY, spinnery};
+use crate::support::{CommandOutput, SPINNERY, spinnery};
 
 /// Runs a script on a local cluster of two nodes. `$0` is the `spinnery` command.
-fn on_cluster(script: &str) -> Outcome {
-    Outcome::of(&mut spinnery(["local", "--nodes", "2", "--", "sh", "-c", script, SPINNERY]))
+fn on_cluster(script: &str) -> CommandOutput {
+    CommandOutput::of(&mut spinnery(["local", "--nodes", "2", "--", "sh", "-c", script, SPINNERY]))
 }
 
 #[test]
 fn local_exits_as_its_command_does_and_removes_its_files() {
-    let outcome = on_cluster(
+    let output = on_cluster(
         r#"test -f "$HADOOP_CONF_DIR/yarn-site.xml" && echo "$HADOOP_CONF_DIR" && exit 7"#,
     );
-    assert_eq!(outcome.code, Some(7), "{outcome:?}");
-    assert!(!fs::exists(outcome.stdout.trim()).unwrap());
+    assert_eq!(output.code, Some(7), "{output:?}");
+    assert!(!fs::exists(output.stdout.trim()).unwrap());
 
-    let outcome = Outcome::of(&mut spinnery(["local", "--", "no-such-program"]));
-    assert_eq!(outcome.code, Some(127), "{outcome:?}");
-    assert!(outcome.stderr.contains("cannot run no-such-program"), "{outcome:?}");
+    let output = CommandOutput::of(&mut spinnery(["local", "--", "no-such-program"]));
+    assert_eq!(output.code, Some(127), "{output:?}");
+    assert!(output.stderr.contains("cannot run no-such-program"), "{output:?}");
 }
 
 #[test]
-fn run_prints_every_containers_output_also_of_more_than_fit_at_once() {
-    let outcome = on_cluster(
+fn run_prints_all_output_even_if_not_all_containers_fit_at_once() {
+    let output = on_cluster(
         r#""$0" run -n 40 --label -- sh -c 'printf "$SPINNERY_RANK of $SPINNERY_COUNT"; echo e >&2'"#,
     );
-    assert_eq!(outcome.code, Some(0), "{outcome:?}");
-    let mut lines: Vec<&str> = outcome.stdout.lines().collect();
+    assert_eq!(output.code, Some(0), "{output:?}");
+    let mut lines: Vec<&str> = output.stdout.lines().collect();
     lines.sort_by_key(|line| line.split(':').next().unwrap().parse::<u32>().unwrap());
     assert_eq!(lines, (0..40).map(|rank| format!("{rank}: {rank} of 40")).collect::<Vec<_>>());
-    assert_eq!(outcome.stderr.lines().filter(|line| line.ends_with(": e")).count(), 40);
+    assert_eq!(output.stderr.lines().filter(|line| line.ends_with(": e")).count(), 40);
 }
 
 #[test]
-fn run_passes_its_words_on_unchanged() {
-    let words =
+fn run_passes_its_arguments_unchanged() {
+    let args =
         ["", "a  b", "it's", "\"$HOME\" `id` \\", "{{PWD}}", "<CPS><LOG_DIR>", "*;|&", "集群\n!"];
-    let outcome =
-        Outcome::of(spinnery(["local", "--", SPINNERY, "run", "--", "printf", "[%s]"]).args(words));
-    assert_eq!(outcome.stdout, words.map(|word| format!("[{word}]")).concat(), "{outcome:?}");
+    let output = CommandOutput::of(
+        spinnery(["local", "--", SPINNERY, "run", "--", "printf", "[%s]"]).args(args),
+    );
+    assert_eq!(output.stdout, args.map(|arg| format!("[{arg}]")).concat(), "{output:?}");
 }
 
 #[test]
 fn run_copies_long_and_binary_output_exactly() {
-    let make = "seq 200000; head -c 200000 /dev/zero; echo";
-    let outcome = on_cluster(&format!(r#""$0" run -- sh -c '{make}' | cksum; ({make}) | cksum"#));
-    let sums: Vec<&str> = outcome.stdout.lines().collect();
-    assert_eq!(sums[0], sums[1], "{outcome:?}");
+    let generate = "seq 200000; head -c 200000 /dev/zero; echo";
+    let output =
+        on_cluster(&format!(r#""$0" run -- sh -c '{generate}' | cksum; ({generate}) | cksum"#));
+    let sums: Vec<&str> = output.stdout.lines().collect();
+    assert_eq!(sums[0], sums[1], "{output:?}");
 }
 
 #[test]
@@ -68,29 +70,29 @@ fn run_prints_all_output_where_logs_are_aggregated_and_local_uploads_them() {
     fs::write(site.path().join("yarn-site.xml"), spinnery_conf::to_xml(keys)).unwrap();
     let mut command = spinnery(["local", "--config"]);
     command.arg(site.path()).args(["--", SPINNERY, "run", "-n", "3", "--", "seq", "50000"]);
-    let outcome = Outcome::of(&mut command);
-    assert_eq!((outcome.code, outcome.stdout.lines().count()), (Some(0), 150_000));
+    let output = CommandOutput::of(&mut command);
+    assert_eq!((output.code, output.stdout.lines().count()), (Some(0), 150_000));
     let mut search = Command::new("grep");
     search.args(["-rhaxc", "49999"]).arg(root);
-    assert_eq!(Outcome::of(&mut search).stdout, "3\n");
+    assert_eq!(CommandOutput::of(&mut search).stdout, "3\n");
 }
 
 #[test]
 fn run_fails_as_its_container_does() {
-    let outcome = on_cluster(r#""$0" run -n 2 -- sh -c 'exit $((SPINNERY_RANK * 3))'"#);
-    assert_eq!(outcome.code, Some(3), "{outcome:?}");
-    assert!(outcome.stderr.contains("exited with status 3"), "{outcome:?}");
+    let output = on_cluster(r#""$0" run -n 2 -- sh -c 'exit $((SPINNERY_RANK * 3))'"#);
+    assert_eq!(output.code, Some(3), "{output:?}");
+    assert!(output.stderr.contains("exited with status 3"), "{output:?}");
 }
 
 #[test]
-fn run_is_refused_what_the_cluster_cannot_give() {
+fn run_fails_if_the_cluster_rejects_its_request() {
     for (flags, cause) in [
         ("--memory 999999", "maximum allowed allocation"),
         ("--queue absent", "unknown queue: absent"),
     ] {
-        let outcome = on_cluster(&format!(r#""$0" run {flags} -- true"#));
-        assert_eq!(outcome.code, Some(1), "{outcome:?}");
-        assert!(outcome.stderr.contains(cause), "{outcome:?}");
+        let output = on_cluster(&format!(r#""$0" run {flags} -- true"#));
+        assert_eq!(output.code, Some(1), "{output:?}");
+        assert!(output.stderr.contains(cause), "{output:?}");
     }
 }
 
@@ -128,14 +130,14 @@ fn sigterm_leaves_no_process_behind() {
 }
 
 #[test]
-fn without_a_command_local_says_how_to_reach_it_and_stays() {
+fn without_a_command_local_prints_its_environment_and_keeps_running() {
     let mut cluster =
         spinnery(["local"]).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let export = BufReader::new(cluster.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
     let script = format!(r#"{export}; "$0" run -- echo hello"#);
-    let outcome = Outcome::of(Command::new("sh").args(["-c", &script, SPINNERY]));
+    let output = CommandOutput::of(Command::new("sh").args(["-c", &script, SPINNERY]));
     kill_process(Pid::from_child(&cluster), Signal::INT).unwrap();
-    assert_eq!(outcome.stdout, "hello\n", "{outcome:?}");
+    assert_eq!(output.stdout, "hello\n", "{output:?}");
     assert_eq!(cluster.wait().unwrap().code(), Some(0));
 }
 
@@ -147,13 +149,13 @@ fn run_and_why_say_what_a_job_waits_for() {
         until grep -q waits "$HADOOP_CONF_DIR/told"; do sleep 0.1; done
         "$0" why "$(grep -o 'application_[0-9_]*' "$HADOOP_CONF_DIR/told" | head -n 1)"
         kill $!; wait"#;
-    let outcome = on_cluster(script);
+    let output = on_cluster(script);
     assert!(
-        outcome.stdout.contains("is RUNNING, and holds <memory:16384, vCores:2> in 2 containers"),
-        "{outcome:?}"
+        output.stdout.contains("is RUNNING, and holds <memory:16384, vCores:2> in 2 containers"),
+        "{output:?}"
     );
     assert!(
-        outcome.stdout.lines().count() > 2 && !outcome.stdout.contains("waits for nothing"),
-        "{outcome:?}"
+        output.stdout.lines().count() > 2 && !output.stdout.contains("waits for nothing"),
+        "{output:?}"
     );
 }

@@ -10,11 +10,11 @@ use spinnery_protocol::{Call, field, wire};
 use spinnery_testbed::wait_until;
 use tempfile::TempDir;
 
-use crate::cluster::{ANY_DISK, Cluster, Running, get, http};
+use crate::cluster::{ANY_DISK, ChildGuard, Cluster, get, http};
 use crate::support::spinnery;
 
-const ODD_TEXT: &str = "集群\" \\\n\u{1b}[2J<b>";
-const ODD_USER: &str = "集\" outcome=done";
+const SPECIAL_TEXT: &str = "集群\" \\\n\u{1b}[2J<b>";
+const SPECIAL_USER: &str = "集\" outcome=done";
 const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
 impl Cluster {
@@ -40,7 +40,7 @@ impl Cluster {
                 .application_id;
             let submission = wire::ApplicationSubmissionContext {
                 application_id: id.clone(),
-                application_name: Some(ODD_TEXT.into()),
+                application_name: Some(SPECIAL_TEXT.into()),
                 queue: Some(queue.into()),
                 unmanaged_am: Some(true),
                 am_container_spec: field(wire::ContainerLaunchContext::new()),
@@ -54,7 +54,7 @@ impl Cluster {
             id
         };
         let application = submit("a");
-        let diagnostics = Some(ODD_TEXT.into());
+        let diagnostics = Some(SPECIAL_TEXT.into());
         submit("root");
         call(
             client,
@@ -66,21 +66,22 @@ impl Cluster {
             },
         );
         call(client, "alice", &wire::KillApplicationRequest::new());
-        call(admin, ODD_USER, &wire::RefreshQueuesRequest::new());
+        call(admin, SPECIAL_USER, &wire::RefreshQueuesRequest::new());
         call(admin, "boss", &wire::RefreshQueuesRequest::new());
         let state = format!("http://{web}/ws/v1/cluster/apps/application_1_0001/state");
         for (query, origin) in
             [("?user.name=bob", None), ("", None), ("?user.name=bob", Some("null"))]
         {
             let request = http().put(format!("{state}{query}")).content_type("application/json");
-            let request =
-                origin.into_iter().fold(request, |it, origin| it.header("Origin", origin));
+            let request = origin
+                .into_iter()
+                .fold(request, |request, origin| request.header("Origin", origin));
             assert!(request.send(r#"{"state": "KILLED"}"#).is_err());
         }
         let log = fs::read_to_string(self.site.path().join("log")).unwrap();
         // `local` has notes of its own for whoever typed it, and a line may be on its way.
-        let whole = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
-        whole.filter(|line| !line.starts_with("spinnery: ")).map(String::from).collect()
+        let complete_lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+        complete_lines.filter(|line| !line.starts_with("spinnery: ")).map(String::from).collect()
     }
 }
 
@@ -91,17 +92,17 @@ fn call<C: Call>(address: impl ToString, user: &str, request: &C) -> Option<C::R
 }
 
 fn metrics_named_in(text: &str) -> BTreeSet<&str> {
-    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
-    words.filter(|word| word.starts_with("spinnery_") || word.starts_with("process_")).collect()
+    let tokens = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    tokens.filter(|token| token.starts_with("spinnery_") || token.starts_with("process_")).collect()
 }
 
 #[test]
-fn the_dashboard_the_alerts_and_the_manual_name_the_metrics_that_there_are() {
+fn the_dashboard_the_alerts_and_the_manual_match_the_served_metrics() {
     let cluster = Cluster::start("text");
     let web = &cluster.addresses.web;
     let mut job =
         spinnery(["run", "-n2", "--memory=8192", "--queue", r#"集"群\"#, "--", "sleep", "900"]);
-    let _job = Running(job.env("HADOOP_CONF_DIR", &cluster.config).spawn().unwrap());
+    let _job = ChildGuard(job.env("HADOOP_CONF_DIR", &cluster.config).spawn().unwrap());
     let waiting =
         r#"spinnery_queue_waiting_applications{queue="root.集\"群\\",kind="leaf",reason="#;
     wait_until("one container runs and one waits", || {
@@ -158,24 +159,24 @@ fn each_change_and_each_refusal_has_one_audit_line_in_a_json_log() {
     let lines = Cluster::start("json").log_after_calls();
     let entries = lines.iter().map(|line| serde_json::from_str::<Value>(line).expect(line));
     let audit: Vec<Value> = entries.filter(|entry| entry["target"] == "audit").collect();
-    let gist = |entry: &Value| {
-        ["user", "operation", "outcome"].map(|it| entry[it].as_str().unwrap().to_owned())
+    let summarize = |entry: &Value| {
+        ["user", "operation", "outcome"].map(|field| entry[field].as_str().unwrap().to_owned())
     };
     assert_eq!(
-        audit.iter().map(gist).collect::<Vec<_>>(),
+        audit.iter().map(summarize).collect::<Vec<_>>(),
         [
             ["alice", "submitApplication", "done"],
             ["alice", "submitApplication", "refused"],
             ["alice", "forceKillApplication", "done"],
             ["alice", "forceKillApplication", "refused"],
-            [ODD_USER, "refreshQueues", "refused"],
+            [SPECIAL_USER, "refreshQueues", "refused"],
             ["boss", "refreshQueues", "done"],
             ["bob", "forceKillApplication", "refused"],
             ["dr.who", "forceKillApplication", "refused"],
             ["bob", "PUT", "refused"],
         ]
     );
-    assert_eq!(audit[0]["detail"], format!("to queue a: {ODD_TEXT}"));
+    assert_eq!(audit[0]["detail"], format!("to queue a: {SPECIAL_TEXT}"));
     assert_eq!(
         (&audit[2]["subject"], &audit[2]["address"]),
         (&audit[0]["subject"], &"127.0.0.1".into())

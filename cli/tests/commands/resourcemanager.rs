@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use spinnery_conf::{Addresses, to_xml};
 
-use crate::support::{Outcome, spinnery};
+use crate::support::{CommandOutput, spinnery};
 use tempfile::TempDir;
 
 /// A site on free ports of loopback and without a store, with one more setting.
@@ -31,10 +31,10 @@ fn on_site<const N: usize>(site: &TempDir, arguments: [&str; N]) -> Command {
 }
 
 /// The one line with which a command fails.
-fn refusal(command: &mut Command) -> String {
-    let outcome = Outcome::of(command);
-    assert_eq!((outcome.code, outcome.stderr.lines().count()), (Some(1), 1), "{outcome:?}");
-    outcome.stderr
+fn error_line(command: &mut Command) -> String {
+    let output = CommandOutput::of(command);
+    assert_eq!((output.code, output.stderr.lines().count()), (Some(1), 1), "{output:?}");
+    output.stderr
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_port_in_use_is_named_with_its_key() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
     for key in Addresses::KEYS {
-        let message = refusal(&mut on_site(&site_with(key, &address), ["resourcemanager"]));
+        let message = error_line(&mut on_site(&site_with(key, &address), ["resourcemanager"]));
         assert!(
             message.contains(&format!("{address} ({key}): Address already in use")),
             "{message}"
@@ -53,7 +53,7 @@ fn a_port_in_use_is_named_with_its_key() {
 #[test]
 fn a_wrong_value_is_named_with_its_file_and_line() {
     let site = site_with("yarn.resourcemanager.am.max-attempts", "two");
-    let message = refusal(&mut on_site(&site, ["resourcemanager"]));
+    let message = error_line(&mut on_site(&site, ["resourcemanager"]));
     assert!(
         message.contains("yarn-site.xml:2") && message.contains(r#"am.max-attempts: "two""#),
         "{message}"
@@ -61,10 +61,10 @@ fn a_wrong_value_is_named_with_its_file_and_line() {
 }
 
 #[test]
-fn a_missing_directory_is_not_taken_for_an_empty_one() {
-    assert!(refusal(&mut spinnery(["resourcemanager"])).contains("--config DIR"));
+fn a_missing_configuration_directory_is_an_error() {
+    assert!(error_line(&mut spinnery(["resourcemanager"])).contains("--config DIR"));
     assert!(
-        refusal(spinnery(["resourcemanager"]).env("HADOOP_CONF_DIR", "/no/such"))
+        error_line(spinnery(["resourcemanager"]).env("HADOOP_CONF_DIR", "/no/such"))
             .contains("/no/such")
     );
 }
@@ -73,7 +73,7 @@ fn a_missing_directory_is_not_taken_for_an_empty_one() {
 fn a_command_says_at_once_which_address_it_cannot_reach() {
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let site = site_with("yarn.resourcemanager.address", &closed);
-    let message = refusal(&mut on_site(&site, ["why", "application_1_1"]));
+    let message = error_line(&mut on_site(&site, ["why", "application_1_1"]));
     assert!(
         message.contains(&format!("cannot reach the ResourceManager at {closed}")),
         "{message}"

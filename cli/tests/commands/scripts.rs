@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use spinnery_conf::{Addresses, to_xml};
 use tempfile::TempDir;
 
-use crate::support::{Outcome, SPINNERY};
+use crate::support::{CommandOutput, SPINNERY};
 
 /// A `HADOOP_HOME` whose `yarn` is ours. Its daemons are stopped when it goes.
 struct Home {
@@ -57,28 +57,28 @@ impl Home {
     }
 
     /// With no more of an environment than ssh gives.
-    fn command(&self, words: &str) -> Command {
+    fn command(&self, args: &str) -> Command {
         let mut command = Command::new(self.path("bin/yarn"));
-        command.env_clear().env("USER", "yarn").args(words.split(' ')).stdin(Stdio::null());
+        command.env_clear().env("USER", "yarn").args(args.split(' ')).stdin(Stdio::null());
         command.env("PATH", format!("{}:/usr/bin:/bin", self.path("tools").display()));
         command
     }
 
-    fn yarn(&self, words: &str) -> Outcome {
-        Outcome::of(&mut self.command(words))
+    fn yarn(&self, args: &str) -> CommandOutput {
+        CommandOutput::of(&mut self.command(args))
     }
 
-    fn succeed(&self, words: &str) -> String {
-        let outcome = self.yarn(words);
-        assert_eq!(outcome.code, Some(0), "{words}: {outcome:?}");
-        outcome.stdout
+    fn succeed(&self, args: &str) -> String {
+        let output = self.yarn(args);
+        assert_eq!(output.code, Some(0), "{args}: {output:?}");
+        output.stdout
     }
 }
 
 impl Drop for Home {
     fn drop(&mut self) {
-        for verb in self.daemons {
-            let _ = self.command(&format!("--daemon stop {verb}")).status();
+        for subcommand in self.daemons {
+            let _ = self.command(&format!("--daemon stop {subcommand}")).status();
         }
     }
 }
@@ -97,7 +97,7 @@ fn addresses(suffix: &str) -> Vec<(String, String)> {
 
 fn write_site(home: &Home, mut keys: Vec<(String, String)>, more: &[(&str, &str)]) {
     let tmp = home.path("tmp").display().to_string();
-    let usual = [
+    let defaults = [
         ("hadoop.tmp.dir", &*tmp),
         ("spinnery.state.dir", &*tmp),
         ("yarn.resourcemanager.recovery.enabled", "false"),
@@ -105,7 +105,7 @@ fn write_site(home: &Home, mut keys: Vec<(String, String)>, more: &[(&str, &str)
         ("yarn.nodemanager.address", "127.0.0.1:0"),
         ("yarn.nodemanager.webapp.address", "127.0.0.1:0"),
     ];
-    keys.extend(usual.iter().chain(more).map(|&(key, value)| (key.into(), value.into())));
+    keys.extend(defaults.iter().chain(more).map(|&(key, value)| (key.into(), value.into())));
     home.write("etc/hadoop/yarn-site.xml", &to_xml(keys));
 }
 
@@ -120,7 +120,7 @@ fn daemons_start_and_stop_as_start_yarn_and_stop_yarn_ask() {
         r#"echo "reached ${*: -2:1}"; cd /; exec env -i USER=yarn PATH="$PATH" sh -c "${*: -1}""#,
     );
     let config = format!("--config {}", home.path("etc/hadoop").display());
-    let status = |verb: &str| home.yarn(&format!("--daemon status {verb}")).code;
+    let status = |subcommand: &str| home.yarn(&format!("--daemon status {subcommand}")).code;
 
     assert_eq!(status("resourcemanager"), Some(3));
     home.succeed(&format!("{config} --daemon start resourcemanager"));
@@ -188,7 +188,7 @@ fn a_command_waits_until_one_of_several_resourcemanagers_answers() {
 }
 
 #[test]
-fn other_verbs_go_to_hadoops_script_and_never_in_circles() {
+fn other_subcommands_go_to_hadoops_script_without_looping() {
     let home = Home::new(&[]);
     // A distribution's wrapper, which now leads to us.
     home.script("tools/yarn", &format!(r#"{} "$@""#, home.path("bin/yarn").display()));
@@ -200,9 +200,9 @@ fn other_verbs_go_to_hadoops_script_and_never_in_circles() {
         "bin/yarn.apache",
         r#"[ "$1" = jar ] && yarn classpath; echo "Hadoop's: $*"; exit 7"#,
     );
-    for words in ["--daemon start timelineserver", "--loglevel DEBUG envvars", "app -launch a b"] {
-        let outcome = home.yarn(words);
-        assert_eq!((outcome.code, outcome.stdout), (Some(7), format!("Hadoop's: {words}\n")));
+    for args in ["--daemon start timelineserver", "--loglevel DEBUG envvars", "app -launch a b"] {
+        let output = home.yarn(args);
+        assert_eq!((output.code, output.stdout), (Some(7), format!("Hadoop's: {args}\n")));
     }
     assert_eq!(
         home.yarn("jar a.jar -list").stdout,

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Outcome, spinnery};
+use crate::support::{CommandOutput, spinnery};
 
 const SCENARIO: &str = r#"policy = { name = "qknober", knob = 0.75 }
 nodes = [{ count = 2, vcores = 4, memory-mb = 8192 }]
@@ -20,37 +20,37 @@ duration-s = [30, 37, 44]
 withdraw-after-s = 60
 "#;
 
-fn simulate<const N: usize>(scenario: &str, flags: [&str; N]) -> (Outcome, TempDir) {
+fn simulate<const N: usize>(scenario: &str, flags: [&str; N]) -> (CommandOutput, TempDir) {
     let directory = TempDir::new().unwrap();
     std::fs::write(directory.path().join("s.toml"), scenario).unwrap();
     let mut command = spinnery(["simulate", "s.toml"]);
     // The shell's cluster has no say in a scenario.
     command.args(flags).current_dir(&directory).env("HADOOP_CONF_DIR", "/no/such/folder");
-    (Outcome::of(&mut command), directory)
+    (CommandOutput::of(&mut command), directory)
 }
 
 #[test]
 fn json_and_the_report_come_from_one_run() {
-    let (outcome, directory) = simulate(SCENARIO, ["--json", "--report", "r.html"]);
-    assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""));
-    let whole: Value = serde_json::from_str(&outcome.stdout).unwrap();
-    assert_eq!(whole["makespan_s"], 81);
-    assert_eq!(whole["containers"].as_array().unwrap().len(), 8);
+    let (output, directory) = simulate(SCENARIO, ["--json", "--report", "r.html"]);
+    assert_eq!((output.code, &*output.stderr), (Some(0), ""));
+    let json: Value = serde_json::from_str(&output.stdout).unwrap();
+    assert_eq!(json["makespan_s"], 81);
+    assert_eq!(json["containers"].as_array().unwrap().len(), 8);
     assert!(std::fs::read_to_string(directory.path().join("r.html")).unwrap().contains("<svg"));
 }
 
 #[test]
 fn policies_on_the_command_line_replace_the_scenarios() {
-    let (outcome, _) = simulate(SCENARIO, ["--policy", "drf", "--policy", "qknober:0,1"]);
-    let names = outcome.stdout.lines().skip(3).map(|line| line.split("  ").next().unwrap());
+    let (output, _) = simulate(SCENARIO, ["--policy", "drf", "--policy", "qknober:0,1"]);
+    let names = output.stdout.lines().skip(3).map(|line| line.split("  ").next().unwrap());
     assert_eq!(names.collect::<Vec<_>>(), ["drf", "qknober knob=0", "qknober knob=1"]);
 }
 
 #[test]
-fn mistakes_and_jobs_that_can_never_run_fail_the_command() {
-    let (mistaken, _) = simulate(&SCENARIO.replace("tasks", "task"), []);
-    assert_eq!((mistaken.code, &*mistaken.stdout), (Some(1), ""));
-    assert!(mistaken.stderr.starts_with("spinnery: s.toml:9: task: is not a key"), "{mistaken:?}");
+fn invalid_scenarios_and_jobs_that_can_never_run_fail_the_command() {
+    let (invalid, _) = simulate(&SCENARIO.replace("tasks", "task"), []);
+    assert_eq!((invalid.code, &*invalid.stdout), (Some(1), ""));
+    assert!(invalid.stderr.starts_with("spinnery: s.toml:9: task: is not a key"), "{invalid:?}");
 
     let (stuck, _) = simulate(&SCENARIO.replace("vcores = 2", "vcores = 5"), []);
     assert_eq!(stuck.code, Some(1));

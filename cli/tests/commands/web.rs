@@ -7,8 +7,8 @@ use spinnery_conf::to_xml;
 use spinnery_testbed::wait_until;
 use tempfile::TempDir;
 
-use crate::cluster::{ANY_DISK, Cluster, Running, get, http};
-use crate::support::{Outcome, spinnery};
+use crate::cluster::{ANY_DISK, ChildGuard, Cluster, get, http};
+use crate::support::{CommandOutput, spinnery};
 
 /// Its one queue may have all of the label `gpu`, and asks for it.
 fn cluster() -> Cluster {
@@ -38,8 +38,8 @@ fn cluster() -> Cluster {
 
 fn administer(cluster: &Cluster, arguments: &[&str]) {
     let mut command = spinnery(["rmadmin"]);
-    let outcome = Outcome::of(command.args(arguments).env("HADOOP_CONF_DIR", &cluster.config));
-    assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    let output = CommandOutput::of(command.args(arguments).env("HADOOP_CONF_DIR", &cluster.config));
+    assert_eq!(output.code, Some(0), "{output:?}");
 }
 
 fn json(text: &str) -> Value {
@@ -54,7 +54,7 @@ fn the_pages_say_what_is_held_under_a_label_and_on_a_draining_node() {
     let host = nodes["nodes"]["node"][0]["nodeHostName"].as_str().unwrap();
     administer(&cluster, &["-replaceLabelsOnNode", &format!("{host}=gpu")]);
     let mut job = spinnery(["run", "--memory=2048", "--", "sleep", "900"]);
-    let _job = Running(job.env("HADOOP_CONF_DIR", &cluster.config).spawn().unwrap());
+    let _job = ChildGuard(job.env("HADOOP_CONF_DIR", &cluster.config).spawn().unwrap());
     let node = nodes["nodes"]["node"][0]["nodeHTTPAddress"].as_str().unwrap();
     wait_until("it runs", || get(node, "/ws/v1/node/containers").contains("RUNNING"));
 

@@ -12,10 +12,10 @@ use spinnery_conf::{ClientSettings, Site};
 use spinnery_protocol::rpc::{Client, Login};
 use spinnery_protocol::{field, wire};
 
-use crate::support::{Outcome, spinnery};
+use crate::support::{CommandOutput, spinnery};
 
-const AWKWARD: &str = "<b>\"集群\"\u{3000}\x1b[2J\u{9b}\t\n";
-const AWKWARD_SHOWN: &str = "<b>\"集群\"\u{3000}\\u{1b}[2J\\u{9b}\\t\\n";
+const SPECIAL_TEXT: &str = "<b>\"集群\"\u{3000}\x1b[2J\u{9b}\t\n";
+const SPECIAL_TEXT_ESCAPED: &str = "<b>\"集群\"\u{3000}\\u{1b}[2J\\u{9b}\\t\\n";
 
 /// A local cluster of two nodes.
 struct Cluster {
@@ -32,20 +32,20 @@ impl Cluster {
         Cluster { process, config_dir: line.split('\'').nth(1).unwrap().into() }
     }
 
-    fn command(&self, words: &str) -> Command {
+    fn command(&self, args: &str) -> Command {
         let mut command = spinnery([]);
-        command.env("HADOOP_CONF_DIR", &self.config_dir).args(words.split(' '));
+        command.env("HADOOP_CONF_DIR", &self.config_dir).args(args.split(' '));
         command
     }
 
-    fn text(&self, words: &str) -> String {
-        let outcome = Outcome::of(&mut self.command(words));
-        assert_eq!(outcome.code, Some(0), "{words}: {outcome:?}");
-        outcome.stdout
+    fn text(&self, args: &str) -> String {
+        let output = CommandOutput::of(&mut self.command(args));
+        assert_eq!(output.code, Some(0), "{args}: {output:?}");
+        output.stdout
     }
 
-    fn json(&self, words: &str) -> Value {
-        let text = self.text(&format!("{words} --json"));
+    fn json(&self, args: &str) -> Value {
+        let text = self.text(&format!("{args} --json"));
         assert!(!text.contains(['\x1b', '\u{9b}']), "{text}");
         serde_json::from_str(&text).unwrap()
     }
@@ -68,7 +68,7 @@ impl Drop for Cluster {
 }
 
 #[tokio::test]
-async fn users_text_stays_text_and_json_keeps_all_of_it() {
+async fn users_text_is_escaped_and_json_keeps_all_of_it() {
     let cluster = Cluster::start();
     let mut client = cluster.client();
     let application =
@@ -76,7 +76,7 @@ async fn users_text_stays_text_and_json_keeps_all_of_it() {
     let id = application.decode().to_string();
     let submission = field(wire::ApplicationSubmissionContext {
         application_id: application.clone(),
-        application_name: Some(AWKWARD.into()),
+        application_name: Some(SPECIAL_TEXT.into()),
         application_type: Some("\x1b]0;x\x07".into()),
         application_tags: vec!["<i>'&".into()],
         unmanaged_am: Some(true),
@@ -91,17 +91,17 @@ async fn users_text_stays_text_and_json_keeps_all_of_it() {
         .unwrap();
     while cluster.json(&format!("application -status {id}"))["state"] != "ACCEPTED" {}
 
-    for words in ["application -list", &format!("application -status {id}"), "top -n 1"] {
-        let text = cluster.text(words);
-        assert!(text.contains(AWKWARD_SHOWN) && !text.contains(['\x1b', '\x07']), "{text}");
+    for args in ["application -list", &format!("application -status {id}"), "top -n 1"] {
+        let text = cluster.text(args);
+        assert!(text.contains(SPECIAL_TEXT_ESCAPED) && !text.contains(['\x1b', '\x07']), "{text}");
     }
-    assert_eq!(cluster.json("top")["apps"][0]["name"], AWKWARD);
+    assert_eq!(cluster.json("top")["apps"][0]["name"], SPECIAL_TEXT);
     assert_eq!(cluster.json("top")["nodes"]["active"], 2);
     assert_eq!(cluster.json("node -list").as_array().unwrap().len(), 2);
     assert_eq!(cluster.json("queue -list all")[0]["queuePath"], "root.default");
     assert_eq!(cluster.json(&format!("applicationattempt -list {id}"))[0]["amHost"], "N/A");
 
-    let diagnostics = Some(format!("{AWKWARD}end"));
+    let diagnostics = Some(format!("{SPECIAL_TEXT}end"));
     client
         .call(&wire::KillApplicationRequest {
             application_id: application,
@@ -112,11 +112,11 @@ async fn users_text_stays_text_and_json_keeps_all_of_it() {
         .unwrap();
     assert!(cluster.text(&format!("app -status {id}")).contains("\\u{1b}[2J\\u{9b}\t\nend"));
     let report = cluster.json(&format!("app -status {id}"));
-    assert!(report["diagnostics"].as_str().unwrap().contains(AWKWARD), "{report}");
+    assert!(report["diagnostics"].as_str().unwrap().contains(SPECIAL_TEXT), "{report}");
     assert_eq!(report["applicationTags"][0], "<i>'&");
     assert_eq!(cluster.json(&format!("app -kill {id}"))[0]["result"], "ALREADY_FINISHED");
 
-    let unknown = Outcome::of(&mut cluster.command("app -status application_1_1 --json"));
+    let unknown = CommandOutput::of(&mut cluster.command("app -status application_1_1 --json"));
     assert_eq!((unknown.code, &*unknown.stdout), (Some(255), ""), "{unknown:?}");
 }
 
@@ -139,12 +139,12 @@ fn logs_are_followed_and_found_on_the_nodes_afterwards() {
     let stdout = format!("logs -containerId {container} -log_files stdout");
     let mut follower =
         cluster.command(&format!("{stdout} -f")).stdout(Stdio::piped()).spawn().unwrap();
-    let mut news = BufReader::new(follower.stdout.take().unwrap());
+    let mut follower_output = BufReader::new(follower.stdout.take().unwrap());
     let mut followed = String::new();
-    news.read_line(&mut followed).unwrap();
+    follower_output.read_line(&mut followed).unwrap();
     assert_eq!(followed, "first\n");
     fs::write(gate, "").unwrap();
-    news.read_to_string(&mut followed).unwrap();
+    follower_output.read_to_string(&mut followed).unwrap();
     printed.read_to_string(&mut expected).unwrap();
     assert!(follower.wait().unwrap().success() && job.wait().unwrap().success());
     assert!(followed == expected && followed.ends_with("\n100000\n"));
@@ -156,11 +156,11 @@ fn logs_are_followed_and_found_on_the_nodes_afterwards() {
         (&"100000\n".into(), &(expected.len() - 7).into())
     );
 
-    for words in [&*stdout, "application -list", "node -list --json", "top", "logs -help"] {
+    for args in [&*stdout, "application -list", "node -list --json", "top", "logs -help"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
-        let outcome = Outcome::of(cluster.command(words).stdout(writer));
-        assert_eq!((outcome.code, &*outcome.stderr), (Some(0), ""), "{words}");
+        let output = CommandOutput::of(cluster.command(args).stdout(writer));
+        assert_eq!((output.code, &*output.stderr), (Some(0), ""), "{args}");
     }
 }
 
@@ -180,7 +180,7 @@ fn an_upload_that_cannot_be_read_is_named_with_the_cause() {
     fs::write(&formats, spinnery_conf::to_xml(keys)).unwrap();
     let mut command = spinnery(["logs", "-applicationId", "application_1_0001", &root]);
     command.args(["-jt", "127.0.0.1:0", "-conf"]).arg(formats).arg("--config").arg(site.path());
-    let Outcome { code, stderr, .. } = Outcome::of(&mut command);
+    let CommandOutput { code, stderr, .. } = CommandOutput::of(&mut command);
     assert_eq!(code, Some(255), "{stderr}");
     assert!(
         stderr.contains("worker7_8041: it is cut short, or in a format other than"),
@@ -190,23 +190,29 @@ fn an_upload_that_cannot_be_read_is_named_with_the_cause() {
 }
 
 #[test]
-fn help_mistakes_and_completions_spell_flags_as_hadoop_does() {
-    for words in [["application", "-help"], ["help", "app"]] {
-        let help = Outcome::of(&mut spinnery(words)).stdout;
+fn help_errors_and_completions_spell_flags_as_hadoop_does() {
+    for args in [["application", "-help"], ["help", "app"]] {
+        let help = CommandOutput::of(&mut spinnery(args)).stdout;
         assert!(help.contains(" -appStates <") && help.contains("Examples:"), "{help}");
         assert!(help.contains(" --json") && !help.contains("--app"), "{help}");
     }
-    let mistake = Outcome::of(&mut spinnery(["application", "-list", "-appState", "NEW"]));
-    assert!(mistake.stderr.contains("'-appStates'"), "{mistake:?}");
-    assert!(Outcome::of(&mut spinnery(["version"])).stdout.starts_with("Hadoop 3.5.0\nSpinnery "));
+    let usage_error =
+        CommandOutput::of(&mut spinnery(["application", "-list", "-appState", "NEW"]));
+    assert!(usage_error.stderr.contains("'-appStates'"), "{usage_error:?}");
+    assert!(
+        CommandOutput::of(&mut spinnery(["version"])).stdout.starts_with("Hadoop 3.5.0\nSpinnery ")
+    );
 
-    let script = Outcome::of(&mut spinnery(["completions", "bash", "--name", "yarn"])).stdout;
-    let ask = r#"eval "$(cat)"; COMP_WORDS=(yarn rmadmin -refreshQ); COMP_CWORD=2
+    let script = CommandOutput::of(&mut spinnery(["completions", "bash", "--name", "yarn"])).stdout;
+    let complete = r#"eval "$(cat)"; COMP_WORDS=(yarn rmadmin -refreshQ); COMP_CWORD=2
         _yarn yarn -refreshQ rmadmin; echo "${COMPREPLY[@]}""#;
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, script).unwrap();
-    let completed =
-        Outcome::of(Command::new("bash").args(["-c", ask]).stdin(file.reopen().unwrap()));
+    let completed = CommandOutput::of(
+        Command::new("bash").args(["-c", complete]).stdin(file.reopen().unwrap()),
+    );
     assert_eq!(completed.stdout, "-refreshQueues\n", "{completed:?}");
-    assert!(Outcome::of(&mut spinnery(["completions", "fish"])).stdout.contains(" -o appStates "));
+    assert!(
+        CommandOutput::of(&mut spinnery(["completions", "fish"])).stdout.contains(" -o appStates ")
+    );
 }

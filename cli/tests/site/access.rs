@@ -13,7 +13,7 @@ use spinnery_protocol::{Call, field, wire};
 use spinnery_records::ApplicationId;
 use spinnery_testbed::wait_until;
 
-use crate::daemons::{Site, send};
+use crate::daemons::{Site, http_request};
 
 const APPS: &str = "/ws/v1/cluster/apps";
 const KILL: &str = r#"{"state": "KILLED"}"#;
@@ -31,7 +31,7 @@ fn site_with(keys: &[(&str, &str)]) -> Site {
 /// Submits an application of alice's, and returns its id.
 fn submit(site: &Site, mut context: Value) -> String {
     let post = |path, body: &str| {
-        send("POST", site.web, &format!("{APPS}{path}?user.name=alice"), &[], body)
+        http_request("POST", site.web, &format!("{APPS}{path}?user.name=alice"), &[], body)
     };
     let reply: Value = serde_json::from_str(&post("/new-application", "").1).unwrap();
     context["application-id"] = reply["application-id"].clone();
@@ -44,7 +44,7 @@ fn submit_unmanaged(site: &Site) -> String {
 }
 
 #[test]
-fn without_access_lists_a_kill_needs_no_name_and_all_else_does() {
+fn without_acls_only_a_kill_may_be_anonymous() {
     let mut site = site_with(&[
         ("hadoop.proxyuser.dr.who.users", "*"),
         ("hadoop.proxyuser.dr.who.hosts", "*"),
@@ -52,7 +52,7 @@ fn without_access_lists_a_kill_needs_no_name_and_all_else_does() {
     site.start("resourcemanager");
     let id = submit_unmanaged(&site);
     let put = |route, headers: &[_], body| {
-        send("PUT", site.web, &format!("{APPS}/{id}/{route}"), headers, body)
+        http_request("PUT", site.web, &format!("{APPS}/{id}/{route}"), headers, body)
     };
     assert_eq!(put("priority", &[], r#"{"priority": 1}"#).0, 403);
     assert_eq!(put("queue", &[], r#"{"queue": "default"}"#).0, 403);
@@ -61,13 +61,13 @@ fn without_access_lists_a_kill_needs_no_name_and_all_else_does() {
     assert_eq!(site.get(&format!("{APPS}/{id}/state"))["state"], "ACCEPTED");
 
     assert_eq!(put("state", &[], KILL), (200, r#"{"state":"KILLED"}"#.to_owned()));
-    let words = ["audit", "dr.who", "forceKillApplication", &id, "outcome=done"];
+    let phrases = ["audit", "dr.who", "forceKillApplication", &id, "outcome=done"];
     let log = site.log("resourcemanager");
-    assert!(log.lines().any(|line| words.iter().all(|word| line.contains(word))), "{log}");
+    assert!(log.lines().any(|line| phrases.iter().all(|phrase| line.contains(phrase))), "{log}");
 }
 
 #[test]
-fn with_access_lists_the_site_must_have_chosen_a_static_user_who_may_kill() {
+fn with_acls_an_anonymous_kill_needs_a_configured_static_user_with_access() {
     let acls = ("yarn.acl.enable", "true");
     let closed_queue = ("yarn.scheduler.capacity.root.acl_administer_queue", " ");
     let queues = [
@@ -86,7 +86,7 @@ fn with_access_lists_the_site_must_have_chosen_a_static_user_who_may_kill() {
         let mut site = site_with(&[keys, &queues].concat());
         site.start("resourcemanager");
         let path = format!("{APPS}/{}/state", submit_unmanaged(&site));
-        assert_eq!(send("PUT", site.web, &path, &[], KILL).0, expected, "{keys:?}");
+        assert_eq!(http_request("PUT", site.web, &path, &[], KILL).0, expected, "{keys:?}");
         let state = site.get(&format!("{path}?user.name=alice"))["state"].take();
         assert_eq!(state == "KILLED", expected == 200, "{keys:?}");
     }
@@ -166,7 +166,7 @@ fn the_proxy_reads_its_loopback_only_for_an_application_on_its_own_machine() {
         site.start_cluster();
         let proxy = if is_a_daemon { site.spare } else { site.web };
         let [unmanaged, managed] = run_with_pages_at(&site, private_server())
-            .map(|id| send("GET", proxy, &format!("/proxy/{id}/"), &[], ""));
+            .map(|id| http_request("GET", proxy, &format!("/proxy/{id}/"), &[], ""));
         assert!(unmanaged.0 == 502 && unmanaged.1.contains("own machine"), "{unmanaged:?}");
         assert_eq!(managed, (200, "private".to_owned()));
     }
@@ -197,7 +197,7 @@ fn the_program_is_loaded_at_a_random_address() {
 }
 
 #[test]
-fn a_local_cluster_keeps_its_copy_of_the_sites_keys_to_itself() {
+fn only_the_owner_can_read_a_local_clusters_configuration() {
     let local = site_with(&[("db.password", "hunter2")]);
     let script = "stat -c %a $HADOOP_CONF_DIR/yarn-site.xml";
     let output = local.command("local").args(["--", "sh", "-c", script]).output();

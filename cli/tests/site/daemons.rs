@@ -79,35 +79,35 @@ impl Site {
     }
 
     /// With no more of an environment than systemd gives.
-    pub fn command(&self, verb: &str) -> Command {
+    pub fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_spinnery"));
-        command.arg("--config").arg(self.directory.path()).arg(verb).stdin(Stdio::null());
+        command.arg("--config").arg(self.directory.path()).arg(subcommand).stdin(Stdio::null());
         command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", self.directory.path());
         command
     }
 
-    fn spawn(&mut self, verb: &str) {
-        let log = File::create(self.path(&format!("{verb}.log"))).unwrap();
-        let daemon = self.command(verb).stderr(log).spawn().unwrap();
+    fn spawn(&mut self, subcommand: &str) {
+        let log = File::create(self.path(&format!("{subcommand}.log"))).unwrap();
+        let daemon = self.command(subcommand).stderr(log).spawn().unwrap();
         self.daemons.push(daemon);
     }
 
     /// Waits for a condition, and fails at once if the last daemon has ended.
-    fn await_daemon(&mut self, verb: &str, is_up: impl Fn(&Site) -> bool) {
-        wait_until(verb, || {
+    fn await_daemon(&mut self, subcommand: &str, is_up: impl Fn(&Site) -> bool) {
+        wait_until(subcommand, || {
             let status = self.daemons.last_mut().unwrap().try_wait().unwrap();
-            assert_eq!(status, None, "{}", self.log(verb));
+            assert_eq!(status, None, "{}", self.log(subcommand));
             is_up(self)
         });
     }
 
-    pub fn start(&mut self, verb: &str) {
-        self.spawn(verb);
-        self.await_daemon(verb, |site| site.log(verb).contains("is ready"));
+    pub fn start(&mut self, subcommand: &str) {
+        self.spawn(subcommand);
+        self.await_daemon(subcommand, |site| site.log(subcommand).contains("is ready"));
     }
 
-    pub fn log(&self, verb: &str) -> String {
-        fs::read_to_string(self.path(&format!("{verb}.log"))).unwrap()
+    pub fn log(&self, subcommand: &str) -> String {
+        fs::read_to_string(self.path(&format!("{subcommand}.log"))).unwrap()
     }
 
     /// Starts a ResourceManager and a NodeManager, and returns what REST says of the node.
@@ -123,7 +123,7 @@ impl Site {
     }
 
     pub fn get(&self, path: &str) -> Value {
-        serde_json::from_str(&send("GET", self.web, path, &[], "").1).unwrap()
+        serde_json::from_str(&http_request("GET", self.web, path, &[], "").1).unwrap()
     }
 }
 
@@ -139,7 +139,7 @@ impl Drop for Site {
 }
 
 /// The reply's status and body.
-pub fn send(
+pub fn http_request(
     method: &str,
     address: SocketAddr,
     path: &str,

@@ -4,7 +4,7 @@ use std::fs;
 
 use spinnery_testbed::wait_until;
 
-use crate::daemons::{Site, send};
+use crate::daemons::{Site, http_request};
 
 const RACK_SCRIPT: &str = "net.topology.script.file.name";
 
@@ -31,12 +31,15 @@ fn the_log_says_why_a_node_is_in_the_default_rack() {
         ("echo no data file >&2; echo /default-rack", ["WARN", "knows no rack", "no data file"]),
         ("#!/bin/sh\r\necho /a\r\n", ["ERROR", "failed", "carriage return"]),
     ];
-    for (text, words) in cases {
+    for (text, phrases) in cases {
         let mut site = Site::new();
         let script = site.script("racks", text);
         assert_eq!(site.set(RACK_SCRIPT, script).start_cluster()["rack"], "/default-rack");
         let log = site.log("resourcemanager");
-        assert!(log.lines().any(|line| words.iter().all(|word| line.contains(word))), "{log}");
+        assert!(
+            log.lines().any(|line| phrases.iter().all(|phrase| line.contains(phrase))),
+            "{log}"
+        );
     }
 }
 
@@ -64,7 +67,7 @@ fn one_daemons_options_reach_no_other_and_stay_through_a_refresh() {
         .parse()
         .unwrap();
     for (address, expected) in [(site.web, r#""manager""#), (node, r#""node""#)] {
-        let (_, shown) = send("GET", address, "/conf?name=site.who", &[], "");
+        let (_, shown) = http_request("GET", address, "/conf?name=site.who", &[], "");
         assert!(shown.contains(expected), "{shown}");
     }
     let mut refresh = site.command("rmadmin");

@@ -18,7 +18,7 @@ pub use spinnery_conf::file_systems::{FileSystemSettings, FileUrl};
 use spinnery_conf::file_systems::{Location, NameNodes};
 
 use crate::hdfs::Hdfs;
-use crate::local::Local;
+use crate::local::LocalFileSystem;
 
 /// What is known of a file or a directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,12 +42,12 @@ pub trait NewFile: Write {
 }
 
 /// One file system, in which paths are absolute.
-trait Store {
+trait FileSystem {
     fn status(&self, path: &str) -> io::Result<Status>;
     fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()>;
     fn open(self: Rc<Self>, path: &str, part: Range<u64>) -> io::Result<Box<dyn Read>>;
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>>;
-    fn make_directories(&self, path: &str, mode: u32) -> io::Result<()>;
+    fn create_directories(&self, path: &str, mode: u32) -> io::Result<()>;
     fn set_mode(&self, path: &str, mode: u32) -> io::Result<()>;
     fn set_owner(&self, path: &str, user: Option<&str>, group: Option<&str>) -> io::Result<()>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
@@ -59,18 +59,22 @@ pub struct Files {
     settings: FileSystemSettings,
     user: String,
     /// None is the local one.
-    stores: RefCell<BTreeMap<Option<NameNodes>, Rc<dyn Store>>>,
+    file_systems: RefCell<BTreeMap<Option<NameNodes>, Rc<dyn FileSystem>>>,
 }
 
 impl Files {
     /// HDFS is asked in the name of `user`. Local files are handled with this process's own rights.
     pub fn new(settings: &FileSystemSettings, user: &str) -> Self {
-        Files { settings: settings.clone(), user: user.to_owned(), stores: RefCell::default() }
+        Files {
+            settings: settings.clone(),
+            user: user.to_owned(),
+            file_systems: RefCell::default(),
+        }
     }
 
     /// Fails with [`io::ErrorKind::NotFound`] if there is nothing.
     pub fn status(&self, url: &FileUrl) -> io::Result<Status> {
-        self.at(url, "read", |store, path| store.status(path))
+        self.with_file_system(url, "read", |file_system, path| file_system.status(path))
     }
 
     /// What a directory holds, by name.
@@ -91,8 +95,11 @@ impl Files {
         mut visit: impl FnMut(Status) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut failure = None;
-        let mut noting = |entry| visit(entry).map_err(|error| failure.insert(error).kind().into());
-        let listed = self.at(url, "list", |store, path| store.list(path, &mut noting));
+        let mut recording =
+            |entry| visit(entry).map_err(|error| failure.insert(error).kind().into());
+        let listed = self.with_file_system(url, "list", |file_system, path| {
+            file_system.list(path, &mut recording)
+        });
         failure.map_or(listed, Err)
     }
 
@@ -104,22 +111,26 @@ impl Files {
 
     /// As much of `part` as the file has.
     pub fn open_part(&self, url: &FileUrl, part: Range<u64>) -> io::Result<Box<dyn Read>> {
-        self.at(url, "read", |store, path| store.open(path, part))
+        self.with_file_system(url, "read", |file_system, path| file_system.open(path, part))
     }
 
     /// Starts a file in a directory that exists, in place of any file of that name. No umask
     /// applies.
     pub fn create(&self, url: &FileUrl, mode: u32) -> io::Result<Box<dyn NewFile>> {
-        self.at(url, "create", |store, path| store.create(path, mode))
+        self.with_file_system(url, "create", |file_system, path| file_system.create(path, mode))
     }
 
     /// Makes the directory and those above it that are missing, each with `mode`. No umask applies.
     pub fn make_directories(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
-        self.at(url, "make the directory", |store, path| store.make_directories(path, mode))
+        self.with_file_system(url, "make the directory", |file_system, path| {
+            file_system.create_directories(path, mode)
+        })
     }
 
     pub fn set_mode(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
-        self.at(url, "set the permissions of", |store, path| store.set_mode(path, mode))
+        self.with_file_system(url, "set the permissions of", |file_system, path| {
+            file_system.set_mode(path, mode)
+        })
     }
 
     /// None leaves the user, or the group, as it is.
@@ -129,13 +140,15 @@ impl Files {
         user: Option<&str>,
         group: Option<&str>,
     ) -> io::Result<()> {
-        self.at(url, "set the owner of", |store, path| store.set_owner(path, user, group))
+        self.with_file_system(url, "set the owner of", |file_system, path| {
+            file_system.set_owner(path, user, group)
+        })
     }
 
     /// Moves within one file system, in one step, in place of any file at `to`.
     pub fn rename(&self, from: &FileUrl, to: &FileUrl) -> io::Result<()> {
-        self.at(from, "rename", |store, from| match self.store_of(to)? {
-            (other, to) if Rc::ptr_eq(&store, &other) => store.rename(from, &to),
+        self.with_file_system(from, "rename", |file_system, from| match self.resolve(to)? {
+            (other, to) if Rc::ptr_eq(&file_system, &other) => file_system.rename(from, &to),
             _ => {
                 let message = format!("{to} is on another file system");
                 Err(io::Error::new(io::ErrorKind::CrossesDevices, message))
@@ -145,35 +158,35 @@ impl Files {
 
     /// Removes a file, or a directory with all that it holds. Says whether there was one.
     pub fn delete(&self, url: &FileUrl) -> io::Result<bool> {
-        self.at(url, "delete", |store, path| store.delete(path))
+        self.with_file_system(url, "delete", |file_system, path| file_system.delete(path))
     }
 
-    fn at<T>(
+    fn with_file_system<T>(
         &self,
         url: &FileUrl,
         operation: &str,
-        act: impl FnOnce(Rc<dyn Store>, &str) -> io::Result<T>,
+        act: impl FnOnce(Rc<dyn FileSystem>, &str) -> io::Result<T>,
     ) -> io::Result<T> {
-        self.store_of(url).and_then(|(store, path)| act(store, &path)).map_err(|error| {
+        self.resolve(url).and_then(|(file_system, path)| act(file_system, &path)).map_err(|error| {
             let url = self.settings.qualify(url);
             io::Error::new(error.kind(), format!("cannot {operation} {url}: {error}"))
         })
     }
 
-    fn store_of(&self, url: &FileUrl) -> io::Result<(Rc<dyn Store>, String)> {
+    fn resolve(&self, url: &FileUrl) -> io::Result<(Rc<dyn FileSystem>, String)> {
         let unsupported = |why| io::Error::new(io::ErrorKind::Unsupported, why);
         let (name_nodes, path) = match self.settings.locate(url).map_err(unsupported)? {
             Location::Local(path) => (None, path),
             Location::Hdfs(name_nodes, path) => (Some(name_nodes), path),
         };
-        if let Some(store) = self.stores.borrow().get(&name_nodes) {
-            return Ok((Rc::clone(store), path));
+        if let Some(file_system) = self.file_systems.borrow().get(&name_nodes) {
+            return Ok((Rc::clone(file_system), path));
         }
-        let store: Rc<dyn Store> = match &name_nodes {
+        let file_system: Rc<dyn FileSystem> = match &name_nodes {
             Some(name_nodes) => Rc::new(Hdfs::new(&self.settings.hdfs, name_nodes, &self.user)?),
-            None => Rc::new(Local),
+            None => Rc::new(LocalFileSystem),
         };
-        self.stores.borrow_mut().insert(name_nodes, Rc::clone(&store));
-        Ok((store, path))
+        self.file_systems.borrow_mut().insert(name_nodes, Rc::clone(&file_system));
+        Ok((file_system, path))
     }
 }

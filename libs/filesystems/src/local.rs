@@ -10,11 +10,11 @@ use std::rc::Rc;
 use nix::unistd::Group;
 use spinnery_conf::accounts;
 
-use crate::{NewFile, Status, Store};
+use crate::{FileSystem, NewFile, Status};
 
-pub struct Local;
+pub struct LocalFileSystem;
 
-impl Store for Local {
+impl FileSystem for LocalFileSystem {
     fn status(&self, path: &str) -> io::Result<Status> {
         Ok(status_of(Path::new(path), &fs::metadata(path)?))
     }
@@ -44,12 +44,13 @@ impl Store for Local {
         Ok(Box::new(file))
     }
 
-    fn make_directories(&self, path: &str, mode: u32) -> io::Result<()> {
-        let missing: Vec<_> = Path::new(path).ancestors().take_while(|it| !it.is_dir()).collect();
+    fn create_directories(&self, path: &str, mode: u32) -> io::Result<()> {
+        let missing: Vec<_> =
+            Path::new(path).ancestors().take_while(|ancestor| !ancestor.is_dir()).collect();
         for directory in missing.into_iter().rev() {
             match DirBuilder::new().mode(mode).create(directory) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && directory.is_dir() => {}
-                made => made.and_then(|()| set_mode(directory, mode))?,
+                created => created.and_then(|()| set_mode(directory, mode))?,
             }
         }
         Ok(())

@@ -20,34 +20,34 @@ fn write(files: &Files, url: &FileUrl, text: &str) {
 }
 
 #[test]
-fn a_files_whole_life_behind_a_mount_point() {
+fn every_operation_works_behind_a_mount_point() {
     let real = tempfile::tempdir().unwrap();
     let target = format!("file://{}", real.path().display());
     let files =
         files(&[("fs.defaultFS", "viewfs://t"), ("fs.viewfs.mounttable.t.link./logs", &target)]);
     let directory = FileUrl::parse("/logs/a/b");
     let draft = directory.join("x.tmp");
-    let whole = directory.join("x");
+    let target_file = directory.join("x");
 
     files.make_directories(&directory, 0o1777).unwrap();
-    write(&files, &whole, "old");
+    write(&files, &target_file, "old");
     write(&files, &draft, "wool");
-    files.rename(&draft, &whole).unwrap();
+    files.rename(&draft, &target_file).unwrap();
     assert_eq!(fs::read_to_string(real.path().join("a/b/x")).unwrap(), "wool");
-    assert_eq!(read_to_string(files.open(&whole).unwrap()).unwrap(), "wool");
+    assert_eq!(read_to_string(files.open(&target_file).unwrap()).unwrap(), "wool");
     assert_eq!(files.status(&directory.parent().unwrap()).unwrap().mode, 0o1777);
-    let status = files.status(&whole).unwrap();
+    let status = files.status(&target_file).unwrap();
     assert_eq!((status.name.as_str(), status.bytes, status.mode), ("x", 4, 0o666));
     assert_eq!(files.list(&directory).unwrap(), std::slice::from_ref(&status));
 
-    files.set_mode(&whole, 0o640).unwrap();
-    assert_eq!(files.status(&whole).unwrap().mode, 0o640);
-    let refusal = files.set_owner(&whole, None, Some("no such group")).unwrap_err();
+    files.set_mode(&target_file, 0o640).unwrap();
+    assert_eq!(files.status(&target_file).unwrap().mode, 0o640);
+    let refusal = files.set_owner(&target_file, None, Some("no such group")).unwrap_err();
     assert!(refusal.to_string().contains("does not know \"no such group\""), "{refusal}");
 
     assert!(files.delete(&directory).unwrap());
     assert!(!files.delete(&directory).unwrap());
-    let missing = files.status(&whole).unwrap_err();
+    let missing = files.status(&target_file).unwrap_err();
     assert_eq!(missing.kind(), ErrorKind::NotFound);
     assert!(missing.to_string().starts_with("cannot read viewfs://t/logs/a/b/x: "), "{missing}");
 }
@@ -63,16 +63,19 @@ fn nothing_is_written_listed_or_deleted_through_a_link() {
     symlink("kept/file", real.path().join("link")).unwrap();
 
     let listed = files.list(&root).unwrap();
-    assert_eq!(listed.iter().map(|it| it.is_directory).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(
+        listed.iter().map(|status| status.is_directory).collect::<Vec<_>>(),
+        [false, true, false]
+    );
     write(&files, &root.join("link"), "new");
     assert!(files.delete(&root.join("door")).unwrap());
     assert_eq!(fs::read_to_string(real.path().join("kept/file")).unwrap(), "kept");
 }
 
 #[test]
-fn name_nodes_that_never_answer_are_given_up() {
+fn calls_to_name_nodes_that_never_answer_time_out() {
     let silent = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let [first, second] = [0, 1].map(|it| silent[it].local_addr().unwrap().to_string());
+    let [first, second] = [0, 1].map(|index| silent[index].local_addr().unwrap().to_string());
     let files = files(&[
         ("ipc.client.rpc-timeout.ms", "100"),
         ("dfs.ha.namenodes.both", "a,b"),
@@ -82,14 +85,14 @@ fn name_nodes_that_never_answer_are_given_up() {
     for (authority, peers) in [(&*first, first.clone()), ("both", format!("{first}, {second}"))] {
         let failure = files.status(&FileUrl::new("hdfs", authority, "/a")).unwrap_err();
         assert_eq!(failure.kind(), ErrorKind::TimedOut);
-        let words =
+        let expected =
             format!("HDFS at {peers} has not answered in 100ms (ipc.client.rpc-timeout.ms)");
-        assert!(failure.to_string().ends_with(&words), "{failure}");
+        assert!(failure.to_string().ends_with(&expected), "{failure}");
     }
 }
 
 #[test]
-fn a_service_whose_name_nodes_are_down_is_given_up_with_each_ones_failure() {
+fn a_name_service_that_is_down_fails_with_each_name_nodes_error() {
     // The local end of a connection refuses callers, and keeps its port from other tests.
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let holders = [(); 2].map(|()| TcpStream::connect(listener.local_addr().unwrap()).unwrap());
@@ -109,7 +112,7 @@ fn a_service_whose_name_nodes_are_down_is_given_up_with_each_ones_failure() {
 }
 
 #[test]
-fn a_url_that_leads_nowhere_is_a_permanent_failure() {
+fn an_unsupported_url_is_a_permanent_failure() {
     for url in ["s3a://bucket/a", "viewfs://unknown/a"] {
         let failure = files(&[]).status(&FileUrl::parse(url)).unwrap_err();
         assert_eq!(failure.kind(), ErrorKind::Unsupported, "{failure}");

@@ -24,13 +24,13 @@ pub struct Timelines {
 }
 
 /// A queue, or all the small ones.
-pub struct Band {
+pub struct Series {
     pub name: String,
     pub class: String,
     periods: Vec<Period>,
 }
 
-impl Band {
+impl Series {
     /// What it has borrowed less what it has lent, in cluster-seconds, as time goes on.
     fn balances(&self) -> impl Iterator<Item = (f64, f64)> {
         let running = self.periods.iter().scan(0.0, |balance, period| {
@@ -52,10 +52,11 @@ impl Timelines {
         let time = Axis::time(end);
         let mut timelines = Timelines { coloured, balance: time.clone(), time, unit: ("", 1.0) };
 
-        let bands: Vec<Band> = outcomes.iter().flat_map(|it| timelines.bands(it)).collect();
-        let balances = bands.iter().flat_map(Band::balances).map(|(_, balance)| balance);
-        let (low, high) =
-            balances.fold((-1f64, 1f64), |(low, high), it| (low.min(it), high.max(it)));
+        let all_series: Vec<Series> =
+            outcomes.iter().flat_map(|outcome| timelines.all_series(outcome)).collect();
+        let balances = all_series.iter().flat_map(Series::balances).map(|(_, balance)| balance);
+        let (low, high) = balances
+            .fold((-1f64, 1f64), |(low, high), balance| (low.min(balance), high.max(balance)));
         let (name, unit) = match high.max(-low) {
             ..180.0 => ("seconds", 1.0),
             ..10_800.0 => ("minutes", 60.0),
@@ -74,17 +75,24 @@ impl Timelines {
         self.coloured.binary_search(&queue).map_or("rest".to_owned(), |colour| format!("c{colour}"))
     }
 
-    pub fn bands(&self, outcome: &Outcome) -> Vec<Band> {
-        let mut bands = Vec::new();
+    pub fn all_series(&self, outcome: &Outcome) -> Vec<Series> {
+        let mut all_series = Vec::new();
         let mut rest = None;
         for (index, queue) in outcome.queues.iter().enumerate() {
-            let band =
-                |name| Band { name, class: self.class_of(index), periods: queue.timeline.clone() };
+            let series = |name| Series {
+                name,
+                class: self.class_of(index),
+                periods: queue.timeline.clone(),
+            };
             match &mut rest {
-                _ if self.coloured.contains(&index) => bands.push(band(queue.path.to_string())),
+                _ if self.coloured.contains(&index) => {
+                    all_series.push(series(queue.path.to_string()))
+                }
                 None => {
-                    rest =
-                        Some(band(counted((outcome.queues.len() - COLOURS) as u64, "other queue")))
+                    rest = Some(series(counted(
+                        (outcome.queues.len() - COLOURS) as u64,
+                        "other queue",
+                    )))
                 }
                 Some(rest) => {
                     for (sum, period) in rest.periods.iter_mut().zip(&queue.timeline) {
@@ -95,42 +103,42 @@ impl Timelines {
                 }
             }
         }
-        bands.extend(rest);
-        bands
+        all_series.extend(rest);
+        all_series
     }
 
     fn plot(&self, y: Axis) -> Plot {
         Plot { width: 540.0, height: 230.0, x: self.time.clone(), y }
     }
 
-    pub fn allocation(&self, bands: &[Band]) -> Markup {
+    pub fn allocation(&self, all_series: &[Series]) -> Markup {
         let plot = self.plot(Axis::numbers(0.0, 100.0, "%"));
-        let mut tops = vec![0.0; bands.first().map_or(0, |band| band.periods.len())];
-        let mut outline = |band: &Band| {
+        let mut tops = vec![0.0; all_series.first().map_or(0, |series| series.periods.len())];
+        let mut outline = |series: &Series| {
             let mut points = vec![(0.0, 0.0)];
-            for (top, period) in tops.iter_mut().zip(&band.periods) {
+            for (top, period) in tops.iter_mut().zip(&series.periods) {
                 *top += period.held * 100.0;
                 points.extend([period.start, period.end].map(|time| (time.seconds(), *top)));
             }
-            points.extend(band.periods.last().map(|last| (last.end.seconds(), 0.0)));
+            points.extend(series.periods.last().map(|last| (last.end.seconds(), 0.0)));
             plot.path(points)
         };
         // Each reaches down to the axis, and so the highest is drawn first.
-        let outlines: Vec<String> = bands.iter().map(&mut outline).collect();
+        let outlines: Vec<String> = all_series.iter().map(&mut outline).collect();
         let marks = html! {
-            @for (band, outline) in bands.iter().zip(outlines).rev() {
-                path class={ "area " (band.class) } d=(outline) { title { (band.name) } }
+            @for (series, outline) in all_series.iter().zip(outlines).rev() {
+                path class={ "area " (series.class) } d=(outline) { title { (series.name) } }
             }
         };
         plot.draw("Each queue's share of the cluster over time", marks)
     }
 
-    pub fn balances(&self, bands: &[Band]) -> Markup {
+    pub fn balances(&self, all_series: &[Series]) -> Markup {
         let plot = self.plot(self.balance.clone());
         let marks = html! {
-            @for band in bands {
-                @let points = band.balances().map(|(time, balance)| (time, balance / self.unit.1));
-                path class={ "line " (band.class) } d=(plot.path(points)) { title { (band.name) } }
+            @for series in all_series {
+                @let points = series.balances().map(|(time, balance)| (time, balance / self.unit.1));
+                path class={ "line " (series.class) } d=(plot.path(points)) { title { (series.name) } }
             }
         };
         plot.draw("What each queue has borrowed, less what it has lent", marks)
@@ -142,13 +150,13 @@ pub fn efficiency_against_fairness(outcomes: &[Outcome]) -> Markup {
     let efficiencies = || outcomes.iter().map(|outcome| outcome.efficiency * 100.0);
     let low = efficiencies().fold(100.0, f64::min);
     let high = efficiencies().fold(0.0, f64::max);
-    let room = ((high - low) * 0.12).max(1.0);
+    let margin = ((high - low) * 0.12).max(1.0);
     let worst = outcomes.iter().map(|outcome| outcome.fairness_loss).fold(0.04, f64::max);
     let plot = Plot {
         width: 1100.0,
         height: 300.0,
         x: Axis::numbers(0.0, (worst * 1.1).min(1.0), ""),
-        y: Axis::numbers((low - room).max(0.0), (high + room).min(100.0), "%"),
+        y: Axis::numbers((low - margin).max(0.0), (high + margin).min(100.0), "%"),
     };
     let place = |outcome: &Outcome| plot.place(outcome.fairness_loss, outcome.efficiency * 100.0);
     let mut dots: BTreeMap<(i64, i64), Vec<&Outcome>> = BTreeMap::new();
@@ -161,9 +169,9 @@ pub fn efficiency_against_fairness(outcomes: &[Outcome]) -> Markup {
         taken: outcomes.iter().map(place).map(|(x, y)| (x - 6.0, x + 6.0, y)).collect(),
     };
     let marks = html! {
-        @for together in dots.values() {
-            @let (first, (x, y)) = (together[0], place(together[0]));
-            @let names = together.iter().map(|it| &*it.policy).collect::<Vec<_>>().join(", ");
+        @for coinciding in dots.values() {
+            @let (first, (x, y)) = (coinciding[0], place(coinciding[0]));
+            @let names = coinciding.iter().map(|outcome| &*outcome.policy).collect::<Vec<_>>().join(", ");
             @let (label_x, label_y, anchor) = labels.place(x, y, &names);
             @if label_y != y {
                 line.leader x1=(x) y1=(y) x2=(label_x) y2=(label_y) {}

@@ -16,7 +16,7 @@ use crate::{Outcome, Scenario};
 /// The first outcome is the object itself, so that a script for one policy works with several.
 pub fn write_json(out: &mut impl Write, scenario: &Scenario, all: &[Outcome]) -> io::Result<()> {
     #[derive(Serialize)]
-    struct Whole<'a> {
+    struct Document<'a> {
         notes: &'a [String],
         #[serde(flatten)]
         first: Option<&'a Outcome>,
@@ -25,7 +25,7 @@ pub fn write_json(out: &mut impl Write, scenario: &Scenario, all: &[Outcome]) ->
     let compared = all.get(1..).unwrap_or_default();
     serde_json::to_writer(
         &mut *out,
-        &Whole { notes: &scenario.notes, first: all.first(), compared },
+        &Document { notes: &scenario.notes, first: all.first(), compared },
     )?;
     writeln!(out)
 }

@@ -55,8 +55,9 @@ fn comparison(outcomes: &[Outcome]) -> Markup {
     let cell = |column: &Column, outcome| (column.cell)(outcome, &outcomes[0]);
     // What reads the same as the best is as good, and where all do there is no best.
     let best = |column: &&Column| {
-        let badness = column.badness;
-        let best = cell(column, outcomes.iter().min_by(|a, b| badness(a).total_cmp(&badness(b)))?);
+        let sort_key = column.sort_key;
+        let best =
+            cell(column, outcomes.iter().min_by(|a, b| sort_key(a).total_cmp(&sort_key(b)))?);
         let is_worse = |text: String| text != best && !text.is_empty();
         outcomes.iter().any(|outcome| is_worse(cell(column, outcome))).then_some(best)
     };
@@ -83,7 +84,7 @@ fn comparison(outcomes: &[Outcome]) -> Markup {
 }
 
 fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
-    let bands = timelines.bands(outcome);
+    let all_series = timelines.all_series(outcome);
     html! {
         h2 {
             (outcome.policy)
@@ -95,11 +96,11 @@ fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
         .pair {
             figure {
                 figcaption { "Allocation" span { "share of the cluster" } }
-                (timelines.allocation(&bands))
+                (timelines.allocation(&all_series))
             }
             figure {
                 figcaption { "Borrowed (+) and lent (−) so far" span { "cluster-" (timelines.unit().0) } }
-                (timelines.balances(&bands))
+                (timelines.balances(&all_series))
             }
         }
         (queues(outcome, timelines))
@@ -162,7 +163,8 @@ fn glossary(outcomes: &[Outcome]) -> Markup {
             "What others held of a queue's partition. All who left room count as lenders, in proportion",
         ),
     ];
-    let terms = columns(outcomes).into_iter().map(|it| (it.heading, it.meaning)).chain(others);
+    let terms =
+        columns(outcomes).into_iter().map(|column| (column.heading, column.meaning)).chain(others);
     html! {
         h2 { "Terms" }
         dl { @for (term, meaning) in terms { dt { (term) } dd { (meaning) "." } } }

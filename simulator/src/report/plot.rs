@@ -50,8 +50,9 @@ impl Axis {
             ("d", 86_400, &[1, 2, 5, 10, 20, 50, 100]),
         ];
         let high = end.seconds().max(1.0);
-        let mut steps =
-            UNITS.iter().flat_map(|&(name, unit, all)| all.iter().map(move |&it| (name, unit, it)));
+        let mut steps = UNITS
+            .iter()
+            .flat_map(|&(name, unit, all)| all.iter().map(move |&step| (name, unit, step)));
         let fits = |&(_, unit, step): &(_, u64, u64)| (unit * step * 7) as f64 > high;
         let (name, unit, step) = steps.find(fits).unwrap_or(("d", 86_400, 200));
         let counts = (0..=high as u64 / unit).step_by(step as usize);
@@ -60,7 +61,7 @@ impl Axis {
         Axis { low: 0.0, high, ticks }
     }
 
-    fn part(&self, value: f64) -> f64 {
+    fn fraction(&self, value: f64) -> f64 {
         (value - self.low) / (self.high - self.low)
     }
 }
@@ -68,27 +69,27 @@ impl Axis {
 impl Plot {
     /// To a tenth of a pixel, which keeps the file small.
     pub fn place(&self, x: f64, y: f64) -> (f64, f64) {
-        let across = self.x.part(x) * (self.width - MARGIN_LEFT - MARGIN_RIGHT);
-        let down = (1.0 - self.y.part(y)) * (self.height - MARGIN_TOP - MARGIN_BOTTOM);
+        let across = self.x.fraction(x) * (self.width - MARGIN_LEFT - MARGIN_RIGHT);
+        let down = (1.0 - self.y.fraction(y)) * (self.height - MARGIN_TOP - MARGIN_BOTTOM);
         let tenths = |pixels: f64| (pixels * 10.0).round() / 10.0;
         (tenths(MARGIN_LEFT + across), tenths(MARGIN_TOP + down))
     }
 
     /// The `d` of a line through the points, without those that would not show.
     pub fn path(&self, points: impl IntoIterator<Item = (f64, f64)>) -> String {
-        let mut places: Vec<(f64, f64)> = Vec::new();
+        let mut pixels: Vec<(f64, f64)> = Vec::new();
         for place in points.into_iter().map(|(x, y)| self.place(x, y)) {
-            if let [.., before, last] = places[..]
+            if let [.., before, last] = pixels[..]
                 && before.1 == last.1
                 && last.1 == place.1
             {
-                places.pop();
+                pixels.pop();
             }
-            places.push(place);
+            pixels.push(place);
         }
         let mut path = String::new();
         let mut last = None;
-        for (x, y) in places {
+        for (x, y) in pixels {
             let _ = match last.replace((x, y)) {
                 None => write!(path, "M{x} {y}"),
                 Some((_, last_y)) if last_y == y => write!(path, "H{x}"),

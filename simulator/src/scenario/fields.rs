@@ -9,31 +9,31 @@ use toml::de::{DeTable, DeValue};
 
 use crate::Millis;
 use crate::job::{DEFAULT_SIZE, MAX_MEMORY_MB, MAX_VCORES};
-use crate::source::Source;
+use crate::source::SourceFile;
 
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
-    source: &'a Source,
+    source: &'a SourceFile,
     offset: usize,
     entries: &'a DeTable<'a>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
-    source: &'a Source,
+    source: &'a SourceFile,
     pub key: &'a str,
     value: &'a Spanned<DeValue<'a>>,
 }
 
-pub fn parse(source: &Source) -> Result<DeTable<'_>, Problem> {
+pub fn parse(source: &SourceFile) -> Result<DeTable<'_>, Problem> {
     DeTable::parse(&source.text).map(Spanned::into_inner).map_err(|error| {
-        let origin = error.span().map_or(source.whole(), |span| source.at(span.start));
+        let origin = error.span().map_or(source.file_origin(), |span| source.at(span.start));
         Problem::error(&origin, format!("this is not valid TOML: {}", error.message()))
     })
 }
 
 impl<'a> Table<'a> {
-    pub fn top(source: &'a Source, entries: &'a DeTable<'a>) -> Self {
+    pub fn top(source: &'a SourceFile, entries: &'a DeTable<'a>) -> Self {
         Table { source, offset: 0, entries }
     }
 
@@ -55,22 +55,23 @@ impl<'a> Table<'a> {
 
     /// Refuses any key but these. `what` names the table: "a job".
     pub fn with_keys(self, what: &str, keys: &[&str]) -> Result<Self, Problem> {
-        let Some(stray) = self.fields().into_iter().find(|field| !keys.contains(&field.key)) else {
+        let Some(unknown) = self.fields().into_iter().find(|field| !keys.contains(&field.key))
+        else {
             return Ok(self);
         };
-        let typed = stray.key.to_lowercase().replace('_', "-");
+        let typed = unknown.key.to_lowercase().replace('_', "-");
         let is_meant = |key: &&&str| {
             key.strip_prefix(&typed).is_some_and(|unit| unit.starts_with('-'))
                 || (typed.len() < 40 && strsim::osa_distance(&typed, key) <= key.len() / 4)
         };
         let remedy = match keys.iter().find(is_meant) {
             Some(meant) => format!("did you mean {meant}?"),
-            None if super::TOP_KEYS.contains(&stray.key) => {
+            None if super::TOP_KEYS.contains(&unknown.key) => {
                 "move it above the first [heading], as all that follows one belongs to it".into()
             }
             None => format!("it has {}", keys.join(", ")),
         };
-        Err(stray.fault(format!("is not a key of {what}; {remedy}")))
+        Err(unknown.error(format!("is not a key of {what}; {remedy}")))
     }
 
     pub fn get(&self, key: &'a str) -> Option<Field<'a>> {
@@ -89,20 +90,20 @@ impl<'a> Table<'a> {
         self.get(key).map(read).transpose()
     }
 
-    pub fn whole_or(
+    pub fn integer_or(
         &self,
         key: &'a str,
         range: RangeInclusive<u64>,
         default: u64,
     ) -> Result<u64, Problem> {
-        self.get(key).map_or(Ok(default), |field| field.whole(range))
+        self.get(key).map_or(Ok(default), |field| field.integer(range))
     }
 
     /// A container's `memory-mb` and `vcores`.
     pub fn size(&self) -> Result<Resources, Problem> {
         Ok(Resources::new(
-            self.whole_or("memory-mb", 1..=MAX_MEMORY_MB, DEFAULT_SIZE.memory_mb())?,
-            self.whole_or("vcores", 0..=MAX_VCORES, DEFAULT_SIZE.vcores())?,
+            self.integer_or("memory-mb", 1..=MAX_MEMORY_MB, DEFAULT_SIZE.memory_mb())?,
+            self.integer_or("vcores", 0..=MAX_VCORES, DEFAULT_SIZE.vcores())?,
         ))
     }
 }
@@ -112,7 +113,7 @@ impl<'a> Field<'a> {
         self.source.at(self.value.span().start)
     }
 
-    pub fn fault(&self, message: impl Into<String>) -> Problem {
+    pub fn error(&self, message: impl Into<String>) -> Problem {
         Problem::error(&self.origin(), message).about(self.key)
     }
 
@@ -123,7 +124,7 @@ impl<'a> Field<'a> {
             DeValue::Table(_) => "a table".to_owned(),
             _ => self.source.text[self.value.span()].chars().take(40).collect(),
         };
-        self.fault(format!("{written} is not valid; write {what}"))
+        self.error(format!("{written} is not valid; write {what}"))
     }
 
     /// A list's items. Any other value stands for a list of one.
@@ -155,7 +156,7 @@ impl<'a> Field<'a> {
     }
 
     /// A text or a number, as a configuration file would have it.
-    pub fn word(self) -> Result<String, Problem> {
+    pub fn scalar_text(self) -> Result<String, Problem> {
         match self.as_number() {
             Some(number) => Ok(number.to_string()),
             None => self.text().map(str::to_owned),
@@ -164,23 +165,25 @@ impl<'a> Field<'a> {
 
     fn as_number(&self) -> Option<f64> {
         match self.value.get_ref() {
-            DeValue::Integer(it) => {
-                i64::from_str_radix(it.as_str(), it.radix()).ok().map(|number| number as f64)
-            }
-            DeValue::Float(it) => it.as_str().parse().ok(),
+            DeValue::Integer(literal) => i64::from_str_radix(literal.as_str(), literal.radix())
+                .ok()
+                .map(|number| number as f64),
+            DeValue::Float(literal) => literal.as_str().parse().ok(),
             _ => None,
         }
     }
 
     pub fn number(self, range: RangeInclusive<f64>) -> Result<f64, Problem> {
         let expected = || format!("a number from {} to {}", range.start(), range.end());
-        self.as_number().filter(|it| range.contains(it)).ok_or_else(|| self.expected(&expected()))
+        self.as_number()
+            .filter(|number| range.contains(number))
+            .ok_or_else(|| self.expected(&expected()))
     }
 
-    pub fn whole(self, range: RangeInclusive<u64>) -> Result<u64, Problem> {
-        let whole = self.as_number().filter(|it| *it >= 0.0 && it.fract() == 0.0);
+    pub fn integer(self, range: RangeInclusive<u64>) -> Result<u64, Problem> {
+        let integer = self.as_number().filter(|number| *number >= 0.0 && number.fract() == 0.0);
         let expected = || format!("a whole number from {} to {}", range.start(), range.end());
-        (whole.map(|it| it as u64).filter(|it| range.contains(it)))
+        (integer.map(|number| number as u64).filter(|number| range.contains(number)))
             .ok_or_else(|| self.expected(&expected()))
     }
 

@@ -5,7 +5,7 @@ use spinnery_records::{Priority, Resources};
 
 use super::fields::Field;
 use crate::Millis;
-use crate::job::{Batch, DEFAULT_SIZE, Job, Jobs, MAX_JOBS};
+use crate::job::{Batch, DEFAULT_SIZE, Job, JobList, MAX_JOBS};
 
 const KEYS: [&str; 14] = [
     "name",
@@ -25,17 +25,18 @@ const KEYS: [&str; 14] = [
 ];
 const MAX_GROUPS: usize = 100;
 
-pub fn read(list: Field, jobs: &mut Jobs) -> Result<(), Problem> {
+pub fn read(list: Field, jobs: &mut JobList) -> Result<(), Problem> {
     for (index, item) in list.items().into_iter().enumerate() {
         let table = item.table()?.with_keys("a job", &KEYS)?;
         let queue = table.optional("queue", Field::text)?.unwrap_or("default");
         let leaf = queue.rsplit('.').next().unwrap_or(queue);
         let user = table.optional("user", Field::text)?.unwrap_or(leaf);
-        let name = table.optional("name", Field::word)?.unwrap_or(format!("job {}", index + 1));
+        let name =
+            table.optional("name", Field::scalar_text)?.unwrap_or(format!("job {}", index + 1));
         let batch = Batch {
             stage: 0,
             size: table.size()?,
-            count: table.whole_or("tasks", 0..=i32::MAX as u64, 1)? as u32,
+            count: table.integer_or("tasks", 0..=i32::MAX as u64, 1)? as u32,
             durations: durations(table.require("duration-s")?)?,
         };
 
@@ -44,21 +45,21 @@ pub fn read(list: Field, jobs: &mut Jobs) -> Result<(), Problem> {
         job.submit = table.optional("submit-s", Field::seconds)?.unwrap_or_default();
         job.withdraw_after = table.optional("withdraw-after-s", Field::seconds)?;
         job.am = table.optional("master", am)?.flatten();
-        let priority = table.optional("priority", |it| it.whole(0..=i32::MAX as u64))?;
+        let priority = table.optional("priority", |field| field.integer(0..=i32::MAX as u64))?;
         job.priority = priority.map(|priority| Priority(priority as i32));
         if let Some(field) = table.get("groups") {
-            job.groups = field.each(Field::word)?.into();
+            job.groups = field.each(Field::scalar_text)?.into();
             if job.groups.len() > MAX_GROUPS {
-                return Err(field.fault(format!("there are more than {MAX_GROUPS}")));
+                return Err(field.error(format!("there are more than {MAX_GROUPS}")));
             }
         }
 
         if let (Some(every), None) = (table.get("every-s"), table.get("repeat")) {
-            return Err(every.fault("needs repeat beside it, to say how many times"));
+            return Err(every.error("needs repeat beside it, to say how many times"));
         }
         let every = table.optional("every-s", Field::seconds)?.unwrap_or_default();
-        for turn in 0..table.whole_or("repeat", 1..=MAX_JOBS as u64, 1)? {
-            jobs.add(Job { submit: job.submit + Millis(every.0 * turn), ..job.clone() })?;
+        for repetition in 0..table.integer_or("repeat", 1..=MAX_JOBS as u64, 1)? {
+            jobs.add(Job { submit: job.submit + Millis(every.0 * repetition), ..job.clone() })?;
         }
     }
     Ok(())
@@ -66,7 +67,7 @@ pub fn read(list: Field, jobs: &mut Jobs) -> Result<(), Problem> {
 
 fn durations(field: Field) -> Result<Vec<Millis>, Problem> {
     match field.each(Field::seconds)? {
-        none if none.is_empty() => Err(field.fault("is empty; give at least one duration")),
+        none if none.is_empty() => Err(field.error("is empty; give at least one duration")),
         durations => Ok(durations),
     }
 }

@@ -10,11 +10,11 @@ use spinnery_conf::queues::{Calculator, QueuePlan};
 use spinnery_conf::{Origin, Problem, Refused, ResourceManagerSettings, Site};
 use spinnery_records::Resources;
 
-use crate::job::{Job, Jobs, MAX_MEMORY_MB, MAX_VCORES};
-use crate::source::Source;
+use crate::job::{Job, JobList, MAX_MEMORY_MB, MAX_VCORES};
+use crate::source::SourceFile;
 use crate::{Policy, workloads};
 use fields::{Field, Table};
-use queues::Tree;
+use queues::QueueTree;
 
 const TOP_KEYS: [&str; 6] = ["policy", "config", "nodes", "queues", "jobs", "workload"];
 const MAX_FILE_MIB: u64 = 64;
@@ -44,38 +44,38 @@ pub struct Overrides {
 
 impl Scenario {
     pub fn load(path: &Path, overrides: Overrides) -> Result<Self, Refused> {
-        let source = Source::read(path, MAX_FILE_MIB)?;
+        let source = SourceFile::read(path, MAX_FILE_MIB)?;
         Scenario::read(&source, path.parent().unwrap_or(path), overrides)
     }
 
     /// Paths in `text` start at the working directory.
     pub fn parse(name: &str, text: &str, overrides: Overrides) -> Result<Self, Refused> {
-        Scenario::read(&Source::new(name, text.to_owned()), Path::new(""), overrides)
+        Scenario::read(&SourceFile::new(name, text.to_owned()), Path::new(""), overrides)
     }
 
-    fn read(source: &Source, directory: &Path, overrides: Overrides) -> Result<Self, Refused> {
+    fn read(source: &SourceFile, directory: &Path, overrides: Overrides) -> Result<Self, Refused> {
         let entries = fields::parse(source)?;
         let top = Table::top(source, &entries).with_keys("a scenario", &TOP_KEYS)?;
-        let lacks = |what: &str| Problem::error(&source.whole(), format!("has no {what}"));
+        let missing = |what: &str| Problem::error(&source.file_origin(), format!("has no {what}"));
 
         let config = match (overrides.config, top.get("config"), top.get("queues")) {
             (_, Some(config), Some(_)) => {
-                Err(config.fault("cannot be set beside queues; remove one"))?
+                Err(config.error("cannot be set beside queues; remove one"))?
             }
-            (Some(directory), ..) => Some((directory, source.whole())),
+            (Some(directory), ..) => Some((directory, source.file_origin())),
             (None, Some(config), _) => Some((directory.join(config.text()?), config.origin())),
             (None, None, _) => None,
         };
         let has_config = config.is_some();
-        let policies = policies(top, overrides.policies, has_config, &source.whole())?;
-        let tree = top.optional("queues", Tree::declared)?;
+        let policies = policies(top, overrides.policies, has_config, &source.file_origin())?;
+        let tree = top.optional("queues", QueueTree::declared)?;
         let mut settings = match &config {
             Some((directory, named_at)) => queues::configured(directory, named_at)?,
             None => ResourceManagerSettings::load(&Site::default()).settings,
         };
         let plan = has_config.then(|| (*settings.plan).clone()).or(tree.map(|tree| tree.plan()));
 
-        let mut jobs = Jobs::default();
+        let mut jobs = JobList::default();
         let mut notes = Vec::new();
         top.optional("jobs", |list| jobs::read(list, &mut jobs))?;
         if let Some(workload) = top.optional("workload", Field::table)? {
@@ -86,20 +86,20 @@ impl Scenario {
             let leaves = plan.as_ref().map_or(Vec::new(), queues::leaves);
             notes.extend(workloads::read(workload, &file, &leaves, &mut jobs)?);
         } else if overrides.workload.is_some() {
-            Err(lacks("[workload] to give the format of the file that --workload names"))?;
+            Err(missing("[workload] to give the format of the file that --workload names"))?;
         }
         let nodes = top.optional("nodes", nodes)?.ok_or_else(|| {
-            lacks("nodes; add nodes = [{ count = 20, vcores = 16, memory-mb = 65536 }]")
+            missing("nodes; add nodes = [{ count = 20, vcores = 16, memory-mb = 65536 }]")
         })?;
         let mut jobs = jobs.all;
         if jobs.is_empty() {
-            Err(lacks("jobs; add [[jobs]] or a [workload]"))?;
+            Err(missing("jobs; add [[jobs]] or a [workload]"))?;
         }
         jobs.sort_by_key(|job| job.submit);
 
         let mut plan = match plan {
             Some(plan) => plan,
-            None => Tree::implied(&jobs)?.plan(),
+            None => QueueTree::implied(&jobs)?.plan(),
         };
         if !has_config {
             queues::resolve(&plan, &mut jobs)?;
@@ -162,7 +162,7 @@ fn policies(
         Policy::check_count(policies.len()).map(|()| policies)
     };
     let written = top.optional("policy", |list| {
-        check(list.each(policy)?.concat()).map_err(|fault| list.fault(fault))
+        check(list.each(policy)?.concat()).map_err(|message| list.error(message))
     })?;
     match written {
         _ if !chosen.is_empty() => check(chosen),
@@ -170,31 +170,31 @@ fn policies(
         None if has_config => Ok(vec![Policy::CONFIGURED]),
         None => Policy::parse("drf"),
     }
-    .map_err(|fault| Problem::error(file, fault).about("--policy"))
+    .map_err(|message| Problem::error(file, message).about("--policy"))
 }
 
 fn policy(field: Field) -> Result<Vec<Policy>, Problem> {
     let Ok(table) = field.table() else {
-        return Policy::parse(field.text()?).map_err(|fault| field.fault(fault));
+        return Policy::parse(field.text()?).map_err(|message| field.error(message));
     };
     let name = table.require("name")?;
-    let plain = Policy::named(name.text()?).map_err(|fault| name.fault(fault))?;
+    let plain = Policy::named(name.text()?).map_err(|message| name.error(message))?;
     let mut parameters = table.fields().into_iter().filter(|field| field.key != name.key);
     parameters.try_fold(vec![plain], |policies, parameter| {
-        Policy::vary(&policies, parameter.key, &parameter.each(Field::word)?)
-            .map_err(|fault| parameter.fault(fault))
+        Policy::vary(&policies, parameter.key, &parameter.each(Field::scalar_text)?)
+            .map_err(|message| parameter.error(message))
     })
 }
 
 fn nodes(list: Field) -> Result<Vec<(u64, Resources)>, Problem> {
     let kinds = list.each(|item| {
         let table = item.table()?.with_keys("nodes", &["count", "vcores", "memory-mb"])?;
-        let memory_mb = table.require("memory-mb")?.whole(1..=MAX_MEMORY_MB)?;
-        let vcores = table.require("vcores")?.whole(1..=MAX_VCORES)?;
-        Ok((table.whole_or("count", 1..=MAX_NODES, 1)?, Resources::new(memory_mb, vcores)))
+        let memory_mb = table.require("memory-mb")?.integer(1..=MAX_MEMORY_MB)?;
+        let vcores = table.require("vcores")?.integer(1..=MAX_VCORES)?;
+        Ok((table.integer_or("count", 1..=MAX_NODES, 1)?, Resources::new(memory_mb, vcores)))
     })?;
     match kinds.iter().map(|(count, _)| count).sum() {
         1..=MAX_NODES => Ok(kinds),
-        _ => Err(list.fault(format!("there must be from 1 to {MAX_NODES} nodes in all"))),
+        _ => Err(list.error(format!("there must be from 1 to {MAX_NODES} nodes in all"))),
     }
 }

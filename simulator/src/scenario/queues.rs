@@ -25,46 +25,49 @@ const SCHEDULING_KEYS: [&str; 5] = [
 
 /// Queues by name, so that ties between them go by name.
 #[derive(Default)]
-pub struct Tree {
+pub struct QueueTree {
     /// `None` for a queue that is only implied.
     weight: Option<f32>,
-    children: BTreeMap<String, Tree>,
+    children: BTreeMap<String, QueueTree>,
 }
 
-impl Tree {
-    pub fn declared(list: Field) -> Result<Tree, Problem> {
-        let mut root = Tree::default();
+impl QueueTree {
+    pub fn declared(list: Field) -> Result<QueueTree, Problem> {
+        let mut root = QueueTree::default();
         let mut count = 0;
         for item in list.items() {
             let table = item.table()?.with_keys("a queue", &["path", "weight"])?;
             let path = table.require("path")?;
-            let weight = table.optional("weight", |it| it.number(0.0..=1e9))?.unwrap_or(1.0);
-            let queue = root.reach(path.text()?, &mut count).map_err(|it| path.fault(it))?;
+            let weight = table.optional("weight", |field| field.number(0.0..=1e9))?.unwrap_or(1.0);
+            let queue = root
+                .find_or_create(path.text()?, &mut count)
+                .map_err(|message| path.error(message))?;
             if queue.weight.replace(weight as f32).is_some() {
-                return Err(path.fault(format!("{} is declared twice", quoted(path.text()?))));
+                return Err(path.error(format!("{} is declared twice", quoted(path.text()?))));
             }
         }
         if root.children.is_empty() {
-            return Err(list.fault("has no queue beneath the root; declare one, or leave it out"));
+            return Err(list.error("has no queue beneath the root; declare one, or leave it out"));
         }
         Ok(root)
     }
 
     /// The queues that the jobs name, all of one weight.
-    pub fn implied(jobs: &[Job]) -> Result<Tree, Problem> {
-        let mut root = Tree::default();
+    pub fn implied(jobs: &[Job]) -> Result<QueueTree, Problem> {
+        let mut root = QueueTree::default();
         let mut count = 0;
         for job in jobs {
             if &*job.queue == "root" {
-                return Err(queue_fault(job, "jobs run beneath the root; name a queue".to_owned()));
+                return Err(queue_error(job, "jobs run beneath the root; name a queue".to_owned()));
             }
-            root.reach(&job.queue, &mut count).map_err(|fault| queue_fault(job, fault))?;
+            root.find_or_create(&job.queue, &mut count)
+                .map_err(|message| queue_error(job, message))?;
         }
         Ok(root)
     }
 
     /// Finds a queue, and makes it and its parents where they are new.
-    fn reach(&mut self, path: &str, count: &mut usize) -> Result<&mut Tree, String> {
+    fn find_or_create(&mut self, path: &str, count: &mut usize) -> Result<&mut QueueTree, String> {
         let full = under_root(path);
         if full.len() > MAX_QUEUE_PATH || full.matches('.').count() > MAX_QUEUE_DEPTH {
             return Err(format!(
@@ -107,12 +110,12 @@ pub fn resolve(plan: &QueuePlan, jobs: &mut [Job]) -> Result<(), Problem> {
     for job in jobs {
         let path = mapping_target(&declared, &under_root(&job.queue), false)
             .or_else(|error| mapping_target(&declared, &job.queue, false).map_err(|_| error));
-        job.queue = path.map_err(|error| queue_fault(job, error.to_string()))?.into();
+        job.queue = path.map_err(|error| queue_error(job, error.to_string()))?.into();
     }
     Ok(())
 }
 
-fn queue_fault(job: &Job, message: String) -> Problem {
+fn queue_error(job: &Job, message: String) -> Problem {
     Problem::error(&job.queue_origin, message).about("queue")
 }
 
@@ -128,14 +131,18 @@ pub fn configured(directory: &Path, named_at: &Origin) -> Result<ResourceManager
         return Err(Refused(vec![Problem::error(named_at, message).about("config")]));
     }
     let loaded = ResourceManagerSettings::load(&Site::load(directory));
-    let matters = |key: &String| SCHEDULING_KEYS.iter().any(|start| key.starts_with(start));
+    let affects_scheduling =
+        |key: &String| SCHEDULING_KEYS.iter().any(|start| key.starts_with(start));
     let errors: Vec<Problem> = (loaded.problems.into_iter())
         .filter(|problem| problem.is_error())
         .filter(|problem| {
             let is_site = problem.file.ends_with("-site.xml") || problem.file.ends_with(".sh");
-            !is_site || problem.key.as_ref().is_none_or(matters)
+            !is_site || problem.key.as_ref().is_none_or(affects_scheduling)
         })
-        .map(|it| Problem { file: directory.join(&it.file).display().to_string(), ..it })
+        .map(|problem| Problem {
+            file: directory.join(&problem.file).display().to_string(),
+            ..problem
+        })
         .collect();
     if errors.is_empty() { Ok(loaded.settings) } else { Err(Refused(errors)) }
 }

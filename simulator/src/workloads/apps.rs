@@ -7,9 +7,9 @@ use spinnery_records::{Priority, Resources};
 
 use super::json::{self, Long};
 use crate::Millis;
-use crate::job::{Batch, Job, Jobs, MAX_MEMORY_MB};
+use crate::job::{Batch, Job, JobList, MAX_MEMORY_MB};
 use crate::scenario::fields::Table;
-use crate::source::Source;
+use crate::source::SourceFile;
 
 /// Real containers come in few sizes, and averages would come in thousands.
 const MEMORY_STEP_MB: u64 = 128;
@@ -47,13 +47,19 @@ struct Application {
     vcore_seconds: Long,
 }
 
-pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<String>, Problem> {
+pub fn add_jobs(
+    table: Table,
+    source: &SourceFile,
+    jobs: &mut JobList,
+) -> Result<Vec<String>, Problem> {
     let table = table.with_keys("an apps workload", &["format", "file", "task-s"])?;
-    let longest = table.whole_or("task-s", 1..=Millis::LONGEST.0 / 1000, 300)?;
+    let longest = table.integer_or("task-s", 1..=Millis::LONGEST.0 / 1000, 300)?;
     // Replies that were saved one after another overlap, and the later knows more.
     let mut by_id = std::collections::BTreeMap::new();
     for value in json::values(source)? {
-        for record in json::parse::<Reply>(source, value)?.apps.into_iter().flat_map(|it| it.app) {
+        for record in
+            json::parse::<Reply>(source, value)?.apps.into_iter().flat_map(|list| list.app)
+        {
             let application: Application = json::parse(source, record.get())?;
             by_id.insert(application.id.clone(), (application, source.origin_of(record.get())));
         }
@@ -63,9 +69,11 @@ pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<St
     by_id.retain(|_, (application, _)| application.started_time.0 != 0);
     let hidden = listed - by_id.len();
     let mut read = Vec::new();
-    for (application, origin) in by_id.into_values().filter(|(it, _)| it.has_run()) {
+    for (application, origin) in
+        by_id.into_values().filter(|(application, _)| application.has_run())
+    {
         let job = application.job(&origin, longest);
-        read.push(job.map_err(|fault| Problem::error(&origin, fault))?);
+        read.push(job.map_err(|message| Problem::error(&origin, message))?);
     }
     let first = read.iter().map(|job| job.submit).min();
     let idle = listed - hidden - read.len();
@@ -98,7 +106,7 @@ impl Application {
 
     fn job(&self, origin: &Origin, longest_s: u64) -> Result<Job, String> {
         let started =
-            (u64::try_from(self.started_time.0).ok().filter(|&it| it >= EARLIEST_START_MS))
+            (u64::try_from(self.started_time.0).ok().filter(|&millis| millis >= EARLIEST_START_MS))
                 .ok_or("startedTime is too small to be in milliseconds since 1970")?;
         let waited = self.launch_time.0.saturating_sub(self.started_time.0).max(0);
         let ran_s = (self.elapsed_time.0.saturating_sub(waited) as f64 / 1000.0).max(1.0);
@@ -117,7 +125,7 @@ impl Application {
         Ok(Job {
             submit: Millis(started),
             width: width as u32,
-            priority: self.priority.and_then(|it| it.0.try_into().ok()).map(Priority),
+            priority: self.priority.and_then(|priority| priority.0.try_into().ok()).map(Priority),
             ..Job::new(origin.clone(), &self.id, &self.queue, &self.user, vec![batch])
         })
     }

@@ -5,18 +5,18 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use spinnery_conf::Problem;
 
-use crate::source::Source;
+use crate::source::SourceFile;
 
 /// Reads `part`, which is a slice of the source's text.
-pub fn parse<'a, T: Deserialize<'a>>(source: &Source, part: &'a str) -> Result<T, Problem> {
-    serde_json::from_str(part).map_err(|error| fault(source, part, &error))
+pub fn parse<'a, T: Deserialize<'a>>(source: &SourceFile, part: &'a str) -> Result<T, Problem> {
+    serde_json::from_str(part).map_err(|error| to_problem(source, part, &error))
 }
 
 /// The values of a file that has one after another, or lists of them.
-pub fn values(source: &Source) -> Result<Vec<&str>, Problem> {
+pub fn values(source: &SourceFile) -> Result<Vec<&str>, Problem> {
     let mut values = Vec::new();
     for value in serde_json::Deserializer::from_str(&source.text).into_iter::<&RawValue>() {
-        match value.map_err(|error| fault(source, &source.text, &error))?.get() {
+        match value.map_err(|error| to_problem(source, &source.text, &error))?.get() {
             list if list.starts_with('[') => {
                 values
                     .extend(parse::<Vec<&RawValue>>(source, list)?.into_iter().map(RawValue::get));
@@ -27,7 +27,7 @@ pub fn values(source: &Source) -> Result<Vec<&str>, Problem> {
     Ok(values)
 }
 
-fn fault(source: &Source, part: &str, error: &serde_json::Error) -> Problem {
+fn to_problem(source: &SourceFile, part: &str, error: &serde_json::Error) -> Problem {
     let mut origin = source.origin_of(part);
     origin.line = origin.line.map(|first| first + error.line().saturating_sub(1) as u32);
     // The library's own position counts from the start of the part.

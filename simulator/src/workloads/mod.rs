@@ -10,9 +10,9 @@ use std::path::Path;
 
 use spinnery_conf::{Problem, quoted};
 
-use crate::job::Jobs;
+use crate::job::JobList;
 use crate::scenario::fields::Table;
-use crate::source::Source;
+use crate::source::SourceFile;
 
 const MAX_FILE_MIB: u64 = 1024;
 
@@ -21,24 +21,24 @@ pub fn read(
     table: Table,
     file: &Path,
     leaves: &[String],
-    jobs: &mut Jobs,
+    jobs: &mut JobList,
 ) -> Result<Vec<String>, Problem> {
     let format = table.require("format")?;
     let source = || {
-        Source::read(file, MAX_FILE_MIB).map_err(|problem| match table.get("file") {
+        SourceFile::read(file, MAX_FILE_MIB).map_err(|problem| match table.get("file") {
             Some(named) if problem.line.is_none() => {
-                named.fault(format!("{} {}", problem.file, problem.message))
+                named.error(format!("{} {}", problem.file, problem.message))
             }
             _ => problem,
         })
     };
     let before = jobs.all.len();
     let notes = match format.text()?.to_ascii_lowercase().as_str() {
-        "swim" => swim::Model::read(table, leaves)?.add_jobs(&source()?, jobs)?,
+        "swim" => swim::SwimModel::read(table, leaves)?.add_jobs(&source()?, jobs)?,
         "sls" => sls::add_jobs(table, &source()?, jobs)?,
         "apps" => apps::add_jobs(table, &source()?, jobs)?,
         other => {
-            Err(format.fault(format!("{} is unknown; write swim, sls or apps", quoted(other))))?
+            Err(format.error(format!("{} is unknown; write swim, sls or apps", quoted(other))))?
         }
     };
     if jobs.all.len() == before {

@@ -9,9 +9,9 @@ use spinnery_records::Resources;
 
 use super::json::{self, Long};
 use crate::Millis;
-use crate::job::{Batch, DEFAULT_SIZE, Job, Jobs, MAX_MEMORY_MB, MAX_TASKS, MAX_VCORES};
+use crate::job::{Batch, DEFAULT_SIZE, Job, JobList, MAX_MEMORY_MB, MAX_TASKS, MAX_VCORES};
 use crate::scenario::fields::{Field, Table};
-use crate::source::Source;
+use crate::source::SourceFile;
 
 const DEFAULT_PRIORITY: i64 = 20;
 const MAX_BATCHES: usize = 1000;
@@ -60,7 +60,11 @@ struct Task {
     kind: Option<String>,
 }
 
-pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<String>, Problem> {
+pub fn add_jobs(
+    table: Table,
+    source: &SourceFile,
+    jobs: &mut JobList,
+) -> Result<Vec<String>, Problem> {
     let table = table.with_keys("an SLS workload", &["format", "file", "masters"])?;
     let has_ams = table.optional("masters", Field::flag)?.unwrap_or(true);
     let mut read = Vec::new();
@@ -70,7 +74,7 @@ pub fn add_jobs(table: Table, source: &Source, jobs: &mut Jobs) -> Result<Vec<St
         let origin = source.origin_of(value);
         if record.nodes.is_none() || record.tasks.is_some() {
             let job = record.job(&origin, read.len() + 1, has_ams, &mut tasks_left);
-            read.push(job.map_err(|fault| Problem::error(&origin, fault))?);
+            read.push(job.map_err(|message| Problem::error(&origin, message))?);
         }
     }
     let first = read.iter().map(|(job, _)| job.submit).min().unwrap_or_default();
@@ -98,10 +102,11 @@ impl Record {
         let mut kinds: BTreeMap<(u8, i64, Resources), Vec<Millis>> = BTreeMap::new();
         let tasks = self.tasks.filter(|tasks| !tasks.is_empty());
         for (task, position) in tasks.ok_or("this job has no job.tasks")?.iter().zip(1..) {
-            let of_task = |fault| format!("task {position} of this job: {fault}");
+            let of_task = |message| format!("task {position} of this job: {message}");
             let size = size("container", task.memory_mb, task.vcores).map_err(of_task)?;
-            let is_reduce = task.kind.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("reduce"));
-            let priority = task.priority.map_or(DEFAULT_PRIORITY, |it| it.0);
+            let is_reduce =
+                task.kind.as_ref().is_some_and(|kind| kind.eq_ignore_ascii_case("reduce"));
+            let priority = task.priority.map_or(DEFAULT_PRIORITY, |priority| priority.0);
             let duration = task.duration().map_err(of_task)?;
             let count = copies(task.count);
             *tasks_left = (tasks_left.checked_sub(count))
@@ -139,7 +144,8 @@ impl Task {
             (None, Some(start), Some(end)) => end.0.saturating_sub(start.0),
             _ => Err("it needs container.duration.ms, or container.start.ms and container.end.ms")?,
         };
-        let duration = u64::try_from(millis).ok().map(Millis).filter(|it| *it <= Millis::LONGEST);
+        let duration =
+            u64::try_from(millis).ok().map(Millis).filter(|duration| *duration <= Millis::LONGEST);
         duration.ok_or_else(|| format!("it lasts {millis} ms, which is not from 0 to 366 days"))
     }
 }
@@ -150,10 +156,12 @@ fn copies(count: Option<Long>) -> u64 {
 }
 
 fn size(prefix: &str, memory_mb: Option<Long>, vcores: Option<Long>) -> Result<Resources, String> {
-    let amount = |name, stated: Option<Long>, default, most| match stated {
+    let amount = |name, stated: Option<Long>, default, max| match stated {
         None => Ok(default),
-        Some(Long(amount)) => (u64::try_from(amount).ok().filter(|it| (1..=most).contains(it)))
-            .ok_or_else(|| format!("{prefix}.{name} is {amount}, but must be from 1 to {most}")),
+        Some(Long(amount)) => {
+            (u64::try_from(amount).ok().filter(|amount| (1..=max).contains(amount)))
+                .ok_or_else(|| format!("{prefix}.{name} is {amount}, but must be from 1 to {max}"))
+        }
     };
     Ok(Resources::new(
         amount("memory-mb", memory_mb, DEFAULT_SIZE.memory_mb(), MAX_MEMORY_MB)?,

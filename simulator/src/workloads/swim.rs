@@ -4,9 +4,9 @@ use spinnery_conf::{Origin, Problem, quoted};
 use spinnery_records::Resources;
 
 use crate::Millis;
-use crate::job::{Batch, Job, Jobs};
+use crate::job::{Batch, Job, JobList};
 use crate::scenario::fields::{Field, Table};
-use crate::source::Source;
+use crate::source::SourceFile;
 
 const COLUMNS: [&str; 5] = ["submit time", "gap", "input bytes", "shuffle bytes", "output bytes"];
 /// Unlike in shape, or there would be nothing to pack.
@@ -19,12 +19,12 @@ const SIZES: [Resources; 4] = [
 const DEFAULT_QUEUES: [&str; 4] = ["root.a", "root.b", "root.c", "root.d"];
 const START_UP_S: f64 = 10.0;
 /// How far a task's duration strays from its mean, either way.
-const SPREAD: f64 = 0.25;
+const DURATION_JITTER: f64 = 0.25;
 const DURATIONS_PER_BATCH: u64 = 16;
 const MIB: f64 = (1 << 20) as f64;
 
 /// Everything that the trace does not say.
-pub struct Model {
+pub struct SwimModel {
     tenants: Vec<Tenant>,
     split_mb: u64,
     mb_per_s: f64,
@@ -38,7 +38,7 @@ struct Tenant {
     size: Resources,
 }
 
-impl Model {
+impl SwimModel {
     pub fn read(table: Table, leaves: &[String]) -> Result<Self, Problem> {
         let keys = ["format", "file", "tenants", "split-mb", "mb-per-s", "seed"];
         let table = table.with_keys("a SWIM workload", &keys)?;
@@ -51,21 +51,25 @@ impl Model {
             let pairs = queues.into_iter().zip(SIZES.into_iter().cycle());
             pairs.map(|(queue, size)| Tenant::new(table.origin(), queue, size)).collect()
         });
-        Ok(Model {
+        Ok(SwimModel {
             tenants,
-            split_mb: table.whole_or("split-mb", 1..=1 << 30, 1024)?,
-            mb_per_s: table.optional("mb-per-s", |it| it.number(0.001..=1e6))?.unwrap_or(8.0),
-            seed: table.whole_or("seed", 0..=u32::MAX.into(), 1)?,
+            split_mb: table.integer_or("split-mb", 1..=1 << 30, 1024)?,
+            mb_per_s: table.optional("mb-per-s", |field| field.number(0.001..=1e6))?.unwrap_or(8.0),
+            seed: table.integer_or("seed", 0..=u32::MAX.into(), 1)?,
         })
     }
 
-    pub fn add_jobs(&self, source: &Source, jobs: &mut Jobs) -> Result<Vec<String>, Problem> {
+    pub fn add_jobs(
+        &self,
+        source: &SourceFile,
+        jobs: &mut JobList,
+    ) -> Result<Vec<String>, Problem> {
         let mut random = fastrand::Rng::with_seed(self.seed);
         let rows = source.text.split(['\n', '\r']).map(str::trim);
         for row in rows.filter(|row| !row.is_empty() && !row.starts_with('#')) {
             let origin = source.origin_of(row);
             let (name, [submit, _, input, shuffle, output]) =
-                columns(row).map_err(|fault| Problem::error(&origin, fault))?;
+                columns(row).map_err(|message| Problem::error(&origin, message))?;
             let tenant = &self.tenants[random.u32(..self.tenants.len() as u32) as usize];
             // Without a shuffle there are no reducers, and the maps write the output.
             let stages = match shuffle {
@@ -80,7 +84,7 @@ impl Model {
                 ..Job::new(origin, name, &tenant.queue, &tenant.user, batches)
             })?;
         }
-        let Model { split_mb, mb_per_s, seed, .. } = self;
+        let SwimModel { split_mb, mb_per_s, seed, .. } = self;
         Ok(vec![format!(
             "A SWIM trace has only times and byte counts, so the rest is invented. Each job goes at \
              random (seed {seed}) to one of {} tenants, each with a queue, a user and a container \
@@ -88,7 +92,7 @@ impl Model {
              {split_mb} MB of shuffle and output. A task takes {START_UP_S} s and then does \
              {mb_per_s} MB a second, give or take {}%. There are no masters.",
             self.tenants.len(),
-            SPREAD * 100.0,
+            DURATION_JITTER * 100.0,
         )])
     }
 
@@ -96,7 +100,7 @@ impl Model {
         let count = ((bytes / MIB / self.split_mb as f64).ceil() as u32).max(1);
         let mean = START_UP_S + bytes / MIB / f64::from(count) / self.mb_per_s;
         let duration = |_| {
-            let seconds = mean * (1.0 + SPREAD * (2.0 * random.f64() - 1.0));
+            let seconds = mean * (1.0 + DURATION_JITTER * (2.0 * random.f64() - 1.0));
             Millis::from_seconds(seconds.round()).min(Millis::LONGEST)
         };
         let durations = (0..DURATIONS_PER_BATCH.min(count.into())).map(duration).collect();
@@ -114,7 +118,7 @@ impl Tenant {
         let table =
             item.table()?.with_keys("a tenant", &["queue", "user", "vcores", "memory-mb"])?;
         let tenant = Tenant::new(table.origin(), table.require("queue")?.text()?, table.size()?);
-        let user = table.optional("user", Field::word)?.unwrap_or(tenant.user);
+        let user = table.optional("user", Field::scalar_text)?.unwrap_or(tenant.user);
         Ok(Tenant { user, ..tenant })
     }
 }

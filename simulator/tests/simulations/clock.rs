@@ -8,10 +8,8 @@ use super::*;
 
 #[test]
 fn durations_repeat_over_the_tasks() {
-    let outcome = play(
-        "nodes = [{ vcores = 1, memory-mb = 1024 }]
-         jobs = [{ submit-s = 5, tasks = 4, duration-s = [30, 37, 0.5] }]",
-    );
+    let outcome = run("nodes = [{ vcores = 1, memory-mb = 1024 }]
+         jobs = [{ submit-s = 5, tasks = 4, duration-s = [30, 37, 0.5] }]");
     let expected = [(5.0, 35.0), (35.0, 72.0), (72.0, 72.5), (72.5, 102.5)];
     assert_eq!(spans(&outcome, "root.default"), expected);
     assert_eq!(outcome.makespan, Millis(102_500));
@@ -20,7 +18,7 @@ fn durations_repeat_over_the_tasks() {
 #[test]
 fn events_of_one_instant_all_apply_before_any_placement() {
     // At 10 four tasks end and b arrives, so b has its half at once, although a was waiting.
-    let outcome = play(&format!(
+    let outcome = run(&format!(
         "{FOUR_SLOTS} jobs = [{{ queue = 'a', tasks = 8, duration-s = 10 }},
                               {{ queue = 'b', tasks = 8, duration-s = 10, submit-s = 10 }}]"
     ));
@@ -31,8 +29,8 @@ fn events_of_one_instant_all_apply_before_any_placement() {
 }
 
 #[test]
-fn tasks_are_withdrawn_before_the_room_of_that_instant_is_given_out() {
-    let outcome = play(&format!(
+fn tasks_are_withdrawn_before_the_placements_of_that_instant() {
+    let outcome = run(&format!(
         "{FOUR_SLOTS} jobs = [{{ submit-s = 100, tasks = 2_000_000_000, duration-s = 30, withdraw-after-s = 60 }}]"
     ));
     let expected = TaskCounts { finished: 8, withdrawn: 1_999_999_992, interrupted: 0 };
@@ -41,44 +39,38 @@ fn tasks_are_withdrawn_before_the_room_of_that_instant_is_given_out() {
 
 #[test]
 fn requests_are_neither_rounded_nor_capped() {
-    let outcome = play(
-        "nodes = [{ vcores = 100, memory-mb = 100_000 }]
+    let outcome = run("nodes = [{ vcores = 100, memory-mb = 100_000 }]
          jobs = [{ queue = 'big', vcores = 90, memory-mb = 99_000, duration-s = 1 },
-                 { queue = 'small', tasks = 11, memory-mb = 100, duration-s = 1 }]",
-    );
+                 { queue = 'small', tasks = 11, memory-mb = 100, duration-s = 1 }]");
     assert_eq!(started_at(&outcome, "root.big", 0.0), 1);
     assert_eq!(started_at(&outcome, "root.small", 0.0), 10);
 }
 
 #[test]
 fn drf_gives_the_papers_example() {
-    let outcome = play(
-        "nodes = [{ vcores = 9, memory-mb = 18432 }]
+    let outcome = run("nodes = [{ vcores = 9, memory-mb = 18432 }]
          jobs = [{ queue = 'a', tasks = 9, vcores = 1, memory-mb = 4096, duration-s = 60 },
-                 { queue = 'b', tasks = 9, vcores = 3, memory-mb = 1024, duration-s = 60 }]",
-    );
+                 { queue = 'b', tasks = 9, vcores = 3, memory-mb = 1024, duration-s = 60 }]");
     assert_eq!((started_at(&outcome, "root.a", 0.0), started_at(&outcome, "root.b", 0.0)), (3, 2));
 }
 
 #[test]
-fn weights_divide_each_level_and_idle_queues_keep_their_partition() {
-    let outcome = play(
-        "nodes = [{ count = 3, vcores = 4, memory-mb = 4096 }]
+fn weights_divide_each_level_and_idle_queues_keep_their_static_share() {
+    let outcome = run("nodes = [{ count = 3, vcores = 4, memory-mb = 4096 }]
          queues = [{ path = 'root.eng', weight = 2 }, { path = 'root.eng.etl', weight = 3 },
                    { path = 'root.eng.ml' }, { path = 'ops' }, { path = 'idle' }]
          jobs = [{ queue = 'root.eng.etl', tasks = 20, duration-s = 60 },
                  { queue = 'ml', tasks = 20, duration-s = 60 },
-                 { queue = 'ops', tasks = 20, duration-s = 60 }]",
-    );
+                 { queue = 'ops', tasks = 20, duration-s = 60 }]");
     let queues = outcome.queues.iter();
     let first: Vec<_> =
-        queues.map(|it| (started_at(&outcome, &it.path, 0.0), it.partition)).collect();
+        queues.map(|queue| (started_at(&outcome, &queue.path, 0.0), queue.partition)).collect();
     assert_eq!(first, [(6, 0.375), (2, 0.125), (4, 0.25)]);
 }
 
 #[test]
 fn fifo_serves_jobs_in_their_order_whatever_their_queues() {
-    let outcome = play(&format!(
+    let outcome = run(&format!(
         "policy = 'fifo'\n{FOUR_SLOTS} jobs = [{{ queue = 'z', tasks = 8, duration-s = 10 }},
                                               {{ queue = 'a', tasks = 4, duration-s = 10 }}]"
     ));
@@ -92,14 +84,15 @@ fn fifo_serves_jobs_in_their_order_whatever_their_queues() {
 
 #[test]
 fn what_one_queue_borrows_another_has_lent() {
-    let outcome = play(
-        "nodes = [{ vcores = 4, memory-mb = 8192 }]
+    let outcome = run("nodes = [{ vcores = 4, memory-mb = 8192 }]
          jobs = [{ queue = 'a', tasks = 4, memory-mb = 2048, duration-s = 60 },
-                 { queue = 'b', tasks = 2, duration-s = 60, submit-s = 60 }]",
-    );
+                 { queue = 'b', tasks = 2, duration-s = 60, submit-s = 60 }]");
     let [a, b] = &outcome.queues[..] else { panic!("{:?}", outcome.queues) };
     let figures = [a.used_cluster_s, a.borrowed_cluster_s, a.lent_cluster_s, b.lent_cluster_s];
-    figures.into_iter().zip([60.0, 30.0, 0.0, 30.0]).for_each(|(it, due)| assert_near(it, due));
+    figures
+        .into_iter()
+        .zip([60.0, 30.0, 0.0, 30.0])
+        .for_each(|(actual, expected)| assert_near(actual, expected));
     assert_near(outcome.memory_utilization, 0.625);
     assert_near(outcome.vcore_utilization, 0.75);
     assert_near(outcome.efficiency, 0.6875);
@@ -108,7 +101,7 @@ fn what_one_queue_borrows_another_has_lent() {
 
 #[test]
 fn an_am_holds_its_container_until_the_last_task_ends() {
-    let outcome = play(&format!(
+    let outcome = run(&format!(
         "{FOUR_SLOTS} jobs = [{{ master = true, tasks = 4, duration-s = 10 }},
                               {{ submit-s = 20, tasks = 4, duration-s = 10 }}]"
     ));
@@ -120,13 +113,12 @@ fn an_am_holds_its_container_until_the_last_task_ends() {
 
 #[test]
 fn jobs_that_can_never_run_are_reported_and_the_others_finish() {
-    let outcome = play(
-        "nodes = [{ vcores = 4, memory-mb = 4096 }]
+    let outcome = run("nodes = [{ vcores = 4, memory-mb = 4096 }]
          jobs = [{ name = 'huge', vcores = 5, duration-s = 10 },
                  { name = 'fine', duration-s = 10 },
-                 { name = 'cramped', master = true, vcores = 4, duration-s = 10 }]",
-    );
-    let reasons: Vec<String> = outcome.unfinished.iter().map(|it| it.to_string()).collect();
+                 { name = 'cramped', master = true, vcores = 4, duration-s = 10 }]");
+    let reasons: Vec<String> =
+        outcome.unfinished.iter().map(|problem| problem.to_string()).collect();
     let [huge, cramped] = &reasons[..] else { panic!("{reasons:?}") };
     assert!(
         huge.starts_with("s.toml:2: \"huge\" can never run. No node is large enough"),
@@ -137,11 +129,9 @@ fn jobs_that_can_never_run_are_reported_and_the_others_finish() {
 }
 
 #[test]
-fn more_grants_than_one_placement_makes_still_come_at_one_instant() {
-    let outcome = play(
-        "nodes = [{ vcores = 10_500, memory-mb = 10_500 }]
-         jobs = [{ tasks = 10_500, memory-mb = 1, duration-s = 1 }]",
-    );
+fn more_allocations_than_fit_in_one_scheduling_pass_still_start_at_one_instant() {
+    let outcome = run("nodes = [{ vcores = 10_500, memory-mb = 10_500 }]
+         jobs = [{ tasks = 10_500, memory-mb = 1, duration-s = 1 }]");
     assert_eq!(outcome.makespan, Millis(1000));
 }
 
@@ -180,22 +170,28 @@ fn random_scenario(seed: u64) -> String {
 fn every_task_is_accounted_for_and_no_node_is_overfilled() {
     for seed in 0..12 {
         let scenario = parse(&random_scenario(seed));
-        let told = AtomicU64::new(0);
-        let progress = |tasks| _ = told.fetch_add(tasks, Ordering::Relaxed);
+        let reported = AtomicU64::new(0);
+        let progress = |tasks| _ = reported.fetch_add(tasks, Ordering::Relaxed);
         let outcomes = simulate(&scenario, Detail::Containers, &progress).unwrap();
-        assert_eq!(told.into_inner(), 6 * scenario.task_count(), "seed {seed}");
+        assert_eq!(reported.into_inner(), 6 * scenario.task_count(), "seed {seed}");
         for outcome in &outcomes {
             let case = format!("seed {seed}, {}", outcome.policy);
             assert_eq!(outcome.unfinished, [], "{case}");
             assert_eq!(outcome.tasks.finished + outcome.tasks.withdrawn, scenario.task_count());
-            for one in &outcome.containers {
-                let beside = (outcome.containers.iter())
-                    .filter(|it| it.node == one.node && (it.start..it.end).contains(&one.start));
-                let (vcores, mb) =
-                    beside.fold((0, 0), |(v, m), it| (v + it.vcores, m + it.memory_mb));
+            for current in &outcome.containers {
+                let concurrent = (outcome.containers.iter()).filter(|container| {
+                    container.node == current.node
+                        && (container.start..container.end).contains(&current.start)
+                });
+                let (vcores, mb) = concurrent.fold((0, 0), |(vcores, mb), container| {
+                    (vcores + container.vcores, mb + container.memory_mb)
+                });
                 assert!(vcores <= 8 && mb <= 16384, "{case}");
             }
-            let held = outcome.containers.iter().map(|it| it.vcores * (it.end - it.start).0);
+            let held = outcome
+                .containers
+                .iter()
+                .map(|container| container.vcores * (container.end - container.start).0);
             let whole = 24.0 * outcome.makespan.0 as f64;
             assert_near(
                 outcome.vcore_utilization * whole / 1000.0,
@@ -203,7 +199,7 @@ fn every_task_is_accounted_for_and_no_node_is_overfilled() {
             );
         }
         if seed == 0 {
-            assert_eq!(format!("{outcomes:?}"), format!("{:?}", play_all(&scenario)));
+            assert_eq!(format!("{outcomes:?}"), format!("{:?}", run_all(&scenario)));
         }
     }
 }

@@ -13,7 +13,7 @@ fn capacity(settings: &str, site: &[(&str, &str)], scenario: &str) -> Directory 
         "root.queues=a,b root.a.capacity=50 root.b.capacity=50 root.a.user-limit-factor=-1 {settings}"
     );
     let pairs: Vec<(String, &str)> = (all.split_whitespace())
-        .filter_map(|word| word.split_once('='))
+        .filter_map(|setting| setting.split_once('='))
         .map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value))
         .collect();
     Directory::with(&[
@@ -30,7 +30,7 @@ fn limits_and_mappings_apply() {
         &[],
         "jobs = [{ groups = ['analysts'], tasks = 4, duration-s = 10 }]",
     )
-    .play();
+    .run();
     assert_eq!(spans(&outcome, "root.a"), [(0.0, 10.0), (0.0, 10.0), (0.0, 10.0), (10.0, 20.0)]);
     assert_eq!((&*outcome.policy, outcome.queues[0].partition), ("configured", 0.5));
 }
@@ -39,7 +39,7 @@ fn limits_and_mappings_apply() {
 fn neither_rounding_nor_the_limit_on_ams_holds_back_jobs_without_one() {
     let jobs = "jobs = [{ queue = 'a', repeat = 8, memory-mb = 512, duration-s = 10 }]";
     let directory = capacity("", &[], jobs);
-    assert_eq!(directory.play().makespan, Millis(10_000));
+    assert_eq!(directory.run().makespan, Millis(10_000));
     assert!(directory.load().unwrap().notes[0].contains("by memory alone"));
 }
 
@@ -51,13 +51,13 @@ fn a_policy_replaces_every_ordering() {
         "policy = ['configured', 'fair']
          jobs = [{ queue = 'a', repeat = 2, tasks = 4, duration-s = 10 }]",
     );
-    let outcomes = play_all(&directory.load().unwrap());
+    let outcomes = run_all(&directory.load().unwrap());
     let second_jobs_start = outcomes.iter().map(|outcome| outcome.jobs[1].start.unwrap());
     assert_eq!(second_jobs_start.collect::<Vec<_>>(), [Millis(10_000), Millis(0)]);
 }
 
 #[test]
-fn what_the_scheduler_refuses_is_reported_in_its_words() {
+fn rejected_jobs_are_reported_with_the_schedulers_reason() {
     let outcome = capacity(
         "root.b.maximum-application-lifetime=5 root.b.default-application-lifetime=5",
         &[("yarn.scheduler.maximum-allocation-mb", "2048")],
@@ -65,7 +65,7 @@ fn what_the_scheduler_refuses_is_reported_in_its_words() {
                  { queue = 'a', memory-mb = 3000, duration-s = 10 },
                  { queue = 'b', duration-s = 10 }]",
     )
-    .play();
+    .run();
     let causes =
         ["unknown queue", "greater than maximum allowed allocation", "exceeded the lifetime"];
     assert_eq!(outcome.unfinished.len(), causes.len());
@@ -79,7 +79,7 @@ fn what_the_scheduler_refuses_is_reported_in_its_words() {
 fn only_errors_that_concern_scheduling_stop_a_simulation() {
     let jobs = "jobs = [{ queue = 'a', duration-s = 10 }]";
     let secure = capacity("", &[("hadoop.security.authentication", "kerberos")], jobs);
-    assert_eq!(secure.play().tasks.finished, 1);
+    assert_eq!(secure.run().tasks.finished, 1);
     let error = capacity("root.a.maximum-capacity=lots", &[], jobs).load().err().unwrap();
     assert!(error.contains("capacity-scheduler.xml:") && error.contains("lots"), "{error}");
 }
@@ -102,7 +102,7 @@ fn a_preempted_task_starts_again_from_its_beginning() {
         ("fair-scheduler.xml", queues),
         ("s.toml", &format!("config = '.'\n{FOUR_SLOTS}{jobs}")),
     ])
-    .play();
+    .run();
     assert_eq!((outcome.tasks.finished, outcome.tasks.interrupted), (6, 2));
     let (start, end) = spans(&outcome, "root.b")[0];
     assert!((30.0..32.0).contains(&start), "5 s of starving and 15 of warning, not {start}");
@@ -117,10 +117,10 @@ fn a_job_whose_am_is_preempted_gets_another_attempt() {
         "jobs = [{ queue = 'a', master = { memory-mb = 3072 }, tasks = 2, duration-s = 100 },
                  { queue = 'b', memory-mb = 2048, duration-s = 10, submit-s = 10 }]",
     )
-    .play();
+    .run();
     assert_eq!((outcome.tasks.finished, &outcome.unfinished[..]), (3, &[][..]));
     let ams = outcome.containers.iter().filter(|container| container.am);
-    assert_eq!(ams.map(|it| it.interrupted).collect::<Vec<_>>(), [true, false]);
+    assert_eq!(ams.map(|am| am.interrupted).collect::<Vec<_>>(), [true, false]);
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn the_example_directories_are_clean_and_use_their_policies() {
 #[test]
 fn the_example_with_real_queues_finishes() {
     let path = example("scenarios/real-queues.toml");
-    for outcome in play_all(&Scenario::load(&path, Overrides::default()).unwrap()) {
+    for outcome in run_all(&Scenario::load(&path, Overrides::default()).unwrap()) {
         assert_eq!(outcome.tasks.finished, 2000);
     }
 }

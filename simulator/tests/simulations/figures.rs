@@ -2,17 +2,17 @@
 
 use super::*;
 
-fn play_example(name: &str) -> Vec<Outcome> {
+fn run_example(name: &str) -> Vec<Outcome> {
     let scenario = Scenario::load(&example("scenarios").join(name), Overrides::default()).unwrap();
     simulate(&scenario, Detail::Totals, &|_| ()).unwrap()
 }
 
 #[test]
-fn packing_gains_where_shapes_are_unlike() {
-    let outcomes = play_example("packing.toml");
+fn packing_gains_when_container_shapes_differ() {
+    let outcomes = run_example("packing.toml");
     let drf = &outcomes[0];
     assert!((1850.0..1900.0).contains(&drf.makespan.seconds()), "{}", drf.makespan);
-    for (policy, least_gain, most_loss) in [
+    for (policy, min_gain, max_loss) in [
         ("drf", 0.0, 0.01),
         ("qknober knob=0.75", 0.12, 1.0),
         ("qknober knob=0.5", 0.14, 1.0),
@@ -24,13 +24,13 @@ fn packing_gains_where_shapes_are_unlike() {
         let gain = outcome.gain_over(drf);
         let loss = outcome.fairness_loss;
         assert_eq!(outcome.tasks.finished, 4700);
-        assert!(gain >= least_gain && loss <= most_loss, "{policy}: gain {gain}, loss {loss}");
+        assert!(gain >= min_gain && loss <= max_loss, "{policy}: gain {gain}, loss {loss}");
     }
 }
 
 #[test]
-fn mryarn_evens_out_what_takers_of_turns_get() {
-    let outcomes = play_example("lending.toml");
+fn mryarn_evens_out_the_use_of_users_who_are_busy_at_different_times() {
+    let outcomes = run_example("lending.toml");
     let evenness = |outcome: &Outcome| {
         let used = || outcome.users.iter().map(|user| user.used_cluster_s);
         used().fold(f64::MAX, f64::min) / used().fold(0.0, f64::max)
@@ -44,7 +44,7 @@ fn mryarn_evens_out_what_takers_of_turns_get() {
 /// One user's long job fills the cluster, and the same user then submits short ones.
 #[test]
 fn short_jobs_pass_the_same_users_long_one_unless_the_order_is_fifo() {
-    let outcomes = play_all(&parse(
+    let outcomes = run_all(&parse(
         "policy = ['drf', 'mryarn application-order=fair,fifo', 'qknober', 'flex',
                    { name = 'qknober', application-order = 'fifo' }, 'mryarn',
                    'flex application-order=fifo']

@@ -23,12 +23,12 @@ fn parse(text: &str) -> Scenario {
     Scenario::parse("s.toml", text, Overrides::default()).unwrap()
 }
 
-fn play_all(scenario: &Scenario) -> Vec<Outcome> {
+fn run_all(scenario: &Scenario) -> Vec<Outcome> {
     simulate(scenario, Detail::Containers, &|_| ()).unwrap()
 }
 
-fn play(text: &str) -> Outcome {
-    play_all(&parse(text)).remove(0)
+fn run(text: &str) -> Outcome {
+    run_all(&parse(text)).remove(0)
 }
 
 /// When each container of a queue started and ended, in seconds.
@@ -60,8 +60,8 @@ impl Directory {
             .map_err(|error| error.to_string().replace(&prefix, ""))
     }
 
-    fn play(&self) -> Outcome {
-        play_all(&self.load().unwrap()).remove(0)
+    fn run(&self) -> Outcome {
+        run_all(&self.load().unwrap()).remove(0)
     }
 }
 

@@ -5,7 +5,7 @@ use spinnery_simulator::Policy;
 use super::*;
 
 #[track_caller]
-fn assert_refused(text: &str, start: &str) {
+fn assert_rejected(text: &str, start: &str) {
     let error =
         Scenario::parse("s.toml", text, Overrides::default()).err().expect(text).to_string();
     assert!(error.starts_with(start), "{text}\n{error}");
@@ -34,7 +34,7 @@ fn mistakes_in_a_job() {
         ("[[jobs]]\nduration-s = []", "s.toml:5: duration-s: is empty"),
         ("[[jobs]]\nduration-s = [1,\n-2]", "s.toml:6: duration-s: -2 is not valid"),
     ] {
-        assert_refused(&format!("{FOUR_SLOTS}[[jobs]]\nduration-s = 1\n{line}"), error);
+        assert_rejected(&format!("{FOUR_SLOTS}[[jobs]]\nduration-s = 1\n{line}"), error);
     }
 }
 
@@ -63,19 +63,22 @@ fn mistakes_at_the_top() {
         ("workload = { format = 'csv', file = 'x' }", "s.toml:1: format: \"csv\" is unknown"),
         ("workload = { format = 'sls', file = '/no/x' }", "s.toml:1: file: /no/x cannot be read"),
     ] {
-        assert_refused(
+        assert_rejected(
             &format!("{line}\n{FOUR_SLOTS}[[jobs]]\nqueue = 'a'\nduration-s = 1"),
             error,
         );
     }
-    assert_refused("", "s.toml: has no nodes");
-    assert_refused(FOUR_SLOTS, "s.toml: has no jobs");
-    assert_refused("nodes = [{ count = 100_001, vcores = 1, memory-mb = 1 }]", "s.toml:1: count: ");
-    assert_refused(&format!("jobs = {}", "[".repeat(100_000)), "s.toml:1: this is not valid TOML");
+    assert_rejected("", "s.toml: has no nodes");
+    assert_rejected(FOUR_SLOTS, "s.toml: has no jobs");
+    assert_rejected(
+        "nodes = [{ count = 100_001, vcores = 1, memory-mb = 1 }]",
+        "s.toml:1: count: ",
+    );
+    assert_rejected(&format!("jobs = {}", "[".repeat(100_000)), "s.toml:1: this is not valid TOML");
 }
 
 #[test]
-fn policies_read_alike_as_tables_and_as_words() {
+fn policies_parse_the_same_from_tables_and_from_text() {
     let names = |policies: &[Policy]| policies.iter().map(Policy::to_string).collect::<Vec<_>>();
     let scenario = parse(&format!(
         "\u{feff}policy = [{{ name = 'QKnober', knob = [0, 0.5] }}, {{ name = 'mryarn', half-life = -1 }},\r
@@ -97,19 +100,19 @@ fn policies_read_alike_as_tables_and_as_words() {
 
 #[test]
 fn no_damage_to_a_scenario_causes_a_panic() {
-    let sound = "policy = { name = 'flex', max-loss = 0.1 }\nnodes = [{ count = 2, vcores = 4, \
+    let valid = "policy = { name = 'flex', max-loss = 0.1 }\nnodes = [{ count = 2, vcores = 4, \
                  memory-mb = 4096 }]\nqueues = [{ path = 'root.é', weight = 2 }]\n[[jobs]]\n\
                  queue = 'é'\ntasks = 3\nmaster = true\nduration-s = [1, 2.5]\nrepeat = 2\n";
     let mut random = fastrand::Rng::with_seed(1);
-    let mut played = 0;
+    let mut runs = 0;
     for _ in 0..300 {
-        let mut letters: Vec<char> = sound.chars().collect();
-        let place = random.usize(..letters.len());
-        letters[place] = random.choice("0 9.-'[]{},=\né#".chars().collect::<Vec<_>>()).unwrap();
+        let mut letters: Vec<char> = valid.chars().collect();
+        let position = random.usize(..letters.len());
+        letters[position] = random.choice("0 9.-'[]{},=\né#".chars().collect::<Vec<_>>()).unwrap();
         match Scenario::parse("s.toml", &String::from_iter(letters), Overrides::default()) {
-            Ok(scenario) => played += play_all(&scenario).len(),
+            Ok(scenario) => runs += run_all(&scenario).len(),
             Err(error) => assert!(error.to_string().starts_with("s.toml"), "{error}"),
         }
     }
-    assert!(played > 0);
+    assert!(runs > 0);
 }

@@ -11,7 +11,7 @@ fn two_policies() -> (Scenario, Vec<Outcome>) {
          jobs = [{{ queue = 'z', tasks = 8, duration-s = 10 }},
                  {{ queue = '<script>', tasks = 4, duration-s = 10.5 }}]"
     ));
-    let outcomes = play_all(&scenario);
+    let outcomes = run_all(&scenario);
     (scenario, outcomes)
 }
 
@@ -28,12 +28,12 @@ fifo         31s  +1.6%       10s  20s        10s       25s  100.0%  100.0%     
 fn json_is_the_first_outcome_with_the_others_inside() {
     let ((scenario, outcomes), mut bytes) = (two_policies(), Vec::new());
     report::write_json(&mut bytes, &scenario, &outcomes).unwrap();
-    let whole: Value = serde_json::from_slice(&bytes).unwrap();
-    assert_eq!((&whole["makespan_s"], &whole["fairness_loss"]), (&json!(31), &json!(0.0)));
+    let document: Value = serde_json::from_slice(&bytes).unwrap();
+    assert_eq!((&document["makespan_s"], &document["fairness_loss"]), (&json!(31), &json!(0.0)));
     let first = json!({"queue": "root.z", "start_s": 0, "end_s": 10, "user": "z", "job": 0,
                        "node": "node1", "vcores": 1, "memory_mb": 1024});
-    assert_eq!(whole["containers"][0], first);
-    assert_eq!(whole["compared"][0]["makespan_s"], 30.5);
+    assert_eq!(document["containers"][0], first);
+    assert_eq!(document["compared"][0]["makespan_s"], 30.5);
 }
 
 #[test]
@@ -58,13 +58,13 @@ fn the_page_stays_small_however_long_the_run_and_however_many_the_queues() {
     };
     let scenario =
         parse(&format!("{FOUR_SLOTS} jobs = [{}]", (0..200).map(job).collect::<String>()));
-    let page = report::page(&scenario, &play_all(&scenario));
+    let page = report::page(&scenario, &run_all(&scenario));
     assert!(page.contains("192 other queues") && page.len() < 100_000, "{} bytes", page.len());
 }
 
 #[test]
 fn a_run_in_which_nothing_starts_still_has_a_page() {
     let scenario = parse(&format!("{FOUR_SLOTS} jobs = [{{ vcores = 9, duration-s = 1 }}]"));
-    let page = report::page(&scenario, &play_all(&scenario));
+    let page = report::page(&scenario, &run_all(&scenario));
     assert!(page.contains("can never run") && !page.contains("NaN"));
 }

@@ -12,7 +12,7 @@ fn with_trace(workload: &str, trace: &str) -> Directory {
 }
 
 #[track_caller]
-fn assert_refused(format: &str, trace: &str, start: &str) {
+fn assert_rejected(format: &str, trace: &str, start: &str) {
     let error = with_trace(&format!("format = '{format}'"), trace).load().err().expect(trace);
     assert!(error.starts_with(start), "{trace}\n{error}");
 }
@@ -23,7 +23,7 @@ const SWIM: &str = "job0\t9\t9\t2684354560\t1048576\t0\njob1\t1000\t991\t0\t0\t0
 fn a_swim_job_reduces_after_all_its_maps() {
     let workload = "format = 'swim'\ntenants = [{ queue = 'q', user = 'u', vcores = 2 }]";
     let directory = with_trace(workload, SWIM);
-    let outcome = directory.play();
+    let outcome = directory.run();
     let [a, b, c, reduce, empty] = spans(&outcome, "root.q")[..] else { panic!("{outcome:?}") };
     // 853 MB at 8 a second after 10 seconds, give or take a quarter.
     assert!(
@@ -32,28 +32,34 @@ fn a_swim_job_reduces_after_all_its_maps() {
             .all(|(start, end)| *start == 9.0 && (87.0..147.0).contains(&(end - start)))
     );
     assert_eq!((reduce.0, empty.0), (a.1.max(b.1).max(c.1), 1000.0));
-    assert!(outcome.containers.iter().all(|it| it.vcores == 2 && &*it.user == "u"));
+    assert!(
+        outcome.containers.iter().all(|container| container.vcores == 2 && &*container.user == "u")
+    );
     assert!(directory.load().unwrap().notes[0].contains("invented"));
 }
 
 #[test]
 fn swim_reads_the_same_however_it_was_saved() {
     let containers =
-        |trace: &str| format!("{:?}", with_trace("format = 'swim'", trace).play().containers);
+        |trace: &str| format!("{:?}", with_trace("format = 'swim'", trace).run().containers);
     let retyped =
         format!("\u{feff}# A sample\n\n{}", SWIM.replace('\t', "  ").replace('\n', " \r\n"));
     assert_eq!(containers(&retyped), containers(SWIM));
     let exported = SWIM.replace("1000", "\"1.0E+03\"").replace("991", "991.0").replace('\n', "\r");
     assert_eq!(containers(&exported), containers(SWIM));
-    assert_refused("swim", &format!("{SWIM}Total\t1\t1\t1\t1\t1"), "trace:3: this row looks like");
-    assert_refused("swim", "a\t1\t1\t1\t1\t1\nb\t1\t1\t1\t1", "trace:2: a SWIM row has 6 columns");
-    assert_refused(
+    assert_rejected("swim", &format!("{SWIM}Total\t1\t1\t1\t1\t1"), "trace:3: this row looks like");
+    assert_rejected("swim", "a\t1\t1\t1\t1\t1\nb\t1\t1\t1\t1", "trace:2: a SWIM row has 6 columns");
+    assert_rejected(
         "swim",
         "a\t1\t1\t1.024\t1\t1",
         "trace:1: the input bytes \"1.024\" is not valid",
     );
-    assert_refused("swim", &format!("a\t1\t1\t{}\t0\t0", u64::MAX), "trace:1: there are more than");
-    assert_refused("swim", "\n", "s.toml:2: trace has no job");
+    assert_rejected(
+        "swim",
+        &format!("a\t1\t1\t{}\t0\t0", u64::MAX),
+        "trace:1: there are more than",
+    );
+    assert_rejected("swim", "\n", "s.toml:2: trace has no job");
 }
 
 #[test]
@@ -82,14 +88,15 @@ fn sls_jobs_have_ams_and_stages() {
     let [first, second] = SLS_JOBS;
     let in_a_row = format!("{{\"num.nodes\": 3, \"num.racks\": 1}}\n{first}\n{second}");
     for trace in [in_a_row, format!("[{first},\r\n{second}]")] {
-        let outcome = with_trace("format = 'sls'", &trace).play();
+        let outcome = with_trace("format = 'sls'", &trace).run();
         let expected = [(0.0, 4.5), (0.0, 1.0), (0.0, 1.0), (0.0, 3.0), (3.0, 4.5)];
         assert_eq!(spans(&outcome, "root.q"), expected);
-        let sizes = outcome.containers[..3].iter().map(|it| (it.memory_mb, it.vcores));
+        let sizes =
+            outcome.containers[..3].iter().map(|container| (container.memory_mb, container.vcores));
         assert_eq!(sizes.collect::<Vec<_>>(), [(2048, 1), (3000, 2), (3000, 2)]);
         assert_eq!(spans(&outcome, "root.default"), [(60.0, 61.0); 4]);
     }
-    assert_eq!(with_trace("format = 'sls'\nmasters = false", second).play().containers.len(), 2);
+    assert_eq!(with_trace("format = 'sls'\nmasters = false", second).run().containers.len(), 2);
 }
 
 /// Hadoop 3.4.2's `RumenToSLSConverter` wrote the file, from a Rumen trace of two made-up jobs.
@@ -97,7 +104,7 @@ fn sls_jobs_have_ams_and_stages() {
 fn what_hadoops_converter_writes_is_read() {
     let outcome =
         with_trace("format = 'sls'\nmasters = false", include_str!("../fixtures/rumen2sls.json"))
-            .play();
+            .run();
     assert_eq!(spans(&outcome, "root.etl"), [(0.0, 20.0), (0.0, 30.0), (30.0, 40.0)]);
     assert_eq!(spans(&outcome, "root.adhoc"), [(100.0, 107.0)]);
 }
@@ -118,7 +125,7 @@ fn mistakes_in_sls() {
         ),
         ("{\"job.tasks\": [\n", "trace:3: this is not valid JSON"),
     ] {
-        assert_refused("sls", &format!("{}\n{job}", SLS_JOBS[1]), error);
+        assert_rejected("sls", &format!("{}\n{job}", SLS_JOBS[1]), error);
     }
 }
 
@@ -130,11 +137,16 @@ const APPS: &str = r#"{"apps": {"app": [
      "elapsedTime": 900000, "memorySeconds": 3686400, "vcoreSeconds": 1800, "allocatedMB": -1}]}}"#;
 
 #[test]
-fn a_saved_application_does_its_work_at_its_old_width_without_its_old_wait() {
+fn a_saved_application_is_replayed_with_its_parallelism_and_without_its_wait() {
     let directory = with_trace("format = 'apps'", &format!("{APPS}\n{APPS}"));
-    let outcome = directory.play();
+    let outcome = directory.run();
     assert_eq!(spans(&outcome, "root.q"), [[(0.0, 300.0); 3], [(300.0, 600.0); 3]].concat());
-    assert!(outcome.containers.iter().all(|it| (it.memory_mb, it.vcores) == (2048, 1)));
+    assert!(
+        outcome
+            .containers
+            .iter()
+            .all(|container| (container.memory_mb, container.vcores) == (2048, 1))
+    );
     assert!(directory.load().unwrap().notes[1].contains("1 of 2 applications"));
 
     let overrides = Overrides {
@@ -143,7 +155,7 @@ fn a_saved_application_does_its_work_at_its_old_width_without_its_old_wait() {
         ..Overrides::default()
     };
     let replay = Scenario::load(&example("scenarios/last-week.toml"), overrides).unwrap();
-    for outcome in play_all(&replay) {
+    for outcome in run_all(&replay) {
         assert_eq!((&*outcome.jobs[0].queue, outcome.makespan), ("root.people.u", Millis(600_000)));
     }
 }
@@ -152,7 +164,7 @@ fn a_saved_application_does_its_work_at_its_old_width_without_its_old_wait() {
 #[test]
 fn a_reply_that_apache_yarn_wrote_is_replayed() {
     let directory = with_trace("format = 'apps'", include_str!("apache-apps.json"));
-    let outcome = directory.play();
+    let outcome = directory.run();
     assert_eq!(spans(&outcome, "root.default"), [(0.0, 1.0)]);
     assert_eq!(spans(&outcome, "root.eng.etl"), [(2.308, 7.308); 2]);
     let notes = directory.load().unwrap().notes;
@@ -162,11 +174,15 @@ fn a_reply_that_apache_yarn_wrote_is_replayed() {
 
 #[test]
 fn mistakes_in_a_saved_reply() {
-    assert_refused("apps", "{\"apps\": null}", "s.toml:2: trace has no job");
-    assert_refused("apps", &APPS.replace("1700000100000", "1700000100"), "trace:4: startedTime is");
-    assert_refused("apps", "{\"apps\": {}}", "s.toml:2: trace has no job");
-    assert_refused("apps", "{\"clusterInfo\": {}}", "trace:1: missing field `apps`");
-    assert_refused("apps", "<?xml version=\"1.0\"?><apps/>", "trace:1: this is not valid JSON");
-    assert_refused("apps", &APPS.replace("1800", "true"), "trace:6: invalid type: boolean");
-    assert_refused("apps", &APPS.replace("1800", "9e18"), "trace:4: there are more than");
+    assert_rejected("apps", "{\"apps\": null}", "s.toml:2: trace has no job");
+    assert_rejected(
+        "apps",
+        &APPS.replace("1700000100000", "1700000100"),
+        "trace:4: startedTime is",
+    );
+    assert_rejected("apps", "{\"apps\": {}}", "s.toml:2: trace has no job");
+    assert_rejected("apps", "{\"clusterInfo\": {}}", "trace:1: missing field `apps`");
+    assert_rejected("apps", "<?xml version=\"1.0\"?><apps/>", "trace:1: this is not valid JSON");
+    assert_rejected("apps", &APPS.replace("1800", "true"), "trace:6: invalid type: boolean");
+    assert_rejected("apps", &APPS.replace("1800", "9e18"), "trace:4: there are more than");
 }

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 
 use daemons::{Implementation, Scheduler};
 use load::topology::NODES_PER_RACK;
-use load::workload::{HEARTBEAT_INTERVAL_MS, Shape};
+use load::workload::{ClusterShape, HEARTBEAT_INTERVAL_MS};
 use measure::data::Sizes;
 use report::Report;
 
@@ -30,7 +30,7 @@ use report::Report;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// No part takes nearly this long unless a daemon hangs.
-const PART_LIMIT: Duration = Duration::from_mins(40);
+const PART_TIMEOUT: Duration = Duration::from_mins(40);
 const FULL_SIZE: usize = 5000;
 /// With fewer nodes some queues would have no user.
 const SMALLEST_SIZE: usize = 120;
@@ -123,7 +123,7 @@ async fn main() -> Result<()> {
         let measuring = measure(part, &options, &ours, &mut report);
         let tasks = LocalSet::new();
         let outcome = tokio::select! {
-            outcome = timeout(PART_LIMIT, tasks.run_until(measuring)) => outcome,
+            outcome = timeout(PART_TIMEOUT, tasks.run_until(measuring)) => outcome,
             () = interruption() => bail!("interrupted"),
         };
         // A part that fails must not take the others' figures along.
@@ -158,7 +158,7 @@ async fn measure(
         Some(SchedulerName::Fair) => &[Scheduler::Fair("drf")],
         None => &[Scheduler::Capacity, Scheduler::Fair("drf")],
     };
-    let shape = Shape::new(options.nodes, Duration::from_millis(options.heartbeat_ms));
+    let shape = ClusterShape::new(options.nodes, Duration::from_millis(options.heartbeat_ms));
     let scaled = |full: usize| (full * options.nodes).div_ceil(FULL_SIZE);
     match part {
         Part::Scheduling => measure::scheduling::run(ours, apache, schedulers, shape, report).await,

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 const PARENTS: usize = 10;
-const MOST_LEAVES_PER_PARENT: usize = 20;
+const MAX_LEAVES_PER_PARENT: usize = 20;
 const NODES_PER_LEAF: usize = 25;
 /// A leaf beside the parents that the steady load leaves empty.
 pub const INTERACTIVE: &str = "root.interactive";
@@ -17,7 +17,7 @@ pub fn keys<const N: usize>(pairs: [(&str, &str); N]) -> Keys {
 
 /// Weighted parents with equally many weighted leaves.
 #[derive(Clone, Copy)]
-pub struct Tree {
+pub struct QueueTree {
     leaves_per_parent: usize,
 }
 
@@ -40,12 +40,12 @@ pub fn path(leaf: usize) -> String {
     format!("root.p{}.q{}", leaf % PARENTS, leaf / PARENTS)
 }
 
-impl Tree {
-    pub const FULL: Tree = Tree { leaves_per_parent: MOST_LEAVES_PER_PARENT };
+impl QueueTree {
+    pub const FULL: QueueTree = QueueTree { leaves_per_parent: MAX_LEAVES_PER_PARENT };
 
     pub fn for_nodes(nodes: usize) -> Self {
-        Tree {
-            leaves_per_parent: (nodes / NODES_PER_LEAF / PARENTS).clamp(1, MOST_LEAVES_PER_PARENT),
+        QueueTree {
+            leaves_per_parent: (nodes / NODES_PER_LEAF / PARENTS).clamp(1, MAX_LEAVES_PER_PARENT),
         }
     }
 
@@ -54,7 +54,7 @@ impl Tree {
     }
 
     /// The part of the cluster that is a leaf's when all are busy.
-    pub fn due(self, leaf: usize) -> f64 {
+    pub fn fair_share(self, leaf: usize) -> f64 {
         let part = |number, of| weight(number) as f64 / (0..of).map(weight).sum::<usize>() as f64;
         part(leaf % PARENTS, PARENTS) * part(leaf / PARENTS, self.leaves_per_parent)
     }

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 /// One quantity, measured several times.
 #[derive(Clone, Debug, Default)]
-pub struct Runs(Vec<f64>);
+pub struct Samples(Vec<f64>);
 
-impl Runs {
+impl Samples {
     pub fn one(value: f64) -> Self {
-        Runs(vec![value])
+        Samples(vec![value])
     }
 
     pub fn push(&mut self, value: f64) {
@@ -34,9 +34,9 @@ impl Runs {
     }
 }
 
-impl FromIterator<f64> for Runs {
+impl FromIterator<f64> for Samples {
     fn from_iter<Values: IntoIterator<Item = f64>>(values: Values) -> Self {
-        Runs(Vec::from_iter(values))
+        Samples(Vec::from_iter(values))
     }
 }
 
@@ -46,7 +46,7 @@ pub fn rounded(value: f64) -> String {
     format!("{value:.*}", decimals.clamp(0.0, 3.0) as usize)
 }
 
-impl fmt::Display for Runs {
+impl fmt::Display for Samples {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [least, most] = self.range().map(rounded);
         let range = if self.0.len() > 1 { format!(" ({least}-{most})") } else { String::new() };
@@ -59,8 +59,8 @@ pub struct Metric {
     pub name: String,
     /// More is better only of what is counted by the second.
     pub unit: &'static str,
-    pub spinnery: Runs,
-    pub apache: Option<Runs>,
+    pub spinnery: Samples,
+    pub apache: Option<Samples>,
     pub target: Option<f64>,
     /// Whether a full installation of Apache YARN would do some of this work in native code.
     pub lacks_libhadoop: bool,
@@ -70,8 +70,8 @@ impl Metric {
     pub fn new(
         name: impl ToString,
         unit: &'static str,
-        spinnery: Runs,
-        apache: Option<Runs>,
+        spinnery: Samples,
+        apache: Option<Samples>,
     ) -> Self {
         Metric {
             name: name.to_string(),
@@ -103,7 +103,7 @@ impl Report {
         self.metrics.push(metric);
     }
 
-    pub fn add_own(&mut self, name: impl ToString, unit: &'static str, spinnery: Runs) {
+    pub fn add_own(&mut self, name: impl ToString, unit: &'static str, spinnery: Samples) {
         self.add(Metric::new(name, unit, spinnery, None));
     }
 
@@ -126,12 +126,12 @@ impl Report {
                 "name": metric.name,
                 "unit": metric.unit,
                 "spinnery": metric.spinnery.median(),
-                "apache": metric.apache.as_ref().map(Runs::median),
+                "apache": metric.apache.as_ref().map(Samples::median),
                 "advantage": metric.advantage(),
                 "target": metric.target,
                 "apache_lacks_libhadoop": metric.lacks_libhadoop,
                 "spinnery_range": metric.spinnery.range(),
-                "apache_range": metric.apache.as_ref().map(Runs::range),
+                "apache_range": metric.apache.as_ref().map(Samples::range),
             })
         });
         json!({ "metrics": Vec::from_iter(metrics) })
@@ -140,21 +140,24 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut row = |[name, unit, ours, theirs, advantage, target]: [&str; 6]| {
-            writeln!(out, "{name:46} {unit:13} {ours:>23} {theirs:>23} {advantage:>9} {target:>6}")
+        let mut row = |[name, unit, ours, apache_result, advantage, target]: [&str; 6]| {
+            writeln!(
+                out,
+                "{name:46} {unit:13} {ours:>23} {apache_result:>23} {advantage:>9} {target:>6}"
+            )
         };
         row(["Median (least-most)", "", "Spinnery", "Apache YARN", "Advantage", "Target"])?;
         self.metrics.iter().try_for_each(|metric| {
-            let theirs = metric.apache.as_ref().map(Runs::to_string).unwrap_or_default();
+            let apache_result = metric.apache.as_ref().map(Samples::to_string).unwrap_or_default();
             let advantage = metric.advantage().map(rounded).unwrap_or_default();
-            let target = metric.target.map(|it| it.to_string()).unwrap_or_default();
+            let target = metric.target.map(|target| target.to_string()).unwrap_or_default();
             let ours = metric.spinnery.to_string();
             let mark = if metric.lacks_libhadoop { " *" } else { "" };
             row([
                 &format!("{}{mark}", metric.name),
                 metric.unit,
                 &ours,
-                &theirs,
+                &apache_result,
                 &advantage,
                 &target,
             ])

@@ -43,7 +43,10 @@ pub fn files(input: &[u8]) -> bool {
         |name, content: &[u8]| fs::write(directory.path().join(name), content).expect("room");
     let place = directory.path().to_string_lossy();
     let keys: Vec<_> = keys.iter().map(|&(key, value)| (key, value.replace('@', &place))).collect();
-    write("yarn-site.xml", to_xml(keys.iter().map(|(key, it)| (*key, it.as_str()))).as_bytes());
+    write(
+        "yarn-site.xml",
+        to_xml(keys.iter().map(|(key, value)| (*key, value.as_str()))).as_bytes(),
+    );
     write("capacity-scheduler.xml", to_xml(ONE_QUEUE).as_bytes());
     write(name, content);
     is_usable(&Site::load_in(directory.path(), BTreeMap::new()))

@@ -7,13 +7,13 @@ use std::thread::sleep;
 
 use spinnery_records::ContainerId;
 
-use super::Log;
-use super::choice::Choice;
-use super::nodes::{Nodes, Place};
+use super::LogFile;
+use super::finder::{LogFinder, POLL_INTERVAL};
+use super::nodes::{ContainerLocation, NodeLogClient};
 use super::print::Printer;
-use super::sources::{PAUSE, Sources};
-use crate::yarn::Outcome;
-use crate::yarn::output::Unwritable;
+use super::selection::Selection;
+use crate::yarn::CommandResult;
+use crate::yarn::output::OutputError;
 
 struct Follower<'a> {
     printer: &'a mut Printer,
@@ -24,67 +24,77 @@ struct Follower<'a> {
     has_several_files: bool,
 }
 
-pub fn follow(sources: &mut Sources, printer: &mut Printer) -> Outcome {
-    let Choice { containers, names, .. } = &sources.choice;
-    let has_several_files = containers.as_ref().is_none_or(|it| it.len() > 1) || names.len() != 1;
+pub fn follow(finder: &mut LogFinder, printer: &mut Printer) -> CommandResult {
+    let Selection { containers, names, .. } = &finder.selection;
+    let has_several_files =
+        containers.as_ref().is_none_or(|containers| containers.len() > 1) || names.len() != 1;
     let mut follower =
         Follower { printer, offsets: HashMap::new(), is_at_start: true, has_several_files };
-    let nodes = sources.nodes.without_retries();
-    let mut earlier = Vec::new();
-    while !sources.has_ended() {
-        let running = sources.running()?;
-        if running.is_empty() && sources.choice.containers.is_some() {
+    let nodes = finder.nodes.without_retries();
+    let mut previously_running = Vec::new();
+    while !finder.has_ended() {
+        let running = finder.running()?;
+        if running.is_empty() && finder.selection.containers.is_some() {
             break;
         }
         // One that has ended since the last round has some last words.
-        let places = earlier.iter().chain(&running).map(|place: &Place| (place.container, place));
-        for place in BTreeMap::from_iter(places).into_values() {
+        let locations = previously_running
+            .iter()
+            .chain(&running)
+            .map(|location: &ContainerLocation| (location.container, location));
+        for location in BTreeMap::from_iter(locations).into_values() {
             // What a node cannot give now, a later round or the end brings.
-            match follower.catch_up(&nodes, place, &sources.choice) {
-                Err(error) if error.is::<Unwritable>() => return Err(error),
+            match follower.catch_up(&nodes, location, &finder.selection) {
+                Err(error) if error.is::<OutputError>() => return Err(error),
                 _ => {}
             }
         }
-        (earlier, follower.is_at_start) = (running, false);
-        sleep(PAUSE);
-        sources.refresh()?;
+        (previously_running, follower.is_at_start) = (running, false);
+        sleep(POLL_INTERVAL);
+        finder.refresh()?;
     }
     if !follower.is_at_start {
         // An AM goes on writing for a moment after it has unregistered.
-        sleep(PAUSE * 2);
+        sleep(POLL_INTERVAL * 2);
     }
 
-    let found = sources.find()?;
-    for (place, log) in found.on_nodes() {
-        sources.unless_unreadable(follower.print_from_node(
-            &sources.nodes,
-            place,
+    let found = finder.find()?;
+    for (location, log) in found.on_nodes() {
+        finder.skip_if_unreadable(follower.print_from_node(
+            &finder.nodes,
+            location,
             log,
-            &sources.choice,
+            &finder.selection,
         ))?;
     }
-    sources.visit_uploads(&found, |log, content| {
-        follower.print(log, &sources.choice, |offset| {
+    finder.visit_uploads(&found, |log, content| {
+        follower.print(log, &finder.selection, |offset| {
             io::copy(&mut content.take(offset), &mut io::sink())?;
             Ok(content)
         })
     })?;
-    Ok(sources.conclude(follower.offsets.len()))
+    Ok(finder.exit_status(follower.offsets.len()))
 }
 
 impl Follower<'_> {
-    fn catch_up(&mut self, nodes: &Nodes, place: &Place, choice: &Choice) -> anyhow::Result<()> {
-        let logs = nodes.list(place)?;
-        let mut chosen = logs.iter().filter(|log| !log.is_aggregated && choice.has_file(&log.name));
-        chosen.try_for_each(|log| self.print_from_node(nodes, place, log, choice))
+    fn catch_up(
+        &mut self,
+        nodes: &NodeLogClient,
+        location: &ContainerLocation,
+        selection: &Selection,
+    ) -> anyhow::Result<()> {
+        let logs = nodes.list(location)?;
+        let mut selected =
+            logs.iter().filter(|log| !log.is_aggregated && selection.has_file(&log.name));
+        selected.try_for_each(|log| self.print_from_node(nodes, location, log, selection))
     }
 
     fn print_from_node(
         &mut self,
-        nodes: &Nodes,
-        place: &Place,
-        log: &Log,
-        choice: &Choice,
+        nodes: &NodeLogClient,
+        location: &ContainerLocation,
+        log: &LogFile,
+        selection: &Selection,
     ) -> anyhow::Result<()> {
         // A file that has shrunk was rotated.
         if let Some(offset) = self.offsets.get_mut(&(log.container, log.name.clone()))
@@ -92,24 +102,25 @@ impl Follower<'_> {
         {
             *offset = 0;
         }
-        self.print(log, choice, |offset| nodes.rest(place, log, offset))
+        self.print(log, selection, |offset| nodes.open_from(location, log, offset))
     }
 
     fn print<R: Read>(
         &mut self,
-        log: &Log,
-        choice: &Choice,
+        log: &LogFile,
+        selection: &Selection,
         open_at: impl FnOnce(u64) -> anyhow::Result<R>,
     ) -> anyhow::Result<()> {
-        let start = if self.is_at_start { log.bytes - choice.part_of(log.bytes).bytes } else { 0 };
+        let start =
+            if self.is_at_start { log.bytes - selection.range_of(log.bytes).bytes } else { 0 };
         let offset = self.offsets.entry((log.container, log.name.clone())).or_insert(start);
         if *offset >= log.bytes {
             return Ok(());
         }
-        let mut news = open_at(*offset)?;
+        let mut new_output = open_at(*offset)?;
         if self.has_several_files {
-            self.printer.announce(log)?;
+            self.printer.print_file_header(log)?;
         }
-        self.printer.copy(log, &mut news, offset)
+        self.printer.copy(log, &mut new_output, offset)
     }
 }

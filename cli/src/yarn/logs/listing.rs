@@ -2,44 +2,44 @@
 
 use serde_json::json;
 
-use super::Log;
-use super::sources::{Found, Sources};
-use crate::yarn::output::complain;
-use crate::yarn::{Outcome, Output, REFUSED, java};
+use super::LogFile;
+use super::finder::{FoundLogs, LogFinder};
+use crate::yarn::output::print_error;
+use crate::yarn::{CommandResult, EXIT_REFUSED, Output, java};
 
 const COLUMNS: [usize; 4] = [30; 4];
 
-fn logs_of(sources: &Sources, found: &Found) -> anyhow::Result<Vec<Log>> {
-    let mut logs: Vec<_> = found.places.values().flat_map(|(_, logs)| logs.clone()).collect();
-    sources.visit_uploads(found, |log, _| {
+fn logs_of(finder: &LogFinder, found: &FoundLogs) -> anyhow::Result<Vec<LogFile>> {
+    let mut logs: Vec<_> = found.locations.values().flat_map(|(_, logs)| logs.clone()).collect();
+    finder.visit_uploads(found, |log, _| {
         logs.push(log.clone());
         Ok(())
     })?;
     Ok(logs)
 }
 
-fn by_container(logs: &[Log]) -> impl Iterator<Item = &[Log]> {
+fn by_container(logs: &[LogFile]) -> impl Iterator<Item = &[LogFile]> {
     logs.chunk_by(|a, b| (a.container, &a.node) == (b.container, &b.node))
 }
 
-pub fn heading(log: &Log) -> String {
+pub fn heading(log: &LogFile) -> String {
     format!("Container: {} on {}", log.container, log.node)
 }
 
-pub fn files(sources: &mut Sources, out: Output) -> Outcome {
-    let found = sources.find()?;
-    let logs = logs_of(sources, &found)?;
-    let table = |logs: &[Log]| {
+pub fn files(finder: &mut LogFinder, out: Output) -> CommandResult {
+    let found = finder.find()?;
+    let logs = logs_of(finder, &found)?;
+    let table = |logs: &[LogFile]| {
         let heading = heading(&logs[0]);
         let rule = "=".repeat(java::length(&heading));
         let header = ["LogFile", "LogLength", "LastModificationTime", "LogAggregationType"];
-        let row = |it: &Log| {
-            java::row(COLUMNS, [&*it.name, &it.bytes.to_string(), &it.modified, it.kind()])
+        let row = |log: &LogFile| {
+            java::row(COLUMNS, [&*log.name, &log.bytes.to_string(), &log.modified, log.kind()])
         };
         let rows: String = logs.iter().map(row).collect();
         format!("{heading}\n{rule}\n{}{rule}{rule}\n{rows}", java::row(COLUMNS, header))
     };
-    let object = |log: &Log| {
+    let object = |log: &LogFile| {
         json!({
             "containerId": log.container.to_string(),
             "nodeId": log.node,
@@ -50,42 +50,42 @@ pub fn files(sources: &mut Sources, out: Output) -> Outcome {
         })
     };
     out.show(|| by_container(&logs).map(table).collect(), || logs.iter().map(object).collect())?;
-    Ok(sources.conclude(logs.len()))
+    Ok(finder.exit_status(logs.len()))
 }
 
 /// As in `LogsCLI.showApplicationLogInfo`, finding none fails only while the application runs.
-pub fn containers(sources: &mut Sources, out: Output) -> Outcome {
-    let found = sources.find()?;
-    let mut places: Vec<_> =
-        found.places.values().map(|(it, _)| (it.container, it.node.clone())).collect();
-    sources.visit_uploads(&found, |log, _| {
-        places.push((log.container, log.node.clone()));
+pub fn containers(finder: &mut LogFinder, out: Output) -> CommandResult {
+    let found = finder.find()?;
+    let mut locations: Vec<_> =
+        found.locations.values().map(|(it, _)| (it.container, it.node.clone())).collect();
+    finder.visit_uploads(&found, |log, _| {
+        locations.push((log.container, log.node.clone()));
         Ok(())
     })?;
-    places.dedup();
-    if places.is_empty() && !sources.has_ended() {
-        return Ok(sources.conclude(0));
+    locations.dedup();
+    if locations.is_empty() && !finder.has_ended() {
+        return Ok(finder.exit_status(0));
     }
-    let state = if sources.has_ended() { "Completed" } else { "Running" };
-    let lines = places.iter().map(|(id, node)| format!("Container: {id} on {node}\n"));
+    let state = if finder.has_ended() { "Completed" } else { "Running" };
+    let lines = locations.iter().map(|(id, node)| format!("Container: {id} on {node}\n"));
     let objects =
-        places.iter().map(|(id, node)| json!({"containerId": id.to_string(), "nodeId": node}));
+        locations.iter().map(|(id, node)| json!({"containerId": id.to_string(), "nodeId": node}));
     out.show(
         || format!("Application State: {state}.\n{}", String::from_iter(lines)),
         || objects.collect(),
     )?;
-    let status = sources.conclude(places.len());
-    Ok(if places.is_empty() { 0 } else { status })
+    let status = finder.exit_status(locations.len());
+    Ok(if locations.is_empty() { 0 } else { status })
 }
 
 /// As in `LogsCLI.showNodeLists`, finding none is no failure.
-pub fn nodes(sources: &mut Sources, out: Output) -> Outcome {
-    if !sources.has_ended() {
-        complain("The -list_nodes command can be only used with finished applications");
-        return Ok(REFUSED);
+pub fn nodes(finder: &mut LogFinder, out: Output) -> CommandResult {
+    if !finder.has_ended() {
+        print_error("The -list_nodes command can be only used with finished applications");
+        return Ok(EXIT_REFUSED);
     }
-    let names: Vec<_> = sources.uploads()?.into_iter().map(|file| file.status.name).collect();
-    sources.conclude(names.len());
+    let names: Vec<_> = finder.uploads()?.into_iter().map(|file| file.status.name).collect();
+    finder.exit_status(names.len());
     let text = if names.is_empty() { String::new() } else { names.join("\n") + "\n\n" };
     out.show(|| text, || names.into())
 }

@@ -1,11 +1,11 @@
 //! `logs`: a running application's from its nodes, an ended one's from where they were uploaded.
 
-mod choice;
+mod finder;
 mod follow;
 mod listing;
 mod nodes;
 mod print;
-mod sources;
+mod selection;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,12 +16,12 @@ use regex_lite::Regex;
 use spinnery_protocol::wire::YarnApplicationState as State;
 use spinnery_records::{ApplicationId, AttemptId, ContainerId};
 
-use super::output::complain;
-use super::{Action, Outcome, Output, REFUSED, Remote, THROWN, java};
-use choice::Choice;
-use nodes::Nodes;
+use super::output::print_error;
+use super::{Action, CommandResult, EXIT_EXCEPTION, EXIT_REFUSED, Output, YarnClient, java};
+use finder::{FoundLogs, LogFinder};
+use nodes::NodeLogClient;
 use print::Printer;
-use sources::{Found, Sources};
+use selection::Selection;
 
 pub const EXAMPLES: &str = "Examples:
   spinnery logs -applicationId application_1700000000000_0042
@@ -105,12 +105,12 @@ pub struct Logs {
     /// The pause before that
     #[arg(long = "client_retry_interval_ms", value_name = "MS", default_value_t = 1000)]
     #[arg(help_heading = "Limits")]
-    pause_ms: u64,
+    retry_interval_ms: u64,
 }
 
 /// A container's log file.
 #[derive(Clone)]
-struct Log {
+struct LogFile {
     container: ContainerId,
     /// The node's id, or the name of its upload.
     node: String,
@@ -120,75 +120,85 @@ struct Log {
     is_aggregated: bool,
 }
 
-impl Log {
+impl LogFile {
     fn kind(&self) -> &'static str {
         if self.is_aggregated { "AGGREGATED" } else { "LOCAL" }
     }
 }
 
 impl Action for Logs {
-    const FAILURE: u8 = REFUSED;
+    const FAILURE: u8 = EXIT_REFUSED;
 
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
-        let choice = self.choice()?;
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
+        let selection = self.selection()?;
         let retries = self.retries.try_into().unwrap_or(u32::MAX);
-        let nodes = Nodes::new(&remote.user, retries, Duration::from_millis(self.pause_ms));
-        let mut sources = Sources::new(remote, nodes, choice, self.owner.clone());
-        let state = sources.report.as_ref().map(|report| report.yarn_application_state());
+        let nodes = NodeLogClient::new(
+            &client.user,
+            retries,
+            Duration::from_millis(self.retry_interval_ms),
+        );
+        let mut finder = LogFinder::new(client, nodes, selection, self.owner.clone());
+        let state = finder.report.as_ref().map(|report| report.yarn_application_state());
         if !self.follow && matches!(state, Some(State::NEW | State::NEW_SAVING | State::SUBMITTED))
         {
-            complain("Logs are not available right now.");
-            return Ok(REFUSED);
+            print_error("Logs are not available right now.");
+            return Ok(EXIT_REFUSED);
         }
         if !self.ams.is_empty() {
-            sources.choose_ams(&self.ams, self.follow)?;
+            finder.select_ams(&self.ams, self.follow)?;
         }
-        if java::items(&self.ams).any(|word| word.eq_ignore_ascii_case("ALL")) {
-            out.say("\nSpecified ALL for -am option. Printed logs for all am containers.");
+        if java::items(&self.ams).any(|arg| arg.eq_ignore_ascii_case("ALL")) {
+            out.print_progress(
+                "\nSpecified ALL for -am option. Printed logs for all am containers.",
+            );
         }
         let mut printer = Printer::new(out, self.out.clone());
         match self {
-            Self { follow: true, .. } => follow::follow(&mut sources, &mut printer),
-            Self { lists_files: true, .. } => listing::files(&mut sources, out),
-            Self { lists_containers: true, .. } => listing::containers(&mut sources, out),
-            Self { lists_nodes: true, .. } => listing::nodes(&mut sources, out),
+            Self { follow: true, .. } => follow::follow(&mut finder, &mut printer),
+            Self { lists_files: true, .. } => listing::files(&mut finder, out),
+            Self { lists_containers: true, .. } => listing::containers(&mut finder, out),
+            Self { lists_nodes: true, .. } => listing::nodes(&mut finder, out),
             _ => {
-                let found = sources.find()?;
-                if is_over(&sources, &found, self.limit_mb)? {
-                    complain(format_args!(
+                let found = finder.find()?;
+                if exceeds_limit(&finder, &found, self.limit_mb)? {
+                    print_error(format_args!(
                         "The total log size is too large. The limit is {}MB. Choose less with \
                          -log_files or -size, or lift it with -size_limit_mb -1.",
                         self.limit_mb
                     ));
-                    return Ok(THROWN);
+                    return Ok(EXIT_EXCEPTION);
                 }
-                print_all(&sources, &found, &mut printer)
+                print_all(&finder, &found, &mut printer)
             }
         }
     }
 }
 
 impl Logs {
-    fn choice(&self) -> anyhow::Result<Choice> {
+    fn selection(&self) -> anyhow::Result<Selection> {
         let attempt = self.attempt.or(self.container.map(|id| id.attempt));
         let application = self.application.or(attempt.map(|id| id.application));
         let application = application.ok_or_else(|| anyhow::anyhow!("name an application"))?;
         if let Some(attempt) = attempt {
             ensure!(attempt.application == application, "{attempt} is no attempt of {application}");
-            let stranger = self.container.filter(|id| id.attempt != attempt);
-            ensure!(stranger.is_none(), "the container is not one of {attempt}");
+            let foreign_container = self.container.filter(|id| id.attempt != attempt);
+            ensure!(foreign_container.is_none(), "the container is not one of {attempt}");
         }
         ensure!(
             !self.follow || self.size.is_none_or(|size| size <= 0),
             "with -follow, -size can only say how far back to begin: write a negative one"
         );
         let names: Vec<_> = java::items(&self.names).map(str::to_owned).collect();
-        Ok(Choice {
+        Ok(Selection {
             application,
             attempt,
             containers: self.container.map(|id| [id].into()),
             node: self.node.clone(),
-            names: if names.iter().any(|it| it == "ALL" || it == "*") { Vec::new() } else { names },
+            names: if names.iter().any(|name| name == "ALL" || name == "*") {
+                Vec::new()
+            } else {
+                names
+            },
             patterns: self.patterns.clone(),
             size: self.size,
         })
@@ -196,12 +206,12 @@ impl Logs {
 }
 
 /// Uploads are read for this only if their indexes leave a doubt.
-fn is_over(sources: &Sources, found: &Found, limit_mb: i64) -> anyhow::Result<bool> {
+fn exceeds_limit(finder: &LogFinder, found: &FoundLogs, limit_mb: i64) -> anyhow::Result<bool> {
     let Ok(limit) = u64::try_from(limit_mb.saturating_mul(1 << 20)) else { return Ok(false) };
-    let printed = |log: &Log| sources.choice.part_of(log.bytes).bytes;
+    let printed = |log: &LogFile| finder.selection.range_of(log.bytes).bytes;
     let mut total = found.on_nodes().map(|(_, log)| printed(log)).fold(0, u64::saturating_add);
-    if total.saturating_add(sources.bytes_uploaded(found)) > limit {
-        sources.visit_uploads(found, |log, _| {
+    if total.saturating_add(finder.bytes_uploaded(found)) > limit {
+        finder.visit_uploads(found, |log, _| {
             total = total.saturating_add(printed(log));
             Ok(())
         })?;
@@ -209,16 +219,21 @@ fn is_over(sources: &Sources, found: &Found, limit_mb: i64) -> anyhow::Result<bo
     Ok(total > limit)
 }
 
-fn print_all(sources: &Sources, found: &Found, printer: &mut Printer) -> Outcome {
-    let choice = &sources.choice;
+fn print_all(finder: &LogFinder, found: &FoundLogs, printer: &mut Printer) -> CommandResult {
+    let selection = &finder.selection;
     let mut count = 0;
-    for (place, log) in found.on_nodes() {
+    for (location, log) in found.on_nodes() {
         count += 1;
-        sources.unless_unreadable(printer.print_from_node(&sources.nodes, place, log, choice))?;
+        finder.skip_if_unreadable(printer.print_from_node(
+            &finder.nodes,
+            location,
+            log,
+            selection,
+        ))?;
     }
-    sources.visit_uploads(found, |log, content| {
+    finder.visit_uploads(found, |log, content| {
         count += 1;
-        printer.print_uploaded(log, content, choice.part_of(log.bytes))
+        printer.print_uploaded(log, content, selection.range_of(log.bytes))
     })?;
-    Ok(sources.conclude(count))
+    Ok(finder.exit_status(count))
 }

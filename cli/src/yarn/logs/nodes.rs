@@ -10,13 +10,13 @@ use serde_json::Value;
 use spinnery_records::{ApplicationId, ContainerId};
 use ureq::Agent;
 
-use super::Log;
+use super::LogFile;
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
-const REPLY_LIMIT: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_LISTING_BYTES: u64 = 64 << 20;
 const MAX_HEADER_BYTES: u64 = 16 << 10;
-const MAX_REFUSAL_BYTES: u64 = 500;
+const MAX_ERROR_BYTES: u64 = 500;
 /// How much a file may grow between its listing and its reading, without another request.
 const GROWTH_BYTES: u64 = 16 << 10;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
@@ -25,30 +25,36 @@ type Body = Box<dyn BufRead>;
 
 /// A container, and the node that has its logs.
 #[derive(Clone)]
-pub struct Place {
+pub struct ContainerLocation {
     pub container: ContainerId,
     pub node: String,
     pub web_address: String,
 }
 
 #[derive(Clone)]
-pub struct Nodes {
+pub struct NodeLogClient {
     http: Agent,
     user: String,
     retries: u32,
-    pause: Duration,
+    retry_interval: Duration,
 }
 
-impl Nodes {
-    pub fn new(user: &str, retries: u32, pause: Duration) -> Self {
+impl NodeLogClient {
+    pub fn new(user: &str, retries: u32, retry_interval: Duration) -> Self {
         let settings = Agent::config_builder().proxy(None).http_status_as_error(false);
-        let settings =
-            settings.timeout_connect(Some(CONNECT_LIMIT)).timeout_recv_response(Some(REPLY_LIMIT));
-        Nodes { http: settings.build().into(), user: user.to_owned(), retries, pause }
+        let settings = settings
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_recv_response(Some(RESPONSE_TIMEOUT));
+        NodeLogClient {
+            http: settings.build().into(),
+            user: user.to_owned(),
+            retries,
+            retry_interval,
+        }
     }
 
     pub fn without_retries(&self) -> Self {
-        Nodes { retries: 0, ..self.clone() }
+        NodeLogClient { retries: 0, ..self.clone() }
     }
 
     /// Those that have logs on a node, ended or not. Apache's NodeManager names none.
@@ -59,21 +65,21 @@ impl Nodes {
     ) -> anyhow::Result<Vec<ContainerId>> {
         let listing =
             self.json(&format!("http://{web_address}/spinnery/v1/applications/{id}/logs"))?;
-        Ok(each(&listing["containers"]).filter_map(|id| id.as_str()?.parse().ok()).collect())
+        Ok(as_list(&listing["containers"]).filter_map(|id| id.as_str()?.parse().ok()).collect())
     }
 
-    pub fn list(&self, place: &Place) -> anyhow::Result<Vec<Log>> {
-        let listing = self.json(&url_of(place))?;
+    pub fn list(&self, location: &ContainerLocation) -> anyhow::Result<Vec<LogFile>> {
+        let listing = self.json(&url_of(location))?;
         // Hadoop's releases differ in what they wrap it in.
         let listing = listing.get("containerLogsInfoes").unwrap_or(&listing);
-        let groups = each(listing.get("containerLogsInfo").unwrap_or(listing));
-        let files =
-            groups.flat_map(|group| each(&group["containerLogInfo"]).map(move |it| (group, it)));
+        let groups = as_list(listing.get("containerLogsInfo").unwrap_or(listing));
+        let files = groups
+            .flat_map(|group| as_list(&group["containerLogInfo"]).map(move |file| (group, file)));
         let log = |(group, file): (&Value, &Value)| {
             let size = &file["fileSize"];
-            Some(Log {
-                container: place.container,
-                node: place.node.clone(),
+            Some(LogFile {
+                container: location.container,
+                node: location.node.clone(),
                 name: file["fileName"].as_str()?.to_owned(),
                 bytes: size.as_u64().or_else(|| size.as_str()?.parse().ok())?,
                 modified: file["lastModifiedTime"].as_str().unwrap_or("N/A").to_owned(),
@@ -84,40 +90,52 @@ impl Nodes {
     }
 
     /// A file between the node's header and trailer.
-    pub fn framed(&self, place: &Place, name: &str, size: Option<i64>) -> anyhow::Result<Body> {
-        let url = format!("{}/{}", url_of(place), utf8_percent_encode(name, RESERVED));
+    pub fn open_with_header(
+        &self,
+        location: &ContainerLocation,
+        name: &str,
+        size: Option<i64>,
+    ) -> anyhow::Result<Body> {
+        let url = format!("{}/{}", url_of(location), utf8_percent_encode(name, RESERVED));
         let body = self.get(&url, "text/plain", size)?;
-        body.with_context(|| format!("{name:?} of {} has left {}", place.container, place.node))
+        body.with_context(|| {
+            format!("{name:?} of {} has left {}", location.container, location.node)
+        })
     }
 
     /// A file's present length, and what follows the header.
     pub fn content(
         &self,
-        place: &Place,
+        location: &ContainerLocation,
         name: &str,
         size: Option<i64>,
     ) -> anyhow::Result<(u64, Body)> {
-        let mut body = self.framed(place, name, size)?;
+        let mut body = self.open_with_header(location, name, size)?;
         let mut length = None;
         for line in body.by_ref().take(MAX_HEADER_BYTES).split(b'\n') {
             match (&*String::from_utf8_lossy(&line?), length) {
                 ("LogContents:", Some(length)) => return Ok((length, body)),
                 (line, _) => {
-                    length = line.strip_prefix("LogLength:").and_then(|it| it.parse().ok())
+                    length = line.strip_prefix("LogLength:").and_then(|digits| digits.parse().ok())
                 }
             }
         }
-        bail!("{} sent {name:?} without its length", place.node)
+        bail!("{} sent {name:?} without its length", location.node)
     }
 
     /// All of a file from `offset` on. The API counts only from the end, which moves.
-    pub fn rest(&self, place: &Place, log: &Log, offset: u64) -> anyhow::Result<impl Read + use<>> {
+    pub fn open_from(
+        &self,
+        location: &ContainerLocation,
+        log: &LogFile,
+        offset: u64,
+    ) -> anyhow::Result<impl Read + use<>> {
         let mut wanted = (log.bytes - offset).saturating_add(GROWTH_BYTES);
         loop {
             let size = -i64::try_from(wanted)?;
-            let (length, mut body) = self.content(place, &log.name, Some(size))?;
-            if let Some(known) = offset.checked_sub(length.saturating_sub(wanted)) {
-                io::copy(&mut body.by_ref().take(known), &mut io::sink())?;
+            let (length, mut body) = self.content(location, &log.name, Some(size))?;
+            if let Some(already_read) = offset.checked_sub(length.saturating_sub(wanted)) {
+                io::copy(&mut body.by_ref().take(already_read), &mut io::sink())?;
                 return Ok(body.take(length.saturating_sub(offset)));
             }
             wanted = (length - offset).saturating_mul(2);
@@ -131,12 +149,13 @@ impl Nodes {
     }
 
     /// `None` where there is no such thing.
-    fn get(&self, url: &str, form: &str, size: Option<i64>) -> anyhow::Result<Option<Body>> {
+    fn get(&self, url: &str, media_type: &str, size: Option<i64>) -> anyhow::Result<Option<Body>> {
         let mut retries = 0..self.retries;
         let reply = loop {
-            let request = self.http.get(url).header("Accept", form).query("user.name", &self.user);
+            let request =
+                self.http.get(url).header("Accept", media_type).query("user.name", &self.user);
             match request.query_pairs(size.map(|size| ("size", size.to_string()))).call() {
-                Err(_) if retries.next().is_some() => sleep(self.pause),
+                Err(_) if retries.next().is_some() => sleep(self.retry_interval),
                 reply => break reply.with_context(|| format!("cannot read {url}"))?,
             }
         };
@@ -146,19 +165,19 @@ impl Nodes {
             200 => Ok(Some(Box::new(BufReader::new(body)))),
             404 => Ok(None),
             _ => {
-                let mut refusal = Vec::new();
-                body.take(MAX_REFUSAL_BYTES).read_to_end(&mut refusal)?;
-                bail!("{url} answers {status}: {}", String::from_utf8_lossy(&refusal).trim())
+                let mut message = Vec::new();
+                body.take(MAX_ERROR_BYTES).read_to_end(&mut message)?;
+                bail!("{url} answers {status}: {}", String::from_utf8_lossy(&message).trim())
             }
         }
     }
 }
 
-fn url_of(place: &Place) -> String {
-    format!("http://{}/ws/v1/node/containers/{}/logs", place.web_address, place.container)
+fn url_of(location: &ContainerLocation) -> String {
+    format!("http://{}/ws/v1/node/containers/{}/logs", location.web_address, location.container)
 }
 
 /// Hadoop writes a list of one as that one.
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
+fn as_list(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice).iter()
 }

@@ -8,12 +8,12 @@ use std::path::PathBuf;
 use serde_json::json;
 use spinnery_records::ContainerId;
 
-use super::Log;
-use super::choice::{Choice, Part, file_name_of};
+use super::LogFile;
 use super::listing::heading;
-use super::nodes::{Nodes, Place};
-use crate::terminal::{Tamed, one_line, plain_json};
-use crate::yarn::output::Unwritable;
+use super::nodes::{ContainerLocation, NodeLogClient};
+use super::selection::{ByteRange, Selection, file_name_of};
+use crate::terminal::{EscapingWriter, escape_json, escape_to_one_line};
+use crate::yarn::output::OutputError;
 use crate::yarn::{Output, java};
 
 const CHUNK_BYTES: usize = 64 * 1024;
@@ -23,75 +23,85 @@ pub struct Printer {
     out: Box<dyn Write>,
     /// Where each container gets a file.
     directory: Option<PathBuf>,
-    begun: HashSet<PathBuf>,
+    opened_files: HashSet<PathBuf>,
     /// While following: the file whose news came last.
-    latest: Option<(ContainerId, String)>,
+    last_file: Option<(ContainerId, String)>,
 }
 
 impl Printer {
     pub fn new(output: Output, directory: Option<PathBuf>) -> Self {
         let stdout = BufWriter::new(io::stdout().lock());
         let out: Box<dyn Write> = if io::stdout().is_terminal() {
-            Box::new(Tamed::new(stdout))
+            Box::new(EscapingWriter::new(stdout))
         } else {
             Box::new(stdout)
         };
-        Printer { is_json: output.json, out, directory, begun: HashSet::new(), latest: None }
+        Printer {
+            is_json: output.json,
+            out,
+            directory,
+            opened_files: HashSet::new(),
+            last_file: None,
+        }
     }
 
     pub fn print_from_node(
         &mut self,
-        nodes: &Nodes,
-        place: &Place,
-        log: &Log,
-        choice: &Choice,
+        nodes: &NodeLogClient,
+        location: &ContainerLocation,
+        log: &LogFile,
+        selection: &Selection,
     ) -> anyhow::Result<()> {
         if self.is_json {
-            let (length, body) = nodes.content(place, &log.name, choice.size)?;
-            let Part { mut start, bytes } = choice.part_of(length);
+            let (length, body) = nodes.content(location, &log.name, selection.size)?;
+            let ByteRange { mut start, bytes } = selection.range_of(length);
             return self.copy(log, &mut body.take(bytes), &mut start);
         }
-        let mut body = nodes.framed(place, &log.name, choice.size)?;
-        self.turn_to(log)?;
+        let mut body = nodes.open_with_header(location, &log.name, selection.size)?;
+        self.switch_output_file(log)?;
         self.copy(log, &mut body, &mut 0)?;
-        Ok(self.frame("\n")?)
+        Ok(self.write_framing("\n")?)
     }
 
     pub fn print_uploaded(
         &mut self,
-        log: &Log,
+        log: &LogFile,
         content: &mut dyn Read,
-        part: Part,
+        range: ByteRange,
     ) -> anyhow::Result<()> {
-        self.turn_to(log)?;
-        let heading = one_line(heading(log));
-        let name = one_line(&log.name);
-        let (rule, Log { modified, bytes, .. }) = ("=".repeat(java::length(&heading)), log);
-        self.frame(&format!(
+        self.switch_output_file(log)?;
+        let heading = escape_to_one_line(heading(log));
+        let name = escape_to_one_line(&log.name);
+        let (rule, LogFile { modified, bytes, .. }) = ("=".repeat(java::length(&heading)), log);
+        self.write_framing(&format!(
             "{heading}\nLogAggregationType: AGGREGATED\n{rule}\nLogType:{name}\n\
              LogLastModifiedTime:{modified}\nLogLength:{bytes}\nLogContents:\n"
         ))?;
-        let mut offset = io::copy(&mut content.take(part.start), &mut io::sink())?;
-        self.copy(log, &mut content.take(part.bytes), &mut offset)?;
+        let mut offset = io::copy(&mut content.take(range.start), &mut io::sink())?;
+        self.copy(log, &mut content.take(range.bytes), &mut offset)?;
         let end = format!("End of LogType:{name}");
-        Ok(self.frame(&format!("\n{end}\n{}\n\n", "*".repeat(java::length(&end) + 50)))?)
+        Ok(self.write_framing(&format!("\n{end}\n{}\n\n", "*".repeat(java::length(&end) + 50)))?)
     }
 
     /// Says whose news follow, as `tail` does.
-    pub fn announce(&mut self, log: &Log) -> Result<(), Unwritable> {
+    pub fn print_file_header(&mut self, log: &LogFile) -> Result<(), OutputError> {
         let file = (log.container, log.name.clone());
-        let gap = match self.latest.replace(file.clone()) {
-            Some(latest) if latest == file => return Ok(()),
+        let gap = match self.last_file.replace(file.clone()) {
+            Some(last_file) if last_file == file => return Ok(()),
             Some(_) => "\n",
             None => "",
         };
-        self.frame(&format!("{gap}==> {}/{} <==\n", log.container, one_line(&log.name)))
+        self.write_framing(&format!(
+            "{gap}==> {}/{} <==\n",
+            log.container,
+            escape_to_one_line(&log.name)
+        ))
     }
 
     /// Moves `offset` past what has been printed, also if the rest cannot be read.
     pub fn copy(
         &mut self,
-        log: &Log,
+        log: &LogFile,
         content: &mut dyn Read,
         offset: &mut u64,
     ) -> anyhow::Result<()> {
@@ -108,32 +118,32 @@ impl Printer {
                     "offset": *offset,
                     "text": String::from_utf8_lossy(&piece),
                 });
-                writeln!(self.out, "{}", plain_json(record.to_string())).map_err(Unwritable)?;
+                writeln!(self.out, "{}", escape_json(record.to_string())).map_err(OutputError)?;
             } else {
                 piece.extend_from_slice(buffered);
                 content.consume(piece.len());
-                self.out.write_all(&piece).map_err(Unwritable)?;
+                self.out.write_all(&piece).map_err(OutputError)?;
             }
             *offset += piece.len() as u64;
         }
-        Ok(self.out.flush().map_err(Unwritable)?)
+        Ok(self.out.flush().map_err(OutputError)?)
     }
 
     /// Text around a log, which JSON does without.
-    fn frame(&mut self, text: &str) -> Result<(), Unwritable> {
+    fn write_framing(&mut self, text: &str) -> Result<(), OutputError> {
         let text = if self.is_json { "" } else { text };
-        self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush()).map_err(Unwritable)
+        self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush()).map_err(OutputError)
     }
 
-    fn turn_to(&mut self, log: &Log) -> Result<(), Unwritable> {
+    fn switch_output_file(&mut self, log: &LogFile) -> Result<(), OutputError> {
         let Some(directory) = &self.directory else { return Ok(()) };
         let directory = directory.join(file_name_of(&log.node));
         let path = directory.join(log.container.to_string());
-        let is_first = self.begun.insert(path.clone());
+        let is_first = self.opened_files.insert(path.clone());
         let mut options = File::options();
         options.write(true).create(true).truncate(is_first).append(!is_first);
         let file = fs::create_dir_all(directory).and_then(|()| options.open(&path));
-        let named = |error| Unwritable(io::Error::other(format!("{}: {error}", path.display())));
+        let named = |error| OutputError(io::Error::other(format!("{}: {error}", path.display())));
         self.out = Box::new(file.map_err(named)?);
         Ok(())
     }

@@ -10,10 +10,10 @@ use spinnery_protocol::wire::hastate_change_request_info::HARequestSource;
 use spinnery_protocol::{enumeration, field, wire};
 
 use super::succeeded;
-use crate::yarn::{Outcome, Output, Remote, java};
+use crate::yarn::{CommandResult, Output, YarnClient, java};
 
-const IDS: &str = "yarn.resourcemanager.ha.rm-ids";
-const IS_AUTOMATIC: &str = "yarn.resourcemanager.ha.automatic-failover.enabled";
+const RM_IDS_KEY: &str = "yarn.resourcemanager.ha.rm-ids";
+const AUTOMATIC_FAILOVER_KEY: &str = "yarn.resourcemanager.ha.automatic-failover.enabled";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Failover")]
@@ -51,32 +51,32 @@ pub struct Failover {
     late_id: Option<String>,
 }
 
-struct Members {
+struct HaGroup {
     by_id: Vec<(String, Addresses)>,
     is_automatic: bool,
 }
 
 impl Failover {
-    pub fn run(self, remote: &Remote, out: Output) -> Outcome {
-        let Some(members) = Members::of(remote)? else {
+    pub fn run(self, client: &YarnClient, out: Output) -> CommandResult {
+        let Some(group) = HaGroup::of(client)? else {
             return out.refuse(format_args!(
                 "Cannot run -{} when ResourceManager HA is not enabled",
                 self.flag()
             ));
         };
         if self.all_states {
-            return all_states(remote, out, &members);
+            return all_states(client, out, &group);
         }
         if let Some(id) = &self.state_of {
-            let state = state_of(remote, members.get(id)?)?;
+            let state = state_of(client, group.get(id)?)?;
             return out.show(|| format!("{state}\n"), || json!({"id": id, "state": state}));
         }
         match &self.health_of {
             Some(id) => {
-                (remote.call_member(members.get(id)?, &wire::MonitorHealthRequest::new()).map(drop))
+                (client.call_admin_of(group.get(id)?, &wire::MonitorHealthRequest::new()).map(drop))
                     .context("Health check failed")?
             }
-            None => self.transition(remote, &members)?,
+            None => self.transition(client, &group)?,
         }
         succeeded(out)
     }
@@ -91,14 +91,14 @@ impl Failover {
         }
     }
 
-    fn transition(&self, remote: &Remote, members: &Members) -> anyhow::Result<()> {
+    fn transition(&self, client: &YarnClient, group: &HaGroup) -> anyhow::Result<()> {
         let ids = self.to_active.iter().chain(&self.to_standby).chain([&self.late_id]);
         let [id] = &Vec::from_iter(ids.flatten())[..] else {
-            bail!("-{} takes one id, of those in {IDS}", self.flag());
+            bail!("-{} takes one id, of those in {RM_IDS_KEY}", self.flag());
         };
-        let member = members.get(id)?;
+        let addresses = group.get(id)?;
         ensure!(
-            self.forcemanual || !members.is_automatic,
+            self.forcemanual || !group.is_automatic,
             "Automatic failover is enabled for {id}, so the election names the active one. To \
              overrule it, add --forcemanual"
         );
@@ -113,39 +113,43 @@ impl Failover {
             ..Default::default()
         });
         if self.to_standby.is_some() {
-            remote.call_member(
-                member,
+            client.call_admin_of(
+                addresses,
                 &wire::TransitionToStandbyRequest { req_info: change, ..Default::default() },
             )?;
             return Ok(());
         }
-        for (other, addresses) in
-            members.by_id.iter().filter(|it| it.0 != **id && !self.forceactive)
+        for (other, addresses) in group.by_id.iter().filter(|it| it.0 != **id && !self.forceactive)
         {
-            let state = state_of(remote, addresses).with_context(|| {
+            let state = state_of(client, addresses).with_context(|| {
                 format!("{other} may be active; if you know that it is not, add --forceactive")
             })?;
             ensure!(state != "active", "transitionToActive: Node {other} is already active");
         }
-        remote.call_member(
-            member,
+        client.call_admin_of(
+            addresses,
             &wire::TransitionToActiveRequest { req_info: change, ..Default::default() },
         )?;
         Ok(())
     }
 }
 
-impl Members {
-    fn of(remote: &Remote) -> anyhow::Result<Option<Self>> {
-        let addresses = &remote.settings.resource_managers;
+impl HaGroup {
+    fn of(client: &YarnClient) -> anyhow::Result<Option<Self>> {
+        let addresses = &client.settings.resource_managers;
         if addresses.len() == 1 {
             return Ok(None);
         }
-        let members = remote.site.read(|reader| Members {
-            by_id: reader.named::<List>(IDS).into_iter().flatten().zip(addresses.clone()).collect(),
-            is_automatic: reader.named::<Flag>(IS_AUTOMATIC).unwrap_or(true),
+        let group = client.site.read(|reader| HaGroup {
+            by_id: reader
+                .named::<List>(RM_IDS_KEY)
+                .into_iter()
+                .flatten()
+                .zip(addresses.clone())
+                .collect(),
+            is_automatic: reader.named::<Flag>(AUTOMATIC_FAILOVER_KEY).unwrap_or(true),
         });
-        Ok(Some(members.accept()?))
+        Ok(Some(group.accept()?))
     }
 
     fn get(&self, id: &str) -> anyhow::Result<&Addresses> {
@@ -158,17 +162,18 @@ impl Members {
     }
 }
 
-fn state_of(remote: &Remote, member: &Addresses) -> anyhow::Result<String> {
-    Ok(java::name(remote.call_member(member, &wire::GetServiceStatusRequest::new())?.state)
+fn state_of(client: &YarnClient, addresses: &Addresses) -> anyhow::Result<String> {
+    Ok(java::name(client.call_admin_of(addresses, &wire::GetServiceStatusRequest::new())?.state)
         .to_lowercase())
 }
 
-fn all_states(remote: &Remote, out: Output, members: &Members) -> Outcome {
+fn all_states(client: &YarnClient, out: Output, group: &HaGroup) -> CommandResult {
     let mut text = String::new();
     let mut objects = Vec::new();
-    for (id, member) in &members.by_id {
-        let address = member.admin.to_string();
-        let state = state_of(remote, member).map_err(|error| format!("Failed to connect: {error}"));
+    for (id, addresses) in &group.by_id {
+        let address = addresses.admin.to_string();
+        let state =
+            state_of(client, addresses).map_err(|error| format!("Failed to connect: {error}"));
         let (Ok(shown) | Err(shown)) = &state;
         text += &format!("{address:50} {shown:10}\n");
         let error = state.clone().err();

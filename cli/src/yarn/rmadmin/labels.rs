@@ -4,8 +4,8 @@ use anyhow::{Context, bail, ensure};
 use spinnery_protocol::{field, wire};
 use spinnery_records::NodeId;
 
-use super::order;
-use crate::yarn::{Outcome, Output, Remote, java};
+use super::call_silently;
+use crate::yarn::{CommandResult, Output, YarnClient, java};
 
 const NO_LABELS: &str = "No cluster node-labels are specified";
 
@@ -30,14 +30,14 @@ pub struct Labels {
 }
 
 impl Labels {
-    pub fn is_chosen(&self) -> bool {
+    pub fn has_action(&self) -> bool {
         self.add.is_some() || self.remove.is_some() || self.replace.is_some()
     }
 
-    pub fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    pub fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         if let Some(text) = self.replace {
-            let words = text.split_whitespace().filter(|word| !word.starts_with('#'));
-            let nodes: Vec<_> = words.map(labels_of_node).collect::<anyhow::Result<_>>()?;
+            let mappings = text.split_whitespace().filter(|mapping| !mapping.starts_with('#'));
+            let nodes: Vec<_> = mappings.map(parse_node_mapping).collect::<anyhow::Result<_>>()?;
             ensure!(!nodes.is_empty(), "No node-to-labels mappings are specified");
             let must_be_known = Some(self.must_be_known);
             let request = wire::ReplaceLabelsOnNodeRequest {
@@ -45,15 +45,15 @@ impl Labels {
                 fail_on_unknown_nodes: must_be_known,
                 ..Default::default()
             };
-            return order(remote, out, request);
+            return call_silently(client, out, request);
         }
         let is_removal = self.remove.is_some();
         let listed = Vec::from_iter(self.remove.or(self.add));
         let labels: Vec<_> = java::items(&listed).map(str::to_owned).collect();
         ensure!(!labels.is_empty(), NO_LABELS);
         if is_removal {
-            return order(
-                remote,
+            return call_silently(
+                client,
                 out,
                 wire::RemoveFromClusterNodeLabelsRequest {
                     node_labels: labels,
@@ -61,16 +61,16 @@ impl Labels {
                 },
             );
         }
-        let labels = labels.iter().map(|text| new_label(text)).collect::<anyhow::Result<_>>()?;
-        order(
-            remote,
+        let labels = labels.iter().map(|text| parse_label(text)).collect::<anyhow::Result<_>>()?;
+        call_silently(
+            client,
             out,
             wire::AddToClusterNodeLabelsRequest { node_labels: labels, ..Default::default() },
         )
     }
 }
 
-fn new_label(text: &str) -> anyhow::Result<wire::NodeLabel> {
+fn parse_label(text: &str) -> anyhow::Result<wire::NodeLabel> {
     let (name, property) = text.split_once('(').unwrap_or((text, ")"));
     let is_exclusive = match &*property.replace(' ', "") {
         ")" | "exclusive=true)" => Some(true),
@@ -81,11 +81,12 @@ fn new_label(text: &str) -> anyhow::Result<wire::NodeLabel> {
 }
 
 /// Hadoop 2.6 wrote a comma in place of the `=`. Port 0 stands for every node on the host.
-fn labels_of_node(word: &str) -> anyhow::Result<wire::NodeIdToLabels> {
-    let (node, label) = word.split_once(['=', ',']).unwrap_or((word, ""));
+fn parse_node_mapping(mapping: &str) -> anyhow::Result<wire::NodeIdToLabels> {
+    let (node, label) = mapping.split_once(['=', ',']).unwrap_or((mapping, ""));
     let id = if node.contains(':') { node.parse()? } else { NodeId::new(node, 0) };
     let id = Some(id).filter(|id| !id.host.is_empty()).context("node name cannot be empty")?;
-    let labels: Vec<_> = label.split(',').filter(|it| !it.is_empty()).map(str::to_owned).collect();
+    let labels: Vec<_> =
+        label.split(',').filter(|label| !label.is_empty()).map(str::to_owned).collect();
     ensure!(labels.len() <= 1, "{} labels specified on host={node}; a node has one", labels.len());
     Ok(wire::NodeIdToLabels { node_id: field(&id), node_labels: labels, ..Default::default() })
 }

@@ -10,8 +10,8 @@ use serde_json::{Map, json};
 use spinnery_protocol::{Call, wire};
 use spinnery_records::ApplicationId;
 
-use super::output::complain;
-use super::{Action, Outcome, Output, REFUSED, Remote};
+use super::output::print_error;
+use super::{Action, CommandResult, EXIT_REFUSED, Output, YarnClient};
 
 pub const EXAMPLES: &str = r#"Examples:
   spinnery rmadmin -refreshQueues
@@ -71,57 +71,57 @@ pub struct Rmadmin {
 }
 
 impl Action for Rmadmin {
-    const FAILURE: u8 = REFUSED;
+    const FAILURE: u8 = EXIT_REFUSED;
 
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         match self {
-            Self { queues: true, .. } => refresh(remote, out, wire::RefreshQueuesRequest::new()),
-            Self { admins: true, .. } => refresh(remote, out, wire::RefreshAdminAclsRequest::new()),
+            Self { queues: true, .. } => refresh(client, out, wire::RefreshQueuesRequest::new()),
+            Self { admins: true, .. } => refresh(client, out, wire::RefreshAdminAclsRequest::new()),
             Self { max_priority: true, .. } => {
-                refresh(remote, out, wire::RefreshClusterMaxPriorityRequest::new())
+                refresh(client, out, wire::RefreshClusterMaxPriorityRequest::new())
             }
             Self { proxy_users: true, .. } => {
-                refresh(remote, out, wire::RefreshSuperUserGroupsConfigurationRequest::new())
+                refresh(client, out, wire::RefreshSuperUserGroupsConfigurationRequest::new())
             }
             Self { group_mapping: true, .. } => {
-                refresh(remote, out, wire::RefreshUserToGroupsMappingsRequest::new())
+                refresh(client, out, wire::RefreshUserToGroupsMappingsRequest::new())
             }
             Self { service_acls: true, .. } => {
-                order(remote, out, wire::RefreshServiceAclsRequest::new())
+                call_silently(client, out, wire::RefreshServiceAclsRequest::new())
             }
-            Self { users: Some(users), .. } => groups(remote, out, users),
-            Self { release: Some(ids), all, .. } => release(remote, out, ids, all),
-            Self { nodes, .. } if nodes.is_chosen() => nodes.run(remote, out),
-            Self { labels, .. } if labels.is_chosen() => labels.run(remote, out),
-            Self { failover, .. } => failover.run(remote, out),
+            Self { users: Some(users), .. } => groups(client, out, users),
+            Self { release: Some(ids), all, .. } => release(client, out, ids, all),
+            Self { nodes, .. } if nodes.has_action() => nodes.run(client, out),
+            Self { labels, .. } if labels.has_action() => labels.run(client, out),
+            Self { failover, .. } => failover.run(client, out),
         }
     }
 }
 
 /// A call whose success Hadoop passes over in silence.
-fn order<C: Call>(remote: &mut Remote, out: Output, request: C) -> Outcome {
-    remote.administer(&request)?;
+fn call_silently<C: Call>(client: &mut YarnClient, out: Output, request: C) -> CommandResult {
+    client.call_admin(&request)?;
     succeeded(out)
 }
 
 /// A refresh, with its warnings on standard error.
 fn refresh<C: Call<Reply = wire::RefreshResponse>>(
-    remote: &mut Remote,
+    client: &mut YarnClient,
     out: Output,
     request: C,
-) -> Outcome {
-    let reply = remote.administer(&request)?;
+) -> CommandResult {
+    let reply = client.call_admin(&request)?;
     print_warnings(&reply);
     refreshed(out, "SUCCEEDED", &reply)
 }
 
 fn print_warnings(reply: &wire::RefreshResponse) {
     for warning in &reply.warnings {
-        complain(format_args!("warning: {warning}"));
+        print_error(format_args!("warning: {warning}"));
     }
 }
 
-fn refreshed(out: Output, result: &str, reply: &wire::RefreshResponse) -> Outcome {
+fn refreshed(out: Output, result: &str, reply: &wire::RefreshResponse) -> CommandResult {
     out.done(json!({
         "result": result,
         "warnings": reply.warnings,
@@ -129,11 +129,16 @@ fn refreshed(out: Output, result: &str, reply: &wire::RefreshResponse) -> Outcom
     }))
 }
 
-fn release(remote: &mut Remote, out: Output, ids: Vec<ApplicationId>, all: bool) -> Outcome {
+fn release(
+    client: &mut YarnClient,
+    out: Output,
+    ids: Vec<ApplicationId>,
+    all: bool,
+) -> CommandResult {
     ensure!(ids.is_empty() == all, "-releaseApplications takes either application ids or -all");
     let applications = ids.into_iter().map(Into::into).collect();
     let request = wire::ReleaseApplicationsRequest { applications, ..Default::default() };
-    let reply = remote.administer(&request)?;
+    let reply = client.call_admin(&request)?;
     let released: Vec<String> =
         reply.applications.iter().map(|id| id.decode().to_string()).collect();
     let text = || match &released[..] {
@@ -143,20 +148,20 @@ fn release(remote: &mut Remote, out: Output, ids: Vec<ApplicationId>, all: bool)
     out.show(text, || json!({"released": released}))
 }
 
-fn succeeded(out: Output) -> Outcome {
+fn succeeded(out: Output) -> CommandResult {
     out.done(json!({"result": "SUCCEEDED"}))
 }
 
-fn groups(remote: &mut Remote, out: Output, mut users: Vec<String>) -> Outcome {
+fn groups(client: &mut YarnClient, out: Output, mut users: Vec<String>) -> CommandResult {
     if users.is_empty() {
-        users.push(remote.user.clone());
+        users.push(client.user.clone());
     }
     let mut text = String::new();
     let mut by_user = Map::new();
     for user in users {
         let request =
             wire::GetGroupsForUserRequest { user: Some(user.clone()), ..Default::default() };
-        let groups = remote.administer(&request)?.groups;
+        let groups = client.call_admin(&request)?.groups;
         let listed: String = groups.iter().map(|group| format!(" {group}")).collect();
         text += &format!("{user} :{listed}\n");
         by_user.insert(user, groups.into());

@@ -10,8 +10,8 @@ use spinnery_protocol::wire::update_node_resource_request::{NodeResourceMap, Res
 use spinnery_protocol::{Typed, enumeration, field, wire};
 use spinnery_records::{NodeId, ResourceTypes, Resources};
 
-use super::{order, print_warnings, refresh, refreshed};
-use crate::yarn::{Outcome, Output, Remote, java};
+use super::{call_silently, print_warnings, refresh, refreshed};
+use crate::yarn::{CommandResult, Output, YarnClient, java};
 
 /// The ResourceManager has these seconds more to end a drain by itself.
 const GRACE_SECONDS: i64 = 5;
@@ -49,13 +49,13 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    pub fn is_chosen(&self) -> bool {
+    pub fn has_action(&self) -> bool {
         self.refresh || self.sizes || !self.resize.is_empty()
     }
 
-    pub fn run(self, remote: &mut Remote, out: Output) -> Outcome {
+    pub fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
         if let [node, size @ ..] = &self.resize[..] {
-            let size = field(size_of(size, &remote.settings.resource_types)?);
+            let size = field(parse_resource_option(size, &client.settings.resource_types)?);
             let node = NodeResourceMap {
                 node_id: field(&node.parse::<NodeId>()?),
                 resource_option: size,
@@ -65,67 +65,69 @@ impl Nodes {
                 node_resource_map: vec![node],
                 ..Default::default()
             };
-            return order(remote, out, request);
+            return call_silently(client, out, request);
         }
         if self.sizes {
-            return refresh(remote, out, wire::RefreshNodesResourcesRequest::new());
+            return refresh(client, out, wire::RefreshNodesResourcesRequest::new());
         }
         let Some(text) = self.graceful else {
-            return refresh(remote, out, refresh_request(DecommissionType::NORMAL, None));
+            return refresh(client, out, refresh_request(DecommissionType::NORMAL, None));
         };
         let seconds = text.parse().ok().filter(|&seconds| seconds >= NO_LIMIT);
         let seconds = seconds.with_context(|| format!("Invalid timeout specified : {text}"))?;
         if self.server {
             return refresh(
-                remote,
+                client,
                 out,
                 refresh_request(DecommissionType::GRACEFUL, Some(seconds)),
             );
         }
         let reply =
-            remote.administer(&refresh_request(DecommissionType::GRACEFUL, Some(seconds)))?;
+            client.call_admin(&refresh_request(DecommissionType::GRACEFUL, Some(seconds)))?;
         print_warnings(&reply);
-        refreshed(out, await_drain(remote, out, seconds)?, &reply)
+        refreshed(out, await_drain(client, out, seconds)?, &reply)
     }
 }
 
 fn refresh_request(
-    manner: DecommissionType,
+    kind: DecommissionType,
     timeout_seconds: Option<i32>,
 ) -> wire::RefreshNodesRequest {
     wire::RefreshNodesRequest {
-        decommission_type: enumeration(manner),
+        decommission_type: enumeration(kind),
         decommission_timeout: timeout_seconds,
         ..Default::default()
     }
 }
 
 /// Returns the result that `--json` states.
-fn await_drain(remote: &mut Remote, out: Output, seconds: i32) -> anyhow::Result<&'static str> {
+fn await_drain(client: &mut YarnClient, out: Output, seconds: i32) -> anyhow::Result<&'static str> {
     let limit = if seconds == NO_LIMIT { i64::MAX } else { i64::from(seconds) + GRACE_SECONDS };
     for waited in 0..limit {
         sleep(Duration::from_secs(1));
-        let nodes = remote
-            .administer(&wire::CheckForDecommissioningNodesRequest::new())?
+        let nodes = client
+            .call_admin(&wire::CheckForDecommissioningNodesRequest::new())?
             .decommissioning_nodes;
         if nodes.is_empty() {
-            out.say(format_args!("Graceful decommissioning completed in {waited} seconds."));
+            out.print_progress(format_args!(
+                "Graceful decommissioning completed in {waited} seconds."
+            ));
             return Ok("SUCCEEDED");
         }
         let nodes: Vec<_> = nodes.iter().map(java::node).collect();
-        out.say(format_args!("Nodes '{}' are still decommissioning.", nodes.join(",")));
+        out.print_progress(format_args!("Nodes '{}' are still decommissioning.", nodes.join(",")));
     }
-    out.say(format_args!(
+    out.print_progress(format_args!(
         "Graceful decommissioning not completed in {seconds} seconds, issuing forceful \
          decommissioning command."
     ));
-    remote.administer(&refresh_request(DecommissionType::FORCEFUL, None))?;
+    client.call_admin(&refresh_request(DecommissionType::FORCEFUL, None))?;
     Ok("FORCED")
 }
 
-fn size_of(words: &[String], types: &ResourceTypes) -> anyhow::Result<ResourceOption> {
+fn parse_resource_option(args: &[String], types: &ResourceTypes) -> anyhow::Result<ResourceOption> {
     let amount = |index, text: &str| parse_amount(types, index, text).map_err(anyhow::Error::msg);
-    let (capacity, timeout) = match words {
+    let (capacity, timeout) = match args {
         [named, timeout @ ..] if named.contains('=') && timeout.len() < 2 => {
             let mut capacity = Resources::ZERO;
             let mut given = Vec::new();

@@ -14,8 +14,8 @@ use spinnery_protocol::wire::queue_info::QueueStatistics;
 use spinnery_protocol::wire::{self, YarnApplicationState};
 
 use super::output::print;
-use super::{Action, Outcome, Output, Remote, application, java};
-use crate::terminal::one_line;
+use super::{Action, CommandResult, Output, YarnClient, application, java};
+use crate::terminal::escape_to_one_line;
 use view::View;
 
 pub const EXAMPLES: &str = "Keys: s sorts, f chooses columns, R reverses, h helps, q quits.
@@ -28,7 +28,7 @@ Examples:
 const BEGIN_FRAME: &str = "\x1b[H\x1b[?7l";
 const END_LINE: &str = "\x1b[K\n";
 const END_FRAME: &str = "\x1b[J\x1b[?7h";
-const WEB_LIMIT: Duration = Duration::from_secs(3);
+const WEB_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What and how")]
@@ -74,18 +74,18 @@ struct Snapshot {
 }
 
 impl Action for Top {
-    fn run(self, remote: &mut Remote, out: Output) -> Outcome {
-        let looks = self.iterations.or(out.json.then_some(1));
-        if looks.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal() {
-            return self.watch(remote);
+    fn run(self, client: &mut YarnClient, out: Output) -> CommandResult {
+        let iterations = self.iterations.or(out.json.then_some(1));
+        if iterations.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal() {
+            return self.watch(client);
         }
-        let quit = quit_from_script(looks.is_none());
+        let quit = quit_from_script(iterations.is_none());
         for number in 1.. {
-            let snapshot = self.look(remote)?;
+            let snapshot = self.take_snapshot(client)?;
             let size = [self.rows, self.cols].map(|limit| limit.map_or(usize::MAX, usize::from));
             let text = || View::default().lines(&snapshot, size).join("\n") + "\n\n";
             out.show(text, || snapshot.to_json())?;
-            if looks == Some(number) || quit.recv_timeout(self.pause()).is_ok() {
+            if iterations == Some(number) || quit.recv_timeout(self.interval()).is_ok() {
                 break;
             }
         }
@@ -94,17 +94,17 @@ impl Action for Top {
 }
 
 impl Top {
-    fn pause(&self) -> Duration {
+    fn interval(&self) -> Duration {
         Duration::from_secs(self.delay.max(1).into())
     }
 
-    fn look(&self, remote: &mut Remote) -> anyhow::Result<Snapshot> {
-        let listed = |words| Vec::from_iter(java::items(words).map(str::to_owned));
+    fn take_snapshot(&self, client: &mut YarnClient) -> anyhow::Result<Snapshot> {
+        let listed = |args| Vec::from_iter(java::items(args).map(str::to_owned));
         let names = listed(&self.queues);
         let mut queues = Vec::new();
         for name in &names {
             queues.push(
-                remote
+                client
                     .queue(name, false)?
                     .with_context(|| format!("there is no queue {name:?}"))?,
             );
@@ -121,11 +121,11 @@ impl Top {
             ..Default::default()
         };
         if names.is_empty() {
-            queues = remote.queue("root", true)?.unwrap_or_default().child_queues;
+            queues = client.queue("root", true)?.unwrap_or_default().child_queues;
         }
         Ok(Snapshot {
-            applications: remote.call(&request)?.applications,
-            nodes: remote
+            applications: client.call(&request)?.applications,
+            nodes: client
                 .call(&wire::GetClusterMetricsRequest::new())?
                 .cluster_metrics
                 .unwrap_or_default(),
@@ -134,41 +134,45 @@ impl Top {
                 .filter_map(|queue| queue.queue_statistics.into_option())
                 .collect(),
             queue_names: if names.is_empty() { "root".into() } else { names.join(",") },
-            started_at: start_of_active(remote),
+            started_at: active_start_time(client),
             now: jiff::Timestamp::now().as_millisecond(),
         })
     }
 
-    fn watch(&self, remote: &mut Remote) -> Outcome {
-        let mut snapshot = self.look(remote)?;
+    fn watch(&self, client: &mut YarnClient) -> CommandResult {
+        let mut snapshot = self.take_snapshot(client)?;
         let mut view = View::default();
-        let mut fault = None;
+        let mut error = None;
         // While the keyboard is being read nothing but a key may end this, or the terminal stays
         // raw.
-        remote.timeout = Some(Duration::ZERO);
+        client.timeout = Some(Duration::ZERO);
         let (read_next, keys) = keyboard();
-        let mut due = Instant::now() + self.pause();
+        let mut next_refresh = Instant::now() + self.interval();
         loop {
             let (rows, cols) = Term::stdout().size();
             let size = [self.rows.unwrap_or(rows), self.cols.unwrap_or(cols)].map(usize::from);
-            print(&frame(&view, &snapshot, size, fault.as_deref()))?;
-            match keys.recv_timeout(due.saturating_duration_since(Instant::now())) {
+            print(&frame(&view, &snapshot, size, error.as_deref()))?;
+            match keys.recv_timeout(next_refresh.saturating_duration_since(Instant::now())) {
                 Ok(Key::CtrlC) | Err(RecvTimeoutError::Disconnected) => return Ok(0),
                 Ok(Key::Char(key)) if view.press(key).is_break() => return Ok(0),
                 Ok(_) => read_next.send(())?,
                 Err(RecvTimeoutError::Timeout) => {
-                    fault = self.look(remote).map(|it| snapshot = it).err().map(one_line);
-                    due = Instant::now() + self.pause();
+                    error = self
+                        .take_snapshot(client)
+                        .map(|it| snapshot = it)
+                        .err()
+                        .map(escape_to_one_line);
+                    next_refresh = Instant::now() + self.interval();
                 }
             }
         }
     }
 }
 
-fn frame(view: &View, snapshot: &Snapshot, size: [usize; 2], fault: Option<&str>) -> String {
+fn frame(view: &View, snapshot: &Snapshot, size: [usize; 2], error: Option<&str>) -> String {
     let mut lines = view.lines(snapshot, size);
     if view.shows_applications() {
-        lines[view::HEADER_LINE - 1] = fault.unwrap_or_default().to_owned();
+        lines[view::HEADER_LINE - 1] = error.unwrap_or_default().to_owned();
         lines[view::HEADER_LINE] = format!("\x1b[7m{}\x1b[0m", lines[view::HEADER_LINE]);
     }
     lines.truncate(size[0].saturating_sub(1));
@@ -177,11 +181,11 @@ fn frame(view: &View, snapshot: &Snapshot, size: [usize; 2], fault: Option<&str>
 
 /// Reads one key, and another for each message.
 fn keyboard() -> (mpsc::Sender<()>, Receiver<Key>) {
-    let ((read_next, orders), (pressed, keys)) = (mpsc::channel(), mpsc::channel());
+    let ((read_next, read_requests), (pressed, keys)) = (mpsc::channel(), mpsc::channel());
     thread::spawn(move || {
         while let Ok(key) = Term::stdout().read_key_raw()
             && pressed.send(key).is_ok()
-            && orders.recv().is_ok()
+            && read_requests.recv().is_ok()
         {}
     });
     (read_next, keys)
@@ -202,16 +206,16 @@ fn quit_from_script(listens: bool) -> Receiver<()> {
 }
 
 /// Only the web address knows.
-fn start_of_active(remote: &Remote) -> Option<i64> {
+fn active_start_time(client: &YarnClient) -> Option<i64> {
     let http = ureq::Agent::config_builder()
         .proxy(None)
-        .timeout_global(Some(WEB_LIMIT))
+        .timeout_global(Some(WEB_TIMEOUT))
         .build()
         .new_agent();
-    remote.settings.resource_managers.iter().find_map(|manager| {
-        let request = http.get(format!("http://{}/ws/v1/cluster/info", manager.web));
+    client.settings.resource_managers.iter().find_map(|resource_manager| {
+        let request = http.get(format!("http://{}/ws/v1/cluster/info", resource_manager.web));
         let reply =
-            request.header("Accept", "application/json").query("user.name", &remote.user).call();
+            request.header("Accept", "application/json").query("user.name", &client.user).call();
         let info: Value =
             serde_json::from_slice(&reply.ok()?.body_mut().read_to_vec().ok()?).ok()?;
         let info = &info["clusterInfo"];
@@ -220,8 +224,8 @@ fn start_of_active(remote: &Remote) -> Option<i64> {
 }
 
 impl Snapshot {
-    fn sum(&self, figure: fn(&QueueStatistics) -> i64) -> i64 {
-        self.queues.iter().map(figure).fold(0, i64::saturating_add)
+    fn sum(&self, statistic: fn(&QueueStatistics) -> i64) -> i64 {
+        self.queues.iter().map(statistic).fold(0, i64::saturating_add)
     }
 
     fn node_counts(&self) -> [(&'static str, i64); 8] {
@@ -243,8 +247,12 @@ impl Snapshot {
     fn queue_counts(&self) -> [Vec<(&'static str, i64)>; 4] {
         type S = QueueStatistics;
         let uses = ["available", "allocated", "pending", "reserved"];
-        let named = |names: &[&'static str], figures: &[fn(&S) -> i64]| {
-            names.iter().zip(figures).map(|(&name, &figure)| (name, self.sum(figure))).collect()
+        let named = |names: &[&'static str], statistics: &[fn(&S) -> i64]| {
+            names
+                .iter()
+                .zip(statistics)
+                .map(|(&name, &statistic)| (name, self.sum(statistic)))
+                .collect()
         };
         [
             named(

@@ -7,7 +7,7 @@ use spinnery_protocol::wire::ApplicationReport;
 use spinnery_protocol::wire::queue_info::QueueStatistics;
 
 use super::Snapshot;
-use crate::terminal::one_line;
+use crate::terminal::escape_to_one_line;
 use crate::yarn::java;
 
 /// The index of the line with the columns' names. The one before it is empty.
@@ -43,26 +43,26 @@ macro_rules! columns {
 }
 
 const COLUMNS: [Column; 16] = columns! {
-    'a', "APPLICATIONID", 31, "The id", |it, _| text(&it.application_id.decode().to_string());
-    'u', "USER", -10, "The user", |it, _| text(it.user());
-    't', "TYPE", 10, "The type", |it, _| text(&it.application_type().to_lowercase());
-    'q', "QUEUE", 10, "The queue", |it, _| text(it.queue());
-    'l', "PRIOR", 5, "The priority", |it, _| count(it.priority.priority());
-    'c', "#CONT", 7, "Containers", |it, _| count(it.app_resource_usage.num_used_containers());
-    'r', "#RCONT", 7, "Reserved containers", |it, _| count(it.app_resource_usage.num_reserved_containers());
-    'v', "VCORES", 7, "Vcores", |it, _| count(it.app_resource_usage.used_resources.virtual_cores());
-    'o', "RVCORES", 7, "Reserved vcores", |it, _| count(it.app_resource_usage.reserved_resources.virtual_cores());
-    'm', "MEM", 7, "Memory", |it, _| gigabytes(it.app_resource_usage.used_resources.memory());
-    'w', "RMEM", 7, "Reserved memory", |it, _| gigabytes(it.app_resource_usage.reserved_resources.memory());
-    's', "VCORESECS", 10, "Vcore-seconds", |it, _| count(it.app_resource_usage.vcore_seconds());
-    'y', "MEMSECS", 10, "GB-seconds", |it, _| count(it.app_resource_usage.memory_seconds() / 1024);
-    'p', "%PROGR", 6, "Progress", |it, _| percent(it.progress());
-    'i', "TIME", 10, "Days, hours and minutes", |it, now| age(now.saturating_sub(it.start_time()));
-    'n', "NAME", 0, "The name", |it, _| text(it.name());
+    'a', "APPLICATIONID", 31, "The id", |app, _| text(&app.application_id.decode().to_string());
+    'u', "USER", -10, "The user", |app, _| text(app.user());
+    't', "TYPE", 10, "The type", |app, _| text(&app.application_type().to_lowercase());
+    'q', "QUEUE", 10, "The queue", |app, _| text(app.queue());
+    'l', "PRIOR", 5, "The priority", |app, _| count(app.priority.priority());
+    'c', "#CONT", 7, "Containers", |app, _| count(app.app_resource_usage.num_used_containers());
+    'r', "#RCONT", 7, "Reserved containers", |app, _| count(app.app_resource_usage.num_reserved_containers());
+    'v', "VCORES", 7, "Vcores", |app, _| count(app.app_resource_usage.used_resources.virtual_cores());
+    'o', "RVCORES", 7, "Reserved vcores", |app, _| count(app.app_resource_usage.reserved_resources.virtual_cores());
+    'm', "MEM", 7, "Memory", |app, _| gigabytes(app.app_resource_usage.used_resources.memory());
+    'w', "RMEM", 7, "Reserved memory", |app, _| gigabytes(app.app_resource_usage.reserved_resources.memory());
+    's', "VCORESECS", 10, "Vcore-seconds", |app, _| count(app.app_resource_usage.vcore_seconds());
+    'y', "MEMSECS", 10, "GB-seconds", |app, _| count(app.app_resource_usage.memory_seconds() / 1024);
+    'p', "%PROGR", 6, "Progress", |app, _| percent(app.progress());
+    'i', "TIME", 10, "Days, hours and minutes", |app, now| age(now.saturating_sub(app.start_time()));
+    'n', "NAME", 0, "The name", |app, _| text(app.name());
 };
 
 fn text(text: &str) -> Cell {
-    (0, one_line(text))
+    (0, escape_to_one_line(text))
 }
 
 fn count(count: impl Into<i64>) -> Cell {
@@ -79,11 +79,11 @@ fn percent(fraction: f32) -> Cell {
 }
 
 fn age(millis: i64) -> Cell {
-    let [days, hours, minutes] = split(millis);
+    let [days, hours, minutes] = days_hours_minutes(millis);
     (millis, format!("{days:02}:{hours:02}:{minutes:02}"))
 }
 
-fn split(millis: i64) -> [i64; 3] {
+fn days_hours_minutes(millis: i64) -> [i64; 3] {
     let minutes = millis.max(0) / MINUTE_MS;
     [minutes / (24 * 60), minutes / 60 % 24, minutes % 60]
 }
@@ -136,11 +136,11 @@ impl View {
         let lines = match self.page {
             Page::Applications => [summary(snapshot), self.table(snapshot, rows)].concat(),
             Page::Sorting => {
-                menu("Sort by which? Space returns.", |it| it.key == self.sorted_by.key)
+                menu("Sort by which? Space returns.", |column| column.key == self.sorted_by.key)
             }
-            Page::Columns => {
-                menu("Show or hide which? Space returns.", |it| !self.hidden.contains(&it.key))
-            }
+            Page::Columns => menu("Show or hide which? Space returns.", |column| {
+                !self.hidden.contains(&column.key)
+            }),
             Page::Help => HELP.map(String::from).into(),
         };
         lines.iter().map(|line| line.chars().take(cols.saturating_sub(1)).collect()).collect()
@@ -148,14 +148,14 @@ impl View {
 
     fn table(&self, snapshot: &Snapshot, rows: usize) -> Vec<String> {
         let mut applications: Vec<_> = snapshot.applications.iter().collect();
-        applications.sort_by_cached_key(|it| {
-            ((self.sorted_by.cell)(it, snapshot.now), it.application_id.decode())
+        applications.sort_by_cached_key(|app| {
+            ((self.sorted_by.cell)(app, snapshot.now), app.application_id.decode())
         });
         if !self.is_ascending {
             applications.reverse();
         }
         let shown = applications.iter().take(rows.saturating_sub(HEADER_LINE + 2));
-        let lines = shown.map(|it| self.line(|column| (column.cell)(it, snapshot.now).1));
+        let lines = shown.map(|app| self.line(|column| (column.cell)(app, snapshot.now).1));
         [self.line(|column| column.header.to_owned())].into_iter().chain(lines).collect()
     }
 
@@ -182,15 +182,16 @@ fn summary(snapshot: &Snapshot) -> Vec<String> {
         Vec::from_iter(counts.iter().map(|(name, count)| format!("{} {name}", count / unit)))
             .join(", ")
     };
-    let [days, hours, minutes] =
-        split(snapshot.started_at.map_or(0, |it| snapshot.now.saturating_sub(it)));
+    let [days, hours, minutes] = days_hours_minutes(
+        snapshot.started_at.map_or(0, |started_at| snapshot.now.saturating_sub(started_at)),
+    );
     let [applications, memory, vcores, containers] = snapshot.queue_counts();
     vec![
         format!(
             "YARN top - {}, up {days}d, {hours}:{minutes}, {} active users, queue(s): {}",
             java::local(snapshot.now).strftime("%H:%M:%S"),
             snapshot.sum(QueueStatistics::num_active_users),
-            one_line(&snapshot.queue_names)
+            escape_to_one_line(&snapshot.queue_names)
         ),
         format!("NodeManager(s): {}", listed(&snapshot.node_counts(), 1)),
         format!("Queue(s) Applications: {}", listed(&applications, 1)),

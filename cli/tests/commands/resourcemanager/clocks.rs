@@ -10,16 +10,16 @@ use spinnery_records::Timestamp;
 use spinnery_testbed::{cannot_run, wait_until};
 
 use super::daemons::TestSite;
-use crate::cluster::Running;
-use crate::support::Outcome;
+use crate::cluster::ChildGuard;
+use crate::support::CommandOutput;
 
 /// The library of Debian's or Fedora's package, which shifts one process's wall clock.
 fn libfaketime() -> Option<PathBuf> {
     let debian = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
-    let places = [debian.as_str(), "/usr/lib64", "/usr/lib"].map(PathBuf::from);
-    places
+    let directories = [debian.as_str(), "/usr/lib64", "/usr/lib"].map(PathBuf::from);
+    directories
         .into_iter()
-        .map(|place| place.join("faketime/libfaketimeMT.so.1"))
+        .map(|directory| directory.join("faketime/libfaketimeMT.so.1"))
         .find(|file| file.exists())
 }
 
@@ -32,15 +32,15 @@ fn containers_start_after_a_slow_clock_is_corrected() {
     let mut command = site.command("resourcemanager");
     command.env("LD_PRELOAD", library).env("FAKETIME_TIMESTAMP_FILE", &offset);
     command.env("FAKETIME_NO_CACHE", "1").env("DONT_FAKE_MONOTONIC", "1");
-    let _manager = site.start("rm.log", &mut command, "is ready");
+    let _resource_manager = site.start("rm.log", &mut command, "is ready");
     let _node = site.node_manager();
 
     let corrected = site.directory.path().join("corrected");
     fs::write(&corrected, "+0").unwrap();
     fs::rename(corrected, offset).unwrap();
     let corrected_at = Timestamp::from(SystemTime::now());
-    let outcome = Outcome::of(&mut site.command("run -- echo started"));
-    assert!(outcome.code == Some(0) && outcome.stdout.contains("started"), "{outcome:?}");
+    let output = CommandOutput::of(&mut site.command("run -- echo started"));
+    assert!(output.code == Some(0) && output.stdout.contains("started"), "{output:?}");
 
     let application = &site.json("application -list -appStates ALL")[0];
     let started_at = application["startedTime"].as_u64().unwrap_or_else(|| panic!("{application}"));
@@ -55,15 +55,15 @@ fn a_freeze_for_longer_than_the_expiry_intervals_loses_no_node_and_no_job() {
         ("yarn.am.liveness-monitor.expiry-interval-ms", "5000"),
         ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "100"),
     ]);
-    let manager = site.resource_manager();
+    let resource_manager = site.resource_manager();
     let _node = site.node_manager();
     let [started, released] = ["started", "released"].map(|name| site.directory.path().join(name));
     let script = format!("touch {started:?}; until [ -e {released:?} ]; do sleep 0.1; done");
     let mut job = site.command("run -- sh -c");
-    let mut job = Running(job.arg(script).stderr(Stdio::null()).spawn().unwrap());
+    let mut job = ChildGuard(job.arg(script).stderr(Stdio::null()).spawn().unwrap());
     wait_until("the job has started", || started.exists());
 
-    let pid = Pid::from_child(&manager.0);
+    let pid = Pid::from_child(&resource_manager.0);
     kill_process(pid, Signal::STOP).unwrap();
     thread::sleep(Duration::from_secs(7));
     kill_process(pid, Signal::CONT).unwrap();

@@ -10,8 +10,8 @@ use spinnery_conf::{Addresses, to_xml};
 use spinnery_testbed::wait_until;
 use tempfile::TempDir;
 
-use crate::cluster::{ANY_DISK, Running};
-use crate::support::{Outcome, spinnery};
+use crate::cluster::{ANY_DISK, ChildGuard};
+use crate::support::{CommandOutput, spinnery};
 
 pub struct TestSite {
     pub directory: TempDir,
@@ -63,19 +63,19 @@ impl TestSite {
         command
     }
 
-    pub fn run_as(&self, user: &str, line: &str) -> Outcome {
-        Outcome::of(self.command(line).env("HADOOP_USER_NAME", user))
+    pub fn run_as(&self, user: &str, line: &str) -> CommandOutput {
+        CommandOutput::of(self.command(line).env("HADOOP_USER_NAME", user))
     }
 
     pub fn json(&self, line: &str) -> Value {
-        let outcome = Outcome::of(self.command(line).arg("--json"));
-        serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:?}"))
+        let output = CommandOutput::of(self.command(line).arg("--json"));
+        serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
     }
 
     /// Starts a daemon, and returns when its log, the file `name`, has `phrase`.
-    pub fn start(&self, name: &str, command: &mut Command, phrase: &str) -> Running {
+    pub fn start(&self, name: &str, command: &mut Command, phrase: &str) -> ChildGuard {
         let log = File::create(self.directory.path().join(name)).unwrap();
-        let mut daemon = Running(command.stderr(log).spawn().unwrap());
+        let mut daemon = ChildGuard(command.stderr(log).spawn().unwrap());
         wait_until(phrase, || {
             assert!(daemon.0.try_wait().unwrap().is_none(), "{}", self.log(name));
             self.log(name).contains(phrase)
@@ -83,11 +83,11 @@ impl TestSite {
         daemon
     }
 
-    pub fn resource_manager(&self) -> Running {
+    pub fn resource_manager(&self) -> ChildGuard {
         self.start("rm.log", &mut self.command("resourcemanager"), "is ready")
     }
 
-    pub fn node_manager(&self) -> Running {
+    pub fn node_manager(&self) -> ChildGuard {
         let daemon = self.start("nm.log", &mut self.command("nodemanager"), "");
         wait_until("the node has registered", || self.log("rm.log").contains("registered"));
         daemon

@@ -10,27 +10,27 @@ use spinnery_protocol::wire;
 use spinnery_testbed::wait_until;
 
 use super::daemons::TestSite;
-use crate::cluster::Running;
+use crate::cluster::ChildGuard;
 
 const ACLS: &str = "yarn.acl.enable";
 const ADMINS: &str = "yarn.admin.acl";
 const OVERRIDES: &str = "hadoop.user.group.static.mapping.overrides";
 
 fn write_queues(site: &TestSite, keys: &[(&str, &str)]) {
-    let usual = [("root.queues", "default"), ("root.default.capacity", "100")];
+    let defaults = [("root.queues", "default"), ("root.default.capacity", "100")];
     let in_full = |&(key, value): &(&str, &'_ str)| {
         (format!("yarn.scheduler.capacity.{key}"), value.to_owned())
     };
-    let pairs: Vec<_> = usual.iter().chain(keys).map(in_full).collect();
+    let pairs: Vec<_> = defaults.iter().chain(keys).map(in_full).collect();
     let xml = to_xml(pairs.iter().map(|(key, value)| (key.as_str(), value.as_str())));
     fs::write(site.directory.path().join("capacity-scheduler.xml"), xml).unwrap();
 }
 
 /// A job of ann's that waits, as there is no node, and its id.
-fn waiting_job(site: &TestSite) -> (Running, String) {
+fn waiting_job(site: &TestSite) -> (ChildGuard, String) {
     let mut command = site.command("run -- true");
     let job =
-        Running(command.env("HADOOP_USER_NAME", "ann").stderr(Stdio::null()).spawn().unwrap());
+        ChildGuard(command.env("HADOOP_USER_NAME", "ann").stderr(Stdio::null()).spawn().unwrap());
     let id = || site.json("application -list")[0]["id"].as_str().map(str::to_owned);
     wait_until("the job is submitted", || id().is_some());
     (job, id().unwrap())
@@ -40,25 +40,25 @@ fn waiting_job(site: &TestSite) -> (Running, String) {
 fn access_lists_stay_on_until_a_restart_and_every_refresh_says_so() {
     let mut site = TestSite::new(&[(ACLS, "true"), (ADMINS, "boss")]);
     write_queues(&site, &[("root.acl_administer_queue", " ")]);
-    let _manager = site.resource_manager();
+    let _resource_manager = site.resource_manager();
     let (_job, id) = waiting_job(&site);
 
     site.set(&[(ACLS, "false")]);
     for flag in ["-refreshQueues", "-refreshAdminAcls", "-refreshNodes"] {
-        let outcome = site.run_as("boss", &format!("rmadmin {flag}"));
+        let output = site.run_as("boss", &format!("rmadmin {flag}"));
         let line = "warning: yarn.acl.enable has changed, and keeps its earlier value until the \
                     ResourceManager restarts";
-        assert!(outcome.code == Some(0) && outcome.stderr.contains(line), "{outcome:?}");
+        assert!(output.code == Some(0) && output.stderr.contains(line), "{output:?}");
     }
-    let outcome = site.run_as("mallory", &format!("application -kill {id}"));
-    assert!(outcome.stderr.contains("cannot perform operation MODIFY_APP"), "{outcome:?}");
+    let output = site.run_as("mallory", &format!("application -kill {id}"));
+    assert!(output.stderr.contains("cannot perform operation MODIFY_APP"), "{output:?}");
 }
 
 #[test]
 fn a_new_calculator_a_misspelt_key_and_another_refreshs_key_are_each_named() {
     let mut site = TestSite::new(&[]);
     write_queues(&site, &[]);
-    let _manager = site.resource_manager();
+    let _resource_manager = site.resource_manager();
     assert_eq!(site.run_as("boss", "rmadmin -refreshQueues").stderr, "");
 
     let dominant = "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator";
@@ -73,9 +73,9 @@ fn a_new_calculator_a_misspelt_key_and_another_refreshs_key_are_each_named() {
 }
 
 #[test]
-fn a_refresh_that_takes_no_node_out_says_why() {
+fn a_refresh_that_decommissions_no_node_says_why() {
     let mut site = TestSite::new(&[]);
-    let _manager = site.resource_manager();
+    let _resource_manager = site.resource_manager();
     let stderr = site.run_as("boss", "rmadmin -refreshNodes -g -server").stderr;
     assert!(stderr.contains("exclude-path: no node is excluded, so none drains"), "{stderr}");
     let file = site.directory.path().join("exclude");
@@ -99,7 +99,7 @@ fn a_user_who_is_added_to_the_whitelist_has_jobs_placed_by_the_tagged_users_grou
         ("queue-mappings", "g:sales:sales"),
     ];
     write_queues(&site, &queues);
-    let _manager = site.resource_manager();
+    let _resource_manager = site.resource_manager();
     site.set(&[(whitelist, "ann")]);
     assert_eq!(site.run_as("boss", "rmadmin -refreshQueues").code, Some(0));
 
@@ -124,7 +124,7 @@ fn a_user_who_is_added_to_the_whitelist_has_jobs_placed_by_the_tagged_users_grou
 #[test]
 fn a_connection_that_stays_open_loses_the_groups_that_its_user_has_lost() {
     let mut site = TestSite::new(&[(ADMINS, " operators"), (OVERRIDES, "ann=operators")]);
-    let _manager = site.resource_manager();
+    let _resource_manager = site.resource_manager();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let address = site.get("yarn.resourcemanager.admin.address");
     let mut client = Client::new(address, Login::User("ann".into()));
@@ -153,11 +153,11 @@ fn a_standby_follows_the_admin_acl_in_its_files() {
         ("yarn.resourcemanager.webapp.address.rm1", &addresses[1]),
         ("hadoop.zk.address", &addresses[2]),
     ]);
-    let _manager = site.start("rm.log", &mut site.command("resourcemanager"), "stands by");
-    let may_command = |site: &TestSite, user| {
+    let _resource_manager = site.start("rm.log", &mut site.command("resourcemanager"), "stands by");
+    let may_administer = |site: &TestSite, user| {
         site.run_as(user, "rmadmin -transitionToStandby rm1").code == Some(0)
     };
-    assert!(may_command(&site, "ann") && !may_command(&site, "bob"));
+    assert!(may_administer(&site, "ann") && !may_administer(&site, "bob"));
     site.set(&[(ADMINS, "bob")]);
-    assert!(may_command(&site, "bob") && !may_command(&site, "ann"));
+    assert!(may_administer(&site, "bob") && !may_administer(&site, "ann"));
 }

@@ -12,7 +12,7 @@ use super::block::DataNode;
 const MAX_NAMED_DATA_NODES: usize = 8;
 
 /// A server's answer as an error.
-pub fn refusal(exception: &Exception) -> io::Error {
+pub fn to_io_error(exception: &Exception) -> io::Error {
     let class = class_of(exception);
     let kind = match class {
         // We offer no version of the protocol, so the NameNode refuses before it creates the file.

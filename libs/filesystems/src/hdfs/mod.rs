@@ -30,7 +30,7 @@ use self::read::FileReader;
 use self::transfer::DataNodes;
 use self::wire::hdfs_file_status::FileType;
 use self::write::FileWriter;
-use crate::{NewFile, Status, Store};
+use crate::{FileSystem, NewFile, Status};
 
 /// One file system of HDFS, as one user sees it.
 pub struct Hdfs {
@@ -94,7 +94,7 @@ fn new_runtime() -> io::Result<Runtime> {
     Builder::new_current_thread().enable_all().build()
 }
 
-impl Store for Hdfs {
+impl FileSystem for Hdfs {
     fn status(&self, path: &str) -> io::Result<Status> {
         let request = wire::GetFileInfoRequest { src: Some(path.into()), ..Default::default() };
         let status = self.call(&request)?.fs.into_option();
@@ -136,7 +136,7 @@ impl Store for Hdfs {
         Ok(Box::new(FileWriter::create(self, path, mode)?))
     }
 
-    fn make_directories(&self, path: &str, mode: u32) -> io::Result<()> {
+    fn create_directories(&self, path: &str, mode: u32) -> io::Result<()> {
         let response = self.call(&wire::MkdirsRequest {
             src: Some(path.into()),
             masked: permission(mode),

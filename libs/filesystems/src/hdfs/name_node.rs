@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{failure, wire};
 
 /// How long a call may go unanswered before we look whether its NameNode is still the active one.
-const SLOW_CALL: Duration = Duration::from_secs(1);
+const SLOW_CALL_THRESHOLD: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -60,38 +60,41 @@ impl NameNodeSet {
         }
     }
 
-    fn client(&self, index: usize) -> Active {
-        Active { index, client: Client::new(&self.addresses[index], self.login.clone()) }
+    fn client(&self, index: usize) -> NameNodeConnection {
+        NameNodeConnection {
+            index,
+            client: Client::new(&self.addresses[index], self.login.clone()),
+        }
     }
 
     /// The active NameNode, or none once all have been down or in standby for the retry period.
-    async fn find_active(&self, failures: &Failures) -> Option<Active> {
+    async fn find_active(&self, failures: &CallFailures) -> Option<NameNodeConnection> {
         if self.addresses.len() == 1 {
             return Some(self.client(0));
         }
-        let giving_up = async {
-            while !failures.are_lasting(self.retry_period) {
+        let all_inactive = async {
+            while !failures.all_inactive_for(self.retry_period) {
                 sleep(self.retry_pause).await;
             }
         };
         tokio::select! {
             active = self.first_active(None, failures) => Some(active),
-            () = giving_up => None,
+            () = all_inactive => None,
         }
     }
 
     /// Returns when the NameNode at `index` has stopped answering and another is active.
     ///
     /// Routers are all active at once, so a slow call must not be moved while its own still answers.
-    async fn successor_of(&self, index: usize, failures: &Failures) -> Active {
+    async fn successor_of(&self, index: usize, failures: &CallFailures) -> NameNodeConnection {
         if self.addresses.len() == 1 {
             return pending().await;
         }
         let mut current = self.client(index);
         loop {
-            sleep(SLOW_CALL).await;
+            sleep(SLOW_CALL_THRESHOLD).await;
             let another = async {
-                sleep(SLOW_CALL).await;
+                sleep(SLOW_CALL_THRESHOLD).await;
                 self.first_active(Some(index), failures).await
             };
             tokio::select! {
@@ -102,20 +105,28 @@ impl NameNodeSet {
         }
     }
 
-    async fn first_active(&self, except: Option<usize>, failures: &Failures) -> Active {
+    async fn first_active(
+        &self,
+        except: Option<usize>,
+        failures: &CallFailures,
+    ) -> NameNodeConnection {
         let candidates = (0..self.addresses.len()).filter(|index| Some(*index) != except);
         let waits =
             candidates.map(|index| Box::pin(self.wait_until_active(self.client(index), failures)));
         select_all(waits).await.0
     }
 
-    async fn wait_until_active(&self, mut candidate: Active, failures: &Failures) -> Active {
+    async fn wait_until_active(
+        &self,
+        mut candidate: NameNodeConnection,
+        failures: &CallFailures,
+    ) -> NameNodeConnection {
         // Observers refuse this call as standbys do, because we send no state id.
         let probe = wire::GetFileInfoRequest { src: Some("/".into()), ..Default::default() };
         loop {
             match candidate.client.call(&probe).await {
-                Err(error) if remedy_for(&error) != Remedy::None => {
-                    failures.note(candidate.index, &error)
+                Err(error) if retry_action(&error) != RetryAction::None => {
+                    failures.record(candidate.index, &error)
                 }
                 _ => return candidate,
             }
@@ -123,13 +134,13 @@ impl NameNodeSet {
         }
     }
 
-    fn unreachable(&self, failures: &Failures) -> io::Error {
+    fn unreachable(&self, failures: &CallFailures) -> io::Error {
         let peers = self.addresses.join(", ");
         let causes = failures.describe(&self.addresses);
         io::Error::other(format!("HDFS at {peers} cannot be reached{causes}"))
     }
 
-    fn timed_out(&self, failures: &Failures) -> io::Error {
+    fn timed_out(&self, failures: &CallFailures) -> io::Error {
         let message = format!(
             "HDFS at {} has not answered in {:?} ({}){}",
             self.addresses.join(", "),
@@ -142,14 +153,14 @@ impl NameNodeSet {
 }
 
 /// The NameNode that is taken to be active, and the connection to it.
-struct Active {
+struct NameNodeConnection {
     index: usize,
     client: Client,
 }
 
 pub struct NameNodeClient {
     name_nodes: NameNodeSet,
-    active: Option<Active>,
+    active: Option<NameNodeConnection>,
     client_id: [u8; 16],
     next_call_id: i32,
 }
@@ -164,12 +175,17 @@ impl NameNodeClient {
     }
 
     pub async fn call<C: Call>(&mut self, request: &C) -> io::Result<C::Reply> {
-        let failures = Failures::new(self.name_nodes.addresses.len());
-        let outcome = timeout(self.name_nodes.call_timeout, self.repeat(request, &failures)).await;
+        let failures = CallFailures::new(self.name_nodes.addresses.len());
+        let outcome =
+            timeout(self.name_nodes.call_timeout, self.call_with_retries(request, &failures)).await;
         outcome.unwrap_or_else(|_| Err(self.name_nodes.timed_out(&failures)))
     }
 
-    async fn repeat<C: Call>(&mut self, request: &C, failures: &Failures) -> io::Result<C::Reply> {
+    async fn call_with_retries<C: Call>(
+        &mut self,
+        request: &C,
+        failures: &CallFailures,
+    ) -> io::Result<C::Reply> {
         let name_nodes = &self.name_nodes;
         let mut identity =
             CallIdentity { client_id: self.client_id, call_id: self.next_call_id, retry_count: -1 };
@@ -197,20 +213,20 @@ impl NameNodeClient {
                 }
                 Err(error) => error,
             };
-            failures.note(active.index, &error);
-            match remedy_for(&error) {
-                Remedy::None => {
+            failures.record(active.index, &error);
+            match retry_action(&error) {
+                RetryAction::None => {
                     self.active = Some(active);
                     return Err(into_io_error(error));
                 }
-                Remedy::Wait => self.active = Some(active),
-                Remedy::FindActive if failures.are_lasting(name_nodes.retry_period) => {
+                RetryAction::Wait => self.active = Some(active),
+                RetryAction::FindActive if failures.all_inactive_for(name_nodes.retry_period) => {
                     return Err(name_nodes.unreachable(failures));
                 }
-                Remedy::FindActive if name_nodes.addresses.len() == 1 => {
+                RetryAction::FindActive if name_nodes.addresses.len() == 1 => {
                     pause = name_nodes.retry_pause
                 }
-                Remedy::FindActive => {}
+                RetryAction::FindActive => {}
             }
             sleep(pause).await;
             pause = pause.saturating_mul(2).min(LONGEST_PAUSE);
@@ -220,31 +236,31 @@ impl NameNodeClient {
 
 /// What may let a failed call succeed.
 #[derive(PartialEq, Eq)]
-enum Remedy {
+enum RetryAction {
     None,
     /// The NameNode is starting, taking over or busy, or has yet to hear of the previous block.
     Wait,
     FindActive,
 }
 
-fn remedy_for(error: &CallError) -> Remedy {
-    let CallError::Refused(exception) = error else { return Remedy::FindActive };
+fn retry_action(error: &CallError) -> RetryAction {
+    let CallError::Refused(exception) = error else { return RetryAction::FindActive };
     match failure::class_of(exception) {
-        "StandbyException" | "ObserverRetryOnActiveException" => Remedy::FindActive,
-        "RetriableException" | "NotReplicatedYetException" => Remedy::Wait,
-        _ => Remedy::None,
+        "StandbyException" | "ObserverRetryOnActiveException" => RetryAction::FindActive,
+        "RetriableException" | "NotReplicatedYetException" => RetryAction::Wait,
+        _ => RetryAction::None,
     }
 }
 
 fn into_io_error(error: CallError) -> io::Error {
     match error {
-        CallError::Refused(exception) => failure::refusal(&exception),
+        CallError::Refused(exception) => failure::to_io_error(&exception),
         CallError::Unreachable(error) => error,
     }
 }
 
 /// Each NameNode's latest failure during one call.
-struct Failures(RefCell<Vec<Option<Failure>>>);
+struct CallFailures(RefCell<Vec<Option<Failure>>>);
 
 #[derive(Clone)]
 struct Failure {
@@ -253,14 +269,14 @@ struct Failure {
     inactive_since: Option<Instant>,
 }
 
-impl Failures {
+impl CallFailures {
     fn new(name_nodes: usize) -> Self {
-        Failures(RefCell::new(vec![None; name_nodes]))
+        CallFailures(RefCell::new(vec![None; name_nodes]))
     }
 
-    fn note(&self, index: usize, error: &CallError) {
+    fn record(&self, index: usize, error: &CallError) {
         let cause = match error {
-            CallError::Refused(exception) => failure::refusal(exception).to_string(),
+            CallError::Refused(exception) => failure::to_io_error(exception).to_string(),
             CallError::Unreachable(error) if error.kind() == ErrorKind::TimedOut => {
                 "no answer".to_owned()
             }
@@ -268,15 +284,15 @@ impl Failures {
         };
         let latest = &mut self.0.borrow_mut()[index];
         let earlier = latest.as_ref().and_then(|failure| failure.inactive_since);
-        let inactive_since = match remedy_for(error) {
-            Remedy::FindActive => Some(earlier.unwrap_or_else(Instant::now)),
-            Remedy::None | Remedy::Wait => None,
+        let inactive_since = match retry_action(error) {
+            RetryAction::FindActive => Some(earlier.unwrap_or_else(Instant::now)),
+            RetryAction::None | RetryAction::Wait => None,
         };
         *latest = Some(Failure { cause, inactive_since });
     }
 
     /// Whether every NameNode has been down or in standby for this long.
-    fn are_lasting(&self, period: Duration) -> bool {
+    fn all_inactive_for(&self, period: Duration) -> bool {
         self.0.borrow().iter().all(|failure| {
             let since = failure.as_ref().and_then(|failure| failure.inactive_since);
             since.is_some_and(|since| since.elapsed() >= period)

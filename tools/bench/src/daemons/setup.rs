@@ -8,8 +8,8 @@ use compat_tests::hadoop_home;
 use spinnery_conf::Addresses;
 
 use crate::load::clients::USER;
-use crate::load::workload::{LARGEST_CONTAINER, Shape};
-use crate::queues::{Keys, Tree, UserLimits, keys};
+use crate::load::workload::{ClusterShape, LARGEST_CONTAINER};
+use crate::queues::{Keys, QueueTree, UserLimits, keys};
 
 pub(super) const SERVER: &str = "org.apache.hadoop.yarn.server";
 /// Tells a ResourceManager of a pair which one it is.
@@ -46,7 +46,7 @@ pub struct Setup {
     /// Whether the NodeManager has Hadoop's jars for its containers, and MapReduce's shuffle.
     pub runs_jobs: bool,
     /// The scheduling load, which brings racks, user limits and preemption.
-    pub load: Option<Shape>,
+    pub load: Option<ClusterShape>,
     /// For yarn-site.xml.
     pub keys: Keys,
     /// For core-site.xml.
@@ -87,7 +87,7 @@ impl Setup {
         self
     }
 
-    pub fn under_load(self, shape: Shape) -> Self {
+    pub fn under_load(self, shape: ClusterShape) -> Self {
         let preemption = match self.scheduler {
             Scheduler::Capacity => "yarn.resourcemanager.scheduler.monitor.enable",
             Scheduler::Fair(_) => "yarn.scheduler.fair.preemption",
@@ -109,8 +109,8 @@ impl Setup {
         ])
     }
 
-    pub(super) fn tree(&self) -> Tree {
-        self.load.map_or(Tree::FULL, |shape| Tree::for_nodes(shape.nodes))
+    pub(super) fn tree(&self) -> QueueTree {
+        self.load.map_or(QueueTree::FULL, |shape| QueueTree::for_nodes(shape.nodes))
     }
 
     pub(super) fn core_site(&self, root: &str) -> Keys {
@@ -131,7 +131,7 @@ impl Setup {
     pub(super) fn yarn_site(
         &self,
         root: &str,
-        managers: &[Ports],
+        resource_managers: &[Ports],
         node: SocketAddr,
         zookeeper: SocketAddr,
     ) -> Keys {
@@ -166,9 +166,9 @@ impl Setup {
             ("yarn.scheduler.maximum-allocation-vcores", &LARGEST_CONTAINER.vcores().to_string()),
             ("yarn.scheduler.fair.assignmultiple", &self.is_tuned.to_string()),
         ]);
-        all.extend(beneath("yarn.resourcemanager.", manager));
-        all.extend(beneath("yarn.nodemanager.", node));
-        all.extend(match managers {
+        all.extend(with_prefix("yarn.resourcemanager.", manager));
+        all.extend(with_prefix("yarn.nodemanager.", node));
+        all.extend(match resource_managers {
             [only] => single_manager(root, only),
             pair => pair_of_managers(root, pair, zookeeper),
         });
@@ -196,7 +196,7 @@ impl Setup {
                 ("per-node-heartbeat.maximum-offswitch-assignments", "100"),
             ]));
         }
-        beneath("yarn.scheduler.capacity.", all).collect()
+        with_prefix("yarn.scheduler.capacity.", all).collect()
     }
 }
 
@@ -206,7 +206,7 @@ fn single_manager(root: &str, ports: &Ports) -> Keys {
         ("leveldb-state-store.path", &format!("{root}/store")),
         ("work-preserving-recovery.scheduling-wait-ms", "0"),
     ]);
-    beneath("yarn.resourcemanager.", store).chain(address_keys(ports, "")).collect()
+    with_prefix("yarn.resourcemanager.", store).chain(address_keys(ports, "")).collect()
 }
 
 /// Every timeout and wait has its default.
@@ -219,7 +219,7 @@ fn pair_of_managers(root: &str, pair: &[Ports], zookeeper: SocketAddr) -> Keys {
         ("ha.rm-ids", &IDS.join(",")),
         ("ha.id", &format!("${{env.{ID_VARIABLE}}}")),
     ]);
-    let mut all = Keys::from_iter(beneath("yarn.resourcemanager.", failover));
+    let mut all = Keys::from_iter(with_prefix("yarn.resourcemanager.", failover));
     all.push(("yarn.node-attribute.fs-store.root-dir".into(), format!("file://{root}/attributes")));
     for (id, ports) in IDS.iter().zip(pair) {
         all.extend(address_keys(ports, &format!(".{id}")));
@@ -232,7 +232,7 @@ fn address_keys(ports: &Ports, suffix: &str) -> Keys {
     pairs.map(|(key, address)| (format!("{key}{suffix}"), address.to_string())).collect()
 }
 
-fn beneath(prefix: &str, keys: Keys) -> impl Iterator<Item = (String, String)> {
+fn with_prefix(prefix: &str, keys: Keys) -> impl Iterator<Item = (String, String)> {
     keys.into_iter().map(move |(key, value)| (format!("{prefix}{key}"), value))
 }
 

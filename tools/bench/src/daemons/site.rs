@@ -20,7 +20,7 @@ use tokio::time::sleep;
 use super::setup::{ID_VARIABLE, IDS, Implementation, Ports, SERVER, Scheduler, Setup};
 use crate::load::clients::USER;
 use crate::load::topology;
-use crate::queues::{Tree, UserLimits};
+use crate::queues::{QueueTree, UserLimits};
 use crate::usage::Pid;
 
 /// Small, since a JVM's resident memory follows its heap.
@@ -41,7 +41,7 @@ const WEB: usize = 4;
 
 pub struct Site {
     setup: Setup,
-    managers: Vec<Ports>,
+    resource_managers: Vec<Ports>,
     node: SocketAddr,
     /// Stopped with the site.
     _zookeeper: Option<Process>,
@@ -59,14 +59,14 @@ impl Site {
         let root = tempfile::tempdir()?;
         let conf = root.path().join("conf");
         fs::create_dir(&conf)?;
-        let managers = if setup.has_standby { 2 } else { 1 };
-        let mut addresses = free_addresses(managers * 5 + 2)?;
+        let resource_managers = if setup.has_standby { 2 } else { 1 };
+        let mut addresses = free_addresses(resource_managers * 5 + 2)?;
         let node = addresses.remove(0);
         let zookeeper = addresses.remove(0);
-        let managers = addresses.as_chunks().0.to_vec();
+        let resource_managers = addresses.as_chunks().0.to_vec();
 
         let root_text = root.path().to_string_lossy();
-        let yarn_site = setup.yarn_site(&root_text, &managers, node, zookeeper);
+        let yarn_site = setup.yarn_site(&root_text, &resource_managers, node, zookeeper);
         fs::write(conf.join("yarn-site.xml"), to_xml(yarn_site))?;
         fs::write(conf.join("core-site.xml"), to_xml(setup.core_site(&root_text)))?;
         fs::write(conf.join("mapred-site.xml"), to_xml([("mapreduce.shuffle.port", "0")]))?;
@@ -76,7 +76,8 @@ impl Site {
         }
         let zookeeper =
             setup.has_standby.then(|| start_zookeeper(root.path(), zookeeper)).transpose()?;
-        let site = Site { setup: setup.clone(), managers, node, _zookeeper: zookeeper, root };
+        let site =
+            Site { setup: setup.clone(), resource_managers, node, _zookeeper: zookeeper, root };
         site.write_queues(setup.load.map(|_| FIRST_LIMITS))?;
         Ok(site)
     }
@@ -102,7 +103,7 @@ impl Site {
         self.root().join("conf")
     }
 
-    pub fn tree(&self) -> Tree {
+    pub fn tree(&self) -> QueueTree {
         self.setup.tree()
     }
 
@@ -127,7 +128,7 @@ impl Site {
     }
 
     fn connect(&self, port: usize, login: Login) -> Client {
-        Client::among(self.managers.iter().map(|ports| ports[port]), login)
+        Client::among(self.resource_managers.iter().map(|ports| ports[port]), login)
     }
 
     /// Of the first ResourceManager.
@@ -136,7 +137,7 @@ impl Site {
     }
 
     pub fn web_address_of(&self, manager: usize) -> SocketAddr {
-        self.managers[manager][WEB]
+        self.resource_managers[manager][WEB]
     }
 
     /// Where a NodeManager of this site listens.
@@ -147,7 +148,7 @@ impl Site {
     /// Starts the first ResourceManager, and returns once it is active.
     pub async fn resource_manager(&self) -> Result<Daemon> {
         let mut daemon = self.start("ResourceManager")?;
-        for &address in &self.managers[0] {
+        for &address in &self.resource_managers[0] {
             daemon.await_port(address).await?;
         }
         Ok(daemon)
@@ -156,7 +157,7 @@ impl Site {
     /// Starts one ResourceManager of a pair while the other is active, and returns once it listens.
     pub async fn standby(&self, manager: usize) -> Result<Daemon> {
         let mut daemon = self.start_as("ResourceManager", IDS[manager])?;
-        daemon.await_port(self.managers[manager][ADMIN]).await?;
+        daemon.await_port(self.resource_managers[manager][ADMIN]).await?;
         Ok(daemon)
     }
 
@@ -199,11 +200,11 @@ impl Site {
     }
 
     fn start_as(&self, class: &str, id: &str) -> Result<Daemon> {
-        let verb = class.to_lowercase();
+        let subcommand = class.to_lowercase();
         let mut command = match &self.setup.implementation {
             Implementation::Spinnery { program, .. } => {
                 let mut command = Command::new(program);
-                command.arg(&verb);
+                command.arg(&subcommand);
                 command
             }
             Implementation::Apache => {
@@ -214,7 +215,9 @@ impl Site {
                     class_path.extend(hadoop_jars()?);
                 }
                 let mut command = java(class_path)?;
-                command.arg(format!("-Xmx{heap_mb}m")).arg(format!("{SERVER}.{verb}.{class}"));
+                command
+                    .arg(format!("-Xmx{heap_mb}m"))
+                    .arg(format!("{SERVER}.{subcommand}.{class}"));
                 command
             }
         };
@@ -224,7 +227,7 @@ impl Site {
             let home = hadoop_home::fetch("hadoop-home")?;
             command.envs(hadoop_home::VARIABLES.map(|name| (name, &home)));
         }
-        let name = if self.has_standby() { id } else { &verb };
+        let name = if self.has_standby() { id } else { &subcommand };
         let process = Process::start(name, &mut command, self.root())?;
         Ok(Daemon { pid: Pid(process.id()), process, log: self.root().join(format!("{name}.log")) })
     }

@@ -42,14 +42,14 @@ impl ApplicationMaster {
 
     /// Registers again if `error` says that another ResourceManager has taken over, and returns
     /// whether it did.
-    pub async fn rejoin_after(&mut self, error: &CallError) -> bool {
+    pub async fn reregister_after(&mut self, error: &CallError) -> bool {
         let is_unknown = matches!(error, CallError::Refused(exception)
             if exception.class == ExceptionClass::AM_NOT_REGISTERED);
         is_unknown && self.register().await.is_ok()
     }
 
     /// With the next call, replaces what it wants.
-    pub fn want(&mut self, size: Resources, count: u32) {
+    pub fn set_request(&mut self, size: Resources, count: u32) {
         let ask = Ask::anywhere(RequestKey::default(), size, count);
         self.ask(vec![wire::ResourceRequest::encode(&ask, &ResourceTypes::default())]);
     }

@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::am::ApplicationMaster;
 use super::demand::Demand;
-use super::ledger::Ledger;
-use super::nodes::next_turn;
+use super::model::ClusterModel;
+use super::nodes::next_tick;
 use super::topology;
-use super::workload::{Application, Shape};
+use super::workload::{Application, ClusterShape};
 use crate::daemons::Site;
 use crate::queues;
 
@@ -23,12 +23,12 @@ use crate::queues;
 pub const CALL_INTERVAL: Duration = Duration::from_secs(1);
 /// The fewest tasks that an application keeps pending. One with many small containers keeps half as
 /// many as its share holds, or it would fall short of that share for want of asking.
-const LEAST_BACKLOG: usize = 64;
-const STARTING_AT_ONCE: usize = 16;
+const MIN_BACKLOG: usize = 64;
+const MAX_CONCURRENT_STARTS: usize = 16;
 
 /// What all ApplicationMasters ask for.
 #[derive(Clone, Copy)]
-pub enum Asking {
+pub enum RequestMode {
     /// Each for its first tasks, a backlog at a time.
     FirstTasks,
     /// Each always has a backlog of tasks, so the cluster is full.
@@ -46,7 +46,7 @@ pub struct RunningApplication {
     /// How many of its first tasks it has yet to ask for.
     first_tasks: usize,
     blacklist: Vec<usize>,
-    ledger: Rc<RefCell<Ledger>>,
+    model: Rc<RefCell<ClusterModel>>,
     /// Without failover, a call that fails is a fault.
     expects_failover: bool,
 }
@@ -55,9 +55,9 @@ impl RunningApplication {
     /// In the order of the workload. `counts` has the containers that make up the share of each.
     pub async fn start_all(
         site: &Site,
-        shape: Shape,
+        shape: ClusterShape,
         counts: &[usize],
-        ledger: &Rc<RefCell<Ledger>>,
+        model: &Rc<RefCell<ClusterModel>>,
     ) -> Result<Vec<Self>> {
         let start = async |(number, application): (usize, Application)| {
             let Application { user, leaf, size, style, blacklist } = application;
@@ -74,62 +74,66 @@ impl RunningApplication {
                 number,
                 am,
                 demand: Demand::new(style, size, shape.nodes, number as u64),
-                backlog: LEAST_BACKLOG.max(counts[number] / 2),
+                backlog: MIN_BACKLOG.max(counts[number] / 2),
                 first_tasks: counts[number],
                 blacklist,
-                ledger: Rc::clone(ledger),
+                model: Rc::clone(model),
                 expects_failover: site.has_standby(),
             })
         };
         let starting = stream::iter(shape.applications()).enumerate().map(start);
-        starting.buffered(STARTING_AT_ONCE).try_collect().await
+        starting.buffered(MAX_CONCURRENT_STARTS).try_collect().await
     }
 
     /// Calls until it is dropped: at each interval, and sooner when many of its containers have
     /// ended.
-    pub async fn run(mut self, mut due: Instant, asking: Rc<Cell<Asking>>) -> Result<Infallible> {
-        let has_ends = self.ledger.borrow().ends_of_application(self.number);
+    pub async fn run(
+        mut self,
+        mut due: Instant,
+        request_mode: Rc<Cell<RequestMode>>,
+    ) -> Result<Infallible> {
+        let on_completion = self.model.borrow().application_notifier(self.number);
         let mut successes = 0;
         loop {
             tokio::select! {
                 biased;
-                () = has_ends.notified() => due = Instant::now(),
+                () = on_completion.notified() => due = Instant::now(),
                 () = sleep_until(due) => {}
             }
-            let room = self.backlog.saturating_sub(self.demand.pending());
-            match asking.get() {
-                Asking::FirstTasks => {
-                    let count = room.min(self.first_tasks);
+            let shortfall = self.backlog.saturating_sub(self.demand.pending());
+            match request_mode.get() {
+                RequestMode::FirstTasks => {
+                    let count = shortfall.min(self.first_tasks);
                     self.first_tasks -= count;
                     self.demand.add_tasks(count);
                 }
-                Asking::Backlog => self.demand.add_tasks(room),
-                Asking::Replacements => self.demand.add_tasks(successes),
-                Asking::Nothing => self.demand.withdraw_all(),
+                RequestMode::Backlog => self.demand.add_tasks(shortfall),
+                RequestMode::Replacements => self.demand.add_tasks(successes),
+                RequestMode::Nothing => self.demand.withdraw_all(),
             }
             self.am.ask(self.demand.take_changes());
             successes = match self.am.allocate().await {
                 Ok(reply) => self.accept(&reply)?,
                 Err(error) if self.expects_failover => {
                     self.demand.repeat_all();
-                    if self.am.rejoin_after(&error).await {
+                    if self.am.reregister_after(&error).await {
                         self.am.blacklist(self.blacklist.iter().copied().map(topology::host));
                     }
                     0
                 }
                 Err(error) => return Err(error.into()),
             };
-            due = next_turn(due, CALL_INTERVAL);
+            due = next_tick(due, CALL_INTERVAL);
         }
     }
 
     /// Starts the granted containers, and returns how many others are said to have succeeded.
     fn accept(&mut self, reply: &wire::AllocateResponse) -> Result<usize> {
-        let mut ledger = self.ledger.borrow_mut();
+        let mut model = self.model.borrow_mut();
         for container in &reply.allocated_containers {
-            let node = ledger.start(self.number, container)?;
+            let node = model.start(self.number, container)?;
             self.demand.assign(node, container.allocation_request_id())?;
         }
-        ledger.complete(self.number, &reply.completed_container_statuses)
+        model.complete(self.number, &reply.completed_container_statuses)
     }
 }

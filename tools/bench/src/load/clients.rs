@@ -10,7 +10,7 @@ use spinnery_protocol::{field, known, wire};
 use spinnery_records::{ApplicationId, ApplicationState};
 use tokio::time::sleep;
 
-use super::browser::Browser;
+use super::http::HttpClient;
 use super::{SMALL, amounts};
 use crate::daemons::{Daemon, Site};
 use crate::queues;
@@ -99,8 +99,8 @@ pub async fn await_node(client: &mut Client, node: &mut Daemon) -> Result<()> {
 pub async fn await_containers(web_address: SocketAddr, running: usize) -> Result<()> {
     let start = Instant::now();
     loop {
-        let mut browser = Browser::connect(web_address).await?;
-        let body = browser.read(&format!("/ws/v1/cluster/metrics?user.name={USER}")).await?;
+        let mut http = HttpClient::connect(web_address).await?;
+        let body = http.read(&format!("/ws/v1/cluster/metrics?user.name={USER}")).await?;
         let metrics: serde_json::Value = serde_json::from_slice(&body)?;
         let known = metrics["clusterMetrics"]["containersAllocated"].as_u64();
         let known = known.context("the cluster's metrics have no count of containers")?;

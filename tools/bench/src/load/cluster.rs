@@ -12,22 +12,22 @@ use anyhow::{Result, ensure};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
-use super::applications::{Asking, CALL_INTERVAL, RunningApplication};
-use super::ledger::{Counts, Ledger};
+use super::applications::{CALL_INTERVAL, RequestMode, RunningApplication};
+use super::model::{ClusterModel, Counts};
 use super::nodes::NodeManager;
-use super::statuses::Dialect;
-use super::workload::{Population, Shape};
+use super::statuses::StatusFormat;
+use super::workload::{ClusterShape, Population};
 use crate::daemons::{Daemon, Setup, Site};
 use crate::usage::{CpuSeconds, Pid};
 
 /// As a pace: containers exit as fast as others take their place.
-pub const FLAT_OUT: f64 = f64::MAX;
+pub const UNLIMITED_RATE: f64 = f64::MAX;
 /// How much of the cluster the applications' first tasks come to.
 const NEARLY_FULL: f64 = 0.85;
 /// Containers exit only while those that run hold this much of the cluster. The rest is room for
 /// reservations, and for grants that their ApplicationMasters have yet to collect. With less room
 /// for those, the rate would be set by how often ApplicationMasters call, and not by the daemon.
-const LEAST_FULLNESS: f64 = 0.7;
+const MIN_UTILIZATION: f64 = 0.7;
 const TICK: Duration = Duration::from_millis(1);
 /// After this long without a grant containers exit all the same, since reservations can hold the
 /// last of the room until one does.
@@ -39,11 +39,11 @@ const FILL_TIMEOUT: Duration = Duration::from_mins(4);
 /// Dropping it ends the daemon.
 pub struct Cluster {
     peers: JoinSet<Result<Infallible>>,
-    ledger: Rc<RefCell<Ledger>>,
-    asking: Rc<Cell<Asking>>,
+    model: Rc<RefCell<ClusterModel>>,
+    request_mode: Rc<Cell<RequestMode>>,
     /// How full the cluster must be for a container to exit.
-    level: f64,
-    pub shape: Shape,
+    min_utilization: f64,
+    pub shape: ClusterShape,
     pub daemon: Daemon,
     pub site: Rc<Site>,
 }
@@ -53,7 +53,7 @@ pub struct Window {
     /// The lesser of the containers granted, and the ends that ApplicationMasters were told of.
     pub containers_per_second: f64,
     /// The greater of the two, so that a daemon is not charged for grants that only fill the cluster.
-    pub grants_or_ends_per_second: f64,
+    pub grants_or_completions_per_second: f64,
     pub heartbeats_per_second: f64,
     pub longest_heartbeat: Duration,
     pub daemon_cpu: f64,
@@ -62,7 +62,7 @@ pub struct Window {
     pub generator_cpu: f64,
 }
 
-struct Reading {
+struct Counters {
     counts: Counts,
     daemon: CpuSeconds,
     generator: CpuSeconds,
@@ -71,35 +71,35 @@ struct Reading {
 
 impl Cluster {
     /// A nearly full cluster, whose ApplicationMasters want more.
-    pub async fn busy(setup: &Setup, shape: Shape) -> Result<Self> {
-        let counts = shape.fair_counts(Population::Fullness(NEARLY_FULL));
+    pub async fn busy(setup: &Setup, shape: ClusterShape) -> Result<Self> {
+        let counts = shape.fair_counts(Population::Utilization(NEARLY_FULL));
         let mut cluster = Cluster::start(setup, shape, &counts).await?;
-        cluster.asking.set(Asking::Backlog);
+        cluster.request_mode.set(RequestMode::Backlog);
         // The first end shows that it is nearly full.
-        cluster.run_until(FLAT_OUT, |ledger| ledger.counts().completed > 0).await?;
+        cluster.run_until(UNLIMITED_RATE, |model| model.counts().completed > 0).await?;
         Ok(cluster)
     }
 
     /// A cluster with about so many containers, whose ApplicationMasters want no more.
-    pub async fn steady(setup: &Setup, shape: Shape, containers: usize) -> Result<Self> {
+    pub async fn steady(setup: &Setup, shape: ClusterShape, containers: usize) -> Result<Self> {
         let counts = shape.fair_counts(Population::Containers(containers));
         let mut cluster = Cluster::start(setup, shape, &counts).await?;
         let all: usize = counts.iter().sum();
-        cluster.run_until(0.0, |ledger| ledger.running() >= all).await?;
+        cluster.run_until(0.0, |model| model.running() >= all).await?;
         Ok(cluster)
     }
 
     /// Each application comes to have as many containers as `counts` says.
-    async fn start(setup: &Setup, shape: Shape, counts: &[usize]) -> Result<Self> {
+    async fn start(setup: &Setup, shape: ClusterShape, counts: &[usize]) -> Result<Self> {
         let began = Instant::now();
         let site = Rc::new(Site::new(&setup.clone().under_load(shape))?);
         let daemon = site.resource_manager().await?;
-        let dialect = if setup.is_apache() { Dialect::Hadoop } else { Dialect::Spinnery };
-        let ledger = Rc::new(RefCell::new(Ledger::new(shape, dialect)?));
+        let format = if setup.is_apache() { StatusFormat::Hadoop } else { StatusFormat::Spinnery };
+        let model = Rc::new(RefCell::new(ClusterModel::new(shape, format)?));
         // Nodes come first. Each ApplicationMaster is told of every node that joins after it, and
         // five million such reports exhaust Apache YARN's heap.
-        let nodes = NodeManager::register_all(&site, shape, &ledger).await?;
-        let mut applications = RunningApplication::start_all(&site, shape, counts, &ledger).await?;
+        let nodes = NodeManager::register_all(&site, shape, &model).await?;
+        let mut applications = RunningApplication::start_all(&site, shape, counts, &model).await?;
         eprintln!("  all had registered after {} s", began.elapsed().as_secs());
 
         let start = Instant::now();
@@ -107,27 +107,37 @@ impl Cluster {
         for node in nodes {
             peers.spawn_local(node.run(start));
         }
-        let asking = Rc::new(Cell::new(Asking::FirstTasks));
+        let request_mode = Rc::new(Cell::new(RequestMode::FirstTasks));
         fastrand::Rng::with_seed(3).shuffle(&mut applications);
         let spacing = CALL_INTERVAL / applications.len() as u32;
-        for (place, application) in applications.into_iter().enumerate() {
-            peers.spawn_local(application.run(start + spacing * place as u32, Rc::clone(&asking)));
+        for (index, application) in applications.into_iter().enumerate() {
+            peers.spawn_local(
+                application.run(start + spacing * index as u32, Rc::clone(&request_mode)),
+            );
         }
-        Ok(Cluster { peers, ledger, asking, level: LEAST_FULLNESS, shape, daemon, site })
+        Ok(Cluster {
+            peers,
+            model,
+            request_mode,
+            min_utilization: MIN_UTILIZATION,
+            shape,
+            daemon,
+            site,
+        })
     }
 
-    pub fn ledger(&self) -> Ref<'_, Ledger> {
-        self.ledger.borrow()
+    pub fn model(&self) -> Ref<'_, ClusterModel> {
+        self.model.borrow()
     }
 
     /// For checking grants while the cluster runs.
-    pub fn shared_ledger(&self) -> Rc<RefCell<Ledger>> {
-        Rc::clone(&self.ledger)
+    pub fn shared_model(&self) -> Rc<RefCell<ClusterModel>> {
+        Rc::clone(&self.model)
     }
 
     /// Lets at most `pace` containers exit each second.
-    pub async fn run(&mut self, length: Duration, pace: f64) -> Result<Window> {
-        self.run_during(pace, async {
+    pub async fn run(&mut self, length: Duration, target_rate: f64) -> Result<Window> {
+        self.run_during(target_rate, async {
             sleep(length).await;
             Ok(())
         })
@@ -138,29 +148,29 @@ impl Cluster {
     /// The same, for as long as `event` takes.
     pub async fn run_during<T>(
         &mut self,
-        pace: f64,
+        target_rate: f64,
         event: impl Future<Output = Result<T>>,
     ) -> Result<(Window, T)> {
-        self.ledger.borrow_mut().take_longest_heartbeat();
+        self.model.borrow_mut().take_longest_heartbeat();
         let before = self.read()?;
         let outcome = tokio::select! {
             outcome = event => outcome,
-            failure = exit_containers(&self.ledger, self.level, pace) => failure,
+            failure = exit_containers(&self.model, self.min_utilization, target_rate) => failure,
             Some(peer) = self.peers.join_next() => peer?.map(|never| match never {}),
         };
         self.daemon.ensure_running()?;
         let outcome = outcome?;
-        self.ledger().ensure_containers_fit()?;
+        self.model().ensure_containers_fit()?;
         let after = self.read()?;
         let seconds = (after.at - before.at).as_secs_f64();
         let granted = after.counts.granted - before.counts.granted;
         let completed = after.counts.completed - before.counts.completed;
         let window = Window {
             containers_per_second: granted.min(completed) as f64 / seconds,
-            grants_or_ends_per_second: granted.max(completed) as f64 / seconds,
+            grants_or_completions_per_second: granted.max(completed) as f64 / seconds,
             heartbeats_per_second: (after.counts.heartbeats - before.counts.heartbeats) as f64
                 / seconds,
-            longest_heartbeat: self.ledger.borrow_mut().take_longest_heartbeat(),
+            longest_heartbeat: self.model.borrow_mut().take_longest_heartbeat(),
             daemon_cpu: (after.daemon.all - before.daemon.all) / seconds,
             daemon_cpu_in_kernel: (after.daemon.in_kernel - before.daemon.in_kernel) / seconds,
             generator_cpu: (after.generator.all - before.generator.all) / seconds,
@@ -168,32 +178,36 @@ impl Cluster {
         Ok((window, outcome))
     }
 
-    async fn run_until(&mut self, pace: f64, is_filled: impl Fn(&Ledger) -> bool) -> Result<()> {
-        let ledger = self.shared_ledger();
+    async fn run_until(
+        &mut self,
+        target_rate: f64,
+        is_filled: impl Fn(&ClusterModel) -> bool,
+    ) -> Result<()> {
+        let model = self.shared_model();
         let start = Instant::now();
         let watching = async {
-            while !is_filled(&ledger.borrow()) {
-                let fullness = ledger.borrow().fullness();
+            while !is_filled(&model.borrow()) {
+                let utilization = model.borrow().utilization();
                 ensure!(
                     start.elapsed() < FILL_TIMEOUT,
-                    "only {fullness:.2} of the cluster was filled"
+                    "only {utilization:.2} of the cluster was filled"
                 );
                 sleep(Duration::from_millis(100)).await;
             }
             Ok(())
         };
-        self.run_during(pace, watching).await?;
+        self.run_during(target_rate, watching).await?;
         eprintln!(
             "  {} containers ran after another {} s",
-            self.ledger().running(),
+            self.model().running(),
             start.elapsed().as_secs()
         );
         Ok(())
     }
 
-    fn read(&self) -> Result<Reading> {
-        Ok(Reading {
-            counts: self.ledger().counts(),
+    fn read(&self) -> Result<Counters> {
+        Ok(Counters {
+            counts: self.model().counts(),
             daemon: self.daemon.pid.cpu()?,
             generator: Pid::own().cpu()?,
             at: Instant::now(),
@@ -201,28 +215,30 @@ impl Cluster {
     }
 
     /// From now on `room` of the cluster is free, and each container that exits is asked for again.
-    pub async fn keep_free(&mut self, room: f64) -> Result<()> {
-        self.asking.set(Asking::Nothing);
+    pub async fn keep_free(&mut self, free_fraction: f64) -> Result<()> {
+        self.request_mode.set(RequestMode::Nothing);
         // Each has then withdrawn its asks, and collected what was granted before.
         self.run(CALL_INTERVAL * 2, 0.0).await?;
-        while self.ledger().fullness() > 1.0 - room && self.ledger.borrow_mut().exit_any()? {}
+        while self.model().utilization() > 1.0 - free_fraction
+            && self.model.borrow_mut().exit_any()?
+        {}
         // Some ends never arrive as successes, since the container was preempted meanwhile.
         loop {
-            let completed = self.ledger().counts().completed;
+            let completed = self.model().counts().completed;
             self.run(CALL_INTERVAL * 3 / 2, 0.0).await?;
-            if self.ledger().counts().completed == completed {
+            if self.model().counts().completed == completed {
                 break;
             }
         }
-        self.asking.set(Asking::Replacements);
-        self.level = 0.0;
+        self.request_mode.set(RequestMode::Replacements);
+        self.min_utilization = 0.0;
         Ok(())
     }
 
     /// Waits for the stop orders that explain any node with more containers than fit.
     pub async fn finish(mut self) -> Result<()> {
-        self.asking.set(Asking::Nothing);
-        while self.ledger().is_any_node_over_committed() {
+        self.request_mode.set(RequestMode::Nothing);
+        while self.model().is_any_node_over_committed() {
             self.run(CALL_INTERVAL, 0.0).await?;
         }
         Ok(())
@@ -230,7 +246,11 @@ impl Cluster {
 }
 
 /// Returns only an error.
-async fn exit_containers<T>(ledger: &RefCell<Ledger>, level: f64, pace: f64) -> Result<T> {
+async fn exit_containers<T>(
+    model: &RefCell<ClusterModel>,
+    min_utilization: f64,
+    target_rate: f64,
+) -> Result<T> {
     let start = Instant::now();
     let mut ticks = interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -239,20 +259,20 @@ async fn exit_containers<T>(ledger: &RefCell<Ledger>, level: f64, pace: f64) -> 
     let mut granted_at = start;
     loop {
         ticks.tick().await;
-        let mut ledger = ledger.borrow_mut();
-        if ledger.counts().granted > granted {
-            granted = ledger.counts().granted;
+        let mut model = model.borrow_mut();
+        if model.counts().granted > granted {
+            granted = model.counts().granted;
             granted_at = Instant::now();
         }
         let mut forced = 0.0;
         if granted_at.elapsed() > STALL {
-            forced = ledger.running() as f64 * EXITS_AFTER_STALL;
+            forced = model.running() as f64 * EXITS_AFTER_STALL;
             granted_at = Instant::now();
         }
-        let allowed = pace * start.elapsed().as_secs_f64();
+        let allowed = target_rate * start.elapsed().as_secs_f64();
         while exited < allowed
-            && (forced > 0.0 || ledger.fullness() >= level)
-            && ledger.exit_any()?
+            && (forced > 0.0 || model.utilization() >= min_utilization)
+            && model.exit_any()?
         {
             exited += 1.0;
             forced -= 1.0;

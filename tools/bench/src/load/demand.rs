@@ -6,7 +6,7 @@ use spinnery_protocol::{field, wire};
 use spinnery_records::Resources;
 
 use super::topology::{self, rack_of};
-use super::workload::Style;
+use super::workload::RequestStyle;
 
 /// Hadoop's table of asks has one row for each of these.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -27,7 +27,7 @@ enum Task {
 
 /// Like Hadoop's `AMRMClient`, it keeps a count for each row and sends the rows that changed.
 pub struct Demand {
-    style: Style,
+    style: RequestStyle,
     size: wire::Resource,
     nodes: usize,
     tasks: Vec<Task>,
@@ -38,7 +38,7 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn new(style: Style, size: Resources, nodes: usize, seed: u64) -> Self {
+    pub fn new(style: RequestStyle, size: Resources, nodes: usize, seed: u64) -> Self {
         Demand {
             style,
             size: super::amounts(size),
@@ -58,9 +58,9 @@ impl Demand {
     pub fn add_tasks(&mut self, count: usize) {
         for _ in 0..count {
             let task = match self.style {
-                Style::Anywhere => Task::Anywhere,
-                Style::NearData => Task::Near(topology::replicas(self.nodes, &mut self.rng)),
-                Style::Numbered => {
+                RequestStyle::Anywhere => Task::Anywhere,
+                RequestStyle::NearData => Task::Near(topology::replicas(self.nodes, &mut self.rng)),
+                RequestStyle::Numbered => {
                     self.last_request_id += 1;
                     Task::Numbered(self.last_request_id)
                 }
@@ -80,11 +80,11 @@ impl Demand {
     /// can cross a withdrawal.
     pub fn assign(&mut self, node: usize, request_id: i64) -> Result<()> {
         let position = match self.style {
-            Style::Anywhere => self.tasks.len().checked_sub(1),
-            Style::NearData => (self.task_with_data(|host| host == node))
+            RequestStyle::Anywhere => self.tasks.len().checked_sub(1),
+            RequestStyle::NearData => (self.task_with_data(|host| host == node))
                 .or_else(|| self.task_with_data(|host| rack_of(host) == rack_of(node)))
                 .or_else(|| self.task_with_data(|_| true)),
-            Style::Numbered => {
+            RequestStyle::Numbered => {
                 let was_asked = (1..=self.last_request_id).contains(&request_id);
                 ensure!(was_asked, "a grant has request id {request_id}, which no ask had");
                 self.tasks

@@ -2,16 +2,16 @@
 
 pub mod am;
 mod applications;
-pub mod browser;
 pub mod clients;
 pub mod cluster;
 pub mod demand;
-pub mod ledger;
+pub mod http;
+pub mod model;
 pub mod nodes;
 pub mod probe;
+pub mod runner;
 mod statuses;
 pub mod topology;
-pub mod worker;
 pub mod workload;
 
 use std::time::Duration;

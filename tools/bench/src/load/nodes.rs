@@ -16,15 +16,15 @@ use spinnery_records::{NodeHealth, NodeId, Resources, Timestamp};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::ledger::Ledger;
+use super::model::ClusterModel;
 use super::statuses::Statuses;
 use super::topology;
-use super::workload::Shape;
+use super::workload::ClusterShape;
 use crate::daemons::Site;
 
 /// Beyond this nodes share connections, for lack of descriptors.
 const MAX_CONNECTIONS: usize = 5000;
-const REGISTERING_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_REGISTRATIONS: usize = 32;
 /// The number of the field `status` in `HeartbeatRequest`.
 const STATUS_FIELD: u32 = 1;
 
@@ -80,7 +80,7 @@ impl Node {
     }
 
     /// A heartbeat of a node that runs nothing.
-    pub async fn beat(&mut self, tracker: &mut Client) -> Result<()> {
+    pub async fn heartbeat_idle(&mut self, tracker: &mut Client) -> Result<()> {
         let reply = self.report(tracker, Statuses::default()).await?;
         ensure!(reply.node_action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics_message());
         Ok(())
@@ -116,9 +116,9 @@ impl Node {
 pub struct NodeManager {
     number: usize,
     node: Node,
-    shape: Shape,
+    shape: ClusterShape,
     tracker: Rc<Mutex<Client>>,
-    ledger: Rc<RefCell<Ledger>>,
+    model: Rc<RefCell<ClusterModel>>,
     /// Without failover, a call that fails or an order to register again is a fault.
     expects_failover: bool,
 }
@@ -126,21 +126,21 @@ pub struct NodeManager {
 impl NodeManager {
     pub async fn register_all(
         site: &Site,
-        shape: Shape,
-        ledger: &Rc<RefCell<Ledger>>,
+        shape: ClusterShape,
+        model: &Rc<RefCell<ClusterModel>>,
     ) -> Result<Vec<Self>> {
         let connections = 0..shape.nodes.min(MAX_CONNECTIONS);
         let trackers = Vec::from_iter(connections.map(|_| Rc::new(Mutex::new(site.tracker()))));
         let register = async |number: usize| {
             let tracker = Rc::clone(&trackers[number % trackers.len()]);
-            let node = register(number, shape, &mut *tracker.lock().await, ledger).await?;
-            let ledger = Rc::clone(ledger);
+            let node = register(number, shape, &mut *tracker.lock().await, model).await?;
+            let model = Rc::clone(model);
             let expects_failover = site.has_standby();
-            Ok(NodeManager { number, node, shape, tracker, ledger, expects_failover })
+            Ok(NodeManager { number, node, shape, tracker, model, expects_failover })
         };
         stream::iter(0..shape.nodes)
             .map(register)
-            .buffer_unordered(REGISTERING_AT_ONCE)
+            .buffer_unordered(MAX_CONCURRENT_REGISTRATIONS)
             .try_collect()
             .await
     }
@@ -149,13 +149,13 @@ impl NodeManager {
     /// container ends, and otherwise an interval after the last heartbeat.
     pub async fn run(mut self, start: Instant) -> Result<Infallible> {
         let interval = self.shape.heartbeat_interval;
-        let has_ends = self.ledger.borrow().ends_on_node(self.number);
+        let on_completion = self.model.borrow().node_notifier(self.number);
         let mut due = start + interval * self.number as u32 / self.shape.nodes as u32;
         loop {
             tokio::select! {
                 biased;
-                () = has_ends.notified() => {
-                    if !self.ledger.borrow().has_ends_to_report(self.number) {
+                () = on_completion.notified() => {
+                    if !self.model.borrow().has_completions_to_report(self.number) {
                         continue;
                     }
                     due = Instant::now();
@@ -168,45 +168,45 @@ impl NodeManager {
                 }
                 sleep(interval).await;
             }
-            due = next_turn(due, interval);
+            due = next_tick(due, interval);
         }
     }
 
     async fn heartbeat(&mut self) -> Result<()> {
         let mut tracker = self.tracker.lock().await;
-        let statuses = self.ledger.borrow_mut().report(self.number);
+        let statuses = self.model.borrow_mut().report(self.number);
         let sent_at = Instant::now();
         let reply = self.node.report(&mut tracker, statuses).await?;
         if self.expects_failover && reply.node_action() == wire::NodeAction::RESYNC {
-            self.node = register(self.number, self.shape, &mut tracker, &self.ledger).await?;
+            self.node = register(self.number, self.shape, &mut tracker, &self.model).await?;
             return Ok(());
         }
         ensure!(reply.node_action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics_message());
-        let mut ledger = self.ledger.borrow_mut();
-        ledger.count_heartbeat(sent_at.elapsed());
+        let mut model = self.model.borrow_mut();
+        model.count_heartbeat(sent_at.elapsed());
         if let Some(key) = reply.container_token_master_key.as_ref() {
-            ledger.add_key(key);
+            model.add_key(key);
         }
-        reply.containers_to_cleanup.iter().try_for_each(|id| ledger.stop(self.number, id.decode()))
+        reply.containers_to_cleanup.iter().try_for_each(|id| model.stop(self.number, id.decode()))
     }
 }
 
 async fn register(
     number: usize,
-    shape: Shape,
+    shape: ClusterShape,
     tracker: &mut Client,
-    ledger: &RefCell<Ledger>,
+    model: &RefCell<ClusterModel>,
 ) -> Result<Node> {
-    let containers = ledger.borrow().known_containers(number);
+    let containers = model.borrow().known_containers(number);
     let node =
         Node::register(tracker, &topology::id_of(number), shape.node_size, containers).await?;
-    ledger.borrow_mut().add_key(&node.heartbeat.last_known_container_token_master_key);
+    model.borrow_mut().add_key(&node.heartbeat.last_known_container_token_master_key);
     Ok(node)
 }
 
 /// The first time after now that is a whole number of periods after `last`. Were callers to sleep
 /// after each reply, a busy stretch would leave them in bunches, which separate machines do not
 /// form.
-pub fn next_turn(last: Instant, period: Duration) -> Instant {
+pub fn next_tick(last: Instant, period: Duration) -> Instant {
     last + period * (last.elapsed().div_duration_f64(period) as u32 + 1)
 }

@@ -14,14 +14,14 @@ use tokio::time::sleep;
 use super::am::ApplicationMaster;
 use super::clients::USER;
 use super::cluster::Cluster;
-use super::ledger::Ledger;
+use super::model::ClusterModel;
 use super::{SMALL, pause};
 use crate::queues;
-use crate::report::Runs;
+use crate::report::Samples;
 
 const PROBES: usize = 10;
 /// The longest time from a grant to the same probe's next ask.
-const LONGEST_REST_MS: u64 = 200;
+const MAX_IDLE_MS: u64 = 200;
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
 /// Calls are this many times closer together than the wait so far, so that a slow daemon is not
 /// slowed further by being asked, and its figure is at most 5% too high.
@@ -31,7 +31,7 @@ const FAILOVER_POLL: Duration = Duration::from_millis(20);
 
 pub struct Probe {
     am: ApplicationMaster,
-    ledger: Rc<RefCell<Ledger>>,
+    model: Rc<RefCell<ClusterModel>>,
 }
 
 /// Enough probes for about a hundred asks a second.
@@ -42,13 +42,13 @@ impl Probe {
         let site = &cluster.site;
         let am =
             ApplicationMaster::start(site, &mut site.client(USER), queues::INTERACTIVE).await?;
-        Ok(Probe { am, ledger: cluster.shared_ledger() })
+        Ok(Probe { am, model: cluster.shared_model() })
     }
 
     /// The time from an ask to its grant, and the epoch of the grant. It polls, which no real
     /// ApplicationMaster does, so that this is the daemon's time alone.
     pub async fn time_grant(&mut self) -> Result<(Duration, u64)> {
-        self.am.want(SMALL, 1);
+        self.am.set_request(SMALL, 1);
         let asked_at = Instant::now();
         loop {
             let reply = self.am.allocate().await?;
@@ -66,7 +66,7 @@ impl Probe {
     pub async fn await_grant_after(&mut self, epoch: u64) -> Result<Instant> {
         let start = Instant::now();
         loop {
-            self.am.want(SMALL, 1);
+            self.am.set_request(SMALL, 1);
             match self.am.allocate().await {
                 Ok(reply) => {
                     if self.release(&reply)? > Some(epoch) {
@@ -76,7 +76,7 @@ impl Probe {
                     }
                 }
                 Err(error) => {
-                    self.am.rejoin_after(&error).await;
+                    self.am.reregister_after(&error).await;
                     ensure!(
                         start.elapsed() < GRANT_TIMEOUT,
                         "no ResourceManager took over: {error}"
@@ -90,7 +90,7 @@ impl Probe {
 
     /// Returns once it holds and wants nothing.
     async fn withdraw(&mut self) -> Result<()> {
-        self.am.want(SMALL, 0);
+        self.am.set_request(SMALL, 0);
         loop {
             let reply = self.am.allocate().await?;
             if self.release(&reply)?.is_none() {
@@ -102,7 +102,7 @@ impl Probe {
     /// Checks the grants and gives them back with the next call. Returns their epoch, if any came.
     fn release(&mut self, reply: &wire::AllocateResponse) -> Result<Option<u64>> {
         for container in &reply.allocated_containers {
-            self.ledger.borrow().check(container, SMALL, true)?;
+            self.model.borrow().check(container, SMALL, true)?;
             self.am.release(container.id.decode());
         }
         Ok(reply.allocated_containers.last().map(|container| container.id.decode().epoch()))
@@ -115,12 +115,12 @@ impl Probes {
     }
 
     /// Milliseconds from ask to grant, for all asks that are made within `length`.
-    pub async fn latencies(&mut self, length: Duration) -> Result<Runs> {
+    pub async fn latencies(&mut self, length: Duration) -> Result<Samples> {
         let start = Instant::now();
         let ask_repeatedly = async |probe: &mut Probe| {
             let mut waits = Vec::new();
             loop {
-                pause(Duration::from_micros(fastrand::u64(..LONGEST_REST_MS * 1000))).await?;
+                pause(Duration::from_micros(fastrand::u64(..MAX_IDLE_MS * 1000))).await?;
                 if start.elapsed() >= length {
                     return anyhow::Ok(waits);
                 }

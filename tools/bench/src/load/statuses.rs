@@ -53,7 +53,7 @@ pub struct Statuses {
 
 /// Whose NodeManager the nodes speak as. Each ResourceManager hears its own.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Dialect {
+pub enum StatusFormat {
     /// A status gives its resources twice, and names its host.
     Hadoop,
     /// A running container's status gives its usage.
@@ -67,10 +67,10 @@ pub struct SizeFields {
 }
 
 impl SizeFields {
-    pub fn new(size: Resources, dialect: Dialect) -> Result<Self> {
-        let resources = match dialect {
-            Dialect::Hadoop => as_hadoop_encodes(size),
-            Dialect::Spinnery => super::amounts(size),
+    pub fn new(size: Resources, format: StatusFormat) -> Result<Self> {
+        let resources = match format {
+            StatusFormat::Hadoop => as_hadoop_encodes(size),
+            StatusFormat::Spinnery => super::amounts(size),
         };
         let mut status = wire::ContainerStatus {
             state: enumeration(wire::ContainerState::C_COMPLETE),
@@ -82,7 +82,7 @@ impl SizeFields {
         let ended = status.write_to_bytes()?;
         status.state = enumeration(wire::ContainerState::C_RUNNING);
         status.container_sub_state = enumeration(ContainerSubState::RUNNING);
-        if dialect == Dialect::Spinnery {
+        if format == StatusFormat::Spinnery {
             let memory_mb = (size.memory_mb() as f64 * MEMORY_USED) as u64;
             let cores = (size.vcores() as f64 * VCORES_USED) as f32;
             let usage = ContainerUsage { memory_mb, peak_memory_mb: memory_mb, cores };
@@ -93,15 +93,15 @@ impl SizeFields {
 }
 
 impl NodeContainers {
-    pub fn new(node: usize, dialect: Dialect) -> Result<Self> {
+    pub fn new(node: usize, format: StatusFormat) -> Result<Self> {
         let attribute = |key: &str| wire::StringStringMap {
             key: Some(key.to_owned()),
             value: Some(topology::host(node)),
             ..Default::default()
         };
-        let attributes = match dialect {
-            Dialect::Hadoop => vec![attribute("HOST"), attribute("IPS")],
-            Dialect::Spinnery => Vec::new(),
+        let attributes = match format {
+            StatusFormat::Hadoop => vec![attribute("HOST"), attribute("IPS")],
+            StatusFormat::Spinnery => Vec::new(),
         };
         Ok(NodeContainers {
             attributes: wire::ContainerStatus {
@@ -163,7 +163,7 @@ impl NodeContainers {
         Ok(container)
     }
 
-    pub fn has_ends_to_report(&self) -> bool {
+    pub fn has_completions_to_report(&self) -> bool {
         !self.ended.is_empty()
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use spinnery_records::Resources;
 
-use crate::queues::Tree;
+use crate::queues::QueueTree;
 
 /// The commonest machine of the Google cell that the container sizes come from.
 const NODE_SIZE: Resources = Resources::new(320 * 1024, 80);
@@ -33,7 +33,7 @@ const CORRELATION: f64 = 0.45;
 
 /// The size of a simulated cluster. Applications, users and queues are in proportion to the nodes.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct ClusterShape {
     pub nodes: usize,
     pub node_size: Resources,
     pub heartbeat_interval: Duration,
@@ -43,12 +43,12 @@ pub struct Shape {
 #[derive(Clone, Copy)]
 pub enum Population {
     Containers(usize),
-    Fullness(f64),
+    Utilization(f64),
 }
 
 /// How an ApplicationMaster asks for containers.
 #[derive(Clone, Copy)]
-pub enum Style {
+pub enum RequestStyle {
     /// One count, for any node.
     Anywhere,
     /// Three hosts and their racks for each task, as MapReduce asks for maps.
@@ -61,28 +61,28 @@ pub struct Application {
     pub user: String,
     pub leaf: usize,
     pub size: Resources,
-    pub style: Style,
+    pub style: RequestStyle,
     pub blacklist: Vec<usize>,
 }
 
-impl Shape {
+impl ClusterShape {
     pub fn new(nodes: usize, heartbeat_interval: Duration) -> Self {
-        Shape { nodes, node_size: NODE_SIZE, heartbeat_interval }
+        ClusterShape { nodes, node_size: NODE_SIZE, heartbeat_interval }
     }
 
     /// The same on every call, so that both implementations get the same load.
     pub fn applications(self) -> Vec<Application> {
         let mut rng = fastrand::Rng::with_seed(1);
-        let leaves = Tree::for_nodes(self.nodes).leaves();
+        let leaves = QueueTree::for_nodes(self.nodes).leaves();
         // Styles go by a shuffled rank, so that they are independent of users and queues.
         let mut ranks = Vec::from_iter(0..self.nodes / NODES_PER_APPLICATION);
         rng.shuffle(&mut ranks);
         let describe = |(number, rank): (usize, usize)| {
             let user = number / APPLICATIONS_PER_USER;
             let style = match rank % 30 {
-                0..10 => Style::NearData,
-                10..13 => Style::Numbered,
-                _ => Style::Anywhere,
+                0..10 => RequestStyle::NearData,
+                10..13 => RequestStyle::Numbered,
+                _ => RequestStyle::Anywhere,
             };
             let blacklisted = if rank % 20 == 0 { BLACKLISTED_NODES } else { 0 };
             Application {
@@ -104,12 +104,12 @@ impl Shape {
 
     /// How many containers each application has, if leaves hold their dues and share them equally.
     pub fn fair_counts(self, population: Population) -> Vec<usize> {
-        let tree = Tree::for_nodes(self.nodes);
+        let tree = QueueTree::for_nodes(self.nodes);
         let applications = self.applications();
         let mut in_leaf = vec![0.0; tree.leaves()];
         applications.iter().for_each(|application| in_leaf[application.leaf] += 1.0);
         let weight = |Application { leaf, size, .. }: &Application| {
-            tree.due(*leaf) / in_leaf[*leaf] / self.dominant_share(*size)
+            tree.fair_share(*leaf) / in_leaf[*leaf] / self.dominant_share(*size)
         };
         let counts = |scale: f64| {
             applications
@@ -120,10 +120,10 @@ impl Shape {
             Population::Containers(count) => {
                 count as f64 / applications.iter().map(weight).sum::<f64>()
             }
-            Population::Fullness(fullness) => {
+            Population::Utilization(utilization) => {
                 let sizes = applications.iter().map(|application| application.size);
                 let held = sizes.zip(counts(1.0)).map(|(size, count)| size.times(count as u64));
-                fullness / self.dominant_share(held.sum())
+                utilization / self.dominant_share(held.sum())
             }
         };
         counts(scale).collect()

@@ -15,18 +15,18 @@ use tokio::time::{sleep, timeout};
 
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::am::ApplicationMaster;
-use crate::load::browser::Browser;
+use crate::load::http::HttpClient;
 use crate::load::nodes::Node;
 use crate::load::topology::id_of;
 use crate::load::{SMALL, clients};
 use crate::queues;
-use crate::report::{Report, Runs};
+use crate::report::{Report, Samples};
 
 const APPLICATIONS: usize = 1000;
 const CONNECTIONS: usize = 1000;
 const WINDOW: Duration = Duration::from_secs(10);
 /// The flood's connections are all made by then.
-const LEAD: Duration = Duration::from_secs(2);
+const RAMP_UP: Duration = Duration::from_secs(2);
 
 enum Flood {
     /// Lists of all applications, at the client port.
@@ -41,20 +41,20 @@ enum Flood {
 #[derive(Default)]
 struct Counts([Cell<f64>; 2]);
 
-struct Bystanders {
+struct OtherCallers {
     tracker: Client,
     node: Node,
     am: ApplicationMaster,
     client: Client,
-    browser: Browser,
+    http: HttpClient,
 }
 
 pub async fn run(ours: &Implementation, report: &mut Report) -> Result<()> {
     let site = Site::new(&Setup::new(ours, Scheduler::Capacity))?;
     let _daemon = site.resource_manager().await?;
     clients::add_ended_applications(&site, APPLICATIONS).await?;
-    let mut bystanders = Bystanders::new(&site).await?;
-    bystanders.measure("calm", report).await?;
+    let mut others = OtherCallers::new(&site).await?;
+    others.measure("calm", report).await?;
 
     let am = ApplicationMaster::start(&site, &mut site.client("mallory"), &queues::path(0)).await?;
     let many = |connect: &dyn Fn() -> Client| Vec::from_iter((0..CONNECTIONS).map(|_| connect()));
@@ -68,13 +68,13 @@ pub async fn run(ours: &Implementation, report: &mut Report) -> Result<()> {
             rustix::process::nice(19)?;
             Builder::new_current_thread().enable_all().build()?.block_on(flood.run())
         });
-        sleep(LEAD).await;
-        bystanders.measure(name, report).await?;
+        sleep(RAMP_UP).await;
+        others.measure(name, report).await?;
         let [served, refused] = flooding.await??;
         // A daemon that answers faster than the flood can read has no cause to refuse it.
         ensure!(served > 0.0, "the flood of the {name} got no answer");
-        report.add_own(format!("flood/{name}/served"), "calls/s", Runs::one(served));
-        report.add_own(format!("flood/{name}/refused"), "calls/s", Runs::one(refused));
+        report.add_own(format!("flood/{name}/served"), "calls/s", Samples::one(served));
+        report.add_own(format!("flood/{name}/refused"), "calls/s", Samples::one(refused));
     }
     Ok(())
 }
@@ -92,8 +92,8 @@ impl Flood {
                 Flood::Web(address) => counts.get(address).await,
             }
         };
-        timeout(LEAD + WINDOW, flooding).await.ok().transpose()?;
-        Ok(counts.0.map(|count| count.get() / (LEAD + WINDOW).as_secs_f64()))
+        timeout(RAMP_UP + WINDOW, flooding).await.ok().transpose()?;
+        Ok(counts.0.map(|count| count.get() / (RAMP_UP + WINDOW).as_secs_f64()))
     }
 }
 
@@ -107,7 +107,11 @@ impl Counts {
             loop {
                 self.add(match client.call(&request).await {
                     Ok(_) => false,
-                    Err(CallError::Refused(it)) if it.class == ExceptionClass::RETRIABLE => true,
+                    Err(CallError::Refused(exception))
+                        if exception.class == ExceptionClass::RETRIABLE =>
+                    {
+                        true
+                    }
                     Err(other) => bail!(other),
                 });
             }
@@ -117,9 +121,9 @@ impl Counts {
 
     async fn get(&self, address: SocketAddr) -> Result<()> {
         let repeat = async |_| -> Result<()> {
-            let mut browser = Browser::connect(address).await?;
+            let mut http = HttpClient::connect(address).await?;
             loop {
-                self.add(match browser.get("/ws/v1/cluster/apps?user.name=mallory").await? {
+                self.add(match http.get("/ws/v1/cluster/apps?user.name=mallory").await? {
                     StatusCode::OK => false,
                     StatusCode::SERVICE_UNAVAILABLE => true,
                     other => bail!("a list got {other}"),
@@ -130,42 +134,42 @@ impl Counts {
     }
 }
 
-impl Bystanders {
+impl OtherCallers {
     async fn new(site: &Site) -> Result<Self> {
         let mut tracker = site.tracker();
         let mut client = site.client("bob");
         let node = Node::register(&mut tracker, &id_of(0), SMALL, Vec::new()).await?;
         let am = ApplicationMaster::start(site, &mut client, &queues::path(0)).await?;
-        let browser = Browser::connect(site.web_address()).await?;
-        Ok(Bystanders { tracker, node, am, client, browser })
+        let http = HttpClient::connect(site.web_address()).await?;
+        Ok(OtherCallers { tracker, node, am, client, http })
     }
 
-    async fn measure(&mut self, weather: &str, report: &mut Report) -> Result<()> {
-        let Bystanders { tracker, node, am, client, browser } = self;
+    async fn measure(&mut self, phase: &str, report: &mut Report) -> Result<()> {
+        let OtherCallers { tracker, node, am, client, http } = self;
         let request = wire::GetClusterMetricsRequest::new();
         let times = tokio::try_join!(
-            timed(async || node.beat(tracker).await),
+            timed(async || node.heartbeat_idle(tracker).await),
             timed(async || Ok(am.allocate().await.map(drop)?)),
             timed(async || Ok(client.call(&request).await.map(drop)?)),
             timed(async || {
-                let status = browser.get("/ws/v1/cluster/metrics?user.name=bob").await?;
+                let status = http.get("/ws/v1/cluster/metrics?user.name=bob").await?;
                 ensure!(status == StatusCode::OK, "a bystander got {status}");
                 Ok(())
             }),
         )?;
         let names = ["heartbeat", "other-master", "other-client", "other-browser"];
-        for (who, times) in names.into_iter().zip(<[Runs; 4]>::from(times)) {
+        for (caller, times) in names.into_iter().zip(<[Samples; 4]>::from(times)) {
             for (name, quantile) in [("median", 0.5), ("p99", 0.99)] {
-                let name = format!("flood/{weather}/{who}/{name}");
-                report.add_own(name, "ms", Runs::one(times.quantile(quantile)));
+                let name = format!("flood/{phase}/{caller}/{name}");
+                report.add_own(name, "ms", Samples::one(times.quantile(quantile)));
             }
         }
         Ok(())
     }
 }
 
-async fn timed(mut call: impl AsyncFnMut() -> Result<()>) -> Result<Runs> {
-    let mut times = Runs::default();
+async fn timed(mut call: impl AsyncFnMut() -> Result<()>) -> Result<Samples> {
+    let mut times = Samples::default();
     let end = Instant::now() + WINDOW;
     while Instant::now() < end {
         let start = Instant::now();

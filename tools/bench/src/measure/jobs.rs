@@ -12,15 +12,15 @@ use super::repeat;
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER};
 use crate::queues;
-use crate::report::{Metric, Report, Runs};
+use crate::report::{Metric, Report, Samples};
 
 /// Room for MapReduce's ApplicationMaster and eight maps.
 const NODE_MEMORY_MB: &str = "10240";
 
 struct Times {
-    spark_s: Runs,
+    spark_s: Samples,
     /// It takes minutes, so it runs once.
-    mapreduce_s: Runs,
+    mapreduce_s: Samples,
 }
 
 pub async fn run(
@@ -50,12 +50,12 @@ async fn measure(implementation: &Implementation, maps: usize) -> Result<Times> 
         .with([("yarn.nodemanager.resource.memory-mb", NODE_MEMORY_MB)]);
     eprintln!("{setup}: whole jobs");
     let site = Site::new(&setup)?;
-    let _manager = site.resource_manager().await?;
+    let _resource_manager = site.resource_manager().await?;
     let mut node = site.start("NodeManager")?;
     clients::await_node(&mut site.client(USER), &mut node).await?;
     let spark_s = repeat(async || spark_pi(&site)).await?;
     eprintln!("  Spark's pi: {spark_s} s");
-    let mapreduce_s = Runs::one(mapreduce_pi(&site, maps)?);
+    let mapreduce_s = Samples::one(mapreduce_pi(&site, maps)?);
     eprintln!("  MapReduce's pi with {maps} maps: {mapreduce_s} s");
     node.ensure_running()?;
     Ok(Times { spark_s, mapreduce_s })

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::repeat;
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
-use crate::load::browser::Browser;
 use crate::load::clients::{self, USER};
-use crate::report::{Metric, Report, Runs};
+use crate::load::http::HttpClient;
+use crate::report::{Metric, Report, Samples};
 
 const WARM_UP_LISTS: usize = 10;
 const LISTS_PER_RUN: usize = 3;
@@ -20,16 +20,16 @@ pub async fn run(
     applications: usize,
     report: &mut Report,
 ) -> Result<()> {
-    let theirs = match apache {
+    let apache_result = match apache {
         Some(apache) => Some(measure(apache, applications).await?),
         None => None,
     };
     let own = measure(ours, applications).await?;
-    report.add_with_target(Metric::new("list-time", "ms", own, theirs), 2.0);
+    report.add_with_target(Metric::new("list-time", "ms", own, apache_result), 2.0);
     Ok(())
 }
 
-async fn measure(implementation: &Implementation, applications: usize) -> Result<Runs> {
+async fn measure(implementation: &Implementation, applications: usize) -> Result<Samples> {
     let setup = Setup::new(implementation, Scheduler::Capacity);
     eprintln!("{setup}: listing {applications} applications");
     let site = Site::new(&setup)?;
@@ -39,7 +39,7 @@ async fn measure(implementation: &Implementation, applications: usize) -> Result
         time_list(&site, applications).await?;
     }
     let runs = repeat(async || {
-        let mut times = Runs::default();
+        let mut times = Samples::default();
         for _ in 0..LISTS_PER_RUN {
             times.push(time_list(&site, applications).await?);
         }
@@ -52,9 +52,9 @@ async fn measure(implementation: &Implementation, applications: usize) -> Result
 
 /// Milliseconds until the last byte has come.
 async fn time_list(site: &Site, applications: usize) -> Result<f64> {
-    let mut browser = Browser::connect(site.web_address()).await?;
+    let mut http = HttpClient::connect(site.web_address()).await?;
     let start = Instant::now();
-    let body = browser.read(&format!("/ws/v1/cluster/apps?user.name={USER}")).await?;
+    let body = http.read(&format!("/ws/v1/cluster/apps?user.name={USER}")).await?;
     let took = start.elapsed();
     let list: Value = serde_json::from_slice(&body)?;
     let listed = list["apps"]["app"].as_array().map_or(0, Vec::len);

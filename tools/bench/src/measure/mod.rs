@@ -16,13 +16,13 @@ pub mod soak;
 
 use anyhow::Result;
 
-use crate::report::Runs;
+use crate::report::Samples;
 
 /// How often each figure is measured.
 const RUNS: usize = 3;
 
-async fn repeat(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Runs> {
-    let mut runs = Runs::default();
+async fn repeat(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Samples> {
+    let mut runs = Samples::default();
     for _ in 0..RUNS {
         runs.push(measure().await?);
     }
@@ -30,10 +30,16 @@ async fn repeat(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Runs> {
 }
 
 /// Of several ways to run Apache YARN, the one with the least median of a figure.
-fn least<Way>(ways: &[Way], figure: fn(&Way) -> &Runs) -> Option<&Way> {
-    ways.iter().min_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
+fn min_by_median<Variant>(
+    variants: &[Variant],
+    figure: fn(&Variant) -> &Samples,
+) -> Option<&Variant> {
+    variants.iter().min_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
 }
 
-fn most<Way>(ways: &[Way], figure: fn(&Way) -> &Runs) -> Option<&Way> {
-    ways.iter().max_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
+fn max_by_median<Variant>(
+    variants: &[Variant],
+    figure: fn(&Variant) -> &Samples,
+) -> Option<&Variant> {
+    variants.iter().max_by(|a, b| figure(a).median().total_cmp(&figure(b).median()))
 }

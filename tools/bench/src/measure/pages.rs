@@ -7,10 +7,10 @@ use hyper::StatusCode;
 use spinnery_protocol::rpc::Client;
 
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
-use crate::load::browser::Browser;
 use crate::load::clients::{self, USER};
+use crate::load::http::HttpClient;
 use crate::queues;
-use crate::report::{Report, Runs};
+use crate::report::{Report, Samples};
 
 const WAITING: usize = 100;
 const ENDED: usize = 9900;
@@ -40,20 +40,20 @@ pub async fn run(ours: &Implementation, report: &mut Report) -> Result<()> {
     ];
     for ended in [0, ENDED] {
         clients::add_ended_applications(&site, ended).await?;
-        let mut browser = Browser::connect(site.web_address()).await?;
+        let mut http = HttpClient::connect(site.web_address()).await?;
         for (name, address) in pages {
-            let median = median_ms(&mut browser, &format!("{address}user.name={USER}")).await?;
-            report.add_own(format!("pages/{}/{name}", WAITING + ended), "ms", Runs::one(median));
+            let median = median_ms(&mut http, &format!("{address}user.name={USER}")).await?;
+            report.add_own(format!("pages/{}/{name}", WAITING + ended), "ms", Samples::one(median));
         }
     }
     Ok(())
 }
 
-async fn median_ms(browser: &mut Browser, address: &str) -> Result<f64> {
-    let mut times = Runs::default();
+async fn median_ms(http: &mut HttpClient, address: &str) -> Result<f64> {
+    let mut times = Samples::default();
     for _ in 0..REQUESTS {
         let start = Instant::now();
-        let status = browser.get(address).await?;
+        let status = http.get(address).await?;
         ensure!(status == StatusCode::OK, "{address} got {status}");
         times.push(start.elapsed().as_secs_f64() * 1e3);
     }

@@ -12,26 +12,26 @@ use crate::load::am::ApplicationMaster;
 use crate::load::clients::{self, USER};
 use crate::load::cluster::Cluster;
 use crate::load::demand::Demand;
-use crate::load::workload::Style;
+use crate::load::workload::RequestStyle;
 use crate::queues::{self, UserLimits};
-use crate::report::Runs;
+use crate::report::Samples;
 
 const TASKS_PER_NODE: usize = 20;
 /// How long heartbeats are watched after the ask has been answered.
-const AFTERMATH: Duration = Duration::from_secs(3);
-const SETTLING: Duration = Duration::from_secs(2);
+const OBSERVATION_TIME: Duration = Duration::from_secs(3);
+const SETTLE_TIME: Duration = Duration::from_secs(2);
 
 /// In milliseconds. Containers go on exiting at `pace`. The cluster must have room for the tasks,
 /// or the ask would only wait.
-pub async fn longest(cluster: &mut Cluster, pace: f64) -> Result<Runs> {
+pub async fn longest(cluster: &mut Cluster, target_rate: f64) -> Result<Samples> {
     let site = cluster.site.clone();
     let nodes = cluster.shape.nodes;
     let mut client = site.client(USER);
     let mut admin = site.admin();
-    let mut pauses = Runs::default();
+    let mut pauses = Samples::default();
     for run in 1..=RUNS as u32 {
         let mut am = ApplicationMaster::start(&site, &mut client, queues::INTERACTIVE).await?;
-        let mut demand = Demand::new(Style::NearData, SMALL, nodes, run.into());
+        let mut demand = Demand::new(RequestStyle::NearData, SMALL, nodes, run.into());
         demand.add_tasks(nodes * TASKS_PER_NODE);
         am.ask(demand.take_changes());
         let limits = UserLimits {
@@ -41,18 +41,18 @@ pub async fn longest(cluster: &mut Cluster, pace: f64) -> Result<Runs> {
         };
         site.write_queues(Some(limits))?;
         // The heartbeats that this work of the generator's has held up must not count.
-        cluster.run(SETTLING, pace).await?;
+        cluster.run(SETTLE_TIME, target_rate).await?;
 
         // The grants are not collected: to read them would hold up the generator's own nodes.
         let events = async {
             admin.call(&wire::RefreshQueuesRequest::new()).await?;
             am.allocate().await?;
-            sleep(AFTERMATH).await;
+            sleep(OBSERVATION_TIME).await;
             Ok(())
         };
-        let (window, ()) = cluster.run_during(pace, events).await?;
+        let (window, ()) = cluster.run_during(target_rate, events).await?;
         pauses.push(window.longest_heartbeat.as_secs_f64() * 1e3);
-        cluster.run_during(pace, clients::kill(&mut client, am.id)).await?;
+        cluster.run_during(target_rate, clients::kill(&mut client, am.id)).await?;
     }
     eprintln!("  the longest wait of a heartbeat: {pauses} ms");
     Ok(pauses)

@@ -6,22 +6,22 @@ use anyhow::{Result, ensure};
 use spinnery_protocol::wire;
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::scheduling::{LEAST_SHARE, sprint};
+use super::scheduling::{MIN_SHARE, measure_throughput};
 use crate::daemons::{Implementation, Scheduler, Setup};
 use crate::load::clients;
 use crate::load::cluster::Cluster;
-use crate::load::workload::Shape;
+use crate::load::workload::ClusterShape;
 use crate::report::Report;
 
 const LISTED_PER_NODE: usize = 2;
 
-pub async fn run(ours: &Implementation, shape: Shape, report: &mut Report) -> Result<()> {
+pub async fn run(ours: &Implementation, shape: ClusterShape, report: &mut Report) -> Result<()> {
     // QKnober guarantees half of a share by default, and FLEX may run it.
     for (ordering, floor) in [("mryarn", 0.5), ("qknober", 0.35), ("flex", 0.35)] {
         let setup = Setup::new(ours, Scheduler::Fair(ordering));
         eprintln!("{setup}");
         let mut cluster = Cluster::busy(&setup, shape).await?;
-        let rate = sprint(&mut cluster, floor).await?.rate;
+        let rate = measure_throughput(&mut cluster, floor).await?.rate;
         cluster.finish().await?;
         report.add_own(format!("allocation-rate/{ordering}"), "containers/s", rate);
     }
@@ -42,10 +42,10 @@ pub async fn run(ours: &Implementation, shape: Shape, report: &mut Report) -> Re
             ensure!(listed == all, "a list has {listed} applications");
         }
     };
-    let sprint = tokio::select! {
-        sprint = sprint(&mut cluster, LEAST_SHARE) => sprint,
+    let throughput = tokio::select! {
+        throughput = measure_throughput(&mut cluster, MIN_SHARE) => throughput,
         failure = listing => failure,
     };
-    report.add_own("allocation-rate/while-listed", "containers/s", sprint?.rate);
+    report.add_own("allocation-rate/while-listed", "containers/s", throughput?.rate);
     cluster.finish().await
 }

@@ -11,12 +11,12 @@ use spinnery_records::{ApplicationState, NodeId, Resources};
 use tokio::net::TcpListener;
 use tokio::time::sleep;
 
-use super::{least, repeat};
+use super::{min_by_median, repeat};
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER};
 use crate::load::nodes::Node;
 use crate::queues;
-use crate::report::{Metric, Report, Runs};
+use crate::report::{Metric, Report, Samples};
 
 const APPLICATIONS: usize = 10_000;
 /// About that of a Spark AM.
@@ -29,19 +29,19 @@ pub async fn run(
     apache: Option<&Implementation>,
     report: &mut Report,
 ) -> Result<()> {
-    let mut theirs = Vec::new();
+    let mut apache_result = Vec::new();
     if let Some(implementation) = apache {
         for scheduler in [Scheduler::Capacity, Scheduler::Fair("drf")] {
-            theirs.push(measure(&Setup::new(implementation, scheduler)).await?);
+            apache_result.push(measure(&Setup::new(implementation, scheduler)).await?);
         }
     }
     let own = measure(&Setup::new(ours, Scheduler::Capacity)).await?;
-    let quickest = least(&theirs, |it| it).cloned();
+    let quickest = min_by_median(&apache_result, |samples| samples).cloned();
     report.add_with_target(Metric::new("recovery-time", "ms", own, quickest), 20.0);
     Ok(())
 }
 
-async fn measure(setup: &Setup) -> Result<Runs> {
+async fn measure(setup: &Setup) -> Result<Samples> {
     eprintln!("{setup}: storing {APPLICATIONS} applications that wait for a node");
     let site = Site::new(setup)?;
     let daemon = site.resource_manager().await?;
@@ -88,7 +88,7 @@ async fn time_to_first_grant(site: &Site) -> Result<f64> {
             sleep(RETRY_PAUSE).await;
         };
         loop {
-            node.beat(&mut tracker).await?;
+            node.heartbeat_idle(&mut tracker).await?;
             sleep(RETRY_PAUSE * 4).await;
         }
     };

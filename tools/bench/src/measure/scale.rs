@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::RUNS;
-use super::scheduling::{LEAST_SHARE, settle_shares};
+use super::scheduling::{MIN_SHARE, settle_shares};
 use crate::daemons::{Implementation, Scheduler, Setup};
-use crate::load::cluster::{Cluster, FLAT_OUT};
-use crate::load::workload::Shape;
-use crate::report::{Report, Runs};
+use crate::load::cluster::{Cluster, UNLIMITED_RATE};
+use crate::load::workload::ClusterShape;
+use crate::report::{Report, Samples};
 
 const WINDOW: Duration = Duration::from_secs(6);
 
@@ -17,38 +17,39 @@ pub async fn run(ours: &Implementation, smaller: usize, report: &mut Report) -> 
     for nodes in [smaller, smaller * 10] {
         eprintln!("Spinnery with {nodes} nodes");
         // Large sites slow heartbeats down too, and two cores must make and take them all.
-        let shape = Shape::new(nodes, Duration::from_secs(5));
+        let shape = ClusterShape::new(nodes, Duration::from_secs(5));
         let mut cluster = Cluster::busy(&Setup::new(ours, Scheduler::Capacity), shape).await?;
         settle_shares(&mut cluster).await?;
-        let [mut rate, mut beats, mut beat_us, mut grant_us] = [(); 4].map(|()| Runs::default());
+        let [mut rate, mut heartbeats, mut heartbeat_us, mut grant_us] =
+            [(); 4].map(|()| Samples::default());
         for _ in 0..RUNS {
-            let busy = cluster.run(WINDOW, FLAT_OUT).await?;
+            let busy = cluster.run(WINDOW, UNLIMITED_RATE).await?;
             grant_us.push(busy.daemon_cpu / busy.containers_per_second * 1e6);
             rate.push(busy.containers_per_second);
-            beats.push(busy.heartbeats_per_second);
+            heartbeats.push(busy.heartbeats_per_second);
         }
-        let share = cluster.ledger().least_share();
-        ensure!(share >= LEAST_SHARE, "a queue has only {share:.2} of its share");
+        let share = cluster.model().min_share();
+        ensure!(share >= MIN_SHARE, "a queue has only {share:.2} of its share");
         // The cluster fills up, after which nothing is granted.
         cluster.run(WINDOW, 0.0).await?;
         for _ in 0..RUNS {
             let idle = cluster.run(WINDOW, 0.0).await?;
-            beat_us.push(idle.daemon_cpu / idle.heartbeats_per_second * 1e6);
+            heartbeat_us.push(idle.daemon_cpu / idle.heartbeats_per_second * 1e6);
         }
-        let containers = cluster.ledger().running() as f64;
+        let containers = cluster.model().running() as f64;
         let resident = cluster.daemon.pid.resident_mb()?;
         cluster.finish().await?;
         for (name, unit, runs) in [
-            ("containers", "", Runs::one(containers)),
+            ("containers", "", Samples::one(containers)),
             ("allocation-rate", "containers/s", rate),
-            ("heartbeat-rate", "heartbeats/s", beats),
-            ("cpu-per-heartbeat", "µs", beat_us),
+            ("heartbeat-rate", "heartbeats/s", heartbeats),
+            ("cpu-per-heartbeat", "µs", heartbeat_us),
             ("cpu-per-container", "µs", grant_us),
-            ("memory", "MB", Runs::one(resident)),
+            ("memory", "MB", Samples::one(resident)),
             (
                 "memory-per-container",
                 "bytes",
-                Runs::one(resident * f64::from(1 << 20) / containers),
+                Samples::one(resident * f64::from(1 << 20) / containers),
             ),
         ] {
             report.add_own(format!("scale/{nodes}-nodes/{name}"), unit, runs);

@@ -5,62 +5,62 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use tokio::time::timeout;
 
-use super::{RUNS, least, most, pause, repeat};
+use super::{RUNS, max_by_median, min_by_median, pause, repeat};
 use crate::daemons::{Implementation, Scheduler, Setup};
-use crate::load::cluster::{Cluster, FLAT_OUT};
+use crate::load::cluster::{Cluster, UNLIMITED_RATE};
 use crate::load::probe::Probes;
-use crate::load::workload::Shape;
-use crate::report::{Metric, Report, Runs};
+use crate::load::workload::ClusterShape;
+use crate::report::{Metric, Report, Samples};
 
 const WINDOW: Duration = Duration::from_secs(4);
 /// All but the rate are compared at this part of Apache's rate.
-const PACE: f64 = 0.8;
+const TARGET_RATE_FRACTION: f64 = 0.8;
 /// The pace for each node when Apache YARN is left out.
-const PACE_ALONE_PER_NODE: f64 = 0.2;
+const DEFAULT_RATE_PER_NODE: f64 = 0.2;
 /// A pace is kept if this much of it is granted.
-const KEPT: f64 = 0.9;
+const MIN_ACHIEVED_FRACTION: f64 = 0.9;
 /// The part of its share that each of Spinnery's leaves must have while it runs flat out. Grants that
 /// have not been collected do not count, and those are up to 30% of the cluster.
-pub const LEAST_SHARE: f64 = 0.6;
+pub const MIN_SHARE: f64 = 0.6;
 /// The part of the cluster that is free while asks are timed. On a full cluster they wait for other
 /// containers to exit, which says more of the load than of the daemon.
-const ROOM: f64 = 0.25;
+const FREE_FRACTION: f64 = 0.25;
 const MANY_THREADS: &str = "8";
 const TURNOVERS: u64 = 2;
 /// The heaps that are tried, as multiples of what is live in Apache's heap.
 const HEAPS: [f64; 7] = [1.06, 1.2, 1.35, 1.5, 2.0, 3.0, 4.0];
 /// A JVM is warm when a window is no faster than this many times the best before it.
 const STILL_WARMING: f64 = 1.05;
-const MOST_WARM_UP_WINDOWS: usize = 8;
+const MAX_WARM_UP_WINDOWS: usize = 8;
 
 /// The cluster flat out.
 #[derive(Clone, Default)]
-pub struct Sprint {
-    pub rate: Runs,
-    daemon_cpu: Runs,
-    generator_cpu: Runs,
+pub struct Throughput {
+    pub rate: Samples,
+    daemon_cpu: Samples,
+    generator_cpu: Samples,
 }
 
 #[derive(Clone)]
-struct Figures {
+struct Measurements {
     setup: Setup,
     started_in: Duration,
-    sprint: Sprint,
-    pace: f64,
-    cpu_us: Runs,
-    kernel_us: Runs,
+    throughput: Throughput,
+    target_rate: f64,
+    cpu_us: Samples,
+    kernel_us: Samples,
     /// Spinnery's resident memory, or what is live in Apache's heap.
     memory_mb: f64,
-    latency_ms: Runs,
-    latency_when_full_ms: Runs,
-    pause_ms: Runs,
+    latency_ms: Samples,
+    latency_when_full_ms: Samples,
+    pause_ms: Samples,
 }
 
 pub async fn run(
     ours: &Implementation,
     apache: Option<&Implementation>,
     schedulers: &[Scheduler],
-    shape: Shape,
+    shape: ClusterShape,
     report: &mut Report,
 ) -> Result<()> {
     let [mut rates, mut cpus, mut latencies, mut pauses, mut details] =
@@ -71,45 +71,53 @@ pub async fn run(
         for setup in apache.into_iter().flat_map(|apache| Setup::variants(apache, scheduler)) {
             // A way of running Apache YARN that breaks down under the load is not its better one.
             match measure(setup.clone(), shape, None).await {
-                Ok(figures) => variants.push(figures),
+                Ok(measured) => variants.push(measured),
                 Err(error) => eprintln!("{setup} FAILED, and is left out: {error:#}"),
             }
         }
         ensure!(apache.is_none() || !variants.is_empty(), "Apache YARN failed under {scheduler}");
-        let fastest = most(&variants, |figures| &figures.sprint.rate);
-        let least_cpu = least(&variants, |figures| &figures.cpu_us);
-        let least_latency = least(&variants, |figures| &figures.latency_ms);
-        let least_when_full = least(&variants, |figures| &figures.latency_when_full_ms);
-        let least_pause = least(&variants, |figures| &figures.pause_ms);
-        let pace =
-            least_cpu.map_or(PACE_ALONE_PER_NODE * shape.nodes as f64, |figures| figures.pace);
-        let own = measure(Setup::new(ours, scheduler), shape, Some(pace)).await?;
+        let fastest = max_by_median(&variants, |measured| &measured.throughput.rate);
+        let least_cpu = min_by_median(&variants, |measured| &measured.cpu_us);
+        let least_latency = min_by_median(&variants, |measured| &measured.latency_ms);
+        let least_when_full = min_by_median(&variants, |measured| &measured.latency_when_full_ms);
+        let least_pause = min_by_median(&variants, |measured| &measured.pause_ms);
+        let target_rate = least_cpu
+            .map_or(DEFAULT_RATE_PER_NODE * shape.nodes as f64, |measured| measured.target_rate);
+        let own = measure(Setup::new(ours, scheduler), shape, Some(target_rate)).await?;
 
-        let against = |theirs: Option<_>, name: &str, unit, pick: fn(&Figures) -> &Runs| {
-            Metric::new(
-                format!("{name}/{scheduler}"),
-                unit,
-                pick(&own).clone(),
-                theirs.map(pick).cloned(),
-            )
-        };
-        rates.push(against(fastest, "allocation-rate", "containers/s", |figures| {
-            &figures.sprint.rate
+        let against =
+            |apache_result: Option<_>, name: &str, unit, pick: fn(&Measurements) -> &Samples| {
+                Metric::new(
+                    format!("{name}/{scheduler}"),
+                    unit,
+                    pick(&own).clone(),
+                    apache_result.map(pick).cloned(),
+                )
+            };
+        rates.push(against(fastest, "allocation-rate", "containers/s", |measured| {
+            &measured.throughput.rate
         }));
-        cpus.push(against(least_cpu, "rm-cpu", "µs", |figures| &figures.cpu_us));
+        cpus.push(against(least_cpu, "rm-cpu", "µs", |measured| &measured.cpu_us));
         latencies
-            .push(against(least_latency, "grant-latency", "ms", |figures| &figures.latency_ms));
-        pauses.push(against(least_pause, "longest-pause", "ms", |figures| &figures.pause_ms));
+            .push(against(least_latency, "grant-latency", "ms", |measured| &measured.latency_ms));
+        pauses.push(against(least_pause, "longest-pause", "ms", |measured| &measured.pause_ms));
         details.extend([
-            against(least_when_full, "grant-latency-when-full", "ms", |figures| {
-                &figures.latency_when_full_ms
+            against(least_when_full, "grant-latency-when-full", "ms", |measured| {
+                &measured.latency_when_full_ms
             }),
-            against(least_cpu, "rm-cpu-in-kernel", "µs", |figures| &figures.kernel_us),
-            against(fastest, "rm-load-flat-out", "cores", |figures| &figures.sprint.daemon_cpu),
-            against(fastest, "generator-load-flat-out", "cores", |figures| {
-                &figures.sprint.generator_cpu
+            against(least_cpu, "rm-cpu-in-kernel", "µs", |measured| &measured.kernel_us),
+            against(fastest, "rm-load-flat-out", "cores", |measured| {
+                &measured.throughput.daemon_cpu
             }),
-            Metric::new(format!("common-rate/{scheduler}"), "containers/s", Runs::one(pace), None),
+            against(fastest, "generator-load-flat-out", "cores", |measured| {
+                &measured.throughput.generator_cpu
+            }),
+            Metric::new(
+                format!("common-rate/{scheduler}"),
+                "containers/s",
+                Samples::one(target_rate),
+                None,
+            ),
         ]);
         pairs.push((own, least_cpu.cloned()));
     }
@@ -119,65 +127,79 @@ pub async fn run(
     report.add_worst_of("longest-pause", 10.0, pauses);
     details.push(with_many_threads(Setup::new(ours, schedulers[0]), shape).await?);
 
-    let advantage = |(own, theirs): &(Figures, Option<Figures>)| {
-        theirs.as_ref().map_or(1.0, |theirs| theirs.memory_mb) / own.memory_mb
+    let advantage = |(own, apache_result): &(Measurements, Option<Measurements>)| {
+        apache_result.as_ref().map_or(1.0, |apache_result| apache_result.memory_mb) / own.memory_mb
     };
     let closest = pairs.into_iter().min_by(|a, b| advantage(a).total_cmp(&advantage(b)));
-    let (own, theirs) = closest.context("nothing was measured")?;
-    let resident = match &theirs {
-        Some(theirs) => Some(Runs::one(resident_with_smallest_heap(theirs, shape).await?)),
+    let (own, apache_result) = closest.context("nothing was measured")?;
+    let resident = match &apache_result {
+        Some(apache_result) => {
+            Some(Samples::one(resident_with_smallest_heap(apache_result, shape).await?))
+        }
         None => None,
     };
-    report
-        .add_with_target(Metric::new("rm-memory", "MB", Runs::one(own.memory_mb), resident), 10.0);
+    report.add_with_target(
+        Metric::new("rm-memory", "MB", Samples::one(own.memory_mb), resident),
+        10.0,
+    );
     report.metrics.extend(details);
     Ok(())
 }
 
-async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figures> {
+async fn measure(
+    setup: Setup,
+    shape: ClusterShape,
+    target_rate: Option<f64>,
+) -> Result<Measurements> {
     eprintln!("{setup}: {} nodes", shape.nodes);
     let began = Instant::now();
     let mut cluster = Cluster::busy(&setup, shape).await?;
     let started_in = began.elapsed();
     let mut probes = Probes::start(&cluster).await?;
     // Apache's shares are too slow to settle in its sprint to be held against it.
-    let sprint = sprint(&mut cluster, if setup.is_apache() { 0.0 } else { LEAST_SHARE }).await?;
-    let pace = pace.unwrap_or(sprint.rate.median() * PACE);
-    ensure!(pace > 0.0, "nothing was granted");
+    let throughput =
+        measure_throughput(&mut cluster, if setup.is_apache() { 0.0 } else { MIN_SHARE }).await?;
+    let target_rate = target_rate.unwrap_or(throughput.rate.median() * TARGET_RATE_FRACTION);
+    ensure!(target_rate > 0.0, "nothing was granted");
 
     // The cluster fills up, and the grants that were on their way arrive.
-    cluster.run(WINDOW, pace).await?;
-    let mut rate = Runs::default();
-    let mut kernel_us = Runs::default();
+    cluster.run(WINDOW, target_rate).await?;
+    let mut rate = Samples::default();
+    let mut kernel_us = Samples::default();
     let cpu_us = repeat(async || {
-        let window = cluster.run(WINDOW, pace).await?;
+        let window = cluster.run(WINDOW, target_rate).await?;
         rate.push(window.containers_per_second);
-        kernel_us.push(window.daemon_cpu_in_kernel / window.grants_or_ends_per_second * 1e6);
-        Ok(window.daemon_cpu / window.grants_or_ends_per_second * 1e6)
+        kernel_us.push(window.daemon_cpu_in_kernel / window.grants_or_completions_per_second * 1e6);
+        Ok(window.daemon_cpu / window.grants_or_completions_per_second * 1e6)
     })
     .await?;
     eprintln!("  at {rate} a second: {cpu_us} µs each, {kernel_us} of them in the kernel");
-    let has_kept_pace = rate.quantile(1.0) >= pace * KEPT;
-    ensure!(has_kept_pace || setup.is_apache(), "the pace of {pace:.0} a second was not kept");
+    let has_kept_rate = rate.quantile(1.0) >= target_rate * MIN_ACHIEVED_FRACTION;
+    ensure!(
+        has_kept_rate || setup.is_apache(),
+        "the pace of {target_rate:.0} a second was not kept"
+    );
     let resident_mb = cluster.daemon.pid.resident_mb()?;
 
-    let latency_when_full_ms = Runs::one(latency_p99(&mut cluster, &mut probes, pace).await?);
+    let latency_when_full_ms =
+        Samples::one(latency_p99(&mut cluster, &mut probes, target_rate).await?);
     let memory_mb = if setup.is_apache() { cluster.daemon.live_heap_mb()? } else { resident_mb };
-    let running = cluster.ledger().running();
-    let stopped = cluster.ledger().counts().stopped;
+    let running = cluster.model().running();
+    let stopped = cluster.model().counts().stopped;
     eprintln!("  {memory_mb:.1} MB for {running} containers; {stopped} were preempted so far");
 
-    cluster.keep_free(ROOM).await?;
-    let latency_ms = repeat(async || latency_p99(&mut cluster, &mut probes, pace).await).await?;
+    cluster.keep_free(FREE_FRACTION).await?;
+    let latency_ms =
+        repeat(async || latency_p99(&mut cluster, &mut probes, target_rate).await).await?;
     eprintln!("  ask to grant, p99: {latency_ms} ms, and {latency_when_full_ms} when full");
-    let pause_ms = pause::longest(&mut cluster, pace).await?;
+    let pause_ms = pause::longest(&mut cluster, target_rate).await?;
     cluster.finish().await?;
     eprintln!("  that took {} s", began.elapsed().as_secs());
-    Ok(Figures {
+    Ok(Measurements {
         setup,
         started_in,
-        sprint,
-        pace,
+        throughput,
+        target_rate,
         cpu_us,
         kernel_us,
         memory_mb,
@@ -188,50 +210,50 @@ async fn measure(setup: Setup, shape: Shape, pace: Option<f64>) -> Result<Figure
 }
 
 /// The path that large hosts take by default, and small ones never do. The load checks its answers.
-async fn with_many_threads(setup: Setup, shape: Shape) -> Result<Metric> {
+async fn with_many_threads(setup: Setup, shape: ClusterShape) -> Result<Metric> {
     eprintln!("{setup}: {MANY_THREADS} threads of each kind");
     let setup = setup.with([("spinnery.resourcemanager.threads", MANY_THREADS)]);
     let mut cluster = Cluster::busy(&setup, shape).await?;
-    let rate = sprint(&mut cluster, LEAST_SHARE).await?.rate;
+    let rate = measure_throughput(&mut cluster, MIN_SHARE).await?.rate;
     cluster.finish().await?;
     Ok(Metric::new(format!("allocation-rate/{MANY_THREADS}-threads"), "containers/s", rate, None))
 }
 
-async fn latency_p99(cluster: &mut Cluster, probes: &mut Probes, pace: f64) -> Result<f64> {
-    let (_, latencies) = cluster.run_during(pace, probes.latencies(WINDOW)).await?;
+async fn latency_p99(cluster: &mut Cluster, probes: &mut Probes, target_rate: f64) -> Result<f64> {
+    let (_, latencies) = cluster.run_during(target_rate, probes.latencies(WINDOW)).await?;
     Ok(latencies.quantile(0.99))
 }
 
 /// Fails if a leaf ends with less than `floor` of its due.
-pub async fn sprint(cluster: &mut Cluster, floor: f64) -> Result<Sprint> {
-    let mut sprint = Sprint::default();
-    let mut heartbeats = Runs::default();
+pub async fn measure_throughput(cluster: &mut Cluster, floor: f64) -> Result<Throughput> {
+    let mut throughput = Throughput::default();
+    let mut heartbeats = Samples::default();
     if floor > 0.0 {
         settle_shares(cluster).await?;
     }
     warm_up(cluster).await?;
     for _ in 0..RUNS {
-        let window = cluster.run(WINDOW, FLAT_OUT).await?;
-        sprint.rate.push(window.containers_per_second);
-        sprint.daemon_cpu.push(window.daemon_cpu);
-        sprint.generator_cpu.push(window.generator_cpu);
+        let window = cluster.run(WINDOW, UNLIMITED_RATE).await?;
+        throughput.rate.push(window.containers_per_second);
+        throughput.daemon_cpu.push(window.daemon_cpu);
+        throughput.generator_cpu.push(window.generator_cpu);
         heartbeats.push(window.heartbeats_per_second);
     }
-    let Sprint { rate, daemon_cpu, generator_cpu } = &sprint;
-    let fullness = cluster.ledger().fullness();
-    let share = cluster.ledger().least_share();
-    eprintln!("  {rate} containers and {heartbeats} heartbeats a second, {fullness:.2} full");
+    let Throughput { rate, daemon_cpu, generator_cpu } = &throughput;
+    let utilization = cluster.model().utilization();
+    let share = cluster.model().min_share();
+    eprintln!("  {rate} containers and {heartbeats} heartbeats a second, {utilization:.2} full");
     eprintln!(
         "  on {daemon_cpu} cores, and the generator on {generator_cpu}; least share {share:.2}"
     );
     ensure!(share >= floor, "a queue has only {share:.2} of its share");
-    Ok(sprint)
+    Ok(throughput)
 }
 
 /// Runs until the shares are the scheduler's own work, and no longer those that the load began with.
 pub async fn settle_shares(cluster: &mut Cluster) -> Result<()> {
-    while cluster.ledger().counts().completed < cluster.ledger().running() as u64 * TURNOVERS {
-        let window = cluster.run(WINDOW, FLAT_OUT).await?;
+    while cluster.model().counts().completed < cluster.model().running() as u64 * TURNOVERS {
+        let window = cluster.run(WINDOW, UNLIMITED_RATE).await?;
         ensure!(window.containers_per_second > 0.0, "grants have stopped");
     }
     Ok(())
@@ -239,8 +261,8 @@ pub async fn settle_shares(cluster: &mut Cluster) -> Result<()> {
 
 async fn warm_up(cluster: &mut Cluster) -> Result<()> {
     let mut best = 0.0;
-    for _ in 0..MOST_WARM_UP_WINDOWS {
-        let rate = cluster.run(WINDOW, FLAT_OUT).await?.containers_per_second;
+    for _ in 0..MAX_WARM_UP_WINDOWS {
+        let rate = cluster.run(WINDOW, UNLIMITED_RATE).await?.containers_per_second;
         if rate <= best * STILL_WARMING {
             break;
         }
@@ -250,14 +272,14 @@ async fn warm_up(cluster: &mut Cluster) -> Result<()> {
 }
 
 /// `usual` was measured with heap to spare.
-async fn resident_with_smallest_heap(usual: &Figures, shape: Shape) -> Result<f64> {
+async fn resident_with_smallest_heap(baseline: &Measurements, shape: ClusterShape) -> Result<f64> {
     // A binary search, since each attempt takes minutes.
     let mut untried = &HEAPS[..];
     let mut smallest = None;
     while let Some(multiple) = untried.get(untried.len() / 2) {
-        let heap_mb = (usual.memory_mb * multiple) as u32;
-        eprintln!("{}: a heap of {heap_mb} MB", usual.setup);
-        match resident_at_pace(usual, shape, heap_mb).await {
+        let heap_mb = (baseline.memory_mb * multiple) as u32;
+        eprintln!("{}: a heap of {heap_mb} MB", baseline.setup);
+        match resident_at_rate(baseline, shape, heap_mb).await {
             Ok(resident) => {
                 eprintln!("  it keeps its pace in {resident:.0} MB");
                 smallest = Some(resident);
@@ -269,18 +291,22 @@ async fn resident_with_smallest_heap(usual: &Figures, shape: Shape) -> Result<f6
             }
         }
     }
-    smallest.with_context(|| format!("{} kept its pace with none of the heaps", usual.setup))
+    smallest.with_context(|| format!("{} kept its pace with none of the heaps", baseline.setup))
 }
 
 /// Fails if the heap is too small. One good stretch is enough, since the JVM may still be warming.
-async fn resident_at_pace(usual: &Figures, shape: Shape, heap_mb: u32) -> Result<f64> {
-    let setup = Setup { heap_mb, ..usual.setup.clone() };
-    let starting = timeout(usual.started_in * 2, Cluster::busy(&setup, shape));
+async fn resident_at_rate(
+    baseline: &Measurements,
+    shape: ClusterShape,
+    heap_mb: u32,
+) -> Result<f64> {
+    let setup = Setup { heap_mb, ..baseline.setup.clone() };
+    let starting = timeout(baseline.started_in * 2, Cluster::busy(&setup, shape));
     let mut cluster = starting.await??;
-    let mut rates = Runs::default();
-    for _ in 0..MOST_WARM_UP_WINDOWS / 2 {
-        rates.push(cluster.run(WINDOW * 2, usual.pace).await?.containers_per_second);
-        if rates.quantile(1.0) >= usual.pace * KEPT {
+    let mut rates = Samples::default();
+    for _ in 0..MAX_WARM_UP_WINDOWS / 2 {
+        rates.push(cluster.run(WINDOW * 2, baseline.target_rate).await?.containers_per_second);
+        if rates.quantile(1.0) >= baseline.target_rate * MIN_ACHIEVED_FRACTION {
             return cluster.daemon.pid.resident_mb();
         }
     }

@@ -9,15 +9,15 @@ use tokio::time::sleep;
 
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER, launch_context};
-use crate::load::worker::Worker;
+use crate::load::runner::CommandRunner;
 use crate::queues;
-use crate::report::{Report, Runs};
+use crate::report::{Report, Samples};
 use crate::usage::Pid;
 
 type Reading = fn(Pid) -> Result<f64>;
 
 /// Idle threads end after ten seconds.
-const SETTLING: Duration = Duration::from_secs(15);
+const SETTLE_TIME: Duration = Duration::from_secs(15);
 /// What is watched, and by how much it may end above what it was after a fifth of the run.
 const WATCHED: [(&str, &str, Reading, f64); 3] = [
     ("memory", "MB", Pid::resident_mb, 1.15),
@@ -42,19 +42,20 @@ pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) 
     let mut first = Vec::new();
     let mut growths = Vec::new();
     for done in (1..=5).map(|fifths| fifths * fifth) {
-        let live = async |client: &mut Client, number| live_one_life(&site, client, number).await;
-        clients::in_parallel(&site, fifth, live).await?;
-        sleep(SETTLING).await;
+        let run_one =
+            async |client: &mut Client, number| run_one_application(&site, client, number).await;
+        clients::in_parallel(&site, fifth, run_one).await?;
+        sleep(SETTLE_TIME).await;
         let daemons = [("resourcemanager", manager.pid), ("nodemanager", node.pid)];
-        let readings = daemons.into_iter().flat_map(|daemon| WATCHED.map(|it| (daemon, it)));
-        for (place, ((daemon, pid), (what, unit, read, most))) in readings.enumerate() {
+        let readings = daemons.into_iter().flat_map(|daemon| WATCHED.map(|gauge| (daemon, gauge)));
+        for (index, ((daemon, pid), (what, unit, read, max_growth))) in readings.enumerate() {
             let name = format!("soak/{daemon}/{what}");
             let value = read(pid)?;
             eprintln!("{done}: {name} {value:.1}");
             first.extend((done == fifth).then_some(value));
             if done == fifth || done == 5 * fifth {
-                report.add_own(format!("{name}/{done}"), unit, Runs::one(value));
-                growths.extend((value > first[place] * most).then_some(name));
+                report.add_own(format!("{name}/{done}"), unit, Samples::one(value));
+                growths.extend((value > first[index] * max_growth).then_some(name));
             }
         }
     }
@@ -62,13 +63,14 @@ pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) 
     Ok(())
 }
 
-async fn live_one_life(site: &Site, client: &mut Client, number: usize) -> Result<()> {
+async fn run_one_application(site: &Site, client: &mut Client, number: usize) -> Result<()> {
     let queue = queues::path(number % site.tree().leaves());
     match number / 16 % 4 {
         0 => {
-            let mut worker = Worker::start(site, client, launch_context("echo done")).await?;
-            worker.run(1, |it| it.ended == 1).await?;
-            worker.am.finish().await
+            let mut runner =
+                CommandRunner::start(site, client, launch_context("echo done")).await?;
+            runner.run(1, |runner| runner.ended == 1).await?;
+            runner.am.finish().await
         }
         1 => {
             let id = clients::submit(client, &queue, Some(launch_context("exit 1"))).await?;

@@ -96,7 +96,7 @@ mod tests {
 
         /// That the parity is also Hadoop's is shown by the `hdfs/erasure-coding` suite.
         #[test]
-        fn any_blocks_as_many_as_the_data_blocks_give_the_data(
+        fn the_data_is_rebuilt_from_any_sufficient_set_of_blocks(
             (name, data_blocks, parity_blocks) in prop::sample::select(&BUILT_IN),
             bytes in prop::collection::vec(any::<u8>(), 1..=10 * CELL_BYTES),
             order in Just((0..14).collect::<Vec<usize>>()).prop_shuffle(),
@@ -107,8 +107,8 @@ mod tests {
             for (index, cell) in cells.iter_mut().enumerate() {
                 codec.encode(index, &data, cell);
             }
-            let survivors = order.iter().filter_map(|index| Some((*index, &cells.get(*index)?[..])));
-            let known: Vec<_> = survivors.take(data_blocks).collect();
+            let remaining = order.iter().filter_map(|index| Some((*index, &cells.get(*index)?[..])));
+            let known: Vec<_> = remaining.take(data_blocks).collect();
             for (index, original) in data.iter().enumerate() {
                 let rebuilt = codec.decode(index, original.len(), &known);
                 prop_assert_eq!(rebuilt.as_deref(), Some(*original));

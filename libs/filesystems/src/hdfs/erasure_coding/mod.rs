@@ -104,7 +104,11 @@ mod tests {
 
     use super::*;
 
-    fn sites_own(codec: &str, data_units: u32, parity_units: u32) -> io::Result<Option<Policy>> {
+    fn custom_policy(
+        codec: &str,
+        data_units: u32,
+        parity_units: u32,
+    ) -> io::Result<Option<Policy>> {
         let mut schema = wire::ECSchema::new();
         schema.set_codec_name(codec.into());
         schema.set_data_units(data_units);
@@ -121,7 +125,7 @@ mod tests {
     #[test]
     fn a_policy_whose_parity_we_cannot_compute_is_refused() {
         for (codec, data, parity) in [("hhxor", 6, 3), ("xor", 2, 2), ("rs", 0, 1), ("rs", 16, 1)] {
-            let refusal = sites_own(codec, data, parity).err().unwrap();
+            let refusal = custom_policy(codec, data, parity).err().unwrap();
             assert_eq!(refusal.kind(), ErrorKind::Unsupported);
             assert!(refusal.to_string().contains("policy \"OWN\" (id 65)"), "{refusal}");
         }
@@ -129,7 +133,7 @@ mod tests {
 
     #[test]
     fn parity_blocks_are_as_long_as_the_first_data_block() {
-        let policy = sites_own("rs", 3, 2).unwrap().unwrap();
+        let policy = custom_policy("rs", 3, 2).unwrap().unwrap();
         let lengths = |bytes| [0, 1, 2, 3, 4].map(|index| policy.block_length(bytes, index));
         assert_eq!(lengths(10), [10, 0, 0, 10, 10]);
         assert_eq!(lengths(3072), [1024; 5]);

@@ -69,16 +69,16 @@ fn visible_length(hdfs: &Hdfs, last: &LocatedBlock) -> io::Result<u64> {
     let mut failures = DataNodeFailures::default();
     let mut may_be_unwritten = recorded == 0;
     for node in last.replicas.iter().map(|replica| &replica.node) {
-        let error = match ask(hdfs, node, last) {
+        let error = match fetch_visible_length(hdfs, node, last) {
             Ok(length) if length >= recorded => return Ok(length),
             Ok(length) => io::Error::other(format!("it has only {length} of {recorded} bytes")),
             Err(CallError::Refused(exception)) => {
                 may_be_unwritten &= failure::class_of(&exception) == "ReplicaNotFoundException";
-                failure::refusal(&exception)
+                failure::to_io_error(&exception)
             }
             Err(CallError::Unreachable(error)) => {
                 may_be_unwritten = false;
-                hdfs.data_nodes.note_failure(node);
+                hdfs.data_nodes.mark_failed(node);
                 error
             }
         };
@@ -92,7 +92,11 @@ fn visible_length(hdfs: &Hdfs, last: &LocatedBlock) -> io::Result<u64> {
     Err(failures.explain(ErrorKind::Other, what))
 }
 
-fn ask(hdfs: &Hdfs, node: &DataNode, last: &LocatedBlock) -> Result<u64, CallError> {
+fn fetch_visible_length(
+    hdfs: &Hdfs,
+    node: &DataNode,
+    last: &LocatedBlock,
+) -> Result<u64, CallError> {
     // Without `dfs.block.access.token.enable`, a block's token is empty.
     let login = if last.token.identifier().is_empty() {
         Login::User(hdfs.user.clone())
@@ -105,8 +109,8 @@ fn ask(hdfs: &Hdfs, node: &DataNode, last: &LocatedBlock) -> Result<u64, CallErr
     let mut client = Client::new(node.rpc_address(hdfs.settings.uses_data_node_hostnames), login);
     let request =
         wire::GetReplicaVisibleLengthRequest { block: field(&last.block), ..Default::default() };
-    let asking = async { timeout(hdfs.settings.socket_timeout, client.call(&request)).await };
-    let length = hdfs.runtime.block_on(asking).map_err(io::Error::from)??.length();
+    let call = async { timeout(hdfs.settings.socket_timeout, client.call(&request)).await };
+    let length = hdfs.runtime.block_on(call).map_err(io::Error::from)??.length();
     // Java's -1 says that none of the replica may be read.
     if length.cast_signed() < 0 {
         return Err(io::Error::other("its replica awaits recovery").into());

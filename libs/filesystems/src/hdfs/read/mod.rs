@@ -137,7 +137,7 @@ impl BlockReader {
             }
             BlockReader::Striped(reader) => {
                 reader.failures().for_each(|more| failures.extend(more));
-                reader.shortage()
+                reader.failure_reason()
             }
         };
         let block = &located.block;

@@ -46,7 +46,7 @@ impl ReplicatedReader {
     }
 
     /// Whether all the DataNodes that are left have failed before, on other blocks.
-    pub fn is_doubtful(&self, hdfs: &Hdfs) -> bool {
+    pub fn has_only_failed_nodes(&self, hdfs: &Hdfs) -> bool {
         self.nodes.iter().all(|node| hdfs.data_nodes.has_failed(node))
     }
 
@@ -61,7 +61,7 @@ impl ReplicatedReader {
                 Err(error) => {
                     self.replica = None;
                     self.failures.add(&node, &error);
-                    hdfs.data_nodes.note_failure(&node);
+                    hdfs.data_nodes.mark_failed(&node);
                 }
             }
         }

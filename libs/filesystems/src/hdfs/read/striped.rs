@@ -40,7 +40,7 @@ impl StripedReader {
         };
         let blocks: Vec<_> = (0..policy.all_blocks()).map(reader_of).collect();
         let mut preference: Vec<_> = (0..blocks.len()).collect();
-        preference.sort_by_key(|index| blocks[*index].is_doubtful(hdfs));
+        preference.sort_by_key(|index| blocks[*index].has_only_failed_nodes(hdfs));
         StripedReader {
             policy: policy.clone(),
             group_bytes: group.block.bytes,
@@ -57,7 +57,7 @@ impl StripedReader {
     }
 
     /// Why the group cannot be read, once a read has failed.
-    pub fn shortage(&self) -> String {
+    pub fn failure_reason(&self) -> String {
         let Policy { parity_blocks, .. } = self.policy;
         format!(
             "more of its erasure-coded blocks are lost than the {parity_blocks} that can be rebuilt"

@@ -96,7 +96,7 @@ impl DataNodes {
     }
 
     /// Later reads try this DataNode last, so that its timeout is not waited out for each block.
-    pub fn note_failure(&self, node: &DataNode) {
+    pub fn mark_failed(&self, node: &DataNode) {
         self.failed.borrow_mut().insert(node.uuid().to_owned());
     }
 

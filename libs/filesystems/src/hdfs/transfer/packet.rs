@@ -30,7 +30,7 @@ pub struct Checksum {
 
 impl Checksum {
     /// Hadoop's default.
-    pub const USUAL: Self = Checksum { kind: ChecksumType::CHECKSUM_CRC32C, chunk_bytes: 512 };
+    pub const DEFAULT: Self = Checksum { kind: ChecksumType::CHECKSUM_CRC32C, chunk_bytes: 512 };
 
     pub fn new(kind: EnumOrUnknown<ChecksumType>, chunk_bytes: u32) -> io::Result<Self> {
         match kind.enum_value() {
@@ -91,11 +91,11 @@ impl Packet {
 
     /// The empty packet that ends a block of this length.
     pub fn last(seqno: i64, block_bytes: u64) -> Self {
-        Packet::encode(seqno, block_bytes, &[], Checksum::USUAL, true)
+        Packet::encode(seqno, block_bytes, &[], Checksum::DEFAULT, true)
     }
 
     pub fn heartbeat() -> Self {
-        Packet::encode(HEARTBEAT_SEQNO, 0, &[], Checksum::USUAL, false)
+        Packet::encode(HEARTBEAT_SEQNO, 0, &[], Checksum::DEFAULT, false)
     }
 
     fn encode(seqno: i64, offset: u64, data: &[u8], checksum: Checksum, is_last: bool) -> Self {
@@ -215,7 +215,7 @@ mod tests {
 
         #[test]
         fn noise_is_no_packet_and_causes_no_panic(noise: Vec<u8>) {
-            prop_assert_eq!(data_of(&noise, Checksum::USUAL), None);
+            prop_assert_eq!(data_of(&noise, Checksum::DEFAULT), None);
             let _ = read_message::<wire::BlockOpResponse>(&mut &noise[..]);
         }
     }

@@ -9,7 +9,7 @@ use spinnery_conf::file_systems::HdfsSettings;
 use spinnery_protocol::field;
 
 use super::keep_alive::KeepAlive;
-use crate::Store;
+use crate::FileSystem;
 use crate::hdfs::block::{Block, DataNode, LocatedBlock, Replica};
 use crate::hdfs::erasure_coding::Policy;
 use crate::hdfs::failure::{self, DataNodeFailures};
@@ -39,9 +39,9 @@ impl Layout {
     fn new(replication: u32, block_bytes: u64, checksum: Checksum, policy: Option<Policy>) -> Self {
         // Only a block's last packet may end within a chunk.
         let checksum = match &policy {
-            _ if checksum.chunk_bytes() > MAX_DATA_BYTES => Checksum::USUAL,
+            _ if checksum.chunk_bytes() > MAX_DATA_BYTES => Checksum::DEFAULT,
             Some(policy) if !policy.cell_bytes.is_multiple_of(checksum.chunk_bytes()) => {
-                Checksum::USUAL
+                Checksum::DEFAULT
             }
             _ => checksum,
         };
@@ -122,7 +122,7 @@ impl OpenFile {
     }
 
     /// An error of these words, followed by the DataNodes that have failed.
-    pub fn give_up(&self, what: impl std::fmt::Display) -> io::Error {
+    pub fn error_with_failures(&self, what: impl std::fmt::Display) -> io::Error {
         self.failures.explain(ErrorKind::Other, what)
     }
 
@@ -161,7 +161,10 @@ impl OpenFile {
             excludes: descriptions(&self.excluded),
             num_additional_nodes: Some(1),
             client_name: Some(self.hdfs.client_name.clone()),
-            existing_storage_uuids: replicas.iter().map(|each| each.storage_id.clone()).collect(),
+            existing_storage_uuids: replicas
+                .iter()
+                .map(|replica| replica.storage_id.clone())
+                .collect(),
             file_id: Some(self.id),
             ..Default::default()
         })?;
@@ -188,7 +191,9 @@ impl OpenFile {
     ) -> io::Result<()> {
         let (new_nodes, storage_ids) = replicas
             .map(|replica| match replica {
-                Some(it) => (it.node.0.id.get_or_default().clone(), it.storage_id.clone()),
+                Some(replica) => {
+                    (replica.node.0.id.get_or_default().clone(), replica.storage_id.clone())
+                }
                 None => (no_data_node(), String::new()),
             })
             .unzip();
@@ -217,7 +222,7 @@ impl OpenFile {
         let mut pause = FIRST_COMPLETE_PAUSE;
         while !self.hdfs.call(&request)?.result() {
             if started.elapsed() > timeout {
-                return Err(self.give_up(format_args!(
+                return Err(self.error_with_failures(format_args!(
                     "too few DataNodes have reported its last block to the NameNode in {timeout:?} \
                      ({})",
                     HdfsSettings::CALL_TIMEOUT_KEY

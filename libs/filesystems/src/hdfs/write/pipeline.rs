@@ -59,7 +59,7 @@ pub struct Pipeline {
     bytes_acknowledged: u64,
     /// Whether every byte is acknowledged, and only the packet that ends the block is not.
     is_closing: bool,
-    link: Option<Link>,
+    link: Option<PipelineLink>,
 }
 
 impl Pipeline {
@@ -195,7 +195,7 @@ impl Pipeline {
                 _ => error.into(),
             });
         }
-        self.link = Some(Link::new(connection, to.replicas.len(), socket_timeout / 4)?);
+        self.link = Some(PipelineLink::new(connection, to.replicas.len(), socket_timeout / 4)?);
         Ok(())
     }
 
@@ -219,7 +219,7 @@ impl Pipeline {
     }
 
     /// The first DataNode hangs up when a later one fails, but says which before it does.
-    fn find_cause(&mut self, link: &mut Link, write_error: io::Error) -> PipelineFailure {
+    fn find_cause(&mut self, link: &mut PipelineLink, write_error: io::Error) -> PipelineFailure {
         let _ = link.socket.set_read_timeout(Some(LAST_ACK_TIMEOUT));
         loop {
             match self.receive_ack(link) {
@@ -230,7 +230,7 @@ impl Pipeline {
         }
     }
 
-    fn receive_ack(&mut self, link: &mut Link) -> Result<(), PipelineFailure> {
+    fn receive_ack(&mut self, link: &mut PipelineLink) -> Result<(), PipelineFailure> {
         let ack: wire::PipelineAck = read_message(&mut link.input)?;
         for (position, status) in ack.reply.iter().enumerate().take(link.data_nodes).rev() {
             let Err(error) = check_status(Some(*status), "") else { continue };
@@ -263,7 +263,7 @@ fn not_connected() -> io::Error {
 }
 
 /// The connection to a pipeline's first DataNode.
-struct Link {
+struct PipelineLink {
     input: BufReader<Box<dyn Read>>,
     output: Arc<Mutex<Box<dyn Write + Send>>>,
     socket: TcpStream,
@@ -274,7 +274,7 @@ struct Link {
     heartbeats: Option<KeepAlive>,
 }
 
-impl Link {
+impl PipelineLink {
     fn new(connection: Connection, data_nodes: usize, interval: Duration) -> io::Result<Self> {
         let Connection { input, output, socket } = connection;
         let output = Arc::new(Mutex::new(output));
@@ -286,7 +286,7 @@ impl Link {
             }
         })?;
         let heartbeats = Some(heartbeats);
-        Ok(Link { input, output, socket, data_nodes, packets_in_flight: 0, heartbeats })
+        Ok(PipelineLink { input, output, socket, data_nodes, packets_in_flight: 0, heartbeats })
     }
 
     fn write(&mut self, packet: &Packet) -> io::Result<()> {
@@ -296,7 +296,7 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for PipelineLink {
     /// The thread of the heartbeats would otherwise keep the socket open for a while.
     fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Both);

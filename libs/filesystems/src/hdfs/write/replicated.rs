@@ -33,7 +33,9 @@ impl ReplicatedWriter {
         for _ in 0..=file.hdfs.settings.write_retries {
             let located = file.add_block(previous)?;
             if located.replicas.is_empty() {
-                return Err(file.give_up("the NameNode named no DataNode for a new block"));
+                return Err(
+                    file.error_with_failures("the NameNode named no DataNode for a new block")
+                );
             }
             file.hdfs.prepare_transfer()?;
             let mut pipeline = Pipeline::new(file.layout.checksum, WINDOW_PACKETS);
@@ -46,7 +48,7 @@ impl ReplicatedWriter {
             }
             file.abandon_block(&block)?;
         }
-        Err(file.give_up("Unable to create new block"))
+        Err(file.error_with_failures("Unable to create new block"))
     }
 
     /// Writes one packet.
@@ -72,7 +74,8 @@ impl ReplicatedWriter {
         loop {
             file.exclude(&self.replicas.remove(failure.position).node, &failure.error);
             if self.replicas.is_empty() {
-                return Err(file.give_up(format_args!("all DataNodes of {} failed", self.block)));
+                return Err(file
+                    .error_with_failures(format_args!("all DataNodes of {} failed", self.block)));
             }
             file.hdfs.prepare_transfer()?;
             if self.wants_replacement(file) {
@@ -128,11 +131,12 @@ impl ReplicatedWriter {
         }
         let settings = &file.hdfs.settings;
         let left = self.replicas.len();
-        let are_sufficient = settings.sufficient_replicas.is_some_and(|it| left >= it as usize);
+        let are_sufficient =
+            settings.sufficient_replicas.is_some_and(|minimum| left >= minimum as usize);
         if settings.is_replacement_optional || are_sufficient {
             return Ok(());
         }
-        Err(file.give_up(format_args!(
+        Err(file.error_with_failures(format_args!(
             "{} has {left} of its {} DataNodes left, and no other can be added, which {} asks for",
             self.block,
             file.layout.replication,

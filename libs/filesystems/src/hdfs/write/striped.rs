@@ -135,7 +135,7 @@ impl StripedWriter {
         if left >= needed {
             return Ok(());
         }
-        Err(file.give_up(format_args!(
+        Err(file.error_with_failures(format_args!(
             "its erasure coding policy needs {needed} DataNodes, and {} has {left} left",
             self.group
         )))

@@ -17,7 +17,7 @@ use super::samples;
 use super::storage::Storage;
 use crate::daemons::Site;
 use crate::load::clients::{self, USER};
-use crate::load::worker::Worker;
+use crate::load::runner::CommandRunner;
 
 const JARS: &str = "/tmp/jars";
 const ARCHIVE: &str = "/tmp/environment.tar.gz";
@@ -54,10 +54,10 @@ fn write_file(
 pub async fn jars(site: &Site, storage: &Storage) -> Result<f64> {
     // Under a new name, they are not in the node's cache.
     let path = format!("{JARS}-{}", fastrand::u64(..));
-    let usual = storage.url(JARS);
+    let original = storage.url(JARS);
     let renamed = storage.url(&path);
     let jars = storage.with_files(|files| {
-        files.rename(&usual, &renamed)?;
+        files.rename(&original, &renamed)?;
         files.list(&renamed)
     })?;
     let describe = |jar: &Status| {
@@ -75,7 +75,7 @@ pub async fn jars(site: &Site, storage: &Storage) -> Result<f64> {
     let bytes: u64 = jars.iter().map(|jar| jar.bytes).sum();
     let seconds =
         time_to_start(site, resources, &format!("[ $(cat jars/* | wc -c) = {bytes} ]")).await?;
-    storage.with_files(|files| files.rename(&renamed, &usual))?;
+    storage.with_files(|files| files.rename(&renamed, &original))?;
     Ok(seconds)
 }
 
@@ -147,11 +147,11 @@ async fn time_to_start(
         local_resources: resources,
         ..clients::launch_context(&command)
     };
-    let mut worker = Worker::start(site, &mut site.client(USER), context).await?;
+    let mut runner = CommandRunner::start(site, &mut site.client(USER), context).await?;
     let connected = async { Ok(listener.accept().await.map(|_| Instant::now())?) };
     let (connected_at, ()) =
-        tokio::try_join!(connected, worker.run(1, |worker| worker.ended == 1))?;
-    let seconds = (connected_at - worker.launched_at).as_secs_f64();
-    worker.am.finish().await?;
+        tokio::try_join!(connected, runner.run(1, |runner| runner.ended == 1))?;
+    let seconds = (connected_at - runner.launched_at).as_secs_f64();
+    runner.am.finish().await?;
     Ok(seconds)
 }

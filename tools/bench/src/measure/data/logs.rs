@@ -14,9 +14,9 @@ use super::samples;
 use super::storage::Storage;
 use crate::daemons::Site;
 use crate::load::clients::{self, USER};
-use crate::load::worker::Worker;
+use crate::load::runner::CommandRunner;
 use crate::measure::RUNS;
-use crate::report::Runs;
+use crate::report::Samples;
 
 pub const ROOT: &str = "/tmp/app-logs";
 const CONTAINERS: u32 = 8;
@@ -28,23 +28,24 @@ pub async fn upload_and_read(
     site: &Site,
     storage: &Storage,
     megabytes: usize,
-) -> Result<(Runs, Runs)> {
+) -> Result<(Samples, Samples)> {
     let bytes = megabytes << 20;
     let sample = site.root().join("sample.log");
     fs::write(&sample, samples::text(bytes / CONTAINERS as usize))?;
     let context = clients::launch_context(&format!("cat {} ><LOG_DIR>/stdout", sample.display()));
-    let mut uploads = Runs::default();
-    let mut reads = Runs::default();
+    let mut uploads = Samples::default();
+    let mut reads = Samples::default();
     for _ in 0..RUNS {
-        let mut worker = Worker::start(site, &mut site.client(USER), context.clone()).await?;
-        worker.run(CONTAINERS, |worker| worker.ended >= CONTAINERS).await?;
-        let id = worker.am.id;
+        let mut runner =
+            CommandRunner::start(site, &mut site.client(USER), context.clone()).await?;
+        runner.run(CONTAINERS, |runner| runner.ended >= CONTAINERS).await?;
+        let id = runner.am.id;
         let directory =
             storage.url(&format!("{ROOT}/{USER}/bucket-logs-tfile/{:04}/{id}", id.number % 10_000));
         site.sync()?;
 
         let start = Instant::now();
-        worker.am.finish().await?;
+        runner.am.finish().await?;
         uploads.push(
             (storage.with_files(|files| await_upload(files, &directory))? - start).as_secs_f64(),
         );

@@ -14,11 +14,11 @@ use self::storage::Storage;
 use super::RUNS;
 use crate::daemons::{Implementation, Scheduler, Setup, Site};
 use crate::load::clients::{self, USER};
-use crate::report::{Metric, Report, Runs};
+use crate::report::{Metric, Report, Samples};
 
 const TARGET: f64 = 2.0;
 /// A measurement is not repeated once it has taken this long in all.
-const ENOUGH: Duration = Duration::from_secs(45);
+const REPEAT_BUDGET: Duration = Duration::from_secs(45);
 
 /// How much is moved.
 #[derive(Clone, Copy)]
@@ -27,13 +27,13 @@ pub struct Sizes {
     pub log_mb: usize,
 }
 
-struct Figures {
-    jars_s: Runs,
-    archive_s: Runs,
-    upload_s: Runs,
-    read_s: Runs,
-    small_mb_per_s: Runs,
-    large_mb_per_s: Runs,
+struct Measurements {
+    jars_s: Samples,
+    archive_s: Samples,
+    upload_s: Samples,
+    read_s: Samples,
+    small_mb_per_s: Samples,
+    large_mb_per_s: Samples,
 }
 
 pub async fn run(
@@ -44,22 +44,22 @@ pub async fn run(
 ) -> Result<()> {
     let storage = Storage::start()?;
     localization::upload(&storage, sizes.archive_files)?;
-    let theirs = match apache {
+    let apache_result = match apache {
         Some(apache) => Some(measure(apache, &storage, sizes).await?),
         None => None,
     };
     let own = measure(ours, &storage, sizes).await?;
-    let metric = |name, unit, pick: fn(&Figures) -> &Runs| {
-        Metric::new(name, unit, pick(&own).clone(), theirs.as_ref().map(pick).cloned())
+    let metric = |name, unit, pick: fn(&Measurements) -> &Samples| {
+        Metric::new(name, unit, pick(&own).clone(), apache_result.as_ref().map(pick).cloned())
             .without_libhadoop()
     };
-    report.add_with_target(metric("localize-jars", "s", |figures| &figures.jars_s), TARGET);
-    report.add_with_target(metric("localize-archive", "s", |figures| &figures.archive_s), TARGET);
-    report.add_with_target(metric("log-upload", "s", |figures| &figures.upload_s), TARGET);
-    report.add_with_target(metric("log-read", "s", |figures| &figures.read_s), TARGET);
+    report.add_with_target(metric("localize-jars", "s", |measured| &measured.jars_s), TARGET);
+    report.add_with_target(metric("localize-archive", "s", |measured| &measured.archive_s), TARGET);
+    report.add_with_target(metric("log-upload", "s", |measured| &measured.upload_s), TARGET);
+    report.add_with_target(metric("log-read", "s", |measured| &measured.read_s), TARGET);
     let shuffles = vec![
-        metric("shuffle-rate/small", "MB/s", |figures| &figures.small_mb_per_s),
-        metric("shuffle-rate/large", "MB/s", |figures| &figures.large_mb_per_s),
+        metric("shuffle-rate/small", "MB/s", |measured| &measured.small_mb_per_s),
+        metric("shuffle-rate/large", "MB/s", |measured| &measured.large_mb_per_s),
     ];
     report.add_worst_of("shuffle-rate", TARGET, shuffles);
     Ok(())
@@ -69,7 +69,7 @@ async fn measure(
     implementation: &Implementation,
     storage: &Storage,
     sizes: Sizes,
-) -> Result<Figures> {
+) -> Result<Measurements> {
     let mut setup = Setup::new(implementation, Scheduler::Capacity).for_jobs().with([
         ("yarn.log-aggregation-enable", "true"),
         ("yarn.nodemanager.remote-app-log-dir", logs::ROOT),
@@ -79,7 +79,7 @@ async fn measure(
     setup.core_keys = storage.client_keys();
     eprintln!("{setup}: moving data");
     let site = Site::new(&setup)?;
-    let _manager = site.resource_manager().await?;
+    let _resource_manager = site.resource_manager().await?;
     let mut node = site.start("NodeManager")?;
     clients::await_node(&mut site.client(USER), &mut node).await?;
 
@@ -99,15 +99,15 @@ async fn measure(
             .await?;
     eprintln!("  an archive of {} files: {archive_s} s", sizes.archive_files);
     node.ensure_running()?;
-    Ok(Figures { jars_s, archive_s, upload_s, read_s, small_mb_per_s, large_mb_per_s })
+    Ok(Measurements { jars_s, archive_s, upload_s, read_s, small_mb_per_s, large_mb_per_s })
 }
 
-async fn repeat_briefly(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Runs> {
+async fn repeat_briefly(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Samples> {
     let start = Instant::now();
-    let mut runs = Runs::default();
+    let mut runs = Samples::default();
     for _ in 0..RUNS {
         runs.push(measure().await?);
-        if start.elapsed() >= ENOUGH {
+        if start.elapsed() >= REPEAT_BUDGET {
             break;
         }
     }

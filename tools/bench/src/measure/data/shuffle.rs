@@ -18,11 +18,11 @@ use spinnery_protocol::wire;
 
 use super::samples;
 use crate::daemons::Site;
-use crate::load::browser::Browser;
 use crate::load::clients::{self, USER};
-use crate::load::worker::Worker;
+use crate::load::http::HttpClient;
+use crate::load::runner::CommandRunner;
 use crate::measure::repeat;
-use crate::report::Runs;
+use crate::report::Samples;
 
 const SERVICE: &str = "mapreduce_shuffle";
 const SECRET: &[u8] = b"the job's secret";
@@ -51,9 +51,9 @@ struct Job {
 }
 
 /// In megabytes a second.
-pub async fn rate(site: &Site, outputs: Outputs) -> Result<Runs> {
-    let told = site.root().join("shuffle.txt");
-    let command = format!("echo $LOCAL_DIRS $NM_AUX_SERVICE_{SERVICE} >{}", told.display());
+pub async fn rate(site: &Site, outputs: Outputs) -> Result<Samples> {
+    let environment = site.root().join("shuffle.txt");
+    let command = format!("echo $LOCAL_DIRS $NM_AUX_SERVICE_{SERVICE} >{}", environment.display());
     let token = wire::StringBytesMap {
         key: Some(SERVICE.into()),
         value: Some(job_token()),
@@ -63,16 +63,16 @@ pub async fn rate(site: &Site, outputs: Outputs) -> Result<Runs> {
         service_data: vec![token],
         ..clients::launch_context(&command)
     };
-    let mut worker = Worker::start(site, &mut site.client(USER), context).await?;
-    worker.run(1, |worker| worker.ended == 1).await?;
-    let told = fs::read_to_string(told)?;
-    let mut words = told.split_whitespace();
-    let directory = words.next().context("the container has no LOCAL_DIRS")?;
+    let mut runner = CommandRunner::start(site, &mut site.client(USER), context).await?;
+    runner.run(1, |runner| runner.ended == 1).await?;
+    let environment = fs::read_to_string(environment)?;
+    let mut values = environment.split_whitespace();
+    let directory = values.next().context("the container has no LOCAL_DIRS")?;
     let metadata =
-        BASE64_STANDARD.decode(words.next().context("the container was told no port")?)?;
+        BASE64_STANDARD.decode(values.next().context("the container was told no port")?)?;
     let port = u32::from_be_bytes(*metadata.first_chunk().context("the port is cut short")?);
 
-    let id = worker.am.id.to_string().replace("application", "job");
+    let id = runner.am.id.to_string().replace("application", "job");
     let map = |number| format!("{}_m_{number:06}_0", id.replace("job", "attempt"));
     let job = Job {
         maps: (0..outputs.maps).map(map).collect(),
@@ -89,7 +89,7 @@ pub async fn rate(site: &Site, outputs: Outputs) -> Result<Runs> {
     }
     job.fetch_for(WINDOW * 2).await?;
     let rate = repeat(async || job.fetch_for(WINDOW).await).await?;
-    worker.am.finish().await?;
+    runner.am.finish().await?;
     Ok(rate)
 }
 
@@ -130,7 +130,7 @@ impl Job {
             .header("name", "mapreduce")
             .header("version", "1.0.0")
             .header("UrlHash", BASE64_STANDARD.encode(mac.finalize().into_bytes()));
-        let response = Browser::connect(self.address).await?.send(request).await?;
+        let response = HttpClient::connect(self.address).await?.send(request).await?;
         ensure!(response.status().is_success(), "a fetch got {}", response.status());
         Ok(response.into_body())
     }

@@ -10,14 +10,14 @@ use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-pub struct Browser(SendRequest<Body>);
+pub struct HttpClient(SendRequest<Body>);
 
-impl Browser {
+impl HttpClient {
     pub async fn connect(address: SocketAddr) -> Result<Self> {
         let (sender, connection) =
             handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
         tokio::spawn(connection);
-        Ok(Browser(sender))
+        Ok(HttpClient(sender))
     }
 
     /// Returns when the whole answer has come.

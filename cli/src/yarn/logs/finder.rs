@@ -11,22 +11,22 @@ use spinnery_nodemanager::archive::{Archive, NodeFile};
 use spinnery_protocol::wire::{self, LogAggregationStatus, NodeState};
 use spinnery_records::{ContainerId, Timestamp};
 
-use super::Log;
-use super::choice::{Choice, file_name_of};
-use super::nodes::{Nodes, Place};
-use crate::terminal::note;
-use crate::yarn::output::{Unwritable, complain};
-use crate::yarn::{REFUSED, Remote, application, container, java};
+use super::LogFile;
+use super::nodes::{ContainerLocation, NodeLogClient};
+use super::selection::{Selection, file_name_of};
+use crate::terminal::print_note;
+use crate::yarn::output::{OutputError, print_error};
+use crate::yarn::{EXIT_REFUSED, YarnClient, application, container, java};
 
-pub const PAUSE: Duration = Duration::from_millis(500);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long after an application's end its uploads are waited for.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
-const NODES_AT_ONCE: usize = 32;
+const MAX_PARALLEL_NODES: usize = 32;
 
-pub struct Sources<'a> {
-    remote: &'a mut Remote,
-    pub nodes: Nodes,
-    pub choice: Choice,
+pub struct LogFinder<'a> {
+    client: &'a mut YarnClient,
+    pub nodes: NodeLogClient,
+    pub selection: Selection,
     /// `None` if the ResourceManager has forgotten the application, or does not answer.
     pub report: Option<wire::ApplicationReport>,
     owner: Option<String>,
@@ -34,44 +34,44 @@ pub struct Sources<'a> {
     /// Why a place was not searched, which matters only if nothing is found.
     hints: Vec<String>,
     /// What was found and could not be read. Each is told once.
-    faults: RefCell<BTreeSet<String>>,
+    read_errors: RefCell<BTreeSet<String>>,
 }
 
 #[derive(Default)]
-pub struct Found {
+pub struct FoundLogs {
     /// Each with its chosen files.
-    pub places: BTreeMap<ContainerId, (Place, Vec<Log>)>,
+    pub locations: BTreeMap<ContainerId, (ContainerLocation, Vec<LogFile>)>,
     pub uploads: Vec<NodeFile>,
 }
 
-impl Found {
+impl FoundLogs {
     /// Each name once: a node sends what it has uploaded of a file along with that file.
-    pub fn on_nodes(&self) -> impl Iterator<Item = (&Place, &Log)> {
-        self.places.values().flat_map(|(place, logs)| {
+    pub fn on_nodes(&self) -> impl Iterator<Item = (&ContainerLocation, &LogFile)> {
+        self.locations.values().flat_map(|(location, logs)| {
             let by_name: BTreeMap<_, _> = logs.iter().rev().map(|log| (&log.name, log)).collect();
-            by_name.into_values().map(move |log| (place, log))
+            by_name.into_values().map(move |log| (location, log))
         })
     }
 }
 
-impl<'a> Sources<'a> {
+impl<'a> LogFinder<'a> {
     pub fn new(
-        remote: &'a mut Remote,
-        nodes: Nodes,
-        choice: Choice,
+        client: &'a mut YarnClient,
+        nodes: NodeLogClient,
+        selection: Selection,
         owner: Option<String>,
     ) -> Self {
-        let report = remote.application(choice.application);
+        let report = client.application(selection.application);
         let hints = Vec::from_iter(report.as_ref().err().map(ToString::to_string));
         if report.is_err() {
-            complain(
+            print_error(
                 "Unable to get ApplicationState. Attempting to fetch logs directly from the filesystem.",
             );
         }
         let report = report.ok();
         let owner = owner.or(report.as_ref().map(|report| report.user().to_owned()));
-        let (archive, faults) = Default::default();
-        Sources { remote, nodes, choice, report, owner, archive, hints, faults }
+        let (archive, read_errors) = Default::default();
+        LogFinder { client, nodes, selection, report, owner, archive, hints, read_errors }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -79,112 +79,117 @@ impl<'a> Sources<'a> {
     }
 
     pub fn refresh(&mut self) -> anyhow::Result<()> {
-        self.report = Some(self.remote.application(self.choice.application)?);
+        self.report = Some(self.client.application(self.selection.application)?);
         Ok(())
     }
 
-    pub fn choose_ams(&mut self, words: &[String], waits: bool) -> anyhow::Result<()> {
-        let id = self.choice.application;
+    pub fn select_ams(&mut self, args: &[String], waits: bool) -> anyhow::Result<()> {
+        let id = self.selection.application;
         let ams = loop {
             let mut attempts =
-                self.remote.attempts(id).context("cannot tell which are the masters")?;
+                self.client.attempts(id).context("cannot tell which are the masters")?;
             attempts.sort_by_key(|attempt| attempt.application_attempt_id.decode());
             let ams = attempts.iter().filter_map(|attempt| attempt.am_container_id.as_ref());
             let ams: Vec<_> = ams.map(wire::ContainerId::decode).collect();
             if !ams.is_empty() || !waits || self.has_ended() {
                 break ams;
             }
-            sleep(PAUSE);
+            sleep(POLL_INTERVAL);
             self.refresh()?;
         };
-        let mut chosen = BTreeSet::new();
-        for word in java::items(words) {
-            let index = match word.parse::<isize>() {
-                _ if word.eq_ignore_ascii_case("ALL") => {
-                    chosen.extend(&ams);
+        let mut selected = BTreeSet::new();
+        for attempt in java::items(args) {
+            let index = match attempt.parse::<isize>() {
+                _ if attempt.eq_ignore_ascii_case("ALL") => {
+                    selected.extend(&ams);
                     continue;
                 }
                 Ok(-1) => ams.len().saturating_sub(1),
                 Ok(number @ 1..) => number.unsigned_abs() - 1,
-                _ => bail!("-am takes ALL, -1 and numbers from 1, and not {word:?}"),
+                _ => bail!("-am takes ALL, -1 and numbers from 1, and not {attempt:?}"),
             };
             let count = ams.len();
-            let too_few = || format!("-am {word}: {id} has had {count} masters in containers");
-            chosen.insert(*ams.get(index).with_context(too_few)?);
+            let too_few = || format!("-am {attempt}: {id} has had {count} masters in containers");
+            selected.insert(*ams.get(index).with_context(too_few)?);
         }
-        (self.choice.attempt, self.choice.containers) = (None, Some(chosen));
+        (self.selection.attempt, self.selection.containers) = (None, Some(selected));
         Ok(())
     }
 
     /// The chosen containers that the ResourceManager knows.
-    pub fn running(&mut self) -> anyhow::Result<Vec<Place>> {
-        let mut places = Vec::new();
-        for attempt in self.remote.attempts(self.choice.application)? {
+    pub fn running(&mut self) -> anyhow::Result<Vec<ContainerLocation>> {
+        let mut locations = Vec::new();
+        for attempt in self.client.attempts(self.selection.application)? {
             for report in
-                container::of_attempt(self.remote, attempt.application_attempt_id.decode())?
+                container::of_attempt(self.client, attempt.application_attempt_id.decode())?
             {
                 let web_address =
                     report.node_http_address().trim_start_matches("http://").to_owned();
                 let container = report.container_id.decode();
                 let node = java::node(&report.node_id);
-                places.push(Place { container, node, web_address });
+                locations.push(ContainerLocation { container, node, web_address });
             }
         }
-        places
-            .retain(|it| self.choice.has_container(it.container) && self.choice.has_node(&it.node));
-        Ok(places)
+        locations.retain(|location| {
+            self.selection.has_container(location.container)
+                && self.selection.has_node(&location.node)
+        });
+        Ok(locations)
     }
 
-    pub fn find(&mut self) -> anyhow::Result<Found> {
+    pub fn find(&mut self) -> anyhow::Result<FoundLogs> {
         self.await_uploads()?;
         let status = self
             .report
             .as_ref()
-            .map(|report| report.log_aggregation_status.map(|it| it.enum_value()));
-        let is = |wanted| status == Some(Some(Ok(wanted)));
-        let should_be_uploaded = self.has_ended() && !is(LogAggregationStatus::LOG_DISABLED);
-        let mut found = Found::default();
+            .map(|report| report.log_aggregation_status.map(|status| status.enum_value()));
+        let has_status = |wanted| status == Some(Some(Ok(wanted)));
+        let should_be_uploaded =
+            self.has_ended() && !has_status(LogAggregationStatus::LOG_DISABLED);
+        let mut found = FoundLogs::default();
         if should_be_uploaded {
             found.uploads = self.uploads()?;
         } else if !self.has_ended() {
-            for place in self.running()? {
-                let logs = self.unless_unreadable(self.nodes.list(&place))?.unwrap_or_default();
-                found.places.insert(place.container, (place, logs));
+            for location in self.running()? {
+                let logs = self.skip_if_unreadable(self.nodes.list(&location))?.unwrap_or_default();
+                found.locations.insert(location.container, (location, logs));
             }
         }
-        if self.lacks_some(&found)
+        if self.is_incomplete(&found)
             && self.report.is_some()
-            && !is(LogAggregationStatus::LOG_SUCCEEDED)
+            && !has_status(LogAggregationStatus::LOG_SUCCEEDED)
         {
             self.search_nodes(&mut found)?;
         }
-        if self.lacks_some(&found) && !should_be_uploaded {
+        if self.is_incomplete(&found) && !should_be_uploaded {
             found.uploads = self.uploads()?;
         }
-        if self.has_ended() && is(LogAggregationStatus::LOG_DISABLED) {
+        if self.has_ended() && has_status(LogAggregationStatus::LOG_DISABLED) {
             self.hints.push(
                 "yarn.log-aggregation-enable is false, so logs last only as long as their node \
                  keeps them: yarn.nodemanager.log.retain-seconds"
                     .into(),
             );
         }
-        for (_, logs) in found.places.values_mut() {
-            logs.retain(|log| self.choice.has_file(&log.name));
+        for (_, logs) in found.locations.values_mut() {
+            logs.retain(|log| self.selection.has_file(&log.name));
         }
         Ok(found)
     }
 
-    fn lacks_some(&self, found: &Found) -> bool {
-        match &self.choice.containers {
-            Some(chosen) => chosen.iter().any(|id| !found.places.contains_key(id)),
-            None => found.places.is_empty(),
+    fn is_incomplete(&self, found: &FoundLogs) -> bool {
+        match &self.selection.containers {
+            Some(selected) => selected.iter().any(|id| !found.locations.contains_key(id)),
+            None => found.locations.is_empty(),
         }
     }
 
     /// Just after an application's end, its logs are on their way from one place to the other.
     fn await_uploads(&mut self) -> anyhow::Result<()> {
         let start = Instant::now();
-        while let Some(report) = self.report.as_ref().filter(|it| application::has_ended(it)) {
+        while let Some(report) =
+            self.report.as_ref().filter(|report| application::has_ended(report))
+        {
             let age =
                 Timestamp::from(SystemTime::now()).since(Timestamp::from_i64(report.finish_time()));
             let is_under_way = matches!(
@@ -197,36 +202,39 @@ impl<'a> Sources<'a> {
             if !is_under_way || !has_run || age.max(start.elapsed()) > UPLOAD_TIMEOUT {
                 break;
             }
-            sleep(PAUSE);
+            sleep(POLL_INTERVAL);
             self.refresh()?;
         }
         Ok(())
     }
 
     /// Nobody but its node knows where an ended container ran.
-    fn search_nodes(&mut self, found: &mut Found) -> anyhow::Result<()> {
+    fn search_nodes(&mut self, found: &mut FoundLogs) -> anyhow::Result<()> {
         let states =
             [NodeState::NS_RUNNING, NodeState::NS_UNHEALTHY, NodeState::NS_DECOMMISSIONING];
-        let mut reports = self.remote.nodes(&states)?;
+        let mut reports = self.client.nodes(&states)?;
         let uploaded: BTreeSet<_> = found.uploads.iter().map(|file| &file.status.name).collect();
         reports.retain(|report| {
             let node = java::node(&report.node_id);
-            self.choice.has_node(&node) && !uploaded.contains(&file_name_of(&node))
+            self.selection.has_node(&node) && !uploaded.contains(&file_name_of(&node))
         });
         let nodes = &self.nodes.without_retries();
-        let choice = &self.choice;
-        for some in reports.chunks(NODES_AT_ONCE) {
-            let answers = scope(|scope| {
-                let asked =
-                    some.iter().map(|node| scope.spawn(move || logs_on(nodes, node, choice)));
-                Vec::from_iter(asked).into_iter().flat_map(|it| it.join()).collect::<Vec<_>>()
+        let selection = &self.selection;
+        for batch in reports.chunks(MAX_PARALLEL_NODES) {
+            let results = scope(|scope| {
+                let threads =
+                    batch.iter().map(|node| scope.spawn(move || logs_on(nodes, node, selection)));
+                Vec::from_iter(threads)
+                    .into_iter()
+                    .flat_map(|thread| thread.join())
+                    .collect::<Vec<_>>()
             });
-            for answer in answers {
-                match answer {
-                    Ok(places) => {
-                        found.places.extend(places.into_iter().map(|it| (it.0.container, it)))
+            for result in results {
+                match result {
+                    Ok(locations) => {
+                        found.locations.extend(locations.into_iter().map(|it| (it.0.container, it)))
                     }
-                    Err(error) => note(format_args!("a node could not be asked: {error:#}")),
+                    Err(error) => print_note(format_args!("a node could not be asked: {error:#}")),
                 }
             }
         }
@@ -234,9 +242,9 @@ impl<'a> Sources<'a> {
     }
 
     pub fn uploads(&mut self) -> anyhow::Result<Vec<NodeFile>> {
-        let id = self.choice.application;
-        let user = &self.remote.user;
-        let archive = self.remote.site.read(|reader| Archive::read(reader, user)).accept()?;
+        let id = self.selection.application;
+        let user = &self.client.user;
+        let archive = self.client.site.read(|reader| Archive::read(reader, user)).accept()?;
         let archive = self.archive.get_or_init(|| archive);
         let owner =
             self.owner.get_or_insert_with(|| archive.owner_of(id, user).unwrap_or(user.clone()));
@@ -244,12 +252,12 @@ impl<'a> Sources<'a> {
             self.hints.push(error.to_string());
             Vec::new()
         });
-        files.retain(|file| self.choice.has_node(&file.status.name));
+        files.retain(|file| self.selection.has_node(&file.status.name));
         Ok(files)
     }
 
     /// No less than the size of the logs in the uploads.
-    pub fn bytes_uploaded(&self, found: &Found) -> u64 {
+    pub fn bytes_uploaded(&self, found: &FoundLogs) -> u64 {
         let opened = found.uploads.iter().filter_map(|file| self.archive.get()?.open(file).ok());
         opened.map(|file| file.raw_bytes()).fold(0, u64::saturating_add)
     }
@@ -257,15 +265,15 @@ impl<'a> Sources<'a> {
     /// Shows `visitor` each chosen log that has been uploaded, unless its node still has it.
     pub fn visit_uploads(
         &self,
-        found: &Found,
-        mut visitor: impl FnMut(&Log, &mut dyn Read) -> anyhow::Result<()>,
+        found: &FoundLogs,
+        mut visitor: impl FnMut(&LogFile, &mut dyn Read) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let Some(archive) = self.archive.get() else { return Ok(()) };
-        let is_wanted = |id| self.choice.has_container(id) && !found.places.contains_key(&id);
+        let is_wanted = |id| self.selection.has_container(id) && !found.locations.contains_key(&id);
         for file in &found.uploads {
             let visited = archive.open(file).map_err(anyhow::Error::from).and_then(|open| {
                 open.visit(is_wanted, |entry| {
-                    let log = Log {
+                    let log = LogFile {
                         container: entry.container,
                         node: file.status.name.clone(),
                         name: entry.name,
@@ -273,26 +281,26 @@ impl<'a> Sources<'a> {
                         modified: java::time(file.status.modified_ms),
                         is_aggregated: true,
                     };
-                    if self.choice.has_file(&log.name) {
+                    if self.selection.has_file(&log.name) {
                         visitor(&log, entry.content)
                     } else {
                         Ok(())
                     }
                 })
             });
-            self.unless_unreadable(visited.with_context(|| format!("cannot read {}", file.url)))?;
+            self.skip_if_unreadable(visited.with_context(|| format!("cannot read {}", file.url)))?;
         }
         Ok(())
     }
 
     /// One source that fails does not keep the others from being read.
-    pub fn unless_unreadable<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+    pub fn skip_if_unreadable<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
         match outcome {
             Ok(value) => Ok(Some(value)),
-            Err(error) if error.is::<Unwritable>() => Err(error.downcast::<Unwritable>()?.into()),
+            Err(error) if error.is::<OutputError>() => Err(error.downcast::<OutputError>()?.into()),
             Err(error) => {
-                if self.faults.borrow_mut().insert(format!("{error:#}")) {
-                    note(format_args!("{error:#}"));
+                if self.read_errors.borrow_mut().insert(format!("{error:#}")) {
+                    print_note(format_args!("{error:#}"));
                 }
                 Ok(None)
             }
@@ -300,34 +308,34 @@ impl<'a> Sources<'a> {
     }
 
     /// The exit status after so many logs were shown.
-    pub fn conclude(&self, count: usize) -> u8 {
+    pub fn exit_status(&self, count: usize) -> u8 {
         if count == 0 {
-            self.hints.iter().for_each(note);
-            let id = self.choice.application;
+            self.hints.iter().for_each(print_note);
+            let id = self.selection.application;
             let owner = self.owner.as_deref().unwrap_or_default();
-            complain(format_args!(
+            print_error(format_args!(
                 "Can not find the logs for the application: {id} with the appOwner: {owner}"
             ));
         }
-        if count > 0 && self.faults.borrow().is_empty() { 0 } else { REFUSED }
+        if count > 0 && self.read_errors.borrow().is_empty() { 0 } else { EXIT_REFUSED }
     }
 }
 
 fn logs_on(
-    nodes: &Nodes,
+    nodes: &NodeLogClient,
     node: &wire::NodeReport,
-    choice: &Choice,
-) -> anyhow::Result<Vec<(Place, Vec<Log>)>> {
-    let containers = match &choice.containers {
-        Some(chosen) => chosen.iter().copied().collect(),
-        None => nodes.containers(node.http_address(), choice.application)?,
+    selection: &Selection,
+) -> anyhow::Result<Vec<(ContainerLocation, Vec<LogFile>)>> {
+    let containers = match &selection.containers {
+        Some(selected) => selected.iter().copied().collect(),
+        None => nodes.containers(node.http_address(), selection.application)?,
     };
-    let mut places = Vec::new();
-    for container in containers.into_iter().filter(|&id| choice.has_container(id)) {
+    let mut locations = Vec::new();
+    for container in containers.into_iter().filter(|&id| selection.has_container(id)) {
         let (node, web_address) = (java::node(&node.node_id), node.http_address().to_owned());
-        let place = Place { container, node, web_address };
-        let logs = nodes.list(&place)?;
-        places.extend(logs.iter().any(|log| !log.is_aggregated).then_some((place, logs)));
+        let location = ContainerLocation { container, node, web_address };
+        let logs = nodes.list(&location)?;
+        locations.extend(logs.iter().any(|log| !log.is_aggregated).then_some((location, logs)));
     }
-    Ok(places)
+    Ok(locations)
 }

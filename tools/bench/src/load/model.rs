@@ -12,19 +12,19 @@ use spinnery_protocol::{Typed, wire};
 use spinnery_records::{ContainerId, ResourceTypes, Resources};
 use tokio::sync::Notify;
 
-use super::statuses::{Dialect, NodeContainers, SizeFields, Statuses};
+use super::statuses::{NodeContainers, SizeFields, StatusFormat, Statuses};
 use super::topology;
-use super::workload::{Application, Shape};
-use crate::queues::Tree;
+use super::workload::{Application, ClusterShape};
+use crate::queues::QueueTree;
 
 /// Every grant is checked against the ledger, and one token in so many against its key and grant.
 const TOKENS_PER_CHECK: u64 = 16;
 /// A preempted container's room may be granted before its node is told to stop it. A node that is
 /// over-committed for longer than this was not told.
-const STOP_ORDER_TIMEOUT: Duration = Duration::from_secs(45);
+const STOP_TIMEOUT: Duration = Duration::from_secs(45);
 const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
 /// An ApplicationMaster calls early once a tenth of its containers have ended, or this many.
-const MOST_ENDS_PER_CALL: usize = 16;
+const MAX_COMPLETIONS_PER_CALL: usize = 16;
 const RANDOM_TRIES: usize = 1000;
 
 /// Totals since the cluster started.
@@ -46,28 +46,28 @@ enum Stage {
     Completed,
 }
 
-struct NodeAccount {
+struct NodeState {
     containers: NodeContainers,
-    has_ends: Rc<Notify>,
+    on_completion: Rc<Notify>,
 }
 
-struct ApplicationAccount {
+struct ApplicationState {
     description: Application,
     fields: Rc<SizeFields>,
     running: usize,
     /// By the epoch and the sequence number in a container's id.
     stages: BTreeMap<u64, Vec<Stage>>,
-    ends_since_call: usize,
-    has_ends: Rc<Notify>,
+    completions_since_call: usize,
+    on_completion: Rc<Notify>,
 }
 
-pub struct Ledger {
-    shape: Shape,
+pub struct ClusterModel {
+    shape: ClusterShape,
     types: ResourceTypes,
     /// What container tokens may be signed with.
     keys: BTreeMap<i32, MasterKey>,
-    nodes: Vec<NodeAccount>,
-    applications: Vec<ApplicationAccount>,
+    nodes: Vec<NodeState>,
+    applications: Vec<ApplicationState>,
     /// Since when. No container on these nodes exits, so only a stop order can clear them.
     over_committed: FxHashMap<usize, Instant>,
     held: Resources,
@@ -77,25 +77,25 @@ pub struct Ledger {
     rng: fastrand::Rng,
 }
 
-impl Ledger {
-    pub fn new(shape: Shape, dialect: Dialect) -> Result<Self> {
+impl ClusterModel {
+    pub fn new(shape: ClusterShape, format: StatusFormat) -> Result<Self> {
         let node = |number| {
-            Ok(NodeAccount {
-                containers: NodeContainers::new(number, dialect)?,
-                has_ends: Rc::default(),
+            Ok(NodeState {
+                containers: NodeContainers::new(number, format)?,
+                on_completion: Rc::default(),
             })
         };
         let application = |description: Application| {
-            Ok(ApplicationAccount {
-                fields: Rc::new(SizeFields::new(description.size, dialect)?),
+            Ok(ApplicationState {
+                fields: Rc::new(SizeFields::new(description.size, format)?),
                 description,
                 running: 0,
                 stages: BTreeMap::new(),
-                ends_since_call: 0,
-                has_ends: Rc::default(),
+                completions_since_call: 0,
+                on_completion: Rc::default(),
             })
         };
-        Ok(Ledger {
+        Ok(ClusterModel {
             shape,
             types: ResourceTypes::default(),
             keys: BTreeMap::new(),
@@ -123,13 +123,13 @@ impl Ledger {
     }
 
     /// Notified when a container of this node ends.
-    pub fn ends_on_node(&self, node: usize) -> Rc<Notify> {
-        Rc::clone(&self.nodes[node].has_ends)
+    pub fn node_notifier(&self, node: usize) -> Rc<Notify> {
+        Rc::clone(&self.nodes[node].on_completion)
     }
 
     /// Notified when enough of this application's containers have ended for it to call early.
-    pub fn ends_of_application(&self, application: usize) -> Rc<Notify> {
-        Rc::clone(&self.applications[application].has_ends)
+    pub fn application_notifier(&self, application: usize) -> Rc<Notify> {
+        Rc::clone(&self.applications[application].on_completion)
     }
 
     pub fn add_key(&mut self, key: &wire::MasterKey) {
@@ -152,10 +152,10 @@ impl Ledger {
         if with_token {
             let grant =
                 ContainerToken::parse(container.container_token.identifier(), &self.types)?.0.grant;
-            let is_its_own =
+            let matches_grant =
                 (grant.id, grant.resources, grant.node) == (id, size, topology::id_of(node));
             let is_signed = self.keys.values().any(|key| key.signed(&container.container_token));
-            ensure!(is_its_own && is_signed, "{id} has a bad token");
+            ensure!(matches_grant && is_signed, "{id} has a bad token");
         }
         Ok(node)
     }
@@ -180,12 +180,12 @@ impl Ledger {
         node: usize,
         request_id: i64,
     ) -> Result<()> {
-        let account = &mut self.applications[application];
-        ensure!(account.advance(id, Stage::NotGranted, Stage::Granted), "{id} came twice");
-        account.running += 1;
-        let size = account.description.size;
+        let state = &mut self.applications[application];
+        ensure!(state.advance(id, Stage::NotGranted, Stage::Granted), "{id} came twice");
+        state.running += 1;
+        let size = state.description.size;
         let containers = &mut self.nodes[node].containers;
-        containers.start(id, application, size, request_id, &account.fields)?;
+        containers.start(id, application, size, request_id, &state.fields)?;
         if !containers.used().fits_in(&self.shape.node_size) {
             self.over_committed.entry(node).or_insert_with(Instant::now);
         }
@@ -226,17 +226,18 @@ impl Ledger {
 
     fn end(&mut self, node: usize, position: usize, exit_status: i32) -> Result<()> {
         let container = self.nodes[node].containers.end(position, exit_status)?;
-        self.nodes[node].has_ends.notify_one();
-        let account = &mut self.applications[container.application];
+        self.nodes[node].on_completion.notify_one();
+        let state = &mut self.applications[container.application];
         if exit_status == 0 {
-            account.advance(container.id, Stage::Granted, Stage::Exited);
+            state.advance(container.id, Stage::Granted, Stage::Exited);
         }
-        account.ends_since_call += 1;
-        if account.ends_since_call >= account.running.div_ceil(10).min(MOST_ENDS_PER_CALL) {
-            account.has_ends.notify_one();
+        state.completions_since_call += 1;
+        if state.completions_since_call >= state.running.div_ceil(10).min(MAX_COMPLETIONS_PER_CALL)
+        {
+            state.on_completion.notify_one();
         }
-        account.running -= 1;
-        self.held -= account.description.size;
+        state.running -= 1;
+        self.held -= state.description.size;
         self.running -= 1;
         Ok(())
     }
@@ -247,21 +248,21 @@ impl Ledger {
         application: usize,
         statuses: &[wire::ContainerStatus],
     ) -> Result<usize> {
-        let account = &mut self.applications[application];
-        account.ends_since_call = 0;
+        let state = &mut self.applications[application];
+        state.completions_since_call = 0;
         let mut successes = 0;
         for status in statuses.iter().filter(|status| status.exit_status() == 0) {
             let id = status.container_id.decode();
-            let is_news = account.advance(id, Stage::Exited, Stage::Completed);
-            ensure!(is_news, "{id} was said to have succeeded twice, or before it had");
+            let is_first_report = state.advance(id, Stage::Exited, Stage::Completed);
+            ensure!(is_first_report, "{id} was said to have succeeded twice, or before it had");
             successes += 1;
         }
         self.counts.completed += successes as u64;
         Ok(successes)
     }
 
-    pub fn has_ends_to_report(&self, node: usize) -> bool {
-        self.nodes[node].containers.has_ends_to_report()
+    pub fn has_completions_to_report(&self, node: usize) -> bool {
+        self.nodes[node].containers.has_completions_to_report()
     }
 
     pub fn report(&mut self, node: usize) -> Statuses {
@@ -284,11 +285,7 @@ impl Ledger {
 
     pub fn ensure_containers_fit(&self) -> Result<()> {
         for (&node, since) in &self.over_committed {
-            ensure!(
-                since.elapsed() < STOP_ORDER_TIMEOUT,
-                "{} is over-committed",
-                topology::host(node)
-            );
+            ensure!(since.elapsed() < STOP_TIMEOUT, "{} is over-committed", topology::host(node));
         }
         Ok(())
     }
@@ -297,7 +294,7 @@ impl Ledger {
         !self.over_committed.is_empty()
     }
 
-    pub fn fullness(&self) -> f64 {
+    pub fn utilization(&self) -> f64 {
         self.shape.dominant_share(self.held)
     }
 
@@ -305,24 +302,24 @@ impl Ledger {
     ///
     /// A leaf's share is the sum of its users' dominant shares. Capacity's user limits stop each
     /// user at a dominant share, so a leaf whose users need different resources holds less of each.
-    pub fn least_share(&self) -> f64 {
+    pub fn min_share(&self) -> f64 {
         let mut by_user = BTreeMap::new();
-        for ApplicationAccount { description, running, .. } in &self.applications {
+        for ApplicationState { description, running, .. } in &self.applications {
             let held =
                 by_user.entry((description.leaf, &description.user)).or_insert(Resources::ZERO);
             *held += description.size.times(*running as u64);
         }
-        let tree = Tree::for_nodes(self.shape.nodes);
+        let tree = QueueTree::for_nodes(self.shape.nodes);
         let mut by_leaf = vec![0.0; tree.leaves()];
         for ((leaf, _), held) in by_user {
             by_leaf[leaf] += self.shape.dominant_share(held);
         }
-        let part = |(leaf, share): (usize, f64)| share / self.fullness() / tree.due(leaf);
+        let part = |(leaf, share): (usize, f64)| share / self.utilization() / tree.fair_share(leaf);
         by_leaf.into_iter().enumerate().map(part).fold(f64::INFINITY, f64::min)
     }
 }
 
-impl ApplicationAccount {
+impl ApplicationState {
     /// Returns whether the container was at stage `from`.
     fn advance(&mut self, id: ContainerId, from: Stage, to: Stage) -> bool {
         let stages = self.stages.entry(id.epoch()).or_default();

@@ -11,21 +11,21 @@ use spinnery_protocol::{Call, Exception, ExceptionClass, field, wire};
 use spinnery_records::ApplicationId;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::session::{in_words, user_of};
-use crate::terminal::note;
+use crate::session::{client_user, describe_call_error};
+use crate::terminal::print_note;
 
 const TIMEOUT_KEY: &str = "yarn.resourcemanager.connect.max-wait.ms";
 /// Unless the site sets that key: long enough for a restart, or with several for an election.
-const TIMEOUT_FOR_ONE: Duration = Duration::from_secs(3);
-const TIMEOUT_FOR_SEVERAL: Duration = Duration::from_secs(90);
-const PAUSE: Duration = Duration::from_millis(250);
+const SINGLE_RM_TIMEOUT: Duration = Duration::from_secs(3);
+const HA_TIMEOUT: Duration = Duration::from_secs(90);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Hadoop's generic options.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output and settings")]
 pub struct SiteOptions {
     /// Set a key for this command
-    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = definition)]
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_definition)]
     definitions: Vec<(String, String)>,
 
     /// Read this file after yarn-site.xml
@@ -46,7 +46,7 @@ pub struct SiteOptions {
     _without_effect: Vec<String>,
 }
 
-pub fn definition(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_definition(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }
@@ -55,8 +55,8 @@ impl SiteOptions {
     pub fn load(self, directory: &Path) -> anyhow::Result<Site> {
         let with_files = Site::load(directory).read(|reader| {
             for file in &self.conf {
-                let is_there = reader.add_file(&path::absolute(file)?.to_string_lossy());
-                ensure!(is_there, "-conf: there is no file {}", file.display());
+                let exists = reader.add_file(&path::absolute(file)?.to_string_lossy());
+                ensure!(exists, "-conf: there is no file {}", file.display());
             }
             Ok(reader.site().clone())
         });
@@ -66,7 +66,7 @@ impl SiteOptions {
     }
 }
 
-pub struct Remote {
+pub struct YarnClient {
     pub site: Site,
     pub settings: ClientSettings,
     pub user: String,
@@ -77,19 +77,25 @@ pub struct Remote {
     runtime: Runtime,
 }
 
-impl Remote {
+impl YarnClient {
     pub fn new(site: Site) -> anyhow::Result<Self> {
         let settings = ClientSettings::load(&site).accept()?;
-        let user = user_of(&site);
+        let user = client_user(&site);
         let managers = settings.resource_managers.iter();
         let timeout = match managers.len() {
             _ if site.pairs().any(|(key, _)| key == TIMEOUT_KEY) => settings.connect_timeout,
-            1 => Some(TIMEOUT_FOR_ONE),
-            _ => Some(TIMEOUT_FOR_SEVERAL),
+            1 => Some(SINGLE_RM_TIMEOUT),
+            _ => Some(HA_TIMEOUT),
         };
-        Ok(Remote {
-            client: Client::among(managers.clone().map(|it| &it.client), Login::User(user.clone())),
-            admin: Client::among(managers.map(|it| &it.admin), Login::User(user.clone())),
+        Ok(YarnClient {
+            client: Client::among(
+                managers.clone().map(|addresses| &addresses.client),
+                Login::User(user.clone()),
+            ),
+            admin: Client::among(
+                managers.map(|addresses| &addresses.admin),
+                Login::User(user.clone()),
+            ),
             runtime: Builder::new_current_thread().enable_all().build()?,
             site,
             settings,
@@ -99,21 +105,21 @@ impl Remote {
     }
 
     pub fn call<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
-        call_until(&self.runtime, &mut self.client, request, self.timeout)
+        call_with_retries(&self.runtime, &mut self.client, request, self.timeout)
     }
 
-    pub fn administer<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
-        call_until(&self.runtime, &mut self.admin, request, self.timeout)
+    pub fn call_admin<C: Call>(&mut self, request: &C) -> anyhow::Result<C::Reply> {
+        call_with_retries(&self.runtime, &mut self.admin, request, self.timeout)
     }
 
     /// One try at the admin port of this ResourceManager, active or not.
-    pub fn call_member<C: Call>(
+    pub fn call_admin_of<C: Call>(
         &self,
-        member: &Addresses,
+        addresses: &Addresses,
         request: &C,
     ) -> anyhow::Result<C::Reply> {
-        let mut client = Client::new(&member.admin, Login::User(self.user.clone()));
-        call_until(&self.runtime, &mut client, request, Some(Duration::ZERO))
+        let mut client = Client::new(&addresses.admin, Login::User(self.user.clone()));
+        call_with_retries(&self.runtime, &mut client, request, Some(Duration::ZERO))
     }
 
     pub fn application(&mut self, id: ApplicationId) -> anyhow::Result<wire::ApplicationReport> {
@@ -138,45 +144,50 @@ impl Remote {
             .node_reports)
     }
 
-    pub fn queue(&mut self, name: &str, deep: bool) -> anyhow::Result<Option<wire::QueueInfo>> {
+    pub fn queue(
+        &mut self,
+        name: &str,
+        recursive: bool,
+    ) -> anyhow::Result<Option<wire::QueueInfo>> {
         let request = wire::GetQueueInfoRequest {
             queue_name: Some(name.to_owned()),
             include_applications: Some(false),
-            include_child_queues: Some(deep),
-            recursive: Some(deep),
+            include_child_queues: Some(recursive),
+            recursive: Some(recursive),
             ..Default::default()
         };
         Ok(self.call(&request)?.queue_info.into_option())
     }
 }
 
-fn call_until<C: Call>(
+fn call_with_retries<C: Call>(
     runtime: &Runtime,
     client: &mut Client,
     request: &C,
     timeout: Option<Duration>,
 ) -> anyhow::Result<C::Reply> {
     let start = Instant::now();
-    let mut has_told = false;
+    let mut has_warned = false;
     loop {
         let error = match runtime.block_on(client.call(request)) {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        let is_last = !error.is_transient() || timeout.is_some_and(|it| start.elapsed() >= it);
-        let error = in_words(error, client);
+        let is_last =
+            !error.is_transient() || timeout.is_some_and(|timeout| start.elapsed() >= timeout);
+        let error = describe_call_error(error, client);
         if is_last {
             return Err(error);
         }
-        if !has_told && start.elapsed() > TIMEOUT_FOR_ONE {
-            note(format_args!("{error}; still trying, for as long as {TIMEOUT_KEY} allows"));
-            has_told = true;
+        if !has_warned && start.elapsed() > SINGLE_RM_TIMEOUT {
+            print_note(format_args!("{error}; still trying, for as long as {TIMEOUT_KEY} allows"));
+            has_warned = true;
         }
-        sleep(PAUSE);
+        sleep(RETRY_INTERVAL);
     }
 }
 
 /// Whether the ResourceManager answered with this exception.
-pub fn is(error: &anyhow::Error, class: ExceptionClass) -> bool {
+pub fn is_exception(error: &anyhow::Error, class: ExceptionClass) -> bool {
     error.downcast_ref::<Exception>().is_some_and(|exception| exception.class == class)
 }

@@ -14,7 +14,7 @@ use crate::queues;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-pub struct Worker {
+pub struct CommandRunner {
     pub am: ApplicationMaster,
     node: Option<Client>,
     context: wire::ContainerLaunchContext,
@@ -24,7 +24,7 @@ pub struct Worker {
     pub ended: u32,
 }
 
-impl Worker {
+impl CommandRunner {
     /// Its containers are all launched with `context`, and must succeed.
     pub async fn start(
         site: &Site,
@@ -32,16 +32,23 @@ impl Worker {
         context: wire::ContainerLaunchContext,
     ) -> Result<Self> {
         let am = ApplicationMaster::start(site, client, &queues::path(0)).await?;
-        Ok(Worker { am, node: None, context, launched_at: Instant::now(), started: 0, ended: 0 })
+        Ok(CommandRunner {
+            am,
+            node: None,
+            context,
+            launched_at: Instant::now(),
+            started: 0,
+            ended: 0,
+        })
     }
 
     /// Asks for `count` containers, and starts each as it comes, until `is_done`.
     pub async fn run(&mut self, count: u32, is_done: impl Fn(&Self) -> bool) -> Result<()> {
-        self.am.want(SMALL, count);
-        self.go_on(is_done).await
+        self.am.set_request(SMALL, count);
+        self.run_until(is_done).await
     }
 
-    async fn go_on(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<()> {
+    async fn run_until(&mut self, is_done: impl Fn(&Self) -> bool) -> Result<()> {
         loop {
             let reply = self.am.allocate().await?;
             for entry in reply.nm_tokens {

@@ -14,14 +14,14 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use crate::signals::{Interrupts, killed_by};
-use crate::terminal::note;
+use crate::terminal::print_note;
 
 /// How long an interrupted command has to tidy up.
-const GRACE: Duration = Duration::from_secs(10);
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
 /// A terminal's Ctrl-C reaches the command by itself, and a second one may cut its tidying short.
-const OWN_REACTION: Duration = Duration::from_millis(500);
+const SIGNAL_FORWARD_DELAY: Duration = Duration::from_millis(500);
 
-pub enum Ending {
+pub enum Termination {
     Exited(ExitCode),
     Interrupted(ExitCode),
 }
@@ -31,7 +31,7 @@ pub async fn run(
     arguments: &[OsString],
     config_dir: &Path,
     interrupts: &mut Interrupts,
-) -> anyhow::Result<Ending> {
+) -> anyhow::Result<Termination> {
     // Whatever the command leaves behind becomes our child, so that it can be found.
     set_child_subreaper(Some(getpid()))?;
     let mut command = Command::new(program);
@@ -39,10 +39,10 @@ pub async fn run(
     let mut child = match command.kill_on_drop(true).spawn() {
         Ok(child) => child,
         Err(error) => {
-            note(format_args!("cannot run {}: {error}", program.display()));
+            print_note(format_args!("cannot run {}: {error}", program.display()));
             // These are a shell's statuses for the same faults.
             let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-            return Ok(Ending::Exited(ExitCode::from(status)));
+            return Ok(Termination::Exited(ExitCode::from(status)));
         }
     };
     let interrupt = tokio::select! {
@@ -51,26 +51,26 @@ pub async fn run(
         status = child.wait() => {
             let status = status?;
             return Ok(match (status.code(), status.signal()) {
-                (Some(code), _) => Ending::Exited(ExitCode::from(code as u8)),
-                (None, signal) => Ending::Interrupted(killed_by(signal.unwrap_or_default())),
+                (Some(code), _) => Termination::Exited(ExitCode::from(code as u8)),
+                (None, signal) => Termination::Interrupted(killed_by(signal.unwrap_or_default())),
             });
         }
     };
-    if timeout(OWN_REACTION, child.wait()).await.is_err() {
+    if timeout(SIGNAL_FORWARD_DELAY, child.wait()).await.is_err() {
         if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
             kill_process(pid, interrupt.0)?;
         }
         tokio::select! {
-            _ = timeout(GRACE, child.wait()) => {}
+            _ = timeout(GRACE_PERIOD, child.wait()) => {}
             _ = interrupts.next() => {}
         }
     }
-    Ok(Ending::Interrupted(interrupt.exit_code()))
+    Ok(Termination::Interrupted(interrupt.exit_code()))
 }
 
 /// Ends every process that descends from this one and is ours to end.
-pub fn end_descendants() {
-    let deadline = Instant::now() + GRACE;
+pub fn kill_descendants() {
+    let deadline = Instant::now() + GRACE_PERIOD;
     while signal_below(getpid().as_raw_pid(), Signal::KILL) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(1));
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
