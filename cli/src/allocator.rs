@@ -1,4 +1,4 @@
-//! The program's allocator: mimalloc in a ResourceManager, and the C library's everywhere else.
+//! The program's global allocator: mimalloc in a ResourceManager, and the C library's elsewhere.
 //!
 //! On the benchmark's load the ResourceManager grants a quarter fewer containers a second with
 //! glibc's allocator (34,000 against 46,000). But a node runs a small helper process for every
@@ -12,31 +12,34 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use libmimalloc_sys::{mi_collect, mi_is_in_heap_region};
 use mimalloc::MiMalloc;
 
+/// An allocator that starts as the C library's and can switch to mimalloc once.
 struct Allocator;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator;
-/// Never unset again.
+/// Whether new blocks come from mimalloc. Once set, it stays set.
 static USES_MIMALLOC: AtomicBool = AtomicBool::new(false);
 
-/// What has been allocated so far stays with the C library.
+/// Sends all later allocations to mimalloc. Existing blocks stay with the C library.
 pub fn switch_to_mimalloc() {
     USES_MIMALLOC.store(true, Ordering::Relaxed);
 }
 
-/// Gives the kernel the pages that mimalloc has free.
+/// Returns mimalloc's free pages to the kernel.
 pub fn shrink_mimalloc() {
-    // SAFETY: it may be called at any time, on any thread.
+    // SAFETY: `mi_collect` may be called at any time, on any thread.
     unsafe { mi_collect(true) }
 }
 
-/// Whoever has one of mimalloc's blocks got it after the switch, and so sees the switch too.
+/// A relaxed load is enough: a thread that holds one of mimalloc's blocks received it after the
+/// switch, and so also sees the switch.
 fn is_from_mimalloc(block: *mut u8) -> bool {
-    // SAFETY: it takes any address, and does not read there.
+    // SAFETY: `mi_is_in_heap_region` accepts any address, and does not read from it.
     USES_MIMALLOC.load(Ordering::Relaxed) && unsafe { mi_is_in_heap_region(block.cast()) }
 }
 
-// SAFETY: each call goes unchanged to one of two allocators, and a block to the one that made it.
+// SAFETY: each call goes unchanged to one of two allocators, and each block is resized and freed by
+// the allocator that it came from.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.

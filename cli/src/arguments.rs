@@ -1,4 +1,5 @@
-//! From the words of the command line to a command, for `spinnery` and for `yarn`.
+//! Parses the command line, under the name `spinnery` or `yarn`, and finds the configuration
+//! directory.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -10,14 +11,20 @@ use clap::{ArgMatches, Command};
 use crate::scripts::link::{self, variable};
 use crate::yarn::flags;
 
+/// The result of parsing the command line.
 pub enum Parsed {
-    /// With the index of its verb among the words.
-    Command(ArgMatches, usize),
-    /// Help or a mistake has been printed.
+    /// A command to run.
+    Command {
+        matches: ArgMatches,
+        /// The position of the subcommand among the arguments.
+        subcommand_index: usize,
+    },
+    /// Help or a usage error has been printed, and the program should exit with this status.
     Exit(ExitCode),
 }
 
-/// Does not return if the command is Hadoop's, and its script is found.
+/// Parses the arguments. When linked as `yarn`, a command that only Hadoop implements replaces this
+/// process with Hadoop's script, and the function does not return.
 pub fn parse(mut program: Command, args: &[OsString]) -> anyhow::Result<Parsed> {
     if link::is_yarn() {
         link::reexec_with_hadoop_home(args)?;
@@ -25,11 +32,15 @@ pub fn parse(mut program: Command, args: &[OsString]) -> anyhow::Result<Parsed> 
     }
     program.build();
     let index = flags::subcommand_index(&program, args);
-    if let Some(index) = index.filter(|_| link::is_yarn()) {
+    if let Some(index) = index
+        && link::is_yarn()
+    {
         delegate_if_unsupported(&program, args, index)?;
     }
 
-    let (mut args, index) = (args.to_vec(), index.unwrap_or(args.len()));
+    let index = index.unwrap_or(args.len());
+    let mut args = args.to_vec();
+    // `help SUBCOMMAND` becomes `SUBCOMMAND --help`, whose flags are spelled as Hadoop's are.
     if let [help, subcommand] = &mut args[index..]
         && help == "help"
         && flags::yarn_subcommand(&program, subcommand).is_some()
@@ -47,20 +58,21 @@ pub fn parse(mut program: Command, args: &[OsString]) -> anyhow::Result<Parsed> 
             let help_status = help_status.and_then(|(subcommand, (_, matches))| {
                 flags::print_help_if_no_action(subcommand, matches)
             });
-            help_status.map_or(Parsed::Command(matches, index), Parsed::Exit)
+            help_status.map_or(Parsed::Command { matches, subcommand_index: index }, Parsed::Exit)
         }
         (Err(error), Some(subcommand)) => {
             Parsed::Exit(flags::print_parse_error(subcommand, &error))
         }
         (Err(error), None) => {
             let _ = error.print();
-            // Hadoop's script has 1 for a mistake.
+            // Hadoop's script exits with 1 on a usage error.
             let usage_status = if link::is_yarn() { 1 } else { 2 };
             Parsed::Exit(if error.use_stderr() { usage_status } else { 0 }.into())
         }
     })
 }
 
+/// Runs Hadoop's script in place of this process if Spinnery lacks the subcommand or the flags.
 fn delegate_if_unsupported(
     program: &Command,
     args: &[OsString],
@@ -79,8 +91,11 @@ fn delegate_if_unsupported(
     if is_unknown { Err(link::no_script_for(&args[index])) } else { Ok(()) }
 }
 
+/// The configuration directory: `--config`, then the environment, then the installed package's.
 pub fn config_dir(config_option: Option<PathBuf>) -> anyhow::Result<PathBuf> {
-    let in_home = || Some(variable("HADOOP_HOME")?.join("etc/hadoop")).filter(|_| link::is_yarn());
+    let in_home = || {
+        if link::is_yarn() { Some(variable("HADOOP_HOME")?.join("etc/hadoop")) } else { None }
+    };
     // Both packages link PREFIX/etc/hadoop to /etc/spinnery. A build in a checkout has none.
     let installed = || {
         let program = std::env::current_exe().ok()?;

@@ -1,4 +1,5 @@
-//! `spinnery check`: the daemons' verdict on a configuration directory, without starting them.
+//! `spinnery check`: validates a configuration directory as the daemons would, without starting
+//! them.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
@@ -13,12 +14,14 @@ use spinnery_nodemanager::{Finding, Status};
 
 const DAEMONS: [(Daemon, &str); 2] =
     [(Daemon::ResourceManager, "ResourceManager"), (Daemon::NodeManager, "NodeManager")];
-/// The text's summary names this many keys for each item. All are among the problems above it.
+/// How many keys the summary names for each item. The problems printed above it name them all.
 const MAX_KEYS_SHOWN: usize = 3;
 
+/// The flags of `spinnery check`.
 #[derive(clap::Args)]
 pub struct Check {
-    /// Print the resolved properties, the queues, the problems and the verdicts as JSON
+    /// Print the resolved properties, the queues, the problems and whether each daemon would start,
+    /// as JSON
     #[arg(long)]
     json: bool,
 
@@ -56,7 +59,8 @@ impl Check {
     }
 }
 
-/// Looks at this host, and adds its faults to the report at the places of their keys.
+/// Tests this host as a worker, and adds each failure to the report, with the file and line of the
+/// key that it concerns.
 fn inspect_host(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let findings = runtime.block_on(spinnery_nodemanager::inspect_host(site));
@@ -64,7 +68,7 @@ fn inspect_host(site: &Site, report: &mut Report) -> io::Result<Vec<Finding>> {
         let Some(remedy) = remedy else { continue };
         let key = key.unwrap_or(subject);
         let message = format!("{found}; {remedy}");
-        // The check of the files has said so too.
+        // Validating the files has already produced this warning.
         if *subject == "java" && *status == Status::Warning {
             continue;
         }
@@ -97,7 +101,8 @@ fn write_host(out: &mut impl Write, findings: &[Finding], in_colour: bool) -> io
         let first = printable(lines.next().unwrap_or_default());
         writeln!(out, "  {style}{label:<7}{style:#}  {subject:<8}  {first}")?;
         let advice = remedy.iter().map(|remedy| format!("To do: {remedy}"));
-        let setting = key.iter().filter(|_| remedy.is_some()).map(|key| format!("Setting: {key}"));
+        let setting = key.map(|key| format!("Setting: {key}"));
+        let setting = if remedy.is_some() { setting } else { None };
         for line in lines.map(String::from).chain(advice).chain(setting) {
             writeln!(out, "{:21}{}", "", printable(&line))?;
         }
@@ -125,7 +130,7 @@ fn write_json(out: &mut impl Write, report: &Report, host: Option<&[Finding]>) -
     writeln!(out, "{document:#}")
 }
 
-/// Problems with one message go together, so that a feature's thirty keys take one paragraph.
+/// Writes the problems, grouped by message so that all the keys of one feature share a paragraph.
 fn write_problems(out: &mut impl Write, problems: &[Problem], in_colour: bool) -> io::Result<()> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for problem in problems {
@@ -146,7 +151,7 @@ fn write_problems(out: &mut impl Write, problems: &[Problem], in_colour: bool) -
     Ok(())
 }
 
-/// What an administrator who thinks of moving wants to know first.
+/// Writes the features that the site uses and Spinnery lacks, and whether each daemon would start.
 fn write_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let missing = report.missing();
     if !missing.is_empty() {

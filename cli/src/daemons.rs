@@ -1,4 +1,4 @@
-//! `spinnery resourcemanager`, `nodemanager` and `proxyserver`.
+//! The subcommands that run a daemon: `resourcemanager`, `nodemanager` and `proxyserver`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,22 +17,24 @@ use crate::yarn::parse_definition;
 
 const SHRINK_INTERVAL: Duration = Duration::from_secs(10);
 
+/// The flags that all daemons accept.
 #[derive(clap::Args)]
 pub struct Options {
-    /// Set a key, whatever the files say
+    /// Set a key, overriding the configuration files
     #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_definition)]
     definitions: Vec<(String, String)>,
 }
 
+/// Everything that the command line specifies about a daemon to start.
 pub struct Launch {
     pub config_dir: PathBuf,
     pub options: Options,
-    /// Whether `--daemon start` waits to hear that it has started.
+    /// Whether `--daemon start` spawned this process and is waiting for it to become ready.
     pub is_detached: bool,
 }
 
 impl Launch {
-    /// Loads the site, and gives this process the limits that its scripts set.
+    /// Loads the configuration, and applies the umask and limits that the `-env.sh` scripts set.
     fn prepare(&self, daemon: Daemon) -> Site {
         let site = Site::load(&self.config_dir).for_daemon(daemon);
         site.environment().apply_limits();
@@ -70,8 +72,9 @@ pub async fn proxy_server(launch: Launch) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// As a JVM does. Each node, AM, viewer and container takes a descriptor, and the usual soft
-/// limit is 1,024. Containers inherit the new one.
+/// Raises the soft limit on open files to the hard limit, as a JVM does. Each node,
+/// ApplicationMaster, web client and container takes a descriptor, and the usual soft limit is
+/// 1,024. Containers inherit the raised limit.
 pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
@@ -79,7 +82,8 @@ pub fn raise_open_file_limit() {
     }
 }
 
-/// Or the daemon would stay as large as its longest list or busiest second made it.
+/// Periodically returns free memory to the kernel. Otherwise the daemon would stay at the size that
+/// its largest response or busiest second needed.
 async fn release_free_memory() {
     loop {
         tokio::time::sleep(SHRINK_INTERVAL).await;
@@ -87,7 +91,8 @@ async fn release_free_memory() {
     }
 }
 
-/// A daemon begins to wait for this once it has started.
+/// Reports readiness to `--daemon start`, then waits for SIGINT or SIGTERM. A daemon first polls
+/// this future once it has started.
 async fn shutdown_signal(mut interrupts: Interrupts, is_detached: bool) {
     if is_detached {
         crate::scripts::announce_readiness();

@@ -1,4 +1,4 @@
-//! Where the log goes, how much of it, and in which form.
+//! Sets up logging: its destination, level and format.
 
 use std::io::{self, IsTerminal};
 use std::sync::Mutex;
@@ -16,6 +16,7 @@ use tracing_subscriber::{Layer, fmt};
 
 use crate::scripts::LogFile;
 
+/// The logging flags, which every subcommand accepts.
 #[derive(clap::Args)]
 pub struct Logging {
     /// The least severe messages to log: error, warn, info or debug [default: info for a daemon,
@@ -38,10 +39,11 @@ enum Format {
 }
 
 impl Logging {
+    /// Installs the global subscriber, which writes to `file` or else to standard error.
     pub fn start(&self, is_daemon: bool, file: Option<LogFile>) {
         let default_level = if is_daemon { Level::INFO } else { Level::WARN };
         let level = self.log_level.unwrap_or(default_level);
-        // A quieter log must not silence a daemon's audit.
+        // A higher threshold must not suppress a daemon's audit log.
         let filter =
             Targets::new().with_default(level).with_target(AUDIT_TARGET, level.max(default_level));
         let is_terminal = file.is_none() && io::stderr().is_terminal();
@@ -50,7 +52,7 @@ impl Logging {
         let lines = match self.log_format {
             Format::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
             Format::Text => {
-                // Whatever a message quotes can neither end its line nor steer a terminal.
+                // Escaping stops quoted text from ending the line or controlling a terminal.
                 let fields = debug_fn(|out, field, value| {
                     if field.name() != "message" {
                         write!(out, "{field}=")?;
@@ -64,7 +66,7 @@ impl Logging {
         tracing_subscriber::registry().with(lines).with(filter).init();
     }
 
-    /// Whether whoever reads standard error takes nothing but the log's own lines.
+    /// Whether the log is JSON, in which case standard error must carry nothing but log lines.
     pub fn is_json(&self) -> bool {
         self.log_format == Format::Json
     }

@@ -1,4 +1,8 @@
-//! The `spinnery` command.
+//! The `spinnery` command: the daemons, the `yarn` client commands, and Spinnery's own tools.
+//!
+//! This file lists the subcommands and dispatches to the module of each. `yarn` holds the
+//! subcommands of Hadoop's `yarn` command, and `scripts` holds what Hadoop's shell script does
+//! around them, such as `--daemon start`.
 
 mod allocator;
 mod arguments;
@@ -74,7 +78,7 @@ enum Command {
     Check(check::Check),
     /// Say what an application waits for, and what to change
     Why(why::Why),
-    /// Play a workload on a virtual clock, to compare scheduling policies
+    /// Run a workload on a virtual clock, to compare scheduling policies
     Simulate(simulate::Simulate),
     /// Show the ledgers of MRYARN, QKnober and FLEX, QKnober's bound and FLEX's decisions
     Policy(policy::Policy),
@@ -97,7 +101,7 @@ fn main() -> ExitCode {
 }
 
 fn fail(error: anyhow::Error) -> ExitCode {
-    // Whoever reads our output, such as `head`, has had enough.
+    // A closed pipe only means that the reader, such as `head`, needs no more output.
     if error
         .downcast_ref::<io::Error>()
         .is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe)
@@ -110,7 +114,7 @@ fn fail(error: anyhow::Error) -> ExitCode {
 fn run() -> anyhow::Result<ExitCode> {
     let args: Vec<_> = env::args_os().collect();
     let (matches, subcommand_index) = match arguments::parse(Cli::command(), &args)? {
-        Parsed::Command(matches, subcommand_index) => (matches, subcommand_index),
+        Parsed::Command { matches, subcommand_index } => (matches, subcommand_index),
         Parsed::Exit(status) => return Ok(status),
     };
     let cli = Cli::from_arg_matches(&matches)?;
@@ -176,7 +180,7 @@ impl Command {
 fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command);
-    // A look-up that hangs in LDAP or DNS must not keep the process alive.
+    // A lookup that hangs in LDAP or DNS must not keep the process alive.
     runtime.shutdown_background();
     outcome
 }

@@ -1,4 +1,6 @@
-//! `spinnery policy`: the ledgers, QKnober's bound and FLEX's decisions.
+//! `spinnery policy`: shows the state of the scheduling policies, from the ResourceManager's REST
+//! API. That is each policy's ledger of use against entitlement, QKnober's fairness bound, and
+//! FLEX's latest decisions.
 
 use std::fmt::{self, Write as _};
 use std::io::{self, Write};
@@ -17,6 +19,7 @@ use crate::terminal::{escape_controls, escape_json};
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: u64 = 256 << 20;
 
+/// The flags of `spinnery policy`.
 #[derive(clap::Args)]
 pub struct Policy {
     /// Only this queue, by its full path
@@ -45,7 +48,8 @@ impl Policy {
         })
     }
 
-    /// A standby redirects, so the first ResourceManager that answers at all will do.
+    /// Fetches the report from the first ResourceManager that answers. A standby redirects to the
+    /// active one.
     fn fetch(&self, site: &Site) -> anyhow::Result<String> {
         let settings = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
         let http = settings.timeout_global(Some(TIMEOUT)).build().new_agent();
@@ -103,13 +107,13 @@ fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
         )?;
     }
     let Some(width) = policy.ledger.iter().map(|line| line.name.chars().count()).max() else {
-        return writeln!(text, "  Nobody has asked for anything yet.\n");
+        return writeln!(text, "  No resources have been requested yet.\n");
     };
     let percent =
         |share: Option<f64>| share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0));
     writeln!(
         text,
-        "  {:width$}      now  partition  guarantee        used    entitled   beta",
+        "  {:width$}      now  static share  guarantee        used    entitled   beta",
         ""
     )?;
     for line in &policy.ledger {
@@ -122,7 +126,7 @@ fn describe_queue(text: &mut String, policy: &QueuePolicy) -> fmt::Result {
         };
         writeln!(
             text,
-            "  {:width$} {now:>8} {static_share:>10} {guarantee:>10} {:>11.1} {:>11.1} {:>6.2}{balance}",
+            "  {:width$} {now:>8} {static_share:>13} {guarantee:>10} {:>11.1} {:>11.1} {:>6.2}{balance}",
             line.name, line.used, line.entitled, line.beta
         )?;
     }
@@ -159,7 +163,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn any_name_stays_json_and_steers_no_terminal() {
+    fn names_keep_json_valid_and_cannot_control_the_terminal() {
         let queue = "root.\u{202e}\u{7f}";
         let chosen = "drf";
         let decision = json!({"number": 1, "at_ms": 86_400_999, "queue": queue, "label": "",

@@ -1,4 +1,4 @@
-//! A command's connections to the ResourceManager.
+//! Asynchronous RPC connections to the ResourceManager, for `run`, `why` and `local`.
 
 use std::path::Path;
 
@@ -8,18 +8,19 @@ use spinnery_protocol::rpc::{CallError, Client, Login};
 use spinnery_protocol::{Call, field, wire};
 use spinnery_records::ApplicationId;
 
+/// A user's connection to the ResourceManager's client port.
 pub struct Session {
     pub user: String,
     pub client: RpcClient,
     resource_managers: Vec<Addresses>,
 }
 
-/// One of the ResourceManager's ports.
+/// A client for one RPC port of whichever ResourceManager is active, with error messages for users.
 pub struct RpcClient {
     client: Client,
 }
 
-/// Without Kerberos, Hadoop's clients take this variable's word for who the user is.
+/// The user to call as. Without Kerberos, Hadoop's clients trust `HADOOP_USER_NAME`.
 pub fn client_user(site: &Site) -> String {
     let environment = site.environment();
     environment.variable("HADOOP_USER_NAME").unwrap_or(environment.user()).to_owned()
@@ -40,7 +41,7 @@ impl Session {
         })
     }
 
-    /// The port for ApplicationMasters.
+    /// A client for the scheduler port, which ApplicationMasters call.
     pub fn scheduler(&self, token: wire::Token) -> RpcClient {
         RpcClient::new(
             self.resource_managers.iter().map(|addresses| &addresses.scheduler),
@@ -72,11 +73,12 @@ impl RpcClient {
     }
 }
 
-/// A refusal stays an `Exception`, for whoever looks at its class.
+/// Converts a failed call to an error for the user. A server's exception keeps its type, so that
+/// callers can test its class.
 pub fn describe_call_error(error: CallError, client: &Client) -> anyhow::Error {
     match error {
         CallError::Refused(mut exception) => {
-            // Apache's daemons send their stack along.
+            // Apache's daemons append a stack trace to the message.
             let end = exception.message.find("\n\tat ").unwrap_or(exception.message.len());
             exception.message.truncate(end);
             exception.into()

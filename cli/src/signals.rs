@@ -6,13 +6,17 @@ use std::process::ExitCode;
 use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
+/// A listener for SIGINT and SIGTERM.
 pub struct Interrupts {
     interrupt: unix::Signal,
     terminate: unix::Signal,
 }
 
+/// A signal that has been received.
 #[derive(Clone, Copy)]
-pub struct Interrupt(pub Signal);
+pub struct Interrupt {
+    pub signal: Signal,
+}
 
 impl Interrupts {
     pub fn listen() -> io::Result<Self> {
@@ -24,15 +28,15 @@ impl Interrupts {
 
     pub async fn next(&mut self) -> Interrupt {
         tokio::select! {
-            _ = self.interrupt.recv() => Interrupt(Signal::INT),
-            _ = self.terminate.recv() => Interrupt(Signal::TERM),
+            _ = self.interrupt.recv() => Interrupt { signal: Signal::INT },
+            _ = self.terminate.recv() => Interrupt { signal: Signal::TERM },
         }
     }
 }
 
 impl Interrupt {
     pub fn exit_code(self) -> ExitCode {
-        killed_by(self.0.as_raw())
+        killed_by(self.signal.as_raw())
     }
 }
 

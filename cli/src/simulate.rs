@@ -1,4 +1,4 @@
-//! `spinnery simulate`: a workload on a virtual clock, under one policy or several.
+//! `spinnery simulate`: runs a workload on a virtual clock, under one policy or several.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -14,18 +14,19 @@ use crate::terminal::{escape_controls, print_note};
 
 const MAX_UNFINISHED_SHOWN: usize = 10;
 
+/// The flags of `spinnery simulate`.
 #[derive(clap::Args)]
 pub struct Simulate {
     /// The nodes, queues and jobs. --config replaces its queues
     #[arg(value_name = "SCENARIO.toml")]
     scenario: PathBuf,
 
-    /// In place of the scenario's, and repeated to compare several: drf, fair, fifo, mryarn,
-    /// qknober, flex, configured, qknober:0,0.5,0.75 or "mryarn half-life=1h floor=0"
+    /// Use this policy instead of the scenario's; repeat it to compare several: drf, fair, fifo,
+    /// mryarn, qknober, flex, configured, qknober:0,0.5,0.75 or "mryarn half-life=1h floor=0"
     #[arg(long = "policy", value_name = "POLICY")]
     policies: Vec<String>,
 
-    /// A trace, in place of the file that the scenario's [workload] names
+    /// Use this trace instead of the file that the scenario's [workload] names
     #[arg(long, value_name = "FILE")]
     workload: Option<PathBuf>,
 
@@ -55,7 +56,8 @@ impl Simulate {
         bar.finish_and_clear();
         let outcomes = outcomes.with_context(|| scenario.name.clone())?;
 
-        // Neither a closed pipe nor a wrong path is to cost the other output of a long run.
+        // A run may be long, so a closed pipe must not lose the report, nor a bad report path the
+        // printed results.
         let saved = self.report.as_ref().map_or(Ok(()), |path| {
             std::fs::write(path, report::page(&scenario, &outcomes))
                 .with_context(|| format!("cannot write the report to {}", path.display()))
@@ -74,7 +76,8 @@ impl Simulate {
     }
 }
 
-/// Says each reason once, however many policies it held under. True if there is none.
+/// Prints why jobs did not finish, each reason once however many policies it occurred under.
+/// Returns true if all jobs finished.
 fn report_unfinished(outcomes: &[Outcome]) -> bool {
     let mut policies: BTreeMap<&Problem, Vec<&str>> = BTreeMap::new();
     for outcome in outcomes {

@@ -13,7 +13,7 @@ use tokio::runtime::Runtime;
 use crate::terminal::escape_controls;
 use crate::yarn::parse_definition;
 
-/// Of each list, so that a ruined file does not fill the screen.
+/// The most items printed of each list, so that a badly damaged file does not fill the screen.
 const MAX_LINES: usize = 100;
 
 const EXAMPLES: &str = "Examples:
@@ -24,10 +24,11 @@ const EXAMPLES: &str = "Examples:
 
 Run it as the ResourceManager's account and, for the embedded store, on its machine.";
 
+/// The flags of `spinnery store`.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Store {
-    /// Set a key, whatever the files say
+    /// Set a key, overriding the configuration files
     #[arg(short = 'D', global = true, value_name = "KEY=VALUE", value_parser = parse_definition)]
     definitions: Vec<(String, String)>,
 
@@ -87,6 +88,7 @@ impl Store {
     }
 }
 
+/// The lines to print, and whether the store is undamaged.
 fn describe_verification(location: &str, report: &Report) -> (Vec<String>, bool) {
     let is_intact = report.damage.is_empty();
     let condition = if is_intact { "sound" } else { "damaged" };
@@ -96,6 +98,7 @@ fn describe_verification(location: &str, report: &Report) -> (Vec<String>, bool)
     (lines, is_intact)
 }
 
+/// The lines to print, and whether the store is undamaged.
 fn describe_backup(location: &str, file: &Path, report: &Report) -> (Vec<String>, bool) {
     let is_intact = report.damage.is_empty();
     let file = file.display();
@@ -143,7 +146,7 @@ fn summary(report: &Report) -> String {
     text
 }
 
-/// Nothing if there are no items.
+/// A heading and its items as lines, or no lines if there are no items.
 fn list(heading: &str, items: &[impl std::fmt::Display]) -> Vec<String> {
     if items.is_empty() {
         return Vec::new();

@@ -1,9 +1,10 @@
-//! Messages to the person at the terminal, and keeping others' text from steering it.
+//! Output to the user's terminal. Text from the cluster may be anyone's, so it is escaped before a
+//! terminal can interpret it.
 
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 
-/// Control characters, and those that break a line or turn its direction.
+/// Whether this is a control character, or one that breaks a line or changes the text direction.
 fn is_terminal_control(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -19,17 +20,19 @@ fn escaped(text: impl Display, kept: &[char]) -> String {
     safe
 }
 
-/// Text from the cluster or its users, with nothing left in it that a terminal would act on.
+/// Escapes every character that a terminal would act on, except newlines and tabs.
 pub fn escape_controls(text: impl Display) -> String {
     escaped(text, &['\n', '\t'])
 }
 
-/// As [`escape_controls`], for a place where a tab or a line break would pass for another field.
+/// Like [`escape_controls`], but also escapes newlines and tabs, which could pass for the start of
+/// another row or field.
 pub fn escape_to_one_line(text: impl Display) -> String {
     escaped(text, &[])
 }
 
-/// The same JSON, with escapes also for the characters that need none but are not [`escape_controls`].
+/// Rewrites the characters that a terminal would act on as `\u` escapes, where JSON does not
+/// require that. The JSON's meaning is unchanged.
 pub fn escape_json(json: String) -> String {
     json.chars().fold(String::with_capacity(json.len()), |mut safe, character| {
         match character != '\n' && is_terminal_control(character) {
@@ -40,15 +43,17 @@ pub fn escape_json(json: String) -> String {
     })
 }
 
-/// One word for a shell, whatever is in it.
+/// Quotes any text as a single shell argument.
 pub fn shell_quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
 }
 
-/// Passes on bytes that need not be text, with escapes for control characters other than spacing.
+/// A writer that escapes control characters other than newline, tab and carriage return. The bytes
+/// need not be valid UTF-8.
 pub struct EscapingWriter<W> {
     out: W,
-    /// In UTF-8 this byte begins the second range of control characters, so it awaits the next.
+    /// Whether the last byte was 0xc2. In UTF-8 it begins the C1 control characters, so it is held
+    /// until the next byte arrives.
     holds_c2: bool,
 }
 
@@ -81,7 +86,7 @@ impl<W: Write> Write for EscapingWriter<W> {
     }
 }
 
-/// One message of our own on standard error, apart from any command's output.
+/// Prints one of Spinnery's own messages on standard error, after the program's name.
 pub fn print_note(message: impl Display) {
     let _ = writeln!(io::stderr(), "spinnery: {}", escape_controls(message).trim_end());
 }

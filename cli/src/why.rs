@@ -1,4 +1,4 @@
-//! `spinnery why`: what an application waits for, and what to change.
+//! `spinnery why`: explains what an application waits for, and what to change.
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
@@ -11,6 +11,7 @@ use spinnery_records::{ApplicationId, ApplicationState, FinalStatus};
 use crate::session::Session;
 use crate::terminal::escape_controls;
 
+/// The arguments of `spinnery why`.
 #[derive(clap::Args)]
 pub struct Why {
     #[arg(value_name = "APPLICATION_ID")]

@@ -1,4 +1,4 @@
-//! `spinnery check`, as an administrator or a script runs it.
+//! Tests of `spinnery check`, as an administrator or a script runs it.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +10,8 @@ use spinnery_conf::to_xml;
 const ON_LOOPBACK: [(&str, &str); 2] =
     [("yarn.nodemanager.bind-host", "127.0.0.1"), ("yarn.resourcemanager.bind-host", "127.0.0.1")];
 
-/// The exit status and the output. Java is beside the point, so its home is made up.
+/// Runs `check`, and returns its exit status and output. `JAVA_HOME` is a stub, so that the
+/// machine's Java does not matter.
 fn check(directory: &Path, flags: &[&str]) -> (Option<i32>, String) {
     let java_home = tempfile::tempdir().unwrap();
     fs::create_dir(java_home.path().join("bin")).unwrap();
@@ -29,8 +30,8 @@ fn check_files(files: &[(&str, &str)], flags: &[&str]) -> (Option<i32>, String) 
     check(directory.path(), flags)
 }
 
-/// Without the warnings about open ports: the keys for them have no default that would override
-/// core-site.xml.
+/// Checks a yarn-site.xml beside a core-site.xml that binds to loopback, which avoids the warnings
+/// about open ports. The bind keys have no default that would override core-site.xml.
 fn check_site(yarn_site: &str, flags: &[&str]) -> (Option<i32>, String) {
     check_files(&[("core-site.xml", &to_xml(ON_LOOPBACK)), ("yarn-site.xml", yarn_site)], flags)
 }
@@ -200,7 +201,7 @@ fn no_password_is_printed() {
     assert_eq!(report["properties"]["site.plain"], "shown");
 }
 
-/// Each yarn-site.xml in ../shared/corpus, with no other file of its site.
+/// Checks each yarn-site.xml of the corpus of real configurations, without its site's other files.
 #[test]
 fn real_sites_get_a_list_of_missing_features() {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus/yarn-site");
@@ -254,7 +255,9 @@ fn a_service_in_java_is_checked_against_this_machine() {
     let keys = [("", "x"), (".x.class", "org.X"), (".x.classpath", "${env.HADOOP_CONF_DIR}/x")];
     write_file(
         "yarn-site.xml",
-        &to_xml(keys.map(|it| (format!("yarn.nodemanager.aux-services{}", it.0), it.1))),
+        &to_xml(
+            keys.map(|(suffix, value)| (format!("yarn.nodemanager.aux-services{suffix}"), value)),
+        ),
     );
     write_file("core-site.xml", &to_xml(ON_LOOPBACK));
     write_file("hadoop-env.sh", "export JAVA_HOME=$HADOOP_CONF_DIR/jdk");

@@ -1,4 +1,4 @@
-//! Turns `proto/` into message types.
+//! Generates the message types of `proto/`.
 
 use protobuf_codegen::{Codegen, Customize};
 

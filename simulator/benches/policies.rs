@@ -1,5 +1,5 @@
-//! The figures in docs/benchmarks.md, by
-//! `cargo bench -p spinnery-simulator --bench policies`.
+//! A benchmark of the scheduling policies, which produces the manual's figures. Run it with `cargo
+//! bench -p spinnery-simulator --bench policies`.
 //!
 //! | Arguments | Measures |
 //! |---|---|
@@ -16,8 +16,8 @@ use spinnery_simulator::{Detail, Outcome, Overrides, Scenario, report, simulate}
 
 const POLICIES: &str = r#"["drf", "qknober:0.75,0.5,0", "flex:0.1,0.2", "mryarn"]"#;
 
-/// Three to five equal users on six nodes. Each submits one job at the start, of a random size
-/// of container, with work for 2 to 8 minutes of the whole cluster.
+/// A random scenario of three to five equal users on six nodes. Each submits one job at the start,
+/// with a random container size and enough work to fill the cluster for 2 to 8 minutes.
 fn mix(seed: u64) -> Result<String, std::fmt::Error> {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut text =
@@ -33,7 +33,7 @@ fn mix(seed: u64) -> Result<String, std::fmt::Error> {
     Ok(text)
 }
 
-/// The least, the median, the mean and the greatest.
+/// The minimum, median, mean and maximum.
 fn summarize(mut figures: Vec<f64>) -> [f64; 4] {
     figures.sort_by(f64::total_cmp);
     let count = figures.len();
@@ -51,7 +51,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 }
 
-/// By CPU time, which a busy machine distorts less than the time of day.
+/// Measures the simulation's speed in CPU time, which a busy machine distorts less than wall time.
 fn speed(scenario: &str, trace: Option<&String>) -> Result<(), Box<dyn Error>> {
     // Cargo runs a benchmark in its crate's directory.
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");

@@ -1,9 +1,9 @@
-//! How each policy's cost grows with the number of queues, users and container sizes, by
-//! `cargo bench -p spinnery-simulator --bench scale [-- POLICY...]`.
+//! A benchmark of how each policy's cost grows with the number of queues, users and container
+//! sizes. Run it with `cargo bench -p spinnery-simulator --bench scale [-- POLICY...]`.
 //!
-//! Each load runs at two sizes, ten times apart, on the same 100 nodes. The time for each task is
-//! that of a whole simulation. The longest pause is the longest call of the scheduler alone on the
-//! same jobs, with FLEX's dry runs left out, as a ResourceManager has another thread do them.
+//! Each load runs at two sizes, a factor of ten apart, on the same 100 nodes. The time per task is
+//! measured over a whole simulation. The longest pause is the longest single call of the scheduler
+//! on the same jobs. It excludes FLEX's dry runs, which a ResourceManager does on another thread.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -20,6 +20,7 @@ use spinnery_simulator::{Detail, Overrides, Scenario, simulate};
 
 const NODES: usize = 100;
 
+/// What a load has many of.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Dimension {
     Queues,
@@ -92,7 +93,8 @@ fn seconds_per_task(jobs: &[Job], policy: &str) -> Result<f64, Box<dyn Error>> {
     Ok((cpu_time() - start).as_secs_f64() / outcomes[0].tasks.finished as f64)
 }
 
-/// Over the first 15 minutes, so that `max-wait` passes for most of those who wait.
+/// The longest call of the scheduler in the first 15 minutes, which is long enough for `max-wait`
+/// to pass for most waiting jobs.
 fn longest_pause(jobs: &[Job], policy: &str) -> Result<Duration, Box<dyn Error>> {
     let ordering = Ordering::policy(policy).unwrap_or(Ordering::Drf { size_based_weight: false });
     let leaf =
@@ -114,7 +116,7 @@ fn longest_pause(jobs: &[Job], policy: &str) -> Result<Duration, Box<dyn Error>>
         scheduler.submit(Submission::new(id, &job.user, &job.queue))?;
         scheduler.start_attempt(id.attempt(1), 0, false);
         scheduler.set_asks(id, vec![Ask::anywhere(RequestKey::default(), job.size, 1000)])?;
-        // Submissions reach a ResourceManager in rounds.
+        // A ResourceManager handles submissions in batches, and schedules after each.
         if number % 100 == 0 {
             scheduler.schedule(Timestamp(0), &mut decisions);
         }

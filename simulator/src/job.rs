@@ -1,4 +1,4 @@
-//! The work to be done, whichever file it came from.
+//! Jobs: the work that a simulation runs, whether it came from a scenario or from a trace.
 
 use std::sync::Arc;
 
@@ -11,39 +11,43 @@ pub const MAX_JOBS: usize = 1_000_000;
 pub const MAX_TASKS: u64 = 100_000_000;
 pub const MAX_VCORES: u64 = 1_000_000;
 pub const MAX_MEMORY_MB: u64 = 1 << 32;
-/// Of a job, a user, a group or a queue, in bytes.
+/// The longest name of a job, user, group or queue.
 pub const MAX_NAME_BYTES: usize = 1024;
-/// For a task or an AM that states no size.
+/// The size of a task or an ApplicationMaster (AM) that states none.
 pub const DEFAULT_SIZE: Resources = Resources::new(1024, 1);
 
+/// One application to simulate: who submits it, where and when, and its tasks.
 #[derive(Clone, Debug)]
 pub struct Job {
+    /// The file and line that define the job.
     pub origin: Origin,
-    /// Where its queue is named.
+    /// The file and line that name its queue.
     pub queue_origin: Origin,
     pub name: Arc<str>,
-    /// As asked for. Placement rules may overrule it.
+    /// The requested queue, which placement rules may override.
     pub queue: Arc<str>,
     pub user: Arc<str>,
     pub groups: Arc<[String]>,
     pub priority: Option<Priority>,
     pub submit: Millis,
+    /// The size of its AM's container, or `None` if the AM takes no container.
     pub am: Option<Resources>,
+    /// How long after its submission the job withdraws the tasks that have not started.
     pub withdraw_after: Option<Millis>,
     /// How many tasks of a batch may run at once.
     pub width: u32,
-    /// By stage, and within one by priority.
+    /// Its tasks, ordered by stage and then by priority.
     pub batches: Arc<[Batch]>,
 }
 
-/// Tasks of one size.
+/// A group of a job's tasks that have the same size and stage.
 #[derive(Clone, Debug)]
 pub struct Batch {
-    /// They are asked for when all tasks of earlier stages have ended.
+    /// The tasks are requested once all tasks of earlier stages have ended.
     pub stage: u8,
     pub size: Resources,
     pub count: u32,
-    /// Repeated over the tasks.
+    /// The tasks' durations, which repeat if there are fewer durations than tasks.
     pub durations: Vec<Millis>,
 }
 
@@ -70,12 +74,13 @@ impl Job {
         self.batches.iter().map(|batch| u64::from(batch.count)).sum()
     }
 
+    /// The sizes of all the containers that the job requests.
     pub fn sizes(&self) -> impl Iterator<Item = Resources> {
         self.batches.iter().map(|batch| batch.size).chain(self.am)
     }
 }
 
-/// Collects jobs, up to the limits.
+/// A list of jobs that enforces the limits on a simulation's size.
 #[derive(Default)]
 pub struct JobList {
     pub all: Vec<Job>,
@@ -84,7 +89,7 @@ pub struct JobList {
 
 impl JobList {
     pub fn add(&mut self, job: Job) -> Result<(), Problem> {
-        // A job that withdraws may ask for far more than can run, to stand for endless demand.
+        // A job that withdraws may request far more tasks than can run, to model endless demand.
         if job.withdraw_after.is_none() {
             self.tasks += job.tasks();
         }

@@ -1,13 +1,13 @@
-//! Drives the ResourceManager's core on a virtual clock.
+//! The simulator, which runs the ResourceManager's real core on a virtual clock.
 //!
-//! A [`Scenario`] is nodes, queues, jobs and the policies to compare. [`simulate`] plays it once
-//! for each policy, and each [`Outcome`] says who got what.
+//! A [`Scenario`] describes nodes, queues, jobs and the policies to compare. [`simulate`] runs it
+//! once for each policy, and each [`Outcome`] records who got which resources, and when.
 //!
-//! | Module | Its job |
+//! | Module | Contents |
 //! |---|---|
 //! | `scenario` | The scenario file |
 //! | `workloads` | Traces of real clusters, as jobs |
-//! | `run` | The clock, the AMs, and the accounts by which a policy is judged |
+//! | `run` | The clock, the simulated ApplicationMasters, and the accounting of resource use |
 //! | `report` | Outcomes as a table and as a page |
 
 mod job;

@@ -1,4 +1,5 @@
-//! What came of one policy. These are also the fields of `simulate --json`, which scripts read.
+//! The results of a simulation. Their fields are also those of `simulate --json`, which scripts
+//! read.
 
 use std::sync::Arc;
 
@@ -7,40 +8,44 @@ use spinnery_conf::Problem;
 
 use crate::Millis;
 
+/// The results of running a scenario under one policy.
+///
 /// Shares, efficiency and utilization are fractions of the cluster. A cluster-second is the whole
-/// cluster for a second.
+/// cluster for one second. The *static share* of a queue or user is the fraction that it would get
+/// if every queue were busy.
 #[derive(Debug, Serialize)]
 pub struct Outcome {
     pub policy: String,
     /// When the last container ended.
     #[serde(rename = "makespan_s")]
     pub makespan: Millis,
-    /// The worst user's shortfall against what it could have run alone in its partition.
+    /// The largest shortfall of any user against what it could have run alone in its static share.
     pub fairness_loss: f64,
     /// The mean utilization of the resources that are scheduled.
     pub efficiency: f64,
     pub memory_utilization: f64,
     pub vcore_utilization: f64,
-    /// From a job's submission to its first task.
+    /// The time from a job's submission to the start of its first task.
     #[serde(rename = "job_wait_s")]
     pub job_wait: Spread,
-    /// From a job's submission to its end.
+    /// The time from a job's submission to its end.
     #[serde(rename = "job_time_s")]
     pub job_time: Spread,
-    /// From a task's being asked for to its start or withdrawal.
+    /// The mean time from the request for a task to its start or withdrawal.
     #[serde(rename = "mean_task_wait_s")]
     pub mean_task_wait: Millis,
     pub tasks: TaskCounts,
-    /// The leaves that had jobs, by path.
+    /// The leaf queues that had jobs, sorted by path.
     pub queues: Vec<QueueOutcome>,
     pub users: Vec<UserOutcome>,
     /// The jobs that were refused, killed or could never run, each with its reason.
     pub unfinished: Vec<Problem>,
     pub jobs: Vec<JobOutcome>,
-    /// In the order of their start. Empty under [`Detail::Totals`](crate::Detail::Totals).
+    /// Every container, by start time. Empty under [`Detail::Totals`](crate::Detail::Totals).
     pub containers: Vec<Container>,
 }
 
+/// The mean, 95th percentile and maximum of a set of durations.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Spread {
     pub mean: Millis,
@@ -48,37 +53,39 @@ pub struct Spread {
     pub max: Millis,
 }
 
+/// How many tasks ended in each way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct TaskCounts {
     pub finished: u64,
     pub withdrawn: u64,
-    /// Each time that one was preempted, or lost with its AM.
+    /// How many times a task was preempted, or lost with its ApplicationMaster (AM).
     pub interrupted: u64,
 }
 
+/// The results of one leaf queue.
 #[derive(Debug, Serialize)]
 pub struct QueueOutcome {
     #[serde(serialize_with = "text")]
     pub path: Arc<str>,
-    /// Its share if every queue were busy.
+    /// Its static share, which has nothing to do with node partitions.
     pub partition: f64,
     pub jobs: usize,
     #[serde(rename = "job_wait_s")]
     pub job_wait: Spread,
     #[serde(rename = "job_time_s")]
     pub job_time: Spread,
-    /// That of its worst user.
+    /// The largest fairness loss among its users.
     pub fairness_loss: f64,
     pub used_cluster_s: f64,
-    /// What it held beyond its partition.
+    /// What it held beyond its static share.
     pub borrowed_cluster_s: f64,
-    /// What others held of its partition.
+    /// What other queues held of its static share.
     pub lent_cluster_s: f64,
     #[serde(skip)]
     pub timeline: Vec<Period>,
 }
 
-/// A queue's mean shares over a stretch of time.
+/// One interval of a queue's timeline, with the mean shares that it held, borrowed and lent.
 #[derive(Clone, Copy, Debug)]
 pub struct Period {
     pub start: Millis,
@@ -88,7 +95,7 @@ pub struct Period {
     pub lent: f64,
 }
 
-/// One user within one leaf.
+/// The results of one user within one leaf queue.
 #[derive(Debug, Serialize)]
 pub struct UserOutcome {
     #[serde(serialize_with = "text")]
@@ -96,10 +103,11 @@ pub struct UserOutcome {
     #[serde(serialize_with = "text")]
     pub user: Arc<str>,
     pub used_cluster_s: f64,
-    /// What it could have run alone in its partition.
+    /// What the user could have run alone in its static share.
     pub entitled_cluster_s: f64,
 }
 
+/// When one job was submitted, started and ended.
 #[derive(Debug, Serialize)]
 pub struct JobOutcome {
     #[serde(serialize_with = "text")]
@@ -110,14 +118,15 @@ pub struct JobOutcome {
     pub user: Arc<str>,
     #[serde(rename = "submit_s")]
     pub submit: Millis,
-    /// Of its first task.
+    /// When its first task started.
     #[serde(rename = "start_s")]
     pub start: Option<Millis>,
-    /// `None` if it is unfinished.
+    /// When it ended, or `None` if it did not finish.
     #[serde(rename = "end_s")]
     pub end: Option<Millis>,
 }
 
+/// One container that ran during a simulation.
 #[derive(Debug, Serialize)]
 pub struct Container {
     #[serde(serialize_with = "text")]
@@ -163,9 +172,10 @@ impl Period {
 }
 
 impl UserOutcome {
+    /// The fraction of its entitlement that the user did not get.
     pub fn fairness_loss(&self) -> f64 {
         let loss = 1.0 - self.used_cluster_s / self.entitled_cluster_s;
-        // Sums of floats stray a little, and one who was entitled to nothing gives no number.
+        // Sums of floats have rounding errors, and an entitlement of zero gives NaN.
         if loss > 1e-9 { loss } else { 0.0 }
     }
 }

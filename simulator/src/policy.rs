@@ -7,17 +7,18 @@ use spinnery_conf::quoted;
 
 const AS_CONFIGURED: &str = "configured";
 
-/// An ordering for every queue. It prints as [`Policy::parse`] reads it.
+/// A policy to simulate, which is an ordering for every queue. It prints in the form that
+/// [`Policy::parse`] reads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Policy {
-    /// `None` leaves each queue the one that its configuration gives it.
+    /// The ordering, or `None` to leave each queue its configured one.
     ordering: Option<Ordering>,
     /// The parameters that were set, as they were written.
     parameters: Vec<(String, String)>,
 }
 
 impl Policy {
-    /// How many one simulation may compare.
+    /// The most policies that one simulation may compare.
     const MAX_COMPARED: usize = 32;
     pub(crate) const CONFIGURED: Policy = Policy { ordering: None, parameters: Vec::new() };
 
@@ -26,7 +27,8 @@ impl Policy {
     pub fn parse(text: &str) -> Result<Vec<Policy>, String> {
         let mut settings = text.split_whitespace();
         let first = settings.next().unwrap_or_default();
-        let (name, main) = first.split_once(':').map_or((first, None), |(a, b)| (a, Some(b)));
+        let (name, main) =
+            first.split_once(':').map_or((first, None), |(name, main)| (name, Some(main)));
         let policy = Policy::named(name)?;
         let main = main.map(|values| match policy.ordering {
             Some(Ordering::Mryarn(_)) => Ok(("floor", values)),
@@ -61,7 +63,7 @@ impl Policy {
         Ok(Policy { ordering: Some(ordering), parameters: Vec::new() })
     }
 
-    /// Each of `policies` with each of `values`.
+    /// Every combination of one of `policies` with one of the `values` of a parameter.
     pub(crate) fn vary(
         policies: &[Policy],
         parameter: &str,
@@ -80,7 +82,7 @@ impl Policy {
             0 => Err("is empty; give at least one value".to_owned()),
             1..=Policy::MAX_COMPARED => Ok(()),
             _ => Err(format!(
-                "that makes more than {} policies; compare fewer",
+                "that gives more than {} policies; compare fewer",
                 Policy::MAX_COMPARED
             )),
         }
@@ -102,7 +104,8 @@ impl Policy {
         self.ordering == Some(Ordering::Fifo)
     }
 
-    /// Gives the ordering to every queue that can have it, those made on demand included.
+    /// Sets the ordering on every queue that can have it, and on the templates of auto-created
+    /// queues.
     pub(crate) fn impose_on(&self, plan: &mut QueuePlan) {
         let Some(ordering) = self.ordering else { return };
         let parent_ordering = match (plan.kind, ordering) {

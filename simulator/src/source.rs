@@ -1,4 +1,4 @@
-//! A file's text, and places in it.
+//! An input file's text, with the means to turn an offset in it into a line number for messages.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use spinnery_conf::{Lines, Origin, Problem};
 
+/// The name and text of a scenario or a trace.
 pub struct SourceFile {
     pub name: Arc<str>,
     pub text: String,
@@ -45,6 +46,7 @@ impl SourceFile {
         })
     }
 
+    /// The origin of a problem with the file as a whole.
     pub fn file_origin(&self) -> Origin {
         Origin { file: self.name.clone(), line: None }
     }
@@ -53,7 +55,7 @@ impl SourceFile {
         Origin { file: self.name.clone(), line: Some(self.lines.at(offset)) }
     }
 
-    /// Where `part`, which is a slice of the text, begins.
+    /// The origin of the start of `part`, which must be a slice of the text.
     pub fn origin_of(&self, part: &str) -> Origin {
         self.at(part.as_ptr().addr().saturating_sub(self.text.as_ptr().addr()))
     }

@@ -1,16 +1,18 @@
+//! Simulated time.
+
 use std::fmt;
 use std::ops::{Add, Sub};
 
 use serde::{Serialize, Serializer};
 
-/// A span, or a time since the scenario began. Files state both in seconds.
+/// A duration, or a time since the scenario began, in milliseconds. Files state both in seconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Millis(pub u64);
 
 impl Millis {
     pub(crate) const HOUR: Millis = Millis(3_600_000);
     pub(crate) const DAY: Millis = Millis(24 * Millis::HOUR.0);
-    /// The most that a file may state.
+    /// The longest time that a file may state.
     pub(crate) const LONGEST: Millis = Millis(366 * Millis::DAY.0);
 
     pub(crate) fn from_seconds(seconds: f64) -> Self {
@@ -38,7 +40,7 @@ impl Sub for Millis {
     }
 }
 
-/// In seconds, and without a fraction where there is none.
+/// Serializes as seconds, and as an integer if there is no fraction.
 impl Serialize for Millis {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 % 1000 {
@@ -48,7 +50,7 @@ impl Serialize for Millis {
     }
 }
 
-/// In the two largest units: `4.2s`, `31m 15s`, `2d 03h`.
+/// Prints the two largest units, as in `4.2s`, `31m 15s` or `2d 03h`.
 impl fmt::Display for Millis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.seconds().round() as u64 {

@@ -1,4 +1,4 @@
-//! `spinnery local`: a ResourceManager and its NodeManagers in this one process.
+//! `spinnery local`: a whole cluster, of a ResourceManager and its NodeManagers, in one process.
 
 mod site;
 mod user_command;
@@ -26,9 +26,12 @@ use crate::terminal::{print_note, shell_quote};
 use site::LocalSite;
 use user_command::Termination;
 
+/// The flags of `spinnery local`.
 #[derive(clap::Args)]
-#[command(after_help = "With --config DIR it takes queues and limits from there, and still keeps \
-    to loopback.\n\nExample:\n  spinnery local -- spark-submit --master yarn pi.py")]
+#[command(
+    after_help = "With --config DIR it takes queues and limits from there, and still listens \
+    only on loopback.\n\nExample:\n  spinnery local -- spark-submit --master yarn pi.py"
+)]
 pub struct Local {
     /// How many NodeManagers to run
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -48,7 +51,7 @@ impl Local {
             .prefix("spinnery-")
             .permissions(Permissions::from_mode(0o755))
             .tempdir();
-        let root = root.context("cannot make a directory for the cluster's files; set TMPDIR")?;
+        let root = root.context("cannot create a directory for the cluster's files; set TMPDIR")?;
         let mut site = LocalSite::create(root.path(), base)?;
         let source = site.clone();
         let resource_manager = ResourceManager::start(move || source.load()).await?;
@@ -62,8 +65,9 @@ impl Local {
                 let mut stopping = stopping.clone();
                 nodes.spawn(node.run_until(async move { drop(stopping.changed().await) }));
             }
+            let web_address = &resource_manager.addresses().web;
             tokio::select! {
-                termination = self.serve(&site.directory, &resource_manager.addresses().web, &mut interrupts) => termination,
+                termination = self.serve(&site.directory, web_address, &mut interrupts) => termination,
                 Some(stopped) = nodes.join_next() => {
                     stopped??;
                     anyhow::bail!("a NodeManager has stopped")
@@ -72,7 +76,7 @@ impl Local {
         };
         let termination = termination.await;
 
-        // The ResourceManager goes last, so that the nodes can take their leave of it.
+        // The ResourceManager stops last, so that the nodes can unregister.
         drop(stop);
         nodes.join_all().await;
         drop(resource_manager);
@@ -83,6 +87,8 @@ impl Local {
         termination.map(|(Termination::Exited(status) | Termination::Interrupted(status))| status)
     }
 
+    /// Waits for the nodes to register. Then runs the user's command, or without one waits for a
+    /// signal.
     async fn serve(
         &self,
         config_dir: &Path,

@@ -13,7 +13,7 @@ use spinnery_conf::{Addresses, Daemon, Refused, Site, to_xml};
 const LOOPBACK: &str = "127.0.0.1";
 const ANY_PORT: &str = "127.0.0.1:0";
 
-/// These hold whatever the user's own directory says, which may name a real cluster's store.
+/// Keys that override the user's configuration, which may name a real cluster's hosts and store.
 const LOOPBACK_OVERRIDES: [(&str, &str); 12] = [
     ("mapreduce.shuffle.port", "0"),
     ("yarn.resourcemanager.hostname", LOOPBACK),
@@ -32,32 +32,36 @@ const LOOPBACK_OVERRIDES: [(&str, &str); 12] = [
 /// A trial with a real cluster's files must not delete that cluster's logs.
 const KEEP_LOGS: (&str, &str) = ("yarn.log-aggregation.retain-seconds", "-1");
 
-/// These hold where the user brings no directory.
+/// The yarn-site.xml that is used without `--config`.
 const DEFAULT_YARN_SITE: [(&str, &str); 3] = [
     ("yarn.nodemanager.aux-services", "mapreduce_shuffle"),
     ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "99.9"),
     ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
 ];
 
-/// Hadoop's limit on AMs, a tenth of the cluster, would let only one job run at a time.
+/// The capacity-scheduler.xml that is used without `--config`. Hadoop's default limit on
+/// ApplicationMasters (AMs), a tenth of the cluster, would let only one job run at a time.
 const DEFAULT_QUEUES: [(&str, &str); 3] = [
     ("yarn.scheduler.capacity.root.queues", "default"),
     ("yarn.scheduler.capacity.root.default.capacity", "100"),
     ("yarn.scheduler.capacity.maximum-am-resource-percent", "0.5"),
 ];
 
+/// A local cluster's configuration: the user's files or the defaults, confined to loopback.
 #[derive(Clone)]
 pub struct LocalSite {
-    /// What clients are given as `HADOOP_CONF_DIR`.
+    /// The directory that clients get as `HADOOP_CONF_DIR`.
     pub directory: PathBuf,
     root: PathBuf,
-    /// What the daemons read, so that their messages name the user's own files and lines.
+    /// The directory that the daemons read, so that their messages name the user's own files and
+    /// lines.
     source: PathBuf,
+    /// The ResourceManager's addresses, in the order of [`Addresses::KEYS`].
     addresses: [String; 5],
 }
 
 impl LocalSite {
-    /// Makes `root/conf`, with links to the files of `base` if there is one.
+    /// Creates `root/conf`, with links to the files of `base` if there is one.
     pub fn create(root: &Path, base: Option<&Path>) -> anyhow::Result<Self> {
         let directory = root.join("conf");
         fs::create_dir(&directory)?;
@@ -90,14 +94,14 @@ impl LocalSite {
             .with(Addresses::KEYS.iter().zip(&self.addresses))
     }
 
-    /// Lets clients and nodes know the ports that the ResourceManager got.
+    /// Writes the yarn-site.xml for clients, with the ports that the ResourceManager has bound.
     pub fn publish(&mut self, addresses: &Addresses) -> io::Result<()> {
         let Addresses { client, scheduler, tracker, admin, web } = addresses;
         self.addresses = [client, scheduler, tracker, admin, web].map(ToString::to_string);
         let site = self.load();
         let mut file = File::create(self.directory.join("yarn-site.xml"))?;
-        // It has every key of the user's own files, passwords too. Only containers that run as
-        // other users need it to be readable.
+        // The file has every key of the user's own files, including passwords. Only containers that
+        // run as other users need it to be readable by others.
         if NodeManagerSettings::load(&site).settings.executor.linux.is_none() {
             file.set_permissions(Permissions::from_mode(0o600))?;
         }
@@ -112,7 +116,7 @@ impl LocalSite {
             ("yarn.nodemanager.log-dirs", directory("logs")),
         ];
         let mut settings = NodeManagerSettings::load(&self.load().with(directories)).accept()?;
-        // AMs look there for the ResourceManager's address.
+        // AMs read the ResourceManager's address from this directory.
         settings
             .launch
             .inherited

@@ -1,4 +1,5 @@
-//! The application behind `spinnery run`: asks for containers, starts them, and awaits their ends.
+//! The ApplicationMaster (AM) of `spinnery run`, which requests containers, starts them, and waits
+//! for them to complete.
 
 use std::collections::HashMap;
 use std::process::ExitCode;
@@ -24,9 +25,10 @@ use crate::terminal::print_note;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// After this long without a container that it asked for, the command says why.
+/// How long to wait for a requested container before printing the application's diagnostics.
 const EXPLAIN_AFTER: Duration = Duration::from_secs(2);
 
+/// Submits an application with an unmanaged AM.
 pub async fn submit(session: &mut Session, run: &Run) -> anyhow::Result<ApplicationId> {
     let id =
         session.client.call(&wire::GetNewApplicationRequest::new()).await?.application_id.decode();
@@ -53,6 +55,7 @@ pub async fn kill(session: &mut Session, application: ApplicationId) -> anyhow::
     session.client.call(&request).await.map(drop)
 }
 
+/// A registered AM, with the state of its containers.
 pub struct Job<'a> {
     run: &'a Run,
     application: ApplicationId,
@@ -60,7 +63,8 @@ pub struct Job<'a> {
     scheduler: RpcClient,
     node_tokens: HashMap<NodeId, wire::Token>,
     started: u32,
-    /// Dropping a sender tells the container's follower that it has ended.
+    /// The running containers. Dropping a sender signals the container's [`Follower`] that it has
+    /// completed.
     running: HashMap<ContainerId, oneshot::Sender<()>>,
     followers: JoinSet<anyhow::Result<()>>,
     failures: Vec<ContainerStatus>,
@@ -68,6 +72,7 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
+    /// Waits for the application's AMRM token, and registers as its AM.
     pub async fn register(
         session: &'a mut Session,
         application: ApplicationId,
@@ -99,6 +104,7 @@ impl<'a> Job<'a> {
         })
     }
 
+    /// Runs the allocate loop until every container has completed, and returns the exit status.
     pub async fn run_to_end(mut self) -> anyhow::Result<ExitCode> {
         let mut request = self.request_remaining();
         let mut interval = MIN_POLL_INTERVAL;
@@ -114,7 +120,8 @@ impl<'a> Job<'a> {
             {
                 interval = MAX_POLL_INTERVAL.min(interval * 2);
             } else {
-                (interval, last_progress) = (MIN_POLL_INTERVAL, Instant::now());
+                interval = MIN_POLL_INTERVAL;
+                last_progress = Instant::now();
             }
             let response_id = reply.response_id;
             self.handle_response(reply).await?;
@@ -133,7 +140,7 @@ impl<'a> Job<'a> {
         self.finish().await
     }
 
-    /// Asks for the containers that have not been started.
+    /// A request for all the containers that have not been started.
     fn request_remaining(&self) -> wire::AllocateRequest {
         let size = Resources::new(self.run.memory.into(), self.run.vcores.into());
         let ask = Ask::anywhere(RequestKey::default(), size, self.run.count - self.started);
@@ -141,6 +148,7 @@ impl<'a> Job<'a> {
         wire::AllocateRequest { ask: asks, ..Default::default() }
     }
 
+    /// Calls `allocate`. Returns `None` after a failover, when the requests must be sent again.
     async fn allocate(
         &mut self,
         request: &wire::AllocateRequest,
@@ -149,7 +157,7 @@ impl<'a> Job<'a> {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
-        // An AM is told only that its attempt is gone. The report says who killed it.
+        // The AM learns only that its attempt is gone. The report says who killed it.
         match self.session.application_report(self.application).await {
             Ok(report) if report.finish_time() > 0 => bail!("{}", report.diagnostics()),
             _ => Err(error),
@@ -212,6 +220,7 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Prints why the application waits, unless that is unchanged since the last time.
     async fn explain_wait(&mut self) {
         let Ok(mut report) = self.session.application_report(self.application).await else {
             return;
@@ -222,14 +231,15 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Exits as the first container that failed did, or with 1 if the cluster ended that one.
+    /// Unregisters. The exit status is that of the first container that failed, or 1 if the cluster
+    /// ended that container.
     async fn finish(mut self) -> anyhow::Result<ExitCode> {
         while let Some(followed) = self.followers.join_next().await {
             followed??;
         }
         for ContainerStatus { id, exit_status, diagnostics, .. } in &self.failures {
             match exit_status.0 {
-                // The diagnostics would repeat the end of what it wrote to stderr.
+                // The diagnostics would only repeat the end of the container's stderr.
                 1.. => print_note(format_args!("{id} exited with status {exit_status}")),
                 _ => print_note(format_args!(
                     "{id} was ended with status {exit_status}: {diagnostics}"

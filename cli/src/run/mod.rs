@@ -1,5 +1,5 @@
-//! `spinnery run`: this process is the unmanaged AM of an application that runs one command
-//! in each of its containers.
+//! `spinnery run`: runs one command in each of several containers. This process is the
+//! application's unmanaged ApplicationMaster.
 
 mod job;
 mod outage;
@@ -13,6 +13,7 @@ use crate::session::Session;
 use crate::signals::Interrupts;
 use job::Job;
 
+/// The flags of `spinnery run`.
 #[derive(clap::Args)]
 pub struct Run {
     /// How many containers run the command. Each finds its number, from 0, in SPINNERY_RANK
@@ -20,6 +21,7 @@ pub struct Run {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
     count: u32,
 
+    /// The queue to submit to
     #[arg(long, value_name = "Q", default_value = "default")]
     queue: String,
 

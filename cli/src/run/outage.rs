@@ -1,4 +1,5 @@
-//! An AM outlasts a restart or a failover of the ResourceManager, as its containers do.
+//! Retries the ApplicationMaster's (AM's) calls, so that it outlasts a restart or failover of the
+//! ResourceManager as its containers do.
 
 use std::time::{Duration, Instant};
 
@@ -8,12 +9,12 @@ use tokio::time::sleep;
 use crate::session::RpcClient;
 use crate::terminal::print_note;
 
-/// As long as Hadoop's AMs wait by default.
+/// How long to keep retrying, which is the default of Hadoop's AMs.
 const TIMEOUT: Duration = Duration::from_mins(15);
 const RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
-/// `None` if a new ResourceManager has taken over. The AM has then registered with that one,
-/// which knows nothing of what was asked for.
+/// Calls the scheduler, retrying transient errors. Returns `None` if a new ResourceManager has
+/// taken over. The AM has then registered with it, and must repeat its requests.
 pub async fn call_with_failover<C: Call>(
     scheduler: &mut RpcClient,
     request: &C,
@@ -52,7 +53,7 @@ async fn call_with_retries<C: Call>(
     }
 }
 
-/// `None` if no ResourceManager was reached.
+/// The class of the server's exception, or `None` if no ResourceManager was reached.
 fn class_of(error: &anyhow::Error) -> Option<&ExceptionClass> {
     error.downcast_ref::<Exception>().map(|exception| &exception.class)
 }

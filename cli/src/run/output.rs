@@ -1,4 +1,4 @@
-//! Copies a container's logs to our own output as they grow.
+//! Copies a container's logs to this process's output as they grow.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::LazyLock;
@@ -13,7 +13,7 @@ use ureq::Agent;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
 const MAX_POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// A longer line goes out in pieces, between which other containers' lines may come.
+/// A longer line is written in pieces, and other containers' lines may come between them.
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 
 static HTTP: LazyLock<Agent> = LazyLock::new(|| {
@@ -22,17 +22,19 @@ static HTTP: LazyLock<Agent> = LazyLock::new(|| {
     config.timeout_connect(timeout).timeout_recv_response(timeout).build().into()
 });
 
+/// A reader that polls one container's stdout and stderr from its NodeManager.
 pub struct Follower {
     logs: [Log; 2],
 }
 
+/// One log file, and how much of it has been copied.
 struct Log {
     url: String,
     user: String,
     open_sink: fn() -> Box<dyn Write>,
     label: String,
     offset: u64,
-    /// Held back until it is whole, so that the lines of several containers do not mix.
+    /// The current line, held until it is complete so that containers' lines do not mix.
     line: Vec<u8>,
 }
 
@@ -52,7 +54,7 @@ impl Follower {
         Follower { logs: [stdout, log("stderr", || Box::new(io::stderr().lock()))] }
     }
 
-    /// Follows until the container has ended and its last output is copied.
+    /// Copies output until the container has ended and its last output is copied.
     pub async fn follow(mut self, mut ended: oneshot::Receiver<()>) -> anyhow::Result<()> {
         let mut interval = MIN_POLL_INTERVAL;
         loop {
@@ -74,7 +76,7 @@ impl Follower {
 }
 
 impl Log {
-    /// Returns how many bytes were new.
+    /// Copies what was appended since the last call, and returns the number of bytes.
     fn copy_new_output(&mut self, is_last: bool) -> anyhow::Result<u64> {
         let request = HTTP.get(&self.url).query("offset", self.offset.to_string());
         let mut body = match request.query("user.name", &self.user).call() {

@@ -17,7 +17,7 @@ use super::log_file::rotate;
 use super::{DaemonAction, Invocation, numeric_variable};
 use crate::terminal::print_note;
 
-/// As an init script's `status` has them.
+/// The exit statuses of `--daemon status`, which are those of an init script.
 const DEAD: u8 = 1;
 const NOT_RUNNING: u8 = 3;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,10 +26,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const OLD_OUT_FILES: u32 = 5;
 const MAX_SHOWN_BYTES: u64 = 16 << 10;
 
+/// A background daemon, identified by its pid file.
 struct Daemon<'a> {
     subcommand: &'a str,
     environment: &'a Environment,
-    /// `hadoop-USER-VERB`.
+    /// The stem of its file names: `hadoop-USER-SUBCOMMAND`.
     name: String,
     pid_file: PathBuf,
 }
@@ -56,11 +57,13 @@ pub(super) fn run(
 }
 
 impl Daemon<'_> {
+    /// The argument by which Hadoop's scripts recognize a daemon's process.
     fn marker_argument(&self) -> String {
         format!("-Dproc_{}", self.subcommand)
     }
 
-    /// Ours, or Apache's. An id may have passed to another process since it was written down.
+    /// Whether the process is this daemon, either Spinnery's or Apache's. The kernel may have
+    /// reused the pid since the pid file was written.
     fn is_running_as(&self, pid: Pid) -> bool {
         let args = fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default();
         args.split(|&byte| byte == 0).any(|arg| arg == self.marker_argument().as_bytes())
@@ -83,7 +86,7 @@ impl Daemon<'_> {
         let unwritable =
             |path: &Path| format!("cannot write {}; set HADOOP_LOG_DIR", path.display());
         fs::create_dir_all(logs).with_context(|| unwritable(logs))?;
-        // Two starts at once take turns.
+        // A lock on the log serializes concurrent starts.
         let start_lock = File::options()
             .append(true)
             .create(true)
@@ -110,13 +113,14 @@ impl Daemon<'_> {
         started.inspect_err(|_| drop(fs::remove_file(&self.pid_file)))
     }
 
-    /// Never through a link that somebody has left in /tmp.
+    /// Creates the pid file afresh, so as never to write through a symbolic link left in /tmp.
     fn new_pid_file(&self) -> io::Result<File> {
         self.pid_file.parent().map_or(Ok(()), fs::create_dir_all)?;
         let _ = fs::remove_file(&self.pid_file);
         File::create_new(&self.pid_file)
     }
 
+    /// Spawns the daemon. Its standard input is a socket on which it reports readiness.
     fn spawn(
         &self,
         invocation: &Invocation,
@@ -141,7 +145,7 @@ impl Daemon<'_> {
         let logger = logger.and_then(|logger| logger.split(',').next());
         let level = logger.filter(|level| level.parse::<tracing::Level>().is_ok());
         command.envs(level.map(|level| ("SPINNERY_LOG_LEVEL", level)));
-        // It runs the scripts itself, but reads these before.
+        // The daemon runs the `-env.sh` scripts itself, but it reads these variables earlier.
         command.envs(
             self.environment.variables.iter().filter(|(name, _)| name.starts_with("SPINNERY_")),
         );
@@ -194,13 +198,14 @@ impl Daemon<'_> {
                 );
             }
         }
-        // Another may have been started meanwhile.
+        // Another daemon may have been started meanwhile, and the pid file is then that one's.
         if self.running_pid()?.is_none() {
             let _ = fs::remove_file(&self.pid_file);
         }
         Ok(())
     }
 
+    /// Sends the signal, and returns whether the process ended within the timeout.
     fn signal_and_wait(&self, pid: Pid, signal: Signal, timeout: Duration) -> anyhow::Result<bool> {
         match kill_process(pid, signal) {
             Err(rustix::io::Errno::SRCH) => return Ok(true),
@@ -214,7 +219,8 @@ impl Daemon<'_> {
     }
 }
 
-/// A process holds its ports and locks until its last thread has gone, and then may stay a zombie.
+/// Whether any thread of the process still runs. A process holds its ports and locks until its last
+/// thread has exited, and may then remain as a zombie.
 fn is_alive(pid: Pid) -> bool {
     let status = fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid()));
     status
@@ -227,12 +233,13 @@ fn read_prefix(path: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// In the daemon: leaves the terminal and the session of whoever started it.
+/// Called in the daemon to leave the terminal and session of the process that started it.
 pub fn detach() {
     let _ = setsid();
 }
 
-/// In the daemon: lets `--daemon start` return. That may have given up waiting.
+/// Called in the daemon to let `--daemon start` return. Errors are ignored, because that command
+/// may have stopped waiting.
 pub fn announce_readiness() {
     if let Ok(socket) = io::stdin().as_fd().try_clone_to_owned() {
         let _ = UnixStream::from(socket).write_all(b"\n");

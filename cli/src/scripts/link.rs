@@ -1,4 +1,5 @@
-//! Under the name `yarn`: finding Hadoop's home, and its own script for the verbs that are its.
+//! Support for running through a link named `yarn`: finds `HADOOP_HOME`, and delegates the
+//! subcommands that Spinnery lacks to Hadoop's own script.
 
 use std::env;
 use std::ffi::OsString;
@@ -13,16 +14,18 @@ use anyhow::Context;
 use spinnery_conf::Site;
 
 const NAME: &str = "yarn";
-/// What Hadoop's script is called once we have taken its place.
+/// The name of Hadoop's script once the link has replaced it.
 const RENAMED_SCRIPT: &str = "yarn.apache";
 const SCRIPT_VARIABLE: &str = "SPINNERY_HADOOP_YARN";
-/// A hash of the command, and the scripts that it has passed through.
+/// The variable that detects delegation loops. It holds a hash of the command, followed by the
+/// scripts that the command has passed through.
 const VISITED_VARIABLE: &str = "SPINNERY_YARN_TRAIL";
 
 fn invoked_as() -> PathBuf {
     env::args_os().next().unwrap_or_default().into()
 }
 
+/// Whether the program was invoked under the name `yarn`.
 pub fn is_yarn() -> bool {
     invoked_as().file_name().is_some_and(|name| name == NAME)
 }
@@ -38,7 +41,7 @@ fn is_program(path: &Path) -> bool {
         .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
-/// The link or script by which we were called.
+/// The path of the link or script through which the program was invoked.
 pub fn invoked_path() -> Option<PathBuf> {
     match invoked_as() {
         path if path.components().count() > 1 => path::absolute(path).ok(),
@@ -49,12 +52,16 @@ pub fn invoked_path() -> Option<PathBuf> {
     }
 }
 
+/// The value of an environment variable as a path, unless it is unset or empty.
 pub fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
-/// Hadoop's script knows its home by where it lies, and ssh and `su -l` rely on that. Daemons and
-/// their containers need it in the environment, so the program starts over with it.
+/// Executes the program again with `HADOOP_HOME` set, if that is unset and the link is inside a
+/// Hadoop installation.
+///
+/// Hadoop's script derives the variable from its own location, and commands run by ssh and `su -l`
+/// rely on that. Daemons and their containers need it in the environment.
 pub fn reexec_with_hadoop_home(args: &[OsString]) -> anyhow::Result<()> {
     let home = || Some(fs::canonicalize(invoked_path()?.parent()?).ok()?.parent()?.to_owned());
     let is_hadoop_home = |home: &PathBuf| {
@@ -69,10 +76,10 @@ pub fn reexec_with_hadoop_home(args: &[OsString]) -> anyhow::Result<()> {
     }
 }
 
-/// Becomes Hadoop's script. Returns if there is none.
+/// Replaces this process with Hadoop's `yarn` script. Returns if no script is found.
 ///
-/// A script that leads back here with the same command, such as a distribution's wrapper around
-/// the one whose place we took, is passed over the second time.
+/// A script may lead back here with the same command, as a distribution's wrapper around the
+/// replaced script does. Such a script is skipped the second time.
 pub fn exec_hadoop_script(
     args: &[OsString],
     subcommand_index: usize,
@@ -103,6 +110,7 @@ pub fn exec_hadoop_script(
     Err(error).with_context(|| format!("cannot run {}", script.display()))
 }
 
+/// The paths where Hadoop's script may be, in the order in which they are tried.
 fn candidates(config_dir: Option<&Path>) -> Vec<PathBuf> {
     let site = config_dir.map(Site::load);
     let variable = |name| match &site {
@@ -120,9 +128,10 @@ fn candidates(config_dir: Option<&Path>) -> Vec<PathBuf> {
     variable(SCRIPT_VARIABLE).into_iter().chain(standard).collect()
 }
 
+/// The error for a subcommand that neither Spinnery nor any script can run.
 pub fn no_script_for(subcommand: &OsString) -> anyhow::Error {
     anyhow::anyhow!(
-        "{subcommand:?} is no command of Spinnery's (see `yarn --help`), and Hadoop's own script was not \
+        "{subcommand:?} is not a Spinnery command (see `yarn --help`), and Hadoop's own script was not \
          found. Keep it as {RENAMED_SCRIPT} in $HADOOP_HOME/bin, or name it in {SCRIPT_VARIABLE}"
     )
 }

@@ -1,4 +1,4 @@
-//! The log of a daemon in the background, which rolls as under Hadoop's log4j.properties.
+//! The log file of a background daemon, which rolls over as it does with Hadoop's log4j.properties.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 const MAX_BYTES: u64 = 256 << 20;
 const OLD_FILES: u32 = 20;
 
+/// A log file that is rotated when it reaches a size limit.
 pub struct LogFile {
     path: PathBuf,
     file: File,
@@ -21,7 +22,7 @@ impl LogFile {
 }
 
 impl Write for LogFile {
-    /// Each line comes in one call, so none is cut in two.
+    /// Each line arrives in one call, so no line is split between files.
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         if self.file.metadata()?.len() >= self.max_bytes {
             rotate(&self.path, OLD_FILES)?;
@@ -35,7 +36,7 @@ impl Write for LogFile {
     }
 }
 
-/// Renames the file to NAME.1, that one to NAME.2, and so on.
+/// Renames the file to NAME.1, NAME.1 to NAME.2, and so on, keeping `kept` old files.
 pub fn rotate(path: &Path, kept: u32) -> io::Result<()> {
     let aged = |age: u32| {
         if age == 0 { path.to_owned() } else { path.with_added_extension(age.to_string()) }
@@ -51,7 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_log_rolls_and_the_oldest_goes() {
+    fn a_full_log_is_rotated_and_the_oldest_file_is_deleted() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("daemon.log");
         let mut log = LogFile { max_bytes: 1, ..LogFile::open(&path).unwrap() };

@@ -1,4 +1,6 @@
-//! What Hadoop's `yarn` script does around a verb, so that `start-yarn.sh` and its kin can call us.
+//! The work that Hadoop's `yarn` shell script does around a subcommand: running daemons in the
+//! background, switching user, and ssh to workers. With it, `start-yarn.sh` and the other sbin
+//! scripts can call Spinnery.
 
 mod background;
 pub mod link;
@@ -17,7 +19,7 @@ use crate::terminal::shell_quote;
 pub use background::{announce_readiness, detach};
 pub use log_file::LogFile;
 
-/// The script's options that come before the verb.
+/// The options of Hadoop's script that come before the subcommand.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Before the command")]
 pub struct Options {
@@ -25,32 +27,33 @@ pub struct Options {
     #[arg(long, value_name = "WHAT")]
     daemon: Option<DaemonAction>,
 
-    /// Do it over ssh, on each host in the configuration directory's `workers` file
+    /// Run the command over ssh, on each host in the configuration directory's `workers` file
     #[arg(long)]
     workers: bool,
 
-    /// Or on these hosts
+    /// With --workers, use these hosts instead
     #[arg(long, value_name = "A,B")]
     hostnames: Option<String>,
 
-    /// Or on those in this file
+    /// With --workers, use the hosts in this file instead
     #[arg(long, value_name = "FILE", conflicts_with = "hostnames")]
     hosts: Option<PathBuf>,
 
-    /// These steer only Hadoop's script.
+    /// Flags that affect only Hadoop's script, and are accepted and ignored.
     #[arg(long = "debug", aliases = ["buildpaths", "reexec"], hide = true)]
     #[arg(action = clap::ArgAction::Count)]
     _without_effect: u8,
 
-    /// The process that `--daemon start` leaves. Hadoop's scripts know it by `-Dproc_VERB`.
+    /// `-Dproc_SUBCOMMAND`, by which Hadoop's scripts recognize a background daemon's process.
     #[arg(short = 'D', hide = true, requires = "log_file")]
     _process_marker: Option<String>,
 
-    /// Where that process logs.
+    /// The log file of the process that `--daemon start` spawns.
     #[arg(long, hide = true)]
     pub log_file: Option<PathBuf>,
 }
 
+/// The argument of `--daemon`.
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum DaemonAction {
     Start,
@@ -68,7 +71,7 @@ pub struct Invocation<'a> {
 }
 
 impl Options {
-    /// Whether the verb is to be run by another process than this one.
+    /// Whether another process runs the subcommand, in the background or on other hosts.
     pub fn runs_elsewhere(&self) -> bool {
         self.daemon.is_some() || self.workers
     }
@@ -103,7 +106,8 @@ impl Options {
 }
 
 impl Invocation<'_> {
-    /// The words after the program's name, without these options, and with the directory.
+    /// The arguments to pass to another process: those after the program's name, with an absolute
+    /// `--config` and without the options named in `without`.
     fn forwarded_args(&self, without: &[&str]) -> anyhow::Result<Vec<OsString>> {
         let mut kept = vec!["--config".into(), std::path::absolute(self.config_dir)?.into()];
         let mut args = self.args.iter().enumerate().skip(1);
@@ -121,7 +125,8 @@ impl Invocation<'_> {
         Ok(kept)
     }
 
-    /// The same command for a login shell, which has neither our variables nor our directory.
+    /// The same command, quoted for a login shell, which has neither this process's environment nor
+    /// its working directory.
     fn shell_command(&self, without: &[&str]) -> anyhow::Result<String> {
         let program = link::invoked_path().map_or_else(std::env::current_exe, Ok)?;
         let args = [program.into()].into_iter().chain(self.forwarded_args(without)?);
@@ -130,6 +135,7 @@ impl Invocation<'_> {
     }
 }
 
+/// Parses a variable of the `-env.sh` scripts as a number, if it is set.
 fn numeric_variable<N: std::str::FromStr>(
     environment: &Environment,
     name: &str,
@@ -138,7 +144,7 @@ fn numeric_variable<N: std::str::FromStr>(
         text.trim()
             .parse()
             .ok()
-            .with_context(|| format!("{name} is {text:?}, which is no such number"))
+            .with_context(|| format!("{name} is {text:?}, which is not a valid number"))
     };
     environment.shell_variable(name).map(parsed).transpose()
 }

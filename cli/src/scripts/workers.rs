@@ -1,4 +1,4 @@
-//! `--workers`: the same command on other hosts, over ssh.
+//! `--workers`: runs the same command on other hosts, over ssh.
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use spinnery_conf::{Environment, lines, read_text};
 use super::{Invocation, Options, numeric_variable};
 use crate::terminal::{escape_controls, print_note};
 
-/// What Hadoop's scripts pass.
+/// The default of `HADOOP_SSH_OPTS` in Hadoop's scripts.
 const SSH_OPTIONS: &str = "-o BatchMode=yes -o StrictHostKeyChecking=no -o ConnectTimeout=10s";
 const DEFAULT_PARALLELISM: usize = 10;
 
@@ -55,7 +55,7 @@ fn workers_file(options: &Options, directory: &Path, environment: &Environment) 
 
 fn read_hosts(file: &Path) -> anyhow::Result<Vec<String>> {
     let read = || parse_hosts(&read_text(file)?);
-    read().with_context(|| format!("cannot take the hosts from {}", file.display()))
+    read().with_context(|| format!("cannot read the hosts from {}", file.display()))
 }
 
 fn parse_hosts(text: &str) -> anyhow::Result<Vec<String>> {
@@ -72,7 +72,7 @@ fn parse_hosts(text: &str) -> anyhow::Result<Vec<String>> {
                 .all(|character| character.is_alphanumeric() || "-_.:@[]%".contains(character));
             ensure!(
                 is_plain && !host.starts_with('-'),
-                "line {number}: {host:?} is no host's name"
+                "line {number}: {host:?} is not a host name"
             );
             hosts.push(host.to_owned());
         }
@@ -102,7 +102,7 @@ fn run_on(host: &str, environment: &Environment, command: &str) -> anyhow::Resul
         );
     }
     let status = child.wait()?;
-    ensure!(status.success(), "it ended with {status}");
+    ensure!(status.success(), "ssh ended with {status}");
     Ok(())
 }
 
@@ -111,7 +111,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_workers_file_may_be_saved_in_any_way() {
+    fn a_workers_file_may_have_any_line_endings_and_a_byte_order_mark() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let hosts =
             |text: &str| std::fs::write(&file, text).map(|()| read_hosts(file.path())).unwrap();
@@ -119,6 +119,6 @@ mod tests {
             assert_eq!(hosts(text).unwrap(), ["a", "b"], "{text:?}");
         }
         let refusal = format!("{:#}", hosts("a\n-oProxyCommand\n").unwrap_err());
-        assert!(refusal.ends_with(r#"line 2: "-oProxyCommand" is no host's name"#), "{refusal}");
+        assert!(refusal.ends_with(r#"line 2: "-oProxyCommand" is not a host name"#), "{refusal}");
     }
 }

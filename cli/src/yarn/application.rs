@@ -1,4 +1,4 @@
-//! `application`.
+//! `yarn application`: lists, shows, kills, moves and updates applications.
 
 use std::fmt::Write;
 use std::thread::sleep;
@@ -26,56 +26,57 @@ Linked as yarn, it hands the flags for YARN services, such as -launch, to Hadoop
 const COLUMNS: [usize; 9] = [30, 20, 20, 10, 10, 18, 18, 15, 35];
 const KILL_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
+/// The flags of `yarn application`.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action"), next_help_heading = "Actions")]
 pub struct Application {
-    /// List those that have not ended, or those that the filters choose
+    /// List the applications that have not ended, or those that match the filters
     #[arg(long, group = "action")]
     list: bool,
 
-    /// Show one
+    /// Show an application's report
     #[arg(long, value_name = "ID", group = "action")]
     status: Option<ApplicationId>,
 
-    /// Kill these, and wait until they have ended
+    /// Kill these applications, and wait until they have ended
     #[arg(long, value_name = "ID", num_args = 1.., value_delimiter = ' ', group = "action")]
     kill: Vec<ApplicationId>,
 
-    /// Move the one of -appId to this queue
+    /// Move the application of -appId to this queue
     #[arg(long = "changeQueue", value_name = "QUEUE", group = "action", requires = "id")]
     change_queue: Option<String>,
 
-    /// Give it this priority
+    /// Set the priority of the application of -appId
     #[arg(long = "updatePriority", value_name = "N", group = "action", requires = "id")]
     #[arg(allow_negative_numbers = true)]
     priority: Option<i32>,
 
-    /// Have it killed this many seconds from now
+    /// Have the application of -appId killed this many seconds from now
     #[arg(long = "updateLifetime", value_name = "SECONDS", group = "action", requires = "id")]
     #[arg(allow_negative_numbers = true)]
     lifetime: Option<i32>,
 
-    /// Move this one to the queue of -queue
+    /// Move this application to the queue of -queue
     #[arg(long = "movetoqueue", value_name = "ID", group = "action", requires = "queue")]
     moved: Option<ApplicationId>,
 
     /// The application to change
-    #[arg(long = "appId", value_name = "ID", help_heading = "With them")]
+    #[arg(long = "appId", value_name = "ID", help_heading = "Arguments of the actions")]
     id: Option<ApplicationId>,
 
-    /// Where -movetoqueue moves it
-    #[arg(long, value_name = "QUEUE", help_heading = "With them")]
+    /// The target queue of -movetoqueue
+    #[arg(long, value_name = "QUEUE", help_heading = "Arguments of the actions")]
     queue: Option<String>,
 
-    /// ALL, or of NEW, NEW_SAVING, SUBMITTED, ACCEPTED, RUNNING, FINISHED, FAILED and KILLED
+    /// ALL, or any of NEW, NEW_SAVING, SUBMITTED, ACCEPTED, RUNNING, FINISHED, FAILED and KILLED
     #[arg(long = "appStates", value_name = "A,B", num_args = 1.., help_heading = "Filters")]
     states: Vec<String>,
 
-    /// Such as SPARK and MAPREDUCE
+    /// Application types, such as SPARK and MAPREDUCE
     #[arg(long = "appTypes", value_name = "A,B", num_args = 1.., help_heading = "Filters")]
     kinds: Vec<String>,
 
-    /// With any of these tags
+    /// Applications with any of these tags
     #[arg(long = "appTags", value_name = "A,B", num_args = 1.., help_heading = "Filters")]
     tags: Vec<String>,
 }
@@ -124,7 +125,7 @@ impl Application {
         let request = wire::GetApplicationsRequest {
             application_types: kinds.clone(),
             application_states: states.iter().map(|&state| state.into()).collect(),
-            // Tags are kept in lower case, unless the site says otherwise.
+            // The ResourceManager stores tags in lower case, unless configured otherwise.
             application_tags: tags
                 .iter()
                 .flat_map(|tag| [tag.to_lowercase(), tag.clone()])
@@ -293,7 +294,8 @@ pub fn has_ended(report: &wire::ApplicationReport) -> bool {
     ApplicationState::from(report.yarn_application_state()).has_ended()
 }
 
-/// As in `ApplicationCLI.killApplication`, it succeeds if any of them exists.
+/// Kills the applications. As in `ApplicationCLI.killApplication`, the command succeeds if any of
+/// them exists.
 fn kill(client: &mut YarnClient, out: Output, ids: &[ApplicationId]) -> CommandResult {
     let mut status = EXIT_REFUSED;
     let mut results = Vec::new();

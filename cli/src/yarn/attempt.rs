@@ -1,4 +1,4 @@
-//! `applicationattempt`.
+//! `yarn applicationattempt`: lists, shows and fails an application's attempts.
 
 use anyhow::bail;
 use clap::ArgGroup;
@@ -16,6 +16,7 @@ pub const EXAMPLES: &str = "Examples:
 
 const COLUMNS: [usize; 4] = [30, 20, 35, 35];
 
+/// The flags of `yarn applicationattempt`.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action"), next_help_heading = "Actions")]
 pub struct Attempt {
@@ -23,11 +24,11 @@ pub struct Attempt {
     #[arg(long, value_name = "APPLICATION_ID", group = "action")]
     list: Option<ApplicationId>,
 
-    /// Show one
+    /// Show an attempt's report
     #[arg(long, value_name = "ATTEMPT_ID", group = "action")]
     status: Option<AttemptId>,
 
-    /// Fail it, so that the next one starts
+    /// Fail an attempt, so that the next one starts
     #[arg(long, value_name = "ATTEMPT_ID", group = "action")]
     fail: Option<AttemptId>,
 }

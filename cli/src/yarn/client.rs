@@ -1,4 +1,4 @@
-//! The site as a command's flags change it, and blocking calls to its daemons.
+//! The blocking RPC client of the `yarn` subcommands, and the generic options that configure it.
 
 use std::path::{self, Path, PathBuf};
 use std::thread::sleep;
@@ -15,7 +15,8 @@ use crate::session::{client_user, describe_call_error};
 use crate::terminal::print_note;
 
 const TIMEOUT_KEY: &str = "yarn.resourcemanager.connect.max-wait.ms";
-/// Unless the site sets that key: long enough for a restart, or with several for an election.
+/// How long to retry unless [`TIMEOUT_KEY`] is set: enough for a restart, or with high availability
+/// for an election.
 const SINGLE_RM_TIMEOUT: Duration = Duration::from_secs(3);
 const HA_TIMEOUT: Duration = Duration::from_secs(90);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -40,18 +41,21 @@ pub struct SiteOptions {
     #[arg(long, value_name = "HOST:PORT")]
     jt: Option<String>,
 
-    /// These matter only to a job's submission, or to the timeline service.
+    /// Options that affect only job submission or the timeline service, and are accepted and
+    /// ignored.
     #[arg(long = "libjars", hide = true)]
     #[arg(aliases = ["files", "archives", "tokenCacheFile", "clusterId"])]
     _without_effect: Vec<String>,
 }
 
+/// Parses the argument of `-D`.
 pub fn parse_definition(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
 }
 
 impl SiteOptions {
+    /// Loads the configuration directory, and applies these options over it.
     pub fn load(self, directory: &Path) -> anyhow::Result<Site> {
         let with_files = Site::load(directory).read(|reader| {
             for file in &self.conf {
@@ -66,11 +70,12 @@ impl SiteOptions {
     }
 }
 
+/// A blocking client for the client and admin ports of the active ResourceManager.
 pub struct YarnClient {
     pub site: Site,
     pub settings: ClientSettings,
     pub user: String,
-    /// How long to go on calling while no ResourceManager is active. `None` is for ever.
+    /// How long to retry while no ResourceManager is active. `None` means without limit.
     pub timeout: Option<Duration>,
     client: Client,
     admin: Client,
@@ -112,7 +117,7 @@ impl YarnClient {
         call_with_retries(&self.runtime, &mut self.admin, request, self.timeout)
     }
 
-    /// One try at the admin port of this ResourceManager, active or not.
+    /// Calls the admin port of one ResourceManager, active or not, without retries.
     pub fn call_admin_of<C: Call>(
         &self,
         addresses: &Addresses,

@@ -1,4 +1,4 @@
-//! `cluster`.
+//! `yarn cluster`: lists the cluster's node labels and node attributes.
 
 use clap::ArgGroup;
 use serde_json::json;
@@ -10,6 +10,7 @@ use super::{Action, CommandResult, Output, YarnClient};
 pub const EXAMPLES: &str = "Example:
   spinnery cluster --list-node-labels";
 
+/// The flags of `yarn cluster`.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action"), next_help_heading = "Actions")]
 pub struct Cluster {

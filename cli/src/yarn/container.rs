@@ -1,4 +1,4 @@
-//! `container`.
+//! `yarn container`: lists, shows and signals containers.
 
 use anyhow::{Context, bail};
 use clap::ArgGroup;
@@ -17,6 +17,7 @@ pub const EXAMPLES: &str = "Examples:
 
 const COLUMNS: [usize; 7] = [30, 20, 20, 20, 20, 20, 35];
 
+/// The flags of `yarn container`.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action"), next_help_heading = "Actions")]
 pub struct Container {
@@ -24,11 +25,11 @@ pub struct Container {
     #[arg(long, value_name = "ATTEMPT_ID", group = "action")]
     list: Option<AttemptId>,
 
-    /// Show one
+    /// Show a container's report
     #[arg(long, value_name = "CONTAINER_ID", group = "action")]
     status: Option<ContainerId>,
 
-    /// Send it OUTPUT_THREAD_DUMP (the default), GRACEFUL_SHUTDOWN or FORCEFUL_SHUTDOWN
+    /// Send a container OUTPUT_THREAD_DUMP (the default), GRACEFUL_SHUTDOWN or FORCEFUL_SHUTDOWN
     #[arg(long, value_names = ["CONTAINER_ID", "SIGNAL"], num_args = 1..=2, group = "action")]
     signal: Vec<String>,
 }
@@ -55,6 +56,7 @@ impl Action for Container {
     }
 }
 
+/// Fetches the reports of an attempt's containers.
 pub fn of_attempt(
     client: &mut YarnClient,
     id: AttemptId,

@@ -1,5 +1,7 @@
-//! Hadoop writes long flags with one dash. They get a second on their way to the parser, and lose
-//! it in help, errors and completions.
+//! Support for Hadoop's long flags, which have a single dash.
+//!
+//! clap requires two dashes. So a second dash is added to each such flag before parsing, and
+//! removed again from help, error messages and completion scripts.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -14,7 +16,8 @@ use super::output::print;
 use super::{EXIT_EXCEPTION, EXIT_REFUSED, YarnCommand};
 use crate::terminal::escape_controls;
 
-/// What `ApplicationCLI` passes on to the client of YARN services, and its shell in a container.
+/// The flags that `ApplicationCLI` passes to the client of YARN services, and `-shell`, which opens
+/// a shell in a container.
 const HADOOP_ONLY_FLAGS: [&str; 10] = [
     "-launch",
     "-save",
@@ -28,7 +31,7 @@ const HADOOP_ONLY_FLAGS: [&str; 10] = [
     "-shell",
 ];
 
-/// The index of the first word that is no option of the program itself, nor the value of one.
+/// The index of the first argument that is neither an option of the program nor an option's value.
 pub fn subcommand_index(program: &Command, args: &[OsString]) -> Option<usize> {
     let takes_value = |long| {
         let mut options = program.get_arguments().filter(|arg| arg.get_action().takes_values());
@@ -46,15 +49,15 @@ fn spellings(arg: &Arg) -> impl Iterator<Item = &str> {
     arg.get_long().into_iter().chain(arg.get_all_aliases().into_iter().flatten())
 }
 
-/// The parser of a verb of Hadoop's.
+/// The parser of the named subcommand, if it is one that Hadoop's `yarn` also has.
 pub fn yarn_subcommand<'a>(program: &'a Command, argument: &OsString) -> Option<&'a Command> {
     program
         .find_subcommand(argument)
         .filter(|subcommand| YarnCommand::has_subcommand(subcommand.get_name()))
 }
 
-/// Whether the words after a verb ask for something that only Hadoop's classes do. A service is
-/// named where an application has an id.
+/// Whether the arguments after a subcommand ask for something that only Hadoop's classes implement.
+/// A name in place of an id refers to a YARN service.
 pub fn needs_hadoop_script(subcommand: &Command, args: &[OsString]) -> bool {
     let by_name = match subcommand.get_name() {
         "application" => "-status",
@@ -70,7 +73,7 @@ pub fn needs_hadoop_script(subcommand: &Command, args: &[OsString]) -> bool {
         || args.windows(2).any(|pair| pair[0] == by_name && !is_id(&pair[1]))
 }
 
-/// Respells the words after a verb. Case does not count.
+/// Gives each long flag after a subcommand its second dash. Flags match in any case.
 pub fn add_dashes(subcommand: &Command, args: &mut [OsString]) {
     for argument in args {
         let Some(flag) = argument.to_str().and_then(|argument| argument.strip_prefix('-')) else {
@@ -89,7 +92,8 @@ pub fn add_dashes(subcommand: &Command, args: &mut [OsString]) {
     }
 }
 
-/// Hadoop's manual has two dashes on the others, and so have our own.
+/// Whether a long flag is shown with one dash. The rest have two, in Hadoop's manual or as
+/// Spinnery's own flags.
 fn has_one_dash(long: &str) -> bool {
     !long.contains('-') && !long.starts_with("force") && !["json", "config", "help"].contains(&long)
 }
@@ -98,14 +102,14 @@ fn with_one_dash(text: &str) -> String {
     let flag = Regex::new(r"(  |, )?--([\w-]+)").expect("a constant pattern");
     let respelled = flag.replace_all(text, |found: &Captures| match found.get(1) {
         _ if !has_one_dash(&found[2]) => found[0].to_owned(),
-        // The columns of the help stay in line.
+        // A space replaces the dash, so that the columns of the help stay aligned.
         Some(indent) => format!("{} -{}", indent.as_str(), &found[2]),
         None => format!("-{}", &found[2]),
     });
     escape_controls(respelled)
 }
 
-/// Prints help or a mistake, and gives the status that Hadoop's command has for it.
+/// Prints help or a usage error, and returns the status that Hadoop's command exits with.
 pub fn print_parse_error(subcommand: &Command, error: &clap::Error) -> ExitCode {
     let text = with_one_dash(&error.render().to_string());
     if !error.use_stderr() {
@@ -124,7 +128,8 @@ pub fn print_parse_error(subcommand: &Command, error: &clap::Error) -> ExitCode 
     })
 }
 
-/// Prints a verb's help if it was given nothing to do. For most, Hadoop counts that a success.
+/// Prints a subcommand's help if no action was given, and returns the exit status. For most
+/// subcommands Hadoop treats that as a success.
 pub fn print_help_if_no_action(subcommand: &mut Command, matches: &ArgMatches) -> Option<ExitCode> {
     if subcommand.get_groups().all(|group| group.get_id() != "action")
         || matches.contains_id("action")
@@ -161,7 +166,7 @@ pub fn completions(program: Command, shell: Shell, name: &str) -> String {
     });
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut program, name, &mut script);
-    // The second is how fish spells a flag.
+    // The second replacement is for fish, which declares a flag with one dash by `-o`.
     String::from_utf8_lossy(&script)
         .replace(&format!("--{PLACEHOLDER}"), "-")
         .replace(&format!("-l {PLACEHOLDER}"), "-o ")

@@ -1,4 +1,4 @@
-//! Values as Hadoop's commands print them.
+//! Formats values as Hadoop's Java commands print them.
 
 use std::fmt::{Display, Write};
 
@@ -10,7 +10,7 @@ use spinnery_protocol::wire;
 
 use crate::terminal::escape_to_one_line;
 
-/// The length of a Java string.
+/// The length that Java gives this string, in UTF-16 units.
 pub fn length(text: &str) -> usize {
     text.encode_utf16().count()
 }
@@ -24,7 +24,8 @@ pub fn row<const N: usize>(widths: [usize; N], cells: [impl Display; N]) -> Stri
     cells.collect::<Vec<_>>().join("\t") + "\n"
 }
 
-/// The lines of a report. Only the two messages among them may have lines of their own.
+/// The `label : value` lines of a report. Only the diagnostics and the health report may span
+/// lines.
 pub fn fields(fields: &[(&str, &dyn Display)]) -> String {
     let line = |(label, value): &(&str, &dyn Display)| match *label {
         "Diagnostics" | "Health-Report" => format!("\t{label} : {value}\n"),
@@ -33,18 +34,19 @@ pub fn fields(fields: &[(&str, &dyn Display)]) -> String {
     fields.iter().map(line).collect()
 }
 
+/// The text, or `null` as Java prints a missing string.
 pub fn or_null(text: &Option<String>) -> &str {
     text.as_deref().unwrap_or("null")
 }
 
-/// A constant's name in Java, which lacks the prefix that it has on the wire.
+/// An enum constant's name in Java, which lacks the prefix that it has in protobuf.
 pub fn name<E: Enum>(value: impl Into<Option<EnumOrUnknown<E>>>) -> String {
     let name = value.into().map_or("N/A".into(), |value| format!("{value:?}"));
     let bare = ["APP_", "C_", "LOG_", "NS_"].iter().find_map(|prefix| name.strip_prefix(prefix));
     bare.unwrap_or(&name).to_owned()
 }
 
-/// The constant of that name, in any case.
+/// The enum constant with this Java name, in any case.
 pub fn named<E: Enum>(text: &str) -> Option<E> {
     let matches_text = |value: &E| name(EnumOrUnknown::new(*value)).eq_ignore_ascii_case(text);
     E::VALUES.iter().copied().find(matches_text)
@@ -59,7 +61,7 @@ pub fn items(args: &[String]) -> impl Iterator<Item = &str> {
     args.iter().flat_map(|arg| arg.split(',')).map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// The order in which a `HashSet` gives back what was put into it.
+/// Removes duplicates, and sorts the rest into the iteration order of a Java `HashSet`.
 pub fn in_hash_order(texts: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut set: Vec<String> = Vec::new();
     for text in texts {
@@ -77,13 +79,13 @@ pub fn in_hash_order(texts: impl IntoIterator<Item = String>) -> Vec<String> {
     set
 }
 
-/// `DecimalFormat("###.##%")`.
+/// Formats as `DecimalFormat("###.##%")` does.
 pub fn percent(fraction: f32) -> String {
     let digits = format!("{:.2}", f64::from(fraction) * 100.0);
     format!("{}%", digits.trim_end_matches('0').trim_end_matches('.'))
 }
 
-/// `DecimalFormat("#.00")`, which has no zero before the point.
+/// Formats as `DecimalFormat("#.00")` does, without a zero before the point.
 pub fn hundredths(number: f32) -> String {
     let digits = format!("{number:.2}");
     if digits.trim_start_matches('-').starts_with("0.") {
@@ -93,7 +95,7 @@ pub fn hundredths(number: f32) -> String {
     }
 }
 
-/// `Float.toString`.
+/// Formats as `Float.toString` does.
 pub fn float(number: f32) -> String {
     match format!("{number:E}") {
         _ if number == 0.0 || (1e-3..1e7).contains(&number.abs()) => format!("{number:?}"),
@@ -107,11 +109,12 @@ pub fn number(number: f32) -> Value {
     number.to_string().parse::<f64>().ok().into()
 }
 
+/// A time in milliseconds since 1970, in the system's time zone.
 pub fn local(millis: i64) -> Zoned {
     Timestamp::from_millisecond(millis).unwrap_or(Timestamp::MAX).to_zoned(TimeZone::system())
 }
 
-/// `Times.format`.
+/// Formats as Hadoop's `Times.format` does.
 pub fn time(millis: i64) -> String {
     match millis {
         ..=0 => "N/A".into(),
@@ -154,7 +157,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn numbers_are_javas() {
+    fn numbers_are_formatted_as_in_java() {
         assert_eq!(
             [0.0, 0.005, 0.1, 0.12345, 1.0].map(percent),
             ["0%", "0.5%", "10%", "12.35%", "100%"]

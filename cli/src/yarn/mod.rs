@@ -1,7 +1,7 @@
-//! The verbs of Hadoop's `yarn` command, with its flags, output and exit statuses.
+//! The subcommands of Hadoop's `yarn` command, with its flags, output and exit statuses.
 //!
-//! Scripts parse this output, so its spacing and spelling are Hadoop's, also where they are odd.
-//! All of it blocks: each verb is a short sequence of calls.
+//! Scripts parse this output, so its spacing and spelling are Hadoop's, even where they are odd.
+//! The code is blocking, because each subcommand is a short sequence of calls.
 
 mod application;
 mod attempt;
@@ -29,14 +29,15 @@ pub use client::parse_definition;
 use client::{SiteOptions, YarnClient};
 use output::{Output, OutputError};
 
-/// What a shell sees of Java's `System.exit(-1)`.
+/// The exit status of Java's `System.exit(-1)`.
 const EXIT_REFUSED: u8 = 255;
-/// The status of a JVM that ends with an exception.
+/// The exit status of a JVM that ends with an uncaught exception.
 const EXIT_EXCEPTION: u8 = 1;
 
-/// The exit status.
+/// A subcommand's exit status, or an error that is still to be printed.
 type CommandResult = anyhow::Result<u8>;
 
+/// A subcommand that Hadoop's `yarn` also has.
 #[derive(clap::Subcommand)]
 pub enum YarnCommand {
     /// List, show, kill, move or change applications
@@ -60,10 +61,10 @@ pub enum YarnCommand {
     /// List the cluster's node labels
     #[command(after_help = cluster::EXAMPLES)]
     Cluster(WithCommonFlags<cluster::Cluster>),
-    /// Have the ResourceManager read its files again; drain, label or resize nodes; fail over
+    /// Reload the ResourceManager's configuration; drain, label or resize nodes; fail over
     #[command(after_help = rmadmin::EXAMPLES)]
     Rmadmin(WithCommonFlags<rmadmin::Rmadmin>),
-    /// Watch the applications that use the most
+    /// Watch the applications that use the most resources
     #[command(after_help = top::EXAMPLES)]
     Top(WithCommonFlags<top::Top>),
     /// Print the release of Hadoop that Spinnery follows, and its own
@@ -74,6 +75,7 @@ pub enum YarnCommand {
     },
 }
 
+/// The flags of a subcommand that calls the ResourceManager.
 trait Action: clap::Args {
     /// The exit status after an error.
     const FAILURE: u8 = EXIT_EXCEPTION;
@@ -81,14 +83,14 @@ trait Action: clap::Args {
     fn run(self, client: &mut YarnClient, out: Output) -> CommandResult;
 }
 
-/// A verb's own flags, and those that all have.
+/// A subcommand's own flags, together with those that all subcommands accept.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct WithCommonFlags<A: clap::Args> {
     #[command(flatten)]
     action: A,
 
-    /// Print JSON, and all else on standard error
+    /// Print JSON, and send all other messages to standard error
     #[arg(long, help_heading = "Output and settings")]
     json: bool,
 
@@ -129,7 +131,7 @@ fn status_of(outcome: CommandResult, failure: u8) -> u8 {
     })
 }
 
-/// Scripts take the first line for the protocol's release.
+/// Prints the versions. Scripts read Hadoop's version from the first line, so that comes first.
 fn version(out: Output) -> CommandResult {
     let own = env!("CARGO_PKG_VERSION");
     let program = env::current_exe()?.display().to_string();

@@ -1,4 +1,4 @@
-//! `node`.
+//! `yarn node`: lists and shows nodes.
 
 use anyhow::ensure;
 use clap::ArgGroup;
@@ -16,6 +16,7 @@ pub const EXAMPLES: &str = "Examples:
 
 const COLUMNS: [usize; 4] = [16, 15, 17, 28];
 
+/// The flags of `yarn node`.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action"), next_help_heading = "Actions")]
 pub struct Node {
@@ -23,19 +24,19 @@ pub struct Node {
     #[arg(long, group = "action")]
     list: bool,
 
-    /// Show one
+    /// Show a node's report
     #[arg(long, value_name = "HOST:PORT", group = "action")]
     status: Option<String>,
 
-    /// Those in any state
+    /// List the nodes in any state
     #[arg(long, help_heading = "With -list")]
     all: bool,
 
-    /// Of NEW, RUNNING, UNHEALTHY, DECOMMISSIONING, DECOMMISSIONED, LOST, REBOOTED and SHUTDOWN
+    /// Any of NEW, RUNNING, UNHEALTHY, DECOMMISSIONING, DECOMMISSIONED, LOST, REBOOTED and SHUTDOWN
     #[arg(long, value_name = "A,B", num_args = 1.., help_heading = "With -list")]
     states: Vec<String>,
 
-    /// Add their resources and labels
+    /// Also show each node's resources and labels
     #[arg(long = "showDetails", help_heading = "With -list")]
     show_details: bool,
 }
@@ -46,7 +47,8 @@ impl Action for Node {
             return status(client, out, id);
         }
         let mut states = if self.all { NodeState::VALUES.to_vec() } else { Vec::new() };
-        for state_name in java::items(&self.states).filter(|_| !self.all) {
+        let state_names = if self.all { &[] } else { &self.states[..] };
+        for state_name in java::items(state_names) {
             let Some(state) = java::named(state_name) else {
                 return out.refuse(format_args!(
                     "The node state {state_name} is invalid.\n\
@@ -93,7 +95,8 @@ fn table(reports: &[wire::NodeReport], with_details: bool) -> String {
     text
 }
 
-/// As in `NodeCLI.printNodeStatus`, an unknown node is no failure, unless JSON is asked for.
+/// Shows one node. As in `NodeCLI.printNodeStatus`, an unknown node is not a failure, unless JSON
+/// is requested.
 fn status(client: &mut YarnClient, out: Output, id: &str) -> CommandResult {
     let has_port = id.rsplit_once(':').is_some_and(|(_, port)| port.parse::<i32>().is_ok());
     ensure!(has_port, "{id:?} is not a node's id, which is HOST:PORT as `node -list` shows it");

@@ -1,4 +1,4 @@
-//! Standard output, as text or as JSON.
+//! The output of the `yarn` subcommands, as Hadoop's text or as JSON.
 
 use std::fmt::{self, Display};
 use std::io::{self, ErrorKind, Write};
@@ -8,32 +8,40 @@ use serde_json::Value;
 use super::{CommandResult, EXIT_REFUSED};
 use crate::terminal::{escape_controls, escape_json};
 
+/// The output format. Under `--json`, standard output carries only JSON.
 #[derive(Clone, Copy)]
 pub struct Output {
     pub json: bool,
 }
 
-/// A failure of the output, which no other source of it would mend.
+/// A failure to write the output. It has its own type because, unlike a failure to read one source,
+/// it must stop the command.
 #[derive(Debug)]
-pub struct OutputError(pub io::Error);
+pub struct OutputError {
+    cause: io::Error,
+}
 
 impl OutputError {
-    /// Whoever reads it, such as `head`, has had enough.
+    pub fn new(cause: io::Error) -> Self {
+        OutputError { cause }
+    }
+
+    /// Whether the reader, such as `head`, has closed the pipe, which is not a failure.
     pub fn is_closed_pipe(&self) -> bool {
-        self.0.kind() == ErrorKind::BrokenPipe
+        self.cause.kind() == ErrorKind::BrokenPipe
     }
 }
 
 impl Display for OutputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cannot write the output: {}", self.0)
+        write!(f, "cannot write the output: {}", self.cause)
     }
 }
 
 impl std::error::Error for OutputError {}
 
 impl Output {
-    /// A command's answer, with which it has succeeded.
+    /// Prints a command's result in the chosen format, and succeeds.
     pub fn show(
         self,
         text: impl FnOnce() -> String,
@@ -47,12 +55,13 @@ impl Output {
         Ok(0)
     }
 
-    /// The answer of a command that has said all in [`Output::print_progress`].
+    /// Finishes a command whose text has all been printed by [`Output::print_progress`].
     pub fn done(self, json: Value) -> CommandResult {
         self.show(String::new, || json)
     }
 
-    /// A line on what is being done, which is done whether or not anybody reads it.
+    /// Prints a line about what the command is doing. A failed write is ignored, so that it does
+    /// not stop the work.
     pub fn print_progress(self, line: impl Display) {
         match self.json {
             true => print_error(line),
@@ -60,7 +69,7 @@ impl Output {
         }
     }
 
-    /// One of the refusals that Hadoop prints on standard output.
+    /// Prints one of the errors that Hadoop prints on standard output, and fails.
     pub fn refuse(self, line: impl Display) -> CommandResult {
         self.print_progress(line);
         Ok(EXIT_REFUSED)
@@ -69,10 +78,10 @@ impl Output {
 
 pub fn print(text: &str) -> Result<(), OutputError> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(OutputError)
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(OutputError::new)
 }
 
-/// A line on standard error, in Hadoop's words and so without our name.
+/// Prints a line on standard error without the program's name, as Hadoop's messages have none.
 pub fn print_error(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", escape_controls(line));
 }

@@ -1,4 +1,4 @@
-//! `queue`.
+//! `yarn queue`: lists and shows queues.
 
 use anyhow::Context;
 use clap::ArgGroup;
@@ -24,6 +24,7 @@ const HEADER: [&str; 8] = [
     "Maximum Parallel Apps",
 ];
 
+/// The flags of `yarn queue`.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action"), next_help_heading = "Actions")]
 pub struct Queue {
@@ -31,7 +32,7 @@ pub struct Queue {
     #[arg(long, value_name = "PARENT", group = "action")]
     list: Option<String>,
 
-    /// Show one, by its name or its path
+    /// Show a queue, by its name or its path
     #[arg(long, value_name = "QUEUE", group = "action")]
     status: Option<String>,
 }
@@ -111,10 +112,10 @@ fn capacity_fields(info: &QueueInfo) -> String {
             &java::in_hash_order(info.accessible_node_labels.clone()).join(","),
         ),
     ]);
-    text += &enabled_field("Preemption", info.preemption_disabled.map(|info| !info));
+    text += &enabled_field("Preemption", info.preemption_disabled.map(|disabled| !disabled));
     text + &enabled_field(
         "Intra-queue Preemption",
-        info.intra_queue_preemption_disabled.map(|info| !info),
+        info.intra_queue_preemption_disabled.map(|disabled| !disabled),
     )
 }
 
@@ -137,7 +138,8 @@ fn fair_fields(info: &QueueInfo) -> String {
     fields + &enabled_field("Queue Preemption", is_preemptable(info))
 }
 
-/// `FSQueue.getQueueInfo` sends the opposite of what the field's name says.
+/// Whether the queue can be preempted. `FSQueue.getQueueInfo` sends the opposite of what the
+/// field's name says.
 fn is_preemptable(info: &QueueInfo) -> Option<bool> {
     info.preemption_disabled.map(|flag| flag == (info.scheduler_type() == "FairScheduler"))
 }

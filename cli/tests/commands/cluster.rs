@@ -1,9 +1,9 @@
-//! A `spinnery local` for a test to look at over HTTP.
+//! A `spinnery local` cluster for tests to query over HTTP.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use spinnery_conf::{Addresses, ClientSettings, Site};
@@ -15,16 +15,25 @@ use crate::support::spinnery;
 pub const ANY_DISK: (&str, &str) =
     ("yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage", "100");
 
-/// A program that is told to stop when the test ends.
-pub struct ChildGuard(pub Child);
+/// A child process that is terminated and reaped when it is dropped.
+pub struct ChildGuard {
+    pub child: Child,
+}
 
-impl Drop for ChildGuard {
-    fn drop(&mut self) {
-        let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
-        let _ = self.0.wait();
+impl ChildGuard {
+    pub fn spawn(command: &mut Command) -> Self {
+        ChildGuard { child: command.spawn().unwrap() }
     }
 }
 
+impl Drop for ChildGuard {
+    fn drop(&mut self) {
+        let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
+        let _ = self.child.wait();
+    }
+}
+
+/// A running `spinnery local`, with its configuration directories and addresses.
 pub struct Cluster {
     _daemons: ChildGuard,
     pub site: TempDir,
@@ -33,13 +42,13 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Its log is the file `log` in `site`.
+    /// Starts a cluster on the configuration in `site`. It logs to the file `log` there.
     pub fn on(site: TempDir, log_format: &str) -> Self {
         let mut command = spinnery(["local", "--log-level=info", "--log-format", log_format]);
         command.arg("--config").arg(site.path()).stdout(Stdio::piped());
         let log = File::create(site.path().join("log")).unwrap();
-        let mut daemons = ChildGuard(command.stderr(log).spawn().unwrap());
-        let export = BufReader::new(daemons.0.stdout.take().unwrap()).lines().next();
+        let mut daemons = ChildGuard::spawn(command.stderr(log));
+        let export = BufReader::new(daemons.child.stdout.take().unwrap()).lines().next();
         let config = PathBuf::from(export.unwrap().unwrap().split('\'').nth(1).unwrap());
         let addresses =
             ClientSettings::load(&Site::load(&config)).settings.resource_managers.remove(0);

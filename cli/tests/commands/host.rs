@@ -1,4 +1,4 @@
-//! `spinnery check --node`.
+//! Tests of `spinnery check --node`.
 
 use std::fs::{self, File};
 use std::net::TcpListener;

@@ -1,4 +1,4 @@
-//! `spinnery local` and `spinnery run`, as a user types them.
+//! Tests of `spinnery local` and `spinnery run`, as a user types them.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -96,7 +96,8 @@ fn run_fails_if_the_cluster_rejects_its_request() {
     }
 }
 
-/// A cluster with processes that try to outlive it, in containers and beside them, and their ids.
+/// Starts a cluster with processes that try to outlive it, inside and outside containers, and
+/// returns it with their pids.
 fn cluster_with_stubborn_processes() -> (Child, Vec<String>) {
     let stubborn = r#"(trap "" INT TERM; setsid sleep 600 & echo $!)"#;
     let script = format!(r#"{stubborn}; "$0" run -n 2 -- sh -c '{stubborn}; sleep 600'"#);
@@ -145,9 +146,9 @@ fn without_a_command_local_prints_its_environment_and_keeps_running() {
 fn run_and_why_say_what_a_job_waits_for() {
     // Two nodes hold two such containers, so the third waits.
     let script = r#"
-        "$0" run -n 3 --memory 8192 -- sleep 600 2>"$HADOOP_CONF_DIR/told" &
-        until grep -q waits "$HADOOP_CONF_DIR/told"; do sleep 0.1; done
-        "$0" why "$(grep -o 'application_[0-9_]*' "$HADOOP_CONF_DIR/told" | head -n 1)"
+        "$0" run -n 3 --memory 8192 -- sleep 600 2>"$HADOOP_CONF_DIR/stderr" &
+        until grep -q waits "$HADOOP_CONF_DIR/stderr"; do sleep 0.1; done
+        "$0" why "$(grep -o 'application_[0-9_]*' "$HADOOP_CONF_DIR/stderr" | head -n 1)"
         kill $!; wait"#;
     let output = on_cluster(script);
     assert!(

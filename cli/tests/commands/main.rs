@@ -1,4 +1,4 @@
-//! The `spinnery` command, as users type it.
+//! End-to-end tests of the `spinnery` command, as users type it.
 
 mod cluster;
 mod host;

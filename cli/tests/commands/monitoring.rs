@@ -1,4 +1,4 @@
-//! What a running cluster tells Prometheus and its log.
+//! Tests of a running cluster's Prometheus metrics and its log.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -31,7 +31,7 @@ impl Cluster {
         Cluster::on(site, log_format)
     }
 
-    /// Makes calls that are taken and calls that are refused, and returns the log's lines.
+    /// Sends calls that succeed and calls that are refused, and returns the log's lines.
     fn log_after_calls(&self) -> Vec<String> {
         let Addresses { client, admin, web, .. } = &self.addresses;
         let submit = |queue: &str| {
@@ -79,7 +79,7 @@ impl Cluster {
             assert!(request.send(r#"{"state": "KILLED"}"#).is_err());
         }
         let log = fs::read_to_string(self.site.path().join("log")).unwrap();
-        // `local` has notes of its own for whoever typed it, and a line may be on its way.
+        // `local` also prints messages for its user, and the last line may be incomplete.
         let complete_lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
         complete_lines.filter(|line| !line.starts_with("spinnery: ")).map(String::from).collect()
     }
@@ -102,7 +102,7 @@ fn the_dashboard_the_alerts_and_the_manual_match_the_served_metrics() {
     let web = &cluster.addresses.web;
     let mut job =
         spinnery(["run", "-n2", "--memory=8192", "--queue", r#"集"群\"#, "--", "sleep", "900"]);
-    let _job = ChildGuard(job.env("HADOOP_CONF_DIR", &cluster.config).spawn().unwrap());
+    let _job = ChildGuard::spawn(job.env("HADOOP_CONF_DIR", &cluster.config));
     let waiting =
         r#"spinnery_queue_waiting_applications{queue="root.集\"群\\",kind="leaf",reason="#;
     wait_until("one container runs and one waits", || {
@@ -145,10 +145,10 @@ fn the_dashboard_has_rates_at_the_default_scrape_interval_and_no_stale_figure() 
     let dashboard: Value = serde_json::from_str(text).unwrap();
     for panel in dashboard["panels"].as_array().unwrap() {
         for query in panel["targets"].as_array().into_iter().flatten() {
-            // Grafana's window is four of these, and one minute without.
+            // Grafana's rate window is four intervals, and one minute if no interval is set.
             let is_rate = query["expr"].as_str().unwrap().contains("$__rate_interval");
             assert_eq!(query["interval"] == "1m", is_rate, "{query}");
-            // Over a range it would show the last value before a daemon went down.
+            // A range query would show the last value from before a daemon went down.
             assert_eq!(query["instant"] == true, panel["type"] == "stat", "{query}");
         }
     }

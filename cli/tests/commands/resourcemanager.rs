@@ -1,4 +1,4 @@
-//! How `spinnery resourcemanager` starts, refuses to, and stops.
+//! Tests of how `spinnery resourcemanager` starts, refuses to start, and stops.
 
 mod clocks;
 mod daemons;
@@ -30,7 +30,7 @@ fn on_site<const N: usize>(site: &TempDir, arguments: [&str; N]) -> Command {
     command
 }
 
-/// The one line with which a command fails.
+/// Runs a command that must fail with one line on standard error, and returns that line.
 fn error_line(command: &mut Command) -> String {
     let output = CommandOutput::of(command);
     assert_eq!((output.code, output.stderr.lines().count()), (Some(1), 1), "{output:?}");

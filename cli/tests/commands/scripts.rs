@@ -1,4 +1,4 @@
-//! `spinnery` in the place of Hadoop's `bin/yarn`, as `start-yarn.sh` and its kin call it.
+//! Tests of `spinnery` in place of Hadoop's `bin/yarn`, as the sbin scripts call it.
 
 use std::fs::{self, Permissions};
 use std::net::{Ipv4Addr, TcpListener};
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::support::{CommandOutput, SPINNERY};
 
-/// A `HADOOP_HOME` whose `yarn` is ours. Its daemons are stopped when it goes.
+/// A `HADOOP_HOME` whose `yarn` is a link to Spinnery. Dropping it stops its daemons.
 struct Home {
     directory: TempDir,
     daemons: &'static [&'static str],
@@ -41,7 +41,8 @@ impl Home {
         fs::write(self.path(name), text).unwrap();
     }
 
-    /// Another process writes it: a file that any of our forks holds open could not be run.
+    /// Writes an executable script from a child process. If this process opened the file, a
+    /// concurrent fork could hold it open, and running it would fail with `ETXTBSY`.
     fn script(&self, name: &str, text: &str) {
         let write = r#"printf '#!/bin/bash\n%s\n' "$1" >"$0""#;
         assert!(
@@ -56,7 +57,7 @@ impl Home {
         fs::set_permissions(self.path(name), Permissions::from_mode(0o755)).unwrap();
     }
 
-    /// With no more of an environment than ssh gives.
+    /// The `yarn` command, with the minimal environment that ssh gives.
     fn command(&self, args: &str) -> Command {
         let mut command = Command::new(self.path("bin/yarn"));
         command.env_clear().env("USER", "yarn").args(args.split(' ')).stdin(Stdio::null());
@@ -190,7 +191,7 @@ fn a_command_waits_until_one_of_several_resourcemanagers_answers() {
 #[test]
 fn other_subcommands_go_to_hadoops_script_without_looping() {
     let home = Home::new(&[]);
-    // A distribution's wrapper, which now leads to us.
+    // This is a distribution's wrapper, which leads back to Spinnery.
     home.script("tools/yarn", &format!(r#"{} "$@""#, home.path("bin/yarn").display()));
     let lost = home.yarn("classpath");
     assert_eq!(lost.code, Some(1));

@@ -1,4 +1,4 @@
-//! `spinnery simulate`.
+//! Tests of `spinnery simulate`.
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -24,8 +24,8 @@ fn simulate<const N: usize>(scenario: &str, flags: [&str; N]) -> (CommandOutput,
     let directory = TempDir::new().unwrap();
     std::fs::write(directory.path().join("s.toml"), scenario).unwrap();
     let mut command = spinnery(["simulate", "s.toml"]);
-    // The shell's cluster has no say in a scenario.
-    command.args(flags).current_dir(&directory).env("HADOOP_CONF_DIR", "/no/such/folder");
+    // A scenario must not depend on the configuration directory in the environment.
+    command.args(flags).current_dir(&directory).env("HADOOP_CONF_DIR", "/no/such/directory");
     (CommandOutput::of(&mut command), directory)
 }
 

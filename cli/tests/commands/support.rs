@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 pub const SPINNERY: &str = env!("CARGO_BIN_EXE_spinnery");
 
-/// The command, blind to any cluster that the shell is set up for.
+/// The `spinnery` command, without any configuration directory from the environment.
 pub fn spinnery<const N: usize>(arguments: [&str; N]) -> Command {
     let mut command = Command::new(SPINNERY);
     command
@@ -15,6 +15,7 @@ pub fn spinnery<const N: usize>(arguments: [&str; N]) -> Command {
     command
 }
 
+/// The exit status and output of a finished command.
 #[derive(Debug)]
 pub struct CommandOutput {
     pub code: Option<i32>,

@@ -1,4 +1,4 @@
-//! The ResourceManager's pages and REST API, where no other client need be at hand.
+//! Tests of the ResourceManager's pages and REST API that need no Java client.
 
 use std::fs;
 
@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::cluster::{ANY_DISK, ChildGuard, Cluster, get, http};
 use crate::support::{CommandOutput, spinnery};
 
-/// Its one queue may have all of the label `gpu`, and asks for it.
+/// Starts a cluster whose only queue has all of the label `gpu`, which is also its default label.
 fn cluster() -> Cluster {
     let site = TempDir::new().unwrap();
     let excluded = site.path().join("excluded");
@@ -54,7 +54,7 @@ fn the_pages_say_what_is_held_under_a_label_and_on_a_draining_node() {
     let host = nodes["nodes"]["node"][0]["nodeHostName"].as_str().unwrap();
     administer(&cluster, &["-replaceLabelsOnNode", &format!("{host}=gpu")]);
     let mut job = spinnery(["run", "--memory=2048", "--", "sleep", "900"]);
-    let _job = ChildGuard(job.env("HADOOP_CONF_DIR", &cluster.config).spawn().unwrap());
+    let _job = ChildGuard::spawn(job.env("HADOOP_CONF_DIR", &cluster.config));
     let node = nodes["nodes"]["node"][0]["nodeHTTPAddress"].as_str().unwrap();
     wait_until("it runs", || get(node, "/ws/v1/node/containers").contains("RUNNING"));
 

@@ -1,5 +1,5 @@
-//! The verbs of `yarn`, in what Hadoop's command has no counterpart for. The `command-line` suite
-//! compares the rest.
+//! Tests of the `yarn` subcommands, for behaviour that Hadoop's command lacks. The `command-line`
+//! compatibility suite compares the rest.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};

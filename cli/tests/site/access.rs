@@ -1,4 +1,4 @@
-//! What callers without a name, and jobs, can reach through the web ports.
+//! Tests of what anonymous callers and jobs can reach through the web ports.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -28,14 +28,14 @@ fn site_with(keys: &[(&str, &str)]) -> Site {
     site
 }
 
-/// Submits an application of alice's, and returns its id.
+/// Submits an application as the user `alice`, and returns its id.
 fn submit(site: &Site, mut context: Value) -> String {
     let post = |path, body: &str| {
         http_request("POST", site.web, &format!("{APPS}{path}?user.name=alice"), &[], body)
     };
-    let reply: Value = serde_json::from_str(&post("/new-application", "").1).unwrap();
+    let reply: Value = serde_json::from_str(&post("/new-application", "").body).unwrap();
     context["application-id"] = reply["application-id"].clone();
-    assert_eq!(post("", &context.to_string()).0, 202);
+    assert_eq!(post("", &context.to_string()).status, 202);
     reply["application-id"].as_str().unwrap().to_owned()
 }
 
@@ -54,13 +54,14 @@ fn without_acls_only_a_kill_may_be_anonymous() {
     let put = |route, headers: &[_], body| {
         http_request("PUT", site.web, &format!("{APPS}/{id}/{route}"), headers, body)
     };
-    assert_eq!(put("priority", &[], r#"{"priority": 1}"#).0, 403);
-    assert_eq!(put("queue", &[], r#"{"queue": "default"}"#).0, 403);
-    assert_eq!(put("state", &[("Origin", "null")], KILL).0, 403);
-    assert_eq!(put("state?doAs=alice", &[], KILL).0, 403);
+    assert_eq!(put("priority", &[], r#"{"priority": 1}"#).status, 403);
+    assert_eq!(put("queue", &[], r#"{"queue": "default"}"#).status, 403);
+    assert_eq!(put("state", &[("Origin", "null")], KILL).status, 403);
+    assert_eq!(put("state?doAs=alice", &[], KILL).status, 403);
     assert_eq!(site.get(&format!("{APPS}/{id}/state"))["state"], "ACCEPTED");
 
-    assert_eq!(put("state", &[], KILL), (200, r#"{"state":"KILLED"}"#.to_owned()));
+    let reply = put("state", &[], KILL);
+    assert_eq!((reply.status, &*reply.body), (200, r#"{"state":"KILLED"}"#));
     let phrases = ["audit", "dr.who", "forceKillApplication", &id, "outcome=done"];
     let log = site.log("resourcemanager");
     assert!(log.lines().any(|line| phrases.iter().all(|phrase| line.contains(phrase))), "{log}");
@@ -76,7 +77,7 @@ fn with_acls_an_anonymous_kill_needs_a_configured_static_user_with_access() {
     ];
     let admins = ("yarn.admin.acl", "airflow");
     let cases: [(&[_], _); 4] = [
-        // Hadoop's default lists would let dr.who kill.
+        // Hadoop's default ACLs would let dr.who kill.
         (&[acls], 403),
         (&[acls, closed_queue, admins, (STATIC_USER, "guest")], 403),
         (&[acls, closed_queue, admins, (STATIC_USER, "airflow")], 200),
@@ -86,7 +87,7 @@ fn with_acls_an_anonymous_kill_needs_a_configured_static_user_with_access() {
         let mut site = site_with(&[keys, &queues].concat());
         site.start("resourcemanager");
         let path = format!("{APPS}/{}/state", submit_unmanaged(&site));
-        assert_eq!(http_request("PUT", site.web, &path, &[], KILL).0, expected, "{keys:?}");
+        assert_eq!(http_request("PUT", site.web, &path, &[], KILL).status, expected, "{keys:?}");
         let state = site.get(&format!("{path}?user.name=alice"))["state"].take();
         assert_eq!(state == "KILLED", expected == 200, "{keys:?}");
     }
@@ -153,9 +154,10 @@ fn run_with_pages_at(site: &Site, pages: SocketAddr) -> [String; 2] {
 fn the_proxy_reads_its_loopback_only_for_an_application_on_its_own_machine() {
     for is_a_daemon in [false, true] {
         let mut site = site_with(&[("yarn.scheduler.capacity.maximum-am-resource-percent", "1")]);
-        // The same address as one number. To the daemon it is a name, which may be reachable from
-        // other machines, as 0.0.0.0 is.
-        let (SocketAddr::V4(scheduler), spare) = (site.scheduler, site.spare) else { panic!() };
+        // This is the same address, written as one number. The daemon treats it as a host name,
+        // which may be reachable from other machines, as 0.0.0.0 is.
+        let SocketAddr::V4(scheduler) = site.scheduler else { panic!() };
+        let spare = site.spare;
         let by_name = format!("{}:{}", scheduler.ip().to_bits(), scheduler.port());
         site.set("yarn.resourcemanager.scheduler.address", by_name);
         if is_a_daemon {
@@ -167,8 +169,8 @@ fn the_proxy_reads_its_loopback_only_for_an_application_on_its_own_machine() {
         let proxy = if is_a_daemon { site.spare } else { site.web };
         let [unmanaged, managed] = run_with_pages_at(&site, private_server())
             .map(|id| http_request("GET", proxy, &format!("/proxy/{id}/"), &[], ""));
-        assert!(unmanaged.0 == 502 && unmanaged.1.contains("own machine"), "{unmanaged:?}");
-        assert_eq!(managed, (200, "private".to_owned()));
+        assert!(unmanaged.status == 502 && unmanaged.body.contains("own machine"), "{unmanaged:?}");
+        assert_eq!((managed.status, &*managed.body), (200, "private"));
     }
 }
 

@@ -12,6 +12,7 @@ use spinnery_conf::{Addresses, to_xml};
 use spinnery_testbed::wait_until;
 use tempfile::TempDir;
 
+/// A temporary configuration directory with the daemons that run on it. Dropping it stops them.
 pub struct Site {
     directory: TempDir,
     keys: Vec<(String, String)>,
@@ -23,7 +24,8 @@ pub struct Site {
 }
 
 impl Site {
-    /// Its ports are on a loopback address that nothing else uses, so they stay free.
+    /// Creates a site whose ports are on a loopback address that nothing else uses, so they stay
+    /// free.
     pub fn new() -> Self {
         static TAKEN: AtomicU8 = AtomicU8::new(1);
         let [.., high, low] = std::process::id().to_be_bytes();
@@ -70,7 +72,9 @@ impl Site {
         fs::write(self.path(name), text).unwrap();
     }
 
-    /// Another process writes it: a file that any of our forks holds open could not be run.
+    /// Writes an executable script from a child process, and returns its path. If this process
+    /// opened the file, a concurrent fork could hold it open, and running it would fail with
+    /// `ETXTBSY`.
     pub fn script(&self, name: &str, text: &str) -> String {
         let write = r#"printf %s "$1" >"$0" && chmod 755 "$0""#;
         let status = Command::new("sh").args(["-c", write]).arg(self.path(name)).arg(text).status();
@@ -78,7 +82,7 @@ impl Site {
         self.path(name).display().to_string()
     }
 
-    /// With no more of an environment than systemd gives.
+    /// A `spinnery` subcommand on this site, with the minimal environment that systemd gives.
     pub fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_spinnery"));
         command.arg("--config").arg(self.directory.path()).arg(subcommand).stdin(Stdio::null());
@@ -110,7 +114,7 @@ impl Site {
         fs::read_to_string(self.path(&format!("{subcommand}.log"))).unwrap()
     }
 
-    /// Starts a ResourceManager and a NodeManager, and returns what REST says of the node.
+    /// Starts a ResourceManager and a NodeManager, and returns the node's REST report.
     pub fn start_cluster(&mut self) -> Value {
         self.start("resourcemanager");
         self.spawn("nodemanager");
@@ -123,7 +127,7 @@ impl Site {
     }
 
     pub fn get(&self, path: &str) -> Value {
-        serde_json::from_str(&http_request("GET", self.web, path, &[], "").1).unwrap()
+        serde_json::from_str(&http_request("GET", self.web, path, &[], "").body).unwrap()
     }
 }
 
@@ -138,14 +142,20 @@ impl Drop for Site {
     }
 }
 
-/// The reply's status and body.
+/// The status and body of an HTTP response.
+#[derive(Debug)]
+pub struct HttpResponse {
+    pub status: u16,
+    pub body: String,
+}
+
 pub fn http_request(
     method: &str,
     address: SocketAddr,
     path: &str,
     headers: &[(&str, &str)],
     body: &str,
-) -> (u16, String) {
+) -> HttpResponse {
     let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build();
     let mut request =
         ureq::http::Request::builder().method(method).uri(format!("http://{address}{path}"));
@@ -153,5 +163,8 @@ pub fn http_request(
         request = request.header(name, value);
     }
     let mut reply = agent.new_agent().run(request.body(body).unwrap()).unwrap();
-    (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap())
+    HttpResponse {
+        status: reply.status().as_u16(),
+        body: reply.body_mut().read_to_string().unwrap(),
+    }
 }

@@ -1,4 +1,5 @@
-//! Each daemon, and each script that it runs, has the environment that Hadoop's scripts would build.
+//! Tests that each daemon, and each script that it runs, gets the environment that Hadoop's scripts
+//! would build.
 
 use std::fs;
 
@@ -67,7 +68,7 @@ fn one_daemons_options_reach_no_other_and_stay_through_a_refresh() {
         .parse()
         .unwrap();
     for (address, expected) in [(site.web, r#""manager""#), (node, r#""node""#)] {
-        let (_, shown) = http_request("GET", address, "/conf?name=site.who", &[], "");
+        let shown = http_request("GET", address, "/conf?name=site.who", &[], "").body;
         assert!(shown.contains(expected), "{shown}");
     }
     let mut refresh = site.command("rmadmin");

@@ -1,4 +1,4 @@
-//! Separate daemons on a site's own files: the environment that they get, and whom they let in.
+//! Tests of separate daemons on one configuration directory: their environment and access control.
 
 mod access;
 mod daemons;

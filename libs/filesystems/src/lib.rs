@@ -1,6 +1,6 @@
 //! Files on the local disk, on HDFS and behind `viewfs://`, through one interface.
 //!
-//! Every call blocks, so none may be made on an async task. A call to HDFS ends in bounded time.
+//! Every call blocks, so none may run on an async task. A call to HDFS ends in bounded time.
 //! Errors name the operation and the URL, and have the kind that a local file would give.
 //! [`io::ErrorKind::Unsupported`] means that no retry can succeed until the site's configuration
 //! changes, as for a file in an encryption zone.
@@ -20,14 +20,14 @@ use spinnery_conf::file_systems::{Location, NameNodes};
 use crate::hdfs::Hdfs;
 use crate::local::LocalFileSystem;
 
-/// What is known of a file or a directory.
+/// The metadata of a file or directory, like Hadoop's `FileStatus`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Status {
     /// The last part of its path.
     pub name: String,
     pub is_directory: bool,
     pub bytes: u64,
-    /// Since 1970.
+    /// The modification time, in milliseconds since 1970.
     pub modified_ms: i64,
     /// Permissions, with the sticky bit.
     pub mode: u32,
@@ -41,7 +41,7 @@ pub trait NewFile: Write {
     fn finish(self: Box<Self>) -> io::Result<()>;
 }
 
-/// One file system, in which paths are absolute.
+/// The operations of one file system, which take absolute paths.
 trait FileSystem {
     fn status(&self, path: &str) -> io::Result<Status>;
     fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()>;
@@ -54,16 +54,18 @@ trait FileSystem {
     fn delete(&self, path: &str) -> io::Result<bool>;
 }
 
-/// The site's file systems, as one user sees them.
+/// A client of all the configured file systems, acting as one user. It resolves each URL, including
+/// viewfs mounts, to the file system that holds it.
 pub struct Files {
     settings: FileSystemSettings,
     user: String,
-    /// None is the local one.
+    /// The file systems used so far, by their NameNodes. The key `None` is the local file system.
     file_systems: RefCell<BTreeMap<Option<NameNodes>, Rc<dyn FileSystem>>>,
 }
 
 impl Files {
-    /// HDFS is asked in the name of `user`. Local files are handled with this process's own rights.
+    /// Creates a client that calls HDFS as `user`. Local files are accessed with this process's own
+    /// permissions.
     pub fn new(settings: &FileSystemSettings, user: &str) -> Self {
         Files {
             settings: settings.clone(),
@@ -72,12 +74,12 @@ impl Files {
         }
     }
 
-    /// Fails with [`io::ErrorKind::NotFound`] if there is nothing.
+    /// Fails with [`io::ErrorKind::NotFound`] if the path does not exist.
     pub fn status(&self, url: &FileUrl) -> io::Result<Status> {
         self.with_file_system(url, "read", |file_system, path| file_system.status(path))
     }
 
-    /// What a directory holds, by name.
+    /// A directory's entries, sorted by name.
     pub fn list(&self, url: &FileUrl) -> io::Result<Vec<Status>> {
         let mut entries = Vec::new();
         self.visit(url, |entry| {
@@ -88,7 +90,8 @@ impl Files {
         Ok(entries)
     }
 
-    /// As [`Files::list`], in any order, for a directory that may hold more than memory should.
+    /// Like [`Files::list`], but unsorted and streamed, for a directory that may be too large for
+    /// memory.
     pub fn visit(
         &self,
         url: &FileUrl,
@@ -103,26 +106,25 @@ impl Files {
         failure.map_or(listed, Err)
     }
 
-    /// A file's content, as a stream. Of an HDFS file that is being written, it has what was
+    /// Opens a file for reading. An HDFS file that is being written is read as far as it was
     /// flushed.
     pub fn open(&self, url: &FileUrl) -> io::Result<Box<dyn Read>> {
         self.open_part(url, 0..u64::MAX)
     }
 
-    /// As much of `part` as the file has.
+    /// Opens a range of a file for reading. The range is cut short at the file's end.
     pub fn open_part(&self, url: &FileUrl, part: Range<u64>) -> io::Result<Box<dyn Read>> {
         self.with_file_system(url, "read", |file_system, path| file_system.open(path, part))
     }
 
-    /// Starts a file in a directory that exists, in place of any file of that name. No umask
-    /// applies.
+    /// Creates a file in an existing directory, replacing any file of that name. No umask applies.
     pub fn create(&self, url: &FileUrl, mode: u32) -> io::Result<Box<dyn NewFile>> {
         self.with_file_system(url, "create", |file_system, path| file_system.create(path, mode))
     }
 
-    /// Makes the directory and those above it that are missing, each with `mode`. No umask applies.
+    /// Creates the directory and its missing parents, each with `mode`. No umask applies.
     pub fn make_directories(&self, url: &FileUrl, mode: u32) -> io::Result<()> {
-        self.with_file_system(url, "make the directory", |file_system, path| {
+        self.with_file_system(url, "create the directory", |file_system, path| {
             file_system.create_directories(path, mode)
         })
     }
@@ -133,7 +135,7 @@ impl Files {
         })
     }
 
-    /// None leaves the user, or the group, as it is.
+    /// Changes the owner and the group. `None` leaves either as it is.
     pub fn set_owner(
         &self,
         url: &FileUrl,
@@ -145,7 +147,7 @@ impl Files {
         })
     }
 
-    /// Moves within one file system, in one step, in place of any file at `to`.
+    /// Renames atomically within one file system, replacing any file at `to`.
     pub fn rename(&self, from: &FileUrl, to: &FileUrl) -> io::Result<()> {
         self.with_file_system(from, "rename", |file_system, from| match self.resolve(to)? {
             (other, to) if Rc::ptr_eq(&file_system, &other) => file_system.rename(from, &to),
@@ -156,11 +158,13 @@ impl Files {
         })
     }
 
-    /// Removes a file, or a directory with all that it holds. Says whether there was one.
+    /// Deletes a file, or a directory with its contents. Returns whether it existed.
     pub fn delete(&self, url: &FileUrl) -> io::Result<bool> {
         self.with_file_system(url, "delete", |file_system, path| file_system.delete(path))
     }
 
+    /// Runs `act` on the URL's file system and path, and adds the operation and the URL to any
+    /// error.
     fn with_file_system<T>(
         &self,
         url: &FileUrl,

@@ -12,6 +12,7 @@ use spinnery_conf::accounts;
 
 use crate::{FileSystem, NewFile, Status};
 
+/// The local file system, accessed with this process's own permissions.
 pub struct LocalFileSystem;
 
 impl FileSystem for LocalFileSystem {
@@ -22,7 +23,8 @@ impl FileSystem for LocalFileSystem {
     fn list(&self, path: &str, visit: &mut dyn FnMut(Status) -> io::Result<()>) -> io::Result<()> {
         for entry in fs::read_dir(path)? {
             let entry = entry?;
-            // A link is shown as itself, so that nobody walks out of the directory through it.
+            // Links are not followed, so that a recursive walk cannot leave the directory through
+            // one.
             if let Some(metadata) = unless_missing(entry.metadata())? {
                 visit(status_of(&entry.path(), &metadata))?;
             }
@@ -37,7 +39,7 @@ impl FileSystem for LocalFileSystem {
     }
 
     fn create(self: Rc<Self>, path: &str, mode: u32) -> io::Result<Box<dyn NewFile>> {
-        // A new file, so that nothing is written through a link that someone left there.
+        // The file is created afresh, so that nothing is written through a link left at this path.
         unless_missing(fs::remove_file(path))?;
         let file = File::options().write(true).create_new(true).mode(mode).open(path)?;
         file.set_permissions(Permissions::from_mode(mode))?;
@@ -87,7 +89,8 @@ impl NewFile for File {
     }
 }
 
-/// Like `chmod`, this leaves a directory's set-group-id bit, by which its files get its group.
+/// Sets the permissions. Like `chmod`, it keeps a directory's set-group-id bit, which gives new
+/// files the directory's group.
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     let metadata = fs::metadata(path)?;
     let kept = if metadata.is_dir() { metadata.mode() & 0o2000 } else { 0 };

@@ -1,4 +1,5 @@
-//! Local files, mount points, and NameNodes that are not there. Real ones are in `compat-tests`.
+//! Tests of local files, viewfs mount points, and unreachable NameNodes. The tests against a real
+//! HDFS are in `compat-tests`.
 
 use std::fs;
 use std::io::{ErrorKind, Write, read_to_string};

@@ -1,4 +1,4 @@
-//! The three kinds of chart.
+//! The report's charts: allocation over time, borrowing over time, and efficiency against fairness.
 
 use std::collections::BTreeMap;
 
@@ -8,22 +8,29 @@ use super::plot::{Axis, Plot};
 use super::{counted, percent};
 use crate::{Millis, Outcome, Period};
 
-/// How many colours there are. Further queues are drawn as one, in grey.
+/// The number of colours. Any further queues are drawn as one grey series.
 const COLOURS: usize = 8;
 const LINE_HEIGHT: f64 = 15.0;
 const LETTER_WIDTH: f64 = 6.8;
 
-/// The charts over time, which have the same scales and colours under every policy.
+/// The scales and colours of the charts over time, which are the same for every policy.
 pub struct Timelines {
     /// Indexes of the queues that have a colour of their own. Every outcome has the same queues.
     coloured: Vec<usize>,
     time: Axis,
     balance: Axis,
-    /// The unit of `balance`: its name, and its length in seconds.
-    unit: (&'static str, f64),
+    /// The unit of the `balance` axis.
+    unit: TimeUnit,
 }
 
-/// A queue, or all the small ones.
+/// A unit of time for an axis or a table.
+#[derive(Clone, Copy)]
+pub struct TimeUnit {
+    pub name: &'static str,
+    pub seconds: f64,
+}
+
+/// One series of a chart: a queue, or the sum of the queues that have no colour of their own.
 pub struct Series {
     pub name: String,
     pub class: String,
@@ -31,7 +38,8 @@ pub struct Series {
 }
 
 impl Series {
-    /// What it has borrowed less what it has lent, in cluster-seconds, as time goes on.
+    /// The running total of what was borrowed minus what was lent, as pairs of a time in seconds
+    /// and cluster-seconds.
     fn balances(&self) -> impl Iterator<Item = (f64, f64)> {
         let running = self.periods.iter().scan(0.0, |balance, period| {
             *balance += (period.borrowed - period.lent) * period.seconds();
@@ -50,27 +58,29 @@ impl Timelines {
         coloured.sort_unstable();
         let end = outcomes.iter().map(|outcome| outcome.makespan).max().unwrap_or(Millis(0));
         let time = Axis::time(end);
-        let mut timelines = Timelines { coloured, balance: time.clone(), time, unit: ("", 1.0) };
+        let unit = TimeUnit { name: "seconds", seconds: 1.0 };
+        let mut timelines = Timelines { coloured, balance: time.clone(), time, unit };
 
         let all_series: Vec<Series> =
             outcomes.iter().flat_map(|outcome| timelines.all_series(outcome)).collect();
         let balances = all_series.iter().flat_map(Series::balances).map(|(_, balance)| balance);
         let (low, high) = balances
             .fold((-1f64, 1f64), |(low, high), balance| (low.min(balance), high.max(balance)));
-        let (name, unit) = match high.max(-low) {
-            ..180.0 => ("seconds", 1.0),
-            ..10_800.0 => ("minutes", 60.0),
-            _ => ("hours", 3600.0),
+        let unit = match high.max(-low) {
+            ..180.0 => unit,
+            ..10_800.0 => TimeUnit { name: "minutes", seconds: 60.0 },
+            _ => TimeUnit { name: "hours", seconds: 3600.0 },
         };
-        (timelines.balance, timelines.unit) =
-            (Axis::numbers(low / unit, high / unit, ""), (name, unit));
+        timelines.balance = Axis::numbers(low / unit.seconds, high / unit.seconds, "");
+        timelines.unit = unit;
         timelines
     }
 
-    pub fn unit(&self) -> (&'static str, f64) {
+    pub fn unit(&self) -> TimeUnit {
         self.unit
     }
 
+    /// The CSS class that colours the queue with this index.
     pub fn class_of(&self, queue: usize) -> String {
         self.coloured.binary_search(&queue).map_or("rest".to_owned(), |colour| format!("c{colour}"))
     }
@@ -111,6 +121,7 @@ impl Timelines {
         Plot { width: 540.0, height: 230.0, x: self.time.clone(), y }
     }
 
+    /// A stacked area chart of each queue's share of the cluster.
     pub fn allocation(&self, all_series: &[Series]) -> Markup {
         let plot = self.plot(Axis::numbers(0.0, 100.0, "%"));
         let mut tops = vec![0.0; all_series.first().map_or(0, |series| series.periods.len())];
@@ -123,7 +134,7 @@ impl Timelines {
             points.extend(series.periods.last().map(|last| (last.end.seconds(), 0.0)));
             plot.path(points)
         };
-        // Each reaches down to the axis, and so the highest is drawn first.
+        // Each area extends down to the axis, so the highest is drawn first.
         let outlines: Vec<String> = all_series.iter().map(&mut outline).collect();
         let marks = html! {
             @for (series, outline) in all_series.iter().zip(outlines).rev() {
@@ -133,11 +144,12 @@ impl Timelines {
         plot.draw("Each queue's share of the cluster over time", marks)
     }
 
+    /// A line chart of what each queue has borrowed minus what it has lent.
     pub fn balances(&self, all_series: &[Series]) -> Markup {
         let plot = self.plot(self.balance.clone());
         let marks = html! {
             @for series in all_series {
-                @let points = series.balances().map(|(time, balance)| (time, balance / self.unit.1));
+                @let points = series.balances().map(|(time, balance)| (time, balance / self.unit.seconds));
                 path class={ "line " (series.class) } d=(plot.path(points)) { title { (series.name) } }
             }
         };
@@ -145,7 +157,7 @@ impl Timelines {
     }
 }
 
-/// A dot for each policy, or for several that come to the same place.
+/// A scatter plot with a dot for each policy. Policies that would overlap share a dot.
 pub fn efficiency_against_fairness(outcomes: &[Outcome]) -> Markup {
     let efficiencies = || outcomes.iter().map(|outcome| outcome.efficiency * 100.0);
     let low = efficiencies().fold(100.0, f64::min);
@@ -165,14 +177,20 @@ pub fn efficiency_against_fairness(outcomes: &[Outcome]) -> Markup {
         dots.entry(((y / 3.0) as i64, (x / 3.0) as i64)).or_default().push(outcome);
     }
     let mut labels = Labels {
-        bounds: (plot.width, plot.height - 2.0 * LINE_HEIGHT),
-        taken: outcomes.iter().map(place).map(|(x, y)| (x - 6.0, x + 6.0, y)).collect(),
+        max_x: plot.width,
+        max_y: plot.height - 2.0 * LINE_HEIGHT,
+        taken: outcomes
+            .iter()
+            .map(place)
+            .map(|(x, y)| Extent { left: x - 6.0, right: x + 6.0, y })
+            .collect(),
     };
     let marks = html! {
         @for coinciding in dots.values() {
-            @let (first, (x, y)) = (coinciding[0], place(coinciding[0]));
+            @let first = coinciding[0];
+            @let (x, y) = place(first);
             @let names = coinciding.iter().map(|outcome| &*outcome.policy).collect::<Vec<_>>().join(", ");
-            @let (label_x, label_y, anchor) = labels.place(x, y, &names);
+            @let Label { x: label_x, y: label_y, anchor, .. } = labels.place(x, y, &names);
             @if label_y != y {
                 line.leader x1=(x) y1=(y) x2=(label_x) y2=(label_y) {}
             }
@@ -185,30 +203,54 @@ pub fn efficiency_against_fairness(outcomes: &[Outcome]) -> Markup {
     plot.draw("Each policy's efficiency against its fairness loss", marks)
 }
 
-/// Keeps labels off each other, and off the dots.
+/// The layout of a scatter plot's labels, which keeps them off each other and off the dots.
 struct Labels {
-    bounds: (f64, f64),
-    /// Each is a line's height: its left, its right and its middle.
-    taken: Vec<(f64, f64, f64)>,
+    max_x: f64,
+    max_y: f64,
+    taken: Vec<Extent>,
+}
+
+/// A box that is one line high, and centred vertically on `y`.
+#[derive(Clone, Copy)]
+struct Extent {
+    left: f64,
+    right: f64,
+    y: f64,
+}
+
+/// The position of a label, with its SVG `text-anchor`.
+struct Label {
+    x: f64,
+    y: f64,
+    anchor: &'static str,
+    extent: Extent,
 }
 
 impl Labels {
-    fn place(&mut self, x: f64, y: f64, text: &str) -> (f64, f64, &'static str) {
+    /// Takes the nearest free position beside the dot at `x` and `y`.
+    fn place(&mut self, x: f64, y: f64, text: &str) -> Label {
         let width = text.len() as f64 * LETTER_WIDTH;
-        let right = (x + 10.0, (x + 10.0, x + 10.0 + width), "start");
-        let left = (x - 10.0, (x - 10.0 - width, x - 10.0), "end");
+        let on_right = |y| {
+            let x = x + 10.0;
+            Label { x, y, anchor: "start", extent: Extent { left: x, right: x + width, y } }
+        };
+        let on_left = |y| {
+            let x = x - 10.0;
+            Label { x, y, anchor: "end", extent: Extent { left: x - width, right: x, y } }
+        };
         let lines =
             (0..16).flat_map(|line| [-line, line]).map(|line| y + f64::from(line) * LINE_HEIGHT);
-        let mut places = lines.flat_map(|y| [(right, y), (left, y)]);
-        let is_free = |&((_, (from, to), _), y): &((f64, (f64, f64), &str), f64)| {
-            let is_inside = from > 56.0 && to < self.bounds.0 && (8.0..self.bounds.1).contains(&y);
-            let overlaps = |&(start, end, middle): &(f64, f64, f64)| {
-                from < end && start < to && (middle - y).abs() < LINE_HEIGHT - 1.0
-            };
-            is_inside && !self.taken.iter().any(overlaps)
+        let mut candidates = lines.flat_map(|y| [on_right(y), on_left(y)]);
+        let label = candidates.find(|label| self.is_free(label.extent)).unwrap_or(on_right(y));
+        self.taken.push(label.extent);
+        label
+    }
+
+    fn is_free(&self, Extent { left, right, y }: Extent) -> bool {
+        let is_inside = left > 56.0 && right < self.max_x && (8.0..self.max_y).contains(&y);
+        let overlaps = |other: &Extent| {
+            left < other.right && other.left < right && (other.y - y).abs() < LINE_HEIGHT - 1.0
         };
-        let ((x, (from, to), anchor), y) = places.find(is_free).unwrap_or((right, y));
-        self.taken.push((from, to, y));
-        (x, y, anchor)
+        is_inside && !self.taken.iter().any(overlaps)
     }
 }

@@ -1,4 +1,4 @@
-//! Outcomes, for people and for scripts.
+//! Reports of a simulation's results: a table for the terminal, a web page, and JSON.
 
 mod charts;
 mod page;
@@ -13,7 +13,8 @@ pub use table::table;
 
 use crate::{Outcome, Scenario};
 
-/// The first outcome is the object itself, so that a script for one policy works with several.
+/// Writes the results as JSON. The first outcome's fields are at the top level and the others are
+/// under `compared`, so that a script written for one policy also works with several.
 pub fn write_json(out: &mut impl Write, scenario: &Scenario, all: &[Outcome]) -> io::Result<()> {
     #[derive(Serialize)]
     struct Document<'a> {
@@ -43,11 +44,12 @@ pub fn summary(scenario: &Scenario) -> String {
     )
 }
 
+/// A count followed by its noun, in the plural where needed.
 fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
-/// With commas between the thousands.
+/// A number with commas between the thousands.
 fn grouped(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),

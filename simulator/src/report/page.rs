@@ -1,4 +1,4 @@
-//! The report: one HTML file that needs nothing else, not even a script.
+//! The HTML report: one file that loads nothing else and has no script.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -10,6 +10,7 @@ use crate::{Outcome, Scenario};
 const MAX_QUEUE_ROWS: usize = 40;
 const MAX_UNFINISHED_SHOWN: usize = 10;
 
+/// Renders the HTML report.
 pub fn page(scenario: &Scenario, outcomes: &[Outcome]) -> String {
     let timelines = Timelines::of(outcomes);
     let page = html! {
@@ -53,7 +54,7 @@ pub fn page(scenario: &Scenario, outcomes: &[Outcome]) -> String {
 fn comparison(outcomes: &[Outcome]) -> Markup {
     let columns = columns(outcomes);
     let cell = |column: &Column, outcome| (column.cell)(outcome, &outcomes[0]);
-    // What reads the same as the best is as good, and where all do there is no best.
+    // A cell that prints the same as the best counts as best. If all do, none is highlighted.
     let best = |column: &&Column| {
         let sort_key = column.sort_key;
         let best =
@@ -99,7 +100,7 @@ fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
                 (timelines.allocation(&all_series))
             }
             figure {
-                figcaption { "Borrowed (+) and lent (−) so far" span { "cluster-" (timelines.unit().0) } }
+                figcaption { "Borrowed (+) and lent (−) so far" span { "cluster-" (timelines.unit().name) } }
                 (timelines.balances(&all_series))
             }
         }
@@ -113,17 +114,17 @@ fn policy(outcome: &Outcome, timelines: &Timelines) -> Markup {
     }
 }
 
-/// The busiest queues. It is the charts' legend too.
+/// A table of the busiest queues, which is also the charts' legend.
 fn queues(outcome: &Outcome, timelines: &Timelines) -> Markup {
     let mut rows: Vec<_> = outcome.queues.iter().enumerate().collect();
     rows.sort_by(|(_, a), (_, b)| b.used_cluster_s.total_cmp(&a.used_cluster_s));
     rows.truncate(MAX_QUEUE_ROWS);
     rows.sort_by_key(|(index, _)| *index);
-    let amount = |seconds: f64| format!("{:.1}", seconds / timelines.unit().1);
+    let amount = |seconds: f64| format!("{:.1}", seconds / timelines.unit().seconds);
     html! {
         .scrolls { table {
             thead { tr {
-                @for heading in ["Queue", "Partition", "Jobs", "Job wait", "Job time", "Used", "Borrowed", "Lent", "Fairness loss"] {
+                @for heading in ["Queue", "Static share", "Jobs", "Job wait", "Job time", "Used", "Borrowed", "Lent", "Fairness loss"] {
                     th { (heading) }
                 }
             } }
@@ -152,15 +153,15 @@ fn queues(outcome: &Outcome, timelines: &Timelines) -> Markup {
 fn glossary(outcomes: &[Outcome]) -> Markup {
     let others = [
         ("Share", "The mean of a queue's fractions of the memory and of the vcores"),
-        ("Partition", "A queue's part of the cluster if every queue were busy"),
+        ("Static share", "A queue's part of the cluster if every queue were busy"),
         (
             "Used",
             "A queue's share, added up over time. A cluster-minute is the whole cluster for a minute",
         ),
-        ("Borrowed", "What a queue held beyond its partition"),
+        ("Borrowed", "What a queue held beyond its static share"),
         (
             "Lent",
-            "What others held of a queue's partition. All who left room count as lenders, in proportion",
+            "What others held of a queue's static share. Every queue with unused share lends in proportion",
         ),
     ];
     let terms =

@@ -1,4 +1,4 @@
-//! Axes, and the way from figures to places in an SVG drawing.
+//! The axes of a chart, and the conversion of values to SVG coordinates.
 
 use std::fmt::Write;
 
@@ -11,6 +11,7 @@ const MARGIN_RIGHT: f64 = 26.0;
 const MARGIN_TOP: f64 = 12.0;
 const MARGIN_BOTTOM: f64 = 26.0;
 
+/// A linear scale with labelled ticks.
 #[derive(Clone)]
 pub struct Axis {
     low: f64,
@@ -18,6 +19,7 @@ pub struct Axis {
     ticks: Vec<(f64, String)>,
 }
 
+/// The frame of a chart: its size in pixels and its two axes.
 pub struct Plot {
     pub width: f64,
     pub height: f64,
@@ -26,7 +28,8 @@ pub struct Plot {
 }
 
 impl Axis {
-    /// From a round number at or below `low` to one at or above `high`, which is the greater.
+    /// An axis from a round number at or below `low` to one at or above `high`, which must be the
+    /// greater.
     pub fn numbers(low: f64, high: f64, unit: &str) -> Self {
         let least = (high - low) / 5.0;
         let power = 10f64.powf(least.log10().floor());
@@ -41,7 +44,7 @@ impl Axis {
         Axis { low: first as f64 * step, high: last as f64 * step, ticks }
     }
 
-    /// In seconds, from 0.
+    /// A time axis from 0 to `end`, with values in seconds.
     pub fn time(end: Millis) -> Self {
         const UNITS: [(&str, u64, &[u64]); 4] = [
             ("s", 1, &[1, 2, 5, 10, 15, 30]),
@@ -67,7 +70,7 @@ impl Axis {
 }
 
 impl Plot {
-    /// To a tenth of a pixel, which keeps the file small.
+    /// The coordinates of a point, rounded to a tenth of a pixel to keep the file small.
     pub fn place(&self, x: f64, y: f64) -> (f64, f64) {
         let across = self.x.fraction(x) * (self.width - MARGIN_LEFT - MARGIN_RIGHT);
         let down = (1.0 - self.y.fraction(y)) * (self.height - MARGIN_TOP - MARGIN_BOTTOM);
@@ -75,7 +78,8 @@ impl Plot {
         (tenths(MARGIN_LEFT + across), tenths(MARGIN_TOP + down))
     }
 
-    /// The `d` of a line through the points, without those that would not show.
+    /// The `d` attribute of a path through the points, without those in the middle of a horizontal
+    /// run.
     pub fn path(&self, points: impl IntoIterator<Item = (f64, f64)>) -> String {
         let mut pixels: Vec<(f64, f64)> = Vec::new();
         for place in points.into_iter().map(|(x, y)| self.place(x, y)) {
@@ -100,6 +104,7 @@ impl Plot {
         path
     }
 
+    /// Draws the axes and the grid around `marks`.
     pub fn draw(&self, description: &str, marks: Markup) -> Markup {
         let (left, bottom) = self.place(self.x.low, self.y.low);
         let (right, _) = self.place(self.x.high, self.y.low);

@@ -1,16 +1,17 @@
-//! The comparison of policies, which the terminal and the page share.
+//! The table that compares policies, on the terminal and in the HTML report.
 
 use spinnery_conf::printable;
 
 use super::{grouped, percent};
 use crate::Outcome;
 
+/// One metric in the comparison of policies.
 pub struct Column {
     pub heading: &'static str,
     pub meaning: &'static str,
-    /// Of an outcome, given the first.
+    /// Formats the cell of an outcome, given the first outcome as the baseline.
     pub cell: fn(&Outcome, &Outcome) -> String,
-    /// Lower is better.
+    /// Ranks the outcomes, with the best lowest.
     pub sort_key: fn(&Outcome) -> f64,
     is_shown: fn(&[Outcome]) -> bool,
 }
@@ -49,7 +50,7 @@ const COLUMNS: [Column; 12] = [
     },
     Column {
         heading: "Task wait",
-        meaning: "The mean time from a task's being asked for to its start or withdrawal",
+        meaning: "The mean time from the request for a task to its start or withdrawal",
         cell: |outcome, _| outcome.mean_task_wait.to_string(),
         sort_key: |outcome| outcome.mean_task_wait.seconds(),
         is_shown: |_| true,
@@ -77,7 +78,7 @@ const COLUMNS: [Column; 12] = [
     },
     Column {
         heading: "Fairness loss",
-        meaning: "The worst user's shortfall against what it could have run alone in its partition",
+        meaning: "The worst user's shortfall against what it could have run alone in its static share",
         cell: |outcome, _| format!("{:.3}", outcome.fairness_loss),
         sort_key: |outcome| outcome.fairness_loss,
         is_shown: |_| true,
@@ -91,7 +92,7 @@ const COLUMNS: [Column; 12] = [
     },
     Column {
         heading: "Interrupted",
-        meaning: "Tasks that were preempted, or lost with their master or application",
+        meaning: "Tasks that were preempted, or lost with their ApplicationMaster or application",
         cell: |outcome, _| grouped(outcome.tasks.interrupted),
         sort_key: |outcome| outcome.tasks.interrupted as f64,
         is_shown: |all| all.iter().any(|outcome| outcome.tasks.interrupted > 0),
@@ -105,11 +106,12 @@ const COLUMNS: [Column; 12] = [
     },
 ];
 
+/// The columns that apply to these outcomes.
 pub fn columns(outcomes: &[Outcome]) -> Vec<&'static Column> {
     COLUMNS.iter().filter(|column| (column.is_shown)(outcomes)).collect()
 }
 
-/// A line for each policy, beneath a line of headings.
+/// Renders the table as text, with a row for each policy.
 pub fn table(outcomes: &[Outcome]) -> String {
     let names = outcomes.iter().map(|outcome| printable(&outcome.policy).to_string());
     let mut lines: Vec<String> = ["Policy".to_owned()].into_iter().chain(names).collect();

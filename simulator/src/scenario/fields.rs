@@ -1,4 +1,5 @@
-//! TOML values that know their key and line, so that each mistake can name both.
+//! Typed access to a scenario's TOML. Each value knows its key and line, so that errors can name
+//! both.
 
 use std::ops::RangeInclusive;
 
@@ -11,6 +12,7 @@ use crate::Millis;
 use crate::job::{DEFAULT_SIZE, MAX_MEMORY_MB, MAX_VCORES};
 use crate::source::SourceFile;
 
+/// A TOML table, with its position in the file.
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
     source: &'a SourceFile,
@@ -18,6 +20,7 @@ pub struct Table<'a> {
     entries: &'a DeTable<'a>,
 }
 
+/// A TOML value, with its key and its position in the file.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     source: &'a SourceFile,
@@ -41,7 +44,7 @@ impl<'a> Table<'a> {
         self.source.at(self.offset)
     }
 
-    /// In the order of the file.
+    /// The table's fields, in the order of the file.
     pub fn fields(&self) -> Vec<Field<'a>> {
         let field = |(key, value): (&'a Spanned<_>, _)| Field {
             source: self.source,
@@ -53,7 +56,8 @@ impl<'a> Table<'a> {
         fields
     }
 
-    /// Refuses any key but these. `what` names the table: "a job".
+    /// Fails on any key that is not in `keys`. `what` names the table in the message, as in "a
+    /// job".
     pub fn with_keys(self, what: &str, keys: &[&str]) -> Result<Self, Problem> {
         let Some(unknown) = self.fields().into_iter().find(|field| !keys.contains(&field.key))
         else {
@@ -113,6 +117,7 @@ impl<'a> Field<'a> {
         self.source.at(self.value.span().start)
     }
 
+    /// An error about this field, at its line.
     pub fn error(&self, message: impl Into<String>) -> Problem {
         Problem::error(&self.origin(), message).about(self.key)
     }
@@ -155,7 +160,7 @@ impl<'a> Field<'a> {
         self.value.get_ref().as_bool().ok_or_else(|| self.expected("true or false"))
     }
 
-    /// A text or a number, as a configuration file would have it.
+    /// A string or a number, as the text that a configuration file would hold.
     pub fn scalar_text(self) -> Result<String, Problem> {
         match self.as_number() {
             Some(number) => Ok(number.to_string()),

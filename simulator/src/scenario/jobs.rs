@@ -1,4 +1,4 @@
-//! A scenario's own `[[jobs]]`.
+//! Reads the `[[jobs]]` of a scenario.
 
 use spinnery_conf::Problem;
 use spinnery_records::{Priority, Resources};
@@ -72,9 +72,12 @@ fn durations(field: Field) -> Result<Vec<Millis>, Problem> {
     }
 }
 
+/// Reads the key `master`, which is a flag or the size of the ApplicationMaster's container.
 fn am(field: Field) -> Result<Option<Resources>, Problem> {
     match field.table() {
-        Ok(table) => table.with_keys("a master", &["vcores", "memory-mb"])?.size().map(Some),
+        Ok(table) => {
+            table.with_keys("an ApplicationMaster", &["vcores", "memory-mb"])?.size().map(Some)
+        }
         Err(_) => Ok(field.flag()?.then_some(DEFAULT_SIZE)),
     }
 }

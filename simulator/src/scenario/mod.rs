@@ -1,4 +1,4 @@
-//! The scenario file.
+//! Reads a scenario file: its nodes, queues, jobs and policies.
 
 pub(crate) mod fields;
 mod jobs;
@@ -20,21 +20,23 @@ const TOP_KEYS: [&str; 6] = ["policy", "config", "nodes", "queues", "jobs", "wor
 const MAX_FILE_MIB: u64 = 64;
 const MAX_NODES: u64 = 100_000;
 
+/// A cluster, a workload, and the policies to simulate them under.
 pub struct Scenario {
-    /// Its file.
+    /// The name of the scenario's file.
     pub name: String,
     pub policies: Vec<Policy>,
-    /// What was invented or left out, which whoever reads the results should know.
+    /// What the simulator assumed or left out, for the reader of the results.
     pub notes: Vec<String>,
-    /// How many there are of each size.
+    /// The nodes, as a count for each size.
     pub(crate) nodes: Vec<(u64, Resources)>,
     pub(crate) settings: ResourceManagerSettings,
+    /// Whether the queues come from a configuration directory.
     pub(crate) has_config: bool,
-    /// In the order of their submission.
+    /// The jobs, in the order of their submission.
     pub(crate) jobs: Vec<Job>,
 }
 
-/// What the command line says in place of the file.
+/// Command-line settings that replace those in the scenario file.
 #[derive(Default)]
 pub struct Overrides {
     pub policies: Vec<Policy>,
@@ -48,7 +50,7 @@ impl Scenario {
         Scenario::read(&source, path.parent().unwrap_or(path), overrides)
     }
 
-    /// Paths in `text` start at the working directory.
+    /// Parses a scenario from text. Paths in it are relative to the working directory.
     pub fn parse(name: &str, text: &str, overrides: Overrides) -> Result<Self, Refused> {
         Scenario::read(&SourceFile::new(name, text.to_owned()), Path::new(""), overrides)
     }
@@ -126,15 +128,18 @@ impl Scenario {
         self.jobs.iter().map(Job::tasks).sum()
     }
 
+    /// Whether the scheduler counts vcores as well as memory.
     pub(crate) fn counts_vcores(&self) -> bool {
         self.settings.plan.calculator == Calculator::Dominant
     }
 }
 
-/// Takes out of a plan what a scenario has no words for, and says so where that may surprise.
+/// Removes from a queue plan what a scenario cannot express, such as ACLs and labels. Returns notes
+/// on whatever may surprise the user.
 fn simplify(plan: &mut QueuePlan) -> Vec<String> {
     let mut notes = Vec::new();
-    (plan.allocation.minimum, plan.allocation.step) = (Resources::new(1, 0), Resources::new(1, 1));
+    plan.allocation.minimum = Resources::new(1, 0);
+    plan.allocation.step = Resources::new(1, 1);
     plan.acls_enabled = false;
     if std::mem::take(&mut plan.labels_enabled) {
         notes.push("Node labels are left out: every node is in the default partition.".to_owned());
@@ -149,6 +154,7 @@ fn simplify(plan: &mut QueuePlan) -> Vec<String> {
     notes
 }
 
+/// The policies to compare: those `chosen` on the command line, or the scenario's, or the default.
 fn policies(
     top: Table,
     chosen: Vec<Policy>,

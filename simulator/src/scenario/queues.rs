@@ -1,4 +1,5 @@
-//! The queue tree: written in the scenario, made from its jobs, or read from a site's own files.
+//! A scenario's queues, which it declares, implies through its jobs, or takes from a configuration
+//! directory.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,8 +14,8 @@ use spinnery_records::Resources;
 use super::fields::Field;
 use crate::job::Job;
 
-/// The keys that shape a simulation. An error in any other, such as Kerberos, would stop a daemon
-/// but need not stop us.
+/// Prefixes of the keys that affect a simulation. An error in another key, such as one for
+/// Kerberos, would stop a daemon but does not stop the simulator.
 const SCHEDULING_KEYS: [&str; 5] = [
     "yarn.scheduler.",
     "yarn.resourcemanager.scheduler.class",
@@ -23,15 +24,16 @@ const SCHEDULING_KEYS: [&str; 5] = [
     "yarn.resource-types",
 ];
 
-/// Queues by name, so that ties between them go by name.
+/// A queue and its descendants. Children are sorted by name, so that names break ties between them.
 #[derive(Default)]
 pub struct QueueTree {
-    /// `None` for a queue that is only implied.
+    /// The declared weight, or `None` for a queue that is only implied.
     weight: Option<f32>,
     children: BTreeMap<String, QueueTree>,
 }
 
 impl QueueTree {
+    /// Reads the scenario's `queues`.
     pub fn declared(list: Field) -> Result<QueueTree, Problem> {
         let mut root = QueueTree::default();
         let mut count = 0;
@@ -52,7 +54,7 @@ impl QueueTree {
         Ok(root)
     }
 
-    /// The queues that the jobs name, all of one weight.
+    /// The queues that the jobs name, all with the same weight.
     pub fn implied(jobs: &[Job]) -> Result<QueueTree, Problem> {
         let mut root = QueueTree::default();
         let mut count = 0;
@@ -66,7 +68,8 @@ impl QueueTree {
         Ok(root)
     }
 
-    /// Finds a queue, and makes it and its parents where they are new.
+    /// Finds a queue, creating it and its parents if needed. `count` is the number of queues so
+    /// far.
     fn find_or_create(&mut self, path: &str, count: &mut usize) -> Result<&mut QueueTree, String> {
         let full = under_root(path);
         if full.len() > MAX_QUEUE_PATH || full.matches('.').count() > MAX_QUEUE_DEPTH {
@@ -94,7 +97,7 @@ impl QueueTree {
         }
     }
 
-    /// Weights and nothing else: no limit on sizes, no reservations and no preemption.
+    /// A queue plan with weights only: no maximum allocation, no reservations and no preemption.
     pub fn plan(&self) -> QueuePlan {
         let mut plan = QueuePlan::fair([]);
         plan.root = self.spec("root");
@@ -104,7 +107,7 @@ impl QueueTree {
     }
 }
 
-/// Gives each job the full path of its leaf, where no rules place it.
+/// Replaces each job's queue with its leaf's full path, for scenarios without placement rules.
 pub fn resolve(plan: &QueuePlan, jobs: &mut [Job]) -> Result<(), Problem> {
     let declared = DeclaredQueues::of(plan);
     for job in jobs {
@@ -119,6 +122,7 @@ fn queue_error(job: &Job, message: String) -> Problem {
     Problem::error(&job.queue_origin, message).about("queue")
 }
 
+/// The full paths of the leaf queues.
 pub fn leaves(plan: &QueuePlan) -> Vec<String> {
     let queues = plan.queues().into_iter().skip(1);
     queues.filter(|(_, spec)| !spec.is_parent()).map(|(path, _)| path).collect()

@@ -1,4 +1,5 @@
-//! A saved reply of `/ws/v1/cluster/apps`, which has each application's totals but no containers.
+//! Reads a saved reply of `/ws/v1/cluster/apps` as a workload. The reply has each application's
+//! totals but not its containers, so those are synthesized.
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -11,9 +12,10 @@ use crate::job::{Batch, Job, JobList, MAX_MEMORY_MB};
 use crate::scenario::fields::Table;
 use crate::source::SourceFile;
 
-/// Real containers come in few sizes, and averages would come in thousands.
+/// Memory is rounded to this step, because real containers come in few sizes and averages would
+/// give thousands.
 const MEMORY_STEP_MB: u64 = 128;
-/// In 1973. A time in seconds is below it.
+/// A date in 1973. Any start time that was given in seconds by mistake is below it.
 const EARLIEST_START_MS: u64 = 100_000_000_000;
 
 #[derive(Deserialize)]
@@ -47,6 +49,7 @@ struct Application {
     vcore_seconds: Long,
 }
 
+/// Adds a job for each application that held resources, and returns notes for the user.
 pub fn add_jobs(
     table: Table,
     source: &SourceFile,
@@ -54,7 +57,7 @@ pub fn add_jobs(
 ) -> Result<Vec<String>, Problem> {
     let table = table.with_keys("an apps workload", &["format", "file", "task-s"])?;
     let longest = table.integer_or("task-s", 1..=Millis::LONGEST.0 / 1000, 300)?;
-    // Replies that were saved one after another overlap, and the later knows more.
+    // Replies that were saved one after another overlap, and the later record is the more complete.
     let mut by_id = std::collections::BTreeMap::new();
     for value in json::values(source)? {
         for record in
@@ -85,7 +88,7 @@ pub fn add_jobs(
         "The list of applications has only totals, so containers are invented. Each application \
          does its vcore-seconds in tasks of 1 vcore, its mean memory per vcore (to \
          {MEMORY_STEP_MB} MB) and at most {longest} s, and runs as many at once as it held vcores \
-         on average. Its master counts as part of that work."
+         on average. Its ApplicationMaster counts as part of that work."
     )];
     if idle > 0 {
         notes.push(format!("Left out, as they held nothing: {idle} of {listed} applications."));

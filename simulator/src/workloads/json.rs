@@ -1,4 +1,4 @@
-//! JSON records that know their line.
+//! Parses the JSON records of a trace, with errors that name the line in the file.
 
 use serde::de::{Error, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -12,7 +12,7 @@ pub fn parse<'a, T: Deserialize<'a>>(source: &SourceFile, part: &'a str) -> Resu
     serde_json::from_str(part).map_err(|error| to_problem(source, part, &error))
 }
 
-/// The values of a file that has one after another, or lists of them.
+/// Splits a file into its top-level values. A top-level list is replaced by its items.
 pub fn values(source: &SourceFile) -> Result<Vec<&str>, Problem> {
     let mut values = Vec::new();
     for value in serde_json::Deserializer::from_str(&source.text).into_iter::<&RawValue>() {
@@ -30,7 +30,7 @@ pub fn values(source: &SourceFile) -> Result<Vec<&str>, Problem> {
 fn to_problem(source: &SourceFile, part: &str, error: &serde_json::Error) -> Problem {
     let mut origin = source.origin_of(part);
     origin.line = origin.line.map(|first| first + error.line().saturating_sub(1) as u32);
-    // The library's own position counts from the start of the part.
+    // serde_json counts its position from the start of `part`, so that is removed.
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
     let cause: String = cause.chars().take(200).collect();
@@ -38,7 +38,7 @@ fn to_problem(source: &SourceFile, part: &str, error: &serde_json::Error) -> Pro
     Problem::error(&origin, message)
 }
 
-/// A whole number. Hadoop takes one in quotes too.
+/// An integer which, as in Hadoop, may also be written in quotes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Long(pub i64);
 

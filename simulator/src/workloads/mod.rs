@@ -1,5 +1,5 @@
-//! Traces of real clusters, as jobs. No trace has all that a job needs, so each reader returns a
-//! note of what it invented.
+//! Reads traces of real clusters as jobs. No trace has everything that a job needs, so each reader
+//! returns notes on what it assumed.
 
 mod apps;
 mod json;

@@ -1,4 +1,4 @@
-//! The JSON of Hadoop's Scheduler Load Simulator: one object for each job.
+//! Reads the JSON of Hadoop's Scheduler Load Simulator (SLS), which has one object for each job.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ const MAX_BATCHES: usize = 1000;
 #[derive(Deserialize)]
 #[serde(expecting = "a job")]
 struct Record {
-    /// Only the cluster's description has this, which may come before the jobs.
+    /// Set only in the record that describes the cluster, which may precede the jobs.
     #[serde(rename = "num.nodes")]
     nodes: Option<IgnoredAny>,
     #[serde(rename = "job.id")]
@@ -60,6 +60,7 @@ struct Task {
     kind: Option<String>,
 }
 
+/// Adds the trace's jobs, and returns notes for the user.
 pub fn add_jobs(
     table: Table,
     source: &SourceFile,
@@ -132,7 +133,8 @@ impl Record {
         );
         let start = self.start.ok_or("this job has no job.start.ms")?;
         job.submit = Millis(start.0.try_into().map_err(|_| "job.start.ms is negative")?);
-        job.am = Some(size("am", self.am_mb, self.am_vcores)?).filter(|_| has_am);
+        let am_size = size("am", self.am_mb, self.am_vcores)?;
+        job.am = has_am.then_some(am_size);
         Ok((job, copies(self.count)))
     }
 }
@@ -150,7 +152,7 @@ impl Task {
     }
 }
 
-/// As in SLS, a count below 1 is 1.
+/// The number of copies of a job or task. As in SLS, a count below 1 means 1.
 fn copies(count: Option<Long>) -> u64 {
     count.map_or(1, |count| count.0.max(1).unsigned_abs())
 }

@@ -1,4 +1,5 @@
-//! SWIM's samples of MapReduce jobs, which hold a time and three byte counts for each.
+//! Reads SWIM's samples of MapReduce jobs, which give only a submit time and three byte counts for
+//! each job.
 
 use spinnery_conf::{Origin, Problem, quoted};
 use spinnery_records::Resources;
@@ -9,7 +10,7 @@ use crate::scenario::fields::{Field, Table};
 use crate::source::SourceFile;
 
 const COLUMNS: [&str; 5] = ["submit time", "gap", "input bytes", "shuffle bytes", "output bytes"];
-/// Unlike in shape, or there would be nothing to pack.
+/// The tenants' default container sizes. They differ in shape, or packing would have no effect.
 const SIZES: [Resources; 4] = [
     Resources::new(2048, 1),
     Resources::new(2048, 2),
@@ -18,12 +19,12 @@ const SIZES: [Resources; 4] = [
 ];
 const DEFAULT_QUEUES: [&str; 4] = ["root.a", "root.b", "root.c", "root.d"];
 const START_UP_S: f64 = 10.0;
-/// How far a task's duration strays from its mean, either way.
+/// The largest fraction by which a task's duration differs from the mean, in either direction.
 const DURATION_JITTER: f64 = 0.25;
 const DURATIONS_PER_BATCH: u64 = 16;
 const MIB: f64 = (1 << 20) as f64;
 
-/// Everything that the trace does not say.
+/// The assumptions that turn a SWIM trace's byte counts into jobs.
 pub struct SwimModel {
     tenants: Vec<Tenant>,
     split_mb: u64,
@@ -31,6 +32,7 @@ pub struct SwimModel {
     seed: u64,
 }
 
+/// A queue, a user and a container size, which jobs are assigned to at random.
 struct Tenant {
     origin: Origin,
     queue: String,
@@ -90,7 +92,7 @@ impl SwimModel {
              random (seed {seed}) to one of {} tenants, each with a queue, a user and a container \
              size. It has a map for every {split_mb} MB of input, and then a reduce for every \
              {split_mb} MB of shuffle and output. A task takes {START_UP_S} s and then does \
-             {mb_per_s} MB a second, give or take {}%. There are no masters.",
+             {mb_per_s} MB a second, give or take {}%. There are no ApplicationMasters.",
             self.tenants.len(),
             DURATION_JITTER * 100.0,
         )])
@@ -147,7 +149,7 @@ fn columns(row: &str) -> Result<(&str, [f64; 5]), String> {
     Ok((name, numbers))
 }
 
-/// Also `49.0` and `4.9E+01`, but not `49.000`, which may mean thousands.
+/// Parses an integer. It accepts `49.0` and `4.9E+01`, but not `49.000`, which may mean thousands.
 fn whole_number(cell: &str) -> Option<f64> {
     let is_plain = !cell.contains('.') || cell.ends_with(".0") || cell.contains(['e', 'E']);
     cell.parse().ok().filter(|number: &f64| is_plain && *number >= 0.0 && number.fract() == 0.0)

@@ -1,4 +1,4 @@
-//! What the scenario file promises, and the figures by which a run is judged.
+//! Tests of the timing that a scenario specifies, and of the metrics in an outcome.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -75,7 +75,7 @@ fn fifo_serves_jobs_in_their_order_whatever_their_queues() {
                                               {{ queue = 'a', tasks = 4, duration-s = 10 }}]"
     ));
     assert_eq!(spans(&outcome, "root.a"), [(20.0, 30.0); 4]);
-    // Alone in its half, a would have been at work for all 30 seconds.
+    // Alone in its half of the cluster, queue a would have been busy for all 30 seconds.
     assert_near(outcome.fairness_loss, 1.0 - 10.0 / 15.0);
     assert_eq!((outcome.job_wait.mean, outcome.job_wait.p95), (Millis(10_000), Millis(20_000)));
     assert_eq!(outcome.mean_task_wait, Millis(10_000));

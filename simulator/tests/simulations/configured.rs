@@ -1,4 +1,4 @@
-//! Scenarios whose queues are a site's own files.
+//! Tests of scenarios whose queues come from a configuration directory.
 
 use spinnery_conf::to_xml;
 use spinnery_simulator::Millis;
@@ -7,7 +7,8 @@ use super::*;
 
 const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
-/// Two queues of half the cluster each, with more `settings` as `key=value` words.
+/// A Capacity Scheduler directory with two queues of half the cluster each. `settings` adds
+/// space-separated `key=value` pairs.
 fn capacity(settings: &str, site: &[(&str, &str)], scenario: &str) -> Directory {
     let all = format!(
         "root.queues=a,b root.a.capacity=50 root.b.capacity=50 root.a.user-limit-factor=-1 {settings}"

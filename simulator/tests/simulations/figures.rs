@@ -1,4 +1,4 @@
-//! What the policies must attain on the two workloads that the manual shows.
+//! Tests of the results that the policies must reach on the manual's two workloads.
 
 use super::*;
 

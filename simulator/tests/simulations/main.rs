@@ -1,4 +1,4 @@
-//! Scenarios from their text to their outcomes.
+//! Tests of the simulator, from a scenario's text to its outcomes.
 
 mod clock;
 mod configured;
@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use spinnery_simulator::{Detail, Outcome, Overrides, Scenario, simulate};
 use tempfile::TempDir;
 
-/// Room for four containers of the default size.
+/// A node that fits four containers of the default size.
 const FOUR_SLOTS: &str = "nodes = [{ vcores = 4, memory-mb = 4096 }]\n";
 
 fn example(name: &str) -> PathBuf {
@@ -41,8 +41,10 @@ fn started_at(outcome: &Outcome, queue: &str, second: f64) -> usize {
     spans(outcome, queue).iter().filter(|(start, _)| *start == second).count()
 }
 
-/// Files in a directory of their own. The scenario is `s.toml`.
-struct Directory(TempDir);
+/// A temporary directory of input files, in which the scenario is `s.toml`.
+struct Directory {
+    root: TempDir,
+}
 
 impl Directory {
     fn with(files: &[(&str, &str)]) -> Self {
@@ -50,13 +52,13 @@ impl Directory {
         for (name, text) in files {
             std::fs::write(directory.path().join(name), text).unwrap();
         }
-        Directory(directory)
+        Directory { root: directory }
     }
 
-    /// An error names files as if the directory were the working directory.
+    /// Loads the scenario. An error names files relative to the directory.
     fn load(&self) -> Result<Scenario, String> {
-        let prefix = format!("{}/", self.0.path().display());
-        Scenario::load(&self.0.path().join("s.toml"), Overrides::default())
+        let prefix = format!("{}/", self.root.path().display());
+        Scenario::load(&self.root.path().join("s.toml"), Overrides::default())
             .map_err(|error| error.to_string().replace(&prefix, ""))
     }
 

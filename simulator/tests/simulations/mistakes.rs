@@ -1,4 +1,4 @@
-//! Each mistake in a scenario gets its file, its line and its cause.
+//! Tests that each error in a scenario is reported with its file, line and cause.
 
 use spinnery_simulator::Policy;
 
@@ -51,7 +51,7 @@ fn mistakes_at_the_top() {
         ),
         ("policy = 'configured'", "s.toml:1: policy: configured needs a directory"),
         ("policy = []", "s.toml:1: policy: is empty"),
-        ("config = '/no/such/folder'", "s.toml:1: config: /no/such/folder cannot be read"),
+        ("config = '/no/such/directory'", "s.toml:1: config: /no/such/directory cannot be read"),
         ("config = '.'\nqueues = []", "s.toml:1: config: cannot be set beside queues"),
         (
             "queues = [{ path = 'a' },\n{ path = 'root.a' }]",

@@ -1,4 +1,4 @@
-//! The table, the JSON and the page.
+//! Tests of the table, the JSON and the HTML report.
 
 use serde_json::{Value, json};
 use spinnery_simulator::report;
@@ -21,12 +21,14 @@ fn the_table_has_a_line_for_each_policy() {
 Policy  Makespan   Gain  Job wait  p95  Task wait  Job time  Memory  Vcores  Fairness loss
 drf          31s               0s   0s        10s       26s   98.4%   98.4%          0.000
 fifo         31s  +1.6%       10s  20s        10s       25s  100.0%  100.0%          0.311";
-    assert_eq!(report::table(&two_policies().1), expected);
+    let (_, outcomes) = two_policies();
+    assert_eq!(report::table(&outcomes), expected);
 }
 
 #[test]
 fn json_is_the_first_outcome_with_the_others_inside() {
-    let ((scenario, outcomes), mut bytes) = (two_policies(), Vec::new());
+    let (scenario, outcomes) = two_policies();
+    let mut bytes = Vec::new();
     report::write_json(&mut bytes, &scenario, &outcomes).unwrap();
     let document: Value = serde_json::from_slice(&bytes).unwrap();
     assert_eq!((&document["makespan_s"], &document["fairness_loss"]), (&json!(31), &json!(0.0)));

@@ -1,4 +1,4 @@
-//! The three kinds of trace.
+//! Tests of the three trace formats: SWIM, SLS and a saved list of applications.
 
 use spinnery_simulator::Millis;
 
@@ -25,7 +25,8 @@ fn a_swim_job_reduces_after_all_its_maps() {
     let directory = with_trace(workload, SWIM);
     let outcome = directory.run();
     let [a, b, c, reduce, empty] = spans(&outcome, "root.q")[..] else { panic!("{outcome:?}") };
-    // 853 MB at 8 a second after 10 seconds, give or take a quarter.
+    // Each map reads 853 MB at 8 MB a second after a start-up of 10 seconds, give or take a
+    // quarter.
     assert!(
         [a, b, c]
             .iter()
@@ -151,7 +152,7 @@ fn a_saved_application_is_replayed_with_its_parallelism_and_without_its_wait() {
 
     let overrides = Overrides {
         config: Some(example("fair")),
-        workload: Some(directory.0.path().join("trace")),
+        workload: Some(directory.root.path().join("trace")),
         ..Overrides::default()
     };
     let replay = Scenario::load(&example("scenarios/last-week.toml"), overrides).unwrap();
@@ -160,7 +161,7 @@ fn a_saved_application_is_replayed_with_its_parallelism_and_without_its_wait() {
     }
 }
 
-/// The file is a reply of Apache YARN 3.5.0, as it came.
+/// The file is an unedited reply of Apache YARN 3.5.0.
 #[test]
 fn a_reply_that_apache_yarn_wrote_is_replayed() {
     let directory = with_trace("format = 'apps'", include_str!("apache-apps.json"));

@@ -1,4 +1,5 @@
-//! How many times better Spinnery is, as bars on a logarithmic scale, with a mark at each target.
+//! The chart of a benchmark: Spinnery's advantage in each metric, as bars on a logarithmic scale
+//! with a mark at each target.
 
 use maud::html;
 
@@ -10,10 +11,15 @@ const RIGHT_MARGIN: f64 = 70.0;
 const TOP: f64 = 44.0;
 const ROW: f64 = 28.0;
 
+/// Renders the metrics that have both an advantage and a target, as SVG.
 pub fn draw(report: &Report) -> String {
-    let bars = report.metrics.iter().filter_map(|it| Some((&it.name, it.advantage()?, it.target?)));
+    let bars = report
+        .metrics
+        .iter()
+        .filter_map(|metric| Some((&metric.name, metric.advantage()?, metric.target?)));
     let bars = Vec::from_iter(bars);
-    let decades = bars.iter().map(|bar| bar.1.max(bar.2).log10().ceil()).fold(1.0, f64::max);
+    let longest = bars.iter().map(|&(_, advantage, target)| advantage.max(target));
+    let decades = longest.map(|times| times.log10().ceil()).fold(1.0, f64::max);
     let x = |times: f64| {
         (LEFT + (WIDTH - LEFT - RIGHT_MARGIN) * times.max(1.0).log10() / decades).round()
     };

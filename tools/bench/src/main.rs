@@ -1,4 +1,8 @@
-//! `cargo xtask bench`. It knows the daemons only as processes with ports.
+//! The benchmark behind `cargo xtask bench`, which measures Spinnery and Apache YARN under the same
+//! load.
+//!
+//! It knows the daemons only as processes with ports. `daemons` starts them, `load` simulates their
+//! peers, `measure` has one module for each part of the benchmark, and `report` prints the results.
 
 mod chart;
 mod daemons;
@@ -36,7 +40,10 @@ const FULL_SIZE: usize = 5000;
 const SMALLEST_SIZE: usize = 120;
 
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask bench", about = "Measures Spinnery and Apache YARN in turn")]
+#[command(
+    bin_name = "cargo xtask bench",
+    about = "Measures Spinnery and Apache YARN, one after the other"
+)]
 struct Options {
     /// What to measure
     #[arg(default_values = ["scheduling", "failover", "launching", "recovery", "listing", "data", "jobs"])]
@@ -126,7 +133,7 @@ async fn main() -> Result<()> {
             outcome = timeout(PART_TIMEOUT, tasks.run_until(measuring)) => outcome,
             () = interruption() => bail!("interrupted"),
         };
-        // A part that fails must not take the others' figures along.
+        // A part that fails must not lose the results of the others.
         match outcome.map_err(anyhow::Error::from).flatten() {
             Ok(()) => eprintln!("{part:?} took {} s", start.elapsed().as_secs()),
             Err(error) => {

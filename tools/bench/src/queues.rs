@@ -1,4 +1,4 @@
-//! One tree of queues, written for either scheduler.
+//! The benchmark's queue tree, and its configuration for either scheduler.
 
 use std::fmt::Write;
 
@@ -9,19 +9,20 @@ const NODES_PER_LEAF: usize = 25;
 pub const INTERACTIVE: &str = "root.interactive";
 const FAIR_SHARE_PREEMPTION_TIMEOUT_S: u32 = 15;
 
+/// Configuration keys with their values.
 pub type Keys = Vec<(String, String)>;
 
 pub fn keys<const N: usize>(pairs: [(&str, &str); N]) -> Keys {
     pairs.map(|(key, value)| (key.to_owned(), value.to_owned())).into()
 }
 
-/// Weighted parents with equally many weighted leaves.
+/// A two-level tree of weighted queues, in which every parent has the same number of leaves.
 #[derive(Clone, Copy)]
 pub struct QueueTree {
     leaves_per_parent: usize,
 }
 
-/// What one user may take. A refresh changes these.
+/// The per-user limits, which the benchmark changes with a refresh.
 #[derive(Clone, Copy)]
 pub struct UserLimits {
     /// Capacity's `minimum-user-limit-percent`.
@@ -53,13 +54,13 @@ impl QueueTree {
         PARENTS * self.leaves_per_parent
     }
 
-    /// The part of the cluster that is a leaf's when all are busy.
+    /// A leaf's fraction of the cluster when all leaves are busy.
     pub fn fair_share(self, leaf: usize) -> f64 {
         let part = |number, of| weight(number) as f64 / (0..of).map(weight).sum::<usize>() as f64;
         part(leaf % PARENTS, PARENTS) * part(leaf / PARENTS, self.leaves_per_parent)
     }
 
-    /// For capacity-scheduler.xml, without the keys' common prefix.
+    /// The keys of capacity-scheduler.xml, without their common prefix.
     pub fn capacity(self, limits: Option<UserLimits>) -> Keys {
         let mut all = Keys::new();
         let mut parent = |path: &str, letter: char, count: usize, others: &str| {
@@ -86,7 +87,7 @@ impl QueueTree {
         all
     }
 
-    /// fair-scheduler.xml, with `ordering` in every queue.
+    /// The text of fair-scheduler.xml, with `ordering` in every queue.
     pub fn fair(self, ordering: &str, limits: Option<UserLimits>) -> String {
         let mut xml = format!(
             "<allocations><defaultQueueSchedulingPolicy>{ordering}</defaultQueueSchedulingPolicy>\

@@ -1,25 +1,27 @@
-//! The figures, as a table and as JSON.
+//! The benchmark's results, as a table and as JSON.
 
 use std::fmt;
 
 use serde_json::{Value, json};
 
-/// One quantity, measured several times.
+/// Repeated measurements of one quantity.
 #[derive(Clone, Debug, Default)]
-pub struct Samples(Vec<f64>);
+pub struct Samples {
+    values: Vec<f64>,
+}
 
 impl Samples {
     pub fn one(value: f64) -> Self {
-        Samples(vec![value])
+        Samples { values: vec![value] }
     }
 
     pub fn push(&mut self, value: f64) {
-        self.0.push(value);
+        self.values.push(value);
     }
 
     /// The value that this fraction of the runs does not exceed.
     pub fn quantile(&self, fraction: f64) -> f64 {
-        let mut sorted = self.0.clone();
+        let mut sorted = self.values.clone();
         let rank = ((fraction * sorted.len() as f64).ceil() as usize).saturating_sub(1);
         sorted.sort_by(f64::total_cmp);
         sorted.get(rank).copied().unwrap_or(f64::NAN)
@@ -36,11 +38,11 @@ impl Samples {
 
 impl FromIterator<f64> for Samples {
     fn from_iter<Values: IntoIterator<Item = f64>>(values: Values) -> Self {
-        Samples(Vec::from_iter(values))
+        Samples { values: Vec::from_iter(values) }
     }
 }
 
-/// With three significant digits, or all before the point.
+/// Formats with three significant digits, but never rounds the integer part.
 pub fn rounded(value: f64) -> String {
     let decimals = if value == 0.0 { 0.0 } else { 2.0 - value.abs().log10().floor() };
     format!("{value:.*}", decimals.clamp(0.0, 3.0) as usize)
@@ -49,18 +51,21 @@ pub fn rounded(value: f64) -> String {
 impl fmt::Display for Samples {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [least, most] = self.range().map(rounded);
-        let range = if self.0.len() > 1 { format!(" ({least}-{most})") } else { String::new() };
+        let range =
+            if self.values.len() > 1 { format!(" ({least}-{most})") } else { String::new() };
         out.pad(&(rounded(self.median()) + &range))
     }
 }
 
+/// One measured quantity, for Spinnery and optionally for Apache YARN.
 #[derive(Clone)]
 pub struct Metric {
     pub name: String,
-    /// More is better only of what is counted by the second.
+    /// The unit. Higher is better if it ends in `/s`, and otherwise lower is.
     pub unit: &'static str,
     pub spinnery: Samples,
     pub apache: Option<Samples>,
+    /// The advantage that Spinnery should reach.
     pub target: Option<f64>,
     /// Whether a full installation of Apache YARN would do some of this work in native code.
     pub lacks_libhadoop: bool,
@@ -87,12 +92,14 @@ impl Metric {
         Metric { lacks_libhadoop: true, ..self }
     }
 
+    /// How many times better Spinnery's median is than Apache YARN's.
     pub fn advantage(&self) -> Option<f64> {
         let ratio = self.spinnery.median() / self.apache.as_ref()?.median();
         Some(if self.unit.ends_with("/s") { ratio } else { ratio.recip() })
     }
 }
 
+/// All the metrics of a benchmark run.
 #[derive(Default)]
 pub struct Report {
     pub metrics: Vec<Metric>,
@@ -103,6 +110,7 @@ impl Report {
         self.metrics.push(metric);
     }
 
+    /// Adds a metric that was measured for Spinnery alone.
     pub fn add_own(&mut self, name: impl ToString, unit: &'static str, spinnery: Samples) {
         self.add(Metric::new(name, unit, spinnery, None));
     }

@@ -1,12 +1,14 @@
-//! What a process takes, as the kernel tells it.
+//! A process's CPU time, memory, threads and descriptors, from `/proc`.
 
 use std::fs;
 
 use anyhow::{Context, Result};
 
+/// A process id.
 #[derive(Clone, Copy)]
 pub struct Pid(pub u32);
 
+/// The CPU time that a process has used.
 pub struct CpuSeconds {
     pub all: f64,
     pub in_kernel: f64,
@@ -17,7 +19,7 @@ impl Pid {
         Pid(std::process::id())
     }
 
-    /// Of all its threads.
+    /// The CPU time of all the process's threads.
     pub fn cpu(self) -> Result<CpuSeconds> {
         let stat = self.read("stat")?;
         let mut fields = stat.rsplit_once(") ").context("stat has no name")?.1.split(' ').skip(11);
@@ -34,7 +36,7 @@ impl Pid {
         Ok(self.number("status", "VmRSS:")? / 1024.0)
     }
 
-    /// With each page that several processes share divided among them.
+    /// The proportional set size, in which each shared page is divided among its processes.
     pub fn proportional_mb(self) -> Result<f64> {
         Ok(self.number("smaps_rollup", "Pss:")? / 1024.0)
     }
@@ -51,7 +53,7 @@ impl Pid {
         Ok(self.read("comm")?.trim_end().to_owned())
     }
 
-    /// Its children, theirs, and so on.
+    /// The process's children, their children, and so on.
     pub fn descendants(self) -> Result<Vec<Pid>> {
         let names = fs::read_dir("/proc")?.flatten().map(|entry| entry.file_name());
         let all = names.filter_map(|name| name.to_str()?.parse().ok()).map(Pid);
@@ -60,7 +62,9 @@ impl Pid {
         let mut found = vec![self];
         let mut next = 0;
         while let Some(&Pid(parent)) = found.get(next) {
-            found.extend(parents.iter().filter(|it| it.0 == parent).map(|it| it.1));
+            found.extend(
+                parents.iter().filter(|&&(ppid, _)| ppid == parent).map(|&(_, child)| child),
+            );
             next += 1;
         }
         Ok(found.split_off(1))

@@ -1,6 +1,8 @@
-//! Calls to a running ResourceManager, through its handlers and into its core.
+//! The fuzz target `calls`: RPC requests to a running ResourceManager, through its handlers and
+//! into its core.
 //!
-//! One daemon serves many inputs, so a finding may need those before it; its panic names the place.
+//! One daemon serves many inputs, so reproducing a finding may need the inputs before it. The
+//! panic's message gives the location.
 
 use std::net::TcpListener;
 use std::sync::{LazyLock, Mutex};
@@ -19,7 +21,7 @@ use tokio::runtime::{Builder, Runtime};
 pub const APPLICATION: ApplicationId = ApplicationId { cluster_timestamp: 1, number: 1 };
 const CONTAINER: ContainerId =
     ContainerId { attempt: AttemptId { application: APPLICATION, number: 1 }, number: 1 };
-/// After this many calls the daemon starts afresh, with its application alive.
+/// After this many calls a new daemon is started, so that the sample application is alive again.
 const CALLS_PER_DAEMON: u32 = 200;
 
 static RUNTIME: LazyLock<Runtime> =
@@ -28,7 +30,7 @@ static CLUSTER: Mutex<Option<Cluster>> = Mutex::new(None);
 
 struct Cluster {
     _manager: ResourceManager,
-    /// Every node is given this address, so that no input makes the daemon call anybody else.
+    /// The address that every node is given, so that no input makes the daemon call anything else.
     node: TcpListener,
     client: Client,
     admin: Client,
@@ -96,7 +98,8 @@ impl Cluster {
     }
 
     async fn register(&mut self, mut request: wire::RegisterNodeManagerRequest) -> Option<()> {
-        (request.node_id, self.heartbeat_id) = (field(self.node_id()), 0);
+        request.node_id = field(self.node_id());
+        self.heartbeat_id = 0;
         send(&mut self.tracker, &request).await.map(drop)
     }
 

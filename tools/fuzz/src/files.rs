@@ -1,4 +1,4 @@
-//! A configuration directory with one odd file, and a site with odd keys and values.
+//! The fuzz targets for configuration: `files`, `xml` and `keys`.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -21,7 +21,8 @@ const ONE_QUEUE: [(&str, &str); 2] = [
 const HOSTS: (&str, &str) = ("yarn.resourcemanager.nodes.exclude-path", "@/hosts");
 const XML_HOSTS: (&str, &str) = ("yarn.resourcemanager.nodes.exclude-path", "@/hosts.xml");
 
-/// Each file, and the keys that lead to it. The `-env.sh` scripts are programs, and so not here.
+/// Each file to fuzz, with the keys that make it be read. The `-env.sh` scripts are programs, and
+/// so are not fuzzed.
 const FILES: [(&str, &[(&str, &str)]); 6] = [
     ("yarn-site.xml", &[]),
     ("capacity-scheduler.xml", &[]),
@@ -38,9 +39,10 @@ pub fn files(input: &[u8]) -> bool {
     if name == "container-executor.cfg" {
         return Config::parse(content).errors.is_empty();
     }
-    let directory = tempfile::tempdir().expect("there is room");
-    let write =
-        |name, content: &[u8]| fs::write(directory.path().join(name), content).expect("room");
+    let directory = tempfile::tempdir().expect("the disk has space");
+    let write = |name, content: &[u8]| {
+        fs::write(directory.path().join(name), content).expect("the disk has space")
+    };
     let place = directory.path().to_string_lossy();
     let keys: Vec<_> = keys.iter().map(|&(key, value)| (key, value.replace('@', &place))).collect();
     write(
@@ -52,10 +54,10 @@ pub fn files(input: &[u8]) -> bool {
     is_usable(&Site::load_in(directory.path(), BTreeMap::new()))
 }
 
-/// The XML reader alone, which is far quicker than a whole directory.
+/// Fuzzes the XML reader alone, which is much faster than loading a directory.
 pub fn xml(input: &[u8]) -> bool {
-    let directory = tempfile::tempdir().expect("there is room");
-    fs::write(directory.path().join("file.xml"), input).expect("there is room");
+    let directory = tempfile::tempdir().expect("the disk has space");
+    fs::write(directory.path().join("file.xml"), input).expect("the disk has space");
     spinnery_conf::xml::read(directory.path(), Path::new("file.xml")).is_ok()
 }
 
@@ -67,14 +69,16 @@ pub fn xml_samples() -> Vec<Vec<u8>> {
     vec![wide.collect(), text.replace("UTF-16", "ISO-8859-1").into()]
 }
 
-/// Lines of `key=value`, which spares the fuzzer the XML.
+/// Fuzzes settings as lines of `key=value`, so that the fuzzer need not produce valid XML.
 pub fn keys(input: &[u8]) -> bool {
-    let pairs: Option<Vec<_>> =
-        str::from_utf8(input).ok().and_then(|it| it.lines().map(|it| it.split_once('=')).collect());
+    let pairs: Option<Vec<_>> = str::from_utf8(input)
+        .ok()
+        .and_then(|text| text.lines().map(|line| line.split_once('=')).collect());
     pairs.is_some_and(|pairs| is_usable(&Site::from_pairs(ONE_QUEUE).with(pairs)))
 }
 
-/// Whatever `check` passes must also schedule.
+/// Whether the configuration passes `spinnery check`. One that passes must also schedule without a
+/// panic.
 fn is_usable(site: &Site) -> bool {
     let report = Report::of(site);
     if report.has_errors() {
@@ -96,7 +100,7 @@ fn is_usable(site: &Site) -> bool {
         scheduler.schedule(Timestamp(u64::from(number) * 60_000), &mut Vec::new());
         scheduler.why(id);
     }
-    scheduler.check_invariants().expect("the books balance");
+    scheduler.check_invariants().expect("the running totals match a recount");
     true
 }
 

@@ -1,10 +1,11 @@
-//! What `cargo xtask fuzz` feeds. A target may refuse any input, and must never panic.
+//! The targets of `cargo xtask fuzz`. A target may reject any input, but must never panic.
 
 mod calls;
 mod files;
 mod secrets;
 mod streams;
 
+/// One fuzz target, with its seed inputs.
 pub struct Target {
     pub name: &'static str,
     /// Returns whether the input was accepted.

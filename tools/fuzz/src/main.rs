@@ -1,4 +1,5 @@
-//! `cargo xtask fuzz` builds and runs this. Without `FUZZ_TARGET` it only names the targets.
+//! The libFuzzer program that `cargo xtask fuzz` builds and runs. Without `FUZZ_TARGET` it only
+//! lists the targets.
 
 #![no_main]
 

@@ -1,4 +1,4 @@
-//! Hadoop's credentials files, and the identifiers of its tokens.
+//! The fuzz target `credentials`: Hadoop's credentials files and token identifiers.
 
 use spinnery_protocol::security::{AmRmToken, ContainerToken, Credentials, MasterKey, NmToken};
 use spinnery_records::{ContainerGrant, ContainerId, NodeId, ResourceTypes, Resources, Timestamp};

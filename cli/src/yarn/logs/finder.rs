@@ -1,4 +1,5 @@
-//! Finding an application's logs, on its nodes and among the uploads.
+//! Finds an application's logs, on its nodes and among the aggregated logs that nodes have
+//! uploaded.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,37 +19,49 @@ use crate::terminal::print_note;
 use crate::yarn::output::{OutputError, print_error};
 use crate::yarn::{EXIT_REFUSED, YarnClient, application, container, java};
 
+/// How often the ResourceManager and the nodes are polled.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// How long after an application's end its uploads are waited for.
+/// How long after an application's end to wait for log aggregation.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PARALLEL_NODES: usize = 32;
 
+/// A search for the selected logs, with the errors that it has met.
 pub struct LogFinder<'a> {
     client: &'a mut YarnClient,
     pub nodes: NodeLogClient,
     pub selection: Selection,
-    /// `None` if the ResourceManager has forgotten the application, or does not answer.
+    /// The application's report, or `None` if the ResourceManager does not know it or does not
+    /// answer.
     pub report: Option<wire::ApplicationReport>,
     owner: Option<String>,
     archive: OnceCell<Archive>,
-    /// Why a place was not searched, which matters only if nothing is found.
+    /// Reasons why a source was not searched, which are printed only if nothing is found.
     hints: Vec<String>,
-    /// What was found and could not be read. Each is told once.
+    /// Errors in reading logs that were found. Each is printed once.
     read_errors: RefCell<BTreeSet<String>>,
 }
 
+/// The logs that a search found.
 #[derive(Default)]
 pub struct FoundLogs {
-    /// Each with its chosen files.
-    pub locations: BTreeMap<ContainerId, (ContainerLocation, Vec<LogFile>)>,
+    /// The containers whose logs are still on their nodes.
+    pub containers: BTreeMap<ContainerId, ContainerLogs>,
+    /// The aggregated log files, one for each node.
     pub uploads: Vec<NodeFile>,
 }
 
+/// One container's log files on its node.
+pub struct ContainerLogs {
+    pub location: ContainerLocation,
+    pub files: Vec<LogFile>,
+}
+
 impl FoundLogs {
-    /// Each name once: a node sends what it has uploaded of a file along with that file.
+    /// The files on nodes, each name once per container: a node sends the uploaded part of a file
+    /// along with the local part.
     pub fn on_nodes(&self) -> impl Iterator<Item = (&ContainerLocation, &LogFile)> {
-        self.locations.values().flat_map(|(location, logs)| {
-            let by_name: BTreeMap<_, _> = logs.iter().rev().map(|log| (&log.name, log)).collect();
+        self.containers.values().flat_map(|ContainerLogs { location, files }| {
+            let by_name: BTreeMap<_, _> = files.iter().rev().map(|log| (&log.name, log)).collect();
             by_name.into_values().map(move |log| (location, log))
         })
     }
@@ -70,7 +83,8 @@ impl<'a> LogFinder<'a> {
         }
         let report = report.ok();
         let owner = owner.or(report.as_ref().map(|report| report.user().to_owned()));
-        let (archive, read_errors) = Default::default();
+        let archive = OnceCell::new();
+        let read_errors = RefCell::default();
         LogFinder { client, nodes, selection, report, owner, archive, hints, read_errors }
     }
 
@@ -83,11 +97,13 @@ impl<'a> LogFinder<'a> {
         Ok(())
     }
 
+    /// Narrows the selection to the ApplicationMaster (AM) containers of the attempts that `-am`
+    /// names. If `waits` is set, it waits for the first AM to be allocated.
     pub fn select_ams(&mut self, args: &[String], waits: bool) -> anyhow::Result<()> {
         let id = self.selection.application;
         let ams = loop {
             let mut attempts =
-                self.client.attempts(id).context("cannot tell which are the masters")?;
+                self.client.attempts(id).context("cannot find the ApplicationMasters")?;
             attempts.sort_by_key(|attempt| attempt.application_attempt_id.decode());
             let ams = attempts.iter().filter_map(|attempt| attempt.am_container_id.as_ref());
             let ams: Vec<_> = ams.map(wire::ContainerId::decode).collect();
@@ -109,14 +125,16 @@ impl<'a> LogFinder<'a> {
                 _ => bail!("-am takes ALL, -1 and numbers from 1, and not {attempt:?}"),
             };
             let count = ams.len();
-            let too_few = || format!("-am {attempt}: {id} has had {count} masters in containers");
+            let too_few =
+                || format!("-am {attempt}: {id} has had {count} ApplicationMasters in containers");
             selected.insert(*ams.get(index).with_context(too_few)?);
         }
-        (self.selection.attempt, self.selection.containers) = (None, Some(selected));
+        self.selection.attempt = None;
+        self.selection.containers = Some(selected);
         Ok(())
     }
 
-    /// The chosen containers that the ResourceManager knows.
+    /// The selected containers that the ResourceManager knows, which are the running ones.
     pub fn running(&mut self) -> anyhow::Result<Vec<ContainerLocation>> {
         let mut locations = Vec::new();
         for attempt in self.client.attempts(self.selection.application)? {
@@ -137,6 +155,8 @@ impl<'a> LogFinder<'a> {
         Ok(locations)
     }
 
+    /// Searches where the application's state suggests that its logs are, and then the other
+    /// sources if any are missing.
     pub fn find(&mut self) -> anyhow::Result<FoundLogs> {
         self.await_uploads()?;
         let status = self
@@ -151,8 +171,9 @@ impl<'a> LogFinder<'a> {
             found.uploads = self.uploads()?;
         } else if !self.has_ended() {
             for location in self.running()? {
-                let logs = self.skip_if_unreadable(self.nodes.list(&location))?.unwrap_or_default();
-                found.locations.insert(location.container, (location, logs));
+                let files =
+                    self.skip_if_unreadable(self.nodes.list(&location))?.unwrap_or_default();
+                found.containers.insert(location.container, ContainerLogs { location, files });
             }
         }
         if self.is_incomplete(&found)
@@ -171,20 +192,21 @@ impl<'a> LogFinder<'a> {
                     .into(),
             );
         }
-        for (_, logs) in found.locations.values_mut() {
-            logs.retain(|log| self.selection.has_file(&log.name));
+        for container in found.containers.values_mut() {
+            container.files.retain(|log| self.selection.has_file(&log.name));
         }
         Ok(found)
     }
 
     fn is_incomplete(&self, found: &FoundLogs) -> bool {
         match &self.selection.containers {
-            Some(selected) => selected.iter().any(|id| !found.locations.contains_key(id)),
-            None => found.locations.is_empty(),
+            Some(selected) => selected.iter().any(|id| !found.containers.contains_key(id)),
+            None => found.containers.is_empty(),
         }
     }
 
-    /// Just after an application's end, its logs are on their way from one place to the other.
+    /// Waits for log aggregation, because just after an application's end its logs are moving from
+    /// the nodes to the file system.
     fn await_uploads(&mut self) -> anyhow::Result<()> {
         let start = Instant::now();
         while let Some(report) =
@@ -208,7 +230,7 @@ impl<'a> LogFinder<'a> {
         Ok(())
     }
 
-    /// Nobody but its node knows where an ended container ran.
+    /// Asks every node for logs, because only its node knows where an ended container ran.
     fn search_nodes(&mut self, found: &mut FoundLogs) -> anyhow::Result<()> {
         let states =
             [NodeState::NS_RUNNING, NodeState::NS_UNHEALTHY, NodeState::NS_DECOMMISSIONING];
@@ -231,9 +253,9 @@ impl<'a> LogFinder<'a> {
             });
             for result in results {
                 match result {
-                    Ok(locations) => {
-                        found.locations.extend(locations.into_iter().map(|it| (it.0.container, it)))
-                    }
+                    Ok(containers) => found
+                        .containers
+                        .extend(containers.into_iter().map(|logs| (logs.location.container, logs))),
                     Err(error) => print_note(format_args!("a node could not be asked: {error:#}")),
                 }
             }
@@ -241,6 +263,7 @@ impl<'a> LogFinder<'a> {
         Ok(())
     }
 
+    /// Lists the aggregated log files of the selected nodes.
     pub fn uploads(&mut self) -> anyhow::Result<Vec<NodeFile>> {
         let id = self.selection.application;
         let user = &self.client.user;
@@ -256,20 +279,22 @@ impl<'a> LogFinder<'a> {
         Ok(files)
     }
 
-    /// No less than the size of the logs in the uploads.
+    /// An upper bound on the size of the logs in the aggregated files.
     pub fn bytes_uploaded(&self, found: &FoundLogs) -> u64 {
         let opened = found.uploads.iter().filter_map(|file| self.archive.get()?.open(file).ok());
         opened.map(|file| file.raw_bytes()).fold(0, u64::saturating_add)
     }
 
-    /// Shows `visitor` each chosen log that has been uploaded, unless its node still has it.
+    /// Calls `visitor` with each selected aggregated log, except those that are still on their
+    /// node.
     pub fn visit_uploads(
         &self,
         found: &FoundLogs,
         mut visitor: impl FnMut(&LogFile, &mut dyn Read) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let Some(archive) = self.archive.get() else { return Ok(()) };
-        let is_wanted = |id| self.selection.has_container(id) && !found.locations.contains_key(&id);
+        let is_wanted =
+            |id| self.selection.has_container(id) && !found.containers.contains_key(&id);
         for file in &found.uploads {
             let visited = archive.open(file).map_err(anyhow::Error::from).and_then(|open| {
                 open.visit(is_wanted, |entry| {
@@ -293,7 +318,8 @@ impl<'a> LogFinder<'a> {
         Ok(())
     }
 
-    /// One source that fails does not keep the others from being read.
+    /// Prints a read error and returns `None`, so that the other sources are still read. An error
+    /// in writing the output is returned.
     pub fn skip_if_unreadable<T>(&self, outcome: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
         match outcome {
             Ok(value) => Ok(Some(value)),
@@ -307,7 +333,7 @@ impl<'a> LogFinder<'a> {
         }
     }
 
-    /// The exit status after so many logs were shown.
+    /// The exit status after `count` logs were shown. If there were none, it prints why.
     pub fn exit_status(&self, count: usize) -> u8 {
         if count == 0 {
             self.hints.iter().for_each(print_note);
@@ -325,17 +351,22 @@ fn logs_on(
     nodes: &NodeLogClient,
     node: &wire::NodeReport,
     selection: &Selection,
-) -> anyhow::Result<Vec<(ContainerLocation, Vec<LogFile>)>> {
+) -> anyhow::Result<Vec<ContainerLogs>> {
     let containers = match &selection.containers {
         Some(selected) => selected.iter().copied().collect(),
         None => nodes.containers(node.http_address(), selection.application)?,
     };
-    let mut locations = Vec::new();
+    let mut found = Vec::new();
     for container in containers.into_iter().filter(|&id| selection.has_container(id)) {
-        let (node, web_address) = (java::node(&node.node_id), node.http_address().to_owned());
-        let location = ContainerLocation { container, node, web_address };
-        let logs = nodes.list(&location)?;
-        locations.extend(logs.iter().any(|log| !log.is_aggregated).then_some((location, logs)));
+        let location = ContainerLocation {
+            container,
+            node: java::node(&node.node_id),
+            web_address: node.http_address().to_owned(),
+        };
+        let files = nodes.list(&location)?;
+        if files.iter().any(|log| !log.is_aggregated) {
+            found.push(ContainerLogs { location, files });
+        }
     }
-    Ok(locations)
+    Ok(found)
 }

@@ -1,5 +1,7 @@
-//! `logs -follow`: each byte once, from the nodes while they have it, and at the end from wherever
-//! it is by then.
+//! `logs -follow`: prints each byte of the selected logs once, as it is written.
+//!
+//! While the application runs, the logs are polled from their nodes. When it has ended, the
+//! remainder is read from the nodes or from the aggregated logs, wherever it is by then.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
@@ -15,15 +17,17 @@ use super::selection::Selection;
 use crate::yarn::CommandResult;
 use crate::yarn::output::OutputError;
 
+/// The progress of `-follow` through each log file.
 struct Follower<'a> {
     printer: &'a mut Printer,
-    /// How much of each file is behind us.
+    /// How many bytes of each file have been printed or skipped.
     offsets: HashMap<(ContainerId, String), u64>,
-    /// `-size` concerns only what was there at the start.
+    /// Whether this is the first poll. `-size` applies only to what existed by then.
     is_at_start: bool,
     has_several_files: bool,
 }
 
+/// Prints the selected logs as they grow, until the application or the selected containers end.
 pub fn follow(finder: &mut LogFinder, printer: &mut Printer) -> CommandResult {
     let Selection { containers, names, .. } = &finder.selection;
     let has_several_files =
@@ -37,24 +41,25 @@ pub fn follow(finder: &mut LogFinder, printer: &mut Printer) -> CommandResult {
         if running.is_empty() && finder.selection.containers.is_some() {
             break;
         }
-        // One that has ended since the last round has some last words.
+        // A container that has ended since the last poll may have unprinted output.
         let locations = previously_running
             .iter()
             .chain(&running)
             .map(|location: &ContainerLocation| (location.container, location));
         for location in BTreeMap::from_iter(locations).into_values() {
-            // What a node cannot give now, a later round or the end brings.
+            // If a node cannot be read, a later poll or the final read gets the output.
             match follower.catch_up(&nodes, location, &finder.selection) {
                 Err(error) if error.is::<OutputError>() => return Err(error),
                 _ => {}
             }
         }
-        (previously_running, follower.is_at_start) = (running, false);
+        previously_running = running;
+        follower.is_at_start = false;
         sleep(POLL_INTERVAL);
         finder.refresh()?;
     }
     if !follower.is_at_start {
-        // An AM goes on writing for a moment after it has unregistered.
+        // An ApplicationMaster keeps writing for a moment after it has unregistered.
         sleep(POLL_INTERVAL * 2);
     }
 

@@ -1,4 +1,4 @@
-//! What logs there are, without their contents.
+//! The flags of `yarn logs` that list log files, containers or nodes instead of printing contents.
 
 use serde_json::json;
 
@@ -10,7 +10,8 @@ use crate::yarn::{CommandResult, EXIT_REFUSED, Output, java};
 const COLUMNS: [usize; 4] = [30; 4];
 
 fn logs_of(finder: &LogFinder, found: &FoundLogs) -> anyhow::Result<Vec<LogFile>> {
-    let mut logs: Vec<_> = found.locations.values().flat_map(|(_, logs)| logs.clone()).collect();
+    let on_nodes = found.containers.values().flat_map(|container| container.files.clone());
+    let mut logs: Vec<_> = on_nodes.collect();
     finder.visit_uploads(found, |log, _| {
         logs.push(log.clone());
         Ok(())
@@ -26,6 +27,7 @@ pub fn heading(log: &LogFile) -> String {
     format!("Container: {} on {}", log.container, log.node)
 }
 
+/// Lists the log files, for `-show_container_log_info`.
 pub fn files(finder: &mut LogFinder, out: Output) -> CommandResult {
     let found = finder.find()?;
     let logs = logs_of(finder, &found)?;
@@ -53,11 +55,13 @@ pub fn files(finder: &mut LogFinder, out: Output) -> CommandResult {
     Ok(finder.exit_status(logs.len()))
 }
 
-/// As in `LogsCLI.showApplicationLogInfo`, finding none fails only while the application runs.
+/// Lists the containers, for `-show_application_log_info`. As in `LogsCLI.showApplicationLogInfo`,
+/// finding none is a failure only while the application runs.
 pub fn containers(finder: &mut LogFinder, out: Output) -> CommandResult {
     let found = finder.find()?;
+    let on_nodes = found.containers.values().map(|container| &container.location);
     let mut locations: Vec<_> =
-        found.locations.values().map(|(it, _)| (it.container, it.node.clone())).collect();
+        on_nodes.map(|location| (location.container, location.node.clone())).collect();
     finder.visit_uploads(&found, |log, _| {
         locations.push((log.container, log.node.clone()));
         Ok(())
@@ -78,7 +82,8 @@ pub fn containers(finder: &mut LogFinder, out: Output) -> CommandResult {
     Ok(if locations.is_empty() { 0 } else { status })
 }
 
-/// As in `LogsCLI.showNodeLists`, finding none is no failure.
+/// Lists the nodes that have uploaded logs, for `-list_nodes`. As in `LogsCLI.showNodeLists`,
+/// finding none is not a failure.
 pub fn nodes(finder: &mut LogFinder, out: Output) -> CommandResult {
     if !finder.has_ended() {
         print_error("The -list_nodes command can be only used with finished applications");

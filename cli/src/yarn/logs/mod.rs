@@ -1,4 +1,5 @@
-//! `logs`: a running application's from its nodes, an ended one's from where they were uploaded.
+//! `yarn logs`: prints an application's logs, from its nodes while it runs and from the aggregated
+//! logs afterwards.
 
 mod finder;
 mod follow;
@@ -28,68 +29,70 @@ pub const EXAMPLES: &str = "Examples:
   spinnery logs -applicationId application_1700000000000_0042 -am -1 -log_files stderr -size -8192
   spinnery logs -containerId container_1700000000000_0042_01_000007 -log_files stdout -follow";
 
+/// The flags of `yarn logs`.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action").multiple(true), next_help_heading = "Which logs")]
 #[command(allow_negative_numbers = true)]
 pub struct Logs {
-    /// This application's
+    /// The logs of this application
     #[arg(long = "applicationId", value_name = "ID", group = "action")]
     application: Option<ApplicationId>,
 
-    /// This attempt's
+    /// The logs of this attempt
     #[arg(long = "applicationAttemptId", value_name = "ID", group = "action")]
     attempt: Option<AttemptId>,
 
-    /// This container's
+    /// The logs of this container
     #[arg(long = "containerId", value_name = "ID", group = "action")]
     container: Option<ContainerId>,
 
-    /// Those of the AMs of these attempts: ALL, numbers from 1, or -1 for the latest
+    /// The logs of the ApplicationMasters of these attempts: ALL, numbers from 1, or -1 for the
+    /// latest
     #[arg(long = "am", value_name = "A,B", num_args = 1..)]
     ams: Vec<String>,
 
-    /// Those on this node
+    /// Only the logs on this node
     #[arg(long = "nodeAddress", value_name = "HOST:PORT")]
     node: Option<String>,
 
-    /// The files of these names
+    /// Only the files with these names
     #[arg(long = "log_files", alias = "logFiles", value_name = "A,B", num_args = 1..)]
     names: Vec<String>,
 
-    /// The files whose names match one of these regular expressions
+    /// Only the files whose names match one of these regular expressions
     #[arg(long = "log_files_pattern", value_name = "A,B", num_args = 1.., value_delimiter = ',')]
     #[arg(conflicts_with = "names")]
     patterns: Vec<Regex>,
 
-    /// The first bytes of each file, or with a minus the last
+    /// Only the first bytes of each file, or with a minus sign the last
     #[arg(long, value_name = "BYTES")]
     size: Option<i64>,
 
-    /// Whose application it is, if the ResourceManager has forgotten it
+    /// The application's owner, if the ResourceManager no longer knows it
     #[arg(long = "appOwner", value_name = "USER")]
     owner: Option<String>,
 
-    /// Print what is added to them, until the application or the container ends
-    #[arg(short, long, group = "manner", help_heading = "Instead of printing them once")]
+    /// Print output as it is written, until the application or the container ends
+    #[arg(short, long, group = "mode", help_heading = "Instead of printing them once")]
     follow: bool,
 
-    /// Write them to DIR/NODE/CONTAINER
-    #[arg(long, value_name = "DIR", group = "manner", conflicts_with = "json")]
+    /// Write the logs to DIR/NODE/CONTAINER
+    #[arg(long, value_name = "DIR", group = "mode", conflicts_with = "json")]
     #[arg(help_heading = "Instead of printing them once")]
     out: Option<PathBuf>,
 
     /// List the files, with their sizes
-    #[arg(long = "show_container_log_info", group = "manner")]
+    #[arg(long = "show_container_log_info", group = "mode")]
     #[arg(help_heading = "Instead of printing them once")]
     lists_files: bool,
 
     /// List the containers
-    #[arg(long = "show_application_log_info", group = "manner")]
+    #[arg(long = "show_application_log_info", group = "mode")]
     #[arg(help_heading = "Instead of printing them once")]
     lists_containers: bool,
 
-    /// List the nodes that have uploaded theirs
-    #[arg(long = "list_nodes", group = "manner", help_heading = "Instead of printing them once")]
+    /// List the nodes that have uploaded logs
+    #[arg(long = "list_nodes", group = "mode", help_heading = "Instead of printing them once")]
     lists_nodes: bool,
 
     /// Refuse to print more than this; -1 is no limit
@@ -97,12 +100,12 @@ pub struct Logs {
     #[arg(help_heading = "Limits")]
     limit_mb: i64,
 
-    /// How often to try a node again; negative is for ever
+    /// How many times to retry a node; negative means without limit
     #[arg(long = "client_max_retries", value_name = "N", default_value_t = 2)]
     #[arg(help_heading = "Limits")]
     retries: i32,
 
-    /// The pause before that
+    /// The time between those retries
     #[arg(long = "client_retry_interval_ms", value_name = "MS", default_value_t = 1000)]
     #[arg(help_heading = "Limits")]
     retry_interval_ms: u64,
@@ -112,7 +115,7 @@ pub struct Logs {
 #[derive(Clone)]
 struct LogFile {
     container: ContainerId,
-    /// The node's id, or the name of its upload.
+    /// The node's id, or the name of its aggregated log file.
     node: String,
     name: String,
     bytes: u64,
@@ -180,7 +183,10 @@ impl Logs {
         let application = self.application.or(attempt.map(|id| id.application));
         let application = application.ok_or_else(|| anyhow::anyhow!("name an application"))?;
         if let Some(attempt) = attempt {
-            ensure!(attempt.application == application, "{attempt} is no attempt of {application}");
+            ensure!(
+                attempt.application == application,
+                "{attempt} is not an attempt of {application}"
+            );
             let foreign_container = self.container.filter(|id| id.attempt != attempt);
             ensure!(foreign_container.is_none(), "the container is not one of {attempt}");
         }
@@ -205,7 +211,8 @@ impl Logs {
     }
 }
 
-/// Uploads are read for this only if their indexes leave a doubt.
+/// Whether the selected logs exceed `-size_limit_mb`. Aggregated logs are read only if the upper
+/// bound from their indexes does not settle it.
 fn exceeds_limit(finder: &LogFinder, found: &FoundLogs, limit_mb: i64) -> anyhow::Result<bool> {
     let Ok(limit) = u64::try_from(limit_mb.saturating_mul(1 << 20)) else { return Ok(false) };
     let printed = |log: &LogFile| finder.selection.range_of(log.bytes).bytes;

@@ -1,4 +1,4 @@
-//! Logs that are on NodeManagers, through Hadoop's REST API, so that Apache's will do too.
+//! Reads logs from NodeManagers. It uses Hadoop's REST API, so Apache's NodeManagers work too.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::thread::sleep;
@@ -31,6 +31,7 @@ pub struct ContainerLocation {
     pub web_address: String,
 }
 
+/// An HTTP client for the log resources of any NodeManager.
 #[derive(Clone)]
 pub struct NodeLogClient {
     http: Agent,
@@ -57,7 +58,8 @@ impl NodeLogClient {
         NodeLogClient { retries: 0, ..self.clone() }
     }
 
-    /// Those that have logs on a node, ended or not. Apache's NodeManager names none.
+    /// The application's containers, running or ended, that have logs on a node. Apache's
+    /// NodeManager lacks this resource, and so reports none.
     pub fn containers(
         &self,
         web_address: &str,
@@ -70,7 +72,7 @@ impl NodeLogClient {
 
     pub fn list(&self, location: &ContainerLocation) -> anyhow::Result<Vec<LogFile>> {
         let listing = self.json(&url_of(location))?;
-        // Hadoop's releases differ in what they wrap it in.
+        // Hadoop's releases wrap the listing in different objects.
         let listing = listing.get("containerLogsInfoes").unwrap_or(&listing);
         let groups = as_list(listing.get("containerLogsInfo").unwrap_or(listing));
         let files = groups
@@ -89,7 +91,7 @@ impl NodeLogClient {
         Ok(files.filter_map(log).collect())
     }
 
-    /// A file between the node's header and trailer.
+    /// Opens a log file as the node sends it, between a header and a trailer.
     pub fn open_with_header(
         &self,
         location: &ContainerLocation,
@@ -103,7 +105,7 @@ impl NodeLogClient {
         })
     }
 
-    /// A file's present length, and what follows the header.
+    /// Opens a log file past the node's header, and also returns the file's current length.
     pub fn content(
         &self,
         location: &ContainerLocation,
@@ -123,7 +125,8 @@ impl NodeLogClient {
         bail!("{} sent {name:?} without its length", location.node)
     }
 
-    /// All of a file from `offset` on. The API counts only from the end, which moves.
+    /// Opens a log file from `offset` to its end. The API counts only from the end, which moves as
+    /// the file grows, so this requests extra bytes and skips those before `offset`.
     pub fn open_from(
         &self,
         location: &ContainerLocation,
@@ -148,7 +151,7 @@ impl NodeLogClient {
             .with_context(|| format!("cannot read {url}"))
     }
 
-    /// `None` where there is no such thing.
+    /// Fetches a URL, with retries. Returns `None` on a 404.
     fn get(&self, url: &str, media_type: &str, size: Option<i64>) -> anyhow::Result<Option<Body>> {
         let mut retries = 0..self.retries;
         let reply = loop {
@@ -177,7 +180,7 @@ fn url_of(location: &ContainerLocation) -> String {
     format!("http://{}/ws/v1/node/containers/{}/logs", location.web_address, location.container)
 }
 
-/// Hadoop writes a list of one as that one.
+/// The items of a JSON list. Hadoop writes a list of one item as the bare item.
 fn as_list(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice).iter()
 }

@@ -1,4 +1,4 @@
-//! Logs' contents on their way out: byte for byte, unless a terminal would act on them.
+//! Prints the contents of logs, byte for byte unless the output is a terminal.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -18,13 +18,14 @@ use crate::yarn::{Output, java};
 
 const CHUNK_BYTES: usize = 64 * 1024;
 
+/// A writer of log contents, as Hadoop's text or as JSON lines, to standard output or to files.
 pub struct Printer {
     is_json: bool,
     out: Box<dyn Write>,
-    /// Where each container gets a file.
+    /// The directory of `-out`, in which each container gets a file.
     directory: Option<PathBuf>,
     opened_files: HashSet<PathBuf>,
-    /// While following: the file whose news came last.
+    /// Under `-follow`, the file whose output was printed last.
     last_file: Option<(ContainerId, String)>,
 }
 
@@ -72,7 +73,8 @@ impl Printer {
         self.switch_output_file(log)?;
         let heading = escape_to_one_line(heading(log));
         let name = escape_to_one_line(&log.name);
-        let (rule, LogFile { modified, bytes, .. }) = ("=".repeat(java::length(&heading)), log);
+        let rule = "=".repeat(java::length(&heading));
+        let LogFile { modified, bytes, .. } = log;
         self.write_framing(&format!(
             "{heading}\nLogAggregationType: AGGREGATED\n{rule}\nLogType:{name}\n\
              LogLastModifiedTime:{modified}\nLogLength:{bytes}\nLogContents:\n"
@@ -83,7 +85,7 @@ impl Printer {
         Ok(self.write_framing(&format!("\n{end}\n{}\n\n", "*".repeat(java::length(&end) + 50)))?)
     }
 
-    /// Says whose news follow, as `tail` does.
+    /// Prints the file's name if the previous output came from another file, as `tail` does.
     pub fn print_file_header(&mut self, log: &LogFile) -> Result<(), OutputError> {
         let file = (log.container, log.name.clone());
         let gap = match self.last_file.replace(file.clone()) {
@@ -98,7 +100,8 @@ impl Printer {
         ))
     }
 
-    /// Moves `offset` past what has been printed, also if the rest cannot be read.
+    /// Copies `content` to the output. Advances `offset` past what was printed, even if the rest
+    /// cannot be read.
     pub fn copy(
         &mut self,
         log: &LogFile,
@@ -118,23 +121,28 @@ impl Printer {
                     "offset": *offset,
                     "text": String::from_utf8_lossy(&piece),
                 });
-                writeln!(self.out, "{}", escape_json(record.to_string())).map_err(OutputError)?;
+                writeln!(self.out, "{}", escape_json(record.to_string()))
+                    .map_err(OutputError::new)?;
             } else {
                 piece.extend_from_slice(buffered);
                 content.consume(piece.len());
-                self.out.write_all(&piece).map_err(OutputError)?;
+                self.out.write_all(&piece).map_err(OutputError::new)?;
             }
             *offset += piece.len() as u64;
         }
-        Ok(self.out.flush().map_err(OutputError)?)
+        Ok(self.out.flush().map_err(OutputError::new)?)
     }
 
-    /// Text around a log, which JSON does without.
+    /// Writes a header or trailer. JSON output has none.
     fn write_framing(&mut self, text: &str) -> Result<(), OutputError> {
         let text = if self.is_json { "" } else { text };
-        self.out.write_all(text.as_bytes()).and_then(|()| self.out.flush()).map_err(OutputError)
+        self.out
+            .write_all(text.as_bytes())
+            .and_then(|()| self.out.flush())
+            .map_err(OutputError::new)
     }
 
+    /// Under `-out`, directs the output to the file of this log's container.
     fn switch_output_file(&mut self, log: &LogFile) -> Result<(), OutputError> {
         let Some(directory) = &self.directory else { return Ok(()) };
         let directory = directory.join(file_name_of(&log.node));
@@ -143,13 +151,14 @@ impl Printer {
         let mut options = File::options();
         options.write(true).create(true).truncate(is_first).append(!is_first);
         let file = fs::create_dir_all(directory).and_then(|()| options.open(&path));
-        let named = |error| OutputError(io::Error::other(format!("{}: {error}", path.display())));
+        let named =
+            |error| OutputError::new(io::Error::other(format!("{}: {error}", path.display())));
         self.out = Box::new(file.map_err(named)?);
         Ok(())
     }
 }
 
-/// A very long line is cut, between two characters.
+/// Reads one line. A line longer than a chunk is cut at a character boundary.
 fn read_line(content: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<()> {
     content.take(CHUNK_BYTES as u64).read_until(b'\n', line)?;
     while (CHUNK_BYTES..CHUNK_BYTES + 3).contains(&line.len())

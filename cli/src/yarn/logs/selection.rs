@@ -1,10 +1,11 @@
-//! Which logs are asked for, and how much of each.
+//! The selection of logs that the flags of `yarn logs` describe.
 
 use std::collections::BTreeSet;
 
 use regex_lite::Regex;
 use spinnery_records::{ApplicationId, AttemptId, ContainerId};
 
+/// The logs to print, and how much of each. An unset filter selects everything.
 pub struct Selection {
     pub application: ApplicationId,
     pub attempt: Option<AttemptId>,
@@ -12,18 +13,18 @@ pub struct Selection {
     pub node: Option<String>,
     pub names: Vec<String>,
     pub patterns: Vec<Regex>,
-    /// The first bytes, or if it is negative the last.
+    /// How many bytes to print from the start of each file, or if negative from its end.
     pub size: Option<i64>,
 }
 
-/// Some of a file's bytes.
+/// A range of a file's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ByteRange {
     pub start: u64,
     pub bytes: u64,
 }
 
-/// How a node is spelt in the names of files.
+/// A node's id as it appears in file names.
 pub fn file_name_of(node: &str) -> String {
     node.replace([':', '/'], "_")
 }
@@ -34,7 +35,8 @@ impl Selection {
             && self.containers.as_ref().is_none_or(|selected| selected.contains(&id))
     }
 
-    /// Takes a node's id or the name of its upload, and a host alone for all its nodes.
+    /// Whether a node is selected, given its id or the name of its aggregated log file. A host
+    /// without a port selects all the nodes on that host.
     pub fn has_node(&self, node: &str) -> bool {
         let with_end = |node: &str| file_name_of(node) + "_";
         self.node.as_ref().is_none_or(|selected| with_end(node).starts_with(&with_end(selected)))
@@ -46,6 +48,7 @@ impl Selection {
             || self.patterns.iter().any(|pattern| pattern.is_match(name))
     }
 
+    /// The bytes that `-size` selects from a file of this length.
     pub fn range_of(&self, length: u64) -> ByteRange {
         let bytes = self.size.map_or(length, |size| size.unsigned_abs().min(length));
         ByteRange {

@@ -1,4 +1,5 @@
-//! The roles of several ResourceManagers.
+//! The high-availability flags of `yarn rmadmin`, which query and change which ResourceManager is
+//! active.
 
 use std::io::{self, Write};
 
@@ -15,42 +16,44 @@ use crate::yarn::{CommandResult, Output, YarnClient, java};
 const RM_IDS_KEY: &str = "yarn.resourcemanager.ha.rm-ids";
 const AUTOMATIC_FAILOVER_KEY: &str = "yarn.resourcemanager.ha.automatic-failover.enabled";
 
+/// The flags that query or change a ResourceManager's HA state.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Failover")]
 pub struct Failover {
-    /// Say whether the ResourceManager of this id is active or standby
+    /// Show whether the ResourceManager with this id is active or standby
     #[arg(long = "getServiceState", value_name = "ID", group = "action")]
     state_of: Option<String>,
 
-    /// Say so of each
+    /// Show the state of every ResourceManager
     #[arg(long = "getAllServiceState", group = "action")]
     all_states: bool,
 
-    /// Fail unless it is healthy
+    /// Fail unless this ResourceManager is healthy
     #[arg(long = "checkHealth", value_name = "ID", group = "action")]
     health_of: Option<String>,
 
-    /// Make it the active one
+    /// Make this ResourceManager active
     #[arg(long = "transitionToActive", value_name = "ID", groups = ["action", "transition"])]
     to_active: Option<Option<String>>,
 
-    /// Have it stand by
+    /// Make this ResourceManager a standby
     #[arg(long = "transitionToStandby", value_name = "ID", groups = ["action", "transition"])]
     to_standby: Option<Option<String>>,
 
-    /// Do so although failover is automatic; it asks first
+    /// Transition even though failover is automatic, after a confirmation
     #[arg(long, requires = "transition")]
     forcemanual: bool,
 
-    /// Do so without asking the others whether they are active
+    /// Transition without checking whether another ResourceManager is active
     #[arg(long, requires = "to_active")]
     forceactive: bool,
 
-    /// The id, where it follows those two.
+    /// The id, when it comes after `--forcemanual` or `--forceactive`.
     #[arg(hide = true, requires = "transition")]
     late_id: Option<String>,
 }
 
+/// The ResourceManagers of a cluster with high availability.
 struct HaGroup {
     by_id: Vec<(String, Addresses)>,
     is_automatic: bool,
@@ -99,7 +102,7 @@ impl Failover {
         let addresses = group.get(id)?;
         ensure!(
             self.forcemanual || !group.is_automatic,
-            "Automatic failover is enabled for {id}, so the election names the active one. To \
+            "Automatic failover is enabled for {id}, so the election chooses the active one. To \
              overrule it, add --forcemanual"
         );
         ensure!(!self.forcemanual || is_confirmed()?, "Aborted");
@@ -119,8 +122,8 @@ impl Failover {
             )?;
             return Ok(());
         }
-        for (other, addresses) in group.by_id.iter().filter(|it| it.0 != **id && !self.forceactive)
-        {
+        let to_check = if self.forceactive { &[] } else { &group.by_id[..] };
+        for (other, addresses) in to_check.iter().filter(|(other, _)| other != *id) {
             let state = state_of(client, addresses).with_context(|| {
                 format!("{other} may be active; if you know that it is not, add --forceactive")
             })?;
@@ -135,6 +138,7 @@ impl Failover {
 }
 
 impl HaGroup {
+    /// Reads the group from the configuration. Returns `None` without high availability.
     fn of(client: &YarnClient) -> anyhow::Result<Option<Self>> {
         let addresses = &client.settings.resource_managers;
         if addresses.len() == 1 {
@@ -183,10 +187,10 @@ fn all_states(client: &YarnClient, out: Output, group: &HaGroup) -> CommandResul
     out.show(|| text, || Value::from(objects))
 }
 
-/// Scripts answer with `yes Y |`.
+/// Asks the user to confirm on standard input. Scripts answer with `yes Y |`.
 fn is_confirmed() -> io::Result<bool> {
     let question =
-        "Two active ResourceManagers would hand out each node twice. Are you sure? (Y or N) ";
+        "Two active ResourceManagers would allocate each node twice. Are you sure? (Y or N) ";
     io::stderr().write_all(question.as_bytes())?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;

@@ -1,4 +1,4 @@
-//! The cluster's node labels, and which node has which.
+//! The flags of `yarn rmadmin` that add and remove node labels, and assign them to nodes.
 
 use anyhow::{Context, bail, ensure};
 use spinnery_protocol::{field, wire};
@@ -9,14 +9,15 @@ use crate::yarn::{CommandResult, Output, YarnClient, java};
 
 const NO_LABELS: &str = "No cluster node-labels are specified";
 
+/// The flags that change node labels.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Node labels")]
 pub struct Labels {
-    /// Add these. One followed by (exclusive=false) lends its idle nodes to all
+    /// Add these labels. With (exclusive=false), any application may use the label's idle nodes
     #[arg(long = "addToClusterNodeLabels", value_name = "A,B", group = "action")]
     add: Option<String>,
 
-    /// Remove these
+    /// Remove these labels
     #[arg(long = "removeFromClusterNodeLabels", value_name = "A,B", group = "action")]
     remove: Option<String>,
 
@@ -24,7 +25,7 @@ pub struct Labels {
     #[arg(long = "replaceLabelsOnNode", value_name = "\"HOST=LABEL ...\"", group = "action")]
     replace: Option<String>,
 
-    /// Refuse that for a node that has not registered
+    /// Fail -replaceLabelsOnNode for a node that has not registered
     #[arg(long = "failOnUnknownNodes", requires = "replace")]
     must_be_known: bool,
 }
@@ -80,7 +81,8 @@ fn parse_label(text: &str) -> anyhow::Result<wire::NodeLabel> {
     Ok(wire::NodeLabel { name: Some(name.trim().to_owned()), is_exclusive, ..Default::default() })
 }
 
-/// Hadoop 2.6 wrote a comma in place of the `=`. Port 0 stands for every node on the host.
+/// Parses `HOST[:PORT]=LABEL`. Hadoop 2.6 wrote a comma in place of the `=`. Port 0 stands for
+/// every node on the host.
 fn parse_node_mapping(mapping: &str) -> anyhow::Result<wire::NodeIdToLabels> {
     let (node, label) = mapping.split_once(['=', ',']).unwrap_or((mapping, ""));
     let id = if node.contains(':') { node.parse()? } else { NodeId::new(node, 0) };

@@ -1,4 +1,5 @@
-//! `rmadmin`.
+//! `yarn rmadmin`: administers the ResourceManager. The flags for nodes, labels and high
+//! availability are in submodules.
 
 mod failover;
 mod labels;
@@ -21,30 +22,31 @@ pub const EXAMPLES: &str = r#"Examples:
   spinnery rmadmin -replaceLabelsOnNode "worker7.example.com=gpu worker8.example.com=gpu"
   spinnery rmadmin -getAllServiceState"#;
 
+/// The flags of `yarn rmadmin`.
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("action"), next_help_heading = "Settings and users")]
 pub struct Rmadmin {
-    /// Read the queue file again
+    /// Reload the queue configuration
     #[arg(long = "refreshQueues", group = "action")]
     queues: bool,
 
-    /// Read yarn.admin.acl again
+    /// Reload yarn.admin.acl
     #[arg(long = "refreshAdminAcls", group = "action")]
     admins: bool,
 
-    /// Read yarn.cluster.max-application-priority again
+    /// Reload yarn.cluster.max-application-priority
     #[arg(long = "refreshClusterMaxPriority", group = "action")]
     max_priority: bool,
 
-    /// Read the hadoop.proxyuser keys again
+    /// Reload the hadoop.proxyuser keys
     #[arg(long = "refreshSuperUserGroupsConfiguration", group = "action")]
     proxy_users: bool,
 
-    /// Look up users' groups anew
+    /// Look up users' groups again
     #[arg(long = "refreshUserToGroupsMappings", group = "action")]
     group_mapping: bool,
 
-    /// Have Apache's ResourceManager read hadoop-policy.xml again
+    /// Have Apache's ResourceManager reload hadoop-policy.xml
     #[arg(long = "refreshServiceAcl", group = "action")]
     service_acls: bool,
 
@@ -52,11 +54,11 @@ pub struct Rmadmin {
     #[arg(long = "getGroups", value_name = "USER", num_args = 0.., group = "action")]
     users: Option<Vec<String>>,
 
-    /// Let applications go on that are held after a restore of the store
+    /// Release applications that are held after a restore of the store
     #[arg(long = "releaseApplications", value_name = "ID", num_args = 0.., group = "action")]
     release: Option<Vec<ApplicationId>>,
 
-    /// Release all that are held
+    /// Release all held applications
     #[arg(long, requires = "release")]
     all: bool,
 
@@ -98,13 +100,13 @@ impl Action for Rmadmin {
     }
 }
 
-/// A call whose success Hadoop passes over in silence.
+/// Sends a request for which Hadoop's command prints nothing on success.
 fn call_silently<C: Call>(client: &mut YarnClient, out: Output, request: C) -> CommandResult {
     client.call_admin(&request)?;
     succeeded(out)
 }
 
-/// A refresh, with its warnings on standard error.
+/// Sends a refresh request, and prints the reply's warnings on standard error.
 fn refresh<C: Call<Reply = wire::RefreshResponse>>(
     client: &mut YarnClient,
     out: Output,

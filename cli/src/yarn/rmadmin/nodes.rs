@@ -1,4 +1,4 @@
-//! Taking nodes out, and changing their sizes.
+//! The flags of `yarn rmadmin` that decommission nodes and change their resources.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -13,36 +13,37 @@ use spinnery_records::{NodeId, ResourceTypes, Resources};
 use super::{call_silently, print_warnings, refresh, refreshed};
 use crate::yarn::{CommandResult, Output, YarnClient, java};
 
-/// The ResourceManager has these seconds more to end a drain by itself.
+/// How much longer than the timeout the ResourceManager gets to finish decommissioning by itself.
 const GRACE_SECONDS: i64 = 5;
 const NO_LIMIT: i32 = -1;
 
+/// The flags that decommission or resize nodes.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Nodes")]
 pub struct Nodes {
-    /// Read the include and exclude files again, and shut out excluded nodes at once
+    /// Reload the include and exclude files, and decommission excluded nodes at once
     #[arg(long = "refreshNodes", group = "action")]
     refresh: bool,
 
-    /// Instead drain them, for at most so long [default: no limit]
+    /// Drain excluded nodes first, for at most this long [default: no limit]
     #[arg(short, long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "-1")]
     #[arg(allow_negative_numbers = true, requires_all = ["refresh", "tracker"])]
     graceful: Option<String>,
 
-    /// Return once they have gone
+    /// With -g, wait until the nodes are decommissioned
     #[arg(long, group = "tracker")]
     client: bool,
 
-    /// Return at once
+    /// With -g, return at once and let the ResourceManager track the timeout
     #[arg(long, group = "tracker")]
     server: bool,
 
-    /// Read dynamic-resources.xml again
+    /// Reload dynamic-resources.xml
     #[arg(long = "refreshNodesResources", group = "action")]
     sizes: bool,
 
-    /// Resize a node. SIZE is `MB VCORES` or `memory-mb=8Gi,vcores=4,...`; milliseconds after
-    /// which containers that no longer fit are ended may follow
+    /// Resize a node. SIZE is `MB VCORES` or `memory-mb=8Gi,vcores=4,...`. An optional timeout in
+    /// milliseconds may follow, after which containers that no longer fit are killed
     #[arg(long = "updateNodeResource", value_names = ["HOST:PORT", "SIZE"], num_args = 2..=4)]
     #[arg(allow_negative_numbers = true, group = "action")]
     resize: Vec<String>,
@@ -100,7 +101,8 @@ fn refresh_request(
     }
 }
 
-/// Returns the result that `--json` states.
+/// Waits until no node is decommissioning, and forces the rest out after the timeout. Returns the
+/// `result` for `--json`.
 fn await_drain(client: &mut YarnClient, out: Output, seconds: i32) -> anyhow::Result<&'static str> {
     let limit = if seconds == NO_LIMIT { i64::MAX } else { i64::from(seconds) + GRACE_SECONDS };
     for waited in 0..limit {
@@ -139,7 +141,7 @@ fn parse_resource_option(args: &[String], types: &ResourceTypes) -> anyhow::Resu
                 capacity[index] = amount(index, text)?;
                 given.push(index);
             }
-            // Hadoop would take one that is left out for 0, and the node would run nothing.
+            // Hadoop treats an omitted resource as 0, and the node would then run nothing.
             let has_both = given.contains(&Resources::MEMORY) && given.contains(&Resources::VCORES);
             ensure!(has_both, "a size needs both memory-mb and vcores");
             (capacity, timeout)
@@ -153,7 +155,7 @@ fn parse_resource_option(args: &[String], types: &ResourceTypes) -> anyhow::Resu
     let timeout = timeout.first().map_or(Ok(NO_LIMIT), |text| text.parse());
     Ok(ResourceOption {
         resource: field(wire::Resource::encode(&capacity, types)),
-        over_commit_timeout: Some(timeout.context("the timeout is no number of milliseconds")?),
+        over_commit_timeout: Some(timeout.context("the timeout is not a number of milliseconds")?),
         ..Default::default()
     })
 }

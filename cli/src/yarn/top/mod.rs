@@ -1,4 +1,4 @@
-//! `top`.
+//! `yarn top`: shows the cluster's totals and its running applications, refreshed at intervals.
 
 mod view;
 
@@ -24,28 +24,29 @@ Examples:
   spinnery top -queues root.etl -delay 1
   spinnery top -n 1 | grep spark";
 
-/// Each picture overwrites the last, with wrapping off, since a character may take two columns.
+/// Each frame overwrites the last. Line wrapping is off, because a character may take two columns.
 const BEGIN_FRAME: &str = "\x1b[H\x1b[?7l";
 const END_LINE: &str = "\x1b[K\n";
 const END_FRAME: &str = "\x1b[J\x1b[?7h";
 const WEB_TIMEOUT: Duration = Duration::from_secs(3);
 
+/// The flags of `yarn top`.
 #[derive(clap::Args)]
-#[command(next_help_heading = "What and how")]
+#[command(next_help_heading = "Filters and display")]
 pub struct Top {
     /// Only the applications of these queues
     #[arg(long, value_name = "A,B")]
     queues: Vec<String>,
 
-    /// Only those of these users
+    /// Only the applications of these users
     #[arg(long, value_name = "A,B")]
     users: Vec<String>,
 
-    /// Only those of these types
+    /// Only the applications of these types
     #[arg(long, value_name = "A,B")]
     types: Vec<String>,
 
-    /// The pause between two looks
+    /// The time between refreshes
     #[arg(long, value_name = "SECONDS", default_value_t = 3)]
     delay: u32,
 
@@ -57,12 +58,12 @@ pub struct Top {
     #[arg(long, value_name = "N")]
     rows: Option<u16>,
 
-    /// Print so many looks as plain text, and end [default: 1 with --json]
+    /// Print this many snapshots as plain text, and exit [default: 1 with --json]
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     iterations: Option<u64>,
 }
 
-/// One look at the cluster.
+/// The cluster's metrics and applications at one moment.
 struct Snapshot {
     now: i64,
     /// When the ResourceManager started.
@@ -139,12 +140,13 @@ impl Top {
         })
     }
 
+    /// Runs the interactive display until the user quits.
     fn watch(&self, client: &mut YarnClient) -> CommandResult {
         let mut snapshot = self.take_snapshot(client)?;
         let mut view = View::default();
         let mut error = None;
-        // While the keyboard is being read nothing but a key may end this, or the terminal stays
-        // raw.
+        // Only a key may end the loop while the keyboard is being read, or the terminal would stay
+        // in raw mode.
         client.timeout = Some(Duration::ZERO);
         let (read_next, keys) = keyboard();
         let mut next_refresh = Instant::now() + self.interval();
@@ -157,11 +159,13 @@ impl Top {
                 Ok(Key::Char(key)) if view.press(key).is_break() => return Ok(0),
                 Ok(_) => read_next.send(())?,
                 Err(RecvTimeoutError::Timeout) => {
-                    error = self
-                        .take_snapshot(client)
-                        .map(|it| snapshot = it)
-                        .err()
-                        .map(escape_to_one_line);
+                    error = match self.take_snapshot(client) {
+                        Ok(latest) => {
+                            snapshot = latest;
+                            None
+                        }
+                        Err(error) => Some(escape_to_one_line(error)),
+                    };
                     next_refresh = Instant::now() + self.interval();
                 }
             }
@@ -179,9 +183,10 @@ fn frame(view: &View, snapshot: &Snapshot, size: [usize; 2], error: Option<&str>
     format!("{BEGIN_FRAME}{}{END_LINE}{END_FRAME}", lines.join(END_LINE))
 }
 
-/// Reads one key, and another for each message.
+/// Starts a thread that reads one key, and then another for each message on the returned sender.
 fn keyboard() -> (mpsc::Sender<()>, Receiver<Key>) {
-    let ((read_next, read_requests), (pressed, keys)) = (mpsc::channel(), mpsc::channel());
+    let (read_next, read_requests) = mpsc::channel();
+    let (pressed, keys) = mpsc::channel();
     thread::spawn(move || {
         while let Ok(key) = Term::stdout().read_key_raw()
             && pressed.send(key).is_ok()
@@ -191,7 +196,8 @@ fn keyboard() -> (mpsc::Sender<()>, Receiver<Key>) {
     (read_next, keys)
 }
 
-/// `echo q | yarn top` is how scripts take one look.
+/// A channel that receives a message when standard input has a `q`. Scripts take one snapshot with
+/// `echo q | yarn top`.
 fn quit_from_script(listens: bool) -> Receiver<()> {
     let (quit, receiver) = mpsc::channel();
     thread::spawn(move || {
@@ -199,13 +205,13 @@ fn quit_from_script(listens: bool) -> Receiver<()> {
         if listens && input.any(|byte| byte == b'q') {
             let _ = quit.send(());
         }
-        // The end of the input is no reason to stop pausing.
+        // Dropping the sender would end each wait at once, so it outlives the input.
         std::mem::forget(quit);
     });
     receiver
 }
 
-/// Only the web address knows.
+/// When the active ResourceManager started, which only its REST API reports.
 fn active_start_time(client: &YarnClient) -> Option<i64> {
     let http = ureq::Agent::config_builder()
         .proxy(None)
@@ -219,7 +225,7 @@ fn active_start_time(client: &YarnClient) -> Option<i64> {
         let info: Value =
             serde_json::from_slice(&reply.ok()?.body_mut().read_to_vec().ok()?).ok()?;
         let info = &info["clusterInfo"];
-        info["startedOn"].as_i64().filter(|_| info["haState"] == "ACTIVE")
+        if info["haState"] == "ACTIVE" { info["startedOn"].as_i64() } else { None }
     })
 }
 

@@ -1,4 +1,4 @@
-//! What `top` shows of a snapshot, and how keys change that.
+//! Renders a snapshot for `top`, and handles the keys that sort it and choose its columns.
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
@@ -10,7 +10,7 @@ use super::Snapshot;
 use crate::terminal::escape_to_one_line;
 use crate::yarn::java;
 
-/// The index of the line with the columns' names. The one before it is empty.
+/// The index of the line with the column headers. The line before it is empty.
 pub const HEADER_LINE: usize = 7;
 const MINUTE_MS: i64 = 60_000;
 const HELP: [&str; 7] = [
@@ -23,16 +23,21 @@ const HELP: [&str; 7] = [
     "Any key returns.",
 ];
 
-/// What to sort by, and then the text.
-type Cell = (i64, String);
+/// One value in the table. Cells sort by their number, and then by their text.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Cell {
+    sort_key: i64,
+    text: String,
+}
 
+/// A column of the table of applications.
 struct Column {
     key: char,
     header: &'static str,
-    /// Negative aligns it to the left.
+    /// The width in characters. A negative width aligns the column to the left.
     width: isize,
     meaning: &'static str,
-    /// Takes the time, too.
+    /// Computes the cell from an application's report and the current time.
     cell: fn(&ApplicationReport, i64) -> Cell,
 }
 
@@ -62,25 +67,25 @@ const COLUMNS: [Column; 16] = columns! {
 };
 
 fn text(text: &str) -> Cell {
-    (0, escape_to_one_line(text))
+    Cell { sort_key: 0, text: escape_to_one_line(text) }
 }
 
 fn count(count: impl Into<i64>) -> Cell {
     let count = count.into();
-    (count, count.to_string())
+    Cell { sort_key: count, text: count.to_string() }
 }
 
 fn gigabytes(megabytes: i64) -> Cell {
-    (megabytes, format!("{}G", megabytes / 1024))
+    Cell { sort_key: megabytes, text: format!("{}G", megabytes / 1024) }
 }
 
 fn percent(fraction: f32) -> Cell {
-    ((fraction * 1e6) as i64, format!("{:.2}", fraction * 100.0))
+    Cell { sort_key: (fraction * 1e6) as i64, text: format!("{:.2}", fraction * 100.0) }
 }
 
 fn age(millis: i64) -> Cell {
     let [days, hours, minutes] = days_hours_minutes(millis);
-    (millis, format!("{days:02}:{hours:02}:{minutes:02}"))
+    Cell { sort_key: millis, text: format!("{days:02}:{hours:02}:{minutes:02}") }
 }
 
 fn days_hours_minutes(millis: i64) -> [i64; 3] {
@@ -96,6 +101,7 @@ enum Page {
     Help,
 }
 
+/// The display's state: the current page, the sort order and the hidden columns.
 pub struct View {
     page: Page,
     sorted_by: &'static Column,
@@ -115,6 +121,7 @@ impl View {
         self.page == Page::Applications
     }
 
+    /// Handles a key, and breaks if the user quits.
     pub fn press(&mut self, key: char) -> ControlFlow<()> {
         let key = key.to_ascii_lowercase();
         match (self.page, key, COLUMNS.iter().find(|column| column.key == key)) {
@@ -124,7 +131,8 @@ impl View {
             (Page::Applications, 'h', _) => self.page = Page::Help,
             (Page::Applications, 'r', _) => self.is_ascending = !self.is_ascending,
             (Page::Sorting, _, Some(column)) => {
-                (self.sorted_by, self.page) = (column, Page::Applications)
+                self.sorted_by = column;
+                self.page = Page::Applications;
             }
             (Page::Columns, _, Some(_)) => self.hidden = &self.hidden ^ &BTreeSet::from([key]),
             _ => self.page = Page::Applications,
@@ -155,7 +163,7 @@ impl View {
             applications.reverse();
         }
         let shown = applications.iter().take(rows.saturating_sub(HEADER_LINE + 2));
-        let lines = shown.map(|app| self.line(|column| (column.cell)(app, snapshot.now).1));
+        let lines = shown.map(|app| self.line(|column| (column.cell)(app, snapshot.now).text));
         [self.line(|column| column.header.to_owned())].into_iter().chain(lines).collect()
     }
 

@@ -1,4 +1,4 @@
-//! A real ResourceManager whose system clock is set, or whose process is frozen.
+//! Tests of a real ResourceManager whose system clock is stepped, or whose process is stopped.
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -13,7 +13,7 @@ use super::daemons::TestSite;
 use crate::cluster::ChildGuard;
 use crate::support::CommandOutput;
 
-/// The library of Debian's or Fedora's package, which shifts one process's wall clock.
+/// The path of libfaketime in Debian's or Fedora's package. It shifts one process's wall clock.
 fn libfaketime() -> Option<PathBuf> {
     let debian = format!("/usr/lib/{}-linux-gnu", env::consts::ARCH);
     let directories = [debian.as_str(), "/usr/lib64", "/usr/lib"].map(PathBuf::from);
@@ -60,15 +60,15 @@ fn a_freeze_for_longer_than_the_expiry_intervals_loses_no_node_and_no_job() {
     let [started, released] = ["started", "released"].map(|name| site.directory.path().join(name));
     let script = format!("touch {started:?}; until [ -e {released:?} ]; do sleep 0.1; done");
     let mut job = site.command("run -- sh -c");
-    let mut job = ChildGuard(job.arg(script).stderr(Stdio::null()).spawn().unwrap());
+    let mut job = ChildGuard::spawn(job.arg(script).stderr(Stdio::null()));
     wait_until("the job has started", || started.exists());
 
-    let pid = Pid::from_child(&resource_manager.0);
+    let pid = Pid::from_child(&resource_manager.child);
     kill_process(pid, Signal::STOP).unwrap();
     thread::sleep(Duration::from_secs(7));
     kill_process(pid, Signal::CONT).unwrap();
     assert_eq!(site.json("node -list -all")[0]["state"], "RUNNING");
     fs::write(released, "").unwrap();
-    assert!(job.0.wait().unwrap().success(), "{}", site.log("rm.log"));
+    assert!(job.child.wait().unwrap().success(), "{}", site.log("rm.log"));
     assert!(!site.log("rm.log").contains("is LOST"));
 }

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use crate::cluster::{ANY_DISK, ChildGuard};
 use crate::support::{CommandOutput, spinnery};
 
+/// A configuration directory that a test can edit, and start daemons and commands on.
 pub struct TestSite {
     pub directory: TempDir,
     keys: BTreeMap<String, String>,
@@ -56,7 +57,7 @@ impl TestSite {
         &self.keys[key]
     }
 
-    /// The `spinnery` command on this site, with the words of `line`.
+    /// The `spinnery` command on this site, with the space-separated arguments of `line`.
     pub fn command(&self, line: &str) -> Command {
         let mut command = spinnery(["--config"]);
         command.arg(self.directory.path()).args(line.split(' '));
@@ -72,12 +73,12 @@ impl TestSite {
         serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
     }
 
-    /// Starts a daemon, and returns when its log, the file `name`, has `phrase`.
+    /// Starts a daemon that logs to the file `name`, and returns when the log contains `phrase`.
     pub fn start(&self, name: &str, command: &mut Command, phrase: &str) -> ChildGuard {
         let log = File::create(self.directory.path().join(name)).unwrap();
-        let mut daemon = ChildGuard(command.stderr(log).spawn().unwrap());
+        let mut daemon = ChildGuard::spawn(command.stderr(log));
         wait_until(phrase, || {
-            assert!(daemon.0.try_wait().unwrap().is_none(), "{}", self.log(name));
+            assert!(daemon.child.try_wait().unwrap().is_none(), "{}", self.log(name));
             self.log(name).contains(phrase)
         });
         daemon

@@ -1,4 +1,5 @@
-//! What `rmadmin` applies to a real ResourceManager, and what it says of the rest.
+//! Tests of what `rmadmin`'s refreshes apply to a real ResourceManager, and of their warnings about
+//! changes that they do not apply.
 
 use std::fs;
 use std::process::Stdio;
@@ -26,11 +27,10 @@ fn write_queues(site: &TestSite, keys: &[(&str, &str)]) {
     fs::write(site.directory.path().join("capacity-scheduler.xml"), xml).unwrap();
 }
 
-/// A job of ann's that waits, as there is no node, and its id.
+/// Starts a job as the user `ann`, and returns it with its id. It waits, as there is no node.
 fn waiting_job(site: &TestSite) -> (ChildGuard, String) {
     let mut command = site.command("run -- true");
-    let job =
-        ChildGuard(command.env("HADOOP_USER_NAME", "ann").stderr(Stdio::null()).spawn().unwrap());
+    let job = ChildGuard::spawn(command.env("HADOOP_USER_NAME", "ann").stderr(Stdio::null()));
     let id = || site.json("application -list")[0]["id"].as_str().map(str::to_owned);
     wait_until("the job is submitted", || id().is_some());
     (job, id().unwrap())

@@ -1,4 +1,4 @@
-//! Blocks, and the DataNodes that hold them.
+//! HDFS blocks, their replicas, and the DataNodes that hold them.
 
 use std::fmt;
 
@@ -12,13 +12,14 @@ use super::wire;
 pub struct Block {
     pub pool: String,
     pub id: u64,
-    /// Rises with each recovery, so that a replica which missed one is known to be stale.
+    /// The version, which increases with each recovery so that a replica that missed one is known
+    /// to be stale.
     pub generation_stamp: u64,
     pub bytes: u64,
 }
 
 impl Block {
-    /// The member of a block group that has this index, and holds `bytes`.
+    /// The internal block of a block group that has this index and length.
     pub fn internal(&self, index: usize, bytes: u64) -> Block {
         Block { id: self.id.wrapping_add(index as u64), bytes, ..self.clone() }
     }
@@ -42,26 +43,29 @@ impl From<&Block> for wire::ExtendedBlock {
     }
 }
 
-/// A DataNode as the NameNode described it. The description is sent back unchanged.
+/// A DataNode, as the NameNode described it.
 #[derive(Clone, Debug)]
-pub struct DataNode(pub wire::DatanodeInfo);
+pub struct DataNode {
+    /// The NameNode's description, which is sent back to servers unchanged.
+    pub info: wire::DatanodeInfo,
+}
 
 impl DataNode {
     pub fn uuid(&self) -> &str {
-        self.0.id.datanode_uuid()
+        self.info.id.datanode_uuid()
     }
 
-    /// Where blocks are read and written.
+    /// The address at which blocks are read and written.
     pub fn transfer_address(&self, by_hostname: bool) -> String {
-        format!("{}:{}", self.host(by_hostname), self.0.id.xfer_port())
+        format!("{}:{}", self.host(by_hostname), self.info.id.xfer_port())
     }
 
     pub fn rpc_address(&self, by_hostname: bool) -> String {
-        format!("{}:{}", self.host(by_hostname), self.0.id.ipc_port())
+        format!("{}:{}", self.host(by_hostname), self.info.id.ipc_port())
     }
 
     fn host(&self, by_hostname: bool) -> &str {
-        if by_hostname { self.0.id.host_name() } else { self.0.id.ip_addr() }
+        if by_hostname { self.info.id.host_name() } else { self.info.id.ip_addr() }
     }
 }
 
@@ -71,7 +75,7 @@ impl fmt::Display for DataNode {
     }
 }
 
-/// A place where a block is stored, or is to be.
+/// The DataNode and storage that hold a copy of a block, or will hold it.
 #[derive(Clone, Debug)]
 pub struct Replica {
     pub node: DataNode,
@@ -86,7 +90,7 @@ pub struct Replica {
 pub struct LocatedBlock {
     pub block: Block,
     pub offset: u64,
-    /// The nearest first.
+    /// The replicas, nearest first.
     pub replicas: Vec<Replica>,
     pub token: wire::Token,
     internal_tokens: Vec<(usize, wire::Token)>,
@@ -108,7 +112,7 @@ impl From<&wire::LocatedBlock> for LocatedBlock {
     fn from(located: &wire::LocatedBlock) -> Self {
         let indices = located.block_indices();
         let replicas = located.locs.iter().enumerate().map(|(position, node)| Replica {
-            node: DataNode(node.clone()),
+            node: DataNode { info: node.clone() },
             storage_type: located.storage_types.get(position).copied().unwrap_or_default(),
             storage_id: located.storage_ids.get(position).cloned().unwrap_or_default(),
             index: indices.get(position).map_or(0, |index| usize::from(*index)),
@@ -129,7 +133,7 @@ impl From<&wire::LocatedBlock> for LocatedBlock {
     }
 }
 
-/// How every operation on a DataNode begins.
+/// The header that begins every operation on a DataNode.
 pub fn operation_header(
     block: &Block,
     token: &wire::Token,

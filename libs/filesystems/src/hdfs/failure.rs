@@ -1,4 +1,5 @@
-//! HDFS's failures, in words for a job's owner and as the kinds that local files fail with.
+//! Converts HDFS's failures to `io::Error`s, with the kinds that local files give and with messages
+//! for a job's owner.
 
 use std::fmt;
 use std::io::{self, ErrorKind};
@@ -11,11 +12,12 @@ use super::block::DataNode;
 /// The most DataNodes that one message names.
 const MAX_NAMED_DATA_NODES: usize = 8;
 
-/// A server's answer as an error.
+/// Converts a server's exception.
 pub fn to_io_error(exception: &Exception) -> io::Error {
     let class = class_of(exception);
     let kind = match class {
-        // We offer no version of the protocol, so the NameNode refuses before it creates the file.
+        // The client offers no version of the encryption protocol, so the NameNode refuses before
+        // it creates the file.
         "UnknownCryptoProtocolVersionException" => return in_encryption_zone(),
         "FileNotFoundException" => ErrorKind::NotFound,
         "FileAlreadyExistsException" => ErrorKind::AlreadyExists,
@@ -46,14 +48,16 @@ pub fn in_encryption_zone() -> io::Error {
     io::Error::new(ErrorKind::Unsupported, message)
 }
 
-/// A peer has sent what the protocol does not allow.
+/// The error for a peer that has violated the protocol.
 pub fn invalid(message: impl Into<String>) -> io::Error {
     io::Error::new(ErrorKind::InvalidData, message.into())
 }
 
-/// What went wrong with each of the DataNodes that were tried, for a message.
+/// The failures of the DataNodes that were tried, collected for an error message.
 #[derive(Default)]
-pub struct DataNodeFailures(Vec<String>);
+pub struct DataNodeFailures {
+    messages: Vec<String>,
+}
 
 impl DataNodeFailures {
     pub fn add(&mut self, node: &DataNode, error: &io::Error) {
@@ -64,16 +68,16 @@ impl DataNodeFailures {
             }
             _ => error.to_string(),
         };
-        self.0.push(format!("DataNode {node}: {cause}"));
+        self.messages.push(format!("DataNode {node}: {cause}"));
     }
 
     pub fn extend(&mut self, more: &DataNodeFailures) {
-        self.0.extend_from_slice(&more.0);
+        self.messages.extend_from_slice(&more.messages);
     }
 
-    /// An error of these words, followed by the latest failures.
+    /// An error whose message is `what`, followed by the latest failures.
     pub fn explain(&self, kind: ErrorKind, what: impl fmt::Display) -> io::Error {
-        let latest = &self.0[self.0.len().saturating_sub(MAX_NAMED_DATA_NODES)..];
+        let latest = &self.messages[self.messages.len().saturating_sub(MAX_NAMED_DATA_NODES)..];
         if latest.is_empty() {
             return io::Error::new(kind, what.to_string());
         }

@@ -1,8 +1,8 @@
 //! `hdfs://`: a client of HDFS.
 //!
-//! `name_node` makes the RPC calls, and `transfer` the connections to DataNodes. `read` and `write`
-//! stream files over those, and get around DataNodes that fail. All of it runs in the caller's
-//! thread, except for what keeps a lease and an idle pipeline alive.
+//! `name_node` sends the RPC calls, and `transfer` opens connections to DataNodes. `read` and
+//! `write` stream files over those, and work around DataNodes that fail. Everything runs on the
+//! caller's thread, except the renewal of a lease and the heartbeats of an idle pipeline.
 
 mod block;
 mod erasure_coding;
@@ -32,11 +32,11 @@ use self::wire::hdfs_file_status::FileType;
 use self::write::FileWriter;
 use crate::{FileSystem, NewFile, Status};
 
-/// One file system of HDFS, as one user sees it.
+/// A client of one HDFS file system, acting as one user.
 pub struct Hdfs {
     settings: HdfsSettings,
     user: String,
-    /// Who holds the leases on the files that we write.
+    /// The name under which this client holds leases on the files that it writes.
     client_name: String,
     name_node: RefCell<NameNodeClient>,
     server_defaults: OnceCell<wire::FsServerDefaults>,
@@ -45,7 +45,7 @@ pub struct Hdfs {
 }
 
 impl Hdfs {
-    /// Nobody is called before the first operation.
+    /// Creates a client, which connects at its first operation.
     pub fn new(settings: &HdfsSettings, name_nodes: &NameNodes, user: &str) -> io::Result<Self> {
         let name_nodes = NameNodeSet::new(settings, name_nodes, Login::User(user.to_owned()));
         Ok(Hdfs {
@@ -72,8 +72,8 @@ impl Hdfs {
         Ok(self.server_defaults.get_or_init(|| response.server_defaults.unwrap_or_default()))
     }
 
-    /// Learns from the NameNode whether DataNodes want their connections encrypted, and with which
-    /// key. It is a step of its own so that a NameNode's failure is not taken for a DataNode's.
+    /// Fetches the key for data transfer, if the cluster encrypts it. This is a separate step so
+    /// that a NameNode's failure is not mistaken for a DataNode's.
     fn prepare_transfer(&self) -> io::Result<()> {
         if !self.server_defaults()?.encrypt_data_transfer() || self.data_nodes.has_valid_key() {
             return Ok(());

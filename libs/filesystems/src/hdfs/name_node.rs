@@ -1,10 +1,10 @@
 //! Calls the active NameNode of one file system, through restarts and failovers.
 //!
-//! Hadoop's client tries one NameNode after another, and so waits out a whole RPC timeout when the
-//! old active one has gone silent. Here all of them are asked, side by side and repeatedly, whether
-//! they are active. That happens before the first call, after a NameNode has failed, and while a
-//! call is slow. A call is sent to one NameNode at a time. When it is sent again it keeps its
-//! identity, so that the NameNodes' retry cache stops it from taking effect twice.
+//! Hadoop's client tries one NameNode after another, and so waits for a whole RPC timeout when the
+//! former active one has stopped answering. This client instead probes all of them concurrently and
+//! repeatedly, to find which is active. It does so before the first call, after a NameNode has
+//! failed, and while a call is slow. A call is sent to one NameNode at a time. A retry keeps the
+//! call's identity, so that the NameNodes' retry cache stops it from taking effect twice.
 
 use std::cell::RefCell;
 use std::future::pending;
@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{failure, wire};
 
-/// How long a call may go unanswered before we look whether its NameNode is still the active one.
+/// How long a call may go unanswered before the client checks that its NameNode is still active.
 const SLOW_CALL_THRESHOLD: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -29,12 +29,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The NameNodes of one file system, and how long to wait for them.
 #[derive(Clone)]
 pub struct NameNodeSet {
-    /// Never empty.
+    /// The NameNodes' RPC addresses, of which there is at least one.
     addresses: Vec<String>,
     login: Login,
-    /// For one call with all its retries.
+    /// The timeout of one call with all its retries.
     call_timeout: Duration,
-    /// For how long a call is repeated while every NameNode is down or in standby.
+    /// How long a call is retried while every NameNode is down or in standby.
     retry_period: Duration,
     retry_pause: Duration,
 }
@@ -85,7 +85,8 @@ impl NameNodeSet {
 
     /// Returns when the NameNode at `index` has stopped answering and another is active.
     ///
-    /// Routers are all active at once, so a slow call must not be moved while its own still answers.
+    /// Routers are all active at once, so a slow call must not move while its own router still
+    /// answers.
     async fn successor_of(&self, index: usize, failures: &CallFailures) -> NameNodeConnection {
         if self.addresses.len() == 1 {
             return pending().await;
@@ -116,6 +117,7 @@ impl NameNodeSet {
         select_all(waits).await.0
     }
 
+    /// Probes one NameNode until it answers as the active one.
     async fn wait_until_active(
         &self,
         mut candidate: NameNodeConnection,
@@ -152,12 +154,13 @@ impl NameNodeSet {
     }
 }
 
-/// The NameNode that is taken to be active, and the connection to it.
+/// A connection to the NameNode at one index of a [`NameNodeSet`].
 struct NameNodeConnection {
     index: usize,
     client: Client,
 }
 
+/// An RPC client that follows the active NameNode of one file system.
 pub struct NameNodeClient {
     name_nodes: NameNodeSet,
     active: Option<NameNodeConnection>,
@@ -234,11 +237,12 @@ impl NameNodeClient {
     }
 }
 
-/// What may let a failed call succeed.
+/// What to do before retrying a failed call.
 #[derive(PartialEq, Eq)]
 enum RetryAction {
+    /// The error is final.
     None,
-    /// The NameNode is starting, taking over or busy, or has yet to hear of the previous block.
+    /// The NameNode is starting, taking over or busy, or has no report of the previous block yet.
     Wait,
     FindActive,
 }
@@ -260,18 +264,20 @@ fn into_io_error(error: CallError) -> io::Error {
 }
 
 /// Each NameNode's latest failure during one call.
-struct CallFailures(RefCell<Vec<Option<Failure>>>);
+struct CallFailures {
+    by_name_node: RefCell<Vec<Option<Failure>>>,
+}
 
 #[derive(Clone)]
 struct Failure {
     cause: String,
-    /// Since when it has been down or in standby. None if it only asked us to wait.
+    /// When it was first found down or in standby. `None` if it only asked the client to wait.
     inactive_since: Option<Instant>,
 }
 
 impl CallFailures {
     fn new(name_nodes: usize) -> Self {
-        CallFailures(RefCell::new(vec![None; name_nodes]))
+        CallFailures { by_name_node: RefCell::new(vec![None; name_nodes]) }
     }
 
     fn record(&self, index: usize, error: &CallError) {
@@ -282,7 +288,7 @@ impl CallFailures {
             }
             CallError::Unreachable(error) => error.to_string(),
         };
-        let latest = &mut self.0.borrow_mut()[index];
+        let latest = &mut self.by_name_node.borrow_mut()[index];
         let earlier = latest.as_ref().and_then(|failure| failure.inactive_since);
         let inactive_since = match retry_action(error) {
             RetryAction::FindActive => Some(earlier.unwrap_or_else(Instant::now)),
@@ -293,15 +299,15 @@ impl CallFailures {
 
     /// Whether every NameNode has been down or in standby for this long.
     fn all_inactive_for(&self, period: Duration) -> bool {
-        self.0.borrow().iter().all(|failure| {
+        self.by_name_node.borrow().iter().all(|failure| {
             let since = failure.as_ref().and_then(|failure| failure.inactive_since);
             since.is_some_and(|since| since.elapsed() >= period)
         })
     }
 
-    /// The end of a message, which is empty if no NameNode has failed.
+    /// The failures as the end of an error message, which is empty if no NameNode has failed.
     fn describe(&self, addresses: &[String]) -> String {
-        let failures = self.0.borrow();
+        let failures = self.by_name_node.borrow();
         if let [Some(only)] = &failures[..] {
             return format!(": {}", only.cause);
         }
@@ -321,7 +327,7 @@ fn addresses_of(service: &NameService) -> Vec<String> {
         let count = addresses.len();
         let resolved = address.to_socket_addrs().into_iter().flatten();
         addresses.extend(resolved.map(|resolved| resolved.to_string()));
-        // Calling it reports why it cannot be resolved.
+        // An address that does not resolve is kept, so that a call to it reports why.
         if addresses.len() == count {
             addresses.push(address.clone());
         }
@@ -329,7 +335,7 @@ fn addresses_of(service: &NameService) -> Vec<String> {
     addresses
 }
 
-/// How long Hadoop's client would pause, in all, before it gave a name service up.
+/// The total time that Hadoop's client would sleep before giving up on a name service.
 fn failover_period(settings: &HdfsSettings) -> Duration {
     let doubling_pauses = settings.failovers.min(u32::BITS);
     let longest = settings.longest_failover_pause;

@@ -1,4 +1,4 @@
-//! Either implementation's daemons, and the configuration directory that they run on.
+//! Starts the daemons of Spinnery or Apache YARN on a generated configuration directory.
 
 mod setup;
 mod site;

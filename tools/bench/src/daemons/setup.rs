@@ -1,4 +1,4 @@
-//! What to run, and the settings that follow from it.
+//! The description of a cluster to benchmark, and the configuration keys that follow from it.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -12,13 +12,14 @@ use crate::load::workload::{ClusterShape, LARGEST_CONTAINER};
 use crate::queues::{Keys, QueueTree, UserLimits, keys};
 
 pub(super) const SERVER: &str = "org.apache.hadoop.yarn.server";
-/// Tells a ResourceManager of a pair which one it is.
+/// The environment variable that gives each ResourceManager of an HA pair its id.
 pub(super) const ID_VARIABLE: &str = "BENCH_RM_ID";
 pub(super) const IDS: [&str; 2] = ["rm1", "rm2"];
 
+/// The implementation of YARN to measure.
 #[derive(Clone)]
 pub enum Implementation {
-    /// With keys for its yarn-site.xml alone.
+    /// A `spinnery` program, with keys that only its yarn-site.xml gets.
     Spinnery {
         program: PathBuf,
         keys: Keys,
@@ -26,30 +27,33 @@ pub enum Implementation {
     Apache,
 }
 
+/// The scheduler to configure.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scheduler {
     Capacity,
-    /// With the ordering of every queue.
+    /// The Fair Scheduler, with this ordering in every queue.
     Fair(&'static str),
 }
 
+/// The implementation, scheduler and options of one cluster.
 #[derive(Clone)]
 pub struct Setup {
     pub implementation: Implementation,
     pub scheduler: Scheduler,
     /// Whether Apache's scheduler has the settings that are said to make it faster.
     pub is_tuned: bool,
-    /// Of Apache's ResourceManager.
+    /// The heap size of Apache's ResourceManager.
     pub heap_mb: u32,
     /// Whether there are two ResourceManagers and a ZooKeeper server.
     pub has_standby: bool,
     /// Whether the NodeManager has Hadoop's jars for its containers, and MapReduce's shuffle.
     pub runs_jobs: bool,
-    /// The scheduling load, which brings racks, user limits and preemption.
+    /// The size of the scheduling load, if any. A load also configures racks, user limits and
+    /// preemption.
     pub load: Option<ClusterShape>,
-    /// For yarn-site.xml.
+    /// Extra keys for yarn-site.xml.
     pub keys: Keys,
-    /// For core-site.xml.
+    /// Extra keys for core-site.xml.
     pub core_keys: Keys,
 }
 
@@ -71,7 +75,7 @@ impl Setup {
         }
     }
 
-    /// Apache YARN runs as it comes, and tuned.
+    /// The setups to measure: the defaults, and for Apache YARN also a tuned one.
     pub fn variants(implementation: &Implementation, scheduler: Scheduler) -> Vec<Self> {
         let plain = Setup::new(implementation, scheduler);
         let tuned = plain.is_apache().then(|| Setup { is_tuned: true, ..plain.clone() });
@@ -116,7 +120,7 @@ impl Setup {
     pub(super) fn core_site(&self, root: &str) -> Keys {
         let mut all = self.core_keys.clone();
         if let Some(shape) = self.load {
-            // No user has an account, and Hadoop would start a process to find that out.
+            // The users have no accounts, and Hadoop would start a process to find that out.
             let groups =
                 String::from_iter(shape.users().chain([USER.into()]).map(|user| user + "=users;"));
             all.extend(keys([
@@ -189,7 +193,8 @@ impl Setup {
             ("maximum-am-resource-percent", "1"),
             ("maximum-applications", "100000"),
         ]));
-        // As it comes, 3.5.0 schedules asynchronously. The other way is at heartbeats, many at each.
+        // By default 3.5.0 schedules asynchronously. Tuned, it assigns many containers at each
+        // heartbeat.
         if self.is_tuned {
             all.extend(keys([
                 ("schedule-asynchronously.enable", "false"),
@@ -209,7 +214,7 @@ fn single_manager(root: &str, ports: &Ports) -> Keys {
     with_prefix("yarn.resourcemanager.", store).chain(address_keys(ports, "")).collect()
 }
 
-/// Every timeout and wait has its default.
+/// The keys of an HA pair, which leave every timeout at its default.
 fn pair_of_managers(root: &str, pair: &[Ports], zookeeper: SocketAddr) -> Keys {
     let failover = keys([
         ("store.class", &format!("{SERVER}.resourcemanager.recovery.ZKRMStateStore")),

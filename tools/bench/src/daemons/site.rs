@@ -23,9 +23,9 @@ use crate::load::topology;
 use crate::queues::{QueueTree, UserLimits};
 use crate::usage::Pid;
 
-/// Small, since a JVM's resident memory follows its heap.
+/// The heap of Apache's NodeManager. It is small, since a JVM's resident memory follows its heap.
 const NODE_HEAP_MB: u32 = 128;
-/// At its usual level Apache YARN writes several lines for each container.
+/// A log4j.properties for warnings only. By default Apache YARN logs several lines per container.
 const QUIET_LOG: &str = "log4j.rootLogger=WARN,out\n\
     log4j.appender.out=org.apache.log4j.ConsoleAppender\n\
     log4j.appender.out.layout=org.apache.log4j.SimpleLayout\n";
@@ -39,15 +39,17 @@ const TRACKER: usize = 2;
 const ADMIN: usize = 3;
 const WEB: usize = 4;
 
+/// A temporary configuration directory, with the addresses of the daemons that run on it.
 pub struct Site {
     setup: Setup,
     resource_managers: Vec<Ports>,
     node: SocketAddr,
-    /// Stopped with the site.
+    /// The ZooKeeper server of an HA pair, which stops when the site is dropped.
     _zookeeper: Option<Process>,
     root: TempDir,
 }
 
+/// A running ResourceManager or NodeManager process.
 pub struct Daemon {
     pub pid: Pid,
     process: Process,
@@ -131,7 +133,7 @@ impl Site {
         Client::among(self.resource_managers.iter().map(|ports| ports[port]), login)
     }
 
-    /// Of the first ResourceManager.
+    /// The web address of the first ResourceManager.
     pub fn web_address(&self) -> SocketAddr {
         self.web_address_of(0)
     }
@@ -241,7 +243,7 @@ fn hadoop_jars() -> Result<Vec<PathBuf>> {
         .into())
 }
 
-/// A JVM whose class path has the jars of Apache's daemons after its first entry.
+/// A `java` command with the jars of Apache's daemons inserted after the first class path entry.
 fn java(mut class_path: Vec<PathBuf>) -> Result<Command> {
     class_path.insert(1, hadoop_home::fetch("daemons")?.join("lib/*"));
     let mut command = Tool::JAVA.command()?;
@@ -251,7 +253,7 @@ fn java(mut class_path: Vec<PathBuf>) -> Result<Command> {
     Ok(command)
 }
 
-/// Returns once it listens.
+/// Starts a ZooKeeper server, and returns once it listens.
 fn start_zookeeper(root: &Path, address: SocketAddr) -> Result<Process> {
     let settings = root.join("zoo.cfg");
     let text = format!(

@@ -1,4 +1,4 @@
-//! An unmanaged ApplicationMaster's side of the protocol.
+//! A minimal unmanaged ApplicationMaster, which the measurements drive call by call.
 
 use anyhow::Result;
 use spinnery_protocol::rpc::{CallError, Client, Login};
@@ -10,6 +10,7 @@ use spinnery_records::{
 use super::clients;
 use crate::daemons::Site;
 
+/// A registered ApplicationMaster, with the `allocate` request that it will send next.
 pub struct ApplicationMaster {
     pub id: ApplicationId,
     pub login: Login,
@@ -48,7 +49,7 @@ impl ApplicationMaster {
         is_unknown && self.register().await.is_ok()
     }
 
-    /// With the next call, replaces what it wants.
+    /// Sets the next call's request to `count` containers of one size, on any node.
     pub fn set_request(&mut self, size: Resources, count: u32) {
         let ask = Ask::anywhere(RequestKey::default(), size, count);
         self.ask(vec![wire::ResourceRequest::encode(&ask, &ResourceTypes::default())]);

@@ -1,4 +1,5 @@
-//! The ApplicationMasters of the scheduling load.
+//! The ApplicationMasters (AMs) of the scheduling load, each a task that calls `allocate` in a
+//! loop.
 
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
@@ -19,25 +20,26 @@ use super::workload::{Application, ClusterShape};
 use crate::daemons::Site;
 use crate::queues;
 
-/// How often an ApplicationMaster calls when it has nothing to say, as MapReduce's does.
+/// How often an idle AM calls `allocate`, which is as often as MapReduce's does.
 pub const CALL_INTERVAL: Duration = Duration::from_secs(1);
 /// The fewest tasks that an application keeps pending. One with many small containers keeps half as
-/// many as its share holds, or it would fall short of that share for want of asking.
+/// many as fit in its share, or too few requests would hold it below that share.
 const MIN_BACKLOG: usize = 64;
 const MAX_CONCURRENT_STARTS: usize = 16;
 
-/// What all ApplicationMasters ask for.
+/// What all the AMs request.
 #[derive(Clone, Copy)]
 pub enum RequestMode {
-    /// Each for its first tasks, a backlog at a time.
+    /// Each requests its initial tasks, one backlog at a time.
     FirstTasks,
     /// Each always has a backlog of tasks, so the cluster is full.
     Backlog,
-    /// One container for each that ends, so the cluster stays as full as it is.
+    /// Each requests one container for each that completes, so utilization stays the same.
     Replacements,
     Nothing,
 }
 
+/// One application of the scheduling load: its AM and its pending tasks.
 pub struct RunningApplication {
     number: usize,
     am: ApplicationMaster,
@@ -47,12 +49,13 @@ pub struct RunningApplication {
     first_tasks: usize,
     blacklist: Vec<usize>,
     model: Rc<RefCell<ClusterModel>>,
-    /// Without failover, a call that fails is a fault.
+    /// Whether a failover is expected. Otherwise a failed call fails the benchmark.
     expects_failover: bool,
 }
 
 impl RunningApplication {
-    /// In the order of the workload. `counts` has the containers that make up the share of each.
+    /// Starts the workload's applications, in order. `counts` has the number of containers in each
+    /// one's share.
     pub async fn start_all(
         site: &Site,
         shape: ClusterShape,
@@ -64,8 +67,8 @@ impl RunningApplication {
             let mut am =
                 ApplicationMaster::start(site, &mut site.client(&user), &queues::path(leaf))
                     .await?;
-            // In a call of its own: Apache YARN may act on a call's asks before it reads the
-            // blacklist.
+            // The blacklist goes in a call of its own, because Apache YARN may act on a call's
+            // requests before it reads the blacklist.
             if !blacklist.is_empty() {
                 am.blacklist(blacklist.iter().copied().map(topology::host));
                 am.allocate().await?;
@@ -85,8 +88,8 @@ impl RunningApplication {
         starting.buffered(MAX_CONCURRENT_STARTS).try_collect().await
     }
 
-    /// Calls until it is dropped: at each interval, and sooner when many of its containers have
-    /// ended.
+    /// Calls `allocate` until the future is dropped: at each interval, and sooner when many
+    /// containers have completed.
     pub async fn run(
         mut self,
         mut due: Instant,
@@ -127,7 +130,7 @@ impl RunningApplication {
         }
     }
 
-    /// Starts the granted containers, and returns how many others are said to have succeeded.
+    /// Starts the allocated containers, and returns how many the reply reports as succeeded.
     fn accept(&mut self, reply: &wire::AllocateResponse) -> Result<usize> {
         let mut model = self.model.borrow_mut();
         for container in &reply.allocated_containers {

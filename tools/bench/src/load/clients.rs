@@ -1,4 +1,4 @@
-//! What users do at the client port.
+//! The calls that users send to the client port: submitting, polling and killing applications.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -25,7 +25,7 @@ pub fn launch_context(command: &str) -> wire::ContainerLaunchContext {
     wire::ContainerLaunchContext { command: vec![command.into()], ..Default::default() }
 }
 
-/// Without a launch context, its AM is unmanaged.
+/// Builds a submission with a new id. Without a launch context, its ApplicationMaster is unmanaged.
 pub async fn prepare(
     client: &mut Client,
     queue: &str,
@@ -65,7 +65,7 @@ pub async fn kill(client: &mut Client, id: ApplicationId) -> Result<()> {
     Ok(())
 }
 
-/// Fails if the application ends without ever being as wanted.
+/// Polls until the application's report satisfies `is_wanted`. Fails if it ends first.
 pub async fn await_report(
     client: &mut Client,
     id: ApplicationId,
@@ -82,7 +82,7 @@ pub async fn await_report(
         }
         ensure!(!state.has_ended(), "{id} is {state}: {}", report.diagnostics());
         sleep(pause).await;
-        // A daemon that is slow to get there must not be slowed further by being asked.
+        // Polling backs off, so that it does not slow a slow daemon further.
         pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
@@ -95,7 +95,7 @@ pub async fn await_node(client: &mut Client, node: &mut Daemon) -> Result<()> {
     Ok(())
 }
 
-/// Waits until the ResourceManager with this web address counts just so many containers.
+/// Waits until the ResourceManager at this web address reports exactly `running` containers.
 pub async fn await_containers(web_address: SocketAddr, running: usize) -> Result<()> {
     let start = Instant::now();
     loop {
@@ -129,7 +129,7 @@ pub async fn in_parallel<T>(
     Ok(try_join_all((0..SUBMITTERS).map(submitter)).await?.into_iter().flatten().collect())
 }
 
-/// Gives lists something to show.
+/// Submits and kills `count` applications, so that lists have something to show.
 pub async fn add_ended_applications(site: &Site, count: usize) -> Result<()> {
     let leaves = site.tree().leaves();
     let add = async |client: &mut Client, number: usize| {

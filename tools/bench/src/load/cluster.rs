@@ -1,7 +1,8 @@
 //! A ResourceManager under the scheduling load.
 //!
-//! Nodes and ApplicationMasters are tasks that call by themselves. What a measurement controls is
-//! how fast containers exit, since each exit leads to a heartbeat, an ask and a grant.
+//! Nodes and ApplicationMasters (AMs) are tasks that call the daemon on their own. A measurement
+//! controls only how fast containers exit, since each exit leads to a heartbeat, a request and an
+//! allocation.
 
 use std::cell::{Cell, Ref, RefCell};
 use std::convert::Infallible;
@@ -20,23 +21,23 @@ use super::workload::{ClusterShape, Population};
 use crate::daemons::{Daemon, Setup, Site};
 use crate::usage::{CpuSeconds, Pid};
 
-/// As a pace: containers exit as fast as others take their place.
+/// The rate at which containers exit as fast as others replace them.
 pub const UNLIMITED_RATE: f64 = f64::MAX;
-/// How much of the cluster the applications' first tasks come to.
+/// The fraction of the cluster that the applications' initial tasks fill.
 const NEARLY_FULL: f64 = 0.85;
-/// Containers exit only while those that run hold this much of the cluster. The rest is room for
-/// reservations, and for grants that their ApplicationMasters have yet to collect. With less room
-/// for those, the rate would be set by how often ApplicationMasters call, and not by the daemon.
+/// Containers exit only while those that run hold this fraction of the cluster. The rest is for
+/// reservations, and for allocations that their AMs have yet to collect. With less, the rate would
+/// be set by how often AMs call, and not by the daemon.
 const MIN_UTILIZATION: f64 = 0.7;
 const TICK: Duration = Duration::from_millis(1);
-/// After this long without a grant containers exit all the same, since reservations can hold the
-/// last of the room until one does.
+/// After this long without an allocation, containers exit regardless, since reservations can hold
+/// all the free resources until one does.
 const STALL: Duration = Duration::from_secs(2);
-/// The part of the running containers that then exits at once.
+/// The fraction of the running containers that then exits at once.
 const EXITS_AFTER_STALL: f64 = 0.01;
 const FILL_TIMEOUT: Duration = Duration::from_mins(4);
 
-/// Dropping it ends the daemon.
+/// A real ResourceManager with simulated nodes and AMs. Dropping it stops the daemon.
 pub struct Cluster {
     peers: JoinSet<Result<Infallible>>,
     model: Rc<RefCell<ClusterModel>>,
@@ -48,16 +49,17 @@ pub struct Cluster {
     pub site: Rc<Site>,
 }
 
-/// What happened in one stretch of time. CPU is in cores.
+/// The measurements of one interval. CPU use is in cores.
 pub struct Window {
-    /// The lesser of the containers granted, and the ends that ApplicationMasters were told of.
+    /// The lesser of the rates of allocations and of completions that were reported to AMs.
     pub containers_per_second: f64,
-    /// The greater of the two, so that a daemon is not charged for grants that only fill the cluster.
+    /// The greater of the two rates, so that a daemon is not charged for allocations that only fill
+    /// the cluster.
     pub grants_or_completions_per_second: f64,
     pub heartbeats_per_second: f64,
     pub longest_heartbeat: Duration,
     pub daemon_cpu: f64,
-    /// The part of that which its system calls and wake-ups took.
+    /// The part of `daemon_cpu` that was spent in the kernel.
     pub daemon_cpu_in_kernel: f64,
     pub generator_cpu: f64,
 }
@@ -75,7 +77,7 @@ impl Cluster {
         let counts = shape.fair_counts(Population::Utilization(NEARLY_FULL));
         let mut cluster = Cluster::start(setup, shape, &counts).await?;
         cluster.request_mode.set(RequestMode::Backlog);
-        // The first end shows that it is nearly full.
+        // The first completion shows that the cluster is nearly full.
         cluster.run_until(UNLIMITED_RATE, |model| model.counts().completed > 0).await?;
         Ok(cluster)
     }
@@ -89,15 +91,16 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Each application comes to have as many containers as `counts` says.
+    /// Starts the daemon and its peers. Each application requests as many containers as `counts`
+    /// says.
     async fn start(setup: &Setup, shape: ClusterShape, counts: &[usize]) -> Result<Self> {
         let began = Instant::now();
         let site = Rc::new(Site::new(&setup.clone().under_load(shape))?);
         let daemon = site.resource_manager().await?;
         let format = if setup.is_apache() { StatusFormat::Hadoop } else { StatusFormat::Spinnery };
         let model = Rc::new(RefCell::new(ClusterModel::new(shape, format)?));
-        // Nodes come first. Each ApplicationMaster is told of every node that joins after it, and
-        // five million such reports exhaust Apache YARN's heap.
+        // Nodes register first. Each AM gets a report of every node that joins after it, and five
+        // million such reports exhaust Apache YARN's heap.
         let nodes = NodeManager::register_all(&site, shape, &model).await?;
         let mut applications = RunningApplication::start_all(&site, shape, counts, &model).await?;
         eprintln!("  all had registered after {} s", began.elapsed().as_secs());
@@ -130,12 +133,12 @@ impl Cluster {
         self.model.borrow()
     }
 
-    /// For checking grants while the cluster runs.
+    /// The model, for checking allocations while the cluster runs.
     pub fn shared_model(&self) -> Rc<RefCell<ClusterModel>> {
         Rc::clone(&self.model)
     }
 
-    /// Lets at most `pace` containers exit each second.
+    /// Runs for `length`, while at most `target_rate` containers exit each second.
     pub async fn run(&mut self, length: Duration, target_rate: f64) -> Result<Window> {
         self.run_during(target_rate, async {
             sleep(length).await;
@@ -145,7 +148,7 @@ impl Cluster {
         .map(|(window, ())| window)
     }
 
-    /// The same, for as long as `event` takes.
+    /// Like [`Cluster::run`], for as long as `event` takes.
     pub async fn run_during<T>(
         &mut self,
         target_rate: f64,
@@ -214,15 +217,17 @@ impl Cluster {
         })
     }
 
-    /// From now on `room` of the cluster is free, and each container that exits is asked for again.
+    /// Frees a fraction of the cluster and keeps it free, by replacing only the containers that
+    /// exit.
     pub async fn keep_free(&mut self, free_fraction: f64) -> Result<()> {
         self.request_mode.set(RequestMode::Nothing);
-        // Each has then withdrawn its asks, and collected what was granted before.
+        // After two intervals each AM has withdrawn its requests, and collected earlier
+        // allocations.
         self.run(CALL_INTERVAL * 2, 0.0).await?;
         while self.model().utilization() > 1.0 - free_fraction
             && self.model.borrow_mut().exit_any()?
         {}
-        // Some ends never arrive as successes, since the container was preempted meanwhile.
+        // Some exits are never reported as successes, since the container was preempted meanwhile.
         loop {
             let completed = self.model().counts().completed;
             self.run(CALL_INTERVAL * 3 / 2, 0.0).await?;
@@ -235,7 +240,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// Waits for the stop orders that explain any node with more containers than fit.
+    /// Waits until the ResourceManager has stopped the containers that over-commit any node.
     pub async fn finish(mut self) -> Result<()> {
         self.request_mode.set(RequestMode::Nothing);
         while self.model().is_any_node_over_committed() {
@@ -245,7 +250,7 @@ impl Cluster {
     }
 }
 
-/// Returns only an error.
+/// Makes containers exit at the target rate. It returns only on an error.
 async fn exit_containers<T>(
     model: &RefCell<ClusterModel>,
     min_utilization: f64,

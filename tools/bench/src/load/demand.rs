@@ -1,4 +1,4 @@
-//! An ApplicationMaster's pending tasks, and the asks that tell the ResourceManager of changes.
+//! An ApplicationMaster's pending tasks, and the resource requests that report changes in them.
 
 use anyhow::{Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -8,7 +8,7 @@ use spinnery_records::Resources;
 use super::topology::{self, rack_of};
 use super::workload::RequestStyle;
 
-/// Hadoop's table of asks has one row for each of these.
+/// A row of Hadoop's table of resource requests.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Row {
     Anywhere,
@@ -25,7 +25,8 @@ enum Task {
     Numbered(i64),
 }
 
-/// Like Hadoop's `AMRMClient`, it keeps a count for each row and sends the rows that changed.
+/// The pending tasks of one application. Like Hadoop's `AMRMClient`, it keeps a count for each row
+/// and sends the rows that changed.
 pub struct Demand {
     style: RequestStyle,
     size: wire::Resource,
@@ -76,8 +77,8 @@ impl Demand {
         }
     }
 
-    /// Gives a granted container to the task that it suits best. There may be none, since a grant
-    /// can cross a withdrawal.
+    /// Assigns an allocated container to the task that it suits best. There may be none, since an
+    /// allocation can cross a withdrawal.
     pub fn assign(&mut self, node: usize, request_id: i64) -> Result<()> {
         let position = match self.style {
             RequestStyle::Anywhere => self.tasks.len().checked_sub(1),
@@ -121,7 +122,7 @@ impl Demand {
         self.changed.drain().map(ask).collect()
     }
 
-    /// A ResourceManager that has taken over knows none of the asks.
+    /// Marks every row as changed, since a ResourceManager that has taken over knows no requests.
     pub fn repeat_all(&mut self) {
         self.changed.extend(self.counts.keys());
     }

@@ -1,4 +1,4 @@
-//! One connection to an HTTP port.
+//! A minimal HTTP client.
 
 use std::net::SocketAddr;
 
@@ -10,22 +10,26 @@ use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-pub struct HttpClient(SendRequest<Body>);
+/// One HTTP/1.1 connection, which is kept open between requests.
+pub struct HttpClient {
+    sender: SendRequest<Body>,
+}
 
 impl HttpClient {
     pub async fn connect(address: SocketAddr) -> Result<Self> {
         let (sender, connection) =
             handshake(TokioIo::new(TcpStream::connect(address).await?)).await?;
         tokio::spawn(connection);
-        Ok(HttpClient(sender))
+        Ok(HttpClient { sender })
     }
 
-    /// Returns when the whole answer has come.
+    /// Reads a whole response, and returns its status.
     pub async fn get(&mut self, path: &str) -> Result<StatusCode> {
-        Ok(self.fetch(path).await?.0)
+        let (status, _) = self.fetch(path).await?;
+        Ok(status)
     }
 
-    /// The body of an answer that must be a success.
+    /// Returns a response's body, and fails unless its status is 200.
     pub async fn read(&mut self, path: &str) -> Result<Bytes> {
         let (status, body) = self.fetch(path).await?;
         ensure!(status == StatusCode::OK, "{path} got {status}");
@@ -38,10 +42,10 @@ impl HttpClient {
         Ok((head.status, to_bytes(body, usize::MAX).await?))
     }
 
-    /// Returns when the head of the answer has come.
+    /// Sends a request, and returns once the response's headers have arrived.
     pub async fn send(&mut self, request: Builder) -> Result<Response<Body>> {
         let request = request.header(header::HOST, "127.0.0.1").body(Body::empty())?;
-        self.0.ready().await?;
-        Ok(self.0.send_request(request).await?.map(Body::new))
+        self.sender.ready().await?;
+        Ok(self.sender.send_request(request).await?.map(Body::new))
     }
 }

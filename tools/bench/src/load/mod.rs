@@ -1,4 +1,4 @@
-//! The peers that the generator plays, all on one thread.
+//! The load generator: simulated nodes, ApplicationMasters and clients, all on one thread.
 
 pub mod am;
 mod applications;
@@ -26,8 +26,8 @@ fn amounts(resources: Resources) -> wire::Resource {
     wire::Resource::encode(&resources, &ResourceTypes::default())
 }
 
-/// Sleeps precisely. Tokio's timer rounds up to a millisecond, and wakes just as heartbeats fall
-/// due.
+/// Sleeps precisely. Tokio's timer rounds up to a millisecond, and would wake just as heartbeats
+/// are due.
 pub async fn pause(length: Duration) -> Result<(), JoinError> {
     spawn_blocking(move || std::thread::sleep(length)).await
 }

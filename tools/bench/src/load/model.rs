@@ -1,4 +1,5 @@
-//! The generator's own account of which containers run where, so that a fast wrong answer fails.
+//! The load generator's model of which containers run where. Every reply is checked against it, so
+//! that a daemon cannot be fast by being wrong.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -17,10 +18,10 @@ use super::topology;
 use super::workload::{Application, ClusterShape};
 use crate::queues::QueueTree;
 
-/// Every grant is checked against the ledger, and one token in so many against its key and grant.
+/// Every allocation is checked against the model, and the token of one in this many is verified.
 const TOKENS_PER_CHECK: u64 = 16;
-/// A preempted container's room may be granted before its node is told to stop it. A node that is
-/// over-committed for longer than this was not told.
+/// How long a node may be over-committed. A preempted container's resources may be allocated before
+/// its node is told to stop it, but after this long the command is missing.
 const STOP_TIMEOUT: Duration = Duration::from_secs(45);
 const KILLED_BY_RESOURCE_MANAGER: i32 = -106;
 /// An ApplicationMaster calls early once a tenth of its containers have ended, or this many.
@@ -61,14 +62,16 @@ struct ApplicationState {
     on_completion: Rc<Notify>,
 }
 
+/// The state of every simulated node and application.
 pub struct ClusterModel {
     shape: ClusterShape,
     types: ResourceTypes,
-    /// What container tokens may be signed with.
+    /// The master keys that container tokens may be signed with, by id.
     keys: BTreeMap<i32, MasterKey>,
     nodes: Vec<NodeState>,
     applications: Vec<ApplicationState>,
-    /// Since when. No container on these nodes exits, so only a stop order can clear them.
+    /// The over-committed nodes, and since when. No container on them exits by itself, so only the
+    /// ResourceManager can clear them.
     over_committed: FxHashMap<usize, Instant>,
     held: Resources,
     running: usize,
@@ -122,12 +125,13 @@ impl ClusterModel {
         self.running
     }
 
-    /// Notified when a container of this node ends.
+    /// A notifier that fires when a container of this node completes.
     pub fn node_notifier(&self, node: usize) -> Rc<Notify> {
         Rc::clone(&self.nodes[node].on_completion)
     }
 
-    /// Notified when enough of this application's containers have ended for it to call early.
+    /// A notifier that fires when enough of this application's containers have completed for it to
+    /// call early.
     pub fn application_notifier(&self, application: usize) -> Rc<Notify> {
         Rc::clone(&self.applications[application].on_completion)
     }
@@ -212,7 +216,7 @@ impl ClusterModel {
         Ok(false)
     }
 
-    /// Obeys the ResourceManager's order to stop a container, if it still runs.
+    /// Stops a container at the ResourceManager's command, if it still runs.
     pub fn stop(&mut self, node: usize, id: ContainerId) -> Result<()> {
         if let Some(position) = self.nodes[node].containers.position_of(id) {
             self.end(node, position, KILLED_BY_RESOURCE_MANAGER)?;
@@ -242,7 +246,8 @@ impl ClusterModel {
         Ok(())
     }
 
-    /// Checks the ends that an ApplicationMaster was told of, and returns how many were successes.
+    /// Checks the completions that were reported to an ApplicationMaster, and returns how many were
+    /// successes.
     pub fn complete(
         &mut self,
         application: usize,
@@ -298,7 +303,8 @@ impl ClusterModel {
         self.shape.dominant_share(self.held)
     }
 
-    /// What the worst-off leaf holds, as a part of its due of all that is held.
+    /// The smallest ratio, over all leaf queues, of what a leaf holds to its fair share of all that
+    /// is held.
     ///
     /// A leaf's share is the sum of its users' dominant shares. Capacity's user limits stop each
     /// user at a dominant share, so a leaf whose users need different resources holds less of each.
@@ -320,7 +326,7 @@ impl ClusterModel {
 }
 
 impl ApplicationState {
-    /// Returns whether the container was at stage `from`.
+    /// Moves a container to stage `to`, and returns whether it was at stage `from`.
     fn advance(&mut self, id: ContainerId, from: Stage, to: Stage) -> bool {
         let stages = self.stages.entry(id.epoch()).or_default();
         let sequence = id.sequence() as usize;

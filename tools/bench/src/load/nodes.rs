@@ -25,13 +25,13 @@ use crate::daemons::Site;
 /// Beyond this nodes share connections, for lack of descriptors.
 const MAX_CONNECTIONS: usize = 5000;
 const MAX_CONCURRENT_REGISTRATIONS: usize = 32;
-/// The number of the field `status` in `HeartbeatRequest`.
+/// The number of the field `node_status` in `NodeHeartbeatRequest`.
 const STATUS_FIELD: u32 = 1;
 
 /// A registered node's side of the tracker protocol.
 pub struct Node {
     status: wire::NodeStatus,
-    /// All but the status.
+    /// The next heartbeat, without its node status.
     heartbeat: wire::NodeHeartbeatRequest,
 }
 
@@ -79,7 +79,7 @@ impl Node {
         Ok(Node { status, heartbeat })
     }
 
-    /// A heartbeat of a node that runs nothing.
+    /// Sends the heartbeat of a node that runs nothing.
     pub async fn heartbeat_idle(&mut self, tracker: &mut Client) -> Result<()> {
         let reply = self.report(tracker, Statuses::default()).await?;
         ensure!(reply.node_action() == wire::NodeAction::NORMAL, "{}", reply.diagnostics_message());
@@ -112,14 +112,14 @@ impl Node {
     }
 }
 
-/// A node of the scheduling load, which runs the containers that the ledger gives it.
+/// A node of the scheduling load, which reports the containers that the model places on it.
 pub struct NodeManager {
     number: usize,
     node: Node,
     shape: ClusterShape,
     tracker: Rc<Mutex<Client>>,
     model: Rc<RefCell<ClusterModel>>,
-    /// Without failover, a call that fails or an order to register again is a fault.
+    /// Whether a failover is expected. Otherwise a failed call or a resync fails the benchmark.
     expects_failover: bool,
 }
 
@@ -204,9 +204,8 @@ async fn register(
     Ok(node)
 }
 
-/// The first time after now that is a whole number of periods after `last`. Were callers to sleep
-/// after each reply, a busy stretch would leave them in bunches, which separate machines do not
-/// form.
+/// The next time that is a whole number of periods after `last`. If callers slept after each reply
+/// instead, a busy interval would bunch them together, which does not happen to separate machines.
 pub fn next_tick(last: Instant, period: Duration) -> Instant {
     last + period * (last.elapsed().div_duration_f64(period) as u32 + 1)
 }

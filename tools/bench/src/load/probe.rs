@@ -1,6 +1,7 @@
-//! An interactive application, whose asks for one small container are timed.
+//! Latency probes: interactive applications whose requests for one small container are timed.
 //!
-//! Its queue is far below its share, so an ask waits for the scheduler and not for its turn.
+//! Their queue is far below its share, so a request waits for the scheduler and not behind other
+//! queues.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -20,22 +21,25 @@ use crate::queues;
 use crate::report::Samples;
 
 const PROBES: usize = 10;
-/// The longest time from a grant to the same probe's next ask.
+/// The longest time from an allocation to the same probe's next request.
 const MAX_IDLE_MS: u64 = 200;
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
-/// Calls are this many times closer together than the wait so far, so that a slow daemon is not
-/// slowed further by being asked, and its figure is at most 5% too high.
+/// The poll interval is the wait so far divided by this. So a slow daemon is not slowed further by
+/// polling, and its latency is overstated by at most 5%.
 const POLLS_PER_WAIT: u32 = 20;
 const GRANT_TIMEOUT: Duration = Duration::from_mins(3);
 const FAILOVER_POLL: Duration = Duration::from_millis(20);
 
+/// An application that repeatedly requests one container, and releases it at once.
 pub struct Probe {
     am: ApplicationMaster,
     model: Rc<RefCell<ClusterModel>>,
 }
 
-/// Enough probes for about a hundred asks a second.
-pub struct Probes(Vec<Probe>);
+/// A set of probes that together send about a hundred requests a second.
+pub struct Probes {
+    probes: Vec<Probe>,
+}
 
 impl Probe {
     pub async fn start(cluster: &Cluster) -> Result<Self> {
@@ -45,8 +49,8 @@ impl Probe {
         Ok(Probe { am, model: cluster.shared_model() })
     }
 
-    /// The time from an ask to its grant, and the epoch of the grant. It polls, which no real
-    /// ApplicationMaster does, so that this is the daemon's time alone.
+    /// The time from a request to its allocation, and the epoch of the container. It polls faster
+    /// than a real ApplicationMaster, so that this is the daemon's time alone.
     pub async fn time_grant(&mut self) -> Result<(Duration, u64)> {
         self.am.set_request(SMALL, 1);
         let asked_at = Instant::now();
@@ -62,7 +66,8 @@ impl Probe {
         }
     }
 
-    /// Asks through a failover, and returns when a grant of a later epoch than `epoch` came.
+    /// Keeps requesting through a failover, and returns the time of the first allocation from a
+    /// later epoch than `epoch`.
     pub async fn await_grant_after(&mut self, epoch: u64) -> Result<Instant> {
         let start = Instant::now();
         loop {
@@ -88,7 +93,7 @@ impl Probe {
         }
     }
 
-    /// Returns once it holds and wants nothing.
+    /// Withdraws the request, and returns once the application holds nothing.
     async fn withdraw(&mut self) -> Result<()> {
         self.am.set_request(SMALL, 0);
         loop {
@@ -111,10 +116,10 @@ impl Probe {
 
 impl Probes {
     pub async fn start(cluster: &Cluster) -> Result<Self> {
-        Ok(Probes(try_join_all((0..PROBES).map(|_| Probe::start(cluster))).await?))
+        Ok(Probes { probes: try_join_all((0..PROBES).map(|_| Probe::start(cluster))).await? })
     }
 
-    /// Milliseconds from ask to grant, for all asks that are made within `length`.
+    /// The latencies, in milliseconds, of all requests that are sent within `length`.
     pub async fn latencies(&mut self, length: Duration) -> Result<Samples> {
         let start = Instant::now();
         let ask_repeatedly = async |probe: &mut Probe| {
@@ -124,10 +129,11 @@ impl Probes {
                 if start.elapsed() >= length {
                     return anyhow::Ok(waits);
                 }
-                waits.push(probe.time_grant().await?.0.as_secs_f64() * 1e3);
+                let (wait, _) = probe.time_grant().await?;
+                waits.push(wait.as_secs_f64() * 1e3);
             }
         };
-        Ok(try_join_all(self.0.iter_mut().map(ask_repeatedly))
+        Ok(try_join_all(self.probes.iter_mut().map(ask_repeatedly))
             .await?
             .into_iter()
             .flatten()

@@ -14,6 +14,7 @@ use crate::queues;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
+/// An ApplicationMaster that runs the same command in each of its containers, and counts them.
 pub struct CommandRunner {
     pub am: ApplicationMaster,
     node: Option<Client>,
@@ -25,7 +26,7 @@ pub struct CommandRunner {
 }
 
 impl CommandRunner {
-    /// Its containers are all launched with `context`, and must succeed.
+    /// Starts an application whose containers are all launched with `context`, and must succeed.
     pub async fn start(
         site: &Site,
         client: &mut Client,

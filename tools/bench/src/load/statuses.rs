@@ -14,12 +14,13 @@ use spinnery_records::{ContainerId, ContainerUsage, ExitStatus, Resources};
 
 use super::topology;
 
-/// The number of the field `containers` in `NodeStatus`.
+/// The number of the field `containers_statuses` in `NodeStatus`.
 const CONTAINERS_FIELD: u32 = 3;
-/// The parts of their requests that containers use: the medians of Google's 2019 trace.
+/// The fractions of their requests that containers use: the medians of Google's 2019 trace.
 const MEMORY_USED: f64 = 0.49;
 const VCORES_USED: f64 = 0.32;
 
+/// A running container of a simulated node.
 pub struct Container {
     pub id: ContainerId,
     /// The number of its application in the workload.
@@ -33,17 +34,18 @@ pub struct Container {
     is_reported: bool,
 }
 
+/// The containers of one simulated node, with their encoded statuses.
 pub struct NodeContainers {
     /// The attributes that are the same for all containers of a node, encoded.
     attributes: Vec<u8>,
-    /// By id, which is the order in which real nodes list them.
+    /// The running containers by id, which is the order in which real nodes list them.
     running: Vec<Container>,
     used: Resources,
     /// The encoded statuses of containers that have ended since the last heartbeat.
     ended: Vec<u8>,
 }
 
-/// What a heartbeat says of a node's containers.
+/// The container statuses and the utilization for one heartbeat.
 #[derive(Default)]
 pub struct Statuses {
     /// Encoded fields of `NodeStatus`.
@@ -51,7 +53,8 @@ pub struct Statuses {
     pub utilization: wire::ResourceUtilization,
 }
 
-/// Whose NodeManager the nodes speak as. Each ResourceManager hears its own.
+/// Whose NodeManager the heartbeats imitate. Each ResourceManager gets those of its own
+/// implementation.
 #[derive(Clone, Copy, PartialEq)]
 pub enum StatusFormat {
     /// A status gives its resources twice, and names its host.
@@ -187,7 +190,7 @@ impl NodeContainers {
         Statuses { encoded, utilization }
     }
 
-    /// For registering with a ResourceManager that has taken over.
+    /// The running containers, for registering with a ResourceManager that has taken over.
     pub fn known(&self) -> Vec<NMContainerStatus> {
         let describe = |container: &Container| NMContainerStatus {
             container_id: field(container.id),

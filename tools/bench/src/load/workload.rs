@@ -1,4 +1,5 @@
-//! The applications of the scheduling load: their users, queues, container sizes and ways of asking.
+//! The applications of the scheduling load: their users, queues, container sizes and request
+//! styles.
 
 use std::f64::consts::TAU;
 use std::time::Duration;
@@ -7,13 +8,14 @@ use spinnery_records::Resources;
 
 use crate::queues::QueueTree;
 
-/// The commonest machine of the Google cell that the container sizes come from.
+/// The most common machine in the Google cluster trace that the container sizes come from.
 const NODE_SIZE: Resources = Resources::new(320 * 1024, 80);
 pub const LARGEST_CONTAINER: Resources = Resources::new(128 * 1024, 32);
 const NODES_PER_APPLICATION: usize = 5;
 const APPLICATIONS_PER_USER: usize = 2;
-/// At Hadoop's default of one second, heartbeats alone are more than Apache YARN can take from 5,000
-/// busy nodes on two cores. Its queue of events then grows until its heap is full.
+/// The default heartbeat interval. At Hadoop's default of one second, Apache YARN on two cores
+/// cannot keep up with the heartbeats of 5,000 busy nodes, and its event queue grows until its heap
+/// is full.
 pub const HEARTBEAT_INTERVAL_MS: u64 = 3000;
 const BLACKLISTED_NODES: usize = 10;
 
@@ -28,7 +30,7 @@ struct LogNormal {
 // machine, which is taken to have 160 vcores and 640 GB.
 const VCORES: LogNormal = LogNormal { mean: 1.11, deviation: 1.02 };
 const MEMORY_MB: LogNormal = LogNormal { mean: 8.88, deviation: 1.19 };
-/// Between the two logarithms.
+/// The correlation between the two logarithms.
 const CORRELATION: f64 = 0.45;
 
 /// The size of a simulated cluster. Applications, users and queues are in proportion to the nodes.
@@ -39,7 +41,7 @@ pub struct ClusterShape {
     pub heartbeat_interval: Duration,
 }
 
-/// Roughly how much runs when the load begins.
+/// The approximate amount of work that runs when the load begins.
 #[derive(Clone, Copy)]
 pub enum Population {
     Containers(usize),
@@ -57,6 +59,7 @@ pub enum RequestStyle {
     Numbered,
 }
 
+/// The description of one application of the load.
 pub struct Application {
     pub user: String,
     pub leaf: usize,
@@ -70,11 +73,12 @@ impl ClusterShape {
         ClusterShape { nodes, node_size: NODE_SIZE, heartbeat_interval }
     }
 
-    /// The same on every call, so that both implementations get the same load.
+    /// The load's applications. They are the same on every call, so that both implementations get
+    /// the same load.
     pub fn applications(self) -> Vec<Application> {
         let mut rng = fastrand::Rng::with_seed(1);
         let leaves = QueueTree::for_nodes(self.nodes).leaves();
-        // Styles go by a shuffled rank, so that they are independent of users and queues.
+        // Styles are assigned by a shuffled rank, so that they are independent of users and queues.
         let mut ranks = Vec::from_iter(0..self.nodes / NODES_PER_APPLICATION);
         rng.shuffle(&mut ranks);
         let describe = |(number, rank): (usize, usize)| {
@@ -96,13 +100,14 @@ impl ClusterShape {
         ranks.into_iter().enumerate().map(describe).collect()
     }
 
-    /// The larger of the parts of the cluster's memory and of its vcores.
+    /// The larger of the fractions of the cluster's memory and of its vcores.
     pub fn dominant_share(self, held: Resources) -> f64 {
         let part = |kind: usize| held[kind] as f64 / self.node_size[kind] as f64;
         part(Resources::MEMORY).max(part(Resources::VCORES)) / self.nodes as f64
     }
 
-    /// How many containers each application has, if leaves hold their dues and share them equally.
+    /// How many containers each application has, if each leaf holds its fair share and divides it
+    /// equally.
     pub fn fair_counts(self, population: Population) -> Vec<usize> {
         let tree = QueueTree::for_nodes(self.nodes);
         let applications = self.applications();
@@ -138,7 +143,7 @@ fn user_name(number: usize) -> String {
     format!("user{number}")
 }
 
-/// In whole gigabytes, to which both schedulers round by default.
+/// A random container size, in whole gigabytes since both schedulers round to those by default.
 fn container_size(rng: &mut fastrand::Rng) -> Resources {
     // The Box-Muller transform gives two independent normal values.
     let radius = (-2.0 * (1.0 - rng.f64()).ln()).sqrt();

@@ -1,4 +1,5 @@
-//! `failover-time`: from SIGTERM of the active ResourceManager to the other one's first grant.
+//! Measures `failover-time`: the time from SIGTERM of the active ResourceManager to the standby's
+//! first allocation.
 
 use std::time::{Duration, Instant};
 
@@ -15,12 +16,13 @@ use crate::load::workload::ClusterShape;
 use crate::report::{Metric, Report, Samples};
 
 const CONTAINERS_PER_NODE: usize = 20;
-/// The largest machine of the Google cell, so that there is room for the next grant.
+/// The largest machine in the Google cluster trace, so that the next allocation always fits.
 const NODE_SIZE: Resources = Resources::new(640 * 1024, 160);
 const DEFAULT_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-/// For filling the cluster and one failover. On a small machine Apache YARN may never get that far.
+/// The time allowed for filling the cluster and one failover. On a small machine Apache YARN may
+/// never get that far.
 const APACHE_TIMEOUT: Duration = Duration::from_secs(200);
-/// For a standby to finish starting, and to join the election.
+/// The time allowed for a standby to finish starting and to join the election.
 const SETTLE_TIME: Duration = Duration::from_secs(5);
 
 pub async fn run(
@@ -67,7 +69,8 @@ async fn measure(setup: Setup, shape: ClusterShape) -> Result<Samples> {
         active.terminate()?;
         let (_, granted_at) = cluster.run_during(0.0, probe.await_grant_after(epoch)).await?;
         times.push((granted_at - start).as_secs_f64() * 1e3);
-        // On two cores it falls behind its nodes for good after a failover, so it has only one.
+        // On two cores Apache YARN never catches up with its nodes after a failover, so only one is
+        // measured.
         if setup.is_apache() {
             break;
         }

@@ -1,4 +1,5 @@
-//! How long everybody else waits while one user, or one AM, calls a port without pause.
+//! Measures the latency of other callers while one user or one ApplicationMaster (AM) floods a port
+//! with calls.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -25,22 +26,26 @@ use crate::report::{Report, Samples};
 const APPLICATIONS: usize = 1000;
 const CONNECTIONS: usize = 1000;
 const WINDOW: Duration = Duration::from_secs(10);
-/// The flood's connections are all made by then.
+/// The time that the flood gets to open all its connections.
 const RAMP_UP: Duration = Duration::from_secs(2);
 
 enum Flood {
     /// Lists of all applications, at the client port.
     Lists(Vec<Client>),
-    /// The same by REST.
+    /// Lists of all applications, over REST.
     Web(SocketAddr),
     /// One AM's `allocate`.
     Am(Vec<Client>),
 }
 
-/// How many calls were served, and refused.
+/// How many of a flood's calls were served, and how many refused.
 #[derive(Default)]
-struct Counts([Cell<f64>; 2]);
+struct Counts {
+    served: Cell<f64>,
+    refused: Cell<f64>,
+}
 
+/// The well-behaved node, AM, RPC client and web client whose latency is measured.
 struct OtherCallers {
     tracker: Client,
     node: Node,
@@ -64,7 +69,7 @@ pub async fn run(ours: &Implementation, report: &mut Report) -> Result<()> {
         ("scheduler-port", Flood::Am(many(&|| site.scheduler(am.login.clone())))),
     ] {
         let flooding = spawn_blocking(|| {
-            // A real flood's own work is done on other machines, and delays nobody here.
+            // A real flood's clients run on other machines, so these must not compete for the CPU.
             rustix::process::nice(19)?;
             Builder::new_current_thread().enable_all().build()?.block_on(flood.run())
         });
@@ -93,13 +98,15 @@ impl Flood {
             }
         };
         timeout(RAMP_UP + WINDOW, flooding).await.ok().transpose()?;
-        Ok(counts.0.map(|count| count.get() / (RAMP_UP + WINDOW).as_secs_f64()))
+        Ok([counts.served, counts.refused]
+            .map(|count| count.get() / (RAMP_UP + WINDOW).as_secs_f64()))
     }
 }
 
 impl Counts {
     fn add(&self, is_refused: bool) {
-        self.0[usize::from(is_refused)].update(|count| count + 1.0);
+        let count = if is_refused { &self.refused } else { &self.served };
+        count.update(|count| count + 1.0);
     }
 
     async fn call(&self, clients: Vec<Client>, request: impl Call) -> Result<()> {
@@ -153,7 +160,7 @@ impl OtherCallers {
             timed(async || Ok(client.call(&request).await.map(drop)?)),
             timed(async || {
                 let status = http.get("/ws/v1/cluster/metrics?user.name=bob").await?;
-                ensure!(status == StatusCode::OK, "a bystander got {status}");
+                ensure!(status == StatusCode::OK, "another web client got {status}");
                 Ok(())
             }),
         )?;

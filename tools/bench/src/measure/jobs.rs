@@ -1,4 +1,4 @@
-//! The wall time of whole jobs, from the start of their clients, on one real NodeManager.
+//! Measures the wall time of whole jobs, from the start of their clients, on one real NodeManager.
 
 use std::process::Command;
 use std::time::Instant;
@@ -14,12 +14,12 @@ use crate::load::clients::{self, USER};
 use crate::queues;
 use crate::report::{Metric, Report, Samples};
 
-/// Room for MapReduce's ApplicationMaster and eight maps.
+/// Enough memory for MapReduce's ApplicationMaster and eight maps.
 const NODE_MEMORY_MB: &str = "10240";
 
 struct Times {
     spark_s: Samples,
-    /// It takes minutes, so it runs once.
+    /// The MapReduce job takes minutes, so it runs once.
     mapreduce_s: Samples,
 }
 
@@ -78,7 +78,7 @@ fn spark_pi(site: &Site) -> Result<f64> {
 }
 
 fn mapreduce_pi(site: &Site, maps: usize) -> Result<f64> {
-    // The ApplicationMaster goes by the machine's name, which must be on loopback too.
+    // The ApplicationMaster uses the machine's name, which must also resolve to loopback.
     let hosts = site.root().join("hosts");
     let machine = rustix::system::uname();
     std::fs::write(

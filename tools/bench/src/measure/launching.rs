@@ -1,4 +1,4 @@
-//! `start-latency`, `launch-rate` and `nm-memory` on one real NodeManager.
+//! Measures `start-latency`, `launch-rate` and `nm-memory` on one real NodeManager.
 
 use std::fs;
 use std::path::Path;
@@ -18,7 +18,8 @@ use crate::usage::Pid;
 
 const STARTS_PER_RUN: usize = 7;
 const WINDOW: Duration = Duration::from_secs(10);
-/// More than a node's own directories and those of one application, and fewer than ten containers'.
+/// The most entries in a clean local directory. It is more than the node's own directories and
+/// those of one application, and fewer than ten containers leave.
 const MAX_ENTRIES_WHEN_CLEAN: usize = 30;
 const CLEAN_UP_TIMEOUT: Duration = Duration::from_mins(2);
 const IDLE_CONTAINERS: u32 = 50;
@@ -83,7 +84,7 @@ async fn measure(setup: &Setup) -> Result<Measurements> {
     await_idle(node.pid).await?;
     start_latency(&site).await?;
     let start_ms = repeat(async || start_latency(&site).await).await?;
-    eprintln!("  submission to master: {start_ms} ms");
+    eprintln!("  submission to ApplicationMaster: {start_ms} ms");
 
     let mut runner =
         CommandRunner::start(&site, &mut client, clients::launch_context("exec sleep 600")).await?;
@@ -140,7 +141,8 @@ async fn await_idle(node: Pid) -> Result<()> {
     Ok(())
 }
 
-/// The median. An AM shows that it runs by connecting to us, which bash does without a fork.
+/// The median time from a submission until its ApplicationMaster runs, which it shows by connecting
+/// to a local port. Bash does that without a fork.
 async fn start_latency(site: &Site) -> Result<f64> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let mut client = site.client(USER);
@@ -159,20 +161,21 @@ async fn start_latency(site: &Site) -> Result<f64> {
         latencies.push(latency.as_secs_f64() * 1e3);
         let id = request.application_submission_context.application_id.decode();
         clients::await_report(&mut client, id, |state, _| state.has_ended()).await?;
-        // Else every submission would come just after the heartbeat that told of the last end.
+        // Otherwise every submission would come just after the heartbeat that reported the last
+        // completion.
         sleep(Duration::from_millis(fastrand::u64(50..250))).await;
     }
     Ok(latencies.median())
 }
 
-/// Of the daemon and of whatever it keeps running to watch its containers.
+/// The memory of the daemon and of the helper processes that supervise its containers, in MB.
 async fn memory_with_idle_containers(daemon: Pid) -> Result<f64> {
     loop {
         sleep(Duration::from_secs(1)).await;
         let (sleepers, helpers): (Vec<_>, Vec<_>) = daemon
             .descendants()?
             .into_iter()
-            .partition(|measured| measured.name().is_ok_and(|measured| measured == "sleep"));
+            .partition(|process| process.name().is_ok_and(|name| name == "sleep"));
         if sleepers.len() >= IDLE_CONTAINERS as usize {
             let helpers: f64 = helpers.into_iter().flat_map(Pid::proportional_mb).sum();
             return Ok(daemon.resident_mb()? + helpers);

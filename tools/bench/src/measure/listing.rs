@@ -1,4 +1,4 @@
-//! `list-time`: all applications over REST.
+//! Measures `list-time`: the time to list all applications over REST.
 
 use std::time::Instant;
 

@@ -1,4 +1,4 @@
-//! One file for each part of the benchmark.
+//! The measurements, with one module for each part of the benchmark.
 
 pub mod data;
 pub mod failover;
@@ -29,7 +29,7 @@ async fn repeat(mut measure: impl AsyncFnMut() -> Result<f64>) -> Result<Samples
     Ok(runs)
 }
 
-/// Of several ways to run Apache YARN, the one with the least median of a figure.
+/// Of several variants of Apache YARN, the one with the lowest median of a metric.
 fn min_by_median<Variant>(
     variants: &[Variant],
     figure: fn(&Variant) -> &Samples,

@@ -1,4 +1,4 @@
-//! Whether the web pages are as quick with 10,000 applications as with 100.
+//! Measures whether the web pages are as fast with 10,000 applications as with 100.
 
 use std::time::Instant;
 

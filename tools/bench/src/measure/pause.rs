@@ -1,4 +1,5 @@
-//! `longest-pause`: the longest wait of a heartbeat, through a queue refresh and one huge ask.
+//! Measures `longest-pause`: the longest wait of a heartbeat, during a queue refresh and one huge
+//! request.
 
 use std::time::Duration;
 
@@ -21,8 +22,8 @@ const TASKS_PER_NODE: usize = 20;
 const OBSERVATION_TIME: Duration = Duration::from_secs(3);
 const SETTLE_TIME: Duration = Duration::from_secs(2);
 
-/// In milliseconds. Containers go on exiting at `pace`. The cluster must have room for the tasks,
-/// or the ask would only wait.
+/// The longest waits, in milliseconds, while containers keep exiting at `target_rate`. The cluster
+/// must have free resources for the tasks, or the request would only wait.
 pub async fn longest(cluster: &mut Cluster, target_rate: f64) -> Result<Samples> {
     let site = cluster.site.clone();
     let nodes = cluster.shape.nodes;
@@ -40,10 +41,10 @@ pub async fn longest(cluster: &mut Cluster, target_rate: f64) -> Result<Samples>
             running_applications: 50 + run,
         };
         site.write_queues(Some(limits))?;
-        // The heartbeats that this work of the generator's has held up must not count.
+        // Heartbeats that the generator's own work above has delayed must not count.
         cluster.run(SETTLE_TIME, target_rate).await?;
 
-        // The grants are not collected: to read them would hold up the generator's own nodes.
+        // The allocations are not collected, as reading them would delay the generator's own nodes.
         let events = async {
             admin.call(&wire::RefreshQueuesRequest::new()).await?;
             am.allocate().await?;

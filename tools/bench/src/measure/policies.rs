@@ -1,4 +1,5 @@
-//! The rate under Spinnery's own policies, and while a client lists every application.
+//! Measures the allocation rate under Spinnery's own policies, and while a client lists every
+//! application.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! `recovery-time`: from the start of the process to its call to launch a recovered AM.
+//! Measures `recovery-time`: the time from the ResourceManager's start to its call to launch a
+//! recovered ApplicationMaster.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ use crate::queues;
 use crate::report::{Metric, Report, Samples};
 
 const APPLICATIONS: usize = 10_000;
-/// About that of a Spark AM.
+/// The approximate size of the launch context of Spark's ApplicationMaster.
 const LAUNCH_CONTEXT_BYTES: usize = 4096;
 const NODE_SIZE: Resources = Resources::new(64 * 1024, 32);
 const RETRY_PAUSE: Duration = Duration::from_millis(5);
@@ -62,7 +63,7 @@ async fn measure(setup: &Setup) -> Result<Samples> {
     std::fs::rename(&store, &copy)?;
     let runs = repeat(async || {
         output_of(Command::new("cp").arg("-a").arg(&copy).arg(&store))?;
-        // Else the daemon's first write would wait for our copy to reach the disk.
+        // Otherwise the daemon's first write would wait for the copy to reach the disk.
         site.sync()?;
         let milliseconds = time_to_first_grant(&site).await;
         std::fs::remove_dir_all(&store)?;

@@ -1,4 +1,5 @@
-//! Whether time for each operation, and memory for each container, stay level as the cluster grows.
+//! Measures whether the time per operation and the memory per container stay constant as the
+//! cluster grows.
 
 use std::time::Duration;
 
@@ -16,12 +17,15 @@ const WINDOW: Duration = Duration::from_secs(6);
 pub async fn run(ours: &Implementation, smaller: usize, report: &mut Report) -> Result<()> {
     for nodes in [smaller, smaller * 10] {
         eprintln!("Spinnery with {nodes} nodes");
-        // Large sites slow heartbeats down too, and two cores must make and take them all.
+        // Large sites also use longer heartbeat intervals, and two cores must send and handle them
+        // all.
         let shape = ClusterShape::new(nodes, Duration::from_secs(5));
         let mut cluster = Cluster::busy(&Setup::new(ours, Scheduler::Capacity), shape).await?;
         settle_shares(&mut cluster).await?;
-        let [mut rate, mut heartbeats, mut heartbeat_us, mut grant_us] =
-            [(); 4].map(|()| Samples::default());
+        let mut rate = Samples::default();
+        let mut heartbeats = Samples::default();
+        let mut heartbeat_us = Samples::default();
+        let mut grant_us = Samples::default();
         for _ in 0..RUNS {
             let busy = cluster.run(WINDOW, UNLIMITED_RATE).await?;
             grant_us.push(busy.daemon_cpu / busy.containers_per_second * 1e6);

@@ -1,4 +1,5 @@
-//! `allocation-rate`, `rm-cpu`, `rm-memory`, `grant-latency` and `longest-pause`.
+//! Measures `allocation-rate`, `rm-cpu`, `rm-memory`, `grant-latency` and `longest-pause` under the
+//! scheduling load.
 
 use std::time::{Duration, Instant};
 
@@ -13,19 +14,20 @@ use crate::load::workload::ClusterShape;
 use crate::report::{Metric, Report, Samples};
 
 const WINDOW: Duration = Duration::from_secs(4);
-/// All but the rate are compared at this part of Apache's rate.
+/// The fraction of Apache's maximum rate at which all other metrics are compared.
 const TARGET_RATE_FRACTION: f64 = 0.8;
-/// The pace for each node when Apache YARN is left out.
+/// The target rate per node when Apache YARN is left out.
 const DEFAULT_RATE_PER_NODE: f64 = 0.2;
-/// A pace is kept if this much of it is granted.
+/// The fraction of the target rate that a daemon must achieve.
 const MIN_ACHIEVED_FRACTION: f64 = 0.9;
-/// The part of its share that each of Spinnery's leaves must have while it runs flat out. Grants that
-/// have not been collected do not count, and those are up to 30% of the cluster.
+/// The fraction of its share that each of Spinnery's leaves must hold at the maximum rate.
+/// Allocations that have not been collected do not count, and those are up to 30% of the cluster.
 pub const MIN_SHARE: f64 = 0.6;
-/// The part of the cluster that is free while asks are timed. On a full cluster they wait for other
-/// containers to exit, which says more of the load than of the daemon.
+/// The fraction of the cluster that is free while requests are timed. On a full cluster they wait
+/// for other containers to exit, which says more about the load than about the daemon.
 const FREE_FRACTION: f64 = 0.25;
 const MANY_THREADS: &str = "8";
+/// How many times the running containers are replaced before shares are measured.
 const TURNOVERS: u64 = 2;
 /// The heaps that are tried, as multiples of what is live in Apache's heap.
 const HEAPS: [f64; 7] = [1.06, 1.2, 1.35, 1.5, 2.0, 3.0, 4.0];
@@ -33,7 +35,7 @@ const HEAPS: [f64; 7] = [1.06, 1.2, 1.35, 1.5, 2.0, 3.0, 4.0];
 const STILL_WARMING: f64 = 1.05;
 const MAX_WARM_UP_WINDOWS: usize = 8;
 
-/// The cluster flat out.
+/// The allocation rate and CPU use of a cluster that runs as fast as it can.
 #[derive(Clone, Default)]
 pub struct Throughput {
     pub rate: Samples,
@@ -63,13 +65,17 @@ pub async fn run(
     shape: ClusterShape,
     report: &mut Report,
 ) -> Result<()> {
-    let [mut rates, mut cpus, mut latencies, mut pauses, mut details] =
-        [(); 5].map(|()| Vec::new());
+    let mut rates = Vec::new();
+    let mut cpus = Vec::new();
+    let mut latencies = Vec::new();
+    let mut pauses = Vec::new();
+    let mut details = Vec::new();
     let mut pairs = Vec::new();
     for &scheduler in schedulers {
         let mut variants = Vec::new();
         for setup in apache.into_iter().flat_map(|apache| Setup::variants(apache, scheduler)) {
-            // A way of running Apache YARN that breaks down under the load is not its better one.
+            // A variant of Apache YARN that breaks down under the load cannot be its best, so it is
+            // skipped.
             match measure(setup.clone(), shape, None).await {
                 Ok(measured) => variants.push(measured),
                 Err(error) => eprintln!("{setup} FAILED, and is left out: {error:#}"),
@@ -156,7 +162,7 @@ async fn measure(
     let mut cluster = Cluster::busy(&setup, shape).await?;
     let started_in = began.elapsed();
     let mut probes = Probes::start(&cluster).await?;
-    // Apache's shares are too slow to settle in its sprint to be held against it.
+    // Apache's shares settle too slowly to be checked within this measurement.
     let throughput =
         measure_throughput(&mut cluster, if setup.is_apache() { 0.0 } else { MIN_SHARE }).await?;
     let target_rate = target_rate.unwrap_or(throughput.rate.median() * TARGET_RATE_FRACTION);
@@ -177,7 +183,7 @@ async fn measure(
     let has_kept_rate = rate.quantile(1.0) >= target_rate * MIN_ACHIEVED_FRACTION;
     ensure!(
         has_kept_rate || setup.is_apache(),
-        "the pace of {target_rate:.0} a second was not kept"
+        "the rate of {target_rate:.0} a second was not kept"
     );
     let resident_mb = cluster.daemon.pid.resident_mb()?;
 
@@ -209,7 +215,8 @@ async fn measure(
     })
 }
 
-/// The path that large hosts take by default, and small ones never do. The load checks its answers.
+/// The allocation rate with the thread counts that only large hosts get by default. The load also
+/// checks the replies on that code path.
 async fn with_many_threads(setup: Setup, shape: ClusterShape) -> Result<Metric> {
     eprintln!("{setup}: {MANY_THREADS} threads of each kind");
     let setup = setup.with([("spinnery.resourcemanager.threads", MANY_THREADS)]);
@@ -224,7 +231,8 @@ async fn latency_p99(cluster: &mut Cluster, probes: &mut Probes, target_rate: f6
     Ok(latencies.quantile(0.99))
 }
 
-/// Fails if a leaf ends with less than `floor` of its due.
+/// Measures the maximum allocation rate. Fails if a leaf ends with less than `floor` of its fair
+/// share.
 pub async fn measure_throughput(cluster: &mut Cluster, floor: f64) -> Result<Throughput> {
     let mut throughput = Throughput::default();
     let mut heartbeats = Samples::default();
@@ -250,7 +258,7 @@ pub async fn measure_throughput(cluster: &mut Cluster, floor: f64) -> Result<Thr
     Ok(throughput)
 }
 
-/// Runs until the shares are the scheduler's own work, and no longer those that the load began with.
+/// Runs until the queues' shares result from scheduling, and not from the initial load.
 pub async fn settle_shares(cluster: &mut Cluster) -> Result<()> {
     while cluster.model().counts().completed < cluster.model().running() as u64 * TURNOVERS {
         let window = cluster.run(WINDOW, UNLIMITED_RATE).await?;
@@ -271,7 +279,8 @@ async fn warm_up(cluster: &mut Cluster) -> Result<()> {
     Ok(())
 }
 
-/// `usual` was measured with heap to spare.
+/// The resident memory of Apache YARN with the smallest heap that sustains the target rate.
+/// `baseline` was measured with heap to spare.
 async fn resident_with_smallest_heap(baseline: &Measurements, shape: ClusterShape) -> Result<f64> {
     // A binary search, since each attempt takes minutes.
     let mut untried = &HEAPS[..];
@@ -281,7 +290,7 @@ async fn resident_with_smallest_heap(baseline: &Measurements, shape: ClusterShap
         eprintln!("{}: a heap of {heap_mb} MB", baseline.setup);
         match resident_at_rate(baseline, shape, heap_mb).await {
             Ok(resident) => {
-                eprintln!("  it keeps its pace in {resident:.0} MB");
+                eprintln!("  it keeps its rate in {resident:.0} MB");
                 smallest = Some(resident);
                 untried = &untried[..untried.len() / 2];
             }
@@ -291,10 +300,11 @@ async fn resident_with_smallest_heap(baseline: &Measurements, shape: ClusterShap
             }
         }
     }
-    smallest.with_context(|| format!("{} kept its pace with none of the heaps", baseline.setup))
+    smallest.with_context(|| format!("{} kept its rate with none of the heaps", baseline.setup))
 }
 
-/// Fails if the heap is too small. One good stretch is enough, since the JVM may still be warming.
+/// The resident memory with this heap. Fails if no window reaches the target rate. One is enough,
+/// since the JVM may still be warming up.
 async fn resident_at_rate(
     baseline: &Measurements,
     shape: ClusterShape,

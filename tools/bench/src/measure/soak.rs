@@ -1,4 +1,5 @@
-//! Applications of every fate through both real daemons, which must not grow with their number.
+//! A soak test: applications that succeed, fail and are killed pass through both real daemons,
+//! which must not grow with their number.
 
 use std::time::Duration;
 
@@ -14,19 +15,26 @@ use crate::queues;
 use crate::report::{Report, Samples};
 use crate::usage::Pid;
 
-type Reading = fn(Pid) -> Result<f64>;
-
 /// Idle threads end after ten seconds.
 const SETTLE_TIME: Duration = Duration::from_secs(15);
-/// What is watched, and by how much it may end above what it was after a fifth of the run.
-const WATCHED: [(&str, &str, Reading, f64); 3] = [
-    ("memory", "MB", Pid::resident_mb, 1.15),
-    ("descriptors", "", Pid::descriptors, 1.1),
-    ("threads", "", Pid::threads, 1.3),
+/// A resource of a daemon that must not grow.
+#[derive(Clone, Copy)]
+struct Gauge {
+    name: &'static str,
+    unit: &'static str,
+    read: fn(Pid) -> Result<f64>,
+    /// The largest allowed ratio of its final value to its value after a fifth of the run.
+    max_growth: f64,
+}
+
+const GAUGES: [Gauge; 3] = [
+    Gauge { name: "memory", unit: "MB", read: Pid::resident_mb, max_growth: 1.15 },
+    Gauge { name: "descriptors", unit: "", read: Pid::descriptors, max_growth: 1.1 },
+    Gauge { name: "threads", unit: "", read: Pid::threads, max_growth: 1.3 },
 ];
 
 pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) -> Result<()> {
-    // What is kept for a time is kept briefly, as the run stands for months.
+    // Retention periods are short, as the run stands for months of operation.
     let setup = Setup::new(ours, Scheduler::Capacity).with([
         ("yarn.resourcemanager.max-completed-applications", "1000"),
         ("yarn.resourcemanager.rm.container-allocation.expiry-interval-ms", "30000"),
@@ -47,9 +55,10 @@ pub async fn run(ours: &Implementation, applications: u32, report: &mut Report) 
         clients::in_parallel(&site, fifth, run_one).await?;
         sleep(SETTLE_TIME).await;
         let daemons = [("resourcemanager", manager.pid), ("nodemanager", node.pid)];
-        let readings = daemons.into_iter().flat_map(|daemon| WATCHED.map(|gauge| (daemon, gauge)));
-        for (index, ((daemon, pid), (what, unit, read, max_growth))) in readings.enumerate() {
-            let name = format!("soak/{daemon}/{what}");
+        let readings = daemons.into_iter().flat_map(|daemon| GAUGES.map(|gauge| (daemon, gauge)));
+        for (index, ((daemon, pid), Gauge { name, unit, read, max_growth })) in readings.enumerate()
+        {
+            let name = format!("soak/{daemon}/{name}");
             let value = read(pid)?;
             eprintln!("{done}: {name} {value:.1}");
             first.extend((done == fifth).then_some(value));

@@ -1,10 +1,11 @@
 //! Computes parity cells, and rebuilds lost data cells from them.
 //!
-//! Each of Hadoop's codecs is linear: a cell is a sum of the stripe's data cells, each multiplied by
-//! a factor. The codecs differ only in those factors.
+//! Each of Hadoop's codecs is linear: a cell is a sum of the stripe's data cells, each multiplied
+//! by a factor. The codecs differ only in those factors.
 
 use super::galois::{add_multiple, inverse, invert, multiply, unit_row};
 
+/// One of Hadoop's erasure codes, as a matrix over GF(256).
 #[derive(Clone)]
 pub struct Codec {
     data_blocks: usize,
@@ -13,6 +14,7 @@ pub struct Codec {
 }
 
 impl Codec {
+    /// The codec with this name in Hadoop, if it is supported.
     pub fn named(name: &str, data_blocks: usize, parity_blocks: usize) -> Option<Self> {
         let parity_factors = match name {
             "rs" => cauchy_factors(data_blocks, parity_blocks)?,
@@ -24,7 +26,7 @@ impl Codec {
         Some(Codec { data_blocks, factors: data_factors.chain(parity_factors).collect() })
     }
 
-    /// Computes the cell of the block at `index`. Data cells that are empty may be left off.
+    /// Computes the cell of the block at `index`. Empty data cells at the end may be omitted.
     pub fn encode(&self, index: usize, data_cells: &[&[u8]], cell: &mut Vec<u8>) {
         cell.clear();
         cell.resize(data_cells.first().map_or(0, |first| first.len()), 0);
@@ -52,9 +54,9 @@ fn cauchy_factors(data_blocks: usize, parity_blocks: usize) -> Option<Vec<Vec<u8
     (data_blocks..data_blocks + parity_blocks).map(row).collect()
 }
 
-/// The factors of `RSLegacyRawEncoder`. There, with p parity blocks, data block d is the coefficient
-/// of x^(p+d), and the parity blocks are the coefficients of the remainder after dividing by
-/// (x + 1)(x + 2)(x + 4)..., of p factors. Polynomials are written lowest power first.
+/// The factors of `RSLegacyRawEncoder`. There, with p parity blocks, data block d is the
+/// coefficient of x^(p+d), and the parity blocks are the coefficients of the remainder after
+/// dividing by (x + 1)(x + 2)(x + 4)..., of p factors. Polynomials are written lowest power first.
 fn remainder_factors(data_blocks: usize, parity_blocks: usize) -> Vec<Vec<u8>> {
     let mut divisor = vec![1];
     let mut root = 1;
@@ -65,7 +67,7 @@ fn remainder_factors(data_blocks: usize, parity_blocks: usize) -> Vec<Vec<u8>> {
         root = multiply(root, 2);
     }
     let mut factors = vec![Vec::new(); parity_blocks];
-    // The remainder of x^(p-1), and then of each higher power in turn.
+    // This is the remainder of x^(p-1), and then of each higher power.
     let mut remainder = unit_row(parity_blocks, parity_blocks - 1);
     for _ in 0..data_blocks {
         remainder.insert(0, 0);
@@ -94,7 +96,7 @@ mod tests {
             rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default()
         })]
 
-        /// That the parity is also Hadoop's is shown by the `hdfs/erasure-coding` suite.
+        /// The `hdfs/erasure-coding` compatibility suite checks that the parity equals Hadoop's.
         #[test]
         fn the_data_is_rebuilt_from_any_sufficient_set_of_blocks(
             (name, data_blocks, parity_blocks) in prop::sample::select(&BUILT_IN),

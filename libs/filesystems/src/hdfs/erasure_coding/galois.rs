@@ -15,7 +15,7 @@ pub fn multiply(mut left: u8, mut right: u8) -> u8 {
     product
 }
 
-/// Zero has none.
+/// The multiplicative inverse, which zero lacks.
 pub fn inverse(value: u8) -> Option<u8> {
     (1..=u8::MAX).find(|candidate| multiply(value, *candidate) == 1)
 }

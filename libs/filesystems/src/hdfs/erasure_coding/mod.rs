@@ -1,9 +1,9 @@
 //! Erasure coding policies, and how they lay a block group out.
 //!
-//! A group's bytes are cut into cells, which are dealt in turn to its data blocks. One cell of each
-//! data block, with the parity cells that are computed from them, makes a stripe. In the last stripe
-//! data cells may be short or empty. They count as padded with zeros, and the parity cells are as
-//! long as the first one.
+//! A group's bytes are cut into cells, which go to its data blocks in round-robin order. A stripe
+//! is one cell of each data block, with the parity cells that are computed from them. In the last
+//! stripe, data cells may be short or empty. They count as padded with zeros, and the parity cells
+//! are as long as the first data cell.
 
 mod codec;
 mod galois;
@@ -16,9 +16,11 @@ use super::wire;
 const BUILT_IN_CELL_BYTES: u32 = 1 << 20;
 /// A block's id has four bits for its index in the group.
 const MAX_BLOCKS: u32 = 16;
-/// A whole stripe is held in memory. NameNodes allow cells of 4 MB unless told otherwise.
+/// The largest supported cell, as a whole stripe is held in memory. By default NameNodes allow
+/// cells of up to 4 MB.
 const MAX_CELL_BYTES: u32 = 16 << 20;
 
+/// An erasure coding policy: the shape of a block group, and its codec.
 #[derive(Clone)]
 pub struct Policy {
     pub data_blocks: usize,

@@ -1,8 +1,9 @@
 //! Finds a file's blocks and its length, also while it is being written.
 //!
-//! The NameNode's length leaves out a last block that is not complete. That may be a whole file
-//! which was closed long ago, and has since been opened for append. Only the block's DataNodes know
-//! how much of it may be read, so one of them is asked, as by `DFSInputStream.readBlockLength`.
+//! The NameNode's length leaves out a last block that is not complete. That block may hold a whole
+//! file that was closed long ago and has since been opened for append. Only the block's DataNodes
+//! know how much of it may be read, so the client asks one of them, as
+//! `DFSInputStream.readBlockLength` does.
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -17,10 +18,11 @@ use crate::hdfs::erasure_coding::Policy;
 use crate::hdfs::failure::{self, DataNodeFailures};
 use crate::hdfs::{Hdfs, wire};
 
+/// A file's length, its erasure coding policy, and the blocks of the requested range.
 pub struct LocatedFile {
     pub bytes: u64,
     pub policy: Option<Policy>,
-    /// Those that hold the part that was asked for, in order.
+    /// The blocks that hold the requested range, in order.
     pub blocks: Vec<LocatedBlock>,
 }
 
@@ -41,7 +43,7 @@ pub fn locate_with_length(hdfs: &Hdfs, path: &str, part: &Range<u64>) -> io::Res
         };
         let length = match file.policy {
             None => visible_length(hdfs, &last),
-            // It is closed, and only the DataNodes' reports are outstanding.
+            // The file is closed, and only the DataNodes' block reports are outstanding.
             Some(_) if !located.under_construction() => Ok(last.block.bytes),
             Some(_) => Err(io::Error::other(
                 "it is erasure-coded and still being written, so its length is unknown",
@@ -111,7 +113,7 @@ fn fetch_visible_length(
         wire::GetReplicaVisibleLengthRequest { block: field(&last.block), ..Default::default() };
     let call = async { timeout(hdfs.settings.socket_timeout, client.call(&request)).await };
     let length = hdfs.runtime.block_on(call).map_err(io::Error::from)??.length();
-    // Java's -1 says that none of the replica may be read.
+    // A DataNode returns -1 if none of the replica may be read.
     if length.cast_signed() < 0 {
         return Err(io::Error::other("its replica awaits recovery").into());
     }

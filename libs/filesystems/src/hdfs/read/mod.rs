@@ -17,10 +17,11 @@ use super::erasure_coding::Policy;
 use super::failure::{self, DataNodeFailures};
 use super::{Hdfs, wire};
 
-/// Java's `long` holds the lengths in a request.
+/// The largest offset in a request, which the server reads into a Java `long`.
 const MAX_OFFSET: u64 = i64::MAX as u64;
 
-/// Part of a file, as it was when it was opened. It never ends early without an error.
+/// A reader of a range of a file, as the file was when it was opened. It never ends early without
+/// an error.
 pub struct FileReader {
     hdfs: Rc<Hdfs>,
     path: String,
@@ -29,7 +30,7 @@ pub struct FileReader {
     unread: Range<u64>,
     /// The blocks that hold them, in order.
     blocks: VecDeque<LocatedBlock>,
-    /// Reads the first of those blocks.
+    /// The reader of the first of those blocks.
     current: Option<BlockReader>,
 }
 
@@ -38,7 +39,8 @@ enum BlockReader {
     Striped(StripedReader),
 }
 
-/// The DataNodes that the NameNode named cannot deliver a block. They are in [`DataNodeFailures`].
+/// The error that none of a block's known DataNodes can deliver it. The reader's
+/// [`DataNodeFailures`] has the causes.
 struct Unavailable;
 
 impl FileReader {
@@ -156,14 +158,14 @@ fn locate(hdfs: &Hdfs, path: &str, part: &Range<u64>) -> io::Result<wire::Locate
     };
     let located = hdfs.call(&request)?.locations.into_option();
     let located = located.ok_or_else(|| failure::not_found(path))?;
-    // The DataNodes would hand out the encrypted bytes as if they were the file.
+    // The DataNodes would return the encrypted bytes as if they were the file.
     if located.file_encryption_info.is_some() {
         return Err(failure::in_encryption_zone());
     }
     Ok(located)
 }
 
-/// The same block with its present DataNodes and tokens.
+/// Looks up the current DataNodes and tokens of a known block.
 fn locate_again(hdfs: &Hdfs, path: &str, known: &LocatedBlock) -> io::Result<LocatedBlock> {
     let located = locate(hdfs, path, &(known.offset..known.offset.saturating_add(1)))?;
     let mut candidates = located.blocks.iter().chain(located.last_block.as_ref());

@@ -11,11 +11,12 @@ use crate::hdfs::failure::invalid;
 use crate::hdfs::transfer::{Checksum, Connection, Operation, ReceivedPacket, check_status};
 use crate::hdfs::{Hdfs, wire};
 
+/// One read operation on a DataNode, which verifies the checksums of what it receives.
 pub struct ReplicaReader {
     connection: Connection,
     checksum: Checksum,
     packet: ReceivedPacket,
-    /// The bytes of the block that are still to be handed out.
+    /// The bytes of the block that are still to be returned.
     unread: Range<u64>,
 }
 
@@ -59,15 +60,15 @@ impl ReplicaReader {
         Ok(count)
     }
 
-    /// What the latest packet has from the next byte on. Packets start and end with a checksum's
-    /// chunk, so they may reach beyond the range on both sides.
+    /// The unread bytes of the latest packet. Packets are aligned to checksum chunks, so they may
+    /// extend beyond the range at both ends.
     fn available(&self) -> &[u8] {
         let Some(skipped) = self.unread.start.checked_sub(self.packet.offset()) else { return &[] };
         let rest = self.packet.data().get(skipped as usize..).unwrap_or_default();
         &rest[..rest.len().min((self.unread.end - self.unread.start) as usize)]
     }
 
-    /// Ends a read that has delivered its whole range. The connection can then take another.
+    /// Ends a read that has delivered its whole range, and returns the connection for reuse.
     pub fn finish(mut self) -> io::Result<Connection> {
         self.packet.receive(&mut self.connection.input, self.checksum)?;
         if !self.packet.is_last() {
@@ -80,6 +81,7 @@ impl ReplicaReader {
     }
 }
 
+/// Sends a read request, on an idle connection if there is one.
 fn send(
     hdfs: &Hdfs,
     node: &DataNode,

@@ -10,6 +10,7 @@ use crate::hdfs::block::{Block, DataNode};
 use crate::hdfs::failure::DataNodeFailures;
 use crate::hdfs::{Hdfs, wire};
 
+/// A reader of one block that moves to another replica when a DataNode fails.
 pub struct ReplicatedReader {
     block: Block,
     token: wire::Token,
@@ -22,7 +23,7 @@ pub struct ReplicatedReader {
 }
 
 impl ReplicatedReader {
-    /// No DataNode is called before the first read.
+    /// Creates a reader, which connects at its first read.
     pub fn new(
         hdfs: &Hdfs,
         block: Block,
@@ -102,7 +103,7 @@ impl ReplicatedReader {
         };
         let count = replica.read(buffer)?;
         self.unread.start += count as u64;
-        // All the bytes are here and verified, so a failure now only costs the connection.
+        // All the bytes have been verified, so a failure to finish only loses the connection.
         if self.unread.is_empty()
             && let Some(Ok(connection)) = self.replica.take().map(ReplicaReader::finish)
         {

@@ -1,6 +1,6 @@
 //! Reads a range of an erasure-coded block group, one stripe at a time.
 //!
-//! Parity blocks are read only in place of data blocks that cannot be.
+//! Parity blocks are read only in place of data blocks that are unavailable.
 
 use std::ops::Range;
 
@@ -11,12 +11,14 @@ use crate::hdfs::block::LocatedBlock;
 use crate::hdfs::erasure_coding::Policy;
 use crate::hdfs::failure::DataNodeFailures;
 
+/// A reader of one block group that rebuilds missing cells from parity.
 pub struct StripedReader {
     policy: Policy,
     group_bytes: u64,
-    /// The bytes of the group that are still to be handed out.
+    /// The bytes of the group that are still to be returned.
     unread: Range<u64>,
-    /// By index. An internal block has several replicas while a DataNode is being decommissioned.
+    /// A reader for each internal block, by index. An internal block has several replicas while a
+    /// DataNode is being decommissioned.
     blocks: Vec<ReplicatedReader>,
     /// The blocks' indices, in the order in which they are tried.
     preference: Vec<usize>,
@@ -82,6 +84,7 @@ impl StripedReader {
         Ok(count)
     }
 
+    /// Fills `cells` with the data of one stripe, rebuilding what cannot be read.
     fn load(&mut self, hdfs: &Hdfs, stripe: u64) -> Result<(), Unavailable> {
         let policy = &self.policy;
         let whole = policy.stripe_bytes() as u64;

@@ -19,11 +19,12 @@ pub enum Operation {
     Transfer = 86,
 }
 
+/// A connection to a DataNode's data transfer port, which may be encrypted.
 pub struct Connection {
     pub input: BufReader<Box<dyn Read>>,
-    /// Not buffered.
+    /// The sending side, which is not buffered.
     pub output: Box<dyn Write + Send>,
-    /// What lies beneath both, and beneath any encryption.
+    /// The socket beneath both sides and any encryption, for timeouts and shutdown.
     pub socket: TcpStream,
 }
 
@@ -54,7 +55,7 @@ impl Connection {
     }
 }
 
-/// Reads a message after its length, and not a byte more.
+/// Reads one length-prefixed message, and nothing beyond it.
 pub fn read_message<M: Message>(input: &mut impl Read) -> io::Result<M> {
     let mut length = 0;
     for shift in [0, 7, 14] {

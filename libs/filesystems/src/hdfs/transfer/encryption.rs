@@ -21,7 +21,7 @@ use crate::hdfs::failure::invalid;
 use crate::hdfs::wire;
 use crate::hdfs::wire::data_transfer_encryptor_message::DataTransferEncryptorStatus as Status;
 
-/// The kind of error that says that the DataNode does not know the key, or no longer does.
+/// The kind of error that means that the DataNode does not know the key, or no longer does.
 pub const KEY_REFUSED: ErrorKind = ErrorKind::InvalidInput;
 
 const MAGIC: [u8; 4] = [0xde, 0xad, 0xbe, 0xef];

@@ -17,10 +17,10 @@ pub use self::packet::{Checksum, HEARTBEAT_SEQNO, MAX_DATA_BYTES, Packet, Receiv
 use super::block::DataNode;
 use super::wire;
 
-/// Enough for the widest block group.
+/// The most idle connections to keep, which is enough for the widest block group.
 const MAX_IDLE_CONNECTIONS: usize = 16;
 
-/// Makes connections to DataNodes, and remembers which of them have failed.
+/// A pool of connections to DataNodes, which also records the DataNodes that have failed.
 pub struct DataNodes {
     by_hostname: bool,
     connect_timeout: Duration,
@@ -95,7 +95,8 @@ impl DataNodes {
         idle.push_back((node.uuid().to_owned(), connection));
     }
 
-    /// Later reads try this DataNode last, so that its timeout is not waited out for each block.
+    /// Makes later reads try this DataNode last, so that they do not wait for its timeout on every
+    /// block.
     pub fn mark_failed(&self, node: &DataNode) {
         self.failed.borrow_mut().insert(node.uuid().to_owned());
     }

@@ -29,7 +29,7 @@ pub struct Checksum {
 }
 
 impl Checksum {
-    /// Hadoop's default.
+    /// Hadoop's default checksum.
     pub const DEFAULT: Self = Checksum { kind: ChecksumType::CHECKSUM_CRC32C, chunk_bytes: 512 };
 
     pub fn new(kind: EnumOrUnknown<ChecksumType>, chunk_bytes: u32) -> io::Result<Self> {
@@ -84,7 +84,7 @@ pub struct Packet {
 }
 
 impl Packet {
-    /// `offset` is where a chunk starts.
+    /// A data packet. `offset` must be at the start of a checksum chunk.
     pub fn of_data(seqno: i64, offset: u64, data: &[u8], checksum: Checksum) -> Self {
         Packet::encode(seqno, offset, data, checksum, false)
     }
@@ -120,12 +120,12 @@ impl Packet {
     }
 }
 
-/// The latest packet from a DataNode. Its buffer is used again for the next.
+/// The latest packet from a DataNode. Its buffer is reused for the next packet.
 #[derive(Default)]
 pub struct ReceivedPacket {
     offset: u64,
     is_last: bool,
-    /// The checksums, and from `data_start` on the data.
+    /// The checksums, followed at `data_start` by the data.
     payload: Vec<u8>,
     data_start: usize,
 }

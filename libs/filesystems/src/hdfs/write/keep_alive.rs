@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-/// A thread that does something at intervals, until this is dropped.
+/// A thread that runs a closure at intervals, until this value is dropped.
 pub struct KeepAlive {
     _stop: Sender<()>,
 }

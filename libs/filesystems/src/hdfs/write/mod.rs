@@ -16,16 +16,17 @@ use super::Hdfs;
 use super::block::Block;
 use crate::NewFile;
 
-/// A new file. Bytes are passed on in units: packets, or stripes if it is erasure-coded.
+/// A writer of a new file. It sends bytes in units, which are packets, or stripes if the file is
+/// erasure-coded.
 pub struct FileWriter {
     file: OpenFile,
-    /// Less than one unit.
+    /// Bytes that do not yet fill a unit.
     buffer: Vec<u8>,
     current: Option<BlockWriter>,
     bytes_in_current: u64,
     /// The latest block that is whole on its DataNodes.
     previous: Option<Block>,
-    /// Bytes may be missing after a failure, so the file must not be completed.
+    /// Whether a write has failed. Bytes may then be missing, so the file must not be completed.
     has_failed: bool,
 }
 
@@ -135,7 +136,7 @@ impl Write for FileWriter {
         outcome.map_err(|error| self.with_path(error))
     }
 
-    /// Only [`NewFile::finish`] promises anything.
+    /// Does nothing. Only [`NewFile::finish`] guarantees that bytes are stored.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }

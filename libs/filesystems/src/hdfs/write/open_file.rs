@@ -1,4 +1,4 @@
-//! A file that we hold the lease on, and the NameNode's calls for it.
+//! A file that is open for writing, and the calls to the NameNode that concern it.
 
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
@@ -21,7 +21,7 @@ use crate::hdfs::{Hdfs, new_runtime, permission, wire};
 const CREATE: u32 = 1;
 const OVERWRITE: u32 = 2;
 
-/// Half the time after which another client may take a file over.
+/// Half of the lease's soft limit, after which another client may take the file over.
 const LEASE_RENEWAL_INTERVAL: Duration = Duration::from_secs(30);
 const FIRST_COMPLETE_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_COMPLETE_PAUSE: Duration = Duration::from_secs(1);
@@ -29,7 +29,8 @@ const LONGEST_COMPLETE_PAUSE: Duration = Duration::from_secs(1);
 /// How a file's bytes are stored.
 pub struct Layout {
     pub replication: u32,
-    /// For one block, also within a group. A whole number of chunks, and of cells.
+    /// The size of one block, or internal block. It is a multiple of the chunk size and the cell
+    /// size.
     pub block_bytes: u64,
     pub checksum: Checksum,
     pub policy: Option<Policy>,
@@ -66,12 +67,13 @@ impl Layout {
     }
 }
 
+/// A file whose lease this client holds, and renews until the value is dropped.
 pub struct OpenFile {
     pub hdfs: Rc<Hdfs>,
     pub path: String,
     pub layout: Layout,
     id: u64,
-    /// The DataNodes that have failed, which are not asked for again.
+    /// The DataNodes that have failed, which are excluded from later blocks.
     excluded: Vec<DataNode>,
     failures: DataNodeFailures,
     _lease_renewal: KeepAlive,
@@ -100,7 +102,7 @@ impl OpenFile {
             Some(_) => Err(failure::in_encryption_zone()),
             None => Policy::of(status.ec_policy.as_ref()),
         };
-        // The refusal matters more than a failure to remove the empty file.
+        // The policy's error matters more than a failure to remove the empty file.
         let policy = policy.inspect_err(|_| drop(hdfs.delete(path)))?;
         Ok(OpenFile {
             path: path.to_owned(),
@@ -113,7 +115,7 @@ impl OpenFile {
         })
     }
 
-    /// Notes a DataNode's failure for messages, and keeps it out of the file's later blocks.
+    /// Records a DataNode's failure for messages, and excludes it from the file's later blocks.
     pub fn exclude(&mut self, node: &DataNode, error: &io::Error) {
         self.failures.add(node, error);
         if !self.excluded.iter().any(|known| known.uuid() == node.uuid()) {
@@ -121,7 +123,7 @@ impl OpenFile {
         }
     }
 
-    /// An error of these words, followed by the DataNodes that have failed.
+    /// An error whose message is `what`, followed by the DataNodes that have failed.
     pub fn error_with_failures(&self, what: impl std::fmt::Display) -> io::Error {
         self.failures.explain(ErrorKind::Other, what)
     }
@@ -181,8 +183,8 @@ impl OpenFile {
         Ok(response.block.get_or_default().into())
     }
 
-    /// The last step of a recovery: tells the NameNode where the new generation is. In a block
-    /// group, the replicas are by index, with none for a block that is lost.
+    /// The last step of a recovery: reports the replicas of the new generation to the NameNode. In
+    /// a block group, the replicas are by index, with `None` for a block that is lost.
     pub fn update_pipeline<'a>(
         &self,
         old: &Block,
@@ -192,7 +194,7 @@ impl OpenFile {
         let (new_nodes, storage_ids) = replicas
             .map(|replica| match replica {
                 Some(replica) => {
-                    (replica.node.0.id.get_or_default().clone(), replica.storage_id.clone())
+                    (replica.node.info.id.get_or_default().clone(), replica.storage_id.clone())
                 }
                 None => (no_data_node(), String::new()),
             })
@@ -252,7 +254,7 @@ fn optional(block: Option<&Block>) -> MessageField<wire::ExtendedBlock> {
 }
 
 fn descriptions<'a>(nodes: impl IntoIterator<Item = &'a DataNode>) -> Vec<wire::DatanodeInfo> {
-    nodes.into_iter().map(|node| node.0.clone()).collect()
+    nodes.into_iter().map(|node| node.info.clone()).collect()
 }
 
 /// Hadoop's `DatanodeID.EMPTY_DATANODE_ID`.

@@ -1,8 +1,9 @@
 //! The stream of one block's packets through a chain of DataNodes.
 //!
-//! We are connected to the first DataNode, which passes each packet on to the next. A packet is kept
-//! until all have acknowledged it, so that it can be sent again after a recovery. Acknowledgements
-//! are small enough to wait in the socket until they are needed, so no thread has to read them.
+//! We are connected to the first DataNode, which passes each packet on to the next. A packet is
+//! kept until all have acknowledged it, so that it can be sent again after a recovery.
+//! Acknowledgements are small enough to wait in the socket until they are needed, so no thread has
+//! to read them.
 
 use std::collections::VecDeque;
 use std::io::{self, BufReader, Read, Write};
@@ -22,10 +23,11 @@ use crate::hdfs::transfer::{
 use crate::hdfs::wire;
 use crate::hdfs::wire::op_write_block::BlockConstructionStage as Stage;
 
-/// Each DataNode waits this much longer than the next one in the chain, and we longer than all. So
-/// a silent DataNode is first noticed by the one before it, which can name it.
+/// The extra timeout for each DataNode in a pipeline. Each DataNode waits this much longer than the
+/// next one, and the client waits longest. So a silent DataNode is first noticed by the one before
+/// it, which can name it.
 const TIMEOUT_PER_DATA_NODE: Duration = Duration::from_secs(5);
-/// After a failed write, how long to look for an acknowledgement that names the cause.
+/// After a failed write, how long to wait for an acknowledgement that names the cause.
 const LAST_ACK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Which DataNode of a pipeline has failed, and how.
@@ -34,21 +36,23 @@ pub struct PipelineFailure {
     pub error: io::Error,
 }
 
-/// If no DataNode blames another, it is the one that we are connected to.
+/// An error that names no DataNode is attributed to the first, which the client is connected to.
 impl From<io::Error> for PipelineFailure {
     fn from(error: io::Error) -> Self {
         PipelineFailure { position: 0, error }
     }
 }
 
-/// The replicas that a pipeline is to write, and the right to write them.
+/// The replicas that a pipeline writes, with the token that permits it.
 pub struct Destination<'a> {
-    /// With the generation stamp that the NameNode has.
+    /// The block, with the generation stamp that the NameNode has.
     pub block: &'a Block,
     pub token: &'a wire::Token,
     pub replicas: &'a [Replica],
 }
 
+/// The sending side of one block's write pipeline. It outlives its connection, so that a recovery
+/// can resend unacknowledged packets.
 pub struct Pipeline {
     checksum: Checksum,
     /// How many packets may be unacknowledged.
@@ -165,7 +169,7 @@ impl Pipeline {
         let block = Block { bytes: file.layout.block_bytes, ..to.block.clone() };
         let request = wire::OpWriteBlock {
             header: field(operation_header(&block, to.token, &file.hdfs.client_name)),
-            targets: others.iter().map(|replica| replica.node.0.clone()).collect(),
+            targets: others.iter().map(|replica| replica.node.info.clone()).collect(),
             stage: enumeration(stage),
             pipeline_size: Some(to.replicas.len() as u32),
             min_bytes_rcvd: Some(self.bytes_acknowledged),
@@ -218,7 +222,8 @@ impl Pipeline {
         Ok(())
     }
 
-    /// The first DataNode hangs up when a later one fails, but says which before it does.
+    /// Finds which DataNode caused a failed write. The first DataNode closes the connection when a
+    /// later one fails, but first sends an acknowledgement that names it.
     fn find_cause(&mut self, link: &mut PipelineLink, write_error: io::Error) -> PipelineFailure {
         let _ = link.socket.set_read_timeout(Some(LAST_ACK_TIMEOUT));
         loop {
@@ -270,7 +275,8 @@ struct PipelineLink {
     data_nodes: usize,
     /// How many of the unacknowledged packets have been sent on this connection.
     packets_in_flight: usize,
-    /// A DataNode gives up on a writer that is silent, also one that is waiting for another.
+    /// The sender of heartbeats. A DataNode drops a silent writer, even one that is waiting for
+    /// another DataNode.
     heartbeats: Option<KeepAlive>,
 }
 
@@ -297,7 +303,7 @@ impl PipelineLink {
 }
 
 impl Drop for PipelineLink {
-    /// The thread of the heartbeats would otherwise keep the socket open for a while.
+    /// Shuts the socket down, which the heartbeat thread would otherwise keep open for a while.
     fn drop(&mut self) {
         let _ = self.socket.shutdown(Shutdown::Both);
     }

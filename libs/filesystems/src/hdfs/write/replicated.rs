@@ -1,8 +1,8 @@
-//! Writes one replicated block, and gets around DataNodes that fail.
+//! Writes one replicated block, and recovers from DataNodes that fail.
 //!
 //! If one fails before any byte is sent, the block is abandoned for one on other DataNodes. If it
-//! fails later, the others go on under a new generation stamp, as in Hadoop's `DataStreamer`. The
-//! NameNode makes up the missing replica afterwards.
+//! fails later, the others continue under a new generation stamp, as in Hadoop's `DataStreamer`.
+//! The NameNode restores the missing replica afterwards.
 
 use std::io;
 
@@ -15,14 +15,15 @@ use crate::hdfs::block::{Block, Replica, operation_header};
 use crate::hdfs::transfer::{Operation, check_status};
 use crate::hdfs::wire;
 
-/// 5 MB, as in Hadoop's client.
+/// How many packets may be unacknowledged: 5 MB, as in Hadoop's client.
 const WINDOW_PACKETS: usize = 80;
 const REPLACEMENT_ATTEMPTS: usize = 3;
-/// A copy to a replacement is given the timeout of one more DataNode for each this many bytes.
+/// A copy to a replacement DataNode gets one more DataNode's timeout for every so many bytes.
 const BYTES_PER_TIMEOUT: u64 = 12 << 20;
 
+/// A writer of one replicated block.
 pub struct ReplicatedWriter {
-    /// With the generation stamp that the NameNode has.
+    /// The block, with the generation stamp that the NameNode has.
     block: Block,
     replicas: Vec<Replica>,
     pipeline: Pipeline,
@@ -68,7 +69,8 @@ impl ReplicatedWriter {
         Ok(Block { bytes: self.pipeline.bytes_acknowledged(), ..self.block })
     }
 
-    /// Each round excludes one more DataNode for good, so this ends.
+    /// Rebuilds the pipeline without the failed DataNode. The loop ends, because each iteration
+    /// excludes one more DataNode permanently.
     fn recover(&mut self, file: &mut OpenFile, mut failure: PipelineFailure) -> io::Result<()> {
         self.block.bytes = self.pipeline.bytes_acknowledged();
         loop {
@@ -153,7 +155,7 @@ impl ReplicatedWriter {
     ) -> io::Result<()> {
         let request = wire::OpTransferBlock {
             header: field(operation_header(&self.block, token, &file.hdfs.client_name)),
-            targets: vec![target.node.0.clone()],
+            targets: vec![target.node.info.clone()],
             target_storage_types: vec![target.storage_type],
             target_storage_ids: vec![target.storage_id.clone()],
             ..Default::default()

@@ -12,21 +12,22 @@ use crate::hdfs::block::{Block, LocatedBlock, Replica};
 use crate::hdfs::erasure_coding::Policy;
 use crate::hdfs::wire;
 
-/// 1 MB for each internal block.
+/// How many packets may be unacknowledged: 1 MB for each internal block.
 const WINDOW_PACKETS: usize = 16;
 
+/// A writer of one block group, with a pipeline for each internal block.
 pub struct StripedWriter {
     policy: Policy,
-    /// With the generation stamp that the NameNode has, and the bytes that were written so far.
+    /// The group, with the generation stamp that the NameNode has and the bytes written so far.
     group: Block,
-    /// By index, with none for a block that is lost.
+    /// The internal blocks by index, with `None` for one that is lost.
     blocks: Vec<Option<InternalBlock>>,
     /// Whether a DataNode has failed since the generation stamp was last raised.
     needs_recovery: bool,
     parity_cell: Vec<u8>,
 }
 
-/// An internal block is not created until it gets its first byte. In a small file some never are.
+/// One internal block. It is created at its first byte, so in a small file some never are.
 struct InternalBlock {
     replica: Replica,
     token: wire::Token,
@@ -111,7 +112,7 @@ impl StripedWriter {
         Ok(())
     }
 
-    /// Acts on each block that is not lost. One for which that fails is lost from then on.
+    /// Calls `act` on each block that is not lost. A block for which it fails becomes lost.
     fn for_each_block(
         &mut self,
         file: &mut OpenFile,

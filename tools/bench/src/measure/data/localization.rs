@@ -1,5 +1,5 @@
-//! `localize-jars` and `localize-archive`: from the call that starts a container until its command
-//! runs.
+//! Measures `localize-jars` and `localize-archive`: the time from the call that starts a container
+//! until its command runs.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -23,6 +23,7 @@ const JARS: &str = "/tmp/jars";
 const ARCHIVE: &str = "/tmp/environment.tar.gz";
 const BUFFER_BYTES: usize = 1 << 20;
 
+/// Writes Spark's jars and a generated archive to HDFS.
 pub fn upload(storage: &Storage, archive_files: usize) -> Result<()> {
     let jars = downloads::spark_home("4.3")?.join("jars");
     let directory = storage.url(JARS);
@@ -31,7 +32,9 @@ pub fn upload(storage: &Storage, archive_files: usize) -> Result<()> {
         files.make_directories(&directory, 0o755)?;
         for entry in fs::read_dir(jars)? {
             let path = entry?.path();
-            if let Some(name) = path.file_name().filter(|_| path.is_file()) {
+            if path.is_file()
+                && let Some(name) = path.file_name()
+            {
                 let url = directory.join(&name.to_string_lossy());
                 write_file(files, &url, |out| io::copy(&mut File::open(&path)?, out).map(drop))?;
             }
@@ -50,9 +53,10 @@ fn write_file(
     out.into_inner().map_err(io::IntoInnerError::into_error)?.finish()
 }
 
-/// In seconds. Each jar is a public resource, as with `spark.yarn.jars`.
+/// The seconds that it takes to localize Spark's jars. Each is a public resource, as with
+/// `spark.yarn.jars`.
 pub async fn jars(site: &Site, storage: &Storage) -> Result<f64> {
-    // Under a new name, they are not in the node's cache.
+    // Renaming the directory makes the jars miss the node's cache.
     let path = format!("{JARS}-{}", fastrand::u64(..));
     let original = storage.url(JARS);
     let renamed = storage.url(&path);
@@ -79,7 +83,8 @@ pub async fn jars(site: &Site, storage: &Storage) -> Result<f64> {
     Ok(seconds)
 }
 
-/// In seconds. The archive is the application's own, so each run fetches it anew.
+/// The seconds that it takes to localize the archive. It has application visibility, so each run
+/// fetches it again.
 pub async fn archive(site: &Site, storage: &Storage, count: usize) -> Result<f64> {
     let url = storage.url(ARCHIVE);
     let status = storage.with_files(|files| files.status(&url))?;
@@ -130,7 +135,8 @@ fn resource(
     })
 }
 
-/// The container shows that it runs by connecting to us, and then `check` must succeed in it.
+/// The seconds until a container with these resources runs, which it shows by connecting to a local
+/// port. The shell command `check` must then succeed in it.
 async fn time_to_start(
     site: &Site,
     resources: Vec<StringLocalResourceMap>,

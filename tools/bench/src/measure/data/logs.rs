@@ -1,4 +1,4 @@
-//! `log-upload` and `log-read`.
+//! Measures `log-upload` and `log-read`: log aggregation to HDFS, and `yarn logs`.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -61,7 +61,8 @@ pub async fn upload_and_read(
     Ok((uploads, reads))
 }
 
-/// Both implementations write a temporary file, and rename it when it is whole.
+/// Waits for an aggregated log file. Both implementations write a temporary file, and rename it
+/// when it is complete.
 fn await_upload(files: &Files, directory: &FileUrl) -> io::Result<Instant> {
     let start = Instant::now();
     while start.elapsed() < UPLOAD_TIMEOUT {

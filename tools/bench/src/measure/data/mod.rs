@@ -1,4 +1,4 @@
-//! How fast one real NodeManager moves bytes: localization, logs and MapReduce's shuffle.
+//! Measures how fast one real NodeManager moves data: localization, logs and MapReduce's shuffle.
 
 mod localization;
 mod logs;
@@ -20,7 +20,7 @@ const TARGET: f64 = 2.0;
 /// A measurement is not repeated once it has taken this long in all.
 const REPEAT_BUDGET: Duration = Duration::from_secs(45);
 
-/// How much is moved.
+/// The amounts of data to move.
 #[derive(Clone, Copy)]
 pub struct Sizes {
     pub archive_files: usize,

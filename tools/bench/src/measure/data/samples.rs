@@ -1,4 +1,4 @@
-//! Invented files, the same on every run.
+//! Generated sample files, which are the same on every run.
 
 use std::io::{self, Write};
 

@@ -1,4 +1,5 @@
-//! `shuffle-rate`: the generator writes a job's map outputs, and fetches them as reducers do.
+//! Measures `shuffle-rate`. The generator writes a job's map outputs, and fetches them as reducers
+//! do.
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -30,9 +31,11 @@ const SECRET: &[u8] = b"the job's secret";
 const FETCHERS: usize = 5;
 const WINDOW: Duration = Duration::from_secs(3);
 
+/// The shape of a job's map outputs.
 #[derive(Clone, Copy)]
 pub struct Outputs {
-    /// One request names them all. MapReduce's fetcher names at most 20.
+    /// The number of maps, which one request names all at once. MapReduce's fetcher names at most
+    /// 20.
     maps: usize,
     reducers: usize,
     partition_bytes: usize,
@@ -50,7 +53,7 @@ struct Job {
     content: Vec<u8>,
 }
 
-/// In megabytes a second.
+/// The shuffle's throughput, in megabytes a second.
 pub async fn rate(site: &Site, outputs: Outputs) -> Result<Samples> {
     let environment = site.root().join("shuffle.txt");
     let command = format!("echo $LOCAL_DIRS $NM_AUX_SERVICE_{SERVICE} >{}", environment.display());
@@ -69,7 +72,7 @@ pub async fn rate(site: &Site, outputs: Outputs) -> Result<Samples> {
     let mut values = environment.split_whitespace();
     let directory = values.next().context("the container has no LOCAL_DIRS")?;
     let metadata =
-        BASE64_STANDARD.decode(values.next().context("the container was told no port")?)?;
+        BASE64_STANDARD.decode(values.next().context("the container was given no port")?)?;
     let port = u32::from_be_bytes(*metadata.first_chunk().context("the port is cut short")?);
 
     let id = runner.am.id.to_string().replace("application", "job");
@@ -93,7 +96,7 @@ pub async fn rate(site: &Site, outputs: Outputs) -> Result<Samples> {
     Ok(rate)
 }
 
-/// As `Token.write` lays it out: identifier, password, kind and service.
+/// A job token as `Token.write` lays it out: identifier, password, kind and service.
 fn job_token() -> Vec<u8> {
     let mut token = Vec::new();
     for part in [b"job".as_slice(), SECRET, b"mapreduce.job", b"job"] {
@@ -120,7 +123,7 @@ impl Job {
         Ok(())
     }
 
-    /// On a new connection, since keep-alive is off by default.
+    /// Requests one reducer's partitions, on a new connection since keep-alive is off by default.
     async fn request(&self, reducer: usize) -> Result<Body> {
         let path =
             format!("/mapOutput?job={}&reduce={reducer}&map={}", self.id, self.maps.join(","));

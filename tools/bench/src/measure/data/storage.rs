@@ -14,6 +14,7 @@ use crate::queues::Keys;
 
 const SUPERUSER: &str = "hdfs";
 
+/// A running HDFS, with the directory that holds its data.
 pub struct Storage {
     hdfs: Hdfs,
     _directory: TempDir,
@@ -26,7 +27,7 @@ impl Storage {
         Ok(Storage { hdfs, _directory: directory })
     }
 
-    /// For core-site.xml.
+    /// The keys that clients need in core-site.xml.
     pub fn client_keys(&self) -> Keys {
         let mut keys = Keys::from_iter(self.hdfs.client_keys.clone());
         keys.push(("fs.defaultFS".into(), self.hdfs.url.clone()));
@@ -42,7 +43,8 @@ impl Storage {
         self.hdfs.url.trim_start_matches("hdfs://")
     }
 
-    /// Does `work` as HDFS's superuser, on a thread of its own, since a task may not call [`Files`].
+    /// Does `work` as HDFS's superuser, on a thread of its own, since a task may not call
+    /// [`Files`].
     pub fn with_files<T: Send>(
         &self,
         work: impl FnOnce(&Files) -> io::Result<T> + Send,
