@@ -2,6 +2,7 @@
 
 mod clocks;
 mod daemons;
+mod invariants;
 mod refresh;
 
 use std::fs;

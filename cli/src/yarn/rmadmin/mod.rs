@@ -13,6 +13,7 @@ use spinnery_records::ApplicationId;
 
 use super::output::print_error;
 use super::{Action, CommandResult, EXIT_REFUSED, Output, YarnClient};
+use crate::terminal::escape_to_one_line;
 
 pub const EXAMPLES: &str = r#"Examples:
   spinnery rmadmin -refreshQueues
@@ -21,6 +22,9 @@ pub const EXAMPLES: &str = r#"Examples:
   spinnery rmadmin -addToClusterNodeLabels "gpu,spot(exclusive=false)"
   spinnery rmadmin -replaceLabelsOnNode "worker7.example.com=gpu worker8.example.com=gpu"
   spinnery rmadmin -getAllServiceState"#;
+
+/// The exit status of `-checkInvariants` when it finds a violation. A failed call exits with 255.
+const EXIT_VIOLATIONS: u8 = 1;
 
 /// The flags of `yarn rmadmin`.
 #[derive(clap::Args)]
@@ -62,6 +66,10 @@ pub struct Rmadmin {
     #[arg(long, requires = "release")]
     all: bool,
 
+    /// Compare the ResourceManager's running totals with a recount, and exit with 1 if any differs
+    #[arg(long = "checkInvariants", group = "action")]
+    check_invariants: bool,
+
     #[command(flatten)]
     nodes: nodes::Nodes,
 
@@ -93,6 +101,7 @@ impl Action for Rmadmin {
             }
             Self { users: Some(users), .. } => groups(client, out, users),
             Self { release: Some(ids), all, .. } => release(client, out, ids, all),
+            Self { check_invariants: true, .. } => check_invariants(client, out),
             Self { nodes, .. } if nodes.has_action() => nodes.run(client, out),
             Self { labels, .. } if labels.has_action() => labels.run(client, out),
             Self { failover, .. } => failover.run(client, out),
@@ -150,6 +159,21 @@ fn release(
     out.show(text, || json!({"released": released}))
 }
 
+fn check_invariants(client: &mut YarnClient, out: Output) -> CommandResult {
+    let violations = client.call_admin(&wire::CheckInvariantsRequest::new())?.violations;
+    let shown = out.show(|| describe_violations(&violations), || json!({"violations": violations}));
+    // A closed pipe counts as success, and must not hide a violation from a script.
+    if violations.is_empty() { shown } else { Ok(EXIT_VIOLATIONS) }
+}
+
+/// One line for each violation, escaped because it may quote users' names for queues and labels.
+fn describe_violations(violations: &[String]) -> String {
+    if violations.is_empty() {
+        return "The ResourceManager's running totals agree with a recount.\n".to_owned();
+    }
+    violations.iter().map(|violation| escape_to_one_line(violation) + "\n").collect()
+}
+
 fn succeeded(out: Output) -> CommandResult {
     out.done(json!({"result": "SUCCEEDED"}))
 }
@@ -169,4 +193,15 @@ fn groups(client: &mut YarnClient, out: Output, mut users: Vec<String>) -> Comma
         by_user.insert(user, groups.into());
     }
     out.show(|| text, || by_user.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_violation_is_one_line_without_control_characters() {
+        let violations = ["root.a\nroot.b \x1b[2J".to_owned(), "node 集群".to_owned()];
+        assert_eq!(describe_violations(&violations), "root.a\\nroot.b \\u{1b}[2J\nnode 集群\n");
+    }
 }
